@@ -1,0 +1,51 @@
+/* A circular, intrusive, doubly linked list. A link that is on no list points to itself. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/util.h"
+
+struct list {
+    struct list *next, *previous;
+};
+
+static inline void list_init(struct list *link)
+{
+    link->next = link->previous = link;
+}
+
+static inline bool list_is_empty(const struct list *head)
+{
+    return head->next == head;
+}
+
+static inline bool list_is_linked(const struct list *link)
+{
+    return link->next != link;
+}
+
+static inline void list_append(struct list *head, struct list *link)
+{
+    link->next = head;
+    link->previous = head->previous;
+    head->previous->next = link;
+    head->previous = link;
+}
+
+/* Harmless on a link that is on no list. */
+static inline void list_remove(struct list *link)
+{
+    link->previous->next = link->next;
+    link->next->previous = link->previous;
+    list_init(link);
+}
+
+#define list_first(head, type, member) container_of((head)->next, type, member)
+
+/* Visits each element as `item`. The body may remove or free that one, and may not `break`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` and `type` appear in declarations.
+#define list_for_each(item, head, type, member)                                             \
+    for (struct list *item##_link = (head)->next, *item##_next = item##_link->next;         \
+         item##_link != (head); item##_link = item##_next, item##_next = item##_link->next) \
+        for (type *item = container_of(item##_link, type, member); item; item = NULL)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,97 @@
+#include "base/units.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/util.h"
+
+#define DIGITS "0123456789"
+
+int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count)
+{
+    if (!*text || text[strspn(text, DIGITS)])
+        return -EINVAL;
+    errno = 0;
+    uint64_t value = strtoull(text, NULL, 10);
+    if (errno || value < low || value > high)
+        return -EINVAL;
+    *count = value;
+    return 0;
+}
+
+/* Reads digits with an optional fraction. strtod would follow the host program's locale. */
+static const char *parse_decimal(const char *text, double *value)
+{
+    size_t whole = strspn(text, DIGITS);
+    size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+    double divisor = 1;
+
+    *value = 0;
+    for (size_t i = 0; i < whole; i++)
+        *value = *value * 10 + (text[i] - '0');
+    for (size_t i = 0; i < fraction; i++) {
+        *value = *value * 10 + (text[whole + 1 + i] - '0');
+        divisor *= 10;
+    }
+    *value /= divisor;
+    return text + whole + (fraction ? fraction + 1 : 0);
+}
+
+int units_parse_rate(const char *text, uint64_t *rate_bps)
+{
+    static const struct {
+        const char *name;
+        double factor;
+    } prefixes[] = {
+        {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}, {"k", 1e3},
+        {"m", 1e6},     {"g", 1e9},     {"t", 1e12},    {"", 1},
+    };
+    double rate;
+    const char *unit = parse_decimal(text, &rate);
+    size_t i = 0;
+
+    while (strncasecmp(unit, prefixes[i].name, strlen(prefixes[i].name)) != 0)
+        i++;
+    rate *= prefixes[i].factor;
+
+    const char *base = unit + strlen(prefixes[i].name);
+    if (strcasecmp(base, "bps") == 0) /* As in tc, these are bytes. */
+        rate *= 8;
+    else if (*unit && strcasecmp(base, "bit") != 0)
+        return -EINVAL;
+    if (rate < 1 || rate > 1e15)
+        return -EINVAL;
+    *rate_bps = (uint64_t)rate;
+    return 0;
+}
+
+static struct units_text format_scaled(double value, const char *const *prefixes, size_t count,
+                                       const char *unit)
+{
+    struct units_text out;
+    size_t i = 0;
+
+    for (; value >= 999.5 && i + 1 < count; i++)
+        value /= 1000;
+
+    int decimals = i == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    snprintf(out.text, sizeof(out.text), "%.*f %s%s", decimals, value, prefixes[i], unit);
+    return out;
+}
+
+struct units_text units_format_si(double value, const char *unit)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+
+    return format_scaled(value, prefixes, ARRAY_SIZE(prefixes), unit);
+}
+
+struct units_text units_format_time(double ns)
+{
+    static const char *const prefixes[] = {"n", "u", "m", ""};
+
+    return format_scaled(ns, prefixes, ARRAY_SIZE(prefixes), "s");
+}

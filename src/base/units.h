@@ -1,0 +1,21 @@
+/* Quantities as people write them. Each parser returns 0 or -EINVAL, and takes the whole text. */
+#pragma once
+
+#include <stdint.h>
+
+/* A decimal whole number from `low` to `high`. */
+int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count);
+
+/* A positive rate as tc(8) writes it, in any letter case: 650Mbit, 2.5gbit, 10MBps, 1Gibit. */
+int units_parse_rate(const char *text, uint64_t *rate_bps);
+
+/* Short enough to return by value, for use as a printf argument. */
+struct units_text {
+    char text[24];
+};
+
+/* Three significant digits under an SI prefix: (4.02e10, "b/s") gives "40.2 Gb/s". */
+struct units_text units_format_si(double value, const char *unit);
+
+/* Three significant digits of ns, us, ms or s. */
+struct units_text units_format_time(double ns);
