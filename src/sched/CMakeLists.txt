@@ -1,0 +1,2 @@
+add_library(sched STATIC class.c fair.c)
+target_link_libraries(sched PUBLIC base)

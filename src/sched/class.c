@@ -1,0 +1,64 @@
+#include "sched/class.h"
+
+#include <errno.h>
+#include <strings.h>
+
+#define WINDOW_NS MILLISECOND
+/* The first two thresholds are PeRF's. */
+#define BULK_SIZE_BYTES 1024
+#define LATENCY_BURST 4
+/* A device that outruns its tenant never sees a queue, so sheer rate counts as "many" too. */
+#define LATENCY_GAP_NS 250
+
+static const char *const names[CLASS_COUNT] = {
+    [CLASS_IDLE] = "idle",
+    [CLASS_LATENCY] = "latency",
+    [CLASS_RATE] = "rate",
+    [CLASS_BULK] = "bulk",
+};
+
+static enum load_class judge(const struct classifier *window, uint64_t span_ns)
+{
+    uint64_t bursts = window->bursts ? window->bursts : 1;
+
+    if (window->size_bytes >= window->requests * BULK_SIZE_BYTES)
+        return CLASS_BULK;
+    if (window->requests > bursts * LATENCY_BURST || window->requests > span_ns / LATENCY_GAP_NS)
+        return CLASS_RATE;
+    return CLASS_LATENCY;
+}
+
+void classifier_observe(struct classifier *classifier, uint64_t requests, uint64_t size_bytes,
+                        bool drained, uint64_t now_ns)
+{
+    if (requests == 0)
+        return;
+    classifier->requests += requests;
+    classifier->size_bytes += size_bytes;
+    classifier->bursts += drained;
+    classifier->last_request_ns = now_ns;
+
+    /* After a pause the window is long over, so the first request is judged at once. */
+    uint64_t span_ns = now_ns - classifier->window_start_ns;
+    if (span_ns < WINDOW_NS && classifier->observed != CLASS_IDLE)
+        return;
+    classifier->observed = judge(classifier, span_ns < WINDOW_NS ? WINDOW_NS : span_ns);
+    classifier->window_start_ns = now_ns;
+    classifier->requests = classifier->size_bytes = classifier->bursts = 0;
+}
+
+const char *class_name(enum load_class class)
+{
+    return names[class];
+}
+
+int class_parse(const char *name, enum load_class *class)
+{
+    for (enum load_class candidate = CLASS_LATENCY; candidate < CLASS_COUNT; candidate++) {
+        if (strcasecmp(name, names[candidate]) == 0) {
+            *class = candidate;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}

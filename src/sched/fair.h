@@ -1,0 +1,42 @@
+/*
+ * The fair queue: start-time fair queueing (Goyal, Vin and Cheng) over a tree of any depth. Each
+ * inner node divides its service among its backlogged children by weight.
+ *
+ * There are no priorities. A node that wakes may start a little in the past, so one that uses less
+ * than its share goes first, and posing as such a node gains one bounded burst.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/heap.h"
+
+/* The most service that a node can save up by sleeping. */
+#define FAIR_WAKE_CREDIT_NS (10 * MICROSECOND)
+
+struct fair_node {
+    struct heap_node place;   /* In the parent's heap while backlogged; the key is virtual time. */
+    struct fair_node *parent; /* NULL at the root. */
+    uint32_t weight;          /* At least 1. It may be changed at any time. */
+    struct heap backlogged;   /* Children. */
+    uint64_t present;         /* The children's present virtual time. */
+};
+
+void fair_init(struct fair_node *node, struct fair_node *parent, uint32_t weight);
+
+/* Says that a leaf has work, or has none. Saying so twice is harmless. */
+void fair_wake(struct fair_node *leaf);
+void fair_sleep(struct fair_node *leaf);
+
+/* Bills a leaf and its ancestors, whether it is still backlogged or not. */
+void fair_charge(struct fair_node *leaf, uint64_t cost_ns);
+
+/* The leaf to serve now, or NULL if none has work. */
+struct fair_node *fair_next(struct fair_node *root);
+
+static inline bool fair_has_work(const struct fair_node *root)
+{
+    return root->backlogged.least;
+}
+
+/* Whether any leaf but this one, which fair_next() just gave, has work. */
+bool fair_has_rivals(const struct fair_node *leaf);
