@@ -1,0 +1,137 @@
+#include "abi/client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A daemon that is stopped still accepts connections, and would hang every new client. */
+#define GREETING_TIMEOUT_S 10
+
+static int explain_absence(const struct folder *folder, struct reason *reason)
+{
+    return reason_set(reason, -ECONNREFUSED, "no daemon runs in %.200s; %s", folder->path,
+                      folder->is_system
+                          ? "ask its operator to start fairverbsd, or set " FOLDER_VARIABLE
+                            " to a folder of your own"
+                          : "start fairverbsd, or a program under 'fairverbs run'");
+}
+
+static void set_receive_timeout(int socket, time_t seconds)
+{
+    struct timeval timeout = {.tv_sec = seconds};
+
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+}
+
+static int greet(int socket, const struct folder *folder, struct reason *reason)
+{
+    struct sockaddr_un address = folder_socket_address(folder);
+    struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
+    struct greeting theirs = {0};
+    int error = 0;
+
+    if (TEMP_FAILURE_RETRY(connect(socket, (struct sockaddr *)&address, sizeof(address))))
+        error = -errno;
+    set_receive_timeout(socket, GREETING_TIMEOUT_S);
+    if (!error)
+        error = message_send(socket, &ours, sizeof(ours), NULL);
+    if (!error)
+        error = message_receive(socket, &theirs, sizeof(theirs), NULL);
+    set_receive_timeout(socket, 0);
+
+    if (error == -ENOENT || error == -ECONNREFUSED || error == -ECONNRESET)
+        return explain_absence(folder, reason);
+    if (error == -EAGAIN)
+        return reason_set(reason, -ETIMEDOUT,
+                          "the daemon in %.200s gave no answer for %d s; see if it is stopped",
+                          folder->path, GREETING_TIMEOUT_S);
+    if (error && error != -EPROTO)
+        return reason_set(reason, error,
+                          "cannot reach the daemon in %.200s: %s; ask the folder's owner for "
+                          "access, or set " FOLDER_VARIABLE " to a folder of your own",
+                          folder->path, strerror(-error));
+    if (error || theirs.magic != ours.magic || theirs.version != ours.version)
+        return reason_set(reason, -EPROTONOSUPPORT,
+                          "the daemon in %.200s speaks protocol version %u and this program "
+                          "version %u; use fairverbs and fairverbsd from the same build",
+                          folder->path, theirs.version, ours.version);
+    return 0;
+}
+
+int client_connect(struct reason *reason)
+{
+    struct folder folder;
+    int error = folder_open(&folder, FOLDER_FIND, reason);
+
+    if (error)
+        return error == -ENOENT ? explain_absence(&folder, reason) : error;
+
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        error = reason_set(reason, -errno, "cannot make a socket: %s", strerror(errno));
+    else if ((error = greet(fd, &folder, reason)))
+        close(fd);
+    folder_close(&folder);
+    return error ? error : fd;
+}
+
+int client_call(int socket, const struct request *request, const struct descriptors *sent,
+                struct reply *reply, struct descriptors *received)
+{
+    int error = message_send(socket, request, sizeof(*request), sent);
+
+    if (!error)
+        error = message_receive(socket, reply, sizeof(*reply), received);
+    if (error)
+        *reply = (struct reply){.error = error};
+    return reply->error;
+}
+
+static int explain_failure(int error, const char *said, struct reason *reason)
+{
+    return reason_set(reason, error, "the daemon could not answer: %.300s",
+                      *said ? said : strerror(-error));
+}
+
+int client_join(int socket, const struct tenant_spec *spec, struct reason *reason)
+{
+    struct request request = {.type = REQUEST_JOIN, .join = *spec};
+    struct reply reply;
+
+    if (client_call(socket, &request, NULL, &reply, NULL))
+        return explain_failure(reply.error, reply.reason.text, reason);
+    return 0;
+}
+
+int client_read_status(int socket, struct status *status, struct reason *reason)
+{
+    struct request request = {.type = REQUEST_STATUS};
+    struct reply reply;
+
+    if (client_call(socket, &request, NULL, &reply, NULL))
+        return explain_failure(reply.error, reply.reason.text, reason);
+
+    status->header = reply.status;
+    status->tenants = calloc(reply.status.tenant_count + 1, sizeof(*status->tenants));
+
+    int error = status->tenants ? 0 : -ENOMEM;
+    if (reply.status.port_count > LIMIT_DEVICES)
+        error = -EPROTO;
+    for (uint32_t i = 0; !error && i < reply.status.port_count; i++)
+        error = message_receive(socket, &status->ports[i], sizeof(status->ports[i]), NULL);
+    for (uint32_t i = 0; !error && i < reply.status.tenant_count; i++)
+        error = message_receive(socket, &status->tenants[i], sizeof(status->tenants[i]), NULL);
+    if (error) {
+        status_free(status);
+        return explain_failure(error, "", reason);
+    }
+    return 0;
+}
+
+void status_free(struct status *status)
+{
+    free(status->tenants);
+    status->tenants = NULL;
+}

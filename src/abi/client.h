@@ -1,0 +1,34 @@
+/* A client's end of the control socket. Calls on one socket must not overlap. */
+#pragma once
+
+#include "abi/folder.h"
+#include "abi/message.h"
+#include "abi/protocol.h"
+
+/*
+ * Connects to the daemon of the folder that folder_open() finds, and checks its version. Returns
+ * a close-on-exec socket, or a negative errno with a line that says what to do: -ECONNREFUSED if no
+ * daemon runs there, -EPROTONOSUPPORT if it is of another version.
+ */
+int client_connect(struct reason *reason);
+
+/*
+ * One round trip. `sent` and `received` may be NULL. Returns the reply's error or the socket's,
+ * which is -ECONNRESET if the daemon has gone. After any error `reply->reason` is a string.
+ */
+int client_call(int socket, const struct request *request, const struct descriptors *sent,
+                struct reply *reply, struct descriptors *received);
+
+/* Makes the connection a member of its tenant. Returns 0 or a negative errno. */
+int client_join(int socket, const struct tenant_spec *spec, struct reason *reason);
+
+/* Every port, and the tenants that the caller may see. */
+struct status {
+    struct status_header header;
+    struct port_status ports[LIMIT_DEVICES];
+    struct tenant_status *tenants;
+};
+
+/* Returns 0, after which the caller calls status_free(), or a negative errno. */
+int client_read_status(int socket, struct status *status, struct reason *reason);
+void status_free(struct status *status);

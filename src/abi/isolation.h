@@ -1,0 +1,20 @@
+/* The ways in which a port can be shared. */
+#pragma once
+
+enum isolation {
+    ISOLATION_AUTO, /* The first of the others that the device has. */
+    ISOLATION_ENGINE,
+    ISOLATION_OFF,
+    ISOLATION_COUNT,
+};
+
+static inline const char *isolation_name(enum isolation isolation)
+{
+    static const char *const names[ISOLATION_COUNT] = {
+        [ISOLATION_AUTO] = "auto",
+        [ISOLATION_ENGINE] = "engine",
+        [ISOLATION_OFF] = "off",
+    };
+
+    return names[isolation];
+}

@@ -1,0 +1,25 @@
+/* What a software device offers. The library reports these and the daemon enforces them. */
+#pragma once
+
+#include "base/util.h"
+
+#define LIMIT_DEVICES 16
+#define LIMIT_NAME_SIZE 64 /* With the terminating zero. */
+#define LIMIT_WEIGHT 1000
+
+/* For each context. */
+#define LIMIT_PDS 65536
+#define LIMIT_MRS 1048576
+#define LIMIT_CQS 65536
+#define LIMIT_QPS 65535
+#define LIMIT_CHANNELS 1024
+#define LIMIT_SEGMENTS 4096
+
+#define LIMIT_QUEUE_DEPTH 32768
+#define LIMIT_CQ_DEPTH 4194304
+#define LIMIT_SGES 32
+#define LIMIT_INLINE_BYTES 992
+#define LIMIT_MESSAGE_BYTES (2 * GIB)
+#define LIMIT_READS 16
+#define LIMIT_SEGMENT_BYTES GIB
+#define LIMIT_GIDS 16

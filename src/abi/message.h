@@ -1,0 +1,23 @@
+/* Whole messages, with descriptors, on a SOCK_SEQPACKET socket. Neither call raises SIGPIPE. */
+#pragma once
+
+#include <stddef.h>
+
+#define MESSAGE_MAX_FDS 8
+
+struct descriptors {
+    int fds[MESSAGE_MAX_FDS];
+    size_t count;
+};
+
+/* `passed` may be NULL. Returns 0 or a negative errno; -ECONNRESET if the peer has gone. */
+int message_send(int socket, const void *message, size_t size, const struct descriptors *passed);
+
+/*
+ * Receives a message of exactly `size` bytes, or returns a negative errno: -ECONNRESET if the peer
+ * has gone, -EPROTO for another size. Descriptors are close-on-exec and the caller's to close; with
+ * `passed` NULL they are dropped. Those for which this process had no room are missing.
+ */
+int message_receive(int socket, void *message, size_t size, struct descriptors *passed);
+
+void descriptors_close(struct descriptors *descriptors);

@@ -1,0 +1,73 @@
+/* The memory through which a context and the engine get each other's attention. */
+#pragma once
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "abi/limits.h"
+
+/* One for the daemon. Tenants can only read it. */
+struct engine_page {
+    /* Set while the engine sleeps: after a doorbell, write to the context's eventfd too. */
+    alignas(CACHE_LINE) _Atomic uint32_t asleep;
+    /* Set while pollers may outnumber the cores, so that waiting must give the core away. */
+    alignas(CACHE_LINE) _Atomic uint32_t crowded;
+    /* The core that the engine keeps for itself, or -1. */
+    _Atomic int32_t reserved_cpu;
+};
+
+/* A doorbell is a bit: a QP's handle, or the one after the last. */
+#define DOORBELL_COPIES LIMIT_QPS
+#define DOORBELL_WORDS ((LIMIT_QPS + 1) / 64)
+#define DOORBELL_GROUP_WORDS (DOORBELL_WORDS / 64)
+
+#define BOUNCE_BLOCK_SIZE 4096
+#define BOUNCE_BLOCKS 256
+
+enum copy_kind {
+    COPY_OUT,             /* From the tenant's memory to the bounce buffer. */
+    COPY_IN,              /* The other way. */
+    COPY_IN_LAST_OF_WRITE /* The same, with the last byte landing last. */
+};
+
+/* The engine asks the tenant to copy between its own memory and the bounce buffer. */
+struct copy_request {
+    uint64_t address;
+    uint32_t size;
+    uint32_t qp_handle;
+    uint16_t block; /* Where in the bounce buffer. */
+    uint8_t kind;   /* enum copy_kind */
+    uint8_t failed; /* The library's answer. */
+    uint8_t padding[12];
+};
+
+/* One for each context. */
+struct context_page {
+    /* The library sets a doorbell, then its group. The engine clears them in the other order. */
+    alignas(CACHE_LINE) _Atomic uint64_t doorbell_groups;
+    alignas(CACHE_LINE) _Atomic uint64_t doorbells[DOORBELL_WORDS];
+
+    /* A futex. A poller sets it to nap, and the engine clears it when something arrives. */
+    alignas(CACHE_LINE) _Atomic uint32_t napping;
+
+    /* Free-running tickets into `copies`, each stored with release order by its one writer. */
+    alignas(CACHE_LINE) _Atomic uint32_t copies_posted;
+    alignas(CACHE_LINE) _Atomic uint32_t copies_done;
+    /* Whether the last copies were made by a polling thread, which will likely make the next. */
+    _Atomic uint32_t poller_copies;
+    /* The library's thread sets it before it sleeps, and the engine clears it to wake it. */
+    alignas(CACHE_LINE) _Atomic uint32_t copier_asleep;
+
+    alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
+    alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS][BOUNCE_BLOCK_SIZE];
+};
+
+static_assert(sizeof(struct copy_request) == 32, "shared layout");
+static_assert(sizeof(struct context_page) == MIB + 20 * KIB, "shared layout");
+
+/* One message on a completion channel's socket, or on a context's asynchronous one. */
+struct event_message {
+    uint32_t type;   /* enum ibv_event_type; unused on a channel. */
+    uint32_t handle; /* Of the CQ or QP. */
+};

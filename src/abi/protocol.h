@@ -1,0 +1,161 @@
+/*
+ * The control socket: SOCK_SEQPACKET, private to one build of library and daemon. Each side first
+ * sends a greeting. Then the client sends one request at a time, and each gets one reply.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "abi/counters.h"
+#include "abi/isolation.h"
+#include "abi/limits.h"
+#include "abi/tenant_spec.h"
+
+/* Raise it with any change to a message or to a layout in this folder. */
+#define PROTOCOL_VERSION 1
+#define PROTOCOL_MAGIC 0x46565242
+
+/* The one message whose layout never changes, so that any two versions can refuse each other. */
+struct greeting {
+    uint32_t magic;
+    uint32_t version;
+};
+
+enum request_type {
+    REQUEST_DESCRIBE_DEVICE, /* handle: an index; -ENODEV past the last. Reply: device. */
+    REQUEST_STATUS,          /* Reply: status, then that many ports and tenants as messages. */
+    REQUEST_JOIN,            /* join. The tenant lives as long as some connection has joined it. */
+    REQUEST_OPEN,            /* handle: a device; with the context page's memfd. See open_fd. */
+
+    /* On an open context. Those that make an object reply with its handle. */
+    REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
+    REQUEST_UNSHARE, /* handle. Regions that used the segment are staged from then on. */
+    REQUEST_ALLOC_PD,
+    REQUEST_DEALLOC_PD,      /* handle */
+    REQUEST_REGISTER_MR,     /* register_mr. The reply's number is the key. */
+    REQUEST_ATTACH_MR,       /* attach_mr */
+    REQUEST_DEREGISTER_MR,   /* handle */
+    REQUEST_CREATE_CHANNEL,  /* The reply carries the socket's reading end, then its writing end. */
+    REQUEST_DESTROY_CHANNEL, /* handle */
+    REQUEST_CREATE_CQ,       /* create_cq */
+    REQUEST_DESTROY_CQ,      /* handle */
+    REQUEST_CREATE_QP,       /* create_qp. The reply's number is the QPN. */
+    REQUEST_MODIFY_QP,       /* handle and modify_qp. Reply: qp. */
+    REQUEST_QUERY_QP,        /* handle. Reply: qp. */
+    REQUEST_DESTROY_QP,      /* handle */
+    REQUEST_COUNT,
+};
+
+/* The descriptors in the reply to REQUEST_OPEN. */
+enum open_fd {
+    OPEN_FD_ENGINE_PAGE,
+    OPEN_FD_WAKE_ENGINE, /* An eventfd. */
+    OPEN_FD_WAKE_COPIER, /* A socket, which also ends when the daemon does. */
+    OPEN_FD_ASYNC_READ,
+    OPEN_FD_ASYNC_WRITE,
+    OPEN_FD_COUNT,
+};
+
+#define NO_HANDLE UINT32_MAX
+
+/* Where a queue lies in the memory that a context has shared. */
+struct location {
+    uint32_t segment;
+    uint32_t offset;
+};
+
+struct share_request {
+    uint64_t file_offset;
+    uint64_t size;
+    uint64_t address; /* Where the tenant has these bytes mapped. */
+};
+
+struct register_mr_request {
+    uint64_t address, iova, size;
+    uint32_t pd;
+    uint32_t access;
+};
+
+/* Lets the engine reach, through the segment, whatever part of the region the segment covers. */
+struct attach_mr_request {
+    uint32_t mr, segment;
+};
+
+struct create_cq_request {
+    struct location memory;
+    uint32_t depth;
+    uint32_t channel; /* Or NO_HANDLE. */
+};
+
+struct create_qp_request {
+    struct location memory;
+    struct ibv_qp_cap capacity;
+    uint32_t pd, send_cq, receive_cq;
+};
+
+struct modify_qp_request {
+    struct ibv_qp_attr attributes;
+    uint32_t mask;
+};
+
+struct request {
+    uint32_t type; /* enum request_type */
+    uint32_t handle;
+    union {
+        struct tenant_spec join;
+        struct share_request share;
+        struct register_mr_request register_mr;
+        struct attach_mr_request attach_mr;
+        struct create_cq_request create_cq;
+        struct create_qp_request create_qp;
+        struct modify_qp_request modify_qp;
+    };
+};
+
+struct device_description {
+    char name[LIMIT_NAME_SIZE];
+    uint64_t guid;          /* In network order. */
+    uint64_t link_rate_bps; /* Zero: as fast as memory. */
+    uint32_t isolation;     /* enum isolation, never ISOLATION_AUTO. */
+    uint32_t gid_count;
+    union ibv_gid gids[LIMIT_GIDS];
+};
+
+struct status_header {
+    uint64_t now_ns; /* When the counters were read, all at once. */
+    uint32_t daemon_pid;
+    uint32_t port_count, tenant_count;
+};
+
+struct port_status {
+    char device[LIMIT_NAME_SIZE];
+    uint64_t link_rate_bps;
+    uint32_t isolation; /* enum isolation */
+};
+
+/* One tenant on one port. */
+struct tenant_status {
+    uint64_t id; /* The tenant's, never reused by this daemon. */
+    char name[LIMIT_NAME_SIZE];
+    char account[LIMIT_NAME_SIZE];
+    uint32_t port; /* An index into the ports. */
+    uint32_t weight;
+    uint32_t class; /* enum load_class */
+    uint32_t class_is_pinned;
+    uint32_t contexts, qps, cqs, mrs;
+    uint64_t registered_bytes;
+    uint64_t moved_bytes; /* The part of those that the engine reaches directly. */
+    struct tenant_counters counters;
+};
+
+struct reply {
+    int32_t error; /* 0 or a negative errno. */
+    uint32_t handle;
+    uint32_t number;
+    union {
+        struct reason reason; /* With an error; empty if the errno says it all. */
+        struct device_description device;
+        struct status_header status;
+        struct ibv_qp_attr qp;
+    };
+};

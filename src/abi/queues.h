@@ -1,0 +1,136 @@
+/*
+ * A QP's and a CQ's memory, which the library allocates and the engine maps.
+ *
+ * A ring has a power-of-two depth and free-running indices, and shares no cursor: entry `i` is
+ * valid once its stamp is `i + 1`. The producer writes the stamp last, with release order, so a
+ * consumer that waits for an entry touches one cache line. Rings start zeroed.
+ */
+#pragma once
+
+#include <assert.h>
+#include <infiniband/verbs.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/util.h"
+
+struct ring {
+    uint8_t *entries;
+    uint32_t mask;   /* The depth, less one. */
+    uint32_t stride; /* Bytes from one entry to the next. */
+};
+
+static inline void *ring_entry(const struct ring *ring, uint32_t index)
+{
+    return ring->entries + (size_t)(index & ring->mask) * ring->stride;
+}
+
+static inline uint64_t ring_size(const struct ring *ring)
+{
+    return (uint64_t)(ring->mask + 1) * ring->stride;
+}
+
+/* Every kind of entry starts with its stamp. */
+static inline _Atomic uint32_t *ring_stamp(const struct ring *ring, uint32_t index)
+{
+    return ring_entry(ring, index);
+}
+
+static inline void ring_publish(const struct ring *ring, uint32_t index)
+{
+    atomic_store_explicit(ring_stamp(ring, index), index + 1, memory_order_release);
+}
+
+/* Entry `index`, or NULL if it is not published yet. Pairs with ring_publish(). */
+static inline void *ring_peek(const struct ring *ring, uint32_t index)
+{
+    uint32_t stamp = atomic_load_explicit(ring_stamp(ring, index), memory_order_acquire);
+
+    return stamp == index + 1 ? ring_entry(ring, index) : NULL;
+}
+
+/* SGEs follow it or, with IBV_SEND_INLINE, the payload. */
+struct send_wqe {
+    uint32_t stamp;
+    uint8_t opcode; /* enum ibv_wr_opcode */
+    uint8_t flags;  /* enum ibv_send_flags; sq_sig_all is already applied. */
+    uint16_t count; /* SGEs, or inline bytes. */
+    uint64_t wr_id;
+    uint64_t remote_address;
+    uint32_t rkey;
+    uint32_t immediate; /* In network order, as the program gave it. */
+};
+
+/* SGEs follow it. */
+struct recv_wqe {
+    uint32_t stamp;
+    uint32_t count;
+    uint64_t wr_id;
+};
+
+struct cqe {
+    alignas(CACHE_LINE) uint32_t stamp;
+    uint32_t qp_handle;
+    uint64_t wr_id;
+    uint32_t wqe_index; /* Polling frees the ring up to and including this entry. */
+    uint32_t size;
+    uint32_t immediate;
+    uint32_t source_qpn;
+    uint32_t copy_ticket; /* The staged copies before this one must be done before it is seen. */
+    uint8_t status;       /* enum ibv_wc_status */
+    uint8_t opcode;       /* enum ibv_wc_opcode; IBV_WC_RECV is right in error entries too. */
+    uint8_t flags;        /* enum ibv_wc_flags */
+};
+
+/* The send ring follows it, then the receive ring. The engine writes every field. */
+struct qp_page {
+    /* While set, the engine finds new send WQEs with no doorbell. */
+    alignas(CACHE_LINE) _Atomic uint32_t watched;
+    _Atomic uint32_t state; /* enum ibv_qp_state */
+    /* Changes when a WRITE from the peer has landed. */
+    alignas(CACHE_LINE) _Atomic uint32_t writes_landed;
+};
+
+enum cq_arming {
+    ARMED_FOR_SOLICITED = 1,
+    ARMED_FOR_ANY = 2,
+};
+
+/* The ring follows it. */
+struct cq_page {
+    /* The library's next index. The engine reads it only when the ring looks full. */
+    alignas(CACHE_LINE) _Atomic uint32_t polled;
+    /* The library sets bits of enum cq_arming, and whoever raises the event clears them. */
+    alignas(CACHE_LINE) _Atomic uint32_t armed;
+};
+
+static_assert(sizeof(struct send_wqe) == 32 && sizeof(struct recv_wqe) == 16, "shared layout");
+static_assert(sizeof(struct cqe) == 64 && sizeof(struct ibv_sge) == 16, "shared layout");
+static_assert(sizeof(struct qp_page) == 128 && sizeof(struct cq_page) == 128, "shared layout");
+
+/* Takes the one-shot arming, if a completion of this kind meets it. Call after a full fence. */
+static inline bool cq_page_disarm(struct cq_page *page, bool solicited)
+{
+    uint32_t meets = solicited ? ARMED_FOR_ANY | ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+
+    return (atomic_load_explicit(&page->armed, memory_order_relaxed) & meets) &&
+           atomic_exchange(&page->armed, 0);
+}
+
+struct qp_memory {
+    struct qp_page *page;
+    struct ring send, receive;
+};
+
+struct cq_memory {
+    struct cq_page *page;
+    struct ring ring;
+};
+
+/* Both sides work out the layout with these. Sizes within abi/limits.h cannot overflow. */
+bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity);
+uint64_t qp_memory_size(const struct ibv_qp_cap *capacity);
+struct qp_memory qp_memory_at(void *start, const struct ibv_qp_cap *capacity);
+uint64_t cq_memory_size(uint32_t depth);
+struct cq_memory cq_memory_at(void *start, uint32_t depth);

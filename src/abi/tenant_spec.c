@@ -1,0 +1,143 @@
+#include "abi/tenant_spec.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wctype.h>
+
+#include "base/units.h"
+
+/* Printable UTF-8, whatever the locale of the program that we are in. */
+static bool is_printable(const char *name)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t previous = uselocale(utf8);
+    wchar_t wide[LIMIT_NAME_SIZE];
+    size_t length = mbstowcs(wide, name, ARRAY_SIZE(wide));
+    bool printable = length != (size_t)-1;
+
+    for (size_t i = 0; printable && i < length; i++)
+        printable = iswprint(wide[i]);
+    uselocale(previous);
+    if (utf8)
+        freelocale(utf8);
+    return printable;
+}
+
+static bool is_name(const char *text)
+{
+    return *text && strnlen(text, LIMIT_NAME_SIZE) < LIMIT_NAME_SIZE && is_printable(text);
+}
+
+int tenant_spec_set_name(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    if (!is_name(text))
+        return reason_set(reason, -EINVAL, "give 1 to %d bytes of printable UTF-8",
+                          LIMIT_NAME_SIZE - 1);
+    snprintf(spec->name, sizeof(spec->name), "%s", text);
+    return 0;
+}
+
+int tenant_spec_set_weight(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    uint64_t weight;
+
+    if (units_parse_count(text, 1, LIMIT_WEIGHT, &weight))
+        return reason_set(reason, -EINVAL, "give a whole number from 1 to %d", LIMIT_WEIGHT);
+    spec->weight = weight;
+    return 0;
+}
+
+int tenant_spec_set_class(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    enum load_class class;
+
+    if (class_parse(text, &class))
+        return reason_set(reason, -EINVAL, "give latency, rate or bulk");
+    spec->pinned_class = class;
+    return 0;
+}
+
+static int set_run_id(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    if (units_parse_count(text, 1, UINT64_MAX, &spec->run_id))
+        return reason_set(reason, -EINVAL, "leave this variable to 'fairverbs run'");
+    return 0;
+}
+
+void tenant_spec_name_after(struct tenant_spec *spec, const char *command)
+{
+    const char *name = basename(command);
+
+    snprintf(spec->name, sizeof(spec->name), "%s", *name ? name : "unnamed");
+    if (!is_name(spec->name)) {
+        for (char *c = spec->name; *c; c++) {
+            if ((unsigned char)*c < ' ' || (unsigned char)*c > '~')
+                *c = '?';
+        }
+    }
+    /* Process ids alone repeat across PID namespaces. */
+    spec->run_id = clock_now_ns() << 22 | (uint64_t)getpid();
+}
+
+bool tenant_spec_is_valid(const struct tenant_spec *spec)
+{
+    return is_name(spec->name) && spec->weight <= LIMIT_WEIGHT && spec->pinned_class < CLASS_COUNT;
+}
+
+enum variable {
+    VARIABLE_NAME,
+    VARIABLE_RUN_ID,
+    VARIABLE_WEIGHT,
+    VARIABLE_CLASS,
+    VARIABLE_COUNT,
+};
+
+static const struct {
+    const char *name;
+    int (*set)(struct tenant_spec *spec, const char *text, struct reason *reason);
+} variables[VARIABLE_COUNT] = {
+    [VARIABLE_NAME] = {"FAIRVERBS_TENANT", tenant_spec_set_name},
+    [VARIABLE_RUN_ID] = {"FAIRVERBS_RUN_ID", set_run_id},
+    [VARIABLE_WEIGHT] = {"FAIRVERBS_WEIGHT", tenant_spec_set_weight},
+    [VARIABLE_CLASS] = {"FAIRVERBS_CLASS", tenant_spec_set_class},
+};
+
+int tenant_spec_export(const struct tenant_spec *spec)
+{
+    char values[VARIABLE_COUNT][LIMIT_NAME_SIZE] = {0};
+
+    snprintf(values[VARIABLE_NAME], LIMIT_NAME_SIZE, "%s", spec->name);
+    if (spec->run_id)
+        snprintf(values[VARIABLE_RUN_ID], LIMIT_NAME_SIZE, "%" PRIu64, spec->run_id);
+    if (spec->weight)
+        snprintf(values[VARIABLE_WEIGHT], LIMIT_NAME_SIZE, "%" PRIu32, spec->weight);
+    if (spec->pinned_class != CLASS_IDLE)
+        snprintf(values[VARIABLE_CLASS], LIMIT_NAME_SIZE, "%s", class_name(spec->pinned_class));
+
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        if (*values[i] ? setenv(variables[i].name, values[i], 1) : unsetenv(variables[i].name))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int tenant_spec_import(struct tenant_spec *spec, struct reason *reason)
+{
+    *spec = (struct tenant_spec){0};
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        const char *text = getenv(variables[i].name);
+        struct reason expected;
+
+        if (text && *text && variables[i].set(spec, text, &expected))
+            return reason_set(reason, -EINVAL, "%s is '%s': %s", variables[i].name, text,
+                              expected.text);
+    }
+    if (!*spec->name)
+        tenant_spec_name_after(spec, program_invocation_name);
+    return 0;
+}

@@ -1,0 +1,77 @@
+#include "config/options.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <stdio.h>
+
+#define MAX_OPTIONS 62
+/* getopt_long() returns this plus an option's index, which no short option can be taken for. */
+#define FIRST_CODE 256
+
+static void print_option(const char *name, const char *argument, const char *help)
+{
+    char left[64];
+
+    snprintf(left, sizeof(left), "--%s %s", name, argument ? argument : "");
+    printf("  %-22s %s\n", left, help);
+}
+
+static void print_help(const struct command_spec *command)
+{
+    printf("Usage: %s [OPTION]...%s%s\n\n%s\n\n", command->name, command->operands ? " " : "",
+           command->operands ? command->operands : "", command->summary);
+    for (const struct option_spec *option = command->options; option->name; option++)
+        print_option(option->name, option->argument, option->help);
+    print_option("help", NULL, "print this text");
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+static void fill_getopt_table(const struct option_spec *options, struct option *table)
+{
+    int i = 0;
+
+    for (; options[i].name; i++) {
+        assert(i < MAX_OPTIONS);
+        table[i] = (struct option){.name = options[i].name,
+                                   .has_arg = options[i].argument ? required_argument : no_argument,
+                                   .val = FIRST_CODE + i};
+    }
+    table[i] = (struct option){.name = "help", .val = 'h'};
+    table[i + 1] = (struct option){0};
+}
+
+enum options_outcome options_parse(const struct command_spec *command, int argc, char **argv,
+                                   void *target, int *first_operand)
+{
+    struct option table[MAX_OPTIONS + 2];
+    int code;
+
+    fill_getopt_table(command->options, table);
+    optind = 0;
+    for (int at = 1; (code = getopt_long(argc, argv, "+:h", table, NULL)) != -1; at = optind) {
+        if (code == 'h') {
+            print_help(command);
+            return OPTIONS_HELPED;
+        }
+        if (code < FIRST_CODE) {
+            log_line("%s '%s'; see '%s --help'",
+                     code == ':' ? "a value is missing after" : "unknown option", argv[at],
+                     command->name);
+            return OPTIONS_REFUSED;
+        }
+
+        const struct option_spec *option = &command->options[code - FIRST_CODE];
+        struct reason expected;
+        if (option->set(target, optarg, &expected)) {
+            log_line("--%s '%.100s': %s", option->name, optarg ? optarg : "", expected.text);
+            return OPTIONS_REFUSED;
+        }
+    }
+    if (command->operands) {
+        *first_operand = optind;
+    } else if (optind < argc) {
+        log_line("unexpected '%s'; see '%s --help'", argv[optind], command->name);
+        return OPTIONS_REFUSED;
+    }
+    return OPTIONS_PARSED;
+}

@@ -1,0 +1,41 @@
+/* Command-line options from a table, which also gives `--help` and the wording of every refusal. */
+#pragma once
+
+#include "base/log.h"
+
+struct option_spec {
+    const char *name;     /* Without the dashes. NULL ends the table. */
+    const char *argument; /* What --help calls the value; NULL if the option takes none. */
+    const char *help;
+    /* Stores `text` in `target`. Returns 0, or -EINVAL with the form that was expected. */
+    int (*set)(void *target, const char *text, struct reason *reason);
+};
+
+struct command_spec {
+    const char *name;     /* As typed: "fairverbs run". */
+    const char *operands; /* What may follow the options; NULL if nothing may. */
+    const char *summary;
+    const char *example;
+    const struct option_spec *options;
+};
+
+enum options_outcome {
+    OPTIONS_PARSED,
+    OPTIONS_HELPED,  /* --help was given and answered. */
+    OPTIONS_REFUSED, /* One line has said why. */
+};
+
+#define EXIT_USAGE 2
+
+/*
+ * Reads options from argv[1] up to `--` or the first operand. If the command takes operands,
+ * `*first_operand` becomes the index of the first, or argc; otherwise it may be NULL.
+ */
+enum options_outcome options_parse(const struct command_spec *command, int argc, char **argv,
+                                   void *target, int *first_operand);
+
+/* What a command other than `run` exits with, when the outcome is not OPTIONS_PARSED. */
+static inline int options_exit_status(enum options_outcome outcome)
+{
+    return outcome == OPTIONS_HELPED ? 0 : EXIT_USAGE;
+}

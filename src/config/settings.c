@@ -1,0 +1,130 @@
+#include "config/settings.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+/* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
+#define SLOWEST_LINK_BPS 100000
+
+static int add_device(void *target, const char *text, struct reason *reason)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+    struct settings *settings = target;
+    size_t length = strlen(text);
+
+    if (length == 0 || length >= LIMIT_NAME_SIZE || text[strspn(text, allowed)] ||
+        strchr("-.", *text))
+        return reason_set(reason, -EINVAL,
+                          "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
+                          LIMIT_NAME_SIZE - 1);
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        if (strcmp(settings->devices[i], text) == 0)
+            return reason_set(reason, -EINVAL, "name each device once");
+    }
+    if (settings->device_count == LIMIT_DEVICES)
+        return reason_set(reason, -EINVAL, "name at most %d devices", LIMIT_DEVICES);
+    snprintf(settings->devices[settings->device_count++], LIMIT_NAME_SIZE, "%s", text);
+    return 0;
+}
+
+static int set_isolation(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+
+    for (enum isolation mode = 0; mode < ISOLATION_COUNT; mode++) {
+        if (strcasecmp(text, isolation_name(mode)) == 0) {
+            settings->isolation = mode;
+            return 0;
+        }
+    }
+    return reason_set(reason, -EINVAL, "give auto, engine or off");
+}
+
+static int set_link_rate(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+
+    if (units_parse_rate(text, &settings->link_rate_bps) ||
+        settings->link_rate_bps < SLOWEST_LINK_BPS)
+        return reason_set(reason, -EINVAL,
+                          "give a rate of at least 100Kbit, such as 40Gbit or 650Mbit");
+    return 0;
+}
+
+static int set_engine_cpu(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+    cpu_set_t allowed;
+    uint64_t cpu;
+
+    if (strcasecmp(text, "auto") == 0) {
+        settings->engine_cpu = ENGINE_CPU_AUTO;
+    } else if (strcasecmp(text, "none") == 0) {
+        settings->engine_cpu = ENGINE_CPU_NONE;
+    } else {
+        if (units_parse_count(text, 0, CPU_SETSIZE - 1, &cpu) ||
+            sched_getaffinity(0, sizeof(allowed), &allowed) || !CPU_ISSET(cpu, &allowed))
+            return reason_set(reason, -EINVAL,
+                              "give auto, none, or the number of a core that this process may use");
+        settings->engine_cpu = (int)cpu;
+    }
+    return 0;
+}
+
+static int set_idle_exit(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+    uint64_t seconds;
+
+    if (units_parse_count(text, 1, 86400, &seconds))
+        return reason_set(reason, -EINVAL, "give a whole number of seconds from 1 to 86400");
+    settings->idle_exit_ns = seconds * SECOND;
+    return 0;
+}
+
+static int set_print_version(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+
+    (void)text, (void)reason;
+    settings->print_version = true;
+    return 0;
+}
+
+static const struct command_spec command = {
+    .name = "fairverbsd",
+    .summary = "Serves software RDMA devices, and shares each one fairly among its tenants.\n"
+               "It stays in the foreground. $FAIRVERBS_DIR is the folder of its socket.",
+    .example = "fairverbsd --link-rate 40Gbit",
+    .options =
+        (const struct option_spec[]){
+            {"device", "NAME", "serve a device of this name; may be repeated (default: fv0)",
+             add_device},
+            {"isolation", "MODE", "auto, engine or off (default: auto)", set_isolation},
+            {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
+             set_link_rate},
+            {"engine-cpu", "CORE", "keep this core for the engine: a number, none or auto",
+             set_engine_cpu},
+            {"idle-exit", "SECONDS", "leave after so long with no client (default: stay)",
+             set_idle_exit},
+            {"version", NULL, "print the version", set_print_version},
+            {0},
+        },
+};
+
+enum options_outcome settings_parse(struct settings *settings, int argc, char **argv)
+{
+    *settings = (struct settings){.isolation = ISOLATION_AUTO, .engine_cpu = ENGINE_CPU_AUTO};
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, settings, NULL);
+    if (settings->device_count == 0)
+        snprintf(settings->devices[settings->device_count++], LIMIT_NAME_SIZE, "fv0");
+    return outcome;
+}

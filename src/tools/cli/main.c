@@ -1,0 +1,56 @@
+/* `fairverbs`: finds the command and hands over to it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "config/options.h"
+#include "tools/cli/commands.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"run", command_run, "run a verbs program as a tenant"},
+};
+
+static void print_help(void)
+{
+    printf("Usage: fairverbs COMMAND [OPTION]...\n\n"
+           "Isolates RDMA programs that share a device.\n\n");
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        printf("  %-10s %s\n", commands[i].name, commands[i].summary);
+    printf("\n'fairverbs COMMAND --help' describes a command, and --version prints the version.\n");
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        log_line("a command is missing; see 'fairverbs --help'");
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help();
+        return 0;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("fairverbs %s\n", FAIRVERBS_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    log_line("unknown command '%s'; see 'fairverbs --help'", argv[1]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) || ferror(stdout)) {
+        log_line("cannot write the output");
+        return status ? status : 1;
+    }
+    return status;
+}

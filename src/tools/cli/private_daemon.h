@@ -1,0 +1,11 @@
+/* The daemon that `fairverbs run` starts for a user who has none. */
+#pragma once
+
+#include "base/log.h"
+
+/*
+ * Connects as client_connect() does, after starting a daemon if the folder is the user's own and
+ * none runs there. That daemon is nobody's child, and leaves when it has no client. The folder's
+ * absolute path is left in $FAIRVERBS_DIR.
+ */
+int private_daemon_connect(struct reason *reason);
