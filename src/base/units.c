@@ -22,21 +22,23 @@ int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *c
     return 0;
 }
 
-/* Reads digits with an optional fraction. strtod would follow the host program's locale. */
-static const char *parse_decimal(const char *text, double *value)
+/*
+ * Reads digits with an optional fraction, as `value / divisor`, so that dividing last keeps 2.01G
+ * exact. strtod would follow the host program's locale.
+ */
+static const char *parse_decimal(const char *text, double *value, double *divisor)
 {
     size_t whole = strspn(text, DIGITS);
     size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
-    double divisor = 1;
 
     *value = 0;
+    *divisor = 1;
     for (size_t i = 0; i < whole; i++)
         *value = *value * 10 + (text[i] - '0');
     for (size_t i = 0; i < fraction; i++) {
         *value = *value * 10 + (text[whole + 1 + i] - '0');
-        divisor *= 10;
+        *divisor *= 10;
     }
-    *value /= divisor;
     return text + whole + (fraction ? fraction + 1 : 0);
 }
 
@@ -49,20 +51,20 @@ int units_parse_rate(const char *text, uint64_t *rate_bps)
         {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}, {"k", 1e3},
         {"m", 1e6},     {"g", 1e9},     {"t", 1e12},    {"", 1},
     };
-    double rate;
-    const char *unit = parse_decimal(text, &rate);
+    double rate, divisor;
+    const char *unit = parse_decimal(text, &rate, &divisor);
     size_t i = 0;
 
     while (strncasecmp(unit, prefixes[i].name, strlen(prefixes[i].name)) != 0)
         i++;
-    rate *= prefixes[i].factor;
+    rate = rate * prefixes[i].factor / divisor;
 
     const char *base = unit + strlen(prefixes[i].name);
     if (strcasecmp(base, "bps") == 0) /* As in tc, these are bytes. */
         rate *= 8;
     else if (*unit && strcasecmp(base, "bit") != 0)
         return -EINVAL;
-    if (rate < 1 || rate > 1e15)
+    if (!(rate >= 1 && rate <= 1e15)) /* Endless digits give NaN. */
         return -EINVAL;
     *rate_bps = (uint64_t)rate;
     return 0;
