@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(fairverbs VERSION 0.1.0 LANGUAGES C)
 
+option(BUILD_TESTING "Build the tests, which need cmocka" ON)
 option(FAIRVERBS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -27,9 +28,11 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 add_subdirectory(src)
 
-enable_testing()
-add_subdirectory(tests)
+if(BUILD_TESTING)
+    pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,11 +1,30 @@
-# The front door. CMake does the work, in $(BUILD).
+# The front door. CMake does the work, in $(BUILD). Each target first installs the Debian packages
+# that it needs and that are missing.
 BUILD ?= build
+MAKEFLAGS += --no-print-directory
 
-.PHONY: all clean
+.PHONY: all demo bench test quick lint format clean
+.NOTPARALLEL:
 
+# The product, in $(BUILD)/bin and $(BUILD)/lib.
 all:
-	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+	@scripts/install-packages build $(filter demo bench,$(MAKECMDGOALS))
+	@test -f $(BUILD)/build.ninja || scripts/configure $(BUILD) -DBUILD_TESTING=OFF
 	@cmake --build $(BUILD)
 
+demo: all
+	@$(BUILD)/bin/fairverbs demo
+
+bench: all
+	@$(BUILD)/bin/fairverbs bench device
+
+# test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.
+test quick lint:
+	@scripts/check $@ $(BUILD)
+
+format:
+	@scripts/install-packages format
+	@scripts/lint reformat
+
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-sanitize
