@@ -1,0 +1,339 @@
+/* Registered memory stays the program's own: under threads, fork, free, and changes of mapping. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fixture/traffic.h"
+
+#define SIZE (64 * KIB)
+
+/* A thread that counts up in every page of some memory, and notices if a store is lost. */
+struct storer {
+    uint8_t *bytes; /* Zero at first. */
+    size_t size;
+    atomic_ulong passes;
+    atomic_bool stop;
+    pthread_t thread;
+};
+
+static void keep_storing(void *argument)
+{
+    struct storer *storer = argument;
+
+    for (unsigned long pass = 0; !storer->stop; storer->passes = ++pass) {
+        for (size_t offset = 0; offset < storer->size; offset += KIB) {
+            volatile unsigned long *counter = (unsigned long *)(storer->bytes + offset);
+
+            assert_int_equal(*counter, pass);
+            *counter = pass + 1;
+        }
+    }
+}
+
+/* Returns once the thread has been over all of its memory again. */
+static void storer_await_pass(struct storer *storer)
+{
+    unsigned long goal = storer->passes + 2;
+
+    for (uint64_t start_ns = clock_now_ns(); storer->passes < goal;)
+        keep_waiting(start_ns, "the storing thread");
+}
+
+static void storer_start(struct storer *storer)
+{
+    storer->thread = thread_start(keep_storing, storer);
+    storer_await_pass(storer);
+}
+
+static void storer_stop(struct storer *storer)
+{
+    storer_await_pass(storer);
+    storer->stop = true;
+    thread_join(storer->thread);
+}
+
+static uint8_t *zeroed_pages(size_t size)
+{
+    return memory_map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+static void registering_beside_a_thread_loses_no_store(void)
+{
+    struct pair pair = pair_open(default_options());
+    struct storer storer = {.bytes = zeroed_pages(MIB), .size = MIB};
+
+    storer_start(&storer);
+    for (int i = 0; i < 50; i++)
+        release(region_register(pair.a.pd, storer.bytes, MIB, FULL_ACCESS).mr);
+    expect_usable(&pair, region_new(pair.a.pd, MEMORY_ALIGNED, SIZE));
+    storer_stop(&storer);
+}
+
+static void deregistering_beside_a_later_thread_loses_no_store(void)
+{
+    struct ibv_pd *pd = pd_new(device_open());
+    struct region regions[32];
+    const size_t size = ARRAY_SIZE(regions) * SIZE;
+    struct storer storer = {.bytes = zeroed_pages(size), .size = size};
+
+    for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+        regions[i] = region_register(pd, storer.bytes + i * SIZE, SIZE, FULL_ACCESS);
+    storer_start(&storer);
+    for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+        release(regions[i].mr);
+    storer_stop(&storer);
+}
+
+static void check_and_overwrite_own_copy(int socket, void *bytes)
+{
+    meet(socket);
+    expect_pattern(bytes, SIZE, 1);
+    pattern_fill(bytes, SIZE, 2);
+}
+
+/* The child keeps the bytes that it was forked with, and neither sees the other's later stores. */
+static void fork_beside(const struct pair *pair, struct region region)
+{
+    struct pair reversed = pair_reversed(pair);
+
+    span_fill(span_all(region), 1);
+
+    struct child child = child_start(check_and_overwrite_own_copy, region.bytes);
+
+    span_fill(span_all(pair->b.buffer), 3);
+    transfer(&reversed, IBV_WR_RDMA_WRITE, span_all(pair->b.buffer), span_all(region));
+    meet(child.socket);
+    child_join(child);
+    expect_span(span_all(region), 3);
+    expect_usable(pair, region);
+}
+
+static void forked_child_has_its_own_copy_and_the_parent_carries_on(void)
+{
+    struct pair pair = pair_open(default_options());
+
+    fork_beside(&pair, pair.a.buffer);
+    fork_beside(&pair, pair.a.buffer);
+    fork_beside(&pair, region_new(pair.a.pd, MEMORY_UNALIGNED, SIZE));
+}
+
+static void fork_beside_a_later_thread_loses_no_store(void)
+{
+    struct pair pair = pair_open(default_options());
+    struct storer storer = {.bytes = zeroed_pages(MIB), .size = MIB};
+
+    region_register(pair.a.pd, storer.bytes, MIB, FULL_ACCESS);
+    storer_start(&storer);
+    fork_beside(&pair, pair.a.buffer);
+    storer_stop(&storer);
+}
+
+static void do_nothing(int socket, void *argument)
+{
+    (void)socket;
+    (void)argument;
+}
+
+static void fork_loses_no_write_in_flight(void)
+{
+    enum {
+        WRITES = 16
+    };
+    struct options options = default_options();
+
+    options.buffer_size = WRITES * SIZE;
+
+    struct pair pair = pair_open(options);
+
+    for (uint32_t round = 0; round < 4; round++) {
+        span_fill(span_all(pair.a.buffer), round);
+        for (size_t i = 0; i < WRITES; i++)
+            post(&pair.a, i, IBV_WR_RDMA_WRITE, span_of(pair.a.buffer, i * SIZE, SIZE),
+                 span_of(pair.b.buffer, i * SIZE, SIZE));
+        child_join(child_start(do_nothing, NULL));
+        for (size_t i = 0; i < WRITES; i++)
+            expect_success(&pair.a, i);
+        expect_span(span_all(pair.b.buffer), round);
+    }
+}
+
+static void work_with_own_contexts(int socket, void *argument)
+{
+    struct pair pair = pair_open(default_options());
+
+    (void)socket;
+    (void)argument;
+    expect_working(&pair);
+}
+
+static void forked_child_can_open_the_device_afresh(void)
+{
+    struct pair pair = pair_open(default_options());
+
+    child_join(child_start(work_with_own_contexts, NULL));
+    expect_working(&pair);
+}
+
+static void deregistered_pages_are_private_and_anonymous_again(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+
+    span_fill(span_all(self.buffer), 1);
+    release(self.buffer.mr);
+
+    struct child child = child_start(check_and_overwrite_own_copy, self.buffer.bytes);
+
+    meet(child.socket);
+    child_join(child);
+    expect_span(span_all(self.buffer), 1);
+    assert_return_code(madvise(self.buffer.bytes, SIZE, MADV_DONTNEED), errno);
+    expect_bytes(self.buffer.bytes, SIZE, 0);
+}
+
+static void deregistering_keeps_a_protection_set_meanwhile(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+    int ends[2];
+
+    span_fill(span_all(self.buffer), 1);
+    assert_return_code(mprotect(self.buffer.bytes, SIZE, PROT_READ), errno);
+    release(self.buffer.mr);
+    expect_span(span_all(self.buffer), 1);
+
+    /* A system call reports what a store would crash on. */
+    assert_return_code(pipe(ends), errno);
+    assert_int_equal(write(ends[1], "x", 1), 1);
+    assert_int_equal(read(ends[0], self.buffer.bytes, 1), -1);
+    assert_int_equal(errno, EFAULT);
+}
+
+static void replace_pages(uint8_t *bytes, size_t size)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+
+    assert_ptr_equal(mmap(bytes, size, PROT_READ | PROT_WRITE, flags, -1, 0), bytes);
+}
+
+static void late_deregistration_leaves_an_unmapped_range_unmapped(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+
+    assert_return_code(munmap(self.buffer.bytes, SIZE), errno);
+    release(self.buffer.mr);
+    assert_int_equal(msync(self.buffer.bytes, SIZE, MS_ASYNC), -1);
+    assert_int_equal(errno, ENOMEM);
+}
+
+static void late_deregistration_leaves_new_pages_at_the_address_alone(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+
+    replace_pages(self.buffer.bytes + SIZE / 4, SIZE / 2);
+    span_fill(span_all(self.buffer), 1);
+    release(self.buffer.mr);
+    expect_span(span_all(self.buffer), 1);
+}
+
+static void reused_address_can_be_registered_before_the_old_region_goes(void)
+{
+    struct pair pair = pair_open(default_options());
+    struct region old = pair.a.buffer;
+
+    replace_pages(old.bytes, SIZE);
+
+    struct region fresh = region_register(pair.a.pd, old.bytes, SIZE, FULL_ACCESS);
+
+    expect_bytes(fresh.bytes, SIZE, 0);
+    expect_usable(&pair, fresh);
+    span_fill(span_all(fresh), 1);
+    release(old.mr);
+    expect_span(span_all(fresh), 1);
+    expect_usable(&pair, fresh);
+}
+
+/* glibc takes the first from its heap, and maps the second. */
+static const size_t block_sizes[] = {SIZE, 4 * MIB};
+
+static void late_deregistration_leaves_a_reallocated_block_alone(void)
+{
+    struct ibv_pd *pd = pd_new(device_open());
+
+    for (size_t i = 0; i < ARRAY_SIZE(block_sizes); i++) {
+        const size_t size = block_sizes[i];
+        uint8_t *block = malloc(size);
+        struct ibv_mr *mr = region_register(pd, block, size, FULL_ACCESS).mr;
+
+        pattern_fill(block, size, 1);
+        free(block);
+        block = calloc(1, size);
+        expect_bytes(block, size, 0);
+        pattern_fill(block, size, 2);
+        release(mr);
+        expect_pattern(block, size, 2);
+        free(block);
+    }
+}
+
+static void use_grown_memory(uint8_t *bytes, size_t old_size, struct ibv_mr *mr)
+{
+    expect_pattern(bytes, old_size, 1);
+    pattern_fill(bytes, 2 * old_size, 2);
+    release(mr);
+    expect_pattern(bytes, 2 * old_size, 2);
+}
+
+static void registered_block_can_grow_by_realloc(void)
+{
+    struct ibv_pd *pd = pd_new(device_open());
+
+    for (size_t i = 0; i < ARRAY_SIZE(block_sizes); i++) {
+        const size_t size = block_sizes[i];
+        uint8_t *block = malloc(size);
+        struct ibv_mr *mr = region_register(pd, block, size, FULL_ACCESS).mr;
+
+        pattern_fill(block, size, 1);
+
+        uint8_t *grown = realloc(block, 2 * size);
+
+        assert_non_null(grown);
+        use_grown_memory(grown, size, mr);
+        free(grown);
+    }
+}
+
+static void registered_mapping_can_move_and_grow_by_mremap(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+    uint8_t *target = zeroed_pages(2 * SIZE);
+
+    span_fill(span_all(self.buffer), 1);
+    assert_ptr_equal(
+        mremap(self.buffer.bytes, SIZE, 2 * SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target), target);
+    expect_bytes(target + SIZE, SIZE, 0);
+    use_grown_memory(target, SIZE, self.buffer.mr);
+}
+
+int main(int argc, char **argv)
+{
+    const struct test tests[] = {
+        TEST(registering_beside_a_thread_loses_no_store),
+        TEST(deregistering_beside_a_later_thread_loses_no_store),
+        TEST(forked_child_has_its_own_copy_and_the_parent_carries_on),
+        TEST(fork_beside_a_later_thread_loses_no_store),
+        TEST(fork_loses_no_write_in_flight),
+        TEST(forked_child_can_open_the_device_afresh),
+        TEST(deregistered_pages_are_private_and_anonymous_again),
+        TEST(deregistering_keeps_a_protection_set_meanwhile),
+        TEST(late_deregistration_leaves_an_unmapped_range_unmapped),
+        TEST(late_deregistration_leaves_new_pages_at_the_address_alone),
+        TEST(reused_address_can_be_registered_before_the_old_region_goes),
+        TEST(late_deregistration_leaves_a_reallocated_block_alone),
+        TEST(registered_block_can_grow_by_realloc),
+        TEST(registered_mapping_can_move_and_grow_by_mremap),
+    };
+
+    harness_init(argc, argv);
+    return !harness_run(tests, ARRAY_SIZE(tests), NULL);
+}
