@@ -2,3 +2,4 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_subdirectory(unit)
 add_subdirectory(verbs)
+add_subdirectory(guest)
