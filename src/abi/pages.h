@@ -7,13 +7,19 @@
 
 #include "abi/limits.h"
 
+/* In place of the number of the engine's core. */
+enum {
+    ENGINE_CPU_AUTO = -2, /* As a setting: the last core that it may use, while cores are short. */
+    ENGINE_CPU_NONE = -1,
+};
+
 /* One for the daemon. Tenants can only read it. */
 struct engine_page {
     /* Set while the engine sleeps: after a doorbell, write to the context's eventfd too. */
     alignas(CACHE_LINE) _Atomic uint32_t asleep;
     /* Set while pollers may outnumber the cores, so that waiting must give the core away. */
     alignas(CACHE_LINE) _Atomic uint32_t crowded;
-    /* The core that the engine keeps for itself, or -1. */
+    /* The core that the engine keeps for itself, or ENGINE_CPU_NONE. */
     _Atomic int32_t reserved_cpu;
 };
 
@@ -42,13 +48,19 @@ struct copy_request {
     uint8_t padding[12];
 };
 
+/* What ends a poller's nap early. */
+enum nap_reason {
+    NAP_UNTIL_WORK = 1,  /* A receive has completed, or a copy is wanted. */
+    NAP_UNTIL_WRITE = 2, /* A peer's WRITE has landed. */
+};
+
 /* One for each context. */
 struct context_page {
     /* The library sets a doorbell, then its group. The engine clears them in the other order. */
     alignas(CACHE_LINE) _Atomic uint64_t doorbell_groups;
     alignas(CACHE_LINE) _Atomic uint64_t doorbells[DOORBELL_WORDS];
 
-    /* A futex. A poller sets it to nap, and the engine clears it when something arrives. */
+    /* A futex. A poller sets bits of enum nap_reason, and the engine clears them to wake it. */
     alignas(CACHE_LINE) _Atomic uint32_t napping;
 
     /* Free-running tickets into `copies`, each stored with release order by its one writer. */

@@ -4,13 +4,8 @@
 #include <stdbool.h>
 
 #include "abi/isolation.h"
-#include "abi/limits.h"
+#include "abi/pages.h"
 #include "config/options.h"
-
-enum {
-    ENGINE_CPU_AUTO = -2, /* The last core that the daemon may use, while cores are short. */
-    ENGINE_CPU_NONE = -1,
-};
 
 struct settings {
     char devices[LIMIT_DEVICES][LIMIT_NAME_SIZE];

@@ -1,0 +1,90 @@
+/* `fairverbsd`: starts the engine and serves the control socket. */
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "config/settings.h"
+#include "host/daemon/listener.h"
+#include "host/daemon/server.h"
+#include "host/nic/address.h"
+
+static void prepare_process(sigset_t *stop_signals)
+{
+    struct rlimit files;
+
+    /* Blocked before any thread starts, so that they reach only the server's signalfd. */
+    sigemptyset(stop_signals);
+    sigaddset(stop_signals, SIGINT);
+    sigaddset(stop_signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    /* Each context takes a few descriptors. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Sessions rarely allocate at once, and an arena for each would outlast it. */
+    mallopt(M_ARENA_MAX, 1);
+}
+
+static struct engine *start_engine(const struct settings *settings, struct reason *reason)
+{
+    static struct device_description devices[LIMIT_DEVICES];
+
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        memcpy(devices[i].name, settings->devices[i], sizeof(devices[i].name));
+        devices[i].link_rate_bps = settings->link_rate_bps;
+        devices[i].isolation =
+            settings->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : settings->isolation;
+        address_assign(&devices[i]);
+    }
+    return engine_start(devices, settings->device_count, settings->engine_cpu, reason);
+}
+
+static int serve(const struct settings *settings, int listener, const sigset_t *stop_signals,
+                 struct reason *reason)
+{
+    struct engine *engine = start_engine(settings, reason);
+    struct registry registry;
+
+    if (!engine)
+        return -1;
+    registry_init(&registry, engine);
+    printf("fairverbsd: ready\n");
+    fflush(stdout);
+
+    int error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+    engine_stop(engine);
+    return error ? reason_set(reason, error, "cannot serve: %s", strerror(-error)) : 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings;
+    struct listener listener;
+    struct reason reason;
+    sigset_t stop_signals;
+
+    log_set_name("fairverbsd");
+
+    enum options_outcome outcome = settings_parse(&settings, argc, argv);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (settings.print_version) {
+        printf("fairverbsd %s\n", FAIRVERBS_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    prepare_process(&stop_signals);
+
+    int error = listener_open(&listener, &reason);
+    if (!error) {
+        error = serve(&settings, listener.fd, &stop_signals, &reason);
+        listener_close(&listener);
+    }
+    if (error)
+        log_line("%s", reason.text);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}

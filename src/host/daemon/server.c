@@ -1,0 +1,142 @@
+#include "host/daemon/server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "host/daemon/session.h"
+
+#define SESSION_STACK_SIZE (256 * KIB)
+/* With no descriptor to spare, the listener stays readable and must not be spun on. */
+#define ACCEPT_RETRY_NS (100 * MILLISECOND)
+
+struct server {
+    struct registry *registry;
+    struct list connections;
+    int ended_fd; /* An eventfd that a connection's thread writes as it ends. */
+    bool is_refusing;
+};
+
+struct connection {
+    struct list link;
+    struct server *server;
+    int socket;
+    pthread_t thread;
+    atomic_bool has_ended;
+};
+
+static void *serve_connection(void *argument)
+{
+    struct connection *connection = argument;
+
+    session_serve(connection->server->registry, connection->socket);
+    connection->has_ended = true;
+    eventfd_write(connection->server->ended_fd, 1);
+    return NULL;
+}
+
+static int start_connection(struct server *server, int socket)
+{
+    struct connection *connection = calloc(1, sizeof(*connection));
+    pthread_attr_t attributes;
+
+    if (!connection)
+        return -ENOMEM;
+    connection->server = server;
+    connection->socket = socket;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, SESSION_STACK_SIZE);
+
+    int error = -pthread_create(&connection->thread, &attributes, serve_connection, connection);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        free(connection);
+    else
+        list_append(&server->connections, &connection->link);
+    return error;
+}
+
+static void accept_client(struct server *server, int listener)
+{
+    int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    int error = socket < 0 ? -errno : start_connection(server, socket);
+
+    if (socket < 0 && (error == -EAGAIN || error == -ECONNABORTED))
+        return;
+    if (error && socket >= 0)
+        close(socket);
+    if (error && !server->is_refusing)
+        log_line("cannot take more clients: %s; raise the limits on open files and threads",
+                 strerror(-error));
+    server->is_refusing = error;
+    if (error)
+        clock_sleep(ACCEPT_RETRY_NS);
+}
+
+static void free_connection(struct connection *connection)
+{
+    pthread_join(connection->thread, NULL);
+    list_remove(&connection->link);
+    close(connection->socket);
+    free(connection);
+}
+
+static void free_ended_connections(struct server *server)
+{
+    eventfd_t count;
+
+    eventfd_read(server->ended_fd, &count);
+    list_for_each (connection, &server->connections, struct connection, link) {
+        if (connection->has_ended)
+            free_connection(connection);
+    }
+}
+
+static void serve(struct server *server, int listener, int signals, uint64_t idle_exit_ns)
+{
+    struct pollfd watched[] = {
+        {.fd = signals, .events = POLLIN},
+        {.fd = server->ended_fd, .events = POLLIN},
+        {.fd = listener, .events = POLLIN},
+    };
+    struct timespec idle_exit = clock_timespec(idle_exit_ns);
+
+    for (;;) {
+        bool may_leave = idle_exit_ns && list_is_empty(&server->connections);
+        int ready = ppoll(watched, ARRAY_SIZE(watched), may_leave ? &idle_exit : NULL, NULL);
+
+        if (ready == 0 || watched[0].revents)
+            return;
+        if (watched[1].revents)
+            free_ended_connections(server);
+        if (watched[2].revents)
+            accept_client(server, listener);
+    }
+}
+
+int server_run(struct registry *registry, int listener, const sigset_t *stop_signals,
+               uint64_t idle_exit_ns)
+{
+    struct server server = {.registry = registry, .ended_fd = eventfd(0, EFD_CLOEXEC)};
+
+    if (server.ended_fd < 0)
+        return -errno;
+
+    int signals = signalfd(-1, stop_signals, SFD_CLOEXEC);
+    int error = signals < 0 ? -errno : 0;
+    list_init(&server.connections);
+    if (!error) {
+        serve(&server, listener, signals, idle_exit_ns);
+        close(signals);
+    }
+    list_for_each (connection, &server.connections, struct connection, link)
+        shutdown(connection->socket, SHUT_RDWR);
+    list_for_each (connection, &server.connections, struct connection, link)
+        free_connection(connection);
+    close(server.ended_fd);
+    return error;
+}

@@ -1,0 +1,82 @@
+#include "host/nic/address.h"
+
+#include <endian.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+
+/* Marks an EUI-64 as locally administered, so that it is no vendor's. */
+#define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)
+
+static union ibv_gid gid_from_ipv4(in_addr_t address)
+{
+    union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
+
+    memcpy(&gid.raw[12], &address, sizeof(address));
+    return gid;
+}
+
+/* FNV-1a, so that a device keeps its GUID from one start to the next. */
+static uint64_t hash_name(const char *name)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+
+    for (; *name; name++)
+        hash = (hash ^ (uint8_t)*name) * 0x100000001b3;
+    return hash;
+}
+
+void address_assign(struct device_description *device)
+{
+    device->guid = htobe64(LOCAL_GUID_PREFIX | hash_name(device->name) % (UINT64_C(1) << 40));
+    device->gids[0].global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
+    device->gids[0].global.interface_id = device->guid;
+    /* Soft-RoCE has its IPv4 address at index 1, and mlx5 at 2 and 3. */
+    for (device->gid_count = 1; device->gid_count < 4; device->gid_count++)
+        device->gids[device->gid_count] = gid_from_ipv4(htonl(INADDR_LOOPBACK));
+}
+
+static bool gid_equals(const union ibv_gid *gid, const void *other)
+{
+    return memcmp(gid, other, sizeof(*gid)) == 0;
+}
+
+static bool gid_names(const union ibv_gid *gid, const struct sockaddr *address)
+{
+    if (address && address->sa_family == AF_INET) {
+        union ibv_gid mapped =
+            gid_from_ipv4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
+
+        return gid_equals(gid, &mapped);
+    }
+    return address && address->sa_family == AF_INET6 &&
+           gid_equals(gid, &((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
+static bool is_on_an_interface(const union ibv_gid *gid)
+{
+    struct ifaddrs *interfaces;
+    bool found = false;
+
+    if (getifaddrs(&interfaces))
+        return false;
+    for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next)
+        found = gid_names(gid, each->ifa_addr);
+    freeifaddrs(interfaces);
+    return found;
+}
+
+bool address_is_local(const struct engine *engine, const struct ibv_ah_attr *path)
+{
+    /* A program written for InfiniBand gives only a LID, and ours is the only one there is. */
+    if (!path->is_global)
+        return true;
+    for (uint32_t port = 0; port < engine->port_count; port++) {
+        const struct device_description *device = &engine->ports[port].description;
+
+        for (uint32_t i = 0; i < device->gid_count; i++) {
+            if (gid_equals(&path->grh.dgid, &device->gids[i]))
+                return true;
+        }
+    }
+    return is_on_an_interface(&path->grh.dgid);
+}

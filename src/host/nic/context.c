@@ -1,0 +1,191 @@
+#include "host/nic/context.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "host/nic/cq.h"
+#include "host/nic/doorbell.h"
+#include "host/nic/memory.h"
+#include "host/nic/qp.h"
+
+int context_reserve(const struct command *command, struct table *table, const char *plural)
+{
+    if (table_find_free(table, &command->reply->handle))
+        return reason_set(&command->reply->reason, -ENOMEM,
+                          "all %u %s of this context are in use; destroy some, or open another",
+                          table->capacity, plural);
+    return 0;
+}
+
+void *context_locate(struct context *context, struct location location, uint64_t size,
+                     struct segment **segment)
+{
+    *segment = table_get(&context->segments, location.segment);
+    if (!*segment || location.offset % CACHE_LINE ||
+        !range_fits(location.offset, size, (*segment)->size))
+        return NULL;
+    return (*segment)->base + location.offset;
+}
+
+int context_execute(const struct command *command)
+{
+    static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
+        [REQUEST_SHARE] = memory_share,
+        [REQUEST_UNSHARE] = memory_unshare,
+        [REQUEST_ALLOC_PD] = pd_alloc,
+        [REQUEST_DEALLOC_PD] = pd_dealloc,
+        [REQUEST_REGISTER_MR] = mr_register,
+        [REQUEST_ATTACH_MR] = mr_attach,
+        [REQUEST_DEREGISTER_MR] = mr_deregister,
+        [REQUEST_CREATE_CHANNEL] = channel_create,
+        [REQUEST_DESTROY_CHANNEL] = channel_destroy,
+        [REQUEST_CREATE_CQ] = cq_create,
+        [REQUEST_DESTROY_CQ] = cq_destroy,
+        [REQUEST_CREATE_QP] = qp_create,
+        [REQUEST_MODIFY_QP] = qp_modify,
+        [REQUEST_QUERY_QP] = qp_query,
+        [REQUEST_DESTROY_QP] = qp_destroy,
+    };
+    uint32_t type = command->request->type;
+
+    return type < REQUEST_COUNT && verbs[type] ? verbs[type](command) : -EINVAL;
+}
+
+static void free_context(struct context *context)
+{
+    staging_close(&context->staging);
+    event_queue_close(&context->async_events);
+    engine_close_waker(context->engine, context->wake_fd);
+    segment_unmap(context->page_segment);
+    table_destroy(&context->mrs);
+    table_destroy(&context->qps);
+    table_destroy(&context->segments);
+    table_destroy(&context->pds);
+    table_destroy(&context->channels);
+    table_destroy(&context->cqs);
+    free(context);
+}
+
+static int pass_copy(int fd, struct descriptors *sent)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0)
+        return -errno;
+    sent->fds[sent->count++] = copy;
+    return 0;
+}
+
+/* Adds to the reply's descriptors in the order of enum open_fd. */
+static int acquire_resources(struct context *context, const struct command *command)
+{
+    struct share_request page = {.size = sizeof(struct context_page)};
+
+    if (command->received->count != 1)
+        return -EINVAL;
+    if (table_init(&context->mrs, LIMIT_MRS) || table_init(&context->qps, LIMIT_QPS) ||
+        table_init(&context->segments, LIMIT_SEGMENTS) || table_init(&context->pds, LIMIT_PDS) ||
+        table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->cqs, LIMIT_CQS))
+        return -ENOMEM;
+
+    int error = segment_map(command->received->fds[0], &page, &context->page_segment);
+    if (error)
+        return error;
+    context->page = (struct context_page *)context->page_segment->base;
+    context->wake_fd = engine_open_waker(context->engine);
+    if (context->wake_fd < 0)
+        return context->wake_fd;
+
+    error = pass_copy(context->engine->page_fd, command->sent);
+    if (!error)
+        error = pass_copy(context->wake_fd, command->sent);
+    if (!error)
+        error = staging_open(&context->staging, context, command->sent);
+    if (!error)
+        error = event_queue_open(&context->async_events, context->engine, command->sent);
+    return error;
+}
+
+static void review_contexts(struct context *context)
+{
+    port_tenant_review(context->tenant);
+    cores_review(&context->engine->cores, context->engine->lookout.bell_count);
+}
+
+static void link_context(void *argument)
+{
+    struct command *command = argument;
+    struct context *context = command->context;
+    struct bell bell = {.rung = &context->page->doorbell_groups, .job = &context->doorbell_job};
+
+    if (!lookout_add_bell(&context->engine->lookout, &bell)) {
+        command->reply->error = -ENOMEM;
+        return;
+    }
+    context->tenant->held.contexts++;
+    review_contexts(context);
+}
+
+int context_open(struct port_tenant *tenant, struct command *command)
+{
+    struct context *context = calloc(1, sizeof(*context));
+
+    if (!context)
+        return -ENOMEM;
+    context->engine = tenant->port->engine;
+    context->tenant = tenant;
+    context->key_mask = arc4random();
+    context->wake_fd = context->async_events.fd = context->staging.copier_fd = -1;
+    job_init(&context->doorbell_job, tenant, doorbell_run);
+
+    int error = acquire_resources(context, command);
+    if (!error) {
+        command->context = context;
+        engine_call(context->engine, link_context, command);
+        error = command->reply->error;
+    }
+    if (error) {
+        command->context = NULL;
+        free_context(context);
+    }
+    return error;
+}
+
+static void unlink_context(void *argument)
+{
+    struct context *context = argument;
+
+    lookout_remove_bell(&context->engine->lookout, &context->doorbell_job);
+    job_cancel(&context->doorbell_job);
+    staging_abandon(&context->staging);
+    context->tenant->held.contexts--;
+    review_contexts(context);
+}
+
+/* By the tenant's own verbs, so that there is one way to destroy each kind of object. */
+static void destroy_all(struct context *context, struct table *table, enum request_type verb)
+{
+    struct request request = {.type = verb};
+    struct reply reply;
+    struct command command = {.context = context, .request = &request, .reply = &reply};
+
+    for (; table->count; request.handle++) {
+        if (table_get(table, request.handle))
+            context_execute(&command);
+    }
+}
+
+void context_close(struct context *context)
+{
+    if (!context)
+        return;
+    destroy_all(context, &context->qps, REQUEST_DESTROY_QP);
+    destroy_all(context, &context->cqs, REQUEST_DESTROY_CQ);
+    destroy_all(context, &context->channels, REQUEST_DESTROY_CHANNEL);
+    destroy_all(context, &context->mrs, REQUEST_DEREGISTER_MR);
+    destroy_all(context, &context->pds, REQUEST_DEALLOC_PD);
+    destroy_all(context, &context->segments, REQUEST_UNSHARE);
+    engine_call(context->engine, unlink_context, context);
+    free_context(context);
+}

@@ -1,0 +1,71 @@
+/*
+ * One open device of one process, and the objects that it owns. Control verbs on a context run on
+ * one thread at a time, never the engine's.
+ */
+#pragma once
+
+#include "base/futex.h"
+#include "base/table.h"
+#include "host/nic/engine.h"
+#include "host/nic/events.h"
+#include "host/nic/segment.h"
+#include "host/nic/staging.h"
+
+struct context {
+    struct engine *engine;
+    struct port_tenant *tenant;
+    struct context_page *page;
+    struct table mrs, qps; /* The engine reads these two. */
+    uint32_t key_mask;     /* Random, so that keys tell nothing of each other. */
+    uint32_t key_generation;
+
+    struct job doorbell_job;
+    uint64_t rung_groups; /* Taken from the page, and not yet looked into. */
+    uint32_t next_word;   /* Within the lowest of those groups. */
+
+    struct table segments, pds, channels, cqs;
+    struct segment *page_segment;
+    struct event_queue async_events;
+    int wake_fd;
+    struct staging staging;
+};
+
+/* One control verb: what came in, and what goes back. */
+struct command {
+    struct context *context;
+    const struct request *request;
+    const struct descriptors *received;
+    struct reply *reply;
+    struct descriptors *sent; /* Closed by the caller once sent, or if the verb fails. */
+};
+
+/* Answers REQUEST_OPEN, and sets `command->context`. Returns 0 or a negative errno. */
+int context_open(struct port_tenant *tenant, struct command *command);
+
+/* Answers any request that needs an open context. Returns 0 or a negative errno. */
+int context_execute(const struct command *command);
+
+/* Destroys whatever the tenant left. Takes NULL. */
+void context_close(struct context *context);
+
+/* Finds a handle for a new object and puts it in the reply. Returns 0 or -ENOMEM. */
+int context_reserve(const struct command *command, struct table *table, const char *plural);
+
+/*
+ * Checks that a queue fits where the tenant says, and returns its start, or NULL. The caller counts
+ * itself in `(*segment)->queues`.
+ */
+void *context_locate(struct context *context, struct location location, uint64_t size,
+                     struct segment **segment);
+
+/* Ends the nap of a poller that waits for `reason`. With no fence it can miss; naps are short. */
+static inline void context_rouse(struct context *context, enum nap_reason reason)
+{
+    _Atomic uint32_t *napping = &context->page->napping;
+
+    if (unlikely(atomic_load_explicit(napping, memory_order_relaxed) & reason)) {
+        atomic_store_explicit(napping, 0, memory_order_relaxed);
+        futex_wake(napping);
+        context->engine->turn.work += WORK_PER_SYSTEM_CALL;
+    }
+}

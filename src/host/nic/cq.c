@@ -1,0 +1,140 @@
+#include "host/nic/cq.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int channel_create(const struct command *command)
+{
+    struct context *context = command->context;
+    int error = context_reserve(command, &context->channels, "completion channels");
+
+    if (error)
+        return error;
+
+    struct channel *channel = calloc(1, sizeof(*channel));
+    if (!channel)
+        return -ENOMEM;
+    error = event_queue_open(&channel->events, context->engine, command->sent);
+    if (error)
+        free(channel);
+    else
+        table_put(&context->channels, command->reply->handle, channel);
+    return error;
+}
+
+int channel_destroy(const struct command *command)
+{
+    struct table *channels = &command->context->channels;
+    struct channel *channel = table_get(channels, command->request->handle);
+
+    if (!channel)
+        return -EINVAL;
+    if (channel->users)
+        return -EBUSY;
+    table_remove(channels, command->request->handle);
+    event_queue_close(&channel->events);
+    free(channel);
+    return 0;
+}
+
+int cq_create(const struct command *command)
+{
+    const struct create_cq_request *asked = &command->request->create_cq;
+    struct context *context = command->context;
+    struct channel *channel = table_get(&context->channels, asked->channel);
+    struct segment *segment;
+
+    if (asked->depth > LIMIT_CQ_DEPTH || (!channel && asked->channel != NO_HANDLE))
+        return -EINVAL;
+
+    void *start = context_locate(context, asked->memory, cq_memory_size(asked->depth), &segment);
+    int error = start ? context_reserve(command, &context->cqs, "completion queues") : -EINVAL;
+    if (error)
+        return error;
+
+    struct cq *cq = malloc(sizeof(*cq));
+    if (!cq)
+        return -ENOMEM;
+    *cq = (struct cq){
+        .memory = cq_memory_at(start, asked->depth),
+        .channel = channel,
+        .context = context,
+        .segment = segment,
+    };
+    event_source_init(&cq->completion_event, command->reply->handle);
+    event_source_init(&cq->async_event, command->reply->handle);
+    segment->queues++;
+    if (channel)
+        channel->users++;
+    context->tenant->held.cqs++;
+    table_put(&context->cqs, command->reply->handle, cq);
+    return 0;
+}
+
+static void withdraw_events(void *argument)
+{
+    struct cq *cq = argument;
+
+    event_withdraw(&cq->context->async_events, &cq->async_event);
+    if (cq->channel)
+        event_withdraw(&cq->channel->events, &cq->completion_event);
+}
+
+int cq_destroy(const struct command *command)
+{
+    struct context *context = command->context;
+    struct cq *cq = table_get(&context->cqs, command->request->handle);
+
+    if (!cq)
+        return -EINVAL;
+    if (cq->users)
+        return -EBUSY;
+    engine_call(context->engine, withdraw_events, cq);
+    table_remove(&context->cqs, command->request->handle);
+    cq->segment->queues--;
+    if (cq->channel)
+        cq->channel->users--;
+    context->tenant->held.cqs--;
+    free(cq);
+    return 0;
+}
+
+static bool has_room(struct cq *cq)
+{
+    if (likely(cq->next - cq->polled <= cq->memory.ring.mask))
+        return true;
+    if (cq->has_overrun)
+        return false;
+    cq->polled = atomic_load_explicit(&cq->memory.page->polled, memory_order_acquire);
+    cq->has_overrun = cq->next - cq->polled > cq->memory.ring.mask;
+    if (cq->has_overrun)
+        event_raise(&cq->context->async_events, &cq->async_event, IBV_EVENT_CQ_ERR);
+    return !cq->has_overrun;
+}
+
+bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
+{
+    if (!has_room(cq))
+        return false;
+
+    struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
+    entry->qp_handle = completion->qp_handle;
+    entry->wr_id = completion->wr_id;
+    entry->wqe_index = completion->wqe_index;
+    entry->size = completion->size;
+    entry->immediate = completion->immediate;
+    entry->source_qpn = completion->source_qpn;
+    entry->copy_ticket = cq->context->staging.posted;
+    entry->status = completion->status;
+    entry->opcode = completion->opcode;
+    entry->flags = completion->flags;
+    ring_publish(&cq->memory.ring, cq->next++);
+
+    if (cq->channel) {
+        /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */
+        atomic_thread_fence(memory_order_seq_cst);
+        if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS))
+            event_raise(&cq->channel->events, &cq->completion_event, 0);
+    }
+    return true;
+}

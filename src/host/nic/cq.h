@@ -1,0 +1,30 @@
+/* Completion queues, and the channels that announce them. */
+#pragma once
+
+#include "abi/queues.h"
+#include "host/nic/context.h"
+
+struct channel {
+    struct event_queue events;
+    uint32_t users;
+};
+
+struct cq {
+    struct cq_memory memory;
+    uint32_t next;   /* The entry to write. */
+    uint32_t polled; /* The tenant's index, when last read. */
+    struct channel *channel;
+    bool has_overrun;
+    struct context *context;
+    struct event_source completion_event, async_event;
+    struct segment *segment;
+    uint32_t users;
+};
+
+int channel_create(const struct command *command);
+int channel_destroy(const struct command *command);
+int cq_create(const struct command *command);
+int cq_destroy(const struct command *command);
+
+/* Adds a completion; its stamp is ignored. Returns false if the CQ has overrun, which is final. */
+bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited);

@@ -1,0 +1,276 @@
+#include "host/nic/engine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "base/futex.h"
+
+/* With nothing to do, the engine spins this long before it sleeps, since waking costs a tenant. */
+#define SPIN_NS (300 * MICROSECOND)
+/* While it spins it offers its core this often, to whatever the kernel has queued there. */
+#define OFFER_NS (50 * MICROSECOND)
+/* A sleep is not worth its cost for less, and ends this early so that the wire is never late. */
+#define SLEEP_MARGIN_NS (100 * MICROSECOND)
+
+struct engine_call {
+    struct engine_call *next;
+    void (*function)(void *argument);
+    void *argument;
+    _Atomic uint32_t done;
+};
+
+void engine_call(struct engine *engine, void (*function)(void *argument), void *argument)
+{
+    struct engine_call call = {.next = engine->calls, .function = function, .argument = argument};
+
+    while (!atomic_compare_exchange_weak(&engine->calls, &call.next, &call))
+        continue;
+    if (engine->page->asleep)
+        eventfd_write(engine->wake_fd, 1);
+    while (!atomic_load_explicit(&call.done, memory_order_acquire))
+        futex_wait(&call.done, 0, NEVER);
+}
+
+static void do_nothing(void *argument)
+{
+    (void)argument;
+}
+
+void engine_sync(struct engine *engine)
+{
+    engine_call(engine, do_nothing, NULL);
+}
+
+static void answer_calls(struct engine *engine)
+{
+    struct engine_call *call = atomic_exchange(&engine->calls, NULL);
+
+    while (call) {
+        struct engine_call *next = call->next;
+
+        call->function(call->argument);
+        /* The caller may return at once. A wake-up on its dead frame is harmless. */
+        atomic_store_explicit(&call->done, 1, memory_order_release);
+        futex_wake(&call->done);
+        call = next;
+    }
+    engine->now_ns = clock_now_ns();
+}
+
+static void fire_timers(struct engine *engine)
+{
+    while (timers_next_ns(&engine->timers) <= engine->now_ns) {
+        struct timer *timer = container_of(engine->timers.least, struct timer, place);
+
+        timer_cancel(&engine->timers, timer);
+        timer->fire(timer);
+    }
+}
+
+/* Gives each ready port a turn. Returns whether any was ready. */
+static bool serve_ports(struct engine *engine)
+{
+    bool served = false;
+
+    for (uint32_t i = 0; i < engine->port_count; i++) {
+        if (port_ready_ns(&engine->ports[i]) <= engine->now_ns) {
+            port_serve(&engine->ports[i]);
+            served = true;
+        }
+    }
+    return served;
+}
+
+static uint64_t next_deadline_ns(const struct engine *engine)
+{
+    uint64_t deadline_ns = timers_next_ns(&engine->timers);
+
+    for (uint32_t i = 0; i < engine->port_count; i++)
+        deadline_ns = min_u64(deadline_ns, port_ready_ns(&engine->ports[i]));
+    return deadline_ns;
+}
+
+static void sleep_until(struct engine *engine, uint64_t deadline_ns)
+{
+    struct epoll_event events[64];
+    struct timespec timeout = clock_timespec(deadline_ns - engine->now_ns);
+
+    /* Pairs with the fence between a tenant's doorbell and its look at `asleep`. */
+    engine->page->asleep = 1;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!lookout_scan_all(&engine->lookout) && !engine->calls)
+        epoll_pwait2(engine->epoll_fd, events, ARRAY_SIZE(events),
+                     deadline_ns == NEVER ? NULL : &timeout, NULL);
+    engine->page->asleep = 0;
+    engine->now_ns = clock_now_ns();
+    lookout_scan_all(&engine->lookout);
+}
+
+/* One pass with nothing to do. `*offered_ns` is when the engine last worked or offered its core. */
+static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns)
+{
+    uint64_t deadline_ns = next_deadline_ns(engine);
+
+    if (engine->now_ns - worked_ns > SPIN_NS &&
+        deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
+        sleep_until(engine, deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS);
+        return;
+    }
+    if (engine->cores.count == 1 || engine->now_ns - max_u64(worked_ns, *offered_ns) > OFFER_NS) {
+        sched_yield();
+        *offered_ns = engine->now_ns;
+    }
+    engine->now_ns = clock_now_ns();
+}
+
+static void *run(void *argument)
+{
+    struct engine *engine = argument;
+    uint64_t worked_ns = 0;
+    uint64_t offered_ns = 0;
+
+    prctl(PR_SET_NAME, "fv-engine");
+    prctl(PR_SET_TIMERSLACK, 1);
+    cores_review(&engine->cores, 0);
+    engine->now_ns = clock_now_ns();
+    while (!engine->stopping) {
+        if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed)))
+            answer_calls(engine);
+        fire_timers(engine);
+        lookout_scan(&engine->lookout);
+        if (serve_ports(engine))
+            worked_ns = engine->now_ns;
+        else
+            rest(engine, worked_ns, &offered_ns);
+    }
+    return NULL;
+}
+
+/* The best of a few copies that outgrow the nearest caches. Returns 0 if memory is short. */
+static uint64_t calibrate_work_per_ns(void)
+{
+    uint8_t *buffer =
+        mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t best_ns = NEVER;
+
+    if (buffer == MAP_FAILED)
+        return 0;
+    memset(buffer, 1, 2 * MIB);
+    for (int i = 0; i < 8; i++) {
+        uint64_t start_ns = clock_now_ns();
+
+        copy_once(buffer + MIB, buffer, MIB);
+        best_ns = min_u64(best_ns, clock_now_ns() - start_ns + 1);
+    }
+    munmap(buffer, 2 * MIB);
+    return max_u64(MIB / best_ns, 1);
+}
+
+/* Sealed after we have mapped it, so that tenants can only read it. */
+static int create_page(struct engine *engine)
+{
+    engine->page_fd = memfd_create("fairverbs-engine", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (engine->page_fd < 0 || ftruncate(engine->page_fd, sizeof(*engine->page)))
+        return -errno;
+
+    void *page = mmap(NULL, sizeof(*engine->page), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_POPULATE, engine->page_fd, 0);
+    if (page == MAP_FAILED)
+        return -errno;
+    engine->page = page;
+    if (fcntl(engine->page_fd, F_ADD_SEALS,
+              F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL))
+        return -errno;
+    return 0;
+}
+
+int engine_open_waker(struct engine *engine)
+{
+    /* Each write is an edge, so the engine never reads: a tenant could make that block. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    if (fd < 0)
+        return -errno;
+    if (epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
+        int error = -errno;
+
+        close(fd);
+        return error;
+    }
+    return fd;
+}
+
+void engine_close_waker(struct engine *engine, int fd)
+{
+    if (fd < 0)
+        return;
+    /* Closing would not do it while a tenant keeps its copy. */
+    epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    close(fd);
+}
+
+static void free_engine(struct engine *engine)
+{
+    engine_close_waker(engine, engine->wake_fd);
+    if (engine->epoll_fd >= 0)
+        close(engine->epoll_fd);
+    if (engine->page)
+        munmap(engine->page, sizeof(*engine->page));
+    if (engine->page_fd >= 0)
+        close(engine->page_fd);
+    free(engine);
+}
+
+static int acquire_resources(struct engine *engine)
+{
+    engine->page_fd = engine->wake_fd = -1;
+    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (engine->epoll_fd < 0)
+        return -errno;
+    engine->wake_fd = engine_open_waker(engine);
+    if (engine->wake_fd < 0)
+        return engine->wake_fd;
+    engine->work_per_ns = calibrate_work_per_ns();
+    return engine->work_per_ns ? create_page(engine) : -ENOMEM;
+}
+
+struct engine *engine_start(const struct device_description *devices, uint32_t device_count,
+                            int engine_cpu, struct reason *reason)
+{
+    struct engine *engine = calloc(1, sizeof(*engine));
+    int error = engine ? acquire_resources(engine) : -ENOMEM;
+
+    if (!error) {
+        for (; engine->port_count < device_count; engine->port_count++)
+            port_init(&engine->ports[engine->port_count], engine, &devices[engine->port_count]);
+        cores_init(&engine->cores, engine_cpu, engine->page);
+        error = -pthread_create(&engine->thread, NULL, run, engine);
+    }
+    if (!error)
+        return engine;
+    reason_set(reason, error, "cannot start the engine: %s", strerror(-error));
+    if (engine)
+        free_engine(engine);
+    return NULL;
+}
+
+static void stop_running(void *argument)
+{
+    struct engine *engine = argument;
+
+    engine->stopping = true;
+}
+
+void engine_stop(struct engine *engine)
+{
+    engine_call(engine, stop_running, engine);
+    pthread_join(engine->thread, NULL);
+    free_engine(engine);
+}

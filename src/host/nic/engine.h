@@ -1,0 +1,56 @@
+/*
+ * The engine: one thread that does every software device's work. It alone touches queue state, so
+ * the data path has no locks. It never allocates, and never waits for a tenant or another thread.
+ * Other threads build and free objects themselves, and borrow the engine only to link and unlink.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "abi/pages.h"
+#include "base/log.h"
+#include "host/nic/cores.h"
+#include "host/nic/lookout.h"
+#include "host/nic/port.h"
+#include "host/nic/timer.h"
+
+#define QP_BUCKETS 65536
+
+struct engine {
+    uint64_t now_ns; /* Read once for each turn. */
+    struct turn turn;
+    uint64_t work_per_ns; /* Calibrated. */
+    struct heap timers;
+    struct engine_call *_Atomic calls;
+    bool stopping;
+
+    struct port ports[LIMIT_DEVICES];
+    uint32_t port_count;
+
+    struct engine_page *page;
+    int page_fd;
+    int epoll_fd; /* What it sleeps on: `wake_fd`, and an eventfd for each context. */
+    int wake_fd;
+    struct cores cores;
+    pthread_t thread;
+
+    struct lookout lookout;
+    struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
+};
+
+/* Starts an engine with one port for each device. Returns NULL with a reason. */
+struct engine *engine_start(const struct device_description *devices, uint32_t device_count,
+                            int engine_cpu, struct reason *reason);
+
+/* Every context must be closed. */
+void engine_stop(struct engine *engine);
+
+/* Runs `function` on the engine's thread, between turns, and waits for it. */
+void engine_call(struct engine *engine, void (*function)(void *argument), void *argument);
+
+/* Returns once the engine can no longer hold a pointer that it looked up before this call. */
+void engine_sync(struct engine *engine);
+
+/* Makes an eventfd that ends the engine's sleep. Returns it or a negative errno. */
+int engine_open_waker(struct engine *engine);
+void engine_close_waker(struct engine *engine, int fd);

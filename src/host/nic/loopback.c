@@ -1,0 +1,152 @@
+#include "host/nic/loopback.h"
+
+#include "host/nic/qp.h"
+
+/* How many requests past the current one may have their staged source fetched. */
+#define READ_AHEAD_REQUESTS 64
+
+struct qp *loopback_find_peer(const struct qp *qp)
+{
+    struct qp *peer =
+        qp->peer_is_local ? qp_find(qp->context->engine, qp->attributes.dest_qp_num) : NULL;
+
+    return peer && peer->peer_is_local && peer->attributes.dest_qp_num == qp->number ? peer : NULL;
+}
+
+/* Fetches the staged parts of one request's source. Returns whether it got to the end. */
+static bool fetch_request(struct qp *qp, const struct qp *peer, const struct send_work *work)
+{
+    struct requester *requester = &qp->requester;
+    struct read_ahead *ahead = &requester->ahead;
+    struct message message;
+
+    send_work_describe(work, &message);
+    while (!work->inline_data && ahead->offset < work->size) {
+        struct span span = {.size = work->size - ahead->offset};
+
+        if (operation_is_read(work->operation)
+                ? !responder_would_locate(peer, &message, ahead->offset, &span)
+                : !memory_resolve_list(qp->pd, work->sges, ahead->offset, 0, &span))
+            return false;
+        if (!span.direct)
+            span.size = stream_fetch(&requester->stream, &span, ahead->index,
+                                     list_is_empty(&requester->stream.fetches));
+        if (!span.size)
+            return false;
+        ahead->offset += span.size;
+    }
+    return true;
+}
+
+/*
+ * Keeps the tenant's copies ahead of the engine. It stops at a fence, and where the direction
+ * changes, since a READ must see what was written before it.
+ */
+static void read_ahead(struct qp *qp, const struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+    struct read_ahead *ahead = &requester->ahead;
+    const struct send_work *current = &requester->work;
+    struct send_work later;
+
+    if (ahead->index == requester->executed) {
+        if (!fetch_request(qp, peer, current))
+            return;
+        *ahead = (struct read_ahead){.index = ahead->index + 1};
+    }
+    while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS) {
+        const struct send_wqe *shared = ring_peek(&qp->memory.send, ahead->index);
+
+        qp->context->engine->turn.work += WORK_PER_REQUEST;
+        if (!shared || send_work_load(&later, shared, &qp->attributes.cap) != IBV_WC_SUCCESS ||
+            (later.wqe.flags & IBV_SEND_FENCE) ||
+            operation_is_read(later.operation) != operation_is_read(current->operation) ||
+            !fetch_request(qp, peer, &later))
+            return;
+        *ahead = (struct read_ahead){.index = ahead->index + 1};
+    }
+}
+
+/* The bytes of a staged source, cutting `from->size` to fit; NULL if they are not here yet. */
+static const uint8_t *read_staged(struct qp *qp, const struct qp *peer, struct span *from)
+{
+    struct requester *requester = &qp->requester;
+
+    if (!stream_is_fetching(&requester->stream, from, requester->executed)) {
+        stream_drop_fetches(&requester->stream);
+        requester->ahead =
+            (struct read_ahead){.index = requester->executed, .offset = requester->offset};
+    }
+    read_ahead(qp, peer);
+    if (list_is_empty(&requester->stream.fetches))
+        return NULL;
+    return stream_fetched(&requester->stream, &from->size);
+}
+
+static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    const struct send_work *work = &requester->work;
+    struct fragment fragment = {
+        .offset = requester->offset, .stream = &requester->stream, .tag = requester->executed};
+    struct span from = {.size = *size};
+    bool is_staged = false;
+
+    if (work->inline_data) {
+        fragment.data = work->inline_data + fragment.offset;
+    } else if (from.size) {
+        if (unlikely(!memory_resolve_list(qp->pd, work->sges, fragment.offset, 0, &from)))
+            return VERDICT_LOCAL_PROTECTION;
+        is_staged = !from.direct;
+        fragment.data = is_staged ? read_staged(qp, peer, &from) : from.direct;
+        if (!fragment.data)
+            return VERDICT_STAGING;
+    }
+    if (unlikely(!peer))
+        return VERDICT_NO_ANSWER;
+
+    fragment.size = from.size;
+    enum verdict verdict = responder_place(peer, &requester->message, &fragment);
+    /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
+    if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
+        stream_use_fetched(&requester->stream, fragment.size);
+    *size = fragment.size;
+    return verdict;
+}
+
+static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    struct span from = {.size = *size};
+
+    if (unlikely(!peer))
+        return VERDICT_NO_ANSWER;
+
+    enum verdict verdict = responder_locate(peer, &requester->message, requester->offset, &from);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    if (from.size) {
+        const uint8_t *data = from.direct ? from.direct : read_staged(qp, peer, &from);
+        struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
+        struct span to = {.size = from.size};
+
+        if (!data)
+            return VERDICT_STAGING;
+        if (unlikely(!memory_resolve_list(qp->pd, requester->work.sges, requester->offset,
+                                          IBV_ACCESS_LOCAL_WRITE, &to)))
+            return VERDICT_LOCAL_PROTECTION;
+        *size = stream_write(&requester->stream, &to, data, &label);
+        if (!*size)
+            return VERDICT_STAGING;
+        if (!from.direct)
+            stream_use_fetched(&requester->stream, *size);
+    }
+    responder_advance(peer, &requester->message, requester->offset, *size);
+    return VERDICT_DONE;
+}
+
+enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    return operation_is_read(qp->requester.work.operation) ? transfer_in(qp, peer, size)
+                                                           : transfer_out(qp, peer, size);
+}

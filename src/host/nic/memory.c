@@ -1,0 +1,167 @@
+#include "host/nic/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define KNOWN_ACCESS                                                             \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+     IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
+#define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+static uint64_t moved_bytes(const struct mr *mr, const struct segment *segment)
+{
+    uint64_t start = max_u64(mr->address, segment->address);
+    uint64_t end = min_u64(mr->address + mr->size, segment->address + segment->size);
+
+    return end > start ? end - start : 0;
+}
+
+static void detach(struct mr *mr)
+{
+    if (!mr->segment)
+        return;
+    mr->pd->context->tenant->held.moved_bytes -= moved_bytes(mr, mr->segment);
+    mr->segment = NULL;
+    list_remove(&mr->segment_link);
+}
+
+int memory_share(const struct command *command)
+{
+    struct table *segments = &command->context->segments;
+    struct segment *segment;
+
+    if (command->received->count != 1)
+        return -EINVAL;
+
+    int error = context_reserve(command, segments, "shared mappings");
+    if (!error)
+        error = segment_map(command->received->fds[0], &command->request->share, &segment);
+    if (!error)
+        table_put(segments, command->reply->handle, segment);
+    return error;
+}
+
+int memory_unshare(const struct command *command)
+{
+    struct context *context = command->context;
+    struct segment *segment = table_get(&context->segments, command->request->handle);
+
+    if (!segment)
+        return -EINVAL;
+    if (segment->queues)
+        return -EBUSY;
+    list_for_each (mr, &segment->mrs, struct mr, segment_link)
+        detach(mr);
+    table_remove(&context->segments, command->request->handle);
+    engine_sync(context->engine);
+    segment_unmap(segment);
+    return 0;
+}
+
+int pd_alloc(const struct command *command)
+{
+    struct context *context = command->context;
+    int error = context_reserve(command, &context->pds, "protection domains");
+
+    if (error)
+        return error;
+
+    struct pd *pd = calloc(1, sizeof(*pd));
+    if (!pd)
+        return -ENOMEM;
+    pd->context = context;
+    table_put(&context->pds, command->reply->handle, pd);
+    return 0;
+}
+
+int pd_dealloc(const struct command *command)
+{
+    struct table *pds = &command->context->pds;
+    struct pd *pd = table_get(pds, command->request->handle);
+
+    if (!pd)
+        return -EINVAL;
+    if (pd->users)
+        return -EBUSY;
+    table_remove(pds, command->request->handle);
+    free(pd);
+    return 0;
+}
+
+static uint32_t make_key(struct context *context, uint32_t handle)
+{
+    uint32_t generation = context->key_generation++;
+    uint32_t low = generation % (1 << KEY_HANDLE_SHIFT);
+    uint32_t high = generation >> KEY_HANDLE_SHIFT;
+
+    return ((high * LIMIT_MRS + handle) << KEY_HANDLE_SHIFT | low) ^ context->key_mask;
+}
+
+int mr_register(const struct command *command)
+{
+    const struct register_mr_request *asked = &command->request->register_mr;
+    struct context *context = command->context;
+    struct pd *pd = table_get(&context->pds, asked->pd);
+
+    if (!pd || (asked->access & ~KNOWN_ACCESS) ||
+        ((asked->access & NEEDS_LOCAL_WRITE) && !(asked->access & IBV_ACCESS_LOCAL_WRITE)) ||
+        !range_fits(asked->address, asked->size, UINT64_MAX) ||
+        !range_fits(asked->iova, asked->size, UINT64_MAX))
+        return -EINVAL;
+
+    int error = context_reserve(command, &context->mrs, "memory regions");
+    if (error)
+        return error;
+
+    struct mr *mr = malloc(sizeof(*mr));
+    if (!mr)
+        return -ENOMEM;
+    *mr = (struct mr){
+        .pd = pd,
+        .key = make_key(context, command->reply->handle),
+        .access = asked->access,
+        .iova = asked->iova,
+        .size = asked->size,
+        .address = asked->address,
+    };
+    list_init(&mr->segment_link);
+    pd->users++;
+    context->tenant->held.mrs++;
+    context->tenant->held.registered_bytes += mr->size;
+    table_put(&context->mrs, command->reply->handle, mr);
+    command->reply->number = mr->key;
+    return 0;
+}
+
+int mr_attach(const struct command *command)
+{
+    struct context *context = command->context;
+    struct mr *mr = table_get(&context->mrs, command->request->attach_mr.mr);
+    struct segment *segment = table_get(&context->segments, command->request->attach_mr.segment);
+
+    if (!mr || !segment || mr->segment)
+        return -EINVAL;
+    list_append(&segment->mrs, &mr->segment_link);
+    context->tenant->held.moved_bytes += moved_bytes(mr, segment);
+    mr->segment = segment;
+    return 0;
+}
+
+int mr_deregister(const struct command *command)
+{
+    struct context *context = command->context;
+    struct mr *mr = table_get(&context->mrs, command->request->handle);
+
+    if (!mr)
+        return -EINVAL;
+    table_remove(&context->mrs, command->request->handle);
+    /* Only a QP can lead the engine to a region. */
+    if (context->qps.count)
+        engine_sync(context->engine);
+    detach(mr);
+    mr->pd->users--;
+    context->tenant->held.mrs--;
+    context->tenant->held.registered_bytes -= mr->size;
+    free(mr);
+    return 0;
+}

@@ -1,0 +1,57 @@
+/* A port's arbiter: whose job goes next, for how long, and what that costs them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "abi/protocol.h"
+#include "host/nic/turn.h"
+#include "sched/class.h"
+#include "sched/fair.h"
+
+struct engine;
+
+struct port {
+    struct engine *engine;
+    struct device_description description;
+    struct fair_node accounts; /* The root, under isolation `engine`. */
+    struct list in_turn;       /* Every queued job, under isolation `off`. */
+    struct list sensitive;     /* Tenants that were latency or rate ones when last seen. */
+    uint64_t wire_free_ns;     /* With a link rate: when the wire has sent what it was given. */
+    double wire_ns_per_byte;
+};
+
+/* One tenant on one port. Only the engine's thread changes it, apart from `held`. */
+struct port_tenant {
+    struct port *port;
+    struct fair_node share;
+    struct list jobs; /* Served in turn, so more QPs only divide the tenant's own share. */
+    uint32_t queued_jobs;
+    struct classifier classifier;
+    struct list sensitive_link;
+    struct tenant_counters counters;
+    struct {
+        _Atomic uint32_t contexts, qps, cqs, mrs;
+        _Atomic uint64_t registered_bytes, moved_bytes;
+    } held;
+};
+
+void port_init(struct port *port, struct engine *engine, const struct device_description *device);
+
+/* `account` is a child of `port->accounts`. */
+void port_tenant_init(struct port_tenant *tenant, struct port *port, struct fair_node *account);
+
+/* The rest run on the engine's thread. */
+
+/* Call when the tenant's class may have changed, or it has opened or closed a context. */
+void port_tenant_review(struct port_tenant *tenant);
+
+/* When the port can next give a turn: NEVER if no job waits. */
+static inline uint64_t port_ready_ns(const struct port *port)
+{
+    bool has_work = fair_has_work(&port->accounts) || !list_is_empty(&port->in_turn);
+
+    return has_work ? port->wire_free_ns : NEVER;
+}
+
+/* Gives one turn, and advances the engine's clock past it. The port must be ready. */
+void port_serve(struct port *port);

@@ -1,0 +1,252 @@
+#include "host/nic/qp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/address.h"
+#include "host/nic/qp_attributes.h"
+
+/* 0 and 1 are the management QPs, and all ones is multicast. */
+#define FIRST_NUMBER 2
+#define LAST_NUMBER 0xfffffe
+
+static void tell_watched(struct qp *qp, bool watched)
+{
+    atomic_store_explicit(&qp->memory.page->watched, watched, memory_order_relaxed);
+}
+
+static void set_state(struct qp *qp, enum ibv_qp_state state)
+{
+    qp->state = state;
+    atomic_store_explicit(&qp->memory.page->state, state, memory_order_relaxed);
+    if (state == IBV_QPS_RTS)
+        return;
+    lookout_unwatch(&qp->context->engine->lookout, &qp->job);
+    tell_watched(qp, false);
+    /* Pairs with the fence after a post: it sees the new state and rings, or the flush sees it. */
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+static void halt(struct qp *qp, enum ibv_qp_state state)
+{
+    set_state(qp, state);
+    requester_stop(qp);
+    job_cancel(&qp->job);
+}
+
+void qp_fail(struct qp *qp)
+{
+    halt(qp, IBV_QPS_ERR);
+    job_wake(&qp->job);
+}
+
+void qp_raise(struct qp *qp, enum ibv_event_type type)
+{
+    event_raise(&qp->context->async_events, &qp->async_event, type);
+}
+
+void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited)
+{
+    completion->qp_handle = qp->handle;
+    if (unlikely(completion->status != IBV_WC_SUCCESS))
+        qp->context->tenant->counters.error_completions++;
+    if (unlikely(!cq_push(cq, completion, solicited)) && qp->state != IBV_QPS_ERR) {
+        qp_raise(qp, IBV_EVENT_QP_FATAL);
+        qp_fail(qp);
+    }
+}
+
+static enum job_outcome flush(struct qp *qp)
+{
+    struct turn *turn = &qp->context->engine->turn;
+
+    while (requester_flush_one(qp) || responder_flush_one(qp)) {
+        turn->work += WORK_PER_REQUEST;
+        if (!turn_goes_on(turn))
+            return JOB_HAS_MORE;
+    }
+    return JOB_WAITS;
+}
+
+static enum job_outcome run(struct job *job)
+{
+    struct qp *qp = container_of(job, struct qp, job);
+    enum job_outcome outcome = JOB_WAITS;
+
+    if (likely(qp->state == IBV_QPS_RTS)) {
+        /* Storing what is there already would take the line from the tenant. */
+        if (!atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))
+            tell_watched(qp, true);
+        outcome = requester_run(qp);
+    }
+    return unlikely(qp->state == IBV_QPS_ERR) ? flush(qp) : outcome;
+}
+
+static void reset(struct qp *qp)
+{
+    halt(qp, IBV_QPS_RESET);
+    requester_init(qp);
+    qp->responder = (struct responder){0};
+    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap};
+}
+
+static void link_qp(void *argument)
+{
+    struct qp *qp = argument;
+    struct engine *engine = qp->context->engine;
+
+    while (qp_find(engine, qp->number))
+        qp->number = qp->number == LAST_NUMBER ? FIRST_NUMBER : qp->number + 1;
+    qp->next_in_bucket = engine->qps[qp->number % QP_BUCKETS];
+    engine->qps[qp->number % QP_BUCKETS] = qp;
+    table_put(&qp->context->qps, qp->handle, qp);
+}
+
+static void unlink_qp(void *argument)
+{
+    struct qp *qp = argument;
+    struct qp **link = &qp->context->engine->qps[qp->number % QP_BUCKETS];
+
+    halt(qp, IBV_QPS_ERR);
+    event_withdraw(&qp->context->async_events, &qp->async_event);
+    while (*link != qp)
+        link = &(*link)->next_in_bucket;
+    *link = qp->next_in_bucket;
+    table_remove(&qp->context->qps, qp->handle);
+}
+
+static void count_as_user(struct qp *qp, int change)
+{
+    qp->pd->users += change;
+    qp->send_cq->users += change;
+    qp->receive_cq->users += change;
+    qp->segment->queues += change;
+    qp->context->tenant->held.qps += change;
+}
+
+int qp_create(const struct command *command)
+{
+    const struct create_qp_request *asked = &command->request->create_qp;
+    struct context *context = command->context;
+    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct cq *send_cq = table_get(&context->cqs, asked->send_cq);
+    struct cq *receive_cq = table_get(&context->cqs, asked->receive_cq);
+    struct segment *segment;
+
+    if (!pd || !send_cq || !receive_cq || !qp_capacity_is_valid(&asked->capacity))
+        return -EINVAL;
+
+    void *start =
+        context_locate(context, asked->memory, qp_memory_size(&asked->capacity), &segment);
+    int error = start ? context_reserve(command, &context->qps, "queue pairs") : -EINVAL;
+    if (error)
+        return error;
+
+    struct qp *qp = malloc(sizeof(*qp));
+    if (!qp)
+        return -ENOMEM;
+    *qp = (struct qp){
+        .number = FIRST_NUMBER + arc4random_uniform(LAST_NUMBER - FIRST_NUMBER + 1),
+        .handle = command->reply->handle,
+        .context = context,
+        .pd = pd,
+        .send_cq = send_cq,
+        .receive_cq = receive_cq,
+        .memory = qp_memory_at(start, &asked->capacity),
+        .attributes.cap = asked->capacity,
+        .segment = segment,
+    };
+    job_init(&qp->job, context->tenant, run);
+    event_source_init(&qp->async_event, qp->handle);
+    requester_init(qp);
+    count_as_user(qp, 1);
+    engine_call(context->engine, link_qp, qp);
+    command->reply->number = qp->number;
+    return 0;
+}
+
+int qp_destroy(const struct command *command)
+{
+    struct qp *qp = table_get(&command->context->qps, command->request->handle);
+
+    if (!qp)
+        return -EINVAL;
+    engine_call(qp->context->engine, unlink_qp, qp);
+    count_as_user(qp, -1);
+    free(qp);
+    return 0;
+}
+
+/* The engine may fail a QP at any moment, so a change is checked and made on its thread. */
+struct change {
+    struct qp *qp;
+    const struct modify_qp_request *asked; /* NULL for a query. */
+    bool peer_is_local;
+    struct reply *reply;
+};
+
+static void apply(struct qp *qp, const struct change *change)
+{
+    const struct ibv_qp_attr *asked = &change->asked->attributes;
+    uint32_t mask = change->asked->mask;
+    enum ibv_qp_state state = mask & IBV_QP_STATE ? asked->qp_state : qp->state;
+
+    qp_attributes_merge(&qp->attributes, asked, mask);
+    if (mask & IBV_QP_AV)
+        qp->peer_is_local = change->peer_is_local;
+    if (mask & IBV_QP_RQ_PSN)
+        qp->responder.expected_psn = qp->attributes.rq_psn;
+    if (mask & IBV_QP_SQ_PSN)
+        qp->requester.message.psn = qp->attributes.sq_psn;
+
+    if (state == IBV_QPS_RESET)
+        reset(qp);
+    else if (state == IBV_QPS_ERR)
+        qp_fail(qp);
+    else
+        set_state(qp, state);
+}
+
+static void change_and_report(void *argument)
+{
+    struct change *change = argument;
+    struct qp *qp = change->qp;
+    struct reply *reply = change->reply;
+
+    if (change->asked) {
+        reply->error =
+            qp_attributes_check(qp->state, change->asked, &qp->context->tenant->port->description);
+        if (reply->error)
+            return;
+        apply(qp, change);
+    }
+    reply->qp = qp->attributes;
+    reply->qp.qp_state = reply->qp.cur_qp_state = qp->state;
+    reply->qp.rq_psn = qp->responder.expected_psn;
+    reply->qp.sq_psn = qp->requester.message.psn;
+}
+
+static int submit(const struct command *command, struct change *change)
+{
+    change->qp = table_get(&command->context->qps, command->request->handle);
+    change->reply = command->reply;
+    if (!change->qp)
+        return -EINVAL;
+    engine_call(command->context->engine, change_and_report, change);
+    return command->reply->error;
+}
+
+int qp_modify(const struct command *command)
+{
+    struct change change = {.asked = &command->request->modify_qp};
+
+    if (change.asked->mask & IBV_QP_AV)
+        change.peer_is_local =
+            address_is_local(command->context->engine, &change.asked->attributes.ah_attr);
+    return submit(command, &change);
+}
+
+int qp_query(const struct command *command)
+{
+    return submit(command, &(struct change){0});
+}

@@ -1,0 +1,47 @@
+/* Queue pairs: their life, their states, and the flush that follows an error. */
+#pragma once
+
+#include "host/nic/cq.h"
+#include "host/nic/memory.h"
+#include "host/nic/requester.h"
+#include "host/nic/responder.h"
+
+struct qp {
+    struct job job;
+    enum ibv_qp_state state;
+    uint32_t number, handle;
+    struct qp *next_in_bucket;
+    struct context *context;
+    struct pd *pd;
+    struct cq *send_cq, *receive_cq;
+    struct qp_memory memory;
+    bool peer_is_local; /* Its address is one of this host's. */
+    struct ibv_qp_attr attributes;
+    struct event_source async_event;
+    struct segment *segment;
+    struct responder responder;
+    struct requester requester;
+};
+
+int qp_create(const struct command *command);
+int qp_modify(const struct command *command);
+int qp_query(const struct command *command);
+int qp_destroy(const struct command *command);
+
+/* The rest run on the engine's thread. */
+
+static inline struct qp *qp_find(const struct engine *engine, uint32_t number)
+{
+    struct qp *qp = engine->qps[number % QP_BUCKETS];
+
+    while (qp && qp->number != number)
+        qp = qp->next_in_bucket;
+    return qp;
+}
+
+/* Moves to the error state. The flush follows in the QP's own turns. */
+void qp_fail(struct qp *qp);
+void qp_raise(struct qp *qp, enum ibv_event_type type);
+
+/* Adds a completion of this QP. If the CQ overruns, the QP fails. */
+void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited);

@@ -1,0 +1,14 @@
+/* Which changes to a QP are legal: the state machine, and each attribute's range. */
+#pragma once
+
+#include "abi/protocol.h"
+
+#define PSN_MASK 0xffffff
+#define RNR_RETRY_FOREVER 7
+
+/* Returns 0, -EINVAL, or -EOPNOTSUPP for a legal change that the device cannot make. */
+int qp_attributes_check(enum ibv_qp_state state, const struct modify_qp_request *asked,
+                        const struct device_description *device);
+
+/* Copies the attributes in `mask`, other than the state. */
+void qp_attributes_merge(struct ibv_qp_attr *kept, const struct ibv_qp_attr *asked, uint32_t mask);

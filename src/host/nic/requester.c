@@ -1,0 +1,313 @@
+#include "host/nic/requester.h"
+
+#include "host/nic/loopback.h"
+#include "host/nic/qp.h"
+#include "host/nic/qp_attributes.h"
+
+/* The wait that a responder's min_rnr_timer asks for: 10, 20, 30, 40, 60, 80 us... and 0 last. */
+static uint64_t rnr_wait_ns(uint8_t code)
+{
+    uint32_t step = code ? code : 32;
+    uint64_t tens_of_us = step == 1 ? 1 : (uint64_t)(2 + step % 2) << (step / 2 - 1);
+
+    return tens_of_us * 10 * MICROSECOND;
+}
+
+/* A timeout of 0 means that the requester waits for ever. */
+static uint64_t ack_timeout_ns(uint8_t code)
+{
+    return code ? UINT64_C(4096) << code : NEVER / 4;
+}
+
+static void end_backoff(struct timer *backoff)
+{
+    job_wake(&container_of(backoff, struct qp, requester.backoff)->job);
+}
+
+void requester_init(struct qp *qp)
+{
+    qp->requester = (struct requester){.backoff.fire = end_backoff};
+    stream_init(&qp->requester.stream, &qp->job, qp->context);
+}
+
+void requester_stop(struct qp *qp)
+{
+    timer_cancel(&qp->context->engine->timers, &qp->requester.backoff);
+    stream_reset(&qp->requester.stream);
+}
+
+static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_status status)
+{
+    uint32_t index = qp->requester.completed++;
+
+    if (status == IBV_WC_SUCCESS && !(work->wqe.flags & IBV_SEND_SIGNALED))
+        return;
+
+    struct cqe completion = {
+        .wr_id = work->wqe.wr_id,
+        .wqe_index = index,
+        .size = status == IBV_WC_SUCCESS ? work->size : 0,
+        .status = status,
+        .opcode = work->operation ? work->operation->completion : IBV_WC_SEND,
+    };
+    qp_complete(qp, qp->send_cq, &completion, false);
+}
+
+/* Completes the oldest request from the ring. What the tenant changed there misleads only itself.
+ */
+static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
+{
+    struct send_work work = {0};
+
+    send_work_load(&work, ring_entry(&qp->memory.send, qp->requester.completed),
+                   &qp->attributes.cap);
+    complete(qp, &work, status);
+}
+
+bool requester_flush_one(struct qp *qp)
+{
+    if (!ring_peek(&qp->memory.send, qp->requester.completed))
+        return false;
+    complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
+    return true;
+}
+
+static void fail_oldest(struct qp *qp, enum ibv_wc_status status)
+{
+    /* The state changes first, so that whoever sees the completion finds the QP in error. */
+    qp_fail(qp);
+    complete_oldest(qp, status);
+}
+
+/* A copy that a tenant failed to make is told as the error that a NIC's DMA would have met. */
+static void fail_for_fault(struct qp *qp, struct qp *peer)
+{
+    enum stream_fault fault = qp->requester.stream.fault;
+    struct send_wqe wqe;
+
+    copy_once(&wqe, ring_entry(&qp->memory.send, qp->requester.completed), sizeof(wqe));
+
+    const struct operation *operation = operation_find(wqe.opcode);
+    bool by_key = operation && operation->remote_access;
+    if (fault == FAULT_PEER_MEMORY && peer)
+        responder_refuse(peer, by_key ? VERDICT_REMOTE_ACCESS : VERDICT_REMOTE_OPERATION);
+    fail_oldest(qp, fault == FAULT_OWN_MEMORY    ? IBV_WC_LOC_PROT_ERR
+                    : fault == FAULT_PEER_SILENT ? IBV_WC_RETRY_EXC_ERR
+                    : by_key                     ? IBV_WC_REM_ACCESS_ERR
+                                                 : IBV_WC_REM_OP_ERR);
+}
+
+/* Completes the oldest request if its fate is known. Returns false if it is not. */
+static bool settle_oldest(struct qp *qp, struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+    const struct stream *stream = &requester->stream;
+
+    if (stream->fault && stream->fault_tag == requester->completed) {
+        fail_for_fault(qp, peer);
+    } else if (requester->completed == requester->executed) {
+        if (!requester->failure)
+            return false;
+        fail_oldest(qp, requester->failure);
+    } else if (list_is_empty(&stream->writes) ||
+               stream_oldest_tag(&stream->writes) != requester->completed) {
+        complete_oldest(qp, IBV_WC_SUCCESS);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void back_off(struct qp *qp, uint64_t wait_ns)
+{
+    struct engine *engine = qp->context->engine;
+
+    qp->requester.offset = 0;
+    stream_drop_fetches(&qp->requester.stream);
+    timer_set(&engine->timers, &qp->requester.backoff, engine->now_ns + wait_ns);
+}
+
+static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict verdict)
+{
+    static const enum ibv_wc_status statuses[] = {
+        [VERDICT_LOCAL_PROTECTION] = IBV_WC_LOC_PROT_ERR,
+        [VERDICT_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
+        [VERDICT_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
+        [VERDICT_REMOTE_OPERATION] = IBV_WC_REM_OP_ERR,
+    };
+    struct requester *requester = &qp->requester;
+    struct tenant_counters *counters = &qp->context->tenant->counters;
+
+    if (verdict == VERDICT_NO_ANSWER) {
+        counters->timeouts++;
+        if (requester->timeouts++ == qp->attributes.retry_cnt)
+            requester->failure = IBV_WC_RETRY_EXC_ERR;
+        back_off(qp, ack_timeout_ns(qp->attributes.timeout));
+    } else if (verdict == VERDICT_NOT_READY) {
+        counters->rnr_waits++;
+        if (qp->attributes.rnr_retry != RNR_RETRY_FOREVER &&
+            requester->rnr_waits++ == qp->attributes.rnr_retry)
+            requester->failure = IBV_WC_RNR_RETRY_EXC_ERR;
+        else
+            back_off(qp, rnr_wait_ns(peer->attributes.min_rnr_timer));
+    } else if (qp->state == IBV_QPS_RTS) {
+        requester->failure = statuses[verdict];
+    } else if (requester->completed == requester->executed) {
+        /* A QP that is its own peer has just failed as the responder. */
+        complete_oldest(qp, statuses[verdict]);
+    }
+}
+
+/* A bad key anywhere in the list sends nothing. A list of one is checked when it is used. */
+static bool keys_are_good(const struct qp *qp, const struct send_work *work)
+{
+    uint32_t access = operation_is_read(work->operation) ? IBV_ACCESS_LOCAL_WRITE : 0;
+
+    if (likely(work->wqe.count <= 1) || work->inline_data)
+        return true;
+    for (uint32_t i = 0; i < work->wqe.count; i++) {
+        if (work->sges[i].length && !mr_check(qp->pd, &work->sges[i], access))
+            return false;
+    }
+    return true;
+}
+
+static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *turn)
+{
+    struct requester *requester = &qp->requester;
+    struct send_work *work = &requester->work;
+
+    requester->failure = send_work_load(work, shared, &qp->attributes.cap);
+    if (unlikely(!requester->failure && !keys_are_good(qp, work)))
+        requester->failure = IBV_WC_LOC_PROT_ERR;
+    if (unlikely(requester->failure))
+        return;
+
+    uint32_t mtu_shift = 7 + qp->attributes.path_mtu;
+    uint32_t packets = work->size ? ((work->size - 1) >> mtu_shift) + 1 : 1;
+    send_work_describe(work, &requester->message);
+    requester->message.next_psn = (requester->message.psn + packets) & PSN_MASK;
+    requester->has_work = true;
+    turn->requests++;
+    turn->requested_bytes += work->size;
+}
+
+static void end(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct stream *stream = &requester->stream;
+
+    if (likely(requester->completed == requester->executed && list_is_empty(&stream->writes)))
+        complete(qp, &requester->work, IBV_WC_SUCCESS);
+    /* Left over if the source was moved while it was being fetched. */
+    if (unlikely(!list_is_empty(&stream->fetches)) &&
+        stream_oldest_tag(&stream->fetches) == requester->executed)
+        stream_drop_fetches(stream);
+    requester->executed++;
+    requester->message.psn = requester->message.next_psn;
+    requester->follows_write = !operation_is_read(requester->work.operation);
+    requester->has_work = false;
+    requester->offset = requester->timeouts = requester->rnr_waits = 0;
+}
+
+/* A fence waits for earlier READs to land, and a READ for earlier WRITEs. */
+static bool must_wait_for_earlier(const struct requester *requester)
+{
+    const struct send_work *work = &requester->work;
+
+    return unlikely(requester->completed != requester->executed) &&
+           ((work->wqe.flags & IBV_SEND_FENCE) ||
+            (requester->follows_write && operation_is_read(work->operation)));
+}
+
+/* Moves one piece of the current request. Returns false if it has to wait for a tenant's copy. */
+static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
+{
+    struct requester *requester = &qp->requester;
+    uint32_t size = min_u64(requester->work.size - requester->offset, turn->piece_bytes);
+
+    if (must_wait_for_earlier(requester))
+        return false;
+
+    enum verdict verdict = loopback_transfer(qp, peer, &size);
+    if (unlikely(verdict == VERDICT_STAGING))
+        return false;
+    if (unlikely(verdict != VERDICT_DONE)) {
+        handle_refusal(qp, peer, verdict);
+        return true;
+    }
+    turn->work += size;
+    turn->wire_bytes += size;
+    requester->offset += size;
+    if (requester->offset == requester->work.size)
+        end(qp);
+    return true;
+}
+
+static void watch_for_work(struct qp *qp)
+{
+    uint32_t index = qp->requester.executed;
+    struct watch watch = {
+        .stamp = ring_stamp(&qp->memory.send, index),
+        .awaited = index + 1,
+        .watched = &qp->memory.page->watched,
+        .job = &qp->job,
+    };
+
+    lookout_watch(&qp->context->engine->lookout, &watch);
+}
+
+/* Whether nothing may be sent until the oldest request is settled. */
+static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
+{
+    const struct stream *stream = &requester->stream;
+
+    return requester->failure || requester->executed - requester->completed > ring_mask ||
+           (stream->fault && !counter_before(requester->executed, stream->fault_tag));
+}
+
+enum job_outcome requester_run(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct turn *turn = &qp->context->engine->turn;
+    struct qp *peer = loopback_find_peer(qp);
+
+    while (likely(qp->state == IBV_QPS_RTS)) {
+        bool is_unsettled = requester->completed != requester->executed || requester->failure ||
+                            requester->stream.fault;
+
+        /* The last timeout runs its course before it is told. */
+        if (unlikely(timer_is_set(&requester->backoff)) &&
+            requester->completed == requester->executed)
+            return JOB_WAITS;
+        if (unlikely(is_unsettled) && settle_oldest(qp, peer)) {
+            turn->work += WORK_PER_REQUEST;
+            if (!turn_goes_on(turn))
+                return JOB_HAS_MORE;
+            continue;
+        }
+        if (unlikely(is_unsettled) &&
+            (timer_is_set(&requester->backoff) || is_held_up(requester, qp->memory.send.mask)))
+            return JOB_WAITS;
+
+        if (!requester->has_work) {
+            const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
+
+            if (!shared) {
+                watch_for_work(qp);
+                return JOB_WAITS;
+            }
+            if (turn->work >= turn->run_limit || !turn_goes_on(turn))
+                return JOB_HAS_MORE;
+            begin(qp, shared, turn);
+            if (unlikely(requester->failure))
+                continue;
+        } else if (!turn_goes_on(turn)) {
+            return JOB_MID_MESSAGE;
+        }
+        turn->work += WORK_PER_REQUEST;
+        if (!advance(qp, peer, turn))
+            return JOB_WAITS;
+    }
+    return JOB_WAITS;
+}

@@ -1,0 +1,37 @@
+/* A QP's requester: it takes send WQEs in order, carries them to the responder, and completes them.
+ */
+#pragma once
+
+#include "host/nic/send_work.h"
+#include "host/nic/staging.h"
+
+struct qp;
+
+struct requester {
+    /* Ring indices. Requests from `completed` to `executed` wait for their staged writes to land.
+     */
+    uint32_t completed, executed;
+    uint32_t offset; /* Into the request at `executed`. */
+    bool has_work;   /* Whether `work` and `message` hold that request. */
+    bool follows_write;
+    uint8_t timeouts, rnr_waits; /* Of that request. */
+    enum ibv_wc_status failure;  /* The same. It is told once all before it have completed. */
+    struct timer backoff;
+    struct stream stream; /* Its tags are ring indices. */
+    struct read_ahead {
+        uint32_t index, offset;
+    } ahead;
+    struct message message;
+    struct send_work work;
+};
+
+void requester_init(struct qp *qp);
+
+/* One turn of a QP that is ready to send. The QP may fail in it. */
+enum job_outcome requester_run(struct qp *qp);
+
+/* Lets go of timers and staged copies, for a QP that is leaving the ready state. */
+void requester_stop(struct qp *qp);
+
+/* In the error state: completes the next request as flushed. Returns false if there is none. */
+bool requester_flush_one(struct qp *qp);

@@ -1,0 +1,53 @@
+/* A QP's responder: it checks a peer's request against its own state and keys, and executes it. */
+#pragma once
+
+#include "abi/limits.h"
+#include "host/nic/operation.h"
+#include "host/nic/staging.h"
+
+struct qp;
+
+struct responder {
+    uint32_t expected_psn;
+    uint32_t offset;   /* Into the message that is under way. */
+    uint32_t consumed; /* The index of the next receive. */
+    uint32_t writes_landed;
+    bool has_receive; /* Whether the rest holds a checked copy of that receive. */
+    uint64_t wr_id;
+    uint64_t capacity;
+    struct ibv_sge sges[LIMIT_SGES];
+};
+
+/* A part of a message's payload, on its way through `stream`. */
+struct fragment {
+    uint32_t offset;
+    uint32_t size;
+    const uint8_t *data;
+    struct stream *stream;
+    uint32_t tag;
+};
+
+/*
+ * Places the next fragment of a SEND or WRITE, or its start: `fragment->size` becomes the bytes
+ * taken. The message completes with its last byte. A refusal fails this QP too.
+ */
+enum verdict responder_place(struct qp *qp, const struct message *message,
+                             struct fragment *fragment);
+
+/* Checks a READ, and finds its bytes at `offset`. `span->size` comes in as the most wanted. */
+enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
+                              struct span *span);
+
+/* The same with no effect on the QP, for a READ whose time has not come. */
+bool responder_would_locate(const struct qp *qp, const struct message *message, uint32_t offset,
+                            struct span *span);
+
+/* The bytes that responder_locate() found, or their start, have gone to the requester. */
+void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,
+                       uint32_t size);
+
+/* Fails the QP for a request that it cannot carry out, and returns `verdict`. */
+enum verdict responder_refuse(struct qp *qp, enum verdict verdict);
+
+/* In the error state: completes the next receive as flushed. Returns false if there is none. */
+bool responder_flush_one(struct qp *qp);

@@ -1,0 +1,389 @@
+#include "host/nic/staging.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "host/nic/context.h"
+
+#define LARGEST_COPY (64 * KIB)
+
+/* What follows when a tenant owes a copy for so long, and makes none. */
+#define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
+#define RELEASE_NS (2 * MILLISECOND)      /* Streams let go of other tenants' bounce buffers. */
+#define GIVE_UP_NS (5 * SECOND)           /* Other contexts' streams fail. */
+#define RAREST_REMINDER_NS (200 * MILLISECOND)
+
+enum {
+    POOL_WRITES,
+    POOL_FETCHES,
+};
+
+static uint32_t block_of(const struct copy *copy)
+{
+    return copy - copy->staging->copies;
+}
+
+static bool is_fetch(const struct copy *copy)
+{
+    return block_of(copy) / POOL_BLOCKS == POOL_FETCHES;
+}
+
+static uint8_t *bounce_of(const struct copy *copy)
+{
+    return (uint8_t *)copy->staging->context->page->bounce + block_of(copy) * BOUNCE_BLOCK_SIZE;
+}
+
+static uint32_t blocks_for(uint32_t size)
+{
+    return (size + BOUNCE_BLOCK_SIZE - 1) / BOUNCE_BLOCK_SIZE;
+}
+
+static void flip_blocks(struct pool *pool, uint32_t first, uint32_t count)
+{
+    pool->taken[first / 64] ^= ((UINT64_C(1) << count) - 1) << first % 64;
+}
+
+/* Takes the lowest run of free blocks, which is the likeliest to be in a cache. -1: none. */
+static int take_blocks(struct pool *pool, uint32_t count)
+{
+    for (uint32_t word = 0; word < ARRAY_SIZE(pool->taken); word++) {
+        uint64_t starts = ~pool->taken[word];
+
+        for (uint32_t length = 1; length < count; length++)
+            starts &= starts >> 1;
+        if (starts) {
+            uint32_t first = word * 64 + __builtin_ctzll(starts);
+
+            flip_blocks(pool, first, count);
+            return (int)first;
+        }
+    }
+    return -1;
+}
+
+/* The stream keeps `awaited`, which lets it pass those who still wait. */
+static void call_next_waiter(struct pool *pool)
+{
+    if (list_is_empty(&pool->waiters))
+        return;
+
+    struct stream *stream = list_first(&pool->waiters, struct stream, waiter_link);
+    list_remove(&stream->waiter_link);
+    job_wake(stream->job);
+}
+
+static void free_copy(struct copy *copy)
+{
+    struct pool *pool = &copy->staging->pools[block_of(copy) / POOL_BLOCKS];
+
+    list_remove(&copy->link);
+    copy->stream = NULL;
+    flip_blocks(pool, block_of(copy) % POOL_BLOCKS, blocks_for(copy->size));
+    call_next_waiter(pool);
+}
+
+/* The tenant may still be using the blocks of a copy that is not done. */
+static void give_up(struct copy *copy)
+{
+    list_remove(&copy->link);
+    copy->stream = NULL;
+    if (copy->is_done)
+        free_copy(copy);
+}
+
+static void remind_soon(struct staging *staging)
+{
+    struct engine *engine = staging->context->engine;
+    uint64_t deadline_ns = engine->now_ns + WAKE_COPIER_NS;
+
+    if (!timer_is_set(&staging->reminder) || staging->reminder.place.key > deadline_ns)
+        timer_set(&engine->timers, &staging->reminder, deadline_ns);
+}
+
+/* Streams get room in the order in which they first found none. */
+static struct copy *take_copy(struct stream *stream, struct staging *staging, int pool_index,
+                              uint32_t size, bool needed)
+{
+    struct pool *pool = &staging->pools[pool_index];
+    bool is_waiting = stream->awaited == pool && list_is_linked(&stream->waiter_link);
+    bool was_called = stream->awaited == pool && !is_waiting;
+    int block =
+        was_called || list_is_empty(&pool->waiters) ? take_blocks(pool, blocks_for(size)) : -1;
+
+    if (block >= 0) {
+        if (was_called) {
+            stream->awaited = NULL;
+            call_next_waiter(pool);
+        }
+        return &staging->copies[pool_index * POOL_BLOCKS + block];
+    }
+    if (needed && !is_waiting) {
+        list_remove(&stream->waiter_link);
+        (was_called ? list_prepend : list_append)(&pool->waiters, &stream->waiter_link);
+        stream->awaited = pool;
+        remind_soon(staging);
+    }
+    return NULL;
+}
+
+static void wake_copier(struct staging *staging)
+{
+    struct context *context = staging->context;
+
+    /* Pairs with the copier's last look for work, after it has set the flag. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&context->page->copier_asleep, memory_order_relaxed) &&
+        atomic_exchange(&context->page->copier_asleep, 0)) {
+        send(staging->copier_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        context->engine->turn.work += WORK_PER_SYSTEM_CALL;
+    }
+}
+
+static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
+{
+    struct staging *staging = copy->staging;
+    struct context *context = staging->context;
+    struct context_page *page = context->page;
+    uint32_t slot = staging->posted % BOUNCE_BLOCKS;
+
+    page->copies[slot] = (struct copy_request){
+        .address = copy->address,
+        .size = copy->size,
+        .qp_handle = qp_handle,
+        .block = block_of(copy),
+        .kind = kind,
+    };
+    staging->block_by_ticket[slot] = block_of(copy);
+    if (staging->posted++ == staging->reaped) {
+        staging->progress_ns = context->engine->now_ns;
+        remind_soon(staging);
+    }
+    atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
+
+    context->engine->turn.work += WORK_PER_REQUEST;
+    context_rouse(context, NAP_UNTIL_WORK);
+    if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
+        wake_copier(staging);
+}
+
+static struct copy *start_copy(struct stream *stream, const struct span *span, int pool_index,
+                               uint32_t tag, bool needed)
+{
+    struct staging *staging = &span->context->staging;
+    uint32_t size = min_u64(span->size, LARGEST_COPY);
+    struct copy *copy = take_copy(stream, staging, pool_index, size, needed);
+
+    if (!copy) {
+        if (needed)
+            stream->waiting_tag = tag;
+        return NULL;
+    }
+    *copy = (struct copy){
+        .stream = stream, .staging = staging, .address = span->address, .size = size, .tag = tag};
+    list_append(pool_index == POOL_WRITES ? &stream->writes : &stream->fetches, &copy->link);
+    return copy;
+}
+
+uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
+                           const struct write_label *label)
+{
+    struct copy *copy = start_copy(stream, to, POOL_WRITES, label->tag, true);
+
+    if (!copy)
+        return 0;
+    memmove(bounce_of(copy), data, copy->size);
+    post(copy, label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+         label->qp_handle);
+    return copy->size;
+}
+
+uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed)
+{
+    struct copy *copy = start_copy(stream, from, POOL_FETCHES, tag, needed);
+
+    if (!copy)
+        return 0;
+    post(copy, COPY_OUT, NO_HANDLE);
+    return copy->size;
+}
+
+bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag)
+{
+    if (list_is_empty(&stream->fetches))
+        return false;
+
+    const struct copy *copy = list_first(&stream->fetches, struct copy, link);
+    return copy->tag == tag && copy->staging == &from->context->staging &&
+           copy->address + copy->used == from->address;
+}
+
+const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size)
+{
+    const struct copy *copy = list_first(&stream->fetches, struct copy, link);
+
+    if (!copy->is_done || (stream->fault && !counter_before(copy->tag, stream->fault_tag)))
+        return NULL;
+    *size = min_u64(*size, copy->size - copy->used);
+    return bounce_of(copy) + copy->used;
+}
+
+void stream_use_fetched(struct stream *stream, uint32_t size)
+{
+    struct copy *copy = list_first(&stream->fetches, struct copy, link);
+
+    copy->used += size;
+    if (copy->used == copy->size)
+        free_copy(copy);
+}
+
+void stream_init(struct stream *stream, struct job *job, struct context *owner)
+{
+    *stream = (struct stream){.job = job, .owner = owner};
+    list_init(&stream->writes);
+    list_init(&stream->fetches);
+    list_init(&stream->waiter_link);
+}
+
+void stream_drop_fetches(struct stream *stream)
+{
+    list_for_each (copy, &stream->fetches, struct copy, link)
+        give_up(copy);
+}
+
+void stream_reset(struct stream *stream)
+{
+    list_remove(&stream->waiter_link);
+    stream_drop_fetches(stream);
+    list_for_each (copy, &stream->writes, struct copy, link)
+        give_up(copy);
+    stream_init(stream, stream->job, stream->owner);
+}
+
+static void set_fault(struct stream *stream, enum stream_fault fault, uint32_t tag)
+{
+    if (!stream->fault || counter_before(tag, stream->fault_tag)) {
+        stream->fault = fault;
+        stream->fault_tag = tag;
+    }
+    job_wake(stream->job);
+}
+
+static void finish_copy(struct copy *copy, bool failed)
+{
+    struct stream *stream = copy->stream;
+    struct context *context = copy->staging->context;
+
+    context->tenant->counters.staged_bytes += copy->size;
+    context->engine->turn.work += WORK_PER_REQUEST;
+    copy->is_done = true;
+    if (stream && failed)
+        set_fault(stream, stream->owner == context ? FAULT_OWN_MEMORY : FAULT_PEER_MEMORY,
+                  copy->tag);
+    else if (stream)
+        job_wake(stream->job);
+    if (!stream || !is_fetch(copy))
+        free_copy(copy);
+}
+
+void staging_reap(struct staging *staging)
+{
+    struct context_page *page = staging->context->page;
+    uint32_t done = atomic_load_explicit(&page->copies_done, memory_order_acquire);
+
+    if (done == staging->reaped || done - staging->reaped > staging->posted - staging->reaped)
+        return;
+    for (; staging->reaped != done; staging->reaped++) {
+        uint32_t slot = staging->reaped % BOUNCE_BLOCKS;
+
+        finish_copy(&staging->copies[staging->block_by_ticket[slot]], page->copies[slot].failed);
+    }
+    staging->progress_ns = staging->context->engine->now_ns;
+    remind_soon(staging);
+}
+
+static void give_up_on_tenant(struct staging *staging)
+{
+    for (uint32_t block = 0; block < BOUNCE_BLOCKS; block++) {
+        struct copy *copy = &staging->copies[block];
+
+        if (copy->stream && copy->stream->owner != staging->context) {
+            set_fault(copy->stream, FAULT_PEER_SILENT, copy->tag);
+            give_up(copy);
+        }
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
+        list_for_each (stream, &staging->pools[i].waiters, struct stream, waiter_link) {
+            if (stream->owner != staging->context) {
+                list_remove(&stream->waiter_link);
+                set_fault(stream, FAULT_PEER_SILENT, stream->waiting_tag);
+            }
+        }
+    }
+}
+
+/* Streams that cannot write here must not sit on bytes that they fetched from someone else. */
+static void release_blocked_writers(struct staging *staging)
+{
+    for (uint32_t block = 0; block < POOL_BLOCKS; block++) {
+        struct stream *stream = staging->copies[POOL_WRITES * POOL_BLOCKS + block].stream;
+
+        if (stream)
+            stream_drop_fetches(stream);
+    }
+    list_for_each (stream, &staging->pools[POOL_WRITES].waiters, struct stream, waiter_link)
+        stream_drop_fetches(stream);
+}
+
+static void remind(struct timer *reminder)
+{
+    struct staging *staging = container_of(reminder, struct staging, reminder);
+    struct engine *engine = staging->context->engine;
+    bool is_owed = staging->posted != staging->reaped;
+    uint64_t stalled_ns = is_owed ? engine->now_ns - staging->progress_ns : 0;
+    bool has_waiters = false;
+
+    if (stalled_ns >= WAKE_COPIER_NS)
+        wake_copier(staging);
+    if (stalled_ns >= RELEASE_NS)
+        release_blocked_writers(staging);
+    if (stalled_ns >= GIVE_UP_NS)
+        give_up_on_tenant(staging);
+    /* A waiter that was called may never have come, and then no copy's end will call the next. */
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
+        if (!is_owed)
+            call_next_waiter(&staging->pools[i]);
+        has_waiters |= !list_is_empty(&staging->pools[i].waiters);
+    }
+    if (is_owed || has_waiters)
+        timer_set(&engine->timers, reminder,
+                  engine->now_ns + clamp_u64(stalled_ns, WAKE_COPIER_NS, RAREST_REMINDER_NS));
+}
+
+void staging_abandon(struct staging *staging)
+{
+    staging_reap(staging);
+    give_up_on_tenant(staging);
+    timer_cancel(&staging->context->engine->timers, &staging->reminder);
+}
+
+int staging_open(struct staging *staging, struct context *context, struct descriptors *for_tenant)
+{
+    int ends[2];
+
+    staging->context = context;
+    staging->reminder.fire = remind;
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
+        list_init(&staging->pools[i].waiters);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    shutdown(ends[1], SHUT_RD);
+    for_tenant->fds[for_tenant->count++] = ends[0];
+    staging->copier_fd = ends[1];
+    return 0;
+}
+
+void staging_close(struct staging *staging)
+{
+    if (staging->copier_fd >= 0)
+        close(staging->copier_fd);
+}

@@ -1,0 +1,153 @@
+/*
+ * How the engine reaches memory that it has not mapped: it asks the tenant to copy between that
+ * memory and a bounce buffer, and does not wait. Like a NIC's DMA, writes are posted and reads are
+ * fetched ahead. Everything here runs on the engine's thread, apart from opening and closing.
+ */
+#pragma once
+
+#include "abi/message.h"
+#include "abi/pages.h"
+#include "host/nic/timer.h"
+#include "host/nic/turn.h"
+
+struct context;
+
+/* Bytes of one tenant's memory that are all reached in the same way. */
+struct span {
+    struct context *context;
+    uint8_t *direct;  /* NULL if they are staged. */
+    uint64_t address; /* In the tenant. */
+    uint32_t size;
+};
+
+enum stream_fault {
+    FAULT_NONE,
+    FAULT_OWN_MEMORY,  /* The stream's owner could not make a copy. */
+    FAULT_PEER_MEMORY, /* Another context could not. */
+    FAULT_PEER_SILENT, /* Another context has closed, or has long made no copy. */
+};
+
+/* The ordered memory accesses of one QP's requests, in whichever contexts they fall. */
+struct stream {
+    struct job *job; /* Woken when a copy is done, when there is room, and on a fault. */
+    struct context *owner;
+    struct list writes;  /* Not yet done, oldest first. */
+    struct list fetches; /* Not yet used up, oldest first. */
+    struct list waiter_link;
+    const struct pool *awaited; /* The pool that it waits for, or has been called by. */
+    uint32_t waiting_tag;
+    enum stream_fault fault;
+    uint32_t fault_tag; /* Of the earliest access that failed. */
+};
+
+/* A request to the tenant. It is named by its first block of the bounce buffer. */
+struct copy {
+    struct list link;
+    struct stream *stream; /* NULL once the stream has given it up. */
+    struct staging *staging;
+    uint64_t address;
+    uint32_t size;
+    uint32_t used; /* Of a fetch. */
+    uint32_t tag;  /* Which of the stream's requests it serves. */
+    bool is_done;
+};
+
+#define POOL_BLOCKS (BOUNCE_BLOCKS / 2)
+
+/* Writes and fetches have a half each, so that fetched bytes can always be written somewhere. */
+struct pool {
+    uint64_t taken[POOL_BLOCKS / 64];
+    struct list waiters;
+};
+
+struct staging {
+    struct context *context;
+    uint32_t posted, reaped; /* Tickets. */
+    uint64_t progress_ns;    /* Since when the tenant has owed a copy and made none. */
+    struct timer reminder;
+    int copier_fd;
+    struct pool pools[2];
+    uint16_t block_by_ticket[BOUNCE_BLOCKS];
+    struct copy copies[BOUNCE_BLOCKS];
+};
+
+/* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
+int staging_open(struct staging *staging, struct context *context, struct descriptors *for_tenant);
+void staging_close(struct staging *staging);
+
+/* Takes note of the copies that the tenant has made. */
+void staging_reap(struct staging *staging);
+
+/* The context is closing: faults every stream that still depends on it. */
+void staging_abandon(struct staging *staging);
+
+void stream_init(struct stream *stream, struct job *job, struct context *owner);
+
+/* Gives up every access, and forgets any fault. Posted writes may still land. */
+void stream_reset(struct stream *stream);
+void stream_drop_fetches(struct stream *stream);
+
+/* What a write is part of. */
+struct write_label {
+    uint32_t tag;
+    uint32_t qp_handle; /* In the context written to. */
+    bool ends_write;    /* Its last byte is the last of an RDMA WRITE, and must land last. */
+};
+
+uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
+                           const struct write_label *label);
+
+/* A program may be spinning on the last byte, or on the last word if that is aligned. */
+static inline void place_last_byte_last(uint8_t *to, const uint8_t *data, uint32_t size)
+{
+    uint8_t *end = to + size;
+
+    if (size >= sizeof(uint64_t) && (uintptr_t)end % sizeof(uint64_t) == 0) {
+        uint64_t last;
+
+        memcpy(&last, data + size - sizeof(last), sizeof(last));
+        memmove(to, data, size - sizeof(last));
+        atomic_store_explicit((_Atomic uint64_t *)end - 1, last, memory_order_release);
+    } else {
+        uint8_t last = data[size - 1];
+
+        memmove(to, data, size - 1);
+        atomic_store_explicit((_Atomic uint8_t *)end - 1, last, memory_order_release);
+    }
+}
+
+/* Writes a span, or its start. Returns the bytes taken; after 0, the job will be woken. */
+static inline uint32_t stream_write(struct stream *stream, const struct span *to,
+                                    const uint8_t *data, const struct write_label *label)
+{
+    if (unlikely(!to->direct))
+        return stream_post_write(stream, to, data, label);
+    if (unlikely(!list_is_empty(&stream->writes)))
+        return 0;
+    /* Nothing that came earlier in the stream may land after these bytes. */
+    atomic_thread_fence(memory_order_release);
+    if (label->ends_write)
+        place_last_byte_last(to->direct, data, to->size);
+    else
+        memmove(to->direct, data, to->size);
+    return to->size;
+}
+
+/*
+ * Asks for a staged span, or its start, and returns the bytes asked for. If there is no room it
+ * returns 0 and, when the bytes are `needed` now, the job will be woken.
+ */
+uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed);
+
+/* Whether the oldest fetch is for the start of this span. */
+bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag);
+
+/* The oldest fetch's unused bytes, cutting `*size` to fit; or NULL, and the job will be woken. */
+const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size);
+void stream_use_fetched(struct stream *stream, uint32_t size);
+
+/* The tag of the oldest entry of `stream->writes` or `stream->fetches`, which is not empty. */
+static inline uint32_t stream_oldest_tag(const struct list *copies)
+{
+    return list_first(copies, struct copy, link)->tag;
+}

@@ -1,0 +1,61 @@
+/*
+ * All that the engine does for a tenant is a job, and a job runs in turns. A turn is measured in
+ * work, whose unit is the effort of copying one byte, so that a job reads no clock.
+ */
+#pragma once
+
+#include "base/list.h"
+
+#define WORK_PER_REQUEST 512
+#define WORK_PER_SYSTEM_CALL (64 * KIB)
+
+enum job_outcome {
+    JOB_WAITS,       /* Nothing to do until something calls job_wake(). */
+    JOB_HAS_MORE,    /* The turn ran out. */
+    JOB_MID_MESSAGE, /* The same, with a message part sent. */
+};
+
+struct port_tenant;
+
+struct job {
+    struct list link; /* Linked while it waits for a turn, and not during one. */
+    struct port_tenant *tenant;
+    enum job_outcome (*run)(struct job *job);
+};
+
+struct lookout;
+
+struct turn {
+    /* The arbiter's terms. */
+    uint32_t piece_bytes; /* The most to copy at once. */
+    uint64_t work_limit;
+    uint64_t wire_limit_bytes;
+    uint64_t run_limit;        /* Start no message after this much work. */
+    struct lookout *interrupt; /* If set, the turn ends when this finds another job. */
+    uint64_t next_review;      /* The work at which the terms are next looked at. */
+
+    /* What the job has done. */
+    uint64_t work;
+    uint64_t wire_bytes;
+    uint64_t requests;
+    uint64_t requested_bytes; /* The whole size of each request begun. */
+};
+
+bool turn_review(struct turn *turn);
+
+/* A job asks this before each step. */
+static inline bool turn_goes_on(struct turn *turn)
+{
+    return likely(turn->work < turn->next_review) || turn_review(turn);
+}
+
+static inline void job_init(struct job *job, struct port_tenant *tenant,
+                            enum job_outcome (*run)(struct job *job))
+{
+    *job = (struct job){.tenant = tenant, .run = run};
+    list_init(&job->link);
+}
+
+/* Queues the job for a turn. Returns false if it was queued already. */
+bool job_wake(struct job *job);
+void job_cancel(struct job *job);
