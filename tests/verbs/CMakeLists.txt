@@ -9,12 +9,10 @@ foreach(topic transfers ordering concurrency protection errors objects states ev
     add_executable(verbs-${topic} ${topic}.c)
     target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
     list(APPEND VERBS_TEST_PROGRAMS $<TARGET_FILE:verbs-${topic}>)
-    if(TARGET fairverbsd)
-        add_test(NAME verbs.${topic}
-                 COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
-                         $<TARGET_FILE:verbs-${topic}> fv0)
-        set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
-    endif()
+    add_test(NAME verbs.${topic}
+             COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
+                     $<TARGET_FILE:verbs-${topic}> fv0)
+    set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
 endforeach()
 
 set(VERBS_TEST_PROGRAMS ${VERBS_TEST_PROGRAMS} PARENT_SCOPE)

@@ -1,0 +1,194 @@
+#include "tenant/verbs/copier.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tenant/verbs/orphan.h"
+#include "tenant/verbs/process.h"
+#include "tenant/verbs/qp.h"
+#include "tenant/verbs/waiting.h"
+
+/* After a copy the thread stays awake this long, since the next is usually on its way. */
+#define LINGER_NS (50 * MICROSECOND)
+
+/*
+ * The kernel does the copying, so that memory which the program has unmapped fails the request and
+ * not the program. syscall() is no cancellation point, as its wrappers would be under our lock.
+ */
+static bool read_bounce(const struct soft_context *context, uint64_t address, const uint8_t *bounce,
+                        uint32_t size)
+{
+    off_t offset = bounce - (const uint8_t *)context->page;
+
+    return !size || syscall(SYS_pread64, context->page_fd, address, (size_t)size, offset) == size;
+}
+
+/* The seal on the memfd forbids pwrite. */
+static bool write_bounce(const uint8_t *bounce, uint64_t address, uint32_t size)
+{
+    struct iovec from = {.iov_base = (void *)address, .iov_len = size};
+    struct iovec to = {.iov_base = (void *)bounce, .iov_len = size};
+
+    return syscall(SYS_process_vm_writev, (long)gettid(), &from, 1L, &to, 1L, 0L) == size;
+}
+
+static bool copy_in(struct soft_context *context, const struct copy_request *request)
+{
+    const uint8_t *bounce = context->page->bounce[request->block];
+    uint32_t first = request->kind == COPY_IN_LAST_OF_WRITE ? request->size - 1 : request->size;
+
+    if (!read_bounce(context, request->address, bounce, first))
+        return false;
+    atomic_thread_fence(memory_order_release);
+    return read_bounce(context, request->address + first, bounce + first, request->size - first);
+}
+
+static bool make_copy(struct soft_context *context, const struct copy_request *request,
+                      uint32_t ticket)
+{
+    if (request->kind == COPY_OUT)
+        return write_bounce(context->page->bounce[request->block], request->address, request->size);
+
+    /* Nothing may land after a write that did not, since the program could take it for a flag. */
+    struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
+    if (!qp || qp->lost_write.happened)
+        return false;
+    if (copy_in(context, request))
+        return true;
+    qp->lost_write.ticket = ticket;
+    qp->lost_write.happened = true;
+    return false;
+}
+
+/* Hold the lock. */
+static void serve(struct soft_context *context, bool by_poller)
+{
+    struct context_page *page = context->page;
+    uint32_t posted = atomic_load_explicit(&page->copies_posted, memory_order_acquire);
+
+    for (uint32_t ticket = context->copier.done; ticket != posted; ticket++) {
+        struct copy_request *request = &page->copies[ticket % BOUNCE_BLOCKS];
+
+        if (!make_copy(context, request, ticket))
+            request->failed = true;
+        atomic_store_explicit(&context->copier.done, ticket + 1, memory_order_release);
+        atomic_store_explicit(&page->poller_copies, by_poller, memory_order_relaxed);
+        atomic_store_explicit(&page->copies_done, ticket + 1, memory_order_release);
+        context_ring(context, DOORBELL_COPIES);
+    }
+}
+
+static void serve_and_unlock(struct soft_context *context, bool by_poller)
+{
+    int saved_errno = errno;
+
+    serve(context, by_poller);
+    spin_unlock(&context->copier.lock);
+    context_wake_engine(context);
+    errno = saved_errno;
+}
+
+void copier_help(struct soft_context *context)
+{
+    if (spin_try_lock(&context->copier.lock))
+        serve_and_unlock(context, true);
+}
+
+void copier_catch_up(struct soft_context *context)
+{
+    if (!context_owes_copies(context))
+        return;
+    spin_lock(&context->copier.lock);
+    serve_and_unlock(context, true);
+}
+
+/* Leaves when no copy has been needed for a while, or a polling thread has taken over. */
+static void work_while_needed(struct soft_context *context)
+{
+    uint64_t last_copy_ns = 0;
+
+    do {
+        pthread_rwlock_rdlock(&process.threads_at_work);
+        if (context_owes_copies(context) && spin_try_lock(&context->copier.lock)) {
+            serve_and_unlock(context, false);
+            last_copy_ns = clock_now_ns();
+        }
+        pthread_rwlock_unlock(&process.threads_at_work);
+        waiting_give_way(context);
+    } while (!context->page->poller_copies && clock_now_ns() - last_copy_ns < LINGER_NS &&
+             !context->copier.is_stopping);
+}
+
+/* Returns false if the socket has ended. */
+static bool sleep_until_needed(struct soft_context *context)
+{
+    char bytes[16];
+
+    context->page->copier_asleep = 1;
+    if (context_owes_copies(context) && !context->copier.is_stopping &&
+        atomic_exchange(&context->page->copier_asleep, 0))
+        return true;
+    return TEMP_FAILURE_RETRY(read(context->copier.fd, bytes, sizeof(bytes))) > 0;
+}
+
+static void stop_counting(struct copier *copier)
+{
+    process.own_threads -= copier->is_counted;
+    copier->is_counted = false;
+}
+
+static void *run(void *argument)
+{
+    struct soft_context *context = argument;
+
+    prctl(PR_SET_NAME, "fairverbs");
+    while (sleep_until_needed(context) && !context->copier.is_stopping)
+        work_while_needed(context);
+
+    process_lock();
+    stop_counting(&context->copier);
+    if (!context->copier.is_stopping)
+        orphan_adopt(context);
+    process_unlock();
+    return NULL;
+}
+
+int copier_start(struct soft_context *context)
+{
+    struct copier *copier = &context->copier;
+    pthread_attr_t attributes;
+    sigset_t all;
+
+    /* The program's signals are for the program's threads. */
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+
+    int error = -pthread_attr_setsigmask_np(&attributes, &all);
+    if (!error)
+        error = -pthread_create(&copier->thread, &attributes, run, context);
+    pthread_attr_destroy(&attributes);
+    copier->has_thread = copier->is_counted = !error;
+    process.own_threads += copier->is_counted;
+    return error;
+}
+
+void copier_stop(struct soft_context *context)
+{
+    struct copier *copier = &context->copier;
+
+    if (!copier->has_thread)
+        return;
+    copier->is_stopping = true;
+    shutdown(copier->fd, SHUT_RDWR);
+    pthread_join(copier->thread, NULL);
+    copier->has_thread = false;
+}
+
+void copier_disown(struct copier *copier)
+{
+    *copier = (struct copier){.fd = copier->fd};
+}

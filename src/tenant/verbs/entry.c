@@ -1,0 +1,235 @@
+/*
+ * All that the library exports: every function of libibverbs that takes a device or an object,
+ * since the system's version would crash on one of ours. Other symbols fall through to it.
+ */
+#include <stdlib.h>
+
+#include "abi/limits.h"
+#include "tenant/verbs/soft.h"
+#include "tenant/verbs/system.h"
+
+/* verbs.h wraps these in macros of the same names. */
+#undef ibv_query_port
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* Private to rdma-core, whose ibv_devinfo uses it. */
+int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type);
+
+static bool is_soft(const struct ibv_context *context)
+{
+    return soft_owns(context->device);
+}
+
+#define NO_OBJECT null_with_errno(-EOPNOTSUPP)
+#define NO_SUPPORT positive_errno(-EOPNOTSUPP)
+
+/* A verb that evaluates `ours` on a software device, and is the system's on any other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
+#define VERB_AS(type, name, context, ours, parameters, arguments)  \
+    EXPORT type name parameters                                    \
+    {                                                              \
+        return is_soft(context) ? (ours) : SYSTEM(name) arguments; \
+    }
+#define VERB(type, name, context, parameters, arguments) \
+    VERB_AS(type, ibv_##name, context, soft_##name arguments, parameters, arguments)
+#define SYSTEM_ONLY(type, name, context, refusal, parameters, arguments) \
+    VERB_AS(type, ibv_##name, context, refusal, parameters, arguments)
+#define SYSTEM_ONLY_VOID(name, object)                  \
+    EXPORT void ibv_##name(struct ibv_##object *object) \
+    {                                                   \
+        if (!is_soft(object->context))                  \
+            SYSTEM(ibv_##name)(object);                 \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* The list ends with NULL, and after that comes the system's own list, to be freed with it. */
+EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+    int real_count = 0;
+    struct ibv_device **real = SYSTEM(ibv_get_device_list)(&real_count);
+    struct ibv_device **list = calloc(real_count + LIMIT_DEVICES + 2, sizeof(struct ibv_device *));
+    int count = 0;
+
+    if (!list) {
+        if (real)
+            SYSTEM(ibv_free_device_list)(real);
+        return null_with_errno(-ENOMEM);
+    }
+    for (; count < real_count; count++)
+        list[count] = real[count];
+    count += soft_list_devices(list + count);
+    list[count + 1] = (struct ibv_device *)real;
+    if (num_devices)
+        *num_devices = count;
+    return list;
+}
+
+EXPORT void ibv_free_device_list(struct ibv_device **list)
+{
+    size_t count = 0;
+
+    while (list[count])
+        count++;
+    if (list[count + 1])
+        SYSTEM(ibv_free_device_list)((struct ibv_device **)list[count + 1]);
+    free(list);
+}
+
+EXPORT const char *ibv_get_device_name(struct ibv_device *device)
+{
+    return device->name;
+}
+
+EXPORT int ibv_get_device_index(struct ibv_device *device)
+{
+    return soft_owns(device) ? soft_get_device_index(device) : SYSTEM(ibv_get_device_index)(device);
+}
+
+EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
+{
+    return soft_owns(device) ? soft_get_device_guid(device) : SYSTEM(ibv_get_device_guid)(device);
+}
+
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    if (soft_owns(device))
+        return soft_open_device(device);
+    soft_make_way_for_hardware();
+    return SYSTEM(ibv_open_device)(device);
+}
+
+/* Acknowledging only counts, in the public part of the object, so the system's serves for both. */
+EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
+{
+    SYSTEM(ibv_ack_cq_events)(cq, nevents);
+}
+
+EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
+{
+    SYSTEM(ibv_ack_async_event)(event);
+}
+
+// clang-format off
+VERB(int, close_device, context, (struct ibv_context *context), (context))
+VERB(int, query_device, context,
+     (struct ibv_context *context, struct ibv_device_attr *device_attr), (context, device_attr))
+VERB(int, query_port, context,
+     (struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr),
+     (context, port_num, port_attr))
+VERB(int, query_gid, context,
+     (struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid),
+     (context, port_num, index, gid))
+VERB(int, query_gid_type, context,
+     (struct ibv_context *context, uint8_t port, unsigned index, int *type),
+     (context, port, index, type))
+VERB_AS(int, _ibv_query_gid_ex, context,
+        soft_query_gid_ex(context, port_num, gid_index, entry, flags, entry_size),
+        (struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+         struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size),
+        (context, port_num, gid_index, entry, flags, entry_size))
+VERB_AS(ssize_t, _ibv_query_gid_table, context,
+        soft_query_gid_table(context, entries, max_entries, flags, entry_size),
+        (struct ibv_context *context, struct ibv_gid_entry *entries, size_t max_entries,
+         uint32_t flags, size_t entry_size),
+        (context, entries, max_entries, flags, entry_size))
+VERB(int, query_pkey, context,
+     (struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey),
+     (context, port_num, index, pkey))
+VERB(int, get_pkey_index, context,
+     (struct ibv_context *context, uint8_t port_num, __be16 pkey), (context, port_num, pkey))
+VERB(int, get_async_event, context,
+     (struct ibv_context *context, struct ibv_async_event *event), (context, event))
+
+VERB(struct ibv_pd *, alloc_pd, context, (struct ibv_context *context), (context))
+VERB(int, dealloc_pd, pd->context, (struct ibv_pd *pd), (pd))
+VERB_AS(struct ibv_mr *, ibv_reg_mr, pd->context,
+        soft_reg_mr(pd, addr, length, (uintptr_t)addr, access),
+        (struct ibv_pd *pd, void *addr, size_t length, int access), (pd, addr, length, access))
+VERB_AS(struct ibv_mr *, ibv_reg_mr_iova, pd->context, soft_reg_mr(pd, addr, length, iova, access),
+        (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access),
+        (pd, addr, length, iova, access))
+VERB_AS(struct ibv_mr *, ibv_reg_mr_iova2, pd->context, soft_reg_mr(pd, addr, length, iova, access),
+        (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access),
+        (pd, addr, length, iova, access))
+VERB(int, dereg_mr, mr->context, (struct ibv_mr *mr), (mr))
+
+VERB(struct ibv_comp_channel *, create_comp_channel, context,
+     (struct ibv_context *context), (context))
+VERB(int, destroy_comp_channel, channel->context, (struct ibv_comp_channel *channel), (channel))
+VERB(int, get_cq_event, channel->context,
+     (struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context),
+     (channel, cq, cq_context))
+VERB(struct ibv_cq *, create_cq, context,
+     (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
+      int comp_vector),
+     (context, cqe, cq_context, channel, comp_vector))
+VERB(int, destroy_cq, cq->context, (struct ibv_cq *cq), (cq))
+
+VERB(struct ibv_qp *, create_qp, pd->context,
+     (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))
+VERB(int, modify_qp, qp->context,
+     (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask), (qp, attr, attr_mask))
+VERB(int, query_qp, qp->context,
+     (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+      struct ibv_qp_init_attr *init_attr),
+     (qp, attr, attr_mask, init_attr))
+VERB(int, destroy_qp, qp->context, (struct ibv_qp *qp), (qp))
+/* Only a WRITE's last byte is ordered, and this asks about them all. */
+VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
+        (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
+
+SYSTEM_ONLY(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, NO_OBJECT, (struct ibv_qp *qp), (qp))
+SYSTEM_ONLY(int, resize_cq, cq->context, NO_SUPPORT, (struct ibv_cq *cq, int cqe), (cq, cqe))
+/* Its -1 is IBV_REREG_MR_ERR_INPUT: the region is as it was. */
+SYSTEM_ONLY(int, rereg_mr, mr->context, minus_one_with_errno(-EOPNOTSUPP),
+            (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
+            (mr, flags, pd, addr, length, access))
+SYSTEM_ONLY(struct ibv_mr *, reg_dmabuf_mr, pd->context, NO_OBJECT,
+            (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),
+            (pd, offset, length, iova, fd, access))
+
+SYSTEM_ONLY(struct ibv_srq *, create_srq, pd->context, NO_OBJECT,
+            (struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr), (pd, srq_init_attr))
+SYSTEM_ONLY(int, modify_srq, srq->context, NO_SUPPORT,
+            (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask),
+            (srq, srq_attr, srq_attr_mask))
+SYSTEM_ONLY(int, query_srq, srq->context, NO_SUPPORT,
+            (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
+SYSTEM_ONLY(int, destroy_srq, srq->context, NO_SUPPORT, (struct ibv_srq *srq), (srq))
+
+SYSTEM_ONLY(struct ibv_ah *, create_ah, pd->context, NO_OBJECT,
+            (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
+SYSTEM_ONLY(struct ibv_ah *, create_ah_from_wc, pd->context, NO_OBJECT,
+            (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
+            (pd, wc, grh, port_num))
+SYSTEM_ONLY(int, init_ah_from_wc, context, minus_one_with_errno(-EOPNOTSUPP),
+            (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
+             struct ibv_ah_attr *ah_attr),
+            (context, port_num, wc, grh, ah_attr))
+SYSTEM_ONLY(int, destroy_ah, ah->context, NO_SUPPORT, (struct ibv_ah *ah), (ah))
+SYSTEM_ONLY(int, resolve_eth_l2_from_gid, context, NO_SUPPORT,
+            (struct ibv_context *context, struct ibv_ah_attr *attr,
+             uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid),
+            (context, attr, eth_mac, vid))
+SYSTEM_ONLY(int, attach_mcast, qp->context, NO_SUPPORT,
+            (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
+SYSTEM_ONLY(int, detach_mcast, qp->context, NO_SUPPORT,
+            (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
+
+SYSTEM_ONLY(int, query_ece, qp->context, NO_SUPPORT,
+            (struct ibv_qp *qp, struct ibv_ece *ece), (qp, ece))
+SYSTEM_ONLY(int, set_ece, qp->context, NO_SUPPORT,
+            (struct ibv_qp *qp, struct ibv_ece *ece), (qp, ece))
+SYSTEM_ONLY(struct ibv_pd *, import_pd, context, NO_OBJECT,
+            (struct ibv_context *context, uint32_t pd_handle), (context, pd_handle))
+SYSTEM_ONLY(struct ibv_mr *, import_mr, pd->context, NO_OBJECT,
+            (struct ibv_pd *pd, uint32_t mr_handle), (pd, mr_handle))
+SYSTEM_ONLY(struct ibv_dm *, import_dm, context, NO_OBJECT,
+            (struct ibv_context *context, uint32_t dm_handle), (context, dm_handle))
+SYSTEM_ONLY_VOID(unimport_pd, pd)
+SYSTEM_ONLY_VOID(unimport_mr, mr)
+SYSTEM_ONLY_VOID(unimport_dm, dm)
+// clang-format on

@@ -1,0 +1,89 @@
+/* Polling a completion queue. */
+#include "tenant/verbs/orphan.h"
+#include "tenant/verbs/qp.h"
+#include "tenant/verbs/soft.h"
+
+/* The engine completes a receive as it posts the copy. If that failed, this puts it right. */
+static enum ibv_wc_status status_after_lost_write(struct soft_qp *qp, const struct cqe *entry)
+{
+    if (!counter_before(qp->lost_write.ticket, entry->copy_ticket))
+        return entry->status;
+    if (qp->lost_write.is_told)
+        return IBV_WC_WR_FLUSH_ERR;
+    qp->lost_write.is_told = true;
+    return IBV_WC_LOC_PROT_ERR;
+}
+
+static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc *completion)
+{
+    bool is_receive = entry->opcode & IBV_WC_RECV;
+    struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
+
+    if (unlikely(counter_before(qp->context->copier.done, entry->copy_ticket)))
+        copier_catch_up(qp->context);
+    *completion = (struct ibv_wc){
+        .wr_id = entry->wr_id,
+        .status = entry->status,
+        .opcode = entry->opcode,
+        .byte_len = entry->size,
+        .imm_data = entry->immediate,
+        .qp_num = qp->verbs.qp_num,
+        .src_qp = entry->source_qpn,
+        .wc_flags = entry->flags,
+    };
+    if (unlikely(qp->lost_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
+        completion->status = status_after_lost_write(qp, entry);
+    atomic_store_explicit(&queue->completed, entry->wqe_index + 1, memory_order_release);
+    if (!is_receive)
+        waiting_note_send_completion(qp, entry);
+}
+
+/* Sets `*held` if it stopped at a completion that waiting.c wants kept back for now. */
+static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions,
+                            struct hold *held)
+{
+    uint32_t next = atomic_load_explicit(&cq->next, memory_order_relaxed);
+    const struct cqe *entry;
+    int count = 0;
+
+    for (; count < most && (entry = ring_peek(&cq->memory.ring, next)); next++) {
+        struct soft_qp *qp = table_get(&cq->context->qps, entry->qp_handle);
+
+        if (unlikely(!qp))
+            continue;
+        if (qp->habits.expects_answer && count == 0 && !ring_peek(&cq->memory.ring, next + 1) &&
+            waiting_holds_back(qp, entry, held))
+            break;
+        hand_over(qp, entry, &completions[count++]);
+    }
+    atomic_store_explicit(&cq->next, next, memory_order_relaxed);
+    atomic_store_explicit(&cq->memory.page->polled, next, memory_order_release);
+    return count;
+}
+
+int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+    struct soft_context *context = cq->context;
+    struct hold held = {0};
+    int count = 0;
+
+    if (unlikely(context_owes_copies(context)))
+        copier_help(context);
+
+    /* Read first: after it is set the daemon adds nothing, so an empty ring stays empty. */
+    bool is_orphan = context->is_orphan;
+    if (ring_peek(&cq->memory.ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) ||
+        unlikely(is_orphan)) {
+        spin_lock(&cq->lock);
+        count = take_completions(cq, most, completions, &held);
+        if (unlikely(is_orphan) && !held.writes_landed)
+            count += orphan_flush(cq, most - count, completions + count);
+        spin_unlock(&cq->lock);
+    }
+    if (held.writes_landed)
+        waiting_for_answer(context, &held);
+    else if (count == 0 && most > 0)
+        waiting_after_empty_poll(cq);
+    return count;
+}

@@ -1,0 +1,41 @@
+/* A queue pair of a software device. */
+#pragma once
+
+#include "tenant/verbs/cq.h"
+#include "tenant/verbs/waiting.h"
+
+/* Our side of a send or receive ring. */
+struct work_queue {
+    struct spinlock lock; /* Over posting. */
+    _Atomic uint32_t posted;
+    _Atomic uint32_t completed; /* Entries before this have been polled, and may be reused. */
+    uint32_t depth;
+    struct ring ring;
+    struct soft_qp *qp;
+    struct soft_cq *cq;
+    struct list link; /* In that CQ. */
+};
+
+struct soft_qp {
+    struct ibv_qp verbs;
+    struct soft_context *context;
+    struct qp_page *page;
+    struct ibv_qp_cap capacity;
+    uint8_t forced_flags; /* IBV_SEND_SIGNALED, with sq_sig_all. */
+    struct work_queue send, receive;
+    struct qp_habits habits;
+
+    /* A staged write that failed. Receives that completed after it were not really received. */
+    struct {
+        atomic_bool happened;
+        bool is_told;
+        uint32_t ticket;
+    } lost_write;
+    struct arena_block block;
+    uint32_t async_events; /* Handed to the program. */
+};
+
+static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)
+{
+    return container_of(verbs, struct soft_qp, verbs);
+}

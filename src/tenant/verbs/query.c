@@ -1,0 +1,182 @@
+/* What a software device says of itself: a RoCEv2 adapter with one port. */
+#include <net/if.h>
+#include <unistd.h>
+
+#include "tenant/verbs/context.h"
+#include "tenant/verbs/soft.h"
+
+/* A locally administered OUI, "fv", and a part that no program takes for one of a vendor's. */
+#define VENDOR_ID 0x026676
+#define VENDOR_PART_ID 0x6676
+#define DEFAULT_PKEY 0xffff
+#define PHYSICAL_LINK_UP 5
+#define SYSFS_GID_TYPE_ROCE_V2 1
+
+static const struct device_description *description_of(struct ibv_context *verbs)
+{
+    return &soft_context_of(verbs)->description;
+}
+
+int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attributes)
+{
+    *attributes = (struct ibv_device_attr){
+        .fw_ver = FAIRVERBS_VERSION,
+        .node_guid = description_of(verbs)->guid,
+        .sys_image_guid = description_of(verbs)->guid,
+        .max_mr_size = UINT64_MAX,
+        .page_size_cap = ~(uint64_t)(getpagesize() - 1),
+        .vendor_id = VENDOR_ID,
+        .vendor_part_id = VENDOR_PART_ID,
+        .max_qp = LIMIT_QPS,
+        .max_qp_wr = LIMIT_QUEUE_DEPTH,
+        .device_cap_flags =
+            IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+        .max_sge = LIMIT_SGES,
+        .max_sge_rd = LIMIT_SGES,
+        .max_cq = LIMIT_CQS,
+        .max_cqe = LIMIT_CQ_DEPTH,
+        .max_mr = LIMIT_MRS,
+        .max_pd = LIMIT_PDS,
+        .max_qp_rd_atom = LIMIT_READS,
+        .max_res_rd_atom = LIMIT_READS * LIMIT_QPS,
+        .max_qp_init_rd_atom = LIMIT_READS,
+        .atomic_cap = IBV_ATOMIC_NONE,
+        .max_pkeys = 1,
+        .phys_port_cnt = 1,
+    };
+    return 0;
+}
+
+/* The caller's struct may be from an older or a newer header than ours. */
+static void copy_to_size(void *theirs, size_t their_size, const void *ours, size_t our_size)
+{
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, min_u64(their_size, our_size));
+}
+
+int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,
+                         struct ibv_device_attr_ex *attributes, size_t size)
+{
+    struct ibv_device_attr_ex ours = {.phys_port_cnt_ex = 1};
+
+    if (input && input->comp_mask)
+        return positive_errno(-EINVAL);
+    soft_query_device(verbs, &ours.orig_attr);
+    ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
+    copy_to_size(attributes, size, &ours, sizeof(ours));
+    return 0;
+}
+
+/* Verbs can name only certain speeds. This is the slowest that is at least the link's. */
+static void set_speed(struct ibv_port_attr *port, uint64_t link_rate_bps)
+{
+    static const struct {
+        uint32_t gbps;
+        uint8_t width, speed; /* Their codes. */
+    } speeds[] = {{10, 1, 4},   {25, 1, 32},  {40, 2, 4},   {50, 1, 64},
+                  {100, 2, 32}, {200, 2, 64}, {400, 2, 128}};
+    size_t i = link_rate_bps ? 0 : ARRAY_SIZE(speeds) - 1;
+
+    while (i + 1 < ARRAY_SIZE(speeds) && speeds[i].gbps * UINT64_C(1000000000) < link_rate_bps)
+        i++;
+    port->active_width = speeds[i].width;
+    port->active_speed = speeds[i].speed;
+}
+
+int soft_query_port_ex(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes,
+                       size_t size)
+{
+    struct ibv_port_attr ours = {
+        .state = soft_context_of(verbs)->is_orphan ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+        .max_mtu = IBV_MTU_4096,
+        .active_mtu = IBV_MTU_4096,
+        .gid_tbl_len = LIMIT_GIDS,
+        .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+        .max_msg_sz = LIMIT_MESSAGE_BYTES,
+        .pkey_tbl_len = 1,
+        .max_vl_num = 1,
+        .phys_state = PHYSICAL_LINK_UP,
+        .link_layer = IBV_LINK_LAYER_ETHERNET,
+    };
+
+    if (port != 1)
+        return positive_errno(-EINVAL);
+    set_speed(&ours, description_of(verbs)->link_rate_bps);
+    copy_to_size(attributes, size, &ours, sizeof(ours));
+    return 0;
+}
+
+int soft_query_port(struct ibv_context *verbs, uint8_t port,
+                    struct _compat_ibv_port_attr *attributes)
+{
+    return soft_query_port_ex(verbs, port, (struct ibv_port_attr *)attributes,
+                              offsetof(struct ibv_port_attr, port_cap_flags2));
+}
+
+/* An empty slot reads as zeros: programs scan the whole table, and stop at an error. */
+int soft_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv_gid *gid)
+{
+    if (port != 1 || (unsigned)index >= LIMIT_GIDS)
+        return minus_one_with_errno(-EINVAL);
+    *gid = description_of(verbs)->gids[index];
+    return 0;
+}
+
+int soft_query_gid_type(struct ibv_context *verbs, uint8_t port, unsigned index, int *type)
+{
+    if (port != 1 || index >= LIMIT_GIDS)
+        return minus_one_with_errno(-EINVAL);
+    *type = index < description_of(verbs)->gid_count ? SYSFS_GID_TYPE_ROCE_V2 : 0;
+    return 0;
+}
+
+int soft_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
+                      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
+{
+    if (port != 1 || index >= LIMIT_GIDS || flags || entry_size < sizeof(*entry))
+        return positive_errno(-EINVAL);
+    if (index >= description_of(verbs)->gid_count)
+        return positive_errno(-ENODATA);
+
+    struct ibv_gid_entry ours = {
+        .gid = description_of(verbs)->gids[index],
+        .gid_index = index,
+        .port_num = port,
+        .gid_type = IBV_GID_TYPE_ROCE_V2,
+        .ndev_ifindex = if_nametoindex("lo"),
+    };
+    copy_to_size(entry, entry_size, &ours, sizeof(ours));
+    return 0;
+}
+
+ssize_t soft_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries, size_t most,
+                             uint32_t flags, size_t entry_size)
+{
+    uint32_t count = description_of(verbs)->gid_count;
+
+    if (most < count)
+        return -EINVAL;
+    for (uint32_t i = 0; i < count; i++) {
+        struct ibv_gid_entry *entry = (void *)((char *)entries + i * entry_size);
+        int error = soft_query_gid_ex(verbs, 1, i, entry, flags, entry_size);
+
+        if (error)
+            return -error;
+    }
+    return count;
+}
+
+int soft_query_pkey(struct ibv_context *verbs, uint8_t port, int index, __be16 *pkey)
+{
+    (void)verbs;
+    if (port != 1 || index != 0)
+        return minus_one_with_errno(-EINVAL);
+    *pkey = DEFAULT_PKEY;
+    return 0;
+}
+
+int soft_get_pkey_index(struct ibv_context *verbs, uint8_t port, __be16 pkey)
+{
+    (void)verbs;
+    return port == 1 && pkey == DEFAULT_PKEY ? 0 : minus_one_with_errno(-ENOENT);
+}

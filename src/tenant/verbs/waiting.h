@@ -1,0 +1,41 @@
+/*
+ * What a polling thread does with its core when there are more pollers than cores. Verbs programs
+ * spin, and two that spin on one core take a scheduler tick for each hop. docs/waiting.md has the
+ * rules. Nothing here affects results, only timing, so its hints need no locks.
+ */
+#pragma once
+
+#include "tenant/verbs/cq.h"
+
+struct soft_qp;
+
+/* What a QP's recent posts suggest about how its program waits. */
+struct qp_habits {
+    _Atomic uint32_t last_size;
+    /* For a program that WRITEs, polls that completion, and then spins on memory for an answer. */
+    atomic_bool expects_answer;
+    _Atomic uint32_t landed_at_post;
+    uint64_t held_since_ns;
+    uint8_t misses;           /* Holds in a row that no answer ended. */
+    _Atomic uint32_t respite; /* Answered WRITEs to let pass before the next hold. */
+};
+
+/* A completion that is being kept back. */
+struct hold {
+    const _Atomic uint32_t *writes_landed;
+    uint32_t landed_at_post;
+    uint64_t held_ns;
+};
+
+/* `index` is the last request of a post. Call before it is published. */
+void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size);
+void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry);
+
+/* Whether to keep back the only completion in the CQ. If so, call the next with no lock held. */
+bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry, struct hold *hold);
+void waiting_for_answer(struct soft_context *context, const struct hold *hold);
+
+void waiting_after_empty_poll(struct soft_cq *cq);
+
+/* Offers the core to others, and keeps off the engine's. */
+void waiting_give_way(const struct soft_context *context);
