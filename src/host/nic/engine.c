@@ -139,9 +139,12 @@ static void *run(void *argument)
     prctl(PR_SET_TIMERSLACK, 1);
     cores_review(&engine->cores, 0);
     engine->now_ns = clock_now_ns();
-    while (!engine->stopping) {
-        if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed)))
+    for (;;) {
+        if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed))) {
             answer_calls(engine);
+            if (engine->stopping)
+                break;
+        }
         fire_timers(engine);
         lookout_scan(&engine->lookout);
         if (serve_ports(engine))
