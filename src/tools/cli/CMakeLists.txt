@@ -1,2 +1,2 @@
-add_executable(fairverbs main.c private_daemon.c run.c)
-target_link_libraries(fairverbs PRIVATE config abi)
+add_executable(fairverbs bench.c demo.c main.c private_daemon.c run.c status.c)
+target_link_libraries(fairverbs PRIVATE bench config abi)

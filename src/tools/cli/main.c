@@ -11,6 +11,9 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", command_run, "run a verbs program as a tenant"},
+    {"status", command_status, "show the ports, their tenants and their rates"},
+    {"demo", command_demo, "measure two programs with isolation off and on"},
+    {"bench", command_bench, "run benchmarks against their targets"},
 };
 
 static void print_help(void)

@@ -1,0 +1,63 @@
+#include "tools/bench/command.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+/* Where execvp() looks when $PATH is unset. */
+#define DEFAULT_PATH "/bin:/usr/bin"
+
+void command_add_word(struct command *command, const char *word)
+{
+    size_t size = strlen(word) + 1;
+
+    assert(command->word_count < COMMAND_MAX_WORDS);
+    assert(range_fits(command->text_size, size, sizeof(command->text)));
+    command->words[command->word_count++] = memcpy(command->text + command->text_size, word, size);
+    command->text_size += size;
+}
+
+void command_add(struct command *command, const char *format, ...)
+{
+    char text[256];
+    char *rest = text;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    while (rest)
+        command_add_word(command, strsep(&rest, " "));
+}
+
+void command_set_variable(struct command *command, const char *name, const char *value)
+{
+    assert(command->variable_count < COMMAND_MAX_VARIABLES);
+    command->variables[command->variable_count].name = name;
+    command->variables[command->variable_count++].value = value;
+}
+
+int command_require(const char *program, const char *package)
+{
+    const char *folders = getenv("PATH");
+
+    for (const char *at = folders ? folders : DEFAULT_PATH;; at++) {
+        int length = (int)strcspn(at, ":");
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), "%.*s%s%s", length, at, length ? "/" : "", program);
+        if (access(path, X_OK) == 0)
+            return 0;
+        at += length;
+        if (!*at)
+            break;
+    }
+    log_line("cannot find %s; install the Debian package %s", program, package);
+    return -ENOENT;
+}

@@ -1,0 +1,6 @@
+/* The cases of `fairverbs bench device`: fv0's speed and its isolation. */
+#pragma once
+
+#include "tools/bench/suite.h"
+
+extern const struct suite device_suite;

@@ -1,0 +1,75 @@
+/*
+ * Experiments on fv0. A scenario is data: which experiment, on what port, with which workloads.
+ * Each run of one has a fresh daemon. Errors are as in child.h.
+ */
+#pragma once
+
+#include "tools/bench/perftest.h"
+#include "tools/bench/ucx.h"
+
+/* What an experiment can find. */
+enum quantity {
+    QUANTITY_NONE,
+
+    /* The load's. */
+    QUANTITY_BANDWIDTH,
+    QUANTITY_BANDWIDTH_ALONE,
+    QUANTITY_MESSAGE_RATE,
+    QUANTITY_MESSAGE_RATE_ALONE,
+    /* The probe's. */
+    QUANTITY_MEDIAN,
+    QUANTITY_MEDIAN_ALONE,
+    QUANTITY_P99,
+    QUANTITY_P99_ALONE,
+    /* The rival's. */
+    QUANTITY_RIVAL_BANDWIDTH,
+    QUANTITY_RIVAL_MESSAGE_RATE,
+    /* UCX's, if the scenario names a test. */
+    QUANTITY_PEER_BANDWIDTH,
+    QUANTITY_PEER_MESSAGE_RATE,
+    QUANTITY_PEER_MEDIAN,
+    /* The port's and the daemon's. */
+    QUANTITY_TOTAL_BANDWIDTH,
+    QUANTITY_LINK_RATE,
+    QUANTITY_HAND_OVER,
+    QUANTITY_DAEMON_CPU,
+    QUANTITY_DAEMON_MEMORY,
+    QUANTITY_DAEMON_SYSTEM_CALLS,
+
+    QUANTITY_COUNT,
+};
+
+/* In b/s, messages/s, ns, cores and bytes. What the experiment did not find is NaN. */
+struct findings {
+    double of[QUANTITY_COUNT];
+};
+
+struct trial;
+
+struct scenario {
+    int (*experiment)(struct trial *trial); /* From experiments.h. */
+    struct port_setup port;
+    struct workload load;  /* A bandwidth test, which the experiment bounds. */
+    struct workload rival; /* Another. */
+    struct workload probe; /* A latency test, with its iterations. */
+    struct ucx_test peer;  /* Runs right after the experiment, with the daemon gone. */
+};
+
+enum role {
+    ROLE_LOAD,
+    ROLE_NEIGHBOUR, /* The rival or the probe. */
+    ROLE_COUNT,
+};
+
+/* One run of a scenario, as its experiment sees it. Whatever still runs afterwards is stopped. */
+struct trial {
+    const struct scenario *scenario;
+    struct testbed testbed;
+    struct perftest runs[ROLE_COUNT];
+    double *found; /* By enum quantity. */
+};
+
+/* Fails if a program that the scenario runs is missing. */
+int scenario_require(const struct scenario *scenario);
+
+int scenario_run(const struct scenario *scenario, struct findings *findings);

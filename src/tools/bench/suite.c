@@ -1,0 +1,143 @@
+#include "tools/bench/suite.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/bench/interrupt.h"
+
+static const struct {
+    enum unit unit;
+    const char *as_baseline;
+} quantities[QUANTITY_COUNT] = {
+    [QUANTITY_BANDWIDTH] = {UNIT_BITS_PER_S, NULL},
+    [QUANTITY_BANDWIDTH_ALONE] = {UNIT_BITS_PER_S, "alone"},
+    [QUANTITY_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, NULL},
+    [QUANTITY_MESSAGE_RATE_ALONE] = {UNIT_MESSAGES_PER_S, "alone"},
+    [QUANTITY_MEDIAN] = {UNIT_NANOSECONDS, NULL},
+    [QUANTITY_MEDIAN_ALONE] = {UNIT_NANOSECONDS, "alone"},
+    [QUANTITY_P99] = {UNIT_NANOSECONDS, NULL},
+    [QUANTITY_P99_ALONE] = {UNIT_NANOSECONDS, "alone"},
+    [QUANTITY_RIVAL_BANDWIDTH] = {UNIT_BITS_PER_S, "the other"},
+    [QUANTITY_RIVAL_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "the other"},
+    [QUANTITY_PEER_BANDWIDTH] = {UNIT_BITS_PER_S, "UCX"},
+    [QUANTITY_PEER_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "UCX"},
+    [QUANTITY_PEER_MEDIAN] = {UNIT_NANOSECONDS, "UCX"},
+    [QUANTITY_TOTAL_BANDWIDTH] = {UNIT_BITS_PER_S, NULL},
+    [QUANTITY_LINK_RATE] = {UNIT_BITS_PER_S, "the link"},
+    [QUANTITY_HAND_OVER] = {UNIT_NANOSECONDS, NULL},
+    [QUANTITY_DAEMON_CPU] = {UNIT_CORES, NULL},
+    [QUANTITY_DAEMON_MEMORY] = {UNIT_BYTES, NULL},
+    [QUANTITY_DAEMON_SYSTEM_CALLS] = {UNIT_CALLS_PER_REQUEST, NULL},
+};
+
+int suite_select(const struct suite *suite, const char *names, struct selection *selection,
+                 struct reason *reason)
+{
+    selection->is_narrowed = true;
+    for (const char *name = names;; name++) {
+        size_t length = strcspn(name, ",");
+        size_t i = 0;
+
+        while (i < suite->count && (strlen(suite->cases[i].name) != length ||
+                                    strncmp(suite->cases[i].name, name, length) != 0))
+            i++;
+        if (i == suite->count)
+            return reason_set(reason, -EINVAL, "no case is named '%.*s'; --list shows the names",
+                              (int)min_u64(length, 100), name);
+        selection->has[i] = true;
+        name += length;
+        if (!*name)
+            return 0;
+    }
+}
+
+static size_t count_rows(const struct bench_case *bench_case)
+{
+    size_t count = 0;
+
+    while (count < CASE_MAX_ROWS && bench_case->rows[count].name)
+        count++;
+    return count;
+}
+
+static void add_rows(struct report *report, const struct bench_case *bench_case)
+{
+    for (size_t i = 0; i < count_rows(bench_case); i++) {
+        const struct row_spec *spec = &bench_case->rows[i];
+
+        report->rows[report->row_count++] = (struct report_row){
+            .case_name = bench_case->name,
+            .name = spec->name,
+            .baseline_name = quantities[spec->baseline].as_baseline,
+            .unit = quantities[spec->figure].unit,
+            .target = spec->target,
+        };
+    }
+}
+
+/* Adds one sample to each of the case's rows. Only an interruption is an error. */
+static int run_case(const struct bench_case *bench_case, struct report_row *rows)
+{
+    struct findings findings;
+    int error = scenario_run(&bench_case->scenario, &findings);
+
+    for (size_t i = 0; i < count_rows(bench_case); i++) {
+        const struct row_spec *spec = &bench_case->rows[i];
+        struct report_row *row = &rows[i];
+
+        if (error) {
+            row->has_failed = true;
+            continue;
+        }
+        row->figure.values[row->figure.count++] = findings.of[spec->figure];
+        if (row->baseline_name)
+            row->baseline.values[row->baseline.count++] = findings.of[spec->baseline];
+    }
+    return error == -EINTR ? error : 0;
+}
+
+/* A case's repeats lie far apart, so that one noisy moment cannot spoil most of them. */
+static int run_rounds(const struct bench_case *const *cases, size_t count, unsigned repeats,
+                      struct report *report)
+{
+    int error = 0;
+
+    for (size_t round = 0; round < repeats; round++) {
+        struct report_row *rows = report->rows;
+
+        for (size_t i = 0; !error && i < count; rows += count_rows(cases[i++])) {
+            log_line("[%zu/%zu] %s", round * count + i + 1, repeats * count, cases[i]->name);
+            error = run_case(cases[i], rows);
+        }
+    }
+    return error;
+}
+
+int suite_run(const struct suite *suite, const struct selection *selection, unsigned repeats,
+              struct report *report)
+{
+    const struct bench_case *cases[SUITE_MAX_CASES];
+    size_t count = 0;
+
+    *report = (struct report){.rows = calloc(suite->count * CASE_MAX_ROWS, sizeof(*report->rows))};
+    if (!report->rows) {
+        log_line("out of memory");
+        return -ENOMEM;
+    }
+    for (size_t i = 0; i < suite->count; i++) {
+        if (!selection_has(selection, i))
+            continue;
+
+        int error = scenario_require(&suite->cases[i].scenario);
+        if (error)
+            return error;
+        add_rows(report, &suite->cases[i]);
+        cases[count++] = &suite->cases[i];
+    }
+    interrupt_catch();
+
+    int error = run_rounds(cases, count, repeats, report);
+    interrupt_release();
+    return error;
+}

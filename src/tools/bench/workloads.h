@@ -1,0 +1,14 @@
+/* The perftest lines that the demo and the benchmarks share, as fields of a struct workload. */
+#pragma once
+
+#include "base/util.h"
+
+#define GBIT UINT64_C(1000000000)
+
+/* `verb` is "write", "read" or "send". */
+#define BULK(verb) .program = "ib_" verb "_bw", .size_bytes = MIB
+#define RATE(verb) .program = "ib_" verb "_bw", .size_bytes = 16, .list_length = 32
+#define LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 300000
+
+/* For a probe that waits behind whole bulk messages, so that it too takes about a second. */
+#define SLOW_LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 20000

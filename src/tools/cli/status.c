@@ -1,0 +1,227 @@
+/* `fairverbs status`: the daemon's ports, and what each tenant on them is doing. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "abi/client.h"
+#include "base/units.h"
+#include "config/options.h"
+#include "tools/bench/columns.h"
+#include "tools/bench/report.h"
+#include "tools/bench/throughput.h"
+#include "tools/cli/commands.h"
+
+#define INTERVAL_NS (250 * MILLISECOND)
+
+struct status_options {
+    const char *device; /* NULL: all. */
+    bool as_json;
+};
+
+/* Two readings: everything is shown as of the second, and rates are for the time between. */
+struct view {
+    struct status before, now;
+    const char *device;
+};
+
+static int set_device(void *target, const char *text, struct reason *reason)
+{
+    if (!*text)
+        return reason_set(reason, -EINVAL, "give a device's name, such as fv0");
+    ((struct status_options *)target)->device = text;
+    return 0;
+}
+
+static int set_json(void *target, const char *text, struct reason *reason)
+{
+    (void)text, (void)reason;
+    ((struct status_options *)target)->as_json = true;
+    return 0;
+}
+
+static const struct command_spec command = {
+    .name = "fairverbs status",
+    .summary = "Shows each port and its tenants, with their rates over a quarter of a second.",
+    .example = "fairverbs status --device fv0 --json",
+    .options =
+        (const struct option_spec[]){
+            {"device", "NAME", "show only this device", set_device},
+            {"json", NULL, "print JSON, with every counter", set_json},
+            {0},
+        },
+};
+
+static bool shows_port(const struct view *view, const struct port_status *port)
+{
+    return !view->device || strcmp(port->device, view->device) == 0;
+}
+
+static int check_device(const struct view *view, struct reason *reason)
+{
+    for (uint32_t i = 0; i < view->before.header.port_count; i++) {
+        if (shows_port(view, &view->before.ports[i]))
+            return 0;
+    }
+    return reason_set(reason, -ENODEV,
+                      "the daemon has no device '%.100s'; 'fairverbs status' shows those it has",
+                      view->device);
+}
+
+static int read_view(struct view *view, struct reason *reason)
+{
+    int socket = client_connect(reason);
+
+    if (socket < 0)
+        return socket;
+
+    int error = client_read_status(socket, &view->before, reason);
+    if (!error && view->device)
+        error = check_device(view, reason);
+    if (!error) {
+        clock_sleep(INTERVAL_NS);
+        error = client_read_status(socket, &view->now, reason);
+    }
+    close(socket);
+    return error;
+}
+
+static uint64_t interval_ns(const struct view *view)
+{
+    return view->now.header.now_ns - view->before.header.now_ns;
+}
+
+static struct throughput throughput_of(const struct view *view, const struct tenant_status *tenant)
+{
+    /* A tenant that came between the readings did all that it has done in that time. */
+    struct tenant_counters before = {0};
+
+    for (uint32_t i = 0; i < view->before.header.tenant_count; i++) {
+        const struct tenant_status *earlier = &view->before.tenants[i];
+
+        if (earlier->id == tenant->id && earlier->port == tenant->port)
+            before = earlier->counters;
+    }
+    return throughput_between(&before, &tenant->counters, interval_ns(view));
+}
+
+static int print_port(const struct view *view, uint32_t index)
+{
+    const struct port_status *port = &view->now.ports[index];
+    struct columns columns = {.alignment = "lllrrrr"};
+
+    printf("%s: isolation %s, link rate %s\n", port->device, isolation_name(port->isolation),
+           port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
+                               : "unlimited");
+    for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
+        const struct tenant_status *tenant = &view->now.tenants[i];
+
+        if (tenant->port != index)
+            continue;
+        if (columns.count == 0)
+            columns_add(&columns, "  TENANT\tACCOUNT\tCLASS\tWEIGHT\tQPS\tBANDWIDTH\tMESSAGES");
+
+        struct throughput throughput = throughput_of(view, tenant);
+        columns_add(&columns, "  %s\t%s\t%s%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%s", tenant->name,
+                    tenant->account, class_name(tenant->class),
+                    tenant->class_is_pinned ? " (pinned)" : "", tenant->weight, tenant->qps,
+                    units_format_si(throughput.rate_bps, "b/s").text,
+                    units_format_si(throughput.messages_per_s, "/s").text);
+    }
+    if (columns.count == 0)
+        printf("  no tenants\n");
+    return columns_print(&columns);
+}
+
+static int print_tables(const struct view *view)
+{
+    int error = 0;
+
+    for (uint32_t i = 0; !error && i < view->now.header.port_count; i++) {
+        if (i > 0 && !view->device)
+            putchar('\n');
+        if (shows_port(view, &view->now.ports[i]))
+            error = print_port(view, i);
+    }
+    return error;
+}
+
+static void set_integer(json_t *object, const char *key, uint64_t value)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)value));
+}
+
+static json_t *tenant_to_json(const struct view *view, const struct tenant_status *tenant)
+{
+    struct throughput throughput = throughput_of(view, tenant);
+    json_t *counters = json_object();
+    json_t *object = json_pack("{s:I, s:s, s:s, s:s, s:b}", "id", (json_int_t)tenant->id, "name",
+                               tenant->name, "account", tenant->account, "class",
+                               class_name(tenant->class), "class_pinned", tenant->class_is_pinned);
+
+    set_integer(object, "weight", tenant->weight);
+    set_integer(object, "rate_bps", llround(throughput.rate_bps));
+    set_integer(object, "messages_per_s", llround(throughput.messages_per_s));
+    set_integer(object, "contexts", tenant->contexts);
+    set_integer(object, "qps", tenant->qps);
+    set_integer(object, "cqs", tenant->cqs);
+    set_integer(object, "mrs", tenant->mrs);
+    set_integer(object, "registered_bytes", tenant->registered_bytes);
+    set_integer(object, "moved_bytes", tenant->moved_bytes);
+#define X(name, help) set_integer(counters, #name, tenant->counters.name);
+    TENANT_COUNTERS(X)
+#undef X
+    json_object_set_new(object, "counters", counters);
+    return object;
+}
+
+static json_t *port_to_json(const struct view *view, uint32_t index)
+{
+    const struct port_status *port = &view->now.ports[index];
+    json_t *link_rate =
+        port->link_rate_bps ? json_integer((json_int_t)port->link_rate_bps) : json_null();
+    json_t *tenants = json_array();
+
+    for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
+        if (view->now.tenants[i].port == index)
+            json_array_append_new(tenants, tenant_to_json(view, &view->now.tenants[i]));
+    }
+    return json_pack("{s:s, s:s, s:o, s:o}", "device", port->device, "isolation",
+                     isolation_name(port->isolation), "link_rate_bps", link_rate, "tenants",
+                     tenants);
+}
+
+static int print_json(const struct view *view)
+{
+    json_t *ports = json_array();
+
+    for (uint32_t i = 0; i < view->now.header.port_count; i++) {
+        if (shows_port(view, &view->now.ports[i]))
+            json_array_append_new(ports, port_to_json(view, i));
+    }
+    return report_print_document(json_pack("{s:I, s:I, s:o}", "daemon_pid",
+                                           (json_int_t)view->now.header.daemon_pid, "interval_ns",
+                                           (json_int_t)interval_ns(view), "ports", ports));
+}
+
+int command_status(int argc, char **argv)
+{
+    struct status_options options = {0};
+    struct reason reason;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    struct view view = {.device = options.device};
+    int error = read_view(&view, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    else
+        error = options.as_json ? print_json(&view) : print_tables(&view);
+    status_free(&view.before);
+    status_free(&view.now);
+    return error ? 1 : 0;
+}
