@@ -8,19 +8,33 @@
      IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
 #define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
-static uint64_t moved_bytes(const struct mr *mr, const struct segment *segment)
+static struct window window_through(const struct mr *mr, const struct segment *segment)
 {
     uint64_t start = max_u64(mr->address, segment->address);
     uint64_t end = min_u64(mr->address + mr->size, segment->address + segment->size);
 
-    return end > start ? end - start : 0;
+    if (end <= start)
+        return (struct window){0};
+    return (struct window){
+        .base = segment->base + (start - segment->address),
+        .iova = mr->iova + (start - mr->address),
+        .size = end - start,
+    };
+}
+
+struct window memory_open_window(const struct pd *pd, const struct ibv_sge *range, uint32_t access)
+{
+    const struct mr *mr = mr_check(pd, range, access);
+    const struct segment *segment = mr ? mr->segment : NULL;
+
+    return segment ? window_through(mr, segment) : (struct window){0};
 }
 
 static void detach(struct mr *mr)
 {
     if (!mr->segment)
         return;
-    mr->pd->context->tenant->held.moved_bytes -= moved_bytes(mr, mr->segment);
+    mr->pd->context->tenant->held.moved_bytes -= window_through(mr, mr->segment).size;
     mr->segment = NULL;
     list_remove(&mr->segment_link);
 }
@@ -142,7 +156,7 @@ int mr_attach(const struct command *command)
     if (!mr || !segment || mr->segment)
         return -EINVAL;
     list_append(&segment->mrs, &mr->segment_link);
-    context->tenant->held.moved_bytes += moved_bytes(mr, segment);
+    context->tenant->held.moved_bytes += window_through(mr, segment).size;
     mr->segment = segment;
     return 0;
 }

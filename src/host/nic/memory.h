@@ -83,6 +83,24 @@ static inline bool memory_resolve_list(const struct pd *pd, const struct ibv_sge
     return memory_resolve(pd, sges, offset, access, span);
 }
 
+/* The part of a region that the engine has mapped, once its key has been checked. Good for a turn.
+ */
+struct window {
+    uint8_t *base;
+    uint64_t iova, size;
+};
+
+/* The window of the region that `range` is in. It is empty if the range is refused. */
+struct window memory_open_window(const struct pd *pd, const struct ibv_sge *range, uint32_t access);
+
+/* NULL unless all the bytes are in the window. */
+static inline uint8_t *window_find(const struct window *window, uint64_t iova, uint32_t size)
+{
+    uint64_t offset = iova - window->iova;
+
+    return range_fits(offset, size, window->size) ? window->base + offset : NULL;
+}
+
 /* Copies a scatter list out of a ring, and returns its size. */
 static inline uint64_t sges_load(struct ibv_sge *sges, const struct ibv_sge *shared, uint32_t count)
 {

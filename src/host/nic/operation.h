@@ -33,6 +33,12 @@ static inline bool operation_is_read(const struct operation *operation)
     return operation->remote_access == IBV_ACCESS_REMOTE_READ;
 }
 
+/* How many PSNs a message takes. */
+static inline uint32_t packets_for(uint32_t size, enum ibv_mtu mtu)
+{
+    return size ? ((size - 1) >> (7 + mtu)) + 1 : 1;
+}
+
 /* A request as the responder sees it. */
 struct message {
     const struct operation *operation;

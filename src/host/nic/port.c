@@ -10,7 +10,6 @@ struct grain {
 };
 
 #define LONGEST_TURN_NS (20 * MICROSECOND)
-#define SMALLEST_PIECE_BYTES 1024
 
 static const struct grain fine = {.piece_bytes = 16 * KIB, .wire_ns = 800, .contested_ns = 1500};
 static const struct grain coarse = {
@@ -92,18 +91,6 @@ void job_cancel(struct job *job)
     list_remove(&job->link);
     if (--job->tenant->queued_jobs == 0)
         fair_sleep(&job->tenant->share);
-}
-
-bool turn_review(struct turn *turn)
-{
-    if (turn->work >= turn->work_limit || turn->wire_bytes >= turn->wire_limit_bytes ||
-        (turn->interrupt && lookout_scan(turn->interrupt))) {
-        turn->work_limit = 0;
-        return false;
-    }
-    turn->next_review =
-        turn->work + min_u64(turn->piece_bytes, turn->wire_limit_bytes - turn->wire_bytes);
-    return true;
 }
 
 static const struct grain *choose_grain(struct port *port)

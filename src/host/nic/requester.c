@@ -3,6 +3,7 @@
 #include "host/nic/loopback.h"
 #include "host/nic/qp.h"
 #include "host/nic/qp_attributes.h"
+#include "host/nic/train.h"
 
 /* The wait that a responder's min_rnr_timer asks for: 10, 20, 30, 40, 60, 80 us... and 0 last. */
 static uint64_t rnr_wait_ns(uint8_t code)
@@ -183,10 +184,9 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     if (unlikely(requester->failure))
         return;
 
-    uint32_t mtu_shift = 7 + qp->attributes.path_mtu;
-    uint32_t packets = work->size ? ((work->size - 1) >> mtu_shift) + 1 : 1;
     send_work_describe(work, &requester->message);
-    requester->message.next_psn = (requester->message.psn + packets) & PSN_MASK;
+    requester->message.next_psn =
+        (requester->message.psn + packets_for(work->size, qp->attributes.path_mtu)) & PSN_MASK;
     requester->has_work = true;
     turn->requests++;
     turn->requested_bytes += work->size;
@@ -224,12 +224,13 @@ static bool must_wait_for_earlier(const struct requester *requester)
 static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
 {
     struct requester *requester = &qp->requester;
-    uint32_t size = min_u64(requester->work.size - requester->offset, turn->piece_bytes);
+    uint32_t size = min_u64(requester->work.size - requester->offset, turn_allowance(turn));
 
     if (must_wait_for_earlier(requester))
         return false;
 
     enum verdict verdict = loopback_transfer(qp, peer, &size);
+    turn->work += WORK_PER_REQUEST;
     if (unlikely(verdict == VERDICT_STAGING))
         return false;
     if (unlikely(verdict != VERDICT_DONE)) {
@@ -239,8 +240,11 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
     turn->work += size;
     turn->wire_bytes += size;
     requester->offset += size;
-    if (requester->offset == requester->work.size)
+    if (requester->offset == requester->work.size) {
         end(qp);
+        if (train_may_follow(qp))
+            train_run(qp, peer);
+    }
     return true;
 }
 
@@ -266,7 +270,7 @@ static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
            (stream->fault && !counter_before(requester->executed, stream->fault_tag));
 }
 
-enum job_outcome requester_run(struct qp *qp)
+__attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct turn *turn = &qp->context->engine->turn;
@@ -305,7 +309,6 @@ enum job_outcome requester_run(struct qp *qp)
         } else if (!turn_goes_on(turn)) {
             return JOB_MID_MESSAGE;
         }
-        turn->work += WORK_PER_REQUEST;
         if (!advance(qp, peer, turn))
             return JOB_WAITS;
     }

@@ -181,3 +181,14 @@ enum verdict responder_locate(struct qp *qp, const struct message *message, uint
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
     return verdict;
 }
+
+struct window responder_open_window(const struct qp *qp, const struct message *message)
+{
+    return memory_open_window(qp->pd, &message->remote, message->operation->remote_access);
+}
+
+void responder_end_train(struct qp *qp, const struct message *message, uint64_t size)
+{
+    qp->context->tenant->counters.target_bytes += size;
+    finish(qp, message);
+}

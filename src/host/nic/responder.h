@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/limits.h"
+#include "host/nic/memory.h"
 #include "host/nic/operation.h"
-#include "host/nic/staging.h"
 
 struct qp;
 
@@ -45,6 +45,13 @@ bool responder_would_locate(const struct qp *qp, const struct message *message, 
 /* The bytes that responder_locate() found, or their start, have gone to the requester. */
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,
                        uint32_t size);
+
+/*
+ * For a train: the memory that requests like `message`, which has just been carried out, may reach
+ * with no further check; and their account, once they are done.
+ */
+struct window responder_open_window(const struct qp *qp, const struct message *message);
+void responder_end_train(struct qp *qp, const struct message *message, uint64_t size);
 
 /* Fails the QP for a request that it cannot carry out, and returns `verdict`. */
 enum verdict responder_refuse(struct qp *qp, enum verdict verdict);

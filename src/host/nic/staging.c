@@ -187,7 +187,11 @@ static struct copy *start_copy(struct stream *stream, const struct span *span, i
 uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
                            const struct write_label *label)
 {
-    struct copy *copy = start_copy(stream, to, POOL_WRITES, label->tag, true);
+    /* This copy cannot be interrupted, since its size is settled first. */
+    struct span piece = *to;
+    piece.size = min_u64(to->size, stream->turn->piece_bytes);
+
+    struct copy *copy = start_copy(stream, &piece, POOL_WRITES, label->tag, true);
 
     if (!copy)
         return 0;
@@ -238,7 +242,7 @@ void stream_use_fetched(struct stream *stream, uint32_t size)
 
 void stream_init(struct stream *stream, struct job *job, struct context *owner)
 {
-    *stream = (struct stream){.job = job, .owner = owner};
+    *stream = (struct stream){.job = job, .owner = owner, .turn = &owner->engine->turn};
     list_init(&stream->writes);
     list_init(&stream->fetches);
     list_init(&stream->waiter_link);

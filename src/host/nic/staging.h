@@ -7,8 +7,8 @@
 
 #include "abi/message.h"
 #include "abi/pages.h"
+#include "host/nic/place.h"
 #include "host/nic/timer.h"
-#include "host/nic/turn.h"
 
 struct context;
 
@@ -31,6 +31,7 @@ enum stream_fault {
 struct stream {
     struct job *job; /* Woken when a copy is done, when there is room, and on a fault. */
     struct context *owner;
+    struct turn *turn;
     struct list writes;  /* Not yet done, oldest first. */
     struct list fetches; /* Not yet used up, oldest first. */
     struct list waiter_link;
@@ -97,25 +98,6 @@ struct write_label {
 uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
                            const struct write_label *label);
 
-/* A program may be spinning on the last byte, or on the last word if that is aligned. */
-static inline void place_last_byte_last(uint8_t *to, const uint8_t *data, uint32_t size)
-{
-    uint8_t *end = to + size;
-
-    if (size >= sizeof(uint64_t) && (uintptr_t)end % sizeof(uint64_t) == 0) {
-        uint64_t last;
-
-        memcpy(&last, data + size - sizeof(last), sizeof(last));
-        memmove(to, data, size - sizeof(last));
-        atomic_store_explicit((_Atomic uint64_t *)end - 1, last, memory_order_release);
-    } else {
-        uint8_t last = data[size - 1];
-
-        memmove(to, data, size - 1);
-        atomic_store_explicit((_Atomic uint8_t *)end - 1, last, memory_order_release);
-    }
-}
-
 /* Writes a span, or its start. Returns the bytes taken; after 0, the job will be woken. */
 static inline uint32_t stream_write(struct stream *stream, const struct span *to,
                                     const uint8_t *data, const struct write_label *label)
@@ -124,13 +106,9 @@ static inline uint32_t stream_write(struct stream *stream, const struct span *to
         return stream_post_write(stream, to, data, label);
     if (unlikely(!list_is_empty(&stream->writes)))
         return 0;
-    /* Nothing that came earlier in the stream may land after these bytes. */
-    atomic_thread_fence(memory_order_release);
     if (label->ends_write)
-        place_last_byte_last(to->direct, data, to->size);
-    else
-        memmove(to->direct, data, to->size);
-    return to->size;
+        return place_end_of_write(stream->turn, to->direct, data, to->size);
+    return place(stream->turn, to->direct, data, to->size);
 }
 
 /*

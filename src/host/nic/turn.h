@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 
+#define SMALLEST_PIECE_BYTES 1024
 #define WORK_PER_REQUEST 512
 #define WORK_PER_SYSTEM_CALL (64 * KIB)
 
@@ -27,7 +28,7 @@ struct lookout;
 
 struct turn {
     /* The arbiter's terms. */
-    uint32_t piece_bytes; /* The most to copy at once. */
+    uint32_t piece_bytes; /* The most to copy between reviews. */
     uint64_t work_limit;
     uint64_t wire_limit_bytes;
     uint64_t run_limit;        /* Start no message after this much work. */
@@ -47,6 +48,26 @@ bool turn_review(struct turn *turn);
 static inline bool turn_goes_on(struct turn *turn)
 {
     return likely(turn->work < turn->next_review) || turn_review(turn);
+}
+
+/* The most that the next step may move. The turn goes on. */
+static inline uint64_t turn_allowance(const struct turn *turn)
+{
+    uint64_t work_left = max_u64(turn->work_limit, turn->work) - turn->work;
+
+    return max_u64(min_u64(work_left, turn->wire_limit_bytes - turn->wire_bytes),
+                   turn->piece_bytes);
+}
+
+/* Copies piece by piece until the turn is interrupted. Returns how much, at least one piece. */
+uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size);
+
+static inline uint32_t turn_copy(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
+{
+    if (size > turn->piece_bytes)
+        return turn_copy_pieces(turn, to, from, size);
+    memmove(to, from, size);
+    return size;
 }
 
 static inline void job_init(struct job *job, struct port_tenant *tenant,

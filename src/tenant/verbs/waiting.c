@@ -9,10 +9,10 @@
 #define POLLS_BETWEEN_YIELDS 2048
 
 /* A backlogged sender naps for this part of the least time that its backlog can take. */
-#define NAP_FRACTION 4
-#define FASTEST_BYTES_PER_NS 100
+#define NAP_FRACTION 2
+#define FASTEST_BYTES_PER_NS 64
 #define SHORTEST_NAP_NS (20 * MICROSECOND)
-#define LONGEST_NAP_NS (500 * MICROSECOND)
+#define LONGEST_NAP_NS MILLISECOND
 
 /* A held completion yields, then naps, and is given up on after the second plus its round trip. */
 #define HOLD_YIELDING_NS (50 * MICROSECOND)

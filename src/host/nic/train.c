@@ -1,0 +1,121 @@
+#include "host/nic/train.h"
+
+#include "host/nic/qp_attributes.h"
+
+/* The tenant wrote these entries on another core, and each is a miss unless asked for early. */
+#define PREFETCH_DISTANCE 8
+
+static_assert(TRAIN_LARGEST_BYTES <= SMALLEST_PIECE_BYTES, "a wagon is always placed whole");
+
+/* What the requests of a train have in common. */
+struct train {
+    uint8_t opcode;
+    bool is_read;
+    uint32_t rkey, lkey;
+    uint32_t inline_limit;
+    struct window remote, local;
+};
+
+/* A request that has passed the checks. */
+struct wagon {
+    struct send_wqe wqe;
+    uint8_t *remote, *local;
+    uint32_t size;
+};
+
+static struct train open_train(const struct qp *qp, const struct qp *peer)
+{
+    const struct send_work *work = &qp->requester.work;
+    struct train train = {
+        .opcode = work->wqe.opcode,
+        .is_read = operation_is_read(work->operation),
+        .rkey = work->wqe.rkey,
+        .remote = responder_open_window(peer, &qp->requester.message),
+    };
+
+    train.inline_limit = train.is_read ? 0 : qp->attributes.cap.max_inline_data;
+    if (!work->inline_data) {
+        train.lkey = work->sges[0].lkey;
+        train.local =
+            memory_open_window(qp->pd, work->sges, train.is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
+    }
+    return train;
+}
+
+/* Every entry has room for one SGE, whatever the QP's capacity. */
+static bool couple(const struct train *train, struct send_wqe *shared, struct wagon *wagon)
+{
+    struct ibv_sge sge;
+
+    copy_once(&wagon->wqe, shared, sizeof(wagon->wqe));
+    if (wagon->wqe.opcode != train->opcode || wagon->wqe.rkey != train->rkey)
+        return false;
+    if (wagon->wqe.flags & IBV_SEND_INLINE) {
+        wagon->size = wagon->wqe.count;
+        wagon->local = wagon->size <= train->inline_limit ? (uint8_t *)(shared + 1) : NULL;
+    } else {
+        copy_once(&sge, shared + 1, sizeof(sge));
+        if (wagon->wqe.count != 1 || sge.lkey != train->lkey)
+            return false;
+        wagon->size = sge.length;
+        wagon->local = window_find(&train->local, sge.addr, sge.length);
+    }
+    if (wagon->size - 1 >= TRAIN_LARGEST_BYTES)
+        return false;
+    wagon->remote = window_find(&train->remote, wagon->wqe.remote_address, wagon->size);
+    return wagon->local && wagon->remote;
+}
+
+/* Returns false if the CQ has overrun. */
+static bool complete(struct qp *qp, const struct wagon *wagon, uint32_t index)
+{
+    struct cqe completion = {
+        .wr_id = wagon->wqe.wr_id,
+        .wqe_index = index,
+        .size = wagon->size,
+        .opcode = qp->requester.work.operation->completion,
+    };
+
+    qp_complete(qp, qp->send_cq, &completion, false);
+    return qp->state == IBV_QPS_RTS;
+}
+
+__attribute__((noinline, flatten)) void train_run(struct qp *qp, struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+    struct turn *turn = &qp->context->engine->turn;
+    const struct train train = open_train(qp, peer);
+    const struct ring ring = qp->memory.send;
+    const uint64_t work_limit =
+        max_u64(min_u64(turn->next_review, turn->run_limit), turn->work) - turn->work;
+    const enum ibv_mtu mtu = qp->attributes.path_mtu;
+    uint64_t work = 0, size = 0;
+    uint32_t index = requester->executed, psn = requester->message.psn;
+    struct send_wqe *shared;
+    struct wagon wagon;
+
+    while (work < work_limit && (shared = ring_peek(&ring, index)) &&
+           couple(&train, shared, &wagon)) {
+        __builtin_prefetch(ring_entry(&ring, index + PREFETCH_DISTANCE));
+        if (train.is_read)
+            place(turn, wagon.local, wagon.remote, wagon.size);
+        else
+            place_end_of_write(turn, wagon.remote, wagon.local, wagon.size);
+        work += WORK_PER_REQUEST + wagon.size;
+        size += wagon.size;
+        psn += packets_for(wagon.size, mtu);
+        index++;
+        if (unlikely(wagon.wqe.flags & IBV_SEND_SIGNALED) && !complete(qp, &wagon, index - 1))
+            break;
+    }
+    if (index == requester->executed)
+        return;
+
+    turn->requests += index - requester->executed;
+    turn->work += work;
+    turn->wire_bytes += size;
+    turn->requested_bytes += size;
+    requester->executed = requester->completed = index;
+    requester->message.psn = requester->message.next_psn = psn & PSN_MASK;
+    responder_end_train(peer, &requester->message, size);
+}

@@ -1,0 +1,35 @@
+#include "host/nic/turn.h"
+
+#include "host/nic/lookout.h"
+
+static bool is_interrupted(struct turn *turn)
+{
+    if (!turn->interrupt || likely(!lookout_scan(turn->interrupt)))
+        return false;
+    turn->work_limit = turn->next_review = 0;
+    return true;
+}
+
+bool turn_review(struct turn *turn)
+{
+    if (turn->work >= turn->work_limit || turn->wire_bytes >= turn->wire_limit_bytes ||
+        is_interrupted(turn))
+        return false;
+    turn->next_review =
+        turn->work + min_u64(turn->piece_bytes, turn->wire_limit_bytes - turn->wire_bytes);
+    return true;
+}
+
+uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
+{
+    uint32_t piece = turn->piece_bytes;
+    uint32_t done = 0;
+
+    for (; size - done > piece; done += piece) {
+        memmove(to + done, from + done, piece);
+        if (is_interrupted(turn))
+            return done + piece;
+    }
+    memmove(to + done, from + done, size - done);
+    return size;
+}
