@@ -70,7 +70,8 @@ static const struct bench_case cases[] = {
     {
         "staged-send-lat",
         "send-lat with no memory moved",
-        {experiment_latency, .probe = {LATENCY("send"), .is_staged = true}, .peer = {UCX_LATENCY}},
+        {experiment_latency, .probe = {SLOW_LATENCY("send"), .is_staged = true},
+         .peer = {UCX_LATENCY}},
         {{MEDIAN_TO_UCX, {NO_TARGET}}},
     },
     {

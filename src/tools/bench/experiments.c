@@ -144,18 +144,18 @@ int experiment_latency_beside_load(struct trial *trial)
 {
     struct meter load_meter = meter_of(trial, 1);
     struct latency alone = {0}, beside = {0};
-    struct throughput load_alone;
+    struct throughput before, after;
     struct overlap overlap = {0};
     int error = run_probe(trial, &alone, &overlap);
 
     if (!error)
         error = start_loads(trial, 1);
     if (!error)
-        error = meter_measure(&load_meter, MEASURE_NS, &load_alone);
+        error = meter_measure(&load_meter, MEASURE_NS / 2, &before);
     if (!error)
         error = run_probe(trial, &beside, &overlap);
     if (!error)
-        error = pair_check_running(&trial->runs[ROLE_LOAD].pair);
+        error = meter_measure(&load_meter, MEASURE_NS / 2, &after);
     if (error)
         return error;
     if (overlap.last.now_ns == overlap.first.now_ns) {
@@ -169,8 +169,8 @@ int experiment_latency_beside_load(struct trial *trial)
     trial->found[QUANTITY_P99_ALONE] = alone.p99_ns;
     trial->found[QUANTITY_MEDIAN] = beside.median_ns;
     trial->found[QUANTITY_P99] = beside.p99_ns;
-    trial->found[QUANTITY_BANDWIDTH_ALONE] = load_alone.rate_bps;
-    trial->found[QUANTITY_MESSAGE_RATE_ALONE] = load_alone.messages_per_s;
+    trial->found[QUANTITY_BANDWIDTH_ALONE] = (before.rate_bps + after.rate_bps) / 2;
+    trial->found[QUANTITY_MESSAGE_RATE_ALONE] = (before.messages_per_s + after.messages_per_s) / 2;
     trial->found[QUANTITY_BANDWIDTH] = load.rate_bps;
     trial->found[QUANTITY_MESSAGE_RATE] = load.messages_per_s;
     return 0;

@@ -10,8 +10,9 @@ int experiment_bandwidth(struct trial *trial);
 int experiment_latency(struct trial *trial);
 
 /*
- * The probe alone, the load alone, then both. Finds the probe's and the load's quantities. The
- * load's are from the daemon's counters: beside the probe, only while that was making round trips.
+ * The probe alone, the load alone, both, and the load alone again, which cancels a drift in the
+ * machine's speed. Finds the probe's and the load's quantities. The load's are from the daemon's
+ * counters: beside the probe, only while that was making round trips.
  */
 int experiment_latency_beside_load(struct trial *trial);
 
