@@ -16,6 +16,7 @@
 
 /* Rare enough that our own wake-ups stay far out of the probe's p99. */
 #define PROBE_POLL_NS (10 * MILLISECOND)
+/* A probe that is merely slow must be reported, so only one at under a third by then is dropped. */
 #define PROBE_LIMIT_NS (4 * SECOND)
 #define PROBE_FEWEST_ITERATIONS 100
 
@@ -97,10 +98,11 @@ static int follow_probe(struct trial *trial, uint32_t iterations, struct overlap
                 overlap->first = reading;
             overlap->last = reading;
         }
-        if (overlap->last.now_ns - overlap->first.now_ns > PROBE_LIMIT_NS)
+        if (overlap->last.now_ns - overlap->first.now_ns > PROBE_LIMIT_NS &&
+            requests < iterations / 3)
             return -ETIME;
         if (reading.now_ns > deadline_ns)
-            return child_fail(client, "is not making round trips");
+            return child_fail(client, "is taking too long over its round trips");
     }
     return 0;
 }

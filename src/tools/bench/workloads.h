@@ -8,7 +8,7 @@
 /* `verb` is "write", "read" or "send". */
 #define BULK(verb) .program = "ib_" verb "_bw", .size_bytes = MIB
 #define RATE(verb) .program = "ib_" verb "_bw", .size_bytes = 16, .list_length = 32
-#define LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 300000
+#define LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 200000
 
 /* For a probe that is staged or waits behind whole bulk messages, so that it takes no longer. */
 #define SLOW_LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 20000
