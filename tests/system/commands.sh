@@ -1,0 +1,89 @@
+#!/bin/bash
+# Exit statuses, and the one line that each mistake gets.
+source "$(dirname "$0")/lib.sh"
+
+quick_bad_flags_get_one_line() {
+    expect_refusal 2 "command is missing" fairverbs
+    expect_refusal 2 "unknown command 'st\?atus'" fairverbs $'st\natus'
+    expect_refusal 2 "unknown option '--jsno'" fairverbs status --jsno
+    expect_refusal 2 "unexpected 'now'" fairverbs demo now
+
+    expect_refusal 125 "command to run is missing" fairverbs run --weight 2 --
+    expect_refusal 125 "unknown option '--wieght'" fairverbs run --wieght 2 -- true
+    expect_refusal 125 "missing after '--tenant'" fairverbs run --tenant
+    expect_refusal 125 "--weight '0'.*1 to 1000" fairverbs run --weight 0 -- true
+    expect_refusal 125 "--class 'fast'.*latency" fairverbs run --class fast -- true
+    expect_refusal 125 "--tenant ''" fairverbs run --tenant '' -- true
+
+    expect_refusal 2 "unknown option '--fast'" fairverbsd --fast
+    expect_refusal 2 "--isolation 'on'.*engine" fairverbsd --isolation on
+    expect_refusal 2 "--link-rate '40G'.*40Gbit" fairverbsd --link-rate 40G
+    expect_refusal 2 "--device 'a/b'" fairverbsd --device a/b
+    expect_refusal 2 "each device once" fairverbsd --device a --device a
+    [[ ! -e $FAIRVERBS_DIR ]] || fail "a refused command made the folder"
+}
+
+quick_every_command_has_help() {
+    local command commands
+
+    commands=$(fairverbs --help | awk '/^  [a-z]/ { print $1 }')
+    [[ $commands == *run* ]] || fail "the help lists no commands"
+    for command in $commands; do
+        [[ $(fairverbs "$command" --help) == "Usage: fairverbs $command"* ]] ||
+            fail "$command has no help"
+    done
+    [[ $(fairverbsd --help) == "Usage: fairverbsd"* ]] || fail "fairverbsd has no help"
+    expect_equal versions "$(fairverbs --version | cut -d' ' -f2)" \
+        "$(fairverbsd --version | cut -d' ' -f2)"
+}
+
+quick_missing_daemon_gets_one_line() {
+    expect_refusal 1 "no daemon runs in $FAIRVERBS_DIR; start" fairverbs status
+    start_daemon
+    kill_outright daemon
+    expect_refusal 1 "no daemon runs in $FAIRVERBS_DIR; start" fairverbs status
+}
+
+quick_unusable_folder_gets_one_line() {
+    local folder
+
+    touch file
+    mkdir -m 500 read-only
+    mkdir -m 000 closed
+    become_ordinary_user
+    for folder in file missing/parent read-only closed; do
+        export FAIRVERBS_DIR=$PWD/$folder
+        expect_refusal 125 "$folder.*FAIRVERBS_DIR" "${AS_USER[@]}" fairverbs run -- true
+        expect_refusal 1 "$folder.*FAIRVERBS_DIR" "${AS_USER[@]}" fairverbsd
+    done
+}
+
+quick_other_version_gets_one_line() {
+    start_ready mock system-other-version
+    expect_refusal 125 "version.*same build" fairverbs run -- true
+    expect_refusal 1 "version.*same build" fairverbs status
+}
+
+quick_run_passes_on_status_and_streams() {
+    start_daemon
+    start seven "${STOCK[@]}" fairverbs run -- sh -c 'exit 7'
+    finish seven 7
+    expect_equal output "a b" "$(echo "a b" | "${STOCK[@]}" fairverbs run cat -u)"
+
+    touch not-executable
+    expect_refusal 126 "not-executable.*Permission denied" fairverbs run -- ./not-executable
+    expect_refusal 127 "absent.*No such file" fairverbs run -- ./absent
+}
+
+quick_run_passes_on_signals() {
+    start_daemon
+    start_ready plain "${STOCK[@]}" fairverbs run -- sh -c 'echo ready; exec sleep 60'
+    signal TERM plain
+    finish plain 143
+    start_ready handler "${STOCK[@]}" fairverbs run -- \
+        bash -c 'trap "exit 9" USR1; echo ready; for _ in {1..600}; do sleep 0.1; done'
+    signal USR1 handler
+    finish handler 9
+}
+
+run_test "$@"

@@ -1,0 +1,61 @@
+#!/bin/bash
+# The library's face to the loader, and the verbs that it lacks.
+source "$(dirname "$0")/lib.sh"
+
+# The public functions of libibverbs that take no device and no object, so that the system's serve.
+readonly DEVICE_FREE='
+ibv_copy_ah_attr_from_kern ibv_copy_path_rec_from_kern ibv_copy_path_rec_to_kern
+ibv_copy_qp_attr_from_kern ibv_dofork_range ibv_dontfork_range ibv_event_type_str ibv_fork_init
+ibv_get_sysfs_path ibv_is_fork_initialized ibv_node_type_str ibv_port_state_str ibv_rate_to_mbps
+ibv_rate_to_mult ibv_read_sysfs_file ibv_wc_status_str mbps_to_ibv_rate mult_to_ibv_rate
+ibv_import_device'
+
+find_libraries() {
+    OURS=$BUILD/lib/fairverbs/libibverbs.so.1
+    SYSTEMS=$(ldd "$(type -P ibv_devinfo)" | awk '$1 == "libibverbs.so.1" { print $3 }')
+}
+
+# Each symbol with its version, and each version by itself.
+exports() {
+    nm --dynamic --defined-only --with-symbol-versions "$1" | awk '{ print $3 }' | sort
+}
+
+quick_every_verb_on_a_device_is_overridden() {
+    find_libraries
+    exports "$SYSTEMS" | grep -E '@@IBVERBS_1|^IBVERBS_' |
+        grep -vwFf <(xargs -n 1 <<<"$DEVICE_FREE") >needed
+    grep -q '^ibv_open_device@@' needed || fail "the system's exports were not understood"
+    expect_equal "what is missing" "" "$(exports "$OURS" | comm -13 - needed | xargs)"
+}
+
+quick_no_stray_symbol_is_exported() {
+    find_libraries
+    exports "$OURS" >ours
+    exports "$SYSTEMS" >systems
+    expect_equal "what the system's library lacks" "" "$(comm -23 ours systems | xargs)"
+}
+
+quick_only_libc_and_libibverbs_are_linked() {
+    local name path links_system=false
+
+    find_libraries
+    for name in $(readelf --dynamic "$OURS" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+        case $name in
+        libc.so.* | ld-linux*) ;;
+        libasan.so.* | libubsan.so.*) is_sanitized || fail "it links $name" ;;
+        *)
+            path=$(ldd "$OURS" | sed -n "s/^\s*$name => \(.*\) (.*/\1/p")
+            [[ $path -ef $SYSTEMS ]] || fail "it links $name"
+            links_system=true
+            ;;
+        esac
+    done
+    $links_system || fail "the system's libibverbs is not behind it"
+}
+
+quick_verbs_that_are_not_built_say_so() {
+    start_daemon
+    fairverbs run -- system-unsupported fv0
+}
+
+run_test "$@"

@@ -1,0 +1,224 @@
+# shellcheck shell=bash
+# What the system tests share. A test works in a temporary folder with a FAIRVERBS_DIR of its own,
+# and all that it started ends with it. It waits for conditions, with much patience.
+set -euo pipefail
+
+readonly PATIENCE_S=60
+
+fail() {
+    echo "FAILED: $*" >&2
+    ((BASHPID == $$)) || kill $$ # A subshell's exit would not end the test.
+    exit 1
+}
+
+skip() {
+    echo "$*"
+    exit 77
+}
+
+expect_equal() {
+    [[ $2 == "$3" ]] || fail "$1: expected '$2', got '$3'"
+}
+
+# within SECONDS COMMAND...: waits until the command succeeds.
+within() {
+    local deadline=$((SECONDS + $1))
+
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || fail "waited $1 s for: ${*:2}"
+        sleep 0.05
+    done
+}
+
+eventually() {
+    within "$PATIENCE_S" "$@"
+}
+
+# expect_refusal STATUS PATTERN COMMAND...: the command prints one line, on stderr, and exits so.
+expect_refusal() {
+    local status=0
+
+    timeout "$PATIENCE_S" "${@:3}" >stdout 2>stderr || status=$?
+    [[ $status == "$1" && ! -s stdout && $(wc -l <stderr) == 1 && $(<stderr) =~ $2 ]] ||
+        fail "${*:3}: expected status $1 and one line with '$2', got $status: $(cat stdout stderr)"
+}
+
+# start NAME COMMAND...: runs it in the background, with its output in NAME.log and its id in PID.
+start() {
+    : >"$1.log"
+    "${@:2}" >>"$1.log" 2>&1 </dev/null &
+    PID[$1]=$!
+}
+
+signal() {
+    kill -s "$1" "${PID[$2]}"
+}
+
+has_ended() {
+    ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
+}
+
+# finish NAME [STATUS]: waits for it to end with that status, by default 0.
+finish() {
+    local status=0
+
+    eventually has_ended "${PID[$1]}"
+    wait "${PID[$1]}" || status=$?
+    unset "PID[$1]"
+    [[ ${2:-0} == any ]] || expect_equal "exit status of $1" "${2:-0}" "$status"
+}
+
+stop() {
+    signal TERM "$1"
+    finish "$1"
+}
+
+kill_outright() {
+    signal KILL "$1"
+    finish "$1" 137
+}
+
+# For a condition that a process which has ended would never meet.
+expect_running() {
+    ! has_ended "${PID[$1]}" || fail "$1 has ended"
+}
+
+is_ready() {
+    grep -qs 'ready$' "$1.log" || { expect_running "$1" && false; }
+}
+
+start_ready() {
+    start "$@"
+    eventually is_ready "$1"
+}
+
+# start_daemon [FLAG]...
+# shellcheck disable=SC2120 # The flags are optional.
+start_daemon() {
+    start_ready daemon "${AS_USER[@]}" fairverbsd "$@"
+}
+
+# start_tenant NAME [RUN_FLAG]... -- ROLE...: see tenant.c for the roles.
+start_tenant() {
+    local name=$1 flags=()
+
+    while shift && [[ $1 != -- ]]; do
+        flags+=("$1")
+    done
+    start_ready "$name" fairverbs run --tenant "$name" "${flags[@]}" -- system-tenant "${@:2}"
+}
+
+# Applies a jq filter to the status. Each of `tenants` and `tenant(NAME)` has its counters inline.
+status() {
+    "${AS_USER[@]}" fairverbs status --json >status.json || fail "fairverbs status failed"
+    jq -r 'def tenants: [.ports[].tenants[] | . + .counters];
+           def tenant($name): tenants[] | select(.name == $name);'"$1" status.json
+}
+
+status_shows() {
+    [[ $(status "$1") == true ]]
+}
+
+# Waits until the tenant has made a hundred more requests.
+expect_progress() {
+    eventually has_made_requests "$1" "$(($(status "tenant(\"$1\").requests") + 100))"
+}
+
+has_made_requests() {
+    expect_running "$1"
+    status_shows "tenant(\"$1\").requests >= $2"
+}
+
+is_port_used() {
+    grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ ${2-}" /proc/net/tcp{,6}
+}
+
+is_listening() {
+    is_port_used "$2" 0A || { expect_running "$1" && false; }
+}
+
+# start_pair NAME COMMAND...: both ends of a stock program, as NAME-server and NAME, each a tenant.
+start_pair() {
+    local name=$1 port
+
+    # Below the range from which the kernel picks.
+    while port=$((10000 + SRANDOM % 20000)) && is_port_used "$port"; do :; done
+    start "$name-server" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name-server" -- \
+        "${@:2}" -p "$port" "${SERVER_FLAGS[@]}"
+    eventually is_listening "$name-server" "$port"
+    start "$name" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name" -- \
+        "${@:2}" -p "$port" "${CLIENT_FLAGS[@]}" 127.0.0.1
+}
+
+run_pair() {
+    start_pair pair "$@"
+    finish pair
+    finish pair-server
+}
+
+# From here on, the product is a copy under a path with a space, and if we are root, nobody runs it.
+become_ordinary_user() {
+    mkdir "moved tree"
+    cp -a "$BUILD/bin" "$BUILD/lib" "moved tree"
+    PATH="$PWD/moved tree/bin:$PATH"
+    if ((EUID == 0)); then
+        chown -hR nobody .
+        AS_USER=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
+    fi
+}
+
+kill_all_but() {
+    local name
+
+    for name in "${!PID[@]}"; do
+        if [[ $name != "$1" ]]; then
+            kill -KILL "${PID[$name]}" || true
+            wait "${PID[$name]}" || true
+            unset "PID[$name]"
+        fi
+    done 2>/dev/null
+}
+
+clean_up() {
+    local status=$?
+
+    kill_all_but ''
+    if ((status != 0 && status != 77)); then
+        find . -maxdepth 1 \( -name '*.log' -o -name status.json \) -exec tail -v -n 60 {} + >&2
+    fi
+    chmod -R u+rwX "$WORK"
+    rm -rf "$WORK"
+    exit "$status"
+}
+
+is_sanitized() {
+    [[ -n $SANITIZER ]]
+}
+
+# run_test BUILD FUNCTION
+run_test() {
+    BUILD=$(realpath "$1")
+    PATH=$BUILD/bin:$BUILD/tests:$PATH
+    unset "${!FAIRVERBS_@}"
+    declare -gA PID=()
+    AS_USER=() SERVER_FLAGS=() CLIENT_FLAGS=() STOCK=()
+
+    # STOCK goes before a command line whose program was not built with the sanitizers.
+    SANITIZER=$(ldd "$BUILD/bin/fairverbs" | awk '/libasan/ { print $3 }')
+    if is_sanitized; then
+        STOCK=(env "LD_PRELOAD=$SANITIZER" ASAN_OPTIONS=detect_leaks=0)
+        export FAIRVERBS_MOVE_PAGES=any-allocator
+    fi
+
+    # Not $TMPDIR, which may be closed to other users.
+    WORK=$(mktemp -d /tmp/fairverbs-test.XXXXXX)
+    trap clean_up EXIT
+    trap 'exit 1' INT TERM
+    cd "$WORK"
+    export FAIRVERBS_DIR=$WORK/daemon LC_ALL=C
+    "$2"
+
+    # Leaving cleanly is how the daemon shows that the sanitizers found nothing.
+    kill_all_but daemon
+    [[ ! -v PID[daemon] ]] || stop daemon
+}

@@ -1,0 +1,119 @@
+#!/bin/bash
+# How a port is divided, and what `fairverbs status` says of it.
+source "$(dirname "$0")/lib.sh"
+
+# So slow that the speed of the machine cannot matter, and that a queue lasts for seconds.
+readonly LINK_BPS=200000000
+
+has_carried() {
+    expect_running first
+    expect_running second
+    read -r FIRST_BYTES SECOND_BYTES < <(status 'tenant("first", "second").request_bytes' | xargs)
+    ((FIRST_BYTES + SECOND_BYTES >= $1))
+}
+
+# The first tenant gets this percentage of the next 40 MB, give or take three points.
+expect_share() {
+    local first second percent
+
+    has_carried 0
+    first=$FIRST_BYTES second=$SECOND_BYTES
+    eventually has_carried $((first + second + 40000000))
+    first=$((FIRST_BYTES - first)) second=$((SECOND_BYTES - second))
+    percent=$((100 * first / (first + second)))
+    ((percent >= $1 - 3 && percent <= $1 + 3)) ||
+        fail "the first tenant got $percent%, not $1%: $first bytes against $second"
+}
+
+quick_shares_follow_weights() {
+    start_daemon --link-rate "${LINK_BPS}bit"
+    start_tenant first --weight 3 -- flood 1 65536
+    start_tenant second -- flood 1 65536
+    expect_share 75
+}
+
+quick_shares_ignore_qp_count() {
+    start_daemon --link-rate "${LINK_BPS}bit" --isolation engine
+    start_tenant first -- flood 1 65536
+    start_tenant second -- flood 16 65536
+    expect_share 50
+}
+
+quick_shares_ignore_message_size() {
+    start_daemon --link-rate "${LINK_BPS}bit"
+    start_tenant first -- flood 1 8192
+    start_tenant second -- flood 1 1048576
+    expect_share 50
+}
+
+slow_shares_ignore_a_pinned_class() {
+    start_daemon --link-rate "${LINK_BPS}bit"
+    start_tenant first --class latency -- flood 1 65536
+    start_tenant second -- flood 1 65536
+    expect_share 50
+}
+
+quick_shares_follow_qp_count_with_isolation_off() {
+    start_daemon --link-rate "${LINK_BPS}bit" --isolation off
+    start_tenant first --weight 3 -- flood 1 65536
+    start_tenant second -- flood 4 65536
+    expect_share 20
+}
+
+now_us() {
+    echo "${EPOCHREALTIME/./}"
+}
+
+# The clock starts before the traffic and stops after it, so a slow machine only lowers the rate.
+expect_link_rate_holds() {
+    local start_us allowed
+
+    start_daemon --link-rate "${LINK_BPS}bit" "$@"
+    start_us=$(now_us)
+    start_tenant first -- flood 1 8192
+    start_tenant second -- flood 4 262144
+    eventually has_carried 40000000
+    allowed=$((($(now_us) - start_us) * LINK_BPS / 8000000 + 262144))
+    ((FIRST_BYTES + SECOND_BYTES <= allowed)) ||
+        fail "$((FIRST_BYTES + SECOND_BYTES)) bytes crossed a link that had time for $allowed"
+}
+
+quick_link_rate_is_never_exceeded() {
+    expect_link_rate_holds
+}
+
+slow_link_rate_is_never_exceeded_with_isolation_off() {
+    expect_link_rate_holds --isolation off
+}
+
+quick_status_shows_ports_and_tenants() {
+    start_daemon --link-rate 1Gbit
+    expect_equal port "fv0 engine 1000000000" \
+        "$(status '.ports[] | .device, .isolation, .link_rate_bps' | xargs)"
+    expect_equal tenants 0 "$(status 'tenants | length')"
+
+    start_tenant 'größe "1"' --weight 7 --class rate -- flood 3 65536
+    expect_equal tenant 'größe "1",7,rate,6' \
+        "$(status 'tenants[] | [.name, .weight, .class, .qps] | join(",")')"
+    fairverbs status >table.log
+    grep -q 'größe "1".*rate' table.log || fail "the table lacks the tenant"
+}
+
+quick_runs_with_one_name_are_one_tenant() {
+    start_daemon --link-rate 1Gbit
+    start_ready one fairverbs run --tenant team --weight 5 -- system-tenant flood 1 65536
+    start_ready two fairverbs run --tenant team -- system-tenant flood 2 65536
+    expect_equal tenants "team 5 6" "$(status 'tenants[] | .name, .weight, .qps' | xargs)"
+    stop one
+    eventually status_shows '[tenants[].qps] == [4]'
+}
+
+quick_no_page_is_moved_when_that_is_switched_off() {
+    start_daemon
+    FAIRVERBS_MOVE_PAGES=off start_pair staged ib_write_bw -F -s 1048576 --run_infinitely
+    eventually has_made_requests staged 100
+    expect_equal "tenants with staged bytes and no moved ones" 2 \
+        "$(status '[tenants[] | select(.moved_bytes == 0 and .staged_bytes > 0)] | length')"
+}
+
+run_test "$@"

@@ -1,0 +1,99 @@
+#!/bin/bash
+# Debian's own verbs programs, unchanged, as an ordinary user from a moved tree.
+source "$(dirname "$0")/lib.sh"
+
+set_up() {
+    become_ordinary_user
+    start_daemon
+}
+
+quick_devinfo_describes_a_roce_port() {
+    local line
+
+    set_up
+    "${STOCK[@]}" "${AS_USER[@]}" fairverbs run -- ibv_devinfo -v >devinfo.log 2>errors.log
+    for line in 'hca_id:\s*fv0' 'state:\s*PORT_ACTIVE' 'active_mtu:\s*4096' \
+        'link_layer:\s*Ethernet' 'GID\[  0\]' 'GID\[  3\].*RoCE v2'; do
+        grep -q "$line" devinfo.log || fail "ibv_devinfo shows no '$line'"
+    done
+    expect_equal "its errors" "" "$(<errors.log)"
+}
+
+pingpong() {
+    run_pair ibv_rc_pingpong -c -n 200 "$@"
+    grep -q '^200 iters in' pair.log || fail "ibv_rc_pingpong $* gave no result"
+    ! grep -q 'invalid data' pair-server.log || fail "ibv_rc_pingpong $* got a wrong payload"
+}
+
+quick_pingpong() {
+    set_up
+    pingpong -g 0
+    pingpong -g 1 -e
+    pingpong -g 3 -s 100000
+}
+
+quick_pingpong_with_no_gid() {
+    set_up
+    pingpong
+    pingpong -e
+}
+
+# perftest PROGRAM SIZE [FLAG]...: the result's row starts with the size and the iterations.
+perftest() {
+    run_pair "$1" -F -n 200 -s "${@:2}"
+    grep -qE "^ *$2 +200 " pair.log || fail "$* gave no result"
+}
+
+quick_perftest_bandwidth() {
+    set_up
+    perftest ib_write_bw 65536
+    perftest ib_read_bw 65536
+    perftest ib_send_bw 65536
+}
+
+quick_perftest_latency() {
+    set_up
+    perftest ib_write_lat 16
+    perftest ib_read_lat 16
+    perftest ib_send_lat 16
+}
+
+slow_perftest_staged() {
+    local program
+
+    export FAIRVERBS_MOVE_PAGES=off
+    set_up
+    for program in ib_{write,read,send}_{bw,lat}; do
+        perftest "$program" 20000
+    done
+}
+
+slow_perftest_with_events_and_in_both_directions() {
+    set_up
+    perftest ib_send_lat 16 -e
+    perftest ib_read_bw 4096 -e -x 3
+    perftest ib_write_bw 4096 -b -x 1
+}
+
+# expect_class CLASS COMMAND...: the command is ended once it has shown its class.
+expect_class() {
+    start_pair "$1" "${@:2}"
+    eventually has_made_requests "$1" 1000
+    eventually status_shows "tenant(\"$1\") | .class == \"$1\" and .qps == 1 and .moved_bytes > 0"
+    expect_equal "errors and staged bytes" "0 0" \
+        "$(status "tenant(\"$1\") | .error_completions, .staged_bytes" | xargs)"
+    kill_outright "$1"
+    signal KILL "$1-server" 2>/dev/null || true # It may have followed its client.
+    finish "$1-server" any
+    eventually status_shows 'tenants == []'
+}
+
+quick_the_three_loads_are_moved_and_get_their_classes() {
+    set_up
+    expect_class bulk ib_write_bw -F -q 1 -s 1048576 --run_infinitely --report_gbits
+    expect_class rate ib_write_bw -F -q 1 -s 16 -l 32 -n 4992 --run_infinitely
+    expect_class latency ib_write_lat -F -s 16 -n 5000000
+    expect_class latency ib_send_lat -F -s 16 -n 5000000
+}
+
+run_test "$@"
