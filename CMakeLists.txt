@@ -18,6 +18,9 @@ add_compile_definitions(_GNU_SOURCE FAIRVERBS_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wmissing-prototypes
                     -Wstrict-prototypes -fstack-protector-strong)
 include_directories(src)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-mprfchw) # Prefetch for writing; a no-op on CPUs that lack it.
+endif()
 
 if(FAIRVERBS_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all

@@ -21,6 +21,8 @@ struct engine_page {
     alignas(CACHE_LINE) _Atomic uint32_t crowded;
     /* The core that the engine keeps for itself, or ENGINE_CPU_NONE. */
     _Atomic int32_t reserved_cpu;
+    /* How fast the engine copies large messages; at least 1. */
+    uint32_t bytes_per_ns;
 };
 
 /* A doorbell is a bit: a QP's handle, or the one after the last. */

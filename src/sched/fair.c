@@ -9,7 +9,8 @@
 
 static uint64_t virtual_time(const struct fair_node *node, uint64_t cost_ns)
 {
-    return cost_ns * PRECISION / node->weight;
+    /* Most nodes weigh 1, and this runs twice for each level of each turn. */
+    return node->weight == 1 ? cost_ns * PRECISION : cost_ns * PRECISION / node->weight;
 }
 
 void fair_init(struct fair_node *node, struct fair_node *parent, uint32_t weight)

@@ -26,5 +26,11 @@ int channel_destroy(const struct command *command);
 int cq_create(const struct command *command);
 int cq_destroy(const struct command *command);
 
+/* The tenant polls the next entry, so taking its line is a miss. Started early, those overlap. */
+static inline void cq_expect_push(const struct cq *cq)
+{
+    __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next), 1);
+}
+
 /* Adds a completion; its stamp is ignored. Returns false if the CQ has overrun, which is final. */
 bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited);

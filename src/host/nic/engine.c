@@ -51,6 +51,7 @@ static void answer_calls(struct engine *engine)
 {
     struct engine_call *call = atomic_exchange(&engine->calls, NULL);
 
+    engine->epoch++;
     while (call) {
         struct engine_call *next = call->next;
 
@@ -253,6 +254,8 @@ struct engine *engine_start(const struct device_description *devices, uint32_t d
     if (!error) {
         for (; engine->port_count < device_count; engine->port_count++)
             port_init(&engine->ports[engine->port_count], engine, &devices[engine->port_count]);
+        engine->epoch = 1;
+        engine->page->bytes_per_ns = engine->work_per_ns;
         cores_init(&engine->cores, engine_cpu, engine->page);
         error = -pthread_create(&engine->thread, NULL, run, engine);
     }

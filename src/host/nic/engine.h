@@ -20,6 +20,7 @@ struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
     uint64_t work_per_ns; /* Calibrated. */
+    uint64_t epoch;       /* Changes whenever calls are answered, and is never zero. */
     struct heap timers;
     struct engine_call *_Atomic calls;
     bool stopping;

@@ -5,16 +5,24 @@
 /* How many requests past the current one may have their staged source fetched. */
 #define READ_AHEAD_REQUESTS 64
 
-struct qp *loopback_find_peer(const struct qp *qp)
+struct qp *loopback_find_peer(struct qp *qp)
 {
-    struct qp *peer =
-        qp->peer_is_local ? qp_find(qp->context->engine, qp->attributes.dest_qp_num) : NULL;
+    struct engine *engine = qp->context->engine;
+    struct requester *requester = &qp->requester;
 
-    return peer && peer->peer_is_local && peer->attributes.dest_qp_num == qp->number ? peer : NULL;
+    /* Only a call can make, connect or destroy a QP. */
+    if (likely(requester->peer_epoch == engine->epoch))
+        return requester->peer;
+
+    struct qp *peer = qp->peer_is_local ? qp_find(engine, qp->attributes.dest_qp_num) : NULL;
+    bool is_mutual = peer && peer->peer_is_local && peer->attributes.dest_qp_num == qp->number;
+    requester->peer_epoch = engine->epoch;
+    requester->peer = is_mutual ? peer : NULL;
+    return requester->peer;
 }
 
 /* Fetches the staged parts of one request's source. Returns whether it got to the end. */
-static bool fetch_request(struct qp *qp, const struct qp *peer, const struct send_work *work)
+static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work *work)
 {
     struct requester *requester = &qp->requester;
     struct read_ahead *ahead = &requester->ahead;
@@ -26,7 +34,7 @@ static bool fetch_request(struct qp *qp, const struct qp *peer, const struct sen
 
         if (operation_is_read(work->operation)
                 ? !responder_would_locate(peer, &message, ahead->offset, &span)
-                : !memory_resolve_list(qp->pd, work->sges, ahead->offset, 0, &span))
+                : !reach_resolve_list(&requester->reach, work->sges, ahead->offset, 0, &span))
             return false;
         if (!span.direct)
             span.size = stream_fetch(&requester->stream, &span, ahead->index,
@@ -42,7 +50,7 @@ static bool fetch_request(struct qp *qp, const struct qp *peer, const struct sen
  * Keeps the tenant's copies ahead of the engine. It stops at a fence, and where the direction
  * changes, since a READ must see what was written before it.
  */
-static void read_ahead(struct qp *qp, const struct qp *peer)
+static void read_ahead(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;
     struct read_ahead *ahead = &requester->ahead;
@@ -68,7 +76,7 @@ static void read_ahead(struct qp *qp, const struct qp *peer)
 }
 
 /* The bytes of a staged source, cutting `from->size` to fit; NULL if they are not here yet. */
-static const uint8_t *read_staged(struct qp *qp, const struct qp *peer, struct span *from)
+static const uint8_t *read_staged(struct qp *qp, struct qp *peer, struct span *from)
 {
     struct requester *requester = &qp->requester;
 
@@ -95,7 +103,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
     if (work->inline_data) {
         fragment.data = work->inline_data + fragment.offset;
     } else if (from.size) {
-        if (unlikely(!memory_resolve_list(qp->pd, work->sges, fragment.offset, 0, &from)))
+        if (unlikely(!reach_resolve_list(&requester->reach, work->sges, fragment.offset, 0, &from)))
             return VERDICT_LOCAL_PROTECTION;
         is_staged = !from.direct;
         fragment.data = is_staged ? read_staged(qp, peer, &from) : from.direct;
@@ -132,8 +140,8 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
 
         if (!data)
             return VERDICT_STAGING;
-        if (unlikely(!memory_resolve_list(qp->pd, requester->work.sges, requester->offset,
-                                          IBV_ACCESS_LOCAL_WRITE, &to)))
+        if (unlikely(!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
+                                         IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
         *size = stream_write(&requester->stream, &to, data, &label);
         if (!*size)

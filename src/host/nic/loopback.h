@@ -7,7 +7,7 @@
 struct qp;
 
 /* The QP that this one is connected to, if that is connected back; otherwise NULL. */
-struct qp *loopback_find_peer(const struct qp *qp);
+struct qp *loopback_find_peer(struct qp *qp);
 
 /*
  * Moves up to `*size` bytes of the requester's current request, from its current offset, and leaves

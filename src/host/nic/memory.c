@@ -8,33 +8,42 @@
      IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
 #define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
-static struct window window_through(const struct mr *mr, const struct segment *segment)
+/* A key is a region's handle, between 12 bits that change with each registration. */
+#define KEY_HANDLE_SHIFT 8
+
+const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint32_t access)
+{
+    const struct context *context = pd->context;
+    uint32_t handle = ((range->lkey ^ context->key_mask) >> KEY_HANDLE_SHIFT) % LIMIT_MRS;
+    const struct mr *mr = table_get(&context->mrs, handle);
+
+    if (unlikely(!mr || mr->key != range->lkey || mr->pd != pd || (access & ~mr->access) ||
+                 !range_fits(range->addr - mr->iova, range->length, mr->size)))
+        return NULL;
+    return mr;
+}
+
+uint64_t mr_overlap(const struct mr *mr, const struct segment *segment, uint64_t *offset)
 {
     uint64_t start = max_u64(mr->address, segment->address);
     uint64_t end = min_u64(mr->address + mr->size, segment->address + segment->size);
 
-    if (end <= start)
-        return (struct window){0};
-    return (struct window){
-        .base = segment->base + (start - segment->address),
-        .iova = mr->iova + (start - mr->address),
-        .size = end - start,
-    };
+    *offset = start - mr->address;
+    return end > start ? end - start : 0;
 }
 
-struct window memory_open_window(const struct pd *pd, const struct ibv_sge *range, uint32_t access)
+static uint64_t moved_bytes(const struct mr *mr, const struct segment *segment)
 {
-    const struct mr *mr = mr_check(pd, range, access);
-    const struct segment *segment = mr ? mr->segment : NULL;
+    uint64_t offset;
 
-    return segment ? window_through(mr, segment) : (struct window){0};
+    return mr_overlap(mr, segment, &offset);
 }
 
 static void detach(struct mr *mr)
 {
     if (!mr->segment)
         return;
-    mr->pd->context->tenant->held.moved_bytes -= window_through(mr, mr->segment).size;
+    mr->pd->context->tenant->held.moved_bytes -= moved_bytes(mr, mr->segment);
     mr->segment = NULL;
     list_remove(&mr->segment_link);
 }
@@ -156,7 +165,7 @@ int mr_attach(const struct command *command)
     if (!mr || !segment || mr->segment)
         return -EINVAL;
     list_append(&segment->mrs, &mr->segment_link);
-    context->tenant->held.moved_bytes += window_through(mr, segment).size;
+    context->tenant->held.moved_bytes += moved_bytes(mr, segment);
     mr->segment = segment;
     return 0;
 }

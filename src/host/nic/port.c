@@ -11,7 +11,7 @@ struct grain {
 
 #define LONGEST_TURN_NS (20 * MICROSECOND)
 
-static const struct grain fine = {.piece_bytes = 16 * KIB, .wire_ns = 800, .contested_ns = 1500};
+static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .contested_ns = 1500};
 static const struct grain coarse = {
     .piece_bytes = 128 * KIB, .wire_ns = LONGEST_TURN_NS, .contested_ns = LONGEST_TURN_NS};
 

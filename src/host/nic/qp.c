@@ -86,7 +86,7 @@ static void reset(struct qp *qp)
 {
     halt(qp, IBV_QPS_RESET);
     requester_init(qp);
-    qp->responder = (struct responder){0};
+    responder_init(qp);
     qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap};
 }
 
@@ -159,6 +159,7 @@ int qp_create(const struct command *command)
     job_init(&qp->job, context->tenant, run);
     event_source_init(&qp->async_event, qp->handle);
     requester_init(qp);
+    responder_init(qp);
     count_as_user(qp, 1);
     engine_call(context->engine, link_qp, qp);
     command->reply->number = qp->number;

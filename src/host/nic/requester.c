@@ -28,6 +28,7 @@ static void end_backoff(struct timer *backoff)
 void requester_init(struct qp *qp)
 {
     qp->requester = (struct requester){.backoff.fire = end_backoff};
+    reach_init(&qp->requester.reach, qp->pd);
     stream_init(&qp->requester.stream, &qp->job, qp->context);
 }
 
@@ -188,6 +189,10 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     requester->message.next_psn =
         (requester->message.psn + packets_for(work->size, qp->attributes.path_mtu)) & PSN_MASK;
     requester->has_work = true;
+    if (work->wqe.flags & IBV_SEND_SIGNALED)
+        cq_expect_push(qp->send_cq);
+    if (work->operation->takes_receive && requester->peer)
+        cq_expect_push(requester->peer->receive_cq);
     turn->requests++;
     turn->requested_bytes += work->size;
 }

@@ -16,6 +16,9 @@ struct requester {
     bool follows_write;
     uint8_t timeouts, rnr_waits; /* Of that request. */
     enum ibv_wc_status failure;  /* The same. It is told once all before it have completed. */
+    struct qp *peer;
+    uint64_t peer_epoch; /* When that was looked up. */
+    struct reach reach;
     struct timer backoff;
     struct stream stream; /* Its tags are ring indices. */
     struct read_ahead {

@@ -2,6 +2,12 @@
 
 #include "host/nic/qp.h"
 
+void responder_init(struct qp *qp)
+{
+    qp->responder = (struct responder){0};
+    reach_init(&qp->responder.reach, qp->pd);
+}
+
 static void complete_receive(struct qp *qp, struct cqe *completion, bool solicited)
 {
     struct responder *responder = &qp->responder;
@@ -9,6 +15,7 @@ static void complete_receive(struct qp *qp, struct cqe *completion, bool solicit
     completion->wr_id = responder->wr_id;
     completion->wqe_index = responder->consumed++;
     responder->has_receive = false;
+    __builtin_prefetch(ring_entry(&qp->memory.receive, responder->consumed));
     qp_complete(qp, qp->receive_cq, completion, solicited);
     context_rouse(qp->context, NAP_UNTIL_WORK);
 }
@@ -92,15 +99,15 @@ static enum verdict find_destination(struct qp *qp, const struct message *messag
     struct responder *responder = &qp->responder;
 
     if (message->operation->remote_access) {
-        if (unlikely(
-                !memory_resolve(qp->pd, &message->remote, offset, IBV_ACCESS_REMOTE_WRITE, span)))
+        if (unlikely(!reach_resolve(&qp->responder.reach, &message->remote, offset,
+                                    IBV_ACCESS_REMOTE_WRITE, span)))
             return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
         return VERDICT_DONE;
     }
     if (unlikely(message->remote.length > responder->capacity))
         return refuse_with_receive(qp, IBV_WC_LOC_LEN_ERR, VERDICT_INVALID_REQUEST);
-    if (unlikely(
-            !memory_resolve_list(qp->pd, responder->sges, offset, IBV_ACCESS_LOCAL_WRITE, span)))
+    if (unlikely(!reach_resolve_list(&responder->reach, responder->sges, offset,
+                                     IBV_ACCESS_LOCAL_WRITE, span)))
         return refuse_with_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_REMOTE_OPERATION);
     return VERDICT_DONE;
 }
@@ -165,11 +172,11 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
     return VERDICT_DONE;
 }
 
-bool responder_would_locate(const struct qp *qp, const struct message *message, uint32_t offset,
+bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
                             struct span *span)
 {
-    return allows(qp, message->operation) &&
-           memory_resolve(qp->pd, &message->remote, offset, IBV_ACCESS_REMOTE_READ, span);
+    return allows(qp, message->operation) && reach_resolve(&qp->responder.reach, &message->remote,
+                                                           offset, IBV_ACCESS_REMOTE_READ, span);
 }
 
 enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
@@ -180,11 +187,6 @@ enum verdict responder_locate(struct qp *qp, const struct message *message, uint
     if (verdict == VERDICT_DONE && span->size && !responder_would_locate(qp, message, offset, span))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
     return verdict;
-}
-
-struct window responder_open_window(const struct qp *qp, const struct message *message)
-{
-    return memory_open_window(qp->pd, &message->remote, message->operation->remote_access);
 }
 
 void responder_end_train(struct qp *qp, const struct message *message, uint64_t size)

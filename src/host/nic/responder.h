@@ -2,12 +2,13 @@
 #pragma once
 
 #include "abi/limits.h"
-#include "host/nic/memory.h"
 #include "host/nic/operation.h"
+#include "host/nic/reach.h"
 
 struct qp;
 
 struct responder {
+    struct reach reach;
     uint32_t expected_psn;
     uint32_t offset;   /* Into the message that is under way. */
     uint32_t consumed; /* The index of the next receive. */
@@ -27,6 +28,8 @@ struct fragment {
     uint32_t tag;
 };
 
+void responder_init(struct qp *qp);
+
 /*
  * Places the next fragment of a SEND or WRITE, or its start: `fragment->size` becomes the bytes
  * taken. The message completes with its last byte. A refusal fails this QP too.
@@ -39,18 +42,14 @@ enum verdict responder_locate(struct qp *qp, const struct message *message, uint
                               struct span *span);
 
 /* The same with no effect on the QP, for a READ whose time has not come. */
-bool responder_would_locate(const struct qp *qp, const struct message *message, uint32_t offset,
+bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
                             struct span *span);
 
 /* The bytes that responder_locate() found, or their start, have gone to the requester. */
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,
                        uint32_t size);
 
-/*
- * For a train: the memory that requests like `message`, which has just been carried out, may reach
- * with no further check; and their account, once they are done.
- */
-struct window responder_open_window(const struct qp *qp, const struct message *message);
+/* Accounts for a train of `size` bytes, which ended at `message->next_psn`. */
 void responder_end_train(struct qp *qp, const struct message *message, uint64_t size);
 
 /* Fails the QP for a request that it cannot carry out, and returns `verdict`. */

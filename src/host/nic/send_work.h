@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/queues.h"
-#include "host/nic/memory.h"
 #include "host/nic/operation.h"
+#include "host/nic/reach.h"
 
 struct send_work {
     struct send_wqe wqe;

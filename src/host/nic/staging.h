@@ -14,10 +14,11 @@ struct context;
 
 /* Bytes of one tenant's memory that are all reached in the same way. */
 struct span {
-    struct context *context;
-    uint8_t *direct;  /* NULL if they are staged. */
-    uint64_t address; /* In the tenant. */
+    uint8_t *direct; /* NULL if they are staged. */
     uint32_t size;
+    /* Only if they are staged. */
+    struct context *context;
+    uint64_t address; /* In the tenant. */
 };
 
 enum stream_fault {

@@ -11,7 +11,6 @@ static_assert(TRAIN_LARGEST_BYTES <= SMALLEST_PIECE_BYTES, "a wagon is always pl
 struct train {
     uint8_t opcode;
     bool is_read;
-    uint32_t rkey, lkey;
     uint32_t inline_limit;
     struct window remote, local;
 };
@@ -23,23 +22,26 @@ struct wagon {
     uint32_t size;
 };
 
+/* A window that the last request did not use, or that has lapsed, is left shut. */
+static struct window window_if_open(const struct reach *reach, uint32_t key, uint32_t access)
+{
+    return reach_has_window(reach, key, access) ? reach->window : (struct window){0};
+}
+
 static struct train open_train(const struct qp *qp, const struct qp *peer)
 {
     const struct send_work *work = &qp->requester.work;
-    struct train train = {
-        .opcode = work->wqe.opcode,
-        .is_read = operation_is_read(work->operation),
-        .rkey = work->wqe.rkey,
-        .remote = responder_open_window(peer, &qp->requester.message),
-    };
+    const struct reach *local = &qp->requester.reach;
+    bool is_read = operation_is_read(work->operation);
 
-    train.inline_limit = train.is_read ? 0 : qp->attributes.cap.max_inline_data;
-    if (!work->inline_data) {
-        train.lkey = work->sges[0].lkey;
-        train.local =
-            memory_open_window(qp->pd, work->sges, train.is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
-    }
-    return train;
+    return (struct train){
+        .opcode = work->wqe.opcode,
+        .is_read = is_read,
+        .inline_limit = is_read ? 0 : qp->attributes.cap.max_inline_data,
+        .remote =
+            window_if_open(&peer->responder.reach, work->wqe.rkey, work->operation->remote_access),
+        .local = window_if_open(local, local->window.key, is_read ? IBV_ACCESS_LOCAL_WRITE : 0),
+    };
 }
 
 /* Every entry has room for one SGE, whatever the QP's capacity. */
@@ -48,14 +50,14 @@ static bool couple(const struct train *train, struct send_wqe *shared, struct wa
     struct ibv_sge sge;
 
     copy_once(&wagon->wqe, shared, sizeof(wagon->wqe));
-    if (wagon->wqe.opcode != train->opcode || wagon->wqe.rkey != train->rkey)
+    if (wagon->wqe.opcode != train->opcode || wagon->wqe.rkey != train->remote.key)
         return false;
     if (wagon->wqe.flags & IBV_SEND_INLINE) {
         wagon->size = wagon->wqe.count;
         wagon->local = wagon->size <= train->inline_limit ? (uint8_t *)(shared + 1) : NULL;
     } else {
         copy_once(&sge, shared + 1, sizeof(sge));
-        if (wagon->wqe.count != 1 || sge.lkey != train->lkey)
+        if (wagon->wqe.count != 1 || sge.lkey != train->local.key)
             return false;
         wagon->size = sge.length;
         wagon->local = window_find(&train->local, sge.addr, sge.length);

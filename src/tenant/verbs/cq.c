@@ -7,6 +7,9 @@
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/soft.h"
 
+/* Each time round the ring, the engine takes a cache miss to see how far we have polled. */
+#define LEAST_DEPTH 16
+
 static int create_cq(struct soft_cq *cq, uint32_t depth)
 {
     struct soft_context *context = cq->context;
@@ -59,7 +62,7 @@ struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_con
     list_init(&cq->receivers);
 
     process_lock();
-    int error = create_cq(cq, depth);
+    int error = create_cq(cq, max_u64(depth, LEAST_DEPTH));
     process_unlock();
     if (!error)
         return &cq->verbs;

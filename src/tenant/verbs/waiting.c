@@ -8,11 +8,12 @@
  */
 #define POLLS_BETWEEN_YIELDS 2048
 
-/* A backlogged sender naps for this part of the least time that its backlog can take. */
-#define NAP_FRACTION 2
-#define FASTEST_BYTES_PER_NS 64
-#define SHORTEST_NAP_NS (20 * MICROSECOND)
-#define LONGEST_NAP_NS MILLISECOND
+/*
+ * A backlogged sender naps for most of the least time that its backlog can take. Waking costs its
+ * neighbours tens of microseconds, so few long naps are best. The margin covers a late wake-up.
+ */
+#define NAP_MARGIN_NS (200 * MICROSECOND)
+#define LONGEST_NAP_NS (2 * MILLISECOND)
 
 /* A held completion yields, then naps, and is given up on after the second plus its round trip. */
 #define HOLD_YIELDING_NS (50 * MICROSECOND)
@@ -93,11 +94,11 @@ void waiting_after_empty_poll(struct soft_cq *cq)
     }
     /* With a channel, the program has its own way to sleep, and this poll is its last look. */
     uint64_t backlog_bytes = cq->verbs.channel ? 0 : relaxed_load(&cq->backlog_bytes);
-    uint64_t nap_ns = backlog_bytes
-                          ? transfer_ns(context, backlog_bytes, FASTEST_BYTES_PER_NS) / NAP_FRACTION
-                          : 0;
-    if (nap_ns >= SHORTEST_NAP_NS)
-        nap(context, NAP_UNTIL_WORK, min_u64(nap_ns, LONGEST_NAP_NS), NULL);
+    uint64_t drain_ns =
+        backlog_bytes ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns) : 0;
+    if (drain_ns > NAP_MARGIN_NS)
+        nap(context, NAP_UNTIL_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, LONGEST_NAP_NS),
+            NULL);
     else
         waiting_give_way(context);
 }

@@ -1,0 +1,40 @@
+#include "host/nic/reach.h"
+
+void reach_init(struct reach *reach, const struct pd *pd)
+{
+    *reach = (struct reach){.pd = pd, .epoch = &pd->context->engine->epoch};
+}
+
+static void open_window(struct reach *reach, const struct mr *mr, uint32_t access)
+{
+    const struct segment *segment = atomic_load_explicit(&mr->segment, memory_order_acquire);
+    struct window *window = &reach->window;
+    uint64_t offset = 0;
+
+    *window = (struct window){.epoch = *reach->epoch, .key = mr->key, .access = access};
+    window->size = segment ? mr_overlap(mr, segment, &offset) : 0;
+    if (window->size) {
+        window->base = segment->base + (mr->address + offset - segment->address);
+        window->iova = mr->iova + offset;
+    }
+}
+
+__attribute__((noinline)) bool reach_look_up(struct reach *reach, const struct ibv_sge *range,
+                                             uint32_t offset, uint32_t access, struct span *span)
+{
+    const struct mr *mr = mr_check(reach->pd, range, access);
+    const struct window *window = &reach->window;
+    uint64_t iova = range->addr + offset;
+
+    if (!mr)
+        return false;
+    open_window(reach, mr, access);
+    span->context = reach->pd->context;
+    span->address = mr->address + (iova - mr->iova);
+    span->direct = window_find(window, iova, 1);
+    if (span->direct)
+        span->size = min_u64(span->size, window->iova + window->size - iova);
+    else if (iova < window->iova)
+        span->size = min_u64(span->size, window->iova - iova);
+    return true;
+}

@@ -1,0 +1,80 @@
+/* From a key and an address to bytes: how a QP's requests get at its own tenant's memory. */
+#pragma once
+
+#include "host/nic/memory.h"
+
+/*
+ * The mapped part of the region that was last used for some purpose, so that using it again takes
+ * one range check. It is good until the engine next answers a call, which engine_sync() is.
+ */
+struct window {
+    uint8_t *base;
+    uint64_t iova, size;
+    uint64_t epoch;
+    uint32_t key, access;
+};
+
+/* NULL unless all the bytes are in the window. */
+static inline uint8_t *window_find(const struct window *window, uint64_t iova, uint32_t size)
+{
+    uint64_t offset = iova - window->iova;
+
+    return range_fits(offset, size, window->size) ? window->base + offset : NULL;
+}
+
+/* One QP's way into its own memory, in one role. */
+struct reach {
+    struct window window;
+    const struct pd *pd;
+    const uint64_t *epoch; /* The engine's. */
+};
+
+static inline bool reach_has_window(const struct reach *reach, uint32_t key, uint32_t access)
+{
+    const struct window *window = &reach->window;
+
+    return window->key == key && window->access == access && window->epoch == *reach->epoch;
+}
+
+void reach_init(struct reach *reach, const struct pd *pd);
+bool reach_look_up(struct reach *reach, const struct ibv_sge *range, uint32_t offset,
+                   uint32_t access, struct span *span);
+
+/*
+ * Checks `range` whole, and finds the bytes from `offset` on that are all reached in the same way.
+ * `span->size` comes in as the most that is wanted. Returns false if the range is refused.
+ */
+static inline bool reach_resolve(struct reach *reach, const struct ibv_sge *range, uint32_t offset,
+                                 uint32_t access, struct span *span)
+{
+    uint8_t *start = reach_has_window(reach, range->lkey, access)
+                         ? window_find(&reach->window, range->addr, range->length)
+                         : NULL;
+
+    span->size = min_u64(span->size, range->length - offset);
+    if (unlikely(!start))
+        return reach_look_up(reach, range, offset, access, span);
+    span->direct = start + offset;
+    return true;
+}
+
+/* The same, at `offset` into a scatter list. The offset must be less than the list's size. */
+static inline bool reach_resolve_list(struct reach *reach, const struct ibv_sge *sges,
+                                      uint32_t offset, uint32_t access, struct span *span)
+{
+    for (; offset >= sges->length; sges++)
+        offset -= sges->length;
+    return reach_resolve(reach, sges, offset, access, span);
+}
+
+/* Copies a scatter list out of a ring, and returns its size. */
+static inline uint64_t sges_load(struct ibv_sge *sges, const struct ibv_sge *shared, uint32_t count)
+{
+    uint64_t size = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        copy_once(&sges[i], &shared[i], sizeof(*sges));
+        size += sges[i].length;
+    }
+    return size;
+}
