@@ -4,6 +4,8 @@
 enum isolation {
     ISOLATION_AUTO, /* The first of the others that the device has. */
     ISOLATION_ENGINE,
+    ISOLATION_PREEMPT,
+    ISOLATION_WINDOW,
     ISOLATION_OFF,
     ISOLATION_COUNT,
 };
@@ -11,8 +13,8 @@ enum isolation {
 static inline const char *isolation_name(enum isolation isolation)
 {
     static const char *const names[ISOLATION_COUNT] = {
-        [ISOLATION_AUTO] = "auto",
-        [ISOLATION_ENGINE] = "engine",
+        [ISOLATION_AUTO] = "auto",       [ISOLATION_ENGINE] = "engine",
+        [ISOLATION_PREEMPT] = "preempt", [ISOLATION_WINDOW] = "window",
         [ISOLATION_OFF] = "off",
     };
 

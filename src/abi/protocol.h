@@ -26,6 +26,8 @@ enum request_type {
     REQUEST_STATUS,          /* Reply: status, then that many ports and tenants as messages. */
     REQUEST_JOIN,            /* join. The tenant lives as long as some connection has joined it. */
     REQUEST_OPEN,            /* handle: a device; with the context page's memfd. See open_fd. */
+    REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
+    REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
@@ -98,11 +100,19 @@ struct modify_qp_request {
     uint32_t mask;
 };
 
+/* A connection has at most one gate, which lasts as long as it does. */
+struct gate_request {
+    char device[LIMIT_NAME_SIZE];
+    uint32_t port_number;
+    uint32_t is_real; /* Otherwise it is one of the daemon's own devices. */
+};
+
 struct request {
     uint32_t type; /* enum request_type */
     uint32_t handle;
     union {
         struct tenant_spec join;
+        struct gate_request gate;
         struct share_request share;
         struct register_mr_request register_mr;
         struct attach_mr_request attach_mr;

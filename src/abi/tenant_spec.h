@@ -16,6 +16,7 @@ struct tenant_spec {
     uint64_t run_id;
     uint32_t weight;       /* Zero leaves it as it is, at first 1. */
     uint32_t pinned_class; /* enum load_class; CLASS_IDLE leaves it as it is. */
+    uint64_t max_rate_bps; /* Zero leaves it as it is, at first unlimited. */
 };
 
 /* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
