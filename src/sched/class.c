@@ -29,13 +29,13 @@ static enum load_class judge(const struct classifier *window, uint64_t span_ns)
 }
 
 void classifier_observe(struct classifier *classifier, uint64_t requests, uint64_t size_bytes,
-                        bool drained, uint64_t now_ns)
+                        uint64_t bursts, uint64_t now_ns)
 {
     if (requests == 0)
         return;
     classifier->requests += requests;
     classifier->size_bytes += size_bytes;
-    classifier->bursts += drained;
+    classifier->bursts += bursts;
     classifier->last_request_ns = now_ns;
 
     /* After a pause the window is long over, so the first request is judged at once. */

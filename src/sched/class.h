@@ -28,11 +28,11 @@ struct classifier {
 };
 
 /*
- * Records `requests` new requests that total `size_bytes`. `drained` says that nothing of the
- * tenant's waits behind them, which ends a burst.
+ * Records `requests` new requests that total `size_bytes`. They came in `bursts` runs, between
+ * which the tenant had nothing outstanding.
  */
 void classifier_observe(struct classifier *classifier, uint64_t requests, uint64_t size_bytes,
-                        bool drained, uint64_t now_ns);
+                        uint64_t bursts, uint64_t now_ns);
 
 static inline enum load_class classifier_class(const struct classifier *classifier, uint64_t now_ns)
 {

@@ -26,9 +26,53 @@ struct governor_settings {
     uint64_t nic_qps;
 };
 
+/* The best of the present period and the one before. Zero: nothing seen. */
+struct record {
+    double present, former;
+};
+
+/* The search for the total window of one direction. */
+struct window_search {
+    double total;
+    double step;  /* The last change, as a signed fraction. */
+    bool settled; /* It has met a queue since it started. */
+};
+
+/* Tenants that have a QP: all, those that are not idle, and those that are sensitive. */
+struct census {
+    uint32_t live, active, sensitive;
+};
+
 struct governor {
     struct governor_settings settings;
-    struct list tenants;
+    struct list tenants; /* Those of one account are adjacent. */
+
+    uint64_t epoch;
+    uint64_t now_ns, span_ns; /* When the last epoch ended, and how long it was. */
+    struct census census;
+
+    /* What the port has been seen to do: cost and requests a nanosecond, and delays. */
+    struct record cost_rate, request_rate, qp_request_rate;
+    uint64_t base_rtt_ns, rtt_ns;
+    uint64_t period_start_ns;
+    struct {
+        uint64_t span_ns, longest_delay_ns;
+        double cost[DIRECTION_COUNT], requests, qp_requests;
+    } sample;
+
+    struct window_search searches[DIRECTION_COUNT];
+    uint64_t fine_chunk_bytes;
+    uint64_t drain_epoch; /* The last in which windows were cut to show the base delay. */
+    bool wants_drain;
+};
+
+/* A tenant's part of one direction of the port. */
+struct share {
+    double served;           /* Cost, in the last epoch. */
+    bool hungry;             /* It would have taken more. */
+    uint64_t contends_until; /* An epoch. Those that were hungry of late divide the port. */
+    double fraction;         /* For one that does not contend, what it would get if it did. */
+    double correction;       /* Feedback's factor, which makes `served` follow `fraction`. */
 };
 
 struct governor_tenant {
@@ -43,15 +87,32 @@ struct governor_tenant {
 
     struct list link;
     struct list gates;
+    enum load_class class;
+    bool live;
+    uint64_t busy_qps, running_qps;
+    double request_bytes; /* The mean, of late. */
+    struct share shares[DIRECTION_COUNT];
 };
 
 #define GOVERNOR_NO_WAITS UINT64_MAX
+
+/* What a gate did in one direction in the last epoch. */
+struct flow {
+    double served;
+    bool stopped;       /* By its window. */
+    uint64_t delay_ns;  /* The least, or zero. */
+    struct record base; /* Of the reciprocal of delay, so that the best is the largest. */
+};
 
 struct governor_gate {
     struct gate_report report; /* The input: a fresh copy before each epoch. Any bits are safe. */
     struct gate_policy policy; /* The output. */
 
     struct list link;
+    struct gate_report former;
+    struct flow flows[DIRECTION_COUNT];
+    double requests, posted_bytes; /* In the last epoch. */
+    bool backlogged;               /* It had work outstanding all through. */
 };
 
 void governor_init(struct governor *governor, const struct governor_settings *settings);

@@ -1,0 +1,232 @@
+/*
+ * PeRF's method, for a device that serves QPs in turn. A tenant gets what its running QPs carry in
+ * a round, so the governor chooses how many run, and how many turns they give up with WAITs.
+ */
+#include "sched/epoch.h"
+
+/* Turns are the device's, whichever way the bytes go, so one share stands for both directions. */
+#define BOTH DIRECTION_OUT
+
+#define DEFAULT_CHUNK_BYTES (16 * KIB)
+/* This bounds a default chunk's WAITs at 64. */
+#define SMALLEST_TURN_COST 256
+#define CORRECTION_GAIN 0.1
+#define CORRECTION_LIMIT 4
+
+/* PeRF's: the part of the link that small requests are taken to reach, and its default NIC. */
+#define LINK_EFFICIENCY 0.7
+#define DEFAULT_NIC_QPS 8
+
+/* More bulk tenants than this, beside a sensitive one, take turns by the clock. */
+#define MOST_BULK_TENANTS 4
+#define SLICE_NS MILLISECOND
+#define LONGEST_CYCLE_NS (40 * MILLISECOND)
+/* A slice runs into the next by this much, and its window holds this much of it. */
+#define SLICE_OVERLAP 0.125
+#define SLICE_WINDOW 0.25
+
+static struct share *share_of(struct governor_tenant *tenant)
+{
+    return &tenant->shares[BOTH];
+}
+
+static bool contends(const struct governor *governor, struct governor_tenant *tenant)
+{
+    return share_contends(governor, share_of(tenant));
+}
+
+static void find_hunger(const struct governor *governor, struct governor_tenant *tenant)
+{
+    struct share *share = share_of(tenant);
+    double due_bps = 8.0 * SECOND * meter_rate(governor) * share->fraction;
+
+    share->served = 0;
+    share->hungry = false;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
+        share->hungry |= gate->backlogged || gate->report.held_requests;
+    }
+    /* More turns are of no use to one that its maximum rate holds back. */
+    if (tenant->class == CLASS_LATENCY || (tenant->max_rate_bps && tenant->max_rate_bps < due_bps))
+        share->hungry = false;
+}
+
+/* How many QPs it takes to fill the port with the largest requests in use. */
+static uint64_t find_qp_limit(struct governor *governor)
+{
+    const struct governor_settings *settings = &governor->settings;
+    double qp_rate = settings->nic_qp_messages_per_s
+                         ? (double)settings->nic_qp_messages_per_s / SECOND
+                         : record_best(&governor->qp_request_rate);
+    double nic_qps = settings->nic_qps, largest_bytes = 1;
+
+    if (!qp_rate)
+        return 1;
+    /* One more than have been seen to help, or no more would ever be tried. */
+    if (!nic_qps)
+        nic_qps = lesser(record_best(&governor->request_rate) / qp_rate + 1.25, DEFAULT_NIC_QPS);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (contends(governor, tenant))
+            largest_bytes = greater(largest_bytes, tenant->request_bytes);
+    }
+    return bounded(LINK_EFFICIENCY * meter_rate(governor) / (largest_bytes * qp_rate), 1, nic_qps);
+}
+
+/* Each tenant runs one QP. What is left of the limit is dealt evenly to those that have more. */
+static void deal_qps(struct governor *governor)
+{
+    uint64_t spare = find_qp_limit(governor), takers = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (contends(governor, tenant)) {
+            spare -= spare > 0;
+            takers += tenant->busy_qps > 1;
+        }
+    }
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        tenant->running_qps = tenant->class == CLASS_LATENCY ? 0 : 1 + spare / max_u64(takers, 1);
+}
+
+static uint64_t chunk_of(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    return has_sensitive_neighbour(governor, tenant)
+               ? fine_chunk(governor, tenant, DEFAULT_CHUNK_BYTES)
+               : 0;
+}
+
+static uint64_t bytes_per_wait(const struct governor *governor,
+                               const struct governor_tenant *tenant)
+{
+    return stricter(governor->settings.bytes_per_wait, tenant->bytes_per_wait);
+}
+
+/* The cost that one of the tenant's turns carries if it gives up none for the sake of shares. */
+static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    double chunk = chunk_of(governor, tenant), per_wait = bytes_per_wait(governor, tenant);
+
+    if (!chunk || tenant->class == CLASS_RATE)
+        return greater(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
+
+    double cost = chunk + COST_PER_REQUEST;
+    return cost / (lesser(cost / SMALL_TURN_COST, 1) + (per_wait ? chunk / per_wait : 1));
+}
+
+/* The part of the port that each of the tenant's running QPs is to get. */
+static double qp_claim(struct governor_tenant *tenant)
+{
+    uint64_t qps = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        qps += min_u64(gate->report.busy_qps, tenant->running_qps);
+    return share_of(tenant)->fraction * share_of(tenant)->correction / max_u64(qps, 1);
+}
+
+/* The longest round of the device in which every contender can carry its claim. */
+static double find_round_cost(struct governor *governor)
+{
+    double round_cost = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        double cost = full_turn_cost(governor, tenant) / qp_claim(tenant);
+
+        if (contends(governor, tenant) && (!round_cost || cost < round_cost))
+            round_cost = cost;
+    }
+    return round_cost;
+}
+
+static uint64_t turn_cost_of(const struct governor *governor, struct governor_tenant *tenant,
+                             double round_cost)
+{
+    double full = full_turn_cost(governor, tenant);
+    double cost = round_cost ? greater(round_cost * qp_claim(tenant), SMALLEST_TURN_COST) : full;
+
+    if (tenant->class == CLASS_LATENCY || bytes_per_wait(governor, tenant) == GOVERNOR_NO_WAITS)
+        return 0;
+    if (cost < 0.99 * full)
+        return cost;
+    return chunk_of(governor, tenant) && tenant->class != CLASS_RATE ? greater(full, 1) : 0;
+}
+
+static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
+                           double round_cost, double window)
+{
+    uint64_t turn_cost = turn_cost_of(governor, tenant, round_cost), busy_gates = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        busy_gates += gate_is_busy(gate);
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            gate->policy.window[direction] =
+                greater(window / max_u64(busy_gates, 1), SMALLEST_WINDOW);
+        gate->policy.base_rtt_ns = governor->base_rtt_ns;
+        gate->policy.chunk_bytes = chunk_of(governor, tenant);
+        gate->policy.turn_cost = turn_cost;
+        gate->policy.running_qps = tenant->running_qps;
+    }
+}
+
+static bool takes_slices(const struct governor *governor, struct governor_tenant *tenant)
+{
+    return tenant->class == CLASS_BULK && contends(governor, tenant);
+}
+
+/* Lays the bulk tenants' slices end to end. Whoever has the port then stands for all of them. */
+static void slice(struct governor *governor, uint64_t tenants, double fractions)
+{
+    uint64_t cycle_ns = min_u64(tenants * SLICE_NS, LONGEST_CYCLE_NS);
+    double start_ns = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (!takes_slices(governor, tenant))
+            continue;
+
+        double length_ns = cycle_ns * share_of(tenant)->fraction / fractions;
+        write_policies(governor, tenant, 0,
+                       meter_rate(governor) * lesser(SLICE_WINDOW * length_ns, DEEP_WINDOW_NS));
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            gate->policy.cycle_ns = cycle_ns;
+            gate->policy.slice_start_ns = start_ns;
+            gate->policy.slice_ns = bounded(length_ns * (1 + SLICE_OVERLAP), MICROSECOND, cycle_ns);
+        }
+        start_ns += length_ns;
+    }
+}
+
+uint64_t preempt_decide(struct governor *governor)
+{
+    uint64_t bulk_tenants = 0;
+    double bulk_fractions = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        find_hunger(governor, tenant);
+    shares_divide(governor, BOTH);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (takes_slices(governor, tenant)) {
+            bulk_tenants++;
+            bulk_fractions += share_of(tenant)->fraction;
+        }
+    }
+
+    bool sliced = governor->census.sensitive && bulk_tenants > MOST_BULK_TENANTS;
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        /* Feedback would undo what the clock, or a chosen number of WAITs, is there to do. */
+        if ((sliced && tenant->class == CLASS_BULK) ||
+            (bytes_per_wait(governor, tenant) && chunk_of(governor, tenant) &&
+             tenant->class == CLASS_BULK)) {
+            share_of(tenant)->hungry = false;
+            share_of(tenant)->correction = 1;
+        }
+    }
+    shares_correct(governor, BOTH, CORRECTION_GAIN, CORRECTION_LIMIT);
+    deal_qps(governor);
+
+    double round_cost = find_round_cost(governor);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        write_policies(governor, tenant, round_cost,
+                       meter_deep_window(governor) * share_of(tenant)->fraction);
+    if (sliced)
+        slice(governor, bulk_tenants, bulk_fractions);
+    return MILLISECOND;
+}
