@@ -79,10 +79,20 @@ double meter_rate(const struct governor *governor);
 double meter_deep_window(const struct governor *governor);
 uint64_t meter_coarse_chunk(const struct governor *governor);
 
+struct feedback {
+    double gain;            /* In an epoch of a millisecond or more. */
+    double lowest, highest; /* The bounds of a correction. */
+};
+
 /* shares.c: sets each `fraction` and `correction`, from `served` and `hungry`. */
 void shares_group_accounts(struct governor *governor);
 void shares_divide(struct governor *governor, enum direction direction);
-void shares_correct(struct governor *governor, enum direction direction, double gain, double limit);
+void shares_correct(struct governor *governor, enum direction direction,
+                    const struct feedback *feedback);
+/* Whether the tenant's maximum rate is under its share, so that more of the port is no use to it.
+ */
+bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
+                     const struct share *share);
 
 static inline bool share_contends(const struct governor *governor, const struct share *share)
 {

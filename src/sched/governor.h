@@ -34,8 +34,7 @@ struct record {
 /* The search for the total window of one direction. */
 struct window_search {
     double total;
-    double step;  /* The last change, as a signed fraction. */
-    bool settled; /* It has met a queue since it started. */
+    double rise, fall; /* The steps, as fractions. */
 };
 
 /* Tenants that have a QP: all, those that are not idle, and those that are sensitive. */

@@ -10,8 +10,6 @@
 #define DEFAULT_CHUNK_BYTES (16 * KIB)
 /* This bounds a default chunk's WAITs at 64. */
 #define SMALLEST_TURN_COST 256
-#define CORRECTION_GAIN 0.1
-#define CORRECTION_LIMIT 4
 
 /* PeRF's: the part of the link that small requests are taken to reach, and its default NIC. */
 #define LINK_EFFICIENCY 0.7
@@ -24,6 +22,8 @@
 /* A slice runs into the next by this much, and its window holds this much of it. */
 #define SLICE_OVERLAP 0.125
 #define SLICE_WINDOW 0.25
+
+static const struct feedback feedback = {.gain = 0.1, .lowest = 0.25, .highest = 4};
 
 static struct share *share_of(struct governor_tenant *tenant)
 {
@@ -38,7 +38,6 @@ static bool contends(const struct governor *governor, struct governor_tenant *te
 static void find_hunger(const struct governor *governor, struct governor_tenant *tenant)
 {
     struct share *share = share_of(tenant);
-    double due_bps = 8.0 * SECOND * meter_rate(governor) * share->fraction;
 
     share->served = 0;
     share->hungry = false;
@@ -46,9 +45,7 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
         share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
         share->hungry |= gate->backlogged || gate->report.held_requests;
     }
-    /* More turns are of no use to one that its maximum rate holds back. */
-    if (tenant->class == CLASS_LATENCY || (tenant->max_rate_bps && tenant->max_rate_bps < due_bps))
-        share->hungry = false;
+    share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
 /* How many QPs it takes to fill the port with the largest requests in use. */
@@ -219,7 +216,7 @@ uint64_t preempt_decide(struct governor *governor)
             share_of(tenant)->correction = 1;
         }
     }
-    shares_correct(governor, BOTH, CORRECTION_GAIN, CORRECTION_LIMIT);
+    shares_correct(governor, BOTH, &feedback);
     deal_qps(governor);
 
     double round_cost = find_round_cost(governor);

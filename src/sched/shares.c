@@ -3,8 +3,8 @@
 
 /* A tenant keeps its place for so many epochs after it was last hungry. */
 #define CONTENTION_EPOCHS 4
-/* In an epoch, a tenant that does not contend loses this much of its correction. */
-#define FORGETTING 0.125
+/* With nobody to compare a tenant to, its correction returns to 1 by this factor an epoch. */
+#define FORGETTING 1.25
 
 static struct governor_tenant *tenant_at(struct list *link)
 {
@@ -65,8 +65,10 @@ void shares_divide(struct governor *governor, enum direction direction)
  * Each hungry tenant's correction follows the sum of its errors, so that shares come right on
  * average even where a device can only give too much or too little.
  */
-void shares_correct(struct governor *governor, enum direction direction, double gain, double limit)
+void shares_correct(struct governor *governor, enum direction direction,
+                    const struct feedback *feedback)
 {
+    double gain = feedback->gain * lesser((double)governor->span_ns / MILLISECOND, 1);
     double served = 0, fractions = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
@@ -81,14 +83,22 @@ void shares_correct(struct governor *governor, enum direction direction, double 
         struct share *share = &tenant->shares[direction];
 
         if (!share_contends(governor, share) || (share->hungry && share->fraction == fractions)) {
-            share->correction += FORGETTING * (1 - share->correction);
+            share->correction =
+                bounded(1, share->correction / FORGETTING, share->correction * FORGETTING);
         } else if (share->hungry && served) {
             double due = served * share->fraction / fractions;
             double half = bounded(gain * (1 - share->served / due), -1, 1) / 2;
 
             /* Nearly exp(2 * half): equal and opposite errors cancel. */
-            share->correction =
-                bounded(share->correction * (1 + half) / (1 - half), 1 / limit, limit);
+            share->correction = bounded(share->correction * (1 + half) / (1 - half),
+                                        feedback->lowest, feedback->highest);
         }
     }
+}
+
+bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
+                     const struct share *share)
+{
+    return tenant->max_rate_bps &&
+           tenant->max_rate_bps < 8.0 * SECOND * meter_rate(governor) * share->fraction;
 }

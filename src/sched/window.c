@@ -8,23 +8,29 @@
 /* Beside a sensitive tenant a chunk holds the port this long; beside a rate tenant, half of it. */
 #define FINE_CHUNK_NS 1300
 #define LARGEST_FINE_CHUNK_BYTES (64 * KIB)
-/* The queue that is allowed while nobody is sensitive. */
+/* The queue that shows the port to be full, with a sensitive tenant and without. */
+#define FINE_QUEUE_NS 2000
 #define COARSE_QUEUE_NS (50 * MICROSECOND)
 /* Where a deep window delays nobody, it still need only outlast a gate's losing its core. */
 #define DEEPEST_NS (200 * MICROSECOND)
 
-#define SMALLEST_RISE 0.01
-#define SMALLEST_FALL 0.06
+#define SMALLEST_RISE 0.005
+#define SMALLEST_FALL 0.03
 #define LARGEST_RISE 0.25
 #define LARGEST_FALL 0.5
-#define CORRECTION_GAIN 0.25
-#define CORRECTION_LIMIT 32
 
+/*
+ * A gate that loses its core once a millisecond lets the queue empty in every long epoch, however
+ * deep it stands the rest of the time. So every other epoch is short.
+ */
+#define LONG_EPOCH_NS (1500 * MICROSECOND)
+#define SHORT_EPOCH_NS (200 * MICROSECOND)
 #define EPOCH_RTTS 8
 #define LONGEST_EPOCH_NS (50 * MILLISECOND)
-/* To show the base delay, windows are cut to this part for one epoch, and no more often than so. */
-#define DRAIN_PART 0.25
 #define DRAIN_SPACING_EPOCHS 16
+
+/* Where QPs are served in turn, a window must fall far before it costs its owner a turn. */
+static const struct feedback feedback = {.gain = 0.4, .lowest = 1.0 / 4096, .highest = 4};
 
 /* A power of two, which stays until the rate is well away from it. */
 static uint64_t choose_fine_chunk(const struct governor *governor)
@@ -46,114 +52,147 @@ static uint64_t choose_fine_chunk(const struct governor *governor)
 /* The delay at which a flow shows the port to be full. */
 static double target_ns(const struct governor *governor, double base_ns)
 {
-    double rate = meter_rate(governor);
+    double queue_ns = FINE_QUEUE_NS;
 
     if (!governor->census.sensitive)
-        return base_ns + greater(COARSE_QUEUE_NS, 2 * meter_coarse_chunk(governor) / rate);
+        queue_ns =
+            greater(COARSE_QUEUE_NS, 2 * meter_coarse_chunk(governor) / meter_rate(governor));
     /* A window refills a quarter at a time, so a full port takes a third more than the base. */
-    return base_ns + greater(base_ns / 2, lesser(governor->fine_chunk_bytes / rate / 2, base_ns));
+    return base_ns + greater(queue_ns, base_ns / 2);
+}
+
+/* Target over delay, which is under 1 if every request met a queue. Zero if none was timed. */
+static double flow_headroom(const struct governor *governor, const struct flow *flow)
+{
+    return flow->delay_ns ? target_ns(governor, flow_base_ns(flow)) / flow->delay_ns : 0;
 }
 
 /*
- * Target over delay, for the flow that fares best; zero if none was timed. A latency tenant's round
- * trip crosses both directions. Where QPs are served in turn it passes the others' queues, and then
- * their windows may be deep.
+ * That of the flow that fares best. A latency tenant's round trip crosses both directions. Where
+ * QPs are served in turn it passes the others' queues, and then their windows may be deep.
  */
-static double find_headroom(const struct governor *governor, enum direction direction)
+static double port_headroom(const struct governor *governor, enum direction direction)
 {
     double headroom = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             for (enum direction each = 0; each < DIRECTION_COUNT; each++) {
-                const struct flow *flow = &gate->flows[each];
-
-                if (flow->delay_ns && (each == direction || tenant->class == CLASS_LATENCY))
-                    headroom =
-                        greater(headroom, target_ns(governor, flow_base_ns(flow)) / flow->delay_ns);
+                if (each == direction || tenant->class == CLASS_LATENCY)
+                    headroom = greater(headroom, flow_headroom(governor, &gate->flows[each]));
             }
         }
     }
     return headroom;
 }
 
-/* Steps start small after each turn, and lengthen while the verdict stays the same. */
-static void search(struct window_search *search, double headroom)
+/* Steps lengthen while the verdict stays the same. */
+static void take_step(struct window_search *search, double headroom)
 {
     if (headroom < 1) {
-        search->step = -bounded(-2 * search->step, SMALLEST_FALL, LARGEST_FALL);
-        search->settled = true;
-        search->total *= greater(1 + search->step, lesser(headroom, 1 - SMALLEST_RISE));
+        search->rise = SMALLEST_RISE;
+        search->fall = bounded(2 * search->fall, SMALLEST_FALL, LARGEST_FALL);
+        search->total *= bounded(headroom, 1 - search->fall, 1 - SMALLEST_FALL);
     } else {
-        search->step = bounded(1.5 * search->step, SMALLEST_RISE, LARGEST_RISE);
-        search->total *= 1 + (search->settled ? search->step : LARGEST_RISE);
+        search->total *= 1 + search->rise;
+        search->rise = lesser(1.5 * search->rise, LARGEST_RISE);
+        search->fall *= 0.7;
     }
 }
 
-static void adapt(struct governor *governor, enum direction direction)
+static void size_total(struct governor *governor, enum direction direction)
 {
-    struct window_search *state = &governor->searches[direction];
-    double headroom = find_headroom(governor, direction), farthest_ns = 0;
+    struct window_search *search = &governor->searches[direction];
+    double headroom = port_headroom(governor, direction), rate = meter_rate(governor);
+    double farthest_ns = 0;
     bool anyone_stopped = false;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        struct share *share = &tenant->shares[direction];
-
-        share->served = 0;
-        share->hungry = false;
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-            const struct flow *flow = &gate->flows[direction];
-
-            share->served += flow->served;
-            share->hungry |= flow->stopped && gate_is_busy(gate);
-            anyone_stopped |= flow->stopped;
-            farthest_ns = greater(farthest_ns, flow_base_ns(flow));
+            anyone_stopped |= gate->flows[direction].stopped;
+            farthest_ns = greater(farthest_ns, flow_base_ns(&gate->flows[direction]));
         }
     }
-    shares_divide(governor, direction);
-    shares_correct(governor, direction, CORRECTION_GAIN, CORRECTION_LIMIT);
+    if (!search->total) {
+        search->total = greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE);
+        search->rise = LARGEST_RISE;
+    } else if (headroom && anyone_stopped && governor->epoch != governor->drain_epoch + 1) {
+        take_step(search, headroom);
+    }
 
-    double rate = meter_rate(governor);
-    if (!state->total)
-        state->total =
-            greater(rate * target_ns(governor, governor->base_rtt_ns), 2 * CHUNK_MULTIPLE);
-    else if (headroom && anyone_stopped && governor->epoch != governor->drain_epoch + 1)
-        search(state, headroom);
-    state->total = bounded(state->total, SMALLEST_WINDOW,
-                           greater(rate * greater(DEEPEST_NS, 2 * target_ns(governor, farthest_ns)),
-                                   4 * CHUNK_MULTIPLE));
+    double deepest = rate * greater(DEEPEST_NS, 2 * target_ns(governor, farthest_ns));
+    search->total = bounded(search->total, SMALLEST_WINDOW, greater(deepest, 4 * CHUNK_MULTIPLE));
+}
+
+/* A tenant is held back by its window, or else by a queue that all its requests meet. */
+static void find_hunger(const struct governor *governor, struct governor_tenant *tenant,
+                        enum direction direction)
+{
+    struct share *share = &tenant->shares[direction];
+
+    share->served = 0;
+    share->hungry = false;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        const struct flow *flow = &gate->flows[direction];
+        bool queued = flow->delay_ns && flow_headroom(governor, flow) < 1;
+
+        share->served += flow->served;
+        share->hungry |= (flow->stopped || queued) && gate_is_busy(gate);
+    }
+    share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
+}
+
+/* For each of the tenant's gates. */
+static double choose_window(const struct governor *governor, const struct governor_tenant *tenant,
+                            enum direction direction)
+{
+    const struct share *share = &tenant->shares[direction];
+    double total = governor->searches[direction].total * share->correction;
+    uint64_t stopped_gates = 0;
+
+    /* For one epoch the port is left half empty, so that each flow sees its base delay. */
+    if (governor->epoch == governor->drain_epoch)
+        total =
+            lesser(total, greater(meter_rate(governor) * governor->base_rtt_ns, CHUNK_MULTIPLE)) /
+            2;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        stopped_gates += gate->flows[direction].stopped;
+    return total * share->fraction / max_u64(stopped_gates, 1);
+}
+
+/* A chunk that outgrows its window is paced by the clock, which is blind to the queue. */
+static uint64_t choose_chunk(const struct governor *governor, const struct governor_tenant *tenant,
+                             double window)
+{
+    if (has_sensitive_neighbour(governor, tenant))
+        return fine_chunk(governor, tenant, lesser(governor->fine_chunk_bytes, window));
+    return whole_chunk(lesser(meter_coarse_chunk(governor), window));
 }
 
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant)
 {
-    double part = governor->epoch == governor->drain_epoch ? DRAIN_PART : 1;
-    double windows[DIRECTION_COUNT], slowing = 1;
+    double windows[DIRECTION_COUNT], least_in_use = GIB;
 
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-        const struct share *share = &tenant->shares[direction];
-        uint64_t stopped_gates = 0;
-
-        list_for_each (gate, &tenant->gates, struct governor_gate, link)
-            stopped_gates += gate->flows[direction].stopped;
-        windows[direction] = part * governor->searches[direction].total * share->fraction *
-                             share->correction / max_u64(stopped_gates, 1);
-        /* Below the smallest window, the same pace comes from a longer round trip. */
-        if (share_contends(governor, share))
-            slowing = bounded(SMALLEST_WINDOW / windows[direction], slowing, 1000);
+        windows[direction] = choose_window(governor, tenant, direction);
+        if (share_contends(governor, &tenant->shares[direction]))
+            least_in_use = lesser(least_in_use, windows[direction]);
     }
+
+    /* Below the smallest window, the same pace comes from a longer round trip. */
+    double slowing = bounded(SMALLEST_WINDOW / least_in_use, 1, 1000);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             gate->policy.window[direction] = greater(windows[direction] * slowing, SMALLEST_WINDOW);
         gate->policy.base_rtt_ns = governor->base_rtt_ns * slowing;
-        gate->policy.chunk_bytes = has_sensitive_neighbour(governor, tenant)
-                                       ? fine_chunk(governor, tenant, governor->fine_chunk_bytes)
-                                       : meter_coarse_chunk(governor);
+        gate->policy.chunk_bytes = choose_chunk(governor, tenant, least_in_use);
     }
 }
 
 uint64_t window_decide(struct governor *governor)
 {
     uint64_t fine_chunk_bytes = governor->census.sensitive ? choose_fine_chunk(governor) : 0;
+    bool is_short = governor->census.sensitive && governor->epoch % 2;
 
     /* What suited one target says nothing of another. */
     if (governor->census.active < 2 || !fine_chunk_bytes != !governor->fine_chunk_bytes)
@@ -163,11 +202,17 @@ uint64_t window_decide(struct governor *governor)
         governor->wants_drain = false;
         governor->drain_epoch = governor->epoch;
     }
-    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        adapt(governor, direction);
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+        list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+            find_hunger(governor, tenant, direction);
+        shares_divide(governor, direction);
+        shares_correct(governor, direction, &feedback);
+        size_total(governor, direction);
+    }
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         write_policies(governor, tenant);
     if (governor->census.active < 2)
-        return MILLISECOND;
-    return clamp_u64(EPOCH_RTTS * governor->rtt_ns, MILLISECOND, LONGEST_EPOCH_NS);
+        return LONG_EPOCH_NS;
+    return clamp_u64(EPOCH_RTTS * governor->rtt_ns, is_short ? SHORT_EPOCH_NS : LONG_EPOCH_NS,
+                     LONGEST_EPOCH_NS);
 }
