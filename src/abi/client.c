@@ -117,7 +117,7 @@ int client_read_status(int socket, struct status *status, struct reason *reason)
     status->tenants = calloc(reply.status.tenant_count + 1, sizeof(*status->tenants));
 
     int error = status->tenants ? 0 : -ENOMEM;
-    if (reply.status.port_count > LIMIT_DEVICES)
+    if (reply.status.port_count > LIMIT_PORTS)
         error = -EPROTO;
     for (uint32_t i = 0; !error && i < reply.status.port_count; i++)
         error = message_receive(socket, &status->ports[i], sizeof(status->ports[i]), NULL);

@@ -25,7 +25,7 @@ int client_join(int socket, const struct tenant_spec *spec, struct reason *reaso
 /* Every port, and the tenants that the caller may see. */
 struct status {
     struct status_header header;
-    struct port_status ports[LIMIT_DEVICES];
+    struct port_status ports[LIMIT_PORTS];
     struct tenant_status *tenants;
 };
 

@@ -11,7 +11,10 @@
     X(service_ns, "Time charged by the fair queue: the larger of engine time and wire time")   \
     X(error_completions, "Completions with an error status, flushes included")                 \
     X(rnr_waits, "Times that a request found no receive posted at its peer")                   \
-    X(timeouts, "Times that a request got no answer")
+    X(timeouts, "Times that a request got no answer")                                          \
+    X(split_requests, "Requests that the gate cut into chunks")                                \
+    X(wait_requests, "WAIT requests that the gate added")                                      \
+    X(paused_qps, "Times that the gate paused a QP")
 
 struct tenant_counters {
 #define X(name, help) uint64_t name;

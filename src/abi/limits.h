@@ -4,8 +4,11 @@
 #include "base/util.h"
 
 #define LIMIT_DEVICES 16
+#define LIMIT_PORTS 64     /* Those of real devices too. */
 #define LIMIT_NAME_SIZE 64 /* With the terminating zero. */
 #define LIMIT_WEIGHT 1000
+#define LIMIT_CHUNK_BYTES GIB
+#define LIMIT_QP_MESSAGES_PER_S 1000000000
 
 /* For each context. */
 #define LIMIT_PDS 65536

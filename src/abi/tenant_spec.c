@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <wctype.h>
 
+#include "abi/perf_variables.h"
 #include "base/units.h"
 
 /* Printable UTF-8, whatever the locale of the program that we are in. */
@@ -69,6 +70,44 @@ static int set_run_id(struct tenant_spec *spec, const char *text, struct reason 
     return 0;
 }
 
+static int set_max_rate(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_rate(text, &spec->ceilings.max_rate_bps, reason);
+}
+
+static int set_chunk_size(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_chunk_size(text, &spec->ceilings.chunk_bytes, reason);
+}
+
+static int set_bytes_per_wait(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_bytes_per_wait(text, &spec->ceilings.bytes_per_wait, reason);
+}
+
+static struct tenant_limits own_limits(const struct tenant_spec *spec)
+{
+    struct tenant_limits limits = spec->limits;
+
+    tenant_limits_tighten(&limits, &spec->ceilings);
+    return limits;
+}
+
+int tenant_spec_add_perf_variables(struct tenant_spec *spec, struct reason *reason)
+{
+    struct tenant_limits own = own_limits(spec);
+    struct perf_variables perf;
+
+    if (perf_variables_read(&perf, reason))
+        return -EINVAL;
+    if (own.chunk_bytes)
+        perf.tenant.chunk_bytes = 0;
+    if (own.bytes_per_wait)
+        perf.tenant.bytes_per_wait = 0;
+    tenant_limits_tighten(&spec->ceilings, &perf.tenant);
+    return 0;
+}
+
 void tenant_spec_name_after(struct tenant_spec *spec, const char *command)
 {
     const char *name = basename(command);
@@ -86,7 +125,9 @@ void tenant_spec_name_after(struct tenant_spec *spec, const char *command)
 
 bool tenant_spec_is_valid(const struct tenant_spec *spec)
 {
-    return is_name(spec->name) && spec->weight <= LIMIT_WEIGHT && spec->pinned_class < CLASS_COUNT;
+    return is_name(spec->name) && spec->weight <= LIMIT_WEIGHT &&
+           spec->pinned_class < CLASS_COUNT && tenant_limits_are_valid(&spec->limits) &&
+           tenant_limits_are_valid(&spec->ceilings);
 }
 
 enum variable {
@@ -94,6 +135,9 @@ enum variable {
     VARIABLE_RUN_ID,
     VARIABLE_WEIGHT,
     VARIABLE_CLASS,
+    VARIABLE_MAX_RATE,
+    VARIABLE_CHUNK_SIZE,
+    VARIABLE_BYTES_PER_WAIT,
     VARIABLE_COUNT,
 };
 
@@ -105,17 +149,31 @@ static const struct {
     [VARIABLE_RUN_ID] = {"FAIRVERBS_RUN_ID", set_run_id},
     [VARIABLE_WEIGHT] = {"FAIRVERBS_WEIGHT", tenant_spec_set_weight},
     [VARIABLE_CLASS] = {"FAIRVERBS_CLASS", tenant_spec_set_class},
+    [VARIABLE_MAX_RATE] = {"FAIRVERBS_MAX_RATE", set_max_rate},
+    [VARIABLE_CHUNK_SIZE] = {"FAIRVERBS_CHUNK_SIZE", set_chunk_size},
+    [VARIABLE_BYTES_PER_WAIT] = {"FAIRVERBS_BYTES_PER_WAIT", set_bytes_per_wait},
 };
+
+static void format_number(char value[LIMIT_NAME_SIZE], uint64_t number)
+{
+    if (number)
+        snprintf(value, LIMIT_NAME_SIZE, "%" PRIu64, number);
+}
 
 int tenant_spec_export(const struct tenant_spec *spec)
 {
     char values[VARIABLE_COUNT][LIMIT_NAME_SIZE] = {0};
+    struct tenant_limits limits = own_limits(spec);
 
     snprintf(values[VARIABLE_NAME], LIMIT_NAME_SIZE, "%s", spec->name);
-    if (spec->run_id)
-        snprintf(values[VARIABLE_RUN_ID], LIMIT_NAME_SIZE, "%" PRIu64, spec->run_id);
-    if (spec->weight)
-        snprintf(values[VARIABLE_WEIGHT], LIMIT_NAME_SIZE, "%" PRIu32, spec->weight);
+    format_number(values[VARIABLE_RUN_ID], spec->run_id);
+    format_number(values[VARIABLE_WEIGHT], spec->weight);
+    format_number(values[VARIABLE_MAX_RATE], limits.max_rate_bps);
+    format_number(values[VARIABLE_CHUNK_SIZE], limits.chunk_bytes);
+    if (limits.bytes_per_wait == GOVERNOR_NO_WAITS)
+        snprintf(values[VARIABLE_BYTES_PER_WAIT], LIMIT_NAME_SIZE, "none");
+    else
+        format_number(values[VARIABLE_BYTES_PER_WAIT], limits.bytes_per_wait);
     if (spec->pinned_class != CLASS_IDLE)
         snprintf(values[VARIABLE_CLASS], LIMIT_NAME_SIZE, "%s", class_name(spec->pinned_class));
 
@@ -134,10 +192,10 @@ int tenant_spec_import(struct tenant_spec *spec, struct reason *reason)
         struct reason expected;
 
         if (text && *text && variables[i].set(spec, text, &expected))
-            return reason_set(reason, -EINVAL, "%s is '%s': %s", variables[i].name, text,
+            return reason_set(reason, -EINVAL, "%s is '%.100s': %s", variables[i].name, text,
                               expected.text);
     }
     if (!*spec->name)
         tenant_spec_name_after(spec, program_invocation_name);
-    return 0;
+    return tenant_spec_add_perf_variables(spec, reason);
 }

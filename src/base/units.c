@@ -22,6 +22,25 @@ int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *c
     return 0;
 }
 
+int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
+{
+    static const char *const suffixes[] = {"", "k", "m", "g"};
+    const char *suffix = text + strspn(text, DIGITS);
+
+    for (size_t i = 0; suffix != text && i < ARRAY_SIZE(suffixes); i++) {
+        uint64_t unit = UINT64_C(1) << (10 * i);
+
+        errno = 0;
+        uint64_t value = strtoull(text, NULL, 10);
+        if (strcasecmp(suffix, suffixes[i]) == 0 && !errno && value <= high / unit &&
+            value * unit >= low) {
+            *size_bytes = value * unit;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
 /*
  * Reads digits with an optional fraction, as `value / divisor`, so that dividing last keeps 2.01G
  * exact. strtod would follow the host program's locale.
@@ -64,7 +83,7 @@ int units_parse_rate(const char *text, uint64_t *rate_bps)
         rate *= 8;
     else if (*unit && strcasecmp(base, "bit") != 0)
         return -EINVAL;
-    if (!(rate >= 1 && rate <= 1e15)) /* Endless digits give NaN. */
+    if (!(rate >= 1 && rate <= UNITS_HIGHEST_RATE_BPS)) /* Endless digits give NaN. */
         return -EINVAL;
     *rate_bps = (uint64_t)rate;
     return 0;

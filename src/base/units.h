@@ -6,6 +6,11 @@
 /* A decimal whole number from `low` to `high`. */
 int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count);
 
+/* A size from `low` to `high` bytes. K, M and G, in any letter case, are powers of two. */
+int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes);
+
+#define UNITS_HIGHEST_RATE_BPS UINT64_C(1000000000000000)
+
 /* A positive rate as tc(8) writes it, in any letter case: 650Mbit, 2.5gbit, 10MBps, 1Gibit. */
 int units_parse_rate(const char *text, uint64_t *rate_bps);
 

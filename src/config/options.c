@@ -13,7 +13,7 @@ static void print_option(const char *name, const char *argument, const char *hel
     char left[64];
 
     snprintf(left, sizeof(left), "--%s %s", name, argument ? argument : "");
-    printf("  %-22s %s\n", left, help);
+    printf("  %-23s %s\n", left, help);
 }
 
 static void print_help(const struct command_spec *command)

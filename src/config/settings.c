@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "abi/devices.h"
+#include "abi/perf_variables.h"
 #include "base/clock.h"
 #include "base/units.h"
 
@@ -14,13 +16,9 @@
 
 static int add_device(void *target, const char *text, struct reason *reason)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
     struct settings *settings = target;
-    size_t length = strlen(text);
 
-    if (length == 0 || length >= LIMIT_NAME_SIZE || text[strspn(text, allowed)] ||
-        strchr("-.", *text))
+    if (!device_name_is_valid(text))
         return reason_set(reason, -EINVAL,
                           "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
                           LIMIT_NAME_SIZE - 1);
@@ -44,7 +42,7 @@ static int set_isolation(void *target, const char *text, struct reason *reason)
             return 0;
         }
     }
-    return reason_set(reason, -EINVAL, "give auto, engine or off");
+    return reason_set(reason, -EINVAL, "give auto, engine, preempt, window or off");
 }
 
 static int set_link_rate(void *target, const char *text, struct reason *reason)
@@ -55,6 +53,42 @@ static int set_link_rate(void *target, const char *text, struct reason *reason)
         settings->link_rate_bps < SLOWEST_LINK_BPS)
         return reason_set(reason, -EINVAL,
                           "give a rate of at least 100Kbit, such as 40Gbit or 650Mbit");
+    return 0;
+}
+
+static struct governor_settings *governor_of(void *settings)
+{
+    return &((struct settings *)settings)->governor;
+}
+
+static int set_chunk_size(void *target, const char *text, struct reason *reason)
+{
+    return limit_parse_chunk_size(text, &governor_of(target)->chunk_bytes, reason);
+}
+
+static int set_bytes_per_wait(void *target, const char *text, struct reason *reason)
+{
+    return limit_parse_bytes_per_wait(text, &governor_of(target)->bytes_per_wait, reason);
+}
+
+static int set_nic_rate(void *target, const char *text, struct reason *reason)
+{
+    return limit_parse_rate(text, &governor_of(target)->nic_rate_bps, reason);
+}
+
+static int set_nic_qp_rate(void *target, const char *text, struct reason *reason)
+{
+    if (units_parse_count(text, 1, LIMIT_QP_MESSAGES_PER_S,
+                          &governor_of(target)->nic_qp_messages_per_s))
+        return reason_set(reason, -EINVAL, "give a whole number of messages a second, from 1 to %d",
+                          LIMIT_QP_MESSAGES_PER_S);
+    return 0;
+}
+
+static int set_nic_qps(void *target, const char *text, struct reason *reason)
+{
+    if (units_parse_count(text, 1, LIMIT_QPS, &governor_of(target)->nic_qps))
+        return reason_set(reason, -EINVAL, "give a whole number from 1 to %d", LIMIT_QPS);
     return 0;
 }
 
@@ -100,16 +134,27 @@ static int set_print_version(void *target, const char *text, struct reason *reas
 
 static const struct command_spec command = {
     .name = "fairverbsd",
-    .summary = "Serves software RDMA devices, and shares each one fairly among its tenants.\n"
-               "It stays in the foreground. $FAIRVERBS_DIR is the folder of its socket.",
+    .summary =
+        "Shares RDMA devices fairly among their tenants: real ones, and its own in software.\n"
+        "It stays in the foreground. $FAIRVERBS_DIR is the folder of its socket.",
     .example = "fairverbsd --link-rate 40Gbit",
     .options =
         (const struct option_spec[]){
             {"device", "NAME", "serve a device of this name; may be repeated (default: fv0)",
              add_device},
-            {"isolation", "MODE", "auto, engine or off (default: auto)", set_isolation},
+            {"isolation", "MODE", "auto, engine, preempt, window or off (default: auto)",
+             set_isolation},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
              set_link_rate},
+            {"chunk-size", "SIZE", "what the gate cuts large messages to (default: chosen)",
+             set_chunk_size},
+            {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: chosen)",
+             set_bytes_per_wait},
+            {"nic-rate", "RATE", "the bandwidth of a port (default: measured)", set_nic_rate},
+            {"nic-qp-rate", "N", "the small messages a second of one QP (default: measured)",
+             set_nic_qp_rate},
+            {"nic-qps", "N", "the QPs that reach a port's top message rate (default: chosen)",
+             set_nic_qps},
             {"engine-cpu", "CORE", "keep this core for the engine: a number, none or auto",
              set_engine_cpu},
             {"idle-exit", "SECONDS", "leave after so long with no client (default: stay)",
@@ -119,12 +164,36 @@ static const struct command_spec command = {
         },
 };
 
+static int add_perf_variables(struct settings *settings, struct reason *reason)
+{
+    struct governor_settings *governor = &settings->governor;
+    struct perf_variables perf;
+
+    if (perf_variables_read(&perf, reason))
+        return -EINVAL;
+    if (perf.enable && settings->isolation == ISOLATION_AUTO)
+        settings->isolation = ISOLATION_PREEMPT;
+    if (!governor->nic_rate_bps)
+        governor->nic_rate_bps = perf.nic_rate_bps;
+    if (!governor->nic_qp_messages_per_s)
+        governor->nic_qp_messages_per_s = perf.nic_qp_messages_per_s;
+    if (!governor->nic_qps)
+        governor->nic_qps = perf.nic_qps;
+    return 0;
+}
+
 enum options_outcome settings_parse(struct settings *settings, int argc, char **argv)
 {
+    struct reason reason;
+
     *settings = (struct settings){.isolation = ISOLATION_AUTO, .engine_cpu = ENGINE_CPU_AUTO};
 
     enum options_outcome outcome = options_parse(&command, argc, argv, settings, NULL);
     if (settings->device_count == 0)
         snprintf(settings->devices[settings->device_count++], LIMIT_NAME_SIZE, "fv0");
+    if (outcome == OPTIONS_PARSED && add_perf_variables(settings, &reason)) {
+        log_line("%s", reason.text);
+        return OPTIONS_REFUSED;
+    }
     return outcome;
 }

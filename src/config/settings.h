@@ -5,17 +5,20 @@
 
 #include "abi/isolation.h"
 #include "abi/pages.h"
+#include "abi/tenant_limits.h"
 #include "config/options.h"
 
 struct settings {
     char devices[LIMIT_DEVICES][LIMIT_NAME_SIZE];
     uint32_t device_count;
     enum isolation isolation;
-    uint64_t link_rate_bps; /* Zero: as fast as memory. */
+    uint64_t link_rate_bps;            /* Zero: as fast as memory. */
+    struct governor_settings governor; /* For every port, apart from `shaping`. */
     int engine_cpu;
     uint64_t idle_exit_ns; /* Zero: stay. */
     bool print_version;
 };
 
-/* Starts from the defaults, and applies the command line. */
+/* Starts from the defaults, and applies the command line, and PeRF's variables where it is silent.
+ */
 enum options_outcome settings_parse(struct settings *settings, int argc, char **argv);

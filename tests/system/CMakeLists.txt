@@ -15,7 +15,7 @@ add_library(count-allocations MODULE count_allocations.c)
 set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-foreach(topic commands daemon data-path drop-in faults scripts sharing stock-programs)
+foreach(topic commands daemon data-path drop-in faults scripts settings sharing stock-programs)
     set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
     file(STRINGS ${script} functions REGEX "^(quick|slow)_")

@@ -199,7 +199,7 @@ is_sanitized() {
 run_test() {
     BUILD=$(realpath "$1")
     PATH=$BUILD/bin:$BUILD/tests:$PATH
-    unset "${!FAIRVERBS_@}"
+    unset "${!FAIRVERBS_@}" "${!PERF_@}" TB_TARGET_RATE
     declare -gA PID=()
     AS_USER=() SERVER_FLAGS=() CLIENT_FLAGS=() STOCK=()
 

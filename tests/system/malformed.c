@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/gate_page.h"
 #include "abi/pages.h"
 #include "unit/random.h"
 #include "unit/unit.h"
@@ -163,6 +164,60 @@ TEST(memory_that_could_fault_is_refused)
     expect_only_sound_memory_taken(open_context, share, SEGMENT_SIZE);
 }
 
+static const struct request gate_on_fv0 = {.type = REQUEST_GATE, .gate = {"fv0", 1}};
+
+static int gate_memory(void)
+{
+    return memory_file(getpagesize(), MFD_ALLOW_SEALING);
+}
+
+TEST(bad_gates_are_refused)
+{
+    static const struct gate_request gates[] = {
+        {"fv0", 0, .is_real = false}, {"fv0", 2, .is_real = false}, {"fv1", 1, .is_real = false},
+        {"fv0", 1, .is_real = true},  {"", 1, .is_real = true},     {"..", 1, .is_real = true},
+        {"a/b", 1, .is_real = true},
+    };
+    struct request request = gate_on_fv0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(gates); i++) {
+        request.gate = gates[i];
+        expect_call_refused(join(), request, gate_memory());
+    }
+    memset(&request.gate, 'x', sizeof(request.gate));
+    expect_call_refused(join(), request, gate_memory());
+    expect_call_refused(connect_to_daemon(), gate_on_fv0, gate_memory());
+    expect_call_refused(join(), (struct request){.type = REQUEST_GOVERN}, -1);
+    expect_only_sound_memory_taken(join, gate_on_fv0, getpagesize());
+
+    int socket = join();
+
+    assert_int_equal(call(socket, gate_on_fv0, gate_memory()), 0);
+    expect_call_refused(socket, gate_on_fv0, gate_memory());
+}
+
+TEST(a_gate_is_governed_whatever_its_page_holds)
+{
+    struct random random = {1};
+    int socket = join();
+    int fd = gate_memory();
+    struct gate_page *page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    assert_ptr_not_equal(page, MAP_FAILED);
+    assert_int_equal(call(socket, gate_on_fv0, fd), 0);
+    assert_int_not_equal(page->policy.epoch, 0);
+    for (int i = 0; i < 1000; i++) {
+        uint64_t epoch = page->policy.epoch;
+
+        for (size_t byte = 0; byte < sizeof(page->report); byte++)
+            ((uint8_t *)&page->report)[byte] = random_next(&random);
+        assert_int_equal(call(socket, (struct request){.type = REQUEST_GOVERN}, -1), 0);
+        assert_int_not_equal(page->policy.epoch, epoch);
+    }
+    munmap(page, sizeof(*page));
+    close(socket);
+}
+
 /* Mostly zeros and small numbers, which name real objects and so get past the first checks. */
 static struct request random_request(struct random *random)
 {
@@ -216,6 +271,8 @@ int main(void)
         cmocka_unit_test(requests_out_of_turn_are_refused),
         cmocka_unit_test(bad_tenants_and_devices_are_refused),
         cmocka_unit_test(memory_that_could_fault_is_refused),
+        cmocka_unit_test(bad_gates_are_refused),
+        cmocka_unit_test(a_gate_is_governed_whatever_its_page_holds),
         cmocka_unit_test(random_requests_are_answered),
     };
 

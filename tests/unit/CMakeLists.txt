@@ -1,6 +1,6 @@
-foreach(name heap table units fair class tenant_spec message)
+foreach(name heap table units fair class settings tenant_spec message)
     add_executable(${name}_test ${name}_test.c)
-    target_link_libraries(${name}_test PRIVATE abi PkgConfig::CMOCKA)
+    target_link_libraries(${name}_test PRIVATE config PkgConfig::CMOCKA)
     add_test(NAME unit.${name} COMMAND ${name}_test)
     set_tests_properties(unit.${name} PROPERTIES LABELS quick)
 endforeach()

@@ -19,12 +19,14 @@ static void assert_survives_the_environment(const struct tenant_spec *spec)
     assert_int_equal(imported.run_id, spec->run_id);
     assert_int_equal(imported.weight, spec->weight);
     assert_int_equal(imported.pinned_class, spec->pinned_class);
+    assert_memory_equal(&imported.ceilings, &spec->limits, sizeof(spec->limits));
 }
 
 TEST(an_inner_run_inherits_nothing_from_an_outer_one)
 {
     assert_survives_the_environment(
-        &(struct tenant_spec){"größe = 1", UINT64_MAX, LIMIT_WEIGHT, CLASS_BULK});
+        &(struct tenant_spec){"größe = 1", UINT64_MAX, LIMIT_WEIGHT, CLASS_BULK,
+                              .limits = {1234567, GIB, GOVERNOR_NO_WAITS}});
     assert_survives_the_environment(&(struct tenant_spec){.name = "inner"});
 }
 
@@ -41,8 +43,11 @@ TEST(with_no_name_a_process_is_its_own_tenant)
 TEST(a_bad_variable_is_named)
 {
     static const char *const cases[][2] = {
-        {"FAIRVERBS_TENANT", "two\nlines"}, {"FAIRVERBS_WEIGHT", "0"}, {"FAIRVERBS_WEIGHT", "1001"},
-        {"FAIRVERBS_CLASS", "idle"},        {"FAIRVERBS_RUN_ID", "x"},
+        {"FAIRVERBS_TENANT", "two\nlines"}, {"FAIRVERBS_WEIGHT", "0"},
+        {"FAIRVERBS_WEIGHT", "1001"},       {"FAIRVERBS_CLASS", "idle"},
+        {"FAIRVERBS_RUN_ID", "x"},          {"FAIRVERBS_MAX_RATE", "0"},
+        {"FAIRVERBS_CHUNK_SIZE", "1K"},     {"PERF_CHUNK_SIZE", "4097"},
+        {"PERF_DUMMY_FACTOR", "0"},         {"TB_TARGET_RATE", "2305843009213693952"},
     };
     struct tenant_spec spec;
 
@@ -52,6 +57,7 @@ TEST(a_bad_variable_is_named)
         assert_int_equal(tenant_spec_import(&spec, &reason), -EINVAL);
         assert_non_null(strstr(reason.text, cases[i][0]));
     }
+    clearenv();
 }
 
 TEST(names_are_short_and_printable)
@@ -98,6 +104,9 @@ TEST(no_field_is_trusted)
     assert_false(tenant_spec_is_valid(&(struct tenant_spec){.weight = 1}));
     assert_false(tenant_spec_is_valid(&(struct tenant_spec){"a", .weight = LIMIT_WEIGHT + 1}));
     assert_false(tenant_spec_is_valid(&(struct tenant_spec){"a", .pinned_class = CLASS_COUNT}));
+    assert_false(tenant_spec_is_valid(&(struct tenant_spec){"a", .limits.chunk_bytes = 1}));
+    assert_false(
+        tenant_spec_is_valid(&(struct tenant_spec){"a", .ceilings.max_rate_bps = UINT64_MAX}));
 }
 
 int main(void)
@@ -111,5 +120,6 @@ int main(void)
         cmocka_unit_test(no_field_is_trusted),
     };
 
+    clearenv();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

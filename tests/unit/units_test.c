@@ -80,6 +80,31 @@ TEST(counts_are_plain_decimals_within_bounds)
     assert_int_equal(units_parse_count("18446744073709551616", 0, UINT64_MAX, &count), -EINVAL);
 }
 
+TEST(sizes_are_powers_of_two_within_bounds)
+{
+    static const char *const refused[] = {"",
+                                          "K",
+                                          "0",
+                                          "-1",
+                                          " 1",
+                                          "1.5M",
+                                          "16KB",
+                                          "1T",
+                                          "5G",
+                                          "17179869185G",
+                                          "18446744073709551617"};
+    uint64_t size;
+
+    assert_int_equal(units_parse_size("1000", 1, 4 * GIB, &size), 0);
+    assert_int_equal(size, 1000);
+    assert_int_equal(units_parse_size("16k", 1, 4 * GIB, &size), 0);
+    assert_int_equal(size, 16384);
+    assert_int_equal(units_parse_size("4G", 1, 4 * GIB, &size), 0);
+    assert_int_equal(size, 4294967296);
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        assert_int_equal(units_parse_size(refused[i], 1, 4 * GIB, &size), -EINVAL);
+}
+
 TEST(figures_have_three_significant_digits)
 {
     assert_string_equal(units_format_si(0, "b/s").text, "0 b/s");
@@ -102,6 +127,7 @@ int main(void)
         cmocka_unit_test(decimal_rates_are_exact),
         cmocka_unit_test(odd_rates_are_refused),
         cmocka_unit_test(counts_are_plain_decimals_within_bounds),
+        cmocka_unit_test(sizes_are_powers_of_two_within_bounds),
         cmocka_unit_test(figures_have_three_significant_digits),
     };
 

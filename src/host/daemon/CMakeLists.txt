@@ -1,2 +1,3 @@
-add_executable(fairverbsd listener.c main.c registry.c server.c session.c)
+add_executable(fairverbsd
+    gated_port.c listener.c main.c ports.c registry.c roll_call.c server.c session.c)
 target_link_libraries(fairverbsd PRIVATE nic config)

@@ -51,7 +51,7 @@ static int serve(const struct settings *settings, int listener, const sigset_t *
 
     if (!engine)
         return -1;
-    registry_init(&registry, engine);
+    registry_init(&registry, engine, settings);
     printf("fairverbsd: ready\n");
     fflush(stdout);
 

@@ -1,13 +1,18 @@
 #include "host/daemon/registry.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-void registry_init(struct registry *registry, struct engine *engine)
+static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
+
+void registry_init(struct registry *registry, struct engine *engine,
+                   const struct settings *settings)
 {
     *registry = (struct registry){.engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER};
+    ports_init(&registry->ports, engine, settings);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
 }
@@ -92,6 +97,7 @@ static struct tenant *make_tenant(struct registry *registry, struct account *acc
     tenant->id = ++registry->tenants_made;
     tenant->account = account;
     tenant->run_id = spec->run_id;
+    tenant->weight = 1;
     name_tenant(registry, tenant, spec->name);
     for (uint32_t i = 0; i < engine->port_count; i++)
         port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->shares[i]);
@@ -100,25 +106,60 @@ static struct tenant *make_tenant(struct registry *registry, struct account *acc
     return tenant;
 }
 
-struct update {
+/* What the engine's thread is asked to do something to, while the caller holds the lock. */
+struct change {
+    struct registry *registry;
     struct tenant *tenant;
-    const struct tenant_spec *spec;
-    uint32_t port_count;
+    /* For a new gate. */
+    uint32_t port;
+    struct gate *gate;
+    struct gate_page *page;
+    struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
 };
 
-static void apply_update(void *argument)
+static void tell_governor(const struct tenant *tenant, struct governor_tenant *governed)
 {
-    const struct update *update = argument;
+    governed->account = tenant->account->uid;
+    governed->weight = tenant->weight;
+    governed->classifier.pinned = tenant->pinned_class;
+    governed->max_rate_bps = tenant->limits.max_rate_bps;
+    governed->chunk_bytes = tenant->limits.chunk_bytes;
+    governed->bytes_per_wait = tenant->limits.bytes_per_wait;
+}
 
-    for (uint32_t i = 0; i < update->port_count; i++) {
-        struct port_tenant *tenant = &update->tenant->ports[i];
+static void spread_settings(void *argument)
+{
+    const struct change *change = argument;
+    struct tenant *tenant = change->tenant;
 
-        if (update->spec->weight)
-            tenant->share.weight = update->spec->weight;
-        if (update->spec->pinned_class != CLASS_IDLE)
-            tenant->classifier.pinned = update->spec->pinned_class;
-        port_tenant_review(tenant);
+    for (uint32_t i = 0; i < change->registry->engine->port_count; i++) {
+        tenant->ports[i].share.weight = tenant->weight;
+        tenant->ports[i].classifier.pinned = tenant->pinned_class;
+        port_tenant_review(&tenant->ports[i]);
     }
+    for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
+        if (tenant->gated[i]) {
+            tell_governor(tenant, &tenant->gated[i]->governed);
+            gated_port_govern(tenant->gated[i]->port);
+        }
+    }
+}
+
+static void apply_spec(struct registry *registry, struct tenant *tenant,
+                       const struct tenant_spec *spec)
+{
+    struct tenant_limits before = tenant->limits;
+
+    if (spec->weight)
+        tenant->weight = spec->weight;
+    if (spec->pinned_class != CLASS_IDLE)
+        tenant->pinned_class = spec->pinned_class;
+    tenant_limits_replace(&tenant->limits, &spec->limits);
+    tenant_limits_tighten(&tenant->limits, &spec->ceilings);
+    if (spec->weight || spec->pinned_class != CLASS_IDLE ||
+        memcmp(&before, &tenant->limits, sizeof(before)) != 0)
+        engine_call(registry->engine, spread_settings,
+                    &(struct change){.registry = registry, .tenant = tenant});
 }
 
 struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec)
@@ -134,16 +175,24 @@ struct tenant *registry_join(struct registry *registry, uid_t uid, const struct 
         tenant = find_tenant(registry, account, spec->name, spec->run_id);
         if (!tenant)
             tenant = make_tenant(registry, account, spec);
-        if (tenant)
+        if (tenant) {
             tenant->members++;
+            apply_spec(registry, tenant, spec);
+        }
         free_account_if_empty(account);
     }
     pthread_mutex_unlock(&registry->lock);
-
-    if (tenant && (spec->weight || spec->pinned_class != CLASS_IDLE))
-        engine_call(registry->engine, apply_update,
-                    &(struct update){tenant, spec, registry->engine->port_count});
     return tenant;
+}
+
+static void leave_governors(void *argument)
+{
+    const struct tenant *tenant = argument;
+
+    for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
+        if (tenant->gated[i])
+            gated_tenant_remove(tenant->gated[i]);
+    }
 }
 
 void registry_leave(struct registry *registry, struct tenant *tenant)
@@ -152,6 +201,10 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
         return;
     pthread_mutex_lock(&registry->lock);
     if (--tenant->members == 0) {
+        if (tenant->used_ports)
+            engine_call(registry->engine, leave_governors, tenant);
+        for (uint32_t i = 0; i < LIMIT_PORTS; i++)
+            free(tenant->gated[i]);
         list_remove(&tenant->link);
         tenant->account->tenants--;
         free_account_if_empty(tenant->account);
@@ -160,77 +213,46 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     pthread_mutex_unlock(&registry->lock);
 }
 
-/* The rows of a status report, and where the engine finds the rest of each. */
-struct reading {
-    struct status_header *header;
-    struct tenant_status *rows;
-    const struct port_tenant **sources;
-};
-
-static void read_engine_state(void *argument)
+bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port)
 {
-    const struct reading *reading = argument;
-    uint64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&registry->lock);
+    tenant->used_ports |= UINT64_C(1) << port;
 
-    reading->header->now_ns = now_ns;
-    for (uint32_t i = 0; i < reading->header->tenant_count; i++) {
-        const struct port_tenant *source = reading->sources[i];
-        struct tenant_status *row = &reading->rows[i];
-
-        row->weight = source->share.weight;
-        row->class = classifier_class(&source->classifier, now_ns);
-        row->class_is_pinned = source->classifier.pinned != CLASS_IDLE;
-        row->counters = source->counters;
-    }
+    bool is_capped = tenant->limits.max_rate_bps;
+    pthread_mutex_unlock(&registry->lock);
+    return is_capped;
 }
 
-static void add_rows(struct reading *reading, const struct tenant *tenant)
+static void link_gate(void *argument)
 {
-    for (uint32_t ports = tenant->opened_ports; ports; ports &= ports - 1) {
-        uint32_t index = reading->header->tenant_count++;
-        struct tenant_status *row = &reading->rows[index];
-        const struct port_tenant *source = &tenant->ports[__builtin_ctz(ports)];
+    const struct change *change = argument;
+    struct tenant *tenant = change->tenant;
+    uint32_t port = change->port;
 
-        *row = (struct tenant_status){
-            .id = tenant->id,
-            .port = __builtin_ctz(ports),
-            .contexts = source->held.contexts,
-            .qps = source->held.qps,
-            .cqs = source->held.cqs,
-            .mrs = source->held.mrs,
-            .registered_bytes = source->held.registered_bytes,
-            .moved_bytes = source->held.moved_bytes,
-        };
-        memcpy(row->name, tenant->name, sizeof(row->name));
-        memcpy(row->account, tenant->account->name, sizeof(row->account));
-        reading->sources[index] = source;
+    if (change->first) {
+        gated_tenant_add(change->first, &change->registry->ports.all[port]);
+        tell_governor(tenant, &change->first->governed);
+        if (port < change->registry->engine->port_count)
+            change->first->ungated_requests = tenant->ports[port].counters.requests;
     }
+    gate_add(change->gate, tenant->gated[port], change->page);
 }
 
-struct tenant_status *registry_read(struct registry *registry, uid_t uid,
-                                    struct status_header *header)
+int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
+                      struct gate *gate, struct gate_page *page)
 {
-    struct reading reading = {.header = header};
-    bool sees_all = uid == 0 || uid == geteuid();
-    size_t most = 1;
+    struct change change = {
+        .registry = registry, .tenant = tenant, .port = port, .gate = gate, .page = page};
 
     pthread_mutex_lock(&registry->lock);
-    list_for_each (account, &registry->accounts, struct account, link)
-        most += account->tenants * registry->engine->port_count;
-    reading.rows = calloc(most, sizeof(*reading.rows));
-    reading.sources = calloc(most, sizeof(const struct port_tenant *));
-    header->tenant_count = 0;
-    if (reading.rows && reading.sources) {
-        list_for_each (tenant, &registry->tenants, struct tenant, link) {
-            if (sees_all || tenant->account->uid == uid)
-                add_rows(&reading, tenant);
-        }
-        engine_call(registry->engine, read_engine_state, &reading);
-    } else {
-        free(reading.rows);
-        reading.rows = NULL;
+    if (!tenant->gated[port])
+        tenant->gated[port] = change.first = malloc(sizeof(*change.first));
+
+    int error = tenant->gated[port] ? 0 : -ENOMEM;
+    if (!error) {
+        tenant->used_ports |= UINT64_C(1) << port;
+        engine_call(registry->engine, link_gate, &change);
     }
     pthread_mutex_unlock(&registry->lock);
-    free(reading.sources);
-    return reading.rows;
+    return error;
 }

@@ -3,11 +3,12 @@
 
 #include <sys/types.h>
 
-#include "host/nic/engine.h"
+#include "host/daemon/ports.h"
 
 struct registry {
     struct engine *engine;
-    pthread_mutex_t lock; /* Over both lists, and their elements' names and counts. */
+    struct ports ports;
+    pthread_mutex_t lock; /* Over both lists, and all in their elements that is not the engine's. */
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t tenants_made;
@@ -18,7 +19,7 @@ struct account {
     uid_t uid;
     char name[LIMIT_NAME_SIZE];
     uint32_t tenants;
-    struct fair_node shares[]; /* One for each port. */
+    struct fair_node shares[]; /* One for each software port. */
 };
 
 struct tenant {
@@ -27,23 +28,27 @@ struct tenant {
     struct account *account;
     char name[LIMIT_NAME_SIZE]; /* Unique within the account. */
     uint64_t run_id;
-    uint32_t members;              /* Connections. */
-    _Atomic uint32_t opened_ports; /* A bit for each port that it has ever opened. */
-    struct port_tenant ports[];
+    uint32_t members; /* Connections. */
+    uint32_t weight;
+    enum load_class pinned_class;
+    struct tenant_limits limits;
+    uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
+    struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until its first gate on that port. */
+    struct port_tenant ports[];              /* One for each software port. */
 };
 
-void registry_init(struct registry *registry, struct engine *engine);
+void registry_init(struct registry *registry, struct engine *engine,
+                   const struct settings *settings);
 
 /* Finds or makes the tenant, and applies what the spec sets. Returns NULL if memory is short. */
 struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec);
 
-/* The member's contexts must be closed. Takes NULL. */
+/* The member's context must be closed, and its gate removed. Takes NULL. */
 void registry_leave(struct registry *registry, struct tenant *tenant);
 
-/*
- * Reads, at one instant, every tenant that `uid` may see: all for root and the daemon's owner,
- * otherwise its own. Sets the header's time and tenant count. The caller frees the result, which is
- * NULL if memory is short.
- */
-struct tenant_status *registry_read(struct registry *registry, uid_t uid,
-                                    struct status_header *header);
+/* Records that the tenant has opened a software port. Returns whether it has a maximum rate. */
+bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);
+
+/* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
+int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
+                      struct gate *gate, struct gate_page *page);

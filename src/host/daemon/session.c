@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "host/daemon/roll_call.h"
 #include "host/nic/context.h"
+#include "host/nic/segment.h"
 
 struct session {
     struct registry *registry;
@@ -12,6 +14,8 @@ struct session {
     uid_t uid;
     struct tenant *tenant;
     struct context *context;
+    struct segment *gate_page; /* NULL if the connection has no gate. */
+    struct gate gate;
 };
 
 static int describe_device(const struct session *session, const struct command *command)
@@ -44,9 +48,58 @@ static int open_device(struct session *session, struct command *command)
     int error = context_open(&session->tenant->ports[port], command);
     if (!error) {
         session->context = command->context;
-        session->tenant->opened_ports |= UINT32_C(1) << port;
+        command->reply->number = registry_note_open(session->registry, session->tenant, port);
     }
     return error;
+}
+
+static int open_gate(struct session *session, const struct command *command)
+{
+    struct registry *registry = session->registry;
+    struct share_request range = {.size = align_up(sizeof(struct gate_page), getpagesize())};
+    struct segment *page;
+
+    if (!session->tenant || session->gate_page || command->received->count != 1)
+        return -EINVAL;
+
+    int port = ports_get(&registry->ports, &command->request->gate, &command->reply->reason);
+    int error = port < 0 ? port : segment_map(command->received->fds[0], &range, &page);
+    if (error)
+        return error;
+    error = registry_add_gate(registry, session->tenant, port, &session->gate,
+                              (struct gate_page *)page->base);
+    if (error) {
+        segment_unmap(page);
+        return error;
+    }
+    session->gate_page = page;
+    command->reply->number = registry->ports.all[port].description.isolation;
+    return 0;
+}
+
+static void run_epoch(void *port)
+{
+    gated_port_govern(port);
+}
+
+static int govern(const struct session *session)
+{
+    if (!session->gate_page)
+        return -EINVAL;
+    engine_call(session->registry->engine, run_epoch, session->gate.tenant->port);
+    return 0;
+}
+
+static void unlink_gate(void *gate)
+{
+    gate_remove(gate);
+}
+
+static void close_gate(struct session *session)
+{
+    if (session->gate_page)
+        engine_call(session->registry->engine, unlink_gate, &session->gate);
+    segment_unmap(session->gate_page);
 }
 
 static int execute(struct session *session, struct command *command)
@@ -58,6 +111,10 @@ static int execute(struct session *session, struct command *command)
         return join(session, command);
     case REQUEST_OPEN:
         return open_device(session, command);
+    case REQUEST_GATE:
+        return open_gate(session, command);
+    case REQUEST_GOVERN:
+        return govern(session);
     default:
         return session->context ? context_execute(command) : -EINVAL;
     }
@@ -85,27 +142,18 @@ static int answer(struct session *session, const struct request *request,
 
 static int send_status(const struct session *session, struct reply *reply)
 {
-    const struct engine *engine = session->registry->engine;
-    struct tenant_status *rows = registry_read(session->registry, session->uid, &reply->status);
+    const struct gated_port *ports = session->registry->ports.all;
+    struct tenant_status *rows = roll_call_take(session->registry, session->uid, &reply->status);
 
-    if (rows) {
+    if (rows)
         reply->status.daemon_pid = getpid();
-        reply->status.port_count = engine->port_count;
-    } else {
+    else
         reply->error = -ENOMEM;
-    }
 
     int error = message_send(session->socket, reply, sizeof(*reply), NULL);
-    for (uint32_t i = 0; !error && i < reply->status.port_count; i++) {
-        const struct device_description *device = &engine->ports[i].description;
-        struct port_status port;
-
-        memset(&port, 0, sizeof(port));
-        memcpy(port.device, device->name, sizeof(port.device));
-        port.link_rate_bps = device->link_rate_bps;
-        port.isolation = device->isolation;
-        error = message_send(session->socket, &port, sizeof(port), NULL);
-    }
+    for (uint32_t i = 0; !error && i < reply->status.port_count; i++)
+        error =
+            message_send(session->socket, &ports[i].description, sizeof(struct port_status), NULL);
     for (uint32_t i = 0; !error && i < reply->status.tenant_count; i++)
         error = message_send(session->socket, &rows[i], sizeof(rows[i]), NULL);
     free(rows);
@@ -152,6 +200,7 @@ void session_serve(struct registry *registry, int socket)
         return;
     while (serve_request(&session) == 0)
         continue;
+    close_gate(&session);
     context_close(session.context);
     registry_leave(registry, session.tenant);
 }

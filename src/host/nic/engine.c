@@ -64,14 +64,18 @@ static void answer_calls(struct engine *engine)
     engine->now_ns = clock_now_ns();
 }
 
-static void fire_timers(struct engine *engine)
+static void fire_timers(struct engine *engine, struct heap *timers)
 {
-    while (timers_next_ns(&engine->timers) <= engine->now_ns) {
-        struct timer *timer = container_of(engine->timers.least, struct timer, place);
+    if (likely(timers_next_ns(timers) > engine->now_ns))
+        return;
+    do {
+        struct timer *timer = container_of(timers->least, struct timer, place);
 
-        timer_cancel(&engine->timers, timer);
+        timer_cancel(timers, timer);
         timer->fire(timer);
-    }
+    } while (timers_next_ns(timers) <= engine->now_ns);
+    /* The next turn is not billed for them. */
+    engine->now_ns = clock_now_ns();
 }
 
 /* Gives each ready port a turn. Returns whether any was ready. */
@@ -120,7 +124,10 @@ static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns
 
     if (engine->now_ns - worked_ns > SPIN_NS &&
         deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
-        sleep_until(engine, deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS);
+        uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;
+
+        sleep_until(engine,
+                    clamp_u64(timers_next_ns(&engine->lax_timers), engine->now_ns, wake_ns));
         return;
     }
     if (engine->cores.count == 1 || engine->now_ns - max_u64(worked_ns, *offered_ns) > OFFER_NS) {
@@ -146,7 +153,8 @@ static void *run(void *argument)
             if (engine->stopping)
                 break;
         }
-        fire_timers(engine);
+        fire_timers(engine, &engine->lax_timers);
+        fire_timers(engine, &engine->timers);
         lookout_scan(&engine->lookout);
         if (serve_ports(engine))
             worked_ns = engine->now_ns;

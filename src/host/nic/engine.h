@@ -22,6 +22,7 @@ struct engine {
     uint64_t work_per_ns; /* Calibrated. */
     uint64_t epoch;       /* Changes whenever calls are answered, and is never zero. */
     struct heap timers;
+    struct heap lax_timers; /* These may fire a wake-up late, so the engine never spins for one. */
     struct engine_call *_Atomic calls;
     bool stopping;
 

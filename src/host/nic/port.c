@@ -15,7 +15,7 @@ static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .cont
 static const struct grain coarse = {
     .piece_bytes = 128 * KIB, .wire_ns = LONGEST_TURN_NS, .contested_ns = LONGEST_TURN_NS};
 
-/* Under isolation `off`, a QP's turn is one whole message or this many small ones. */
+/* Unless the isolation is `engine`, a QP's turn is one whole message or this many small ones. */
 #define UNISOLATED_RUN 32
 /* A backlogged wire makes up for this much of the engine's lateness. */
 #define WIRE_CATCH_UP_NS MILLISECOND

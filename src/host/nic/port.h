@@ -14,7 +14,7 @@ struct port {
     struct engine *engine;
     struct device_description description;
     struct fair_node accounts; /* The root, under isolation `engine`. */
-    struct list in_turn;       /* Every queued job, under isolation `off`. */
+    struct list in_turn;       /* Every queued job, under any other isolation. */
     struct list sensitive;     /* Tenants that were latency or rate ones when last seen. */
     uint64_t wire_free_ns;     /* With a link rate: when the wire has sent what it was given. */
     double wire_ns_per_byte;

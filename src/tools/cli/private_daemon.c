@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/devices.h"
 #include "base/self.h"
 
 #define IDLE_EXIT_SECONDS "10"
@@ -113,6 +114,9 @@ int private_daemon_connect(struct reason *reason)
     error = check_writable(&first_line);
     while (!error && !(error = start_daemon(&first_line))) {
         socket = client_connect(reason);
+        if (socket >= 0 && real_devices_exist())
+            log_line("warning: started a private daemon, which cannot see other users of this "
+                     "host's RDMA devices; to isolate all, run one fairverbsd in /run/fairverbs");
         if (socket != -ECONNREFUSED)
             return socket;
         if (clock_now_ns() > deadline_ns)

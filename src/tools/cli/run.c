@@ -41,6 +41,26 @@ static int set_class(void *spec, const char *text, struct reason *reason)
     return tenant_spec_set_class(spec, text, reason);
 }
 
+static struct tenant_limits *limits_of(void *spec)
+{
+    return &((struct tenant_spec *)spec)->limits;
+}
+
+static int set_max_rate(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_rate(text, &limits_of(spec)->max_rate_bps, reason);
+}
+
+static int set_chunk_size(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_chunk_size(text, &limits_of(spec)->chunk_bytes, reason);
+}
+
+static int set_bytes_per_wait(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_bytes_per_wait(text, &limits_of(spec)->bytes_per_wait, reason);
+}
+
 static const struct command_spec command = {
     .name = "fairverbs run",
     .operands = "[--] COMMAND...",
@@ -55,6 +75,12 @@ static const struct command_spec command = {
              set_weight},
             {"class", "CLASS", "pin the class: latency, rate or bulk (default: from behaviour)",
              set_class},
+            {"max-rate", "RATE", "the most that the tenant may use of a port (default: no limit)",
+             set_max_rate},
+            {"chunk-size", "SIZE", "what its large messages are cut to (default: the daemon's)",
+             set_chunk_size},
+            {"bytes-per-wait", "SIZE",
+             "preempt: payload for each WAIT, or none (default: the daemon's)", set_bytes_per_wait},
             {0},
         },
 };
@@ -124,7 +150,8 @@ int command_run(int argc, char **argv)
     }
     if (!*spec.name)
         tenant_spec_name_after(&spec, argv[first]);
-    if (join(&spec, &reason) || export_environment(&spec, &reason)) {
+    if (tenant_spec_add_perf_variables(&spec, &reason) || join(&spec, &reason) ||
+        export_environment(&spec, &reason)) {
         log_line("%s", reason.text);
         return EXIT_OWN_FAILURE;
     }

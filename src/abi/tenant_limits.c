@@ -1,0 +1,67 @@
+#include "abi/tenant_limits.h"
+
+#include <errno.h>
+#include <strings.h>
+
+#include "abi/limits.h"
+#include "base/units.h"
+
+int limit_parse_rate(const char *text, uint64_t *rate_bps, struct reason *reason)
+{
+    if (units_parse_rate(text, rate_bps))
+        return reason_set(reason, -EINVAL, "give a rate such as 10Gbit or 650Mbit");
+    return 0;
+}
+
+int limit_parse_chunk_size(const char *text, uint64_t *size_bytes, struct reason *reason)
+{
+    if (units_parse_size(text, 1, LIMIT_CHUNK_BYTES, size_bytes) || *size_bytes % CHUNK_MULTIPLE)
+        return reason_set(reason, -EINVAL, "give a multiple of %d bytes, such as 16K, up to 1G",
+                          CHUNK_MULTIPLE);
+    return 0;
+}
+
+int limit_parse_bytes_per_wait(const char *text, uint64_t *size_bytes, struct reason *reason)
+{
+    if (strcasecmp(text, "none") == 0)
+        *size_bytes = GOVERNOR_NO_WAITS;
+    else if (units_parse_size(text, 1, LIMIT_CHUNK_BYTES, size_bytes))
+        return reason_set(reason, -EINVAL, "give a size from 1 to 1G, such as 1K, or none");
+    return 0;
+}
+
+bool tenant_limits_are_valid(const struct tenant_limits *limits)
+{
+    return limits->max_rate_bps <= UNITS_HIGHEST_RATE_BPS &&
+           limits->chunk_bytes <= LIMIT_CHUNK_BYTES && limits->chunk_bytes % CHUNK_MULTIPLE == 0 &&
+           (limits->bytes_per_wait <= LIMIT_CHUNK_BYTES ||
+            limits->bytes_per_wait == GOVERNOR_NO_WAITS);
+}
+
+static void combine(struct tenant_limits *limits, const struct tenant_limits *other,
+                    uint64_t (*choose)(uint64_t limit, uint64_t other))
+{
+    limits->max_rate_bps = choose(limits->max_rate_bps, other->max_rate_bps);
+    limits->chunk_bytes = choose(limits->chunk_bytes, other->chunk_bytes);
+    limits->bytes_per_wait = choose(limits->bytes_per_wait, other->bytes_per_wait);
+}
+
+static uint64_t newer(uint64_t limit, uint64_t other)
+{
+    return other ? other : limit;
+}
+
+static uint64_t stricter(uint64_t limit, uint64_t other)
+{
+    return limit && other ? min_u64(limit, other) : newer(limit, other);
+}
+
+void tenant_limits_replace(struct tenant_limits *limits, const struct tenant_limits *other)
+{
+    combine(limits, other, newer);
+}
+
+void tenant_limits_tighten(struct tenant_limits *limits, const struct tenant_limits *other)
+{
+    combine(limits, other, stricter);
+}

@@ -1,0 +1,131 @@
+#include "host/daemon/gated_port.h"
+
+#include <assert.h>
+
+static_assert(offsetof(struct gate_policy, epoch) == 0, "publish_policy() stores it last");
+static_assert(offsetof(struct gate_report, epoch) == 0, "copy_report() loads it first");
+
+/* By words, since memcpy() does not promise to leave one whole. */
+static void copy_report(struct gate_report *copy, const struct gate_page *page)
+{
+    const _Atomic uint64_t *words = (const _Atomic uint64_t *)&page->report;
+
+    for (size_t i = 0; i < sizeof(*copy) / sizeof(*words); i++) {
+        uint64_t word = atomic_load_explicit(&words[i], memory_order_acquire);
+
+        memcpy((char *)copy + i * sizeof(word), &word, sizeof(word));
+    }
+}
+
+static void publish_policy(struct gate_page *page, const struct gate_policy *policy)
+{
+    _Atomic uint64_t *words = (_Atomic uint64_t *)&page->policy;
+
+    for (size_t i = sizeof(*policy) / sizeof(*words); i-- > 0;)
+        atomic_store_explicit(&words[i], ((const uint64_t *)policy)[i], memory_order_release);
+}
+
+void gated_port_govern(struct gated_port *port)
+{
+    struct engine *engine = port->engine;
+
+    list_for_each (gate, &port->gates, struct gate, port_link)
+        copy_report(&gate->governed.report, gate->page);
+
+    uint64_t next_ns = governor_run(&port->governor, clock_now_ns());
+    list_for_each (gate, &port->gates, struct gate, port_link)
+        publish_policy(gate->page, &gate->governed.policy);
+    if (next_ns == NEVER)
+        timer_cancel(&engine->lax_timers, &port->next_epoch);
+    else
+        timer_set(&engine->lax_timers, &port->next_epoch, next_ns);
+}
+
+static void start_epoch(struct timer *timer)
+{
+    gated_port_govern(container_of(timer, struct gated_port, next_epoch));
+}
+
+void gated_port_init(struct gated_port *port, struct engine *engine,
+                     const struct port_status *description, struct governor_settings settings)
+{
+    static const enum shaping shapings[ISOLATION_COUNT] = {
+        [ISOLATION_ENGINE] = SHAPING_NONE,
+        [ISOLATION_PREEMPT] = SHAPING_PREEMPT,
+        [ISOLATION_WINDOW] = SHAPING_WINDOW,
+        [ISOLATION_OFF] = SHAPING_NONE,
+    };
+
+    *port = (struct gated_port){
+        .description = *description, .engine = engine, .next_epoch.fire = start_epoch};
+    settings.shaping = shapings[description->isolation];
+    governor_init(&port->governor, &settings);
+    list_init(&port->gates);
+}
+
+void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port)
+{
+    *tenant = (struct gated_tenant){.port = port};
+    list_init(&tenant->gates);
+    governor_add_tenant(&port->governor, &tenant->governed);
+}
+
+void gated_tenant_remove(struct gated_tenant *tenant)
+{
+    governor_remove_tenant(&tenant->port->governor, &tenant->governed);
+}
+
+/* Adds the gate's counters as they are now, which may be long after an epoch. Returns its QPs. */
+static uint64_t count_gate(const struct gate *gate, struct tenant_counters *sum)
+{
+    struct gate_report report;
+
+    copy_report(&report, gate->page);
+    sum->requests += report.requests;
+    sum->request_bytes += report.posted_bytes;
+    sum->error_completions += report.error_completions;
+    sum->split_requests += report.split_requests;
+    sum->wait_requests += report.wait_requests;
+    sum->paused_qps += report.paused_qps;
+    return report.live_qps;
+}
+
+void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
+                           struct tenant_status *row)
+{
+    struct tenant_counters sum = tenant->departed;
+
+    /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
+    row->qps = 0;
+    list_for_each (gate, &tenant->gates, struct gate, tenant_link)
+        row->qps += count_gate(gate, &sum);
+    row->class = classifier_class(&tenant->governed.classifier, now_ns);
+    if (tenant->port->is_real) {
+        row->counters = sum;
+        return;
+    }
+    row->counters.requests = tenant->ungated_requests + sum.requests;
+    row->counters.split_requests = sum.split_requests;
+    row->counters.wait_requests = sum.wait_requests;
+    row->counters.paused_qps = sum.paused_qps;
+}
+
+void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page)
+{
+    *gate = (struct gate){.tenant = tenant, .page = page};
+    list_append(&tenant->gates, &gate->tenant_link);
+    list_append(&tenant->port->gates, &gate->port_link);
+    governor_add_gate(&tenant->governed, &gate->governed);
+    gated_port_govern(tenant->port);
+}
+
+void gate_remove(struct gate *gate)
+{
+    struct gated_tenant *tenant = gate->tenant;
+
+    count_gate(gate, &tenant->departed);
+    list_remove(&gate->tenant_link);
+    list_remove(&gate->port_link);
+    governor_remove_gate(&tenant->governed, &gate->governed);
+    gated_port_govern(tenant->port);
+}
