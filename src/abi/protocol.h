@@ -93,6 +93,7 @@ struct create_qp_request {
     struct location memory;
     struct ibv_qp_cap capacity;
     uint32_t pd, send_cq, receive_cq;
+    uint32_t is_managed; /* Its requests run only once an ENABLE has let them. */
 };
 
 struct modify_qp_request {

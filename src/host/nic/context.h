@@ -15,15 +15,15 @@ struct context {
     struct engine *engine;
     struct port_tenant *tenant;
     struct context_page *page;
-    struct table mrs, qps; /* The engine reads these two. */
-    uint32_t key_mask;     /* Random, so that keys tell nothing of each other. */
+    struct table mrs, qps, cqs; /* The engine reads these three. */
+    uint32_t key_mask;          /* Random, so that keys tell nothing of each other. */
     uint32_t key_generation;
 
     struct job doorbell_job;
     uint64_t rung_groups; /* Taken from the page, and not yet looked into. */
     uint32_t next_word;   /* Within the lowest of those groups. */
 
-    struct table segments, pds, channels, cqs;
+    struct table segments, pds, channels;
     struct segment *page_segment;
     struct event_queue async_events;
     int wake_fd;

@@ -61,6 +61,7 @@ int cq_create(const struct command *command)
         .context = context,
         .segment = segment,
     };
+    list_init(&cq->waiters);
     event_source_init(&cq->completion_event, command->reply->handle);
     event_source_init(&cq->async_event, command->reply->handle);
     segment->queues++;
@@ -71,10 +72,22 @@ int cq_create(const struct command *command)
     return 0;
 }
 
-static void withdraw_events(void *argument)
+static void wake_waiters(struct cq *cq, bool all)
+{
+    list_for_each (waiter, &cq->waiters, struct cq_waiter, link) {
+        cq->context->engine->turn.work += CACHE_LINE;
+        if (all || !counter_before(cq->next, waiter->count)) {
+            list_remove(&waiter->link);
+            job_wake(waiter->job);
+        }
+    }
+}
+
+static void unlink_cq(void *argument)
 {
     struct cq *cq = argument;
 
+    wake_waiters(cq, true);
     event_withdraw(&cq->context->async_events, &cq->async_event);
     if (cq->channel)
         event_withdraw(&cq->channel->events, &cq->completion_event);
@@ -89,8 +102,8 @@ int cq_destroy(const struct command *command)
         return -EINVAL;
     if (cq->users)
         return -EBUSY;
-    engine_call(context->engine, withdraw_events, cq);
     table_remove(&context->cqs, command->request->handle);
+    engine_call(context->engine, unlink_cq, cq);
     cq->segment->queues--;
     if (cq->channel)
         cq->channel->users--;
@@ -129,6 +142,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     entry->opcode = completion->opcode;
     entry->flags = completion->flags;
     ring_publish(&cq->memory.ring, cq->next++);
+    wake_waiters(cq, false);
 
     if (cq->channel) {
         /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */

@@ -9,11 +9,19 @@ struct channel {
     uint32_t users;
 };
 
+/* A QP that a WAIT holds up until a CQ has had `count` completions. */
+struct cq_waiter {
+    struct list link;
+    struct job *job;
+    uint32_t count;
+};
+
 struct cq {
     struct cq_memory memory;
     uint32_t next;   /* The entry to write. */
     uint32_t polled; /* The tenant's index, when last read. */
     struct channel *channel;
+    struct list waiters;
     bool has_overrun;
     struct context *context;
     struct event_source completion_event, async_event;

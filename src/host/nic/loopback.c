@@ -47,8 +47,8 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 }
 
 /*
- * Keeps the tenant's copies ahead of the engine. It stops at a fence, and where the direction
- * changes, since a READ must see what was written before it.
+ * Keeps the tenant's copies ahead of the engine. It stops at a fence or a real WAIT, and where the
+ * direction changes, since a READ must see what was written before it.
  */
 static void read_ahead(struct qp *qp, struct qp *peer)
 {
@@ -68,7 +68,9 @@ static void read_ahead(struct qp *qp, struct qp *peer)
         qp->context->engine->turn.work += WORK_PER_REQUEST;
         if (!shared || send_work_load(&later, shared, &qp->attributes.cap) != IBV_WC_SUCCESS ||
             (later.wqe.flags & IBV_SEND_FENCE) ||
-            operation_is_read(later.operation) != operation_is_read(current->operation) ||
+            (operation_is_local(later.operation) && later.wqe.rkey != WAIT_FOR_NOTHING) ||
+            (later.size &&
+             operation_is_read(later.operation) != operation_is_read(current->operation)) ||
             !fetch_request(qp, peer, &later))
             return;
         *ahead = (struct read_ahead){.index = ahead->index + 1};
@@ -108,7 +110,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
         is_staged = !from.direct;
         fragment.data = is_staged ? read_staged(qp, peer, &from) : from.direct;
         if (!fragment.data)
-            return VERDICT_STAGING;
+            return VERDICT_BLOCKED;
     }
     if (unlikely(!peer))
         return VERDICT_NO_ANSWER;
@@ -139,13 +141,13 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         struct span to = {.size = from.size};
 
         if (!data)
-            return VERDICT_STAGING;
+            return VERDICT_BLOCKED;
         if (unlikely(!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
                                          IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
         *size = stream_write(&requester->stream, &to, data, &label);
         if (!*size)
-            return VERDICT_STAGING;
+            return VERDICT_BLOCKED;
         if (!from.direct)
             stream_use_fetched(&requester->stream, *size);
     }

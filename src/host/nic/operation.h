@@ -1,8 +1,9 @@
 /* What requester and responder both know of a request. */
 #pragma once
 
-#include <infiniband/verbs.h>
 #include <stdbool.h>
+
+#include "abi/cross_channel.h"
 
 /* The facts about an opcode. */
 struct operation {
@@ -25,7 +26,17 @@ static inline const struct operation *operation_find(uint32_t opcode)
         [IBV_WR_RDMA_READ] = {IBV_ACCESS_REMOTE_READ, false, false, IBV_WC_RDMA_READ, 0},
     };
 
-    return opcode < sizeof(operations) / sizeof(*operations) ? &operations[opcode] : NULL;
+    static const struct operation cross_channel = {.completion = IBV_WC_DRIVER1};
+
+    if (opcode < sizeof(operations) / sizeof(*operations))
+        return &operations[opcode];
+    return opcode == WR_WAIT || opcode == WR_ENABLE ? &cross_channel : NULL;
+}
+
+/* A WAIT or ENABLE, which no responder ever sees. */
+static inline bool operation_is_local(const struct operation *operation)
+{
+    return operation->completion == IBV_WC_DRIVER1;
 }
 
 static inline bool operation_is_read(const struct operation *operation)
@@ -51,9 +62,10 @@ struct message {
 /* How one step of a request went. */
 enum verdict {
     VERDICT_DONE,
-    VERDICT_STAGING,   /* It waits for a tenant's copy. */
+    VERDICT_BLOCKED,   /* It waits for a tenant's copy or for a CQ, and will be woken. */
     VERDICT_NO_ANSWER, /* A wire would have shown a timeout. */
     VERDICT_NOT_READY, /* RNR. */
+    VERDICT_LOCAL_OPERATION,
     VERDICT_LOCAL_PROTECTION,
     VERDICT_INVALID_REQUEST,
     VERDICT_REMOTE_ACCESS,

@@ -150,6 +150,7 @@ int qp_create(const struct command *command)
         .handle = command->reply->handle,
         .context = context,
         .pd = pd,
+        .is_managed = asked->is_managed,
         .send_cq = send_cq,
         .receive_cq = receive_cq,
         .memory = qp_memory_at(start, &asked->capacity),

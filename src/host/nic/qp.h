@@ -15,6 +15,7 @@ struct qp {
     struct pd *pd;
     struct cq *send_cq, *receive_cq;
     struct qp_memory memory;
+    bool is_managed;
     bool peer_is_local; /* Its address is one of this host's. */
     struct ibv_qp_attr attributes;
     struct event_source async_event;

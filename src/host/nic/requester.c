@@ -1,5 +1,6 @@
 #include "host/nic/requester.h"
 
+#include "host/nic/cross_channel.h"
 #include "host/nic/loopback.h"
 #include "host/nic/qp.h"
 #include "host/nic/qp_attributes.h"
@@ -27,7 +28,8 @@ static void end_backoff(struct timer *backoff)
 
 void requester_init(struct qp *qp)
 {
-    qp->requester = (struct requester){.backoff.fire = end_backoff};
+    qp->requester = (struct requester){.backoff.fire = end_backoff, .waiter.job = &qp->job};
+    list_init(&qp->requester.waiter.link);
     reach_init(&qp->requester.reach, qp->pd);
     stream_init(&qp->requester.stream, &qp->job, qp->context);
 }
@@ -35,6 +37,7 @@ void requester_init(struct qp *qp)
 void requester_stop(struct qp *qp)
 {
     timer_cancel(&qp->context->engine->timers, &qp->requester.backoff);
+    list_remove(&qp->requester.waiter.link);
     stream_reset(&qp->requester.stream);
 }
 
@@ -132,6 +135,7 @@ static void back_off(struct qp *qp, uint64_t wait_ns)
 static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
     static const enum ibv_wc_status statuses[] = {
+        [VERDICT_LOCAL_OPERATION] = IBV_WC_LOC_QP_OP_ERR,
         [VERDICT_LOCAL_PROTECTION] = IBV_WC_LOC_PROT_ERR,
         [VERDICT_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
         [VERDICT_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
@@ -185,10 +189,14 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     if (unlikely(requester->failure))
         return;
 
+    requester->has_work = true;
+    requester->message.next_psn = requester->message.psn;
+    if (unlikely(operation_is_local(work->operation)))
+        return;
+
     send_work_describe(work, &requester->message);
     requester->message.next_psn =
         (requester->message.psn + packets_for(work->size, qp->attributes.path_mtu)) & PSN_MASK;
-    requester->has_work = true;
     if (work->wqe.flags & IBV_SEND_SIGNALED)
         cq_expect_push(qp->send_cq);
     if (work->operation->takes_receive && requester->peer)
@@ -210,7 +218,8 @@ static void end(struct qp *qp)
         stream_drop_fetches(stream);
     requester->executed++;
     requester->message.psn = requester->message.next_psn;
-    requester->follows_write = !operation_is_read(requester->work.operation);
+    if (!operation_is_local(requester->work.operation))
+        requester->follows_write = !operation_is_read(requester->work.operation);
     requester->has_work = false;
     requester->offset = requester->timeouts = requester->rnr_waits = 0;
 }
@@ -225,7 +234,7 @@ static bool must_wait_for_earlier(const struct requester *requester)
             (requester->follows_write && operation_is_read(work->operation)));
 }
 
-/* Moves one piece of the current request. Returns false if it has to wait for a tenant's copy. */
+/* Moves one piece of the current request. Returns false if it is blocked. */
 static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
 {
     struct requester *requester = &qp->requester;
@@ -234,9 +243,11 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
     if (must_wait_for_earlier(requester))
         return false;
 
-    enum verdict verdict = loopback_transfer(qp, peer, &size);
+    enum verdict verdict = unlikely(operation_is_local(requester->work.operation))
+                               ? cross_channel_execute(qp)
+                               : loopback_transfer(qp, peer, &size);
     turn->work += WORK_PER_REQUEST;
-    if (unlikely(verdict == VERDICT_STAGING))
+    if (unlikely(verdict == VERDICT_BLOCKED))
         return false;
     if (unlikely(verdict != VERDICT_DONE)) {
         handle_refusal(qp, peer, verdict);
@@ -275,37 +286,60 @@ static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
            (stream->fault && !counter_before(requester->executed, stream->fault_tag));
 }
 
+/* Completes what can be. Returns whether the QP may go on to send; if not, sets `*outcome`. */
+static bool settle(struct qp *qp, struct qp *peer, struct turn *turn, enum job_outcome *outcome)
+{
+    struct requester *requester = &qp->requester;
+    bool is_backing_off = timer_is_set(&requester->backoff);
+
+    *outcome = JOB_WAITS;
+    /* The last timeout runs its course before it is told. */
+    while (!(is_backing_off && requester->completed == requester->executed) &&
+           qp->state == IBV_QPS_RTS && settle_oldest(qp, peer)) {
+        turn->work += WORK_PER_REQUEST;
+        if (!turn_goes_on(turn)) {
+            *outcome = JOB_HAS_MORE;
+            return false;
+        }
+    }
+    return qp->state == IBV_QPS_RTS && !is_backing_off &&
+           !is_held_up(requester, qp->memory.send.mask);
+}
+
+static bool is_settled(const struct requester *requester)
+{
+    return requester->completed == requester->executed && !requester->failure &&
+           !requester->stream.fault && !timer_is_set(&requester->backoff);
+}
+
+/* The next WQE, or NULL once something will wake the QP when there is one. */
+static const struct send_wqe *peek_next(struct qp *qp)
+{
+    const struct requester *requester = &qp->requester;
+    const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
+
+    if (unlikely(qp->is_managed) && !counter_before(requester->executed, requester->enabled))
+        return NULL;
+    if (!shared)
+        watch_for_work(qp);
+    return shared;
+}
+
 __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct turn *turn = &qp->context->engine->turn;
     struct qp *peer = loopback_find_peer(qp);
+    enum job_outcome outcome;
 
     while (likely(qp->state == IBV_QPS_RTS)) {
-        bool is_unsettled = requester->completed != requester->executed || requester->failure ||
-                            requester->stream.fault;
-
-        /* The last timeout runs its course before it is told. */
-        if (unlikely(timer_is_set(&requester->backoff)) &&
-            requester->completed == requester->executed)
-            return JOB_WAITS;
-        if (unlikely(is_unsettled) && settle_oldest(qp, peer)) {
-            turn->work += WORK_PER_REQUEST;
-            if (!turn_goes_on(turn))
-                return JOB_HAS_MORE;
-            continue;
-        }
-        if (unlikely(is_unsettled) &&
-            (timer_is_set(&requester->backoff) || is_held_up(requester, qp->memory.send.mask)))
-            return JOB_WAITS;
-
+        if (unlikely(!is_settled(requester)) && !settle(qp, peer, turn, &outcome))
+            return outcome;
         if (!requester->has_work) {
-            const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
+            const struct send_wqe *shared = peek_next(qp);
 
-            if (!shared) {
-                watch_for_work(qp);
+            if (!shared)
                 return JOB_WAITS;
-            }
             if (turn->work >= turn->run_limit || !turn_goes_on(turn))
                 return JOB_HAS_MORE;
             begin(qp, shared, turn);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "host/nic/cq.h"
 #include "host/nic/send_work.h"
 #include "host/nic/staging.h"
 
@@ -19,6 +20,8 @@ struct requester {
     struct qp *peer;
     uint64_t peer_epoch; /* When that was looked up. */
     struct reach reach;
+    uint32_t enabled; /* A managed QP stops at this index. */
+    struct cq_waiter waiter;
     struct timer backoff;
     struct stream stream; /* Its tags are ring indices. */
     struct read_ahead {

@@ -166,7 +166,7 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
         };
         fragment->size = stream_write(fragment->stream, &span, fragment->data, &label);
         if (!fragment->size)
-            return VERDICT_STAGING;
+            return VERDICT_BLOCKED;
     }
     responder_advance(qp, message, fragment->offset, fragment->size);
     return VERDICT_DONE;

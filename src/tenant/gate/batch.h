@@ -1,0 +1,68 @@
+/* Device requests for one QP, gathered so that they take one post and one doorbell. */
+#pragma once
+
+#include "tenant/gate/internal.h"
+
+#define BATCH_REQUESTS 32
+#define BATCH_SGES 128
+
+struct batch {
+    struct gate_qp *qp;
+    uint64_t now_ns;
+    uint32_t count, sge_count;
+    uint64_t unsignalled_cost;
+    uint32_t unsignalled_count;
+    struct ibv_send_wr wrs[BATCH_REQUESTS];
+    struct ibv_sge sges[BATCH_SGES];
+};
+
+static inline void batch_open(struct batch *batch, struct gate_qp *qp, uint64_t now_ns)
+{
+    batch->qp = qp;
+    batch->now_ns = now_ns;
+    batch->count = batch->sge_count = batch->unsignalled_count = 0;
+    batch->unsignalled_cost = 0;
+}
+
+/* The last slot of a queue that is in use is kept for the ENABLE that ends its turn. */
+static inline bool qp_has_room(const struct gate_qp *qp)
+{
+    return device_room(qp) > (qp->timed_in_flight ? 1 : 0);
+}
+
+static inline bool cq_has_room(const struct gate_cq *cq)
+{
+    return cq->timed_in_flight < GATE_CQ_EXTRA - BATCH_REQUESTS;
+}
+
+static inline bool batch_has_room(const struct batch *batch)
+{
+    return qp_has_room(batch->qp) && cq_has_room(batch->qp->setup.cq);
+}
+
+/* Whether a request's bytes may go as several requests, with the same effect. */
+bool is_splittable(const struct gate_qp *qp, const struct held_request *request);
+
+/*
+ * Adds the next piece of the oldest held request: at most `chunk_bytes` of it, if that is not zero
+ * and the request can be split. The device's queue has room. Returns the piece's cost.
+ */
+uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes);
+
+/* Adds a WAIT or ENABLE. The device's queue has room. */
+void batch_add_internal(struct batch *batch, struct ibv_send_wr wr);
+
+/* Asks for a completion of the last request added, if there is one. */
+void batch_signal(struct batch *batch);
+
+/* Signals the last request, and posts. */
+void batch_close(struct batch *batch);
+
+/* turns.c */
+
+/* Call before the first piece. Pauses the batch's QP, if too many would run otherwise. */
+void turns_begin(struct batch *batch);
+
+/* Works out the turns that a piece of this cost must give up, and gives up as many as fit. */
+void turns_charge(struct gate_port *port, uint32_t cost);
+void turns_pay(struct batch *batch);

@@ -1,0 +1,160 @@
+/* The gate's objects, and the loop that keeps held work moving. */
+#include <stdlib.h>
+
+#include "tenant/gate/internal.h"
+
+#define LEAST_EXTRA_DEPTH 64
+#define MOST_EXTRA_DEPTH 1920
+
+int gate_init(struct gate *gate, const struct gate_device *device)
+{
+    *gate = (struct gate){.device = device};
+    list_init(&gate->ports);
+    list_init(&gate->busy_cqs);
+    return table_init(&gate->qps, GATE_HANDLES);
+}
+
+void gate_destroy(struct gate *gate)
+{
+    table_destroy(&gate->qps);
+}
+
+void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page *page,
+                    const struct gate_control *control)
+{
+    *port = (struct gate_port){.gate = gate, .page = page};
+    if (control)
+        port->control = *control;
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        list_init(&port->lanes[direction].ready);
+    list_init(&port->timed);
+    list_append(&gate->ports, &port->link);
+}
+
+uint32_t gate_device_depth(uint32_t depth)
+{
+    return depth + clamp_u64(15 * (uint64_t)depth, LEAST_EXTRA_DEPTH, MOST_EXTRA_DEPTH);
+}
+
+static void begin_generation(struct gate_qp *qp)
+{
+    uint32_t high = ++qp->gate->generation * GATE_HANDLES + qp->setup.handle;
+
+    qp->cookie = (uint64_t)high << 32;
+}
+
+int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)
+{
+    const struct ibv_qp_cap *capacity = &setup->capacity;
+    uint64_t body = max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
+                            sizeof(struct ibv_sge) + capacity->max_inline_data);
+
+    *qp = (struct gate_qp){
+        .setup = *setup,
+        .gate = gate,
+        .held_mask = round_up_power_of_two(capacity->max_send_wr) - 1,
+        .held_stride = align_up(sizeof(struct held_request) + body, sizeof(uint64_t)),
+        .record_mask = round_up_power_of_two(setup->device_depth) - 1,
+    };
+    qp->held = malloc((qp->held_mask + UINT64_C(1)) * qp->held_stride);
+    qp->records = malloc((qp->record_mask + UINT64_C(1)) * sizeof(*qp->records));
+    if (!qp->held || !qp->records) {
+        free(qp->held);
+        free(qp->records);
+        return -ENOMEM;
+    }
+    list_init(&qp->ready_link);
+    list_init(&qp->timed_link);
+    begin_generation(qp);
+    table_put(&gate->qps, setup->handle, qp);
+    return 0;
+}
+
+void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port)
+{
+    if (qp->port)
+        report_of(qp->port)->live_qps--;
+    qp->port = port;
+    if (port)
+        report_of(port)->live_qps++;
+}
+
+void gate_qp_reset(struct gate_qp *qp)
+{
+    uint32_t held = qp->posted - qp->issued;
+
+    harvest_discard(qp);
+    qp->gate->held -= held;
+    qp->polled = qp->issued = qp->posted;
+    qp->offset = 0;
+    qp->is_ready = qp->has_reported = false;
+    if (qp->port) {
+        report_of(qp->port)->held_requests -= held;
+        turns_release_all(qp->port);
+        schedule_review(qp);
+    }
+    gate_qp_set_port(qp, NULL);
+    begin_generation(qp);
+}
+
+void gate_qp_destroy(struct gate_qp *qp)
+{
+    gate_qp_reset(qp);
+    table_remove(&qp->gate->qps, qp->setup.handle);
+    free(qp->held);
+    free(qp->records);
+}
+
+static void take_up_policy(struct gate_port *port)
+{
+    struct gate_policy *policy = &port->policy;
+    struct gate_report *report = report_of(port);
+
+    copy_once(policy, &port->page->policy, sizeof(*policy));
+    policy->chunk_bytes = align_up(policy->chunk_bytes, CHUNK_MULTIPLE);
+    port->is_shaping = policy->window[DIRECTION_OUT] || policy->window[DIRECTION_IN] ||
+                       policy->chunk_bytes || policy->max_rate_bps || policy->turn_cost ||
+                       policy->running_qps || policy->cycle_ns;
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+        memset(report->directions[direction].least_delay_ns, 0,
+               sizeof(report->directions[direction].least_delay_ns));
+        if (!policy->window[direction])
+            port->lanes[direction].paced_ns = 0;
+    }
+    __atomic_store_n(&report->epoch, policy->epoch, __ATOMIC_RELEASE);
+}
+
+bool gate_refresh(struct gate *gate)
+{
+    bool needs_time = false;
+
+    list_for_each (port, &gate->ports, struct gate_port, link) {
+        if (unlikely(__atomic_load_n(&port->page->policy.epoch, __ATOMIC_ACQUIRE) !=
+                     port->policy.epoch))
+            take_up_policy(port);
+        needs_time |= port->is_shaping || report_of(port)->busy_qps;
+    }
+    return needs_time;
+}
+
+bool gate_has_work(const struct gate *gate)
+{
+    list_for_each (port, &gate->ports, struct gate_port, link) {
+        if (port->tickets_passed != port->tickets_issued)
+            return true;
+    }
+    return gate->held;
+}
+
+uint64_t gate_progress(struct gate *gate, uint64_t now_ns)
+{
+    uint64_t deadline_ns = NEVER;
+
+    list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link)
+        gate_harvest(gate, cq, now_ns);
+    list_for_each (port, &gate->ports, struct gate_port, link) {
+        turns_reap(port);
+        deadline_ns = min_u64(deadline_ns, schedule_pump(port, now_ns));
+    }
+    return deadline_ns;
+}

@@ -1,0 +1,216 @@
+/* Which held request goes to the device next, and when. */
+#include "tenant/gate/batch.h"
+
+/*
+ * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,
+ * so having many buys neither more turns there nor a longer queue before a neighbour.
+ */
+#define WINDOWS_PER_VISIT 4
+#define LONGEST_VISIT_COST MIB
+/* Completions clock the window, so it needs several. */
+#define SIGNALS_PER_WINDOW 4
+#define SIGNALS_PER_QUEUE 4
+#define SMALL_REQUEST_BYTES 1024
+#define SHORT_LIST 32
+
+void schedule_review(struct gate_qp *qp)
+{
+    struct gate_port *port = qp->port;
+    bool is_busy = holds_requests(qp) || qp->timed_in_flight;
+
+    report_of(port)->busy_qps += is_busy - qp->is_busy;
+    qp->is_busy = is_busy;
+    if (!qp->timed_in_flight || qp->is_overdue)
+        list_remove(&qp->timed_link);
+    else if (!list_is_linked(&qp->timed_link))
+        list_append(&port->timed, &qp->timed_link);
+
+    if (!holds_requests(qp) || !qp_has_room(qp) || qp->is_overdue) {
+        list_remove(&qp->ready_link);
+    } else if (!list_is_linked(&qp->ready_link)) {
+        const struct held_request *next = held_at(qp, qp->issued);
+        /* A lone small request need not wait out a visit to its own process's bulk QP. */
+        bool is_urgent = !qp->timed_in_flight && qp->posted - qp->issued == 1 &&
+                         next->size < SMALL_REQUEST_BYTES;
+
+        qp->visit_cost = 0;
+        (is_urgent ? list_prepend : list_append)(&port->lanes[direction_of(&next->wr)].ready,
+                                                 &qp->ready_link);
+    }
+}
+
+void schedule_write_off(struct gate_qp *qp)
+{
+    if (qp->is_overdue || !qp->timed_in_flight)
+        return;
+    qp->is_overdue = true;
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        qp->port->lanes[direction].in_flight_cost -= qp->timed_cost[direction];
+    qp->setup.cq->timed_in_flight -= qp->timed_in_flight;
+    turns_release_all(qp->port);
+    schedule_review(qp);
+}
+
+/* One QP that waits for its peer's receive must not stop the others, which that may depend on. */
+static uint64_t write_off_overdue(struct gate_port *port, uint64_t now_ns)
+{
+    /* With no policy, a stalled QP can still be keeping others paused. */
+    uint64_t patience_ns = port->policy.overdue_ns ? port->policy.overdue_ns : 10 * MILLISECOND;
+
+    while (!list_is_empty(&port->timed)) {
+        struct gate_qp *qp = list_first(&port->timed, struct gate_qp, timed_link);
+
+        if (now_ns < qp->progress_ns + patience_ns)
+            return qp->progress_ns + patience_ns;
+        schedule_write_off(qp);
+    }
+    return NEVER;
+}
+
+/* The earliest time, from now on, at which the clock lets the lane post. */
+static uint64_t opening_ns(const struct gate_port *port, const struct gate_lane *lane,
+                           uint64_t now_ns)
+{
+    const struct gate_policy *policy = &port->policy;
+    uint64_t at_ns = max_u64(now_ns, max_u64(lane->paced_ns, port->bucket.ready_ns));
+
+    if (!policy->cycle_ns)
+        return at_ns;
+
+    uint64_t phase_ns =
+        (at_ns + policy->cycle_ns - policy->slice_start_ns % policy->cycle_ns) % policy->cycle_ns;
+    return phase_ns < policy->slice_ns ? at_ns : at_ns + policy->cycle_ns - phase_ns;
+}
+
+static bool window_is_open(const struct gate_port *port, enum direction direction)
+{
+    uint64_t window = port->policy.window[direction];
+
+    return !window || port->lanes[direction].in_flight_cost < window;
+}
+
+static bool next_goes(const struct gate_qp *qp, enum direction direction)
+{
+    return holds_requests(qp) && direction_of(&held_at(qp, qp->issued)->wr) == direction;
+}
+
+/* Adds one piece or, since programs list small requests for speed, a short list of them whole. */
+static uint64_t add_unit(struct batch *batch, enum direction direction)
+{
+    struct gate_qp *qp = batch->qp;
+    struct gate_port *port = qp->port;
+    uint64_t unit_cost = 0;
+
+    for (int count = 1;; count++) {
+        const struct held_request *request = held_at(qp, qp->issued);
+        uint32_t cost = batch_add_piece(batch, port->policy.chunk_bytes);
+
+        unit_cost += cost;
+        turns_charge(port, cost);
+        if (request->size >= SMALL_REQUEST_BYTES || !request->wr.next || count == SHORT_LIST ||
+            !batch_has_room(batch) || !next_goes(qp, direction) ||
+            held_at(qp, qp->issued)->size >= SMALL_REQUEST_BYTES)
+            return unit_cost;
+    }
+}
+
+/* What could not be cut to fit the window is followed by as many round trips of silence. */
+static void pace(struct gate_port *port, enum direction direction, uint64_t cost, uint64_t now_ns)
+{
+    uint64_t window = port->policy.window[direction];
+
+    if (window && cost > window)
+        port->lanes[direction].paced_ns =
+            now_ns + (uint64_t)((double)cost / (double)window * (double)port->policy.base_rtt_ns);
+}
+
+static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
+{
+    struct gate_port *port = qp->port;
+    struct gate_lane *lane = &port->lanes[direction];
+    uint64_t window = port->policy.window[direction];
+    uint64_t longest_cost =
+        window ? min_u64(WINDOWS_PER_VISIT * window, LONGEST_VISIT_COST) : LONGEST_VISIT_COST;
+    struct batch batch;
+
+    batch_open(&batch, qp, now_ns);
+    turns_begin(&batch);
+    /* Turns that there was no room to give up last time. */
+    turns_pay(&batch);
+    while (batch_has_room(&batch) && next_goes(qp, direction) && qp->visit_cost < longest_cost &&
+           window_is_open(port, direction) && now_ns >= lane->paced_ns &&
+           now_ns >= port->bucket.ready_ns) {
+        uint64_t cost = add_unit(&batch, direction);
+
+        if ((window && batch.unsignalled_cost >= window / SIGNALS_PER_WINDOW) ||
+            batch.unsignalled_count >= qp->setup.device_depth / SIGNALS_PER_QUEUE)
+            batch_signal(&batch);
+        turns_pay(&batch);
+        pace(port, direction, cost, now_ns);
+        qp->visit_cost += cost;
+    }
+    batch_close(&batch);
+    if (qp->visit_cost >= longest_cost || !next_goes(qp, direction))
+        list_remove(&qp->ready_link);
+    schedule_review(qp);
+}
+
+/* Gives the lane's first QP a visit if it may go. Otherwise lowers `*deadline_ns` as need be. */
+static bool serve_lane(struct gate_port *port, enum direction direction, uint64_t now_ns,
+                       uint64_t *deadline_ns)
+{
+    struct gate_lane *lane = &port->lanes[direction];
+
+    if (list_is_empty(&lane->ready))
+        return false;
+
+    struct gate_qp *qp = list_first(&lane->ready, struct gate_qp, ready_link);
+    uint64_t at_ns = opening_ns(port, lane, now_ns);
+    if (!window_is_open(port, direction) || lane->paced_ns > now_ns)
+        report_of(port)->directions[direction].window_stops++;
+    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq))
+        return false;
+    if (at_ns > now_ns) {
+        *deadline_ns = min_u64(*deadline_ns, at_ns);
+        return false;
+    }
+    visit(qp, direction, now_ns);
+    return true;
+}
+
+uint64_t schedule_pump(struct gate_port *port, uint64_t now_ns)
+{
+    uint64_t deadline_ns = NEVER;
+
+    bucket_set_rate(&port->bucket, port->policy.max_rate_bps, now_ns);
+    write_off_overdue(port, now_ns);
+    /* The lanes share the bucket, so they take turns at going first. */
+    for (int idle = 0; idle < DIRECTION_COUNT;) {
+        enum direction direction = (port->last_lane + 1 + idle) % DIRECTION_COUNT;
+
+        if (serve_lane(port, direction, now_ns, &deadline_ns)) {
+            port->last_lane = direction;
+            idle = 0;
+        } else {
+            idle++;
+        }
+    }
+    return min_u64(deadline_ns, write_off_overdue(port, now_ns));
+}
+
+bool gate_qp_hurry(struct gate_qp *qp, uint64_t now_ns)
+{
+    bool held_any = holds_requests(qp);
+    struct batch batch;
+
+    if (!qp->port)
+        return false;
+    turns_release_all(qp->port);
+    batch_open(&batch, qp, now_ns);
+    while (holds_requests(qp) && device_room(qp))
+        batch_add_piece(&batch, 0);
+    batch_close(&batch);
+    list_remove(&qp->ready_link);
+    schedule_review(qp);
+    return held_any;
+}
