@@ -12,7 +12,7 @@
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define PROTOCOL_MAGIC 0x46565242
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */
@@ -48,7 +48,8 @@ enum request_type {
     REQUEST_COUNT,
 };
 
-/* The descriptors in the reply to REQUEST_OPEN. */
+/* The descriptors in the reply to REQUEST_OPEN. Its number says if the tenant has a maximum rate.
+ */
 enum open_fd {
     OPEN_FD_ENGINE_PAGE,
     OPEN_FD_WAKE_ENGINE, /* An eventfd. */
@@ -140,7 +141,9 @@ struct status_header {
 
 struct port_status {
     char device[LIMIT_NAME_SIZE];
-    uint64_t link_rate_bps;
+    uint64_t link_rate_bps; /* Zero: as fast as memory, or real. */
+    uint64_t is_real;
+    uint32_t number;
     uint32_t isolation; /* enum isolation */
 };
 
@@ -153,6 +156,7 @@ struct tenant_status {
     uint32_t weight;
     uint32_t class; /* enum load_class */
     uint32_t class_is_pinned;
+    struct tenant_limits limits;
     uint32_t contexts, qps, cqs, mrs;
     uint64_t registered_bytes;
     uint64_t moved_bytes; /* The part of those that the engine reaches directly. */

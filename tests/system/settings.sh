@@ -2,6 +2,17 @@
 # A tenant's limits and PeRF's variables, from the command line to the daemon.
 source "$(dirname "$0")/lib.sh"
 
+# expect_limits TENANT "RATE CHUNK BYTES_PER_WAIT"
+expect_limits() {
+    expect_equal "limits of $1" "$2" \
+        "$(status "tenant(\"$1\") | .max_rate_bps, .chunk_bytes, .bytes_per_wait" | xargs)"
+}
+
+# join_tenant NAME [RUN_FLAG]...: a member that opens the device, and leaves again.
+join_tenant() {
+    "${STOCK[@]}" fairverbs run --tenant "$@" -- ibv_devinfo -d fv0 >/dev/null
+}
+
 # expect_isolation MODE [DAEMON_FLAG]...
 expect_isolation() {
     start_daemon "${@:2}"
@@ -25,6 +36,37 @@ quick_bad_settings_are_refused_by_name() {
         expect_refusal 2 "${setting%=*} is '${setting#*=}'" env "$setting" fairverbsd
     done
     [[ ! -e $FAIRVERBS_DIR ]] || fail "a refused command made the folder"
+}
+
+quick_flags_and_variables_reach_the_daemon() {
+    start_daemon
+    start_tenant plain -- checked
+    expect_limits plain "null null null"
+
+    export PERF_CHUNK_SIZE=16384 PERF_DUMMY_FACTOR=1024 TB_TARGET_RATE=125000000 PERF_IS_SERVER=1 \
+        PERF_GIDX=5 PERF_REMOTE_IP=127.0.0.1 PERF_READ_PORT=2111 PERF_IB_PORT=1
+    start_tenant variables -- checked
+    expect_limits variables "1000000000 16384 1024"
+    start_tenant higher --max-rate 2Gbit --chunk-size 1M --bytes-per-wait none -- checked
+    expect_limits higher "1000000000 1048576 0"
+    start_tenant lower --max-rate 500Mbit --chunk-size 4K --bytes-per-wait 512 -- checked
+    expect_limits lower "500000000 4096 512"
+}
+
+quick_only_a_flag_raises_a_limit() {
+    start_daemon
+    start_tenant held --max-rate 1Gbit --chunk-size 16K --bytes-per-wait 1K -- checked
+    TB_TARGET_RATE=250000000 PERF_CHUNK_SIZE=65536 PERF_DUMMY_FACTOR=4096 join_tenant held
+    TB_TARGET_RATE=0 PERF_ENABLE=0 join_tenant held
+    "${STOCK[@]}" fairverbs run --tenant held -- \
+        env FAIRVERBS_MAX_RATE=9Gbit FAIRVERBS_BYTES_PER_WAIT=none ibv_devinfo -d fv0 >/dev/null
+    expect_limits held "1000000000 16384 1024"
+
+    "${STOCK[@]}" fairverbs run --tenant held -- \
+        env TB_TARGET_RATE=100000000 PERF_CHUNK_SIZE=8192 ibv_devinfo -d fv0 >/dev/null
+    expect_limits held "800000000 8192 1024"
+    join_tenant held --max-rate 3Gbit --chunk-size 64K
+    expect_limits held "3000000000 65536 1024"
 }
 
 quick_perf_enable_makes_auto_mean_preempt() {

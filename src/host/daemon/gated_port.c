@@ -100,7 +100,7 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
     list_for_each (gate, &tenant->gates, struct gate, tenant_link)
         row->qps += count_gate(gate, &sum);
     row->class = classifier_class(&tenant->governed.classifier, now_ns);
-    if (tenant->port->is_real) {
+    if (tenant->port->description.is_real) {
         row->counters = sum;
         return;
     }

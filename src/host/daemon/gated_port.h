@@ -10,8 +10,6 @@
 
 struct gated_port {
     struct port_status description; /* Never changes. */
-    uint32_t number;
-    bool is_real;
     struct engine *engine;
     struct governor governor;
     struct timer next_epoch;

@@ -7,14 +7,11 @@
 
 #define SOFTWARE_PORT_NUMBER 1
 
-static int add_port(struct ports *ports, const char *device, uint32_t number, bool is_real,
-                    struct port_status description)
+static int add_port(struct ports *ports, const char *device, struct port_status description)
 {
     snprintf(description.device, sizeof(description.device), "%s", device);
     gated_port_init(&ports->all[ports->count], ports->engine, &description,
                     ports->settings->governor);
-    ports->all[ports->count].number = number;
-    ports->all[ports->count].is_real = is_real;
     return (int)ports->count++;
 }
 
@@ -25,8 +22,9 @@ void ports_init(struct ports *ports, struct engine *engine, const struct setting
     for (uint32_t i = 0; i < engine->port_count; i++) {
         const struct device_description *device = &engine->ports[i].description;
 
-        add_port(ports, device->name, SOFTWARE_PORT_NUMBER, false,
-                 (struct port_status){.link_rate_bps = device->link_rate_bps,
+        add_port(ports, device->name,
+                 (struct port_status){.number = SOFTWARE_PORT_NUMBER,
+                                      .link_rate_bps = device->link_rate_bps,
                                       .isolation = device->isolation});
     }
 }
@@ -34,10 +32,10 @@ void ports_init(struct ports *ports, struct engine *engine, const struct setting
 static int find_port(const struct ports *ports, const struct gate_request *wanted)
 {
     for (uint32_t i = 0; i < ports->count; i++) {
-        const struct gated_port *port = &ports->all[i];
+        const struct port_status *port = &ports->all[i].description;
 
-        if (strcmp(port->description.device, wanted->device) == 0 &&
-            port->number == wanted->port_number && !port->is_real == !wanted->is_real)
+        if (strcmp(port->device, wanted->device) == 0 && port->number == wanted->port_number &&
+            !port->is_real == !wanted->is_real)
             return (int)i;
     }
     return -ENODEV;
@@ -57,9 +55,10 @@ static int add_real_port(struct ports *ports, const struct gate_request *wanted,
     if (asked == ISOLATION_ENGINE || asked == ISOLATION_PREEMPT)
         log_line("%s port %u: using isolation window, since only software devices have %s",
                  wanted->device, wanted->port_number, isolation_name(asked));
-    return add_port(ports, wanted->device, wanted->port_number, true,
+    return add_port(ports, wanted->device,
                     (struct port_status){
-
+                        .number = wanted->port_number,
+                        .is_real = true,
                         .isolation = asked == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW,
                     });
 }

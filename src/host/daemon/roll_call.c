@@ -51,6 +51,7 @@ static void add_rows(struct roll_call *roll_call, const struct tenant *tenant)
         row->port = __builtin_ctzll(ports);
         row->weight = tenant->weight;
         row->class_is_pinned = tenant->pinned_class != CLASS_IDLE;
+        row->limits = tenant->limits;
         memcpy(row->name, tenant->name, sizeof(row->name));
         memcpy(row->account, tenant->account->name, sizeof(row->account));
         roll_call->tenants[index] = tenant;

@@ -107,14 +107,24 @@ static struct throughput throughput_of(const struct view *view, const struct ten
     return throughput_between(&before, &tenant->counters, interval_ns(view));
 }
 
+static void print_heading(const struct port_status *port)
+{
+    const char *isolation = isolation_name(port->isolation);
+
+    if (port->is_real)
+        printf("%s port %" PRIu32 ": isolation %s, real device\n", port->device, port->number,
+               isolation);
+    else
+        printf("%s: isolation %s, link rate %s\n", port->device, isolation,
+               port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
+                                   : "unlimited");
+}
+
 static int print_port(const struct view *view, uint32_t index)
 {
-    const struct port_status *port = &view->now.ports[index];
     struct columns columns = {.alignment = "lllrrrr"};
 
-    printf("%s: isolation %s, link rate %s\n", port->device, isolation_name(port->isolation),
-           port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
-                               : "unlimited");
+    print_heading(&view->now.ports[index]);
     for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
         const struct tenant_status *tenant = &view->now.tenants[i];
 
@@ -153,6 +163,21 @@ static void set_integer(json_t *object, const char *key, uint64_t value)
     json_object_set_new(object, key, json_integer((json_int_t)value));
 }
 
+static json_t *integer_or_null(uint64_t value)
+{
+    return value ? json_integer((json_int_t)value) : json_null();
+}
+
+static void set_limits(json_t *object, const struct tenant_limits *limits)
+{
+    json_object_set_new(object, "max_rate_bps", integer_or_null(limits->max_rate_bps));
+    json_object_set_new(object, "chunk_bytes", integer_or_null(limits->chunk_bytes));
+    json_object_set_new(object, "bytes_per_wait",
+                        limits->bytes_per_wait == GOVERNOR_NO_WAITS
+                            ? json_integer(0)
+                            : integer_or_null(limits->bytes_per_wait));
+}
+
 static json_t *tenant_to_json(const struct view *view, const struct tenant_status *tenant)
 {
     struct throughput throughput = throughput_of(view, tenant);
@@ -162,6 +187,7 @@ static json_t *tenant_to_json(const struct view *view, const struct tenant_statu
                                class_name(tenant->class), "class_pinned", tenant->class_is_pinned);
 
     set_integer(object, "weight", tenant->weight);
+    set_limits(object, &tenant->limits);
     set_integer(object, "rate_bps", llround(throughput.rate_bps));
     set_integer(object, "messages_per_s", llround(throughput.messages_per_s));
     set_integer(object, "contexts", tenant->contexts);
@@ -180,17 +206,16 @@ static json_t *tenant_to_json(const struct view *view, const struct tenant_statu
 static json_t *port_to_json(const struct view *view, uint32_t index)
 {
     const struct port_status *port = &view->now.ports[index];
-    json_t *link_rate =
-        port->link_rate_bps ? json_integer((json_int_t)port->link_rate_bps) : json_null();
     json_t *tenants = json_array();
 
     for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
         if (view->now.tenants[i].port == index)
             json_array_append_new(tenants, tenant_to_json(view, &view->now.tenants[i]));
     }
-    return json_pack("{s:s, s:s, s:o, s:o}", "device", port->device, "isolation",
-                     isolation_name(port->isolation), "link_rate_bps", link_rate, "tenants",
-                     tenants);
+    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o}", "device", port->device, "port",
+                     (int)port->number, "real", (int)port->is_real, "isolation",
+                     isolation_name(port->isolation), "link_rate_bps",
+                     integer_or_null(port->link_rate_bps), "tenants", tenants);
 }
 
 static int print_json(const struct view *view)
