@@ -4,5 +4,5 @@ add_library(bench STATIC
     # The programs that are run, and what is measured with them.
     experiments.c meter.c perftest.c scenario.c testbed.c ucx.c
     # Cases and their results.
-    columns.c demo.c device.c report.c suite.c)
+    columns.c demo.c device.c gate_cases.c report.c suite.c)
 target_link_libraries(bench PUBLIC abi base PkgConfig::JANSSON m)

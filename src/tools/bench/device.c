@@ -3,6 +3,8 @@
 #include <assert.h>
 
 #include "tools/bench/experiments.h"
+#include "tools/bench/gate_cases.h"
+#include "tools/bench/rows.h"
 #include "tools/bench/workloads.h"
 
 /* Each runs for about a second. */
@@ -14,16 +16,9 @@
 #define BANDWIDTH_TO_UCX "bandwidth", QUANTITY_BANDWIDTH, QUANTITY_PEER_BANDWIDTH
 #define RATE_TO_UCX "message rate", QUANTITY_MESSAGE_RATE, QUANTITY_PEER_MESSAGE_RATE
 #define MEDIAN_TO_UCX "median", QUANTITY_MEDIAN, QUANTITY_PEER_MEDIAN
-#define MEDIAN_TO_ALONE "median", QUANTITY_MEDIAN, QUANTITY_MEDIAN_ALONE
-#define P99_TO_ALONE "p99", QUANTITY_P99, QUANTITY_P99_ALONE
-#define BULK_TO_ALONE "bulk", QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_ALONE
-#define SHARE_TO_RIVAL(name) name, QUANTITY_BANDWIDTH, QUANTITY_RIVAL_BANDWIDTH
-#define TOTAL_TO_LINK "together", QUANTITY_TOTAL_BANDWIDTH, QUANTITY_LINK_RATE
 #define CALLS_PER_REQUEST "calls/request", QUANTITY_DAEMON_SYSTEM_CALLS, QUANTITY_NONE
 
-#define NO_TARGET .at_least = 0
-
-static const struct bench_case cases[] = {
+static const struct bench_case engine_cases[] = {
     {
         "write-bw",
         "1 MiB WRITEs, against UCX's put over shared memory",
@@ -155,6 +150,15 @@ static const struct bench_case cases[] = {
     },
 };
 
-static_assert(ARRAY_SIZE(cases) <= SUITE_MAX_CASES, "raise SUITE_MAX_CASES");
+static_assert(ARRAY_SIZE(engine_cases) + GATE_MAX_CASES <= SUITE_MAX_CASES,
+              "raise SUITE_MAX_CASES");
 
-const struct suite device_suite = {cases, ARRAY_SIZE(cases)};
+const struct suite *device_suite(void)
+{
+    static struct bench_case cases[SUITE_MAX_CASES];
+    static struct suite suite = {.cases = cases};
+
+    memcpy(cases, engine_cases, sizeof(engine_cases));
+    suite.count = ARRAY_SIZE(engine_cases) + gate_cases_list(&cases[ARRAY_SIZE(engine_cases)]);
+    return &suite;
+}

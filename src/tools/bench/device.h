@@ -3,4 +3,4 @@
 
 #include "tools/bench/suite.h"
 
-extern const struct suite device_suite;
+const struct suite *device_suite(void);

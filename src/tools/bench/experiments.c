@@ -1,5 +1,6 @@
 #include "tools/bench/experiments.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
@@ -29,17 +30,19 @@
 #define IDLE_SETTLE_NS (500 * MILLISECOND)
 #define IDLE_MEASURE_NS (2 * SECOND)
 
-/* Watches the first `count` roles. */
+static_assert(CROWD_SIZE <= METER_MAX_RUNS, "raise METER_MAX_RUNS");
+
+/* Watches the first `count` runs. */
 static struct meter meter_of(struct trial *trial, size_t count)
 {
     return (struct meter){.testbed = &trial->testbed, .runs = trial->runs, .count = count};
 }
 
-static int start_for(struct trial *trial, enum role role, struct workload workload,
-                     uint32_t duration_s)
+static int start_for(struct trial *trial, size_t run, struct workload workload, uint32_t duration_s)
 {
-    workload.duration_s = duration_s;
-    return perftest_start(&trial->runs[role], &trial->testbed, &workload);
+    if (!workload.iterations)
+        workload.duration_s = duration_s;
+    return perftest_start(&trial->runs[run], &trial->testbed, &workload);
 }
 
 /* Starts the load, and the rival if `count` is 2. Returns when their traffic is steady. */
@@ -178,13 +181,13 @@ int experiment_latency_beside_load(struct trial *trial)
     return 0;
 }
 
-int experiment_share(struct trial *trial)
+static int measure_shares(struct trial *trial)
 {
     struct meter meter = meter_of(trial, ROLE_COUNT);
     struct throughput shares[ROLE_COUNT];
-    int error = start_loads(trial, ROLE_COUNT);
+    int error = meter_measure(&meter, MEASURE_NS, shares);
 
-    if (error || (error = meter_measure(&meter, MEASURE_NS, shares)))
+    if (error)
         return error;
     trial->found[QUANTITY_BANDWIDTH] = shares[ROLE_LOAD].rate_bps;
     trial->found[QUANTITY_MESSAGE_RATE] = shares[ROLE_LOAD].messages_per_s;
@@ -192,6 +195,53 @@ int experiment_share(struct trial *trial)
     trial->found[QUANTITY_RIVAL_MESSAGE_RATE] = shares[ROLE_NEIGHBOUR].messages_per_s;
     trial->found[QUANTITY_TOTAL_BANDWIDTH] =
         shares[ROLE_LOAD].rate_bps + shares[ROLE_NEIGHBOUR].rate_bps;
+    return 0;
+}
+
+int experiment_share(struct trial *trial)
+{
+    int error = start_loads(trial, ROLE_COUNT);
+
+    return error ? error : measure_shares(trial);
+}
+
+int experiment_load_beside_rival(struct trial *trial)
+{
+    struct meter load_meter = meter_of(trial, 1), meter = meter_of(trial, ROLE_COUNT);
+    struct throughput alone;
+    int error = start_loads(trial, 1);
+
+    if (!error)
+        error = meter_measure(&load_meter, MEASURE_NS, &alone);
+    if (!error)
+        error = start_for(trial, ROLE_NEIGHBOUR, trial->scenario->rival, BACKGROUND_RUN_S);
+    if (error || (error = meter_await_traffic(&meter)))
+        return error;
+    trial->found[QUANTITY_BANDWIDTH_ALONE] = alone.rate_bps;
+    trial->found[QUANTITY_MESSAGE_RATE_ALONE] = alone.messages_per_s;
+    return measure_shares(trial);
+}
+
+int experiment_crowd(struct trial *trial)
+{
+    struct meter meter = meter_of(trial, CROWD_SIZE);
+    struct throughput shares[CROWD_SIZE];
+    double total_bps = 0, least_bps = INFINITY;
+    int error = 0;
+
+    for (size_t i = 0; !error && i < CROWD_SIZE; i++)
+        error = start_for(trial, i, trial->scenario->load, BACKGROUND_RUN_S);
+    if (!error)
+        error = meter_await_traffic(&meter);
+    if (error || (error = meter_measure(&meter, MEASURE_NS, shares)))
+        return error;
+    for (size_t i = 0; i < CROWD_SIZE; i++) {
+        total_bps += shares[i].rate_bps;
+        least_bps = fmin(least_bps, shares[i].rate_bps);
+    }
+    trial->found[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
+    trial->found[QUANTITY_MEAN_BANDWIDTH] = total_bps / CROWD_SIZE;
+    trial->found[QUANTITY_BANDWIDTH] = least_bps;
     return 0;
 }
 
@@ -240,25 +290,78 @@ int experiment_hand_over(struct trial *trial)
     return pair_check_running(&trial->runs[ROLE_LOAD].pair);
 }
 
-int experiment_idle(struct trial *trial)
+static double cores_between(const struct process_usage *from, const struct process_usage *to)
+{
+    return (double)(to->cpu_ns - from->cpu_ns) / (double)(to->now_ns - from->now_ns);
+}
+
+/* Finds DAEMON_MEMORY, and the daemon's CPU as `cpu`. The traffic has just ended. */
+static int watch_resting_daemon(struct trial *trial, enum quantity cpu)
 {
     pid_t daemon = trial->testbed.daemon.pid;
     struct process_usage from, to;
-    int error = start_loads(trial, 1);
+    int error = interrupt_sleep(IDLE_SETTLE_NS);
 
-    pair_stop(&trial->runs[ROLE_LOAD].pair);
-    if (!error)
-        error = interrupt_sleep(IDLE_SETTLE_NS);
     if (!error)
         error = process_read_usage(daemon, &from);
     if (!error)
         error = interrupt_sleep(IDLE_MEASURE_NS);
     if (error || (error = process_read_usage(daemon, &to)))
         return error;
-    trial->found[QUANTITY_DAEMON_CPU] =
-        (double)(to.cpu_ns - from.cpu_ns) / (double)(to.now_ns - from.now_ns);
+    trial->found[cpu] = cores_between(&from, &to);
     trial->found[QUANTITY_DAEMON_MEMORY] = (double)to.resident_bytes;
     return 0;
+}
+
+int experiment_idle(struct trial *trial)
+{
+    int error = start_loads(trial, 1);
+
+    pair_stop(&trial->runs[ROLE_LOAD].pair);
+    return error ? error : watch_resting_daemon(trial, QUANTITY_DAEMON_CPU);
+}
+
+/* What the load has done and cost so far. */
+struct expense {
+    struct reading reading;
+    struct process_usage client, daemon;
+};
+
+static int read_expense(struct trial *trial, struct expense *expense)
+{
+    struct meter meter = meter_of(trial, 1);
+    struct pair *pair = &trial->runs[ROLE_LOAD].pair;
+    int error = pair_check_running(pair);
+
+    if (!error)
+        error = meter_read(&meter, &expense->reading);
+    if (!error)
+        error = process_read_usage(pair->ends[PAIR_CLIENT].pid, &expense->client);
+    return error ? error : process_read_usage(trial->testbed.daemon.pid, &expense->daemon);
+}
+
+int experiment_cpu(struct trial *trial)
+{
+    struct child *client = &trial->runs[ROLE_LOAD].pair.ends[PAIR_CLIENT];
+    struct expense from, to;
+    int error = start_loads(trial, 1);
+
+    if (!error)
+        error = read_expense(trial, &from);
+    if (!error)
+        error = interrupt_sleep(MEASURE_NS);
+    if (error || (error = read_expense(trial, &to)))
+        return error;
+    trial->found[QUANTITY_BANDWIDTH] =
+        meter_throughput(&from.reading, &to.reading, ROLE_LOAD).rate_bps;
+    trial->found[QUANTITY_CLIENT_CPU] = cores_between(&from.client, &to.client);
+    trial->found[QUANTITY_DAEMON_CPU] = cores_between(&from.daemon, &to.daemon);
+    if (trial->scenario->port.isolation == ISOLATION_OFF)
+        return 0;
+    if (to.reading.runs[ROLE_LOAD].split_requests == from.reading.runs[ROLE_LOAD].split_requests)
+        return child_fail(client, "had no request split");
+    child_signal(client, SIGSTOP);
+    return watch_resting_daemon(trial, QUANTITY_EPOCH_CPU);
 }
 
 int experiment_system_calls(struct trial *trial)

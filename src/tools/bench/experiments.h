@@ -19,6 +19,19 @@ int experiment_latency_beside_load(struct trial *trial);
 /* The load and its rival together. Finds the rates of each, and TOTAL_BANDWIDTH, from counters. */
 int experiment_share(struct trial *trial);
 
+/* The load alone, then as experiment_share(). Also finds the load's rates alone. */
+int experiment_load_beside_rival(struct trial *trial);
+
+/* CROWD_SIZE loads together. Finds TOTAL_BANDWIDTH, MEAN_BANDWIDTH, and the least BANDWIDTH. */
+int experiment_crowd(struct trial *trial);
+
+/*
+ * The load, whose requests must be split unless the isolation is `off`. Finds BANDWIDTH, CLIENT_CPU
+ * and DAEMON_CPU. Then it stops the client, so that the engine rests while the governor goes on,
+ * and finds EPOCH_CPU: what the daemon still uses.
+ */
+int experiment_cpu(struct trial *trial);
+
 /*
  * The load and its rival together, until the rival's client is killed. Finds HAND_OVER: the time
  * from then until the load has the link to itself, or infinity if it never has. Needs a link rate.

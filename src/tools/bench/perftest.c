@@ -1,6 +1,7 @@
 #include "tools/bench/perftest.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,19 +30,31 @@ static void add_option(struct command *command, const char *option, uint32_t val
         command_add(command, "%s %u", option, value);
 }
 
-static void build_command(struct command *command, const struct testbed *testbed,
-                          const char *tenant, const struct workload *workload, int port)
+static void add_run(struct command *command, const struct testbed *testbed, const char *tenant,
+                    enum load_class class, const struct workload *workload)
 {
     command_set_variable(command, "FAIRVERBS_MOVE_PAGES", workload->is_staged ? "off" : NULL);
     command_add_word(command, testbed->fairverbs);
     command_add(command, "run --tenant %s", tenant);
     add_option(command, "--weight", workload->weight);
+    if (class != CLASS_IDLE)
+        command_add(command, "--class %s", class_name(class));
+    if (workload->max_rate_bps)
+        command_add(command, "--max-rate %" PRIu64 "bit", workload->max_rate_bps);
+    if (workload->has_no_waits)
+        command_add(command, "--bytes-per-wait none");
+}
+
+static void add_perftest(struct command *command, const struct workload *workload, int port)
+{
     command_add(command, "-- %s -F -d " TESTBED_DEVICE " -p %d", workload->program, port);
     add_option(command, "-s", workload->size_bytes);
     add_option(command, "-q", workload->qps);
     add_option(command, "-l", workload->list_length);
     add_option(command, "-n", workload->iterations);
     add_option(command, "-D", workload->duration_s);
+    if (workload->uses_events)
+        command_add(command, "-e");
 }
 
 int perftest_start(struct perftest *run, const struct testbed *testbed,
@@ -58,8 +71,11 @@ int perftest_start(struct perftest *run, const struct testbed *testbed,
     serial++;
     snprintf(server, sizeof(server), "server-%u", serial);
     snprintf(run->tenant, sizeof(run->tenant), "client-%u", serial);
-    build_command(&commands[PAIR_SERVER], testbed, server, workload, port);
-    build_command(&commands[PAIR_CLIENT], testbed, run->tenant, workload, port);
+    add_run(&commands[PAIR_SERVER], testbed, workload->is_one_tenant ? run->tenant : server,
+            workload->server_class, workload);
+    add_run(&commands[PAIR_CLIENT], testbed, run->tenant, CLASS_IDLE, workload);
+    for (enum pair_end end = 0; end < PAIR_ENDS; end++)
+        add_perftest(&commands[end], workload, port);
     command_add(&commands[PAIR_CLIENT], PAIR_ADDRESS);
     return pair_start(&run->pair, workload->program, port, commands);
 }

@@ -1,4 +1,4 @@
-/* Stock perftest pairs, each end a tenant under `fairverbs run`. Errors are as in child.h. */
+/* Stock perftest pairs, each end under `fairverbs run`. Errors are as in child.h. */
 #pragma once
 
 #include "tools/bench/pair.h"
@@ -10,7 +10,14 @@ struct workload {
     uint32_t size_bytes;
     uint32_t qps;
     uint32_t list_length;
+    bool uses_events;
+
+    /* For `fairverbs run`. */
+    bool is_one_tenant; /* Otherwise each end is a tenant, and neither is ever alone. */
+    enum load_class server_class;
     uint32_t weight;
+    uint64_t max_rate_bps;
+    bool has_no_waits;
     bool is_staged; /* Neither end lets the engine map its memory. */
 
     /* One of these bounds the run. */

@@ -30,8 +30,8 @@ static int run_trial(const struct scenario *scenario, struct findings *findings)
         findings->of[QUANTITY_LINK_RATE] = (double)scenario->port.link_rate_bps;
     if (!error)
         error = scenario->experiment(&trial);
-    for (enum role role = 0; role < ROLE_COUNT; role++)
-        pair_stop(&trial.runs[role].pair);
+    for (size_t i = 0; i < ARRAY_SIZE(trial.runs); i++)
+        pair_stop(&trial.runs[i].pair);
     return testbed_stop(&trial.testbed, error);
 }
 
@@ -46,7 +46,7 @@ static int run_peer(const struct ucx_test *test, struct findings *findings)
     return error;
 }
 
-int scenario_run(const struct scenario *scenario, struct findings *findings)
+static int run_until_measured(const struct scenario *scenario, struct findings *findings)
 {
     int error = run_trial(scenario, findings);
 
@@ -54,5 +54,28 @@ int scenario_run(const struct scenario *scenario, struct findings *findings)
         log_line("measuring again");
         error = run_trial(scenario, findings);
     }
+    return error;
+}
+
+static int run_with_isolation_off(struct scenario scenario, struct findings *findings)
+{
+    struct findings off;
+
+    scenario.port.isolation = ISOLATION_OFF;
+
+    int error = run_until_measured(&scenario, &off);
+    findings->of[QUANTITY_BANDWIDTH_OFF] = off.of[QUANTITY_BANDWIDTH];
+    findings->of[QUANTITY_MESSAGE_RATE_OFF] = off.of[QUANTITY_MESSAGE_RATE];
+    findings->of[QUANTITY_CLIENT_CPU_OFF] = off.of[QUANTITY_CLIENT_CPU];
+    findings->of[QUANTITY_DAEMON_CPU_OFF] = off.of[QUANTITY_DAEMON_CPU];
+    return error;
+}
+
+int scenario_run(const struct scenario *scenario, struct findings *findings)
+{
+    int error = run_until_measured(scenario, findings);
+
+    if (!error && scenario->is_compared_with_off)
+        error = run_with_isolation_off(*scenario, findings);
     return error || !scenario->peer.name ? error : run_peer(&scenario->peer, findings);
 }

@@ -16,6 +16,7 @@ enum quantity {
     QUANTITY_BANDWIDTH_ALONE,
     QUANTITY_MESSAGE_RATE,
     QUANTITY_MESSAGE_RATE_ALONE,
+    QUANTITY_CLIENT_CPU,
     /* The probe's. */
     QUANTITY_MEDIAN,
     QUANTITY_MEDIAN_ALONE,
@@ -28,11 +29,18 @@ enum quantity {
     QUANTITY_PEER_BANDWIDTH,
     QUANTITY_PEER_MESSAGE_RATE,
     QUANTITY_PEER_MEDIAN,
+    /* Under isolation `off`, if the scenario is compared with that. */
+    QUANTITY_BANDWIDTH_OFF,
+    QUANTITY_MESSAGE_RATE_OFF,
+    QUANTITY_CLIENT_CPU_OFF,
+    QUANTITY_DAEMON_CPU_OFF,
     /* The port's and the daemon's. */
+    QUANTITY_MEAN_BANDWIDTH,
     QUANTITY_TOTAL_BANDWIDTH,
     QUANTITY_LINK_RATE,
     QUANTITY_HAND_OVER,
     QUANTITY_DAEMON_CPU,
+    QUANTITY_EPOCH_CPU,
     QUANTITY_DAEMON_MEMORY,
     QUANTITY_DAEMON_SYSTEM_CALLS,
 
@@ -49,10 +57,11 @@ struct trial;
 struct scenario {
     int (*experiment)(struct trial *trial); /* From experiments.h. */
     struct port_setup port;
-    struct workload load;  /* A bandwidth test, which the experiment bounds. */
-    struct workload rival; /* Another. */
-    struct workload probe; /* A latency test, with its iterations. */
-    struct ucx_test peer;  /* Runs right after the experiment, with the daemon gone. */
+    struct workload load;      /* A bandwidth test, which the experiment bounds if need be. */
+    struct workload rival;     /* Another. */
+    struct workload probe;     /* A latency test, with its iterations. */
+    struct ucx_test peer;      /* Runs right after the experiment, with the daemon gone. */
+    bool is_compared_with_off; /* The experiment is repeated under isolation `off`. */
 };
 
 enum role {
@@ -61,12 +70,14 @@ enum role {
     ROLE_COUNT,
 };
 
+#define CROWD_SIZE 20
+
 /* One run of a scenario, as its experiment sees it. Whatever still runs afterwards is stopped. */
 struct trial {
     const struct scenario *scenario;
     struct testbed testbed;
-    struct perftest runs[ROLE_COUNT];
-    double *found; /* By enum quantity. */
+    struct perftest runs[CROWD_SIZE]; /* By enum role, unless they are a crowd. */
+    double *found;                    /* By enum quantity. */
 };
 
 /* Fails if a program that the scenario runs is missing. */

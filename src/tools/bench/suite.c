@@ -1,6 +1,8 @@
 #include "tools/bench/suite.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +16,7 @@ static const struct {
     [QUANTITY_BANDWIDTH_ALONE] = {UNIT_BITS_PER_S, "alone"},
     [QUANTITY_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, NULL},
     [QUANTITY_MESSAGE_RATE_ALONE] = {UNIT_MESSAGES_PER_S, "alone"},
+    [QUANTITY_CLIENT_CPU] = {UNIT_CORES, NULL},
     [QUANTITY_MEDIAN] = {UNIT_NANOSECONDS, NULL},
     [QUANTITY_MEDIAN_ALONE] = {UNIT_NANOSECONDS, "alone"},
     [QUANTITY_P99] = {UNIT_NANOSECONDS, NULL},
@@ -23,10 +26,16 @@ static const struct {
     [QUANTITY_PEER_BANDWIDTH] = {UNIT_BITS_PER_S, "UCX"},
     [QUANTITY_PEER_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "UCX"},
     [QUANTITY_PEER_MEDIAN] = {UNIT_NANOSECONDS, "UCX"},
+    [QUANTITY_BANDWIDTH_OFF] = {UNIT_BITS_PER_S, "off"},
+    [QUANTITY_MESSAGE_RATE_OFF] = {UNIT_MESSAGES_PER_S, "off"},
+    [QUANTITY_CLIENT_CPU_OFF] = {UNIT_CORES, "off"},
+    [QUANTITY_DAEMON_CPU_OFF] = {UNIT_CORES, "off"},
+    [QUANTITY_MEAN_BANDWIDTH] = {UNIT_BITS_PER_S, "the mean"},
     [QUANTITY_TOTAL_BANDWIDTH] = {UNIT_BITS_PER_S, NULL},
     [QUANTITY_LINK_RATE] = {UNIT_BITS_PER_S, "the link"},
     [QUANTITY_HAND_OVER] = {UNIT_NANOSECONDS, NULL},
     [QUANTITY_DAEMON_CPU] = {UNIT_CORES, NULL},
+    [QUANTITY_EPOCH_CPU] = {UNIT_CORES, NULL},
     [QUANTITY_DAEMON_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_DAEMON_SYSTEM_CALLS] = {UNIT_CALLS_PER_REQUEST, NULL},
 };
@@ -37,15 +46,17 @@ int suite_select(const struct suite *suite, const char *names, struct selection 
     selection->is_narrowed = true;
     for (const char *name = names;; name++) {
         size_t length = strcspn(name, ",");
-        size_t i = 0;
+        char pattern[100];
+        bool matches = false;
 
-        while (i < suite->count && (strlen(suite->cases[i].name) != length ||
-                                    strncmp(suite->cases[i].name, name, length) != 0))
-            i++;
-        if (i == suite->count)
-            return reason_set(reason, -EINVAL, "no case is named '%.*s'; --list shows the names",
-                              (int)min_u64(length, 100), name);
-        selection->has[i] = true;
+        snprintf(pattern, sizeof(pattern), "%.*s", (int)length, name);
+        for (size_t i = 0; i < suite->count; i++) {
+            if (fnmatch(pattern, suite->cases[i].name, 0) == 0)
+                matches = selection->has[i] = true;
+        }
+        if (!matches)
+            return reason_set(reason, -EINVAL, "no case is named '%s'; --list shows the names",
+                              pattern);
         name += length;
         if (!*name)
             return 0;

@@ -32,7 +32,7 @@ struct selection {
     bool has[SUITE_MAX_CASES];
 };
 
-/* Adds the cases that a list such as "idle,weights" names. Returns 0 or -EINVAL. */
+/* Adds the cases that a list such as "idle,window-*" matches. Returns 0 or -EINVAL. */
 int suite_select(const struct suite *suite, const char *names, struct selection *selection,
                  struct reason *reason);
 

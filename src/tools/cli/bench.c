@@ -53,7 +53,7 @@ static const struct command_spec bench_command = {
     .name = "fairverbs bench",
     .operands = "SUITE [OPTION]...",
     .summary = "Runs a suite of benchmarks. 'fairverbs bench SUITE --help' describes one.\n\n"
-               "  device   the software device's speed and isolation",
+               "  device   the software device's speed, and each mode's isolation on it",
     .example = "fairverbs bench device",
     .options = (const struct option_spec[]){{0}},
 };
@@ -65,7 +65,8 @@ static const struct command_spec device_command = {
     .example = "fairverbs bench device --only write-bw,send-lat-bulk --repeat 5",
     .options =
         (const struct option_spec[]){
-            {"only", "NAME[,NAME]", "run only these cases", set_only},
+            {"only", "NAME[,NAME]", "run only these cases; a name may be a pattern: 'window-*'",
+             set_only},
             {"repeat", "N", "report the medians of N runs (default: 3)", set_repeat},
             {"list", NULL, "list the cases and run nothing", set_list},
             {"json", NULL, "print JSON, with every sample", set_json},
@@ -126,7 +127,7 @@ int command_bench(int argc, char **argv)
         return EXIT_USAGE;
     }
     if (strcmp(argv[first], "device") == 0)
-        return run_suite(&device_command, &device_suite, argc - first, argv + first);
+        return run_suite(&device_command, device_suite(), argc - first, argv + first);
     log_line("unknown suite '%s'; see 'fairverbs bench --help'", argv[first]);
     return EXIT_USAGE;
 }
