@@ -196,6 +196,7 @@ static int create_page(struct engine *engine)
     if (page == MAP_FAILED)
         return -errno;
     engine->page = page;
+    engine->page->bytes_per_ns = engine->work_per_ns;
     if (fcntl(engine->page_fd, F_ADD_SEALS,
               F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL))
         return -errno;
@@ -263,7 +264,6 @@ struct engine *engine_start(const struct device_description *devices, uint32_t d
         for (; engine->port_count < device_count; engine->port_count++)
             port_init(&engine->ports[engine->port_count], engine, &devices[engine->port_count]);
         engine->epoch = 1;
-        engine->page->bytes_per_ns = engine->work_per_ns;
         cores_init(&engine->cores, engine_cpu, engine->page);
         error = -pthread_create(&engine->thread, NULL, run, engine);
     }
