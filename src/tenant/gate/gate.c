@@ -46,14 +46,12 @@ static void begin_generation(struct gate_qp *qp)
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)
 {
     const struct ibv_qp_cap *capacity = &setup->capacity;
-    uint64_t body = max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
-                            sizeof(struct ibv_sge) + capacity->max_inline_data);
 
     *qp = (struct gate_qp){
         .setup = *setup,
         .gate = gate,
         .held_mask = round_up_power_of_two(capacity->max_send_wr) - 1,
-        .held_stride = align_up(sizeof(struct held_request) + body, sizeof(uint64_t)),
+        .held_stride = sizeof(struct held_request) + gate_body_size(capacity),
         .record_mask = round_up_power_of_two(setup->device_depth) - 1,
     };
     qp->held = malloc((qp->held_mask + UINT64_C(1)) * qp->held_stride);
@@ -77,6 +75,13 @@ void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port)
     qp->port = port;
     if (port)
         report_of(port)->live_qps++;
+}
+
+void gate_qp_suspend(struct gate_qp *qp, bool is_suspended)
+{
+    qp->is_suspended = is_suspended;
+    if (qp->port)
+        schedule_review(qp);
 }
 
 void gate_qp_reset(struct gate_qp *qp)

@@ -141,6 +141,7 @@ struct gate_qp {
     uint64_t visit_cost; /* Given since its turn among this process's QPs began. */
     bool is_overdue;
     bool is_busy;
+    bool is_suspended;
     struct list ready_link, timed_link;
 };
 
@@ -156,6 +157,14 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
 int gate_cq_resize(struct gate_cq *cq, uint32_t depth);
 void gate_cq_destroy(struct gate_cq *cq);
 
+/* The room that a kept request needs for its SGEs or, if it is inline, one SGE and its payload. */
+static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
+{
+    return align_up(max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
+                            sizeof(struct ibv_sge) + capacity->max_inline_data),
+                    sizeof(uint64_t));
+}
+
 /* How deep the device's send queue should be, to leave room for pieces and WAITs. */
 uint32_t gate_device_depth(uint32_t depth);
 
@@ -165,6 +174,9 @@ void gate_qp_destroy(struct gate_qp *qp);
 /* The device's QP has been reset: forgets its port, its work and its unpolled completions. */
 void gate_qp_reset(struct gate_qp *qp);
 void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port);
+
+/* While it is suspended nothing is posted to the device's QP, which may be reset or destroyed. */
+void gate_qp_suspend(struct gate_qp *qp, bool is_suspended);
 
 /* Gives the device all that the QP holds, whatever the policy. Returns whether it held anything. */
 bool gate_qp_hurry(struct gate_qp *qp, uint64_t now_ns);

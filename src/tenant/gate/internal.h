@@ -50,7 +50,7 @@ static inline bool holds_requests(const struct gate_qp *qp)
 
 static inline uint32_t device_room(const struct gate_qp *qp)
 {
-    return qp->setup.device_depth - (qp->given - qp->done);
+    return qp->is_suspended ? 0 : qp->setup.device_depth - (qp->given - qp->done);
 }
 
 static inline struct gate_report *report_of(const struct gate_port *port)

@@ -158,7 +158,7 @@ static int take(struct gate_qp *qp, struct ibv_send_wr **next)
         return pass(qp, next,
                     is_shaped ? 1 : min_u64(min_u64(room, device_room(qp)), BATCH_REQUESTS));
 
-    int error = hold(qp, *next);
+    int error = qp->port ? hold(qp, *next) : EINVAL;
     if (!error)
         *next = (*next)->next;
     return error;

@@ -153,7 +153,10 @@ static int open_at_daemon(struct soft_context *context, const char *name, struct
     struct descriptors received;
     struct reply reply;
     error = context_call_with_fds(context, &request, &sent, &reply, &received);
-    return error ? error : take_descriptors(context, &received);
+    if (error)
+        return error;
+    context->tenant_is_capped = reply.number;
+    return take_descriptors(context, &received);
 }
 
 /* verbs.h calls through these slots, and takes a null extended one as "not supported". */
@@ -231,6 +234,14 @@ struct ibv_context *soft_open_device(struct ibv_device *device)
         return &context->verbs.context;
     log_line("cannot open %s: %s", device->name, *reason.text ? reason.text : strerror(-error));
     return null_with_errno(error);
+}
+
+bool soft_needs_gate(struct ibv_context *verbs)
+{
+    const struct soft_context *context = soft_context_of(verbs);
+
+    return context->tenant_is_capped || context->description.isolation == ISOLATION_PREEMPT ||
+           context->description.isolation == ISOLATION_WINDOW;
 }
 
 int soft_close_device(struct ibv_context *verbs)

@@ -1,7 +1,5 @@
 #include "tenant/verbs/copier.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -10,6 +8,7 @@
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
+#include "tenant/verbs/thread.h"
 #include "tenant/verbs/waiting.h"
 
 /* After a copy the thread stays awake this long, since the next is usually on its way. */
@@ -135,44 +134,23 @@ static bool sleep_until_needed(struct soft_context *context)
     return TEMP_FAILURE_RETRY(read(context->copier.fd, bytes, sizeof(bytes))) > 0;
 }
 
-static void stop_counting(struct copier *copier)
-{
-    process.own_threads -= copier->is_counted;
-    copier->is_counted = false;
-}
-
 static void *run(void *argument)
 {
     struct soft_context *context = argument;
 
-    prctl(PR_SET_NAME, "fairverbs");
     while (sleep_until_needed(context) && !context->copier.is_stopping)
         work_while_needed(context);
-
-    process_lock();
-    stop_counting(&context->copier);
     if (!context->copier.is_stopping)
         orphan_adopt(context);
-    process_unlock();
+    thread_uncount();
     return NULL;
 }
 
 int copier_start(struct soft_context *context)
 {
-    struct copier *copier = &context->copier;
-    pthread_attr_t attributes;
-    sigset_t all;
+    int error = thread_start(&context->copier.thread, run, context);
 
-    /* The program's signals are for the program's threads. */
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-
-    int error = -pthread_attr_setsigmask_np(&attributes, &all);
-    if (!error)
-        error = -pthread_create(&copier->thread, &attributes, run, context);
-    pthread_attr_destroy(&attributes);
-    copier->has_thread = copier->is_counted = !error;
-    process.own_threads += copier->is_counted;
+    context->copier.has_thread = !error;
     return error;
 }
 

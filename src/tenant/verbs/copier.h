@@ -17,7 +17,6 @@ struct copier {
     int fd;                /* What the thread sleeps on. */
     pthread_t thread;
     bool has_thread;
-    bool is_counted; /* In `process.own_threads`. */
     atomic_bool is_stopping;
 };
 

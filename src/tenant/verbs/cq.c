@@ -57,6 +57,7 @@ struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_con
                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                   .cond = PTHREAD_COND_INITIALIZER},
         .context = soft_context_of(verbs),
+        .program_sleeps = channel,
     };
     list_init(&cq->senders);
     list_init(&cq->receivers);
@@ -97,6 +98,11 @@ int soft_destroy_cq(struct ibv_cq *verbs)
     return 0;
 }
 
+void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible)
+{
+    soft_cq_of(hidden)->program_sleeps = visible->channel;
+}
+
 int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
@@ -113,6 +119,7 @@ void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle)
 {
     struct cqe *entry;
 
+    cq->is_holding = false;
     for (uint32_t index = cq->next; (entry = ring_peek(&cq->memory.ring, index)); index++) {
         if (entry->qp_handle == qp_handle)
             entry->qp_handle = NO_HANDLE;

@@ -4,6 +4,13 @@
 #include "abi/queues.h"
 #include "tenant/verbs/context.h"
 
+/* A completion that is being kept back until an answer lands. */
+struct hold {
+    const _Atomic uint32_t *writes_landed;
+    uint32_t landed_at_post;
+    uint64_t held_ns;
+};
+
 struct soft_cq {
     struct ibv_cq verbs;
     struct soft_context *context;
@@ -11,6 +18,9 @@ struct soft_cq {
     struct spinlock lock;  /* Over polling, and the two lists. */
     _Atomic uint32_t next; /* The entry to read. An empty poll reads it with no lock. */
     /* Hints for waiting.c. */
+    bool program_sleeps; /* It has a channel, and so its own way to wait. */
+    atomic_bool is_holding;
+    struct hold hold;
     _Atomic uint32_t empty_polls;
     _Atomic uint64_t backlog_bytes;
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "abi/limits.h"
+#include "tenant/verbs/gating.h"
 #include "tenant/verbs/soft.h"
 #include "tenant/verbs/system.h"
 
@@ -35,6 +36,12 @@ static bool is_soft(const struct ibv_context *context)
     }
 #define VERB(type, name, context, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, soft_##name arguments, parameters, arguments)
+/* A verb in which the gate has a part, on either kind of device. */
+#define GATED(type, name, parameters, arguments) \
+    EXPORT type ibv_##name parameters            \
+    {                                            \
+        return gated_##name arguments;           \
+    }
 #define SYSTEM_ONLY(type, name, context, refusal, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, refusal, parameters, arguments)
 #define SYSTEM_ONLY_VOID(name, object)                  \
@@ -93,14 +100,6 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
     return soft_owns(device) ? soft_get_device_guid(device) : SYSTEM(ibv_get_device_guid)(device);
 }
 
-EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
-{
-    if (soft_owns(device))
-        return soft_open_device(device);
-    soft_make_way_for_hardware();
-    return SYSTEM(ibv_open_device)(device);
-}
-
 /* Acknowledging only counts, in the public part of the object, so the system's serves for both. */
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 {
@@ -113,7 +112,8 @@ EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
 }
 
 // clang-format off
-VERB(int, close_device, context, (struct ibv_context *context), (context))
+GATED(struct ibv_context *, open_device, (struct ibv_device *device), (device))
+GATED(int, close_device, (struct ibv_context *context), (context))
 VERB(int, query_device, context,
      (struct ibv_context *context, struct ibv_device_attr *device_attr), (context, device_attr))
 VERB(int, query_port, context,
@@ -140,10 +140,10 @@ VERB(int, query_pkey, context,
      (context, port_num, index, pkey))
 VERB(int, get_pkey_index, context,
      (struct ibv_context *context, uint8_t port_num, __be16 pkey), (context, port_num, pkey))
-VERB(int, get_async_event, context,
-     (struct ibv_context *context, struct ibv_async_event *event), (context, event))
+GATED(int, get_async_event,
+      (struct ibv_context *context, struct ibv_async_event *event), (context, event))
 
-VERB(struct ibv_pd *, alloc_pd, context, (struct ibv_context *context), (context))
+GATED(struct ibv_pd *, alloc_pd, (struct ibv_context *context), (context))
 VERB(int, dealloc_pd, pd->context, (struct ibv_pd *pd), (pd))
 VERB_AS(struct ibv_mr *, ibv_reg_mr, pd->context,
         soft_reg_mr(pd, addr, length, (uintptr_t)addr, access),
@@ -162,27 +162,27 @@ VERB(int, destroy_comp_channel, channel->context, (struct ibv_comp_channel *chan
 VERB(int, get_cq_event, channel->context,
      (struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context),
      (channel, cq, cq_context))
-VERB(struct ibv_cq *, create_cq, context,
-     (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
+GATED(struct ibv_cq *, create_cq,
+      (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
       int comp_vector),
      (context, cqe, cq_context, channel, comp_vector))
-VERB(int, destroy_cq, cq->context, (struct ibv_cq *cq), (cq))
+GATED(int, destroy_cq, (struct ibv_cq *cq), (cq))
 
-VERB(struct ibv_qp *, create_qp, pd->context,
-     (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))
-VERB(int, modify_qp, qp->context,
-     (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask), (qp, attr, attr_mask))
-VERB(int, query_qp, qp->context,
-     (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+GATED(struct ibv_qp *, create_qp,
+      (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))
+GATED(int, modify_qp,
+      (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask), (qp, attr, attr_mask))
+GATED(int, query_qp,
+      (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
       struct ibv_qp_init_attr *init_attr),
      (qp, attr, attr_mask, init_attr))
-VERB(int, destroy_qp, qp->context, (struct ibv_qp *qp), (qp))
+GATED(int, destroy_qp, (struct ibv_qp *qp), (qp))
 /* Only a WRITE's last byte is ordered, and this asks about them all. */
 VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
         (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
 
 SYSTEM_ONLY(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, NO_OBJECT, (struct ibv_qp *qp), (qp))
-SYSTEM_ONLY(int, resize_cq, cq->context, NO_SUPPORT, (struct ibv_cq *cq, int cqe), (cq, cqe))
+GATED(int, resize_cq, (struct ibv_cq *cq, int cqe), (cq, cqe))
 /* Its -1 is IBV_REREG_MR_ERR_INPUT: the region is as it was. */
 SYSTEM_ONLY(int, rereg_mr, mr->context, minus_one_with_errno(-EOPNOTSUPP),
             (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
@@ -209,7 +209,7 @@ SYSTEM_ONLY(int, init_ah_from_wc, context, minus_one_with_errno(-EOPNOTSUPP),
             (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
              struct ibv_ah_attr *ah_attr),
             (context, port_num, wc, grh, ah_attr))
-SYSTEM_ONLY(int, destroy_ah, ah->context, NO_SUPPORT, (struct ibv_ah *ah), (ah))
+GATED(int, destroy_ah, (struct ibv_ah *ah), (ah))
 SYSTEM_ONLY(int, resolve_eth_l2_from_gid, context, NO_SUPPORT,
             (struct ibv_context *context, struct ibv_ah_attr *attr,
              uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid),

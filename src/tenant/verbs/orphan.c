@@ -1,6 +1,7 @@
 #include "tenant/verbs/orphan.h"
 
 #include "tenant/verbs/events.h"
+#include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
 
 static int flush_queue(struct work_queue *queue, int most, struct ibv_wc *completions)
@@ -54,6 +55,7 @@ void orphan_announce(struct soft_cq *cq)
 
 void orphan_adopt(struct soft_context *context)
 {
+    process_lock();
     context->is_orphan = true;
     log_line("%s has failed, because its daemon has gone; start fairverbsd and open it again",
              context->description.name);
@@ -67,4 +69,5 @@ void orphan_adopt(struct soft_context *context)
         cq->memory.page->armed = ARMED_FOR_ANY;
         orphan_announce(cq);
     }
+    process_unlock();
 }

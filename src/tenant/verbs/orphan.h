@@ -3,7 +3,7 @@
 
 #include "tenant/verbs/cq.h"
 
-/* Marks the context, and raises the events that a dead adapter would. Hold process_lock(). */
+/* Marks the context, and raises the events that a dead adapter would. */
 void orphan_adopt(struct soft_context *context);
 
 /* Completes outstanding work as flushed. Hold `cq->lock`. Returns how many. */

@@ -38,12 +38,11 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
         waiting_note_send_completion(qp, entry);
 }
 
-/* Sets `*held` if it stopped at a completion that waiting.c wants kept back for now. */
-static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions,
-                            struct hold *held)
+static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions)
 {
     uint32_t next = atomic_load_explicit(&cq->next, memory_order_relaxed);
     const struct cqe *entry;
+    bool is_holding = false;
     int count = 0;
 
     for (; count < most && (entry = ring_peek(&cq->memory.ring, next)); next++) {
@@ -51,39 +50,51 @@ static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *complet
 
         if (unlikely(!qp))
             continue;
-        if (qp->habits.expects_answer && count == 0 && !ring_peek(&cq->memory.ring, next + 1) &&
-            waiting_holds_back(qp, entry, held))
+        is_holding = qp->habits.expects_answer && count == 0 &&
+                     !ring_peek(&cq->memory.ring, next + 1) && waiting_holds_back(qp, entry);
+        if (is_holding)
             break;
         hand_over(qp, entry, &completions[count++]);
     }
+    atomic_store_explicit(&cq->is_holding, is_holding, memory_order_relaxed);
     atomic_store_explicit(&cq->next, next, memory_order_relaxed);
     atomic_store_explicit(&cq->memory.page->polled, next, memory_order_release);
     return count;
 }
 
-int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
     struct soft_context *context = cq->context;
-    struct hold held = {0};
-    int count = 0;
 
     if (unlikely(context_owes_copies(context)))
         copier_help(context);
 
     /* Read first: after it is set the daemon adds nothing, so an empty ring stays empty. */
     bool is_orphan = context->is_orphan;
-    if (ring_peek(&cq->memory.ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) ||
-        unlikely(is_orphan)) {
-        spin_lock(&cq->lock);
-        count = take_completions(cq, most, completions, &held);
-        if (unlikely(is_orphan) && !held.writes_landed)
-            count += orphan_flush(cq, most - count, completions + count);
-        spin_unlock(&cq->lock);
-    }
-    if (held.writes_landed)
-        waiting_for_answer(context, &held);
-    else if (count == 0 && most > 0)
-        waiting_after_empty_poll(cq);
+    if (!ring_peek(&cq->memory.ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) &&
+        likely(!is_orphan))
+        return 0;
+
+    spin_lock(&cq->lock);
+    int count = take_completions(cq, most, completions);
+    if (unlikely(is_orphan) && !cq->is_holding)
+        count += orphan_flush(cq, most - count, completions + count);
+    spin_unlock(&cq->lock);
+    return count;
+}
+
+void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes)
+{
+    waiting_after_empty_poll(soft_cq_of(verbs), backlog_bytes);
+}
+
+int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+{
+    int count = soft_look_at_cq(verbs, most, completions);
+
+    if (count == 0 && most > 0)
+        soft_wait_on_cq(
+            verbs, atomic_load_explicit(&soft_cq_of(verbs)->backlog_bytes, memory_order_relaxed));
     return count;
 }

@@ -1,4 +1,5 @@
 /* Posting: work requests go into the rings, and the engine is told only if it is not looking. */
+#include "abi/cross_channel.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/qp.h"
 #include "tenant/verbs/soft.h"
@@ -44,7 +45,8 @@ static int64_t write_send_wqe(const struct soft_qp *qp, struct send_wqe *wqe,
     uint8_t flags = wr->send_flags | qp->forced_flags;
     int64_t size;
 
-    if (unlikely(wr->opcode > IBV_WR_RDMA_READ))
+    if (unlikely(wr->opcode > IBV_WR_RDMA_READ) && (int)wr->opcode != WR_WAIT &&
+        (int)wr->opcode != WR_ENABLE)
         return -EOPNOTSUPP;
     if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_send_sge))
         return -EINVAL;

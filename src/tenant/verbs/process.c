@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "tenant/verbs/context.h"
+#include "tenant/verbs/gating.h"
 #include "tenant/verbs/sharing.h"
 
 struct process process = {
@@ -48,6 +49,7 @@ static void after_fork_in_child(void)
 {
     list_for_each (context, &process.contexts, struct soft_context, link)
         context_disown(context);
+    gating_disown_all();
     sharing_after_fork(false);
     process.own_threads = 0;
     process.threads_at_work = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;

@@ -14,7 +14,7 @@ static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct li
     spin_unlock(&queue->cq->lock);
 }
 
-static int create_qp(struct soft_qp *qp)
+static int create_at_daemon(struct soft_qp *qp, bool is_managed)
 {
     struct soft_context *context = qp->context;
     struct ibv_qp *verbs = &qp->verbs;
@@ -29,7 +29,8 @@ static int create_qp(struct soft_qp *qp)
                       .capacity = qp->capacity,
                       .pd = verbs->pd->handle,
                       .send_cq = verbs->send_cq->handle,
-                      .receive_cq = verbs->recv_cq->handle},
+                      .receive_cq = verbs->recv_cq->handle,
+                      .is_managed = is_managed},
     };
     struct reply reply;
     error = context_call(context, &request, &reply);
@@ -65,7 +66,7 @@ static bool is_cq_of(const struct ibv_cq *cq, const struct ibv_context *context)
     return cq && cq->context == context;
 }
 
-struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, bool is_managed)
 {
     if (init->qp_type != IBV_QPT_RC || init->srq)
         return null_with_errno(-EOPNOTSUPP);
@@ -94,7 +95,7 @@ struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     };
 
     process_lock();
-    int error = create_qp(qp);
+    int error = create_at_daemon(qp, is_managed);
     process_unlock();
     if (error) {
         free(qp);
@@ -102,6 +103,16 @@ struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     }
     init->cap = qp->capacity;
     return &qp->verbs;
+}
+
+struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    return create_qp(pd, init, false);
+}
+
+struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    return create_qp(pd, init, true);
 }
 
 static void empty_queue(struct work_queue *queue, bool detach)

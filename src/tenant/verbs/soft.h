@@ -58,6 +58,21 @@ int soft_destroy_qp(struct ibv_qp *verbs);
 int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
+/* What the gate needs beyond verbs. */
+
+/* Whether the daemon wants this context gated. */
+bool soft_needs_gate(struct ibv_context *verbs);
+
+/* A QP whose requests run only once an ENABLE has let them: see abi/cross_channel.h. */
+struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+
+/* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
+void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible);
+
+/* The two halves of soft_poll_cq(): the look, and the wait after a look that found nothing. */
+int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
+void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes);
+
 /* A real device pins pages, which must then stay where they are. Call before opening one. */
 void soft_make_way_for_hardware(void);
 

@@ -80,10 +80,26 @@ static uint64_t transfer_ns(const struct soft_context *context, uint64_t size,
                    link_rate_bps ? 8.0 * SECOND * (double)size / (double)link_rate_bps : 0);
 }
 
-void waiting_after_empty_poll(struct soft_cq *cq)
+static void wait_for_answer(struct soft_cq *cq)
+{
+    spin_lock(&cq->lock);
+    struct hold hold = cq->hold;
+    spin_unlock(&cq->lock);
+
+    if (hold.held_ns < HOLD_YIELDING_NS)
+        waiting_give_way(cq->context);
+    else
+        nap(cq->context, NAP_UNTIL_WORK | NAP_UNTIL_WRITE, HOLD_LIMIT_NS - HOLD_YIELDING_NS, &hold);
+}
+
+void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
 {
     struct soft_context *context = cq->context;
 
+    if (relaxed_load(&cq->is_holding)) {
+        wait_for_answer(cq);
+        return;
+    }
     if (!is_crowded(context)) {
         uint32_t polls = relaxed_load(&cq->empty_polls) + 1;
 
@@ -93,9 +109,9 @@ void waiting_after_empty_poll(struct soft_cq *cq)
         return;
     }
     /* With a channel, the program has its own way to sleep, and this poll is its last look. */
-    uint64_t backlog_bytes = cq->verbs.channel ? 0 : relaxed_load(&cq->backlog_bytes);
-    uint64_t drain_ns =
-        backlog_bytes ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns) : 0;
+    uint64_t drain_ns = backlog_bytes && !cq->program_sleeps
+                            ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
+                            : 0;
     if (drain_ns > NAP_MARGIN_NS)
         nap(context, NAP_UNTIL_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, LONGEST_NAP_NS),
             NULL);
@@ -121,7 +137,7 @@ void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size)
 
     relaxed_store(&habits->last_size, size > 0 ? size : 0);
     if (index == relaxed_load(&qp->send.completed) && wqe->opcode == IBV_WR_RDMA_WRITE &&
-        (wqe->flags & IBV_SEND_SIGNALED) && !qp->send.cq->verbs.channel &&
+        (wqe->flags & IBV_SEND_SIGNALED) && !qp->send.cq->program_sleeps &&
         is_crowded(qp->context)) {
         uint32_t landed = relaxed_load(&qp->page->writes_landed);
         uint32_t respite = relaxed_load(&habits->respite);
@@ -145,7 +161,7 @@ static void end_hold(struct qp_habits *habits, bool was_answered)
         relaxed_store(&habits->respite, UINT32_C(1) << habits->misses);
 }
 
-bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry, struct hold *hold)
+bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry)
 {
     struct qp_habits *habits = &qp->habits;
     uint32_t landed_at_post = relaxed_load(&habits->landed_at_post);
@@ -169,14 +185,6 @@ bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry, struct hold
         end_hold(habits, false);
         return false;
     }
-    *hold = (struct hold){&qp->page->writes_landed, landed_at_post, held_ns};
+    qp->send.cq->hold = (struct hold){&qp->page->writes_landed, landed_at_post, held_ns};
     return true;
-}
-
-void waiting_for_answer(struct soft_context *context, const struct hold *hold)
-{
-    if (hold->held_ns < HOLD_YIELDING_NS)
-        waiting_give_way(context);
-    else
-        nap(context, NAP_UNTIL_WORK | NAP_UNTIL_WRITE, HOLD_LIMIT_NS - HOLD_YIELDING_NS, hold);
 }

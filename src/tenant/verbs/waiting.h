@@ -20,22 +20,15 @@ struct qp_habits {
     _Atomic uint32_t respite; /* Answered WRITEs to let pass before the next hold. */
 };
 
-/* A completion that is being kept back. */
-struct hold {
-    const _Atomic uint32_t *writes_landed;
-    uint32_t landed_at_post;
-    uint64_t held_ns;
-};
-
 /* `index` is the last request of a post. Call before it is published. */
 void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size);
 void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry);
 
-/* Whether to keep back the only completion in the CQ. If so, call the next with no lock held. */
-bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry, struct hold *hold);
-void waiting_for_answer(struct soft_context *context, const struct hold *hold);
+/* Whether to keep back the only completion in the QP's send CQ. Hold that CQ's lock. */
+bool waiting_holds_back(struct soft_qp *qp, const struct cqe *entry);
 
-void waiting_after_empty_poll(struct soft_cq *cq);
+/* After a poll that gave the program nothing, with `backlog_bytes` still to be sent. */
+void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes);
 
 /* Offers the core to others, and keeps off the engine's. */
 void waiting_give_way(const struct soft_context *context);

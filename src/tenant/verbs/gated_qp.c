@@ -1,0 +1,343 @@
+/* A gated QP's life, and posting to it. */
+#include <stdlib.h>
+
+#include "tenant/verbs/driver.h"
+#include "tenant/verbs/gating.h"
+#include "tenant/verbs/recorder.h"
+
+/* How long work that was held gets to finish, before the program's next step would cut it off. */
+#define FINISH_NS (50 * MILLISECOND)
+
+#define OPCODE(name) (1U << IBV_WR_##name)
+#define SEND_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
+#define WRITE_OPCODES (OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM))
+#define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
+#define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
+
+/* Zero for a transport that is not gated. */
+static uint32_t opcodes_of(const struct gated_context *context, enum ibv_qp_type type)
+{
+    uint32_t basic_rc = SEND_OPCODES | WRITE_OPCODES | OPCODE(RDMA_READ);
+
+    switch (type) {
+    case IBV_QPT_RC:
+        return context->is_soft ? basic_rc : basic_rc | KEY_OPCODES | ATOMIC_OPCODES;
+    case IBV_QPT_UC:
+        return SEND_OPCODES | WRITE_OPCODES | KEY_OPCODES;
+    case IBV_QPT_UD:
+        return SEND_OPCODES;
+    default:
+        return 0;
+    }
+}
+
+/* The extended attributes begin with the plain ones. */
+static struct ibv_qp *create_at_device(struct gated_context *context,
+                                       struct ibv_qp_init_attr_ex *init, bool is_extended)
+{
+    return is_extended
+               ? context->original_create_qp_ex(context->verbs, init)
+               : DRIVER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
+}
+
+/* Some devices round a depth up, and programs come to rely on it. */
+static uint32_t granted_depth(const struct gated_context *context, uint32_t asked)
+{
+    return context->is_soft ? asked : min_u64(round_up_power_of_two(asked), context->deepest_queue);
+}
+
+/* Makes the device's QP, deeper if it can, and fills in all of `setup`. */
+static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *init,
+                         bool is_extended, struct gate_qp_setup *setup)
+{
+    struct gated_context *context = qp->context;
+    uint32_t depth = granted_depth(context, init->cap.max_send_wr);
+    uint32_t tries[] = {min_u64(gate_device_depth(depth), context->deepest_queue),
+                        init->cap.max_send_wr};
+
+    for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
+        struct ibv_qp_init_attr_ex asked = *init;
+
+        asked.send_cq = qp->cq->gate.device;
+        asked.sq_sig_all = 0;
+        asked.cap.max_send_wr = tries[i];
+
+        struct ibv_qp *verbs = create_at_device(context, &asked, is_extended);
+        if (!verbs)
+            continue;
+        *setup = (struct gate_qp_setup){
+            .device = verbs,
+            .handle = verbs->handle,
+            .cq = &qp->cq->gate,
+            .type = init->qp_type,
+            .capacity = asked.cap,
+            .device_depth = tries[i],
+            .opcodes = opcodes_of(context, init->qp_type),
+            .unknown_opcode_error = context->is_soft ? EOPNOTSUPP : EINVAL,
+            .largest_message = context->largest_message,
+            .signals_all = init->sq_sig_all,
+        };
+        setup->capacity.max_send_wr = min_u64(depth, tries[i]);
+        return 0;
+    }
+    return -errno;
+}
+
+static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool has_builders)
+{
+    struct gated_context *context = qp->context;
+
+    if (setup->handle >= GATE_HANDLES)
+        return -ENOMEM;
+    if (has_builders && !(qp->recorder = recorder_create(&setup->capacity)))
+        return -ENOMEM;
+    spin_lock(&context->lock);
+    int error = gate_qp_init(&qp->gate, &context->gate, setup);
+    spin_unlock(&context->lock);
+    if (!error && has_builders)
+        recorder_patch((struct ibv_qp_ex *)setup->device);
+    return error;
+}
+
+/* Hold `context->control`. */
+static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is_extended)
+{
+    struct gate_qp_setup setup;
+    int error = gated_cq_add_sender(qp->cq);
+
+    if (error)
+        return error;
+    error = create_deeper(qp, init, is_extended, &setup);
+    if (!error) {
+        error = enrol(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+        if (error)
+            DRIVER(qp->context->verbs, destroy_qp)(setup.device);
+    }
+    if (error) {
+        qp->cq->senders--;
+        return error;
+    }
+    setup.device->send_cq = qp->cq->verbs;
+    init->cap = setup.capacity;
+    return 0;
+}
+
+static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
+{
+    return init->send_cq && init->send_cq->context == context->verbs &&
+           gated_cq_in(context, init->send_cq) && opcodes_of(context, init->qp_type) &&
+           init->cap.max_send_wr && init->cap.max_send_wr <= context->deepest_queue &&
+           !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
+           !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+             (init->send_ops_flags & ~(uint64_t)RECORDER_OPERATIONS));
+}
+
+static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_init_attr_ex *init,
+                                   bool is_extended)
+{
+    if (!can_be_gated(context, init))
+        return create_at_device(context, init, is_extended);
+
+    struct gated_qp *qp = calloc(1, sizeof(*qp));
+    if (!qp)
+        return NULL;
+    qp->context = context;
+    qp->cq = gated_cq_in(context, init->send_cq);
+    pthread_mutex_lock(&context->control);
+    int error = create(qp, init, is_extended);
+    pthread_mutex_unlock(&context->control);
+    if (!error)
+        return qp->gate.setup.device;
+    free(qp->recorder);
+    free(qp);
+    return null_with_errno(error);
+}
+
+struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    struct gated_context *context = gated_context_of(pd->context);
+    struct ibv_qp_init_attr_ex extended = {0};
+
+    if (!context)
+        return DRIVER(pd->context, create_qp)(pd, init);
+    memcpy(&extended, init, sizeof(*init));
+    extended.comp_mask = IBV_QP_INIT_ATTR_PD;
+    extended.pd = pd;
+
+    struct ibv_qp *verbs = create_gated(context, &extended, false);
+    init->cap = extended.cap;
+    return verbs;
+}
+
+struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
+{
+    return create_gated(gated_context_of(verbs), init, true);
+}
+
+void gated_qp_let_finish(struct gated_qp *qp)
+{
+    struct gated_context *context = qp->context;
+    uint64_t now_ns = gated_enter(context);
+    uint64_t deadline_ns = now_ns + FINISH_NS;
+    bool is_unfinished = gate_qp_hurry(&qp->gate, now_ns);
+
+    while (is_unfinished && now_ns < deadline_ns) {
+        gated_leave(context);
+        sched_yield();
+        gated_enter(context);
+        now_ns = clock_now_ns();
+        gate_harvest(&context->gate, &qp->cq->gate, now_ns);
+        gate_qp_hurry(&qp->gate, now_ns);
+        is_unfinished = qp->gate.is_busy && !qp->gate.is_overdue;
+    }
+    gated_leave(context);
+}
+
+/* Hold `context->control`. */
+static void report_qps(struct gated_context *context)
+{
+    for (uint32_t i = 0; i < context->port_count; i++)
+        membership_report_qps(&context->ports[i]);
+}
+
+/* Around a verb that may empty the QP: its provider then cleans the CQ that the QP names. */
+static void lend_to_provider(struct gated_qp *qp, bool is_lent)
+{
+    spin_lock(&qp->context->lock);
+    gate_qp_suspend(&qp->gate, is_lent);
+    qp->gate.setup.device->send_cq = is_lent ? qp->cq->gate.device : qp->cq->verbs;
+    spin_unlock(&qp->context->lock);
+}
+
+static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
+{
+    struct gated_context *context = qp->context;
+    struct gate_qp *gate = &qp->gate;
+    uint32_t port_index = attributes->port_num - 1U;
+
+    spin_lock(&context->lock);
+    if ((mask & IBV_QP_PORT) && !gate->is_ready && !gate->is_busy)
+        gate_qp_set_port(gate, port_index < context->port_count ? &context->ports[port_index].gate
+                                                                : NULL);
+    if ((mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RESET)
+        gate_qp_reset(gate);
+    else if (mask & IBV_QP_STATE)
+        gate->is_ready = attributes->qp_state == IBV_QPS_RTS && gate->port;
+    spin_unlock(&context->lock);
+}
+
+int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    if ((mask & IBV_QP_STATE) && attributes->qp_state != IBV_QPS_RTS)
+        gated_qp_let_finish(qp);
+
+    pthread_mutex_lock(&context->control);
+    lend_to_provider(qp, true);
+    int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    if (qp->recorder)
+        recorder_patch((struct ibv_qp_ex *)verbs);
+    if (!error)
+        follow_change(qp, attributes, mask);
+    lend_to_provider(qp, false);
+    report_qps(context);
+    pthread_mutex_unlock(&context->control);
+    return error;
+}
+
+int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
+                   struct ibv_qp_init_attr *init)
+{
+    struct gated_qp *qp = gated_qp_in(gated_context_of(verbs->context), verbs);
+    int error = DRIVER(verbs->context, query_qp)(verbs, attributes, mask, init);
+
+    if (qp && !error) {
+        attributes->cap.max_send_wr = init->cap.max_send_wr = qp->gate.setup.capacity.max_send_wr;
+        init->sq_sig_all = qp->gate.setup.signals_all;
+    }
+    return error;
+}
+
+/* Hold `context->control`, so that no new QP takes the handle before we have let go of it. */
+static int destroy(struct gated_qp *qp)
+{
+    struct gated_context *context = qp->context;
+    struct ibv_qp *verbs = qp->gate.setup.device;
+
+    lend_to_provider(qp, true);
+    int error = DRIVER(context->verbs, destroy_qp)(verbs);
+    if (error) {
+        lend_to_provider(qp, false);
+        return error;
+    }
+    spin_lock(&context->lock);
+    gate_qp_destroy(&qp->gate);
+    spin_unlock(&context->lock);
+    qp->cq->senders--;
+    free(qp->recorder);
+    free(qp);
+    return 0;
+}
+
+int gated_destroy_qp(struct ibv_qp *verbs)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return DRIVER(verbs->context, destroy_qp)(verbs);
+    gated_qp_let_finish(qp);
+    pthread_mutex_lock(&context->control);
+    int error = destroy(qp);
+    report_qps(context);
+    pthread_mutex_unlock(&context->control);
+    return error;
+}
+
+void gated_qp_forget(struct gated_qp *qp)
+{
+    gate_qp_destroy(&qp->gate);
+    free(qp->recorder);
+    free(qp);
+}
+
+int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return context->original.post_send(verbs, wr, bad_wr);
+
+    uint64_t now_ns = gated_enter(context);
+    int error = gate_post(&qp->gate, wr, bad_wr, now_ns);
+    gated_leave(context);
+    return positive_errno(-error);
+}
+
+/* A provider would post the bind itself, ahead of whatever we hold. */
+int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct ibv_send_wr wr = {
+        .wr_id = bind->wr_id,
+        .opcode = IBV_WR_BIND_MW,
+        .send_flags = bind->send_flags,
+        .bind_mw = {.mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info},
+    };
+    struct ibv_send_wr *bad;
+
+    if (!gated_qp_in(context, verbs))
+        return context->original.bind_mw(verbs, mw, bind);
+    if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
+        return positive_errno(-EINVAL);
+
+    int error = gated_post_send(verbs, &wr, &bad);
+    if (!error)
+        mw->rkey = wr.bind_mw.rkey;
+    return error;
+}

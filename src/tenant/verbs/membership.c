@@ -1,0 +1,158 @@
+#include "tenant/verbs/membership.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "abi/client.h"
+#include "tenant/verbs/gated.h"
+#include "tenant/verbs/process.h"
+#include "tenant/verbs/shared_memory.h"
+
+/* With no daemon the last policy stands for this long, since one is often just restarting. */
+#define FROZEN_NS (5 * SECOND)
+#define RETRY_NS (500 * MILLISECOND)
+
+static uint64_t page_size(void)
+{
+    return align_up(sizeof(struct gate_page), getpagesize());
+}
+
+/* Returns the socket, or a negative errno. */
+static int join(const struct gated_context *context, struct membership *member, int page_fd,
+                struct reason *reason)
+{
+    struct request request = {
+        .type = REQUEST_GATE,
+        .gate = {.port_number = member->port_number, .is_real = !context->is_soft},
+    };
+    struct descriptors sent = {.fds = {page_fd}, .count = 1};
+    struct reply reply;
+    int socket = client_connect(reason);
+
+    if (socket < 0)
+        return socket;
+    snprintf(request.gate.device, sizeof(request.gate.device), "%s", context->verbs->device->name);
+
+    int error = client_join(socket, &process.tenant, reason);
+    if (!error && (error = client_call(socket, &request, &sent, &reply, NULL)))
+        reason_set(reason, error, "%s", *reply.reason.text ? reply.reason.text : strerror(-error));
+    if (error) {
+        close(socket);
+        return error;
+    }
+    member->isolation = reply.number;
+    return socket;
+}
+
+int membership_open(struct gated_context *context, struct membership *member, uint8_t port_number)
+{
+    struct reason reason;
+    void *page;
+    int fd = shared_memory_allocate(page_size(), &page);
+
+    if (fd < 0)
+        return fd;
+    *member = (struct membership){.port_number = port_number, .isolation = ISOLATION_OFF};
+    member->socket = join(context, member, fd, &reason);
+    close(fd);
+    if (member->socket < 0)
+        log_line("%s is not isolated: %s", context->verbs->device->name, reason.text);
+    gate_port_init(&member->gate, &context->gate, page, NULL);
+    return 0;
+}
+
+static void hang_up(struct membership *member)
+{
+    int socket = atomic_exchange(&member->socket, -1);
+
+    if (socket >= 0)
+        close(socket);
+}
+
+void membership_close(struct membership *member)
+{
+    hang_up(member);
+    munmap(member->gate.page, page_size());
+}
+
+void membership_disown(struct membership *member)
+{
+    struct gate_report report = member->gate.page->report;
+
+    hang_up(member);
+    shared_memory_disown(member->gate.page, page_size());
+    member->gate.page->report = report;
+}
+
+void membership_report_qps(struct membership *member)
+{
+    uint64_t live_qps = member->gate.page->report.live_qps;
+    struct reply reply;
+
+    if (!live_qps != !member->reported_qps && member->socket >= 0)
+        client_call(member->socket, &(struct request){.type = REQUEST_GOVERN}, NULL, &reply, NULL);
+    member->reported_qps = live_qps;
+}
+
+/* The old page is sealed, so a new daemon could not map it. */
+static bool rejoin(struct gated_context *context, struct membership *member)
+{
+    struct reason reason;
+    void *start;
+    int fd = shared_memory_allocate(page_size(), &start);
+
+    if (fd < 0)
+        return false;
+
+    struct gate_page *page = start, *old = member->gate.page;
+    int socket = join(context, member, fd, &reason);
+    close(fd);
+    if (socket < 0) {
+        munmap(page, page_size());
+        return false;
+    }
+    spin_lock(&context->lock);
+    page->report = old->report;
+    member->gate.page = page;
+    member->gate.policy.epoch = page->policy.epoch - 1;
+    spin_unlock(&context->lock);
+    munmap(old, page_size());
+    member->socket = socket;
+    member->lost_ns = member->reported_qps = 0;
+    membership_report_qps(member);
+    return true;
+}
+
+/* The daemon is the policy's only writer, and it has gone. */
+static void open_windows(struct gated_context *context, struct membership *member)
+{
+    struct gate_policy *policy = &member->gate.page->policy;
+
+    spin_lock(&context->lock);
+    *policy = (struct gate_policy){
+        .epoch = policy->epoch + 1,
+        .max_rate_bps = policy->max_rate_bps,
+        .chunk_bytes = policy->max_rate_bps ? policy->chunk_bytes : 0,
+    };
+    spin_unlock(&context->lock);
+}
+
+uint64_t membership_recover(struct gated_context *context, struct membership *member,
+                            uint64_t now_ns)
+{
+    hang_up(member);
+    /* A software device has died with its daemon, and what is held only needs to be flushed. */
+    if (context->is_soft) {
+        member->gate.page->policy.max_rate_bps = 0;
+        open_windows(context, member);
+        return NEVER;
+    }
+    if (!member->lost_ns)
+        member->lost_ns = now_ns;
+    if (rejoin(context, member))
+        return NEVER;
+    if (now_ns - member->lost_ns >= FROZEN_NS)
+        open_windows(context, member);
+    return now_ns + RETRY_NS;
+}

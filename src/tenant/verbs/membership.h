@@ -1,0 +1,32 @@
+/* A gate's place with the daemon on one port: a connection, and the page that both write. */
+#pragma once
+
+#include "abi/protocol.h"
+#include "tenant/gate/gate.h"
+
+struct gated_context;
+
+struct membership {
+    struct gate_port gate;
+    uint8_t port_number;
+    enum isolation isolation;
+    _Atomic int socket;    /* Negative while there is no daemon. */
+    uint64_t reported_qps; /* What the daemon was last told. */
+    uint64_t lost_ns;      /* When the daemon went, or zero. */
+};
+
+/* Hold `context->control`, or be the only one who knows the context, for all of these. */
+
+/* With no daemon to join, the gate still works, and shapes nothing. Returns 0 or a negative errno.
+ */
+int membership_open(struct gated_context *context, struct membership *member, uint8_t port_number);
+void membership_close(struct membership *member);
+void membership_disown(struct membership *member);
+
+/* Has the daemon decide anew, if the port has just got its first QP or lost its last. */
+void membership_report_qps(struct membership *member);
+
+/* The socket has ended, or there is none: does what is due. Returns when to call again, or NEVER.
+ */
+uint64_t membership_recover(struct gated_context *context, struct membership *member,
+                            uint64_t now_ns);

@@ -1,0 +1,255 @@
+#include "tenant/verbs/recorder.h"
+
+#include <stdlib.h>
+
+/* Its SGEs follow it or, if it is inline, one SGE and then the payload. */
+struct recorded {
+    struct ibv_send_wr wr;
+    struct ibv_sge sges[];
+};
+
+struct recorder {
+    struct spinlock lock; /* From wr_start until wr_complete or wr_abort. */
+    struct ibv_qp_cap capacity;
+    uint32_t stride;
+    uint32_t count;
+    int error;             /* The batch's first. */
+    struct recorded *last; /* After an error, a spare slot that takes the setters' stores. */
+    alignas(struct recorded) uint8_t slots[];
+};
+
+struct recorder *recorder_create(const struct ibv_qp_cap *capacity)
+{
+    uint64_t stride = sizeof(struct recorded) + gate_body_size(capacity);
+    struct recorder *recorder =
+        malloc(sizeof(*recorder) + (capacity->max_send_wr + UINT64_C(1)) * stride);
+
+    if (recorder)
+        *recorder = (struct recorder){.capacity = *capacity, .stride = stride};
+    return recorder;
+}
+
+static struct gated_qp *gated_of(struct ibv_qp_ex *verbs)
+{
+    return gated_qp_in(gated_context_of(verbs->qp_base.context), &verbs->qp_base);
+}
+
+static void refuse(struct recorder *recorder, int error)
+{
+    if (!recorder->error)
+        recorder->error = error;
+}
+
+static struct recorded *slot_at(struct recorder *recorder, uint32_t index)
+{
+    return (struct recorded *)(recorder->slots + (size_t)index * recorder->stride);
+}
+
+static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
+{
+    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorded *slot = slot_at(recorder, recorder->count);
+
+    if (recorder->count == recorder->capacity.max_send_wr)
+        refuse(recorder, ENOMEM);
+    else if (recorder->count++)
+        recorder->last->wr.next = &slot->wr;
+    /* The setter says whether the data is inline, whatever the flags do. */
+    slot->wr = (struct ibv_send_wr){
+        .wr_id = verbs->wr_id,
+        .sg_list = slot->sges,
+        .opcode = opcode,
+        .send_flags = verbs->wr_flags & ~IBV_SEND_INLINE,
+    };
+    recorder->last = slot;
+    return &slot->wr;
+}
+
+static struct ibv_send_wr *add_rdma(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode,
+                                    uint32_t rkey, uint64_t remote_addr)
+{
+    struct ibv_send_wr *wr = add(verbs, opcode);
+
+    wr->wr.rdma.rkey = rkey;
+    wr->wr.rdma.remote_addr = remote_addr;
+    return wr;
+}
+
+static void add_atomic(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode, uint32_t rkey,
+                       uint64_t remote_addr, uint64_t compare_add, uint64_t swap)
+{
+    struct ibv_send_wr *wr = add(verbs, opcode);
+
+    wr->wr.atomic.rkey = rkey;
+    wr->wr.atomic.remote_addr = remote_addr;
+    wr->wr.atomic.compare_add = compare_add;
+    wr->wr.atomic.swap = swap;
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                              uint64_t compare, uint64_t swap)
+{
+    add_atomic(verbs, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, remote_addr, compare, swap);
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                                uint64_t addend)
+{
+    add_atomic(verbs, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, remote_addr, addend, 0);
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *verbs, struct ibv_mw *mw, uint32_t rkey,
+                       const struct ibv_mw_bind_info *bind_info)
+{
+    struct ibv_send_wr *wr = add(verbs, IBV_WR_BIND_MW);
+
+    wr->bind_mw.mw = mw;
+    wr->bind_mw.rkey = rkey;
+    wr->bind_mw.bind_info = *bind_info;
+}
+
+static void wr_local_inv(struct ibv_qp_ex *verbs, uint32_t invalidate_rkey)
+{
+    add(verbs, IBV_WR_LOCAL_INV)->invalidate_rkey = invalidate_rkey;
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr)
+{
+    add_rdma(verbs, IBV_WR_RDMA_READ, rkey, remote_addr);
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr)
+{
+    add_rdma(verbs, IBV_WR_RDMA_WRITE, rkey, remote_addr);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                              __be32 imm_data)
+{
+    add_rdma(verbs, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, remote_addr)->imm_data = imm_data;
+}
+
+static void wr_send(struct ibv_qp_ex *verbs)
+{
+    add(verbs, IBV_WR_SEND);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *verbs, __be32 imm_data)
+{
+    add(verbs, IBV_WR_SEND_WITH_IMM)->imm_data = imm_data;
+}
+
+static void wr_send_inv(struct ibv_qp_ex *verbs, uint32_t invalidate_rkey)
+{
+    add(verbs, IBV_WR_SEND_WITH_INV)->invalidate_rkey = invalidate_rkey;
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t remote_qpn,
+                           uint32_t remote_qkey)
+{
+    struct ibv_send_wr *wr = &gated_of(verbs)->recorder->last->wr;
+
+    wr->wr.ud.ah = ah;
+    wr->wr.ud.remote_qpn = remote_qpn;
+    wr->wr.ud.remote_qkey = remote_qkey;
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *verbs, size_t num_buf,
+                                    const struct ibv_data_buf *buf_list)
+{
+    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorded *slot = recorder->last;
+    uint8_t *payload = (uint8_t *)&slot->sges[1];
+    uint32_t size = 0;
+
+    for (size_t i = 0; i < num_buf; i++) {
+        if (buf_list[i].length > recorder->capacity.max_inline_data - size) {
+            refuse(recorder, ENOMEM);
+            return;
+        }
+        if (buf_list[i].length)
+            memcpy(payload + size, buf_list[i].addr, buf_list[i].length);
+        size += buf_list[i].length;
+    }
+    slot->sges[0] = (struct ibv_sge){.addr = (uintptr_t)payload, .length = size};
+    slot->wr.num_sge = size > 0;
+    slot->wr.send_flags |= IBV_SEND_INLINE;
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *verbs, void *addr, size_t length)
+{
+    wr_set_inline_data_list(verbs, 1, &(struct ibv_data_buf){.addr = addr, .length = length});
+}
+
+static void wr_set_sge_list(struct ibv_qp_ex *verbs, size_t num_sge, const struct ibv_sge *sg_list)
+{
+    struct recorder *recorder = gated_of(verbs)->recorder;
+
+    if (num_sge > recorder->capacity.max_send_sge) {
+        refuse(recorder, ENOMEM);
+        return;
+    }
+    for (size_t i = 0; i < num_sge; i++)
+        recorder->last->sges[i] = sg_list[i];
+    recorder->last->wr.num_sge = (int)num_sge;
+}
+
+static void wr_set_sge(struct ibv_qp_ex *verbs, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+    wr_set_sge_list(verbs, length > 0, &(struct ibv_sge){addr, length, lkey});
+}
+
+static void wr_start(struct ibv_qp_ex *verbs)
+{
+    struct recorder *recorder = gated_of(verbs)->recorder;
+
+    spin_lock(&recorder->lock);
+    recorder->count = recorder->error = 0;
+}
+
+static void wr_abort(struct ibv_qp_ex *verbs)
+{
+    spin_unlock(&gated_of(verbs)->recorder->lock);
+}
+
+/* A batch is posted whole or not at all. */
+static int wr_complete(struct ibv_qp_ex *verbs)
+{
+    struct gated_qp *qp = gated_of(verbs);
+    struct recorder *recorder = qp->recorder;
+    struct ibv_send_wr *bad;
+    int error = recorder->error;
+
+    if (!error && recorder->count) {
+        uint64_t now_ns = gated_enter(qp->context);
+
+        error = gate_qp_room(&qp->gate) < recorder->count
+                    ? ENOMEM
+                    : gate_post(&qp->gate, &slot_at(recorder, 0)->wr, &bad, now_ns);
+        gated_leave(qp->context);
+    }
+    spin_unlock(&recorder->lock);
+    return error;
+}
+
+void recorder_patch(struct ibv_qp_ex *verbs)
+{
+    verbs->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+    verbs->wr_atomic_fetch_add = wr_atomic_fetch_add;
+    verbs->wr_bind_mw = wr_bind_mw;
+    verbs->wr_local_inv = wr_local_inv;
+    verbs->wr_rdma_read = wr_rdma_read;
+    verbs->wr_rdma_write = wr_rdma_write;
+    verbs->wr_rdma_write_imm = wr_rdma_write_imm;
+    verbs->wr_send = wr_send;
+    verbs->wr_send_imm = wr_send_imm;
+    verbs->wr_send_inv = wr_send_inv;
+    verbs->wr_set_ud_addr = wr_set_ud_addr;
+    verbs->wr_set_inline_data = wr_set_inline_data;
+    verbs->wr_set_inline_data_list = wr_set_inline_data_list;
+    verbs->wr_set_sge = wr_set_sge;
+    verbs->wr_set_sge_list = wr_set_sge_list;
+    verbs->wr_start = wr_start;
+    verbs->wr_complete = wr_complete;
+    verbs->wr_abort = wr_abort;
+}

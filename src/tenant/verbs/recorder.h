@@ -1,0 +1,16 @@
+/*
+ * ibv_wr_* on a gated QP. A provider's builders write straight into the device's queue, so ours
+ * take their place, gather the batch as work requests, and post it through the gate.
+ */
+#pragma once
+
+#include "tenant/verbs/gated.h"
+
+/* The builders that we have. A QP that asks for another is not gated. */
+#define RECORDER_OPERATIONS ((IBV_QP_EX_WITH_SEND_WITH_INV << 1) - 1)
+
+/* Returns NULL if memory is short. Free it with free(). */
+struct recorder *recorder_create(const struct ibv_qp_cap *capacity);
+
+/* Call again after every change of state, since some providers then put their own back. */
+void recorder_patch(struct ibv_qp_ex *verbs);
