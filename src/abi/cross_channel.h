@@ -11,6 +11,9 @@ enum {
     WR_ENABLE,
 };
 
+/* Their completions' opcode. IBV_WC_DRIVER1 would pass for a receive. */
+#define WC_CROSS_CHANNEL 0x40
+
 /* In place of a CQ's handle. */
 #define WAIT_FOR_NOTHING UINT32_MAX
 

@@ -26,7 +26,7 @@ static inline const struct operation *operation_find(uint32_t opcode)
         [IBV_WR_RDMA_READ] = {IBV_ACCESS_REMOTE_READ, false, false, IBV_WC_RDMA_READ, 0},
     };
 
-    static const struct operation cross_channel = {.completion = IBV_WC_DRIVER1};
+    static const struct operation cross_channel = {.completion = WC_CROSS_CHANNEL};
 
     if (opcode < sizeof(operations) / sizeof(*operations))
         return &operations[opcode];
@@ -36,7 +36,7 @@ static inline const struct operation *operation_find(uint32_t opcode)
 /* A WAIT or ENABLE, which no responder ever sees. */
 static inline bool operation_is_local(const struct operation *operation)
 {
-    return operation->completion == IBV_WC_DRIVER1;
+    return operation->completion == WC_CROSS_CHANNEL;
 }
 
 static inline bool operation_is_read(const struct operation *operation)

@@ -38,7 +38,7 @@ struct gate_device {
     int (*poll)(struct ibv_cq *cq, int most, struct gate_completion *completions);
     /*
      * Raises the event of the program's CQ. Returns true if that takes effect later, and the caller
-     * will then clear `cq->is_announcing`.
+     * will then take one from `cq->announcements`.
      */
     bool (*announce)(struct gate_cq *cq);
 };
@@ -99,7 +99,7 @@ struct gate_cq {
     uint64_t in_flight_cost;
     struct list busy_link;
     enum gate_arming arming;
-    bool is_announcing; /* Nothing can be polled until the event has been raised. */
+    uint32_t announcements; /* Under way. Nothing can be polled until its event has been raised. */
     bool has_failed;
 };
 

@@ -51,7 +51,7 @@ static void show(struct gate_qp *qp, const struct gate_record *record,
         entry->completion.wc.byte_len = record->request_size;
     if (cq->arming == GATE_ARMED || (cq->arming == GATE_ARMED_FOR_ERRORS && is_error)) {
         cq->arming = GATE_UNARMED;
-        cq->is_announcing = cq->is_announcing || qp->gate->device->announce(cq);
+        cq->announcements += qp->gate->device->announce(cq);
     }
 }
 
@@ -192,7 +192,7 @@ int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions)
 {
     int count = 0;
 
-    while (count < most && cq->head != cq->tail && !cq->is_announcing) {
+    while (count < most && cq->head != cq->tail && !cq->announcements) {
         const struct gate_entry *entry = &cq->entries[cq->head++ & cq->mask];
 
         if (entry->qp) {

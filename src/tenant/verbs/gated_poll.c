@@ -83,7 +83,7 @@ bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t 
     if (likely(status == IBV_WC_SUCCESS) || !cq->herald_number || qp_number != cq->herald_number)
         return false;
     spin_lock(&cq->context->lock);
-    cq->gate.is_announcing = false;
+    cq->gate.announcements -= cq->gate.announcements > 0;
     spin_unlock(&cq->context->lock);
     return true;
 }

@@ -37,7 +37,7 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
 /* Sends are tried again last, since passing the herald's completion lets them through. */
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
-    bool was_announcing = cq->gate.is_announcing;
+    bool was_announcing = cq->gate.announcements;
     bool sends_first = cq->streak < LONGEST_STREAK;
     int error = sends_first ? next_send(cq, verbs) : ENOENT;
 

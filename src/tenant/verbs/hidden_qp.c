@@ -2,8 +2,8 @@
 
 #include "tenant/verbs/driver.h"
 
-/* Each is polled before the next is needed, but a program may be slow to. */
-#define FEW_REQUESTS 16
+/* One for each event that a program takes without polling. */
+#define MOST_UNPOLLED 1024
 
 static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
 {
@@ -47,7 +47,7 @@ static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last)
 
 struct ibv_qp *hidden_qp_create_failed(struct gated_context *context, struct ibv_cq *cq)
 {
-    struct ibv_qp_init_attr init = init_for(cq, FEW_REQUESTS);
+    struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MOST_UNPOLLED));
 
     return bring_to(DRIVER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR);
 }
