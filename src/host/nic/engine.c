@@ -197,7 +197,6 @@ static int create_page(struct engine *engine)
         return -errno;
     engine->page = page;
     engine->page->bytes_per_ns = engine->work_per_ns;
-    engine->page->bytes_per_ns = engine->work_per_ns;
     if (fcntl(engine->page_fd, F_ADD_SEALS,
               F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL))
         return -errno;
