@@ -28,6 +28,11 @@
 struct gate_completion {
     struct ibv_wc wc;
     uint64_t timestamp, wallclock_ns; /* If the device gives them. */
+    /*
+     * A time after it was polled, or zero. A caller that loses its core after reading `now_ns` would
+     * otherwise time a request as faster than it was, and the governor goes by the fastest.
+     */
+    uint64_t seen_ns;
 };
 
 struct gate_cq;

@@ -159,7 +159,7 @@ static void collect(struct gate *gate, const struct gate_completion *completion,
         return;
 
     const struct gate_record *record = record_at(qp, index);
-    retire(qp, index + 1, succeeded, now_ns);
+    retire(qp, index + 1, succeeded, max_u64(now_ns, completion->seen_ns));
     if (unlikely(!succeeded))
         show_error(qp, record, completion);
     else if (record->flags & RECORD_VISIBLE)

@@ -50,19 +50,27 @@ static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
     return count;
 }
 
+static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *completions)
+{
+    struct ibv_wc plain[AT_ONCE];
+    int count = look_at(gated_context_of(cq->context), cq, (int)min_u64(most, AT_ONCE), plain);
+
+    for (int i = 0; i < count; i++)
+        completions[i] = (struct gate_completion){.wc = plain[i]};
+    return count;
+}
+
 static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *completions)
 {
     const struct gated_cq *owner = hidden->cq_context;
-    struct ibv_wc plain[AT_ONCE];
-
-    if (owner && owner->timestamp_flags)
-        return poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
-                                completions);
-
     int count =
-        look_at(gated_context_of(hidden->context), hidden, (int)min_u64(most, AT_ONCE), plain);
+        owner && owner->timestamp_flags
+            ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most, completions)
+            : poll_plain(hidden, most, completions);
+    uint64_t seen_ns = count > 0 && owner && owner->gate.timed_in_flight ? clock_now_ns() : 0;
+
     for (int i = 0; i < count; i++)
-        completions[i] = (struct gate_completion){.wc = plain[i]};
+        completions[i].seen_ns = seen_ns;
     return count;
 }
 
