@@ -195,7 +195,7 @@ is_sanitized() {
     [[ -n $SANITIZER ]]
 }
 
-# run_test BUILD FUNCTION
+# run_test BUILD FUNCTION [ARGUMENT]...
 run_test() {
     BUILD=$(realpath "$1")
     PATH=$BUILD/bin:$BUILD/tests:$PATH
@@ -211,12 +211,12 @@ run_test() {
     fi
 
     # Not $TMPDIR, which may be closed to other users.
-    WORK=$(mktemp -d /tmp/fairverbs-test.XXXXXX)
+    WORK=$(mktemp -d "${WORK_PARENT:-/tmp}/fairverbs-test.XXXXXX")
     trap clean_up EXIT
     trap 'exit 1' INT TERM
     cd "$WORK"
     export FAIRVERBS_DIR=$WORK/daemon LC_ALL=C
-    "$2"
+    "${@:2}"
 
     # Leaving cleanly is how the daemon shows that the sanitizers found nothing.
     kill_all_but daemon

@@ -2,17 +2,41 @@
 # here, and on Soft-RoCE from tests/guest, which shows that what they assert is right.
 add_library(verbs_fixture STATIC fixture/endpoint.c fixture/harness.c fixture/payload.c
                                  fixture/traffic.c)
+target_include_directories(verbs_fixture PUBLIC ..)
 target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
-foreach(topic transfers ordering concurrency protection errors objects states events memory
-              remapping)
+add_executable(verbs-neighbour neighbour.c)
+add_executable(verbs-differential differential/main.c differential/plan.c)
+target_link_libraries(verbs-neighbour PRIVATE verbs_fixture)
+target_link_libraries(verbs-differential PRIVATE verbs_fixture)
+
+set(VERBS_TOPICS transfers ordering concurrency protection errors objects states events memory
+                 remapping backlog optional)
+# These send large WRITEs or READs on fv0, so a gate must split them.
+set(LARGE_VERBS_TOPICS transfers ordering concurrency memory backlog)
+set(quick_gated_topics states events backlog)
+
+foreach(topic IN LISTS VERBS_TOPICS)
     add_executable(verbs-${topic} ${topic}.c)
     target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
-    list(APPEND VERBS_TEST_PROGRAMS $<TARGET_FILE:verbs-${topic}>)
     add_test(NAME verbs.${topic}
              COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
                      $<TARGET_FILE:verbs-${topic}> fv0)
     set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
+
+    set(expectation unchecked)
+    if(topic IN_LIST LARGE_VERBS_TOPICS)
+        set(expectation shaped)
+    endif()
+    foreach(mode window preempt)
+        add_test(NAME verbs.${mode}.${topic}
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/beside-neighbour ${CMAKE_BINARY_DIR} ${mode}
+                         ${expectation} verbs-${topic} fv0)
+        if(topic IN_LIST quick_gated_topics)
+            set_tests_properties(verbs.${mode}.${topic} PROPERTIES LABELS quick)
+        endif()
+    endforeach()
 endforeach()
 
-set(VERBS_TEST_PROGRAMS ${VERBS_TEST_PROGRAMS} PARENT_SCOPE)
+set(VERBS_TOPICS ${VERBS_TOPICS} PARENT_SCOPE)
+set(LARGE_VERBS_TOPICS ${LARGE_VERBS_TOPICS} PARENT_SCOPE)

@@ -1,0 +1,148 @@
+#!/bin/bash
+# How the gate divides a port, and holds a tenant to its maximum rate.
+source "$(dirname "$0")/gate-lib.sh"
+
+# So slow that the speed of the machine cannot matter.
+readonly SLOW_LINK=(--link-rate 200Mbit)
+readonly CAP_BPS=80000000
+
+# Sets BYTES to what each tenant has carried, and succeeds if that is at least $1 in all.
+have_carried() {
+    local name total=0 bytes
+
+    for name in "${TENANTS[@]}"; do
+        expect_running "$name"
+    done
+    mapfile -t BYTES < <(status "tenant($(printf '"%s",' "${TENANTS[@]}") empty).request_bytes")
+    for bytes in "${BYTES[@]}"; do
+        ((total += bytes)) || true
+    done
+    CARRIED=$total
+    ((total >= $1))
+}
+
+# expect_shares TOLERANCE TENANT:PERCENT...: of the 50 MB that follow a time to settle.
+expect_shares() {
+    local tolerance=$1 before start i percent
+
+    shift
+    TENANTS=("${@%:*}")
+    have_carried 0
+    eventually have_carried $((CARRIED + 15000000))
+    before=("${BYTES[@]}") start=$CARRIED
+    eventually have_carried $((start + 50000000))
+    for i in "${!TENANTS[@]}"; do
+        percent=$((100 * (BYTES[i] - before[i]) / (CARRIED - start)))
+        (((percent - ${1#*:}) ** 2 <= tolerance ** 2)) ||
+            fail "under $MODE, ${TENANTS[i]} got $percent%, not ${1#*:}%"
+        shift
+    done
+}
+
+# A tenant that started alone would give the device a queue that lasts for seconds, and cannot be
+# recalled. This neighbour prevents that, and asks for no fine cutting.
+start_idle_neighbour() {
+    start_neighbour_with --class bulk
+}
+
+share_by_weight() {
+    start_idle_neighbour
+    start_tenant heavy --weight 3 -- flood 1 65536
+    start_tenant light -- flood 1 65536
+    expect_shares 10 heavy:75 light:25
+}
+
+slow_shares_follow_weights() {
+    in_both_modes share_by_weight "${SLOW_LINK[@]}"
+}
+
+share_by_tenant() {
+    "$NEIGHBOUR"
+    start_tenant one -- flood 1 65536
+    start_tenant sixteen -- flood 16 65536
+    expect_shares 12 one:50 sixteen:50
+    if [[ $MODE == preempt ]]; then
+        eventually has_counted sixteen paused_qps "$(counter sixteen paused_qps)"
+    fi
+}
+
+quick_shares_ignore_qp_count() {
+    NEIGHBOUR=start_idle_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
+}
+
+slow_shares_ignore_qp_count_beside_a_latency_tenant() {
+    NEIGHBOUR=start_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
+}
+
+share_among_processes() {
+    local i
+
+    start_idle_neighbour
+    start_tenant one -- flood 1 65536
+    start_tenant four -- flood 1 65536
+    for i in 2 3 4; do
+        start_ready "four$i" fairverbs run --tenant four -- system-tenant flood 1 65536
+    done
+    expect_shares 12 one:50 four:50
+}
+
+slow_shares_ignore_process_count() {
+    in_both_modes share_among_processes "${SLOW_LINK[@]}"
+}
+
+share_among_many() {
+    local name
+
+    start_neighbour
+    for name in bulk{1..6}; do
+        start_tenant "$name" -- flood 1 1048576
+    done
+    expect_shares 9 bulk{1..6}:16
+    expect_shaped bulk6
+}
+
+slow_many_bulk_tenants_beside_a_latency_tenant_all_progress() {
+    in_both_modes share_among_many "${SLOW_LINK[@]}"
+}
+
+send_huge_messages() {
+    start huge fairverbs run --max-rate 1Gbit -- system-stream fv0 $((32 << 20)) 1
+    finish huge
+}
+
+quick_max_rate_takes_a_message_of_any_size() {
+    in_both_modes send_huge_messages
+}
+
+# hold_to_cap PROCESSES QPS SIZE. The clock starts before the traffic and stops after it, so a slow
+# machine only lowers the rate.
+hold_to_cap() {
+    local start_us=${EPOCHREALTIME/./} i allowed
+
+    start_tenant capped --max-rate "${CAP_BPS}bit" -- flood "${@:2}"
+    for ((i = 1; i < $1; i++)); do
+        start_ready "capped$i" fairverbs run --tenant capped -- system-tenant flood "${@:2}"
+    done
+    TENANTS=(capped)
+    eventually have_carried $((3 * CAP_BPS / 8))
+    allowed=$(((${EPOCHREALTIME/./} - start_us) * CAP_BPS * 103 / 800000000 + $3))
+    ((CARRIED <= allowed)) || fail "under $MODE, $CARRIED bytes passed a cap that allowed $allowed"
+    kill_all_but daemon
+    eventually status_shows 'tenants == []'
+}
+
+quick_max_rate_is_never_exceeded() {
+    start_with_gate auto
+    hold_to_cap 1 1 1048576
+}
+
+hold_others_to_cap() {
+    hold_to_cap 1 16 1000
+    hold_to_cap 3 2 262144
+}
+
+slow_max_rate_holds_for_small_messages_and_for_several_processes() {
+    in_both_modes hold_others_to_cap
+}
+
+run_test "$@"

@@ -1,0 +1,146 @@
+#!/bin/bash
+# The gate changes timing only, and only when it must; and a fault of one party stops no other.
+source "$(dirname "$0")/gate-lib.sh"
+
+readonly ROUNDS=12
+
+replay_seeds() {
+    local seed
+
+    start_neighbour
+    for seed in "${SEEDS[@]}"; do
+        expect_transcript "$seed" "$ROUNDS"
+    done
+    expect_transcript "$seed" "$ROUNDS" --max-rate 2Gbit
+    expect_transcript "$seed" "$ROUNDS" --chunk-size 4K
+}
+
+expect_same_transcripts() {
+    local seed
+
+    SEEDS=("$@")
+    start_daemon --isolation engine
+    for seed; do
+        record_transcript "$seed" "$ROUNDS" fairverbs run --
+    done
+    stop daemon
+    in_both_modes replay_seeds
+}
+
+quick_random_programs_see_no_difference() {
+    expect_same_transcripts 1 2
+}
+
+slow_more_random_programs_see_no_difference() {
+    expect_same_transcripts {3..14}
+}
+
+split_behind_a_small_request() {
+    start_neighbour
+    run_shaped -- verbs-backlog fv0 1 list_that_starts_small_delivers_its_large_request
+}
+
+quick_list_that_starts_small_is_split() {
+    in_both_modes split_behind_a_small_request
+}
+
+quick_program_that_loads_the_library_late_is_shaped() {
+    start_with_gate window
+    start_neighbour
+    expect_late_loaders_shaped
+}
+
+expect_no_split() {
+    hold_tenant "$1"
+    fairverbs run --tenant "$1" -- system-stream fv0 4194304 3 >stream.log
+    eventually has_counted "$1" requests 8
+    expect_equal "split requests and WAITs" "0 0" \
+        "$(counter "$1" split_requests) $(counter "$1" wait_requests)"
+}
+
+come_and_go() {
+    expect_no_split before
+    start_neighbour
+    run_shaped -- system-stream fv0 4194304 1 >stream.log
+    kill_outright neighbour
+    eventually status_shows '[tenant("neighbour")] == []'
+    expect_no_split after
+}
+
+quick_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
+    in_both_modes come_and_go
+}
+
+quick_nothing_is_split_with_isolation_off() {
+    start_with_gate off
+    start_neighbour
+    expect_no_split bulk
+}
+
+change_class() {
+    hold_tenant changing
+    start_tenant changing -- flood 1 1048576
+    eventually status_shows 'tenant("changing").class == "bulk"'
+    kill_outright changing
+    start_ready changing on_lifeline fairverbs run --tenant changing -- verbs-neighbour fv0
+    eventually status_shows 'tenant("changing").class == "latency"'
+}
+
+quick_bulk_tenant_becomes_a_latency_tenant_again() {
+    in_both_modes change_class
+}
+
+# The victim is stopped or killed with work held, in flight and, under `preempt`, paused.
+stop_and_kill_a_tenant() {
+    start_neighbour
+    start_tenant survivor -- checked
+    start_tenant victim -- flood 16 262144
+    expect_shaped victim
+    signal STOP victim
+    expect_progress survivor
+    run_shaped -- system-stream fv0 1048576 1 >stream.log
+    signal CONT victim
+    expect_progress victim
+    kill_outright victim
+    expect_progress survivor
+    run_shaped -- system-stream fv0 1048576 1 >stream.log
+}
+
+quick_stopped_or_killed_tenant_blocks_nobody() {
+    in_both_modes stop_and_kill_a_tenant --link-rate 2Gbit
+}
+
+stop_and_kill_the_daemon() {
+    start_neighbour
+    start_tenant survivor -- checked
+    start_tenant polling -- orphan-polling
+    start_tenant blocked -- orphan-blocked
+    start_tenant holding -- flood 16 1048576
+    expect_shaped holding
+    signal STOP daemon
+    sleep 0.5
+    signal CONT daemon
+    expect_progress survivor
+    expect_progress holding
+    kill_outright daemon
+    finish polling
+    finish blocked
+    finish holding 134 # It asserts that every request succeeds.
+    grep -q 'Flushed' holding.log || fail "the held requests were not flushed"
+}
+
+slow_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
+    ulimit -c 0
+    in_both_modes stop_and_kill_the_daemon --link-rate 2Gbit
+}
+
+slow_thousands_of_tenants_come_and_go() {
+    ! is_sanitized || skip "so many sanitized processes take too long to start"
+    start_with_gate preempt
+    start_neighbour
+    seq 3100 | xargs -P 4 -I {} fairverbs run -- system-stream fv0 32768 1 >/dev/null
+    eventually status_shows '[tenants[].name] == ["neighbour"]'
+    run_shaped -- system-stream fv0 1048576 1 >stream.log
+}
+
+run_test "$@"

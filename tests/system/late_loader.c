@@ -1,0 +1,128 @@
+/*
+ * system-late-loader LIBRARY DEVICE
+ * Is not linked with libibverbs: it loads it as NCCL does, by dlopen and dlvsym. Then it makes one
+ * large WRITE on a QP that is connected to itself.
+ */
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <infiniband/verbs.h>
+
+#define LIFETIME_SECONDS 60
+#define SIZE (1 << 20)
+#define PORT 1
+#define GID_INDEX 1
+
+#define VERB(name) ((__typeof__(&(name)))need(dlvsym(library, #name, "IBVERBS_1.1"), #name))
+
+static void *library;
+static uint8_t buffers[2][SIZE];
+
+static void check(int error, const char *what)
+{
+    if (!error)
+        return;
+    fprintf(stderr, "system-late-loader: %s failed\n", what);
+    exit(EXIT_FAILURE);
+}
+
+static void *need(void *result, const char *what)
+{
+    check(!result, what);
+    return result;
+}
+
+static struct ibv_context *open_device(const char *name)
+{
+    struct ibv_device **devices = need(VERB(ibv_get_device_list)(NULL), "listing devices");
+    struct ibv_device **device = devices;
+
+    while (strcmp(VERB(ibv_get_device_name)(need(*device, "finding the device")), name) != 0)
+        device++;
+
+    struct ibv_context *context = need(VERB(ibv_open_device)(*device), "opening the device");
+
+    VERB(ibv_free_device_list)(devices);
+    return context;
+}
+
+static void connect_to_itself(struct ibv_qp *qp)
+{
+    const int masks[] = {
+        [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+        [IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+        [IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                        IBV_QP_MAX_QP_RD_ATOMIC,
+    };
+    struct ibv_qp_attr attributes = {
+        .port_num = PORT,
+        .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+        .ah_attr = {.grh = {.sgid_index = GID_INDEX, .hop_limit = 1},
+                    .is_global = 1,
+                    .port_num = PORT},
+        .path_mtu = IBV_MTU_1024,
+        .dest_qp_num = qp->qp_num,
+        .timeout = 19,
+        .retry_cnt = 6,
+    };
+
+    check(VERB(ibv_query_gid)(qp->context, PORT, GID_INDEX, &attributes.ah_attr.grh.dgid),
+          "reading the GID");
+    for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
+        attributes.qp_state = state;
+        check(VERB(ibv_modify_qp)(qp, &attributes, IBV_QP_STATE | masks[state]), "connecting");
+    }
+}
+
+static void write_across(struct ibv_qp *qp, const struct ibv_mr *mr)
+{
+    struct ibv_send_wr request = {
+        .sg_list = &(struct ibv_sge){(uintptr_t)buffers[0], SIZE, mr->lkey},
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_WRITE,
+        .send_flags = IBV_SEND_SIGNALED,
+        .wr.rdma = {(uintptr_t)buffers[1], mr->rkey},
+    };
+    struct ibv_send_wr *refused;
+    struct ibv_wc completion;
+    int count;
+
+    for (size_t i = 0; i < SIZE; i++)
+        buffers[0][i] = i % 251;
+    check(ibv_post_send(qp, &request, &refused), "posting");
+    while ((count = ibv_poll_cq(qp->send_cq, 1, &completion)) == 0)
+        sched_yield();
+    check(count != 1 || completion.status != IBV_WC_SUCCESS, "the WRITE");
+    check(memcmp(buffers[0], buffers[1], SIZE), "comparing the bytes");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3) {
+        fprintf(stderr, "usage: %s LIBRARY DEVICE\n", argv[0]);
+        return EXIT_FAILURE;
+    }
+    alarm(LIFETIME_SECONDS);
+    library = need(dlopen(argv[1], RTLD_NOW), "dlopen");
+
+    const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    struct ibv_context *context = open_device(argv[2]);
+    struct ibv_pd *pd = need(VERB(ibv_alloc_pd)(context), "making a PD");
+    struct ibv_cq *cq = need(VERB(ibv_create_cq)(context, 2, NULL, NULL, 0), "making a CQ");
+    struct ibv_mr *mr = need(VERB(ibv_reg_mr)(pd, buffers, sizeof(buffers), access), "registering");
+    struct ibv_qp_init_attr attributes = {
+        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+    struct ibv_qp *qp = need(VERB(ibv_create_qp)(pd, &attributes), "making a QP");
+
+    connect_to_itself(qp);
+    write_across(qp, mr);
+    check(VERB(ibv_destroy_qp)(qp) || VERB(ibv_dereg_mr)(mr) || VERB(ibv_destroy_cq)(cq) ||
+              VERB(ibv_dealloc_pd)(pd) || VERB(ibv_close_device)(context),
+          "cleaning up");
+    return EXIT_SUCCESS;
+}

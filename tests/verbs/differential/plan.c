@@ -1,0 +1,214 @@
+#include "plan.h"
+
+#include <string.h>
+
+#define MAX_GAP 64
+#define MAX_SIZE (AREA_SIZE - 4 * KIB)
+#define SOURCE_AREA 0
+#define SINK_AREA AREA_SIZE
+
+struct draw {
+    struct plan *plan;
+    const struct pair *pair;
+    struct random *random;
+    bool is_reading_sink; /* A READ of what later requests may write is not yet fenced off. */
+};
+
+static const enum ibv_wr_opcode opcodes[] = {
+    IBV_WR_SEND,       IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_WRITE,
+    IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ,     IBV_WR_RDMA_READ,
+};
+
+static uint64_t below(const struct draw *draw, uint64_t limit)
+{
+    return random_below(draw->random, limit);
+}
+
+static bool one_in(const struct draw *draw, uint64_t odds)
+{
+    return below(draw, odds) == 0;
+}
+
+/* Every magnitude is as likely, and so are the edges of chunks, whatever their size. */
+static uint32_t draw_size(const struct draw *draw)
+{
+    uint64_t power = UINT64_C(1) << below(draw, 22);
+
+    if (one_in(draw, 16))
+        return 0;
+    if (one_in(draw, 3))
+        return power - 1 + below(draw, 3);
+    return min_u64(power + below(draw, power), MAX_SIZE);
+}
+
+static uint64_t draw_id(const struct draw *draw)
+{
+    if (one_in(draw, 4))
+        return UINT64_MAX;
+    return one_in(draw, 2) ? below(draw, 3) : random_next(draw->random);
+}
+
+static struct span draw_span(const struct draw *draw, struct region region, size_t area,
+                             size_t size)
+{
+    return span_of(region, area + below(draw, AREA_SIZE - size + 1), size);
+}
+
+/* Lays `size` bytes over disjoint parts of `room`, last first. Returns the number of SGEs. */
+static int scatter(const struct draw *draw, struct span room, uint32_t size, struct ibv_sge *sges)
+{
+    uint64_t end = room.sge.addr + room.sge.length;
+    int most = one_in(draw, 2) ? 1 : MAX_SGES;
+    int count = 0;
+
+    for (; size > 0; count++) {
+        uint32_t length = count + 1 == most ? size : 1 + below(draw, size);
+
+        end -= length + below(draw, MAX_GAP);
+        sges[count] = (struct ibv_sge){end, length, room.sge.lkey};
+        size -= length;
+    }
+    return count;
+}
+
+static struct span draw_room(const struct draw *draw, struct region region, size_t area,
+                             size_t size)
+{
+    return draw_span(draw, region, area, size + MAX_SGES * (size_t)MAX_GAP);
+}
+
+static void draw_receive(const struct draw *draw, struct request *request, uint32_t size)
+{
+    struct span room = draw_room(draw, draw->pair->b.buffer, SINK_AREA, size);
+
+    request->receive_sge_count = scatter(draw, room, size, request->receive_sges);
+}
+
+/* Returns the memory that it writes. */
+static struct span draw_read(struct draw *draw, struct request *request)
+{
+    size_t area = one_in(draw, 3) ? SINK_AREA : SOURCE_AREA;
+    struct span remote = draw_span(draw, draw->pair->b.buffer, area, request->size);
+    struct span room = draw_room(draw, draw->pair->a.buffer, SINK_AREA, request->size);
+
+    draw->is_reading_sink |= area == SINK_AREA;
+    request->send.wr.rdma.remote_addr = remote.sge.addr;
+    request->send.num_sge = scatter(draw, room, request->size, request->send_sges);
+    return room;
+}
+
+/* Returns the memory that it writes, if it is a WRITE. */
+static struct span draw_outbound(struct draw *draw, struct request *request, bool may_be_inline)
+{
+    struct ibv_send_wr *send = &request->send;
+    struct span remote = draw_span(draw, draw->pair->b.buffer, SINK_AREA, request->size);
+    bool echoes = one_in(draw, 5); /* It carries what earlier READs brought. */
+    struct span room =
+        draw_room(draw, draw->pair->a.buffer, echoes ? SINK_AREA : SOURCE_AREA, request->size);
+
+    if (echoes || draw->is_reading_sink)
+        send->send_flags |= IBV_SEND_FENCE;
+    draw->is_reading_sink = false;
+    send->wr.rdma.remote_addr = remote.sge.addr;
+    send->num_sge = scatter(draw, room, request->size, request->send_sges);
+    if (may_be_inline && request->size <= MAX_INLINE_SIZE && one_in(draw, 2)) {
+        uint8_t *bytes = request->inline_bytes;
+
+        send->send_flags |= IBV_SEND_INLINE;
+        random_fill(draw->random, bytes, request->size);
+        for (int i = 0; i < send->num_sge; bytes += send->sg_list[i++].length)
+            send->sg_list[i] = (struct ibv_sge){(uintptr_t)bytes, send->sg_list[i].length, 0};
+    }
+    request->takes_receive = send->opcode != IBV_WR_RDMA_WRITE;
+    if (request->takes_receive)
+        draw_receive(draw, request, request->size + below(draw, 2) * below(draw, KIB));
+    return remote;
+}
+
+static struct span draw_request(struct draw *draw, size_t index, enum ibv_wr_opcode opcode)
+{
+    struct request *request = &draw->plan->requests[index];
+    bool fails = index == draw->plan->failing;
+
+    request->size = draw_size(draw);
+    if (fails)
+        request->size = clamp_u64(request->size * 16, 2, MAX_SIZE);
+    request->send = (struct ibv_send_wr){
+        .sg_list = request->send_sges,
+        .opcode = opcode,
+        .wr.rdma.rkey = draw->pair->b.buffer.rkey,
+    };
+    request->send.wr_id = draw_id(draw);
+    request->send.imm_data = random_next(draw->random);
+    request->send.send_flags |= one_in(draw, 2) ? IBV_SEND_SIGNALED : 0;
+    request->send.send_flags |= one_in(draw, 8) ? IBV_SEND_FENCE : 0;
+    return opcode == IBV_WR_RDMA_READ ? draw_read(draw, request)
+                                      : draw_outbound(draw, request, !fails);
+}
+
+static void draw_failure(struct draw *draw, size_t index)
+{
+    struct plan *plan = draw->plan;
+    struct request *request = &plan->requests[index];
+    struct region remote = draw->pair->b.buffer;
+
+    if (plan->twist == TWIST_SHORT_RECEIVE) {
+        draw_request(draw, index, IBV_WR_SEND);
+        draw_receive(draw, request, 1 + below(draw, request->size - 1));
+        return;
+    }
+
+    /* A READ finds its bad lkey late, when an unknown number of later requests have run. */
+    bool reads = plan->twist != TWIST_BAD_LKEY && one_in(draw, 2);
+
+    plan->unspecified = draw_request(draw, index, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
+    if (plan->twist == TWIST_BAD_RKEY) {
+        request->send.wr.rdma.rkey ^= 1;
+    } else if (plan->twist == TWIST_BAD_LKEY) {
+        request->send_sges[below(draw, request->send.num_sge)].lkey ^= 1;
+    } else {
+        size_t inside = one_in(draw, 2) ? request->size - 1 : below(draw, request->size);
+        struct span target = span_of(remote, remote.size - inside, inside);
+
+        request->send.wr.rdma.remote_addr = target.sge.addr;
+        if (!reads)
+            plan->unspecified = target;
+    }
+}
+
+/* They order nothing, and when Soft-RoCE resends such a request it waits for later READs. */
+static void drop_fences_before_the_first_read(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        plan->requests[i].send.send_flags &= ~IBV_SEND_FENCE;
+        if (plan->requests[i].send.opcode == IBV_WR_RDMA_READ)
+            return;
+    }
+}
+
+void plan_draw(struct plan *plan, const struct pair *pair, struct random *random)
+{
+    struct draw draw = {plan, pair, random, false};
+
+    memset(plan, 0, sizeof(*plan));
+    plan->twist = one_in(&draw, 3) ? TWIST_NONE : below(&draw, TWIST_COUNT);
+
+    bool stalls = twist_stalls(plan->twist);
+
+    plan->count = stalls && one_in(&draw, 2) ? MAX_REQUESTS : 1 + below(&draw, QUEUE_DEPTH);
+    plan->failing = plan->twist == TWIST_NONE || stalls ? MAX_REQUESTS : below(&draw, plan->count);
+    for (size_t i = 0; i < plan->count; i++) {
+        if (i == plan->failing)
+            draw_failure(&draw, i);
+        else if (i == 0 && stalls)
+            draw_request(&draw, i, IBV_WR_SEND);
+        else
+            draw_request(&draw, i, opcodes[below(&draw, ARRAY_SIZE(opcodes))]);
+    }
+    if (stalls)
+        drop_fences_before_the_first_read(plan);
+    /* These completions say that all before them is done. */
+    plan->requests[min_u64(plan->count, QUEUE_DEPTH) - 1].send.send_flags |= IBV_SEND_SIGNALED;
+    if (plan->twist == TWIST_BAD_LKEY && plan->failing > 0)
+        plan->requests[plan->failing - 1].send.send_flags |= IBV_SEND_SIGNALED;
+}

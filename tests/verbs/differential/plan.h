@@ -1,0 +1,57 @@
+/*
+ * Random work for one connection, drawn so that a correct device has only one outcome for it.
+ *
+ * Each end's buffer is a source area, which never changes, and then a sink area. Only one end
+ * requests in a round, a request is fenced wherever it could race with a READ, and at most one
+ * request fails.
+ */
+#pragma once
+
+#include "unit/random.h"
+#include "verbs/fixture/traffic.h"
+
+#define AREA_SIZE (3 * MIB)
+#define QUEUE_DEPTH 31 /* Soft-RoCE would round any other depth up, and not say so. */
+#define MAX_REQUESTS (QUEUE_DEPTH + 3)
+
+enum twist {
+    TWIST_NONE,
+    /* One request fails. */
+    TWIST_BAD_RKEY,
+    TWIST_OVERRUN,
+    TWIST_BAD_LKEY,
+    TWIST_SHORT_RECEIVE,
+    /* The first request finds no receive, so all wait, until they are served, flushed or reset. */
+    TWIST_LATE_RECEIVES,
+    TWIST_FORCED_ERROR,
+    TWIST_RESET,
+    TWIST_COUNT,
+};
+
+struct request {
+    struct ibv_send_wr send;
+    struct ibv_sge send_sges[MAX_SGES];
+    uint8_t inline_bytes[MAX_INLINE_SIZE];
+    uint32_t size;
+    bool takes_receive;
+    struct ibv_sge receive_sges[MAX_SGES];
+    int receive_sge_count;
+};
+
+/* It points into itself, so it cannot be copied. */
+struct plan {
+    enum twist twist;
+    struct request requests[MAX_REQUESTS]; /* A stalled plan may have more than the queue takes. */
+    size_t count;
+    size_t failing; /* An index, or MAX_REQUESTS. */
+    /* What a failing WRITE or READ may leave placed in part. */
+    struct span unspecified;
+};
+
+static inline bool twist_stalls(enum twist twist)
+{
+    return twist >= TWIST_LATE_RECEIVES;
+}
+
+/* The requests go from pair->a to pair->b. */
+void plan_draw(struct plan *plan, const struct pair *pair, struct random *random);
