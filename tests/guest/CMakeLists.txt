@@ -1,8 +1,26 @@
-# The guest judges the tests, not the product, so a sanitizer build has nothing to add.
-if(NOT FAIRVERBS_SANITIZE)
-    add_test(NAME guest.verbs
-             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/on-soft-roce
-                     ${VERBS_TEST_PROGRAMS})
-    set_tests_properties(guest.verbs PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
-                                                TIMEOUT 1200)
+# Two boots: one shows that the verbs programs assert what is right, and one tests the gate. The
+# sanitizers are too slow under emulation.
+if(FAIRVERBS_SANITIZE)
+    return()
 endif()
+
+function(add_guest_test name)
+    add_test(NAME guest.${name}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/on-soft-roce
+                     ${CMAKE_BINARY_DIR} ${ARGN})
+    set_tests_properties(guest.${name} PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
+                                                  TIMEOUT 1200)
+endfunction()
+
+foreach(topic IN LISTS VERBS_TOPICS)
+    list(APPEND bare_parts "bare ${topic}")
+    if(topic IN_LIST LARGE_VERBS_TOPICS OR topic STREQUAL optional)
+        list(APPEND gated_parts "shaped ${topic}")
+    else()
+        list(APPEND gated_parts "gated ${topic}")
+    endif()
+endforeach()
+
+add_guest_test(verbs ${bare_parts})
+add_guest_test(gate ${gated_parts} differential only_counted late_loaders stock_utilities
+                    stock_perftest daemon_dies_and_returns)
