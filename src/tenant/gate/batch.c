@@ -44,32 +44,18 @@ static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr 
                                   struct gate_record record)
 {
     struct gate_qp *qp = batch->qp;
-    struct gate_cq *cq = qp->setup.cq;
-    enum direction direction = record.flags & RECORD_INBOUND;
 
     if (batch->count == BATCH_REQUESTS || batch->sge_count + wr->num_sge > BATCH_SGES)
         flush(batch);
 
     struct ibv_send_wr *slot = &batch->wrs[batch->count++];
     *slot = *wr;
-    slot->wr_id = qp->cookie | qp->given;
+    slot->wr_id = OWN_ID | qp->given;
     slot->next = slot + 1;
-    record.given_ns = batch->now_ns;
     record.flags |= RECORD_TIMED;
-    *record_at(qp, qp->given++) = record;
-
-    if (qp->timed_in_flight++ == 0)
-        qp->progress_ns = batch->now_ns;
-    qp->timed_cost[direction] += record.cost;
-    if (!qp->is_overdue) {
-        qp->port->lanes[direction].in_flight_cost += record.cost;
-        cq->timed_in_flight++;
-    }
-    cq->in_flight++;
-    cq->in_flight_cost += record.cost;
-    if (!list_is_linked(&cq->busy_link))
-        list_append(&qp->gate->busy_cqs, &cq->busy_link);
-    report_of(qp->port)->directions[direction].posted_cost += record.cost;
+    record.span = 1;
+    *record_at(qp, qp->given) = record;
+    books_enter(qp, record_at(qp, qp->given), batch->now_ns);
     batch->unsignalled_cost += record.cost;
     batch->unsignalled_count++;
     return slot;
@@ -121,7 +107,7 @@ uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes)
     struct gate_record record = {
         .wr_id = request->wr.wr_id,
         .request = qp->issued,
-        .request_size = request->size,
+        .size = request->size,
         .cost = cost_of(&request->wr, size),
         .flags = direction_of(&request->wr) | (is_split ? RECORD_SPLIT : 0) |
                  (is_last && (request->wr.send_flags & IBV_SEND_SIGNALED) ? RECORD_VISIBLE : 0),

@@ -36,13 +36,6 @@ uint32_t gate_device_depth(uint32_t depth)
     return depth + clamp_u64(15 * (uint64_t)depth, LEAST_EXTRA_DEPTH, MOST_EXTRA_DEPTH);
 }
 
-static void begin_generation(struct gate_qp *qp)
-{
-    uint32_t high = ++qp->gate->generation * GATE_HANDLES + qp->setup.handle;
-
-    qp->cookie = (uint64_t)high << 32;
-}
-
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)
 {
     const struct ibv_qp_cap *capacity = &setup->capacity;
@@ -63,7 +56,8 @@ int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_set
     }
     list_init(&qp->ready_link);
     list_init(&qp->timed_link);
-    begin_generation(qp);
+    qp->next_in_bucket = *bucket_of(gate, setup->number);
+    *bucket_of(gate, setup->number) = qp;
     table_put(&gate->qps, setup->handle, qp);
     return 0;
 }
@@ -84,27 +78,35 @@ void gate_qp_suspend(struct gate_qp *qp, bool is_suspended)
         schedule_review(qp);
 }
 
-void gate_qp_reset(struct gate_qp *qp)
+void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
 {
-    uint32_t held = qp->posted - qp->issued;
+    bool was_suspended = qp->is_suspended;
 
-    harvest_discard(qp);
+    qp->is_suspended = true;
+    harvest_discard(qp, now_ns);
+    qp->is_suspended = was_suspended;
+
+    uint32_t held = qp->posted - qp->issued;
     qp->gate->held -= held;
     qp->polled = qp->issued = qp->posted;
     qp->offset = 0;
-    qp->is_ready = qp->has_reported = false;
+    qp->is_ready = qp->has_failed = qp->has_reported = false;
     if (qp->port) {
         report_of(qp->port)->held_requests -= held;
         turns_release_all(qp->port);
         schedule_review(qp);
     }
     gate_qp_set_port(qp, NULL);
-    begin_generation(qp);
 }
 
-void gate_qp_destroy(struct gate_qp *qp)
+void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns)
 {
-    gate_qp_reset(qp);
+    struct gate_qp **link = bucket_of(qp->gate, qp->setup.number);
+
+    gate_qp_reset(qp, now_ns);
+    while (*link != qp)
+        link = &(*link)->next_in_bucket;
+    *link = qp->next_in_bucket;
     table_remove(&qp->gate->qps, qp->setup.handle);
     free(qp->held);
     free(qp->records);

@@ -29,8 +29,8 @@ struct gate_completion {
     struct ibv_wc wc;
     uint64_t timestamp, wallclock_ns; /* If the device gives them. */
     /*
-     * A time after it was polled, or zero. A caller that loses its core after reading `now_ns` would
-     * otherwise time a request as faster than it was, and the governor goes by the fastest.
+     * A time after it was polled, or zero. A caller that loses its core after reading `now_ns`
+     * would otherwise time a request as faster than it was, and the governor goes by the fastest.
      */
     uint64_t seen_ns;
 };
@@ -52,9 +52,9 @@ struct gate {
     const struct gate_device *device;
     struct table qps; /* By the device's handle. */
     struct list ports;
-    struct list busy_cqs; /* Those with timed requests in flight. */
-    uint32_t held;        /* Requests, in all QPs. */
-    uint32_t generation;  /* Tells a QP's completions from those before its last reset. */
+    struct list busy_cqs;            /* Those with timed requests in flight. */
+    uint32_t held;                   /* Requests, in all QPs. */
+    struct gate_qp *by_number[1021]; /* Chains. */
 };
 
 /* What pausing QPs takes, on a device with WAIT and ENABLE. */
@@ -110,7 +110,7 @@ struct gate_cq {
 
 struct gate_qp_setup {
     struct ibv_qp *device;
-    uint32_t handle; /* The device's, which outlasts that. */
+    uint32_t handle, number; /* That QP's. We outlast it. */
     struct gate_cq *cq;
     enum ibv_qp_type type;
     struct ibv_qp_cap capacity; /* As the program was told. */
@@ -125,14 +125,16 @@ struct gate_qp {
     struct gate_qp_setup setup;
     struct gate *gate;
     struct gate_port *port; /* NULL until INIT. */
-    uint64_t cookie;        /* The high half of every wr_id that the device gets. */
-    bool is_ready;          /* It has reached RTS, and has not failed. */
+    struct gate_qp *next_in_bucket;
+    bool has_failed; /* Since its last reset. */
+    bool is_ready;   /* It has reached RTS, and has not failed. */
 
     /* The program's requests: polled <= issued <= posted. Those from `issued` on are held. */
     uint32_t polled, issued, posted;
     uint32_t offset;   /* Into the request at `issued`. */
     uint32_t reported; /* The last to have been completed in error, if `has_reported`. */
     bool has_reported;
+    uint32_t last_untouched; /* The last to go to the device as the program wrote it. */
     uint8_t *held;
     uint32_t held_mask, held_stride;
 
@@ -174,10 +176,10 @@ static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
 uint32_t gate_device_depth(uint32_t depth);
 
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup);
-void gate_qp_destroy(struct gate_qp *qp);
+void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns);
 
 /* The device's QP has been reset: forgets its port, its work and its unpolled completions. */
-void gate_qp_reset(struct gate_qp *qp);
+void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns);
 void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port);
 
 /* While it is suspended nothing is posted to the device's QP, which may be reset or destroyed. */

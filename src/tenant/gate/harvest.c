@@ -38,28 +38,45 @@ static uint32_t free_entries(const struct gate_cq *cq)
     return cq->mask + 1 - (cq->tail - cq->head);
 }
 
-static void show(struct gate_qp *qp, const struct gate_record *record,
-                 const struct gate_completion *completion)
+static struct ibv_wc *show(struct gate_qp *qp, uint32_t request,
+                           const struct gate_completion *completion)
 {
     struct gate_cq *cq = qp->setup.cq;
     struct gate_entry *entry = &cq->entries[cq->tail++ & cq->mask];
     bool is_error = completion->wc.status != IBV_WC_SUCCESS;
 
-    *entry = (struct gate_entry){.completion = *completion, .qp = qp, .request = record->request};
-    entry->completion.wc.wr_id = record->wr_id;
-    if ((record->flags & RECORD_SPLIT) && !is_error)
-        entry->completion.wc.byte_len = record->request_size;
+    *entry = (struct gate_entry){.completion = *completion, .qp = qp, .request = request};
+    if (unlikely(is_error) && qp->port)
+        report_of(qp->port)->error_completions++;
     if (cq->arming == GATE_ARMED || (cq->arming == GATE_ARMED_FOR_ERRORS && is_error)) {
         cq->arming = GATE_UNARMED;
         cq->announcements += qp->gate->device->announce(cq);
     }
+    return &entry->completion.wc;
 }
 
-/* The first piece to fail speaks for its request. The QP is then given all the rest, to flush. */
+static void show_as_programs(struct gate_qp *qp, const struct gate_record *record,
+                             const struct gate_completion *completion)
+{
+    struct ibv_wc *wc = show(qp, record->request, completion);
+
+    wc->wr_id = record->wr_id;
+    if ((record->flags & RECORD_SPLIT) && wc->status == IBV_WC_SUCCESS)
+        wc->byte_len = record->size;
+}
+
+/* The QP is then given all that it holds, for the device to flush. */
+static void note_failure(struct gate_qp *qp)
+{
+    qp->is_ready = false;
+    qp->has_failed = true;
+}
+
+/* The first piece to fail speaks for its request. */
 static void show_error(struct gate_qp *qp, const struct gate_record *record,
                        const struct gate_completion *completion)
 {
-    qp->is_ready = false;
+    note_failure(qp);
     if ((record->flags & RECORD_INTERNAL) || (qp->has_reported && record->request == qp->reported))
         return;
     qp->has_reported = true;
@@ -70,100 +87,77 @@ static void show_error(struct gate_qp *qp, const struct gate_record *record,
         qp->gate->held--;
         report_of(qp->port)->held_requests--;
     }
-    if (qp->port)
-        report_of(qp->port)->error_completions++;
-    show(qp, record, completion);
+    show_as_programs(qp, record, completion);
 }
 
 void complete_as_failed(struct gate_qp *qp, const struct gate_record *record)
 {
     struct gate_completion completion = {
-        .wc = {.status = IBV_WC_FATAL_ERR, .qp_num = qp->setup.device->qp_num}};
+        .wc = {.status = IBV_WC_FATAL_ERR, .qp_num = qp->setup.number}};
 
     if (free_entries(qp->setup.cq))
         show_error(qp, record, &completion);
 }
 
-static void note_delay(struct gate_port *port, const struct gate_record *last, uint64_t group_cost,
-                       uint64_t now_ns)
+/* Successes come in order, so this is the oldest run that asked for a completion. */
+static void collect_untouched_success(struct gate_qp *qp, const struct gate_completion *completion,
+                                      uint64_t now_ns)
 {
-    struct direction_report *report = &report_of(port)->directions[last->flags & RECORD_INBOUND];
-    uint32_t *least_ns =
-        &report->least_delay_ns[min_u64(63 - __builtin_clzll(group_cost), DELAY_CLASSES - 1)];
-    uint32_t delay_ns = clamp_u64(now_ns - last->given_ns, 1, UINT32_MAX);
-
-    if (!*least_ns || delay_ns < *least_ns)
-        *least_ns = delay_ns;
-}
-
-/* Any completion shows that the QP is moving, so what it still has in flight counts again. */
-static void note_progress(struct gate_qp *qp, uint64_t now_ns)
-{
-    if (qp->is_overdue) {
-        qp->is_overdue = false;
-        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            qp->port->lanes[direction].in_flight_cost += qp->timed_cost[direction];
-        qp->setup.cq->timed_in_flight += qp->timed_in_flight;
-    }
-    qp->progress_ns = now_ns;
-    list_remove(&qp->timed_link);
-}
-
-/* Takes every device request before `end` off the books, and times them as a group. */
-static void retire(struct gate_qp *qp, uint32_t end, bool succeeded, uint64_t now_ns)
-{
-    uint64_t costs[DIRECTION_COUNT] = {0}, timed_costs[DIRECTION_COUNT] = {0};
-    const struct gate_record *last_timed = NULL;
-    struct gate_cq *cq = qp->setup.cq;
-    uint32_t timed = 0;
-
-    for (uint32_t index = qp->done; index != end; index++) {
+    for (uint32_t index = qp->done; index != qp->given;) {
         const struct gate_record *record = record_at(qp, index);
 
-        costs[record->flags & RECORD_INBOUND] += record->cost;
-        if (record->flags & RECORD_TIMED) {
-            timed++;
-            timed_costs[record->flags & RECORD_INBOUND] += record->cost;
-            last_timed = record->cost ? record : last_timed;
+        index += record->span;
+        if ((record->flags & RECORD_UNTOUCHED) && (record->flags & RECORD_VISIBLE)) {
+            books_retire(qp, index, true, now_ns);
+            show(qp, record->request, completion);
+            return;
         }
     }
-    cq->in_flight -= end - qp->done;
-    cq->in_flight_cost -= costs[DIRECTION_OUT] + costs[DIRECTION_IN];
-    qp->done = end;
-    if (!qp->port)
-        return;
+}
 
-    if (qp->timed_in_flight)
-        note_progress(qp, now_ns);
-    qp->timed_in_flight -= timed;
-    cq->timed_in_flight -= timed;
-    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-        report_of(qp->port)->directions[direction].completed_cost += costs[direction];
-        qp->timed_cost[direction] -= timed_costs[direction];
-        qp->port->lanes[direction].in_flight_cost -= timed_costs[direction];
-    }
-    if (last_timed && succeeded)
-        note_delay(qp->port, last_timed, timed_costs[DIRECTION_OUT] + timed_costs[DIRECTION_IN],
-                   now_ns);
+/*
+ * Which request of which run failed cannot be told, and need not be: every one from there on gets
+ * its own completion, as it is. The runs stay on the books until a later request's clears them.
+ */
+static void collect_untouched_error(struct gate_qp *qp, const struct gate_completion *completion)
+{
+    schedule_write_off(qp);
+    note_failure(qp);
+    show(qp, qp->last_untouched, completion);
+}
+
+static void collect_own(struct gate_qp *qp, const struct gate_completion *completion,
+                        uint64_t now_ns)
+{
+    uint32_t index = (uint32_t)completion->wc.wr_id;
+    const struct gate_record *record = record_at(qp, index);
+    bool succeeded = completion->wc.status == IBV_WC_SUCCESS;
+
+    if (index - qp->done >= qp->given - qp->done)
+        return;
+    books_retire(qp, index + 1, succeeded, now_ns);
+    if (unlikely(!succeeded))
+        show_error(qp, record, completion);
+    else if (record->flags & RECORD_VISIBLE)
+        show_as_programs(qp, record, completion);
 }
 
 static void collect(struct gate *gate, const struct gate_completion *completion, uint64_t now_ns)
 {
-    uint64_t wr_id = completion->wc.wr_id;
-    uint32_t index = (uint32_t)wr_id;
-    struct gate_qp *qp = table_get(&gate->qps, (wr_id >> 32) % GATE_HANDLES);
-    bool succeeded = completion->wc.status == IBV_WC_SUCCESS;
+    struct gate_qp *qp = *bucket_of(gate, completion->wc.qp_num);
 
-    /* Some devices keep the completions of a QP that has been reset or destroyed. */
-    if (!qp || qp->cookie != wr_id - index || index - qp->done >= qp->given - qp->done)
+    while (qp && qp->setup.number != completion->wc.qp_num)
+        qp = qp->next_in_bucket;
+    if (!qp)
         return;
 
-    const struct gate_record *record = record_at(qp, index);
-    retire(qp, index + 1, succeeded, max_u64(now_ns, completion->seen_ns));
-    if (unlikely(!succeeded))
-        show_error(qp, record, completion);
-    else if (record->flags & RECORD_VISIBLE)
-        show(qp, record, completion);
+    now_ns = max_u64(now_ns, completion->seen_ns);
+    if (is_own_id(completion->wc.wr_id))
+        collect_own(qp, completion, now_ns);
+    else if (likely(completion->wc.status == IBV_WC_SUCCESS))
+        collect_untouched_success(qp, completion, now_ns);
+    else
+        collect_untouched_error(qp, completion);
 
     if (unlikely(!qp->is_ready))
         gate_qp_hurry(qp, now_ns);
@@ -197,17 +191,21 @@ int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions)
 
         if (entry->qp) {
             completions[count++] = entry->completion;
-            entry->qp->polled = entry->request + 1;
+            if (!counter_before(entry->request, entry->qp->polled))
+                entry->qp->polled = entry->request + 1;
         }
     }
     return count;
 }
 
-void harvest_discard(struct gate_qp *qp)
+void harvest_discard(struct gate_qp *qp, uint64_t now_ns)
 {
     struct gate_cq *cq = qp->setup.cq;
 
-    retire(qp, qp->given, false, qp->progress_ns);
+    /* Some devices keep the completions of a QP that has been reset, and they must not outlive it.
+     */
+    gate_harvest(qp->gate, cq, now_ns);
+    books_retire(qp, qp->given, false, now_ns);
     for (uint32_t index = cq->head; index != cq->tail; index++) {
         if (cq->entries[index & cq->mask].qp == qp)
             cq->entries[index & cq->mask].qp = NULL;

@@ -3,6 +3,18 @@
 
 #include "tenant/gate/gate.h"
 
+/* Programs list small requests for speed, so the gate lets a short list of them go whole. */
+#define SMALL_REQUEST_BYTES 1024
+#define SHORT_LIST 32
+
+/* The high half of the id of every request that is not untouched. The low half is its index. */
+#define OWN_ID (UINT64_C(0xfa1a7e5b) << 32)
+
+static inline bool is_own_id(uint64_t wr_id)
+{
+    return (wr_id ^ OWN_ID) >> 32 == 0;
+}
+
 /* A held request. Its SGEs follow it or, if it is inline, one SGE and then the payload. */
 struct held_request {
     struct ibv_send_wr wr; /* `next` is set if it was not the last of its list. */
@@ -15,15 +27,17 @@ enum record_flags {
     RECORD_VISIBLE = 1 << 2,  /* The last piece of a request that the program signalled. */
     RECORD_TIMED = 1 << 3,    /* Given while shaping, so a signalled request follows it. */
     RECORD_SPLIT = 1 << 4,
+    RECORD_UNTOUCHED = 1 << 5, /* Under the program's own ids, so known only by its order. */
 };
 
-/* One request that the device has been given. */
+/* One request that the device has been given or, if they are untouched, a run of them. */
 struct gate_record {
     uint64_t wr_id;
     uint64_t given_ns;
-    uint32_t request; /* The program's index. */
-    uint32_t request_size;
+    uint32_t request; /* The program's index; of a run's last. */
+    uint32_t size;    /* The whole request's, or the run's. */
     uint32_t cost;
+    uint16_t span; /* Device requests. Only the first one's record is written. */
     uint8_t flags;
 };
 
@@ -41,6 +55,11 @@ static inline struct held_request *held_at(const struct gate_qp *qp, uint32_t in
 static inline struct gate_record *record_at(const struct gate_qp *qp, uint32_t index)
 {
     return &qp->records[index & qp->record_mask];
+}
+
+static inline struct gate_qp **bucket_of(struct gate *gate, uint32_t qp_number)
+{
+    return &gate->by_number[qp_number % ARRAY_SIZE(gate->by_number)];
 }
 
 static inline bool holds_requests(const struct gate_qp *qp)
@@ -63,6 +82,20 @@ static inline enum direction direction_of(const struct ibv_send_wr *wr)
     return wr->opcode == IBV_WR_RDMA_READ ? DIRECTION_IN : DIRECTION_OUT;
 }
 
+static inline uint64_t request_size(const struct ibv_send_wr *wr)
+{
+    uint64_t size = 0;
+
+    for (int i = 0; i < wr->num_sge; i++)
+        size += wr->sg_list[i].length;
+    return size;
+}
+
+static inline unsigned flags_of(const struct gate_qp *qp, const struct ibv_send_wr *wr)
+{
+    return wr->send_flags | (qp->setup.signals_all ? IBV_SEND_SIGNALED : 0);
+}
+
 static inline uint32_t cost_of(const struct ibv_send_wr *wr, uint64_t size)
 {
     bool is_atomic =
@@ -72,13 +105,24 @@ static inline uint32_t cost_of(const struct ibv_send_wr *wr, uint64_t size)
     return (min_u64(size, 2 * GIB) + COST_PER_REQUEST) * (is_atomic ? 3 : 1);
 }
 
+/* books.c: what is in flight, for each QP, CQ and lane. */
+
+/* `record` is the QP's next, and is filled in but for its time. */
+void books_enter(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns);
+
+/* Takes off every record before `end`, and if they `succeeded` times them as a group. */
+void books_retire(struct gate_qp *qp, uint32_t end, bool succeeded, uint64_t now_ns);
+
+/* An overdue QP's work counts against no window, and not against its CQ's room. */
+void books_set_overdue(struct gate_qp *qp, bool is_overdue);
+
 /* harvest.c */
 
 /* Completes a request in software, for a device that takes no more. */
 void complete_as_failed(struct gate_qp *qp, const struct gate_record *record);
 
 /* Forgets all that the QP has in flight, and its completions that have not been polled. */
-void harvest_discard(struct gate_qp *qp);
+void harvest_discard(struct gate_qp *qp, uint64_t now_ns);
 
 /* schedule.c */
 
@@ -87,6 +131,11 @@ void schedule_review(struct gate_qp *qp);
 
 /* Takes the QP's work in flight out of the windows: it is overdue, or will never complete. */
 void schedule_write_off(struct gate_qp *qp);
+
+/* Whether a small request could go now, in no one's way and owing no turn; and that it has gone. */
+bool schedule_is_clear(const struct gate_qp *qp, enum direction direction, uint64_t now_ns);
+void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t cost,
+                          uint64_t now_ns);
 
 /* Posts what the port's policy lets go, and returns when that may next change with no completion.
  */

@@ -10,8 +10,6 @@
 /* Completions clock the window, so it needs several. */
 #define SIGNALS_PER_WINDOW 4
 #define SIGNALS_PER_QUEUE 4
-#define SMALL_REQUEST_BYTES 1024
-#define SHORT_LIST 32
 
 void schedule_review(struct gate_qp *qp)
 {
@@ -43,10 +41,7 @@ void schedule_write_off(struct gate_qp *qp)
 {
     if (qp->is_overdue || !qp->timed_in_flight)
         return;
-    qp->is_overdue = true;
-    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        qp->port->lanes[direction].in_flight_cost -= qp->timed_cost[direction];
-    qp->setup.cq->timed_in_flight -= qp->timed_in_flight;
+    books_set_overdue(qp, true);
     turns_release_all(qp->port);
     schedule_review(qp);
 }
@@ -94,7 +89,7 @@ static bool next_goes(const struct gate_qp *qp, enum direction direction)
     return holds_requests(qp) && direction_of(&held_at(qp, qp->issued)->wr) == direction;
 }
 
-/* Adds one piece or, since programs list small requests for speed, a short list of them whole. */
+/* Adds one piece, or a short list of small requests. */
 static uint64_t add_unit(struct batch *batch, enum direction direction)
 {
     struct gate_qp *qp = batch->qp;
@@ -122,6 +117,36 @@ static void pace(struct gate_port *port, enum direction direction, uint64_t cost
     if (window && cost > window)
         port->lanes[direction].paced_ns =
             now_ns + (uint64_t)((double)cost / (double)window * (double)port->policy.base_rtt_ns);
+}
+
+bool schedule_is_clear(const struct gate_qp *qp, enum direction direction, uint64_t now_ns)
+{
+    const struct gate_port *port = qp->port;
+    const struct gate_policy *policy = &port->policy;
+    const struct gate_lane *lane = &port->lanes[direction];
+    bool needs_ticket = policy->running_qps && port->holder != qp &&
+                        report_of(port)->busy_qps + !qp->is_busy > policy->running_qps;
+
+    return list_is_empty(&lane->ready) && window_is_open(port, direction) &&
+           lane->paced_ns <= now_ns && !qp->is_overdue && !needs_ticket && port->turns_owed < 1 &&
+           !policy->max_rate_bps && !policy->cycle_ns && cq_has_room(qp->setup.cq);
+}
+
+void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t cost,
+                          uint64_t now_ns)
+{
+    struct gate_port *port = qp->port;
+    struct batch batch;
+
+    port->holder = qp;
+    pace(port, direction, cost, now_ns);
+    turns_charge(port, cost);
+    if (port->turns_owed >= 1) {
+        batch_open(&batch, qp, now_ns);
+        turns_pay(&batch);
+        batch_close(&batch);
+    }
+    schedule_review(qp);
 }
 
 static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)

@@ -63,10 +63,10 @@ static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *compl
 static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *completions)
 {
     const struct gated_cq *owner = hidden->cq_context;
-    int count =
-        owner && owner->timestamp_flags
-            ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most, completions)
-            : poll_plain(hidden, most, completions);
+    int count = owner && owner->timestamp_flags
+                    ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
+                                       completions)
+                    : poll_plain(hidden, most, completions);
     uint64_t seen_ns = count > 0 && owner && owner->gate.timed_in_flight ? clock_now_ns() : 0;
 
     for (int i = 0; i < count; i++)

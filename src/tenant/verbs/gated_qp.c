@@ -68,6 +68,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
         *setup = (struct gate_qp_setup){
             .device = verbs,
             .handle = verbs->handle,
+            .number = verbs->qp_num,
             .cq = &qp->cq->gate,
             .type = init->qp_type,
             .capacity = asked.cap,
@@ -220,7 +221,7 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
         gate_qp_set_port(gate, port_index < context->port_count ? &context->ports[port_index].gate
                                                                 : NULL);
     if ((mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RESET)
-        gate_qp_reset(gate);
+        gate_qp_reset(gate, clock_now_ns());
     else if (mask & IBV_QP_STATE)
         gate->is_ready = attributes->qp_state == IBV_QPS_RTS && gate->port;
     spin_unlock(&context->lock);
@@ -275,7 +276,7 @@ static int destroy(struct gated_qp *qp)
         return error;
     }
     spin_lock(&context->lock);
-    gate_qp_destroy(&qp->gate);
+    gate_qp_destroy(&qp->gate, clock_now_ns());
     spin_unlock(&context->lock);
     qp->cq->senders--;
     free(qp->recorder);
@@ -300,7 +301,7 @@ int gated_destroy_qp(struct ibv_qp *verbs)
 
 void gated_qp_forget(struct gated_qp *qp)
 {
-    gate_qp_destroy(&qp->gate);
+    gate_qp_destroy(&qp->gate, clock_now_ns());
     free(qp->recorder);
     free(qp);
 }
