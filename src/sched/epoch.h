@@ -80,8 +80,8 @@ double meter_deep_window(const struct governor *governor);
 uint64_t meter_coarse_chunk(const struct governor *governor);
 
 struct feedback {
-    double gain;            /* In an epoch of a millisecond or more. */
-    double lowest, highest; /* The bounds of a correction. */
+    double gain;   /* The part of an error that one trial corrects. */
+    double lowest; /* Of a correction. The contender that the device favours least has 1. */
 };
 
 /* shares.c: sets each `fraction` and `correction`, from `served` and `hungry`. */

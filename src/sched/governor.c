@@ -66,7 +66,7 @@ static void stand_by(const struct governor *governor, struct governor_tenant *te
 
         gate->policy = (struct gate_policy){
             .epoch = governor->epoch,
-            .base_rtt_ns = governor->base_rtt_ns,
+
             .chunk_bytes = meter_coarse_chunk(governor),
         };
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
@@ -80,7 +80,7 @@ static void set_overdue(const struct governor *governor, struct governor_tenant 
         uint64_t rtt_ns = governor->rtt_ns;
 
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            rtt_ns = max_u64(rtt_ns, gate->flows[direction].delay_ns);
+            rtt_ns = max_u64(rtt_ns, gate->flows[direction].latest_delay_ns);
         gate->policy.overdue_ns = max_u64(OVERDUE_RTTS * rtt_ns, SOONEST_OVERDUE_NS);
     }
 }

@@ -35,6 +35,7 @@ struct record {
 struct window_search {
     double total;
     double rise, fall; /* The steps, as fractions. */
+    bool settled;      /* It has met a queue since it began. */
 };
 
 /* Tenants that have a QP: all, those that are not idle, and those that are sensitive. */
@@ -56,9 +57,11 @@ struct governor {
     uint64_t period_start_ns;
     struct {
         uint64_t span_ns, longest_delay_ns;
-        double cost[DIRECTION_COUNT], requests, qp_requests;
+        double cost[DIRECTION_COUNT], requests;
+        bool shared; /* The port was not one backlogged QP's all through. */
     } sample;
 
+    uint64_t trial_ns[DIRECTION_COUNT]; /* Since shares were last corrected. */
     struct window_search searches[DIRECTION_COUNT];
     uint64_t fine_chunk_bytes;
     uint64_t drain_epoch; /* The last in which windows were cut to show the base delay. */
@@ -72,6 +75,12 @@ struct share {
     uint64_t contends_until; /* An epoch. Those that were hungry of late divide the port. */
     double fraction;         /* For one that does not contend, what it would get if it did. */
     double correction;       /* Feedback's factor, which makes `served` follow `fraction`. */
+    bool exempt;             /* From feedback. */
+    uint32_t excesses;       /* Trials in a row that gave it too much. */
+
+    /* In the trial: the span of time from which the next correction will be judged. */
+    double trial_served;
+    bool paused; /* It was not always hungry and backlogged. */
 };
 
 struct governor_tenant {
@@ -84,10 +93,14 @@ struct governor_tenant {
     /* The governor feeds it from the reports; `pinned` is an input. */
     struct classifier classifier;
 
+    /* The rest is the governor's own. */
     struct list link;
     struct list gates;
     enum load_class class;
     bool live;
+    bool backlogged;    /* One of its gates had work outstanding all through the last epoch. */
+    uint64_t served_ns; /* When some of its work last completed. */
+    double longest_base_ns;
     uint64_t busy_qps, running_qps;
     double request_bytes; /* The mean, of late. */
     struct share shares[DIRECTION_COUNT];
@@ -98,8 +111,12 @@ struct governor_tenant {
 /* What a gate did in one direction in the last epoch. */
 struct flow {
     double served;
-    bool stopped;       /* By its window. */
-    uint64_t delay_ns;  /* The least, or zero. */
+    bool stopped;      /* By its window. */
+    bool stuck;        /* It has work in flight, and none completed. */
+    uint64_t delay_ns; /* The least, or zero. */
+    /* These outlast the epoch. */
+    uint64_t latest_delay_ns;
+    double ns_per_cost; /* Of the group that had that delay. */
     struct record base; /* Of the reciprocal of delay, so that the best is the largest. */
 };
 
@@ -111,7 +128,6 @@ struct governor_gate {
     struct gate_report former;
     struct flow flows[DIRECTION_COUNT];
     double requests, posted_bytes; /* In the last epoch. */
-    bool backlogged;               /* It had work outstanding all through. */
 };
 
 void governor_init(struct governor *governor, const struct governor_settings *settings);

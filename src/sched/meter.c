@@ -33,13 +33,16 @@ static void record_age(struct record *record)
         *record = (struct record){.former = record->present};
 }
 
-static uint64_t least_delay_ns(const struct direction_report *report)
+static void read_delay(struct flow *flow, const struct direction_report *report)
 {
-    uint64_t least_ns = 0;
+    for (size_t class = 0; class < DELAY_CLASSES; class ++) {
+        uint64_t delay_ns = min_u64(report->least_delay_ns[class], LONGEST_DELAY_NS);
 
-    for (size_t class = 0; class < DELAY_CLASSES; class ++)
-        least_ns = stricter(least_ns, report->least_delay_ns[class]);
-    return min_u64(least_ns, LONGEST_DELAY_NS);
+        if (delay_ns && (!flow->delay_ns || delay_ns < flow->delay_ns)) {
+            flow->delay_ns = flow->latest_delay_ns = delay_ns;
+            flow->ns_per_cost = (double)delay_ns / (UINT64_C(1) << class);
+        }
+    }
 }
 
 static void read_flow(struct governor *governor, struct governor_gate *gate,
@@ -53,7 +56,10 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
 
     flow->served = growth(governor, report->completed_cost, former->completed_cost);
     flow->stopped = report->window_stops > former->window_stops;
-    flow->delay_ns = clocked ? least_delay_ns(report) : 0;
+    flow->stuck = !flow->served && report->posted_cost > report->completed_cost;
+    flow->delay_ns = 0;
+    if (clocked)
+        read_delay(flow, report);
     if (!flow->delay_ns)
         return;
     if (!flow_base_ns(flow))
@@ -63,11 +69,23 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
     governor->sample.longest_delay_ns = max_u64(governor->sample.longest_delay_ns, flow->delay_ns);
 }
 
+static void sum_up_flows(const struct governor *governor, struct governor_tenant *tenant)
+{
+    tenant->longest_base_ns = 0;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        for (const struct flow *flow = gate->flows; flow < gate->flows + DIRECTION_COUNT; flow++) {
+            tenant->longest_base_ns = greater(tenant->longest_base_ns, flow_base_ns(flow));
+            if (flow->served)
+                tenant->served_ns = governor->now_ns;
+        }
+    }
+}
+
 static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
 {
     double requests = 0, size_bytes = 0, bursts = 0;
 
-    tenant->live = false;
+    tenant->live = tenant->backlogged = false;
     tenant->busy_qps = 0;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         const struct gate_report *report = &gate->report, *former = &gate->former;
@@ -76,10 +94,11 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
             read_flow(governor, gate, direction);
         gate->requests = growth(governor, report->requests, former->requests);
         gate->posted_bytes = growth(governor, report->posted_bytes, former->posted_bytes);
-        gate->backlogged = gate_is_busy(gate) && report->bursts == former->bursts;
+
         requests += gate->requests;
         size_bytes += growth(governor, report->requested_bytes, former->requested_bytes);
         bursts += growth(governor, report->bursts, former->bursts);
+        tenant->backlogged |= gate_is_busy(gate) && report->bursts == former->bursts;
         tenant->live |= report->live_qps > 0;
         tenant->busy_qps += min_u64(report->busy_qps, MOST_QPS);
         gate->former = *report;
@@ -91,21 +110,27 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
         tenant->live ? classifier_class(&tenant->classifier, governor->now_ns) : CLASS_IDLE;
 }
 
-static void sample_rates(struct governor *governor)
+/* What a QP can do shows only while it has the port to itself, and never runs out of work. */
+static void sample_requests(struct governor *governor)
 {
-    double qp_requests = 0;
+    double requests = 0;
+    uint64_t busy_qps = 0;
+    bool backlogged = false;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        if (tenant->class != CLASS_RATE)
-            continue;
+        busy_qps += tenant->busy_qps;
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-            uint64_t qps = stricter(gate->report.live_qps, gate->policy.running_qps);
-
-            governor->sample.requests += gate->requests;
-            qp_requests = greater(qp_requests, gate->requests / max_u64(qps, 1));
+            requests += tenant->class == CLASS_RATE ? gate->requests : 0;
+            backlogged |= tenant->backlogged;
         }
     }
-    governor->sample.qp_requests += qp_requests;
+    governor->sample.requests += requests;
+    governor->sample.shared |= busy_qps != 1 || !backlogged;
+}
+
+static void sample_rates(struct governor *governor)
+{
+    sample_requests(governor);
     governor->sample.span_ns += governor->span_ns;
 
     double span_ns = governor->sample.span_ns;
@@ -114,7 +139,8 @@ static void sample_rates(struct governor *governor)
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
         record_note(&governor->cost_rate, governor->sample.cost[direction] / span_ns);
     record_note(&governor->request_rate, governor->sample.requests / span_ns);
-    record_note(&governor->qp_request_rate, governor->sample.qp_requests / span_ns);
+    if (!governor->sample.shared)
+        record_note(&governor->qp_request_rate, governor->sample.requests / span_ns);
     memset(&governor->sample, 0, sizeof(governor->sample));
 }
 
@@ -126,7 +152,7 @@ static void start_period(struct governor *governor)
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
                 record_age(&gate->flows[direction].base);
-                loaded |= gate->backlogged || gate->flows[direction].stopped;
+                loaded |= tenant->backlogged || gate->flows[direction].stopped;
             }
         }
     }
@@ -162,6 +188,7 @@ void meter_read(struct governor *governor)
     governor->census = (struct census){0};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         read_tenant(governor, tenant);
+        sum_up_flows(governor, tenant);
         governor->census.live += tenant->live;
         governor->census.active += tenant->class != CLASS_IDLE;
         governor->census.sensitive += class_is_sensitive(tenant->class);
@@ -174,9 +201,9 @@ void meter_read(struct governor *governor)
 
 double meter_rate(const struct governor *governor)
 {
-    if (governor->settings.nic_rate_bps)
-        return governor->settings.nic_rate_bps / (8.0 * SECOND);
-    return greater(record_best(&governor->cost_rate), SLOWEST_RATE);
+    double told = governor->settings.nic_rate_bps / (8.0 * SECOND);
+
+    return bounded(told ? told : record_best(&governor->cost_rate), SLOWEST_RATE, FASTEST_GROWTH);
 }
 
 double meter_deep_window(const struct governor *governor)

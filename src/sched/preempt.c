@@ -2,6 +2,8 @@
  * PeRF's method, for a device that serves QPs in turn. A tenant gets what its running QPs carry in
  * a round, so the governor chooses how many run, and how many turns they give up with WAITs.
  */
+#include <float.h>
+
 #include "sched/epoch.h"
 
 /* Turns are the device's, whichever way the bytes go, so one share stands for both directions. */
@@ -10,10 +12,12 @@
 #define DEFAULT_CHUNK_BYTES (16 * KIB)
 /* This bounds a default chunk's WAITs at 64. */
 #define SMALLEST_TURN_COST 256
+/* A tenant that is due so much of its turns keeps them all. */
+#define NEARLY_ALL 0.99
 
-/* PeRF's: the part of the link that small requests are taken to reach, and its default NIC. */
+/* PeRF's figures: the part of a link that small requests can fill, and the QPs that it takes. */
 #define LINK_EFFICIENCY 0.7
-#define DEFAULT_NIC_QPS 8
+#define MOST_NIC_QPS 8
 
 /* More bulk tenants than this, beside a sensitive one, take turns by the clock. */
 #define MOST_BULK_TENANTS 4
@@ -23,7 +27,8 @@
 #define SLICE_OVERLAP 0.125
 #define SLICE_WINDOW 0.25
 
-static const struct feedback feedback = {.gain = 0.1, .lowest = 0.25, .highest = 4};
+/* WAITs take time, so few are spent on a neighbour that may be too shallow to use the turns. */
+static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};
 
 static struct share *share_of(struct governor_tenant *tenant)
 {
@@ -43,12 +48,15 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
     share->hungry = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
-        share->hungry |= gate->backlogged || gate->report.held_requests;
+        share->hungry |= tenant->backlogged || gate->report.held_requests;
     }
+    /* A tenant that is stalled gives up its slice, and sets nobody's WAITs. */
+    share->hungry &=
+        governor->now_ns - tenant->served_ns < 2 * LONGEST_CYCLE_NS + 4 * tenant->longest_base_ns;
     share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
-/* How many QPs it takes to fill the port with the largest requests in use. */
+/* How many QPs it takes to fill the port with the largest requests in use: one, until known. */
 static uint64_t find_qp_limit(struct governor *governor)
 {
     const struct governor_settings *settings = &governor->settings;
@@ -59,9 +67,8 @@ static uint64_t find_qp_limit(struct governor *governor)
 
     if (!qp_rate)
         return 1;
-    /* One more than have been seen to help, or no more would ever be tried. */
     if (!nic_qps)
-        nic_qps = lesser(record_best(&governor->request_rate) / qp_rate + 1.25, DEFAULT_NIC_QPS);
+        nic_qps = bounded(record_best(&governor->request_rate) / qp_rate + 0.5, 1, MOST_NIC_QPS);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (contends(governor, tenant))
             largest_bytes = greater(largest_bytes, tenant->request_bytes);
@@ -97,16 +104,21 @@ static uint64_t bytes_per_wait(const struct governor *governor,
     return stricter(governor->settings.bytes_per_wait, tenant->bytes_per_wait);
 }
 
-/* The cost that one of the tenant's turns carries if it gives up none for the sake of shares. */
-static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant)
+static bool is_cut(const struct governor *governor, const struct governor_tenant *tenant)
 {
-    double chunk = chunk_of(governor, tenant), per_wait = bytes_per_wait(governor, tenant);
+    return tenant->class != CLASS_RATE && has_sensitive_neighbour(governor, tenant);
+}
 
-    if (!chunk || tenant->class == CLASS_RATE)
+/* What one of the tenant's turns carries, unless it gives up more for the sake of shares. */
+static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant,
+                             double per_wait_bytes)
+{
+    if (!is_cut(governor, tenant))
         return greater(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
 
-    double cost = chunk + COST_PER_REQUEST;
-    return cost / (lesser(cost / SMALL_TURN_COST, 1) + (per_wait ? chunk / per_wait : 1));
+    double chunk = chunk_of(governor, tenant), cost = chunk + COST_PER_REQUEST;
+    double waits = per_wait_bytes ? chunk / per_wait_bytes : 1;
+    return cost / (lesser(cost / SMALL_TURN_COST, 1) + waits);
 }
 
 /* The part of the port that each of the tenant's running QPs is to get. */
@@ -119,37 +131,48 @@ static double qp_claim(struct governor_tenant *tenant)
     return share_of(tenant)->fraction * share_of(tenant)->correction / max_u64(qps, 1);
 }
 
-/* The longest round of the device in which every contender can carry its claim. */
-static double find_round_cost(struct governor *governor)
+/* The longest round of the device in which the tenant could still carry its claim. */
+static double longest_round(const struct governor *governor, struct governor_tenant *tenant)
 {
-    double round_cost = 0;
+    return full_turn_cost(governor, tenant, governor->settings.bytes_per_wait) / qp_claim(tenant);
+}
+
+/* WAITs that were asked for are not matched by the other tenants, so there are two rounds. */
+static bool has_set_waits(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    return bytes_per_wait(governor, tenant) && is_cut(governor, tenant);
+}
+
+/* The longest round that suits every contender; zero if there is none. */
+static double find_round(struct governor *governor, bool set_waits)
+{
+    double round = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        double cost = full_turn_cost(governor, tenant) / qp_claim(tenant);
-
-        if (contends(governor, tenant) && (!round_cost || cost < round_cost))
-            round_cost = cost;
+        if (contends(governor, tenant) && has_set_waits(governor, tenant) == set_waits)
+            round = lesser(longest_round(governor, tenant), round ? round : DBL_MAX);
     }
-    return round_cost;
+    return round;
 }
 
 static uint64_t turn_cost_of(const struct governor *governor, struct governor_tenant *tenant,
-                             double round_cost)
+                             double round)
 {
-    double full = full_turn_cost(governor, tenant);
-    double cost = round_cost ? greater(round_cost * qp_claim(tenant), SMALLEST_TURN_COST) : full;
+    uint64_t per_wait_bytes = bytes_per_wait(governor, tenant);
+    double full = full_turn_cost(governor, tenant, per_wait_bytes);
+    double part = round ? round / longest_round(governor, tenant) : 1;
 
-    if (tenant->class == CLASS_LATENCY || bytes_per_wait(governor, tenant) == GOVERNOR_NO_WAITS)
+    if (tenant->class == CLASS_LATENCY || per_wait_bytes == GOVERNOR_NO_WAITS)
         return 0;
-    if (cost < 0.99 * full)
-        return cost;
-    return chunk_of(governor, tenant) && tenant->class != CLASS_RATE ? greater(full, 1) : 0;
+    if (part < NEARLY_ALL && full > SMALLEST_TURN_COST)
+        return greater(part * full, SMALLEST_TURN_COST);
+    return is_cut(governor, tenant) ? greater(full, 1) : 0;
 }
 
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
-                           double round_cost, double window)
+                           double round, double window)
 {
-    uint64_t turn_cost = turn_cost_of(governor, tenant, round_cost), busy_gates = 0;
+    uint64_t turn_cost = turn_cost_of(governor, tenant, round), busy_gates = 0;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         busy_gates += gate_is_busy(gate);
@@ -157,7 +180,6 @@ static void write_policies(const struct governor *governor, struct governor_tena
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             gate->policy.window[direction] =
                 greater(window / max_u64(busy_gates, 1), SMALLEST_WINDOW);
-        gate->policy.base_rtt_ns = governor->base_rtt_ns;
         gate->policy.chunk_bytes = chunk_of(governor, tenant);
         gate->policy.turn_cost = turn_cost;
         gate->policy.running_qps = tenant->running_qps;
@@ -207,21 +229,16 @@ uint64_t preempt_decide(struct governor *governor)
     }
 
     bool sliced = governor->census.sensitive && bulk_tenants > MOST_BULK_TENANTS;
-    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        /* Feedback would undo what the clock, or a chosen number of WAITs, is there to do. */
-        if ((sliced && tenant->class == CLASS_BULK) ||
-            (bytes_per_wait(governor, tenant) && chunk_of(governor, tenant) &&
-             tenant->class == CLASS_BULK)) {
-            share_of(tenant)->hungry = false;
-            share_of(tenant)->correction = 1;
-        }
-    }
+    /* Feedback would undo what the clock, or a chosen number of WAITs, is there to do. */
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        share_of(tenant)->exempt =
+            (sliced && tenant->class == CLASS_BULK) || has_set_waits(governor, tenant);
     shares_correct(governor, BOTH, &feedback);
     deal_qps(governor);
 
-    double round_cost = find_round_cost(governor);
+    double rounds[] = {find_round(governor, false), find_round(governor, true)};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-        write_policies(governor, tenant, round_cost,
+        write_policies(governor, tenant, rounds[has_set_waits(governor, tenant)],
                        meter_deep_window(governor) * share_of(tenant)->fraction);
     if (sliced)
         slice(governor, bulk_tenants, bulk_fractions);

@@ -3,8 +3,14 @@
 
 /* A tenant keeps its place for so many epochs after it was last hungry. */
 #define CONTENTION_EPOCHS 4
-/* With nobody to compare a tenant to, its correction returns to 1 by this factor an epoch. */
+/* Service comes in lumps, so it is judged over this long, and over several round trips. */
+#define TRIAL_NS MILLISECOND
+#define TRIAL_RTTS 8
+/* A correction that is no longer called for returns to 1 by this factor a trial. */
 #define FORGETTING 1.25
+/* An excess of this much, trial after trial, multiplies the gain up to so many times. */
+#define TOLERANCE 0.02
+#define LARGEST_BOOST 16
 
 static struct governor_tenant *tenant_at(struct list *link)
 {
@@ -61,39 +67,95 @@ void shares_divide(struct governor *governor, enum direction direction)
     }
 }
 
-/*
- * Each hungry tenant's correction follows the sum of its errors, so that shares come right on
- * average even where a device can only give too much or too little.
- */
-void shares_correct(struct governor *governor, enum direction direction,
-                    const struct feedback *feedback)
+/* Nearly exp(error), so that equal and opposite errors cancel. */
+static double factor_for(double error)
 {
-    double gain = feedback->gain * lesser((double)governor->span_ns / MILLISECOND, 1);
+    double half = bounded(error, -1, 1) / 2;
+
+    return (1 + half) / (1 - half);
+}
+
+/* Adds the epoch to each share's trial. Returns whether the trial is long enough to judge. */
+static bool extend_trial(struct governor *governor, enum direction direction)
+{
+    double needed_ns = TRIAL_NS;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        struct share *share = &tenant->shares[direction];
+
+        share->trial_served += share->served;
+        share->paused |= !share->hungry || !tenant->backlogged;
+        if (share->hungry)
+            needed_ns = greater(needed_ns, TRIAL_RTTS * tenant->longest_base_ns);
+    }
+    governor->trial_ns[direction] += governor->span_ns;
+    return governor->trial_ns[direction] >= needed_ns;
+}
+
+/*
+ * Only a tenant that had work all through the trial, and moved it, sets the standard. Holding the
+ * rest down to one that pauses or is stalled would leave the port idle.
+ */
+static bool sets_standard(const struct share *share)
+{
+    return !share->exempt && !share->paused && share->trial_served;
+}
+
+/* What a fraction of 1 would have been served; zero if nobody can tell. */
+static double find_standard(const struct governor *governor, enum direction direction)
+{
     double served = 0, fractions = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         const struct share *share = &tenant->shares[direction];
 
-        if (share->hungry) {
-            served += share->served;
+        if (sets_standard(share)) {
+            served += share->trial_served;
             fractions += share->fraction;
         }
     }
+    return served ? served / fractions : 0;
+}
+
+/* Part of the range of a correction changes nothing, so a lasting excess is met ever harder. */
+static void correct(struct share *share, double standard, double gain)
+{
+    double error = 1 - share->trial_served / (standard * share->fraction);
+
+    share->excesses = error < -TOLERANCE ? share->excesses + 1 : 0;
+    share->correction *=
+        factor_for(gain * error * bounded(share->excesses - 2.0, 1, LARGEST_BOOST));
+}
+
+/*
+ * A correction follows the sum of its errors, so that shares come right on average even where a
+ * device can only give too much or too little.
+ */
+void shares_correct(struct governor *governor, enum direction direction,
+                    const struct feedback *feedback)
+{
+    if (!extend_trial(governor, direction))
+        return;
+
+    double standard = find_standard(governor, direction), highest = 1 / FORGETTING;
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
 
-        if (!share_contends(governor, share) || (share->hungry && share->fraction == fractions)) {
-            share->correction =
-                bounded(1, share->correction / FORGETTING, share->correction * FORGETTING);
-        } else if (share->hungry && served) {
-            double due = served * share->fraction / fractions;
-            double half = bounded(gain * (1 - share->served / due), -1, 1) / 2;
-
-            /* Nearly exp(2 * half): equal and opposite errors cancel. */
-            share->correction = bounded(share->correction * (1 + half) / (1 - half),
-                                        feedback->lowest, feedback->highest);
-        }
+        if (standard && share_contends(governor, share))
+            correct(share, standard, feedback->gain);
+        if (sets_standard(share))
+            highest = greater(highest, share->correction);
     }
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        struct share *share = &tenant->shares[direction];
+        double factor = share_contends(governor, share) ? 1 / highest : FORGETTING;
+
+        share->correction =
+            share->exempt ? 1 : bounded(share->correction * factor, feedback->lowest, 1);
+        share->trial_served = 0;
+        share->paused = false;
+    }
+    governor->trial_ns[direction] = 0;
 }
 
 bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,

@@ -14,6 +14,8 @@
 /* Where a deep window delays nobody, it still need only outlast a gate's losing its core. */
 #define DEEPEST_NS (200 * MICROSECOND)
 
+/* Between 1 and this, the total stays as it is. */
+#define AMPLE_HEADROOM 1.1
 #define SMALLEST_RISE 0.005
 #define SMALLEST_FALL 0.03
 #define LARGEST_RISE 0.25
@@ -29,8 +31,13 @@
 #define LONGEST_EPOCH_NS (50 * MILLISECOND)
 #define DRAIN_SPACING_EPOCHS 16
 
+/* A latency tenant's few requests always fit. */
+#define LATENCY_WINDOW (8 * KIB)
+/* No pause is longer than so many times what would give the tenant just its share. */
+#define LONGEST_PAUSE 4
+
 /* Where QPs are served in turn, a window must fall far before it costs its owner a turn. */
-static const struct feedback feedback = {.gain = 0.4, .lowest = 1.0 / 4096, .highest = 4};
+static const struct feedback feedback = {.gain = 0.5, .lowest = 1.0 / 4096};
 
 /* A power of two, which stays until the rate is well away from it. */
 static uint64_t choose_fine_chunk(const struct governor *governor)
@@ -90,13 +97,14 @@ static double port_headroom(const struct governor *governor, enum direction dire
 static void take_step(struct window_search *search, double headroom)
 {
     if (headroom < 1) {
+        search->settled = true;
         search->rise = SMALLEST_RISE;
-        search->fall = bounded(2 * search->fall, SMALLEST_FALL, LARGEST_FALL);
+        search->fall = bounded(1.5 * search->fall, SMALLEST_FALL, LARGEST_FALL);
         search->total *= bounded(headroom, 1 - search->fall, 1 - SMALLEST_FALL);
-    } else {
+    } else if (headroom > AMPLE_HEADROOM) {
         search->total *= 1 + search->rise;
-        search->rise = lesser(1.5 * search->rise, LARGEST_RISE);
-        search->fall *= 0.7;
+        search->rise = lesser(1.25 * search->rise, LARGEST_RISE);
+        search->fall = greater(0.7 * search->fall, SMALLEST_FALL / 2);
     }
 }
 
@@ -105,20 +113,28 @@ static void size_total(struct governor *governor, enum direction direction)
     struct window_search *search = &governor->searches[direction];
     double headroom = port_headroom(governor, direction), rate = meter_rate(governor);
     double farthest_ns = 0;
-    bool anyone_stopped = false;
+    bool stops_anyone = false, would_help = false;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        farthest_ns = greater(farthest_ns, tenant->longest_base_ns);
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-            anyone_stopped |= gate->flows[direction].stopped;
-            farthest_ns = greater(farthest_ns, flow_base_ns(&gate->flows[direction]));
+            bool stopped = gate->flows[direction].stopped;
+
+            stops_anyone |= stopped;
+            /* Feedback would only take a rise back from a tenant that it is holding down. */
+            would_help |= stopped && tenant->shares[direction].correction > 0.5;
         }
     }
-    if (!search->total) {
-        search->total = greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE);
+    if (!search->settled) {
+        search->total =
+            greater(search->total,
+                    greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE));
         search->rise = LARGEST_RISE;
-    } else if (headroom && anyone_stopped && governor->epoch != governor->drain_epoch + 1) {
-        take_step(search, headroom);
     }
+    /* The epoch that has just ended was no test of the total if it was a drain. */
+    if (headroom && (headroom < 1 ? stops_anyone : would_help) &&
+        governor->epoch != governor->drain_epoch + 1)
+        take_step(search, headroom);
 
     double deepest = rate * greater(DEEPEST_NS, 2 * target_ns(governor, farthest_ns));
     search->total = bounded(search->total, SMALLEST_WINDOW, greater(deepest, 4 * CHUNK_MULTIPLE));
@@ -134,7 +150,8 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
     share->hungry = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         const struct flow *flow = &gate->flows[direction];
-        bool queued = flow->delay_ns && flow_headroom(governor, flow) < 1;
+        bool queued =
+            flow->delay_ns ? flow_headroom(governor, flow) < 1 : flow->stuck && tenant->backlogged;
 
         share->served += flow->served;
         share->hungry |= (flow->stopped || queued) && gate_is_busy(gate);
@@ -157,7 +174,8 @@ static double choose_window(const struct governor *governor, const struct govern
             2;
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         stopped_gates += gate->flows[direction].stopped;
-    return total * share->fraction / max_u64(stopped_gates, 1);
+    return greater(total * share->fraction / max_u64(stopped_gates, 1),
+                   tenant->class == CLASS_LATENCY ? LATENCY_WINDOW : 0);
 }
 
 /* A chunk that outgrows its window is paced by the clock, which is blind to the queue. */
@@ -167,6 +185,22 @@ static uint64_t choose_chunk(const struct governor *governor, const struct gover
     if (has_sensitive_neighbour(governor, tenant))
         return fine_chunk(governor, tenant, lesser(governor->fine_chunk_bytes, window));
     return whole_chunk(lesser(meter_coarse_chunk(governor), window));
+}
+
+/*
+ * A pause cannot be taken back, and after a huge SEND a window that is still finding its size could
+ * make one of hours. So the round trip that a gate paces by is bounded by its own timings.
+ */
+static double longest_pacing_ns(const struct governor_tenant *tenant,
+                                const struct governor_gate *gate)
+{
+    double longest_ns = 0;
+
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        longest_ns = greater(longest_ns, LONGEST_PAUSE * gate->flows[direction].ns_per_cost *
+                                             gate->policy.window[direction] /
+                                             tenant->shares[direction].fraction);
+    return longest_ns;
 }
 
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant)
@@ -184,7 +218,8 @@ static void write_policies(const struct governor *governor, struct governor_tena
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             gate->policy.window[direction] = greater(windows[direction] * slowing, SMALLEST_WINDOW);
-        gate->policy.base_rtt_ns = governor->base_rtt_ns * slowing;
+        gate->policy.base_rtt_ns =
+            lesser(governor->base_rtt_ns * slowing, longest_pacing_ns(tenant, gate));
         gate->policy.chunk_bytes = choose_chunk(governor, tenant, least_in_use);
     }
 }

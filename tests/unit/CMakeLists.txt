@@ -1,6 +1,12 @@
-foreach(name heap table units fair class settings tenant_spec message)
+foreach(name heap table units fair class governor settings tenant_spec message)
     add_executable(${name}_test ${name}_test.c)
     target_link_libraries(${name}_test PRIVATE config PkgConfig::CMOCKA)
     add_test(NAME unit.${name} COMMAND ${name}_test)
     set_tests_properties(unit.${name} PROPERTIES LABELS quick)
 endforeach()
+
+add_executable(simulation_test simulation_test.c simulation/nic.c simulation/process.c
+                               simulation/simulation.c)
+target_link_libraries(simulation_test PRIVATE gate PkgConfig::CMOCKA)
+add_test(NAME unit.simulation COMMAND simulation_test)
+set_tests_properties(unit.simulation PROPERTIES LABELS quick)

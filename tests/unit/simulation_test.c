@@ -1,0 +1,351 @@
+/*
+ * The governor and the real gate, on virtual time. Each test runs for every way to isolate: the
+ * window on both model NICs, and preemption on the one whose QPs take turns.
+ */
+#include "simulation/simulation.h"
+
+#include "unit.h"
+
+struct method {
+    const char *name;
+    enum shaping shaping;
+    enum arbiter arbiter;
+};
+
+static const struct method methods[] = {
+    {"window, QPs in turn", SHAPING_WINDOW, ARBITER_TURNS},
+    {"window, one queue", SHAPING_WINDOW, ARBITER_FIFO},
+    {"preempt", SHAPING_PREEMPT, ARBITER_TURNS},
+};
+static const struct method *method;
+
+static const struct link fast = {.rate_bps = UINT64_C(100000000000), .base_rtt_ns = 2200};
+static const struct link fastest = {.rate_bps = UINT64_C(400000000000), .base_rtt_ns = 2000};
+static const struct link slow = {.rate_bps = 20000000, .base_rtt_ns = MILLISECOND};
+
+static const struct load latency = {.size_bytes = 16, .qps = 1, .depth = 1, .think_ns = 3000};
+static const struct load rate = {.size_bytes = 16, .qps = 1, .depth = 512};
+static const struct load bulk = {.size_bytes = MIB, .qps = 1, .depth = 128};
+
+/* About forty epochs. */
+#define SETTLING_NS (40 * MILLISECOND)
+
+static struct simulation port;
+
+static void start(struct link link)
+{
+    simulation_start(&port, (struct governor_settings){.shaping = method->shaping}, method->arbiter,
+                     link);
+}
+
+static int end(__attribute__((unused)) void **state)
+{
+    simulation_end(&port);
+    return 0;
+}
+
+static struct program *add(struct load load)
+{
+    return simulation_add(&port, load);
+}
+
+static struct load with_qps(struct load load, uint32_t qps)
+{
+    load.qps = qps;
+    return load;
+}
+
+static struct load reading(struct load load)
+{
+    load.direction = DIRECTION_IN;
+    return load;
+}
+
+/* It shares its core with two other pollers, and loses it for a tenth of each tick. */
+static struct load late(struct load load)
+{
+    load.lateness = (struct lateness){5000, 8000, 100 * MICROSECOND, MILLISECOND};
+    return load;
+}
+
+static struct load emulated(struct load load)
+{
+    load.lateness = (struct lateness){20000, 800000, 4 * MILLISECOND, 100 * MILLISECOND};
+    return load;
+}
+
+static void settle_and_measure(uint64_t duration_ns)
+{
+    simulation_run(&port, SETTLING_NS);
+    simulation_run(&port, duration_ns);
+}
+
+static void expect_use(double least)
+{
+    print_message("    use of the port %.3f\n", simulation_use(&port));
+    assert_true(simulation_use(&port) >= least);
+}
+
+/* As multiples of the link's base delay. */
+static void expect_latency(struct program *program, double median, double tail)
+{
+    uint64_t median_ns = simulation_latency_ns(program, 50);
+    uint64_t tail_ns = simulation_latency_ns(program, 99);
+
+    print_message("    latency %.1f us, p99 %.1f us\n", median_ns / 1e3, tail_ns / 1e3);
+    assert_true(median_ns <= median * port.nic.base_rtt_ns);
+    assert_true(tail_ns <= tail * port.nic.base_rtt_ns);
+}
+
+static void expect_ratio(const struct program *a, const struct program *b, double ratio)
+{
+    double first = simulation_share(&port, a), second = simulation_share(&port, b);
+
+    print_message("    shares %.3f and %.3f\n", first, second);
+    assert_float_equal(first / second / ratio, 1, 0.07);
+}
+
+TEST(without_shaping_a_bulk_tenant_buries_its_neighbours)
+{
+    simulation_start(&port, (struct governor_settings){0}, method->arbiter, fast);
+    struct program *probe = add(latency), *few = add(bulk), *many = add(with_qps(bulk, 16));
+    simulation_run(&port, 400 * MILLISECOND);
+    assert_true(simulation_latency_ns(probe, 99) > 100 * fast.base_rtt_ns);
+    assert_true(simulation_share(&port, many) > 5 * simulation_share(&port, few));
+}
+
+TEST(latency_holds_beside_a_bulk_tenant)
+{
+    start(fast);
+    struct program *probe = add(latency);
+    add(bulk);
+    settle_and_measure(40 * MILLISECOND);
+    expect_latency(probe, 2.5, 5);
+    expect_use(0.94);
+}
+
+TEST(a_latency_tenant_that_wakes_is_protected_within_milliseconds)
+{
+    start(fast);
+    struct program *probe = add(latency);
+    add(with_qps(bulk, 16));
+    probe->stopped = true;
+    settle_and_measure(10 * MILLISECOND);
+    expect_use(0.99);
+
+    probe->stopped = false;
+    simulation_run(&port, 4 * MILLISECOND);
+    assert_true(simulation_latency_ns(probe, 99) < 1500 * MICROSECOND);
+    simulation_run(&port, 4 * MILLISECOND);
+    expect_latency(probe, 3, 5);
+}
+
+static void compare_qp_counts(struct link link, struct load load, double least_use)
+{
+    start(link);
+    struct program *probe = add(latency), *few = add(load), *many = add(with_qps(load, 16));
+    settle_and_measure(30 * MILLISECOND);
+    expect_ratio(few, many, 1);
+    expect_latency(probe, 2.5, 5);
+    expect_use(least_use);
+}
+
+TEST(sixteen_qps_buy_nothing)
+{
+    compare_qp_counts(fast, bulk, 0.94);
+}
+
+TEST(nor_do_they_for_reads)
+{
+    compare_qp_counts(fast, reading(bulk), 0.94);
+}
+
+TEST(nor_at_400_gigabits)
+{
+    /* A WAIT then takes a fifth as long as a chunk. */
+    compare_qp_counts(fastest, bulk, method->shaping == SHAPING_PREEMPT ? 0.8 : 0.94);
+}
+
+TEST(larger_messages_buy_nothing)
+{
+    start(fast);
+    struct program *small = add((struct load){.size_bytes = 64 * KIB, .qps = 1, .depth = 128});
+    struct program *large = add(with_qps(bulk, 16));
+    settle_and_measure(100 * MILLISECOND);
+    expect_ratio(small, large, 1);
+    expect_use(0.98);
+}
+
+TEST(weights_divide_the_port_and_what_one_leaves_goes_to_the_other)
+{
+    start(fast);
+    struct program *probe = add(latency), *heavy = add(bulk), *light = add(bulk);
+    heavy->tenant.weight = 3;
+    settle_and_measure(40 * MILLISECOND);
+    expect_ratio(heavy, light, 3);
+    expect_latency(probe, 2.5, 5);
+    expect_use(0.89);
+
+    /* It has 15 ms of work queued. */
+    heavy->stopped = true;
+    settle_and_measure(20 * MILLISECOND);
+    assert_true(simulation_share(&port, light) > 0.93);
+    expect_latency(probe, 2.5, 5);
+}
+
+TEST(more_tenants_or_weight_gain_an_account_nothing)
+{
+    start(fast);
+    struct program *heavy = add(bulk), *stranger = add(bulk), *light = add(bulk);
+    stranger->tenant.account = 1;
+    heavy->tenant.weight = 200;
+    light->tenant.weight = 100;
+    settle_and_measure(200 * MILLISECOND);
+    expect_ratio(stranger, light, 3);
+    expect_ratio(heavy, light, 2);
+    expect_use(0.98);
+}
+
+TEST(a_tenant_that_often_pauses_leaves_no_gap)
+{
+    start(fast);
+    add(latency);
+    add((struct load){.size_bytes = MIB, .qps = 1, .depth = 2, .think_ns = MILLISECOND});
+    add(bulk);
+    settle_and_measure(60 * MILLISECOND);
+    expect_use(0.94);
+}
+
+TEST(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant)
+{
+    start(fast);
+    struct program *small = add(rate), *large = add(with_qps(bulk, 16));
+    settle_and_measure(10 * MILLISECOND);
+    expect_ratio(small, large, 1);
+    assert_true(simulation_share(&port, small) > 0.45);
+}
+
+TEST(rate_tenants_share_evenly_whatever_their_qps)
+{
+    start(fast);
+    struct program *few = add(rate), *many = add(with_qps(rate, 16));
+    settle_and_measure(10 * MILLISECOND);
+    expect_ratio(few, many, 1);
+    expect_use(0.95);
+}
+
+static void crowd(size_t count, double tail)
+{
+    start(fast);
+    struct program *probe = add(latency);
+    for (size_t i = 0; i < count; i++)
+        add(bulk);
+    settle_and_measure(40 * MILLISECOND);
+    for (size_t i = 1; i <= count; i++)
+        assert_float_equal(simulation_share(&port, port.programs[i]) * count, 1, 0.15);
+    expect_latency(probe, 3, method->shaping == SHAPING_PREEMPT ? 5 : tail);
+    expect_use(0.9);
+}
+
+TEST(twenty_bulk_tenants_fill_the_port)
+{
+    crowd(20, 5);
+}
+
+TEST(so_do_a_hundred)
+{
+    /* At worst a request finds the smallest chunk of every tenant before it. */
+    crowd(100, 16);
+}
+
+TEST(late_gates_still_fill_the_port)
+{
+    bool is_fifo = method->arbiter == ARBITER_FIFO;
+
+    start(fast);
+    struct program *probe = add(latency);
+    struct program *few = add(late(bulk)), *many = add(late(with_qps(bulk, 16)));
+    /* Long enough for the first base delays to be forgotten. */
+    simulation_run(&port, 2100 * MILLISECOND);
+    simulation_run(&port, 100 * MILLISECOND);
+    expect_ratio(few, many, 1);
+    /* In one queue, work that covers a gate's lateness stands before everybody. */
+    expect_latency(probe, is_fifo ? 4.5 : 2.5, is_fifo ? 8 : 5);
+    expect_use(is_fifo ? 0.88 : 0.94);
+}
+
+TEST(what_cannot_be_cut_gets_its_share_and_delays_others_by_a_message_or_two)
+{
+    start(fast);
+    struct program *probe = add(latency), *cut = add(bulk);
+    struct program *whole =
+        add((struct load){.size_bytes = 256 * KIB, .qps = 1, .depth = 64, .unsplittable = true});
+    settle_and_measure(100 * MILLISECOND);
+    expect_ratio(whole, cut, 1);
+    /* One message takes 9.5 base delays. */
+    expect_latency(probe, 20, 20);
+    expect_use(0.92);
+}
+
+TEST(a_maximum_rate_holds_and_the_rest_goes_to_others)
+{
+    start(fast);
+    struct program *probe = add(latency), *capped = add(bulk);
+    add(bulk);
+    capped->tenant.max_rate_bps = fast.rate_bps / 10;
+    settle_and_measure(60 * MILLISECOND);
+    assert_float_equal(simulation_share(&port, capped), 0.1, 0.004);
+    expect_latency(probe, 2.5, 5);
+    expect_use(0.93);
+}
+
+TEST(the_window_works_between_emulated_guests_on_a_slow_link)
+{
+    start(slow);
+    struct program *probe = add(emulated(latency));
+    struct program *few = add(emulated(bulk)), *many = add(emulated(with_qps(bulk, 8)));
+    simulation_run(&port, SECOND);
+    simulation_run(&port, 10 * SECOND);
+    expect_ratio(few, many, 1);
+    /* Alone, its own lateness makes the median about 1.25 base delays. */
+    expect_latency(probe, 3.5, 8);
+    expect_use(0.9);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(without_shaping_a_bulk_tenant_buries_its_neighbours, end),
+        cmocka_unit_test_teardown(latency_holds_beside_a_bulk_tenant, end),
+        cmocka_unit_test_teardown(a_latency_tenant_that_wakes_is_protected_within_milliseconds,
+                                  end),
+        cmocka_unit_test_teardown(sixteen_qps_buy_nothing, end),
+        cmocka_unit_test_teardown(nor_do_they_for_reads, end),
+        cmocka_unit_test_teardown(nor_at_400_gigabits, end),
+        cmocka_unit_test_teardown(larger_messages_buy_nothing, end),
+        cmocka_unit_test_teardown(weights_divide_the_port_and_what_one_leaves_goes_to_the_other,
+                                  end),
+        cmocka_unit_test_teardown(more_tenants_or_weight_gain_an_account_nothing, end),
+        cmocka_unit_test_teardown(a_tenant_that_often_pauses_leaves_no_gap, end),
+        cmocka_unit_test_teardown(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant, end),
+        cmocka_unit_test_teardown(rate_tenants_share_evenly_whatever_their_qps, end),
+        cmocka_unit_test_teardown(twenty_bulk_tenants_fill_the_port, end),
+        cmocka_unit_test_teardown(so_do_a_hundred, end),
+        cmocka_unit_test_teardown(late_gates_still_fill_the_port, end),
+        cmocka_unit_test_teardown(
+            what_cannot_be_cut_gets_its_share_and_delays_others_by_a_message_or_two, end),
+        cmocka_unit_test_teardown(a_maximum_rate_holds_and_the_rest_goes_to_others, end),
+    };
+    const struct CMUnitTest window_tests[] = {
+        cmocka_unit_test_teardown(the_window_works_between_emulated_guests_on_a_slow_link, end),
+    };
+    int failures = 0;
+
+    for (method = methods; method < methods + ARRAY_SIZE(methods); method++) {
+        print_message("%s\n", method->name);
+        failures += cmocka_run_group_tests_name(method->name, tests, NULL, NULL);
+        if (method->shaping == SHAPING_WINDOW)
+            failures += cmocka_run_group_tests_name(method->name, window_tests, NULL, NULL);
+    }
+    return failures;
+}
