@@ -65,7 +65,8 @@ static int poll_qp(struct process_qp *qp, int most, struct gate_completion *comp
     int count = 0;
 
     while (count < most && (done = nic_poll(&qp->nic, qp->process->simulation->now_ns)))
-        completions[count++] = (struct gate_completion){.wc.wr_id = done->id};
+        completions[count++] =
+            (struct gate_completion){.wc = {.wr_id = done->id, .qp_num = qp->device.qp_num}};
     return count;
 }
 
@@ -101,6 +102,7 @@ static void open_qp(struct process *process, uint32_t handle)
     struct gate_qp_setup setup = {
         .device = &qp->device,
         .handle = handle,
+        .number = handle,
         .cq = &process->gated_cq,
         .type = IBV_QPT_RC,
         .capacity = {.max_send_wr = depth, .max_send_sge = 1},
@@ -110,6 +112,7 @@ static void open_qp(struct process *process, uint32_t handle)
     };
 
     init_device_qp(process, qp);
+    qp->device.qp_num = handle;
     assert_int_equal(gate_qp_init(&qp->gated, &process->gate, &setup), 0);
     gate_qp_set_port(&qp->gated, &process->port);
     qp->gated.is_ready = true;
@@ -144,7 +147,7 @@ struct process *process_create(struct simulation *simulation, struct program *pr
 void process_destroy(struct process *process)
 {
     for (size_t i = 0; i < process->program->load.qps; i++) {
-        gate_qp_destroy(&process->qps[i].gated);
+        gate_qp_destroy(&process->qps[i].gated, process->simulation->now_ns);
         list_remove(&process->qps[i].nic.link);
     }
     list_remove(&process->releaser.nic.link);
