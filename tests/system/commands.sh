@@ -86,4 +86,11 @@ quick_run_passes_on_signals() {
     finish handler 9
 }
 
+slow_demo_measures_every_figure() {
+    ! is_sanitized || skip "the demo starts stock programs, which cannot load a sanitized library"
+    fairverbs demo --json >demo.json 2>demo.log || fail "the demo failed: $(cat demo.log)"
+    jq -e '[.. | numbers] | length >= 13 and all(. > 0)' demo.json >/dev/null ||
+        fail "a figure is missing: $(cat demo.json)"
+}
+
 run_test "$@"

@@ -58,4 +58,9 @@ quick_verbs_that_are_not_built_say_so() {
     fairverbs run -- system-unsupported fv0
 }
 
+quick_wait_and_enable_are_executed() {
+    start_daemon
+    fairverbs run -- system-cross-channel fv0
+}
+
 run_test "$@"
