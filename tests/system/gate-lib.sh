@@ -36,6 +36,7 @@ in_both_modes() {
 }
 
 # start_neighbour_with [RUN_FLAG]...
+# shellcheck disable=SC2120 # The flags are optional.
 start_neighbour_with() {
     start_ready neighbour on_lifeline fairverbs run --tenant neighbour "$@" -- \
         verbs-neighbour "$DEVICE"

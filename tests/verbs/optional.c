@@ -185,7 +185,10 @@ static struct ibv_cq_ex *connect_with_extended_cq(struct pair *pair)
     return cq;
 }
 
-/* Takes at most `room` completions, in one pass. */
+/*
+ * Takes at most `room` completions, in one pass. Ask for several only if they are there: a pass
+ * that runs out and is then ended, as the manual says, corrupts the CQ in Soft-RoCE's provider.
+ */
 static size_t poll_extended(struct ibv_cq_ex *cq, struct ibv_wc *completions, size_t room)
 {
     int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
@@ -221,21 +224,26 @@ static void extended_cq_gives_whole_sends_and_receives(void)
 {
     struct pair pair = pair_open_large_unconnected();
     struct ibv_cq_ex *cq = connect_with_extended_cq(&pair);
-    struct ibv_wc completions[3] = {0};
+    struct ibv_wc completions[2] = {0};
     uint64_t start_ns = clock_now_ns();
 
-    post_receive(&pair.a, 1, small(&pair.a, 0));
-    post(&pair.b, 1, IBV_WR_SEND, small(&pair.b, 0), NO_SPAN);
-    expect_success(&pair.b, 1);
+    for (uint64_t id = 0; id < 2; id++) {
+        post_receive(&pair.a, id, small(&pair.a, id));
+        post(&pair.b, id, IBV_WR_SEND, small(&pair.b, 0), NO_SPAN);
+        expect_success(&pair.b, id);
+    }
+    assert_int_equal(poll_extended(cq, completions, 2), 2);
+    for (uint64_t id = 0; id < 2; id++) {
+        expect_extended(&pair, completions[id], id, IBV_WC_RECV);
+        assert_int_equal(completions[id].byte_len, SMALL_SIZE);
+    }
     post_large_write(&pair, 2);
     post(&pair.a, 3, IBV_WR_RDMA_READ, large(&pair.a), large(&pair.b));
-    for (size_t count = 0; count < 3; keep_waiting(start_ns, "completions"))
-        count += poll_extended(cq, &completions[count], 3 - count);
-    expect_extended(&pair, completions[0], 1, IBV_WC_RECV);
-    assert_int_equal(completions[0].byte_len, SMALL_SIZE);
-    expect_extended(&pair, completions[1], 2, IBV_WC_RDMA_WRITE);
-    expect_extended(&pair, completions[2], 3, IBV_WC_RDMA_READ);
-    assert_int_equal(completions[2].byte_len, LARGE_SIZE);
+    for (size_t count = 0; count < 2; keep_waiting(start_ns, "completions"))
+        count += poll_extended(cq, &completions[count], 1);
+    expect_extended(&pair, completions[0], 2, IBV_WC_RDMA_WRITE);
+    expect_extended(&pair, completions[1], 3, IBV_WC_RDMA_READ);
+    assert_int_equal(completions[1].byte_len, LARGE_SIZE);
     assert_int_equal(poll_extended(cq, completions, 1), 0);
 }
 
