@@ -73,6 +73,7 @@ struct cqe {
     alignas(CACHE_LINE) uint32_t stamp;
     uint32_t qp_handle;
     uint64_t wr_id;
+    uint64_t time_ns;   /* When its last byte leaves the wire, to within a turn of the engine. */
     uint32_t wqe_index; /* Polling frees the ring up to and including this entry. */
     uint32_t size;
     uint32_t immediate;

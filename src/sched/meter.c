@@ -12,6 +12,7 @@
 #define SAMPLE_RTTS 4
 /* 1 Mb/s, in cost a nanosecond. */
 #define SLOWEST_RATE 0.000125
+#define BACKLOGGED_BURST 512
 
 static double growth(const struct governor *governor, uint64_t count, uint64_t former)
 {
@@ -81,6 +82,14 @@ static void sum_up_flows(const struct governor *governor, struct governor_tenant
     }
 }
 
+/* A few small requests drain in microseconds, so even one that saturates runs dry now and then. */
+static bool was_backlogged(const struct governor *governor, const struct governor_gate *gate)
+{
+    double bursts = growth(governor, gate->report.bursts, gate->former.bursts);
+
+    return bursts ? gate->requests >= bursts * BACKLOGGED_BURST : gate_is_busy(gate);
+}
+
 static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
 {
     double requests = 0, size_bytes = 0, bursts = 0;
@@ -98,7 +107,7 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
         requests += gate->requests;
         size_bytes += growth(governor, report->requested_bytes, former->requested_bytes);
         bursts += growth(governor, report->bursts, former->bursts);
-        tenant->backlogged |= gate_is_busy(gate) && report->bursts == former->bursts;
+        tenant->backlogged |= was_backlogged(governor, gate);
         tenant->live |= report->live_qps > 0;
         tenant->busy_qps += min_u64(report->busy_qps, MOST_QPS);
         gate->former = *report;

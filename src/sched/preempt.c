@@ -28,6 +28,10 @@
 #define SLICE_WINDOW 0.25
 
 /* WAITs take time, so few are spent on a neighbour that may be too shallow to use the turns. */
+/* Work that is already cut delays nobody, so more of it may wait, and its tenant wake more rarely.
+ */
+#define CUT_WINDOWS 3
+
 static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};
 
 static struct share *share_of(struct governor_tenant *tenant)
@@ -48,7 +52,8 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
     share->hungry = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
-        share->hungry |= tenant->backlogged || gate->report.held_requests;
+        share->hungry |= tenant->backlogged || gate->report.held_requests ||
+                         (tenant->class == CLASS_RATE && gate->requests);
     }
     /* A tenant that is stalled gives up its slice, and sets nobody's WAITs. */
     share->hungry &=
@@ -239,7 +244,8 @@ uint64_t preempt_decide(struct governor *governor)
     double rounds[] = {find_round(governor, false), find_round(governor, true)};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         write_policies(governor, tenant, rounds[has_set_waits(governor, tenant)],
-                       meter_deep_window(governor) * share_of(tenant)->fraction);
+                       meter_deep_window(governor) * share_of(tenant)->fraction *
+                           (chunk_of(governor, tenant) ? CUT_WINDOWS : 1));
     if (sliced)
         slice(governor, bulk_tenants, bulk_fractions);
     return MILLISECOND;

@@ -125,6 +125,14 @@ static bool has_room(struct cq *cq)
     return !cq->has_overrun;
 }
 
+static uint64_t wire_time_ns(const struct context *context)
+{
+    const struct engine *engine = context->engine;
+
+    return engine->now_ns +
+           (uint64_t)((double)engine->turn.wire_bytes * context->tenant->port->wire_ns_per_byte);
+}
+
 bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
 {
     if (!has_room(cq))
@@ -133,6 +141,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
     entry->qp_handle = completion->qp_handle;
     entry->wr_id = completion->wr_id;
+    entry->time_ns = wire_time_ns(cq->context);
     entry->wqe_index = completion->wqe_index;
     entry->size = completion->size;
     entry->immediate = completion->immediate;

@@ -1,6 +1,9 @@
 /* The accounts of what the device has been given, and has not been seen to finish. */
 #include "tenant/gate/internal.h"
 
+/* No device is faster, though a coarse timestamp can say so. */
+#define SHORTEST_DELAY_NS 200
+
 void books_enter(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns)
 {
     struct gate_cq *cq = qp->setup.cq;
@@ -40,18 +43,20 @@ void books_set_overdue(struct gate_qp *qp, bool is_overdue)
 }
 
 static void note_delay(struct gate_port *port, const struct gate_record *last, uint64_t group_cost,
-                       uint64_t now_ns)
+                       uint64_t done_ns)
 {
     struct direction_report *report = &report_of(port)->directions[last->flags & RECORD_INBOUND];
     uint32_t *least_ns =
         &report->least_delay_ns[min_u64(63 - __builtin_clzll(group_cost), DELAY_CLASSES - 1)];
-    uint32_t delay_ns = clamp_u64(now_ns - last->given_ns, 1, UINT32_MAX);
+    uint32_t delay_ns =
+        clamp_u64(max_u64(done_ns, last->given_ns) - last->given_ns, SHORTEST_DELAY_NS, UINT32_MAX);
 
     if (!*least_ns || delay_ns < *least_ns)
         *least_ns = delay_ns;
 }
 
-void books_retire(struct gate_qp *qp, uint32_t end, bool succeeded, uint64_t now_ns)
+void books_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion *success,
+                  uint64_t now_ns)
 {
     uint64_t costs[DIRECTION_COUNT] = {0}, timed_costs[DIRECTION_COUNT] = {0};
     const struct gate_record *last_timed = NULL;
@@ -86,7 +91,7 @@ void books_retire(struct gate_qp *qp, uint32_t end, bool succeeded, uint64_t now
         qp->timed_cost[direction] -= timed_costs[direction];
         qp->port->lanes[direction].in_flight_cost -= timed_costs[direction];
     }
-    if (last_timed && succeeded)
+    if (last_timed && success)
         note_delay(qp->port, last_timed, timed_costs[DIRECTION_OUT] + timed_costs[DIRECTION_IN],
-                   now_ns);
+                   success->done_ns ? success->done_ns : now_ns);
 }

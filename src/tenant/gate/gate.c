@@ -4,7 +4,8 @@
 #include "tenant/gate/internal.h"
 
 #define LEAST_EXTRA_DEPTH 64
-#define MOST_EXTRA_DEPTH 1920
+#define EXTRA_FOR_PIECES 896
+#define EXTRA_FOR_WAITS 6016
 
 int gate_init(struct gate *gate, const struct gate_device *device)
 {
@@ -31,9 +32,10 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
     list_append(&gate->ports, &port->link);
 }
 
-uint32_t gate_device_depth(uint32_t depth)
+uint32_t gate_device_depth(uint32_t depth, bool takes_waits)
 {
-    return depth + clamp_u64(15 * (uint64_t)depth, LEAST_EXTRA_DEPTH, MOST_EXTRA_DEPTH);
+    return depth + clamp_u64((takes_waits ? 47 : 7) * (uint64_t)depth, LEAST_EXTRA_DEPTH,
+                             takes_waits ? EXTRA_FOR_WAITS : EXTRA_FOR_PIECES);
 }
 
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)

@@ -21,7 +21,7 @@
 /* A QP's handle is below this. */
 #define GATE_HANDLES (1 << 22)
 /* How much larger than the program's the gate's CQ must be. */
-#define GATE_CQ_EXTRA 4096
+#define GATE_CQ_EXTRA 6144
 /* The depth of the control QP and of its CQ. */
 #define GATE_TICKETS 1024
 
@@ -29,10 +29,10 @@ struct gate_completion {
     struct ibv_wc wc;
     uint64_t timestamp, wallclock_ns; /* If the device gives them. */
     /*
-     * A time after it was polled, or zero. A caller that loses its core after reading `now_ns`
-     * would otherwise time a request as faster than it was, and the governor goes by the fastest.
+     * When it completed, or else a time after it was polled, or zero. `now_ns` is a poor stand-in:
+     * a caller that loses its core makes it too early or too late.
      */
-    uint64_t seen_ns;
+    uint64_t done_ns;
 };
 
 struct gate_cq;
@@ -173,7 +173,7 @@ static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
 }
 
 /* How deep the device's send queue should be, to leave room for pieces and WAITs. */
-uint32_t gate_device_depth(uint32_t depth);
+uint32_t gate_device_depth(uint32_t depth, bool takes_waits);
 
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup);
 void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns);

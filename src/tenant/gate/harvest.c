@@ -108,7 +108,7 @@ static void collect_untouched_success(struct gate_qp *qp, const struct gate_comp
 
         index += record->span;
         if ((record->flags & RECORD_UNTOUCHED) && (record->flags & RECORD_VISIBLE)) {
-            books_retire(qp, index, true, now_ns);
+            books_retire(qp, index, completion, now_ns);
             show(qp, record->request, completion);
             return;
         }
@@ -135,7 +135,7 @@ static void collect_own(struct gate_qp *qp, const struct gate_completion *comple
 
     if (index - qp->done >= qp->given - qp->done)
         return;
-    books_retire(qp, index + 1, succeeded, now_ns);
+    books_retire(qp, index + 1, succeeded ? completion : NULL, now_ns);
     if (unlikely(!succeeded))
         show_error(qp, record, completion);
     else if (record->flags & RECORD_VISIBLE)
@@ -151,7 +151,6 @@ static void collect(struct gate *gate, const struct gate_completion *completion,
     if (!qp)
         return;
 
-    now_ns = max_u64(now_ns, completion->seen_ns);
     if (is_own_id(completion->wc.wr_id))
         collect_own(qp, completion, now_ns);
     else if (likely(completion->wc.status == IBV_WC_SUCCESS))
@@ -205,7 +204,7 @@ void harvest_discard(struct gate_qp *qp, uint64_t now_ns)
     /* Some devices keep the completions of a QP that has been reset, and they must not outlive it.
      */
     gate_harvest(qp->gate, cq, now_ns);
-    books_retire(qp, qp->given, false, now_ns);
+    books_retire(qp, qp->given, NULL, now_ns);
     for (uint32_t index = cq->head; index != cq->tail; index++) {
         if (cq->entries[index & cq->mask].qp == qp)
             cq->entries[index & cq->mask].qp = NULL;

@@ -110,8 +110,9 @@ static inline uint32_t cost_of(const struct ibv_send_wr *wr, uint64_t size)
 /* `record` is the QP's next, and is filled in but for its time. */
 void books_enter(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns);
 
-/* Takes off every record before `end`, and if they `succeeded` times them as a group. */
-void books_retire(struct gate_qp *qp, uint32_t end, bool succeeded, uint64_t now_ns);
+/* Takes off every record before `end`, and times them as a group if there is a `success`. */
+void books_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion *success,
+                  uint64_t now_ns);
 
 /* An overdue QP's work counts against no window, and not against its CQ's room. */
 void books_set_overdue(struct gate_qp *qp, bool is_overdue);

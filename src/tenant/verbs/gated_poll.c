@@ -10,9 +10,9 @@ static int post_to_device(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_
 }
 
 static int look_at(const struct gated_context *context, struct ibv_cq *cq, int most,
-                   struct ibv_wc *completions)
+                   struct ibv_wc *completions, uint64_t *times_ns)
 {
-    return context->is_soft ? soft_look_at_cq(cq, most, completions)
+    return context->is_soft ? soft_look_at_cq(cq, most, completions, times_ns)
                             : context->original.poll_cq(cq, most, completions);
 }
 
@@ -53,10 +53,12 @@ static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
 static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *completions)
 {
     struct ibv_wc plain[AT_ONCE];
-    int count = look_at(gated_context_of(cq->context), cq, (int)min_u64(most, AT_ONCE), plain);
+    uint64_t times_ns[AT_ONCE] = {0};
+    int count =
+        look_at(gated_context_of(cq->context), cq, (int)min_u64(most, AT_ONCE), plain, times_ns);
 
     for (int i = 0; i < count; i++)
-        completions[i] = (struct gate_completion){.wc = plain[i]};
+        completions[i] = (struct gate_completion){.wc = plain[i], .done_ns = times_ns[i]};
     return count;
 }
 
@@ -67,10 +69,13 @@ static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *
                     ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
                                        completions)
                     : poll_plain(hidden, most, completions);
-    uint64_t seen_ns = count > 0 && owner && owner->gate.timed_in_flight ? clock_now_ns() : 0;
 
-    for (int i = 0; i < count; i++)
-        completions[i].seen_ns = seen_ns;
+    if (count > 0 && !completions->done_ns && owner && owner->gate.timed_in_flight) {
+        uint64_t seen_ns = clock_now_ns();
+
+        for (int i = 0; i < count; i++)
+            completions[i].done_ns = seen_ns;
+    }
     return count;
 }
 
@@ -137,7 +142,7 @@ static int take_sends(struct gated_context *context, struct gated_cq *cq, int mo
 /* Sets `*heard` if the herald's completion was among them. */
 static int take_real(struct gated_cq *cq, int most, struct ibv_wc *completions, bool *heard)
 {
-    int count = look_at(cq->context, cq->verbs, most, completions);
+    int count = look_at(cq->context, cq->verbs, most, completions, NULL);
     int kept = 0;
 
     for (int i = 0; i < count; i++) {

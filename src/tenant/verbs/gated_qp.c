@@ -52,8 +52,9 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
 {
     struct gated_context *context = qp->context;
     uint32_t depth = granted_depth(context, init->cap.max_send_wr);
-    uint32_t tries[] = {min_u64(gate_device_depth(depth), context->deepest_queue),
-                        init->cap.max_send_wr};
+    uint32_t tries[] = {
+        min_u64(gate_device_depth(depth, context->preemption.control), context->deepest_queue),
+        init->cap.max_send_wr};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
         struct ibv_qp_init_attr_ex asked = *init;

@@ -38,7 +38,8 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
         waiting_note_send_completion(qp, entry);
 }
 
-static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions)
+static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions,
+                            uint64_t *times_ns)
 {
     uint32_t next = atomic_load_explicit(&cq->next, memory_order_relaxed);
     const struct cqe *entry;
@@ -54,6 +55,8 @@ static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *complet
                      !ring_peek(&cq->memory.ring, next + 1) && waiting_holds_back(qp, entry);
         if (is_holding)
             break;
+        if (times_ns)
+            times_ns[count] = entry->time_ns;
         hand_over(qp, entry, &completions[count++]);
     }
     atomic_store_explicit(&cq->is_holding, is_holding, memory_order_relaxed);
@@ -62,7 +65,7 @@ static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *complet
     return count;
 }
 
-int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, uint64_t *times_ns)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
     struct soft_context *context = cq->context;
@@ -77,7 +80,7 @@ int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
         return 0;
 
     spin_lock(&cq->lock);
-    int count = take_completions(cq, most, completions);
+    int count = take_completions(cq, most, completions, times_ns);
     if (unlikely(is_orphan) && !cq->is_holding)
         count += orphan_flush(cq, most - count, completions + count);
     spin_unlock(&cq->lock);
@@ -91,7 +94,7 @@ void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes)
 
 int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
 {
-    int count = soft_look_at_cq(verbs, most, completions);
+    int count = soft_look_at_cq(verbs, most, completions, NULL);
 
     if (count == 0 && most > 0)
         soft_wait_on_cq(

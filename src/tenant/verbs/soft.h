@@ -69,8 +69,11 @@ struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
 /* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
 void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible);
 
-/* The two halves of soft_poll_cq(): the look, and the wait after a look that found nothing. */
-int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
+/*
+ * The two halves of soft_poll_cq(): the look, and the wait after a look that found nothing.
+ * `times_ns`, which may be NULL, gets the time of each completion that has one.
+ */
+int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, uint64_t *times_ns);
 void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes);
 
 /* A real device pins pages, which must then stay where they are. Call before opening one. */

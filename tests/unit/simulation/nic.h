@@ -22,7 +22,7 @@ struct nic_request {
     uint64_t posted_ns, done_ns;
 };
 
-#define NIC_QP_DEPTH 4096
+#define NIC_QP_DEPTH 8192
 
 struct nic_qp {
     enum direction direction;
