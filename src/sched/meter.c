@@ -12,7 +12,7 @@
 #define SAMPLE_RTTS 4
 /* 1 Mb/s, in cost a nanosecond. */
 #define SLOWEST_RATE 0.000125
-#define BACKLOGGED_BURST 512
+#define BACKLOGGED_BURST 192
 
 static double growth(const struct governor *governor, uint64_t count, uint64_t former)
 {

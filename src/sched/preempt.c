@@ -28,8 +28,7 @@
 #define SLICE_WINDOW 0.25
 
 /* WAITs take time, so few are spent on a neighbour that may be too shallow to use the turns. */
-/* Work that is already cut delays nobody, so more of it may wait, and its tenant wake more rarely.
- */
+/* Work that is already cut delays nobody, so more may wait, and its tenant wake more rarely. */
 #define CUT_WINDOWS 3
 
 static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};

@@ -11,8 +11,10 @@
 /* The queue that shows the port to be full, with a sensitive tenant and without. */
 #define FINE_QUEUE_NS 2000
 #define COARSE_QUEUE_NS (50 * MICROSECOND)
+/* Among bulk tenants the queue has room for a chunk of each, up to this many. */
+#define MOST_QUEUED_CHUNKS 32
 /* Where a deep window delays nobody, it still need only outlast a gate's losing its core. */
-#define DEEPEST_NS (200 * MICROSECOND)
+#define DEEPEST_NS (250 * MICROSECOND)
 
 /* Between 1 and this, the total stays as it is. */
 #define AMPLE_HEADROOM 1.1
@@ -63,7 +65,8 @@ static double target_ns(const struct governor *governor, double base_ns)
 
     if (!governor->census.sensitive)
         queue_ns =
-            greater(COARSE_QUEUE_NS, 2 * meter_coarse_chunk(governor) / meter_rate(governor));
+            greater(COARSE_QUEUE_NS, bounded(governor->census.active, 2, MOST_QUEUED_CHUNKS) *
+                                         meter_coarse_chunk(governor) / meter_rate(governor));
     /* A window refills a quarter at a time, so a full port takes a third more than the base. */
     return base_ns + greater(queue_ns, base_ns / 2);
 }
@@ -156,6 +159,8 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
         share->served += flow->served;
         share->hungry |= (flow->stopped || queued) && gate_is_busy(gate);
     }
+    /* Its own queue is so short that any wait in the device costs it rate. */
+    share->hungry |= tenant->class == CLASS_RATE && tenant->backlogged && share->served;
     share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 

@@ -12,6 +12,9 @@ struct grain {
 #define LONGEST_TURN_NS (20 * MICROSECOND)
 
 static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .contested_ns = 1500};
+/* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
+static const struct grain crowded = {
+    .piece_bytes = 112 * KIB, .wire_ns = 800, .contested_ns = 1500};
 static const struct grain coarse = {
     .piece_bytes = 128 * KIB, .wire_ns = LONGEST_TURN_NS, .contested_ns = LONGEST_TURN_NS};
 
@@ -99,7 +102,7 @@ static const struct grain *choose_grain(struct port *port)
         return &coarse;
     /* A class also lapses by silence. Looking at one tenant a turn finds that soon enough. */
     port_tenant_review(list_first(&port->sensitive, struct port_tenant, sensitive_link));
-    return &fine;
+    return port->engine->page->crowded ? &crowded : &fine;
 }
 
 static void open_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)

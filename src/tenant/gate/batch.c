@@ -21,7 +21,7 @@ static void post_poison(struct gate_qp *qp, struct ibv_send_wr *refused)
         complete_as_failed(qp, record_at(qp, (uint32_t)poison.wr_id));
 }
 
-static void flush(struct batch *batch)
+void batch_flush(struct batch *batch)
 {
     struct gate_qp *qp = batch->qp;
     struct ibv_send_wr *next = batch->wrs, *refused = NULL;
@@ -46,7 +46,7 @@ static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr 
     struct gate_qp *qp = batch->qp;
 
     if (batch->count == BATCH_REQUESTS || batch->sge_count + wr->num_sge > BATCH_SGES)
-        flush(batch);
+        batch_flush(batch);
 
     struct ibv_send_wr *slot = &batch->wrs[batch->count++];
     *slot = *wr;
@@ -148,5 +148,5 @@ void batch_signal(struct batch *batch)
 void batch_close(struct batch *batch)
 {
     batch_signal(batch);
-    flush(batch);
+    batch_flush(batch);
 }

@@ -55,6 +55,9 @@ void batch_add_internal(struct batch *batch, struct ibv_send_wr wr);
 /* Asks for a completion of the last request added, if there is one. */
 void batch_signal(struct batch *batch);
 
+/* Posts what has been added. The caller sees to it that a signalled request follows. */
+void batch_flush(struct batch *batch);
+
 /* Signals the last request, and posts. */
 void batch_close(struct batch *batch);
 

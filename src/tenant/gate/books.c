@@ -83,7 +83,10 @@ void books_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion
     /* Any completion shows that the QP is moving, so what it still has in flight counts again. */
     books_set_overdue(qp, false);
     qp->progress_ns = now_ns;
-    list_remove(&qp->timed_link);
+    if (list_is_linked(&qp->timed_link)) {
+        list_remove(&qp->timed_link);
+        list_append(&qp->port->timed, &qp->timed_link);
+    }
     qp->timed_in_flight -= timed;
     cq->timed_in_flight -= timed;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {

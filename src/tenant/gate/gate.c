@@ -4,7 +4,7 @@
 #include "tenant/gate/internal.h"
 
 #define LEAST_EXTRA_DEPTH 64
-#define EXTRA_FOR_PIECES 896
+#define EXTRA_FOR_PIECES 1920
 #define EXTRA_FOR_WAITS 6016
 
 int gate_init(struct gate *gate, const struct gate_device *device)
@@ -34,7 +34,7 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
 
 uint32_t gate_device_depth(uint32_t depth, bool takes_waits)
 {
-    return depth + clamp_u64((takes_waits ? 47 : 7) * (uint64_t)depth, LEAST_EXTRA_DEPTH,
+    return depth + clamp_u64((takes_waits ? 47 : 15) * (uint64_t)depth, LEAST_EXTRA_DEPTH,
                              takes_waits ? EXTRA_FOR_WAITS : EXTRA_FOR_PIECES);
 }
 

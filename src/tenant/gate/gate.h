@@ -83,6 +83,8 @@ struct gate_port {
     struct bucket bucket;
     struct list timed; /* QPs whose work counts against a window, longest without progress first. */
 
+    uint32_t timed_qps;
+
     struct gate_control control; /* All NULL unless the device can preempt. */
     struct gate_qp *holder;      /* The last QP to be given work. */
     uint32_t tickets_issued, tickets_passed, tickets_released;
@@ -164,12 +166,13 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
 int gate_cq_resize(struct gate_cq *cq, uint32_t depth);
 void gate_cq_destroy(struct gate_cq *cq);
 
-/* The room that a kept request needs for its SGEs or, if it is inline, one SGE and its payload. */
+/* The room that a kept request needs: for its SGEs, one SGE and its inline payload, or a window. */
 static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
 {
-    return align_up(max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
-                            sizeof(struct ibv_sge) + capacity->max_inline_data),
-                    sizeof(uint64_t));
+    uint64_t size = max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
+                            sizeof(struct ibv_sge) + capacity->max_inline_data);
+
+    return align_up(max_u64(size, sizeof(struct ibv_mw)), sizeof(uint64_t));
 }
 
 /* How deep the device's send queue should be, to leave room for pieces and WAITs. */

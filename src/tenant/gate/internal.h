@@ -17,7 +17,7 @@ static inline bool is_own_id(uint64_t wr_id)
 
 /* A held request. Its SGEs follow it or, if it is inline, one SGE and then the payload. */
 struct held_request {
-    struct ibv_send_wr wr; /* `next` is set if it was not the last of its list. */
+    struct ibv_send_wr wr; /* `next` leads to the next held request of the same list. */
     uint64_t size;
 };
 

@@ -1,9 +1,7 @@
 #include "tenant/gate/pass.h"
 
-#include "tenant/gate/batch.h"
-
 /* Enters on the books the records of the `count` requests that the device has just taken. */
-static void commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
+static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint32_t end = qp->given + count;
     uint64_t size = 0;
@@ -15,11 +13,21 @@ static void commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t n
         size += record->size;
         books_enter(qp, record, now_ns);
     }
-    qp->issued = qp->posted += count;
+    qp->issued += count;
+    if (qp->port)
+        report_of(qp->port)->posted_bytes += size;
+    return size;
+}
+
+/* The same, for requests that come straight from the program. */
+static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
+{
+    uint64_t size = commit(qp, count, flags, now_ns);
+
+    qp->posted += count;
     if (qp->port) {
         report_of(qp->port)->requests += count;
         report_of(qp->port)->requested_bytes += size;
-        report_of(qp->port)->posted_bytes += size;
     }
 }
 
@@ -37,9 +45,8 @@ struct survey {
  * the last may be signalled. Returns false if the list cannot go untouched.
  */
 static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
-                        const struct ibv_send_wr *end, struct survey *survey)
+                        const struct ibv_send_wr *end, uint32_t room, struct survey *survey)
 {
-    const uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
     const uint32_t most_sges = qp->setup.capacity.max_send_sge;
     uint32_t count = 0;
 
@@ -67,7 +74,7 @@ static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
         if (unlikely(cost > 2 * GIB || count - first > UINT16_MAX))
             return false;
         *record_at(qp, qp->given + first) = (struct gate_record){
-            .request = qp->posted + count - 1,
+            .request = qp->issued + count - 1,
             .size = size,
             .cost = cost,
             .span = count - first,
@@ -82,31 +89,60 @@ static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
     return true;
 }
 
+/* Under a policy, only a short list of small requests that clocks the window by itself. */
+static bool is_one_unit(const struct survey *survey)
+{
+    return survey->ends_signalled && survey->is_one_way && survey->count <= SHORT_LIST &&
+           survey->largest_size < SMALL_REQUEST_BYTES;
+}
+
+uint64_t pass_held_list(struct batch *batch)
+{
+    struct gate_qp *qp = batch->qp;
+    struct held_request *first = held_at(qp, qp->issued);
+    struct ibv_send_wr *refused = NULL;
+    uint32_t room = min_u64(device_room(qp) - 1, SHORT_LIST);
+    struct survey survey;
+
+    if (!first->wr.next || first->size >= SMALL_REQUEST_BYTES || qp->has_failed ||
+        !record_runs(qp, &first->wr, NULL, room, &survey) || !is_one_unit(&survey))
+        return 0;
+    batch_flush(batch);
+    /* What the device refuses stays held, and takes the slower way, which has an answer to that. */
+    if (qp->gate->device->post(qp->setup.device, &first->wr, &refused))
+        record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &survey);
+    bucket_take(&qp->port->bucket, commit(qp, survey.count, RECORD_TIMED, batch->now_ns),
+                batch->now_ns);
+    qp->last_untouched = qp->issued - 1;
+    qp->gate->held -= survey.count;
+    report_of(qp->port)->held_requests -= survey.count;
+    return survey.cost;
+}
+
 bool pass_untouched(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
 {
     struct ibv_send_wr *list = *next, *refused = NULL;
+    uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
     struct survey survey;
 
     if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
         return false;
 
-    /* Under a policy, only a short list of small requests that clocks the window by itself. */
     bool is_shaped = qp->port->is_shaping;
     if (is_shaped && !schedule_is_clear(qp, direction_of(list), now_ns))
         return false;
-    if (!record_runs(qp, list, NULL, &survey))
+    if (!record_runs(qp, list, NULL, room, &survey))
         return false;
-    if (is_shaped && (!survey.ends_signalled || !survey.is_one_way || survey.count > SHORT_LIST ||
-                      survey.largest_size >= SMALL_REQUEST_BYTES))
+    if (is_shaped && !is_one_unit(&survey))
         return false;
 
     *error = qp->gate->device->post(qp->setup.device, list, &refused);
     *next = *error ? (refused ? refused : list) : NULL;
     if (unlikely(*error)) {
-        record_runs(qp, list, *next, &survey);
+        record_runs(qp, list, *next, room, &survey);
         is_shaped &= survey.ends_signalled;
     }
-    commit(qp, survey.count, is_shaped ? RECORD_TIMED : 0, now_ns);
+    commit_new(qp, survey.count, is_shaped ? RECORD_TIMED : 0, now_ns);
     qp->last_untouched = qp->posted - 1;
     if (is_shaped)
         schedule_note_passed(qp, direction_of(list), survey.cost, now_ns);
@@ -148,7 +184,7 @@ int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most)
         for (uint32_t i = 0; i < count; i++)
             wr = wr->next;
     }
-    commit(qp, count, 0, 0);
+    commit_new(qp, count, 0, 0);
     *next = wr;
     return error;
 }

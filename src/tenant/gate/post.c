@@ -1,6 +1,5 @@
 /* Taking the program's requests: straight to the device when nothing is shaped, else into a queue.
  */
-#include "tenant/gate/batch.h"
 #include "tenant/gate/pass.h"
 
 /* A tenant with few requests in flight looks for their completions before it posts another. */
@@ -30,20 +29,27 @@ static void copy_payload(struct held_request *request, struct ibv_sge *sge)
 }
 
 /* Makes the checks that the device would, since later a refusal can only be a failed completion. */
-static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr)
+static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr, bool continues_list)
 {
     struct held_request *request = held_at(qp, qp->posted);
     struct ibv_sge *sges = (struct ibv_sge *)(request + 1);
-    struct gate_report *report = report_of(qp->port);
 
     if (!can_be_held(qp, wr))
         return qp->setup.unknown_opcode_error;
     if ((uint32_t)wr->num_sge > qp->setup.capacity.max_send_sge)
         return EINVAL;
-    request->wr = *wr;
+    /* Only a bind uses the last two fifths of the struct. */
+    if (likely(wr->opcode != IBV_WR_BIND_MW))
+        memcpy(&request->wr, wr, offsetof(struct ibv_send_wr, bind_mw));
+    else
+        request->wr = *wr;
     request->wr.send_flags = flags_of(qp, wr);
     request->size = request_size(wr);
-    if (is_inline(wr)) {
+    if (unlikely(wr->opcode == IBV_WR_BIND_MW)) {
+        /* The device reads the window's old key there, and the program is about to change it. */
+        request->wr.bind_mw.mw = memcpy(sges, wr->bind_mw.mw, sizeof(struct ibv_mw));
+        request->wr.num_sge = 0;
+    } else if (is_inline(wr)) {
         if (request->size > qp->setup.capacity.max_inline_data)
             return EINVAL;
         copy_payload(request, sges);
@@ -53,12 +59,29 @@ static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr)
             sges[i] = wr->sg_list[i];
     }
     request->wr.sg_list = sges;
-    qp->posted++;
-    qp->gate->held++;
-    report->held_requests++;
-    report->requests++;
-    report->requested_bytes += request->size;
+    request->wr.next = NULL;
+    if (continues_list)
+        held_at(qp, qp->posted - 1)->wr.next = &request->wr;
     return 0;
+}
+
+static int hold_list(struct gate_qp *qp, struct ibv_send_wr **next)
+{
+    struct gate_report *report = report_of(qp->port);
+    const uint32_t first = qp->posted, room = gate_qp_room(qp);
+    struct ibv_send_wr *wr = *next;
+    uint64_t size = 0;
+    int error = 0;
+
+    for (; wr && qp->posted - first < room && !(error = hold(qp, wr, qp->posted != first));
+         wr = wr->next)
+        size += held_at(qp, qp->posted++)->size;
+    qp->gate->held += qp->posted - first;
+    report->held_requests += qp->posted - first;
+    report->requests += qp->posted - first;
+    report->requested_bytes += size;
+    *next = wr;
+    return error;
 }
 
 /* Takes one request or more from `*next`. Nothing ever overtakes a held request. */
@@ -75,10 +98,7 @@ static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
         if (!is_shaped || !can_be_held(qp, *next))
             return pass_copies(qp, next, is_shaped ? 1 : BATCH_REQUESTS);
     }
-    error = qp->port ? hold(qp, *next) : EINVAL;
-    if (!error)
-        *next = (*next)->next;
-    return error;
+    return qp->port ? hold_list(qp, next) : EINVAL;
 }
 
 int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
@@ -89,7 +109,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (qp->timed_in_flight && qp->timed_in_flight <= FEW_IN_FLIGHT)
         gate_harvest(qp->gate, qp->setup.cq, now_ns);
     if (qp->port)
-        report_of(qp->port)->bursts += qp->done == qp->given && !holds_requests(qp);
+        report_of(qp->port)->bursts += qp->done == qp->given && !report_of(qp->port)->busy_qps;
     while (wr && !(error = take(qp, &wr, now_ns)))
         continue;
     if (error)

@@ -1,5 +1,5 @@
 /* Which held request goes to the device next, and when. */
-#include "tenant/gate/batch.h"
+#include "tenant/gate/pass.h"
 
 /*
  * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,
@@ -15,10 +15,12 @@ void schedule_review(struct gate_qp *qp)
 {
     struct gate_port *port = qp->port;
     bool is_busy = holds_requests(qp) || qp->timed_in_flight;
+    bool is_timed = qp->timed_in_flight && !qp->is_overdue;
 
     report_of(port)->busy_qps += is_busy - qp->is_busy;
     qp->is_busy = is_busy;
-    if (!qp->timed_in_flight || qp->is_overdue)
+    port->timed_qps += is_timed - list_is_linked(&qp->timed_link);
+    if (!is_timed)
         list_remove(&qp->timed_link);
     else if (!list_is_linked(&qp->timed_link))
         list_append(&port->timed, &qp->timed_link);
@@ -94,8 +96,12 @@ static uint64_t add_unit(struct batch *batch, enum direction direction)
 {
     struct gate_qp *qp = batch->qp;
     struct gate_port *port = qp->port;
-    uint64_t unit_cost = 0;
+    uint64_t unit_cost = pass_held_list(batch);
 
+    if (unit_cost) {
+        turns_charge(port, unit_cost);
+        return unit_cost;
+    }
     for (int count = 1;; count++) {
         const struct held_request *request = held_at(qp, qp->issued);
         uint32_t cost = batch_add_piece(batch, port->policy.chunk_bytes);
@@ -180,6 +186,18 @@ static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
     schedule_review(qp);
 }
 
+/*
+ * Handing over from one QP to the next costs the device a few turns, which a handful of small
+ * requests would not repay. So theirs gather in software while one QP runs and another is paused.
+ */
+static bool must_gather(const struct gate_qp *qp)
+{
+    const struct gate_port *port = qp->port;
+
+    return port->policy.running_qps && port->timed_qps > port->policy.running_qps &&
+           port->holder != qp && held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES;
+}
+
 /* Gives the lane's first QP a visit if it may go. Otherwise lowers `*deadline_ns` as need be. */
 static bool serve_lane(struct gate_port *port, enum direction direction, uint64_t now_ns,
                        uint64_t *deadline_ns)
@@ -193,7 +211,7 @@ static bool serve_lane(struct gate_port *port, enum direction direction, uint64_
     uint64_t at_ns = opening_ns(port, lane, now_ns);
     if (!window_is_open(port, direction) || lane->paced_ns > now_ns)
         report_of(port)->directions[direction].window_stops++;
-    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq))
+    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq) || must_gather(qp))
         return false;
     if (at_ns > now_ns) {
         *deadline_ns = min_u64(*deadline_ns, at_ns);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "tenant/verbs/affinity.h"
 #include "tenant/verbs/device.h"
 #include "tenant/verbs/events.h"
 #include "tenant/verbs/process.h"
@@ -249,6 +250,7 @@ int soft_close_device(struct ibv_context *verbs)
     struct soft_context *context = soft_context_of(verbs);
 
     copier_stop(context);
+    affinity_restore_all();
     process_lock();
     sharing_close_context(context);
     list_remove(&context->link);

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "tenant/verbs/affinity.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
@@ -13,6 +14,8 @@
 
 /* After a copy the thread stays awake this long, since the next is usually on its way. */
 #define LINGER_NS (50 * MICROSECOND)
+/* A thread with nothing to copy wakes this often, to see who has stopped polling. */
+#define AFFINITY_REVIEW_S 1
 
 /*
  * The kernel does the copying, so that memory which the program has unmapped fails the request and
@@ -131,7 +134,12 @@ static bool sleep_until_needed(struct soft_context *context)
     if (context_owes_copies(context) && !context->copier.is_stopping &&
         atomic_exchange(&context->page->copier_asleep, 0))
         return true;
-    return TEMP_FAILURE_RETRY(read(context->copier.fd, bytes, sizeof(bytes))) > 0;
+
+    ssize_t size;
+    while ((size = read(context->copier.fd, bytes, sizeof(bytes))) < 0 &&
+           (errno == EAGAIN || errno == EINTR))
+        affinity_restore_idle();
+    return size > 0;
 }
 
 static void *run(void *argument)
@@ -148,6 +156,10 @@ static void *run(void *argument)
 
 int copier_start(struct soft_context *context)
 {
+    struct timeval patience = {.tv_sec = AFFINITY_REVIEW_S};
+
+    setsockopt(context->copier.fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+
     int error = thread_start(&context->copier.thread, run, context);
 
     context->copier.has_thread = !error;

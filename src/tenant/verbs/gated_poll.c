@@ -38,16 +38,13 @@ static struct gate_completion read_timestamped(struct ibv_cq_ex *cq, uint64_t fl
 static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
                             struct gate_completion *completions)
 {
-    int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
-    int count = 0;
+    int count = 0, error = 0;
 
-    if (error)
-        return error == ENOENT ? 0 : -1;
-    do
+    while (count < most && !(error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}))) {
         completions[count++] = read_timestamped(cq, flags);
-    while (count < most && ibv_next_poll(cq) == 0);
-    ibv_end_poll(cq);
-    return count;
+        ibv_end_poll(cq);
+    }
+    return count || !error || error == ENOENT ? count : -1;
 }
 
 static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *completions)

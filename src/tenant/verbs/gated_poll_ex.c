@@ -25,10 +25,12 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
 
     cq->streak = 0;
     cq->is_ours = false;
+    /* A session for each entry: providers disagree on whether one survives a failed next_poll. */
     do {
-        error =
-            cq->is_in_real ? cq->original.next_poll(verbs) : cq->original.start_poll(verbs, attr);
-        cq->is_in_real |= !error;
+        if (cq->is_in_real)
+            cq->original.end_poll(verbs);
+        error = cq->original.start_poll(verbs, attr);
+        cq->is_in_real = !error;
     } while (!error && verbs->status != IBV_WC_SUCCESS && cq->herald_number &&
              gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs)));
     return error;
@@ -43,7 +45,7 @@ static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll
 
     if (error == ENOENT)
         error = next_real(cq, verbs, attr);
-    if (error == ENOENT && (was_announcing || !sends_first || cq->is_in_real))
+    if (error == ENOENT && (was_announcing || !sends_first))
         error = next_send(cq, verbs);
     return error;
 }

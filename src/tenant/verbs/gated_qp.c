@@ -40,10 +40,11 @@ static struct ibv_qp *create_at_device(struct gated_context *context,
                : DRIVER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
 }
 
-/* Some devices round a depth up, and programs come to rely on it. */
-static uint32_t granted_depth(const struct gated_context *context, uint32_t asked)
+/* A device that rounded the deeper queue up would have done so for the program, which may rely on
+ * it. */
+static uint32_t granted_depth(uint32_t asked, uint32_t deeper, uint32_t granted_deeper)
 {
-    return context->is_soft ? asked : min_u64(round_up_power_of_two(asked), context->deepest_queue);
+    return granted_deeper > deeper ? min_u64(round_up_power_of_two(asked), granted_deeper) : asked;
 }
 
 /* Makes the device's QP, deeper if it can, and fills in all of `setup`. */
@@ -51,10 +52,10 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
                          bool is_extended, struct gate_qp_setup *setup)
 {
     struct gated_context *context = qp->context;
-    uint32_t depth = granted_depth(context, init->cap.max_send_wr);
+    uint32_t depth = init->cap.max_send_wr;
     uint32_t tries[] = {
         min_u64(gate_device_depth(depth, context->preemption.control), context->deepest_queue),
-        init->cap.max_send_wr};
+        depth};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
         struct ibv_qp_init_attr_ex asked = *init;
@@ -73,13 +74,13 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
             .cq = &qp->cq->gate,
             .type = init->qp_type,
             .capacity = asked.cap,
-            .device_depth = tries[i],
+            .device_depth = asked.cap.max_send_wr,
             .opcodes = opcodes_of(context, init->qp_type),
             .unknown_opcode_error = context->is_soft ? EOPNOTSUPP : EINVAL,
             .largest_message = context->largest_message,
             .signals_all = init->sq_sig_all,
         };
-        setup->capacity.max_send_wr = min_u64(depth, tries[i]);
+        setup->capacity.max_send_wr = granted_depth(depth, tries[i], asked.cap.max_send_wr);
         return 0;
     }
     return -errno;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "tenant/verbs/affinity.h"
 #include "tenant/verbs/context.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/sharing.h"
@@ -49,6 +50,7 @@ static void after_fork_in_child(void)
 {
     list_for_each (context, &process.contexts, struct soft_context, link)
         context_disown(context);
+    affinity_after_fork();
     gating_disown_all();
     sharing_after_fork(false);
     process.own_threads = 0;

@@ -1,6 +1,7 @@
 #include "tenant/verbs/waiting.h"
 
 #include "base/futex.h"
+#include "tenant/verbs/affinity.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
 
@@ -10,9 +11,9 @@
 
 /*
  * A backlogged sender naps for most of the least time that its backlog can take. Waking costs its
- * neighbours tens of microseconds, so few long naps are best. The margin covers a late wake-up.
+ * neighbours tens of microseconds, so few long naps are best. The margin rules out short ones.
  */
-#define NAP_MARGIN_NS (200 * MICROSECOND)
+#define NAP_MARGIN_NS (300 * MICROSECOND)
 #define LONGEST_NAP_NS (2 * MILLISECOND)
 
 /* A held completion yields, then naps, and is given up on after the second plus its round trip. */
@@ -30,25 +31,9 @@ static bool is_crowded(const struct soft_context *context)
     return relaxed_load(&context->engine->crowded) && !process.always_spins;
 }
 
-/* The mask is put back at once: it is the program's, and its other threads would inherit it. */
-static void step_off(int cpu)
-{
-    cpu_set_t allowed, others;
-
-    if (sched_getaffinity(0, sizeof(allowed), &allowed))
-        return;
-    others = allowed;
-    CPU_CLR(cpu, &others);
-    if (CPU_COUNT(&others) && sched_setaffinity(0, sizeof(others), &others) == 0)
-        sched_setaffinity(0, sizeof(allowed), &allowed);
-}
-
 static void keep_off_engine(const struct soft_context *context)
 {
-    int reserved = relaxed_load(&context->engine->reserved_cpu);
-
-    if (reserved >= 0 && unlikely(sched_getcpu() == reserved))
-        step_off(reserved);
+    affinity_avoid(relaxed_load(&context->engine->reserved_cpu));
 }
 
 void waiting_give_way(const struct soft_context *context)
