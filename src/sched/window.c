@@ -18,6 +18,14 @@
 
 /* Between 1 and this, the total stays as it is. */
 #define AMPLE_HEADROOM 1.1
+/*
+ * A round trip this long has an operating system's scheduling in it, so even an epoch's least delay
+ * can pass for a queue while the port idles. The total then keeps a few chunks in flight
+ * regardless.
+ */
+#define NOISY_BASE_NS (200 * MICROSECOND)
+#define NOISY_WINDOW (2 * CHUNK_MULTIPLE)
+
 #define SMALLEST_RISE 0.005
 #define SMALLEST_FALL 0.03
 #define LARGEST_RISE 0.25
@@ -140,7 +148,8 @@ static void size_total(struct governor *governor, enum direction direction)
         take_step(search, headroom);
 
     double deepest = rate * greater(DEEPEST_NS, 2 * target_ns(governor, farthest_ns));
-    search->total = bounded(search->total, SMALLEST_WINDOW, greater(deepest, 4 * CHUNK_MULTIPLE));
+    double shallowest = governor->base_rtt_ns < NOISY_BASE_NS ? SMALLEST_WINDOW : NOISY_WINDOW;
+    search->total = bounded(search->total, shallowest, greater(deepest, 4 * CHUNK_MULTIPLE));
 }
 
 /* A tenant is held back by its window, or else by a queue that all its requests meet. */
