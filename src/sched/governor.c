@@ -114,6 +114,9 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     /* A tenant's first QP brings an early epoch, so one that has none need not be shaped yet. */
     if (governor->settings.shaping != SHAPING_NONE && governor->census.live > 1)
         length_ns = shape(governor);
+    /* Idle tenants are only standing by, which needs no adjusting. */
+    if (governor->census.active == 0)
+        length_ns = max_u64(length_ns, RESTING_EPOCH_NS / 4);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         caps_divide(governor, tenant);
     return now_ns + length_ns;

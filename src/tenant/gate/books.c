@@ -13,8 +13,9 @@ void books_enter(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns
     qp->given += record->span;
     cq->in_flight += record->span;
     cq->in_flight_cost += record->cost;
-    if (qp->port)
-        report_of(qp->port)->directions[direction].posted_cost += record->cost;
+    if (!qp->port)
+        return;
+    report_of(qp->port)->directions[direction].posted_cost += record->cost;
     if (!(record->flags & RECORD_TIMED))
         return;
 

@@ -181,7 +181,7 @@ int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most)
     if (unlikely(error)) {
         count = refused ? refused - copies : 0;
         wr = *next;
-        for (uint32_t i = 0; i < count; i++)
+        for (uint32_t i = 0; wr && i < count; i++)
             wr = wr->next;
     }
     commit_new(qp, count, 0, 0);

@@ -87,8 +87,8 @@ static int hold_list(struct gate_qp *qp, struct ibv_send_wr **next)
 /* Takes one request or more from `*next`. Nothing ever overtakes a held request. */
 static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
 {
-    bool is_shaped = qp->is_ready && qp->port->is_shaping;
-    int error;
+    bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping;
+    int error = 0;
 
     if (unlikely(gate_qp_room(qp) == 0))
         return ENOMEM;

@@ -99,7 +99,8 @@ void turns_pay(struct batch *batch)
 {
     struct gate_port *port = batch->qp->port;
 
-    for (; port->turns_owed >= 1 && batch_has_room(batch); port->turns_owed--) {
+    while (port->turns_owed >= 1 && batch_has_room(batch)) {
+        port->turns_owed--;
         batch_add_internal(batch, wr_zero_wait());
         report_of(port)->wait_requests++;
     }

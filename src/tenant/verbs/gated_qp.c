@@ -97,21 +97,24 @@ static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool ha
     spin_lock(&context->lock);
     int error = gate_qp_init(&qp->gate, &context->gate, setup);
     spin_unlock(&context->lock);
-    if (!error && has_builders)
+    if (error)
+        return error;
+    setup->device->send_cq = qp->cq->verbs;
+    if (has_builders)
         recorder_patch((struct ibv_qp_ex *)setup->device);
-    return error;
+    return 0;
 }
 
 /* Hold `context->control`. */
 static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is_extended)
 {
-    struct gate_qp_setup setup;
+    struct gate_qp_setup setup = {0};
     int error = gated_cq_add_sender(qp->cq);
 
     if (error)
         return error;
     error = create_deeper(qp, init, is_extended, &setup);
-    if (!error) {
+    if (setup.device) {
         error = enrol(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
         if (error)
             DRIVER(qp->context->verbs, destroy_qp)(setup.device);
@@ -120,7 +123,6 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
         qp->cq->senders--;
         return error;
     }
-    setup.device->send_cq = qp->cq->verbs;
     init->cap = setup.capacity;
     return 0;
 }

@@ -8,7 +8,7 @@
 #include <infiniband/verbs.h>
 
 struct ibv_context *gated_open_device(struct ibv_device *device);
-int gated_close_device(struct ibv_context *context);
+int gated_close_device(struct ibv_context *verbs);
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context);
 int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event);
 int gated_destroy_ah(struct ibv_ah *ah);
