@@ -151,7 +151,7 @@ static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_
     pthread_mutex_lock(&context->control);
     int error = create(qp, init, is_extended);
     pthread_mutex_unlock(&context->control);
-    if (!error)
+    if (!error && qp->gate.setup.device)
         return qp->gate.setup.device;
     free(qp->recorder);
     free(qp);
