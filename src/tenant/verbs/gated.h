@@ -18,6 +18,7 @@ struct gated_context {
     struct attendant attendant;
     struct table
         cqs; /* By handle: the program's CQ, and the gate's own, both lead to a gated_cq. */
+    struct list all_cqs; /* Under `control`. */
     struct ibv_context *verbs;
     bool is_soft;
     /* What the context's own pointers were. */
@@ -37,6 +38,7 @@ struct gated_context {
 struct gated_cq {
     struct gate_cq gate; /* Its device CQ is made with the first QP that sends here. */
     struct gated_context *context;
+    struct list link;
     struct ibv_cq *verbs;
     uint32_t senders;
     uint32_t streak; /* Send completions handed over since the real CQ was last looked at. */

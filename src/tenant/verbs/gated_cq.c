@@ -36,6 +36,9 @@ static bool adopt(struct gated_context *context, struct ibv_cq *verbs,
         cq->timestamp_flags = extended->wc_flags & TIMESTAMP_FLAGS;
         gated_cq_patch_extended(cq);
     }
+    pthread_mutex_lock(&context->control);
+    list_append(&context->all_cqs, &cq->link);
+    pthread_mutex_unlock(&context->control);
     enter_in_table(cq, verbs->handle, true);
     return true;
 }
@@ -196,17 +199,20 @@ int gated_destroy_cq(struct ibv_cq *verbs)
     /* Out of the table first, since the device may give the handle to another thread at once. */
     enter_in_table(cq, handle, false);
     int error = DRIVER(context->verbs, destroy_cq)(verbs);
-    if (error)
+    if (error) {
         enter_in_table(cq, handle, true);
-    else
-        free(cq);
-    return error;
+        return error;
+    }
+    pthread_mutex_lock(&context->control);
+    list_remove(&cq->link);
+    pthread_mutex_unlock(&context->control);
+    free(cq);
+    return 0;
 }
 
 void gated_cq_forget(struct gated_cq *cq)
 {
     dismantle(cq);
-    table_remove(&cq->context->cqs, cq->verbs->handle);
     free(cq);
 }
 

@@ -85,12 +85,8 @@ static void free_context(struct gated_context *context)
         if (qp)
             gated_qp_forget(container_of(qp, struct gated_qp, gate));
     }
-    for (uint32_t handle = 0; handle < context->cqs.limit; handle++) {
-        struct gated_cq *cq = table_get(&context->cqs, handle);
-
-        if (cq)
-            gated_cq_forget(cq);
-    }
+    list_for_each (cq, &context->all_cqs, struct gated_cq, link)
+        gated_cq_forget(cq);
     for (uint32_t i = 0; i < context->port_count; i++)
         membership_close(&context->ports[i]);
     if (context->channel)
@@ -129,6 +125,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
         .original = verbs->ops,
         .control = PTHREAD_MUTEX_INITIALIZER,
     };
+    list_init(&context->all_cqs);
     error = equip(context);
     if (error) {
         attendant_stop(&context->attendant);
