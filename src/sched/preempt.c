@@ -177,13 +177,15 @@ static void write_policies(const struct governor *governor, struct governor_tena
                            double round, double window)
 {
     uint64_t turn_cost = turn_cost_of(governor, tenant, round), busy_gates = 0;
+    /* A turn that another gives up is of use only to a tenant whose next piece is already there. */
+    double smallest =
+        SMALLEST_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         busy_gates += gate_is_busy(gate);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] =
-                greater(window / max_u64(busy_gates, 1), SMALLEST_WINDOW);
+            gate->policy.window[direction] = greater(window / max_u64(busy_gates, 1), smallest);
         gate->policy.chunk_bytes = chunk_of(governor, tenant);
         gate->policy.turn_cost = turn_cost;
         gate->policy.running_qps = tenant->running_qps;
