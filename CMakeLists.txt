@@ -3,6 +3,7 @@ project(fairverbs VERSION 0.1.0 LANGUAGES C)
 
 option(BUILD_TESTING "Build the tests, which need cmocka" ON)
 option(FAIRVERBS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files, as the data path needs" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -10,7 +11,6 @@ endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
