@@ -88,9 +88,12 @@ static const uint8_t *read_staged(struct qp *qp, struct qp *peer, struct span *f
             (struct read_ahead){.index = requester->executed, .offset = requester->offset};
     }
     read_ahead(qp, peer);
-    if (list_is_empty(&requester->stream.fetches))
-        return NULL;
-    return stream_fetched(&requester->stream, &from->size);
+    if (stream_is_fetching(&requester->stream, from, requester->executed))
+        return stream_fetched(&requester->stream, &from->size);
+    /* Unless room is short, a session has just moved or dropped the region: look at it again. */
+    if (!list_is_linked(&requester->stream.waiter_link))
+        job_wake(&qp->job);
+    return NULL;
 }
 
 static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
