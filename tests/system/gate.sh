@@ -113,15 +113,16 @@ quick_stopped_or_killed_tenant_blocks_nobody() {
 stop_and_kill_the_daemon() {
     start_neighbour
     start_tenant survivor -- checked
-    start_tenant polling -- orphan-polling
-    start_tenant blocked -- orphan-blocked
-    start_tenant holding -- flood 16 1048576
+    start_tenant holding -- flood 16 262144
     expect_shaped holding
     signal STOP daemon
     sleep 0.5
     signal CONT daemon
     expect_progress survivor
     expect_progress holding
+    # These give up if the daemon outlives them by long, so they come last.
+    start_tenant polling -- orphan-polling
+    start_tenant blocked -- orphan-blocked
     kill_outright daemon
     finish polling
     finish blocked

@@ -9,11 +9,13 @@
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/thread.h"
+#include "tenant/verbs/waiting.h"
 
-/* While the program drives the gate, we look in on it ever more rarely: each look costs it a core.
- */
+/* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
 #define FIRST_LOOK_NS (200 * MICROSECOND)
 #define RAREST_LOOK_NS (8 * MILLISECOND)
+/* A program that calls less often than this, on average, would leave its window empty. */
+#define RAREST_CALL_NS (50 * MICROSECOND)
 /* A new policy may let held work go, and nothing announces one. */
 #define LONGEST_SLEEP_NS (10 * MILLISECOND)
 
@@ -25,7 +27,10 @@ enum {
 
 struct rounds {
     struct gated_context *context;
+    bool program_drives; /* As judged at `judged_ns`, when it had made `calls_seen` calls. */
     uint32_t calls_seen;
+    uint64_t judged_ns;
+    bool was_parked;
     uint64_t look_ns;
     uint64_t retry_ns[GATED_PORTS];
     struct pollfd watched[WATCH_DAEMONS + GATED_PORTS];
@@ -47,30 +52,50 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
     return min_u64(deadline_ns, now_ns + LONGEST_SLEEP_NS);
 }
 
-/* The CQ is not destroyed until its event is acknowledged. */
-static void take_event(struct gated_context *context)
+/*
+ * Returns whether the program was waiting for an event of that CQ too. The CQ is not destroyed
+ * until its event is acknowledged.
+ */
+static bool take_event(struct gated_context *context)
 {
     struct ibv_cq *hidden;
     void *owner;
 
     if (DRIVER(context->verbs, get_cq_event)(context->channel, &hidden, &owner))
-        return;
+        return false;
 
     struct gated_cq *cq = owner;
     spin_lock(&context->lock);
+    bool program_waits = cq->gate.arming != GATE_UNARMED;
     cq->hidden_is_armed = false;
     if (cq->gate.device == hidden) {
-        if (cq->gate.arming != GATE_UNARMED)
+        if (program_waits)
             gated_cq_arm_hidden(cq);
         gate_refresh(&context->gate);
         gate_harvest(&context->gate, &cq->gate, clock_now_ns());
     }
     spin_unlock(&context->lock);
     ibv_ack_cq_events(hidden, 1);
+    return program_waits;
+}
+
+/* Calls come in bursts, so a verdict stands for a while. A program that woke us has just called. */
+static void judge_program(struct rounds *rounds, uint64_t now_ns)
+{
+    const struct gated_context *context = rounds->context;
+    uint32_t calls = context->attendant.calls - rounds->calls_seen;
+    uint64_t span_ns = now_ns - rounds->judged_ns;
+
+    if (span_ns < FIRST_LOOK_NS && !rounds->was_parked)
+        return;
+    rounds->program_drives = rounds->was_parked || calls * RAREST_CALL_NS >= span_ns ||
+                             (context->is_soft && waiting_naps(soft_context_of(context->verbs)));
+    rounds->calls_seen += calls;
+    rounds->judged_ns = now_ns;
 }
 
 /* Returns when to come back. */
-static uint64_t look_in(struct rounds *rounds, bool had_event)
+static uint64_t look_in(struct rounds *rounds, bool program_waits)
 {
     struct gated_context *context = rounds->context;
     struct attendant *attendant = &context->attendant;
@@ -80,8 +105,9 @@ static uint64_t look_in(struct rounds *rounds, bool had_event)
     gate_refresh(&context->gate);
 
     uint64_t now_ns = clock_now_ns();
-    bool program_drives = attendant->calls != rounds->calls_seen && !had_event;
-    rounds->calls_seen = attendant->calls;
+    judge_program(rounds, now_ns);
+
+    bool program_drives = rounds->program_drives && !program_waits;
     if (gate_has_work(&context->gate))
         deadline_ns = program_drives ? now_ns + rounds->look_ns : drive(context, now_ns);
     rounds->look_ns = program_drives ? min_u64(2 * rounds->look_ns, RAREST_LOOK_NS) : FIRST_LOOK_NS;
@@ -90,7 +116,7 @@ static uint64_t look_in(struct rounds *rounds, bool had_event)
         deadline_ns = now_ns + rounds->look_ns;
     attendant->has_held = false;
     context->has_work = gate_has_work(&context->gate);
-    attendant->is_parked = deadline_ns == NEVER;
+    attendant->is_parked = rounds->was_parked = deadline_ns == NEVER;
     spin_unlock(&context->lock);
     return deadline_ns;
 }
@@ -145,9 +171,8 @@ static void *run(void *argument)
         uint64_t deadline_ns = mind_daemons(&rounds);
 
         pthread_rwlock_rdlock(&process.threads_at_work);
-        if (channel->revents & POLLIN)
-            take_event(context);
-        deadline_ns = min_u64(deadline_ns, look_in(&rounds, channel->revents & POLLIN));
+        bool program_waits = (channel->revents & POLLIN) && take_event(context);
+        deadline_ns = min_u64(deadline_ns, look_in(&rounds, program_waits));
         pthread_rwlock_unlock(&process.threads_at_work);
         /* A real device that is removed leaves its channel in error for ever. */
         if (channel->revents & (POLLERR | POLLHUP))

@@ -56,6 +56,11 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
     errno = saved_errno;
 }
 
+bool waiting_naps(const struct soft_context *context)
+{
+    return relaxed_load(&context->page->napping);
+}
+
 static uint64_t transfer_ns(const struct soft_context *context, uint64_t size,
                             uint64_t bytes_per_ns)
 {
