@@ -12,7 +12,7 @@
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 #define PROTOCOL_MAGIC 0x46565242
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */
@@ -28,6 +28,7 @@ enum request_type {
     REQUEST_OPEN,            /* handle: a device; with the context page's memfd. See open_fd. */
     REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
     REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
+    REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
