@@ -114,6 +114,7 @@ int client_read_status(int socket, struct status *status, struct reason *reason)
         return explain_failure(reply.error, reply.reason.text, reason);
 
     status->header = reply.status;
+    status->own_tenant = reply.number;
     status->tenants = calloc(reply.status.tenant_count + 1, sizeof(*status->tenants));
 
     int error = status->tenants ? 0 : -ENOMEM;

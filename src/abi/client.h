@@ -27,6 +27,7 @@ struct status {
     struct status_header header;
     struct port_status ports[LIMIT_PORTS];
     struct tenant_status *tenants;
+    uint32_t own_tenant; /* The low half of the id of the one that the connection joined, or 0. */
 };
 
 /* Returns 0, after which the caller calls status_free(), or a negative errno. */

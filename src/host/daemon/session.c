@@ -145,6 +145,7 @@ static int send_status(const struct session *session, struct reply *reply)
     const struct gated_port *ports = session->registry->ports.all;
     struct tenant_status *rows = roll_call_take(session->registry, session->uid, &reply->status);
 
+    reply->number = session->tenant ? session->tenant->id : 0;
     if (rows)
         reply->status.daemon_pid = getpid();
     else

@@ -1,6 +1,6 @@
 /*
  * `fairverbs run` becomes the command, with the drop-in library in its environment. So signals,
- * job control and the exit status are the command's own.
+ * job control and the exit status are the command's own. Only --require-traffic makes it stay.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +15,7 @@
 #include "config/options.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/private_daemon.h"
+#include "tools/cli/supervise.h"
 
 /* As env(1) has them. */
 enum {
@@ -26,39 +27,51 @@ enum {
 /* Clear of the descriptors that shell scripts redirect. */
 #define LOWEST_INHERITED_FD 100
 
-static int set_tenant(void *spec, const char *text, struct reason *reason)
+struct run {
+    struct tenant_spec spec;
+    bool requires_traffic;
+};
+
+static struct tenant_spec *spec_of(void *run)
 {
-    return tenant_spec_set_name(spec, text, reason);
+    return &((struct run *)run)->spec;
 }
 
-static int set_weight(void *spec, const char *text, struct reason *reason)
+static int set_tenant(void *run, const char *text, struct reason *reason)
 {
-    return tenant_spec_set_weight(spec, text, reason);
+    return tenant_spec_set_name(spec_of(run), text, reason);
 }
 
-static int set_class(void *spec, const char *text, struct reason *reason)
+static int set_weight(void *run, const char *text, struct reason *reason)
 {
-    return tenant_spec_set_class(spec, text, reason);
+    return tenant_spec_set_weight(spec_of(run), text, reason);
 }
 
-static struct tenant_limits *limits_of(void *spec)
+static int set_class(void *run, const char *text, struct reason *reason)
 {
-    return &((struct tenant_spec *)spec)->limits;
+    return tenant_spec_set_class(spec_of(run), text, reason);
 }
 
-static int set_max_rate(void *spec, const char *text, struct reason *reason)
+static int set_max_rate(void *run, const char *text, struct reason *reason)
 {
-    return limit_parse_rate(text, &limits_of(spec)->max_rate_bps, reason);
+    return limit_parse_rate(text, &spec_of(run)->limits.max_rate_bps, reason);
 }
 
-static int set_chunk_size(void *spec, const char *text, struct reason *reason)
+static int set_chunk_size(void *run, const char *text, struct reason *reason)
 {
-    return limit_parse_chunk_size(text, &limits_of(spec)->chunk_bytes, reason);
+    return limit_parse_chunk_size(text, &spec_of(run)->limits.chunk_bytes, reason);
 }
 
-static int set_bytes_per_wait(void *spec, const char *text, struct reason *reason)
+static int set_bytes_per_wait(void *run, const char *text, struct reason *reason)
 {
-    return limit_parse_bytes_per_wait(text, &limits_of(spec)->bytes_per_wait, reason);
+    return limit_parse_bytes_per_wait(text, &spec_of(run)->limits.bytes_per_wait, reason);
+}
+
+static int require_traffic(void *run, const char *text, struct reason *reason)
+{
+    (void)text, (void)reason;
+    ((struct run *)run)->requires_traffic = true;
+    return 0;
 }
 
 static const struct command_spec command = {
@@ -81,6 +94,8 @@ static const struct command_spec command = {
              set_chunk_size},
             {"bytes-per-wait", "SIZE",
              "preempt: payload for each WAIT, or none (default: the daemon's)", set_bytes_per_wait},
+            {"require-traffic", NULL, "fail if the command succeeds but moves no RDMA traffic",
+             require_traffic},
             {0},
         },
 };
@@ -123,7 +138,10 @@ static int export_environment(const struct tenant_spec *spec, struct reason *rea
     return 0;
 }
 
-/* The command inherits the connection, which keeps tenant and daemon alive until it is done. */
+/*
+ * Returns the connection, or a negative errno. The command inherits it, which keeps tenant and
+ * daemon alive until it is done.
+ */
 static int join(const struct tenant_spec *spec, struct reason *reason)
 {
     int socket = private_daemon_connect(reason);
@@ -132,31 +150,90 @@ static int join(const struct tenant_spec *spec, struct reason *reason)
         return socket;
     if (fcntl(socket, F_DUPFD, LOWEST_INHERITED_FD) < 0)
         fcntl(socket, F_SETFD, 0);
-    return client_join(socket, spec, reason);
+
+    int error = client_join(socket, spec, reason);
+    return error ? error : socket;
+}
+
+static int fail(const struct reason *reason)
+{
+    log_line("%s", reason->text);
+    return EXIT_OWN_FAILURE;
+}
+
+static int execute(char **argv)
+{
+    execvp(argv[0], argv);
+    log_line("cannot run '%s': %s", argv[0], strerror(errno));
+    return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
+
+/* A number that grows whenever the connection's tenant makes a request, or is the target of one. */
+static int measure_traffic(int socket, uint64_t *traffic, struct reason *reason)
+{
+    struct status status;
+    int error = client_read_status(socket, &status, reason);
+
+    if (error)
+        return error;
+    *traffic = 0;
+    for (uint32_t i = 0; i < status.header.tenant_count; i++) {
+        const struct tenant_status *row = &status.tenants[i];
+
+        if ((uint32_t)row->id == status.own_tenant)
+            *traffic += row->counters.requests + row->counters.target_bytes;
+    }
+    status_free(&status);
+    return 0;
+}
+
+static int execute_requiring_traffic(char **argv, int socket)
+{
+    struct reason reason;
+    uint64_t before, after;
+    int exit_status;
+
+    if (measure_traffic(socket, &before, &reason))
+        return fail(&reason);
+
+    int is_parent = supervise_fork(&exit_status, &reason);
+    if (is_parent < 0)
+        return fail(&reason);
+    if (!is_parent)
+        return execute(argv);
+    if (exit_status)
+        return exit_status;
+    if (measure_traffic(socket, &after, &reason))
+        return fail(&reason);
+    if (after != before)
+        return 0;
+    log_line("'%s' succeeded but moved no RDMA traffic; see if it skipped its work, or chose "
+             "another transport",
+             argv[0]);
+    return EXIT_OWN_FAILURE;
 }
 
 int command_run(int argc, char **argv)
 {
-    struct tenant_spec spec = {0};
+    struct run run = {0};
     struct reason reason;
     int first;
 
-    enum options_outcome outcome = options_parse(&command, argc, argv, &spec, &first);
+    enum options_outcome outcome = options_parse(&command, argc, argv, &run, &first);
     if (outcome != OPTIONS_PARSED)
         return outcome == OPTIONS_HELPED ? 0 : EXIT_OWN_FAILURE;
     if (first == argc) {
         log_line("the command to run is missing; see 'fairverbs run --help'");
         return EXIT_OWN_FAILURE;
     }
-    if (!*spec.name)
-        tenant_spec_name_after(&spec, argv[first]);
-    if (tenant_spec_add_perf_variables(&spec, &reason) || join(&spec, &reason) ||
-        export_environment(&spec, &reason)) {
-        log_line("%s", reason.text);
-        return EXIT_OWN_FAILURE;
-    }
+    if (!*run.spec.name)
+        tenant_spec_name_after(&run.spec, argv[first]);
+    if (tenant_spec_add_perf_variables(&run.spec, &reason))
+        return fail(&reason);
 
-    execvp(argv[first], &argv[first]);
-    log_line("cannot run '%s': %s", argv[first], strerror(errno));
-    return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    int socket = join(&run.spec, &reason);
+    if (socket < 0 || export_environment(&run.spec, &reason))
+        return fail(&reason);
+    return run.requires_traffic ? execute_requiring_traffic(&argv[first], socket)
+                                : execute(&argv[first]);
 }

@@ -1,0 +1,13 @@
+# What `fairverbs run` adds to verbs: rdma_cm, sysfs and --require-traffic. Each function in a *.sh
+# file that is named quick_* or slow_* is one test, as in tests/system.
+foreach(topic require-traffic)
+    set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+    file(STRINGS ${script} functions REGEX "^(quick|slow)_")
+    foreach(line IN LISTS functions)
+        string(REGEX MATCH "^(quick|slow)_([a-z0-9_]+)" function ${line})
+        set(name cm.${topic}.${CMAKE_MATCH_2})
+        add_test(NAME ${name} COMMAND ${script} ${CMAKE_BINARY_DIR} ${function})
+        set_tests_properties(${name} PROPERTIES LABELS ${CMAKE_MATCH_1} SKIP_RETURN_CODE 77)
+    endforeach()
+endforeach()
