@@ -124,6 +124,8 @@ int client_read_status(int socket, struct status *status, struct reason *reason)
         error = message_receive(socket, &status->ports[i], sizeof(status->ports[i]), NULL);
     for (uint32_t i = 0; !error && i < reply.status.tenant_count; i++)
         error = message_receive(socket, &status->tenants[i], sizeof(status->tenants[i]), NULL);
+    if (!error)
+        error = message_receive(socket, status->totals, sizeof(status->totals), NULL);
     if (error) {
         status_free(status);
         return explain_failure(error, "", reason);

@@ -26,6 +26,8 @@ int client_join(int socket, const struct tenant_spec *spec, struct reason *reaso
 struct status {
     struct status_header header;
     struct port_status ports[LIMIT_PORTS];
+    /* For software ports: what the engine has counted, for all tenants that there ever were. */
+    struct tenant_counters totals[LIMIT_DEVICES];
     struct tenant_status *tenants;
     uint32_t own_tenant; /* The low half of the id of the one that the connection joined, or 0. */
 };

@@ -1,10 +1,12 @@
 #include "abi/devices.h"
 
-#include <glob.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#define REAL_DEVICES "/sys/class/infiniband"
+#include "abi/sysfs.h"
 
 bool device_name_is_valid(const char *name)
 {
@@ -16,19 +18,53 @@ bool device_name_is_valid(const char *name)
            !strchr("-.", *name);
 }
 
+const struct device_speed *device_speed_of(uint64_t link_rate_bps)
+{
+    static const struct device_speed speeds[] = {
+        {10, 1, 4, "1X QDR"},    {25, 1, 32, "1X EDR"},  {40, 2, 4, "4X QDR"},
+        {50, 1, 64, "1X HDR"},   {100, 2, 32, "4X EDR"}, {200, 2, 64, "4X HDR"},
+        {400, 2, 128, "4X NDR"},
+    };
+    size_t i = link_rate_bps ? 0 : ARRAY_SIZE(speeds) - 1;
+
+    while (i + 1 < ARRAY_SIZE(speeds) && speeds[i].gbps * UINT64_C(1000000000) < link_rate_bps)
+        i++;
+    return &speeds[i];
+}
+
+/* Asks the kernel itself, since under `fairverbs run` libc shows software devices too. */
+static int open_real_folder(const char *path)
+{
+    return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 bool real_port_exists(const char *device, uint32_t port_number)
 {
     char path[2 * LIMIT_NAME_SIZE];
 
-    snprintf(path, sizeof(path), REAL_DEVICES "/%s/ports/%u", device, port_number);
-    return access(path, F_OK) == 0;
+    snprintf(path, sizeof(path), SYSFS_CLASS "/%s/ports/%u", device, port_number);
+
+    int fd = open_real_folder(path);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
 }
 
 bool real_devices_exist(void)
 {
-    glob_t found;
-    bool exist = glob(REAL_DEVICES "/*", GLOB_NOSORT, NULL, &found) == 0;
+    int fd = open_real_folder(SYSFS_CLASS);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    const struct dirent *entry;
 
-    globfree(&found);
+    if (!folder) {
+        if (fd >= 0)
+            close(fd);
+        return false;
+    }
+    while ((entry = readdir(folder)) && entry->d_name[0] == '.')
+        continue;
+
+    bool exist = entry;
+    closedir(folder);
     return exist;
 }

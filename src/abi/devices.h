@@ -5,6 +5,18 @@
 
 #include "abi/limits.h"
 
+/* A software device's index, and the N of its uverbsN: far from the kernel's, which start at 0. */
+#define DEVICE_FIRST_INDEX 0x6600
+
+struct device_speed {
+    uint32_t gbps;
+    uint8_t width_code, speed_code; /* As in struct ibv_port_attr. */
+    const char *name;
+};
+
+/* Verbs can name only certain speeds. This is the slowest that is at least the link's. */
+const struct device_speed *device_speed_of(uint64_t link_rate_bps);
+
 /* Reads at most LIMIT_NAME_SIZE bytes. A valid name is safe in a path, and on a terminal. */
 bool device_name_is_valid(const char *name);
 

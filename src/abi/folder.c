@@ -25,22 +25,25 @@ static bool is_system_folder(const struct stat *status)
            system.st_ino == status->st_ino;
 }
 
-int folder_open(struct folder *folder, enum folder_use use, struct reason *reason)
+bool folder_choose(char path[PATH_MAX])
 {
     const char *chosen = getenv(FOLDER_VARIABLE);
-    bool is_default_private = false;
+
+    if (!chosen || !*chosen)
+        chosen = access(SYSTEM_FOLDER, F_OK) == 0 ? SYSTEM_FOLDER : NULL;
+    if (chosen)
+        snprintf(path, PATH_MAX, "%s", chosen);
+    else /* Not $XDG_RUNTIME_DIR: a user's terminals, ssh sessions and jobs must all agree. */
+        snprintf(path, PATH_MAX, "/tmp/fairverbs-%u", geteuid());
+    return !chosen;
+}
+
+int folder_open(struct folder *folder, enum folder_use use, struct reason *reason)
+{
+    bool is_default_private = folder_choose(folder->path);
     struct stat status;
 
     folder->fd = -1;
-    if (chosen && *chosen) {
-        snprintf(folder->path, sizeof(folder->path), "%s", chosen);
-    } else if (access(SYSTEM_FOLDER, F_OK) == 0) {
-        snprintf(folder->path, sizeof(folder->path), SYSTEM_FOLDER);
-    } else {
-        /* Not $XDG_RUNTIME_DIR: a user's terminals, ssh sessions and jobs must all agree. */
-        snprintf(folder->path, sizeof(folder->path), "/tmp/fairverbs-%u", geteuid());
-        is_default_private = true;
-    }
     folder->is_system = strcmp(folder->path, SYSTEM_FOLDER) == 0;
 
     if (use == FOLDER_CREATE && mkdir(folder->path, 0700) && errno != EEXIST)

@@ -22,9 +22,12 @@ enum folder_use {
 };
 
 /*
- * Opens $FAIRVERBS_DIR; if that is unset, /run/fairverbs if it exists, else the user's private
- * folder. Returns 0 or a negative errno. Either way `path` and `is_system` are set.
+ * Gives $FAIRVERBS_DIR; if that is unset, /run/fairverbs if it exists, else the user's private
+ * folder. Returns whether it is the last.
  */
+bool folder_choose(char path[PATH_MAX]);
+
+/* Opens that folder. Returns 0 or a negative errno. Either way `path` and `is_system` are set. */
 int folder_open(struct folder *folder, enum folder_use use, struct reason *reason);
 void folder_close(struct folder *folder);
 

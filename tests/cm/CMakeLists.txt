@@ -1,6 +1,11 @@
 # What `fairverbs run` adds to verbs: rdma_cm, sysfs and --require-traffic. Each function in a *.sh
 # file that is named quick_* or slow_* is one test, as in tests/system.
-foreach(topic require-traffic)
+include_directories(..)
+
+add_executable(cm-sysfs sysfs.c)
+target_link_libraries(cm-sysfs PRIVATE verbs_fixture)
+
+foreach(topic require-traffic sysfs)
     set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
     file(STRINGS ${script} functions REGEX "^(quick|slow)_")

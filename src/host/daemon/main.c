@@ -7,6 +7,7 @@
 #include "config/settings.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
+#include "host/daemon/sysfs_tree.h"
 #include "host/nic/address.h"
 
 static void prepare_process(sigset_t *stop_signals)
@@ -29,10 +30,8 @@ static void prepare_process(sigset_t *stop_signals)
     mallopt(M_ARENA_MAX, 1);
 }
 
-static struct engine *start_engine(const struct settings *settings, struct reason *reason)
+static void describe_devices(const struct settings *settings, struct device_description *devices)
 {
-    static struct device_description devices[LIMIT_DEVICES];
-
     for (uint32_t i = 0; i < settings->device_count; i++) {
         memcpy(devices[i].name, settings->devices[i], sizeof(devices[i].name));
         devices[i].link_rate_bps = settings->link_rate_bps;
@@ -40,22 +39,27 @@ static struct engine *start_engine(const struct settings *settings, struct reaso
             settings->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : settings->isolation;
         address_assign(&devices[i]);
     }
-    return engine_start(devices, settings->device_count, settings->engine_cpu, reason);
 }
 
-static int serve(const struct settings *settings, int listener, const sigset_t *stop_signals,
-                 struct reason *reason)
+static int serve(const struct settings *settings, const struct listener *listener,
+                 const sigset_t *stop_signals, struct reason *reason)
 {
-    struct engine *engine = start_engine(settings, reason);
+    static struct device_description devices[LIMIT_DEVICES];
     struct registry registry;
 
+    describe_devices(settings, devices);
+    if (sysfs_tree_make(&listener->folder, devices, settings->device_count, reason))
+        return -1;
+
+    struct engine *engine =
+        engine_start(devices, settings->device_count, settings->engine_cpu, reason);
     if (!engine)
         return -1;
     registry_init(&registry, engine, settings);
     printf("fairverbsd: ready\n");
     fflush(stdout);
 
-    int error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+    int error = server_run(&registry, listener->fd, stop_signals, settings->idle_exit_ns);
     engine_stop(engine);
     return error ? reason_set(reason, error, "cannot serve: %s", strerror(-error)) : 0;
 }
@@ -81,7 +85,8 @@ int main(int argc, char **argv)
 
     int error = listener_open(&listener, &reason);
     if (!error) {
-        error = serve(&settings, listener.fd, &stop_signals, &reason);
+        error = serve(&settings, &listener, &stop_signals, &reason);
+        sysfs_tree_remove(&listener.folder);
         listener_close(&listener);
     }
     if (error)

@@ -185,10 +185,22 @@ struct tenant *registry_join(struct registry *registry, uid_t uid, const struct 
     return tenant;
 }
 
-static void leave_governors(void *argument)
+void registry_add_counters(const struct registry *registry, const struct tenant *tenant,
+                           struct tenant_counters sums[LIMIT_DEVICES])
 {
-    const struct tenant *tenant = argument;
+    for (uint32_t i = 0; i < registry->engine->port_count; i++) {
+#define X(name, help) sums[i].name += tenant->ports[i].counters.name;
+        TENANT_COUNTERS(X)
+#undef X
+    }
+}
 
+static void leave_ports(void *argument)
+{
+    const struct change *change = argument;
+    const struct tenant *tenant = change->tenant;
+
+    registry_add_counters(change->registry, tenant, change->registry->departed);
     for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
         if (tenant->gated[i])
             gated_tenant_remove(tenant->gated[i]);
@@ -202,7 +214,8 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     pthread_mutex_lock(&registry->lock);
     if (--tenant->members == 0) {
         if (tenant->used_ports)
-            engine_call(registry->engine, leave_governors, tenant);
+            engine_call(registry->engine, leave_ports,
+                        &(struct change){.registry = registry, .tenant = tenant});
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);

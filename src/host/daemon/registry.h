@@ -12,6 +12,7 @@ struct registry {
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t tenants_made;
+    struct tenant_counters departed[LIMIT_DEVICES]; /* Of tenants that have left. */
 };
 
 struct account {
@@ -45,6 +46,10 @@ struct tenant *registry_join(struct registry *registry, uid_t uid, const struct 
 
 /* The member's context must be closed, and its gate removed. Takes NULL. */
 void registry_leave(struct registry *registry, struct tenant *tenant);
+
+/* Adds the tenant's counters to a sum for each software port. For the engine's thread. */
+void registry_add_counters(const struct registry *registry, const struct tenant *tenant,
+                           struct tenant_counters sums[LIMIT_DEVICES]);
 
 /* Records that the tenant has opened a software port. Returns whether it has a maximum rate. */
 bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);

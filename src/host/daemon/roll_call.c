@@ -7,7 +7,8 @@ struct roll_call {
     struct status_header *header;
     struct tenant_status *rows;
     const struct tenant **tenants; /* Each row's. */
-    uint32_t software_ports;
+    const struct registry *registry;
+    struct tenant_counters *totals;
 };
 
 static void describe_on_engine(const struct port_tenant *tenant, uint64_t now_ns,
@@ -30,11 +31,14 @@ static void finish_rows(void *argument)
     uint64_t now_ns = clock_now_ns();
 
     roll_call->header->now_ns = now_ns;
+    memcpy(roll_call->totals, roll_call->registry->departed, sizeof(roll_call->registry->departed));
+    list_for_each (tenant, &roll_call->registry->tenants, struct tenant, link)
+        registry_add_counters(roll_call->registry, tenant, roll_call->totals);
     for (uint32_t i = 0; i < roll_call->header->tenant_count; i++) {
         const struct tenant *tenant = roll_call->tenants[i];
         struct tenant_status *row = &roll_call->rows[i];
 
-        if (row->port < roll_call->software_ports)
+        if (row->port < roll_call->registry->engine->port_count)
             describe_on_engine(&tenant->ports[row->port], now_ns, row);
         if (tenant->gated[row->port])
             gated_tenant_describe(tenant->gated[row->port], now_ns, row);
@@ -59,9 +63,10 @@ static void add_rows(struct roll_call *roll_call, const struct tenant *tenant)
 }
 
 struct tenant_status *roll_call_take(struct registry *registry, uid_t uid,
-                                     struct status_header *header)
+                                     struct status_header *header,
+                                     struct tenant_counters totals[LIMIT_DEVICES])
 {
-    struct roll_call roll_call = {.header = header, .software_ports = registry->engine->port_count};
+    struct roll_call roll_call = {.header = header, .registry = registry, .totals = totals};
     bool sees_all = uid == 0 || uid == geteuid();
     size_t most = 1;
 

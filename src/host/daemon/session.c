@@ -143,7 +143,9 @@ static int answer(struct session *session, const struct request *request,
 static int send_status(const struct session *session, struct reply *reply)
 {
     const struct gated_port *ports = session->registry->ports.all;
-    struct tenant_status *rows = roll_call_take(session->registry, session->uid, &reply->status);
+    struct tenant_counters totals[LIMIT_DEVICES];
+    struct tenant_status *rows =
+        roll_call_take(session->registry, session->uid, &reply->status, totals);
 
     reply->number = session->tenant ? session->tenant->id : 0;
     if (rows)
@@ -157,6 +159,8 @@ static int send_status(const struct session *session, struct reply *reply)
             message_send(session->socket, &ports[i].description, sizeof(struct port_status), NULL);
     for (uint32_t i = 0; !error && i < reply->status.tenant_count; i++)
         error = message_send(session->socket, &rows[i], sizeof(rows[i]), NULL);
+    if (!error && rows)
+        error = message_send(session->socket, totals, sizeof(totals), NULL);
     free(rows);
     return error;
 }

@@ -1,6 +1,6 @@
 /*
- * `fairverbs run` becomes the command, with the drop-in library in its environment. So signals,
- * job control and the exit status are the command's own. Only --require-traffic makes it stay.
+ * `fairverbs run` becomes the command, with our two libraries in its environment. So signals, job
+ * control and the exit status are the command's own. Only --require-traffic makes it stay.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -114,11 +114,10 @@ static int set_list(const char *variable, const char *first, const char *second)
     return error;
 }
 
-/* The search path catches programs that dlopen libibverbs, and the preload those with an RPATH. */
-static int export_environment(const struct tenant_spec *spec, struct reason *reason)
+/* Adds one of our libraries to LD_PRELOAD, and gives its path. */
+static int preload(const char *relative, char library[PATH_MAX], struct reason *reason)
 {
-    char library[PATH_MAX];
-    int error = self_find("../lib/fairverbs/libibverbs.so.1", library, reason);
+    int error = self_find(relative, library, reason);
 
     if (error)
         return error;
@@ -126,12 +125,25 @@ static int export_environment(const struct tenant_spec *spec, struct reason *rea
         return reason_set(reason, -EINVAL,
                           "the loader cannot take the ':' or ';' in %.250s; move fairverbs",
                           library);
-
     /* A space would split LD_PRELOAD. The bare name is found on the search path. */
-    const char *preload = strchr(library, ' ') ? "libibverbs.so.1" : library;
+    if (set_list("LD_PRELOAD", getenv("LD_PRELOAD"),
+                 strchr(library, ' ') ? strrchr(library, '/') + 1 : library))
+        return reason_set(reason, -ENOMEM, "out of memory");
+    return 0;
+}
+
+/* The search path catches programs that dlopen libibverbs, and the preload those with an RPATH. */
+static int export_environment(const struct tenant_spec *spec, struct reason *reason)
+{
+    char library[PATH_MAX];
+    int error = preload("../lib/fairverbs/libfairverbs-preload.so", library, reason);
+
+    if (!error)
+        error = preload("../lib/fairverbs/libibverbs.so.1", library, reason);
+    if (error)
+        return error;
     /* A sanitized program insists that nothing is loaded before it; we replace no malloc. */
-    if (set_list("LD_PRELOAD", getenv("LD_PRELOAD"), preload) ||
-        set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS")) ||
+    if (set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS")) ||
         set_list("LD_LIBRARY_PATH", dirname(library), getenv("LD_LIBRARY_PATH")) ||
         tenant_spec_export(spec))
         return reason_set(reason, -ENOMEM, "out of memory");

@@ -1,0 +1,41 @@
+/*
+ * What the kernel would show of the software devices. The daemon keeps it as plain files in its
+ * folder, each under the path that it stands for, and the preload library leads programs there.
+ */
+#pragma once
+
+#include "abi/counters.h"
+#include "base/util.h"
+
+#define SYSFS_TREE "fairverbs-tree"
+
+#define SYSFS_CLASS "/sys/class/infiniband"
+#define SYSFS_VERBS_CLASS "/sys/class/infiniband_verbs"
+#define SYSFS_DEVICES "/sys/devices/virtual/infiniband"
+#define SYSFS_NODES "/dev/infiniband"
+#define SYSFS_CM_NAME "rdma_cm"
+#define SYSFS_PORT "ports/1"
+
+/* A counter's file is blank. Whoever opens it is given the daemon's figure of that moment. */
+struct sysfs_counter {
+    const char *folder; /* In the port's. */
+    const char *name;
+    size_t offset; /* In struct tenant_counters. */
+    uint64_t unit;
+};
+
+#define SYSFS_OWN_COUNTER(name)                                         \
+    {                                                                   \
+        "hw_counters", #name, offsetof(struct tenant_counters, name), 1 \
+    }
+
+static const struct sysfs_counter sysfs_counters[] = {
+    {"counters", "port_xmit_data", offsetof(struct tenant_counters, request_bytes), 4},
+    {"counters", "port_rcv_data", offsetof(struct tenant_counters, target_bytes), 4},
+    SYSFS_OWN_COUNTER(requests),
+    SYSFS_OWN_COUNTER(request_bytes),
+    SYSFS_OWN_COUNTER(target_bytes),
+    SYSFS_OWN_COUNTER(error_completions),
+    SYSFS_OWN_COUNTER(rnr_waits),
+    SYSFS_OWN_COUNTER(timeouts),
+};

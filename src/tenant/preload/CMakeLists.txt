@@ -1,0 +1,8 @@
+# Loaded into every process under `fairverbs run`, so it links nothing but libc.
+add_library(preload SHARED counters.c entry.c listing.c next.c view.c)
+target_link_libraries(preload PRIVATE abi)
+target_link_options(preload PRIVATE
+    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map -Wl,-z,defs,-z,now)
+set_target_properties(preload PROPERTIES
+    OUTPUT_NAME fairverbs-preload LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)

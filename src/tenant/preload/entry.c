@@ -1,0 +1,186 @@
+/*
+ * All that the library exports: the functions of libc that take a path or list a folder. For a path
+ * that is not ours, each only compares some bytes before it goes on to libc's.
+ */
+#include <assert.h>
+#include <errno.h>
+#include <stdarg.h>
+
+#include "tenant/preload/counters.h"
+#include "tenant/preload/listing.h"
+#include "tenant/preload/next.h"
+#include "tenant/preload/view.h"
+
+static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function must be NAME");
+
+/*
+ * Ours have other names in C. libc's headers promise the compiler that no path is NULL, though
+ * programs pass NULL, and may define these names inline.
+ */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
+#define HOOK(type, name, parameters)                                                   \
+    __attribute__((visibility("default"))) type hook_##name parameters __asm__(#name); \
+    type hook_##name parameters
+#define ALIAS(other, name)                                      \
+    extern __typeof__(hook_##name) hook_##other __asm__(#other) \
+        __attribute__((visibility("default"), alias(#name)))
+/* The function has a parameter `path`, and needs nothing but to have it redirected. */
+#define REDIRECT(type, name, parameters, arguments) \
+    HOOK(type, name, parameters)                    \
+    {                                               \
+        path = VIEW(path);                          \
+        return NEXT(name) arguments;                \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+static int fail(int error)
+{
+    errno = -error;
+    return -1;
+}
+
+/* The tree is the daemon's, and read-only even for its owner. */
+static bool is_in_tree(const char *path, const char *actual)
+{
+    return actual != path && strcmp(actual, "/dev/null") != 0;
+}
+
+/* `folder` is NULL for open(), whose own successor must be called. */
+static int open_file(const int *folder, const char *path, int flags, mode_t mode)
+{
+    const char *actual = VIEW(path);
+    bool writes = flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+
+    if (writes && is_in_tree(path, actual))
+        return fail(-EACCES);
+
+    int fd = folder ? NEXT(openat)(*folder, actual, flags, mode) : NEXT(open)(actual, flags, mode);
+    int error = fd < 0 || writes ? 0 : counters_refresh(path, fd);
+    if (!error)
+        return fd;
+    close(fd);
+    return fail(error);
+}
+
+static bool takes_mode(int flags)
+{
+    return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+}
+
+HOOK(int, open, (const char *path, int flags, ...))
+{
+    va_list rest;
+
+    va_start(rest, flags);
+    mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    return open_file(NULL, path, flags, mode);
+}
+
+HOOK(int, openat, (int folder, const char *path, int flags, ...))
+{
+    va_list rest;
+
+    va_start(rest, flags);
+    mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    return open_file(&folder, path, flags, mode);
+}
+
+HOOK(FILE *, fopen, (const char *path, const char *mode))
+{
+    const char *actual = VIEW(path);
+    bool writes = mode[0] != 'r' || strchr(mode, '+');
+
+    if (writes && is_in_tree(path, actual)) {
+        errno = EACCES;
+        return NULL;
+    }
+
+    FILE *file = NEXT(fopen)(actual, mode);
+    int error = file && !writes ? counters_refresh(path, fileno(file)) : 0;
+    if (!error)
+        return file;
+    fclose(file);
+    errno = -error;
+    return NULL;
+}
+
+HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t size))
+{
+    const char *actual = VIEW(path);
+    char *result = NEXT(__realpath_chk)(actual, resolved, size);
+
+    if (result && actual != path)
+        view_disguise(result);
+    return result;
+}
+
+// clang-format off
+REDIRECT(int, stat, (const char *path, struct stat *status), (path, status))
+REDIRECT(int, lstat, (const char *path, struct stat *status), (path, status))
+REDIRECT(int, fstatat, (int folder, const char *path, struct stat *status, int flags),
+         (folder, path, status, flags))
+REDIRECT(int, statx, (int folder, const char *path, int flags, unsigned mask, struct statx *status),
+         (folder, path, flags, mask, status))
+REDIRECT(int, statfs, (const char *path, struct statfs *status), (path, status))
+REDIRECT(int, access, (const char *path, int mode), (path, mode))
+REDIRECT(int, euidaccess, (const char *path, int mode), (path, mode))
+REDIRECT(int, faccessat, (int folder, const char *path, int mode, int flags),
+         (folder, path, mode, flags))
+REDIRECT(ssize_t, readlink, (const char *path, char *target, size_t size), (path, target, size))
+REDIRECT(ssize_t, readlinkat, (int folder, const char *path, char *target, size_t size),
+         (folder, path, target, size))
+REDIRECT(int, chdir, (const char *path), (path))
+REDIRECT(ssize_t, getxattr, (const char *path, const char *name, void *value, size_t size),
+         (path, name, value, size))
+REDIRECT(ssize_t, lgetxattr, (const char *path, const char *name, void *value, size_t size),
+         (path, name, value, size))
+REDIRECT(ssize_t, listxattr, (const char *path, char *names, size_t size), (path, names, size))
+REDIRECT(ssize_t, llistxattr, (const char *path, char *names, size_t size), (path, names, size))
+
+HOOK(char *, realpath, (const char *path, char *resolved))
+    { return hook___realpath_chk(path, resolved, PATH_MAX); }
+HOOK(char *, canonicalize_file_name, (const char *path)) { return hook_realpath(path, NULL); }
+
+HOOK(DIR *, opendir, (const char *path)) { return listing_opendir(path); }
+HOOK(struct dirent *, readdir, (DIR *folder)) { return listing_readdir(folder); }
+HOOK(void, rewinddir, (DIR *folder)) { listing_rewinddir(folder); }
+HOOK(int, closedir, (DIR *folder)) { return listing_closedir(folder); }
+HOOK(int, scandir, (const char *path, struct dirent ***entries, int (*filter)(const struct dirent *),
+                    int (*compare)(const struct dirent **, const struct dirent **)))
+    { return listing_scandir(path, entries, filter, compare); }
+HOOK(int, glob, (const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found))
+    { return listing_glob(pattern, flags, on_error, found); }
+
+/* What _FORTIFY_SOURCE makes of open(). */
+HOOK(int, __open_2, (const char *path, int flags)) { return open_file(NULL, path, flags, 0); }
+HOOK(int, __openat_2, (int folder, const char *path, int flags))
+    { return open_file(&folder, path, flags, 0); }
+
+/* What programs call that were built for a glibc before 2.33, as conda's and pip's are. */
+#define VERSION __attribute__((unused)) int version
+HOOK(int, __xstat, (VERSION, const char *path, struct stat *status))
+    { return hook_stat(path, status); }
+HOOK(int, __lxstat, (VERSION, const char *path, struct stat *status))
+    { return hook_lstat(path, status); }
+HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *status, int flags))
+    { return hook_fstatat(folder, path, status, flags); }
+// clang-format on
+
+ALIAS(open64, open);
+ALIAS(openat64, openat);
+ALIAS(__open64_2, __open_2);
+ALIAS(__openat64_2, __openat_2);
+ALIAS(fopen64, fopen);
+ALIAS(stat64, stat);
+ALIAS(lstat64, lstat);
+ALIAS(fstatat64, fstatat);
+ALIAS(statfs64, statfs);
+ALIAS(__xstat64, __xstat);
+ALIAS(__lxstat64, __lxstat);
+ALIAS(__fxstatat64, __fxstatat);
+ALIAS(eaccess, euidaccess);
+ALIAS(readdir64, readdir);
+ALIAS(scandir64, scandir);
+ALIAS(glob64, glob);

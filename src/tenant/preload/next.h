@@ -1,0 +1,46 @@
+/* The functions that ours stand in front of: libc's, or those of a library that is loaded later. */
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+/* Unlike realpath() it has only one version, so that dlsym() cannot pick the wrong one. */
+char *__realpath_chk(const char *path, char *resolved, size_t size);
+
+// clang-format off
+#define NEXT_FUNCTIONS(X)                                                                        \
+    X(open) X(openat) X(fopen) X(stat) X(lstat) X(fstat) X(fstatat) X(statx) X(statfs) X(access) \
+    X(faccessat) X(euidaccess) X(readlink) X(readlinkat) X(__realpath_chk) X(chdir) X(getxattr)  \
+    X(lgetxattr) X(listxattr) X(llistxattr) X(opendir) X(readdir) X(rewinddir) X(closedir)       \
+    X(scandir) X(glob) X(write)
+// clang-format on
+
+enum next_function {
+#define X(name) NEXT_##name,
+    NEXT_FUNCTIONS(X)
+#undef X
+    NEXT_COUNT
+};
+
+extern void *_Atomic next_functions[NEXT_COUNT];
+
+void *next_find(enum next_function function);
+
+/* All are found as the library loads, but another library's constructor may run before that. */
+static inline void *next_get(enum next_function function)
+{
+    void *found = atomic_load_explicit(&next_functions[function], memory_order_relaxed);
+
+    return likely(found) ? found : next_find(function);
+}
+
+#define NEXT(name) ((__typeof__(&(name)))next_get(NEXT_##name))

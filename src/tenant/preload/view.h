@@ -1,0 +1,25 @@
+/*
+ * Which paths lead into the daemon's tree (abi/sysfs.h). Whatever the kernel has under the same
+ * name comes first. Nothing here changes errno.
+ */
+#pragma once
+
+#include <alloca.h>
+#include <limits.h>
+#include <stdbool.h>
+
+/* Whether the path is, or lies in, a folder that shows RDMA devices. It only compares. Takes NULL.
+ */
+bool view_covers(const char *path);
+
+/* For a covered path: returns what to give the kernel, which is `path` itself if it is not ours. */
+const char *view_redirect(const char *path, char buffer[PATH_MAX]);
+
+/* For any path. Only a covered one takes stack, which a signal handler may be short of. */
+#define VIEW(path) (view_covers(path) ? view_redirect(path, alloca(PATH_MAX)) : (path))
+
+/* If the path is one of those folders itself, puts its twin in the tree into `buffer`. */
+bool view_find_twin(const char *path, char buffer[PATH_MAX]);
+
+/* If a resolved path lies in the tree, cuts it to the path that it stands for. */
+bool view_disguise(char *resolved);
