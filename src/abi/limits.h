@@ -12,9 +12,10 @@
 
 /* For each context. */
 #define LIMIT_PDS 65536
-#define LIMIT_MRS 1048576
+#define LIMIT_MRS 1048576 /* Regions and windows together. */
 #define LIMIT_CQS 65536
 #define LIMIT_QPS 65535
+#define LIMIT_SRQS 65536
 #define LIMIT_CHANNELS 1024
 #define LIMIT_SEGMENTS 4096
 
@@ -23,6 +24,11 @@
 #define LIMIT_SGES 32
 #define LIMIT_INLINE_BYTES 992
 #define LIMIT_MESSAGE_BYTES (2 * GIB)
+#define LIMIT_DATAGRAM_BYTES 4096
 #define LIMIT_READS 16
 #define LIMIT_SEGMENT_BYTES GIB
 #define LIMIT_GIDS 16
+
+/* For the daemon. */
+#define LIMIT_GROUPS 256
+#define LIMIT_GROUP_MEMBERS 64

@@ -83,5 +83,5 @@ static_assert(sizeof(struct context_page) == MIB + 20 * KIB, "shared layout");
 /* One message on a completion channel's socket, or on a context's asynchronous one. */
 struct event_message {
     uint32_t type;   /* enum ibv_event_type; unused on a channel. */
-    uint32_t handle; /* Of the CQ or QP. */
+    uint32_t handle; /* Of the CQ, QP or SRQ. */
 };

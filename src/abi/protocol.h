@@ -12,7 +12,7 @@
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 #define PROTOCOL_MAGIC 0x46565242
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */
@@ -46,6 +46,18 @@ enum request_type {
     REQUEST_MODIFY_QP,       /* handle and modify_qp. Reply: qp. */
     REQUEST_QUERY_QP,        /* handle. Reply: qp. */
     REQUEST_DESTROY_QP,      /* handle */
+    REQUEST_REREGISTER_MR,   /* handle and register_mr. The key stays. */
+    REQUEST_ALLOC_MW,        /* alloc_mw. The reply's number is the key. */
+    REQUEST_DEALLOC_MW,      /* handle */
+    REQUEST_GROW_CQ,         /* handle and grow_cq. Reply's number: the new ring's first index. */
+    REQUEST_MODERATE_CQ,     /* handle and moderate_cq */
+    REQUEST_CREATE_SRQ,      /* create_srq */
+    REQUEST_ARM_SRQ,         /* handle and srq_limit */
+    REQUEST_QUERY_SRQ,       /* handle. The reply's number is the limit. */
+    REQUEST_DESTROY_SRQ,     /* handle */
+    REQUEST_FIND_PATH,       /* path. The reply's number says whether it leads to this host. */
+    REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
+    REQUEST_DETACH_GROUP,    /* The same. */
     REQUEST_COUNT,
 };
 
@@ -85,22 +97,43 @@ struct attach_mr_request {
     uint32_t mr, segment;
 };
 
+struct alloc_mw_request {
+    uint32_t pd;
+    uint32_t type; /* enum ibv_mw_type */
+};
+
 struct create_cq_request {
     struct location memory;
     uint32_t depth;
-    uint32_t channel; /* Or NO_HANDLE. */
+    uint32_t channel;        /* Or NO_HANDLE. */
+    uint32_t is_timestamped; /* The clock is read for each completion. */
+};
+
+/* The memory is laid out as a new CQ's, but only its ring is used. Indices run on. */
+struct grow_cq_request {
+    struct location memory;
+    uint32_t depth;
+};
+
+struct create_srq_request {
+    struct location memory;
+    uint32_t depth, most_sges;
+    uint32_t pd;
 };
 
 struct create_qp_request {
     struct location memory;
     struct ibv_qp_cap capacity;
     uint32_t pd, send_cq, receive_cq;
+    uint32_t srq;        /* Or NO_HANDLE. */
+    uint32_t type;       /* enum ibv_qp_type */
     uint32_t is_managed; /* Its requests run only once an ENABLE has let them. */
 };
 
 struct modify_qp_request {
     struct ibv_qp_attr attributes;
     uint32_t mask;
+    uint32_t path_rate_mbps; /* What the path's static rate means. Zero: no limit. */
 };
 
 /* A connection has at most one gate, which lasts as long as it does. */
@@ -122,6 +155,13 @@ struct request {
         struct create_cq_request create_cq;
         struct create_qp_request create_qp;
         struct modify_qp_request modify_qp;
+        struct alloc_mw_request alloc_mw;
+        struct grow_cq_request grow_cq;
+        struct ibv_moderate_cq moderate_cq;
+        struct create_srq_request create_srq;
+        uint32_t srq_limit;
+        struct ibv_ah_attr path;
+        union ibv_gid group;
     };
 };
 

@@ -7,17 +7,23 @@ static struct ring ring_shape(uint32_t depth, uint64_t stride)
     return (struct ring){.mask = round_up_power_of_two(depth) - 1, .stride = stride};
 }
 
-static struct qp_memory qp_shape(const struct ibv_qp_cap *capacity)
+static struct ring receive_shape(uint32_t depth, uint32_t most_sges)
 {
-    uint64_t send_body =
+    uint64_t body = most_sges * sizeof(struct ibv_sge);
+
+    return ring_shape(depth, align_up(sizeof(struct recv_wqe) + body, CACHE_LINE / 2));
+}
+
+static struct qp_memory qp_shape(enum ibv_qp_type type, const struct ibv_qp_cap *capacity)
+{
+    uint64_t body =
         max_u64(capacity->max_send_sge * sizeof(struct ibv_sge), capacity->max_inline_data);
-    uint64_t receive_body = capacity->max_recv_sge * sizeof(struct ibv_sge);
+    uint64_t trailer = type == IBV_QPT_UD ? sizeof(struct route) : 0;
 
     return (struct qp_memory){
         .send = ring_shape(capacity->max_send_wr,
-                           align_up(sizeof(struct send_wqe) + send_body, CACHE_LINE)),
-        .receive = ring_shape(capacity->max_recv_wr,
-                              align_up(sizeof(struct recv_wqe) + receive_body, CACHE_LINE / 2)),
+                           align_up(sizeof(struct send_wqe) + body + trailer, CACHE_LINE)),
+        .receive = receive_shape(capacity->max_recv_wr, capacity->max_recv_sge),
     };
 }
 
@@ -28,20 +34,40 @@ bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity)
            capacity->max_recv_sge <= LIMIT_SGES && capacity->max_inline_data <= LIMIT_INLINE_BYTES;
 }
 
-uint64_t qp_memory_size(const struct ibv_qp_cap *capacity)
+uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity)
 {
-    struct qp_memory memory = qp_shape(capacity);
+    struct qp_memory memory = qp_shape(type, capacity);
 
     return sizeof(struct qp_page) + ring_size(&memory.send) + ring_size(&memory.receive);
 }
 
-struct qp_memory qp_memory_at(void *start, const struct ibv_qp_cap *capacity)
+struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type, const struct ibv_qp_cap *capacity)
 {
-    struct qp_memory memory = qp_shape(capacity);
+    struct qp_memory memory = qp_shape(type, capacity);
 
     memory.page = start;
     memory.send.entries = (uint8_t *)(memory.page + 1);
     memory.receive.entries = memory.send.entries + ring_size(&memory.send);
+    return memory;
+}
+
+bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges)
+{
+    return depth && depth <= LIMIT_QUEUE_DEPTH && most_sges <= LIMIT_SGES;
+}
+
+uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges)
+{
+    struct ring ring = receive_shape(depth, most_sges);
+
+    return sizeof(struct srq_page) + ring_size(&ring);
+}
+
+struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t most_sges)
+{
+    struct srq_memory memory = {.page = start, .ring = receive_shape(depth, most_sges)};
+
+    memory.ring.entries = (uint8_t *)(memory.page + 1);
     return memory;
 }
 

@@ -1,5 +1,5 @@
 /*
- * A QP's and a CQ's memory, which the library allocates and the engine maps.
+ * The memory of QPs, SRQs and CQs, which the library allocates and the engine maps.
  *
  * A ring has a power-of-two depth and free-running indices, and shares no cursor: entry `i` is
  * valid once its stamp is `i + 1`. The producer writes the stamp last, with release order, so a
@@ -50,7 +50,16 @@ static inline void *ring_peek(const struct ring *ring, uint32_t index)
     return stamp == index + 1 ? ring_entry(ring, index) : NULL;
 }
 
-/* SGEs follow it or, with IBV_SEND_INLINE, the payload. */
+/*
+ * SGEs follow it or, with IBV_SEND_INLINE, the payload. Some requests have a trailer too, and give
+ * the last three fields other meanings:
+ *
+ *                trailer           remote_address   rkey      immediate
+ *   datagram     struct route      QP number        Q_Key
+ *   atomic       struct operands
+ *   bind         struct binding    first byte       new key   the region's lkey
+ *   invalidate                                                the key
+ */
 struct send_wqe {
     uint32_t stamp;
     uint8_t opcode; /* enum ibv_wr_opcode */
@@ -61,6 +70,31 @@ struct send_wqe {
     uint32_t rkey;
     uint32_t immediate; /* In network order, as the program gave it. */
 };
+
+/* An address handle's contents. Each datagram has a copy, so the handle may go once it is posted.
+ */
+struct route {
+    union ibv_gid destination;
+    uint32_t flow_label;
+    uint32_t rate_mbps; /* Zero: no limit. */
+    uint8_t source_index, hop_limit, traffic_class;
+    uint8_t is_local; /* A tenant that lies gains nothing that another address would not give. */
+};
+
+struct operands {
+    uint64_t compare_add, swap;
+};
+
+/* The part of a window's key that a bind may choose. */
+#define KEY_TAG_MASK 0xffU
+
+struct binding {
+    uint64_t size;
+    uint32_t access;
+};
+
+/* A trailer ends where its entry does. Only a route needs room of its own there. */
+#define send_wqe_trailer(ring, wqe, type) ((type *)((uintptr_t)(wqe) + (ring)->stride) - 1)
 
 /* SGEs follow it. */
 struct recv_wqe {
@@ -93,6 +127,12 @@ struct qp_page {
     alignas(CACHE_LINE) _Atomic uint32_t writes_landed;
 };
 
+/* The ring of receives follows it. */
+struct srq_page {
+    /* The engine has copied out every entry before this, so those may be reused. */
+    alignas(CACHE_LINE) _Atomic uint32_t taken;
+};
+
 enum cq_arming {
     ARMED_FOR_SOLICITED = 1,
     ARMED_FOR_ANY = 2,
@@ -107,6 +147,8 @@ struct cq_page {
 };
 
 static_assert(sizeof(struct send_wqe) == 32 && sizeof(struct recv_wqe) == 16, "shared layout");
+static_assert(sizeof(struct route) == 32 && sizeof(struct operands) == 16, "shared layout");
+static_assert(sizeof(struct binding) == 16 && sizeof(struct srq_page) == 64, "shared layout");
 static_assert(sizeof(struct cqe) == 64 && sizeof(struct ibv_sge) == 16, "shared layout");
 static_assert(sizeof(struct qp_page) == 128 && sizeof(struct cq_page) == 128, "shared layout");
 
@@ -124,6 +166,11 @@ struct qp_memory {
     struct ring send, receive;
 };
 
+struct srq_memory {
+    struct srq_page *page;
+    struct ring ring;
+};
+
 struct cq_memory {
     struct cq_page *page;
     struct ring ring;
@@ -131,7 +178,11 @@ struct cq_memory {
 
 /* Both sides work out the layout with these. Sizes within abi/limits.h cannot overflow. */
 bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity);
-uint64_t qp_memory_size(const struct ibv_qp_cap *capacity);
-struct qp_memory qp_memory_at(void *start, const struct ibv_qp_cap *capacity);
+uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity);
+struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type,
+                              const struct ibv_qp_cap *capacity);
+bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges);
+uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges);
+struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t most_sges);
 uint64_t cq_memory_size(uint32_t depth);
 struct cq_memory cq_memory_at(void *start, uint32_t depth);

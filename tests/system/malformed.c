@@ -235,7 +235,26 @@ static struct request random_request(struct random *random)
     }
     memcpy(&request, words, sizeof(request));
     request.type = REQUEST_SHARE + random_below(random, REQUEST_COUNT - REQUEST_SHARE);
+    /* So many fields must be right at once that chance alone would seldom make a QP. */
+    if (request.type == REQUEST_CREATE_QP && random_below(random, 2)) {
+        request.create_qp.type = IBV_QPT_RC + random_below(random, 3);
+        request.create_qp.srq = random_below(random, 2) ? NO_HANDLE : 0;
+        request.create_qp.pd = request.create_qp.send_cq = request.create_qp.receive_cq = 0;
+    }
     return request;
+}
+
+/* The first segment, PD and CQ get a QP, which keeps them until a request destroys that. */
+static void furnish(int socket)
+{
+    const struct request requests[] = {
+        {.type = REQUEST_ALLOC_PD},
+        {.type = REQUEST_CREATE_CQ, .create_cq = {.depth = 1, .channel = NO_HANDLE}},
+        {.type = REQUEST_CREATE_QP, .create_qp = {.srq = NO_HANDLE, .type = IBV_QPT_UD}},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+        assert_int_equal(call(socket, requests[i], -1), 0);
 }
 
 TEST(random_requests_are_answered)
@@ -248,6 +267,7 @@ TEST(random_requests_are_answered)
         int socket = open_context();
 
         assert_int_equal(call(socket, share, memory_file(SEGMENT_SIZE, MFD_ALLOW_SEALING)), 0);
+        furnish(socket);
         for (int i = 0; i < 1000; i++) {
             struct request request = random_request(&random);
             int fd = request.type == REQUEST_SHARE ? memory_file(4 * KIB, MFD_ALLOW_SEALING) : -1;
@@ -261,6 +281,7 @@ TEST(random_requests_are_answered)
     }
     /* Otherwise the requests that need these objects were never really tried. */
     assert_true(accepted[REQUEST_REGISTER_MR] > 0 && accepted[REQUEST_CREATE_QP] > 0);
+    assert_true(accepted[REQUEST_CREATE_SRQ] > 0 && accepted[REQUEST_ALLOC_MW] > 0);
 }
 
 int main(void)

@@ -16,8 +16,7 @@
 
 static void other_transports(void)
 {
-    static const enum ibv_qp_type types[] = {IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET,
-                                             IBV_QPT_XRC_SEND, IBV_QPT_DRIVER};
+    static const enum ibv_qp_type types[] = {IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND, IBV_QPT_DRIVER};
     struct pair pair = pair_open(default_options());
     struct ibv_qp_init_attr attributes = qp_init_attributes(&pair.a);
 
@@ -32,35 +31,17 @@ static void other_transports(void)
     expect_working(&pair);
 }
 
-static void datagram_addresses(void)
+static void tag_matching(void)
 {
     struct pair pair = pair_open(default_options());
-    struct ibv_ah_attr path = connection_attributes(&pair.a, endpoint_address(&pair.b)).ah_attr;
-    union ibv_gid group = {.raw = {0xff, 0x0e}};
-    struct ibv_wc completion = {.wc_flags = IBV_WC_GRH};
-    struct ibv_grh header = {0};
-
-    expect_no_object(ibv_create_ah(pair.a.pd, &path));
-    expect_no_object(ibv_create_ah_from_wc(pair.a.pd, &completion, &header, PORT));
-    assert_int_not_equal(ibv_init_ah_from_wc(pair.a.context, PORT, &completion, &header, &path), 0);
-    expect_unsupported(ibv_attach_mcast(pair.a.qp, &group, 0));
-    expect_unsupported(ibv_detach_mcast(pair.a.qp, &group, 0));
-    expect_working(&pair);
-}
-
-static void shared_receive_queues(void)
-{
-    struct pair pair = pair_open(default_options());
-    struct ibv_srq_init_attr plain = {.attr = {.max_wr = 1, .max_sge = 1}};
     struct ibv_srq_init_attr_ex extended = {
-        .attr = plain.attr,
+        .attr = {.max_wr = 1, .max_sge = 1},
         .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ,
         .srq_type = IBV_SRQT_TM,
         .pd = pair.a.pd,
         .cq = pair.a.cq,
     };
 
-    expect_no_object(ibv_create_srq(pair.a.pd, &plain));
     expect_no_object(ibv_create_srq_ex(pair.a.context, &extended));
     expect_working(&pair);
 }
@@ -68,42 +49,13 @@ static void shared_receive_queues(void)
 static void other_kinds_of_memory(void)
 {
     struct pair pair = pair_open(default_options());
-    struct ibv_mr *mr = pair.a.buffer.mr;
     int fd = memfd_create("not-a-dmabuf", 0);
 
-    expect_no_object(ibv_alloc_mw(pair.a.pd, IBV_MW_TYPE_1));
     expect_no_object(ibv_alloc_null_mr(pair.a.pd));
     expect_no_object(ibv_alloc_dm(pair.a.context, &(struct ibv_alloc_dm_attr){.length = 64}));
     expect_no_object(ibv_reg_dmabuf_mr(pair.a.pd, 0, page_size(), 0, fd, FULL_ACCESS));
     expect_unsupported(ibv_advise_mr(pair.a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0));
-    /* This is the one answer after which the region is still valid. */
-    errno = 0;
-    assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
-                     IBV_REREG_MR_ERR_INPUT);
-    expect_unsupported(errno);
     close(fd);
-    expect_working(&pair);
-}
-
-static void other_opcodes(void)
-{
-    static const enum ibv_wr_opcode opcodes[] = {
-        IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_LOCAL_INV, IBV_WR_BIND_MW,
-        IBV_WR_SEND_WITH_INV,
-    };
-    struct pair pair = pair_open(default_options());
-    struct span word = span_of(pair.a.buffer, 0, sizeof(uint64_t));
-    struct ibv_device_attr device;
-
-    assert_int_equal(ibv_query_device(pair.a.context, &device), 0);
-    assert_int_equal(device.atomic_cap, IBV_ATOMIC_NONE);
-    for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
-        struct ibv_send_wr request = work_request(1, opcodes[i], &word, NO_SPAN);
-        struct ibv_send_wr *refused = NULL;
-
-        expect_unsupported(ibv_post_send(pair.a.qp, &request, &refused));
-        assert_ptr_equal(refused, &request);
-    }
     expect_working(&pair);
 }
 
@@ -117,12 +69,13 @@ static void extended_queues(void)
         .qp_type = IBV_QPT_RC,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
         .pd = pair.a.pd,
-        .send_ops_flags = IBV_QP_EX_WITH_SEND,
+        .send_ops_flags = IBV_QP_EX_WITH_ATOMIC_WRITE,
     };
+    struct ibv_cq_init_attr_ex tagged = {.cqe = 1, .wc_flags = IBV_WC_EX_WITH_FLOW_TAG};
 
     expect_no_object(ibv_create_qp_ex(pair.a.context, &attributes));
     assert_null(ibv_qp_to_qp_ex(pair.a.qp));
-    expect_no_object(ibv_create_cq_ex(pair.a.context, &(struct ibv_cq_init_attr_ex){.cqe = 1}));
+    expect_no_object(ibv_create_cq_ex(pair.a.context, &tagged));
     expect_no_object(ibv_alloc_td(pair.a.context, &(struct ibv_td_init_attr){0}));
     expect_no_object(ibv_create_counters(pair.a.context, &(struct ibv_counters_init_attr){0}));
     expect_working(&pair);
@@ -133,9 +86,7 @@ static void tuning(void)
     struct pair pair = pair_open(default_options());
     struct ibv_ece ece = {.vendor_id = 1};
 
-    expect_unsupported(ibv_resize_cq(pair.a.cq, 2 * pair.a.cq->cqe));
-    expect_unsupported(ibv_modify_cq(pair.a.cq, &(struct ibv_modify_cq_attr){0}));
-    expect_unsupported(ibv_modify_qp_rate_limit(pair.a.qp, &(struct ibv_qp_rate_limit_attr){0}));
+    expect_unsupported(ibv_modify_qp(pair.a.qp, &(struct ibv_qp_attr){0}, IBV_QP_ALT_PATH));
     expect_unsupported(ibv_set_ece(pair.a.qp, &ece));
     expect_unsupported(ibv_query_ece(pair.a.qp, &ece));
     expect_working(&pair);
@@ -148,21 +99,15 @@ static void importing(void)
     expect_no_object(ibv_import_pd(pair.b.context, pair.a.pd->handle));
     expect_no_object(ibv_import_mr(pair.b.pd, pair.a.buffer.mr->handle));
     expect_no_object(ibv_import_dm(pair.b.context, 0));
-    assert_null(ibv_import_device(pair.a.context->cmd_fd));
+    expect_no_object(ibv_import_device(pair.a.context->cmd_fd));
     expect_working(&pair);
 }
 
 int main(int argc, char **argv)
 {
     const struct test tests[] = {
-        TEST(other_transports),
-        TEST(datagram_addresses),
-        TEST(shared_receive_queues),
-        TEST(other_kinds_of_memory),
-        TEST(other_opcodes),
-        TEST(extended_queues),
-        TEST(tuning),
-        TEST(importing),
+        TEST(other_transports), TEST(tag_matching), TEST(other_kinds_of_memory),
+        TEST(extended_queues),  TEST(tuning),       TEST(importing),
     };
 
     harness_init(argc, argv);

@@ -5,9 +5,32 @@
 #include <stdlib.h>
 
 #include "host/nic/cq.h"
+#include "host/nic/datagram.h"
 #include "host/nic/doorbell.h"
 #include "host/nic/memory.h"
+#include "host/nic/mw.h"
 #include "host/nic/qp.h"
+
+struct errand {
+    const struct command *command;
+    int (*verb)(const struct command *command);
+    int error;
+};
+
+static void run_errand(void *argument)
+{
+    struct errand *errand = argument;
+
+    errand->error = errand->verb(errand->command);
+}
+
+int context_on_engine(const struct command *command, int (*verb)(const struct command *command))
+{
+    struct errand errand = {.command = command, .verb = verb};
+
+    engine_call(command->context->engine, run_errand, &errand);
+    return errand.error;
+}
 
 int context_reserve(const struct command *command, struct table *table, const char *plural)
 {
@@ -46,6 +69,18 @@ int context_execute(const struct command *command)
         [REQUEST_MODIFY_QP] = qp_modify,
         [REQUEST_QUERY_QP] = qp_query,
         [REQUEST_DESTROY_QP] = qp_destroy,
+        [REQUEST_REREGISTER_MR] = mr_reregister,
+        [REQUEST_ALLOC_MW] = mw_alloc,
+        [REQUEST_DEALLOC_MW] = mw_dealloc,
+        [REQUEST_GROW_CQ] = cq_grow,
+        [REQUEST_MODERATE_CQ] = cq_moderate,
+        [REQUEST_CREATE_SRQ] = srq_create,
+        [REQUEST_ARM_SRQ] = srq_arm,
+        [REQUEST_QUERY_SRQ] = srq_query,
+        [REQUEST_DESTROY_SRQ] = srq_destroy,
+        [REQUEST_FIND_PATH] = datagram_find_path,
+        [REQUEST_ATTACH_GROUP] = multicast_attach,
+        [REQUEST_DETACH_GROUP] = multicast_detach,
     };
     uint32_t type = command->request->type;
 
@@ -64,6 +99,7 @@ static void free_context(struct context *context)
     table_destroy(&context->pds);
     table_destroy(&context->channels);
     table_destroy(&context->cqs);
+    table_destroy(&context->srqs);
     free(context);
 }
 
@@ -86,7 +122,8 @@ static int acquire_resources(struct context *context, const struct command *comm
         return -EINVAL;
     if (table_init(&context->mrs, LIMIT_MRS) || table_init(&context->qps, LIMIT_QPS) ||
         table_init(&context->segments, LIMIT_SEGMENTS) || table_init(&context->pds, LIMIT_PDS) ||
-        table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->cqs, LIMIT_CQS))
+        table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->cqs, LIMIT_CQS) ||
+        table_init(&context->srqs, LIMIT_SRQS))
         return -ENOMEM;
 
     int error = segment_map(command->received->fds[0], &page, &context->page_segment);
@@ -170,7 +207,7 @@ static void destroy_all(struct context *context, struct table *table, enum reque
     struct reply reply;
     struct command command = {.context = context, .request = &request, .reply = &reply};
 
-    for (; table->count; request.handle++) {
+    for (; request.handle < table->limit; request.handle++) {
         if (table_get(table, request.handle))
             context_execute(&command);
     }
@@ -181,8 +218,10 @@ void context_close(struct context *context)
     if (!context)
         return;
     destroy_all(context, &context->qps, REQUEST_DESTROY_QP);
+    destroy_all(context, &context->srqs, REQUEST_DESTROY_SRQ);
     destroy_all(context, &context->cqs, REQUEST_DESTROY_CQ);
     destroy_all(context, &context->channels, REQUEST_DESTROY_CHANNEL);
+    destroy_all(context, &context->mrs, REQUEST_DEALLOC_MW);
     destroy_all(context, &context->mrs, REQUEST_DEREGISTER_MR);
     destroy_all(context, &context->pds, REQUEST_DEALLOC_PD);
     destroy_all(context, &context->segments, REQUEST_UNSHARE);

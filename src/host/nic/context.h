@@ -23,7 +23,7 @@ struct context {
     uint64_t rung_groups; /* Taken from the page, and not yet looked into. */
     uint32_t next_word;   /* Within the lowest of those groups. */
 
-    struct table segments, pds, channels;
+    struct table segments, pds, channels, srqs;
     struct segment *page_segment;
     struct event_queue async_events;
     int wake_fd;
@@ -47,6 +47,9 @@ int context_execute(const struct command *command);
 
 /* Destroys whatever the tenant left. Takes NULL. */
 void context_close(struct context *context);
+
+/* Runs `verb` on the engine's thread, for a change that cannot be made anywhere else. */
+int context_on_engine(const struct command *command, int (*verb)(const struct command *command));
 
 /* Finds a handle for a new object and puts it in the reply. Returns 0 or -ENOMEM. */
 int context_reserve(const struct command *command, struct table *table, const char *plural);

@@ -37,6 +37,18 @@ int channel_destroy(const struct command *command)
     return 0;
 }
 
+static void announce(struct cq *cq)
+{
+    cq->unannounced = 0;
+    timer_cancel(&cq->context->engine->timers, &cq->deferral);
+    event_raise(&cq->channel->events, &cq->completion_event, 0);
+}
+
+static void end_deferral(struct timer *deferral)
+{
+    announce(container_of(deferral, struct cq, deferral));
+}
+
 int cq_create(const struct command *command)
 {
     const struct create_cq_request *asked = &command->request->create_cq;
@@ -59,17 +71,64 @@ int cq_create(const struct command *command)
         .memory = cq_memory_at(start, asked->depth),
         .channel = channel,
         .context = context,
+        .is_timestamped = asked->is_timestamped,
+        .deferral.fire = end_deferral,
         .segment = segment,
+        .ring_segment = segment,
     };
     list_init(&cq->waiters);
     event_source_init(&cq->completion_event, command->reply->handle);
     event_source_init(&cq->async_event, command->reply->handle);
-    segment->queues++;
+    segment->queues += 2;
     if (channel)
         channel->users++;
     context->tenant->held.cqs++;
     table_put(&context->cqs, command->reply->handle, cq);
     return 0;
+}
+
+/* The library carries over the completions that it has not polled. */
+static int switch_ring(const struct command *command)
+{
+    const struct grow_cq_request *asked = &command->request->grow_cq;
+    struct cq *cq = table_get(&command->context->cqs, command->request->handle);
+    struct segment *segment;
+
+    if (!cq || asked->depth > LIMIT_CQ_DEPTH || asked->depth <= cq->memory.ring.mask)
+        return -EINVAL;
+
+    void *start =
+        context_locate(cq->context, asked->memory, cq_memory_size(asked->depth), &segment);
+    if (!start)
+        return -EINVAL;
+    cq->memory.ring = cq_memory_at(start, asked->depth).ring;
+    cq->ring_segment->queues--;
+    cq->ring_segment = segment;
+    segment->queues++;
+    command->reply->number = cq->next;
+    return 0;
+}
+
+int cq_grow(const struct command *command)
+{
+    return context_on_engine(command, switch_ring);
+}
+
+static int set_moderation(const struct command *command)
+{
+    struct cq *cq = table_get(&command->context->cqs, command->request->handle);
+
+    if (!cq)
+        return -EINVAL;
+    cq->moderation = command->request->moderate_cq;
+    if (cq->unannounced)
+        announce(cq);
+    return 0;
+}
+
+int cq_moderate(const struct command *command)
+{
+    return context_on_engine(command, set_moderation);
 }
 
 static void wake_waiters(struct cq *cq, bool all)
@@ -88,6 +147,7 @@ static void unlink_cq(void *argument)
     struct cq *cq = argument;
 
     wake_waiters(cq, true);
+    timer_cancel(&cq->context->engine->timers, &cq->deferral);
     event_withdraw(&cq->context->async_events, &cq->async_event);
     if (cq->channel)
         event_withdraw(&cq->channel->events, &cq->completion_event);
@@ -105,6 +165,7 @@ int cq_destroy(const struct command *command)
     table_remove(&context->cqs, command->request->handle);
     engine_call(context->engine, unlink_cq, cq);
     cq->segment->queues--;
+    cq->ring_segment->queues--;
     if (cq->channel)
         cq->channel->users--;
     context->tenant->held.cqs--;
@@ -125,12 +186,25 @@ static bool has_room(struct cq *cq)
     return !cq->has_overrun;
 }
 
-static uint64_t wire_time_ns(const struct context *context)
+static uint64_t wire_time_ns(const struct cq *cq)
 {
+    const struct context *context = cq->context;
     const struct engine *engine = context->engine;
 
-    return engine->now_ns +
+    return (unlikely(cq->is_timestamped) ? clock_now_ns() : engine->now_ns) +
            (uint64_t)((double)engine->turn.wire_bytes * context->tenant->port->wire_ns_per_byte);
+}
+
+/* An event waits for the moderation's count of completions, but no longer than its period. */
+static void announce_in_moderation(struct cq *cq)
+{
+    struct engine *engine = cq->context->engine;
+
+    if (++cq->unannounced >= cq->moderation.cq_count || !cq->moderation.cq_period)
+        announce(cq);
+    else if (!timer_is_set(&cq->deferral))
+        timer_set(&engine->timers, &cq->deferral,
+                  engine->now_ns + cq->moderation.cq_period * MICROSECOND);
 }
 
 bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
@@ -141,7 +215,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
     entry->qp_handle = completion->qp_handle;
     entry->wr_id = completion->wr_id;
-    entry->time_ns = wire_time_ns(cq->context);
+    entry->time_ns = wire_time_ns(cq);
     entry->wqe_index = completion->wqe_index;
     entry->size = completion->size;
     entry->immediate = completion->immediate;
@@ -156,8 +230,9 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     if (cq->channel) {
         /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */
         atomic_thread_fence(memory_order_seq_cst);
-        if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS))
-            event_raise(&cq->channel->events, &cq->completion_event, 0);
+        if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS) ||
+            cq->unannounced)
+            announce_in_moderation(cq);
     }
     return true;
 }

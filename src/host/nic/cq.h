@@ -23,15 +23,21 @@ struct cq {
     struct channel *channel;
     struct list waiters;
     bool has_overrun;
+    bool is_timestamped;
+    struct ibv_moderate_cq moderation;
+    uint32_t unannounced; /* Completions that the deferred event stands for. */
+    struct timer deferral;
     struct context *context;
     struct event_source completion_event, async_event;
-    struct segment *segment;
+    struct segment *segment, *ring_segment; /* They differ once it has grown. */
     uint32_t users;
 };
 
 int channel_create(const struct command *command);
 int channel_destroy(const struct command *command);
 int cq_create(const struct command *command);
+int cq_grow(const struct command *command);
+int cq_moderate(const struct command *command);
 int cq_destroy(const struct command *command);
 
 /* The tenant polls the next entry, so taking its line is a miss. Started early, those overlap. */

@@ -37,8 +37,6 @@ enum verdict cross_channel_execute(struct qp *qp)
 {
     const struct send_wqe *wqe = &qp->requester.work.wqe;
 
-    if (wqe->count)
-        return VERDICT_LOCAL_OPERATION;
     return wqe->opcode == WR_WAIT ? execute_wait(qp, wqe->rkey, wqe->immediate)
                                   : execute_enable(qp, wqe->rkey, wqe->immediate);
 }

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "host/nic/cores.h"
 #include "host/nic/lookout.h"
+#include "host/nic/multicast.h"
 #include "host/nic/port.h"
 #include "host/nic/timer.h"
 
@@ -20,7 +21,7 @@ struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
     uint64_t work_per_ns; /* Calibrated. */
-    uint64_t epoch;       /* Changes whenever calls are answered, and is never zero. */
+    uint64_t epoch;       /* Changes with each call, bind and invalidation. Never zero. */
     struct heap timers;
     struct heap lax_timers; /* These may fire a wake-up late, so the engine never spins for one. */
     struct engine_call *_Atomic calls;
@@ -37,6 +38,7 @@ struct engine {
     pthread_t thread;
 
     struct lookout lookout;
+    struct groups groups;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
 };
 

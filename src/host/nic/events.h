@@ -19,7 +19,7 @@ struct event_queue {
     uint64_t retry_ns;
 };
 
-/* Part of the CQ or QP that events are about. */
+/* Part of the CQ, QP or SRQ that events are about. */
 struct event_source {
     struct list link;
     uint32_t handle;

@@ -15,7 +15,8 @@ struct qp *loopback_find_peer(struct qp *qp)
         return requester->peer;
 
     struct qp *peer = qp->peer_is_local ? qp_find(engine, qp->attributes.dest_qp_num) : NULL;
-    bool is_mutual = peer && peer->peer_is_local && peer->attributes.dest_qp_num == qp->number;
+    bool is_mutual = peer && peer->type == qp->type && peer->peer_is_local &&
+                     peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual ? peer : NULL;
     return requester->peer;
@@ -47,8 +48,9 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 }
 
 /*
- * Keeps the tenant's copies ahead of the engine. It stops at a fence or a real WAIT, and where the
- * direction changes, since a READ must see what was written before it.
+ * Keeps the tenant's copies ahead of the engine. It stops at a fence, at all but transfers and
+ * empty WAITs, and where the direction changes, since a READ must see what was written before it.
+ * A QP with a rate limit would sit on the bounce buffer, so it fetches only what it needs now.
  */
 static void read_ahead(struct qp *qp, struct qp *peer)
 {
@@ -62,13 +64,15 @@ static void read_ahead(struct qp *qp, struct qp *peer)
             return;
         *ahead = (struct read_ahead){.index = ahead->index + 1};
     }
-    while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS) {
+    while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS &&
+           !requester->bucket.rate_bps) {
         const struct send_wqe *shared = ring_peek(&qp->memory.send, ahead->index);
 
         qp->context->engine->turn.work += WORK_PER_REQUEST;
         if (!shared || send_work_load(&later, shared, &qp->attributes.cap) != IBV_WC_SUCCESS ||
             (later.wqe.flags & IBV_SEND_FENCE) ||
-            (operation_is_local(later.operation) && later.wqe.rkey != WAIT_FOR_NOTHING) ||
+            (later.operation->kind != KIND_TRANSFER &&
+             (later.wqe.opcode != WR_WAIT || later.wqe.rkey != WAIT_FOR_NOTHING)) ||
             (later.size &&
              operation_is_read(later.operation) != operation_is_read(current->operation)) ||
             !fetch_request(qp, peer, &later))
@@ -96,30 +100,60 @@ static const uint8_t *read_staged(struct qp *qp, struct qp *peer, struct span *f
     return NULL;
 }
 
-static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
+/* Finds the next bytes to send, cutting `fragment->size` to fit. */
+static enum verdict find_source(struct qp *qp, struct qp *peer, struct fragment *fragment,
+                                bool *is_staged)
 {
     struct requester *requester = &qp->requester;
     const struct send_work *work = &requester->work;
-    struct fragment fragment = {
-        .offset = requester->offset, .stream = &requester->stream, .tag = requester->executed};
-    struct span from = {.size = *size};
-    bool is_staged = false;
+    struct span from = {.size = fragment->size};
 
     if (work->inline_data) {
-        fragment.data = work->inline_data + fragment.offset;
+        fragment->data = work->inline_data + fragment->offset;
     } else if (from.size) {
-        if (unlikely(!reach_resolve_list(&requester->reach, work->sges, fragment.offset, 0, &from)))
+        if (unlikely(
+                !reach_resolve_list(&requester->reach, work->sges, fragment->offset, 0, &from)))
             return VERDICT_LOCAL_PROTECTION;
-        is_staged = !from.direct;
-        fragment.data = is_staged ? read_staged(qp, peer, &from) : from.direct;
-        if (!fragment.data)
+        *is_staged = !from.direct;
+        fragment->data = *is_staged ? read_staged(qp, peer, &from) : from.direct;
+        if (!fragment->data)
             return VERDICT_BLOCKED;
+        fragment->size = from.size;
     }
+    return VERDICT_DONE;
+}
+
+enum verdict loopback_gather(struct qp *qp, uint8_t *to, uint32_t *size)
+{
+    struct fragment fragment = {.offset = qp->requester.offset, .size = *size};
+    bool is_staged = false;
+    enum verdict verdict = find_source(qp, NULL, &fragment, &is_staged);
+
+    if (verdict != VERDICT_DONE || !fragment.data)
+        return verdict;
+    memcpy(to, fragment.data, fragment.size);
+    if (is_staged)
+        stream_use_fetched(&qp->requester.stream, fragment.size);
+    *size = fragment.size;
+    return VERDICT_DONE;
+}
+
+static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    struct fragment fragment = {.offset = requester->offset,
+                                .size = *size,
+                                .stream = &requester->stream,
+                                .tag = requester->executed};
+    bool is_staged = false;
+    enum verdict verdict = find_source(qp, peer, &fragment, &is_staged);
+
+    if (unlikely(verdict != VERDICT_DONE))
+        return verdict;
     if (unlikely(!peer))
         return VERDICT_NO_ANSWER;
 
-    fragment.size = from.size;
-    enum verdict verdict = responder_place(peer, &requester->message, &fragment);
+    verdict = responder_place(peer, &requester->message, &fragment);
     /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
     if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
         stream_use_fetched(&requester->stream, fragment.size);

@@ -14,3 +14,6 @@ struct qp *loopback_find_peer(struct qp *qp);
  * in `*size` how many it moved. `peer` may be NULL.
  */
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size);
+
+/* Copies the same bytes of a SEND to `to`, and to no peer. */
+enum verdict loopback_gather(struct qp *qp, uint8_t *to, uint32_t *size);

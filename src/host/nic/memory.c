@@ -3,21 +3,22 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define KNOWN_ACCESS                                                             \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-     IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
-#define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
 
 /* A key is a region's handle, between 12 bits that change with each registration. */
 #define KEY_HANDLE_SHIFT 8
 
+struct mr *mr_in_slot(const struct context *context, uint32_t key)
+{
+    return table_get(&context->mrs, ((key ^ context->key_mask) >> KEY_HANDLE_SHIFT) % LIMIT_MRS);
+}
+
 const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint32_t access)
 {
-    const struct context *context = pd->context;
-    uint32_t handle = ((range->lkey ^ context->key_mask) >> KEY_HANDLE_SHIFT) % LIMIT_MRS;
-    const struct mr *mr = table_get(&context->mrs, handle);
+    const struct mr *mr = mr_in_slot(pd->context, range->lkey);
 
     if (unlikely(!mr || mr->key != range->lkey || mr->pd != pd || (access & ~mr->access) ||
+                 (mr->mw_type && !(access & REMOTE_ACCESS)) ||
                  !range_fits(range->addr - mr->iova, range->length, mr->size)))
         return NULL;
     return mr;
@@ -120,46 +121,98 @@ static uint32_t make_key(struct context *context, uint32_t handle)
     return ((high * LIMIT_MRS + handle) << KEY_HANDLE_SHIFT | low) ^ context->key_mask;
 }
 
-int mr_register(const struct command *command)
+int mr_add(const struct command *command, const struct mr *model)
 {
-    const struct register_mr_request *asked = &command->request->register_mr;
     struct context *context = command->context;
-    struct pd *pd = table_get(&context->pds, asked->pd);
+    int error = context_reserve(command, &context->mrs, "memory regions and windows");
 
-    if (!pd || (asked->access & ~KNOWN_ACCESS) ||
-        ((asked->access & NEEDS_LOCAL_WRITE) && !(asked->access & IBV_ACCESS_LOCAL_WRITE)) ||
-        !range_fits(asked->address, asked->size, UINT64_MAX) ||
-        !range_fits(asked->iova, asked->size, UINT64_MAX))
-        return -EINVAL;
-
-    int error = context_reserve(command, &context->mrs, "memory regions");
     if (error)
         return error;
 
     struct mr *mr = malloc(sizeof(*mr));
     if (!mr)
         return -ENOMEM;
-    *mr = (struct mr){
-        .pd = pd,
-        .key = make_key(context, command->reply->handle),
-        .access = asked->access,
-        .iova = asked->iova,
-        .size = asked->size,
-        .address = asked->address,
-    };
+    *mr = *model;
+    mr->key = make_key(context, command->reply->handle);
     list_init(&mr->segment_link);
-    pd->users++;
-    context->tenant->held.mrs++;
-    context->tenant->held.registered_bytes += mr->size;
+    mr->pd->users++;
     table_put(&context->mrs, command->reply->handle, mr);
     command->reply->number = mr->key;
     return 0;
 }
 
+static bool is_sound(const struct register_mr_request *asked)
+{
+    return !(asked->access & ~KNOWN_ACCESS) &&
+           (!(asked->access & NEEDS_LOCAL_WRITE) || (asked->access & IBV_ACCESS_LOCAL_WRITE)) &&
+           range_fits(asked->address, asked->size, UINT64_MAX) &&
+           range_fits(asked->iova, asked->size, UINT64_MAX);
+}
+
+static void describe(struct mr *mr, struct pd *pd, const struct register_mr_request *asked)
+{
+    mr->pd = pd;
+    mr->access = asked->access;
+    mr->iova = asked->iova;
+    mr->size = asked->size;
+    mr->address = asked->address;
+}
+
+int mr_register(const struct command *command)
+{
+    const struct register_mr_request *asked = &command->request->register_mr;
+    struct context *context = command->context;
+    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct mr model = {0};
+
+    if (!pd || !is_sound(asked))
+        return -EINVAL;
+    describe(&model, pd, asked);
+
+    int error = mr_add(command, &model);
+    if (error)
+        return error;
+    context->tenant->held.mrs++;
+    context->tenant->held.registered_bytes += asked->size;
+    return 0;
+}
+
+static struct mr *find_region(const struct context *context, uint32_t handle)
+{
+    struct mr *mr = table_get(&context->mrs, handle);
+
+    return mr && !mr->mw_type ? mr : NULL;
+}
+
+static int change_region(const struct command *command)
+{
+    const struct register_mr_request *asked = &command->request->register_mr;
+    struct context *context = command->context;
+    struct mr *mr = find_region(context, command->request->handle);
+    struct pd *pd = table_get(&context->pds, asked->pd);
+
+    if (!mr || !pd || !is_sound(asked))
+        return -EINVAL;
+    if (mr->bound_mws)
+        return -EBUSY;
+    if (asked->address != mr->address || asked->size != mr->size)
+        detach(mr);
+    mr->pd->users--;
+    pd->users++;
+    context->tenant->held.registered_bytes += asked->size - mr->size;
+    describe(mr, pd, asked);
+    return 0;
+}
+
+int mr_reregister(const struct command *command)
+{
+    return context_on_engine(command, change_region);
+}
+
 int mr_attach(const struct command *command)
 {
     struct context *context = command->context;
-    struct mr *mr = table_get(&context->mrs, command->request->attach_mr.mr);
+    struct mr *mr = find_region(context, command->request->attach_mr.mr);
     struct segment *segment = table_get(&context->segments, command->request->attach_mr.segment);
 
     if (!mr || !segment || mr->segment)
@@ -170,17 +223,27 @@ int mr_attach(const struct command *command)
     return 0;
 }
 
+static int unlink_region(const struct command *command)
+{
+    if (find_region(command->context, command->request->handle)->bound_mws)
+        return -EBUSY;
+    table_remove(&command->context->mrs, command->request->handle);
+    return 0;
+}
+
 int mr_deregister(const struct command *command)
 {
     struct context *context = command->context;
-    struct mr *mr = table_get(&context->mrs, command->request->handle);
+    struct mr *mr = find_region(context, command->request->handle);
 
     if (!mr)
         return -EINVAL;
-    table_remove(&context->mrs, command->request->handle);
+
     /* Only a QP can lead the engine to a region. */
-    if (context->qps.count)
-        engine_sync(context->engine);
+    int error =
+        context->qps.count ? context_on_engine(command, unlink_region) : unlink_region(command);
+    if (error)
+        return error;
     detach(mr);
     mr->pd->users--;
     context->tenant->held.mrs--;

@@ -5,10 +5,13 @@
 
 struct pd {
     struct context *context;
-    uint32_t users; /* Regions and QPs. */
+    uint32_t users; /* Regions, windows, QPs and SRQs. */
 };
 
-/* The engine holds a region only until it next answers a call: see engine_sync(). */
+/*
+ * What a key names: a region, or a memory window, which shows part of one under a key of its own.
+ * The engine holds either only until it next answers a call: see engine_sync().
+ */
 struct mr {
     struct pd *pd;
     uint32_t key; /* Both lkey and rkey. */
@@ -17,6 +20,11 @@ struct mr {
     uint64_t address;                /* Of its first byte, in the tenant. */
     struct segment *_Atomic segment; /* NULL: all of it is staged. */
     struct list segment_link;
+    uint32_t bound_mws; /* Only the engine changes it. */
+
+    enum ibv_mw_type mw_type; /* Zero for a region. */
+    struct mr *region;        /* NULL unless it is a window, and bound. */
+    uint32_t qp_number;       /* The one way into a window of type 2. */
 };
 
 int memory_share(const struct command *command);
@@ -24,10 +32,20 @@ int memory_unshare(const struct command *command);
 int pd_alloc(const struct command *command);
 int pd_dealloc(const struct command *command);
 int mr_register(const struct command *command);
+int mr_reregister(const struct command *command);
 int mr_attach(const struct command *command);
 int mr_deregister(const struct command *command);
 
-/* The region that `range`'s key opens to `access` over all of its bytes, or NULL. */
+#define REMOTE_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+/* Enters a copy of `model` under a new key, and replies with both. Returns 0 or -ENOMEM. */
+int mr_add(const struct command *command, const struct mr *model);
+
+/* What lies in the key's slot of the table, whatever its own key is; or NULL. */
+struct mr *mr_in_slot(const struct context *context, uint32_t key);
+
+/* The region or window that `range`'s key opens to `access` over all of its bytes, or NULL. */
 const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint32_t access);
 
 /* The part of a region that lies in a segment: its size, and at `*offset` into the region. */

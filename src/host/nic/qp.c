@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "abi/transport.h"
 #include "host/nic/address.h"
+#include "host/nic/detour.h"
 #include "host/nic/qp_attributes.h"
 
 /* 0 and 1 are the management QPs, and all ones is multicast. */
@@ -30,6 +32,7 @@ static void set_state(struct qp *qp, enum ibv_qp_state state)
 static void halt(struct qp *qp, enum ibv_qp_state state)
 {
     set_state(qp, state);
+    qp->drain = DRAIN_NONE;
     requester_stop(qp);
     job_cancel(&qp->job);
 }
@@ -87,7 +90,8 @@ static void reset(struct qp *qp)
     halt(qp, IBV_QPS_RESET);
     requester_init(qp);
     responder_init(qp);
-    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap};
+    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap, .path_mtu = IBV_MTU_4096};
+    qp->path_rate_mbps = 0;
 }
 
 static void link_qp(void *argument)
@@ -99,6 +103,7 @@ static void link_qp(void *argument)
         qp->number = qp->number == LAST_NUMBER ? FIRST_NUMBER : qp->number + 1;
     qp->next_in_bucket = engine->qps[qp->number % QP_BUCKETS];
     engine->qps[qp->number % QP_BUCKETS] = qp;
+    reset(qp);
     table_put(&qp->context->qps, qp->handle, qp);
 }
 
@@ -108,6 +113,7 @@ static void unlink_qp(void *argument)
     struct qp **link = &qp->context->engine->qps[qp->number % QP_BUCKETS];
 
     halt(qp, IBV_QPS_ERR);
+    multicast_detach_all(qp);
     event_withdraw(&qp->context->async_events, &qp->async_event);
     while (*link != qp)
         link = &(*link)->next_in_bucket;
@@ -120,6 +126,8 @@ static void count_as_user(struct qp *qp, int change)
     qp->pd->users += change;
     qp->send_cq->users += change;
     qp->receive_cq->users += change;
+    if (qp->srq)
+        qp->srq->users += change;
     qp->segment->queues += change;
     qp->context->tenant->held.qps += change;
 }
@@ -131,36 +139,40 @@ int qp_create(const struct command *command)
     struct pd *pd = table_get(&context->pds, asked->pd);
     struct cq *send_cq = table_get(&context->cqs, asked->send_cq);
     struct cq *receive_cq = table_get(&context->cqs, asked->receive_cq);
+    struct srq *srq = table_get(&context->srqs, asked->srq);
     struct segment *segment;
 
-    if (!pd || !send_cq || !receive_cq || !qp_capacity_is_valid(&asked->capacity))
+    if (!pd || !send_cq || !receive_cq || (!srq && asked->srq != NO_HANDLE) ||
+        !transport_opcodes(asked->type) || !qp_capacity_is_valid(&asked->capacity))
         return -EINVAL;
 
-    void *start =
-        context_locate(context, asked->memory, qp_memory_size(&asked->capacity), &segment);
+    void *start = context_locate(context, asked->memory,
+                                 qp_memory_size(asked->type, &asked->capacity), &segment);
     int error = start ? context_reserve(command, &context->qps, "queue pairs") : -EINVAL;
     if (error)
         return error;
 
-    struct qp *qp = malloc(sizeof(*qp));
+    struct qp *qp =
+        malloc(sizeof(*qp) + (asked->type == IBV_QPT_UD ? GRH_BYTES + LIMIT_DATAGRAM_BYTES : 0));
     if (!qp)
         return -ENOMEM;
     *qp = (struct qp){
         .number = FIRST_NUMBER + arc4random_uniform(LAST_NUMBER - FIRST_NUMBER + 1),
+        .type = asked->type,
         .handle = command->reply->handle,
         .context = context,
         .pd = pd,
         .is_managed = asked->is_managed,
         .send_cq = send_cq,
         .receive_cq = receive_cq,
-        .memory = qp_memory_at(start, &asked->capacity),
+        .srq = srq,
+        .memory = qp_memory_at(start, asked->type, &asked->capacity),
         .attributes.cap = asked->capacity,
         .segment = segment,
     };
     job_init(&qp->job, context->tenant, run);
     event_source_init(&qp->async_event, qp->handle);
     requester_init(qp);
-    responder_init(qp);
     count_as_user(qp, 1);
     engine_call(context->engine, link_qp, qp);
     command->reply->number = qp->number;
@@ -187,26 +199,43 @@ struct change {
     struct reply *reply;
 };
 
+static enum ibv_qp_state visible_state(const struct qp *qp)
+{
+    return qp->drain == DRAIN_NONE ? qp->state : IBV_QPS_SQD;
+}
+
+static void enter(struct qp *qp, enum ibv_qp_state state)
+{
+    if (state == IBV_QPS_RESET) {
+        reset(qp);
+    } else if (state == IBV_QPS_ERR) {
+        qp_fail(qp);
+    } else if (state != IBV_QPS_SQD) {
+        qp->drain = DRAIN_NONE;
+        qp->attributes.en_sqd_async_notify = false;
+        set_state(qp, state);
+    } else if (qp->drain == DRAIN_NONE) {
+        qp->drain = DRAIN_UNDER_WAY;
+    }
+}
+
 static void apply(struct qp *qp, const struct change *change)
 {
     const struct ibv_qp_attr *asked = &change->asked->attributes;
     uint32_t mask = change->asked->mask;
-    enum ibv_qp_state state = mask & IBV_QP_STATE ? asked->qp_state : qp->state;
 
     qp_attributes_merge(&qp->attributes, asked, mask);
-    if (mask & IBV_QP_AV)
+    if (mask & IBV_QP_AV) {
         qp->peer_is_local = change->peer_is_local;
+        qp->path_rate_mbps = change->asked->path_rate_mbps;
+    }
     if (mask & IBV_QP_RQ_PSN)
         qp->responder.expected_psn = qp->attributes.rq_psn;
     if (mask & IBV_QP_SQ_PSN)
         qp->requester.message.psn = qp->attributes.sq_psn;
-
-    if (state == IBV_QPS_RESET)
-        reset(qp);
-    else if (state == IBV_QPS_ERR)
-        qp_fail(qp);
-    else
-        set_state(qp, state);
+    if (mask & IBV_QP_STATE)
+        enter(qp, asked->qp_state);
+    detour_review(qp);
 }
 
 static void change_and_report(void *argument)
@@ -216,14 +245,15 @@ static void change_and_report(void *argument)
     struct reply *reply = change->reply;
 
     if (change->asked) {
-        reply->error =
-            qp_attributes_check(qp->state, change->asked, &qp->context->tenant->port->description);
+        reply->error = qp_attributes_check(qp->type, visible_state(qp), change->asked,
+                                           &qp->context->tenant->port->description);
         if (reply->error)
             return;
         apply(qp, change);
     }
     reply->qp = qp->attributes;
-    reply->qp.qp_state = reply->qp.cur_qp_state = qp->state;
+    reply->qp.qp_state = reply->qp.cur_qp_state = visible_state(qp);
+    reply->qp.sq_draining = qp->drain == DRAIN_UNDER_WAY;
     reply->qp.rq_psn = qp->responder.expected_psn;
     reply->qp.sq_psn = qp->requester.message.psn;
 }

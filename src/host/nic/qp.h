@@ -5,23 +5,38 @@
 #include "host/nic/memory.h"
 #include "host/nic/requester.h"
 #include "host/nic/responder.h"
+#include "host/nic/srq.h"
+
+/* A QP in SQD is kept as one in RTS that begins no request. */
+enum drain {
+    DRAIN_NONE,
+    DRAIN_UNDER_WAY,
+    DRAIN_DONE,
+};
 
 struct qp {
     struct job job;
     enum ibv_qp_state state;
+    enum ibv_qp_type type;
     uint32_t number, handle;
     struct qp *next_in_bucket;
     struct context *context;
     struct pd *pd;
     struct cq *send_cq, *receive_cq;
+    struct srq *srq; /* Or NULL. */
     struct qp_memory memory;
+    bool is_restrained; /* All its requests take the detour. */
     bool is_managed;
     bool peer_is_local; /* Its address is one of this host's. */
+    enum drain drain;
+    uint32_t path_rate_mbps;
+    uint32_t group_count;
     struct ibv_qp_attr attributes;
     struct event_source async_event;
     struct segment *segment;
     struct responder responder;
     struct requester requester;
+    uint8_t datagram[]; /* On UD: the one being sent, from its GRH area on. */
 };
 
 int qp_create(const struct command *command);

@@ -2,37 +2,58 @@
 
 #include <errno.h>
 
-#define PORT_ATTRIBUTES (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
-#define RUNNING_ATTRIBUTES                                                             \
-    (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH | \
-     IBV_QP_PATH_MIG_STATE)
-#define UNSUPPORTED_ATTRIBUTES (IBV_QP_ALT_PATH | IBV_QP_RATE_LIMIT)
+#include "abi/transport.h"
 
-/* For RC, as the InfiniBand specification has them. Any state may also go to RESET or ERR. */
+#define PORT_ATTRIBUTES (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY)
+#define RETRY_ATTRIBUTES \
+    (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RESPONDER_ATTRIBUTES (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define PEER_ATTRIBUTES (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RUNNING_ATTRIBUTES                                                         \
+    (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER | \
+     IBV_QP_PATH_MIG_STATE | IBV_QP_RATE_LIMIT)
+
+/*
+ * As the InfiniBand specification has them, with the attributes of all transports together. Any
+ * state may also go to RESET or ERR.
+ */
 static const struct transition {
     enum ibv_qp_state from, to;
     uint32_t required, optional;
 } transitions[] = {
     {IBV_QPS_RESET, IBV_QPS_INIT, PORT_ATTRIBUTES, 0},
     {IBV_QPS_INIT, IBV_QPS_INIT, 0, PORT_ATTRIBUTES},
-    {IBV_QPS_INIT, IBV_QPS_RTR,
-     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-         IBV_QP_MIN_RNR_TIMER,
-     IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
-    {IBV_QPS_RTR, IBV_QPS_RTS,
-     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-     RUNNING_ATTRIBUTES},
+    {IBV_QPS_INIT, IBV_QPS_RTR, PEER_ATTRIBUTES | RESPONDER_ATTRIBUTES,
+     PORT_ATTRIBUTES & ~IBV_QP_PORT},
+    {IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | RETRY_ATTRIBUTES, RUNNING_ATTRIBUTES},
     {IBV_QPS_RTS, IBV_QPS_RTS, 0, RUNNING_ATTRIBUTES},
+    {IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {IBV_QPS_SQD, IBV_QPS_SQD, 0,
+     PORT_ATTRIBUTES | IBV_QP_AV | RETRY_ATTRIBUTES | RESPONDER_ATTRIBUTES | IBV_QP_PATH_MIG_STATE},
+    {IBV_QPS_SQD, IBV_QPS_RTS, 0, RUNNING_ATTRIBUTES},
 };
 
-static bool is_legal(enum ibv_qp_state from, enum ibv_qp_state to, uint32_t mask)
+/* The attributes that a transport does not have. */
+static uint32_t foreign_attributes(enum ibv_qp_type type)
 {
+    uint32_t reliable = RETRY_ATTRIBUTES | RESPONDER_ATTRIBUTES;
+
+    if (type == IBV_QPT_UD)
+        return reliable | PEER_ATTRIBUTES | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE;
+    return IBV_QP_QKEY | (type == IBV_QPT_UC ? reliable : 0);
+}
+
+static bool is_legal(enum ibv_qp_type type, enum ibv_qp_state from, enum ibv_qp_state to,
+                     uint32_t mask)
+{
+    uint32_t foreign = foreign_attributes(type);
+
     mask &= ~IBV_QP_STATE;
     if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
         return mask == 0 && !(from == IBV_QPS_RESET && to == IBV_QPS_ERR);
     for (const struct transition *t = transitions; t < transitions + ARRAY_SIZE(transitions); t++) {
         if (t->from == from && t->to == to)
-            return (mask & t->required) == t->required && !(mask & ~(t->required | t->optional));
+            return !(mask & foreign) && (mask & ~t->optional) == (t->required & ~foreign);
     }
     return false;
 }
@@ -49,7 +70,7 @@ static bool are_in_range(const struct ibv_qp_attr *asked, uint32_t mask,
         {IBV_QP_AV, path->port_num, 1, 1},
         {IBV_QP_AV, path->is_global ? path->grh.sgid_index : 0, 0, device->gid_count - 1},
         {IBV_QP_PATH_MTU, asked->path_mtu, IBV_MTU_256, IBV_MTU_4096},
-        {IBV_QP_DEST_QPN, asked->dest_qp_num, 0, 0xffffff},
+        {IBV_QP_DEST_QPN, asked->dest_qp_num, 0, QPN_MASK},
         {IBV_QP_TIMEOUT, asked->timeout, 0, 31},
         {IBV_QP_MIN_RNR_TIMER, asked->min_rnr_timer, 0, 31},
         {IBV_QP_RETRY_CNT, asked->retry_cnt, 0, 7},
@@ -67,17 +88,18 @@ static bool are_in_range(const struct ibv_qp_attr *asked, uint32_t mask,
     return true;
 }
 
-int qp_attributes_check(enum ibv_qp_state state, const struct modify_qp_request *asked,
+int qp_attributes_check(enum ibv_qp_type type, enum ibv_qp_state state,
+                        const struct modify_qp_request *asked,
                         const struct device_description *device)
 {
     const struct ibv_qp_attr *attributes = &asked->attributes;
     enum ibv_qp_state to = asked->mask & IBV_QP_STATE ? attributes->qp_state : state;
 
-    if ((asked->mask & UNSUPPORTED_ATTRIBUTES) || (state == IBV_QPS_RTS && to == IBV_QPS_SQD))
+    if (asked->mask & IBV_QP_ALT_PATH)
         return -EOPNOTSUPP;
     if ((asked->mask & IBV_QP_CUR_STATE) && attributes->cur_qp_state != state)
         return -EINVAL;
-    if (!is_legal(state, to, asked->mask) || !are_in_range(attributes, asked->mask, device))
+    if (!is_legal(type, state, to, asked->mask) || !are_in_range(attributes, asked->mask, device))
         return -EINVAL;
     return 0;
 }
@@ -105,6 +127,9 @@ void qp_attributes_merge(struct ibv_qp_attr *kept, const struct ibv_qp_attr *ask
         FIELD(IBV_QP_SQ_PSN, sq_psn),
         FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
         FIELD(IBV_QP_DEST_QPN, dest_qp_num),
+        FIELD(IBV_QP_QKEY, qkey),
+        FIELD(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify),
+        FIELD(IBV_QP_RATE_LIMIT, rate_limit),
     };
 #undef FIELD
 

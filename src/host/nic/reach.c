@@ -1,13 +1,14 @@
 #include "host/nic/reach.h"
 
-void reach_init(struct reach *reach, const struct pd *pd)
+void reach_init(struct reach *reach, const struct pd *pd, uint32_t qp_number)
 {
-    *reach = (struct reach){.pd = pd, .epoch = &pd->context->engine->epoch};
+    *reach = (struct reach){.pd = pd, .epoch = &pd->context->engine->epoch, .qp_number = qp_number};
 }
 
 static void open_window(struct reach *reach, const struct mr *mr, uint32_t access)
 {
-    const struct segment *segment = atomic_load_explicit(&mr->segment, memory_order_acquire);
+    const struct mr *region = mr->region ? mr->region : mr;
+    const struct segment *segment = atomic_load_explicit(&region->segment, memory_order_acquire);
     struct window *window = &reach->window;
     uint64_t offset = 0;
 
@@ -26,7 +27,7 @@ __attribute__((noinline)) bool reach_look_up(struct reach *reach, const struct i
     const struct window *window = &reach->window;
     uint64_t iova = range->addr + offset;
 
-    if (!mr)
+    if (!mr || (mr->mw_type == IBV_MW_TYPE_2 && mr->qp_number != reach->qp_number))
         return false;
     open_window(reach, mr, access);
     span->context = reach->pd->context;

@@ -5,7 +5,7 @@
 
 /*
  * The mapped part of the region that was last used for some purpose, so that using it again takes
- * one range check. It is good until the engine next answers a call, which engine_sync() is.
+ * one range check. It is good until the engine's epoch changes, as it does in engine_sync().
  */
 struct window {
     uint8_t *base;
@@ -27,6 +27,7 @@ struct reach {
     struct window window;
     const struct pd *pd;
     const uint64_t *epoch; /* The engine's. */
+    uint32_t qp_number;    /* Zero for an SRQ. */
 };
 
 static inline bool reach_has_window(const struct reach *reach, uint32_t key, uint32_t access)
@@ -36,7 +37,7 @@ static inline bool reach_has_window(const struct reach *reach, uint32_t key, uin
     return window->key == key && window->access == access && window->epoch == *reach->epoch;
 }
 
-void reach_init(struct reach *reach, const struct pd *pd);
+void reach_init(struct reach *reach, const struct pd *pd, uint32_t qp_number);
 bool reach_look_up(struct reach *reach, const struct ibv_sge *range, uint32_t offset,
                    uint32_t access, struct span *span);
 

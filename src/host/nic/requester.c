@@ -1,10 +1,14 @@
 #include "host/nic/requester.h"
 
-#include "host/nic/cross_channel.h"
+#include "host/nic/detour.h"
 #include "host/nic/loopback.h"
 #include "host/nic/qp.h"
 #include "host/nic/qp_attributes.h"
 #include "host/nic/train.h"
+
+/* A datagram that finds no room waits this long, then twice as long, up to so many times. */
+#define CONGESTION_WAIT_NS (10 * MICROSECOND)
+#define CONGESTION_DOUBLINGS 7
 
 /* The wait that a responder's min_rnr_timer asks for: 10, 20, 30, 40, 60, 80 us... and 0 last. */
 static uint64_t rnr_wait_ns(uint8_t code)
@@ -26,17 +30,24 @@ static void end_backoff(struct timer *backoff)
     job_wake(&container_of(backoff, struct qp, requester.backoff)->job);
 }
 
+static void end_pause(struct timer *pause)
+{
+    job_wake(&container_of(pause, struct qp, requester.pause)->job);
+}
+
 void requester_init(struct qp *qp)
 {
-    qp->requester = (struct requester){.backoff.fire = end_backoff, .waiter.job = &qp->job};
+    qp->requester = (struct requester){
+        .backoff.fire = end_backoff, .pause.fire = end_pause, .waiter.job = &qp->job};
     list_init(&qp->requester.waiter.link);
-    reach_init(&qp->requester.reach, qp->pd);
+    reach_init(&qp->requester.reach, qp->pd, qp->number);
     stream_init(&qp->requester.stream, &qp->job, qp->context);
 }
 
 void requester_stop(struct qp *qp)
 {
     timer_cancel(&qp->context->engine->timers, &qp->requester.backoff);
+    timer_cancel(&qp->context->engine->timers, &qp->requester.pause);
     list_remove(&qp->requester.waiter.link);
     stream_reset(&qp->requester.stream);
 }
@@ -102,6 +113,15 @@ static void fail_for_fault(struct qp *qp, struct qp *peer)
                                                  : IBV_WC_REM_OP_ERR);
 }
 
+/* On UC a peer's fault only loses the message. Fetches go too, since it may hide a fault of theirs.
+ */
+static void overlook_fault(struct requester *requester)
+{
+    requester->is_lost |= requester->completed == requester->executed;
+    requester->stream.fault = FAULT_NONE;
+    stream_drop_fetches(&requester->stream);
+}
+
 /* Completes the oldest request if its fate is known. Returns false if it is not. */
 static bool settle_oldest(struct qp *qp, struct qp *peer)
 {
@@ -109,7 +129,10 @@ static bool settle_oldest(struct qp *qp, struct qp *peer)
     const struct stream *stream = &requester->stream;
 
     if (stream->fault && stream->fault_tag == requester->completed) {
-        fail_for_fault(qp, peer);
+        if (qp->type == IBV_QPT_RC || stream->fault == FAULT_OWN_MEMORY)
+            fail_for_fault(qp, peer);
+        else
+            overlook_fault(requester);
     } else if (requester->completed == requester->executed) {
         if (!requester->failure)
             return false;
@@ -132,11 +155,22 @@ static void back_off(struct qp *qp, uint64_t wait_ns)
     timer_set(&engine->timers, &qp->requester.backoff, engine->now_ns + wait_ns);
 }
 
+static void wait_for_room(struct qp *qp)
+{
+    struct engine *engine = qp->context->engine;
+    struct requester *requester = &qp->requester;
+
+    timer_set(&engine->timers, &requester->backoff,
+              engine->now_ns + (CONGESTION_WAIT_NS << requester->rnr_waits));
+    requester->rnr_waits += requester->rnr_waits < CONGESTION_DOUBLINGS;
+}
+
 static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
     static const enum ibv_wc_status statuses[] = {
         [VERDICT_LOCAL_OPERATION] = IBV_WC_LOC_QP_OP_ERR,
         [VERDICT_LOCAL_PROTECTION] = IBV_WC_LOC_PROT_ERR,
+        [VERDICT_BAD_BIND] = IBV_WC_MW_BIND_ERR,
         [VERDICT_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
         [VERDICT_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
         [VERDICT_REMOTE_OPERATION] = IBV_WC_REM_OP_ERR,
@@ -144,7 +178,9 @@ static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict ve
     struct requester *requester = &qp->requester;
     struct tenant_counters *counters = &qp->context->tenant->counters;
 
-    if (verdict == VERDICT_NO_ANSWER) {
+    if (verdict == VERDICT_CONGESTED) {
+        wait_for_room(qp);
+    } else if (verdict == VERDICT_NO_ANSWER) {
         counters->timeouts++;
         if (requester->timeouts++ == qp->attributes.retry_cnt)
             requester->failure = IBV_WC_RETRY_EXC_ERR;
@@ -187,6 +223,9 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     if (unlikely(!requester->failure && !keys_are_good(qp, work)))
         requester->failure = IBV_WC_LOC_PROT_ERR;
     if (unlikely(requester->failure))
+        return;
+    requester->is_plain = work->operation->kind == KIND_TRANSFER && !qp->is_restrained;
+    if (unlikely(!requester->is_plain) && (requester->failure = detour_prepare(qp, shared)))
         return;
 
     requester->has_work = true;
@@ -243,14 +282,14 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
     if (must_wait_for_earlier(requester))
         return false;
 
-    enum verdict verdict = unlikely(operation_is_local(requester->work.operation))
-                               ? cross_channel_execute(qp)
-                               : loopback_transfer(qp, peer, &size);
+    enum verdict verdict = likely(requester->is_plain) ? loopback_transfer(qp, peer, &size)
+                                                       : detour_execute(qp, peer, &size);
     turn->work += WORK_PER_REQUEST;
     if (unlikely(verdict == VERDICT_BLOCKED))
         return false;
     if (unlikely(verdict != VERDICT_DONE)) {
-        handle_refusal(qp, peer, verdict);
+        if (verdict != VERDICT_UNFINISHED)
+            handle_refusal(qp, peer, verdict);
         return true;
     }
     turn->work += size;
@@ -318,7 +357,7 @@ static const struct send_wqe *peek_next(struct qp *qp)
     const struct requester *requester = &qp->requester;
     const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
 
-    if (unlikely(qp->is_managed) && !counter_before(requester->executed, requester->enabled))
+    if (unlikely(qp->is_restrained) && !detour_may_begin(qp))
         return NULL;
     if (!shared)
         watch_for_work(qp);

@@ -5,6 +5,7 @@
 #include "host/nic/cq.h"
 #include "host/nic/send_work.h"
 #include "host/nic/staging.h"
+#include "sched/bucket.h"
 
 struct qp;
 
@@ -14,6 +15,7 @@ struct requester {
     uint32_t completed, executed;
     uint32_t offset; /* Into the request at `executed`. */
     bool has_work;   /* Whether `work` and `message` hold that request. */
+    bool is_plain;   /* That request needs no detour. */
     bool follows_write;
     uint8_t timeouts, rnr_waits; /* Of that request. */
     enum ibv_wc_status failure;  /* The same. It is told once all before it have completed. */
@@ -29,6 +31,14 @@ struct requester {
     } ahead;
     struct message message;
     struct send_work work;
+
+    /* For detours. */
+    struct bucket bucket;
+    struct timer pause;   /* Until the bucket's debt is paid. */
+    bool has_acted;       /* The atomic has been applied, or the datagram gathered. */
+    bool is_lost;         /* The rest of the UC message goes nowhere. */
+    uint32_t next_member; /* Of the datagram's multicast group. */
+    uint64_t original;    /* What the atomic found. */
 };
 
 void requester_init(struct qp *qp);

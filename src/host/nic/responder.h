@@ -13,6 +13,7 @@ struct responder {
     uint32_t offset;   /* Into the message that is under way. */
     uint32_t consumed; /* The index of the next receive. */
     uint32_t writes_landed;
+    bool has_told_established, has_told_last_receive;
     bool has_receive; /* Whether the rest holds a checked copy of that receive. */
     uint64_t wr_id;
     uint64_t capacity;
@@ -28,14 +29,30 @@ struct fragment {
     uint32_t tag;
 };
 
+/* What a datagram has beyond its message. */
+struct envelope {
+    uint32_t source_qpn, qkey;
+    const uint8_t *bytes; /* The GRH area, then the payload. */
+};
+
 void responder_init(struct qp *qp);
 
 /*
  * Places the next fragment of a SEND or WRITE, or its start: `fragment->size` becomes the bytes
- * taken. The message completes with its last byte. A refusal fails this QP too.
+ * taken. The message completes with its last byte. A refusal fails an RC QP too.
  */
 enum verdict responder_place(struct qp *qp, const struct message *message,
                              struct fragment *fragment);
+
+/*
+ * Takes a datagram whole or not at all, since many QPs may be sending here. Only after
+ * VERDICT_CONGESTED is it worth offering again.
+ */
+enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
+                                     const struct envelope *envelope);
+
+/* Checks an atomic, and finds its word. */
+enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word);
 
 /* Checks a READ, and finds its bytes at `offset`. `span->size` comes in as the most wanted. */
 enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
@@ -45,14 +62,14 @@ enum verdict responder_locate(struct qp *qp, const struct message *message, uint
 bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
                             struct span *span);
 
-/* The bytes that responder_locate() found, or their start, have gone to the requester. */
+/* The bytes that were located, or their start, have gone to the requester. */
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,
                        uint32_t size);
 
 /* Accounts for a train of `size` bytes, which ended at `message->next_psn`. */
 void responder_end_train(struct qp *qp, const struct message *message, uint64_t size);
 
-/* Fails the QP for a request that it cannot carry out, and returns `verdict`. */
+/* Fails an RC QP for a request that it cannot carry out, and returns `verdict`. */
 enum verdict responder_refuse(struct qp *qp, enum verdict verdict);
 
 /* In the error state: completes the next receive as flushed. Returns false if there is none. */

@@ -11,6 +11,12 @@ struct send_work {
     uint32_t size;
     const uint8_t *inline_data; /* Still in the ring, since nothing depends on its value. */
     struct ibv_sge sges[LIMIT_SGES];
+    /* The trailer, which detour_prepare() loads. */
+    union {
+        struct route route;
+        struct operands operands;
+        struct binding binding;
+    };
 };
 
 /* Whatever the status, `work->wqe` is filled in. */

@@ -201,6 +201,33 @@ uint32_t stream_post_write(struct stream *stream, const struct span *to, const u
     return copy->size;
 }
 
+bool staging_has_room(const struct staging *staging, uint32_t writes)
+{
+    const struct pool *pool = &staging->pools[POOL_WRITES];
+
+    for (size_t word = 0; word < ARRAY_SIZE(pool->taken); word++)
+        writes += __builtin_popcountll(pool->taken[word]);
+    return writes <= POOL_BLOCKS;
+}
+
+bool staging_is_silent(const struct staging *staging)
+{
+    return staging->posted != staging->reaped &&
+           staging->context->engine->now_ns - staging->progress_ns >= GIVE_UP_NS;
+}
+
+void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle)
+{
+    struct staging *staging = &to->context->staging;
+    struct copy *copy =
+        &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
+
+    *copy = (struct copy){.staging = staging, .address = to->address, .size = to->size};
+    list_init(&copy->link);
+    memcpy(bounce_of(copy), data, copy->size);
+    post(copy, COPY_IN, qp_handle);
+}
+
 uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed)
 {
     struct copy *copy = start_copy(stream, from, POOL_FETCHES, tag, needed);
@@ -246,6 +273,30 @@ void stream_init(struct stream *stream, struct job *job, struct context *owner)
     list_init(&stream->writes);
     list_init(&stream->fetches);
     list_init(&stream->waiter_link);
+    list_init(&stream->atomic_link);
+}
+
+bool stream_lock_atomics(struct stream *stream, struct staging *staging, uint32_t tag)
+{
+    if (stream->atomic_target != staging) {
+        stream_unlock_atomics(stream);
+        list_append(&staging->atomics, &stream->atomic_link);
+        stream->atomic_target = staging;
+        stream->waiting_tag = tag;
+    }
+    return staging->atomics.next == &stream->atomic_link;
+}
+
+void stream_unlock_atomics(struct stream *stream)
+{
+    struct staging *staging = stream->atomic_target;
+
+    if (!staging)
+        return;
+    list_remove(&stream->atomic_link);
+    stream->atomic_target = NULL;
+    if (!list_is_empty(&staging->atomics))
+        job_wake(list_first(&staging->atomics, struct stream, atomic_link)->job);
 }
 
 void stream_drop_fetches(struct stream *stream)
@@ -257,6 +308,7 @@ void stream_drop_fetches(struct stream *stream)
 void stream_reset(struct stream *stream)
 {
     list_remove(&stream->waiter_link);
+    stream_unlock_atomics(stream);
     stream_drop_fetches(stream);
     list_for_each (copy, &stream->writes, struct copy, link)
         give_up(copy);
@@ -323,6 +375,12 @@ static void give_up_on_tenant(struct staging *staging)
             }
         }
     }
+    list_for_each (stream, &staging->atomics, struct stream, atomic_link) {
+        if (stream->owner != staging->context) {
+            stream_unlock_atomics(stream);
+            set_fault(stream, FAULT_PEER_SILENT, stream->waiting_tag);
+        }
+    }
 }
 
 /* Streams that cannot write here must not sit on bytes that they fetched from someone else. */
@@ -350,7 +408,7 @@ static void remind(struct timer *reminder)
         wake_copier(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
-    if (stalled_ns >= GIVE_UP_NS)
+    if (staging_is_silent(staging))
         give_up_on_tenant(staging);
     /* A waiter that was called may never have come, and then no copy's end will call the next. */
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
@@ -376,6 +434,7 @@ int staging_open(struct staging *staging, struct context *context, struct descri
 
     staging->context = context;
     staging->reminder.fire = remind;
+    list_init(&staging->atomics);
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
         list_init(&staging->pools[i].waiters);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))

@@ -38,6 +38,8 @@ struct stream {
     struct list waiter_link;
     const struct pool *awaited; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
+    struct list atomic_link;
+    struct staging *atomic_target; /* Where that link is queued. */
     enum stream_fault fault;
     uint32_t fault_tag; /* Of the earliest access that failed. */
 };
@@ -69,6 +71,7 @@ struct staging {
     struct timer reminder;
     int copier_fd;
     struct pool pools[2];
+    struct list atomics; /* Streams with an atomic to do here. Only the first may. */
     uint16_t block_by_ticket[BOUNCE_BLOCKS];
     struct copy copies[BOUNCE_BLOCKS];
 };
@@ -83,11 +86,30 @@ void staging_reap(struct staging *staging);
 /* The context is closing: faults every stream that still depends on it. */
 void staging_abandon(struct staging *staging);
 
+/* Whether so many calls of staging_post_write() would find room. */
+bool staging_has_room(const struct staging *staging, uint32_t writes);
+
+/* Whether the tenant has owed a copy for so long that others should no longer wait for it. */
+bool staging_is_silent(const struct staging *staging);
+
+/* Writes a staged span of at most one block. Nobody waits for it, and only its tenant hears of a
+ * failure. */
+void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle);
+
 void stream_init(struct stream *stream, struct job *job, struct context *owner);
 
 /* Gives up every access, and forgets any fault. Posted writes may still land. */
 void stream_reset(struct stream *stream);
 void stream_drop_fetches(struct stream *stream);
+
+/*
+ * An atomic on staged memory is a fetch and a write, between which no other may come. Joins the
+ * queue for that, and returns whether the stream is first. If not, the job will be woken.
+ */
+bool stream_lock_atomics(struct stream *stream, struct staging *staging, uint32_t tag);
+
+/* Harmless if the stream is in no such queue. */
+void stream_unlock_atomics(struct stream *stream);
 
 /* What a write is part of. */
 struct write_label {

@@ -16,7 +16,7 @@ static inline bool train_may_follow(const struct qp *qp)
     const struct requester *requester = &qp->requester;
 
     return requester->work.size - 1 < TRAIN_LARGEST_BYTES &&
-           !requester->work.operation->takes_receive && !qp->is_managed &&
+           !requester->work.operation->takes_receive && requester->is_plain &&
            ring_peek(&qp->memory.send, requester->executed) &&
            requester->completed == requester->executed && qp->state == IBV_QPS_RTS &&
            list_is_empty(&requester->stream.fetches) && !requester->stream.fault;

@@ -117,8 +117,6 @@ struct gate_qp_setup {
     enum ibv_qp_type type;
     struct ibv_qp_cap capacity; /* As the program was told. */
     uint32_t device_depth;      /* At least the program's. */
-    uint32_t opcodes;           /* A bit for each that the device has, and so can be held. */
-    int unknown_opcode_error;   /* A positive errno for any other. */
     uint32_t largest_message;
     bool signals_all;
 };

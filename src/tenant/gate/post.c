@@ -1,5 +1,6 @@
 /* Taking the program's requests: straight to the device when nothing is shaped, else into a queue.
  */
+#include "abi/transport.h"
 #include "tenant/gate/pass.h"
 
 /* A tenant with few requests in flight looks for their completions before it posts another. */
@@ -13,7 +14,7 @@ static bool is_inline(const struct ibv_send_wr *wr)
 
 static bool can_be_held(const struct gate_qp *qp, const struct ibv_send_wr *wr)
 {
-    return (uint32_t)wr->opcode < 32 && (qp->setup.opcodes >> wr->opcode & 1);
+    return opcodes_include(transport_opcodes(qp->setup.type), wr->opcode);
 }
 
 static void copy_payload(struct held_request *request, struct ibv_sge *sge)
@@ -34,9 +35,7 @@ static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr, bool continues
     struct held_request *request = held_at(qp, qp->posted);
     struct ibv_sge *sges = (struct ibv_sge *)(request + 1);
 
-    if (!can_be_held(qp, wr))
-        return qp->setup.unknown_opcode_error;
-    if ((uint32_t)wr->num_sge > qp->setup.capacity.max_send_sge)
+    if (!can_be_held(qp, wr) || (uint32_t)wr->num_sge > qp->setup.capacity.max_send_sge)
         return EINVAL;
     /* Only a bind uses the last two fifths of the struct. */
     if (likely(wr->opcode != IBV_WR_BIND_MW))

@@ -32,13 +32,12 @@ file(CREATE_LINK ${system_library} ${folder}/${alias} SYMBOLIC)
 file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 
 add_library(dropin SHARED
-    entry.c process.c shared_memory.c system.c thread.c
+    entry.c process.c recorder.c shared_memory.c system.c thread.c
     # The driver of software devices.
-    affinity.c arena.c context.c copier.c cq.c device.c events.c maps.c memory.c orphan.c pages.c
-    poll.c post.c qp.c query.c sharing.c waiting.c
+    address.c affinity.c arena.c context.c copier.c cq.c device.c events.c maps.c memory.c orphan.c
+    pages.c poll.c poll_ex.c post.c qp.c query.c sharing.c srq.c waiting.c
     # The gate in front of any device.
-    attendant.c gated_cq.c gated_poll.c gated_poll_ex.c gated_qp.c gating.c hidden_qp.c membership.c
-    recorder.c)
+    attendant.c gated_cq.c gated_poll.c gated_poll_ex.c gated_qp.c gating.c hidden_qp.c membership.c)
 target_compile_definitions(dropin PRIVATE SYSTEM_IBVERBS_ALIAS="${alias}")
 target_link_libraries(dropin PRIVATE gate abi -Wl,--no-as-needed system_alias -Wl,--as-needed)
 # nodelete: our threads and fork handlers must outlive a dlclose.

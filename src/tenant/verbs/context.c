@@ -2,13 +2,16 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "tenant/verbs/address.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/device.h"
 #include "tenant/verbs/events.h"
 #include "tenant/verbs/process.h"
+#include "tenant/verbs/qp.h"
 #include "tenant/verbs/shared_memory.h"
 #include "tenant/verbs/sharing.h"
 #include "tenant/verbs/soft.h"
@@ -29,6 +32,15 @@ int context_call_with_fds(struct soft_context *context, const struct request *re
 int context_call(struct soft_context *context, const struct request *request, struct reply *reply)
 {
     return context_call_with_fds(context, request, NULL, reply, NULL);
+}
+
+int context_lock_and_call(struct soft_context *context, const struct request *request,
+                          struct reply *reply)
+{
+    process_lock();
+    int error = context_call(context, request, reply);
+    process_unlock();
+    return error;
 }
 
 int context_destroy_object(struct soft_context *context, enum request_type verb, uint32_t handle)
@@ -78,6 +90,7 @@ static void close_own_fds(struct soft_context *context)
 void context_disown(struct soft_context *context)
 {
     context->is_orphan = true;
+    context->verbs.context.cmd_fd = -1;
     copier_disown(&context->copier);
     close_own_fds(context);
     shared_memory_disown(context->page, sizeof(*context->page));
@@ -85,10 +98,14 @@ void context_disown(struct soft_context *context)
 }
 
 /* As on a real device, objects that the program has not destroyed go with their context. */
-static void free_table(struct table *table)
+static void free_table(struct table *table, void (*free_object)(void *object))
 {
-    for (uint32_t handle = 0; handle < table->limit; handle++)
-        free(table_get(table, handle));
+    for (uint32_t handle = 0; handle < table->limit; handle++) {
+        void *object = table_get(table, handle);
+
+        if (object)
+            free_object(object);
+    }
     table_destroy(table);
 }
 
@@ -101,11 +118,15 @@ static void free_context(struct soft_context *context)
     if (context->engine)
         munmap((void *)context->engine, sizeof(*context->engine));
     arena_destroy(&context->arena);
-    free_table(&context->qps);
-    free_table(&context->cqs);
-    free_table(&context->channels);
-    free_table(&context->mrs);
-    free_table(&context->pds);
+    free_table(&context->qps, qp_free);
+    free_table(&context->cqs, cq_free);
+    free_table(&context->srqs, free);
+    free_table(&context->channels, free);
+    free_table(&context->mrs, free);
+    free_table(&context->mws, free);
+    free_table(&context->pds, free);
+    list_for_each (ah, &context->ahs, struct soft_ah, link)
+        free(ah);
     free(context);
 }
 
@@ -166,6 +187,11 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
     context->verbs = (struct verbs_context){
         .query_port = soft_query_port_ex,
         .query_device_ex = soft_query_device_ex,
+        .query_rt_values = soft_query_rt_values,
+        .create_cq_ex = soft_create_cq_ex,
+        .modify_cq = soft_modify_cq,
+        .create_qp_ex = soft_create_qp_ex,
+        .modify_qp_rate_limit = soft_modify_qp_rate_limit,
         .sz = sizeof(struct verbs_context),
         .context =
             {
@@ -178,8 +204,13 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
                         .req_notify_cq = soft_req_notify_cq,
                         .post_send = soft_post_send,
                         .post_recv = soft_post_recv,
+                        .post_srq_recv = soft_post_srq_recv,
+                        .alloc_mw = soft_alloc_mw,
+                        .bind_mw = soft_bind_mw,
+                        .dealloc_mw = soft_dealloc_mw,
                     },
-                .cmd_fd = -1,
+                /* Programs duplicate it, to import the device. It is sealed against writes. */
+                .cmd_fd = context->page_fd,
                 .async_fd = context->async_events.read_fd,
                 .num_comp_vectors = 1,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -197,7 +228,8 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
         return error;
     if (table_init(&context->qps, LIMIT_QPS) || table_init(&context->cqs, LIMIT_CQS) ||
         table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->mrs, LIMIT_MRS) ||
-        table_init(&context->pds, LIMIT_PDS))
+        table_init(&context->mws, LIMIT_MRS) || table_init(&context->pds, LIMIT_PDS) ||
+        table_init(&context->srqs, LIMIT_SRQS))
         return -ENOMEM;
     error = open_at_daemon(context, device->name, reason);
     if (error)
@@ -222,6 +254,7 @@ struct ibv_context *soft_open_device(struct ibv_device *device)
         .wake_engine_fd = -1,
     };
     arena_init(&context->arena);
+    list_init(&context->ahs);
 
     process_lock();
     int error = open_context(context, device, &reason);
@@ -235,6 +268,21 @@ struct ibv_context *soft_open_device(struct ibv_device *device)
         return &context->verbs.context;
     log_line("cannot open %s: %s", device->name, *reason.text ? reason.text : strerror(-error));
     return null_with_errno(error);
+}
+
+bool soft_owns_descriptor(int cmd_fd)
+{
+    struct stat given, ours;
+    bool is_ours = false;
+
+    if (fstat(cmd_fd, &given))
+        return false;
+    process_lock();
+    list_for_each (context, &process.contexts, struct soft_context, link)
+        is_ours |= fstat(context->page_fd, &ours) == 0 && ours.st_dev == given.st_dev &&
+                   ours.st_ino == given.st_ino;
+    process_unlock();
+    return is_ours;
 }
 
 bool soft_needs_gate(struct ibv_context *verbs)

@@ -20,9 +20,10 @@ struct soft_context {
     /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
     atomic_bool is_orphan;
     struct copier copier;
-    struct table qps; /* By the daemon's handles, as are the next four. */
+    struct table qps; /* By the daemon's handles, as are the next six. */
 
-    struct table cqs, channels, mrs, pds;
+    struct table cqs, channels, mrs, mws, pds, srqs;
+    struct list ahs;             /* The daemon does not know of these. */
     pthread_mutex_t events_lock; /* Keeps an object in its table while its event is handed out. */
     struct event_socket async_events;
     struct arena arena;
@@ -39,6 +40,10 @@ static inline struct soft_context *soft_context_of(struct ibv_context *verbs)
 {
     return container_of(verbs, struct soft_context, verbs.context);
 }
+
+/* context_call(), for a caller that does not hold process_lock(). */
+int context_lock_and_call(struct soft_context *context, const struct request *request,
+                          struct reply *reply);
 
 /* Hold process_lock() for the next five. Those that can fail return 0 or a negative errno. */
 

@@ -100,6 +100,11 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
     return soft_owns(device) ? soft_get_device_guid(device) : SYSTEM(ibv_get_device_guid)(device);
 }
 
+EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
+{
+    return soft_owns_descriptor(cmd_fd) ? NO_OBJECT : SYSTEM(ibv_import_device)(cmd_fd);
+}
+
 /* Acknowledging only counts, in the public part of the object, so the system's serves for both. */
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 {
@@ -181,43 +186,42 @@ GATED(int, destroy_qp, (struct ibv_qp *qp), (qp))
 VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
         (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
 
-SYSTEM_ONLY(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, NO_OBJECT, (struct ibv_qp *qp), (qp))
+VERB(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, (struct ibv_qp *qp), (qp))
 GATED(int, resize_cq, (struct ibv_cq *cq, int cqe), (cq, cqe))
-/* Its -1 is IBV_REREG_MR_ERR_INPUT: the region is as it was. */
-SYSTEM_ONLY(int, rereg_mr, mr->context, minus_one_with_errno(-EOPNOTSUPP),
-            (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
-            (mr, flags, pd, addr, length, access))
+VERB(int, rereg_mr, mr->context,
+     (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
+     (mr, flags, pd, addr, length, access))
 SYSTEM_ONLY(struct ibv_mr *, reg_dmabuf_mr, pd->context, NO_OBJECT,
             (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),
             (pd, offset, length, iova, fd, access))
 
-SYSTEM_ONLY(struct ibv_srq *, create_srq, pd->context, NO_OBJECT,
-            (struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr), (pd, srq_init_attr))
-SYSTEM_ONLY(int, modify_srq, srq->context, NO_SUPPORT,
-            (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask),
-            (srq, srq_attr, srq_attr_mask))
-SYSTEM_ONLY(int, query_srq, srq->context, NO_SUPPORT,
-            (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
-SYSTEM_ONLY(int, destroy_srq, srq->context, NO_SUPPORT, (struct ibv_srq *srq), (srq))
+VERB(struct ibv_srq *, create_srq, pd->context,
+     (struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr), (pd, srq_init_attr))
+VERB(int, modify_srq, srq->context,
+     (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask),
+     (srq, srq_attr, srq_attr_mask))
+VERB(int, query_srq, srq->context,
+     (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
+VERB(int, destroy_srq, srq->context, (struct ibv_srq *srq), (srq))
 
-SYSTEM_ONLY(struct ibv_ah *, create_ah, pd->context, NO_OBJECT,
-            (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
-SYSTEM_ONLY(struct ibv_ah *, create_ah_from_wc, pd->context, NO_OBJECT,
-            (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
-            (pd, wc, grh, port_num))
-SYSTEM_ONLY(int, init_ah_from_wc, context, minus_one_with_errno(-EOPNOTSUPP),
-            (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
-             struct ibv_ah_attr *ah_attr),
-            (context, port_num, wc, grh, ah_attr))
+VERB(struct ibv_ah *, create_ah, pd->context,
+     (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
+VERB(struct ibv_ah *, create_ah_from_wc, pd->context,
+     (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
+     (pd, wc, grh, port_num))
+VERB(int, init_ah_from_wc, context,
+     (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
+      struct ibv_ah_attr *ah_attr),
+     (context, port_num, wc, grh, ah_attr))
 GATED(int, destroy_ah, (struct ibv_ah *ah), (ah))
 SYSTEM_ONLY(int, resolve_eth_l2_from_gid, context, NO_SUPPORT,
             (struct ibv_context *context, struct ibv_ah_attr *attr,
              uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid),
             (context, attr, eth_mac, vid))
-SYSTEM_ONLY(int, attach_mcast, qp->context, NO_SUPPORT,
-            (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
-SYSTEM_ONLY(int, detach_mcast, qp->context, NO_SUPPORT,
-            (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
+VERB(int, attach_mcast, qp->context,
+     (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
+VERB(int, detach_mcast, qp->context,
+     (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
 
 SYSTEM_ONLY(int, query_ece, qp->context, NO_SUPPORT,
             (struct ibv_qp *qp, struct ibv_ece *ece), (qp, ece))

@@ -8,6 +8,7 @@
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
 #include "tenant/verbs/soft.h"
+#include "tenant/verbs/srq.h"
 
 /* In a fuller socket the engine could take the room that a kept event is about to go back into. */
 #define MOST_EVENTS_SIFTED 128
@@ -112,6 +113,8 @@ static struct table *subject_table(struct soft_context *context, uint32_t type)
 {
     if (type == IBV_EVENT_DEVICE_FATAL)
         return NULL;
+    if (type == IBV_EVENT_SRQ_LIMIT_REACHED)
+        return &context->srqs;
     return type == IBV_EVENT_CQ_ERR ? &context->cqs : &context->qps;
 }
 
@@ -128,6 +131,11 @@ static bool deliver(struct soft_context *context, const struct event_message *me
 
         cq->async_events++;
         event->element.cq = &cq->verbs;
+    } else if (subject && table == &context->srqs) {
+        struct soft_srq *srq = subject;
+
+        srq->async_events++;
+        event->element.srq = &srq->verbs;
     } else if (subject) {
         struct soft_qp *qp = subject;
 

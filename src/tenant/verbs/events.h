@@ -18,8 +18,8 @@ static inline struct soft_channel *soft_channel_of(struct ibv_comp_channel *verb
 void events_send(const struct event_socket *socket, uint32_t type, uint32_t handle);
 
 /*
- * For a CQ or QP that the daemon has destroyed: takes it out of `table`, and its unread events out
- * of the sockets. `channel` may be NULL.
+ * For a CQ, QP or SRQ that the daemon has destroyed: takes it out of `table`, and its unread events
+ * out of the sockets. `channel` may be NULL.
  */
 void events_retire(struct soft_context *context, struct table *table, uint32_t handle,
                    struct ibv_comp_channel *channel);

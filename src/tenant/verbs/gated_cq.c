@@ -89,10 +89,10 @@ static struct ibv_cq *create_hidden(struct gated_cq *cq)
         .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM | cq->timestamp_flags,
     };
 
-    if (cq->timestamp_flags)
-        return ibv_cq_ex_to_cq(context->original_create_cq_ex(verbs, &init));
+    struct ibv_cq *hidden =
+        cq->timestamp_flags ? ibv_cq_ex_to_cq(context->original_create_cq_ex(verbs, &init))
+                            : DRIVER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
 
-    struct ibv_cq *hidden = DRIVER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
     if (hidden && context->is_soft)
         soft_cq_stand_in(hidden, cq->verbs);
     return hidden;
@@ -154,24 +154,31 @@ int gated_cq_add_sender(struct gated_cq *cq)
     return error;
 }
 
+static uint32_t count_waiting(struct gated_cq *cq)
+{
+    spin_lock(&cq->context->lock);
+    uint32_t count = cq->gate.tail - cq->gate.head +
+                     (cq->context->is_soft ? soft_cq_expected(cq->gate.device) : 0);
+    spin_unlock(&cq->context->lock);
+    return count;
+}
+
 int gated_resize_cq(struct ibv_cq *verbs, int depth)
 {
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
-    if (soft_owns(verbs->context->device))
-        return positive_errno(-EOPNOTSUPP);
     if (!cq || !cq->gate.device)
-        return SYSTEM(ibv_resize_cq)(verbs, depth);
+        return DRIVER(verbs->context, resize_cq)(verbs, depth);
 
     /* Completions that wait with us count as being in the CQ. */
     gated_take(context, cq, 0, NULL);
-    if (depth >= 0 && (uint32_t)depth < cq->gate.tail - cq->gate.head)
+    if (depth >= 0 && depth < verbs->cqe && (uint32_t)depth < count_waiting(cq))
         return positive_errno(-EINVAL);
 
-    int error = SYSTEM(ibv_resize_cq)(verbs, depth);
+    int error = DRIVER(verbs->context, resize_cq)(verbs, depth);
     if (!error && hidden_depth(cq, verbs->cqe) > cq->gate.device->cqe)
-        error = SYSTEM(ibv_resize_cq)(cq->gate.device, hidden_depth(cq, verbs->cqe));
+        error = DRIVER(verbs->context, resize_cq)(cq->gate.device, hidden_depth(cq, verbs->cqe));
     if (!error) {
         spin_lock(&context->lock);
         error = -gate_cq_resize(&cq->gate, verbs->cqe);

@@ -62,11 +62,18 @@ static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *compl
 static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *completions)
 {
     const struct gated_cq *owner = hidden->cq_context;
-    int count = owner && owner->timestamp_flags
+    bool is_timestamped = owner && owner->timestamp_flags;
+    /* An extended poll of a software device may wait, and a plain look has the times as well. */
+    bool is_soft = is_timestamped && owner->context->is_soft;
+    int count = is_timestamped && !is_soft
                     ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
                                        completions)
                     : poll_plain(hidden, most, completions);
 
+    for (int i = 0; is_soft && i < count; i++) {
+        completions[i].timestamp = completions[i].done_ns;
+        completions[i].wallclock_ns = soft_wallclock_ns(completions[i].done_ns);
+    }
     if (count > 0 && !completions->done_ns && owner && owner->gate.timed_in_flight) {
         uint64_t seen_ns = clock_now_ns();
 

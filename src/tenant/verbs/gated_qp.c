@@ -1,35 +1,14 @@
 /* A gated QP's life, and posting to it. */
 #include <stdlib.h>
 
+#include "abi/transport.h"
 #include "tenant/verbs/driver.h"
+#include "tenant/verbs/gated.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/recorder.h"
 
 /* How long work that was held gets to finish, before the program's next step would cut it off. */
 #define FINISH_NS (50 * MILLISECOND)
-
-#define OPCODE(name) (1U << IBV_WR_##name)
-#define SEND_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
-#define WRITE_OPCODES (OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM))
-#define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
-#define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
-
-/* Zero for a transport that is not gated. */
-static uint32_t opcodes_of(const struct gated_context *context, enum ibv_qp_type type)
-{
-    uint32_t basic_rc = SEND_OPCODES | WRITE_OPCODES | OPCODE(RDMA_READ);
-
-    switch (type) {
-    case IBV_QPT_RC:
-        return context->is_soft ? basic_rc : basic_rc | KEY_OPCODES | ATOMIC_OPCODES;
-    case IBV_QPT_UC:
-        return SEND_OPCODES | WRITE_OPCODES | KEY_OPCODES;
-    case IBV_QPT_UD:
-        return SEND_OPCODES;
-    default:
-        return 0;
-    }
-}
 
 /* The extended attributes begin with the plain ones. */
 static struct ibv_qp *create_at_device(struct gated_context *context,
@@ -75,8 +54,6 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
             .type = init->qp_type,
             .capacity = asked.cap,
             .device_depth = asked.cap.max_send_wr,
-            .opcodes = opcodes_of(context, init->qp_type),
-            .unknown_opcode_error = context->is_soft ? EOPNOTSUPP : EINVAL,
             .largest_message = context->largest_message,
             .signals_all = init->sq_sig_all,
         };
@@ -130,7 +107,7 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
 static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
 {
     return init->send_cq && init->send_cq->context == context->verbs &&
-           gated_cq_in(context, init->send_cq) && opcodes_of(context, init->qp_type) &&
+           gated_cq_in(context, init->send_cq) && transport_opcodes(init->qp_type) &&
            init->cap.max_send_wr && init->cap.max_send_wr <= context->deepest_queue &&
            !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
            !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
@@ -328,21 +305,7 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
     struct gated_context *context = gated_context_of(verbs->context);
-    struct ibv_send_wr wr = {
-        .wr_id = bind->wr_id,
-        .opcode = IBV_WR_BIND_MW,
-        .send_flags = bind->send_flags,
-        .bind_mw = {.mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info},
-    };
-    struct ibv_send_wr *bad;
 
-    if (!gated_qp_in(context, verbs))
-        return context->original.bind_mw(verbs, mw, bind);
-    if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
-        return positive_errno(-EINVAL);
-
-    int error = gated_post_send(verbs, &wr, &bad);
-    if (!error)
-        mw->rkey = wr.bind_mw.rkey;
-    return error;
+    return (gated_qp_in(context, verbs) ? soft_bind_mw : context->original.bind_mw)(verbs, mw,
+                                                                                    bind);
 }

@@ -228,8 +228,7 @@ int gated_destroy_ah(struct ibv_ah *ah)
 
     if (context && context->has_work)
         for_each_qp(context, let_datagrams_finish);
-    return soft_owns(ah->context->device) ? positive_errno(-EOPNOTSUPP)
-                                          : SYSTEM(ibv_destroy_ah)(ah);
+    return DRIVER(ah->context, destroy_ah)(ah);
 }
 
 /* A program may post and exit. If it exits from a signal, inside one of our locks, we give up. */

@@ -75,7 +75,8 @@ int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, 
 
     /* Read first: after it is set the daemon adds nothing, so an empty ring stays empty. */
     bool is_orphan = context->is_orphan;
-    if (!ring_peek(&cq->memory.ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) &&
+    const struct ring *ring = &atomic_load_explicit(&cq->newest, memory_order_acquire)->ring;
+    if (!ring_peek(ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) &&
         likely(!is_orphan))
         return 0;
 

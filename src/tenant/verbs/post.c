@@ -1,8 +1,11 @@
 /* Posting: work requests go into the rings, and the engine is told only if it is not looking. */
 #include "abi/cross_channel.h"
+#include "abi/transport.h"
+#include "tenant/verbs/address.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/qp.h"
 #include "tenant/verbs/soft.h"
+#include "tenant/verbs/srq.h"
 
 static bool is_full(struct work_queue *queue, uint32_t index)
 {
@@ -38,16 +41,14 @@ static int64_t copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int c
     return size;
 }
 
-/* Fills in all but the stamp. Returns the request's size, or a negative errno. */
-static int64_t write_send_wqe(const struct soft_qp *qp, struct send_wqe *wqe,
-                              const struct ibv_send_wr *wr)
+/* These fill in all but the stamp. Each returns the request's size, or a negative errno. */
+
+static inline int64_t write_plain(const struct soft_qp *qp, struct send_wqe *wqe,
+                                  const struct ibv_send_wr *wr)
 {
     uint8_t flags = wr->send_flags | qp->forced_flags;
     int64_t size;
 
-    if (unlikely(wr->opcode > IBV_WR_RDMA_READ) && (int)wr->opcode != WR_WAIT &&
-        (int)wr->opcode != WR_ENABLE)
-        return -EOPNOTSUPP;
     if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_send_sge))
         return -EINVAL;
     /* The flag means nothing on a READ, and programs set it on all that is small. */
@@ -67,6 +68,84 @@ static int64_t write_send_wqe(const struct soft_qp *qp, struct send_wqe *wqe,
     wqe->rkey = wr->wr.rdma.rkey;
     wqe->immediate = wr->imm_data;
     return size;
+}
+
+static int64_t write_datagram(const struct soft_qp *qp, struct send_wqe *wqe,
+                              const struct ibv_send_wr *wr)
+{
+    if (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context)
+        return -EINVAL;
+
+    int64_t size = write_plain(qp, wqe, wr);
+    wqe->remote_address = wr->wr.ud.remote_qpn;
+    wqe->rkey = wr->wr.ud.remote_qkey;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct route) = soft_ah_of(wr->wr.ud.ah)->route;
+    return size;
+}
+
+/* For a request that sends no bytes of its own. */
+static void write_header(const struct soft_qp *qp, struct send_wqe *wqe,
+                         const struct ibv_send_wr *wr)
+{
+    wqe->opcode = wr->opcode;
+    wqe->flags = (wr->send_flags | qp->forced_flags) & ~IBV_SEND_INLINE;
+    wqe->count = 0;
+    wqe->wr_id = wr->wr_id;
+    wqe->immediate = wr->invalidate_rkey;
+}
+
+static int64_t write_atomic(const struct soft_qp *qp, struct send_wqe *wqe,
+                            const struct ibv_send_wr *wr)
+{
+    if (wr->num_sge != 1)
+        return -EINVAL;
+    write_header(qp, wqe, wr);
+    wqe->count = 1;
+    wqe->remote_address = wr->wr.atomic.remote_addr;
+    wqe->rkey = wr->wr.atomic.rkey;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct operands) =
+        (struct operands){.compare_add = wr->wr.atomic.compare_add, .swap = wr->wr.atomic.swap};
+    return copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, 1);
+}
+
+static int64_t write_bind(const struct soft_qp *qp, struct send_wqe *wqe,
+                          const struct ibv_send_wr *wr)
+{
+    const struct ibv_mw_bind_info *range = &wr->bind_mw.bind_info;
+
+    if (!wr->bind_mw.mw || (range->length && !range->mr))
+        return -EINVAL;
+    write_header(qp, wqe, wr);
+    wqe->remote_address = range->addr;
+    wqe->rkey = (wr->bind_mw.mw->rkey & ~KEY_TAG_MASK) | (wr->bind_mw.rkey & KEY_TAG_MASK);
+    wqe->immediate = range->length ? range->mr->lkey : 0;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct binding) =
+        (struct binding){.size = range->length, .access = range->mw_access_flags};
+    return 0;
+}
+
+__attribute__((noinline)) static int64_t write_other(const struct soft_qp *qp, struct send_wqe *wqe,
+                                                     const struct ibv_send_wr *wr)
+{
+    if ((int)wr->opcode == WR_WAIT || (int)wr->opcode == WR_ENABLE)
+        return write_plain(qp, wqe, wr);
+    if (!opcodes_include(transport_opcodes(qp->verbs.qp_type), wr->opcode))
+        return -EINVAL;
+    if (qp->verbs.qp_type == IBV_QPT_UD)
+        return write_datagram(qp, wqe, wr);
+    if (opcodes_include(ATOMIC_OPCODES, wr->opcode))
+        return write_atomic(qp, wqe, wr);
+    if (wr->opcode == IBV_WR_BIND_MW)
+        return write_bind(qp, wqe, wr);
+    write_header(qp, wqe, wr);
+    return 0;
+}
+
+static inline int64_t write_send_wqe(const struct soft_qp *qp, struct send_wqe *wqe,
+                                     const struct ibv_send_wr *wr)
+{
+    return likely(opcodes_include(qp->plain_opcodes, wr->opcode)) ? write_plain(qp, wqe, wr)
+                                                                  : write_other(qp, wqe, wr);
 }
 
 static void ring_doorbell(struct soft_qp *qp)
@@ -89,9 +168,9 @@ static void announce_sends(struct soft_qp *qp)
         orphan_announce(qp->send.cq);
 }
 
-int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
+                            bool is_batch)
 {
-    struct soft_qp *qp = soft_qp_of(verbs);
     struct work_queue *queue = &qp->send;
     int64_t size =
         atomic_load_explicit(&qp->page->state, memory_order_relaxed) < IBV_QPS_RTS ? -EINVAL : 0;
@@ -107,6 +186,9 @@ int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send
         if (index != first)
             ring_publish(&queue->ring, index);
     }
+    /* The engine has seen none of them, since it goes in order. */
+    for (; is_batch && size < 0 && index != first; index--)
+        *ring_stamp(&queue->ring, index - 1) = index - 1;
     if (likely(index != first)) {
         atomic_store_explicit(&queue->posted, index, memory_order_relaxed);
         waiting_note_post(qp, index - 1, size);
@@ -123,22 +205,45 @@ int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send
     return positive_errno((int)size);
 }
 
-static int append_receive(struct soft_qp *qp, const struct ibv_recv_wr *wr)
+__attribute__((flatten)) int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr,
+                                            struct ibv_send_wr **bad_wr)
 {
-    struct work_queue *queue = &qp->receive;
-    uint32_t index = atomic_load_explicit(&queue->posted, memory_order_relaxed);
-    struct recv_wqe *wqe = ring_entry(&queue->ring, index);
+    return post_list(soft_qp_of(verbs), wr, bad_wr, false);
+}
 
-    if (unlikely(is_full(queue, index)))
-        return -ENOMEM;
-    if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_recv_sge))
+__attribute__((flatten)) int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr)
+{
+    struct ibv_send_wr *refused;
+
+    return post_list(soft_qp_of(verbs), wr, &refused, true);
+}
+
+static int write_receive(const struct ring *ring, uint32_t index, const struct ibv_recv_wr *wr,
+                         uint32_t most_sges)
+{
+    struct recv_wqe *wqe = ring_entry(ring, index);
+
+    if (unlikely((uint32_t)wr->num_sge > most_sges))
         return -EINVAL;
     wqe->count = wr->num_sge;
     wqe->wr_id = wr->wr_id;
     copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
-    ring_publish(&queue->ring, index);
-    atomic_store_explicit(&queue->posted, index + 1, memory_order_relaxed);
+    ring_publish(ring, index);
     return 0;
+}
+
+static int append_receive(struct soft_qp *qp, const struct ibv_recv_wr *wr)
+{
+    struct work_queue *queue = &qp->receive;
+    uint32_t index = atomic_load_explicit(&queue->posted, memory_order_relaxed);
+
+    if (unlikely(is_full(queue, index)))
+        return qp->verbs.srq ? -EINVAL : -ENOMEM;
+
+    int error = write_receive(&queue->ring, index, wr, qp->capacity.max_recv_sge);
+    if (likely(!error))
+        atomic_store_explicit(&queue->posted, index + 1, memory_order_relaxed);
+    return error;
 }
 
 int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -158,6 +263,33 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
         ring_doorbell(qp);
     if (unlikely(qp->context->is_orphan))
         orphan_announce(qp->receive.cq);
+    if (error)
+        *bad_wr = wr;
+    return positive_errno(error);
+}
+
+static int append_shared_receive(struct soft_srq *srq, const struct ibv_recv_wr *wr)
+{
+    /* Pairs with srq_note_taken(). The line is the engine's, so it is read only when need be. */
+    if (srq->posted - srq->taken >= srq->depth)
+        srq->taken = atomic_load_explicit(&srq->memory.page->taken, memory_order_acquire);
+    if (unlikely(srq->posted - srq->taken >= srq->depth))
+        return -ENOMEM;
+
+    int error = write_receive(&srq->memory.ring, srq->posted, wr, srq->most_sges);
+    srq->posted += !error;
+    return error;
+}
+
+int soft_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    struct soft_srq *srq = soft_srq_of(verbs);
+    int error = 0;
+
+    spin_lock(&srq->lock);
+    while (wr && !(error = append_shared_receive(srq, wr)))
+        wr = wr->next;
+    spin_unlock(&srq->lock);
     if (error)
         *bad_wr = wr;
     return positive_errno(error);

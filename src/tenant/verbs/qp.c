@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "abi/transport.h"
+#include "tenant/verbs/address.h"
 #include "tenant/verbs/events.h"
 #include "tenant/verbs/process.h"
+#include "tenant/verbs/recorder.h"
 #include "tenant/verbs/soft.h"
 
 static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct list *in_cq)
@@ -18,7 +21,7 @@ static int create_at_daemon(struct soft_qp *qp, bool is_managed)
 {
     struct soft_context *context = qp->context;
     struct ibv_qp *verbs = &qp->verbs;
-    int error = arena_allocate(context, qp_memory_size(&qp->capacity), &qp->block);
+    int error = arena_allocate(context, qp_memory_size(verbs->qp_type, &qp->capacity), &qp->block);
 
     if (error)
         return error;
@@ -30,6 +33,8 @@ static int create_at_daemon(struct soft_qp *qp, bool is_managed)
                       .pd = verbs->pd->handle,
                       .send_cq = verbs->send_cq->handle,
                       .receive_cq = verbs->recv_cq->handle,
+                      .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
+                      .type = verbs->qp_type,
                       .is_managed = is_managed},
     };
     struct reply reply;
@@ -39,7 +44,7 @@ static int create_at_daemon(struct soft_qp *qp, bool is_managed)
         return error;
     }
 
-    struct qp_memory memory = qp_memory_at(qp->block.start, &qp->capacity);
+    struct qp_memory memory = qp_memory_at(qp->block.start, verbs->qp_type, &qp->capacity);
     verbs->handle = reply.handle;
     verbs->qp_num = reply.number;
     qp->page = memory.page;
@@ -66,39 +71,79 @@ static bool is_cq_of(const struct ibv_cq *cq, const struct ibv_context *context)
     return cq && cq->context == context;
 }
 
-static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, bool is_managed)
+static struct soft_qp *new_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *init,
+                              const struct ibv_qp_cap *capacity)
 {
-    if (init->qp_type != IBV_QPT_RC || init->srq)
-        return null_with_errno(-EOPNOTSUPP);
-    if (!is_cq_of(init->send_cq, pd->context) || !is_cq_of(init->recv_cq, pd->context) ||
-        !qp_capacity_is_valid(&init->cap))
-        return null_with_errno(-EINVAL);
+    struct soft_qp *qp = calloc(1, sizeof(*qp));
 
-    struct soft_qp *qp = malloc(sizeof(*qp));
     if (!qp)
         return NULL;
-    *qp = (struct soft_qp){
-        .verbs = {.context = pd->context,
-                  .qp_context = init->qp_context,
-                  .pd = pd,
-                  .send_cq = init->send_cq,
-                  .recv_cq = init->recv_cq,
-                  .state = IBV_QPS_RESET,
-                  .qp_type = init->qp_type,
-                  .mutex = PTHREAD_MUTEX_INITIALIZER,
-                  .cond = PTHREAD_COND_INITIALIZER},
-        .context = soft_context_of(pd->context),
-        .capacity = grant(init->cap),
-        .forced_flags = init->sq_sig_all ? IBV_SEND_SIGNALED : 0,
-        .send = {.depth = init->cap.max_send_wr, .cq = soft_cq_of(init->send_cq)},
-        .receive = {.depth = init->cap.max_recv_wr, .cq = soft_cq_of(init->recv_cq)},
+    qp->verbs = (struct ibv_qp){
+        .context = pd->context,
+        .qp_context = init->qp_context,
+        .pd = pd,
+        .send_cq = init->send_cq,
+        .recv_cq = init->recv_cq,
+        .srq = init->srq,
+        .state = IBV_QPS_RESET,
+        .qp_type = init->qp_type,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .cond = PTHREAD_COND_INITIALIZER,
     };
+    qp->context = soft_context_of(pd->context);
+    qp->capacity = grant(*capacity);
+    if (init->qp_type != IBV_QPT_UD)
+        qp->plain_opcodes =
+            transport_opcodes(init->qp_type) &
+            (SEND_OPCODES | WRITE_OPCODES | OPCODE(SEND_WITH_INV) | OPCODE(RDMA_READ));
+    qp->forced_flags = init->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+    qp->send = (struct work_queue){.depth = capacity->max_send_wr, .cq = soft_cq_of(init->send_cq)};
+    qp->receive =
+        (struct work_queue){.depth = capacity->max_recv_wr, .cq = soft_cq_of(init->recv_cq)};
+    return qp;
+}
+
+void qp_free(void *object)
+{
+    struct soft_qp *qp = object;
+
+    free(qp->recorder);
+    free(qp);
+}
+
+enum qp_kind {
+    QP_ORDINARY,
+    QP_WITH_BUILDERS,
+    QP_MANAGED,
+};
+
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, enum qp_kind kind)
+{
+    struct ibv_qp_cap capacity = init->cap;
+
+    if (init->srq)
+        capacity.max_recv_wr = capacity.max_recv_sge = 0;
+    if (!transport_opcodes(init->qp_type))
+        return null_with_errno(-EOPNOTSUPP);
+    if (!is_cq_of(init->send_cq, pd->context) || !is_cq_of(init->recv_cq, pd->context) ||
+        (init->srq && init->srq->context != pd->context) || !qp_capacity_is_valid(&capacity))
+        return null_with_errno(-EINVAL);
+
+    struct soft_qp *qp = new_qp(pd, init, &capacity);
+    if (!qp)
+        return NULL;
+    if (kind == QP_WITH_BUILDERS) {
+        qp->recorder = recorder_create(&qp->capacity);
+        recorder_patch(&qp->extended);
+    }
 
     process_lock();
-    int error = create_at_daemon(qp, is_managed);
+    int error = kind == QP_WITH_BUILDERS && !qp->recorder
+                    ? -ENOMEM
+                    : create_at_daemon(qp, kind == QP_MANAGED);
     process_unlock();
     if (error) {
-        free(qp);
+        qp_free(qp);
         return null_with_errno(error);
     }
     init->cap = qp->capacity;
@@ -107,12 +152,41 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
 
 struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
-    return create_qp(pd, init, false);
+    return create_qp(pd, init, QP_ORDINARY);
 }
 
 struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
-    return create_qp(pd, init, true);
+    return create_qp(pd, init, QP_MANAGED);
+}
+
+struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
+{
+    uint32_t known =
+        IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    bool has_builders = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+
+    if ((init->comp_mask & ~known) ||
+        ((init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && init->create_flags) ||
+        (has_builders && (init->send_ops_flags & ~(uint64_t)transport_opcodes(init->qp_type))))
+        return null_with_errno(-EOPNOTSUPP);
+    if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd || init->pd->context != verbs)
+        return null_with_errno(-EINVAL);
+
+    /* The extended attributes begin with the plain ones. */
+    struct ibv_qp_init_attr plain;
+    memcpy(&plain, init, sizeof(plain));
+
+    struct ibv_qp *qp = create_qp(init->pd, &plain, has_builders ? QP_WITH_BUILDERS : QP_ORDINARY);
+    init->cap = plain.cap;
+    return qp;
+}
+
+struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+
+    return qp->recorder ? &qp->extended : null_with_errno(-EOPNOTSUPP);
 }
 
 static void empty_queue(struct work_queue *queue, bool detach)
@@ -155,7 +229,10 @@ int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
     struct request request = {
         .type = REQUEST_MODIFY_QP,
         .handle = verbs->handle,
-        .modify_qp = {.attributes = *attributes, .mask = mask},
+        .modify_qp = {.attributes = *attributes,
+                      .mask = mask,
+                      .path_rate_mbps =
+                          mask & IBV_QP_AV ? address_rate_mbps(&attributes->ah_attr) : 0},
     };
     struct ibv_qp_attr now;
 
@@ -165,6 +242,44 @@ int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
         discard_work(qp, false);
     process_unlock();
     return positive_errno(error);
+}
+
+/* The burst and packet sizes are hints, which the engine's bucket has no use for. */
+int soft_modify_qp_rate_limit(struct ibv_qp *verbs, struct ibv_qp_rate_limit_attr *limit)
+{
+    if (limit->comp_mask)
+        return positive_errno(-EINVAL);
+    return soft_modify_qp(verbs, &(struct ibv_qp_attr){.rate_limit = limit->rate_limit},
+                          IBV_QP_RATE_LIMIT);
+}
+
+static int change_groups(struct ibv_qp *verbs, enum request_type verb, const union ibv_gid *gid)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct request request = {.type = verb, .handle = verbs->handle, .group = *gid};
+    struct reply reply;
+
+    process_lock();
+    int error = context_call(qp->context, &request, &reply);
+    if (!error)
+        qp->group_count = reply.number;
+    process_unlock();
+    return error;
+}
+
+int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)lid; /* Ethernet has none. */
+    return positive_errno(change_groups(verbs, REQUEST_ATTACH_GROUP, gid));
+}
+
+int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+{
+    int error = change_groups(verbs, REQUEST_DETACH_GROUP, gid);
+
+    (void)lid;
+    /* An orphan's groups have gone with its daemon. */
+    return error == -EIO ? 0 : positive_errno(error);
 }
 
 int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
@@ -181,6 +296,7 @@ int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
         .qp_context = verbs->qp_context,
         .send_cq = verbs->send_cq,
         .recv_cq = verbs->recv_cq,
+        .srq = verbs->srq,
         .cap = qp->capacity,
         .qp_type = verbs->qp_type,
         .sq_sig_all = qp->forced_flags != 0,
@@ -194,7 +310,9 @@ int soft_destroy_qp(struct ibv_qp *verbs)
     struct soft_context *context = qp->context;
 
     process_lock();
-    int error = context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
+    int error = qp->group_count && !context->is_orphan
+                    ? -EBUSY
+                    : context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
     if (!error) {
         discard_work(qp, true);
         events_retire(context, &context->qps, verbs->handle, NULL);
@@ -205,6 +323,6 @@ int soft_destroy_qp(struct ibv_qp *verbs)
         return positive_errno(error);
 
     events_await_acks(&verbs->mutex, &verbs->cond, &verbs->events_completed, qp->async_events);
-    free(qp);
+    qp_free(qp);
     return 0;
 }

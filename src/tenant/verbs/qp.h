@@ -17,11 +17,16 @@ struct work_queue {
 };
 
 struct soft_qp {
-    struct ibv_qp verbs;
+    union {
+        struct ibv_qp verbs;
+        struct ibv_qp_ex extended;
+        uint8_t room_for_newer_headers[2 * sizeof(struct ibv_qp_ex)];
+    };
     struct soft_context *context;
     struct qp_page *page;
     struct ibv_qp_cap capacity;
-    uint8_t forced_flags; /* IBV_SEND_SIGNALED, with sq_sig_all. */
+    uint32_t plain_opcodes; /* Those that need no more than a send_wqe. */
+    uint8_t forced_flags;   /* IBV_SEND_SIGNALED, with sq_sig_all. */
     struct work_queue send, receive;
     struct qp_habits habits;
 
@@ -32,10 +37,15 @@ struct soft_qp {
         uint32_t ticket;
     } lost_write;
     struct arena_block block;
-    uint32_t async_events; /* Handed to the program. */
+    struct recorder *recorder; /* For ibv_wr_*, or NULL. */
+    uint32_t group_count;      /* Multicast groups that it is attached to. */
+    uint32_t async_events;     /* Handed to the program. */
 };
 
 static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)
 {
     return container_of(verbs, struct soft_qp, verbs);
 }
+
+/* Frees a struct soft_qp, but not what it has in the arena. */
+void qp_free(void *object);

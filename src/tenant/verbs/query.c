@@ -2,6 +2,7 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "tenant/verbs/context.h"
 #include "tenant/verbs/soft.h"
 
@@ -29,8 +30,9 @@ int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attribu
         .vendor_part_id = VENDOR_PART_ID,
         .max_qp = LIMIT_QPS,
         .max_qp_wr = LIMIT_QUEUE_DEPTH,
-        .device_cap_flags =
-            IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+        .device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+                            IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
+                            IBV_DEVICE_MEM_WINDOW_TYPE_2B,
         .max_sge = LIMIT_SGES,
         .max_sge_rd = LIMIT_SGES,
         .max_cq = LIMIT_CQS,
@@ -40,7 +42,15 @@ int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attribu
         .max_qp_rd_atom = LIMIT_READS,
         .max_res_rd_atom = LIMIT_READS * LIMIT_QPS,
         .max_qp_init_rd_atom = LIMIT_READS,
-        .atomic_cap = IBV_ATOMIC_NONE,
+        .atomic_cap = IBV_ATOMIC_HCA,
+        .max_mw = LIMIT_MRS,
+        .max_mcast_grp = LIMIT_GROUPS,
+        .max_mcast_qp_attach = LIMIT_GROUP_MEMBERS,
+        .max_total_mcast_qp_attach = LIMIT_GROUPS * LIMIT_GROUP_MEMBERS,
+        .max_ah = INT32_MAX,
+        .max_srq = LIMIT_SRQS,
+        .max_srq_wr = LIMIT_QUEUE_DEPTH,
+        .max_srq_sge = LIMIT_SGES,
         .max_pkeys = 1,
         .phys_port_cnt = 1,
     };
@@ -57,13 +67,32 @@ static void copy_to_size(void *theirs, size_t their_size, const void *ours, size
 int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,
                          struct ibv_device_attr_ex *attributes, size_t size)
 {
-    struct ibv_device_attr_ex ours = {.phys_port_cnt_ex = 1};
+    struct ibv_device_attr_ex ours = {
+        .completion_timestamp_mask = UINT64_MAX,
+        .hca_core_clock = MILLISECOND, /* In kHz: it counts nanoseconds. */
+        .packet_pacing_caps = {.qp_rate_limit_min = 1,
+                               .qp_rate_limit_max = UINT32_MAX,
+                               .supported_qpts =
+                                   1 << IBV_QPT_RC | 1 << IBV_QPT_UC | 1 << IBV_QPT_UD},
+        .cq_mod_caps = {.max_cq_count = UINT16_MAX, .max_cq_period = UINT16_MAX},
+        .phys_port_cnt_ex = 1,
+    };
 
     if (input && input->comp_mask)
         return positive_errno(-EINVAL);
     soft_query_device(verbs, &ours.orig_attr);
     ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
     copy_to_size(attributes, size, &ours, sizeof(ours));
+    return 0;
+}
+
+int soft_query_rt_values(struct ibv_context *verbs, struct ibv_values_ex *values)
+{
+    (void)verbs;
+    if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
+        return positive_errno(-EINVAL);
+    /* Programs take the nanoseconds for a count of ticks, which is what adapters put there. */
+    values->raw_clock = (struct timespec){.tv_nsec = (long)clock_now_ns()};
     return 0;
 }
 

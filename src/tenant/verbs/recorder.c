@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+#include "tenant/verbs/gated.h"
+#include "tenant/verbs/qp.h"
+#include "tenant/verbs/soft.h"
+
 /* Its SGEs follow it or, if it is inline, one SGE and then the payload. */
 struct recorded {
     struct ibv_send_wr wr;
@@ -34,6 +38,13 @@ static struct gated_qp *gated_of(struct ibv_qp_ex *verbs)
     return gated_qp_in(gated_context_of(verbs->qp_base.context), &verbs->qp_base);
 }
 
+static struct recorder *recorder_of(struct ibv_qp_ex *verbs)
+{
+    const struct gated_qp *gated = gated_of(verbs);
+
+    return gated ? gated->recorder : soft_qp_of(&verbs->qp_base)->recorder;
+}
+
 static void refuse(struct recorder *recorder, int error)
 {
     if (!recorder->error)
@@ -47,7 +58,7 @@ static struct recorded *slot_at(struct recorder *recorder, uint32_t index)
 
 static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
 {
-    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorder *recorder = recorder_of(verbs);
     struct recorded *slot = slot_at(recorder, recorder->count);
 
     if (recorder->count == recorder->capacity.max_send_wr)
@@ -147,7 +158,7 @@ static void wr_send_inv(struct ibv_qp_ex *verbs, uint32_t invalidate_rkey)
 static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t remote_qpn,
                            uint32_t remote_qkey)
 {
-    struct ibv_send_wr *wr = &gated_of(verbs)->recorder->last->wr;
+    struct ibv_send_wr *wr = &recorder_of(verbs)->last->wr;
 
     wr->wr.ud.ah = ah;
     wr->wr.ud.remote_qpn = remote_qpn;
@@ -157,7 +168,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t 
 static void wr_set_inline_data_list(struct ibv_qp_ex *verbs, size_t num_buf,
                                     const struct ibv_data_buf *buf_list)
 {
-    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorder *recorder = recorder_of(verbs);
     struct recorded *slot = recorder->last;
     uint8_t *payload = (uint8_t *)&slot->sges[1];
     uint32_t size = 0;
@@ -183,7 +194,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *verbs, void *addr, size_t lengt
 
 static void wr_set_sge_list(struct ibv_qp_ex *verbs, size_t num_sge, const struct ibv_sge *sg_list)
 {
-    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorder *recorder = recorder_of(verbs);
 
     if (num_sge > recorder->capacity.max_send_sge) {
         refuse(recorder, ENOMEM);
@@ -201,7 +212,7 @@ static void wr_set_sge(struct ibv_qp_ex *verbs, uint32_t lkey, uint64_t addr, ui
 
 static void wr_start(struct ibv_qp_ex *verbs)
 {
-    struct recorder *recorder = gated_of(verbs)->recorder;
+    struct recorder *recorder = recorder_of(verbs);
 
     spin_lock(&recorder->lock);
     recorder->count = recorder->error = 0;
@@ -209,25 +220,31 @@ static void wr_start(struct ibv_qp_ex *verbs)
 
 static void wr_abort(struct ibv_qp_ex *verbs)
 {
-    spin_unlock(&gated_of(verbs)->recorder->lock);
+    spin_unlock(&recorder_of(verbs)->lock);
+}
+
+static int post_through_gate(struct gated_qp *qp, struct ibv_send_wr *first, uint32_t count)
+{
+    uint64_t now_ns = gated_enter(qp->context);
+    struct ibv_send_wr *bad;
+    int error =
+        gate_qp_room(&qp->gate) < count ? ENOMEM : gate_post(&qp->gate, first, &bad, now_ns);
+
+    gated_leave(qp->context);
+    return error;
 }
 
 /* A batch is posted whole or not at all. */
 static int wr_complete(struct ibv_qp_ex *verbs)
 {
-    struct gated_qp *qp = gated_of(verbs);
-    struct recorder *recorder = qp->recorder;
-    struct ibv_send_wr *bad;
+    struct gated_qp *gated = gated_of(verbs);
+    struct recorder *recorder = recorder_of(verbs);
+    struct ibv_send_wr *first = &slot_at(recorder, 0)->wr;
     int error = recorder->error;
 
-    if (!error && recorder->count) {
-        uint64_t now_ns = gated_enter(qp->context);
-
-        error = gate_qp_room(&qp->gate) < recorder->count
-                    ? ENOMEM
-                    : gate_post(&qp->gate, &slot_at(recorder, 0)->wr, &bad, now_ns);
-        gated_leave(qp->context);
-    }
+    if (!error && recorder->count)
+        error = gated ? post_through_gate(gated, first, recorder->count)
+                      : soft_post_batch(&verbs->qp_base, first);
     spin_unlock(&recorder->lock);
     return error;
 }

@@ -1,10 +1,10 @@
 /*
- * ibv_wr_* on a gated QP. A provider's builders write straight into the device's queue, so ours
- * take their place, gather the batch as work requests, and post it through the gate.
+ * ibv_wr_*: builders that gather a batch as work requests, and post it whole. They are a software
+ * device's own, and on a gated QP they replace the provider's, which would write past the gate.
  */
 #pragma once
 
-#include "tenant/verbs/gated.h"
+#include <infiniband/verbs.h>
 
 /* The builders that we have. A QP that asks for another is not gated. */
 #define RECORDER_OPERATIONS ((IBV_QP_EX_WITH_SEND_WITH_INV << 1) - 1)

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 bool soft_owns(const struct ibv_device *device);
+bool soft_owns_descriptor(int cmd_fd);
 
 /* Adds the daemon's devices to `list`, which has room for LIMIT_DEVICES. Returns how many. */
 int soft_list_devices(struct ibv_device **list);
@@ -20,6 +21,7 @@ int soft_close_device(struct ibv_context *verbs);
 int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attributes);
 int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,
                          struct ibv_device_attr_ex *attributes, size_t size);
+int soft_query_rt_values(struct ibv_context *verbs, struct ibv_values_ex *values);
 int soft_query_port(struct ibv_context *verbs, uint8_t port,
                     struct _compat_ibv_port_attr *attributes);
 int soft_query_port_ex(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes,
@@ -37,7 +39,21 @@ struct ibv_pd *soft_alloc_pd(struct ibv_context *verbs);
 int soft_dealloc_pd(struct ibv_pd *pd);
 struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
                            unsigned access);
+int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *address, size_t size,
+                  int access);
 int soft_dereg_mr(struct ibv_mr *verbs);
+struct ibv_mw *soft_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+int soft_dealloc_mw(struct ibv_mw *mw);
+
+/* It posts by the context's own pointer, so it serves a gated QP of any device too. */
+int soft_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+
+struct ibv_ah *soft_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);
+int soft_init_ah_from_wc(struct ibv_context *verbs, uint8_t port, struct ibv_wc *completion,
+                         struct ibv_grh *header, struct ibv_ah_attr *path);
+struct ibv_ah *soft_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
+                                      struct ibv_grh *header, uint8_t port);
+int soft_destroy_ah(struct ibv_ah *verbs);
 
 struct ibv_comp_channel *soft_create_comp_channel(struct ibv_context *verbs);
 int soft_destroy_comp_channel(struct ibv_comp_channel *verbs);
@@ -46,11 +62,25 @@ int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *even
 
 struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_context,
                               struct ibv_comp_channel *channel, int vector);
+struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init);
+int soft_resize_cq(struct ibv_cq *verbs, int depth);
+int soft_modify_cq(struct ibv_cq *verbs, struct ibv_modify_cq_attr *attributes);
 int soft_destroy_cq(struct ibv_cq *verbs);
 int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
 int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 
+struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init);
+int soft_modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes, int mask);
+int soft_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes);
+int soft_destroy_srq(struct ibv_srq *verbs);
+int soft_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
 struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init);
+struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs);
+int soft_modify_qp_rate_limit(struct ibv_qp *verbs, struct ibv_qp_rate_limit_attr *limit);
+int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid);
+int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid);
 int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
                   struct ibv_qp_init_attr *init);
@@ -58,7 +88,16 @@ int soft_destroy_qp(struct ibv_qp *verbs);
 int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-/* What the gate needs beyond verbs. */
+/* What the gate and the recorder need beyond verbs. */
+
+/* Posts a list whole or not at all. Returns 0 or a positive errno. */
+int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr);
+
+/* The completions that a CQ holds, and those that its signalled sends are about to add. */
+uint32_t soft_cq_expected(struct ibv_cq *verbs);
+
+/* What the real-time clock read at one of the device's timestamps. */
+uint64_t soft_wallclock_ns(uint64_t timestamp_ns);
 
 /* Whether the daemon wants this context gated. */
 bool soft_needs_gate(struct ibv_context *verbs);

@@ -107,7 +107,6 @@ static void open_qp(struct process *process, uint32_t handle)
         .type = IBV_QPT_RC,
         .capacity = {.max_send_wr = depth, .max_send_sge = 1},
         .device_depth = gate_device_depth(depth, true),
-        .opcodes = UINT32_MAX,
         .largest_message = GIB,
     };
 

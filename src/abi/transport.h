@@ -1,0 +1,54 @@
+/* What each transport carries, and how datagrams are addressed. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* A set of opcodes has the layout of enum ibv_qp_create_send_ops_flags. */
+#define OPCODE(name) (1U << IBV_WR_##name)
+#define SEND_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
+#define WRITE_OPCODES (OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM))
+#define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
+#define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
+
+/* Empty for a transport that neither the software devices nor the gate has. */
+static inline uint32_t transport_opcodes(uint32_t qp_type)
+{
+    switch (qp_type) {
+    case IBV_QPT_RC:
+        return SEND_OPCODES | WRITE_OPCODES | KEY_OPCODES | OPCODE(RDMA_READ) | ATOMIC_OPCODES;
+    case IBV_QPT_UC:
+        return SEND_OPCODES | WRITE_OPCODES | KEY_OPCODES;
+    case IBV_QPT_UD:
+        return SEND_OPCODES;
+    default:
+        return 0;
+    }
+}
+
+static inline bool opcodes_include(uint32_t opcodes, uint32_t opcode)
+{
+    return opcode < 32 && (opcodes >> opcode & 1);
+}
+
+#define QPN_MASK 0xffffff
+#define MULTICAST_QPN QPN_MASK
+#define FLOW_LABEL_MASK 0xfffff
+
+/* A datagram's receive starts with its IPv6 header, or with 20 bytes and then its IPv4 header. */
+#define GRH_BYTES 40
+#define GRH_IPV4_OFFSET 20
+#define GID_IPV4_OFFSET 12
+
+static inline bool gid_is_ipv4(const union ibv_gid *gid)
+{
+    static const uint8_t prefix[GID_IPV4_OFFSET] = {[10] = 0xff, [11] = 0xff};
+
+    return memcmp(gid->raw, prefix, sizeof(prefix)) == 0;
+}
+
+static inline bool gid_is_multicast(const union ibv_gid *gid)
+{
+    return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] >> 4 == 0xe : gid->raw[0] == 0xff;
+}

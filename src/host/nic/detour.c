@@ -1,0 +1,153 @@
+#include "host/nic/detour.h"
+
+#include "abi/transport.h"
+#include "host/nic/atomic.h"
+#include "host/nic/cross_channel.h"
+#include "host/nic/datagram.h"
+#include "host/nic/loopback.h"
+#include "host/nic/mw.h"
+
+/* The lower of the QP's own limit and a path's. Zero is no limit. */
+static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
+{
+    uint64_t own_bps = qp->attributes.rate_limit * UINT64_C(1000);
+    uint64_t path_bps = path_rate_mbps * UINT64_C(1000000);
+
+    bucket_set_rate(&qp->requester.bucket,
+                    own_bps && path_bps ? min_u64(own_bps, path_bps) : own_bps + path_bps,
+                    qp->context->engine->now_ns);
+}
+
+void detour_review(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    bool was_restrained = qp->is_restrained;
+
+    set_rate(qp, qp->path_rate_mbps);
+    qp->is_restrained = qp->type != IBV_QPT_RC || qp->is_managed || qp->drain != DRAIN_NONE ||
+                        requester->bucket.rate_bps;
+    requester->is_plain &= !qp->is_restrained;
+    if (qp->state == IBV_QPS_RTS && (was_restrained || qp->is_restrained))
+        job_wake(&qp->job);
+}
+
+static void note_drained(struct qp *qp)
+{
+    if (qp->drain != DRAIN_UNDER_WAY || qp->requester.completed != qp->requester.executed)
+        return;
+    qp->drain = DRAIN_DONE;
+    if (qp->attributes.en_sqd_async_notify)
+        qp_raise(qp, IBV_EVENT_SQ_DRAINED);
+}
+
+__attribute__((noinline)) bool detour_may_begin(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+
+    if (qp->drain != DRAIN_NONE) {
+        stream_drop_fetches(&requester->stream);
+        note_drained(qp);
+        return false;
+    }
+    if (requester->bucket.ready_ns > engine->now_ns) {
+        stream_drop_fetches(&requester->stream);
+        timer_set(&engine->timers, &requester->pause, requester->bucket.ready_ns);
+        return false;
+    }
+    return !qp->is_managed || counter_before(requester->executed, requester->enabled);
+}
+
+static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *shared)
+{
+    struct send_work *work = &qp->requester.work;
+    const struct ring *ring = &qp->memory.send;
+
+    switch (work->operation->kind) {
+    case KIND_TRANSFER:
+        if (qp->type != IBV_QPT_UD)
+            return IBV_WC_SUCCESS;
+        copy_once(&work->route, send_wqe_trailer(ring, shared, struct route), sizeof(work->route));
+        set_rate(qp, work->route.rate_mbps);
+        return datagram_prepare(qp);
+    case KIND_ATOMIC:
+        copy_once(&work->operands, send_wqe_trailer(ring, shared, struct operands),
+                  sizeof(work->operands));
+        return work->inline_data || work->wqe.count > 1 ? IBV_WC_LOC_QP_OP_ERR
+               : work->size != sizeof(uint64_t)         ? IBV_WC_LOC_LEN_ERR
+                                                        : IBV_WC_SUCCESS;
+    case KIND_BIND:
+        copy_once(&work->binding, send_wqe_trailer(ring, shared, struct binding),
+                  sizeof(work->binding));
+        break;
+    }
+    return work->wqe.count ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_SUCCESS;
+}
+
+__attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
+                                                            const struct send_wqe *shared)
+{
+    struct requester *requester = &qp->requester;
+    const struct send_work *work = &requester->work;
+
+    if (work->operation->kind != KIND_CROSS_CHANNEL &&
+        !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
+        return IBV_WC_LOC_QP_OP_ERR;
+    requester->has_acted = requester->is_lost = false;
+
+    enum ibv_wc_status status = load_trailer(qp, shared);
+    if (status == IBV_WC_SUCCESS)
+        bucket_take(&requester->bucket, work->size, qp->context->engine->now_ns);
+    return status;
+}
+
+/* On UC, a message that the responder does not take is lost, and its sender is not told. */
+static enum verdict transfer_unreliably(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    uint32_t allowed = *size;
+
+    if (!requester->is_lost) {
+        enum verdict verdict = loopback_transfer(qp, peer, size);
+
+        if (verdict == VERDICT_DONE || verdict == VERDICT_BLOCKED ||
+            verdict == VERDICT_LOCAL_PROTECTION)
+            return verdict;
+        requester->is_lost = true;
+    }
+    *size = allowed;
+    return VERDICT_DONE;
+}
+
+static enum verdict invalidate(struct qp *qp)
+{
+    struct mr *mw = mw_find_to_invalidate(qp, qp->requester.work.wqe.immediate, false);
+
+    if (!mw)
+        return VERDICT_LOCAL_OPERATION;
+    mw_invalidate(mw);
+    return VERDICT_DONE;
+}
+
+__attribute__((noinline)) enum verdict detour_execute(struct qp *qp, struct qp *peer,
+                                                      uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+    const struct send_work *work = &requester->work;
+    enum operation_kind kind = work->operation->kind;
+
+    if (kind == KIND_CROSS_CHANNEL)
+        return cross_channel_execute(qp);
+    if (kind == KIND_TRANSFER)
+        return qp->type == IBV_QPT_UD   ? datagram_send(qp, size)
+               : qp->type == IBV_QPT_UC ? transfer_unreliably(qp, peer, size)
+                                        : loopback_transfer(qp, peer, size);
+    /* The rest act as if fenced. */
+    if (requester->completed != requester->executed)
+        return VERDICT_BLOCKED;
+    if (kind == KIND_ATOMIC)
+        return atomic_execute(qp, peer, size);
+    if (kind == KIND_INVALIDATE)
+        return invalidate(qp);
+    return mw_bind(qp, &work->wqe, &work->binding) ? VERDICT_DONE : VERDICT_BAD_BIND;
+}

@@ -1,0 +1,25 @@
+/* Shared receive queues. */
+#pragma once
+
+#include "abi/queues.h"
+#include "host/nic/reach.h"
+
+struct srq {
+    struct srq_memory memory;
+    uint32_t taken; /* The index of the next receive. */
+    uint32_t limit; /* An event is due when fewer receives than this are left. */
+    uint32_t depth, most_sges;
+    struct reach reach; /* Receives name regions of the SRQ's PD, not of the QP's. */
+    struct pd *pd;
+    struct event_source async_event;
+    struct segment *segment;
+    uint32_t users;
+};
+
+int srq_create(const struct command *command);
+int srq_arm(const struct command *command);
+int srq_query(const struct command *command);
+int srq_destroy(const struct command *command);
+
+/* On the engine's thread: a QP has copied out the next receive. */
+void srq_note_taken(struct srq *srq);
