@@ -56,10 +56,14 @@ static int serve(const struct settings *settings, const struct listener *listene
     if (!engine)
         return -1;
     registry_init(&registry, engine, settings);
-    printf("fairverbsd: ready\n");
-    fflush(stdout);
 
-    int error = server_run(&registry, listener->fd, stop_signals, settings->idle_exit_ns);
+    int error = cm_exchange_init(&registry.cm);
+    if (!error) {
+        printf("fairverbsd: ready\n");
+        fflush(stdout);
+        error = server_run(&registry, listener->fd, stop_signals, settings->idle_exit_ns);
+        cm_exchange_destroy(&registry.cm);
+    }
     engine_stop(engine);
     return error ? reason_set(reason, error, "cannot serve: %s", strerror(-error)) : 0;
 }

@@ -3,11 +3,13 @@
 
 #include <sys/types.h>
 
+#include "host/daemon/cm_id.h"
 #include "host/daemon/ports.h"
 
 struct registry {
     struct engine *engine;
     struct ports ports;
+    struct cm_exchange cm;
     pthread_mutex_t lock; /* Over both lists, and all in their elements that is not the engine's. */
     struct list accounts;
     struct list tenants; /* Oldest first. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "host/daemon/cm_channel.h"
 #include "host/daemon/roll_call.h"
 #include "host/nic/context.h"
 #include "host/nic/segment.h"
@@ -16,6 +17,7 @@ struct session {
     struct context *context;
     struct segment *gate_page; /* NULL if the connection has no gate. */
     struct gate gate;
+    const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
 };
 
 static int describe_device(const struct session *session, const struct command *command)
@@ -77,6 +79,18 @@ static int open_gate(struct session *session, const struct command *command)
     return 0;
 }
 
+static int open_cm(struct session *session, const struct command *command)
+{
+    const struct engine *engine = session->registry->engine;
+
+    if (!session->tenant || session->context || session->gate_page)
+        return -EINVAL;
+    if (command->request->handle >= engine->port_count)
+        return -ENODEV;
+    session->cm_device = &engine->ports[command->request->handle].description;
+    return 0;
+}
+
 static void run_epoch(void *port)
 {
     gated_port_govern(port);
@@ -115,6 +129,8 @@ static int execute(struct session *session, struct command *command)
         return open_gate(session, command);
     case REQUEST_GOVERN:
         return govern(session);
+    case REQUEST_OPEN_CM:
+        return open_cm(session, command);
     default:
         return session->context ? context_execute(command) : -EINVAL;
     }
@@ -203,8 +219,10 @@ void session_serve(struct registry *registry, int socket)
 
     if (!greet(&session))
         return;
-    while (serve_request(&session) == 0)
+    while (!session.cm_device && serve_request(&session) == 0)
         continue;
+    if (session.cm_device)
+        cm_channel_serve(&registry->cm, socket, session.uid, session.cm_device);
     close_gate(&session);
     context_close(session.context);
     registry_leave(registry, session.tenant);

@@ -2,10 +2,14 @@
 
 #include <endian.h>
 #include <ifaddrs.h>
-#include <netinet/in.h>
 
 /* Marks an EUI-64 as locally administered, so that it is no vendor's. */
 #define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)
+
+enum {
+    GID_LINK_LOCAL,
+    GID_IPV4,
+};
 
 static union ibv_gid gid_from_ipv4(in_addr_t address)
 {
@@ -63,6 +67,37 @@ static bool is_on_an_interface(const union ibv_gid *gid)
         found = gid_names(gid, each->ifa_addr);
     freeifaddrs(interfaces);
     return found;
+}
+
+bool address_is_of_host(const struct in6_addr *ip)
+{
+    union ibv_gid gid;
+
+    memcpy(&gid, ip, sizeof(gid));
+    return IN6_IS_ADDR_LOOPBACK(ip) ||
+           (IN6_IS_ADDR_V4MAPPED(ip) && gid.raw[12] == IN_LOOPBACKNET) || is_on_an_interface(&gid);
+}
+
+void address_choose_gid(const struct device_description *device, sa_family_t family,
+                        uint8_t gid[16])
+{
+    memcpy(gid, &device->gids[family == AF_INET ? GID_IPV4 : GID_LINK_LOCAL], 16);
+}
+
+struct ib_uverbs_ah_attr address_path(const struct device_description *device,
+                                      const struct cm_parameters *from, const uint8_t to[16])
+{
+    struct ib_uverbs_ah_attr path = {
+        .grh.sgid_index =
+            gid_equals(&device->gids[GID_IPV4], from->gid) ? GID_IPV4 : GID_LINK_LOCAL,
+        .grh.hop_limit = ADDRESS_HOP_LIMIT,
+        .grh.traffic_class = from->traffic_class,
+        .is_global = true,
+        .port_num = ADDRESS_PORT_NUMBER,
+    };
+
+    memcpy(path.grh.dgid, to, sizeof(path.grh.dgid));
+    return path;
 }
 
 bool address_is_local(const struct engine *engine, const struct ibv_ah_attr *path)

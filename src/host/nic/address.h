@@ -1,7 +1,13 @@
 /* A device's identity, and which addresses lead to this host. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "host/nic/engine.h"
+#include "roce/cm.h"
+
+#define ADDRESS_PORT_NUMBER 1
+#define ADDRESS_HOP_LIMIT 64
 
 /* Gives a named device its GUID and GIDs. */
 void address_assign(struct device_description *device);
@@ -9,3 +15,14 @@ void address_assign(struct device_description *device);
 /* Whether a path leads to one of this engine's devices. It may block: not for the engine's thread.
  */
 bool address_is_local(const struct engine *engine, const struct ibv_ah_attr *path);
+
+/* Whether an IPv6 address, or a mapped IPv4 one, is this host's. It may block too. */
+bool address_is_of_host(const struct in6_addr *ip);
+
+/* The GID that stands for all the host's addresses of a family, AF_INET or AF_INET6. */
+void address_choose_gid(const struct device_description *device, sa_family_t family,
+                        uint8_t gid[16]);
+
+/* The path from a connection's end, whose GID is one of the device's, to another GID. */
+struct ib_uverbs_ah_attr address_path(const struct device_description *device,
+                                      const struct cm_parameters *from, const uint8_t to[16]);

@@ -1,11 +1,13 @@
 /*
- * All that the library exports: the functions of libc that take a path or list a folder. For a path
- * that is not ours, each only compares some bytes before it goes on to libc's.
+ * All that the library exports: the functions of libc that take a path or list a folder, and those
+ * that librdmacm uses on its device. For a path or a descriptor that is not ours, each only
+ * compares some bytes before it goes on to libc's.
  */
 #include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 
+#include "tenant/preload/channel.h"
 #include "tenant/preload/counters.h"
 #include "tenant/preload/listing.h"
 #include "tenant/preload/next.h"
@@ -48,6 +50,12 @@ static bool is_in_tree(const char *path, const char *actual)
 /* `folder` is NULL for open(), whose own successor must be called. */
 static int open_file(const int *folder, const char *path, int flags, mode_t mode)
 {
+    if (unlikely(view_covers(path)) && channel_is_wanted(path)) {
+        int channel = channel_open(flags);
+
+        return channel < 0 ? fail(channel) : channel;
+    }
+
     const char *actual = VIEW(path);
     bool writes = flags & (O_ACCMODE | O_CREAT | O_TRUNC);
 
@@ -116,6 +124,24 @@ HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t size))
     return result;
 }
 
+HOOK(int, fstat, (int fd, struct stat *status))
+{
+    int result = NEXT(fstat)(fd, status);
+
+    if (result == 0)
+        channel_disguise(fd, status);
+    return result;
+}
+
+HOOK(ssize_t, write, (int fd, const void *data, size_t size))
+{
+    if (likely(!channel_is(fd)))
+        return NEXT(write)(fd, data, size);
+
+    int error = channel_write(fd, data, size);
+    return error ? fail(error) : (ssize_t)size;
+}
+
 // clang-format off
 REDIRECT(int, stat, (const char *path, struct stat *status), (path, status))
 REDIRECT(int, lstat, (const char *path, struct stat *status), (path, status))
@@ -164,6 +190,7 @@ HOOK(int, __xstat, (VERSION, const char *path, struct stat *status))
     { return hook_stat(path, status); }
 HOOK(int, __lxstat, (VERSION, const char *path, struct stat *status))
     { return hook_lstat(path, status); }
+HOOK(int, __fxstat, (VERSION, int fd, struct stat *status)) { return hook_fstat(fd, status); }
 HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *status, int flags))
     { return hook_fstatat(folder, path, status, flags); }
 // clang-format on
@@ -175,10 +202,12 @@ ALIAS(__openat64_2, __openat_2);
 ALIAS(fopen64, fopen);
 ALIAS(stat64, stat);
 ALIAS(lstat64, lstat);
+ALIAS(fstat64, fstat);
 ALIAS(fstatat64, fstatat);
 ALIAS(statfs64, statfs);
 ALIAS(__xstat64, __xstat);
 ALIAS(__lxstat64, __lxstat);
+ALIAS(__fxstat64, __fxstat);
 ALIAS(__fxstatat64, __fxstatat);
 ALIAS(eaccess, euidaccess);
 ALIAS(readdir64, readdir);

@@ -1,0 +1,8 @@
+/* A connection that has become an rdma_cm channel. Its thread keeps the time for its ids. */
+#pragma once
+
+#include "host/daemon/cm_id.h"
+
+/* Answers until the client leaves or breaks the protocol, then destroys its ids. */
+void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid,
+                      const struct device_description *device);

@@ -1,0 +1,118 @@
+/*
+ * The daemon's side of rdma_cm: channels, their ids and their events. All of it is under the
+ * exchange's lock, which is never held while waiting.
+ *
+ *     cm_channel.c    a channel's thread: requests in, replies out
+ *     cm_commands.c   the kernel's commands
+ *     cm_queries.c    those of them that only read
+ *     cm_delivery.c   messages between ids, and the events that they cause
+ *     cm_ports.c      the port spaces
+ *     cm_id.c         making and freeing ids, and queueing events
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "abi/cm_protocol.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "host/nic/address.h"
+
+#define CM_PORT_BUCKETS 1024
+
+/* One for the daemon. */
+struct cm_exchange {
+    pthread_mutex_t lock;
+    struct table ids, groups;
+    uint32_t ids_made;
+    uint16_t last_ephemeral_port;
+    struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
+};
+
+struct cm_channel {
+    struct cm_exchange *exchange;
+    int socket;
+    uid_t uid;
+    const struct device_description *device;
+    struct list ids;
+    struct list events; /* Oldest first. */
+    uint32_t event_count;
+    bool has_token;       /* One that no client has been told to take. */
+    uint64_t deadline_ns; /* No id's is earlier. */
+};
+
+/* An IP address and port. IPv4 addresses are kept in their mapped form. */
+struct cm_address {
+    sa_family_t family; /* AF_UNSPEC if there is none. */
+    uint16_t port;
+    uint32_t scope;
+    struct in6_addr ip;
+};
+
+enum cm_stage {
+    CM_STAGE_NEW,
+    CM_STAGE_BOUND,
+    CM_STAGE_LISTENING,
+    CM_STAGE_ADDRESS_RESOLVED,
+    CM_STAGE_ROUTE_RESOLVED, /* From here on, `end` has the state. */
+};
+
+struct cm_id {
+    struct list link;
+    struct cm_channel *channel;
+    uint32_t handle;
+    uint64_t uid; /* The program's name for it; zero for a request that it has not accepted. */
+    uint32_t events_reported, events_waiting;
+    uint16_t port_space;
+    uint8_t qp_type;
+    enum cm_stage stage;
+    const struct device_description *device;
+    struct cm_address source, destination;
+    struct list bound_link;
+    bool reuses_address;
+    bool takes_both_families;                /* An IPv6 wildcard takes IPv4 too. */
+    bool has_traffic_class, has_ack_timeout; /* Set by the program. */
+    uint32_t backlog;                        /* Requests that a listener may still queue. */
+    struct list groups;
+    struct cm_end end;
+    struct cm_id *peer; /* Mutual. NULL before a request has found a listener, or if it has gone. */
+};
+
+/* A multicast group that an id has joined. */
+struct cm_group {
+    struct list link;
+    struct cm_id *id;
+    uint32_t handle;
+    uint32_t events_reported;
+};
+
+struct cm_queued_event {
+    struct list link;
+    struct cm_id *id;       /* For a request, the listener, */
+    struct cm_id *request;  /* and this is the new id, which is on no channel's list yet. */
+    struct cm_group *group; /* Or NULL. */
+    struct rdma_ucm_event_resp contents;
+};
+
+/* Returns 0 or -ENOMEM. */
+int cm_exchange_init(struct cm_exchange *exchange);
+void cm_exchange_destroy(struct cm_exchange *exchange);
+
+/* The id is not yet on the channel's list, so no command finds it. NULL if memory is short. */
+struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type);
+
+/* It must have no events, groups or port. */
+void cm_id_free(struct cm_id *id);
+
+/* An id that a command on this channel may use, or NULL. */
+struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle);
+
+/* Queues an event, whose other contents the caller may then set. NULL if memory is short. */
+struct cm_queued_event *cm_event_add(struct cm_id *id, enum ucm_event type, int status);
+void cm_event_free(struct cm_queued_event *event);
+
+/* Moves an id to another channel, with its events. */
+void cm_id_move(struct cm_id *id, struct cm_channel *to);
+
+/* Returns whether the client must take a token out of the channel, which is now stale. */
+bool cm_channel_settle_token(struct cm_channel *channel, bool must_wake_again);

@@ -1,0 +1,160 @@
+#include "host/daemon/cm_ports.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Linux's defaults. */
+#define FIRST_UNPRIVILEGED_PORT 1024
+#define FIRST_EPHEMERAL_PORT 32768
+#define LAST_EPHEMERAL_PORT 60999
+
+static struct cm_address from_ipv4(in_addr_t ip, uint16_t port)
+{
+    return (struct cm_address){
+        .family = AF_INET, .port = port, .ip.s6_addr32 = {0, 0, htonl(0xffff), ip}};
+}
+
+int cm_address_read(struct cm_address *address, const struct sockaddr_in6 *given)
+{
+    struct sockaddr_in ipv4;
+
+    memcpy(&ipv4, given, sizeof(ipv4));
+    *address = (struct cm_address){0};
+    if (given->sin6_family == AF_INET)
+        *address = from_ipv4(ipv4.sin_addr.s_addr, ntohs(ipv4.sin_port));
+    else if (given->sin6_family == AF_INET6)
+        *address = (struct cm_address){.family = AF_INET6,
+                                       .port = ntohs(given->sin6_port),
+                                       .scope = given->sin6_scope_id,
+                                       .ip = given->sin6_addr};
+    return address->family == given->sin6_family ? 0 : -EAFNOSUPPORT;
+}
+
+void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *shown)
+{
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET,
+                               .sin_port = htons(address->port),
+                               .sin_addr.s_addr = address->ip.s6_addr32[3]};
+
+    *shown = (struct sockaddr_in6){0};
+    if (address->family == AF_INET)
+        memcpy(shown, &ipv4, sizeof(ipv4));
+    else if (address->family == AF_INET6)
+        *shown = (struct sockaddr_in6){.sin6_family = AF_INET6,
+                                       .sin6_port = htons(address->port),
+                                       .sin6_addr = address->ip,
+                                       .sin6_scope_id = address->scope};
+}
+
+struct cm_address cm_address_any(sa_family_t family)
+{
+    return family == AF_INET ? from_ipv4(INADDR_ANY, 0) : (struct cm_address){.family = family};
+}
+
+struct cm_address cm_address_loopback(sa_family_t family, uint16_t port)
+{
+    return family == AF_INET
+               ? from_ipv4(htonl(INADDR_LOOPBACK), port)
+               : (struct cm_address){.family = family, .port = port, .ip = in6addr_loopback};
+}
+
+bool cm_address_is_any(const struct cm_address *address)
+{
+    return address->family == AF_INET ? address->ip.s6_addr32[3] == INADDR_ANY
+                                      : IN6_IS_ADDR_UNSPECIFIED(&address->ip);
+}
+
+bool cm_address_is_multicast(const struct cm_address *address)
+{
+    return address->family == AF_INET ? IN_MULTICAST(ntohl(address->ip.s6_addr32[3]))
+                                      : IN6_IS_ADDR_MULTICAST(&address->ip);
+}
+
+/* Whether an id that is bound to `bound` would take what is sent to `address`. */
+static bool covers(const struct cm_id *id, const struct cm_address *bound,
+                   const struct cm_address *address)
+{
+    if (!cm_address_is_any(bound))
+        return IN6_ARE_ADDR_EQUAL(&bound->ip, &address->ip);
+    return bound->family == address->family ||
+           (bound->family == AF_INET6 && id->takes_both_families);
+}
+
+static struct list *bucket_of(const struct cm_id *id, uint16_t port)
+{
+    return &id->channel->exchange->bound[port % CM_PORT_BUCKETS];
+}
+
+static bool is_taken(const struct cm_id *id, const struct cm_address *address, bool may_share)
+{
+    list_for_each (other, bucket_of(id, address->port), struct cm_id, bound_link) {
+        if (other == id || other->port_space != id->port_space ||
+            other->source.port != address->port)
+            continue;
+        if (may_share && other->reuses_address && other->stage != CM_STAGE_LISTENING &&
+            other->channel->uid == id->channel->uid)
+            continue;
+        if (covers(id, address, &other->source) || covers(other, &other->source, address))
+            return true;
+    }
+    return false;
+}
+
+static int choose_port(const struct cm_id *id, struct cm_address *address)
+{
+    uint16_t *last = &id->channel->exchange->last_ephemeral_port;
+
+    for (int tries = FIRST_EPHEMERAL_PORT; tries <= LAST_EPHEMERAL_PORT; tries++) {
+        bool wraps = *last < FIRST_EPHEMERAL_PORT || *last == LAST_EPHEMERAL_PORT;
+
+        address->port = *last = wraps ? FIRST_EPHEMERAL_PORT : *last + 1;
+        if (!is_taken(id, address, false))
+            return 0;
+    }
+    return -EADDRNOTAVAIL;
+}
+
+static int check_port(const struct cm_id *id, const struct cm_address *address)
+{
+    uid_t uid = id->channel->uid;
+
+    if (address->port < FIRST_UNPRIVILEGED_PORT && uid != 0 && uid != geteuid())
+        return -EACCES;
+    return is_taken(id, address, id->reuses_address) ? -EADDRINUSE : 0;
+}
+
+int cm_ports_bind(struct cm_id *id, const struct cm_address *address)
+{
+    struct cm_address source = *address;
+    int error = source.port ? check_port(id, &source) : choose_port(id, &source);
+
+    if (error)
+        return error;
+    id->source = source;
+    id->stage = CM_STAGE_BOUND;
+    list_append(bucket_of(id, source.port), &id->bound_link);
+    return 0;
+}
+
+int cm_ports_check_listener(const struct cm_id *id)
+{
+    return is_taken(id, &id->source, false) ? -EADDRINUSE : 0;
+}
+
+void cm_ports_release(struct cm_id *id)
+{
+    list_remove(&id->bound_link);
+}
+
+struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
+{
+    const struct cm_address *address = &caller->destination;
+
+    list_for_each (id, bucket_of(caller, address->port), struct cm_id, bound_link) {
+        if (id->stage == CM_STAGE_LISTENING && id->port_space == caller->port_space &&
+            id->qp_type == caller->qp_type && id->source.port == address->port &&
+            covers(id, &id->source, address))
+            return id;
+    }
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* rdma_cm's addresses and port spaces, which have nothing to do with the kernel's TCP and UDP. */
+#pragma once
+
+#include "host/daemon/cm_id.h"
+
+/* Takes a sockaddr_in too. Returns 0, also for AF_UNSPEC, or -EAFNOSUPPORT. */
+int cm_address_read(struct cm_address *address, const struct sockaddr_in6 *given);
+void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *shown);
+
+struct cm_address cm_address_any(sa_family_t family);
+struct cm_address cm_address_loopback(sa_family_t family, uint16_t port);
+bool cm_address_is_any(const struct cm_address *address);
+bool cm_address_is_multicast(const struct cm_address *address);
+
+/* Gives a new id its source, with a free port if that is 0. Returns 0 or a negative errno. */
+int cm_ports_bind(struct cm_id *id, const struct cm_address *address);
+
+/* A listener shares its port with nobody. Returns 0 or -EADDRINUSE. */
+int cm_ports_check_listener(const struct cm_id *id);
+
+/* Harmless if it has none. */
+void cm_ports_release(struct cm_id *id);
+
+/* Who listens at an id's destination, or NULL. */
+struct cm_id *cm_ports_find_listener(const struct cm_id *caller);

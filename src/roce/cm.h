@@ -1,0 +1,145 @@
+/*
+ * One end of InfiniBand's connection management (IBTA volume 1, chapter 12). It does no I/O and
+ * reads no clock. Messages may be lost or repeated.
+ *
+ *     active   REQ ->      <- REP or REJ      RTU ->      then from either end DREQ ->  <- DREP
+ *     active   SIDR_REQ -> <- SIDR_REP                    for datagrams
+ *
+ * A request is repeated until it is answered. An end whose program is slow answers with an MRA.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+#define CM_RETRY_NS (500 * MILLISECOND)
+#define CM_TRIES 60
+/* At least CM_RETRY_NS, so that a received message never brings a deadline forward. */
+#define CM_TIME_WAIT_NS SECOND
+#define CM_MAX_PRIVATE_SIZE 196
+
+enum cm_message_type {
+    CM_NO_MESSAGE,
+    CM_REQ,
+    CM_MRA,
+    CM_REP,
+    CM_RTU,
+    CM_REJ,
+    CM_DREQ,
+    CM_DREP,
+    CM_SIDR_REQ,
+    CM_SIDR_REP,
+};
+
+/* The specification's numbers, which programs see. */
+enum cm_status {
+    CM_SIDR_SUCCESS = 0,
+    CM_SIDR_UNSUPPORTED = 1,
+    CM_SIDR_REJECTED = 2,
+    CM_REJ_TIMEOUT = 4,
+    CM_REJ_INVALID_ID = 6,
+    CM_REJ_INVALID_SERVICE = 8,
+    CM_REJ_CONSUMER = 28,
+    CM_REJ_VENDOR_OPTION = 35,
+};
+
+/* What an end tells the other of itself. */
+struct cm_parameters {
+    uint8_t gid[16];
+    uint32_t qpn;
+    uint32_t psn; /* The first that it sends. */
+    uint32_t qkey;
+    uint32_t ece_vendor, ece_options;
+    uint8_t responder_resources, initiator_depth;
+    uint8_t retry_count;     /* The REQ's holds for both ends. */
+    uint8_t rnr_retry_count; /* For the other end's sends. */
+    uint8_t ack_timeout, traffic_class;
+    bool has_flow_control, has_srq;
+};
+
+struct cm_message {
+    enum cm_message_type type;
+    uint32_t source;      /* Communication ids. */
+    uint32_t destination; /* Zero until the other end has answered. */
+    enum cm_status status;
+    struct cm_parameters parameters;
+    uint8_t private_data[CM_MAX_PRIVATE_SIZE]; /* Padded with zeros. */
+};
+
+enum cm_state {
+    CM_IDLE,
+    CM_REQ_SENT,
+    CM_REQ_RECEIVED,
+    CM_REP_SENT,
+    CM_REP_RECEIVED,
+    CM_ESTABLISHED,
+    CM_DREQ_SENT,
+    CM_DREQ_RECEIVED,
+    CM_TIME_WAIT,
+    CM_CLOSED,
+};
+
+enum cm_event {
+    CM_NO_EVENT,
+    CM_EVENT_REQUEST,
+    CM_EVENT_REPLY, /* The active end makes its QP ready, and then calls cm_confirm(). */
+    CM_EVENT_ESTABLISHED,
+    CM_EVENT_REJECTED,
+    CM_EVENT_UNREACHABLE, /* No answer, or a SIDR_REP that refuses. */
+    CM_EVENT_DISCONNECTED,
+    CM_EVENT_TIME_WAIT_EXIT,
+};
+
+struct cm_end {
+    enum cm_state state;
+    bool is_datagram;
+    bool is_passive;
+    uint32_t id, remote_id;
+    struct cm_parameters local; /* The owner sets it before it connects or accepts. */
+    struct cm_parameters remote;
+    struct cm_message last; /* What is sent again, if need be. */
+    uint32_t tries_left;
+    uint64_t deadline_ns; /* When to call cm_expire(), or NEVER. */
+};
+
+/* What the caller must do. Each function below fills it, also when it fails. */
+struct cm_output {
+    enum cm_event event;       /* To tell the program, with the received message's contents. */
+    struct cm_message message; /* To send, unless its type is CM_NO_MESSAGE. */
+};
+
+struct cm_private {
+    const void *data;
+    size_t size;
+};
+
+/* How much private data a message carries for a program, beside rdma_cm's own header. */
+size_t cm_private_size(enum cm_message_type type);
+
+/* `id` is not zero, and is not soon used again. */
+void cm_init(struct cm_end *end, uint32_t id, bool is_datagram);
+
+/* The program's calls. Each returns 0, or -EINVAL in a wrong state or with too much data. */
+int cm_connect(struct cm_end *end, struct cm_private private, uint64_t now_ns,
+               struct cm_output *output);
+int cm_accept(struct cm_end *end, struct cm_private private, uint64_t now_ns,
+              struct cm_output *output);
+int cm_confirm(struct cm_end *end, struct cm_output *output);
+int cm_reject(struct cm_end *end, enum cm_status reason, struct cm_private private,
+              struct cm_output *output);
+int cm_disconnect(struct cm_end *end, uint64_t now_ns, struct cm_output *output);
+/* Data has come before the RTU. Returns -EISCONN if the RTU has come too. */
+int cm_notify(struct cm_end *end, struct cm_output *output);
+
+/* The end is going away, and sends its last word once. */
+void cm_abandon(struct cm_end *end, struct cm_output *output);
+
+/* Takes any message. A request makes an idle end a passive one. */
+void cm_receive(struct cm_end *end, const struct cm_message *message, uint64_t now_ns,
+                struct cm_output *output);
+
+/* Answers a message that is for no end and no listener. */
+void cm_receive_stray(const struct cm_message *message, struct cm_output *output);
+
+void cm_expire(struct cm_end *end, uint64_t now_ns, struct cm_output *output);
