@@ -12,11 +12,13 @@ target_link_libraries(verbs-differential PRIVATE verbs_fixture)
 
 set(VERBS_TOPICS transfers ordering concurrency protection errors objects states events memory
                  remapping backlog optional)
+# These run on fv0 only.
+set(FV0_TOPICS datagrams unreliable shared_receives atomics windows completions pauses)
 # These send large WRITEs or READs on fv0, so a gate must split them.
 set(LARGE_VERBS_TOPICS transfers ordering concurrency memory backlog)
 set(quick_gated_topics states events backlog)
 
-foreach(topic IN LISTS VERBS_TOPICS)
+foreach(topic IN LISTS VERBS_TOPICS FV0_TOPICS)
     add_executable(verbs-${topic} ${topic}.c)
     target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
     add_test(NAME verbs.${topic}

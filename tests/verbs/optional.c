@@ -10,8 +10,6 @@
 
 #define LARGE_SIZE (MIB + 8)
 #define SMALL_SIZE 32
-#define GRH_SIZE 40
-#define QUEUE_KEY 0x11111111
 #define IMMEDIATE 0x12345678
 
 static struct pair pair_open_large_unconnected(void)
@@ -289,18 +287,6 @@ static void resized_cq_keeps_its_completions_and_takes_more(void)
         expect_success(&pair.a, id);
 }
 
-static void post_atomic(const struct endpoint *requester, enum ibv_wr_opcode opcode,
-                        struct span result, struct span word, uint64_t compare_add, uint64_t swap)
-{
-    struct ibv_send_wr request = work_request(opcode, opcode, &result, NO_SPAN);
-
-    request.wr.atomic.remote_addr = word.sge.addr;
-    request.wr.atomic.rkey = word.rkey;
-    request.wr.atomic.compare_add = compare_add;
-    request.wr.atomic.swap = swap;
-    post_list(requester, &request);
-}
-
 static void atomics_see_the_end_of_the_write_before_them(void)
 {
     struct pair pair = pair_open_large_unconnected();
@@ -327,31 +313,6 @@ static void atomics_see_the_end_of_the_write_before_them(void)
     assert_int_equal(values[1], values[0]);
     assert_int_equal(values[2], values[0] + 5);
     assert_int_equal(*(const uint64_t *)word.bytes, 42);
-}
-
-static int destroy_window(void *window)
-{
-    return ibv_dealloc_mw(window);
-}
-
-/* Returns the key. A window of type 1 has a verb of its own, which no request may overtake. */
-static uint32_t bind_window(const struct endpoint *owner, struct ibv_mw *window, uint64_t id,
-                            struct ibv_mw_bind_info range)
-{
-    struct ibv_send_wr request = {
-        .wr_id = id, .opcode = IBV_WR_BIND_MW, .send_flags = IBV_SEND_SIGNALED};
-
-    if (window->type == IBV_MW_TYPE_1) {
-        struct ibv_mw_bind bind = {id, IBV_SEND_SIGNALED, range};
-
-        assert_int_equal(ibv_bind_mw(owner->qp, window, &bind), 0);
-        return window->rkey;
-    }
-    request.bind_mw.mw = window;
-    request.bind_mw.rkey = ibv_inc_rkey(window->rkey);
-    request.bind_mw.bind_info = range;
-    post_list(owner, &request);
-    return request.bind_mw.rkey;
 }
 
 static void bind_behind_a_write(enum ibv_mw_type type)
@@ -384,28 +345,16 @@ static void window_of_type_2_is_bound_in_its_turn(void)
 
 static struct endpoint datagram_sibling(const struct endpoint *endpoint)
 {
-    const int masks[] = {
-        [IBV_QPS_INIT] = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
-        [IBV_QPS_RTR] = IBV_QP_STATE,
-        [IBV_QPS_RTS] = IBV_QP_STATE | IBV_QP_SQ_PSN,
-    };
-    const struct ibv_qp_attr settings = {.port_num = PORT, .qkey = QUEUE_KEY};
     struct endpoint sibling = *endpoint;
 
+    sibling.options.transport = IBV_QPT_UD;
     sibling.cq = cq_new(endpoint, NULL);
 
     struct ibv_qp_init_attr attributes = qp_init_attributes(&sibling);
 
-    attributes.qp_type = IBV_QPT_UD;
     sibling.qp = own_if_supported(ibv_create_qp(sibling.pd, &attributes), destroy_qp);
-    for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
-        assert_int_equal(qp_modify(sibling.qp, state, settings, masks[state]), 0);
+    endpoint_advance(&sibling, (struct address){0}, IBV_QPS_RTS);
     return sibling;
-}
-
-static int destroy_address_handle(void *handle)
-{
-    return ibv_destroy_ah(handle);
 }
 
 static void datagrams_beside_a_large_write_arrive_in_order(void)

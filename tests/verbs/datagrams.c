@@ -1,0 +1,450 @@
+/* UD: address handles, the header before each payload, what is dropped, and multicast. */
+#include <endian.h>
+#include <errno.h>
+#include <netinet/ip.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fixture/traffic.h"
+
+#define MTU 4096
+#define SMALL_SIZE 24
+#define SLOT_SIZE (GRH_SIZE + SMALL_SIZE)
+#define MULTICAST_QPN 0xffffff
+#define TRAFFIC_CLASS 0x68
+#define HOP_LIMIT 9
+
+struct destination {
+    struct ibv_ah *handle;
+    uint32_t qp_number, queue_key;
+};
+
+static struct options datagram_options(void)
+{
+    struct options options = default_options();
+
+    options.transport = IBV_QPT_UD;
+    return options;
+}
+
+static union ibv_gid gid_at(const struct endpoint *endpoint, int index)
+{
+    union ibv_gid gid;
+
+    assert_int_equal(ibv_query_gid(endpoint->context, PORT, index, &gid), 0);
+    return gid;
+}
+
+static struct ibv_ah_attr path_to(union ibv_gid gid, int source_index)
+{
+    return (struct ibv_ah_attr){
+        .grh = {.dgid = gid,
+                .sgid_index = source_index,
+                .hop_limit = HOP_LIMIT,
+                .traffic_class = TRAFFIC_CLASS},
+        .is_global = 1,
+        .port_num = PORT,
+    };
+}
+
+static struct destination destination_by(const struct endpoint *sender, struct ibv_ah_attr path,
+                                         uint32_t qp_number)
+{
+    return (struct destination){own(ibv_create_ah(sender->pd, &path), destroy_address_handle),
+                                qp_number, QUEUE_KEY};
+}
+
+static struct destination destination_of(const struct endpoint *sender,
+                                         const struct endpoint *receiver)
+{
+    return destination_by(sender, path_to(endpoint_address(receiver).gid, device_gid_index()),
+                          receiver->qp->qp_num);
+}
+
+static struct ibv_send_wr datagram(uint64_t id, enum ibv_wr_opcode opcode, struct span *payload,
+                                   struct destination to)
+{
+    struct ibv_send_wr request = work_request(id, opcode, payload, NO_SPAN);
+
+    request.wr.ud.ah = to.handle;
+    request.wr.ud.remote_qpn = to.qp_number;
+    request.wr.ud.remote_qkey = to.queue_key;
+    return request;
+}
+
+/* Sends the pattern of `id`, and waits for the sender's completion. */
+static void send_to(const struct endpoint *sender, uint64_t id, size_t size, struct destination to)
+{
+    struct span payload = span_of(sender->buffer, sender->buffer.size - size, size);
+    struct ibv_send_wr request = datagram(id, IBV_WR_SEND, &payload, to);
+
+    span_fill(payload, id);
+    post_list(sender, &request);
+    expect_sent(sender, id, IBV_WR_SEND, size);
+}
+
+static struct span slot(const struct endpoint *endpoint, size_t index)
+{
+    return span_of(endpoint->buffer, index * SLOT_SIZE, SLOT_SIZE);
+}
+
+/* The receive is the one of that slot. */
+static struct ibv_wc expect_datagram(const struct endpoint *receiver, size_t index, uint32_t seed)
+{
+    struct ibv_wc completion = expect_completion(receiver, index, IBV_WC_SUCCESS);
+
+    assert_int_equal(completion.byte_len, SLOT_SIZE);
+    assert_int_equal(completion.wc_flags, IBV_WC_GRH);
+    expect_pattern(slot(receiver, index).bytes + GRH_SIZE, SMALL_SIZE, seed);
+    return completion;
+}
+
+static void every_size_arrives_behind_its_header(void)
+{
+    static const size_t sizes[] = {0, 1, 63, 1025, MTU - 1, MTU};
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+        struct span room = span_of(pair.b.buffer, 7, GRH_SIZE + sizes[i]);
+
+        post_receive(&pair.b, i, room);
+        send_to(&pair.a, i, sizes[i], to);
+
+        struct ibv_wc completion = expect_completion(&pair.b, i, IBV_WC_SUCCESS);
+        assert_int_equal(completion.byte_len, room.sge.length);
+        assert_int_equal(completion.src_qp, pair.a.qp->qp_num);
+        expect_pattern(room.bytes + GRH_SIZE, sizes[i], i);
+        expect_untouched_around(pair.b.buffer, room);
+    }
+}
+
+static void lists_inline_data_and_immediates_are_carried(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+    struct span payload = span_of(pair.a.buffer, 0, MAX_INLINE_SIZE);
+    struct ibv_sge halves[] = {span_of(pair.a.buffer, 0, 9).sge,
+                               span_of(pair.a.buffer, 9, MAX_INLINE_SIZE - 9).sge};
+    struct span body = span_of(pair.b.buffer, 8 * KIB, MAX_INLINE_SIZE);
+    struct ibv_sge room[] = {span_of(pair.b.buffer, 0, GRH_SIZE).sge, body.sge};
+
+    for (uint64_t id = 0; id < 2; id++) {
+        struct ibv_send_wr request = datagram(id, IBV_WR_SEND_WITH_IMM, &payload, to);
+
+        request.sg_list = halves;
+        request.num_sge = ARRAY_SIZE(halves);
+        request.send_flags |= id ? IBV_SEND_INLINE : 0;
+        span_fill(payload, id);
+        post_receive_sges(&pair.b, id, room, ARRAY_SIZE(room));
+        post_list(&pair.a, &request);
+        expect_success(&pair.a, id);
+        expect_received(&pair.b, id, IBV_WR_SEND_WITH_IMM, GRH_SIZE + MAX_INLINE_SIZE);
+        expect_span(body, id);
+    }
+}
+
+/* More than a bounce buffer holds, with no poll until all are sent. */
+static void bursts_of_two_senders_arrive_whole_and_in_order(void)
+{
+    enum {
+        EACH = 150,
+        SIZE = 3000,
+        STRIDE = GRH_SIZE + SIZE
+    };
+    struct options options = datagram_options();
+
+    options.queue_depth = 2 * EACH;
+    options.buffer_size = (size_t)2 * EACH * STRIDE;
+
+    struct pair pair = pair_open(options);
+    struct endpoint senders[] = {pair.a, endpoint_sibling(&pair.a)};
+    struct destination to = destination_of(&pair.a, &pair.b);
+    uint32_t next[] = {0, 1};
+
+    endpoint_advance(&senders[1], (struct address){0}, IBV_QPS_RTS);
+    for (size_t i = 0; i < (size_t)2 * EACH; i++)
+        post_receive(&pair.b, i, span_of(pair.b.buffer, i * STRIDE, STRIDE));
+    for (size_t i = 0; i < (size_t)2 * EACH; i++) {
+        struct span payload = span_of(pair.a.buffer, i * SIZE, SIZE);
+        struct ibv_send_wr request = datagram(i, IBV_WR_SEND, &payload, to);
+
+        span_fill(payload, i);
+        post_list(&senders[i % 2], &request);
+    }
+    for (size_t i = 0; i < (size_t)2 * EACH; i++)
+        expect_status(next_completion(pair.a.cq), IBV_WC_SUCCESS);
+    for (size_t i = 0; i < (size_t)2 * EACH; i++) {
+        size_t sender = expect_completion(&pair.b, i, IBV_WC_SUCCESS).src_qp != pair.a.qp->qp_num;
+
+        expect_pattern(pair.b.buffer.bytes + i * STRIDE + GRH_SIZE, SIZE, next[sender]);
+        next[sender] += 2;
+    }
+}
+
+static void expect_ipv4_header(const uint8_t *area, union ibv_gid gid)
+{
+    struct iphdr header;
+    uint32_t sum = 0;
+
+    memcpy(&header, area + GRH_SIZE - sizeof(header), sizeof(header));
+    for (size_t i = GRH_SIZE - sizeof(header); i < GRH_SIZE; i += 2)
+        sum += area[i] << 8 | area[i + 1];
+    assert_int_equal(sum % UINT16_MAX, 0);
+    assert_int_equal(header.version, 4);
+    assert_int_equal(header.ihl, 5);
+    assert_int_equal(header.tos, TRAFFIC_CLASS);
+    assert_int_equal(header.ttl, HOP_LIMIT);
+    assert_int_equal(header.protocol, IPPROTO_UDP);
+    assert_int_equal(be16toh(header.tot_len), 20 + 8 + 12 + 8 + SMALL_SIZE + 4);
+    assert_memory_equal(&header.saddr, gid.raw + 12, 4);
+    assert_memory_equal(&header.daddr, gid.raw + 12, 4);
+}
+
+static void expect_ipv6_header(const uint8_t *area, union ibv_gid gid)
+{
+    struct ibv_grh header;
+
+    memcpy(&header, area, sizeof(header));
+    assert_int_equal(be32toh(header.version_tclass_flow) >> 20, 6 << 8 | TRAFFIC_CLASS);
+    assert_int_equal(be16toh(header.paylen), 8 + 12 + 8 + SMALL_SIZE + 4);
+    assert_int_equal(header.next_hdr, IPPROTO_UDP);
+    assert_int_equal(header.hop_limit, HOP_LIMIT);
+    assert_memory_equal(&header.sgid, &gid, sizeof(gid));
+    assert_memory_equal(&header.dgid, &gid, sizeof(gid));
+}
+
+/* GID 0 is link-local, and GID 1 an IPv4 address. */
+static void header_of_either_family_leads_an_answer_back(void)
+{
+    struct pair pair = pair_open(datagram_options());
+
+    for (int index = 0; index < 2; index++) {
+        union ibv_gid gid = gid_at(&pair.b, index);
+        uint8_t *area = slot(&pair.b, 0).bytes;
+
+        post_receive(&pair.b, 0, slot(&pair.b, 0));
+        send_to(&pair.a, 1, SMALL_SIZE,
+                destination_by(&pair.a, path_to(gid, index), pair.b.qp->qp_num));
+
+        struct ibv_wc completion = expect_datagram(&pair.b, 0, 1);
+        (index ? expect_ipv4_header : expect_ipv6_header)(area, gid);
+
+        struct ibv_ah *back = own(ibv_create_ah_from_wc(pair.b.pd, &completion, (void *)area, PORT),
+                                  destroy_address_handle);
+        post_receive(&pair.a, 0, slot(&pair.a, 0));
+        send_to(&pair.b, 2, SMALL_SIZE, (struct destination){back, completion.src_qp, QUEUE_KEY});
+        expect_datagram(&pair.a, 0, 2);
+        (index ? expect_ipv4_header : expect_ipv6_header)(slot(&pair.a, 0).bytes, gid);
+    }
+}
+
+static void misdirected_datagrams_are_dropped_in_silence(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct pair connected = pair_open(default_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+
+    send_to(&pair.a, 1, SMALL_SIZE, to); /* No receive is posted. */
+    expect_no_completion(pair.b.cq);
+    post_receive(&pair.b, 0, slot(&pair.b, 0));
+    post_receive(&connected.b, 0, slot(&connected.b, 0));
+    send_to(&pair.a, 2, SMALL_SIZE, (struct destination){to.handle, to.qp_number, QUEUE_KEY + 1});
+    send_to(&pair.a, 3, SMALL_SIZE, (struct destination){to.handle, MULTICAST_QPN, QUEUE_KEY});
+    send_to(&pair.a, 4, SMALL_SIZE, (struct destination){to.handle, connected.b.qp->qp_num, 0});
+    /* With the high bit, the sender's own key is used. */
+    send_to(&pair.a, 5, SMALL_SIZE, (struct destination){to.handle, to.qp_number, 0x80000000});
+    expect_datagram(&pair.b, 0, 5);
+    expect_no_completion(connected.b.cq);
+}
+
+static void oversize_datagram_fails_its_sender(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct span payload = span_of(pair.a.buffer, 0, MTU + 1);
+    struct ibv_send_wr request =
+        datagram(1, IBV_WR_SEND, &payload, destination_of(&pair.a, &pair.b));
+
+    post_receive(&pair.b, 0, span_all(pair.b.buffer));
+    post_list(&pair.a, &request);
+    expect_completion(&pair.a, 1, IBV_WC_LOC_LEN_ERR);
+    expect_no_completion(pair.b.cq);
+}
+
+static void short_receive_is_spent_and_the_next_is_used(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+
+    post_receive(&pair.b, 0, span_of(pair.b.buffer, 0, SLOT_SIZE - 1));
+    post_receive(&pair.b, 1, slot(&pair.b, 1));
+    send_to(&pair.a, 1, SMALL_SIZE, to);
+    send_to(&pair.a, 2, SMALL_SIZE, to);
+    expect_completion(&pair.b, 0, IBV_WC_LOC_LEN_ERR);
+    expect_datagram(&pair.b, 1, 2);
+    expect_untouched_around(pair.b.buffer, slot(&pair.b, 1));
+}
+
+static void bad_key_fails_only_the_side_that_gave_it(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+    struct span room = slot(&pair.b, 0), payload = slot(&pair.a, 0);
+    struct ibv_send_wr request = datagram(2, IBV_WR_SEND, &payload, to);
+
+    room.sge.lkey++;
+    post_receive(&pair.b, 0, room);
+    send_to(&pair.a, 1, SMALL_SIZE, to);
+    expect_completion(&pair.b, 0, IBV_WC_LOC_PROT_ERR);
+    expect_untouched(pair.b.buffer);
+    payload.sge.lkey++;
+    post_list(&pair.a, &request);
+    expect_completion(&pair.a, 2, IBV_WC_LOC_PROT_ERR);
+}
+
+static void requests_and_attributes_of_connections_are_refused(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct span payload = slot(&pair.a, 0);
+
+    expect_post_refused(&pair.a, work_request(1, IBV_WR_RDMA_WRITE, &payload, slot(&pair.b, 0)),
+                        EINVAL);
+    assert_int_equal(ibv_modify_qp(pair.a.qp, &(struct ibv_qp_attr){0}, IBV_QP_ACCESS_FLAGS),
+                     EINVAL);
+}
+
+static void address_handle_needs_a_whole_path_and_holds_its_pd(void)
+{
+    struct ibv_context *context = device_open();
+    struct ibv_pd *pd = pd_new(context);
+    struct ibv_ah_attr good = path_to(gid_at(&(struct endpoint){.context = context}, 0), 0);
+    struct ibv_ah_attr bad[] = {good, good, good};
+
+    bad[0].is_global = 0;
+    bad[1].port_num = PORT + 1;
+    bad[2].grh.sgid_index = UINT8_MAX;
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+        assert_null(ibv_create_ah(pd, &bad[i]));
+        assert_int_equal(errno, EINVAL);
+    }
+    own(ibv_create_ah(pd, &good), destroy_address_handle);
+    assert_int_equal(ibv_dealloc_pd(pd), EBUSY);
+}
+
+static void address_handle_may_go_once_its_datagram_is_posted(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_of(&pair.a, &pair.b);
+    struct span payload = span_of(pair.a.buffer, 0, SMALL_SIZE);
+    struct ibv_send_wr request = datagram(1, IBV_WR_SEND, &payload, to);
+
+    span_fill(payload, 1);
+    post_receive(&pair.b, 0, slot(&pair.b, 0));
+    post_list(&pair.a, &request);
+    release(to.handle);
+    expect_datagram(&pair.b, 0, 1);
+}
+
+/* A site-local group that no other test uses. */
+static union ibv_gid own_group(void)
+{
+    union ibv_gid group = {.raw = {0xff, 0x15}};
+
+    group.global.interface_id = htobe64(getpid());
+    return group;
+}
+
+static void group_reaches_each_member_once_until_it_leaves(void)
+{
+    struct pair pair = pair_open(datagram_options());
+    struct pair others = pair_open(datagram_options());
+    const struct endpoint *members[] = {&pair.b, &others.a, &others.b};
+    union ibv_gid group = own_group();
+    struct destination to = destination_by(&pair.a, path_to(group, 0), MULTICAST_QPN);
+
+    for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+        for (size_t twice = 0; twice < 2; twice++) {
+            assert_int_equal(ibv_attach_mcast(members[i]->qp, &group, 0), 0);
+            post_receive(members[i], twice, slot(members[i], twice));
+        }
+    }
+    send_to(&pair.a, 1, SMALL_SIZE, to);
+    for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+        assert_int_equal(expect_datagram(members[i], 0, 1).src_qp, pair.a.qp->qp_num);
+    assert_int_equal(ibv_detach_mcast(members[0]->qp, &group, 0), 0);
+    send_to(&pair.a, 2, SMALL_SIZE, to);
+    for (size_t i = 1; i < ARRAY_SIZE(members); i++) {
+        expect_datagram(members[i], 1, 2);
+        assert_int_equal(ibv_detach_mcast(members[i]->qp, &group, 0), 0);
+    }
+    expect_no_completion(members[0]->cq);
+}
+
+static void only_a_ud_qp_joins_only_a_group_and_is_then_busy(void)
+{
+    struct endpoint member = endpoint_open(datagram_options());
+    struct endpoint connected = endpoint_open(default_options());
+    union ibv_gid group = own_group(), unicast = gid_at(&member, 0);
+
+    assert_int_equal(ibv_attach_mcast(connected.qp, &group, 0), EINVAL);
+    assert_int_equal(ibv_attach_mcast(member.qp, &unicast, 0), EINVAL);
+    assert_int_equal(ibv_detach_mcast(member.qp, &group, 0), EINVAL);
+    assert_int_equal(ibv_attach_mcast(member.qp, &group, 0), 0);
+    assert_int_equal(ibv_destroy_qp(member.qp), EBUSY);
+    assert_int_equal(ibv_detach_mcast(member.qp, &group, 0), 0);
+}
+
+static void join_and_wait(int socket, void *group)
+{
+    struct endpoint member = endpoint_open(datagram_options());
+
+    endpoint_advance(&member, (struct address){0}, IBV_QPS_RTS);
+    assert_int_equal(ibv_attach_mcast(member.qp, group, 0), 0);
+    meet(socket);
+    pause();
+}
+
+static void group_outlives_a_member_that_is_killed(void)
+{
+    union ibv_gid group = own_group();
+    struct child child = child_start(join_and_wait, &group);
+    struct pair pair = pair_open(datagram_options());
+    struct destination to = destination_by(&pair.a, path_to(group, 0), MULTICAST_QPN);
+
+    meet(child.socket);
+    assert_int_equal(ibv_attach_mcast(pair.b.qp, &group, 0), 0);
+    child_kill(child);
+    for (uint32_t i = 0; i < 200; i++) {
+        post_receive(&pair.b, 0, slot(&pair.b, 0));
+        send_to(&pair.a, i, SMALL_SIZE, to);
+        expect_datagram(&pair.b, 0, i);
+    }
+    assert_int_equal(ibv_detach_mcast(pair.b.qp, &group, 0), 0);
+}
+
+int main(int argc, char **argv)
+{
+    const struct test tests[] = {
+        TEST(header_of_either_family_leads_an_answer_back),
+        TEST(misdirected_datagrams_are_dropped_in_silence),
+        TEST(oversize_datagram_fails_its_sender),
+        TEST(short_receive_is_spent_and_the_next_is_used),
+        TEST(bad_key_fails_only_the_side_that_gave_it),
+        TEST(requests_and_attributes_of_connections_are_refused),
+        TEST(address_handle_needs_a_whole_path_and_holds_its_pd),
+        TEST(address_handle_may_go_once_its_datagram_is_posted),
+        TEST(group_reaches_each_member_once_until_it_leaves),
+        TEST(only_a_ud_qp_joins_only_a_group_and_is_then_busy),
+        TEST(group_outlives_a_member_that_is_killed),
+    };
+    const struct test over_memory[] = {
+        TEST(every_size_arrives_behind_its_header),
+        TEST(lists_inline_data_and_immediates_are_carried),
+        TEST(bursts_of_two_senders_arrive_whole_and_in_order),
+    };
+
+    harness_init(argc, argv);
+
+    bool passed = harness_run(tests, ARRAY_SIZE(tests), NULL);
+    return !(run_over_memory_kinds(over_memory, ARRAY_SIZE(over_memory)) && passed);
+}

@@ -1,0 +1,130 @@
+/* UC: what arrives, and that its sender never hears of what does not. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "fixture/traffic.h"
+
+#define LARGE_SIZE (300 * KIB + 5)
+
+static struct pair unreliable_pair(void)
+{
+    struct options options = default_options();
+
+    options.transport = IBV_QPT_UC;
+    options.buffer_size = LARGE_SIZE;
+    options.qp_access = IBV_ACCESS_REMOTE_WRITE;
+    return pair_open(options);
+}
+
+static void sends_and_writes_are_delivered(void)
+{
+    static const enum ibv_wr_opcode opcodes[] = {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM,
+                                                 IBV_WR_RDMA_WRITE_WITH_IMM};
+    struct pair pair = unreliable_pair();
+
+    for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+        expect_delivery(&pair, opcodes[i], span_of(pair.a.buffer, 1, 9),
+                        span_of(pair.b.buffer, 3, 9));
+        expect_delivery(&pair, opcodes[i], span_all(pair.a.buffer), span_all(pair.b.buffer));
+    }
+    span_fill(span_all(pair.a.buffer), 1);
+    post(&pair.a, 1, IBV_WR_RDMA_WRITE, span_all(pair.a.buffer), span_all(pair.b.buffer));
+    expect_success(&pair.a, 1);
+    transfer(&pair, IBV_WR_SEND, NO_SPAN, NO_SPAN);
+    expect_span(span_all(pair.b.buffer), 1);
+}
+
+static void refused_messages_are_lost_and_the_next_arrives(void)
+{
+    struct pair pair = unreliable_pair();
+    struct span locked = span_all(pair.b.buffer);
+
+    locked.rkey++;
+    span_fill(span_all(pair.a.buffer), 1);
+    post(&pair.a, 1, IBV_WR_SEND, span_all(pair.a.buffer), NO_SPAN);
+    post(&pair.a, 2, IBV_WR_RDMA_WRITE, span_all(pair.a.buffer), locked);
+    expect_success(&pair.a, 1);
+    expect_success(&pair.a, 2);
+    expect_no_completion(pair.b.cq);
+    expect_untouched(pair.b.buffer);
+    expect_delivery(&pair, IBV_WR_SEND, span_all(pair.a.buffer), span_all(pair.b.buffer));
+}
+
+static void sender_outlives_its_peer(void)
+{
+    struct pair pair = unreliable_pair();
+
+    release(pair.b.qp);
+    post(&pair.a, 1, IBV_WR_SEND, span_all(pair.a.buffer), NO_SPAN);
+    expect_success(&pair.a, 1);
+    assert_int_equal(qp_state(pair.a.qp), IBV_QPS_RTS);
+}
+
+static void sender_outlives_its_peers_memory(void)
+{
+    struct pair pair = unreliable_pair();
+    uint8_t *bytes = memory_map(LARGE_SIZE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    struct region region = region_register(pair.b.pd, bytes, LARGE_SIZE, FULL_ACCESS);
+
+    assert_int_equal(mprotect(bytes, LARGE_SIZE, PROT_NONE), 0);
+    for (uint64_t id = 0; id < 4; id++)
+        post(&pair.a, id, IBV_WR_RDMA_WRITE, span_all(pair.a.buffer), span_all(region));
+    for (uint64_t id = 0; id < 4; id++)
+        expect_success(&pair.a, id);
+}
+
+static void short_receive_fails_only_the_receiver(void)
+{
+    struct pair pair = unreliable_pair();
+
+    post_receive(&pair.b, 1, span_of(pair.b.buffer, 0, 8));
+    post(&pair.a, 2, IBV_WR_SEND, span_of(pair.a.buffer, 0, 9), NO_SPAN);
+    expect_completion(&pair.b, 1, IBV_WC_LOC_LEN_ERR);
+    expect_success(&pair.a, 2);
+}
+
+static void reads_and_atomics_are_refused(void)
+{
+    struct pair pair = unreliable_pair();
+    struct span word = span_of(pair.a.buffer, 0, sizeof(uint64_t));
+
+    expect_post_refused(&pair.a, work_request(1, IBV_WR_RDMA_READ, &word, span_all(pair.b.buffer)),
+                        EINVAL);
+    expect_post_refused(&pair.a, work_request(2, IBV_WR_ATOMIC_FETCH_AND_ADD, &word, NO_SPAN),
+                        EINVAL);
+}
+
+static void reliable_qp_does_not_hear_an_unreliable_one(void)
+{
+    struct options options = default_options();
+    struct endpoint reliable = endpoint_open(options);
+
+    options.transport = IBV_QPT_UC;
+
+    struct pair pair = {endpoint_open(options), reliable};
+    pair_connect(&pair);
+    post_receive(&pair.b, 1, NO_SPAN);
+    post(&pair.a, 2, IBV_WR_SEND, NO_SPAN, NO_SPAN);
+    expect_success(&pair.a, 2);
+    expect_no_completion(pair.b.cq);
+}
+
+int main(int argc, char **argv)
+{
+    const struct test tests[] = {
+        TEST(sender_outlives_its_peer),
+        TEST(sender_outlives_its_peers_memory),
+        TEST(short_receive_fails_only_the_receiver),
+        TEST(reads_and_atomics_are_refused),
+        TEST(reliable_qp_does_not_hear_an_unreliable_one),
+    };
+    const struct test over_memory[] = {
+        TEST(sends_and_writes_are_delivered),
+        TEST(refused_messages_are_lost_and_the_next_arrives),
+    };
+
+    harness_init(argc, argv);
+
+    bool passed = harness_run(tests, ARRAY_SIZE(tests), NULL);
+    return !(run_over_memory_kinds(over_memory, ARRAY_SIZE(over_memory)) && passed);
+}
