@@ -116,6 +116,7 @@ struct cqe {
     uint8_t status;       /* enum ibv_wc_status */
     uint8_t opcode;       /* enum ibv_wc_opcode; IBV_WC_RECV is right in error entries too. */
     uint8_t flags;        /* enum ibv_wc_flags */
+    uint8_t packet_type;  /* enum packet_type, or zero. */
 };
 
 /* The send ring follows it, then the receive ring. The engine writes every field. */

@@ -41,6 +41,15 @@ static inline bool opcodes_include(uint32_t opcodes, uint32_t opcode)
 #define GRH_IPV4_OFFSET 20
 #define GID_IPV4_OFFSET 12
 
+/*
+ * What a datagram's completion has for a service level. Ethernet has none, and mlx5 says there what
+ * kind of packet came. UCX relies on that to find the destination in the GRH area, on any device.
+ */
+enum packet_type {
+    PACKET_UDP_IPV6 = 0x9,
+    PACKET_UDP_IPV4 = 0xa,
+};
+
 static inline bool gid_is_ipv4(const union ibv_gid *gid)
 {
     static const uint8_t prefix[GID_IPV4_OFFSET] = {[10] = 0xff, [11] = 0xff};

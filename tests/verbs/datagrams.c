@@ -229,6 +229,8 @@ static void header_of_either_family_leads_an_answer_back(void)
 
         struct ibv_wc completion = expect_datagram(&pair.b, 0, 1);
         (index ? expect_ipv4_header : expect_ipv6_header)(area, gid);
+        /* The packet type as mlx5 gives it. Without it, UCX drops every IPv4 datagram. */
+        assert_int_equal(completion.sl, index ? 0xa : 0x9);
 
         struct ibv_ah *back = own(ibv_create_ah_from_wc(pair.b.pd, &completion, (void *)area, PORT),
                                   destroy_address_handle);

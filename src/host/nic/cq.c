@@ -224,6 +224,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     entry->status = completion->status;
     entry->opcode = completion->opcode;
     entry->flags = completion->flags;
+    entry->packet_type = completion->packet_type;
     ring_publish(&cq->memory.ring, cq->next++);
     wake_waiters(cq, false);
 

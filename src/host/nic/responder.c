@@ -280,6 +280,7 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
         return VERDICT_NOT_READY;
     completion.size += GRH_BYTES;
     completion.flags |= IBV_WC_GRH;
+    completion.packet_type = envelope->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
     /* Anyone may have sent it, so it costs a receive and not the QP. */
     if (completion.size > qp->responder.capacity) {
         fail_receive(qp, IBV_WC_LOC_LEN_ERR);

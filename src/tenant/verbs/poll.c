@@ -30,6 +30,7 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
         .qp_num = qp->verbs.qp_num,
         .src_qp = entry->source_qpn,
         .wc_flags = entry->flags,
+        .sl = entry->packet_type,
     };
     if (unlikely(qp->lost_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
         completion->status = status_after_lost_write(qp, entry);
