@@ -128,7 +128,7 @@ static bool settle_oldest(struct qp *qp, struct qp *peer)
     struct requester *requester = &qp->requester;
     const struct stream *stream = &requester->stream;
 
-    if (stream->fault && stream->fault_tag == requester->completed) {
+    if (stream->fault && !counter_before(requester->completed, stream->fault_tag)) {
         if (qp->type == IBV_QPT_RC || stream->fault == FAULT_OWN_MEMORY)
             fail_for_fault(qp, peer);
         else
