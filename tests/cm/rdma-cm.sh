@@ -1,0 +1,124 @@
+#!/bin/bash
+# rdma_cm under the stock librdmacm. Each daemon has a port space of its own, so ports may be fixed.
+source "$(dirname "$0")/../system/lib.sh"
+
+readonly RUN=(fairverbs run --require-traffic --)
+# What each program says when nobody listens.
+readonly REFUSED='REJECTED, error:? 8|UNREACHABLE, error: 1|CM event bl blka 8|is RDMA_CM_EVENT_REJ'
+
+start_cm_daemon() {
+    start_daemon "$@"
+    export FAIRVERBS_CM_DEVICE=fv0 # The host may have real devices.
+}
+
+# The only way to learn that a server listens is to call it.
+has_been_served() {
+    local status=0
+
+    timeout "$PATIENCE_S" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "$@" >client.log 2>&1 </dev/null ||
+        status=$?
+    ((status != 0)) || return 0
+    grep -qE "$REFUSED" client.log || fail "$1 ended with status $status"
+    expect_running server
+    false
+}
+
+# serve_and_call SERVER_COMMAND... -- CLIENT_FLAG...: the client is the same program.
+serve_and_call() {
+    local server=()
+
+    while [[ $1 != -- ]]; do
+        server+=("$1")
+        shift
+    done
+    start server "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "${server[@]}"
+    eventually has_been_served "${server[0]}" "${@:2}"
+    finish server
+}
+
+quick_addresses() {
+    start_cm_daemon
+    "${RUN[@]}" cm-addresses fv0
+}
+
+quick_connections() {
+    start_cm_daemon
+    "${RUN[@]}" cm-connections fv0
+}
+
+quick_connections_behind_the_gate() {
+    start_cm_daemon --isolation preempt
+    "${RUN[@]}" cm-connections fv0 1 'parameters_*'
+}
+
+quick_malformed_commands() {
+    start_cm_daemon
+    fairverbs run -- cm-malformed fv0
+}
+
+quick_device_is_the_first_or_the_chosen_one() {
+    start_daemon --device soft0 --device soft1
+    [[ -e /dev/infiniband/rdma_cm ]] || "${RUN[@]}" cm-addresses soft0 1 'every_*'
+    FAIRVERBS_CM_DEVICE=soft1 "${RUN[@]}" cm-addresses soft1 1 'every_*'
+    ! FAIRVERBS_CM_DEVICE=soft2 "${STOCK[@]}" fairverbs run -- rping -s 2>rping.log ||
+        fail "an unknown device was taken"
+    grep -q "FAIRVERBS_CM_DEVICE is 'soft2'" rping.log || fail "it did not say why"
+}
+
+quick_waiting_program_outlives_the_daemon() {
+    start_cm_daemon
+    start server "${STOCK[@]}" fairverbs run -- rping -s -P -a 127.0.0.1
+    eventually has_been_served rping -c -C 1 -a 127.0.0.1
+    kill_outright daemon
+    finish server any
+    grep -q "rdma_get_cm_event: Input/output error" server.log || fail "it was not told"
+}
+
+quick_rping_as_an_ordinary_user() {
+    become_ordinary_user
+    start_cm_daemon
+    serve_and_call rping -s -V -C 20 -S 4000 -- -c -V -C 20 -S 4000 -a 127.0.0.1
+}
+
+quick_ucmatose() {
+    start_cm_daemon
+    serve_and_call ucmatose -c 8 -m -- -c 8 -m -t 32 -a 18 -s 127.0.0.1
+}
+
+quick_udaddy() {
+    start_cm_daemon
+    serve_and_call udaddy -- -s 127.0.0.1
+}
+
+slow_perftest() {
+    start_cm_daemon
+    serve_and_call ib_write_bw -R -F -n 100 -- -R -F -n 100 127.0.0.1
+    serve_and_call ib_send_lat -R -F -n 100 -- -R -F -n 100 127.0.0.1
+}
+
+slow_libfabric() {
+    local port type test
+
+    start_cm_daemon
+    for type in msg rdm; do
+        test=(fi_pingpong -p verbs -e "$type" -c -I 20 -S 4096)
+        while port=$((10000 + SRANDOM % 20000)) && is_port_used "$port"; do :; done
+        start server "${STOCK[@]}" "${RUN[@]}" "${test[@]}" -B "$port"
+        eventually is_listening server "$port"
+        start client "${STOCK[@]}" "${RUN[@]}" "${test[@]}" -P "$port" 127.0.0.1
+        finish client
+        finish server
+    done
+}
+
+slow_fio_with_checked_data() {
+    local job=(--thread --name=job --ioengine=rdma --port=7000 --bs=16k --size=1m --iodepth=4
+        --verify=crc32c --verify_state_save=0)
+
+    start_cm_daemon
+    serve_and_call fio "${job[@]}" --rw=read -- \
+        "${job[@]}" --rw=write --do_verify=0 --hostname=127.0.0.1 --verb=send
+    grep -q 'READ:.*io=1024KiB' server.log || fail "the server did not read it all"
+}
+
+run_test "$@"
