@@ -5,6 +5,9 @@
 
 #include "host/daemon/cm_ports.h"
 
+/* Deadlines may be this late, so that many of them do not keep the lock held. */
+#define SWEEP_GAP_NS (50 * MILLISECOND)
+
 static void describe_connection(const struct cm_message *message, struct rdma_ucm_conn_param *to)
 {
     const struct cm_parameters *theirs = &message->parameters;
@@ -155,6 +158,7 @@ void cm_deliver_overdue(struct cm_channel *channel, uint64_t now_ns)
         cm_expire(&id->end, now_ns, &output);
         cm_deliver(id, &output, now_ns);
     }
+    channel->deadline_ns = max_u64(channel->deadline_ns, now_ns + SWEEP_GAP_NS);
 }
 
 void cm_destroy_group(struct cm_group *group)

@@ -38,7 +38,7 @@ struct cm_channel {
     struct list events; /* Oldest first. */
     uint32_t event_count;
     bool has_token;       /* One that no client has been told to take. */
-    uint64_t deadline_ns; /* No id's is earlier. */
+    uint64_t deadline_ns; /* When to look at the ids' deadlines. */
 };
 
 /* An IP address and port. IPv4 addresses are kept in their mapped form. */
