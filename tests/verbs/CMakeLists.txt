@@ -40,5 +40,13 @@ foreach(topic IN LISTS VERBS_TOPICS FV0_TOPICS)
     endforeach()
 endforeach()
 
+# This one knows fv0's shared memory.
+add_executable(verbs-scribbled scribbled.c ../system/scribble.c)
+target_link_libraries(verbs-scribbled PRIVATE verbs_fixture)
+add_test(NAME verbs.scribbled
+         COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
+                 $<TARGET_FILE:verbs-scribbled> fv0)
+set_tests_properties(verbs.scribbled PROPERTIES LABELS quick TIMEOUT 300)
+
 set(VERBS_TOPICS ${VERBS_TOPICS} PARENT_SCOPE)
 set(LARGE_VERBS_TOPICS ${LARGE_VERBS_TOPICS} PARENT_SCOPE)

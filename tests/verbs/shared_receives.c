@@ -12,11 +12,6 @@ struct fan {
     struct pair pairs[2];
 };
 
-static int destroy_srq(void *srq)
-{
-    return ibv_destroy_srq(srq);
-}
-
 static struct ibv_srq *srq_new(struct ibv_pd *pd)
 {
     struct ibv_srq_init_attr_ex attributes = {
