@@ -347,6 +347,32 @@ static void address_handle_may_go_once_its_datagram_is_posted(void)
     expect_datagram(&pair.b, 0, 1);
 }
 
+static void static_rate_of_a_handle_slows_its_datagrams(void)
+{
+    const uint64_t count = 2000;
+    struct options options = datagram_options();
+
+    options.queue_depth = count;
+
+    struct pair pair = pair_open(options);
+    struct ibv_ah_attr path = path_to(gid_at(&pair.b, 0), 0);
+    struct span payload = span_of(pair.a.buffer, 0, MTU);
+    uint64_t start_ns = clock_now_ns();
+
+    path.static_rate = IBV_RATE_2_5_GBPS;
+
+    struct ibv_send_wr request =
+        datagram(1, IBV_WR_SEND, &payload, destination_by(&pair.a, path, pair.b.qp->qp_num));
+    /* After a call, the device has read its clock later than we did. */
+    assert_int_equal(qp_state(pair.a.qp), IBV_QPS_RTS);
+    for (uint64_t i = 1; i <= count; i++) {
+        request.send_flags = i == count ? IBV_SEND_SIGNALED : 0;
+        post_list(&pair.a, &request);
+    }
+    expect_success(&pair.a, 1);
+    assert_true(clock_now_ns() - start_ns >= 20 * MILLISECOND); /* 26, less a saved-up burst. */
+}
+
 /* A site-local group that no other test uses. */
 static union ibv_gid own_group(void)
 {
@@ -435,6 +461,7 @@ int main(int argc, char **argv)
         TEST(requests_and_attributes_of_connections_are_refused),
         TEST(address_handle_needs_a_whole_path_and_holds_its_pd),
         TEST(address_handle_may_go_once_its_datagram_is_posted),
+        TEST(static_rate_of_a_handle_slows_its_datagrams),
         TEST(group_reaches_each_member_once_until_it_leaves),
         TEST(only_a_ud_qp_joins_only_a_group_and_is_then_busy),
         TEST(group_outlives_a_member_that_is_killed),

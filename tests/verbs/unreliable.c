@@ -94,6 +94,55 @@ static void reads_and_atomics_are_refused(void)
                         EINVAL);
 }
 
+/* Gives pair->a a short queue that takes batches, and connects the pair. */
+static struct ibv_qp_ex *connect_for_batches(struct pair *pair, uint32_t depth)
+{
+    struct ibv_qp_init_attr_ex attributes = {
+        .send_cq = pair->a.cq,
+        .recv_cq = pair->a.cq,
+        .cap.max_send_wr = depth,
+        .qp_type = IBV_QPT_UC,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .pd = pair->a.pd,
+        .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ,
+    };
+
+    assert_null(ibv_create_qp_ex(pair->a.context, &attributes));
+    attributes.send_ops_flags = IBV_QP_EX_WITH_SEND;
+    pair->a.qp = own(ibv_create_qp_ex(pair->a.context, &attributes), destroy_qp);
+    pair->b = endpoint_sibling(&pair->b);
+    pair_connect(pair);
+    return ibv_qp_to_qp_ex(pair->a.qp);
+}
+
+static void start_with_sends(struct ibv_qp_ex *qp, uint64_t id, int count)
+{
+    ibv_wr_start(qp);
+    qp->wr_id = id;
+    qp->wr_flags = IBV_SEND_SIGNALED;
+    for (int i = 0; i < count; i++)
+        ibv_wr_send(qp);
+}
+
+static void batch_that_fails_at_its_end_sends_nothing(void)
+{
+    struct pair pair = unreliable_pair();
+    struct ibv_qp_ex *qp = connect_for_batches(&pair, 4);
+
+    start_with_sends(qp, 1, 1);
+    assert_int_equal(ibv_wr_complete(qp), 0);
+    start_with_sends(qp, 2, 4);
+    assert_int_equal(ibv_wr_complete(qp), ENOMEM);
+    start_with_sends(qp, 3, 2);
+    ibv_wr_rdma_read(qp, 0, 0);
+    assert_int_equal(ibv_wr_complete(qp), EINVAL);
+    start_with_sends(qp, 4, 1);
+    assert_int_equal(ibv_wr_complete(qp), 0);
+    expect_success(&pair.a, 1);
+    expect_success(&pair.a, 4);
+    expect_no_completion(pair.a.cq);
+}
+
 static void reliable_qp_does_not_hear_an_unreliable_one(void)
 {
     struct options options = default_options();
@@ -116,6 +165,7 @@ int main(int argc, char **argv)
         TEST(sender_outlives_its_peers_memory),
         TEST(short_receive_fails_only_the_receiver),
         TEST(reads_and_atomics_are_refused),
+        TEST(batch_that_fails_at_its_end_sends_nothing),
         TEST(reliable_qp_does_not_hear_an_unreliable_one),
     };
     const struct test over_memory[] = {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "abi/transport.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/qp.h"
 #include "tenant/verbs/soft.h"
@@ -61,6 +62,8 @@ static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcod
     struct recorder *recorder = recorder_of(verbs);
     struct recorded *slot = slot_at(recorder, recorder->count);
 
+    if (!opcodes_include(transport_opcodes(verbs->qp_base.qp_type), opcode))
+        refuse(recorder, EINVAL);
     if (recorder->count == recorder->capacity.max_send_wr)
         refuse(recorder, ENOMEM);
     else if (recorder->count++)
