@@ -155,6 +155,21 @@ static void request_beyond_the_backlog_waits_for_room(void)
     assert_false(has_event(second->channel));
 }
 
+static void listener_may_be_a_little_late(void)
+{
+    for (uint64_t start_ns = clock_now_ns();; keep_waiting(start_ns, "a request")) {
+        listener = make_id(make_channel(), RDMA_PS_TCP);
+        assert_ok(rdma_bind_addr(listener, address_of(LOOPBACK, 0)));
+
+        struct rdma_cm_id *caller = new_caller();
+        assert_ok(rdma_connect(caller, &without_qp));
+        assert_ok(rdma_listen(listener, 0));
+        if (!has_event(caller->channel)) /* Otherwise this process was held up for too long. */
+            break;
+    }
+    expect_request();
+}
+
 static void disconnect_is_seen_at_both_ends(void)
 {
     struct rdma_cm_id *caller = new_caller();
@@ -325,6 +340,7 @@ int main(int argc, char **argv)
         TEST(refusals_reach_the_caller),
         TEST(withdrawn_request_cannot_be_accepted),
         TEST(request_beyond_the_backlog_waits_for_room),
+        TEST(listener_may_be_a_little_late),
         TEST(disconnect_is_seen_at_both_ends),
         TEST(death_of_a_synchronous_peer_disconnects),
         TEST(channel_is_readable_only_while_an_event_waits),

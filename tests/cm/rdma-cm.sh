@@ -15,8 +15,8 @@ start_cm_daemon() {
 has_been_served() {
     local status=0
 
-    timeout "$PATIENCE_S" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "$@" >client.log 2>&1 </dev/null ||
-        status=$?
+    timeout -s KILL "$PATIENCE_S" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "$@" \
+        >client.log 2>&1 </dev/null || status=$?
     ((status != 0)) || return 0
     grep -qE "$REFUSED" client.log || fail "$1 ended with status $status"
     expect_running server
@@ -94,6 +94,7 @@ slow_perftest() {
     start_cm_daemon
     serve_and_call ib_write_bw -R -F -n 100 -- -R -F -n 100 127.0.0.1
     serve_and_call ib_send_lat -R -F -n 100 -- -R -F -n 100 127.0.0.1
+    serve_and_call ib_send_lat -R -F -n 100 -c UD -- -R -F -n 100 -c UD 127.0.0.1
 }
 
 slow_libfabric() {
@@ -111,13 +112,14 @@ slow_libfabric() {
     done
 }
 
+# fio allows no RNR retry, so the reader is made deep enough to post every receive at the start.
 slow_fio_with_checked_data() {
-    local job=(--thread --name=job --ioengine=rdma --port=7000 --bs=16k --size=1m --iodepth=4
+    local job=(--thread --name=job --ioengine=rdma --port=7000 --bs=16k --size=1m
         --verify=crc32c --verify_state_save=0)
 
     start_cm_daemon
-    serve_and_call fio "${job[@]}" --rw=read -- \
-        "${job[@]}" --rw=write --do_verify=0 --hostname=127.0.0.1 --verb=send
+    serve_and_call fio "${job[@]}" --rw=read --iodepth=64 -- \
+        "${job[@]}" --rw=write --iodepth=4 --do_verify=0 --hostname=127.0.0.1 --verb=send
     grep -q 'READ:.*io=1024KiB' server.log || fail "the server did not read it all"
 }
 

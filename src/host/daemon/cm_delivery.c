@@ -124,12 +124,17 @@ static void carry(struct cm_id *from, const struct cm_message *message, uint64_t
     }
 
     struct cm_id *listener = is_request ? cm_ports_find_listener(from) : NULL;
-    if (listener) {
+    /*
+     * Programs such as perftest call just as their peer starts to listen, and count on hardware
+     * being slow to set up. So only a request's second try is refused.
+     */
+    bool is_early = is_request && from->end.tries_left == CM_TRIES - 1;
+
+    *output = (struct cm_output){0};
+    if (listener)
         offer(listener, from, message, now_ns);
-        *output = (struct cm_output){0};
-    } else {
+    else if (!is_early)
         cm_receive_stray(message, output);
-    }
 }
 
 void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_ns)
