@@ -1,6 +1,7 @@
 /* Compare-and-swap, and fetch-and-add. */
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "fixture/traffic.h"
 
@@ -137,6 +138,53 @@ static void qps_that_go_in_mid_atomic_hold_up_no_other(void)
     }
 }
 
+#define QUEUED_QPS 3
+
+static struct endpoint impatient_endpoint(void)
+{
+    struct options options = default_options();
+
+    options.qp_access = ATOMIC_ACCESS;
+    options.memory = MEMORY_SHARED;
+    options.timeout = 10;
+
+    struct endpoint endpoint = endpoint_open(options);
+    endpoint.buffer =
+        region_register(endpoint.pd, endpoint.buffer.bytes, endpoint.buffer.size, ATOMIC_ACCESS);
+    return endpoint;
+}
+
+static void offer_a_word(int socket, void *unused)
+{
+    struct endpoint owner = impatient_endpoint();
+
+    (void)unused;
+    for (int i = 0; i < QUEUED_QPS; i++) {
+        owner = endpoint_sibling(&owner);
+        endpoint_connect_over(&owner, socket);
+    }
+    pause();
+}
+
+static void atomics_that_queue_for_a_process_fail_when_it_dies(void)
+{
+    struct child child = child_start(offer_a_word, NULL);
+    struct endpoint requesters[QUEUED_QPS] = {impatient_endpoint()};
+    struct region remote;
+
+    for (int i = 0; i < QUEUED_QPS; i++) {
+        requesters[i] = endpoint_sibling(&requesters[0]);
+        remote = endpoint_connect_over(&requesters[i], child.socket);
+    }
+    child_stop(child);
+    for (int i = 0; i < QUEUED_QPS; i++)
+        post_atomic(&requesters[i], ADD, result(requesters, i), span_of(remote, 0, WORD), 1, 0);
+    clock_sleep(QUIET_NS);
+    child_kill(child);
+    for (int i = 0; i < QUEUED_QPS; i++)
+        expect_status(next_completion(requesters[0].cq), IBV_WC_RETRY_EXC_ERR);
+}
+
 static void expect_refusal(const struct pair *pair, struct span word, enum ibv_wc_status status,
                            enum ibv_event_type event)
 {
@@ -210,6 +258,7 @@ int main(int argc, char **argv)
 {
     const struct test tests[] = {
         TEST(qps_that_go_in_mid_atomic_hold_up_no_other),
+        TEST(atomics_that_queue_for_a_process_fail_when_it_dies),
         TEST(misaligned_word_is_an_invalid_request),
         TEST(aligned_iova_of_misaligned_memory_is_an_invalid_request),
         TEST(region_must_allow_atomics),

@@ -347,6 +347,48 @@ static void address_handle_may_go_once_its_datagram_is_posted(void)
     expect_datagram(&pair.b, 0, 1);
 }
 
+#define BACKLOG 300
+
+static void post_receives_and_wait(int socket, void *unused)
+{
+    struct options options = datagram_options();
+
+    (void)unused;
+    options.memory = MEMORY_SHARED;
+    options.queue_depth = BACKLOG;
+
+    struct endpoint receiver = endpoint_open(options);
+    struct address address = endpoint_address(&receiver);
+    endpoint_advance(&receiver, address, IBV_QPS_RTS);
+    for (size_t i = 0; i < BACKLOG; i++)
+        post_receive(&receiver, i, slot(&receiver, i));
+    tell(socket, &address, sizeof(address));
+    pause();
+}
+
+static void sender_outlives_a_receiver_that_stops_and_dies(void)
+{
+    struct child child = child_start(post_receives_and_wait, NULL);
+    struct options options = datagram_options();
+    struct address address;
+
+    options.queue_depth = BACKLOG;
+    hear(child.socket, &address, sizeof(address));
+    child_stop(child);
+
+    struct pair pair = pair_open(options);
+    struct span payload = span_of(pair.a.buffer, 0, SMALL_SIZE);
+    struct ibv_send_wr request = datagram(
+        1, IBV_WR_SEND, &payload,
+        destination_by(&pair.a, path_to(address.gid, device_gid_index()), address.qp_number));
+    for (size_t i = 0; i < BACKLOG; i++)
+        post_list(&pair.a, &request);
+    clock_sleep(QUIET_NS);
+    child_kill(child);
+    for (size_t i = 0; i < BACKLOG; i++)
+        expect_success(&pair.a, 1);
+}
+
 static void static_rate_of_a_handle_slows_its_datagrams(void)
 {
     const uint64_t count = 2000;
@@ -461,6 +503,7 @@ int main(int argc, char **argv)
         TEST(requests_and_attributes_of_connections_are_refused),
         TEST(address_handle_needs_a_whole_path_and_holds_its_pd),
         TEST(address_handle_may_go_once_its_datagram_is_posted),
+        TEST(sender_outlives_a_receiver_that_stops_and_dies),
         TEST(static_rate_of_a_handle_slows_its_datagrams),
         TEST(group_reaches_each_member_once_until_it_leaves),
         TEST(only_a_ud_qp_joins_only_a_group_and_is_then_busy),
