@@ -1,7 +1,7 @@
 # Ordinary verbs programs, run as PROGRAM DEVICE [GID_INDEX [TEST_PATTERN]]. They run on fv0 from
 # here, and on Soft-RoCE from tests/guest, which shows that what they assert is right.
-add_library(verbs_fixture STATIC fixture/endpoint.c fixture/harness.c fixture/payload.c
-                                 fixture/traffic.c)
+add_library(verbs_fixture STATIC fixture/datagram.c fixture/endpoint.c fixture/harness.c
+                                 fixture/payload.c fixture/traffic.c)
 target_include_directories(verbs_fixture PUBLIC ..)
 target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
@@ -13,7 +13,7 @@ target_link_libraries(verbs-differential PRIVATE verbs_fixture)
 set(VERBS_TOPICS transfers ordering concurrency protection errors objects states events memory
                  remapping backlog optional)
 # These run on fv0 only.
-set(FV0_TOPICS datagrams unreliable shared_receives atomics windows completions pauses)
+set(FV0_TOPICS datagrams multicast unreliable shared_receives atomics windows completions pauses)
 # These send large WRITEs or READs on fv0, so a gate must split them.
 set(LARGE_VERBS_TOPICS transfers ordering concurrency memory backlog)
 set(quick_gated_topics states events backlog)

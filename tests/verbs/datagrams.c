@@ -1,103 +1,13 @@
-/* UD: address handles, the header before each payload, what is dropped, and multicast. */
+/* UD: address handles, the header before each payload, and what is dropped. */
 #include <endian.h>
 #include <errno.h>
 #include <netinet/ip.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fixture/traffic.h"
+#include "fixture/datagram.h"
 
 #define MTU 4096
-#define SMALL_SIZE 24
-#define SLOT_SIZE (GRH_SIZE + SMALL_SIZE)
-#define MULTICAST_QPN 0xffffff
-#define TRAFFIC_CLASS 0x68
-#define HOP_LIMIT 9
-
-struct destination {
-    struct ibv_ah *handle;
-    uint32_t qp_number, queue_key;
-};
-
-static struct options datagram_options(void)
-{
-    struct options options = default_options();
-
-    options.transport = IBV_QPT_UD;
-    return options;
-}
-
-static union ibv_gid gid_at(const struct endpoint *endpoint, int index)
-{
-    union ibv_gid gid;
-
-    assert_int_equal(ibv_query_gid(endpoint->context, PORT, index, &gid), 0);
-    return gid;
-}
-
-static struct ibv_ah_attr path_to(union ibv_gid gid, int source_index)
-{
-    return (struct ibv_ah_attr){
-        .grh = {.dgid = gid,
-                .sgid_index = source_index,
-                .hop_limit = HOP_LIMIT,
-                .traffic_class = TRAFFIC_CLASS},
-        .is_global = 1,
-        .port_num = PORT,
-    };
-}
-
-static struct destination destination_by(const struct endpoint *sender, struct ibv_ah_attr path,
-                                         uint32_t qp_number)
-{
-    return (struct destination){own(ibv_create_ah(sender->pd, &path), destroy_address_handle),
-                                qp_number, QUEUE_KEY};
-}
-
-static struct destination destination_of(const struct endpoint *sender,
-                                         const struct endpoint *receiver)
-{
-    return destination_by(sender, path_to(endpoint_address(receiver).gid, device_gid_index()),
-                          receiver->qp->qp_num);
-}
-
-static struct ibv_send_wr datagram(uint64_t id, enum ibv_wr_opcode opcode, struct span *payload,
-                                   struct destination to)
-{
-    struct ibv_send_wr request = work_request(id, opcode, payload, NO_SPAN);
-
-    request.wr.ud.ah = to.handle;
-    request.wr.ud.remote_qpn = to.qp_number;
-    request.wr.ud.remote_qkey = to.queue_key;
-    return request;
-}
-
-/* Sends the pattern of `id`, and waits for the sender's completion. */
-static void send_to(const struct endpoint *sender, uint64_t id, size_t size, struct destination to)
-{
-    struct span payload = span_of(sender->buffer, sender->buffer.size - size, size);
-    struct ibv_send_wr request = datagram(id, IBV_WR_SEND, &payload, to);
-
-    span_fill(payload, id);
-    post_list(sender, &request);
-    expect_sent(sender, id, IBV_WR_SEND, size);
-}
-
-static struct span slot(const struct endpoint *endpoint, size_t index)
-{
-    return span_of(endpoint->buffer, index * SLOT_SIZE, SLOT_SIZE);
-}
-
-/* The receive is the one of that slot. */
-static struct ibv_wc expect_datagram(const struct endpoint *receiver, size_t index, uint32_t seed)
-{
-    struct ibv_wc completion = expect_completion(receiver, index, IBV_WC_SUCCESS);
-
-    assert_int_equal(completion.byte_len, SLOT_SIZE);
-    assert_int_equal(completion.wc_flags, IBV_WC_GRH);
-    expect_pattern(slot(receiver, index).bytes + GRH_SIZE, SMALL_SIZE, seed);
-    return completion;
-}
 
 static void every_size_arrives_behind_its_header(void)
 {
@@ -196,7 +106,7 @@ static void expect_ipv4_header(const uint8_t *area, union ibv_gid gid)
     assert_int_equal(header.tos, TRAFFIC_CLASS);
     assert_int_equal(header.ttl, HOP_LIMIT);
     assert_int_equal(header.protocol, IPPROTO_UDP);
-    assert_int_equal(be16toh(header.tot_len), 20 + 8 + 12 + 8 + SMALL_SIZE + 4);
+    assert_int_equal(be16toh(header.tot_len), 20 + 8 + 12 + 8 + DATAGRAM_SIZE + 4);
     assert_memory_equal(&header.saddr, gid.raw + 12, 4);
     assert_memory_equal(&header.daddr, gid.raw + 12, 4);
 }
@@ -207,7 +117,7 @@ static void expect_ipv6_header(const uint8_t *area, union ibv_gid gid)
 
     memcpy(&header, area, sizeof(header));
     assert_int_equal(be32toh(header.version_tclass_flow) >> 20, 6 << 8 | TRAFFIC_CLASS);
-    assert_int_equal(be16toh(header.paylen), 8 + 12 + 8 + SMALL_SIZE + 4);
+    assert_int_equal(be16toh(header.paylen), 8 + 12 + 8 + DATAGRAM_SIZE + 4);
     assert_int_equal(header.next_hdr, IPPROTO_UDP);
     assert_int_equal(header.hop_limit, HOP_LIMIT);
     assert_memory_equal(&header.sgid, &gid, sizeof(gid));
@@ -221,10 +131,10 @@ static void header_of_either_family_leads_an_answer_back(void)
 
     for (int index = 0; index < 2; index++) {
         union ibv_gid gid = gid_at(&pair.b, index);
-        uint8_t *area = slot(&pair.b, 0).bytes;
+        uint8_t *area = datagram_slot(&pair.b, 0).bytes;
 
-        post_receive(&pair.b, 0, slot(&pair.b, 0));
-        send_to(&pair.a, 1, SMALL_SIZE,
+        post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
+        send_to(&pair.a, 1, DATAGRAM_SIZE,
                 destination_by(&pair.a, path_to(gid, index), pair.b.qp->qp_num));
 
         struct ibv_wc completion = expect_datagram(&pair.b, 0, 1);
@@ -234,10 +144,11 @@ static void header_of_either_family_leads_an_answer_back(void)
 
         struct ibv_ah *back = own(ibv_create_ah_from_wc(pair.b.pd, &completion, (void *)area, PORT),
                                   destroy_address_handle);
-        post_receive(&pair.a, 0, slot(&pair.a, 0));
-        send_to(&pair.b, 2, SMALL_SIZE, (struct destination){back, completion.src_qp, QUEUE_KEY});
+        post_receive(&pair.a, 0, datagram_slot(&pair.a, 0));
+        send_to(&pair.b, 2, DATAGRAM_SIZE,
+                (struct destination){back, completion.src_qp, QUEUE_KEY});
         expect_datagram(&pair.a, 0, 2);
-        (index ? expect_ipv4_header : expect_ipv6_header)(slot(&pair.a, 0).bytes, gid);
+        (index ? expect_ipv4_header : expect_ipv6_header)(datagram_slot(&pair.a, 0).bytes, gid);
     }
 }
 
@@ -247,15 +158,16 @@ static void misdirected_datagrams_are_dropped_in_silence(void)
     struct pair connected = pair_open(default_options());
     struct destination to = destination_of(&pair.a, &pair.b);
 
-    send_to(&pair.a, 1, SMALL_SIZE, to); /* No receive is posted. */
+    send_to(&pair.a, 1, DATAGRAM_SIZE, to); /* No receive is posted. */
     expect_no_completion(pair.b.cq);
-    post_receive(&pair.b, 0, slot(&pair.b, 0));
-    post_receive(&connected.b, 0, slot(&connected.b, 0));
-    send_to(&pair.a, 2, SMALL_SIZE, (struct destination){to.handle, to.qp_number, QUEUE_KEY + 1});
-    send_to(&pair.a, 3, SMALL_SIZE, (struct destination){to.handle, MULTICAST_QPN, QUEUE_KEY});
-    send_to(&pair.a, 4, SMALL_SIZE, (struct destination){to.handle, connected.b.qp->qp_num, 0});
+    post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
+    post_receive(&connected.b, 0, datagram_slot(&connected.b, 0));
+    send_to(&pair.a, 2, DATAGRAM_SIZE,
+            (struct destination){to.handle, to.qp_number, QUEUE_KEY + 1});
+    send_to(&pair.a, 3, DATAGRAM_SIZE, (struct destination){to.handle, MULTICAST_QPN, QUEUE_KEY});
+    send_to(&pair.a, 4, DATAGRAM_SIZE, (struct destination){to.handle, connected.b.qp->qp_num, 0});
     /* With the high bit, the sender's own key is used. */
-    send_to(&pair.a, 5, SMALL_SIZE, (struct destination){to.handle, to.qp_number, 0x80000000});
+    send_to(&pair.a, 5, DATAGRAM_SIZE, (struct destination){to.handle, to.qp_number, 0x80000000});
     expect_datagram(&pair.b, 0, 5);
     expect_no_completion(connected.b.cq);
 }
@@ -278,25 +190,25 @@ static void short_receive_is_spent_and_the_next_is_used(void)
     struct pair pair = pair_open(datagram_options());
     struct destination to = destination_of(&pair.a, &pair.b);
 
-    post_receive(&pair.b, 0, span_of(pair.b.buffer, 0, SLOT_SIZE - 1));
-    post_receive(&pair.b, 1, slot(&pair.b, 1));
-    send_to(&pair.a, 1, SMALL_SIZE, to);
-    send_to(&pair.a, 2, SMALL_SIZE, to);
+    post_receive(&pair.b, 0, span_of(pair.b.buffer, 0, DATAGRAM_ROOM - 1));
+    post_receive(&pair.b, 1, datagram_slot(&pair.b, 1));
+    send_to(&pair.a, 1, DATAGRAM_SIZE, to);
+    send_to(&pair.a, 2, DATAGRAM_SIZE, to);
     expect_completion(&pair.b, 0, IBV_WC_LOC_LEN_ERR);
     expect_datagram(&pair.b, 1, 2);
-    expect_untouched_around(pair.b.buffer, slot(&pair.b, 1));
+    expect_untouched_around(pair.b.buffer, datagram_slot(&pair.b, 1));
 }
 
 static void bad_key_fails_only_the_side_that_gave_it(void)
 {
     struct pair pair = pair_open(datagram_options());
     struct destination to = destination_of(&pair.a, &pair.b);
-    struct span room = slot(&pair.b, 0), payload = slot(&pair.a, 0);
+    struct span room = datagram_slot(&pair.b, 0), payload = datagram_slot(&pair.a, 0);
     struct ibv_send_wr request = datagram(2, IBV_WR_SEND, &payload, to);
 
     room.sge.lkey++;
     post_receive(&pair.b, 0, room);
-    send_to(&pair.a, 1, SMALL_SIZE, to);
+    send_to(&pair.a, 1, DATAGRAM_SIZE, to);
     expect_completion(&pair.b, 0, IBV_WC_LOC_PROT_ERR);
     expect_untouched(pair.b.buffer);
     payload.sge.lkey++;
@@ -307,10 +219,10 @@ static void bad_key_fails_only_the_side_that_gave_it(void)
 static void requests_and_attributes_of_connections_are_refused(void)
 {
     struct pair pair = pair_open(datagram_options());
-    struct span payload = slot(&pair.a, 0);
+    struct span payload = datagram_slot(&pair.a, 0);
 
-    expect_post_refused(&pair.a, work_request(1, IBV_WR_RDMA_WRITE, &payload, slot(&pair.b, 0)),
-                        EINVAL);
+    expect_post_refused(
+        &pair.a, work_request(1, IBV_WR_RDMA_WRITE, &payload, datagram_slot(&pair.b, 0)), EINVAL);
     assert_int_equal(ibv_modify_qp(pair.a.qp, &(struct ibv_qp_attr){0}, IBV_QP_ACCESS_FLAGS),
                      EINVAL);
 }
@@ -337,11 +249,11 @@ static void address_handle_may_go_once_its_datagram_is_posted(void)
 {
     struct pair pair = pair_open(datagram_options());
     struct destination to = destination_of(&pair.a, &pair.b);
-    struct span payload = span_of(pair.a.buffer, 0, SMALL_SIZE);
+    struct span payload = span_of(pair.a.buffer, 0, DATAGRAM_SIZE);
     struct ibv_send_wr request = datagram(1, IBV_WR_SEND, &payload, to);
 
     span_fill(payload, 1);
-    post_receive(&pair.b, 0, slot(&pair.b, 0));
+    post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
     post_list(&pair.a, &request);
     release(to.handle);
     expect_datagram(&pair.b, 0, 1);
@@ -361,7 +273,7 @@ static void post_receives_and_wait(int socket, void *unused)
     struct address address = endpoint_address(&receiver);
     endpoint_advance(&receiver, address, IBV_QPS_RTS);
     for (size_t i = 0; i < BACKLOG; i++)
-        post_receive(&receiver, i, slot(&receiver, i));
+        post_receive(&receiver, i, datagram_slot(&receiver, i));
     tell(socket, &address, sizeof(address));
     pause();
 }
@@ -377,7 +289,7 @@ static void sender_outlives_a_receiver_that_stops_and_dies(void)
     child_stop(child);
 
     struct pair pair = pair_open(options);
-    struct span payload = span_of(pair.a.buffer, 0, SMALL_SIZE);
+    struct span payload = span_of(pair.a.buffer, 0, DATAGRAM_SIZE);
     struct ibv_send_wr request = datagram(
         1, IBV_WR_SEND, &payload,
         destination_by(&pair.a, path_to(address.gid, device_gid_index()), address.qp_number));
@@ -415,83 +327,6 @@ static void static_rate_of_a_handle_slows_its_datagrams(void)
     assert_true(clock_now_ns() - start_ns >= 20 * MILLISECOND); /* 26, less a saved-up burst. */
 }
 
-/* A site-local group that no other test uses. */
-static union ibv_gid own_group(void)
-{
-    union ibv_gid group = {.raw = {0xff, 0x15}};
-
-    group.global.interface_id = htobe64(getpid());
-    return group;
-}
-
-static void group_reaches_each_member_once_until_it_leaves(void)
-{
-    struct pair pair = pair_open(datagram_options());
-    struct pair others = pair_open(datagram_options());
-    const struct endpoint *members[] = {&pair.b, &others.a, &others.b};
-    union ibv_gid group = own_group();
-    struct destination to = destination_by(&pair.a, path_to(group, 0), MULTICAST_QPN);
-
-    for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
-        for (size_t twice = 0; twice < 2; twice++) {
-            assert_int_equal(ibv_attach_mcast(members[i]->qp, &group, 0), 0);
-            post_receive(members[i], twice, slot(members[i], twice));
-        }
-    }
-    send_to(&pair.a, 1, SMALL_SIZE, to);
-    for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-        assert_int_equal(expect_datagram(members[i], 0, 1).src_qp, pair.a.qp->qp_num);
-    assert_int_equal(ibv_detach_mcast(members[0]->qp, &group, 0), 0);
-    send_to(&pair.a, 2, SMALL_SIZE, to);
-    for (size_t i = 1; i < ARRAY_SIZE(members); i++) {
-        expect_datagram(members[i], 1, 2);
-        assert_int_equal(ibv_detach_mcast(members[i]->qp, &group, 0), 0);
-    }
-    expect_no_completion(members[0]->cq);
-}
-
-static void only_a_ud_qp_joins_only_a_group_and_is_then_busy(void)
-{
-    struct endpoint member = endpoint_open(datagram_options());
-    struct endpoint connected = endpoint_open(default_options());
-    union ibv_gid group = own_group(), unicast = gid_at(&member, 0);
-
-    assert_int_equal(ibv_attach_mcast(connected.qp, &group, 0), EINVAL);
-    assert_int_equal(ibv_attach_mcast(member.qp, &unicast, 0), EINVAL);
-    assert_int_equal(ibv_detach_mcast(member.qp, &group, 0), EINVAL);
-    assert_int_equal(ibv_attach_mcast(member.qp, &group, 0), 0);
-    assert_int_equal(ibv_destroy_qp(member.qp), EBUSY);
-    assert_int_equal(ibv_detach_mcast(member.qp, &group, 0), 0);
-}
-
-static void join_and_wait(int socket, void *group)
-{
-    struct endpoint member = endpoint_open(datagram_options());
-
-    endpoint_advance(&member, (struct address){0}, IBV_QPS_RTS);
-    assert_int_equal(ibv_attach_mcast(member.qp, group, 0), 0);
-    meet(socket);
-    pause();
-}
-
-static void group_outlives_a_member_that_is_killed(void)
-{
-    union ibv_gid group = own_group();
-    struct child child = child_start(join_and_wait, &group);
-    struct pair pair = pair_open(datagram_options());
-    struct destination to = destination_by(&pair.a, path_to(group, 0), MULTICAST_QPN);
-
-    meet(child.socket);
-    assert_int_equal(ibv_attach_mcast(pair.b.qp, &group, 0), 0);
-    child_kill(child);
-    for (uint32_t i = 0; i < 200; i++) {
-        post_receive(&pair.b, 0, slot(&pair.b, 0));
-        send_to(&pair.a, i, SMALL_SIZE, to);
-        expect_datagram(&pair.b, 0, i);
-    }
-    assert_int_equal(ibv_detach_mcast(pair.b.qp, &group, 0), 0);
-}
-
 int main(int argc, char **argv)
 {
     const struct test tests[] = {
@@ -505,9 +340,6 @@ int main(int argc, char **argv)
         TEST(address_handle_may_go_once_its_datagram_is_posted),
         TEST(sender_outlives_a_receiver_that_stops_and_dies),
         TEST(static_rate_of_a_handle_slows_its_datagrams),
-        TEST(group_reaches_each_member_once_until_it_leaves),
-        TEST(only_a_ud_qp_joins_only_a_group_and_is_then_busy),
-        TEST(group_outlives_a_member_that_is_killed),
     };
     const struct test over_memory[] = {
         TEST(every_size_arrives_behind_its_header),
