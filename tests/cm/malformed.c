@@ -62,6 +62,22 @@ static void ids_of_other_channels_are_out_of_reach(void)
     assert_int_equal(command(owner, RDMA_USER_CM_CMD_DESTROY_ID, in), ENOENT);
 }
 
+static void port_is_free_as_soon_as_its_channel_is_closed(void)
+{
+    union cm_arguments in = {.bind_ip.addr = {.sin6_family = AF_INET6, .sin6_port = htons(6000)}};
+
+    for (int round = 0; round < 200; round++) {
+        int fds[] = {open_channel(), open_channel()};
+        uint32_t ids[] = {create_id(fds[0], RDMA_PS_TCP), create_id(fds[1], RDMA_PS_TCP)};
+
+        for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+            in.bind_ip.id = ids[i];
+            assert_int_equal(command(fds[i], RDMA_USER_CM_CMD_BIND_IP, in), 0);
+            close(fds[i]);
+        }
+    }
+}
+
 /* Arguments that are valid by themselves, so that the order alone is nonsense. */
 static union cm_arguments plausible(uint32_t number, uint32_t id, int fd, struct random *random)
 {
@@ -119,6 +135,7 @@ int main(int argc, char **argv)
     const struct test tests[] = {
         TEST(short_and_unknown_commands_are_refused),
         TEST(ids_of_other_channels_are_out_of_reach),
+        TEST(port_is_free_as_soon_as_its_channel_is_closed),
         TEST(commands_in_any_order_are_answered),
     };
 

@@ -1,6 +1,7 @@
 #include "host/daemon/cm_ports.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 /* Linux's defaults. */
@@ -114,12 +115,29 @@ static int choose_port(const struct cm_id *id, struct cm_address *address)
     return -EADDRNOTAVAIL;
 }
 
+/*
+ * A program that has ended holds no port, though the thread of its channel may not have run yet.
+ * Otherwise a server that is started again at once could find its port taken.
+ */
+static void evict_the_dead(struct list *bucket, uint16_t port)
+{
+    list_for_each (id, bucket, struct cm_id, bound_link) {
+        struct pollfd channel = {.fd = id->channel->socket};
+
+        if (id->source.port == port && poll(&channel, 1, 0) == 1)
+            cm_ports_release(id);
+    }
+}
+
 static int check_port(const struct cm_id *id, const struct cm_address *address)
 {
     uid_t uid = id->channel->uid;
 
     if (address->port < FIRST_UNPRIVILEGED_PORT && uid != 0 && uid != geteuid())
         return -EACCES;
+    if (!is_taken(id, address, id->reuses_address))
+        return 0;
+    evict_the_dead(bucket_of(id, address->port), address->port);
     return is_taken(id, address, id->reuses_address) ? -EADDRINUSE : 0;
 }
 
