@@ -34,9 +34,12 @@ struct engine_page {
 #define BOUNCE_BLOCKS 256
 
 enum copy_kind {
-    COPY_OUT,             /* From the tenant's memory to the bounce buffer. */
-    COPY_IN,              /* The other way. */
-    COPY_IN_LAST_OF_WRITE /* The same, with the last byte landing last. */
+    COPY_OUT,              /* From the tenant's memory to the bounce buffer. */
+    COPY_IN,               /* The other way. */
+    COPY_IN_LAST_OF_WRITE, /* The same, with the last byte landing last. */
+    /* Atomics: the bounce buffer has struct operands, and gets what the word held. */
+    COPY_ADDING,
+    COPY_SWAPPING,
 };
 
 /* The engine asks the tenant to copy between its own memory and the bounce buffer. */

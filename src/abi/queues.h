@@ -85,6 +85,19 @@ struct operands {
     uint64_t compare_add, swap;
 };
 
+/* With the processor's own instructions, so it is atomic for all who map the word. Returns what was
+ * there. */
+static inline uint64_t operands_apply(const struct operands *operands, bool adds,
+                                      _Atomic uint64_t *word)
+{
+    uint64_t original = operands->compare_add;
+
+    if (adds)
+        return atomic_fetch_add(word, operands->compare_add);
+    atomic_compare_exchange_strong(word, &original, operands->swap);
+    return original;
+}
+
 /* The part of a window's key that a bind may choose. */
 #define KEY_TAG_MASK 0xffU
 

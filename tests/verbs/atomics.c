@@ -99,6 +99,25 @@ static void additions_of_many_qps_each_see_another_value(void)
     }
 }
 
+static void additions_through_two_contexts_and_by_the_program_all_count(void)
+{
+    enum {
+        ROUNDS = 300
+    };
+    struct pair first = atomic_pair(), second = atomic_pair();
+    struct span word = word_new(&first.b, REGION_SIZE / 2);
+    struct span same = span_all(region_register(second.b.pd, word.bytes, WORD, ATOMIC_ACCESS));
+
+    for (int i = 0; i < ROUNDS; i++) {
+        post_atomic(&first.a, ADD, result(&first.a, 0), word, 1, 0);
+        post_atomic(&second.a, ADD, result(&second.a, 0), same, 1, 0);
+        expect_success(&first.a, ADD);
+        __atomic_fetch_add((uint64_t *)word.bytes, 1, __ATOMIC_SEQ_CST);
+        expect_success(&second.a, ADD);
+    }
+    assert_int_equal(value_of(word), 3 * ROUNDS);
+}
+
 static void atomic_keeps_its_place_between_a_write_and_a_read(void)
 {
     struct pair pair = atomic_pair();
@@ -269,6 +288,7 @@ int main(int argc, char **argv)
     const struct test over_memory[] = {
         TEST(each_returns_what_was_there),
         TEST(additions_of_many_qps_each_see_another_value),
+        TEST(additions_through_two_contexts_and_by_the_program_all_count),
         TEST(atomic_keeps_its_place_between_a_write_and_a_read),
     };
 

@@ -238,6 +238,20 @@ uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t t
     return copy->size;
 }
 
+bool stream_fetch_atomically(struct stream *stream, const struct span *word, enum copy_kind kind,
+                             const struct operands *operands, uint32_t tag)
+{
+    struct copy *copy = start_copy(stream, word, POOL_FETCHES, tag, true);
+
+    if (!copy)
+        return false;
+    /* With no write to wait for, the stream is never made to let go of this fetch. */
+    list_remove(&stream->waiter_link);
+    memcpy(bounce_of(copy), operands, sizeof(*operands));
+    post(copy, kind, NO_HANDLE);
+    return true;
+}
+
 bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag)
 {
     if (list_is_empty(&stream->fetches))
@@ -273,30 +287,6 @@ void stream_init(struct stream *stream, struct job *job, struct context *owner)
     list_init(&stream->writes);
     list_init(&stream->fetches);
     list_init(&stream->waiter_link);
-    list_init(&stream->atomic_link);
-}
-
-bool stream_lock_atomics(struct stream *stream, struct staging *staging, uint32_t tag)
-{
-    if (stream->atomic_target != staging) {
-        stream_unlock_atomics(stream);
-        list_append(&staging->atomics, &stream->atomic_link);
-        stream->atomic_target = staging;
-        stream->waiting_tag = tag;
-    }
-    return staging->atomics.next == &stream->atomic_link;
-}
-
-void stream_unlock_atomics(struct stream *stream)
-{
-    struct staging *staging = stream->atomic_target;
-
-    if (!staging)
-        return;
-    list_remove(&stream->atomic_link);
-    stream->atomic_target = NULL;
-    if (!list_is_empty(&staging->atomics))
-        job_wake(list_first(&staging->atomics, struct stream, atomic_link)->job);
 }
 
 void stream_drop_fetches(struct stream *stream)
@@ -308,7 +298,6 @@ void stream_drop_fetches(struct stream *stream)
 void stream_reset(struct stream *stream)
 {
     list_remove(&stream->waiter_link);
-    stream_unlock_atomics(stream);
     stream_drop_fetches(stream);
     list_for_each (copy, &stream->writes, struct copy, link)
         give_up(copy);
@@ -375,12 +364,6 @@ static void give_up_on_tenant(struct staging *staging)
             }
         }
     }
-    list_for_each (stream, &staging->atomics, struct stream, atomic_link) {
-        if (stream->owner != staging->context) {
-            stream_unlock_atomics(stream);
-            set_fault(stream, FAULT_PEER_SILENT, stream->waiting_tag);
-        }
-    }
 }
 
 /* Streams that cannot write here must not sit on bytes that they fetched from someone else. */
@@ -434,7 +417,6 @@ int staging_open(struct staging *staging, struct context *context, struct descri
 
     staging->context = context;
     staging->reminder.fire = remind;
-    list_init(&staging->atomics);
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
         list_init(&staging->pools[i].waiters);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))

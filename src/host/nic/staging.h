@@ -7,6 +7,7 @@
 
 #include "abi/message.h"
 #include "abi/pages.h"
+#include "abi/queues.h"
 #include "host/nic/place.h"
 #include "host/nic/timer.h"
 
@@ -38,8 +39,6 @@ struct stream {
     struct list waiter_link;
     const struct pool *awaited; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
-    struct list atomic_link;
-    struct staging *atomic_target; /* Where that link is queued. */
     enum stream_fault fault;
     uint32_t fault_tag; /* Of the earliest access that failed. */
 };
@@ -71,7 +70,6 @@ struct staging {
     struct timer reminder;
     int copier_fd;
     struct pool pools[2];
-    struct list atomics; /* Streams with an atomic to do here. Only the first may. */
     uint16_t block_by_ticket[BOUNCE_BLOCKS];
     struct copy copies[BOUNCE_BLOCKS];
 };
@@ -102,15 +100,6 @@ void stream_init(struct stream *stream, struct job *job, struct context *owner);
 void stream_reset(struct stream *stream);
 void stream_drop_fetches(struct stream *stream);
 
-/*
- * An atomic on staged memory is a fetch and a write, between which no other may come. Joins the
- * queue for that, and returns whether the stream is first. If not, the job will be woken.
- */
-bool stream_lock_atomics(struct stream *stream, struct staging *staging, uint32_t tag);
-
-/* Harmless if the stream is in no such queue. */
-void stream_unlock_atomics(struct stream *stream);
-
 /* What a write is part of. */
 struct write_label {
     uint32_t tag;
@@ -139,6 +128,13 @@ static inline uint32_t stream_write(struct stream *stream, const struct span *to
  * returns 0 and, when the bytes are `needed` now, the job will be woken.
  */
 uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed);
+
+/*
+ * Has the tenant apply an atomic to a staged word, as a fetch of what was there. The stream has no
+ * other fetch. Returns false if there is no room, and the job will be woken.
+ */
+bool stream_fetch_atomically(struct stream *stream, const struct span *word, enum copy_kind kind,
+                             const struct operands *operands, uint32_t tag);
 
 /* Whether the oldest fetch is for the start of this span. */
 bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag);

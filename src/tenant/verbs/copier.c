@@ -1,5 +1,6 @@
 #include "tenant/verbs/copier.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -49,11 +50,30 @@ static bool copy_in(struct soft_context *context, const struct copy_request *req
     return read_bounce(context, request->address + first, bounce + first, request->size - first);
 }
 
+/* No system call is atomic, so one only makes sure that the word is mapped and writable. */
+static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
+{
+    uint64_t page = align_down(request->address, getpagesize());
+    struct operands operands;
+
+    if (syscall(SYS_madvise, page, 1L, (long)MADV_POPULATE_WRITE))
+        return false;
+    memcpy(&operands, bounce, sizeof(operands));
+
+    uint64_t original = operands_apply(&operands, request->kind == COPY_ADDING,
+                                       (_Atomic uint64_t *)request->address);
+    memcpy(bounce, &original, sizeof(original));
+    return true;
+}
+
 static bool make_copy(struct soft_context *context, const struct copy_request *request,
                       uint32_t ticket)
 {
     if (request->kind == COPY_OUT)
         return write_bounce(context->page->bounce[request->block], request->address, request->size);
+
+    if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
+        return apply_atomic(context->page->bounce[request->block], request);
 
     /* Nothing may land after a write that did not, since the program could take it for a flag. */
     struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
