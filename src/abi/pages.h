@@ -76,6 +76,10 @@ struct context_page {
     /* The library's thread sets it before it sleeps, and the engine clears it to wake it. */
     alignas(CACHE_LINE) _Atomic uint32_t copier_asleep;
 
+    /* The engine's. A bit for each enum faulty_verb whose calls it must be asked about. */
+    alignas(CACHE_LINE) _Atomic uint32_t faulty_verbs;
+    _Atomic uint32_t port_is_down;
+
     alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
     alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS][BOUNCE_BLOCK_SIZE];
 };

@@ -7,6 +7,8 @@
 #include <infiniband/verbs.h>
 
 #include "abi/counters.h"
+#include "abi/device_traits.h"
+#include "abi/fault.h"
 #include "abi/isolation.h"
 #include "abi/limits.h"
 #include "abi/tenant_spec.h"
@@ -23,12 +25,13 @@ struct greeting {
 
 enum request_type {
     REQUEST_DESCRIBE_DEVICE, /* handle: an index; -ENODEV past the last. Reply: device. */
-    REQUEST_STATUS,          /* Reply: status, then that many ports and tenants as messages. */
-    REQUEST_JOIN,            /* join. The tenant lives as long as some connection has joined it. */
-    REQUEST_OPEN,            /* handle: a device; with the context page's memfd. See open_fd. */
+    REQUEST_STATUS, /* Reply: status, and its tenant as the number. See client_read_status(). */
+    REQUEST_JOIN,   /* join. The tenant lives as long as some connection has joined it. */
+    REQUEST_OPEN,   /* handle: a device; with the context page's memfd. See open_fd. */
     REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
     REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
     REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
+    REQUEST_FAULT,   /* fault */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
@@ -58,6 +61,7 @@ enum request_type {
     REQUEST_FIND_PATH,       /* path. The reply's number says whether it leads to this host. */
     REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
     REQUEST_DETACH_GROUP,    /* The same. */
+    REQUEST_MEET_CALL,       /* handle: a faulty verb. The reply's number: its errno, or zero. */
     REQUEST_COUNT,
 };
 
@@ -128,6 +132,7 @@ struct create_qp_request {
     uint32_t srq;        /* Or NO_HANDLE. */
     uint32_t type;       /* enum ibv_qp_type */
     uint32_t is_managed; /* Its requests run only once an ENABLE has let them. */
+    uint32_t is_gates;   /* The gate's own, which faults pass by. */
 };
 
 struct modify_qp_request {
@@ -143,12 +148,21 @@ struct gate_request {
     uint32_t is_real; /* Otherwise it is one of the daemon's own devices. */
 };
 
+/* For one of the caller's own tenants, named as in struct tenant_spec. */
+struct fault_request {
+    char tenant[LIMIT_NAME_SIZE];
+    uint64_t run_id;
+    char device[LIMIT_NAME_SIZE]; /* Empty: every software device. */
+    struct fault fault;
+};
+
 struct request {
     uint32_t type; /* enum request_type */
     uint32_t handle;
     union {
         struct tenant_spec join;
         struct gate_request gate;
+        struct fault_request fault;
         struct share_request share;
         struct register_mr_request register_mr;
         struct attach_mr_request attach_mr;
@@ -172,6 +186,7 @@ struct device_description {
     uint32_t isolation;     /* enum isolation, never ISOLATION_AUTO. */
     uint32_t gid_count;
     union ibv_gid gids[LIMIT_GIDS];
+    struct device_traits traits;
 };
 
 struct status_header {

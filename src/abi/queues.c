@@ -27,11 +27,12 @@ static struct qp_memory qp_shape(enum ibv_qp_type type, const struct ibv_qp_cap 
     };
 }
 
-bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity)
+bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity, const struct device_traits *traits)
 {
-    return capacity->max_send_wr <= LIMIT_QUEUE_DEPTH &&
-           capacity->max_recv_wr <= LIMIT_QUEUE_DEPTH && capacity->max_send_sge <= LIMIT_SGES &&
-           capacity->max_recv_sge <= LIMIT_SGES && capacity->max_inline_data <= LIMIT_INLINE_BYTES;
+    return capacity->max_send_wr <= traits->max_qp_wr &&
+           capacity->max_recv_wr <= traits->max_qp_wr &&
+           capacity->max_send_sge <= traits->max_sge && capacity->max_recv_sge <= traits->max_sge &&
+           capacity->max_inline_data <= traits->max_inline;
 }
 
 uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity)
@@ -51,9 +52,9 @@ struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type, const struct i
     return memory;
 }
 
-bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges)
+bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges, const struct device_traits *traits)
 {
-    return depth && depth <= LIMIT_QUEUE_DEPTH && most_sges <= LIMIT_SGES;
+    return depth && depth <= traits->max_qp_wr && most_sges <= traits->max_sge;
 }
 
 uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges)

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "abi/device_traits.h"
 #include "base/util.h"
 
 struct ring {
@@ -191,11 +192,11 @@ struct cq_memory {
 };
 
 /* Both sides work out the layout with these. Sizes within abi/limits.h cannot overflow. */
-bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity);
+bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity, const struct device_traits *traits);
 uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity);
 struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type,
                               const struct ibv_qp_cap *capacity);
-bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges);
+bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges, const struct device_traits *traits);
 uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges);
 struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t most_sges);
 uint64_t cq_memory_size(uint32_t depth);

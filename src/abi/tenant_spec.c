@@ -184,6 +184,13 @@ int tenant_spec_export(const struct tenant_spec *spec)
     return 0;
 }
 
+bool tenant_spec_is_exported(void)
+{
+    const char *name = getenv(variables[VARIABLE_NAME].name);
+
+    return name && *name;
+}
+
 int tenant_spec_import(struct tenant_spec *spec, struct reason *reason)
 {
     *spec = (struct tenant_spec){0};

@@ -41,6 +41,9 @@ bool tenant_spec_is_valid(const struct tenant_spec *spec);
 /* Sets or removes every variable, so that an outer run's do not leak in. Returns 0 or -ENOMEM. */
 int tenant_spec_export(const struct tenant_spec *spec);
 
+/* Whether the environment names a tenant, as it does inside a run. */
+bool tenant_spec_is_exported(void);
+
 /*
  * Reads our variables and PeRF's. With no name there, this process is a tenant of its own. Returns
  * 0 or -EINVAL.

@@ -10,16 +10,29 @@
 
 #define DIGITS "0123456789"
 
-int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count)
+static int parse_digits(const char *text, const char *digits, int base, uint64_t low, uint64_t high,
+                        uint64_t *count)
 {
-    if (!*text || text[strspn(text, DIGITS)])
+    if (!*text || text[strspn(text, digits)])
         return -EINVAL;
     errno = 0;
-    uint64_t value = strtoull(text, NULL, 10);
+    uint64_t value = strtoull(text, NULL, base);
     if (errno || value < low || value > high)
         return -EINVAL;
     *count = value;
     return 0;
+}
+
+int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count)
+{
+    return parse_digits(text, DIGITS, 10, low, high, count);
+}
+
+int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *number)
+{
+    if (strncasecmp(text, "0x", 2) == 0)
+        return parse_digits(text + 2, DIGITS "abcdefABCDEF", 16, low, high, number);
+    return units_parse_count(text, low, high, number);
 }
 
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
@@ -87,6 +100,24 @@ int units_parse_rate(const char *text, uint64_t *rate_bps)
         return -EINVAL;
     *rate_bps = (uint64_t)rate;
     return 0;
+}
+
+int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64_t *time_ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    double time, divisor;
+    const char *unit = parse_decimal(text, &time, &divisor);
+
+    for (size_t i = 0; unit != text && i < ARRAY_SIZE(units); i++) {
+        double ns = time / divisor;
+
+        if (strcasecmp(unit, units[i]) == 0 && ns >= (double)low_ns && ns <= (double)high_ns) {
+            *time_ns = (uint64_t)ns;
+            return 0;
+        }
+        time *= 1000;
+    }
+    return -EINVAL;
 }
 
 static struct units_text format_scaled(double value, const char *const *prefixes, size_t count,

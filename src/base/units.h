@@ -6,6 +6,9 @@
 /* A decimal whole number from `low` to `high`. */
 int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count);
 
+/* The same, or in hexadecimal after 0x. */
+int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *number);
+
 /* A size from `low` to `high` bytes. K, M and G, in any letter case, are powers of two. */
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes);
 
@@ -13,6 +16,9 @@ int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *si
 
 /* A positive rate as tc(8) writes it, in any letter case: 650Mbit, 2.5gbit, 10MBps, 1Gibit. */
 int units_parse_rate(const char *text, uint64_t *rate_bps);
+
+/* A time from `low_ns` to `high_ns`, with its unit in any letter case: 200us, 1.5ms, 2s. */
+int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64_t *time_ns);
 
 /* Short enough to return by value, for use as a printf argument. */
 struct units_text {

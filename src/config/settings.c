@@ -2,58 +2,38 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-#include "abi/devices.h"
 #include "abi/perf_variables.h"
 #include "base/clock.h"
 #include "base/units.h"
 
-/* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
-#define SLOWEST_LINK_BPS 100000
-
 static int add_device(void *target, const char *text, struct reason *reason)
 {
     struct settings *settings = target;
+    struct device_settings device;
 
-    if (!device_name_is_valid(text))
-        return reason_set(reason, -EINVAL,
-                          "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
-                          LIMIT_NAME_SIZE - 1);
+    if (device_settings_parse(&device, text, reason))
+        return -EINVAL;
     for (uint32_t i = 0; i < settings->device_count; i++) {
-        if (strcmp(settings->devices[i], text) == 0)
+        if (strcmp(settings->devices[i].name, device.name) == 0)
             return reason_set(reason, -EINVAL, "name each device once");
     }
     if (settings->device_count == LIMIT_DEVICES)
         return reason_set(reason, -EINVAL, "name at most %d devices", LIMIT_DEVICES);
-    snprintf(settings->devices[settings->device_count++], LIMIT_NAME_SIZE, "%s", text);
+    settings->devices[settings->device_count++] = device;
     return 0;
 }
 
 static int set_isolation(void *target, const char *text, struct reason *reason)
 {
-    struct settings *settings = target;
-
-    for (enum isolation mode = 0; mode < ISOLATION_COUNT; mode++) {
-        if (strcasecmp(text, isolation_name(mode)) == 0) {
-            settings->isolation = mode;
-            return 0;
-        }
-    }
-    return reason_set(reason, -EINVAL, "give auto, engine, preempt, window or off");
+    return device_parse_isolation(text, &((struct settings *)target)->isolation, reason);
 }
 
 static int set_link_rate(void *target, const char *text, struct reason *reason)
 {
-    struct settings *settings = target;
-
-    if (units_parse_rate(text, &settings->link_rate_bps) ||
-        settings->link_rate_bps < SLOWEST_LINK_BPS)
-        return reason_set(reason, -EINVAL,
-                          "give a rate of at least 100Kbit, such as 40Gbit or 650Mbit");
-    return 0;
+    return device_parse_link_rate(text, &((struct settings *)target)->link_rate_bps, reason);
 }
 
 static struct governor_settings *governor_of(void *settings)
@@ -137,11 +117,11 @@ static const struct command_spec command = {
     .summary =
         "Shares RDMA devices fairly among their tenants: real ones, and its own in software.\n"
         "It stays in the foreground. $FAIRVERBS_DIR is the folder of its socket.",
-    .example = "fairverbsd --link-rate 40Gbit",
+    .example = "fairverbsd --link-rate 40Gbit --device fv0 --device mlx5_1,mtu=1024,max-qp=64",
     .options =
         (const struct option_spec[]){
-            {"device", "NAME", "serve a device of this name; may be repeated (default: fv0)",
-             add_device},
+            {"device", "NAME",
+             "serve this device; may be repeated, and take ,KEY=VALUE (default: fv0)", add_device},
             {"isolation", "MODE", "auto, engine, preempt, window or off (default: auto)",
              set_isolation},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
@@ -190,10 +170,18 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
 
     enum options_outcome outcome = options_parse(&command, argc, argv, settings, NULL);
     if (settings->device_count == 0)
-        snprintf(settings->devices[settings->device_count++], LIMIT_NAME_SIZE, "fv0");
+        add_device(settings, "fv0", &reason);
     if (outcome == OPTIONS_PARSED && add_perf_variables(settings, &reason)) {
         log_line("%s", reason.text);
         return OPTIONS_REFUSED;
+    }
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        struct device_settings *device = &settings->devices[i];
+
+        if (device->isolation == ISOLATION_COUNT)
+            device->isolation = settings->isolation;
+        if (!device->link_rate_bps)
+            device->link_rate_bps = settings->link_rate_bps;
     }
     return outcome;
 }

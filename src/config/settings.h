@@ -6,10 +6,11 @@
 #include "abi/isolation.h"
 #include "abi/pages.h"
 #include "abi/tenant_limits.h"
+#include "config/device_settings.h"
 #include "config/options.h"
 
 struct settings {
-    char devices[LIMIT_DEVICES][LIMIT_NAME_SIZE];
+    struct device_settings devices[LIMIT_DEVICES]; /* Filled in from the next fields. */
     uint32_t device_count;
     enum isolation isolation;
     uint64_t link_rate_bps;            /* Zero: as fast as memory. */

@@ -1,40 +1,7 @@
 #!/bin/bash
 # rdma_cm under the stock librdmacm. Each daemon has a port space of its own, so ports may be fixed.
 source "$(dirname "$0")/../system/lib.sh"
-
-readonly RUN=(fairverbs run --require-traffic --)
-# What each program says when nobody listens.
-readonly REFUSED='REJECTED, error:? 8|UNREACHABLE, error: 1|CM event bl blka 8|is RDMA_CM_EVENT_REJ'
-
-start_cm_daemon() {
-    start_daemon "$@"
-    export FAIRVERBS_CM_DEVICE=fv0 # The host may have real devices.
-}
-
-# The only way to learn that a server listens is to call it.
-has_been_served() {
-    local status=0
-
-    timeout -s KILL "$PATIENCE_S" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "$@" \
-        >client.log 2>&1 </dev/null || status=$?
-    ((status != 0)) || return 0
-    grep -qE "$REFUSED" client.log || fail "$1 ended with status $status"
-    expect_running server
-    false
-}
-
-# serve_and_call SERVER_COMMAND... -- CLIENT_FLAG...: the client is the same program.
-serve_and_call() {
-    local server=()
-
-    while [[ $1 != -- ]]; do
-        server+=("$1")
-        shift
-    done
-    start server "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "${server[@]}"
-    eventually has_been_served "${server[0]}" "${@:2}"
-    finish server
-}
+source "$(dirname "$0")/lib.sh"
 
 quick_addresses() {
     start_cm_daemon

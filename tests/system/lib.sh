@@ -4,6 +4,7 @@
 set -euo pipefail
 
 readonly PATIENCE_S=60
+PAIR_RUN_FLAGS=()
 
 fail() {
     echo "FAILED: $*" >&2
@@ -143,11 +144,11 @@ start_pair() {
 
     # Below the range from which the kernel picks.
     while port=$((10000 + SRANDOM % 20000)) && is_port_used "$port"; do :; done
-    start "$name-server" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name-server" -- \
-        "${@:2}" -p "$port" "${SERVER_FLAGS[@]}"
+    start "$name-server" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name-server" \
+        "${PAIR_RUN_FLAGS[@]}" -- "${@:2}" -p "$port" "${SERVER_FLAGS[@]}"
     eventually is_listening "$name-server" "$port"
-    start "$name" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name" -- \
-        "${@:2}" -p "$port" "${CLIENT_FLAGS[@]}" 127.0.0.1
+    start "$name" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name" \
+        "${PAIR_RUN_FLAGS[@]}" -- "${@:2}" -p "$port" "${CLIENT_FLAGS[@]}" 127.0.0.1
 }
 
 run_pair() {

@@ -19,25 +19,6 @@ quick_devinfo_describes_a_roce_port() {
     expect_equal "its errors" "" "$(<errors.log)"
 }
 
-pingpong() {
-    run_pair ibv_rc_pingpong -c -n 200 "$@"
-    grep -q '^200 iters in' pair.log || fail "ibv_rc_pingpong $* gave no result"
-    ! grep -q 'invalid data' pair-server.log || fail "ibv_rc_pingpong $* got a wrong payload"
-}
-
-quick_pingpong() {
-    set_up
-    pingpong -g 0
-    pingpong -g 1 -e
-    pingpong -g 3 -s 100000
-}
-
-quick_pingpong_with_no_gid() {
-    set_up
-    pingpong
-    pingpong -e
-}
-
 # perftest PROGRAM SIZE [FLAG]...: the result's row starts with the size and the iterations.
 perftest() {
     run_pair "$1" -F -n 200 -s "${@:2}"

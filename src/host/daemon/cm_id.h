@@ -17,6 +17,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "host/nic/address.h"
+#include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
 

@@ -36,7 +36,7 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     path->hop_limit = ADDRESS_HOP_LIMIT;
     path->traffic_class = end->local.traffic_class;
     path->mtu_selector = path->packet_life_time_selector = SELECT_EXACTLY;
-    path->mtu = IBV_MTU_4096;
+    path->mtu = device_mtu_code(&id->device->traits);
     path->packet_life_time = end->local.ack_timeout ? end->local.ack_timeout - 1 : 0;
 }
 
@@ -74,7 +74,7 @@ static void to_ready_to_receive(const struct cm_id *id, struct ib_uverbs_qp_attr
 
     qp->qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
     qp->ah_attr = address_path(id->device, &end->local, end->remote.gid);
-    qp->path_mtu = IBV_MTU_4096;
+    qp->path_mtu = device_mtu_code(&id->device->traits);
     qp->dest_qp_num = end->remote.qpn;
     qp->rq_psn = end->remote.psn;
     if (id->qp_type != IBV_QPT_RC)

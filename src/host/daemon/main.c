@@ -33,10 +33,13 @@ static void prepare_process(sigset_t *stop_signals)
 static void describe_devices(const struct settings *settings, struct device_description *devices)
 {
     for (uint32_t i = 0; i < settings->device_count; i++) {
-        memcpy(devices[i].name, settings->devices[i], sizeof(devices[i].name));
-        devices[i].link_rate_bps = settings->link_rate_bps;
+        const struct device_settings *asked = &settings->devices[i];
+
+        memcpy(devices[i].name, asked->name, sizeof(asked->name));
+        devices[i].link_rate_bps = asked->link_rate_bps;
         devices[i].isolation =
-            settings->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : settings->isolation;
+            asked->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : asked->isolation;
+        devices[i].traits = asked->traits;
         address_assign(&devices[i]);
     }
 }

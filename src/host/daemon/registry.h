@@ -59,3 +59,8 @@ bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32
 /* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
                       struct gate *gate, struct gate_page *page);
+
+/* Answers REQUEST_FAULT, for a tenant of this user's account only. Returns 0 or a negative errno.
+ */
+int registry_inject(struct registry *registry, uid_t uid, const struct fault_request *request,
+                    struct reason *reason);

@@ -127,6 +127,9 @@ static int execute(struct session *session, struct command *command)
         return open_device(session, command);
     case REQUEST_GATE:
         return open_gate(session, command);
+    case REQUEST_FAULT:
+        return registry_inject(session->registry, session->uid, &command->request->fault,
+                               &command->reply->reason);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:

@@ -51,9 +51,21 @@ void *context_locate(struct context *context, struct location location, uint64_t
     return (*segment)->base + location.offset;
 }
 
+static int count_call(const struct command *command)
+{
+    command->reply->number = -faults_meet_call(command->context->tenant, command->request->handle);
+    return 0;
+}
+
+static int meet_call(const struct command *command)
+{
+    return context_on_engine(command, count_call);
+}
+
 int context_execute(const struct command *command)
 {
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
+        [REQUEST_MEET_CALL] = meet_call,
         [REQUEST_SHARE] = memory_share,
         [REQUEST_UNSHARE] = memory_unshare,
         [REQUEST_ALLOC_PD] = pd_alloc,
@@ -117,13 +129,15 @@ static int pass_copy(int fd, struct descriptors *sent)
 static int acquire_resources(struct context *context, const struct command *command)
 {
     struct share_request page = {.size = sizeof(struct context_page)};
+    const struct device_traits *traits = context_traits(context);
 
     if (command->received->count != 1)
         return -EINVAL;
-    if (table_init(&context->mrs, LIMIT_MRS) || table_init(&context->qps, LIMIT_QPS) ||
-        table_init(&context->segments, LIMIT_SEGMENTS) || table_init(&context->pds, LIMIT_PDS) ||
-        table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->cqs, LIMIT_CQS) ||
-        table_init(&context->srqs, LIMIT_SRQS))
+    if (table_init(&context->mrs, traits->max_mr) || table_init(&context->qps, traits->max_qp) ||
+        table_init(&context->segments, LIMIT_SEGMENTS) ||
+        table_init(&context->pds, traits->max_pd) ||
+        table_init(&context->channels, LIMIT_CHANNELS) ||
+        table_init(&context->cqs, traits->max_cq) || table_init(&context->srqs, traits->max_srq))
         return -ENOMEM;
 
     int error = segment_map(command->received->fds[0], &page, &context->page_segment);
@@ -156,10 +170,14 @@ static void link_context(void *argument)
     struct context *context = command->context;
     struct bell bell = {.rung = &context->page->doorbell_groups, .job = &context->doorbell_job};
 
-    if (!lookout_add_bell(&context->engine->lookout, &bell)) {
-        command->reply->error = -ENOMEM;
+    int error = faults_meet_call(context->tenant, VERB_open_device);
+
+    if (error || !lookout_add_bell(&context->engine->lookout, &bell)) {
+        command->reply->error = error ? error : -ENOMEM;
         return;
     }
+    list_append(&context->tenant->contexts, &context->tenant_link);
+    faults_publish(context);
     context->tenant->held.contexts++;
     review_contexts(context);
 }
@@ -175,6 +193,7 @@ int context_open(struct port_tenant *tenant, struct command *command)
     context->key_mask = arc4random();
     context->wake_fd = context->async_events.fd = context->staging.copier_fd = -1;
     job_init(&context->doorbell_job, tenant, doorbell_run);
+    event_source_init(&context->port_event, NO_HANDLE);
 
     int error = acquire_resources(context, command);
     if (!error) {
@@ -196,6 +215,8 @@ static void unlink_context(void *argument)
     lookout_remove_bell(&context->engine->lookout, &context->doorbell_job);
     job_cancel(&context->doorbell_job);
     staging_abandon(&context->staging);
+    event_withdraw(&context->async_events, &context->port_event);
+    list_remove(&context->tenant_link);
     context->tenant->held.contexts--;
     review_contexts(context);
 }

@@ -26,9 +26,16 @@ struct context {
     struct table segments, pds, channels, srqs;
     struct segment *page_segment;
     struct event_queue async_events;
+    struct event_source port_event;
+    struct list tenant_link;
     int wake_fd;
     struct staging staging;
 };
+
+static inline const struct device_traits *context_traits(const struct context *context)
+{
+    return &context->tenant->port->description.traits;
+}
 
 /* One control verb: what came in, and what goes back. */
 struct command {

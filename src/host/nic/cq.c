@@ -56,7 +56,8 @@ int cq_create(const struct command *command)
     struct channel *channel = table_get(&context->channels, asked->channel);
     struct segment *segment;
 
-    if (asked->depth > LIMIT_CQ_DEPTH || (!channel && asked->channel != NO_HANDLE))
+    if (asked->depth > context_traits(context)->max_cqe ||
+        (!channel && asked->channel != NO_HANDLE))
         return -EINVAL;
 
     void *start = context_locate(context, asked->memory, cq_memory_size(asked->depth), &segment);
@@ -94,7 +95,8 @@ static int switch_ring(const struct command *command)
     struct cq *cq = table_get(&command->context->cqs, command->request->handle);
     struct segment *segment;
 
-    if (!cq || asked->depth > LIMIT_CQ_DEPTH || asked->depth <= cq->memory.ring.mask)
+    if (!cq || asked->depth > context_traits(command->context)->max_cqe ||
+        asked->depth <= cq->memory.ring.mask)
         return -EINVAL;
 
     void *start =

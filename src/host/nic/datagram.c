@@ -81,7 +81,7 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
 
-    if (work->size > LIMIT_DATAGRAM_BYTES)
+    if (work->size > device->traits.mtu_bytes)
         return IBV_WC_LOC_LEN_ERR;
     if (route->source_index >= device->gid_count)
         return IBV_WC_LOC_QP_OP_ERR;
@@ -110,7 +110,8 @@ static bool offer(struct qp *qp, struct qp *receiver)
     };
 
     qp->context->engine->turn.work += requester->work.size;
-    return responder_take_datagram(receiver, &requester->message, &envelope) != VERDICT_CONGESTED;
+    return !loopback_links(qp, receiver) ||
+           responder_take_datagram(receiver, &requester->message, &envelope) != VERDICT_CONGESTED;
 }
 
 /* One member in each step, so that a large group does not make a long turn. */

@@ -25,7 +25,8 @@ void detour_review(struct qp *qp)
 
     set_rate(qp, qp->path_rate_mbps);
     qp->is_restrained = qp->type != IBV_QPT_RC || qp->is_managed || qp->drain != DRAIN_NONE ||
-                        requester->bucket.rate_bps;
+                        requester->bucket.rate_bps ||
+                        faults_meet_requests(&qp->context->tenant->faults);
     requester->is_plain &= !qp->is_restrained;
     if (qp->state == IBV_QPS_RTS && (was_restrained || qp->is_restrained))
         job_wake(&qp->job);
@@ -84,6 +85,27 @@ static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *sha
     return work->wqe.count ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_SUCCESS;
 }
 
+/* Returns the status that a fault gives the current request, and sets its delay. */
+static enum ibv_wc_status meet_faults(struct qp *qp)
+{
+    struct faults *faults = &qp->context->tenant->faults;
+
+    qp->requester.delayed_ns = qp->context->engine->now_ns + fault_rule_meet(&faults->delay);
+    return fault_rule_meet(&faults->complete);
+}
+
+static bool is_delayed(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+
+    if (requester->delayed_ns <= engine->now_ns)
+        return false;
+    stream_drop_fetches(&requester->stream);
+    timer_set(&engine->timers, &requester->pause, requester->delayed_ns);
+    return true;
+}
+
 __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
                                                             const struct send_wqe *shared)
 {
@@ -96,6 +118,8 @@ __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
     requester->has_acted = requester->is_lost = false;
 
     enum ibv_wc_status status = load_trailer(qp, shared);
+    if (status == IBV_WC_SUCCESS && work->operation->kind != KIND_CROSS_CHANNEL)
+        status = meet_faults(qp);
     if (status == IBV_WC_SUCCESS)
         bucket_take(&requester->bucket, work->size, qp->context->engine->now_ns);
     return status;
@@ -138,6 +162,8 @@ __attribute__((noinline)) enum verdict detour_execute(struct qp *qp, struct qp *
 
     if (kind == KIND_CROSS_CHANNEL)
         return cross_channel_execute(qp);
+    if (is_delayed(qp))
+        return VERDICT_BLOCKED;
     if (kind == KIND_TRANSFER)
         return qp->type == IBV_QPT_UD   ? datagram_send(qp, size)
                : qp->type == IBV_QPT_UC ? transfer_unreliably(qp, peer, size)

@@ -5,12 +5,17 @@
 /* How many requests past the current one may have their staged source fetched. */
 #define READ_AHEAD_REQUESTS 64
 
+bool loopback_links(const struct qp *qp, const struct qp *peer)
+{
+    return !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
+}
+
 struct qp *loopback_find_peer(struct qp *qp)
 {
     struct engine *engine = qp->context->engine;
     struct requester *requester = &qp->requester;
 
-    /* Only a call can make, connect or destroy a QP. */
+    /* Only a call can make, connect or destroy a QP, or take a port down. */
     if (likely(requester->peer_epoch == engine->epoch))
         return requester->peer;
 
@@ -18,7 +23,7 @@ struct qp *loopback_find_peer(struct qp *qp)
     bool is_mutual = peer && peer->type == qp->type && peer->peer_is_local &&
                      peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
-    requester->peer = is_mutual ? peer : NULL;
+    requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
     return requester->peer;
 }
 

@@ -46,6 +46,7 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct fair
     *tenant = (struct port_tenant){.port = port};
     fair_init(&tenant->share, account, 1);
     list_init(&tenant->jobs);
+    list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
 }
 

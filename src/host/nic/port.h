@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "abi/protocol.h"
+#include "host/nic/faults.h"
 #include "host/nic/turn.h"
 #include "sched/class.h"
 #include "sched/fair.h"
@@ -33,6 +34,8 @@ struct port_tenant {
         _Atomic uint32_t contexts, qps, cqs, mrs;
         _Atomic uint64_t registered_bytes, moved_bytes;
     } held;
+    struct list contexts;
+    struct faults faults;
 };
 
 void port_init(struct port *port, struct engine *engine, const struct device_description *device);

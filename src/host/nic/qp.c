@@ -90,7 +90,8 @@ static void reset(struct qp *qp)
     halt(qp, IBV_QPS_RESET);
     requester_init(qp);
     responder_init(qp);
-    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap, .path_mtu = IBV_MTU_4096};
+    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
+                                          .path_mtu = device_mtu_code(context_traits(qp->context))};
     qp->path_rate_mbps = 0;
 }
 
@@ -143,7 +144,8 @@ int qp_create(const struct command *command)
     struct segment *segment;
 
     if (!pd || !send_cq || !receive_cq || (!srq && asked->srq != NO_HANDLE) ||
-        !transport_opcodes(asked->type) || !qp_capacity_is_valid(&asked->capacity))
+        !transport_opcodes(asked->type) ||
+        !qp_capacity_is_valid(&asked->capacity, context_traits(context)))
         return -EINVAL;
 
     void *start = context_locate(context, asked->memory,
@@ -163,6 +165,7 @@ int qp_create(const struct command *command)
         .context = context,
         .pd = pd,
         .is_managed = asked->is_managed,
+        .is_gates = asked->is_gates,
         .send_cq = send_cq,
         .receive_cq = receive_cq,
         .srq = srq,

@@ -27,6 +27,7 @@ struct qp {
     struct qp_memory memory;
     bool is_restrained; /* All its requests take the detour. */
     bool is_managed;
+    bool is_gates;      /* The gate's own, which faults pass by. */
     bool peer_is_local; /* Its address is one of this host's. */
     enum drain drain;
     uint32_t path_rate_mbps;

@@ -34,7 +34,8 @@ struct requester {
 
     /* For detours. */
     struct bucket bucket;
-    struct timer pause;   /* Until the bucket's debt is paid. */
+    struct timer pause;   /* Until the bucket's debt is paid, or a delay is over. */
+    uint64_t delayed_ns;  /* A fault holds the request back until then. */
     bool has_acted;       /* The atomic has been applied, or the datagram gathered. */
     bool is_lost;         /* The rest of the UC message goes nowhere. */
     uint32_t next_member; /* Of the datagram's multicast group. */

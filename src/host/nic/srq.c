@@ -10,7 +10,7 @@ int srq_create(const struct command *command)
     struct pd *pd = table_get(&context->pds, asked->pd);
     struct segment *segment;
 
-    if (!pd || !srq_capacity_is_valid(asked->depth, asked->most_sges))
+    if (!pd || !srq_capacity_is_valid(asked->depth, asked->most_sges, context_traits(context)))
         return -EINVAL;
 
     void *start = context_locate(context, asked->memory,

@@ -33,6 +33,7 @@ struct soft_context {
     int socket;
     int page_fd;
     int wake_engine_fd;
+    struct verbs_context behind_faults; /* Its pointers, before faults_patch(). */
     struct verbs_context verbs;
 };
 
@@ -44,6 +45,11 @@ static inline struct soft_context *soft_context_of(struct ibv_context *verbs)
 /* context_call(), for a caller that does not hold process_lock(). */
 int context_lock_and_call(struct soft_context *context, const struct request *request,
                           struct reply *reply);
+
+static inline const struct device_traits *soft_traits_of(struct ibv_context *verbs)
+{
+    return &soft_context_of(verbs)->description.traits;
+}
 
 /* Hold process_lock() for the next five. Those that can fail return 0 or a negative errno. */
 

@@ -51,7 +51,7 @@ static struct soft_cq *new_cq(struct ibv_context *verbs, const struct ibv_cq_ini
 {
     struct ibv_comp_channel *channel = init->channel;
 
-    if (init->cqe < 1 || init->cqe > LIMIT_CQ_DEPTH ||
+    if (init->cqe < 1 || init->cqe > soft_traits_of(verbs)->max_cqe ||
         init->comp_vector >= (uint32_t)verbs->num_comp_vectors ||
         (channel && channel->context != verbs))
         return null_with_errno(-EINVAL);
@@ -170,7 +170,7 @@ int soft_resize_cq(struct ibv_cq *verbs, int depth)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
 
-    if (depth < 1 || depth > LIMIT_CQ_DEPTH ||
+    if (depth < 1 || (uint32_t)depth > soft_traits_of(verbs->context)->max_cqe ||
         (depth < verbs->cqe && (uint32_t)depth < soft_cq_expected(verbs)))
         return positive_errno(-EINVAL);
     process_lock();

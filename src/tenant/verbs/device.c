@@ -5,11 +5,9 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/devices.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/soft.h"
-
-/* Far from the kernel's own, which count from zero. */
-#define FIRST_DEVICE_INDEX 0x6600
 
 static struct soft_device *devices;
 
@@ -65,7 +63,7 @@ static struct soft_device *remember(uint32_t index, const struct device_descript
     verbs->node_type = IBV_NODE_CA;
     verbs->transport_type = IBV_TRANSPORT_IB;
     snprintf(verbs->name, sizeof(verbs->name), "%s", description->name);
-    snprintf(verbs->dev_name, sizeof(verbs->dev_name), "uverbs%u", FIRST_DEVICE_INDEX + index);
+    snprintf(verbs->dev_name, sizeof(verbs->dev_name), "uverbs%u", DEVICE_FIRST_INDEX + index);
     snprintf(verbs->dev_path, sizeof(verbs->dev_path), "/sys/class/infiniband_verbs/%s",
              verbs->dev_name);
     snprintf(verbs->ibdev_path, sizeof(verbs->ibdev_path), "/sys/class/infiniband/%s",
@@ -100,7 +98,7 @@ int soft_list_devices(struct ibv_device **list)
 
 int soft_get_device_index(struct ibv_device *device)
 {
-    return FIRST_DEVICE_INDEX + (int)soft_device_of(device)->index;
+    return DEVICE_FIRST_INDEX + (int)soft_device_of(device)->index;
 }
 
 __be64 soft_get_device_guid(struct ibv_device *device)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "abi/limits.h"
+#include "tenant/verbs/faults.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/soft.h"
 #include "tenant/verbs/system.h"
@@ -41,6 +42,18 @@ static bool is_soft(const struct ibv_context *context)
     EXPORT type ibv_##name parameters            \
     {                                            \
         return gated_##name arguments;           \
+    }
+/* A verb that a fault can strike. It then returns `failure`, with errno set. */
+#define UNLESS_STRUCK(name, context, failure, call) \
+    (faults_strike(context, VERB_##name) ? (failure) : (call))
+#define FALLIBLE(type, name, context, failure, parameters, arguments) \
+    VERB_AS(type, ibv_##name, context,                                \
+            UNLESS_STRUCK(name, context, failure, soft_##name arguments), parameters, arguments)
+#define FALLIBLE_GATED(type, name, context, failure, parameters, arguments)                      \
+    EXPORT type ibv_##name parameters                                                            \
+    {                                                                                            \
+        return is_soft(context) && faults_strike(context, VERB_##name) ? (failure)               \
+                                                                       : gated_##name arguments; \
     }
 #define SYSTEM_ONLY(type, name, context, refusal, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, refusal, parameters, arguments)
@@ -116,12 +129,18 @@ EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
     SYSTEM(ibv_ack_async_event)(event);
 }
 
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                             unsigned access)
+{
+    return UNLESS_STRUCK(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
+}
+
 // clang-format off
 GATED(struct ibv_context *, open_device, (struct ibv_device *device), (device))
 GATED(int, close_device, (struct ibv_context *context), (context))
-VERB(int, query_device, context,
+FALLIBLE(int, query_device, context, errno,
      (struct ibv_context *context, struct ibv_device_attr *device_attr), (context, device_attr))
-VERB(int, query_port, context,
+FALLIBLE(int, query_port, context, errno,
      (struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr),
      (context, port_num, port_attr))
 VERB(int, query_gid, context,
@@ -148,63 +167,63 @@ VERB(int, get_pkey_index, context,
 GATED(int, get_async_event,
       (struct ibv_context *context, struct ibv_async_event *event), (context, event))
 
-GATED(struct ibv_pd *, alloc_pd, (struct ibv_context *context), (context))
-VERB(int, dealloc_pd, pd->context, (struct ibv_pd *pd), (pd))
+FALLIBLE_GATED(struct ibv_pd *, alloc_pd, context, NULL, (struct ibv_context *context), (context))
+FALLIBLE(int, dealloc_pd, pd->context, errno, (struct ibv_pd *pd), (pd))
 VERB_AS(struct ibv_mr *, ibv_reg_mr, pd->context,
-        soft_reg_mr(pd, addr, length, (uintptr_t)addr, access),
+        reg_mr(pd, addr, length, (uintptr_t)addr, access),
         (struct ibv_pd *pd, void *addr, size_t length, int access), (pd, addr, length, access))
-VERB_AS(struct ibv_mr *, ibv_reg_mr_iova, pd->context, soft_reg_mr(pd, addr, length, iova, access),
+VERB_AS(struct ibv_mr *, ibv_reg_mr_iova, pd->context, reg_mr(pd, addr, length, iova, access),
         (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access),
         (pd, addr, length, iova, access))
-VERB_AS(struct ibv_mr *, ibv_reg_mr_iova2, pd->context, soft_reg_mr(pd, addr, length, iova, access),
+VERB_AS(struct ibv_mr *, ibv_reg_mr_iova2, pd->context, reg_mr(pd, addr, length, iova, access),
         (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access),
         (pd, addr, length, iova, access))
-VERB(int, dereg_mr, mr->context, (struct ibv_mr *mr), (mr))
+FALLIBLE(int, dereg_mr, mr->context, errno, (struct ibv_mr *mr), (mr))
 
-VERB(struct ibv_comp_channel *, create_comp_channel, context,
+FALLIBLE(struct ibv_comp_channel *, create_comp_channel, context, NULL,
      (struct ibv_context *context), (context))
 VERB(int, destroy_comp_channel, channel->context, (struct ibv_comp_channel *channel), (channel))
 VERB(int, get_cq_event, channel->context,
      (struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context),
      (channel, cq, cq_context))
-GATED(struct ibv_cq *, create_cq,
+FALLIBLE_GATED(struct ibv_cq *, create_cq, context, NULL,
       (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
       int comp_vector),
      (context, cqe, cq_context, channel, comp_vector))
-GATED(int, destroy_cq, (struct ibv_cq *cq), (cq))
+FALLIBLE_GATED(int, destroy_cq, cq->context, errno, (struct ibv_cq *cq), (cq))
 
-GATED(struct ibv_qp *, create_qp,
+FALLIBLE_GATED(struct ibv_qp *, create_qp, pd->context, NULL,
       (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))
-GATED(int, modify_qp,
+FALLIBLE_GATED(int, modify_qp, qp->context, errno,
       (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask), (qp, attr, attr_mask))
-GATED(int, query_qp,
+FALLIBLE_GATED(int, query_qp, qp->context, errno,
       (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
       struct ibv_qp_init_attr *init_attr),
      (qp, attr, attr_mask, init_attr))
-GATED(int, destroy_qp, (struct ibv_qp *qp), (qp))
+FALLIBLE_GATED(int, destroy_qp, qp->context, errno, (struct ibv_qp *qp), (qp))
 /* Only a WRITE's last byte is ordered, and this asks about them all. */
 VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
         (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
 
 VERB(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, (struct ibv_qp *qp), (qp))
-GATED(int, resize_cq, (struct ibv_cq *cq, int cqe), (cq, cqe))
-VERB(int, rereg_mr, mr->context,
+FALLIBLE_GATED(int, resize_cq, cq->context, errno, (struct ibv_cq *cq, int cqe), (cq, cqe))
+FALLIBLE(int, rereg_mr, mr->context, IBV_REREG_MR_ERR_INPUT,
      (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
      (mr, flags, pd, addr, length, access))
 SYSTEM_ONLY(struct ibv_mr *, reg_dmabuf_mr, pd->context, NO_OBJECT,
             (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),
             (pd, offset, length, iova, fd, access))
 
-VERB(struct ibv_srq *, create_srq, pd->context,
+FALLIBLE(struct ibv_srq *, create_srq, pd->context, NULL,
      (struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr), (pd, srq_init_attr))
 VERB(int, modify_srq, srq->context,
      (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask),
      (srq, srq_attr, srq_attr_mask))
 VERB(int, query_srq, srq->context,
      (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
-VERB(int, destroy_srq, srq->context, (struct ibv_srq *srq), (srq))
+FALLIBLE(int, destroy_srq, srq->context, errno, (struct ibv_srq *srq), (srq))
 
-VERB(struct ibv_ah *, create_ah, pd->context,
+FALLIBLE(struct ibv_ah *, create_ah, pd->context, NULL,
      (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
 VERB(struct ibv_ah *, create_ah_from_wc, pd->context,
      (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
@@ -218,7 +237,7 @@ SYSTEM_ONLY(int, resolve_eth_l2_from_gid, context, NO_SUPPORT,
             (struct ibv_context *context, struct ibv_ah_attr *attr,
              uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid),
             (context, attr, eth_mac, vid))
-VERB(int, attach_mcast, qp->context,
+FALLIBLE(int, attach_mcast, qp->context, errno,
      (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))
 VERB(int, detach_mcast, qp->context,
      (struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid), (qp, gid, lid))

@@ -108,10 +108,15 @@ int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void *
     return 0;
 }
 
+static bool is_about_port(uint32_t type)
+{
+    return type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE;
+}
+
 /* The table that an asynchronous event's handle is into; NULL for one about the device. */
 static struct table *subject_table(struct soft_context *context, uint32_t type)
 {
-    if (type == IBV_EVENT_DEVICE_FATAL)
+    if (type == IBV_EVENT_DEVICE_FATAL || is_about_port(type))
         return NULL;
     if (type == IBV_EVENT_SRQ_LIMIT_REACHED)
         return &context->srqs;
@@ -126,7 +131,9 @@ static bool deliver(struct soft_context *context, const struct event_message *me
     void *subject = table ? table_get(table, message->handle) : NULL;
 
     *event = (struct ibv_async_event){.event_type = message->type};
-    if (subject && table == &context->cqs) {
+    if (is_about_port(message->type)) {
+        event->element.port_num = 1;
+    } else if (subject && table == &context->cqs) {
         struct soft_cq *cq = subject;
 
         cq->async_events++;

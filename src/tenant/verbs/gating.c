@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "tenant/verbs/driver.h"
+#include "tenant/verbs/faults.h"
 #include "tenant/verbs/hidden_qp.h"
 #include "tenant/verbs/process.h"
 
@@ -164,6 +165,8 @@ struct ibv_context *gated_open_device(struct ibv_device *device)
 
     struct ibv_context *verbs = (is_soft ? soft_open_device : SYSTEM(ibv_open_device))(device);
     int error = verbs ? gate_if_due(verbs) : 0;
+    if (!error && verbs && is_soft)
+        faults_patch(verbs);
     if (!error)
         return verbs;
     DRIVER(verbs, close_device)(verbs);

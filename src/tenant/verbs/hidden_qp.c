@@ -63,10 +63,10 @@ int hidden_qp_create_control(struct gated_context *context)
         return -errno;
 
     struct ibv_qp_init_attr init = init_for(control->releases, GATE_TICKETS);
-    control->releaser = bring_to(soft_create_qp(context->pd, &init), IBV_QPS_RTS);
+    control->releaser = bring_to(soft_create_control_qp(context->pd, &init, false), IBV_QPS_RTS);
     if (!control->releaser)
         return -errno;
     init = init_for(control->tickets, GATE_TICKETS);
-    control->control = bring_to(soft_create_managed_qp(context->pd, &init), IBV_QPS_RTS);
+    control->control = bring_to(soft_create_control_qp(context->pd, &init, true), IBV_QPS_RTS);
     return control->control ? 0 : -errno;
 }

@@ -9,6 +9,13 @@
 #include "tenant/verbs/recorder.h"
 #include "tenant/verbs/soft.h"
 
+enum qp_kind {
+    QP_ORDINARY,
+    QP_WITH_BUILDERS,
+    QP_GATES,
+    QP_MANAGED,
+};
+
 static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct list *in_cq)
 {
     queue->qp = qp;
@@ -17,7 +24,7 @@ static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct li
     spin_unlock(&queue->cq->lock);
 }
 
-static int create_at_daemon(struct soft_qp *qp, bool is_managed)
+static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
 {
     struct soft_context *context = qp->context;
     struct ibv_qp *verbs = &qp->verbs;
@@ -35,7 +42,8 @@ static int create_at_daemon(struct soft_qp *qp, bool is_managed)
                       .receive_cq = verbs->recv_cq->handle,
                       .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
                       .type = verbs->qp_type,
-                      .is_managed = is_managed},
+                      .is_managed = kind == QP_MANAGED,
+                      .is_gates = kind == QP_MANAGED || kind == QP_GATES},
     };
     struct reply reply;
     error = context_call(context, &request, &reply);
@@ -111,12 +119,6 @@ void qp_free(void *object)
     free(qp);
 }
 
-enum qp_kind {
-    QP_ORDINARY,
-    QP_WITH_BUILDERS,
-    QP_MANAGED,
-};
-
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, enum qp_kind kind)
 {
     struct ibv_qp_cap capacity = init->cap;
@@ -126,7 +128,8 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
     if (!transport_opcodes(init->qp_type))
         return null_with_errno(-EOPNOTSUPP);
     if (!is_cq_of(init->send_cq, pd->context) || !is_cq_of(init->recv_cq, pd->context) ||
-        (init->srq && init->srq->context != pd->context) || !qp_capacity_is_valid(&capacity))
+        (init->srq && init->srq->context != pd->context) ||
+        !qp_capacity_is_valid(&capacity, soft_traits_of(pd->context)))
         return null_with_errno(-EINVAL);
 
     struct soft_qp *qp = new_qp(pd, init, &capacity);
@@ -138,9 +141,7 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
     }
 
     process_lock();
-    int error = kind == QP_WITH_BUILDERS && !qp->recorder
-                    ? -ENOMEM
-                    : create_at_daemon(qp, kind == QP_MANAGED);
+    int error = kind == QP_WITH_BUILDERS && !qp->recorder ? -ENOMEM : create_at_daemon(qp, kind);
     process_unlock();
     if (error) {
         qp_free(qp);
@@ -155,9 +156,10 @@ struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     return create_qp(pd, init, QP_ORDINARY);
 }
 
-struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
+                                      bool is_managed)
 {
-    return create_qp(pd, init, QP_MANAGED);
+    return create_qp(pd, init, is_managed ? QP_MANAGED : QP_GATES);
 }
 
 struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)

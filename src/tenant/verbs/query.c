@@ -2,14 +2,13 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include "abi/devices.h"
 #include "base/clock.h"
 #include "tenant/verbs/context.h"
 #include "tenant/verbs/soft.h"
 
-/* A locally administered OUI, "fv", and a part that no program takes for one of a vendor's. */
-#define VENDOR_ID 0x026676
-#define VENDOR_PART_ID 0x6676
 #define DEFAULT_PKEY 0xffff
+#define PHYSICAL_LINK_DISABLED 3
 #define PHYSICAL_LINK_UP 5
 #define SYSFS_GID_TYPE_ROCE_V2 1
 
@@ -20,37 +19,39 @@ static const struct device_description *description_of(struct ibv_context *verbs
 
 int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attributes)
 {
+    const struct device_traits *traits = soft_traits_of(verbs);
+
     *attributes = (struct ibv_device_attr){
         .fw_ver = FAIRVERBS_VERSION,
         .node_guid = description_of(verbs)->guid,
         .sys_image_guid = description_of(verbs)->guid,
         .max_mr_size = UINT64_MAX,
         .page_size_cap = ~(uint64_t)(getpagesize() - 1),
-        .vendor_id = VENDOR_ID,
-        .vendor_part_id = VENDOR_PART_ID,
-        .max_qp = LIMIT_QPS,
-        .max_qp_wr = LIMIT_QUEUE_DEPTH,
+        .vendor_id = traits->vendor_id,
+        .vendor_part_id = traits->part_id,
+        .max_qp = traits->max_qp,
+        .max_qp_wr = traits->max_qp_wr,
         .device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
                             IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
                             IBV_DEVICE_MEM_WINDOW_TYPE_2B,
-        .max_sge = LIMIT_SGES,
-        .max_sge_rd = LIMIT_SGES,
-        .max_cq = LIMIT_CQS,
-        .max_cqe = LIMIT_CQ_DEPTH,
-        .max_mr = LIMIT_MRS,
-        .max_pd = LIMIT_PDS,
+        .max_sge = traits->max_sge,
+        .max_sge_rd = traits->max_sge,
+        .max_cq = traits->max_cq,
+        .max_cqe = traits->max_cqe,
+        .max_mr = traits->max_mr,
+        .max_pd = traits->max_pd,
         .max_qp_rd_atom = LIMIT_READS,
-        .max_res_rd_atom = LIMIT_READS * LIMIT_QPS,
+        .max_res_rd_atom = LIMIT_READS * traits->max_qp,
         .max_qp_init_rd_atom = LIMIT_READS,
         .atomic_cap = IBV_ATOMIC_HCA,
-        .max_mw = LIMIT_MRS,
+        .max_mw = traits->max_mr,
         .max_mcast_grp = LIMIT_GROUPS,
         .max_mcast_qp_attach = LIMIT_GROUP_MEMBERS,
         .max_total_mcast_qp_attach = LIMIT_GROUPS * LIMIT_GROUP_MEMBERS,
         .max_ah = INT32_MAX,
-        .max_srq = LIMIT_SRQS,
-        .max_srq_wr = LIMIT_QUEUE_DEPTH,
-        .max_srq_sge = LIMIT_SGES,
+        .max_srq = traits->max_srq,
+        .max_srq_wr = traits->max_qp_wr,
+        .max_srq_sge = traits->max_sge,
         .max_pkeys = 1,
         .phys_port_cnt = 1,
     };
@@ -96,41 +97,29 @@ int soft_query_rt_values(struct ibv_context *verbs, struct ibv_values_ex *values
     return 0;
 }
 
-/* Verbs can name only certain speeds. This is the slowest that is at least the link's. */
-static void set_speed(struct ibv_port_attr *port, uint64_t link_rate_bps)
-{
-    static const struct {
-        uint32_t gbps;
-        uint8_t width, speed; /* Their codes. */
-    } speeds[] = {{10, 1, 4},   {25, 1, 32},  {40, 2, 4},   {50, 1, 64},
-                  {100, 2, 32}, {200, 2, 64}, {400, 2, 128}};
-    size_t i = link_rate_bps ? 0 : ARRAY_SIZE(speeds) - 1;
-
-    while (i + 1 < ARRAY_SIZE(speeds) && speeds[i].gbps * UINT64_C(1000000000) < link_rate_bps)
-        i++;
-    port->active_width = speeds[i].width;
-    port->active_speed = speeds[i].speed;
-}
-
 int soft_query_port_ex(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes,
                        size_t size)
 {
+    const struct soft_context *context = soft_context_of(verbs);
+    const struct device_speed *speed = device_speed_of(context->description.link_rate_bps);
+    bool is_down = context->is_orphan || context->page->port_is_down;
     struct ibv_port_attr ours = {
-        .state = soft_context_of(verbs)->is_orphan ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
-        .max_mtu = IBV_MTU_4096,
-        .active_mtu = IBV_MTU_4096,
+        .state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+        .max_mtu = device_mtu_code(soft_traits_of(verbs)),
+        .active_mtu = device_mtu_code(soft_traits_of(verbs)),
         .gid_tbl_len = LIMIT_GIDS,
         .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
         .max_msg_sz = LIMIT_MESSAGE_BYTES,
         .pkey_tbl_len = 1,
         .max_vl_num = 1,
-        .phys_state = PHYSICAL_LINK_UP,
+        .active_width = speed->width_code,
+        .active_speed = speed->speed_code,
+        .phys_state = is_down ? PHYSICAL_LINK_DISABLED : PHYSICAL_LINK_UP,
         .link_layer = IBV_LINK_LAYER_ETHERNET,
     };
 
     if (port != 1)
         return positive_errno(-EINVAL);
-    set_speed(&ours, description_of(verbs)->link_rate_bps);
     copy_to_size(attributes, size, &ours, sizeof(ours));
     return 0;
 }

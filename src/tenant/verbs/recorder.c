@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "abi/transport.h"
+#include "tenant/verbs/faults.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/qp.h"
 #include "tenant/verbs/soft.h"
@@ -245,6 +246,9 @@ static int wr_complete(struct ibv_qp_ex *verbs)
     struct ibv_send_wr *first = &slot_at(recorder, 0)->wr;
     int error = recorder->error;
 
+    if ((!gated || gated->context->is_soft) &&
+        faults_strike(verbs->qp_base.context, VERB_post_send))
+        error = errno;
     if (!error && recorder->count)
         error = gated ? post_through_gate(gated, first, recorder->count)
                       : soft_post_batch(&verbs->qp_base, first);

@@ -102,8 +102,9 @@ uint64_t soft_wallclock_ns(uint64_t timestamp_ns);
 /* Whether the daemon wants this context gated. */
 bool soft_needs_gate(struct ibv_context *verbs);
 
-/* A QP whose requests run only once an ENABLE has let them: see abi/cross_channel.h. */
-struct ibv_qp *soft_create_managed_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+/* For the gate. A managed QP's requests run only once an ENABLE lets them: abi/cross_channel.h. */
+struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
+                                      bool is_managed);
 
 /* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
 void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible);

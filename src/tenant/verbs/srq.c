@@ -35,7 +35,7 @@ static int create_at_daemon(struct soft_srq *srq)
 
 struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
 {
-    if (!srq_capacity_is_valid(init->attr.max_wr, init->attr.max_sge))
+    if (!srq_capacity_is_valid(init->attr.max_wr, init->attr.max_sge, soft_traits_of(pd->context)))
         return null_with_errno(-EINVAL);
 
     struct soft_srq *srq = malloc(sizeof(*srq));

@@ -69,6 +69,20 @@ int experiment_bandwidth(struct trial *trial)
     return error;
 }
 
+int experiment_ucx(struct trial *trial)
+{
+    struct ucx_test test = trial->scenario->peer;
+    struct ucx_figures figures;
+
+    test.transports = UCX_VERBS;
+
+    int error = ucx_run(&test, &trial->testbed, &figures);
+    trial->found[QUANTITY_MESSAGE_RATE] = figures.messages_per_s;
+    trial->found[QUANTITY_BANDWIDTH] = figures.messages_per_s * test.size_bytes * 8;
+    trial->found[QUANTITY_MEDIAN] = figures.median_ns;
+    return error;
+}
+
 /* The first and the last reading that were taken while the probe was making round trips. */
 struct overlap {
     struct reading first, last;

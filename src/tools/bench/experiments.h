@@ -6,6 +6,9 @@
 /* The load alone. Finds BANDWIDTH and MESSAGE_RATE, as perftest reports them. */
 int experiment_bandwidth(struct trial *trial);
 
+/* The peer's UCX test, but over the device. Finds BANDWIDTH, MESSAGE_RATE and MEDIAN. */
+int experiment_ucx(struct trial *trial);
+
 /* The probe alone. Finds MEDIAN and P99, as perftest reports them. */
 int experiment_latency(struct trial *trial);
 

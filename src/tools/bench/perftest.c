@@ -53,6 +53,8 @@ static void add_perftest(struct command *command, const struct workload *workloa
     add_option(command, "-l", workload->list_length);
     add_option(command, "-n", workload->iterations);
     add_option(command, "-D", workload->duration_s);
+    if (workload->transport)
+        command_add(command, "-c %s", workload->transport);
     if (workload->uses_events)
         command_add(command, "-e");
 }

@@ -6,7 +6,8 @@
 
 /* One perftest command line. Fields that are zero leave the defaults. */
 struct workload {
-    const char *program; /* Such as "ib_write_bw". */
+    const char *program;   /* Such as "ib_write_bw". */
+    const char *transport; /* Such as "UD". */
     uint32_t size_bytes;
     uint32_t qps;
     uint32_t list_length;

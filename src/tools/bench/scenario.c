@@ -38,7 +38,7 @@ static int run_trial(const struct scenario *scenario, struct findings *findings)
 static int run_peer(const struct ucx_test *test, struct findings *findings)
 {
     struct ucx_figures figures;
-    int error = ucx_run(test, &figures);
+    int error = ucx_run(test, NULL, &figures);
 
     findings->of[QUANTITY_PEER_BANDWIDTH] = figures.messages_per_s * test->size_bytes * 8;
     findings->of[QUANTITY_PEER_MESSAGE_RATE] = figures.messages_per_s;

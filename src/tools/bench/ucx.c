@@ -41,7 +41,7 @@ int ucx_require(void)
     return error ? error : pick_cores(cores);
 }
 
-static int start(struct pair *pair, const struct ucx_test *test)
+static int start(struct pair *pair, const struct ucx_test *test, const struct testbed *testbed)
 {
     struct command commands[PAIR_ENDS] = {0};
     int cores[PAIR_ENDS];
@@ -52,19 +52,25 @@ static int start(struct pair *pair, const struct ucx_test *test)
         return port;
     for (enum pair_end end = 0; end < PAIR_ENDS; end++) {
         command_set_variable(&commands[end], "UCX_TLS", test->transports);
-        command_set_variable(&commands[end], "UCX_NET_DEVICES", "lo");
-        command_add(&commands[end], PROGRAM " -p %d -c %d", port, cores[end]);
+        command_set_variable(&commands[end], "UCX_NET_DEVICES",
+                             testbed ? TESTBED_DEVICE ":1" : "lo");
+        if (testbed) {
+            command_add_word(&commands[end], testbed->fairverbs);
+            command_add(&commands[end], "run -- " PROGRAM " -p %d", port);
+        } else {
+            command_add(&commands[end], PROGRAM " -p %d -c %d", port, cores[end]);
+        }
     }
     command_add(&commands[PAIR_CLIENT], "-t %s -s %u -n %u -w %u -f -v " PAIR_ADDRESS, test->name,
                 test->size_bytes, test->iterations, test->iterations / 10);
     return pair_start(pair, PROGRAM, port, commands);
 }
 
-int ucx_run(const struct ucx_test *test, struct ucx_figures *figures)
+int ucx_run(const struct ucx_test *test, const struct testbed *testbed, struct ucx_figures *figures)
 {
     struct pair pair = {0};
     double columns[COLUMN_COUNT] = {0};
-    int error = start(&pair, test);
+    int error = start(&pair, test, testbed);
 
     if (!error)
         error = pair_finish(&pair);

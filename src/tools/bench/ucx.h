@@ -1,10 +1,12 @@
 /* Stock `ucx_perftest` pairs: the peer that fv0 is compared with. Errors are as in child.h. */
 #pragma once
 
-#include <stdint.h>
+#include "tools/bench/testbed.h"
 
 #define UCX_SHARED_MEMORY "posix,sysv,cma,self"
 #define UCX_LOOPBACK_TCP "tcp"
+/* rc_verbs sets its connections up over ud_verbs. */
+#define UCX_VERBS "rc_verbs,ud_verbs"
 
 struct ucx_test {
     const char *name; /* Such as "tag_lat". */
@@ -21,5 +23,6 @@ struct ucx_figures {
 /* Fails unless UCX is installed and each end can have a core. */
 int ucx_require(void);
 
-/* Runs the test with each end pinned to a core of its own. */
-int ucx_run(const struct ucx_test *test, struct ucx_figures *figures);
+/* Runs each end as a tenant of the testbed or, if that is NULL, pinned to a core of its own. */
+int ucx_run(const struct ucx_test *test, const struct testbed *testbed,
+            struct ucx_figures *figures);

@@ -1,3 +1,3 @@
-add_executable(fairverbs bench.c demo.c main.c private_daemon.c run.c status.c supervise.c)
+add_executable(fairverbs bench.c demo.c fault.c main.c private_daemon.c run.c status.c supervise.c)
 target_link_libraries(fairverbs PRIVATE bench config abi)
 add_dependencies(fairverbs preload) # `run` fails without it.

@@ -3,5 +3,6 @@
 
 int command_bench(int argc, char **argv);
 int command_demo(int argc, char **argv);
+int command_fault(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);

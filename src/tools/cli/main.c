@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"run", command_run, "run a verbs program as a tenant"},
     {"status", command_status, "show the ports, their tenants and their rates"},
+    {"fault", command_fault, "make one of your tenants meet an error"},
     {"demo", command_demo, "measure two programs with isolation off and on"},
     {"bench", command_bench, "run benchmarks against their targets"},
 };

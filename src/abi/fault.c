@@ -1,0 +1,33 @@
+#include "abi/fault.h"
+
+#include <infiniband/verbs.h>
+
+bool fault_is_valid(const struct fault *fault)
+{
+    switch (fault->action) {
+    case FAULT_CALL:
+        return fault->subject < VERB_COUNT && fault->effect - 1 < FAULT_LARGEST_ERRNO;
+    case FAULT_COMPLETE:
+        return fault->effect > IBV_WC_SUCCESS && fault->effect <= IBV_WC_GENERAL_ERR;
+    case FAULT_DELAY:
+        return fault->effect - 1 < FAULT_LONGEST_DELAY_NS;
+    default:
+        return fault->action < FAULT_ACTION_COUNT;
+    }
+}
+
+/* SplitMix64's finalizer (Steele, Lea and Flood), which needs no state but the count. */
+static uint64_t scramble(uint64_t value)
+{
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+bool fault_strikes(const struct fault_trigger *trigger, uint64_t count)
+{
+    if (trigger->nth)
+        return count == trigger->nth;
+    return scramble(scramble(trigger->seed) + count * UINT64_C(0x9e3779b97f4a7c15)) >> 32 <
+           trigger->chance;
+}

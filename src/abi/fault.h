@@ -1,0 +1,60 @@
+/* Faults that a user orders for one of their own tenants, on a software device. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+
+/* The verbs that can be made to fail, without their `ibv_`. Each stands for its `_ex` form too. */
+// clang-format off
+#define FAULTY_VERBS(X) \
+    X(open_device) X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) \
+    X(reg_mr) X(rereg_mr) X(dereg_mr) X(alloc_mw) X(create_comp_channel) \
+    X(create_cq) X(resize_cq) X(destroy_cq) X(create_qp) X(modify_qp) X(query_qp) X(destroy_qp) \
+    X(create_srq) X(destroy_srq) X(create_ah) X(attach_mcast) \
+    X(post_send) X(post_recv) X(post_srq_recv) X(poll_cq) X(req_notify_cq)
+// clang-format on
+
+enum faulty_verb {
+#define X(name) VERB_##name,
+    FAULTY_VERBS(X)
+#undef X
+    VERB_COUNT,
+};
+
+enum fault_action {
+    FAULT_CALL,     /* subject: a verb. effect: a positive errno. */
+    FAULT_COMPLETE, /* effect: an ibv_wc_status. */
+    FAULT_DELAY,    /* effect: nanoseconds. */
+    FAULT_BREAK,    /* subject: a QP's number, or zero for all. */
+    FAULT_PORT_DOWN,
+    FAULT_PORT_UP,
+    FAULT_CLEAR,
+    FAULT_ACTION_COUNT,
+};
+
+#define FAULT_LONGEST_DELAY_NS (60 * SECOND)
+#define FAULT_LARGEST_ERRNO 4095
+/* A probability of 1. */
+#define FAULT_ALWAYS (UINT64_C(1) << 32)
+
+/* Which of the calls or requests from now on a fault strikes. */
+struct fault_trigger {
+    uint64_t nth;    /* That one alone, counting from 1; or zero, and then... */
+    uint64_t chance; /* ...each with this chance in FAULT_ALWAYS, as the seed decides. */
+    uint64_t seed;
+};
+
+struct fault {
+    uint32_t action; /* enum fault_action */
+    uint32_t subject;
+    uint64_t effect;
+    struct fault_trigger trigger;
+};
+
+/* For the daemon, which trusts no field. */
+bool fault_is_valid(const struct fault *fault);
+
+/* Whether the `count`th occasion is struck. The same trigger always strikes the same ones. */
+bool fault_strikes(const struct fault_trigger *trigger, uint64_t count);

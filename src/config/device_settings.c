@@ -1,0 +1,98 @@
+#include "config/device_settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "abi/devices.h"
+#include "base/units.h"
+
+/* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
+#define SLOWEST_LINK_BPS 100000
+#define LONGEST_TEXT 1000
+
+int device_parse_isolation(const char *text, enum isolation *isolation, struct reason *reason)
+{
+    for (enum isolation mode = 0; mode < ISOLATION_COUNT; mode++) {
+        if (strcasecmp(text, isolation_name(mode)) == 0) {
+            *isolation = mode;
+            return 0;
+        }
+    }
+    return reason_set(reason, -EINVAL, "give auto, engine, preempt, window or off");
+}
+
+int device_parse_link_rate(const char *text, uint64_t *rate_bps, struct reason *reason)
+{
+    if (units_parse_rate(text, rate_bps) || *rate_bps < SLOWEST_LINK_BPS)
+        return reason_set(reason, -EINVAL,
+                          "give a rate of at least 100Kbit, such as 40Gbit or 650Mbit");
+    return 0;
+}
+
+static int set_trait(uint32_t *trait, const char *key, const char *text, uint32_t low,
+                     uint32_t high, struct reason *reason)
+{
+    uint64_t value;
+
+    if (units_parse_number(text, low, high, &value))
+        return reason_set(reason, -EINVAL, "give %s a whole number from %u to %u", key, low, high);
+    *trait = value;
+    return 0;
+}
+
+static int set_key(struct device_settings *device, const char *key, const char *value,
+                   struct reason *reason)
+{
+    static const struct {
+        const char *key;
+        size_t offset;
+        uint32_t low, high;
+    } traits[] = {
+#define X(field, key, low, high, usual) {key, offsetof(struct device_traits, field), low, high},
+        DEVICE_TRAITS(X)
+#undef X
+    };
+
+    if (strcasecmp(key, "isolation") == 0)
+        return device_parse_isolation(value, &device->isolation, reason);
+    if (strcasecmp(key, "link-rate") == 0)
+        return device_parse_link_rate(value, &device->link_rate_bps, reason);
+    for (size_t i = 0; i < ARRAY_SIZE(traits); i++) {
+        if (strcasecmp(key, traits[i].key) == 0)
+            return set_trait((uint32_t *)((char *)&device->traits + traits[i].offset),
+                             traits[i].key, value, traits[i].low, traits[i].high, reason);
+    }
+#define X(field, key, ...) ", " key
+    return reason_set(reason, -EINVAL, "the keys are isolation, link-rate" DEVICE_TRAITS(X));
+#undef X
+}
+
+int device_settings_parse(struct device_settings *device, const char *text, struct reason *reason)
+{
+    char copy[LONGEST_TEXT + 1], *rest = copy;
+
+    if (snprintf(copy, sizeof(copy), "%s", text) > LONGEST_TEXT)
+        return reason_set(reason, -EINVAL, "give at most %d characters", LONGEST_TEXT);
+
+    const char *name = strsep(&rest, ",");
+    if (!device_name_is_valid(name))
+        return reason_set(reason, -EINVAL,
+                          "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
+                          LIMIT_NAME_SIZE - 1);
+#define X(field, key, low, high, usual) .field = (usual),
+    *device = (struct device_settings){.isolation = ISOLATION_COUNT, .traits = {DEVICE_TRAITS(X)}};
+#undef X
+    memcpy(device->name, name, strlen(name));
+    while (rest) {
+        char *value = strsep(&rest, ",");
+        const char *key = strsep(&value, "=");
+
+        if (set_key(device, key, value ? value : "", reason))
+            return -EINVAL;
+    }
+    if (device->traits.mtu_bytes != round_up_power_of_two(device->traits.mtu_bytes))
+        return reason_set(reason, -EINVAL, "give mtu 256, 512, 1024, 2048 or 4096");
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* The faults that stand ordered for one tenant on one port. All of it runs on the engine's thread.
+ */
+#pragma once
+
+#include "abi/fault.h"
+
+struct context;
+struct port_tenant;
+
+struct fault_rule {
+    struct fault_trigger trigger;
+    uint64_t effect; /* Zero: there is no rule. */
+    uint64_t count;  /* Of the occasions so far. */
+};
+
+struct faults {
+    bool port_is_down;
+    struct fault_rule complete, delay;
+    struct fault_rule calls[VERB_COUNT];
+};
+
+/* Counts an occasion. Returns the rule's effect if it strikes, and otherwise zero. */
+uint64_t fault_rule_meet(struct fault_rule *rule);
+
+static inline bool faults_meet_requests(const struct faults *faults)
+{
+    return faults->complete.effect || faults->delay.effect;
+}
+
+/* Takes a valid fault. Returns false for a break that found no QP. */
+bool faults_inject(struct port_tenant *tenant, const struct fault *fault);
+
+/* Tells a context which verbs it must ask about, and how its port is. */
+void faults_publish(struct context *context);
+
+/* Counts a call. Returns 0, or the negative errno that it is to fail with. */
+int faults_meet_call(struct port_tenant *tenant, uint32_t verb);

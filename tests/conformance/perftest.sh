@@ -1,0 +1,82 @@
+#!/bin/bash
+# Every perftest program on each transport, with each of the flags that perftest accepts there.
+source "$(dirname "$0")/lib.sh"
+
+readonly ITERATIONS=20
+
+# accepted_flags PROGRAM TRANSPORT: one choice on each line.
+accepted_flags() {
+    echo
+    [[ $1 == *atomic* ]] || echo -a
+    [[ $1 == *_lat ]] || printf '%s\n' -b '-q 8'
+    [[ $1 == *write* ]] || echo -e
+    [[ $1 != *send* ]] || echo --use-srq
+    [[ $2 == UC ]] || echo -R
+}
+
+# run_perftest API PROGRAM [FLAG]...: perftest itself says if it posts by ibv_wr_*.
+run_perftest() {
+    local command=("$2" -F -n "$ITERATIONS" "${@:3}") log=pair.log
+
+    echo "${command[*]}"
+    if [[ ${*:3} == *-R* ]]; then
+        log=client.log
+        serve_and_call "${command[@]}" -- "${command[@]:1}" 127.0.0.1
+    else
+        run_pair "${command[@]}" -x 1
+    fi
+    grep -qE "^ *ibv_wr\* API *: $1" "$log" || fail "ibv_wr_* is not $1"
+    grep -qE "^ *[0-9]+ +[0-9]+ +[0-9a-z.-]+ " "$log" || fail "there is no result"
+}
+
+# run_matrix API TRANSPORT VERB...
+run_matrix() {
+    local verb program flags device=fv0
+
+    ! is_sanitized || skip "the other conformance tests show the sanitizers the same verbs"
+    # perftest uses ibv_wr_* and inline data only on adapters that it knows, such as this one.
+    [[ $1 == OFF ]] || device+=,part-id=4119
+    become_ordinary_user
+    start_cm_daemon --device "$device"
+    for verb in "${@:3}"; do
+        for program in "ib_$verb"_{bw,lat}; do
+            while read -ra flags; do
+                run_perftest "$1" "$program" -c "$2" "${flags[@]}"
+            done < <(accepted_flags "$program" "$2")
+        done
+    done
+}
+
+slow_rc_by_post_send() {
+    run_matrix OFF RC send write read atomic
+}
+
+slow_rc_by_builders() {
+    run_matrix ON RC send write read atomic
+}
+
+slow_uc_by_post_send() {
+    run_matrix OFF UC send write
+}
+
+slow_uc_by_builders() {
+    run_matrix ON UC send write
+}
+
+slow_ud_by_post_send() {
+    run_matrix OFF UD send
+}
+
+slow_ud_by_builders() {
+    run_matrix ON UD send
+}
+
+# perftest sets the QP's static rate. Only the ceiling is certain on a busy machine.
+slow_rate_limit_holds() {
+    start_daemon
+    run_pair ib_write_bw -F -x 1 -n 2000 --report_gbits --rate_limit 2.5
+    awk '$1 == 65536 && $4 < 2.7 { held = 1 } END { exit !held }' pair.log ||
+        fail "it went faster than its limit"
+}
+
+run_test "$@"

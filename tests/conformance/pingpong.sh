@@ -1,0 +1,32 @@
+#!/bin/bash
+# rdma-core's example programs, as an ordinary user within a container's default limits.
+source "$(dirname "$0")/lib.sh"
+
+# With -c only the server looks at the data, and it only prints what is wrong.
+pingpong() {
+    run_pair "$@" -c -n 100
+    grep -q '^100 iters in' pair.log || fail "$* gave no result"
+    ! grep -q 'invalid data' pair-server.log || fail "$* got a wrong payload"
+}
+
+quick_each_transport_polls_and_sleeps() {
+    local program
+
+    confine
+    start_daemon
+    for program in ibv_{rc,uc,ud,srq}_pingpong; do
+        pingpong "$program" -g 1
+        pingpong "$program" -g 0 -e
+    done
+    pingpong ibv_rc_pingpong -g 3 -s 100000
+    pingpong ibv_rc_pingpong -g 1 -N -t
+}
+
+quick_connected_transports_need_no_gid() {
+    confine
+    start_daemon
+    pingpong ibv_rc_pingpong
+    pingpong ibv_uc_pingpong -e
+}
+
+run_test "$@"

@@ -1,0 +1,33 @@
+#!/bin/bash
+# rdma-core's own tests. passes.txt lists those that pass on fv0, and they must in every mode.
+source "$(dirname "$0")/lib.sh"
+
+expect_listed_passes() {
+    run_stock "$HERE/rdma-core-suite" fv0 1 >outcomes 2>reasons.log ||
+        fail "the suite ended with status $?"
+    ! grep ^FAIL outcomes || fail "those tests failed"
+    expect_equal "listed tests that did not pass" "" \
+        "$(sed -n 's/^pass //p' outcomes | sort | comm -23 "$HERE/passes.txt" - | xargs)"
+}
+
+slow_suite() {
+    start_daemon
+    expect_listed_passes
+}
+
+beside_neighbour() {
+    start_with_gate "$1"
+    start_neighbour
+    expect_listed_passes
+    expect_running neighbour
+}
+
+slow_suite_under_window() {
+    beside_neighbour window
+}
+
+slow_suite_under_preempt() {
+    beside_neighbour preempt
+}
+
+run_test "$@"

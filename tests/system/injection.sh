@@ -1,0 +1,69 @@
+#!/bin/bash
+# `fairverbs fault`: what it does to a tenant, and that it does nothing to any other.
+source "$(dirname "$0")/gate-lib.sh"
+
+inject_beside_neighbour() {
+    start_neighbour
+    start_tenant bystander -- checked
+    fairverbs run -- system-injected fv0
+    expect_progress bystander
+}
+
+quick_each_fault_strikes_its_tenant_alone() {
+    start_with_gate engine
+    inject_beside_neighbour
+}
+
+slow_so_it_does_under_the_gate() {
+    in_both_modes inject_beside_neighbour
+}
+
+quick_fault_from_outside_keeps_to_its_device() {
+    local devinfo=("${STOCK[@]}" fairverbs run --tenant subject -- ibv_devinfo -d)
+
+    start_with_gate engine --device fv0 --device fv1
+    hold_tenant subject
+    fairverbs fault port-down --tenant subject --device fv1
+    [[ $("${devinfo[@]}" fv1) == *PORT_DOWN* ]] || fail "fv1 is not down"
+    [[ $("${devinfo[@]}" fv0) == *PORT_ACTIVE* ]] || fail "fv0 went down too"
+    fairverbs fault clear --tenant subject
+    [[ $("${devinfo[@]}" fv1) == *PORT_ACTIVE* ]] || fail "fv1 did not come back"
+}
+
+quick_another_users_tenant_is_out_of_reach() {
+    ((EUID == 0)) || skip "it takes root to be two users"
+    become_ordinary_user
+    start_with_gate engine
+    start_tenant roots -- checked
+    expect_refusal 1 "you have no tenant 'roots'" \
+        "${AS_USER[@]}" fairverbs fault break --tenant roots
+    expect_progress roots
+}
+
+quick_bad_order_gets_one_line() {
+    local fault=(fairverbs fault)
+
+    expect_refusal 2 "action is missing" "${fault[@]}"
+    expect_refusal 2 "unknown action 'brake'" "${fault[@]}" brake
+    expect_refusal 2 "--tenant, or use this inside a run" "${fault[@]}" clear
+    expect_refusal 2 "with --verb" "${fault[@]}" call --tenant t
+    expect_refusal 2 "--verb 'ibv_fly'" "${fault[@]}" call --verb ibv_fly
+    expect_refusal 2 "--errno '12'.*ENOMEM" "${fault[@]}" call --errno 12
+    expect_refusal 2 "--status 'SUCCESS'" "${fault[@]}" complete --status SUCCESS
+    expect_refusal 2 "--nth '0'" "${fault[@]}" complete --nth 0
+    expect_refusal 2 "--probability '1.5'" "${fault[@]}" complete --probability 1.5
+    expect_refusal 2 "not both" "${fault[@]}" complete --nth 2 --probability 0.5
+    expect_refusal 2 "--seed decides nothing" "${fault[@]}" complete --seed 1
+    expect_refusal 2 "with --time" "${fault[@]}" delay --tenant t
+    expect_refusal 2 "--time '5'.*200us" "${fault[@]}" delay --time 5
+    expect_refusal 2 "--time '61s'" "${fault[@]}" delay --time 61s
+    expect_refusal 1 "no daemon runs" "${fault[@]}" clear --tenant t
+
+    start_with_gate engine
+    hold_tenant idle
+    expect_refusal 1 "you have no tenant 't'" "${fault[@]}" clear --tenant t
+    expect_refusal 1 "no software device 'fv9'" "${fault[@]}" clear --tenant idle --device fv9
+    expect_refusal 1 "'idle' has no such QP" "${fault[@]}" break --tenant idle
+}
+
+run_test "$@"
