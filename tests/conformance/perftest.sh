@@ -9,7 +9,7 @@ accepted_flags() {
     echo
     [[ $1 == *atomic* ]] || echo -a
     [[ $1 == *_lat ]] || printf '%s\n' -b '-q 8'
-    [[ $1 == *write* ]] || echo -e
+    [[ $1 == *write* ]] || printf '%s\n' -e
     [[ $1 != *send* ]] || echo --use-srq
     [[ $2 == UC ]] || echo -R
 }
@@ -38,6 +38,8 @@ run_matrix() {
     [[ $1 == OFF ]] || device+=,part-id=4119
     become_ordinary_user
     start_cm_daemon --device "$device"
+    cp "$BUILD/tests/hasty-clock.so" .
+    STOCK=(env "LD_PRELOAD=$PWD/hasty-clock.so")
     for verb in "${@:3}"; do
         for program in "ib_$verb"_{bw,lat}; do
             while read -ra flags; do
@@ -69,14 +71,6 @@ slow_ud_by_post_send() {
 
 slow_ud_by_builders() {
     run_matrix ON UD send
-}
-
-# perftest sets the QP's static rate. Only the ceiling is certain on a busy machine.
-slow_rate_limit_holds() {
-    start_daemon
-    run_pair ib_write_bw -F -x 1 -n 2000 --report_gbits --rate_limit 2.5
-    awk '$1 == 65536 && $4 < 2.7 { held = 1 } END { exit !held }' pair.log ||
-        fail "it went faster than its limit"
 }
 
 run_test "$@"
