@@ -31,7 +31,10 @@ quick_every_verb_on_a_device_is_overridden() {
 quick_no_stray_symbol_is_exported() {
     find_libraries
     exports "$OURS" >ours
-    exports "$SYSTEMS" >systems
+    {
+        exports "$SYSTEMS"
+        printf '%s\n' IBVERBS_1.16 ibv_query_port_speed@@IBVERBS_1.16
+    } | sort -u >systems
     expect_equal "what the system's library lacks" "" "$(comm -23 ours systems | xargs)"
 }
 
@@ -51,6 +54,29 @@ quick_only_libc_and_libibverbs_are_linked() {
         esac
     done
     $links_system || fail "the system's libibverbs is not behind it"
+}
+
+# module_for NODE: a module that was linked with a libibverbs whose ibv_query_port_speed is in NODE.
+module_for() {
+    echo "$1 { ibv_query_port_speed; };" >versions.map
+    echo 'void ibv_query_port_speed(void) {}' |
+        cc -shared -xc - -Wl,-soname,libibverbs.so.1,--version-script=versions.map -o newer.so
+    echo 'void ibv_query_port_speed(void); void use(void) { ibv_query_port_speed(); }' |
+        cc -shared -fPIC -xc - -xnone ./newer.so -o module.so
+}
+
+quick_module_for_a_newer_libibverbs_loads_or_is_explained() {
+    local load=("${STOCK[@]}" fairverbs run -- python3 -c '
+import contextlib, ctypes
+with contextlib.suppress(OSError):
+    ctypes.CDLL("./module.so")
+    print("loaded")')
+
+    start_daemon
+    module_for IBVERBS_1.16
+    expect_equal "what it says" loaded "$("${load[@]}" 2>&1)"
+    module_for IBVERBS_1.99
+    expect_refusal 0 "needs a newer libibverbs.*IBVERBS_1.99.*module.so" "${load[@]}"
 }
 
 quick_verbs_that_are_not_built_say_so() {

@@ -1,12 +1,13 @@
 /*
- * All that the library exports: the functions of libc that take a path or list a folder, and those
- * that librdmacm uses on its device. For a path or a descriptor that is not ours, each only
- * compares some bytes before it goes on to libc's.
+ * All that the library exports: the functions of libc that take a path or list a folder, those
+ * that librdmacm uses on its device, and dlerror(). For a path or a descriptor that is not ours,
+ * each only compares some bytes before it goes on to libc's.
  */
 #include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/log.h"
 #include "tenant/preload/channel.h"
 #include "tenant/preload/counters.h"
 #include "tenant/preload/listing.h"
@@ -194,6 +195,18 @@ HOOK(int, __fxstat, (VERSION, int fd, struct stat *status)) { return hook_fstat(
 HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *status, int flags))
     { return hook_fstatat(folder, path, status, flags); }
 // clang-format on
+
+/* A program that cannot load its verbs module tends to fall back to TCP, and tell nobody. */
+HOOK(char *, dlerror, (void))
+{
+    static atomic_bool is_told;
+    char *error = NEXT(dlerror)();
+
+    if (error && strstr(error, "version `IBVERBS_") && !atomic_exchange(&is_told, true))
+        log_line("a module needs a newer libibverbs than this system's, and is left out: %s",
+                 error);
+    return error;
+}
 
 ALIAS(open64, open);
 ALIAS(openat64, openat);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdatomic.h>
@@ -21,7 +22,7 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
     X(open) X(openat) X(fopen) X(stat) X(lstat) X(fstat) X(fstatat) X(statx) X(statfs) X(access) \
     X(faccessat) X(euidaccess) X(readlink) X(readlinkat) X(__realpath_chk) X(chdir) X(getxattr)  \
     X(lgetxattr) X(listxattr) X(llistxattr) X(opendir) X(readdir) X(rewinddir) X(closedir)       \
-    X(scandir) X(glob) X(write)
+    X(scandir) X(glob) X(dlerror) X(write)
 // clang-format on
 
 enum next_function {

@@ -11,6 +11,10 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${system_library}
 # The loader wants every version node of the system's library from us, and each symbol in its own.
 execute_process(COMMAND ${CMAKE_NM} -D --defined-only --format=just-symbols ${system_library}
                 OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+# Builds of UCX that bring a newer rdma-core need this one, which Debian 12's lacks.
+if(NOT symbols MATCHES "ibv_query_port_speed@@")
+    string(APPEND symbols "ibv_query_port_speed@@IBVERBS_1.16\n")
+endif()
 string(REGEX MATCHALL "IBVERBS_[A-Z0-9_.]+" nodes "${symbols}")
 list(REMOVE_DUPLICATES nodes)
 set(versions "")

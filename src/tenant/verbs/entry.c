@@ -20,6 +20,9 @@
 /* Private to rdma-core, whose ibv_devinfo uses it. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type);
 
+/* Newer than the system's libibverbs may be. */
+int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed);
+
 static bool is_soft(const struct ibv_context *context)
 {
     return soft_owns(context->device);
@@ -116,6 +119,16 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
 EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
     return soft_owns_descriptor(cmd_fd) ? NO_OBJECT : SYSTEM(ibv_import_device)(cmd_fd);
+}
+
+EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
+                                uint64_t *port_speed)
+{
+    if (is_soft(context))
+        return soft_query_port_speed(context, port_num, port_speed);
+    return SYSTEM(ibv_query_port_speed)
+               ? SYSTEM(ibv_query_port_speed)(context, port_num, port_speed)
+               : NO_SUPPORT;
 }
 
 /* Acknowledging only counts, in the public part of the object, so the system's serves for both. */

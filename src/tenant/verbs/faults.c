@@ -44,8 +44,6 @@ static const struct verbs_context *behind(struct ibv_context *verbs)
       (struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init), (verbs, init))               \
     X(struct ibv_cq_ex *, create_cq_ex, create_cq_ex, create_cq, verbs, NULL,                     \
       (struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init), (verbs, init))               \
-    X(struct ibv_srq *, create_srq_ex, create_srq_ex, create_srq, verbs, NULL,                    \
-      (struct ibv_context *verbs, struct ibv_srq_init_attr_ex *init), (verbs, init))              \
     X(int, query_port, query_port, query_port, verbs, errno,                                      \
       (struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes, size_t size),   \
       (verbs, port, attributes, size))                                                            \

@@ -131,6 +131,15 @@ int soft_query_port(struct ibv_context *verbs, uint8_t port,
                               offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+/* In units of 100 Mb/s. */
+int soft_query_port_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed)
+{
+    if (port != 1)
+        return positive_errno(-EINVAL);
+    *speed = device_speed_of(description_of(verbs)->link_rate_bps)->gbps * UINT64_C(10);
+    return 0;
+}
+
 /* An empty slot reads as zeros: programs scan the whole table, and stop at an error. */
 int soft_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv_gid *gid)
 {

@@ -24,6 +24,7 @@ int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_devic
 int soft_query_rt_values(struct ibv_context *verbs, struct ibv_values_ex *values);
 int soft_query_port(struct ibv_context *verbs, uint8_t port,
                     struct _compat_ibv_port_attr *attributes);
+int soft_query_port_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed);
 int soft_query_port_ex(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes,
                        size_t size);
 int soft_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv_gid *gid);
