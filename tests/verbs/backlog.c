@@ -12,6 +12,7 @@ static struct options large_options(void)
     struct options options = default_options();
 
     options.buffer_size = LARGE_SIZE + KIB;
+    options.min_rnr_timer = rnr_timer_for_backlogs();
     return options;
 }
 

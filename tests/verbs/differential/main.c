@@ -74,7 +74,7 @@ static void open_connections(void)
     struct options options = default_options();
 
     options.queue_depth = QUEUE_DEPTH;
-    options.min_rnr_timer = 18; /* 5 ms */
+    options.min_rnr_timer = rnr_timer_for_backlogs();
 
     struct pair sides = pair_open_unconnected(options);
 
