@@ -8,6 +8,7 @@
 /* The daemon counts contexts and not threads, so even with cores to spare a poller yields at times.
  */
 #define POLLS_BETWEEN_YIELDS 2048
+#define LONGEST_ROUND 32
 
 /*
  * A backlogged sender naps for most of the least time that its backlog can take. Waking costs its
@@ -82,6 +83,27 @@ static void wait_for_answer(struct soft_cq *cq)
         nap(cq->context, NAP_UNTIL_WORK | NAP_UNTIL_WRITE, HOLD_LIMIT_NS - HOLD_YIELDING_NS, &hold);
 }
 
+/*
+ * A program may poll several CQs in a loop, as UCX does, and has nothing to do only once it has
+ * been round them all. So one of them stands for the round, and so does any that is polled twice
+ * running.
+ */
+static bool ends_round(const struct soft_cq *cq)
+{
+    static _Thread_local struct {
+        const struct soft_cq *chosen, *latest;
+        uint32_t polls;
+    } round;
+    bool ends = cq == round.chosen || cq == round.latest || ++round.polls == LONGEST_ROUND;
+
+    round.latest = cq;
+    if (ends) {
+        round.chosen = cq;
+        round.polls = 0;
+    }
+    return ends;
+}
+
 void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
 {
     struct soft_context *context = cq->context;
@@ -98,6 +120,8 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
             waiting_give_way(context);
         return;
     }
+    if (!ends_round(cq))
+        return;
     /* With a channel, the program has its own way to sleep, and this poll is its last look. */
     uint64_t drain_ns = backlog_bytes && !cq->program_sleeps
                             ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
