@@ -5,17 +5,17 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "tenant/verbs/context.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/thread.h"
-#include "tenant/verbs/waiting.h"
 
 /* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
 #define FIRST_LOOK_NS (200 * MICROSECOND)
 #define RAREST_LOOK_NS (8 * MILLISECOND)
 /* A program that calls less often than this, on average, would leave its window empty. */
-#define RAREST_CALL_NS (50 * MICROSECOND)
+#define RAREST_CALL_NS (200 * MICROSECOND)
 /* A new policy may let held work go, and nothing announces one. */
 #define LONGEST_SLEEP_NS (10 * MILLISECOND)
 
@@ -89,7 +89,7 @@ static void judge_program(struct rounds *rounds, uint64_t now_ns)
     if (span_ns < FIRST_LOOK_NS && !rounds->was_parked)
         return;
     rounds->program_drives = rounds->was_parked || calls * RAREST_CALL_NS >= span_ns ||
-                             (context->is_soft && waiting_naps(soft_context_of(context->verbs)));
+                             (context->is_soft && soft_context_of(context->verbs)->poller_waits);
     rounds->calls_seen += calls;
     rounds->judged_ns = now_ns;
 }

@@ -19,6 +19,7 @@ struct soft_context {
     const struct engine_page *engine;
     /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
     atomic_bool is_orphan;
+    atomic_bool poller_waits; /* A thread naps or yields inside a poll, and so will poll again. */
     struct copier copier;
     struct table qps; /* By the daemon's handles, as are the next six. */
 

@@ -57,11 +57,6 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
     errno = saved_errno;
 }
 
-bool waiting_naps(const struct soft_context *context)
-{
-    return relaxed_load(&context->page->napping);
-}
-
 static uint64_t transfer_ns(const struct soft_context *context, uint64_t size,
                             uint64_t bytes_per_ns)
 {
@@ -126,11 +121,13 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
     uint64_t drain_ns = backlog_bytes && !cq->program_sleeps
                             ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
                             : 0;
+    relaxed_store(&context->poller_waits, true);
     if (drain_ns > NAP_MARGIN_NS)
         nap(context, NAP_UNTIL_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, LONGEST_NAP_NS),
             NULL);
     else
         waiting_give_way(context);
+    relaxed_store(&context->poller_waits, false);
 }
 
 void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry)

@@ -32,6 +32,3 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes);
 
 /* Offers the core to others, and keeps off the engine's. */
 void waiting_give_way(const struct soft_context *context);
-
-/* Whether a thread of the program is napping inside a poll, and so will soon poll again. */
-bool waiting_naps(const struct soft_context *context);
