@@ -22,5 +22,7 @@ foreach(topic IN LISTS VERBS_TOPICS)
 endforeach()
 
 add_guest_test(verbs ${bare_parts})
-add_guest_test(gate ${gated_parts} differential only_counted late_loaders stock_utilities
-                    stock_perftest daemon_dies_and_returns)
+# The part `differential` is left to be run by hand: Linux 6.1's Soft-RoCE at times stalls on its
+# random programs with no gate at all. tests/system runs them on fv0, in both modes.
+add_guest_test(gate ${gated_parts} only_counted late_loaders stock_utilities stock_perftest
+                    daemon_dies_and_returns)
