@@ -47,10 +47,10 @@ struct copy_request {
     uint64_t address;
     uint32_t size;
     uint32_t qp_handle;
-    uint16_t block; /* Where in the bounce buffer. */
-    uint8_t kind;   /* enum copy_kind */
-    uint8_t failed; /* The library's answer. */
-    uint8_t padding[12];
+    uint32_t offset; /* Into the bounce buffer. */
+    uint8_t kind;    /* enum copy_kind */
+    uint8_t failed;  /* The library's answer. */
+    uint8_t padding[10];
 };
 
 /* What ends a poller's nap early. */
@@ -81,7 +81,7 @@ struct context_page {
     _Atomic uint32_t port_is_down;
 
     alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
-    alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS][BOUNCE_BLOCK_SIZE];
+    alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
 };
 
 static_assert(sizeof(struct copy_request) == 32, "shared layout");

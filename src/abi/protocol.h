@@ -14,7 +14,7 @@
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 4
+#define PROTOCOL_VERSION 5
 #define PROTOCOL_MAGIC 0x46565242
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */

@@ -51,11 +51,6 @@ static uint64_t newer(uint64_t limit, uint64_t other)
     return other ? other : limit;
 }
 
-static uint64_t stricter(uint64_t limit, uint64_t other)
-{
-    return limit && other ? min_u64(limit, other) : newer(limit, other);
-}
-
 void tenant_limits_replace(struct tenant_limits *limits, const struct tenant_limits *other)
 {
     combine(limits, other, newer);

@@ -50,6 +50,21 @@ enum packet_type {
     PACKET_UDP_IPV4 = 0xa,
 };
 
+/* `address` is in network order. */
+static inline union ibv_gid gid_from_ipv4(uint32_t address)
+{
+    union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
+
+    memcpy(gid.raw + GID_IPV4_OFFSET, &address, sizeof(address));
+    return gid;
+}
+
+/* `other` is a GID or an IPv6 address. */
+static inline bool gid_equals(const union ibv_gid *gid, const void *other)
+{
+    return memcmp(gid, other, sizeof(*gid)) == 0;
+}
+
 static inline bool gid_is_ipv4(const union ibv_gid *gid)
 {
     static const uint8_t prefix[GID_IPV4_OFFSET] = {[10] = 0xff, [11] = 0xff};

@@ -32,6 +32,12 @@ static inline uint64_t clamp_u64(uint64_t value, uint64_t low, uint64_t high)
     return min_u64(max_u64(value, low), high);
 }
 
+/* Of two limits, where zero is no limit. */
+static inline uint64_t stricter(uint64_t a, uint64_t b)
+{
+    return a && b ? min_u64(a, b) : a + b;
+}
+
 /* `alignment` is a power of two. */
 static inline uint64_t align_down(uint64_t value, uint64_t alignment)
 {

@@ -56,12 +56,6 @@ static inline bool has_sensitive_neighbour(const struct governor *governor,
     return governor->census.sensitive > class_is_sensitive(tenant->class);
 }
 
-/* The lesser of two settings, of which zero is unset. */
-static inline uint64_t stricter(uint64_t a, uint64_t b)
-{
-    return a && b ? min_u64(a, b) : a + b;
-}
-
 /* The chunk beside a sensitive tenant: as the operator and the tenant ask, or else `choice`. */
 static inline uint64_t fine_chunk(const struct governor *governor,
                                   const struct governor_tenant *tenant, uint64_t choice)

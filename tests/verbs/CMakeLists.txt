@@ -13,7 +13,8 @@ target_link_libraries(verbs-differential PRIVATE verbs_fixture)
 set(VERBS_TOPICS transfers ordering concurrency protection errors objects states events memory
                  remapping backlog optional)
 # These run on fv0 only.
-set(FV0_TOPICS datagrams multicast unreliable shared_receives atomics windows completions pauses)
+set(FV0_TOPICS datagrams multicast unreliable shared_receives atomics windows completions pauses
+               staging)
 # These send large WRITEs or READs on fv0, so a gate must split them.
 set(LARGE_VERBS_TOPICS transfers ordering concurrency memory backlog)
 set(quick_gated_topics states events backlog)

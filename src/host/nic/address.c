@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <ifaddrs.h>
 
+#include "abi/transport.h"
+
 /* Marks an EUI-64 as locally administered, so that it is no vendor's. */
 #define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)
 
@@ -10,14 +12,6 @@ enum {
     GID_LINK_LOCAL,
     GID_IPV4,
 };
-
-static union ibv_gid gid_from_ipv4(in_addr_t address)
-{
-    union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
-
-    memcpy(&gid.raw[12], &address, sizeof(address));
-    return gid;
-}
 
 /* FNV-1a, so that a device keeps its GUID from one start to the next. */
 static uint64_t hash_name(const char *name)
@@ -37,11 +31,6 @@ void address_assign(struct device_description *device)
     /* Soft-RoCE has its IPv4 address at index 1, and mlx5 at 2 and 3. */
     for (device->gid_count = 1; device->gid_count < 4; device->gid_count++)
         device->gids[device->gid_count] = gid_from_ipv4(htonl(INADDR_LOOPBACK));
-}
-
-static bool gid_equals(const union ibv_gid *gid, const void *other)
-{
-    return memcmp(gid, other, sizeof(*gid)) == 0;
 }
 
 static bool gid_names(const union ibv_gid *gid, const struct sockaddr *address)

@@ -7,14 +7,12 @@
 #include "host/nic/loopback.h"
 #include "host/nic/mw.h"
 
-/* The lower of the QP's own limit and a path's. Zero is no limit. */
 static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
 {
     uint64_t own_bps = qp->attributes.rate_limit * UINT64_C(1000);
     uint64_t path_bps = path_rate_mbps * UINT64_C(1000000);
 
-    bucket_set_rate(&qp->requester.bucket,
-                    own_bps && path_bps ? min_u64(own_bps, path_bps) : own_bps + path_bps,
+    bucket_set_rate(&qp->requester.bucket, stricter(own_bps, path_bps),
                     qp->context->engine->now_ns);
 }
 
@@ -90,6 +88,8 @@ static enum ibv_wc_status meet_faults(struct qp *qp)
 {
     struct faults *faults = &qp->context->tenant->faults;
 
+    if (likely(!faults_meet_requests(faults)))
+        return IBV_WC_SUCCESS;
     qp->requester.delayed_ns = qp->context->engine->now_ns + fault_rule_meet(&faults->delay);
     return fault_rule_meet(&faults->complete);
 }

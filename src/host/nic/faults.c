@@ -88,7 +88,8 @@ bool faults_inject(struct port_tenant *tenant, const struct fault *fault)
     switch (fault->action) {
     case FAULT_CALL:
         faults->calls[fault->subject] = rule;
-        break;
+        publish_to_all(tenant);
+        return true;
     case FAULT_COMPLETE:
         faults->complete = rule;
         break;
@@ -98,13 +99,13 @@ bool faults_inject(struct port_tenant *tenant, const struct fault *fault)
     case FAULT_PORT_DOWN:
     case FAULT_PORT_UP:
         set_port(tenant, fault->action == FAULT_PORT_DOWN);
-        break;
+        return true;
     case FAULT_CLEAR:
         set_port(tenant, false);
         *faults = (struct faults){0};
+        publish_to_all(tenant);
         break;
     }
-    publish_to_all(tenant);
     list_for_each (context, &tenant->contexts, struct context, tenant_link)
         broke |= apply_to_qps(context, fault);
     return broke || fault->action != FAULT_BREAK;

@@ -136,7 +136,7 @@ enum verdict loopback_gather(struct qp *qp, uint8_t *to, uint32_t *size)
 
     if (verdict != VERDICT_DONE || !fragment.data)
         return verdict;
-    memcpy(to, fragment.data, fragment.size);
+    copy_bytes(to, fragment.data, fragment.size);
     if (is_staged)
         stream_use_fetched(&qp->requester.stream, fragment.size);
     *size = fragment.size;

@@ -296,7 +296,7 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
     const uint8_t *bytes = envelope->bytes;
     for (uint32_t i = 0; i < count; bytes += spans[i++].size) {
         if (spans[i].direct)
-            memcpy(spans[i].direct, bytes, spans[i].size);
+            copy_bytes(spans[i].direct, bytes, spans[i].size);
         else
             staging_post_write(&spans[i], bytes, qp->handle);
     }

@@ -28,9 +28,14 @@ static bool is_fetch(const struct copy *copy)
     return block_of(copy) / POOL_BLOCKS == POOL_FETCHES;
 }
 
+static uint32_t offset_of(const struct copy *copy)
+{
+    return block_of(copy) * BOUNCE_BLOCK_SIZE + copy->skew;
+}
+
 static uint8_t *bounce_of(const struct copy *copy)
 {
-    return (uint8_t *)copy->staging->context->page->bounce + block_of(copy) * BOUNCE_BLOCK_SIZE;
+    return copy->staging->context->page->bounce + offset_of(copy);
 }
 
 static uint32_t blocks_for(uint32_t size)
@@ -78,7 +83,7 @@ static void free_copy(struct copy *copy)
 
     list_remove(&copy->link);
     copy->stream = NULL;
-    flip_blocks(pool, block_of(copy) % POOL_BLOCKS, blocks_for(copy->size));
+    flip_blocks(pool, block_of(copy) % POOL_BLOCKS, blocks_for(copy->skew + copy->size));
     call_next_waiter(pool);
 }
 
@@ -150,7 +155,7 @@ static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
         .address = copy->address,
         .size = copy->size,
         .qp_handle = qp_handle,
-        .block = block_of(copy),
+        .offset = offset_of(copy),
         .kind = kind,
     };
     staging->block_by_ticket[slot] = block_of(copy);
@@ -170,16 +175,21 @@ static struct copy *start_copy(struct stream *stream, const struct span *span, i
                                uint32_t tag, bool needed)
 {
     struct staging *staging = &span->context->staging;
-    uint32_t size = min_u64(span->size, LARGEST_COPY);
-    struct copy *copy = take_copy(stream, staging, pool_index, size, needed);
+    uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
+    uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
+    struct copy *copy = take_copy(stream, staging, pool_index, skew + size, needed);
 
     if (!copy) {
         if (needed)
             stream->waiting_tag = tag;
         return NULL;
     }
-    *copy = (struct copy){
-        .stream = stream, .staging = staging, .address = span->address, .size = size, .tag = tag};
+    *copy = (struct copy){.stream = stream,
+                          .staging = staging,
+                          .address = span->address,
+                          .size = size,
+                          .tag = tag,
+                          .skew = skew};
     list_append(pool_index == POOL_WRITES ? &stream->writes : &stream->fetches, &copy->link);
     return copy;
 }
@@ -195,7 +205,7 @@ uint32_t stream_post_write(struct stream *stream, const struct span *to, const u
 
     if (!copy)
         return 0;
-    memmove(bounce_of(copy), data, copy->size);
+    copy_bytes(bounce_of(copy), data, copy->size);
     post(copy, label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
          label->qp_handle);
     return copy->size;
@@ -224,7 +234,7 @@ void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_
 
     *copy = (struct copy){.staging = staging, .address = to->address, .size = to->size};
     list_init(&copy->link);
-    memcpy(bounce_of(copy), data, copy->size);
+    copy_bytes(bounce_of(copy), data, copy->size);
     post(copy, COPY_IN, qp_handle);
 }
 

@@ -52,6 +52,7 @@ struct copy {
     uint32_t size;
     uint32_t used; /* Of a fetch. */
     uint32_t tag;  /* Which of the stream's requests it serves. */
+    uint8_t skew;  /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
     bool is_done;
 };
 

@@ -26,10 +26,10 @@ uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, u
     uint32_t done = 0;
 
     for (; size - done > piece; done += piece) {
-        memmove(to + done, from + done, piece);
+        copy_bytes(to + done, from + done, piece);
         if (is_interrupted(turn))
             return done + piece;
     }
-    memmove(to + done, from + done, size - done);
+    copy_bytes(to + done, from + done, size - done);
     return size;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/copy.h"
 #include "base/list.h"
 
 #define SMALLEST_PIECE_BYTES 1024
@@ -66,7 +67,7 @@ static inline uint32_t turn_copy(struct turn *turn, uint8_t *to, const uint8_t *
 {
     if (size > turn->piece_bytes)
         return turn_copy_pieces(turn, to, from, size);
-    memmove(to, from, size);
+    copy_bytes(to, from, size);
     return size;
 }
 

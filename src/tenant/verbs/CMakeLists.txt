@@ -38,7 +38,7 @@ file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 add_library(dropin SHARED
     entry.c process.c recorder.c shared_memory.c system.c thread.c
     # The driver of software devices.
-    address.c affinity.c arena.c context.c copier.c cq.c device.c events.c faults.c maps.c memory.c orphan.c
+    address.c affinity.c arena.c context.c copier.c copies.c cq.c device.c events.c faults.c maps.c memory.c orphan.c
     pages.c poll.c poll_ex.c post.c qp.c query.c sharing.c srq.c waiting.c
     # The gate in front of any device.
     attendant.c gated_cq.c gated_poll.c gated_poll_ex.c gated_qp.c gating.c hidden_qp.c membership.c)

@@ -67,14 +67,6 @@ int soft_destroy_ah(struct ibv_ah *verbs)
     return 0;
 }
 
-static union ibv_gid gid_from_ipv4(__be32 address)
-{
-    union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
-
-    memcpy(gid.raw + GID_IPV4_OFFSET, &address, sizeof(address));
-    return gid;
-}
-
 /* Fills in the way back, and where the datagram was sent. The engine zeroes what precedes IPv4. */
 static int read_header(const void *area, struct ibv_global_route *back, union ibv_gid *ours)
 {

@@ -62,16 +62,23 @@ static int survey_for(const struct register_mr_request *asked, struct survey *su
     return sharing_survey(asked->address, asked->size, protection, survey);
 }
 
+/* Asks the daemon for a registration, if the memory allows it. */
+static int ask(const struct soft_mr *mr, enum request_type verb,
+               const struct register_mr_request *asked, struct survey *survey, struct reply *reply)
+{
+    struct request request = {.type = verb, .handle = mr->verbs.handle, .register_mr = *asked};
+    int error = survey_for(asked, survey);
+
+    return error ? error : context_call(soft_context_of(mr->verbs.context), &request, reply);
+}
+
 static int register_mr(struct soft_mr *mr, const struct register_mr_request *asked)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct request request = {.type = REQUEST_REGISTER_MR, .register_mr = *asked};
     struct survey survey;
     struct reply reply;
 
-    int error = survey_for(asked, &survey);
-    if (!error)
-        error = context_call(context, &request, &reply);
+    int error = ask(mr, REQUEST_REGISTER_MR, asked, &survey, &reply);
     if (error)
         return error;
     mr->verbs.handle = reply.handle;
@@ -115,16 +122,12 @@ static int reregister(struct region *region, const struct register_mr_request *a
 {
     struct soft_mr *mr = &region->mr;
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct request request = {
-        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *asked};
     bool moves =
         asked->address != region->registered.address || asked->size != region->registered.size;
     struct survey survey;
     struct reply reply;
 
-    int error = survey_for(asked, &survey);
-    if (!error)
-        error = context_call(context, &request, &reply);
+    int error = ask(mr, REQUEST_REREGISTER_MR, asked, &survey, &reply);
     if (error)
         return error;
     region->registered = *asked;

@@ -1,0 +1,29 @@
+/* Copying payloads. */
+#pragma once
+
+#include "base/util.h"
+
+#define ALIASING_PERIOD 4096
+/* The C library uses no string instruction for this little. */
+#define SHORT_COPY_BYTES 2048
+
+/*
+ * memmove(), but for overlapping ranges it promises only to stay within them. AMD's string
+ * instructions run at a twelfth of their speed when the destination is a few bytes further into its
+ * page than the source, as a buffer from malloc() is beside an aligned one.
+ */
+static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (unlikely(size > SHORT_COPY_BYTES) &&
+        ((uintptr_t)to - (uintptr_t)from - 1) % ALIASING_PERIOD < CACHE_LINE - 1) {
+        for (; size > SHORT_COPY_BYTES; size -= SHORT_COPY_BYTES) {
+            size_t piece = SHORT_COPY_BYTES;
+
+            __asm__("" : "+r"(piece)); /* Or the compiler puts in the string instruction. */
+            memmove(to, from, piece);
+            to += piece;
+            from += piece;
+        }
+    }
+    memmove(to, from, size);
+}

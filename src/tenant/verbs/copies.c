@@ -1,0 +1,195 @@
+#include "tenant/verbs/copies.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tenant/verbs/qp.h"
+
+#define RUN_COPIES 32
+#define RUN_BYTES 4096
+
+/* Whether the pieces of one system call land in order, which a WRITE's last byte relies on. */
+#ifdef __x86_64__
+#define PIECES_LAND_IN_ORDER true
+#else
+#define PIECES_LAND_IN_ORDER false
+#endif
+
+/* Small copies that go the same way. Packed together, they take one system call and pin one page.
+ */
+struct run {
+    bool is_outward;
+    uint32_t count, size;
+    uint32_t piece_count;
+    struct iovec pieces[2 * RUN_COPIES]; /* Of the program's memory. */
+    alignas(CACHE_LINE) uint8_t packed[RUN_BYTES];
+};
+
+static struct copy_request *request_at(const struct soft_context *context, uint32_t ticket)
+{
+    return &context->page->copies[ticket % BOUNCE_BLOCKS];
+}
+
+static uint8_t *bounce_of(const struct soft_context *context, const struct copy_request *request)
+{
+    return context->page->bounce + request->offset;
+}
+
+/*
+ * Copies between pieces of the program's memory and bytes of ours, and returns how many it could.
+ * syscall() is no cancellation point, as its wrappers would be under the copier's lock.
+ */
+static uint32_t transfer(bool is_outward, const struct iovec *pieces, uint32_t count,
+                         struct iovec ours)
+{
+    long size = syscall(is_outward ? SYS_process_vm_writev : SYS_process_vm_readv, (long)gettid(),
+                        pieces, (long)count, &ours, 1L, 0L);
+
+    return size < 0 ? 0 : size;
+}
+
+/* Reading the file pins no page. Its seal forbids writing it so. */
+static bool read_bounce(const struct soft_context *context, uint64_t address, const uint8_t *bounce,
+                        uint32_t size)
+{
+    off_t offset = bounce - (const uint8_t *)context->page;
+
+    return !size || syscall(SYS_pread64, context->page_fd, address, (size_t)size, offset) == size;
+}
+
+static bool copy_out(const struct soft_context *context, const struct copy_request *request)
+{
+    struct iovec from = {(void *)request->address, request->size};
+
+    return transfer(true, &from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
+           request->size;
+}
+
+/* The bytes that may land in any order. */
+static uint32_t body_size(const struct copy_request *request)
+{
+    return request->size - (request->kind == COPY_IN_LAST_OF_WRITE);
+}
+
+static bool copy_in(const struct soft_context *context, const struct copy_request *request)
+{
+    const uint8_t *bounce = bounce_of(context, request);
+    uint32_t body = body_size(request);
+
+    if (!read_bounce(context, request->address, bounce, body))
+        return false;
+    atomic_thread_fence(memory_order_release);
+    return read_bounce(context, request->address + body, bounce + body, request->size - body);
+}
+
+/* No system call is atomic, so one only makes sure that the word is mapped and writable. */
+static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
+{
+    uint64_t page = align_down(request->address, getpagesize());
+    struct operands operands;
+
+    if (syscall(SYS_madvise, page, 1L, (long)MADV_POPULATE_WRITE))
+        return false;
+    memcpy(&operands, bounce, sizeof(operands));
+
+    uint64_t original = operands_apply(&operands, request->kind == COPY_ADDING,
+                                       (_Atomic uint64_t *)request->address);
+    memcpy(bounce, &original, sizeof(original));
+    return true;
+}
+
+/* Nothing may land after a write that did not, since the program could take it for a flag. */
+static struct soft_qp *writable_qp(struct soft_context *context, const struct copy_request *request)
+{
+    struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
+
+    return qp && !qp->lost_write.happened ? qp : NULL;
+}
+
+static bool make_one(struct soft_context *context, uint32_t ticket)
+{
+    const struct copy_request *request = request_at(context, ticket);
+
+    if (request->kind == COPY_OUT)
+        return copy_out(context, request);
+    if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
+        return apply_atomic(bounce_of(context, request), request);
+
+    struct soft_qp *qp = writable_qp(context, request);
+    if (!qp)
+        return false;
+    if (copy_in(context, request))
+        return true;
+    qp->lost_write.ticket = ticket;
+    qp->lost_write.happened = true;
+    return false;
+}
+
+static bool may_join(struct soft_context *context, const struct run *run,
+                     const struct copy_request *request)
+{
+    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size)
+        return false;
+    if (run->is_outward)
+        return request->kind == COPY_OUT;
+    return (request->kind == COPY_IN ||
+            (PIECES_LAND_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
+           writable_qp(context, request);
+}
+
+static void join(struct run *run, const struct copy_request *request)
+{
+    uint8_t *start = (uint8_t *)request->address;
+    uint32_t body = body_size(request);
+
+    run->pieces[run->piece_count++] = (struct iovec){start, body};
+    if (body < request->size)
+        run->pieces[run->piece_count++] = (struct iovec){start + body, 1};
+    run->count++;
+    run->size += request->size;
+}
+
+/* Returns how many of the run's copies were made, up to the first that failed. */
+static uint32_t make_run(const struct soft_context *context, struct run *run, uint32_t first)
+{
+    uint32_t made = 0;
+
+    for (uint32_t i = 0, offset = 0; !run->is_outward && i < run->count; i++) {
+        const struct copy_request *request = request_at(context, first + i);
+
+        memcpy(run->packed + offset, bounce_of(context, request), request->size);
+        offset += request->size;
+    }
+
+    uint32_t size = transfer(run->is_outward, run->pieces, run->piece_count,
+                             (struct iovec){run->packed, run->size});
+    for (uint32_t offset = 0; made < run->count; made++) {
+        const struct copy_request *request = request_at(context, first + made);
+
+        if (request->size > size - offset)
+            break;
+        if (run->is_outward)
+            memcpy(bounce_of(context, request), run->packed + offset, request->size);
+        offset += request->size;
+    }
+    return made;
+}
+
+uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most)
+{
+    struct run run;
+
+    run.is_outward = request_at(context, ticket)->kind == COPY_OUT;
+    run.count = run.size = run.piece_count = 0;
+    while (run.count < most && may_join(context, &run, request_at(context, ticket + run.count)))
+        join(&run, request_at(context, ticket + run.count));
+
+    uint32_t made = run.count > 1 ? make_run(context, &run, ticket) : 0;
+    if (made)
+        return made;
+    if (!make_one(context, ticket))
+        request_at(context, ticket)->failed = true;
+    return 1;
+}
