@@ -126,6 +126,8 @@ int client_read_status(int socket, struct status *status, struct reason *reason)
         error = message_receive(socket, &status->tenants[i], sizeof(status->tenants[i]), NULL);
     if (!error)
         error = message_receive(socket, status->totals, sizeof(status->totals), NULL);
+    if (!error)
+        error = message_receive(socket, status->links, sizeof(status->links), NULL);
     if (error) {
         status_free(status);
         return explain_failure(error, "", reason);

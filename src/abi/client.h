@@ -28,6 +28,7 @@ struct status {
     struct port_status ports[LIMIT_PORTS];
     /* For software ports: what the engine has counted, for all tenants that there ever were. */
     struct tenant_counters totals[LIMIT_DEVICES];
+    struct link_status links[LIMIT_DEVICES];
     struct tenant_status *tenants;
     uint32_t own_tenant; /* The low half of the id of the one that the connection joined, or 0. */
 };

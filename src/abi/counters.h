@@ -1,4 +1,5 @@
-/* The one list of what is counted for each tenant on each port. Names are public JSON keys. */
+/* The one list of what is counted, for each tenant on each port and for each link. Names are public
+ * JSON keys. */
 #pragma once
 
 #include <stdint.h>
@@ -14,10 +15,34 @@
     X(timeouts, "Times that a request got no answer")                                          \
     X(split_requests, "Requests that the gate cut into chunks")                                \
     X(wait_requests, "WAIT requests that the gate added")                                      \
-    X(paused_qps, "Times that the gate paused a QP")
+    X(paused_qps, "Times that the gate paused a QP")                                           \
+    X(resent_packets, "Request packets that were sent again")                                  \
+    X(repeated_packets, "Request packets that came again, and were not executed again")        \
+    X(early_packets, "Request packets that were dropped because one before them was missing")  \
+    X(dropped_packets,                                                                         \
+      "Packets that were dropped for want of room or, on UC and UD, of a receive")             \
+    X(sent_cnps, "Congestion notices that its QPs sent")                                       \
+    X(received_cnps, "Congestion notices that its QPs received")
+
+#define LINK_COUNTERS(X)                                                                   \
+    X(sent_packets, "Packets of QPs that the kernel took")                                 \
+    X(unsent_packets, "Packets that the kernel refused, or that had no way to their peer") \
+    X(received_packets, "Packets that were read from the socket, whatever became of them") \
+    X(missed_packets, "Datagrams that the kernel dropped because the socket was full")     \
+    X(refused_packets, "Packets from hosts that are not among the allowed peers")          \
+    X(malformed_packets, "Packets that were truncated, too long, or of no known kind")     \
+    X(corrupt_packets, "Packets with a wrong ICRC")                                        \
+    X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")    \
+    X(overflowed_packets, "Packets that were dropped because too many waited for their owner")
 
 struct tenant_counters {
 #define X(name, help) uint64_t name;
     TENANT_COUNTERS(X)
+#undef X
+};
+
+struct link_counters {
+#define X(name, help) uint64_t name;
+    LINK_COUNTERS(X)
 #undef X
 };

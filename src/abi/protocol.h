@@ -11,6 +11,7 @@
 #include "abi/fault.h"
 #include "abi/isolation.h"
 #include "abi/limits.h"
+#include "abi/network.h"
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
@@ -187,6 +188,8 @@ struct device_description {
     uint32_t gid_count;
     union ibv_gid gids[LIMIT_GIDS];
     struct device_traits traits;
+    struct udp_address address; /* With no port, it reaches only this host. */
+    char interface[IF_NAMESIZE];
 };
 
 struct status_header {
@@ -201,6 +204,13 @@ struct port_status {
     uint64_t is_real;
     uint32_t number;
     uint32_t isolation; /* enum isolation */
+};
+
+/* A software port's place on the network. Devices with the same address have the same counters. */
+struct link_status {
+    struct udp_address address;
+    uint32_t mtu_bytes;
+    struct link_counters counters;
 };
 
 /* One tenant on one port. */

@@ -76,3 +76,11 @@ static inline bool gid_is_multicast(const union ibv_gid *gid)
 {
     return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] >> 4 == 0xe : gid->raw[0] == 0xff;
 }
+
+/* Whether it can be one host's: not a group, not all zeros, and not IPv4's broadcast. */
+static inline bool gid_is_unicast(const union ibv_gid *gid)
+{
+    if (gid_is_ipv4(gid))
+        return gid->raw[GID_IPV4_OFFSET] != 0 && gid->raw[GID_IPV4_OFFSET] < 0xe0;
+    return !gid_is_multicast(gid) && (gid->global.subnet_prefix || gid->global.interface_id);
+}

@@ -59,13 +59,16 @@ static int set_key(struct device_settings *device, const char *key, const char *
         return device_parse_isolation(value, &device->isolation, reason);
     if (strcasecmp(key, "link-rate") == 0)
         return device_parse_link_rate(value, &device->link_rate_bps, reason);
+    if (strcasecmp(key, "address") == 0)
+        return udp_address_parse(value, &device->address, reason);
     for (size_t i = 0; i < ARRAY_SIZE(traits); i++) {
         if (strcasecmp(key, traits[i].key) == 0)
             return set_trait((uint32_t *)((char *)&device->traits + traits[i].offset),
                              traits[i].key, value, traits[i].low, traits[i].high, reason);
     }
 #define X(field, key, ...) ", " key
-    return reason_set(reason, -EINVAL, "the keys are isolation, link-rate" DEVICE_TRAITS(X));
+    return reason_set(reason, -EINVAL,
+                      "the keys are isolation, link-rate, address" DEVICE_TRAITS(X));
 #undef X
 }
 

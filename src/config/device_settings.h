@@ -3,12 +3,13 @@
 
 #include "abi/device_traits.h"
 #include "abi/isolation.h"
-#include "base/log.h"
+#include "abi/network.h"
 
 struct device_settings {
     char name[LIMIT_NAME_SIZE];
-    enum isolation isolation; /* ISOLATION_COUNT: the daemon's. */
-    uint64_t link_rate_bps;   /* Zero: the daemon's. */
+    enum isolation isolation;   /* ISOLATION_COUNT: the daemon's. */
+    uint64_t link_rate_bps;     /* Zero: the daemon's. */
+    struct udp_address address; /* With no port: the daemon's. */
     struct device_traits traits;
 };
 

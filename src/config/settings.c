@@ -36,6 +36,21 @@ static int set_link_rate(void *target, const char *text, struct reason *reason)
     return device_parse_link_rate(text, &((struct settings *)target)->link_rate_bps, reason);
 }
 
+static int set_address(void *target, const char *text, struct reason *reason)
+{
+    struct udp_address *address = &((struct settings *)target)->address;
+
+    if (address->port)
+        return reason_set(reason, -EINVAL,
+                          "give it once; for another address, add --device NAME,address=IP");
+    return udp_address_parse(text, address, reason);
+}
+
+static int add_peers(void *target, const char *text, struct reason *reason)
+{
+    return peer_list_add(&((struct settings *)target)->peers, text, reason);
+}
+
 static struct governor_settings *governor_of(void *settings)
 {
     return &((struct settings *)settings)->governor;
@@ -126,6 +141,9 @@ static const struct command_spec command = {
              set_isolation},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
              set_link_rate},
+            {"address", "IP[:PORT]",
+             "talk RoCEv2 to other hosts from here (default: this host only)", set_address},
+            {"peers", "LIST", "talk only to these addresses and subnets (default: any)", add_peers},
             {"chunk-size", "SIZE", "what the gate cuts large messages to (default: chosen)",
              set_chunk_size},
             {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: chosen)",
@@ -182,6 +200,8 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
             device->isolation = settings->isolation;
         if (!device->link_rate_bps)
             device->link_rate_bps = settings->link_rate_bps;
+        if (!device->address.port)
+            device->address = settings->address;
     }
     return outcome;
 }

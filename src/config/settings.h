@@ -13,7 +13,9 @@ struct settings {
     struct device_settings devices[LIMIT_DEVICES]; /* Filled in from the next fields. */
     uint32_t device_count;
     enum isolation isolation;
-    uint64_t link_rate_bps;            /* Zero: as fast as memory. */
+    uint64_t link_rate_bps;     /* Zero: as fast as memory. */
+    struct udp_address address; /* With no port: devices reach only this host. */
+    struct peer_list peers;
     struct governor_settings governor; /* For every port, apart from `shaping`. */
     int engine_cpu;
     uint64_t idle_exit_ns; /* Zero: stay. */

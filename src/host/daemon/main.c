@@ -40,35 +40,50 @@ static void describe_devices(const struct settings *settings, struct device_desc
         devices[i].isolation =
             asked->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : asked->isolation;
         devices[i].traits = asked->traits;
+        devices[i].address = asked->address;
         address_assign(&devices[i]);
     }
+}
+
+static int serve_clients(const struct settings *settings, struct engine *engine, int listener,
+                         const sigset_t *stop_signals)
+{
+    struct registry registry;
+    int error = engine_start(engine, settings->engine_cpu);
+
+    if (error)
+        return error;
+    registry_init(&registry, engine, settings);
+    error = cm_exchange_init(&registry.cm);
+    if (error)
+        return error;
+    printf("fairverbsd: ready\n");
+    fflush(stdout);
+    error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+    cm_exchange_destroy(&registry.cm);
+    return error;
 }
 
 static int serve(const struct settings *settings, const struct listener *listener,
                  const sigset_t *stop_signals, struct reason *reason)
 {
     static struct device_description devices[LIMIT_DEVICES];
-    struct registry registry;
 
     describe_devices(settings, devices);
-    if (sysfs_tree_make(&listener->folder, devices, settings->device_count, reason))
-        return -1;
 
     struct engine *engine =
-        engine_start(devices, settings->device_count, settings->engine_cpu, reason);
+        engine_create(devices, settings->device_count, &settings->peers, reason);
     if (!engine)
         return -1;
-    registry_init(&registry, engine, settings);
+    /* The engine has found their interfaces. */
+    for (uint32_t i = 0; i < settings->device_count; i++)
+        devices[i] = engine->ports[i].description;
 
-    int error = cm_exchange_init(&registry.cm);
-    if (!error) {
-        printf("fairverbsd: ready\n");
-        fflush(stdout);
-        error = server_run(&registry, listener->fd, stop_signals, settings->idle_exit_ns);
-        cm_exchange_destroy(&registry.cm);
-    }
-    engine_stop(engine);
-    return error ? reason_set(reason, error, "cannot serve: %s", strerror(-error)) : 0;
+    int error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
+    if (!error && (error = serve_clients(settings, engine, listener->fd, stop_signals)))
+        reason_set(reason, error, "cannot serve: %s", strerror(-error));
+    engine_destroy(engine);
+    return error;
 }
 
 int main(int argc, char **argv)

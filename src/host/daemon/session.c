@@ -7,6 +7,7 @@
 #include "host/daemon/cm_channel.h"
 #include "host/daemon/roll_call.h"
 #include "host/nic/context.h"
+#include "host/nic/links.h"
 #include "host/nic/segment.h"
 
 struct session {
@@ -22,11 +23,11 @@ struct session {
 
 static int describe_device(const struct session *session, const struct command *command)
 {
-    const struct engine *engine = session->registry->engine;
+    struct engine *engine = session->registry->engine;
 
     if (command->request->handle >= engine->port_count)
         return -ENODEV;
-    command->reply->device = engine->ports[command->request->handle].description;
+    links_describe_device(&engine->ports[command->request->handle], &command->reply->device);
     return 0;
 }
 
@@ -159,6 +160,14 @@ static int answer(struct session *session, const struct request *request,
     return error;
 }
 
+static int send_links(const struct session *session)
+{
+    struct link_status links[LIMIT_DEVICES];
+
+    links_report(session->registry->engine, links);
+    return message_send(session->socket, links, sizeof(links), NULL);
+}
+
 static int send_status(const struct session *session, struct reply *reply)
 {
     const struct gated_port *ports = session->registry->ports.all;
@@ -180,6 +189,8 @@ static int send_status(const struct session *session, struct reply *reply)
         error = message_send(session->socket, &rows[i], sizeof(rows[i]), NULL);
     if (!error && rows)
         error = message_send(session->socket, totals, sizeof(totals), NULL);
+    if (!error && rows)
+        error = send_links(session);
     free(rows);
     return error;
 }

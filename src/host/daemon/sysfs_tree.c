@@ -13,7 +13,6 @@
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define TEXT_SIZE 256
-#define INTERFACE "lo"
 
 /* Adds entries to one folder at a time. After the first error it does nothing. */
 struct writer {
@@ -89,7 +88,7 @@ static void add_gids(struct writer *writer, const char *home,
         if (i >= device->gid_count)
             continue;
         enter(writer, home, SYSFS_PORT "/gid_attrs/ndevs");
-        add_file(writer, name, INTERFACE);
+        add_file(writer, name, device->interface);
         enter(writer, home, SYSFS_PORT "/gid_attrs/types");
         add_file(writer, name, "RoCE v2");
     }
@@ -127,7 +126,7 @@ static void add_port(struct writer *writer, const char *home,
 static void add_device(struct writer *writer, const struct device_description *device,
                        uint32_t index)
 {
-    char home[2 * LIMIT_NAME_SIZE], target[TEXT_SIZE], node[LIMIT_NAME_SIZE];
+    char home[2 * LIMIT_NAME_SIZE], target[TEXT_SIZE], node[LIMIT_NAME_SIZE], interface[TEXT_SIZE];
 
     snprintf(home, sizeof(home), SYSFS_DEVICES "/%s", device->name);
     snprintf(target, sizeof(target), "../..%s", home + strlen("/sys"));
@@ -142,7 +141,8 @@ static void add_device(struct writer *writer, const struct device_description *d
     enter(writer, home, "device");
     add_file(writer, "numa_node", "-1");
     enter(writer, home, "device/net");
-    add_link(writer, INTERFACE, "/sys/class/net/" INTERFACE);
+    snprintf(interface, sizeof(interface), "/sys/class/net/%s", device->interface);
+    add_link(writer, device->interface, interface);
     add_port(writer, home, device);
 
     enter(writer, SYSFS_CLASS, "");

@@ -31,18 +31,9 @@ void address_assign(struct device_description *device)
     /* Soft-RoCE has its IPv4 address at index 1, and mlx5 at 2 and 3. */
     for (device->gid_count = 1; device->gid_count < 4; device->gid_count++)
         device->gids[device->gid_count] = gid_from_ipv4(htonl(INADDR_LOOPBACK));
-}
-
-static bool gid_names(const union ibv_gid *gid, const struct sockaddr *address)
-{
-    if (address && address->sa_family == AF_INET) {
-        union ibv_gid mapped =
-            gid_from_ipv4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
-
-        return gid_equals(gid, &mapped);
-    }
-    return address && address->sa_family == AF_INET6 &&
-           gid_equals(gid, &((const struct sockaddr_in6 *)address)->sin6_addr);
+    for (uint32_t i = 0; device->address.port && i < device->gid_count; i++)
+        device->gids[i] = device->address.ip;
+    memcpy(device->interface, "lo", sizeof("lo"));
 }
 
 static bool is_on_an_interface(const union ibv_gid *gid)
@@ -52,8 +43,11 @@ static bool is_on_an_interface(const union ibv_gid *gid)
 
     if (getifaddrs(&interfaces))
         return false;
-    for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next)
-        found = gid_names(gid, each->ifa_addr);
+    for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next) {
+        struct udp_address address = udp_address_from_socket(each->ifa_addr);
+
+        found = gid_is_unicast(&address.ip) && gid_equals(gid, &address.ip);
+    }
     freeifaddrs(interfaces);
     return found;
 }
@@ -89,18 +83,20 @@ struct ib_uverbs_ah_attr address_path(const struct device_description *device,
     return path;
 }
 
-bool address_is_local(const struct engine *engine, const struct ibv_ah_attr *path)
+bool address_is_local(const struct port *port, const struct ibv_ah_attr *path)
 {
+    const struct engine *engine = port->engine;
+
     /* A program written for InfiniBand gives only a LID, and ours is the only one there is. */
     if (!path->is_global)
         return true;
-    for (uint32_t port = 0; port < engine->port_count; port++) {
-        const struct device_description *device = &engine->ports[port].description;
-
-        for (uint32_t i = 0; i < device->gid_count; i++) {
-            if (gid_equals(&path->grh.dgid, &device->gids[i]))
+    for (const struct port *each = engine->ports; each < engine->ports + engine->port_count;
+         each++) {
+        for (uint32_t i = 0; i < each->description.gid_count; i++) {
+            if (gid_equals(&path->grh.dgid, &each->description.gids[i]))
                 return true;
         }
     }
-    return is_on_an_interface(&path->grh.dgid);
+    /* Another of the host's addresses may be another daemon's. */
+    return !port->link && is_on_an_interface(&path->grh.dgid);
 }

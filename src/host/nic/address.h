@@ -12,9 +12,8 @@
 /* Gives a named device its GUID and GIDs. */
 void address_assign(struct device_description *device);
 
-/* Whether a path leads to one of this engine's devices. It may block: not for the engine's thread.
- */
-bool address_is_local(const struct engine *engine, const struct ibv_ah_attr *path);
+/* Whether a path from the port leads to one of its engine's devices. It may block. */
+bool address_is_local(const struct port *port, const struct ibv_ah_attr *path);
 
 /* Whether an IPv6 address, or a mapped IPv4 one, is this host's. It may block too. */
 bool address_is_of_host(const struct in6_addr *ip);

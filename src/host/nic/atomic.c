@@ -1,61 +1,60 @@
 #include "host/nic/atomic.h"
 
-static enum verdict start(struct requester *requester, struct qp *peer)
+static enum verdict start(struct atomic_run *run, struct qp *responder,
+                          const struct atomic_order *order)
 {
-    const struct send_work *work = &requester->work;
-    bool adds = work->wqe.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+    bool adds = order->message->operation->completion == IBV_WC_FETCH_ADD;
     struct span word;
     enum verdict verdict =
-        peer ? responder_locate_word(peer, &requester->message, &word) : VERDICT_NO_ANSWER;
+        responder ? responder_locate_word(responder, order->message, &word) : VERDICT_NO_ANSWER;
 
     if (verdict != VERDICT_DONE)
         return verdict;
-    stream_drop_fetches(&requester->stream);
+    stream_drop_fetches(order->stream);
     if (word.direct)
-        requester->original =
-            operands_apply(&work->operands, adds, (_Atomic uint64_t *)word.direct);
-    else if (!stream_fetch_atomically(&requester->stream, &word, adds ? COPY_ADDING : COPY_SWAPPING,
-                                      &work->operands, requester->executed))
+        run->original = operands_apply(&order->operands, adds, (_Atomic uint64_t *)word.direct);
+    else if (!stream_fetch_atomically(order->stream, &word, adds ? COPY_ADDING : COPY_SWAPPING,
+                                      &order->operands, order->tag))
         return VERDICT_BLOCKED;
-    responder_advance(peer, &requester->message, 0, word.size);
+    responder_advance(responder, order->message, 0, word.size);
+    run->has_acted = true;
     return VERDICT_DONE;
 }
 
-/* Returns false while the word's tenant has yet to say what a staged atomic found. */
-static bool collect(struct requester *requester)
+enum verdict atomic_run(struct atomic_run *run, struct qp *responder,
+                        const struct atomic_order *order)
 {
-    uint32_t size = sizeof(requester->original);
+    enum verdict verdict = run->has_acted ? VERDICT_DONE : start(run, responder, order);
+    uint32_t size = sizeof(run->original);
 
-    if (list_is_empty(&requester->stream.fetches))
-        return true;
+    if (verdict != VERDICT_DONE || list_is_empty(&order->stream->fetches))
+        return verdict;
 
-    const uint8_t *fetched = stream_fetched(&requester->stream, &size);
+    /* The word's tenant says what a staged atomic found. */
+    const uint8_t *fetched = stream_fetched(order->stream, &size);
     if (!fetched)
-        return false;
-    copy_once(&requester->original, fetched, sizeof(requester->original));
-    stream_drop_fetches(&requester->stream);
-    return true;
+        return VERDICT_BLOCKED;
+    copy_once(&run->original, fetched, sizeof(run->original));
+    stream_drop_fetches(order->stream);
+    return VERDICT_DONE;
 }
 
 enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
+    struct atomic_order order = {&requester->message, requester->work.operands, &requester->stream,
+                                 requester->executed};
     struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
     struct span result = {.size = *size};
 
     if (!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
                             IBV_ACCESS_LOCAL_WRITE, &result))
         return VERDICT_LOCAL_PROTECTION;
-    if (!requester->has_acted) {
-        enum verdict verdict = start(requester, peer);
 
-        if (verdict != VERDICT_DONE)
-            return verdict;
-        requester->has_acted = true;
-    }
-    if (!collect(requester))
-        return VERDICT_BLOCKED;
+    enum verdict verdict = atomic_run(&requester->atomic, peer, &order);
+    if (verdict != VERDICT_DONE)
+        return verdict;
     *size = stream_write(&requester->stream, &result,
-                         (const uint8_t *)&requester->original + requester->offset, &label);
+                         (const uint8_t *)&requester->atomic.original + requester->offset, &label);
     return *size ? VERDICT_DONE : VERDICT_BLOCKED;
 }

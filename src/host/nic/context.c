@@ -105,6 +105,7 @@ static void free_context(struct context *context)
     event_queue_close(&context->async_events);
     engine_close_waker(context->engine, context->wake_fd);
     segment_unmap(context->page_segment);
+    free(context->keys);
     table_destroy(&context->mrs);
     table_destroy(&context->qps);
     table_destroy(&context->segments);
@@ -133,7 +134,9 @@ static int acquire_resources(struct context *context, const struct command *comm
 
     if (command->received->count != 1)
         return -EINVAL;
-    if (table_init(&context->mrs, traits->max_mr) || table_init(&context->qps, traits->max_qp) ||
+    context->keys = calloc(KEY_BUCKETS, sizeof(*context->keys));
+    if (!context->keys || table_init(&context->mrs, traits->max_mr) ||
+        table_init(&context->qps, traits->max_qp) ||
         table_init(&context->segments, LIMIT_SEGMENTS) ||
         table_init(&context->pds, traits->max_pd) ||
         table_init(&context->channels, LIMIT_CHANNELS) ||
@@ -190,7 +193,6 @@ int context_open(struct port_tenant *tenant, struct command *command)
         return -ENOMEM;
     context->engine = tenant->port->engine;
     context->tenant = tenant;
-    context->key_mask = arc4random();
     context->wake_fd = context->async_events.fd = context->staging.copier_fd = -1;
     job_init(&context->doorbell_job, tenant, doorbell_run);
     event_source_init(&context->port_event, NO_HANDLE);

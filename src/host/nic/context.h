@@ -11,13 +11,14 @@
 #include "host/nic/segment.h"
 #include "host/nic/staging.h"
 
+#define KEY_BUCKETS 65536
+
 struct context {
     struct engine *engine;
     struct port_tenant *tenant;
     struct context_page *page;
     struct table mrs, qps, cqs; /* The engine reads these three. */
-    uint32_t key_mask;          /* Random, so that keys tell nothing of each other. */
-    uint32_t key_generation;
+    struct mr *_Atomic *keys;   /* Chains of regions and windows, by key. */
 
     struct job doorbell_job;
     uint64_t rung_groups; /* Taken from the page, and not yet looked into. */

@@ -1,19 +1,18 @@
 #include "host/nic/datagram.h"
 
-#include <endian.h>
 #include <errno.h>
-#include <netinet/ip.h>
 
-#include "abi/transport.h"
 #include "host/nic/address.h"
 #include "host/nic/loopback.h"
+#include "host/nic/source.h"
+#include "host/nic/wire_requester.h"
 
-/* What RoCEv2 puts round a payload: UDP, base transport and datagram headers, and a CRC. */
-#define OVERHEAD_BYTES (8 + 12 + 8 + 4)
+/* What RoCEv2 puts round a payload: base transport and datagram headers, and a CRC. */
+#define OVERHEAD_BYTES (BTH_BYTES + 8 + ICRC_BYTES)
 /* A request with this bit in its Q_Key uses its QP's own. */
 #define OWN_QKEY 0x80000000
 
-static_assert(GRH_IPV4_OFFSET + sizeof(struct iphdr) == GRH_BYTES, "the header ends the area");
+static_assert(GRH_IPV4_OFFSET + IPV4_HEADER_BYTES == GRH_BYTES, "the header ends the area");
 
 int datagram_find_path(const struct command *command)
 {
@@ -23,56 +22,16 @@ int datagram_find_path(const struct command *command)
     if (!path->is_global || path->port_num != 1 ||
         path->grh.sgid_index >= context->tenant->port->description.gid_count)
         return -EINVAL;
-    command->reply->number = address_is_local(context->engine, path);
+    command->reply->number = address_is_local(context->tenant->port, path);
     return 0;
 }
 
-static uint16_t checksum(const struct iphdr *header)
+void datagram_write_header(uint8_t area[GRH_BYTES], const struct ip_fields *fields, uint32_t size)
 {
-    uint16_t words[sizeof(*header) / sizeof(uint16_t)];
-    uint32_t sum = 0;
+    uint32_t start = GRH_BYTES - ip_header_size(fields);
 
-    memcpy(words, header, sizeof(words));
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        sum += words[i];
-    sum = (sum & UINT16_MAX) + (sum >> 16);
-    return ~(sum + (sum >> 16));
-}
-
-static void write_ipv4_header(uint8_t *area, const union ibv_gid *source, const struct route *route,
-                              uint32_t udp_size)
-{
-    struct iphdr header = {
-        .version = IPVERSION,
-        .ihl = sizeof(header) / sizeof(uint32_t),
-        .tos = route->traffic_class,
-        .tot_len = htobe16(sizeof(header) + udp_size),
-        .frag_off = htobe16(IP_DF),
-        .ttl = route->hop_limit,
-        .protocol = IPPROTO_UDP,
-    };
-
-    memcpy(&header.saddr, source->raw + GID_IPV4_OFFSET, sizeof(header.saddr));
-    memcpy(&header.daddr, route->destination.raw + GID_IPV4_OFFSET, sizeof(header.daddr));
-    header.check = checksum(&header);
-    memset(area, 0, GRH_IPV4_OFFSET);
-    memcpy(area + GRH_IPV4_OFFSET, &header, sizeof(header));
-}
-
-static void write_ipv6_header(uint8_t *area, const union ibv_gid *source, const struct route *route,
-                              uint32_t udp_size)
-{
-    struct ibv_grh header = {
-        .version_tclass_flow =
-            htobe32(6U << 28 | route->traffic_class << 20 | (route->flow_label & FLOW_LABEL_MASK)),
-        .paylen = htobe16(udp_size),
-        .next_hdr = IPPROTO_UDP,
-        .hop_limit = route->hop_limit,
-        .sgid = *source,
-        .dgid = route->destination,
-    };
-
-    memcpy(area, &header, sizeof(header));
+    memset(area, 0, start);
+    ip_write_header(fields, size, area + start);
 }
 
 enum ibv_wc_status datagram_prepare(struct qp *qp)
@@ -86,15 +45,25 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     if (route->source_index >= device->gid_count)
         return IBV_WC_LOC_QP_OP_ERR;
 
-    const union ibv_gid *source = &device->gids[route->source_index];
-    uint32_t udp_size = OVERHEAD_BYTES + align_up(work->size, sizeof(uint32_t)) +
-                        (work->operation->receive_flags ? sizeof(work->wqe.immediate) : 0);
-    if (gid_is_ipv4(source) && gid_is_ipv4(&route->destination))
-        write_ipv4_header(qp->datagram, source, route, udp_size);
-    else
-        write_ipv6_header(qp->datagram, source, route, udp_size);
+    struct ip_fields fields = {
+        .source = device->gids[route->source_index],
+        .destination = route->destination,
+        .traffic_class = route->traffic_class,
+        .hop_limit = route->hop_limit,
+        .flow_label = route->flow_label,
+    };
+    datagram_write_header(qp->datagram, &fields,
+                          OVERHEAD_BYTES + align_up(work->size, sizeof(uint32_t)) +
+                              (work->operation->receive_flags ? sizeof(work->wqe.immediate) : 0));
     qp->requester.next_member = 0;
     return IBV_WC_SUCCESS;
+}
+
+static uint32_t qkey_of(const struct qp *qp)
+{
+    uint32_t qkey = qp->requester.work.wqe.rkey;
+
+    return qkey & OWN_QKEY ? qp->attributes.qkey : qkey;
 }
 
 /* Returns false if the datagram should be offered again. Any other fate is not the sender's affair.
@@ -102,10 +71,9 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
 static bool offer(struct qp *qp, struct qp *receiver)
 {
     const struct requester *requester = &qp->requester;
-    uint32_t qkey = requester->work.wqe.rkey;
     struct envelope envelope = {
         .source_qpn = qp->number,
-        .qkey = qkey & OWN_QKEY ? qp->attributes.qkey : qkey,
+        .qkey = qkey_of(qp),
         .bytes = qp->datagram,
     };
 
@@ -142,6 +110,8 @@ static enum verdict deliver(struct qp *qp)
 
     if (gid_is_multicast(&work->route.destination))
         return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
+    if (!work->route.is_local && qp->wire)
+        return wire_send_datagram(qp, qkey_of(qp));
 
     struct qp *receiver = work->route.is_local ? qp_find(qp->context->engine, number) : NULL;
     return !receiver || offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;
@@ -151,13 +121,13 @@ enum verdict datagram_send(struct qp *qp, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
 
-    if (!requester->has_acted) {
+    if (!requester->is_gathered) {
         enum verdict verdict =
-            loopback_gather(qp, qp->datagram + GRH_BYTES + requester->offset, size);
+            source_copy(qp, requester->offset, qp->datagram + GRH_BYTES + requester->offset, size);
 
         if (verdict != VERDICT_DONE || requester->offset + *size < requester->work.size)
             return verdict;
-        requester->has_acted = true;
+        requester->is_gathered = true;
     }
     /* The last piece counts as sent only once every receiver has had its chance. */
     *size = requester->work.size - requester->offset;

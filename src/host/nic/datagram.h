@@ -4,10 +4,15 @@
  */
 #pragma once
 
+#include "abi/transport.h"
 #include "host/nic/qp.h"
+#include "roce/ip.h"
 
 /* Answers REQUEST_FIND_PATH. Address handles are the library's own. */
 int datagram_find_path(const struct command *command);
+
+/* Writes what precedes a received payload, for a packet of `size` bytes from BTH to ICRC. */
+void datagram_write_header(uint8_t area[GRH_BYTES], const struct ip_fields *fields, uint32_t size);
 
 /* Checks the requester's current request, whose route has been loaded, and writes its header. */
 enum ibv_wc_status datagram_prepare(struct qp *qp);

@@ -6,6 +6,7 @@
 #include "host/nic/datagram.h"
 #include "host/nic/loopback.h"
 #include "host/nic/mw.h"
+#include "host/nic/wire_requester.h"
 
 static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
 {
@@ -22,8 +23,8 @@ void detour_review(struct qp *qp)
     bool was_restrained = qp->is_restrained;
 
     set_rate(qp, qp->path_rate_mbps);
-    qp->is_restrained = qp->type != IBV_QPT_RC || qp->is_managed || qp->drain != DRAIN_NONE ||
-                        requester->bucket.rate_bps ||
+    qp->is_restrained = qp->type != IBV_QPT_RC || qp->wire || qp->is_managed ||
+                        qp->drain != DRAIN_NONE || requester->bucket.rate_bps ||
                         faults_meet_requests(&qp->context->tenant->faults);
     requester->is_plain &= !qp->is_restrained;
     if (qp->state == IBV_QPS_RTS && (was_restrained || qp->is_restrained))
@@ -99,7 +100,9 @@ static bool is_delayed(struct qp *qp)
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
 
-    if (requester->delayed_ns <= engine->now_ns)
+    /* It is the newest request that waits, and not those that are sent again. */
+    if (requester->delayed_ns <= engine->now_ns ||
+        (requester->awaits_answers && requester->executed + 1 != requester->begun))
         return false;
     stream_drop_fetches(&requester->stream);
     timer_set(&engine->timers, &requester->pause, requester->delayed_ns);
@@ -115,14 +118,16 @@ __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
     if (work->operation->kind != KIND_CROSS_CHANNEL &&
         !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
         return IBV_WC_LOC_QP_OP_ERR;
-    requester->has_acted = requester->is_lost = false;
+    requester->is_gathered = requester->atomic.has_acted = requester->is_lost = false;
 
     enum ibv_wc_status status = load_trailer(qp, shared);
-    if (status == IBV_WC_SUCCESS && work->operation->kind != KIND_CROSS_CHANNEL)
-        status = meet_faults(qp);
-    if (status == IBV_WC_SUCCESS)
+    if (status || requester_is_repeating(requester))
+        return status;
+    if (!requester->struck && work->operation->kind != KIND_CROSS_CHANNEL)
+        requester->struck = meet_faults(qp);
+    if (!requester->struck)
         bucket_take(&requester->bucket, work->size, qp->context->engine->now_ns);
-    return status;
+    return requester->struck;
 }
 
 /* On UC, a message that the responder does not take is lost, and its sender is not told. */
@@ -160,10 +165,16 @@ __attribute__((noinline)) enum verdict detour_execute(struct qp *qp, struct qp *
     const struct send_work *work = &requester->work;
     enum operation_kind kind = work->operation->kind;
 
+    /* When packets are sent again, what lies between them has had its effect. */
+    if (operation_is_local(work->operation) && requester->awaits_answers &&
+        counter_before(requester->executed, requester->issued))
+        return VERDICT_DONE;
     if (kind == KIND_CROSS_CHANNEL)
         return cross_channel_execute(qp);
     if (is_delayed(qp))
         return VERDICT_BLOCKED;
+    if (qp->wire && qp->type != IBV_QPT_UD && !operation_is_local(work->operation))
+        return wire_send(qp, size);
     if (kind == KIND_TRANSFER)
         return qp->type == IBV_QPT_UD   ? datagram_send(qp, size)
                : qp->type == IBV_QPT_UC ? transfer_unreliably(qp, peer, size)

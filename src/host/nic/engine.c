@@ -10,6 +10,8 @@
 #include <sys/prctl.h>
 
 #include "base/futex.h"
+#include "host/nic/link.h"
+#include "host/nic/links.h"
 
 /* With nothing to do, the engine spins this long before it sleeps, since waking costs a tenant. */
 #define SPIN_NS (300 * MICROSECOND)
@@ -17,6 +19,9 @@
 #define OFFER_NS (50 * MICROSECOND)
 /* A sleep is not worth its cost for less, and ends this early so that the wire is never late. */
 #define SLEEP_MARGIN_NS (100 * MICROSECOND)
+
+/* Looking for packets is a system call. A busy engine looks no more often than this. */
+#define POLL_GAP_NS (2 * MICROSECOND)
 
 struct engine_call {
     struct engine_call *next;
@@ -29,6 +34,11 @@ void engine_call(struct engine *engine, void (*function)(void *argument), void *
 {
     struct engine_call call = {.next = engine->calls, .function = function, .argument = argument};
 
+    if (!engine->has_thread) {
+        engine->epoch++;
+        function(argument);
+        return;
+    }
     while (!atomic_compare_exchange_weak(&engine->calls, &call.next, &call))
         continue;
     if (engine->page->asleep)
@@ -92,6 +102,21 @@ static bool serve_ports(struct engine *engine)
     return served;
 }
 
+/* Returns whether any packet came. A flood of them gets at most half of a busy engine's time. */
+static bool poll_links(struct engine *engine, bool is_busy)
+{
+    uint64_t start_ns = engine->now_ns;
+    bool heard = false;
+
+    if (likely(!engine->link_count) || (is_busy && start_ns < engine->next_poll_ns))
+        return false;
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        heard |= link_poll(engine->links[i]);
+    engine->now_ns = clock_now_ns();
+    engine->next_poll_ns = engine->now_ns + max_u64(engine->now_ns - start_ns, POLL_GAP_NS);
+    return heard;
+}
+
 static uint64_t next_deadline_ns(const struct engine *engine)
 {
     uint64_t deadline_ns = timers_next_ns(&engine->timers);
@@ -137,6 +162,17 @@ static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns
     engine->now_ns = clock_now_ns();
 }
 
+bool engine_step(struct engine *engine)
+{
+    bool heard = poll_links(engine, engine->is_busy);
+
+    fire_timers(engine, &engine->lax_timers);
+    fire_timers(engine, &engine->timers);
+    lookout_scan(&engine->lookout);
+    engine->is_busy = serve_ports(engine);
+    return engine->is_busy || heard;
+}
+
 static void *run(void *argument)
 {
     struct engine *engine = argument;
@@ -153,10 +189,7 @@ static void *run(void *argument)
             if (engine->stopping)
                 break;
         }
-        fire_timers(engine, &engine->lax_timers);
-        fire_timers(engine, &engine->timers);
-        lookout_scan(&engine->lookout);
-        if (serve_ports(engine))
+        if (engine_step(engine))
             worked_ns = engine->now_ns;
         else
             rest(engine, worked_ns, &offered_ns);
@@ -231,6 +264,8 @@ void engine_close_waker(struct engine *engine, int fd)
 
 static void free_engine(struct engine *engine)
 {
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        link_close(engine->links[i]);
     engine_close_waker(engine, engine->wake_fd);
     if (engine->epoll_fd >= 0)
         close(engine->epoll_fd);
@@ -254,25 +289,35 @@ static int acquire_resources(struct engine *engine)
     return engine->work_per_ns ? create_page(engine) : -ENOMEM;
 }
 
-struct engine *engine_start(const struct device_description *devices, uint32_t device_count,
-                            int engine_cpu, struct reason *reason)
+struct engine *engine_create(const struct device_description *devices, uint32_t device_count,
+                             const struct peer_list *allowed, struct reason *reason)
 {
     struct engine *engine = calloc(1, sizeof(*engine));
     int error = engine ? acquire_resources(engine) : -ENOMEM;
 
-    if (!error) {
-        for (; engine->port_count < device_count; engine->port_count++)
-            port_init(&engine->ports[engine->port_count], engine, &devices[engine->port_count]);
-        engine->epoch = 1;
-        cores_init(&engine->cores, engine_cpu, engine->page);
-        error = -pthread_create(&engine->thread, NULL, run, engine);
+    if (error)
+        reason_set(reason, error, "cannot make the engine: %s", strerror(-error));
+    for (uint32_t i = 0; !error && i < device_count; i++) {
+        port_init(&engine->ports[engine->port_count++], engine, &devices[i]);
+        error = links_attach(&engine->ports[i], allowed, reason);
     }
-    if (!error)
+    if (!error) {
+        engine->epoch = 1;
+        cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);
         return engine;
-    reason_set(reason, error, "cannot start the engine: %s", strerror(-error));
+    }
     if (engine)
         free_engine(engine);
     return NULL;
+}
+
+int engine_start(struct engine *engine, int engine_cpu)
+{
+    engine->cores.setting = engine_cpu;
+
+    int error = -pthread_create(&engine->thread, NULL, run, engine);
+    engine->has_thread = !error;
+    return error;
 }
 
 static void stop_running(void *argument)
@@ -282,9 +327,11 @@ static void stop_running(void *argument)
     engine->stopping = true;
 }
 
-void engine_stop(struct engine *engine)
+void engine_destroy(struct engine *engine)
 {
-    engine_call(engine, stop_running, engine);
-    pthread_join(engine->thread, NULL);
+    if (engine->has_thread) {
+        engine_call(engine, stop_running, engine);
+        pthread_join(engine->thread, NULL);
+    }
     free_engine(engine);
 }

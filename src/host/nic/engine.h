@@ -29,25 +29,37 @@ struct engine {
 
     struct port ports[LIMIT_DEVICES];
     uint32_t port_count;
+    bool is_busy; /* The last step gave a turn. */
+
+    struct link *links[LIMIT_DEVICES];
+    uint32_t link_count;
+    uint64_t next_poll_ns;
 
     struct engine_page *page;
     int page_fd;
-    int epoll_fd; /* What it sleeps on: `wake_fd`, and an eventfd for each context. */
+    int epoll_fd; /* What it sleeps on: `wake_fd`, an eventfd for each context, and the links. */
     int wake_fd;
     struct cores cores;
     pthread_t thread;
+    bool has_thread;
 
     struct lookout lookout;
     struct groups groups;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
 };
 
-/* Starts an engine with one port for each device. Returns NULL with a reason. */
-struct engine *engine_start(const struct device_description *devices, uint32_t device_count,
-                            int engine_cpu, struct reason *reason);
+/* Makes an engine with one port for each device. `allowed` must outlive it. NULL with a reason. */
+struct engine *engine_create(const struct device_description *devices, uint32_t device_count,
+                             const struct peer_list *allowed, struct reason *reason);
+
+/* Gives it its thread. Returns 0 or a negative errno. Until then, the caller's stands for it. */
+int engine_start(struct engine *engine, int engine_cpu);
+
+/* Takes in packets, fires timers and gives a turn. Returns whether there was anything to do. */
+bool engine_step(struct engine *engine);
 
 /* Every context must be closed. */
-void engine_stop(struct engine *engine);
+void engine_destroy(struct engine *engine);
 
 /* Runs `function` on the engine's thread, between turns, and waits for it. */
 void engine_call(struct engine *engine, void (*function)(void *argument), void *argument);

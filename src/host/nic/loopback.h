@@ -15,8 +15,5 @@ struct qp *loopback_find_peer(struct qp *qp);
  */
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size);
 
-/* Copies the same bytes of a SEND to `to`, and to no peer. */
-enum verdict loopback_gather(struct qp *qp, uint8_t *to, uint32_t *size);
-
 /* Whether the ports of both are up. */
 bool loopback_links(const struct qp *qp, const struct qp *peer);

@@ -5,17 +5,34 @@
 
 #define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
 
-/* A key is a region's handle, between 12 bits that change with each registration. */
-#define KEY_HANDLE_SHIFT 8
-
-struct mr *mr_in_slot(const struct context *context, uint32_t key)
+static struct mr *_Atomic *bucket_of(const struct context *context, uint32_t key)
 {
-    return table_get(&context->mrs, ((key ^ context->key_mask) >> KEY_HANDLE_SHIFT) % LIMIT_MRS);
+    return &context->keys[key / (KEY_TAG_MASK + 1) % KEY_BUCKETS];
+}
+
+struct mr *mr_find(const struct context *context, uint32_t key)
+{
+    struct mr *mr = *bucket_of(context, key);
+
+    while (mr && ((mr->key ^ key) & ~KEY_TAG_MASK))
+        mr = mr->next_in_bucket;
+    return mr;
+}
+
+void mr_remove(struct context *context, uint32_t handle)
+{
+    struct mr *mr = table_get(&context->mrs, handle);
+    struct mr *_Atomic *link = bucket_of(context, mr->key);
+
+    while (*link != mr)
+        link = &(*link)->next_in_bucket;
+    *link = mr->next_in_bucket;
+    table_remove(&context->mrs, handle);
 }
 
 const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint32_t access)
 {
-    const struct mr *mr = mr_in_slot(pd->context, range->lkey);
+    const struct mr *mr = mr_find(pd->context, range->lkey);
 
     if (unlikely(!mr || mr->key != range->lkey || mr->pd != pd || (access & ~mr->access) ||
                  (mr->mw_type && !(access & REMOTE_ACCESS)) ||
@@ -112,13 +129,15 @@ int pd_dealloc(const struct command *command)
     return 0;
 }
 
-static uint32_t make_key(struct context *context, uint32_t handle)
+/* All 32 bits are random, so that a key tells a peer nothing of any other. */
+static uint32_t make_key(const struct context *context)
 {
-    uint32_t generation = context->key_generation++;
-    uint32_t low = generation % (1 << KEY_HANDLE_SHIFT);
-    uint32_t high = generation >> KEY_HANDLE_SHIFT;
+    uint32_t key;
 
-    return ((high * LIMIT_MRS + handle) << KEY_HANDLE_SHIFT | low) ^ context->key_mask;
+    do
+        key = arc4random();
+    while (key <= KEY_TAG_MASK || key >= ~KEY_TAG_MASK || mr_find(context, key));
+    return key;
 }
 
 int mr_add(const struct command *command, const struct mr *model)
@@ -133,10 +152,12 @@ int mr_add(const struct command *command, const struct mr *model)
     if (!mr)
         return -ENOMEM;
     *mr = *model;
-    mr->key = make_key(context, command->reply->handle);
+    mr->key = make_key(context);
+    mr->next_in_bucket = *bucket_of(context, mr->key);
     list_init(&mr->segment_link);
     mr->pd->users++;
     table_put(&context->mrs, command->reply->handle, mr);
+    *bucket_of(context, mr->key) = mr;
     command->reply->number = mr->key;
     return 0;
 }
@@ -227,7 +248,7 @@ static int unlink_region(const struct command *command)
 {
     if (find_region(command->context, command->request->handle)->bound_mws)
         return -EBUSY;
-    table_remove(&command->context->mrs, command->request->handle);
+    mr_remove(command->context, command->request->handle);
     return 0;
 }
 

@@ -15,6 +15,7 @@ struct pd {
 struct mr {
     struct pd *pd;
     uint32_t key; /* Both lkey and rkey. */
+    struct mr *_Atomic next_in_bucket;
     uint32_t access;
     uint64_t iova, size;
     uint64_t address;                /* Of its first byte, in the tenant. */
@@ -42,8 +43,11 @@ int mr_deregister(const struct command *command);
 /* Enters a copy of `model` under a new key, and replies with both. Returns 0 or -ENOMEM. */
 int mr_add(const struct command *command, const struct mr *model);
 
-/* What lies in the key's slot of the table, whatever its own key is; or NULL. */
-struct mr *mr_in_slot(const struct context *context, uint32_t key);
+/* Takes one out of the context's table, and its key out of use. */
+void mr_remove(struct context *context, uint32_t handle);
+
+/* What has this key, apart from the tag that a bind may change; or NULL. */
+struct mr *mr_find(const struct context *context, uint32_t key);
 
 /* The region or window that `range`'s key opens to `access` over all of its bytes, or NULL. */
 const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint32_t access);

@@ -26,7 +26,7 @@ int mw_dealloc(const struct command *command)
     if (!mw || !mw->mw_type)
         return -EINVAL;
     mw->pd->users--;
-    table_remove(&context->mrs, command->request->handle);
+    mr_remove(context, command->request->handle);
     engine_call(context->engine, unlink_mw, mw);
     free(mw);
     return 0;
@@ -46,7 +46,7 @@ void mw_invalidate(struct mr *mw)
 
 struct mr *mw_find_to_invalidate(const struct qp *qp, uint32_t key, bool is_remote)
 {
-    struct mr *mw = mr_in_slot(qp->context, key);
+    struct mr *mw = mr_find(qp->context, key);
 
     if (!mw || mw->mw_type != IBV_MW_TYPE_2 || mw->key != key || mw->pd != qp->pd)
         return NULL;
@@ -57,7 +57,7 @@ struct mr *mw_find_to_invalidate(const struct qp *qp, uint32_t key, bool is_remo
 static struct mr *find_region(const struct qp *qp, const struct send_wqe *wqe,
                               const struct binding *binding)
 {
-    struct mr *region = mr_in_slot(qp->context, wqe->immediate);
+    struct mr *region = mr_find(qp->context, wqe->immediate);
     uint32_t needed =
         IBV_ACCESS_MW_BIND | (binding->access & NEEDS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0);
 
@@ -70,7 +70,7 @@ static struct mr *find_region(const struct qp *qp, const struct send_wqe *wqe,
 
 bool mw_bind(const struct qp *qp, const struct send_wqe *wqe, const struct binding *binding)
 {
-    struct mr *mw = mr_in_slot(qp->context, wqe->rkey);
+    struct mr *mw = mr_find(qp->context, wqe->rkey);
     struct mr *region = binding->size ? find_region(qp, wqe, binding) : NULL;
     bool is_zero_based = binding->access & IBV_ACCESS_ZERO_BASED;
 

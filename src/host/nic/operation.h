@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "abi/cross_channel.h"
+#include "roce/psn.h"
 
 enum operation_kind {
     KIND_TRANSFER, /* A SEND, WRITE or READ. */
@@ -64,12 +65,6 @@ static inline bool operation_is_read(const struct operation *operation)
     return operation->remote_access == IBV_ACCESS_REMOTE_READ;
 }
 
-/* How many PSNs a message takes. */
-static inline uint32_t packets_for(uint32_t size, enum ibv_mtu mtu)
-{
-    return size ? ((size - 1) >> (7 + mtu)) + 1 : 1;
-}
-
 /* A request as the responder sees it. */
 struct message {
     const struct operation *operation;
@@ -77,6 +72,12 @@ struct message {
     uint32_t immediate;
     uint32_t psn, next_psn;
     bool solicited;
+};
+
+/* An atomic that is under way. Zeroed memory is one that has not begun. */
+struct atomic_run {
+    bool has_acted;
+    uint64_t original; /* What it found. */
 };
 
 /* How one step of a request went. */

@@ -10,6 +10,8 @@ struct grain {
 };
 
 #define LONGEST_TURN_NS (20 * MICROSECOND)
+/* A packet cannot interrupt a turn, since looking for one takes a system call. */
+#define UNWATCHED_TURN_NS (6 * MICROSECOND)
 
 static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .contested_ns = 1500};
 /* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
@@ -26,14 +28,10 @@ static const struct grain coarse = {
 #define BILLING_CAP 4
 #define TURN_OVERHEAD_NS 250
 
-static bool is_isolated(const struct port *port)
-{
-    return port->description.isolation == ISOLATION_ENGINE;
-}
-
 void port_init(struct port *port, struct engine *engine, const struct device_description *device)
 {
-    *port = (struct port){.engine = engine, .description = *device};
+    *port = (struct port){
+        .engine = engine, .description = *device, .largest_mtu_bytes = device->traits.mtu_bytes};
     fair_init(&port->accounts, NULL, 1);
     list_init(&port->in_turn);
     list_init(&port->sensitive);
@@ -61,13 +59,22 @@ void port_tenant_review(struct port_tenant *tenant)
         list_append(&port->sensitive, &tenant->sensitive_link);
 }
 
+bool port_has_sensitive_rival(const struct port_tenant *tenant)
+{
+    const struct list *sensitive = &tenant->port->sensitive;
+
+    return port_is_isolated(tenant->port) && !list_is_empty(sensitive) &&
+           (sensitive->next != &tenant->sensitive_link ||
+            sensitive->previous != &tenant->sensitive_link);
+}
+
 static void enqueue(struct job *job)
 {
     struct port_tenant *tenant = job->tenant;
     struct port *port = tenant->port;
 
     tenant->queued_jobs++;
-    if (is_isolated(port)) {
+    if (port_is_isolated(port)) {
         list_append(&tenant->jobs, &job->link);
         fair_wake(&tenant->share);
     } else {
@@ -99,7 +106,7 @@ void job_cancel(struct job *job)
 
 static const struct grain *choose_grain(struct port *port)
 {
-    if (!is_isolated(port) || list_is_empty(&port->sensitive))
+    if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
         return &coarse;
     /* A class also lapses by silence. Looking at one tenant a turn finds that soon enough. */
     port_tenant_review(list_first(&port->sensitive, struct port_tenant, sensitive_link));
@@ -110,9 +117,13 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
 {
     struct engine *engine = port->engine;
     const struct grain *grain = choose_grain(port);
-    bool isolated = is_isolated(port);
-    uint64_t length_ns =
-        isolated && fair_has_rivals(&tenant->share) ? grain->contested_ns : LONGEST_TURN_NS;
+    bool isolated = port_is_isolated(port);
+    uint64_t length_ns = LONGEST_TURN_NS;
+
+    if (isolated && fair_has_rivals(&tenant->share))
+        length_ns = grain->contested_ns;
+    else if (port->link && port_has_sensitive_rival(tenant))
+        length_ns = UNWATCHED_TURN_NS;
 
     *turn = (struct turn){
         .piece_bytes = grain->piece_bytes,
@@ -149,7 +160,7 @@ static struct job *take_next_job(struct port *port)
 {
     struct list *queue = &port->in_turn;
 
-    if (is_isolated(port))
+    if (port_is_isolated(port))
         queue = &container_of(fair_next(&port->accounts), struct port_tenant, share)->jobs;
 
     struct job *job = list_first(queue, struct job, link);
@@ -164,7 +175,7 @@ static void put_back(struct port *port, struct job *job, enum job_outcome outcom
         return;
     if (!list_is_linked(&job->link))
         enqueue(job);
-    if (outcome == JOB_MID_MESSAGE && !is_isolated(port)) {
+    if (outcome == JOB_MID_MESSAGE && !port_is_isolated(port)) {
         list_remove(&job->link);
         list_prepend(&port->in_turn, &job->link);
     }
@@ -190,7 +201,7 @@ void port_serve(struct port *port)
 
     tenant->counters.service_ns += cost_ns;
     tenant->counters.requests += turn->requests;
-    tenant->counters.request_bytes += turn->wire_bytes;
+    tenant->counters.request_bytes += turn->wire_bytes - turn->extra_bytes;
     if (turn->requests) {
         classifier_observe(&tenant->classifier, turn->requests, turn->requested_bytes, drained,
                            engine->now_ns);

@@ -10,14 +10,17 @@
 #include "sched/fair.h"
 
 struct engine;
+struct link;
 
 struct port {
     struct engine *engine;
+    struct link *link; /* NULL if it has no address. */
     struct device_description description;
-    struct fair_node accounts; /* The root, under isolation `engine`. */
-    struct list in_turn;       /* Every queued job, under any other isolation. */
-    struct list sensitive;     /* Tenants that were latency or rate ones when last seen. */
-    uint64_t wire_free_ns;     /* With a link rate: when the wire has sent what it was given. */
+    uint32_t largest_mtu_bytes; /* As it was set. The description's follows the interface. */
+    struct fair_node accounts;  /* The root, under isolation `engine`. */
+    struct list in_turn;        /* Every queued job, under any other isolation. */
+    struct list sensitive;      /* Tenants that were latency or rate ones when last seen. */
+    uint64_t wire_free_ns;      /* With a link rate: when the wire has sent what it was given. */
     double wire_ns_per_byte;
 };
 
@@ -27,6 +30,7 @@ struct port_tenant {
     struct fair_node share;
     struct list jobs; /* Served in turn, so more QPs only divide the tenant's own share. */
     uint32_t queued_jobs;
+    uint32_t waiting_packets; /* In the link's inbox. */
     struct classifier classifier;
     struct list sensitive_link;
     struct tenant_counters counters;
@@ -38,6 +42,11 @@ struct port_tenant {
     struct faults faults;
 };
 
+static inline bool port_is_isolated(const struct port *port)
+{
+    return port->description.isolation == ISOLATION_ENGINE;
+}
+
 void port_init(struct port *port, struct engine *engine, const struct device_description *device);
 
 /* `account` is a child of `port->accounts`. */
@@ -47,6 +56,9 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct fair
 
 /* Call when the tenant's class may have changed, or it has opened or closed a context. */
 void port_tenant_review(struct port_tenant *tenant);
+
+/* Whether the port isolates, and another of its tenants minds delay. */
+bool port_has_sensitive_rival(const struct port_tenant *tenant);
 
 /* When the port can next give a turn: NEVER if no job waits. */
 static inline uint64_t port_ready_ns(const struct port *port)

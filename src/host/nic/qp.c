@@ -7,6 +7,7 @@
 #include "host/nic/address.h"
 #include "host/nic/detour.h"
 #include "host/nic/qp_attributes.h"
+#include "host/nic/wire_responder.h"
 
 /* 0 and 1 are the management QPs, and all ones is multicast. */
 #define FIRST_NUMBER 2
@@ -29,17 +30,22 @@ static void set_state(struct qp *qp, enum ibv_qp_state state)
     atomic_thread_fence(memory_order_seq_cst);
 }
 
-static void halt(struct qp *qp, enum ibv_qp_state state)
+/* A QP that `is_going` gets no more turns: it is being reset or destroyed. */
+static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
 {
     set_state(qp, state);
     qp->drain = DRAIN_NONE;
     requester_stop(qp);
+    if (qp->wire)
+        wire_stop(qp);
+    if (qp->wire && is_going)
+        wire_take_leave(qp, true);
     job_cancel(&qp->job);
 }
 
 void qp_fail(struct qp *qp)
 {
-    halt(qp, IBV_QPS_ERR);
+    halt(qp, IBV_QPS_ERR, false);
     job_wake(&qp->job);
 }
 
@@ -63,6 +69,8 @@ static enum job_outcome flush(struct qp *qp)
 {
     struct turn *turn = &qp->context->engine->turn;
 
+    if (qp->wire)
+        wire_take_leave(qp, false);
     while (requester_flush_one(qp) || responder_flush_one(qp)) {
         turn->work += WORK_PER_REQUEST;
         if (!turn_goes_on(turn))
@@ -76,18 +84,20 @@ static enum job_outcome run(struct job *job)
     struct qp *qp = container_of(job, struct qp, job);
     enum job_outcome outcome = JOB_WAITS;
 
-    if (likely(qp->state == IBV_QPS_RTS)) {
-        /* Storing what is there already would take the line from the tenant. */
-        if (!atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))
-            tell_watched(qp, true);
+    /* Storing what is there already would take the line from the tenant. */
+    if (likely(qp->state == IBV_QPS_RTS) &&
+        !atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))
+        tell_watched(qp, true);
+    if (unlikely(qp->wire) && qp_is_ready(qp))
+        outcome = wire_run(qp);
+    else if (likely(qp->state == IBV_QPS_RTS))
         outcome = requester_run(qp);
-    }
     return unlikely(qp->state == IBV_QPS_ERR) ? flush(qp) : outcome;
 }
 
 static void reset(struct qp *qp)
 {
-    halt(qp, IBV_QPS_RESET);
+    halt(qp, IBV_QPS_RESET, true);
     requester_init(qp);
     responder_init(qp);
     qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
@@ -113,7 +123,7 @@ static void unlink_qp(void *argument)
     struct qp *qp = argument;
     struct qp **link = &qp->context->engine->qps[qp->number % QP_BUCKETS];
 
-    halt(qp, IBV_QPS_ERR);
+    halt(qp, IBV_QPS_ERR, true);
     multicast_detach_all(qp);
     event_withdraw(&qp->context->async_events, &qp->async_event);
     while (*link != qp)
@@ -176,6 +186,11 @@ int qp_create(const struct command *command)
     job_init(&qp->job, context->tenant, run);
     event_source_init(&qp->async_event, qp->handle);
     requester_init(qp);
+    if (qp->type == IBV_QPT_UD && context->tenant->port->link &&
+        (error = wire_open(qp, NULL, &qp->wire))) {
+        free(qp);
+        return error;
+    }
     count_as_user(qp, 1);
     engine_call(context->engine, link_qp, qp);
     command->reply->number = qp->number;
@@ -190,6 +205,7 @@ int qp_destroy(const struct command *command)
         return -EINVAL;
     engine_call(qp->context->engine, unlink_qp, qp);
     count_as_user(qp, -1);
+    wire_close(qp->wire);
     free(qp);
     return 0;
 }
@@ -199,6 +215,7 @@ struct change {
     struct qp *qp;
     const struct modify_qp_request *asked; /* NULL for a query. */
     bool peer_is_local;
+    struct wire *wire; /* For a new address on another host. It comes back as one to close. */
     struct reply *reply;
 };
 
@@ -222,7 +239,15 @@ static void enter(struct qp *qp, enum ibv_qp_state state)
     }
 }
 
-static void apply(struct qp *qp, const struct change *change)
+/* A connection that is under way cannot move to or from another host. */
+static bool would_move(const struct qp *qp, const struct change *change)
+{
+    return (change->asked->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
+           !gid_equals(&change->asked->attributes.ah_attr.grh.dgid,
+                       &qp->attributes.ah_attr.grh.dgid);
+}
+
+static void apply(struct qp *qp, struct change *change)
 {
     const struct ibv_qp_attr *asked = &change->asked->attributes;
     uint32_t mask = change->asked->mask;
@@ -232,12 +257,20 @@ static void apply(struct qp *qp, const struct change *change)
         qp->peer_is_local = change->peer_is_local;
         qp->path_rate_mbps = change->asked->path_rate_mbps;
     }
+    if ((mask & IBV_QP_AV) && !qp_is_ready(qp)) {
+        struct wire *former = qp->wire;
+
+        qp->wire = change->wire;
+        change->wire = former;
+    }
     if (mask & IBV_QP_RQ_PSN)
         qp->responder.expected_psn = qp->attributes.rq_psn;
     if (mask & IBV_QP_SQ_PSN)
         qp->requester.message.psn = qp->attributes.sq_psn;
     if (mask & IBV_QP_STATE)
         enter(qp, asked->qp_state);
+    if (qp->wire)
+        wire_review(qp, mask);
     detour_review(qp);
 }
 
@@ -250,6 +283,8 @@ static void change_and_report(void *argument)
     if (change->asked) {
         reply->error = qp_attributes_check(qp->type, visible_state(qp), change->asked,
                                            &qp->context->tenant->port->description);
+        if (!reply->error && would_move(qp, change))
+            reply->error = -EOPNOTSUPP;
         if (reply->error)
             return;
         apply(qp, change);
@@ -271,14 +306,27 @@ static int submit(const struct command *command, struct change *change)
     return command->reply->error;
 }
 
+static int find_way(const struct command *command, struct change *change)
+{
+    const struct ibv_ah_attr *path = &change->asked->attributes.ah_attr;
+    struct context *context = command->context;
+    struct qp *qp = table_get(&context->qps, command->request->handle);
+
+    change->peer_is_local = address_is_local(context->tenant->port, path);
+    if (change->peer_is_local || !context->tenant->port->link || !qp || qp->type == IBV_QPT_UD)
+        return 0;
+    return wire_open(qp, &path->grh.dgid, &change->wire);
+}
+
 int qp_modify(const struct command *command)
 {
     struct change change = {.asked = &command->request->modify_qp};
+    int error = change.asked->mask & IBV_QP_AV ? find_way(command, &change) : 0;
 
-    if (change.asked->mask & IBV_QP_AV)
-        change.peer_is_local =
-            address_is_local(command->context->engine, &change.asked->attributes.ah_attr);
-    return submit(command, &change);
+    if (!error)
+        error = submit(command, &change);
+    wire_close(change.wire);
+    return error;
 }
 
 int qp_query(const struct command *command)

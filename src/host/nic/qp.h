@@ -7,6 +7,8 @@
 #include "host/nic/responder.h"
 #include "host/nic/srq.h"
 
+struct wire;
+
 /* A QP in SQD is kept as one in RTS that begins no request. */
 enum drain {
     DRAIN_NONE,
@@ -23,7 +25,8 @@ struct qp {
     struct context *context;
     struct pd *pd;
     struct cq *send_cq, *receive_cq;
-    struct srq *srq; /* Or NULL. */
+    struct srq *srq;   /* Or NULL. */
+    struct wire *wire; /* NULL unless it may reach another host. */
     struct qp_memory memory;
     bool is_restrained; /* All its requests take the detour. */
     bool is_managed;
@@ -54,6 +57,12 @@ static inline struct qp *qp_find(const struct engine *engine, uint32_t number)
     while (qp && qp->number != number)
         qp = qp->next_in_bucket;
     return qp;
+}
+
+/* Whether it takes a peer's requests. */
+static inline bool qp_is_ready(const struct qp *qp)
+{
+    return qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_RTR;
 }
 
 /* Moves to the error state. The flush follows in the QP's own turns. */

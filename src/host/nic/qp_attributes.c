@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "abi/transport.h"
+#include "roce/sender.h"
 
 #define PORT_ATTRIBUTES (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY)
 #define RETRY_ATTRIBUTES \

@@ -3,9 +3,6 @@
 
 #include "abi/protocol.h"
 
-#define PSN_MASK 0xffffff
-#define RNR_RETRY_FOREVER 7
-
 /* Returns 0, -EINVAL, or -EOPNOTSUPP for a legal change that the device cannot make. */
 int qp_attributes_check(enum ibv_qp_type type, enum ibv_qp_state state,
                         const struct modify_qp_request *asked,

@@ -3,27 +3,11 @@
 #include "host/nic/detour.h"
 #include "host/nic/loopback.h"
 #include "host/nic/qp.h"
-#include "host/nic/qp_attributes.h"
 #include "host/nic/train.h"
+#include "host/nic/wire_requester.h"
 
-/* A datagram that finds no room waits this long, then twice as long, up to so many times. */
-#define CONGESTION_WAIT_NS (10 * MICROSECOND)
+/* The wait for a datagram that finds no room is doubled up to so many times. */
 #define CONGESTION_DOUBLINGS 7
-
-/* The wait that a responder's min_rnr_timer asks for: 10, 20, 30, 40, 60, 80 us... and 0 last. */
-static uint64_t rnr_wait_ns(uint8_t code)
-{
-    uint32_t step = code ? code : 32;
-    uint64_t tens_of_us = step == 1 ? 1 : (uint64_t)(2 + step % 2) << (step / 2 - 1);
-
-    return tens_of_us * 10 * MICROSECOND;
-}
-
-/* A timeout of 0 means that the requester waits for ever. */
-static uint64_t ack_timeout_ns(uint8_t code)
-{
-    return code ? UINT64_C(4096) << code : NEVER / 4;
-}
 
 static void end_backoff(struct timer *backoff)
 {
@@ -50,6 +34,18 @@ void requester_stop(struct qp *qp)
     timer_cancel(&qp->context->engine->timers, &qp->requester.pause);
     list_remove(&qp->requester.waiter.link);
     stream_reset(&qp->requester.stream);
+}
+
+void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure)
+{
+    struct requester *requester = &qp->requester;
+
+    stream_drop_fetches(&requester->stream);
+    requester->executed = requester->answered;
+    requester->offset = offset;
+    requester->message.psn = first_psn;
+    requester->has_work = false;
+    requester->failure = failure;
 }
 
 static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_status status)
@@ -137,6 +133,8 @@ static bool settle_oldest(struct qp *qp, struct qp *peer)
         if (!requester->failure)
             return false;
         fail_oldest(qp, requester->failure);
+    } else if (requester->awaits_answers && requester->completed == requester->answered) {
+        return false;
     } else if (list_is_empty(&stream->writes) ||
                stream_oldest_tag(&stream->writes) != requester->completed) {
         complete_oldest(qp, IBV_WC_SUCCESS);
@@ -228,6 +226,9 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     if (unlikely(!requester->is_plain) && (requester->failure = detour_prepare(qp, shared)))
         return;
 
+    bool is_repeat = requester_is_repeating(requester);
+    if (unlikely(requester->awaits_answers) && !is_repeat)
+        requester->begun = requester->executed + 1;
     requester->has_work = true;
     requester->message.next_psn = requester->message.psn;
     if (unlikely(operation_is_local(work->operation)))
@@ -235,7 +236,9 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
 
     send_work_describe(work, &requester->message);
     requester->message.next_psn =
-        (requester->message.psn + packets_for(work->size, qp->attributes.path_mtu)) & PSN_MASK;
+        psn_add(requester->message.psn, packets_for(work->size, qp->attributes.path_mtu));
+    if (unlikely(is_repeat))
+        return;
     if (work->wqe.flags & IBV_SEND_SIGNALED)
         cq_expect_push(qp->send_cq);
     if (work->operation->takes_receive && requester->peer)
@@ -249,7 +252,8 @@ static void end(struct qp *qp)
     struct requester *requester = &qp->requester;
     struct stream *stream = &requester->stream;
 
-    if (likely(requester->completed == requester->executed && list_is_empty(&stream->writes)))
+    if (likely(requester->completed == requester->executed && list_is_empty(&stream->writes) &&
+               !requester->awaits_answers))
         complete(qp, &requester->work, IBV_WC_SUCCESS);
     /* Left over if the source was moved while it was being fetched. */
     if (unlikely(!list_is_empty(&stream->fetches)) &&
@@ -257,8 +261,12 @@ static void end(struct qp *qp)
         stream_drop_fetches(stream);
     requester->executed++;
     requester->message.psn = requester->message.next_psn;
-    if (!operation_is_local(requester->work.operation))
+    if (unlikely(requester->awaits_answers)) {
+        requester->issued += counter_before(requester->issued, requester->executed);
+        wire_review_answered(qp);
+    } else if (!operation_is_local(requester->work.operation)) {
         requester->follows_write = !operation_is_read(requester->work.operation);
+    }
     requester->has_work = false;
     requester->offset = requester->timeouts = requester->rnr_waits = 0;
 }
@@ -357,7 +365,7 @@ static const struct send_wqe *peek_next(struct qp *qp)
     const struct requester *requester = &qp->requester;
     const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
 
-    if (unlikely(qp->is_restrained) && !detour_may_begin(qp))
+    if (unlikely(qp->is_restrained) && !requester_is_repeating(requester) && !detour_may_begin(qp))
         return NULL;
     if (!shared)
         watch_for_work(qp);

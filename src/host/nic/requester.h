@@ -34,18 +34,36 @@ struct requester {
 
     /* For detours. */
     struct bucket bucket;
-    struct timer pause;   /* Until the bucket's debt is paid, or a delay is over. */
-    uint64_t delayed_ns;  /* A fault holds the request back until then. */
-    bool has_acted;       /* The atomic has been applied, or the datagram gathered. */
-    bool is_lost;         /* The rest of the UC message goes nowhere. */
-    uint32_t next_member; /* Of the datagram's multicast group. */
-    uint64_t original;    /* What the atomic found. */
+    struct timer pause;        /* Until the bucket's debt is paid, or a delay is over. */
+    uint64_t delayed_ns;       /* A fault holds the request back until then. */
+    enum ibv_wc_status struck; /* What a fault has given the next new request. */
+    bool is_gathered;          /* The datagram. */
+    bool is_lost;              /* The rest of the UC message goes nowhere. */
+    uint32_t next_member;      /* Of the datagram's multicast group. */
+    struct atomic_run atomic;
+
+    /*
+     * On RC to another host, `executed` goes back when packets are lost. Requests before `answered`
+     * have been acknowledged, those before `issued` sent whole at least once, and those before
+     * `begun` taken up.
+     */
+    bool awaits_answers;
+    uint32_t answered, issued, begun;
 };
+
+static inline bool requester_is_repeating(const struct requester *requester)
+{
+    return unlikely(requester->awaits_answers) &&
+           counter_before(requester->executed, requester->begun);
+}
 
 void requester_init(struct qp *qp);
 
 /* One turn of a QP that is ready to send. The QP may fail in it. */
 enum job_outcome requester_run(struct qp *qp);
+
+/* Goes on from `offset` into the request at `answered`; or, with a `failure`, fails that one. */
+void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure);
 
 /* Lets go of timers and staged copies, for a QP that is leaving the ready state. */
 void requester_stop(struct qp *qp);

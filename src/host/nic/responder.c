@@ -273,8 +273,7 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
     struct span spans[MOST_DATAGRAM_SPANS];
     uint32_t staged = 0;
 
-    if (qp->type != IBV_QPT_UD || (qp->state != IBV_QPS_RTS && qp->state != IBV_QPS_RTR) ||
-        envelope->qkey != qp->attributes.qkey)
+    if (qp->type != IBV_QPT_UD || !qp_is_ready(qp) || envelope->qkey != qp->attributes.qkey)
         return VERDICT_NO_ANSWER;
     if (!load_receive(qp))
         return VERDICT_NOT_READY;

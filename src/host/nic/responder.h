@@ -5,6 +5,9 @@
 #include "host/nic/operation.h"
 #include "host/nic/reach.h"
 
+/* A datagram that finds no room in a bounce buffer is offered again after so long. */
+#define CONGESTION_WAIT_NS (10 * MICROSECOND)
+
 struct qp;
 
 struct responder {

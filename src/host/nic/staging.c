@@ -238,10 +238,13 @@ void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_
     post(copy, COPY_IN, qp_handle);
 }
 
-uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed)
+uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, uint32_t tag)
 {
-    struct copy *copy = start_copy(stream, from, POOL_FETCHES, tag, needed);
+    if (from->direct)
+        return from->size;
 
+    struct copy *copy =
+        start_copy(stream, from, POOL_FETCHES, tag, list_is_empty(&stream->fetches));
     if (!copy)
         return 0;
     post(copy, COPY_OUT, NO_HANDLE);
@@ -280,6 +283,16 @@ const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size)
         return NULL;
     *size = min_u64(*size, copy->size - copy->used);
     return bounce_of(copy) + copy->used;
+}
+
+const uint8_t *stream_await(struct stream *stream, struct span *from, uint32_t tag)
+{
+    if (stream_is_fetching(stream, from, tag))
+        return stream_fetched(stream, &from->size);
+    /* Unless room is short, a session has just moved or dropped the region: look at it again. */
+    if (!list_is_linked(&stream->waiter_link))
+        job_wake(stream->job);
+    return NULL;
 }
 
 void stream_use_fetched(struct stream *stream, uint32_t size)

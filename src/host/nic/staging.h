@@ -125,10 +125,10 @@ static inline uint32_t stream_write(struct stream *stream, const struct span *to
 }
 
 /*
- * Asks for a staged span, or its start, and returns the bytes asked for. If there is no room it
- * returns 0 and, when the bytes are `needed` now, the job will be woken.
+ * Asks for a staged span, or its start, and returns the bytes asked for; a mapped one needs no
+ * asking. If there is no room it returns 0 and, unless it has other fetches, the job will be woken.
  */
-uint32_t stream_fetch(struct stream *stream, const struct span *from, uint32_t tag, bool needed);
+uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, uint32_t tag);
 
 /*
  * Has the tenant apply an atomic to a staged word, as a fetch of what was there. The stream has no
@@ -142,6 +142,8 @@ bool stream_is_fetching(const struct stream *stream, const struct span *from, ui
 
 /* The oldest fetch's unused bytes, cutting `*size` to fit; or NULL, and the job will be woken. */
 const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size);
+/* The same for a span that has just been asked for, if there was room. */
+const uint8_t *stream_await(struct stream *stream, struct span *from, uint32_t tag);
 void stream_use_fetched(struct stream *stream, uint32_t size);
 
 /* The tag of the oldest entry of `stream->writes` or `stream->fetches`, which is not empty. */

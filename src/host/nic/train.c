@@ -1,7 +1,5 @@
 #include "host/nic/train.h"
 
-#include "host/nic/qp_attributes.h"
-
 /* The tenant wrote these entries on another core, and each is a miss unless asked for early. */
 #define PREFETCH_DISTANCE 8
 

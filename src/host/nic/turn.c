@@ -6,7 +6,7 @@ static bool is_interrupted(struct turn *turn)
 {
     if (!turn->interrupt || likely(!lookout_scan(turn->interrupt)))
         return false;
-    turn->work_limit = turn->next_review = 0;
+    turn_end(turn);
     return true;
 }
 

@@ -39,6 +39,7 @@ struct turn {
     /* What the job has done. */
     uint64_t work;
     uint64_t wire_bytes;
+    uint64_t extra_bytes; /* Of those, what is sent again, and READ responses. */
     uint64_t requests;
     uint64_t requested_bytes; /* The whole size of each request begun. */
 };
@@ -49,6 +50,11 @@ bool turn_review(struct turn *turn);
 static inline bool turn_goes_on(struct turn *turn)
 {
     return likely(turn->work < turn->next_review) || turn_review(turn);
+}
+
+static inline void turn_end(struct turn *turn)
+{
+    turn->work_limit = turn->next_review = 0;
 }
 
 /* The most that the next step may move. The turn goes on. */

@@ -170,7 +170,7 @@ int soft_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
         .gid_index = index,
         .port_num = port,
         .gid_type = IBV_GID_TYPE_ROCE_V2,
-        .ndev_ifindex = if_nametoindex("lo"),
+        .ndev_ifindex = if_nametoindex(description_of(verbs)->interface),
     };
     copy_to_size(entry, entry_size, &ours, sizeof(ours));
     return 0;

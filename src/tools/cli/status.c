@@ -107,24 +107,37 @@ static struct throughput throughput_of(const struct view *view, const struct ten
     return throughput_between(&before, &tenant->counters, interval_ns(view));
 }
 
-static void print_heading(const struct port_status *port)
+/* NULL unless the port is a software one with an address. */
+static const struct link_status *link_of(const struct status *status, uint32_t index)
 {
+    return !status->ports[index].is_real && status->links[index].address.port
+               ? &status->links[index]
+               : NULL;
+}
+
+static void print_heading(const struct status *status, uint32_t index)
+{
+    const struct port_status *port = &status->ports[index];
     const char *isolation = isolation_name(port->isolation);
 
     if (port->is_real)
-        printf("%s port %" PRIu32 ": isolation %s, real device\n", port->device, port->number,
+        printf("%s port %" PRIu32 ": isolation %s, real device", port->device, port->number,
                isolation);
     else
-        printf("%s: isolation %s, link rate %s\n", port->device, isolation,
+        printf("%s: isolation %s, link rate %s", port->device, isolation,
                port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
                                    : "unlimited");
+    if (link_of(status, index))
+        printf(", address %s, MTU %" PRIu32, ip_format(&status->links[index].address.ip).text,
+               status->links[index].mtu_bytes);
+    putchar('\n');
 }
 
 static int print_port(const struct view *view, uint32_t index)
 {
     struct columns columns = {.alignment = "lllrrrr"};
 
-    print_heading(&view->now.ports[index]);
+    print_heading(&view->now, index);
     for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
         const struct tenant_status *tenant = &view->now.tenants[i];
 
@@ -203,6 +216,20 @@ static json_t *tenant_to_json(const struct view *view, const struct tenant_statu
     return object;
 }
 
+static json_t *link_to_json(const struct link_status *link)
+{
+    if (!link)
+        return json_null();
+
+    json_t *counters = json_object();
+#define X(name, help) set_integer(counters, #name, link->counters.name);
+    LINK_COUNTERS(X)
+#undef X
+    return json_pack("{s:s, s:i, s:i, s:o}", "address", ip_format(&link->address.ip).text,
+                     "udp_port", link->address.port, "mtu_bytes", (int)link->mtu_bytes, "counters",
+                     counters);
+}
+
 static json_t *port_to_json(const struct view *view, uint32_t index)
 {
     const struct port_status *port = &view->now.ports[index];
@@ -212,10 +239,11 @@ static json_t *port_to_json(const struct view *view, uint32_t index)
         if (view->now.tenants[i].port == index)
             json_array_append_new(tenants, tenant_to_json(view, &view->now.tenants[i]));
     }
-    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o}", "device", port->device, "port",
+    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o, s:o}", "device", port->device, "port",
                      (int)port->number, "real", (int)port->is_real, "isolation",
                      isolation_name(port->isolation), "link_rate_bps",
-                     integer_or_null(port->link_rate_bps), "tenants", tenants);
+                     integer_or_null(port->link_rate_bps), "link",
+                     link_to_json(link_of(&view->now, index)), "tenants", tenants);
 }
 
 static int print_json(const struct view *view)

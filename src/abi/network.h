@@ -1,0 +1,53 @@
+/* Where a device is on the network, and who may talk to it. IPv4 is held in its mapped form. */
+#pragma once
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "abi/transport.h"
+#include "base/log.h"
+
+#define NETWORK_USUAL_PORT 4791
+#define LIMIT_PEER_SUBNETS 256
+
+struct udp_address {
+    union ibv_gid ip;
+    uint32_t scope; /* An interface's index, for an IPv6 link-local address. */
+    uint16_t port;  /* In host order. Zero: there is no address. */
+};
+
+struct subnet {
+    union ibv_gid ip;
+    uint32_t prefix_bits; /* Of the 128. */
+};
+
+/* With no subnet, anyone. */
+struct peer_list {
+    uint32_t count;
+    struct subnet subnets[LIMIT_PEER_SUBNETS];
+};
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
+
+/* Returns the size of what it wrote. */
+socklen_t udp_address_to_socket(const struct udp_address *address, union socket_address *to);
+
+/* Gives no address, which is all zeros, for NULL and for a family other than IP's. */
+struct udp_address udp_address_from_socket(const struct sockaddr *from);
+
+/* Short enough to return by value, for use as a printf argument. */
+struct ip_text {
+    char text[INET6_ADDRSTRLEN];
+};
+
+struct ip_text ip_format(const union ibv_gid *ip);
+
+/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
+int peer_list_add(struct peer_list *list, const char *text, struct reason *reason);
+
+bool peer_list_allows(const struct peer_list *list, const union ibv_gid *ip);

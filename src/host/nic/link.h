@@ -1,0 +1,98 @@
+/*
+ * A link is the engine's place on the network: one IP address, which any of its devices may share,
+ * since QP numbers are unique across them. It takes in packets and sorts them by QP.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "abi/counters.h"
+#include "host/nic/epitaph.h"
+#include "host/nic/inbox.h"
+#include "host/nic/outbox.h"
+#include "host/nic/turn.h"
+#include "roce/ip.h"
+
+struct engine;
+
+/* A message on a link's management socket. */
+struct management_datagram {
+    union ibv_gid source;
+    uint8_t bytes[MANAGEMENT_BYTES];
+};
+
+struct link {
+    struct engine *engine;
+    struct udp_socket socket;
+    const struct peer_list *allowed;
+    struct link_counters counters;
+
+    /* What comes for QP 1 is read from the second. When nobody does, it is dropped. */
+    int management_fds[2];
+
+    pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
+    struct list peers;
+
+    struct epitaphs epitaphs;
+    struct outbox outbox;
+    struct inbox inbox;
+};
+
+/* `allowed` must outlive it. Returns NULL with a reason. */
+struct link *link_open(struct engine *engine, const struct udp_address *address,
+                       const struct peer_list *allowed, struct reason *reason);
+void link_close(struct link *link);
+
+/* The largest payload that its interface now carries, or a negative errno. It may block. */
+int link_find_mtu(const struct link *link, char interface[IF_NAMESIZE]);
+
+/* Whether packets may go there. */
+bool link_reaches(const struct link *link, const union ibv_gid *peer);
+
+/* Sends one packet by itself, uncounted. Any thread may call. Returns whether the kernel took it.
+ */
+bool link_send_now(const struct link *link, const struct heading *heading,
+                   const struct packet *packet);
+
+/* On the engine's thread: takes in a batch of packets. Returns whether there were any. */
+bool link_poll(struct link *link);
+
+/* Checks the ICRC of a packet that has come, and counts it if it is wrong. */
+bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
+                 uint32_t size);
+
+/* Peers are taken to listen on the same UDP port as we do. */
+static inline struct heading link_heading(const struct link *link, const union ibv_gid *peer,
+                                          uint8_t traffic_class, uint8_t hop_limit)
+{
+    return (struct heading){*peer, link->socket.address.port,
+                            (traffic_class & ~ECN_MASK) | ECN_CAPABLE, hop_limit};
+}
+
+static inline struct ip_fields link_fields_out(const struct udp_socket *socket,
+                                               const struct heading *heading)
+{
+    return (struct ip_fields){.source = socket->address.ip,
+                              .destination = heading->peer,
+                              .source_port = socket->address.port,
+                              .destination_port = heading->port,
+                              .traffic_class = heading->traffic_class,
+                              .hop_limit = heading->hop_limit};
+}
+
+static inline struct ip_fields link_fields_in(const struct link *link,
+                                              const struct heading *heading)
+{
+    return (struct ip_fields){.source = heading->peer,
+                              .destination = link->socket.address.ip,
+                              .source_port = heading->port,
+                              .destination_port = link->socket.address.port,
+                              .traffic_class = heading->traffic_class,
+                              .hop_limit = heading->hop_limit};
+}
+
+/* What a packet costs the engine beyond one copy: its headers, its ICRC and the kernel's copy. */
+static inline uint64_t link_work(uint32_t size)
+{
+    return WORK_PER_REQUEST + 2 * (uint64_t)size;
+}

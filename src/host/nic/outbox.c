@@ -1,0 +1,90 @@
+#include "host/nic/outbox.h"
+
+#include <errno.h>
+
+#include "host/nic/engine.h"
+#include "host/nic/link.h"
+#include "roce/icrc.h"
+
+void outbox_init(struct outbox *outbox, struct link *link)
+{
+    outbox->link = link;
+    outbox->most_segments = UDP_MOST_SEGMENTS;
+}
+
+uint8_t *outbox_payload(struct outbox *outbox, const struct packet *packet)
+{
+    return outbox->bytes + outbox->used + packet_headers_size(packet);
+}
+
+static bool may_extend(const struct outbox *outbox, const struct udp_datagram *run,
+                       const struct heading *heading, uint32_t size)
+{
+    return gid_equals(&run->heading.peer, &heading->peer) &&
+           run->heading.traffic_class == heading->traffic_class &&
+           run->heading.hop_limit == heading->hop_limit && size <= run->segment_size &&
+           run->size % run->segment_size == 0 && run->size + size <= UDP_LARGEST_BYTES &&
+           run->size < outbox->most_segments * run->segment_size;
+}
+
+void outbox_add(struct outbox *outbox, const struct udp_socket *socket,
+                const struct heading *heading, const struct packet *packet)
+{
+    uint8_t *bytes = outbox->bytes + outbox->used;
+    uint32_t size = packet_write(packet, bytes);
+    struct udp_datagram *next = &outbox->datagrams[outbox->count];
+
+    if (outbox->count && may_extend(outbox, next - 1, heading, size)) {
+        next[-1].size += size;
+    } else {
+        *next = (struct udp_datagram){*heading, bytes, size, size};
+        outbox->count++;
+        outbox->link->engine->turn.work += WORK_PER_SYSTEM_CALL;
+    }
+    outbox->socket = socket;
+    outbox->used += size;
+    outbox->link->engine->turn.work += link_work(size);
+    if (packet->transport == IBV_QPT_RC && packet->kind.role == ROLE_REQUEST &&
+        !verb_has_response(packet->kind.verb))
+        outbox->last_request = bytes;
+    if (outbox->count == UDP_MOST_DATAGRAMS || outbox->used > OUTBOX_BYTES - PACKET_LARGEST_BYTES)
+        outbox_flush(outbox);
+}
+
+static uint32_t packets_in(const struct udp_datagram *run)
+{
+    return (run->size + run->segment_size - 1) / run->segment_size;
+}
+
+static void seal(const struct outbox *outbox, const struct udp_datagram *run)
+{
+    struct ip_fields fields = link_fields_out(outbox->socket, &run->heading);
+
+    for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
+        icrc_write(&fields, run->bytes + offset, min_u64(run->segment_size, run->size - offset));
+        fields.identification++;
+    }
+}
+
+void outbox_flush(struct outbox *outbox)
+{
+    struct link_counters *counters = &outbox->link->counters;
+    const struct udp_datagram *run = outbox->datagrams, *end = run + outbox->count;
+
+    if (outbox->last_request)
+        packet_ask_for_ack(outbox->last_request);
+    for (const struct udp_datagram *each = run; each < end; each++)
+        seal(outbox, each);
+    while (run < end) {
+        int sent = udp_send(outbox->socket, run, end - run);
+
+        if (sent == -EIO)
+            outbox->most_segments = 1;
+        if (sent < 0)
+            counters->unsent_packets += packets_in(run++);
+        for (; sent > 0; sent--)
+            counters->sent_packets += packets_in(run++);
+    }
+    outbox->count = outbox->used = 0;
+    outbox->last_request = NULL;
+}

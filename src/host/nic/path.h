@@ -1,0 +1,26 @@
+/*
+ * All that one tenant's QPs share on their way to one other host; or, for its UD QPs, to any. Each
+ * path sends from a socket of its own, so packets that are stuck before a dead host use up nobody
+ * else's buffer, and routers that balance by port can spread paths.
+ */
+#pragma once
+
+#include "host/nic/outlet.h"
+#include "host/nic/port.h"
+#include "sched/throttle.h"
+
+struct path {
+    struct peer *peer;
+    struct portion *portion; /* The tenant's own, unless the port does not isolate. */
+    struct outlet outlet;
+    struct throttle throttle;
+};
+
+/*
+ * Finds or makes one, on a port that has a link. `address` is NULL for UD. Not for the engine's
+ * thread. Returns 0 or a negative errno.
+ */
+int path_get(struct port_tenant *tenant, const union ibv_gid *address, struct path **path);
+
+/* The engine must have withdrawn the caller's claims. Takes NULL. */
+void path_put(struct path *path);

@@ -1,0 +1,94 @@
+#include "host/nic/peer.h"
+
+#define LARGEST_WINDOW_BYTES (4 * MIB)
+/* Two full runs of the largest packets. */
+#define LARGEST_BURST_BYTES (30 * packet_cost(4096))
+/* A small packet whose turn it is may overstep the window, so that it waits for no answer. */
+#define SMALL_COST_BYTES packet_cost(1024)
+#define HEADROOM_BYTES 4096
+
+void peer_init(struct peer *peer)
+{
+    *peer = (struct peer){0};
+    congestion_init(&peer->congestion, LARGEST_WINDOW_BYTES);
+    fair_init(&peer->accounts, NULL, 1);
+}
+
+void portion_init(struct portion *portion, struct fair_node *parent)
+{
+    fair_init(&portion->node, parent, 1);
+    list_init(&portion->claims);
+}
+
+static struct claim *first_claim(struct peer *peer)
+{
+    struct fair_node *node = fair_next(&peer->accounts);
+
+    return node ? list_first(&container_of(node, struct portion, node)->claims, struct claim, link)
+                : NULL;
+}
+
+/* Whether the claim, which is the first, may go. */
+static bool admits(struct peer *peer, const struct claim *claim)
+{
+    uint32_t limit = peer->congestion.window_bytes +
+                     (claim->cost_bytes <= SMALL_COST_BYTES ? HEADROOM_BYTES : 0);
+
+    if (!peer->in_flight_bytes || peer->in_flight_bytes + claim->cost_bytes <= limit)
+        return true;
+    peer->congestion.was_full = true;
+    return false;
+}
+
+static void call_first(struct peer *peer)
+{
+    struct claim *first = first_claim(peer);
+
+    if (first && admits(peer, first))
+        job_wake(first->job);
+}
+
+uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *claim,
+                  uint32_t cost_bytes)
+{
+    uint32_t window = peer->congestion.window_bytes;
+
+    claim->cost_bytes = cost_bytes;
+    if (!list_is_linked(&claim->link)) {
+        list_append(&portion->claims, &claim->link);
+        fair_wake(&portion->node);
+    }
+    if (first_claim(peer) != claim || !admits(peer, claim)) {
+        call_first(peer);
+        return 0;
+    }
+    /* With two bursts out, one end works while the other does. */
+    uint32_t room = window - min_u64(window, peer->in_flight_bytes);
+    return max_u64(min_u64(room, min_u64(window / 2, LARGEST_BURST_BYTES)), cost_bytes);
+}
+
+void peer_pay(struct peer *peer, struct portion *portion, struct claim *claim, uint32_t cost_bytes)
+{
+    peer->in_flight_bytes += cost_bytes;
+    fair_charge(&portion->node, cost_bytes);
+    if (list_is_linked(&claim->link)) {
+        list_remove(&claim->link);
+        list_append(&portion->claims, &claim->link);
+    }
+}
+
+void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *claim)
+{
+    if (!list_is_linked(&claim->link))
+        return;
+    list_remove(&claim->link);
+    if (list_is_empty(&portion->claims))
+        fair_sleep(&portion->node);
+    call_first(peer);
+}
+
+void peer_release(struct peer *peer, uint32_t cost_bytes)
+{
+    peer->in_flight_bytes -= cost_bytes;
+    call_first(peer);
+}

@@ -1,0 +1,54 @@
+/*
+ * One congestion window for each other host, shared out by a fair queue of its own: among accounts,
+ * then tenants, in bytes. A window for each QP would hand the path to whoever opens the most. It
+ * covers all that the peer answers: requests on RC, and the responses that READs ask for.
+ */
+#pragma once
+
+#include "host/nic/turn.h"
+#include "sched/congestion.h"
+#include "sched/fair.h"
+
+/* A job's place in a queue for the wire. */
+struct claim {
+    struct list link;
+    struct job *job;
+    uint32_t cost_bytes; /* Of the packet that it waits to send. */
+};
+
+/* A tenant's part of a window. Its claims are served in turn. */
+struct portion {
+    struct fair_node node;
+    struct list claims;
+};
+
+struct peer {
+    struct congestion congestion;
+    uint32_t in_flight_bytes;
+    struct fair_node accounts;
+};
+
+/* Headers, and the work that any packet makes for both ends. */
+static inline uint32_t packet_cost(uint32_t payload_size)
+{
+    return payload_size + 256;
+}
+
+void peer_init(struct peer *peer);
+
+/* `parent` is the peer's `accounts`, or a child of it. */
+void portion_init(struct portion *portion, struct fair_node *parent);
+
+/*
+ * Queues the claim, and returns the cost that it may send now: at least `cost_bytes`; or zero, and
+ * its job will be woken. It stays in the queue until peer_withdraw().
+ */
+uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *claim,
+                  uint32_t cost_bytes);
+
+/* The claim has sent so much, which is now in flight. It goes behind its tenant's others. */
+void peer_pay(struct peer *peer, struct portion *portion, struct claim *claim, uint32_t cost_bytes);
+void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *claim);
+
+/* So much is in flight no longer. */
+void peer_release(struct peer *peer, uint32_t cost_bytes);

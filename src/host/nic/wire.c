@@ -1,0 +1,308 @@
+#include "host/nic/wire.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/wire_requester.h"
+#include "host/nic/wire_responder.h"
+
+/* A tenant with so many packets waiting is congested, as if a switch had marked them. */
+#define CONGESTED_PACKETS 512
+#define NOTICE_GAP_NS (50 * MICROSECOND)
+/* DSCP 48, where adapters and switches expect congestion notices. */
+#define NOTICE_TRAFFIC_CLASS (48 << 2)
+
+static void end_pause(struct timer *pause)
+{
+    job_wake(container_of(pause, struct spout, pause)->claim.job);
+}
+
+static void spout_init(struct spout *spout, struct qp *qp)
+{
+    list_init(&spout->claim.link);
+    spout->claim.job = &qp->job;
+    spout->pause.fire = end_pause;
+}
+
+static void wire_init(struct wire *wire, struct qp *qp, struct path *path)
+{
+    *wire = (struct wire){.qp = qp, .link = qp->context->tenant->port->link, .path = path};
+    list_init(&wire->requests);
+    list_init(&wire->answers);
+    spout_init(&wire->requester.spout, qp);
+    spout_init(&wire->responder.spout, qp);
+    stream_init(&wire->responder.stream, &qp->job, qp->context);
+}
+
+int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened)
+{
+    struct wire *wire = malloc(sizeof(*wire));
+    struct path *path;
+    int error = wire ? path_get(qp->context->tenant, peer, &path) : -ENOMEM;
+
+    if (error) {
+        free(wire);
+        return error;
+    }
+    wire_init(wire, qp, path);
+    *opened = wire;
+    return 0;
+}
+
+void wire_close(struct wire *wire)
+{
+    if (wire)
+        path_put(wire->path);
+    free(wire);
+}
+
+void wire_review(struct qp *qp, uint32_t mask)
+{
+    struct wire *wire = qp->wire;
+    const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
+
+    if (qp->state == IBV_QPS_RESET) {
+        epitaph_erase(wire->link, qp->number);
+        wire_init(wire, qp, wire->path);
+        wire->responder.has_taken_leave = true;
+    }
+    if (mask & IBV_QP_AV) {
+        wire->heading =
+            link_heading(wire->link, &route->dgid, route->traffic_class, route->hop_limit);
+        wire->is_unreachable = !link_reaches(wire->link, &route->dgid);
+    }
+    if (mask & IBV_QP_RQ_PSN)
+        wire_responder_init(qp);
+    if (mask & IBV_QP_SQ_PSN)
+        wire_requester_init(qp);
+}
+
+static void discard_all(struct wire *wire, struct list *parcels)
+{
+    list_for_each (parcel, parcels, struct parcel, link)
+        inbox_discard(&wire->link->inbox, parcel);
+}
+
+void wire_stop(struct qp *qp)
+{
+    struct wire *wire = qp->wire;
+    struct engine *engine = qp->context->engine;
+
+    wire_requester_stop(qp);
+    outlet_withdraw(&wire->path->outlet, &wire->responder.spout.claim);
+    timer_cancel(&engine->timers, &wire->requester.spout.pause);
+    timer_cancel(&engine->timers, &wire->responder.spout.pause);
+    stream_drop_fetches(&wire->responder.stream);
+    /* A discarded parcel stays as it is until the link is next polled, which is between turns. */
+    discard_all(wire, &wire->requests);
+    discard_all(wire, &wire->answers);
+}
+
+bool wire_expects(const struct qp *qp, const struct link *link, const struct arrived *arrived)
+{
+    const struct wire *wire = qp->wire;
+    const struct packet *packet = &arrived->packet;
+
+    if (!wire || wire->link != link || qp->context->tenant->faults.port_is_down || !qp_is_ready(qp))
+        return false;
+    return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
+           (qp->type == IBV_QPT_UD || gid_equals(&wire->heading.peer, &arrived->heading->peer));
+}
+
+void wire_deliver(struct qp *qp, const struct arrived *arrived)
+{
+    struct wire *wire = qp->wire;
+    struct parcel *parcel = inbox_keep(&wire->link->inbox, qp->context->tenant, arrived);
+
+    if (unlikely(!parcel)) {
+        wire->link->counters.overflowed_packets++;
+        qp->context->tenant->counters.dropped_packets++;
+        return;
+    }
+    list_append(arrived->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
+                &parcel->link);
+    job_wake(&qp->job);
+}
+
+void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet)
+{
+    struct wire *wire = qp->wire;
+
+    if (unlikely(wire->is_unreachable || qp->context->tenant->faults.port_is_down)) {
+        wire->link->counters.unsent_packets++;
+        return;
+    }
+    outbox_add(&wire->link->outbox, &wire->path->outlet.socket, heading, packet);
+    throttle_take(&wire->path->throttle, packet_cost(packet->size), qp->context->engine->now_ns);
+}
+
+void wire_emit(struct qp *qp, struct packet *packet)
+{
+    packet->qpn = qp->attributes.dest_qp_num;
+    wire_emit_to(qp, &qp->wire->heading, packet);
+}
+
+enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,
+                         uint32_t offset, payload_source *source)
+{
+    uint8_t *payload = outbox_payload(&qp->wire->link->outbox, packet);
+    uint32_t gathered = spout->stashed;
+
+    if (unlikely(gathered))
+        memcpy(payload, spout->stash, gathered);
+    spout->stashed = 0;
+    while (gathered < packet->size) {
+        uint32_t size = packet->size - gathered;
+        enum verdict verdict = source(qp, offset + gathered, payload + gathered, &size);
+
+        if (unlikely(verdict != VERDICT_DONE)) {
+            memcpy(spout->stash, payload, gathered);
+            spout->stashed = gathered;
+            return verdict;
+        }
+        gathered += size;
+    }
+    return VERDICT_DONE;
+}
+
+static bool is_due(struct qp *qp, struct spout *spout, uint64_t ready_ns)
+{
+    struct engine *engine = qp->context->engine;
+
+    if (ready_ns > engine->now_ns && ready_ns != NEVER)
+        timer_set(&engine->timers, &spout->pause, ready_ns);
+    return ready_ns <= engine->now_ns;
+}
+
+bool wire_passes_throttle(struct qp *qp, struct spout *spout)
+{
+    return is_due(qp, spout, qp->wire->path->throttle.bucket.ready_ns);
+}
+
+bool wire_passes_outlet(struct qp *qp, struct spout *spout, uint32_t payload_size)
+{
+    struct wire *wire = qp->wire;
+
+    spout->claim.cost_bytes = packet_cost(payload_size);
+    spout->is_held_back =
+        !is_due(qp, spout,
+                outlet_ask(&wire->path->outlet, &spout->claim, &wire->link->outbox,
+                           wire_is_tight(qp), qp->context->engine->now_ns)) ||
+        !wire_passes_throttle(qp, spout);
+    return !spout->is_held_back;
+}
+
+bool wire_is_tight(const struct qp *qp)
+{
+    return port_has_sensitive_rival(qp->context->tenant);
+}
+
+static void notify_congestion(struct qp *qp, const struct parcel *parcel)
+{
+    struct wire *wire = qp->wire;
+    uint64_t now_ns = qp->context->engine->now_ns;
+    struct heading heading =
+        link_heading(wire->link, &parcel->heading.peer, NOTICE_TRAFFIC_CLASS, 0);
+    struct packet notice = {
+        .kind.role = ROLE_CONGESTION,
+        .qpn = qp->type == IBV_QPT_UD ? parcel->packet.source_qpn : qp->attributes.dest_qp_num,
+    };
+
+    if (now_ns < wire->next_notice_ns)
+        return;
+    wire->next_notice_ns = now_ns + NOTICE_GAP_NS;
+    qp->context->tenant->counters.sent_cnps++;
+    wire_emit_to(qp, &heading, &notice);
+}
+
+/* The first look at a packet. Returns false if there is no more to do with it. */
+static bool open_parcel(struct qp *qp, struct parcel *parcel)
+{
+    const struct packet *packet = &parcel->packet;
+    struct port_tenant *tenant = qp->context->tenant;
+    struct engine *engine = qp->context->engine;
+
+    parcel->is_opened = true;
+    engine->turn.work += link_work(parcel->size);
+    if (unlikely(!link_verify(qp->wire->link, &parcel->heading, parcel->bytes, parcel->size)))
+        return false;
+    if (unlikely(packet->kind.role == ROLE_CONGESTION)) {
+        tenant->counters.received_cnps++;
+        throttle_slow_down(&qp->wire->path->throttle, engine->now_ns);
+        return false;
+    }
+    if (unlikely((parcel->heading.traffic_class & ECN_MASK) == ECN_CONGESTED ||
+                 tenant->waiting_packets > CONGESTED_PACKETS) &&
+        packet->size)
+        notify_congestion(qp, parcel);
+    if (packet->kind.role == ROLE_REQUEST)
+        wire_begin_request(qp, packet);
+    return true;
+}
+
+static enum verdict take_parcel(struct qp *qp, struct parcel *parcel)
+{
+    if (!parcel->is_opened && !open_parcel(qp, parcel))
+        return VERDICT_DONE;
+    if (parcel->packet.kind.role == ROLE_REQUEST)
+        return wire_take_request(qp, parcel);
+    return wire_take_answer(qp, &parcel->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
+}
+
+/* Takes at least one step, if there is any to take. Returns whether the turn ran out. */
+static bool take_parcels(struct qp *qp, struct list *parcels)
+{
+    struct turn *turn = &qp->context->engine->turn;
+
+    while (!list_is_empty(parcels)) {
+        struct parcel *parcel = list_first(parcels, struct parcel, link);
+        enum verdict verdict = take_parcel(qp, parcel);
+
+        if (verdict == VERDICT_BLOCKED || !qp_is_ready(qp))
+            return false;
+        if (verdict == VERDICT_DONE)
+            inbox_discard(&qp->wire->link->inbox, parcel);
+        if (!turn_goes_on(turn))
+            return !list_is_empty(parcels);
+    }
+    return false;
+}
+
+static bool serve_requests(struct qp *qp)
+{
+    struct wire *wire = qp->wire;
+    struct spout *spout = &wire->responder.spout;
+
+    spout->is_held_back = false;
+
+    bool has_more = take_parcels(qp, &wire->requests);
+    if (!spout->is_held_back)
+        outlet_withdraw(&wire->path->outlet, &spout->claim);
+    return has_more;
+}
+
+static bool serve_requester(struct qp *qp)
+{
+    bool has_more = take_parcels(qp, &qp->wire->answers);
+
+    return (qp->state == IBV_QPS_RTS && wire_requester_run(qp) != JOB_WAITS) || has_more;
+}
+
+enum job_outcome wire_run(struct qp *qp)
+{
+    struct wire *wire = qp->wire;
+    bool has_more;
+
+    wire->answers_first = !wire->answers_first;
+    if (wire->answers_first) {
+        has_more = serve_requester(qp);
+        has_more |= serve_requests(qp);
+    } else {
+        has_more = serve_requests(qp);
+        has_more |= serve_requester(qp);
+    }
+    if (qp_is_ready(qp))
+        wire_acknowledge(qp);
+    outbox_flush(&wire->link->outbox);
+    return has_more ? JOB_HAS_MORE : JOB_WAITS;
+}

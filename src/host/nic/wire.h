@@ -1,0 +1,117 @@
+/*
+ * The way between a QP and other hosts. The QP's requester and responder are the same as on one
+ * host; this turns their requests into packets and back, in the QP's own turns.
+ *
+ *     wire.c             a QP's turn, its queues of packets, and congestion notices
+ *     wire_requester.c   requests out, and their answers in
+ *     wire_responder.c   requests in, and their answers out
+ */
+#pragma once
+
+#include "host/nic/atomic.h"
+#include "host/nic/link.h"
+#include "host/nic/path.h"
+#include "roce/receiver.h"
+#include "roce/sender.h"
+
+/* One role's means of sending. */
+struct spout {
+    struct claim claim;
+    bool is_held_back; /* In this turn, so it keeps its place in the queue. */
+    struct timer pause;
+    /* The start of a payload, whose rest the tenant has yet to copy. */
+    uint32_t stashed;
+    uint8_t stash[PACKET_LARGEST_PAYLOAD];
+};
+
+struct wire_requester {
+    struct sender sender;
+    struct timer alarm;
+    uint32_t counted_bytes; /* What the peer counts as in flight for this QP. */
+
+    /* The burst that is being sent. */
+    uint32_t allowance_bytes, burst_bytes;
+    bool burst_repeats;
+
+    /* The request at the requester's `answered`. */
+    uint32_t oldest_psn;
+    bool has_oldest;
+    struct send_work oldest;
+    uint32_t placed; /* Of the first waiting response. */
+
+    struct spout spout;
+};
+
+struct wire_responder {
+    struct receiver receiver;
+    struct stream stream;
+
+    /* The first waiting request. */
+    enum arrival arrival;
+    uint32_t progress; /* Bytes placed, or for a READ sent. */
+    uint32_t fetched;  /* How far a READ's staged source has been asked for. */
+    bool is_checked;   /* A READ's key. */
+    struct atomic_run atomic;
+
+    uint8_t refusal; /* The syndrome that failed the QP, or zero. */
+    uint32_t refused_psn;
+    bool has_taken_leave;
+
+    struct spout spout;
+};
+
+struct wire {
+    struct qp *qp;
+    struct link *link;
+    struct path *path;
+    struct heading heading; /* Of a connected QP. */
+    bool is_unreachable;    /* The link may not send there. */
+    bool answers_first;     /* The roles take turns at going first. */
+    uint64_t next_notice_ns;
+    struct list requests, answers; /* Parcels. */
+    struct wire_requester requester;
+    struct wire_responder responder;
+};
+
+/* For a QP on a port that has a link. `peer` is NULL for UD. Returns 0 or a negative errno. */
+int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened);
+
+/* It must be stopped. Takes NULL. */
+void wire_close(struct wire *wire);
+
+/* The rest run on the engine's thread. */
+
+/* Call when the QP's attributes have been changed, with the mask of those that were. */
+void wire_review(struct qp *qp, uint32_t mask);
+
+/* The QP is leaving the ready states. */
+void wire_stop(struct qp *qp);
+
+/* Whether the packet is for this QP, and the QP ready for it. */
+bool wire_expects(const struct qp *qp, const struct link *link, const struct arrived *arrived);
+
+/* Queues such a packet for the QP's next turn, or drops it. */
+void wire_deliver(struct qp *qp, const struct arrived *arrived);
+
+/* One turn of a QP that is ready to receive. The QP may fail in it. */
+enum job_outcome wire_run(struct qp *qp);
+
+/* For the two roles. */
+
+/* Copies part of a payload. As source_copy(), which is one. */
+typedef enum verdict payload_source(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size);
+
+/* Puts a packet's payload, from `offset` on, in the outbox. After VERDICT_BLOCKED, call again. */
+enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,
+                         uint32_t offset, payload_source *source);
+
+/* Adds a packet to the outbox, for the connected peer or for `heading`. */
+void wire_emit(struct qp *qp, struct packet *packet);
+void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet);
+
+/* Each returns whether a packet may be sent now. If not, the QP will be woken. */
+bool wire_passes_throttle(struct qp *qp, struct spout *spout);
+bool wire_passes_outlet(struct qp *qp, struct spout *spout, uint32_t payload_size);
+
+/* Whether delay should be kept to the least, for the sake of another tenant. */
+bool wire_is_tight(const struct qp *qp);

@@ -1,0 +1,22 @@
+/* Sending a QP's requests as packets, and completing them by what comes back. */
+#pragma once
+
+#include "host/nic/wire.h"
+
+void wire_requester_init(struct qp *qp);
+void wire_requester_stop(struct qp *qp);
+
+/* As loopback_transfer(), for one packet of a transfer or an atomic on RC or UC. */
+enum verdict wire_send(struct qp *qp, uint32_t *size);
+
+/* Sends the datagram that the requester has gathered. */
+enum verdict wire_send_datagram(struct qp *qp, uint32_t qkey);
+
+/* Takes an ACK, a NAK or a response. Returns false if it must be given again, once woken. */
+bool wire_take_answer(struct qp *qp, const struct packet *packet);
+
+/* Brings the requester's `answered` up to date. Call when it has ended a request. */
+void wire_review_answered(struct qp *qp);
+
+/* The requester's part of a turn. */
+enum job_outcome wire_requester_run(struct qp *qp);

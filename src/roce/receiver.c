@@ -1,0 +1,152 @@
+#include "roce/receiver.h"
+
+#include "base/util.h"
+
+#define LARGEST_MESSAGE_BYTES (2 * GIB)
+
+void receiver_init(struct receiver *receiver, uint32_t psn)
+{
+    *receiver = (struct receiver){
+        .expected = psn, .acked_psn = psn_previous(psn), .since_response = PSN_HALF};
+}
+
+static void owe(struct receiver *receiver, uint8_t syndrome, uint32_t psn)
+{
+    receiver->owed = syndrome;
+    receiver->owed_psn = psn;
+}
+
+static uint32_t psns_of(const struct packet *packet, enum ibv_mtu mtu)
+{
+    return packet->kind.verb == IBV_WR_RDMA_READ ? packets_for(packet->remote.length, mtu) : 1;
+}
+
+static enum arrival judge_repeat(struct receiver *receiver, const struct packet *packet,
+                                 enum ibv_mtu mtu)
+{
+    uint32_t age = psn_distance(packet->psn, receiver->expected);
+
+    if (verb_has_response(packet->kind.verb))
+        return psns_of(packet, mtu) <= age ? ARRIVAL_REPEATED : ARRIVAL_EARLY;
+    /* An ACK from beyond a response would say that the response was lost. */
+    if (packet->wants_ack && (!receiver->owed || receiver->owed == SYNDROME_ACK))
+        owe(receiver, SYNDROME_ACK,
+            age <= receiver->since_response ? psn_previous(receiver->expected) : packet->psn);
+    return ARRIVAL_REPEATED;
+}
+
+/* Early packets come in order. If they start over, the packet that was asked for is lost again. */
+static enum arrival judge_early(struct receiver *receiver, uint32_t psn)
+{
+    if (!receiver->has_refused || psn_before(psn, receiver->last_early_psn))
+        owe(receiver, SYNDROME_SEQUENCE, receiver->expected);
+    receiver->has_refused = true;
+    receiver->last_early_psn = psn;
+    return ARRIVAL_EARLY;
+}
+
+static bool has_valid_length(const struct receiver *receiver, const struct packet *packet,
+                             enum ibv_mtu mtu)
+{
+    uint64_t end = (uint64_t)receiver->offset + packet->size;
+
+    if (packet->kind.ends ? packet->size > mtu_bytes(mtu) : packet->size != mtu_bytes(mtu))
+        return false;
+    if (max_u64(end, receiver->remote.length) > LARGEST_MESSAGE_BYTES)
+        return false;
+    if (receiver->verb != IBV_WR_RDMA_WRITE)
+        return true;
+    return packet->kind.ends ? end == receiver->remote.length : end < receiver->remote.length;
+}
+
+enum arrival receiver_judge(struct receiver *receiver, const struct packet *packet,
+                            enum ibv_mtu mtu)
+{
+    uint8_t verb = verb_of_start(packet->kind.verb);
+
+    if (packet->transport == IBV_QPT_RC) {
+        if (unlikely(packet->psn != receiver->expected))
+            return psn_before(packet->psn, receiver->expected) ? judge_repeat(receiver, packet, mtu)
+                                                               : judge_early(receiver, packet->psn);
+    } else if (packet->kind.starts) {
+        /* UC expects losses, and falls in with the start of any message. */
+        receiver->expected = packet->psn;
+        receiver_drop_message(receiver);
+    } else if (packet->psn != receiver->expected || !receiver->is_in_message) {
+        receiver_drop_message(receiver);
+        return ARRIVAL_EARLY;
+    }
+    if (packet->kind.starts == receiver->is_in_message ||
+        (receiver->is_in_message && verb != receiver->verb))
+        return ARRIVAL_INVALID;
+    if (packet->kind.starts) {
+        receiver->verb = verb;
+        receiver->offset = 0;
+        receiver->remote = packet->remote;
+    }
+    return has_valid_length(receiver, packet, mtu) ? ARRIVAL_DUE : ARRIVAL_INVALID;
+}
+
+void receiver_accept(struct receiver *receiver, const struct packet *packet, enum ibv_mtu mtu)
+{
+    receiver->expected = psn_add(packet->psn, psns_of(packet, mtu));
+    receiver->offset += packet->size;
+    receiver->is_in_message = !packet->kind.ends;
+    receiver->msn += packet->kind.ends;
+    receiver->has_refused = false;
+    if (verb_has_response(packet->kind.verb)) {
+        receiver->since_response = receiver->owed = 0;
+        receiver->acked_psn = psn_previous(receiver->expected);
+        return;
+    }
+    receiver->since_response += receiver->since_response < PSN_HALF;
+    if (packet->transport == IBV_QPT_RC && (packet->wants_ack || receiver->owed))
+        owe(receiver, SYNDROME_ACK, packet->psn);
+}
+
+void receiver_put_off(struct receiver *receiver, uint8_t rnr_code)
+{
+    owe(receiver, SYNDROME_RNR | rnr_code, receiver->expected);
+    receiver->has_refused = true;
+    receiver->last_early_psn = receiver->expected;
+}
+
+void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original)
+{
+    memmove(receiver->atomics + 1, receiver->atomics,
+            sizeof(receiver->atomics) - sizeof(*receiver->atomics));
+    receiver->atomics[0].psn = psn;
+    receiver->atomics[0].original = original;
+    receiver->atomics_kept += receiver->atomics_kept < RECEIVER_KEPT_ATOMICS;
+}
+
+bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original)
+{
+    for (uint32_t i = 0; i < receiver->atomics_kept; i++) {
+        if (receiver->atomics[i].psn == psn) {
+            *original = receiver->atomics[i].original;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer)
+{
+    if (!receiver->owed)
+        return false;
+
+    bool is_ack = receiver->owed == SYNDROME_ACK;
+    uint32_t vouched_psn = is_ack ? receiver->owed_psn : psn_previous(receiver->owed_psn);
+    if (psn_before(vouched_psn, unsettled_psn)) {
+        *answer = packet_acknowledge(receiver->owed_psn, receiver->owed, receiver->msn);
+        receiver->owed = 0;
+    } else {
+        vouched_psn = psn_previous(unsettled_psn);
+        if (vouched_psn == receiver->acked_psn)
+            return false;
+        *answer = packet_acknowledge(vouched_psn, SYNDROME_ACK, receiver->msn);
+    }
+    receiver->acked_psn = vouched_psn;
+    return true;
+}

@@ -1,0 +1,267 @@
+#include "roce/sender.h"
+
+#include "base/util.h"
+
+/* A device may set a least timeout. A process can lose its core for this long. */
+#define SHORTEST_TIMEOUT_NS (4 * MILLISECOND)
+#define FIRST_PROBE_NS (10 * MILLISECOND)
+#define PROBE_MARGIN_NS (300 * MICROSECOND)
+#define RAREST_PROBE_NS SECOND
+#define MOST_PROBE_DOUBLINGS 12
+/* Far enough inside half of the PSN space that no old packet can pass for a new one. */
+#define MOST_PSNS_OUT (PSN_HALF / 4)
+
+void sender_init(struct sender *sender, const struct ibv_qp_attr *terms, uint32_t psn)
+{
+    *sender = (struct sender){.terms = terms, .unanswered = psn, .next = psn, .furthest = psn};
+}
+
+static uint64_t timeout_ns(const struct sender *sender)
+{
+    return max_u64(ack_timeout_ns(sender->terms->timeout), SHORTEST_TIMEOUT_NS);
+}
+
+static uint64_t probe_wait_ns(const struct sender *sender)
+{
+    uint64_t wait_ns = sender->round_trip_ns
+                           ? 2 * sender->round_trip_ns + 4 * sender->deviation_ns + PROBE_MARGIN_NS
+                           : FIRST_PROBE_NS;
+
+    return min_u64(wait_ns << sender->probes, max_u64(wait_ns, RAREST_PROBE_NS));
+}
+
+static bool awaits_answer(const struct sender *sender)
+{
+    return sender->next != sender->unanswered;
+}
+
+static const struct awaited *read_at(const struct sender *sender, uint32_t index)
+{
+    return &sender->reads[(sender->first_read + index) % SENDER_MOST_READS];
+}
+
+static struct burst *burst_at(struct sender *sender, uint32_t index)
+{
+    return &sender->bursts[(sender->first_burst + index) % SENDER_MOST_BURSTS];
+}
+
+bool sender_may_send(const struct sender *sender, uint64_t now_ns)
+{
+    return !sender->failure && now_ns >= sender->resume_ns &&
+           !(sender->is_probing && awaits_answer(sender)) &&
+           psn_distance(sender->unanswered, sender->next) < MOST_PSNS_OUT;
+}
+
+uint32_t sender_read_psns(const struct sender *sender, uint32_t wanted)
+{
+    if (sender->next == sender->furthest)
+        return sender->read_count < clamp_u64(sender->terms->max_rd_atomic, 1, SENDER_MOST_READS)
+                   ? wanted
+                   : 0;
+    for (uint32_t i = 0; i < sender->read_count; i++) {
+        if (psn_before(sender->next, read_at(sender, i)->end_psn))
+            return psn_distance(sender->next, read_at(sender, i)->end_psn);
+    }
+    return 0;
+}
+
+void sender_note_sent(struct sender *sender, uint32_t psns, bool has_response, uint64_t now_ns)
+{
+    uint32_t end_psn = psn_add(sender->next, psns);
+
+    if (!awaits_answer(sender))
+        sender->probe_ns = now_ns + probe_wait_ns(sender);
+    if (!sender->timeout_ns)
+        sender->timeout_ns = now_ns + timeout_ns(sender);
+    if (sender->next == sender->furthest && has_response)
+        sender->reads[(sender->first_read + sender->read_count++) % SENDER_MOST_READS] =
+            (struct awaited){sender->next, end_psn};
+    sender->next = end_psn;
+    if (psn_before(sender->furthest, end_psn))
+        sender->furthest = end_psn;
+}
+
+void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat, uint64_t now_ns)
+{
+    if (sender->burst_count < SENDER_MOST_BURSTS)
+        *burst_at(sender, sender->burst_count++) = (struct burst){0};
+
+    struct burst *burst = burst_at(sender, sender->burst_count - 1);
+    burst->end_psn = sender->next;
+    burst->cost_bytes += cost_bytes;
+    burst->sent_ns = is_repeat ? 0 : now_ns;
+    sender->in_flight_bytes += cost_bytes;
+}
+
+static void go_back(struct sender *sender, bool probes)
+{
+    sender->next = sender->unanswered;
+    sender->is_probing = probes;
+    sender->burst_count = sender->in_flight_bytes = 0;
+}
+
+void sender_fail(struct sender *sender, enum ibv_wc_status status)
+{
+    if (!sender->failure)
+        sender->failure = status;
+    go_back(sender, false);
+}
+
+/* As TCP does it (RFC 6298). */
+static void time_round_trip(struct sender *sender, uint64_t sample_ns, struct sender_news *news)
+{
+    uint64_t mean_ns = sender->round_trip_ns;
+    uint64_t error_ns = max_u64(mean_ns, sample_ns) - min_u64(mean_ns, sample_ns);
+
+    sender->deviation_ns = mean_ns ? (3 * sender->deviation_ns + error_ns) / 4 : sample_ns / 2;
+    sender->round_trip_ns = mean_ns ? (7 * mean_ns + sample_ns) / 8 : sample_ns;
+    sender->probes = 0;
+    news->round_trip_ns = stricter(news->round_trip_ns, sample_ns);
+}
+
+static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+{
+    uint64_t sent_ns = 0;
+
+    while (sender->burst_count && !psn_before(sender->unanswered, burst_at(sender, 0)->end_psn)) {
+        sent_ns = burst_at(sender, 0)->sent_ns;
+        sender->in_flight_bytes -= burst_at(sender, 0)->cost_bytes;
+        sender->first_burst++;
+        sender->burst_count--;
+    }
+    if (sent_ns)
+        time_round_trip(sender, max_u64(now_ns - sent_ns, 1), news);
+}
+
+/* Everything before `psn`, which is no further than `furthest`, has been answered. */
+static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct sender_news *news)
+{
+    if (psn == sender->unanswered)
+        return;
+    if (psn_before(sender->next, psn))
+        sender->next = psn;
+    sender->unanswered = psn;
+    if (sender->read_count && read_at(sender, 0)->end_psn == psn) {
+        sender->first_read++;
+        sender->read_count--;
+    }
+    /* One doubling outlasts progress, so that a path which has slowed can be timed again. */
+    sender->probes -= sender->probes > 0 && !sender->is_probing;
+    retire_bursts(sender, now_ns, news);
+    sender->is_probing = sender->has_met_gap = false;
+    sender->timeouts = sender->rnr_waits = 0;
+    sender->resume_ns = 0;
+    sender->timeout_ns = psn == sender->furthest ? 0 : now_ns + timeout_ns(sender);
+    sender->probe_ns = now_ns + probe_wait_ns(sender);
+}
+
+/* An answer vouches for all before `psn`. Returns false if a response is missing among those. */
+static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
+                        struct sender_news *news)
+{
+    uint32_t limit = sender->furthest;
+
+    if (sender->read_count)
+        limit = psn_before(read_at(sender, 0)->first_psn, sender->unanswered)
+                    ? sender->unanswered
+                    : read_at(sender, 0)->first_psn;
+
+    bool has_gap = psn_before(limit, psn);
+    advance(sender, has_gap ? limit : psn, now_ns, news);
+    return !has_gap;
+}
+
+/* Answers from beyond a gap come in order, so one that is out of order shows a second loss. */
+static void meet_gap(struct sender *sender, uint32_t psn, struct sender_news *news)
+{
+    if (!sender->has_met_gap || psn_before(psn, sender->last_stray_psn)) {
+        news->met_loss = true;
+        go_back(sender, false);
+    }
+    sender->has_met_gap = true;
+    sender->last_stray_psn = psn;
+}
+
+static void wait_for_receive(struct sender *sender, uint8_t code, uint64_t now_ns,
+                             struct sender_news *news)
+{
+    /* Nothing has been sent since the last, so this is a copy of it. */
+    if (sender->is_probing && !awaits_answer(sender))
+        return;
+    news->rnr_waits++;
+    if (sender->terms->rnr_retry != RNR_RETRY_FOREVER &&
+        sender->rnr_waits++ == sender->terms->rnr_retry) {
+        sender_fail(sender, IBV_WC_RNR_RETRY_EXC_ERR);
+        return;
+    }
+    go_back(sender, true);
+    sender->resume_ns = now_ns + rnr_wait_ns(code);
+    sender->timeout_ns = sender->timeouts = sender->probes = 0;
+}
+
+static enum ibv_wc_status status_of(uint8_t syndrome)
+{
+    return syndrome == SYNDROME_INVALID_REQUEST    ? IBV_WC_REM_INV_REQ_ERR
+           : syndrome == SYNDROME_REMOTE_ACCESS    ? IBV_WC_REM_ACCESS_ERR
+           : syndrome == SYNDROME_REMOTE_OPERATION ? IBV_WC_REM_OP_ERR
+                                                   : IBV_WC_BAD_RESP_ERR;
+}
+
+bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
+                    struct sender_news *news)
+{
+    bool is_response = packet->kind.role != ROLE_ACKNOWLEDGE;
+    uint8_t kind = is_response ? 0 : packet->syndrome & SYNDROME_KIND;
+    bool is_ack = !is_response && !kind;
+    bool is_fatal = kind && kind != SYNDROME_RNR && packet->syndrome != SYNDROME_SEQUENCE;
+
+    if (sender->failure || psn_distance(sender->unanswered, packet->psn) >=
+                               psn_distance(sender->unanswered, sender->furthest))
+        return false;
+
+    bool is_in_order = acknowledge(sender, psn_add(packet->psn, is_ack), now_ns, news);
+    if (is_fatal) {
+        sender_fail(sender, status_of(packet->syndrome));
+    } else if (!is_in_order) {
+        meet_gap(sender, packet->psn, news);
+    } else if (kind == SYNDROME_RNR) {
+        wait_for_receive(sender, packet->syndrome & SYNDROME_DETAIL, now_ns, news);
+    } else if (kind) {
+        news->met_loss = true;
+        go_back(sender, false);
+    }
+    return is_response && is_in_order && sender->read_count &&
+           !psn_before(packet->psn, read_at(sender, 0)->first_psn);
+}
+
+void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+{
+    advance(sender, psn_add(sender->unanswered, 1), now_ns, news);
+}
+
+uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns)
+{
+    if (sender->failure)
+        return NEVER;
+    if (sender->resume_ns > now_ns)
+        return sender->resume_ns;
+    return stricter(sender->timeout_ns, awaits_answer(sender) ? sender->probe_ns : NEVER);
+}
+
+void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+{
+    if (sender_deadline_ns(sender, now_ns) > now_ns)
+        return;
+    if (sender->timeout_ns && sender->timeout_ns <= now_ns) {
+        news->timeouts++;
+        sender->timeout_ns = now_ns + timeout_ns(sender);
+        if (sender->timeouts++ >= sender->terms->retry_cnt) {
+            sender_fail(sender, IBV_WC_RETRY_EXC_ERR);
+            return;
+        }
+    }
+    news->met_silence = true;
+    sender->probes += sender->probes < MOST_PROBE_DOUBLINGS;
+    sender->has_met_gap = false;
+    go_back(sender, true);
+}

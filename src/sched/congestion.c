@@ -1,0 +1,85 @@
+#include "sched/congestion.h"
+
+#include "base/util.h"
+
+#define FIRST_WINDOW_BYTES (64 * KIB)
+#define PACKET_BYTES (4 * KIB)
+
+/*
+ * The backlog at 8 Gb/s, a byte each nanosecond. It grows as the root of the rate: a fast path
+ * needs more bytes to ride out the ends' pauses, and a slow one should not queue for long.
+ */
+#define LOOSE_BACKLOG_BYTES (192 * KIB)
+#define TIGHT_BACKLOG_BYTES (6 * KIB)
+
+/* Delay that lasts so long with the least window is none of our making. */
+#define FLOOR_PATIENCE_NS (200 * MILLISECOND)
+
+void congestion_init(struct congestion *congestion, uint32_t most_bytes)
+{
+    *congestion = (struct congestion){
+        .window_bytes = FIRST_WINDOW_BYTES,
+        .ceiling_bytes = most_bytes,
+        .most_bytes = most_bytes,
+        .base_ns = NEVER,
+        .round_least_ns = NEVER,
+        .floor_least_ns = NEVER,
+    };
+}
+
+static void resize(struct congestion *congestion)
+{
+    double window = congestion->window_bytes;
+    double bytes_per_ns = window / (double)congestion->delay_ns;
+    double backlog = congestion->is_tight ? TIGHT_BACKLOG_BYTES : LOOSE_BACKLOG_BYTES;
+    double goal =
+        bytes_per_ns * (double)congestion->base_ns + backlog * __builtin_sqrt(bytes_per_ns);
+
+    congestion->ceiling_bytes =
+        min_u64(congestion->ceiling_bytes + max_u64(PACKET_BYTES, congestion->ceiling_bytes / 64),
+                congestion->most_bytes);
+    congestion->window_bytes = clamp_u64(min_u64((window + goal) / 2, window * 1.5),
+                                         CONGESTION_LEAST_BYTES, congestion->ceiling_bytes);
+}
+
+/* The path may have grown longer, or others may keep a queue on it. */
+static void review_base(struct congestion *congestion, uint64_t now_ns)
+{
+    bool is_on_floor = congestion->window_bytes < 4 * CONGESTION_LEAST_BYTES;
+
+    congestion->floor_least_ns = min_u64(congestion->floor_least_ns, congestion->delay_ns);
+    if (is_on_floor && now_ns - congestion->floor_start_ns < FLOOR_PATIENCE_NS)
+        return;
+    if (is_on_floor)
+        congestion->base_ns = congestion->floor_least_ns;
+    congestion->floor_start_ns = now_ns;
+    congestion->floor_least_ns = NEVER;
+}
+
+void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool is_tight,
+                        uint64_t now_ns)
+{
+    delay_ns = max_u64(delay_ns, 1);
+    congestion->base_ns = min_u64(congestion->base_ns, delay_ns);
+    /* The least of a round survives a process's loss of its core, as a mean would not. */
+    congestion->round_least_ns = min_u64(congestion->round_least_ns, delay_ns);
+    congestion->is_tight |= is_tight;
+    if (now_ns - congestion->round_start_ns < congestion->round_least_ns)
+        return;
+    congestion->delay_ns = congestion->round_least_ns;
+    review_base(congestion, now_ns);
+    if (congestion->was_full)
+        resize(congestion);
+    congestion->round_start_ns = now_ns;
+    congestion->round_least_ns = NEVER;
+    congestion->was_full = congestion->is_tight = false;
+}
+
+void congestion_note_loss(struct congestion *congestion, uint64_t now_ns)
+{
+    if (now_ns < congestion->next_cut_ns)
+        return;
+    congestion->next_cut_ns = now_ns + congestion->delay_ns;
+    congestion->window_bytes = congestion->ceiling_bytes =
+        max_u64(congestion->window_bytes / 4 * 3, CONGESTION_LEAST_BYTES);
+}
