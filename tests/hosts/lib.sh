@@ -30,6 +30,7 @@ add_host() {
     IPV4[$1]=192.0.2.$((${#IPV4[@]} + 1))
     IPV6[$1]=2001:db8::${#IPV4[@]}
     on "$1" ip link set lo up
+    on "$1" tee /proc/sys/net/ipv6/conf/{all,default}/accept_dad <<<0 >/dev/null
 }
 
 raise_interface() {
@@ -63,11 +64,19 @@ switch() {
     done
 }
 
+# Neighbour discovery begins only once the kernel has noticed the link, up to a second late.
+speaks_ipv6() {
+    [[ $(on "$1" ip -6 address show dev eth0 scope link -tentative) ]]
+}
+
 # start_daemon_on HOST [FLAG]...: at its IPv4 address, unless FAMILY is 6. It runs as daemon-HOST.
 start_daemon_on() {
     local address=${IPV4[$1]}
 
-    [[ ${FAMILY:-4} == 4 ]] || address=${IPV6[$1]}
+    if [[ ${FAMILY:-4} == 6 ]]; then
+        address=${IPV6[$1]}
+        eventually speaks_ipv6 "$1"
+    fi
     start_ready "daemon-$1" on "$1" fairverbsd --address "$address" "${@:2}"
 }
 
