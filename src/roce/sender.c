@@ -145,6 +145,8 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
         sender->first_read++;
         sender->read_count--;
     }
+    /* The answer to a probe leaves out what the silence hid. */
+    news->met_loss |= sender->is_probing && sender->probes && psn != sender->furthest;
     /* One doubling outlasts progress, so that a path which has slowed can be timed again. */
     sender->probes -= sender->probes > 0 && !sender->is_probing;
     retire_bursts(sender, now_ns, news);

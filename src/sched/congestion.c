@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 #define FIRST_WINDOW_BYTES (64 * KIB)
-#define PACKET_BYTES (4 * KIB)
+#define PACKET_BYTES 4352
 
 /*
  * The backlog at 8 Gb/s, a byte each nanosecond. It grows as the root of the rate: a fast path
@@ -12,18 +12,20 @@
 #define LOOSE_BACKLOG_BYTES (192 * KIB)
 #define TIGHT_BACKLOG_BYTES (6 * KIB)
 
-/* Delay that lasts so long with the least window is none of our making. */
-#define FLOOR_PATIENCE_NS (200 * MILLISECOND)
+#define BASE_LIFE_NS (10 * SECOND)
+/* Enough for what was out to drain, and for a lone packet to be timed. */
+#define CLOSED_ROUNDS 3
 
 void congestion_init(struct congestion *congestion, uint32_t most_bytes)
 {
     *congestion = (struct congestion){
-        .window_bytes = FIRST_WINDOW_BYTES,
+        .window_bytes = CONGESTION_LEAST_BYTES,
+        .reopened_bytes = FIRST_WINDOW_BYTES,
+        .closed_rounds = 1,
         .ceiling_bytes = most_bytes,
         .most_bytes = most_bytes,
         .base_ns = NEVER,
         .round_least_ns = NEVER,
-        .floor_least_ns = NEVER,
     };
 }
 
@@ -32,8 +34,9 @@ static void resize(struct congestion *congestion)
     double window = congestion->window_bytes;
     double bytes_per_ns = window / (double)congestion->delay_ns;
     double backlog = congestion->is_tight ? TIGHT_BACKLOG_BYTES : LOOSE_BACKLOG_BYTES;
-    double goal =
-        bytes_per_ns * (double)congestion->base_ns + backlog * __builtin_sqrt(bytes_per_ns);
+    /* The base may have been timed with a small packet, and a whole one takes longer. */
+    double goal = bytes_per_ns * (double)congestion->base_ns + PACKET_BYTES +
+                  backlog * __builtin_sqrt(bytes_per_ns);
 
     congestion->ceiling_bytes =
         min_u64(congestion->ceiling_bytes + max_u64(PACKET_BYTES, congestion->ceiling_bytes / 64),
@@ -42,18 +45,22 @@ static void resize(struct congestion *congestion)
                                          CONGESTION_LEAST_BYTES, congestion->ceiling_bytes);
 }
 
-/* The path may have grown longer, or others may keep a queue on it. */
-static void review_base(struct congestion *congestion, uint64_t now_ns)
+static void end_round(struct congestion *congestion, uint64_t now_ns)
 {
-    bool is_on_floor = congestion->window_bytes < 4 * CONGESTION_LEAST_BYTES;
-
-    congestion->floor_least_ns = min_u64(congestion->floor_least_ns, congestion->delay_ns);
-    if (is_on_floor && now_ns - congestion->floor_start_ns < FLOOR_PATIENCE_NS)
-        return;
-    if (is_on_floor)
-        congestion->base_ns = congestion->floor_least_ns;
-    congestion->floor_start_ns = now_ns;
-    congestion->floor_least_ns = NEVER;
+    if (congestion->delay_ns <= congestion->base_ns + congestion->base_ns / 8)
+        congestion->base_seen_ns = now_ns;
+    if (congestion->closed_rounds) {
+        if (--congestion->closed_rounds == 0)
+            congestion->window_bytes =
+                min_u64(congestion->reopened_bytes, congestion->ceiling_bytes);
+    } else if (now_ns - congestion->base_seen_ns > BASE_LIFE_NS) {
+        congestion->reopened_bytes = congestion->window_bytes;
+        congestion->window_bytes = CONGESTION_LEAST_BYTES;
+        congestion->closed_rounds = CLOSED_ROUNDS;
+        congestion->base_ns = NEVER / 2;
+    } else if (congestion->was_full) {
+        resize(congestion);
+    }
 }
 
 void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool is_tight,
@@ -67,9 +74,7 @@ void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool i
     if (now_ns - congestion->round_start_ns < congestion->round_least_ns)
         return;
     congestion->delay_ns = congestion->round_least_ns;
-    review_base(congestion, now_ns);
-    if (congestion->was_full)
-        resize(congestion);
+    end_round(congestion, now_ns);
     congestion->round_start_ns = now_ns;
     congestion->round_least_ns = NEVER;
     congestion->was_full = congestion->is_tight = false;
@@ -77,7 +82,7 @@ void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool i
 
 void congestion_note_loss(struct congestion *congestion, uint64_t now_ns)
 {
-    if (now_ns < congestion->next_cut_ns)
+    if (now_ns < congestion->next_cut_ns || congestion->closed_rounds)
         return;
     congestion->next_cut_ns = now_ns + congestion->delay_ns;
     congestion->window_bytes = congestion->ceiling_bytes =

@@ -19,8 +19,11 @@ struct congestion {
     bool is_tight;    /* Someone who minds delay shared this round. */
     uint64_t base_ns; /* The delay of the empty path. */
     uint64_t round_start_ns, round_least_ns;
-    uint64_t floor_start_ns, floor_least_ns; /* Since the window was last well above its least. */
     uint64_t next_cut_ns, delay_ns;
+
+    /* When the base has long not been seen, the window closes for a moment to measure it again. */
+    uint64_t base_seen_ns;
+    uint32_t closed_rounds, reopened_bytes;
 };
 
 void congestion_init(struct congestion *congestion, uint32_t most_bytes);

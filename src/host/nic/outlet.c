@@ -2,7 +2,7 @@
 
 /* It fits the socket buffer that any user is granted. */
 #define MOST_UNSENT_BYTES (192 * KIB)
-#define SHORTEST_WAIT_NS (2 * MICROSECOND)
+#define SHORTEST_WAIT_NS MICROSECOND
 #define STUCK_NS (20 * MILLISECOND)
 
 int outlet_open(struct outlet *outlet, const struct udp_address *address)
@@ -39,15 +39,19 @@ uint64_t outlet_ask(struct outlet *outlet, struct claim *claim, struct outbox *o
 
     outbox_flush(outbox);
     read_unsent(outlet, now_ns);
-    if (!outlet->full_ns)
+    if (!outlet->full_ns) {
         outlet->full_ns = now_ns;
+        outlet->full_bytes = outlet->unsent_bytes;
+    }
 
     uint64_t waited_ns = now_ns - outlet->full_ns;
     if (outlet->unsent_bytes > congestion->window_bytes / 2)
-        return now_ns + clamp_u64(waited_ns / 8, SHORTEST_WAIT_NS, MILLISECOND);
-    /* Half of it has drained. */
+        return now_ns + clamp_u64(waited_ns / 32, SHORTEST_WAIT_NS, MILLISECOND);
+    /* The time that all of it would have taken to drain. */
+    if (outlet->full_bytes > outlet->unsent_bytes)
+        waited_ns = waited_ns * outlet->full_bytes / (outlet->full_bytes - outlet->unsent_bytes);
     congestion->was_full = true;
-    congestion_observe(congestion, 2 * waited_ns, is_tight, now_ns);
+    congestion_observe(congestion, waited_ns, is_tight, now_ns);
     outlet->full_ns = 0;
     return now_ns;
 }

@@ -15,6 +15,7 @@ struct outlet {
     uint32_t unsent_bytes; /* As last read, and all that has been sent since. */
     uint32_t stuck_bytes;  /* Left out of that: they wait for a neighbour that does not answer. */
     uint64_t full_ns;      /* Since when it has been full, or zero. */
+    uint32_t full_bytes;   /* What it held then. */
     uint64_t drained_ns;   /* When it last got emptier. */
 };
 

@@ -40,7 +40,7 @@ static bool admits(struct peer *peer, const struct claim *claim)
     return false;
 }
 
-static void call_first(struct peer *peer)
+void peer_call_next(struct peer *peer)
 {
     struct claim *first = first_claim(peer);
 
@@ -59,7 +59,7 @@ uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *clai
         fair_wake(&portion->node);
     }
     if (first_claim(peer) != claim || !admits(peer, claim)) {
-        call_first(peer);
+        peer_call_next(peer);
         return 0;
     }
     /* With two bursts out, one end works while the other does. */
@@ -84,11 +84,11 @@ void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *cla
     list_remove(&claim->link);
     if (list_is_empty(&portion->claims))
         fair_sleep(&portion->node);
-    call_first(peer);
+    peer_call_next(peer);
 }
 
 void peer_release(struct peer *peer, uint32_t cost_bytes)
 {
     peer->in_flight_bytes -= cost_bytes;
-    call_first(peer);
+    peer_call_next(peer);
 }

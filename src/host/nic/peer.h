@@ -50,5 +50,8 @@ uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *clai
 void peer_pay(struct peer *peer, struct portion *portion, struct claim *claim, uint32_t cost_bytes);
 void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *claim);
 
+/* Wakes the job of the first claim, if it may go. Call after paying, or withdraw. */
+void peer_call_next(struct peer *peer);
+
 /* So much is in flight no longer. */
 void peer_release(struct peer *peer, uint32_t cost_bytes);

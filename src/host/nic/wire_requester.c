@@ -391,7 +391,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
         return outcome;
     end_burst(qp);
     if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.spout.is_held_back))
-        peer_release(wire->path->peer, 0);
+        peer_call_next(wire->path->peer);
     else if (!wire->requester.spout.is_held_back)
         withdraw(wire);
     if (list_is_empty(&wire->answers))
