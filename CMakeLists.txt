@@ -3,6 +3,7 @@ project(fairverbs VERSION 0.1.0 LANGUAGES C)
 
 option(BUILD_TESTING "Build the tests, which need cmocka" ON)
 option(FAIRVERBS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FAIRVERBS_FUZZ "Build the fuzz targets, which need clang" OFF)
 option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files, as the data path needs" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,6 +27,10 @@ if(FAIRVERBS_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+
+if(FAIRVERBS_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

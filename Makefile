@@ -15,9 +15,10 @@ all:
 demo: all
 	@$(BUILD)/bin/fairverbs demo
 
-# A miss in one benchmark does not keep the other from running.
+# A miss in one benchmark does not keep the others from running.
 bench: all
 	@$(BUILD)/bin/fairverbs bench device; status=$$?; \
+	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	tests/guest/bench-window $(BUILD) && exit $$status
 
 # test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.

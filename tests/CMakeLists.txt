@@ -17,6 +17,7 @@ function(add_script_tests group)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(wire)
 add_subdirectory(verbs)
 add_subdirectory(guest)
 add_subdirectory(system)

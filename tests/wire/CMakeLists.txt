@@ -1,0 +1,32 @@
+# The engine's own code, with network.c in place of its sockets, its clock and its random numbers.
+add_library(simulated_network OBJECT network.c program.c)
+target_include_directories(simulated_network PUBLIC ..)
+target_link_libraries(simulated_network PUBLIC nic)
+target_link_options(simulated_network PUBLIC
+                    LINKER:--wrap=clock_gettime,--wrap=arc4random,--wrap=arc4random_uniform)
+
+foreach(name transport sharing)
+    add_executable(wire_${name}_test ${name}_test.c)
+    target_link_libraries(wire_${name}_test PRIVATE simulated_network PkgConfig::CMOCKA)
+    add_test(NAME wire.${name} COMMAND wire_${name}_test)
+    set_tests_properties(wire.${name} PROPERTIES LABELS quick)
+endforeach()
+
+add_executable(wire_packet_test packet_test.c)
+target_include_directories(wire_packet_test PRIVATE ..)
+target_link_libraries(wire_packet_test PRIVATE roce abi PkgConfig::CMOCKA)
+add_test(NAME wire.packet COMMAND wire_packet_test)
+set_tests_properties(wire.packet PROPERTIES LABELS quick)
+
+# libFuzzer is clang's, so the script makes a build of its own. Other builds only compile the target.
+add_library(fuzzed_packets OBJECT fuzz_packets.c)
+target_link_libraries(fuzzed_packets PUBLIC simulated_network)
+if(FAIRVERBS_FUZZ)
+    add_executable(fuzz-packets)
+    target_link_libraries(fuzz-packets PRIVATE fuzzed_packets simulated_network)
+    target_link_options(fuzz-packets PRIVATE -fsanitize=fuzzer)
+elseif(FAIRVERBS_SANITIZE)
+    add_test(NAME wire.fuzz COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz ${CMAKE_BINARY_DIR}/fuzz
+                                    -seed=1 -runs=20000)
+    set_tests_properties(wire.fuzz PROPERTIES LABELS slow)
+endif()

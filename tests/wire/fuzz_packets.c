@@ -1,0 +1,200 @@
+/*
+ * A libFuzzer target for the packet path. An input is a list of steps against one host that has a
+ * QP of each transport. Most packets get a right ICRC and numbers near the right ones, or they
+ * would stop at the first check. No input may crash the engine, write outside the region, or leave
+ * anything behind.
+ */
+#include <stdlib.h>
+
+#include "host/nic/wire.h"
+#include "program.h"
+#include "roce/icrc.h"
+
+#define TRANSPORTS 3
+/* Half of what requests may name is staged, and it ends where the region does. */
+#define SPAN_BYTES (64 * KIB)
+#define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
+
+struct input {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static struct program program, stranger;
+static struct end ends[TRANSPORTS];
+static const struct end peer = {.program = &stranger, .number = 0x1234};
+
+static uint32_t take(struct input *input, size_t size)
+{
+    uint32_t value = 0;
+
+    for (; size && input->size; size--, input->size--)
+        value = value << 8 | *input->bytes++;
+    return value;
+}
+
+/* Mostly a multiple of the MTU, give or take a little. */
+static uint32_t take_size(struct input *input, uint32_t mtu)
+{
+    uint32_t code = take(input, 1);
+
+    return code % 2 ? take(input, 2) : code / 2 % 8 * mtu + code / 16;
+}
+
+static void inject(const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
+{
+    struct heading heading = {stranger.host->address, 50000, traffic_class, 64};
+    struct ip_fields fields = link_fields_in(program.host->engine->links[0], &heading);
+    uint8_t sealed[PACKET_LARGEST_BYTES + 8];
+
+    memcpy(sealed, bytes, size);
+    if (size >= BTH_BYTES + ICRC_BYTES && traffic_class != UINT8_MAX)
+        icrc_write(&fields, sealed, size);
+    network_inject(program.host, &heading, sealed, size);
+}
+
+static void inject_bytes(struct input *input, const struct end *end)
+{
+    uint8_t bytes[PACKET_LARGEST_BYTES + 8] = {0};
+    uint32_t size = take(input, 2) % sizeof(bytes);
+
+    for (uint32_t i = 0, count = take(input, 1) % 48; i < count; i++)
+        bytes[i] = take(input, 1);
+    if (bytes[4] % 2 == 0)
+        memcpy(bytes + 4, &(uint32_t){htonl(end->number)}, sizeof(uint32_t));
+    inject(bytes, size, take(input, 1));
+}
+
+static void inject_packet(struct input *input, const struct end *end)
+{
+    static const uint8_t opcode_bases[TRANSPORTS] = {0x00, 0x20, 0x60};
+    uint8_t bytes[PACKET_LARGEST_BYTES] = {0, 0, 0xff, 0xff};
+    uint32_t mtu = mtu_bytes(end->qp->attributes.path_mtu);
+    uint32_t code = take(input, 1), flags = take(input, 1);
+    struct packet packet;
+    uint32_t size = 16;
+
+    /* The reader knows the layouts: the shortest size that it takes has no payload. */
+    bytes[0] = code % 32 == 31 ? 0x81 : opcode_bases[end - ends] | code % 32;
+    while (size <= 48 && !packet_read(&packet, bytes, size))
+        size += 4;
+    if (size > 48)
+        return;
+
+    const struct wire *wire = end->qp->wire;
+    uint32_t due = packet.kind.role == ROLE_REQUEST ? wire->responder.receiver.expected
+                                                    : wire->requester.sender.unanswered;
+    packet.qpn = end->number;
+    packet.psn = psn_add(due, flags % 4 ? 0 : (uint32_t)(int8_t)take(input, 1) << flags / 64 * 5);
+    packet.wants_ack = flags & 4;
+    packet.syndrome = take(input, 1);
+    packet.qkey = QUEUE_KEY + (code >= 224);
+    packet.remote.lkey = packet.immediate = program.key + (code >= 224);
+    packet.remote.addr = SPAN_START + take(input, 2);
+    packet.remote.length = take_size(input, mtu) << (flags % 64 == 63 ? 16 : 0);
+    if (packet_read(&(struct packet){0}, bytes, size + 4))
+        packet.size = min_u64(flags & 8 ? mtu : take_size(input, mtu), PACKET_LARGEST_PAYLOAD);
+    memset(bytes, 0xff, sizeof(bytes));
+    inject(bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
+}
+
+static void post(struct input *input, struct end *end)
+{
+    uint32_t mtu = mtu_bytes(end->qp->attributes.path_mtu);
+    struct work work = {.opcode = take(input, 1) % 10, .offset = SPAN_START + take(input, 2)};
+
+    work.size = verb_is_atomic(work.opcode) ? sizeof(uint64_t) : take_size(input, mtu);
+    if (end_has_room(end))
+        end_post(end, &peer, work);
+}
+
+/* A tenant may change a request while it is out. */
+static void scribble(struct input *input, const struct end *end)
+{
+    const struct ring *ring = &end->qp->memory.send;
+    uint8_t *entry = ring_entry(ring, end->sends - 1 - take(input, 1) % 4);
+    uint32_t offset = take(input, 1) % ring->stride;
+
+    entry[offset] = take(input, 1);
+}
+
+static void let_run(uint64_t most_ns)
+{
+    for (int i = 0; i < 3; i++) {
+        network_tick(most_ns);
+        program_copy(&program);
+    }
+}
+
+static void take_step(struct input *input)
+{
+    uint32_t code = take(input, 1);
+    struct end *end = &ends[code % 4 % TRANSPORTS];
+
+    switch (code / 4 % 8) {
+    case 0:
+        inject_bytes(input, end);
+        break;
+    case 1:
+        post(input, end);
+        break;
+    case 2:
+        if (end->receives < QUEUE_DEPTH)
+            end_post_receive(end, SPAN_START + take(input, 2), 256 * (code / 32 + 1) * 8);
+        break;
+    case 3:
+        code < 224 ? let_run(MICROSECOND << code / 32 * 3) : scribble(input, end);
+        break;
+    default:
+        inject_packet(input, end);
+    }
+    if (code & 32)
+        network_tick(MICROSECOND);
+}
+
+static void require_untouched(const uint8_t *guard)
+{
+    static const uint8_t zeros[GUARD_BYTES];
+
+    if (memcmp(guard, zeros, sizeof(zeros)) != 0)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    struct input input = {bytes, size};
+    struct ibv_qp_attr attributes = usual_attributes();
+
+    if (!program.host) {
+        network_open(1, 2, false);
+        program_open(&program, &network.hosts[0], MEMORY_BYTES - SPAN_BYTES / 2);
+        stranger.host = &network.hosts[1];
+        stranger.host->is_unplugged = true;
+    }
+    attributes.path_mtu = IBV_MTU_256 + take(&input, 1) % 5;
+    attributes.sq_psn = attributes.rq_psn = PSN_MASK - 2;
+    attributes.max_rd_atomic = 2;
+    attributes.rnr_retry = attributes.retry_cnt = 2;
+    for (int i = 0; i < TRANSPORTS; i++) {
+        end_open(&ends[i], &program, IBV_QPT_RC + i);
+        end_connect(&ends[i], &peer, attributes);
+    }
+    while (input.size)
+        take_step(&input);
+    while (!list_is_empty(&program.host->arrived))
+        let_run(MICROSECOND);
+    for (int i = 0; i < TRANSPORTS; i++)
+        end_destroy(&ends[i]);
+    let_run(MICROSECOND);
+
+    const struct link *link = program.host->engine->links[0];
+    require_untouched(program.memory - GUARD_BYTES);
+    require_untouched(program.memory + MEMORY_BYTES);
+    if (link->inbox.parcels_in_use || link->inbox.landings_in_use || link->outbox.count ||
+        !list_is_empty(&link->peers) || program.tenant.queued_jobs > 1 ||
+        program.host->engine->lax_timers.least)
+        abort();
+    return 0;
+}

@@ -1,0 +1,274 @@
+#include "program.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define QUEUES_BYTES (2 * MIB)
+#define ARENA_BYTES (QUEUES_BYTES + 2 * GUARD_BYTES + MEMORY_BYTES)
+#define EVERY_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
+
+static void require(bool condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "the simulated program cannot %s\n", what);
+        abort();
+    }
+}
+
+/* `fd` is -1, or a descriptor that goes with the request and is then closed. */
+static struct reply ask(struct program *program, struct request request, int fd)
+{
+    struct descriptors received = {{fd}, fd >= 0}, sent = {0};
+    struct reply reply = {0};
+    struct command command = {program->context, &request, &received, &reply, &sent};
+
+    require(!(request.type == REQUEST_OPEN ? context_open(&program->tenant, &command)
+                                           : context_execute(&command)),
+            "have a verb carried out");
+    program->context = command.context;
+    descriptors_close(&received);
+    descriptors_close(&sent);
+    return reply;
+}
+
+static int filled_file(size_t size)
+{
+    int fd = memfd_create("simulated", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    require(fd >= 0 && !ftruncate(fd, (off_t)size), "make a file");
+
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    require(bytes != MAP_FAILED, "map a file");
+    memset(bytes, 0, size);
+    munmap(bytes, size);
+    return fd;
+}
+
+void program_open(struct program *program, struct host *host, uint32_t mapped_from)
+{
+    *program = (struct program){.host = host};
+    port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account);
+    ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
+
+    /* It uses the engine's own mapping. */
+    program->arena_segment =
+        ask(program, (struct request){.type = REQUEST_SHARE, .share.size = ARENA_BYTES},
+            filled_file(ARENA_BYTES))
+            .handle;
+
+    struct segment *segment = table_get(&program->context->segments, program->arena_segment);
+    program->arena = segment->base;
+    program->memory = program->arena + QUEUES_BYTES + GUARD_BYTES;
+    program->pd = ask(program, (struct request){.type = REQUEST_ALLOC_PD}, -1).handle;
+
+    struct register_mr_request region = {.address = (uintptr_t)program->memory,
+                                         .size = MEMORY_BYTES,
+                                         .pd = program->pd,
+                                         .access = EVERY_ACCESS};
+    struct reply registered =
+        ask(program, (struct request){.type = REQUEST_REGISTER_MR, .register_mr = region}, -1);
+    program->key = registered.number;
+    program->mapped = (struct segment){.base = program->memory + mapped_from,
+                                       .size = MEMORY_BYTES - mapped_from,
+                                       .address = (uintptr_t)program->memory + mapped_from};
+    ((struct mr *)table_get(&program->context->mrs, registered.handle))->segment = &program->mapped;
+}
+
+void program_close(struct program *program)
+{
+    context_close(program->context);
+}
+
+static void ring(struct program *program, uint32_t doorbell)
+{
+    struct context_page *page = program->context->page;
+
+    page->doorbells[doorbell / 64] |= UINT64_C(1) << doorbell % 64;
+    page->doorbell_groups |= UINT64_C(1) << doorbell / 64 / DOORBELL_GROUP_WORDS;
+}
+
+void program_copy(struct program *program)
+{
+    struct context_page *page = program->context->page;
+
+    for (; page->copies_done != page->copies_posted; page->copies_done++) {
+        const struct copy_request *request = &page->copies[page->copies_done % BOUNCE_BLOCKS];
+        uint8_t *bounce = page->bounce + request->offset, *own = (uint8_t *)request->address;
+
+        require(range_fits(own - program->memory, request->size, MEMORY_BYTES),
+                "copy outside its region");
+        if (request->kind == COPY_OUT)
+            memcpy(bounce, own, request->size);
+        else if (request->kind == COPY_IN || request->kind == COPY_IN_LAST_OF_WRITE)
+            memcpy(own, bounce, request->size);
+        else
+            *(uint64_t *)bounce = operands_apply(
+                (struct operands *)bounce, request->kind == COPY_ADDING, (_Atomic uint64_t *)own);
+        ring(program, DOORBELL_COPIES);
+    }
+}
+
+static struct location allot(struct program *program, uint64_t size)
+{
+    struct location location = {program->arena_segment, program->arena_used};
+
+    program->arena_used += align_up(size, CACHE_LINE);
+    require(program->arena_used <= QUEUES_BYTES, "have so many queues");
+    memset(program->arena + location.offset, 0, size);
+    return location;
+}
+
+static uint32_t open_cq(struct program *program, struct cq_memory *memory)
+{
+    struct create_cq_request asked = {allot(program, cq_memory_size(QUEUE_DEPTH)), QUEUE_DEPTH,
+                                      NO_HANDLE, false};
+
+    *memory = cq_memory_at(program->arena + asked.memory.offset, QUEUE_DEPTH);
+    return ask(program, (struct request){.type = REQUEST_CREATE_CQ, .create_cq = asked}, -1).handle;
+}
+
+void end_open(struct end *end, struct program *program, enum ibv_qp_type type)
+{
+    struct create_qp_request asked = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, 0},
+                                      .pd = program->pd,
+                                      .srq = NO_HANDLE,
+                                      .type = type};
+
+    *end = (struct end){.program = program};
+    asked.send_cq = open_cq(program, &end->sent);
+    asked.receive_cq = open_cq(program, &end->received);
+    asked.memory = allot(program, qp_memory_size(type, &asked.capacity));
+    end->qp = table_get(
+        &program->context->qps,
+        ask(program, (struct request){.type = REQUEST_CREATE_QP, .create_qp = asked}, -1).handle);
+    end->number = end->qp->number;
+    end->cqs[0] = asked.send_cq;
+    end->cqs[1] = asked.receive_cq;
+}
+
+void end_destroy(struct end *end)
+{
+    struct program *program = end->program;
+
+    ask(program, (struct request){.type = REQUEST_DESTROY_QP, .handle = end->qp->handle}, -1);
+    for (size_t i = 0; i < ARRAY_SIZE(end->cqs); i++)
+        ask(program, (struct request){.type = REQUEST_DESTROY_CQ, .handle = end->cqs[i]}, -1);
+    if (!program->context->qps.count)
+        program->arena_used = 0;
+}
+
+struct ibv_qp_attr usual_attributes(void)
+{
+    return (struct ibv_qp_attr){
+        .path_mtu = IBV_MTU_4096,
+        .qkey = QUEUE_KEY,
+        .rq_psn = PSN_MASK - 100,
+        .sq_psn = PSN_MASK - 100,
+        .qp_access_flags = EVERY_ACCESS,
+        .ah_attr = {.is_global = true, .port_num = 1},
+        .max_rd_atomic = LIMIT_READS,
+        .max_dest_rd_atomic = LIMIT_READS,
+        .min_rnr_timer = 4,
+        .port_num = 1,
+        .timeout = 14,
+        .retry_cnt = 7,
+        .rnr_retry = 7,
+    };
+}
+
+void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr attributes)
+{
+    const uint32_t to_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+    const uint32_t to_rtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+    const uint32_t masks[][3] = {
+        [IBV_QPT_RC] = {to_init | IBV_QP_ACCESS_FLAGS,
+                        to_rtr | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+                        IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                            IBV_QP_MAX_QP_RD_ATOMIC},
+        [IBV_QPT_UC] = {to_init | IBV_QP_ACCESS_FLAGS, to_rtr, IBV_QP_SQ_PSN},
+        [IBV_QPT_UD] = {to_init | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN},
+    };
+
+    attributes.ah_attr.grh.dgid = peer->program->host->address;
+    attributes.dest_qp_num = peer->number;
+    for (int step = 0; step < 3; step++) {
+        attributes.qp_state = IBV_QPS_INIT + step;
+        ask(end->program,
+            (struct request){
+                .type = REQUEST_MODIFY_QP,
+                .handle = end->qp->handle,
+                .modify_qp = {attributes, IBV_QP_STATE | masks[end->qp->type][step], 0}},
+            -1);
+    }
+}
+
+/* In two parts where it can be, so that packets and SGEs do not line up. */
+static uint32_t scatter(const struct program *program, uint32_t offset, uint32_t size,
+                        struct ibv_sge *sges)
+{
+    uint32_t first = size > sizeof(uint64_t) ? size / 3 : size;
+
+    sges[0] = (struct ibv_sge){offset, first, program->key};
+    sges[1] = (struct ibv_sge){offset + first, size - first, program->key};
+    return 1 + (first < size);
+}
+
+void end_post(struct end *end, const struct end *peer, struct work work)
+{
+    const struct ring *queue = &end->qp->memory.send;
+    struct send_wqe *wqe = ring_entry(queue, end->sends);
+
+    *wqe = (struct send_wqe){
+        .opcode = work.opcode,
+        .flags = IBV_SEND_SIGNALED,
+        .count = scatter(end->program, work.offset, work.size, (struct ibv_sge *)(wqe + 1)),
+        .wr_id = end->sends,
+        .remote_address = work.remote_offset,
+        .rkey = peer->program->key,
+        .immediate = work.immediate,
+    };
+    if (verb_is_atomic(work.opcode))
+        *send_wqe_trailer(queue, wqe, struct operands) = work.operands;
+    if (end->qp->type == IBV_QPT_UD) {
+        wqe->remote_address = peer->number;
+        wqe->rkey = QUEUE_KEY;
+        *send_wqe_trailer(queue, wqe, struct route) =
+            (struct route){.destination = peer->program->host->address};
+    }
+    ring_publish(queue, end->sends++);
+    ring(end->program, end->qp->handle);
+}
+
+void end_post_receive(struct end *end, uint32_t offset, uint32_t size)
+{
+    const struct ring *queue = &end->qp->memory.receive;
+    struct recv_wqe *wqe = ring_entry(queue, end->receives);
+
+    wqe->wr_id = end->receives;
+    wqe->count = scatter(end->program, offset, size, (struct ibv_sge *)(wqe + 1));
+    ring_publish(queue, end->receives++);
+}
+
+static const struct cqe *poll_one(struct program *program, struct cq_memory *cq, uint32_t *polled)
+{
+    const struct cqe *entry = ring_peek(&cq->ring, *polled);
+
+    if (!entry)
+        return NULL;
+    if (counter_before(program->context->page->copies_done, entry->copy_ticket))
+        program_copy(program);
+    cq->page->polled = ++*polled;
+    return entry;
+}
+
+const struct cqe *end_poll_send(struct end *end)
+{
+    return poll_one(end->program, &end->sent, &end->polled_sends);
+}
+
+const struct cqe *end_poll_receive(struct end *end)
+{
+    return poll_one(end->program, &end->received, &end->polled_receives);
+}

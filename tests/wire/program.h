@@ -1,0 +1,69 @@
+/* A tenant on a simulated host. It does to the engine what the library would, in the fewest steps.
+ */
+#pragma once
+
+#include "network.h"
+
+#define QUEUE_DEPTH 64
+#define QUEUE_KEY 0x1234
+
+/* What is registered. A guard lies on either side of it. */
+#define MEMORY_BYTES (4 * MIB)
+#define GUARD_BYTES (8 * KIB)
+
+struct program {
+    struct host *host;
+    struct port_tenant tenant;
+    struct context *context;
+    uint8_t *arena; /* Shared with the engine: queues, then memory. */
+    uint32_t arena_segment, arena_used;
+    uint32_t pd, key;
+    uint8_t *memory;
+    struct segment mapped; /* The part of `memory` that the engine reaches directly. */
+};
+
+/* A QP, with a CQ for each of its queues. */
+struct end {
+    struct program *program;
+    struct qp *qp;
+    uint32_t number, cqs[2];
+    struct cq_memory sent, received;
+    uint32_t sends, receives; /* Posted. */
+    uint32_t polled_sends, polled_receives;
+};
+
+/* Offsets are into the two programs' memory. */
+struct work {
+    enum ibv_wr_opcode opcode;
+    uint32_t offset, size;
+    uint32_t remote_offset;
+    uint32_t immediate;
+    struct operands operands;
+};
+
+/* The pages of its memory that are not staged are those from `mapped_from` on. */
+void program_open(struct program *program, struct host *host, uint32_t mapped_from);
+void program_close(struct program *program);
+
+/* Makes the staged copies that the engine has asked for. */
+void program_copy(struct program *program);
+
+void end_open(struct end *end, struct program *program, enum ibv_qp_type type);
+void end_destroy(struct end *end);
+
+/* Patient, and with PSNs that soon wrap. */
+struct ibv_qp_attr usual_attributes(void);
+void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr attributes);
+
+/* Requests are signalled, and their ids count up from zero. */
+void end_post(struct end *end, const struct end *peer, struct work work);
+void end_post_receive(struct end *end, uint32_t offset, uint32_t size);
+
+/* The next completion, or NULL. */
+const struct cqe *end_poll_send(struct end *end);
+const struct cqe *end_poll_receive(struct end *end);
+
+static inline bool end_has_room(const struct end *end)
+{
+    return end->sends - end->polled_sends < QUEUE_DEPTH;
+}
