@@ -133,10 +133,9 @@ static bool settle_oldest(struct qp *qp, struct qp *peer)
         if (!requester->failure)
             return false;
         fail_oldest(qp, requester->failure);
-    } else if (requester->awaits_answers && requester->completed == requester->answered) {
-        return false;
-    } else if (list_is_empty(&stream->writes) ||
-               stream_oldest_tag(&stream->writes) != requester->completed) {
+    } else if (!(requester->awaits_answers && requester->completed == requester->answered) &&
+               (list_is_empty(&stream->writes) ||
+                stream_oldest_tag(&stream->writes) != requester->completed)) {
         complete_oldest(qp, IBV_WC_SUCCESS);
     } else {
         return false;
