@@ -1,7 +1,8 @@
 #include "roce/cm.h"
 
 #include <errno.h>
-#include <string.h>
+
+#include "base/util.h"
 
 size_t cm_private_size(enum cm_message_type type)
 {
@@ -36,7 +37,8 @@ static void await_answer(struct cm_end *end, enum cm_state state, uint64_t now_n
 {
     end->state = state;
     end->tries_left = CM_TRIES - 1;
-    end->deadline_ns = now_ns + CM_RETRY_NS;
+    end->gap_ns = end->is_hasty ? CM_HASTY_RETRY_NS : CM_RETRY_NS;
+    end->deadline_ns = now_ns + end->gap_ns;
 }
 
 static void enter_time_wait(struct cm_end *end, uint64_t now_ns)
@@ -48,11 +50,19 @@ static void enter_time_wait(struct cm_end *end, uint64_t now_ns)
 static void say_with(struct cm_end *end, enum cm_message_type type, enum cm_status status,
                      struct cm_private private, struct cm_output *output)
 {
+    if (type == CM_REQ || type == CM_SIDR_REQ || type == CM_DREQ)
+        end->transaction = (uint64_t)end->id << 32 | type;
     end->last = (struct cm_message){
         .type = type,
         .source = end->id,
         .destination = end->remote_id,
+        .destination_qpn = end->remote.qpn,
+        .transaction = end->transaction,
+        .subject = end->state == CM_REQ_RECEIVED   ? CM_ABOUT_REQ
+                   : end->state == CM_REP_RECEIVED ? CM_ABOUT_REP
+                                                   : CM_ABOUT_OTHER,
         .status = status,
+        .service = end->service,
         .parameters = end->local,
     };
     if (private.size)
@@ -70,7 +80,14 @@ static void answer(const struct cm_message *message, uint32_t source, enum cm_me
                    enum cm_status status, struct cm_output *output)
 {
     output->message = (struct cm_message){
-        .type = type, .source = source, .destination = message->source, .status = status};
+        .type = type,
+        .source = source,
+        .destination = message->source,
+        .transaction = message->transaction,
+        .subject = message->type == CM_REP ? CM_ABOUT_REP : CM_ABOUT_REQ,
+        .status = status,
+        .service = message->service,
+    };
 }
 
 int cm_connect(struct cm_end *end, struct cm_private private, uint64_t now_ns,
@@ -156,13 +173,16 @@ int cm_notify(struct cm_end *end, struct cm_output *output)
     return 0;
 }
 
-void cm_abandon(struct cm_end *end, struct cm_output *output)
+void cm_abandon(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
 {
     cm_reject(end, end->state == CM_REQ_SENT ? CM_REJ_TIMEOUT : CM_REJ_CONSUMER,
               (struct cm_private){0}, output);
-    if (end->state == CM_ESTABLISHED || end->state == CM_DREQ_SENT)
+    if (end->state == CM_ESTABLISHED || end->state == CM_DREQ_SENT) {
         say(end, CM_DREQ, output);
-    else if (end->state == CM_DREQ_RECEIVED)
+        await_answer(end, CM_DREQ_SENT, now_ns);
+        return;
+    }
+    if (end->state == CM_DREQ_RECEIVED)
         say(end, CM_DREP, output);
     enter(end, CM_CLOSED);
 }
@@ -181,12 +201,15 @@ static void receive_request(struct cm_end *end, const struct cm_message *message
     if (end->state == CM_IDLE) {
         learn_remote(end, message);
         end->is_passive = true;
+        end->transaction = message->transaction;
+        end->service = message->service;
         enter(end, CM_REQ_RECEIVED);
         output->event = CM_EVENT_REQUEST;
     } else if (end->state == CM_REQ_RECEIVED) {
         answer(message, end->id, CM_MRA, 0, output);
     } else if (end->is_passive && (end->state == CM_REP_SENT || end->state == CM_CLOSED)) {
         output->message = end->last;
+        output->message.subject = CM_ABOUT_REQ;
     }
 }
 
@@ -225,10 +248,12 @@ static void receive_disconnect_request(struct cm_end *end, const struct cm_messa
     case CM_REP_RECEIVED:
     case CM_ESTABLISHED:
         /* The DREP waits for the program, since it says that the QP has stopped. */
+        end->transaction = message->transaction;
         enter(end, CM_DREQ_RECEIVED);
         output->event = CM_EVENT_DISCONNECTED;
         break;
     case CM_DREQ_SENT:
+        end->transaction = message->transaction;
         say(end, CM_DREP, output);
         enter_time_wait(end, now_ns);
         output->event = CM_EVENT_DISCONNECTED;
@@ -301,6 +326,13 @@ void cm_receive_stray(const struct cm_message *message, struct cm_output *output
         answer(message, message->destination, CM_DREP, 0, output);
 }
 
+void cm_refuse_mtu(const struct cm_message *request, uint8_t largest, struct cm_output *output)
+{
+    *output = (struct cm_output){0};
+    answer(request, 0, CM_REJ, CM_REJ_INVALID_MTU, output);
+    output->message.parameters.mtu = largest;
+}
+
 void cm_expire(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
 {
     *output = (struct cm_output){0};
@@ -311,7 +343,8 @@ void cm_expire(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
         output->event = CM_EVENT_TIME_WAIT_EXIT;
     } else if (end->tries_left) {
         end->tries_left--;
-        end->deadline_ns = now_ns + CM_RETRY_NS;
+        end->gap_ns = min_u64(2 * end->gap_ns, CM_RETRY_NS);
+        end->deadline_ns = now_ns + end->gap_ns;
         output->message = end->last;
     } else if (end->state == CM_DREQ_SENT) {
         enter_time_wait(end, now_ns);

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 
 #define CM_RETRY_NS (500 * MILLISECOND)
+#define CM_HASTY_RETRY_NS (CM_RETRY_NS / 8)
 #define CM_TRIES 60
 /* At least CM_RETRY_NS, so that a received message never brings a deadline forward. */
 #define CM_TIME_WAIT_NS SECOND
@@ -40,21 +41,45 @@ enum cm_status {
     CM_REJ_TIMEOUT = 4,
     CM_REJ_INVALID_ID = 6,
     CM_REJ_INVALID_SERVICE = 8,
+    CM_REJ_INVALID_MTU = 26,
     CM_REJ_CONSUMER = 28,
     CM_REJ_VENDOR_OPTION = 35,
+};
+
+/* What an MRA or a REJ answers, by the specification's numbers. */
+enum cm_subject {
+    CM_ABOUT_REQ,
+    CM_ABOUT_REP,
+    CM_ABOUT_OTHER,
+};
+
+/* The specification's numbers again. */
+enum cm_transport {
+    CM_RELIABLE,
+    CM_UNRELIABLE,
+};
+
+/* What a request asks for. */
+struct cm_service {
+    uint64_t id;     /* A port space, and then 16 bits of port. */
+    uint8_t gid[16]; /* Where. */
+    enum cm_transport transport;
+    uint16_t caller_port;
 };
 
 /* What an end tells the other of itself. */
 struct cm_parameters {
     uint8_t gid[16];
+    uint64_t guid;
     uint32_t qpn;
-    uint32_t psn; /* The first that it sends. */
+    uint32_t psn; /* The first that it expects. */
     uint32_t qkey;
     uint32_t ece_vendor, ece_options;
     uint8_t responder_resources, initiator_depth;
     uint8_t retry_count;     /* The REQ's holds for both ends. */
     uint8_t rnr_retry_count; /* For the other end's sends. */
     uint8_t ack_timeout, traffic_class;
+    uint8_t mtu; /* enum ibv_mtu. The REQ's holds for both ends. */
     bool has_flow_control, has_srq;
 };
 
@@ -62,7 +87,11 @@ struct cm_message {
     enum cm_message_type type;
     uint32_t source;      /* Communication ids. */
     uint32_t destination; /* Zero until the other end has answered. */
+    uint32_t destination_qpn;
+    uint64_t transaction; /* An answer has that of its request. */
+    enum cm_subject subject;
     enum cm_status status;
+    struct cm_service service;
     struct cm_parameters parameters;
     uint8_t private_data[CM_MAX_PRIVATE_SIZE]; /* Padded with zeros. */
 };
@@ -95,11 +124,15 @@ struct cm_end {
     enum cm_state state;
     bool is_datagram;
     bool is_passive;
+    bool is_hasty; /* Messages may well be lost, so its first repeats come sooner. */
     uint32_t id, remote_id;
+    uint64_t transaction;
+    struct cm_service service;  /* The owner sets it before it connects. */
     struct cm_parameters local; /* The owner sets it before it connects or accepts. */
     struct cm_parameters remote;
     struct cm_message last; /* What is sent again, if need be. */
     uint32_t tries_left;
+    uint64_t gap_ns;      /* Between the last try and the next. */
     uint64_t deadline_ns; /* When to call cm_expire(), or NEVER. */
 };
 
@@ -113,6 +146,11 @@ struct cm_private {
     const void *data;
     size_t size;
 };
+
+static inline bool cm_is_request(const struct cm_message *message)
+{
+    return message->type == CM_REQ || message->type == CM_SIDR_REQ;
+}
 
 /* How much private data a message carries for a program, beside rdma_cm's own header. */
 size_t cm_private_size(enum cm_message_type type);
@@ -132,8 +170,8 @@ int cm_disconnect(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
 /* Data has come before the RTU. Returns -EISCONN if the RTU has come too. */
 int cm_notify(struct cm_end *end, struct cm_output *output);
 
-/* The end is going away, and sends its last word once. */
-void cm_abandon(struct cm_end *end, struct cm_output *output);
+/* The end is going away. It need not, but may stay to repeat its last word and answer repeats. */
+void cm_abandon(struct cm_end *end, uint64_t now_ns, struct cm_output *output);
 
 /* Takes any message. A request makes an idle end a passive one. */
 void cm_receive(struct cm_end *end, const struct cm_message *message, uint64_t now_ns,
@@ -141,5 +179,8 @@ void cm_receive(struct cm_end *end, const struct cm_message *message, uint64_t n
 
 /* Answers a message that is for no end and no listener. */
 void cm_receive_stray(const struct cm_message *message, struct cm_output *output);
+
+/* Refuses a REQ, which gets no end, for a path MTU other than the ones up to `largest`. */
+void cm_refuse_mtu(const struct cm_message *request, uint8_t largest, struct cm_output *output);
 
 void cm_expire(struct cm_end *end, uint64_t now_ns, struct cm_output *output);

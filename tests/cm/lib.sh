@@ -3,6 +3,8 @@
 readonly RUN=(fairverbs run --require-traffic --)
 # What each program says when nobody listens.
 readonly REFUSED='REJECTED, error:? 8|UNREACHABLE, error: 1|CM event bl blka 8|is RDMA_CM_EVENT_REJ'
+# What goes before each end's command to put it on another host.
+AT_CLIENT=() AT_SERVER=()
 
 start_cm_daemon() {
     start_daemon "$@"
@@ -13,8 +15,8 @@ start_cm_daemon() {
 has_been_served() {
     local status=0
 
-    timeout -s KILL "$PATIENCE_S" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "$@" \
-        >client.log 2>&1 </dev/null || status=$?
+    timeout -s KILL "$PATIENCE_S" "${AT_CLIENT[@]}" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" \
+        "$@" >client.log 2>&1 </dev/null || status=$?
     ((status != 0)) || return 0
     grep -qE "$REFUSED" client.log || fail "$1 ended with status $status"
     expect_running server
@@ -29,7 +31,7 @@ serve_and_call() {
         server+=("$1")
         shift
     done
-    start server "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "${server[@]}"
+    start server "${AT_SERVER[@]}" "${STOCK[@]}" "${AS_USER[@]}" "${RUN[@]}" "${server[@]}"
     eventually has_been_served "${server[0]}" "${@:2}"
     finish server
 }

@@ -168,14 +168,14 @@ TEST(unanswered_disconnect_ends_by_itself)
 TEST(end_that_goes_away_says_so)
 {
     advance_to(CM_REQ_RECEIVED);
-    cm_abandon(&active, &output);
+    cm_abandon(&active, now_ns, &output);
     assert_int_equal(pass(CM_REJ, &passive), CM_EVENT_REJECTED);
     advance_to(CM_REP_RECEIVED);
-    cm_abandon(&passive, &output);
+    cm_abandon(&passive, now_ns, &output);
     assert_int_equal(output.message.status, CM_REJ_CONSUMER);
     assert_int_equal(pass(CM_REJ, &active), CM_EVENT_REJECTED);
     advance_to(CM_ESTABLISHED);
-    cm_abandon(&active, &output);
+    cm_abandon(&active, now_ns, &output);
     assert_int_equal(pass(CM_DREQ, &passive), CM_EVENT_DISCONNECTED);
 }
 

@@ -2,5 +2,6 @@ add_executable(fairverbsd
     gated_port.c listener.c main.c ports.c registry.c roll_call.c server.c session.c
     sysfs_tree.c
     # rdma_cm.
-    cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c)
+    cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c
+    cm_wire.c)
 target_link_libraries(fairverbsd PRIVATE nic roce config)

@@ -66,6 +66,37 @@ static int announce(struct cm_id *id, enum ucm_event type, int status)
     return cm_event_add(id, type, status) ? 0 : -ENOMEM;
 }
 
+/* Takes the id's device and source from the way to another host. Returns false if there is none. */
+static bool route_to_wire(struct cm_id *id, const struct cm_address *destination)
+{
+    const struct device_description *device = address_device_toward(id->device, &destination->ip);
+    struct cm_address source = id->source;
+
+    if (!device || (!cm_address_is_any(&source) && !gid_equals(&device->address.ip, &source.ip)))
+        return false;
+    memcpy(&source.ip, &device->address.ip, sizeof(source.ip));
+    source.scope = device->address.scope;
+    id->device = device;
+    cm_id_set_source(id, &source);
+    id->destination = *destination;
+    cm_wire_attach(id);
+    return true;
+}
+
+/* A group's address only picks the device. */
+static void route_here(struct cm_id *id, const struct cm_address *destination)
+{
+    struct cm_address loopback = cm_address_loopback(destination->family, destination->port);
+    struct cm_address source = id->source;
+
+    id->destination = cm_address_is_any(destination) ? loopback : *destination;
+    if (cm_address_is_any(&source)) {
+        source.ip = cm_address_is_multicast(destination) ? loopback.ip : id->destination.ip;
+        source.scope = id->destination.scope;
+    }
+    cm_id_set_source(id, &source);
+}
+
 static int resolve_ip(const struct call *call)
 {
     struct cm_id *id = call->id;
@@ -82,18 +113,11 @@ static int resolve_ip(const struct call *call)
     int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &source) : 0;
     if (error)
         return error;
-    /* A group's address only picks the device. */
-    bool is_group = cm_address_is_multicast(&destination);
-    if (!call->destination_is_here && !is_group)
+    if (call->destination_is_here || cm_address_is_multicast(&destination))
+        route_here(id, &destination);
+    else if (!route_to_wire(id, &destination))
         return announce(id, UCM_ADDR_ERROR, -EHOSTUNREACH);
-
-    struct cm_address loopback = cm_address_loopback(destination.family, destination.port);
-    id->destination = cm_address_is_any(&destination) ? loopback : destination;
-    if (cm_address_is_any(&id->source)) {
-        id->source.ip = is_group ? loopback.ip : id->destination.ip;
-        id->source.scope = id->destination.scope;
-    }
-    address_choose_gid(id->device, id->source.family, id->end.local.gid);
+    id->end.service = cm_ports_name_service(id);
     id->stage = CM_STAGE_ADDRESS_RESOLVED;
     return announce(id, UCM_ADDR_RESOLVED, 0);
 }
@@ -369,6 +393,17 @@ static bool is_here(const struct cm_address *address)
     return cm_address_is_any(address) || address_is_of_host(&address->ip);
 }
 
+/* Once the daemon is on the network, another of the host's addresses may be another daemon's. */
+static bool leads_here(const struct device_description *device, const struct cm_address *address)
+{
+    struct cm_address loopback = cm_address_loopback(address->family, 0);
+
+    if (!address_has_network(device))
+        return is_here(address);
+    return cm_address_is_any(address) || IN6_ARE_ADDR_EQUAL(&address->ip, &loopback.ip) ||
+           address_device_at(device, &address->ip);
+}
+
 /* Asking the kernel for the host's addresses may wait, so it is done before taking the lock. */
 static int read_addresses(struct call *call)
 {
@@ -380,9 +415,11 @@ static int read_addresses(struct call *call)
         error = cm_address_read(&call->source, &call->in->resolve_ip.src_addr);
         if (!error)
             error = cm_address_read(&call->destination, &call->in->resolve_ip.dst_addr);
-        call->destination_is_here = is_here(&call->destination);
+        call->destination_is_here = leads_here(call->channel->device, &call->destination);
     }
-    return error || is_here(&call->source) ? error : -EADDRNOTAVAIL;
+    if (error || address_device_at(call->channel->device, &call->source.ip))
+        return error;
+    return is_here(&call->source) ? 0 : -EADDRNOTAVAIL;
 }
 
 static int dispatch(struct call *call)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/daemon/cm_ports.h"
+#include "host/nic/link.h"
 
 /* Deadlines may be this late, so that many of them do not keep the lock held. */
 #define SWEEP_GAP_NS (50 * MILLISECOND)
@@ -70,21 +71,21 @@ static void report(struct cm_id *id, enum cm_event what, const struct cm_message
         describe(id, cause, &event->contents);
 }
 
-/* If there is no room, the request is dropped, and its sender will try again. */
-static void offer(struct cm_id *listener, struct cm_id *caller, const struct cm_message *request,
-                  uint64_t now_ns)
+/* Returns the new id. With no room the request is dropped, and its sender will try again. */
+static struct cm_id *offer(struct cm_id *listener, const struct cm_message *request,
+                           uint64_t now_ns)
 {
     if (!listener->backlog)
-        return;
+        return NULL;
 
     struct cm_id *id = cm_id_make(listener->channel, listener->port_space, listener->qp_type);
     if (!id)
-        return;
+        return NULL;
 
     struct cm_queued_event *event = cm_event_add(listener, UCM_CONNECT_REQUEST, 0);
     if (!event) {
         cm_id_free(id);
-        return;
+        return NULL;
     }
 
     struct cm_output output;
@@ -93,11 +94,6 @@ static void offer(struct cm_id *listener, struct cm_id *caller, const struct cm_
     cm_receive(&id->end, request, now_ns, &output);
     id->stage = CM_STAGE_ROUTE_RESOLVED;
     id->device = listener->device;
-    id->source = caller->destination;
-    id->destination = caller->source;
-    id->peer = caller;
-    caller->peer = id;
-    address_choose_gid(id->device, id->source.family, ours->gid);
     ours->responder_resources = theirs->initiator_depth;
     ours->initiator_depth = theirs->responder_resources;
     ours->traffic_class =
@@ -108,13 +104,77 @@ static void offer(struct cm_id *listener, struct cm_id *caller, const struct cm_
     event->request = id;
     event->contents.id = id->handle;
     describe(id, request, &event->contents);
+    return id;
+}
+
+static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
+                            const struct cm_message *request, uint64_t now_ns)
+{
+    struct cm_id *id = offer(listener, request, now_ns);
+
+    if (!id)
+        return;
+    cm_id_set_source(id, &caller->destination);
+    id->destination = caller->source;
+    id->peer = caller;
+    caller->peer = id;
+}
+
+void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, uint64_t now_ns)
+{
+    const struct cm_message *request = &arrival->message;
+    const struct device_description *device = address_device_on(listener->device, arrival->link);
+    uint8_t mtu = request->parameters.mtu, largest_mtu = device_mtu_code(&device->traits);
+    uint32_t scope = arrival->link->socket.address.scope;
+
+    if (request->type == CM_REQ && (mtu < IBV_MTU_256 || mtu > largest_mtu)) {
+        struct cm_output refusal;
+
+        cm_refuse_mtu(request, largest_mtu, &refusal);
+        cm_wire_answer(arrival, &refusal.message);
+        return;
+    }
+
+    struct cm_id *id = offer(listener, request, now_ns);
+    if (!id)
+        return;
+
+    struct cm_address source =
+        cm_address_of_gid(request->service.gid, listener->source.port, scope);
+    id->device = device;
+    cm_id_set_source(id, &source);
+    id->destination =
+        cm_address_of_gid(request->parameters.gid, request->service.caller_port, scope);
+    if (request->type == CM_REQ)
+        id->end.local.mtu = mtu;
+    cm_wire_attach(id);
+}
+
+/*
+ * Programs such as perftest call just as their peer starts to listen, and count on hardware being
+ * slow to set up. So a request's first tries are not refused for want of a listener.
+ */
+static bool is_early(const struct cm_end *end)
+{
+    return end->state == CM_REQ_SENT &&
+           (end->tries_left == CM_TRIES - 1 || end->gap_ns < CM_RETRY_NS);
+}
+
+void cm_deliver_arrival(struct cm_id *id, const struct cm_message *message, uint64_t now_ns)
+{
+    struct cm_output output;
+
+    if (message->type == CM_REJ && message->status == CM_REJ_INVALID_SERVICE && is_early(&id->end))
+        return;
+    cm_receive(&id->end, message, now_ns, &output);
+    report(id, output.event, message);
+    cm_wire_send(id, &output.message);
 }
 
 /* Takes a message to the peer, or to a listener. `output` gets the answer. */
 static void carry(struct cm_id *from, const struct cm_message *message, uint64_t now_ns,
                   struct cm_output *output)
 {
-    bool is_request = message->type == CM_REQ || message->type == CM_SIDR_REQ;
     struct cm_id *to = from->peer;
 
     if (to) {
@@ -123,17 +183,11 @@ static void carry(struct cm_id *from, const struct cm_message *message, uint64_t
         return;
     }
 
-    struct cm_id *listener = is_request ? cm_ports_find_listener(from) : NULL;
-    /*
-     * Programs such as perftest call just as their peer starts to listen, and count on hardware
-     * being slow to set up. So only a request's second try is refused.
-     */
-    bool is_early = is_request && from->end.tries_left == CM_TRIES - 1;
-
+    struct cm_id *listener = cm_is_request(message) ? cm_ports_find_listener(from) : NULL;
     *output = (struct cm_output){0};
     if (listener)
-        offer(listener, from, message, now_ns);
-    else if (!is_early)
+        offer_from_here(listener, from, message, now_ns);
+    else if (!is_early(&from->end))
         cm_receive_stray(message, output);
 }
 
@@ -142,7 +196,9 @@ void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_n
     struct cm_output answer, last_word;
 
     report(id, output->event, NULL);
-    if (output->message.type == CM_NO_MESSAGE)
+    if (id->wire)
+        cm_wire_send(id, &output->message);
+    if (id->wire || output->message.type == CM_NO_MESSAGE)
         return;
     carry(id, &output->message, now_ns, &answer);
     if (answer.message.type == CM_NO_MESSAGE)
@@ -166,6 +222,19 @@ void cm_deliver_overdue(struct cm_channel *channel, uint64_t now_ns)
     channel->deadline_ns = max_u64(channel->deadline_ns, now_ns + SWEEP_GAP_NS);
 }
 
+uint64_t cm_deliver_departed(struct cm_exchange *exchange, uint64_t now_ns)
+{
+    struct cm_channel *departed = &exchange->departed;
+
+    cm_deliver_overdue(departed, now_ns);
+    list_for_each (id, &departed->ids, struct cm_id, link) {
+        if (now_ns < id->forget_ns)
+            return min_u64(departed->deadline_ns, id->forget_ns);
+        cm_id_free(id);
+    }
+    return NEVER;
+}
+
 void cm_destroy_group(struct cm_group *group)
 {
     struct cm_channel *channel = group->id->channel;
@@ -185,8 +254,17 @@ static void say_goodbye(struct cm_id *id, uint64_t now_ns)
 {
     struct cm_output output;
 
-    cm_abandon(&id->end, &output);
+    cm_abandon(&id->end, now_ns, &output);
     cm_deliver(id, &output, now_ns);
+}
+
+/* Its last word to another host may be lost, and a late repeat must not pass for a new request. */
+static void dismiss(struct cm_id *id, uint64_t now_ns)
+{
+    if (id->wire && (id->end.is_passive || id->end.last.type != CM_NO_MESSAGE))
+        cm_id_depart(id, now_ns);
+    else
+        cm_id_free(id);
 }
 
 /* Requests that a listener has not shown to its program are refused. */
@@ -199,7 +277,7 @@ static void drop_events(struct cm_id *id, uint64_t now_ns)
 
         if (event->id == id && event->request) {
             say_goodbye(event->request, now_ns);
-            cm_id_free(event->request);
+            dismiss(event->request, now_ns);
         }
         link = link->next;
         if (event->id == id)
@@ -214,5 +292,5 @@ void cm_destroy_id(struct cm_id *id, uint64_t now_ns)
     drop_events(id, now_ns);
     list_for_each (group, &id->groups, struct cm_group, link)
         cm_destroy_group(group);
-    cm_id_free(id);
+    dismiss(id, now_ns);
 }

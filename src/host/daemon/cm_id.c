@@ -2,9 +2,14 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "roce/psn.h"
+
 #define MAX_HANDLES (1 << 20)
+#define MAX_DEPARTED 4096
+#define DEPARTED_NS (CM_TRIES * CM_RETRY_NS)
 #define DEFAULT_ACK_TIMEOUT 17   /* Half a second. */
 #define DATAGRAM_QKEY 0x01234567 /* RDMA_UDP_QKEY */
 
@@ -13,6 +18,13 @@ int cm_exchange_init(struct cm_exchange *exchange)
     *exchange = (struct cm_exchange){.lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
         list_init(&exchange->bound[i]);
+    for (size_t i = 0; i < CM_WIRE_BUCKETS; i++) {
+        list_init(&exchange->by_id[i]);
+        list_init(&exchange->by_caller[i]);
+    }
+    arc4random_buf(&exchange->hash_key, sizeof(exchange->hash_key));
+    exchange->departed = (struct cm_channel){.exchange = exchange, .deadline_ns = NEVER};
+    list_init(&exchange->departed.ids);
     if (table_init(&exchange->ids, MAX_HANDLES))
         return -ENOMEM;
     if (table_init(&exchange->groups, MAX_HANDLES) == 0)
@@ -23,8 +35,15 @@ int cm_exchange_init(struct cm_exchange *exchange)
 
 void cm_exchange_destroy(struct cm_exchange *exchange)
 {
+    list_for_each (id, &exchange->departed.ids, struct cm_id, link)
+        cm_id_free(id);
     table_destroy(&exchange->ids);
     table_destroy(&exchange->groups);
+}
+
+uint32_t cm_id_draw(void)
+{
+    return 1 + arc4random_uniform(UINT32_MAX);
 }
 
 struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type)
@@ -46,24 +65,57 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
     list_init(&id->link);
     list_init(&id->bound_link);
     list_init(&id->groups);
-    if (++exchange->ids_made == 0)
-        exchange->ids_made = 1;
-    cm_init(&id->end, exchange->ids_made, qp_type == IBV_QPT_UD);
-    /* Scattered, so that a QP which is used again does not take its last connection's. */
-    id->end.local.psn = (exchange->ids_made * UINT32_C(2654435761)) >> 8;
+    list_init(&id->id_link);
+    list_init(&id->caller_link);
+    cm_init(&id->end, cm_id_draw(), qp_type == IBV_QPT_UD);
+    id->end.local.psn = arc4random() & PSN_MASK;
     id->end.local.qkey = DATAGRAM_QKEY;
     id->end.local.ack_timeout = DEFAULT_ACK_TIMEOUT;
     table_put(&exchange->ids, handle, id);
     return id;
 }
 
+void cm_id_depart(struct cm_id *id, uint64_t now_ns)
+{
+    struct cm_exchange *exchange = id->channel->exchange;
+    struct cm_channel *departed = &exchange->departed;
+
+    if (exchange->departed_count == MAX_DEPARTED)
+        cm_id_free(list_first(&departed->ids, struct cm_id, link));
+    table_remove(&exchange->ids, id->handle);
+    id->uid = 0;
+    id->forget_ns = now_ns + DEPARTED_NS;
+    cm_id_move(id, departed);
+    exchange->departed_count++;
+    eventfd_write(exchange->wake_fd, 1);
+}
+
 void cm_id_free(struct cm_id *id)
 {
+    struct cm_exchange *exchange = id->channel->exchange;
+
     if (id->peer)
         id->peer->peer = NULL;
-    table_remove(&id->channel->exchange->ids, id->handle);
+    if (id->channel == &exchange->departed)
+        exchange->departed_count--;
+    else
+        table_remove(&exchange->ids, id->handle);
+    list_remove(&id->id_link);
+    list_remove(&id->caller_link);
     list_remove(&id->link);
     free(id);
+}
+
+void cm_id_set_source(struct cm_id *id, const struct cm_address *source)
+{
+    const struct device_description *device = address_device_at(id->device, &source->ip);
+
+    id->source = *source;
+    if (device)
+        id->device = device;
+    address_choose_gid(id->device, source->family, id->end.local.gid);
+    id->end.local.guid = be64toh(id->device->guid);
+    id->end.local.mtu = device_mtu_code(&id->device->traits);
 }
 
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)
@@ -126,10 +178,8 @@ void cm_event_free(struct cm_queued_event *event)
     free(event);
 }
 
-void cm_id_move(struct cm_id *id, struct cm_channel *to)
+static void move_events(struct cm_id *id, struct cm_channel *to)
 {
-    if (id->channel == to)
-        return;
     list_for_each (event, &id->channel->events, struct cm_queued_event, link) {
         if (event->id != id)
             continue;
@@ -138,6 +188,14 @@ void cm_id_move(struct cm_id *id, struct cm_channel *to)
         if (event->request)
             event->request->channel = to;
     }
+}
+
+void cm_id_move(struct cm_id *id, struct cm_channel *to)
+{
+    if (id->channel == to)
+        return;
+    if (id->events_waiting)
+        move_events(id, to);
     list_remove(&id->link);
     list_append(&to->ids, &id->link);
     id->channel = to;

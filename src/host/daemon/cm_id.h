@@ -6,6 +6,8 @@
  *     cm_commands.c   the kernel's commands
  *     cm_queries.c    those of them that only read
  *     cm_delivery.c   messages between ids, and the events that they cause
+ *     cm_agent.c      the thread that takes in messages from other hosts
+ *     cm_wire.c       which id such a message is for, and sending to other hosts
  *     cm_ports.c      the port spaces
  *     cm_id.c         making and freeing ids, and queueing events
  */
@@ -20,15 +22,7 @@
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
-
-/* One for the daemon. */
-struct cm_exchange {
-    pthread_mutex_t lock;
-    struct table ids, groups;
-    uint32_t ids_made;
-    uint16_t last_ephemeral_port;
-    struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
-};
+#define CM_WIRE_BUCKETS 1024
 
 struct cm_channel {
     struct cm_exchange *exchange;
@@ -40,6 +34,23 @@ struct cm_channel {
     uint32_t event_count;
     bool has_token;       /* One that no client has been told to take. */
     uint64_t deadline_ns; /* When to look at the ids' deadlines. */
+};
+
+/* One for the daemon. */
+struct cm_exchange {
+    pthread_mutex_t lock;
+    struct table ids, groups;
+    uint16_t last_ephemeral_port;
+    struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
+
+    /* Ids whose peer is on another host, by communication id; the passive ones by the peer's too.
+     */
+    struct list by_id[CM_WIRE_BUCKETS], by_caller[CM_WIRE_BUCKETS];
+    uint64_t hash_key;
+    /* Such ids stay here a while when they are destroyed, oldest first. It has no program. */
+    struct cm_channel departed;
+    uint32_t departed_count;
+    int wake_fd; /* The agent's. */
 };
 
 /* An IP address and port. IPv4 addresses are kept in their mapped form. */
@@ -77,6 +88,9 @@ struct cm_id {
     struct list groups;
     struct cm_end end;
     struct cm_id *peer; /* Mutual. NULL before a request has found a listener, or if it has gone. */
+    const struct link *wire; /* If the peer is on another host. `peer` is then always NULL. */
+    struct list id_link, caller_link;
+    uint64_t forget_ns; /* Once it has departed. */
 };
 
 /* A multicast group that an id has joined. */
@@ -102,8 +116,15 @@ void cm_exchange_destroy(struct cm_exchange *exchange);
 /* The id is not yet on the channel's list, so no command finds it. NULL if memory is short. */
 struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type);
 
-/* It must have no events, groups or port. */
+/* A communication id that is hard to guess. */
+uint32_t cm_id_draw(void);
+
+/* For each of these, it must have no events, groups or port. */
+void cm_id_depart(struct cm_id *id, uint64_t now_ns);
 void cm_id_free(struct cm_id *id);
+
+/* If the address is a device's, the id is on that device from now on. */
+void cm_id_set_source(struct cm_id *id, const struct cm_address *source);
 
 /* An id that a command on this channel may use, or NULL. */
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle);

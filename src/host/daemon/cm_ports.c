@@ -47,6 +47,15 @@ void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *sho
                                        .sin6_scope_id = address->scope};
 }
 
+struct cm_address cm_address_of_gid(const uint8_t gid[16], uint16_t port, uint32_t scope)
+{
+    struct cm_address address = {.port = port, .scope = scope};
+
+    memcpy(&address.ip, gid, sizeof(address.ip));
+    address.family = IN6_IS_ADDR_V4MAPPED(&address.ip) ? AF_INET : AF_INET6;
+    return address;
+}
+
 struct cm_address cm_address_any(sa_family_t family)
 {
     return family == AF_INET ? from_ipv4(INADDR_ANY, 0) : (struct cm_address){.family = family};
@@ -81,14 +90,15 @@ static bool covers(const struct cm_id *id, const struct cm_address *bound,
            (bound->family == AF_INET6 && id->takes_both_families);
 }
 
-static struct list *bucket_of(const struct cm_id *id, uint16_t port)
+static struct list *bucket_of(struct cm_exchange *exchange, uint16_t port)
 {
-    return &id->channel->exchange->bound[port % CM_PORT_BUCKETS];
+    return &exchange->bound[port % CM_PORT_BUCKETS];
 }
 
 static bool is_taken(const struct cm_id *id, const struct cm_address *address, bool may_share)
 {
-    list_for_each (other, bucket_of(id, address->port), struct cm_id, bound_link) {
+    list_for_each (other, bucket_of(id->channel->exchange, address->port), struct cm_id,
+                   bound_link) {
         if (other == id || other->port_space != id->port_space ||
             other->source.port != address->port)
             continue;
@@ -137,7 +147,7 @@ static int check_port(const struct cm_id *id, const struct cm_address *address)
         return -EACCES;
     if (!is_taken(id, address, id->reuses_address))
         return 0;
-    evict_the_dead(bucket_of(id, address->port), address->port);
+    evict_the_dead(bucket_of(id->channel->exchange, address->port), address->port);
     return is_taken(id, address, id->reuses_address) ? -EADDRINUSE : 0;
 }
 
@@ -148,9 +158,9 @@ int cm_ports_bind(struct cm_id *id, const struct cm_address *address)
 
     if (error)
         return error;
-    id->source = source;
+    cm_id_set_source(id, &source);
     id->stage = CM_STAGE_BOUND;
-    list_append(bucket_of(id, source.port), &id->bound_link);
+    list_append(bucket_of(id->channel->exchange, source.port), &id->bound_link);
     return 0;
 }
 
@@ -164,15 +174,44 @@ void cm_ports_release(struct cm_id *id)
     list_remove(&id->bound_link);
 }
 
-struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
+static struct cm_id *find_listener(struct cm_exchange *exchange, uint16_t port_space,
+                                   uint8_t qp_type, const struct cm_address *address)
 {
-    const struct cm_address *address = &caller->destination;
-
-    list_for_each (id, bucket_of(caller, address->port), struct cm_id, bound_link) {
-        if (id->stage == CM_STAGE_LISTENING && id->port_space == caller->port_space &&
-            id->qp_type == caller->qp_type && id->source.port == address->port &&
+    list_for_each (id, bucket_of(exchange, address->port), struct cm_id, bound_link) {
+        if (id->stage == CM_STAGE_LISTENING && id->port_space == port_space &&
+            id->qp_type == qp_type && id->source.port == address->port &&
             covers(id, &id->source, address))
             return id;
     }
     return NULL;
+}
+
+struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
+{
+    return find_listener(caller->channel->exchange, caller->port_space, caller->qp_type,
+                         &caller->destination);
+}
+
+struct cm_service cm_ports_name_service(const struct cm_id *caller)
+{
+    struct cm_service service = {
+        .id = (uint64_t)caller->port_space << 16 | caller->destination.port,
+        .transport = caller->qp_type == IBV_QPT_UC ? CM_UNRELIABLE : CM_RELIABLE,
+        .caller_port = caller->source.port,
+    };
+
+    memcpy(service.gid, &caller->destination.ip, sizeof(service.gid));
+    return service;
+}
+
+struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, const struct cm_message *request)
+{
+    const struct cm_service *service = &request->service;
+    struct cm_address address = cm_address_of_gid(service->gid, (uint16_t)service->id, 0);
+    uint8_t qp_type = service->transport == CM_RELIABLE ? IBV_QPT_RC : IBV_QPT_UC;
+
+    if (service->transport > CM_UNRELIABLE)
+        return NULL;
+    return find_listener(exchange, (uint16_t)(service->id >> 16),
+                         request->type == CM_SIDR_REQ ? IBV_QPT_UD : qp_type, &address);
 }

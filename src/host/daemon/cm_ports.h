@@ -7,6 +7,7 @@
 int cm_address_read(struct cm_address *address, const struct sockaddr_in6 *given);
 void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *shown);
 
+struct cm_address cm_address_of_gid(const uint8_t gid[16], uint16_t port, uint32_t scope);
 struct cm_address cm_address_any(sa_family_t family);
 struct cm_address cm_address_loopback(sa_family_t family, uint16_t port);
 bool cm_address_is_any(const struct cm_address *address);
@@ -21,5 +22,9 @@ int cm_ports_check_listener(const struct cm_id *id);
 /* Harmless if it has none. */
 void cm_ports_release(struct cm_id *id);
 
-/* Who listens at an id's destination, or NULL. */
+/* What a request from the id asks for. */
+struct cm_service cm_ports_name_service(const struct cm_id *caller);
+
+/* Who listens at an id's destination, or for a request from another host; or NULL. */
 struct cm_id *cm_ports_find_listener(const struct cm_id *caller);
+struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, const struct cm_message *request);

@@ -28,7 +28,9 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     route->port_num = ADDRESS_PORT_NUMBER;
     path->pkey = DEFAULT_PKEY;
     address_choose_gid(id->device, id->source.family, path->sgid);
-    if (id->stage >= CM_STAGE_ADDRESS_RESOLVED)
+    if (id->wire)
+        memcpy(path->dgid, &id->destination.ip, sizeof(path->dgid));
+    else if (id->stage >= CM_STAGE_ADDRESS_RESOLVED)
         memcpy(path->dgid, end->remote_id ? end->remote.gid : path->sgid, sizeof(path->dgid));
     if (id->stage != CM_STAGE_ROUTE_RESOLVED)
         return;
@@ -36,7 +38,7 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     path->hop_limit = ADDRESS_HOP_LIMIT;
     path->traffic_class = end->local.traffic_class;
     path->mtu_selector = path->packet_life_time_selector = SELECT_EXACTLY;
-    path->mtu = device_mtu_code(&id->device->traits);
+    path->mtu = end->local.mtu;
     path->packet_life_time = end->local.ack_timeout ? end->local.ack_timeout - 1 : 0;
 }
 
@@ -74,9 +76,9 @@ static void to_ready_to_receive(const struct cm_id *id, struct ib_uverbs_qp_attr
 
     qp->qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
     qp->ah_attr = address_path(id->device, &end->local, end->remote.gid);
-    qp->path_mtu = device_mtu_code(&id->device->traits);
+    qp->path_mtu = end->local.mtu;
     qp->dest_qp_num = end->remote.qpn;
-    qp->rq_psn = end->remote.psn;
+    qp->rq_psn = end->local.psn;
     if (id->qp_type != IBV_QPT_RC)
         return;
     qp->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
@@ -89,7 +91,7 @@ static void to_ready_to_send(const struct cm_id *id, struct ib_uverbs_qp_attr *q
     const struct cm_end *end = &id->end;
 
     qp->qp_attr_mask |= IBV_QP_SQ_PSN;
-    qp->sq_psn = end->local.psn;
+    qp->sq_psn = end->remote.psn;
     if (id->qp_type != IBV_QPT_RC)
         return;
     qp->qp_attr_mask |=

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "config/settings.h"
+#include "host/daemon/cm_agent.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
 #include "host/daemon/sysfs_tree.h"
@@ -49,6 +50,7 @@ static int serve_clients(const struct settings *settings, struct engine *engine,
                          const sigset_t *stop_signals)
 {
     struct registry registry;
+    struct cm_agent *agent;
     int error = engine_start(engine, settings->engine_cpu);
 
     if (error)
@@ -57,9 +59,13 @@ static int serve_clients(const struct settings *settings, struct engine *engine,
     error = cm_exchange_init(&registry.cm);
     if (error)
         return error;
-    printf("fairverbsd: ready\n");
-    fflush(stdout);
-    error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+    error = cm_agent_start(&agent, &registry.cm, engine);
+    if (!error) {
+        printf("fairverbsd: ready\n");
+        fflush(stdout);
+        error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+    }
+    cm_agent_stop(agent);
     cm_exchange_destroy(&registry.cm);
     return error;
 }

@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 
 #include "abi/transport.h"
+#include "host/nic/link.h"
 
 /* Marks an EUI-64 as locally administered, so that it is no vendor's. */
 #define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)
@@ -14,18 +15,24 @@ enum {
 };
 
 /* FNV-1a, so that a device keeps its GUID from one start to the next. */
-static uint64_t hash_name(const char *name)
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 {
-    uint64_t hash = 0xcbf29ce484222325;
-
-    for (; *name; name++)
-        hash = (hash ^ (uint8_t)*name) * 0x100000001b3;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
     return hash;
+}
+
+/* Connection managers tell hosts apart by GUID, and every host has an fv0. */
+static uint64_t hash_identity(const struct device_description *device)
+{
+    uint64_t hash = hash_bytes(0xcbf29ce484222325, device->name, strlen(device->name));
+
+    return hash_bytes(hash, &device->address.ip, device->address.port ? sizeof(union ibv_gid) : 0);
 }
 
 void address_assign(struct device_description *device)
 {
-    device->guid = htobe64(LOCAL_GUID_PREFIX | hash_name(device->name) % (UINT64_C(1) << 40));
+    device->guid = htobe64(LOCAL_GUID_PREFIX | hash_identity(device) % (UINT64_C(1) << 40));
     device->gids[0].global.subnet_prefix = htobe64(UINT64_C(0xfe80) << 48);
     device->gids[0].global.interface_id = device->guid;
     /* Soft-RoCE has its IPv4 address at index 1, and mlx5 at 2 and 3. */
@@ -59,6 +66,72 @@ bool address_is_of_host(const struct in6_addr *ip)
     memcpy(&gid, ip, sizeof(gid));
     return IN6_IS_ADDR_LOOPBACK(ip) ||
            (IN6_IS_ADDR_V4MAPPED(ip) && gid.raw[12] == IN_LOOPBACKNET) || is_on_an_interface(&gid);
+}
+
+static const struct port *port_of(const struct device_description *device)
+{
+    return container_of(device, const struct port, description);
+}
+
+const struct link *address_link(const struct device_description *device)
+{
+    return port_of(device)->link;
+}
+
+bool address_has_network(const struct device_description *device)
+{
+    return port_of(device)->engine->link_count;
+}
+
+static const struct device_description *search(const struct device_description *device,
+                                               bool (*suits)(const struct link *, const void *),
+                                               const void *wanted)
+{
+    const struct engine *engine = port_of(device)->engine;
+
+    if (address_link(device) && suits(address_link(device), wanted))
+        return device;
+    for (uint32_t i = 0; i < engine->port_count; i++) {
+        if (engine->ports[i].link && suits(engine->ports[i].link, wanted))
+            return &engine->ports[i].description;
+    }
+    return NULL;
+}
+
+static bool is_at(const struct link *link, const void *ip)
+{
+    return gid_equals(&link->socket.address.ip, ip);
+}
+
+static bool reaches(const struct link *link, const void *ip)
+{
+    union ibv_gid peer;
+
+    memcpy(&peer, ip, sizeof(peer));
+    return link_reaches(link, &peer);
+}
+
+static bool is_same(const struct link *link, const void *other)
+{
+    return link == other;
+}
+
+const struct device_description *address_device_at(const struct device_description *device,
+                                                   const void *ip)
+{
+    return search(device, is_at, ip);
+}
+
+const struct device_description *address_device_toward(const struct device_description *device,
+                                                       const void *ip)
+{
+    return search(device, reaches, ip);
+}
+
+const struct device_description *address_device_on(const struct device_description *device,
+                                                   const struct link *link)
+{
+    return search(device, is_same, link);
 }
 
 void address_choose_gid(const struct device_description *device, sa_family_t family,
