@@ -151,6 +151,9 @@ static void qps_that_go_in_mid_atomic_hold_up_no_other(void)
         for (size_t i = 0; i < 32; i++)
             post_atomic(&doomed.a, ADD, result(&pair.a, 1), word, 1, 0);
         release(doomed.a.qp);
+        /* Those that are on the wire would still be executed. */
+        if (is_across_wire())
+            release(doomed.b.qp);
 
         uint64_t before = run(&pair, ADD, word, 1, 0);
         assert_int_equal(value_of(word), before + 1);

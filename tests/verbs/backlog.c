@@ -104,6 +104,7 @@ static void write_of_a_forked_child_finishes_while_it_blocks_on_a_socket(void)
 
     struct child child = child_start(write_without_calls, NULL);
 
+    pair = pair_reversed(&pair); /* The child is on the far side. */
     pair.b = endpoint_sibling(&pair.b);
     endpoint_connect_over(&pair.b, child.socket);
     await_last_byte(&pair, QUIET_NS);

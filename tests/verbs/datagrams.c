@@ -7,12 +7,15 @@
 
 #include "fixture/datagram.h"
 
-#define MTU 4096
+static size_t mtu_of(const struct endpoint *endpoint)
+{
+    return (size_t)128 << query_port(endpoint->context).active_mtu;
+}
 
 static void every_size_arrives_behind_its_header(void)
 {
-    static const size_t sizes[] = {0, 1, 63, 1025, MTU - 1, MTU};
     struct pair pair = pair_open(datagram_options());
+    const size_t mtu = mtu_of(&pair.a), sizes[] = {0, 1, 63, mtu / 4 + 1, mtu - 1, mtu};
     struct destination to = destination_of(&pair.a, &pair.b);
 
     for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
@@ -92,7 +95,7 @@ static void bursts_of_two_senders_arrive_whole_and_in_order(void)
     }
 }
 
-static void expect_ipv4_header(const uint8_t *area, union ibv_gid gid)
+static void expect_ipv4_header(const uint8_t *area, union ibv_gid from, union ibv_gid to)
 {
     struct iphdr header;
     uint32_t sum = 0;
@@ -107,11 +110,11 @@ static void expect_ipv4_header(const uint8_t *area, union ibv_gid gid)
     assert_int_equal(header.ttl, HOP_LIMIT);
     assert_int_equal(header.protocol, IPPROTO_UDP);
     assert_int_equal(be16toh(header.tot_len), 20 + 8 + 12 + 8 + DATAGRAM_SIZE + 4);
-    assert_memory_equal(&header.saddr, gid.raw + 12, 4);
-    assert_memory_equal(&header.daddr, gid.raw + 12, 4);
+    assert_memory_equal(&header.saddr, from.raw + 12, 4);
+    assert_memory_equal(&header.daddr, to.raw + 12, 4);
 }
 
-static void expect_ipv6_header(const uint8_t *area, union ibv_gid gid)
+static void expect_ipv6_header(const uint8_t *area, union ibv_gid from, union ibv_gid to)
 {
     struct ibv_grh header;
 
@@ -120,17 +123,18 @@ static void expect_ipv6_header(const uint8_t *area, union ibv_gid gid)
     assert_int_equal(be16toh(header.paylen), 8 + 12 + 8 + DATAGRAM_SIZE + 4);
     assert_int_equal(header.next_hdr, IPPROTO_UDP);
     assert_int_equal(header.hop_limit, HOP_LIMIT);
-    assert_memory_equal(&header.sgid, &gid, sizeof(gid));
-    assert_memory_equal(&header.dgid, &gid, sizeof(gid));
+    assert_memory_equal(&header.sgid, &from, sizeof(from));
+    assert_memory_equal(&header.dgid, &to, sizeof(to));
 }
 
-/* GID 0 is link-local, and GID 1 an IPv4 address. */
+/* GID 0 is link-local, and GID 1 an IPv4 address; but a device with an address has only that. */
 static void header_of_either_family_leads_an_answer_back(void)
 {
     struct pair pair = pair_open(datagram_options());
 
     for (int index = 0; index < 2; index++) {
-        union ibv_gid gid = gid_at(&pair.b, index);
+        union ibv_gid own_gid = gid_at(&pair.a, index), gid = gid_at(&pair.b, index);
+        bool is_ipv4 = gid.global.subnet_prefix == 0;
         uint8_t *area = datagram_slot(&pair.b, 0).bytes;
 
         post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
@@ -138,9 +142,9 @@ static void header_of_either_family_leads_an_answer_back(void)
                 destination_by(&pair.a, path_to(gid, index), pair.b.qp->qp_num));
 
         struct ibv_wc completion = expect_datagram(&pair.b, 0, 1);
-        (index ? expect_ipv4_header : expect_ipv6_header)(area, gid);
+        (is_ipv4 ? expect_ipv4_header : expect_ipv6_header)(area, own_gid, gid);
         /* The packet type as mlx5 gives it. Without it, UCX drops every IPv4 datagram. */
-        assert_int_equal(completion.sl, index ? 0xa : 0x9);
+        assert_int_equal(completion.sl, is_ipv4 ? 0xa : 0x9);
 
         struct ibv_ah *back = own(ibv_create_ah_from_wc(pair.b.pd, &completion, (void *)area, PORT),
                                   destroy_address_handle);
@@ -148,7 +152,8 @@ static void header_of_either_family_leads_an_answer_back(void)
         send_to(&pair.b, 2, DATAGRAM_SIZE,
                 (struct destination){back, completion.src_qp, QUEUE_KEY});
         expect_datagram(&pair.a, 0, 2);
-        (index ? expect_ipv4_header : expect_ipv6_header)(datagram_slot(&pair.a, 0).bytes, gid);
+        area = datagram_slot(&pair.a, 0).bytes;
+        (is_ipv4 ? expect_ipv4_header : expect_ipv6_header)(area, gid, own_gid);
     }
 }
 
@@ -159,6 +164,7 @@ static void misdirected_datagrams_are_dropped_in_silence(void)
     struct destination to = destination_of(&pair.a, &pair.b);
 
     send_to(&pair.a, 1, DATAGRAM_SIZE, to); /* No receive is posted. */
+    let_packets_land();
     expect_no_completion(pair.b.cq);
     post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
     post_receive(&connected.b, 0, datagram_slot(&connected.b, 0));
@@ -175,7 +181,7 @@ static void misdirected_datagrams_are_dropped_in_silence(void)
 static void oversize_datagram_fails_its_sender(void)
 {
     struct pair pair = pair_open(datagram_options());
-    struct span payload = span_of(pair.a.buffer, 0, MTU + 1);
+    struct span payload = span_of(pair.a.buffer, 0, mtu_of(&pair.a) + 1);
     struct ibv_send_wr request =
         datagram(1, IBV_WR_SEND, &payload, destination_of(&pair.a, &pair.b));
 
@@ -310,7 +316,7 @@ static void static_rate_of_a_handle_slows_its_datagrams(void)
 
     struct pair pair = pair_open(options);
     struct ibv_ah_attr path = path_to(gid_at(&pair.b, 0), 0);
-    struct span payload = span_of(pair.a.buffer, 0, MTU);
+    struct span payload = span_of(pair.a.buffer, 0, mtu_of(&pair.a));
     uint64_t start_ns = clock_now_ns();
 
     path.static_rate = IBV_RATE_2_5_GBPS;

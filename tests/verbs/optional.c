@@ -359,6 +359,8 @@ static struct endpoint datagram_sibling(const struct endpoint *endpoint)
 
 static void datagrams_beside_a_large_write_arrive_in_order(void)
 {
+    skip_if(is_lossy(), "a datagram that is lost stays lost");
+
     struct pair pair = pair_open_large_unconnected();
     struct endpoint sender = datagram_sibling(&pair.a);
     struct endpoint receiver = datagram_sibling(&pair.b);

@@ -220,7 +220,7 @@ static void qp_can_be_reused_with_another_peer(void)
 
     expect_working(&pair);
     qp_force(pair.a.qp, IBV_QPS_RESET);
-    pair.b = endpoint_open(default_options());
+    pair.b = endpoint_open_at(SIDE_FAR, default_options());
     pair_connect(&pair);
     expect_working(&pair);
     expect_untouched(first_buffer);

@@ -45,9 +45,40 @@ static void refused_messages_are_lost_and_the_next_arrives(void)
     post(&pair.a, 2, IBV_WR_RDMA_WRITE, span_all(pair.a.buffer), locked);
     expect_success(&pair.a, 1);
     expect_success(&pair.a, 2);
+    let_packets_land();
     expect_no_completion(pair.b.cq);
     expect_untouched(pair.b.buffer);
     expect_delivery(&pair, IBV_WR_SEND, span_all(pair.a.buffer), span_all(pair.b.buffer));
+}
+
+/* This one also holds on a wire that loses packets. */
+static void messages_arrive_whole_and_in_order_or_not_at_all(void)
+{
+    struct pair pair = unreliable_pair();
+    struct span source = span_of(pair.a.buffer, 0, 13 * KIB);
+    struct span room = span_of(pair.b.buffer, 0, 13 * KIB);
+    uint32_t sent = 0, last_received = 0;
+
+    for (uint64_t id = 0; id < 100; id++) {
+        uint64_t start_ns = clock_now_ns();
+        struct ibv_wc completion;
+
+        post_receive(&pair.b, id, room);
+        while (ibv_poll_cq(pair.b.cq, 1, &completion) == 0) {
+            struct ibv_send_wr request = work_request(id, IBV_WR_SEND_WITH_IMM, &source, NO_SPAN);
+
+            request.imm_data = ++sent;
+            span_fill(source, sent);
+            post_list(&pair.a, &request);
+            expect_success(&pair.a, id);
+            keep_waiting(start_ns, "a message to arrive");
+        }
+        expect_status(completion, IBV_WC_SUCCESS);
+        assert_int_equal(completion.byte_len, room.sge.length);
+        assert_in_range(completion.imm_data, last_received + 1, sent);
+        last_received = completion.imm_data;
+        expect_span(room, last_received);
+    }
 }
 
 static void sender_outlives_its_peer(void)
@@ -146,7 +177,7 @@ static void batch_that_fails_at_its_end_sends_nothing(void)
 static void reliable_qp_does_not_hear_an_unreliable_one(void)
 {
     struct options options = default_options();
-    struct endpoint reliable = endpoint_open(options);
+    struct endpoint reliable = endpoint_open_at(SIDE_FAR, options);
 
     options.transport = IBV_QPT_UC;
 
@@ -171,6 +202,7 @@ int main(int argc, char **argv)
     const struct test over_memory[] = {
         TEST(sends_and_writes_are_delivered),
         TEST(refused_messages_are_lost_and_the_next_arrives),
+        TEST(messages_arrive_whole_and_in_order_or_not_at_all),
     };
 
     harness_init(argc, argv);

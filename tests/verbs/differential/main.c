@@ -185,11 +185,15 @@ static void post_some(struct connection *connection)
     const struct plan *plan = &connection->plan;
     size_t end = min_u64(connection->offered + 1 + random_below(&dice, LONGEST_LIST), plan->count);
 
-    /* A local failure may flush earlier requests that are still in flight, so none may be. */
-    if (plan->twist == TWIST_BAD_LKEY && connection->offered < plan->failing)
+    /*
+     * A local failure may flush earlier requests that are still in flight, so none may be. Nor can
+     * a responder that has failed repeat a response that was lost.
+     */
+    bool fails_alone = plan->twist == TWIST_BAD_LKEY || is_lossy();
+    if (fails_alone && connection->offered < plan->failing)
         end = min_u64(end, plan->failing);
-    if (plan->twist == TWIST_BAD_LKEY && connection->offered == plan->failing)
-        await(&connection->sends, connection->sends_due, "the requests before a bad lkey");
+    if (fails_alone && connection->offered == plan->failing)
+        await(&connection->sends, connection->sends_due, "the requests before one that fails");
     post_next_list(connection, end - connection->offered);
 }
 

@@ -77,11 +77,13 @@ static struct span draw_room(const struct draw *draw, struct region region, size
     return draw_span(draw, region, area, size + MAX_SGES * (size_t)MAX_GAP);
 }
 
-static void draw_receive(const struct draw *draw, struct request *request, uint32_t size)
+/* Returns the memory that it may write. */
+static struct span draw_receive(const struct draw *draw, struct request *request, uint32_t size)
 {
     struct span room = draw_room(draw, draw->pair->b.buffer, SINK_AREA, size);
 
     request->receive_sge_count = scatter(draw, room, size, request->receive_sges);
+    return room;
 }
 
 /* Returns the memory that it writes. */
@@ -154,7 +156,7 @@ static void draw_failure(struct draw *draw, size_t index)
 
     if (plan->twist == TWIST_SHORT_RECEIVE) {
         draw_request(draw, index, IBV_WR_SEND);
-        draw_receive(draw, request, 1 + below(draw, request->size - 1));
+        plan->unspecified = draw_receive(draw, request, 1 + below(draw, request->size - 1));
         return;
     }
 

@@ -44,7 +44,7 @@ struct plan {
     struct request requests[MAX_REQUESTS]; /* A stalled plan may have more than the queue takes. */
     size_t count;
     size_t failing; /* An index, or MAX_REQUESTS. */
-    /* What a failing WRITE or READ may leave placed in part. */
+    /* What a failing request may leave placed in part. */
     struct span unspecified;
 };
 

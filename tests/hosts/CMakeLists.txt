@@ -1,0 +1,5 @@
+# Daemons that talk to each other, with network namespaces as their hosts.
+add_executable(hosts-caller caller.c)
+target_link_libraries(hosts-caller PRIVATE verbs_fixture)
+
+add_script_tests(hosts verbs peers addresses)
