@@ -3,6 +3,8 @@
 #include "base/util.h"
 
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
+/* The packet that asks for an ACK may be the one that is lost. */
+#define MOST_UNACKED_PACKETS 32
 
 void receiver_init(struct receiver *receiver, uint32_t psn)
 {
@@ -100,7 +102,9 @@ void receiver_accept(struct receiver *receiver, const struct packet *packet, enu
         return;
     }
     receiver->since_response += receiver->since_response < PSN_HALF;
-    if (packet->transport == IBV_QPT_RC && (packet->wants_ack || receiver->owed))
+    if (packet->transport == IBV_QPT_RC &&
+        (packet->wants_ack || receiver->owed ||
+         psn_distance(receiver->acked_psn, packet->psn) > MOST_UNACKED_PACKETS))
         owe(receiver, SYNDROME_ACK, packet->psn);
 }
 
@@ -138,14 +142,18 @@ bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, str
 
     bool is_ack = receiver->owed == SYNDROME_ACK;
     uint32_t vouched_psn = is_ack ? receiver->owed_psn : psn_previous(receiver->owed_psn);
-    if (psn_before(vouched_psn, unsettled_psn)) {
+    bool is_settled = psn_before(vouched_psn, unsettled_psn);
+    if (!is_settled)
+        vouched_psn = psn_previous(unsettled_psn);
+    /* Soft-RoCE spends a retry on each NAK, and only an ACK gives it new ones. So that goes first.
+     */
+    if (is_settled && (receiver->owed != SYNDROME_SEQUENCE || vouched_psn == receiver->acked_psn)) {
         *answer = packet_acknowledge(receiver->owed_psn, receiver->owed, receiver->msn);
         receiver->owed = 0;
-    } else {
-        vouched_psn = psn_previous(unsettled_psn);
-        if (vouched_psn == receiver->acked_psn)
-            return false;
+    } else if (vouched_psn != receiver->acked_psn) {
         *answer = packet_acknowledge(vouched_psn, SYNDROME_ACK, receiver->msn);
+    } else {
+        return false;
     }
     receiver->acked_psn = vouched_psn;
     return true;

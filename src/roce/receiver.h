@@ -62,7 +62,7 @@ void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t orig
 bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original);
 
 /*
- * Takes the one acknowledgement that stands for all the requests so far, if any is owed. It vouches
- * for nothing from `unsettled_psn` on; that is `expected` once every byte has landed.
+ * Takes the next acknowledgement that is owed, if any. One stands for all the requests so far, but
+ * vouches for nothing from `unsettled_psn` on; that is `expected` once every byte has landed.
  */
 bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer);

@@ -10,8 +10,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* The kernel grants no more than net.core.rmem_max and wmem_max. */
-#define BUFFER_BYTES (8 * MIB)
+/* Without privilege, the kernel grants no more than net.core.rmem_max and wmem_max. */
+#define BUFFER_BYTES (4 * MIB)
 #define CONTROL_BYTES (3 * CMSG_SPACE(sizeof(int)))
 
 /* What each family calls the same things. */
@@ -39,6 +39,20 @@ static int set_option(const struct udp_socket *udp, int level, int name, int val
     return setsockopt(udp->fd, level, name, &value, sizeof(value));
 }
 
+static void enlarge_receive_buffer(const struct udp_socket *udp)
+{
+    int granted = 0;
+    socklen_t size = sizeof(granted);
+
+    if (set_option(udp, SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES))
+        set_option(udp, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
+    getsockopt(udp->fd, SOL_SOCKET, SO_RCVBUF, &granted, &size);
+    if (granted < (int)(BUFFER_BYTES / 2))
+        log_line(
+            "bursts of packets may be lost in a socket of %d KiB; raise net.core.rmem_max to %d",
+            granted / 1024, (int)BUFFER_BYTES);
+}
+
 static int prepare(const struct udp_socket *udp)
 {
     const struct family *family = family_of(udp);
@@ -47,7 +61,7 @@ static int prepare(const struct udp_socket *udp)
     /* RoCE is never fragmented. On an unconnected socket this also fixes the identification. */
     return set_option(udp, family->level, family->discover_mtu, IP_PMTUDISC_DO) ||
            set_option(udp, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES) ||
-           set_option(udp, SOL_SOCKET, SO_RCVBUF, listens ? BUFFER_BYTES : 0) ||
+           set_option(udp, SOL_SOCKET, SO_RCVBUF, 0) ||
            set_option(udp, family->level, family->tell_traffic_class, listens) ||
            set_option(udp, family->level, family->tell_hop_limit, listens) ||
            set_option(udp, SOL_UDP, UDP_GRO, listens);
@@ -69,6 +83,8 @@ int udp_open(struct udp_socket *udp, const struct udp_address *address)
         udp_close(udp);
         return error;
     }
+    if (address->port)
+        enlarge_receive_buffer(udp);
     udp->address.port = udp_address_from_socket(&bound.any).port;
     return 0;
 }

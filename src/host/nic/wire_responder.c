@@ -305,7 +305,9 @@ void wire_acknowledge(struct qp *qp)
     struct wire_responder *ours = &qp->wire->responder;
     struct packet answer;
 
-    if (meet_fault(qp) && receiver_take_answer(&ours->receiver, unsettled_psn(ours), &answer))
+    if (!meet_fault(qp))
+        return;
+    while (receiver_take_answer(&ours->receiver, unsettled_psn(ours), &answer))
         wire_emit(qp, &answer);
 }
 

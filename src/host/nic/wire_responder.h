@@ -14,7 +14,7 @@ void wire_begin_request(struct qp *qp, const struct packet *packet);
 /* Goes on with it. VERDICT_BLOCKED and VERDICT_UNFINISHED say that it must be given again. */
 enum verdict wire_take_request(struct qp *qp, const struct parcel *parcel);
 
-/* Ends a turn: sends the one acknowledgement that is owed, as far as the bytes have landed. */
+/* Ends a turn: sends the acknowledgement that is owed, as far as the bytes have landed. */
 void wire_acknowledge(struct qp *qp);
 
 /*
