@@ -153,7 +153,8 @@ uint32_t packet_write(const struct packet *packet, uint8_t *bytes)
 
     put32(&at, (uint32_t)opcode << 24 | (packet->solicited ? BTH_SOLICITED : 0) |
                    (opcode == OPCODE_CNP ? 0 : BTH_MIGRATED) | pad << BTH_PAD_SHIFT | DEFAULT_PKEY);
-    put32(&at, (opcode == OPCODE_CNP ? BTH_BACKWARD_CONGESTION : 0) | (packet->qpn & NUMBER_MASK));
+    put32(&at, (opcode == OPCODE_CNP || packet->asks_restraint ? BTH_BACKWARD_CONGESTION : 0) |
+                   (packet->qpn & NUMBER_MASK));
     put32(&at, (packet->wants_ack ? BTH_WANTS_ACK : 0) | packet->psn);
     if (parts & DETH) {
         put32(&at, packet->qkey);
@@ -254,6 +255,7 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
         .kind = layout.kind,
         .solicited = first & BTH_SOLICITED,
         .wants_ack = third & BTH_WANTS_ACK,
+        .asks_restraint = second & BTH_BACKWARD_CONGESTION,
         .qpn = second & NUMBER_MASK,
         .psn = third & PSN_MASK,
         .payload = bytes + headers,

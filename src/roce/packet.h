@@ -52,6 +52,7 @@ struct packet {
     enum ibv_qp_type transport;
     struct packet_kind kind;
     bool solicited, wants_ack;
+    bool asks_restraint; /* BECN. On an answer, fv0 means by it that its host minds delay. */
     uint8_t syndrome;
     uint32_t qpn, psn;
     uint32_t msn;

@@ -97,7 +97,7 @@ static void go_back(struct sender *sender, bool probes)
 {
     sender->next = sender->unanswered;
     sender->is_probing = probes;
-    sender->burst_count = sender->in_flight_bytes = 0;
+    sender_forget_bursts(sender);
 }
 
 void sender_fail(struct sender *sender, enum ibv_wc_status status)
@@ -116,7 +116,7 @@ static void time_round_trip(struct sender *sender, uint64_t sample_ns, struct se
     sender->deviation_ns = mean_ns ? (3 * sender->deviation_ns + error_ns) / 4 : sample_ns / 2;
     sender->round_trip_ns = mean_ns ? (7 * mean_ns + sample_ns) / 8 : sample_ns;
     sender->probes = 0;
-    news->round_trip_ns = stricter(news->round_trip_ns, sample_ns);
+    news->round_trip_ns = sample_ns;
 }
 
 static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *news)
@@ -125,6 +125,7 @@ static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_
 
     while (sender->burst_count && !psn_before(sender->unanswered, burst_at(sender, 0)->end_psn)) {
         sent_ns = burst_at(sender, 0)->sent_ns;
+        news->timed_bytes = burst_at(sender, 0)->cost_bytes;
         sender->in_flight_bytes -= burst_at(sender, 0)->cost_bytes;
         sender->first_burst++;
         sender->burst_count--;
@@ -146,7 +147,7 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
         sender->read_count--;
     }
     /* The answer to a probe leaves out what the silence hid. */
-    news->met_loss |= sender->is_probing && sender->probes && psn != sender->furthest;
+    news->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
     /* One doubling outlasts progress, so that a path which has slowed can be timed again. */
     sender->probes -= sender->probes > 0 && !sender->is_probing;
     retire_bursts(sender, now_ns, news);
@@ -262,7 +263,7 @@ void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *n
             return;
         }
     }
-    news->met_silence = true;
+    news->silence_ns = probe_wait_ns(sender);
     sender->probes += sender->probes < MOST_PROBE_DOUBLINGS;
     sender->has_met_gap = false;
     go_back(sender, true);

@@ -68,9 +68,10 @@ struct sender {
 
 /* What a call has found out, for congestion control and for counting. Calls add to it. */
 struct sender_news {
-    uint64_t round_trip_ns; /* The shortest that was timed, or zero. */
+    uint64_t round_trip_ns; /* Of a burst, or zero if none was timed. */
+    uint32_t timed_bytes;   /* That burst's cost. */
     bool met_loss;          /* The peer has shown that a packet went missing. */
-    bool met_silence;
+    uint64_t silence_ns;    /* How long it waited before it went back, if it heard nothing. */
     uint32_t timeouts, rnr_waits;
 };
 
@@ -97,6 +98,18 @@ void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
                     struct sender_news *news);
 void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *news);
+
+/* What was in flight has come, though its owner cannot take it yet. */
+static inline void sender_forget_bursts(struct sender *sender)
+{
+    sender->burst_count = sender->in_flight_bytes = 0;
+}
+
+/* Whether the next packet is a probe after silence. */
+static inline bool sender_probes_silence(const struct sender *sender)
+{
+    return sender->is_probing && sender->probes;
+}
 
 /* When to call sender_expire(), and to ask sender_may_send() again; or NEVER. */
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns);

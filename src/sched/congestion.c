@@ -35,7 +35,8 @@ static void resize(struct congestion *congestion)
     double bytes_per_ns = window / (double)congestion->delay_ns;
     double backlog = congestion->is_tight ? TIGHT_BACKLOG_BYTES : LOOSE_BACKLOG_BYTES;
     /* The base may have been timed with a small packet, and a whole one takes longer. */
-    double goal = bytes_per_ns * (double)congestion->base_ns + PACKET_BYTES +
+    double untimed = PACKET_BYTES - (double)min_u64(congestion->base_bytes, PACKET_BYTES);
+    double goal = bytes_per_ns * (double)congestion->base_ns + untimed +
                   backlog * __builtin_sqrt(bytes_per_ns);
 
     congestion->ceiling_bytes =
@@ -63,11 +64,14 @@ static void end_round(struct congestion *congestion, uint64_t now_ns)
     }
 }
 
-void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool is_tight,
-                        uint64_t now_ns)
+void congestion_observe(struct congestion *congestion, uint32_t size_bytes, uint64_t delay_ns,
+                        bool is_tight, uint64_t now_ns)
 {
     delay_ns = max_u64(delay_ns, 1);
-    congestion->base_ns = min_u64(congestion->base_ns, delay_ns);
+    if (delay_ns < congestion->base_ns) {
+        congestion->base_ns = delay_ns;
+        congestion->base_bytes = size_bytes;
+    }
     /* The least of a round survives a process's loss of its core, as a mean would not. */
     congestion->round_least_ns = min_u64(congestion->round_least_ns, delay_ns);
     congestion->is_tight |= is_tight;

@@ -15,9 +15,10 @@
 
 struct congestion {
     uint32_t window_bytes, ceiling_bytes, most_bytes;
-    bool was_full;    /* The owner sets it when the window holds something back. */
-    bool is_tight;    /* Someone who minds delay shared this round. */
-    uint64_t base_ns; /* The delay of the empty path. */
+    bool was_full;       /* The owner sets it when the window holds something back. */
+    bool is_tight;       /* Someone who minds delay shared this round. */
+    uint64_t base_ns;    /* The delay of the empty path, */
+    uint32_t base_bytes; /* for so many bytes. */
     uint64_t round_start_ns, round_least_ns;
     uint64_t next_cut_ns, delay_ns;
 
@@ -28,7 +29,8 @@ struct congestion {
 
 void congestion_init(struct congestion *congestion, uint32_t most_bytes);
 
-/* With `is_tight`, it aims at almost no backlog, and may leave a little of the link idle. */
-void congestion_observe(struct congestion *congestion, uint64_t delay_ns, bool is_tight,
-                        uint64_t now_ns);
+/* `size_bytes` took `delay_ns`. With `is_tight`, it aims at almost no backlog, and may leave a
+ * little of the link idle. */
+void congestion_observe(struct congestion *congestion, uint32_t size_bytes, uint64_t delay_ns,
+                        bool is_tight, uint64_t now_ns);
 void congestion_note_loss(struct congestion *congestion, uint64_t now_ns);

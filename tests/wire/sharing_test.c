@@ -11,12 +11,20 @@
 #define MOST_SAMPLES 20000
 #define MEASURED_NS (60 * MILLISECOND)
 
+enum trouble {
+    NO_TROUBLE,
+    NO_PEER,     /* The other QPs never become ready. */
+    NO_RECEIVES, /* They answer with RNR. */
+    NO_COPIES,   /* The requester's memory is staged, and it has stopped. */
+};
+
 /* Two tenants, one of which keeps `depth` requests posted on each of its QPs. */
 struct load {
     int from, to; /* Hosts. */
     enum ibv_qp_type type;
     enum ibv_wr_opcode opcode;
     uint32_t size, depth, qp_count, weight;
+    enum trouble trouble;
 
     struct program requester, responder;
     struct end ends[MOST_QPS], peers[MOST_QPS];
@@ -52,14 +60,16 @@ static struct load *add_probe(int from, int to)
 
 static void open_load(struct load *load)
 {
-    program_open(&load->requester, &network.hosts[load->from], 0);
+    program_open(&load->requester, &network.hosts[load->from],
+                 load->trouble == NO_COPIES ? MEMORY_BYTES : 0);
     program_open(&load->responder, &network.hosts[load->to], 0);
     load->requester.tenant.share.weight = load->weight;
     for (uint32_t i = 0; i < load->qp_count; i++) {
         end_open(&load->ends[i], &load->requester, load->type);
         end_open(&load->peers[i], &load->responder, load->type);
         end_connect(&load->ends[i], &load->peers[i], usual_attributes());
-        end_connect(&load->peers[i], &load->ends[i], usual_attributes());
+        if (load->trouble != NO_PEER)
+            end_connect(&load->peers[i], &load->ends[i], usual_attributes());
     }
 }
 
@@ -77,7 +87,8 @@ static void feed(struct load *load)
         }
         while (end_poll_receive(peer))
             continue;
-        while (load->opcode == IBV_WR_SEND && peer->receives - peer->polled_receives < QUEUE_DEPTH)
+        while (load->opcode == IBV_WR_SEND && load->trouble != NO_RECEIVES &&
+               peer->receives - peer->polled_receives < QUEUE_DEPTH)
             end_post_receive(peer, 0, load->size + GRH_BYTES);
         while (end->sends - end->polled_sends < load->depth) {
             end_post(end, peer, (struct work){.opcode = load->opcode, .size = load->size});
@@ -191,6 +202,26 @@ TEST(latency_is_kept_beside_a_flood_that_nothing_acknowledges)
     expect_protected(AT_SENDER, (struct load){0, 1, IBV_QPT_UC, IBV_WR_RDMA_WRITE, .size = MIB},
                      0.85);
     expect_protected(AT_SENDER, (struct load){0, 1, IBV_QPT_UD, IBV_WR_SEND, .size = 4096}, 0.85);
+}
+
+TEST(latency_is_kept_beside_a_third_hosts_writes_to_the_server)
+{
+    expect_protected(AT_SWITCH, (struct load){2, 1, IBV_QPT_RC, IBV_WR_RDMA_WRITE, .size = MIB},
+                     0.9);
+}
+
+TEST(qps_in_trouble_cannot_keep_the_window_from_others)
+{
+    for (enum trouble trouble = NO_PEER; trouble <= NO_COPIES; trouble++) {
+        open_slow(AT_SWITCH);
+        network.hosts[1].in.rate_bps = 10 * GBIT;
+        add_bulk(0, 1, trouble == NO_COPIES ? IBV_WR_RDMA_READ : IBV_WR_SEND, MOST_QPS)->trouble =
+            trouble;
+
+        const struct load *bulk = add_bulk(0, 1, IBV_WR_RDMA_WRITE, 1);
+        measure();
+        expect_between(bulk->gbps, 4, 10);
+    }
 }
 
 TEST(more_qps_gain_nothing)
@@ -329,7 +360,7 @@ TEST(path_that_has_grown_longer_is_filled_again)
             uint64_t delay_ns = max_u64(base_ns, congestion.window_bytes);
 
             congestion.was_full = true;
-            congestion_observe(&congestion, delay_ns, false, now_ns += delay_ns);
+            congestion_observe(&congestion, 4 * KIB, delay_ns, false, now_ns += delay_ns);
         }
         assert_in_range(congestion.window_bytes, base_ns, base_ns + 250 * KIB);
     }
@@ -349,6 +380,8 @@ int main(void)
         cmocka_unit_test(latency_is_kept_beside_writes),
         cmocka_unit_test(latency_is_kept_beside_the_responses_to_another_hosts_reads),
         cmocka_unit_test(latency_is_kept_beside_a_flood_that_nothing_acknowledges),
+        cmocka_unit_test(latency_is_kept_beside_a_third_hosts_writes_to_the_server),
+        cmocka_unit_test(qps_in_trouble_cannot_keep_the_window_from_others),
         cmocka_unit_test(more_qps_gain_nothing),
         cmocka_unit_test(weights_divide_a_path),
         cmocka_unit_test(small_requests_take_no_more_than_their_share),

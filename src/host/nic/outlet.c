@@ -51,7 +51,7 @@ uint64_t outlet_ask(struct outlet *outlet, struct claim *claim, struct outbox *o
     if (outlet->full_bytes > outlet->unsent_bytes)
         waited_ns = waited_ns * outlet->full_bytes / (outlet->full_bytes - outlet->unsent_bytes);
     congestion->was_full = true;
-    congestion_observe(congestion, waited_ns, is_tight, now_ns);
+    congestion_observe(congestion, outlet->full_bytes, waited_ns, is_tight, now_ns);
     outlet->full_ns = 0;
     return now_ns;
 }

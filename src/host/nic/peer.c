@@ -6,6 +6,7 @@
 /* A small packet whose turn it is may overstep the window, so that it waits for no answer. */
 #define SMALL_COST_BYTES packet_cost(1024)
 #define HEADROOM_BYTES 4096
+#define MOST_CHARGED_ROUND_TRIPS 1000
 
 void peer_init(struct peer *peer)
 {
@@ -85,6 +86,14 @@ void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *cla
     if (list_is_empty(&portion->claims))
         fair_sleep(&portion->node);
     peer_call_next(peer);
+}
+
+void peer_charge_for_holding(struct peer *peer, struct portion *portion, uint32_t cost_bytes,
+                             uint64_t held_ns)
+{
+    uint64_t round_trips = held_ns / max_u64(peer->congestion.delay_ns, MICROSECOND);
+
+    fair_charge(&portion->node, cost_bytes * min_u64(round_trips, MOST_CHARGED_ROUND_TRIPS));
 }
 
 void peer_release(struct peer *peer, uint32_t cost_bytes)

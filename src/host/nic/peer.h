@@ -53,5 +53,9 @@ void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *cla
 /* Wakes the job of the first claim, if it may go. Call after paying, or withdraw. */
 void peer_call_next(struct peer *peer);
 
+/* Bytes that went unanswered have kept others out of the window for many round trips. */
+void peer_charge_for_holding(struct peer *peer, struct portion *portion, uint32_t cost_bytes,
+                             uint64_t held_ns);
+
 /* So much is in flight no longer. */
 void peer_release(struct peer *peer, uint32_t cost_bytes);

@@ -67,7 +67,7 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
     const struct port_tenant *tenant = qp->context->tenant;
 
     /* A probe takes no room, or QPs that get no answer could keep the window shut. */
-    if (ours->sender.is_probing || cost_bytes <= ours->allowance_bytes)
+    if (sender_probes_silence(&ours->sender) || cost_bytes <= ours->allowance_bytes)
         return true;
     if (ours->burst_bytes) {
         /* Each burst has a turn to itself, so that it is timed from when it leaves. */
@@ -90,8 +90,10 @@ static bool may_send(struct qp *qp, uint32_t payload_size)
 
     if (qp->type != IBV_QPT_RC)
         return wire_passes_outlet(qp, &ours->spout, payload_size);
+    /* Answers that wait may be waiting for the tenant, and must not pile up. */
     return sender_may_send(&ours->sender, qp->context->engine->now_ns) &&
-           wire_passes_throttle(qp, &ours->spout) && passes_window(qp, packet_cost(payload_size));
+           list_is_empty(&qp->wire->answers) && wire_passes_throttle(qp, &ours->spout) &&
+           passes_window(qp, packet_cost(payload_size));
 }
 
 /* `size` is the payload of the packet, or of the `psns` responses that it asks for. */
@@ -110,7 +112,7 @@ static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns,
         engine->turn.extra_bytes += size;
         qp->context->tenant->counters.resent_packets++;
     }
-    if (!ours->sender.is_probing) {
+    if (!sender_probes_silence(&ours->sender)) {
         ours->burst_bytes += cost_bytes;
         ours->allowance_bytes -= min_u64(ours->allowance_bytes, cost_bytes);
     }
@@ -271,7 +273,8 @@ static uint32_t unanswered_offset(const struct qp *qp)
 }
 
 /* Acts on what a call of the sender's has changed. `next_before` was its `next`. */
-static void follow_sender(struct qp *qp, uint32_t next_before, const struct sender_news *news)
+static void follow_sender(struct qp *qp, uint32_t next_before, const struct sender_news *news,
+                          bool is_tight)
 {
     struct wire_requester *ours = &qp->wire->requester;
     const struct sender *sender = &ours->sender;
@@ -287,10 +290,14 @@ static void follow_sender(struct qp *qp, uint32_t next_before, const struct send
     counters->timeouts += news->timeouts;
     counters->rnr_waits += news->rnr_waits;
     if (news->round_trip_ns)
-        congestion_observe(&peer->congestion, news->round_trip_ns, wire_is_tight(qp), now_ns);
-    /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
+        congestion_observe(&peer->congestion, news->timed_bytes, news->round_trip_ns, is_tight,
+                           now_ns);
     if (news->met_loss)
         congestion_note_loss(&peer->congestion, now_ns);
+    /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
+    if (news->silence_ns)
+        peer_charge_for_holding(peer, qp->wire->path->portion, ours->counted_bytes,
+                                news->silence_ns);
     if (ours->counted_bytes != sender->in_flight_bytes)
         peer_release(peer, ours->counted_bytes - sender->in_flight_bytes);
     ours->counted_bytes = sender->in_flight_bytes;
@@ -354,8 +361,10 @@ bool wire_take_answer(struct qp *qp, const struct packet *packet)
             sender_fail(sender, status);
         else if (verdict == VERDICT_DONE)
             sender_take_response(sender, now_ns, &news);
+        else
+            sender_forget_bursts(sender);
     }
-    follow_sender(qp, next_before, &news);
+    follow_sender(qp, next_before, &news, packet->asks_restraint || wire_is_tight(qp));
     if (verdict != VERDICT_BLOCKED)
         ours->placed = 0;
     return verdict != VERDICT_BLOCKED;
@@ -382,7 +391,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
         struct sender_news news = {0};
 
         sender_expire(sender, now_ns, &news);
-        follow_sender(qp, next_before, &news);
+        follow_sender(qp, next_before, &news, false);
     }
     wire->requester.spout.is_held_back = false;
 

@@ -14,6 +14,22 @@ static uint32_t tag_of(const struct packet *packet)
            (verb_of_start(packet->kind.verb) == IBV_WR_SEND ? TAG_IS_SEND : 0);
 }
 
+static void emit_answer(struct qp *qp, struct packet *answer)
+{
+    answer->asks_restraint = wire_is_tight(qp);
+    wire_emit(qp, answer);
+}
+
+/* A server that only answers has the class of what it is asked. */
+static void classify(struct qp *qp, uint64_t size)
+{
+    struct port_tenant *tenant = qp->context->tenant;
+    bool is_last = qp->wire->requests.next == qp->wire->requests.previous;
+
+    classifier_observe(&tenant->classifier, 1, size, is_last, qp->context->engine->now_ns);
+    port_tenant_review(tenant);
+}
+
 void wire_responder_init(struct qp *qp)
 {
     receiver_init(&qp->wire->responder.receiver, qp->attributes.rq_psn);
@@ -31,6 +47,8 @@ void wire_begin_request(struct qp *qp, const struct packet *packet)
     ours->arrival = receiver_judge(&ours->receiver, packet, qp->attributes.path_mtu);
     counters->repeated_packets += ours->arrival == ARRIVAL_REPEATED;
     counters->early_packets += ours->arrival == ARRIVAL_EARLY;
+    if (ours->arrival == ARRIVAL_DUE && packet->kind.ends)
+        classify(qp, max_u64(ours->receiver.offset + packet->size, ours->receiver.remote.length));
 }
 
 /* The receiver has checked the order of packets, so the message's PSN is the one expected. */
@@ -122,7 +140,7 @@ static enum verdict answer_atomic(struct qp *qp, const struct packet *packet)
     response.kind.role = ROLE_ATOMIC_RESPONSE;
     response.msn = ours->receiver.msn;
     if (receiver_recall_atomic(&ours->receiver, packet->psn, &response.original))
-        wire_emit(qp, &response);
+        emit_answer(qp, &response);
     return VERDICT_DONE;
 }
 
@@ -214,7 +232,7 @@ static enum verdict answer_read(struct qp *qp, const struct packet *request)
     }
     if (verdict != VERDICT_DONE)
         return verdict;
-    wire_emit(qp, &response);
+    emit_answer(qp, &response);
     outlet_pay(&qp->wire->path->outlet, packet_cost(response.size));
     turn->work += response.size;
     turn->wire_bytes += response.size;
@@ -308,7 +326,7 @@ void wire_acknowledge(struct qp *qp)
     if (!meet_fault(qp))
         return;
     while (receiver_take_answer(&ours->receiver, unsettled_psn(ours), &answer))
-        wire_emit(qp, &answer);
+        emit_answer(qp, &answer);
 }
 
 void wire_take_leave(struct qp *qp, bool is_going)
@@ -335,7 +353,7 @@ void wire_take_leave(struct qp *qp, bool is_going)
     answer.qpn = qp->attributes.dest_qp_num;
     /* An ACK from beyond a response that was cut short would only make the peer ask again. */
     if (refuses || answer.psn != ours->receiver.acked_psn)
-        wire_emit(qp, &answer);
+        emit_answer(qp, &answer);
     outbox_flush(&wire->link->outbox);
     if (!qp->context->tenant->faults.port_is_down &&
         (refuses || ours->receiver.expected != qp->attributes.rq_psn))
