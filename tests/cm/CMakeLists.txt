@@ -24,3 +24,11 @@ foreach(topic mad state_machine)
 endforeach()
 
 add_script_tests(cm across rdma-cm require-traffic sysfs)
+
+# The sanitizers are too slow under emulation.
+if(NOT FAIRVERBS_SANITIZE)
+    set(guest ${PROJECT_SOURCE_DIR}/tests/guest)
+    add_test(NAME guest.cm_across COMMAND ${guest}/in-guest ${guest}/cm-across ${CMAKE_BINARY_DIR})
+    set_tests_properties(guest.cm_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
+                                                    TIMEOUT 1200)
+endif()

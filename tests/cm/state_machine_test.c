@@ -119,6 +119,33 @@ TEST(unanswered_request_is_repeated_and_then_given_up)
     assert_int_equal(output.message.status, CM_REJ_TIMEOUT);
 }
 
+TEST(hasty_end_repeats_sooner_at_first)
+{
+    start(false);
+    active.is_hasty = true;
+    cm_connect(&active, NO_DATA, now_ns, &output);
+    for (uint64_t gap_ns = CM_HASTY_RETRY_NS; gap_ns < 4 * CM_RETRY_NS; gap_ns *= 2) {
+        assert_int_equal(active.deadline_ns - now_ns, gap_ns < CM_RETRY_NS ? gap_ns : CM_RETRY_NS);
+        expire(&active);
+    }
+}
+
+TEST(answers_carry_the_transaction_of_their_request)
+{
+    advance_to(CM_REP_SENT);
+
+    uint64_t connecting = passive.last.transaction;
+    assert_true(connecting && output.message.transaction == connecting);
+    pass(CM_RTU, &passive);
+    cm_disconnect(&passive, now_ns, &output);
+
+    uint64_t disconnecting = output.message.transaction;
+    assert_true(disconnecting != connecting);
+    pass(CM_DREQ, &active);
+    cm_disconnect(&active, now_ns, &output);
+    assert_int_equal(output.message.transaction, disconnecting);
+}
+
 TEST(slow_program_is_waited_for)
 {
     advance_to(CM_REQ_RECEIVED);
@@ -260,6 +287,8 @@ int main(void)
         cmocka_unit_test(private_data_is_bounded_and_padded),
         cmocka_unit_test(calls_in_a_wrong_state_are_refused),
         cmocka_unit_test(unanswered_request_is_repeated_and_then_given_up),
+        cmocka_unit_test(hasty_end_repeats_sooner_at_first),
+        cmocka_unit_test(answers_carry_the_transaction_of_their_request),
         cmocka_unit_test(slow_program_is_waited_for),
         cmocka_unit_test(lost_rtu_is_made_up_for),
         cmocka_unit_test(crossing_disconnects_give_one_event_each),
