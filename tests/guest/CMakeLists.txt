@@ -26,3 +26,19 @@ add_guest_test(verbs ${bare_parts})
 # random programs with no gate at all. tests/system runs them on fv0, in both modes.
 add_guest_test(gate ${gated_parts} only_counted late_loaders stock_utilities stock_perftest
                     daemon_dies_and_returns)
+
+# A boot of its own for fv0 against Soft-RoCE. It leaves out the tests with short timeouts, which an
+# emulated daemon may miss. Without -o, perftest asks fv0 for as many READs as its peer can take.
+add_test(NAME guest.verbs_across
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/verbs-across
+                 ${CMAKE_BINARY_DIR}
+                 "verbs transfers */aligned" "verbs ordering */shared" "verbs protection"
+                 "verbs errors *receive*" "verbs errors failure_*"
+                 "verbs optional atomics_*" "verbs optional window_*"
+                 "verbs datagrams lists_*/aligned" "verbs datagrams every_size_*/aligned"
+                 "verbs unreliable sends_and_writes_*/aligned"
+                 "perftest ib_write_bw RC 65536" "perftest ib_send_bw RC 65536"
+                 "perftest ib_read_bw RC 65536 -o 16" "perftest ib_atomic_bw RC 8 -o 16"
+                 "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
+set_tests_properties(guest.verbs_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
+                                                   TIMEOUT 1200)

@@ -2,15 +2,5 @@
 # What the scripts that run in a guest share, beyond the system tests' library.
 # shellcheck source=../system/gate-lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../system/gate-lib.sh"
-
-DEVICE=rxe0
-WORK_PARENT=${TMPDIR:-/tmp} # The guest cannot write to /tmp.
-
-# add_soft_roce LINK ADDRESS
-add_soft_roce() {
-    ip address add "$2/24" dev "$1"
-    ip link set "$1" up
-    rdma link add "$DEVICE" type rxe netdev "$1"
-    # The kernel fills the GID table in the background. Index 1 is the IPv4 address.
-    eventually grep -qs :ffff: "/sys/class/infiniband/$DEVICE/ports/1/gids/1"
-}
+# shellcheck source=soft-roce.sh
+source "$(dirname "${BASH_SOURCE[0]}")/soft-roce.sh"
