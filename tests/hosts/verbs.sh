@@ -75,12 +75,14 @@ compare_transcripts() {
 }
 
 slow_data() {
+    ! is_sanitized || skip "the sanitizers see these topics under loss"
     connect_hosts 9000
     run_data_topics
     check_and_stop
 }
 
 slow_control() {
+    ! is_sanitized || skip "the sanitizers see these topics under loss"
     connect_hosts 9000
     run_control_topics
     check_and_stop
