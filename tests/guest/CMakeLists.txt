@@ -40,5 +40,6 @@ add_test(NAME guest.verbs_across
                  "perftest ib_write_bw RC 65536" "perftest ib_send_bw RC 65536"
                  "perftest ib_read_bw RC 65536 -o 16" "perftest ib_atomic_bw RC 8 -o 16"
                  "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
-set_tests_properties(guest.verbs_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
-                                                   TIMEOUT 1200)
+# Two processors reorder Soft-RoCE's packets on a veth, and it at times stalls when it resends.
+set_tests_properties(guest.verbs_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                                   ENVIRONMENT GUEST_CPUS=1)
