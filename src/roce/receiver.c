@@ -5,6 +5,7 @@
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
 /* The packet that asks for an ACK may be the one that is lost. */
 #define MOST_UNACKED_PACKETS 32
+#define LONGEST_HOLD_NS (20 * MICROSECOND)
 
 void receiver_init(struct receiver *receiver, uint32_t psn)
 {
@@ -133,6 +134,22 @@ bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint6
         }
     }
     return false;
+}
+
+uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns)
+{
+    bool is_lone = receiver->owed == SYNDROME_ACK && !receiver->is_in_message &&
+                   psn_distance(receiver->acked_psn, receiver->owed_psn) == 1;
+
+    if (receiver->owed_ns && (is_sending || now_ns - receiver->owed_ns >= LONGEST_HOLD_NS)) {
+        receiver->replies_promptly = now_ns - receiver->owed_ns < LONGEST_HOLD_NS;
+        receiver->owed_ns = 0;
+    }
+    if (!is_lone || is_sending)
+        return 0;
+    if (!receiver->owed_ns)
+        receiver->owed_ns = now_ns;
+    return receiver->replies_promptly ? receiver->owed_ns + LONGEST_HOLD_NS : 0;
 }
 
 bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer)

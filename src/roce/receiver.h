@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "roce/packet.h"
 
 #define RECEIVER_KEPT_ATOMICS 16
@@ -31,6 +32,9 @@ struct receiver {
     bool has_refused;   /* A NAK stands for `expected`, so what follows it gets no other. */
     uint32_t last_early_psn;
     uint32_t since_response; /* PSNs since the last READ or atomic, up to half of all. */
+
+    uint64_t owed_ns; /* When an ACK for a lone packet was first owed, until a request has left. */
+    bool replies_promptly;
 
     uint32_t atomics_kept;
     struct {
@@ -60,6 +64,13 @@ static inline void receiver_drop_message(struct receiver *receiver)
 /* An atomic must never run twice, so a repeat gets what the first found; or nothing, if too old. */
 void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original);
 bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original);
+
+/*
+ * An ACK costs both ends a system call, unless it leaves with a request. So while the program
+ * replies promptly to lone packets, their ACKs wait for that. Returns until when, or zero to answer
+ * now. `is_sending` says that a request of this QP is leaving.
+ */
+uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns);
 
 /*
  * Takes the next acknowledgement that is owed, if any. One stands for all the requests so far, but

@@ -89,14 +89,15 @@ void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat
     struct burst *burst = burst_at(sender, sender->burst_count - 1);
     burst->end_psn = sender->next;
     burst->cost_bytes += cost_bytes;
-    burst->sent_ns = is_repeat ? 0 : now_ns;
+    burst->sent_ns = is_repeat && sender->is_guessing ? 0 : now_ns;
+    burst->is_repeat = is_repeat;
     sender->in_flight_bytes += cost_bytes;
 }
 
 static void go_back(struct sender *sender, bool probes)
 {
     sender->next = sender->unanswered;
-    sender->is_probing = probes;
+    sender->is_probing = sender->is_guessing = probes;
     sender_forget_bursts(sender);
 }
 
@@ -108,7 +109,7 @@ void sender_fail(struct sender *sender, enum ibv_wc_status status)
 }
 
 /* As TCP does it (RFC 6298). */
-static void time_round_trip(struct sender *sender, uint64_t sample_ns, struct sender_news *news)
+static void time_round_trip(struct sender *sender, uint64_t sample_ns)
 {
     uint64_t mean_ns = sender->round_trip_ns;
     uint64_t error_ns = max_u64(mean_ns, sample_ns) - min_u64(mean_ns, sample_ns);
@@ -116,22 +117,28 @@ static void time_round_trip(struct sender *sender, uint64_t sample_ns, struct se
     sender->deviation_ns = mean_ns ? (3 * sender->deviation_ns + error_ns) / 4 : sample_ns / 2;
     sender->round_trip_ns = mean_ns ? (7 * mean_ns + sample_ns) / 8 : sample_ns;
     sender->probes = 0;
-    news->round_trip_ns = sample_ns;
 }
 
 static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *news)
 {
-    uint64_t sent_ns = 0;
+    struct burst last = {0};
 
     while (sender->burst_count && !psn_before(sender->unanswered, burst_at(sender, 0)->end_psn)) {
-        sent_ns = burst_at(sender, 0)->sent_ns;
-        news->timed_bytes = burst_at(sender, 0)->cost_bytes;
-        sender->in_flight_bytes -= burst_at(sender, 0)->cost_bytes;
+        last = *burst_at(sender, 0);
+        sender->in_flight_bytes -= last.cost_bytes;
         sender->first_burst++;
         sender->burst_count--;
     }
-    if (sent_ns)
-        time_round_trip(sender, max_u64(now_ns - sent_ns, 1), news);
+    if (!last.sent_ns)
+        return;
+
+    uint64_t sample_ns = max_u64(now_ns - last.sent_ns, 1);
+    time_round_trip(sender, sample_ns);
+    /* A repeat is timed too short if its first copy was only late, and the least time is kept. */
+    if (!last.is_repeat) {
+        news->round_trip_ns = sample_ns;
+        news->timed_bytes = last.cost_bytes;
+    }
 }
 
 /* Everything before `psn`, which is no further than `furthest`, has been answered. */
@@ -148,8 +155,9 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
     }
     /* The answer to a probe leaves out what the silence hid. */
     news->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
-    /* One doubling outlasts progress, so that a path which has slowed can be timed again. */
-    sender->probes -= sender->probes > 0 && !sender->is_probing;
+    /* Half of the doublings outlast progress, so that a path which has slowed can be timed again.
+     */
+    sender->probes = sender->is_probing ? (sender->probes + 1) / 2 : sender->probes / 2;
     retire_bursts(sender, now_ns, news);
     sender->is_probing = sender->has_met_gap = false;
     sender->timeouts = sender->rnr_waits = 0;

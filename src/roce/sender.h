@@ -37,7 +37,8 @@ static inline uint64_t ack_timeout_ns(uint8_t code)
 struct burst {
     uint32_t end_psn;
     uint32_t cost_bytes;
-    uint64_t sent_ns; /* Zero if they were sent before, so that their answer times nothing. */
+    uint64_t sent_ns; /* Zero if an earlier copy may well be the one that is answered. */
+    bool is_repeat;
 };
 
 /* The PSNs of one READ's or atomic's response. No ACK can stand in for them. */
@@ -52,6 +53,7 @@ struct sender {
     enum ibv_wc_status failure; /* Of the request that `unanswered` is in. It is final. */
 
     bool is_probing;         /* It sends one packet, and no more until that is answered. */
+    bool is_guessing;        /* It went back after silence, with no sign that anything was lost. */
     bool has_met_gap;        /* It has gone back for a missing response, and made no progress. */
     uint32_t last_stray_psn; /* The latest answer from beyond that gap. */
     uint8_t timeouts, rnr_waits, probes;

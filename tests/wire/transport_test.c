@@ -193,7 +193,7 @@ static bool advance_script(struct script *script)
 static void run_scripts(uint64_t seed)
 {
     static const uint32_t mapped_from[] = {0, MEMORY_BYTES, MEMORY_BYTES / 2 + 4 * KIB};
-    static const uint32_t per_mille[] = {0, 10, 50, 150};
+    static const uint32_t per_mille[] = {0, 10, 50, 200};
     static struct script scripts[2];
     struct ibv_qp_attr attributes = usual_attributes();
 

@@ -34,6 +34,7 @@ static void answer_stray(const struct cm_arrival *arrival)
 {
     struct cm_output output;
 
+    arrival->link->stray_management++;
     cm_receive_stray(&arrival->message, &output);
     cm_wire_answer(arrival, &output.message);
 }
@@ -104,18 +105,23 @@ static void take(struct cm_agent *agent, const struct cm_arrival *arrival, uint6
     }
 }
 
-static void receive(struct cm_agent *agent, const struct link *link)
+static void receive(struct cm_agent *agent, struct link *link)
 {
     struct management_datagram datagram;
     struct cm_arrival arrival = {.link = link};
     uint8_t *sender = arrival.message.parameters.gid;
 
-    if (recv(link->management_fds[1], &datagram, sizeof(datagram), MSG_DONTWAIT) < 0 ||
-        !mad_read(&arrival.message, datagram.bytes))
+    if (recv(link->management_fds[1], &datagram, sizeof(datagram), MSG_DONTWAIT) < 0)
         return;
+    if (!mad_read(&arrival.message, datagram.bytes)) {
+        link->malformed_management++;
+        return;
+    }
     /* A QP's packets go only to the host that asked for them, and never to one of our own QPs. */
-    if (address_device_at(&agent->engine->ports[0].description, &datagram.source))
+    if (address_device_at(&agent->engine->ports[0].description, &datagram.source)) {
+        link->stray_management++;
         return;
+    }
     if (cm_is_request(&arrival.message) && !gid_equals(&datagram.source, sender))
         arrival.message.service.id = 0;
     memcpy(sender, &datagram.source, sizeof(datagram.source));

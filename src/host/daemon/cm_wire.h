@@ -5,7 +5,7 @@
 
 /* A message from another host. `message.parameters.gid` is where it came from. */
 struct cm_arrival {
-    const struct link *link;
+    struct link *link;
     struct cm_message message;
 };
 

@@ -29,6 +29,7 @@ struct link {
 
     /* What comes for QP 1 is read from the second. When nobody does, it is dropped. */
     int management_fds[2];
+    _Atomic uint64_t malformed_management, stray_management; /* Its reader counts these. */
 
     pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
     struct list peers;

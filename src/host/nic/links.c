@@ -93,6 +93,8 @@ static void report_on_engine(void *argument)
         report->mtu_bytes = port->description.traits.mtu_bytes;
         if (port->link) {
             report->counters = port->link->counters;
+            report->counters.malformed_packets += port->link->malformed_management;
+            report->counters.stray_packets += port->link->stray_management;
             report->counters.missed_packets = udp_dropped_packets(&port->link->socket);
         }
     }

@@ -321,10 +321,18 @@ static uint32_t unsettled_psn(const struct wire_responder *ours)
 void wire_acknowledge(struct qp *qp)
 {
     struct wire_responder *ours = &qp->wire->responder;
+    struct engine *engine = qp->context->engine;
     struct packet answer;
 
     if (!meet_fault(qp))
         return;
+
+    uint64_t until_ns =
+        receiver_hold_ack(&ours->receiver, qp->wire->link->outbox.last_request, engine->now_ns);
+    if (until_ns) {
+        timer_set(&engine->timers, &ours->spout.pause, until_ns);
+        return;
+    }
     while (receiver_take_answer(&ours->receiver, unsettled_psn(ours), &answer))
         emit_answer(qp, &answer);
 }
