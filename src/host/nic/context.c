@@ -164,7 +164,8 @@ static int acquire_resources(struct context *context, const struct command *comm
 static void review_contexts(struct context *context)
 {
     port_tenant_review(context->tenant);
-    cores_review(&context->engine->cores, context->engine->lookout.bell_count);
+    context->engine->cores.contexts = context->engine->lookout.bell_count;
+    cores_review(&context->engine->cores);
 }
 
 static void link_context(void *argument)

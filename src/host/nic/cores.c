@@ -1,7 +1,5 @@
 #include "host/nic/cores.h"
 
-#include <stdbool.h>
-
 void cores_init(struct cores *cores, int setting, struct engine_page *page)
 {
     *cores = (struct cores){.setting = setting, .page = page};
@@ -21,10 +19,10 @@ static int choose_cpu(const struct cores *cores, bool crowded)
     return ENGINE_CPU_NONE;
 }
 
-void cores_review(struct cores *cores, uint32_t contexts)
+void cores_review(struct cores *cores)
 {
-    bool crowded = contexts >= cores->count;
-    int cpu = choose_cpu(cores, crowded);
+    bool crowded = cores->contexts + 2 * cores->is_networked >= cores->count;
+    int cpu = choose_cpu(cores, crowded && !(cores->is_networked && cores_are_shared(cores)));
     cpu_set_t mask = cores->allowed;
 
     cores->page->crowded = crowded;

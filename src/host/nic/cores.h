@@ -5,6 +5,7 @@
 #pragma once
 
 #include <sched.h>
+#include <stdbool.h>
 
 #include "abi/pages.h"
 
@@ -12,10 +13,21 @@ struct cores {
     cpu_set_t allowed; /* As the daemon was started. */
     uint32_t count;
     int setting; /* A core's number, ENGINE_CPU_AUTO or ENGINE_CPU_NONE. */
+    uint32_t contexts;
+    bool is_networked; /* Packets have lately come. */
     struct engine_page *page;
 };
 
 void cores_init(struct cores *cores, int setting, struct engine_page *page);
 
-/* Call on the engine's thread, whenever the number of open contexts changes. */
-void cores_review(struct cores *cores, uint32_t contexts);
+/* Call on the engine's thread, whenever `contexts` or `is_networked` has changed. */
+void cores_review(struct cores *cores);
+
+/*
+ * Whether the engine can have no core to itself, and must give way whenever it is idle. The network
+ * needs a core too: for the kernel's work or, when the hosts are namespaces, for the peer.
+ */
+static inline bool cores_are_shared(const struct cores *cores)
+{
+    return cores->count <= 1U + cores->is_networked;
+}

@@ -23,6 +23,8 @@
 /* Looking for packets is a system call. A busy engine looks no more often than this. */
 #define POLL_GAP_NS (2 * MICROSECOND)
 
+#define NETWORKED_NS SECOND
+
 struct engine_call {
     struct engine_call *next;
     void (*function)(void *argument);
@@ -102,6 +104,16 @@ static bool serve_ports(struct engine *engine)
     return served;
 }
 
+static void review_network(struct timer *timer)
+{
+    struct engine *engine = container_of(timer, struct engine, network_review);
+
+    engine->cores.is_networked = engine->now_ns - engine->heard_ns < NETWORKED_NS;
+    cores_review(&engine->cores);
+    if (engine->cores.is_networked)
+        timer_set(&engine->lax_timers, timer, engine->heard_ns + NETWORKED_NS);
+}
+
 /* Returns whether any packet came. A flood of them gets at most half of a busy engine's time. */
 static bool poll_links(struct engine *engine, bool is_busy)
 {
@@ -114,6 +126,11 @@ static bool poll_links(struct engine *engine, bool is_busy)
         heard |= link_poll(engine->links[i]);
     engine->now_ns = clock_now_ns();
     engine->next_poll_ns = engine->now_ns + max_u64(engine->now_ns - start_ns, POLL_GAP_NS);
+    if (heard) {
+        engine->heard_ns = engine->now_ns;
+        if (!engine->cores.is_networked)
+            review_network(&engine->network_review);
+    }
     return heard;
 }
 
@@ -155,7 +172,8 @@ static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns
                     clamp_u64(timers_next_ns(&engine->lax_timers), engine->now_ns, wake_ns));
         return;
     }
-    if (engine->cores.count == 1 || engine->now_ns - max_u64(worked_ns, *offered_ns) > OFFER_NS) {
+    if (cores_are_shared(&engine->cores) ||
+        engine->now_ns - max_u64(worked_ns, *offered_ns) > OFFER_NS) {
         sched_yield();
         *offered_ns = engine->now_ns;
     }
@@ -181,7 +199,7 @@ static void *run(void *argument)
 
     prctl(PR_SET_NAME, "fv-engine");
     prctl(PR_SET_TIMERSLACK, 1);
-    cores_review(&engine->cores, 0);
+    cores_review(&engine->cores);
     engine->now_ns = clock_now_ns();
     for (;;) {
         if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed))) {
@@ -303,6 +321,7 @@ struct engine *engine_create(const struct device_description *devices, uint32_t 
     }
     if (!error) {
         engine->epoch = 1;
+        engine->network_review.fire = review_network;
         cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);
         return engine;
     }

@@ -33,7 +33,8 @@ struct engine {
 
     struct link *links[LIMIT_DEVICES];
     uint32_t link_count;
-    uint64_t next_poll_ns;
+    uint64_t next_poll_ns, heard_ns;
+    struct timer network_review;
 
     struct engine_page *page;
     int page_fd;
