@@ -95,6 +95,12 @@ static int explain_failure(int error, const char *said, struct reason *reason)
                       *said ? said : strerror(-error));
 }
 
+int client_explain(int error, const struct reply *reply, struct reason *reason)
+{
+    return reason_set(reason, error, "%s",
+                      *reply->reason.text ? reply->reason.text : strerror(-error));
+}
+
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason)
 {
     struct request request = {.type = REQUEST_JOIN, .join = *spec};

@@ -19,6 +19,9 @@ int client_connect(struct reason *reason);
 int client_call(int socket, const struct request *request, const struct descriptors *sent,
                 struct reply *reply, struct descriptors *received);
 
+/* Puts the error of such a call into words, and returns it. */
+int client_explain(int error, const struct reply *reply, struct reason *reason);
+
 /* Makes the connection a member of its tenant. Returns 0 or a negative errno. */
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason);
 

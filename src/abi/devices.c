@@ -1,6 +1,7 @@
 #include "abi/devices.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -16,6 +17,14 @@ bool device_name_is_valid(const char *name)
 
     return length > 0 && length < LIMIT_NAME_SIZE && strspn(name, allowed) == length &&
            !strchr("-.", *name);
+}
+
+int device_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason)
+{
+    if (!device_name_is_valid(text))
+        return reason_set(reason, -EINVAL, "give the name of a device, such as fv0");
+    snprintf(name, LIMIT_NAME_SIZE, "%s", text);
+    return 0;
 }
 
 const struct device_speed *device_speed_of(uint64_t link_rate_bps)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "abi/limits.h"
+#include "base/log.h"
 
 /* A software device's index, and the N of its uverbsN: far from the kernel's, which start at 0. */
 #define DEVICE_FIRST_INDEX 0x6600
@@ -19,6 +20,9 @@ const struct device_speed *device_speed_of(uint64_t link_rate_bps);
 
 /* Reads at most LIMIT_NAME_SIZE bytes. A valid name is safe in a path, and on a terminal. */
 bool device_name_is_valid(const char *name);
+
+/* Takes a user's text. Returns 0, or -EINVAL with the form that was expected. */
+int device_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);
 
 /* `device` must be a valid name. */
 bool real_port_exists(const char *device, uint32_t port_number);

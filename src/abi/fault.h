@@ -31,6 +31,9 @@ enum fault_action {
     FAULT_PORT_DOWN,
     FAULT_PORT_UP,
     FAULT_CLEAR,
+    FAULT_LOSS,
+    FAULT_DUPLICATE,
+    FAULT_REORDER,
     FAULT_ACTION_COUNT,
 };
 

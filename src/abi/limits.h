@@ -29,6 +29,9 @@
 #define LIMIT_SEGMENT_BYTES GIB
 #define LIMIT_GIDS 16
 
+/* For each account, on each port. */
+#define LIMIT_CAPTURES 4
+
 /* For the daemon. */
 #define LIMIT_GROUPS 256
 #define LIMIT_GROUP_MEMBERS 64

@@ -15,7 +15,7 @@
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 5
+#define PROTOCOL_VERSION 6
 #define PROTOCOL_MAGIC 0x46565242
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */
@@ -33,6 +33,8 @@ enum request_type {
     REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
     REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
     REQUEST_FAULT,   /* fault */
+    REQUEST_CAPTURE, /* capture, with a memfd of a struct capture_ring. It ends with the connection.
+                      */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
@@ -157,6 +159,13 @@ struct fault_request {
     struct fault fault;
 };
 
+/* Of the caller's own tenants, present and future. */
+struct capture_request {
+    char tenant[LIMIT_NAME_SIZE]; /* Empty: all of them. */
+    char device[LIMIT_NAME_SIZE]; /* Empty: every software device. */
+    uint32_t snap_bytes;          /* The most to keep of a packet. */
+};
+
 struct request {
     uint32_t type; /* enum request_type */
     uint32_t handle;
@@ -164,6 +173,7 @@ struct request {
         struct tenant_spec join;
         struct gate_request gate;
         struct fault_request fault;
+        struct capture_request capture;
         struct share_request share;
         struct register_mr_request register_mr;
         struct attach_mr_request attach_mr;

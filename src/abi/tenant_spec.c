@@ -34,13 +34,18 @@ static bool is_name(const char *text)
     return *text && strnlen(text, LIMIT_NAME_SIZE) < LIMIT_NAME_SIZE && is_printable(text);
 }
 
-int tenant_spec_set_name(struct tenant_spec *spec, const char *text, struct reason *reason)
+int tenant_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason)
 {
     if (!is_name(text))
         return reason_set(reason, -EINVAL, "give 1 to %d bytes of printable UTF-8",
                           LIMIT_NAME_SIZE - 1);
-    snprintf(spec->name, sizeof(spec->name), "%s", text);
+    snprintf(name, LIMIT_NAME_SIZE, "%s", text);
     return 0;
+}
+
+int tenant_spec_set_name(struct tenant_spec *spec, const char *text, struct reason *reason)
+{
+    return tenant_name_parse(text, spec->name, reason);
 }
 
 int tenant_spec_set_weight(struct tenant_spec *spec, const char *text, struct reason *reason)

@@ -22,6 +22,7 @@ struct tenant_spec {
 };
 
 /* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+int tenant_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);
 int tenant_spec_set_name(struct tenant_spec *spec, const char *text, struct reason *reason);
 int tenant_spec_set_weight(struct tenant_spec *spec, const char *text, struct reason *reason);
 int tenant_spec_set_class(struct tenant_spec *spec, const char *text, struct reason *reason);

@@ -17,10 +17,6 @@ fi
 
 declare -gA IPV4=() IPV6=()
 
-has_own_network() {
-    [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
-}
-
 # add_host NAME: its addresses are ${IPV4[NAME]} and ${IPV6[NAME]}, once it has its eth0.
 add_host() {
     export HOSTS=$WORK

@@ -52,6 +52,14 @@ quick_host_that_is_not_listed_is_kept_out_both_ways() {
     stop_daemons
 }
 
+quick_ordered_faults_strike_packets_both_ways() {
+    cable a b
+    start_daemon_on a
+    start_daemon_on b
+    run_across a b system-mishaps fv0
+    stop_daemons
+}
+
 # expect_counted COUNTER HEX ZEROS: b sends a one datagram, of those bytes and then so many zeros.
 expect_counted() {
     local bad='.ports[0].link.counters | {malformed_packets, corrupt_packets, stray_packets}'

@@ -44,7 +44,7 @@ quick_hardware_command_line_runs_as_typed() {
 }
 
 quick_bad_device_gets_one_line() {
-    expect_refusal 2 "the keys are isolation, link-rate, max-pd" fairverbsd --device a,max-qps=9
+    expect_refusal 2 "the keys are isolation, link-rate, address" fairverbsd --device a,max-qps=9
     expect_refusal 2 "the keys are" fairverbsd --device a,
     expect_refusal 2 "max-qp a whole number from 8 to 65535" fairverbsd --device a,max-qp=65536
     expect_refusal 2 "max-qp a whole number" fairverbsd --device a,max-qp

@@ -1,23 +1,10 @@
 /* What a program meets after `fairverbs fault`. It runs inside a run, and orders its own faults. */
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 
+#include "system/order.h"
 #include "verbs/fixture/traffic.h"
 
 #define DRAWS 64
-
-__attribute__((format(printf, 1, 2))) static void order(const char *format, ...)
-{
-    char command[256] = "fairverbs fault ";
-    size_t used = strlen(command);
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(command + used, sizeof(command) - used, format, arguments);
-    va_end(arguments);
-    assert_int_equal(system(command), 0); // NOLINT(cert-env33-c): it is the command under test.
-}
 
 static void post_write(const struct pair *pair, uint64_t id)
 {

@@ -18,6 +18,13 @@ slow_so_it_does_under_the_gate() {
     in_both_modes inject_beside_neighbour
 }
 
+quick_packets_are_lost_doubled_and_reordered() {
+    start_daemon
+    start_tenant bystander -- checked
+    fairverbs run -- system-mishaps fv0
+    expect_progress bystander
+}
+
 quick_fault_from_outside_keeps_to_its_device() {
     local devinfo=("${STOCK[@]}" fairverbs run --tenant subject -- ibv_devinfo -d)
 

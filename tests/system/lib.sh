@@ -130,6 +130,10 @@ has_made_requests() {
     status_shows "tenant(\"$1\").requests >= $2"
 }
 
+has_own_network() {
+    [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
+}
+
 is_port_used() {
     grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ ${2-}" /proc/net/tcp{,6}
 }

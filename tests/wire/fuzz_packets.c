@@ -194,7 +194,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     require_untouched(program.memory + MEMORY_BYTES);
     if (link->inbox.parcels_in_use || link->inbox.landings_in_use || link->outbox.count ||
         !list_is_empty(&link->peers) || program.tenant.queued_jobs > 1 ||
-        program.tenant.waiting_packets)
+        program.tenant.backlog.packets)
         abort();
     return 0;
 }

@@ -277,7 +277,7 @@ static void open_host(struct host *host, uint32_t number, bool is_ipv6)
         abort();
     host->engine->work_per_ns = USUAL_WORK_PER_NS;
     host->engine->now_ns = network.now_ns;
-    fair_init(&host->account, &host->engine->ports[0].accounts, 1);
+    port_account_init(&host->account, &host->engine->ports[0]);
 }
 
 void network_open(uint64_t seed, uint32_t host_count, bool is_ipv6)

@@ -27,7 +27,7 @@ struct host {
     bool is_unplugged;
     uint64_t busy_until_ns;
     struct list arrived;
-    struct fair_node account;
+    struct port_account account;
 };
 
 struct network {

@@ -49,7 +49,7 @@ static int filled_file(size_t size)
 void program_open(struct program *program, struct host *host, uint32_t mapped_from)
 {
     *program = (struct program){.host = host};
-    port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account);
+    port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account, "simulated");
     ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
 
     /* It uses the engine's own mapping. */

@@ -1,5 +1,5 @@
 add_executable(fairverbsd
-    gated_port.c listener.c main.c ports.c registry.c roll_call.c server.c session.c
+    capture.c gated_port.c listener.c main.c ports.c registry.c roll_call.c server.c session.c
     sysfs_tree.c
     # rdma_cm.
     cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c

@@ -38,23 +38,45 @@ static struct account *get_account(struct registry *registry, uid_t uid, const c
     }
 
     struct account *account =
-        calloc(1, sizeof(*account) + engine->port_count * sizeof(*account->shares));
+        calloc(1, sizeof(*account) + engine->port_count * sizeof(*account->ports));
     if (!account)
         return NULL;
     account->uid = uid;
     snprintf(account->name, sizeof(account->name), "%s", name);
     for (uint32_t i = 0; i < engine->port_count; i++)
-        fair_init(&account->shares[i], &engine->ports[i].accounts, 1);
+        port_account_init(&account->ports[i], &engine->ports[i]);
     list_append(&registry->accounts, &account->link);
     return account;
 }
 
 static void free_account_if_empty(struct account *account)
 {
-    if (account->tenants)
+    if (account->users)
         return;
     list_remove(&account->link);
     free(account);
+}
+
+struct account *registry_hold_account(struct registry *registry, uid_t uid)
+{
+    char user[LIMIT_NAME_SIZE];
+
+    name_user(uid, user); /* It may ask the network, so not under the lock. */
+    pthread_mutex_lock(&registry->lock);
+
+    struct account *account = get_account(registry, uid, user);
+    if (account)
+        account->users++;
+    pthread_mutex_unlock(&registry->lock);
+    return account;
+}
+
+void registry_release_account(struct registry *registry, struct account *account)
+{
+    pthread_mutex_lock(&registry->lock);
+    account->users--;
+    free_account_if_empty(account);
+    pthread_mutex_unlock(&registry->lock);
 }
 
 /* By its run if `run_id` is not zero, else by its name. */
@@ -100,8 +122,8 @@ static struct tenant *make_tenant(struct registry *registry, struct account *acc
     tenant->weight = 1;
     name_tenant(registry, tenant, spec->name);
     for (uint32_t i = 0; i < engine->port_count; i++)
-        port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->shares[i]);
-    account->tenants++;
+        port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->ports[i], tenant->name);
+    account->users++;
     list_append(&registry->tenants, &tenant->link);
     return tenant;
 }
@@ -164,24 +186,21 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
 
 struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec)
 {
-    struct tenant *tenant = NULL;
-    char user[LIMIT_NAME_SIZE];
+    struct account *account = registry_hold_account(registry, uid);
 
-    name_user(uid, user); /* It may ask the network, so not under the lock. */
+    if (!account)
+        return NULL;
     pthread_mutex_lock(&registry->lock);
 
-    struct account *account = get_account(registry, uid, user);
-    if (account) {
-        tenant = find_tenant(registry, account, spec->name, spec->run_id);
-        if (!tenant)
-            tenant = make_tenant(registry, account, spec);
-        if (tenant) {
-            tenant->members++;
-            apply_spec(registry, tenant, spec);
-        }
-        free_account_if_empty(account);
+    struct tenant *tenant = find_tenant(registry, account, spec->name, spec->run_id);
+    if (!tenant)
+        tenant = make_tenant(registry, account, spec);
+    if (tenant) {
+        tenant->members++;
+        apply_spec(registry, tenant, spec);
     }
     pthread_mutex_unlock(&registry->lock);
+    registry_release_account(registry, account);
     return tenant;
 }
 
@@ -219,7 +238,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);
-        tenant->account->tenants--;
+        tenant->account->users--;
         free_account_if_empty(tenant->account);
         free(tenant);
     }

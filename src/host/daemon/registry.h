@@ -21,8 +21,8 @@ struct account {
     struct list link;
     uid_t uid;
     char name[LIMIT_NAME_SIZE];
-    uint32_t tenants;
-    struct fair_node shares[]; /* One for each software port. */
+    uint32_t users;              /* Tenants and captures. */
+    struct port_account ports[]; /* One for each software port. */
 };
 
 struct tenant {
@@ -42,6 +42,10 @@ struct tenant {
 
 void registry_init(struct registry *registry, struct engine *engine,
                    const struct settings *settings);
+
+/* Finds or makes a user's account, and keeps it. Returns NULL if memory is short. */
+struct account *registry_hold_account(struct registry *registry, uid_t uid);
+void registry_release_account(struct registry *registry, struct account *account);
 
 /* Finds or makes the tenant, and applies what the spec sets. Returns NULL if memory is short. */
 struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "host/daemon/capture.h"
 #include "host/daemon/cm_channel.h"
 #include "host/daemon/roll_call.h"
 #include "host/nic/context.h"
@@ -18,6 +19,7 @@ struct session {
     struct context *context;
     struct segment *gate_page; /* NULL if the connection has no gate. */
     struct gate gate;
+    struct capture capture;
     const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
 };
 
@@ -131,6 +133,8 @@ static int execute(struct session *session, struct command *command)
     case REQUEST_FAULT:
         return registry_inject(session->registry, session->uid, &command->request->fault,
                                &command->reply->reason);
+    case REQUEST_CAPTURE:
+        return capture_open(&session->capture, session->registry, session->uid, command);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:
@@ -237,6 +241,7 @@ void session_serve(struct registry *registry, int socket)
         continue;
     if (session.cm_device)
         cm_channel_serve(&registry->cm, socket, session.uid, session.cm_device);
+    capture_close(&session.capture);
     close_gate(&session);
     context_close(session.context);
     registry_leave(registry, session.tenant);

@@ -4,6 +4,7 @@
 
 #include "host/nic/address.h"
 #include "host/nic/loopback.h"
+#include "host/nic/retelling.h"
 #include "host/nic/source.h"
 #include "host/nic/wire_requester.h"
 
@@ -34,6 +35,33 @@ void datagram_write_header(uint8_t area[GRH_BYTES], const struct ip_fields *fiel
     ip_write_header(fields, size, area + start);
 }
 
+struct ip_fields datagram_fields(const struct qp *qp)
+{
+    const struct route *route = &qp->requester.work.route;
+
+    return (struct ip_fields){
+        .source = qp->context->tenant->port->description.gids[route->source_index],
+        .destination = route->destination,
+        .traffic_class = route->traffic_class,
+        .hop_limit = route->hop_limit,
+        .flow_label = route->flow_label,
+    };
+}
+
+struct packet datagram_describe_packet(const struct qp *qp)
+{
+    const struct send_work *work = &qp->requester.work;
+    struct packet packet = requester_describe_packet(qp, true, true);
+
+    packet.qpn = work->wqe.remote_address & QPN_MASK;
+    packet.psn = qp->requester.message.psn;
+    packet.qkey = work->wqe.rkey & OWN_QKEY ? qp->attributes.qkey : work->wqe.rkey;
+    packet.source_qpn = qp->number;
+    packet.payload = qp->packet + GRH_BYTES;
+    packet.size = work->size;
+    return packet;
+}
+
 enum ibv_wc_status datagram_prepare(struct qp *qp)
 {
     const struct device_description *device = &qp->context->tenant->port->description;
@@ -45,41 +73,70 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     if (route->source_index >= device->gid_count)
         return IBV_WC_LOC_QP_OP_ERR;
 
-    struct ip_fields fields = {
-        .source = device->gids[route->source_index],
-        .destination = route->destination,
-        .traffic_class = route->traffic_class,
-        .hop_limit = route->hop_limit,
-        .flow_label = route->flow_label,
-    };
-    datagram_write_header(qp->datagram, &fields,
+    struct ip_fields fields = datagram_fields(qp);
+    datagram_write_header(qp->packet, &fields,
                           OVERHEAD_BYTES + align_up(work->size, sizeof(uint32_t)) +
                               (work->operation->receive_flags ? sizeof(work->wqe.immediate) : 0));
     qp->requester.next_member = 0;
     return IBV_WC_SUCCESS;
 }
 
-static uint32_t qkey_of(const struct qp *qp)
+enum verdict datagram_take(struct qp *receiver, const struct packet *packet, const uint8_t *bytes)
 {
-    uint32_t qkey = qp->requester.work.wqe.rkey;
-
-    return qkey & OWN_QKEY ? qp->attributes.qkey : qkey;
-}
-
-/* Returns false if the datagram should be offered again. Any other fate is not the sender's affair.
- */
-static bool offer(struct qp *qp, struct qp *receiver)
-{
-    const struct requester *requester = &qp->requester;
-    struct envelope envelope = {
-        .source_qpn = qp->number,
-        .qkey = qkey_of(qp),
-        .bytes = qp->datagram,
+    struct message message = {
+        .operation = operation_find(packet->kind.verb),
+        .remote.length = packet->size,
+        .immediate = packet->immediate,
+        .solicited = packet->solicited,
     };
 
-    qp->context->engine->turn.work += requester->work.size;
-    return !loopback_links(qp, receiver) ||
-           responder_take_datagram(receiver, &requester->message, &envelope) != VERDICT_CONGESTED;
+    receiver->context->engine->turn.work += packet->size;
+    return responder_take_datagram(receiver, &message,
+                                   &(struct envelope){packet->source_qpn, packet->qkey, bytes});
+}
+
+static bool hand_over(const struct passage *passage)
+{
+    return datagram_take(passage->qp, &passage->packet, passage->bytes) != VERDICT_CONGESTED;
+}
+
+static bool is_observed(const struct qp *qp, const struct qp *receiver)
+{
+    return port_tenant_is_observed(qp->context->tenant) ||
+           port_tenant_is_observed(receiver->context->tenant);
+}
+
+static bool offer_under_observation(struct qp *qp, struct qp *receiver)
+{
+    struct requester *requester = &qp->requester;
+    struct passage passage = {.qp = receiver,
+                              .proceed = hand_over,
+                              .packet = datagram_describe_packet(qp),
+                              .bytes = qp->packet,
+                              .size = GRH_BYTES + requester->work.size};
+
+    if (!requester->has_fate) {
+        requester->fate = mishap_draw(qp->context->tenant, receiver->context->tenant);
+        if (requester->fate != FATE_LOST)
+            retelling_add_datagram(qp, receiver);
+    }
+    requester->has_fate = !mishap_befall(&passage, requester->fate);
+    return !requester->has_fate;
+}
+
+/* Returns false if the datagram should be offered again. `receiver` may be NULL. */
+static bool offer(struct qp *qp, struct qp *receiver)
+{
+    if (!receiver || !loopback_links(qp, receiver) || receiver->type != IBV_QPT_UD ||
+        !qp_is_ready(receiver)) {
+        retelling_add_datagram(qp, NULL);
+        return true;
+    }
+    if (unlikely(is_observed(qp, receiver)))
+        return offer_under_observation(qp, receiver);
+
+    struct packet packet = datagram_describe_packet(qp);
+    return datagram_take(receiver, &packet, qp->packet) != VERDICT_CONGESTED;
 }
 
 /* One member in each step, so that a large group does not make a long turn. */
@@ -90,6 +147,8 @@ static enum verdict offer_to_group(struct qp *qp)
     const struct group *group = multicast_find(&engine->groups, &requester->work.route.destination);
 
     engine->turn.work += sizeof(engine->groups.gids);
+    if (!group)
+        retelling_add_datagram(qp, NULL);
     for (; group && requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
         struct qp *member = group->members[requester->next_member];
 
@@ -111,10 +170,10 @@ static enum verdict deliver(struct qp *qp)
     if (gid_is_multicast(&work->route.destination))
         return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
     if (!work->route.is_local && qp->wire)
-        return wire_send_datagram(qp, qkey_of(qp));
+        return wire_send_datagram(qp);
 
     struct qp *receiver = work->route.is_local ? qp_find(qp->context->engine, number) : NULL;
-    return !receiver || offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;
+    return offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;
 }
 
 enum verdict datagram_send(struct qp *qp, uint32_t *size)
@@ -123,7 +182,7 @@ enum verdict datagram_send(struct qp *qp, uint32_t *size)
 
     if (!requester->is_gathered) {
         enum verdict verdict =
-            source_copy(qp, requester->offset, qp->datagram + GRH_BYTES + requester->offset, size);
+            source_copy(qp, requester->offset, qp->packet + GRH_BYTES + requester->offset, size);
 
         if (verdict != VERDICT_DONE || requester->offset + *size < requester->work.size)
             return verdict;

@@ -6,7 +6,11 @@
 #include "host/nic/datagram.h"
 #include "host/nic/loopback.h"
 #include "host/nic/mw.h"
+#include "host/nic/retelling.h"
 #include "host/nic/wire_requester.h"
+
+/* Retelling costs several copies, and a step cannot be interrupted. */
+#define RETOLD_PIECE_BYTES (8 * KIB)
 
 static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
 {
@@ -118,7 +122,11 @@ __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
     if (work->operation->kind != KIND_CROSS_CHANNEL &&
         !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
         return IBV_WC_LOC_QP_OP_ERR;
-    requester->is_gathered = requester->atomic.has_acted = requester->is_lost = false;
+    requester->is_gathered = requester->atomic.has_acted = requester->is_lost =
+        requester->has_fate = false;
+    if (qp->is_observed && !qp->wire && qp->type != IBV_QPT_UD &&
+        !operation_is_local(work->operation))
+        retelling_begin(qp, requester->peer);
 
     enum ibv_wc_status status = load_trailer(qp, shared);
     if (status || requester_is_repeating(requester))
@@ -130,6 +138,38 @@ __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
     return requester->struck;
 }
 
+/* With no packets to lose, a fault loses a whole attempt at a request. */
+static bool is_lost_on_the_way(struct qp *qp, struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+
+    if (!requester->has_fate)
+        requester->has_fate =
+            mishap_draw(qp->context->tenant, peer ? peer->context->tenant : NULL) != FATE_LOST;
+    return !requester->has_fate;
+}
+
+/* One step of a transfer or an atomic on RC or UC, within this host. */
+static enum verdict carry(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+    bool is_atomic = requester->work.operation->kind == KIND_ATOMIC;
+
+    if (qp->is_observed && requester->offset == 0 && !requester->atomic.has_acted &&
+        is_lost_on_the_way(qp, peer))
+        return VERDICT_NO_ANSWER;
+    if (requester->retold_mtu)
+        *size = min_u64(*size, RETOLD_PIECE_BYTES);
+
+    enum verdict verdict =
+        is_atomic ? atomic_execute(qp, peer, size) : loopback_transfer(qp, peer, size);
+    if (requester->retold_mtu && verdict != VERDICT_DONE)
+        retelling_add_verdict(qp, peer, verdict);
+    else if (requester->retold_mtu && is_atomic && requester->offset == 0)
+        retelling_add_atomic(qp, peer);
+    return verdict;
+}
+
 /* On UC, a message that the responder does not take is lost, and its sender is not told. */
 static enum verdict transfer_unreliably(struct qp *qp, struct qp *peer, uint32_t *size)
 {
@@ -137,7 +177,7 @@ static enum verdict transfer_unreliably(struct qp *qp, struct qp *peer, uint32_t
     uint32_t allowed = *size;
 
     if (!requester->is_lost) {
-        enum verdict verdict = loopback_transfer(qp, peer, size);
+        enum verdict verdict = carry(qp, peer, size);
 
         if (verdict == VERDICT_DONE || verdict == VERDICT_BLOCKED ||
             verdict == VERDICT_LOCAL_PROTECTION)
@@ -178,12 +218,12 @@ __attribute__((noinline)) enum verdict detour_execute(struct qp *qp, struct qp *
     if (kind == KIND_TRANSFER)
         return qp->type == IBV_QPT_UD   ? datagram_send(qp, size)
                : qp->type == IBV_QPT_UC ? transfer_unreliably(qp, peer, size)
-                                        : loopback_transfer(qp, peer, size);
+                                        : carry(qp, peer, size);
     /* The rest act as if fenced. */
     if (requester->completed != requester->executed)
         return VERDICT_BLOCKED;
     if (kind == KIND_ATOMIC)
-        return atomic_execute(qp, peer, size);
+        return carry(qp, peer, size);
     if (kind == KIND_INVALIDATE)
         return invalidate(qp);
     return mw_bind(qp, &work->wqe, &work->binding) ? VERDICT_DONE : VERDICT_BAD_BIND;

@@ -96,6 +96,15 @@ bool faults_inject(struct port_tenant *tenant, const struct fault *fault)
     case FAULT_DELAY:
         faults->delay = rule;
         break;
+    case FAULT_LOSS:
+        faults->loss = rule;
+        return true;
+    case FAULT_DUPLICATE:
+        faults->duplicate = rule;
+        return true;
+    case FAULT_REORDER:
+        faults->reorder = rule;
+        return true;
     case FAULT_PORT_DOWN:
     case FAULT_PORT_UP:
         set_port(tenant, fault->action == FAULT_PORT_DOWN);

@@ -16,6 +16,7 @@ struct fault_rule {
 struct faults {
     bool port_is_down;
     struct fault_rule complete, delay;
+    struct fault_rule loss, duplicate, reorder;
     struct fault_rule calls[VERB_COUNT];
 };
 

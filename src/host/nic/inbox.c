@@ -42,18 +42,18 @@ static struct parcel *take_parcel(struct inbox *inbox)
 struct parcel *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
                           const struct arrived *arrived)
 {
-    if (tenant->waiting_packets >= INBOX_PARCELS - inbox->parcels_in_use)
+    if (tenant->backlog.packets >= INBOX_PARCELS - inbox->parcels_in_use)
         return NULL;
 
     struct parcel *parcel = take_parcel(inbox);
-    tenant->waiting_packets++;
+    tenant->backlog.packets++;
     list_init(&parcel->link);
     parcel->tenant = tenant;
     parcel->heading = *arrived->heading;
     parcel->size = arrived->size;
     parcel->packet = arrived->packet;
     parcel->is_opened = false;
-    if (likely(inbox->landings_in_use <= INBOX_LANDINGS - INBOX_BATCH)) {
+    if (likely(arrived->landing && inbox->landings_in_use <= INBOX_LANDINGS - INBOX_BATCH)) {
         parcel->landing = arrived->landing;
         parcel->landing->users++;
         parcel->bytes = arrived->bytes;
@@ -69,7 +69,7 @@ void inbox_discard(struct inbox *inbox, struct parcel *parcel)
 {
     if (parcel->landing)
         inbox_release_landing(inbox, parcel->landing);
-    parcel->tenant->waiting_packets--;
+    parcel->tenant->backlog.packets--;
     inbox->parcels_in_use--;
     list_remove(&parcel->link);
     list_prepend(&inbox->free_parcels, &parcel->link);

@@ -50,9 +50,9 @@ void inbox_init(struct inbox *inbox);
 struct landing *inbox_take_landing(struct inbox *inbox);
 void inbox_release_landing(struct inbox *inbox, struct landing *landing);
 
-/* A packet that has been read, and still lies in its landing. */
+/* A packet that has been read. */
 struct arrived {
-    struct landing *landing;
+    struct landing *landing; /* Where it still lies. With NULL, it is copied. */
     const struct heading *heading;
     const uint8_t *bytes;
     uint32_t size;

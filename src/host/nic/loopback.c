@@ -1,5 +1,6 @@
 #include "host/nic/loopback.h"
 
+#include "host/nic/retelling.h"
 #include "host/nic/source.h"
 
 bool loopback_links(const struct qp *qp, const struct qp *peer)
@@ -21,6 +22,8 @@ struct qp *loopback_find_peer(struct qp *qp)
                      peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
+    qp->is_observed = port_tenant_is_observed(qp->context->tenant) ||
+                      (requester->peer && port_tenant_is_observed(peer->context->tenant));
     return requester->peer;
 }
 
@@ -40,6 +43,8 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
         return VERDICT_NO_ANSWER;
 
     verdict = responder_place(peer, &requester->message, &fragment);
+    if (unlikely(requester->retold_mtu) && verdict == VERDICT_DONE)
+        retelling_add(qp, peer, fragment.data, fragment.size);
     /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
     if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
         stream_use_fetched(&requester->stream, fragment.size);
@@ -72,8 +77,12 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         *size = stream_write(&requester->stream, &to, data, &label);
         if (!*size)
             return VERDICT_BLOCKED;
+        if (unlikely(requester->retold_mtu))
+            retelling_add(qp, peer, data, *size);
         if (!from.direct)
             stream_use_fetched(&requester->stream, *size);
+    } else if (unlikely(requester->retold_mtu)) {
+        retelling_add(qp, peer, NULL, 0);
     }
     responder_advance(peer, &requester->message, requester->offset, *size);
     return VERDICT_DONE;

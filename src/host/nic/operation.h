@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "abi/cross_channel.h"
-#include "roce/psn.h"
+#include "roce/packet.h"
 
 enum operation_kind {
     KIND_TRANSFER, /* A SEND, WRITE or READ. */
@@ -95,3 +95,12 @@ enum verdict {
     VERDICT_REMOTE_ACCESS,
     VERDICT_REMOTE_OPERATION,
 };
+
+/* The syndrome with which a responder refuses a request for good, or zero for any other verdict. */
+static inline uint8_t verdict_syndrome(enum verdict verdict)
+{
+    return verdict == VERDICT_INVALID_REQUEST    ? SYNDROME_INVALID_REQUEST
+           : verdict == VERDICT_REMOTE_ACCESS    ? SYNDROME_REMOTE_ACCESS
+           : verdict == VERDICT_REMOTE_OPERATION ? SYNDROME_REMOTE_OPERATION
+                                                 : 0;
+}

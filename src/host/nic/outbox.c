@@ -4,6 +4,7 @@
 
 #include "host/nic/engine.h"
 #include "host/nic/link.h"
+#include "host/nic/tap.h"
 #include "roce/icrc.h"
 
 void outbox_init(struct outbox *outbox, struct link *link)
@@ -27,8 +28,9 @@ static bool may_extend(const struct outbox *outbox, const struct udp_datagram *r
            run->size < outbox->most_segments * run->segment_size;
 }
 
-void outbox_add(struct outbox *outbox, const struct udp_socket *socket,
-                const struct heading *heading, const struct packet *packet)
+void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
+                const struct udp_socket *socket, const struct heading *heading,
+                const struct packet *packet)
 {
     uint8_t *bytes = outbox->bytes + outbox->used;
     uint32_t size = packet_write(packet, bytes);
@@ -41,6 +43,7 @@ void outbox_add(struct outbox *outbox, const struct udp_socket *socket,
         outbox->count++;
         outbox->link->engine->turn.work += WORK_PER_SYSTEM_CALL;
     }
+    outbox->tenant = tenant;
     outbox->socket = socket;
     outbox->used += size;
     outbox->link->engine->turn.work += link_work(size);
@@ -61,7 +64,12 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
     struct ip_fields fields = link_fields_out(outbox->socket, &run->heading);
 
     for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
-        icrc_write(&fields, run->bytes + offset, min_u64(run->segment_size, run->size - offset));
+        uint32_t size = min_u64(run->segment_size, run->size - offset);
+
+        icrc_write(&fields, run->bytes + offset, size);
+        if (unlikely(outbox->tenant->account->tap_count))
+            tap_record(&(struct sighting){fields, run->bytes + offset, size, size}, outbox->tenant,
+                       NULL);
         fields.identification++;
     }
 }

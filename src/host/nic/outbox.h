@@ -11,9 +11,11 @@
 #define OUTBOX_BYTES (192 * KIB)
 
 struct link;
+struct port_tenant;
 
 struct outbox {
     struct link *link;
+    const struct port_tenant *tenant;
     const struct udp_socket *socket;
     uint32_t most_segments;
     uint32_t count, used;  /* Datagrams, and bytes. */
@@ -27,9 +29,10 @@ void outbox_init(struct outbox *outbox, struct link *link);
 /* Where the next packet's payload goes. Nothing is added until outbox_add(). */
 uint8_t *outbox_payload(struct outbox *outbox, const struct packet *packet);
 
-/* Adds a packet, whose payload is in place. All that is sent together goes through one socket. */
-void outbox_add(struct outbox *outbox, const struct udp_socket *socket,
-                const struct heading *heading, const struct packet *packet);
+/* Adds a packet, whose payload is in place. All that is sent together has one tenant and socket. */
+void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
+                const struct udp_socket *socket, const struct heading *heading,
+                const struct packet *packet);
 
 /* What the kernel refuses is lost, and counted. */
 void outbox_flush(struct outbox *outbox);

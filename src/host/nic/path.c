@@ -119,7 +119,7 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
 static int get_locked(struct port_tenant *tenant, const union ibv_gid *address, struct path **path)
 {
     struct host_branch *host = get_host(tenant->port->link, address);
-    struct account_branch *account = host ? get_account(host, tenant->share.parent) : NULL;
+    struct account_branch *account = host ? get_account(host, tenant->account) : NULL;
 
     if (!account) {
         prune(host ? &host->branch : NULL);

@@ -39,10 +39,17 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
         port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
 }
 
-void port_tenant_init(struct port_tenant *tenant, struct port *port, struct fair_node *account)
+void port_account_init(struct port_account *account, struct port *port)
 {
-    *tenant = (struct port_tenant){.port = port};
-    fair_init(&tenant->share, account, 1);
+    *account = (struct port_account){0};
+    fair_init(&account->share, &port->accounts, 1);
+}
+
+void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
+                      const char *name)
+{
+    *tenant = (struct port_tenant){.port = port, .account = account, .name = name};
+    fair_init(&tenant->share, &account->share, 1);
     list_init(&tenant->jobs);
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);

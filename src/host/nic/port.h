@@ -5,12 +5,14 @@
 
 #include "abi/protocol.h"
 #include "host/nic/faults.h"
+#include "host/nic/mishap.h"
 #include "host/nic/turn.h"
 #include "sched/class.h"
 #include "sched/fair.h"
 
 struct engine;
 struct link;
+struct tap;
 
 struct port {
     struct engine *engine;
@@ -24,13 +26,30 @@ struct port {
     double wire_ns_per_byte;
 };
 
+/* One account on one port. Only the engine's thread changes it. */
+struct port_account {
+    struct fair_node share;
+    uint32_t tap_count;
+    struct tap *taps[LIMIT_CAPTURES];
+};
+
+/* The packets of a tenant that wait in the link's inbox. */
+struct backlog {
+    uint32_t packets;
+    uint32_t noted_packets; /* So many waited at `noted_ns`. */
+    uint64_t noted_ns;
+    bool is_growing;
+};
+
 /* One tenant on one port. Only the engine's thread changes it, apart from `held`. */
 struct port_tenant {
     struct port *port;
+    struct port_account *account;
+    const char *name;
     struct fair_node share;
     struct list jobs; /* Served in turn, so more QPs only divide the tenant's own share. */
     uint32_t queued_jobs;
-    uint32_t waiting_packets; /* In the link's inbox. */
+    struct backlog backlog;
     struct classifier classifier;
     struct list sensitive_link;
     struct tenant_counters counters;
@@ -40,6 +59,7 @@ struct port_tenant {
     } held;
     struct list contexts;
     struct faults faults;
+    struct straggler straggler;
 };
 
 static inline bool port_is_isolated(const struct port *port)
@@ -47,10 +67,28 @@ static inline bool port_is_isolated(const struct port *port)
     return port->description.isolation == ISOLATION_ENGINE;
 }
 
+static inline bool port_tenant_meets_mishaps(const struct port_tenant *tenant)
+{
+    const struct faults *faults = &tenant->faults;
+
+    return faults->loss.effect || faults->duplicate.effect || faults->reorder.effect ||
+           tenant->straggler.passage.qp;
+}
+
+/* Whether a capture or a fault may want the tenant's packets. For RC and UC, only a call makes it
+ * so. */
+static inline bool port_tenant_is_observed(const struct port_tenant *tenant)
+{
+    return tenant->account->tap_count || port_tenant_meets_mishaps(tenant);
+}
+
 void port_init(struct port *port, struct engine *engine, const struct device_description *device);
 
-/* `account` is a child of `port->accounts`. */
-void port_tenant_init(struct port_tenant *tenant, struct port *port, struct fair_node *account);
+void port_account_init(struct port_account *account, struct port *port);
+
+/* `name` must outlive it. */
+void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
+                      const char *name);
 
 /* The rest run on the engine's thread. */
 

@@ -36,6 +36,7 @@ static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
     set_state(qp, state);
     qp->drain = DRAIN_NONE;
     requester_stop(qp);
+    mishap_forget(qp);
     if (qp->wire)
         wire_stop(qp);
     if (qp->wire && is_going)
@@ -164,8 +165,7 @@ int qp_create(const struct command *command)
     if (error)
         return error;
 
-    struct qp *qp =
-        malloc(sizeof(*qp) + (asked->type == IBV_QPT_UD ? GRH_BYTES + LIMIT_DATAGRAM_BYTES : 0));
+    struct qp *qp = malloc(sizeof(*qp) + GRH_BYTES + PACKET_LARGEST_PAYLOAD);
     if (!qp)
         return -ENOMEM;
     *qp = (struct qp){

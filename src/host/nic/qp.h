@@ -29,6 +29,7 @@ struct qp {
     struct wire *wire; /* NULL unless it may reach another host. */
     struct qp_memory memory;
     bool is_restrained; /* All its requests take the detour. */
+    bool is_observed;   /* So they do if a capture or a fault may want their packets. */
     bool is_managed;
     bool is_gates;      /* The gate's own, which faults pass by. */
     bool peer_is_local; /* Its address is one of this host's. */
@@ -40,7 +41,8 @@ struct qp {
     struct segment *segment;
     struct responder responder;
     struct requester requester;
-    uint8_t datagram[]; /* On UD: the one being sent, from its GRH area on. */
+    /* On UD, the datagram that is being sent, from its GRH area on. Else, one for a capture. */
+    uint8_t packet[];
 };
 
 int qp_create(const struct command *command);

@@ -48,6 +48,22 @@ void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv
     requester->failure = failure;
 }
 
+struct packet requester_describe_packet(const struct qp *qp, bool starts, bool ends)
+{
+    const struct send_work *work = &qp->requester.work;
+    const struct message *message = &qp->requester.message;
+
+    return (struct packet){
+        .transport = qp->type,
+        .kind = packet_kind_of_request(work->wqe.opcode, starts, ends),
+        .solicited = ends && message->solicited && message->operation->takes_receive,
+        .remote = message->remote,
+        .immediate = message->immediate,
+        .compare_add = work->operands.compare_add,
+        .swap = work->operands.swap,
+    };
+}
+
 static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_status status)
 {
     uint32_t index = qp->requester.completed++;
@@ -221,7 +237,9 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
         requester->failure = IBV_WC_LOC_PROT_ERR;
     if (unlikely(requester->failure))
         return;
-    requester->is_plain = work->operation->kind == KIND_TRANSFER && !qp->is_restrained;
+    requester->is_plain =
+        work->operation->kind == KIND_TRANSFER && !qp->is_restrained && !qp->is_observed;
+    requester->retold_mtu = 0;
     if (unlikely(!requester->is_plain) && (requester->failure = detour_prepare(qp, shared)))
         return;
 

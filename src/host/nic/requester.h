@@ -41,6 +41,9 @@ struct requester {
     bool is_lost;              /* The rest of the UC message goes nowhere. */
     uint32_t next_member;      /* Of the datagram's multicast group. */
     struct atomic_run atomic;
+    uint32_t retold_mtu; /* Zero unless a capture is told of the request. */
+    bool has_fate; /* What befalls the request, or the datagram's next offer, has been drawn. */
+    enum fate fate;
 
     /*
      * On RC to another host, `executed` goes back when packets are lost. Requests before `answered`
@@ -64,6 +67,9 @@ enum job_outcome requester_run(struct qp *qp);
 
 /* Goes on from `offset` into the request at `answered`; or, with a `failure`, fails that one. */
 void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure);
+
+/* A packet of the current request, apart from its QP number, PSN and payload. */
+struct packet requester_describe_packet(const struct qp *qp, bool starts, bool ends);
 
 /* Lets go of timers and staged copies, for a QP that is leaving the ready state. */
 void requester_stop(struct qp *qp);

@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "host/nic/tap.h"
 #include "host/nic/wire_requester.h"
 #include "host/nic/wire_responder.h"
 
-/* A tenant with so many packets waiting is congested, as if a switch had marked them. */
+/* A tenant with so many packets waiting is congested, unless their number is falling. */
 #define CONGESTED_PACKETS 512
+#define BACKLOG_REVIEW_NS (250 * MICROSECOND)
+#define BACKLOG_JITTER_PACKETS 16
 #define NOTICE_GAP_NS (50 * MICROSECOND)
 /* DSCP 48, where adapters and switches expect congestion notices. */
 #define NOTICE_TRAFFIC_CLASS (48 << 2)
@@ -109,7 +112,7 @@ bool wire_expects(const struct qp *qp, const struct link *link, const struct arr
            (qp->type == IBV_QPT_UD || gid_equals(&wire->heading.peer, &arrived->heading->peer));
 }
 
-void wire_deliver(struct qp *qp, const struct arrived *arrived)
+static void queue(struct qp *qp, const struct arrived *arrived)
 {
     struct wire *wire = qp->wire;
     struct parcel *parcel = inbox_keep(&wire->link->inbox, qp->context->tenant, arrived);
@@ -124,15 +127,69 @@ void wire_deliver(struct qp *qp, const struct arrived *arrived)
     job_wake(&qp->job);
 }
 
-void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet)
+static bool come_in(const struct passage *passage)
+{
+    struct qp *qp = passage->qp;
+    struct sighting sighting = {link_fields_in(qp->wire->link, &passage->heading), passage->bytes,
+                                passage->size, passage->size};
+
+    tap_record(&sighting, qp->context->tenant, NULL);
+    queue(qp, &(struct arrived){NULL, &passage->heading, passage->bytes, passage->size,
+                                passage->packet});
+    return true;
+}
+
+void wire_deliver(struct qp *qp, const struct arrived *arrived)
+{
+    struct port_tenant *tenant = qp->context->tenant;
+
+    if (likely(!port_tenant_is_observed(tenant)))
+        queue(qp, arrived);
+    else
+        mishap_befall(&(struct passage){qp, come_in, *arrived->heading, arrived->packet,
+                                        arrived->bytes, arrived->size},
+                      mishap_draw(tenant, NULL));
+}
+
+static void add_to_outbox(struct qp *qp, const struct heading *heading, const struct packet *packet)
 {
     struct wire *wire = qp->wire;
 
-    if (unlikely(wire->is_unreachable || qp->context->tenant->faults.port_is_down)) {
+    outbox_add(&wire->link->outbox, qp->context->tenant, &wire->path->outlet.socket, heading,
+               packet);
+}
+
+static bool go_out(const struct passage *passage)
+{
+    memcpy(outbox_payload(&passage->qp->wire->link->outbox, &passage->packet), passage->bytes,
+           passage->size);
+    add_to_outbox(passage->qp, &passage->heading, &passage->packet);
+    return true;
+}
+
+static void emit_by_fate(struct qp *qp, const struct heading *heading, const struct packet *packet)
+{
+    uint8_t payload[PACKET_LARGEST_PAYLOAD];
+    struct passage passage = {qp, go_out, *heading, *packet, payload, packet->size};
+
+    passage.packet.payload =
+        memcpy(payload, outbox_payload(&qp->wire->link->outbox, packet), packet->size);
+    mishap_befall(&passage, mishap_draw(qp->context->tenant, NULL));
+}
+
+void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet)
+{
+    struct wire *wire = qp->wire;
+    const struct port_tenant *tenant = qp->context->tenant;
+
+    if (unlikely(wire->is_unreachable || tenant->faults.port_is_down)) {
         wire->link->counters.unsent_packets++;
         return;
     }
-    outbox_add(&wire->link->outbox, &wire->path->outlet.socket, heading, packet);
+    if (likely(!port_tenant_meets_mishaps(tenant)))
+        add_to_outbox(qp, heading, packet);
+    else
+        emit_by_fate(qp, heading, packet);
     throttle_take(&wire->path->throttle, packet_cost(packet->size), qp->context->engine->now_ns);
 }
 
@@ -215,6 +272,19 @@ static void notify_congestion(struct qp *qp, const struct parcel *parcel)
     wire_emit_to(qp, &heading, &notice);
 }
 
+/* Notices sent while a backlog drains would slow its senders far below what it can take. */
+static bool is_falling_behind(struct backlog *backlog, uint64_t now_ns)
+{
+    if (likely(backlog->packets <= CONGESTED_PACKETS))
+        return false;
+    if (now_ns - backlog->noted_ns >= BACKLOG_REVIEW_NS) {
+        backlog->is_growing = backlog->packets + BACKLOG_JITTER_PACKETS >= backlog->noted_packets;
+        backlog->noted_packets = backlog->packets;
+        backlog->noted_ns = now_ns;
+    }
+    return backlog->is_growing;
+}
+
 /* The first look at a packet. Returns false if there is no more to do with it. */
 static bool open_parcel(struct qp *qp, struct parcel *parcel)
 {
@@ -232,7 +302,7 @@ static bool open_parcel(struct qp *qp, struct parcel *parcel)
         return false;
     }
     if (unlikely((parcel->heading.traffic_class & ECN_MASK) == ECN_CONGESTED ||
-                 tenant->waiting_packets > CONGESTED_PACKETS) &&
+                 is_falling_behind(&tenant->backlog, engine->now_ns)) &&
         packet->size)
         notify_congestion(qp, parcel);
     if (packet->kind.role == ROLE_REQUEST)

@@ -1,5 +1,6 @@
 #include "host/nic/wire_requester.h"
 
+#include "host/nic/datagram.h"
 #include "host/nic/source.h"
 
 static_assert(LIMIT_READS <= SENDER_MOST_READS, "the sender keeps track of each");
@@ -76,7 +77,7 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
     } else {
         if (port_is_isolated(tenant->port)) {
             path->portion->node.weight = tenant->share.weight;
-            path->portion->node.parent->weight = tenant->share.parent->weight;
+            path->portion->node.parent->weight = tenant->account->share.weight;
         }
         ours->allowance_bytes = peer_ask(path->peer, path->portion, &ours->spout.claim, cost_bytes);
     }
@@ -123,18 +124,13 @@ static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns,
 static struct packet describe_packet(const struct qp *qp, bool starts, bool ends)
 {
     const struct requester *requester = &qp->requester;
-    const struct message *message = &requester->message;
+    struct packet packet = requester_describe_packet(qp, starts, ends);
 
-    return (struct packet){
-        .transport = qp->type,
-        .kind = packet_kind_of_request(requester->work.wqe.opcode, starts, ends),
-        .solicited = ends && message->solicited && message->operation->takes_receive,
-        .psn = qp->type == IBV_QPT_RC
-                   ? qp->wire->requester.sender.next
-                   : psn_add(message->psn, requester->offset / mtu_bytes(qp->attributes.path_mtu)),
-        .remote = message->remote,
-        .immediate = message->immediate,
-    };
+    packet.psn = qp->type == IBV_QPT_RC
+                     ? qp->wire->requester.sender.next
+                     : psn_add(requester->message.psn,
+                               requester->offset / mtu_bytes(qp->attributes.path_mtu));
+    return packet;
 }
 
 static enum verdict send_payload(struct qp *qp, uint32_t *size)
@@ -182,8 +178,6 @@ static enum verdict ask_for_response(struct qp *qp, uint32_t *size)
     struct packet packet = describe_packet(qp, true, true);
     packet.remote.addr += requester->offset;
     packet.remote.length = *size;
-    packet.compare_add = requester->work.operands.compare_add;
-    packet.swap = requester->work.operands.swap;
     wire_emit(qp, &packet);
     note_sent(qp, &packet, psns, *size);
     return VERDICT_DONE;
@@ -204,7 +198,7 @@ enum verdict wire_send(struct qp *qp, uint32_t *size)
                                                : send_payload(qp, size);
 }
 
-enum verdict wire_send_datagram(struct qp *qp, uint32_t qkey)
+enum verdict wire_send_datagram(struct qp *qp)
 {
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
@@ -219,13 +213,8 @@ enum verdict wire_send_datagram(struct qp *qp, uint32_t qkey)
     if (!may_send(qp, work->size))
         return VERDICT_BLOCKED;
 
-    struct packet packet = describe_packet(qp, true, true);
-    packet.psn = qp->requester.message.psn;
-    packet.qpn = work->wqe.remote_address & QPN_MASK;
-    packet.qkey = qkey;
-    packet.source_qpn = qp->number;
-    packet.size = work->size;
-    copy_bytes(outbox_payload(&link->outbox, &packet), qp->datagram + GRH_BYTES, work->size);
+    struct packet packet = datagram_describe_packet(qp);
+    copy_bytes(outbox_payload(&link->outbox, &packet), packet.payload, packet.size);
     wire_emit_to(qp, &heading, &packet);
     note_sent(qp, &packet, 1, work->size);
     return VERDICT_DONE;

@@ -10,7 +10,7 @@ void wire_requester_stop(struct qp *qp);
 enum verdict wire_send(struct qp *qp, uint32_t *size);
 
 /* Sends the datagram that the requester has gathered. */
-enum verdict wire_send_datagram(struct qp *qp, uint32_t qkey);
+enum verdict wire_send_datagram(struct qp *qp);
 
 /* Takes an ACK, a NAK or a response. Returns false if it must be given again, once woken. */
 bool wire_take_answer(struct qp *qp, const struct packet *packet);

@@ -68,17 +68,15 @@ static struct message describe(const struct qp *qp, const struct packet *packet,
 static enum verdict take_datagram(struct qp *qp, const struct parcel *parcel)
 {
     const struct packet *packet = &parcel->packet;
-    struct message message = describe(qp, packet, (struct ibv_sge){.length = packet->size}, 1);
     struct ip_fields fields = link_fields_in(qp->wire->link, &parcel->heading);
     uint8_t bytes[GRH_BYTES + PACKET_LARGEST_PAYLOAD];
-    struct envelope envelope = {packet->source_qpn, packet->qkey, bytes};
     struct engine *engine = qp->context->engine;
 
     fields.traffic_class &= ~ECN_MASK;
     datagram_write_header(bytes, &fields, parcel->size);
     memcpy(bytes + GRH_BYTES, packet->payload, packet->size);
 
-    enum verdict verdict = responder_take_datagram(qp, &message, &envelope);
+    enum verdict verdict = datagram_take(qp, packet, bytes);
     if (verdict == VERDICT_CONGESTED) {
         timer_set(&engine->timers, &qp->wire->responder.spout.pause,
                   engine->now_ns + CONGESTION_WAIT_NS);
@@ -262,9 +260,7 @@ static enum verdict execute(struct qp *qp, const struct packet *packet)
 
 static void note_refusal(struct wire_responder *ours, enum verdict verdict, uint32_t psn)
 {
-    ours->refusal = verdict == VERDICT_INVALID_REQUEST ? SYNDROME_INVALID_REQUEST
-                    : verdict == VERDICT_REMOTE_ACCESS ? SYNDROME_REMOTE_ACCESS
-                                                       : SYNDROME_REMOTE_OPERATION;
+    ours->refusal = verdict_syndrome(verdict);
     ours->refused_psn = psn;
 }
 

@@ -36,7 +36,7 @@ file(CREATE_LINK ${system_library} ${folder}/${alias} SYMBOLIC)
 file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 
 add_library(dropin SHARED
-    entry.c process.c recorder.c shared_memory.c system.c thread.c
+    entry.c process.c recorder.c system.c thread.c
     # The driver of software devices.
     address.c affinity.c arena.c context.c copier.c copies.c cq.c device.c events.c faults.c maps.c memory.c orphan.c
     pages.c poll.c poll_ex.c post.c qp.c query.c sharing.c srq.c waiting.c

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "abi/shared_memory.h"
 #include "tenant/verbs/context.h"
-#include "tenant/verbs/shared_memory.h"
 
 #define FIRST_SEGMENT_SIZE (64 * KIB)
 #define LARGEST_SEGMENT_SIZE (16 * MIB)

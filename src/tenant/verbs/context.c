@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/shared_memory.h"
 #include "tenant/verbs/address.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/device.h"
 #include "tenant/verbs/events.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
-#include "tenant/verbs/shared_memory.h"
 #include "tenant/verbs/sharing.h"
 #include "tenant/verbs/soft.h"
 

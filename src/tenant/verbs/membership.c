@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/shared_memory.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
-#include "tenant/verbs/shared_memory.h"
 
 /* With no daemon the last policy stands for this long, since one is often just restarting. */
 #define FROZEN_NS (5 * SECOND)

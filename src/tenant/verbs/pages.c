@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "abi/shared_memory.h"
 #include "tenant/verbs/process.h"
-#include "tenant/verbs/shared_memory.h"
 
 /* mremap may grow a moved range, and would meet SIGBUS past the end of the file. */
 #define SPARSE_TAIL (1024 * GIB)

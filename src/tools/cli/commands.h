@@ -2,6 +2,7 @@
 #pragma once
 
 int command_bench(int argc, char **argv);
+int command_capture(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_fault(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -29,19 +29,12 @@ static const char *without_prefix(const char *text, const char *prefix)
 
 static int set_tenant(void *order, const char *text, struct reason *reason)
 {
-    struct tenant_spec spec = {0};
-    int error = tenant_spec_set_name(&spec, text, reason);
-
-    memcpy(((struct order *)order)->request.tenant, spec.name, sizeof(spec.name));
-    return error;
+    return tenant_name_parse(text, ((struct order *)order)->request.tenant, reason);
 }
 
 static int set_device(void *order, const char *text, struct reason *reason)
 {
-    if (!device_name_is_valid(text))
-        return reason_set(reason, -EINVAL, "give the name of a software device, such as fv0");
-    snprintf(((struct order *)order)->request.device, LIMIT_NAME_SIZE, "%s", text);
-    return 0;
+    return device_name_parse(text, ((struct order *)order)->request.device, reason);
 }
 
 static int set_verb(void *order, const char *text, struct reason *reason)
@@ -178,6 +171,21 @@ static const struct {
         .example = "fairverbs fault delay --tenant db --time 5ms --probability 0.01",
         .options = OPTIONS({"time", "TIME", "for so long, such as 200us", set_time},
                            TRIGGERS("every one"))}},
+    {"loss", {FAULT_LOSS, .effect = true, .trigger.nth = 1}, {
+        .name = "fairverbs fault loss",
+        .summary = "Loses packets that the tenant sends or is sent.",
+        .example = "fairverbs fault loss --tenant db --probability 0.01 --seed 7",
+        .options = OPTIONS(TRIGGERS("the next"))}},
+    {"duplicate", {FAULT_DUPLICATE, .effect = true, .trigger.nth = 1}, {
+        .name = "fairverbs fault duplicate",
+        .summary = "Doubles packets that the tenant sends or is sent.",
+        .example = "fairverbs fault duplicate --tenant db --probability 0.01",
+        .options = OPTIONS(TRIGGERS("the next"))}},
+    {"reorder", {FAULT_REORDER, .effect = true, .trigger.nth = 1}, {
+        .name = "fairverbs fault reorder",
+        .summary = "Lets packets that the tenant sends or is sent be overtaken by the next.",
+        .example = "fairverbs fault reorder --tenant db --nth 3",
+        .options = OPTIONS(TRIGGERS("the next"))}},
     {"break", {.action = FAULT_BREAK}, {
         .name = "fairverbs fault break",
         .summary = "Moves QPs to the error state, with a fatal event.",
@@ -253,9 +261,7 @@ static int send_order(const struct order *order, struct reason *reason)
 
     int error = client_call(socket, &request, NULL, &reply, NULL);
     close(socket);
-    return error ? reason_set(reason, error, "%s",
-                              *reply.reason.text ? reply.reason.text : strerror(-error))
-                 : 0;
+    return error ? client_explain(error, &reply, reason) : 0;
 }
 
 static int run_action(size_t index, int argc, char **argv)

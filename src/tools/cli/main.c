@@ -13,6 +13,7 @@ static const struct {
     {"run", command_run, "run a verbs program as a tenant"},
     {"status", command_status, "show the ports, their tenants and their rates"},
     {"fault", command_fault, "make one of your tenants meet an error"},
+    {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"demo", command_demo, "measure two programs with isolation off and on"},
     {"bench", command_bench, "run benchmarks against their targets"},
 };

@@ -1,4 +1,4 @@
-#include "tenant/verbs/shared_memory.h"
+#include "abi/shared_memory.h"
 
 #include <errno.h>
 #include <sys/mman.h>

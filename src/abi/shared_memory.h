@@ -1,4 +1,4 @@
-/* The memfds that the library shares with the daemon. */
+/* The memfds that a client shares with the daemon. */
 #pragma once
 
 #include <stdint.h>

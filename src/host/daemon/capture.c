@@ -1,0 +1,75 @@
+#include "host/daemon/capture.h"
+
+#include <errno.h>
+
+struct attachment {
+    struct capture *capture;
+    struct reason *reason;
+    int error;
+};
+
+static void attach(void *argument)
+{
+    struct attachment *attachment = argument;
+    struct capture *capture = attachment->capture;
+    const struct engine *engine = capture->registry->engine;
+    const char *device = capture->tap.wanted.device;
+
+    attachment->error =
+        reason_set(attachment->reason, -ENODEV, "there is no software device '%s'", device);
+    for (uint32_t i = 0; i < engine->port_count; i++) {
+        if (*device && strcmp(device, engine->ports[i].description.name) != 0)
+            continue;
+        if (capture->account->ports[i].tap_count == LIMIT_CAPTURES) {
+            attachment->error = reason_set(attachment->reason, -EBUSY,
+                                           "you already have %d captures on %s; end one",
+                                           LIMIT_CAPTURES, engine->ports[i].description.name);
+            return;
+        }
+        tap_attach(&capture->tap, &capture->account->ports[i]);
+        attachment->error = 0;
+    }
+}
+
+int capture_open(struct capture *capture, struct registry *registry, uid_t uid,
+                 const struct command *command)
+{
+    const struct capture_request *wanted = &command->request->capture;
+    struct share_request range = {.size = sizeof(struct capture_ring)};
+    struct attachment attachment = {.capture = capture, .reason = &command->reply->reason};
+
+    if (capture->account || command->received->count != 1 ||
+        !memchr(wanted->tenant, 0, LIMIT_NAME_SIZE) || !memchr(wanted->device, 0, LIMIT_NAME_SIZE))
+        return -EINVAL;
+    capture->registry = registry;
+    capture->account = registry_hold_account(registry, uid);
+    attachment.error = capture->account
+                           ? segment_map(command->received->fds[0], &range, &capture->segment)
+                           : -ENOMEM;
+    if (!attachment.error) {
+        capture->tap =
+            (struct tap){.ring = (struct capture_ring *)capture->segment->base, .wanted = *wanted};
+        engine_call(registry->engine, attach, &attachment);
+    }
+    if (attachment.error)
+        capture_close(capture);
+    return attachment.error;
+}
+
+static void detach(void *argument)
+{
+    struct capture *capture = argument;
+
+    for (uint32_t i = 0; i < capture->registry->engine->port_count; i++)
+        tap_detach(&capture->tap, &capture->account->ports[i]);
+}
+
+void capture_close(struct capture *capture)
+{
+    if (!capture->account)
+        return;
+    engine_call(capture->registry->engine, detach, capture);
+    segment_unmap(capture->segment);
+    registry_release_account(capture->registry, capture->account);
+    *capture = (struct capture){0};
+}

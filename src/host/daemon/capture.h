@@ -1,0 +1,19 @@
+/* A connection's capture: a tap on its user's account, and the ring that the client has shared. */
+#pragma once
+
+#include "host/daemon/registry.h"
+#include "host/nic/context.h"
+#include "host/nic/tap.h"
+
+/* Zeroed memory is one that is not open. */
+struct capture {
+    struct registry *registry;
+    struct account *account;
+    struct segment *segment;
+    struct tap tap;
+};
+
+/* Answers REQUEST_CAPTURE. Returns 0 or a negative errno. */
+int capture_open(struct capture *capture, struct registry *registry, uid_t uid,
+                 const struct command *command);
+void capture_close(struct capture *capture);
