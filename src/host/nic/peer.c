@@ -29,13 +29,20 @@ static struct claim *first_claim(struct peer *peer)
                 : NULL;
 }
 
-/* Whether the claim, which is the first, may go. */
+/*
+ * Whether the claim, which is the first, may go. A large packet waits for room for a fair burst, or
+ * the window would crumble into small ones, each with its system calls and its ACK.
+ */
 static bool admits(struct peer *peer, const struct claim *claim)
 {
-    uint32_t limit = peer->congestion.window_bytes +
-                     (claim->cost_bytes <= SMALL_COST_BYTES ? HEADROOM_BYTES : 0);
+    uint32_t window = peer->congestion.window_bytes;
+    bool is_small = claim->cost_bytes <= SMALL_COST_BYTES;
+    uint32_t needed =
+        is_small ? claim->cost_bytes
+                 : max_u64(claim->cost_bytes, min_u64(window / 3, LARGEST_BURST_BYTES / 2));
 
-    if (!peer->in_flight_bytes || peer->in_flight_bytes + claim->cost_bytes <= limit)
+    if (!peer->in_flight_bytes ||
+        peer->in_flight_bytes + needed <= window + (is_small ? HEADROOM_BYTES : 0))
         return true;
     peer->congestion.was_full = true;
     return false;
