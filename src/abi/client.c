@@ -30,15 +30,19 @@ static int greet(int socket, const struct folder *folder, struct reason *reason)
     struct sockaddr_un address = folder_socket_address(folder);
     struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
     struct greeting theirs = {0};
+    struct reply admission = {0};
     int error = 0;
 
     if (TEMP_FAILURE_RETRY(connect(socket, (struct sockaddr *)&address, sizeof(address))))
         error = -errno;
     set_receive_timeout(socket, GREETING_TIMEOUT_S);
-    if (!error)
-        error = message_send(socket, &ours, sizeof(ours), NULL);
-    if (!error)
+    /* A daemon that turns us away may have stopped reading, and still says why. */
+    if (!error) {
+        message_send(socket, &ours, sizeof(ours), NULL);
         error = message_receive(socket, &theirs, sizeof(theirs), NULL);
+    }
+    if (!error && theirs.magic == ours.magic && theirs.version == ours.version)
+        error = message_receive(socket, &admission, sizeof(admission), NULL);
     set_receive_timeout(socket, 0);
 
     if (error == -ENOENT || error == -ECONNREFUSED || error == -ECONNRESET)
@@ -57,7 +61,7 @@ static int greet(int socket, const struct folder *folder, struct reason *reason)
                           "the daemon in %.200s speaks protocol version %u and this program "
                           "version %u; use fairverbs and fairverbsd from the same build",
                           folder->path, theirs.version, ours.version);
-    return 0;
+    return admission.error ? client_explain(admission.error, &admission, reason) : 0;
 }
 
 int client_connect(struct reason *reason)
@@ -101,14 +105,20 @@ int client_explain(int error, const struct reply *reply, struct reason *reason)
                       *reply->reason.text ? reply->reason.text : strerror(-error));
 }
 
+int client_ask(int socket, const struct request *request, struct reply *reply,
+               struct reason *reason)
+{
+    int error = client_call(socket, request, NULL, reply, NULL);
+
+    return error ? client_explain(error, reply, reason) : 0;
+}
+
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason)
 {
-    struct request request = {.type = REQUEST_JOIN, .join = *spec};
     struct reply reply;
 
-    if (client_call(socket, &request, NULL, &reply, NULL))
-        return explain_failure(reply.error, reply.reason.text, reason);
-    return 0;
+    return client_ask(socket, &(struct request){.type = REQUEST_JOIN, .join = *spec}, &reply,
+                      reason);
 }
 
 int client_read_status(int socket, struct status *status, struct reason *reason)

@@ -22,6 +22,10 @@ int client_call(int socket, const struct request *request, const struct descript
 /* Puts the error of such a call into words, and returns it. */
 int client_explain(int error, const struct reply *reply, struct reason *reason);
 
+/* A call with no descriptors, whose error is explained. */
+int client_ask(int socket, const struct request *request, struct reply *reply,
+               struct reason *reason);
+
 /* Makes the connection a member of its tenant. Returns 0 or a negative errno. */
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason);
 

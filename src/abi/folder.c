@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SYSTEM_FOLDER "/run/fairverbs"
-
 static int refuse(const struct folder *folder, int error, const char *cause, struct reason *reason)
 {
     return reason_set(reason, error, "cannot use the folder %.200s: %s; set %s to one that you own",
@@ -21,7 +19,7 @@ static bool is_system_folder(const struct stat *status)
 {
     struct stat system;
 
-    return stat(SYSTEM_FOLDER, &system) == 0 && system.st_dev == status->st_dev &&
+    return stat(FOLDER_OF_SYSTEM, &system) == 0 && system.st_dev == status->st_dev &&
            system.st_ino == status->st_ino;
 }
 
@@ -30,7 +28,7 @@ bool folder_choose(char path[PATH_MAX])
     const char *chosen = getenv(FOLDER_VARIABLE);
 
     if (!chosen || !*chosen)
-        chosen = access(SYSTEM_FOLDER, F_OK) == 0 ? SYSTEM_FOLDER : NULL;
+        chosen = access(FOLDER_OF_SYSTEM, F_OK) == 0 ? FOLDER_OF_SYSTEM : NULL;
     if (chosen)
         snprintf(path, PATH_MAX, "%s", chosen);
     else /* Not $XDG_RUNTIME_DIR: a user's terminals, ssh sessions and jobs must all agree. */
@@ -44,7 +42,7 @@ int folder_open(struct folder *folder, enum folder_use use, struct reason *reaso
     struct stat status;
 
     folder->fd = -1;
-    folder->is_system = strcmp(folder->path, SYSTEM_FOLDER) == 0;
+    folder->is_system = strcmp(folder->path, FOLDER_OF_SYSTEM) == 0;
 
     if (use == FOLDER_CREATE && mkdir(folder->path, 0700) && errno != EEXIST)
         return refuse(folder, -errno, strerror(errno), reason);

@@ -9,6 +9,7 @@
 
 #define FOLDER_VARIABLE "FAIRVERBS_DIR"
 #define FOLDER_SOCKET "socket"
+#define FOLDER_OF_SYSTEM "/run/fairverbs"
 
 struct folder {
     char path[PATH_MAX];

@@ -3,12 +3,13 @@
 
 #include <stdalign.h>
 
-#include "base/util.h"
+#include "abi/terms.h"
 #include "sched/policy.h"
 
 struct gate_page {
     /* The daemon's. It stores `epoch` last, with release order. */
     alignas(CACHE_LINE) struct gate_policy policy;
+    struct terms account; /* For the quotas that queries report, and the marking of paths. */
     /* The gate's. */
     alignas(CACHE_LINE) struct gate_report report;
 };

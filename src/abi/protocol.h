@@ -1,6 +1,7 @@
 /*
  * The control socket: SOCK_SEQPACKET, private to one build of library and daemon. Each side first
- * sends a greeting. Then the client sends one request at a time, and each gets one reply.
+ * sends a greeting, and the daemon then a reply that admits the client or says why not. Then the
+ * client sends one request at a time, and each gets one reply.
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 #include "abi/isolation.h"
 #include "abi/limits.h"
 #include "abi/network.h"
+#include "abi/qos.h"
 #include "abi/tenant_spec.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
@@ -26,15 +28,26 @@ struct greeting {
 
 enum request_type {
     REQUEST_DESCRIBE_DEVICE, /* handle: an index; -ENODEV past the last. Reply: device. */
-    REQUEST_STATUS, /* Reply: status, and its tenant as the number. See client_read_status(). */
-    REQUEST_JOIN,   /* join. The tenant lives as long as some connection has joined it. */
-    REQUEST_OPEN,   /* handle: a device; with the context page's memfd. See open_fd. */
+    REQUEST_STATUS,    /* Reply: status, and its tenant as the number. See client_read_status(). */
+    REQUEST_JOIN,      /* join. The tenant lives as long as some connection has joined it. */
+    REQUEST_START_RUN, /* The same from `fairverbs run`, whose flags replace the user's earlier
+                          orders. */
+    REQUEST_OPEN,      /* handle: a device; with the context page's memfd. See open_fd. */
     REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
     REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
     REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
     REQUEST_FAULT,   /* fault */
     REQUEST_CAPTURE, /* capture, with a memfd of a struct capture_ring. It ends with the connection.
                       */
+
+    REQUEST_SET_ACCOUNT, /* terms. The reply's number says whether the daemon knows of the account.
+                          */
+    REQUEST_SET_TENANT,  /* terms */
+    REQUEST_LIST_ACCOUNTS, /* device. So many of struct terms_row follow as the reply's number says.
+                            */
+    REQUEST_LIST_TENANTS,  /* The same. */
+    REQUEST_QOS,           /* handle: a device; qos, which may change nothing. Reply: qos. */
+    REQUEST_HOLD,          /* hold, from the gate of a real port. */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
@@ -68,8 +81,7 @@ enum request_type {
     REQUEST_COUNT,
 };
 
-/* The descriptors in the reply to REQUEST_OPEN. Its number says if the tenant has a maximum rate.
- */
+/* The descriptors in the reply to REQUEST_OPEN. */
 enum open_fd {
     OPEN_FD_ENGINE_PAGE,
     OPEN_FD_WAKE_ENGINE, /* An eventfd. */
@@ -166,6 +178,24 @@ struct capture_request {
     uint32_t snap_bytes;          /* The most to keep of a packet. */
 };
 
+struct terms_request {
+    char account[LIMIT_NAME_SIZE]; /* For a tenant it may be empty, if the name is enough. */
+    char tenant[LIMIT_NAME_SIZE];
+    struct terms terms;
+    uint64_t withdrawn; /* A bit for each term that goes back to its default. */
+};
+
+struct qos_request {
+    struct qos_edit edit;
+    uint64_t resets; /* Earlier commands are withdrawn first. */
+};
+
+/* All that a context on a real device is about to hold. */
+struct hold_request {
+    uint64_t amounts[QUOTA_COUNT];
+    uint64_t is_past; /* It does already, so nothing is refused. */
+};
+
 struct request {
     uint32_t type; /* enum request_type */
     uint32_t handle;
@@ -174,6 +204,10 @@ struct request {
         struct gate_request gate;
         struct fault_request fault;
         struct capture_request capture;
+        struct terms_request terms;
+        struct qos_request qos;
+        struct hold_request hold;
+        char device[LIMIT_NAME_SIZE]; /* Empty: for each quota, the device where most is held. */
         struct share_request share;
         struct register_mr_request register_mr;
         struct attach_mr_request attach_mr;
@@ -198,7 +232,8 @@ struct device_description {
     uint32_t gid_count;
     union ibv_gid gids[LIMIT_GIDS];
     struct device_traits traits;
-    struct udp_address address; /* With no port, it reaches only this host. */
+    uint64_t largest_region_bytes; /* Zero: any. A reply has this and `traits` within the quotas. */
+    struct udp_address address;    /* With no port, it reaches only this host. */
     char interface[IF_NAMESIZE];
 };
 
@@ -239,6 +274,16 @@ struct tenant_status {
     struct tenant_counters counters;
 };
 
+/* An account or a tenant, and the terms that are in force for it. */
+struct terms_row {
+    char account[LIMIT_NAME_SIZE];
+    char tenant[LIMIT_NAME_SIZE]; /* Empty for an account. */
+    uint64_t running;             /* An account's tenants; or whether the tenant is. */
+    struct terms terms;
+    uint64_t ordered; /* A bit for each term that a command has set. */
+    uint64_t held[QUOTA_COUNT];
+};
+
 struct reply {
     int32_t error; /* 0 or a negative errno. */
     uint32_t handle;
@@ -248,5 +293,6 @@ struct reply {
         struct device_description device;
         struct status_header status;
         struct ibv_qp_attr qp;
+        struct qos qos;
     };
 };

@@ -78,7 +78,7 @@ struct route {
     union ibv_gid destination;
     uint32_t flow_label;
     uint32_t rate_mbps; /* Zero: no limit. */
-    uint8_t source_index, hop_limit, traffic_class;
+    uint8_t source_index, hop_limit, traffic_class, service_level;
     uint8_t is_local; /* A tenant that lies gains nothing that another address would not give. */
 };
 

@@ -35,6 +35,23 @@ int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *
     return units_parse_count(text, low, high, number);
 }
 
+int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_t *last)
+{
+    const char *start = *list + strspn(*list, " \t");
+    size_t length = strcspn(start, ", \t");
+    const char *end = start + length + strspn(start + length, " \t");
+    char item[48] = "", *after_dash = item;
+
+    if (length >= sizeof(item) || (*end && *end != ','))
+        return -EINVAL;
+    *list = *end ? end + 1 : NULL;
+    memcpy(item, start, length);
+    strsep(&after_dash, "-");
+    if (units_parse_count(item, 0, high, first))
+        return -EINVAL;
+    return units_parse_count(after_dash ? after_dash : item, *first, high, last);
+}
+
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
 {
     static const char *const suffixes[] = {"", "k", "m", "g"};

@@ -9,6 +9,12 @@ int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *c
 /* The same, or in hexadecimal after 0x. */
 int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *number);
 
+/*
+ * The next item of a list such as "0, 8-15", of numbers up to `high`. It moves `*list` past the
+ * item, or to NULL after the last.
+ */
+int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_t *last);
+
 /* A size from `low` to `high` bytes. K, M and G, in any letter case, are powers of two. */
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes);
 

@@ -10,7 +10,6 @@
 
 /* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
 #define SLOWEST_LINK_BPS 100000
-#define LONGEST_TEXT 1000
 
 int device_parse_isolation(const char *text, enum isolation *isolation, struct reason *reason)
 {
@@ -42,8 +41,16 @@ static int set_trait(uint32_t *trait, const char *key, const char *text, uint32_
     return 0;
 }
 
-static int set_key(struct device_settings *device, const char *key, const char *value,
-                   struct reason *reason)
+static int set_mtu(struct device_traits *traits, const char *text, struct reason *reason)
+{
+    if (set_trait(&traits->mtu_bytes, "mtu", text, 256, LIMIT_DATAGRAM_BYTES, reason) ||
+        traits->mtu_bytes != round_up_power_of_two(traits->mtu_bytes))
+        return reason_set(reason, -EINVAL, "give mtu 256, 512, 1024, 2048 or 4096");
+    return 0;
+}
+
+int device_settings_set(struct device_settings *device, const char *key, const char *value,
+                        struct reason *reason)
 {
     static const struct {
         const char *key;
@@ -61,6 +68,8 @@ static int set_key(struct device_settings *device, const char *key, const char *
         return device_parse_link_rate(value, &device->link_rate_bps, reason);
     if (strcasecmp(key, "address") == 0)
         return udp_address_parse(value, &device->address, reason);
+    if (strcasecmp(key, "mtu") == 0)
+        return set_mtu(&device->traits, value, reason);
     for (size_t i = 0; i < ARRAY_SIZE(traits); i++) {
         if (strcasecmp(key, traits[i].key) == 0)
             return set_trait((uint32_t *)((char *)&device->traits + traits[i].offset),
@@ -72,14 +81,8 @@ static int set_key(struct device_settings *device, const char *key, const char *
 #undef X
 }
 
-int device_settings_parse(struct device_settings *device, const char *text, struct reason *reason)
+int device_settings_init(struct device_settings *device, const char *name, struct reason *reason)
 {
-    char copy[LONGEST_TEXT + 1], *rest = copy;
-
-    if (snprintf(copy, sizeof(copy), "%s", text) > LONGEST_TEXT)
-        return reason_set(reason, -EINVAL, "give at most %d characters", LONGEST_TEXT);
-
-    const char *name = strsep(&rest, ",");
     if (!device_name_is_valid(name))
         return reason_set(reason, -EINVAL,
                           "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
@@ -88,14 +91,5 @@ int device_settings_parse(struct device_settings *device, const char *text, stru
     *device = (struct device_settings){.isolation = ISOLATION_COUNT, .traits = {DEVICE_TRAITS(X)}};
 #undef X
     memcpy(device->name, name, strlen(name));
-    while (rest) {
-        char *value = strsep(&rest, ",");
-        const char *key = strsep(&value, "=");
-
-        if (set_key(device, key, value ? value : "", reason))
-            return -EINVAL;
-    }
-    if (device->traits.mtu_bytes != round_up_power_of_two(device->traits.mtu_bytes))
-        return reason_set(reason, -EINVAL, "give mtu 256, 512, 1024, 2048 or 4096");
     return 0;
 }

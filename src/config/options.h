@@ -23,6 +23,7 @@ enum options_outcome {
     OPTIONS_PARSED,
     OPTIONS_HELPED,  /* --help was given and answered. */
     OPTIONS_REFUSED, /* One line has said why. */
+    OPTIONS_FAILED,  /* The same, for a file that an option names. */
 };
 
 #define EXIT_USAGE 2
@@ -37,5 +38,5 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
 /* What a command other than `run` exits with, when the outcome is not OPTIONS_PARSED. */
 static inline int options_exit_status(enum options_outcome outcome)
 {
-    return outcome == OPTIONS_HELPED ? 0 : EXIT_USAGE;
+    return outcome == OPTIONS_HELPED ? 0 : outcome == OPTIONS_FAILED ? 1 : EXIT_USAGE;
 }

@@ -2,27 +2,81 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include "abi/devices.h"
 #include "abi/perf_variables.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "config/file.h"
+
+#define LONGEST_DEVICE_TEXT 1000
+/* The options before these are for the command line alone. */
+#define FIRST_FILE_OPTION 4
+
+struct device_settings *settings_get_device(struct settings *settings, const char *name,
+                                            struct reason *reason)
+{
+    struct device_settings *device = settings->devices;
+
+    for (; device < settings->devices + settings->device_count; device++) {
+        if (strcmp(device->name, name) == 0)
+            return device;
+    }
+    if (settings->device_count == LIMIT_DEVICES) {
+        reason_set(reason, -EINVAL, "name at most %d devices", LIMIT_DEVICES);
+        return NULL;
+    }
+    if (device_settings_init(device, name, reason))
+        return NULL;
+    settings->device_count++;
+    return device;
+}
 
 static int add_device(void *target, const char *text, struct reason *reason)
 {
-    struct settings *settings = target;
-    struct device_settings device;
+    char copy[LONGEST_DEVICE_TEXT + 1], *rest = copy;
 
-    if (device_settings_parse(&device, text, reason))
+    if (snprintf(copy, sizeof(copy), "%s", text) > LONGEST_DEVICE_TEXT)
+        return reason_set(reason, -EINVAL, "give at most %d characters", LONGEST_DEVICE_TEXT);
+
+    struct device_settings *device = settings_get_device(target, strsep(&rest, ","), reason);
+    if (!device)
         return -EINVAL;
-    for (uint32_t i = 0; i < settings->device_count; i++) {
-        if (strcmp(settings->devices[i].name, device.name) == 0)
-            return reason_set(reason, -EINVAL, "name each device once");
+    if (device->has_flag)
+        return reason_set(reason, -EINVAL, "name each device once");
+    device->has_flag = true;
+    while (rest) {
+        char *value = strsep(&rest, ",");
+        const char *key = strsep(&value, "=");
+
+        if (device_settings_set(device, key, value ? value : "", reason))
+            return -EINVAL;
     }
-    if (settings->device_count == LIMIT_DEVICES)
-        return reason_set(reason, -EINVAL, "name at most %d devices", LIMIT_DEVICES);
-    settings->devices[settings->device_count++] = device;
+    return 0;
+}
+
+static int set_file(void *target, const char *text, struct reason *reason)
+{
+    ((struct settings *)target)->file_path = text;
+    return *text ? 0 : reason_set(reason, -EINVAL, "give a file's name");
+}
+
+static int set_only_checks(void *target, const char *text, struct reason *reason)
+{
+    (void)text, (void)reason;
+    ((struct settings *)target)->only_checks = true;
+    return 0;
+}
+
+static int set_state(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+
+    if (!*text || snprintf(settings->state_path, PATH_MAX, "%s", text) >= PATH_MAX)
+        return reason_set(reason, -EINVAL, "give a file's name");
     return 0;
 }
 
@@ -135,6 +189,10 @@ static const struct command_spec command = {
     .example = "fairverbsd --link-rate 40Gbit --device fv0 --device mlx5_1,mtu=1024,max-qp=64",
     .options =
         (const struct option_spec[]){
+            {"config", "FILE",
+             "read these settings and the accounts' from here, and again on SIGHUP", set_file},
+            {"check", NULL, "only say whether the settings are good", set_only_checks},
+            {"version", NULL, "print the version", set_print_version},
             {"device", "NAME",
              "serve this device; may be repeated, and take ,KEY=VALUE (default: fv0)", add_device},
             {"isolation", "MODE", "auto, engine, preempt, window or off (default: auto)",
@@ -155,9 +213,9 @@ static const struct command_spec command = {
              set_nic_qps},
             {"engine-cpu", "CORE", "keep this core for the engine: a number, none or auto",
              set_engine_cpu},
+            {"state", "FILE", "where to keep what commands set (default: chosen)", set_state},
             {"idle-exit", "SECONDS", "leave after so long with no client (default: stay)",
              set_idle_exit},
-            {"version", NULL, "print the version", set_print_version},
             {0},
         },
 };
@@ -180,19 +238,29 @@ static int add_perf_variables(struct settings *settings, struct reason *reason)
     return 0;
 }
 
-enum options_outcome settings_parse(struct settings *settings, int argc, char **argv)
+void settings_init(struct settings *settings)
+{
+    *settings = (struct settings){.isolation = ISOLATION_AUTO, .engine_cpu = ENGINE_CPU_AUTO};
+}
+
+int settings_set(struct settings *settings, const char *key, const char *value,
+                 struct reason *reason)
+{
+    for (const struct option_spec *option = command.options + FIRST_FILE_OPTION; option->name;
+         option++) {
+        if (strcasecmp(key, option->name) == 0)
+            return option->set(settings, value, reason);
+    }
+    return reason_set(reason, -EINVAL,
+                      "the keys are those that 'fairverbsd --help' lists after --device");
+}
+
+static void fill_in_devices(struct settings *settings)
 {
     struct reason reason;
 
-    *settings = (struct settings){.isolation = ISOLATION_AUTO, .engine_cpu = ENGINE_CPU_AUTO};
-
-    enum options_outcome outcome = options_parse(&command, argc, argv, settings, NULL);
     if (settings->device_count == 0)
-        add_device(settings, "fv0", &reason);
-    if (outcome == OPTIONS_PARSED && add_perf_variables(settings, &reason)) {
-        log_line("%s", reason.text);
-        return OPTIONS_REFUSED;
-    }
+        settings_get_device(settings, "fv0", &reason);
     for (uint32_t i = 0; i < settings->device_count; i++) {
         struct device_settings *device = &settings->devices[i];
 
@@ -203,5 +271,54 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
         if (!device->address.port)
             device->address = settings->address;
     }
+}
+
+uint64_t settings_slowest_port_bps(const struct settings *settings)
+{
+    uint64_t rate_bps = real_ports_slowest_bps();
+
+    if (rate_bps && settings->governor.nic_rate_bps)
+        rate_bps = settings->governor.nic_rate_bps;
+    for (uint32_t i = 0; i < settings->device_count; i++)
+        rate_bps = stricter(rate_bps, settings->devices[i].link_rate_bps);
+    return rate_bps;
+}
+
+/* The flags have been read once, to find the file. They are read again over it. */
+static enum options_outcome add_file(struct settings *settings, int argc, char **argv)
+{
+    bool has_address = settings->address.port, has_peers = settings->peers.count;
+    struct reason reason;
+
+    if (config_file_read(settings->file_path, settings, &reason)) {
+        log_line("%s", reason.text);
+        return OPTIONS_FAILED;
+    }
+    if (has_address)
+        settings->address = (struct udp_address){0};
+    if (has_peers)
+        settings->peers.count = 0;
+    return options_parse(&command, argc, argv, settings, NULL);
+}
+
+enum options_outcome settings_parse(struct settings *settings, int argc, char **argv)
+{
+    struct reason reason;
+
+    settings_init(settings);
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, settings, NULL);
+    if (outcome == OPTIONS_PARSED && settings->file_path)
+        outcome = add_file(settings, argc, argv);
+    if (outcome != OPTIONS_PARSED)
+        return outcome;
+    if (add_perf_variables(settings, &reason))
+        outcome = OPTIONS_REFUSED;
+    fill_in_devices(settings);
+    if (outcome == OPTIONS_PARSED &&
+        config_file_check_minimums(settings, settings_slowest_port_bps(settings), &reason))
+        outcome = OPTIONS_FAILED;
+    if (outcome != OPTIONS_PARSED)
+        log_line("%s", reason.text);
     return outcome;
 }

@@ -28,15 +28,28 @@ static inline void bucket_set_rate(struct bucket *bucket, uint64_t rate_bps, uin
     bucket->rate_bps = rate_bps;
 }
 
-static inline void bucket_take(struct bucket *bucket, uint64_t size_bytes, uint64_t now_ns)
+/* For a bucket that saves up `depth_ns` of its rate. */
+static inline void bucket_take_deep(struct bucket *bucket, uint64_t size_bytes, uint64_t now_ns,
+                                    uint64_t depth_ns)
 {
     if (!bucket->rate_bps)
         return;
 
     double cost_ns =
         bucket->fraction_ns + 8.0 * SECOND * (double)size_bytes / (double)bucket->rate_bps;
-    uint64_t oldest_ns = now_ns - min_u64(now_ns, BUCKET_DEPTH_NS);
+    uint64_t oldest_ns = now_ns - min_u64(now_ns, depth_ns);
 
     bucket->ready_ns = max_u64(bucket->ready_ns, oldest_ns) + (uint64_t)cost_ns;
     bucket->fraction_ns = cost_ns - (double)(uint64_t)cost_ns;
+}
+
+static inline void bucket_take(struct bucket *bucket, uint64_t size_bytes, uint64_t now_ns)
+{
+    bucket_take_deep(bucket, size_bytes, now_ns, BUCKET_DEPTH_NS);
+}
+
+/* The rate of a bucket that counts things as if they were bytes. */
+static inline uint64_t bucket_rate_of(uint64_t things_per_s)
+{
+    return 8 * things_per_s;
 }

@@ -19,14 +19,15 @@ static uint64_t modest_need_bps(const struct governor *governor, const struct go
 
 void caps_divide(const struct governor *governor, struct governor_tenant *tenant)
 {
-    uint64_t gates = 0, greedy_gates = 0, spare_bps = tenant->max_rate_bps;
+    uint64_t gates = 0, greedy_gates = 0, spare_bps = tenant->own.max_rate_bps;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         gates++;
-    if (!tenant->max_rate_bps || !gates)
+    if (!tenant->own.max_rate_bps || !gates)
         return;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        gate->policy.max_rate_bps = modest_need_bps(governor, gate, tenant->max_rate_bps / gates);
+        gate->policy.max_rate_bps =
+            modest_need_bps(governor, gate, tenant->own.max_rate_bps / gates);
         spare_bps -= gate->policy.max_rate_bps;
         greedy_gates += !gate->policy.max_rate_bps;
     }

@@ -6,6 +6,8 @@
 #define PRECISION 1024
 /* No charge puts a node this far ahead. One that seems to be has slept while the time wrapped. */
 #define LONGEST_LEAD (100 * SECOND * PRECISION)
+/* Further ahead than any turn puts a sibling. */
+#define OUT_OF_TURN_LEAD_NS (100 * MICROSECOND)
 
 static uint64_t virtual_time(const struct fair_node *node, uint64_t cost_ns)
 {
@@ -51,6 +53,21 @@ void fair_charge(struct fair_node *leaf, uint64_t cost_ns)
     }
 }
 
+void fair_charge_out_of_turn(struct fair_node *leaf, uint64_t cost_ns)
+{
+    for (struct fair_node *node = leaf; node->parent; node = node->parent) {
+        uint64_t latest = node->parent->present + (OUT_OF_TURN_LEAD_NS + cost_ns) * PRECISION;
+        bool is_queued = heap_holds(&node->place);
+
+        heap_remove(&node->parent->backlogged, &node->place);
+        node->place.key += virtual_time(node, cost_ns);
+        if (heap_key_before(latest, node->place.key))
+            node->place.key = latest;
+        if (is_queued)
+            heap_insert(&node->parent->backlogged, &node->place);
+    }
+}
+
 struct fair_node *fair_next(struct fair_node *root)
 {
     struct fair_node *node = root;
@@ -63,13 +80,4 @@ struct fair_node *fair_next(struct fair_node *root)
         node = container_of(least, struct fair_node, place);
     }
     return node == root ? NULL : node;
-}
-
-bool fair_has_rivals(const struct fair_node *leaf)
-{
-    for (const struct fair_node *node = leaf; node->parent; node = node->parent) {
-        if (node->place.child)
-            return true;
-    }
-    return false;
 }

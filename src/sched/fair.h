@@ -30,13 +30,16 @@ void fair_sleep(struct fair_node *leaf);
 /* Bills a leaf and its ancestors, whether it is still backlogged or not. */
 void fair_charge(struct fair_node *leaf, uint64_t cost_ns);
 
-/* The leaf to serve now, or NULL if none has work. */
+/*
+ * The same for service that was given out of turn. That counts toward a node's share, but runs up
+ * no debt: when it ends, the node does not starve.
+ */
+void fair_charge_out_of_turn(struct fair_node *leaf, uint64_t cost_ns);
+
+/* The leaf to serve now, or NULL if none has work. Any inner node can stand as the root. */
 struct fair_node *fair_next(struct fair_node *root);
 
 static inline bool fair_has_work(const struct fair_node *root)
 {
     return root->backlogged.least;
 }
-
-/* Whether any leaf but this one, which fair_next() just gave, has work. */
-bool fair_has_rivals(const struct fair_node *leaf);

@@ -15,7 +15,7 @@ void governor_init(struct governor *governor, const struct governor_settings *se
 
 void governor_add_tenant(struct governor *governor, struct governor_tenant *tenant)
 {
-    *tenant = (struct governor_tenant){.weight = 1};
+    *tenant = (struct governor_tenant){.own.weight = 1, .of_account.weight = 1};
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
         tenant->shares[direction].correction = 1;
     list_init(&tenant->gates);

@@ -83,11 +83,16 @@ struct share {
     bool paused; /* It was not always hungry and backlogged. */
 };
 
+/* What a tenant or an account is due. A rate of zero is none. */
+struct allotment {
+    uint32_t weight;
+    uint64_t min_rate_bps, max_rate_bps, max_messages_per_s;
+};
+
 struct governor_tenant {
     /* Inputs, which may change between epochs. */
-    uint64_t account; /* Equal for tenants of one account. Accounts weigh the same. */
-    uint32_t weight;
-    uint64_t max_rate_bps;   /* Zero: none. */
+    uint64_t account; /* Equal for tenants of one account, which all have the same `of_account`. */
+    struct allotment own, of_account;
     uint64_t chunk_bytes;    /* Zero: the governor's. */
     uint64_t bytes_per_wait; /* Zero: the governor's. GOVERNOR_NO_WAITS: chunks alone. */
     /* The governor feeds it from the reports; `pinned` is an input. */

@@ -39,7 +39,7 @@ static double weigh_account(struct governor *governor, enum direction direction,
     for (; *link != &governor->tenants && tenant_at(*link)->account == account;
          *link = (*link)->next) {
         if (share_contends(governor, &tenant_at(*link)->shares[direction]))
-            weight += max_u64(tenant_at(*link)->weight, 1);
+            weight += max_u64(tenant_at(*link)->own.weight, 1);
     }
     return weight;
 }
@@ -59,7 +59,7 @@ void shares_divide(struct governor *governor, enum direction direction)
 
         for (; link != end; link = link->next) {
             struct share *share = &tenant_at(link)->shares[direction];
-            double weight = max_u64(tenant_at(link)->weight, 1);
+            double weight = max_u64(tenant_at(link)->own.weight, 1);
 
             share->fraction = weight / (share_contends(governor, share) ? total : total + weight) /
                               (total ? accounts : accounts + 1);
@@ -161,6 +161,6 @@ void shares_correct(struct governor *governor, enum direction direction,
 bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
                      const struct share *share)
 {
-    return tenant->max_rate_bps &&
-           tenant->max_rate_bps < 8.0 * SECOND * meter_rate(governor) * share->fraction;
+    return tenant->own.max_rate_bps &&
+           tenant->own.max_rate_bps < 8.0 * SECOND * meter_rate(governor) * share->fraction;
 }

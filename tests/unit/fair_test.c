@@ -208,7 +208,6 @@ TEST(whoever_has_work_is_served_and_nobody_else)
             unsigned served = 1U << (container_of(next, struct leaf, node) - leaves);
 
             assert_true(awake & served);
-            assert_int_equal(fair_has_rivals(next), awake != served);
         }
     }
 }

@@ -144,7 +144,7 @@ TEST(a_maximum_rate_is_divided_by_need)
     open_port(&port, (struct governor_settings){.shaping = SHAPING_NONE});
     const struct gate_policy *first = add_tenant(&port, bulk), *second = add_gate(&port, 0, bulk);
     const struct gate_policy *small = add_gate(&port, 0, modest), *none = add_gate(&port, 0, idle);
-    port.tenants[0].max_rate_bps = 10 * GBIT;
+    port.tenants[0].own.max_rate_bps = 10 * GBIT;
     run(&port, 3);
     assert_int_equal(first->max_rate_bps, second->max_rate_bps);
     assert_in_range(first->max_rate_bps, 4 * GBIT, 5 * GBIT);
@@ -154,7 +154,7 @@ TEST(a_maximum_rate_is_divided_by_need)
                     10 * GBIT - 4, 10 * GBIT);
     assert_in_range(first->chunk_bytes, 490000, 625000);
 
-    port.tenants[0].max_rate_bps = 1000;
+    port.tenants[0].own.max_rate_bps = 1000;
     run(&port, 1);
     assert_int_equal(first->chunk_bytes, CHUNK_MULTIPLE);
 }
@@ -257,7 +257,7 @@ TEST(a_fifth_bulk_tenant_brings_slices_by_weight_that_cover_the_cycle)
         add_tenant(&port, bulk);
     add_tenant(&port, idle);
     const struct gate_policy *sensitive = add_tenant(&port, latency);
-    port.tenants[0].weight = 2;
+    port.tenants[0].own.weight = 2;
     run(&port, 5);
     assert_int_equal(port.gates[0].policy.cycle_ns, 0);
 
@@ -283,7 +283,7 @@ TEST(a_stalled_tenant_costs_its_neighbour_no_waits)
     open_port(&port, (struct governor_settings){.shaping = SHAPING_PREEMPT});
     const struct gate_policy *policy = add_tenant(&port, bulk);
     add_tenant(&port, bulk);
-    port.tenants[1].weight = 10;
+    port.tenants[1].own.weight = 10;
     run(&port, 5);
     assert_int_not_equal(policy->turn_cost, 0);
 
@@ -333,8 +333,9 @@ TEST(garbage_in_the_reports_gives_sound_policies_and_lifts_no_maximum_rate)
             struct governor_tenant *tenant = &port.tenants[epoch % (MOST_TENANTS - 1)];
 
             tenant->account = random_below(&random, 3);
-            tenant->weight = (uint32_t)random_next(&random) >> random_below(&random, 32);
-            port.tenants[0].max_rate_bps = (random_next(&random) >> random_below(&random, 64)) | 2;
+            tenant->own.weight = (uint32_t)random_next(&random) >> random_below(&random, 32);
+            port.tenants[0].own.max_rate_bps =
+                (random_next(&random) >> random_below(&random, 64)) | 2;
             for (size_t gate = 0; gate < port.count; gate++)
                 scribble(&random, &port.gates[gate]);
             port.now_ns += random_below(&random, UINT64_C(1) << random_below(&random, 28));
@@ -342,9 +343,9 @@ TEST(garbage_in_the_reports_gives_sound_policies_and_lifts_no_maximum_rate)
                             port.now_ns + 100 * MILLISECOND);
             for (size_t gate = 0; gate < port.count; gate++)
                 assert_sound(&port.gates[gate].policy);
-            assert_in_range(first->max_rate_bps, 1, port.tenants[0].max_rate_bps);
+            assert_in_range(first->max_rate_bps, 1, port.tenants[0].own.max_rate_bps);
             assert_in_range(second->max_rate_bps, 1,
-                            port.tenants[0].max_rate_bps - first->max_rate_bps);
+                            port.tenants[0].own.max_rate_bps - first->max_rate_bps);
         }
     }
 }

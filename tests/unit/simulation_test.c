@@ -180,7 +180,7 @@ TEST(weights_divide_the_port_and_what_one_leaves_goes_to_the_other)
 {
     start(fast);
     struct program *probe = add(latency), *heavy = add(bulk), *light = add(bulk);
-    heavy->tenant.weight = 3;
+    heavy->tenant.own.weight = 3;
     settle_and_measure(40 * MILLISECOND);
     expect_ratio(heavy, light, 3);
     expect_latency(probe, 2.5, 5);
@@ -198,8 +198,8 @@ TEST(more_tenants_or_weight_gain_an_account_nothing)
     start(fast);
     struct program *heavy = add(bulk), *stranger = add(bulk), *light = add(bulk);
     stranger->tenant.account = 1;
-    heavy->tenant.weight = 200;
-    light->tenant.weight = 100;
+    heavy->tenant.own.weight = 200;
+    light->tenant.own.weight = 100;
     settle_and_measure(200 * MILLISECOND);
     expect_ratio(stranger, light, 3);
     expect_ratio(heavy, light, 2);
@@ -292,7 +292,7 @@ TEST(a_maximum_rate_holds_and_the_rest_goes_to_others)
     start(fast);
     struct program *probe = add(latency), *capped = add(bulk);
     add(bulk);
-    capped->tenant.max_rate_bps = fast.rate_bps / 10;
+    capped->tenant.own.max_rate_bps = fast.rate_bps / 10;
     settle_and_measure(60 * MILLISECOND);
     assert_float_equal(simulation_share(&port, capped), 0.1, 0.004);
     expect_latency(probe, 2.5, 5);

@@ -63,7 +63,8 @@ static void open_load(struct load *load)
     program_open(&load->requester, &network.hosts[load->from],
                  load->trouble == NO_COPIES ? MEMORY_BYTES : 0);
     program_open(&load->responder, &network.hosts[load->to], 0);
-    load->requester.tenant.share.weight = load->weight;
+    port_tenant_set_terms(&load->requester.tenant,
+                          &(struct terms){.values[TERM_WEIGHT] = load->weight});
     for (uint32_t i = 0; i < load->qp_count; i++) {
         end_open(&load->ends[i], &load->requester, load->type);
         end_open(&load->peers[i], &load->responder, load->type);

@@ -31,7 +31,7 @@ static void attach(void *argument)
     }
 }
 
-int capture_open(struct capture *capture, struct registry *registry, uid_t uid,
+int capture_open(struct capture *capture, struct registry *registry, const struct caller *caller,
                  const struct command *command)
 {
     const struct capture_request *wanted = &command->request->capture;
@@ -42,13 +42,12 @@ int capture_open(struct capture *capture, struct registry *registry, uid_t uid,
         !memchr(wanted->tenant, 0, LIMIT_NAME_SIZE) || !memchr(wanted->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
     capture->registry = registry;
-    capture->account = registry_hold_account(registry, uid);
-    attachment.error = capture->account
-                           ? segment_map(command->received->fds[0], &range, &capture->segment)
-                           : -ENOMEM;
+    capture->account = caller->account;
+    attachment.error = segment_map(command->received->fds[0], &range, &capture->segment);
     if (!attachment.error) {
-        capture->tap =
-            (struct tap){.ring = (struct capture_ring *)capture->segment->base, .wanted = *wanted};
+        capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
+                                    .wanted = *wanted,
+                                    .owner = caller->uid};
         engine_call(registry->engine, attach, &attachment);
     }
     if (attachment.error)
@@ -70,6 +69,5 @@ void capture_close(struct capture *capture)
         return;
     engine_call(capture->registry->engine, detach, capture);
     segment_unmap(capture->segment);
-    registry_release_account(capture->registry, capture->account);
     *capture = (struct capture){0};
 }

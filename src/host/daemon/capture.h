@@ -14,6 +14,6 @@ struct capture {
 };
 
 /* Answers REQUEST_CAPTURE. Returns 0 or a negative errno. */
-int capture_open(struct capture *capture, struct registry *registry, uid_t uid,
+int capture_open(struct capture *capture, struct registry *registry, const struct caller *caller,
                  const struct command *command);
 void capture_close(struct capture *capture);

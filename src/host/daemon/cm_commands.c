@@ -107,7 +107,7 @@ static int resolve_ip(const struct call *call)
         source = cm_address_any(destination.family);
     if (id->stage > CM_STAGE_BOUND || !destination.family || source.family != destination.family)
         return -EINVAL;
-    if (call->channel->event_count >= MAX_WAITING_EVENTS)
+    if (call->channel->event_count >= MAX_WAITING_EVENTS || !cm_channel_has_room(call->channel))
         return -ENOBUFS;
 
     int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &source) : 0;
@@ -310,7 +310,7 @@ static int join_group(const struct call *call)
         !id->end.is_datagram || cm_address_is_any(&id->source) ||
         (id->stage != CM_STAGE_BOUND && id->stage != CM_STAGE_ADDRESS_RESOLVED))
         return -EINVAL;
-    if (call->channel->event_count >= MAX_WAITING_EVENTS)
+    if (call->channel->event_count >= MAX_WAITING_EVENTS || !cm_channel_has_room(call->channel))
         return -ENOBUFS;
 
     struct cm_group *group = table_find_free(groups, &handle) ? NULL : malloc(sizeof(*group));
@@ -322,6 +322,7 @@ static int join_group(const struct call *call)
     *group = (struct cm_group){.id = id, .handle = handle};
     list_append(&id->groups, &group->link);
     table_put(groups, handle, group);
+    cm_channel_count(id->channel, 1);
 
     struct cm_parameters sender = id->end.local;
     address_choose_gid(id->device, address.family, sender.gid);

@@ -246,6 +246,7 @@ void cm_destroy_group(struct cm_group *group)
         }
     }
     table_remove(&channel->exchange->groups, group->handle);
+    cm_channel_count(channel, -1);
     list_remove(&group->link);
     free(group);
 }

@@ -7,6 +7,8 @@
 
 #include "roce/psn.h"
 
+#include "sched/commons.h"
+
 #define MAX_HANDLES (1 << 20)
 #define MAX_DEPARTED 4096
 #define DEPARTED_NS (CM_TRIES * CM_RETRY_NS)
@@ -23,7 +25,8 @@ int cm_exchange_init(struct cm_exchange *exchange)
         list_init(&exchange->by_caller[i]);
     }
     arc4random_buf(&exchange->hash_key, sizeof(exchange->hash_key));
-    exchange->departed = (struct cm_channel){.exchange = exchange, .deadline_ns = NEVER};
+    exchange->departed = (struct cm_channel){
+        .exchange = exchange, .objects = &exchange->departed_objects, .deadline_ns = NEVER};
     list_init(&exchange->departed.ids);
     if (table_init(&exchange->ids, MAX_HANDLES))
         return -ENOMEM;
@@ -46,11 +49,24 @@ uint32_t cm_id_draw(void)
     return 1 + arc4random_uniform(UINT32_MAX);
 }
 
+bool cm_channel_has_room(const struct cm_channel *channel)
+{
+    return commons_admit(*channel->objects + 1, channel->exchange->objects + 1, MAX_HANDLES);
+}
+
+void cm_channel_count(struct cm_channel *channel, int change)
+{
+    *channel->objects += change;
+    channel->exchange->objects += change;
+}
+
 struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type)
 {
     struct cm_exchange *exchange = channel->exchange;
     uint32_t handle;
-    struct cm_id *id = table_find_free(&exchange->ids, &handle) ? NULL : malloc(sizeof(*id));
+    struct cm_id *id = !cm_channel_has_room(channel) || table_find_free(&exchange->ids, &handle)
+                           ? NULL
+                           : malloc(sizeof(*id));
 
     if (!id)
         return NULL;
@@ -72,6 +88,7 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
     id->end.local.qkey = DATAGRAM_QKEY;
     id->end.local.ack_timeout = DEFAULT_ACK_TIMEOUT;
     table_put(&exchange->ids, handle, id);
+    cm_channel_count(channel, 1);
     return id;
 }
 
@@ -103,6 +120,7 @@ void cm_id_free(struct cm_id *id)
     list_remove(&id->id_link);
     list_remove(&id->caller_link);
     list_remove(&id->link);
+    cm_channel_count(id->channel, -1);
     free(id);
 }
 
@@ -146,6 +164,7 @@ static void enqueue(struct cm_channel *channel, struct cm_queued_event *event)
 {
     list_append(&channel->events, &event->link);
     channel->event_count++;
+    cm_channel_count(channel, 1);
     give_token(channel);
 }
 
@@ -153,6 +172,7 @@ static void dequeue(struct cm_queued_event *event)
 {
     list_remove(&event->link);
     event->id->channel->event_count--;
+    cm_channel_count(event->id->channel, -1);
 }
 
 struct cm_queued_event *cm_event_add(struct cm_id *id, enum ucm_event type, int status)
@@ -178,6 +198,17 @@ void cm_event_free(struct cm_queued_event *event)
     free(event);
 }
 
+static void hand_over(struct cm_id *id, struct cm_channel *to)
+{
+    int objects = 1;
+
+    list_for_each (group, &id->groups, struct cm_group, link)
+        objects++;
+    cm_channel_count(id->channel, -objects);
+    cm_channel_count(to, objects);
+    id->channel = to;
+}
+
 static void move_events(struct cm_id *id, struct cm_channel *to)
 {
     list_for_each (event, &id->channel->events, struct cm_queued_event, link) {
@@ -186,7 +217,7 @@ static void move_events(struct cm_id *id, struct cm_channel *to)
         dequeue(event);
         enqueue(to, event);
         if (event->request)
-            event->request->channel = to;
+            hand_over(event->request, to);
     }
 }
 
@@ -198,6 +229,6 @@ void cm_id_move(struct cm_id *id, struct cm_channel *to)
         move_events(id, to);
     list_remove(&id->link);
     list_append(&to->ids, &id->link);
-    id->channel = to;
+    hand_over(id, to);
     to->deadline_ns = min_u64(to->deadline_ns, id->end.deadline_ns);
 }

@@ -32,6 +32,7 @@ struct cm_channel {
     struct list ids;
     struct list events; /* Oldest first. */
     uint32_t event_count;
+    uint32_t *objects;    /* Counts the ids, events and groups of all its account's channels. */
     bool has_token;       /* One that no client has been told to take. */
     uint64_t deadline_ns; /* When to look at the ids' deadlines. */
 };
@@ -39,6 +40,7 @@ struct cm_channel {
 /* One for the daemon. */
 struct cm_exchange {
     pthread_mutex_t lock;
+    uint32_t objects, departed_objects;
     struct table ids, groups;
     uint16_t last_ephemeral_port;
     struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
@@ -138,3 +140,9 @@ void cm_id_move(struct cm_id *id, struct cm_channel *to);
 
 /* Returns whether the client must take a token out of the channel, which is now stale. */
 bool cm_channel_settle_token(struct cm_channel *channel, bool must_wake_again);
+
+/* Whether the channel's account may have one more id, event or group. */
+bool cm_channel_has_room(const struct cm_channel *channel);
+
+/* It has got so many more, or fewer. */
+void cm_channel_count(struct cm_channel *channel, int change);

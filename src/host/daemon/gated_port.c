@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-static_assert(offsetof(struct gate_policy, epoch) == 0, "publish_policy() stores it last");
+static_assert(offsetof(struct gate_policy, epoch) == 0, "publish() stores it last");
 static_assert(offsetof(struct gate_report, epoch) == 0, "copy_report() loads it first");
 
 /* By words, since memcpy() does not promise to leave one whole. */
@@ -17,12 +17,13 @@ static void copy_report(struct gate_report *copy, const struct gate_page *page)
     }
 }
 
-static void publish_policy(struct gate_page *page, const struct gate_policy *policy)
+/* By words, the first one last. */
+static void publish(void *shared, const void *value, size_t size)
 {
-    _Atomic uint64_t *words = (_Atomic uint64_t *)&page->policy;
+    _Atomic uint64_t *words = shared;
 
-    for (size_t i = sizeof(*policy) / sizeof(*words); i-- > 0;)
-        atomic_store_explicit(&words[i], ((const uint64_t *)policy)[i], memory_order_release);
+    for (size_t i = size / sizeof(*words); i-- > 0;)
+        atomic_store_explicit(&words[i], ((const uint64_t *)value)[i], memory_order_release);
 }
 
 void gated_port_govern(struct gated_port *port)
@@ -34,7 +35,7 @@ void gated_port_govern(struct gated_port *port)
 
     uint64_t next_ns = governor_run(&port->governor, clock_now_ns());
     list_for_each (gate, &port->gates, struct gate, port_link)
-        publish_policy(gate->page, &gate->governed.policy);
+        publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
     if (next_ns == NEVER)
         timer_cancel(&engine->lax_timers, &port->next_epoch);
     else
@@ -110,13 +111,18 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
     row->counters.paused_qps = sum.paused_qps;
 }
 
+void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms)
+{
+    list_for_each (gate, &tenant->gates, struct gate, tenant_link)
+        publish(&gate->page->account, terms, sizeof(*terms));
+}
+
 void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page)
 {
     *gate = (struct gate){.tenant = tenant, .page = page};
     list_append(&tenant->gates, &gate->tenant_link);
     list_append(&tenant->port->gates, &gate->port_link);
     governor_add_gate(&tenant->governed, &gate->governed);
-    gated_port_govern(tenant->port);
 }
 
 void gate_remove(struct gate *gate)

@@ -48,6 +48,10 @@ void gated_tenant_remove(struct gated_tenant *tenant);
 void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
                            struct tenant_status *row);
 
-/* Each runs an epoch, so a new gate's page has its first policy. */
+/* Shows each of its gates the terms of its account. */
+void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);
+
+/* Its page has a policy from the next epoch on. */
 void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page);
+/* Runs an epoch. */
 void gate_remove(struct gate *gate);

@@ -11,15 +11,16 @@
 #include "host/daemon/sysfs_tree.h"
 #include "host/nic/address.h"
 
-static void prepare_process(sigset_t *stop_signals)
+static void prepare_process(sigset_t *caught)
 {
     struct rlimit files;
 
     /* Blocked before any thread starts, so that they reach only the server's signalfd. */
-    sigemptyset(stop_signals);
-    sigaddset(stop_signals, SIGINT);
-    sigaddset(stop_signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, stop_signals, NULL);
+    sigemptyset(caught);
+    sigaddset(caught, SIGINT);
+    sigaddset(caught, SIGTERM);
+    sigaddset(caught, SIGHUP);
+    sigprocmask(SIG_BLOCK, caught, NULL);
     signal(SIGPIPE, SIG_IGN);
 
     /* Each context takes a few descriptors. */
@@ -46,34 +47,31 @@ static void describe_devices(const struct settings *settings, struct device_desc
     }
 }
 
-static int serve_clients(const struct settings *settings, struct engine *engine, int listener,
-                         const sigset_t *stop_signals)
+static int serve_clients(struct policy *policy, int listener, const sigset_t *caught)
 {
-    struct registry registry;
+    struct registry *registry = policy->registry;
     struct cm_agent *agent;
-    int error = engine_start(engine, settings->engine_cpu);
+    int error = engine_start(registry->engine, registry->settings->engine_cpu);
 
-    if (error)
+    if (error || (error = cm_exchange_init(&registry->cm)))
         return error;
-    registry_init(&registry, engine, settings);
-    error = cm_exchange_init(&registry.cm);
-    if (error)
-        return error;
-    error = cm_agent_start(&agent, &registry.cm, engine);
+    error = cm_agent_start(&agent, &registry->cm, registry->engine);
     if (!error) {
         printf("fairverbsd: ready\n");
         fflush(stdout);
-        error = server_run(&registry, listener, stop_signals, settings->idle_exit_ns);
+        error = server_run(policy, listener, caught, registry->settings->idle_exit_ns);
     }
     cm_agent_stop(agent);
-    cm_exchange_destroy(&registry.cm);
+    cm_exchange_destroy(&registry->cm);
     return error;
 }
 
-static int serve(const struct settings *settings, const struct listener *listener,
-                 const sigset_t *stop_signals, struct reason *reason)
+static int serve(struct settings *settings, const struct listener *listener, const sigset_t *caught,
+                 struct reason *reason)
 {
     static struct device_description devices[LIMIT_DEVICES];
+    static struct registry registry;
+    struct policy policy;
 
     describe_devices(settings, devices);
 
@@ -85,39 +83,53 @@ static int serve(const struct settings *settings, const struct listener *listene
     for (uint32_t i = 0; i < settings->device_count; i++)
         devices[i] = engine->ports[i].description;
 
-    int error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
-    if (!error && (error = serve_clients(settings, engine, listener->fd, stop_signals)))
+    registry_init(&registry, engine, settings);
+
+    int error = policy_start(&policy, &registry, &listener->folder, reason);
+    if (!error)
+        error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
+    if (!error && (error = serve_clients(&policy, listener->fd, caught)))
         reason_set(reason, error, "cannot serve: %s", strerror(-error));
+    policy_stop(&policy);
     engine_destroy(engine);
     return error;
 }
 
-int main(int argc, char **argv)
+static int run(struct settings *settings)
 {
-    struct settings settings;
     struct listener listener;
     struct reason reason;
-    sigset_t stop_signals;
+    sigset_t caught;
 
-    log_set_name("fairverbsd");
-
-    enum options_outcome outcome = settings_parse(&settings, argc, argv);
-    if (outcome != OPTIONS_PARSED)
-        return options_exit_status(outcome);
-    if (settings.print_version) {
-        printf("fairverbsd %s\n", FAIRVERBS_VERSION);
-        return EXIT_SUCCESS;
-    }
-
-    prepare_process(&stop_signals);
+    prepare_process(&caught);
 
     int error = listener_open(&listener, &reason);
     if (!error) {
-        error = serve(&settings, &listener, &stop_signals, &reason);
+        error = serve(settings, &listener, &caught, &reason);
         sysfs_tree_remove(&listener.folder);
         listener_close(&listener);
     }
     if (error)
         log_line("%s", reason.text);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings;
+    int status = EXIT_SUCCESS;
+
+    log_set_name("fairverbsd");
+
+    enum options_outcome outcome = settings_parse(&settings, argc, argv);
+    if (outcome != OPTIONS_PARSED)
+        status = options_exit_status(outcome);
+    else if (settings.print_version)
+        printf("fairverbsd %s\n", FAIRVERBS_VERSION);
+    else if (settings.only_checks)
+        printf("fairverbsd: the settings are good\n");
+    else
+        status = run(&settings);
+    rulebook_free(&settings.rulebook);
+    return status;
 }

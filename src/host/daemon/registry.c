@@ -2,90 +2,122 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/nic/link.h"
+
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 
-void registry_init(struct registry *registry, struct engine *engine,
-                   const struct settings *settings)
+void registry_init(struct registry *registry, struct engine *engine, struct settings *settings)
 {
-    *registry = (struct registry){.engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *registry = (struct registry){
+        .engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .settings = settings};
     ports_init(&registry->ports, engine, settings);
+    ledger_init(&registry->ledger);
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        engine->links[i]->most_paths = registry->ledger.most_paths / engine->link_count;
+    list_init(&registry->orders);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
 }
 
-static void name_user(uid_t uid, char name[LIMIT_NAME_SIZE])
+static struct subject subject_of_account(const char *name)
 {
-    struct passwd entry, *found;
-    char strings[4096];
+    struct subject subject = {0};
 
-    if (getpwuid_r(uid, &entry, strings, sizeof(strings), &found) == 0 && found)
-        snprintf(name, LIMIT_NAME_SIZE, "%s", found->pw_name);
-    else
-        snprintf(name, LIMIT_NAME_SIZE, "%u", uid);
+    snprintf(subject.account, sizeof(subject.account), "%s", name);
+    return subject;
 }
 
-static struct account *get_account(struct registry *registry, uid_t uid, const char *name)
+struct subject registry_subject_of(const struct tenant *tenant)
+{
+    struct subject subject = subject_of_account(tenant->account->name);
+
+    memcpy(subject.tenant, tenant->name, sizeof(subject.tenant));
+    subject.run_id = tenant->run_id;
+    return subject;
+}
+
+struct terms registry_account_terms(const struct registry *registry, const char *name)
+{
+    struct subject subject = subject_of_account(name);
+    struct terms terms = rulebook_terms(&registry->settings->rulebook, name);
+
+    terms_overlay(&terms, &orders_find(&registry->orders, &subject)->imposed);
+    return terms;
+}
+
+uint64_t registry_reserved_bps(const struct registry *registry, const char *account)
+{
+    return max_u64(registry_account_terms(registry, account).values[TERM_MIN_RATE],
+                   orders_tenant_minimums_bps(&registry->orders, account, true));
+}
+
+static void review_account(struct registry *registry, struct account *account)
+{
+    account->terms = registry_account_terms(registry, account->name);
+    terms_set(&account->terms, TERM_MIN_RATE, registry_reserved_bps(registry, account->name));
+    ledger_set_terms(&registry->ledger, &account->books, &account->terms);
+}
+
+/* Returns whether its terms have changed. */
+static bool review_tenant(const struct registry *registry, struct tenant *tenant)
+{
+    struct subject subject = registry_subject_of(tenant);
+    const struct order *order = orders_find(&registry->orders, &subject);
+    struct terms own = tenant->flags, chosen = order->chosen, former = tenant->terms;
+    uint64_t pinned = tenant->account->terms.values[TERM_CLASS];
+
+    terms_withdraw(&chosen, tenant->newer_flags);
+    terms_overlay(&own, &chosen);
+    if (pinned)
+        terms_set(&own, TERM_CLASS, pinned);
+    tenant->terms = order_tenant_terms(order, &own);
+    return memcmp(&former, &tenant->terms, sizeof(former)) != 0;
+}
+
+struct account *registry_hold_account(struct registry *registry, const char *name)
 {
     struct engine *engine = registry->engine;
 
     list_for_each (account, &registry->accounts, struct account, link) {
-        if (account->uid == uid)
+        if (strcmp(account->name, name) == 0) {
+            account->users++;
             return account;
+        }
     }
 
     struct account *account =
         calloc(1, sizeof(*account) + engine->port_count * sizeof(*account->ports));
     if (!account)
         return NULL;
-    account->uid = uid;
+    account->id = ++registry->accounts_made;
+    account->users = 1;
     snprintf(account->name, sizeof(account->name), "%s", name);
+    review_account(registry, account);
     for (uint32_t i = 0; i < engine->port_count; i++)
         port_account_init(&account->ports[i], &engine->ports[i]);
     list_append(&registry->accounts, &account->link);
     return account;
 }
 
-static void free_account_if_empty(struct account *account)
-{
-    if (account->users)
-        return;
-    list_remove(&account->link);
-    free(account);
-}
-
-struct account *registry_hold_account(struct registry *registry, uid_t uid)
-{
-    char user[LIMIT_NAME_SIZE];
-
-    name_user(uid, user); /* It may ask the network, so not under the lock. */
-    pthread_mutex_lock(&registry->lock);
-
-    struct account *account = get_account(registry, uid, user);
-    if (account)
-        account->users++;
-    pthread_mutex_unlock(&registry->lock);
-    return account;
-}
-
 void registry_release_account(struct registry *registry, struct account *account)
 {
     pthread_mutex_lock(&registry->lock);
-    account->users--;
-    free_account_if_empty(account);
+    if (--account->users == 0) {
+        list_remove(&account->link);
+        free(account);
+    }
     pthread_mutex_unlock(&registry->lock);
 }
 
-/* By its run if `run_id` is not zero, else by its name. */
-static struct tenant *find_tenant(struct registry *registry, const struct account *account,
-                                  const char *name, uint64_t run_id)
+struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
+                             uint64_t run_id)
 {
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (tenant->account == account &&
-            (run_id ? tenant->run_id == run_id : strcmp(tenant->name, name) == 0))
+        if ((run_id ? tenant->run_id == run_id : strcmp(tenant->name, name) == 0) &&
+            strcmp(tenant->account->name, account) == 0)
             return tenant;
     }
     return NULL;
@@ -95,8 +127,8 @@ static struct tenant *find_tenant(struct registry *registry, const struct accoun
 static void name_tenant(struct registry *registry, struct tenant *tenant, const char *wanted)
 {
     snprintf(tenant->name, sizeof(tenant->name), "%s", wanted);
-    for (uint64_t number = tenant->id; find_tenant(registry, tenant->account, tenant->name, 0);
-         number++) {
+    for (uint64_t number = tenant->id;
+         registry_find(registry, tenant->account->name, tenant->name, 0); number++) {
         char suffix[24];
         size_t room = sizeof(tenant->name) - 1 - sprintf(suffix, ".%lu", number);
         size_t kept = min_u64(strlen(wanted), room);
@@ -107,10 +139,11 @@ static void name_tenant(struct registry *registry, struct tenant *tenant, const 
     }
 }
 
-static struct tenant *make_tenant(struct registry *registry, struct account *account,
+static struct tenant *make_tenant(struct registry *registry, const struct caller *caller,
                                   const struct tenant_spec *spec)
 {
     struct engine *engine = registry->engine;
+    struct account *account = caller->account;
     struct tenant *tenant =
         calloc(1, sizeof(*tenant) + engine->port_count * sizeof(*tenant->ports));
 
@@ -119,11 +152,13 @@ static struct tenant *make_tenant(struct registry *registry, struct account *acc
     tenant->id = ++registry->tenants_made;
     tenant->account = account;
     tenant->run_id = spec->run_id;
-    tenant->weight = 1;
+    tenant->owner = caller->uid;
     name_tenant(registry, tenant, spec->name);
-    for (uint32_t i = 0; i < engine->port_count; i++)
+    for (uint32_t i = 0; i < engine->port_count; i++) {
         port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->ports[i], tenant->name);
-    account->users++;
+        tenant->ports[i].owner = caller->uid;
+    }
+    account->tenants++;
     list_append(&registry->tenants, &tenant->link);
     return tenant;
 }
@@ -132,75 +167,115 @@ static struct tenant *make_tenant(struct registry *registry, struct account *acc
 struct change {
     struct registry *registry;
     struct tenant *tenant;
-    /* For a new gate. */
+    const char *account; /* For new terms, with no tenant: all of this one, or with NULL of any. */
+                         /* For a new gate. */
     uint32_t port;
     struct gate *gate;
     struct gate_page *page;
     struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
 };
 
-static void tell_governor(const struct tenant *tenant, struct governor_tenant *governed)
+static struct allotment allot(const struct terms *terms)
 {
-    governed->account = tenant->account->uid;
-    governed->weight = tenant->weight;
-    governed->classifier.pinned = tenant->pinned_class;
-    governed->max_rate_bps = tenant->limits.max_rate_bps;
-    governed->chunk_bytes = tenant->limits.chunk_bytes;
-    governed->bytes_per_wait = tenant->limits.bytes_per_wait;
+    return (struct allotment){terms_weight(terms), terms->values[TERM_MIN_RATE],
+                              terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]};
 }
 
-static void spread_settings(void *argument)
+static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
+{
+    struct governor_tenant *governed = &gated->governed;
+
+    governed->account = tenant->account->id;
+    governed->own = allot(&tenant->terms);
+    governed->of_account = allot(&tenant->account->terms);
+    governed->classifier.pinned = tenant->terms.values[TERM_CLASS];
+    governed->chunk_bytes = tenant->limits.chunk_bytes;
+    governed->bytes_per_wait = tenant->limits.bytes_per_wait;
+    gated_tenant_publish(gated, &tenant->account->terms);
+}
+
+static bool is_of(const struct account *account, const char *name)
+{
+    return !name || strcmp(account->name, name) == 0;
+}
+
+static void spread_terms(void *argument)
 {
     const struct change *change = argument;
-    struct tenant *tenant = change->tenant;
+    struct registry *registry = change->registry;
+    struct engine *engine = registry->engine;
+    uint64_t gated_ports = 0;
 
-    for (uint32_t i = 0; i < change->registry->engine->port_count; i++) {
-        tenant->ports[i].share.weight = tenant->weight;
-        tenant->ports[i].classifier.pinned = tenant->pinned_class;
-        port_tenant_review(&tenant->ports[i]);
-    }
-    for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
-        if (tenant->gated[i]) {
-            tell_governor(tenant, &tenant->gated[i]->governed);
-            gated_port_govern(tenant->gated[i]->port);
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (change->tenant ? tenant != change->tenant : !is_of(tenant->account, change->account))
+            continue;
+        for (uint32_t i = 0; i < engine->port_count; i++) {
+            port_account_set_terms(&tenant->account->ports[i], &engine->ports[i],
+                                   &tenant->account->terms);
+            port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
+        }
+        for (uint32_t i = 0; i < registry->ports.count; i++) {
+            if (tenant->gated[i]) {
+                tell_gates(tenant, tenant->gated[i]);
+                gated_ports |= UINT64_C(1) << i;
+            }
         }
     }
+    for (; gated_ports; gated_ports &= gated_ports - 1)
+        gated_port_govern(&registry->ports.all[__builtin_ctzll(gated_ports)]);
+}
+
+void registry_enforce(struct registry *registry, const char *name)
+{
+    list_for_each (account, &registry->accounts, struct account, link) {
+        if (is_of(account, name))
+            review_account(registry, account);
+    }
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (is_of(tenant->account, name))
+            review_tenant(registry, tenant);
+    }
+    engine_call(registry->engine, spread_terms,
+                &(struct change){.registry = registry, .account = name});
 }
 
 static void apply_spec(struct registry *registry, struct tenant *tenant,
-                       const struct tenant_spec *spec)
+                       const struct tenant_spec *spec, bool starts_run)
 {
     struct tenant_limits before = tenant->limits;
+    struct terms flags = {0};
 
-    if (spec->weight)
-        tenant->weight = spec->weight;
-    if (spec->pinned_class != CLASS_IDLE)
-        tenant->pinned_class = spec->pinned_class;
     tenant_limits_replace(&tenant->limits, &spec->limits);
     tenant_limits_tighten(&tenant->limits, &spec->ceilings);
-    if (spec->weight || spec->pinned_class != CLASS_IDLE ||
+    if (spec->weight)
+        terms_set(&flags, TERM_WEIGHT, spec->weight);
+    if (spec->pinned_class != CLASS_IDLE)
+        terms_set(&flags, TERM_CLASS, spec->pinned_class);
+    if (spec->limits.max_rate_bps || spec->ceilings.max_rate_bps)
+        terms_set(&flags, TERM_MAX_RATE, tenant->limits.max_rate_bps);
+    terms_overlay(&tenant->flags, &flags);
+    if (starts_run)
+        tenant->newer_flags |= flags.given;
+    if (review_tenant(registry, tenant) || tenant->members == 1 ||
         memcmp(&before, &tenant->limits, sizeof(before)) != 0)
-        engine_call(registry->engine, spread_settings,
+        engine_call(registry->engine, spread_terms,
                     &(struct change){.registry = registry, .tenant = tenant});
 }
 
-struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec)
+struct tenant *registry_join(struct registry *registry, const struct caller *caller,
+                             const struct tenant_spec *spec, bool starts_run)
 {
-    struct account *account = registry_hold_account(registry, uid);
-
-    if (!account)
-        return NULL;
     pthread_mutex_lock(&registry->lock);
 
-    struct tenant *tenant = find_tenant(registry, account, spec->name, spec->run_id);
+    struct tenant *tenant =
+        registry_find(registry, caller->account->name, spec->name, spec->run_id);
     if (!tenant)
-        tenant = make_tenant(registry, account, spec);
+        tenant = make_tenant(registry, caller, spec);
     if (tenant) {
         tenant->members++;
-        apply_spec(registry, tenant, spec);
+        apply_spec(registry, tenant, spec, starts_run);
     }
     pthread_mutex_unlock(&registry->lock);
-    registry_release_account(registry, account);
     return tenant;
 }
 
@@ -238,21 +313,17 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);
-        tenant->account->users--;
-        free_account_if_empty(tenant->account);
+        tenant->account->tenants--;
         free(tenant);
     }
     pthread_mutex_unlock(&registry->lock);
 }
 
-bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port)
+void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port)
 {
     pthread_mutex_lock(&registry->lock);
     tenant->used_ports |= UINT64_C(1) << port;
-
-    bool is_capped = tenant->limits.max_rate_bps;
     pthread_mutex_unlock(&registry->lock);
-    return is_capped;
 }
 
 static void link_gate(void *argument)
@@ -263,11 +334,12 @@ static void link_gate(void *argument)
 
     if (change->first) {
         gated_tenant_add(change->first, &change->registry->ports.all[port]);
-        tell_governor(tenant, &change->first->governed);
         if (port < change->registry->engine->port_count)
             change->first->ungated_requests = tenant->ports[port].counters.requests;
     }
     gate_add(change->gate, tenant->gated[port], change->page);
+    tell_gates(tenant, tenant->gated[port]);
+    gated_port_govern(tenant->gated[port]->port);
 }
 
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
@@ -287,53 +359,4 @@ int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t
     }
     pthread_mutex_unlock(&registry->lock);
     return error;
-}
-
-struct injection {
-    const struct fault_request *request;
-    struct engine *engine;
-    struct tenant *tenant;
-    bool found_device, took_effect;
-};
-
-static void inject(void *argument)
-{
-    struct injection *injection = argument;
-    const char *device = injection->request->device;
-
-    for (uint32_t i = 0; i < injection->engine->port_count; i++) {
-        if (*device && strcmp(device, injection->engine->ports[i].description.name) != 0)
-            continue;
-        injection->found_device = true;
-        injection->took_effect |=
-            faults_inject(&injection->tenant->ports[i], &injection->request->fault);
-    }
-}
-
-int registry_inject(struct registry *registry, uid_t uid, const struct fault_request *request,
-                    struct reason *reason)
-{
-    struct injection injection = {.request = request, .engine = registry->engine};
-
-    if (!fault_is_valid(&request->fault) || !memchr(request->tenant, 0, LIMIT_NAME_SIZE) ||
-        !memchr(request->device, 0, LIMIT_NAME_SIZE))
-        return -EINVAL;
-    pthread_mutex_lock(&registry->lock);
-    list_for_each (account, &registry->accounts, struct account, link) {
-        if (account->uid == uid)
-            injection.tenant = find_tenant(registry, account, request->tenant, request->run_id);
-    }
-    if (injection.tenant)
-        engine_call(registry->engine, inject, &injection);
-    pthread_mutex_unlock(&registry->lock);
-
-    if (!injection.tenant)
-        return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs status'",
-                          request->tenant);
-    if (!injection.found_device)
-        return reason_set(reason, -ENODEV, "there is no software device '%s'", request->device);
-    if (!injection.took_effect)
-        return reason_set(reason, -ENOENT, "'%s' has no such QP, or it is already reset or broken",
-                          request->tenant);
-    return 0;
 }

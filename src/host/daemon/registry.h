@@ -1,27 +1,37 @@
-/* Who is who: accounts, by the uid of a connection, and their tenants. Any thread may call. */
+/* Who is who: accounts and their tenants, and the terms that are in force for each. Any thread may
+ * call. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "host/daemon/cm_id.h"
+#include "host/daemon/ledger.h"
+#include "host/daemon/orders.h"
 #include "host/daemon/ports.h"
 
 struct registry {
     struct engine *engine;
     struct ports ports;
     struct cm_exchange cm;
-    pthread_mutex_t lock; /* Over both lists, and all in their elements that is not the engine's. */
+    struct ledger ledger;
+
+    pthread_mutex_t
+        lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
+    struct settings *settings; /* Only its rulebook and its devices' `qos` change. */
+    struct list orders;
     struct list accounts;
     struct list tenants; /* Oldest first. */
-    uint64_t tenants_made;
+    uint64_t accounts_made, tenants_made;
     struct tenant_counters departed[LIMIT_DEVICES]; /* Of tenants that have left. */
 };
 
 struct account {
     struct list link;
-    uid_t uid;
+    uint64_t id;
     char name[LIMIT_NAME_SIZE];
-    uint32_t users;              /* Tenants and captures. */
+    uint32_t users; /* Connections. */
+    uint32_t tenants;
+    struct terms terms; /* Its minimum is raised to cover those that are imposed on its tenants. */
+    struct books books;
+    uint32_t cm_objects;         /* Under the exchange's lock. */
     struct port_account ports[]; /* One for each software port. */
 };
 
@@ -29,26 +39,47 @@ struct tenant {
     struct list link;
     uint64_t id;
     struct account *account;
+    uid_t owner;                /* Of its first process. */
     char name[LIMIT_NAME_SIZE]; /* Unique within the account. */
     uint64_t run_id;
-    uint32_t members; /* Connections. */
-    uint32_t weight;
-    enum load_class pinned_class;
-    struct tenant_limits limits;
+    uint32_t members;            /* Connections. */
+    struct terms flags;          /* What its processes asked for as they joined. */
+    uint64_t newer_flags;        /* A bit for each of those that came after its owner's order. */
+    struct tenant_limits limits; /* The same, for the gate. */
+    struct terms terms;
     uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
     struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until its first gate on that port. */
     struct port_tenant ports[];              /* One for each software port. */
 };
 
-void registry_init(struct registry *registry, struct engine *engine,
-                   const struct settings *settings);
+/* Whoever is at the other end of a connection. */
+struct caller {
+    uid_t uid;
+    struct account *account;
+    bool is_operator;
+    bool is_confined; /* To its account, by a rule on its cgroup. Its uid may be any container's. */
+};
 
-/* Finds or makes a user's account, and keeps it. Returns NULL if memory is short. */
-struct account *registry_hold_account(struct registry *registry, uid_t uid);
+static inline bool caller_owns(const struct caller *caller, uid_t owner, const char *account)
+{
+    return caller->uid == owner &&
+           (!caller->is_confined || strcmp(caller->account->name, account) == 0);
+}
+
+static inline bool caller_sees(const struct caller *caller, uid_t owner, const char *account)
+{
+    return caller->is_operator || caller_owns(caller, owner, account);
+}
+
+void registry_init(struct registry *registry, struct engine *engine, struct settings *settings);
+
+/* Finds or makes an account, and keeps it. The caller holds the lock. NULL if memory is short. */
+struct account *registry_hold_account(struct registry *registry, const char *name);
 void registry_release_account(struct registry *registry, struct account *account);
 
 /* Finds or makes the tenant, and applies what the spec sets. Returns NULL if memory is short. */
-struct tenant *registry_join(struct registry *registry, uid_t uid, const struct tenant_spec *spec);
+struct tenant *registry_join(struct registry *registry, const struct caller *caller,
+                             const struct tenant_spec *spec, bool starts_run);
 
 /* The member's context must be closed, and its gate removed. Takes NULL. */
 void registry_leave(struct registry *registry, struct tenant *tenant);
@@ -57,14 +88,26 @@ void registry_leave(struct registry *registry, struct tenant *tenant);
 void registry_add_counters(const struct registry *registry, const struct tenant *tenant,
                            struct tenant_counters sums[LIMIT_DEVICES]);
 
-/* Records that the tenant has opened a software port. Returns whether it has a maximum rate. */
-bool registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);
+/* Records that the tenant has opened a software port. */
+void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);
 
 /* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
                       struct gate *gate, struct gate_page *page);
 
-/* Answers REQUEST_FAULT, for a tenant of this user's account only. Returns 0 or a negative errno.
- */
-int registry_inject(struct registry *registry, uid_t uid, const struct fault_request *request,
-                    struct reason *reason);
+/* The caller of the rest holds the lock. */
+
+/* By its run if `run_id` is not zero, else by its name. NULL if there is none. */
+struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
+                             uint64_t run_id);
+
+struct subject registry_subject_of(const struct tenant *tenant);
+
+/* What the file and the orders give an account, whether it is connected or not. */
+struct terms registry_account_terms(const struct registry *registry, const char *name);
+
+/* Its own minimum or the sum of those that are imposed on its tenants, whichever is more. */
+uint64_t registry_reserved_bps(const struct registry *registry, const char *account);
+
+/* Puts the file and the orders into force, for one account or, with NULL, for all. */
+void registry_enforce(struct registry *registry, const char *account);

@@ -1,7 +1,6 @@
 #include "host/daemon/roll_call.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 struct roll_call {
     struct status_header *header;
@@ -53,21 +52,21 @@ static void add_rows(struct roll_call *roll_call, const struct tenant *tenant)
 
         row->id = tenant->id;
         row->port = __builtin_ctzll(ports);
-        row->weight = tenant->weight;
-        row->class_is_pinned = tenant->pinned_class != CLASS_IDLE;
+        row->weight = terms_weight(&tenant->terms);
+        row->class_is_pinned = tenant->terms.values[TERM_CLASS] != CLASS_IDLE;
         row->limits = tenant->limits;
+        row->limits.max_rate_bps = tenant->terms.values[TERM_MAX_RATE];
         memcpy(row->name, tenant->name, sizeof(row->name));
         memcpy(row->account, tenant->account->name, sizeof(row->account));
         roll_call->tenants[index] = tenant;
     }
 }
 
-struct tenant_status *roll_call_take(struct registry *registry, uid_t uid,
+struct tenant_status *roll_call_take(struct registry *registry, const struct caller *caller,
                                      struct status_header *header,
                                      struct tenant_counters totals[LIMIT_DEVICES])
 {
     struct roll_call roll_call = {.header = header, .registry = registry, .totals = totals};
-    bool sees_all = uid == 0 || uid == geteuid();
     size_t most = 1;
 
     pthread_mutex_lock(&registry->lock);
@@ -78,7 +77,7 @@ struct tenant_status *roll_call_take(struct registry *registry, uid_t uid,
     if (roll_call.rows && roll_call.tenants) {
         *header = (struct status_header){.port_count = registry->ports.count};
         list_for_each (tenant, &registry->tenants, struct tenant, link) {
-            if (sees_all || tenant->account->uid == uid)
+            if (caller_sees(caller, tenant->owner, tenant->account->name))
                 add_rows(&roll_call, tenant);
         }
         engine_call(registry->engine, finish_rows, &roll_call);

@@ -13,9 +13,12 @@
 #define SESSION_STACK_SIZE (256 * KIB)
 /* With no descriptor to spare, the listener stays readable and must not be spun on. */
 #define ACCEPT_RETRY_NS (100 * MILLISECOND)
+/* Connections whose account is not yet known, and which so count against none. */
+#define VESTIBULE_SIZE 8
 
 struct server {
-    struct registry *registry;
+    struct policy *policy;
+    sem_t vestibule;
     struct list connections;
     int ended_fd; /* An eventfd that a connection's thread writes as it ends. */
     bool is_refusing;
@@ -33,7 +36,7 @@ static void *serve_connection(void *argument)
 {
     struct connection *connection = argument;
 
-    session_serve(connection->server->registry, connection->socket);
+    session_serve(connection->server->policy, connection->socket, &connection->server->vestibule);
     connection->has_ended = true;
     eventfd_write(connection->server->ended_fd, 1);
     return NULL;
@@ -51,12 +54,16 @@ static int start_connection(struct server *server, int socket)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, SESSION_STACK_SIZE);
 
+    TEMP_FAILURE_RETRY(sem_wait(&server->vestibule));
+
     int error = -pthread_create(&connection->thread, &attributes, serve_connection, connection);
     pthread_attr_destroy(&attributes);
-    if (error)
+    if (error) {
+        sem_post(&server->vestibule);
         free(connection);
-    else
+    } else {
         list_append(&server->connections, &connection->link);
+    }
     return error;
 }
 
@@ -96,6 +103,21 @@ static void free_ended_connections(struct server *server)
     }
 }
 
+/* Returns whether the daemon is to go on. */
+static bool take_signal(struct server *server, int signals)
+{
+    struct signalfd_siginfo signal;
+    struct reason reason;
+
+    if (read(signals, &signal, sizeof(signal)) != sizeof(signal) || signal.ssi_signo != SIGHUP)
+        return false;
+    if (policy_reload(server->policy, &reason))
+        log_line("%s; the running policy stays", reason.text);
+    else
+        log_line("reloaded %.200s", server->policy->registry->settings->file_path);
+    return true;
+}
+
 static void serve(struct server *server, int listener, int signals, uint64_t idle_exit_ns)
 {
     struct pollfd watched[] = {
@@ -109,7 +131,7 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
         bool may_leave = idle_exit_ns && list_is_empty(&server->connections);
         int ready = ppoll(watched, ARRAY_SIZE(watched), may_leave ? &idle_exit : NULL, NULL);
 
-        if (ready == 0 || watched[0].revents)
+        if (ready == 0 || (watched[0].revents && !take_signal(server, signals)))
             return;
         if (watched[1].revents)
             free_ended_connections(server);
@@ -118,17 +140,17 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
     }
 }
 
-int server_run(struct registry *registry, int listener, const sigset_t *stop_signals,
-               uint64_t idle_exit_ns)
+int server_run(struct policy *policy, int listener, const sigset_t *caught, uint64_t idle_exit_ns)
 {
-    struct server server = {.registry = registry, .ended_fd = eventfd(0, EFD_CLOEXEC)};
+    struct server server = {.policy = policy, .ended_fd = eventfd(0, EFD_CLOEXEC)};
 
     if (server.ended_fd < 0)
         return -errno;
 
-    int signals = signalfd(-1, stop_signals, SFD_CLOEXEC);
+    int signals = signalfd(-1, caught, SFD_CLOEXEC);
     int error = signals < 0 ? -errno : 0;
     list_init(&server.connections);
+    sem_init(&server.vestibule, 0, VESTIBULE_SIZE);
     if (!error) {
         serve(&server, listener, signals, idle_exit_ns);
         close(signals);

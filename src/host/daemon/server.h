@@ -3,11 +3,11 @@
 
 #include <signal.h>
 
-#include "host/daemon/registry.h"
+#include "host/daemon/policy.h"
 
 /*
- * Serves until one of `stop_signals` comes, which the caller has blocked, or until there has been
- * no client for `idle_exit_ns`, if that is not zero. Every session has ended when it returns 0.
+ * Serves until a signal other than SIGHUP comes, of those that the caller has blocked in `caught`,
+ * or until there has been no client for `idle_exit_ns`, if that is not zero. Every session has
+ * ended when it returns 0.
  */
-int server_run(struct registry *registry, int listener, const sigset_t *stop_signals,
-               uint64_t idle_exit_ns);
+int server_run(struct policy *policy, int listener, const sigset_t *caught, uint64_t idle_exit_ns);

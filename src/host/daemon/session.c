@@ -1,20 +1,27 @@
 #include "host/daemon/session.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "host/daemon/caller.h"
 #include "host/daemon/capture.h"
 #include "host/daemon/cm_channel.h"
+#include "host/daemon/holdings.h"
+#include "host/daemon/injection.h"
 #include "host/daemon/roll_call.h"
+#include "host/daemon/terms_report.h"
 #include "host/nic/context.h"
 #include "host/nic/links.h"
 #include "host/nic/segment.h"
 
 struct session {
     struct registry *registry;
+    struct policy *policy;
     int socket;
-    uid_t uid;
+    struct caller caller;
+    struct stake stake;
     struct tenant *tenant;
     struct context *context;
     struct segment *gate_page; /* NULL if the connection has no gate. */
@@ -23,39 +30,103 @@ struct session {
     const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
 };
 
+static struct terms terms_of(const struct session *session)
+{
+    return ledger_read_terms(&session->registry->ledger, session->stake.books);
+}
+
 static int describe_device(const struct session *session, const struct command *command)
 {
     struct engine *engine = session->registry->engine;
+    struct device_description *device = &command->reply->device;
+    struct terms terms = terms_of(session);
 
     if (command->request->handle >= engine->port_count)
         return -ENODEV;
-    links_describe_device(&engine->ports[command->request->handle], &command->reply->device);
+    links_describe_device(&engine->ports[command->request->handle], device);
+    device->traits.max_pd = stricter(device->traits.max_pd, terms.values[TERM_MAX_PD]);
+    device->traits.max_qp = stricter(device->traits.max_qp, terms.values[TERM_MAX_QP]);
+    device->traits.max_cq = stricter(device->traits.max_cq, terms.values[TERM_MAX_CQ]);
+    device->traits.max_mr = stricter(device->traits.max_mr, terms.values[TERM_MAX_MR]);
+    device->largest_region_bytes = terms.values[TERM_MAX_REGISTERED];
     return 0;
 }
 
-static int join(struct session *session, const struct command *command)
+static int join(struct session *session, const struct request *request)
 {
-    if (session->tenant || !tenant_spec_is_valid(&command->request->join))
+    if (session->tenant || !tenant_spec_is_valid(&request->join))
         return -EINVAL;
-    session->tenant = registry_join(session->registry, session->uid, &command->request->join);
+    session->tenant = registry_join(session->registry, &session->caller, &request->join,
+                                    request->type == REQUEST_START_RUN);
     return session->tenant ? 0 : -ENOMEM;
+}
+
+/* Takes what the request needs before it is executed, so that two connections cannot overshoot. */
+static int execute_within_quotas(struct session *session, struct command *command)
+{
+    const struct engine *engine = session->registry->engine;
+    struct holdings holdings = holdings_of(engine, session->context, command->request);
+    int error = stake_request(&session->stake, &holdings, &command->reply->reason);
+
+    if (error)
+        return error;
+    error = session->context ? context_execute(command)
+                             : context_open(&session->tenant->ports[session->stake.port], command);
+    session->context = command->context;
+    holdings = holdings_of(engine, session->context, NULL);
+    stake_settle(&session->stake, &holdings);
+    return error;
 }
 
 static int open_device(struct session *session, struct command *command)
 {
     uint32_t port = command->request->handle;
 
-    if (!session->tenant || session->context)
+    if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
     if (port >= session->registry->engine->port_count)
         return -ENODEV;
+    session->stake.port = port;
 
-    int error = context_open(&session->tenant->ports[port], command);
-    if (!error) {
-        session->context = command->context;
-        command->reply->number = registry_note_open(session->registry, session->tenant, port);
-    }
+    int error = execute_within_quotas(session, command);
+    if (!error)
+        registry_note_open(session->registry, session->tenant, port);
     return error;
+}
+
+static int execute_verb(struct session *session, struct command *command)
+{
+    struct request marked = *command->request;
+    struct ibv_ah_attr *path =
+        marked.type == REQUEST_FIND_PATH ? &marked.path
+        : marked.type == REQUEST_MODIFY_QP && (marked.modify_qp.mask & IBV_QP_AV)
+            ? &marked.modify_qp.attributes.ah_attr
+            : NULL;
+    struct command verb = *command;
+
+    if (path) {
+        struct terms terms = terms_of(session);
+
+        if (marking_apply(&terms, path, &command->reply->reason))
+            return -EPERM;
+    }
+    verb.request = &marked;
+    return execute_within_quotas(session, &verb);
+}
+
+static int hold(struct session *session, const struct hold_request *request, struct reason *reason)
+{
+    struct holdings holdings = session->stake.held;
+
+    if (!session->gate_page || !session->gate.tenant->port->description.is_real)
+        return -EINVAL;
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
+        holdings.quotas[quota] =
+            min_u64(request->amounts[quota], quota == QUOTA_CONTEXTS ? 1 : LIMIT_REGION_BYTES);
+    if (!request->is_past)
+        return stake_request(&session->stake, &holdings, reason);
+    stake_settle(&session->stake, &holdings);
+    return 0;
 }
 
 static int open_gate(struct session *session, const struct command *command)
@@ -64,7 +135,7 @@ static int open_gate(struct session *session, const struct command *command)
     struct share_request range = {.size = align_up(sizeof(struct gate_page), getpagesize())};
     struct segment *page;
 
-    if (!session->tenant || session->gate_page || command->received->count != 1)
+    if (!session->tenant || session->context || session->gate_page || command->received->count != 1)
         return -EINVAL;
 
     int port = ports_get(&registry->ports, &command->request->gate, &command->reply->reason);
@@ -78,6 +149,7 @@ static int open_gate(struct session *session, const struct command *command)
         return error;
     }
     session->gate_page = page;
+    session->stake.port = port;
     command->reply->number = registry->ports.all[port].description.isolation;
     return 0;
 }
@@ -121,26 +193,38 @@ static void close_gate(struct session *session)
 
 static int execute(struct session *session, struct command *command)
 {
-    switch (command->request->type) {
+    const struct request *request = command->request;
+    const struct caller *caller = &session->caller;
+    struct reply *reply = command->reply;
+
+    switch (request->type) {
     case REQUEST_DESCRIBE_DEVICE:
         return describe_device(session, command);
     case REQUEST_JOIN:
-        return join(session, command);
+    case REQUEST_START_RUN:
+        return join(session, request);
     case REQUEST_OPEN:
         return open_device(session, command);
     case REQUEST_GATE:
         return open_gate(session, command);
+    case REQUEST_HOLD:
+        return hold(session, &request->hold, &reply->reason);
     case REQUEST_FAULT:
-        return registry_inject(session->registry, session->uid, &command->request->fault,
-                               &command->reply->reason);
+        return injection_order(session->registry, caller, &request->fault, &reply->reason);
     case REQUEST_CAPTURE:
-        return capture_open(&session->capture, session->registry, session->uid, command);
+        return capture_open(&session->capture, session->registry, caller, command);
+    case REQUEST_SET_ACCOUNT:
+        return policy_set_account(session->policy, caller, request, reply);
+    case REQUEST_SET_TENANT:
+        return policy_set_tenant(session->policy, caller, request, reply);
+    case REQUEST_QOS:
+        return policy_qos(session->policy, caller, request, reply);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:
         return open_cm(session, command);
     default:
-        return session->context ? context_execute(command) : -EINVAL;
+        return session->context ? execute_verb(session, command) : -EINVAL;
     }
 }
 
@@ -177,7 +261,7 @@ static int send_status(const struct session *session, struct reply *reply)
     const struct gated_port *ports = session->registry->ports.all;
     struct tenant_counters totals[LIMIT_DEVICES];
     struct tenant_status *rows =
-        roll_call_take(session->registry, session->uid, &reply->status, totals);
+        roll_call_take(session->registry, &session->caller, &reply->status, totals);
 
     reply->number = session->tenant ? session->tenant->id : 0;
     if (rows)
@@ -199,50 +283,130 @@ static int send_status(const struct session *session, struct reply *reply)
     return error;
 }
 
+static int send_terms(const struct session *session, const struct request *request,
+                      struct reply *reply)
+{
+    struct terms_report report;
+
+    reply->error =
+        terms_report_make(&report, session->registry, &session->caller, request, &reply->reason);
+    reply->number = report.count;
+
+    int error = message_send(session->socket, reply, sizeof(*reply), NULL);
+    for (uint32_t i = 0; !error && i < report.count; i++)
+        error = message_send(session->socket, &report.rows[i], sizeof(report.rows[i]), NULL);
+    free(report.rows);
+    return error;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* A request waits for the budget in its socket, where the descriptors that it brings are not yet
+ * ours. */
+static void await_request(struct session *session)
+{
+    struct pollfd request = {.fd = session->socket, .events = POLLIN};
+
+    TEMP_FAILURE_RETRY(poll(&request, 1, -1));
+    stake_await_budget(&session->stake, session->socket);
+}
+
 static int serve_request(struct session *session)
 {
     struct descriptors received;
     struct request request;
     struct reply reply;
-    int error = message_receive(session->socket, &request, sizeof(request), &received);
+    /* An operator must be able to look, and to mend a budget, however small their own is. */
+    bool is_budgeted = !session->caller.is_operator || session->context || session->gate_page;
+    if (is_budgeted)
+        await_request(session);
 
+    int error = message_receive(session->socket, &request, sizeof(request), &received);
     if (error)
         return error;
+
+    uint64_t start_ns = thread_cpu_ns();
     memset(&reply, 0, sizeof(reply));
-    error = request.type == REQUEST_STATUS ? send_status(session, &reply)
-                                           : answer(session, &request, &received, &reply);
+    if (request.type == REQUEST_STATUS)
+        error = send_status(session, &reply);
+    else if (request.type == REQUEST_LIST_ACCOUNTS || request.type == REQUEST_LIST_TENANTS)
+        error = send_terms(session, &request, &reply);
+    else
+        error = answer(session, &request, &received, &reply);
     descriptors_close(&received);
+    if (is_budgeted)
+        stake_spend_budget(&session->stake, thread_cpu_ns() - start_ns);
     return error;
 }
 
-/* A client of another version gets our greeting too, so that it can say what is wrong. */
-static bool greet(struct session *session)
+static int admit(struct session *session, struct reason *reason)
 {
-    struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
-    struct greeting theirs;
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
+    struct registry *registry = session->registry;
+    struct holdings holdings = holdings_of(registry->engine, NULL, NULL);
+    int error = caller_identify(&session->caller, registry, session->socket, reason);
 
-    if (getsockopt(session->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
-        message_receive(session->socket, &theirs, sizeof(theirs), NULL) ||
-        message_send(session->socket, &ours, sizeof(ours), NULL))
-        return false;
-    session->uid = peer.uid;
-    return theirs.magic == ours.magic && theirs.version == ours.version;
+    if (error)
+        return error;
+    session->stake = (struct stake){.ledger = &registry->ledger,
+                                    .books = &session->caller.account->books,
+                                    .account = session->caller.account->name,
+                                    .is_operators = session->caller.is_operator};
+    return stake_request(&session->stake, &holdings, reason);
 }
 
-void session_serve(struct registry *registry, int socket)
+/*
+ * A client of another version gets our greeting too, so that it can say what is wrong. One that is
+ * turned away is not waited for.
+ */
+static bool greet(const struct session *session, const struct reply *admission)
 {
-    struct session session = {.registry = registry, .socket = socket};
+    struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
+    struct greeting theirs = {0};
 
-    if (!greet(&session))
-        return;
-    while (!session.cm_device && serve_request(&session) == 0)
+    if (admission->error)
+        shutdown(session->socket, SHUT_RD);
+    if (message_receive(session->socket, &theirs, sizeof(theirs), NULL) && !admission->error)
+        return false;
+    if (message_send(session->socket, &ours, sizeof(ours), NULL) ||
+        (!admission->error && (theirs.magic != ours.magic || theirs.version != ours.version)))
+        return false;
+    return message_send(session->socket, admission, sizeof(*admission), NULL) == 0 &&
+           !admission->error;
+}
+
+static void serve(struct session *session)
+{
+    struct registry *registry = session->registry;
+
+    while (!session->cm_device && serve_request(session) == 0)
         continue;
-    if (session.cm_device)
-        cm_channel_serve(&registry->cm, socket, session.uid, session.cm_device);
-    capture_close(&session.capture);
-    close_gate(&session);
-    context_close(session.context);
-    registry_leave(registry, session.tenant);
+    if (session->cm_device)
+        cm_channel_serve(&registry->cm, session->socket, session->caller.uid,
+                         &session->caller.account->cm_objects, session->cm_device);
+    capture_close(&session->capture);
+    close_gate(session);
+    context_close(session->context);
+    registry_leave(registry, session->tenant);
+}
+
+void session_serve(struct policy *policy, int socket, sem_t *vestibule)
+{
+    struct session session = {.registry = policy->registry, .policy = policy, .socket = socket};
+    struct reply admission;
+
+    memset(&admission, 0, sizeof(admission));
+    admission.error = admit(&session, &admission.reason);
+    sem_post(vestibule);
+    if (greet(&session, &admission))
+        serve(&session);
+    if (!session.caller.account)
+        return;
+    stake_settle(&session.stake, &(struct holdings){0});
+    registry_release_account(session.registry, session.caller.account);
 }

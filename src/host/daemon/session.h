@@ -4,7 +4,12 @@
  */
 #pragma once
 
-#include "host/daemon/registry.h"
+#include <semaphore.h>
 
-/* Answers requests until the client leaves or breaks the protocol, then frees all that it held. */
-void session_serve(struct registry *registry, int socket);
+#include "host/daemon/policy.h"
+
+/*
+ * Answers requests until the client leaves or breaks the protocol, then frees all that it held. It
+ * posts `vestibule` once the connection counts against an account, or has been turned away.
+ */
+void session_serve(struct policy *policy, int socket, sem_t *vestibule);

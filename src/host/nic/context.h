@@ -25,6 +25,7 @@ struct context {
     uint32_t next_word;   /* Within the lowest of those groups. */
 
     struct table segments, pds, channels, srqs;
+    uint64_t registered_bytes, shared_bytes;
     struct segment *page_segment;
     struct event_queue async_events;
     struct event_source port_event;

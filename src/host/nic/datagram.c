@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "host/nic/address.h"
+#include "host/nic/lanes.h"
 #include "host/nic/loopback.h"
 #include "host/nic/retelling.h"
 #include "host/nic/source.h"
@@ -66,12 +67,17 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
 {
     const struct device_description *device = &qp->context->tenant->port->description;
     const struct send_work *work = &qp->requester.work;
-    const struct route *route = &work->route;
+    struct route *route = &qp->requester.work.route;
 
     if (work->size > device->traits.mtu_bytes)
         return IBV_WC_LOC_LEN_ERR;
     if (route->source_index >= device->gid_count)
         return IBV_WC_LOC_QP_OP_ERR;
+
+    /* A route is the tenant's own word, so its account's terms are applied here. */
+    route->traffic_class =
+        marking_bend_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
+    qp_mark(qp, route->traffic_class, route->service_level);
 
     struct ip_fields fields = datagram_fields(qp);
     datagram_write_header(qp->packet, &fields,
@@ -179,7 +185,13 @@ static enum verdict deliver(struct qp *qp)
 enum verdict datagram_send(struct qp *qp, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
+    struct turn *turn = &qp->context->engine->turn;
 
+    /* Each datagram has a class of its own, and waits for a turn of that one. */
+    if (unlikely(lanes_classify(&qp->job) != turn->class)) {
+        turn_end(turn);
+        return VERDICT_UNFINISHED;
+    }
     if (!requester->is_gathered) {
         enum verdict verdict =
             source_copy(qp, requester->offset, qp->packet + GRH_BYTES + requester->offset, size);

@@ -1,6 +1,7 @@
 #include "host/nic/inbox.h"
 
 #include "host/nic/port.h"
+#include "sched/commons.h"
 
 void inbox_init(struct inbox *inbox)
 {
@@ -42,7 +43,7 @@ static struct parcel *take_parcel(struct inbox *inbox)
 struct parcel *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
                           const struct arrived *arrived)
 {
-    if (tenant->backlog.packets >= INBOX_PARCELS - inbox->parcels_in_use)
+    if (!commons_admit(tenant->backlog.packets + 1, inbox->parcels_in_use + 1, INBOX_PARCELS))
         return NULL;
 
     struct parcel *parcel = take_parcel(inbox);

@@ -36,6 +36,7 @@ struct link *link_open(struct engine *engine, const struct udp_address *address,
     }
     link->engine = engine;
     link->allowed = allowed;
+    link->most_paths = UINT32_MAX;
     pthread_mutex_init(&link->lock, NULL);
     list_init(&link->peers);
     outbox_init(&link->outbox, link);

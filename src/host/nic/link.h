@@ -33,6 +33,7 @@ struct link {
 
     pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
     struct list peers;
+    uint32_t paths, most_paths; /* Each takes a descriptor. */
 
     struct epitaphs epitaphs;
     struct outbox outbox;

@@ -77,9 +77,11 @@ int memory_share(const struct command *command)
     int error = context_reserve(command, segments, "shared mappings");
     if (!error)
         error = segment_map(command->received->fds[0], &command->request->share, &segment);
-    if (!error)
-        table_put(segments, command->reply->handle, segment);
-    return error;
+    if (error)
+        return error;
+    table_put(segments, command->reply->handle, segment);
+    command->context->shared_bytes += segment->size;
+    return 0;
 }
 
 int memory_unshare(const struct command *command)
@@ -94,6 +96,7 @@ int memory_unshare(const struct command *command)
     list_for_each (mr, &segment->mrs, struct mr, segment_link)
         detach(mr);
     table_remove(&context->segments, command->request->handle);
+    context->shared_bytes -= segment->size;
     engine_sync(context->engine);
     segment_unmap(segment);
     return 0;
@@ -164,7 +167,7 @@ int mr_add(const struct command *command, const struct mr *model)
 
 static bool is_sound(const struct register_mr_request *asked)
 {
-    return !(asked->access & ~KNOWN_ACCESS) &&
+    return !(asked->access & ~KNOWN_ACCESS) && asked->size <= LIMIT_REGION_BYTES &&
            (!(asked->access & NEEDS_LOCAL_WRITE) || (asked->access & IBV_ACCESS_LOCAL_WRITE)) &&
            range_fits(asked->address, asked->size, UINT64_MAX) &&
            range_fits(asked->iova, asked->size, UINT64_MAX);
@@ -177,6 +180,12 @@ static void describe(struct mr *mr, struct pd *pd, const struct register_mr_requ
     mr->iova = asked->iova;
     mr->size = asked->size;
     mr->address = asked->address;
+}
+
+static void count_registered(struct context *context, uint64_t change_bytes)
+{
+    context->registered_bytes += change_bytes;
+    context->tenant->held.registered_bytes += change_bytes;
 }
 
 int mr_register(const struct command *command)
@@ -194,7 +203,7 @@ int mr_register(const struct command *command)
     if (error)
         return error;
     context->tenant->held.mrs++;
-    context->tenant->held.registered_bytes += asked->size;
+    count_registered(context, asked->size);
     return 0;
 }
 
@@ -220,7 +229,7 @@ static int change_region(const struct command *command)
         detach(mr);
     mr->pd->users--;
     pd->users++;
-    context->tenant->held.registered_bytes += asked->size - mr->size;
+    count_registered(context, asked->size - mr->size);
     describe(mr, pd, asked);
     return 0;
 }
@@ -268,7 +277,7 @@ int mr_deregister(const struct command *command)
     detach(mr);
     mr->pd->users--;
     context->tenant->held.mrs--;
-    context->tenant->held.registered_bytes -= mr->size;
+    count_registered(context, -mr->size);
     free(mr);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/nic/link.h"
+#include "sched/commons.h"
 
 /* A host, an account's part of it, or a tenant's part of that. It lasts while it has users. */
 struct branch {
@@ -28,6 +29,7 @@ struct account_branch {
 struct tenant_branch {
     struct branch branch;
     struct link *link;
+    struct port_account *account;
     struct portion portion;
     struct path path;
 };
@@ -102,13 +104,19 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
     struct udp_address any_port = {link->socket.address.ip, link->socket.address.scope, 0};
     struct tenant_branch *leaf =
         grow(&account->branch.branches, &account->branch, tenant, sizeof(*leaf));
-    int error = leaf ? outlet_open(&leaf->path.outlet, &any_port) : -ENOMEM;
+    int error = !leaf ? -ENOMEM
+                : commons_admit(tenant->account->paths + 1, link->paths + 1, link->most_paths)
+                    ? outlet_open(&leaf->path.outlet, &any_port)
+                    : -EMFILE;
 
     if (error) {
         prune(leaf ? &leaf->branch : &account->branch);
         return error;
     }
     leaf->link = link;
+    leaf->account = tenant->account;
+    leaf->account->paths++;
+    link->paths++;
     portion_init(&leaf->portion, &account->node);
     leaf->path.peer = &host->peer;
     leaf->path.portion = port_is_isolated(tenant->port) ? &leaf->portion : &host->common;
@@ -153,8 +161,11 @@ void path_put(struct path *path)
     struct tenant_branch *leaf = container_of(path, struct tenant_branch, path);
     struct link *link = leaf->link;
     pthread_mutex_lock(&link->lock);
-    if (--leaf->branch.users == 0)
+    if (--leaf->branch.users == 0) {
         udp_close(&path->outlet.socket);
+        leaf->account->paths--;
+        link->paths--;
+    }
     prune(&leaf->branch);
     pthread_mutex_unlock(&link->lock);
 }

@@ -18,7 +18,7 @@ struct path {
 
 /*
  * Finds or makes one, on a port that has a link. `address` is NULL for UD. Not for the engine's
- * thread. Returns 0 or a negative errno.
+ * thread. Returns 0 or a negative errno: -EMFILE if the account has its part of them.
  */
 int path_get(struct port_tenant *tenant, const union ibv_gid *address, struct path **path);
 

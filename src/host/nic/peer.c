@@ -15,20 +15,6 @@ void peer_init(struct peer *peer)
     fair_init(&peer->accounts, NULL, 1);
 }
 
-void portion_init(struct portion *portion, struct fair_node *parent)
-{
-    fair_init(&portion->node, parent, 1);
-    list_init(&portion->claims);
-}
-
-static struct claim *first_claim(struct peer *peer)
-{
-    struct fair_node *node = fair_next(&peer->accounts);
-
-    return node ? list_first(&container_of(node, struct portion, node)->claims, struct claim, link)
-                : NULL;
-}
-
 /*
  * Whether the claim, which is the first, may go. A large packet waits for room for a fair burst, or
  * the window would crumble into small ones, each with its system calls and its ACK.
@@ -50,7 +36,7 @@ static bool admits(struct peer *peer, const struct claim *claim)
 
 void peer_call_next(struct peer *peer)
 {
-    struct claim *first = first_claim(peer);
+    struct claim *first = claim_first(&peer->accounts);
 
     if (first && admits(peer, first))
         job_wake(first->job);
@@ -62,11 +48,8 @@ uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *clai
     uint32_t window = peer->congestion.window_bytes;
 
     claim->cost_bytes = cost_bytes;
-    if (!list_is_linked(&claim->link)) {
-        list_append(&portion->claims, &claim->link);
-        fair_wake(&portion->node);
-    }
-    if (first_claim(peer) != claim || !admits(peer, claim)) {
+    portion_add(portion, claim);
+    if (claim_first(&peer->accounts) != claim || !admits(peer, claim)) {
         peer_call_next(peer);
         return 0;
     }
@@ -78,20 +61,14 @@ uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *clai
 void peer_pay(struct peer *peer, struct portion *portion, struct claim *claim, uint32_t cost_bytes)
 {
     peer->in_flight_bytes += cost_bytes;
-    fair_charge(&portion->node, cost_bytes);
-    if (list_is_linked(&claim->link)) {
-        list_remove(&claim->link);
-        list_append(&portion->claims, &claim->link);
-    }
+    portion_pay(portion, claim, cost_bytes);
 }
 
 void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *claim)
 {
     if (!list_is_linked(&claim->link))
         return;
-    list_remove(&claim->link);
-    if (list_is_empty(&portion->claims))
-        fair_sleep(&portion->node);
+    portion_remove(portion, claim);
     peer_call_next(peer);
 }
 

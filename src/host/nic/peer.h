@@ -7,25 +7,11 @@
 
 #include "host/nic/turn.h"
 #include "sched/congestion.h"
-#include "sched/fair.h"
-
-/* A job's place in a queue for the wire. */
-struct claim {
-    struct list link;
-    struct job *job;
-    uint32_t cost_bytes; /* Of the packet that it waits to send. */
-};
-
-/* A tenant's part of a window. Its claims are served in turn. */
-struct portion {
-    struct fair_node node;
-    struct list claims;
-};
 
 struct peer {
     struct congestion congestion;
     uint32_t in_flight_bytes;
-    struct fair_node accounts;
+    struct fair_node accounts; /* Portions are its children or grandchildren. */
 };
 
 /* Headers, and the work that any packet makes for both ends. */
@@ -35,9 +21,6 @@ static inline uint32_t packet_cost(uint32_t payload_size)
 }
 
 void peer_init(struct peer *peer);
-
-/* `parent` is the peer's `accounts`, or a child of it. */
-void portion_init(struct portion *portion, struct fair_node *parent);
 
 /*
  * Queues the claim, and returns the cost that it may send now: at least `cost_bytes`; or zero, and

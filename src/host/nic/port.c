@@ -1,6 +1,7 @@
 #include "host/nic/port.h"
 
 #include "host/nic/engine.h"
+#include "host/nic/lanes.h"
 
 /* How a turn is cut. Between pieces the engine looks for new work, which ends the turn. */
 struct grain {
@@ -27,32 +28,113 @@ static const struct grain coarse = {
 /* A turn is billed as measured, up to this many times its estimate: more means a lost core. */
 #define BILLING_CAP 4
 #define TURN_OVERHEAD_NS 250
+/* The engine can be counted on for half of the speed that it was calibrated at. */
+#define SURE_BITS_PER_BYTE 4
+
+static void lane_init(struct lane *lane, struct fair_node *parent, uint32_t class)
+{
+    fair_init(&lane->share, parent, 1);
+    list_init(&lane->jobs);
+    lane->class = class;
+}
 
 void port_init(struct port *port, struct engine *engine, const struct device_description *device)
 {
+    struct qos qos = qos_default();
+
     *port = (struct port){
-        .engine = engine, .description = *device, .largest_mtu_bytes = device->traits.mtu_bytes};
-    fair_init(&port->accounts, NULL, 1);
-    list_init(&port->in_turn);
+        .engine = engine,
+        .description = *device,
+        .largest_mtu_bytes = device->traits.mtu_bytes,
+        .capacity_bps =
+            stricter(device->link_rate_bps, engine->work_per_ns * SURE_BITS_PER_BYTE * SECOND),
+    };
     list_init(&port->sensitive);
     if (device->link_rate_bps)
         port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        lane_init(&port->classes[i].common, &port->classes[i].share, i);
+        limiter_init(&port->classes[i].limiter, engine);
+    }
+    lanes_arrange(port, &qos);
 }
 
 void port_account_init(struct port_account *account, struct port *port)
 {
     *account = (struct port_account){0};
-    fair_init(&account->share, &port->accounts, 1);
+    limiter_init(&account->limiter, port->engine);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        fair_init(&account->shares[i], &port->classes[i].share, 1);
+        fair_init(&account->class_rations[i], &port->classes[i].limiter.waiting, 1);
+    }
 }
 
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name)
 {
     *tenant = (struct port_tenant){.port = port, .account = account, .name = name};
-    fair_init(&tenant->share, &account->share, 1);
-    list_init(&tenant->jobs);
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
+    limiter_init(&tenant->limiter, port->engine);
+    portion_init(&tenant->own_ration, &tenant->limiter.waiting);
+    portion_init(&tenant->account_ration, &account->limiter.waiting);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        lane_init(&tenant->lanes[i], &account->shares[i], i);
+        portion_init(&tenant->class_rations[i], &account->class_rations[i]);
+    }
+}
+
+static void set_rates(const struct port *port, const struct terms *terms, struct floor *floor,
+                      struct heap *floors, struct limiter *limiter)
+{
+    bool is_gated = !port_is_isolated(port) && port->description.isolation != ISOLATION_OFF;
+
+    heap_remove(floors, &floor->place);
+    bucket_set_rate(&floor->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
+                    port->engine->now_ns);
+    if (!is_gated)
+        limiter_set(limiter, terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]);
+}
+
+void port_account_set_terms(struct port_account *account, struct port *port,
+                            const struct terms *terms)
+{
+    account->terms = *terms;
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        account->shares[i].weight = account->class_rations[i].weight = terms_weight(terms);
+    set_rates(port, terms, &account->floor, &port->floors, &account->limiter);
+}
+
+void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms)
+{
+    tenant->account_ration.node.weight = terms_weight(terms);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        tenant->lanes[i].share.weight = tenant->class_rations[i].node.weight = terms_weight(terms);
+    set_rates(tenant->port, terms, &tenant->floor, &tenant->account->floors, &tenant->limiter);
+    lanes_review_floors(tenant);
+    tenant->classifier.pinned = terms->values[TERM_CLASS];
+    port_tenant_review(tenant);
+}
+
+void port_set_qos(struct port *port, const struct qos *qos)
+{
+    struct list jobs;
+
+    list_init(&jobs);
+    while (port->queued_jobs) {
+        struct job *job = lanes_choose(port).job;
+
+        lanes_remove(job);
+        lanes_rest(job->lane, job->tenant);
+        list_append(&jobs, &job->link);
+    }
+    lanes_arrange(port, qos);
+    list_for_each (job, &jobs, struct job, link) {
+        list_remove(&job->link);
+        lanes_add(job);
+    }
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
 }
 
 void port_tenant_review(struct port_tenant *tenant)
@@ -75,20 +157,6 @@ bool port_has_sensitive_rival(const struct port_tenant *tenant)
             sensitive->previous != &tenant->sensitive_link);
 }
 
-static void enqueue(struct job *job)
-{
-    struct port_tenant *tenant = job->tenant;
-    struct port *port = tenant->port;
-
-    tenant->queued_jobs++;
-    if (port_is_isolated(port)) {
-        list_append(&tenant->jobs, &job->link);
-        fair_wake(&tenant->share);
-    } else {
-        list_append(&port->in_turn, &job->link);
-    }
-}
-
 bool job_wake(struct job *job)
 {
     struct port *port = job->tenant->port;
@@ -98,17 +166,17 @@ bool job_wake(struct job *job)
     /* An idle wire saves up nothing. */
     if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
-    enqueue(job);
+    lanes_add(job);
     return true;
 }
 
 void job_cancel(struct job *job)
 {
+    rations_withdraw(job);
     if (!list_is_linked(&job->link))
         return;
-    list_remove(&job->link);
-    if (--job->tenant->queued_jobs == 0)
-        fair_sleep(&job->tenant->share);
+    lanes_remove(job);
+    lanes_rest(job->lane, job->tenant);
 }
 
 static const struct grain *choose_grain(struct port *port)
@@ -127,25 +195,21 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
     bool isolated = port_is_isolated(port);
     uint64_t length_ns = LONGEST_TURN_NS;
 
-    if (isolated && fair_has_rivals(&tenant->share))
+    if (isolated && lanes_have_rivals(tenant))
         length_ns = grain->contested_ns;
     else if (port->link && port_has_sensitive_rival(tenant))
         length_ns = UNWATCHED_TURN_NS;
 
     *turn = (struct turn){
         .piece_bytes = grain->piece_bytes,
+        .next_review = grain->piece_bytes,
         .work_limit = length_ns * engine->work_per_ns,
         .wire_limit_bytes = UINT64_MAX,
         .run_limit = isolated ? UINT64_MAX : UNISOLATED_RUN * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->lookout : NULL,
     };
-    if (port->wire_ns_per_byte) {
-        turn->wire_limit_bytes =
-            max_u64(align_down(grain->wire_ns / port->wire_ns_per_byte, SMALLEST_PIECE_BYTES),
-                    SMALLEST_PIECE_BYTES);
-        turn->piece_bytes = min_u64(turn->piece_bytes, turn->wire_limit_bytes);
-    }
-    turn->next_review = turn->piece_bytes;
+    if (port->wire_ns_per_byte)
+        turn_limit_bytes(turn, grain->wire_ns / port->wire_ns_per_byte);
 }
 
 /* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
@@ -163,55 +227,68 @@ static uint64_t settle_turn(struct port *port, const struct turn *turn, uint64_t
     return max_u64(engine_ns, wire_ns);
 }
 
-static struct job *take_next_job(struct port *port)
-{
-    struct list *queue = &port->in_turn;
-
-    if (port_is_isolated(port))
-        queue = &container_of(fair_next(&port->accounts), struct port_tenant, share)->jobs;
-
-    struct job *job = list_first(queue, struct job, link);
-    list_remove(&job->link);
-    job->tenant->queued_jobs--;
-    return job;
-}
-
 static void put_back(struct port *port, struct job *job, enum job_outcome outcome)
 {
     if (outcome == JOB_WAITS)
         return;
     if (!list_is_linked(&job->link))
-        enqueue(job);
+        lanes_add(job);
     if (outcome == JOB_MID_MESSAGE && !port_is_isolated(port)) {
         list_remove(&job->link);
-        list_prepend(&port->in_turn, &job->link);
+        list_prepend(&job->lane->jobs, &job->link);
     }
+}
+
+static bool is_rationed(const struct port *port, const struct job *job)
+{
+    return unlikely(limiter_is_on(&job->tenant->limiter) ||
+                    limiter_is_on(&job->tenant->account->limiter) || port->has_classes ||
+                    job->limiter);
+}
+
+__attribute__((noinline)) static enum job_outcome run_rationed(struct port *port, struct job *job)
+{
+    struct port_tenant *tenant = job->tenant;
+    struct turn *turn = &port->engine->turn;
+    uint32_t class = job->lane->class;
+    struct rations rations = {0};
+
+    rations_add(&rations, &tenant->limiter, &tenant->own_ration);
+    rations_add(&rations, &tenant->account->limiter, &tenant->account_ration);
+    rations_add(&rations, &port->classes[class].limiter, &tenant->class_rations[class]);
+    rations_restrict(&rations, job, turn);
+
+    enum job_outcome outcome = job->run(job);
+    rations_settle(&rations, job, turn, outcome);
+    return outcome;
 }
 
 void port_serve(struct port *port)
 {
     struct engine *engine = port->engine;
     struct turn *turn = &engine->turn;
-    struct job *job = take_next_job(port);
+    struct choice choice = lanes_choose(port);
+    struct job *job = choice.job;
+    struct lane *lane = job->lane;
     struct port_tenant *tenant = job->tenant;
     uint64_t start_ns = engine->now_ns;
 
+    lanes_remove(job);
     open_turn(port, tenant, turn);
-    put_back(port, job, job->run(job));
+    turn->class = lane->class;
+    put_back(port, job, is_rationed(port, job) ? run_rationed(port, job) : job->run(job));
     engine->now_ns = clock_now_ns();
 
     uint64_t cost_ns = settle_turn(port, turn, start_ns);
-    bool drained = tenant->queued_jobs == 0;
-    if (drained)
-        fair_sleep(&tenant->share);
-    fair_charge(&tenant->share, cost_ns);
+    lanes_rest(lane, tenant);
+    lanes_charge(&choice, lane, cost_ns, turn->wire_bytes);
 
     tenant->counters.service_ns += cost_ns;
     tenant->counters.requests += turn->requests;
     tenant->counters.request_bytes += turn->wire_bytes - turn->extra_bytes;
     if (turn->requests) {
-        classifier_observe(&tenant->classifier, turn->requests, turn->requested_bytes, drained,
-                           engine->now_ns);
+        classifier_observe(&tenant->classifier, turn->requests, turn->requested_bytes,
+                           tenant->queued_jobs == 0, engine->now_ns);
         port_tenant_review(tenant);
     }
 }

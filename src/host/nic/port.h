@@ -1,12 +1,13 @@
-/* A port's arbiter: whose job goes next, for how long, and what that costs them. */
+/* A port's arbiter: it gives turns, says how long they are, and bills for them. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "abi/protocol.h"
+#include "abi/qos.h"
 #include "host/nic/faults.h"
 #include "host/nic/mishap.h"
-#include "host/nic/turn.h"
+#include "host/nic/rations.h"
 #include "sched/class.h"
 #include "sched/fair.h"
 
@@ -14,23 +15,60 @@ struct engine;
 struct link;
 struct tap;
 
+/* Jobs that are served in turn, so more QPs only divide their tenant's own share. */
+struct lane {
+    struct fair_node share;
+    struct list jobs;
+    uint32_t class;
+};
+
+/* A guaranteed minimum. It is due while its bucket is out of debt. */
+struct floor {
+    struct bucket bucket;
+    struct heap_node place;
+};
+
+struct traffic_class {
+    struct fair_node share;
+    struct lane common; /* For every tenant, unless the isolation is `engine`. */
+    uint32_t rank;      /* Higher is better. */
+    struct limiter limiter;
+};
+
 struct port {
     struct engine *engine;
     struct link *link; /* NULL if it has no address. */
     struct device_description description;
     uint32_t largest_mtu_bytes; /* As it was set. The description's follows the interface. */
-    struct fair_node accounts;  /* The root, under isolation `engine`. */
-    struct list in_turn;        /* Every queued job, under any other isolation. */
     struct list sensitive;      /* Tenants that were latency or rate ones when last seen. */
     uint64_t wire_free_ns;      /* With a link rate: when the wire has sent what it was given. */
     double wire_ns_per_byte;
+    uint64_t capacity_bps; /* What it can be counted on for. */
+
+    uint32_t queued_jobs;
+    bool has_classes; /* Otherwise all is in class 0, which has no limit. */
+    uint32_t root_count;
+    struct fair_node
+        *roots[QOS_CLASSES + 1]; /* The strict classes, highest first; then `shared`. */
+    struct heap floors;          /* Of accounts that have work. */
+    struct fair_node shared;     /* Over the classes that are not strict. */
+    struct qos qos;
+    struct traffic_class classes[QOS_CLASSES];
 };
 
 /* One account on one port. Only the engine's thread changes it. */
 struct port_account {
-    struct fair_node share;
+    uint32_t queued_jobs;
     uint32_t tap_count;
+    struct floor floor;
+    struct heap floors; /* Of its tenants that have work. */
+    struct limiter limiter;
+    struct fair_node shares[QOS_CLASSES];
+    struct fair_node
+        class_rations[QOS_CLASSES]; /* Its place in the queue of each class's limiter. */
+    struct terms terms;
     struct tap *taps[LIMIT_CAPTURES];
+    uint32_t paths; /* Under the link's lock. */
 };
 
 /* The packets of a tenant that wait in the link's inbox. */
@@ -46,9 +84,11 @@ struct port_tenant {
     struct port *port;
     struct port_account *account;
     const char *name;
-    struct fair_node share;
-    struct list jobs; /* Served in turn, so more QPs only divide the tenant's own share. */
+    uid_t owner;
     uint32_t queued_jobs;
+    struct floor floor;
+    struct limiter limiter;
+    struct lane lanes[QOS_CLASSES];
     struct backlog backlog;
     struct classifier classifier;
     struct list sensitive_link;
@@ -59,6 +99,7 @@ struct port_tenant {
     } held;
     struct list contexts;
     struct faults faults;
+    struct portion own_ration, account_ration, class_rations[QOS_CLASSES];
     struct straggler straggler;
 };
 
@@ -92,6 +133,16 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
 
 /* The rest run on the engine's thread. */
 
+/*
+ * Each takes the terms that are in force. Weights and minimums act under `engine`; maximum rates
+ * there and under `off`, where no gate holds them. An account's tenants must be given theirs next.
+ */
+void port_account_set_terms(struct port_account *account, struct port *port,
+                            const struct terms *terms);
+void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms);
+
+void port_set_qos(struct port *port, const struct qos *qos);
+
 /* Call when the tenant's class may have changed, or it has opened or closed a context. */
 void port_tenant_review(struct port_tenant *tenant);
 
@@ -101,9 +152,7 @@ bool port_has_sensitive_rival(const struct port_tenant *tenant);
 /* When the port can next give a turn: NEVER if no job waits. */
 static inline uint64_t port_ready_ns(const struct port *port)
 {
-    bool has_work = fair_has_work(&port->accounts) || !list_is_empty(&port->in_turn);
-
-    return has_work ? port->wire_free_ns : NEVER;
+    return port->queued_jobs ? port->wire_free_ns : NEVER;
 }
 
 /* Gives one turn, and advances the engine's clock past it. The port must be ready. */

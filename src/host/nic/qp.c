@@ -44,6 +44,17 @@ static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
     job_cancel(&qp->job);
 }
 
+void qp_mark(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
+{
+    struct job *doorbells = &qp->context->doorbell_job;
+
+    qp->job.dscps = UINT64_C(1) << (traffic_class >> DSCP_SHIFT);
+    qp->job.sls = 1U << service_level % SL_COUNT;
+    /* One job answers all of a context's doorbells, so it goes in the best class of any QP. */
+    doorbells->dscps |= qp->job.dscps;
+    doorbells->sls |= qp->job.sls;
+}
+
 void qp_fail(struct qp *qp)
 {
     halt(qp, IBV_QPS_ERR, false);
@@ -256,6 +267,7 @@ static void apply(struct qp *qp, struct change *change)
     if (mask & IBV_QP_AV) {
         qp->peer_is_local = change->peer_is_local;
         qp->path_rate_mbps = change->asked->path_rate_mbps;
+        qp_mark(qp, asked->ah_attr.grh.traffic_class, asked->ah_attr.sl);
     }
     if ((mask & IBV_QP_AV) && !qp_is_ready(qp)) {
         struct wire *former = qp->wire;

@@ -67,6 +67,9 @@ static inline bool qp_is_ready(const struct qp *qp)
     return qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_RTR;
 }
 
+/* Says what the QP's traffic is now marked with, which decides its traffic class. */
+void qp_mark(struct qp *qp, uint8_t traffic_class, uint8_t service_level);
+
 /* Moves to the error state. The flush follows in the QP's own turns. */
 void qp_fail(struct qp *qp);
 void qp_raise(struct qp *qp, enum ibv_event_type type);

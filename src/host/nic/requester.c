@@ -389,6 +389,15 @@ static const struct send_wqe *peek_next(struct qp *qp)
     return shared;
 }
 
+/* A maximum rate counts payload once, so what a wire has lost may be sent again. */
+static bool is_rationed(const struct qp *qp, struct turn *turn)
+{
+    if (likely(!turn->is_rationed) || (qp->wire && wire_is_resending(qp)))
+        return false;
+    turn->was_rationed = true;
+    return true;
+}
+
 __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
@@ -402,13 +411,15 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
         if (!requester->has_work) {
             const struct send_wqe *shared = peek_next(qp);
 
-            if (!shared)
+            if (!shared || is_rationed(qp, turn))
                 return JOB_WAITS;
             if (turn->work >= turn->run_limit || !turn_goes_on(turn))
                 return JOB_HAS_MORE;
             begin(qp, shared, turn);
             if (unlikely(requester->failure))
                 continue;
+        } else if (is_rationed(qp, turn)) {
+            return JOB_WAITS;
         } else if (!turn_goes_on(turn)) {
             return JOB_MID_MESSAGE;
         }

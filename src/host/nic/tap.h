@@ -1,4 +1,4 @@
-/* A tap copies the packets of one account's tenants into a capture's ring. */
+/* A tap copies the packets of one user's tenants into a capture's ring. */
 #pragma once
 
 #include "abi/capture.h"
@@ -9,6 +9,7 @@ struct tap {
     struct capture_ring *ring; /* The client's. A wrong `read` spoils only its own capture. */
     uint64_t written;
     struct capture_request wanted;
+    uid_t owner;
 };
 
 /* All of these run on the engine's thread. */

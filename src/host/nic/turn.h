@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/copy.h"
-#include "base/list.h"
+#include "host/nic/claim.h"
 
 #define SMALLEST_PIECE_BYTES 1024
 #define WORK_PER_REQUEST 512
@@ -17,12 +17,22 @@ enum job_outcome {
     JOB_MID_MESSAGE, /* The same, with a message part sent. */
 };
 
+struct lane;
+struct limiter;
 struct port_tenant;
 
 struct job {
     struct list link; /* Linked while it waits for a turn, and not during one. */
     struct port_tenant *tenant;
     enum job_outcome (*run)(struct job *job);
+    struct lane *lane; /* Where it waits, or last did. */
+    /* A bit for each DSCP and service level that it works for. They decide its traffic class. */
+    uint64_t dscps, sls;
+
+    /* While a maximum rate holds it back. */
+    struct limiter *limiter;
+    struct portion *portion;
+    struct claim claim;
 };
 
 struct lookout;
@@ -35,6 +45,8 @@ struct turn {
     uint64_t run_limit;        /* Start no message after this much work. */
     struct lookout *interrupt; /* If set, the turn ends when this finds another job. */
     uint64_t next_review;      /* The work at which the terms are next looked at. */
+    bool is_rationed;          /* A maximum rate lets it send nothing new. All else goes on. */
+    uint32_t class;            /* The traffic class that it is billed to. */
 
     /* What the job has done. */
     uint64_t work;
@@ -42,6 +54,7 @@ struct turn {
     uint64_t extra_bytes; /* Of those, what is sent again, and READ responses. */
     uint64_t requests;
     uint64_t requested_bytes; /* The whole size of each request begun. */
+    bool was_rationed;        /* It had something to send, and will be woken for that. */
 };
 
 bool turn_review(struct turn *turn);
@@ -55,6 +68,14 @@ static inline bool turn_goes_on(struct turn *turn)
 static inline void turn_end(struct turn *turn)
 {
     turn->work_limit = turn->next_review = 0;
+}
+
+/* For the arbiter, as it opens a turn: it is to move about this much, and at least one piece. */
+static inline void turn_limit_bytes(struct turn *turn, uint64_t size_bytes)
+{
+    size_bytes = max_u64(align_down(size_bytes, SMALLEST_PIECE_BYTES), SMALLEST_PIECE_BYTES);
+    turn->wire_limit_bytes = min_u64(turn->wire_limit_bytes, size_bytes);
+    turn->next_review = turn->piece_bytes = min_u64(turn->piece_bytes, size_bytes);
 }
 
 /* The most that the next step may move. The turn goes on. */
@@ -80,8 +101,9 @@ static inline uint32_t turn_copy(struct turn *turn, uint8_t *to, const uint8_t *
 static inline void job_init(struct job *job, struct port_tenant *tenant,
                             enum job_outcome (*run)(struct job *job))
 {
-    *job = (struct job){.tenant = tenant, .run = run};
+    *job = (struct job){.tenant = tenant, .run = run, .dscps = 1, .sls = 1};
     list_init(&job->link);
+    claim_init(&job->claim, job);
 }
 
 /* Queues the job for a turn. Returns false if it was queued already. */

@@ -22,8 +22,7 @@ static void end_pause(struct timer *pause)
 
 static void spout_init(struct spout *spout, struct qp *qp)
 {
-    list_init(&spout->claim.link);
-    spout->claim.job = &qp->job;
+    claim_init(&spout->claim, &qp->job);
     spout->pause.fire = end_pause;
 }
 
@@ -195,8 +194,13 @@ void wire_emit_to(struct qp *qp, const struct heading *heading, const struct pac
 
 void wire_emit(struct qp *qp, struct packet *packet)
 {
+    struct heading heading = qp->wire->heading;
+
+    /* The account's terms may have changed since the QP was connected. */
+    heading.traffic_class =
+        marking_bend_traffic_class(&qp->context->tenant->account->terms, heading.traffic_class);
     packet->qpn = qp->attributes.dest_qp_num;
-    wire_emit_to(qp, &qp->wire->heading, packet);
+    wire_emit_to(qp, &heading, packet);
 }
 
 enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,

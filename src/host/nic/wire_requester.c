@@ -76,8 +76,8 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
         job_wake(&qp->job);
     } else {
         if (port_is_isolated(tenant->port)) {
-            path->portion->node.weight = tenant->share.weight;
-            path->portion->node.parent->weight = tenant->account->share.weight;
+            path->portion->node.weight = tenant->lanes[0].share.weight;
+            path->portion->node.parent->weight = tenant->account->shares[0].weight;
         }
         ours->allowance_bytes = peer_ask(path->peer, path->portion, &ours->spout.claim, cost_bytes);
     }
@@ -108,7 +108,7 @@ static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns,
         outlet_pay(&qp->wire->path->outlet, cost_bytes);
         return;
     }
-    if (ours->sender.next != ours->sender.furthest) {
+    if (wire_is_resending(qp)) {
         ours->burst_repeats = true;
         engine->turn.extra_bytes += size;
         qp->context->tenant->counters.resent_packets++;

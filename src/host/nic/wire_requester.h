@@ -18,5 +18,12 @@ bool wire_take_answer(struct qp *qp, const struct packet *packet);
 /* Brings the requester's `answered` up to date. Call when it has ended a request. */
 void wire_review_answered(struct qp *qp);
 
+static inline bool wire_is_resending(const struct qp *qp)
+{
+    const struct sender *sender = &qp->wire->requester.sender;
+
+    return sender->next != sender->furthest;
+}
+
 /* The requester's part of a turn. */
 enum job_outcome wire_requester_run(struct qp *qp);

@@ -40,7 +40,8 @@ struct ibv_ah *soft_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
                   .rate_mbps = address_rate_mbps(path),
                   .source_index = path->grh.sgid_index,
                   .hop_limit = path->grh.hop_limit,
-                  .traffic_class = path->grh.traffic_class},
+                  .traffic_class = path->grh.traffic_class,
+                  .service_level = path->sl},
     };
     process_lock();
     int error =

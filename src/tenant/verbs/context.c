@@ -177,7 +177,7 @@ static int open_at_daemon(struct soft_context *context, const char *name, struct
     error = context_call_with_fds(context, &request, &sent, &reply, &received);
     if (error)
         return error;
-    context->tenant_is_capped = reply.number;
+    context->device_index = index;
     return take_descriptors(context, &received);
 }
 
@@ -289,7 +289,7 @@ bool soft_needs_gate(struct ibv_context *verbs)
 {
     const struct soft_context *context = soft_context_of(verbs);
 
-    return context->tenant_is_capped || context->description.isolation == ISOLATION_PREEMPT ||
+    return context->description.isolation == ISOLATION_PREEMPT ||
            context->description.isolation == ISOLATION_WINDOW;
 }
 

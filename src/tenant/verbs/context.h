@@ -29,7 +29,7 @@ struct soft_context {
     struct event_socket async_events;
     struct arena arena;
     struct device_description description;
-    bool tenant_is_capped;
+    uint32_t device_index;
     struct list link;
     int socket;
     int page_fd;

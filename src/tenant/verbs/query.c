@@ -19,13 +19,20 @@ static const struct device_description *description_of(struct ibv_context *verbs
 
 int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attributes)
 {
-    const struct device_traits *traits = soft_traits_of(verbs);
+    struct soft_context *context = soft_context_of(verbs);
+    struct request request = {.type = REQUEST_DESCRIBE_DEVICE, .handle = context->device_index};
+    struct reply reply;
 
+    /* Quotas may have changed since it was opened. */
+    if (context_lock_and_call(context, &request, &reply))
+        reply.device = context->description;
+
+    const struct device_traits *traits = &reply.device.traits;
     *attributes = (struct ibv_device_attr){
         .fw_ver = FAIRVERBS_VERSION,
         .node_guid = description_of(verbs)->guid,
         .sys_image_guid = description_of(verbs)->guid,
-        .max_mr_size = UINT64_MAX,
+        .max_mr_size = stricter(reply.device.largest_region_bytes, LIMIT_REGION_BYTES),
         .page_size_cap = ~(uint64_t)(getpagesize() - 1),
         .vendor_id = traits->vendor_id,
         .vendor_part_id = traits->part_id,

@@ -1,4 +1,5 @@
 add_executable(fairverbs
-    bench.c capture.c demo.c fault.c main.c private_daemon.c run.c status.c supervise.c)
+    account.c bench.c capture.c demo.c fault.c main.c private_daemon.c run.c status.c supervise.c
+    tenant.c terms_command.c terms_listing.c)
 target_link_libraries(fairverbs PRIVATE bench config abi PkgConfig::PCAP)
 add_dependencies(fairverbs preload) # `run` fails without it.

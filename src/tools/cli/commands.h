@@ -1,9 +1,11 @@
 /* The commands of `fairverbs`. Each gets its own name as argv[0], and returns the exit status. */
 #pragma once
 
+int command_account(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_capture(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_fault(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_tenant(int argc, char **argv);

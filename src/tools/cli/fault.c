@@ -259,9 +259,9 @@ static int send_order(const struct order *order, struct reason *reason)
     if (socket < 0)
         return socket;
 
-    int error = client_call(socket, &request, NULL, &reply, NULL);
+    int error = client_ask(socket, &request, &reply, reason);
     close(socket);
-    return error ? client_explain(error, &reply, reason) : 0;
+    return error;
 }
 
 static int run_action(size_t index, int argc, char **argv)

@@ -12,6 +12,8 @@ static const struct {
 } commands[] = {
     {"run", command_run, "run a verbs program as a tenant"},
     {"status", command_status, "show the ports, their tenants and their rates"},
+    {"tenant", command_tenant, "list your tenants, or set their weights and rates"},
+    {"account", command_account, "list accounts, or set their shares, rates and quotas"},
     {"fault", command_fault, "make one of your tenants meet an error"},
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"demo", command_demo, "measure two programs with isolation off and on"},

@@ -163,7 +163,9 @@ static int join(const struct tenant_spec *spec, struct reason *reason)
     if (fcntl(socket, F_DUPFD, LOWEST_INHERITED_FD) < 0)
         fcntl(socket, F_SETFD, 0);
 
-    int error = client_join(socket, spec, reason);
+    struct reply reply;
+    int error = client_ask(socket, &(struct request){.type = REQUEST_START_RUN, .join = *spec},
+                           &reply, reason);
     return error ? error : socket;
 }
 

@@ -1,0 +1,137 @@
+/*
+ * The terms on which an account or a tenant is served: one table for the commands, the
+ * configuration file, the state file and JSON. Keys of both kinds are public.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "abi/limits.h"
+#include "base/log.h"
+
+/* The name, its key as a flag and in the file, its key in JSON, its form, and its help. */
+// clang-format off
+#define TENANT_TERMS(X) \
+    X(WEIGHT, "weight", "weight", WEIGHT, "its share of a port, from 1 to 1000") \
+    X(MIN_RATE, "min-rate", "min_rate_bps", RATE, "what it is guaranteed on each port") \
+    X(MAX_RATE, "max-rate", "max_rate_bps", RATE, "the most that it may move on each port") \
+    X(MAX_MESSAGE_RATE, "max-message-rate", "max_messages_per_s", N, "the most requests a second") \
+    X(CLASS, "class", "pinned_class", CLASS, "pin the class: latency, rate or bulk")
+
+#define QUOTA_TERMS(X) \
+    X(MAX_CONTEXTS, "max-contexts", "max_contexts", N, "open contexts on each device") \
+    X(MAX_PD, "max-pd", "max_pds", N, "protection domains on each device") \
+    X(MAX_QP, "max-qp", "max_qps", N, "queue pairs on each device") \
+    X(MAX_CQ, "max-cq", "max_cqs", N, "completion queues on each device") \
+    X(MAX_MR, "max-mr", "max_mrs", N, "memory regions and windows on each device") \
+    X(MAX_REGISTERED, "max-registered", "max_registered_bytes", SIZE, "registered memory on each device")
+
+#define TERMS(X) \
+    TENANT_TERMS(X) \
+    QUOTA_TERMS(X) \
+    X(CONTROL_RATE, "control-rate", "control_verbs_per_s", N, "control verbs a second") \
+    X(ALLOW_DSCP, "allow-dscp", "allowed_dscps", DSCPS, "refuse any DSCP but these, such as 0,8-15") \
+    X(FORCE_DSCP, "force-dscp", "forced_dscp", DSCP, "replace every DSCP with this") \
+    X(ALLOW_SL, "allow-sl", "allowed_sls", SLS, "refuse any service level but these") \
+    X(FORCE_SL, "force-sl", "forced_sl", SL, "replace every service level with this")
+// clang-format on
+
+enum term {
+#define X(name, ...) TERM_##name,
+    TERMS(X)
+#undef X
+    TERM_COUNT,
+};
+
+/* A tenant has the terms before the quotas. */
+#define TENANT_TERM_COUNT TERM_MAX_CONTEXTS
+
+static inline bool term_is_cap(enum term term)
+{
+    return term == TERM_MAX_RATE || term == TERM_MAX_MESSAGE_RATE;
+}
+
+/* What an account holds on a device. Each is bounded by quota_term(). */
+enum quota {
+    QUOTA_CONTEXTS,
+    QUOTA_PDS,
+    QUOTA_QPS,
+    QUOTA_CQS,
+    QUOTA_MRS,
+    QUOTA_REGISTERED_BYTES,
+    QUOTA_COUNT,
+};
+
+static inline enum term quota_term(enum quota quota)
+{
+    return TERM_MAX_CONTEXTS + quota;
+}
+
+/* The last four are masks, with a bit for each number. */
+enum term_form {
+    FORM_WEIGHT,
+    FORM_RATE,
+    FORM_N,
+    FORM_SIZE,
+    FORM_CLASS, /* enum load_class */
+    FORM_DSCP,
+    FORM_DSCPS,
+    FORM_SL,
+    FORM_SLS,
+};
+
+extern const struct term_spec {
+    const char *key, *json_key;
+    enum term_form form;
+} term_specs[TERM_COUNT];
+
+/* A value of zero is "none". A term that is not given is zero too, and leaves the choice to others.
+ */
+struct terms {
+    uint64_t given; /* A bit for each. */
+    uint64_t values[TERM_COUNT];
+};
+
+static inline bool terms_give(const struct terms *terms, enum term term)
+{
+    return terms->given >> term & 1;
+}
+
+static inline void terms_set(struct terms *terms, enum term term, uint64_t value)
+{
+    terms->given |= UINT64_C(1) << term;
+    terms->values[term] = value;
+}
+
+static inline uint32_t terms_weight(const struct terms *terms)
+{
+    return max_u64(terms->values[TERM_WEIGHT], 1);
+}
+
+/* Takes a user's text. Returns 0, or -EINVAL with the form that was expected. */
+int terms_parse(struct terms *terms, enum term term, const char *text, struct reason *reason);
+
+/* For the daemon, which trusts no field. Only the first `count` terms may be given. */
+bool terms_are_valid(const struct terms *terms, uint32_t count);
+
+/* Whether the minimum of the one with this name is within its maximum. Returns 0 or -ERANGE. */
+int terms_check_minimum(const struct terms *terms, const char *name, struct reason *reason);
+
+/* Whether minimums that add up to `total_bps` fit a port, if its speed is known. The same. */
+int terms_check_total(uint64_t total_bps, uint64_t port_bps, struct reason *reason);
+
+/* Takes each term that `over` gives. */
+void terms_overlay(struct terms *terms, const struct terms *over);
+
+/* `mask` has a bit for each term that is to be given no longer. */
+void terms_withdraw(struct terms *terms, uint64_t mask);
+
+struct term_text {
+    char text[160];
+};
+
+/* As a user would write it. */
+struct term_text term_format(enum term term, uint64_t value);
+
+/* Takes a user's text. An account's name is safe on a terminal, and is no pattern. */
+int account_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);

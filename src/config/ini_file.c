@@ -1,0 +1,103 @@
+#include "config/ini_file.h"
+
+#include <errno.h>
+#include <ini.h>
+
+/* inih would cut a longer one short in silence. */
+#define LONGEST_SECTION 49
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct reading {
+    FILE *file;
+    ini_line_handler *handle;
+    void *target;
+    struct reason *reason;
+    int line_number, error;
+    bool began_section;
+    bool awaits_handler; /* Still so at the next line, if inih could make nothing of this one. */
+};
+
+static char *refuse(struct reading *reading, const char *cause)
+{
+    reading->error = reason_set(reading->reason, -EINVAL, "%s", cause);
+    return NULL;
+}
+
+/* Indentation would make inih take the line for a continuation. */
+static void trim(char *line)
+{
+    const char *start = line + (strncmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+
+    start += strspn(start, " \t");
+    memmove(line, start, strlen(start) + 1);
+    for (char *each = line; *each; each++) {
+        if (strchr("#;", *each) && (each == line || strchr(" \t", each[-1])))
+            each[0] = each[1] = '\0';
+    }
+}
+
+/* inih tells of no section that has no keys, so each is followed by a line with an empty one. */
+static char *read_line(char *line, int size, void *argument)
+{
+    struct reading *reading = argument;
+
+    if (reading->began_section)
+        return memcpy(line, "=", sizeof("="));
+    if (reading->awaits_handler)
+        return refuse(reading, "write KEY = VALUE, or [SECTION]");
+    if (reading->error || !fgets(line, size - 1, reading->file))
+        return NULL;
+    reading->line_number++;
+
+    bool is_whole = strchr(line, '\n') || feof(reading->file);
+    if (!is_whole && (int)strlen(line) < size - 2)
+        return refuse(reading, "this is not text; save the file as UTF-8");
+    trim(line);
+    if (!is_whole && *line)
+        return refuse(reading, "the line is too long; keep it within 190 characters");
+    /* A comment may be of any length. */
+    for (int each = 0; !is_whole && each != '\n' && each != EOF;)
+        each = fgetc(reading->file);
+    reading->awaits_handler = line[strspn(line, "\r\n")];
+    reading->began_section = *line == '[';
+    if (reading->began_section && !strchr(line, ']'))
+        return refuse(reading, "the section's name lacks its ]");
+    if (reading->began_section && strchr(line, ']') - line > LONGEST_SECTION + 1)
+        return refuse(reading, "the section's name is too long; keep it within 49 characters");
+    return line;
+}
+
+static int take_line(void *argument, const char *section, const char *key, const char *value)
+{
+    struct reading *reading = argument;
+    struct ini_line line = {reading->line_number, section, reading->began_section ? NULL : key,
+                            value};
+
+    reading->began_section = reading->awaits_handler = false;
+    reading->error = reading->handle(reading->target, &line, reading->reason);
+    return true;
+}
+
+int ini_file_blame(const char *path, int line_number, struct reason *reason)
+{
+    struct reason cause = *reason;
+
+    return reason_set(reason, -EINVAL, "%.150s:%d: %s", path, line_number, cause.text);
+}
+
+int ini_file_read(const char *path, ini_line_handler *handle, void *target, struct reason *reason)
+{
+    struct reading reading = {
+        .file = fopen(path, "re"), .handle = handle, .target = target, .reason = reason};
+
+    if (reading.file)
+        ini_parse_stream(read_line, &reading, take_line, &reading);
+
+    int error = !reading.file || ferror(reading.file)
+                    ? reason_set(reason, -errno, "cannot read %.200s: %s", path, strerror(errno))
+                : reading.error ? ini_file_blame(path, reading.line_number, reason)
+                                : 0;
+    if (reading.file)
+        fclose(reading.file);
+    return error;
+}

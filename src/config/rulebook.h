@@ -1,0 +1,68 @@
+/* The configuration file's sections on accounts: who belongs to which, and on what terms. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "abi/terms.h"
+
+#define RULEBOOK_MOST_SECTIONS 4096
+#define RULE_MOST_RANGES 32
+
+struct id_ranges {
+    uint32_t count;
+    struct {
+        uint32_t first, last;
+    } all[RULE_MOST_RANGES];
+};
+
+struct account_section {
+    int line_number;
+    char name[LIMIT_NAME_SIZE]; /* A * in it stands for any text. */
+    struct terms terms;
+
+    /* Its rule takes a connection that meets all of these that are given, if any is. */
+    struct id_ranges uids, gids;
+    char cgroup[200];
+};
+
+/* Zeroed memory is an empty one. */
+struct rulebook {
+    struct account_section *sections;
+    size_t count;
+};
+
+/* The process at the other end of a connection. */
+struct identity {
+    uid_t uid;
+    const gid_t *gids;
+    size_t gid_count;
+    const char *cgroups; /* As /proc/PID/cgroup has them. */
+};
+
+/* Each of these three returns 0, or a negative errno with the cause. */
+
+int rulebook_add_section(struct rulebook *rulebook, const char *name, int line_number,
+                         struct reason *reason);
+/* Adds to the last section. */
+int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
+                 struct reason *reason);
+/* Whether the section makes sense as a whole. */
+int rulebook_check_section(const struct account_section *section, struct reason *reason);
+
+void rulebook_free(struct rulebook *rulebook);
+
+/* Finds the first rule that takes the process, and names its account. Returns NULL if none does. */
+const struct account_section *rulebook_assign(const struct rulebook *rulebook,
+                                              const struct identity *identity,
+                                              char name[LIMIT_NAME_SIZE]);
+
+static inline bool section_is_pattern(const struct account_section *section)
+{
+    return strchr(section->name, '*');
+}
+
+/* What the patterns that match give, in their order, and over that what its own sections do. */
+struct terms rulebook_terms(const struct rulebook *rulebook, const char *account);
+
+/* Whether any section but `[account *]` is about it. */
+bool rulebook_knows(const struct rulebook *rulebook, const char *account);

@@ -1,0 +1,52 @@
+#include "host/daemon/injection.h"
+
+#include <errno.h>
+
+struct injection {
+    const struct fault_request *request;
+    struct engine *engine;
+    struct tenant *tenant;
+    bool found_device, took_effect;
+};
+
+static void inject(void *argument)
+{
+    struct injection *injection = argument;
+    const char *device = injection->request->device;
+
+    for (uint32_t i = 0; i < injection->engine->port_count; i++) {
+        if (*device && strcmp(device, injection->engine->ports[i].description.name) != 0)
+            continue;
+        injection->found_device = true;
+        injection->took_effect |=
+            faults_inject(&injection->tenant->ports[i], &injection->request->fault);
+    }
+}
+
+int injection_order(struct registry *registry, const struct caller *caller,
+                    const struct fault_request *request, struct reason *reason)
+{
+    struct injection injection = {.request = request, .engine = registry->engine};
+
+    if (!fault_is_valid(&request->fault) || !memchr(request->tenant, 0, LIMIT_NAME_SIZE) ||
+        !memchr(request->device, 0, LIMIT_NAME_SIZE))
+        return -EINVAL;
+    pthread_mutex_lock(&registry->lock);
+    injection.tenant =
+        registry_find(registry, caller->account->name, request->tenant, request->run_id);
+    if (injection.tenant && injection.tenant->owner != caller->uid)
+        injection.tenant = NULL;
+    if (injection.tenant)
+        engine_call(registry->engine, inject, &injection);
+    pthread_mutex_unlock(&registry->lock);
+
+    if (!injection.tenant)
+        return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs status'",
+                          request->tenant);
+    if (!injection.found_device)
+        return reason_set(reason, -ENODEV, "there is no software device '%s'", request->device);
+    if (!injection.took_effect)
+        return reason_set(reason, -ENOENT, "'%s' has no such QP, or it is already reset or broken",
+                          request->tenant);
+    return 0;
+}
