@@ -20,7 +20,7 @@ const char *const qos_algorithm_names[] = {"vendor", "strict", "ets"};
 
 static const char *const expected[QOS_SETTING_COUNT] = {
     [QOS_TRUST] = "pcp or dscp",
-    [QOS_DSCP2PRIO] = "set,DSCP,PRIORITY or del,DSCP,PRIORITY, such as set,26,3",
+    [QOS_DSCP2PRIO] = "set,DSCP,PRIORITY such as set,26,3; del,DSCP,PRIORITY; or flush",
     [QOS_PRIO_TC] = "the class of each of the 8 priorities, such as 0,1,2,3,4,5,6,7",
     [QOS_TSA] = "strict, ets or vendor for each of the 8 classes, with commas between",
     [QOS_TCBW] = "a percentage for each of the 8 classes, such as 50,50,0,0,0,0,0,0",
@@ -122,6 +122,12 @@ int qos_edit_parse(struct qos_edit *edit, enum qos_setting setting, const char *
     size_t count = split(text, items);
     bool is_bad = count != (setting == QOS_TRUST ? 1 : setting == QOS_DSCP2PRIO ? 3 : QOS_CLASSES);
 
+    if (setting == QOS_DSCP2PRIO && count == 1 && strcasecmp(items[0], "flush") == 0) {
+        edit->given |= 1U << setting;
+        edit->given_dscps = UINT64_MAX;
+        memset(edit->values.priority_of_dscp, 0, DSCP_COUNT);
+        return 0;
+    }
     if (!is_bad && setting == QOS_TRUST)
         is_bad =
             parse_name(items[0], qos_trust_names, ARRAY_SIZE(qos_trust_names), &edit->values.trust);
@@ -189,6 +195,17 @@ int qos_check(const struct qos *qos, struct reason *reason)
                           "tcbw gives the ets classes %u%% together, and they must have 100%%",
                           total);
     return 0;
+}
+
+int qos_check_edit(const struct qos *qos, const struct qos_edit *edit, struct reason *reason)
+{
+    for (uint32_t i = 0; edit->given >> QOS_TCBW & 1 && i < QOS_CLASSES; i++) {
+        if (qos->percentages[i] && qos->algorithms[i] != TSA_ETS)
+            return reason_set(reason, -EINVAL,
+                              "tcbw gives class %u a share, and its tsa is %s; make that ets", i,
+                              qos_algorithm_names[qos->algorithms[i]]);
+    }
+    return qos_check(qos, reason);
 }
 
 static int format_gbps(char *to, uint64_t rate_bps)

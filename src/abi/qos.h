@@ -72,6 +72,10 @@ void qos_edit_extend(struct qos_edit *edit, const struct qos_edit *later);
 /* Whether the settings agree with each other. Returns 0, or -EINVAL with the cause. */
 int qos_check(const struct qos *qos, struct reason *reason);
 
+/* The same, for what `edit` has just made them. It must also give no share that would be ignored.
+ */
+int qos_check_edit(const struct qos *qos, const struct qos_edit *edit, struct reason *reason);
+
 struct qos_text {
     char text[QOS_CLASSES * 24];
 };

@@ -129,7 +129,7 @@ int config_file_read(const char *path, struct settings *settings, struct reason 
         struct qos qos = qos_default();
 
         qos_apply(&qos, &settings->devices[i].qos);
-        if (qos_check(&qos, reason))
+        if (qos_check_edit(&qos, &settings->devices[i].qos, reason))
             error = ini_file_blame(path, reading.qos_line_numbers[i], reason);
     }
     return error;

@@ -8,11 +8,23 @@
 /* getopt_long() returns this plus an option's index, which no short option can be taken for. */
 #define FIRST_CODE 256
 
+static bool has_letter(const char *name)
+{
+    return name[0] && name[1] == ',';
+}
+
+static const char *long_name(const char *name)
+{
+    return has_letter(name) ? name + 2 : name;
+}
+
 static void print_option(const char *name, const char *argument, const char *help)
 {
-    char left[64];
+    char left[64], *end = left;
 
-    snprintf(left, sizeof(left), "--%s %s", name, argument ? argument : "");
+    if (has_letter(name))
+        end += sprintf(left, "-%c, ", *name);
+    snprintf(end, left + sizeof(left) - end, "--%s %s", long_name(name), argument ? argument : "");
     printf("  %-23s %s\n", left, help);
 }
 
@@ -26,15 +38,19 @@ static void print_help(const struct command_spec *command)
     printf("\nExample:\n  %s\n", command->example);
 }
 
-static void fill_getopt_table(const struct option_spec *options, struct option *table)
+static void fill_getopt_table(const struct option_spec *options, struct option *table,
+                              char *letters)
 {
     int i = 0;
 
+    letters = stpcpy(letters, "+:h");
     for (; options[i].name; i++) {
         assert(i < MAX_OPTIONS);
-        table[i] = (struct option){.name = options[i].name,
+        table[i] = (struct option){.name = long_name(options[i].name),
                                    .has_arg = options[i].argument ? required_argument : no_argument,
                                    .val = FIRST_CODE + i};
+        if (has_letter(options[i].name))
+            letters += sprintf(letters, "%c%s", *options[i].name, options[i].argument ? ":" : "");
     }
     table[i] = (struct option){.name = "help", .val = 'h'};
     table[i + 1] = (struct option){0};
@@ -44,14 +60,19 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
                                    void *target, int *first_operand)
 {
     struct option table[MAX_OPTIONS + 2];
+    char letters[2 * MAX_OPTIONS + sizeof("+:h")];
     int code;
 
-    fill_getopt_table(command->options, table);
+    fill_getopt_table(command->options, table, letters);
     optind = 0;
-    for (int at = 1; (code = getopt_long(argc, argv, "+:h", table, NULL)) != -1; at = optind) {
+    for (int at = 1; (code = getopt_long(argc, argv, letters, table, NULL)) != -1; at = optind) {
         if (code == 'h') {
             print_help(command);
             return OPTIONS_HELPED;
+        }
+        for (int i = 0; code < FIRST_CODE && command->options[i].name; i++) {
+            if (has_letter(command->options[i].name) && *command->options[i].name == code)
+                code = FIRST_CODE + i;
         }
         if (code < FIRST_CODE) {
             log_line("%s '%s'; see '%s --help'",
@@ -63,7 +84,8 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
         const struct option_spec *option = &command->options[code - FIRST_CODE];
         struct reason expected;
         if (option->set(target, optarg, &expected)) {
-            log_line("--%s '%.100s': %s", option->name, optarg ? optarg : "", expected.text);
+            log_line("--%s '%.100s': %s", long_name(option->name), optarg ? optarg : "",
+                     expected.text);
             return OPTIONS_REFUSED;
         }
     }

@@ -1,15 +1,28 @@
 /* Command-line options from a table, which also gives `--help` and the wording of every refusal. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/log.h"
 
 struct option_spec {
-    const char *name;     /* Without the dashes. NULL ends the table. */
+    const char *name;     /* Without dashes; "d,device" adds a letter. NULL ends the table. */
     const char *argument; /* What --help calls the value; NULL if the option takes none. */
     const char *help;
     /* Stores `text` in `target`. Returns 0, or -EINVAL with the form that was expected. */
     int (*set)(void *target, const char *text, struct reason *reason);
 };
+
+/* Defines the `set` of an option that takes no value. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and its member.
+#define OPTION_FLAG(function, type, member)                                    \
+    static int function(void *target, const char *text, struct reason *reason) \
+    {                                                                          \
+        (void)text, (void)reason;                                              \
+        ((type *)target)->member = true;                                       \
+        return 0;                                                              \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct command_spec {
     const char *name;     /* As typed: "fairverbs run". */

@@ -64,12 +64,7 @@ static int set_file(void *target, const char *text, struct reason *reason)
     return *text ? 0 : reason_set(reason, -EINVAL, "give a file's name");
 }
 
-static int set_only_checks(void *target, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct settings *)target)->only_checks = true;
-    return 0;
-}
+OPTION_FLAG(set_only_checks, struct settings, only_checks)
 
 static int set_state(void *target, const char *text, struct reason *reason)
 {

@@ -1,44 +1,111 @@
-/* Divides a tenant's maximum rate among its gates. */
+/* Divides an account's maximum rates among its tenants, and a tenant's among its gates. */
+#include <math.h>
+
 #include "sched/epoch.h"
+#include "sched/level.h"
 
 /* A gate that is not held back gets this many times what it used, and a little to start from. */
 #define HEADROOM 1.25
-#define STARTING_PART (1.0 / 16)
+#define STARTING_PART (1.0 / 64)
 /* A chunk is as much as the rate allows in this time. */
 #define BURST_NS MILLISECOND
 
-/* What the gate needs, or zero if it could use an even part or more. */
-static uint64_t modest_need_bps(const struct governor *governor, const struct governor_gate *gate,
-                                uint64_t even_bps)
-{
-    double used_bps = 8.0 * SECOND * gate->posted_bytes / governor->span_ns;
-    double need_bps = HEADROOM * used_bps + STARTING_PART * even_bps + 1;
+/* One kind of cap, as it is being divided. */
+struct rationing {
+    const struct governor *governor;
+    enum cap cap;
+    double starting_part; /* For each gate. */
+};
 
-    return gate->report.held_requests || need_bps >= even_bps ? 0 : (uint64_t)need_bps;
-}
-
-void caps_divide(const struct governor *governor, struct governor_tenant *tenant)
+static double count_gates(const struct governor_tenant *tenant)
 {
-    uint64_t gates = 0, greedy_gates = 0, spare_bps = tenant->own.max_rate_bps;
+    double gates = 0;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         gates++;
-    if (!tenant->own.max_rate_bps || !gates)
+    return gates;
+}
+
+static double gate_need(const struct rationing *rationing, const struct governor_gate *gate)
+{
+    double used = rationing->cap == CAP_BITS ? 8 * gate->posted_bytes : gate->posted_requests;
+
+    if (gate->report.held_requests)
+        return INFINITY;
+    return HEADROOM * used * SECOND / rationing->governor->span_ns + rationing->starting_part;
+}
+
+static double tenant_need(const struct rationing *rationing, const struct governor_tenant *tenant)
+{
+    uint64_t own = tenant->own.caps[rationing->cap];
+    double need = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        need += gate_need(rationing, gate);
+    return own ? lesser(need, own) : need;
+}
+
+/* If all have what they need, the rest is dealt out too. Zero would be no limit. */
+static uint64_t part_of(const struct level *level, double weight, double need)
+{
+    return greater(level->free_weight ? level_part(level, weight, need)
+                                      : need * level->total / level->bound_sum,
+                   1);
+}
+
+static void divide_among_gates(struct rationing rationing, struct governor_tenant *tenant)
+{
+    double total = tenant->caps[rationing.cap];
+    struct level level;
+
+    if (!total || list_is_empty(&tenant->gates))
         return;
-    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        gate->policy.max_rate_bps =
-            modest_need_bps(governor, gate, tenant->own.max_rate_bps / gates);
-        spare_bps -= gate->policy.max_rate_bps;
-        greedy_gates += !gate->policy.max_rate_bps;
+    rationing.starting_part = STARTING_PART * total / count_gates(tenant);
+    for (level_start(&level, LEVEL_CEILINGS, total); level_refine(&level);) {
+        list_for_each (gate, &tenant->gates, struct governor_gate, link)
+            level_offer(&level, 1, gate_need(&rationing, gate));
     }
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         struct gate_policy *policy = &gate->policy;
 
-        if (!greedy_gates)
-            policy->max_rate_bps += spare_bps / gates;
-        else if (!policy->max_rate_bps)
-            policy->max_rate_bps = max_u64(spare_bps / greedy_gates, 1);
-        policy->chunk_bytes = stricter(
-            policy->chunk_bytes, whole_chunk(policy->max_rate_bps / (8.0 * SECOND) * BURST_NS));
+        policy->caps[rationing.cap] = part_of(&level, 1, gate_need(&rationing, gate));
+        if (rationing.cap == CAP_BITS)
+            policy->chunk_bytes =
+                stricter(policy->chunk_bytes,
+                         whole_chunk(policy->caps[CAP_BITS] / (8.0 * SECOND) * BURST_NS));
+    }
+}
+
+static void divide_among_tenants(struct rationing rationing, struct account_run account)
+{
+    double total = tenant_at(account.first)->of_account.caps[rationing.cap], gates = 0;
+    struct level level;
+
+    for_each_tenant_of (tenant, account) {
+        tenant->caps[rationing.cap] = tenant->own.caps[rationing.cap];
+        gates += count_gates(tenant);
+    }
+    if (!total || !gates)
+        return;
+    rationing.starting_part = STARTING_PART * total / gates;
+    for (level_start(&level, LEVEL_CEILINGS, total); level_refine(&level);) {
+        for_each_tenant_of (tenant, account)
+            level_offer(&level, weight_of(&tenant->own), tenant_need(&rationing, tenant));
+    }
+    for_each_tenant_of (tenant, account)
+        tenant->caps[rationing.cap] =
+            stricter(tenant->caps[rationing.cap],
+                     part_of(&level, weight_of(&tenant->own), tenant_need(&rationing, tenant)));
+}
+
+void caps_divide(struct governor *governor)
+{
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++) {
+        struct rationing rationing = {.governor = governor, .cap = cap};
+
+        for_each_account (account, governor)
+            divide_among_tenants(rationing, account);
+        list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+            divide_among_gates(rationing, tenant);
     }
 }

@@ -65,6 +65,39 @@ static inline uint64_t fine_chunk(const struct governor *governor,
     return whole_chunk(asked ? asked : choice);
 }
 
+/* An account is a run of adjacent tenants: from `first`, up to but not including `end`. */
+struct account_run {
+    struct list *first, *end;
+};
+
+static inline struct governor_tenant *tenant_at(struct list *link)
+{
+    return container_of(link, struct governor_tenant, link);
+}
+
+static inline struct account_run account_from(const struct governor *governor, struct list *first)
+{
+    struct list *end = first;
+
+    while (end != &governor->tenants && tenant_at(end)->account == tenant_at(first)->account)
+        end = end->next;
+    return (struct account_run){first, end};
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the first arguments are names.
+#define for_each_account(account, governor)                                             \
+    for (struct account_run account = account_from(governor, (governor)->tenants.next); \
+         account.first != account.end; account = account_from(governor, account.end))
+#define for_each_tenant_of(tenant, account)                           \
+    for (struct governor_tenant *tenant = tenant_at((account).first); \
+         &tenant->link != (account).end; tenant = tenant_at(tenant->link.next))
+// NOLINTEND(bugprone-macro-parentheses)
+
+static inline double weight_of(const struct allotment *allotment)
+{
+    return max_u64(allotment->weight, 1);
+}
+
 /* meter.c: turns the reports into flows, classes, the census and the port's figures. */
 void meter_read(struct governor *governor);
 /* Cost a nanosecond. It is low until the port has been busy under a window. */
@@ -79,7 +112,6 @@ struct feedback {
 };
 
 /* shares.c: sets each `fraction` and `correction`, from `served` and `hungry`. */
-void shares_group_accounts(struct governor *governor);
 void shares_divide(struct governor *governor, enum direction direction);
 void shares_correct(struct governor *governor, enum direction direction,
                     const struct feedback *feedback);
@@ -97,5 +129,5 @@ static inline bool share_contends(const struct governor *governor, const struct 
 uint64_t window_decide(struct governor *governor);
 uint64_t preempt_decide(struct governor *governor);
 
-/* caps.c: adds the tenant's maximum rate to its gates' policies. */
-void caps_divide(const struct governor *governor, struct governor_tenant *tenant);
+/* caps.c: adds the maximum rates to the gates' policies. */
+void caps_divide(struct governor *governor);

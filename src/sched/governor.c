@@ -40,6 +40,19 @@ void governor_remove_gate(__attribute__((unused)) struct governor_tenant *tenant
     list_remove(&gate->link);
 }
 
+/* An insertion sort, since accounts seldom change. */
+static void group_accounts(struct governor *governor)
+{
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        struct list *place = tenant->link.previous;
+
+        while (place != &governor->tenants && tenant_at(place)->account > tenant->account)
+            place = place->previous;
+        list_remove(&tenant->link);
+        list_prepend(place, &tenant->link);
+    }
+}
+
 /* Returns whether there is any gate. */
 static bool clear_policies(struct governor *governor)
 {
@@ -66,7 +79,6 @@ static void stand_by(const struct governor *governor, struct governor_tenant *te
 
         gate->policy = (struct gate_policy){
             .epoch = governor->epoch,
-
             .chunk_bytes = meter_coarse_chunk(governor),
         };
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
@@ -88,8 +100,6 @@ static void set_overdue(const struct governor *governor, struct governor_tenant 
 /* Returns the length of the epoch. */
 static uint64_t shape(struct governor *governor)
 {
-    shares_group_accounts(governor);
-
     uint64_t length_ns = governor->settings.shaping == SHAPING_WINDOW ? window_decide(governor)
                                                                       : preempt_decide(governor);
 
@@ -111,13 +121,13 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     governor->epoch++;
     if (!clear_policies(governor))
         return NEVER;
+    group_accounts(governor);
     /* A tenant's first QP brings an early epoch, so one that has none need not be shaped yet. */
     if (governor->settings.shaping != SHAPING_NONE && governor->census.live > 1)
         length_ns = shape(governor);
     /* Idle tenants are only standing by, which needs no adjusting. */
     if (governor->census.active == 0)
         length_ns = max_u64(length_ns, RESTING_EPOCH_NS / 4);
-    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-        caps_divide(governor, tenant);
+    caps_divide(governor);
     return now_ns + length_ns;
 }

@@ -86,7 +86,8 @@ struct share {
 /* What a tenant or an account is due. A rate of zero is none. */
 struct allotment {
     uint32_t weight;
-    uint64_t min_rate_bps, max_rate_bps, max_messages_per_s;
+    uint64_t min_rate_bps;
+    uint64_t caps[CAP_COUNT];
 };
 
 struct governor_tenant {
@@ -107,7 +108,8 @@ struct governor_tenant {
     uint64_t served_ns; /* When some of its work last completed. */
     double longest_base_ns;
     uint64_t busy_qps, running_qps;
-    double request_bytes; /* The mean, of late. */
+    double request_bytes;     /* The mean, of late. */
+    uint64_t caps[CAP_COUNT]; /* Its own, within its part of its account's. */
     struct share shares[DIRECTION_COUNT];
 };
 
@@ -132,7 +134,7 @@ struct governor_gate {
     struct list link;
     struct gate_report former;
     struct flow flows[DIRECTION_COUNT];
-    double requests, posted_bytes; /* In the last epoch. */
+    double requests, posted_bytes, posted_requests; /* In the last epoch. */
 };
 
 void governor_init(struct governor *governor, const struct governor_settings *settings);

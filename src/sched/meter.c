@@ -103,6 +103,8 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
             read_flow(governor, gate, direction);
         gate->requests = growth(governor, report->requests, former->requests);
         gate->posted_bytes = growth(governor, report->posted_bytes, former->posted_bytes);
+        gate->posted_requests = growth(governor, report->requests - report->held_requests,
+                                       former->requests - former->held_requests);
 
         requests += gate->requests;
         size_bytes += growth(governor, report->requested_bytes, former->requested_bytes);

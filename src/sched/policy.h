@@ -13,6 +13,13 @@ enum direction {
     DIRECTION_COUNT,
 };
 
+/* A maximum rate is in bits or in messages, a second. */
+enum cap {
+    CAP_BITS,
+    CAP_MESSAGES,
+    CAP_COUNT,
+};
+
 /* Work is counted as cost: its bytes, plus this for each request. An atomic counts three times. */
 #define COST_PER_REQUEST 256
 /* No window is smaller: four small requests. */
@@ -40,8 +47,8 @@ struct gate_policy {
     uint64_t overdue_ns;
     /* WRITEs and READs on RC are cut to this size; zero leaves them whole. */
     uint64_t chunk_bytes;
-    /* This process's part of its tenant's maximum rate; zero is no limit. */
-    uint64_t max_rate_bps;
+    /* This process's part of each maximum rate; zero is no limit. */
+    uint64_t caps[CAP_COUNT];
 
     /* The rest is for a device with WAIT and ENABLE. */
 

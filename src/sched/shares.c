@@ -1,5 +1,6 @@
 /* Divides a port among accounts and then tenants, and corrects for what a device makes of it. */
 #include "sched/epoch.h"
+#include "sched/level.h"
 
 /* A tenant keeps its place for so many epochs after it was last hungry. */
 #define CONTENTION_EPOCHS 4
@@ -11,60 +12,103 @@
 /* An excess of this much, trial after trial, multiplies the gain up to so many times. */
 #define TOLERANCE 0.02
 #define LARGEST_BOOST 16
+/* Minimums never take so much of what they divide that the rest have no window at all. */
+#define MOST_RESERVED 0.99
 
-static struct governor_tenant *tenant_at(struct list *link)
+/* An account or a tenant, as its siblings see it. Its floor is a fraction of the port. */
+struct party {
+    double weight, floor;
+    bool contends;
+};
+
+static struct party party_of(const struct governor *governor, const struct allotment *allotment,
+                             bool contends)
 {
-    return container_of(link, struct governor_tenant, link);
+    return (struct party){weight_of(allotment),
+                          allotment->min_rate_bps / (8.0 * SECOND * meter_rate(governor)),
+                          contends};
 }
 
-/* An insertion sort, since accounts seldom change. */
-void shares_group_accounts(struct governor *governor)
+static struct party tenant_party(const struct governor *governor, enum direction direction,
+                                 const struct governor_tenant *tenant)
 {
-    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        struct list *place = tenant->link.previous;
-
-        while (place != &governor->tenants && tenant_at(place)->account > tenant->account)
-            place = place->previous;
-        list_remove(&tenant->link);
-        list_prepend(place, &tenant->link);
-    }
+    return party_of(governor, &tenant->own, share_contends(governor, &tenant->shares[direction]));
 }
 
-/* Returns the contending weight of the account that starts at `*link`, and steps past it. */
-static double weigh_account(struct governor *governor, enum direction direction, struct list **link)
+static struct party account_party(const struct governor *governor, enum direction direction,
+                                  struct account_run account)
 {
-    uint64_t account = tenant_at(*link)->account;
-    double weight = 0;
+    bool contends = false;
 
-    for (; *link != &governor->tenants && tenant_at(*link)->account == account;
-         *link = (*link)->next) {
-        if (share_contends(governor, &tenant_at(*link)->shares[direction]))
-            weight += max_u64(tenant_at(*link)->own.weight, 1);
+    for_each_tenant_of (tenant, account)
+        contends |= share_contends(governor, &tenant->shares[direction]);
+    return party_of(governor, &tenant_at(account.first)->of_account, contends);
+}
+
+/* How a part of the port is divided among the parties that contend for it. */
+struct division {
+    struct level level;
+    double weights, floors;
+    double floor_scale; /* Under 1 if the floors do not fit. */
+};
+
+static void division_start(struct division *division, double total)
+{
+    *division = (struct division){.floor_scale = 1};
+    level_start(&division->level, LEVEL_FLOORS, total);
+}
+
+static void division_offer(struct division *division, struct party party)
+{
+    if (!party.contends)
+        return;
+    if (division->level.passes == 1) {
+        division->weights += party.weight;
+        division->floors += party.floor;
+        if (division->floors > MOST_RESERVED * division->level.total)
+            division->floor_scale = MOST_RESERVED * division->level.total / division->floors;
     }
-    return weight;
+    level_offer(&division->level, party.weight, party.floor * division->floor_scale);
+}
+
+static double division_part(const struct division *division, struct party party)
+{
+    double total = division->level.total;
+
+    if (party.contends)
+        return level_part(&division->level, party.weight, party.floor * division->floor_scale);
+    return bounded(party.floor, total * party.weight / (division->weights + party.weight), total);
+}
+
+static void divide_account(const struct governor *governor, enum direction direction,
+                           struct account_run account, double fraction)
+{
+    struct division division;
+
+    for (division_start(&division, fraction); level_refine(&division.level);) {
+        for_each_tenant_of (tenant, account)
+            division_offer(&division, tenant_party(governor, direction, tenant));
+    }
+    for_each_tenant_of (tenant, account)
+        tenant->shares[direction].fraction =
+            division_part(&division, tenant_party(governor, direction, tenant));
 }
 
 void shares_divide(struct governor *governor, enum direction direction)
 {
-    double accounts = 0;
+    struct division division;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (tenant->shares[direction].hungry)
             tenant->shares[direction].contends_until = governor->epoch + CONTENTION_EPOCHS;
     }
-    for (struct list *link = governor->tenants.next; link != &governor->tenants;)
-        accounts += weigh_account(governor, direction, &link) > 0;
-    for (struct list *link = governor->tenants.next, *end = link; link != &governor->tenants;) {
-        double total = weigh_account(governor, direction, &end);
-
-        for (; link != end; link = link->next) {
-            struct share *share = &tenant_at(link)->shares[direction];
-            double weight = max_u64(tenant_at(link)->own.weight, 1);
-
-            share->fraction = weight / (share_contends(governor, share) ? total : total + weight) /
-                              (total ? accounts : accounts + 1);
-        }
+    for (division_start(&division, 1); level_refine(&division.level);) {
+        for_each_account (account, governor)
+            division_offer(&division, account_party(governor, direction, account));
     }
+    for_each_account (account, governor)
+        divide_account(governor, direction, account,
+                       division_part(&division, account_party(governor, direction, account)));
 }
 
 /* Nearly exp(error), so that equal and opposite errors cancel. */
@@ -161,6 +205,9 @@ void shares_correct(struct governor *governor, enum direction direction,
 bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
                      const struct share *share)
 {
-    return tenant->own.max_rate_bps &&
-           tenant->own.max_rate_bps < 8.0 * SECOND * meter_rate(governor) * share->fraction;
+    double share_per_s = SECOND * meter_rate(governor) * share->fraction;
+
+    return (tenant->caps[CAP_BITS] && tenant->caps[CAP_BITS] < 8 * share_per_s) ||
+           (tenant->caps[CAP_MESSAGES] &&
+            tenant->caps[CAP_MESSAGES] * (tenant->request_bytes + COST_PER_REQUEST) < share_per_s);
 }

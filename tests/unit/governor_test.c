@@ -144,17 +144,17 @@ TEST(a_maximum_rate_is_divided_by_need)
     open_port(&port, (struct governor_settings){.shaping = SHAPING_NONE});
     const struct gate_policy *first = add_tenant(&port, bulk), *second = add_gate(&port, 0, bulk);
     const struct gate_policy *small = add_gate(&port, 0, modest), *none = add_gate(&port, 0, idle);
-    port.tenants[0].own.max_rate_bps = 10 * GBIT;
+    port.tenants[0].own.caps[CAP_BITS] = 10 * GBIT;
     run(&port, 3);
-    assert_int_equal(first->max_rate_bps, second->max_rate_bps);
-    assert_in_range(first->max_rate_bps, 4 * GBIT, 5 * GBIT);
-    assert_in_range(small->max_rate_bps, GBIT, 3 * GBIT / 2);
-    assert_in_range(none->max_rate_bps, 1, GBIT / 4);
-    assert_in_range(2 * first->max_rate_bps + small->max_rate_bps + none->max_rate_bps,
+    assert_int_equal(first->caps[CAP_BITS], second->caps[CAP_BITS]);
+    assert_in_range(first->caps[CAP_BITS], 4 * GBIT, 5 * GBIT);
+    assert_in_range(small->caps[CAP_BITS], GBIT, 3 * GBIT / 2);
+    assert_in_range(none->caps[CAP_BITS], 1, GBIT / 4);
+    assert_in_range(2 * first->caps[CAP_BITS] + small->caps[CAP_BITS] + none->caps[CAP_BITS],
                     10 * GBIT - 4, 10 * GBIT);
     assert_in_range(first->chunk_bytes, 490000, 625000);
 
-    port.tenants[0].own.max_rate_bps = 1000;
+    port.tenants[0].own.caps[CAP_BITS] = 1000;
     run(&port, 1);
     assert_int_equal(first->chunk_bytes, CHUNK_MULTIPLE);
 }
@@ -334,7 +334,7 @@ TEST(garbage_in_the_reports_gives_sound_policies_and_lifts_no_maximum_rate)
 
             tenant->account = random_below(&random, 3);
             tenant->own.weight = (uint32_t)random_next(&random) >> random_below(&random, 32);
-            port.tenants[0].own.max_rate_bps =
+            port.tenants[0].own.caps[CAP_BITS] =
                 (random_next(&random) >> random_below(&random, 64)) | 2;
             for (size_t gate = 0; gate < port.count; gate++)
                 scribble(&random, &port.gates[gate]);
@@ -343,9 +343,9 @@ TEST(garbage_in_the_reports_gives_sound_policies_and_lifts_no_maximum_rate)
                             port.now_ns + 100 * MILLISECOND);
             for (size_t gate = 0; gate < port.count; gate++)
                 assert_sound(&port.gates[gate].policy);
-            assert_in_range(first->max_rate_bps, 1, port.tenants[0].own.max_rate_bps);
-            assert_in_range(second->max_rate_bps, 1,
-                            port.tenants[0].own.max_rate_bps - first->max_rate_bps);
+            assert_in_range(first->caps[CAP_BITS], 1, port.tenants[0].own.caps[CAP_BITS]);
+            assert_in_range(second->caps[CAP_BITS], 1,
+                            port.tenants[0].own.caps[CAP_BITS] - first->caps[CAP_BITS]);
         }
     }
 }

@@ -292,7 +292,7 @@ TEST(a_maximum_rate_holds_and_the_rest_goes_to_others)
     start(fast);
     struct program *probe = add(latency), *capped = add(bulk);
     add(bulk);
-    capped->tenant.own.max_rate_bps = fast.rate_bps / 10;
+    capped->tenant.own.caps[CAP_BITS] = fast.rate_bps / 10;
     settle_and_measure(60 * MILLISECOND);
     assert_float_equal(simulation_share(&port, capped), 0.1, 0.004);
     expect_latency(probe, 2.5, 5);

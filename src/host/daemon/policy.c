@@ -374,7 +374,12 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
         order.qos = orders_find(&registry->orders, &order.subject)->qos;
     qos_edit_extend(&order.qos, &asked->edit);
 
-    int error = changes ? replace_order(policy, &order, &reply->reason) : 0;
+    struct qos qos = qos_of(registry, request->handle);
+    qos_apply(&qos, &asked->edit);
+
+    int error = changes && !asked->resets ? qos_check_edit(&qos, &asked->edit, &reply->reason) : 0;
+    if (!error && changes)
+        error = replace_order(policy, &order, &reply->reason);
     if (!error)
         reply->qos = qos_of(registry, request->handle);
     return end_change(policy, error);

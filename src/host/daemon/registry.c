@@ -177,8 +177,9 @@ struct change {
 
 static struct allotment allot(const struct terms *terms)
 {
-    return (struct allotment){terms_weight(terms), terms->values[TERM_MIN_RATE],
-                              terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]};
+    return (struct allotment){terms_weight(terms),
+                              terms->values[TERM_MIN_RATE],
+                              {terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]}};
 }
 
 static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)

@@ -122,7 +122,7 @@ static void take_up_policy(struct gate_port *port)
     copy_once(policy, &port->page->policy, sizeof(*policy));
     policy->chunk_bytes = align_up(policy->chunk_bytes, CHUNK_MULTIPLE);
     port->is_shaping = policy->window[DIRECTION_OUT] || policy->window[DIRECTION_IN] ||
-                       policy->chunk_bytes || policy->max_rate_bps || policy->turn_cost ||
+                       policy->chunk_bytes || is_capped(policy) || policy->turn_cost ||
                        policy->running_qps || policy->cycle_ns;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         memset(report->directions[direction].least_delay_ns, 0,

@@ -80,7 +80,7 @@ struct gate_port {
     bool is_shaping;
     struct gate_lane lanes[DIRECTION_COUNT];
     enum direction last_lane;
-    struct bucket bucket;
+    struct bucket buckets[CAP_COUNT];
     struct list timed; /* QPs whose work counts against a window, longest without progress first. */
 
     uint32_t timed_qps;

@@ -77,6 +77,18 @@ static inline struct gate_report *report_of(const struct gate_port *port)
     return &port->page->report;
 }
 
+static inline bool is_capped(const struct gate_policy *policy)
+{
+    return policy->caps[CAP_BITS] | policy->caps[CAP_MESSAGES];
+}
+
+static inline void charge_caps(struct gate_port *port, uint64_t size, uint32_t requests,
+                               uint64_t now_ns)
+{
+    bucket_take(&port->buckets[CAP_BITS], size, now_ns);
+    bucket_take(&port->buckets[CAP_MESSAGES], requests, now_ns);
+}
+
 static inline enum direction direction_of(const struct ibv_send_wr *wr)
 {
     return wr->opcode == IBV_WR_RDMA_READ ? DIRECTION_IN : DIRECTION_OUT;

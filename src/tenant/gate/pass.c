@@ -111,7 +111,7 @@ uint64_t pass_held_list(struct batch *batch)
     /* What the device refuses stays held, and takes the slower way, which has an answer to that. */
     if (qp->gate->device->post(qp->setup.device, &first->wr, &refused))
         record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &survey);
-    bucket_take(&qp->port->bucket, commit(qp, survey.count, RECORD_TIMED, batch->now_ns),
+    charge_caps(qp->port, commit(qp, survey.count, RECORD_TIMED, batch->now_ns), survey.count,
                 batch->now_ns);
     qp->last_untouched = qp->issued - 1;
     qp->gate->held -= survey.count;

@@ -64,12 +64,17 @@ static uint64_t write_off_overdue(struct gate_port *port, uint64_t now_ns)
     return NEVER;
 }
 
+static uint64_t caps_ready_ns(const struct gate_port *port)
+{
+    return max_u64(port->buckets[CAP_BITS].ready_ns, port->buckets[CAP_MESSAGES].ready_ns);
+}
+
 /* The earliest time, from now on, at which the clock lets the lane post. */
 static uint64_t opening_ns(const struct gate_port *port, const struct gate_lane *lane,
                            uint64_t now_ns)
 {
     const struct gate_policy *policy = &port->policy;
-    uint64_t at_ns = max_u64(now_ns, max_u64(lane->paced_ns, port->bucket.ready_ns));
+    uint64_t at_ns = max_u64(now_ns, max_u64(lane->paced_ns, caps_ready_ns(port)));
 
     if (!policy->cycle_ns)
         return at_ns;
@@ -135,7 +140,7 @@ bool schedule_is_clear(const struct gate_qp *qp, enum direction direction, uint6
 
     return list_is_empty(&lane->ready) && window_is_open(port, direction) &&
            lane->paced_ns <= now_ns && !qp->is_overdue && !needs_ticket && port->turns_owed < 1 &&
-           !policy->max_rate_bps && !policy->cycle_ns && cq_has_room(qp->setup.cq);
+           !is_capped(policy) && !policy->cycle_ns && cq_has_room(qp->setup.cq);
 }
 
 void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t cost,
@@ -170,7 +175,7 @@ static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
     turns_pay(&batch);
     while (batch_has_room(&batch) && next_goes(qp, direction) && qp->visit_cost < longest_cost &&
            window_is_open(port, direction) && now_ns >= lane->paced_ns &&
-           now_ns >= port->bucket.ready_ns) {
+           now_ns >= caps_ready_ns(port)) {
         uint64_t cost = add_unit(&batch, direction);
 
         if ((window && batch.unsignalled_cost >= window / SIGNALS_PER_WINDOW) ||
@@ -225,9 +230,11 @@ uint64_t schedule_pump(struct gate_port *port, uint64_t now_ns)
 {
     uint64_t deadline_ns = NEVER;
 
-    bucket_set_rate(&port->bucket, port->policy.max_rate_bps, now_ns);
+    bucket_set_rate(&port->buckets[CAP_BITS], port->policy.caps[CAP_BITS], now_ns);
+    bucket_set_rate(&port->buckets[CAP_MESSAGES], bucket_rate_of(port->policy.caps[CAP_MESSAGES]),
+                    now_ns);
     write_off_overdue(port, now_ns);
-    /* The lanes share the bucket, so they take turns at going first. */
+    /* The lanes share the buckets, so they take turns at going first. */
     for (int idle = 0; idle < DIRECTION_COUNT;) {
         enum direction direction = (port->last_lane + 1 + idle) % DIRECTION_COUNT;
 

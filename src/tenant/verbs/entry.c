@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "abi/limits.h"
+#include "tenant/verbs/accounted.h"
 #include "tenant/verbs/faults.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/soft.h"
@@ -33,10 +34,12 @@ static bool is_soft(const struct ibv_context *context)
 
 /* A verb that evaluates `ours` on a software device, and is the system's on any other. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-#define VERB_AS(type, name, context, ours, parameters, arguments)  \
-    EXPORT type name parameters                                    \
-    {                                                              \
-        return is_soft(context) ? (ours) : SYSTEM(name) arguments; \
+#define VERB_AS(type, name, context, ours, parameters, arguments) \
+    EITHER(type, name, context, ours, SYSTEM(name) arguments, parameters)
+#define EITHER(type, name, context, ours, theirs, parameters) \
+    EXPORT type name parameters                               \
+    {                                                         \
+        return is_soft(context) ? (ours) : (theirs);          \
     }
 #define VERB(type, name, context, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, soft_##name arguments, parameters, arguments)
@@ -52,6 +55,16 @@ static bool is_soft(const struct ibv_context *context)
 #define FALLIBLE(type, name, context, failure, parameters, arguments) \
     VERB_AS(type, ibv_##name, context,                                \
             UNLESS_STRUCK(name, context, failure, soft_##name arguments), parameters, arguments)
+#define FALLIBLE_ACCOUNTED(type, name, context, failure, parameters, arguments) \
+    EITHER(type, ibv_##name, context,                                           \
+           UNLESS_STRUCK(name, context, failure, soft_##name arguments),        \
+           accounted_##name arguments, parameters)
+/* The verb that destroys an object which counts toward a quota. */
+#define DESTROY(name, object, quota, size_bytes, ours, theirs)             \
+    EITHER(int, ibv_##name, (object)->context,                             \
+           UNLESS_STRUCK(name, (object)->context, errno, ours(object)),    \
+           REFUNDED((object)->context, quota, size_bytes, theirs(object)), \
+           (struct ibv_##object * object))
 #define FALLIBLE_GATED(type, name, context, failure, parameters, arguments)                      \
     EXPORT type ibv_##name parameters                                                            \
     {                                                                                            \
@@ -145,13 +158,35 @@ EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                              unsigned access)
 {
-    return UNLESS_STRUCK(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
+    if (is_soft(pd->context))
+        return UNLESS_STRUCK(reg_mr, pd->context, NULL,
+                             soft_reg_mr(pd, addr, length, iova, access));
+    /* The system's other two would call this one, which is ours, and be charged twice. */
+    return CHARGED(pd->context, QUOTA_MRS, length,
+                   SYSTEM(ibv_reg_mr_iova2)(pd, addr, length, iova, access));
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    return reg_mr(pd, addr, length, (uintptr_t)addr, access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                      int access)
+{
+    return reg_mr(pd, addr, length, iova, access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                       unsigned access)
+{
+    return reg_mr(pd, addr, length, iova, access);
 }
 
 // clang-format off
 GATED(struct ibv_context *, open_device, (struct ibv_device *device), (device))
 GATED(int, close_device, (struct ibv_context *context), (context))
-FALLIBLE(int, query_device, context, errno,
+FALLIBLE_ACCOUNTED(int, query_device, context, errno,
      (struct ibv_context *context, struct ibv_device_attr *device_attr), (context, device_attr))
 FALLIBLE(int, query_port, context, errno,
      (struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr),
@@ -181,17 +216,8 @@ GATED(int, get_async_event,
       (struct ibv_context *context, struct ibv_async_event *event), (context, event))
 
 FALLIBLE_GATED(struct ibv_pd *, alloc_pd, context, NULL, (struct ibv_context *context), (context))
-FALLIBLE(int, dealloc_pd, pd->context, errno, (struct ibv_pd *pd), (pd))
-VERB_AS(struct ibv_mr *, ibv_reg_mr, pd->context,
-        reg_mr(pd, addr, length, (uintptr_t)addr, access),
-        (struct ibv_pd *pd, void *addr, size_t length, int access), (pd, addr, length, access))
-VERB_AS(struct ibv_mr *, ibv_reg_mr_iova, pd->context, reg_mr(pd, addr, length, iova, access),
-        (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access),
-        (pd, addr, length, iova, access))
-VERB_AS(struct ibv_mr *, ibv_reg_mr_iova2, pd->context, reg_mr(pd, addr, length, iova, access),
-        (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access),
-        (pd, addr, length, iova, access))
-FALLIBLE(int, dereg_mr, mr->context, errno, (struct ibv_mr *mr), (mr))
+DESTROY(dealloc_pd, pd, QUOTA_PDS, 0, soft_dealloc_pd, SYSTEM(ibv_dealloc_pd))
+DESTROY(dereg_mr, mr, QUOTA_MRS, mr->length, soft_dereg_mr, SYSTEM(ibv_dereg_mr))
 
 FALLIBLE(struct ibv_comp_channel *, create_comp_channel, context, NULL,
      (struct ibv_context *context), (context))
@@ -203,7 +229,7 @@ FALLIBLE_GATED(struct ibv_cq *, create_cq, context, NULL,
       (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
       int comp_vector),
      (context, cqe, cq_context, channel, comp_vector))
-FALLIBLE_GATED(int, destroy_cq, cq->context, errno, (struct ibv_cq *cq), (cq))
+DESTROY(destroy_cq, cq, QUOTA_CQS, 0, gated_destroy_cq, gated_destroy_cq)
 
 FALLIBLE_GATED(struct ibv_qp *, create_qp, pd->context, NULL,
       (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))
@@ -213,19 +239,20 @@ FALLIBLE_GATED(int, query_qp, qp->context, errno,
       (struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
       struct ibv_qp_init_attr *init_attr),
      (qp, attr, attr_mask, init_attr))
-FALLIBLE_GATED(int, destroy_qp, qp->context, errno, (struct ibv_qp *qp), (qp))
+DESTROY(destroy_qp, qp, QUOTA_QPS, 0, gated_destroy_qp, gated_destroy_qp)
 /* Only a WRITE's last byte is ordered, and this asks about them all. */
 VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
         (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
 
 VERB(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, (struct ibv_qp *qp), (qp))
 FALLIBLE_GATED(int, resize_cq, cq->context, errno, (struct ibv_cq *cq, int cqe), (cq, cqe))
-FALLIBLE(int, rereg_mr, mr->context, IBV_REREG_MR_ERR_INPUT,
+FALLIBLE_ACCOUNTED(int, rereg_mr, mr->context, IBV_REREG_MR_ERR_INPUT,
      (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
      (mr, flags, pd, addr, length, access))
-SYSTEM_ONLY(struct ibv_mr *, reg_dmabuf_mr, pd->context, NO_OBJECT,
-            (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),
-            (pd, offset, length, iova, fd, access))
+EITHER(struct ibv_mr *, ibv_reg_dmabuf_mr, pd->context, NO_OBJECT,
+       CHARGED(pd->context, QUOTA_MRS, length,
+               SYSTEM(ibv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access)),
+       (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access))
 
 FALLIBLE(struct ibv_srq *, create_srq, pd->context, NULL,
      (struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr), (pd, srq_init_attr))
@@ -236,11 +263,12 @@ VERB(int, query_srq, srq->context,
      (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
 FALLIBLE(int, destroy_srq, srq->context, errno, (struct ibv_srq *srq), (srq))
 
-FALLIBLE(struct ibv_ah *, create_ah, pd->context, NULL,
+FALLIBLE_ACCOUNTED(struct ibv_ah *, create_ah, pd->context, NULL,
      (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
-VERB(struct ibv_ah *, create_ah_from_wc, pd->context,
-     (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
-     (pd, wc, grh, port_num))
+EITHER(struct ibv_ah *, ibv_create_ah_from_wc, pd->context,
+       soft_create_ah_from_wc(pd, wc, grh, port_num),
+       accounted_create_ah_from_wc(pd, wc, grh, port_num),
+       (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num))
 VERB(int, init_ah_from_wc, context,
      (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
       struct ibv_ah_attr *ah_attr),

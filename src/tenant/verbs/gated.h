@@ -25,6 +25,7 @@ struct gated_context {
     struct ibv_context_ops original;
     struct ibv_qp *(*original_create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
     struct ibv_cq_ex *(*original_create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
+    typeof(((struct verbs_context *)0)->query_device_ex) original_query_device_ex;
 
     pthread_mutex_t control; /* Over the making of hidden objects, and the memberships. */
     struct membership ports[GATED_PORTS];

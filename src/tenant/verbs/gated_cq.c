@@ -1,6 +1,7 @@
 /* A gated CQ's life, and that of the hidden one that takes its QPs' send completions. */
 #include <stdlib.h>
 
+#include "tenant/verbs/accounted.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/hidden_qp.h"
@@ -55,9 +56,11 @@ static struct ibv_cq *adopt_or_destroy(struct gated_context *context, struct ibv
 struct ibv_cq *gated_create_cq(struct ibv_context *context, int depth, void *cq_context,
                                struct ibv_comp_channel *channel, int vector)
 {
-    struct ibv_cq *verbs = DRIVER(context, create_cq)(context, depth, cq_context, channel, vector);
-
-    return adopt_or_destroy(gated_context_of(context), verbs, NULL);
+    return CHARGED(
+        context, QUOTA_CQS, 0,
+        adopt_or_destroy(gated_context_of(context),
+                         DRIVER(context, create_cq)(context, depth, cq_context, channel, vector),
+                         NULL));
 }
 
 struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
@@ -69,8 +72,10 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
     if (asked.channel)
         asked.wc_flags |= IBV_WC_EX_WITH_QP_NUM;
 
-    struct ibv_cq_ex *made = context->original_create_cq_ex(verbs, &asked);
-    return (struct ibv_cq_ex *)adopt_or_destroy(context, (struct ibv_cq *)made, &asked);
+    return (struct ibv_cq_ex *)CHARGED(
+        verbs, QUOTA_CQS, 0,
+        adopt_or_destroy(context, (struct ibv_cq *)context->original_create_cq_ex(verbs, &asked),
+                         &asked));
 }
 
 static int hidden_depth(const struct gated_cq *cq, int depth)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "abi/transport.h"
+#include "tenant/verbs/accounted.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/gating.h"
@@ -146,14 +147,15 @@ struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     extended.comp_mask = IBV_QP_INIT_ATTR_PD;
     extended.pd = pd;
 
-    struct ibv_qp *verbs = create_gated(context, &extended, false);
+    struct ibv_qp *verbs =
+        CHARGED(pd->context, QUOTA_QPS, 0, create_gated(context, &extended, false));
     init->cap = extended.cap;
     return verbs;
 }
 
 struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
 {
-    return create_gated(gated_context_of(verbs), init, true);
+    return CHARGED(verbs, QUOTA_QPS, 0, create_gated(gated_context_of(verbs), init, true));
 }
 
 void gated_qp_let_finish(struct gated_qp *qp)
@@ -208,7 +210,7 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
     spin_unlock(&context->lock);
 }
 
-int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
 {
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_qp *qp = gated_qp_in(context, verbs);
@@ -229,6 +231,16 @@ int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int ma
     report_qps(context);
     pthread_mutex_unlock(&context->control);
     return error;
+}
+
+int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+{
+    struct ibv_qp_attr marked = *attributes;
+
+    if (((mask & IBV_QP_AV) && accounted_mark(verbs->context, &marked.ah_attr)) ||
+        ((mask & IBV_QP_ALT_PATH) && accounted_mark(verbs->context, &marked.alt_ah_attr)))
+        return positive_errno(-EPERM);
+    return modify(verbs, &marked, mask);
 }
 
 int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,

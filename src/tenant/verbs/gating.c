@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "tenant/verbs/accounted.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/faults.h"
 #include "tenant/verbs/hidden_qp.h"
@@ -33,6 +34,10 @@ static void patch(struct gated_context *context)
     if (extended && extended->create_cq_ex) {
         context->original_create_cq_ex = extended->create_cq_ex;
         extended->create_cq_ex = gated_create_cq_ex;
+    }
+    if (extended && extended->query_device_ex && !context->is_soft) {
+        context->original_query_device_ex = extended->query_device_ex;
+        extended->query_device_ex = accounted_query_device_ex;
     }
 }
 
@@ -71,6 +76,9 @@ static int equip(struct gated_context *context)
         if (error)
             return error;
     }
+    if (!context->is_soft && port_count &&
+        membership_hold(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
+        return -ENOMEM;
     if (context->is_soft && context->ports[0].isolation == ISOLATION_PREEMPT) {
         error = hidden_qp_create_control(context);
         context->ports[0].gate.control = context->preemption;
@@ -186,7 +194,7 @@ struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
         if (error)
             return null_with_errno(error);
     }
-    return DRIVER(context, alloc_pd)(context);
+    return CHARGED(context, QUOTA_PDS, 0, DRIVER(context, alloc_pd)(context));
 }
 
 static void for_each_qp(struct gated_context *context, void (*act)(struct gated_qp *qp))

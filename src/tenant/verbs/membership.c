@@ -36,7 +36,7 @@ static int join(const struct gated_context *context, struct membership *member, 
 
     int error = client_join(socket, &process.tenant, reason);
     if (!error && (error = client_call(socket, &request, &sent, &reply, NULL)))
-        reason_set(reason, error, "%s", *reply.reason.text ? reply.reason.text : strerror(-error));
+        client_explain(error, &reply, reason);
     if (error) {
         close(socket);
         return error;
@@ -53,7 +53,8 @@ int membership_open(struct gated_context *context, struct membership *member, ui
 
     if (fd < 0)
         return fd;
-    *member = (struct membership){.port_number = port_number, .isolation = ISOLATION_OFF};
+    *member = (struct membership){
+        .port_number = port_number, .isolation = ISOLATION_OFF, .lock = PTHREAD_MUTEX_INITIALIZER};
     member->socket = join(context, member, fd, &reason);
     close(fd);
     if (member->socket < 0)
@@ -64,10 +65,12 @@ int membership_open(struct gated_context *context, struct membership *member, ui
 
 static void hang_up(struct membership *member)
 {
-    int socket = atomic_exchange(&member->socket, -1);
+    pthread_mutex_lock(&member->lock);
 
+    int socket = atomic_exchange(&member->socket, -1);
     if (socket >= 0)
         close(socket);
+    pthread_mutex_unlock(&member->lock);
 }
 
 void membership_close(struct membership *member)
@@ -80,6 +83,7 @@ void membership_disown(struct membership *member)
 {
     struct gate_report report = member->gate.page->report;
 
+    member->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     hang_up(member);
     shared_memory_disown(member->gate.page, page_size());
     member->gate.page->report = report;
@@ -90,9 +94,54 @@ void membership_report_qps(struct membership *member)
     uint64_t live_qps = member->gate.page->report.live_qps;
     struct reply reply;
 
+    pthread_mutex_lock(&member->lock);
     if (!live_qps != !member->reported_qps && member->socket >= 0)
         client_call(member->socket, &(struct request){.type = REQUEST_GOVERN}, NULL, &reply, NULL);
     member->reported_qps = live_qps;
+    pthread_mutex_unlock(&member->lock);
+}
+
+/* With no daemon, nothing is refused. Hold the member's lock. */
+static int declare(struct membership *member, const struct hold_request *hold)
+{
+    struct request request = {.type = REQUEST_HOLD, .hold = *hold};
+    struct reply reply;
+
+    if (member->socket >= 0 &&
+        client_call(member->socket, &request, NULL, &reply, NULL) == -ENOMEM &&
+        *reply.reason.text) {
+        log_line("%s", reply.reason.text);
+        return -ENOMEM;
+    }
+    member->held = *hold;
+    member->held.is_past = true;
+    return 0;
+}
+
+int membership_hold(struct membership *member, const int64_t changes[QUOTA_COUNT])
+{
+    pthread_mutex_lock(&member->lock);
+
+    struct hold_request hold = member->held;
+    hold.is_past = false;
+    /* What a vendor's library has made, we see only as it is destroyed. */
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
+        hold.amounts[quota] += changes[quota] < 0 ? -min_u64(-changes[quota], hold.amounts[quota])
+                                                  : (uint64_t)changes[quota];
+
+    int error = declare(member, &hold);
+    pthread_mutex_unlock(&member->lock);
+    return error;
+}
+
+struct terms membership_read_terms(struct gated_context *context)
+{
+    struct terms terms;
+
+    spin_lock(&context->lock);
+    copy_once(&terms, &context->ports[0].gate.page->account, sizeof(terms));
+    spin_unlock(&context->lock);
+    return terms;
 }
 
 /* The old page is sealed, so a new daemon could not map it. */
@@ -118,7 +167,11 @@ static bool rejoin(struct gated_context *context, struct membership *member)
     member->gate.policy.epoch = page->policy.epoch - 1;
     spin_unlock(&context->lock);
     munmap(old, page_size());
+    pthread_mutex_lock(&member->lock);
     member->socket = socket;
+    if (member->held.is_past)
+        declare(member, &member->held);
+    pthread_mutex_unlock(&member->lock);
     member->lost_ns = member->reported_qps = 0;
     membership_report_qps(member);
     return true;
@@ -132,8 +185,8 @@ static void open_windows(struct gated_context *context, struct membership *membe
     spin_lock(&context->lock);
     *policy = (struct gate_policy){
         .epoch = policy->epoch + 1,
-        .max_rate_bps = policy->max_rate_bps,
-        .chunk_bytes = policy->max_rate_bps ? policy->chunk_bytes : 0,
+        .caps = {policy->caps[CAP_BITS], policy->caps[CAP_MESSAGES]},
+        .chunk_bytes = policy->caps[CAP_BITS] ? policy->chunk_bytes : 0,
     };
     spin_unlock(&context->lock);
 }
@@ -144,7 +197,7 @@ uint64_t membership_recover(struct gated_context *context, struct membership *me
     hang_up(member);
     /* A software device has died with its daemon, and what is held only needs to be flushed. */
     if (context->is_soft) {
-        member->gate.page->policy.max_rate_bps = 0;
+        memset(member->gate.page->policy.caps, 0, sizeof(member->gate.page->policy.caps));
         open_windows(context, member);
         return NEVER;
     }

@@ -1,6 +1,8 @@
 /* A gate's place with the daemon on one port: a connection, and the page that both write. */
 #pragma once
 
+#include <pthread.h>
+
 #include "abi/protocol.h"
 #include "tenant/gate/gate.h"
 
@@ -13,9 +15,19 @@ struct membership {
     _Atomic int socket;    /* Negative while there is no daemon. */
     uint64_t reported_qps; /* What the daemon was last told. */
     uint64_t lost_ns;      /* When the daemon went, or zero. */
+
+    /* Over calls on the socket, and `held`. A provider may register memory under `control`. */
+    pthread_mutex_t lock;
+    struct hold_request held; /* A real context's, on its first port. */
 };
 
-/* Hold `context->control`, or be the only one who knows the context, for all of these. */
+/* Returns 0, or -ENOMEM having said which quota refuses it. It may wait for the control budget. */
+int membership_hold(struct membership *member, const int64_t changes[QUOTA_COUNT]);
+
+/* The account's, as the daemon last showed them. */
+struct terms membership_read_terms(struct gated_context *context);
+
+/* Hold `context->control`, or be the only one who knows the context, for the rest. */
 
 /* With no daemon to join, the gate still works, and shapes nothing. Returns 0 or a negative errno.
  */

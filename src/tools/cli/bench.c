@@ -35,19 +35,9 @@ static int set_repeat(void *target, const char *text, struct reason *reason)
     return 0;
 }
 
-static int set_list(void *target, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct bench_options *)target)->list = true;
-    return 0;
-}
+OPTION_FLAG(set_list, struct bench_options, list)
 
-static int set_json(void *target, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct bench_options *)target)->as_json = true;
-    return 0;
-}
+OPTION_FLAG(set_json, struct bench_options, as_json)
 
 static const struct command_spec bench_command = {
     .name = "fairverbs bench",

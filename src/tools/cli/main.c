@@ -14,6 +14,7 @@ static const struct {
     {"status", command_status, "show the ports, their tenants and their rates"},
     {"tenant", command_tenant, "list your tenants, or set their weights and rates"},
     {"account", command_account, "list accounts, or set their shares, rates and quotas"},
+    {"qos", command_qos, "show or set a port's traffic classes"},
     {"fault", command_fault, "make one of your tenants meet an error"},
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"demo", command_demo, "measure two programs with isolation off and on"},

@@ -67,12 +67,7 @@ static int set_bytes_per_wait(void *run, const char *text, struct reason *reason
     return limit_parse_bytes_per_wait(text, &spec_of(run)->limits.bytes_per_wait, reason);
 }
 
-static int require_traffic(void *run, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct run *)run)->requires_traffic = true;
-    return 0;
-}
+OPTION_FLAG(require_traffic, struct run, requires_traffic)
 
 static const struct command_spec command = {
     .name = "fairverbs run",

@@ -35,12 +35,7 @@ static int set_device(void *target, const char *text, struct reason *reason)
     return 0;
 }
 
-static int set_json(void *target, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct status_options *)target)->as_json = true;
-    return 0;
-}
+OPTION_FLAG(set_json, struct status_options, as_json)
 
 static const struct command_spec command = {
     .name = "fairverbs status",
