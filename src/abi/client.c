@@ -64,6 +64,20 @@ static int greet(int socket, const struct folder *folder, struct reason *reason)
     return admission.error ? client_explain(admission.error, &admission, reason) : 0;
 }
 
+static int assume_account(int socket, struct reason *reason)
+{
+    const char *name = secure_getenv(ACCOUNT_VARIABLE);
+    struct request request = {.type = REQUEST_ASSUME};
+    struct reason cause;
+    struct reply reply;
+
+    if (!name || !*name)
+        return 0;
+    if (account_name_parse(name, request.terms.account, &cause))
+        return reason_set(reason, -EINVAL, ACCOUNT_VARIABLE ": %s", cause.text);
+    return client_ask(socket, &request, &reply, reason);
+}
+
 int client_connect(struct reason *reason)
 {
     struct folder folder;
@@ -75,7 +89,7 @@ int client_connect(struct reason *reason)
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         error = reason_set(reason, -errno, "cannot make a socket: %s", strerror(errno));
-    else if ((error = greet(fd, &folder, reason)))
+    else if ((error = greet(fd, &folder, reason)) || (error = assume_account(fd, reason)))
         close(fd);
     folder_close(&folder);
     return error ? error : fd;

@@ -5,6 +5,9 @@
 #include "abi/message.h"
 #include "abi/protocol.h"
 
+/* With this set, an operator's connections are those of an ordinary member of that account. */
+#define ACCOUNT_VARIABLE "FAIRVERBS_ACCOUNT"
+
 /*
  * Connects to the daemon of the folder that folder_open() finds, and checks its version. Returns
  * a close-on-exec socket, or a negative errno with a line that says what to do: -ECONNREFUSED if no

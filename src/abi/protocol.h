@@ -40,6 +40,7 @@ enum request_type {
     REQUEST_CAPTURE, /* capture, with a memfd of a struct capture_ring. It ends with the connection.
                       */
 
+    REQUEST_ASSUME, /* terms.account. An operator becomes a mere member of it, before all else. */
     REQUEST_SET_ACCOUNT, /* terms. The reply's number says whether the daemon knows of the account.
                           */
     REQUEST_SET_TENANT,  /* terms */

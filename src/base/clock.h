@@ -9,12 +9,26 @@
 #define SECOND (1000 * MILLISECOND)
 #define NEVER UINT64_MAX
 
+/* Any of the kernel's clocks; zero if it cannot be read. */
+static inline uint64_t clock_read_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t clock_now_ns(void)
 {
-    struct timespec now;
+    return clock_read_ns(CLOCK_MONOTONIC);
+}
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+/* What all of a process's threads have used, or zero if it has gone. /proc has only ticks. */
+static inline uint64_t clock_process_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) ? 0 : clock_read_ns(clock);
 }
 
 static inline struct timespec clock_timespec(uint64_t ns)

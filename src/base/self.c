@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,4 +21,11 @@ int self_find(const char *relative, char path[PATH_MAX], struct reason *reason)
                           "cannot find %.250s: %s; build or install fairverbs again", wanted,
                           strerror(errno));
     return 0;
+}
+
+uint32_t self_count_cores(void)
+{
+    cpu_set_t allowed;
+
+    return sched_getaffinity(0, sizeof(allowed), &allowed) ? 1 : CPU_COUNT(&allowed);
 }

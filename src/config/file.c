@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/digest.h"
 #include "config/ini_file.h"
 
 #define MOST_KEYS 32
@@ -25,15 +26,6 @@ struct reading {
     uint64_t key_digests[MOST_KEYS];
 };
 
-/* FNV-1a, in any letter case. */
-static uint64_t digest(uint64_t hash, const char *text)
-{
-    do
-        hash = (hash ^ tolower((unsigned char)*text)) * 0x100000001b3;
-    while (*text++);
-    return hash;
-}
-
 static int begin_section(struct reading *reading, const struct ini_line *line,
                          struct reason *reason)
 {
@@ -51,7 +43,7 @@ static int begin_section(struct reading *reading, const struct ini_line *line,
     if (strcasecmp(kind, "device") == 0) {
         reading->kind = SECTION_DEVICE;
         reading->device = settings_get_device(settings, name, reason);
-        settings->fixed_digest += digest(1, name);
+        settings->fixed_digest += digest_text(1, name);
         return reading->device ? 0 : -EINVAL;
     }
     reading->kind = SECTION_DAEMON;
@@ -77,7 +69,8 @@ static int set_key(struct reading *reading, const struct ini_line *line, struct 
             return qos_edit_parse(&reading->device->qos, each, line->value, reason);
         }
     }
-    settings->fixed_digest += digest(digest(digest(1, line->section), line->key), line->value);
+    settings->fixed_digest +=
+        digest_text(digest_text(digest_text(1, line->section), line->key), line->value);
     return reading->kind == SECTION_DEVICE
                ? device_settings_set(reading->device, line->key, line->value, reason)
                : settings_set(settings, line->key, line->value, reason);
@@ -93,11 +86,11 @@ static int note_key(struct reading *reading, const char *key, struct reason *rea
             return 0;
     }
     for (uint32_t i = 0; i < reading->key_count; i++) {
-        if (reading->key_digests[i] == digest(1, key))
+        if (reading->key_digests[i] == digest_text(1, key))
             return reason_set(reason, -EINVAL, "give it once in a section");
     }
     if (reading->key_count < MOST_KEYS)
-        reading->key_digests[reading->key_count++] = digest(1, key);
+        reading->key_digests[reading->key_count++] = digest_text(1, key);
     return 0;
 }
 

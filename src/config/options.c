@@ -2,7 +2,10 @@
 
 #include <assert.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
+
+#include "base/units.h"
 
 #define MAX_OPTIONS 62
 /* getopt_long() returns this plus an option's index, which no short option can be taken for. */
@@ -96,4 +99,13 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
         return OPTIONS_REFUSED;
     }
     return OPTIONS_PARSED;
+}
+
+int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count,
+                        struct reason *reason)
+{
+    if (units_parse_count(text, low, high, count))
+        return reason_set(reason, -EINVAL, "give a whole number from %" PRIu64 " to %" PRIu64, low,
+                          high);
+    return 0;
 }

@@ -1,6 +1,7 @@
 /* Command-line options from a table, which also gives `--help` and the wording of every refusal. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 
 #include "base/log.h"
@@ -22,7 +23,18 @@ struct option_spec {
         ((type *)target)->member = true;                                       \
         return 0;                                                              \
     }
+/* The same, for one whose value is any text but an empty one. */
+#define OPTION_TEXT(function, type, member)                                    \
+    static int function(void *target, const char *text, struct reason *reason) \
+    {                                                                          \
+        ((type *)target)->member = text;                                       \
+        return *text ? 0 : reason_set(reason, -EINVAL, "give a value");        \
+    }
 // NOLINTEND(bugprone-macro-parentheses)
+
+/* For a `set`. */
+int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count,
+                        struct reason *reason);
 
 struct command_spec {
     const char *name;     /* As typed: "fairverbs run". */

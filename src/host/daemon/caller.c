@@ -121,3 +121,22 @@ int caller_identify(struct caller *caller, struct registry *registry, int socket
     free(gids);
     return error;
 }
+
+int caller_assume(struct caller *caller, struct registry *registry, const char *name,
+                  struct reason *reason)
+{
+    char checked[LIMIT_NAME_SIZE];
+
+    if (!memchr(name, 0, LIMIT_NAME_SIZE) || account_name_parse(name, checked, reason))
+        return -EINVAL;
+    if (!caller->is_operator && strcmp(checked, caller->account->name) != 0)
+        return reason_set(reason, -EPERM,
+                          "only root and the daemon's owner may choose an account; yours is '%s'",
+                          caller->account->name);
+    pthread_mutex_lock(&registry->lock);
+    caller->account = registry_hold_account(registry, checked);
+    pthread_mutex_unlock(&registry->lock);
+    caller->is_operator = false;
+    caller->is_confined = true;
+    return caller->account ? 0 : reason_set(reason, -ENOMEM, "the daemon is out of memory");
+}

@@ -57,7 +57,8 @@ struct caller {
     uid_t uid;
     struct account *account;
     bool is_operator;
-    bool is_confined; /* To its account, by a rule on its cgroup. Its uid may be any container's. */
+    bool is_confined; /* To its account: by choice, or by a cgroup, whose uid may be any
+                         container's. */
 };
 
 static inline bool caller_owns(const struct caller *caller, uid_t owner, const char *account)

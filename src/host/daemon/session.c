@@ -191,6 +191,39 @@ static void close_gate(struct session *session)
     segment_unmap(session->gate_page);
 }
 
+static int open_stake(struct session *session, struct reason *reason)
+{
+    struct registry *registry = session->registry;
+    struct holdings holdings = holdings_of(registry->engine, NULL, NULL);
+
+    session->stake = (struct stake){.ledger = &registry->ledger,
+                                    .books = &session->caller.account->books,
+                                    .account = session->caller.account->name,
+                                    .is_operators = session->caller.is_operator};
+    return stake_request(&session->stake, &holdings, reason);
+}
+
+static void close_stake(struct session *session)
+{
+    stake_settle(&session->stake, &(struct holdings){0});
+    registry_release_account(session->registry, session->caller.account);
+}
+
+static int assume(struct session *session, const char *name, struct reason *reason)
+{
+    struct caller member = session->caller;
+
+    if (session->tenant || session->capture.segment)
+        return -EINVAL;
+
+    int error = caller_assume(&member, session->registry, name, reason);
+    if (error)
+        return error;
+    close_stake(session);
+    session->caller = member;
+    return open_stake(session, reason);
+}
+
 static int execute(struct session *session, struct command *command)
 {
     const struct request *request = command->request;
@@ -213,6 +246,8 @@ static int execute(struct session *session, struct command *command)
         return injection_order(session->registry, caller, &request->fault, &reply->reason);
     case REQUEST_CAPTURE:
         return capture_open(&session->capture, session->registry, caller, command);
+    case REQUEST_ASSUME:
+        return assume(session, request->terms.account, &reply->reason);
     case REQUEST_SET_ACCOUNT:
         return policy_set_account(session->policy, caller, request, reply);
     case REQUEST_SET_TENANT:
@@ -299,14 +334,6 @@ static int send_terms(const struct session *session, const struct request *reque
     return error;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
 /* A request waits for the budget in its socket, where the descriptors that it brings are not yet
  * ours. */
 static void await_request(struct session *session)
@@ -331,7 +358,7 @@ static int serve_request(struct session *session)
     if (error)
         return error;
 
-    uint64_t start_ns = thread_cpu_ns();
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     memset(&reply, 0, sizeof(reply));
     if (request.type == REQUEST_STATUS)
         error = send_status(session, &reply);
@@ -341,23 +368,8 @@ static int serve_request(struct session *session)
         error = answer(session, &request, &received, &reply);
     descriptors_close(&received);
     if (is_budgeted)
-        stake_spend_budget(&session->stake, thread_cpu_ns() - start_ns);
+        stake_spend_budget(&session->stake, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     return error;
-}
-
-static int admit(struct session *session, struct reason *reason)
-{
-    struct registry *registry = session->registry;
-    struct holdings holdings = holdings_of(registry->engine, NULL, NULL);
-    int error = caller_identify(&session->caller, registry, session->socket, reason);
-
-    if (error)
-        return error;
-    session->stake = (struct stake){.ledger = &registry->ledger,
-                                    .books = &session->caller.account->books,
-                                    .account = session->caller.account->name,
-                                    .is_operators = session->caller.is_operator};
-    return stake_request(&session->stake, &holdings, reason);
 }
 
 /*
@@ -401,12 +413,12 @@ void session_serve(struct policy *policy, int socket, sem_t *vestibule)
     struct reply admission;
 
     memset(&admission, 0, sizeof(admission));
-    admission.error = admit(&session, &admission.reason);
+    admission.error = caller_identify(&session.caller, session.registry, socket, &admission.reason);
+    if (!admission.error)
+        admission.error = open_stake(&session, &admission.reason);
     sem_post(vestibule);
     if (greet(&session, &admission))
         serve(&session);
-    if (!session.caller.account)
-        return;
-    stake_settle(&session.stake, &(struct holdings){0});
-    registry_release_account(session.registry, session.caller.account);
+    if (session.caller.account)
+        close_stake(&session);
 }

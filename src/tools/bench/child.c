@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,16 +32,16 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const struct command *command, int output, pid_t parent)
+static _Noreturn void become(const struct command *command, int output, int line, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(EXIT_CANNOT_RUN);
     setsid();
     reset_signals();
-    dup2(output, STDOUT_FILENO);
+    dup2(line < 0 ? output : line, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(line < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : line, STDIN_FILENO);
     for (size_t i = 0; i < command->variable_count; i++) {
         if (command->variables[i].value)
             setenv(command->variables[i].name, command->variables[i].value, 1);
@@ -51,7 +53,7 @@ static _Noreturn void become(const struct command *command, int output, pid_t pa
     _exit(EXIT_CANNOT_RUN);
 }
 
-int child_start(struct child *child, const char *name, const struct command *command)
+static int start(struct child *child, const char *name, const struct command *command, int line)
 {
     pid_t parent = getpid();
     int output = memfd_create("output", MFD_CLOEXEC);
@@ -61,7 +63,7 @@ int child_start(struct child *child, const char *name, const struct command *com
 
     pid_t pid = output < 0 ? -1 : fork();
     if (pid == 0)
-        become(command, output, parent);
+        become(command, output, line, parent);
     if (pid < 0) {
         int error = -errno;
 
@@ -70,9 +72,32 @@ int child_start(struct child *child, const char *name, const struct command *com
             close(output);
         return error;
     }
-    *child = (struct child){.pid = pid, .output = output};
+    *child = (struct child){.pid = pid, .output = output, .line = -1};
     snprintf(child->name, sizeof(child->name), "%s", name);
     return 0;
+}
+
+int child_start(struct child *child, const char *name, const struct command *command)
+{
+    return start(child, name, command, -1);
+}
+
+int child_start_on_line(struct child *child, const char *name, const struct command *command)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
+        log_line("cannot start %s: %s", name, strerror(errno));
+        return -errno;
+    }
+
+    int error = start(child, name, command, ends[1]);
+    close(ends[1]);
+    if (error)
+        close(ends[0]);
+    else
+        child->line = ends[0];
+    return error;
 }
 
 bool child_has_ended(struct child *child)
@@ -128,6 +153,48 @@ int child_finish(struct child *child)
     return child_await(child, has_succeeded, child, "finish");
 }
 
+int child_hear(struct child *child, char *line, size_t size, uint64_t patience_ns, const char *goal)
+{
+    uint64_t deadline_ns = clock_now_ns() + patience_ns;
+
+    for (size_t used = 0; used < size && clock_now_ns() < deadline_ns;) {
+        if (interrupt_sleep(0))
+            return -EINTR;
+        if (poll(&(struct pollfd){.fd = child->line, .events = POLLIN}, 1, POLL_NS / MILLISECOND) <=
+            0)
+            continue;
+
+        ssize_t waiting = recv(child->line, line + used, size - used, MSG_PEEK);
+        if (waiting <= 0) {
+            child_hang_up(child);
+            return child->has_ended ? report_end(child) : child_fail(child, "closed its output");
+        }
+
+        char *end = memchr(line + used, '\n', waiting);
+        used += recv(child->line, line + used, end ? end + 1 - (line + used) : waiting, 0);
+        if (end) {
+            *end = '\0';
+            return 0;
+        }
+    }
+    return child_fail(child, "did not %s within %d s", goal, (int)(patience_ns / SECOND));
+}
+
+static void await_end(struct child *child, uint64_t patience_ns)
+{
+    for (uint64_t end_ns = clock_now_ns() + patience_ns;
+         !child_has_ended(child) && clock_now_ns() < end_ns;)
+        clock_sleep(MILLISECOND);
+}
+
+void child_hang_up(struct child *child)
+{
+    if (!child->pid)
+        return;
+    shutdown(child->line, SHUT_WR);
+    await_end(child, CHILD_PATIENCE_NS / 4);
+}
+
 void child_signal(struct child *child, int number)
 {
     /* Until we have reaped it, nobody else can have its pid. */
@@ -142,12 +209,12 @@ void child_stop(struct child *child)
     child_signal(child, SIGKILL);
 
     /* Even SIGKILL does not end a process that is stuck inside the kernel. */
-    uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
-    while (!child_has_ended(child) && clock_now_ns() < deadline_ns)
-        clock_sleep(MILLISECOND);
+    await_end(child, CHILD_PATIENCE_NS);
     if (!child->has_ended)
         log_line("%s, process %d, outlives SIGKILL", child->name, child->pid);
     close(child->output);
+    if (child->line >= 0)
+        close(child->line);
     *child = (struct child){0};
 }
 

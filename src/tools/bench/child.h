@@ -19,6 +19,7 @@ struct child {
     char name[64]; /* For messages. */
     pid_t pid;
     int output; /* A memfd with its stdout and stderr, so it never blocks on us. */
+    int line;   /* A socket that is its stdin and stdout instead, or negative. */
     bool has_ended;
     bool is_reported; /* Its failure has been told. */
     int status;       /* From waitpid(), once it has ended. */
@@ -30,6 +31,16 @@ struct child_output {
 };
 
 int child_start(struct child *child, const char *name, const struct command *command);
+
+/* Starts one that talks with us. It is to end when its input does. */
+int child_start_on_line(struct child *child, const char *name, const struct command *command);
+
+/* Reads a whole line from such a child, with no newline. `goal` completes "did not ...". */
+int child_hear(struct child *child, char *line, size_t size, uint64_t patience_ns,
+               const char *goal);
+
+/* Ends its input, and gives it a few seconds to end by itself. */
+void child_hang_up(struct child *child);
 
 bool child_has_ended(struct child *child);
 

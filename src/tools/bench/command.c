@@ -25,15 +25,15 @@ void command_add_word(struct command *command, const char *word)
 
 void command_add(struct command *command, const char *format, ...)
 {
-    char text[256];
-    char *rest = text;
+    char text[1024];
+    char *rest;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    while (rest)
-        command_add_word(command, strsep(&rest, " "));
+    for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+        command_add_word(command, word);
 }
 
 void command_set_variable(struct command *command, const char *name, const char *value)
@@ -41,6 +41,34 @@ void command_set_variable(struct command *command, const char *name, const char 
     assert(command->variable_count < COMMAND_MAX_VARIABLES);
     command->variables[command->variable_count].name = name;
     command->variables[command->variable_count++].value = value;
+}
+
+void command_print_quoted(FILE *to, char *const *words)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@=";
+
+    for (; *words; words++) {
+        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
+
+        fputs(quote, to);
+        for (const char *each = *words; *each; each++)
+            fprintf(to, *each == '\'' ? "'\\%c'" : "%c", *each);
+        fprintf(to, "%s%s", quote, words[1] ? " " : "");
+    }
+}
+
+char *command_quote(char *const *words)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+
+    if (!stream)
+        return NULL;
+    command_print_quoted(stream, words);
+    fclose(stream);
+    return text;
 }
 
 int command_require(const char *program, const char *package)

@@ -27,7 +27,7 @@ void interrupt_catch(void)
 
 int interrupt_sleep(uint64_t duration_ns)
 {
-    if (!caught)
+    if (!caught && duration_ns)
         clock_sleep(duration_ns);
     return caught ? -EINTR : 0;
 }

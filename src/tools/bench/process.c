@@ -9,19 +9,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-/* The process's CPU clock counts nanoseconds, where /proc has only ticks of 10 ms. */
-static int read_cpu(pid_t pid, uint64_t *cpu_ns)
-{
-    struct timespec used;
-    clockid_t clock;
-    int error = -clock_getcpuclockid(pid, &clock);
-
-    if (error || clock_gettime(clock, &used))
-        return error ? error : -errno;
-    *cpu_ns = (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
-    return 0;
-}
-
 static int read_resident(pid_t pid, uint64_t *resident_bytes)
 {
     char path[32], pages[21];
@@ -41,10 +28,10 @@ static int read_resident(pid_t pid, uint64_t *resident_bytes)
 
 int process_read_usage(pid_t pid, struct process_usage *usage)
 {
-    *usage = (struct process_usage){.now_ns = clock_now_ns()};
+    *usage = (struct process_usage){.now_ns = clock_now_ns(), .cpu_ns = clock_process_cpu_ns(pid)};
 
-    int error = read_cpu(pid, &usage->cpu_ns);
-    if (error || (error = read_resident(pid, &usage->resident_bytes)))
+    int error = read_resident(pid, &usage->resident_bytes);
+    if (error)
         log_line("cannot read the usage of process %d: %s", pid, strerror(-error));
     return error;
 }

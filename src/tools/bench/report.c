@@ -2,20 +2,15 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
+#include <time.h>
 
-#include "base/log.h"
-#include "base/units.h"
+#include "base/self.h"
 #include "tools/bench/columns.h"
-
-enum verdict {
-    VERDICT_NO_TARGET,
-    VERDICT_MET,
-    VERDICT_MISSED,
-    VERDICT_FAILED,
-    VERDICT_COUNT,
-};
+#include "tools/bench/command.h"
+#include "tools/bench/page.h"
 
 static const struct {
     const char *in_table, *in_json;
@@ -31,7 +26,73 @@ static const char *const unit_suffixes[] = {
     [UNIT_BITS_PER_S] = "bps", [UNIT_MESSAGES_PER_S] = "per_s",
     [UNIT_NANOSECONDS] = "ns", [UNIT_BYTES] = "bytes",
     [UNIT_CORES] = "cores",    [UNIT_CALLS_PER_REQUEST] = "per_request",
+    [UNIT_COUNT] = "count",    [UNIT_RATIO] = "ratio",
 };
+
+const char *report_unit_name(enum unit unit)
+{
+    return unit_suffixes[unit];
+}
+
+void report_add_row(struct report *report, const char *case_name, const char *name,
+                    const struct report_row *row)
+{
+    struct report_row *rows = reallocarray(report->rows, report->row_count + 1, sizeof(*rows));
+
+    report->is_out_of_memory |= !rows;
+    if (!rows)
+        return;
+    report->rows = rows;
+
+    struct report_row *added = memcpy(&rows[report->row_count++], row, sizeof(*row));
+    snprintf(added->case_name, sizeof(added->case_name), "%s", case_name);
+    snprintf(added->name, sizeof(added->name), "%s", name);
+}
+
+/* JSON takes only UTF-8, and a path or a host's name may be any bytes. */
+static json_t *text_to_json(const char *text)
+{
+    json_t *string = json_string(text);
+    char *copy = string ? NULL : strdup(text);
+
+    for (char *each = copy; each && *each; each++)
+        *each = *each & 0x80 ? '?' : *each;
+    if (copy)
+        string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+void report_add_fact(struct report *report, const char *key, const char *text)
+{
+    if (!report->about)
+        report->about = json_object();
+    report->is_out_of_memory |=
+        !text || json_object_set_new(report->about, key, text_to_json(text));
+}
+
+void report_add_note(struct report *report, const char *format, ...)
+{
+    char text[2000];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    if (!report->notes)
+        report->notes = json_array();
+    report->is_out_of_memory |= json_array_append_new(report->notes, text_to_json(text));
+}
+
+void report_free(struct report *report)
+{
+    free(report->rows);
+    json_decref(report->about);
+    json_decref(report->notes);
+    json_decref(report->plots);
+    json_decref(report->figures);
+    *report = (struct report){0};
+}
 
 static int compare_values(const void *left, const void *right)
 {
@@ -40,7 +101,7 @@ static int compare_values(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static double median(const struct samples *samples)
+double samples_median(const struct samples *samples)
 {
     struct samples sorted = *samples;
 
@@ -50,15 +111,15 @@ static double median(const struct samples *samples)
     return (sorted.values[(sorted.count - 1) / 2] + sorted.values[sorted.count / 2]) / 2;
 }
 
-static double ratio(const struct report_row *row)
+double row_ratio(const struct report_row *row)
 {
-    return median(&row->figure) / median(&row->baseline);
+    return samples_median(&row->figure) / samples_median(&row->baseline);
 }
 
-static enum verdict judge(const struct report_row *row)
+enum verdict row_judge(const struct report_row *row)
 {
     const struct target *target = &row->target;
-    double value = row->baseline_name ? ratio(row) : median(&row->figure);
+    double value = row->baseline_name ? row_ratio(row) : samples_median(&row->figure);
 
     if (row->has_failed)
         return VERDICT_FAILED;
@@ -75,7 +136,7 @@ static size_t count_verdicts(const struct report *report, enum verdict verdict)
     size_t count = 0;
 
     for (size_t i = 0; i < report->row_count; i++)
-        count += judge(&report->rows[i]) == verdict;
+        count += row_judge(&report->rows[i]) == verdict;
     return count;
 }
 
@@ -92,7 +153,7 @@ static struct units_text format_number(double value, int digits, const char *suf
     return out;
 }
 
-static struct units_text format_value(double value, enum unit unit)
+struct units_text report_format_value(double value, enum unit unit)
 {
     if (!isfinite(value))
         return isnan(value) ? (struct units_text){""} : (struct units_text){"never"};
@@ -104,9 +165,12 @@ static struct units_text format_value(double value, enum unit unit)
     case UNIT_NANOSECONDS:
         return units_format_time(value);
     case UNIT_BYTES:
-        return format_number(value / MIB, 3, " MiB");
+        return value < MIB ? format_number(value / KIB, 3, " KiB")
+                           : format_number(value / MIB, 4, " MiB");
+    case UNIT_COUNT:
+        return format_number(value, 15, "");
     case UNIT_CORES:
-        return format_number(value * 100, 3, "%");
+        return format_number(value * 100, value < 10 ? 3 : 6, "%");
     default:
         return format_number(value, 3, "");
     }
@@ -114,56 +178,97 @@ static struct units_text format_value(double value, enum unit unit)
 
 static struct units_text format_bound(const struct report_row *row, double bound)
 {
-    return row->baseline_name ? format_number(bound, 3, "") : format_value(bound, row->unit);
+    return row->baseline_name ? format_number(bound, 3, "") : report_format_value(bound, row->unit);
 }
 
-static void add_target_cell(struct columns *columns, const struct report_row *row)
+static void format_target(const struct report_row *row, char *cell)
 {
     struct units_text low = format_bound(row, row->target.at_least);
     struct units_text high = format_bound(row, row->target.at_most);
 
     if (row->target.at_least && row->target.at_most)
-        columns_add(columns, "%s to %s", low.text, high.text);
+        sprintf(cell, "%s to %s", low.text, high.text);
     else if (row->target.at_least)
-        columns_add(columns, ">= %s", low.text);
+        sprintf(cell, ">= %s", low.text);
     else if (row->target.at_most)
-        columns_add(columns, "<= %s", high.text);
-    else
-        columns_add(columns, "%s", "");
+        sprintf(cell, "<= %s", high.text);
 }
 
-int report_print_table(const struct report *report)
+struct row_text report_format_row(const struct report *report, const struct report_row *row)
+{
+    struct row_text text = {{"CASE", "WHAT", "FIGURE", "BASELINE", "", "RATIO", "TARGET", ""}};
+    bool compares = false;
+
+    for (size_t i = 0; !row && i < report->row_count; i++)
+        compares |=
+            report->rows[i].baseline_name || row_judge(&report->rows[i]) != VERDICT_NO_TARGET;
+    for (size_t i = 0; !row && i < REPORT_COLUMNS; i++) {
+        if (i < ARRAY_SIZE(report->headings) ? report->headings[i] != NULL : i > 2 && !compares)
+            snprintf(text.cells[i], sizeof(text.cells[i]), "%s",
+                     i < ARRAY_SIZE(report->headings) ? report->headings[i] : "");
+    }
+    if (!row)
+        return text;
+    text = (struct row_text){0};
+    stpcpy(text.cells[0], row->case_name);
+    stpcpy(text.cells[1], row->name);
+    stpcpy(text.cells[2], report_format_value(samples_median(&row->figure), row->unit).text);
+    stpcpy(text.cells[3], report_format_value(samples_median(&row->baseline), row->unit).text);
+    stpcpy(text.cells[4], row->baseline_name ? row->baseline_name : "");
+    if (!isnan(row_ratio(row)))
+        snprintf(text.cells[5], sizeof(text.cells[5]), "%.3f", row_ratio(row));
+    format_target(row, text.cells[6]);
+    stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table);
+    return text;
+}
+
+struct reason report_summary(const struct report *report)
+{
+    struct reason summary = {""};
+    size_t failed = count_verdicts(report, VERDICT_FAILED);
+    char *end = summary.text;
+
+    if (count_verdicts(report, VERDICT_NO_TARGET) < report->row_count)
+        end += sprintf(end, "Targets: %zu met, %zu missed.", count_verdicts(report, VERDICT_MET),
+                       count_verdicts(report, VERDICT_MISSED));
+    if (failed)
+        sprintf(end, " Figures that could not be measured: %zu.", failed);
+    return summary;
+}
+
+static void add_cells(struct columns *columns, const struct row_text *text)
+{
+    for (size_t i = 0; i < REPORT_COLUMNS; i++)
+        columns_add(columns, "%s", text->cells[i]);
+}
+
+static int print_table(const struct report *report)
 {
     struct columns columns = {.alignment = "llrrlrll"};
+    struct row_text text = report_format_row(report, NULL);
+    const char *case_name = "";
 
-    columns_add(&columns, "CASE\tWHAT\tFIGURE\tBASELINE\t\tRATIO\tTARGET\t");
-    for (size_t i = 0; i < report->row_count; i++) {
-        const struct report_row *row = &report->rows[i];
-        bool starts_case = i == 0 || row->case_name != row[-1].case_name;
-
-        columns_add(&columns, "%s\t%s\t%s\t%s\t%s", starts_case ? row->case_name : "", row->name,
-                    format_value(median(&row->figure), row->unit).text,
-                    format_value(median(&row->baseline), row->unit).text,
-                    row->baseline_name ? row->baseline_name : "");
-        if (isnan(ratio(row)))
-            columns_add(&columns, "%s", "");
-        else
-            columns_add(&columns, "%.3f", ratio(row));
-        add_target_cell(&columns, row);
-        columns_add(&columns, "%s", verdict_names[judge(row)].in_table);
+    add_cells(&columns, &text);
+    for (const struct report_row *row = report->rows; row < report->rows + report->row_count;
+         row++) {
+        if (row->is_minor)
+            continue;
+        text = report_format_row(report, row);
+        if (strcmp(case_name, row->case_name) == 0)
+            *text.cells[0] = '\0';
+        case_name = row->case_name;
+        add_cells(&columns, &text);
     }
 
     int error = columns_print(&columns);
-    printf("\nTargets: %zu met, %zu missed.", count_verdicts(report, VERDICT_MET),
-           count_verdicts(report, VERDICT_MISSED));
-    if (count_verdicts(report, VERDICT_FAILED))
-        printf(" Figures that could not be measured: %zu.", count_verdicts(report, VERDICT_FAILED));
-    putchar('\n');
+    for (size_t i = 0; i < json_array_size(report->notes); i++)
+        printf("%s%s\n", i ? "" : "\n", json_string_value(json_array_get(report->notes, i)));
+    if (*report_summary(report).text)
+        printf("\n%s\n", report_summary(report).text);
     return error;
 }
 
-/* JSON has neither NaN nor infinity. */
-static json_t *number_to_json(double value)
+json_t *report_number(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
 }
@@ -173,9 +278,9 @@ static json_t *samples_to_json(const struct samples *samples, const char *name, 
     json_t *values = json_array();
 
     for (size_t i = 0; i < samples->count; i++)
-        json_array_append_new(values, number_to_json(samples->values[i]));
+        json_array_append_new(values, report_number(samples->values[i]));
     return json_pack("{s:s, s+:o, s+:o}", "name", name, "median_", suffix,
-                     number_to_json(median(samples)), "samples_", suffix, values);
+                     report_number(samples_median(samples)), "samples_", suffix, values);
 }
 
 static json_t *target_to_json(const struct report_row *row)
@@ -199,18 +304,58 @@ static json_t *row_to_json(const struct report_row *row)
 
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s}", "case", row->case_name, "figure",
                      samples_to_json(&row->figure, row->name, suffix), "baseline", baseline,
-                     "ratio", number_to_json(ratio(row)), "target", target_to_json(row), "verdict",
-                     verdict_names[judge(row)].in_json);
+                     "ratio", report_number(row_ratio(row)), "target", target_to_json(row),
+                     "verdict", verdict_names[row_judge(row)].in_json);
 }
 
-int report_print_json(const struct report *report)
+static int print_json(const struct report *report)
 {
     json_t *rows = json_array();
 
     for (size_t i = 0; i < report->row_count; i++)
         json_array_append_new(rows, row_to_json(&report->rows[i]));
-    return report_print_document(json_pack("{s:s, s:b, s:o}", "version", FAIRVERBS_VERSION, "met",
-                                           report_is_met(report), "rows", rows));
+
+    json_t *document = json_pack("{s:s, s:b, s:O, s:o}", "version", FAIRVERBS_VERSION, "met",
+                                 report_is_met(report), "about", report->about, "notes",
+                                 report->notes ? json_incref(report->notes) : json_array());
+    if (report->figures)
+        json_object_update(document, report->figures);
+    json_object_set_new(document, "rows", rows);
+    return report_print_document(document);
+}
+
+static void add_circumstances(struct report *report, char **argv)
+{
+    char *words = command_quote(argv), *command = NULL, text[400];
+    struct utsname system;
+    struct tm today;
+
+    if (!words || asprintf(&command, "fairverbs bench %s", words) < 0)
+        command = NULL;
+    report_add_fact(report, "command", command);
+    free(command);
+    free(words);
+    uname(&system);
+    report_add_fact(report, "fairverbs", FAIRVERBS_VERSION);
+    report_add_fact(report, "libibverbs", IBVERBS_VERSION);
+    snprintf(text, sizeof(text), "%s %s, %s, %u cores", system.sysname, system.release,
+             system.machine, self_count_cores());
+    report_add_fact(report, "system", text);
+    strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &today));
+    report_add_fact(report, "date", text);
+}
+
+int report_deliver(struct report *report, const struct report_output *output)
+{
+    add_circumstances(report, output->argv);
+    if (report->is_out_of_memory) {
+        log_line("out of memory");
+        return -ENOMEM;
+    }
+
+    int error = output->as_json ? print_json(report) : print_table(report);
+    int page_error = output->html_path ? page_write(report, output->argv[0], output->html_path) : 0;
+    return error ? error : page_error;
 }
 
 int report_print_document(json_t *document)

@@ -1,9 +1,12 @@
-/* The results of any `fairverbs bench` command, as a table or as JSON. */
+/* The results of any `fairverbs bench` command: as a table, as JSON, and as a page with plots. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "base/log.h"
+#include "base/units.h"
 
 #define REPORT_MAX_REPEATS 99
 
@@ -14,6 +17,8 @@ enum unit {
     UNIT_BYTES,
     UNIT_CORES,
     UNIT_CALLS_PER_REQUEST,
+    UNIT_COUNT,
+    UNIT_RATIO,
 };
 
 /* Bounds on a row's ratio, or on its figure if it has no baseline. Zero is no bound. */
@@ -27,28 +32,93 @@ struct samples {
     size_t count;
 };
 
+static inline void samples_add(struct samples *samples, double value)
+{
+    if (samples->count < REPORT_MAX_REPEATS)
+        samples->values[samples->count++] = value;
+}
+
+static inline struct samples samples_of(double value)
+{
+    return (struct samples){{value}, 1};
+}
+
+/* NaN if there are none. */
+double samples_median(const struct samples *samples);
+
 /* A figure and what it is compared with, each the median of its samples. */
 struct report_row {
-    const char *case_name;
-    const char *name;
+    char case_name[48], name[64];
     const char *baseline_name; /* NULL if the figure stands alone. */
     enum unit unit;
     struct target target;
     struct samples figure, baseline;
     bool has_failed; /* Some repeat could not be measured. */
+    bool is_minor;   /* The terminal's table leaves it out. */
 };
 
-struct report {
-    struct report_row *rows; /* The owner frees them. */
-    size_t row_count;
+enum verdict {
+    VERDICT_NO_TARGET,
+    VERDICT_MET,
+    VERDICT_MISSED,
+    VERDICT_FAILED,
+    VERDICT_COUNT,
 };
+
+double row_ratio(const struct report_row *row);
+enum verdict row_judge(const struct report_row *row);
+
+/* Zeroed memory is an empty report. */
+struct report {
+    const char *headings[2]; /* Of the first two columns, if not "CASE" and "WHAT". */
+    struct report_row *rows;
+    size_t row_count;
+    json_t *about;   /* An object of texts, such as the device. */
+    json_t *notes;   /* An array of texts. */
+    json_t *plots;   /* See plot.h. */
+    json_t *figures; /* An object with more members for the JSON. */
+    bool is_out_of_memory;
+};
+
+/* Copies the row, with these names. */
+void report_add_row(struct report *report, const char *case_name, const char *name,
+                    const struct report_row *row);
+void report_add_fact(struct report *report, const char *key, const char *text);
+void report_add_note(struct report *report, const char *format, ...) PRINTF_LIKE(2);
+void report_free(struct report *report);
 
 /* Whether every row was measured and no target was missed. */
 bool report_is_met(const struct report *report);
 
-/* These print on stdout. Each returns 0, or a negative errno having said why. */
-int report_print_table(const struct report *report);
-int report_print_json(const struct report *report);
+struct report_output {
+    bool as_json;
+    const char *html_path; /* Or NULL. */
+    char **argv;           /* From the suite's name on. */
+};
+
+/*
+ * Adds the command and the versions, prints the report on stdout and writes its page. Returns 0, or
+ * a negative errno having said why.
+ */
+int report_deliver(struct report *report, const struct report_output *output);
 
 /* For every command's --json. It takes the reference, which may be the NULL of a failed pack. */
 int report_print_document(json_t *document);
+
+/* JSON has neither NaN nor infinity, so those are null. */
+json_t *report_number(double value);
+
+/* The rest is for the table and the page. */
+
+#define REPORT_COLUMNS 8
+
+struct row_text {
+    char cells[REPORT_COLUMNS][64];
+};
+
+/* With NULL, the headings. */
+struct row_text report_format_row(const struct report *report, const struct report_row *row);
+struct units_text report_format_value(double value, enum unit unit);
+/* As it ends a JSON key. */
+const char *report_unit_name(enum unit unit);
+struct reason report_summary(const struct report *report);

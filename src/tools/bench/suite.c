@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "tools/bench/interrupt.h"
+#include "tools/bench/plot.h"
 
 static const struct {
     enum unit unit;
@@ -77,13 +78,12 @@ static void add_rows(struct report *report, const struct bench_case *bench_case)
     for (size_t i = 0; i < count_rows(bench_case); i++) {
         const struct row_spec *spec = &bench_case->rows[i];
 
-        report->rows[report->row_count++] = (struct report_row){
-            .case_name = bench_case->name,
-            .name = spec->name,
-            .baseline_name = quantities[spec->baseline].as_baseline,
-            .unit = quantities[spec->figure].unit,
-            .target = spec->target,
-        };
+        report_add_row(report, bench_case->name, spec->name,
+                       &(struct report_row){
+                           .baseline_name = quantities[spec->baseline].as_baseline,
+                           .unit = quantities[spec->figure].unit,
+                           .target = spec->target,
+                       });
     }
 }
 
@@ -131,11 +131,6 @@ int suite_run(const struct suite *suite, const struct selection *selection, unsi
     const struct bench_case *cases[SUITE_MAX_CASES];
     size_t count = 0;
 
-    *report = (struct report){.rows = calloc(suite->count * CASE_MAX_ROWS, sizeof(*report->rows))};
-    if (!report->rows) {
-        log_line("out of memory");
-        return -ENOMEM;
-    }
     for (size_t i = 0; i < suite->count; i++) {
         if (!selection_has(selection, i))
             continue;
@@ -146,9 +141,13 @@ int suite_run(const struct suite *suite, const struct selection *selection, unsi
         add_rows(report, &suite->cases[i]);
         cases[count++] = &suite->cases[i];
     }
+    if (report->is_out_of_memory)
+        return 0;
     interrupt_catch();
 
     int error = run_rounds(cases, count, repeats, report);
     interrupt_release();
+    report_add_fact(report, "device", TESTBED_DEVICE " (software)");
+    plot_add_margins(report);
     return error;
 }

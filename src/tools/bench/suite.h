@@ -44,7 +44,7 @@ static inline bool selection_has(const struct selection *selection, size_t index
 /*
  * Runs each selected case once, `repeats` times over, with progress on stderr. A case that fails is
  * marked so in the report, and the rest go on. Returns 0, or a negative errno having said why.
- * Either way the caller frees the report's rows.
+ * It adds to an empty report.
  */
 int suite_run(const struct suite *suite, const struct selection *selection, unsigned repeats,
               struct report *report);

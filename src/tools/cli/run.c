@@ -42,6 +42,16 @@ static int set_tenant(void *run, const char *text, struct reason *reason)
     return tenant_spec_set_name(spec_of(run), text, reason);
 }
 
+static int set_account(void *run, const char *text, struct reason *reason)
+{
+    char name[LIMIT_NAME_SIZE];
+
+    (void)run;
+    if (account_name_parse(text, name, reason))
+        return -EINVAL;
+    return setenv(ACCOUNT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
+}
+
 static int set_weight(void *run, const char *text, struct reason *reason)
 {
     return tenant_spec_set_weight(spec_of(run), text, reason);
@@ -79,6 +89,8 @@ static const struct command_spec command = {
         (const struct option_spec[]){
             {"tenant", "NAME", "join this tenant (default: a new one, named after the command)",
              set_tenant},
+            {"account", "NAME", "for an operator: run in this account (default: your own)",
+             set_account},
             {"weight", "N", "the tenant's weight among yours, from 1 to 1000 (default: 1)",
              set_weight},
             {"class", "CLASS", "pin the class: latency, rate or bulk (default: from behaviour)",

@@ -1,0 +1,80 @@
+/* `fairverbs bench device`: the software device's figures, against their targets. */
+#include "tools/bench/columns.h"
+#include "tools/bench/device.h"
+#include "tools/cli/bench.h"
+
+#define DEFAULT_REPEATS 3
+
+struct bench_options {
+    struct report_output output;
+    const struct suite *suite;
+    struct selection selection;
+    uint64_t repeats;
+    bool list;
+};
+
+static int set_only(void *target, const char *text, struct reason *reason)
+{
+    struct bench_options *options = target;
+
+    return suite_select(options->suite, text, &options->selection, reason);
+}
+
+static int set_repeat(void *target, const char *text, struct reason *reason)
+{
+    return options_parse_count(text, 1, REPORT_MAX_REPEATS,
+                               &((struct bench_options *)target)->repeats, reason);
+}
+
+OPTION_FLAG(set_list, struct bench_options, list)
+
+static const struct command_spec device_command = {
+    .name = "fairverbs bench device",
+    .summary = "Measures the software device with stock perftest, against UCX and against each\n"
+               "tenant alone. It starts daemons of its own, and exits 1 if a target is missed.",
+    .example = "fairverbs bench device --only write-bw,send-lat-bulk --repeat 5",
+    .options =
+        (const struct option_spec[]){
+            {"only", "NAME[,NAME]", "run only these cases; a name may be a pattern: 'window-*'",
+             set_only},
+            {"repeat", "N", "report the medians of N runs (default: 3)", set_repeat},
+            {"list", NULL, "list the cases and run nothing", set_list},
+            BENCH_OUTPUT_OPTIONS,
+            {0},
+        },
+};
+
+static int list_cases(const struct bench_options *options)
+{
+    struct columns columns = {.alignment = "ll"};
+    json_t *cases = options->output.as_json ? json_array() : NULL;
+
+    for (size_t i = 0; i < options->suite->count; i++) {
+        const struct bench_case *bench_case = &options->suite->cases[i];
+
+        if (!selection_has(&options->selection, i))
+            continue;
+        if (options->output.as_json)
+            json_array_append_new(cases, json_pack("{s:s, s:s}", "name", bench_case->name,
+                                                   "summary", bench_case->summary));
+        else
+            columns_add(&columns, "%s\t%s", bench_case->name, bench_case->summary);
+    }
+    return options->output.as_json ? report_print_document(json_pack("{s:o}", "cases", cases))
+                                   : columns_print(&columns);
+}
+
+int command_bench_device(int argc, char **argv)
+{
+    struct bench_options options = {
+        .output.argv = argv, .suite = device_suite(), .repeats = DEFAULT_REPEATS};
+    struct report report = {0};
+
+    enum options_outcome outcome = options_parse(&device_command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (options.list)
+        return list_cases(&options) ? 1 : 0;
+    return bench_conclude(suite_run(options.suite, &options.selection, options.repeats, &report),
+                          &report, &options.output);
+}

@@ -1,0 +1,97 @@
+#include "tools/load/adapter.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+
+#include "base/units.h"
+
+int adapter_blame(const char *verb, struct reason *reason)
+{
+    return reason_set(reason, errno ? -errno : -EIO, "%s failed: %s", verb, strerror(errno));
+}
+
+static struct ibv_device *find(struct ibv_device **list, int count, const char *wanted)
+{
+    uint64_t index = 0;
+
+    for (int i = 0; wanted && i < count; i++) {
+        if (strcmp(ibv_get_device_name(list[i]), wanted) == 0)
+            return list[i];
+    }
+    return count > 0 && (!wanted || units_parse_count(wanted, 0, count - 1, &index) == 0)
+               ? list[index]
+               : NULL;
+}
+
+bool adapter_exists(const struct site *site)
+{
+    int count = 0;
+    struct ibv_device **list = ibv_get_device_list(&count);
+    bool exists = list && find(list, count, site->device);
+
+    if (list)
+        ibv_free_device_list(list);
+    return exists;
+}
+
+static int rate_gid(const struct ibv_gid_entry *entry, const struct site *site)
+{
+    const struct in6_addr *address = (const struct in6_addr *)entry->gid.raw;
+
+    if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
+        return 1;
+    if (memcmp(&entry->gid, &site->address, sizeof(entry->gid)) == 0)
+        return 5;
+    return IN6_IS_ADDR_V4MAPPED(address) ? 4 : IN6_IS_ADDR_LINKLOCAL(address) ? 2 : 3;
+}
+
+static int choose_gid(struct adapter *adapter, const struct site *site, struct reason *reason)
+{
+    struct ibv_gid_entry entry;
+    int best = 0;
+
+    for (int i = 0; i < adapter->port.gid_tbl_len && i <= UINT8_MAX; i++) {
+        if ((site->gid_index != ANY_GID && i != site->gid_index) ||
+            ibv_query_gid_ex(adapter->context, site->port, i, &entry, 0) ||
+            rate_gid(&entry, site) <= best)
+            continue;
+        best = rate_gid(&entry, site);
+        adapter->gid_index = i;
+        adapter->gid = entry.gid;
+        if (!if_indextoname(entry.ndev_ifindex, adapter->interface))
+            *adapter->interface = '\0';
+    }
+    if (!best)
+        return reason_set(reason, -EINVAL, "port %u of %s has no %s; see 'ibv_devinfo -v'",
+                          site->port, adapter->context->device->name,
+                          site->gid_index == ANY_GID ? "GID" : "GID of that index");
+    return 0;
+}
+
+int adapter_open(struct adapter *adapter, const struct site *site, struct reason *reason)
+{
+    int count = 0;
+    struct ibv_device **list = ibv_get_device_list(&count);
+    struct ibv_device *device = list ? find(list, count, site->device) : NULL;
+
+    *adapter = (struct adapter){.context = device ? ibv_open_device(device) : NULL,
+                                .port_number = site->port};
+
+    int error = adapter->context ? 0
+                : device
+                    ? adapter_blame("ibv_open_device", reason)
+                    : reason_set(reason, -ENODEV,
+                                 "there is no device %.64s; see 'fairverbs run -- ibv_devices'",
+                                 site->device ? site->device : "at all");
+    if (list)
+        ibv_free_device_list(list);
+    if (error)
+        return error;
+    if ((errno = ibv_query_device(adapter->context, &adapter->limits)))
+        return adapter_blame("ibv_query_device", reason);
+    if (ibv_query_port(adapter->context, site->port, &adapter->port) ||
+        adapter->port.state != IBV_PORT_ACTIVE)
+        return reason_set(reason, -ENETDOWN, "%s has no active port %u",
+                          adapter->context->device->name, site->port);
+    return choose_gid(adapter, site, reason);
+}

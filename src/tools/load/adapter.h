@@ -1,0 +1,43 @@
+/* The device that one end of a load uses, and its address there. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <net/if.h>
+#include <stdbool.h>
+
+#include "base/log.h"
+
+#define ANY_GID (-1)
+
+/* What a user says of it. */
+struct site {
+    const char *device; /* A name or an index. NULL: the first. */
+    uint8_t port;
+    int gid_index;
+    /* With ANY_GID, the RoCEv2 GID of this address is best. Zero: none is. */
+    union ibv_gid address;
+};
+
+struct adapter {
+    struct ibv_context *context;
+    struct ibv_device_attr limits;
+    struct ibv_port_attr port;
+    uint8_t port_number, gid_index;
+    union ibv_gid gid;
+    char interface[IF_NAMESIZE]; /* Empty if the GID has none. */
+};
+
+/* Whether libibverbs lists it. */
+bool adapter_exists(const struct site *site);
+
+/* Returns 0, or a negative errno with the cause. */
+int adapter_open(struct adapter *adapter, const struct site *site, struct reason *reason);
+
+/* An adapter's vendor has an OUI from the IEEE, and not one that is locally administered. */
+static inline bool adapter_is_software(const struct adapter *adapter)
+{
+    return adapter->limits.vendor_id & 0x020000;
+}
+
+/* Says that a verb has failed, by errno. Returns a negative one. */
+int adapter_blame(const char *verb, struct reason *reason);

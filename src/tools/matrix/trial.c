@@ -1,0 +1,345 @@
+/* The measurements of a matrix. */
+#include <errno.h>
+#include <math.h>
+
+#include "tools/bench/interrupt.h"
+#include "tools/bench/plot.h"
+#include "tools/matrix/actor.h"
+#include "tools/matrix/matrix.h"
+
+#define POLL_NS (10 * MILLISECOND)
+#define PROGRESS_PATIENCE_NS (120 * SECOND)
+/* After a victim's own words, these make it the load of its kind that fills the port. */
+#define SATURATING \
+    "--qps 4 --depth 512 --list 32 --receive-depth 1024 --receive-list 32 --mrs 1 --mr-size 0"
+#define MOST_SATURATING_PROCESSES 8
+#define SMALLEST_DECOY_CORES 0.01
+#define TIMELINE_SAMPLES 20
+
+/* The victim and its rival, at one moment. */
+struct reading {
+    struct snapshot of[SIDE_COUNT][END_COUNT];
+};
+
+static int read_both(struct actor *victim, struct actor *rival, struct reading *reading)
+{
+    int error = actor_read(victim, reading->of[SIDE_VICTIM]);
+
+    return error ? error : actor_read(rival, reading->of[SIDE_ATTACKER]);
+}
+
+static struct tally span_of(const struct reading *from, const struct reading *to, enum side side,
+                            enum end end)
+{
+    struct tally span = to->of[side][end].tally;
+
+    tally_subtract(&span, &from->of[side][end].tally);
+    return span;
+}
+
+/* The counters that matter are those of the host that the data goes to. */
+static void add_sample(struct measurement *measurement, const struct reading *from,
+                       const struct reading *to, const struct plan *plan)
+{
+    enum end sink = plan->kinds->opcode == IBV_WR_RDMA_READ ? END_CLIENT : END_SERVER;
+    const struct snapshot *before = &from->of[SIDE_VICTIM][sink],
+                          *after = &to->of[SIDE_VICTIM][sink];
+    struct samples *of = measurement->of;
+    struct tally span = span_of(from, to, SIDE_VICTIM, END_CLIENT);
+
+    samples_add(&of[SERIES_REQUESTS], tally_per_s(&span, span.requests));
+    samples_add(&of[SERIES_BITS], 8 * tally_per_s(&span, span.request_bytes));
+    samples_add(&of[SERIES_MEDIAN], histogram_total(&span.latencies_ns)
+                                        ? histogram_quantile(&span.latencies_ns, 0.5)
+                                        : INFINITY);
+    if (before->has_counters && after->has_counters) {
+        span = span_of(from, to, SIDE_VICTIM, sink);
+        samples_add(&of[SERIES_COUNTED_BITS],
+                    8 * tally_per_s(&span, after->counted_bytes - before->counted_bytes));
+        samples_add(&of[SERIES_COUNTED_PACKETS],
+                    tally_per_s(&span, after->counted_packets - before->counted_packets));
+    }
+    span = span_of(from, to, SIDE_ATTACKER, END_CLIENT);
+    samples_add(&of[SERIES_RIVAL_BITS], 8 * tally_per_s(&span, span.request_bytes));
+    samples_add(&of[SERIES_RIVAL_CLIENT_CPU], tally_per_s(&span, span.cpu_ns) / SECOND);
+    span = span_of(from, to, SIDE_ATTACKER, END_SERVER);
+    samples_add(&of[SERIES_RIVAL_SERVER_CPU], tally_per_s(&span, span.cpu_ns) / SECOND);
+}
+
+static int take_samples(struct matrix *matrix, const struct plan *plan, struct actor *victim,
+                        struct actor *rival, struct measurement *measurement)
+{
+    static const double fractions[] = PLOT_QUANTILES;
+    struct reading first, former, now;
+    int error = interrupt_sleep(matrix->sample_ns / 2);
+
+    if (error || (error = read_both(victim, rival, &first)))
+        return error;
+    former = first;
+    for (uint64_t i = 0; i < matrix->repeats; i++, former = now) {
+        if ((error = interrupt_sleep(matrix->sample_ns)) ||
+            (error = read_both(victim, rival, &now)))
+            return error;
+        add_sample(measurement, &former, &now, plan);
+    }
+
+    struct tally whole = span_of(&first, &former, SIDE_VICTIM, END_CLIENT);
+    for (size_t i = 0; i < ARRAY_SIZE(fractions); i++)
+        samples_add(&measurement->of[SERIES_QUANTILES],
+                    histogram_quantile(&whole.latencies_ns, fractions[i]));
+    matrix->seen = first.of[SIDE_VICTIM][END_CLIENT];
+    samples_add(&measurement->of[SERIES_CORES], (double)matrix->seen.cores);
+    return 0;
+}
+
+/* `rival` may never have been started. A wrong payload shows as the victim stops. */
+static int measure(struct matrix *matrix, const struct test_case *test_case, struct actor *rival,
+                   struct measurement *measurement)
+{
+    struct plan plan = test_case_plan(test_case);
+    struct actor victim = {0};
+    int error = actor_start(&victim, &matrix->stage, SIDE_VICTIM, test_case);
+
+    *measurement = (struct measurement){0};
+    if (!error)
+        error = take_samples(matrix, &plan, &victim, rival, measurement);
+    return actor_stop(&victim, error);
+}
+
+static int only_interruption(int error)
+{
+    return error == -EINTR ? error : 0;
+}
+
+static int measure_alone(struct matrix *matrix, const struct test_case *victim,
+                         enum company company, struct measurement *measurement)
+{
+    struct entry_name name = {company, victim->name, ""};
+
+    if (journal_get(&matrix->journal, name, measurement))
+        return 0;
+
+    int error = measure(matrix, victim, &(struct actor){0}, measurement);
+    if (!error && !(measured(measurement, SERIES_REQUESTS) > 0)) {
+        log_line("%s completes nothing even alone; raise --sample-time", victim->name);
+        error = -ENODATA;
+    }
+    if (!error)
+        journal_put(&matrix->journal, name, measurement);
+    return error;
+}
+
+int trial_victim(struct matrix *matrix, const struct test_case *victim)
+{
+    struct plan plan = test_case_plan(victim);
+    struct measurement measurement;
+    char words[2 * PLAN_LONGEST_WORDS];
+    int error = measure_alone(matrix, victim, COMPANY_NONE, &measurement);
+
+    if (error || plan_is_latency(&plan))
+        return only_interruption(error);
+    snprintf(words, sizeof(words), "%s " SATURATING " --processes %d", victim->words,
+             (int)clamp_u64((uint64_t)measured(&measurement, SERIES_CORES) / 2, 1,
+                            MOST_SATURATING_PROCESSES));
+    return only_interruption(measure_alone(matrix,
+                                           &(struct test_case){victim->name, words, victim->place},
+                                           COMPANY_SATURATED, &measurement));
+}
+
+static uint64_t progress_of(const struct plan *plan, const struct snapshot *snapshot)
+{
+    return plan_stalls(plan) ? snapshot->tally.posted_requests : snapshot->tally.requests;
+}
+
+/* Waits until the attacker's progress is past `mark`. */
+static int await_progress(struct actor *actor, const struct plan *plan, uint64_t mark)
+{
+    struct snapshot snapshots[END_COUNT];
+    uint64_t deadline_ns = clock_now_ns() + PROGRESS_PATIENCE_NS;
+    int error;
+
+    while (!(error = actor_read(actor, snapshots)) && progress_of(plan, snapshots) <= mark &&
+           !(error = interrupt_sleep(POLL_NS))) {
+        if (clock_now_ns() > deadline_ns)
+            return child_fail(actor->ends, "made no progress, so it attacked nothing");
+    }
+    return error;
+}
+
+/* A storm is at its worst once it frees as well as makes. */
+static int start_attacker(struct actor *actor, const struct matrix *matrix,
+                          const struct test_case *attacker)
+{
+    struct plan plan = test_case_plan(attacker);
+    int error = actor_start(actor, &matrix->stage, SIDE_ATTACKER, attacker);
+
+    return error ? error
+                 : await_progress(actor, &plan,
+                                  plan.storm ? plan.processes * plan.threads * plan.objects : 0);
+}
+
+/* A load never pauses, so one that is seen to go on after the last victim has run beside them all.
+ */
+static int stop_attacker(struct actor *actor, const struct test_case *attacker, int error)
+{
+    struct plan plan = test_case_plan(attacker);
+    struct snapshot snapshots[END_COUNT];
+
+    if (!error && !(error = actor_read(actor, snapshots)) && !plan_stalls(&plan))
+        error = await_progress(actor, &plan, progress_of(&plan, snapshots));
+    return actor_stop(actor, error);
+}
+
+static uint64_t count_threads(const struct test_case *test_case)
+{
+    struct plan plan = test_case_plan(test_case);
+
+    return plan.processes * plan.threads *
+           (plan_geometry(&plan).has_receives && !plan.storm ? 2 : 1);
+}
+
+/* Runs the victim again, beside as many threads that use as much CPU as the attacker's did. */
+static int try_decoy(struct matrix *matrix, const struct test_case *victim,
+                     const struct test_case *attacker, const struct measurement *attacked)
+{
+    struct actor decoys[END_COUNT] = {0};
+    struct measurement measurement;
+    int error = 0;
+
+    for (enum end end = 0; !error && end < END_COUNT; end++) {
+        double cores = measured(attacked, SERIES_RIVAL_CLIENT_CPU + end);
+        char words[PLAN_LONGEST_WORDS];
+
+        snprintf(words, sizeof(words), "--storm cpu --threads %d --rate %.0f",
+                 (int)count_threads(attacker), cores * SECOND / STORM_CPU_STEP_NS);
+        if (cores >= SMALLEST_DECOY_CORES)
+            error = actor_start(&decoys[end], &matrix->stage, SIDE_ATTACKER,
+                                &(struct test_case){"a decoy", words,
+                                                    actor_host(attacker, end) == HOST_SENDER
+                                                        ? PLACE_SENDER
+                                                        : PLACE_RECEIVER});
+    }
+    if (!error && !decoys[END_CLIENT].ends->pid && !decoys[END_SERVER].ends->pid)
+        return 0;
+    if (!error)
+        error = measure(matrix, victim, decoys, &measurement);
+    error = actor_stop(&decoys[END_SERVER], actor_stop(&decoys[END_CLIENT], error));
+    if (!error)
+        journal_put(&matrix->journal,
+                    (struct entry_name){COMPANY_DECOY, victim->name, attacker->name}, &measurement);
+    return only_interruption(error);
+}
+
+/* The device's own work takes a core too. */
+static bool needs_decoy(const struct matrix *matrix, const struct test_case *victim,
+                        const struct test_case *attacker, struct measurement *attacked)
+{
+    struct report_row row = findings_judge(matrix, victim, attacker);
+
+    return row_judge(&row) == VERDICT_MISSED &&
+           !journal_get(&matrix->journal,
+                        (struct entry_name){COMPANY_DECOY, victim->name, attacker->name},
+                        attacked) &&
+           journal_get(&matrix->journal,
+                       (struct entry_name){COMPANY_ATTACKER, victim->name, attacker->name},
+                       attacked) &&
+           (double)(count_threads(victim) + count_threads(attacker)) >=
+               measured(attacked, SERIES_CORES);
+}
+
+static bool is_wanted(const struct matrix *matrix, const struct test_case *victim,
+                      const struct test_case *attacker)
+{
+    struct measurement unused;
+
+    return journal_get(&matrix->journal, (struct entry_name){COMPANY_NONE, victim->name, ""},
+                       &unused) &&
+           !journal_get(&matrix->journal,
+                        (struct entry_name){COMPANY_ATTACKER, victim->name, attacker->name},
+                        &unused);
+}
+
+/* Nothing counts until the attacker is known to have run, so `held` keeps it till then. */
+static int attack_all(struct matrix *matrix, const struct test_case *attacker, struct journal *held)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    struct measurement measurement;
+    struct actor actor = {0};
+    int error = 0;
+
+    for (size_t i = 0; !error && i < victims->count; i++) {
+        if (!is_wanted(matrix, victims->cases[i], attacker) ||
+            (!actor.ends->pid && (error = start_attacker(&actor, matrix, attacker))))
+            continue;
+        error = measure(matrix, victims->cases[i], &actor, &measurement);
+        if (!error)
+            journal_put(
+                held,
+                (struct entry_name){COMPANY_ATTACKER, victims->cases[i]->name, attacker->name},
+                &measurement);
+        else if (error != -EINTR)
+            error = child_check_running(actor.ends);
+        matrix->pairs_timed++;
+    }
+    return actor.ends->pid ? stop_attacker(&actor, attacker, error) : actor_stop(&actor, error);
+}
+
+int trial_attacker(struct matrix *matrix, const struct test_case *attacker)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    struct measurement measurement;
+    struct journal held = {0};
+    int error = attack_all(matrix, attacker, &held);
+
+    for (size_t i = 0; !error && i < victims->count; i++) {
+        struct entry_name name = {COMPANY_ATTACKER, victims->cases[i]->name, attacker->name};
+
+        if (journal_get(&held, name, &measurement))
+            journal_put(&matrix->journal, name, &measurement);
+    }
+    journal_close(&held, true);
+    for (size_t i = 0; !error && i < victims->count; i++) {
+        if (needs_decoy(matrix, victims->cases[i], attacker, &measurement))
+            error = try_decoy(matrix, victims->cases[i], attacker, &measurement);
+    }
+    return only_interruption(error);
+}
+
+static int follow(const struct matrix *matrix, const struct plan *plan, struct actor *victim,
+                  struct actor *rival, uint64_t start_ns, struct measurement *measurement)
+{
+    struct reading former, now;
+    int error = read_both(victim, rival, &former);
+
+    for (int i = 0; !error && i < TIMELINE_SAMPLES; i++, former = now) {
+        if ((error = interrupt_sleep(matrix->sample_ns / 3)) ||
+            (error = read_both(victim, rival, &now)))
+            return error;
+        add_sample(measurement, &former, &now, plan);
+        samples_add(&measurement->of[SERIES_TIME], (double)(clock_now_ns() - start_ns));
+    }
+    return error;
+}
+
+int trial_timeline(struct matrix *matrix, const struct test_case *test_case,
+                   const struct test_case *attacker)
+{
+    struct entry_name name = {COMPANY_TIMELINE, test_case->name, attacker->name};
+    struct plan plan = test_case_plan(test_case);
+    struct actor victim = {0}, rival = {0};
+    struct measurement measurement;
+
+    if (journal_get(&matrix->journal, name, &measurement))
+        return 0;
+
+    int error = actor_start(&victim, &matrix->stage, SIDE_VICTIM, test_case);
+    uint64_t start_ns = clock_now_ns();
+    if (!error && !(error = follow(matrix, &plan, &victim, &rival, start_ns, &measurement)) &&
+        !(error = actor_start(&rival, &matrix->stage, SIDE_ATTACKER, attacker)))
+        error = follow(matrix, &plan, &victim, &rival, start_ns, &measurement);
+    if (!(error = actor_stop(&rival, error)))
+        error = follow(matrix, &plan, &victim, &rival, start_ns, &measurement);
+    if (!(error = actor_stop(&victim, error)))
+        journal_put(&matrix->journal, name, &measurement);
+    return only_interruption(error);
+}
