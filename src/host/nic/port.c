@@ -16,8 +16,7 @@ struct grain {
 
 static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .contested_ns = 1500};
 /* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
-static const struct grain crowded = {
-    .piece_bytes = 112 * KIB, .wire_ns = 800, .contested_ns = 1500};
+static const struct grain crowded = {.piece_bytes = 40 * KIB, .wire_ns = 800, .contested_ns = 4000};
 static const struct grain coarse = {
     .piece_bytes = 128 * KIB, .wire_ns = LONGEST_TURN_NS, .contested_ns = LONGEST_TURN_NS};
 
@@ -25,9 +24,13 @@ static const struct grain coarse = {
 #define UNISOLATED_RUN 32
 /* A backlogged wire makes up for this much of the engine's lateness. */
 #define WIRE_CATCH_UP_NS MILLISECOND
-/* A turn is billed as measured, up to this many times its estimate: more means a lost core. */
-#define BILLING_CAP 4
+/* Work that misses every cache can take this many times its estimate. More means a lost core. */
+#define WORST_SLOWNESS 128
 #define TURN_OVERHEAD_NS 250
+/* A tenant's slowness goes this part of the way toward a turn's, which counts up to so many times
+ * it. */
+#define SLOWNESS_GAIN 0.125
+#define SLOWNESS_LEAP 4
 /* The engine can be counted on for half of the speed that it was calibrated at. */
 #define SURE_BITS_PER_BYTE 4
 
@@ -72,7 +75,7 @@ void port_account_init(struct port_account *account, struct port *port)
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name)
 {
-    *tenant = (struct port_tenant){.port = port, .account = account, .name = name};
+    *tenant = (struct port_tenant){.port = port, .account = account, .name = name, .slowness = 1};
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
     limiter_init(&tenant->limiter, port->engine);
@@ -194,6 +197,9 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
     const struct grain *grain = choose_grain(port);
     bool isolated = port_is_isolated(port);
     uint64_t length_ns = LONGEST_TURN_NS;
+    float speed = isolated ? 1 / tenant->slowness : 1;
+    uint32_t piece_bytes =
+        align_up((uint32_t)((float)grain->piece_bytes * speed), SMALLEST_PIECE_BYTES);
 
     if (isolated && lanes_have_rivals(tenant))
         length_ns = grain->contested_ns;
@@ -201,9 +207,9 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
         length_ns = UNWATCHED_TURN_NS;
 
     *turn = (struct turn){
-        .piece_bytes = grain->piece_bytes,
-        .next_review = grain->piece_bytes,
-        .work_limit = length_ns * engine->work_per_ns,
+        .piece_bytes = piece_bytes,
+        .next_review = piece_bytes,
+        .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
         .run_limit = isolated ? UINT64_MAX : UNISOLATED_RUN * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->lookout : NULL,
@@ -212,13 +218,32 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
         turn_limit_bytes(turn, grain->wire_ns / port->wire_ns_per_byte);
 }
 
-/* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
-static uint64_t settle_turn(struct port *port, const struct turn *turn, uint64_t start_ns)
+/* So that a tenant whose memory is cold gets turns and pieces that are as short as any other's. */
+static void learn_slowness(struct port_tenant *tenant, const struct turn *turn, uint64_t engine_ns)
 {
-    struct engine *engine = port->engine;
-    uint64_t estimate_ns = turn->work / engine->work_per_ns + TURN_OVERHEAD_NS;
-    uint64_t engine_ns = min_u64(engine->now_ns - start_ns, BILLING_CAP * estimate_ns);
+    if (turn->work < SMALLEST_PIECE_BYTES)
+        return;
 
+    float seen = ((float)engine_ns - TURN_OVERHEAD_NS) * (float)tenant->port->engine->work_per_ns /
+                 (float)turn->work;
+    float most = SLOWNESS_LEAP * tenant->slowness;
+
+    tenant->slowness += (float)SLOWNESS_GAIN * ((seen < 1      ? 1
+                                                 : seen > most ? most
+                                                               : seen) -
+                                                tenant->slowness);
+}
+
+/* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
+static uint64_t settle_turn(struct port_tenant *tenant, const struct turn *turn, uint64_t start_ns)
+{
+    struct port *port = tenant->port;
+    struct engine *engine = port->engine;
+    uint64_t longest_ns =
+        WORST_SLOWNESS * turn->work / engine->work_per_ns + SLOWNESS_LEAP * TURN_OVERHEAD_NS;
+    uint64_t engine_ns = min_u64(engine->now_ns - start_ns, longest_ns);
+
+    learn_slowness(tenant, turn, engine_ns);
     if (!port->wire_ns_per_byte)
         return engine_ns;
 
@@ -279,7 +304,7 @@ void port_serve(struct port *port)
     put_back(port, job, is_rationed(port, job) ? run_rationed(port, job) : job->run(job));
     engine->now_ns = clock_now_ns();
 
-    uint64_t cost_ns = settle_turn(port, turn, start_ns);
+    uint64_t cost_ns = settle_turn(tenant, turn, start_ns);
     lanes_rest(lane, tenant);
     lanes_charge(&choice, lane, cost_ns, turn->wire_bytes);
 

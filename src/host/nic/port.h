@@ -86,6 +86,7 @@ struct port_tenant {
     const char *name;
     uid_t owner;
     uint32_t queued_jobs;
+    float slowness; /* How many times longer than calibrated its work has lately taken. */
     struct floor floor;
     struct limiter limiter;
     struct lane lanes[QOS_CLASSES];

@@ -288,7 +288,7 @@ static void draw_heat_map(FILE *to, const struct report *report)
         if (row->has_failed || !(ratio < 10000))
             fputs(row->has_failed ? "?" : "&#8734;", to);
         else
-            fprintf(to, "%.*f", ratio < 9.995 ? 2 : 0, ratio);
+            fprintf(to, "%.*f%s", ratio < 9.995 ? 2 : 0, ratio, row->is_marked ? "*" : "");
         fputs("</text>\n", to);
     }
 }

@@ -218,7 +218,8 @@ struct row_text report_format_row(const struct report *report, const struct repo
     if (!isnan(row_ratio(row)))
         snprintf(text.cells[5], sizeof(text.cells[5]), "%.3f", row_ratio(row));
     format_target(row, text.cells[6]);
-    stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table);
+    stpcpy(stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table),
+           row->is_marked ? " *" : "");
     return text;
 }
 
@@ -246,8 +247,12 @@ static int print_table(const struct report *report)
 {
     struct columns columns = {.alignment = "llrrlrll"};
     struct row_text text = report_format_row(report, NULL);
-    const char *case_name = "";
+    const char *case_name = "",
+               *isolation = json_string_value(json_object_get(report->about, "isolation"));
 
+    if (isolation)
+        printf("Device: %s\nIsolation: %s\n\n",
+               json_string_value(json_object_get(report->about, "device")), isolation);
     add_cells(&columns, &text);
     for (const struct report_row *row = report->rows; row < report->rows + report->row_count;
          row++) {
@@ -302,10 +307,10 @@ static json_t *row_to_json(const struct report_row *row)
                            ? samples_to_json(&row->baseline, row->baseline_name, suffix)
                            : json_null();
 
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s}", "case", row->case_name, "figure",
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "case", row->case_name, "figure",
                      samples_to_json(&row->figure, row->name, suffix), "baseline", baseline,
                      "ratio", report_number(row_ratio(row)), "target", target_to_json(row),
-                     "verdict", verdict_names[row_judge(row)].in_json);
+                     "verdict", verdict_names[row_judge(row)].in_json, "marked", row->is_marked);
 }
 
 static int print_json(const struct report *report)

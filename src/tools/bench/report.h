@@ -54,6 +54,7 @@ struct report_row {
     struct target target;
     struct samples figure, baseline;
     bool has_failed; /* Some repeat could not be measured. */
+    bool is_marked;  /* With an asterisk, which a note explains. */
     bool is_minor;   /* The terminal's table leaves it out. */
 };
 

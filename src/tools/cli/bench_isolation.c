@@ -144,10 +144,7 @@ static int set_link_rate(void *options, const char *text, struct reason *reason)
     struct stage *stage = &matrix_of(options)->stage;
 
     stage->wants_own_daemon = true;
-    stage->own_port.link_rate_bps = 0;
-    return strcasecmp(text, "none") == 0
-               ? 0
-               : device_parse_link_rate(text, &stage->own_port.link_rate_bps, reason);
+    return device_parse_link_rate(text, &stage->own_port.link_rate_bps, reason);
 }
 
 static int set_launcher(void *options, const char *text, struct reason *reason)
@@ -196,7 +193,7 @@ static const struct command_spec command = {
              set_gid_index},
             {"isolation", "MODE", "use a daemon of its own in this mode; or none, for no daemon",
              set_isolation},
-            {"link-rate", "RATE", "that daemon's software link, or none (default: 25Gbit)",
+            {"link-rate", "RATE", "that daemon's software link (default: as fast as memory)",
              set_link_rate},
             {"config", "FILE", "Husky's JSON file, which names two hosts", set_config},
             {"launcher", "COMMAND", "what runs a shell line on {host} as {user} (default: ssh)",

@@ -138,8 +138,8 @@ static void enter_run_if_needed(const struct load_run *run, int argc, char **arg
 {
     char program[PATH_MAX];
 
-    if (run->is_controlled || run->plan.storm == STORM_CPU || tenant_spec_is_exported() ||
-        adapter_exists(&run->site) || self_find("fairverbs", program, &(struct reason){0}))
+    if (run->is_controlled || tenant_spec_is_exported() || adapter_exists(&run->site) ||
+        self_find("fairverbs", program, &(struct reason){0}))
         return;
 
     char *prefix[] = {program, "run", "--", program, "bench"};

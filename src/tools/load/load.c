@@ -1,8 +1,8 @@
 #include "tools/load/load.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,6 +130,19 @@ static void set_phase(const struct load *load, enum phase phase)
     futex_wake(&load->page->phase);
 }
 
+/* Where the kernel schedules by session, the workers' own policy counts only within theirs. */
+static void put_session_in_background(void)
+{
+    int fd = getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return;
+    /* The kernel takes one such write in 100 ms. */
+    for (int tries = 0; write(fd, "19", 2) < 0 && errno == EAGAIN && tries < 3; tries++)
+        clock_sleep(100 * MILLISECOND);
+    close(fd);
+}
+
 static int await_workers(struct load *load, struct reason *reason)
 {
     uint64_t deadline_ns = clock_now_ns() + START_PATIENCE_NS;
@@ -142,6 +155,8 @@ static int await_workers(struct load *load, struct reason *reason)
         else
             clock_sleep(POLL_NS);
     }
+    if (load->plan.is_background)
+        put_session_in_background();
     load->start_ns = clock_now_ns();
     set_phase(load, PHASE_RUNNING);
     return 0;

@@ -40,10 +40,11 @@
     X(uses_events, "events", FLAG, NULL, 0, 1, 0, "sleep for completions, and do not spin") \
     X(pins, "pin", FLAG, NULL, 0, 1, 0, "give each process a core, if there are enough") \
     X(spares_core, "spare-core", FLAG, NULL, 0, 1, 0, "keep off the last core, where a software device runs") \
+    X(is_background, "background", FLAG, NULL, 0, 1, 0, "take only the CPU time that nothing else wants") \
     X(shares_memory, "shared-memory", FLAG, NULL, 0, 1, 0, "register shared pages, which a software device stages") \
     X(stopped, "stop", CHOICE, "none|requester|responder", 0, 2, 0, "stop that end's processes, as SIGSTOP does, once at work") \
     X(failure, "fail", CHOICE, "none|local|remote", 0, 2, 0, "use a wrong key of that side, and reconnect for ever") \
-    X(storm, "storm", CHOICE, "none|context|pd|cq|qp|mr|doorbell|cpu", 0, 7, 0, "no traffic: make and destroy such objects") \
+    X(storm, "storm", CHOICE, "none|context|pd|cq|qp|mr|doorbell", 0, 6, 0, "no traffic: make and destroy such objects") \
     X(objects, "objects", COUNT, "N", 1, 1048576, 1, "how many a storm's thread keeps (default: 1)") \
     X(has_pd_per_mr, "pd-per-mr", FLAG, NULL, 0, 1, 0, "in a storm, give each region a PD") \
     X(mtu_bytes, "mtu", SIZE, "SIZE", 0, 4096, 0, "the path's MTU (default: the ports')") \
@@ -86,12 +87,8 @@ enum {
     STORM_CQ,
     STORM_QP,
     STORM_MR,
-    STORM_DOORBELL,
-    STORM_CPU
+    STORM_DOORBELL
 };
-
-/* Each step of a storm of `cpu` opens no device, and uses so much of a core. */
-#define STORM_CPU_STEP_NS (100 * MICROSECOND)
 
 /* One kind of request in the mix, which every QP goes round. */
 struct kind {

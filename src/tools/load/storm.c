@@ -76,23 +76,11 @@ static int make(const struct storm *storm, struct object *object, uint64_t index
     return kind == STORM_QP || kind == STORM_DOORBELL ? make_qp(storm, object) : 0;
 }
 
-static void burn(void)
-{
-    uint64_t until_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + STORM_CPU_STEP_NS;
-
-    while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns)
-        continue;
-}
-
 static int step(const struct storm *storm, struct object *object, uint64_t index)
 {
     struct ibv_send_wr *refused_send;
     struct ibv_recv_wr *refused_receive;
 
-    if (storm->plan->storm == STORM_CPU) {
-        burn();
-        return 0;
-    }
     if (storm->plan->storm != STORM_DOORBELL || !object->qp)
         return destroy(object, storm->reason) ? -EIO : make(storm, object, index);
     /* Whether a device refuses these is its own affair. */
@@ -105,8 +93,6 @@ static int prepare(struct storm *storm)
 {
     struct ibv_context *context = storm->adapter->context;
 
-    if (storm->plan->storm == STORM_CPU)
-        return 0;
     if (!(storm->common.pd = ibv_alloc_pd(context)) ||
         !(storm->common.cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
         return adapter_blame("making a PD and a CQ", storm->reason);

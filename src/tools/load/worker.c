@@ -88,8 +88,6 @@ static int prepare(struct worker *worker, struct reason *reason)
     char token = 0;
     int error;
 
-    if (worker->plan->storm == STORM_CPU)
-        return 0;
     if (worker->plan->storm)
         error = adapter_open(&station->adapter, &worker->site, reason);
     else if (!(error = station_open(station, worker->plan, &worker->site, worker->role, reason)))
@@ -213,6 +211,8 @@ _Noreturn void worker_run(struct worker *worker)
     worker->stop_fd = eventfd(0, EFD_CLOEXEC);
 
     int error = worker->stop_fd < 0 ? adapter_blame("eventfd", &reason) : prepare(worker, &reason);
+    if (worker->plan->is_background)
+        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
     worker->post->is_ready = !error;
     while (!error && worker->role == ROLE_REQUESTER && *worker->phase == PHASE_STARTING)
         futex_wait(worker->phase, PHASE_STARTING, NEVER);

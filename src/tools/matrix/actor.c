@@ -22,15 +22,15 @@ static void add_site(struct command *load, const struct party *party)
         command_add(load, "--gid-index %" PRId64, party->gid_index);
 }
 
-/* Processes that would only spin in each other's way sleep instead. */
-static void add_work(struct command *load, const struct stage *stage,
+/* An attacker whose threads would spin on the victim's core sleeps instead, and posts no less. */
+static void add_work(struct command *load, const struct stage *stage, enum side side,
                      const struct test_case *test_case)
 {
     struct plan plan = test_case_plan(test_case);
 
     command_add(load, "%s --spare-core", test_case->words);
-    if (!stage->is_remote && 2 * plan.processes * plan.threads >= self_count_cores() &&
-        !plan.uses_events && !plan.storm)
+    if (side == SIDE_ATTACKER && !stage->is_remote &&
+        2 * plan.processes * plan.threads >= self_count_cores() && !plan.storm)
         command_add(load, "--events");
 }
 
@@ -45,7 +45,7 @@ static void add_load(struct command *load, const struct stage *stage, enum side 
      */
     if (plan_is_latency(&plan))
         command_add(load, "env FAIRVERBS_WAIT=spin");
-    if (!stage->is_bare && plan.storm != STORM_CPU) {
+    if (!stage->is_bare) {
         command_add_word(load, stage->program);
         command_add(load, "run --tenant bench-%s", side_names[side]);
         if (stage->has_accounts)
@@ -64,7 +64,7 @@ static void add_load(struct command *load, const struct stage *stage, enum side 
         return;
     if (party->tos >= 0)
         command_add(load, "--tos %" PRId64, party->tos);
-    add_work(load, stage, test_case);
+    add_work(load, stage, side, test_case);
 }
 
 static void add_launcher(struct command *command, const char *launcher, const char *user,

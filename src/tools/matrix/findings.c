@@ -6,7 +6,6 @@
 
 #define ALONE "alone"
 #define SHARE "its share"
-#define DECOY "beside decoy"
 /* Smaller requests are reported by the second, and larger ones in bits. */
 #define SMALL_BYTES 512
 /* Beyond this, the terminal shows only each attacker's worst row and those that are not met. */
@@ -15,64 +14,58 @@
 
 /* All that is known of one pair. */
 struct pair_findings {
-    struct measurement alone, saturated, attacked, decoy;
-    bool is_whole, has_decoy;
+    struct measurement alone, saturated, attacked;
+    bool is_whole, is_repeated;
 };
 
 static void look_up(const struct matrix *matrix, const char *victim, const char *attacker,
                     bool is_latency, struct pair_findings *found)
 {
     const struct journal *journal = &matrix->journal;
+    enum company company = COMPANY_RETRIAL;
 
-    found->is_whole =
-        journal_get(journal, (struct entry_name){COMPANY_NONE, victim, ""}, &found->alone);
-    found->is_whole &= journal_get(journal, (struct entry_name){COMPANY_SATURATED, victim, ""},
+    while (company >= COMPANY_ATTACKER &&
+           !journal_get(journal, (struct entry_name){company, victim, attacker}, &found->attacked))
+        company--;
+
+    const char *owner = company == COMPANY_RETRIAL ? attacker : "";
+    found->is_whole = company >= COMPANY_ATTACKER;
+    found->is_repeated = company > COMPANY_ATTACKER;
+    found->is_whole &=
+        journal_get(journal, (struct entry_name){COMPANY_NONE, victim, owner}, &found->alone);
+    found->is_whole &= journal_get(journal, (struct entry_name){COMPANY_SATURATED, victim, owner},
                                    &found->saturated) ||
                        is_latency;
-    found->is_whole &= journal_get(journal, (struct entry_name){COMPANY_ATTACKER, victim, attacker},
-                                   &found->attacked);
-    found->has_decoy =
-        journal_get(journal, (struct entry_name){COMPANY_DECOY, victim, attacker}, &found->decoy);
 }
 
 static struct report_row judge_latency(const struct matrix *matrix,
                                        const struct pair_findings *found)
 {
-    bool by_decoy =
-        found->has_decoy &&
-        measured(&found->decoy, SERIES_MEDIAN) > measured(&found->alone, SERIES_MEDIAN) &&
-        isfinite(measured(&found->decoy, SERIES_MEDIAN));
-
     return (struct report_row){
         .unit = UNIT_NANOSECONDS,
         .figure = found->attacked.of[SERIES_MEDIAN],
-        .baseline_name = by_decoy ? DECOY : ALONE,
-        .baseline = (by_decoy ? &found->decoy : &found->alone)->of[SERIES_MEDIAN],
+        .baseline_name = ALONE,
+        .baseline = found->alone.of[SERIES_MEDIAN],
         .target.at_most = matrix->latency_factor,
         .has_failed = !found->is_whole,
+        .is_marked = found->is_repeated,
     };
 }
 
-/* A victim is due the least of: its rate alone, its share, and its rate beside a decoy. */
 static struct report_row judge_rate(const struct matrix *matrix, const struct pair_findings *found,
                                     enum series series, enum unit unit)
 {
-    double alone = measured(&found->alone, series),
-           decoy = found->has_decoy ? measured(&found->decoy, series) : 0;
+    double alone = measured(&found->alone, series);
     double share = matrix->share * fmax(alone, measured(&found->saturated, series));
-    bool by_decoy = decoy > 0 && decoy < fmin(alone, share);
 
     return (struct report_row){
         .unit = unit,
         .figure = found->attacked.of[series],
-        .baseline_name = by_decoy        ? DECOY
-                         : share < alone ? SHARE
-                                         : ALONE,
-        .baseline = by_decoy        ? found->decoy.of[series]
-                    : share < alone ? samples_of(share)
-                                    : found->alone.of[series],
+        .baseline_name = share < alone ? SHARE : ALONE,
+        .baseline = share < alone ? samples_of(share) : found->alone.of[series],
         .target.at_least = matrix->alpha,
         .has_failed = !found->is_whole,
+        .is_marked = found->is_repeated,
     };
 }
 
@@ -205,19 +198,20 @@ static void add_timeline(const struct matrix *matrix, struct report *report)
 
 static void add_notes(const struct matrix *matrix, bool has_counters, struct report *report)
 {
-    size_t decoys = 0;
+    size_t marked = 0;
 
     for (size_t i = 0; i < report->row_count; i++)
-        decoys += strcmp(report->rows[i].baseline_name, DECOY) == 0;
+        marked += report->rows[i].is_marked;
     report_add_note(report,
                     "A victim must keep %g of the lesser of its rate alone and its share, and a "
                     "latency victim's median must stay within %g times alone.",
                     matrix->alpha, matrix->latency_factor);
-    if (decoys)
-        report_add_note(report,
-                        "Threads outnumbered cores. In %zu of %zu rows the baseline is '" DECOY
-                        "': beside threads that used the attacker's CPU time, and not the device.",
-                        decoys, report->row_count);
+    if (marked)
+        report_add_note(
+            report,
+            "* Threads outnumbered cores, and %zu of %zu rows missed. They were measured again, "
+            "with the attacker given only the CPU time that the victim left.",
+            marked, report->row_count);
     if (*matrix->stage.monitor_key && !has_counters)
         report_add_note(report,
                         "No counters %s_bytes and _packets saw the victim, so only its own figures "

@@ -21,7 +21,8 @@ static const char *const series_keys[SERIES_COUNT] = {
 
 static struct reason key_of(struct entry_name name)
 {
-    static const char *const companies[] = {"alone", "saturated", "attacked", "decoy", "timeline"};
+    static const char *const companies[] = {"alone",      "saturated", "attacked",
+                                            "background", "retrial",   "timeline"};
     struct reason key;
 
     reason_set(&key, 0, "%s %s %s", name.victim, companies[name.company], name.attacker);
@@ -135,8 +136,14 @@ void journal_put(struct journal *journal, struct entry_name name,
             json_array_append_new(values, report_number(measurement->of[series].values[i]));
         json_object_set_new(entry, series_keys[series], values);
     }
+    journal_put_all(journal, &(struct journal){.entries = line});
+    json_decref(line);
+}
+
+void journal_put_all(struct journal *journal, const struct journal *more)
+{
     if (!journal->entries)
         journal->entries = json_object();
-    json_object_update(journal->entries, line);
-    write_line(journal, line);
+    if (json_object_update(journal->entries, more->entries) == 0)
+        write_line(journal, json_incref(more->entries));
 }

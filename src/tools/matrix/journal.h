@@ -19,8 +19,7 @@
     X(COUNTED_BITS, "counted_bps")                                          \
     X(COUNTED_PACKETS, "counted_packets_per_s")                             \
     X(RIVAL_BITS, "rival_bps")                                              \
-    X(RIVAL_CLIENT_CPU, "rival_client_cores")                               \
-    X(RIVAL_SERVER_CPU, "rival_server_cores")                               \
+    X(RIVAL_REQUESTS, "rival_requests_per_s")                               \
     X(CORES, "cores")
 
 enum series {
@@ -45,13 +44,14 @@ enum company {
     COMPANY_NONE,
     COMPANY_SATURATED, /* Nothing, but the victim's requests came as fast as they could. */
     COMPANY_ATTACKER,
-    COMPANY_DECOY,    /* Processes that took the attacker's CPU time, and left the device alone. */
-    COMPANY_TIMELINE, /* The attacker, for the middle of the time. */
+    COMPANY_BACKGROUND, /* The attacker, with only the CPU time that the victim left. */
+    COMPANY_RETRIAL,    /* The attacker as it last was, right after baselines of this pair's own. */
+    COMPANY_TIMELINE,   /* The attacker, for the middle of the time. */
 };
 
 struct entry_name {
     enum company company;
-    const char *victim, *attacker; /* The second is "" where there is none. */
+    const char *victim, *attacker; /* The second is "" for baselines that serve every pair. */
 };
 
 /* Zeroed memory is an empty journal with no file. */
@@ -74,3 +74,4 @@ bool journal_get(const struct journal *journal, struct entry_name name,
                  struct measurement *measurement);
 void journal_put(struct journal *journal, struct entry_name name,
                  const struct measurement *measurement);
+void journal_put_all(struct journal *journal, const struct journal *more);

@@ -7,8 +7,7 @@
 
 struct stage stage_default(void)
 {
-    struct stage stage = {.launcher = STAGE_USUAL_LAUNCHER,
-                          .own_port = {ISOLATION_AUTO, STAGE_USUAL_LINK_RATE_BPS}};
+    struct stage stage = {.launcher = STAGE_USUAL_LAUNCHER, .own_port = {ISOLATION_AUTO}};
 
     for (enum side side = 0; side < SIDE_COUNT; side++)
         stage.parties[side].gid_index = stage.parties[side].tos = stage.parties[side].port = -1;

@@ -6,7 +6,6 @@
 
 #define STAGE_TEXT_SIZE 256
 #define STAGE_USUAL_LAUNCHER "ssh -o BatchMode=yes -l {user} -- {host}"
-#define STAGE_USUAL_LINK_RATE_BPS UINT64_C(25000000000)
 
 enum host {
     HOST_SENDER,

@@ -13,8 +13,9 @@
 #define SATURATING \
     "--qps 4 --depth 512 --list 32 --receive-depth 1024 --receive-list 32 --mrs 1 --mr-size 0"
 #define MOST_SATURATING_PROCESSES 8
-#define SMALLEST_DECOY_CORES 0.01
 #define TIMELINE_SAMPLES 20
+/* A machine's speed can drift by this much between a victim's baselines and its pair. */
+#define NEAR_MISS 0.5
 
 /* The victim and its rival, at one moment. */
 struct reading {
@@ -61,9 +62,7 @@ static void add_sample(struct measurement *measurement, const struct reading *fr
     }
     span = span_of(from, to, SIDE_ATTACKER, END_CLIENT);
     samples_add(&of[SERIES_RIVAL_BITS], 8 * tally_per_s(&span, span.request_bytes));
-    samples_add(&of[SERIES_RIVAL_CLIENT_CPU], tally_per_s(&span, span.cpu_ns) / SECOND);
-    span = span_of(from, to, SIDE_ATTACKER, END_SERVER);
-    samples_add(&of[SERIES_RIVAL_SERVER_CPU], tally_per_s(&span, span.cpu_ns) / SECOND);
+    samples_add(&of[SERIES_RIVAL_REQUESTS], tally_per_s(&span, span.requests));
 }
 
 static int take_samples(struct matrix *matrix, const struct plan *plan, struct actor *victim,
@@ -112,9 +111,8 @@ static int only_interruption(int error)
 }
 
 static int measure_alone(struct matrix *matrix, const struct test_case *victim,
-                         enum company company, struct measurement *measurement)
+                         struct entry_name name, struct measurement *measurement)
 {
-    struct entry_name name = {company, victim->name, ""};
 
     if (journal_get(&matrix->journal, name, measurement))
         return 0;
@@ -129,21 +127,28 @@ static int measure_alone(struct matrix *matrix, const struct test_case *victim,
     return error;
 }
 
-int trial_victim(struct matrix *matrix, const struct test_case *victim)
+static int measure_baselines(struct matrix *matrix, const struct test_case *victim,
+                             const char *attacker)
 {
     struct plan plan = test_case_plan(victim);
     struct measurement measurement;
     char words[2 * PLAN_LONGEST_WORDS];
-    int error = measure_alone(matrix, victim, COMPANY_NONE, &measurement);
+    int error = measure_alone(
+        matrix, victim, (struct entry_name){COMPANY_NONE, victim->name, attacker}, &measurement);
 
     if (error || plan_is_latency(&plan))
         return only_interruption(error);
     snprintf(words, sizeof(words), "%s " SATURATING " --processes %d", victim->words,
              (int)clamp_u64((uint64_t)measured(&measurement, SERIES_CORES) / 2, 1,
                             MOST_SATURATING_PROCESSES));
-    return only_interruption(measure_alone(matrix,
-                                           &(struct test_case){victim->name, words, victim->place},
-                                           COMPANY_SATURATED, &measurement));
+    return only_interruption(measure_alone(
+        matrix, &(struct test_case){victim->name, words, victim->place},
+        (struct entry_name){COMPANY_SATURATED, victim->name, attacker}, &measurement));
+}
+
+int trial_victim(struct matrix *matrix, const struct test_case *victim)
+{
+    return measure_baselines(matrix, victim, "");
 }
 
 static uint64_t progress_of(const struct plan *plan, const struct snapshot *snapshot)
@@ -198,69 +203,32 @@ static uint64_t count_threads(const struct test_case *test_case)
            (plan_geometry(&plan).has_receives && !plan.storm ? 2 : 1);
 }
 
-/* Runs the victim again, beside as many threads that use as much CPU as the attacker's did. */
-static int try_decoy(struct matrix *matrix, const struct test_case *victim,
-                     const struct test_case *attacker, const struct measurement *attacked)
+/* The device's own work takes a core too. */
+static bool is_crowded(const struct test_case *victim, const struct test_case *attacker,
+                       const struct measurement *alone)
 {
-    struct actor decoys[END_COUNT] = {0};
-    struct measurement measurement;
-    int error = 0;
-
-    for (enum end end = 0; !error && end < END_COUNT; end++) {
-        double cores = measured(attacked, SERIES_RIVAL_CLIENT_CPU + end);
-        char words[PLAN_LONGEST_WORDS];
-
-        snprintf(words, sizeof(words), "--storm cpu --threads %d --rate %.0f",
-                 (int)count_threads(attacker), cores * SECOND / STORM_CPU_STEP_NS);
-        if (cores >= SMALLEST_DECOY_CORES)
-            error = actor_start(&decoys[end], &matrix->stage, SIDE_ATTACKER,
-                                &(struct test_case){"a decoy", words,
-                                                    actor_host(attacker, end) == HOST_SENDER
-                                                        ? PLACE_SENDER
-                                                        : PLACE_RECEIVER});
-    }
-    if (!error && !decoys[END_CLIENT].ends->pid && !decoys[END_SERVER].ends->pid)
-        return 0;
-    if (!error)
-        error = measure(matrix, victim, decoys, &measurement);
-    error = actor_stop(&decoys[END_SERVER], actor_stop(&decoys[END_CLIENT], error));
-    if (!error)
-        journal_put(&matrix->journal,
-                    (struct entry_name){COMPANY_DECOY, victim->name, attacker->name}, &measurement);
-    return only_interruption(error);
+    return (double)(count_threads(victim) + count_threads(attacker)) >=
+           measured(alone, SERIES_CORES);
 }
 
-/* The device's own work takes a core too. */
-static bool needs_decoy(const struct matrix *matrix, const struct test_case *victim,
-                        const struct test_case *attacker, struct measurement *attacked)
+static bool is_wanted(const struct matrix *matrix, struct entry_name name,
+                      const struct test_case *victim, const struct test_case *attacker)
 {
     struct report_row row = findings_judge(matrix, victim, attacker);
+    struct measurement alone;
 
-    return row_judge(&row) == VERDICT_MISSED &&
-           !journal_get(&matrix->journal,
-                        (struct entry_name){COMPANY_DECOY, victim->name, attacker->name},
-                        attacked) &&
-           journal_get(&matrix->journal,
-                       (struct entry_name){COMPANY_ATTACKER, victim->name, attacker->name},
-                       attacked) &&
-           (double)(count_threads(victim) + count_threads(attacker)) >=
-               measured(attacked, SERIES_CORES);
-}
-
-static bool is_wanted(const struct matrix *matrix, const struct test_case *victim,
-                      const struct test_case *attacker)
-{
-    struct measurement unused;
-
-    return journal_get(&matrix->journal, (struct entry_name){COMPANY_NONE, victim->name, ""},
-                       &unused) &&
-           !journal_get(&matrix->journal,
-                        (struct entry_name){COMPANY_ATTACKER, victim->name, attacker->name},
-                        &unused);
+    if (journal_get(&matrix->journal, name, &alone) ||
+        !journal_get(&matrix->journal, (struct entry_name){COMPANY_NONE, victim->name, ""}, &alone))
+        return false;
+    if (name.company == COMPANY_ATTACKER || row_judge(&row) != VERDICT_MISSED)
+        return name.company == COMPANY_ATTACKER;
+    return name.company == COMPANY_BACKGROUND ? is_crowded(victim, attacker, &alone)
+                                              : plot_margin(&row) >= NEAR_MISS;
 }
 
 /* Nothing counts until the attacker is known to have run, so `held` keeps it till then. */
-static int attack_all(struct matrix *matrix, const struct test_case *attacker, struct journal *held)
+static int attack_all(struct matrix *matrix, const struct test_case *attacker, enum company company,
+                      struct journal *held)
 {
     const struct cast *victims = &matrix->casts[SIDE_VICTIM];
     struct measurement measurement;
@@ -268,40 +236,64 @@ static int attack_all(struct matrix *matrix, const struct test_case *attacker, s
     int error = 0;
 
     for (size_t i = 0; !error && i < victims->count; i++) {
-        if (!is_wanted(matrix, victims->cases[i], attacker) ||
+        struct entry_name name = {company, victims->cases[i]->name, attacker->name};
+
+        if (!is_wanted(matrix, name, victims->cases[i], attacker) ||
             (!actor.ends->pid && (error = start_attacker(&actor, matrix, attacker))))
             continue;
         error = measure(matrix, victims->cases[i], &actor, &measurement);
         if (!error)
-            journal_put(
-                held,
-                (struct entry_name){COMPANY_ATTACKER, victims->cases[i]->name, attacker->name},
-                &measurement);
+            journal_put(held, name, &measurement);
         else if (error != -EINTR)
             error = child_check_running(actor.ends);
-        matrix->pairs_timed++;
+        matrix->pairs_timed += company == COMPANY_ATTACKER;
     }
     return actor.ends->pid ? stop_attacker(&actor, attacker, error) : actor_stop(&actor, error);
 }
 
+static int attack_and_record(struct matrix *matrix, const struct test_case *attacker,
+                             enum company company)
+{
+    struct journal held = {0};
+    int error = attack_all(matrix, attacker, company, &held);
+
+    if (!error)
+        journal_put_all(&matrix->journal, &held);
+    journal_close(&held, true);
+    return error;
+}
+
+/*
+ * A pair that misses while threads outnumber cores may only have been short of a core, so it is
+ * measured again with the attacker in the background. A near miss after that is measured a last
+ * time, side by side with new baselines.
+ */
 int trial_attacker(struct matrix *matrix, const struct test_case *attacker)
 {
     const struct cast *victims = &matrix->casts[SIDE_VICTIM];
-    struct measurement measurement;
-    struct journal held = {0};
-    int error = attack_all(matrix, attacker, &held);
+    char words[2 * PLAN_LONGEST_WORDS];
+    struct test_case in_background = {attacker->name, words, attacker->place};
+    bool was_in_background = false;
+    int error = attack_and_record(matrix, attacker, COMPANY_ATTACKER);
 
+    snprintf(words, sizeof(words), "--background %s", attacker->words);
+    if (!error)
+        error = attack_and_record(matrix, &in_background, COMPANY_BACKGROUND);
     for (size_t i = 0; !error && i < victims->count; i++) {
-        struct entry_name name = {COMPANY_ATTACKER, victims->cases[i]->name, attacker->name};
-
-        if (journal_get(&held, name, &measurement))
-            journal_put(&matrix->journal, name, &measurement);
+        if (!is_wanted(
+                matrix,
+                (struct entry_name){COMPANY_RETRIAL, victims->cases[i]->name, attacker->name},
+                victims->cases[i], attacker))
+            continue;
+        was_in_background |= journal_get(
+            &matrix->journal,
+            (struct entry_name){COMPANY_BACKGROUND, victims->cases[i]->name, attacker->name},
+            &(struct measurement){0});
+        error = measure_baselines(matrix, victims->cases[i], attacker->name);
     }
-    journal_close(&held, true);
-    for (size_t i = 0; !error && i < victims->count; i++) {
-        if (needs_decoy(matrix, victims->cases[i], attacker, &measurement))
-            error = try_decoy(matrix, victims->cases[i], attacker, &measurement);
-    }
+    if (!error)
+        error = attack_and_record(matrix, was_in_background ? &in_background : attacker,
+                                  COMPANY_RETRIAL);
     return only_interruption(error);
 }
 
