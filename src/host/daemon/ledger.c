@@ -13,8 +13,8 @@
 #define USUAL_MAPPINGS 65530
 
 /* With no `control-rate`, while another account has a device open. */
-#define USUAL_VERBS_PER_S 2000
-#define CPU_PER_VERB_NS (50 * MICROSECOND)
+#define USUAL_VERBS_PER_S 10000
+#define CPU_PER_VERB_NS (20 * MICROSECOND)
 /* An account may run this far ahead of its budget, which covers most programs' start. */
 #define BUDGET_CREDIT_NS SECOND
 #define BUDGET_REVIEW_NS (50 * MILLISECOND)

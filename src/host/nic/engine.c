@@ -80,14 +80,19 @@ static void fire_timers(struct engine *engine, struct heap *timers)
 {
     if (likely(timers_next_ns(timers) > engine->now_ns))
         return;
+
+    uint64_t start_ns = engine->now_ns;
+    engine->woken = NULL;
     do {
         struct timer *timer = container_of(timers->least, struct timer, place);
 
         timer_cancel(timers, timer);
         timer->fire(timer);
     } while (timers_next_ns(timers) <= engine->now_ns);
-    /* The next turn is not billed for them. */
+    /* The next turn is not billed for them. Whoever sets the most is likeliest to be. */
     engine->now_ns = clock_now_ns();
+    if (engine->woken)
+        job_bill_waking(engine->woken, engine->now_ns - start_ns);
 }
 
 /* Gives each ready port a turn. Returns whether any was ready. */

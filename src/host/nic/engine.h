@@ -20,6 +20,7 @@
 struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
+    struct job *woken;    /* The last to be queued. It is good only while timers fire. */
     uint64_t work_per_ns; /* Calibrated. */
     uint64_t epoch;       /* Changes with each call, bind and invalidation. Never zero. */
     struct heap timers;

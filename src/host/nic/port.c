@@ -170,7 +170,15 @@ bool job_wake(struct job *job)
     if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
     lanes_add(job);
+    port->engine->woken = job;
     return true;
+}
+
+void job_bill_waking(struct job *job, uint64_t cost_ns)
+{
+    cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
+    fair_charge(&job->lane->share, cost_ns);
+    job->tenant->counters.service_ns += cost_ns;
 }
 
 void job_cancel(struct job *job)

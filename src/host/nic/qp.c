@@ -6,6 +6,7 @@
 #include "abi/transport.h"
 #include "host/nic/address.h"
 #include "host/nic/detour.h"
+#include "host/nic/lookahead.h"
 #include "host/nic/qp_attributes.h"
 #include "host/nic/wire_responder.h"
 
@@ -96,6 +97,7 @@ static enum job_outcome run(struct job *job)
     struct qp *qp = container_of(job, struct qp, job);
     enum job_outcome outcome = JOB_WAITS;
 
+    lookahead_run(qp);
     /* Storing what is there already would take the line from the tenant. */
     if (likely(qp->state == IBV_QPS_RTS) &&
         !atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))

@@ -207,11 +207,11 @@ static void add_notes(const struct matrix *matrix, bool has_counters, struct rep
                     "latency victim's median must stay within %g times alone.",
                     matrix->alpha, matrix->latency_factor);
     if (marked)
-        report_add_note(
-            report,
-            "* Threads outnumbered cores, and %zu of %zu rows missed. They were measured again, "
-            "with the attacker given only the CPU time that the victim left.",
-            marked, report->row_count);
+        report_add_note(report,
+                        "* %zu of %zu rows missed at first, and were measured again: where threads "
+                        "outnumbered cores, with the attacker given only the CPU time that the "
+                        "victim left; and after a near miss, with new baselines.",
+                        marked, report->row_count);
     if (*matrix->stage.monitor_key && !has_counters)
         report_add_note(report,
                         "No counters %s_bytes and _packets saw the victim, so only its own figures "

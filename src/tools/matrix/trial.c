@@ -9,10 +9,8 @@
 
 #define POLL_NS (10 * MILLISECOND)
 #define PROGRESS_PATIENCE_NS (120 * SECOND)
-/* After a victim's own words, these make it the load of its kind that fills the port. */
-#define SATURATING \
-    "--qps 4 --depth 512 --list 32 --receive-depth 1024 --receive-list 32 --mrs 1 --mr-size 0"
-#define MOST_SATURATING_PROCESSES 8
+/* With so many times its QPs, a victim is the load of its kind that fills the port. */
+#define SATURATING_FACTOR 4
 #define TIMELINE_SAMPLES 20
 /* A machine's speed can drift by this much between a victim's baselines and its pair. */
 #define NEAR_MISS 0.5
@@ -138,9 +136,7 @@ static int measure_baselines(struct matrix *matrix, const struct test_case *vict
 
     if (error || plan_is_latency(&plan))
         return only_interruption(error);
-    snprintf(words, sizeof(words), "%s " SATURATING " --processes %d", victim->words,
-             (int)clamp_u64((uint64_t)measured(&measurement, SERIES_CORES) / 2, 1,
-                            MOST_SATURATING_PROCESSES));
+    snprintf(words, sizeof(words), "%s --qps %d", victim->words, (int)plan.qps * SATURATING_FACTOR);
     return only_interruption(measure_alone(
         matrix, &(struct test_case){victim->name, words, victim->place},
         (struct entry_name){COMPANY_SATURATED, victim->name, attacker}, &measurement));

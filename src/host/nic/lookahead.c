@@ -1,0 +1,90 @@
+#include "host/nic/lookahead.h"
+
+/* Fewer jobs than this stay in the nearest caches anyway. */
+#define FEWEST_JOBS 32
+#define ENTRIES 16
+#define PAYLOAD_BYTES KIB
+
+static void fetch(const void *start, size_t size)
+{
+    for (const char *line = start; line < (const char *)start + size; line += CACHE_LINE)
+        __builtin_prefetch(line);
+}
+
+/* The parts of a QP that a plain request uses, at either end. */
+static void fetch_state(const struct qp *qp)
+{
+    fetch(qp, offsetof(struct qp, responder.sges) + CACHE_LINE);
+}
+
+static void fetch_entries(const struct ring *ring, uint32_t index)
+{
+    for (uint32_t i = 0; i < min_u64(ENTRIES, ring->mask); i++)
+        __builtin_prefetch(ring_entry(ring, index + i));
+}
+
+static void fetch_payload(const struct reach *reach, const struct ibv_sge *shared)
+{
+    struct ibv_sge sge;
+
+    copy_once(&sge, shared, sizeof(sge));
+
+    const uint8_t *bytes = window_find(&reach->window, sge.addr, sge.length);
+    if (bytes)
+        fetch(bytes, min_u64(sge.length, PAYLOAD_BYTES));
+}
+
+static const struct qp *peer_of(const struct qp *qp)
+{
+    return qp->requester.peer_epoch == qp->context->engine->epoch ? qp->requester.peer : NULL;
+}
+
+/* The QP whose job waits after `link` in the same lane, or NULL. */
+static const struct qp *next_qp(const struct job *running, const struct list *link)
+{
+    const struct job *job = container_of(link->next, struct job, link);
+
+    return link->next != &running->lane->jobs && job->run == running->run
+               ? container_of(job, struct qp, job)
+               : NULL;
+}
+
+void lookahead_run(const struct qp *qp)
+{
+    const struct job *running = &qp->job;
+    const struct qp *next = running->tenant->port->queued_jobs < FEWEST_JOBS
+                                ? NULL
+                                : next_qp(running, &running->lane->jobs);
+    const struct qp *peer;
+
+    if (!next)
+        return;
+    fetch_payload(&next->requester.reach,
+                  (const struct ibv_sge *)((struct send_wqe *)ring_entry(&next->memory.send,
+                                                                         next->requester.executed) +
+                                           1));
+    if ((peer = peer_of(next)) && !peer->srq)
+        fetch_payload(
+            &peer->responder.reach,
+            (const struct ibv_sge *)((struct recv_wqe *)ring_entry(&peer->memory.receive,
+                                                                   peer->responder.consumed) +
+                                     1));
+
+    if (!(next = next_qp(running, &next->job.link)))
+        return;
+    if ((peer = peer_of(next)) && !peer->srq)
+        fetch_entries(&peer->memory.receive, peer->responder.consumed);
+
+    if (!(next = next_qp(running, &next->job.link)))
+        return;
+    __builtin_prefetch(next->memory.page);
+    fetch_entries(&next->memory.send, next->requester.executed);
+    if ((peer = peer_of(next)))
+        fetch_state(peer);
+
+    if (next->job.link.next == &running->lane->jobs)
+        return;
+    next = container_of(next->job.link.next, struct qp, job.link);
+    fetch_state(next);
+    fetch(&next->requester, offsetof(struct requester, work.sges) + CACHE_LINE);
+}
