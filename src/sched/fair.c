@@ -8,6 +8,8 @@
 #define LONGEST_LEAD (100 * SECOND * PRECISION)
 /* Further ahead than any turn puts a sibling. */
 #define OUT_OF_TURN_LEAD_NS (100 * MICROSECOND)
+/* With fewer children, a heap is as quick as a list. */
+#define CROWD 32
 
 static uint64_t virtual_time(const struct fair_node *node, uint64_t cost_ns)
 {
@@ -19,37 +21,66 @@ void fair_init(struct fair_node *node, struct fair_node *parent, uint32_t weight
 {
     *node = (struct fair_node){.parent = parent, .weight = weight};
     node->place.key = -2 * LONGEST_LEAD;
+    list_init(&node->link);
+    list_init(&node->round);
+}
+
+static bool is_queued(const struct fair_node *node)
+{
+    return heap_holds(&node->place) || list_is_linked(&node->link);
+}
+
+static void unlink_child(struct fair_node *node)
+{
+    heap_remove(&node->parent->heap, &node->place);
+    list_remove(&node->link);
+}
+
+/* In a crowd, one that has just been served mostly belongs last, which takes no search. */
+static void requeue(struct fair_node *node, uint64_t step)
+{
+    struct fair_node *parent = node->parent;
+
+    unlink_child(node);
+    if (parent->backlogged >= CROWD &&
+        (list_is_empty(&parent->round) ||
+         node->place.key + step -
+                 container_of(parent->round.previous, struct fair_node, link)->place.key <=
+             2 * step))
+        list_append(&parent->round, &node->link);
+    else
+        heap_insert(&parent->heap, &node->place);
 }
 
 void fair_wake(struct fair_node *leaf)
 {
-    for (struct fair_node *node = leaf; node->parent && !heap_holds(&node->place);
-         node = node->parent) {
+    for (struct fair_node *node = leaf; node->parent && !is_queued(node); node = node->parent) {
         uint64_t earliest = node->parent->present - virtual_time(node, FAIR_WAKE_CREDIT_NS);
 
         if (node->place.key - earliest > LONGEST_LEAD)
             node->place.key = earliest;
-        heap_insert(&node->parent->backlogged, &node->place);
+        heap_insert(&node->parent->heap, &node->place);
+        node->parent->backlogged++;
     }
 }
 
 void fair_sleep(struct fair_node *leaf)
 {
-    for (struct fair_node *node = leaf; node->parent && !fair_has_work(node); node = node->parent)
-        heap_remove(&node->parent->backlogged, &node->place);
+    for (struct fair_node *node = leaf; node->parent && !fair_has_work(node) && is_queued(node);
+         node = node->parent) {
+        unlink_child(node);
+        node->parent->backlogged--;
+    }
 }
 
 void fair_charge(struct fair_node *leaf, uint64_t cost_ns)
 {
     for (struct fair_node *node = leaf; node->parent; node = node->parent) {
-        struct heap *siblings = &node->parent->backlogged;
+        uint64_t step = virtual_time(node, cost_ns);
 
-        node->place.key += virtual_time(node, cost_ns);
-        /* A larger key can be out of order only with the nodes below it. */
-        if (heap_holds(&node->place) && node->place.child) {
-            heap_remove(siblings, &node->place);
-            heap_insert(siblings, &node->place);
-        }
+        node->place.key += step;
+        if (node->parent->backlogged > 1 && is_queued(node))
+            requeue(node, step);
     }
 }
 
@@ -57,15 +88,26 @@ void fair_charge_out_of_turn(struct fair_node *leaf, uint64_t cost_ns)
 {
     for (struct fair_node *node = leaf; node->parent; node = node->parent) {
         uint64_t latest = node->parent->present + (OUT_OF_TURN_LEAD_NS + cost_ns) * PRECISION;
-        bool is_queued = heap_holds(&node->place);
 
-        heap_remove(&node->parent->backlogged, &node->place);
         node->place.key += virtual_time(node, cost_ns);
         if (heap_key_before(latest, node->place.key))
             node->place.key = latest;
-        if (is_queued)
-            heap_insert(&node->parent->backlogged, &node->place);
+        if (is_queued(node))
+            requeue(node, 0);
     }
+}
+
+static struct fair_node *first_child(const struct fair_node *node)
+{
+    struct heap_node *least = node->heap.least;
+
+    if (list_is_empty(&node->round))
+        return container_of(least, struct fair_node, place);
+
+    struct fair_node *first = list_first(&node->round, struct fair_node, link);
+    return least && heap_key_before(least->key, first->place.key)
+               ? container_of(least, struct fair_node, place)
+               : first;
 }
 
 struct fair_node *fair_next(struct fair_node *root)
@@ -73,11 +115,11 @@ struct fair_node *fair_next(struct fair_node *root)
     struct fair_node *node = root;
 
     while (fair_has_work(node)) {
-        struct heap_node *least = node->backlogged.least;
+        struct fair_node *first = first_child(node);
 
-        if (heap_key_before(node->present, least->key))
-            node->present = least->key;
-        node = container_of(least, struct fair_node, place);
+        if (heap_key_before(node->present, first->place.key))
+            node->present = first->place.key;
+        node = first;
     }
     return node == root ? NULL : node;
 }

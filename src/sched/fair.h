@@ -9,16 +9,22 @@
 
 #include "base/clock.h"
 #include "base/heap.h"
+#include "base/list.h"
 
 /* The most service that a node can save up by sleeping. */
 #define FAIR_WAKE_CREDIT_NS (10 * MICROSECOND)
 
 struct fair_node {
-    struct heap_node place;   /* In the parent's heap while backlogged; the key is virtual time. */
+    /* While backlogged it is in its parent's heap or round. The key is virtual time. */
+    struct heap_node place;
+    struct list link;
     struct fair_node *parent; /* NULL at the root. */
     uint32_t weight;          /* At least 1. It may be changed at any time. */
-    struct heap backlogged;   /* Children. */
-    uint64_t present;         /* The children's present virtual time. */
+    uint32_t backlogged;      /* Children. */
+    struct heap heap;
+    struct list
+        round; /* Of a crowd of children, those that are in step, in order to within a turn. */
+    uint64_t present; /* The children's present virtual time. */
 };
 
 void fair_init(struct fair_node *node, struct fair_node *parent, uint32_t weight);
@@ -41,5 +47,5 @@ struct fair_node *fair_next(struct fair_node *root);
 
 static inline bool fair_has_work(const struct fair_node *root)
 {
-    return root->backlogged.least;
+    return root->backlogged;
 }

@@ -230,6 +230,29 @@ TEST(a_thousand_leaves_each_get_their_share)
         assert_served(leaves[i], leaves[i].node.weight * 2 * MILLISECOND);
 }
 
+/* So many take the quick way, in which their order is only nearly right. */
+TEST(a_crowd_gets_its_weights_whatever_its_turns_cost)
+{
+    static struct fair_node root, leaves[500];
+    static double served[ARRAY_SIZE(leaves)];
+    struct random random = {1};
+
+    fair_init(&root, NULL, 1);
+    for (size_t i = 0; i < ARRAY_SIZE(leaves); i++) {
+        fair_init(&leaves[i], &root, i % 50 ? 1 : 3);
+        fair_wake(&leaves[i]);
+    }
+    for (int turn = 0; turn < 2000000; turn++) {
+        struct fair_node *leaf = fair_next(&root);
+        uint64_t cost_ns = 1000 + 100 * ((leaf - leaves) % 9) + random_below(&random, 300);
+
+        served[leaf - leaves] += (double)cost_ns / leaf->weight;
+        fair_charge(leaf, cost_ns);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(leaves); i++)
+        assert_float_equal(served[i] / served[0], 1, 0.01);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +266,7 @@ int main(void)
         cmocka_unit_test(sleeping_between_requests_forgives_no_debt),
         cmocka_unit_test(whoever_has_work_is_served_and_nobody_else),
         cmocka_unit_test(a_thousand_leaves_each_get_their_share),
+        cmocka_unit_test(a_crowd_gets_its_weights_whatever_its_turns_cost),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
