@@ -48,9 +48,11 @@ static double tenant_need(const struct rationing *rationing, const struct govern
 /* If all have what they need, the rest is dealt out too. Zero would be no limit. */
 static uint64_t part_of(const struct level *level, double weight, double need)
 {
-    return greater(level->free_weight ? level_part(level, weight, need)
-                                      : need * level->total / level->bound_sum,
-                   1);
+    double part = level->free_weight ? level_part(level, weight, need)
+                                     : need * level->total / level->bound_sum;
+
+    /* Rounding must not lift the parts' sum over the whole. */
+    return greater((uint64_t)part - ((uint64_t)part >> 40), 1);
 }
 
 static void divide_among_gates(struct rationing rationing, struct governor_tenant *tenant)

@@ -52,7 +52,8 @@ void ledger_init(struct ledger *ledger)
                 [COMMON_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MOST_THREADS) / 8 * 7,
                 [COMMON_DESCRIPTORS] = descriptors / 4 * 3,
                 [COMMON_MAPPINGS] = most_mappings() / 8 * 7,
-                [COMMON_MEMORY_BYTES] = sysconf(_SC_PHYS_PAGES) / 2 * getpagesize(),
+                [COMMON_MEMORY_BYTES] =
+                    min_u64(sysconf(_SC_PHYS_PAGES) * getpagesize(), process_limit(RLIMIT_RSS)) / 2,
             },
         .most_paths = descriptors / 8,
     };

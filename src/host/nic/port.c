@@ -95,8 +95,9 @@ static void set_rates(const struct port *port, const struct terms *terms, struct
     heap_remove(floors, &floor->place);
     bucket_set_rate(&floor->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
                     port->engine->now_ns);
-    if (!is_gated)
-        limiter_set(limiter, terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]);
+    /* A gate cannot recall what it has posted; and its chunks would pass for messages. */
+    limiter_set(limiter, terms->values[TERM_MAX_RATE],
+                is_gated ? 0 : terms->values[TERM_MAX_MESSAGE_RATE]);
 }
 
 void port_account_set_terms(struct port_account *account, struct port *port,

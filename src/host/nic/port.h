@@ -135,8 +135,8 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
 /* The rest run on the engine's thread. */
 
 /*
- * Each takes the terms that are in force. Weights and minimums act under `engine`; maximum rates
- * there and under `off`, where no gate holds them. An account's tenants must be given theirs next.
+ * Each takes the terms that are in force. Weights and minimums act under `engine`, and maximum
+ * rates in every mode. An account's tenants must be given theirs next.
  */
 void port_account_set_terms(struct port_account *account, struct port *port,
                             const struct terms *terms);
