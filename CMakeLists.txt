@@ -43,6 +43,11 @@ pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
 
 add_subdirectory(src)
 
+# For `make bench`, which needs none of the tests' packages.
+add_executable(bench-decisions EXCLUDE_FROM_ALL tests/system/decisions.c)
+set_target_properties(bench-decisions PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_link_libraries(bench-decisions PRIVATE nic)
+
 if(BUILD_TESTING)
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
     enable_testing()

@@ -12,6 +12,10 @@ add_executable(system-injected injected.c)
 add_executable(system-limited limited.c)
 add_executable(system-mishaps mishaps.c)
 add_executable(system-captured captured.c)
+add_executable(system-accounted accounted.c)
+add_executable(system-rival rival.c)
+target_link_libraries(system-accounted PRIVATE verbs_fixture)
+target_link_libraries(system-rival PRIVATE verbs_fixture abi)
 target_link_libraries(system-mishaps PRIVATE verbs_fixture)
 target_link_libraries(system-captured PRIVATE verbs_fixture)
 target_link_libraries(system-injected PRIVATE verbs_fixture)
@@ -28,5 +32,5 @@ add_library(count-allocations MODULE count_allocations.c)
 set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-add_script_tests(system commands daemon data-path devices drop-in faults gate gate-sharing injection
-                 scripts settings sharing stock-programs)
+add_script_tests(system commands configuration daemon data-path devices drop-in faults gate gate-sharing
+                 injection load matrix policy qos scripts settings sharing stock-programs users)

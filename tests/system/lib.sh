@@ -161,6 +161,50 @@ run_pair() {
     finish pair-server
 }
 
+# start_load NAME [RUN_FLAG]... -- [LOAD_FLAG]...: a tenant that keeps the port busy, and mostly sleeps.
+start_load() {
+    local name=$1 flags=()
+
+    while shift && [[ $1 != -- ]]; do
+        flags+=("$1")
+    done
+    start "$name" "${AS_USER[@]}" fairverbs run --tenant "$name" "${flags[@]}" -- \
+        fairverbs bench load --duration 240s --events --depth 2048 "${@:2}"
+    eventually has_made_requests "$name" 1
+}
+
+has_carried() {
+    local name total=0
+
+    status . >/dev/null
+    for name in "${@:2}"; do
+        expect_running "$name"
+        CARRIED[$name]=$(jq ".ports[].tenants[] | select(.name == \"$name\").counters.request_bytes" status.json)
+        ((total += CARRIED[$name])) || true
+    done
+    ((total >= $1))
+}
+
+# expect_part PERCENT[+] TENANT OTHER...: its part of their next 30 MB, give or take three points;
+# or, with a plus, any larger one.
+expect_part() {
+    local own total percent
+
+    declare -gA CARRIED=()
+    has_carried 0 "${@:2}"
+    own=${CARRIED[$2]} total=$(($(IFS=+ && echo "${CARRIED[*]}")))
+    eventually has_carried $((total + 30000000)) "${@:2}"
+    percent=$((100 * (CARRIED[$2] - own) / ($(IFS=+ && echo "${CARRIED[*]}") - total)))
+    [[ $1 != *+ ]] || ((percent < ${1%+})) || percent=${1%+}
+    ((percent >= ${1%+} - 3 && percent <= ${1%+} + 3)) || fail "$2 got $percent%, not $1%"
+}
+
+# expect_output PATTERN COMMAND...
+expect_output() {
+    "${@:2}" >stdout 2>stderr || fail "${*:2} ended with $?: $(cat stderr)"
+    grep -qE -- "$1" stdout || fail "${*:2} did not print '$1': $(cat stdout)"
+}
+
 # From here on, the product is a copy under a path with a space, and if we are root, nobody runs it.
 become_ordinary_user() {
     mkdir "moved tree"

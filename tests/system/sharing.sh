@@ -5,59 +5,39 @@ source "$(dirname "$0")/lib.sh"
 # So slow that the speed of the machine cannot matter, and that a queue lasts for seconds.
 readonly LINK_BPS=200000000
 
-has_carried() {
-    expect_running first
-    expect_running second
-    read -r FIRST_BYTES SECOND_BYTES < <(status 'tenant("first", "second").request_bytes' | xargs)
-    ((FIRST_BYTES + SECOND_BYTES >= $1))
-}
-
-# The first tenant gets this percentage of the next 40 MB, give or take three points.
-expect_share() {
-    local first second percent
-
-    has_carried 0
-    first=$FIRST_BYTES second=$SECOND_BYTES
-    eventually has_carried $((first + second + 40000000))
-    first=$((FIRST_BYTES - first)) second=$((SECOND_BYTES - second))
-    percent=$((100 * first / (first + second)))
-    ((percent >= $1 - 3 && percent <= $1 + 3)) ||
-        fail "the first tenant got $percent%, not $1%: $first bytes against $second"
-}
-
 quick_shares_follow_weights() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 1 65536
-    expect_share 75
+    expect_part 75 first second
 }
 
 quick_shares_ignore_qp_count() {
     start_daemon --link-rate "${LINK_BPS}bit" --isolation engine
     start_tenant first -- flood 1 65536
     start_tenant second -- flood 16 65536
-    expect_share 50
+    expect_part 50 first second
 }
 
 quick_shares_ignore_message_size() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first -- flood 1 8192
     start_tenant second -- flood 1 1048576
-    expect_share 50
+    expect_part 50 first second
 }
 
 slow_shares_ignore_a_pinned_class() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --class latency -- flood 1 65536
     start_tenant second -- flood 1 65536
-    expect_share 50
+    expect_part 50 first second
 }
 
 quick_shares_follow_qp_count_with_isolation_off() {
     start_daemon --link-rate "${LINK_BPS}bit" --isolation off
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 4 65536
-    expect_share 20
+    expect_part 20 first second
 }
 
 now_us() {
@@ -72,10 +52,11 @@ expect_link_rate_holds() {
     start_us=$(now_us)
     start_tenant first -- flood 1 8192
     start_tenant second -- flood 4 262144
-    eventually has_carried 40000000
+    declare -gA CARRIED=()
+    eventually has_carried 40000000 first second
     allowed=$((($(now_us) - start_us) * LINK_BPS / 8000000 + 262144))
-    ((FIRST_BYTES + SECOND_BYTES <= allowed)) ||
-        fail "$((FIRST_BYTES + SECOND_BYTES)) bytes crossed a link that had time for $allowed"
+    ((CARRIED[first] + CARRIED[second] <= allowed)) ||
+        fail "$((CARRIED[first] + CARRIED[second])) bytes crossed a link that had time for $allowed"
 }
 
 quick_link_rate_is_never_exceeded() {

@@ -299,6 +299,51 @@ TEST(a_maximum_rate_holds_and_the_rest_goes_to_others)
     expect_use(0.93);
 }
 
+TEST(accounts_divide_the_port_by_weight)
+{
+    start(fast);
+    struct program *heavy = add(bulk), *light = add(bulk);
+    heavy->tenant.account = 1;
+    heavy->tenant.of_account.weight = 3;
+    light->tenant.own.weight = 1000;
+    settle_and_measure(100 * MILLISECOND);
+    expect_ratio(heavy, light, 3);
+}
+
+TEST(a_minimum_comes_before_weights)
+{
+    start(fast);
+    struct program *assured = add(bulk), *heavy = add(bulk);
+    heavy->tenant.account = 1;
+    heavy->tenant.of_account.weight = 20;
+    assured->tenant.of_account.min_rate_bps = fast.rate_bps / 10 * 6;
+    settle_and_measure(100 * MILLISECOND);
+    expect_ratio(assured, heavy, 1.5);
+}
+
+TEST(an_accounts_tenants_share_its_maximum_rate_by_weight)
+{
+    start(fast);
+    struct program *heavy = add(bulk), *light = add(bulk);
+    heavy->tenant.of_account.caps[CAP_BITS] = light->tenant.of_account.caps[CAP_BITS] =
+        fast.rate_bps / 5;
+    heavy->tenant.own.weight = 3;
+    settle_and_measure(60 * MILLISECOND);
+    assert_float_equal(simulation_use(&port), 0.2, 0.006);
+    expect_ratio(heavy, light, 3);
+}
+
+TEST(a_maximum_message_rate_holds_for_requests_that_are_cut_too)
+{
+    start(fast);
+    struct program *small = add(rate), *large = add(bulk);
+    small->tenant.own.caps[CAP_MESSAGES] = 100000;
+    large->tenant.own.caps[CAP_MESSAGES] = 1000;
+    settle_and_measure(200 * MILLISECOND);
+    assert_in_range(32 * small->completions, 19600, 20400); /* A list has one completion. */
+    assert_in_range(large->completions, 196, 204);
+}
+
 TEST(the_window_works_between_emulated_guests_on_a_slow_link)
 {
     start(slow);
@@ -335,6 +380,10 @@ int main(void)
         cmocka_unit_test_teardown(
             what_cannot_be_cut_gets_its_share_and_delays_others_by_a_message_or_two, end),
         cmocka_unit_test_teardown(a_maximum_rate_holds_and_the_rest_goes_to_others, end),
+        cmocka_unit_test_teardown(accounts_divide_the_port_by_weight, end),
+        cmocka_unit_test_teardown(a_minimum_comes_before_weights, end),
+        cmocka_unit_test_teardown(an_accounts_tenants_share_its_maximum_rate_by_weight, end),
+        cmocka_unit_test_teardown(a_maximum_message_rate_holds_for_requests_that_are_cut_too, end),
     };
     const struct CMUnitTest window_tests[] = {
         cmocka_unit_test_teardown(the_window_works_between_emulated_guests_on_a_slow_link, end),

@@ -1,0 +1,95 @@
+#!/bin/bash
+# `fairverbs bench isolation` between two hosts, from Husky's configuration.
+source "$(dirname "$0")/lib.sh"
+
+readonly CASES=(--victim large_bw_ib_read_bw --attacker "BW-1MB_ib_write_bw,Cache-ctrl_num_receiver"
+    --sample-time 100ms --repeat 1 --json)
+
+# write_config SENDER RECEIVER: as the launcher knows them. A veth counts what it polls for GRO.
+write_config() {
+    local side tos=0
+
+    for side in Victim Attacker; do
+        jq -n --arg side "$side" --arg user "$(id -un)" --argjson tos $((tos += 32)) --args '
+            {UserName: $user, MgmtIpList: $ARGS.positional[:2], DataIpList: $ARGS.positional[2:],
+             Device: "fv0", Gid: 3, Tos: $tos, Port: (21000 + $tos)} | with_entries(.key |= $side + .)' \
+            "$1" "$2" "${IPV4[a]}" "${IPV4[b]}"
+    done | jq -s 'add + {Alpha: 0.01, Directory: "cases", MonitorKey: "rx_queue_0_xdp", Verbose: false}' |
+        sed 's/$/\r/' >husky.json
+}
+
+start_hosts() {
+    cable a b
+    start_daemon_on a --link-rate 500Mbit
+    start_daemon_on b --link-rate 500Mbit
+}
+
+has_no_tenants() {
+    [[ $(status_on a 'tenants | length') == 0 && $(status_on b 'tenants | length') == 0 ]]
+}
+
+slow_a_launcher_starts_each_side_and_counters_are_judged_too() {
+    start_hosts
+    on a ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off
+    on b ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off
+    write_config a b
+    fairverbs bench isolation --config husky.json --launcher 'on {host} sh -c' "${CASES[@]}" >report.json 2>matrix.log
+    expect_equal "rows that are met" 6 "$(jq '.rows | map(select(.verdict == "met")) | length' report.json)"
+    expect_equal target 0.01 "$(jq '.rows[0].target.min_ratio' report.json)"
+    eventually has_no_tenants
+
+    fairverbs bench isolation --config husky.json --launcher 'on {host} sh -c' --write-scripts >/dev/null
+    start script cases/attacker/PU/PU-request_read_backward.sh
+    eventually is_attacking_from b
+    stop_daemons
+}
+
+is_attacking_from() {
+    [[ $(status_on "$1" 'tenant("bench-attacker").requests > 0') == true ]]
+}
+
+start_sshd() {
+    cat >"sshd-$1.conf" <<CONFIG
+ListenAddress ${IPV4[$1]}
+HostKey $WORK/key
+AuthorizedKeysFile $WORK/key.pub
+StrictModes no
+UsePAM no
+PidFile none
+SetEnv FAIRVERBS_DIR=$HOSTS/$1
+CONFIG
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    start "sshd-$1" on "$1" unshare --mount sh -c \
+        'mount -t tmpfs none /run && mkdir /run/sshd && exec "$0" -D -e -f "$1"' "$(type -P sshd)" "$WORK/sshd-$1.conf"
+    eventually is_listening_on "$1" "sshd-$1" 22
+}
+
+# The default launcher finds this ssh first, which only adds the test's own settings.
+use_own_ssh_settings() {
+    mkdir own
+    printf 'IdentityFile %s\nUserKnownHostsFile /dev/null\nStrictHostKeyChecking no\nLogLevel error\n' "$WORK/key" >own/config
+    printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(type -P ssh)" "$WORK/own/config" >own/ssh
+    chmod +x own/ssh
+    PATH=$WORK/own:$PATH
+}
+
+slow_ssh_starts_each_side_and_nothing_outlives_a_kill() {
+    [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "sshd needs root"
+    start_hosts
+    ssh-keygen -q -t ed25519 -N '' -f key
+    start_sshd a
+    start_sshd b
+    use_own_ssh_settings
+    write_config "${IPV4[a]}" "${IPV4[b]}"
+    on a fairverbs bench isolation --config husky.json "${CASES[@]}" >report.json 2>matrix.log
+    expect_equal "rows that are met" 2 "$(jq '.rows | map(select(.verdict == "met")) | length' report.json)"
+    grep -q "No counters rx_queue_0_xdp_bytes" report.json || fail "idle counters got no note"
+
+    start matrix on a fairverbs bench isolation --config husky.json "${CASES[@]}" --attacker BW-1MB_ib_send_bw --sample-time 500ms
+    eventually is_attacking_from a
+    kill_outright matrix
+    eventually has_no_tenants
+    stop_daemons
+}
+
+run_test "$@"

@@ -1,0 +1,103 @@
+#!/bin/bash
+# The configuration file, and the state file that keeps what commands have set.
+HERE=$(dirname "$(realpath "$0")")
+source "$HERE/policy-lib.sh"
+
+weight_of() {
+    accounts ".[] | select(.name == \"$1\").weight"
+}
+
+quick_the_manuals_example_is_sound() {
+    sed -n '/^```ini/,/^```$/{/^```/d;p}' "$HERE/../../docs/configuration.md" >example.conf
+    grep -q '^\[account' example.conf || fail "the manual has no example"
+    fairverbsd --config example.conf --check
+    [[ ! -e $FAIRVERBS_DIR ]] || fail "--check made the folder"
+}
+
+quick_a_file_is_read_as_people_save_it() {
+    printf '\xef\xbb\xbf; Ours\r\n\r\n[Daemon]\r\n  LINK-RATE=10gbit  # slow\r\n[ DEVICE  fv7 ]\r\nTrust : DSCP\r\n\r\n[Account Alice]\r\n\tWeight = 4' >saved.conf
+    start_daemon --config saved.conf --isolation off
+    expect_equal port "fv7 off 10000000000" "$(status '.ports[] | .device, .isolation, .link_rate_bps' | xargs)"
+    expect_equal weight 4 "$(weight_of Alice)"
+    expect_output "trust state: dscp" fairverbs qos
+}
+
+expect_bad_file() {
+    printf '%b\n' "$1" >bad.conf
+    expect_refusal 1 "bad.conf:$2" fairverbsd --config bad.conf --check
+}
+
+quick_a_bad_file_is_refused_with_its_line_and_cause() {
+    expect_bad_file 'weight = 2' '1: .*in a section'
+    expect_bad_file '[acount a]' '1: there is no section'
+    expect_bad_file '[account a\nweight = 2' '1: .*lacks its ]'
+    expect_bad_file '[account a]\n\nweight' '3: write KEY = VALUE'
+    expect_bad_file '[account a]\nwieght = 2' '2: wieght.*the keys are'
+    expect_bad_file '[account a]\nmax-rate = fast' '2: max-rate = fast: .*10Gbit'
+    expect_bad_file '[account a]\nweight = 2\nweight = 3' '3: .*once'
+    expect_bad_file '[account a]\nuid = no-such-user' "2: .*no user 'no-such-user'"
+    expect_bad_file '[account job-*]\nmin-rate = 1Gbit' '1: .*can have no min-rate'
+    expect_bad_file '[device fv0]\ntsa = ets,ets,ets,ets,ets,ets,ets,ets' '2: .*100%'
+    expect_bad_file '[daemon]\nlink-rate = 1Gbit\n[account a]\nmin-rate = 2Gbit' '3: .*minimums'
+    expect_refusal 1 "cannot read absent.conf" fairverbsd --config absent.conf
+}
+
+has_logged() {
+    grep -q "$1" daemon.log
+}
+
+quick_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() {
+    printf '[account a]\nweight = 1\n' >live.conf
+    start_daemon --config live.conf --link-rate 200Mbit
+    start_load first --account a --
+    start_load second --account b --
+    printf '[account a]\nweight = 3\n' >live.conf
+    signal HUP daemon
+    eventually has_logged reloaded
+    printf '[account a]\nweight = 9\nmax-qp = many\n' >live.conf
+    signal HUP daemon
+    eventually has_logged 'live.conf:3: max-qp.*the running policy stays'
+    expect_part 75 first second
+}
+
+quick_commands_outlast_a_restart_and_stand_over_the_file() {
+    printf '[account a]\nweight = 2\n' >live.conf
+    start_daemon --config live.conf
+    start_load backup --account a -- --rate 100
+    fairverbs account set a --weight 7
+    fairverbs tenant set backup --max-rate 30Mbit
+    fairverbs qos --trust dscp --dscp2prio set,1,6 --ratelimit 0,0.25,0,0,0,0,0,0 --json >before.json
+    kill_outright backup
+    kill_outright daemon
+    start_daemon --config live.conf
+    expect_equal weight 7 "$(weight_of a)"
+    fairverbs qos --json | cmp before.json
+    start_load backup --account a -- --rate 100
+    expect_equal cap 30000000 "$(status 'tenant("backup").max_rate_bps')"
+    fairverbs account set a --weight default
+    expect_equal weight 2 "$(weight_of a)"
+    expect_equal files state.json "$(cd "$FAIRVERBS_DIR" && echo state*)"
+}
+
+quick_a_state_file_of_version_1_opens_whole() {
+    cp "$HERE/state-v1.json" state.json
+    start_daemon --state state.json
+    fairverbs account set root --weight 2
+    fairverbs account set root --weight default
+    expect_equal "what is stored again" "$(jq -cS . "$HERE/state-v1.json")" "$(jq -cS . state.json)"
+    expect_output '^backup +alice +5 +- +2Gbit .*stored$' fairverbs tenant list
+}
+
+quick_a_state_file_that_cannot_be_used_is_left_alone() {
+    echo '{"version": 2, "orders": []}' >state.json
+    expect_refusal 1 "state.json: it has format version 2" fairverbsd --state state.json
+    echo '{"version": 1, "orders": [' >state.json
+    expect_refusal 1 "state.json: line 2" fairverbsd --state state.json
+    mkdir gone
+    start_daemon --state gone/deeper/state.json
+    rmdir gone
+    expect_refusal 1 "nothing is changed" fairverbs account set "$(id -un)" --weight 5
+    expect_equal weight 1 "$(weight_of "$(id -un)")"
+}
+
+run_test "$@"

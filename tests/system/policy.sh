@@ -1,0 +1,166 @@
+#!/bin/bash
+# Accounts and tenants: their shares, rates, quotas and markings, as commands set them.
+source "$(dirname "$0")/policy-lib.sh"
+
+readonly LINK=(--link-rate 200Mbit)
+
+quick_more_tenants_weights_and_a_class_gain_an_account_nothing() {
+    start_daemon "${LINK[@]}"
+    start_load victim --account a --
+    start_load one --account b --weight 1000 --class latency -- --processes 2
+    start_load two --account b --weight 1000 -- --qps 8 --tos 224
+    expect_part 50 victim one two
+}
+
+quick_weights_and_minimums_act_on_running_traffic() {
+    start_daemon "${LINK[@]}"
+    fairverbs account set a --weight 3 2>warning.log
+    grep -q "no user or rule has the name 'a'" warning.log || fail "an unknown name got no warning"
+    start_load first --account a --
+    start_load second --account b --
+    expect_part 75 first second
+    fairverbs account set b --min-rate 120Mbit
+    # An engine that loses its core leaves less of the link, and the minimum comes first.
+    expect_part 60+ second first
+}
+
+slow_weights_and_minimums_act_through_the_gate() {
+    local mode
+
+    for mode in window preempt; do
+        rm -rf "$FAIRVERBS_DIR"
+        start_daemon --link-rate 100Mbit --isolation "$mode"
+        start_load first --account a -- --request write:16K --depth 64
+        start_load second --account b -- --request write:16K --depth 64
+        fairverbs account set a --weight 3
+        eventually has_rate_ratio 2.5 3.5
+        fairverbs account set b --min-rate 75Mbit
+        eventually has_rate_ratio 0 0.42
+        kill_all_but daemon
+        stop daemon
+    done
+}
+
+has_rate_ratio() {
+    status_shows "tenant(\"first\").rate_bps / (tenant(\"second\").rate_bps + 1) | . > $1 and . < $2"
+}
+
+quick_a_tenants_weight_divides_only_its_account() {
+    start_daemon "${LINK[@]}"
+    start_load light --
+    start_load heavy --
+    start_load stranger --account other --
+    fairverbs tenant set heavy --weight 4
+    expect_part 40 heavy light stranger
+}
+
+# A slow machine can only lower a rate. The margin is for what a bucket has saved up.
+expect_caps() {
+    local kind name
+
+    start_daemon --link-rate 2Gbit --isolation "$1"
+    start_load bulk --account a -- --request read:1M --depth 16
+    start_load small --account b -- --request send:64 --depth 64 --rnr-timer 1
+    for kind in account tenant; do
+        [[ $kind == account ]] && name=(a b) || name=(bulk small)
+        fairverbs "$kind" set "${name[0]}" --max-rate 20Mbit
+        fairverbs "$kind" set "${name[1]}" --max-message-rate 2000
+        sleep 0.1
+        status_shows 'tenant("bulk").rate_bps < 22e6 and tenant("small").messages_per_s < 2500' ||
+            fail "a cap on the $kind did not hold under $1"
+        eventually status_shows 'tenant("bulk").rate_bps > 15e6 and tenant("small").messages_per_s > 1500'
+        fairverbs "$kind" set "${name[1]}" --max-message-rate default
+        eventually status_shows 'tenant("small").messages_per_s > 4000'
+        fairverbs "$kind" set "${name[0]}" --max-rate none
+        eventually status_shows 'tenant("bulk").rate_bps > 40e6'
+    done
+}
+
+quick_caps_act_at_once_under_engine() {
+    expect_caps engine
+}
+
+slow_caps_act_at_once_under_window() {
+    expect_caps window
+}
+
+slow_caps_act_at_once_under_preempt() {
+    expect_caps preempt
+}
+
+slow_caps_act_at_once_with_isolation_off() {
+    expect_caps off
+}
+
+quick_a_class_can_be_pinned() {
+    start_daemon "${LINK[@]}"
+    start_load job --account a --class latency --
+    fairverbs tenant set job --class rate
+    expect_equal class rate "$(status 'tenant("job").class')"
+    fairverbs tenant set job --class default
+    fairverbs account set a --class bulk
+    expect_equal class "bulk true" "$(status 'tenant("job") | .class, .class_pinned' | xargs)"
+}
+
+quick_minimums_that_cannot_all_be_met_are_refused() {
+    start_daemon --link-rate 10Gbit
+    fairverbs account set root --min-rate 6Gbit
+    expect_refusal 1 "add up to 11Gbit.*only 10Gbit" fairverbs account set nobody --min-rate 5Gbit --weight 9
+    expect_refusal 1 "min-rate of 6Gbit above its max-rate of 1Gbit" fairverbs account set root --max-rate 1Gbit
+    expect_equal "accounts with a weight or a cap" 0 \
+        "$(accounts 'map(select(.weight > 1 or .max_rate_bps)) | length')"
+    fairverbs account set nobody --min-rate 4Gbit
+}
+
+quick_quotas_bind_and_are_named() {
+    start_daemon
+    expect_quotas fv0
+}
+
+quick_markings_are_forced_or_refused() {
+    start_daemon
+    expect_markings fv0
+}
+
+quick_the_budget_slows_one_accounts_control_verbs() {
+    local start_s=$SECONDS verbs
+
+    start_daemon
+    fairverbs account set slow --control-rate 100 2>/dev/null
+    verbs=$(fairverbs run --account slow -- fairverbs bench load --storm pd --duration 1s --json | jq '2 * .requests')
+    ((verbs > 0 && verbs <= 100 * (SECONDS - start_s + 2))) || fail "it made $verbs verbs"
+    fairverbs run --account other -- fairverbs bench load --storm pd --count 2000 >/dev/null
+}
+
+has_no_qps() {
+    [[ $(accounts 'map(.qps) | add') == 0 ]]
+}
+
+quick_lists_show_terms_and_holdings() {
+    start_daemon "${LINK[@]}"
+    fairverbs account set a --max-qp 64 --force-dscp 26 --max-rate 100Mbit 2>/dev/null
+    start_load job --account a --weight 2 -- --qps 3
+    expect_output '^a +1 +1 +- +100Mbit .* max-qp 6/64, force-dscp 26$' fairverbs account list
+    expect_output '^job +a +2 .* running$' fairverbs tenant list
+    expect_equal account "6 64 26 100000000" \
+        "$(accounts '.[] | select(.name == "a") | .qps, .max_qps, .forced_dscp, .max_rate_bps' | xargs)"
+    kill_outright job
+    eventually has_no_qps
+}
+
+quick_bad_commands_get_one_line() {
+    expect_refusal 1 "no daemon runs" fairverbs account list
+    start_daemon
+    expect_refusal 2 "say list or set" fairverbs account
+    expect_refusal 2 "name is missing" fairverbs account set --weight 2
+    expect_refusal 2 "say what to set" fairverbs account set a
+    expect_refusal 2 "--weight '0'.*1 to 1000" fairverbs account set a --weight 0
+    expect_refusal 2 "--max-rate 'fast'.*10Gbit" fairverbs tenant set a --max-rate fast
+    expect_refusal 2 "unknown option '--max-qp'" fairverbs tenant set a --max-qp 1
+    expect_refusal 2 "patterns" fairverbs account set 'job-*' --weight 2
+    expect_refusal 1 "no tenant 'absent'" fairverbs tenant set absent --weight 2
+    expect_refusal 1 "no device 'fv9'" fairverbs account list --device fv9
+    expect_refusal 1 "only root and the daemon's owner" env FAIRVERBS_ACCOUNT=a fairverbs account set a --weight 2
+}
+
+run_test "$@"

@@ -1,0 +1,145 @@
+/*
+ * system-rival ROLE [ARGUMENT]...
+ * Plays one of two users of a test's daemon. Those that stay print "ready", and end on SIGTERM.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "abi/client.h"
+#include "verbs/fixture/traffic.h"
+
+#define LIFETIME_SECONDS 240
+#define SECRET_SEED 77
+#define MOST_HOARDED 1000000
+
+static char **arguments;
+
+static void stay(void)
+{
+    sigset_t ending;
+
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    puts("ready");
+    fflush(stdout);
+    sigwaitinfo(&ending, NULL);
+}
+
+/* Tells all that a peer would need, and in the end checks that its memory and its QPs are unharmed.
+ */
+static void keep_secret(void)
+{
+    struct pair pair = pair_open(default_options());
+    struct span secret = span_all(pair.b.buffer);
+
+    span_fill(secret, SECRET_SEED);
+    printf("%u %" PRIu64 " %u %u\n", pair.b.qp->qp_num, (uint64_t)secret.sge.addr, secret.rkey,
+           endpoint_address(&pair.a).first_psn);
+    stay();
+    expect_span(secret, SECRET_SEED);
+    span_wipe(secret);
+    expect_working(&pair);
+}
+
+static uint64_t number_at(int index)
+{
+    return strtoull(arguments[index], NULL, 10);
+}
+
+static void expect_failure(const struct endpoint *self, enum ibv_wr_opcode opcode,
+                           struct span local, struct span remote, enum ibv_wc_status status)
+{
+    post(self, 1, opcode, local, remote);
+    expect_completion(self, 1, status);
+    expect_untouched(self->buffer);
+}
+
+/* use-keys QP ADDRESS KEY PSN: through the owner's QP, through a QP of its own, and as a local key.
+ */
+static void use_keys(void)
+{
+    struct span secret = {.bytes = (uint8_t *)number_at(1),
+                          .sge = {number_at(1), KIB, number_at(2)},
+                          .rkey = number_at(2)};
+    struct options options = default_options();
+
+    options.timeout = 8;
+    options.retry_count = 1;
+    options.first_psn = number_at(3);
+    for (int reads = 0; reads < 2; reads++) {
+        enum ibv_wr_opcode opcode = reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+        struct endpoint self = endpoint_open(options);
+        struct address owner = endpoint_address(&self);
+        struct pair own = pair_open(options), other = pair_open(options);
+
+        owner.qp_number = number_at(0);
+        endpoint_advance(&self, owner, IBV_QPS_RTS);
+        expect_failure(&self, opcode, span_of(self.buffer, 0, KIB), secret, IBV_WC_RETRY_EXC_ERR);
+        expect_failure(&own.a, opcode, span_of(own.a.buffer, 0, KIB), secret,
+                       IBV_WC_REM_ACCESS_ERR);
+        expect_failure(&other.a, opcode, secret, span_of(other.b.buffer, 0, KIB),
+                       IBV_WC_LOC_PROT_ERR);
+        expect_untouched(other.b.buffer);
+    }
+}
+
+/* Each of these takes one thing of the daemon's until it is refused, and keeps all that it got. */
+static void hoard_connections(void)
+{
+    struct reason reason;
+    int count = 0;
+
+    while (count < MOST_HOARDED && client_connect(&reason) >= 0)
+        count++;
+    puts(reason.text);
+    stay();
+}
+
+static void hoard_channels(void)
+{
+    struct ibv_context *context = device_open();
+
+    while (ibv_create_comp_channel(context))
+        continue;
+    assert_int_equal(errno, ENOMEM);
+    stay();
+}
+
+static void hoard_qps(void)
+{
+    struct endpoint self = endpoint_open(default_options());
+    struct ibv_qp_init_attr init = qp_init_attributes(&self);
+
+    init.cap = (struct ibv_qp_cap){1, 1, 1, 1, 0};
+    while (ibv_create_qp(self.pd, &init))
+        continue;
+    assert_int_equal(errno, ENOMEM);
+    stay();
+}
+
+int main(int argc, char **argv)
+{
+    const struct test roles[] = {{"keep-secret", keep_secret},
+                                 {"use-keys", use_keys},
+                                 {"hoard-connections", hoard_connections},
+                                 {"hoard-channels", hoard_channels},
+                                 {"hoard-qps", hoard_qps}};
+
+    arguments = argv + 2;
+    alarm(LIFETIME_SECONDS);
+    setenv("CMOCKA_TEST_ABORT", "1", 1); /* Outside a test, cmocka would fail in silence. */
+    harness_init_for("fv0");
+    for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(roles); i++) {
+        if (strcmp(argv[1], roles[i].name) == 0) {
+            roles[i].run();
+            _exit(EXIT_SUCCESS);
+        }
+    }
+    fprintf(stderr, "usage: %s ROLE [ARGUMENT]...\n", argv[0]);
+    return EXIT_FAILURE;
+}

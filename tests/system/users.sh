@@ -1,0 +1,141 @@
+#!/bin/bash
+# Several users of one daemon, each under a uid of its own.
+source "$(dirname "$0")/policy-lib.sh"
+
+readonly OWNER=61000 ALICE=61001 BOB=61002
+
+as() {
+    setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
+}
+
+# As `as`, for `start`, whose process must be the command's own.
+become() {
+    exec setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
+}
+
+# start_shared_daemon [LIMIT]... -- [FLAG]...: as OWNER, under prlimit's limits.
+start_shared_daemon() {
+    local limits=()
+
+    [[ $(</proc/self/uid_map) =~ \ 4294967295$ && $EUID == 0 ]] || skip "it takes root to be several users"
+    while [[ $1 != -- ]]; do
+        limits+=("$1")
+        shift
+    done
+    mkdir product
+    cp -a "$BUILD"/{bin,lib} product
+    cp "$BUILD"/tests/system-{rival,tenant} product/bin
+    PATH=$PWD/product/bin:$PATH
+    chmod 755 .
+    install -d -m 755 -o "$OWNER" "$FAIRVERBS_DIR"
+    start_ready daemon become "$OWNER" prlimit "${limits[@]}" fairverbsd "${@:2}"
+}
+
+start_flood() {
+    start_ready "$2" become "$1" fairverbs run --tenant "$2" -- system-tenant flood 1 65536
+}
+
+quick_each_uid_is_an_account_named_after_its_user() {
+    start_shared_daemon -- --link-rate 200Mbit
+    start_flood "$ALICE" one
+    start_flood "$ALICE" two
+    start_flood "$(id -u nobody)" lone
+    expect_equal accounts "$ALICE $ALICE nobody" "$(status 'tenants[].account' | xargs)"
+    expect_part 50 lone one two
+}
+
+quick_rules_put_users_and_groups_in_accounts() {
+    printf '[account lab]\nuid = %s-%s\n[account guests]\ngid = 61500\n' "$ALICE" "$BOB" >rules.conf
+    start_shared_daemon -- --config rules.conf
+    expect_output '^lab ' as "$BOB" fairverbs account list
+    expect_output '^guests ' setpriv --reuid 61003 --regid 61003 --groups 61500 fairverbs account list
+    expect_output '^61003 ' as 61003 fairverbs account list
+}
+
+quick_a_rule_on_a_cgroup_confines_even_root() {
+    local hierarchy
+
+    hierarchy=$(findmnt -nt cgroup2 -o TARGET | head -n 1)
+    if [[ ! $hierarchy ]] || ! CGROUP=$(mktemp -d "$hierarchy/fairverbs-job_XXXXXX" 2>/dev/null); then
+        skip "this user may not make a cgroup"
+    fi
+    rmdir "$CGROUP"
+    printf '[account job-*]\ncgroup = /fairverbs-job_*\nweight = 5\n' >rules.conf
+    start_daemon --config rules.conf
+    expect_output "^job-${CGROUP##*_} +0 +5 " in_cgroup fairverbs account list
+    ! in_cgroup fairverbs account set root --weight 2 2>refusal.log || fail "a job changed an account"
+    grep -q "only root and the daemon's owner" refusal.log
+}
+
+in_cgroup() {
+    local status=0
+
+    mkdir "$CGROUP"
+    (echo 0 >"$CGROUP/cgroup.procs" && exec "$@") || status=$?
+    rmdir "$CGROUP"
+    return "$status"
+}
+
+quick_a_user_sees_and_changes_only_their_own() {
+    local command
+
+    start_shared_daemon -- --link-rate 200Mbit
+    start_flood "$ALICE" hidden
+    start_flood "$BOB" own
+    for command in status "status --json" "tenant list" "account list --json"; do
+        # shellcheck disable=SC2086 # It is several words.
+        as "$BOB" fairverbs $command >seen.log
+        grep -q "$BOB" seen.log || fail "'$command' hides the user's own"
+        ! grep -E "hidden|\b$ALICE\b" seen.log || fail "'$command' shows another's"
+    done
+    expect_refusal 1 "no tenant 'hidden'" setpriv --reuid "$BOB" fairverbs tenant set hidden --account "$ALICE" --max-rate 1Mbit
+    expect_refusal 1 "hidden" setpriv --reuid "$BOB" fairverbs fault break --tenant hidden
+    expect_refusal 1 "only root" setpriv --reuid "$BOB" fairverbs account set "$BOB" --weight 9
+    expect_refusal 1 "only root" setpriv --reuid "$BOB" fairverbs qos --trust dscp
+    expect_refusal 125 "only root" setpriv --reuid "$BOB" fairverbs run --account "$ALICE" -- true
+    as "$OWNER" fairverbs tenant set own --max-rate 50Mbit
+    expect_refusal 1 "operator has set the max-rate" setpriv --reuid "$BOB" fairverbs tenant set own --max-rate none
+    expect_refusal 1 "minimums would add up" setpriv --reuid "$BOB" fairverbs tenant set own --min-rate 1Mbit
+    as "$BOB" fairverbs run --tenant own --max-rate 1Gbit -- true
+    expect_equal cap 50000000 "$(status 'tenant("own").max_rate_bps')"
+    as "$BOB" fairverbs tenant set own --max-rate 20Mbit --weight 3
+    expect_equal cap 20000000 "$(status 'tenant("own").max_rate_bps')"
+}
+
+quick_another_users_keys_and_memory_are_out_of_reach() {
+    local told file
+
+    start_shared_daemon --
+    start_ready keeper become "$ALICE" fairverbs run -- system-rival keep-secret
+    read -ra told <keeper.log
+    as "$BOB" fairverbs run -- system-rival use-keys "${told[@]}" || fail "a stranger's key opened something"
+    for file in /proc/{"${PID[keeper]}","${PID[daemon]}"}/{mem,fd/*,map_files/*}; do
+        ! as "$BOB" test -r "$file" || fail "$file can be read"
+    done
+    stop keeper
+}
+
+# expect_room_left ROLE WHAT LIMIT...: one user takes all that it can, and another still works.
+expect_room_left() {
+    start_shared_daemon "${@:3}" --
+    start_ready hoarder become "$BOB" prlimit --nofile=8192 fairverbs run -- system-rival "$1"
+    grep -qE "account '$BOB' has [0-9]+ of the daemon's [0-9]+ $2" hoarder.log || fail "no refusal named $2"
+    as "$ALICE" fairverbs run -- system-tenant checked 3 >/dev/null || fail "another user cannot work"
+    expect_output "^$BOB " fairverbs account list
+    stop hoarder
+    eventually as "$BOB" fairverbs run -- system-tenant checked 1 >/dev/null
+}
+
+quick_one_user_cannot_take_all_threads() {
+    expect_room_left hoard-connections threads --nproc=64
+}
+
+quick_one_user_cannot_take_all_descriptors() {
+    expect_room_left hoard-channels "file descriptors" --nofile=256
+}
+
+quick_one_user_cannot_take_all_memory() {
+    expect_room_left hoard-qps "bytes of memory" --rss=$((64 << 20))
+}
+
+run_test "$@"
