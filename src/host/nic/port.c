@@ -6,6 +6,7 @@
 /* How a turn is cut. Between pieces the engine looks for new work, which ends the turn. */
 struct grain {
     uint32_t piece_bytes;
+    uint64_t piece_ns;     /* It is smaller on a machine that would take longer over it. */
     uint64_t wire_ns;      /* A piece is on the wire for this long, and cannot be interrupted. */
     uint64_t contested_ns; /* A turn's length while another tenant is waiting. */
 };
@@ -14,11 +15,15 @@ struct grain {
 /* A packet cannot interrupt a turn, since looking for one takes a system call. */
 #define UNWATCHED_TURN_NS (6 * MICROSECOND)
 
-static const struct grain fine = {.piece_bytes = 32 * KIB, .wire_ns = 800, .contested_ns = 1500};
+static const struct grain fine = {
+    .piece_bytes = 32 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 1500};
 /* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
-static const struct grain crowded = {.piece_bytes = 40 * KIB, .wire_ns = 800, .contested_ns = 4000};
-static const struct grain coarse = {
-    .piece_bytes = 128 * KIB, .wire_ns = LONGEST_TURN_NS, .contested_ns = LONGEST_TURN_NS};
+static const struct grain crowded = {
+    .piece_bytes = 40 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 4000};
+static const struct grain coarse = {.piece_bytes = 128 * KIB,
+                                    .piece_ns = LONGEST_TURN_NS,
+                                    .wire_ns = LONGEST_TURN_NS,
+                                    .contested_ns = LONGEST_TURN_NS};
 
 /* Unless the isolation is `engine`, a QP's turn is one whole message or this many small ones. */
 #define UNISOLATED_RUN 32
@@ -207,8 +212,8 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
     bool isolated = port_is_isolated(port);
     uint64_t length_ns = LONGEST_TURN_NS;
     float speed = isolated ? 1 / tenant->slowness : 1;
-    uint32_t piece_bytes =
-        align_up((uint32_t)((float)grain->piece_bytes * speed), SMALLEST_PIECE_BYTES);
+    uint64_t piece_work = min_u64(grain->piece_bytes, grain->piece_ns * engine->work_per_ns);
+    uint32_t piece_bytes = align_up((uint32_t)((float)piece_work * speed), SMALLEST_PIECE_BYTES);
 
     if (isolated && lanes_have_rivals(tenant))
         length_ns = grain->contested_ns;

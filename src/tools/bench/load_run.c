@@ -9,7 +9,6 @@
 #include "tools/bench/plot.h"
 #include "tools/load/meeting.h"
 
-#define LOOK_MS 20
 #define TIMELINE_POINTS 50
 #define SHORTEST_INTERVAL_NS (20 * MILLISECOND)
 #define COUNTED_INTERVAL_NS (100 * MILLISECOND) /* When nobody knows how long it will take. */
@@ -46,6 +45,15 @@ static void note_interval(const struct load *load, struct tally *former, uint64_
     *former = now;
 }
 
+/* How often to see whether the load is over. Nobody is in a hurry at the end of a long one. */
+static uint64_t look_ns(const struct load_run *run, const struct plan *plan)
+{
+    if (plan->count)
+        return MILLISECOND;
+    return clamp_u64(run->is_controlled ? 0 : plan->duration_ns / 1000, SHORTEST_INTERVAL_NS,
+                     SECOND / 2);
+}
+
 static void watch(const struct load_run *run, struct load *load, struct load_outcome *outcome)
 {
     uint64_t duration_ns = load->plan.duration_ns, now_ns;
@@ -63,11 +71,12 @@ static void watch(const struct load_run *run, struct load *load, struct load_out
     /* A server waits for its client's word, though not for ever. */
     if (run->is_server)
         duration_ns += 60 * SECOND;
-    while ((now_ns = clock_now_ns()) < first.now_ns + duration_ns && !load_is_over(load) &&
-           !interrupt_sleep(0) &&
-           serve_input(run, load,
-                       (int)min_u64(load->plan.count ? 1 : LOOK_MS,
-                                    (first.now_ns + duration_ns - now_ns) / MILLISECOND))) {
+    while (
+        (now_ns = clock_now_ns()) < first.now_ns + duration_ns && !load_is_over(load) &&
+        !interrupt_sleep(0) &&
+        serve_input(run, load,
+                    (int)(min_u64(look_ns(run, &load->plan), first.now_ns + duration_ns - now_ns) /
+                          MILLISECOND))) {
         if (!run->is_controlled && clock_now_ns() >= former.now_ns + interval_ns)
             note_interval(load, &former, first.now_ns, outcome);
     }

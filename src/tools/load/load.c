@@ -145,15 +145,18 @@ static void put_session_in_background(void)
 
 static int await_workers(struct load *load, struct reason *reason)
 {
-    uint64_t deadline_ns = clock_now_ns() + START_PATIENCE_NS;
+    uint64_t start_ns = clock_now_ns();
 
     for (uint32_t ready = 0; ready < load->worker_count;) {
+        uint64_t waited_ns = clock_now_ns() - start_ns;
+
+        /* Many loads that start at once must leave the cores to their workers. */
         if (load->posts[ready].is_ready)
             ready++;
-        else if (load_is_over(load) || clock_now_ns() > deadline_ns)
+        else if (load_is_over(load) || waited_ns > START_PATIENCE_NS)
             return reason_set(reason, -EPIPE, "the load did not get ready");
         else
-            clock_sleep(POLL_NS);
+            clock_sleep(clamp_u64(waited_ns / 8, POLL_NS, 100 * POLL_NS));
     }
     if (load->plan.is_background)
         put_session_in_background();
