@@ -8,6 +8,7 @@ weight_of() {
 }
 
 quick_the_manuals_example_is_sound() {
+    # shellcheck disable=SC2016 # The backquotes are Markdown's.
     sed -n '/^```ini/,/^```$/{/^```/d;p}' "$HERE/../../docs/configuration.md" >example.conf
     grep -q '^\[account' example.conf || fail "the manual has no example"
     fairverbsd --config example.conf --check

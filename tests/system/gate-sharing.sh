@@ -17,7 +17,7 @@ have_carried() {
     for bytes in "${BYTES[@]}"; do
         ((total += bytes)) || true
     done
-    CARRIED=$total
+    ALL_BYTES=$total
     ((total >= $1))
 }
 
@@ -28,11 +28,11 @@ expect_shares() {
     shift
     TENANTS=("${@%:*}")
     have_carried 0
-    eventually have_carried $((CARRIED + 15000000))
-    before=("${BYTES[@]}") start=$CARRIED
+    eventually have_carried $((ALL_BYTES + 15000000))
+    before=("${BYTES[@]}") start=$ALL_BYTES
     eventually have_carried $((start + 50000000))
     for i in "${!TENANTS[@]}"; do
-        percent=$((100 * (BYTES[i] - before[i]) / (CARRIED - start)))
+        percent=$((100 * (BYTES[i] - before[i]) / (ALL_BYTES - start)))
         (((percent - ${1#*:}) ** 2 <= tolerance ** 2)) ||
             fail "under $MODE, ${TENANTS[i]} got $percent%, not ${1#*:}%"
         shift
@@ -126,7 +126,7 @@ hold_to_cap() {
     TENANTS=(capped)
     eventually have_carried $((3 * CAP_BPS / 8))
     allowed=$(((${EPOCHREALTIME/./} - start_us) * CAP_BPS * 103 / 800000000 + $3))
-    ((CARRIED <= allowed)) || fail "under $MODE, $CARRIED bytes passed a cap that allowed $allowed"
+    ((ALL_BYTES <= allowed)) || fail "under $MODE, $ALL_BYTES bytes passed a cap that allowed $allowed"
     kill_all_but daemon
     eventually status_shows 'tenants == []'
 }

@@ -332,7 +332,8 @@ TEST(flood_at_a_slow_receiver_is_notified_and_nobody_else)
     assert_int_equal(probe->responder.tenant.counters.sent_cnps, 0);
     assert_int_equal(probe->requester.tenant.counters.resent_packets, 0);
     assert_in_range(probe->median_ns, 1, 80 * MICROSECOND);
-    expect_between(flood->gbps, 5, 8);
+    /* Beside the probe a turn is one packet, and the receiver then takes 5.4 Gb/s at most. */
+    expect_between(flood->gbps, 4, 8);
 }
 
 TEST(one_loss_in_a_hundred_leaves_much_of_the_bandwidth)

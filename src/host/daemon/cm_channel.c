@@ -59,13 +59,10 @@ static void await_request(struct cm_channel *channel)
 void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
                       const struct device_description *device)
 {
-    struct cm_channel channel = {.exchange = exchange,
-                                 .socket = socket,
-                                 .uid = uid,
-                                 .objects = objects,
-                                 .device = device,
-                                 .deadline_ns = NEVER};
+    struct cm_channel channel = {
+        .exchange = exchange, .socket = socket, .uid = uid, .device = device, .deadline_ns = NEVER};
 
+    channel.objects = objects;
     list_init(&channel.ids);
     list_init(&channel.events);
     do

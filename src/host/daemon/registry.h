@@ -110,5 +110,5 @@ struct terms registry_account_terms(const struct registry *registry, const char 
 /* Its own minimum or the sum of those that are imposed on its tenants, whichever is more. */
 uint64_t registry_reserved_bps(const struct registry *registry, const char *account);
 
-/* Puts the file and the orders into force, for one account or, with NULL, for all. */
-void registry_enforce(struct registry *registry, const char *account);
+/* Puts the file and the orders into force, for the account of that name or, with NULL, for all. */
+void registry_enforce(struct registry *registry, const char *name);

@@ -75,7 +75,7 @@ struct port_account {
 struct backlog {
     uint32_t packets;
     uint32_t noted_packets; /* So many waited at `noted_ns`. */
-    uint64_t noted_ns;
+    uint64_t noted_ns, next_notice_ns;
     bool is_growing;
 };
 

@@ -276,8 +276,11 @@ static void notify_congestion(struct qp *qp, const struct parcel *parcel)
     wire_emit_to(qp, &heading, &notice);
 }
 
-/* Notices sent while a backlog drains would slow its senders far below what it can take. */
-static bool is_falling_behind(struct backlog *backlog, uint64_t now_ns)
+/*
+ * Notices sent while a backlog drains would slow its senders far below what it can take. They are
+ * spaced out for the whole tenant, since one for each QP would leave it no time to drain.
+ */
+static bool backlog_needs_notice(struct backlog *backlog, uint64_t now_ns)
 {
     if (likely(backlog->packets <= CONGESTED_PACKETS))
         return false;
@@ -286,7 +289,10 @@ static bool is_falling_behind(struct backlog *backlog, uint64_t now_ns)
         backlog->noted_packets = backlog->packets;
         backlog->noted_ns = now_ns;
     }
-    return backlog->is_growing;
+    if (!backlog->is_growing || now_ns < backlog->next_notice_ns)
+        return false;
+    backlog->next_notice_ns = now_ns + NOTICE_GAP_NS;
+    return true;
 }
 
 /* The first look at a packet. Returns false if there is no more to do with it. */
@@ -305,9 +311,8 @@ static bool open_parcel(struct qp *qp, struct parcel *parcel)
         throttle_slow_down(&qp->wire->path->throttle, engine->now_ns);
         return false;
     }
-    if (unlikely((parcel->heading.traffic_class & ECN_MASK) == ECN_CONGESTED ||
-                 is_falling_behind(&tenant->backlog, engine->now_ns)) &&
-        packet->size)
+    if (packet->size && unlikely((parcel->heading.traffic_class & ECN_MASK) == ECN_CONGESTED ||
+                                 backlog_needs_notice(&tenant->backlog, engine->now_ns)))
         notify_congestion(qp, parcel);
     if (packet->kind.role == ROLE_REQUEST)
         wire_begin_request(qp, packet);

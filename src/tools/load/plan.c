@@ -144,7 +144,8 @@ static int set_word(struct plan *plan, const char *option, char **rest, struct r
     if (which == PLAN_SETTING_COUNT && !is_mix)
         return reason_set(reason, -EINVAL, "a load has no option '%.60s'", option);
 
-    const char *value = is_mix || settings[which].argument ? strtok_r(NULL, " ", rest) : "";
+    const char *value =
+        is_mix || settings[which].form != FORM_FLAG ? strtok_r(NULL, " ", rest) : "";
     if (!value)
         return reason_set(reason, -EINVAL, "a value is missing after %s", option);
     if (is_mix ? plan_set_mix(plan, value, &cause) : plan_set(plan, which, value, &cause))

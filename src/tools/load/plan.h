@@ -109,7 +109,7 @@ struct plan {
 struct plan plan_default(void);
 
 /* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
-int plan_set(struct plan *plan, enum plan_setting setting, const char *text, struct reason *reason);
+int plan_set(struct plan *plan, enum plan_setting which, const char *text, struct reason *reason);
 int plan_set_mix(struct plan *plan, const char *text, struct reason *reason);
 
 /* Takes options with spaces between them, such as "--request read:4K --qps 8". Returns 0 or

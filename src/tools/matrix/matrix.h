@@ -41,7 +41,7 @@ int matrix_write_scripts(struct matrix *matrix, const char *folder);
 
 int trial_victim(struct matrix *matrix, const struct test_case *victim);
 int trial_attacker(struct matrix *matrix, const struct test_case *attacker);
-int trial_timeline(struct matrix *matrix, const struct test_case *victim,
+int trial_timeline(struct matrix *matrix, const struct test_case *test_case,
                    const struct test_case *attacker);
 
 /* findings.c */
