@@ -45,8 +45,11 @@ add_subdirectory(src)
 
 # For `make bench`, which needs none of the tests' packages.
 add_executable(bench-decisions EXCLUDE_FROM_ALL tests/system/decisions.c)
-set_target_properties(bench-decisions PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+add_executable(bench-crowd EXCLUDE_FROM_ALL tests/system/crowd.c)
+set_target_properties(bench-decisions bench-crowd PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_link_libraries(bench-decisions PRIVATE nic)
+target_link_libraries(bench-crowd PRIVATE PkgConfig::IBVERBS)
 
 if(BUILD_TESTING)
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)

@@ -21,7 +21,8 @@ bench: all
 	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
 		--html $(BUILD)/isolation.html || status=1; \
 	$(BUILD)/bin/fairverbs bench qp-scale || status=1; \
-	cmake --build $(BUILD) --target bench-decisions && tests/system/bench $(BUILD) || status=1; \
+	cmake --build $(BUILD) --target bench-decisions bench-crowd && \
+		tests/system/bench $(BUILD) || status=1; \
 	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	tests/guest/bench-window $(BUILD) && exit $$status
 
