@@ -13,7 +13,7 @@
 #define SATURATING_FACTOR 4
 #define TIMELINE_SAMPLES 20
 /* A machine's speed can drift by this much between a victim's baselines and its pair. */
-#define NEAR_MISS 0.5
+#define NEAR_MISS 0.25
 
 /* The victim and its rival, at one moment. */
 struct reading {
