@@ -1,16 +1,23 @@
 # The front door. CMake does the work, in $(BUILD). Each target first installs the Debian packages
 # that it needs and that are missing.
 BUILD ?= build
+PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo bench test quick lint format clean
+.PHONY: all install deb demo bench test quick lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
 all:
-	@scripts/install-packages build $(filter demo bench,$(MAKECMDGOALS))
+	@scripts/install-packages build $(filter deb demo bench,$(MAKECMDGOALS))
 	@test -f $(BUILD)/build.ninja || scripts/configure $(BUILD) -DBUILD_TESTING=OFF
 	@cmake --build $(BUILD)
+
+install: all
+	@DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: all
+	@scripts/make-deb $(BUILD)
 
 demo: all
 	@$(BUILD)/bin/fairverbs demo

@@ -25,10 +25,10 @@ static void set_receive_timeout(int socket, time_t seconds)
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 }
 
-static int greet(int socket, const struct folder *folder, struct reason *reason)
+static int greet(int socket, const struct folder *folder, struct greeting ours,
+                 struct reason *reason)
 {
     struct sockaddr_un address = folder_socket_address(folder);
-    struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
     struct greeting theirs = {0};
     struct reply admission = {0};
     int error = 0;
@@ -78,7 +78,7 @@ static int assume_account(int socket, struct reason *reason)
     return client_ask(socket, &request, &reply, reason);
 }
 
-int client_connect(struct reason *reason)
+static int connect_with(struct greeting greeting, struct reason *reason)
 {
     struct folder folder;
     int error = folder_open(&folder, FOLDER_FIND, reason);
@@ -89,10 +89,20 @@ int client_connect(struct reason *reason)
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         error = reason_set(reason, -errno, "cannot make a socket: %s", strerror(errno));
-    else if ((error = greet(fd, &folder, reason)) || (error = assume_account(fd, reason)))
+    else if ((error = greet(fd, &folder, greeting, reason)) || (error = assume_account(fd, reason)))
         close(fd);
     folder_close(&folder);
     return error ? error : fd;
+}
+
+int client_connect(struct reason *reason)
+{
+    return connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
+}
+
+int client_connect_gate(struct reason *reason)
+{
+    return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, reason);
 }
 
 int client_call(int socket, const struct request *request, const struct descriptors *sent,
@@ -145,28 +155,7 @@ int client_read_status(int socket, struct status *status, struct reason *reason)
 
     status->header = reply.status;
     status->own_tenant = reply.number;
-    status->tenants = calloc(reply.status.tenant_count + 1, sizeof(*status->tenants));
 
-    int error = status->tenants ? 0 : -ENOMEM;
-    if (reply.status.port_count > LIMIT_PORTS)
-        error = -EPROTO;
-    for (uint32_t i = 0; !error && i < reply.status.port_count; i++)
-        error = message_receive(socket, &status->ports[i], sizeof(status->ports[i]), NULL);
-    for (uint32_t i = 0; !error && i < reply.status.tenant_count; i++)
-        error = message_receive(socket, &status->tenants[i], sizeof(status->tenants[i]), NULL);
-    if (!error)
-        error = message_receive(socket, status->totals, sizeof(status->totals), NULL);
-    if (!error)
-        error = message_receive(socket, status->links, sizeof(status->links), NULL);
-    if (error) {
-        status_free(status);
-        return explain_failure(error, "", reason);
-    }
-    return 0;
-}
-
-void status_free(struct status *status)
-{
-    free(status->tenants);
-    status->tenants = NULL;
+    int error = status_receive(socket, status);
+    return error ? explain_failure(error, "", reason) : 0;
 }

@@ -3,7 +3,7 @@
 
 #include "abi/folder.h"
 #include "abi/message.h"
-#include "abi/protocol.h"
+#include "abi/status.h"
 
 /* With this set, an operator's connections are those of an ordinary member of that account. */
 #define ACCOUNT_VARIABLE "FAIRVERBS_ACCOUNT"
@@ -14,6 +14,9 @@
  * daemon runs there, -EPROTONOSUPPORT if it is of another version.
  */
 int client_connect(struct reason *reason);
+
+/* The same for the gate of a real port, which a daemon of a later release also admits. */
+int client_connect_gate(struct reason *reason);
 
 /*
  * One round trip. `sent` and `received` may be NULL. Returns the reply's error or the socket's,
@@ -32,17 +35,5 @@ int client_ask(int socket, const struct request *request, struct reply *reply,
 /* Makes the connection a member of its tenant. Returns 0 or a negative errno. */
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason);
 
-/* Every port, and the tenants that the caller may see. */
-struct status {
-    struct status_header header;
-    struct port_status ports[LIMIT_PORTS];
-    /* For software ports: what the engine has counted, for all tenants that there ever were. */
-    struct tenant_counters totals[LIMIT_DEVICES];
-    struct link_status links[LIMIT_DEVICES];
-    struct tenant_status *tenants;
-    uint32_t own_tenant; /* The low half of the id of the one that the connection joined, or 0. */
-};
-
 /* Returns 0, after which the caller calls status_free(), or a negative errno. */
 int client_read_status(int socket, struct status *status, struct reason *reason);
-void status_free(struct status *status);

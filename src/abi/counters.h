@@ -1,8 +1,10 @@
-/* The one list of what is counted, for each tenant on each port and for each link. Names are public
- * JSON keys. */
+/*
+ * The one list of what is counted: for each tenant on each port, for each link, and for the engine.
+ * Names are public, as JSON keys and in metrics.
+ */
 #pragma once
 
-#include <stdint.h>
+#include "base/util.h"
 
 #define TENANT_COUNTERS(X)                                                                     \
     X(requests, "Send-queue requests executed")                                                \
@@ -22,7 +24,13 @@
     X(dropped_packets,                                                                         \
       "Packets that were dropped for want of room or, on UC and UD, of a receive")             \
     X(sent_cnps, "Congestion notices that its QPs sent")                                       \
-    X(received_cnps, "Congestion notices that its QPs received")
+    X(received_cnps, "Congestion notices that its QPs received")                               \
+    X(undeliverable_messages,                                                                  \
+      "UC and UD messages that met no ready QP on this host, or a wrong key")                  \
+    X(held_ns,                                                                                 \
+      "Time in which it had work ready that waited for others, a maximum rate or its gate")    \
+    X(capped_ns, "On a software port, the part of that time in which a maximum rate held it")  \
+    X(read_bytes, "On a real port, the payload of its READs")
 
 #define LINK_COUNTERS(X)                                                                   \
     X(sent_packets, "Packets of QPs that the kernel took")                                 \
@@ -35,6 +43,14 @@
     X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")    \
     X(overflowed_packets, "Packets that were dropped because too many waited for their owner")
 
+/* What the engine's time went to. The rest is spent waiting. */
+#define ENGINE_COUNTERS(X)                                                        \
+    X(copy_ns, "Turns that mostly moved payload")                                 \
+    X(request_ns, "Turns that mostly handled requests, packets and system calls") \
+    X(receive_ns, "Reading packets from the network")                             \
+    X(timer_ns, "Timers: retries, maximum rates and the governor")                \
+    X(control_ns, "Control verbs, and reports such as this one")
+
 struct tenant_counters {
 #define X(name, help) uint64_t name;
     TENANT_COUNTERS(X)
@@ -46,3 +62,25 @@ struct link_counters {
     LINK_COUNTERS(X)
 #undef X
 };
+
+struct engine_counters {
+#define X(name, help) uint64_t name;
+    ENGINE_COUNTERS(X)
+#undef X
+};
+
+static inline void counters_add(struct tenant_counters *sum, const struct tenant_counters *more)
+{
+#define X(name, help) sum->name += more->name;
+    TENANT_COUNTERS(X)
+#undef X
+}
+
+/* `earlier` is what `counters` once was. One that has gone back counts as still. */
+static inline void counters_subtract(struct tenant_counters *counters,
+                                     const struct tenant_counters *earlier)
+{
+#define X(name, help) counters->name -= min_u64(earlier->name, counters->name);
+    TENANT_COUNTERS(X)
+#undef X
+}

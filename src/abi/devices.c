@@ -3,11 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
-#include <infiniband/verbs.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -80,35 +76,4 @@ bool real_devices_exist(void)
     bool exist = entry;
     closedir(folder);
     return exist;
-}
-
-/* The number that a file of a port starts with, or zero. */
-static double read_port_figure(const char *port, const char *name)
-{
-    char path[PATH_MAX], text[32] = "";
-
-    snprintf(path, sizeof(path), "%s/%s", port, name);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-
-    ssize_t size = read(fd, text, sizeof(text) - 1);
-    close(fd);
-    return size > 0 ? strtod(text, NULL) : 0;
-}
-
-uint64_t real_ports_slowest_bps(void)
-{
-    uint64_t slowest_bps = 0;
-    glob_t ports;
-
-    if (!real_devices_exist() || glob(SYSFS_CLASS "/*/ports/*", 0, NULL, &ports))
-        return 0;
-    for (size_t i = 0; i < ports.gl_pathc; i++) {
-        if (read_port_figure(ports.gl_pathv[i], "state") == IBV_PORT_ACTIVE)
-            slowest_bps = stricter(slowest_bps, 1e9 * read_port_figure(ports.gl_pathv[i], "rate"));
-    }
-    globfree(&ports);
-    return slowest_bps;
 }

@@ -28,6 +28,3 @@ int device_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reaso
 bool real_port_exists(const char *device, uint32_t port_number);
 
 bool real_devices_exist(void);
-
-/* The speed of the slowest real port that is up, or zero. */
-uint64_t real_ports_slowest_bps(void);

@@ -85,28 +85,41 @@ static char *cut_off_port(char **host)
     return end ? end + 2 : NULL;
 }
 
-int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason)
+static int parse_address(const char *text, uint64_t port, const char *examples,
+                         struct udp_address *address, struct reason *reason)
 {
     char copy[LONGEST_TEXT + 1], *rest = copy;
     bool fits = snprintf(copy, sizeof(copy), "%s", text) <= LONGEST_TEXT;
     const char *port_text = cut_off_port(&rest);
     const char *host = strsep(&rest, "%");
-    uint64_t port = NETWORK_USUAL_PORT;
 
     *address = (struct udp_address){0};
-    if (!fits || !parse_ip(host, &address->ip))
-        return reason_set(reason, -EINVAL,
-                          "give an IP address of this host, such as 192.0.2.1, 192.0.2.1:4791, "
-                          "2001:db8::1 or [2001:db8::1]:4791");
+    if (!fits || !parse_ip(host, &address->ip) || (!port && !port_text))
+        return reason_set(reason, -EINVAL, "give an IP address of this host, %s", examples);
     if (port_text && units_parse_count(port_text, 1, UINT16_MAX, &port))
         return reason_set(reason, -EINVAL, "give a port from 1 to %d", UINT16_MAX);
-    if (!gid_is_unicast(&address->ip))
-        return reason_set(reason, -EINVAL,
-                          "give one address of this host, since peers know the device by it");
     if (rest && !(address->scope = if_nametoindex(rest)))
         return reason_set(reason, -EINVAL, "give the name of an interface after the %%");
     address->port = port;
     return 0;
+}
+
+int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason)
+{
+    if (parse_address(text, NETWORK_USUAL_PORT,
+                      "such as 192.0.2.1, 192.0.2.1:4791, 2001:db8::1 or [2001:db8::1]:4791",
+                      address, reason))
+        return -EINVAL;
+    if (!gid_is_unicast(&address->ip))
+        return reason_set(reason, -EINVAL,
+                          "give one address of this host, since peers know the device by it");
+    return 0;
+}
+
+int listening_address_parse(const char *text, struct udp_address *address, struct reason *reason)
+{
+    return parse_address(text, 0, "and a port, such as 127.0.0.1:9880, 0.0.0.0:9880 or [::1]:9880",
+                         address, reason);
 }
 
 static bool parse_subnet(char *text, struct subnet *subnet)

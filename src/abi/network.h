@@ -48,6 +48,8 @@ struct ip_text ip_format(const union ibv_gid *ip);
 
 /* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
+/* It needs a port, and may be the address that stands for all. */
+int listening_address_parse(const char *text, struct udp_address *address, struct reason *reason);
 int peer_list_add(struct peer_list *list, const char *text, struct reason *reason);
 
 bool peer_list_allows(const struct peer_list *list, const union ibv_gid *ip);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "abi/limits.h"
+#include "base/stopwatch.h"
 
 /* In place of the number of the engine's core. */
 enum {
@@ -79,6 +80,9 @@ struct context_page {
     /* The engine's. A bit for each enum faulty_verb whose calls it must be asked about. */
     alignas(CACHE_LINE) _Atomic uint32_t faulty_verbs;
     _Atomic uint32_t port_is_down;
+
+    /* The library's. */
+    alignas(CACHE_LINE) struct latencies latencies;
 
     alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
     alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];

@@ -15,10 +15,18 @@
 #include "abi/network.h"
 #include "abi/qos.h"
 #include "abi/tenant_spec.h"
+#include "base/stopwatch.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 6
+#define PROTOCOL_VERSION 7
 #define PROTOCOL_MAGIC 0x46565242
+
+/*
+ * The gate of a real port outlives its daemon, and must be able to rejoin a later release. So it
+ * greets with a version of its own, which covers only what gate_page.h pins down.
+ */
+#define GATE_PROTOCOL_VERSION 1
+#define GATE_PROTOCOL_MAGIC 0x46564754
 
 /* The one message whose layout never changes, so that any two versions can refuse each other. */
 struct greeting {
@@ -241,7 +249,19 @@ struct device_description {
 struct status_header {
     uint64_t now_ns; /* When the counters were read, all at once. */
     uint32_t daemon_pid;
-    uint32_t port_count, tenant_count;
+    uint32_t port_count, tenant_count, gate_count;
+    uint32_t real_isolation; /* enum isolation: what a real port gets. */
+    uint32_t shows_all;      /* The caller is an operator. */
+    char version[16];
+    uint64_t descriptor_limit;
+    struct engine_counters engine;
+};
+
+/* A process that has a gate on a real port. */
+struct gate_status {
+    uint32_t port; /* An index into the ports. */
+    uint32_t pid;  /* As the daemon sees it. */
+    uint64_t qps;
 };
 
 struct port_status {
@@ -273,6 +293,7 @@ struct tenant_status {
     uint64_t registered_bytes;
     uint64_t moved_bytes; /* The part of those that the engine reaches directly. */
     struct tenant_counters counters;
+    struct latencies latencies;
 };
 
 /* An account or a tenant, and the terms that are in force for it. */

@@ -38,4 +38,20 @@ static const struct sysfs_counter sysfs_counters[] = {
     SYSFS_OWN_COUNTER(error_completions),
     SYSFS_OWN_COUNTER(rnr_waits),
     SYSFS_OWN_COUNTER(timeouts),
+    /* As mlx5 calls them. */
+    {"hw_counters", "out_of_buffer", offsetof(struct tenant_counters, dropped_packets), 1},
+    {"hw_counters", "rnr_nak_retry_err", offsetof(struct tenant_counters, rnr_waits), 1},
+    {"hw_counters", "local_ack_timeout_err", offsetof(struct tenant_counters, timeouts), 1},
+    {"hw_counters", "out_of_sequence", offsetof(struct tenant_counters, early_packets), 1},
+    {"hw_counters", "duplicate_request", offsetof(struct tenant_counters, repeated_packets), 1},
+    {"hw_counters", "roce_adp_retrans", offsetof(struct tenant_counters, resent_packets), 1},
+    {"hw_counters", "req_cqe_error", offsetof(struct tenant_counters, error_completions), 1},
+    {"hw_counters", "np_cnp_sent", offsetof(struct tenant_counters, sent_cnps), 1},
+    {"hw_counters", "rp_cnp_handled", offsetof(struct tenant_counters, received_cnps), 1},
 };
+
+static inline uint64_t sysfs_counter_value(const struct sysfs_counter *counter,
+                                           const struct tenant_counters *totals)
+{
+    return *(const uint64_t *)((const char *)totals + counter->offset) / counter->unit;
+}

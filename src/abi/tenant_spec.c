@@ -189,6 +189,11 @@ int tenant_spec_export(const struct tenant_spec *spec)
     return 0;
 }
 
+const char *tenant_spec_variable(size_t index)
+{
+    return index < VARIABLE_COUNT ? variables[index].name : NULL;
+}
+
 bool tenant_spec_is_exported(void)
 {
     const char *name = getenv(variables[VARIABLE_NAME].name);

@@ -42,6 +42,9 @@ bool tenant_spec_is_valid(const struct tenant_spec *spec);
 /* Sets or removes every variable, so that an outer run's do not leak in. Returns 0 or -ENOMEM. */
 int tenant_spec_export(const struct tenant_spec *spec);
 
+/* The name of each of those variables, and NULL after the last. */
+const char *tenant_spec_variable(size_t index);
+
 /* Whether the environment names a tenant, as it does inside a run. */
 bool tenant_spec_is_exported(void);
 

@@ -1,1 +1,1 @@
-add_library(base STATIC ethtool.c heap.c histogram.c log.c self.c table.c units.c)
+add_library(base STATIC ethtool.c heap.c histogram.c log.c self.c stopwatch.c table.c units.c)

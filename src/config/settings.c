@@ -8,6 +8,7 @@
 
 #include "abi/devices.h"
 #include "abi/perf_variables.h"
+#include "abi/real_port.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "config/file.h"
@@ -93,6 +94,11 @@ static int set_address(void *target, const char *text, struct reason *reason)
         return reason_set(reason, -EINVAL,
                           "give it once; for another address, add --device NAME,address=IP");
     return udp_address_parse(text, address, reason);
+}
+
+static int set_metrics(void *target, const char *text, struct reason *reason)
+{
+    return listening_address_parse(text, &((struct settings *)target)->metrics, reason);
 }
 
 static int add_peers(void *target, const char *text, struct reason *reason)
@@ -197,6 +203,8 @@ static const struct command_spec command = {
             {"address", "IP[:PORT]",
              "talk RoCEv2 to other hosts from here (default: this host only)", set_address},
             {"peers", "LIST", "talk only to these addresses and subnets (default: any)", add_peers},
+            {"metrics", "IP:PORT", "serve Prometheus metrics and /healthz here (default: nowhere)",
+             set_metrics},
             {"chunk-size", "SIZE", "what the gate cuts large messages to (default: chosen)",
              set_chunk_size},
             {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: chosen)",

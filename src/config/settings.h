@@ -18,6 +18,7 @@ struct settings {
     uint64_t link_rate_bps;     /* Zero: as fast as memory. */
     struct udp_address address; /* With no port: devices reach only this host. */
     struct peer_list peers;
+    struct udp_address metrics;        /* With no port: none are served. */
     struct governor_settings governor; /* For every port, apart from `shaping`. */
     int engine_cpu;
     uint64_t idle_exit_ns;     /* Zero: stay. */

@@ -81,7 +81,7 @@ struct gate_report {
     /* As the program posted them. A burst is a post that found nothing outstanding. */
     uint64_t requests, requested_bytes, bursts;
     /* As the device was given them. */
-    uint64_t posted_bytes, split_requests, wait_requests, paused_qps;
+    uint64_t posted_bytes, read_bytes, split_requests, wait_requests, paused_qps;
     uint64_t error_completions;
     /* Levels. */
     uint64_t live_qps; /* On this port, from INIT until destroyed. */

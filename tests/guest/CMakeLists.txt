@@ -25,7 +25,7 @@ add_guest_test(verbs ${bare_parts})
 # The part `differential` is left to be run by hand: Linux 6.1's Soft-RoCE at times stalls on its
 # random programs with no gate at all. tests/system runs them on fv0, in both modes.
 add_guest_test(gate ${gated_parts} only_counted late_loaders stock_utilities stock_perftest
-                    daemon_dies_and_returns policy matrix)
+                    daemon_dies_and_returns restart_keeps_policy policy matrix)
 
 # A boot of its own for fv0 against Soft-RoCE. It leaves out the tests with short timeouts, which an
 # emulated daemon may miss. Without -o, perftest asks fv0 for as many READs as its peer can take.
@@ -43,3 +43,9 @@ add_test(NAME guest.verbs_across
 # Two processors reorder Soft-RoCE's packets on a veth, and it at times stalls when it resends.
 set_tests_properties(guest.verbs_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
                                                    ENVIRONMENT GUEST_CPUS=1)
+
+add_test(NAME guest.inspect_across
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/inspect-across
+                 ${CMAKE_BINARY_DIR})
+set_tests_properties(guest.inspect_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                                     ENVIRONMENT GUEST_CPUS=1)

@@ -32,5 +32,6 @@ add_library(count-allocations MODULE count_allocations.c)
 set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-add_script_tests(system commands configuration daemon data-path devices drop-in faults gate gate-sharing
-                 injection load matrix policy qos scripts settings sharing stock-programs users)
+add_script_tests(system commands configuration counters daemon data-path devices doctor drop-in env
+                 faults gate gate-sharing injection install load matrix metrics policy qos scripts
+                 settings sharing stock-programs top users)

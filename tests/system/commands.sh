@@ -26,7 +26,7 @@ quick_bad_flags_get_one_line() {
 quick_every_command_has_help() {
     local command commands
 
-    commands=$(fairverbs --help | awk '/^  [a-z]/ { print $1 }')
+    commands=$(fairverbs --help | awk '/^  [a-z]+  / { print $1 }')
     [[ $commands == *run* ]] || fail "the help lists no commands"
     for command in $commands; do
         [[ $(fairverbs "$command" --help) == "Usage: fairverbs $command"* ]] ||

@@ -138,6 +138,14 @@ is_port_used() {
     grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ ${2-}" /proc/net/tcp{,6}
 }
 
+# Below the range from which the kernel picks.
+free_port() {
+    local port
+
+    while port=$((10000 + SRANDOM % 20000)) && is_port_used "$port"; do :; done
+    echo "$port"
+}
+
 is_listening() {
     is_port_used "$2" 0A || { expect_running "$1" && false; }
 }
@@ -146,8 +154,7 @@ is_listening() {
 start_pair() {
     local name=$1 port
 
-    # Below the range from which the kernel picks.
-    while port=$((10000 + SRANDOM % 20000)) && is_port_used "$port"; do :; done
+    port=$(free_port)
     start "$name-server" "${STOCK[@]}" "${AS_USER[@]}" fairverbs run --tenant "$name-server" \
         "${PAIR_RUN_FLAGS[@]}" -- "${@:2}" -p "$port" "${SERVER_FLAGS[@]}"
     eventually is_listening "$name-server" "$port"

@@ -37,7 +37,7 @@ quick_include_rule_refuses_a_cycle() {
 quick_missing_packages_are_named_where_there_is_no_apt() {
     mkdir tools
     ln -s "$(type -P true)" tools/clang-tidy
-    expect_refusal 1 "install.*: clang-format shellcheck flake8$" \
+    expect_refusal 1 "install.*: clang-format shellcheck flake8 gcc-aarch64" \
         env PATH="$PWD/tools" "$SCRIPTS/install-packages" lint
 }
 

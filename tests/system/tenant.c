@@ -57,6 +57,15 @@ static void small(void)
     check_rounds(page_size(), numbers[0]);
 }
 
+/* hold: has a connection, and sends nothing. */
+static void hold(void)
+{
+    pair_open(default_options());
+    say_ready();
+    while (!is_ending)
+        sleep(1);
+}
+
 static void post_write(const struct pair *pairs, uint64_t index)
 {
     const struct pair *pair = &pairs[index];
@@ -177,6 +186,7 @@ int main(int argc, char **argv)
     const struct test roles[] = {
         {"checked", checked},
         {"small", small},
+        {"hold", hold},
         {"flood", flood},
         {"scribble", scribble},
         {"orphan-polling", orphan_polling},

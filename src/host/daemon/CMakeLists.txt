@@ -1,9 +1,12 @@
 add_executable(fairverbsd
     capture.c gated_port.c injection.c listener.c main.c ports.c registry.c roll_call.c server.c
     session.c sysfs_tree.c
+    # Metrics.
+    exporter.c metrics.c
     # Policy.
     caller.c holdings.c ledger.c minimums.c orders.c policy.c state_file.c terms_report.c
     # rdma_cm.
     cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c
     cm_wire.c)
-target_link_libraries(fairverbsd PRIVATE nic roce config PkgConfig::JANSSON)
+target_link_libraries(fairverbsd PRIVATE nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
+                                         PkgConfig::SYSTEMD)

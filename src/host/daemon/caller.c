@@ -111,6 +111,7 @@ int caller_identify(struct caller *caller, struct registry *registry, int socket
         return reason_set(reason, -errno, "the daemon cannot tell who you are: %s",
                           strerror(errno));
     identity.uid = peer.uid;
+    caller->pid = peer.pid;
     identity.gids = gids;
     identity.cgroups = read_cgroups(&peer, cgroups) ? cgroups : "";
     name_user(peer.uid, name);

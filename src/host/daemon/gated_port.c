@@ -29,11 +29,18 @@ static void publish(void *shared, const void *value, size_t size)
 void gated_port_govern(struct gated_port *port)
 {
     struct engine *engine = port->engine;
+    uint64_t now_ns = clock_now_ns();
 
-    list_for_each (gate, &port->gates, struct gate, port_link)
+    list_for_each (gate, &port->gates, struct gate, port_link) {
         copy_report(&gate->governed.report, gate->page);
+        if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
+            gate->tenant->departed.held_ns += now_ns - port->governed_ns;
+            gate->tenant->held_until_ns = now_ns;
+        }
+    }
+    port->governed_ns = now_ns;
 
-    uint64_t next_ns = governor_run(&port->governor, clock_now_ns());
+    uint64_t next_ns = governor_run(&port->governor, now_ns);
     list_for_each (gate, &port->gates, struct gate, port_link)
         publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
     if (next_ns == NEVER)
@@ -82,12 +89,18 @@ static uint64_t count_gate(const struct gate *gate, struct tenant_counters *sum)
     struct gate_report report;
 
     copy_report(&report, gate->page);
-    sum->requests += report.requests;
-    sum->request_bytes += report.posted_bytes;
-    sum->error_completions += report.error_completions;
-    sum->split_requests += report.split_requests;
-    sum->wait_requests += report.wait_requests;
-    sum->paused_qps += report.paused_qps;
+
+    struct tenant_counters own = {
+        .requests = report.requests,
+        .request_bytes = report.posted_bytes,
+        .read_bytes = report.read_bytes,
+        .error_completions = report.error_completions,
+        .split_requests = report.split_requests,
+        .wait_requests = report.wait_requests,
+        .paused_qps = report.paused_qps,
+    };
+    counters_subtract(&own, &gate->inherited);
+    counters_add(sum, &own);
     return report.live_qps;
 }
 
@@ -98,8 +111,11 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 
     /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
     row->qps = 0;
-    list_for_each (gate, &tenant->gates, struct gate, tenant_link)
+    row->latencies = tenant->latencies;
+    list_for_each (gate, &tenant->gates, struct gate, tenant_link) {
         row->qps += count_gate(gate, &sum);
+        latencies_add(&row->latencies, &gate->page->latencies);
+    }
     row->class = classifier_class(&tenant->governed.classifier, now_ns);
     if (tenant->port->description.is_real) {
         row->counters = sum;
@@ -109,6 +125,8 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
     row->counters.split_requests = sum.split_requests;
     row->counters.wait_requests = sum.wait_requests;
     row->counters.paused_qps = sum.paused_qps;
+    row->counters.held_ns = sum.held_ns;
+    row->counters.capped_ns = 0;
 }
 
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms)
@@ -117,9 +135,15 @@ void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms 
         publish(&gate->page->account, terms, sizeof(*terms));
 }
 
-void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page)
+void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page, pid_t pid)
 {
-    *gate = (struct gate){.tenant = tenant, .page = page};
+    struct tenant_counters inherited = {0};
+
+    *gate = (struct gate){.tenant = tenant, .page = page, .pid = pid};
+    count_gate(gate, &inherited);
+    gate->inherited = inherited;
+    if (list_is_empty(&tenant->port->gates))
+        tenant->port->governed_ns = clock_now_ns();
     list_append(&tenant->gates, &gate->tenant_link);
     list_append(&tenant->port->gates, &gate->port_link);
     governor_add_gate(&tenant->governed, &gate->governed);
@@ -130,6 +154,7 @@ void gate_remove(struct gate *gate)
     struct gated_tenant *tenant = gate->tenant;
 
     count_gate(gate, &tenant->departed);
+    latencies_add(&tenant->latencies, &gate->page->latencies);
     list_remove(&gate->tenant_link);
     list_remove(&gate->port_link);
     governor_remove_gate(&tenant->governed, &gate->governed);

@@ -14,6 +14,7 @@ struct gated_port {
     struct governor governor;
     struct timer next_epoch;
     struct list gates;
+    uint64_t governed_ns; /* When the last epoch ran. */
 };
 
 /* One tenant on one port, from its first gate there until the tenant ends. */
@@ -21,7 +22,9 @@ struct gated_tenant {
     struct gated_port *port;
     struct governor_tenant governed;
     struct list gates;
-    struct tenant_counters departed; /* What gates counted that have since left. */
+    struct tenant_counters departed; /* What gates counted that have since left; and `held_ns`. */
+    struct latencies latencies;      /* The same. */
+    uint64_t held_until_ns;          /* The last epoch that found one of its gates holding work. */
     uint64_t ungated_requests;       /* What the engine had counted when the first one came. */
 };
 
@@ -29,6 +32,8 @@ struct gate {
     struct gated_tenant *tenant;
     struct gate_page *page;
     struct governor_gate governed;
+    struct tenant_counters inherited; /* What it had counted under an earlier daemon. */
+    pid_t pid;
     struct list port_link, tenant_link;
 };
 
@@ -52,6 +57,6 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);
 
 /* Its page has a policy from the next epoch on. */
-void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page);
+void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page, pid_t pid);
 /* Runs an epoch. */
 void gate_remove(struct gate *gate);

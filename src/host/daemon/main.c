@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "config/settings.h"
 #include "host/daemon/cm_agent.h"
+#include "host/daemon/exporter.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
 #include "host/daemon/sysfs_tree.h"
@@ -47,7 +49,26 @@ static void describe_devices(const struct settings *settings, struct device_desc
     }
 }
 
-static int serve_clients(struct policy *policy, int listener, const sigset_t *caught)
+static int announce_and_serve(struct policy *policy, int listener, const sigset_t *caught,
+                              struct reason *reason)
+{
+    struct exporter exporter;
+    int error = exporter_start(&exporter, policy->registry, reason);
+
+    if (error)
+        return error;
+    printf("fairverbsd: ready\n");
+    fflush(stdout);
+    sd_notify(false, "READY=1");
+    error = server_run(policy, listener, caught, policy->registry->settings->idle_exit_ns);
+    sd_notify(false, "STOPPING=1");
+    exporter_stop(&exporter);
+    return error;
+}
+
+/* Most of its failures leave `reason` alone. */
+static int serve_clients(struct policy *policy, int listener, const sigset_t *caught,
+                         struct reason *reason)
 {
     struct registry *registry = policy->registry;
     struct cm_agent *agent;
@@ -56,11 +77,8 @@ static int serve_clients(struct policy *policy, int listener, const sigset_t *ca
     if (error || (error = cm_exchange_init(&registry->cm)))
         return error;
     error = cm_agent_start(&agent, &registry->cm, registry->engine);
-    if (!error) {
-        printf("fairverbsd: ready\n");
-        fflush(stdout);
-        error = server_run(policy, listener, caught, registry->settings->idle_exit_ns);
-    }
+    if (!error)
+        error = announce_and_serve(policy, listener, caught, reason);
     cm_agent_stop(agent);
     cm_exchange_destroy(&registry->cm);
     return error;
@@ -88,7 +106,9 @@ static int serve(struct settings *settings, const struct listener *listener, con
     int error = policy_start(&policy, &registry, &listener->folder, reason);
     if (!error)
         error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
-    if (!error && (error = serve_clients(&policy, listener->fd, caught)))
+    if (!error)
+        *reason = (struct reason){0};
+    if (!error && (error = serve_clients(&policy, listener->fd, caught, reason)) && !*reason->text)
         reason_set(reason, error, "cannot serve: %s", strerror(-error));
     policy_stop(&policy);
     engine_destroy(engine);

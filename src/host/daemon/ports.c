@@ -41,6 +41,11 @@ static int find_port(const struct ports *ports, const struct gate_request *wante
     return -ENODEV;
 }
 
+enum isolation ports_real_isolation(const struct ports *ports)
+{
+    return ports->settings->isolation == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW;
+}
+
 static int add_real_port(struct ports *ports, const struct gate_request *wanted,
                          struct reason *reason)
 {
@@ -59,7 +64,7 @@ static int add_real_port(struct ports *ports, const struct gate_request *wanted,
                     (struct port_status){
                         .number = wanted->port_number,
                         .is_real = true,
-                        .isolation = asked == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW,
+                        .isolation = ports_real_isolation(ports),
                     });
 }
 

@@ -19,3 +19,5 @@ void ports_init(struct ports *ports, struct engine *engine, const struct setting
 
 /* Finds or adds the port that a gate asks for. Returns its index, or a negative errno. */
 int ports_get(struct ports *ports, const struct gate_request *wanted, struct reason *reason);
+
+enum isolation ports_real_isolation(const struct ports *ports);

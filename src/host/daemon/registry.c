@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/nic/context.h"
 #include "host/nic/link.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
@@ -172,6 +173,7 @@ struct change {
     uint32_t port;
     struct gate *gate;
     struct gate_page *page;
+    pid_t pid;
     struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
 };
 
@@ -280,25 +282,47 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
     return tenant;
 }
 
-void registry_add_counters(const struct registry *registry, const struct tenant *tenant,
-                           struct tenant_counters sums[LIMIT_DEVICES])
+static void describe_on_engine(struct port_tenant *tenant, struct tenant_status *row)
 {
-    for (uint32_t i = 0; i < registry->engine->port_count; i++) {
-#define X(name, help) sums[i].name += tenant->ports[i].counters.name;
-        TENANT_COUNTERS(X)
-#undef X
-    }
+    port_tenant_count_held(tenant);
+    row->class = classifier_class(&tenant->classifier, tenant->port->engine->now_ns);
+    row->contexts = tenant->held.contexts;
+    row->qps = tenant->held.qps;
+    row->cqs = tenant->held.cqs;
+    row->mrs = tenant->held.mrs;
+    row->registered_bytes = tenant->held.registered_bytes;
+    row->moved_bytes = tenant->held.moved_bytes;
+    row->counters = tenant->counters;
+    row->latencies = tenant->latencies;
+    list_for_each (context, &tenant->contexts, struct context, tenant_link)
+        latencies_add(&row->latencies, &context->page->latencies);
+}
+
+void registry_describe(const struct registry *registry, struct tenant *tenant,
+                       struct tenant_status *row, struct tenant_counters *total)
+{
+    bool is_software = row->port < registry->engine->port_count;
+
+    if (is_software)
+        describe_on_engine(&tenant->ports[row->port], row);
+    if (tenant->gated[row->port])
+        gated_tenant_describe(tenant->gated[row->port], registry->engine->now_ns, row);
+    counters_add(total, is_software ? &tenant->ports[row->port].counters : &row->counters);
 }
 
 static void leave_ports(void *argument)
 {
     const struct change *change = argument;
-    const struct tenant *tenant = change->tenant;
+    struct tenant *tenant = change->tenant;
 
-    registry_add_counters(change->registry, tenant, change->registry->departed);
-    for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
-        if (tenant->gated[i])
-            gated_tenant_remove(tenant->gated[i]);
+    tenant->account->used_ports |= tenant->used_ports;
+    for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
+        struct tenant_status row = {.port = __builtin_ctzll(ports)};
+
+        registry_describe(change->registry, tenant, &row, &change->registry->departed[row.port]);
+        counters_add(&tenant->account->departed[row.port], &row.counters);
+        if (tenant->gated[row.port])
+            gated_tenant_remove(tenant->gated[row.port]);
     }
 }
 
@@ -338,16 +362,20 @@ static void link_gate(void *argument)
         if (port < change->registry->engine->port_count)
             change->first->ungated_requests = tenant->ports[port].counters.requests;
     }
-    gate_add(change->gate, tenant->gated[port], change->page);
+    gate_add(change->gate, tenant->gated[port], change->page, change->pid);
     tell_gates(tenant, tenant->gated[port]);
     gated_port_govern(tenant->gated[port]->port);
 }
 
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
-                      struct gate *gate, struct gate_page *page)
+                      struct gate *gate, struct gate_page *page, pid_t pid)
 {
-    struct change change = {
-        .registry = registry, .tenant = tenant, .port = port, .gate = gate, .page = page};
+    struct change change = {.registry = registry,
+                            .tenant = tenant,
+                            .port = port,
+                            .gate = gate,
+                            .page = page,
+                            .pid = pid};
 
     pthread_mutex_lock(&registry->lock);
     if (!tenant->gated[port])

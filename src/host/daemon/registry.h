@@ -20,7 +20,7 @@ struct registry {
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t accounts_made, tenants_made;
-    struct tenant_counters departed[LIMIT_DEVICES]; /* Of tenants that have left. */
+    struct tenant_counters departed[LIMIT_PORTS]; /* Of tenants that have left. */
 };
 
 struct account {
@@ -31,8 +31,10 @@ struct account {
     uint32_t tenants;
     struct terms terms; /* Its minimum is raised to cover those that are imposed on its tenants. */
     struct books books;
-    uint32_t cm_objects;         /* Under the exchange's lock. */
-    struct port_account ports[]; /* One for each software port. */
+    uint64_t used_ports;                          /* A bit for each that a tenant has left. */
+    struct tenant_counters departed[LIMIT_PORTS]; /* What those tenants counted. */
+    uint32_t cm_objects;                          /* Under the exchange's lock. */
+    struct port_account ports[];                  /* One for each software port. */
 };
 
 struct tenant {
@@ -55,6 +57,7 @@ struct tenant {
 /* Whoever is at the other end of a connection. */
 struct caller {
     uid_t uid;
+    pid_t pid;
     struct account *account;
     bool is_operator;
     bool is_confined; /* To its account: by choice, or by a cgroup, whose uid may be any
@@ -85,16 +88,19 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
 /* The member's context must be closed, and its gate removed. Takes NULL. */
 void registry_leave(struct registry *registry, struct tenant *tenant);
 
-/* Adds the tenant's counters to a sum for each software port. For the engine's thread. */
-void registry_add_counters(const struct registry *registry, const struct tenant *tenant,
-                           struct tenant_counters sums[LIMIT_DEVICES]);
+/*
+ * Fills in what the engine and the gates know of the tenant on `row->port`, and adds its part to
+ * that port's `total`. For the engine's thread.
+ */
+void registry_describe(const struct registry *registry, struct tenant *tenant,
+                       struct tenant_status *row, struct tenant_counters *total);
 
 /* Records that the tenant has opened a software port. */
 void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);
 
 /* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
-                      struct gate *gate, struct gate_page *page);
+                      struct gate *gate, struct gate_page *page, pid_t pid);
 
 /* The caller of the rest holds the lock. */
 

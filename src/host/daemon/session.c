@@ -143,7 +143,7 @@ static int open_gate(struct session *session, const struct command *command)
     if (error)
         return error;
     error = registry_add_gate(registry, session->tenant, port, &session->gate,
-                              (struct gate_page *)page->base);
+                              (struct gate_page *)page->base, session->caller.pid);
     if (error) {
         segment_unmap(page);
         return error;
@@ -283,38 +283,19 @@ static int answer(struct session *session, const struct request *request,
     return error;
 }
 
-static int send_links(const struct session *session)
-{
-    struct link_status links[LIMIT_DEVICES];
-
-    links_report(session->registry->engine, links);
-    return message_send(session->socket, links, sizeof(links), NULL);
-}
-
 static int send_status(const struct session *session, struct reply *reply)
 {
-    const struct gated_port *ports = session->registry->ports.all;
-    struct tenant_counters totals[LIMIT_DEVICES];
-    struct tenant_status *rows =
-        roll_call_take(session->registry, &session->caller, &reply->status, totals);
+    struct status status;
 
+    reply->error = roll_call_take(session->registry, &session->caller, &status, NULL);
     reply->number = session->tenant ? session->tenant->id : 0;
-    if (rows)
-        reply->status.daemon_pid = getpid();
-    else
-        reply->error = -ENOMEM;
+    if (!reply->error)
+        reply->status = status.header;
 
     int error = message_send(session->socket, reply, sizeof(*reply), NULL);
-    for (uint32_t i = 0; !error && i < reply->status.port_count; i++)
-        error =
-            message_send(session->socket, &ports[i].description, sizeof(struct port_status), NULL);
-    for (uint32_t i = 0; !error && i < reply->status.tenant_count; i++)
-        error = message_send(session->socket, &rows[i], sizeof(rows[i]), NULL);
-    if (!error && rows)
-        error = message_send(session->socket, totals, sizeof(totals), NULL);
-    if (!error && rows)
-        error = send_links(session);
-    free(rows);
+    if (!error && !reply->error)
+        error = status_send(session->socket, &status);
+    status_free(&status);
     return error;
 }
 
@@ -385,6 +366,8 @@ static bool greet(const struct session *session, const struct reply *admission)
         shutdown(session->socket, SHUT_RD);
     if (message_receive(session->socket, &theirs, sizeof(theirs), NULL) && !admission->error)
         return false;
+    if (theirs.magic == GATE_PROTOCOL_MAGIC)
+        ours = (struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION};
     if (message_send(session->socket, &ours, sizeof(ours), NULL) ||
         (!admission->error && (theirs.magic != ours.magic || theirs.version != ours.version)))
         return false;

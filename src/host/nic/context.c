@@ -220,6 +220,7 @@ static void unlink_context(void *argument)
     staging_abandon(&context->staging);
     event_withdraw(&context->async_events, &context->port_event);
     list_remove(&context->tenant_link);
+    latencies_add(&context->tenant->latencies, &context->page->latencies);
     context->tenant->held.contexts--;
     review_contexts(context);
 }

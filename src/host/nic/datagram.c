@@ -97,8 +97,10 @@ enum verdict datagram_take(struct qp *receiver, const struct packet *packet, con
     };
 
     receiver->context->engine->turn.work += packet->size;
-    return responder_take_datagram(receiver, &message,
-                                   &(struct envelope){packet->source_qpn, packet->qkey, bytes});
+    enum verdict verdict = responder_take_datagram(
+        receiver, &message, &(struct envelope){packet->source_qpn, packet->qkey, bytes});
+    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_NOT_READY;
+    return verdict;
 }
 
 static bool hand_over(const struct passage *passage)
@@ -136,13 +138,16 @@ static bool offer(struct qp *qp, struct qp *receiver)
     if (!receiver || !loopback_links(qp, receiver) || receiver->type != IBV_QPT_UD ||
         !qp_is_ready(receiver)) {
         retelling_add_datagram(qp, NULL);
+        qp->context->tenant->counters.undeliverable_messages++;
         return true;
     }
     if (unlikely(is_observed(qp, receiver)))
         return offer_under_observation(qp, receiver);
 
     struct packet packet = datagram_describe_packet(qp);
-    return datagram_take(receiver, &packet, qp->packet) != VERDICT_CONGESTED;
+    enum verdict verdict = datagram_take(receiver, &packet, qp->packet);
+    qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_ANSWER;
+    return verdict != VERDICT_CONGESTED;
 }
 
 /* One member in each step, so that a large group does not make a long turn. */

@@ -183,6 +183,10 @@ static enum verdict transfer_unreliably(struct qp *qp, struct qp *peer, uint32_t
             verdict == VERDICT_LOCAL_PROTECTION)
             return verdict;
         requester->is_lost = true;
+        if (verdict == VERDICT_NOT_READY)
+            peer->context->tenant->counters.dropped_packets++;
+        else
+            qp->context->tenant->counters.undeliverable_messages++;
     }
     *size = allowed;
     return VERDICT_DONE;

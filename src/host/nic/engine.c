@@ -59,6 +59,15 @@ void engine_sync(struct engine *engine)
     engine_call(engine, do_nothing, NULL);
 }
 
+/* Returns the time since the clock was last read. */
+static uint64_t advance_clock(struct engine *engine)
+{
+    uint64_t start_ns = engine->now_ns;
+
+    engine->now_ns = clock_now_ns();
+    return engine->now_ns - start_ns;
+}
+
 static void answer_calls(struct engine *engine)
 {
     struct engine_call *call = atomic_exchange(&engine->calls, NULL);
@@ -73,7 +82,7 @@ static void answer_calls(struct engine *engine)
         futex_wake(&call->done);
         call = next;
     }
-    engine->now_ns = clock_now_ns();
+    engine->counters.control_ns += advance_clock(engine);
 }
 
 static void fire_timers(struct engine *engine, struct heap *timers)
@@ -81,7 +90,6 @@ static void fire_timers(struct engine *engine, struct heap *timers)
     if (likely(timers_next_ns(timers) > engine->now_ns))
         return;
 
-    uint64_t start_ns = engine->now_ns;
     engine->woken = NULL;
     do {
         struct timer *timer = container_of(timers->least, struct timer, place);
@@ -90,9 +98,10 @@ static void fire_timers(struct engine *engine, struct heap *timers)
         timer->fire(timer);
     } while (timers_next_ns(timers) <= engine->now_ns);
     /* The next turn is not billed for them. Whoever sets the most is likeliest to be. */
-    engine->now_ns = clock_now_ns();
+    uint64_t cost_ns = advance_clock(engine);
+    engine->counters.timer_ns += cost_ns;
     if (engine->woken)
-        job_bill_waking(engine->woken, engine->now_ns - start_ns);
+        job_bill_waking(engine->woken, cost_ns);
 }
 
 /* Gives each ready port a turn. Returns whether any was ready. */
@@ -132,6 +141,7 @@ static bool poll_links(struct engine *engine, bool is_busy)
     engine->now_ns = clock_now_ns();
     engine->next_poll_ns = engine->now_ns + max_u64(engine->now_ns - start_ns, POLL_GAP_NS);
     if (heard) {
+        engine->counters.receive_ns += engine->now_ns - start_ns;
         engine->heard_ns = engine->now_ns;
         if (!engine->cores.is_networked)
             review_network(&engine->network_review);

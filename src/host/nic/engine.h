@@ -27,6 +27,7 @@ struct engine {
     struct heap lax_timers; /* These may fire a wake-up late, so the engine never spins for one. */
     struct engine_call *_Atomic calls;
     bool stopping;
+    struct engine_counters counters;
 
     struct port ports[LIMIT_DEVICES];
     uint32_t port_count;

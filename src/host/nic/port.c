@@ -166,6 +166,19 @@ bool port_has_sensitive_rival(const struct port_tenant *tenant)
             sensitive->previous != &tenant->sensitive_link);
 }
 
+void port_tenant_count_held(struct port_tenant *tenant)
+{
+    uint64_t now_ns = tenant->port->engine->now_ns;
+
+    if (now_ns <= tenant->held_since_ns)
+        return;
+    if (tenant->queued_jobs | tenant->rationed_jobs) {
+        tenant->counters.held_ns += now_ns - tenant->held_since_ns;
+        tenant->counters.capped_ns += tenant->queued_jobs ? 0 : now_ns - tenant->held_since_ns;
+    }
+    tenant->held_since_ns = now_ns;
+}
+
 bool job_wake(struct job *job)
 {
     struct port *port = job->tenant->port;
@@ -175,6 +188,7 @@ bool job_wake(struct job *job)
     /* An idle wire saves up nothing. */
     if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
+    port_tenant_count_held(job->tenant);
     lanes_add(job);
     port->engine->woken = job;
     return true;
@@ -312,6 +326,7 @@ void port_serve(struct port *port)
     struct port_tenant *tenant = job->tenant;
     uint64_t start_ns = engine->now_ns;
 
+    port_tenant_count_held(tenant);
     lanes_remove(job);
     open_turn(port, tenant, turn);
     turn->class = lane->class;
@@ -322,6 +337,10 @@ void port_serve(struct port *port)
     lanes_rest(lane, tenant);
     lanes_charge(&choice, lane, cost_ns, turn->wire_bytes);
 
+    tenant->held_since_ns = max_u64(start_ns + cost_ns, engine->now_ns);
+    *(turn->wire_bytes > turn->work / 2 ? &engine->counters.copy_ns
+                                        : &engine->counters.request_ns) +=
+        engine->now_ns - start_ns;
     tenant->counters.service_ns += cost_ns;
     tenant->counters.requests += turn->requests;
     tenant->counters.request_bytes += turn->wire_bytes - turn->extra_bytes;

@@ -85,8 +85,9 @@ struct port_tenant {
     struct port_account *account;
     const char *name;
     uid_t owner;
-    uint32_t queued_jobs;
-    float slowness; /* How many times longer than calibrated its work has lately taken. */
+    uint32_t queued_jobs, rationed_jobs;
+    uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
+    float slowness;         /* How many times longer than calibrated its work has lately taken. */
     struct floor floor;
     struct limiter limiter;
     struct lane lanes[QOS_CLASSES];
@@ -102,6 +103,7 @@ struct port_tenant {
     struct faults faults;
     struct portion own_ration, account_ration, class_rations[QOS_CLASSES];
     struct straggler straggler;
+    struct latencies latencies; /* Of contexts that have closed. */
 };
 
 static inline bool port_is_isolated(const struct port *port)
@@ -146,6 +148,9 @@ void port_set_qos(struct port *port, const struct qos *qos);
 
 /* Call when the tenant's class may have changed, or it has opened or closed a context. */
 void port_tenant_review(struct port_tenant *tenant);
+
+/* Brings `held_ns` and `capped_ns` up to now. */
+void port_tenant_count_held(struct port_tenant *tenant);
 
 /* Whether the port isolates, and another of its tenants minds delay. */
 bool port_has_sensitive_rival(const struct port_tenant *tenant);

@@ -92,6 +92,7 @@ void rations_withdraw(struct job *job)
         return;
     portion_remove(job->portion, &job->claim);
     job->limiter = NULL;
+    job->tenant->rationed_jobs--;
     call_next(limiter);
 }
 
@@ -123,6 +124,7 @@ void rations_settle(const struct rations *rations, struct job *job, const struct
     if (!keeps_place)
         rations_withdraw(job);
     if (turn->was_rationed) {
+        job->tenant->rationed_jobs += !job->limiter;
         job->limiter = rations->holder->limiter;
         job->portion = rations->holder->portion;
         portion_add(job->portion, &job->claim);

@@ -83,7 +83,6 @@ static enum verdict take_datagram(struct qp *qp, const struct parcel *parcel)
         return VERDICT_BLOCKED;
     }
     qp->wire->link->counters.stray_packets += verdict == VERDICT_NO_ANSWER;
-    qp->context->tenant->counters.dropped_packets += verdict == VERDICT_NOT_READY;
     return VERDICT_DONE;
 }
 

@@ -125,6 +125,7 @@ uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes)
     if (wr->send_flags & IBV_SEND_SIGNALED)
         batch_signal(batch);
     report->posted_bytes += size;
+    report->read_bytes += record.flags & RECORD_INBOUND ? size : 0;
     charge_caps(qp->port, size, is_last, batch->now_ns);
     qp->offset = is_last ? 0 : qp->offset + size;
     qp->issued += is_last;

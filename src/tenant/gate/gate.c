@@ -93,6 +93,7 @@ void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
     qp->polled = qp->issued = qp->posted;
     qp->offset = 0;
     qp->is_ready = qp->has_failed = qp->has_reported = false;
+    stopwatch_cancel(&qp->stopwatch);
     if (qp->port) {
         report_of(qp->port)->held_requests -= held;
         turns_release_all(qp->port);

@@ -5,7 +5,7 @@
  * To the device, each QP completes on a CQ that is the gate's alone. What the program should see
  * waits in a gate_cq. Receives never pass through here.
  *
- * It does no I/O but through `gate_device`, reads no clock, and takes no lock: calls on one gate
+ * It does no I/O and reads no clock but through `gate_device`, and takes no lock: calls on one gate
  * must not overlap. It allocates only when an object is made or resized.
  */
 #pragma once
@@ -46,6 +46,8 @@ struct gate_device {
      * will then take one from `cq->announcements`.
      */
     bool (*announce)(struct gate_cq *cq);
+    /* For the few requests whose latency is sampled. With NULL, none is. */
+    uint64_t (*read_clock_ns)(void);
 };
 
 struct gate {
@@ -150,6 +152,7 @@ struct gate_qp {
     bool is_busy;
     bool is_suspended;
     struct list ready_link, timed_link;
+    struct stopwatch stopwatch;
 };
 
 /* Those that can fail return 0 or -ENOMEM. */

@@ -187,12 +187,16 @@ int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions)
 
     while (count < most && cq->head != cq->tail && !cq->announcements) {
         const struct gate_entry *entry = &cq->entries[cq->head++ & cq->mask];
+        struct gate_qp *qp = entry->qp;
 
-        if (entry->qp) {
-            completions[count++] = entry->completion;
-            if (!counter_before(entry->request, entry->qp->polled))
-                entry->qp->polled = entry->request + 1;
-        }
+        if (!qp)
+            continue;
+        completions[count++] = entry->completion;
+        if (!counter_before(entry->request, qp->polled))
+            qp->polled = entry->request + 1;
+        if (stopwatch_awaits(&qp->stopwatch, entry->request) && qp->port)
+            stopwatch_stop(&qp->stopwatch, &qp->port->page->latencies,
+                           qp->gate->device->read_clock_ns());
     }
     return count;
 }

@@ -4,18 +4,21 @@
 static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint32_t end = qp->given + count;
-    uint64_t size = 0;
+    uint64_t size = 0, read_bytes = 0;
 
     while (qp->given != end) {
         struct gate_record *record = record_at(qp, qp->given);
 
         record->flags |= flags;
         size += record->size;
+        read_bytes += record->flags & RECORD_INBOUND ? record->size : 0;
         books_enter(qp, record, now_ns);
     }
     qp->issued += count;
-    if (qp->port)
+    if (qp->port) {
         report_of(qp->port)->posted_bytes += size;
+        report_of(qp->port)->read_bytes += read_bytes;
+    }
     return size;
 }
 

@@ -100,6 +100,16 @@ static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
     return qp->port ? hold_list(qp, next) : EINVAL;
 }
 
+static void time_list(struct gate_qp *qp, const struct ibv_send_wr *wr)
+{
+    uint32_t last = qp->posted;
+
+    for (; wr->next; wr = wr->next)
+        last++;
+    if ((flags_of(qp, wr) & IBV_SEND_SIGNALED) && qp->gate->device->read_clock_ns)
+        stopwatch_start(&qp->stopwatch, last, qp->gate->device->read_clock_ns());
+}
+
 int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
               uint64_t now_ns)
 {
@@ -109,10 +119,15 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
         gate_harvest(qp->gate, qp->setup.cq, now_ns);
     if (qp->port)
         report_of(qp->port)->bursts += qp->done == qp->given && !report_of(qp->port)->busy_qps;
+    if (stopwatch_is_due(&qp->stopwatch) && wr)
+        time_list(qp, wr);
     while (wr && !(error = take(qp, &wr, now_ns)))
         continue;
-    if (error)
+    if (error) {
         *bad_wr = wr;
+        if (!counter_before(qp->stopwatch.request, qp->posted))
+            stopwatch_cancel(&qp->stopwatch);
+    }
 
     if (holds_requests(qp) && !qp->is_ready) {
         gate_qp_hurry(qp, now_ns);

@@ -53,8 +53,7 @@ static int ask_daemon(const char *device, const struct sysfs_counter *counter, u
     status_free(&status);
     for (uint32_t i = 0; i < status.header.port_count; i++) {
         if (!status.ports[i].is_real && strcmp(status.ports[i].device, device) == 0) {
-            memcpy(value, (char *)&status.totals[i] + counter->offset, sizeof(*value));
-            *value /= counter->unit;
+            *value = sysfs_counter_value(counter, &status.totals[i]);
             return 0;
         }
     }

@@ -92,8 +92,10 @@ static bool announce(struct gate_cq *gate)
     return cq->herald && post_to_device(cq->herald, &wr, &bad) == 0;
 }
 
-const struct gate_device gated_device = {
-    .post = post_to_device, .poll = poll_device, .announce = announce};
+const struct gate_device gated_device = {.post = post_to_device,
+                                         .poll = poll_device,
+                                         .announce = announce,
+                                         .read_clock_ns = clock_now_ns};
 
 bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t qp_number)
 {

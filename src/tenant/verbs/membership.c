@@ -28,7 +28,7 @@ static int join(const struct gated_context *context, struct membership *member, 
     };
     struct descriptors sent = {.fds = {page_fd}, .count = 1};
     struct reply reply;
-    int socket = client_connect(reason);
+    int socket = context->is_soft ? client_connect(reason) : client_connect_gate(reason);
 
     if (socket < 0)
         return socket;
@@ -155,6 +155,11 @@ static bool rejoin(struct gated_context *context, struct membership *member)
         return false;
 
     struct gate_page *page = start, *old = member->gate.page;
+    /* The daemon counts from here. */
+    spin_lock(&context->lock);
+    page->report = old->report;
+    spin_unlock(&context->lock);
+
     int socket = join(context, member, fd, &reason);
     close(fd);
     if (socket < 0) {

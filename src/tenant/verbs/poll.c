@@ -35,8 +35,11 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
     if (unlikely(qp->lost_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
         completion->status = status_after_lost_write(qp, entry);
     atomic_store_explicit(&queue->completed, entry->wqe_index + 1, memory_order_release);
-    if (!is_receive)
-        waiting_note_send_completion(qp, entry);
+    if (is_receive)
+        return;
+    waiting_note_send_completion(qp, entry);
+    if (stopwatch_awaits(&qp->stopwatch, entry->wqe_index))
+        stopwatch_stop(&qp->stopwatch, &qp->context->page->latencies, clock_now_ns());
 }
 
 static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions,

@@ -168,6 +168,14 @@ static void announce_sends(struct soft_qp *qp)
         orphan_announce(qp->send.cq);
 }
 
+__attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t index)
+{
+    const struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
+    if (wqe->flags & IBV_SEND_SIGNALED)
+        stopwatch_start(&qp->stopwatch, index, clock_now_ns());
+}
+
 static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
                             bool is_batch)
 {
@@ -192,6 +200,8 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
     if (likely(index != first)) {
         atomic_store_explicit(&queue->posted, index, memory_order_relaxed);
         waiting_note_post(qp, index - 1, size);
+        if (stopwatch_is_due(&qp->stopwatch))
+            time_request(qp, index - 1);
         /* The first goes last, so that the engine does not chase us through the list. */
         ring_publish(&queue->ring, first);
     }

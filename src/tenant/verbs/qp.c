@@ -240,8 +240,10 @@ int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
 
     process_lock();
     int error = exchange_attributes(qp, &request, &now);
-    if (!error && now.qp_state == IBV_QPS_RESET)
+    if (!error && now.qp_state == IBV_QPS_RESET) {
         discard_work(qp, false);
+        stopwatch_cancel(&qp->stopwatch);
+    }
     process_unlock();
     return positive_errno(error);
 }

@@ -29,6 +29,7 @@ struct soft_qp {
     uint8_t forced_flags;   /* IBV_SEND_SIGNALED, with sq_sig_all. */
     struct work_queue send, receive;
     struct qp_habits habits;
+    struct stopwatch stopwatch;
 
     /* A staged write that failed. Receives that completed after it were not really received. */
     struct {

@@ -4,9 +4,13 @@
 int command_account(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_capture(int argc, char **argv);
+int command_counters(int argc, char **argv);
 int command_demo(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_env(int argc, char **argv);
 int command_fault(int argc, char **argv);
 int command_qos(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_tenant(int argc, char **argv);
+int command_top(int argc, char **argv);

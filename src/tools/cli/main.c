@@ -11,7 +11,11 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", command_run, "run a verbs program as a tenant"},
+    {"env", command_env, "print the variables that enrol a shell, job, unit or container"},
+    {"top", command_top, "watch who uses each port, and who waits"},
     {"status", command_status, "show the ports, their tenants and their rates"},
+    {"counters", command_counters, "show a port's raw counters, and its likely bottleneck"},
+    {"doctor", command_doctor, "check this host, and say how to mend it"},
     {"tenant", command_tenant, "list your tenants, or set their weights and rates"},
     {"account", command_account, "list accounts, or set their shares, rates and quotas"},
     {"qos", command_qos, "show or set a port's traffic classes"},
@@ -27,7 +31,8 @@ static void print_help(void)
            "Isolates RDMA programs that share a device.\n\n");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         printf("  %-10s %s\n", commands[i].name, commands[i].summary);
-    printf("\n'fairverbs COMMAND --help' describes a command, and --version prints the version.\n");
+    printf("\n'fairverbs COMMAND --help' describes a command, and --version prints the version.\n"
+           "\nExample:\n  fairverbs run --tenant backup -- ibv_devinfo\n");
 }
 
 static int dispatch(int argc, char **argv)

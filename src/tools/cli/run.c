@@ -4,16 +4,15 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "abi/client.h"
-#include "base/self.h"
 #include "config/options.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/enrolment.h"
 #include "tools/cli/private_daemon.h"
 #include "tools/cli/supervise.h"
 
@@ -32,51 +31,6 @@ struct run {
     bool requires_traffic;
 };
 
-static struct tenant_spec *spec_of(void *run)
-{
-    return &((struct run *)run)->spec;
-}
-
-static int set_tenant(void *run, const char *text, struct reason *reason)
-{
-    return tenant_spec_set_name(spec_of(run), text, reason);
-}
-
-static int set_account(void *run, const char *text, struct reason *reason)
-{
-    char name[LIMIT_NAME_SIZE];
-
-    (void)run;
-    if (account_name_parse(text, name, reason))
-        return -EINVAL;
-    return setenv(ACCOUNT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
-}
-
-static int set_weight(void *run, const char *text, struct reason *reason)
-{
-    return tenant_spec_set_weight(spec_of(run), text, reason);
-}
-
-static int set_class(void *run, const char *text, struct reason *reason)
-{
-    return tenant_spec_set_class(spec_of(run), text, reason);
-}
-
-static int set_max_rate(void *run, const char *text, struct reason *reason)
-{
-    return limit_parse_rate(text, &spec_of(run)->limits.max_rate_bps, reason);
-}
-
-static int set_chunk_size(void *run, const char *text, struct reason *reason)
-{
-    return limit_parse_chunk_size(text, &spec_of(run)->limits.chunk_bytes, reason);
-}
-
-static int set_bytes_per_wait(void *run, const char *text, struct reason *reason)
-{
-    return limit_parse_bytes_per_wait(text, &spec_of(run)->limits.bytes_per_wait, reason);
-}
-
 OPTION_FLAG(require_traffic, struct run, requires_traffic)
 
 static const struct command_spec command = {
@@ -88,74 +42,13 @@ static const struct command_spec command = {
     .options =
         (const struct option_spec[]){
             {"tenant", "NAME", "join this tenant (default: a new one, named after the command)",
-             set_tenant},
-            {"account", "NAME", "for an operator: run in this account (default: your own)",
-             set_account},
-            {"weight", "N", "the tenant's weight among yours, from 1 to 1000 (default: 1)",
-             set_weight},
-            {"class", "CLASS", "pin the class: latency, rate or bulk (default: from behaviour)",
-             set_class},
-            {"max-rate", "RATE", "the most that the tenant may use of a port (default: no limit)",
-             set_max_rate},
-            {"chunk-size", "SIZE", "what its large messages are cut to (default: the daemon's)",
-             set_chunk_size},
-            {"bytes-per-wait", "SIZE",
-             "preempt: payload for each WAIT, or none (default: the daemon's)", set_bytes_per_wait},
+             enrolment_set_tenant},
+            ENROLMENT_OPTIONS,
             {"require-traffic", NULL, "fail if the command succeeds but moves no RDMA traffic",
              require_traffic},
             {0},
         },
 };
-
-/* Puts `first` and `second`, either of which may be NULL, in a variable that is a list. */
-static int set_list(const char *variable, const char *first, const char *second)
-{
-    bool both = first && *first && second && *second;
-    char *list;
-
-    if (asprintf(&list, "%s%s%s", first ? first : "", both ? ":" : "", second ? second : "") < 0)
-        return -ENOMEM;
-
-    int error = setenv(variable, list, 1) ? -ENOMEM : 0;
-    free(list);
-    return error;
-}
-
-/* Adds one of our libraries to LD_PRELOAD, and gives its path. */
-static int preload(const char *relative, char library[PATH_MAX], struct reason *reason)
-{
-    int error = self_find(relative, library, reason);
-
-    if (error)
-        return error;
-    if (strpbrk(library, ":;"))
-        return reason_set(reason, -EINVAL,
-                          "the loader cannot take the ':' or ';' in %.250s; move fairverbs",
-                          library);
-    /* A space would split LD_PRELOAD. The bare name is found on the search path. */
-    if (set_list("LD_PRELOAD", getenv("LD_PRELOAD"),
-                 strchr(library, ' ') ? strrchr(library, '/') + 1 : library))
-        return reason_set(reason, -ENOMEM, "out of memory");
-    return 0;
-}
-
-/* The search path catches programs that dlopen libibverbs, and the preload those with an RPATH. */
-static int export_environment(const struct tenant_spec *spec, struct reason *reason)
-{
-    char library[PATH_MAX];
-    int error = preload("../lib/fairverbs/libfairverbs-preload.so", library, reason);
-
-    if (!error)
-        error = preload("../lib/fairverbs/libibverbs.so.1", library, reason);
-    if (error)
-        return error;
-    /* A sanitized program insists that nothing is loaded before it; we replace no malloc. */
-    if (set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS")) ||
-        set_list("LD_LIBRARY_PATH", dirname(library), getenv("LD_LIBRARY_PATH")) ||
-        tenant_spec_export(spec))
-        return reason_set(reason, -ENOMEM, "out of memory");
-    return 0;
-}
 
 /*
  * Returns the connection, or a negative errno. The command inherits it, which keeps tenant and
@@ -253,7 +146,7 @@ int command_run(int argc, char **argv)
         return fail(&reason);
 
     int socket = join(&run.spec, &reason);
-    if (socket < 0 || export_environment(&run.spec, &reason))
+    if (socket < 0 || enrolment_export(&run.spec, &reason))
         return fail(&reason);
     return run.requires_traffic ? execute_requiring_traffic(&argv[first], socket)
                                 : execute(&argv[first]);

@@ -90,24 +90,11 @@ static uint64_t interval_ns(const struct view *view)
 
 static struct throughput throughput_of(const struct view *view, const struct tenant_status *tenant)
 {
+    const struct tenant_status *earlier = status_find(&view->before, tenant);
+
     /* A tenant that came between the readings did all that it has done in that time. */
-    struct tenant_counters before = {0};
-
-    for (uint32_t i = 0; i < view->before.header.tenant_count; i++) {
-        const struct tenant_status *earlier = &view->before.tenants[i];
-
-        if (earlier->id == tenant->id && earlier->port == tenant->port)
-            before = earlier->counters;
-    }
-    return throughput_between(&before, &tenant->counters, interval_ns(view));
-}
-
-/* NULL unless the port is a software one with an address. */
-static const struct link_status *link_of(const struct status *status, uint32_t index)
-{
-    return !status->ports[index].is_real && status->links[index].address.port
-               ? &status->links[index]
-               : NULL;
+    return throughput_between(earlier ? &earlier->counters : &(struct tenant_counters){0},
+                              &tenant->counters, interval_ns(view));
 }
 
 static void print_heading(const struct status *status, uint32_t index)
@@ -122,7 +109,7 @@ static void print_heading(const struct status *status, uint32_t index)
         printf("%s: isolation %s, link rate %s", port->device, isolation,
                port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
                                    : "unlimited");
-    if (link_of(status, index))
+    if (status_link(status, index))
         printf(", address %s, MTU %" PRIu32, ip_format(&status->links[index].address.ip).text,
                status->links[index].mtu_bytes);
     putchar('\n');
@@ -238,7 +225,7 @@ static json_t *port_to_json(const struct view *view, uint32_t index)
                      (int)port->number, "real", (int)port->is_real, "isolation",
                      isolation_name(port->isolation), "link_rate_bps",
                      integer_or_null(port->link_rate_bps), "link",
-                     link_to_json(link_of(&view->now, index)), "tenants", tenants);
+                     link_to_json(status_link(&view->now, index)), "tenants", tenants);
 }
 
 static int print_json(const struct view *view)

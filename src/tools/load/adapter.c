@@ -34,7 +34,7 @@ bool adapter_exists(const struct site *site)
     return exists;
 }
 
-static int rate_gid(const struct ibv_gid_entry *entry, const struct site *site)
+int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site)
 {
     const struct in6_addr *address = (const struct in6_addr *)entry->gid.raw;
 
@@ -53,9 +53,9 @@ static int choose_gid(struct adapter *adapter, const struct site *site, struct r
     for (int i = 0; i < adapter->port.gid_tbl_len && i <= UINT8_MAX; i++) {
         if ((site->gid_index != ANY_GID && i != site->gid_index) ||
             ibv_query_gid_ex(adapter->context, site->port, i, &entry, 0) ||
-            rate_gid(&entry, site) <= best)
+            adapter_rate_gid(&entry, site) <= best)
             continue;
-        best = rate_gid(&entry, site);
+        best = adapter_rate_gid(&entry, site);
         adapter->gid_index = i;
         adapter->gid = entry.gid;
         if (!if_indextoname(entry.ndev_ifindex, adapter->interface))

@@ -27,6 +27,9 @@ struct adapter {
     char interface[IF_NAMESIZE]; /* Empty if the GID has none. */
 };
 
+/* How well a GID suits: at least 1, and the first of the highest is the one to use. */
+int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site);
+
 /* Whether libibverbs lists it. */
 bool adapter_exists(const struct site *site);
 

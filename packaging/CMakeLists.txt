@@ -1,0 +1,26 @@
+# What is installed. The programs find the libraries from their own place, so the tree can be moved.
+# Our libibverbs.so.1 stays in lib/fairverbs, where the loader never looks by itself.
+install(TARGETS fairverbs fairverbsd RUNTIME DESTINATION bin)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs DESTINATION lib)
+
+foreach(page fairverbs.1 fairverbsd.8 fairverbs.conf.5)
+    string(REGEX MATCH "[0-9]$" section ${page})
+    add_custom_command(OUTPUT ${page}
+        COMMAND ${PROJECT_SOURCE_DIR}/scripts/make-manual ${CMAKE_BINARY_DIR}/bin
+                ${CMAKE_CURRENT_SOURCE_DIR}/${page}.in ${page}
+        DEPENDS fairverbs fairverbsd ${page}.in ${PROJECT_SOURCE_DIR}/scripts/make-manual)
+    list(APPEND pages ${page})
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION share/man/man${section})
+endforeach()
+add_custom_target(manual ALL DEPENDS ${pages})
+
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbs)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbsd)
+install(FILES alerts.yml fairverbs.conf DESTINATION share/fairverbs)
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
+install(FILES ../README.md DESTINATION share/doc/fairverbs)
+install(DIRECTORY ../docs DESTINATION share/doc/fairverbs)
+
+# The unit names the daemon by its path, which is known only now.
+install(CODE "configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/fairverbsd.service.in\"
+    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/fairverbsd.service\" @ONLY)")

@@ -1,0 +1,78 @@
+/*
+ * Request latency, by sampling: a QP times one request at a time, from its post until the program
+ * has its completion. Posters must not overlap, nor pollers, but one of each may run at once.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+
+/* Four buckets for each doubling, from 256 ns to a minute. */
+#define LATENCY_STEP_BITS 2
+#define LATENCY_FIRST_BITS 8
+#define LATENCY_BUCKETS (28 << LATENCY_STEP_BITS)
+
+/* Reading the clock costs a busy QP under a nanosecond a post. A quiet one times every request. */
+#define STOPWATCH_SKIPPED_POSTS 63
+#define STOPWATCH_QUIET_NS (100 * MILLISECOND)
+
+struct latencies {
+    uint64_t counts[LATENCY_BUCKETS];
+    uint64_t sum_ns;
+};
+
+/* Zeroed memory is one that is due. */
+struct stopwatch {
+    _Atomic uint64_t start_ns; /* Zero unless it runs. */
+    uint64_t last_start_ns;
+    uint32_t request;
+    uint32_t posts_to_skip;
+};
+
+/* Call once for each post. */
+static inline bool stopwatch_is_due(struct stopwatch *watch)
+{
+    if (likely(watch->posts_to_skip)) {
+        watch->posts_to_skip--;
+        return false;
+    }
+    return !atomic_load_explicit(&watch->start_ns, memory_order_acquire);
+}
+
+/* `request` is a free-running index, of one that is signalled. */
+static inline void stopwatch_start(struct stopwatch *watch, uint32_t request, uint64_t now_ns)
+{
+    watch->posts_to_skip =
+        now_ns - watch->last_start_ns < STOPWATCH_QUIET_NS ? STOPWATCH_SKIPPED_POSTS : 0;
+    watch->last_start_ns = now_ns;
+    watch->request = request;
+    atomic_store_explicit(&watch->start_ns, now_ns, memory_order_release);
+}
+
+static inline bool stopwatch_awaits(const struct stopwatch *watch, uint32_t completed)
+{
+    return unlikely(atomic_load_explicit(&watch->start_ns, memory_order_acquire)) &&
+           !counter_before(completed, watch->request);
+}
+
+static inline void stopwatch_cancel(struct stopwatch *watch)
+{
+    atomic_store_explicit(&watch->start_ns, 0, memory_order_release);
+}
+
+/* Any number of stopwatches may share `latencies`. */
+void stopwatch_stop(struct stopwatch *watch, struct latencies *latencies, uint64_t now_ns);
+
+/* `more` may be changing, and may hold anything. */
+void latencies_add(struct latencies *sum, const struct latencies *more);
+/* `earlier` is what `latencies` once was. */
+void latencies_subtract(struct latencies *latencies, const struct latencies *earlier);
+
+/* Where a bucket starts, and the one before it ends. */
+uint64_t latencies_bound_ns(uint32_t bucket);
+
+/* The time that this fraction of all are at or below; NaN if there are none. */
+double latencies_quantile_ns(const struct latencies *latencies, double fraction);

@@ -1,0 +1,42 @@
+/* `fairverbs doctor`: whether this host is set up right, and what to do if it is not. */
+#include <unistd.h>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/private_daemon.h"
+#include "tools/cli/watch_options.h"
+#include "tools/inspect/checkup.h"
+
+static const struct command_spec command = {
+    .name = "fairverbs doctor",
+    .summary =
+        "Checks the daemon, the library, limits, cores and each port, with a small transfer\n"
+        "within this host, and gives a remedy for each problem. It exits with 1 on any.",
+    .example = "fairverbs doctor --device mlx5_0",
+    .options = (const struct option_spec[]){WATCH_PLACE_OPTIONS, {0}},
+};
+
+int command_doctor(int argc, char **argv)
+{
+    static struct reading reading;
+    struct watch_options options = {0};
+    struct reason reason;
+    int socket = -1;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    struct watch watch = watch_settle(&options, true);
+    reading_take(&reading, &watch);
+    /* As `run` would, so that what is checked is what a program gets. */
+    if (reading.absence == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)
+        reading_take(&reading, &watch);
+
+    struct checkup checkup = {
+        .watch = &watch, .reading = &reading, .has_private_daemon = socket >= 0};
+    int error = checkup_run(&checkup, options.as_json);
+    if (socket >= 0)
+        close(socket);
+    reading_free(&reading);
+    return error || checkup.problems ? 1 : 0;
+}

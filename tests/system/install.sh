@@ -1,0 +1,152 @@
+#!/bin/bash
+# What `make install` and `make deb` put on a system.
+source "$(dirname "$0")/lib.sh"
+
+ROOT=$(realpath "$(dirname "$0")/../..")
+
+install_in() {
+    ! is_sanitized || skip "a sanitized build is not for installing"
+    cmake --install "$BUILD" --prefix "$1" >install.log
+}
+
+need_namespaces() {
+    HIDE=(unshare --mount)
+    ((EUID == 0)) || HIDE+=(--map-root-user)
+    "${HIDE[@]}" true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
+}
+
+# expect_demo BIN: the checkout and the build are out of sight.
+expect_demo() {
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    "${HIDE[@]}" sh -c 'mount -t tmpfs gone "$0" && mount -t tmpfs gone "$1" && PATH=$2:/usr/bin:/bin exec fairverbs demo' \
+        "$BUILD" "$ROOT" "$1" >demo.log 2>&1 || fail "the demo failed"
+    grep -q 'b/s' demo.log || fail "the demo measured nothing"
+}
+
+expect_no_shadow() {
+    expect_equal "copies of libibverbs" "lib/fairverbs/libibverbs.so lib/fairverbs/libibverbs.so.1" \
+        "$(find "$1" -name 'libibverbs*' -printf '%P\n' | sort | xargs)"
+    ! find "$2" -path '*ld.so*' | grep . || fail "that is for the loader"
+}
+
+quick_an_installed_tree_can_be_moved() {
+    install_in "$WORK/prefix"
+    expect_no_shadow prefix prefix
+    mv prefix "else where"
+    start_ready daemon "else where/bin/fairverbsd"
+    expect_output "library +ok .*else where/lib" "else where/bin/fairverbs" doctor --device fv0
+}
+
+slow_the_package_runs_the_demo() {
+    local package
+
+    ! is_sanitized || skip "a sanitized build is not for installing"
+    need_namespaces
+    package=$("$ROOT/scripts/make-deb" "$BUILD")
+    dpkg-deb --field "$package" Depends | tr , '\n' | while read -r name _; do
+        dpkg-query -W "$name" >/dev/null || fail "it depends on $name, which is not here"
+    done
+    mkdir -p root/var/lib/dpkg
+    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --install "$package" >>dpkg.log 2>&1
+    expect_no_shadow root/usr root
+    grep -q '^ExecStart="/usr/bin/fairverbsd"' root/usr/lib/systemd/system/fairverbsd.service || fail "the unit's path is wrong"
+    root/usr/bin/fairverbsd --config root/etc/fairverbs.conf --check
+    expect_demo "$PWD/root/usr/bin"
+    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --purge fairverbs >>dpkg.log 2>&1
+    [[ ! -e root/usr/bin/fairverbs && ! -e root/etc/fairverbs.conf ]] || fail "purging left files"
+}
+
+# The repository is made from the working tree, so that this tests what has not been committed too.
+slow_a_clone_installs_and_runs_the_demo() {
+    ! is_sanitized || skip "it builds for itself, so once is enough"
+    need_namespaces
+    git init -q origin
+    git -C origin --work-tree "$ROOT" add -A
+    git -C origin -c user.name=test -c user.email=test@localhost commit -qm snapshot
+    git clone -q "file://$PWD/origin" clone
+    # The demo's figures are not judged here, and this takes a third of the time.
+    (cd clone && scripts/configure build -DBUILD_TESTING=OFF -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 && MAKEFLAGS='' make install PREFIX="$WORK/prefix") >make.log 2>&1 ||
+        fail "make install failed"
+    rm -rf clone origin
+    expect_demo "$PWD/prefix/bin"
+}
+
+slow_systemd_accepts_the_unit_and_hears_the_daemon() {
+    local unit=prefix/lib/systemd/system/fairverbsd.service
+
+    install_in "$WORK/prefix"
+    MANPATH=$PWD/prefix/share/man systemd-analyze verify --man=no --recursive-errors=no "$unit" >verify.log 2>&1
+    [[ ! -s verify.log ]] || fail "systemd objects"
+    systemd-analyze security --offline=yes --threshold=25 "$unit" >security.log
+    systemd-sysusers --dry-run --root "$PWD" "$PWD/prefix/lib/sysusers.d/fairverbs.conf" 2>&1 | grep -q "user 'fairverbs'"
+
+    start_ready listener python3 -uc 'import socket
+s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); s.bind("notify"); s.settimeout(60); print("ready")
+while True: print(s.recv(99).decode())'
+    NOTIFY_SOCKET=$PWD/notify start_daemon
+    eventually grep -qx READY=1 listener.log
+    stop daemon
+    eventually grep -qx STOPPING=1 listener.log
+}
+
+# Each system call of a daemon at work must be among those that the unit allows.
+slow_the_units_filter_allows_what_the_daemon_calls() {
+    ! is_sanitized || skip "the sanitizers make calls of their own"
+    start_ready tracer strace -f -qq -o calls fairverbsd --address "127.0.0.1:$(free_port)" --metrics "127.0.0.1:$(free_port)"
+    fairverbs account set someone --weight 2 2>/dev/null
+    fairverbs doctor --device fv0 >doctor.log
+    kill "$(status .daemon_pid)"
+    finish tracer
+    allowed_calls "$(sed -n 's/^SystemCallFilter=//p' "$ROOT/packaging/fairverbsd.service.in")" | sort -u >allowed
+    sed -nE 's/^[0-9]+ +([a-z0-9_]+)\(.*/\1/p' calls | sort -u >made
+    grep -qx memfd_create made || fail "nothing was traced"
+    expect_equal "calls that are not allowed" "" "$(comm -23 made allowed | xargs)"
+}
+
+allowed_calls() {
+    local each
+
+    for each in $(systemd-analyze syscall-filter "$1" | awk 'NR > 1 && $1 != "#" { print $1 }'); do
+        if [[ $each == @* ]]; then allowed_calls "$each"; else echo "$each"; fi
+    done
+}
+
+slow_man_pages_are_well_formed_and_whole() {
+    local page
+
+    install_in "$WORK/prefix"
+    for page in man1/fairverbs.1 man8/fairverbsd.8 man5/fairverbs.conf.5; do
+        mandoc -T lint -W warning "prefix/share/man/$page"
+        mandoc -T ascii "prefix/share/man/$page" | sed 's/.\x08//g' >"${page#*/}"
+    done
+    grep -q -- '--metrics IP:PORT' fairverbsd.8 || fail "an option is missing"
+    grep -q 'metrics = IP:PORT' fairverbs.conf.5 || fail "a daemon's key is missing"
+    grep -q 'force-dscp = DSCP' fairverbs.conf.5 || fail "an account's key is missing"
+    ! grep 'config = ' fairverbs.conf.5 || fail "that is no key"
+    for page in run top 'account set' 'bench isolation' 'fault port-down'; do
+        grep -q "^ *fairverbs $page \[OPTION" fairverbs.1 || fail "'$page' is missing"
+    done
+}
+
+# completions WORD...: of the last.
+completions() {
+    COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
+    _fairverbs "$1" || true
+    echo "${COMPREPLY[*]}"
+}
+
+quick_bash_completes_commands_options_and_values() {
+    # shellcheck source=../../packaging/completion.bash
+    source "$ROOT/packaging/completion.bash"
+    expect_equal commands "top tenant" "$(completions fairverbs t)"
+    expect_equal suites isolation "$(completions fairverbs bench i)"
+    expect_equal actions "list set" "$(completions fairverbs account '')"
+    expect_equal options "--max-rate --max-registered" "$(completions fairverbs account set x --max-r)"
+    expect_equal "an option with a letter" --gid-index "$(completions fairverbs bench load --verify --gi)"
+    expect_equal values "off" "$(completions fairverbsd --isolation o)"
+    expect_equal "a free value" "" "$(completions fairverbsd --config '')"
+    [[ $(completions fairverbs run -- ibv_devi) == *ibv_devinfo* ]] || fail "no command was offered"
+}
+
+run_test "$@"
