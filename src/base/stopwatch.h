@@ -15,9 +15,10 @@
 #define LATENCY_FIRST_BITS 8
 #define LATENCY_BUCKETS (28 << LATENCY_STEP_BITS)
 
-/* Reading the clock costs a busy QP under a nanosecond a post. A quiet one times every request. */
-#define STOPWATCH_SKIPPED_POSTS 63
-#define STOPWATCH_QUIET_NS (100 * MILLISECOND)
+/* A QP times one post in so many, which costs it a nanosecond each; or, if more, one in this time.
+ */
+#define STOPWATCH_LONGEST_STRIDE 64
+#define STOPWATCH_PERIOD_NS (20 * MILLISECOND)
 
 struct latencies {
     uint64_t counts[LATENCY_BUCKETS];
@@ -29,7 +30,7 @@ struct stopwatch {
     _Atomic uint64_t start_ns; /* Zero unless it runs. */
     uint64_t last_start_ns;
     uint32_t request;
-    uint32_t posts_to_skip;
+    uint16_t stride, posts_to_skip;
 };
 
 /* Call once for each post. */
@@ -45,8 +46,10 @@ static inline bool stopwatch_is_due(struct stopwatch *watch)
 /* `request` is a free-running index, of one that is signalled. */
 static inline void stopwatch_start(struct stopwatch *watch, uint32_t request, uint64_t now_ns)
 {
-    watch->posts_to_skip =
-        now_ns - watch->last_start_ns < STOPWATCH_QUIET_NS ? STOPWATCH_SKIPPED_POSTS : 0;
+    watch->stride =
+        clamp_u64(watch->stride * STOPWATCH_PERIOD_NS / (now_ns - watch->last_start_ns + 1), 1,
+                  STOPWATCH_LONGEST_STRIDE);
+    watch->posts_to_skip = watch->stride - 1;
     watch->last_start_ns = now_ns;
     watch->request = request;
     atomic_store_explicit(&watch->start_ns, now_ns, memory_order_release);

@@ -1,6 +1,7 @@
 #!/bin/bash
 # fairverbs counters: on fv0, and on a made-up mlx5.
 # shellcheck disable=SC2016 # The variables are jq's.
+source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 
 # expect_bottleneck NAME CONDITION [RUN_FLAG]... -- [LOAD_FLAG]...

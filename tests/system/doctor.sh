@@ -1,5 +1,6 @@
 #!/bin/bash
 # fairverbs doctor finds what is wrong, and says how to mend it.
+source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 
 quick_a_sound_host_has_no_problem() {
@@ -18,10 +19,13 @@ quick_a_sound_host_has_no_problem() {
 }
 
 quick_with_no_daemon_it_checks_a_private_one() {
+    local daemon
     doctor 0 --device fv0
     expect_finding '^daemon note none ran'
     expect_finding '^fv0 ok self-test'
-    kill "$(status .daemon_pid)"
+    daemon=$(status .daemon_pid)
+    kill "$daemon"
+    eventually has_ended "$daemon"
 }
 
 quick_a_failing_transfer_is_a_problem() {

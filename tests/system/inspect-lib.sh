@@ -1,7 +1,5 @@
 # shellcheck shell=bash
-# What the tests of top, counters and doctor share.
-# shellcheck source=lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# What the tests of top, counters and doctor share. Source this after one of the tests' libraries.
 
 # write_files FOLDER NAME=TEXT...
 write_files() {

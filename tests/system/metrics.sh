@@ -60,7 +60,7 @@ slow_series_are_bounded_and_keep_the_busiest() {
     for ((i = 0; i < 260; i++)); do
         start "idle-$i" fairverbs run --tenant "idle-$i" --account "account-$i" -- system-tenant hold
     done
-    start_load busy --account busy --max-rate 1Mbit --
+    start_load busy --account busy --max-rate 1Mbit -- --request write:64
     eventually has_line "fairverbs_tenant_omitted 5"
     has_line "fairverbs_account_omitted 5" || fail "accounts are not bounded"
     expect_equal tenants 256 "$(grep -c '^fairverbs_tenant_requests_total' metrics.txt)"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # fairverbs top, into a pipe and on a terminal.
+source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 
 start_two() {

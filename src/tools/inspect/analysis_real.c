@@ -40,9 +40,10 @@ static double add_traffic(struct analysis *analysis)
     analysis_add(analysis, "packets_per_s", "packets, both ways", FIGURE_PER_S,
                  (double)(wire.sent_packets + wire.received_packets) / seconds);
     if (wire.source == WIRE_OF_INTERFACE)
-        reason_set(analysis_new_note(analysis), 0,
-                   "This device counts no bytes, so the traffic is all that %s carries.",
-                   analysis->port->real.interface);
+        reason_set(
+            analysis_new_note(analysis), 0,
+            "This device counts no bytes, so the traffic is all that the interface '%s' carries.",
+            analysis->port->real.interface);
     return fmax(sent_bps, received_bps);
 }
 

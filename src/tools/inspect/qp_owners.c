@@ -70,8 +70,10 @@ static int take_qp(const struct nlattr *entry, void *argument)
     attribute_table qp = {0};
 
     mnl_attr_parse_nested(entry, note_attribute, qp);
-    /* A QP has no port before INIT. */
+    /* A QP has no port before INIT. One that has failed sends nothing, and gates keep such. */
     if (!qp[RDMA_NLDEV_ATTR_PORT_INDEX] || !qp[RDMA_NLDEV_ATTR_RES_TYPE] ||
+        !qp[RDMA_NLDEV_ATTR_RES_STATE] ||
+        mnl_attr_get_u8(qp[RDMA_NLDEV_ATTR_RES_STATE]) == IBV_QPS_ERR ||
         mnl_attr_get_u32(qp[RDMA_NLDEV_ATTR_PORT_INDEX]) != search->port->number ||
         mnl_attr_get_u8(qp[RDMA_NLDEV_ATTR_RES_TYPE]) < FIRST_ORDINARY_TYPE)
         return MNL_CB_OK;
