@@ -47,12 +47,12 @@ slow_the_package_runs_the_demo() {
         dpkg-query -W "$name" >/dev/null || fail "it depends on $name, which is not here"
     done
     mkdir -p root/var/lib/dpkg
-    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --install "$package" >>dpkg.log 2>&1
+    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --install "$package"
     expect_no_shadow root/usr root
     grep -q '^ExecStart="/usr/bin/fairverbsd"' root/usr/lib/systemd/system/fairverbsd.service || fail "the unit's path is wrong"
     root/usr/bin/fairverbsd --config root/etc/fairverbs.conf --check
     expect_demo "$PWD/root/usr/bin"
-    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --purge fairverbs >>dpkg.log 2>&1
+    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --purge fairverbs
     [[ ! -e root/usr/bin/fairverbs && ! -e root/etc/fairverbs.conf ]] || fail "purging left files"
 }
 

@@ -4,7 +4,7 @@ source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 
 start_two() {
-    start_daemon --link-rate 200Mbit "$@"
+    start_daemon --link-rate 200Mbit
     start_load heavy --weight 3 --account alice -- --request write:64K --qps 2 --depth 64
     start_load 軽い --account alice -- --request write:4K --depth 1024
 }
