@@ -179,7 +179,7 @@ void port_tenant_count_held(struct port_tenant *tenant)
     tenant->held_since_ns = now_ns;
 }
 
-bool job_wake(struct job *job)
+__attribute__((noinline)) bool job_wake(struct job *job)
 {
     struct port *port = job->tenant->port;
 

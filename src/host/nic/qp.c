@@ -56,7 +56,8 @@ void qp_mark(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
     doorbells->sls |= qp->job.sls;
 }
 
-void qp_fail(struct qp *qp)
+/* Inlined at each place where the data path can fail, it would take minutes to compile. */
+__attribute__((noinline, cold)) void qp_fail(struct qp *qp)
 {
     halt(qp, IBV_QPS_ERR, false);
     job_wake(&qp->job);
