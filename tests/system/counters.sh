@@ -12,7 +12,7 @@ expect_bottleneck() {
     eventually status_shows 'tenants == []'
 }
 
-quick_the_bottleneck_of_a_software_port_is_named() {
+slow_the_bottleneck_of_a_software_port_is_named() {
     start_daemon --link-rate 100Mbit
     reports '.bottleneck == "none" and .analysis.copied_bytes_per_request == null' counters || fail "it is not idle"
     expect_bottleneck link '.link_use > 0.95 and .staged_bps == 0 and .moved_bps > 190e6
@@ -51,7 +51,7 @@ quick_a_real_port_needs_no_daemon() {
     expect_output 'bottleneck: down' fairverbs counters --sysfs-root sys --interval 10ms --count 1
 }
 
-quick_the_bottleneck_of_a_real_port_is_named() {
+slow_the_bottleneck_of_a_real_port_is_named() {
     local some=counters/port_rcv_data=251000
 
     BOTH=()

@@ -66,7 +66,7 @@ share_by_tenant() {
     fi
 }
 
-quick_shares_ignore_qp_count() {
+slow_shares_ignore_qp_count() {
     NEIGHBOUR=start_idle_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
 }
 

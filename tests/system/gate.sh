@@ -67,7 +67,7 @@ come_and_go() {
     expect_no_split after
 }
 
-quick_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
+slow_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
     in_both_modes come_and_go
 }
 
@@ -106,7 +106,7 @@ stop_and_kill_a_tenant() {
     run_shaped -- system-stream fv0 1048576 1 >stream.log
 }
 
-quick_stopped_or_killed_tenant_blocks_nobody() {
+slow_stopped_or_killed_tenant_blocks_nobody() {
     in_both_modes stop_and_kill_a_tenant --link-rate 2Gbit
 }
 

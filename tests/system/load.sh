@@ -95,7 +95,7 @@ quick_a_server_does_what_its_client_says() {
     finish server 1
 }
 
-quick_qp_scale_runs_alone_and_against_a_server() {
+slow_qp_scale_runs_alone_and_against_a_server() {
     local flags=(--n_core "1,2" --n_qp "4,32" --duration 100ms --json)
 
     start_daemon

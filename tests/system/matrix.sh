@@ -26,7 +26,7 @@ has_left_nothing() {
     status_shows 'tenants | length == 0'
 }
 
-quick_it_passes_under_engine_with_the_running_daemon() {
+slow_it_passes_under_engine_with_the_running_daemon() {
     start_daemon --link-rate 1Gbit
     fairverbs bench isolation "${ONE_PAIR[@]}" --alpha 0.3 --json --html page.html >report.json 2>matrix.log
     expect_equal verdict "met,its share,3" \

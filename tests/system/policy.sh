@@ -12,7 +12,7 @@ quick_more_tenants_weights_and_a_class_gain_an_account_nothing() {
     expect_part 50 victim one two
 }
 
-quick_weights_and_minimums_act_on_running_traffic() {
+slow_weights_and_minimums_act_on_running_traffic() {
     start_daemon "${LINK[@]}"
     fairverbs account set a --weight 3 2>warning.log
     grep -q "no user or rule has the name 'a'" warning.log || fail "an unknown name got no warning"

@@ -42,7 +42,7 @@ quick_a_class_limit_binds_the_stock_program_that_asks_for_the_class() {
     eventually has_rate_near free 5e7
 }
 
-quick_ets_classes_share_what_a_strict_one_leaves() {
+slow_ets_classes_share_what_a_strict_one_leaves() {
     start_daemon --link-rate 200Mbit
     fairverbs qos "${BY_DSCP[@]}" --tsa ets,ets,strict,vendor,vendor,vendor,vendor,vendor \
         --tcbw 20,80,0,0,0,0,0,0 --ratelimit 0,0,0.01,0,0,0,0,0 >/dev/null

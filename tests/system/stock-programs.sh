@@ -69,7 +69,7 @@ expect_class() {
     eventually status_shows 'tenants == []'
 }
 
-quick_the_three_loads_are_moved_and_get_their_classes() {
+slow_the_three_loads_are_moved_and_get_their_classes() {
     set_up
     expect_class bulk ib_write_bw -F -q 1 -s 1048576 --run_infinitely --report_gbits
     expect_class rate ib_write_bw -F -q 1 -s 16 -l 32 -n 4992 --run_infinitely
