@@ -6,6 +6,7 @@ source "$(dirname "$0")/lib.sh"
 use_transports() {
     ! is_sanitized || skip "UCX and the sanitizer both take over mmap"
     export UCX_TLS=$1 UCX_NET_DEVICES=fv0:1
+    export UCX_UD_VERBS_TX_MIN_INLINE=256 # Or it can crash as it connects: see docs/ci.md.
     confine
     start_daemon "${@:2}"
 }
