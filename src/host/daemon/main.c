@@ -49,6 +49,11 @@ static void describe_devices(const struct settings *settings, struct device_desc
     }
 }
 
+static int cannot_serve(int error, struct reason *reason)
+{
+    return reason_set(reason, error, "cannot serve: %s", strerror(-error));
+}
+
 static int announce_and_serve(struct policy *policy, int listener, const sigset_t *caught,
                               struct reason *reason)
 {
@@ -63,10 +68,9 @@ static int announce_and_serve(struct policy *policy, int listener, const sigset_
     error = server_run(policy, listener, caught, policy->registry->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
-    return error;
+    return error ? cannot_serve(error, reason) : 0;
 }
 
-/* Most of its failures leave `reason` alone. */
 static int serve_clients(struct policy *policy, int listener, const sigset_t *caught,
                          struct reason *reason)
 {
@@ -75,10 +79,10 @@ static int serve_clients(struct policy *policy, int listener, const sigset_t *ca
     int error = engine_start(registry->engine, registry->settings->engine_cpu);
 
     if (error || (error = cm_exchange_init(&registry->cm)))
-        return error;
+        return cannot_serve(error, reason);
     error = cm_agent_start(&agent, &registry->cm, registry->engine);
-    if (!error)
-        error = announce_and_serve(policy, listener, caught, reason);
+    error =
+        error ? cannot_serve(error, reason) : announce_and_serve(policy, listener, caught, reason);
     cm_agent_stop(agent);
     cm_exchange_destroy(&registry->cm);
     return error;
@@ -107,9 +111,7 @@ static int serve(struct settings *settings, const struct listener *listener, con
     if (!error)
         error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
     if (!error)
-        *reason = (struct reason){0};
-    if (!error && (error = serve_clients(&policy, listener->fd, caught, reason)) && !*reason->text)
-        reason_set(reason, error, "cannot serve: %s", strerror(-error));
+        error = serve_clients(&policy, listener->fd, caught, reason);
     policy_stop(&policy);
     engine_destroy(engine);
     return error;

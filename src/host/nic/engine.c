@@ -131,17 +131,17 @@ static void review_network(struct timer *timer)
 /* Returns whether any packet came. A flood of them gets at most half of a busy engine's time. */
 static bool poll_links(struct engine *engine, bool is_busy)
 {
-    uint64_t start_ns = engine->now_ns;
     bool heard = false;
 
-    if (likely(!engine->link_count) || (is_busy && start_ns < engine->next_poll_ns))
+    if (likely(!engine->link_count) || (is_busy && engine->now_ns < engine->next_poll_ns))
         return false;
     for (uint32_t i = 0; i < engine->link_count; i++)
         heard |= link_poll(engine->links[i]);
-    engine->now_ns = clock_now_ns();
-    engine->next_poll_ns = engine->now_ns + max_u64(engine->now_ns - start_ns, POLL_GAP_NS);
+
+    uint64_t cost_ns = advance_clock(engine);
+    engine->next_poll_ns = engine->now_ns + max_u64(cost_ns, POLL_GAP_NS);
     if (heard) {
-        engine->counters.receive_ns += engine->now_ns - start_ns;
+        engine->counters.receive_ns += cost_ns;
         engine->heard_ns = engine->now_ns;
         if (!engine->cores.is_networked)
             review_network(&engine->network_review);

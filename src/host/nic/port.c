@@ -338,9 +338,10 @@ void port_serve(struct port *port)
     lanes_charge(&choice, lane, cost_ns, turn->wire_bytes);
 
     tenant->held_since_ns = max_u64(start_ns + cost_ns, engine->now_ns);
-    *(turn->wire_bytes > turn->work / 2 ? &engine->counters.copy_ns
-                                        : &engine->counters.request_ns) +=
-        engine->now_ns - start_ns;
+    if (turn->wire_bytes > turn->work / 2)
+        engine->counters.copy_ns += engine->now_ns - start_ns;
+    else
+        engine->counters.request_ns += engine->now_ns - start_ns;
     tenant->counters.service_ns += cost_ns;
     tenant->counters.requests += turn->requests;
     tenant->counters.request_bytes += turn->wire_bytes - turn->extra_bytes;
