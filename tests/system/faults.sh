@@ -13,7 +13,7 @@ resources() {
 }
 
 has_resources() {
-    resources | tee resources.log | grep -qx "$1"
+    resources >resources.log && grep -qx "$1" resources.log
 }
 
 # The neighbour checks every byte that it moves, and ends at the first fault.

@@ -79,7 +79,8 @@ slow_systemd_accepts_the_unit_and_hears_the_daemon() {
     MANPATH=$PWD/prefix/share/man systemd-analyze verify --man=no --recursive-errors=no "$unit" >verify.log 2>&1
     [[ ! -s verify.log ]] || fail "systemd objects"
     systemd-analyze security --offline=yes --threshold=25 "$unit" >security.log
-    systemd-sysusers --dry-run --root "$PWD" "$PWD/prefix/lib/sysusers.d/fairverbs.conf" 2>&1 | grep -q "user 'fairverbs'"
+    systemd-sysusers --dry-run --root "$PWD" "$PWD/prefix/lib/sysusers.d/fairverbs.conf" >sysusers.log 2>&1
+    grep -q "user 'fairverbs'" sysusers.log || fail "no user would be made"
 
     start_ready listener python3 -uc 'import socket
 s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); s.bind("notify"); s.settimeout(60); print("ready")

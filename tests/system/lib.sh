@@ -240,6 +240,7 @@ clean_up() {
 
     kill_all_but ''
     if ((status != 0 && status != 77)); then
+        echo "the last command was: $1" >&2
         find . -maxdepth 1 \( -name '*.log' -o -name status.json \) -exec tail -v -n 60 {} + >&2
     fi
     chmod -R u+rwX "$WORK"
@@ -268,7 +269,7 @@ run_test() {
 
     # Not $TMPDIR, which may be closed to other users.
     WORK=$(mktemp -d "${WORK_PARENT:-/tmp}/fairverbs-test.XXXXXX")
-    trap clean_up EXIT
+    trap 'clean_up "$BASH_COMMAND"' EXIT
     trap 'exit 1' INT TERM
     cd "$WORK"
     export FAIRVERBS_DIR=$WORK/daemon LC_ALL=C

@@ -55,7 +55,7 @@ quick_rules_put_users_and_groups_in_accounts() {
 quick_a_rule_on_a_cgroup_confines_even_root() {
     local hierarchy
 
-    hierarchy=$(findmnt -nt cgroup2 -o TARGET | head -n 1)
+    hierarchy=$(findmnt -nt cgroup2 -o TARGET | sed -n 1p)
     if [[ ! $hierarchy ]] || ! CGROUP=$(mktemp -d "$hierarchy/fairverbs-job_XXXXXX" 2>/dev/null); then
         skip "this user may not make a cgroup"
     fi
