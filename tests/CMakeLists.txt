@@ -16,6 +16,22 @@ function(add_script_tests group)
     endforeach()
 endfunction()
 
+# fuzz_NAME.c of this folder, and a short seeded run of it. libFuzzer is clang's, so the script makes
+# a build of its own. Other builds only compile the target.
+function(add_fuzz_target name runs library)
+    add_library(fuzzed_${name} OBJECT fuzz_${name}.c)
+    target_link_libraries(fuzzed_${name} PUBLIC ${library})
+    if(FAIRVERBS_FUZZ)
+        add_executable(fuzz-${name})
+        target_link_libraries(fuzz-${name} PRIVATE fuzzed_${name} ${library})
+        target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    elseif(FAIRVERBS_SANITIZE)
+        add_test(NAME fuzz.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/fuzz ${CMAKE_BINARY_DIR}/fuzz
+                                           ${name} -seed=1 -runs=${runs})
+        set_tests_properties(fuzz.${name} PROPERTIES LABELS slow RESOURCE_LOCK fuzz_build)
+    endif()
+endfunction()
+
 add_subdirectory(unit)
 add_subdirectory(wire)
 add_subdirectory(verbs)
@@ -23,4 +39,5 @@ add_subdirectory(guest)
 add_subdirectory(system)
 add_subdirectory(hosts)
 add_subdirectory(cm)
+add_subdirectory(services)
 add_subdirectory(conformance)

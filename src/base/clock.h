@@ -31,6 +31,12 @@ static inline uint64_t clock_process_cpu_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) ? 0 : clock_read_ns(clock);
 }
 
+/* NEVER if that is too far. */
+static inline uint64_t clock_after(uint64_t now_ns, uint64_t duration_ns)
+{
+    return duration_ns > NEVER / 2 ? NEVER : now_ns + duration_ns;
+}
+
 static inline struct timespec clock_timespec(uint64_t ns)
 {
     return (struct timespec){.tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND)};

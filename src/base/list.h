@@ -37,6 +37,18 @@ static inline void list_prepend(struct list *head, struct list *link)
     list_append(head->next, link);
 }
 
+/* Moves all of `others` to the end, in order. */
+static inline void list_append_all(struct list *head, struct list *others)
+{
+    if (list_is_empty(others))
+        return;
+    others->next->previous = head->previous;
+    others->previous->next = head;
+    head->previous->next = others->next;
+    head->previous = others->previous;
+    list_init(others);
+}
+
 /* Harmless on a link that is on no list. */
 static inline void list_remove(struct list *link)
 {

@@ -7,7 +7,6 @@ target_link_libraries(cm-sysfs PRIVATE verbs_fixture)
 add_executable(cm-malformed malformed.c)
 target_link_libraries(cm-malformed PRIVATE verbs_fixture)
 
-pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 foreach(topic addresses connections scripted_peer two_ends)
     string(REPLACE _ - program cm-${topic})
     add_executable(${program} ${topic}.c ids.c)

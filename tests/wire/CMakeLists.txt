@@ -18,15 +18,4 @@ target_link_libraries(wire_packet_test PRIVATE roce abi PkgConfig::CMOCKA)
 add_test(NAME wire.packet COMMAND wire_packet_test)
 set_tests_properties(wire.packet PROPERTIES LABELS quick)
 
-# libFuzzer is clang's, so the script makes a build of its own. Other builds only compile the target.
-add_library(fuzzed_packets OBJECT fuzz_packets.c)
-target_link_libraries(fuzzed_packets PUBLIC simulated_network)
-if(FAIRVERBS_FUZZ)
-    add_executable(fuzz-packets)
-    target_link_libraries(fuzz-packets PRIVATE fuzzed_packets simulated_network)
-    target_link_options(fuzz-packets PRIVATE -fsanitize=fuzzer)
-elseif(FAIRVERBS_SANITIZE)
-    add_test(NAME wire.fuzz COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz ${CMAKE_BINARY_DIR}/fuzz
-                                    -seed=1 -runs=20000)
-    set_tests_properties(wire.fuzz PROPERTIES LABELS slow)
-endif()
+add_fuzz_target(packets 20000 simulated_network)

@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "fuzz_input.h"
 #include "host/nic/wire.h"
 #include "program.h"
 #include "roce/icrc.h"
@@ -15,23 +16,9 @@
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
 
-struct input {
-    const uint8_t *bytes;
-    size_t size;
-};
-
 static struct program program, stranger;
 static struct end ends[TRANSPORTS];
 static const struct end peer = {.program = &stranger, .number = 0x1234};
-
-static uint32_t take(struct input *input, size_t size)
-{
-    uint32_t value = 0;
-
-    for (; size && input->size; size--, input->size--)
-        value = value << 8 | *input->bytes++;
-    return value;
-}
 
 /* Mostly a multiple of the MTU, give or take a little. */
 static uint32_t take_size(struct input *input, uint32_t mtu)
@@ -159,8 +146,6 @@ static void require_untouched(const uint8_t *guard)
     if (memcmp(guard, zeros, sizeof(zeros)) != 0)
         abort();
 }
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

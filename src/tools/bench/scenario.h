@@ -29,7 +29,14 @@ enum quantity {
     QUANTITY_PEER_BANDWIDTH,
     QUANTITY_PEER_MESSAGE_RATE,
     QUANTITY_PEER_MEDIAN,
-    /* Under isolation `off`, if the scenario is compared with that. */
+    /* A library's baselines: the device with no protocol, the kernel's TCP, and ten clients. */
+    QUANTITY_RAW_BANDWIDTH,
+    QUANTITY_RAW_MESSAGE_RATE,
+    QUANTITY_RAW_MEDIAN,
+    QUANTITY_TCP_MEDIAN,
+    QUANTITY_FEW_MESSAGE_RATE,
+    /* With isolation off, or whatever else the scenario is about. */
+    QUANTITY_MEDIAN_OFF,
     QUANTITY_BANDWIDTH_OFF,
     QUANTITY_MESSAGE_RATE_OFF,
     QUANTITY_CLIENT_CPU_OFF,
@@ -55,13 +62,14 @@ struct findings {
 struct trial;
 
 struct scenario {
-    int (*experiment)(struct trial *trial); /* From experiments.h. */
+    int (*experiment)(struct trial *trial); /* Such as those of experiments.h. */
     struct port_setup port;
     struct workload load;      /* A bandwidth test, which the experiment bounds if need be. */
     struct workload rival;     /* Another. */
     struct workload probe;     /* A latency test, with its iterations. */
     struct ucx_test peer;      /* Runs right after the experiment, with the daemon gone. */
     bool is_compared_with_off; /* The experiment is repeated under isolation `off`. */
+    const void *detail;        /* Whatever else the experiment needs. */
 };
 
 enum role {

@@ -6,6 +6,14 @@
 
 #include "tools/bench/page.h"
 #include "tools/cli/commands.h"
+#include "tools/services/duet.h"
+
+/* Not for users: the libraries' suites start their servers and clients so. */
+static int command_bench_end(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    return duet_play();
+}
 
 static const struct {
     const char *name;
@@ -15,6 +23,8 @@ static const struct {
     {"load", command_bench_load},
     {"qp-scale", command_bench_qp_scale},
     {"device", command_bench_device},
+    {"rpc", command_bench_rpc},
+    {"end", command_bench_end},
 };
 
 static const struct command_spec command = {
@@ -24,7 +34,8 @@ static const struct command_spec command = {
                "  isolation  whether tenants of a device can hurt each other\n"
                "  load       any load that you describe, on any device\n"
                "  qp-scale   bandwidth as the number of QPs grows\n"
-               "  device     the software device's speed, and each mode's isolation on it",
+               "  device     the software device's speed, and each mode's isolation on it\n"
+               "  rpc        the RPC library's speed",
     .example = "fairverbs bench isolation --html isolation.html",
     .options = (const struct option_spec[]){{0}},
 };

@@ -7,11 +7,11 @@
 #include "abi/sysfs.h"
 #include "base/self.h"
 #include "base/units.h"
+#include "services/adapter/adapter.h"
 #include "tools/bench/child.h"
 #include "tools/inspect/checkup.h"
 #include "tools/inspect/pcie.h"
 #include "tools/inspect/qp_owners.h"
-#include "tools/load/adapter.h"
 
 #define MOST_GIDS 256
 #define MOST_OWNERS_NAMED 8

@@ -1,3 +1,3 @@
 add_library(load STATIC
-    adapter.c load.c meeting.c plan.c requester.c responder.c station.c storm.c worker.c)
-target_link_libraries(load PUBLIC base PkgConfig::IBVERBS Threads::Threads)
+    load.c meeting.c plan.c requester.c responder.c station.c storm.c worker.c)
+target_link_libraries(load PUBLIC adapter Threads::Threads)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "services/adapter/address.h"
 
 #define CONNECT_PATIENCE_NS (5 * SECOND)
 #define CONNECT_RETRY_NS (20 * MILLISECOND)
@@ -96,21 +97,10 @@ int meeting_accept(int listener)
 
 union ibv_gid meeting_address(int socket)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in ipv4;
-        struct sockaddr_in6 ipv6;
-    } own = {0};
-    union ibv_gid gid = {0};
+    union ip_address own = {0};
 
     getsockname(socket, &own.any, &(socklen_t){sizeof(own)});
-    if (own.any.sa_family == AF_INET6) {
-        memcpy(gid.raw, &own.ipv6.sin6_addr, sizeof(gid));
-    } else if (own.any.sa_family == AF_INET) {
-        gid.raw[10] = gid.raw[11] = 0xff;
-        memcpy(gid.raw + 12, &own.ipv4.sin_addr, sizeof(own.ipv4.sin_addr));
-    }
-    return gid;
+    return address_to_gid(&own);
 }
 
 bool meeting_tell(int socket, const void *message, size_t size)

@@ -1,7 +1,7 @@
 /* The verbs objects of one process of a load. They last until the process ends. */
 #pragma once
 
-#include "tools/load/adapter.h"
+#include "services/adapter/adapter.h"
 #include "tools/load/plan.h"
 
 #define STATION_QUEUE_KEY 0x10ad

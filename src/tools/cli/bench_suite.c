@@ -1,7 +1,8 @@
-/* `fairverbs bench device`: the software device's figures, against their targets. */
+/* `fairverbs bench device` and its like: a table of cases, each against its targets. */
 #include "tools/bench/columns.h"
 #include "tools/bench/device.h"
 #include "tools/cli/bench.h"
+#include "tools/services/suites.h"
 
 #define DEFAULT_REPEATS 3
 
@@ -28,20 +29,29 @@ static int set_repeat(void *target, const char *text, struct reason *reason)
 
 OPTION_FLAG(set_list, struct bench_options, list)
 
+static const struct option_spec option_specs[] = {
+    {"only", "NAME[,NAME]", "run only these cases; a name may be a pattern, with * and ?",
+     set_only},
+    {"repeat", "N", "report the medians of N runs (default: 3)", set_repeat},
+    {"list", NULL, "list the cases and run nothing", set_list},
+    BENCH_OUTPUT_OPTIONS,
+    {0},
+};
+
 static const struct command_spec device_command = {
     .name = "fairverbs bench device",
     .summary = "Measures the software device with stock perftest, against UCX and against each\n"
                "tenant alone. It starts daemons of its own, and exits 1 if a target is missed.",
     .example = "fairverbs bench device --only write-bw,send-lat-bulk --repeat 5",
-    .options =
-        (const struct option_spec[]){
-            {"only", "NAME[,NAME]", "run only these cases; a name may be a pattern: 'window-*'",
-             set_only},
-            {"repeat", "N", "report the medians of N runs (default: 3)", set_repeat},
-            {"list", NULL, "list the cases and run nothing", set_list},
-            BENCH_OUTPUT_OPTIONS,
-            {0},
-        },
+    .options = option_specs,
+};
+
+static const struct command_spec rpc_command = {
+    .name = "fairverbs bench rpc",
+    .summary = "Measures libfairverbs-rpc on the software device, against raw datagrams, TCP and\n"
+               "UCX. It starts daemons of its own, and exits 1 if a target is missed.",
+    .example = "fairverbs bench rpc --only 'round-trip,loss-*'",
+    .options = option_specs,
 };
 
 static int list_cases(const struct bench_options *options)
@@ -64,17 +74,27 @@ static int list_cases(const struct bench_options *options)
                                    : columns_print(&columns);
 }
 
-int command_bench_device(int argc, char **argv)
+static int run(const struct command_spec *command, const struct suite *suite, int argc, char **argv)
 {
     struct bench_options options = {
-        .output.argv = argv, .suite = device_suite(), .repeats = DEFAULT_REPEATS};
+        .output.argv = argv, .suite = suite, .repeats = DEFAULT_REPEATS};
     struct report report = {0};
 
-    enum options_outcome outcome = options_parse(&device_command, argc, argv, &options, NULL);
+    enum options_outcome outcome = options_parse(command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
     if (options.list)
         return list_cases(&options) ? 1 : 0;
     return bench_conclude(suite_run(options.suite, &options.selection, options.repeats, &report),
                           &report, &options.output);
+}
+
+int command_bench_device(int argc, char **argv)
+{
+    return run(&device_command, device_suite(), argc, argv);
+}
+
+int command_bench_rpc(int argc, char **argv)
+{
+    return run(&rpc_command, &rpc_suite, argc, argv);
 }

@@ -1,4 +1,4 @@
-#include "tools/load/adapter.h"
+#include "services/adapter/adapter.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -32,6 +32,36 @@ bool adapter_exists(const struct site *site)
     if (list)
         ibv_free_device_list(list);
     return exists;
+}
+
+static uint8_t first_active_port(struct ibv_device *device)
+{
+    struct ibv_context *context = ibv_open_device(device);
+    struct ibv_port_attr port;
+    uint8_t found = 0;
+
+    if (!context)
+        return 0;
+    for (uint8_t number = 1; number && !found && !ibv_query_port(context, number, &port); number++)
+        found = port.state == IBV_PORT_ACTIVE ? number : 0;
+    ibv_close_device(context);
+    return found;
+}
+
+void adapter_find_active(struct site *site, char name[IBV_SYSFS_NAME_MAX])
+{
+    struct ibv_device **list = ibv_get_device_list(NULL);
+
+    for (size_t i = 0; list && list[i] && !site->device; i++) {
+        uint8_t port = first_active_port(list[i]);
+
+        if (port) {
+            site->device = memcpy(name, list[i]->name, IBV_SYSFS_NAME_MAX);
+            site->port = port;
+        }
+    }
+    if (list)
+        ibv_free_device_list(list);
 }
 
 int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site)
@@ -94,4 +124,15 @@ int adapter_open(struct adapter *adapter, const struct site *site, struct reason
         return reason_set(reason, -ENETDOWN, "%s has no active port %u",
                           adapter->context->device->name, site->port);
     return choose_gid(adapter, site, reason);
+}
+
+uint64_t adapter_link_bps(const struct adapter *adapter)
+{
+    /* By the bit that is set in each code. */
+    static const unsigned lanes[] = {1, 4, 8, 12, 2};
+    static const unsigned lane_mbps[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    unsigned width = __builtin_ctz(adapter->port.active_width | 1 << (ARRAY_SIZE(lanes) - 1));
+    unsigned speed = __builtin_ctz(adapter->port.active_speed | 1 << (ARRAY_SIZE(lane_mbps) - 1));
+
+    return UINT64_C(1000000) * lanes[width] * lane_mbps[speed];
 }

@@ -1,4 +1,4 @@
-/* The device that one end of a load uses, and its address there. */
+/* The device that a verbs program of ours uses, and its address there. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -33,8 +33,14 @@ int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site)
 /* Whether libibverbs lists it. */
 bool adapter_exists(const struct site *site);
 
+/* Leads `site` to the first active port of any device, if there is one, keeping its name there. */
+void adapter_find_active(struct site *site, char name[IBV_SYSFS_NAME_MAX]);
+
 /* Returns 0, or a negative errno with the cause. */
 int adapter_open(struct adapter *adapter, const struct site *site, struct reason *reason);
+
+/* What the port says of its speed. */
+uint64_t adapter_link_bps(const struct adapter *adapter);
 
 /* An adapter's vendor has an OUI from the IEEE, and not one that is locally administered. */
 static inline bool adapter_is_software(const struct adapter *adapter)

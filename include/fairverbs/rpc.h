@@ -1,0 +1,247 @@
+/*
+ * libfairverbs-rpc: remote procedure calls over verbs datagrams. See fv_rpc(3).
+ *
+ * Threads. An endpoint, its sessions and its requests belong to one thread at a time, the owner,
+ * and nothing happens unless the owner is in fv_rpc_run() or fv_rpc_call(). Callbacks and inline
+ * handlers run there, and may use every function but those two and fv_rpc_close(). The few
+ * functions that other threads may use say so.
+ *
+ * Errors. Results and statuses are 0 or a negative errno. A call ends with one of these:
+ *
+ *   status            meaning                                             did the handler run?
+ *   0                 answered                                            once
+ *   -EMSGSIZE         the response is larger than its room                once
+ *   -ENOMEM           one end had no memory for the response              once
+ *   -EAGAIN           the server is at one of its limits: try again       no
+ *   -ENOSYS           the server has no handler for this type             no
+ *   -ECONNREFUSED     nobody listens at the address                       no
+ *   -EHOSTUNREACH     this endpoint's device has no way to the address    no
+ *   -EPROTONOSUPPORT  what listens there speaks another protocol          no
+ *   -ETIMEDOUT        the call's own time ran out                         at most once
+ *   -ECANCELED        cancelled, or its session or endpoint was closed    at most once
+ *   -EHOSTDOWN        the server has gone, or is silent                   at most once
+ *   -ECONNRESET       the server has restarted                            at most once
+ *   -ESTALE           the server had given this client up for dead        at most once
+ *   -EIO              the device has failed                               at most once
+ *
+ * Structures. Set `struct_size` to sizeof the structure, and leave zero what you do not set: zero
+ * is always the default. Later releases add members at the end.
+ */
+#ifndef FAIRVERBS_RPC_H
+#define FAIRVERBS_RPC_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* The largest request, response and buffer. */
+#define FV_RPC_MAX_SIZE ((size_t)8 << 20)
+/* As a timeout. */
+#define FV_RPC_FOREVER UINT64_MAX
+
+struct fv_rpc;         /* An endpoint, which can be both client and server. */
+struct fv_rpc_session; /* A client's connection to one server. */
+struct fv_rpc_request; /* A call, at its server. */
+
+/* What a result or status means here. */
+const char *fv_rpc_strerror(int status);
+
+/* The cause, in full, of this thread's latest failure in fv_rpc_open() or fv_rpc_connect(). */
+const char *fv_rpc_last_error(void);
+
+/* Endpoints. */
+
+enum {
+    FV_RPC_NO_CONGESTION_CONTROL = 1,
+};
+
+struct fv_rpc_options {
+    size_t struct_size;
+    /*
+     * "HOST:PORT", "[IPV6]:PORT" or ":PORT" to serve there; port 0 picks a free one. A host chooses
+     * the device and the source address. A client needs neither, and may give "HOST" alone.
+     */
+    const char *address;
+    /* "NAME" or "NAME:PORT". Default: the one with that address, or else the first active one. */
+    const char *device;
+    uint32_t flags;
+    uint32_t traffic_class; /* For every packet: DSCP times four. */
+
+    /* A peer that is silent for so long is dead. 10 ms to an hour; default 5 s. */
+    uint64_t peer_timeout_ns;
+    /* Resending follows the measured round trip, but waits at least so long. Default 1 ms. */
+    uint64_t min_resend_ns;
+    /* After its last work, a waiting loop polls so long before it sleeps. Default 200 us. */
+    uint64_t spin_ns;
+    /*
+     * A session speeds up while its round trip is within `low_delay_ns` of the shortest seen, and
+     * slows down beyond `high_delay_ns`. Default: 50 us, or more on a slow path; and 20 times that.
+     */
+    uint64_t low_delay_ns, high_delay_ns;
+
+    uint64_t max_memory;    /* Bytes of buffers, taken FV_RPC_MAX_SIZE at a time. Default 1 GiB. */
+    uint32_t max_sessions;  /* As a client, and again as a server. Default 65536. */
+    uint32_t max_calls;     /* Unfinished calls, and again unanswered requests. Default 65536. */
+    uint32_t max_backlog;   /* Unfinished calls of one session. Default 1024. */
+    uint32_t credits;       /* Packets that one session has on their way, up to 512. Default 64. */
+    uint32_t receive_depth; /* Packets that can wait for the loop, from 64. Default 1024. */
+    uint32_t workers;       /* Threads for FV_RPC_ON_WORKER, started when needed. Default 2. */
+
+    /* Told when a session has opened, with status 0, and when it has failed. */
+    void (*on_session)(struct fv_rpc_session *session, int status, void *context);
+    void *context;
+};
+
+/* `options` may be NULL. Fails with -EINVAL, -ENODEV, -EADDRINUSE or what the device says. */
+int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **rpc);
+
+/*
+ * Ends every call, with its callback, waits for the handlers that workers have begun, and frees the
+ * endpoint with all its sessions, requests and buffers. It takes NULL.
+ */
+void fv_rpc_close(struct fv_rpc *rpc);
+
+/* The port on which it serves, or 0. */
+uint16_t fv_rpc_port(const struct fv_rpc *rpc);
+
+/*
+ * Does the work that is due. If there is none, it waits for some, for up to `timeout_ns`. Returns
+ * 0; -EINTR if a signal ended its sleep; -EIO once the device has failed; -EDEADLK in a callback.
+ */
+int fv_rpc_run(struct fv_rpc *rpc, uint64_t timeout_ns);
+
+/*
+ * A descriptor for poll or epoll, readable whenever fv_rpc_run(rpc, 0) has something to do. Do not
+ * read or close it. Once it has been asked for, each run costs a few system calls.
+ */
+int fv_rpc_fd(struct fv_rpc *rpc);
+
+/* From any thread: has the owner's loop call `task`, and wakes it. Returns 0 or -ENOMEM. */
+int fv_rpc_post(struct fv_rpc *rpc, void (*task)(void *context), void *context);
+
+struct fv_rpc_stats {
+    size_t struct_size;
+    /* Now. */
+    uint64_t client_sessions, server_sessions, unfinished_calls, unanswered_requests, buffer_bytes;
+    /* Since the endpoint was opened. */
+    uint64_t handled_requests, refused_requests, expired_sessions;
+    uint64_t sent_packets, received_packets, paced_packets;
+    uint64_t timeouts, gaps; /* Times that a call went back, and why. */
+    /* Dropped packets. */
+    uint64_t malformed_packets, wrong_version_packets, wrong_sender_packets;
+    uint64_t stale_packets;      /* Of a session or call that is over, or seen before. */
+    uint64_t early_packets;      /* Ahead of one that is missing. */
+    uint64_t unroutable_packets; /* Not sent: the device gave no address handle. */
+};
+
+/* Fills in as much as `stats->struct_size` has room for. */
+void fv_rpc_get_stats(struct fv_rpc *rpc, struct fv_rpc_stats *stats);
+
+/* Buffers. Any memory can be sent, but the device reads these in place. Both from any thread. */
+
+/* NULL if `size` is over FV_RPC_MAX_SIZE or `max_memory` is used up. */
+void *fv_rpc_alloc(struct fv_rpc *rpc, size_t size);
+
+/* A buffer that a response still needs lasts until then. It takes NULL. */
+void fv_rpc_free(struct fv_rpc *rpc, void *buffer);
+
+/* Clients. */
+
+/*
+ * Begins a session with the server at "HOST:PORT". It blocks only to look up a host's name, and
+ * calls can be made at once. Fails with -EINVAL, or -EAGAIN at `max_sessions`.
+ */
+int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_session **session);
+
+/*
+ * -EINPROGRESS until it has opened, then 0; or why it has failed. A failed session has given up
+ * all but its handle, and stays failed: disconnect it, and connect anew.
+ */
+int fv_rpc_session_status(const struct fv_rpc_session *session);
+
+/* Cancels its calls and frees the handle. It takes NULL. */
+void fv_rpc_disconnect(struct fv_rpc_session *session);
+
+struct fv_rpc_call {
+    size_t struct_size;
+    uint64_t type; /* Up to 65535. */
+    /* Yours again, and never read again, once `done` is called. Do not change it until then. */
+    const void *request;
+    size_t request_size;
+    /*
+     * Where the response goes; after a failure it may hold a part. With NULL, the library lends the
+     * response until `done` returns, and a `response_capacity` of 0 is no limit.
+     */
+    void *response;
+    size_t response_capacity;
+    uint64_t timeout_ns; /* From now. Default: none. */
+    /* Called once, from the loop. With -EMSGSIZE, `size` is the room needed, if any would do. */
+    void (*done)(int status, const void *response, size_t size, void *context);
+    void *context;
+};
+
+/*
+ * Queues a call, which leaves when the loop next runs. A session has eight under way, which finish
+ * in any order. `id` may be NULL. If this fails, `done` is not called: with -EAGAIN at
+ * `max_backlog` or `max_calls`, -EMSGSIZE, -EINVAL, or the status of a failed session.
+ */
+int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_call *call, uint64_t *id);
+
+/* Has the loop end that call with -ECANCELED. Returns 0, or -ENOENT if it is over already. */
+int fv_rpc_cancel(struct fv_rpc *rpc, uint64_t id);
+
+/*
+ * Makes a call and runs the loop until it is over; signals do not end it. Returns the response's
+ * size, a status, or an error of fv_rpc_submit() or fv_rpc_run(). A `timeout_ns` of 0 is none.
+ */
+ssize_t fv_rpc_call(struct fv_rpc_session *session, uint16_t type, const void *request,
+                    size_t request_size, void *response, size_t response_capacity,
+                    uint64_t timeout_ns);
+
+/* Servers. */
+
+enum {
+    /* The handler runs on a worker thread, and its request may be answered from any thread. */
+    FV_RPC_ON_WORKER = 1,
+};
+
+/*
+ * Each request must be answered once, by its handler or at any time after. `data` lasts until the
+ * answer or, for an inline handler, until it returns, whichever is first: a request of one packet
+ * still lies where the device put it.
+ */
+typedef void fv_rpc_handler(struct fv_rpc_request *request, const void *data, size_t size,
+                            void *context);
+
+/* Sets the handler of a type, or with NULL removes it. Returns 0, -EINVAL, -ENOMEM or -EAGAIN. */
+int fv_rpc_handle(struct fv_rpc *rpc, uint16_t type, uint32_t flags, fv_rpc_handler *handler,
+                  void *context);
+
+/* In the handler: the same data, in a buffer that lasts until the answer. NULL without memory. */
+const void *fv_rpc_keep(struct fv_rpc_request *request);
+
+/* Whether the caller is known to have given up. It must be answered all the same. */
+int fv_rpc_is_abandoned(const struct fv_rpc_request *request);
+
+/*
+ * Answers with a copy of `data`. The request is gone afterwards, even on -EMSGSIZE or -ENOMEM,
+ * which the caller then gets.
+ */
+int fv_rpc_respond(struct fv_rpc_request *request, const void *data, size_t size);
+
+/*
+ * The same with no copy, for a buffer from fv_rpc_alloc(); other memory is copied. You may free the
+ * buffer at once, or keep it and answer with it again, but must never change it.
+ */
+int fv_rpc_respond_buffer(struct fv_rpc_request *request, const void *buffer, size_t size);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

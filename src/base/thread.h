@@ -1,0 +1,24 @@
+/* Threads that a library starts in someone else's program. */
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+
+/* Blocks every signal in it: those are for the program's threads. Returns 0 or a negative errno. */
+static inline int thread_start_quiet(pthread_t *thread, const char *name,
+                                     void *(*run)(void *argument), void *argument)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+
+    int error = -pthread_attr_setsigmask_np(&attributes, &all);
+    if (!error)
+        error = -pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    if (!error)
+        pthread_setname_np(*thread, name);
+    return error;
+}

@@ -1,0 +1,188 @@
+#include "services/datagram/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "services/adapter/adapter.h"
+
+#define RESOLVE_PATIENCE_MS 2000
+#define LOOKUP_INTERVAL_NS (100 * MILLISECOND)
+#define LOOKUP_BACKLOG 1024
+/* The status of an answer from a host on which nobody listens. */
+#define SERVICE_UNSUPPORTED 1
+
+int directory_open(struct directory *directory, struct reason *reason)
+{
+    list_init(&directory->contacts);
+    if (!(directory->channel = rdma_create_event_channel()))
+        return reason_set(reason, -ENODEV,
+                          "there is no RDMA device with rdma_cm (%s); for a software one, start "
+                          "this program with 'fairverbs run --'",
+                          strerror(errno));
+    return fcntl(directory->channel->fd, F_SETFL, O_NONBLOCK) ? adapter_blame("fcntl", reason) : 0;
+}
+
+static void end_lookup(struct contact *contact)
+{
+    if (contact->lookup)
+        rdma_destroy_id(contact->lookup);
+    contact->lookup = NULL;
+}
+
+void directory_close(struct directory *directory)
+{
+    if (!directory->channel)
+        return;
+    list_for_each (contact, &directory->contacts, struct contact, link) {
+        end_lookup(contact);
+        free(contact);
+    }
+    if (directory->listener)
+        rdma_destroy_id(directory->listener);
+    rdma_destroy_event_channel(directory->channel);
+}
+
+int directory_bind(struct directory *directory, const struct address *address,
+                   struct reason *reason)
+{
+    union ip_address ip = address->ip;
+
+    if (rdma_create_id(directory->channel, &directory->listener, NULL, RDMA_PS_UDP))
+        return adapter_blame("rdma_create_id", reason);
+    if (rdma_bind_addr(directory->listener, &ip.any) ||
+        (address->has_port && rdma_listen(directory->listener, LOOKUP_BACKLOG)))
+        return reason_set(reason, -errno, "%s",
+                          errno == ENODEV || errno == EADDRNOTAVAIL ? "no RDMA device has it"
+                                                                    : strerror(errno));
+    if (directory->listener->verbs) {
+        directory->source = ip;
+        directory->source.ipv4.sin_port = 0;
+    }
+    return 0;
+}
+
+int directory_join(struct directory *directory, const char *text, struct list *user,
+                   struct contact **found, struct reason *reason)
+{
+    struct address address;
+    int error = address_parse(text, &address, reason);
+
+    if (error)
+        return error;
+    if (!address.has_host || !address.ip.ipv4.sin_port)
+        return reason_set(reason, -EINVAL, "'%.100s' needs both a host and a port", text);
+    *found = NULL;
+    list_for_each (contact, &directory->contacts, struct contact, link) {
+        if (memcmp(&contact->ip.ipv6, &address.ip.ipv6, sizeof(address.ip.ipv6)) == 0)
+            *found = contact;
+    }
+    if (!*found) {
+        if (!(*found = calloc(1, sizeof(**found))))
+            return adapter_blame("calloc", reason);
+        (*found)->ip = address.ip;
+        list_init(&(*found)->users);
+        list_append(&directory->contacts, &(*found)->link);
+    }
+    list_append(&(*found)->users, user);
+    return 0;
+}
+
+void directory_leave(struct contact *contact, struct list *user)
+{
+    list_remove(user);
+    if (!list_is_empty(&contact->users))
+        return;
+    end_lookup(contact);
+    list_remove(&contact->link);
+    free(contact);
+}
+
+static void conclude(struct directory *directory, struct contact *contact, int error)
+{
+    end_lookup(contact);
+    directory->on_answer(directory, contact, error);
+}
+
+void directory_ask(struct directory *directory, struct contact *contact, uint64_t now_ns)
+{
+    bool has_source = directory->source.any.sa_family == contact->ip.any.sa_family;
+
+    if (contact->lookup || now_ns < contact->next_lookup_ns)
+        return;
+    contact->next_lookup_ns = now_ns + LOOKUP_INTERVAL_NS;
+    /* A failure here is a shortage, which the next try may not meet. */
+    if (!rdma_create_id(directory->channel, &contact->lookup, contact, RDMA_PS_UDP) &&
+        rdma_resolve_addr(contact->lookup, has_source ? &directory->source.any : NULL,
+                          &contact->ip.any, RESOLVE_PATIENCE_MS))
+        end_lookup(contact);
+}
+
+static bool is_ipv4(const struct card *card)
+{
+    return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)card->place.gid);
+}
+
+static int read_card(const struct card *own, const struct rdma_ud_param *answer, struct card *known)
+{
+    struct card card;
+
+    if (answer->private_data_len < sizeof(card))
+        return -EPROTONOSUPPORT;
+    memcpy(&card, answer->private_data, sizeof(card));
+    if (card.protocol != own->protocol || !card.incarnation || card.mtu_bytes < LEAST_MTU_BYTES)
+        return -EPROTONOSUPPORT;
+    if (is_ipv4(&card) != is_ipv4(own))
+        return -EHOSTUNREACH;
+    *known = card;
+    return 0;
+}
+
+/* Returns -EINPROGRESS, or how the lookup has ended. */
+static int follow(const struct directory *directory, const struct rdma_cm_event *event)
+{
+    struct contact *contact = event->id->context;
+
+    switch (event->event) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return rdma_resolve_route(event->id, RESOLVE_PATIENCE_MS) ? -EHOSTUNREACH : -EINPROGRESS;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return rdma_connect(event->id, &(struct rdma_conn_param){0}) ? -EAGAIN : -EINPROGRESS;
+    case RDMA_CM_EVENT_ESTABLISHED:
+        return read_card(directory->own, &event->param.ud, &contact->card);
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+        return -EHOSTUNREACH;
+    case RDMA_CM_EVENT_UNREACHABLE:
+        return event->status == SERVICE_UNSUPPORTED ? -ECONNREFUSED : -EAGAIN;
+    default:
+        return -EAGAIN;
+    }
+}
+
+static void hand_out_card(const struct directory *directory, struct rdma_cm_id *id)
+{
+    /* If this fails, the caller asks again. */
+    rdma_accept(id, &(struct rdma_conn_param){.private_data = directory->own,
+                                              .private_data_len = sizeof(*directory->own),
+                                              .qp_num = directory->own->place.qpn});
+    rdma_destroy_id(id);
+}
+
+void directory_serve(struct directory *directory)
+{
+    struct rdma_cm_event *event;
+
+    while (rdma_get_cm_event(directory->channel, &event) == 0) {
+        struct rdma_cm_id *id = event->id;
+        bool is_question = event->event == RDMA_CM_EVENT_CONNECT_REQUEST;
+        int error = id->context ? follow(directory, event) : -EINPROGRESS;
+
+        /* An id cannot be destroyed before this. */
+        rdma_ack_cm_event(event);
+        if (is_question)
+            hand_out_card(directory, id);
+        else if (error != -EINPROGRESS)
+            conclude(directory, id->context, error);
+    }
+}

@@ -1,0 +1,316 @@
+#include "services/datagram/endpoint.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+/* How often a loop that never sleeps sees to lookups, at the cost of a system call. */
+#define LOOK_INTERVAL_NS MILLISECOND
+#define LAST_WORDS_NS (200 * MILLISECOND)
+
+static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct site *site,
+                        struct reason *reason)
+{
+    size_t length = strcspn(text, ":");
+    uint64_t port = 1;
+
+    if (!length || length >= IBV_SYSFS_NAME_MAX ||
+        (text[length] && units_parse_count(text + length + 1, 1, UINT8_MAX, &port)))
+        return reason_set(reason, -EINVAL, "the device '%.100s' is not NAME or NAME:PORT", text);
+    snprintf(name, IBV_SYSFS_NAME_MAX, "%.*s", (int)length, text);
+    site->device = name;
+    site->port = port;
+    return 0;
+}
+
+static int take_address(struct endpoint *endpoint, const char *text, struct site *site,
+                        struct reason *reason)
+{
+    struct address address;
+    struct reason cause;
+    int error = address_parse(text, &address, reason);
+
+    if (error)
+        return error;
+    if ((error = directory_bind(&endpoint->directory, &address, &cause)))
+        return reason_set(reason, error, "cannot use the address '%.100s': %.200s", text,
+                          cause.text);
+
+    struct rdma_cm_id *bound = endpoint->directory.listener;
+    site->address = address_to_gid(&address.ip);
+    if (bound->verbs && !site->device) {
+        site->device = ibv_get_device_name(bound->verbs->device);
+        site->port = bound->port_num;
+    }
+    endpoint->port = address.has_port ? ntohs(rdma_get_src_port(bound)) : 0;
+    return 0;
+}
+
+static int open_descriptors(struct endpoint *endpoint, struct reason *reason)
+{
+    if ((endpoint->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (endpoint->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        (endpoint->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
+        return adapter_blame("making a descriptor", reason);
+
+    int fds[] = {endpoint->wake_fd, endpoint->timer_fd, endpoint->queues.channel->fd,
+                 endpoint->directory.channel->fd};
+    for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+        if (epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_ADD, fds[i],
+                      &(struct epoll_event){EPOLLIN, {.fd = fds[i]}}))
+            return adapter_blame("epoll_ctl", reason);
+    }
+    return 0;
+}
+
+int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options,
+                  struct reason *reason)
+{
+    struct card *own = &endpoint->queues.carrier.own;
+    struct site site = {.port = 1, .gid_index = ANY_GID};
+    char name[IBV_SYSFS_NAME_MAX];
+    int error = options->device ? parse_device(options->device, name, &site, reason) : 0;
+
+    endpoint->epoll_fd = endpoint->wake_fd = endpoint->timer_fd = -1;
+    endpoint->spin_ns = options->spin_ns;
+    endpoint->timer_ns = NEVER;
+    endpoint->directory.own = own;
+    if (error || (error = directory_open(&endpoint->directory, reason)) ||
+        (options->address && (error = take_address(endpoint, options->address, &site, reason))))
+        return error;
+    if (!site.device)
+        adapter_find_active(&site, name);
+    if ((error = queues_open(&endpoint->queues, &site, options->receive_depth,
+                             options->traffic_class, reason)))
+        return error;
+    own->protocol = options->protocol;
+    while (!own->incarnation)
+        arc4random_buf(&own->incarnation, sizeof(own->incarnation));
+    return open_descriptors(endpoint, reason);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    int fds[] = {endpoint->epoll_fd, endpoint->wake_fd, endpoint->timer_fd};
+
+    for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    directory_close(&endpoint->directory);
+    queues_close(&endpoint->queues);
+}
+
+static void take_completion_events(struct endpoint *endpoint)
+{
+    struct ibv_cq *cq;
+    void *context;
+
+    if (ibv_get_cq_event(endpoint->queues.channel, &cq, &context) == 0)
+        ibv_ack_cq_events(cq, 1);
+    endpoint->is_armed = false;
+}
+
+/* Empties the descriptors. Returns whether the directory had news. */
+static bool look(struct endpoint *endpoint)
+{
+    struct epoll_event events[4];
+    int count = epoll_wait(endpoint->epoll_fd, events, ARRAY_SIZE(events), 0);
+    bool has_news = false;
+
+    for (int i = 0; i < count; i++) {
+        int fd = events[i].data.fd;
+
+        if (fd == endpoint->directory.channel->fd) {
+            directory_serve(&endpoint->directory);
+            has_news = true;
+        } else if (fd == endpoint->queues.channel->fd) {
+            take_completion_events(endpoint);
+        } else if (eventfd_read(fd, &(eventfd_t){0}) == 0 && fd == endpoint->timer_fd) {
+            endpoint->timer_ns = NEVER;
+        }
+    }
+    endpoint->next_look_ns = endpoint->now_ns + LOOK_INTERVAL_NS;
+    return has_news;
+}
+
+static bool can_take(const struct queues *queues)
+{
+    return queues->arrived != queues->taken &&
+           carrier_room(&queues->carrier) >= PROTOCOL_MOST_REPLIES;
+}
+
+static bool deliver(struct endpoint *endpoint)
+{
+    struct protocol *protocol = endpoint->protocol;
+    struct queues *queues = &endpoint->queues;
+    size_t count, taken = 0;
+    const struct datagram *datagrams = queues_peek(queues, &count);
+
+    if (count > 1 && protocol->foresee)
+        protocol->foresee(protocol, datagrams, count);
+    while (taken < count && carrier_room(&queues->carrier) >= PROTOCOL_MOST_REPLIES)
+        protocol->take(protocol, &datagrams[taken++], endpoint->now_ns);
+    queues_consume(queues, taken);
+    return taken;
+}
+
+static bool advance(struct endpoint *endpoint)
+{
+    /* Pairs with endpoint_wake(), so that the protocol sees what the waker has left it. */
+    bool has_worked = atomic_load_explicit(&endpoint->is_woken, memory_order_relaxed) &&
+                      atomic_exchange(&endpoint->is_woken, false);
+
+    has_worked |= endpoint->protocol->advance(endpoint->protocol, endpoint->now_ns);
+    queues_flush(&endpoint->queues);
+    return has_worked;
+}
+
+/* One batch. Returns whether anything happened. */
+static bool step(struct endpoint *endpoint)
+{
+    bool has_worked = !can_take(&endpoint->queues) && queues_poll(&endpoint->queues) > 0;
+
+    endpoint->now_ns = clock_now_ns();
+    if (unlikely(endpoint->now_ns >= endpoint->next_look_ns))
+        has_worked |= look(endpoint);
+    has_worked |= deliver(endpoint);
+    has_worked |= advance(endpoint);
+    if (has_worked)
+        endpoint->worked_ns = endpoint->now_ns;
+    return has_worked;
+}
+
+/* Sees that all news will show on the descriptor. Returns when a run is due without any. */
+static uint64_t prepare_to_sleep(struct endpoint *endpoint)
+{
+    struct queues *queues = &endpoint->queues;
+    bool has_polled_some = false;
+
+    /* Pairs with endpoint_wake(): it sees this, or we see its flag. */
+    endpoint->may_sleep = true;
+    if (!endpoint->is_armed) {
+        queues->has_failed |= ibv_req_notify_cq(queues->cq, 0) != 0;
+        endpoint->is_armed = true;
+        has_polled_some = queues_poll(queues) > 0;
+        /* More may lie behind those, from before the request. */
+        endpoint->is_armed = !has_polled_some;
+    }
+    if (has_polled_some || can_take(queues) || endpoint->is_woken || queues->has_failed)
+        return 0;
+    return endpoint->protocol->deadline_ns(endpoint->protocol);
+}
+
+static int sleep_until(struct endpoint *endpoint, uint64_t end_ns)
+{
+    uint64_t due_ns = min_u64(end_ns, prepare_to_sleep(endpoint));
+    struct timespec time = clock_timespec(due_ns - endpoint->now_ns);
+    int error = 0;
+
+    if (due_ns > endpoint->now_ns) {
+        error = ppoll(&(struct pollfd){.fd = endpoint->epoll_fd, .events = POLLIN}, 1,
+                      due_ns == NEVER ? NULL : &time, NULL) < 0
+                    ? -errno
+                    : 0;
+        endpoint->next_look_ns = 0;
+    }
+    endpoint->may_sleep = false;
+    return error;
+}
+
+static void leave_watched(struct endpoint *endpoint)
+{
+    uint64_t due_ns = prepare_to_sleep(endpoint);
+
+    /* A timer that is early costs one idle run, which is cheaper than moving it each time. */
+    if (due_ns < endpoint->timer_ns) {
+        endpoint->timer_ns = due_ns;
+        timerfd_settime(endpoint->timer_fd, TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value = clock_timespec(max_u64(due_ns, 1))}, NULL);
+    }
+    endpoint->next_look_ns = 0;
+}
+
+static int wait_for_work(struct endpoint *endpoint, uint64_t timeout_ns)
+{
+    uint64_t end_ns = 0;
+    bool has_worked = false;
+    int error = 0;
+
+    /* What the owner has queued goes first, since an empty poll may give up the core. */
+    if (endpoint->protocol->deadline_ns(endpoint->protocol) == 0) {
+        endpoint->worked_ns = endpoint->now_ns = clock_now_ns();
+        has_worked = advance(endpoint);
+    }
+    queues_flush(&endpoint->queues);
+    while (!error && !step(endpoint) && !has_worked && !endpoint->queues.has_failed) {
+        if (!end_ns)
+            end_ns = clock_after(endpoint->now_ns, timeout_ns);
+        if (endpoint->now_ns >= end_ns)
+            break;
+        if (endpoint->now_ns - endpoint->worked_ns >= endpoint->spin_ns)
+            error = sleep_until(endpoint, end_ns);
+    }
+    return error;
+}
+
+int endpoint_run(struct endpoint *endpoint, uint64_t timeout_ns)
+{
+    if (endpoint->is_running)
+        return -EDEADLK;
+    endpoint->is_running = true;
+
+    int error = endpoint->queues.has_failed ? 0 : wait_for_work(endpoint, timeout_ns);
+    if (endpoint->is_watched)
+        leave_watched(endpoint);
+    endpoint->is_running = false;
+    return unlikely(endpoint->queues.has_failed) ? -EIO : error;
+}
+
+void endpoint_advance_stopped(struct endpoint *endpoint)
+{
+    queues_stop(&endpoint->queues);
+    endpoint->is_running = true;
+    endpoint->now_ns = clock_now_ns();
+    advance(endpoint);
+    endpoint->is_running = false;
+}
+
+void endpoint_finish(struct endpoint *endpoint)
+{
+    struct queues *queues = &endpoint->queues;
+    uint64_t end_ns = clock_now_ns() + LAST_WORDS_NS;
+
+    endpoint->is_running = true;
+    while (!queues->has_failed && (endpoint->now_ns = clock_now_ns()) < end_ns) {
+        advance(endpoint);
+        if (queues->carrier.finished == queues->carrier.sent)
+            break;
+        if (queues->signalled != queues->carrier.sent && carrier_room(&queues->carrier))
+            queues_send_marker(queues);
+        queues_poll(queues);
+    }
+    endpoint_advance_stopped(endpoint);
+}
+
+int endpoint_watch(struct endpoint *endpoint)
+{
+    if (!endpoint->is_watched) {
+        endpoint->is_watched = true;
+        leave_watched(endpoint);
+    }
+    return endpoint->epoll_fd;
+}
+
+void endpoint_wake(struct endpoint *endpoint)
+{
+    if (!atomic_exchange(&endpoint->is_woken, true) && endpoint->may_sleep)
+        eventfd_write(endpoint->wake_fd, 1);
+}

@@ -1,0 +1,60 @@
+/* The public libraries' structures, which carry their size so that they can grow. */
+#pragma once
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/log.h"
+
+#define OPTIONS_MISFIT "struct_size is too small, or an option is set that this release lacks"
+
+/*
+ * Copies a caller's structure, which starts with its size, into ours. Returns 0, or -EINVAL if it
+ * is smaller than in the first release, or sets something that this one does not know.
+ */
+static inline int options_copy(void *ours, size_t our_size, size_t first_size, const void *theirs)
+{
+    size_t size = *(const size_t *)theirs;
+
+    if (likely(size == our_size)) {
+        memcpy(ours, theirs, our_size);
+        return 0;
+    }
+    if (size < first_size || size > 4 * KIB)
+        return -EINVAL;
+    for (size_t i = our_size; i < size; i++) {
+        if (((const uint8_t *)theirs)[i])
+            return -EINVAL;
+    }
+    memset(ours, 0, our_size);
+    memcpy(ours, theirs, min_u64(size, our_size));
+    return 0;
+}
+
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/* Fills in as much of a caller's structure as it has room for, but for its size. */
+static inline void options_copy_out(void *theirs, const void *ours, size_t our_size)
+{
+    size_t size = min_u64(*(size_t *)theirs, our_size);
+
+    if (size > sizeof(size))
+        memcpy((size_t *)theirs + 1, (const size_t *)ours + 1, size - sizeof(size));
+}
+
+/* Returns `value`, or `usual` for zero. One out of range sets `*error`, with the cause. */
+static inline uint64_t options_settle(const char *name, uint64_t value, uint64_t usual,
+                                      uint64_t low, uint64_t high, int *error,
+                                      struct reason *reason)
+{
+    if (value && (value < low || value > high))
+        *error = reason_set(reason, -EINVAL,
+                            "%s is %" PRIu64 ", and must be from %" PRIu64 " to %" PRIu64, name,
+                            value, low, high);
+    return value ? value : usual;
+}
+
+/* For a function that has `error` and `reason`. */
+#define SETTLE(options, member, usual, low, high) \
+    ((options)->member =                          \
+         options_settle(#member, (options)->member, usual, low, high, &error, reason))

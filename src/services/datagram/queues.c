@@ -1,0 +1,272 @@
+#include "services/datagram/queues.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define GRH_BYTES sizeof(struct ibv_grh)
+/* Where a RoCEv2 adapter puts the source of an IPv4 packet, in the room for that header. */
+#define GRH_IPV4_SOURCE 32
+/* A buffer's first line ends with the header, so that the datagram starts a line. */
+#define GRH_OFFSET (CACHE_LINE - GRH_BYTES)
+#define SENDS_PER_SIGNAL 64
+#define RECEIVES_PER_POST 16
+#define RECEIVE_ID 0 /* A send's is its count, from 1. */
+
+static uint8_t *buffer_at(const struct queues *queues, size_t index)
+{
+    return queues->memory.bytes + index * queues->stride;
+}
+
+static void post_sends(struct queues *queues)
+{
+    struct ibv_send_wr *last = &queues->requests[queues->batched - 1], *refused;
+
+    if (queues->needs_signal || last->wr_id - queues->signalled >= SENDS_PER_SIGNAL) {
+        last->send_flags |= IBV_SEND_SIGNALED;
+        queues->signalled = last->wr_id;
+    }
+    last->next = NULL;
+    if (queues->has_failed || ibv_post_send(queues->qp, queues->requests, &refused))
+        queues->has_failed = true;
+    last->next = last + 1;
+    queues->batched = 0;
+    queues->needs_signal = false;
+}
+
+static uint8_t *queue_send(struct carrier *carrier, const struct place *to, uint32_t size,
+                           const struct loan *loan)
+{
+    struct queues *queues = container_of(carrier, struct queues, carrier);
+    uint8_t *bytes = buffer_at(queues, carrier->receive_depth + carrier->sent % CARRIER_DEPTH);
+    struct ibv_ah *ah = routes_find(&queues->routes, to, carrier);
+
+    if (unlikely(!ah)) {
+        queues->unroutable++;
+        return bytes;
+    }
+    if (queues->batched == QUEUES_BATCH)
+        post_sends(queues);
+
+    uint32_t index = queues->batched++;
+    struct ibv_send_wr *request = &queues->requests[index];
+    bool is_inline = !loan && size <= queues->inline_bytes;
+
+    if (is_inline)
+        bytes = queues->inlined[index];
+    queues->pieces[index][0].addr = (uintptr_t)bytes;
+    queues->pieces[index][0].length = size;
+    if (loan) {
+        queues->pieces[index][1] = (struct ibv_sge){(uintptr_t)loan->bytes, loan->size, loan->key};
+        queues->needs_signal = true;
+    }
+    request->wr_id = ++carrier->sent;
+    request->num_sge = loan ? 2 : 1;
+    request->send_flags = is_inline ? IBV_SEND_INLINE : 0;
+    request->wr.ud.ah = ah;
+    request->wr.ud.remote_qpn = to->qpn;
+    return bytes;
+}
+
+static void post_receives(struct queues *queues)
+{
+    struct ibv_recv_wr requests[RECEIVES_PER_POST], *refused;
+    struct ibv_sge pieces[RECEIVES_PER_POST];
+
+    for (size_t i = 0; i < RECEIVES_PER_POST; i++) {
+        pieces[i] = (struct ibv_sge){(uintptr_t)buffer_at(queues, queues->next_repost) + GRH_OFFSET,
+                                     queues->stride - GRH_OFFSET, queues->memory.mr->lkey};
+        requests[i] = (struct ibv_recv_wr){RECEIVE_ID, &requests[i + 1], &pieces[i], 1};
+        if (++queues->next_repost == queues->carrier.receive_depth)
+            queues->next_repost = 0;
+    }
+    requests[RECEIVES_PER_POST - 1].next = NULL;
+    if (queues->has_failed || ibv_post_recv(queues->qp, requests, &refused))
+        queues->has_failed = true;
+}
+
+void queues_flush(struct queues *queues)
+{
+    if (queues->batched)
+        post_sends(queues);
+    for (; queues->taken - queues->reposted >= RECEIVES_PER_POST;
+         queues->reposted += RECEIVES_PER_POST)
+        post_receives(queues);
+}
+
+void queues_send_marker(struct queues *queues)
+{
+    *queue_send(&queues->carrier, &queues->carrier.own.place, 1, NULL) = 0;
+    queues->needs_signal = true;
+    queues_flush(queues);
+}
+
+/* An endpoint has one address, and so hears from one family only. */
+static void read_sender(const struct queues *queues, const struct ibv_wc *completion,
+                        const uint8_t *header, struct place *from)
+{
+    const struct place *own = &queues->carrier.own.place;
+
+    if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)own->gid)) {
+        memcpy(from->gid, own->gid, 12);
+        memcpy(from->gid + 12, header + GRH_IPV4_SOURCE, 4);
+    } else {
+        memcpy(from->gid, header + offsetof(struct ibv_grh, sgid), sizeof(from->gid));
+    }
+    from->qpn = completion->src_qp;
+    from->lid = own->lid ? completion->slid : 0;
+}
+
+static void note_arrival(struct queues *queues, const struct ibv_wc *completion)
+{
+    const uint8_t *buffer = buffer_at(queues, queues->next_arrival);
+    struct datagram *datagram = &queues->arrivals[queues->next_arrival];
+    bool is_whole = completion->status == IBV_WC_SUCCESS && completion->wc_flags & IBV_WC_GRH &&
+                    completion->byte_len >= GRH_BYTES;
+
+    __builtin_prefetch(buffer + CACHE_LINE);
+    read_sender(queues, completion, buffer + GRH_OFFSET, &datagram->from);
+    datagram->bytes = buffer + CACHE_LINE;
+    /* To the protocol, a broken one is too short. */
+    datagram->size = is_whole ? completion->byte_len - GRH_BYTES : 0;
+    queues->arrived++;
+    if (++queues->next_arrival == queues->carrier.receive_depth)
+        queues->next_arrival = 0;
+}
+
+int queues_poll(struct queues *queues)
+{
+    struct ibv_wc completions[QUEUES_BATCH];
+    int count = queues->has_failed ? 0 : ibv_poll_cq(queues->cq, QUEUES_BATCH, completions);
+
+    queues->has_failed |= count < 0;
+    for (int i = 0; i < count; i++) {
+        const struct ibv_wc *completion = &completions[i];
+        bool is_receive = completion->wr_id == RECEIVE_ID;
+
+        if (completion->status != IBV_WC_SUCCESS &&
+            !(is_receive && completion->status == IBV_WC_LOC_LEN_ERR))
+            queues->has_failed = true;
+        else if (is_receive)
+            note_arrival(queues, completion);
+        else
+            queues->carrier.finished = completion->wr_id;
+    }
+    return count;
+}
+
+static int create_qp(struct queues *queues, struct reason *reason)
+{
+    struct ibv_context *context = queues->adapter.context;
+    uint32_t depth = queues->carrier.receive_depth;
+
+    if (depth > (uint32_t)queues->adapter.limits.max_qp_wr)
+        return reason_set(reason, -EINVAL, "receive_depth is %u, and %s allows %d", depth,
+                          context->device->name, queues->adapter.limits.max_qp_wr);
+    if (!(queues->channel = ibv_create_comp_channel(context)) ||
+        fcntl(queues->channel->fd, F_SETFL, O_NONBLOCK))
+        return adapter_blame("ibv_create_comp_channel", reason);
+    if (!(queues->cq =
+              ibv_create_cq(context, (int)depth + CARRIER_DEPTH, NULL, queues->channel, 0)))
+        return adapter_blame("ibv_create_cq", reason);
+
+    /* No verb tells how much a device can inline. */
+    for (queues->inline_bytes = QUEUES_INLINE_BYTES;; queues->inline_bytes /= 2) {
+        queues->qp = ibv_create_qp(
+            queues->pd,
+            &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_UD,
+                                       .send_cq = queues->cq,
+                                       .recv_cq = queues->cq,
+                                       .cap = {CARRIER_DEPTH, depth, 2, 1, queues->inline_bytes}});
+        if (queues->qp || errno != EINVAL || !queues->inline_bytes)
+            return queues->qp ? 0 : adapter_blame("ibv_create_qp", reason);
+    }
+}
+
+static int start_qp(struct queues *queues, struct reason *reason)
+{
+    struct ibv_qp_attr attributes = {.port_num = queues->adapter.port_number,
+                                     .qkey = RDMA_UDP_QKEY};
+    static const int needs[] = {[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+                                [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
+
+    while (++attributes.qp_state <= IBV_QPS_RTS) {
+        if ((errno =
+                 ibv_modify_qp(queues->qp, &attributes, IBV_QP_STATE | needs[attributes.qp_state])))
+            return adapter_blame("ibv_modify_qp", reason);
+    }
+    for (uint32_t i = 0; i < queues->carrier.receive_depth; i += RECEIVES_PER_POST)
+        post_receives(queues);
+    return queues->has_failed ? reason_set(reason, -EIO, "ibv_post_recv failed") : 0;
+}
+
+static void prepare_sends(struct queues *queues)
+{
+    for (size_t i = 0; i < QUEUES_BATCH; i++) {
+        queues->pieces[i][0].lkey = queues->memory.mr->lkey;
+        queues->requests[i] = (struct ibv_send_wr){.next = &queues->requests[i + 1],
+                                                   .sg_list = queues->pieces[i],
+                                                   .opcode = IBV_WR_SEND,
+                                                   .wr.ud.remote_qkey = RDMA_UDP_QKEY};
+    }
+}
+
+int queues_open(struct queues *queues, const struct site *site, uint32_t receive_depth,
+                uint8_t traffic_class, struct reason *reason)
+{
+    struct adapter *adapter = &queues->adapter;
+    struct carrier *carrier = &queues->carrier;
+    int error = adapter_open(adapter, site, reason);
+
+    if (error)
+        return error;
+    *carrier = (struct carrier){.send = queue_send,
+                                .own.mtu_bytes = 128 << adapter->port.active_mtu,
+                                .receive_depth = align_up(receive_depth, RECEIVES_PER_POST),
+                                .link_bps = adapter_link_bps(adapter)};
+    queues->stride = CACHE_LINE + carrier->own.mtu_bytes;
+    if (!(queues->pd = ibv_alloc_pd(adapter->context)))
+        return adapter_blame("ibv_alloc_pd", reason);
+    if (!(queues->arrivals = calloc(carrier->receive_depth, sizeof(*queues->arrivals))))
+        return adapter_blame("calloc", reason);
+    routes_init(&queues->routes, queues->pd, adapter, traffic_class);
+    if ((error = create_qp(queues, reason)) ||
+        (error = registered_create(
+             &queues->memory, queues->pd, NULL,
+             (size_t)(carrier->receive_depth + CARRIER_DEPTH) * queues->stride, reason)))
+        return error;
+    memcpy(carrier->own.place.gid, adapter->gid.raw, sizeof(adapter->gid));
+    carrier->own.place.qpn = queues->qp->qp_num;
+    if (adapter->port.link_layer != IBV_LINK_LAYER_ETHERNET)
+        carrier->own.place.lid = adapter->port.lid;
+    prepare_sends(queues);
+    return start_qp(queues, reason);
+}
+
+void queues_stop(struct queues *queues)
+{
+    if (queues->qp)
+        ibv_destroy_qp(queues->qp);
+    queues->qp = NULL;
+    queues->has_failed = true;
+    queues->batched = 0;
+    queues->carrier.finished = queues->carrier.sent;
+}
+
+void queues_close(struct queues *queues)
+{
+    queues_stop(queues);
+    routes_destroy(&queues->routes);
+    registered_destroy(&queues->memory, true);
+    free(queues->arrivals);
+    if (queues->cq)
+        ibv_destroy_cq(queues->cq);
+    if (queues->channel)
+        ibv_destroy_comp_channel(queues->channel);
+    if (queues->pd)
+        ibv_dealloc_pd(queues->pd);
+    if (queues->adapter.context)
+        ibv_close_device(queues->adapter.context);
+}

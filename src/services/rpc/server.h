@@ -1,0 +1,118 @@
+/*
+ * The server's half of the core. server.c keeps its clients' sessions, and request.c runs each of
+ * their calls at most once.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "fairverbs/rpc.h"
+#include "services/datagram/carrier.h"
+#include "services/rpc/wire.h"
+
+struct rpc_core;
+
+#define SMALL_RESPONSE_BYTES 48
+
+enum slot_state {
+    SLOT_UNUSED, /* It takes any number. */
+    SLOT_RECEIVING,
+    SLOT_RUNNING,
+    SLOT_ANSWERED,
+    SLOT_FORGOTTEN,
+};
+
+/* The latest call that had it. No earlier number is ever run, and this one not again. */
+struct slot {
+    uint32_t call;
+    uint8_t state, outcome;
+    uint8_t small_size;
+    struct fv_rpc_request *request; /* Once it is answered, only if the response is not small. */
+    uint8_t small[SMALL_RESPONSE_BYTES];
+};
+
+/* A session, as its server has it. */
+struct caller {
+    _Alignas(CACHE_LINE) struct place place;
+    uint32_t number, client_number, token;
+    uint16_t packet_bytes;
+    uint8_t silent_sweeps;
+    uint64_t nonce;
+    struct caller *next; /* With the same hash of the nonce. */
+    _Alignas(CACHE_LINE) struct slot slots[RPC_SLOTS];
+};
+
+struct handler {
+    fv_rpc_handler *run;
+    void *context;
+    bool is_on_worker;
+};
+
+struct fv_rpc_request {
+    struct rpc_core *core;
+    struct list link;        /* Among the unsent, the draining or the free; or the owner's. */
+    struct caller *caller;   /* NULL once it has given up. */
+    struct rpc_header asked; /* The latest of its packets. */
+    uint16_t count, received;
+    atomic_bool is_abandoned;
+    struct handler handler;
+    const uint8_t *data;
+    void *data_buffer;
+
+    uint8_t outcome;
+    uint32_t response_size;
+    const uint8_t *response;
+    void *response_buffer;
+    uint64_t ticket; /* The device may read the response until the carrier has finished this. */
+    uint8_t small[SMALL_RESPONSE_BYTES];
+    struct fv_rpc_request *older; /* Of all that there are. */
+};
+
+struct rpc_server {
+    struct table numbers;
+    struct handler *handlers; /* By type. */
+    uint32_t handler_count;
+    struct list free_requests;
+    struct list unsent;   /* Answered while the carrier had no room. */
+    struct list draining; /* Over, but for their tickets. */
+    struct fv_rpc_request *newest;
+    struct caller **by_nonce;
+    uint32_t hash_size, tokens;
+    uint32_t sweep_at;
+    uint64_t sweep_ns;
+};
+
+int server_init(struct rpc_core *core);
+void server_destroy(struct rpc_core *core);
+void server_take(struct rpc_core *core, const struct rpc_packet *packet, uint64_t now_ns);
+void server_advance(struct rpc_core *core, uint64_t now_ns);
+uint64_t server_deadline_ns(const struct rpc_core *core);
+
+/* Returns 0 or -ENOMEM. */
+int server_set_handler(struct rpc_server *server, uint16_t type, struct handler handler);
+
+static inline void server_foresee(const struct rpc_server *server, const struct rpc_header *header)
+{
+    const struct caller *caller = table_get(&server->numbers, header->server);
+
+    if (caller) {
+        __builtin_prefetch(caller, 1);
+        __builtin_prefetch(&caller->slots[header->call % RPC_SLOTS], 1);
+    }
+}
+
+/* A packet of one of the caller's calls. */
+void requests_take(struct rpc_core *core, struct caller *caller, const struct rpc_packet *packet);
+void requests_advance(struct rpc_core *core);
+
+/* Gives up whatever the slot has. */
+void slot_clear(struct slot *slot);
+
+/* These three touch only the request and the pool, so a worker may call them. */
+void request_run(struct fv_rpc_request *request);
+const void *request_keep(struct fv_rpc_request *request);
+int request_set_response(struct fv_rpc_request *request, const void *data, size_t size,
+                         bool may_share);
+
+/* Sends the response that has been set. */
+void request_answer(struct fv_rpc_request *request);

@@ -1,0 +1,6 @@
+/* The benchmarks of the libraries. */
+#pragma once
+
+#include "tools/bench/suite.h"
+
+extern const struct suite rpc_suite;

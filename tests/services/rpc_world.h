@@ -1,0 +1,65 @@
+/*
+ * Clients and a server on the simulated network, and a record of each call. Whatever a test does,
+ * this aborts if a handler runs twice, a byte is wrong, a status lies about whether the handler
+ * ran, or a buffer is read after it was handed back.
+ */
+#pragma once
+
+#include "tools/services/rpc_node.h"
+
+#define WORLD_CLIENTS 3
+#define WORLD_CALLS 4096
+#define UNFINISHED 1
+
+enum manner {
+    ANSWER_AT_ONCE,
+    ANSWER_ON_WORKER,
+    ANSWER_LATER, /* In world_answer(). */
+    MANNERS,
+    NO_HANDLER = MANNERS,
+};
+
+struct errand {
+    enum manner manner;
+    uint32_t request_size, response_size;
+    uint64_t timeout_ns;
+    bool is_lent;  /* The buffers are the library's. */
+    uint32_t room; /* For the response, if not its size. */
+
+    struct rpc_core *client;
+    uint64_t id;
+    void *request, *response;
+    struct fv_rpc_request *held;
+    unsigned runs;
+    int status;
+    size_t reported_size;
+};
+
+extern struct world {
+    struct fabric fabric;
+    struct rpc_node server, clients[WORLD_CLIENTS];
+    struct fv_rpc_session *sessions[WORLD_CLIENTS];
+    struct fv_rpc_options options;
+    bool is_forged; /* Packets are made up, so a message may be anything. */
+    /* Sees each packet, and returns whether it arrives. It may be NULL. */
+    bool (*tap)(struct node *to, const struct rpc_header *header, const struct datagram *datagram);
+    uint32_t count, unfinished;
+    struct errand errands[WORLD_CALLS];
+} world;
+
+void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options);
+
+/* Answers and waits for all that is left, checks that nothing has leaked, and frees everything. */
+void world_close(void);
+
+/* Makes a call on that client's session. Returns its record, whose status may be a refusal. */
+struct errand *world_call(size_t client, struct errand errand);
+
+void world_answer(struct errand *errand);
+
+/* Until no call is unfinished. It aborts if that takes a minute. */
+void world_finish(void);
+
+void world_reconnect(size_t client);
+void world_kill(struct rpc_node *node);
+void world_start(struct rpc_node *node);
