@@ -19,7 +19,7 @@ install(FILES completion.bash DESTINATION share/bash-completion/completions RENA
 install(FILES alerts.yml fairverbs.conf DESTINATION share/fairverbs)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
 install(FILES ../README.md DESTINATION share/doc/fairverbs)
-install(DIRECTORY ../docs DESTINATION share/doc/fairverbs)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)
 
 # The unit names the daemon by its path, which is known only now.
 install(CODE "configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/fairverbsd.service.in\"

@@ -19,3 +19,7 @@ foreach(program services-rpc services-rpc-peer)
 endforeach()
 
 add_script_tests(services rpc across)
+
+# For the compiler's warnings and the linter. A test builds them as a user would.
+file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.c)
+add_library(examples OBJECT ${examples})

@@ -104,7 +104,7 @@ static void call(const char *address, uint32_t count, uint32_t calls, size_t lar
         while ((status = fv_rpc_session_status(sessions[i])) == -EINPROGRESS)
             fv_rpc_run(rpc, FV_RPC_FOREVER);
     }
-    puts(status ? "failed" : "ready");
+    puts(status ? fv_rpc_strerror(status) : "ready");
     for (uint32_t number = 0; count && (number < calls || unfinished);) {
         if (number < calls && unfinished < IN_FLIGHT)
             submit(sessions[number % count], number, largest), number++;
@@ -121,7 +121,7 @@ static void call(const char *address, uint32_t count, uint32_t calls, size_t lar
 int main(int argc, char **argv)
 {
     struct fv_rpc_options options = {sizeof(options), argc == 3 ? argv[2] : NULL,
-                                     .peer_timeout_ns = 30 * SECOND};
+                                     getenv("RPC_DEVICE"), .peer_timeout_ns = 30 * SECOND};
 
     setlinebuf(stdout);
     alarm(PATIENCE_S);

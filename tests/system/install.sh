@@ -37,6 +37,48 @@ quick_an_installed_tree_can_be_moved() {
     expect_output "library +ok .*else where/lib" "else where/bin/fairverbs" doctor --device fv0
 }
 
+# build_example NAME LIBRARY...: from what is installed, and nothing else.
+build_example() {
+    local flags
+
+    read -ra flags < <(PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --cflags --libs "${@:2}")
+    cc -Wall -Wextra -Werror "prefix/share/doc/fairverbs/examples/$1.c" -o "$1" "${flags[@]}" -Wl,-rpath,"$PWD/prefix/lib"
+}
+
+quick_the_rpc_examples_build_against_the_installed_copy() {
+    local client=(fairverbs run -- ./key_value 127.0.0.1:7001)
+
+    install_in "$WORK/prefix"
+    build_example hello fairverbs-rpc
+    build_example key_value fairverbs-rpc
+    start_daemon
+    start greeter fairverbs run -- ./hello
+    eventually fairverbs run -- ./hello 127.0.0.1:7000 world >greeting
+    expect_equal greeting "hello, world" "$(<greeting)"
+
+    start_ready store fairverbs run -- ./key_value :7001 serve
+    head -c 5000000 /dev/urandom >value
+    "${client[@]}" put name <<<old
+    "${client[@]}" put name <value
+    "${client[@]}" get name | cmp - value
+    expect_refusal 1 'no such key' "${client[@]}" get other
+}
+
+quick_each_library_exports_its_header_with_versions() {
+    local header name
+
+    install_in "$WORK/prefix"
+    for header in prefix/include/fairverbs/*.h; do
+        name=$(basename "$header" .h)
+        cc -std=c99 -pedantic -Wall -Wextra -Werror -fsyntax-only -aux-info declared -x c "$header"
+        sed -nE "s/^.* extern [^(]*(fv_${name}_[a-z_]+ \().*/\1/p" declared | sed "s/ (/@@FAIRVERBS_${name^^}_1/" | sort -u >expected
+        nm -D --defined-only "prefix/lib/libfairverbs-$name.so.1" | awk '$2 != "A" { print $3 }' | sort | diff expected -
+        sed 's/@.*//' expected | while read -r function; do
+            grep -qw "$function" "prefix/share/man/man3/fv_$name.3" || fail "the man page lacks $function"
+        done
+    done
+}
+
 slow_the_package_runs_the_demo() {
     local package
 
@@ -117,7 +159,7 @@ slow_man_pages_are_well_formed_and_whole() {
     local page
 
     install_in "$WORK/prefix"
-    for page in man1/fairverbs.1 man8/fairverbsd.8 man5/fairverbs.conf.5; do
+    for page in man1/fairverbs.1 man8/fairverbsd.8 man5/fairverbs.conf.5 man3/fv_rpc.3; do
         mandoc -T lint -W warning "prefix/share/man/$page"
         mandoc -T ascii "prefix/share/man/$page" | sed 's/.\x08//g' >"${page#*/}"
     done

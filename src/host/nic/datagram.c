@@ -4,6 +4,7 @@
 
 #include "host/nic/address.h"
 #include "host/nic/lanes.h"
+#include "host/nic/lookahead.h"
 #include "host/nic/loopback.h"
 #include "host/nic/retelling.h"
 #include "host/nic/source.h"
@@ -147,6 +148,8 @@ static bool offer(struct qp *qp, struct qp *receiver)
     struct packet packet = datagram_describe_packet(qp);
     enum verdict verdict = datagram_take(receiver, &packet, qp->packet);
     qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_ANSWER;
+    if (verdict == VERDICT_DONE)
+        lookahead_datagram(qp, receiver);
     return verdict != VERDICT_CONGESTED;
 }
 

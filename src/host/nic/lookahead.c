@@ -88,3 +88,56 @@ void lookahead_run(const struct qp *qp)
     fetch_state(next);
     fetch(&next->requester, offsetof(struct requester, work.sges) + CACHE_LINE);
 }
+
+/* NULL unless they are mapped, and are not the `current` ones, which are at hand. */
+static const uint8_t *find_other_bytes(const struct reach *reach, const struct ibv_sge *shared,
+                                       const struct ibv_sge *current, uint32_t *size)
+{
+    struct ibv_sge sge;
+
+    copy_once(&sge, shared, sizeof(sge));
+    *size = min_u64(*size, sge.length);
+    return sge.addr == current->addr ? NULL : window_find(&reach->window, sge.addr, *size);
+}
+
+static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)
+{
+    const struct send_work *work = &qp->requester.work;
+    uint32_t last = work->wqe.count - 1, size = work->size;
+
+    if (work->inline_data)
+        return;
+
+    const uint8_t *bytes = find_other_bytes(
+        &qp->requester.reach, (const struct ibv_sge *)(next + 1) + last, &work->sges[last], &size);
+    if (bytes)
+        fetch(bytes, size);
+}
+
+static void fetch_next_destination(const struct qp *receiver, uint32_t size)
+{
+    const struct responder *responder = &receiver->responder;
+    const struct cq *cq = receiver->receive_cq;
+    const struct recv_wqe *next = ring_peek(&receiver->memory.receive, responder->consumed);
+    const uint8_t *bytes =
+        next ? find_other_bytes(&responder->reach, (const struct ibv_sge *)(next + 1),
+                                responder->sges, &size)
+             : NULL;
+
+    __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next + 1), 1);
+    for (uint32_t at = 0; bytes && at < size + CACHE_LINE - 1; at += CACHE_LINE)
+        __builtin_prefetch(bytes + at, 1);
+}
+
+void lookahead_datagram(const struct qp *qp, const struct qp *receiver)
+{
+    const struct send_wqe *next = qp->requester.work.size < PAYLOAD_BYTES
+                                      ? NULL
+                                      : ring_peek(&qp->memory.send, qp->requester.executed + 1);
+
+    if (!next)
+        return;
+    fetch_next_source(qp, next);
+    if (!receiver->srq)
+        fetch_next_destination(receiver, GRH_BYTES + qp->requester.work.size);
+}

@@ -173,10 +173,15 @@ static bool advance(struct endpoint *endpoint)
     return has_worked;
 }
 
-/* One batch. Returns whether anything happened. */
-static bool step(struct endpoint *endpoint)
+/*
+ * One batch. Returns whether anything happened. An empty poll may give up the core, and what has
+ * come by the time that it returns is then worth a second poll before all the rest.
+ */
+static bool step(struct endpoint *endpoint, bool may_wait)
 {
-    bool has_worked = !can_take(&endpoint->queues) && queues_poll(&endpoint->queues) > 0;
+    struct queues *queues = &endpoint->queues;
+    bool has_worked =
+        !can_take(queues) && (queues_poll(queues) > 0 || (may_wait && queues_poll(queues) > 0));
 
     endpoint->now_ns = clock_now_ns();
     if (unlikely(endpoint->now_ns >= endpoint->next_look_ns))
@@ -250,7 +255,8 @@ static int wait_for_work(struct endpoint *endpoint, uint64_t timeout_ns)
         has_worked = advance(endpoint);
     }
     queues_flush(&endpoint->queues);
-    while (!error && !step(endpoint) && !has_worked && !endpoint->queues.has_failed) {
+    while (!error && !step(endpoint, timeout_ns && !has_worked) && !has_worked &&
+           !endpoint->queues.has_failed) {
         if (!end_ns)
             end_ns = clock_after(endpoint->now_ns, timeout_ns);
         if (endpoint->now_ns >= end_ns)
