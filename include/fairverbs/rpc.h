@@ -98,7 +98,7 @@ struct fv_rpc_options {
 };
 
 /* `options` may be NULL. Fails with -EINVAL, -ENODEV, -EADDRINUSE or what the device says. */
-int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **rpc);
+int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **opened);
 
 /*
  * Ends every call, with its callback, waits for the handlers that workers have begun, and frees the
@@ -156,7 +156,7 @@ void fv_rpc_free(struct fv_rpc *rpc, void *buffer);
  * Begins a session with the server at "HOST:PORT". It blocks only to look up a host's name, and
  * calls can be made at once. Fails with -EINVAL, or -EAGAIN at `max_sessions`.
  */
-int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_session **session);
+int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_session **connected);
 
 /*
  * -EINPROGRESS until it has opened, then 0; or why it has failed. A failed session has given up

@@ -1,15 +1,23 @@
 # The libraries: their cores on virtual time, and then the shared libraries on a device.
-add_library(rpc_world STATIC rpc_world.c)
-target_include_directories(rpc_world PUBLIC ..)
-target_link_libraries(rpc_world PUBLIC fabric)
-add_fuzz_target(rpc 3000 rpc_world)
-
-foreach(name pool rpc_core)
-    add_executable(${name}_test ${name}_test.c)
-    target_link_libraries(${name}_test PRIVATE rpc_world PkgConfig::CMOCKA)
-    add_test(NAME services.${name} COMMAND ${name}_test)
-    set_tests_properties(services.${name} PROPERTIES LABELS quick)
+foreach(library rpc rma)
+    add_library(${library}_world STATIC ${library}_world.c)
+    target_include_directories(${library}_world PUBLIC ..)
+    target_link_libraries(${library}_world PUBLIC fabric)
 endforeach()
+add_fuzz_target(rpc 3000 rpc_world)
+add_fuzz_target(rma 600 rma_world)
+
+function(add_core_tests library)
+    foreach(name IN LISTS ARGN)
+        add_executable(${name}_test ${name}_test.c)
+        target_link_libraries(${name}_test PRIVATE ${library} PkgConfig::CMOCKA)
+        add_test(NAME services.${name} COMMAND ${name}_test)
+        set_tests_properties(services.${name} PROPERTIES LABELS quick)
+    endforeach()
+endfunction()
+
+add_core_tests(rpc_world pool rpc_core)
+add_core_tests(rma_world rma_core rma_security)
 
 add_executable(services-rpc rpc_local.c)
 add_executable(services-rpc-peer rpc_peer.c)
@@ -18,8 +26,12 @@ foreach(program services-rpc services-rpc-peer)
     target_link_libraries(${program} PRIVATE fairverbs-rpc PkgConfig::CMOCKA Threads::Threads)
 endforeach()
 
-add_script_tests(services rpc across)
+add_executable(services-rma rma_peer.c)
+target_include_directories(services-rma PRIVATE ..)
+target_link_libraries(services-rma PRIVATE fairverbs-rma)
+
+add_script_tests(services rpc rma across)
 
 # For the compiler's warnings and the linter. A test builds them as a user would.
-file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.c)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
 add_library(examples OBJECT ${examples})

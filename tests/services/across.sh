@@ -11,23 +11,26 @@ lossy_pair() {
     lose 20 a b
 }
 
-# expect_rpc ADDRESS
-expect_rpc() {
+# use_libraries ADDRESS
+use_libraries() {
     start_ready server on b fairverbs run -- services-rpc-peer serve "$1"
     expect_output '^success, having gone back [1-9]' \
         on a fairverbs run -- services-rpc-peer call "$1" 2 100 1000000
     stop server
+    start_ready target on b fairverbs run -- services-rma serve "$1"
+    expect_output '^success, having tried again [1-9]' on a fairverbs run -- services-rma use "$1" 500000
+    stop target
     stop_daemons
 }
 
-slow_rpc_through_loss() {
+slow_through_loss() {
     lossy_pair 9000
-    expect_rpc "${IPV4[b]}:7000"
+    use_libraries "${IPV4[b]}:7000"
 }
 
-slow_rpc_over_ipv6_with_a_small_mtu() {
+slow_over_ipv6_with_a_small_mtu() {
     FAMILY=6 lossy_pair 1500
-    expect_rpc "[${IPV6[b]}]:7000"
+    use_libraries "[${IPV6[b]}]:7000"
 }
 
 run_test "$@"

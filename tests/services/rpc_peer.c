@@ -121,7 +121,7 @@ static void call(const char *address, uint32_t count, uint32_t calls, size_t lar
 int main(int argc, char **argv)
 {
     struct fv_rpc_options options = {sizeof(options), argc == 3 ? argv[2] : NULL,
-                                     getenv("RPC_DEVICE"), .peer_timeout_ns = 30 * SECOND};
+                                     getenv("SERVICE_DEVICE"), .peer_timeout_ns = 30 * SECOND};
 
     setlinebuf(stdout);
     alarm(PATIENCE_S);

@@ -53,7 +53,7 @@ void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options
 void world_close(void);
 
 /* Makes a call on that client's session. Returns its record, whose status may be a refusal. */
-struct errand *world_call(size_t client, struct errand errand);
+struct errand *world_call(size_t client, struct errand wanted);
 
 void world_answer(struct errand *errand);
 

@@ -64,6 +64,13 @@ quick_the_rpc_examples_build_against_the_installed_copy() {
     expect_refusal 1 'no such key' "${client[@]}" get other
 }
 
+quick_the_rma_example_builds_against_the_installed_copy() {
+    install_in "$WORK/prefix"
+    build_example rotation fairverbs-rma
+    start_daemon
+    expect_output "^read 'a secret' [0-9]+ times, and none failed" fairverbs run -- ./rotation 127.0.0.1:7100
+}
+
 quick_each_library_exports_its_header_with_versions() {
     local header name
 
@@ -159,7 +166,7 @@ slow_man_pages_are_well_formed_and_whole() {
     local page
 
     install_in "$WORK/prefix"
-    for page in man1/fairverbs.1 man8/fairverbsd.8 man5/fairverbs.conf.5 man3/fv_rpc.3; do
+    for page in man1/fairverbs.1 man8/fairverbsd.8 man5/fairverbs.conf.5 man3/fv_{rpc,rma}.3; do
         mandoc -T lint -W warning "prefix/share/man/$page"
         mandoc -T ascii "prefix/share/man/$page" | sed 's/.\x08//g' >"${page#*/}"
     done

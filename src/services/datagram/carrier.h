@@ -66,7 +66,7 @@ static inline uint32_t carrier_room(const struct carrier *carrier)
 }
 
 /* The most datagrams that a core may send in answer to one. */
-#define PROTOCOL_MOST_REPLIES 16
+#define PROTOCOL_MOST_REPLIES 32
 
 struct protocol {
     /* Hints, before take(), of what has come. It may be NULL. */

@@ -43,7 +43,7 @@ int directory_bind(struct directory *directory, const struct address *address,
 
 /* Puts `user` on the contact for `text`. Returns 0, -EINVAL or -ENOMEM. */
 int directory_join(struct directory *directory, const char *text, struct list *user,
-                   struct contact **contact, struct reason *reason);
+                   struct contact **found, struct reason *reason);
 void directory_leave(struct contact *contact, struct list *user);
 
 /* Looks the contact up, unless that is under way or was done a moment ago. */

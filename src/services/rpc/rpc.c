@@ -128,23 +128,23 @@ static void destroy(struct fv_rpc *rpc)
     free(rpc);
 }
 
-int fv_rpc_open(const struct fv_rpc_options *given, struct fv_rpc **opened)
+int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **opened)
 {
-    struct fv_rpc_options options = {0};
+    struct fv_rpc_options settled = {0};
     int error;
 
     *opened = NULL;
-    if (given && options_copy(&options, sizeof(options),
-                              SIZE_THROUGH(struct fv_rpc_options, context), given))
+    if (options && options_copy(&settled, sizeof(settled),
+                                SIZE_THROUGH(struct fv_rpc_options, context), options))
         return reason_set(&last_error, -EINVAL, OPTIONS_MISFIT);
-    if ((error = core_settle_options(&options, &last_error)))
+    if ((error = core_settle_options(&settled, &last_error)))
         return error;
 
     struct fv_rpc *rpc = calloc(1, sizeof(*rpc));
     if (!rpc)
         return adapter_blame("calloc", &last_error);
     workers_init(&rpc->workers, &rpc->endpoint);
-    if ((error = start(rpc, &options)))
+    if ((error = start(rpc, &settled)))
         destroy(rpc);
     else
         *opened = rpc;

@@ -29,12 +29,19 @@ enum quantity {
     QUANTITY_PEER_BANDWIDTH,
     QUANTITY_PEER_MESSAGE_RATE,
     QUANTITY_PEER_MEDIAN,
-    /* A library's baselines: the device with no protocol, the kernel's TCP, and ten clients. */
+    /* A library's baselines: the bare device, the kernel's TCP, ten clients or one, the cipher. */
     QUANTITY_RAW_BANDWIDTH,
     QUANTITY_RAW_MESSAGE_RATE,
     QUANTITY_RAW_MEDIAN,
     QUANTITY_TCP_MEDIAN,
     QUANTITY_FEW_MESSAGE_RATE,
+    QUANTITY_FEW_SERVER_MEMORY,
+    QUANTITY_ONE_MESSAGE_RATE,
+    QUANTITY_CIPHER_BANDWIDTH,
+    /* A library's other figures. */
+    QUANTITY_SERVER_MEMORY,
+    QUANTITY_DELIVERED,
+    QUANTITY_EVENNESS,
     /* With isolation off, or whatever else the scenario is about. */
     QUANTITY_MEDIAN_OFF,
     QUANTITY_BANDWIDTH_OFF,

@@ -24,6 +24,7 @@ static const struct {
     {"qp-scale", command_bench_qp_scale},
     {"device", command_bench_device},
     {"rpc", command_bench_rpc},
+    {"rma", command_bench_rma},
     {"end", command_bench_end},
 };
 
@@ -35,7 +36,8 @@ static const struct command_spec command = {
                "  load       any load that you describe, on any device\n"
                "  qp-scale   bandwidth as the number of QPs grows\n"
                "  device     the software device's speed, and each mode's isolation on it\n"
-               "  rpc        the RPC library's speed",
+               "  rpc        the RPC library's speed\n"
+               "  rma        the speed of encrypted remote memory access",
     .example = "fairverbs bench isolation --html isolation.html",
     .options = (const struct option_spec[]){{0}},
 };

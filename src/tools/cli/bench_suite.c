@@ -54,6 +54,14 @@ static const struct command_spec rpc_command = {
     .options = option_specs,
 };
 
+static const struct command_spec rma_command = {
+    .name = "fairverbs bench rma",
+    .summary = "Measures libfairverbs-rma on the software device, against raw datagrams and the\n"
+               "cipher alone. It starts daemons of its own, and exits 1 if a target is missed.",
+    .example = "fairverbs bench rma --only reads,writes",
+    .options = option_specs,
+};
+
 static int list_cases(const struct bench_options *options)
 {
     struct columns columns = {.alignment = "ll"};
@@ -97,4 +105,9 @@ int command_bench_device(int argc, char **argv)
 int command_bench_rpc(int argc, char **argv)
 {
     return run(&rpc_command, &rpc_suite, argc, argv);
+}
+
+int command_bench_rma(int argc, char **argv)
+{
+    return run(&rma_command, &rma_suite, argc, argv);
 }

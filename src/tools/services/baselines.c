@@ -1,7 +1,10 @@
 #include "tools/services/baselines.h"
 
+#include <errno.h>
 #include <math.h>
+#include <openssl/evp.h>
 
+#include "base/self.h"
 #include "services/datagram/carrier.h"
 #include "tools/services/duet.h"
 
@@ -38,5 +41,27 @@ int baseline_bandwidth(struct trial *trial)
         (error = perftest_finish_bandwidth(&trial->runs[ROLE_LOAD], &per_s)))
         return error;
     trial->found[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MOST_MTU_BYTES;
+    return 0;
+}
+
+int baseline_cipher(struct trial *trial)
+{
+    static uint8_t block[4 * KIB];
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    bool works = context && EVP_EncryptInit_ex2(context, EVP_aes_128_gcm(), block, block, NULL);
+    uint64_t start_ns = clock_now_ns(), span_ns = 0, count = 0;
+
+    for (int size; works && span_ns < SECOND / 2; span_ns = clock_now_ns() - start_ns) {
+        do
+            works &= EVP_EncryptUpdate(context, block, &size, block, sizeof(block));
+        while (++count % 256);
+    }
+    EVP_CIPHER_CTX_free(context);
+    if (!works) {
+        log_line("OpenSSL has no AES-128-GCM");
+        return -EIO;
+    }
+    trial->found[QUANTITY_CIPHER_BANDWIDTH] = 8.0 * SECOND * sizeof(block) * (double)count /
+                                              (double)span_ns / (self_count_cores() > 2 ? 1 : 2);
     return 0;
 }

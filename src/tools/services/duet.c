@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "tools/bench/process.h"
+
 #define WARM_UP_NS (300 * MILLISECOND)
 #define LAP_NS SECOND
 #define CLIENT "client"
@@ -15,6 +17,7 @@ static const struct roles *const roles[PLAY_COUNT] = {
     [PLAY_RAW_ECHO] = &raw_echo_roles,
     [PLAY_TCP_ECHO] = &tcp_echo_roles,
     [PLAY_RPC] = &rpc_roles,
+    [PLAY_RMA] = &rma_roles,
 };
 
 bool lap_goes_on(struct lap *lap)
@@ -112,6 +115,7 @@ static int cue(struct child *child, const struct testbed *testbed, const struct 
 int duet_run(const struct testbed *testbed, struct script script, struct score *score)
 {
     struct child server = {0}, client = {0};
+    struct process_usage usage = {0};
     char line[200] = "", *rest = line;
 
     script.is_server = true;
@@ -126,9 +130,29 @@ int duet_run(const struct testbed *testbed, struct script script, struct score *
     score->p99_ns = strtod(rest, &rest);
     if (error != -EINTR && server.pid && child_check_running(&server))
         error = -ECHILD;
+    if (!error)
+        error = process_read_usage(server.pid, &usage);
+    score->server_bytes = (double)usage.resident_bytes;
     child_hang_up(&client);
     child_hang_up(&server);
     child_stop(&client);
     child_stop(&server);
+    return error;
+}
+
+int duet_find_rate(struct trial *trial, struct script script, enum quantity quantity)
+{
+    struct score score;
+    int error = duet_run(&trial->testbed, script, &score);
+
+    trial->found[quantity] = score.per_s;
+    return error;
+}
+
+int duet_find_bandwidth(struct trial *trial, struct script script, enum quantity quantity)
+{
+    int error = duet_find_rate(trial, script, quantity);
+
+    trial->found[quantity] *= 8.0 * (double)max_u64(script.request_bytes, script.response_bytes);
     return error;
 }

@@ -179,21 +179,22 @@ static void run_node(struct node *node)
 {
     struct protocol *protocol = node->protocol;
     uint64_t now_ns = node->fabric->now_ns;
-    struct flight *taken[BATCH];
-    size_t count = 0;
+    struct list taken;
 
-    while (count < BATCH && can_take(node)) {
-        struct flight *flight = taken[count++] = list_first(&node->inbox, struct flight, link);
+    list_init(&taken);
+    for (size_t i = 0; i < BATCH && can_take(node); i++) {
+        struct flight *flight = list_first(&node->inbox, struct flight, link);
 
         list_remove(&flight->link);
+        list_append(&taken, &flight->link);
         node->waiting--;
         if (protocol->foresee)
             protocol->foresee(protocol, &flight->datagram, 1);
         protocol->take(protocol, &flight->datagram, now_ns);
     }
     protocol->advance(protocol, now_ns);
-    while (count)
-        free(taken[--count]);
+    list_for_each (flight, &taken, struct flight, link)
+        free(flight);
     wake(node, max_u64(now_ns + STEP_NS, can_take(node) ? 0 : protocol->deadline_ns(protocol)));
 }
 

@@ -13,35 +13,13 @@
 #define LARGE_REQUESTS PLAY_RPC, FV_RPC_MAX_SIZE, SMALL, .depth = 2, .clients = 1
 #define LARGE_RESPONSES PLAY_RPC, SMALL, FV_RPC_MAX_SIZE, .depth = 2, .clients = 1
 
-static const struct script *script_of(const struct trial *trial)
-{
-    return trial->scenario->detail;
-}
-
-static int find_rate(struct trial *trial, struct script script, enum quantity quantity)
-{
-    struct score score;
-    int error = duet_run(&trial->testbed, script, &score);
-
-    trial->found[quantity] = score.per_s;
-    return error;
-}
-
-static int find_bandwidth(struct trial *trial, struct script script, enum quantity quantity)
-{
-    int error = find_rate(trial, script, quantity);
-
-    trial->found[quantity] *= 8.0 * FV_RPC_MAX_SIZE;
-    return error;
-}
-
 static int round_trip(struct trial *trial)
 {
     struct score rpc, tcp;
     int error;
 
     if ((error = baseline_round_trip(trial, SMALL)) ||
-        (error = duet_run(&trial->testbed, *script_of(trial), &rpc)) ||
+        (error = duet_run(&trial->testbed, script_of(trial), &rpc)) ||
         (error =
              duet_run(&trial->testbed, (struct script){PLAY_TCP_ECHO, SMALL, .depth = 1}, &tcp)))
         return error;
@@ -53,27 +31,27 @@ static int round_trip(struct trial *trial)
 
 static int rate(struct trial *trial)
 {
-    int error = find_rate(trial, (struct script){PLAY_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
-                          QUANTITY_RAW_MESSAGE_RATE);
+    int error = duet_find_rate(trial, (struct script){PLAY_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
+                               QUANTITY_RAW_MESSAGE_RATE);
 
-    return error ? error : find_rate(trial, *script_of(trial), QUANTITY_MESSAGE_RATE);
+    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
 }
 
 static int bandwidth(struct trial *trial)
 {
     int error = baseline_bandwidth(trial);
 
-    return error ? error : find_bandwidth(trial, *script_of(trial), QUANTITY_BANDWIDTH);
+    return error ? error : duet_find_bandwidth(trial, script_of(trial), QUANTITY_BANDWIDTH);
 }
 
 static int sessions(struct trial *trial)
 {
-    struct script few = *script_of(trial);
+    struct script few = script_of(trial);
 
     few.clients = 10;
 
-    int error = find_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
-    return error ? error : find_rate(trial, *script_of(trial), QUANTITY_MESSAGE_RATE);
+    int error = duet_find_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
+    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
 }
 
 static int control_cost(struct trial *trial)
@@ -86,12 +64,12 @@ static int control_cost(struct trial *trial)
     for (unsigned is_off = 0; !error && is_off < 2; is_off++) {
         uint32_t flags = is_off ? FV_RPC_NO_CONGESTION_CONTROL : 0;
 
-        error =
-            find_rate(trial, (struct script){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
-                      quantities[is_off][0]);
+        error = duet_find_rate(
+            trial, (struct script){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
+            quantities[is_off][0]);
         if (!error)
-            error = find_bandwidth(trial, (struct script){LARGE_REQUESTS, .flags = flags},
-                                   quantities[is_off][1]);
+            error = duet_find_bandwidth(trial, (struct script){LARGE_REQUESTS, .flags = flags},
+                                        quantities[is_off][1]);
     }
     return error;
 }
@@ -113,11 +91,6 @@ static int incast(struct trial *trial)
     return 0;
 }
 
-#define SCRIPT(...)                  \
-    .detail = &(const struct script) \
-    {                                \
-        __VA_ARGS__                  \
-    }
 #define TO_RAW_BANDWIDTH "bandwidth", QUANTITY_BANDWIDTH, QUANTITY_RAW_BANDWIDTH
 #define LOSSY(rate)                                                               \
     "loss-" #rate, "8 MiB requests, with " #rate " of the packets lost each way", \

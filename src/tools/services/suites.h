@@ -3,4 +3,4 @@
 
 #include "tools/bench/suite.h"
 
-extern const struct suite rpc_suite;
+extern const struct suite rpc_suite, rma_suite;

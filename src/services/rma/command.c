@@ -1,0 +1,235 @@
+#include "services/rma/command.h"
+
+#include <errno.h>
+
+#include "base/copy.h"
+#include "services/rma/core.h"
+
+#define USUAL_TIMEOUT_NS (100 * MILLISECOND)
+#define LONGEST_TIMEOUT_NS (10 * SECOND)
+
+static struct command *command_of(struct slot *slot)
+{
+    return container_of(slot, struct command, slot);
+}
+
+int commands_init(struct commands *commands, uint32_t count, uint64_t seed)
+{
+    commands->unused = count;
+    list_init(&commands->completed);
+    return slots_init(&commands->slots, 2 * count, sizeof(struct command), seed);
+}
+
+bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
+                      uint64_t service_class)
+{
+    return rma_is_operation(operation) && (buffer || !size) &&
+           range_fits(offset, size, UINT64_MAX) && service_class < FV_RMA_CLASSES &&
+           (operation != FV_RMA_REKEY || (!offset && size == sizeof(struct fv_rma_key)));
+}
+
+static void await(struct rma_core *core, struct slot *slot, uint64_t now_ns)
+{
+    rma_set_timer(core, slot, now_ns + slot->request.patience_us * MICROSECOND);
+}
+
+struct command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
+                               uint64_t now_ns)
+{
+    static uint8_t nothing[1];
+    struct rma_core *core = peer->core;
+    struct slot *slot = slots_take(&core->commands.slots);
+    struct command *command = command_of(slot);
+
+    slot->request = (struct rma_header){.version = RMA_VERSION,
+                                        .kind = RMA_REQUEST,
+                                        .operation = order->grant->operation,
+                                        .service_class = order->service_class,
+                                        .region = order->grant->region,
+                                        .client = order->grant->client,
+                                        .command = slot->id,
+                                        .offset = order->offset,
+                                        .size = order->size,
+                                        .packet_bytes = peer->packet_bytes,
+                                        .patience_us = order->timeout_ns / MICROSECOND};
+    slot->key = order->grant->key;
+    slot->place = peer->place;
+    command->peer = peer;
+    command->buffer = order->buffer ? order->buffer : nothing;
+    command->context = order->context;
+    command->chunk.transfer = NULL;
+    command->submitted_ns = now_ns;
+    command->first_sequence = 0;
+    window_enqueue(&core->window, slot);
+    await(core, slot, now_ns);
+    return command;
+}
+
+int command_submit(struct fv_rma_peer *peer, const struct fv_rma_command *given, uint64_t now_ns)
+{
+    struct rma_core *core = peer->core;
+    struct fv_rma_command order = *given;
+
+    order.timeout_ns = order.timeout_ns ? order.timeout_ns : USUAL_TIMEOUT_NS;
+    if (core->failure)
+        return core->failure;
+    if (!order.grant || order.timeout_ns < MICROSECOND || order.timeout_ns > LONGEST_TIMEOUT_NS ||
+        !command_is_sound(order.grant->operation, order.offset, order.buffer, order.size,
+                          order.service_class))
+        return -EINVAL;
+    if (order.size > FV_RMA_MAX_COMMAND_SIZE)
+        return -EMSGSIZE;
+    if (!core->commands.unused)
+        return -EAGAIN;
+    core->commands.unused--;
+    core->is_due = true;
+    command_create(peer, &order, now_ns);
+    return 0;
+}
+
+bool command_poll(struct commands *commands, struct fv_rma_completion *completion)
+{
+    if (list_is_empty(&commands->completed))
+        return false;
+
+    struct command *command = list_first(&commands->completed, struct command, slot.link);
+    *completion = (struct fv_rma_completion){sizeof(*completion), command->context, command->status,
+                                             command->issued_ns - command->submitted_ns,
+                                             command->ended_ns - command->submitted_ns};
+    slots_give_back(&commands->slots, &command->slot);
+    commands->unused++;
+    return true;
+}
+
+static void end(struct rma_core *core, struct command *command, int status)
+{
+    command->status = status;
+    command->ended_ns = max_u64(core->now_ns, command->submitted_ns);
+    if (command->slot.stage == STAGE_QUEUED)
+        command->issued_ns = command->ended_ns;
+    rma_retire(core, &command->slot);
+    if (command->chunk.transfer) {
+        transfer_note_end(command);
+        slots_give_back(&core->commands.slots, &command->slot);
+    } else {
+        list_append(&core->commands.completed, &command->slot.link);
+        core->commands.has_news = true;
+    }
+}
+
+void command_cancel_all(struct fv_rma_peer *peer, int status)
+{
+    struct slots *slots = &peer->core->commands.slots;
+
+    for (uint32_t i = 0; slots->all && i < slots->count; i++) {
+        struct command *command = command_of(slots_at(slots, i));
+
+        if (command->peer == peer && command->slot.stage != STAGE_FREE &&
+            command->slot.stage != STAGE_OVER)
+            end(peer->core, command, status);
+    }
+}
+
+static struct cipher *cipher_of(struct rma_core *core, const struct slot *slot)
+{
+    return ciphers_find(&core->ciphers, ROLE_INITIATOR, &slot->request, &slot->key);
+}
+
+void command_issue(struct rma_core *core, struct slot *slot)
+{
+    struct command *command = command_of(slot);
+
+    command->issued_ns = core->now_ns;
+    command->request_tag = rma_send(core, cipher_of(core, slot), &slot->place, slot->request, NULL);
+    await(core, slot, core->now_ns);
+}
+
+void command_expire(struct rma_core *core, struct slot *slot)
+{
+    struct command *command = command_of(slot);
+
+    if (slot->stage == STAGE_QUEUED) {
+        end(core, command, -ETIME);
+        return;
+    }
+    core->look_up(command->peer);
+    end(core, command, slot->request.operation == FV_RMA_READ ? -ETIMEDOUT : -ECOMM);
+}
+
+static bool is_expected(const struct command *command, const struct rma_packet *packet)
+{
+    const struct slot *slot = &command->slot;
+    const struct rma_header *header = &packet->header;
+
+    switch (header->kind) {
+    case RMA_DATA:
+        return slot_awaits(slot, packet) &&
+               (!command->first_sequence ||
+                command->first_sequence == header->sequence - header->index);
+    case RMA_FETCH:
+        /* Only the first, so a write is made once however often its request arrives. */
+        return slot->request.operation != FV_RMA_READ && slot->stage == STAGE_ASKED;
+    case RMA_OUTCOME:
+        /* Once the bytes have left, only the outcome for their ticket is true. */
+        return header->outcome < RMA_OUTCOMES &&
+               (slot->stage == STAGE_SUPPLIED ? header->ticket == slot->request.ticket
+                                              : header->outcome != RMA_DONE);
+    default:
+        /* Whoever saw the request can forge this. It may end only what has had no effect. */
+        return slot->stage == STAGE_ASKED && !command->first_sequence &&
+               memcmp(&packet->tag, &command->request_tag, sizeof(packet->tag)) == 0;
+    }
+}
+
+static void take_data(struct rma_core *core, struct command *command, const struct rma_packet *part)
+{
+    struct slot *slot = &command->slot;
+    uint32_t index = part->header.index;
+
+    command->first_sequence = part->header.sequence - index;
+    copy_bytes(command->buffer + (size_t)index * slot->request.packet_bytes, core->scratch,
+               part->payload_size);
+    slot->missing &= ~(UINT32_C(1) << index);
+    if (!slot->missing)
+        end(core, command, 0);
+}
+
+/* The target's patience began before ours does here, so it gives up first. */
+static void supply(struct rma_core *core, struct command *command, uint64_t ticket)
+{
+    struct slot *slot = &command->slot;
+
+    slot->stage = STAGE_SUPPLIED;
+    slot->request.kind = RMA_SUPPLY;
+    slot->request.ticket = ticket;
+    rma_send(core, cipher_of(core, slot), &slot->place, slot->request, command->buffer);
+    await(core, slot, core->now_ns);
+}
+
+void command_take_answer(struct rma_core *core, const struct rma_packet *packet)
+{
+    static const int statuses[RMA_OUTCOMES] = {
+        [RMA_DENIED] = -EACCES, [RMA_OUT_OF_RANGE] = -ERANGE, [RMA_BUSY] = -EBUSY};
+    const struct rma_header *header = &packet->header;
+    struct slot *slot = slots_find(&core->commands.slots, header->command, packet->from);
+
+    if (!slot || !is_expected(command_of(slot), packet)) {
+        core->stats.stale_packets++;
+        return;
+    }
+
+    struct command *command = command_of(slot);
+    if (header->kind == RMA_REFUSAL) {
+        end(core, command, -EACCES);
+        return;
+    }
+    if (!rma_open(core, cipher_of(core, slot), packet))
+        return;
+    command->peer->most_urgent = header->service_class;
+    if (header->kind == RMA_DATA)
+        take_data(core, command, packet);
+    else if (header->kind == RMA_FETCH)
+        supply(core, command, header->ticket);
+    else
+        end(core, command, statuses[header->outcome]);
+}

@@ -1,0 +1,69 @@
+#include "services/rma/keyring.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "services/rma/cipher.h"
+
+static int compare(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(struct keyring, first));
+}
+
+struct keyring *keyrings_find(const struct keyrings *keyrings, uint32_t region, uint32_t operation)
+{
+    struct keyring **found = tfind((uint32_t[]){region, operation}, &keyrings->root, compare);
+
+    return found ? *found : NULL;
+}
+
+struct keyring *keyrings_make(struct keyrings *keyrings, uint32_t region, uint32_t operation)
+{
+    struct keyring *ring = keyrings_find(keyrings, region, operation);
+
+    if (ring || !(ring = calloc(1, sizeof(*ring))))
+        return ring;
+    ring->region = region;
+    ring->operation = operation;
+    if (tsearch(ring, &keyrings->root, compare))
+        return ring;
+    free(ring);
+    return NULL;
+}
+
+static void destroy_ring(void *ring)
+{
+    OPENSSL_cleanse(ring, sizeof(struct keyring));
+    free(ring);
+}
+
+void keyrings_destroy(struct keyrings *keyrings)
+{
+    tdestroy(keyrings->root, destroy_ring);
+    keyrings->root = NULL;
+}
+
+uint64_t keyring_add(struct keyring *ring, const struct fv_rma_grant *grant)
+{
+    for (uint64_t number = ring->first; number < ring->end; number++) {
+        if (CRYPTO_memcmp(&ring->grants[number % KEYRING_SIZE], grant, sizeof(*grant)) == 0)
+            return number;
+    }
+    if (keyring_count(ring) == KEYRING_SIZE)
+        keyring_drop_before(ring, ring->first + 1);
+    ring->grants[ring->end % KEYRING_SIZE] = *grant;
+    return ring->end++;
+}
+
+void keyring_drop_before(struct keyring *ring, uint64_t number)
+{
+    for (; ring->first < number; ring->first++)
+        WIPE(ring->grants[ring->first % KEYRING_SIZE]);
+    ring->current = max_u64(ring->current, ring->first);
+}
+
+void keyring_note_denial(struct keyring *ring, uint64_t number)
+{
+    if (number == ring->current)
+        ring->current = number + 1 < ring->end ? number + 1 : ring->first;
+}

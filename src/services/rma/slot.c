@@ -1,0 +1,47 @@
+#include "services/rma/slot.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "services/rma/cipher.h"
+
+int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_t seed)
+{
+    slots->count = round_up_power_of_two(least_count);
+    slots->stride = stride;
+    list_init(&slots->free);
+    if (!(slots->all = calloc(slots->count, stride)))
+        return -ENOMEM;
+    for (uint32_t i = 0; i < slots->count; i++) {
+        struct slot *slot = slots_at(slots, seed + i);
+
+        slot->id = seed + i;
+        list_append(&slots->free, &slot->link);
+    }
+    return 0;
+}
+
+void slots_destroy(struct slots *slots)
+{
+    if (slots->all)
+        OPENSSL_cleanse(slots->all, slots->count * slots->stride);
+    free(slots->all);
+}
+
+struct slot *slots_take(struct slots *slots)
+{
+    if (list_is_empty(&slots->free))
+        return NULL;
+
+    struct slot *slot = list_first(&slots->free, struct slot, link);
+    list_remove(&slot->link);
+    slot->id += slots->count;
+    return slot;
+}
+
+void slots_give_back(struct slots *slots, struct slot *slot)
+{
+    slot->stage = STAGE_FREE;
+    list_remove(&slot->link);
+    list_prepend(&slots->free, &slot->link);
+}

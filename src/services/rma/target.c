@@ -1,0 +1,272 @@
+#include "services/rma/target.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/copy.h"
+#include "services/rma/core.h"
+
+#define ALL_OPERATIONS (FV_RMA_READ | FV_RMA_WRITE | FV_RMA_REKEY)
+/* With less room than this, answers have queued up, and another read would only time out. */
+#define READS_ROOM (CARRIER_DEPTH / 8)
+/* The longest that a write may hold its slot and its room. */
+#define MOST_PATIENCE_NS SECOND
+/* How long a class counts as present. */
+#define URGENCY_NS (20 * MILLISECOND)
+
+struct write {
+    struct slot slot;
+    uint64_t generation; /* Of its region, when it was accepted. */
+    uint64_t deadline_ns;
+};
+
+int target_init(struct target *target, const struct fv_rma_options *options, uint64_t seed)
+{
+    if (slots_init(&target->writes, options->max_commands, sizeof(struct write), seed) ||
+        !(target->staging = calloc(target->writes.count, sizeof(*target->staging))) ||
+        !(target->regions = calloc(options->max_regions, sizeof(*target->regions))))
+        return -ENOMEM;
+    target->region_count = options->max_regions;
+    return 0;
+}
+
+void target_destroy(struct target *target)
+{
+    for (uint32_t i = 0; i < target->region_count; i++) {
+        if (target->regions[i].generation)
+            WIPE(target->regions[i]);
+    }
+    free(target->regions);
+    free(target->staging);
+    slots_destroy(&target->writes);
+}
+
+static struct region *find_region(const struct target *target, uint32_t number)
+{
+    return number < target->region_count && target->regions[number].generation
+               ? &target->regions[number]
+               : NULL;
+}
+
+int target_expose(struct target *target, uint32_t number, void *memory, size_t size,
+                  uint32_t operations, const struct fv_rma_key *key)
+{
+    if (number >= target->region_count || !memory || !key || !operations ||
+        operations & ~ALL_OPERATIONS)
+        return -EINVAL;
+    if (find_region(target, number))
+        return -EEXIST;
+
+    struct region *region = &target->regions[number];
+    *region = (struct region){memory, size, ++target->generation, .operations = operations};
+    region->key = *key;
+    return 0;
+}
+
+int target_withdraw(struct rma_core *core, uint32_t number)
+{
+    struct region *region = find_region(&core->target, number);
+
+    if (!region)
+        return -ENOENT;
+    WIPE(*region);
+    ciphers_forget(&core->ciphers);
+    return 0;
+}
+
+static struct rma_header answer_to(const struct rma_core *core, const struct rma_header *request,
+                                   enum rma_kind kind)
+{
+    struct rma_header header = *request;
+
+    header.kind = kind;
+    header.service_class = core->target.most_urgent;
+    header.outcome = RMA_DONE;
+    return header;
+}
+
+static void send_outcome(struct rma_core *core, struct cipher *cipher, const struct place *to,
+                         const struct rma_header *request, uint64_t ticket,
+                         enum rma_outcome outcome)
+{
+    struct rma_header header = answer_to(core, request, RMA_OUTCOME);
+
+    header.ticket = ticket;
+    header.outcome = outcome;
+    core->stats.refused_requests += outcome == RMA_BUSY;
+    core->stats.denied_requests += outcome == RMA_DENIED || outcome == RMA_OUT_OF_RANGE;
+    rma_send(core, cipher, to, header, NULL);
+}
+
+/* It is no larger than the request, and tells nothing that the sender did not know. */
+static void send_refusal(struct rma_core *core, const struct rma_packet *request)
+{
+    uint8_t *bytes = core->carrier->send(core->carrier, request->from, RMA_OVERHEAD_BYTES, NULL);
+    struct rma_header header = request->header;
+
+    header.kind = RMA_REFUSAL;
+    memcpy(bytes, &header, sizeof(header));
+    memcpy(bytes + sizeof(header), &request->tag, sizeof(request->tag));
+    core->stats.sent_packets++;
+    core->stats.denied_requests++;
+}
+
+static enum rma_outcome judge(const struct rma_core *core, const struct region *region,
+                              const struct rma_header *request)
+{
+    if (!(region->operations & request->operation))
+        return RMA_DENIED;
+    if (request->operation == FV_RMA_REKEY
+            ? request->offset || request->size != sizeof(region->key)
+            : !range_fits(request->offset, request->size, region->size))
+        return RMA_OUT_OF_RANGE;
+    if (request->operation == FV_RMA_READ ? carrier_room(core->carrier) < READS_ROOM
+                                          : list_is_empty(&core->target.writes.free))
+        return RMA_BUSY;
+    return RMA_DONE;
+}
+
+static void accept_write(struct rma_core *core, const struct region *region,
+                         const struct cipher *cipher, const struct rma_packet *request)
+{
+    struct slot *slot = slots_take(&core->target.writes);
+    struct write *write = container_of(slot, struct write, slot);
+    uint64_t patience_ns = min_u64(request->header.patience_us * MICROSECOND, MOST_PATIENCE_NS);
+
+    slot->is_incoming = true;
+    slot->request = request->header;
+    slot->key = cipher->key;
+    slot->place = *request->from;
+    write->generation = region->generation;
+    write->deadline_ns = core->now_ns + patience_ns;
+    window_enqueue(&core->window, slot);
+    /* The other half is for the refusal to get there, or the bytes to get here. */
+    rma_set_timer(core, slot, core->now_ns + patience_ns / 2);
+}
+
+static void note_class(struct target *target, uint8_t service_class, uint64_t now_ns)
+{
+    if (service_class >= target->most_urgent || now_ns > target->urgent_until_ns) {
+        target->most_urgent = service_class;
+        target->urgent_until_ns = now_ns + URGENCY_NS;
+    }
+}
+
+void target_take_request(struct rma_core *core, const struct rma_packet *packet)
+{
+    const struct rma_header *request = &packet->header;
+    const struct region *region = find_region(&core->target, request->region);
+    struct cipher *cipher =
+        region ? ciphers_find_by_region(&core->ciphers, packet, &region->key, region->generation)
+               : NULL;
+
+    if (!rma_open(core, cipher, packet) || !region) {
+        send_refusal(core, packet);
+        return;
+    }
+    if (request->operation != FV_RMA_REKEY)
+        note_class(&core->target, request->service_class, core->now_ns);
+
+    enum rma_outcome outcome = judge(core, region, request);
+    if (outcome != RMA_DONE) {
+        send_outcome(core, cipher, packet->from, request, 0, outcome);
+    } else if (request->operation == FV_RMA_READ) {
+        rma_send(core, cipher, packet->from, answer_to(core, request, RMA_DATA),
+                 region->bytes + request->offset);
+        core->stats.served_reads++;
+    } else {
+        accept_write(core, region, cipher, packet);
+    }
+}
+
+static struct cipher *cipher_of(struct rma_core *core, const struct slot *slot)
+{
+    return ciphers_find(&core->ciphers, ROLE_TARGET, &slot->request, &slot->key);
+}
+
+static void release(struct rma_core *core, struct slot *slot)
+{
+    rma_retire(core, slot);
+    slots_give_back(&core->target.writes, slot);
+}
+
+static void conclude(struct rma_core *core, struct slot *slot, enum rma_outcome outcome)
+{
+    if (carrier_room(core->carrier))
+        send_outcome(core, cipher_of(core, slot), &slot->place, &slot->request, slot->id, outcome);
+    release(core, slot);
+}
+
+void target_fetch(struct rma_core *core, struct slot *slot)
+{
+    struct rma_header header = answer_to(core, &slot->request, RMA_FETCH);
+
+    header.ticket = slot->id;
+    rma_send(core, cipher_of(core, slot), &slot->place, header, NULL);
+    rma_set_timer(core, slot, container_of(slot, struct write, slot)->deadline_ns);
+}
+
+void target_expire(struct rma_core *core, struct slot *slot)
+{
+    if (slot->stage == STAGE_QUEUED) {
+        conclude(core, slot, RMA_BUSY);
+    } else {
+        core->stats.abandoned_writes++;
+        release(core, slot);
+    }
+}
+
+static void apply(struct rma_core *core, struct write *write, const uint8_t *bytes)
+{
+    const struct rma_header *request = &write->slot.request;
+    struct region *region = &core->target.regions[request->region];
+    bool is_rekey = request->operation == FV_RMA_REKEY;
+    enum rma_outcome outcome = RMA_DONE;
+
+    if (core->now_ns >= write->deadline_ns) {
+        outcome = RMA_BUSY; /* Its writer may have given up, and written something newer. */
+    } else if (region->generation != write->generation) {
+        outcome = RMA_DENIED;
+    } else if (is_rekey) {
+        /* One that is made again, for want of its outcome, must not fail the new key's writes. */
+        if (CRYPTO_memcmp(&region->key, bytes, sizeof(region->key)))
+            region->generation = ++core->target.generation;
+        memcpy(&region->key, bytes, sizeof(region->key));
+        core->stats.served_rekeys++;
+    } else {
+        copy_bytes(region->bytes + request->offset, bytes, request->size);
+        core->stats.served_writes++;
+    }
+    conclude(core, &write->slot, outcome);
+    if (is_rekey)
+        ciphers_forget(&core->ciphers);
+}
+
+void target_take_supply(struct rma_core *core, const struct rma_packet *packet)
+{
+    struct target *target = &core->target;
+    struct slot *slot = slots_find(&target->writes, packet->header.ticket, packet->from);
+
+    if (!slot || packet->header.command != slot->request.command || !slot_awaits(slot, packet)) {
+        core->stats.stale_packets++;
+        return;
+    }
+
+    struct write *write = container_of(slot, struct write, slot);
+    uint8_t *staging = target->staging[slot->id & (target->writes.count - 1)];
+    bool is_rekey = slot->request.operation == FV_RMA_REKEY;
+
+    if (!rma_open(core, cipher_of(core, slot), packet)) {
+        /* It is counted, and the true one may yet come. */
+    } else if (slot->charge == 1) {
+        apply(core, write, core->scratch);
+    } else {
+        copy_bytes(staging + (size_t)packet->header.index * slot->request.packet_bytes,
+                   core->scratch, packet->payload_size);
+        slot->missing &= ~(UINT32_C(1) << packet->header.index);
+        if (!slot->missing)
+            apply(core, write, staging);
+    }
+    if (is_rekey)
+        OPENSSL_cleanse(core->scratch, sizeof(struct fv_rma_key));
+}

@@ -1,0 +1,40 @@
+/* Serving others' operations. A read is answered at once; a write has a slot until its bytes come.
+ */
+#pragma once
+
+#include "services/rma/slot.h"
+
+struct rma_core;
+
+struct region {
+    uint8_t *bytes;
+    uint64_t size;
+    uint64_t generation; /* New with each key. Zero: there is no such region. */
+    uint32_t operations;
+    struct fv_rma_key key;
+};
+
+struct target {
+    struct region *regions;
+    uint32_t region_count;
+    uint64_t generation;
+    struct slots writes;
+    uint8_t (*staging)[FV_RMA_MAX_COMMAND_SIZE]; /* For each slot, until all its parts have come. */
+    uint8_t most_urgent;                         /* The highest class that it has lately served. */
+    uint64_t urgent_until_ns;
+};
+
+/* Returns 0 or -ENOMEM; call target_destroy() either way. */
+int target_init(struct target *target, const struct fv_rma_options *options, uint64_t seed);
+void target_destroy(struct target *target);
+
+/* As the public functions. */
+int target_expose(struct target *target, uint32_t number, void *memory, size_t size,
+                  uint32_t operations, const struct fv_rma_key *key);
+int target_withdraw(struct rma_core *core, uint32_t number);
+
+/* For the core. */
+void target_take_request(struct rma_core *core, const struct rma_packet *packet);
+void target_fetch(struct rma_core *core, struct slot *slot);
+void target_take_supply(struct rma_core *core, const struct rma_packet *packet);
+void target_expire(struct rma_core *core, struct slot *slot);

@@ -1,0 +1,432 @@
+#include "services/rma/transfer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "services/rma/core.h"
+
+#define FIRST_TIMEOUT_NS (10 * MILLISECOND)
+#define LEAST_TIMEOUT_NS (2 * MILLISECOND)
+#define MOST_TIMEOUT_NS SECOND
+#define MOST_BACK_OFF 10
+/* A target serves packets as they come, so while it has a more urgent class, others keep few there.
+ */
+#define YIELDING_WINDOW 2
+
+struct retry {
+    struct list link;
+    struct chunk chunk;
+    uint32_t size;
+};
+
+struct transfer {
+    struct list link; /* In its lane while it has something to send; at last among the finished. */
+    struct fv_rma_transfer order;
+    struct fv_rma_peer *peer;
+    struct lane *lane;
+    struct keyring *ring;
+    uint64_t next_grant; /* Of a rekey: the one that works afterwards. */
+    uint64_t cut_bytes;
+    bool is_cut; /* All of it has been sent once. */
+    struct list retries;
+    uint32_t in_flight;
+    uint64_t progress_ns;
+    int status;
+};
+
+void transfers_init(struct transfers *transfers, uint32_t most_commands)
+{
+    aimd_init(&transfers->window, most_commands);
+    fair_init(&transfers->root, NULL, 1);
+    for (uint32_t i = 0; i < FV_RMA_CLASSES; i++)
+        fair_init(&transfers->classes[i], &transfers->root, class_weight(i));
+    list_init(&transfers->peers);
+    list_init(&transfers->finished);
+}
+
+static void init_flow(struct flow *flow, struct transfers *transfers)
+{
+    aimd_init(&flow->window, transfers->window.limit);
+    for (uint32_t i = 0; i < FV_RMA_CLASSES; i++) {
+        fair_init(&flow->lanes[i].node, &transfers->classes[i], 1);
+        flow->lanes[i].flow = flow;
+        list_init(&flow->lanes[i].transfers);
+    }
+}
+
+struct fv_rma_peer *peer_create(struct rma_core *core)
+{
+    struct fv_rma_peer *peer = calloc(1, sizeof(*peer));
+
+    if (!peer)
+        return NULL;
+    peer->core = core;
+    list_init(&peer->user);
+    list_append(&core->transfers.peers, &peer->link);
+    init_flow(&peer->reads, &core->transfers);
+    init_flow(&peer->writes, &core->transfers);
+    return peer;
+}
+
+void peer_learn(struct fv_rma_peer *peer, const struct card *card)
+{
+    peer->place = card->place;
+    peer->packet_bytes =
+        min_u64(card->mtu_bytes, peer->core->carrier->own.mtu_bytes) - RMA_OVERHEAD_BYTES;
+    /* Whole packets: a command of 4 KiB would end in a runt. */
+    peer->chunk_bytes = FV_RMA_MAX_COMMAND_SIZE - FV_RMA_MAX_COMMAND_SIZE % peer->packet_bytes;
+}
+
+static void leave_lane(struct transfer *transfer)
+{
+    list_remove(&transfer->link);
+    if (list_is_empty(&transfer->lane->transfers))
+        fair_sleep(&transfer->lane->node);
+}
+
+/* Puts it where its state says: in its lane, nowhere while it only waits, or among the finished. */
+static void file(struct transfer *transfer)
+{
+    leave_lane(transfer);
+    if (!transfer->status && (!transfer->is_cut || !list_is_empty(&transfer->retries))) {
+        list_append(&transfer->lane->transfers, &transfer->link);
+        fair_wake(&transfer->lane->node);
+    } else if (!transfer->in_flight) {
+        list_append(&transfer->peer->core->transfers.finished, &transfer->link);
+    }
+}
+
+static void fail(struct transfer *transfer, int status)
+{
+    transfer->status = transfer->status ? transfer->status : status;
+    file(transfer);
+}
+
+static void fail_flow(struct flow *flow, int status)
+{
+    for (size_t i = 0; i < FV_RMA_CLASSES; i++) {
+        list_for_each (transfer, &flow->lanes[i].transfers, struct transfer, link)
+            fail(transfer, status);
+    }
+}
+
+void peer_cancel(struct fv_rma_peer *peer, int status)
+{
+    command_cancel_all(peer, status);
+    fail_flow(&peer->reads, status);
+    fail_flow(&peer->writes, status);
+    heap_remove(&peer->core->transfers.paced, &peer->reads.pace);
+    heap_remove(&peer->core->transfers.paced, &peer->writes.pace);
+    peer->core->is_due = true;
+}
+
+void peer_destroy(struct fv_rma_peer *peer)
+{
+    peer_cancel(peer, -ECANCELED);
+    keyrings_destroy(&peer->keyrings);
+    list_remove(&peer->link);
+    free(peer);
+}
+
+static void free_transfer(struct transfer *transfer)
+{
+    list_for_each (retry, &transfer->retries, struct retry, link)
+        free(retry);
+    free(transfer);
+}
+
+void transfers_destroy(struct rma_core *core)
+{
+    list_for_each (peer, &core->transfers.peers, struct fv_rma_peer, link)
+        peer_destroy(peer);
+    list_for_each (transfer, &core->transfers.finished, struct transfer, link)
+        free_transfer(transfer);
+}
+
+int peer_add_grant(struct fv_rma_peer *peer, const struct fv_rma_grant *grant)
+{
+    if (!rma_is_operation(grant->operation))
+        return -EINVAL;
+
+    struct keyring *ring = keyrings_make(&peer->keyrings, grant->region, grant->operation);
+    if (!ring)
+        return -ENOMEM;
+    keyring_add(ring, grant);
+    return 0;
+}
+
+void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region)
+{
+    for (uint32_t operation = FV_RMA_READ; operation <= FV_RMA_REKEY; operation *= 2) {
+        struct keyring *ring = keyrings_find(&peer->keyrings, region, operation);
+
+        if (ring)
+            keyring_drop_before(ring, ring->end);
+    }
+    ciphers_forget(&peer->core->ciphers);
+}
+
+/* If a rekey's outcome is lost, it is denied when tried again, and must be confirmed by this. */
+static int add_next_grant(struct rma_core *core, struct transfer *transfer)
+{
+    struct fv_rma_grant grant = *keyring_current(transfer->ring);
+    struct claim claim = {.client = grant.client, grant.region, grant.operation};
+
+    memcpy(claim.gid, core->carrier->own.place.gid, sizeof(claim.gid));
+    core->ciphers.holds_keys = true;
+
+    bool is_made = cipher_derive(core->ciphers.cmac, transfer->order.buffer, &claim, &grant.key);
+    if (is_made)
+        transfer->next_grant = keyring_add(transfer->ring, &grant);
+    WIPE(grant);
+    return is_made ? 0 : -EIO;
+}
+
+int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order)
+{
+    struct rma_core *core = peer->core;
+
+    if (core->failure)
+        return core->failure;
+    if (!order->done || !command_is_sound(order->operation, order->offset, order->buffer,
+                                          order->size, order->service_class))
+        return -EINVAL;
+
+    struct keyring *ring = keyrings_find(&peer->keyrings, order->region, order->operation);
+    if (!ring || !keyring_count(ring))
+        return -EACCES;
+
+    struct flow *flow = order->operation == FV_RMA_READ ? &peer->reads : &peer->writes;
+    struct transfer *transfer = malloc(sizeof(*transfer));
+    if (!transfer)
+        return -ENOMEM;
+    *transfer = (struct transfer){.order = *order, peer, &flow->lanes[order->service_class], ring};
+    list_init(&transfer->link);
+    list_init(&transfer->retries);
+    if (order->operation == FV_RMA_REKEY)
+        transfer->status = add_next_grant(core, transfer);
+    file(transfer);
+    core->is_due = true;
+    return 0;
+}
+
+static uint64_t timeout_ns(const struct rma_core *core, const struct flow *flow)
+{
+    uint64_t usual_ns = flow->round_trip_ns
+                            ? LEAST_TIMEOUT_NS + 2 * flow->round_trip_ns + 4 * flow->deviation_ns
+                            : FIRST_TIMEOUT_NS;
+
+    return min_u64(usual_ns << flow->back_off,
+                   min_u64(MOST_TIMEOUT_NS, core->options.peer_timeout_ns / 4));
+}
+
+/* Returns its size. A target that has restarted may take smaller packets, but any 4 KiB. */
+static uint32_t next_chunk(struct transfer *transfer, struct chunk *chunk)
+{
+    uint32_t size;
+
+    if (list_is_empty(&transfer->retries)) {
+        size = min_u64(transfer->order.size - transfer->cut_bytes, transfer->peer->chunk_bytes);
+        *chunk = (struct chunk){transfer, .at = transfer->cut_bytes};
+        transfer->cut_bytes += size;
+        transfer->is_cut = transfer->cut_bytes == transfer->order.size;
+    } else {
+        struct retry *retry = list_first(&transfer->retries, struct retry, link);
+
+        size = retry->size;
+        *chunk = retry->chunk;
+        list_remove(&retry->link);
+        free(retry);
+    }
+    chunk->grant = transfer->ring->current;
+    return size;
+}
+
+static void send_chunk(struct rma_core *core, struct transfer *transfer)
+{
+    const struct fv_rma_transfer *order = &transfer->order;
+    struct lane *lane = transfer->lane;
+    struct chunk chunk;
+    uint32_t size = next_chunk(transfer, &chunk);
+
+    command_create(transfer->peer,
+                   &(struct fv_rma_command){
+                       .grant = keyring_current(transfer->ring),
+                       .offset = order->offset + chunk.at,
+                       .buffer = size ? (uint8_t *)order->buffer + chunk.at : NULL,
+                       .size = size,
+                       .service_class = order->service_class,
+                       .timeout_ns = timeout_ns(core, lane->flow),
+                   },
+                   core->now_ns)
+        ->chunk = chunk;
+    if (!transfer->progress_ns)
+        transfer->progress_ns = core->now_ns;
+    transfer->in_flight++;
+    lane->in_flight++;
+    lane->flow->window.in_flight++;
+    core->transfers.window.in_flight++;
+    fair_charge(&lane->node, class_cost_ns(size));
+    if (transfer->is_cut || lane->transfers.previous != &transfer->link)
+        file(transfer);
+}
+
+static void wake_lanes(struct transfers *transfers, struct flow *flow)
+{
+    heap_remove(&transfers->paced, &flow->pace);
+    for (size_t i = 0; i < FV_RMA_CLASSES; i++) {
+        if (!list_is_empty(&flow->lanes[i].transfers))
+            fair_wake(&flow->lanes[i].node);
+    }
+}
+
+static void serve(struct rma_core *core, struct lane *lane)
+{
+    struct transfer *transfer = list_first(&lane->transfers, struct transfer, link);
+    struct flow *flow = lane->flow;
+    uint64_t open_ns = aimd_open_ns(&flow->window);
+
+    if (lane->in_flight >= YIELDING_WINDOW &&
+        transfer->order.service_class < transfer->peer->most_urgent)
+        open_ns = NEVER;
+    if (open_ns > core->now_ns) {
+        fair_sleep(&lane->node);
+        if (open_ns != NEVER && !heap_holds(&flow->pace)) {
+            flow->pace.key = open_ns;
+            heap_insert(&core->transfers.paced, &flow->pace);
+        }
+    } else if (keyring_count(transfer->ring)) {
+        send_chunk(core, transfer);
+    } else {
+        fail(transfer, -EACCES);
+    }
+}
+
+void transfers_feed(struct rma_core *core)
+{
+    struct transfers *transfers = &core->transfers;
+
+    while (transfers->paced.least && transfers->paced.least->key <= core->now_ns)
+        wake_lanes(transfers, container_of(transfers->paced.least, struct flow, pace));
+    while (fair_has_work(&transfers->root) && aimd_open_ns(&transfers->window) <= core->now_ns)
+        serve(core, container_of(fair_next(&transfers->root), struct lane, node));
+}
+
+uint64_t transfers_deadline_ns(const struct transfers *transfers)
+{
+    return min_u64(transfers->paced.least ? transfers->paced.least->key : NEVER,
+                   fair_has_work(&transfers->root) ? aimd_open_ns(&transfers->window) : NEVER);
+}
+
+static void time_round_trip(struct flow *flow, uint64_t sample_ns)
+{
+    uint64_t mean_ns = flow->round_trip_ns ? flow->round_trip_ns : sample_ns;
+
+    flow->deviation_ns =
+        (3 * flow->deviation_ns + max_u64(mean_ns, sample_ns) - min_u64(mean_ns, sample_ns)) / 4;
+    flow->round_trip_ns = (7 * mean_ns + sample_ns + 7) / 8;
+    flow->back_off = 0;
+}
+
+/* Delay before dispatch is this endpoint's congestion, and the rest is the destination's. */
+static void steer(struct rma_core *core, struct flow *flow, const struct command *command)
+{
+    struct aimd *local = &core->transfers.window;
+    uint64_t now_ns = core->now_ns, began_ns = command->submitted_ns;
+    uint64_t rest_ns = command->ended_ns - command->issued_ns;
+    int status = command->status;
+
+    if (!status) {
+        time_round_trip(flow, rest_ns);
+        aimd_observe(local, command->issued_ns - began_ns, core->options.local_delay_ns, began_ns,
+                     now_ns);
+        aimd_observe(&flow->window, rest_ns, core->options.remote_delay_ns, began_ns, now_ns);
+    } else if (status == -ETIME) {
+        aimd_cut(local, AIMD_COLLAPSE, began_ns, now_ns);
+    } else if (status == -EBUSY || status == -ETIMEDOUT || status == -ECOMM) {
+        aimd_cut(&flow->window, AIMD_COLLAPSE, began_ns, now_ns);
+        /* A refusal that took time says that the target's wait for our bytes was too short. */
+        if (began_ns >= flow->backed_off_ns && rest_ns >= timeout_ns(core, flow) / 2) {
+            flow->back_off = min_u64(flow->back_off + 1, MOST_BACK_OFF);
+            flow->backed_off_ns = now_ns;
+        }
+    }
+
+    uint64_t pace_ns = clamp_u64(flow->round_trip_ns, core->options.remote_delay_ns / 4,
+                                 timeout_ns(core, flow) / 8);
+    aimd_end(local, pace_ns, now_ns);
+    aimd_end(&flow->window, pace_ns, now_ns);
+    wake_lanes(&core->transfers, flow);
+}
+
+/* Returns whether the chunk is worth another try. */
+static bool has_hope(struct rma_core *core, struct chunk *chunk, int status)
+{
+    struct transfer *transfer = chunk->transfer;
+    uint64_t limit_ns = core->options.peer_timeout_ns;
+
+    if (status == -EACCES) {
+        keyring_note_denial(transfer->ring, chunk->grant);
+        if (chunk->oldest_grant != transfer->ring->first)
+            chunk->denials = 0;
+        chunk->oldest_grant = transfer->ring->first;
+        /* Twice round, since the key may change as it goes. */
+        return ++chunk->denials < 2 * (uint64_t)keyring_count(transfer->ring);
+    }
+    if (status != -EBUSY && status != -ETIME && status != -ETIMEDOUT && status != -ECOMM)
+        return false;
+    if (core->now_ns - transfer->progress_ns < limit_ns)
+        return true;
+    if (core->now_ns - transfer->lane->flow->succeeded_ns >= limit_ns)
+        fail_flow(transfer->lane->flow, status);
+    return false;
+}
+
+static int try_again(struct rma_core *core, const struct command *command)
+{
+    struct chunk chunk = command->chunk;
+    struct retry *retry;
+
+    if (!has_hope(core, &chunk, command->status))
+        return command->status;
+    if (!(retry = malloc(sizeof(*retry))))
+        return -ENOMEM;
+    *retry = (struct retry){.chunk = chunk, command->slot.request.size};
+    list_append(&chunk.transfer->retries, &retry->link);
+    core->stats.retries++;
+    return 0;
+}
+
+void transfer_note_end(const struct command *command)
+{
+    struct transfer *transfer = command->chunk.transfer;
+    struct rma_core *core = transfer->peer->core;
+    struct lane *lane = transfer->lane;
+    int status = 0;
+
+    lane->in_flight--;
+    steer(core, lane->flow, command);
+    if (!command->status) {
+        transfer->progress_ns = lane->flow->succeeded_ns = core->now_ns;
+        keyring_drop_before(transfer->ring, max_u64(command->chunk.grant, transfer->next_grant));
+    } else if (!transfer->status) {
+        status = try_again(core, command);
+    }
+    transfer->in_flight--;
+    transfer->status = transfer->status ? transfer->status : status;
+    if (command->status || !list_is_linked(&transfer->link))
+        file(transfer);
+}
+
+bool transfers_tell(struct rma_core *core)
+{
+    struct list *finished = &core->transfers.finished;
+    bool has_told = !list_is_empty(finished);
+
+    list_for_each (transfer, finished, struct transfer, link) {
+        list_remove(&transfer->link);
+        transfer->order.done(transfer->status, transfer->order.context);
+        free_transfer(transfer);
+    }
+    return has_told;
+}
