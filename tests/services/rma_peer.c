@@ -117,7 +117,9 @@ static void use(size_t size)
 
     REQUIRE(!fv_rma_start(peer, &read));
     fv_rma_drop_grants(peer, REGION);
-    REQUIRE(!fv_rma_run(rma, 0) && result == -EACCES);
+    while (!result)
+        REQUIRE(!fv_rma_run(rma, FV_RMA_FOREVER));
+    REQUIRE(result == -EACCES);
     fv_rma_get_stats(rma, &stats);
     printf("success, having tried again %" PRIu64 " times\n", stats.retries);
 }
