@@ -27,7 +27,7 @@ bench: all
 	@$(BUILD)/bin/fairverbs bench device; status=$$?; \
 	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
 		--html $(BUILD)/isolation.html || status=1; \
-	for suite in qp-scale rpc rma; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
+	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
 	cmake --build $(BUILD) --target bench-decisions bench-crowd && \
 		tests/system/bench $(BUILD) || status=1; \
 	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \

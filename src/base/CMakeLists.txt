@@ -1,1 +1,2 @@
-add_library(base STATIC ethtool.c heap.c histogram.c log.c self.c stopwatch.c table.c units.c)
+add_library(base STATIC
+    ethtool.c heap.c histogram.c log.c self.c stopwatch.c swap_path.c table.c units.c)

@@ -162,6 +162,16 @@ static int set_engine_cpu(void *target, const char *text, struct reason *reason)
     return 0;
 }
 
+static int set_for_swap(void *target, const char *text, struct reason *reason)
+{
+    struct settings *settings = target;
+
+    settings->is_for_swap = strcasecmp(text, "yes") == 0;
+    if (!settings->is_for_swap && strcasecmp(text, "no") != 0)
+        return reason_set(reason, -EINVAL, "give yes or no");
+    return 0;
+}
+
 static int set_idle_exit(void *target, const char *text, struct reason *reason)
 {
     struct settings *settings = target;
@@ -216,6 +226,8 @@ static const struct command_spec command = {
              set_nic_qps},
             {"engine-cpu", "CORE", "keep this core for the engine: a number, none or auto",
              set_engine_cpu},
+            {"for-swap", "yes|no",
+             "lock memory, so that this host can swap through fv0 (default: no)", set_for_swap},
             {"state", "FILE", "where to keep what commands set (default: chosen)", set_state},
             {"idle-exit", "SECONDS", "leave after so long with no client (default: stay)",
              set_idle_exit},

@@ -21,6 +21,7 @@ struct settings {
     struct udp_address metrics;        /* With no port: none are served. */
     struct governor_settings governor; /* For every port, apart from `shaping`. */
     int engine_cpu;
+    bool is_for_swap;
     uint64_t idle_exit_ns;     /* Zero: stay. */
     char state_path[PATH_MAX]; /* Empty: the usual. */
     const char *file_path;     /* NULL: there is no configuration file. */

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/swap_path.h"
 #include "config/settings.h"
 #include "host/daemon/cm_agent.h"
 #include "host/daemon/exporter.h"
@@ -124,6 +125,10 @@ static int run(struct settings *settings)
     sigset_t caught;
 
     prepare_process(&caught);
+    if (settings->is_for_swap && swap_path_enter(true, &reason)) {
+        log_line("--for-swap: %s", reason.text);
+        return EXIT_FAILURE;
+    }
 
     int error = listener_open(&listener, &reason);
     if (!error) {

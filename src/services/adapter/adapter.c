@@ -1,6 +1,7 @@
 #include "services/adapter/adapter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 
 #include "base/units.h"
@@ -135,4 +136,19 @@ uint64_t adapter_link_bps(const struct adapter *adapter)
     unsigned speed = __builtin_ctz(adapter->port.active_speed | 1 << (ARRAY_SIZE(lane_mbps) - 1));
 
     return UINT64_C(1000000) * lanes[width] * lane_mbps[speed];
+}
+
+int adapter_open_channel(struct rdma_event_channel **channel, struct reason *reason)
+{
+    if (!(*channel = rdma_create_event_channel()))
+        return reason_set(reason, -ENODEV,
+                          "there is no RDMA device with rdma_cm (%s); for a software one, start "
+                          "this program with 'fairverbs run --'",
+                          strerror(errno));
+    return fcntl((*channel)->fd, F_SETFL, O_NONBLOCK) ? adapter_blame("fcntl", reason) : 0;
+}
+
+const char *adapter_explain_bind(int number)
+{
+    return number == ENODEV || number == EADDRNOTAVAIL ? "no RDMA device has it" : strerror(number);
 }

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 #include <net/if.h>
+#include <rdma/rdma_cma.h>
 #include <stdbool.h>
 
 #include "base/log.h"
@@ -47,6 +48,12 @@ static inline bool adapter_is_software(const struct adapter *adapter)
 {
     return adapter->limits.vendor_id & 0x020000;
 }
+
+/* An rdma_cm channel that does not block. Returns 0, or a negative errno with the cause. */
+int adapter_open_channel(struct rdma_event_channel **channel, struct reason *reason);
+
+/* Why rdma_cm would not take an address. */
+const char *adapter_explain_bind(int number);
 
 /* Says that a verb has failed, by errno. Returns a negative one. */
 int adapter_blame(const char *verb, struct reason *reason);

@@ -7,7 +7,7 @@
 #include "services/adapter/adapter.h"
 
 int registered_create(struct registered *memory, struct ibv_pd *pd, void *address, size_t size,
-                      struct reason *reason)
+                      int remote_access, struct reason *reason)
 {
     int fd = memfd_create("fairverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
@@ -23,9 +23,8 @@ int registered_create(struct registered *memory, struct ibv_pd *pd, void *addres
         close(fd);
         return error;
     }
-    *memory =
-        (struct registered){bytes, size, fd, ibv_reg_mr(pd, bytes, size, IBV_ACCESS_LOCAL_WRITE)};
-    if (memory->mr)
+    *memory = (struct registered){.bytes = bytes, size, fd};
+    if (!pd || (memory->mr = ibv_reg_mr(pd, bytes, size, IBV_ACCESS_LOCAL_WRITE | remote_access)))
         return 0;
 
     int error = reason_set(reason, -errno, "cannot register %zu KiB: %s%s", size / 1024,

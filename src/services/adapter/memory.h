@@ -15,11 +15,11 @@ struct registered {
 };
 
 /*
- * `address` is NULL, or a range of the caller's to map it over. Returns 0, or a negative errno with
- * the cause, having made nothing.
+ * `address` is NULL, or a range of the caller's to map it over. With no `pd` it is only mapped.
+ * Returns 0, or a negative errno with the cause, having made nothing.
  */
 int registered_create(struct registered *memory, struct ibv_pd *pd, void *address, size_t size,
-                      struct reason *reason);
+                      int remote_access, struct reason *reason);
 
 /* Leaves a range of the caller's mapped. */
 void registered_destroy(struct registered *memory, bool unmaps);

@@ -1,7 +1,6 @@
 #include "services/datagram/directory.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "services/adapter/adapter.h"
@@ -15,12 +14,7 @@
 int directory_open(struct directory *directory, struct reason *reason)
 {
     list_init(&directory->contacts);
-    if (!(directory->channel = rdma_create_event_channel()))
-        return reason_set(reason, -ENODEV,
-                          "there is no RDMA device with rdma_cm (%s); for a software one, start "
-                          "this program with 'fairverbs run --'",
-                          strerror(errno));
-    return fcntl(directory->channel->fd, F_SETFL, O_NONBLOCK) ? adapter_blame("fcntl", reason) : 0;
+    return adapter_open_channel(&directory->channel, reason);
 }
 
 static void end_lookup(struct contact *contact)
@@ -52,9 +46,7 @@ int directory_bind(struct directory *directory, const struct address *address,
         return adapter_blame("rdma_create_id", reason);
     if (rdma_bind_addr(directory->listener, &ip.any) ||
         (address->has_port && rdma_listen(directory->listener, LOOKUP_BACKLOG)))
-        return reason_set(reason, -errno, "%s",
-                          errno == ENODEV || errno == EADDRNOTAVAIL ? "no RDMA device has it"
-                                                                    : strerror(errno));
+        return reason_set(reason, -errno, "%s", adapter_explain_bind(errno));
     if (directory->listener->verbs) {
         directory->source = ip;
         directory->source.ipv4.sin_port = 0;

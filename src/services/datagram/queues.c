@@ -235,7 +235,7 @@ int queues_open(struct queues *queues, const struct site *site, uint32_t receive
     if ((error = create_qp(queues, reason)) ||
         (error = registered_create(
              &queues->memory, queues->pd, NULL,
-             (size_t)(carrier->receive_depth + CARRIER_DEPTH) * queues->stride, reason)))
+             (size_t)(carrier->receive_depth + CARRIER_DEPTH) * queues->stride, 0, reason)))
         return error;
     memcpy(carrier->own.place.gid, adapter->gid.raw, sizeof(adapter->gid));
     carrier->own.place.qpn = queues->qp->qp_num;

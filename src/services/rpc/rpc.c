@@ -80,7 +80,8 @@ static bool provide(struct pool *pool, size_t index, void *address, uint32_t *ke
     struct fv_rpc *rpc = container_of(pool, struct fv_rpc, core.pool);
     struct registered *chunk = &rpc->chunks[index];
 
-    if (registered_create(chunk, rpc->endpoint.queues.pd, address, POOL_CHUNK_BYTES, &last_error))
+    if (registered_create(chunk, rpc->endpoint.queues.pd, address, POOL_CHUNK_BYTES, 0,
+                          &last_error))
         return false;
     *key = chunk->mr->lkey;
     return true;

@@ -42,6 +42,12 @@ enum quantity {
     QUANTITY_SERVER_MEMORY,
     QUANTITY_DELIVERED,
     QUANTITY_EVENNESS,
+    /* Remote swap's, and nbdkit's beside it. */
+    QUANTITY_FIXED_MEMORY,
+    QUANTITY_GROWN_MEMORY,
+    QUANTITY_EXPORT_SIZE,
+    QUANTITY_LOCAL_MESSAGE_RATE,
+    QUANTITY_TCP_MESSAGE_RATE,
     /* With isolation off, or whatever else the scenario is about. */
     QUANTITY_MEDIAN_OFF,
     QUANTITY_BANDWIDTH_OFF,

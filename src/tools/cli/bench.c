@@ -6,6 +6,7 @@
 
 #include "tools/bench/page.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/subcommand.h"
 #include "tools/services/duet.h"
 
 /* Not for users: the libraries' suites start their servers and clients so. */
@@ -15,17 +16,16 @@ static int command_bench_end(int argc, char **argv)
     return duet_play();
 }
 
-static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-} suites[] = {
+static const struct subcommand suites[] = {
     {"isolation", command_bench_isolation},
     {"load", command_bench_load},
     {"qp-scale", command_bench_qp_scale},
     {"device", command_bench_device},
     {"rpc", command_bench_rpc},
     {"rma", command_bench_rma},
+    {"swap", command_bench_swap},
     {"end", command_bench_end},
+    {0},
 };
 
 static const struct command_spec command = {
@@ -37,7 +37,8 @@ static const struct command_spec command = {
                "  qp-scale   bandwidth as the number of QPs grows\n"
                "  device     the software device's speed, and each mode's isolation on it\n"
                "  rpc        the RPC library's speed\n"
-               "  rma        the speed of encrypted remote memory access",
+               "  rma        the speed of encrypted remote memory access\n"
+               "  swap       remote swap's speed and fairness",
     .example = "fairverbs bench isolation --html isolation.html",
     .options = (const struct option_spec[]){{0}},
 };
@@ -65,19 +66,5 @@ int bench_conclude(int error, struct report *report, const struct report_output 
 
 int command_bench(int argc, char **argv)
 {
-    int first;
-
-    enum options_outcome outcome = options_parse(&command, argc, argv, NULL, &first);
-    if (outcome != OPTIONS_PARSED)
-        return options_exit_status(outcome);
-    if (first == argc) {
-        log_line("a suite is missing; see 'fairverbs bench --help'");
-        return EXIT_USAGE;
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(suites); i++) {
-        if (strcmp(argv[first], suites[i].name) == 0)
-            return suites[i].run(argc - first, argv + first);
-    }
-    log_line("unknown suite '%s'; see 'fairverbs bench --help'", argv[first]);
-    return EXIT_USAGE;
+    return subcommand_run(&command, "suite", suites, argc, argv);
 }

@@ -7,6 +7,7 @@
 int command_bench_device(int argc, char **argv);
 int command_bench_rpc(int argc, char **argv);
 int command_bench_rma(int argc, char **argv);
+int command_bench_swap(int argc, char **argv);
 int command_bench_isolation(int argc, char **argv);
 int command_bench_load(int argc, char **argv);
 int command_bench_qp_scale(int argc, char **argv);

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "abi/tenant_spec.h"
-#include "base/self.h"
 #include "tools/bench/qp_scale.h"
 #include "tools/cli/bench.h"
+#include "tools/cli/subcommand.h"
 
 struct load_options {
     struct report_output output;
@@ -133,22 +133,10 @@ static const struct command_spec scale_command = {
 };
 // clang-format on
 
-/* A software device is seen only inside a run. Returns only if there is no need, or it cannot. */
 static void enter_run_if_needed(const struct load_run *run, int argc, char **argv)
 {
-    char program[PATH_MAX];
-
-    if (run->is_controlled || tenant_spec_is_exported() || adapter_exists(&run->site) ||
-        self_find("fairverbs", program, &(struct reason){0}))
-        return;
-
-    char *prefix[] = {program, "run", "--", program, "bench"};
-    char **words = calloc(ARRAY_SIZE(prefix) + argc + 1, sizeof(*words));
-    if (words) {
-        memcpy(mempcpy(words, prefix, sizeof(prefix)), argv, argc * sizeof(*argv));
-        execv(program, words);
-    }
-    free(words);
+    if (!run->is_controlled && !adapter_exists(&run->site))
+        subcommand_enter_run("bench", argc, argv);
 }
 
 static enum options_outcome prepare(const struct command_spec *command, int argc, char **argv,

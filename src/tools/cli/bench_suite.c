@@ -3,6 +3,7 @@
 #include "tools/bench/device.h"
 #include "tools/cli/bench.h"
 #include "tools/services/suites.h"
+#include "tools/swap/tools.h"
 
 #define DEFAULT_REPEATS 3
 
@@ -62,6 +63,14 @@ static const struct command_spec rma_command = {
     .options = option_specs,
 };
 
+static const struct command_spec swap_command = {
+    .name = "fairverbs bench swap",
+    .summary = "Measures remote swap's export with fio, against nbdkit's own plugins. It starts\n"
+               "daemons of its own, swaps nothing, and exits 1 if a target is missed.",
+    .example = "fairverbs bench swap --only 'depth-*'",
+    .options = option_specs,
+};
+
 static int list_cases(const struct bench_options *options)
 {
     struct columns columns = {.alignment = "ll"};
@@ -110,4 +119,9 @@ int command_bench_rpc(int argc, char **argv)
 int command_bench_rma(int argc, char **argv)
 {
     return run(&rma_command, &rma_suite, argc, argv);
+}
+
+int command_bench_swap(int argc, char **argv)
+{
+    return run(&swap_command, &swap_suite, argc, argv);
 }

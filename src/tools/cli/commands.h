@@ -12,5 +12,8 @@ int command_fault(int argc, char **argv);
 int command_qos(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_swap(int argc, char **argv);
+int command_swap_export(int argc, char **argv);
+int command_swap_serve(int argc, char **argv);
 int command_tenant(int argc, char **argv);
 int command_top(int argc, char **argv);

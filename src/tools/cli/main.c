@@ -21,6 +21,7 @@ static const struct {
     {"qos", command_qos, "show or set a port's traffic classes"},
     {"fault", command_fault, "make one of your tenants meet an error"},
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
+    {"swap", command_swap, "use other hosts' memory as swap, or offer this one's"},
     {"demo", command_demo, "measure two programs with isolation off and on"},
     {"bench", command_bench, "run benchmarks against their targets"},
 };

@@ -1,0 +1,46 @@
+#include "base/swap_path.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+/* The kernel's PF_MEMALLOC_NOIO and PF_LOCAL_THROTTLE, and their field after the name in stat. */
+#define FLUSHER_FLAGS 0x180000
+#define FLAGS_FIELD 7
+
+int swap_path_enter(bool is_sparse, struct reason *reason)
+{
+    if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0))
+        return reason_set(reason, -EPERM,
+                          "cannot become an I/O flusher, which takes CAP_SYS_RESOURCE: %s",
+                          strerror(errno));
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    if (mlockall(MCL_CURRENT) || mlockall(MCL_FUTURE | (is_sparse ? MCL_ONFAULT : 0)))
+        return reason_set(reason, -EPERM, "cannot lock its memory: %s", strerror(errno));
+
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score)
+        fputs("-1000", score);
+    if (!score || fclose(score))
+        return reason_set(reason, -EPERM, "cannot escape the OOM killer: %s", strerror(errno));
+    return 0;
+}
+
+bool swap_path_has(pid_t pid)
+{
+    char text[400];
+
+    snprintf(text, sizeof(text), "/proc/%d/stat", pid);
+
+    FILE *file = fopen(text, "re");
+    const char *field = file && fgets(text, sizeof(text), file) ? strrchr(text, ')') : NULL;
+
+    if (file)
+        fclose(file);
+    for (int i = 0; field && i < FLAGS_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    return field && (strtoul(field, NULL, 10) & FLUSHER_FLAGS) == FLUSHER_FLAGS;
+}

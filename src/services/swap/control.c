@@ -1,0 +1,97 @@
+#include "services/swap/control.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define CALLER_PATIENCE_S 30
+/* In /proc/net/unix. */
+#define LISTENING_FLAGS " 00010000 "
+
+struct sockaddr_un control_address(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "%.*s" CONTROL_SUFFIX,
+             (int)MOST_SOCKET_PATH, path);
+    return address;
+}
+
+static void set_patience(int fd, int seconds)
+{
+    struct timeval time = {.tv_sec = seconds};
+
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time, sizeof(time));
+}
+
+static size_t receive_some(void *bytes, size_t size, void *fd)
+{
+    return recv(*(int *)fd, bytes, size, 0);
+}
+
+json_t *control_ask(const char *path, struct control_request *request, struct reason *reason)
+{
+    struct sockaddr_un address = control_address(path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    json_t *status = NULL;
+
+    snprintf(request->release, sizeof(request->release), "%s", SWAP_RELEASE);
+    set_patience(fd, CALLER_PATIENCE_S);
+    if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
+        reason_set(reason, 0, "cannot reach an export at '%s': %s", path, strerror(errno));
+    else if (send(fd, request, sizeof(*request), MSG_NOSIGNAL) != sizeof(*request) ||
+             !(status = json_load_callback(receive_some, &fd, 0, NULL)))
+        reason_set(reason, 0, "the export at '%s' does not answer; is it of another release?",
+                   path);
+    else
+        json_object_set_new(status, "socket", json_string(path));
+    close(fd);
+    return status;
+}
+
+json_t *control_find_all(void)
+{
+    FILE *sockets = fopen("/proc/net/unix", "re");
+    json_t *all = json_array();
+    char line[400];
+
+    while (sockets && fgets(line, sizeof(line), sockets)) {
+        char *path = strchr(line, '/'), *suffix = path ? strstr(path, CONTROL_SUFFIX "\n") : NULL;
+        struct control_request request = {0};
+
+        if (!suffix || !strstr(line, LISTENING_FLAGS))
+            continue;
+        *suffix = '\0';
+
+        json_t *status = control_ask(path, &request, &(struct reason){0});
+        if (status)
+            json_array_append_new(all, status);
+    }
+    if (sockets)
+        fclose(sockets);
+    return all;
+}
+
+void control_serve(int listener, json_t *(*obey)(const struct control_request *request))
+{
+    static struct control_request request;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    set_patience(fd, 1);
+    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) &&
+        strncmp(request.release, SWAP_RELEASE, sizeof(request.release)) == 0) {
+        json_t *status = obey(&request);
+        char *text = json_dumps(status, JSON_COMPACT);
+
+        if (text)
+            send(fd, text, strlen(text), MSG_NOSIGNAL);
+        free(text);
+        json_decref(status);
+    }
+    close(fd);
+}

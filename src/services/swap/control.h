@@ -1,0 +1,42 @@
+/*
+ * How commands reach a running export: a socket beside its NBD one, for the same user and release.
+ * A request is one structure, and the answer is the export's status as JSON.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "services/swap/settings.h"
+
+#define CONTROL_SUFFIX ".fvswap"
+#define MOST_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
+/* Ends the export's name on each of the kernel's connections. */
+#define KERNEL_SUFFIX "@cpus"
+#define NBD_DEVICE_SIZE 32
+#define SWAP_RELEASE FAIRVERBS_VERSION
+
+struct attachment {
+    char name[SWAP_NAME_SIZE], device[NBD_DEVICE_SIZE];
+    uint16_t cores[SWAP_CORES]; /* Of each of the device's queues. */
+};
+
+/* Zeroed memory asks only for the status. */
+struct control_request {
+    char release[32];
+    bool has_roster, has_tuning;
+    struct roster roster;
+    struct tuning tuning;
+    struct attachment attachment;
+};
+
+/* `path` is the NBD socket's, here and below. It fits. */
+struct sockaddr_un control_address(const char *path);
+
+/* Returns the status, with its "socket"; or NULL with the cause. */
+json_t *control_ask(const char *path, struct control_request *request, struct reason *reason);
+
+/* The status of each export in this network namespace that we may reach. NULL without memory. */
+json_t *control_find_all(void);
+
+/* Answers one caller, who gets a second to speak and to listen. */
+void control_serve(int listener, json_t *(*obey)(const struct control_request *request));

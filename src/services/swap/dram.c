@@ -1,0 +1,51 @@
+/* Chunks in this process's own memory, for trying the rest without a server. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "services/swap/store.h"
+
+static int open_link(struct link *link, struct reason *reason)
+{
+    (void)reason;
+    link->name = "dram";
+    link->quota_bytes = link->store->chunk_count * store_chunk_bytes(link->store);
+    store_raise_link(link, false);
+    return 0;
+}
+
+static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
+{
+    void *bytes = mmap(NULL, store_chunk_bytes(link->store), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    (void)chunk;
+    grant->address = (uintptr_t)bytes;
+    return bytes == MAP_FAILED ? -ENOSPC : 0;
+}
+
+static int free_chunk(struct link *link, uint32_t chunk, const struct grant *grant)
+{
+    (void)chunk;
+    munmap((void *)grant->address, store_chunk_bytes(link->store));
+    return 0;
+}
+
+static void close_link(struct link *link)
+{
+    for (uint32_t i = 0; i < link->store->chunk_count; i++) {
+        if (link->store->chunks[i].holders)
+            free_chunk(link, i, &link->store->chunks[i].grants[link->index]);
+    }
+}
+
+static enum passage_start start_passage(struct link *link, const struct passage *passage)
+{
+    uint8_t *far = (uint8_t *)passage->grant->address + passage->offset;
+
+    (void)link;
+    memcpy(passage->is_write ? far : passage->local, passage->is_write ? passage->local : far,
+           passage->size);
+    return PASSAGE_DONE;
+}
+
+const struct backend dram_backend = {open_link, close_link, grant_chunk, free_chunk, start_passage};

@@ -1,0 +1,159 @@
+/* Reading, writing and discarding any bytes, an extent at a time. */
+#include <errno.h>
+
+#include "services/swap/placement.h"
+#include "services/swap/prefetch.h"
+
+/* The bytes of a request that lie in one extent. */
+struct part {
+    struct span span;
+    uint32_t offset, size; /* In the extent. */
+    uint32_t partial;      /* The pages that it does not cover whole. */
+};
+
+static struct part cut_part(struct store *store, struct application *application, uint64_t offset,
+                            uint64_t size)
+{
+    uint32_t start = offset % EXTENT_BYTES, end = min_u64(start + size, EXTENT_BYTES);
+    uint32_t first = start / SWAP_PAGE_BYTES, last = (end - 1) / SWAP_PAGE_BYTES;
+
+    return (struct part){
+        {store, application, offset / EXTENT_BYTES * EXTENT_PAGES,
+         .pages = pages_from(first, last - first + 1)},
+        start,
+        end - start,
+        !!(start % SWAP_PAGE_BYTES) << first | !!(end % SWAP_PAGE_BYTES) << last,
+    };
+}
+
+/* Brings those pages into the job's buffer. Returns 0 or -EIO. */
+static int fill(struct span *span, uint32_t pages)
+{
+    uint32_t present = span_select(span, pages, PAGE_PRESENT);
+    uint32_t missing = present & ~prefetch_take(span, present);
+
+    for_each_bit (page, pages & ~present)
+        memset(span_bytes(span, page), 0, SWAP_PAGE_BYTES);
+    return span_load(span, missing) == missing ? 0 : -EIO;
+}
+
+static int read_part(struct part *part, uint8_t *bytes)
+{
+    struct store *store = part->span.store;
+    int error = fill(&part->span, part->span.pages);
+
+    if (error)
+        return error;
+
+    bool has_prefetched = prefetch_follow(&part->span);
+    pthread_mutex_unlock(&store->lock);
+    memcpy(bytes, part->span.job->buffer + part->offset, part->size);
+    if (has_prefetched)
+        traffic_hand_over(store);
+    pthread_mutex_lock(&store->lock);
+    return 0;
+}
+
+/* It is done once every holder that can be reached has it, and at least one. */
+static int save(struct span *span, uint32_t run, const uint64_t sums[EXTENT_PAGES])
+{
+    struct store *store = span->store;
+    struct chunk *chunk = store_chunk_of(store, span->base);
+    uint32_t links = 0, all = pages_from(0, store->link_count);
+    uint64_t waiting_ns = 0;
+
+    prefetch_forget(span, run);
+    while (!links) {
+        placement_fill(store, chunk);
+        if (chunk->holders & store->up)
+            links = span_copy_to(span, run, chunk->holders & store->up);
+        else if (!store_await_links(store, all & ~store->up, &waiting_ns))
+            return store->up == all ? -ENOSPC : -EIO;
+    }
+    for_each_bit (page, run) {
+        chunk->present += !(store->states[span->base + page] & PAGE_PRESENT);
+        store->states[span->base + page] = PAGE_BUSY | PAGE_PRESENT | links;
+        store->sums[span->base + page] = sums[page];
+    }
+    chunk->is_ragged |= (uint32_t)__builtin_popcount(links) != store->settings->replicas;
+    return 0;
+}
+
+/* With no `bytes`, of zeros. */
+static int write_part(struct part *part, const uint8_t *bytes)
+{
+    struct span *span = &part->span;
+    uint8_t *place = span->job->buffer + part->offset;
+    uint64_t sums[EXTENT_PAGES];
+    int error = fill(span, part->partial);
+
+    if (error)
+        return error;
+    pthread_mutex_unlock(&span->store->lock);
+    if (bytes)
+        memcpy(place, bytes, part->size);
+    else
+        memset(place, 0, part->size);
+    for_each_bit (page, span->pages)
+        sums[page] = page_sum(span_bytes(span, page));
+    pthread_mutex_lock(&span->store->lock);
+    return save(span, span->pages, sums);
+}
+
+static int discard_part(struct part *part)
+{
+    struct span *span = &part->span;
+    struct chunk *chunk = store_chunk_of(span->store, span->base);
+    uint32_t kept = span_select(span, part->partial, PAGE_PRESENT);
+    int error = kept ? write_part(part, NULL) : 0;
+
+    if (error)
+        return error;
+    prefetch_forget(span, span->pages);
+    for_each_bit (page, span_select(span, span->pages & ~kept, PAGE_PRESENT)) {
+        span->store->states[span->base + page] = PAGE_BUSY;
+        chunk->present--;
+    }
+    chunk->is_ragged |= !chunk->present && chunk->holders;
+    return 0;
+}
+
+/* A read has `to`, a write `from`, and a discard neither. */
+static int carry_out(struct store *store, struct application *application, uint8_t *to,
+                     const uint8_t *from, uint64_t offset, uint64_t size)
+{
+    int error = 0;
+
+    for (uint64_t done = 0; !error && done < size;) {
+        struct part part = cut_part(store, application, offset + done, size - done);
+
+        pthread_mutex_lock(&store->lock);
+        span_claim(&part.span);
+        error = to     ? read_part(&part, to + done)
+                : from ? write_part(&part, from + done)
+                       : discard_part(&part);
+        span_release(&part.span);
+        store->failed_requests += error != 0;
+        pthread_mutex_unlock(&store->lock);
+        done += part.size;
+    }
+    return error;
+}
+
+int store_read(struct store *store, struct application *application, void *bytes, uint64_t offset,
+               uint64_t size)
+{
+    return carry_out(store, application, bytes, NULL, offset, size);
+}
+
+int store_write(struct store *store, struct application *application, const void *bytes,
+                uint64_t offset, uint64_t size)
+{
+    return carry_out(store, application, NULL, bytes, offset, size);
+}
+
+int store_discard(struct store *store, struct application *application, uint64_t offset,
+                  uint64_t size)
+{
+    return carry_out(store, application, NULL, NULL, offset, size);
+}

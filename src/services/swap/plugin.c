@@ -1,0 +1,283 @@
+/* The nbdkit plugin, which `fairverbs swap export` starts with its settings in a descriptor. */
+#define NBDKIT_API_VERSION 2
+#define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
+
+#include <errno.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <nbdkit-plugin.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/swap_path.h"
+#include "base/thread.h"
+#include "base/units.h"
+#include "services/swap/export.h"
+
+/* Every thread's stack is locked, and nbdkit has many. */
+#define STACK_BYTES (256 * KIB)
+
+static struct swap_export swap;
+static int listener, ending_fd;
+static pthread_t attendant;
+static atomic_bool is_over;
+
+static int take_settings(const char *key, const char *value)
+{
+    struct export_settings *settings = &swap.settings;
+    uint64_t fd;
+
+    if (strcmp(key, "settings") != 0 || units_parse_count(value, 0, INT32_MAX, &fd) ||
+        pread((int)fd, settings, sizeof(*settings), 0) != sizeof(*settings) ||
+        strncmp(settings->release, SWAP_RELEASE, sizeof(settings->release)) != 0)
+        settings->partition_count = 0;
+    else
+        close((int)fd);
+    return 0;
+}
+
+static int check_settings(void)
+{
+    if (swap.settings.partition_count)
+        return 0;
+    nbdkit_error("start this by the 'fairverbs swap export' of the same release");
+    return -1;
+}
+
+static int prepare_process(struct reason *reason)
+{
+    pthread_attr_t attributes;
+    struct reason cause;
+
+    umask(077); /* For the sockets. nbdkit has put its own in place of the one that it was given. */
+    mallopt(M_ARENA_MAX, 1);
+    if (!swap.settings.is_for_swap)
+        return 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+    if (swap_path_enter(false, &cause))
+        return reason_set(reason, -EPERM,
+                          "%.200s; swapping to it could hang this host, so run it as root, or give "
+                          "--not-for-swap",
+                          cause.text);
+    return 0;
+}
+
+static int listen_for_commands(struct reason *reason)
+{
+    struct sockaddr_un address = control_address(swap.settings.socket);
+
+    if ((ending_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        (listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0 ||
+        bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, SOMAXCONN))
+        return reason_set(reason, -errno, "cannot listen at '%s': %s", swap.settings.socket,
+                          strerror(errno));
+    return 0;
+}
+
+static void warn_of_shortage(const struct store *store)
+{
+    uint64_t size = store->chunk_count * store_chunk_bytes(store), room = 0;
+
+    for (uint32_t i = 0; i < store->link_count; i++)
+        room += min_u64(store->links[i].quota_bytes, size);
+    if (room < size * swap.settings.replicas)
+        log_line("warning: the servers allow %" PRIu64 " MiB, and all copies would take %" PRIu64,
+                 room / MIB, size * swap.settings.replicas / MIB);
+}
+
+/* nbdkit stays in the foreground, so threads that start here are not lost to a fork. */
+static int get_ready(void)
+{
+    struct reason reason;
+    int error = prepare_process(&reason);
+
+    if (!error && ((error = export_open(&swap, &reason)) || (error = listen_for_commands(&reason))))
+        store_close(&swap.store);
+    if (error) {
+        log_line("%s", reason.text);
+        exit(EXIT_FAILURE);
+    }
+    warn_of_shortage(&swap.store);
+    return 0;
+}
+
+static json_t *obey(const struct control_request *request)
+{
+    return export_obey(&swap, request);
+}
+
+static void *attend(void *unused)
+{
+    struct pollfd watched[] = {{listener, POLLIN, 0}, {ending_fd, POLLIN, 0}};
+
+    while (!is_over) {
+        if (poll(watched, ARRAY_SIZE(watched), -1) > 0 && watched[0].revents)
+            control_serve(listener, obey);
+        if (eventfd_read(ending_fd, &(eventfd_t){0}))
+            continue;
+        if (export_is_attached(&swap))
+            log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
+        else
+            nbdkit_shutdown();
+    }
+    return unused;
+}
+
+static void ask_to_end(int number)
+{
+    int saved = errno;
+
+    (void)number;
+    write(ending_fd, &(uint64_t){1}, sizeof(uint64_t));
+    errno = saved;
+}
+
+/* nbdkit would end at once on these signals, and take swapped pages with it. */
+static int begin(void)
+{
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+    if (thread_start_quiet(&attendant, "swap-commands", attend, NULL)) {
+        nbdkit_error("cannot start a thread");
+        return -1;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+        sigaction(endings[i], &(struct sigaction){.sa_handler = ask_to_end, .sa_flags = SA_RESTART},
+                  NULL);
+    dprintf(swap.settings.ready_fd, "fairverbs swap export: ready\n");
+    return 0;
+}
+
+static void end(void)
+{
+    is_over = true;
+    eventfd_write(ending_fd, 1);
+    pthread_join(attendant, NULL);
+    unlink(control_address(swap.settings.socket).sun_path);
+    unlink(swap.settings.socket);
+    store_close(&swap.store);
+}
+
+static int list_exports(int is_read_only, int is_tls, struct nbdkit_exports *exports)
+{
+    (void)is_read_only, (void)is_tls;
+    for (uint32_t i = 0; i < swap.settings.partition_count; i++) {
+        if (nbdkit_add_export(exports, swap.settings.partitions[i].standing.name, NULL))
+            return -1;
+    }
+    return 0;
+}
+
+static void *open_connection(int is_read_only)
+{
+    struct connection *connection = malloc(sizeof(*connection));
+    const char *name = nbdkit_export_name();
+    struct reason reason = {"no memory"};
+
+    (void)is_read_only;
+    if (connection && name && export_connect(&swap, name, connection, &reason) == 0)
+        return connection;
+    nbdkit_error("%s", reason.text);
+    free(connection);
+    return NULL;
+}
+
+static void close_connection(void *connection)
+{
+    export_disconnect(connection);
+    free(connection);
+}
+
+static const struct partition *partition_of(const struct connection *connection)
+{
+    return connection->partition;
+}
+
+static int64_t get_size(void *connection)
+{
+    return (int64_t)partition_of(connection)->settings->size_bytes;
+}
+
+static int get_block_size(void *connection, uint32_t *least, uint32_t *preferred, uint32_t *most)
+{
+    (void)connection;
+    *least = 1;
+    *preferred = SWAP_PAGE_BYTES;
+    *most = UINT32_MAX;
+    return 0;
+}
+
+static int say_yes(void *connection)
+{
+    (void)connection;
+    return 1;
+}
+
+/* It logs nothing: a log may be on a disk, and the status counts failures. */
+static int conclude(int error)
+{
+    if (error)
+        nbdkit_set_error(-error);
+    return error ? -1 : 0;
+}
+
+static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
+{
+    (void)flags;
+    return conclude(store_read(&swap.store, connection_application(connection), bytes,
+                               partition_of(connection)->offset + offset, size));
+}
+
+static int write_bytes(void *connection, const void *bytes, uint32_t size, uint64_t offset,
+                       uint32_t flags)
+{
+    (void)flags;
+    return conclude(store_write(&swap.store, connection_application(connection), bytes,
+                                partition_of(connection)->offset + offset, size));
+}
+
+static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
+{
+    (void)flags;
+    return conclude(store_discard(&swap.store, connection_application(connection),
+                                  partition_of(connection)->offset + offset, size));
+}
+
+/* A write is in the servers' memory before it is acknowledged, and there is nowhere further to go.
+ */
+static int flush(void *connection, uint32_t flags)
+{
+    (void)connection, (void)flags;
+    return 0;
+}
+
+static struct nbdkit_plugin plugin = {
+    .name = "fairverbs",
+    .version = FAIRVERBS_VERSION,
+    .config = take_settings,
+    .config_complete = check_settings,
+    .get_ready = get_ready,
+    .after_fork = begin,
+    .cleanup = end,
+    .list_exports = list_exports,
+    .open = open_connection,
+    .close = close_connection,
+    .get_size = get_size,
+    .block_size = get_block_size,
+    .can_multi_conn = say_yes,
+    .pread = read_bytes,
+    .pwrite = write_bytes,
+    .flush = flush,
+    .trim = discard_bytes,
+    .zero = discard_bytes,
+};
+
+NBDKIT_DLL_PUBLIC struct nbdkit_plugin *plugin_init(void);
+NBDKIT_REGISTER_PLUGIN(plugin)

@@ -1,0 +1,89 @@
+#include "services/swap/prefetch.h"
+
+/* The kernel reads at most so many for one fault. Larger reads are a stream that needs no help. */
+#define MOST_FAULT_PAGES 8
+#define LEAST_STREAK 2
+#define EXTENTS_AHEAD 2
+
+static size_t place_of(uint64_t page)
+{
+    return page / EXTENT_PAGES % PREFETCH_JOBS;
+}
+
+static struct job *job_of(struct store *store, uint64_t page)
+{
+    return &store->traffic.jobs[REQUEST_JOBS + place_of(page)];
+}
+
+/* From `page` to its extent's end, as far as one link has pages that nobody is using. */
+static bool read_ahead(const struct span *origin, uint64_t page)
+{
+    struct store *store = origin->store;
+    struct readahead *ahead = &store->readaheads[place_of(page)];
+    struct job *job = job_of(store, page);
+    struct span span = {store, .base = page - page % EXTENT_PAGES};
+    uint32_t first = page % EXTENT_PAGES, links = store->states[page] & store->up;
+
+    if (job->is_pending || ahead->readers || !links ||
+        (ahead->extent == page / EXTENT_PAGES && ahead->pages >> first))
+        return false;
+
+    uint32_t link = links & -links & store_chunk_of(store, page)->holders;
+    uint32_t pages = span_select(&span, pages_from(first, EXTENT_PAGES - first), link);
+    uint32_t run = pages_first_run(pages & ~span_select(&span, pages, PAGE_BUSY));
+    if (!run)
+        return false;
+    *ahead = (struct readahead){page / EXTENT_PAGES, run, 0};
+    job->ticket.application = origin->application;
+    traffic_start(store, job, KIND_PREFETCH, span.base + __builtin_ctz(run),
+                  __builtin_popcount(run), link);
+    return true;
+}
+
+bool prefetch_follow(const struct span *span)
+{
+    struct application *application = span->application;
+    uint32_t count = __builtin_popcount(span->pages);
+    uint64_t page = span->base + __builtin_ctz(span->pages);
+    uint64_t end = (uint64_t)span->store->chunk_count * span->store->chunk_pages;
+    bool has_started = false;
+
+    application->streak =
+        page == application->next_page ? min_u64(application->streak + 1, LEAST_STREAK) : 0;
+    application->next_page = page += count;
+    if (application->streak < LEAST_STREAK || count > MOST_FAULT_PAGES)
+        return false;
+    for (int i = 0; i <= EXTENTS_AHEAD && page < end; i++, page = align_up(page + 1, EXTENT_PAGES))
+        has_started |= read_ahead(span, page);
+    return has_started;
+}
+
+uint32_t prefetch_take(struct span *span, uint32_t pages)
+{
+    struct store *store = span->store;
+    struct readahead *ahead = &store->readaheads[place_of(span->base)];
+    struct job *job = job_of(store, span->base);
+
+    if (ahead->extent != span->base / EXTENT_PAGES || !(pages &= ahead->pages))
+        return 0;
+    ahead->pages &= ~pages;
+    ahead->readers++;
+    scheduler_promote(&job->ticket);
+    pthread_mutex_unlock(&store->lock);
+    traffic_await(store, job);
+    pages = job->failed ? 0 : span_verify(span, job->buffer, pages);
+    for_each_bit (page, pages)
+        memcpy(span_bytes(span, page), job->buffer + page * SWAP_PAGE_BYTES, SWAP_PAGE_BYTES);
+    pthread_mutex_lock(&store->lock);
+    ahead->readers--;
+    span->application->prefetch_hits += __builtin_popcount(pages);
+    return pages;
+}
+
+void prefetch_forget(const struct span *span, uint32_t pages)
+{
+    struct readahead *ahead = &span->store->readaheads[place_of(span->base)];
+
+    if (ahead->extent == span->base / EXTENT_PAGES)
+        ahead->pages &= ~pages;
+}

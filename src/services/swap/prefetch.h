@@ -1,0 +1,13 @@
+/* Reading ahead of sequential faults. All is under the store's lock. */
+#pragma once
+
+#include "services/swap/span.h"
+
+/* Notes a read. Returns whether it has started a prefetch, for traffic_hand_over(). */
+bool prefetch_follow(const struct span *span);
+
+/* Copies those of `pages` that were read ahead into the job's buffer, and returns them. */
+uint32_t prefetch_take(struct span *span, uint32_t pages);
+
+/* Before they change. */
+void prefetch_forget(const struct span *span, uint32_t pages);

@@ -1,0 +1,291 @@
+/* The link to a memory server. A thread of its own watches it, and connects again when it breaks.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "services/adapter/adapter.h"
+#include "services/swap/store.h"
+
+#define RESOLVE_PATIENCE_MS 2000
+#define ANSWER_PATIENCE_NS (5 * SECOND)
+#define PING_INTERVAL_MS 1000
+#define RETRY_PAUSE_MS 200
+/* Others may use a challenge up first. */
+#define MOST_CHALLENGES 20
+/* 268 ms. With seven retries, a dead server is given up in about two seconds. */
+#define ACK_TIMEOUT 16
+#define RETRIES 7
+
+/* Sleeps until `fd` is readable or the keeper is woken. Returns whether `fd` is. */
+static bool await_readable(struct link *link, int fd, int timeout_ms)
+{
+    struct pollfd watched[] = {{fd, POLLIN, 0}, {link->wake_fd, POLLIN, 0}};
+
+    if (poll(watched, ARRAY_SIZE(watched), timeout_ms) > 0 && watched[1].revents)
+        eventfd_read(link->wake_fd, &(eventfd_t){0});
+    return watched[0].revents;
+}
+
+static int exchange(struct link *link, struct swap_message *message)
+{
+    uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
+    struct pollfd watched = {link->mailbox.channel->fd, POLLIN, 0};
+    struct swap_message order = *message;
+    int error;
+
+    if (!mailbox_expect(&link->mailbox, link->id->qp) ||
+        !mailbox_send(&link->mailbox, link->id->qp, message))
+        return -EIO;
+    while ((error = mailbox_take(&link->mailbox, message)) == -EAGAIN && clock_now_ns() < end_ns)
+        poll(&watched, 1, PING_INTERVAL_MS);
+    return error || message->order != order.order || message->chunk != order.chunk ? -EIO : 0;
+}
+
+static int call(struct link *link, struct swap_message *message)
+{
+    struct store *store = link->store;
+
+    pthread_mutex_lock(&link->call_lock);
+
+    int error = store->up >> link->index & 1 ? exchange(link, message) : -EIO;
+    if (error) {
+        pthread_mutex_lock(&store->lock);
+        store_break_link(link);
+        pthread_mutex_unlock(&store->lock);
+    }
+    pthread_mutex_unlock(&link->call_lock);
+    traffic_harvest(store); /* The SEND's completion is among the pages'. */
+    return error;
+}
+
+static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
+{
+    struct swap_message message = {.order = ORDER_GRANT, chunk};
+    int error = call(link, &message);
+
+    *grant = (struct grant){.address = message.address, message.key};
+    return error ? error : message.address ? 0 : -ENOSPC;
+}
+
+static int free_chunk(struct link *link, uint32_t chunk, const struct grant *grant)
+{
+    (void)grant;
+    return call(link, &(struct swap_message){.order = ORDER_FREE, chunk});
+}
+
+static enum passage_start start_passage(struct link *link, const struct passage *passage)
+{
+    struct ibv_sge piece = {(uintptr_t)passage->local, passage->size,
+                            link->store->traffic.buffers.mr->lkey};
+    struct ibv_send_wr *refused,
+        request = {.wr_id = passage->id,
+                   .sg_list = &piece,
+                   .num_sge = 1,
+                   .opcode = passage->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                   .send_flags = IBV_SEND_SIGNALED,
+                   .wr.rdma = {passage->grant->address + passage->offset, passage->grant->key}};
+
+    return ibv_post_send(link->id->qp, &request, &refused) ? PASSAGE_FAILED : PASSAGE_POSTED;
+}
+
+/* What a connection's event has said. */
+struct news {
+    enum rdma_cm_event_type type;
+    union {
+        struct swap_welcome welcome;
+        struct swap_rejection rejection;
+    };
+};
+
+static struct news hear(struct link *link)
+{
+    struct news news = {.type = RDMA_CM_EVENT_UNREACHABLE};
+    uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
+    struct rdma_cm_event *event;
+
+    while (rdma_get_cm_event(link->channel, &event)) {
+        if (errno != EAGAIN || link->store->is_stopping || clock_now_ns() >= end_ns)
+            return news;
+        await_readable(link, link->channel->fd, PING_INTERVAL_MS);
+    }
+    news.type = event->event;
+    if (event->param.conn.private_data_len >= sizeof(news.welcome))
+        memcpy(&news.welcome, event->param.conn.private_data, sizeof(news.welcome));
+    rdma_ack_cm_event(event);
+    return news;
+}
+
+static int prepare(struct link *link, struct reason *reason)
+{
+    struct traffic *traffic = &link->store->traffic;
+    union ip_address ip = link->store->settings->servers[link->index].address.ip;
+    int error;
+
+    if (rdma_create_id(link->channel, &link->id, NULL, RDMA_PS_TCP))
+        return adapter_blame("rdma_create_id", reason);
+    rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ACK_TIMEOUT},
+                    1);
+    if (rdma_resolve_addr(link->id, NULL, &ip.any, RESOLVE_PATIENCE_MS) ||
+        hear(link).type != RDMA_CM_EVENT_ADDR_RESOLVED ||
+        rdma_resolve_route(link->id, RESOLVE_PATIENCE_MS) ||
+        hear(link).type != RDMA_CM_EVENT_ROUTE_RESOLVED)
+        return reason_set(reason, -EHOSTUNREACH, "no RDMA device has a way there");
+    if ((error = traffic_use_device(link->store, link->id->verbs, reason)) ||
+        (error = mailbox_open(&link->mailbox, traffic->pd, reason)))
+        return error;
+    if (rdma_create_qp(link->id, traffic->pd,
+                       &(struct ibv_qp_init_attr){.send_cq = traffic->cq,
+                                                  .recv_cq = link->mailbox.cq,
+                                                  .cap = {MOST_PASSAGES, 1, 1, 1, 0},
+                                                  .qp_type = IBV_QPT_RC}))
+        return adapter_blame("rdma_create_qp", reason);
+    return 0;
+}
+
+/* Returns -EAGAIN if there is a new challenge to answer. */
+static int read_rejection(struct link *link, const struct swap_rejection *rejection,
+                          struct reason *reason)
+{
+    if (!rejection->protocol)
+        return reason_set(reason, -ECONNREFUSED, "no memory server listens there");
+    if (rejection->protocol != SWAP_PROTOCOL || rejection->objection == OBJECTION_VERSION)
+        return reason_set(reason, -EPROTONOSUPPORT, "it speaks another protocol");
+    if (rejection->objection != OBJECTION_PROOF)
+        return reason_set(reason, -ENOSPC, "it takes no more clients");
+
+    bool is_new = !token_equals(&link->challenge, &rejection->challenge);
+    link->challenge = rejection->challenge;
+    return reason_set(reason, is_new ? -EAGAIN : -EACCES,
+                      "its secret is not ours; give both ends the same --secret-file");
+}
+
+static int greet(struct link *link, struct reason *reason)
+{
+    struct store *store = link->store;
+    const struct secret *secret = &store->settings->secret;
+    struct swap_hello hello = {.protocol = SWAP_PROTOCOL, store_chunk_bytes(store)};
+
+    /* A name for each server, so that none learns what another would answer to. */
+    hello.client = secret_prove(&store->name_key, false, &hello, &(struct token){{link->index}});
+    arc4random_buf(&hello.nonce, sizeof(hello.nonce));
+    hello.proof = secret_prove(secret, false, &hello, &link->challenge);
+    if (rdma_connect(link->id, &(struct rdma_conn_param){&hello, sizeof(hello),
+                                                         .initiator_depth = RDMA_MAX_INIT_DEPTH,
+                                                         .retry_count = RETRIES}))
+        return adapter_blame("rdma_connect", reason);
+
+    struct news news = hear(link);
+    if (news.type == RDMA_CM_EVENT_REJECTED)
+        return read_rejection(link, &news.rejection, reason);
+    if (news.type != RDMA_CM_EVENT_ESTABLISHED)
+        return reason_set(reason, -ETIMEDOUT, "it does not answer");
+    if (!secret_verify(secret, true, &hello, &link->challenge, &news.welcome.proof))
+        return reason_set(reason, -EACCES, "it is no memory server with our secret");
+
+    bool has_forgotten = news.welcome.session != link->session;
+    link->session = news.welcome.session;
+    link->quota_bytes = news.welcome.quota_bytes;
+    store_raise_link(link, has_forgotten);
+    return 0;
+}
+
+static void hang_up(struct link *link)
+{
+    if (link->id && link->id->qp)
+        rdma_destroy_qp(link->id);
+    if (link->id)
+        rdma_destroy_id(link->id);
+    link->id = NULL;
+    mailbox_close(&link->mailbox);
+}
+
+static int connect_link(struct link *link, struct reason *reason)
+{
+    int error = -EAGAIN;
+
+    for (int i = 0; error == -EAGAIN && i < MOST_CHALLENGES; i++) {
+        if ((error = prepare(link, reason)) || (error = greet(link, reason)))
+            hang_up(link);
+    }
+    return error;
+}
+
+/* The error state flushes what is posted, and so lets every user go. */
+static void disconnect_link(struct link *link)
+{
+    struct store *store = link->store;
+
+    pthread_mutex_lock(&store->lock);
+    store_break_link(link);
+    pthread_mutex_unlock(&store->lock);
+    rdma_disconnect(link->id);
+    ibv_modify_qp(link->id->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    pthread_mutex_lock(&store->lock);
+    while (link->users)
+        store_wait(store, NEVER);
+    pthread_mutex_unlock(&store->lock);
+    hang_up(link);
+}
+
+/* Any event on a connection that stands is its end. */
+static void watch(struct link *link)
+{
+    while (!await_readable(link, link->channel->fd, PING_INTERVAL_MS) &&
+           !link->store->is_stopping &&
+           call(link, &(struct swap_message){.order = ORDER_PING}) == 0)
+        continue;
+}
+
+static void *keep(void *argument)
+{
+    struct link *link = argument;
+    const struct store *store = link->store;
+
+    while (link->id) {
+        watch(link);
+        if (store->is_stopping)
+            call(link, &(struct swap_message){.order = ORDER_LEAVE});
+        disconnect_link(link);
+        while (!store->is_stopping && connect_link(link, &(struct reason){0}))
+            await_readable(link, -1, RETRY_PAUSE_MS);
+    }
+    return NULL;
+}
+
+static int open_link(struct link *link, struct reason *reason)
+{
+    struct reason cause;
+    int error = adapter_open_channel(&link->channel, reason);
+
+    link->name = link->store->settings->servers[link->index].text;
+    pthread_mutex_init(&link->call_lock, NULL);
+    if (error)
+        return error;
+    if ((link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return adapter_blame("eventfd", reason);
+    if ((error = connect_link(link, &cause)))
+        return reason_set(reason, error, "cannot use the server %.100s: %.250s", link->name,
+                          cause.text);
+    link->has_keeper = thread_start_quiet(&link->keeper, "swap-link", keep, link) == 0;
+    return link->has_keeper ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
+}
+
+static void close_link(struct link *link)
+{
+    if (link->has_keeper) {
+        eventfd_write(link->wake_fd, 1);
+        pthread_join(link->keeper, NULL);
+    }
+    hang_up(link);
+    if (link->channel)
+        rdma_destroy_event_channel(link->channel);
+    if (link->wake_fd >= 0)
+        close(link->wake_fd);
+}
+
+const struct backend remote_backend = {open_link, close_link, grant_chunk, free_chunk,
+                                       start_passage};

@@ -1,0 +1,147 @@
+#include "services/swap/scheduler.h"
+
+#define CRITICAL_WEIGHT 16 /* So the others still get something. */
+#define LOADS_WEIGHT 3     /* Stores keep a quarter: until one is done, no memory is freed. */
+#define PAGE_COST_NS (4 * MICROSECOND)
+
+#define LEAST_WINDOW_PAGES 4
+#define MOST_WINDOW_PAGES 256
+#define PIECES_IN_WINDOW 4
+#define SAMPLES 64
+/* The queue that the window keeps in the device, and the same while a critical application runs. */
+#define QUEUE_NS (400 * MICROSECOND)
+#define CRITICAL_QUEUE_NS (20 * MICROSECOND)
+#define CRITICAL_PRESENCE_NS SECOND
+
+void scheduler_init(struct scheduler *scheduler)
+{
+    /* It starts small, so that the shortest delay is that of one page on an empty link. */
+    *scheduler = (struct scheduler){.window_pages = LEAST_WINDOW_PAGES, .shortest_ns = SECOND};
+    fair_init(&scheduler->root, NULL, 1);
+    fair_init(&scheduler->critical, &scheduler->root, CRITICAL_WEIGHT);
+    fair_init(&scheduler->ordinary, &scheduler->root, 1);
+}
+
+void scheduler_add(struct scheduler *scheduler, struct application *application)
+{
+    *application = (struct application){.standing.weight = 1};
+    fair_init(&application->node, &scheduler->ordinary, 1);
+    fair_init(&application->loads, &application->node, LOADS_WEIGHT);
+    fair_init(&application->stores, &application->node, 1);
+    for (size_t i = 0; i < KINDS; i++)
+        list_init(&application->queues[i]);
+}
+
+static void tell_work(struct application *application)
+{
+    const struct list *queues = application->queues;
+    bool has_loads = !list_is_empty(&queues[KIND_DEMAND]) || !list_is_empty(&queues[KIND_PREFETCH]);
+
+    (has_loads ? fair_wake : fair_sleep)(&application->loads);
+    (list_is_empty(&queues[KIND_STORE]) ? fair_sleep : fair_wake)(&application->stores);
+}
+
+void scheduler_set_standing(struct scheduler *scheduler, struct application *application,
+                            const struct standing *standing)
+{
+    fair_sleep(&application->loads);
+    fair_sleep(&application->stores);
+    application->standing = *standing;
+    fair_init(&application->node,
+              standing->is_critical ? &scheduler->critical : &scheduler->ordinary,
+              standing->weight);
+    fair_init(&application->loads, &application->node, LOADS_WEIGHT);
+    fair_init(&application->stores, &application->node, 1);
+    tell_work(application);
+}
+
+void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_ns)
+{
+    struct application *application = ticket->application;
+
+    if (application->standing.is_critical)
+        scheduler->critical_until_ns = now_ns + CRITICAL_PRESENCE_NS;
+    list_append(&application->queues[ticket->kind], &ticket->link);
+    scheduler->backlog++;
+    tell_work(application);
+}
+
+void scheduler_promote(struct ticket *ticket)
+{
+    if (ticket->kind != KIND_PREFETCH || !list_is_linked(&ticket->link))
+        return;
+    list_remove(&ticket->link);
+    list_append(&ticket->application->queues[KIND_DEMAND], &ticket->link);
+}
+
+static void issue(struct scheduler *scheduler, struct ticket *ticket, uint32_t pages)
+{
+    ticket->issued += pages;
+    ticket->application->pages[ticket->kind] += pages;
+    scheduler->in_flight += pages * ticket->copies;
+}
+
+void scheduler_pass(struct scheduler *scheduler, struct ticket *ticket)
+{
+    issue(scheduler, ticket, ticket->pages);
+}
+
+/* A full window has room for a little more that is critical, which then waits for no thread. */
+static struct fair_node *pick(struct scheduler *scheduler, bool ignores_window)
+{
+    struct fair_node *leaf = fair_next(&scheduler->root);
+    bool is_critical = leaf && leaf->parent->parent == &scheduler->critical;
+
+    return ignores_window || scheduler->in_flight < scheduler->window_pages * (1 + is_critical)
+               ? leaf
+               : NULL;
+}
+
+struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, uint32_t *pages)
+{
+    struct fair_node *leaf = pick(scheduler, ignores_window);
+
+    if (!leaf)
+        return NULL;
+
+    struct application *application = container_of(leaf->parent, struct application, node);
+    struct list *queue =
+        &application->queues[leaf == &application->stores ? KIND_STORE : KIND_DEMAND];
+    struct ticket *ticket = list_first(
+        list_is_empty(queue) ? &application->queues[KIND_PREFETCH] : queue, struct ticket, link);
+
+    *pages = ticket->pages - ticket->issued;
+    if (!ignores_window)
+        *pages = min_u64(*pages, scheduler->window_pages / PIECES_IN_WINDOW);
+    issue(scheduler, ticket, *pages);
+    fair_charge(leaf, PAGE_COST_NS * *pages * ticket->copies);
+    if (ticket->issued == ticket->pages) {
+        list_remove(&ticket->link);
+        scheduler->backlog--;
+        tell_work(application);
+    }
+    return ticket;
+}
+
+/* The window follows the mean delay, so the link's speed need not be known. */
+void scheduler_note_done(struct scheduler *scheduler, uint32_t pages, uint64_t delay_ns,
+                         uint64_t now_ns)
+{
+    scheduler->in_flight -= pages;
+    if (!delay_ns)
+        return;
+    scheduler->shortest_ns = min_u64(scheduler->shortest_ns, delay_ns);
+    if (!scheduler->backlog)
+        return;
+    scheduler->sum_ns += delay_ns;
+    if (++scheduler->samples < SAMPLES)
+        return;
+
+    uint64_t window = scheduler->window_pages;
+    uint64_t target_ns = 2 * scheduler->shortest_ns +
+                         (now_ns < scheduler->critical_until_ns ? CRITICAL_QUEUE_NS : QUEUE_NS);
+
+    window = clamp_u64(window * target_ns * SAMPLES / scheduler->sum_ns, window / 2, 2 * window);
+    scheduler->window_pages = clamp_u64(window, LEAST_WINDOW_PAGES, MOST_WINDOW_PAGES);
+    scheduler->sum_ns = scheduler->samples = 0;
+}

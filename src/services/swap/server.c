@@ -1,0 +1,337 @@
+#include "services/swap/server.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "services/adapter/adapter.h"
+#include "services/swap/mailbox.h"
+
+#define MOST_CLIENTS 256
+#define SENDS_DEPTH 8
+#define LOOK_INTERVAL_MS 250
+
+/* Its protection domain is its own, so no key of another's works on its connection. */
+struct client {
+    struct token name;
+    char host[INET6_ADDRSTRLEN];
+    uint64_t session, heard_ns, held_bytes;
+    uint32_t chunk_bytes;
+    struct ibv_pd *pd;
+    struct rdma_cm_id *id; /* NULL while it is away. */
+    struct mailbox mailbox;
+    struct registered chunks[MOST_CHUNKS];
+};
+
+struct server {
+    const struct server_settings *settings;
+    struct rdma_event_channel *channel;
+    struct rdma_cm_id *listener;
+    struct token challenge;
+    uint64_t held_bytes;
+    struct client *clients[MOST_CLIENTS];
+};
+
+/* With its QP gone, nothing that it sent can land any more. */
+static void hang_up(struct client *client)
+{
+    if (client->id) {
+        rdma_disconnect(client->id);
+        if (client->id->qp)
+            rdma_destroy_qp(client->id);
+        rdma_destroy_id(client->id);
+    }
+    client->id = NULL;
+    mailbox_close(&client->mailbox);
+}
+
+static void free_chunk(struct server *server, struct client *client, struct registered *chunk)
+{
+    client->held_bytes -= chunk->size;
+    server->held_bytes -= chunk->size;
+    registered_destroy(chunk, true);
+}
+
+static void free_chunks(struct server *server, struct client *client)
+{
+    for (size_t i = 0; client->held_bytes; i++)
+        free_chunk(server, client, &client->chunks[i]);
+}
+
+static void forget(struct server *server, struct client **place)
+{
+    hang_up(*place);
+    free_chunks(server, *place);
+    ibv_dealloc_pd((*place)->pd);
+    free(*place);
+    *place = NULL;
+}
+
+/* Each chunk is a new file of the kernel's, and so holds zeros. */
+static void grant(struct server *server, struct client *client, struct swap_message *message)
+{
+    struct registered *chunk = &client->chunks[message->chunk];
+    uint64_t size = client->chunk_bytes;
+    struct reason reason;
+
+    if (!chunk->mr && client->held_bytes + size <= server->settings->quota_bytes &&
+        server->held_bytes + size <= server->settings->size_bytes) {
+        if (registered_create(chunk, client->pd, NULL, size,
+                              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, &reason))
+            log_line("no chunk for %s: %s", client->host, reason.text);
+        client->held_bytes += chunk->size;
+        server->held_bytes += chunk->size;
+    }
+    message->address = (uintptr_t)chunk->bytes;
+    message->key = chunk->mr ? chunk->mr->rkey : 0;
+}
+
+static bool obey(struct server *server, struct client *client, struct swap_message *message)
+{
+    if (message->chunk >= MOST_CHUNKS || message->order < ORDER_PING ||
+        message->order > ORDER_LEAVE)
+        return false;
+    if (message->order == ORDER_GRANT)
+        grant(server, client, message);
+    else if (message->order == ORDER_FREE)
+        free_chunk(server, client, &client->chunks[message->chunk]);
+    else if (message->order == ORDER_LEAVE)
+        free_chunks(server, client);
+    return true;
+}
+
+/* Returns whether more may be waiting. */
+static bool read_mail(struct server *server, struct client *client)
+{
+    struct swap_message message;
+    int error = mailbox_take(&client->mailbox, &message);
+
+    if (error == -EAGAIN)
+        return false;
+    client->heard_ns = clock_now_ns();
+    if (error || !obey(server, client, &message) ||
+        !mailbox_expect(&client->mailbox, client->id->qp) ||
+        !mailbox_send(&client->mailbox, client->id->qp, &message))
+        hang_up(client);
+    return true;
+}
+
+static struct client *find_client(struct server *server, const struct swap_hello *hello,
+                                  struct ibv_context *device)
+{
+    struct client **vacancy = NULL, *client;
+
+    for (struct client **place = server->clients; place < server->clients + MOST_CLIENTS; place++) {
+        if (*place && token_equals(&(*place)->name, &hello->client))
+            return (*place)->pd->context == device && (*place)->chunk_bytes == hello->chunk_bytes
+                       ? *place
+                       : NULL;
+        vacancy = *place ? vacancy : place;
+    }
+    if (!vacancy || !(client = calloc(1, sizeof(*client))))
+        return NULL;
+    if (!(client->pd = ibv_alloc_pd(device))) {
+        free(client);
+        return NULL;
+    }
+    client->name = hello->client;
+    client->chunk_bytes = hello->chunk_bytes;
+    while (!client->session)
+        arc4random_buf(&client->session, sizeof(client->session));
+    return *vacancy = client;
+}
+
+static void name_host(struct client *client)
+{
+    const union ip_address *ip = (const union ip_address *)rdma_get_peer_addr(client->id);
+
+    inet_ntop(ip->any.sa_family,
+              ip->any.sa_family == AF_INET ? (const void *)&ip->ipv4.sin_addr : &ip->ipv6.sin6_addr,
+              client->host, sizeof(client->host));
+}
+
+static void welcome(struct server *server, struct client *client, struct rdma_cm_id *id,
+                    const struct swap_hello *hello)
+{
+    const struct server_settings *settings = server->settings;
+    struct swap_welcome answer = {client->session, settings->quota_bytes,
+                                  secret_prove(&settings->secret, true, hello, &server->challenge)};
+    struct reason reason;
+
+    /* The old connection goes first, so a write that is late on it cannot follow a newer one. */
+    hang_up(client);
+    arc4random_buf(&server->challenge, sizeof(server->challenge));
+    client->id = id;
+    client->heard_ns = clock_now_ns();
+    id->context = client;
+    name_host(client);
+
+    int error = mailbox_open(&client->mailbox, client->pd, &reason);
+    if (!error &&
+        (rdma_create_qp(id, client->pd,
+                        &(struct ibv_qp_init_attr){.send_cq = client->mailbox.cq,
+                                                   .recv_cq = client->mailbox.cq,
+                                                   .cap = {SENDS_DEPTH, 1, 1, 1, 0},
+                                                   .qp_type = IBV_QPT_RC}) ||
+         !mailbox_expect(&client->mailbox, id->qp) ||
+         rdma_accept(id, &(struct rdma_conn_param){&answer, sizeof(answer),
+                                                   .responder_resources = RDMA_MAX_RESP_RES})))
+        error = adapter_blame("accepting", &reason);
+    if (error) {
+        log_line("no connection for %s: %s", client->host, reason.text);
+        hang_up(client);
+    }
+}
+
+static bool is_sound(const struct swap_hello *hello)
+{
+    return hello->protocol == SWAP_PROTOCOL && hello->chunk_bytes >= LEAST_CHUNK_BYTES &&
+           hello->chunk_bytes <= MOST_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
+}
+
+static void answer_request(struct server *server, struct rdma_cm_id *id,
+                           const struct swap_hello *hello)
+{
+    struct swap_rejection rejection = {SWAP_PROTOCOL, OBJECTION_NO_ROOM, server->challenge};
+    struct client *client = NULL;
+
+    if (!is_sound(hello))
+        rejection.objection = OBJECTION_VERSION;
+    else if (!secret_verify(&server->settings->secret, false, hello, &server->challenge,
+                            &hello->proof))
+        rejection.objection = OBJECTION_PROOF;
+    else
+        client = find_client(server, hello, id->verbs);
+    if (client) {
+        welcome(server, client, id, hello);
+    } else {
+        rdma_reject(id, &rejection, sizeof(rejection));
+        rdma_destroy_id(id);
+    }
+}
+
+static int take_event(struct server *server, struct reason *reason)
+{
+    struct swap_hello hello = {0};
+    struct rdma_cm_event *event;
+
+    if (rdma_get_cm_event(server->channel, &event))
+        return errno == EAGAIN ? 0 : reason_set(reason, -EIO, "the device has failed");
+
+    enum rdma_cm_event_type type = event->event;
+    struct rdma_cm_id *id = event->id;
+
+    if (type == RDMA_CM_EVENT_CONNECT_REQUEST &&
+        event->param.conn.private_data_len >= sizeof(hello))
+        memcpy(&hello, event->param.conn.private_data, sizeof(hello));
+    rdma_ack_cm_event(event);
+    if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
+        answer_request(server, id, &hello);
+    else if (type != RDMA_CM_EVENT_ESTABLISHED && id->context)
+        hang_up(id->context);
+    return 0;
+}
+
+/* Returns how long to sleep. Each client gets one message a round, so none can hold up the rest. */
+static int tend_clients(struct server *server, const struct pollfd *watched, bool *has_more)
+{
+    int sleep_ms = LOOK_INTERVAL_MS;
+
+    for (size_t i = 0; i < MOST_CLIENTS; i++) {
+        struct client *client = server->clients[i];
+
+        if (!client)
+            continue;
+        has_more[i] =
+            client->id && (has_more[i] || watched[i].revents) && read_mail(server, client);
+        sleep_ms = has_more[i] ? 0 : sleep_ms;
+
+        bool is_overdue = clock_now_ns() - client->heard_ns > server->settings->grace_ns;
+        if (is_overdue && client->held_bytes)
+            log_line("a client at %s has been silent for too long; its %" PRIu64 " MiB are freed",
+                     client->host, client->held_bytes / MIB);
+        if (is_overdue || (!client->id && !client->held_bytes))
+            forget(server, &server->clients[i]);
+    }
+    return sleep_ms;
+}
+
+static int serve(struct server *server, int signals, struct reason *reason)
+{
+    struct pollfd watched[2 + MOST_CLIENTS] = {{signals, POLLIN, 0},
+                                               {server->channel->fd, POLLIN, 0}};
+    bool has_more[MOST_CLIENTS] = {0};
+    int error = 0, sleep_ms = 0;
+
+    while (!error && !watched[0].revents) {
+        for (size_t i = 0; i < MOST_CLIENTS; i++) {
+            const struct client *client = server->clients[i];
+
+            watched[2 + i] =
+                (struct pollfd){client && client->id ? client->mailbox.channel->fd : -1, POLLIN, 0};
+        }
+        if (poll(watched, ARRAY_SIZE(watched), sleep_ms) < 0)
+            continue;
+        sleep_ms = tend_clients(server, watched + 2, has_more);
+        if (watched[1].revents)
+            error = take_event(server, reason);
+    }
+    return error;
+}
+
+static int start_listening(struct server *server, struct reason *reason)
+{
+    union ip_address ip = server->settings->listen.ip;
+    int error = adapter_open_channel(&server->channel, reason);
+
+    if (error)
+        return error;
+    if (rdma_create_id(server->channel, &server->listener, NULL, RDMA_PS_TCP) ||
+        rdma_bind_addr(server->listener, &ip.any) || rdma_listen(server->listener, MOST_CLIENTS))
+        return reason_set(reason, -errno, "cannot listen there: %s", adapter_explain_bind(errno));
+    printf("fairverbs swap serve: port %u: ready\n", ntohs(rdma_get_src_port(server->listener)));
+    fflush(stdout);
+    return 0;
+}
+
+int swap_serve(const struct server_settings *settings, struct reason *reason)
+{
+    struct server server = {.settings = settings};
+    struct rlimit files;
+    sigset_t ending;
+
+    /* Each chunk takes a descriptor. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    arc4random_buf(&server.challenge, sizeof(server.challenge));
+
+    int signals = signalfd(-1, &ending, SFD_CLOEXEC);
+    if (signals < 0)
+        return adapter_blame("signalfd", reason);
+
+    int error = start_listening(&server, reason);
+    if (!error)
+        error = serve(&server, signals, reason);
+    for (size_t i = 0; i < MOST_CLIENTS; i++) {
+        if (server.clients[i])
+            forget(&server, &server.clients[i]);
+    }
+    if (server.listener)
+        rdma_destroy_id(server.listener);
+    if (server.channel)
+        rdma_destroy_event_channel(server.channel);
+    close(signals);
+    return error;
+}

@@ -1,0 +1,16 @@
+/* The memory server. It hands out chunks, and its device does all the rest. */
+#pragma once
+
+#include "services/adapter/address.h"
+#include "services/swap/protocol.h"
+
+struct server_settings {
+    struct address listen;
+    uint64_t size_bytes, quota_bytes;
+    uint64_t grace_ns; /* How long a silent client keeps its chunks. */
+    struct secret secret;
+};
+
+/* Prints a line when it is ready, and serves until SIGINT or SIGTERM. Returns 0 or a negative
+ * errno. */
+int swap_serve(const struct server_settings *settings, struct reason *reason);

@@ -1,0 +1,41 @@
+/* An export's settings, as the command hands them to the plugin. There are no pointers in them. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "services/adapter/address.h"
+#include "services/swap/protocol.h"
+#include "services/swap/tuner.h"
+
+#define MOST_SERVERS 16
+#define MOST_REPLICAS 4
+#define MOST_PARTITIONS 64
+#define MOST_EXPORT_BYTES (2048 * GIB) /* Of all partitions. */
+#define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
+
+/* One NBD export. The shared one has no name. */
+struct partition_settings {
+    struct standing standing;
+    uint64_t size_bytes;
+};
+
+struct export_settings {
+    char release[32]; /* The command's and the plugin's must be the same. */
+    char socket[SOCKET_PATH_SIZE];
+    int ready_fd;
+
+    bool is_dram;
+    uint32_t server_count, replicas;
+    struct {
+        char text[300];
+        struct address address;
+    } servers[MOST_SERVERS];
+    struct secret secret;
+    uint64_t patience_ns; /* How long a request waits for a server to come back. */
+
+    uint32_t partition_count;
+    struct partition_settings partitions[MOST_PARTITIONS];
+    bool is_for_swap, is_daemon_for_swap;
+    struct switches switches;
+    struct tuning tuning;
+};

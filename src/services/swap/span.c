@@ -1,0 +1,138 @@
+#include "services/swap/span.h"
+
+#include <isa-l/crc64.h>
+
+/* So that a crowd of other requests cannot keep a critical one from starting. */
+#define CRITICAL_JOBS 16
+
+uint32_t span_select(const struct span *span, uint32_t pages, uint32_t bits)
+{
+    uint32_t selected = 0;
+
+    for_each_bit (page, pages)
+        selected |= !!(span->store->states[span->base + page] & bits) << page;
+    return selected;
+}
+
+void span_claim(struct span *span)
+{
+    struct store *store = span->store;
+
+    while (span_select(span, span->pages, PAGE_BUSY) ||
+           store->spare_count <= (span->application->standing.is_critical ? 0 : CRITICAL_JOBS))
+        store_wait(store, NEVER);
+    for_each_bit (page, span->pages)
+        store->states[span->base + page] |= PAGE_BUSY;
+    span->job = store->spare_jobs[--store->spare_count];
+    span->job->ticket.application = span->application;
+    store_chunk_of(store, span->base)->claims++;
+}
+
+void span_release(struct span *span)
+{
+    struct store *store = span->store;
+
+    for_each_bit (page, span->pages)
+        store->states[span->base + page] &= ~PAGE_BUSY;
+    store->spare_jobs[store->spare_count++] = span->job;
+    store_chunk_of(store, span->base)->claims--;
+    store_tell_waiters(store);
+}
+
+uint64_t page_sum(const uint8_t *bytes)
+{
+    return crc64_ecma_refl(0, bytes, SWAP_PAGE_BYTES);
+}
+
+uint32_t span_verify(const struct span *span, const uint8_t *buffer, uint32_t pages)
+{
+    uint32_t right = 0;
+
+    for_each_bit (page, pages)
+        right |= (page_sum(buffer + page * SWAP_PAGE_BYTES) == span->store->sums[span->base + page])
+                 << page;
+    return right;
+}
+
+/* Returns the pages of a read that are right. */
+static uint32_t run_job(struct span *span, enum kind kind, uint32_t run, uint32_t links)
+{
+    struct store *store = span->store;
+    struct job *job = span->job;
+
+    traffic_start(store, job, kind, span->base + __builtin_ctz(run), __builtin_popcount(run),
+                  links);
+    pthread_mutex_unlock(&store->lock);
+    traffic_await(store, job);
+
+    uint32_t right = kind == KIND_DEMAND && !job->failed ? span_verify(span, job->buffer, run) : 0;
+    pthread_mutex_lock(&store->lock);
+    traffic_release(store, job);
+    return right;
+}
+
+/* Spreads the extents over the links. */
+static uint32_t choose_link(const struct span *span, uint32_t links)
+{
+    for (uint32_t skips = span->base / EXTENT_PAGES % __builtin_popcount(links); skips; skips--)
+        links &= links - 1;
+    return links & -links;
+}
+
+/*
+ * Strikes out copies with a bad checksum, but never a page's last, which may only have been read
+ * wrongly. Returns the pages for which it was the last.
+ */
+static uint32_t strike_out(struct span *span, uint32_t pages, uint32_t link)
+{
+    struct store *store = span->store;
+    uint32_t with_others = span_select(span, pages, PAGE_COPIES & ~link);
+
+    store->bad_checksums += __builtin_popcount(pages);
+    for_each_bit (page, with_others) {
+        store->states[span->base + page] &= ~link;
+        store_chunk_of(store, span->base)->is_ragged = true;
+    }
+    return pages & ~with_others;
+}
+
+uint32_t span_load(struct span *span, uint32_t pages)
+{
+    struct store *store = span->store;
+    uint32_t loaded = 0, doubted = 0;
+    uint64_t waiting_ns = 0;
+
+    while (pages) {
+        uint32_t copies = store->states[span->base + __builtin_ctz(pages)] & PAGE_COPIES;
+        uint32_t reachable = copies & store->up;
+
+        if (!reachable) {
+            if (!store_await_links(store, copies, &waiting_ns))
+                pages &= pages - 1;
+            continue;
+        }
+
+        uint32_t link = choose_link(span, reachable);
+        uint32_t run = pages_first_run(span_select(span, pages, link));
+        uint32_t right = run_job(span, KIND_DEMAND, run, link);
+        uint32_t last = span->job->failed ? 0 : strike_out(span, run & ~right, link);
+
+        loaded |= right;
+        pages &= ~(right | (last & doubted));
+        doubted |= last;
+    }
+    return loaded;
+}
+
+uint32_t span_copy_to(struct span *span, uint32_t run, uint32_t links)
+{
+    uint32_t *states = span->store->states + span->base;
+
+    for_each_bit (page, run)
+        states[page] &= ~links;
+    run_job(span, KIND_STORE, run, links);
+    links &= ~span->job->failed;
+    for_each_bit (page, run)
+        states[page] |= links;
+    return links;
+}

@@ -1,0 +1,49 @@
+/* Pages of one extent that one operation has to itself, with a job. All is under the store's lock.
+ */
+#pragma once
+
+#include "services/swap/store.h"
+
+/* A set of an extent's pages is a bit for each. */
+struct span {
+    struct store *store;
+    struct application *application;
+    uint64_t base; /* The extent's first page. */
+    uint32_t pages;
+    struct job *job;
+};
+
+static inline uint32_t pages_from(uint32_t first, uint32_t count)
+{
+    return ((1U << count) - 1) << first;
+}
+
+/* The first pages of the set that lie side by side. */
+static inline uint32_t pages_first_run(uint32_t pages)
+{
+    return pages & ~(pages + (pages & -pages));
+}
+
+static inline uint8_t *span_bytes(const struct span *span, uint32_t page)
+{
+    return span->job->buffer + page * SWAP_PAGE_BYTES;
+}
+
+/* Those of `pages` whose state has any of `bits`. */
+uint32_t span_select(const struct span *span, uint32_t pages, uint32_t bits);
+
+/* Waits until the pages and a job are free. */
+void span_claim(struct span *span);
+void span_release(struct span *span);
+
+/* Without the lock. */
+uint64_t page_sum(const uint8_t *bytes);
+
+/* Without the lock. Those of `pages` that are right in a buffer for the extent. */
+uint32_t span_verify(const struct span *span, const uint8_t *buffer, uint32_t pages);
+
+/* Reads present pages into the job's buffer, from any good copy. Returns those that it could. */
+uint32_t span_load(struct span *span, uint32_t pages);
+
+/* Writes a run of pages from the buffer. Returns the links that have them; the others have none. */
+uint32_t span_copy_to(struct span *span, uint32_t run, uint32_t links);

@@ -1,0 +1,182 @@
+#include "services/swap/store.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "services/swap/placement.h"
+
+#define USUAL_CHUNKS 1024
+
+uint64_t store_choose_chunk_bytes(uint64_t size_bytes)
+{
+    return min_u64(round_up_power_of_two(size_bytes / USUAL_CHUNKS / LEAST_CHUNK_BYTES) *
+                       LEAST_CHUNK_BYTES,
+                   MOST_CHUNK_BYTES);
+}
+
+static size_t table_bytes(const struct store *store)
+{
+    return store->chunk_count *
+           (sizeof(struct chunk) + store->chunk_pages * (sizeof(uint64_t) + sizeof(uint32_t)));
+}
+
+/* All of it is there from the start: swapping out must not need memory. */
+static int make_tables(struct store *store, struct reason *reason)
+{
+    void *tables = mmap(NULL, table_bytes(store), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    if (tables == MAP_FAILED)
+        return reason_set(reason, -ENOMEM, "no room for %zu MiB of tables: %s",
+                          table_bytes(store) >> 20, strerror(errno));
+    store->chunks = tables;
+    store->sums = (uint64_t *)(store->chunks + store->chunk_count);
+    store->states = (uint32_t *)(store->sums + (size_t)store->chunk_count * store->chunk_pages);
+    return 0;
+}
+
+int store_open(struct store *store, const struct export_settings *settings, uint64_t chunk_bytes,
+               uint32_t chunk_count, struct reason *reason)
+{
+    store->settings = settings;
+    store->chunk_pages = chunk_bytes / SWAP_PAGE_BYTES;
+    store->chunk_count = chunk_count;
+    store->link_count = settings->is_dram ? 1 : settings->server_count;
+    pthread_mutex_init(&store->lock, NULL);
+    pthread_cond_init(&store->changed, NULL);
+    arc4random_buf(&store->name_key, sizeof(store->name_key));
+    traffic_init(&store->traffic, settings);
+    scheduler_add(&store->traffic.scheduler, &store->mending);
+    while (store->spare_count < REQUEST_JOBS) {
+        store->spare_jobs[store->spare_count] = &store->traffic.jobs[store->spare_count];
+        store->spare_count++;
+    }
+
+    int error = make_tables(store, reason);
+    if (!error && settings->is_dram)
+        error = traffic_use_device(store, NULL, reason);
+    for (uint32_t i = 0; !error && i < store->link_count; i++) {
+        store->links[i] = (struct link){store, settings->is_dram ? &dram_backend : &remote_backend,
+                                        i, .wake_fd = -1};
+        error = store->links[i].backend->open(&store->links[i], reason);
+    }
+    if (error || (error = traffic_start_pumps(store, reason)))
+        return error;
+    return placement_start_mender(store, reason);
+}
+
+void store_close(struct store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    store->is_stopping = true;
+    store_tell_waiters(store);
+    pthread_mutex_unlock(&store->lock);
+    if (store->has_mender)
+        pthread_join(store->mender, NULL);
+    for (uint32_t i = 0; i < store->link_count && store->links[i].backend; i++)
+        store->links[i].backend->close(&store->links[i]);
+    traffic_destroy(&store->traffic);
+    if (store->chunks)
+        munmap(store->chunks, table_bytes(store));
+}
+
+void store_wait(struct store *store, uint64_t end_ns)
+{
+    struct timespec end = clock_timespec(end_ns);
+
+    if (end_ns == NEVER)
+        pthread_cond_wait(&store->changed, &store->lock);
+    else
+        pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &end);
+}
+
+static void doubt_all_chunks(struct store *store)
+{
+    for (uint32_t i = 0; i < store->chunk_count; i++) {
+        store->chunks[i].is_ragged = store->chunks[i].holders;
+        store->chunks[i].mend_ns = 0;
+    }
+    store_tell_waiters(store);
+}
+
+void store_break_link(struct link *link)
+{
+    struct store *store = link->store;
+
+    if (!(store->up >> link->index & 1))
+        return;
+    store->up &= ~(1U << link->index);
+    link->down_since_ns = clock_now_ns();
+    link->disconnections++;
+    eventfd_write(link->wake_fd, 1);
+    doubt_all_chunks(store);
+}
+
+static void forget_chunk(struct link *link, uint32_t index)
+{
+    struct store *store = link->store;
+    uint32_t *states = store->states + (size_t)index * store->chunk_pages, bit = 1U << link->index;
+
+    if (!(store->chunks[index].holders & bit))
+        return;
+    store->chunks[index].holders &= ~bit;
+    link->granted_bytes -= store_chunk_bytes(store);
+    for (uint32_t i = 0; i < store->chunk_pages; i++)
+        states[i] &= ~bit;
+}
+
+void store_raise_link(struct link *link, bool has_forgotten)
+{
+    struct store *store = link->store;
+
+    for (uint32_t i = 0; has_forgotten && i < store->chunk_count; i++) {
+        pthread_mutex_lock(&store->lock);
+        forget_chunk(link, i);
+        pthread_mutex_unlock(&store->lock);
+    }
+    pthread_mutex_lock(&store->lock);
+    link->full_until_ns = 0;
+    store->up |= 1U << link->index;
+    doubt_all_chunks(store);
+    pthread_mutex_unlock(&store->lock);
+}
+
+bool store_await_links(struct store *store, uint32_t links, uint64_t *since_ns)
+{
+    uint64_t now_ns = clock_now_ns(), down_ns = 0;
+
+    *since_ns = *since_ns ? *since_ns : now_ns;
+    for_each_bit (link, links)
+        down_ns = max_u64(down_ns, store->links[link].down_since_ns);
+
+    uint64_t end_ns = min_u64(*since_ns, down_ns) + store->settings->patience_ns;
+    if (!links || now_ns >= end_ns || store->is_stopping)
+        return false;
+    store_wait(store, end_ns);
+    return true;
+}
+
+struct census store_take_census(struct store *store)
+{
+    struct census census = {0};
+
+    for (uint32_t i = 0; i < store->chunk_count; i++) {
+        const uint32_t *states = store->states + (size_t)i * store->chunk_pages;
+
+        pthread_mutex_lock(&store->lock);
+        census.present += store->chunks[i].present;
+        for (uint32_t j = 0; store->chunks[i].present && j < store->chunk_pages; j++) {
+            uint32_t reachable = __builtin_popcount(states[j] & store->up);
+
+            if ((states[j] & (PAGE_PRESENT | PAGE_BUSY)) != PAGE_PRESENT)
+                continue;
+            census.lost += !(states[j] & PAGE_COPIES);
+            census.unreachable += states[j] & PAGE_COPIES && !reachable;
+            census.degraded += reachable && reachable < store->settings->replicas;
+        }
+        pthread_mutex_unlock(&store->lock);
+    }
+    return census;
+}

@@ -1,0 +1,335 @@
+#include "services/swap/tuning.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t\r\v\f,"
+#define MOST_CORES_EACH 200
+#define HIGHEST_BOUNDARY 110
+
+struct reader;
+
+struct keyword {
+    const char *name; /* NULL ends a table, and its first is the file's heading. */
+    int (*read)(struct reader *reader);
+};
+
+struct reader {
+    char *lines, *words; /* What is left of the file, and of this line. */
+    const char *name;
+    unsigned line;
+    const struct keyword *keywords, *keyword;
+    struct reason *reason;
+
+    struct tuning *tuning;
+    struct roster *roster;
+    bool has_count, has_names;
+    int32_t core_counts[ROSTER_SIZE];
+    bool has_core_counts;
+};
+
+/* It is a macro so that the analyser can see that it fails. */
+#define REFUSE(reader, format, ...)                                                    \
+    (reason_set((reader)->reason, 0, "%s:%u: " format, (reader)->name, (reader)->line, \
+                ##__VA_ARGS__),                                                        \
+     -EINVAL)
+
+static bool next_line(struct reader *reader)
+{
+    char *line = reader->lines && *reader->lines ? strsep(&reader->lines, "\n") : NULL;
+
+    reader->words = line ? strsep(&line, "#") : NULL;
+    reader->line += reader->words != NULL;
+    return reader->words;
+}
+
+static char *next_word_of_line(struct reader *reader)
+{
+    return reader->words ? strtok_r(NULL, BLANKS, &reader->words) : NULL;
+}
+
+static char *next_word(struct reader *reader)
+{
+    char *word;
+
+    while (!(word = next_word_of_line(reader)) && next_line(reader))
+        continue;
+    return word;
+}
+
+static const struct keyword *find_keyword(const struct reader *reader, const char *word)
+{
+    for (const struct keyword *keyword = reader->keywords; keyword->name; keyword++) {
+        if (strcasecmp(word, keyword->name) == 0)
+            return keyword;
+    }
+    return NULL;
+}
+
+static int read_value(struct reader *reader, uint32_t index, const char **word)
+{
+    *word = next_word(reader);
+    if (*word && !find_keyword(reader, *word))
+        return 0;
+    return REFUSE(reader, "%s lacks its value number %u; values start on the line after it",
+                  reader->keyword->name, index + 1);
+}
+
+static int read_number(struct reader *reader, uint32_t index, int32_t low, int32_t high,
+                       int32_t *number)
+{
+    const char *word;
+    char *end;
+
+    if (read_value(reader, index, &word))
+        return -EINVAL;
+
+    long long value = strtoll(word, &end, 10);
+    if (*end || value < low || value > high)
+        return REFUSE(reader, "%s takes whole numbers from %d to %d, and not '%.40s'",
+                      reader->keyword->name, low, high, word);
+    *number = (int32_t)value;
+    return 0;
+}
+
+static int read_numbers(struct reader *reader, uint32_t count, int32_t low, int32_t high,
+                        int32_t *numbers)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (read_number(reader, i, low, high, &numbers[i]))
+            return -EINVAL;
+    }
+    return 0;
+}
+
+/* Lines of prose between the entries are comments, as they are to RemoteSwap. */
+static int read_entries(struct reader *reader)
+{
+    for (const char *word; (word = next_word(reader));) {
+        const struct keyword *keyword = find_keyword(reader, word);
+
+        if (!keyword && isdigit((unsigned char)word[*word == '-' || *word == '+']))
+            return REFUSE(reader,
+                          "'%.40s' belongs to no keyword: one is misspelt, or %s has too "
+                          "many values",
+                          word, reader->keyword->name);
+        reader->words = NULL;
+        if (!keyword)
+            continue;
+        reader->keyword = keyword;
+        if (keyword->read && keyword->read(reader))
+            return -EINVAL;
+        if ((word = next_word_of_line(reader)) && !find_keyword(reader, word))
+            return REFUSE(reader, "%s has too many values, from '%.40s'", keyword->name, word);
+        if (word)
+            return REFUSE(reader, "give %.40s a line of its own", word);
+    }
+    return 0;
+}
+
+static int parse(struct reader *reader, char *text, size_t size)
+{
+    const char *heading = reader->keywords->name, *word;
+
+    if (strlen(text) != size)
+        return reason_set(reader->reason, -EINVAL, "%s:1: this is not plain text; save it as UTF-8",
+                          reader->name);
+    reader->lines = text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    reader->keyword = reader->keywords;
+    if (!(word = next_word(reader)) || strcasecmp(word, heading) != 0) {
+        reader->line += !reader->line;
+        return REFUSE(reader, "the first word must be %s", heading);
+    }
+    reader->words = NULL;
+    return read_entries(reader);
+}
+
+static int read_count(struct reader *reader)
+{
+    int32_t count;
+
+    if (read_number(reader, 0, 0, ROSTER_SIZE, &count))
+        return -EINVAL;
+    if (reader->has_count && (uint32_t)count != reader->roster->count)
+        return REFUSE(reader, "AppsNum was %u before", reader->roster->count);
+    reader->has_count = true;
+    reader->roster->count = count;
+    return 0;
+}
+
+/* RemoteSwap sizes a buffer by it. */
+static int read_name_length(struct reader *reader)
+{
+    return read_number(reader, 0, 1, 200, &(int32_t){0});
+}
+
+static int require_count(struct reader *reader)
+{
+    return reader->has_count ? 0
+                             : REFUSE(reader, "AppsNum must come before %s", reader->keyword->name);
+}
+
+static int read_names(struct reader *reader)
+{
+    struct standing *standings = reader->roster->standings;
+    const char *word;
+
+    if (require_count(reader))
+        return -EINVAL;
+    for (uint32_t i = 0; i < reader->roster->count; i++) {
+        if (read_value(reader, i, &word))
+            return -EINVAL;
+        if (snprintf(standings[i].name, SWAP_NAME_SIZE, "%s", word) >= SWAP_NAME_SIZE)
+            return REFUSE(reader, "a name has at most %d characters", SWAP_NAME_SIZE - 1);
+        for (; *word; word++) {
+            if (!isascii(*word) || !isgraph(*word))
+                return REFUSE(reader, "a name is of printable ASCII characters");
+        }
+        for (uint32_t j = 0; j < i; j++) {
+            if (strcmp(standings[i].name, standings[j].name) == 0)
+                return REFUSE(reader, "two applications are named '%s'", standings[i].name);
+        }
+    }
+    reader->has_names = true;
+    return 0;
+}
+
+static int read_for_each(struct reader *reader, int32_t low, int32_t high, int32_t *numbers)
+{
+    return require_count(reader) ? -EINVAL
+                                 : read_numbers(reader, reader->roster->count, low, high, numbers);
+}
+
+static int read_core_counts(struct reader *reader)
+{
+    reader->has_core_counts = true;
+    return read_for_each(reader, 0, MOST_CORES_EACH, reader->core_counts);
+}
+
+static int read_owners(struct reader *reader)
+{
+    uint8_t *owners = memset(reader->roster->owners, 0, SWAP_CORES);
+    uint32_t index = 0;
+
+    if (!reader->has_core_counts)
+        return REFUSE(reader, "ProcThreadsNum must come before ProcCoresAllocation");
+    for (uint32_t i = 0; i < reader->roster->count; i++) {
+        for (int32_t j = 0, core; j < reader->core_counts[i]; j++) {
+            if (read_number(reader, index++, 0, SWAP_CORES - 1, &core))
+                return -EINVAL;
+            if (owners[core] && owners[core] != i + 1)
+                return REFUSE(reader, "core %d is given to two applications", core);
+            owners[core] = i + 1;
+        }
+    }
+    return 0;
+}
+
+static int read_weights(struct reader *reader)
+{
+    int32_t weights[ROSTER_SIZE] = {0};
+    int error = read_for_each(reader, 1, SWAP_MOST_WEIGHT, weights);
+
+    for (uint32_t i = 0; i < reader->roster->count; i++)
+        reader->roster->standings[i].weight = weights[i];
+    return error;
+}
+
+static int read_critical(struct reader *reader)
+{
+    int32_t answers[ROSTER_SIZE] = {0};
+    int error = read_for_each(reader, 0, 1, answers);
+
+    for (uint32_t i = 0; i < reader->roster->count; i++)
+        reader->roster->standings[i].is_critical = answers[i];
+    return error;
+}
+
+int roster_parse(char *text, size_t size, const char *name, struct roster *roster,
+                 struct reason *reason)
+{
+    static const struct keyword keywords[] = {
+        {"ProcInfo", NULL},
+        {"AppsNum", read_count},
+        {"MaxNameLength", read_name_length},
+        {"ProcName", read_names},
+        {"ProcThreadsNum", read_core_counts},
+        {"ProcCoresAllocation", read_owners},
+        {"ProcWeights", read_weights},
+        {"ProcLatencyCritical", read_critical},
+        {0},
+    };
+    struct reader reader = {.name = name, .keywords = keywords, .reason = reason, .roster = roster};
+
+    *roster = (struct roster){0};
+    for (size_t i = 0; i < ROSTER_SIZE; i++)
+        roster->standings[i].weight = 1;
+    if (parse(&reader, text, size))
+        return -EINVAL;
+    if (!reader.has_count || (roster->count && !reader.has_names))
+        return REFUSE(&reader, "%s is missing", reader.has_count ? "ProcName" : "AppsNum");
+    return 0;
+}
+
+static int read_cores(struct reader *reader)
+{
+    return read_numbers(reader, SWAP_THREADS, 0, SWAP_CORES - 1, reader->tuning->cores);
+}
+
+static int read_threshold(struct reader *reader)
+{
+    return read_number(reader, 0, -INT32_MAX, INT32_MAX, &reader->tuning->threshold);
+}
+
+static int read_maintain_time(struct reader *reader)
+{
+    return read_number(reader, 0, 0, 1000000, &reader->tuning->maintain_s);
+}
+
+static int read_boundaries(struct reader *reader)
+{
+    int32_t *boundaries = reader->tuning->boundaries;
+
+    if (read_number(reader, 0, -INT32_MAX, 0, boundaries))
+        return -EINVAL;
+    for (uint32_t i = 1; i < SWAP_THREADS; i++) {
+        if (read_number(reader, i, i == 1 ? 1 : boundaries[i - 1] + 1, HIGHEST_BOUNDARY,
+                        &boundaries[i]))
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int read_check_time(struct reader *reader)
+{
+    return read_number(reader, 0, 1, 3600000, &reader->tuning->check_ms);
+}
+
+static int read_poll_times(struct reader *reader)
+{
+    return read_number(reader, 0, 1, 1000000, &reader->tuning->poll_times);
+}
+
+int tuning_parse(char *text, size_t size, const char *name, struct tuning *tuning,
+                 struct reason *reason)
+{
+    static const struct keyword keywords[] = {
+        {"SchedulerInfo", NULL},
+        {"SchedulerCores", read_cores},
+        {"SchedulerThreshold", read_threshold},
+        {"SchedulerAutoMaintainTime", read_maintain_time},
+        {"SchedulerPolicyBoundary", read_boundaries},
+        {"SchedulerCheckDuration", read_check_time},
+        {"SchedulerPollTimes", read_poll_times},
+        {0},
+    };
+    struct reader reader = {.name = name, .keywords = keywords, .reason = reason, .tuning = tuning};
+
+    *tuning = (struct tuning)USUAL_TUNING;
+    tuning->threshold = 0; /* As RemoteSwap takes a missing one. */
+    return parse(&reader, text, size);
+}

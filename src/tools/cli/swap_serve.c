@@ -1,0 +1,90 @@
+/* `fairverbs swap serve`. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "services/adapter/adapter.h"
+#include "services/swap/server.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/subcommand.h"
+
+static struct server_settings *settings_of(void *target)
+{
+    return target;
+}
+
+static int set_listen(void *target, const char *text, struct reason *reason)
+{
+    struct address *address = &settings_of(target)->listen;
+    int error = address_parse(text, address, reason);
+
+    return error || address->has_port ? error : reason_set(reason, -EINVAL, "give a port too");
+}
+
+static int parse_size(const char *text, uint64_t *size_bytes, struct reason *reason)
+{
+    return units_parse_size(text, LEAST_CHUNK_BYTES, MIB * GIB, size_bytes)
+               ? reason_set(reason, -EINVAL, "give a size of at least 1M, such as 48G")
+               : 0;
+}
+
+static int set_size(void *target, const char *text, struct reason *reason)
+{
+    return parse_size(text, &settings_of(target)->size_bytes, reason);
+}
+
+static int set_quota(void *target, const char *text, struct reason *reason)
+{
+    return parse_size(text, &settings_of(target)->quota_bytes, reason);
+}
+
+static int set_grace(void *target, const char *text, struct reason *reason)
+{
+    return units_parse_time(text, 2 * SECOND, 1000000 * SECOND, &settings_of(target)->grace_ns)
+               ? reason_set(reason, -EINVAL, "give a time from 2s to 1000000s")
+               : 0;
+}
+
+static int set_secret(void *target, const char *text, struct reason *reason)
+{
+    return secret_read(text, &settings_of(target)->secret, reason);
+}
+
+static const struct command_spec command = {
+    .name = "fairverbs swap serve",
+    .summary = "Offers this host's memory to others, in chunks, as they ask for it.",
+    .example = "fairverbs swap serve --listen :9400 --size 48G --quota 16G --secret-file secret",
+    .options =
+        (const struct option_spec[]){
+            {"listen", "IP:PORT", "where rdma_cm finds it; with no IP, on every device",
+             set_listen},
+            {"size", "SIZE", "the most for all clients together", set_size},
+            {"quota", "SIZE", "the most for each client (default: all)", set_quota},
+            {"grace", "TIME", "how long a silent client keeps its pages (default: 600s)",
+             set_grace},
+            {"secret-file", "FILE", "serve only clients that have the same (default: anyone)",
+             set_secret},
+            {0},
+        },
+};
+
+int command_swap_serve(int argc, char **argv)
+{
+    struct server_settings settings = {.grace_ns = 600 * SECOND};
+    struct reason reason;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &settings, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (!settings.listen.has_port || !settings.size_bytes) {
+        log_line("give both --listen and --size; see 'fairverbs swap serve --help'");
+        return EXIT_USAGE;
+    }
+    if (!adapter_exists(&(struct site){0}))
+        subcommand_enter_run("swap", argc, argv);
+    settings.quota_bytes = stricter(settings.quota_bytes, settings.size_bytes);
+    if (swap_serve(&settings, &reason) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,84 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "abi/client.h"
+#include "base/self.h"
+#include "base/swap_path.h"
+#include "tools/bench/command.h"
+#include "tools/swap/tools.h"
+
+#define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"
+/* Each request holds a thread of its connection's, and the kernel has one of those for each CPU. */
+#define ALL_THREADS 128
+#define LEAST_THREADS 4
+#define MOST_THREADS 16
+
+/* Removes a socket that nobody listens at any more, and nothing else. */
+static int clear_way(const struct sockaddr_un *address)
+{
+    const char *path = address->sun_path;
+    struct stat file;
+
+    if (lstat(path, &file))
+        return 0;
+
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    bool is_stale = S_ISSOCK(file.st_mode) &&
+                    connect(fd, (const struct sockaddr *)address, sizeof(*address)) &&
+                    errno == ECONNREFUSED;
+
+    close(fd);
+    if (is_stale && unlink(path) == 0)
+        return 0;
+    log_line("'%s' is in use; give another --socket", path);
+    return -EADDRINUSE;
+}
+
+static bool is_daemon_for_swap(void)
+{
+    int fd = client_connect(&(struct reason){0});
+    struct ucred daemon = {0};
+
+    if (fd < 0)
+        return false;
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &daemon, &(socklen_t){sizeof(daemon)});
+    close(fd);
+    return swap_path_has(daemon.pid);
+}
+
+int swap_launch(struct export_settings *settings)
+{
+    struct sockaddr_un control = control_address(settings->socket), nbd = {.sun_family = AF_UNIX};
+    struct command command = {0};
+    char plugin[PATH_MAX];
+    struct reason reason;
+    int error = self_find(PLUGIN, plugin, &reason);
+
+    if (error) {
+        log_line("%s", reason.text);
+        return error;
+    }
+    memcpy(nbd.sun_path, settings->socket, sizeof(nbd.sun_path));
+    if ((error = command_require("nbdkit", "nbdkit")) || (error = clear_way(&control)) ||
+        (error = clear_way(&nbd)))
+        return error;
+    snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
+    settings->is_daemon_for_swap = settings->is_for_swap && is_daemon_for_swap();
+    settings->ready_fd = dup(STDOUT_FILENO); /* nbdkit closes the standard one. */
+
+    /* The secret is among the settings, so they are on no command line. */
+    int fd = memfd_create("fairverbs-swap", 0);
+    command_add(&command, "nbdkit --foreground --log=stderr --threads %u --unix",
+                (unsigned)clamp_u64(ALL_THREADS / sysconf(_SC_NPROCESSORS_ONLN), LEAST_THREADS,
+                                    MOST_THREADS));
+    command_add_word(&command, settings->socket);
+    command_add_word(&command, plugin);
+    command_add(&command, "settings=%d", fd);
+    if (write(fd, settings, sizeof(*settings)) == sizeof(*settings))
+        execvp(command.words[0], command.words);
+    log_line("cannot start nbdkit: %s", strerror(errno));
+    return -ENOEXEC;
+}

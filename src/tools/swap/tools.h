@@ -1,0 +1,43 @@
+/* What `fairverbs swap` does around an export. Each that fails has said why, and returns an errno.
+ */
+#pragma once
+
+#include "services/swap/control.h"
+
+/* Becomes nbdkit, with our plugin. It returns only on failure. */
+int swap_launch(struct export_settings *settings);
+
+/* Fills in a request from RemoteSwap's files, of which one may be missing. */
+int swap_read_files(const char *folder, struct control_request *request);
+
+struct attach_order {
+    const char *name; /* NULL: the only one, or else the shared one. */
+    int priority;     /* Negative: the kernel's choice. */
+    bool overwrites;
+};
+
+/* These take an export's status. A step that fails undoes those before it. */
+int swap_attach(json_t *status, const struct attach_order *order);
+int swap_detach(json_t *status, const char *name);
+
+/* For when the export has gone. */
+int swap_detach_device(const char *device);
+
+int swap_print_status(json_t *status);
+
+static inline const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static inline double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static inline bool truth_at(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+extern const struct suite swap_suite;

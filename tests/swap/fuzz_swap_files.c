@@ -1,0 +1,60 @@
+/*
+ * A libFuzzer target for RemoteSwap's two files. A high byte stands for a keyword. Whatever is
+ * accepted must be safe to use.
+ */
+#include "../fuzz_input.h"
+#include "../services/require.h"
+#include "services/swap/tuning.h"
+
+static const char *const words[] = {
+    "ProcInfo\nAppsNum\n2\nProcName\na b\n",
+    "\nAppsNum\n",
+    "\nMaxNameLength\n",
+    "\nProcName\n",
+    "\nProcThreadsNum\n",
+    "\nProcCoresAllocation\n",
+    "\nProcWeights\n",
+    "\nProcLatencyCritical\n",
+    "SchedulerInfo\n",
+    "\nSchedulerCores\n",
+    "\nSchedulerThreshold\n",
+    "\nSchedulerPolicyBoundary\n",
+    "\nSchedulerCheckDuration\n",
+    "\nSchedulerPollTimes\n",
+    " 1",
+    " 0",
+};
+
+static size_t expand(const uint8_t *bytes, size_t size, char *text)
+{
+    char *end = text;
+
+    for (size_t i = 0; i < min_u64(size, KIB); i++) {
+        if (bytes[i] >= 0xc0)
+            end = stpcpy(end, words[bytes[i] % ARRAY_SIZE(words)]);
+        else
+            *end++ = (char)bytes[i];
+    }
+    *end = '\0';
+    return end - text;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    static char text[64 * KIB];
+    struct roster roster;
+    struct tuning tuning;
+    struct reason reason;
+
+    if (roster_parse(text, expand(bytes, size, text), "f", &roster, &reason) == 0) {
+        for (size_t i = 0; i < roster.count; i++)
+            REQUIRE(roster.standings[i].weight && *roster.standings[i].name);
+        for (size_t i = 0; i < SWAP_CORES; i++)
+            REQUIRE(roster.owners[i] <= roster.count);
+    }
+    if (tuning_parse(text, expand(bytes, size, text), "f", &tuning, &reason) == 0)
+        REQUIRE(tuning.poll_times > 0 && tuning.check_ms > 0 && tuning.threshold > INT32_MIN);
+    else
+        REQUIRE(strncmp(reason.text, "f:", 2) == 0 && reason.text[2] != '0');
+    return 0;
+}

@@ -1,0 +1,110 @@
+#!/bin/bash
+# in-guest.sh BUILD: the part of for-real that swaps. It must never run outside a guest.
+source "$(dirname "$0")/../guest/lib.sh"
+source "$(dirname "$0")/lib.sh"
+
+readonly GROUP=/sys/fs/cgroup/small
+
+is_swapping() {
+    grep -q ^/dev/nbd /proc/swaps
+}
+
+is_disconnected() {
+    ! compgen -G '/sys/block/nbd*/pid' >/dev/null && swap_shows '.exports[0].device == null'
+}
+
+# confined CORE COMMAND...: with 4 MiB of memory.
+confined() {
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    taskset -c "$1" sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$GROUP" "${@:2}"
+}
+
+start_for_swap() {
+    start_ready export fairverbs swap export --socket nbd "$@"
+    SOCKET=$PWD/nbd
+    grep -q 'VmLck:.*[1-9]' "/proc/${PID[export]}/status" || fail "its memory is not locked"
+}
+
+check_daemon_on_the_path() {
+    export FAIRVERBS_CM_DEVICE=fv0
+    start_daemon --for-swap yes
+    start_server server 9400
+    start_ready export fairverbs run -- fairverbs swap export --socket nbd --server 127.0.0.1:9400 --size 1M
+    stop export
+    stop server
+    stop daemon
+    start_daemon
+    expect_refusal 1 'fairverbsd --for-swap' fairverbs run -- fairverbs swap export --socket nbd --server 127.0.0.1:9400 --size 1M
+    stop daemon
+    unset FAIRVERBS_CM_DEVICE
+}
+
+check_failed_attach() {
+    mkdir broken
+    ln -s /bin/false broken/mkswap
+    ! PATH=$PWD/broken:$PATH fairverbs swap attach 2>attach.log || fail "mkswap did not fail"
+    eventually is_disconnected
+}
+
+# Each core's program is an application. Its own limit makes it do its own reclaim.
+check_confined_programs() {
+    local core
+
+    printf '%s\n' ProcInfo AppsNum 2 ProcName 'zero one' ProcThreadsNum '1 1' ProcCoresAllocation '0 1' >ProcConfig.txt
+    fairverbs swap apply >apply.log
+    mount -t cgroup2 none /sys/fs/cgroup
+    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir "$GROUP"
+    echo 4M >"$GROUP/memory.high"
+    for core in 1 0; do
+        confined "$core" swap-worker 12 $((core + 1)) >worker.log
+        swap_status '.applications[] | "\(.name): \(.demand_bytes + .prefetch_hit_bytes) loaded, \(.store_bytes) stored"'
+        ((core == 0)) || expect_swap 'application("one") as $one | application("zero") |
+            $one.store_bytes > 16e6 and .store_bytes < $one.store_bytes / 10 and .demand_bytes < $one.demand_bytes / 10'
+    done
+}
+
+check_pressure_on_the_whole_guest() {
+    local available stored
+
+    echo 3 >/proc/sys/vm/drop_caches
+    available=$(awk '/^MemAvailable/ { print int($2 / 1024) }' /proc/meminfo)
+    stored=$(swap_status '[.applications[].store_bytes] | add')
+    start_ready hog swap-worker $((available - 20)) 0
+    start worker swap-worker 48 2
+    within 600 grep -q 'round 0' worker.log
+    echo "a server may die"
+    within 600 has_ended "${PID[worker]}"
+    finish worker
+    kill_outright hog
+    expect_swap "([.applications[].store_bytes] | add) > $stored + 3e7"
+    eventually swap_shows '[.servers[].up] == [false, true]'
+    expect_swap '.lost_bytes + .failed_requests + .bad_checksums == 0'
+}
+
+swap() {
+    [[ -d /dev/exchange ]] || fail "this is no guest"
+    cp "$BUILD/tests/swap-worker" . && PATH=$PWD:$PATH
+    check_daemon_on_the_path
+    ip link set eth0 mtu 9000
+    add_soft_roce eth0 192.0.2.2
+    start_for_swap --server 192.0.2.1:9401 --server 192.0.2.1:9402 --replicas 2 --size 128M
+    check_failed_attach
+    expect_output ^/dev/nbd fairverbs swap attach --priority 5
+    is_swapping || fail "the kernel does not swap"
+    expect_refusal 1 'attached already' fairverbs swap attach
+    signal TERM export
+    eventually grep -q 'still uses' export.log
+    echo "$SECONDS s: attached"
+    check_confined_programs
+    echo "$SECONDS s: confined"
+    check_pressure_on_the_whole_guest
+    echo "$SECONDS s: pressed"
+    fairverbs swap detach
+    ! is_swapping || fail "the kernel still swaps"
+    eventually is_disconnected
+    eventually swap_shows '.stored_bytes + .servers[1].granted_bytes == 0'
+    stop export
+}
+
+run_test "$1" swap

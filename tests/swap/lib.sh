@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the tests of remote swap share. Source it after one of the tests' libraries.
+
+# start_server NAME PORT [FLAG]...
+start_server() {
+    start_ready "$1" fairverbs run --tenant "$1" -- fairverbs swap serve --listen ":$2" --size 256M "${@:3}"
+}
+
+# start_export NAME [FLAG]...: at the socket NAME, which is then the one in use.
+start_export() {
+    start_ready "$1" "${STOCK[@]}" fairverbs run --tenant "$1" -- \
+        fairverbs swap export --not-for-swap --socket "$1" "${@:2}"
+    SOCKET=$PWD/$1
+}
+
+uri() {
+    echo "nbd+unix:///${1-}?socket=$SOCKET"
+}
+
+swap_status() {
+    fairverbs swap status --socket "$SOCKET" --json >status.json || fail "there is no status"
+    jq -r 'def application($name): .applications[] | select(.name == $name);'"$1" status.json
+}
+
+swap_shows() {
+    [[ $(swap_status "$1") == true ]]
+}
+
+expect_swap() {
+    swap_shows "$1" || fail "it is not so that $1"
+}
+
+# make_data FILE MIB
+make_data() {
+    head -c "$2M" /dev/urandom >"$1"
+}
+
+# expect_data FILE [EXPORT]
+expect_data() {
+    nbdcopy "$(uri "${2-}")" - | cmp - "$1"
+}
+
+# nbd_fio EXPORT [FLAG]...
+nbd_fio() {
+    fio --name=job --ioengine=nbd --uri="$(uri "$1")" "${@:2}"
+}
