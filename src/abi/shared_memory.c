@@ -34,9 +34,15 @@ int shared_memory_allocate(uint64_t size, void **start)
     if (fd < 0)
         return fd;
 
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
         return close_for_errno(fd);
+    /* MAP_POPULATE does nothing in a program that has called mlockall() with MCL_ONFAULT. */
+    if (madvise(mapped, size, MADV_POPULATE_WRITE)) {
+        munmap(mapped, size);
+        close(fd);
+        return -ENOMEM;
+    }
     *start = mapped;
     return fd;
 }

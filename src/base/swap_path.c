@@ -1,6 +1,7 @@
 #include "base/swap_path.h"
 
 #include <errno.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,14 +12,27 @@
 #define FLUSHER_FLAGS 0x180000
 #define FLAGS_FIELD 7
 
-int swap_path_enter(bool is_sparse, struct reason *reason)
+/* So that no first call has to read a file. */
+static int load_code(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+         part++) {
+        if (part->p_type == PT_LOAD &&
+            mlock((void *)(object->dlpi_addr + part->p_vaddr), part->p_filesz))
+            return -1;
+    }
+    return 0;
+}
+
+int swap_path_enter(struct reason *reason)
 {
     if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0))
         return reason_set(reason, -EPERM,
                           "cannot become an I/O flusher, which takes CAP_SYS_RESOURCE: %s",
                           strerror(errno));
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
-    if (mlockall(MCL_CURRENT) || mlockall(MCL_FUTURE | (is_sparse ? MCL_ONFAULT : 0)))
+    if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) || dl_iterate_phdr(load_code, NULL))
         return reason_set(reason, -EPERM, "cannot lock its memory: %s", strerror(errno));
 
     FILE *score = fopen("/proc/self/oom_score_adj", "we");

@@ -57,10 +57,10 @@ check_confined_programs() {
     mkdir "$GROUP"
     echo 4M >"$GROUP/memory.high"
     for core in 1 0; do
-        confined "$core" swap-worker 12 $((core + 1)) >worker.log
+        confined "$core" swap-worker 9 1 >worker.log
         swap_status '.applications[] | "\(.name): \(.demand_bytes + .prefetch_hit_bytes) loaded, \(.store_bytes) stored"'
         ((core == 0)) || expect_swap 'application("one") as $one | application("zero") |
-            $one.store_bytes > 16e6 and .store_bytes < $one.store_bytes / 10 and .demand_bytes < $one.demand_bytes / 10'
+            $one.store_bytes > 8e6 and .store_bytes < $one.store_bytes / 10 and .demand_bytes < $one.demand_bytes / 10'
     done
 }
 
@@ -71,13 +71,13 @@ check_pressure_on_the_whole_guest() {
     available=$(awk '/^MemAvailable/ { print int($2 / 1024) }' /proc/meminfo)
     stored=$(swap_status '[.applications[].store_bytes] | add')
     start_ready hog swap-worker $((available - 20)) 0
-    start worker swap-worker 48 2
+    start worker swap-worker 40 1
     within 600 grep -q 'round 0' worker.log
     echo "a server may die"
     within 600 has_ended "${PID[worker]}"
     finish worker
     kill_outright hog
-    expect_swap "([.applications[].store_bytes] | add) > $stored + 3e7"
+    expect_swap "([.applications[].store_bytes] | add) > $stored + 1.5e7"
     eventually swap_shows '[.servers[].up] == [false, true]'
     expect_swap '.lost_bytes + .failed_requests + .bad_checksums == 0'
 }

@@ -125,7 +125,7 @@ static int run(struct settings *settings)
     sigset_t caught;
 
     prepare_process(&caught);
-    if (settings->is_for_swap && swap_path_enter(true, &reason)) {
+    if (settings->is_for_swap && swap_path_enter(&reason)) {
         log_line("--for-swap: %s", reason.text);
         return EXIT_FAILURE;
     }

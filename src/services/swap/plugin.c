@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,8 @@
 
 /* Every thread's stack is locked, and nbdkit has many. */
 #define STACK_BYTES (256 * KIB)
+/* nbdkit allocates a buffer in each thread as requests come, which is when memory is short. */
+#define HEAP_BYTES (20 * MIB)
 
 static struct swap_export swap;
 static int listener, ending_fd;
@@ -61,12 +64,25 @@ static int prepare_process(struct reason *reason)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_setattr_default_np(&attributes);
     pthread_attr_destroy(&attributes);
-    if (swap_path_enter(false, &cause))
+    if (swap_path_enter(&cause))
         return reason_set(reason, -EPERM,
                           "%.200s; swapping to it could hang this host, so run it as root, or give "
                           "--not-for-swap",
                           cause.text);
     return 0;
+}
+
+/* Once the device is open, all that is mapped is there from the start. */
+static void reserve_memory(void)
+{
+    mlockall(MCL_FUTURE);
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+
+    void *reserve = malloc(HEAP_BYTES);
+    if (reserve)
+        explicit_bzero(reserve, HEAP_BYTES);
+    free(reserve);
 }
 
 static int listen_for_commands(struct reason *reason)
@@ -104,6 +120,8 @@ static int get_ready(void)
         log_line("%s", reason.text);
         exit(EXIT_FAILURE);
     }
+    if (swap.settings.is_for_swap)
+        reserve_memory();
     warn_of_shortage(&swap.store);
     return 0;
 }

@@ -35,7 +35,8 @@ struct export_settings {
 
     uint32_t partition_count;
     struct partition_settings partitions[MOST_PARTITIONS];
-    bool is_for_swap, is_daemon_for_swap;
+    bool is_for_swap;
+    char unsafe_devices[16][IBV_SYSFS_NAME_MAX]; /* Those of a daemon that may be swapped out. */
     struct switches switches;
     struct tuning tuning;
 };

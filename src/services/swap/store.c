@@ -25,13 +25,13 @@ static size_t table_bytes(const struct store *store)
 /* All of it is there from the start: swapping out must not need memory. */
 static int make_tables(struct store *store, struct reason *reason)
 {
-    void *tables = mmap(NULL, table_bytes(store), PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    void *tables =
+        mmap(NULL, table_bytes(store), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (tables == MAP_FAILED)
+    store->chunks = tables == MAP_FAILED ? NULL : tables;
+    if (!store->chunks || madvise(tables, table_bytes(store), MADV_POPULATE_WRITE))
         return reason_set(reason, -ENOMEM, "no room for %zu MiB of tables: %s",
                           table_bytes(store) >> 20, strerror(errno));
-    store->chunks = tables;
     store->sums = (uint64_t *)(store->chunks + store->chunk_count);
     store->states = (uint32_t *)(store->sums + (size_t)store->chunk_count * store->chunk_pages);
     return 0;

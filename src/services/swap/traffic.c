@@ -30,15 +30,20 @@ void traffic_init(struct traffic *traffic, const struct export_settings *setting
         list_init(&traffic->jobs[i].ticket.link);
 }
 
+static bool is_unsafe(const struct export_settings *settings, const struct ibv_context *device)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(settings->unsafe_devices); i++) {
+        if (strcmp(settings->unsafe_devices[i], device->device->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int open_queue(struct store *store, struct ibv_context *device, struct reason *reason)
 {
     struct traffic *traffic = &store->traffic;
-    struct adapter adapter = {0};
 
-    if ((errno = ibv_query_device(device, &adapter.limits)))
-        return adapter_blame("ibv_query_device", reason);
-    if (store->settings->is_for_swap && adapter_is_software(&adapter) &&
-        !store->settings->is_daemon_for_swap)
+    if (is_unsafe(store->settings, device))
         return reason_set(reason, -EPERM,
                           "the pages would pass through a daemon that may itself be swapped out; "
                           "start it as 'fairverbsd --for-swap yes', or give --not-for-swap");

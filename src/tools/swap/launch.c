@@ -37,16 +37,23 @@ static int clear_way(const struct sockaddr_un *address)
     return -EADDRINUSE;
 }
 
-static bool is_daemon_for_swap(void)
+static void find_unsafe_devices(struct export_settings *settings)
 {
-    int fd = client_connect(&(struct reason){0});
-    struct ucred daemon = {0};
+    static_assert(ARRAY_SIZE(settings->unsafe_devices) >= LIMIT_DEVICES, "there is room for all");
+    static struct status status;
+    struct reason reason;
+    int fd = client_connect(&reason);
 
     if (fd < 0)
-        return false;
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &daemon, &(socklen_t){sizeof(daemon)});
+        return;
+    if (client_read_status(fd, &status, &reason) == 0) {
+        for (uint32_t i = 0; i < min_u64(status.header.port_count, LIMIT_DEVICES); i++) {
+            if (!status.ports[i].is_real && !swap_path_has((pid_t)status.header.daemon_pid))
+                memcpy(settings->unsafe_devices[i], status.ports[i].device, IBV_SYSFS_NAME_MAX);
+        }
+        status_free(&status);
+    }
     close(fd);
-    return swap_path_has(daemon.pid);
 }
 
 int swap_launch(struct export_settings *settings)
@@ -66,7 +73,8 @@ int swap_launch(struct export_settings *settings)
         (error = clear_way(&nbd)))
         return error;
     snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
-    settings->is_daemon_for_swap = settings->is_for_swap && is_daemon_for_swap();
+    if (settings->is_for_swap)
+        find_unsafe_devices(settings);
     settings->ready_fd = dup(STDOUT_FILENO); /* nbdkit closes the standard one. */
 
     /* The secret is among the settings, so they are on no command line. */
