@@ -59,8 +59,8 @@ check_confined_programs() {
     for core in 1 0; do
         confined "$core" swap-worker 9 1 >worker.log
         swap_status '.applications[] | "\(.name): \(.demand_bytes + .prefetch_hit_bytes) loaded, \(.store_bytes) stored"'
-        ((core == 0)) || expect_swap 'application("one") as $one | application("zero") |
-            $one.store_bytes > 8e6 and .store_bytes < $one.store_bytes / 10 and .demand_bytes < $one.demand_bytes / 10'
+        ((core == 0)) || expect_swap 'application("one").store_bytes > 8e6 and
+            (application("zero") | .store_bytes + .demand_bytes < 1e6)'
     done
 }
 

@@ -70,7 +70,7 @@ static void run(uint64_t duration_ns)
 
 static void expect_percent(uint64_t part, uint64_t rest, unsigned percent)
 {
-    assert_in_range(100 * part / (part + rest), percent - 1, percent + 1);
+    assert_in_range(100 * part / max_u64(part + rest, 1), percent - 1, percent + 1);
 }
 
 TEST(weights_divide_bytes_whatever_the_sizes_and_depths)
@@ -201,7 +201,7 @@ TEST(the_files_read_as_people_save_them)
     assert_memory_equal(roster.owners, ((uint8_t[]){1, 1, 0, 2, 0, 0, 0, 2}), 8);
     assert_int_equal(roster.owners[1023], 2);
 
-    assert_int_equal(parse("SchedulerInfo\nSchedulerCores\n8 9 10 11\nSchedulerThreshold\n-600\n"
+    assert_int_equal(parse("SchedulerInfo\nSchedulerCores\n8 9 10 11\nSchedulerThreshold\r-600\r"
                            "SchedulerAutoMaintainTime\n45\nSchedulerPolicyBoundary\n-1 12 28 56\n"
                            "SchedulerCheckDuration\n250\nSchedulerPollTimes\n16\n"),
                      0);

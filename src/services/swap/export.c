@@ -90,8 +90,10 @@ void export_disconnect(struct connection *connection)
     struct partition *partition = connection->partition;
 
     pthread_mutex_lock(&connection->swap->store.lock);
-    if (connection->queue >= 0 && !--partition->open_queues)
-        partition->queues = *partition->device = 0;
+    if (connection->queue >= 0 && !--partition->open_queues) {
+        partition->queues = 0;
+        *partition->device = '\0';
+    }
     pthread_mutex_unlock(&connection->swap->store.lock);
 }
 

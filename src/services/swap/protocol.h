@@ -1,4 +1,4 @@
-/* What a memory server and its client say to each other, as docs/swap.md describes it. */
+/* What a memory server and its client say to each other. Numbers are little-endian. */
 #pragma once
 
 #include <assert.h>

@@ -6,7 +6,7 @@
 
 static json_int_t bytes_of(uint64_t pages)
 {
-    return (json_int_t)(pages * SWAP_PAGE_BYTES);
+    return (json_int_t)pages * (json_int_t)SWAP_PAGE_BYTES;
 }
 
 static json_t *describe_exports(const struct swap_export *swap)

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t\r\v\f,"
+#define BLANKS " \t\v\f,"
 #define MOST_CORES_EACH 200
 #define HIGHEST_BOUNDARY 110
 
@@ -40,11 +40,16 @@ struct reader {
 
 static bool next_line(struct reader *reader)
 {
-    char *line = reader->lines && *reader->lines ? strsep(&reader->lines, "\n") : NULL;
+    char *line = reader->lines, *end = line + strcspn(line, "\r\n");
 
-    reader->words = line ? strsep(&line, "#") : NULL;
-    reader->line += reader->words != NULL;
-    return reader->words;
+    reader->words = *line ? line : NULL;
+    if (!reader->words)
+        return false;
+    reader->lines = end + (*end != '\0') + (strncmp(end, "\r\n", 2) == 0);
+    reader->line++;
+    *end = '\0';
+    *strchrnul(line, '#') = '\0';
+    return true;
 }
 
 static char *next_word_of_line(struct reader *reader)
