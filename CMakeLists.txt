@@ -38,6 +38,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
@@ -52,11 +53,13 @@ add_subdirectory(src)
 add_subdirectory(packaging)
 
 # For `make bench`, which needs none of the tests' packages.
+add_executable(bench-table EXCLUDE_FROM_ALL tests/networks/table_time.c)
 add_executable(bench-decisions EXCLUDE_FROM_ALL tests/system/decisions.c)
 add_executable(bench-crowd EXCLUDE_FROM_ALL tests/system/crowd.c)
-set_target_properties(bench-decisions bench-crowd PROPERTIES
+set_target_properties(bench-decisions bench-crowd bench-table PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_link_libraries(bench-decisions PRIVATE nic)
+target_link_libraries(bench-table PRIVATE net)
 target_link_libraries(bench-crowd PRIVATE PkgConfig::IBVERBS)
 
 if(BUILD_TESTING)

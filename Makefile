@@ -31,6 +31,8 @@ bench: all
 	cmake --build $(BUILD) --target bench-decisions bench-crowd && \
 		tests/system/bench $(BUILD) || status=1; \
 	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
+	cmake --build $(BUILD) --target bench-table && \
+		tests/networks/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	tests/guest/bench-window $(BUILD) && exit $$status
 
 # test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.

@@ -1,6 +1,7 @@
 #include "abi/client.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 
 /* A daemon that is stopped still accepts connections, and would hang every new client. */
 #define GREETING_TIMEOUT_S 10
+#define LEAVE_TIMEOUT_MS 1000
 
 static int explain_absence(const struct folder *folder, struct reason *reason)
 {
@@ -95,14 +97,43 @@ static int connect_with(struct greeting greeting, struct reason *reason)
     return error ? error : fd;
 }
 
+const char *client_endpoint(void)
+{
+    const char *name = secure_getenv(ENDPOINT_VARIABLE);
+
+    return name && *name ? name : NULL;
+}
+
+static int take_seat(int socket, const char *endpoint, struct reason *reason)
+{
+    struct request request = {.type = REQUEST_SEAT};
+    struct reason cause;
+    struct reply reply;
+
+    if (tenant_name_parse(endpoint, request.endpoint, &cause))
+        return reason_set(reason, -EINVAL, ENDPOINT_VARIABLE ": %s", cause.text);
+    return client_ask(socket, &request, &reply, reason);
+}
+
 int client_connect(struct reason *reason)
 {
-    return connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
+    int socket = connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
+    int error = socket >= 0 && client_endpoint() ? take_seat(socket, client_endpoint(), reason) : 0;
+
+    if (error)
+        close(socket);
+    return error ? error : socket;
 }
 
 int client_connect_gate(struct reason *reason)
 {
     return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, reason);
+}
+
+void client_take_leave(int socket)
+{
+    if (shutdown(socket, SHUT_WR) == 0)
+        poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, LEAVE_TIMEOUT_MS);
 }
 
 int client_call(int socket, const struct request *request, const struct descriptors *sent,

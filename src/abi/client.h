@@ -7,6 +7,11 @@
 
 /* With this set, an operator's connections are those of an ordinary member of that account. */
 #define ACCOUNT_VARIABLE "FAIRVERBS_ACCOUNT"
+/* With this one, all connections but a real port's are at that endpoint of a virtual network. */
+#define ENDPOINT_VARIABLE "FAIRVERBS_ENDPOINT"
+
+/* The value of ENDPOINT_VARIABLE, or NULL if it has none. */
+const char *client_endpoint(void);
 
 /*
  * Connects to the daemon of the folder that folder_open() finds, and checks its version. Returns
@@ -17,6 +22,12 @@ int client_connect(struct reason *reason);
 
 /* The same for the gate of a real port, which a daemon of a later release also admits. */
 int client_connect_gate(struct reason *reason);
+
+/*
+ * Call it before closing a connection that counts against quotas. It waits, for a second at most,
+ * until the daemon has let go of all that it held, so that the next request finds room.
+ */
+void client_take_leave(int socket);
 
 /*
  * One round trip. `sent` and `received` may be NULL. Returns the reply's error or the socket's,

@@ -32,16 +32,18 @@
     X(capped_ns, "On a software port, the part of that time in which a maximum rate held it")  \
     X(read_bytes, "On a real port, the payload of its READs")
 
-#define LINK_COUNTERS(X)                                                                   \
-    X(sent_packets, "Packets of QPs that the kernel took")                                 \
-    X(unsent_packets, "Packets that the kernel refused, or that had no way to their peer") \
-    X(received_packets, "Packets that were read from the socket, whatever became of them") \
-    X(missed_packets, "Datagrams that the kernel dropped because the socket was full")     \
-    X(refused_packets, "Packets from hosts that are not among the allowed peers")          \
-    X(malformed_packets, "Packets that were truncated, too long, or of no known kind")     \
-    X(corrupt_packets, "Packets with a wrong ICRC")                                        \
-    X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")    \
-    X(overflowed_packets, "Packets that were dropped because too many waited for their owner")
+#define LINK_COUNTERS(X)                                                                          \
+    X(sent_packets, "Packets of QPs that the kernel took")                                        \
+    X(unsent_packets, "Packets that the kernel refused, or that had no way to their peer")        \
+    X(received_packets, "Packets that were read from the socket, whatever became of them")        \
+    X(missed_packets, "Datagrams that the kernel dropped because the socket was full")            \
+    X(refused_packets, "Packets from hosts that are not among the allowed peers")                 \
+    X(malformed_packets, "Packets that were truncated, too long, or of no known kind")            \
+    X(corrupt_packets, "Packets with a wrong ICRC")                                               \
+    X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")           \
+    X(overflowed_packets, "Packets that were dropped because too many waited for their owner")    \
+    X(forged_packets, "Packets in VXLAN from a host that does not have their network and source") \
+    X(denied_packets, "Requests from other hosts that a virtual network's rules deny")
 
 /* What the engine's time went to. The rest is spent waiting. */
 #define ENGINE_COUNTERS(X)                                                        \

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <stdalign.h>
 
+#include "abi/gid_filter.h"
 #include "abi/protocol.h"
 #include "abi/terms.h"
 #include "sched/policy.h"
@@ -15,6 +16,7 @@ struct gate_page {
     /* The gate's. */
     alignas(CACHE_LINE) struct gate_report report;
     struct latencies latencies;
+    struct gid_filter peers; /* Of every QP that it has connected. */
 };
 
 /* Changing any of these, or a meaning, raises GATE_PROTOCOL_VERSION and strands running gates. */
@@ -27,3 +29,4 @@ static_assert(sizeof(struct tenant_spec) == 128 && sizeof(struct hold_request) =
 static_assert(sizeof(struct gate_policy) == 104 && sizeof(struct terms) == 136 &&
                   sizeof(struct gate_report) == 408 && sizeof(struct latencies) == 904,
               "a gate's page");
+static_assert(sizeof(struct gate_page) <= 4096, "a gate of any release maps one page");

@@ -55,8 +55,7 @@ struct ip_text ip_format(const union ibv_gid *ip)
     return result;
 }
 
-/* Returns the address's length in bits, or zero if it is none. */
-static uint32_t parse_ip(const char *text, union ibv_gid *ip)
+uint32_t ip_parse(const char *text, union ibv_gid *ip)
 {
     struct in_addr ipv4;
 
@@ -94,7 +93,7 @@ static int parse_address(const char *text, uint64_t port, const char *examples,
     const char *host = strsep(&rest, "%");
 
     *address = (struct udp_address){0};
-    if (!fits || !parse_ip(host, &address->ip) || (!port && !port_text))
+    if (!fits || !ip_parse(host, &address->ip) || (!port && !port_text))
         return reason_set(reason, -EINVAL, "give an IP address of this host, %s", examples);
     if (port_text && units_parse_count(port_text, 1, UINT16_MAX, &port))
         return reason_set(reason, -EINVAL, "give a port from 1 to %d", UINT16_MAX);
@@ -122,9 +121,14 @@ int listening_address_parse(const char *text, struct udp_address *address, struc
                          address, reason);
 }
 
-static bool parse_subnet(char *text, struct subnet *subnet)
+bool subnet_parse(const char *given, struct subnet *subnet)
 {
-    uint32_t length_bits = parse_ip(strsep(&text, "/"), &subnet->ip);
+    char copy[LONGEST_TEXT + 1], *text = copy;
+
+    if (snprintf(copy, sizeof(copy), "%s", given) > LONGEST_TEXT)
+        return false;
+
+    uint32_t length_bits = ip_parse(strsep(&text, "/"), &subnet->ip);
     uint64_t prefix_bits = length_bits;
 
     if (!length_bits || (text && units_parse_count(text, 0, length_bits, &prefix_bits)))
@@ -145,7 +149,7 @@ int peer_list_add(struct peer_list *list, const char *text, struct reason *reaso
             return reason_set(reason, -EINVAL, "give at most %d addresses and subnets",
                               LIMIT_PEER_SUBNETS);
         snprintf(item, sizeof(item), "%.*s", (int)length, text);
-        if (!parse_subnet(item, &list->subnets[list->count++]))
+        if (!subnet_parse(item, &list->subnets[list->count++]))
             return reason_set(reason, -EINVAL,
                               "'%.*s' is not an address or a subnet, such as 192.0.2.0/24",
                               (int)min_u64(length, LONGEST_TEXT), text);
@@ -157,7 +161,7 @@ int peer_list_add(struct peer_list *list, const char *text, struct reason *reaso
     return 0;
 }
 
-static bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip)
+bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip)
 {
     uint32_t whole = subnet->prefix_bits / 8, rest = subnet->prefix_bits % 8;
 

@@ -46,6 +46,13 @@ struct ip_text {
 
 struct ip_text ip_format(const union ibv_gid *ip);
 
+/* Returns the address's length in bits, or zero if the text is none. */
+uint32_t ip_parse(const char *text, union ibv_gid *ip);
+
+/* An address, with /BITS or without. */
+bool subnet_parse(const char *given, struct subnet *subnet);
+bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip);
+
 /* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
 /* It needs a port, and may be the address that stands for all. */

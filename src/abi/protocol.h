@@ -18,7 +18,7 @@
 #include "base/stopwatch.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 7
+#define PROTOCOL_VERSION 8
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
@@ -87,6 +87,9 @@ enum request_type {
     REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
     REQUEST_DETACH_GROUP,    /* The same. */
     REQUEST_MEET_CALL,       /* handle: a faulty verb. The reply's number: its errno, or zero. */
+
+    REQUEST_SEAT,    /* endpoint. Before joining: the connection moves to that virtual network. */
+    REQUEST_NETWORK, /* network, with a document unless it only shows. The reply carries one. */
     REQUEST_COUNT,
 };
 
@@ -205,6 +208,19 @@ struct hold_request {
     uint64_t is_past; /* It does already, so nothing is refused. */
 };
 
+enum network_action {
+    NETWORK_SHOW,
+    NETWORK_SHOW_CLUSTER,
+    NETWORK_TRACE,
+    NETWORK_TRY,
+    NETWORK_APPLY,
+};
+
+struct network_request {
+    uint32_t action;               /* enum network_action */
+    char network[LIMIT_NAME_SIZE]; /* Unless it is empty, only this one's rules are applied. */
+};
+
 struct request {
     uint32_t type; /* enum request_type */
     uint32_t handle;
@@ -216,6 +232,8 @@ struct request {
         struct terms_request terms;
         struct qos_request qos;
         struct hold_request hold;
+        struct network_request network;
+        char endpoint[LIMIT_NAME_SIZE];
         char device[LIMIT_NAME_SIZE]; /* Empty: for each quota, the device where most is held. */
         struct share_request share;
         struct register_mr_request register_mr;

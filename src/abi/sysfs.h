@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "abi/counters.h"
 #include "base/util.h"
 
@@ -54,4 +56,13 @@ static inline uint64_t sysfs_counter_value(const struct sysfs_counter *counter,
                                            const struct tenant_counters *totals)
 {
     return *(const uint64_t *)((const char *)totals + counter->offset) / counter->unit;
+}
+
+/* As groups of four hexadecimal digits, which is how GUIDs and GIDs are written. */
+static inline void sysfs_format_identifier(const void *value, size_t size, char *text)
+{
+    const uint8_t *bytes = value;
+
+    for (size_t i = 0; i < size; i += 2)
+        text += sprintf(text, "%s%02x%02x", i ? ":" : "", bytes[i], bytes[i + 1]);
 }

@@ -106,6 +106,41 @@ static int add_peers(void *target, const char *text, struct reason *reason)
     return peer_list_add(&((struct settings *)target)->peers, text, reason);
 }
 
+static struct cluster_settings *cluster_of(void *settings)
+{
+    return &((struct settings *)settings)->cluster;
+}
+
+static int set_etcd(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_members(cluster_of(target), text, reason);
+}
+
+static int set_etcd_prefix(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_prefix(cluster_of(target), text, reason);
+}
+
+static int set_etcd_ca(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_path(cluster_of(target)->authority_path, text, reason);
+}
+
+static int set_etcd_cert(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_path(cluster_of(target)->certificate_path, text, reason);
+}
+
+static int set_etcd_key(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_path(cluster_of(target)->key_path, text, reason);
+}
+
+static int set_etcd_credentials(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_path(cluster_of(target)->credentials_path, text, reason);
+}
+
 static struct governor_settings *governor_of(void *settings)
 {
     return &((struct settings *)settings)->governor;
@@ -215,6 +250,16 @@ static const struct command_spec command = {
             {"peers", "LIST", "talk only to these addresses and subnets (default: any)", add_peers},
             {"metrics", "IP:PORT", "serve Prometheus metrics and /healthz here (default: nowhere)",
              set_metrics},
+            {"etcd", "URLS", "follow the cluster's intent at these members (default: none)",
+             set_etcd},
+            {"etcd-ca", "FILE", "trust this authority for etcd (default: the system's)",
+             set_etcd_ca},
+            {"etcd-cert", "FILE", "show etcd this certificate", set_etcd_cert},
+            {"etcd-key", "FILE", "the certificate's key", set_etcd_key},
+            {"etcd-credentials", "FILE", "log in to etcd with the USER:PASSWORD in here",
+             set_etcd_credentials},
+            {"etcd-prefix", "TEXT",
+             "the cluster's keys start so (default: " CLUSTER_USUAL_PREFIX ")", set_etcd_prefix},
             {"chunk-size", "SIZE", "what the gate cuts large messages to (default: chosen)",
              set_chunk_size},
             {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: chosen)",
@@ -255,7 +300,9 @@ static int add_perf_variables(struct settings *settings, struct reason *reason)
 
 void settings_init(struct settings *settings)
 {
-    *settings = (struct settings){.isolation = ISOLATION_AUTO, .engine_cpu = ENGINE_CPU_AUTO};
+    *settings = (struct settings){.isolation = ISOLATION_AUTO,
+                                  .cluster.prefix = CLUSTER_USUAL_PREFIX,
+                                  .engine_cpu = ENGINE_CPU_AUTO};
 }
 
 int settings_set(struct settings *settings, const char *key, const char *value,
@@ -327,7 +374,8 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
         outcome = add_file(settings, argc, argv);
     if (outcome != OPTIONS_PARSED)
         return outcome;
-    if (add_perf_variables(settings, &reason))
+    if (add_perf_variables(settings, &reason) ||
+        cluster_settings_check(&settings->cluster, &reason))
         outcome = OPTIONS_REFUSED;
     fill_in_devices(settings);
     if (outcome == OPTIONS_PARSED &&

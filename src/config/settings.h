@@ -7,6 +7,7 @@
 #include "abi/isolation.h"
 #include "abi/pages.h"
 #include "abi/tenant_limits.h"
+#include "config/cluster_settings.h"
 #include "config/device_settings.h"
 #include "config/options.h"
 #include "config/rulebook.h"
@@ -20,6 +21,7 @@ struct settings {
     struct peer_list peers;
     struct udp_address metrics;        /* With no port: none are served. */
     struct governor_settings governor; /* For every port, apart from `shaping`. */
+    struct cluster_settings cluster;
     int engine_cpu;
     bool is_for_swap;
     uint64_t idle_exit_ns;     /* Zero: stay. */

@@ -45,7 +45,8 @@ struct census {
 
 struct governor {
     struct governor_settings settings;
-    struct list tenants; /* Those of one account are adjacent. */
+    struct list tenants;       /* Those of one account are adjacent. */
+    bool has_remote_neighbour; /* An input: a sensitive tenant, on a port that this one sends to. */
 
     uint64_t epoch;
     uint64_t now_ns, span_ns; /* When the last epoch ended, and how long it was. */

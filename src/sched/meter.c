@@ -196,7 +196,9 @@ static void find_round_trips(struct governor *governor)
 
 void meter_read(struct governor *governor)
 {
-    governor->census = (struct census){0};
+    uint32_t remote = governor->has_remote_neighbour;
+
+    governor->census = (struct census){remote, remote, remote};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         read_tenant(governor, tenant);
         sum_up_flows(governor, tenant);

@@ -13,9 +13,14 @@ function(add_guest_test name)
 endfunction()
 
 foreach(topic IN LISTS VERBS_TOPICS)
-    list(APPEND bare_parts "bare ${topic}")
+    # Kinds of memory differ only to fv0.
+    set(pattern "")
+    if(topic MATCHES "^(transfers|ordering|concurrency)$")
+        set(pattern " */shared-unaligned")
+    endif()
+    list(APPEND bare_parts "bare ${topic}${pattern}")
     if(topic IN_LIST LARGE_VERBS_TOPICS OR topic STREQUAL optional)
-        list(APPEND gated_parts "shaped ${topic}")
+        list(APPEND gated_parts "shaped ${topic}${pattern}")
     else()
         list(APPEND gated_parts "gated ${topic}")
     endif()
@@ -49,3 +54,9 @@ add_test(NAME guest.inspect_across
                  ${CMAKE_BINARY_DIR})
 set_tests_properties(guest.inspect_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
                                                      ENVIRONMENT GUEST_CPUS=1)
+
+add_test(NAME guest.networks_across
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/networks-across
+                 ${CMAKE_BINARY_DIR})
+set_tests_properties(guest.networks_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                                      ENVIRONMENT GUEST_CPUS=1)

@@ -30,8 +30,8 @@ static uint32_t take_size(struct input *input, uint32_t mtu)
 
 static void inject(const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
 {
-    struct heading heading = {stranger.host->address, 50000, traffic_class, 64};
-    struct ip_fields fields = link_fields_in(program.host->engine->links[0], &heading);
+    struct heading heading = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
+    struct ip_fields fields = link_fields_in(&program.host->engine->links[0]->socket, &heading);
     uint8_t sealed[PACKET_LARGEST_BYTES + 8];
 
     memcpy(sealed, bytes, size);

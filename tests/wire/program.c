@@ -24,8 +24,9 @@ static struct reply ask(struct program *program, struct request request, int fd)
     struct reply reply = {0};
     struct command command = {program->context, &request, &received, &reply, &sent};
 
-    require(!(request.type == REQUEST_OPEN ? context_open(&program->tenant, &command)
-                                           : context_execute(&command)),
+    require(!(request.type == REQUEST_OPEN
+                  ? context_open(&program->tenant, &program->seat, &command)
+                  : context_execute(&command)),
             "have a verb carried out");
     program->context = command.context;
     descriptors_close(&received);

@@ -14,6 +14,7 @@
 struct program {
     struct host *host;
     struct port_tenant tenant;
+    struct seat seat;
     struct context *context;
     uint8_t *arena; /* Shared with the engine: queues, then memory. */
     uint32_t arena_segment, arena_used;

@@ -7,6 +7,9 @@ add_executable(fairverbsd
     caller.c holdings.c ledger.c minimums.c orders.c policy.c state_file.c terms_report.c
     # rdma_cm.
     cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c
-    cm_wire.c)
-target_link_libraries(fairverbsd PRIVATE nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
+    cm_seat.c cm_wire.c
+    # Virtual networks, and the cluster.
+    cluster.c gateway.c herald.c intent_store.c net_agent.c net_commands.c networks.c
+    sensitivity.c)
+target_link_libraries(fairverbsd PRIVATE etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
                                          PkgConfig::SYSTEMD)

@@ -8,6 +8,7 @@
 
 #include "host/daemon/cm_delivery.h"
 #include "host/daemon/cm_ports.h"
+#include "host/daemon/cm_seat.h"
 #include "host/nic/link.h"
 #include "roce/mad.h"
 
@@ -39,17 +40,19 @@ static void answer_stray(const struct cm_arrival *arrival)
     cm_wire_answer(arrival, &output.message);
 }
 
-/* Returns false if nobody listens. */
+/* Returns false if nobody listens to that caller. */
 static bool offer(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
 {
     const struct cm_message *request = &arrival->message;
     struct cm_id *listener = NULL;
 
-    if (gid_equals(&arrival->link->socket.address.ip, request->service.gid))
-        listener = cm_ports_find_service(agent->exchange, request);
-    if (listener)
-        cm_offer_arrival(listener, arrival, now_ns);
-    return listener;
+    if (gid_equals(&arrival->seat.address, request->service.gid))
+        listener = cm_ports_find_service(agent->exchange, arrival->seat.network, request);
+    if (!listener ||
+        !cm_seat_allows(listener, request->parameters.gid, listener->source.port, true))
+        return false;
+    cm_offer_arrival(listener, arrival, now_ns);
+    return true;
 }
 
 static void offer_early_requests(struct cm_agent *agent, uint64_t now_ns)
@@ -76,7 +79,8 @@ static struct early_request *find_early(struct cm_agent *agent, const struct cm_
     for (uint32_t i = 0; i < agent->early_count; i++) {
         const struct cm_arrival *kept = &agent->early[i].arrival;
 
-        if (kept->link == arrival->link && kept->message.source == message->source &&
+        if (kept->link == arrival->link && seat_equals(&kept->seat, &arrival->seat) &&
+            kept->message.source == message->source &&
             !memcmp(kept->message.parameters.gid, message->parameters.gid, sizeof(union ibv_gid)))
             return &agent->early[i];
     }
@@ -118,12 +122,15 @@ static void receive(struct cm_agent *agent, struct link *link)
         return;
     }
     /* A QP's packets go only to the host that asked for them, and never to one of our own QPs. */
-    if (address_device_at(&agent->engine->ports[0].description, &datagram.source)) {
+    if (!datagram.network &&
+        address_device_at(&agent->engine->ports[0].description, &datagram.source)) {
         link->stray_management++;
         return;
     }
     if (cm_is_request(&arrival.message) && !gid_equals(&datagram.source, sender))
         arrival.message.service.id = 0;
+    arrival.seat.network = datagram.network;
+    arrival.seat.address = datagram.network ? datagram.destination : link->socket.address.ip;
     memcpy(sender, &datagram.source, sizeof(datagram.source));
     pthread_mutex_lock(&agent->exchange->lock);
     take(agent, &arrival, clock_now_ns());

@@ -57,12 +57,13 @@ static void await_request(struct cm_channel *channel)
 }
 
 void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
-                      const struct device_description *device)
+                      const struct device_description *device, const struct seat *seat)
 {
     struct cm_channel channel = {
         .exchange = exchange, .socket = socket, .uid = uid, .device = device, .deadline_ns = NEVER};
 
     channel.objects = objects;
+    channel.seat = seat;
     list_init(&channel.ids);
     list_init(&channel.events);
     do

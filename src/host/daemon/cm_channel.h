@@ -5,4 +5,4 @@
 
 /* Answers until the client leaves or breaks the protocol, then destroys its ids. */
 void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
-                      const struct device_description *device);
+                      const struct device_description *device, const struct seat *seat);

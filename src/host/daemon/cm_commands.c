@@ -7,6 +7,7 @@
 #include "host/daemon/cm_delivery.h"
 #include "host/daemon/cm_ports.h"
 #include "host/daemon/cm_queries.h"
+#include "host/daemon/cm_seat.h"
 
 #define MAX_BACKLOG 1024
 /* With so many events unread, a channel takes no command that would only add another. */
@@ -79,7 +80,7 @@ static bool route_to_wire(struct cm_id *id, const struct cm_address *destination
     id->device = device;
     cm_id_set_source(id, &source);
     id->destination = *destination;
-    cm_wire_attach(id);
+    cm_wire_attach(id, address_link(device));
     return true;
 }
 
@@ -95,6 +96,16 @@ static void route_here(struct cm_id *id, const struct cm_address *destination)
         source.scope = id->destination.scope;
     }
     cm_id_set_source(id, &source);
+}
+
+static bool route(struct cm_id *id, const struct cm_address *destination, bool is_here)
+{
+    if (id->seat.network)
+        return cm_seat_route(id, destination);
+    if (!is_here && !cm_address_is_multicast(destination))
+        return route_to_wire(id, destination);
+    route_here(id, destination);
+    return true;
 }
 
 static int resolve_ip(const struct call *call)
@@ -113,9 +124,7 @@ static int resolve_ip(const struct call *call)
     int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &source) : 0;
     if (error)
         return error;
-    if (call->destination_is_here || cm_address_is_multicast(&destination))
-        route_here(id, &destination);
-    else if (!route_to_wire(id, &destination))
+    if (!route(id, &destination, call->destination_is_here))
         return announce(id, UCM_ADDR_ERROR, -EHOSTUNREACH);
     id->end.service = cm_ports_name_service(id);
     id->stage = CM_STAGE_ADDRESS_RESOLVED;
@@ -196,6 +205,8 @@ static int start_connecting(const struct call *call)
 
     if (call->id->stage != CM_STAGE_ROUTE_RESOLVED || !in->conn_param.valid)
         return -EINVAL;
+    if (!cm_seat_allows(call->id, &call->id->destination.ip, call->id->destination.port, false))
+        return -EACCES;
     return propose_with(call, &in->conn_param, &in->ece, cm_connect);
 }
 
@@ -325,7 +336,7 @@ static int join_group(const struct call *call)
     cm_channel_count(id->channel, 1);
 
     struct cm_parameters sender = id->end.local;
-    address_choose_gid(id->device, address.family, sender.gid);
+    cm_id_choose_gid(id, address.family, sender.gid);
     event->group = group;
     event->contents.uid = call->in->join.uid;
     event->contents.id = call->reply->out.id = handle;
@@ -351,7 +362,8 @@ static int migrate_id(const struct call *call)
 {
     struct cm_id *id = table_get(&call->channel->exchange->ids, call->in->migrate_id.id);
 
-    if (!id || id->channel->uid != call->channel->uid || !list_is_linked(&id->link))
+    if (!id || id->channel->uid != call->channel->uid || !list_is_linked(&id->link) ||
+        !seat_equals(&id->seat, call->channel->seat))
         return -ENOENT;
 
     struct cm_channel *source = id->channel;
@@ -418,6 +430,8 @@ static int read_addresses(struct call *call)
             error = cm_address_read(&call->destination, &call->in->resolve_ip.dst_addr);
         call->destination_is_here = leads_here(call->channel->device, &call->destination);
     }
+    if (!error && call->channel->seat->network)
+        return cm_seat_own_address(call->channel->seat, &call->source) ? 0 : -EADDRNOTAVAIL;
     if (error || address_device_at(call->channel->device, &call->source.ip))
         return error;
     return is_here(&call->source) ? 0 : -EADDRNOTAVAIL;
@@ -438,6 +452,16 @@ static int dispatch(struct call *call)
     return commands[command].run(call);
 }
 
+static void introduce(struct cm_channel *channel, const struct cm_request *request)
+{
+    const union cm_arguments *in = &request->in;
+
+    if (request->command == RDMA_USER_CM_CMD_CONNECT)
+        cm_seat_introduce(channel, in->connect.id, in->connect.conn_param.qp_num & QPN_MASK);
+    else if (request->command == RDMA_USER_CM_CMD_ACCEPT && in->accept.conn_param.valid)
+        cm_seat_introduce(channel, in->accept.id, in->accept.conn_param.qp_num & QPN_MASK);
+}
+
 void cm_execute(struct cm_channel *channel, const struct cm_request *request,
                 struct cm_reply *reply)
 {
@@ -446,6 +470,8 @@ void cm_execute(struct cm_channel *channel, const struct cm_request *request,
     reply->error = read_addresses(&call);
     if (reply->error)
         return;
+    if (channel->seat->network)
+        introduce(channel, request);
     pthread_mutex_lock(&channel->exchange->lock);
     call.now_ns = clock_now_ns();
     reply->error = dispatch(&call);

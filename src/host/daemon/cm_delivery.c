@@ -123,8 +123,10 @@ static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
 void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, uint64_t now_ns)
 {
     const struct cm_message *request = &arrival->message;
-    const struct device_description *device = address_device_on(listener->device, arrival->link);
-    uint8_t mtu = request->parameters.mtu, largest_mtu = device_mtu_code(&device->traits);
+    const struct device_description *device =
+        arrival->seat.network ? listener->device
+                              : address_device_on(listener->device, arrival->link);
+    uint8_t mtu = request->parameters.mtu, largest_mtu = cm_mtu_code(device, &listener->seat);
     uint32_t scope = arrival->link->socket.address.scope;
 
     if (request->type == CM_REQ && (mtu < IBV_MTU_256 || mtu > largest_mtu)) {
@@ -147,7 +149,7 @@ void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, 
         cm_address_of_gid(request->parameters.gid, request->service.caller_port, scope);
     if (request->type == CM_REQ)
         id->end.local.mtu = mtu;
-    cm_wire_attach(id);
+    cm_wire_attach(id, arrival->link);
 }
 
 /*

@@ -15,9 +15,9 @@
 #define DEFAULT_ACK_TIMEOUT 17   /* Half a second. */
 #define DATAGRAM_QKEY 0x01234567 /* RDMA_UDP_QKEY */
 
-int cm_exchange_init(struct cm_exchange *exchange)
+int cm_exchange_init(struct cm_exchange *exchange, struct engine *engine)
 {
-    *exchange = (struct cm_exchange){.lock = PTHREAD_MUTEX_INITIALIZER};
+    *exchange = (struct cm_exchange){engine, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
         list_init(&exchange->bound[i]);
     for (size_t i = 0; i < CM_WIRE_BUCKETS; i++) {
@@ -76,6 +76,7 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
         .port_space = port_space,
         .qp_type = qp_type,
         .device = channel->device,
+        .seat = *channel->seat,
         .takes_both_families = true,
     };
     list_init(&id->link);
@@ -124,16 +125,32 @@ void cm_id_free(struct cm_id *id)
     free(id);
 }
 
+uint8_t cm_mtu_code(const struct device_description *device, const struct seat *seat)
+{
+    struct device_description seen = *device;
+
+    seat_describe(seat, &seen);
+    return device_mtu_code(&seen.traits);
+}
+
+void cm_id_choose_gid(const struct cm_id *id, sa_family_t family, uint8_t gid[16])
+{
+    if (id->seat.network)
+        memcpy(gid, &id->seat.address, sizeof(id->seat.address));
+    else
+        address_choose_gid(id->device, family, gid);
+}
+
 void cm_id_set_source(struct cm_id *id, const struct cm_address *source)
 {
     const struct device_description *device = address_device_at(id->device, &source->ip);
 
     id->source = *source;
-    if (device)
+    if (device && !id->seat.network)
         id->device = device;
-    address_choose_gid(id->device, source->family, id->end.local.gid);
+    cm_id_choose_gid(id, source->family, id->end.local.gid);
     id->end.local.guid = be64toh(id->device->guid);
-    id->end.local.mtu = device_mtu_code(&id->device->traits);
+    id->end.local.mtu = cm_mtu_code(id->device, &id->seat);
 }
 
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)

@@ -8,6 +8,7 @@
  *     cm_delivery.c   messages between ids, and the events that they cause
  *     cm_agent.c      the thread that takes in messages from other hosts
  *     cm_wire.c       which id such a message is for, and sending to other hosts
+ *     cm_seat.c       what a virtual network changes: addresses, and who may connect
  *     cm_ports.c      the port spaces
  *     cm_id.c         making and freeing ids, and queueing events
  */
@@ -19,6 +20,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "host/nic/address.h"
+#include "host/nic/seat.h"
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
@@ -29,6 +31,7 @@ struct cm_channel {
     int socket;
     uid_t uid;
     const struct device_description *device;
+    const struct seat *seat;
     struct list ids;
     struct list events; /* Oldest first. */
     uint32_t event_count;
@@ -39,6 +42,7 @@ struct cm_channel {
 
 /* One for the daemon. */
 struct cm_exchange {
+    struct engine *engine;
     pthread_mutex_t lock;
     uint32_t objects, departed_objects;
     struct table ids, groups;
@@ -81,6 +85,7 @@ struct cm_id {
     uint8_t qp_type;
     enum cm_stage stage;
     const struct device_description *device;
+    struct seat seat;
     struct cm_address source, destination;
     struct list bound_link;
     bool reuses_address;
@@ -112,7 +117,7 @@ struct cm_queued_event {
 };
 
 /* Returns 0 or -ENOMEM. */
-int cm_exchange_init(struct cm_exchange *exchange);
+int cm_exchange_init(struct cm_exchange *exchange, struct engine *engine);
 void cm_exchange_destroy(struct cm_exchange *exchange);
 
 /* The id is not yet on the channel's list, so no command finds it. NULL if memory is short. */
@@ -127,6 +132,11 @@ void cm_id_free(struct cm_id *id);
 
 /* If the address is a device's, the id is on that device from now on. */
 void cm_id_set_source(struct cm_id *id, const struct cm_address *source);
+
+uint8_t cm_mtu_code(const struct device_description *device, const struct seat *seat);
+
+/* The GID that stands for the id's addresses of a family. */
+void cm_id_choose_gid(const struct cm_id *id, sa_family_t family, uint8_t gid[16]);
 
 /* An id that a command on this channel may use, or NULL. */
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle);

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "host/daemon/cm_seat.h"
+
 /* Linux's defaults. */
 #define FIRST_UNPRIVILEGED_PORT 1024
 #define FIRST_EPHEMERAL_PORT 32768
@@ -100,7 +102,7 @@ static bool is_taken(const struct cm_id *id, const struct cm_address *address, b
     list_for_each (other, bucket_of(id->channel->exchange, address->port), struct cm_id,
                    bound_link) {
         if (other == id || other->port_space != id->port_space ||
-            other->source.port != address->port)
+            other->source.port != address->port || !seat_equals(&other->seat, &id->seat))
             continue;
         if (may_share && other->reuses_address && other->stage != CM_STAGE_LISTENING &&
             other->channel->uid == id->channel->uid)
@@ -174,13 +176,20 @@ void cm_ports_release(struct cm_id *id)
     list_remove(&id->bound_link);
 }
 
-static struct cm_id *find_listener(struct cm_exchange *exchange, uint16_t port_space,
-                                   uint8_t qp_type, const struct cm_address *address)
+static bool is_at(const struct cm_id *id, uint32_t network, const struct cm_address *address)
+{
+    return id->seat.network == network && covers(id, &id->source, address) &&
+           (!network || gid_equals(&id->seat.address, &address->ip)) && cm_seat_is_held(id);
+}
+
+static struct cm_id *find_listener(struct cm_exchange *exchange, uint32_t network,
+                                   uint16_t port_space, uint8_t qp_type,
+                                   const struct cm_address *address)
 {
     list_for_each (id, bucket_of(exchange, address->port), struct cm_id, bound_link) {
         if (id->stage == CM_STAGE_LISTENING && id->port_space == port_space &&
             id->qp_type == qp_type && id->source.port == address->port &&
-            covers(id, &id->source, address))
+            is_at(id, network, address))
             return id;
     }
     return NULL;
@@ -188,8 +197,8 @@ static struct cm_id *find_listener(struct cm_exchange *exchange, uint16_t port_s
 
 struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
 {
-    return find_listener(caller->channel->exchange, caller->port_space, caller->qp_type,
-                         &caller->destination);
+    return find_listener(caller->channel->exchange, caller->seat.network, caller->port_space,
+                         caller->qp_type, &caller->destination);
 }
 
 struct cm_service cm_ports_name_service(const struct cm_id *caller)
@@ -204,7 +213,8 @@ struct cm_service cm_ports_name_service(const struct cm_id *caller)
     return service;
 }
 
-struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, const struct cm_message *request)
+struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, uint32_t network,
+                                    const struct cm_message *request)
 {
     const struct cm_service *service = &request->service;
     struct cm_address address = cm_address_of_gid(service->gid, (uint16_t)service->id, 0);
@@ -212,6 +222,6 @@ struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, const struct c
 
     if (service->transport > CM_UNRELIABLE)
         return NULL;
-    return find_listener(exchange, (uint16_t)(service->id >> 16),
+    return find_listener(exchange, network, (uint16_t)(service->id >> 16),
                          request->type == CM_SIDR_REQ ? IBV_QPT_UD : qp_type, &address);
 }

@@ -27,4 +27,5 @@ struct cm_service cm_ports_name_service(const struct cm_id *caller);
 
 /* Who listens at an id's destination, or for a request from another host; or NULL. */
 struct cm_id *cm_ports_find_listener(const struct cm_id *caller);
-struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, const struct cm_message *request);
+struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, uint32_t network,
+                                    const struct cm_message *request);

@@ -23,11 +23,11 @@ static struct cm_id *find_by_id(struct cm_exchange *exchange, uint32_t wanted)
     return NULL;
 }
 
-void cm_wire_attach(struct cm_id *id)
+void cm_wire_attach(struct cm_id *id, const struct link *link)
 {
     struct cm_exchange *exchange = id->channel->exchange;
 
-    id->wire = address_link(id->device);
+    id->wire = link;
     /* Linux would take a repeated SIDR_REQ that crosses its answer for a new one. */
     id->end.is_hasty = !id->end.is_datagram;
     while (find_by_id(exchange, id->end.id))
@@ -39,7 +39,8 @@ void cm_wire_attach(struct cm_id *id)
 
 static bool is_from_peer(const struct cm_id *id, const struct cm_arrival *arrival)
 {
-    return id->wire == arrival->link &&
+    return id->wire == arrival->link && id->seat.network == arrival->seat.network &&
+           (!id->seat.network || gid_equals(&id->seat.address, &arrival->seat.address)) &&
            memcmp(&id->destination.ip, arrival->message.parameters.gid, sizeof(union ibv_gid)) == 0;
 }
 
@@ -59,8 +60,8 @@ struct cm_id *cm_wire_find(struct cm_exchange *exchange, const struct cm_arrival
     return NULL;
 }
 
-static void send_to(const struct link *link, const void *address, uint8_t traffic_class,
-                    const struct cm_message *message)
+static void send_to(const struct link *link, const struct seat *seat, const void *address,
+                    uint8_t traffic_class, const struct cm_message *message)
 {
     uint8_t bytes[MANAGEMENT_BYTES];
     union ibv_gid peer;
@@ -80,19 +81,22 @@ static void send_to(const struct link *link, const void *address, uint8_t traffi
     memcpy(&peer, address, sizeof(peer));
 
     struct heading heading = link_heading(link, &peer, traffic_class, ADDRESS_HOP_LIMIT);
-    link_send_now(link, &heading, &packet);
+    if (seat->network)
+        link = seat_route(seat, link->engine, &peer, traffic_class, &heading);
+    if (link)
+        link_send_now(link, &heading, &packet);
 }
 
 void cm_wire_send(const struct cm_id *id, const struct cm_message *message)
 {
     /* The specification has no MRA for a SIDR_REQ. */
     if (message->type != CM_MRA || !id->end.is_datagram)
-        send_to(id->wire, &id->destination.ip, id->end.local.traffic_class, message);
+        send_to(id->wire, &id->seat, &id->destination.ip, id->end.local.traffic_class, message);
 }
 
 void cm_wire_answer(const struct cm_arrival *arrival, const struct cm_message *answer)
 {
     const struct cm_parameters *theirs = &arrival->message.parameters;
 
-    send_to(arrival->link, theirs->gid, theirs->traffic_class, answer);
+    send_to(arrival->link, &arrival->seat, theirs->gid, theirs->traffic_class, answer);
 }

@@ -6,11 +6,12 @@
 /* A message from another host. `message.parameters.gid` is where it came from. */
 struct cm_arrival {
     struct link *link;
+    struct seat seat; /* The network and the address that it has come to. */
     struct cm_message message;
 };
 
-/* From now on the id's messages go by its device's link. It must have sent none yet. */
-void cm_wire_attach(struct cm_id *id);
+/* From now on the id's messages go by that link. It must have sent none yet. */
+void cm_wire_attach(struct cm_id *id, const struct link *link);
 
 /* Only an id whose peer has the sender's address is found. NULL if there is none. */
 struct cm_id *cm_wire_find(struct cm_exchange *exchange, const struct cm_arrival *arrival);

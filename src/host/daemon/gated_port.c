@@ -31,8 +31,12 @@ void gated_port_govern(struct gated_port *port)
     struct engine *engine = port->engine;
     uint64_t now_ns = clock_now_ns();
 
+    port->governor.has_remote_neighbour = false;
     list_for_each (gate, &port->gates, struct gate, port_link) {
         copy_report(&gate->governed.report, gate->page);
+        port->governor.has_remote_neighbour |=
+            port->description.is_real && gate->governed.report.live_qps &&
+            gid_filters_meet(port->sensitive_peers, &gate->page->peers);
         if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
             gate->tenant->departed.held_ns += now_ns - port->governed_ns;
             gate->tenant->held_until_ns = now_ns;
@@ -55,7 +59,8 @@ static void start_epoch(struct timer *timer)
 }
 
 void gated_port_init(struct gated_port *port, struct engine *engine,
-                     const struct port_status *description, struct governor_settings settings)
+                     const struct port_status *description, struct governor_settings settings,
+                     const struct gid_filter *sensitive_peers)
 {
     static const enum shaping shapings[ISOLATION_COUNT] = {
         [ISOLATION_ENGINE] = SHAPING_NONE,
@@ -64,8 +69,10 @@ void gated_port_init(struct gated_port *port, struct engine *engine,
         [ISOLATION_OFF] = SHAPING_NONE,
     };
 
-    *port = (struct gated_port){
-        .description = *description, .engine = engine, .next_epoch.fire = start_epoch};
+    *port = (struct gated_port){.description = *description,
+                                .engine = engine,
+                                .sensitive_peers = sensitive_peers,
+                                .next_epoch.fire = start_epoch};
     settings.shaping = shapings[description->isolation];
     governor_init(&port->governor, &settings);
     list_init(&port->gates);

@@ -12,6 +12,7 @@ struct gated_port {
     struct port_status description; /* Never changes. */
     struct engine *engine;
     struct governor governor;
+    const struct gid_filter *sensitive_peers;
     struct timer next_epoch;
     struct list gates;
     uint64_t governed_ns; /* When the last epoch ran. */
@@ -39,7 +40,8 @@ struct gate {
 
 /* Any thread may call this one. The port's isolation decides the settings' `shaping`. */
 void gated_port_init(struct gated_port *port, struct engine *engine,
-                     const struct port_status *description, struct governor_settings settings);
+                     const struct port_status *description, struct governor_settings settings,
+                     const struct gid_filter *sensitive_peers);
 
 /* Runs an epoch now, and sets the timer for the next. */
 void gated_port_govern(struct gated_port *port);

@@ -7,6 +7,7 @@
 
 #include "base/swap_path.h"
 #include "config/settings.h"
+#include "host/daemon/cluster.h"
 #include "host/daemon/cm_agent.h"
 #include "host/daemon/exporter.h"
 #include "host/daemon/listener.h"
@@ -55,9 +56,10 @@ static int cannot_serve(int error, struct reason *reason)
     return reason_set(reason, error, "cannot serve: %s", strerror(-error));
 }
 
-static int announce_and_serve(struct policy *policy, int listener, const sigset_t *caught,
+static int announce_and_serve(struct networks *networks, int listener, const sigset_t *caught,
                               struct reason *reason)
 {
+    struct policy *policy = networks->policy;
     struct exporter exporter;
     int error = exporter_start(&exporter, policy->registry, reason);
 
@@ -66,10 +68,25 @@ static int announce_and_serve(struct policy *policy, int listener, const sigset_
     printf("fairverbsd: ready\n");
     fflush(stdout);
     sd_notify(false, "READY=1");
-    error = server_run(policy, listener, caught, policy->registry->settings->idle_exit_ns);
+    error = server_run(networks, listener, caught, policy->registry->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
     return error ? cannot_serve(error, reason) : 0;
+}
+
+static int serve_networks(struct policy *policy, int listener, const sigset_t *caught,
+                          struct reason *reason)
+{
+    struct networks networks;
+    int error = networks_start(&networks, policy, reason);
+
+    if (!error)
+        error = cluster_join(&networks, reason);
+    if (!error)
+        error = announce_and_serve(&networks, listener, caught, reason);
+    cluster_leave(networks.cluster);
+    networks_stop(&networks);
+    return error;
 }
 
 static int serve_clients(struct policy *policy, int listener, const sigset_t *caught,
@@ -79,11 +96,10 @@ static int serve_clients(struct policy *policy, int listener, const sigset_t *ca
     struct cm_agent *agent;
     int error = engine_start(registry->engine, registry->settings->engine_cpu);
 
-    if (error || (error = cm_exchange_init(&registry->cm)))
+    if (error || (error = cm_exchange_init(&registry->cm, registry->engine)))
         return cannot_serve(error, reason);
     error = cm_agent_start(&agent, &registry->cm, registry->engine);
-    error =
-        error ? cannot_serve(error, reason) : announce_and_serve(policy, listener, caught, reason);
+    error = error ? cannot_serve(error, reason) : serve_networks(policy, listener, caught, reason);
     cm_agent_stop(agent);
     cm_exchange_destroy(&registry->cm);
     return error;

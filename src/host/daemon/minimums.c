@@ -26,20 +26,28 @@ static bool came_before(const struct registry *registry, const char *account, si
     return false;
 }
 
+static bool is_intended(const struct registry *registry, const char *account)
+{
+    return net_find_account(registry->intended, account);
+}
+
 /* Visits once each account that may have a minimum, until a visit fails. */
 static int visit_accounts(const struct registry *registry, visitor *visit, void *argument)
 {
     const struct rulebook *rulebook = &registry->settings->rulebook;
     int error = 0;
 
+    for (size_t i = 0; !error && registry->intended && i < registry->intended->account_count; i++)
+        error = visit(registry, registry->intended->accounts[i].name, argument);
     for (size_t i = 0; !error && i < rulebook->count; i++) {
         const struct account_section *section = &rulebook->sections[i];
 
-        if (reserves(&section->terms) && !came_before(registry, section->name, i, NULL))
+        if (reserves(&section->terms) && !is_intended(registry, section->name) &&
+            !came_before(registry, section->name, i, NULL))
             error = visit(registry, section->name, argument);
     }
     list_for_each (order, &registry->orders, struct order, link) {
-        if (!error && reserves(&order->imposed) &&
+        if (!error && reserves(&order->imposed) && !is_intended(registry, order->subject.account) &&
             !came_before(registry, order->subject.account, rulebook->count, order))
             error = visit(registry, order->subject.account, argument);
     }

@@ -202,7 +202,8 @@ static bool is_known(const struct registry *registry, const char *name)
         if (strcmp(account->name, name) == 0)
             return true;
     }
-    return rulebook_knows(&registry->settings->rulebook, name);
+    return rulebook_knows(&registry->settings->rulebook, name) ||
+           net_find_account(registry->intended, name);
 }
 
 int policy_set_account(struct policy *policy, const struct caller *caller,
@@ -445,4 +446,30 @@ int policy_reload(struct policy *policy, struct reason *reason)
                  "a restart");
     rulebook_free(&fresh.rulebook);
     return error;
+}
+
+int policy_check_intended(struct policy *policy, const struct net_table *table,
+                          struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+
+    if (!table->account_count)
+        return 0;
+    begin_change(policy);
+
+    const struct net_table *running = registry->intended;
+    uint64_t former_total_bps = minimums_total_bps(registry);
+    registry->intended = table;
+
+    int error = minimums_check(registry, former_total_bps, reason);
+    registry->intended = running;
+    return end_change(policy, error);
+}
+
+void policy_adopt_intended(struct policy *policy, const struct net_table *table)
+{
+    begin_change(policy);
+    policy->registry->intended = table;
+    registry_enforce(policy->registry, NULL);
+    end_change(policy, 0);
 }

@@ -11,7 +11,7 @@ static int add_port(struct ports *ports, const char *device, struct port_status 
 {
     snprintf(description.device, sizeof(description.device), "%s", device);
     gated_port_init(&ports->all[ports->count], ports->engine, &description,
-                    ports->settings->governor);
+                    ports->settings->governor, &ports->sensitive_peers);
     return (int)ports->count++;
 }
 

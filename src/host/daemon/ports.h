@@ -12,6 +12,7 @@ struct ports {
     const struct settings *settings;
     pthread_mutex_t lock; /* Over adding one. */
     _Atomic uint32_t count;
+    struct gid_filter sensitive_peers; /* Real ports of other hosts. It is the engine's. */
     struct gated_port all[LIMIT_PORTS];
 };
 

@@ -44,7 +44,10 @@ struct terms registry_account_terms(const struct registry *registry, const char 
 {
     struct subject subject = subject_of_account(name);
     struct terms terms = rulebook_terms(&registry->settings->rulebook, name);
+    const struct net_account *intended = net_find_account(registry->intended, name);
 
+    if (intended)
+        terms_overlay(&terms, &intended->terms);
     terms_overlay(&terms, &orders_find(&registry->orders, &subject)->imposed);
     return terms;
 }

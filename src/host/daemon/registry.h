@@ -15,7 +15,8 @@ struct registry {
 
     pthread_mutex_t
         lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
-    struct settings *settings; /* Only its rulebook and its devices' `qos` change. */
+    struct settings *settings;        /* Only its rulebook and its devices' `qos` change. */
+    const struct net_table *intended; /* For its accounts' terms. It may be NULL. */
     struct list orders;
     struct list accounts;
     struct list tenants; /* Oldest first. */
@@ -110,7 +111,7 @@ struct tenant *registry_find(const struct registry *registry, const char *accoun
 
 struct subject registry_subject_of(const struct tenant *tenant);
 
-/* What the file and the orders give an account, whether it is connected or not. */
+/* What the file, the intent and the orders give an account, whether it is connected or not. */
 struct terms registry_account_terms(const struct registry *registry, const char *name);
 
 /* Its own minimum or the sum of those that are imposed on its tenants, whichever is more. */

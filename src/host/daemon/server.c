@@ -17,7 +17,7 @@
 #define VESTIBULE_SIZE 8
 
 struct server {
-    struct policy *policy;
+    struct networks *networks;
     sem_t vestibule;
     struct list connections;
     int ended_fd; /* An eventfd that a connection's thread writes as it ends. */
@@ -36,7 +36,7 @@ static void *serve_connection(void *argument)
 {
     struct connection *connection = argument;
 
-    session_serve(connection->server->policy, connection->socket, &connection->server->vestibule);
+    session_serve(connection->server->networks, connection->socket, &connection->server->vestibule);
     connection->has_ended = true;
     eventfd_write(connection->server->ended_fd, 1);
     return NULL;
@@ -111,10 +111,10 @@ static bool take_signal(struct server *server, int signals)
 
     if (read(signals, &signal, sizeof(signal)) != sizeof(signal) || signal.ssi_signo != SIGHUP)
         return false;
-    if (policy_reload(server->policy, &reason))
+    if (policy_reload(server->networks->policy, &reason))
         log_line("%s; the running policy stays", reason.text);
     else
-        log_line("reloaded %.200s", server->policy->registry->settings->file_path);
+        log_line("reloaded %.200s", server->networks->policy->registry->settings->file_path);
     return true;
 }
 
@@ -140,9 +140,10 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
     }
 }
 
-int server_run(struct policy *policy, int listener, const sigset_t *caught, uint64_t idle_exit_ns)
+int server_run(struct networks *networks, int listener, const sigset_t *caught,
+               uint64_t idle_exit_ns)
 {
-    struct server server = {.policy = policy, .ended_fd = eventfd(0, EFD_CLOEXEC)};
+    struct server server = {.networks = networks, .ended_fd = eventfd(0, EFD_CLOEXEC)};
 
     if (server.ended_fd < 0)
         return -errno;

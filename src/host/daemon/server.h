@@ -3,11 +3,12 @@
 
 #include <signal.h>
 
-#include "host/daemon/policy.h"
+#include "host/daemon/networks.h"
 
 /*
  * Serves until a signal other than SIGHUP comes, of those that the caller has blocked in `caught`,
  * or until there has been no client for `idle_exit_ns`, if that is not zero. Every session has
  * ended when it returns 0.
  */
-int server_run(struct policy *policy, int listener, const sigset_t *caught, uint64_t idle_exit_ns);
+int server_run(struct networks *networks, int listener, const sigset_t *caught,
+               uint64_t idle_exit_ns);

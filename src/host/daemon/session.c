@@ -10,6 +10,7 @@
 #include "host/daemon/cm_channel.h"
 #include "host/daemon/holdings.h"
 #include "host/daemon/injection.h"
+#include "host/daemon/net_commands.h"
 #include "host/daemon/roll_call.h"
 #include "host/daemon/terms_report.h"
 #include "host/nic/context.h"
@@ -19,8 +20,10 @@
 struct session {
     struct registry *registry;
     struct policy *policy;
+    struct networks *networks;
     int socket;
     struct caller caller;
+    struct seat seat;
     struct stake stake;
     struct tenant *tenant;
     struct context *context;
@@ -44,6 +47,7 @@ static int describe_device(const struct session *session, const struct command *
     if (command->request->handle >= engine->port_count)
         return -ENODEV;
     links_describe_device(&engine->ports[command->request->handle], device);
+    seat_describe(&session->seat, device);
     device->traits.max_pd = stricter(device->traits.max_pd, terms.values[TERM_MAX_PD]);
     device->traits.max_qp = stricter(device->traits.max_qp, terms.values[TERM_MAX_QP]);
     device->traits.max_cq = stricter(device->traits.max_cq, terms.values[TERM_MAX_CQ]);
@@ -71,7 +75,8 @@ static int execute_within_quotas(struct session *session, struct command *comman
     if (error)
         return error;
     error = session->context ? context_execute(command)
-                             : context_open(&session->tenant->ports[session->stake.port], command);
+                             : context_open(&session->tenant->ports[session->stake.port],
+                                            &session->seat, command);
     session->context = command->context;
     holdings = holdings_of(engine, session->context, NULL);
     stake_settle(&session->stake, &holdings);
@@ -86,6 +91,8 @@ static int open_device(struct session *session, struct command *command)
         return -EINVAL;
     if (port >= session->registry->engine->port_count)
         return -ENODEV;
+    if (seat_check(&session->seat, session->registry->engine, &command->reply->reason))
+        return -EACCES;
     session->stake.port = port;
 
     int error = execute_within_quotas(session, command);
@@ -156,12 +163,14 @@ static int open_gate(struct session *session, const struct command *command)
 
 static int open_cm(struct session *session, const struct command *command)
 {
-    const struct engine *engine = session->registry->engine;
+    struct engine *engine = session->registry->engine;
 
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
     if (command->request->handle >= engine->port_count)
         return -ENODEV;
+    if (seat_check(&session->seat, engine, &command->reply->reason))
+        return -EACCES;
     session->cm_device = &engine->ports[command->request->handle].description;
     return 0;
 }
@@ -200,6 +209,7 @@ static int open_stake(struct session *session, struct reason *reason)
                                     .books = &session->caller.account->books,
                                     .account = session->caller.account->name,
                                     .is_operators = session->caller.is_operator};
+    memcpy(session->seat.account, session->caller.account->name, LIMIT_NAME_SIZE);
     return stake_request(&session->stake, &holdings, reason);
 }
 
@@ -213,7 +223,7 @@ static int assume(struct session *session, const char *name, struct reason *reas
 {
     struct caller member = session->caller;
 
-    if (session->tenant || session->capture.segment)
+    if (session->tenant || session->capture.segment || session->seat.network)
         return -EINVAL;
 
     int error = caller_assume(&member, session->registry, name, reason);
@@ -222,6 +232,13 @@ static int assume(struct session *session, const char *name, struct reason *reas
     close_stake(session);
     session->caller = member;
     return open_stake(session, reason);
+}
+
+static int take_seat(struct session *session, const char *endpoint, struct reason *reason)
+{
+    if (session->tenant || !memchr(endpoint, 0, LIMIT_NAME_SIZE))
+        return -EINVAL;
+    return seat_take(&session->seat, session->registry->engine, endpoint, reason);
 }
 
 static int execute(struct session *session, struct command *command)
@@ -254,6 +271,10 @@ static int execute(struct session *session, struct command *command)
         return policy_set_tenant(session->policy, caller, request, reply);
     case REQUEST_QOS:
         return policy_qos(session->policy, caller, request, reply);
+    case REQUEST_SEAT:
+        return take_seat(session, request->endpoint, &reply->reason);
+    case REQUEST_NETWORK:
+        return net_command_execute(session->networks, caller, command);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:
@@ -383,16 +404,17 @@ static void serve(struct session *session)
         continue;
     if (session->cm_device)
         cm_channel_serve(&registry->cm, session->socket, session->caller.uid,
-                         &session->caller.account->cm_objects, session->cm_device);
+                         &session->caller.account->cm_objects, session->cm_device, &session->seat);
     capture_close(&session->capture);
     close_gate(session);
     context_close(session->context);
     registry_leave(registry, session->tenant);
 }
 
-void session_serve(struct policy *policy, int socket, sem_t *vestibule)
+void session_serve(struct networks *networks, int socket, sem_t *vestibule)
 {
-    struct session session = {.registry = policy->registry, .policy = policy, .socket = socket};
+    struct policy *policy = networks->policy;
+    struct session session = {policy->registry, policy, networks, .socket = socket};
     struct reply admission;
 
     memset(&admission, 0, sizeof(admission));

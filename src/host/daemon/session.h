@@ -6,10 +6,10 @@
 
 #include <semaphore.h>
 
-#include "host/daemon/policy.h"
+#include "host/daemon/networks.h"
 
 /*
  * Answers requests until the client leaves or breaks the protocol, then frees all that it held. It
  * posts `vestibule` once the connection counts against an account, or has been turned away.
  */
-void session_serve(struct policy *policy, int socket, sem_t *vestibule);
+void session_serve(struct networks *networks, int socket, sem_t *vestibule);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -128,15 +127,11 @@ static int decode_order(json_t *object, struct list *orders, struct reason *reas
     return orders_exchange(orders, &order) ? reason_set(reason, -ENOMEM, "out of memory") : 0;
 }
 
-static int decode(const json_t *document, struct list *orders, struct reason *reason)
+static int decode_orders(const json_t *document, void *orders, struct reason *reason)
 {
-    json_int_t version = json_integer_value(json_object_get(document, "version"));
     const json_t *all = json_object_get(document, "orders");
     struct reason cause;
 
-    if (version != FORMAT_VERSION)
-        return reason_set(reason, -EINVAL, "it has format version %lld, and this daemon reads %d",
-                          version, FORMAT_VERSION);
     if (!json_is_array(all))
         return reason_set(reason, -EINVAL, "it has no array of orders");
     for (size_t i = 0; i < json_array_size(all); i++) {
@@ -146,7 +141,18 @@ static int decode(const json_t *document, struct list *orders, struct reason *re
     return 0;
 }
 
-int state_file_read(const char *path, struct list *orders, struct reason *reason)
+static int check_version(const json_t *document, int version, struct reason *reason)
+{
+    json_int_t found = json_integer_value(json_object_get(document, "version"));
+
+    if (found == version)
+        return 0;
+    return reason_set(reason, -EINVAL, "it has format version %lld, and this daemon reads %d",
+                      found, version);
+}
+
+int state_file_load(const char *path, int version, state_decoder *decode, void *target,
+                    struct reason *reason)
 {
     struct reason cause;
     json_error_t syntax;
@@ -158,8 +164,10 @@ int state_file_read(const char *path, struct list *orders, struct reason *reason
                    : reason_set(reason, -errno, "cannot read %.200s: %s", path, strerror(errno));
 
     json_t *document = json_loadfd(fd, JSON_REJECT_DUPLICATES, &syntax);
-    int error = document ? decode(document, orders, &cause)
+    int error = document ? check_version(document, version, &cause)
                          : reason_set(&cause, -EINVAL, "line %d: %s", syntax.line, syntax.text);
+    if (!error)
+        error = decode(document, target, &cause);
     json_decref(document);
     close(fd);
     return error ? reason_set(reason, error,
@@ -167,6 +175,11 @@ int state_file_read(const char *path, struct list *orders, struct reason *reason
                               "what commands have set",
                               path, cause.text)
                  : 0;
+}
+
+int state_file_read(const char *path, struct list *orders, struct reason *reason)
+{
+    return state_file_load(path, FORMAT_VERSION, decode_orders, orders, reason);
 }
 
 /* Each of these two returns whether it succeeded, and otherwise leaves errno. */

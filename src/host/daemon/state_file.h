@@ -2,9 +2,17 @@
  * docs/configuration.md. */
 #pragma once
 
+#include <jansson.h>
+
 #include "host/daemon/orders.h"
 
-/* Adds what the file holds, if it exists. Returns 0, or a negative errno with the cause. */
+typedef int state_decoder(const json_t *document, void *target, struct reason *reason);
+
+/* Decodes any file of ours, if it exists. Returns 0, or a negative errno with the cause. */
+int state_file_load(const char *path, int version, state_decoder *decode, void *target,
+                    struct reason *reason);
+
+/* The same for the orders, which it adds. */
 int state_file_read(const char *path, struct list *orders, struct reason *reason);
 
 /* The file's contents, which the caller frees; or NULL if memory is short. */

@@ -65,14 +65,11 @@ static void add_link(struct writer *writer, const char *name, const char *target
         check(writer, symlinkat(target, writer->folder, name));
 }
 
-/* As groups of four hexadecimal digits, which is how GUIDs and GIDs are written. */
 static void add_identifier(struct writer *writer, const char *name, const void *value, size_t size)
 {
-    const uint8_t *bytes = value;
-    char text[TEXT_SIZE], *end = text;
+    char text[TEXT_SIZE];
 
-    for (size_t i = 0; i < size; i += 2)
-        end += sprintf(end, "%s%02x%02x", i ? ":" : "", bytes[i], bytes[i + 1]);
+    sysfs_format_identifier(value, size, text);
     add_file(writer, name, text);
 }
 

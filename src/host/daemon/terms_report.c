@@ -22,6 +22,11 @@ static struct terms_row *add_account(struct terms_report *report, const struct r
     return row;
 }
 
+static uint32_t count_intended(const struct registry *registry)
+{
+    return registry->intended ? registry->intended->account_count : 0;
+}
+
 static void list_accounts(struct terms_report *report, struct registry *registry,
                           const struct caller *caller, uint32_t port)
 {
@@ -43,6 +48,8 @@ static void list_accounts(struct terms_report *report, struct registry *registry
         if (!section_is_pattern(&rulebook->sections[i]))
             add_account(report, registry, rulebook->sections[i].name);
     }
+    for (uint32_t i = 0; i < count_intended(registry); i++)
+        add_account(report, registry, registry->intended->accounts[i].name);
     list_for_each (order, &registry->orders, struct order, link) {
         if (*order->subject.account)
             add_account(report, registry, order->subject.account);
@@ -109,11 +116,12 @@ int terms_report_make(struct terms_report *report, struct registry *registry,
 
     bool of_accounts = request->type == REQUEST_LIST_ACCOUNTS;
     pthread_mutex_lock(&registry->lock);
-    report->rows = calloc(
-        1 + length_of(&registry->orders) +
-            (of_accounts ? length_of(&registry->accounts) + registry->settings->rulebook.count
-                         : length_of(&registry->tenants)),
-        sizeof(*report->rows));
+    report->rows =
+        calloc(1 + length_of(&registry->orders) +
+                   (of_accounts ? length_of(&registry->accounts) +
+                                      registry->settings->rulebook.count + count_intended(registry)
+                                : length_of(&registry->tenants)),
+               sizeof(*report->rows));
     if (report->rows && of_accounts)
         list_accounts(report, registry, caller, port);
     else if (report->rows)

@@ -8,5 +8,7 @@ add_library(nic STATIC
     mishap.c retelling.c tap.c
     # Across hosts.
     epitaph.c inbox.c link.c links.c outbox.c outlet.c path.c peer.c udp.c wire.c wire_requester.c
-    wire_responder.c)
-target_link_libraries(nic PUBLIC abi roce sched base Threads::Threads)
+    wire_responder.c
+    # Virtual networks.
+    audience.c overlay.c seat.c tunnel.c)
+target_link_libraries(nic PUBLIC net abi roce sched base Threads::Threads)

@@ -186,7 +186,7 @@ static void link_context(void *argument)
     review_contexts(context);
 }
 
-int context_open(struct port_tenant *tenant, struct command *command)
+int context_open(struct port_tenant *tenant, const struct seat *seat, struct command *command)
 {
     struct context *context = calloc(1, sizeof(*context));
 
@@ -194,6 +194,10 @@ int context_open(struct port_tenant *tenant, struct command *command)
         return -ENOMEM;
     context->engine = tenant->port->engine;
     context->tenant = tenant;
+    context->seat = *seat;
+    context->seated = tenant->port->description;
+    seat_describe(seat, &context->seated);
+    context->device = seat->network ? &context->seated : &tenant->port->description;
     context->wake_fd = context->async_events.fd = context->staging.copier_fd = -1;
     job_init(&context->doorbell_job, tenant, doorbell_run);
     event_source_init(&context->port_event, NO_HANDLE);

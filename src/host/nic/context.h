@@ -8,6 +8,7 @@
 #include "base/table.h"
 #include "host/nic/engine.h"
 #include "host/nic/events.h"
+#include "host/nic/seat.h"
 #include "host/nic/segment.h"
 #include "host/nic/staging.h"
 
@@ -17,6 +18,8 @@ struct context {
     struct engine *engine;
     struct port_tenant *tenant;
     struct context_page *page;
+    const struct device_description *device; /* Its port's, or in a virtual network `seated`. */
+    struct seat seat;
     struct table mrs, qps, cqs; /* The engine reads these three. */
     struct mr *_Atomic *keys;   /* Chains of regions and windows, by key. */
 
@@ -32,11 +35,12 @@ struct context {
     struct list tenant_link;
     int wake_fd;
     struct staging staging;
+    struct device_description seated;
 };
 
 static inline const struct device_traits *context_traits(const struct context *context)
 {
-    return &context->tenant->port->description.traits;
+    return &context->device->traits;
 }
 
 /* One control verb: what came in, and what goes back. */
@@ -49,7 +53,7 @@ struct command {
 };
 
 /* Answers REQUEST_OPEN, and sets `command->context`. Returns 0 or a negative errno. */
-int context_open(struct port_tenant *tenant, struct command *command);
+int context_open(struct port_tenant *tenant, const struct seat *seat, struct command *command);
 
 /* Answers any request that needs an open context. Returns 0 or a negative errno. */
 int context_execute(const struct command *command);

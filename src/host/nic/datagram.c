@@ -25,7 +25,8 @@ int datagram_find_path(const struct command *command)
     if (!path->is_global || path->port_num != 1 ||
         path->grh.sgid_index >= context->tenant->port->description.gid_count)
         return -EINVAL;
-    command->reply->number = address_is_local(context->tenant->port, path);
+    command->reply->number =
+        !context->seat.network && address_is_local(context->tenant->port, path);
     return 0;
 }
 
@@ -42,7 +43,7 @@ struct ip_fields datagram_fields(const struct qp *qp)
     const struct route *route = &qp->requester.work.route;
 
     return (struct ip_fields){
-        .source = qp->context->tenant->port->description.gids[route->source_index],
+        .source = qp->context->device->gids[route->source_index],
         .destination = route->destination,
         .traffic_class = route->traffic_class,
         .hop_limit = route->hop_limit,
@@ -66,7 +67,7 @@ struct packet datagram_describe_packet(const struct qp *qp)
 
 enum ibv_wc_status datagram_prepare(struct qp *qp)
 {
-    const struct device_description *device = &qp->context->tenant->port->description;
+    const struct device_description *device = qp->context->device;
     const struct send_work *work = &qp->requester.work;
     struct route *route = &qp->requester.work.route;
 
@@ -153,27 +154,76 @@ static bool offer(struct qp *qp, struct qp *receiver)
     return verdict != VERDICT_CONGESTED;
 }
 
+/* The pipeline's verdict on a datagram of this QP's, in its virtual network. */
+static const struct flow_verdict *judge(struct qp *qp, const union ibv_gid *to)
+{
+    struct overlay *overlay = &qp->context->engine->overlay;
+    const struct seat *seat = &qp->context->seat;
+    struct flow_verdict *latest = &qp->clearance.latest;
+
+    if (unlikely(latest->generation != overlay->generation || !gid_equals(&latest->to, to)))
+        *latest = *overlay_judge(overlay, seat->network, &seat->address, to);
+    return latest;
+}
+
+/* The steps after the local members': one for each other host that has any. */
+static enum verdict copy_to_audience(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+    uint32_t index = requester->next_member - LIMIT_GROUP_MEMBERS,
+             network = qp->context->seat.network;
+    const union ibv_gid *host =
+        audience_next(&engine->overlay.audience, network, &requester->work.route.destination,
+                      &index, engine->now_ns);
+
+    if (!host)
+        return VERDICT_DONE;
+
+    /* It may have lost the network since it spoke. */
+    enum verdict verdict = net_is_carried_by(net_find_network(engine->overlay.table, network), host)
+                               ? wire_send_datagram(qp, host)
+                               : VERDICT_DONE;
+    requester->next_member = LIMIT_GROUP_MEMBERS + index + (verdict == VERDICT_DONE);
+    return verdict == VERDICT_DONE ? VERDICT_UNFINISHED : verdict;
+}
+
 /* One member in each step, so that a large group does not make a long turn. */
 static enum verdict offer_to_group(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
-    const struct group *group = multicast_find(&engine->groups, &requester->work.route.destination);
+    uint32_t network = qp->context->seat.network;
+    const struct group *group =
+        multicast_find(&engine->groups, network, &requester->work.route.destination);
 
     engine->turn.work += sizeof(engine->groups.gids);
-    if (!group)
+    if (!group && !requester->next_member)
         retelling_add_datagram(qp, NULL);
-    for (; group && requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
-        struct qp *member = group->members[requester->next_member];
+    for (; requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
+        struct qp *member = group ? group->members[requester->next_member] : NULL;
 
-        if (!member)
+        if (!member || (network && !judge(qp, &member->context->seat.address)->passes))
             continue;
         if (!offer(qp, member))
             return VERDICT_CONGESTED;
         requester->next_member++;
         return VERDICT_UNFINISHED;
     }
-    return VERDICT_DONE;
+    return network && qp->wire ? copy_to_audience(qp) : VERDICT_DONE;
+}
+
+/* The library's word that a route is local counts for nothing here. */
+static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
+{
+    const struct flow_verdict *flow = judge(qp, &qp->requester.work.route.destination);
+
+    if (flow->passes && !net_is_local(flow->destination) && qp->wire)
+        return wire_send_datagram(qp, &flow->destination->host);
+
+    struct qp *receiver = flow->passes ? qp_find(qp->context->engine, number) : NULL;
+    bool is_there = receiver && gid_equals(&receiver->context->seat.address, &flow->to);
+    return offer(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_CONGESTED;
 }
 
 static enum verdict deliver(struct qp *qp)
@@ -183,8 +233,10 @@ static enum verdict deliver(struct qp *qp)
 
     if (gid_is_multicast(&work->route.destination))
         return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
+    if (qp->context->seat.network)
+        return deliver_in_network(qp, number);
     if (!work->route.is_local && qp->wire)
-        return wire_send_datagram(qp);
+        return wire_send_datagram(qp, &work->route.destination);
 
     struct qp *receiver = work->route.is_local ? qp_find(qp->context->engine, number) : NULL;
     return offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;

@@ -29,6 +29,7 @@ void detour_review(struct qp *qp)
     set_rate(qp, qp->path_rate_mbps);
     qp->is_restrained = qp->type != IBV_QPT_RC || qp->wire || qp->is_managed ||
                         qp->drain != DRAIN_NONE || requester->bucket.rate_bps ||
+                        qp->clearance.denied_out ||
                         faults_meet_requests(&qp->context->tenant->faults);
     requester->is_plain &= !qp->is_restrained;
     if (qp->state == IBV_QPS_RTS && (was_restrained || qp->is_restrained))
@@ -122,6 +123,9 @@ __attribute__((noinline)) enum ibv_wc_status detour_prepare(struct qp *qp,
     if (work->operation->kind != KIND_CROSS_CHANNEL &&
         !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
         return IBV_WC_LOC_QP_OP_ERR;
+    if (unlikely(qp->clearance.denied_out) &&
+        qp->clearance.denied_out & net_operation_of(work->wqe.opcode))
+        return IBV_WC_REM_ACCESS_ERR;
     requester->is_gathered = requester->atomic.has_acted = requester->is_lost =
         requester->has_fate = false;
     if (qp->is_observed && !qp->wire && qp->type != IBV_QPT_UD &&

@@ -336,6 +336,7 @@ struct engine *engine_create(const struct device_description *devices, uint32_t 
     }
     if (!error) {
         engine->epoch = 1;
+        engine->overlay.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
         engine->network_review.fire = review_network;
         cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);
         return engine;

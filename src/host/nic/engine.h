@@ -12,6 +12,7 @@
 #include "host/nic/cores.h"
 #include "host/nic/lookout.h"
 #include "host/nic/multicast.h"
+#include "host/nic/overlay.h"
 #include "host/nic/port.h"
 #include "host/nic/timer.h"
 
@@ -48,6 +49,7 @@ struct engine {
 
     struct lookout lookout;
     struct groups groups;
+    struct overlay overlay;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
 };
 

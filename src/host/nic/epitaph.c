@@ -32,6 +32,7 @@ void epitaph_answer(struct link *link, const struct arrived *arrived)
         packet->transport != IBV_QPT_RC || packet->kind.role != ROLE_REQUEST ||
         !(packet->wants_ack || verb_has_response(packet->kind.verb)) ||
         !gid_equals(&epitaph->heading.peer, &arrived->heading->peer) ||
+        !tunnel_equals(&epitaph->heading.tunnel, &arrived->heading->tunnel) ||
         (epitaph->answer.syndrome == SYNDROME_ACK && psn_before(epitaph->answer.psn, packet->psn)))
         return;
     if (link_verify(link, arrived->heading, arrived->bytes, arrived->size))

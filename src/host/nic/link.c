@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "host/nic/tunnel.h"
 #include "host/nic/wire.h"
 #include "roce/icrc.h"
 
@@ -19,22 +20,36 @@ static void explain(int error, const struct udp_address *address, struct reason 
                                        : strerror(-error));
 }
 
+static int open_pairs(struct link *link)
+{
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link->management_fds))
+        return -errno;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link->gateway_fds)) {
+        int error = -errno;
+
+        close(link->management_fds[0]);
+        close(link->management_fds[1]);
+        return error;
+    }
+    setsockopt(link->gateway_fds[0], SOL_SOCKET, SO_SNDBUF, &(int){4 * MIB}, sizeof(int));
+    return 0;
+}
+
 struct link *link_open(struct engine *engine, const struct udp_address *address,
                        const struct peer_list *allowed, struct reason *reason)
 {
     struct link *link = calloc(1, sizeof(*link));
     int error = link ? udp_open(&link->socket, address) : -ENOMEM;
 
-    if (!error && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link->management_fds)) {
-        error = -errno;
+    if (!error && (error = open_pairs(link)))
         udp_close(&link->socket);
-    }
     if (error) {
         explain(error, address, reason);
         free(link);
         return NULL;
     }
     link->engine = engine;
+    link->tunnel_socket.fd = -1;
     link->allowed = allowed;
     link->most_paths = UINT32_MAX;
     pthread_mutex_init(&link->lock, NULL);
@@ -47,16 +62,20 @@ struct link *link_open(struct engine *engine, const struct udp_address *address,
 void link_close(struct link *link)
 {
     udp_close(&link->socket);
-    close(link->management_fds[0]);
-    close(link->management_fds[1]);
+    if (link->tunnel_socket.fd >= 0)
+        udp_close(&link->tunnel_socket);
+    for (size_t i = 0; i < 2; i++) {
+        close(link->management_fds[i]);
+        close(link->gateway_fds[i]);
+    }
     free(link);
 }
 
-int link_find_mtu(const struct link *link, char interface[IF_NAMESIZE])
+int link_find_mtu(const struct link *link, uint32_t prefix_bytes, char interface[IF_NAMESIZE])
 {
     int interface_mtu = udp_find_interface(&link->socket, interface);
     int overhead = (gid_is_ipv4(&link->socket.address.ip) ? IPV4_HEADER_BYTES : IPV6_HEADER_BYTES) +
-                   UDP_HEADER_BYTES + PACKET_OVERHEAD_BYTES;
+                   UDP_HEADER_BYTES + (int)prefix_bytes + PACKET_OVERHEAD_BYTES;
 
     for (enum ibv_mtu mtu = IBV_MTU_4096; mtu >= IBV_MTU_256; mtu--) {
         if ((int)mtu_bytes(mtu) + overhead <= interface_mtu)
@@ -71,24 +90,36 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer)
            peer_list_allows(link->allowed, peer);
 }
 
+bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
+                       uint8_t *packet, uint32_t size)
+{
+    struct ip_fields fields = link_fields_out(socket, heading);
+    uint32_t prefix = link_prefix_size(heading);
+
+    icrc_write(&fields, packet, size);
+    if (prefix)
+        vxlan_write(heading->tunnel.network, &fields, size, packet - prefix);
+    size += prefix;
+    return udp_send(socket, &(struct udp_datagram){*heading, packet - prefix, size, size}, 1) == 1;
+}
+
 bool link_send_now(const struct link *link, const struct heading *heading,
                    const struct packet *packet)
 {
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t room[VXLAN_LARGEST_PREFIX_BYTES + PACKET_LARGEST_BYTES];
+    uint8_t *bytes = room + VXLAN_LARGEST_PREFIX_BYTES;
     uint32_t size = packet_write(packet, bytes);
-    struct ip_fields fields = link_fields_out(&link->socket, heading);
 
     if (packet->size)
         memcpy(bytes + packet_headers_size(packet), packet->payload, packet->size);
-    icrc_write(&fields, bytes, size);
     return link_reaches(link, &heading->peer) &&
-           udp_send(&link->socket, &(struct udp_datagram){*heading, bytes, size, size}, 1) == 1;
+           link_send_written(&link->socket, heading, bytes, size);
 }
 
 bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
                  uint32_t size)
 {
-    struct ip_fields fields = link_fields_in(link, heading);
+    struct ip_fields fields = link_fields_in(&link->socket, heading);
     bool is_good = icrc_is_good(&fields, bytes, size);
 
     link->counters.corrupt_packets += !is_good;
@@ -104,7 +135,11 @@ static bool is_management(const struct packet *packet)
 
 static void pass_to_manager(struct link *link, const struct arrived *arrived)
 {
-    struct management_datagram datagram = {.source = arrived->heading->peer};
+    const struct tunnel *tunnel = &arrived->heading->tunnel;
+    struct management_datagram datagram = {.source = tunnel->network ? tunnel->far
+                                                                     : arrived->heading->peer,
+                                           .network = tunnel->network,
+                                           .destination = tunnel->near};
 
     if (!link_verify(link, arrived->heading, arrived->bytes, arrived->size))
         return;
@@ -127,7 +162,8 @@ static void sort(struct link *link, const struct arrived *arrived)
     }
 }
 
-static void unpack(struct link *link, struct landing *landing, const struct udp_datagram *datagram)
+static void unpack(struct link *link, struct landing *landing, struct udp_datagram *datagram,
+                   bool is_tunnelled)
 {
     struct arrived arrived = {.landing = landing, .heading = &datagram->heading};
     bool is_allowed = peer_list_allows(link->allowed, &datagram->heading.peer);
@@ -136,18 +172,19 @@ static void unpack(struct link *link, struct landing *landing, const struct udp_
     do {
         arrived.bytes = datagram->bytes + offset;
         arrived.size = min_u64(datagram->segment_size, datagram->size - offset);
+        offset += arrived.size;
         link->counters.received_packets++;
         if (unlikely(!is_allowed))
             link->counters.refused_packets++;
-        else if (unlikely(!packet_read(&arrived.packet, arrived.bytes, arrived.size)))
-            link->counters.malformed_packets++;
-        else
+        else if (is_tunnelled ? tunnel_unwrap(link, &datagram->heading, &arrived)
+                              : packet_read(&arrived.packet, arrived.bytes, arrived.size))
             sort(link, &arrived);
-        offset += arrived.size;
+        else
+            link->counters.malformed_packets += !is_tunnelled;
     } while (offset < datagram->size);
 }
 
-bool link_poll(struct link *link)
+static bool poll_socket(struct link *link, const struct udp_socket *socket)
 {
     struct udp_datagram datagrams[INBOX_BATCH];
     struct landing *landings[INBOX_BATCH];
@@ -157,10 +194,17 @@ bool link_poll(struct link *link)
         datagrams[i].bytes = landings[i]->bytes;
     }
 
-    uint32_t count = udp_receive(&link->socket, datagrams, INBOX_BATCH);
+    uint32_t count = udp_receive(socket, datagrams, INBOX_BATCH);
     for (uint32_t i = 0; i < count; i++)
-        unpack(link, landings[i], &datagrams[i]);
+        unpack(link, landings[i], &datagrams[i], socket == &link->tunnel_socket);
     for (uint32_t i = INBOX_BATCH; i-- > 0;)
         inbox_release_landing(&link->inbox, landings[i]);
     return count;
+}
+
+bool link_poll(struct link *link)
+{
+    bool has_heard = poll_socket(link, &link->socket);
+
+    return (link->tunnel_socket.fd >= 0 && poll_socket(link, &link->tunnel_socket)) || has_heard;
 }

@@ -11,24 +11,30 @@
 #include "host/nic/inbox.h"
 #include "host/nic/outbox.h"
 #include "host/nic/turn.h"
-#include "roce/ip.h"
+#include "roce/vxlan.h"
+
+#define LINK_USUAL_HOP_LIMIT 64
 
 struct engine;
 
 /* A message on a link's management socket. */
 struct management_datagram {
     union ibv_gid source;
+    uint32_t network;
+    union ibv_gid destination; /* In that network. */
     uint8_t bytes[MANAGEMENT_BYTES];
 };
 
 struct link {
     struct engine *engine;
     struct udp_socket socket;
+    struct udp_socket tunnel_socket; /* Its descriptor is negative while it carries no network. */
     const struct peer_list *allowed;
     struct link_counters counters;
 
     /* What comes for QP 1 is read from the second. When nobody does, it is dropped. */
     int management_fds[2];
+    int gateway_fds[2]; /* The same for a physical peer: a struct heading, and then the packet. */
     _Atomic uint64_t malformed_management, stray_management; /* Its reader counts these. */
 
     pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
@@ -46,7 +52,7 @@ struct link *link_open(struct engine *engine, const struct udp_address *address,
 void link_close(struct link *link);
 
 /* The largest payload that its interface now carries, or a negative errno. It may block. */
-int link_find_mtu(const struct link *link, char interface[IF_NAMESIZE]);
+int link_find_mtu(const struct link *link, uint32_t prefix_bytes, char interface[IF_NAMESIZE]);
 
 /* Whether packets may go there. */
 bool link_reaches(const struct link *link, const union ibv_gid *peer);
@@ -55,6 +61,11 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer);
  */
 bool link_send_now(const struct link *link, const struct heading *heading,
                    const struct packet *packet);
+
+/* The same for one that is written, whose ICRC it replaces. There is room for a prefix before it.
+ */
+bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
+                       uint8_t *packet, uint32_t size);
 
 /* On the engine's thread: takes in a batch of packets. Returns whether there were any. */
 bool link_poll(struct link *link);
@@ -68,29 +79,60 @@ static inline struct heading link_heading(const struct link *link, const union i
                                           uint8_t traffic_class, uint8_t hop_limit)
 {
     return (struct heading){*peer, link->socket.address.port,
-                            (traffic_class & ~ECN_MASK) | ECN_CAPABLE, hop_limit};
+                            (traffic_class & ~ECN_MASK) | ECN_CAPABLE, .hop_limit = hop_limit};
 }
 
+static inline struct heading link_tunnel_heading(const struct link *link, const union ibv_gid *host,
+                                                 uint8_t traffic_class, struct tunnel tunnel)
+{
+    struct heading heading = link_heading(link, host, traffic_class, 0);
+
+    heading.port = link->tunnel_socket.address.port;
+    heading.tunnel = tunnel;
+    heading.tunnel.hop_limit = tunnel.hop_limit ? tunnel.hop_limit : LINK_USUAL_HOP_LIMIT;
+    return heading;
+}
+
+/* For an answer to what has come with that heading. */
+static inline struct heading link_heading_back(const struct link *link, const struct heading *come,
+                                               uint8_t traffic_class)
+{
+    return come->tunnel.network
+               ? link_tunnel_heading(link, &come->peer, traffic_class, come->tunnel)
+               : link_heading(link, &come->peer, traffic_class, 0);
+}
+
+/* What goes before a packet. */
+static inline uint32_t link_prefix_size(const struct heading *heading)
+{
+    return heading->tunnel.network ? vxlan_prefix_size(&heading->tunnel.near) : 0;
+}
+
+/* These two give the headers that the ICRC covers, which in a tunnel are the inner ones. */
 static inline struct ip_fields link_fields_out(const struct udp_socket *socket,
                                                const struct heading *heading)
 {
-    return (struct ip_fields){.source = socket->address.ip,
-                              .destination = heading->peer,
+    const struct tunnel *tunnel = heading->tunnel.network ? &heading->tunnel : NULL;
+
+    return (struct ip_fields){.source = tunnel ? tunnel->near : socket->address.ip,
+                              .destination = tunnel ? tunnel->far : heading->peer,
                               .source_port = socket->address.port,
-                              .destination_port = heading->port,
+                              .destination_port = tunnel ? ROCE_UDP_PORT : heading->port,
                               .traffic_class = heading->traffic_class,
-                              .hop_limit = heading->hop_limit};
+                              .hop_limit = tunnel ? tunnel->hop_limit : heading->hop_limit};
 }
 
-static inline struct ip_fields link_fields_in(const struct link *link,
+static inline struct ip_fields link_fields_in(const struct udp_socket *socket,
                                               const struct heading *heading)
 {
-    return (struct ip_fields){.source = heading->peer,
-                              .destination = link->socket.address.ip,
-                              .source_port = heading->port,
-                              .destination_port = link->socket.address.port,
+    const struct tunnel *tunnel = heading->tunnel.network ? &heading->tunnel : NULL;
+
+    return (struct ip_fields){.source = tunnel ? tunnel->far : heading->peer,
+                              .destination = tunnel ? tunnel->near : socket->address.ip,
+                              .source_port = tunnel ? tunnel->port : heading->port,
+                              .destination_port = tunnel ? ROCE_UDP_PORT : socket->address.port,
                               .traffic_class = heading->traffic_class,
-                              .hop_limit = heading->hop_limit};
+                              .hop_limit = tunnel ? tunnel->hop_limit : heading->hop_limit};
 }
 
 /* What a packet costs the engine beyond one copy: its headers, its ICRC and the kernel's copy. */

@@ -40,7 +40,7 @@ int links_attach(struct port *port, const struct peer_list *allowed, struct reas
     if (error)
         return error;
 
-    int mtu = link_find_mtu(port->link, device->interface);
+    int mtu = link_find_mtu(port->link, 0, device->interface);
     if (mtu < 0)
         return reason_set(
             reason, mtu, "cannot use the interface of %s: %s", ip_format(&device->address.ip).text,
@@ -70,8 +70,9 @@ void links_describe_device(struct port *port, struct device_description *device)
     char interface[IF_NAMESIZE];
 
     if (port->link)
-        engine_call(port->engine, describe_on_engine,
-                    &(struct description_call){port, link_find_mtu(port->link, interface), device});
+        engine_call(
+            port->engine, describe_on_engine,
+            &(struct description_call){port, link_find_mtu(port->link, 0, interface), device});
     else
         *device = port->description;
 }
@@ -96,6 +97,8 @@ static void report_on_engine(void *argument)
             report->counters.malformed_packets += port->link->malformed_management;
             report->counters.stray_packets += port->link->stray_management;
             report->counters.missed_packets = udp_dropped_packets(&port->link->socket);
+            if (port->link->tunnel_socket.fd >= 0)
+                report->counters.missed_packets += udp_dropped_packets(&port->link->tunnel_socket);
         }
     }
 }

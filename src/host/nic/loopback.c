@@ -5,7 +5,17 @@
 
 bool loopback_links(const struct qp *qp, const struct qp *peer)
 {
-    return !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
+    return qp->context->seat.network == peer->context->seat.network &&
+           !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
+}
+
+/* In the physical network, any of this host's addresses will do. */
+static bool is_addressed_by(const struct qp *qp, const struct qp *caller)
+{
+    const struct seat *seat = &qp->context->seat;
+
+    return caller->peer_is_local &&
+           (!seat->network || gid_equals(overlay_peer_of(caller), &seat->address));
 }
 
 struct qp *loopback_find_peer(struct qp *qp)
@@ -18,8 +28,8 @@ struct qp *loopback_find_peer(struct qp *qp)
         return requester->peer;
 
     struct qp *peer = qp->peer_is_local ? qp_find(engine, qp->attributes.dest_qp_num) : NULL;
-    bool is_mutual = peer && peer->type == qp->type && peer->peer_is_local &&
-                     peer->attributes.dest_qp_num == qp->number;
+    bool is_mutual = peer && peer->type == qp->type && is_addressed_by(qp, peer) &&
+                     is_addressed_by(peer, qp) && peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
     qp->is_observed = port_tenant_is_observed(qp->context->tenant) ||

@@ -10,6 +10,7 @@ struct qp;
 
 struct group {
     uint32_t count; /* Zero: the slot is free. */
+    uint32_t network;
     /* With gaps, so that a member keeps its place while a datagram is being handed round. */
     struct qp *members[LIMIT_GROUP_MEMBERS];
 };
@@ -25,5 +26,5 @@ int multicast_detach(const struct command *command);
 /* The rest run on the engine's thread. */
 
 /* NULL if the group has no member. */
-struct group *multicast_find(struct groups *groups, const union ibv_gid *gid);
+struct group *multicast_find(struct groups *groups, uint32_t network, const union ibv_gid *gid);
 void multicast_detach_all(struct qp *qp);

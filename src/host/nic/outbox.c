@@ -13,15 +13,16 @@ void outbox_init(struct outbox *outbox, struct link *link)
     outbox->most_segments = UDP_MOST_SEGMENTS;
 }
 
-uint8_t *outbox_payload(struct outbox *outbox, const struct packet *packet)
+uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const struct packet *packet)
 {
-    return outbox->bytes + outbox->used + packet_headers_size(packet);
+    return outbox->bytes + outbox->used + prefix_bytes + packet_headers_size(packet);
 }
 
 static bool may_extend(const struct outbox *outbox, const struct udp_datagram *run,
                        const struct heading *heading, uint32_t size)
 {
     return gid_equals(&run->heading.peer, &heading->peer) &&
+           tunnel_equals(&run->heading.tunnel, &heading->tunnel) &&
            run->heading.traffic_class == heading->traffic_class &&
            run->heading.hop_limit == heading->hop_limit && size <= run->segment_size &&
            run->size % run->segment_size == 0 && run->size + size <= UDP_LARGEST_BYTES &&
@@ -33,7 +34,8 @@ void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
                 const struct packet *packet)
 {
     uint8_t *bytes = outbox->bytes + outbox->used;
-    uint32_t size = packet_write(packet, bytes);
+    uint32_t prefix = link_prefix_size(heading),
+             size = prefix + packet_write(packet, bytes + prefix);
     struct udp_datagram *next = &outbox->datagrams[outbox->count];
 
     if (outbox->count && may_extend(outbox, next - 1, heading, size)) {
@@ -49,8 +51,9 @@ void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
     outbox->link->engine->turn.work += link_work(size);
     if (packet->transport == IBV_QPT_RC && packet->kind.role == ROLE_REQUEST &&
         !verb_has_response(packet->kind.verb))
-        outbox->last_request = bytes;
-    if (outbox->count == UDP_MOST_DATAGRAMS || outbox->used > OUTBOX_BYTES - PACKET_LARGEST_BYTES)
+        outbox->last_request = bytes + prefix;
+    if (outbox->count == UDP_MOST_DATAGRAMS ||
+        outbox->used > OUTBOX_BYTES - VXLAN_LARGEST_PREFIX_BYTES - PACKET_LARGEST_BYTES)
         outbox_flush(outbox);
 }
 
@@ -62,15 +65,19 @@ static uint32_t packets_in(const struct udp_datagram *run)
 static void seal(const struct outbox *outbox, const struct udp_datagram *run)
 {
     struct ip_fields fields = link_fields_out(outbox->socket, &run->heading);
+    uint32_t prefix = link_prefix_size(&run->heading);
 
     for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
-        uint32_t size = min_u64(run->segment_size, run->size - offset);
+        uint32_t size = min_u64(run->segment_size, run->size - offset) - prefix;
+        uint8_t *packet = run->bytes + offset + prefix;
 
-        icrc_write(&fields, run->bytes + offset, size);
+        icrc_write(&fields, packet, size);
         if (unlikely(outbox->tenant->account->tap_count))
-            tap_record(&(struct sighting){fields, run->bytes + offset, size, size}, outbox->tenant,
-                       NULL);
-        fields.identification++;
+            tap_record(&(struct sighting){fields, packet, size, size}, outbox->tenant, NULL);
+        if (prefix)
+            vxlan_write(run->heading.tunnel.network, &fields, size, packet - prefix);
+        else
+            fields.identification++;
     }
 }
 

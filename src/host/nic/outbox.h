@@ -27,7 +27,7 @@ struct outbox {
 void outbox_init(struct outbox *outbox, struct link *link);
 
 /* Where the next packet's payload goes. Nothing is added until outbox_add(). */
-uint8_t *outbox_payload(struct outbox *outbox, const struct packet *packet);
+uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const struct packet *packet);
 
 /* Adds a packet, whose payload is in place. All that is sent together has one tenant and socket. */
 void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,

@@ -118,6 +118,7 @@ static void reset(struct qp *qp)
     qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
                                           .path_mtu = device_mtu_code(context_traits(qp->context))};
     qp->path_rate_mbps = 0;
+    qp->clearance = (struct clearance){0};
 }
 
 static void link_qp(void *argument)
@@ -261,6 +262,14 @@ static bool would_move(const struct qp *qp, const struct change *change)
                        &qp->attributes.ah_attr.grh.dgid);
 }
 
+/* So a QP that is ready always has a seat that its account holds. */
+static bool would_trespass(const struct qp *qp, const struct change *change)
+{
+    return (change->asked->mask & IBV_QP_STATE) &&
+           change->asked->attributes.qp_state == IBV_QPS_RTR &&
+           !seat_is_held(&qp->context->seat, qp->context->engine->overlay.table);
+}
+
 static void apply(struct qp *qp, struct change *change)
 {
     const struct ibv_qp_attr *asked = &change->asked->attributes;
@@ -286,6 +295,8 @@ static void apply(struct qp *qp, struct change *change)
         enter(qp, asked->qp_state);
     if (qp->wire)
         wire_review(qp, mask);
+    if (mask & IBV_QP_AV)
+        overlay_review(qp);
     detour_review(qp);
 }
 
@@ -296,8 +307,10 @@ static void change_and_report(void *argument)
     struct reply *reply = change->reply;
 
     if (change->asked) {
-        reply->error = qp_attributes_check(qp->type, visible_state(qp), change->asked,
-                                           &qp->context->tenant->port->description);
+        reply->error =
+            qp_attributes_check(qp->type, visible_state(qp), change->asked, qp->context->device);
+        if (!reply->error && would_trespass(qp, change))
+            reply->error = -EACCES;
         if (!reply->error && would_move(qp, change))
             reply->error = -EOPNOTSUPP;
         if (reply->error)
@@ -326,11 +339,18 @@ static int find_way(const struct command *command, struct change *change)
     const struct ibv_ah_attr *path = &change->asked->attributes.ah_attr;
     struct context *context = command->context;
     struct qp *qp = table_get(&context->qps, command->request->handle);
+    struct net_location peer = {.host = path->grh.dgid};
 
-    change->peer_is_local = address_is_local(context->tenant->port, path);
+    if (!context->seat.network)
+        change->peer_is_local = address_is_local(context->tenant->port, path);
+    else if (path->is_global &&
+             !seat_locate(&context->seat, context->engine, &path->grh.dgid, &peer))
+        return 0;
+    else
+        change->peer_is_local = !path->is_global || net_is_local(&peer);
     if (change->peer_is_local || !context->tenant->port->link || !qp || qp->type == IBV_QPT_UD)
         return 0;
-    return wire_open(qp, &path->grh.dgid, &change->wire);
+    return wire_open(qp, &peer.host, &change->wire);
 }
 
 int qp_modify(const struct command *command)

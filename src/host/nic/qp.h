@@ -41,6 +41,7 @@ struct qp {
     struct segment *segment;
     struct responder responder;
     struct requester requester;
+    struct clearance clearance; /* In a virtual network. */
     /* On UD, the datagram that is being sent, from its GRH area on. Else, one for a capture. */
     uint8_t packet[];
 };

@@ -45,7 +45,7 @@ static void tell(const struct qp *sender, const struct qp *receiver, const struc
 static struct ip_fields fields_of(const struct qp *sender)
 {
     const struct ibv_global_route *route = &sender->attributes.ah_attr.grh;
-    const struct device_description *device = &tenant_of(sender)->port->description;
+    const struct device_description *device = sender->context->device;
     const union ibv_gid *source = &device->gids[route->sgid_index % device->gid_count];
 
     return (struct ip_fields){

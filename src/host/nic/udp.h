@@ -12,11 +12,27 @@ struct udp_socket {
     struct udp_address address;
 };
 
+/* What is inside a packet of a virtual network. Zeroed memory is for one of the physical network.
+ */
+struct tunnel {
+    uint32_t network;
+    uint16_t port; /* Of one that has come, its source's. */
+    uint16_t hop_limit;
+    union ibv_gid near, far;
+};
+
+static inline bool tunnel_equals(const struct tunnel *a, const struct tunnel *b)
+{
+    return a->network == b->network &&
+           (!a->network || (gid_equals(&a->near, &b->near) && gid_equals(&a->far, &b->far)));
+}
+
 /* Where a datagram goes or came from, and the fields of its IP header that a QP chooses. */
 struct heading {
     union ibv_gid peer;
     uint16_t port;
     uint8_t traffic_class, hop_limit;
+    struct tunnel tunnel; /* The socket ignores it. */
 };
 
 /* One packet, or a run that the kernel takes as one: all of one size, but for a shorter last. */

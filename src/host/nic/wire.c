@@ -26,9 +26,15 @@ static void spout_init(struct spout *spout, struct qp *qp)
     spout->pause.fire = end_pause;
 }
 
-static void wire_init(struct wire *wire, struct qp *qp, struct path *path)
+static void wire_init(struct wire *wire, struct qp *qp, struct path *path, union ibv_gid host)
 {
-    *wire = (struct wire){.qp = qp, .link = qp->context->tenant->port->link, .path = path};
+    const struct seat *seat = &qp->context->seat;
+
+    *wire = (struct wire){.qp = qp,
+                          .link = qp->context->tenant->port->link,
+                          .path = path,
+                          .host = host,
+                          .prefix_bytes = seat->network ? vxlan_prefix_size(&seat->address) : 0};
     list_init(&wire->requests);
     list_init(&wire->answers);
     spout_init(&wire->requester.spout, qp);
@@ -46,7 +52,7 @@ int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened)
         free(wire);
         return error;
     }
-    wire_init(wire, qp, path);
+    wire_init(wire, qp, path, peer ? *peer : (union ibv_gid){0});
     *opened = wire;
     return 0;
 }
@@ -65,18 +71,31 @@ void wire_review(struct qp *qp, uint32_t mask)
 
     if (qp->state == IBV_QPS_RESET) {
         epitaph_erase(wire->link, qp->number);
-        wire_init(wire, qp, wire->path);
+        wire_init(wire, qp, wire->path, wire->host);
         wire->responder.has_taken_leave = true;
     }
     if (mask & IBV_QP_AV) {
         wire->heading =
             link_heading(wire->link, &route->dgid, route->traffic_class, route->hop_limit);
-        wire->is_unreachable = !link_reaches(wire->link, &route->dgid);
+        wire->is_unreachable = qp->context->seat.network || !link_reaches(wire->link, &route->dgid);
     }
     if (mask & IBV_QP_RQ_PSN)
         wire_responder_init(qp);
     if (mask & IBV_QP_SQ_PSN)
         wire_requester_init(qp);
+}
+
+void wire_aim_through_tunnel(struct qp *qp, const struct net_location *peer)
+{
+    struct wire *wire = qp->wire;
+    const struct seat *seat = &qp->context->seat;
+    const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
+
+    wire->heading = link_tunnel_heading(
+        wire->link, &peer->host, route->traffic_class,
+        (struct tunnel){
+            .network = seat->network, .hop_limit = route->hop_limit, seat->address, peer->address});
+    wire->is_unreachable = !wire->heading.port || !link_reaches(wire->link, &peer->host);
 }
 
 static void discard_all(struct wire *wire, struct list *parcels)
@@ -100,15 +119,40 @@ void wire_stop(struct qp *qp)
     discard_all(wire, &wire->answers);
 }
 
-bool wire_expects(const struct qp *qp, const struct link *link, const struct arrived *arrived)
+/* The sender has run the rules already, if it is a daemon and as far on as we are. */
+static bool is_cleared(const struct qp *qp, struct link *link, const struct arrived *arrived)
+{
+    const struct tunnel *tunnel = &arrived->heading->tunnel;
+    const struct seat *seat = &qp->context->seat;
+    bool is_denied;
+
+    if (!gid_equals(&tunnel->near, &seat->address) && arrived->packet.qpn != MULTICAST_QPN)
+        return false;
+    if (arrived->packet.kind.role != ROLE_REQUEST)
+        return true;
+    if (qp->type == IBV_QPT_UD)
+        is_denied =
+            !overlay_judge(&link->engine->overlay, seat->network, &tunnel->far, &seat->address)
+                 ->passes;
+    else
+        is_denied = qp->clearance.denied_in & net_operation_of(arrived->packet.kind.verb);
+    link->counters.denied_packets += is_denied;
+    return !is_denied;
+}
+
+bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *arrived)
 {
     const struct wire *wire = qp->wire;
     const struct packet *packet = &arrived->packet;
+    const struct heading *heading = arrived->heading;
 
-    if (!wire || wire->link != link || qp->context->tenant->faults.port_is_down || !qp_is_ready(qp))
+    if (!wire || wire->link != link || qp->context->tenant->faults.port_is_down ||
+        !qp_is_ready(qp) || heading->tunnel.network != qp->context->seat.network)
         return false;
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
-           (qp->type == IBV_QPT_UD || gid_equals(&wire->heading.peer, &arrived->heading->peer));
+           (qp->type == IBV_QPT_UD || (gid_equals(&wire->heading.peer, &heading->peer) &&
+                                       tunnel_equals(&wire->heading.tunnel, &heading->tunnel))) &&
+           (!heading->tunnel.network || is_cleared(qp, link, arrived));
 }
 
 static void queue(struct qp *qp, const struct arrived *arrived)
@@ -129,8 +173,8 @@ static void queue(struct qp *qp, const struct arrived *arrived)
 static bool come_in(const struct passage *passage)
 {
     struct qp *qp = passage->qp;
-    struct sighting sighting = {link_fields_in(qp->wire->link, &passage->heading), passage->bytes,
-                                passage->size, passage->size};
+    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &passage->heading),
+                                passage->bytes, passage->size, passage->size};
 
     tap_record(&sighting, qp->context->tenant, NULL);
     queue(qp, &(struct arrived){NULL, &passage->heading, passage->bytes, passage->size,
@@ -160,8 +204,7 @@ static void add_to_outbox(struct qp *qp, const struct heading *heading, const st
 
 static bool go_out(const struct passage *passage)
 {
-    memcpy(outbox_payload(&passage->qp->wire->link->outbox, &passage->packet), passage->bytes,
-           passage->size);
+    memcpy(wire_payload(passage->qp, &passage->packet), passage->bytes, passage->size);
     add_to_outbox(passage->qp, &passage->heading, &passage->packet);
     return true;
 }
@@ -171,8 +214,7 @@ static void emit_by_fate(struct qp *qp, const struct heading *heading, const str
     uint8_t payload[PACKET_LARGEST_PAYLOAD];
     struct passage passage = {qp, go_out, *heading, *packet, payload, packet->size};
 
-    passage.packet.payload =
-        memcpy(payload, outbox_payload(&qp->wire->link->outbox, packet), packet->size);
+    passage.packet.payload = memcpy(payload, wire_payload(qp, packet), packet->size);
     mishap_befall(&passage, mishap_draw(qp->context->tenant, NULL));
 }
 
@@ -206,7 +248,7 @@ void wire_emit(struct qp *qp, struct packet *packet)
 enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,
                          uint32_t offset, payload_source *source)
 {
-    uint8_t *payload = outbox_payload(&qp->wire->link->outbox, packet);
+    uint8_t *payload = wire_payload(qp, packet);
     uint32_t gathered = spout->stashed;
 
     if (unlikely(gathered))
@@ -262,8 +304,7 @@ static void notify_congestion(struct qp *qp, const struct parcel *parcel)
 {
     struct wire *wire = qp->wire;
     uint64_t now_ns = qp->context->engine->now_ns;
-    struct heading heading =
-        link_heading(wire->link, &parcel->heading.peer, NOTICE_TRAFFIC_CLASS, 0);
+    struct heading heading = link_heading_back(wire->link, &parcel->heading, NOTICE_TRAFFIC_CLASS);
     struct packet notice = {
         .kind.role = ROLE_CONGESTION,
         .qpn = qp->type == IBV_QPT_UD ? parcel->packet.source_qpn : qp->attributes.dest_qp_num,
@@ -271,6 +312,7 @@ static void notify_congestion(struct qp *qp, const struct parcel *parcel)
 
     if (now_ns < wire->next_notice_ns)
         return;
+    heading.tunnel.near = qp->context->seat.address; /* And not a group's. */
     wire->next_notice_ns = now_ns + NOTICE_GAP_NS;
     qp->context->tenant->counters.sent_cnps++;
     wire_emit_to(qp, &heading, &notice);

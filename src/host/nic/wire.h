@@ -11,6 +11,7 @@
 #include "host/nic/atomic.h"
 #include "host/nic/link.h"
 #include "host/nic/path.h"
+#include "host/nic/qp.h"
 #include "roce/receiver.h"
 #include "roce/sender.h"
 
@@ -65,6 +66,8 @@ struct wire {
     struct link *link;
     struct path *path;
     struct heading heading; /* Of a connected QP. */
+    union ibv_gid host;     /* To which its path leads. */
+    uint32_t prefix_bytes;  /* Before each of its packets. */
     bool is_unreachable;    /* The link may not send there. */
     bool answers_first;     /* The roles take turns at going first. */
     uint64_t next_notice_ns;
@@ -84,11 +87,14 @@ void wire_close(struct wire *wire);
 /* Call when the QP's attributes have been changed, with the mask of those that were. */
 void wire_review(struct qp *qp, uint32_t mask);
 
+/* For a connected QP in a virtual network, whose peer is at its wire's host. */
+void wire_aim_through_tunnel(struct qp *qp, const struct net_location *peer);
+
 /* The QP is leaving the ready states. */
 void wire_stop(struct qp *qp);
 
 /* Whether the packet is for this QP, and the QP ready for it. */
-bool wire_expects(const struct qp *qp, const struct link *link, const struct arrived *arrived);
+bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *arrived);
 
 /* Queues such a packet for the QP's next turn, or drops it. */
 void wire_deliver(struct qp *qp, const struct arrived *arrived);
@@ -97,6 +103,12 @@ void wire_deliver(struct qp *qp, const struct arrived *arrived);
 enum job_outcome wire_run(struct qp *qp);
 
 /* For the two roles. */
+
+/* Where the next packet's payload goes. */
+static inline uint8_t *wire_payload(const struct qp *qp, const struct packet *packet)
+{
+    return outbox_payload(&qp->wire->link->outbox, qp->wire->prefix_bytes, packet);
+}
 
 /* Copies part of a payload. As source_copy(), which is one. */
 typedef enum verdict payload_source(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size);

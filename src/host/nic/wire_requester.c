@@ -198,15 +198,21 @@ enum verdict wire_send(struct qp *qp, uint32_t *size)
                                                : send_payload(qp, size);
 }
 
-enum verdict wire_send_datagram(struct qp *qp)
+enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host)
 {
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
     struct link *link = qp->wire->link;
+    const struct seat *seat = &qp->context->seat;
     struct heading heading =
-        link_heading(link, &route->destination, route->traffic_class, route->hop_limit);
+        seat->network ? link_tunnel_heading(link, host, route->traffic_class,
+                                            (struct tunnel){.network = seat->network,
+                                                            .hop_limit = route->hop_limit,
+                                                            seat->address,
+                                                            route->destination})
+                      : link_heading(link, host, route->traffic_class, route->hop_limit);
 
-    if (!link_reaches(link, &route->destination)) {
+    if (!heading.port || !link_reaches(link, host)) {
         link->counters.unsent_packets++;
         return VERDICT_DONE;
     }
@@ -214,7 +220,7 @@ enum verdict wire_send_datagram(struct qp *qp)
         return VERDICT_BLOCKED;
 
     struct packet packet = datagram_describe_packet(qp);
-    copy_bytes(outbox_payload(&link->outbox, &packet), packet.payload, packet.size);
+    copy_bytes(wire_payload(qp, &packet), packet.payload, packet.size);
     wire_emit_to(qp, &heading, &packet);
     note_sent(qp, &packet, 1, work->size);
     return VERDICT_DONE;

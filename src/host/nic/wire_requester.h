@@ -9,8 +9,8 @@ void wire_requester_stop(struct qp *qp);
 /* As loopback_transfer(), for one packet of a transfer or an atomic on RC or UC. */
 enum verdict wire_send(struct qp *qp, uint32_t *size);
 
-/* Sends the datagram that the requester has gathered. */
-enum verdict wire_send_datagram(struct qp *qp);
+/* Sends the datagram that the requester has gathered, to or by way of that host. */
+enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host);
 
 /* Takes an ACK, a NAK or a response. Returns false if it must be given again, once woken. */
 bool wire_take_answer(struct qp *qp, const struct packet *packet);

@@ -68,7 +68,7 @@ static struct message describe(const struct qp *qp, const struct packet *packet,
 static enum verdict take_datagram(struct qp *qp, const struct parcel *parcel)
 {
     const struct packet *packet = &parcel->packet;
-    struct ip_fields fields = link_fields_in(qp->wire->link, &parcel->heading);
+    struct ip_fields fields = link_fields_in(&qp->wire->link->socket, &parcel->heading);
     uint8_t bytes[GRH_BYTES + PACKET_LARGEST_PAYLOAD];
     struct engine *engine = qp->context->engine;
 

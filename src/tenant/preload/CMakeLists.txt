@@ -1,5 +1,5 @@
 # Loaded into every process under `fairverbs run`, so it links nothing but libc.
-add_library(preload SHARED channel.c counters.c entry.c listing.c next.c view.c)
+add_library(preload SHARED channel.c entry.c listing.c live_files.c next.c view.c)
 target_link_libraries(preload PRIVATE abi)
 target_link_options(preload PRIVATE
     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map -Wl,-z,defs,-z,now)

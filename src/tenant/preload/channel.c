@@ -33,8 +33,8 @@ static const char *chosen_device(void)
 
 bool channel_is_wanted(const char *path)
 {
-    return strcmp(path, NODE) == 0 &&
-           (chosen_device() || NEXT(access)(NODE, F_OK) != 0 || !real_devices_exist());
+    return strcmp(path, NODE) == 0 && (chosen_device() || client_endpoint() ||
+                                       NEXT(access)(NODE, F_OK) != 0 || !real_devices_exist());
 }
 
 /* If the kernel has an rdma_cm, librdmacm has learnt its number and insists on it. */

@@ -9,8 +9,8 @@
 
 #include "base/log.h"
 #include "tenant/preload/channel.h"
-#include "tenant/preload/counters.h"
 #include "tenant/preload/listing.h"
+#include "tenant/preload/live_files.h"
 #include "tenant/preload/next.h"
 #include "tenant/preload/view.h"
 
@@ -64,7 +64,7 @@ static int open_file(const int *folder, const char *path, int flags, mode_t mode
         return fail(-EACCES);
 
     int fd = folder ? NEXT(openat)(*folder, actual, flags, mode) : NEXT(open)(actual, flags, mode);
-    int error = fd < 0 || writes ? 0 : counters_refresh(path, fd);
+    int error = fd < 0 || writes ? 0 : live_file_refresh(path, fd);
     if (!error)
         return fd;
     close(fd);
@@ -107,7 +107,7 @@ HOOK(FILE *, fopen, (const char *path, const char *mode))
     }
 
     FILE *file = NEXT(fopen)(actual, mode);
-    int error = file && !writes ? counters_refresh(path, fileno(file)) : 0;
+    int error = file && !writes ? live_file_refresh(path, fileno(file)) : 0;
     if (!error)
         return file;
     fclose(file);

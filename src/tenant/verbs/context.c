@@ -302,6 +302,7 @@ int soft_close_device(struct ibv_context *verbs)
     process_lock();
     sharing_close_context(context);
     list_remove(&context->link);
+    client_take_leave(context->socket);
     free_context(context);
     process_unlock();
     return 0;

@@ -203,6 +203,8 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
     if ((mask & IBV_QP_PORT) && !gate->is_ready && !gate->is_busy)
         gate_qp_set_port(gate, port_index < context->port_count ? &context->ports[port_index].gate
                                                                 : NULL);
+    if ((mask & IBV_QP_AV) && attributes->ah_attr.is_global && gate->port)
+        gid_filter_add(&gate->port->page->peers, &attributes->ah_attr.grh.dgid);
     if ((mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RESET)
         gate_qp_reset(gate, clock_now_ns());
     else if (mask & IBV_QP_STATE)

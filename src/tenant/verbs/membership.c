@@ -75,6 +75,7 @@ static void hang_up(struct membership *member)
 
 void membership_close(struct membership *member)
 {
+    client_take_leave(member->socket);
     hang_up(member);
     munmap(member->gate.page, page_size());
 }
@@ -168,6 +169,7 @@ static bool rejoin(struct gated_context *context, struct membership *member)
     }
     spin_lock(&context->lock);
     page->report = old->report;
+    page->peers = old->peers;
     member->gate.page = page;
     member->gate.policy.epoch = page->policy.epoch - 1;
     spin_unlock(&context->lock);

@@ -9,6 +9,7 @@ int command_demo(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_fault(int argc, char **argv);
+int command_net(int argc, char **argv);
 int command_qos(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -29,6 +29,16 @@ int enrolment_set_account(void *spec, const char *text, struct reason *reason)
     return setenv(ACCOUNT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
 }
 
+int enrolment_set_endpoint(void *spec, const char *text, struct reason *reason)
+{
+    char name[LIMIT_NAME_SIZE];
+
+    (void)spec;
+    if (tenant_name_parse(text, name, reason))
+        return -EINVAL;
+    return setenv(ENDPOINT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
+}
+
 int enrolment_set_weight(void *spec, const char *text, struct reason *reason)
 {
     return tenant_spec_set_weight(spec, text, reason);

@@ -6,6 +6,7 @@
 /* The options' target starts with a struct tenant_spec. */
 int enrolment_set_tenant(void *spec, const char *text, struct reason *reason);
 int enrolment_set_account(void *spec, const char *text, struct reason *reason);
+int enrolment_set_endpoint(void *spec, const char *text, struct reason *reason);
 int enrolment_set_weight(void *spec, const char *text, struct reason *reason);
 int enrolment_set_class(void *spec, const char *text, struct reason *reason);
 int enrolment_set_max_rate(void *spec, const char *text, struct reason *reason);
@@ -15,6 +16,7 @@ int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *re
 // clang-format off
 #define ENROLMENT_OPTIONS \
     {"account", "NAME", "for an operator: run in this account (default: your own)", enrolment_set_account}, \
+    {"endpoint", "NAME", "be this endpoint of a virtual network (default: the physical one)", enrolment_set_endpoint}, \
     {"weight", "N", "the tenant's weight among yours, from 1 to 1000 (default: 1)", enrolment_set_weight}, \
     {"class", "CLASS", "pin the class: latency, rate or bulk (default: from behaviour)", enrolment_set_class}, \
     {"max-rate", "RATE", "the most that the tenant may use of a port (default: no limit)", enrolment_set_max_rate}, \

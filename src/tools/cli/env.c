@@ -66,7 +66,8 @@ static const struct command_spec command = {
 /* Each variable that enrolment may set, and NULL after the last. */
 static const char *variable_at(size_t index)
 {
-    static const char *const first[] = {ENROLMENT_LISTS, FOLDER_VARIABLE, ACCOUNT_VARIABLE};
+    static const char *const first[] = {ENROLMENT_LISTS, FOLDER_VARIABLE, ACCOUNT_VARIABLE,
+                                        ENDPOINT_VARIABLE};
 
     return index < ARRAY_SIZE(first) ? first[index]
                                      : tenant_spec_variable(index - ARRAY_SIZE(first));

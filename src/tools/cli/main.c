@@ -19,6 +19,7 @@ static const struct {
     {"tenant", command_tenant, "list your tenants, or set their weights and rates"},
     {"account", command_account, "list accounts, or set their shares, rates and quotas"},
     {"qos", command_qos, "show or set a port's traffic classes"},
+    {"net", command_net, "apply, show and trace virtual networks"},
     {"fault", command_fault, "make one of your tenants meet an error"},
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"swap", command_swap, "use other hosts' memory as swap, or offer this one's"},

@@ -13,12 +13,13 @@
 #include "tools/bench/report.h"
 #include "tools/bench/throughput.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/net_client.h"
 
 #define INTERVAL_NS (250 * MILLISECOND)
 
 struct status_options {
     const char *device; /* NULL: all. */
-    bool as_json;
+    bool as_json, shows_cluster;
 };
 
 /* Two readings: everything is shown as of the second, and rates are for the time between. */
@@ -36,6 +37,7 @@ static int set_device(void *target, const char *text, struct reason *reason)
 }
 
 OPTION_FLAG(set_json, struct status_options, as_json)
+OPTION_FLAG(set_cluster, struct status_options, shows_cluster)
 
 static const struct command_spec command = {
     .name = "fairverbs status",
@@ -44,6 +46,7 @@ static const struct command_spec command = {
     .options =
         (const struct option_spec[]){
             {"device", "NAME", "show only this device", set_device},
+            {"cluster", NULL, "show instead each host, and the revision that it runs", set_cluster},
             {"json", NULL, "print JSON, with every counter", set_json},
             {0},
         },
@@ -241,6 +244,15 @@ static int print_json(const struct view *view)
                                            (json_int_t)interval_ns(view), "ports", ports));
 }
 
+static int show_cluster(bool as_json)
+{
+    struct reason reason;
+    json_t *cluster =
+        net_ask(&(struct network_request){.action = NETWORK_SHOW_CLUSTER}, NULL, 0, &reason);
+
+    return net_present(cluster, as_json, net_print_cluster, &reason);
+}
+
 int command_status(int argc, char **argv)
 {
     struct status_options options = {0};
@@ -249,6 +261,8 @@ int command_status(int argc, char **argv)
     enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
+    if (options.shows_cluster)
+        return show_cluster(options.as_json);
 
     struct view view = {.device = options.device};
     int error = read_view(&view, &reason);

@@ -80,6 +80,8 @@ static void add_drops(struct analysis *analysis)
         {"link", "malformed_packets", "drops_malformed_per_s", "  malformed"},
         {"link", "corrupt_packets", "drops_corrupt_per_s", "  wrong ICRC"},
         {"link", "stray_packets", "drops_stray_per_s", "  stray"},
+        {"link", "forged_packets", "drops_forged_per_s", "  not from its source's host"},
+        {"link", "denied_packets", "drops_denied_per_s", "  against a network's rules"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(drops); i++)

@@ -1,0 +1,30 @@
+/*
+ * A gateway relays between VXLAN and the plain RoCEv2 of a network's physical peers. To them it is
+ * each exposed endpoint, under that endpoint's own address. For one thread, not the engine's.
+ */
+#pragma once
+
+#include "host/nic/link.h"
+
+/* The socket at one exposed address. */
+struct door {
+    struct list link;
+    uint32_t network;
+    struct udp_socket socket; /* Its descriptor is negative while this host lacks the address. */
+};
+
+struct gateway {
+    struct engine *engine;
+    int epoll_fd; /* Readable when gateway_relay() has work. */
+    struct list doors;
+    uint8_t room[VXLAN_LARGEST_PREFIX_BYTES + 64 * KIB];
+};
+
+/* Returns 0 or a negative errno. */
+int gateway_open(struct gateway *gateway, struct engine *engine);
+void gateway_close(struct gateway *gateway);
+
+/* Opens and closes doors as the table in force has them. */
+void gateway_arrange(struct gateway *gateway);
+
+void gateway_relay(struct gateway *gateway);

@@ -1,0 +1,13 @@
+/* The thread that runs the gateway, and keeps other hosts told of this one's multicast groups. */
+#pragma once
+
+#include "host/nic/engine.h"
+
+struct net_agent;
+
+/* Returns 0, or a negative errno with the cause. An engine with no link gets NULL. */
+int net_agent_start(struct net_agent **agent, struct engine *engine, struct reason *reason);
+
+/* Each takes NULL. Call the first when the table has changed. */
+void net_agent_wake(struct net_agent *agent);
+void net_agent_stop(struct net_agent *agent);

@@ -1,0 +1,242 @@
+#include "host/etcd/etcd.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+#define CONNECT_MS 1500
+#define CALL_MS 4000
+/* A member that is cut off from the rest keeps a watch open, and says nothing. */
+#define WATCH_MS 10000
+#define MOST_ANSWER_BYTES (64 * MIB)
+#define LONGEST_LINE 1024
+
+struct etcd {
+    struct etcd_options options;
+    CURL *curl;
+    const char *member;         /* In `options.members`. */
+    struct curl_slist *headers; /* With the token, once there is one. */
+    uint64_t patient_until_ns;
+    char failure[CURL_ERROR_SIZE];
+};
+
+struct answer {
+    char *text;
+    size_t size;
+    FILE *stream;
+    uint32_t lines, most_lines;
+};
+
+static size_t collect(char *bytes, size_t one, size_t size, void *argument)
+{
+    struct answer *answer = argument;
+
+    for (size_t i = 0; answer->most_lines && i < size; i++)
+        answer->lines += bytes[i] == '\n';
+    if ((answer->most_lines && answer->lines >= answer->most_lines) ||
+        ftell(answer->stream) > (long)MOST_ANSWER_BYTES)
+        return 0;
+    return fwrite(bytes, one, size, answer->stream);
+}
+
+static int check_for_stop(void *argument, curl_off_t expected_in, curl_off_t in,
+                          curl_off_t expected_out, curl_off_t out)
+{
+    const struct etcd *etcd = argument;
+
+    (void)expected_in, (void)in, (void)expected_out, (void)out;
+    return *etcd->options.is_stopping && clock_now_ns() >= etcd->patient_until_ns;
+}
+
+static void set_path(CURL *curl, CURLoption option, const char *path)
+{
+    if (*path)
+        curl_easy_setopt(curl, option, path);
+}
+
+struct etcd *etcd_open(const struct etcd_options *options, struct reason *reason)
+{
+    struct etcd *etcd = calloc(1, sizeof(*etcd));
+    CURL *curl = etcd ? curl_easy_init() : NULL;
+
+    if (!curl) {
+        free(etcd);
+        reason_set(reason, -ENOMEM, "out of memory");
+        return NULL;
+    }
+    *etcd = (struct etcd){*options, curl, .member = options->members};
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, etcd->failure);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_for_stop);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, etcd);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    set_path(curl, CURLOPT_CAINFO, options->authority_path);
+    /* An operator who names an authority trusts no other. */
+    if (*options->authority_path)
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    set_path(curl, CURLOPT_SSLCERT, options->certificate_path);
+    set_path(curl, CURLOPT_SSLKEY, options->key_path);
+    return etcd;
+}
+
+void etcd_close(struct etcd *etcd)
+{
+    if (!etcd)
+        return;
+    curl_easy_cleanup(etcd->curl);
+    curl_slist_free_all(etcd->headers);
+    free(etcd);
+}
+
+static int member_length(const struct etcd *etcd)
+{
+    return (int)strcspn(etcd->member, ",");
+}
+
+/* Returns the HTTP status, or zero if none has come whole. The caller frees the answer's text. */
+static long post(struct etcd *etcd, const char *method, const json_t *request,
+                 struct answer *answer)
+{
+    char url[LONGEST_LINE], *body = json_dumps(request, JSON_COMPACT);
+    long status = 0;
+
+    snprintf(etcd->failure, sizeof(etcd->failure), "out of memory");
+    snprintf(url, sizeof(url), "%.*s/v3/%s", member_length(etcd), etcd->member, method);
+    answer->stream = body ? open_memstream(&answer->text, &answer->size) : NULL;
+    etcd->patient_until_ns = answer->most_lines ? 0 : clock_now_ns() + SECOND;
+    if (answer->stream) {
+        curl_easy_setopt(etcd->curl, CURLOPT_URL, url);
+        curl_easy_setopt(etcd->curl, CURLOPT_POSTFIELDS, body);
+        curl_easy_setopt(etcd->curl, CURLOPT_HTTPHEADER, etcd->headers);
+        curl_easy_setopt(etcd->curl, CURLOPT_WRITEDATA, answer);
+        curl_easy_setopt(etcd->curl, CURLOPT_TIMEOUT_MS,
+                         (long)(answer->most_lines ? WATCH_MS : CALL_MS));
+        if (curl_easy_perform(etcd->curl) == CURLE_OK)
+            curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, &status);
+        fclose(answer->stream);
+    }
+    if (body)
+        explicit_bzero(body, strlen(body));
+    free(body);
+    return status;
+}
+
+static json_t *ask_member(struct etcd *etcd, const char *method, const json_t *request,
+                          long *status, struct reason *reason)
+{
+    struct answer answer = {0};
+
+    *status = post(etcd, method, request, &answer);
+
+    json_t *parsed = *status ? json_loadb(answer.text, answer.size, 0, NULL) : NULL;
+    if (*status != 200 || !json_is_object(parsed)) {
+        const char *said = json_string_value(json_object_get(parsed, "error"));
+        const char *cause = said ? said : *status ? answer.text : etcd->failure;
+
+        reason_set(reason, 0, "etcd at %.*s: %.*s", member_length(etcd), etcd->member,
+                   (int)strcspn(cause, "\r\n"), cause);
+        json_decref(parsed);
+        parsed = NULL;
+    }
+    free(answer.text);
+    return parsed;
+}
+
+static json_t *read_credentials(const char *path, struct reason *reason)
+{
+    char line[LONGEST_LINE] = "";
+    FILE *file = fopen(path, "re");
+
+    if (!file) {
+        reason_set(reason, 0, "cannot read %.200s: %s", path, strerror(errno));
+        return NULL;
+    }
+    while (fgets(line, sizeof(line), file) && strchr("\r\n", *line))
+        continue;
+    fclose(file);
+    line[strcspn(line, "\r\n")] = '\0';
+
+    char *password = line;
+    const char *name = strsep(&password, ":");
+    json_t *credentials = json_pack("{s:s, s:s}", "name", name, "password", password);
+    explicit_bzero(line, sizeof(line));
+    if (!credentials)
+        reason_set(reason, 0, "%.200s must hold one line, USER:PASSWORD", path);
+    return credentials;
+}
+
+static bool log_in(struct etcd *etcd, struct reason *reason)
+{
+    json_t *credentials = read_credentials(etcd->options.credentials_path, reason);
+    char *header;
+    long status;
+
+    curl_slist_free_all(etcd->headers);
+    etcd->headers = NULL;
+
+    json_t *answer =
+        credentials ? ask_member(etcd, "auth/authenticate", credentials, &status, reason) : NULL;
+    const char *token = json_string_value(json_object_get(answer, "token"));
+    if (token && asprintf(&header, "Authorization: %s", token) >= 0) {
+        etcd->headers = curl_slist_append(NULL, header);
+        free(header);
+    }
+    if (answer && !etcd->headers)
+        reason_set(reason, 0, "etcd has given no token");
+    json_decref(answer);
+    json_decref(credentials);
+    return etcd->headers;
+}
+
+/* A token lapses with time, with a restart, and with any change of etcd's users. */
+static json_t *ask_as_user(struct etcd *etcd, const char *method, const json_t *request,
+                           struct reason *reason)
+{
+    bool has_user = *etcd->options.credentials_path;
+    long status = 0;
+
+    if (!has_user || etcd->headers) {
+        json_t *answer = ask_member(etcd, method, request, &status, reason);
+
+        if (answer || !has_user || !status)
+            return answer;
+    }
+    return log_in(etcd, reason) ? ask_member(etcd, method, request, &status, reason) : NULL;
+}
+
+json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct reason *reason)
+{
+    const char *first = etcd->member;
+    json_t *answer;
+
+    while (!(answer = ask_as_user(etcd, method, request, reason)) && !*etcd->options.is_stopping) {
+        const char *comma = strchr(etcd->member, ',');
+
+        etcd->member = comma ? comma + 1 : etcd->options.members;
+        if (etcd->member == first)
+            break;
+    }
+    json_decref(request);
+    return answer;
+}
+
+/* The first line says that the watch stands. The next has a change, or word of a compaction. */
+bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision)
+{
+    struct answer answer = {.most_lines = 2};
+
+    json_object_set_new(range, "start_revision", json_integer((json_int_t)revision + 1));
+
+    json_t *request = json_pack("{s:o}", "create_request", range);
+    post(etcd, "watch", request, &answer);
+    json_decref(request);
+    free(answer.text);
+    return answer.lines >= answer.most_lines;
+}

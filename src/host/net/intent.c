@@ -1,0 +1,318 @@
+#include "host/net/intent.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/net/place.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define USUAL_VXLAN_PORT 4789
+#define HIGHEST_ID 0xffffff
+#define MOST_NETWORKS 65536
+#define MOST_ENDPOINTS (1 << 20) /* Of one network. */
+
+struct compiler {
+    struct intent *intent;
+    json_t *taken; /* What may be used once, each with the name of what has it. */
+};
+
+json_t *intent_load(const char *text, size_t size, struct reason *reason)
+{
+    size_t skipped = size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    json_error_t syntax;
+    json_t *document = json_loadb(text + skipped, size - skipped, JSON_REJECT_DUPLICATES, &syntax);
+
+    if (!document)
+        reason_set(reason, 0, "line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
+    return document;
+}
+
+json_t *intent_blank(void)
+{
+    return json_pack("{s:i, s:{}, s:[]}", "version", INTENT_VERSION, "hosts", "networks");
+}
+
+static int out_of_memory(const struct place *place)
+{
+    return reason_set(place->reason, -ENOMEM, "out of memory");
+}
+
+/* Claims `size` bytes of a value, within one scope of a kind, for `holder`. */
+static int claim(struct compiler *compiler, const struct place *place, uint32_t scope,
+                 const void *value, size_t size, const char *holder)
+{
+    char key[sizeof(scope) + LIMIT_NAME_SIZE];
+
+    memcpy(mempcpy(key, &scope, sizeof(scope)), value, size);
+
+    const json_t *earlier = json_object_getn(compiler->taken, key, sizeof(scope) + size);
+    if (earlier)
+        return REFUSE(place, "'%s' has that already", json_string_value(earlier));
+    if (json_object_setn_new_nocheck(compiler->taken, key, sizeof(scope) + size,
+                                     json_string_nocheck(holder)))
+        return out_of_memory(place);
+    return 0;
+}
+
+/* Those up to HIGHEST_ID are networks' addresses. */
+enum {
+    SCOPE_HOST_ADDRESS = HIGHEST_ID + 1,
+    SCOPE_NETWORK_NAME,
+    SCOPE_NETWORK_ID,
+};
+
+static int read_hosts(struct compiler *compiler, const struct place *hosts)
+{
+    struct intent *intent = compiler->intent;
+    const char *name;
+    json_t *value;
+
+    if (place_require_object(hosts, NULL))
+        return -EINVAL;
+    if (!(intent->hosts = calloc(json_object_size(hosts->value) + 1, sizeof(*intent->hosts))))
+        return out_of_memory(hosts);
+    json_object_foreach (hosts->value, name, value) {
+        struct intent_host *host = &intent->hosts[intent->host_count];
+        struct place place = place_member(hosts, name);
+
+        host->name = name;
+        if (place_read_name(&place, name) || place_read_address(&place, &host->address) ||
+            claim(compiler, &place, SCOPE_HOST_ADDRESS, &host->address, sizeof(host->address),
+                  name))
+            return -EINVAL;
+        if (gid_is_ipv4(&host->address) != gid_is_ipv4(&intent->hosts->address))
+            return REFUSE(&place, "give all hosts IPv4 addresses, or all IPv6 ones");
+        if (json_object_set_new(intent->host_indices, name, json_integer(intent->host_count++)))
+            return out_of_memory(hosts);
+    }
+    return 0;
+}
+
+static int read_location(const struct intent *intent, const struct place *place,
+                         struct intent_endpoint *endpoint)
+{
+    struct place host = place_member(place, "host"), gateway = place_member(place, "gateway");
+    const struct place *given = gateway.value ? &gateway : &host;
+    const char *name = json_string_value(given->value);
+    const json_t *index = name ? json_object_get(intent->host_indices, name) : NULL;
+
+    endpoint->is_physical = gateway.value;
+    if (gateway.value && (host.value || endpoint->account || endpoint->is_exposed))
+        return REFUSE(place, "a peer behind a gateway has no host, account or exposed");
+    if (!index)
+        return REFUSE(given, "%sgive one of the names in \"hosts\"", name ? "" : "it is missing; ");
+    endpoint->host = &intent->hosts[json_integer_value(index)];
+    return 0;
+}
+
+static int read_endpoint(struct compiler *compiler, const struct place *place,
+                         struct intent_network *network)
+{
+    static const char *const keys[] = {"name",    "host",    "address", "account",
+                                       "gateway", "exposed", NULL};
+    struct intent *intent = compiler->intent;
+    struct intent_endpoint *endpoint = &network->endpoints[network->endpoint_count++];
+    struct place name = place_member(place, "name"), address = place_member(place, "address");
+    struct place account = place_member(place, "account"), exposed = place_member(place, "exposed");
+
+    endpoint->network = network;
+    endpoint->name = json_string_value(name.value);
+    if (place_require_object(place, keys) || place_read_name(&name, endpoint->name) ||
+        place_read_address(&address, &endpoint->address) ||
+        place_read_account(&account, &endpoint->account) ||
+        place_read_flag(&exposed, &endpoint->is_exposed) ||
+        read_location(intent, place, endpoint) ||
+        claim(compiler, &address, network->id, &endpoint->address, sizeof(endpoint->address),
+              endpoint->name))
+        return -EINVAL;
+    /* An exposed address is one of the physical network's too. */
+    if (endpoint->is_exposed && claim(compiler, &address, SCOPE_HOST_ADDRESS, &endpoint->address,
+                                      sizeof(endpoint->address), endpoint->name))
+        return -EINVAL;
+    if (gid_is_ipv4(&endpoint->address) != gid_is_ipv4(&network->endpoints->address))
+        return REFUSE(&address, "give a network IPv4 addresses, or else IPv6 ones");
+    if (json_object_get(intent->endpoint_indices, endpoint->name))
+        return REFUSE(&name, "another endpoint has that name");
+    return json_object_set_new_nocheck(intent->endpoint_indices, endpoint->name,
+                                       json_integer(intent->endpoint_count++))
+               ? out_of_memory(place)
+               : 0;
+}
+
+static int read_network(struct compiler *compiler, const struct place *place)
+{
+    static const char *const keys[] = {"name",    "id",    "owner", "endpoints",
+                                       "default", "rules", NULL};
+    struct intent *intent = compiler->intent;
+    struct intent_network *network = &intent->networks[intent->network_count++];
+    struct place name = place_member(place, "name"), id = place_member(place, "id");
+    struct place owner = place_member(place, "owner"), endpoints = place_member(place, "endpoints");
+
+    network->name = json_string_value(name.value);
+    network->endpoints = intent->endpoints + intent->endpoint_count;
+    if (place_require_object(place, keys) || place_read_name(&name, network->name) ||
+        claim(compiler, &name, SCOPE_NETWORK_NAME, network->name, strlen(network->name),
+              network->name) ||
+        place_read_number(&id, 1, HIGHEST_ID, &network->id) ||
+        claim(compiler, &id, SCOPE_NETWORK_ID, &network->id, sizeof(network->id), network->name) ||
+        place_read_account(&owner, &network->owner) ||
+        place_require_array(&endpoints, MOST_ENDPOINTS))
+        return -EINVAL;
+    for (size_t i = 0; i < json_array_size(endpoints.value); i++) {
+        struct place endpoint = place_element(&endpoints, i);
+
+        if (read_endpoint(compiler, &endpoint, network))
+            return -EINVAL;
+    }
+    return rules_compile(place, intent, network);
+}
+
+static int read_networks(struct compiler *compiler, const struct place *networks)
+{
+    struct intent *intent = compiler->intent;
+    size_t count = json_array_size(networks->value), endpoints = 0;
+    int error = place_require_array(networks, MOST_NETWORKS);
+
+    for (size_t i = 0; i < count; i++)
+        endpoints +=
+            json_array_size(json_object_get(json_array_get(networks->value, i), "endpoints"));
+    if (!error && (!(intent->networks = calloc(count + 1, sizeof(*intent->networks))) ||
+                   !(intent->endpoints = calloc(endpoints + 1, sizeof(*intent->endpoints)))))
+        return out_of_memory(networks);
+    for (size_t i = 0; !error && i < count; i++) {
+        struct place network = place_element(networks, i);
+
+        error = read_network(compiler, &network);
+    }
+    return error;
+}
+
+static int read_term(const struct place *place, struct net_account *account)
+{
+    const char *text = json_string_value(place->value);
+    enum term term = 0;
+    struct reason cause;
+    char number[24];
+
+    if (strcmp(place->key, "confined") == 0)
+        return place_read_flag(place, &account->is_confined);
+    while (term < TERM_COUNT && strcmp(place->key, term_specs[term].key) != 0)
+        term++;
+    if (term == TERM_COUNT)
+        return REFUSE(place, "the keys are confined, and the options of 'fairverbs account set'");
+    snprintf(number, sizeof(number), "%lld", json_integer_value(place->value));
+    text = text ? text : json_is_integer(place->value) ? number : "";
+    return terms_parse(&account->terms, term, text, &cause) ? REFUSE(place, "%.150s", cause.text)
+                                                            : 0;
+}
+
+static int read_account(const struct place *place, struct net_account *account)
+{
+    struct reason cause;
+    const char *key;
+    json_t *value;
+
+    if (account_name_parse(place->key, account->name, &cause))
+        return REFUSE(place, "%.150s", cause.text);
+    if (place_require_object(place, NULL))
+        return -EINVAL;
+    json_object_foreach (place->value, key, value) {
+        struct place term = place_member(place, key);
+
+        if (read_term(&term, account))
+            return -EINVAL;
+    }
+    return terms_check_minimum(&account->terms, account->name, &cause)
+               ? REFUSE(place, "%.150s", cause.text)
+               : 0;
+}
+
+static int read_accounts(struct intent *intent, const struct place *accounts)
+{
+    const char *name;
+    json_t *value;
+
+    if (accounts->value && place_require_object(accounts, NULL))
+        return -EINVAL;
+    if (!(intent->accounts =
+              calloc(json_object_size(accounts->value) + 1, sizeof(*intent->accounts))))
+        return out_of_memory(accounts);
+    json_object_foreach (accounts->value, name, value) {
+        struct place account = place_member(accounts, name);
+
+        if (read_account(&account, &intent->accounts[intent->account_count++]))
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int read_document(struct compiler *compiler, const struct place *root)
+{
+    static const char *const keys[] = {"version",  "vxlan_port", "hosts",
+                                       "networks", "accounts",   NULL};
+    struct place version = place_member(root, "version"), port = place_member(root, "vxlan_port");
+    struct place hosts = place_member(root, "hosts"), networks = place_member(root, "networks");
+    struct place accounts = place_member(root, "accounts");
+    uint32_t vxlan_port = USUAL_VXLAN_PORT;
+    int error;
+
+    if (json_is_object(root->value) && json_integer_value(version.value) != INTENT_VERSION)
+        return REFUSE(&version, "this release reads version %d", INTENT_VERSION);
+    if (place_require_object(root, keys) ||
+        (port.value && place_read_number(&port, 1, UINT16_MAX, &vxlan_port)))
+        return -EINVAL;
+    compiler->intent->vxlan_port = vxlan_port;
+    if ((hosts.value && (error = read_hosts(compiler, &hosts))) ||
+        (error = read_networks(compiler, &networks)))
+        return error;
+    return read_accounts(compiler->intent, &accounts);
+}
+
+int intent_compile(json_t *document, struct intent *intent, struct reason *reason)
+{
+    struct compiler compiler = {intent, json_object()};
+    struct place root = {.value = document, .reason = reason};
+
+    *intent = (struct intent){.document = json_incref(document),
+                              .host_indices = json_object(),
+                              .endpoint_indices = json_object()};
+
+    int error = read_document(&compiler, &root);
+    json_decref(compiler.taken);
+    return error;
+}
+
+void intent_free(struct intent *intent)
+{
+    for (uint32_t i = 0; i < intent->network_count; i++)
+        free(intent->networks[i].flows.rules);
+    free(intent->hosts);
+    free(intent->networks);
+    free(intent->endpoints);
+    free(intent->accounts);
+    json_decref(intent->host_indices);
+    json_decref(intent->endpoint_indices);
+    json_decref(intent->document);
+    *intent = (struct intent){0};
+}
+
+const struct intent_endpoint *intent_find_endpoint(const struct intent *intent, const char *name)
+{
+    const json_t *index = json_object_get(intent->endpoint_indices, name);
+
+    return index ? &intent->endpoints[json_integer_value(index)] : NULL;
+}
+
+json_t *intent_find_network(const json_t *document, const char *name)
+{
+    json_t *network;
+    size_t i;
+
+    json_array_foreach (json_object_get(document, "networks"), i, network) {
+        const char *own = json_string_value(json_object_get(network, "name"));
+
+        if (own && name && strcmp(own, name) == 0)
+            return network;
+    }
+    return NULL;
+}

@@ -1,0 +1,35 @@
+#include "host/net/pieces.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+
+#define LEAST_BYTES (8 * KIB)
+#define CUT_BITS 15 /* Pieces are then about 40 KiB. */
+#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
+
+/* The rolling hash's top bits depend on the last 64 bytes. */
+static size_t find_end(const char *text, size_t size)
+{
+    uint64_t rolling = 0;
+
+    size = min_u64(size, PIECE_MOST_BYTES);
+    for (size_t i = LEAST_BYTES; i < size; i++) {
+        uint64_t scattered = ((uint8_t)text[i] + 1) * SCATTER;
+
+        rolling = (rolling << 1) + (scattered ^ scattered >> 29) * SCATTER;
+        if (!(rolling >> (64 - CUT_BITS)))
+            return i + 1;
+    }
+    return size;
+}
+
+struct piece piece_cut(const char *text, size_t size)
+{
+    struct piece piece = {.size = find_end(text, size)};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256((const uint8_t *)text, piece.size, digest);
+    for (size_t i = 0; i < PIECE_HASH_DIGITS / 2; i++)
+        sprintf(piece.hash + 2 * i, "%02x", digest[i]);
+    return piece;
+}

@@ -1,0 +1,102 @@
+/* A network's rules, from the document to its flows. */
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "host/net/place.h"
+
+static int read_verdict(const struct place *place, bool *allows)
+{
+    uint32_t index = 0;
+    int error =
+        place_read_word(place, (const char *[]){"deny", "allow", NULL}, "allow or deny", &index);
+
+    *allows = index;
+    return error;
+}
+
+/* One word or an array of them. A missing one is all. */
+static int read_set(const struct place *place, const char *const *words, const char *expected,
+                    uint8_t *set)
+{
+    *set = place->value ? 0 : UINT8_MAX;
+    for (size_t i = 0; place->value && i < max_u64(json_array_size(place->value), 1); i++) {
+        struct place word = json_array_size(place->value) ? place_element(place, i) : *place;
+        uint32_t index;
+
+        if (place_read_word(&word, words, expected, &index))
+            return -EINVAL;
+        *set |= 1U << index;
+    }
+    return 0;
+}
+
+static int read_party(const struct place *place, const struct intent *intent,
+                      const struct intent_network *network, bool *is_given, struct subnet *subnet)
+{
+    const char *text = json_string_value(place->value);
+    const struct intent_endpoint *endpoint = text ? intent_find_endpoint(intent, text) : NULL;
+
+    *is_given = place->value;
+    if (endpoint && endpoint->network == network)
+        *subnet = (struct subnet){endpoint->address, 8 * sizeof(endpoint->address)};
+    else if (place->value && !(text && subnet_parse(text, subnet)))
+        return REFUSE(place, "give an endpoint of this network, an address or a subnet");
+    return 0;
+}
+
+static int read_ports(const struct place *place, struct net_rule *rule)
+{
+    const char *rest = json_string_value(place->value);
+    uint64_t first = json_integer_value(place->value), last = first;
+
+    if (!place->value)
+        return 0;
+    if ((rest && (units_parse_range(&rest, UINT16_MAX, &first, &last) || rest)) || !first ||
+        last > UINT16_MAX)
+        return REFUSE(place, "give a port from 1 to 65535, or a range such as \"7000-7099\"");
+    rule->first_port = first;
+    rule->last_port = last;
+    return 0;
+}
+
+static int read_rule(const struct place *place, const struct intent *intent,
+                     const struct intent_network *network, struct net_rule *rule)
+{
+    static const char *const keys[] = {"action",    "from", "to", "transport",
+                                       "operation", "port", NULL};
+    struct place members[ARRAY_SIZE(keys) - 1];
+
+    for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+        members[i] = place_member(place, keys[i]);
+    return place_require_object(place, keys) || read_verdict(&members[0], &rule->allows) ||
+                   read_party(&members[1], intent, network, &rule->has_from, &rule->from) ||
+                   read_party(&members[2], intent, network, &rule->has_to, &rule->to) ||
+                   read_set(&members[3], net_transport_names, "rc, uc or ud", &rule->transports) ||
+                   read_set(&members[4], net_operation_names, "send, write, read or atomic",
+                            &rule->operations) ||
+                   read_ports(&members[5], rule)
+               ? -EINVAL
+               : 0;
+}
+
+int rules_compile(const struct place *place, const struct intent *intent,
+                  struct intent_network *network)
+{
+    struct place rules = place_member(place, "rules"), fallback = place_member(place, "default");
+    struct flows *flows = &network->flows;
+
+    flows->allows_by_default = true;
+    if ((fallback.value && read_verdict(&fallback, &flows->allows_by_default)) ||
+        place_require_array(&rules, NET_MOST_RULES))
+        return -EINVAL;
+    flows->rule_count = json_array_size(rules.value);
+    if (!(flows->rules = calloc(flows->rule_count + 1, sizeof(*flows->rules))))
+        return reason_set(place->reason, -ENOMEM, "out of memory");
+    for (uint32_t i = 0; i < flows->rule_count; i++) {
+        struct place rule = place_element(&rules, i);
+
+        if (read_rule(&rule, intent, network, &flows->rules[i]))
+            return -EINVAL;
+    }
+    return 0;
+}

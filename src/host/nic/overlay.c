@@ -1,0 +1,222 @@
+#include "host/nic/overlay.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "host/nic/detour.h"
+#include "host/nic/wire.h"
+
+/* So many are reviewed at a time, since each may take thousands of rules. */
+#define QPS_PER_CALL 8
+#define BUCKETS_PER_CALL 4096
+#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
+
+static uint64_t fold(const union ibv_gid *address)
+{
+    return (address->global.subnet_prefix * SCATTER ^ address->global.interface_id) * SCATTER;
+}
+
+const struct flow_verdict *overlay_judge(struct overlay *overlay, uint32_t network,
+                                         const union ibv_gid *from, const union ibv_gid *to)
+{
+    uint64_t hash = (fold(from) >> 20 ^ fold(to) >> 32 ^ network) * SCATTER;
+    struct flow_verdict *flow = &overlay->flows[(hash >> 40) % OVERLAY_FLOWS];
+
+    if (likely(flow->generation == overlay->generation && flow->network == network &&
+               gid_equals(&flow->from, from) && gid_equals(&flow->to, to)))
+        return flow;
+
+    const struct carried_network *carried = net_find_network(overlay->table, network);
+    *flow = (struct flow_verdict){overlay->generation,
+                                  network,
+                                  *from,
+                                  *to,
+                                  net_locate(carried, from),
+                                  .destination = net_locate(carried, to)};
+    flow->passes =
+        flow->source && flow->destination &&
+        flows_allowed(&carried->flows, &(struct net_query){*from, *to, .transport = NET_UD});
+    container_of(overlay, struct engine, overlay)->turn.work +=
+        carried ? carried->flows.rule_count * sizeof(struct net_rule) : 0;
+    return flow;
+}
+
+const union ibv_gid *overlay_peer_of(const struct qp *qp)
+{
+    return qp->attributes.ah_attr.is_global ? &qp->attributes.ah_attr.grh.dgid
+                                            : &qp->context->seat.address;
+}
+
+/* A connection does not follow its peer to another host. */
+static bool leads_to(const struct qp *qp, const struct net_location *peer)
+{
+    return net_is_local(peer) ? qp->peer_is_local
+                              : qp->wire && gid_equals(&qp->wire->host, &peer->host);
+}
+
+bool overlay_review(struct qp *qp)
+{
+    const struct seat *seat = &qp->context->seat;
+    const struct net_table *table = qp->context->engine->overlay.table;
+    struct clearance *clearance = &qp->clearance;
+
+    if (!seat->network || qp->type == IBV_QPT_UD)
+        return true;
+
+    const struct carried_network *network = net_find_network(table, seat->network);
+    const struct net_location *peer = net_locate(network, overlay_peer_of(qp));
+    enum net_transport transport = net_transport_of(qp->type);
+
+    clearance->denied_out = clearance->denied_in = net_operations_of(transport);
+    if (!peer || !leads_to(qp, peer))
+        return false;
+
+    const struct service *service = &clearance->service;
+    uint16_t port = gid_equals(&service->peer, &peer->address) ? service->port : 0;
+    uint32_t out =
+        flows_allowed(&network->flows, &(struct net_query){seat->address, peer->address, transport,
+                                                           port, service->is_passive});
+    uint32_t in =
+        flows_allowed(&network->flows, &(struct net_query){peer->address, seat->address, transport,
+                                                           port, !service->is_passive});
+
+    clearance->denied_out &= ~out;
+    clearance->denied_in &= ~in;
+    if (qp->wire)
+        wire_aim_through_tunnel(qp, peer);
+    return out | in;
+}
+
+/* One that nothing could pass before may be waiting for rdma_cm to tell its port. */
+static void enforce(struct qp *qp)
+{
+    const struct clearance *clearance = &qp->clearance;
+    bool was_usable = (clearance->denied_out & clearance->denied_in) !=
+                      net_operations_of(net_transport_of(qp->type));
+
+    if (!seat_is_held(&qp->context->seat, qp->context->engine->overlay.table) ||
+        (!overlay_review(qp) && was_usable)) {
+        qp_raise(qp, IBV_EVENT_QP_FATAL);
+        qp_fail(qp);
+    } else if (qp->context->seat.network) {
+        detour_review(qp);
+    }
+}
+
+struct sweep {
+    struct engine *engine;
+    uint32_t bucket;
+};
+
+static void sweep_some(void *argument)
+{
+    struct sweep *sweep = argument;
+    uint32_t end = min_u64(sweep->bucket + BUCKETS_PER_CALL, QP_BUCKETS);
+
+    for (uint32_t reviewed = 0; sweep->bucket < end && reviewed < QPS_PER_CALL; sweep->bucket++) {
+        for (struct qp *qp = sweep->engine->qps[sweep->bucket]; qp; qp = qp->next_in_bucket) {
+            reviewed += qp->context->seat.network != 0;
+            if (qp_is_ready(qp))
+                enforce(qp);
+        }
+    }
+}
+
+static bool is_open_at(const struct link *link, uint16_t port)
+{
+    return link->tunnel_socket.fd >= 0 && link->tunnel_socket.address.port == port;
+}
+
+int overlay_prepare(struct engine *engine, const struct net_table *table,
+                    struct installation *installation, struct reason *reason)
+{
+    *installation = (struct installation){.table = table, .socket.fd = -1};
+    for (uint32_t i = 0; table && table->network_count && i < engine->link_count; i++) {
+        if (!installation->link && gid_equals(&engine->links[i]->socket.address.ip, &table->host))
+            installation->link = engine->links[i];
+    }
+    if (!installation->link || is_open_at(installation->link, table->vxlan_port))
+        return 0;
+
+    struct udp_address address = installation->link->socket.address;
+    address.port = table->vxlan_port;
+
+    int error = udp_open(&installation->socket, &address);
+    if (error) {
+        installation->socket.fd = -1;
+        installation->link = NULL;
+        return reason_set(reason, error,
+                          "cannot use UDP port %u of %s for VXLAN: %s; see \"vxlan_port\"",
+                          address.port, ip_format(&address.ip).text, strerror(-error));
+    }
+    if (epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, installation->socket.fd,
+                  &(struct epoll_event){.events = EPOLLIN}))
+        return reason_set(reason, -errno, "cannot wait for packets: %s", strerror(errno));
+    return 0;
+}
+
+void overlay_abandon(struct installation *installation)
+{
+    if (installation->socket.fd >= 0)
+        udp_close(&installation->socket);
+}
+
+struct exchange {
+    struct overlay *overlay;
+    struct installation *installation; /* It comes back with the socket that is to be closed. */
+};
+
+static void exchange_tables(void *argument)
+{
+    const struct exchange *exchange = argument;
+    struct installation *installation = exchange->installation;
+    struct overlay *overlay = exchange->overlay;
+    struct udp_socket fresh = installation->socket;
+
+    if (overlay->link && (overlay->link != installation->link || fresh.fd >= 0)) {
+        installation->socket = overlay->link->tunnel_socket;
+        overlay->link->tunnel_socket = (struct udp_socket){.fd = -1};
+    } else {
+        installation->socket.fd = -1;
+    }
+    overlay->link = installation->link;
+    if (fresh.fd >= 0)
+        overlay->link->tunnel_socket = fresh;
+    overlay->table = installation->table;
+    overlay->generation++;
+}
+
+void overlay_install(struct engine *engine, struct installation *installation)
+{
+    pthread_rwlock_wrlock(&engine->overlay.lock);
+    engine_call(engine, exchange_tables, &(struct exchange){&engine->overlay, installation});
+    pthread_rwlock_unlock(&engine->overlay.lock);
+    overlay_abandon(installation);
+    for (struct sweep sweep = {engine, 0}; sweep.bucket < QP_BUCKETS;)
+        engine_call(engine, sweep_some, &sweep);
+}
+
+struct service_note {
+    struct engine *engine;
+    const struct seat *seat;
+    uint32_t qp_number;
+    const struct service *service;
+};
+
+static void note_service(void *argument)
+{
+    const struct service_note *note = argument;
+    struct qp *qp = qp_find(note->engine, note->qp_number);
+
+    if (!qp || !seat_equals(&qp->context->seat, note->seat))
+        return;
+    qp->clearance.service = *note->service;
+    if (qp_is_ready(qp))
+        enforce(qp);
+}
+
+void overlay_note_service(struct engine *engine, const struct seat *seat, uint32_t qp_number,
+                          const struct service *service)
+{
+    engine_call(engine, note_service, &(struct service_note){engine, seat, qp_number, service});
+}

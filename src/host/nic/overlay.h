@@ -1,0 +1,96 @@
+/*
+ * The table in force, and what it means for each QP. The rules are run when a QP is connected or
+ * the table changes, and once for each pair of addresses on UD. The data path reads only the
+ * results.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "host/net/table.h"
+#include "host/nic/audience.h"
+#include "host/nic/udp.h"
+
+#define OVERLAY_FLOWS 4096
+
+struct engine;
+struct link;
+struct qp;
+struct seat;
+
+/* What the table says of datagrams from one address to another. */
+struct flow_verdict {
+    uint32_t generation, network;
+    union ibv_gid from, to;
+    const struct net_location *source, *destination; /* NULL if the network has none such. */
+    bool passes;
+};
+
+struct overlay {
+    pthread_rwlock_t lock; /* For others than the engine, which never takes it. */
+    const struct net_table *table;
+    uint32_t generation; /* Of the table. Never zero while there is one. */
+    struct link *link;   /* This host's, while it carries any network. */
+    struct flow_verdict flows[OVERLAY_FLOWS];
+    struct audience audience;
+};
+
+/* The connection that rdma_cm has made for a QP. */
+struct service {
+    union ibv_gid peer;
+    uint16_t port; /* The listener's. Zero: there is none. */
+    bool is_passive;
+};
+
+/* A QP's part. On a connected one, the sets of operations that it may not ask, or be asked. */
+struct clearance {
+    uint8_t denied_out, denied_in;
+    struct service service;
+    struct flow_verdict latest; /* On UD. */
+};
+
+/* For other threads than the engine's. The table is NULL if there is none. */
+static inline const struct net_table *overlay_hold(struct overlay *overlay)
+{
+    pthread_rwlock_rdlock(&overlay->lock);
+    return overlay->table;
+}
+
+static inline void overlay_release(struct overlay *overlay)
+{
+    pthread_rwlock_unlock(&overlay->lock);
+}
+
+/* A table that is ready to be put in force. */
+struct installation {
+    const struct net_table *table;
+    struct link *link;
+    struct udp_socket socket; /* Its descriptor is negative if it could not be opened. */
+};
+
+/*
+ * One thread at a time calls these. The first opens the socket that the table needs, and returns 0
+ * or a negative errno with the cause. One of the others must follow, and either may after a
+ * failure.
+ */
+int overlay_prepare(struct engine *engine, const struct net_table *table,
+                    struct installation *installation, struct reason *reason);
+void overlay_abandon(struct installation *installation);
+/* When it returns, the former table is unused, and each QP that this one forbids has failed. */
+void overlay_install(struct engine *engine, struct installation *installation);
+
+/* Tells the QP of that number, if it has this seat. */
+void overlay_note_service(struct engine *engine, const struct seat *seat, uint32_t qp_number,
+                          const struct service *service);
+
+/* The rest run on the engine's thread. */
+
+/* Good until the next call. */
+const struct flow_verdict *overlay_judge(struct overlay *overlay, uint32_t network,
+                                         const union ibv_gid *from, const union ibv_gid *to);
+
+/* Call when a QP has been given an address. Returns whether anything can pass. */
+bool overlay_review(struct qp *qp);
+
+/* Where a connected QP's path leads, in its network. */
+const union ibv_gid *overlay_peer_of(const struct qp *qp);

@@ -1,0 +1,101 @@
+#include "host/nic/tunnel.h"
+
+#include "host/nic/wire.h"
+
+/* The table's word on the packet's source and destination; NULL if its sender has no such source.
+ */
+static const struct flow_verdict *authenticate(struct link *link, const struct heading *heading)
+{
+    const struct tunnel *tunnel = &heading->tunnel;
+    const struct flow_verdict *flow =
+        overlay_judge(&link->engine->overlay, tunnel->network, &tunnel->far, &tunnel->near);
+
+    if (likely(flow->source && gid_equals(&flow->source->host, &heading->peer)))
+        return flow;
+    link->counters.forged_packets++;
+    return NULL;
+}
+
+/* Only a peer that is no daemon asks. */
+static void answer_arp(struct link *link, const struct heading *heading)
+{
+    const struct flow_verdict *flow = authenticate(link, heading);
+    struct heading back = link_heading_back(link, heading, 0);
+    struct ip_fields fields = link_fields_out(&link->socket, &back);
+    uint8_t bytes[VXLAN_ARP_BYTES];
+
+    if (!flow || !flow->destination || !flow->destination->is_here)
+        return;
+    vxlan_write_arp(back.tunnel.network, &fields, bytes);
+    udp_send(&link->socket, &(struct udp_datagram){back, bytes, sizeof(bytes), sizeof(bytes)}, 1);
+}
+
+static void take_multicast(struct link *link, const struct arrived *arrived)
+{
+    const struct heading *heading = arrived->heading;
+    struct engine *engine = link->engine;
+    const struct group *group =
+        multicast_find(&engine->groups, heading->tunnel.network, &heading->tunnel.near);
+
+    if (arrived->packet.qpn == ANNOUNCEMENT_QPN) {
+        audience_note(&engine->overlay.audience,
+                      (struct listening_host){.network = heading->tunnel.network,
+                                              .group = heading->tunnel.near,
+                                              .host = heading->peer},
+                      engine->now_ns);
+        return;
+    }
+    link->counters.stray_packets += !group || arrived->packet.qpn != MULTICAST_QPN;
+    for (uint32_t i = 0; group && arrived->packet.qpn == MULTICAST_QPN && i < LIMIT_GROUP_MEMBERS;
+         i++) {
+        if (group->members[i] && wire_expects(group->members[i], link, arrived))
+            wire_deliver(group->members[i], arrived);
+    }
+}
+
+static void pass_to_gateway(struct link *link, const struct arrived *arrived)
+{
+    struct iovec parts[] = {{(void *)arrived->heading, sizeof(*arrived->heading)},
+                            {(void *)arrived->bytes, arrived->size}};
+
+    if (link_verify(link, arrived->heading, arrived->bytes, arrived->size) &&
+        sendmsg(link->gateway_fds[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        link->counters.overflowed_packets++;
+}
+
+bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *arrived)
+{
+    struct ip_fields inner = {0};
+    uint32_t network = 0, start = vxlan_read(arrived->bytes, arrived->size, &network, &inner);
+    bool is_arp = !start && vxlan_read_arp(arrived->bytes, arrived->size, &network, &inner);
+
+    heading->tunnel = (struct tunnel){network, inner.source_port, inner.hop_limit,
+                                      inner.destination, inner.source};
+    if (unlikely(is_arp)) {
+        answer_arp(link, heading);
+        return false;
+    }
+    arrived->bytes += start;
+    arrived->size -= start;
+    if (unlikely(!start || !packet_read(&arrived->packet, arrived->bytes, arrived->size))) {
+        link->counters.malformed_packets++;
+        return false;
+    }
+    /* A switch marks the outer header. */
+    heading->traffic_class =
+        (inner.traffic_class & ~ECN_MASK) | (heading->traffic_class & ECN_MASK);
+
+    const struct flow_verdict *flow = authenticate(link, heading);
+    if (unlikely(!flow))
+        return false;
+    if (likely(flow->destination && net_is_local(flow->destination)))
+        return true;
+    if (gid_is_multicast(&inner.destination))
+        take_multicast(link, arrived);
+    else if (flow->destination && flow->destination->is_here)
+        pass_to_gateway(link, arrived);
+    else
+        link->counters.stray_packets++;
+    return false;
+}

@@ -1,0 +1,11 @@
+/* What comes in by VXLAN. For the engine's thread. */
+#pragma once
+
+#include "host/nic/link.h"
+
+/*
+ * Takes the outer headers off, and checks that the host which has sent the packet has its source.
+ * Returns whether `arrived`, whose heading is `heading`, is now a packet for one QP of this host.
+ * Any other has been dealt with, or counted.
+ */
+bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *arrived);

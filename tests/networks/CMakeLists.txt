@@ -1,0 +1,14 @@
+# Virtual networks, and the cluster.
+add_executable(networks-probe probe.c)
+target_link_libraries(networks-probe PRIVATE verbs_fixture)
+
+add_executable(networks_test networks_test.c)
+target_include_directories(networks_test PRIVATE ..)
+target_link_libraries(networks_test PRIVATE net roce PkgConfig::CMOCKA)
+add_test(NAME networks.unit COMMAND networks_test)
+set_tests_properties(networks.unit PROPERTIES LABELS quick)
+
+add_script_tests(networks intent traffic cluster)
+add_fuzz_target(intent 5000 net)
+target_include_directories(fuzzed_intent PRIVATE ..)
+target_link_libraries(fuzzed_intent PUBLIC roce)

@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Two networks with the same addresses over hosts a and b, and what it takes to change them.
+# shellcheck source=../hosts/across.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../hosts/across.sh"
+
+# intent [JQ_FILTER]: prints the usual one, changed so. It has every host that there is.
+intent() {
+    local host
+
+    for host in "${!IPV4[@]}"; do
+        [[ ${FAMILY:-4} == 4 ]] && echo "{\"$host\": \"${IPV4[$host]}\"}" || echo "{\"$host\": \"${IPV6[$host]}\"}"
+    done | jq -s --arg me "$(id -un)" '
+        def endpoint($name; $host; $n): {$name, $host, address: "198.51.100.\($n)", account: $me};
+        def network($name; $id): {$name, $id, endpoints: [endpoint("\($name)-a"; "a"; 101),
+            endpoint("\($name)-b"; "b"; 102), endpoint("\($name)-a2"; "a"; 103)]};
+        {version: 1, hosts: add, networks: [network("red"; 1), network("blue"; 2)]} | '"${1:-.}"
+}
+
+# apply_on "HOST..." [JQ_FILTER]
+apply_on() {
+    local host
+
+    intent "${2:-.}" >intent.json
+    for host in $1; do
+        on "$host" fairverbs net apply intent.json >/dev/null
+    done
+}
+
+# start_networks [JQ_FILTER]: on hosts that exist.
+start_networks() {
+    local host
+
+    for host in "${!IPV4[@]}"; do
+        start_daemon_on "$host"
+    done
+    apply_on "${!IPV4[*]}" "$@"
+}
+
+# between HOST:ENDPOINT HOST:ENDPOINT COMMAND...: for programs that are built on tests/verbs/fixture.
+between() {
+    FAIRVERBS_ENDPOINT=${1#*:} TEST_FAR_ENDPOINT=${2#*:} run_across "${1%:*}" "${2%:*}" "${@:3}"
+}
+
+# expect_break HOST:ENDPOINT HOST:ENDPOINT COMMAND...: the command breaks a QP between them.
+expect_break() {
+    start_ready probe on "${1%:*}" env "TEST_FAR_DIR=$HOSTS/${2%:*}" "TEST_FAR_ENDPOINT=${2#*:}" \
+        fairverbs run --endpoint "${1#*:}" -- networks-probe broken
+    "${@:3}"
+    finish probe
+}
+
+# shown_on HOST JQ_FILTER
+shown_on() {
+    on "$1" fairverbs net show --json | jq -c "$2"
+}
+
+# shows HOST JQ_FILTER
+shows() {
+    [[ $(shown_on "$@") == true ]]
+}
+
+# large_intent HOSTS: with 21 endpoints for each, in networks of 9. Its first host is 127.1.0.1.
+large_intent() {
+    jq -cn --argjson hosts "$1" '
+        {version: 1,
+         hosts: ([range($hosts) | {key: "h\(.)", value: "127.1.\(. / 250 | floor).\(. % 250 + 1)"}] | from_entries),
+         networks: [range($hosts * 21 / 9 | floor) as $n | {name: "n\($n)", id: ($n + 1), endpoints: [
+             range(9) | {name: "n\($n)-\(.)", host: "h\(($n * 9 + .) * 7919 % $hosts)",
+                         address: "198.51.100.\(. + 1)", account: "user\($n % 500)"}]}]}'
+}
