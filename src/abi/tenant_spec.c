@@ -29,9 +29,18 @@ static bool is_printable(const char *name)
     return printable;
 }
 
+/* Loading a locale takes a hundred times as long as this. */
+static bool is_plain(const char *name)
+{
+    while (*name >= ' ' && *name <= '~')
+        name++;
+    return !*name;
+}
+
 static bool is_name(const char *text)
 {
-    return *text && strnlen(text, LIMIT_NAME_SIZE) < LIMIT_NAME_SIZE && is_printable(text);
+    return *text && strnlen(text, LIMIT_NAME_SIZE) < LIMIT_NAME_SIZE &&
+           (is_plain(text) || is_printable(text));
 }
 
 int tenant_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason)

@@ -28,6 +28,6 @@ add_script_tests(cm across rdma-cm require-traffic sysfs)
 if(NOT FAIRVERBS_SANITIZE)
     set(guest ${PROJECT_SOURCE_DIR}/tests/guest)
     add_test(NAME guest.cm_across COMMAND ${guest}/in-guest ${guest}/cm-across ${CMAKE_BINARY_DIR})
-    set_tests_properties(guest.cm_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
+    set_tests_properties(guest.cm_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77
                                                     TIMEOUT 1200)
 endif()

@@ -8,8 +8,7 @@ function(add_guest_test name)
     add_test(NAME guest.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/on-soft-roce
                      ${CMAKE_BINARY_DIR} ${ARGN})
-    set_tests_properties(guest.${name} PROPERTIES LABELS guest SKIP_RETURN_CODE 77 PROCESSORS 2
-                                                  TIMEOUT 1200)
+    set_tests_properties(guest.${name} PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
 
 foreach(topic IN LISTS VERBS_TOPICS)
@@ -31,6 +30,7 @@ add_guest_test(verbs ${bare_parts})
 # random programs with no gate at all. tests/system runs them on fv0, in both modes.
 add_guest_test(gate ${gated_parts} only_counted late_loaders stock_utilities stock_perftest
                     daemon_dies_and_returns restart_keeps_policy policy matrix)
+set_tests_properties(guest.gate PROPERTIES COST 1000) # The longest starts first.
 
 # A boot of its own for fv0 against Soft-RoCE. It leaves out the tests with short timeouts, which an
 # emulated daemon may miss. Without -o, perftest asks fv0 for as many READs as its peer can take.

@@ -65,7 +65,7 @@ int place_read_name(const struct place *place, const char *text)
 
     if (!length || length >= LIMIT_NAME_SIZE || text[length] || *text == '-' ||
         ip_parse(text, &(union ibv_gid){0}))
-        return refuse(place, "a name of 1 to 63 letters, digits, dots and dashes");
+        return refuse(place, "a name of 1 to 63 letters, digits, dots, dashes and underscores");
     return 0;
 }
 

@@ -104,7 +104,7 @@ static bool fill(struct net_table *table, const struct intent *intent,
     table->accounts = duplicate(intent->accounts, intent->account_count, sizeof(*table->accounts));
     if (!table->networks || !table->endpoints || !table->accounts)
         return false;
-    for (uint32_t i = 0; i < intent->endpoint_count; i++) {
+    for (uint32_t i = 0; host && i < intent->endpoint_count; i++) {
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
         if (endpoint->host == host && endpoint->network != latest &&

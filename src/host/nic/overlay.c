@@ -135,7 +135,7 @@ int overlay_prepare(struct engine *engine, const struct net_table *table,
         if (!installation->link && gid_equals(&engine->links[i]->socket.address.ip, &table->host))
             installation->link = engine->links[i];
     }
-    if (!installation->link || is_open_at(installation->link, table->vxlan_port))
+    if (!table || !installation->link || is_open_at(installation->link, table->vxlan_port))
         return 0;
 
     struct udp_address address = installation->link->socket.address;

@@ -12,6 +12,8 @@
 /* With so many times its QPs, a victim is the load of its kind that fills the port. */
 #define SATURATING_FACTOR 4
 #define TIMELINE_SAMPLES 20
+/* A busy machine may stall for all of a short sample. */
+#define ALONE_TRIES 4
 /* A machine's speed can drift by this much between a victim's baselines and its pair. */
 #define NEAR_MISS 0.25
 
@@ -111,15 +113,17 @@ static int only_interruption(int error)
 static int measure_alone(struct matrix *matrix, const struct test_case *victim,
                          struct entry_name name, struct measurement *measurement)
 {
+    int error = -ENODATA;
 
     if (journal_get(&matrix->journal, name, measurement))
         return 0;
-
-    int error = measure(matrix, victim, &(struct actor){0}, measurement);
-    if (!error && !(measured(measurement, SERIES_REQUESTS) > 0)) {
-        log_line("%s completes nothing even alone; raise --sample-time", victim->name);
-        error = -ENODATA;
+    for (int tries = 0; error == -ENODATA && tries < ALONE_TRIES; tries++) {
+        error = measure(matrix, victim, &(struct actor){0}, measurement);
+        if (!error && !(measured(measurement, SERIES_REQUESTS) > 0))
+            error = -ENODATA;
     }
+    if (error == -ENODATA)
+        log_line("%s completes nothing even alone; raise --sample-time", victim->name);
     if (!error)
         journal_put(&matrix->journal, name, measurement);
     return error;
