@@ -22,6 +22,7 @@ quick_fault_is_named_and_changes_nothing() {
     expect_fault '.networks[0].endpoints[1].address = "198.51.100.101"' 'networks\[0\].endpoints\[1\].address'
     expect_fault '.networks[0].rules = [{action: "drop"}]' 'networks\[0\].rules\[0\].action'
     expect_fault '.accounts.ann = {"min-rate": "2Gbit", "max-rate": "1Gbit"}' '.*min-rate'
+    expect_fault '.accounts["ann "].confined = true' 'accounts.*spaces'
     expect_fault '.vxlan_port = 4791' '.*vxlan_port'
     expect_fault '.revision = 7' 'it was made from revision 7, and the intent is now at 1'
     printf '{"version": 1,\n\n"hosts": }' >bad.json

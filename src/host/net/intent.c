@@ -212,9 +212,7 @@ static int read_account(const struct place *place, struct net_account *account)
     const char *key;
     json_t *value;
 
-    if (account_name_parse(place->key, account->name, &cause))
-        return REFUSE(place, "%.150s", cause.text);
-    if (place_require_object(place, NULL))
+    if (place_check_account(place, place->key, account->name) || place_require_object(place, NULL))
         return -EINVAL;
     json_object_foreach (place->value, key, value) {
         struct place term = place_member(place, key);
@@ -257,7 +255,8 @@ static int read_document(struct compiler *compiler, const struct place *root)
     int error;
 
     if (json_is_object(root->value) && json_integer_value(version.value) != INTENT_VERSION)
-        return REFUSE(&version, "this release reads version %d", INTENT_VERSION);
+        return REFUSE(&version, "give the number %d, which is the version that this release reads",
+                      INTENT_VERSION);
     if (place_require_object(root, keys) ||
         (port.value && place_read_number(&port, 1, UINT16_MAX, &vxlan_port)))
         return -EINVAL;

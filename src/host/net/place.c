@@ -69,16 +69,24 @@ int place_read_name(const struct place *place, const char *text)
     return 0;
 }
 
-int place_read_account(const struct place *place, const char **name)
+int place_check_account(const struct place *place, const char *text, char name[LIMIT_NAME_SIZE])
 {
-    char checked[LIMIT_NAME_SIZE];
     struct reason cause;
 
+    if (account_name_parse(text, name, &cause))
+        return REFUSE(place, "%.150s", cause.text);
+    /* It would name another account than the one that is meant. */
+    return *name == ' ' || name[strlen(name) - 1] == ' '
+               ? REFUSE(place, "leave out the spaces around the name")
+               : 0;
+}
+
+int place_read_account(const struct place *place, const char **name)
+{
     *name = json_string_value(place->value);
     if (place->value && !*name)
         return refuse(place, "an account's name");
-    return *name && account_name_parse(*name, checked, &cause) ? REFUSE(place, "%.150s", cause.text)
-                                                               : 0;
+    return *name ? place_check_account(place, *name, (char[LIMIT_NAME_SIZE]){0}) : 0;
 }
 
 int place_read_address(const struct place *place, union ibv_gid *address)

@@ -37,6 +37,7 @@ int place_require_object(const struct place *place, const char *const *keys);
 int place_require_array(const struct place *place, size_t most);
 
 int place_read_name(const struct place *place, const char *text);
+int place_check_account(const struct place *place, const char *text, char name[LIMIT_NAME_SIZE]);
 int place_read_account(const struct place *place, const char **name);
 int place_read_address(const struct place *place, union ibv_gid *address);
 int place_read_number(const struct place *place, uint32_t low, uint32_t high, uint32_t *number);

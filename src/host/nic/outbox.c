@@ -74,10 +74,12 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
         icrc_write(&fields, packet, size);
         if (unlikely(outbox->tenant->account->tap_count))
             tap_record(&(struct sighting){fields, packet, size, size}, outbox->tenant, NULL);
-        if (prefix)
-            vxlan_write(run->heading.tunnel.network, &fields, size, packet - prefix);
-        else
+        if (!prefix)
             fields.identification++;
+        else if (offset && size + prefix == run->segment_size)
+            memcpy(packet - prefix, run->bytes, prefix);
+        else
+            vxlan_write(run->heading.tunnel.network, &fields, size, packet - prefix);
     }
 }
 
