@@ -18,7 +18,7 @@ install(FILES completion.bash DESTINATION share/bash-completion/completions RENA
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbsd)
 install(FILES alerts.yml fairverbs.conf DESTINATION share/fairverbs)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
-install(FILES ../README.md DESTINATION share/doc/fairverbs)
+install(FILES ../README.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)
 
 # The unit names the daemon by its path, which is known only now.

@@ -55,6 +55,17 @@ quick_rules_hold_on_either_host_alone() {
     stop_daemons
 }
 
+quick_rules_hold_under_the_gate() {
+    cable a b
+    start_daemon_on a --isolation window
+    start_daemon_on b --isolation preempt
+    apply_on "a b" '.networks[0] += {default: "deny", rules: [{action: "allow", from: "red-b", to: "red-a"},
+        {action: "allow", to: "red-b", operation: "read"}]}'
+    between a:red-a b:red-b networks-probe read-only
+    between b:blue-b a:blue-a networks-probe works
+    stop_daemons
+}
+
 quick_change_breaks_what_it_forbids_and_nothing_else() {
     local change
 

@@ -33,5 +33,5 @@ set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_script_tests(system commands configuration counters daemon data-path devices doctor drop-in env
-                 faults gate gate-sharing injection install load matrix metrics policy qos scripts
+                 faults gate gate-sharing injection install load matrix metrics names policy qos scripts
                  settings sharing stock-programs top users)
