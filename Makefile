@@ -4,7 +4,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench test quick lint format clean
+.PHONY: all install deb demo bench soak test quick lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -34,6 +34,12 @@ bench: all
 	cmake --build $(BUILD) --target bench-table && \
 		tests/networks/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	tests/guest/bench-window $(BUILD) && exit $$status
+
+# Twenty minutes of checked traffic under mishaps. SEED picks them.
+soak:
+	@scripts/install-packages build quick test
+	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
+	@tests/soak $(BUILD) 1200 $(SEED)
 
 # test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.
 test quick lint:
