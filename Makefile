@@ -4,7 +4,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench soak test quick lint format clean
+.PHONY: all install deb demo bench soak check-gate test quick lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -40,6 +40,12 @@ soak:
 	@scripts/install-packages build quick test
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
 	@tests/soak $(BUILD) 1200 $(SEED)
+
+# For someone with a real NIC. See docs/gate.md.
+check-gate:
+	@scripts/install-packages build quick
+	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
+	@tests/check-gate $(BUILD) gate-report.txt "$(DEVICE)" $(GID)
 
 # test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.
 test quick lint:

@@ -2,6 +2,8 @@
 # The gate changes timing only, and only when it must; and a fault of one party stops no other.
 source "$(dirname "$0")/gate-lib.sh"
 
+TESTS=$(realpath "$(dirname "$0")/..")
+
 readonly ROUNDS=12
 
 replay_seeds() {
@@ -142,6 +144,27 @@ slow_thousands_of_tenants_come_and_go() {
     seq 3100 | xargs -P 4 -I {} fairverbs run -- system-stream fv0 32768 1 >/dev/null
     eventually status_shows '[tenants[].name] == ["neighbour"]'
     run_shaped -- system-stream fv0 1048576 1 >stream.log
+}
+
+quick_arming_is_as_on_a_mellanox_adapter_where_the_device_is_one() {
+    start_with_gate window --device fv0,vendor-id=0x02c9
+    expect_output 'OK \] mellanox_' fairverbs run -- verbs-events fv0
+}
+
+slow_check_for_real_nics_blames_only_what_the_gate_breaks() {
+    ! is_sanitized || skip "it runs stock programs"
+    PARTS="states random" "$TESTS/check-gate" "$BUILD" report fv0 >check.log
+    grep -q '^== the gate has cut [1-9]' report && grep -qx '0 faults' report || fail "the report is wrong"
+
+    mkdir -p broken/tests
+    ln -s "$BUILD"/{bin,lib} broken
+    ln -s "$BUILD/tests/verbs-neighbour" broken/tests
+    # shellcheck disable=SC2016 # That script expands it.
+    printf '%s\n' '#!/bin/sh' 'echo "[ OK ] a"; [ "$FAIRVERBS_TENANT" = subject ] || echo "[ OK ] b"; echo "[ FAILED ] c"' >broken/tests/verbs-states
+    chmod +x broken/tests/verbs-states
+    ! PARTS=states "$TESTS/check-gate" broken report fv0 &>check.log || fail "it did not fail"
+    expect_equal faults "fault: states: b" "$(grep ^fault: report)"
+    expect_refusal 2 'name a device' "$TESTS/check-gate" "$BUILD" report ''
 }
 
 run_test "$@"

@@ -113,6 +113,25 @@ static void send_completion_raises_an_event(void)
     expect_delivered_at_once(&pair.a);
 }
 
+/* Verbs does not promise it, but programs that poll and then arm rely on these adapters for it. */
+static void mellanox_raises_an_event_for_an_unpolled_completion(void)
+{
+    struct pair pair = pair_open(channel_options());
+    struct ibv_device_attr device;
+
+    assert_int_equal(ibv_query_device(pair.a.context, &device), 0);
+    skip_if(device.vendor_id != 0x02c9, "the device is of another vendor");
+    prepare_for(&pair.b, 1, IBV_WR_SEND, span_all(pair.b.buffer));
+    post(&pair.a, 1, IBV_WR_SEND, span_of(pair.a.buffer, 0, SIZE), NO_SPAN);
+    expect_success(&pair.b, 1);
+    clock_sleep(QUIET_NS);
+    for (int i = 0; i < 2; i++) {
+        arm(pair.a.cq, ANY_COMPLETION);
+        expect_event(&pair.a);
+    }
+    expect_success(&pair.a, 1);
+}
+
 static void arming_gives_one_event_however_often_it_is_repeated(void)
 {
     struct pair pair = pair_open(channel_options());
@@ -351,6 +370,7 @@ int main(int argc, char **argv)
         TEST(no_event_unless_armed),
         TEST(no_event_without_a_completion),
         TEST(send_completion_raises_an_event),
+        TEST(mellanox_raises_an_event_for_an_unpolled_completion),
         TEST(arming_gives_one_event_however_often_it_is_repeated),
         TEST(solicited_only_waits_for_a_solicited_message),
         TEST(solicited_only_ignores_the_senders_own_completion),

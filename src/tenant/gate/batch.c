@@ -65,7 +65,8 @@ static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr 
  * Not a SEND, whose pieces would each take a receive. Not a WRITE with immediate, whose receiver
  * would be told the last piece's size. Not on UC, where a lost piece would go unseen.
  */
-bool is_splittable(const struct gate_qp *qp, const struct held_request *request)
+/* Whether a request's bytes may go as several requests, with the same effect. */
+static bool is_splittable(const struct gate_qp *qp, const struct held_request *request)
 {
     const struct ibv_send_wr *wr = &request->wr;
 

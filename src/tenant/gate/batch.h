@@ -40,9 +40,6 @@ static inline bool batch_has_room(const struct batch *batch)
     return qp_has_room(batch->qp) && cq_has_room(batch->qp->setup.cq);
 }
 
-/* Whether a request's bytes may go as several requests, with the same effect. */
-bool is_splittable(const struct gate_qp *qp, const struct held_request *request);
-
 /*
  * Adds the next piece of the oldest held request: at most `chunk_bytes` of it, if that is not zero
  * and the request can be split. The device's queue has room. Returns the piece's cost.

@@ -210,6 +210,9 @@ static inline uint32_t gate_qp_room(const struct gate_qp *qp)
 /* Collects one CQ's completions from the device. */
 void gate_harvest(struct gate *gate, struct gate_cq *cq, uint64_t now_ns);
 
+/* Raises the event of an armed CQ for what has been collected and not yet polled, if anything. */
+void gate_announce_unpolled(struct gate *gate, struct gate_cq *cq);
+
 /* Hands the program what has been collected. Returns how many. */
 int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions);
 

@@ -181,6 +181,15 @@ void gate_harvest(struct gate *gate, struct gate_cq *cq, uint64_t now_ns)
         list_remove(&cq->busy_link);
 }
 
+/* It is not counted: a program that arms before each poll would then never get to see them. */
+void gate_announce_unpolled(struct gate *gate, struct gate_cq *cq)
+{
+    if (cq->arming == GATE_ARMED && cq->head != cq->tail && !cq->announcements) {
+        cq->arming = GATE_UNARMED;
+        gate->device->announce(cq);
+    }
+}
+
 int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions)
 {
     int count = 0;

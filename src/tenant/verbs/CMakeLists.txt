@@ -41,8 +41,8 @@ add_library(dropin SHARED
     address.c affinity.c arena.c context.c copier.c copies.c cq.c device.c events.c faults.c maps.c memory.c orphan.c
     pages.c poll.c poll_ex.c post.c qp.c query.c sharing.c srq.c waiting.c
     # The gate in front of any device.
-    accounted.c attendant.c gated_cq.c gated_poll.c gated_poll_ex.c gated_qp.c gating.c hidden_qp.c
-    membership.c)
+    accounted.c attendant.c gated_cq.c gated_device.c gated_poll.c gated_poll_ex.c gated_qp.c
+    gating.c hidden_qp.c membership.c)
 target_compile_definitions(dropin PRIVATE SYSTEM_IBVERBS_ALIAS="${alias}")
 target_link_libraries(dropin PRIVATE gate abi -Wl,--no-as-needed system_alias -Wl,--as-needed)
 # nodelete: our threads and fork handlers must outlive a dlclose.

@@ -94,6 +94,9 @@ EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
             SYSTEM(ibv_free_device_list)(real);
         return null_with_errno(-ENOMEM);
     }
+    /* mlx5 would then leave out its locks, and abort on meeting the gate's thread. */
+    if (real_count)
+        unsetenv("MLX5_SINGLE_THREADED");
     for (; count < real_count; count++)
         list[count] = real[count];
     count += soft_list_devices(list + count);
@@ -240,9 +243,10 @@ FALLIBLE_GATED(int, query_qp, qp->context, errno,
       struct ibv_qp_init_attr *init_attr),
      (qp, attr, attr_mask, init_attr))
 DESTROY(destroy_qp, qp, QUOTA_QPS, 0, gated_destroy_qp, gated_destroy_qp)
-/* Only a WRITE's last byte is ordered, and this asks about them all. */
-VERB_AS(int, ibv_query_qp_data_in_order, qp->context, 0,
-        (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags), (qp, op, flags))
+/* This asks about all of one request's bytes. We order only the last, and a gate cuts all but SENDs. */
+EITHER(int, ibv_query_qp_data_in_order, qp->context, 0,
+       op == IBV_WR_SEND ? SYSTEM(ibv_query_qp_data_in_order)(qp, op, flags) : 0,
+       (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags))
 
 VERB(struct ibv_qp_ex *, qp_to_qp_ex, qp->context, (struct ibv_qp *qp), (qp))
 FALLIBLE_GATED(int, resize_cq, cq->context, errno, (struct ibv_cq *cq, int cqe), (cq, cqe))

@@ -7,6 +7,8 @@
 #include "tenant/verbs/membership.h"
 
 #define GATED_PORTS 4
+/* Completions that are taken in one poll. */
+#define GATED_AT_ONCE 16
 /* A program that always finds a send completion must still get to see its receives. */
 #define LONGEST_STREAK 64
 
@@ -21,6 +23,7 @@ struct gated_context {
     struct list all_cqs; /* Under `control`. */
     struct ibv_context *verbs;
     bool is_soft;
+    bool wakes_for_unpolled; /* Arming a CQ that is not empty raises its event at once. */
     /* What the context's own pointers were. */
     struct ibv_context_ops original;
     struct ibv_qp *(*original_create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
@@ -117,9 +120,16 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
 /* For a context that is being closed, with the CQ still in it. */
 void gated_cq_forget(struct gated_cq *cq);
 
-/* gated_poll.c */
+/* gated_device.c */
 
 extern const struct gate_device gated_device;
+
+/* Polls the device's CQ, and never waits. `times_ns`, which may be NULL, is for a software one. */
+int gated_look_at(const struct gated_context *context, struct ibv_cq *cq, int most,
+                  struct ibv_wc *completions, uint64_t *times_ns);
+
+/* gated_poll.c */
+
 int gated_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 

@@ -10,6 +10,9 @@
 
 /* How long work that was held gets to finish, before the program's next step would cut it off. */
 #define FINISH_NS (50 * MILLISECOND)
+/* A real device pins its queues, and on mlx5 an entry takes 256 bytes or more. */
+#define LEAST_PINNED_EXTRA 64
+#define MOST_PINNED_EXTRA 256
 
 /* The extended attributes begin with the plain ones. */
 static struct ibv_qp *create_at_device(struct gated_context *context,
@@ -33,9 +36,10 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
 {
     struct gated_context *context = qp->context;
     uint32_t depth = init->cap.max_send_wr;
-    uint32_t tries[] = {
-        min_u64(gate_device_depth(depth, context->preemption.control), context->deepest_queue),
-        depth};
+    uint32_t deeper = context->is_soft
+                          ? gate_device_depth(depth, context->preemption.control)
+                          : depth + clamp_u64(depth, LEAST_PINNED_EXTRA, MOST_PINNED_EXTRA);
+    uint32_t tries[] = {min_u64(deeper, context->deepest_queue), depth};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
         struct ibv_qp_init_attr_ex asked = *init;
@@ -212,6 +216,24 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
     spin_unlock(&context->lock);
 }
 
+/* A provider may put its own builders back, and other threads may be posting to a QP that sends. */
+static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
+{
+    struct ibv_qp *verbs = qp->gate.setup.device;
+    bool keeps_posters_out = qp->recorder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
+                             attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
+
+    if (keeps_posters_out)
+        spin_lock(recorder_lock(qp->recorder));
+
+    int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    if (qp->recorder)
+        recorder_patch((struct ibv_qp_ex *)verbs);
+    if (keeps_posters_out)
+        spin_unlock(recorder_lock(qp->recorder));
+    return error;
+}
+
 static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
 {
     struct gated_context *context = gated_context_of(verbs->context);
@@ -224,9 +246,7 @@ static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
 
     pthread_mutex_lock(&context->control);
     lend_to_provider(qp, true);
-    int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
-    if (qp->recorder)
-        recorder_patch((struct ibv_qp_ex *)verbs);
+    int error = modify_at_device(qp, attributes, mask);
     if (!error)
         follow_change(qp, attributes, mask);
     lend_to_provider(qp, false);

@@ -11,6 +11,7 @@
 #include "tenant/verbs/process.h"
 
 #define MOST_DESCRIPTORS (1 << 20)
+#define VENDOR_MELLANOX 0x02c9
 
 struct table gated_contexts;
 
@@ -51,6 +52,7 @@ static int learn_limits(struct gated_context *context, uint32_t *port_count)
         return -error;
     context->deepest_queue = device.max_qp_wr;
     context->deepest_cq = device.max_cqe;
+    context->wakes_for_unpolled = device.vendor_id == VENDOR_MELLANOX;
     context->largest_message = min_u64(port.max_msg_sz, 2 * GIB);
     *port_count = min_u64(device.phys_port_cnt, GATED_PORTS);
     return 0;

@@ -1,9 +1,13 @@
 #include "tenant/verbs/hidden_qp.h"
 
+#include <netinet/in.h>
+
 #include "tenant/verbs/driver.h"
 
 /* One for each event that a program takes without polling. */
 #define MOST_UNPOLLED 1024
+
+static const struct ibv_ah_attr no_path = {.port_num = 1};
 
 static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
 {
@@ -15,8 +19,8 @@ static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
     };
 }
 
-/* Takes a new QP, which may be NULL, through INIT to ERR or RTS. It will never send a packet. */
-static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last)
+/* Changes a QP's state, as its own peer on that path. Returns 0 or a positive errno. */
+static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_ah_attr *path)
 {
     static const int masks[] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -26,30 +30,69 @@ static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last)
                         IBV_QP_MAX_QP_RD_ATOMIC,
         [IBV_QPS_ERR] = 0,
     };
-    struct ibv_qp_attr attributes = {.port_num = 1, .path_mtu = IBV_MTU_256, .ah_attr.port_num = 1};
-    int error = 0;
+    struct ibv_qp_attr attributes = {.qp_state = state,
+                                     .path_mtu = IBV_MTU_256,
+                                     .dest_qp_num = qp->qp_num,
+                                     .ah_attr = *path,
+                                     .port_num = path->port_num};
 
+    return DRIVER(qp->context, modify_qp)(qp, &attributes, IBV_QP_STATE | masks[state]);
+}
+
+/*
+ * Takes a new QP, which may be NULL, to RTS or ERR. It will never send a packet. On the way to ERR
+ * it passes RTS if the path has a GID and lets it, since mlx5 takes no send on a QP that has not.
+ */
+static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last,
+                               const struct ibv_ah_attr *path)
+{
     if (!qp)
         return NULL;
-    attributes.dest_qp_num = qp->qp_num;
-    while (!error && attributes.qp_state != last) {
-        bool skips = last == IBV_QPS_ERR && attributes.qp_state == IBV_QPS_INIT;
 
-        attributes.qp_state = skips ? IBV_QPS_ERR : attributes.qp_state + 1;
-        error = DRIVER(qp->context, modify_qp)(qp, &attributes,
-                                               IBV_QP_STATE | masks[attributes.qp_state]);
-    }
+    int error = move_to(qp, IBV_QPS_INIT, path);
+    if (!error && (last == IBV_QPS_RTS || path->is_global) &&
+        !(error = move_to(qp, IBV_QPS_RTR, path)))
+        error = move_to(qp, IBV_QPS_RTS, path);
+    if (last == IBV_QPS_ERR)
+        error = move_to(qp, IBV_QPS_ERR, path);
     if (!error)
         return qp;
     DRIVER(qp->context, destroy_qp)(qp);
     return null_with_errno(-error);
 }
 
+/* An IPv4 GID is best: the kernel may search the link for a link-local one that it does not use. */
+static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
+{
+    struct ibv_ah_attr path = no_path;
+    struct ibv_port_attr port;
+    union ibv_gid gid;
+
+    for (uint8_t number = 1; number <= context->port_count && !path.is_global; number++) {
+        if (ibv_query_port(context->verbs, number, &port) || port.state != IBV_PORT_ACTIVE)
+            continue;
+        for (int i = 0;
+             i < port.gid_tbl_len && i <= UINT8_MAX && !IN6_IS_ADDR_V4MAPPED(path.grh.dgid.raw);
+             i++) {
+            if (!ibv_query_gid(context->verbs, number, i, &gid) && gid.global.interface_id &&
+                (!path.is_global || IN6_IS_ADDR_V4MAPPED(gid.raw)))
+                path = (struct ibv_ah_attr){{gid, .sgid_index = i, .hop_limit = 1},
+                                            port.lid,
+                                            .is_global = true,
+                                            .port_num = number};
+        }
+    }
+    return path;
+}
+
 struct ibv_qp *hidden_qp_create_failed(struct gated_context *context, struct ibv_cq *cq)
 {
     struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MOST_UNPOLLED));
+    struct ibv_ah_attr path = context->is_soft ? no_path : find_path_to_self(context);
 
-    return bring_to(DRIVER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR);
+    if (!context->is_soft)
+        init.cap.max_recv_wr = init.cap.max_send_wr;
+    return bring_to(DRIVER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR, &path);
 }
 
 /* What is made before a failure goes with the context, which is then closed. */
@@ -63,10 +106,12 @@ int hidden_qp_create_control(struct gated_context *context)
         return -errno;
 
     struct ibv_qp_init_attr init = init_for(control->releases, GATE_TICKETS);
-    control->releaser = bring_to(soft_create_control_qp(context->pd, &init, false), IBV_QPS_RTS);
+    control->releaser =
+        bring_to(soft_create_control_qp(context->pd, &init, false), IBV_QPS_RTS, &no_path);
     if (!control->releaser)
         return -errno;
     init = init_for(control->tickets, GATE_TICKETS);
-    control->control = bring_to(soft_create_control_qp(context->pd, &init, true), IBV_QPS_RTS);
+    control->control =
+        bring_to(soft_create_control_qp(context->pd, &init, true), IBV_QPS_RTS, &no_path);
     return control->control ? 0 : -errno;
 }

@@ -35,6 +35,11 @@ struct recorder *recorder_create(const struct ibv_qp_cap *capacity)
     return recorder;
 }
 
+struct spinlock *recorder_lock(struct recorder *recorder)
+{
+    return &recorder->lock;
+}
+
 static struct gated_qp *gated_of(struct ibv_qp_ex *verbs)
 {
     return gated_qp_in(gated_context_of(verbs->qp_base.context), &verbs->qp_base);

@@ -12,5 +12,8 @@
 /* Returns NULL if memory is short. Free it with free(). */
 struct recorder *recorder_create(const struct ibv_qp_cap *capacity);
 
+/* Held from the start of a batch to its end. */
+struct spinlock *recorder_lock(struct recorder *recorder);
+
 /* Call again after every change of state, since some providers then put their own back. */
 void recorder_patch(struct ibv_qp_ex *verbs);

@@ -44,7 +44,7 @@ static void check_daemon(struct checkup *checkup)
 }
 
 /* Gives an empty text if the file has none. */
-static void read_stamp(const char *path, char stamp[REAL_TEXT_SIZE])
+static void read_stamp(const char *path, const char *start, char stamp[REAL_TEXT_SIZE])
 {
     FILE *file = fopen(path, "re");
     char *text = NULL;
@@ -54,7 +54,7 @@ static void read_stamp(const char *path, char stamp[REAL_TEXT_SIZE])
     if (!file)
         return;
     while (!*stamp && getdelim(&text, &room, '\0', file) >= 0) {
-        const char *found = strstr(text, LIBRARY_STAMP_START);
+        const char *found = strstr(text, start);
 
         if (found)
             snprintf(stamp, REAL_TEXT_SIZE, "%s", found);
@@ -63,26 +63,41 @@ static void read_stamp(const char *path, char stamp[REAL_TEXT_SIZE])
     fclose(file);
 }
 
+/* A device's provider loads only if the drop-in has its version of rdma-core's private interface.
+ */
+static void check_providers(struct checkup *checkup, const char *drop_in, const char *system)
+{
+    char ours[REAL_TEXT_SIZE], theirs[REAL_TEXT_SIZE];
+
+    read_stamp(drop_in, "IBVERBS_PRIVATE_", ours);
+    read_stamp(system, "IBVERBS_PRIVATE_", theirs);
+    if (strcmp(ours, theirs) != 0)
+        checkup_add(checkup, SEVERITY_PROBLEM, "build fairverbs again on this system",
+                    "tenants see no real device: libibverbs has %s, and we were built for %s",
+                    theirs, ours);
+}
+
 static void check_library(struct checkup *checkup)
 {
-    char path[PATH_MAX], stamp[REAL_TEXT_SIZE];
+    char path[PATH_MAX], system[PATH_MAX], stamp[REAL_TEXT_SIZE];
     struct reason reason;
 
     checkup->topic = "library";
     if (self_find(LIBRARY_PRELOAD, path, &reason) ||
-        self_find(LIBRARY_SYSTEM_ALIAS, path, &reason) ||
+        self_find(LIBRARY_SYSTEM_ALIAS, system, &reason) ||
         self_find(LIBRARY_DROP_IN, path, &reason)) {
         checkup_add(checkup, SEVERITY_PROBLEM,
                     "install libibverbs1, and keep bin and lib/fairverbs together", "%s",
                     reason.text);
         return;
     }
-    read_stamp(path, stamp);
+    read_stamp(path, LIBRARY_STAMP_START, stamp);
 
     bool is_same = strcmp(stamp, LIBRARY_STAMP) == 0;
     checkup_add(checkup, is_same ? SEVERITY_OK : SEVERITY_PROBLEM, is_same ? NULL : SAME_RELEASE,
                 "version %s, at %.200s", *stamp ? stamp + strlen(LIBRARY_STAMP_START) : "unknown",
                 path);
+    check_providers(checkup, path, system);
 }
 
 static bool has_real_port(const struct reading *reading)
