@@ -151,14 +151,15 @@ slow_tls_and_credentials() {
         control role add hosts
         control role grant-permission hosts --prefix readwrite /fairverbs/
         control user grant-role hosts hosts
-        control auth enable
     } >/dev/null 2>&1
-    CONTROL_FLAGS+=(--user root:first)
     printf 'hosts:se:cond\r\n' >right
     echo hosts:guess >wrong
 
+    # Credentials may come before etcd asks for them.
     join a "${tls[@]}" --etcd-credentials right
     apply_on a
+    control auth enable &>/dev/null
+    CONTROL_FLAGS+=(--user root:first)
     expect_shut_out 'invalid user ID or password' "${tls[@]}" --etcd-credentials wrong
     expect_shut_out 'etcd at .*user name is empty' "${tls[@]}"
     expect_shut_out 'certificate problem' "${tls[@]}" --etcd-credentials right --etcd-ca other.pem

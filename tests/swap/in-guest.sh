@@ -82,6 +82,28 @@ check_pressure_on_the_whole_guest() {
     expect_swap '.lost_bytes + .failed_requests + .bad_checksums == 0'
 }
 
+has_requests_waiting() {
+    local reads writes
+
+    read -r reads writes <"/sys/block/${1##*/}/inflight"
+    ((reads + writes > 0))
+}
+
+check_export_dies_in_mid_request() {
+    local device
+
+    start_for_swap --backend dram --size 32M
+    device=$(fairverbs swap attach)
+    signal STOP export
+    start worker confined 0 swap-worker 9 1
+    eventually has_requests_waiting "$device"
+    kill_outright export
+    start detach fairverbs swap detach "$device"
+    finish detach
+    ! is_swapping || fail "the kernel still swaps"
+    finish worker any
+}
+
 swap() {
     [[ -d /dev/exchange ]] || fail "this is no guest"
     cp "$BUILD/tests/swap-worker" . && PATH=$PWD:$PATH
@@ -105,6 +127,7 @@ swap() {
     eventually is_disconnected
     eventually swap_shows '.stored_bytes + .servers[1].granted_bytes == 0'
     stop export
+    check_export_dies_in_mid_request
 }
 
 run_test "$1" swap

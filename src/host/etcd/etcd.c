@@ -138,7 +138,10 @@ static json_t *ask_member(struct etcd *etcd, const char *method, const json_t *r
     json_t *parsed = *status ? json_loadb(answer.text, answer.size, 0, NULL) : NULL;
     if (*status != 200 || !json_is_object(parsed)) {
         const char *said = json_string_value(json_object_get(parsed, "error"));
-        const char *cause = said ? said : *status ? answer.text : etcd->failure;
+        const char *cause = said             ? said
+                            : *status == 404 ? "it has no JSON gateway; set enable-grpc-gateway"
+                            : *status        ? answer.text
+                                             : etcd->failure;
 
         reason_set(reason, 0, "etcd at %.*s: %.*s", member_length(etcd), etcd->member,
                    (int)strcspn(cause, "\r\n"), cause);
@@ -190,9 +193,12 @@ static bool log_in(struct etcd *etcd, struct reason *reason)
     }
     if (answer && !etcd->headers)
         reason_set(reason, 0, "etcd has given no token");
+
+    /* Hosts may be given their credentials before etcd is told to ask for them. */
+    bool is_open = !answer && strstr(reason->text, "authentication is not enabled");
     json_decref(answer);
     json_decref(credentials);
-    return etcd->headers;
+    return etcd->headers || is_open;
 }
 
 /* A token lapses with time, with a restart, and with any change of etcd's users. */

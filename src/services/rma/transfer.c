@@ -352,8 +352,10 @@ static void steer(struct rma_core *core, struct flow *flow, const struct command
         }
     }
 
-    uint64_t pace_ns = clamp_u64(flow->round_trip_ns, core->options.remote_delay_ns / 4,
-                                 timeout_ns(core, flow) / 8);
+    /* A delay that is not ours, such as a target's wait for a core, must not be multiplied too. */
+    uint64_t pace_ns =
+        clamp_u64(flow->round_trip_ns, core->options.remote_delay_ns / 4,
+                  max_u64(core->options.remote_delay_ns, LEAST_TIMEOUT_NS / 8) << flow->back_off);
     aimd_end(local, pace_ns, now_ns);
     aimd_end(&flow->window, pace_ns, now_ns);
     wake_lanes(&core->transfers, flow);

@@ -12,8 +12,15 @@
 #define MOST_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
 /* Ends the export's name on each of the kernel's connections. */
 #define KERNEL_SUFFIX "@cpus"
+#define KERNEL_REQUEST_BYTES (128 * KIB)
 #define NBD_DEVICE_SIZE 32
 #define SWAP_RELEASE FAIRVERBS_VERSION
+
+/* Each request holds a thread of its connection's, and the kernel has a connection for each CPU. */
+static inline unsigned threads_per_connection(uint64_t cpus)
+{
+    return clamp_u64(128 / cpus, 4, 16);
+}
 
 struct attachment {
     char name[SWAP_NAME_SIZE], device[NBD_DEVICE_SIZE];

@@ -21,13 +21,15 @@
 
 /* Every thread's stack is locked, and nbdkit has many. */
 #define STACK_BYTES (256 * KIB)
-/* nbdkit allocates a buffer in each thread as requests come, which is when memory is short. */
-#define HEAP_BYTES (20 * MIB)
+#define SPARE_HEAP_BYTES (16 * MIB)
+/* nbdkit refuses reads and writes of more than twice this. */
+#define LARGEST_REQUEST_BYTES (32 * MIB)
 
 static struct swap_export swap;
 static int listener, ending_fd;
 static pthread_t attendant;
 static atomic_bool is_over;
+static atomic_uint client_count;
 
 static int take_settings(const char *key, const char *value)
 {
@@ -79,9 +81,13 @@ static void reserve_memory(void)
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, -1);
 
-    void *reserve = malloc(HEAP_BYTES);
+    /* nbdkit allocates a buffer in each thread as requests come, which is when memory is short. */
+    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    size_t size = SPARE_HEAP_BYTES + cpus * threads_per_connection(cpus) * KERNEL_REQUEST_BYTES;
+    void *reserve = malloc(size);
+
     if (reserve)
-        explicit_bzero(reserve, HEAP_BYTES);
+        explicit_bzero(reserve, size);
     free(reserve);
 }
 
@@ -140,10 +146,13 @@ static void *attend(void *unused)
             control_serve(listener, obey);
         if (eventfd_read(ending_fd, &(eventfd_t){0}))
             continue;
-        if (export_is_attached(&swap))
+        if (export_is_attached(&swap)) {
             log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
-        else
-            nbdkit_shutdown();
+            continue;
+        }
+        if (client_count)
+            log_line("the export takes no more clients, and ends when those that it has leave");
+        nbdkit_shutdown();
     }
     return unused;
 }
@@ -200,8 +209,10 @@ static void *open_connection(int is_read_only)
     struct reason reason = {"no memory"};
 
     (void)is_read_only;
-    if (connection && name && export_connect(&swap, name, connection, &reason) == 0)
+    if (connection && name && export_connect(&swap, name, connection, &reason) == 0) {
+        client_count++;
         return connection;
+    }
     nbdkit_error("%s", reason.text);
     free(connection);
     return NULL;
@@ -209,6 +220,7 @@ static void *open_connection(int is_read_only)
 
 static void close_connection(void *connection)
 {
+    client_count--;
     export_disconnect(connection);
     free(connection);
 }
@@ -228,7 +240,7 @@ static int get_block_size(void *connection, uint32_t *least, uint32_t *preferred
     (void)connection;
     *least = 1;
     *preferred = SWAP_PAGE_BYTES;
-    *most = UINT32_MAX;
+    *most = LARGEST_REQUEST_BYTES;
     return 0;
 }
 
@@ -268,6 +280,13 @@ static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint3
                                   partition_of(connection)->offset + offset, size));
 }
 
+/* A client that allows no hole counts on the room. On this refusal nbdkit writes the zeros. */
+static int zero_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
+{
+    return flags & NBDKIT_FLAG_MAY_TRIM ? discard_bytes(connection, size, offset, flags)
+                                        : conclude(-EOPNOTSUPP);
+}
+
 /* A write is in the servers' memory before it is acknowledged, and there is nowhere further to go.
  */
 static int flush(void *connection, uint32_t flags)
@@ -294,7 +313,7 @@ static struct nbdkit_plugin plugin = {
     .pwrite = write_bytes,
     .flush = flush,
     .trim = discard_bytes,
-    .zero = discard_bytes,
+    .zero = zero_bytes,
 };
 
 NBDKIT_DLL_PUBLIC struct nbdkit_plugin *plugin_init(void);

@@ -205,7 +205,7 @@ static int call(int fd, const struct cm_request *request, struct cm_reply *reply
 }
 
 /* Peeking obeys O_NONBLOCK, SA_RESTART and cancellation just as the kernel's wait does. */
-static int get_event(int fd, const struct cm_request *request, struct cm_reply *reply)
+static int await_event(int fd, const struct cm_request *request, struct cm_reply *reply)
 {
     for (;;) {
         char token;
@@ -217,6 +217,25 @@ static int get_event(int fd, const struct cm_request *request, struct cm_reply *
         if (error != -EAGAIN || (fcntl(fd, F_GETFL) & O_NONBLOCK))
             return error;
     }
+}
+
+static void close_held(void *fd)
+{
+    close(*(int *)fd);
+}
+
+/* The kernel holds the file while it waits, so another thread may close the descriptor meanwhile.
+ */
+static int get_event(int fd, const struct cm_request *request, struct cm_reply *reply)
+{
+    int held = fcntl(fd, F_DUPFD_CLOEXEC, 0), error;
+
+    if (held < 0)
+        return -errno;
+    pthread_cleanup_push(close_held, &held);
+    error = await_event(held, request, reply);
+    pthread_cleanup_pop(true);
+    return error;
 }
 
 static int execute(int fd, struct cm_request *request, struct cm_reply *reply)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <signal.h>
+#include <stdalign.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/swap.h>
@@ -151,10 +152,31 @@ static int disconnect_device(const char *device)
     return run_on("nbd-client -d", device);
 }
 
+/* The export has set memory aside for requests of this size. Newer kernels would make larger ones.
+ */
+static int limit_requests(const char *device)
+{
+    char path[100];
+
+    snprintf(path, sizeof(path), "/sys/block%s/queue/max_sectors_kb", strrchr(device, '/'));
+
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    int error =
+        fd < 0 || dprintf(fd, "%u", (unsigned)(KERNEL_REQUEST_BYTES / KIB)) < 0 ? -errno : 0;
+
+    if (error)
+        log_line("cannot write %s: %s", path, strerror(-error));
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
 static int begin_swapping(const char *device, int priority)
 {
-    int error = run_on("mkswap --quiet", device);
+    int error = limit_requests(device);
 
+    if (!error)
+        error = run_on("mkswap --quiet", device);
     if (!error && swapon(device, SWAP_FLAG_DISCARD | DISCARD_PAGES |
                                      (priority < 0 ? 0 : SWAP_FLAG_PREFER | priority))) {
         error = -errno;
@@ -201,7 +223,32 @@ int swap_attach(json_t *status, const struct attach_order *order)
     return 0;
 }
 
-/* The device stays connected for as long as any page is on it. */
+/* It takes both signs, since disconnecting a live export would lose its pages. */
+static bool has_lost_its_export(const char *device)
+{
+    static alignas(SWAP_PAGE_BYTES) uint8_t page[SWAP_PAGE_BYTES];
+    json_t *all = control_find_all(), *status, *each;
+    bool is_claimed = !all;
+    size_t i, j;
+
+    json_array_foreach (all, i, status) {
+        json_array_foreach (json_object_get(status, "exports"), j, each)
+            is_claimed |= text_at(each, "device") && strcmp(text_at(each, "device"), device) == 0;
+    }
+    json_decref(all);
+
+    int fd = is_claimed ? -1 : open(device, O_RDONLY | O_DIRECT | O_CLOEXEC);
+    bool fails = fd >= 0 && read(fd, page, sizeof(page)) < 0 && errno == EIO;
+
+    if (fd >= 0)
+        close(fd);
+    return fails;
+}
+
+/*
+ * The device stays connected for as long as any page is on it. But what a dead export was asked
+ * ends only with the connection, and swapoff would wait for that.
+ */
 int swap_detach_device(const char *device)
 {
     size_t prefix = strlen(DEVICE_PREFIX);
@@ -215,14 +262,19 @@ int swap_detach_device(const char *device)
     int error = prepare();
     if (error)
         return error;
+
+    bool is_dead = has_lost_its_export(device);
+    if (is_dead && (error = disconnect_device(device)))
+        return error;
     if (swapoff(device) == 0) {
-        discard_all(device);
+        if (!is_dead)
+            discard_all(device);
     } else if (errno != EINVAL) {
         log_line("cannot take the pages back from %s, which stays in use: %s", device,
                  strerror(errno));
         return -EBUSY;
     }
-    return disconnect_device(device);
+    return is_dead ? 0 : disconnect_device(device);
 }
 
 int swap_detach(json_t *status, const char *name)

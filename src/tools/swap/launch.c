@@ -11,10 +11,6 @@
 #include "tools/swap/tools.h"
 
 #define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"
-/* Each request holds a thread of its connection's, and the kernel has one of those for each CPU. */
-#define ALL_THREADS 128
-#define LEAST_THREADS 4
-#define MOST_THREADS 16
 
 /* Removes a socket that nobody listens at any more, and nothing else. */
 static int clear_way(const struct sockaddr_un *address)
@@ -80,8 +76,7 @@ int swap_launch(struct export_settings *settings)
     /* The secret is among the settings, so they are on no command line. */
     int fd = memfd_create("fairverbs-swap", 0);
     command_add(&command, "nbdkit --foreground --log=stderr --threads %u --unix",
-                (unsigned)clamp_u64(ALL_THREADS / sysconf(_SC_NPROCESSORS_ONLN), LEAST_THREADS,
-                                    MOST_THREADS));
+                threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
     command_add_word(&command, settings->socket);
     command_add_word(&command, plugin);
     command_add(&command, "settings=%d", fd);
