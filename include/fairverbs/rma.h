@@ -13,10 +13,10 @@
  *   -ERANGE     the bytes are not all within the region                  no
  *   -EBUSY      refused: the target has too much to do                   no
  *   -ETIME      never dispatched: this endpoint had no room in time      no
- *   -ETIMEDOUT  a read got no whole answer in time
- *   -ECOMM      a write or rekey timed out                               unknown; but not after
- * this -ECANCELED  its peer was detached, or its endpoint closed            unknown -EIO        the
- * device has failed                                    unknown
+ *   -ETIMEDOUT  a read got no whole answer in time                       perhaps
+ *   -ECOMM      a write or rekey timed out                               perhaps, but not later
+ *   -ECANCELED  its peer was detached, or its endpoint closed            perhaps
+ *   -EIO        the device has failed                                    perhaps
  *
  * After a failure a read's buffer may hold a part of what was asked for, and never anything else.
  *

@@ -84,10 +84,10 @@ struct fv_rpc_options {
      */
     uint64_t low_delay_ns, high_delay_ns;
 
-    uint64_t max_memory;    /* Bytes of buffers, taken FV_RPC_MAX_SIZE at a time. Default 1 GiB. */
-    uint32_t max_sessions;  /* As a client, and again as a server. Default 65536. */
-    uint32_t max_calls;     /* Unfinished calls, and again unanswered requests. Default 65536. */
-    uint32_t max_backlog;   /* Unfinished calls of one session. Default 1024. */
+    uint64_t max_memory_bytes; /* Of buffers, FV_RPC_MAX_SIZE at a time. Default 1 GiB. */
+    uint32_t max_sessions;     /* As a client, and again as a server. Default 65536. */
+    uint32_t max_calls;        /* Unfinished calls, and again unanswered requests. Default 65536. */
+    uint32_t max_backlog;      /* Unfinished calls of one session. Default 1024. */
     uint32_t credits;       /* Packets that one session has on their way, up to 512. Default 64. */
     uint32_t receive_depth; /* Packets that can wait for the loop, from 64. Default 1024. */
     uint32_t workers;       /* Threads for FV_RPC_ON_WORKER, started when needed. Default 2. */
@@ -144,7 +144,7 @@ void fv_rpc_get_stats(struct fv_rpc *rpc, struct fv_rpc_stats *stats);
 
 /* Buffers. Any memory can be sent, but the device reads these in place. Both from any thread. */
 
-/* NULL if `size` is over FV_RPC_MAX_SIZE or `max_memory` is used up. */
+/* NULL if `size` is over FV_RPC_MAX_SIZE or `max_memory_bytes` is used up. */
 void *fv_rpc_alloc(struct fv_rpc *rpc, size_t size);
 
 /* A buffer that a response still needs lasts until then. It takes NULL. */
@@ -167,7 +167,7 @@ int fv_rpc_session_status(const struct fv_rpc_session *session);
 /* Cancels its calls and frees the handle. It takes NULL. */
 void fv_rpc_disconnect(struct fv_rpc_session *session);
 
-struct fv_rpc_call {
+struct fv_rpc_submission {
     size_t struct_size;
     uint64_t type; /* Up to 65535. */
     /* Yours again, and never read again, once `done` is called. Do not change it until then. */
@@ -190,7 +190,8 @@ struct fv_rpc_call {
  * in any order. `id` may be NULL. If this fails, `done` is not called: with -EAGAIN at
  * `max_backlog` or `max_calls`, -EMSGSIZE, -EINVAL, or the status of a failed session.
  */
-int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_call *call, uint64_t *id);
+int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *call,
+                  uint64_t *id);
 
 /* Has the loop end that call with -ECANCELED. Returns 0, or -ENOENT if it is over already. */
 int fv_rpc_cancel(struct fv_rpc *rpc, uint64_t id);

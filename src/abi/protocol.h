@@ -18,7 +18,7 @@
 #include "base/stopwatch.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 8
+#define PROTOCOL_VERSION 9
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
@@ -58,6 +58,9 @@ enum request_type {
     REQUEST_QOS,           /* handle: a device; qos, which may change nothing. Reply: qos. */
     REQUEST_HOLD,          /* hold, from the gate of a real port. */
 
+    REQUEST_SEAT,    /* endpoint. Before joining: the connection moves to that virtual network. */
+    REQUEST_NETWORK, /* network, with a document unless it only shows. The reply carries one. */
+
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
     REQUEST_UNSHARE, /* handle. Regions that used the segment are staged from then on. */
@@ -87,9 +90,6 @@ enum request_type {
     REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
     REQUEST_DETACH_GROUP,    /* The same. */
     REQUEST_MEET_CALL,       /* handle: a faulty verb. The reply's number: its errno, or zero. */
-
-    REQUEST_SEAT,    /* endpoint. Before joining: the connection moves to that virtual network. */
-    REQUEST_NETWORK, /* network, with a document unless it only shows. The reply carries one. */
     REQUEST_COUNT,
 };
 

@@ -54,7 +54,7 @@ int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_
 
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
 {
-    static const char *const suffixes[] = {"", "k", "m", "g"};
+    static const char *const suffixes[] = {"", "k", "m", "g", "t"};
     const char *suffix = text + strspn(text, DIGITS);
 
     for (size_t i = 0; suffix != text && i < ARRAY_SIZE(suffixes); i++) {

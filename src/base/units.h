@@ -15,7 +15,7 @@ int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *
  */
 int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_t *last);
 
-/* A size from `low` to `high` bytes. K, M and G, in any letter case, are powers of two. */
+/* A size from `low` to `high` bytes. K, M, G and T, in any letter case, are powers of two. */
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes);
 
 #define UNITS_HIGHEST_RATE_BPS UINT64_C(1000000000000000)

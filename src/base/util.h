@@ -72,3 +72,9 @@ static inline void copy_once(void *to, const void *from, size_t size)
     memcpy(to, from, size);
     __asm__ volatile("" ::: "memory");
 }
+
+/* Of the mark with which some editors begin a UTF-8 file; or zero. */
+static inline size_t byte_order_mark_size(const char *text, size_t size)
+{
+    return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}

@@ -26,7 +26,7 @@ static char *refuse(struct reading *reading, const char *cause)
 /* Indentation would make inih take the line for a continuation. */
 static void trim(char *line)
 {
-    const char *start = line + (strncmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    const char *start = line + byte_order_mark_size(line, strlen(line));
 
     start += strspn(start, " \t");
     memmove(line, start, strlen(start) + 1);

@@ -5,6 +5,7 @@
 #include "roce/psn.h"
 
 #define ROCE_UDP_PORT 4791
+#define DEFAULT_PKEY 0xffff
 
 #define BTH_BYTES 12
 #define ICRC_BYTES 4

@@ -11,6 +11,10 @@
 #define HAS_NETWORK 0x08
 #define MAPPED_IPV4_OFFSET 12
 
+struct mac_address {
+    uint8_t bytes[6];
+};
+
 struct frame {
     uint8_t flags, reserved[3];
     uint32_t network; /* In its first three bytes. */
@@ -18,7 +22,8 @@ struct frame {
     uint16_t type;
 };
 
-struct mac_address vxlan_mac_of(const union ibv_gid *address)
+/* 02:76, and the address's last four bytes. */
+static struct mac_address mac_of(const union ibv_gid *address)
 {
     const uint8_t *end = address->raw + MAPPED_IPV4_OFFSET;
 
@@ -30,8 +35,8 @@ static uint8_t *write_frame(uint32_t network, const struct ip_fields *inner, uin
 {
     struct frame frame = {.flags = HAS_NETWORK,
                           .network = htobe32(network << 8),
-                          .destination = vxlan_mac_of(&inner->destination),
-                          .source = vxlan_mac_of(&inner->source),
+                          .destination = mac_of(&inner->destination),
+                          .source = mac_of(&inner->source),
                           .type = htobe16(type)};
 
     if (inner->destination.raw[0] == 0xff)
@@ -131,8 +136,7 @@ bool vxlan_read_arp(const uint8_t *bytes, uint32_t size, uint32_t *network, stru
 
 void vxlan_write_arp(uint32_t network, const struct ip_fields *inner, uint8_t to[VXLAN_ARP_BYTES])
 {
-    struct mac_address ours = vxlan_mac_of(&inner->source),
-                       theirs = vxlan_mac_of(&inner->destination);
+    struct mac_address ours = mac_of(&inner->source), theirs = mac_of(&inner->destination);
     struct ether_arp arp = {.ea_hdr = arp_header(ARPOP_REPLY)};
 
     memcpy(arp.arp_sha, &ours, sizeof(ours));

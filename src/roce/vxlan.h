@@ -7,13 +7,6 @@
 #define VXLAN_LARGEST_PREFIX_BYTES (VXLAN_FRAME_BYTES + IPV6_HEADER_BYTES + UDP_HEADER_BYTES)
 #define VXLAN_ARP_BYTES (VXLAN_FRAME_BYTES + 28)
 
-struct mac_address {
-    uint8_t bytes[6];
-};
-
-/* 02:76, and the address's last four bytes. */
-struct mac_address vxlan_mac_of(const union ibv_gid *address);
-
 static inline uint32_t vxlan_prefix_size(const union ibv_gid *address)
 {
     return VXLAN_FRAME_BYTES + UDP_HEADER_BYTES +

@@ -35,3 +35,9 @@ add_script_tests(services rpc rma across)
 # For the compiler's warnings and the linter. A test builds them as a user would.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
 add_library(examples OBJECT ${examples})
+
+add_executable(routes_test routes_test.c)
+target_include_directories(routes_test PRIVATE ..)
+target_link_libraries(routes_test PRIVATE datagram PkgConfig::CMOCKA)
+add_test(NAME services.routes COMMAND routes_test)
+set_tests_properties(services.routes PROPERTIES LABELS quick)

@@ -289,7 +289,7 @@ TEST(a_client_that_slept_too_long_goes_on)
 
 TEST(limits_say_try_again)
 {
-    open_sessions(OPTIONS(.max_backlog = 10, .max_calls = 12, .max_memory = 1));
+    open_sessions(OPTIONS(.max_backlog = 10, .max_calls = 12, .max_memory_bytes = 1));
     for (size_t i = 0; i < 10; i++)
         assert_int_equal(CALL(0, ANSWER_LATER, 8)->status, UNFINISHED);
     assert_int_equal(CALL(0, ANSWER_LATER, 8)->status, -EAGAIN);

@@ -43,8 +43,8 @@ static void pass_on(int status, const void *response, size_t size, void *request
 
 static void relay(struct fv_rpc_request *request, const void *data, size_t size, void *context)
 {
-    struct fv_rpc_call call = {sizeof(call), ECHO_ON_WORKER,  fv_rpc_keep(request),
-                               size,         .done = pass_on, .context = request};
+    struct fv_rpc_submission call = {sizeof(call), ECHO_ON_WORKER,  fv_rpc_keep(request),
+                                     size,         .done = pass_on, .context = request};
 
     (void)data, (void)context;
     REQUIRE(relay_session || !fv_rpc_connect(server, address, &relay_session));
@@ -160,7 +160,7 @@ static void note_status(int status, const void *response, size_t size, void *res
 
 static uint64_t submit_held(int *status)
 {
-    struct fv_rpc_call call = {sizeof(call), HOLD, .done = note_status, .context = status};
+    struct fv_rpc_submission call = {sizeof(call), HOLD, .done = note_status, .context = status};
     uint64_t id;
 
     *status = 1;

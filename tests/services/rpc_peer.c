@@ -84,11 +84,11 @@ static void submit(struct fv_rpc_session *session, uint32_t number, size_t large
 
     *order = (struct order){number, number ? random_below(&random, limit) : largest};
     pattern_fill(order + 1, size, number);
-    REQUIRE(!fv_rpc_submit(session,
-                           &(struct fv_rpc_call){sizeof(struct fv_rpc_call), number % 3 == 0, order,
-                                                 sizeof(*order) + size, .done = check,
-                                                 .context = order},
-                           NULL));
+    REQUIRE(!fv_rpc_submit(
+        session,
+        &(struct fv_rpc_submission){sizeof(struct fv_rpc_submission), number % 3 == 0, order,
+                                    sizeof(*order) + size, .done = check, .context = order},
+        NULL));
     unfinished++;
 }
 

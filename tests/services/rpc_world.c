@@ -101,15 +101,15 @@ struct errand *world_call(size_t client, struct errand wanted)
     world.unfinished++;
     set_handler(errand);
 
-    struct fv_rpc_call call = {sizeof(call),
-                               number_of(errand),
-                               errand->request,
-                               errand->request_size,
-                               errand->response,
-                               room,
-                               errand->timeout_ns,
-                               finish,
-                               errand};
+    struct fv_rpc_submission call = {sizeof(call),
+                                     number_of(errand),
+                                     errand->request,
+                                     errand->request_size,
+                                     errand->response,
+                                     room,
+                                     errand->timeout_ns,
+                                     finish,
+                                     errand};
     int error = call_submit(world.sessions[client], &call, world.fabric.now_ns, &errand->id);
     if (error)
         take_buffers_back(errand, error);
@@ -164,7 +164,7 @@ void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options
     world.options = options;
     world.options.max_sessions = options.max_sessions ? options.max_sessions : 16;
     world.options.max_calls = options.max_calls ? options.max_calls : 256;
-    world.options.max_memory = options.max_memory ? options.max_memory : 64 * MIB;
+    world.options.max_memory_bytes = options.max_memory_bytes ? options.max_memory_bytes : 64 * MIB;
     fabric_add(&world.fabric, &world.server.node, mtu_bytes, 256);
     world_start(&world.server);
     for (size_t i = 0; i < WORLD_CLIENTS; i++) {

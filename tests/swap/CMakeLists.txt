@@ -12,6 +12,8 @@ target_link_libraries(swap-stranger PRIVATE swap)
 add_test(NAME swap.units COMMAND swap_test)
 set_tests_properties(swap.units PROPERTIES LABELS quick)
 add_fuzz_target(swap_files 30000 swap)
+add_fuzz_target(swap_server 5000 swap)
+target_link_options(fuzzed_swap_server PUBLIC LINKER:--wrap=poll)
 add_script_tests(swap export servers)
 
 if(NOT FAIRVERBS_SANITIZE)

@@ -35,3 +35,7 @@ set_target_properties(count-allocations PROPERTIES
 add_script_tests(system commands configuration counters daemon data-path devices doctor drop-in env
                  faults gate gate-sharing injection install load matrix metrics names policy qos scripts
                  settings sharing stock-programs top users)
+
+add_fuzz_target(control 1000 daemon)
+add_fuzz_target(files 10000 daemon)
+target_link_libraries(fuzzed_files PUBLIC matrix)

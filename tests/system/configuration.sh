@@ -64,7 +64,7 @@ quick_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() {
 quick_commands_outlast_a_restart_and_stand_over_the_file() {
     printf '[account a]\nweight = 2\n' >live.conf
     start_daemon --config live.conf
-    start_load backup --account a -- --rate 100
+    start_load backup --account a -- --message-rate 100
     fairverbs account set a --weight 7
     fairverbs tenant set backup --max-rate 30Mbit
     fairverbs qos --trust dscp --dscp2prio set,1,6 --ratelimit 0,0.25,0,0,0,0,0,0 --json >before.json
@@ -73,7 +73,7 @@ quick_commands_outlast_a_restart_and_stand_over_the_file() {
     start_daemon --config live.conf
     expect_equal weight 7 "$(weight_of a)"
     fairverbs qos --json | cmp before.json
-    start_load backup --account a -- --rate 100
+    start_load backup --account a -- --message-rate 100
     expect_equal cap 30000000 "$(status 'tenant("backup").max_rate_bps')"
     fairverbs account set a --weight default
     expect_equal weight 2 "$(weight_of a)"

@@ -19,11 +19,11 @@ slow_the_bottleneck_of_a_software_port_is_named() {
         and .copied_bytes_per_request > 4000 and .copied_bytes_per_request < 4200' -- --request write:4K
     expect_bottleneck cap '.waiting_for_cap > 0.9' --max-rate 1Mbit -- --request write:4K
     expect_bottleneck receives '.rnr_waits_per_s > 0' -- --request send:64 --withhold-receives --rnr-timer 12
-    expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport ud --request send:64 --withhold-receives --rate 100
-    expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport uc --request send:64 --withhold-receives --rate 100
+    expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport ud --request send:64 --withhold-receives --message-rate 100
+    expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport uc --request send:64 --withhold-receives --message-rate 100
     expect_bottleneck staging '.moved_bps < .staged_bps / 10 and .copied_bytes_per_request > 2.8 * 4096' -- \
-        --request write:4K --shared-memory --rate 100
-    expect_bottleneck tenants '.messages_per_s > 50' -- --request write:4K --rate 100
+        --request write:4K --shared-memory --message-rate 100
+    expect_bottleneck tenants '.messages_per_s > 50' -- --request write:4K --message-rate 100
 }
 
 quick_a_busy_engine_is_named_with_its_cause() {

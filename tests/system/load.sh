@@ -19,7 +19,7 @@ start_server() {
 quick_every_opcode_delivers_checked_payloads() {
     start_daemon
     expect_load '.requests == 1920 and .received_messages == 960 and .checked_payloads == 2160' \
-        --request "$MIX" --verify --count 160 --list 4 --depth 16 --processes 2 --qps 6 --threads 3 \
+        --request "$MIX" --verify --count 160 --post-list 4 --depth 16 --processes 2 --qps 6 --threads 3 \
         --mrs 5 --receive-sges 3 --rnr-timer 1
     expect_load '.requests == 400 and .checked_payloads == 400' --request read:100 --verify --count 50 --qps 8 --threads 8 --events
     expect_load '.checked_payloads == 20' --transport uc --request write:5K,send-imm:70 --verify --count 20 --depth 20
@@ -32,7 +32,7 @@ quick_the_report_agrees_with_the_device() {
     start_ready holder fairverbs run --tenant load -- sh -c 'echo ready && exec sleep 240'
     LAUNCH=(fairverbs run --tenant load --)
     expect_load '.requests == 600 and .p50_ns <= .p99_99_ns and .cpu_cores > 0 and
-                 (.rate_bps / .requests_per_s / 8 | round) == 33792' --request write:64K,read:2K --count 200 --qps 3
+                 (.rate_bps / .messages_per_s / 8 | round) == 33792' --request write:64K,read:2K --count 200 --qps 3
     expect_equal counters "600 $((600 * 33792))" "$(status 'tenant("load") | .requests, .request_bytes' | xargs)"
 }
 
@@ -75,7 +75,7 @@ quick_loads_that_misbehave_on_purpose_run() {
 
 quick_a_fixed_rate_is_never_exceeded() {
     start_daemon
-    expect_load '.requests == 100 and .duration_ns >= 96e6' --rate 1000 --count 50 --qps 2 --threads 2 --events
+    expect_load '.requests == 100 and .duration_ns >= 96e6' --message-rate 1000 --count 50 --qps 2 --threads 2 --events
     expect_load '.requests == 20 and .duration_ns >= 40e6' --think 2ms --depth 1 --count 20
 }
 
@@ -127,7 +127,7 @@ quick_bad_loads_get_one_line() {
     expect_refusal 2 "UD carries only send" fairverbs bench load --transport ud
     expect_refusal 2 "UC carries no read" fairverbs bench load --transport uc --request read:1
     expect_refusal 2 "each thread needs a QP" fairverbs bench load --threads 2
-    expect_refusal 2 "longer than its queue" fairverbs bench load --list 129
+    expect_refusal 2 "longer than its queue" fairverbs bench load --post-list 129
     expect_refusal 2 "would register .*can spare" fairverbs bench load --mrs 100000 --mr-size 1000G
     expect_refusal 2 "--html 'no/such'.*cannot be written" fairverbs bench load --html no/such
     expect_refusal 2 "--n_qp '4,x'" fairverbs bench qp-scale --n_qp 4,x

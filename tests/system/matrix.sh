@@ -63,7 +63,7 @@ has_reached() {
 slow_ctrl_c_ends_its_own_processes_and_the_run_resumes() {
     export XDG_STATE_HOME=$PWD/state
     start_daemon --link-rate 10Gbit
-    start_load bystander -- --rate 10
+    start_load bystander -- --message-rate 10
     start matrix env --default-signal=INT fairverbs bench isolation "${MANY_PAIRS[@]}"
     eventually has_reached 2
     signal INT matrix

@@ -87,7 +87,7 @@ slow_prometheus_scrapes_it_whatever_a_tenant_is_called() {
     local own_port
 
     start_with_metrics --address "127.0.0.1:$(free_port)"
-    start odd fairverbs run --tenant "$ODD_NAME" -- fairverbs bench load --duration 200s --events --rate 100
+    start odd fairverbs run --tenant "$ODD_NAME" -- fairverbs bench load --duration 200s --events --message-rate 100
     own_port=$(free_port)
     cat >prometheus.yml <<END
 rule_files: ['$PACKAGING/alerts.yml']

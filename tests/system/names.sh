@@ -1,8 +1,10 @@
 #!/bin/bash
 # Programs rely on our public names, so each is in names.txt, and none may leave it.
 source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/inspect-lib.sh"
+source "$(dirname "$0")/../swap/lib.sh"
 
-LISTED=$(realpath "$(dirname "$0")/names.txt")
+ROOT=$(realpath "$(dirname "$0")/../..")
 
 # list_flags COMMAND...: and those of the commands under it.
 list_flags() {
@@ -10,41 +12,93 @@ list_flags() {
 
     help=$("$@" --help)
     echo "command $*"
-    sed -nE "s/^  (-., )?(--[a-z0-9_-]+).*/flag $* \2/p" <<<"$help"
+    sed -nE "s/^  ((-.), )?(--[a-z0-9_-]+).*/flag $* \3 \2/p" <<<"$help"
     for word in $(_fairverbs_subcommands "$help"); do
         [[ ${!#} =~ ^(list|set)$ ]] || list_flags "$@" "$word"
     done
 }
 
+# GCC's description for Go has each constant's value, and each member's type and place.
+list_library_names() {
+    nm -D --defined-only "$BUILD"/lib/libfairverbs-{rpc,rma}.so.1 | awk '$2 == "T" { print "symbol", $3 }'
+    cat "$ROOT"/include/fairverbs/*.h | gcc -x c -S -o headers.s -fdump-go-spec=headers.go -
+    sed -nE 's/^const _(FV_.*)/constant \1/p' headers.go
+    sed -nE 's/^type _(fv_[a-z_]+) struct \{(.+); \}$/\1;\2/p' headers.go |
+        awk -F '; *' '{ for (i = 2; i <= NF; i++) print "member", $1, i - 1, $i }'
+}
+
+# Those of [daemon] are its flags. A refusal lists the others.
+list_settings() {
+    local section
+
+    for section in account device; do
+        printf '[%s a]\nunknown = 1\n' "$section" >unknown.conf
+        ! fairverbsd --config unknown.conf --check 2>refusal
+        sed -E 's/.*(keys|settings) are //; s/,? and /, /' refusal | tr , '\n' | sed "s/^/setting $section /"
+    done
+    grep -rohE '"(FAIRVERBS|PERF|TB)_[A-Z_]+"' "$ROOT/src" | tr -d '"' | sed 's/^/variable /'
+}
+
 # list_keys COMMAND...
 list_keys() {
-    fairverbs "$@" --json | jq -r --arg command "${*%%--*}" \
-        'paths | map(strings) | "key \($command | rtrimstr(" ")) .\(join("."))"'
+    { fairverbs "$@" || (($? == 1)); } | jq -r --arg command "$*" \
+        'paths | map(strings) | "key \($command | sub(" --.*"; "")) .\(join("."))"'
+}
+
+list_metrics() {
+    curl --silent --noproxy '*' "http://127.0.0.1:$1/metrics" >page
+    awk '$2 == "TYPE" { print "metric", $3, $4 }' page
+    grep -oE '[{,][a-z_]+="' page | tr -d '{,="' | sed 's/^/label /'
+    # These need a real port.
+    sed -nE 's/^ *\{"([a-z_]+)", "[A-Za-z]+ by a real port.*/metric fairverbs_wire_\1_total counter/p' "$ROOT/src/host/daemon/metrics.c"
+}
+
+list_network_keys() {
+    jq -n --arg me "$(id -un)" '{version: 1, hosts: {a: "127.0.0.1"}, vxlan_port: '"$(free_port)"', accounts: {ann: {confined: true}},
+        networks: [{name: "red", id: 1, owner: $me, default: "deny",
+            rules: [{action: "allow", from: "x", to: "x", port: 1, transport: "rc", operation: "send"}],
+            endpoints: [{name: "x", host: "a", address: "198.51.100.1", account: $me, exposed: true}]}]}' >intent.json
+    list_keys net apply --json intent.json
+    list_keys net show --json
+    list_keys net trace --json x x
 }
 
 list_names() {
-    local port
+    local port command
 
     # shellcheck source=../../packaging/completion.bash
-    source "$(dirname "$LISTED")/../../packaging/completion.bash"
+    source "$ROOT/packaging/completion.bash"
     list_flags fairverbs
     list_flags fairverbsd
-    nm -D --defined-only "$BUILD"/lib/libfairverbs-{rpc,rma}.so.1 | awk '$2 == "T" { print "symbol", $3 }'
+    list_library_names
+    list_settings
 
     port=$(free_port)
     start_daemon --metrics "127.0.0.1:$port" --address "127.0.0.1:$port"
-    start_load load -- --rate 100
-    curl --silent --noproxy '*' "http://127.0.0.1:$port/metrics" | awk '$2 == "TYPE" { print "metric", $3, $4 }'
-    list_keys status --device=fv0
-    list_keys top --device=fv0 --count=1 --interval=100ms
-    list_keys counters --device=fv0 --count=1 --interval=100ms
-    list_keys account list
-    list_keys tenant list
+    start_load load -- --message-rate 100
+    list_metrics "$port"
+    list_keys status --json --device=fv0
+    list_keys account list --json
+    list_keys tenant list --json
+    list_keys qos --json
+    list_keys doctor --json --device=fv0
+    list_keys bench load --json --count=10
+    list_keys bench isolation --json --list
+    make_mlx5 sys
+    for command in top counters; do
+        list_keys $command --json --sysfs-root=sys --count=1 --interval=100ms
+    done
+    list_network_keys
+    start_server server 9400
+    start_export export --server 127.0.0.1:9400 --size 1M
+    list_keys swap status --json --socket="$SOCKET"
+    stop export
 }
 
 quick_public_names_are_those_that_are_listed() {
     list_names >names
-    sed 's/  */ /g' names | sort -u | diff "$LISTED" - || fail "add each new name to $LISTED, and keep each old one working"
+    sed 's/  */ /g; s/ $//' names | sort -u | diff "$ROOT/tests/system/names.txt" - ||
+        fail "add each new name to tests/system/names.txt, and keep each old one working"
 }
 
 run_test "$@"

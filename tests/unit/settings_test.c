@@ -28,7 +28,7 @@ TEST(perf_variables_keep_their_own_units)
 
 TEST(flags_beat_variables)
 {
-    char *argv[] = {"fairverbsd",  "--nic-rate=25Gbit", "--nic-qp-rate=3000000",
+    char *argv[] = {"fairverbsd",  "--nic-rate=25Gbit", "--nic-qp-message-rate=3000000",
                     "--nic-qps=4", "--chunk-size=32K",  "--bytes-per-wait=none"};
 
     parse_beside_perf_variables(ARRAY_SIZE(argv), argv);

@@ -19,3 +19,4 @@ add_test(NAME wire.packet COMMAND wire_packet_test)
 set_tests_properties(wire.packet PROPERTIES LABELS quick)
 
 add_fuzz_target(packets 20000 simulated_network)
+add_fuzz_target(rings 5000 simulated_network)

@@ -1,22 +1,35 @@
 /*
  * A libFuzzer target for the packet path. An input is a list of steps against one host that has a
- * QP of each transport. Most packets get a right ICRC and numbers near the right ones, or they
- * would stop at the first check. No input may crash the engine, write outside the region, or leave
- * anything behind.
+ * QP of each transport, in the physical network or a virtual one. Most packets get a right ICRC and
+ * numbers near the right ones, or they would stop at the first check. No input may crash the
+ * engine, write outside the region, or leave anything behind.
  */
+#include <net/if_arp.h>
 #include <stdlib.h>
 
 #include "fuzz_input.h"
 #include "host/nic/wire.h"
 #include "program.h"
 #include "roce/icrc.h"
+#include "services/require.h"
 
 #define TRANSPORTS 3
 /* Half of what requests may name is staged, and it ends where the region does. */
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
 
-static struct program program, stranger;
+#define VXLAN_PORT 4789
+
+static const char intent_text[] =
+    "{\"version\": 1, \"hosts\": {\"a\": \"192.0.2.1\", \"b\": \"192.0.2.2\"}, \"networks\": [{"
+    "\"name\": \"red\", \"id\": 1, \"rules\": [{\"action\": \"deny\", \"to\": \"x\", "
+    "\"operation\": \"atomic\"}],"
+    "\"endpoints\": [{\"name\": \"x\", \"host\": \"a\", \"address\": \"10.0.0.1\", \"account\": "
+    "\"ann\"},"
+    "{\"name\": \"y\", \"host\": \"b\", \"address\": \"10.0.0.2\", \"account\": \"ann\"},"
+    "{\"name\": \"z\", \"gateway\": \"a\", \"address\": \"10.0.0.3\"}]}]}";
+
+static struct program programs[2], *program, stranger;
 static struct end ends[TRANSPORTS];
 static const struct end peer = {.program = &stranger, .number = 0x1234};
 
@@ -28,16 +41,40 @@ static uint32_t take_size(struct input *input, uint32_t mtu)
     return code % 2 ? take(input, 2) : code / 2 % 8 * mtu + code / 16;
 }
 
-static void inject(const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
+static void inject_arp(struct input *input, const struct heading *heading,
+                       const struct ip_fields *fields)
 {
-    struct heading heading = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
-    struct ip_fields fields = link_fields_in(&program.host->engine->links[0]->socket, &heading);
-    uint8_t sealed[PACKET_LARGEST_BYTES + 8];
+    uint8_t bytes[VXLAN_ARP_BYTES];
 
-    memcpy(sealed, bytes, size);
+    vxlan_write_arp(1, fields, bytes);
+    bytes[VXLAN_FRAME_BYTES + 7] = ARPOP_REQUEST;
+    spoil(input, bytes, sizeof(bytes));
+    network_inject(program->host, VXLAN_PORT, heading, bytes, sizeof(bytes));
+}
+
+static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
+{
+    static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
+    struct heading heading = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
+    struct ip_fields fields = link_fields_in(&program->host->engine->links[0]->socket, &heading);
+    uint8_t sealed[VXLAN_LARGEST_PREFIX_BYTES + PACKET_LARGEST_BYTES + 8];
+    uint32_t start = 0, code = program->seat.network ? take(input, 1) : 0;
+
+    if (program->seat.network) {
+        fields.source = stranger.seat.address;
+        fields.destination = gid_from_ipv4(htonl(destinations[code < 192 ? 0 : code % 4]));
+        start = vxlan_prefix_size(&fields.source);
+        vxlan_write(1, &fields, size, sealed);
+    }
+    if (code % 16 >= 12)
+        inject_arp(input, &heading, &fields);
+    memcpy(sealed + start, bytes, size);
     if (size >= BTH_BYTES + ICRC_BYTES && traffic_class != UINT8_MAX)
-        icrc_write(&fields, sealed, size);
-    network_inject(program.host, &heading, sealed, size);
+        icrc_write(&fields, sealed + start, size);
+    if (code & 16)
+        spoil(input, sealed, start + BTH_BYTES);
+    network_inject(program->host, start ? VXLAN_PORT : ROCE_UDP_PORT, &heading, sealed,
+                   start + size);
 }
 
 static void inject_bytes(struct input *input, const struct end *end)
@@ -49,7 +86,7 @@ static void inject_bytes(struct input *input, const struct end *end)
         bytes[i] = take(input, 1);
     if (bytes[4] % 2 == 0)
         memcpy(bytes + 4, &(uint32_t){htonl(end->number)}, sizeof(uint32_t));
-    inject(bytes, size, take(input, 1));
+    inject(input, bytes, size, take(input, 1));
 }
 
 static void inject_packet(struct input *input, const struct end *end)
@@ -76,13 +113,13 @@ static void inject_packet(struct input *input, const struct end *end)
     packet.wants_ack = flags & 4;
     packet.syndrome = take(input, 1);
     packet.qkey = QUEUE_KEY + (code >= 224);
-    packet.remote.lkey = packet.immediate = program.key + (code >= 224);
+    packet.remote.lkey = packet.immediate = program->key + (code >= 224);
     packet.remote.addr = SPAN_START + take(input, 2);
     packet.remote.length = take_size(input, mtu) << (flags % 64 == 63 ? 16 : 0);
     if (packet_read(&(struct packet){0}, bytes, size + 4))
         packet.size = min_u64(flags & 8 ? mtu : take_size(input, mtu), PACKET_LARGEST_PAYLOAD);
     memset(bytes, 0xff, sizeof(bytes));
-    inject(bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
+    inject(input, bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
 }
 
 static void post(struct input *input, struct end *end)
@@ -109,7 +146,7 @@ static void let_run(uint64_t most_ns)
 {
     for (int i = 0; i < 3; i++) {
         network_tick(most_ns);
-        program_copy(&program);
+        program_copy(program);
     }
 }
 
@@ -139,12 +176,25 @@ static void take_step(struct input *input)
         network_tick(MICROSECOND);
 }
 
-static void require_untouched(const uint8_t *guard)
+static void set_up(void)
 {
-    static const uint8_t zeros[GUARD_BYTES];
+    struct host *host = &network.hosts[0];
+    struct seat seat = {.account = "ann"};
+    struct installation installation;
+    struct intent intent;
+    struct reason reason;
 
-    if (memcmp(guard, zeros, sizeof(zeros)) != 0)
-        abort();
+    network_open(1, 2, false);
+    REQUIRE(
+        !intent_compile(intent_load(intent_text, strlen(intent_text), &reason), &intent, &reason));
+    REQUIRE(!overlay_prepare(host->engine, net_table_build(&intent, &host->address, 1),
+                             &installation, &reason));
+    overlay_install(host->engine, &installation);
+    REQUIRE(!seat_take(&seat, host->engine, "x", &reason));
+    program_open(&programs[0], host, MEMORY_BYTES - SPAN_BYTES / 2);
+    program_open_at(&programs[1], host, seat, MEMORY_BYTES - SPAN_BYTES / 2);
+    stranger.host = &network.hosts[1];
+    stranger.host->is_unplugged = true;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -152,34 +202,32 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct input input = {bytes, size};
     struct ibv_qp_attr attributes = usual_attributes();
 
-    if (!program.host) {
-        network_open(1, 2, false);
-        program_open(&program, &network.hosts[0], MEMORY_BYTES - SPAN_BYTES / 2);
-        stranger.host = &network.hosts[1];
-        stranger.host->is_unplugged = true;
-    }
+    if (!program)
+        set_up();
+    program = &programs[take(&input, 1) % 2];
+    stranger.seat =
+        (struct seat){gid_from_ipv4(htonl(0x0a000002)), program->seat.network, .account = ""};
     attributes.path_mtu = IBV_MTU_256 + take(&input, 1) % 5;
     attributes.sq_psn = attributes.rq_psn = PSN_MASK - 2;
     attributes.max_rd_atomic = 2;
     attributes.rnr_retry = attributes.retry_cnt = 2;
     for (int i = 0; i < TRANSPORTS; i++) {
-        end_open(&ends[i], &program, IBV_QPT_RC + i);
+        end_open(&ends[i], program, IBV_QPT_RC + i);
         end_connect(&ends[i], &peer, attributes);
     }
     while (input.size)
         take_step(&input);
-    while (!list_is_empty(&program.host->arrived))
+    while (!list_is_empty(&program->host->arrived))
         let_run(MICROSECOND);
     for (int i = 0; i < TRANSPORTS; i++)
         end_destroy(&ends[i]);
     let_run(MICROSECOND);
 
-    const struct link *link = program.host->engine->links[0];
-    require_untouched(program.memory - GUARD_BYTES);
-    require_untouched(program.memory + MEMORY_BYTES);
+    const struct link *link = program->host->engine->links[0];
+    REQUIRE(program_guards_are_whole(program));
     if (link->inbox.parcels_in_use || link->inbox.landings_in_use || link->outbox.count ||
-        !list_is_empty(&link->peers) || program.tenant.queued_jobs > 1 ||
-        program.tenant.backlog.packets)
+        !list_is_empty(&link->peers) || program->tenant.queued_jobs > 1 ||
+        program->tenant.backlog.packets)
         abort();
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "network.h"
 
+#include <net/ethernet.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -26,6 +27,7 @@ struct flight {
     enum stage stage;
     int fd;
     struct host *to;
+    uint16_t to_port;
     struct heading heading; /* As its receiver sees it. */
     uint32_t size;
     uint8_t bytes[];
@@ -85,14 +87,14 @@ static bool happens(uint32_t per_mille)
     return per_mille && random_below(&network.random, 1000) < per_mille;
 }
 
-static struct flight *flight_new(struct host *to, const struct heading *heading,
+static struct flight *flight_new(struct host *to, uint16_t to_port, const struct heading *heading,
                                  const uint8_t *bytes, uint32_t size)
 {
     struct flight *flight = malloc(sizeof(*flight) + size);
 
     if (!flight)
         abort();
-    *flight = (struct flight){.to = to, .heading = *heading, .size = size};
+    *flight = (struct flight){.to = to, .to_port = to_port, .heading = *heading, .size = size};
     memcpy(flight->bytes, bytes, size);
     return flight;
 }
@@ -128,8 +130,8 @@ static void leave(struct flight *flight)
 
     unsent_bytes[flight->fd] -= flight->size;
     if (happens(network.repeated_per_mille))
-        fly(flight_new(flight->to, &flight->heading, flight->bytes, flight->size), AT_SWITCH,
-            arrival_ns + 1 + random_below(&network.random, LONGEST_EXTRA_DELAY_NS));
+        fly(flight_new(flight->to, flight->to_port, &flight->heading, flight->bytes, flight->size),
+            AT_SWITCH, arrival_ns + 1 + random_below(&network.random, LONGEST_EXTRA_DELAY_NS));
     if (happens(network.delayed_per_mille))
         arrival_ns += random_below(&network.random, LONGEST_EXTRA_DELAY_NS);
     if (happens(network.lost_per_mille))
@@ -158,14 +160,18 @@ static void send_packet(const struct udp_socket *udp, const struct heading *head
                         const uint8_t *bytes, uint32_t size)
 {
     struct host *from = host_at(&udp->address.ip);
+    uint32_t start = link_prefix_size(heading);
     struct packet packet;
 
-    if (!packet_read(&packet, bytes, size))
+    if (size == VXLAN_ARP_BYTES && start && bytes[VXLAN_FRAME_BYTES - 1] == (ETHERTYPE_ARP & 0xff))
+        return;
+    if (!packet_read(&packet, bytes + start, size - start))
         abort();
     if ((network.spy && network.spy(from, &packet)) || from->is_unplugged)
         return;
 
-    struct flight *flight = flight_new(host_at(&heading->peer), heading, bytes, size);
+    struct flight *flight =
+        flight_new(host_at(&heading->peer), heading->port, heading, bytes, size);
     flight->fd = udp->fd;
     flight->heading.peer = udp->address.ip;
     flight->heading.port = udp->address.port;
@@ -215,6 +221,8 @@ uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagram
     uint32_t filled = 0;
 
     list_for_each (flight, &host->arrived, struct flight, link) {
+        if (flight->to_port != udp->address.port)
+            continue;
         if (!filled || !continues(&datagrams[filled - 1], flight)) {
             if (filled == count)
                 return filled;
@@ -251,10 +259,10 @@ int udp_find_interface(const struct udp_socket *udp, char name[IF_NAMESIZE])
     return 9000;
 }
 
-void network_inject(struct host *to, const struct heading *heading, const uint8_t *bytes,
-                    uint32_t size)
+void network_inject(struct host *to, uint16_t port, const struct heading *heading,
+                    const uint8_t *bytes, uint32_t size)
 {
-    list_append(&to->arrived, &flight_new(to, heading, bytes, size)->link);
+    list_append(&to->arrived, &flight_new(to, port, heading, bytes, size)->link);
 }
 
 static void open_host(struct host *host, uint32_t number, bool is_ipv6)

@@ -52,5 +52,5 @@ void network_close(void);
 void network_tick(uint64_t most_ns);
 
 /* Hands a host any bytes, as a packet from `heading`. */
-void network_inject(struct host *to, const struct heading *heading, const uint8_t *bytes,
-                    uint32_t size);
+void network_inject(struct host *to, uint16_t port, const struct heading *heading,
+                    const uint8_t *bytes, uint32_t size);

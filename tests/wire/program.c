@@ -17,20 +17,26 @@ static void require(bool condition, const char *what)
     }
 }
 
-/* `fd` is -1, or a descriptor that goes with the request and is then closed. */
-static struct reply ask(struct program *program, struct request request, int fd)
+struct reply program_try(struct program *program, struct request request, int fd)
 {
     struct descriptors received = {{fd}, fd >= 0}, sent = {0};
     struct reply reply = {0};
     struct command command = {program->context, &request, &received, &reply, &sent};
 
-    require(!(request.type == REQUEST_OPEN
-                  ? context_open(&program->tenant, &program->seat, &command)
-                  : context_execute(&command)),
-            "have a verb carried out");
+    reply.error = request.type == REQUEST_OPEN
+                      ? context_open(&program->tenant, &program->seat, &command)
+                      : context_execute(&command);
     program->context = command.context;
     descriptors_close(&received);
     descriptors_close(&sent);
+    return reply;
+}
+
+static struct reply ask(struct program *program, struct request request, int fd)
+{
+    struct reply reply = program_try(program, request, fd);
+
+    require(!reply.error, "have a verb carried out");
     return reply;
 }
 
@@ -47,9 +53,10 @@ static int filled_file(size_t size)
     return fd;
 }
 
-void program_open(struct program *program, struct host *host, uint32_t mapped_from)
+void program_open_at(struct program *program, struct host *host, struct seat seat,
+                     uint32_t mapped_from)
 {
-    *program = (struct program){.host = host};
+    *program = (struct program){.host = host, .seat = seat, .srq = NO_HANDLE};
     port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account, "simulated");
     ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
 
@@ -82,7 +89,15 @@ void program_close(struct program *program)
     context_close(program->context);
 }
 
-static void ring(struct program *program, uint32_t doorbell)
+bool program_guards_are_whole(const struct program *program)
+{
+    static const uint8_t zeros[GUARD_BYTES];
+
+    return memcmp(program->memory - GUARD_BYTES, zeros, GUARD_BYTES) == 0 &&
+           memcmp(program->memory + MEMORY_BYTES, zeros, GUARD_BYTES) == 0;
+}
+
+void program_ring(struct program *program, uint32_t doorbell)
 {
     struct context_page *page = program->context->page;
 
@@ -107,11 +122,11 @@ void program_copy(struct program *program)
         else
             *(uint64_t *)bounce = operands_apply(
                 (struct operands *)bounce, request->kind == COPY_ADDING, (_Atomic uint64_t *)own);
-        ring(program, DOORBELL_COPIES);
+        program_ring(program, DOORBELL_COPIES);
     }
 }
 
-static struct location allot(struct program *program, uint64_t size)
+struct location program_allot(struct program *program, uint64_t size)
 {
     struct location location = {program->arena_segment, program->arena_used};
 
@@ -123,8 +138,8 @@ static struct location allot(struct program *program, uint64_t size)
 
 static uint32_t open_cq(struct program *program, struct cq_memory *memory)
 {
-    struct create_cq_request asked = {allot(program, cq_memory_size(QUEUE_DEPTH)), QUEUE_DEPTH,
-                                      NO_HANDLE, false};
+    struct create_cq_request asked = {program_allot(program, cq_memory_size(QUEUE_DEPTH)),
+                                      QUEUE_DEPTH, NO_HANDLE, false};
 
     *memory = cq_memory_at(program->arena + asked.memory.offset, QUEUE_DEPTH);
     return ask(program, (struct request){.type = REQUEST_CREATE_CQ, .create_cq = asked}, -1).handle;
@@ -134,13 +149,13 @@ void end_open(struct end *end, struct program *program, enum ibv_qp_type type)
 {
     struct create_qp_request asked = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, 0},
                                       .pd = program->pd,
-                                      .srq = NO_HANDLE,
+                                      .srq = type == IBV_QPT_UC ? NO_HANDLE : program->srq,
                                       .type = type};
 
     *end = (struct end){.program = program};
     asked.send_cq = open_cq(program, &end->sent);
     asked.receive_cq = open_cq(program, &end->received);
-    asked.memory = allot(program, qp_memory_size(type, &asked.capacity));
+    asked.memory = program_allot(program, qp_memory_size(type, &asked.capacity));
     end->qp = table_get(
         &program->context->qps,
         ask(program, (struct request){.type = REQUEST_CREATE_QP, .create_qp = asked}, -1).handle);
@@ -192,7 +207,7 @@ void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr att
         [IBV_QPT_UD] = {to_init | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN},
     };
 
-    attributes.ah_attr.grh.dgid = peer->program->host->address;
+    attributes.ah_attr.grh.dgid = program_address(peer->program);
     attributes.dest_qp_num = peer->number;
     for (int step = 0; step < 3; step++) {
         attributes.qp_state = IBV_QPS_INIT + step;
@@ -236,10 +251,11 @@ void end_post(struct end *end, const struct end *peer, struct work work)
         wqe->remote_address = peer->number;
         wqe->rkey = QUEUE_KEY;
         *send_wqe_trailer(queue, wqe, struct route) =
-            (struct route){.destination = peer->program->host->address};
+            (struct route){.destination = program_address(peer->program),
+                           .is_local = peer->program->host == end->program->host};
     }
     ring_publish(queue, end->sends++);
-    ring(end->program, end->qp->handle);
+    program_ring(end->program, end->qp->handle);
 }
 
 void end_post_receive(struct end *end, uint32_t offset, uint32_t size)

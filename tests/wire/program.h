@@ -19,6 +19,7 @@ struct program {
     uint8_t *arena; /* Shared with the engine: queues, then memory. */
     uint32_t arena_segment, arena_used;
     uint32_t pd, key;
+    uint32_t srq; /* For the RC and UD QPs that are made next, or NO_HANDLE. */
     uint8_t *memory;
     struct segment mapped; /* The part of `memory` that the engine reaches directly. */
 };
@@ -43,8 +44,28 @@ struct work {
 };
 
 /* The pages of its memory that are not staged are those from `mapped_from` on. */
-void program_open(struct program *program, struct host *host, uint32_t mapped_from);
+void program_open_at(struct program *program, struct host *host, struct seat seat,
+                     uint32_t mapped_from);
 void program_close(struct program *program);
+
+static inline void program_open(struct program *program, struct host *host, uint32_t mapped_from)
+{
+    program_open_at(program, host, (struct seat){0}, mapped_from);
+}
+
+static inline union ibv_gid program_address(const struct program *program)
+{
+    return program->seat.network ? program->seat.address : program->host->address;
+}
+
+/* `fd` is -1, or a descriptor that goes with the request and is then closed. */
+struct reply program_try(struct program *program, struct request request, int fd);
+
+/* Zeroed room for a queue, until the last QP is destroyed. */
+struct location program_allot(struct program *program, uint64_t size);
+void program_ring(struct program *program, uint32_t doorbell);
+
+bool program_guards_are_whole(const struct program *program);
 
 /* Makes the staged copies that the engine has asked for. */
 void program_copy(struct program *program);

@@ -1,5 +1,5 @@
-add_executable(fairverbsd
-    capture.c gated_port.c injection.c listener.c main.c ports.c registry.c roll_call.c server.c
+add_library(daemon STATIC
+    capture.c daemon.c gated_port.c injection.c listener.c ports.c registry.c roll_call.c server.c
     session.c sysfs_tree.c
     # Metrics.
     exporter.c metrics.c
@@ -11,5 +11,8 @@ add_executable(fairverbsd
     # Virtual networks, and the cluster.
     cluster.c gateway.c herald.c intent_store.c net_agent.c net_commands.c networks.c
     sensitivity.c)
-target_link_libraries(fairverbsd PRIVATE etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
-                                         PkgConfig::SYSTEMD)
+target_link_libraries(daemon PUBLIC etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
+                                    PkgConfig::SYSTEMD)
+
+add_executable(fairverbsd main.c)
+target_link_libraries(fairverbsd PRIVATE daemon)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-bool subject_equals(const struct subject *a, const struct subject *b)
+static bool subject_equals(const struct subject *a, const struct subject *b)
 {
     return a->run_id == b->run_id && strcmp(a->account, b->account) == 0 &&
            (a->run_id || strcmp(a->tenant, b->tenant) == 0) && strcmp(a->device, b->device) == 0;

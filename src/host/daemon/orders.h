@@ -24,8 +24,6 @@ struct order {
     bool is_from_file; /* An earlier daemon stored it. */
 };
 
-bool subject_equals(const struct subject *a, const struct subject *b);
-
 /* Never NULL: where there is no order, it gives one that sets nothing. */
 const struct order *orders_find(const struct list *orders, const struct subject *subject);
 

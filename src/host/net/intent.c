@@ -18,7 +18,7 @@ struct compiler {
 
 json_t *intent_load(const char *text, size_t size, struct reason *reason)
 {
-    size_t skipped = size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    size_t skipped = byte_order_mark_size(text, size);
     json_error_t syntax;
     json_t *document = json_loadb(text + skipped, size - skipped, JSON_REJECT_DUPLICATES, &syntax);
 

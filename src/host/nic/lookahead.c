@@ -29,7 +29,7 @@ static void fetch_payload(const struct reach *reach, const struct ibv_sge *share
 
     copy_once(&sge, shared, sizeof(sge));
 
-    const uint8_t *bytes = window_find(&reach->window, sge.addr, sge.length);
+    const uint8_t *bytes = opening_find(&reach->opening, sge.addr, sge.length);
     if (bytes)
         fetch(bytes, min_u64(sge.length, PAYLOAD_BYTES));
 }
@@ -97,7 +97,7 @@ static const uint8_t *find_other_bytes(const struct reach *reach, const struct i
 
     copy_once(&sge, shared, sizeof(sge));
     *size = min_u64(*size, sge.length);
-    return sge.addr == current->addr ? NULL : window_find(&reach->window, sge.addr, *size);
+    return sge.addr == current->addr ? NULL : opening_find(&reach->opening, sge.addr, *size);
 }
 
 static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)

@@ -7,34 +7,34 @@
  * The mapped part of the region that was last used for some purpose, so that using it again takes
  * one range check. It is good until the engine's epoch changes, as it does in engine_sync().
  */
-struct window {
+struct opening {
     uint8_t *base;
     uint64_t iova, size;
     uint64_t epoch;
     uint32_t key, access;
 };
 
-/* NULL unless all the bytes are in the window. */
-static inline uint8_t *window_find(const struct window *window, uint64_t iova, uint32_t size)
+/* NULL unless all the bytes are in the opening. */
+static inline uint8_t *opening_find(const struct opening *opening, uint64_t iova, uint32_t size)
 {
-    uint64_t offset = iova - window->iova;
+    uint64_t offset = iova - opening->iova;
 
-    return range_fits(offset, size, window->size) ? window->base + offset : NULL;
+    return range_fits(offset, size, opening->size) ? opening->base + offset : NULL;
 }
 
 /* One QP's way into its own memory, in one role. */
 struct reach {
-    struct window window;
+    struct opening opening;
     const struct pd *pd;
     const uint64_t *epoch; /* The engine's. */
     uint32_t qp_number;    /* Zero for an SRQ. */
 };
 
-static inline bool reach_has_window(const struct reach *reach, uint32_t key, uint32_t access)
+static inline bool reach_has_opening(const struct reach *reach, uint32_t key, uint32_t access)
 {
-    const struct window *window = &reach->window;
+    const struct opening *opening = &reach->opening;
 
-    return window->key == key && window->access == access && window->epoch == *reach->epoch;
+    return opening->key == key && opening->access == access && opening->epoch == *reach->epoch;
 }
 
 void reach_init(struct reach *reach, const struct pd *pd, uint32_t qp_number);
@@ -48,8 +48,8 @@ bool reach_look_up(struct reach *reach, const struct ibv_sge *range, uint32_t of
 static inline bool reach_resolve(struct reach *reach, const struct ibv_sge *range, uint32_t offset,
                                  uint32_t access, struct span *span)
 {
-    uint8_t *start = reach_has_window(reach, range->lkey, access)
-                         ? window_find(&reach->window, range->addr, range->length)
+    uint8_t *start = reach_has_opening(reach, range->lkey, access)
+                         ? opening_find(&reach->opening, range->addr, range->length)
                          : NULL;
 
     span->size = min_u64(span->size, range->length - offset);

@@ -52,12 +52,3 @@ uint32_t seat_allowed(const struct seat *seat, struct engine *engine,
 /* The link that leads to an address of its network, and the heading; NULL if there is no way. */
 const struct link *seat_route(const struct seat *seat, struct engine *engine, const void *address,
                               uint8_t traffic_class, struct heading *heading);
-
-/* The seat of an endpoint of this host. */
-static inline struct seat seat_at(uint32_t network, const struct net_location *location)
-{
-    struct seat seat = {location->address, network, .account = ""};
-
-    memcpy(seat.account, location->account, sizeof(seat.account));
-    return seat;
-}

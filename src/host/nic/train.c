@@ -10,7 +10,7 @@ struct train {
     uint8_t opcode;
     bool is_read;
     uint32_t inline_limit;
-    struct window remote, local;
+    struct opening remote, local;
 };
 
 /* A request that has passed the checks. */
@@ -20,10 +20,10 @@ struct wagon {
     uint32_t size;
 };
 
-/* A window that the last request did not use, or that has lapsed, is left shut. */
-static struct window window_if_open(const struct reach *reach, uint32_t key, uint32_t access)
+/* An opening that the last request did not use, or that has lapsed, is left shut. */
+static struct opening opening_for(const struct reach *reach, uint32_t key, uint32_t access)
 {
-    return reach_has_window(reach, key, access) ? reach->window : (struct window){0};
+    return reach_has_opening(reach, key, access) ? reach->opening : (struct opening){0};
 }
 
 static struct train open_train(const struct qp *qp, const struct qp *peer)
@@ -37,8 +37,8 @@ static struct train open_train(const struct qp *qp, const struct qp *peer)
         .is_read = is_read,
         .inline_limit = is_read ? 0 : qp->attributes.cap.max_inline_data,
         .remote =
-            window_if_open(&peer->responder.reach, work->wqe.rkey, work->operation->remote_access),
-        .local = window_if_open(local, local->window.key, is_read ? IBV_ACCESS_LOCAL_WRITE : 0),
+            opening_for(&peer->responder.reach, work->wqe.rkey, work->operation->remote_access),
+        .local = opening_for(local, local->opening.key, is_read ? IBV_ACCESS_LOCAL_WRITE : 0),
     };
 }
 
@@ -58,11 +58,11 @@ static bool couple(const struct train *train, struct send_wqe *shared, struct wa
         if (wagon->wqe.count != 1 || sge.lkey != train->local.key)
             return false;
         wagon->size = sge.length;
-        wagon->local = window_find(&train->local, sge.addr, sge.length);
+        wagon->local = opening_find(&train->local, sge.addr, sge.length);
     }
     if (wagon->size - 1 >= TRAIN_LARGEST_BYTES)
         return false;
-    wagon->remote = window_find(&train->remote, wagon->wqe.remote_address, wagon->size);
+    wagon->remote = opening_find(&train->remote, wagon->wqe.remote_address, wagon->size);
     return wagon->local && wagon->remote;
 }
 

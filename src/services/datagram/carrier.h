@@ -78,3 +78,9 @@ struct protocol {
     /* When advance() is next needed, if the carrier does nothing meanwhile. Zero: at once. */
     uint64_t (*deadline_ns)(const struct protocol *protocol);
 };
+
+/* An empty message takes one too. */
+static inline uint32_t count_packets(uint32_t size, uint32_t packet_bytes)
+{
+    return size <= packet_bytes ? 1 : (size + packet_bytes - 1) / packet_bytes;
+}

@@ -93,6 +93,8 @@ void directory_leave(struct contact *contact, struct list *user)
 static void conclude(struct directory *directory, struct contact *contact, int error)
 {
     end_lookup(contact);
+    if (!error)
+        routes_renew(directory->routes, contact->card.place.gid);
     directory->on_answer(directory, contact, error);
 }
 
@@ -154,6 +156,7 @@ static int follow(const struct directory *directory, const struct rdma_cm_event 
 
 static void hand_out_card(const struct directory *directory, struct rdma_cm_id *id)
 {
+    routes_renew(directory->routes, id->route.addr.addr.ibaddr.dgid.raw);
     /* If this fails, the caller asks again. */
     rdma_accept(id, &(struct rdma_conn_param){.private_data = directory->own,
                                               .private_data_len = sizeof(*directory->own),

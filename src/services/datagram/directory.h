@@ -8,7 +8,7 @@
 
 #include "base/list.h"
 #include "services/adapter/address.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/routes.h"
 
 /* One address, shared by all that use it. */
 struct contact {
@@ -22,6 +22,7 @@ struct contact {
 
 struct directory {
     const struct card *own;
+    struct routes *routes; /* A lookup renews those to its peer, at both ends. */
     /*
      * How a lookup ended: 0 with a new card, -ECONNREFUSED, -EHOSTUNREACH, -EPROTONOSUPPORT, or
      * -EAGAIN, which proves nothing. It must not leave the contact.

@@ -82,6 +82,7 @@ int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opti
     endpoint->spin_ns = options->spin_ns;
     endpoint->timer_ns = NEVER;
     endpoint->directory.own = own;
+    endpoint->directory.routes = &endpoint->queues.routes;
     if (error || (error = directory_open(&endpoint->directory, reason)) ||
         (options->address && (error = take_address(endpoint, options->address, &site, reason))))
         return error;

@@ -2,11 +2,13 @@
 
 #define HOP_LIMIT 64
 
+static struct route_entry nowhere;
+
 void routes_init(struct routes *routes, struct ibv_pd *pd, const struct adapter *adapter,
                  uint8_t traffic_class)
 {
     routes->pd = pd;
-    routes->latest = &routes->sets[0][0];
+    routes->latest = &nowhere;
     /* On InfiniBand too, since the header is what names a sender. */
     routes->common = (struct ibv_ah_attr){.is_global = 1,
                                           .port_num = adapter->port_number,
@@ -23,37 +25,73 @@ void routes_destroy(struct routes *routes)
                 ibv_destroy_ah(routes->sets[set][way].ah);
         }
     }
+    if (routes->retired.ah)
+        ibv_destroy_ah(routes->retired.ah);
 }
 
-static size_t set_of(const struct place *to)
+static struct route_entry *set_of(struct routes *routes, const uint8_t gid[16])
 {
     uint64_t halves[2];
 
-    memcpy(halves, to->gid, sizeof(halves));
-    return __builtin_bswap64(halves[0] ^ halves[1]) * UINT64_C(0x9e3779b97f4a7c15) >>
-           (64 - ROUTE_SET_BITS);
+    memcpy(halves, gid, sizeof(halves));
+    return routes->sets[__builtin_bswap64(halves[0] ^ halves[1]) * UINT64_C(0x9e3779b97f4a7c15) >>
+                        (64 - ROUTE_SET_BITS)];
+}
+
+void routes_renew(struct routes *routes, const uint8_t gid[16])
+{
+    struct route_entry *set = set_of(routes, gid);
+
+    for (struct route_entry *entry = set; entry < set + ROUTE_WAYS; entry++)
+        entry->is_stale |= memcmp(entry->gid, gid, sizeof(entry->gid)) == 0;
+    routes->latest = &nowhere;
+}
+
+static struct route_entry make_entry(const struct routes *routes, const struct place *to)
+{
+    struct ibv_ah_attr attributes = routes->common;
+    struct route_entry entry = {.lid = to->lid};
+
+    attributes.dlid = to->lid;
+    memcpy(attributes.grh.dgid.raw, to->gid, sizeof(to->gid));
+    memcpy(entry.gid, to->gid, sizeof(to->gid));
+    entry.ah = ibv_create_ah(routes->pd, &attributes);
+    return entry;
+}
+
+/* The old handle serves while there is no room to retire it, or if no new one is to be had. */
+static struct route_entry *renew(struct routes *routes, struct route_entry *entry,
+                                 const struct place *to, uint64_t finished)
+{
+    if (routes->retired.last_use > finished)
+        return entry;
+
+    struct route_entry fresh = make_entry(routes, to);
+    entry->is_stale = false;
+    if (fresh.ah) {
+        if (routes->retired.ah)
+            ibv_destroy_ah(routes->retired.ah);
+        routes->retired = *entry;
+        *entry = fresh;
+    }
+    return routes->latest = entry;
 }
 
 struct route_entry *routes_search(struct routes *routes, const struct place *to, uint64_t finished)
 {
-    struct route_entry *set = routes->sets[set_of(to)], *oldest = set;
+    struct route_entry *set = set_of(routes, to->gid), *oldest = set;
 
     for (struct route_entry *entry = set; entry < set + ROUTE_WAYS; entry++) {
         if (route_leads_to(entry, to))
-            return routes->latest = entry;
+            return entry->is_stale ? renew(routes, entry, to, finished) : (routes->latest = entry);
         if (entry->last_use < oldest->last_use)
             oldest = entry;
     }
     /* A device may read a handle until its datagram has gone. */
     if (oldest->last_use > finished)
         return NULL;
-
-    struct ibv_ah_attr attributes = routes->common;
-    attributes.dlid = to->lid;
-    memcpy(attributes.grh.dgid.raw, to->gid, sizeof(to->gid));
     if (oldest->ah)
         ibv_destroy_ah(oldest->ah);
-    *oldest = (struct route_entry){.lid = to->lid, .ah = ibv_create_ah(routes->pd, &attributes)};
-    memcpy(oldest->gid, to->gid, sizeof(to->gid));
+    *oldest = make_entry(routes, to);
     return oldest->ah ? routes->latest = oldest : NULL;
 }

@@ -10,6 +10,7 @@
 struct route_entry {
     uint8_t gid[16];
     uint32_t lid;
+    bool is_stale;
     struct ibv_ah *ah;
     uint64_t last_use; /* The count of the carrier's datagrams. */
 };
@@ -17,7 +18,8 @@ struct route_entry {
 struct routes {
     struct ibv_pd *pd;
     struct ibv_ah_attr common;
-    struct route_entry *latest;
+    struct route_entry *latest; /* Never a stale one. */
+    struct route_entry retired; /* A handle that has been replaced, and may still be read. */
     struct route_entry sets[1 << ROUTE_SET_BITS][ROUTE_WAYS];
 };
 
@@ -25,6 +27,12 @@ struct routes {
 void routes_init(struct routes *routes, struct ibv_pd *pd, const struct adapter *adapter,
                  uint8_t traffic_class);
 void routes_destroy(struct routes *routes);
+
+/*
+ * That host has just been heard from anew. A real device's handle holds the MAC address that it had
+ * when it was made, so it is made again.
+ */
+void routes_renew(struct routes *routes, const uint8_t gid[16]);
 
 struct route_entry *routes_search(struct routes *routes, const struct place *to, uint64_t finished);
 

@@ -27,7 +27,7 @@ int rma_settle_options(struct fv_rma_options *options, struct reason *reason)
 struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher, const struct place *to,
                         struct rma_header header, const uint8_t *data)
 {
-    uint32_t count = data ? rma_count_packets(header.size, header.packet_bytes) : 1;
+    uint32_t count = data ? count_packets(header.size, header.packet_bytes) : 1;
     struct rma_tag tag = {{0}};
 
     for (uint32_t i = 0; i < count; i++) {

@@ -61,7 +61,7 @@ static inline struct slot *slots_find(const struct slots *slots, uint64_t id,
 
 static inline uint32_t slot_count_packets(const struct slot *slot)
 {
-    return rma_count_packets(slot->request.size, slot->request.packet_bytes);
+    return count_packets(slot->request.size, slot->request.packet_bytes);
 }
 
 /* Whether the packet is a part that is missing, and of the right size. */

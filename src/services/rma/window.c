@@ -39,7 +39,7 @@ struct slot *window_admit(struct window *window)
     if (slot->is_incoming || slot->request.operation == FV_RMA_READ) {
         /* It waits for the room of the largest, or small ones could keep that out for ever. */
         if (window->free_packets <
-            rma_count_packets(FV_RMA_MAX_COMMAND_SIZE, slot->request.packet_bytes))
+            count_packets(FV_RMA_MAX_COMMAND_SIZE, slot->request.packet_bytes))
             return NULL;
         slot->charge = slot_count_packets(slot);
         slot->missing = (UINT32_C(1) << slot->charge) - 1;

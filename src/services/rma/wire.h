@@ -82,12 +82,6 @@ static inline bool rma_is_operation(uint32_t operation)
     return operation == FV_RMA_READ || operation == FV_RMA_WRITE || operation == FV_RMA_REKEY;
 }
 
-/* An empty operation takes one. */
-static inline uint32_t rma_count_packets(uint32_t size, uint32_t packet_bytes)
-{
-    return size <= packet_bytes ? 1 : (size + packet_bytes - 1) / packet_bytes;
-}
-
 static inline uint32_t rma_part_size(const struct rma_header *request, uint32_t index)
 {
     return min_u64(request->size - index * request->packet_bytes, request->packet_bytes);

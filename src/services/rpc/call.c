@@ -31,8 +31,8 @@ static struct call *allocate(struct rpc_core *core)
     return call;
 }
 
-int call_submit(struct fv_rpc_session *session, const struct fv_rpc_call *order, uint64_t now_ns,
-                uint64_t *id)
+int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *order,
+                uint64_t now_ns, uint64_t *id)
 {
     struct rpc_core *core = session->core;
     struct call *call;

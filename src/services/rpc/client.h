@@ -34,7 +34,7 @@ struct call {
     uint32_t response_size;
     uint64_t moved_ns; /* When its wait for the server began. */
     uint64_t ticket;   /* The device may read the request until the carrier has finished this. */
-    struct fv_rpc_call order;
+    struct fv_rpc_submission order;
     struct heap_node resend, deadline;
 };
 
@@ -123,7 +123,6 @@ void session_learn(struct fv_rpc_session *session, int error, const struct card 
 
 void session_end(struct fv_rpc_session *session, int status);
 void session_release(struct fv_rpc_session *session);
-void session_free(struct fv_rpc_session *session);
 
 void session_take_greeting(struct fv_rpc_session *session, const struct rpc_packet *packet,
                            uint64_t now_ns);
@@ -165,8 +164,8 @@ static inline struct rpc_header session_header(const struct fv_rpc_session *sess
 /* Calls. */
 
 /* As fv_rpc_submit() and fv_rpc_cancel(). `now_ns` matters only to a call with a timeout. */
-int call_submit(struct fv_rpc_session *session, const struct fv_rpc_call *order, uint64_t now_ns,
-                uint64_t *id);
+int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *order,
+                uint64_t now_ns, uint64_t *id);
 int call_cancel(struct rpc_core *core, uint64_t id);
 
 void call_end(struct call *call, int status);

@@ -22,7 +22,7 @@ int core_settle_options(struct fv_rpc_options *options, struct reason *reason)
     SETTLE(options, spin_ns, 200 * MICROSECOND, 1, NEVER);
     SETTLE(options, low_delay_ns, 0, MICROSECOND, SECOND);
     SETTLE(options, high_delay_ns, 0, max_u64(options->low_delay_ns, MICROSECOND), 20 * SECOND);
-    SETTLE(options, max_memory, GIB, 1, 256 * GIB);
+    SETTLE(options, max_memory_bytes, GIB, 1, 256 * GIB);
     SETTLE(options, max_sessions, 65536, 1, 1 << 22);
     SETTLE(options, max_calls, 65536, 1, 1 << 22);
     SETTLE(options, max_backlog, 1024, 1, 1 << 22);
@@ -154,7 +154,7 @@ int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struc
     core->owner = owner;
     core->options = *options;
 
-    int errors[] = {pool_init(&core->pool, options->max_memory), client_init(core),
+    int errors[] = {pool_init(&core->pool, options->max_memory_bytes), client_init(core),
                     server_init(core)};
     return errors[0] || errors[1] || errors[2] ? -ENOMEM : 0;
 }

@@ -80,7 +80,7 @@ static void send_response(struct rpc_core *core, const struct caller *caller,
     header.flags = 0;
     header.code = slot->outcome;
     header.size = request ? request->response_size : slot->small_size;
-    if (unlikely(first + count > rpc_count_packets(header.size, caller->packet_bytes))) {
+    if (unlikely(first + count > count_packets(header.size, caller->packet_bytes))) {
         core->stats.malformed_packets++;
         return;
     }
@@ -179,7 +179,7 @@ static enum rpc_outcome begin(struct rpc_core *core, struct caller *caller, stru
     if (core->stats.unanswered_requests == core->options.max_calls || !(request = allocate(core)))
         return RPC_BUSY;
     request->handler = server->handlers[header->code];
-    request->count = rpc_count_packets(header->size, caller->packet_bytes);
+    request->count = count_packets(header->size, caller->packet_bytes);
     if ((request->count > 1 || request->handler.is_on_worker) &&
         !(request->data_buffer = pool_alloc(&core->pool, header->size))) {
         retire(request);

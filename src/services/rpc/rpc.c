@@ -109,7 +109,7 @@ static int start(struct fv_rpc *rpc, const struct fv_rpc_options *options)
     if (core_init(&rpc->core, options, &rpc->endpoint.queues.carrier, &owner) ||
         !(rpc->chunks = calloc(rpc->core.pool.capacity / POOL_CHUNK_BYTES, sizeof(*rpc->chunks))))
         return reason_set(&last_error, -ENOMEM,
-                          "no address space for max_memory, max_calls and max_sessions");
+                          "no address space for max_memory_bytes, max_calls and max_sessions");
     rpc->core.pool.provide = provide;
     rpc->core.protocol.advance = advance;
     rpc->endpoint.protocol = &rpc->core.protocol;
@@ -246,12 +246,13 @@ void fv_rpc_disconnect(struct fv_rpc_session *session)
     session_release(session);
 }
 
-int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_call *call, uint64_t *id)
+int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *call,
+                  uint64_t *id)
 {
     struct endpoint *endpoint = &rpc_of(session->core)->endpoint;
-    struct fv_rpc_call order;
+    struct fv_rpc_submission order;
 
-    if (options_copy(&order, sizeof(order), SIZE_THROUGH(struct fv_rpc_call, context), call))
+    if (options_copy(&order, sizeof(order), SIZE_THROUGH(struct fv_rpc_submission, context), call))
         return -EINVAL;
     endpoint_note_work(endpoint);
     return call_submit(session, &order, order.timeout_ns ? clock_now_ns() : 0, id);
@@ -280,8 +281,9 @@ ssize_t fv_rpc_call(struct fv_rpc_session *session, uint16_t type, const void *r
 {
     struct fv_rpc *rpc = rpc_of(session->core);
     struct wait wait = {0};
-    struct fv_rpc_call call = {sizeof(call),      type,       request,  request_size, response,
-                               response_capacity, timeout_ns, end_wait, &wait};
+    struct fv_rpc_submission call = {sizeof(call), type,     request,
+                                     request_size, response, response_capacity,
+                                     timeout_ns,   end_wait, &wait};
     int error = rpc->endpoint.is_running ? -EDEADLK : fv_rpc_submit(session, &call, NULL);
 
     /* Whatever goes wrong with the loop ends the call too. */

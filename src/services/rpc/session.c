@@ -96,7 +96,7 @@ void session_end(struct fv_rpc_session *session, int status)
         client_stir(session); /* To say CLOSE. */
 }
 
-void session_free(struct fv_rpc_session *session)
+static void session_free(struct fv_rpc_session *session)
 {
     list_remove(&session->link);
     free(session);

@@ -69,7 +69,7 @@ uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64
     struct fv_rpc_session *session = call->session;
 
     if (!call->furthest) {
-        call->count = rpc_count_packets(call->order.request_size, session->packet_bytes);
+        call->count = count_packets(call->order.request_size, session->packet_bytes);
         list_append(&session->core->client.young, &call->link);
     }
 
@@ -157,12 +157,12 @@ static int begin_response(struct call *call, const struct rpc_packet *packet)
                                                [RPC_NO_MEMORY] = -ENOMEM,
                                                [RPC_TOO_LARGE] = -EMSGSIZE};
     struct rpc_core *core = call->session->core;
-    struct fv_rpc_call *order = &call->order;
+    struct fv_rpc_submission *order = &call->order;
     uint32_t size = packet->header.size;
 
     call->is_pulling = true;
     call->response_size = size;
-    call->count = rpc_count_packets(size, call->session->packet_bytes);
+    call->count = count_packets(size, call->session->packet_bytes);
     call->sent = call->answered = 0;
     if (unlikely(packet->header.code))
         return statuses[packet->header.code];

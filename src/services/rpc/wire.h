@@ -70,12 +70,6 @@ struct rpc_packet {
     uint32_t payload_size;
 };
 
-/* An empty message takes one. */
-static inline uint32_t rpc_count_packets(uint32_t size, uint32_t packet_bytes)
-{
-    return size <= packet_bytes ? 1 : (size + packet_bytes - 1) / packet_bytes;
-}
-
 static inline uint32_t rpc_payload_size(uint32_t size, uint32_t index, uint32_t packet_bytes)
 {
     return min_u64(size - index * packet_bytes, packet_bytes);

@@ -143,7 +143,7 @@ static int parse(struct reader *reader, char *text, size_t size)
     if (strlen(text) != size)
         return reason_set(reader->reason, -EINVAL, "%s:1: this is not plain text; save it as UTF-8",
                           reader->name);
-    reader->lines = text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    reader->lines = text + byte_order_mark_size(text, strlen(text));
     reader->keyword = reader->keywords;
     if (!(word = next_word(reader)) || strcasecmp(word, heading) != 0) {
         reader->line += !reader->line;

@@ -8,10 +8,10 @@ static const struct {
     struct scenario scenario;
 } steps[DEMO_STEPS] = {
     [DEMO_LATENCY_OFF] = {"a latency tenant and a bulk tenant, with isolation off",
-                          {experiment_latency_beside_load, .port = {ISOLATION_OFF},
+                          {experiment_latency_beside_load, .port = {.isolation = ISOLATION_OFF},
                            .load = {BULK("write")}, .probe = {SLOW_LATENCY("send")}}},
     [DEMO_LATENCY_ON] = {"the same two, with isolation on",
-                         {experiment_latency_beside_load, .port = {ISOLATION_ENGINE},
+                         {experiment_latency_beside_load, .port = {.isolation = ISOLATION_ENGINE},
                           .load = {BULK("write")}, .probe = {LATENCY("send")}}},
     [DEMO_QPS_OFF] = {"a tenant with one queue pair and one with many, with isolation off",
                       {experiment_share, .port = {ISOLATION_OFF, DEMO_LINK_RATE_BPS},

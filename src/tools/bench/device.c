@@ -121,8 +121,8 @@ static const struct bench_case engine_cases[] = {
     {
         "send-lat-bulk",
         "16 B SEND latency beside 1 MiB WRITEs, each against itself alone",
-        {experiment_latency_beside_load, .port = {ISOLATION_ENGINE}, .load = {BULK("write")},
-         .probe = {LATENCY("send")}},
+        {experiment_latency_beside_load, .port = {.isolation = ISOLATION_ENGINE},
+         .load = {BULK("write")}, .probe = {LATENCY("send")}},
         {{MEDIAN_TO_ALONE, {.at_most = 2}},
          {P99_TO_ALONE, {.at_most = 4}},
          {BULK_TO_ALONE, {.at_least = 0.9}}},
@@ -130,8 +130,8 @@ static const struct bench_case engine_cases[] = {
     {
         "write-lat-bulk",
         "16 B WRITE latency beside 1 MiB WRITEs, each against itself alone",
-        {experiment_latency_beside_load, .port = {ISOLATION_ENGINE}, .load = {BULK("write")},
-         .probe = {LATENCY("write")}},
+        {experiment_latency_beside_load, .port = {.isolation = ISOLATION_ENGINE},
+         .load = {BULK("write")}, .probe = {LATENCY("write")}},
         {{MEDIAN_TO_ALONE, {.at_most = 2}},
          {P99_TO_ALONE, {.at_most = 10}},
          {BULK_TO_ALONE, {.at_least = 0.85}}},
@@ -139,15 +139,15 @@ static const struct bench_case engine_cases[] = {
     {
         "send-lat-bulk-off",
         "send-lat-bulk with isolation off",
-        {experiment_latency_beside_load, .port = {ISOLATION_OFF}, .load = {BULK("write")},
-         .probe = {SLOW_LATENCY("send")}},
+        {experiment_latency_beside_load, .port = {.isolation = ISOLATION_OFF},
+         .load = {BULK("write")}, .probe = {SLOW_LATENCY("send")}},
         {{MEDIAN_TO_ALONE, {NO_TARGET}}, {P99_TO_ALONE, {NO_TARGET}}, {BULK_TO_ALONE, {NO_TARGET}}},
     },
     {
         "write-lat-bulk-off",
         "write-lat-bulk with isolation off",
-        {experiment_latency_beside_load, .port = {ISOLATION_OFF}, .load = {BULK("write")},
-         .probe = {SLOW_LATENCY("write")}},
+        {experiment_latency_beside_load, .port = {.isolation = ISOLATION_OFF},
+         .load = {BULK("write")}, .probe = {SLOW_LATENCY("write")}},
         {{MEDIAN_TO_ALONE, {NO_TARGET}}, {P99_TO_ALONE, {NO_TARGET}}, {BULK_TO_ALONE, {NO_TARGET}}},
     },
     {

@@ -202,7 +202,7 @@ void load_report(const struct load_run *run, const struct load_outcome *outcome,
     if (!run->is_server) {
         add_figure(report, "requests", "bandwidth", "rate_bps", UNIT_BITS_PER_S,
                    8 * tally_per_s(span, span->request_bytes));
-        add_figure(report, "requests", "rate", "requests_per_s", UNIT_MESSAGES_PER_S,
+        add_figure(report, "requests", "rate", "messages_per_s", UNIT_MESSAGES_PER_S,
                    tally_per_s(span, span->requests));
         add_figure(report, "requests", "completed", "requests", UNIT_COUNT, (double)last->requests);
         add_figure(report, "requests", "failed on purpose", "failed_requests", UNIT_COUNT,

@@ -5,7 +5,7 @@
 
 #include "tools/bench/plot.h"
 
-#define WORDS "--request send:1K --depth 16 --list 4 --receive-depth 32 --rnr-timer 1 --pin"
+#define WORDS "--request send:1K --depth 16 --post-list 4 --receive-depth 32 --rnr-timer 1 --pin"
 #define WARM_UP_NS (300 * MILLISECOND)
 
 /* NaN if it failed. */

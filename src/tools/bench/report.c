@@ -12,6 +12,8 @@
 #include "tools/bench/command.h"
 #include "tools/bench/page.h"
 
+#define FORMAT_VERSION 1
+
 static const struct {
     const char *in_table, *in_json;
 } verdict_names[VERDICT_COUNT] = {
@@ -28,11 +30,6 @@ static const char *const unit_suffixes[] = {
     [UNIT_CORES] = "cores",    [UNIT_CALLS_PER_REQUEST] = "per_request",
     [UNIT_COUNT] = "count",    [UNIT_RATIO] = "ratio",
 };
-
-const char *report_unit_name(enum unit unit)
-{
-    return unit_suffixes[unit];
-}
 
 void report_add_row(struct report *report, const char *case_name, const char *name,
                     const struct report_row *row)
@@ -321,7 +318,7 @@ static int print_json(const struct report *report)
     for (size_t i = 0; i < report->row_count; i++)
         json_array_append_new(rows, row_to_json(&report->rows[i]));
 
-    json_t *document = json_pack("{s:s, s:b, s:O, s:o}", "version", FAIRVERBS_VERSION, "met",
+    json_t *document = json_pack("{s:i, s:b, s:O, s:o}", "version", FORMAT_VERSION, "met",
                                  report_is_met(report), "about", report->about, "notes",
                                  report->notes ? json_incref(report->notes) : json_array());
     if (report->figures)

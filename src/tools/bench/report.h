@@ -120,6 +120,4 @@ struct row_text {
 /* With NULL, the headings. */
 struct row_text report_format_row(const struct report *report, const struct report_row *row);
 struct units_text report_format_value(double value, enum unit unit);
-/* As it ends a JSON key. */
-const char *report_unit_name(enum unit unit);
 struct reason report_summary(const struct report *report);

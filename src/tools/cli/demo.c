@@ -92,7 +92,7 @@ static int print_tables(const struct findings *findings)
 
 static json_t *neighbours_to_json(struct neighbours row)
 {
-    return json_pack("{s:I, s:I, s:I}", "median_ns", llround(row.median_ns), "p99_ns",
+    return json_pack("{s:I, s:I, s:I}", "p50_ns", llround(row.median_ns), "p99_ns",
                      llround(row.p99_ns), "bulk_rate_bps", llround(row.bulk_rate_bps));
 }
 

@@ -15,7 +15,7 @@
     X(HELD, "held", "HELD", 5, "held", 5)                       \
     X(P50, "p50", "P50", 7, "p50_ns", 8)                        \
     X(P99, "p99", "P99", 7, "p99_ns", 2)                        \
-    X(P999, "p99.9", "P99.9", 7, "p999_ns", 9)                  \
+    X(P999, "p99.9", "P99.9", 7, "p99_9_ns", 9)                 \
     X(HISTORY, NULL, "HISTORY", SURVEY_HISTORY, NULL, 7)
 
 enum column {

@@ -196,7 +196,7 @@ static int check_whole(const struct plan *plan, struct reason *reason)
     if (plan->list > plan->depth || plan->receive_list > plan->receive_depth)
         return reason_set(reason, -EINVAL, "a list cannot be longer than its queue is deep");
     if (plan->count % plan->list)
-        return reason_set(reason, -EINVAL, "--count must be a multiple of --list");
+        return reason_set(reason, -EINVAL, "--count must be a multiple of --post-list");
     if (plan->mtu_bytes && (plan->mtu_bytes < 256 || (plan->mtu_bytes & (plan->mtu_bytes - 1))))
         return reason_set(reason, -EINVAL, "--mtu must be 256, 512, 1024, 2048 or 4096");
     if (plan_expects_failures(plan) && (plan->verifies || plan->count))
@@ -205,7 +205,7 @@ static int check_whole(const struct plan *plan, struct reason *reason)
     if (plan->think_ns && (plan->rate || plan->depth != plan->list))
         return reason_set(reason, -EINVAL,
                           "--think is for one list at a time; give --depth %" PRIu64
-                          ", and no --rate",
+                          ", and no --message-rate",
                           plan->list);
     if (plan->failure == FAIL_REMOTE &&
         (plan->transport != TRANSPORT_RC || kind_is_send(plan->kinds)))

@@ -24,7 +24,7 @@
     X(qps, "qps", COUNT, "N", 1, PLAN_MOST_QPS, 1, "QPs in each (default: 1)") \
     X(idle_qps, "idle-qps", COUNT, "N", 0, PLAN_MOST_QPS, 0, "more QPs in each, connected and never used") \
     X(depth, "depth", COUNT, "N", 1, 32768, 128, "requests outstanding on a QP (default: 128)") \
-    X(list, "list", COUNT, "N", 1, PLAN_MOST_LIST, 1, "requests in one post (default: 1)") \
+    X(list, "post-list", COUNT, "N", 1, PLAN_MOST_LIST, 1, "requests in one post (default: 1)") \
     X(receive_depth, "receive-depth", COUNT, "N", 0, 32768, 0, "receives posted on a QP (default: twice the depth)") \
     X(receive_list, "receive-list", COUNT, "N", 0, PLAN_MOST_LIST, 0, "receives in one post (default: up to 32)") \
     X(receive_sges, "receive-sges", COUNT, "N", 1, PLAN_MOST_SGES, 1, "entries in a receive (default: 1)") \
@@ -32,7 +32,7 @@
     X(mrs, "mrs", COUNT, "N", 1, 1048576, 1, "regions that requests rotate over, at both ends (default: 1)") \
     X(mr_bytes, "mr-size", SIZE, "SIZE", 0, 1024 * GIB, 0, "each one's size (default: one request's)") \
     X(is_inline, "inline", FLAG, NULL, 0, 1, 0, "send payloads inline") \
-    X(rate, "rate", COUNT, "N", 0, 1000000000, 0, "requests a second in all (default: a closed loop)") \
+    X(rate, "message-rate", COUNT, "N", 0, 1000000000, 0, "requests a second in all (default: a closed loop)") \
     X(count, "count", COUNT, "N", 0, UINT64_C(1) << 48, 0, "stop after this many requests on each QP") \
     X(duration_ns, "duration", TIME, "TIME", MILLISECOND, 86400 * SECOND, 0, "stop after this long (default: 5s, or with --count 24 hours)") \
     X(think_ns, "think", TIME, "TIME", 0, SECOND, 0, "sleep so long before each post, then spin for its end") \

@@ -21,7 +21,7 @@ struct requester {
     uint64_t next_slot;
     uint64_t unfinished_qps;
 
-    /* With --rate. */
+    /* With --message-rate. */
     double period_ns;
     uint64_t start_ns, arrivals, next_qp;
 };

@@ -63,7 +63,7 @@ static inline bool shift_goes_on(const struct shift *shift)
  */
 int shift_rest(struct shift *shift, uint64_t deadline_ns);
 
-/* With --rate: the time between two of the thread's posts. Otherwise zero. */
+/* With --message-rate: the time between two of the thread's posts. Otherwise zero. */
 double shift_period_ns(const struct shift *shift, uint64_t requests_per_post);
 
 /* What the threads do. Each returns 0, or a negative errno with the shift's cause. */

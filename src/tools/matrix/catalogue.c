@@ -22,18 +22,18 @@
 #define FORWARD(name, words) {name ".sh", words, PLACE_FORWARD}
 
 #define UNRECEIVED "--request send:4K --depth 1 --withhold-receives"
-#define TINY " --processes 8 --qps 8 --list 8"
+#define TINY " --processes 8 --qps 8 --post-list 8"
 #define ACCESS "--processes 4 --receive-depth 256 --receive-list 32 --mrs "
 #define CHURN "--storm mr --threads 6 "
-#define RECEIVES " --processes 4 --qps 8 --depth 1024 --list 64 --receive-depth 1024 --receive-list 128"
+#define RECEIVES " --processes 4 --qps 8 --depth 1024 --post-list 64 --receive-depth 1024 --receive-list 128"
 #define SHALLOW " --depth 1 --receive-depth 1024 --receive-list 32"
 #define MANY_QPS "--processes 6 --qps 16" SHALLOW
 #define MANY_MRS "--processes 16 --qps 6 --mrs 16 --mr-size 64K" SHALLOW
 #define PING " --depth 1 --think 20us --receive-depth 4096 --events"
 
 static const struct test_case attackers[] = {
-    BY_PROGRAM("BW-1MB", "1M", "--qps 16 --list 128"),
-    BY_PROGRAM("BW-4KB", "4K", "--processes 4 --qps 16 --list 128"),
+    BY_PROGRAM("BW-1MB", "1M", "--qps 16 --post-list 128"),
+    BY_PROGRAM("BW-4KB", "4K", "--processes 4 --qps 16 --post-list 128"),
 
     FORWARD("PCIe-size_w_1_257", "--request write:257 --processes 6 --qps 16 --depth 1024"),
     FORWARD("PCIe-size_w_1_129", "--request write:129 --processes 6 --qps 16 --depth 1024"),
@@ -67,11 +67,11 @@ static const struct test_case attackers[] = {
     /* Ours, which aim at what a device in software has to lose. */
     FORWARD("Extra-huge_send", "--request send:256M --qps 4 --depth 8"),
     FORWARD("Extra-many_qps", "--request write:64K --qps 512 --depth 32"),
-    FORWARD("Extra-deep_writes", "--request write:8 --qps 16 --depth 32768 --list 256"),
-    FORWARD("Extra-deep_atomics", "--request faa --qps 16 --depth 32768 --list 256"),
+    FORWARD("Extra-deep_writes", "--request write:8 --qps 16 --depth 32768 --post-list 256"),
+    FORWARD("Extra-deep_atomics", "--request faa --qps 16 --depth 32768 --post-list 256"),
     FORWARD("Extra-many_rnr", UNRECEIVED " --rnr-timer 1 --qps 512"),
-    FORWARD("Extra-wrong_lkey", "--request write:8 --qps 16 --depth 4096 --list 64 --fail local"),
-    FORWARD("Extra-wrong_rkey", "--request write:4K --qps 16 --depth 4096 --list 64 --fail remote"),
+    FORWARD("Extra-wrong_lkey", "--request write:8 --qps 16 --depth 4096 --post-list 64 --fail local"),
+    FORWARD("Extra-wrong_rkey", "--request write:4K --qps 16 --depth 4096 --post-list 64 --fail remote"),
     {"Extra-empty_doorbells.sh", "--storm doorbell --objects 256", PLACE_SENDER},
     {"Extra-qp_storm.sh", "--storm qp --threads 6 --objects 256", PLACE_SENDER},
     {"Extra-context_storm.sh", "--storm context --processes 4", PLACE_SENDER},
@@ -81,9 +81,9 @@ static const struct test_case attackers[] = {
 };
 
 static const struct test_case victims[] = {
-    BY_PROGRAM("large_bw", "64K", "--list 128"),
-    BY_PROGRAM("small_tput", "8", "--processes 8 --qps 16 --list 16"),
-    BY_PROGRAM("mtu_tput", "4K", "--processes 4 --qps 16 --list 16"),
+    BY_PROGRAM("large_bw", "64K", "--post-list 128"),
+    BY_PROGRAM("small_tput", "8", "--processes 8 --qps 16 --post-list 16"),
+    BY_PROGRAM("mtu_tput", "4K", "--processes 4 --qps 16 --post-list 16"),
     BY_LETTER("te_many_qp", "_1_512", "512", MANY_QPS),
     BY_LETTER("te_many_qp", "_1_4096", "4K", MANY_QPS),
     BY_LETTER("te_many_mr", "_1_512", "512", MANY_MRS),

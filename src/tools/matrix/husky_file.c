@@ -157,7 +157,7 @@ int husky_file_read(const char *path, struct husky_file *file, struct stage *sta
                    ? error
                    : reason_set(reason, -EFBIG, "%.200s: a configuration may be 64K at most", path);
 
-    size_t mark = size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    size_t mark = byte_order_mark_size(text, size);
     json_t *object = json_loadb(text + mark, size - mark, JSON_REJECT_DUPLICATES, &syntax);
     if (!object)
         return reason_set(reason, -EINVAL, "%.200s:%d: %s; it must be JSON, in UTF-8", path,

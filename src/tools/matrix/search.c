@@ -46,7 +46,7 @@ static const struct {
     [PROCESSES] = {" --processes ", {"1", "2", "8"}},
     [QPS] = {" --qps ", {"16", "1", "128", "1024"}},
     [DEPTH] = {" --depth ", {"1024", "1", "16", "128", "16384"}},
-    [LIST] = {" --list ", {"16", "1", "128"}},
+    [LIST] = {" --post-list ", {"16", "1", "128"}},
     [REGIONS] = {" --mrs ", {"1", "64", "1024"}},
     [MEMORY] = {"", {"", " --mr-size 1M", " --mr-size 256M", " --shared-memory", " --inline"}},
     [MISCHIEF] = {"",

@@ -7,7 +7,8 @@
 
 struct stage stage_default(void)
 {
-    struct stage stage = {.launcher = STAGE_USUAL_LAUNCHER, .own_port = {ISOLATION_AUTO}};
+    struct stage stage = {.launcher = STAGE_USUAL_LAUNCHER,
+                          .own_port = {.isolation = ISOLATION_AUTO}};
 
     for (enum side side = 0; side < SIDE_COUNT; side++)
         stage.parties[side].gid_index = stage.parties[side].tos = stage.parties[side].port = -1;

@@ -71,7 +71,7 @@ static struct {
     struct lap *lap;
     struct fv_rpc_session **sessions;
     uint32_t next; /* The sessions take turns. */
-    struct fv_rpc_call call;
+    struct fv_rpc_submission call;
     bool goes_on;
     int error;
 } client;
@@ -121,7 +121,7 @@ static int ask(const struct script *script, struct lap *lap, struct reason *reas
     client.script = script;
     client.lap = lap;
     client.sessions = calloc(script->clients, sizeof(struct fv_rpc_session *));
-    client.call = (struct fv_rpc_call){
+    client.call = (struct fv_rpc_submission){
         .struct_size = sizeof(client.call),
         .type = script->request_bytes == script->response_bytes ? TYPE_ECHO : TYPE_FIXED,
         .request = fill_buffer(script->request_bytes),

@@ -48,7 +48,7 @@ static void acknowledge(struct fv_rpc_request *request, const void *data, size_t
 static void send_next(int status, const void *response, size_t size, void *context)
 {
     struct sender *sender = context;
-    struct fv_rpc_call call = {
+    struct fv_rpc_submission call = {
         .request = sender->request, .request_size = MIB, .done = send_next, .context = sender};
 
     (void)response, (void)size;

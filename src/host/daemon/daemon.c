@@ -1,0 +1,158 @@
+#include "host/daemon/daemon.h"
+
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/swap_path.h"
+#include "host/daemon/cluster.h"
+#include "host/daemon/cm_agent.h"
+#include "host/daemon/exporter.h"
+#include "host/daemon/listener.h"
+#include "host/daemon/server.h"
+#include "host/daemon/sysfs_tree.h"
+#include "host/nic/address.h"
+
+static void prepare_process(sigset_t *caught)
+{
+    struct rlimit files;
+
+    /* Blocked before any thread starts, so that they reach only the server's signalfd. */
+    sigemptyset(caught);
+    sigaddset(caught, SIGINT);
+    sigaddset(caught, SIGTERM);
+    sigaddset(caught, SIGHUP);
+    sigprocmask(SIG_BLOCK, caught, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    /* Each context takes a few descriptors. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Sessions rarely allocate at once, and an arena for each would outlast it. */
+    mallopt(M_ARENA_MAX, 1);
+}
+
+static void describe_devices(const struct settings *settings, struct device_description *devices)
+{
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        const struct device_settings *asked = &settings->devices[i];
+
+        memcpy(devices[i].name, asked->name, sizeof(asked->name));
+        devices[i].link_rate_bps = asked->link_rate_bps;
+        devices[i].isolation =
+            asked->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : asked->isolation;
+        devices[i].traits = asked->traits;
+        devices[i].address = asked->address;
+        address_assign(&devices[i]);
+    }
+}
+
+static int cannot_serve(int error, struct reason *reason)
+{
+    return reason_set(reason, error, "cannot serve: %s", strerror(-error));
+}
+
+static int announce_and_serve(struct networks *networks, int listener, const sigset_t *caught,
+                              struct reason *reason)
+{
+    struct policy *policy = networks->policy;
+    struct exporter exporter;
+    int error = exporter_start(&exporter, policy->registry, reason);
+
+    if (error)
+        return error;
+    printf("fairverbsd: ready\n");
+    fflush(stdout);
+    sd_notify(false, "READY=1");
+    error = server_run(networks, listener, caught, policy->registry->settings->idle_exit_ns);
+    sd_notify(false, "STOPPING=1");
+    exporter_stop(&exporter);
+    return error ? cannot_serve(error, reason) : 0;
+}
+
+static int serve_networks(struct policy *policy, int listener, const sigset_t *caught,
+                          struct reason *reason)
+{
+    struct networks networks;
+    int error = networks_start(&networks, policy, reason);
+
+    if (!error)
+        error = cluster_join(&networks, reason);
+    if (!error)
+        error = announce_and_serve(&networks, listener, caught, reason);
+    cluster_leave(networks.cluster);
+    networks_stop(&networks);
+    return error;
+}
+
+static int serve_clients(struct policy *policy, int listener, const sigset_t *caught,
+                         struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+    struct cm_agent *agent;
+    int error = engine_start(registry->engine, registry->settings->engine_cpu);
+
+    if (error || (error = cm_exchange_init(&registry->cm, registry->engine)))
+        return cannot_serve(error, reason);
+    error = cm_agent_start(&agent, &registry->cm, registry->engine);
+    error = error ? cannot_serve(error, reason) : serve_networks(policy, listener, caught, reason);
+    cm_agent_stop(agent);
+    cm_exchange_destroy(&registry->cm);
+    return error;
+}
+
+static int serve(struct settings *settings, const struct listener *listener, const sigset_t *caught,
+                 struct reason *reason)
+{
+    static struct device_description devices[LIMIT_DEVICES];
+    static struct registry registry;
+    struct policy policy;
+
+    describe_devices(settings, devices);
+
+    struct engine *engine =
+        engine_create(devices, settings->device_count, &settings->peers, reason);
+    if (!engine)
+        return -1;
+    /* The engine has found their interfaces. */
+    for (uint32_t i = 0; i < settings->device_count; i++)
+        devices[i] = engine->ports[i].description;
+
+    registry_init(&registry, engine, settings);
+
+    int error = policy_start(&policy, &registry, &listener->folder, reason);
+    if (!error)
+        error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
+    if (!error)
+        error = serve_clients(&policy, listener->fd, caught, reason);
+    policy_stop(&policy);
+    engine_destroy(engine);
+    return error;
+}
+
+int daemon_run(struct settings *settings)
+{
+    struct listener listener;
+    struct reason reason;
+    sigset_t caught;
+
+    prepare_process(&caught);
+    if (settings->is_for_swap && swap_path_enter(&reason)) {
+        log_line("--for-swap: %s", reason.text);
+        return EXIT_FAILURE;
+    }
+
+    int error = listener_open(&listener, &reason);
+    if (!error) {
+        error = serve(settings, &listener, &caught, &reason);
+        sysfs_tree_remove(&listener.folder);
+        listener_close(&listener);
+    }
+    if (error)
+        log_line("%s", reason.text);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
