@@ -3,6 +3,7 @@ project(fairverbs VERSION 0.1.0 LANGUAGES C)
 
 option(BUILD_TESTING "Build the tests, which need cmocka" ON)
 option(FAIRVERBS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FAIRVERBS_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(FAIRVERBS_FUZZ "Build the fuzz targets, which need clang" OFF)
 option(CMAKE_INTERPROCEDURAL_OPTIMIZATION "Optimize across files, as the data path needs" ON)
 
@@ -27,6 +28,12 @@ if(FAIRVERBS_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+
+# It does not model fences. Ours order memory that is shared with another process, which it cannot see.
+if(FAIRVERBS_SANITIZE_THREADS)
+    add_compile_options(-fsanitize=thread -Wno-tsan)
+    add_link_options(-fsanitize=thread)
 endif()
 
 if(FAIRVERBS_FUZZ)

@@ -1,4 +1,4 @@
-# Two boots: one shows that the verbs programs assert what is right, and one tests the gate. The
+# One boot shows that the verbs programs assert what is right, and two test the gate. The
 # sanitizers are too slow under emulation.
 if(FAIRVERBS_SANITIZE)
     return()
@@ -28,9 +28,11 @@ endforeach()
 add_guest_test(verbs ${bare_parts})
 # The part `differential` is left to be run by hand: Linux 6.1's Soft-RoCE at times stalls on its
 # random programs with no gate at all. tests/system runs them on fv0, in both modes.
-add_guest_test(gate ${gated_parts} only_counted late_loaders stock_utilities stock_perftest
+add_guest_test(gated_verbs ${gated_parts})
+add_guest_test(gate only_counted late_loaders stock_utilities stock_perftest
                     daemon_dies_and_returns restart_keeps_policy policy matrix)
-set_tests_properties(guest.gate PROPERTIES COST 1000) # The longest starts first.
+# Our own programs yield as they wait, so a second emulated processor would only spin.
+set_tests_properties(guest.verbs guest.gated_verbs PROPERTIES ENVIRONMENT GUEST_CPUS=1)
 
 # A boot of its own for fv0 against Soft-RoCE. It leaves out the tests with short timeouts, which an
 # emulated daemon may miss. Without -o, perftest asks fv0 for as many READs as its peer can take.

@@ -18,5 +18,6 @@ add_script_tests(swap export servers)
 
 if(NOT FAIRVERBS_SANITIZE)
     add_test(NAME guest.swap COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/for-real ${CMAKE_BINARY_DIR})
-    set_tests_properties(guest.swap PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200)
+    set_tests_properties(guest.swap PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                               COST 1000) # The longest starts first.
 endif()
