@@ -10,7 +10,10 @@ int table_init(struct table *table, uint32_t capacity)
 
     if (slots == MAP_FAILED)
         return -ENOMEM;
-    *table = (struct table){.slots = slots, .capacity = capacity};
+    /* One by one, since a static table may be looked up before it is made. */
+    table->limit = table->count = table->first_free = 0;
+    table->slots = slots;
+    table->capacity = capacity;
     return 0;
 }
 

@@ -6,7 +6,7 @@ target_link_options(preload PRIVATE
 set_target_properties(preload PROPERTIES
     OUTPUT_NAME fairverbs-preload LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
-# Other libraries' constructors call it, and in a stock program that is before ASan has started.
+# Other libraries' constructors call it, and in a stock program that is before the sanitizer has started.
 if(FAIRVERBS_SANITIZE OR FAIRVERBS_SANITIZE_THREADS)
-    target_compile_options(preload PRIVATE -fno-sanitize=address)
+    target_compile_options(preload PRIVATE -fno-sanitize=address,thread)
 endif()

@@ -45,7 +45,9 @@ struct gated_cq {
     struct list link;
     struct ibv_cq *verbs;
     uint32_t senders;
-    uint32_t streak; /* Send completions handed over since the real CQ was last looked at. */
+    /* Two hints, which any poller uses with no lock and in relaxed order. */
+    _Atomic uint32_t streak;       /* Send completions handed over since the real CQ was polled. */
+    _Atomic uint64_t awaited_cost; /* What was in flight at the last poll. */
     bool hidden_is_armed;
     /* A QP in error. A request on it is flushed into the real CQ, which raises the real event. */
     struct ibv_qp *herald;
@@ -88,6 +90,16 @@ static inline struct gated_qp *gated_qp_in(struct gated_context *context,
     struct gate_qp *qp = context ? table_get(&context->gate.qps, verbs->handle) : NULL;
 
     return qp && qp->setup.device == verbs ? container_of(qp, struct gated_qp, gate) : NULL;
+}
+
+static inline uint32_t gated_streak(const struct gated_cq *cq)
+{
+    return atomic_load_explicit(&cq->streak, memory_order_relaxed);
+}
+
+static inline void gated_set_streak(struct gated_cq *cq, uint32_t streak)
+{
+    atomic_store_explicit(&cq->streak, streak, memory_order_relaxed);
 }
 
 /* Takes the lock for one of the program's calls, and returns the time to give the gate. */

@@ -29,6 +29,7 @@ int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
         if (!has_work || !list_is_linked(&cq->gate.busy_link))
             gate_harvest(&context->gate, &cq->gate, now_ns);
         count = gate_take(&cq->gate, most, completions);
+        atomic_store_explicit(&cq->awaited_cost, cq->gate.in_flight_cost, memory_order_relaxed);
         if (count == 0 && cq->gate.has_failed)
             count = -1;
     }
@@ -68,15 +69,15 @@ static int take_real(struct gated_cq *cq, int most, struct ibv_wc *completions, 
 /* Sends come first, since a request usually completes before the answer to it arrives. */
 static int poll_both(struct gated_cq *cq, int most, struct ibv_wc *completions)
 {
-    bool sends_first = cq->streak < LONGEST_STREAK;
+    bool sends_first = gated_streak(cq) < LONGEST_STREAK;
     int count = sends_first ? take_sends(cq->context, cq, most, completions) : 0;
     bool heard;
 
     if (count < 0 || count == most) {
-        cq->streak += count;
+        gated_set_streak(cq, gated_streak(cq) + count);
         return count;
     }
-    cq->streak = 0;
+    gated_set_streak(cq, 0);
     do {
         heard = false;
 
@@ -104,7 +105,7 @@ int gated_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
 
     int count = poll_both(cq, most, completions);
     if (count == 0 && context->is_soft)
-        soft_wait_on_cq(cq->gate.device ? cq->gate.device : verbs, cq->gate.in_flight_cost);
+        soft_wait_on_cq(cq->gate.device ? cq->gate.device : verbs, cq->awaited_cost);
     return count;
 }
 

@@ -15,7 +15,7 @@ static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
         return count ? EIO : ENOENT;
     verbs->wr_id = cq->current.wc.wr_id;
     verbs->status = cq->current.wc.status;
-    cq->streak++;
+    gated_set_streak(cq, gated_streak(cq) + 1);
     return 0;
 }
 
@@ -23,7 +23,7 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
 {
     int error;
 
-    cq->streak = 0;
+    gated_set_streak(cq, 0);
     cq->is_ours = false;
     /* A session for each entry: providers disagree on whether one survives a failed next_poll. */
     do {
@@ -40,7 +40,7 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
     bool was_announcing = cq->gate.announcements;
-    bool sends_first = cq->streak < LONGEST_STREAK;
+    bool sends_first = gated_streak(cq) < LONGEST_STREAK;
     int error = sends_first ? next_send(cq, verbs) : ENOENT;
 
     if (error == ENOENT)
