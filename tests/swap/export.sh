@@ -23,6 +23,34 @@ quick_libnbds_tools_and_fio_work_on_dram() {
     [[ ! -e export && ! -e export.fvswap ]] || fail "the sockets are left"
 }
 
+# It asks for eight reads, and leaves while the first answer fills the socket and the others wait.
+hang_up_on_the_export() {
+    python3 - "$SOCKET" <<'PYTHON'
+import socket, struct, sys, time
+client = socket.socket(socket.AF_UNIX)
+client.connect(sys.argv[1])
+client.recv(18, socket.MSG_WAITALL)
+client.sendall(struct.pack(">I8sII", 3, b"IHAVEOPT", 1, 0))
+client.recv(10, socket.MSG_WAITALL)
+client.sendall(b"".join(struct.pack(">IIQQI", 0x25609513, 0, i, 0, 1 << 20) for i in range(8)))
+assert client.recv(16)
+time.sleep(0.2)
+PYTHON
+}
+
+quick_a_client_that_hangs_up_loses_no_page() {
+    start_daemon
+    start_server server 9400
+    start_export export --server 127.0.0.1:9400 --size 2M
+    make_data data 2
+    nbdcopy data "$(uri)"
+    hang_up_on_the_export
+    hang_up_on_the_export
+    expect_data data
+    stop export
+    [[ ! -e $SOCKET ]] || fail "the socket was left behind"
+}
+
 quick_sequential_faults_are_prefetched() {
     start_daemon
     start_server server 9400

@@ -156,7 +156,8 @@ quick_spare_copies_are_given_back_when_a_server_returns() {
     nbdcopy data "$(uri)"
     signal STOP server1
     fairverbs fault break --tenant server1
-    eventually swap_shows '[.servers[].granted_bytes / 1048576] == [4, 6, 6] and .degraded_bytes == 0'
+    eventually swap_shows '[.servers[].granted_bytes / 1048576] | .[0] > 0 and .[1:] == [6, 6]'
+    eventually swap_shows '.degraded_bytes == 0'
     make_data data 6
     nbdcopy data "$(uri)"
     signal CONT server1

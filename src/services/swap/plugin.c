@@ -24,12 +24,21 @@
 #define SPARE_HEAP_BYTES (16 * MIB)
 /* nbdkit refuses reads and writes of more than twice this. */
 #define LARGEST_REQUEST_BYTES (32 * MIB)
+#define ENDING_POLL_MS 100
+
+struct client {
+    struct connection connection; /* First, since it is nbdkit's handle. */
+    struct list link;
+    bool is_disconnected;
+};
 
 static struct swap_export swap;
 static int listener, ending_fd;
 static pthread_t attendant;
-static atomic_bool is_over;
-static atomic_uint client_count;
+static atomic_bool is_over, has_stranded;
+static struct list clients = {&clients, &clients};
+static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local struct client *served; /* Each of nbdkit's threads serves one for life. */
 
 static int take_settings(const char *key, const char *value)
 {
@@ -137,12 +146,65 @@ static json_t *obey(const struct control_request *request)
     return export_obey(&swap, request);
 }
 
+static bool has_clients(void)
+{
+    pthread_mutex_lock(&clients_lock);
+
+    bool has_any = !list_is_empty(&clients);
+    pthread_mutex_unlock(&clients_lock);
+    return has_any;
+}
+
+static void disconnect(struct client *client)
+{
+    pthread_mutex_lock(&clients_lock);
+    if (!client->is_disconnected) {
+        export_disconnect(&client->connection);
+        list_remove(&client->link);
+        client->is_disconnected = true;
+    }
+    pthread_mutex_unlock(&clients_lock);
+}
+
+/*
+ * nbdkit 1.32.4 and 1.32.5 abort when a client hangs up while several answers are due, and every
+ * page would be lost. So that thread stays here for good, and nbdkit never closes its connection.
+ * Any other abort goes ahead.
+ */
+static void strand_connection(int number)
+{
+    bool has_hung_up = nbdkit_nanosleep(0, 0) != 0;
+
+    (void)number;
+    if (!has_hung_up)
+        return;
+    has_stranded = true;
+    if (served)
+        disconnect(served);
+    log_line("a client hung up in mid-request, which nbdkit takes badly; the export goes on");
+    for (;;)
+        pause();
+}
+
+static void close_export(void)
+{
+    unlink(control_address(swap.settings.socket).sun_path);
+    unlink(swap.settings.socket);
+    store_close(&swap.store);
+}
+
 static void *attend(void *unused)
 {
     struct pollfd watched[] = {{listener, POLLIN, 0}, {ending_fd, POLLIN, 0}};
+    bool is_ending = false;
 
     while (!is_over) {
-        if (poll(watched, ARRAY_SIZE(watched), -1) > 0 && watched[0].revents)
+        if (is_ending && !has_clients() && has_stranded) {
+            close_export(); /* nbdkit would wait for the stranded ones. */
+            _exit(EXIT_SUCCESS);
+        }
+        if (poll(watched, ARRAY_SIZE(watched), is_ending ? ENDING_POLL_MS : -1) > 0 &&
+            watched[0].revents)
             control_serve(listener, obey);
         if (eventfd_read(ending_fd, &(eventfd_t){0}))
             continue;
@@ -150,8 +212,9 @@ static void *attend(void *unused)
             log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
             continue;
         }
-        if (client_count)
+        if (has_clients())
             log_line("the export takes no more clients, and ends when those that it has leave");
+        is_ending = true;
         nbdkit_shutdown();
     }
     return unused;
@@ -178,6 +241,7 @@ static int begin(void)
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
         sigaction(endings[i], &(struct sigaction){.sa_handler = ask_to_end, .sa_flags = SA_RESTART},
                   NULL);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = strand_connection}, NULL);
     dprintf(swap.settings.ready_fd, "fairverbs swap export: ready\n");
     return 0;
 }
@@ -187,9 +251,7 @@ static void end(void)
     is_over = true;
     eventfd_write(ending_fd, 1);
     pthread_join(attendant, NULL);
-    unlink(control_address(swap.settings.socket).sun_path);
-    unlink(swap.settings.socket);
-    store_close(&swap.store);
+    close_export();
 }
 
 static int list_exports(int is_read_only, int is_tls, struct nbdkit_exports *exports)
@@ -204,25 +266,26 @@ static int list_exports(int is_read_only, int is_tls, struct nbdkit_exports *exp
 
 static void *open_connection(int is_read_only)
 {
-    struct connection *connection = malloc(sizeof(*connection));
+    struct client *client = calloc(1, sizeof(*client));
     const char *name = nbdkit_export_name();
     struct reason reason = {"no memory"};
 
     (void)is_read_only;
-    if (connection && name && export_connect(&swap, name, connection, &reason) == 0) {
-        client_count++;
-        return connection;
+    if (client && name && export_connect(&swap, name, &client->connection, &reason) == 0) {
+        pthread_mutex_lock(&clients_lock);
+        list_append(&clients, &client->link);
+        pthread_mutex_unlock(&clients_lock);
+        return client;
     }
     nbdkit_error("%s", reason.text);
-    free(connection);
+    free(client);
     return NULL;
 }
 
-static void close_connection(void *connection)
+static void close_connection(void *client)
 {
-    client_count--;
-    export_disconnect(connection);
-    free(connection);
+    disconnect(client);
+    free(client);
 }
 
 static const struct partition *partition_of(const struct connection *connection)
@@ -261,6 +324,7 @@ static int conclude(int error)
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
+    served = connection;
     return conclude(store_read(&swap.store, connection_application(connection), bytes,
                                partition_of(connection)->offset + offset, size));
 }
@@ -269,6 +333,7 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
                        uint32_t flags)
 {
     (void)flags;
+    served = connection;
     return conclude(store_write(&swap.store, connection_application(connection), bytes,
                                 partition_of(connection)->offset + offset, size));
 }
@@ -276,6 +341,7 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
 static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
+    served = connection;
     return conclude(store_discard(&swap.store, connection_application(connection),
                                   partition_of(connection)->offset + offset, size));
 }
@@ -291,7 +357,8 @@ static int zero_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t
  */
 static int flush(void *connection, uint32_t flags)
 {
-    (void)connection, (void)flags;
+    (void)flags;
+    served = connection;
     return 0;
 }
 
