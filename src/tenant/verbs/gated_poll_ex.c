@@ -19,8 +19,11 @@ static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
     return 0;
 }
 
-static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+/* Sets `*heard` if it passed the herald's completion. */
+static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr,
+                     bool *heard)
 {
+    bool is_heralds;
     int error;
 
     gated_set_streak(cq, 0);
@@ -31,21 +34,23 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
             cq->original.end_poll(verbs);
         error = cq->original.start_poll(verbs, attr);
         cq->is_in_real = !error;
-    } while (!error && verbs->status != IBV_WC_SUCCESS && cq->herald_number &&
-             gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs)));
+        is_heralds = !error && verbs->status != IBV_WC_SUCCESS && cq->herald_number &&
+                     gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs));
+        *heard |= is_heralds;
+    } while (is_heralds);
     return error;
 }
 
 /* Sends are tried again last, since passing the herald's completion lets them through. */
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
-    bool was_announcing = cq->gate.announcements;
+    bool heard = false;
     bool sends_first = gated_streak(cq) < LONGEST_STREAK;
     int error = sends_first ? next_send(cq, verbs) : ENOENT;
 
     if (error == ENOENT)
-        error = next_real(cq, verbs, attr);
-    if (error == ENOENT && (was_announcing || !sends_first))
+        error = next_real(cq, verbs, attr, &heard);
+    if (error == ENOENT && (heard || !sends_first))
         error = next_send(cq, verbs);
     return error;
 }
