@@ -28,7 +28,7 @@ bench: all
 	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
 		--html $(BUILD)/isolation.html || status=1; \
 	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
-	cmake --build $(BUILD) --target bench-decisions bench-crowd && \
+	cmake --build $(BUILD) --target bench-decisions bench-crowd bench-growth && \
 		tests/system/bench $(BUILD) || status=1; \
 	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	cmake --build $(BUILD) --target bench-table && \

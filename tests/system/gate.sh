@@ -154,7 +154,8 @@ quick_arming_is_as_on_a_mellanox_adapter_where_the_device_is_one() {
 slow_check_for_real_nics_blames_only_what_the_gate_breaks() {
     ! is_sanitized || skip "it runs stock programs"
     PARTS="states random" "$TESTS/check-gate" "$BUILD" report fv0 >check.log
-    grep -q '^== the gate has cut [1-9]' report && grep -qx '0 faults' report || fail "the report is wrong"
+    grep -q '^== the gate has cut [1-9]' report || fail "nothing was cut"
+    grep -qx '0 faults' report || fail "the report has faults"
 
     mkdir -p broken/tests
     ln -s "$BUILD"/{bin,lib} broken

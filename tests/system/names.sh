@@ -33,7 +33,7 @@ list_settings() {
 
     for section in account device; do
         printf '[%s a]\nunknown = 1\n' "$section" >unknown.conf
-        ! fairverbsd --config unknown.conf --check 2>refusal
+        ! fairverbsd --config unknown.conf --check 2>refusal || fail "an unknown key was taken"
         sed -E 's/.*(keys|settings) are //; s/,? and /, /' refusal | tr , '\n' | sed "s/^/setting $section /"
     done
     grep -rohE '"(FAIRVERBS|PERF|TB)_[A-Z_]+"' "$ROOT/src" | tr -d '"' | sed 's/^/variable /'

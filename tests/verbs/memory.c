@@ -152,6 +152,17 @@ static void memfd_stays_shared(void)
     expect_views_agree(memory_map(SIZE, MAP_SHARED, fd), memory_map(SIZE, MAP_SHARED, fd));
 }
 
+/* fv0 looks this mapping up as it does any on a kernel before 6.11. */
+static void file_with_a_long_name_stays_shared(void)
+{
+    char name[250];
+
+    snprintf(name, sizeof(name), "%0249d", 0);
+
+    int fd = memory_file(name, 0);
+    expect_views_agree(memory_map(SIZE, MAP_SHARED, fd), memory_map(SIZE, MAP_SHARED, fd));
+}
+
 /* Such a memfd is how a program offers its memory to fv0. To other devices it is nothing special.
  */
 static void sealable_memfd_named_fairverbs_stays_shared(void)
@@ -374,6 +385,7 @@ int main(int argc, char **argv)
         TEST(private_file_mapping_leaves_the_file_alone),
         TEST(system_v_segment_stays_shared),
         TEST(memfd_stays_shared),
+        TEST(file_with_a_long_name_stays_shared),
         TEST(sealable_memfd_named_fairverbs_stays_shared),
         TEST(parts_of_a_memfd_named_fairverbs_can_be_registered),
         TEST(read_only_pages_can_be_a_source),

@@ -2,8 +2,21 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
+
+/* The kernel's PROCMAP_QUERY, which is newer than the headers that we build with. */
+struct map_query {
+    uint64_t size, flags, address;
+    uint64_t start, end, access, page_size, file_offset, inode;
+    uint32_t major, minor, name_size, build_id_size;
+    uint64_t name, build_id;
+};
+
+#define MAP_QUERY _IOWR('f', 17, struct map_query)
+#define QUERY_SHARED 0x08 /* The bits below it are those of PROT_*. */
+#define QUERY_OR_NEXT 0x10
 
 static bool open_lines(struct maps *lines, const char *path)
 {
@@ -42,6 +55,37 @@ bool maps_next(struct maps *maps, struct mapping *mapping)
     at[strcspn(at, "\n")] = '\0';
     mapping->name = at + strspn(at, " ");
     return true;
+}
+
+static bool look_up(struct maps *maps, uint64_t address, struct mapping *mapping)
+{
+    struct map_query query = {.size = sizeof(query),
+                              .flags = QUERY_OR_NEXT,
+                              .address = address,
+                              .name_size = sizeof(maps->name),
+                              .name = (uintptr_t)maps->name};
+
+    if (ioctl(fileno(maps->file), MAP_QUERY, &query))
+        return false;
+    *mapping = (struct mapping){.start = query.start,
+                                .end = query.end,
+                                .file_offset = query.file_offset,
+                                .device = makedev(query.major, query.minor),
+                                .inode = query.inode,
+                                .protection = (int)query.access & (QUERY_SHARED - 1),
+                                .is_shared = query.access & QUERY_SHARED,
+                                .name = query.name_size ? maps->name : ""};
+    return true;
+}
+
+/* Before Linux 6.11, and for a long name, it has to read all the lines up to that one. */
+bool maps_find(struct maps *maps, uint64_t address, struct mapping *mapping)
+{
+    bool is_found = look_up(maps, address, mapping);
+
+    while (!is_found && maps_next(maps, mapping))
+        is_found = mapping->end > address;
+    return is_found;
 }
 
 void maps_close(struct maps *maps)

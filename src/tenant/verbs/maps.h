@@ -20,6 +20,7 @@ struct maps {
     FILE *file;
     char *line;
     size_t capacity;
+    char name[256];
 };
 
 /* Returns false if /proc cannot be read; there is then nothing to close. */
@@ -27,6 +28,9 @@ bool maps_open(struct maps *maps);
 
 /* In order of address. Returns false after the last. */
 bool maps_next(struct maps *maps, struct mapping *mapping);
+
+/* The first that ends above `address`, which must not be lower than in the call before. */
+bool maps_find(struct maps *maps, uint64_t address, struct mapping *mapping);
 void maps_close(struct maps *maps);
 
 struct process_status {

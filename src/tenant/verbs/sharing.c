@@ -57,9 +57,7 @@ int sharing_survey(uint64_t address, uint64_t size, int protection, struct surve
     if (size == 0 || !maps_open(&maps))
         return 0;
     survey->is_movable = inner_start < inner_end;
-    while (covered < address + size && maps_next(&maps, &mapping)) {
-        if (mapping.end <= covered)
-            continue;
+    while (covered < address + size && maps_find(&maps, covered, &mapping)) {
         if (mapping.start > covered || (protection & ~mapping.protection))
             break;
         covered = mapping.end;

@@ -1,0 +1,123 @@
+/*
+ * bench-growth KIND COUNT DAEMON_PID, under `fairverbs run`
+ * Makes so many objects, and destroys them. For each it prints the microseconds that both took, and
+ * the bytes that this process and the daemon grew by.
+ */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "solo.h"
+
+#define DEPTH 16
+#define REGION_BYTES 256
+
+static struct solo first;
+
+static void *make_tenant(void)
+{
+    static unsigned made;
+    struct solo *solo = need(malloc(sizeof(*solo)), "malloc");
+
+    *solo = solo_open(++made, DEPTH);
+    return solo;
+}
+
+static int destroy_tenant(void *solo)
+{
+    solo_close(solo);
+    free(solo);
+    return 0;
+}
+
+static void *make_qp(void)
+{
+    return solo_connect(&first, DEPTH);
+}
+
+static int destroy_qp(void *qp)
+{
+    return ibv_destroy_qp(qp);
+}
+
+static void *make_region(void)
+{
+    return ibv_reg_mr(first.pd, need(malloc(REGION_BYTES), "malloc"), REGION_BYTES, SOLO_ACCESS);
+}
+
+/* Shared mappings are never merged, so the process's map grows by a line for each. */
+static void *make_mapped_region(void)
+{
+    void *page =
+        mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    return page == MAP_FAILED ? NULL : ibv_reg_mr(first.pd, page, REGION_BYTES, SOLO_ACCESS);
+}
+
+static int destroy_region(void *mr)
+{
+    return ibv_dereg_mr(mr);
+}
+
+static const struct kind {
+    const char *name;
+    void *(*make)(void);
+    int (*destroy)(void *object);
+} kinds[] = {
+    {"tenants", make_tenant, destroy_tenant},
+    {"QPs", make_qp, destroy_qp},
+    {"regions", make_region, destroy_region},
+    {"mappings", make_mapped_region, destroy_region},
+};
+
+static double resident_bytes(const char *pid)
+{
+    char text[128];
+
+    snprintf(text, sizeof(text), "/proc/%s/statm", pid);
+
+    FILE *file = need(fopen(text, "re"), text);
+    need(fgets(text, sizeof(text), file), "statm");
+    fclose(file);
+    return strtod(text + strcspn(text, " "), NULL) * getpagesize();
+}
+
+static void measure(const struct kind *kind, uint32_t count, const char *daemon)
+{
+    void **objects = need(calloc(count, sizeof(*objects)), "calloc");
+    double before = resident_bytes("self") + resident_bytes(daemon);
+    uint64_t start_ns = clock_now_ns();
+
+    for (uint32_t i = 0; i < count; i++)
+        objects[i] = need(kind->make(), kind->name);
+
+    double growth = resident_bytes("self") + resident_bytes(daemon) - before;
+    for (uint32_t i = 0; i < count; i++) {
+        if (kind->destroy(objects[i]))
+            errx(EXIT_FAILURE, "one of the %s cannot be destroyed", kind->name);
+    }
+    printf("%f %f\n", (double)(clock_now_ns() - start_ns) / MICROSECOND / count, growth / count);
+    free(objects);
+}
+
+int main(int argc, char **argv)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    for (size_t i = 0; argc == 4 && i < ARRAY_SIZE(kinds); i++) {
+        if (strcmp(argv[1], kinds[i].name) == 0) {
+            first = solo_open(0, DEPTH);
+            measure(&kinds[i], strtoul(argv[2], NULL, 10), argv[3]);
+            return EXIT_SUCCESS;
+        }
+    }
+    errx(EXIT_FAILURE, "usage: bench-growth tenants|QPs|regions|mappings COUNT DAEMON_PID");
+}
