@@ -1,5 +1,9 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
+# These wait until a slow link is full. Every engine takes the same core, so two of them could keep
+# each other waiting.
+set(RATE_TOPICS counters gate-sharing policy qos sharing top)
+
 # In each TOPIC.sh of this folder, every function named quick_* or slow_* is one test, run as
 # FILE BUILD FUNCTION.
 function(add_script_tests group)
@@ -12,6 +16,9 @@ function(add_script_tests group)
             set(name ${group}.${topic}.${CMAKE_MATCH_2})
             add_test(NAME ${name} COMMAND ${script} ${CMAKE_BINARY_DIR} ${function})
             set_tests_properties(${name} PROPERTIES LABELS ${CMAKE_MATCH_1} SKIP_RETURN_CODE 77)
+            if(topic IN_LIST RATE_TOPICS)
+                set_tests_properties(${name} PROPERTIES RESOURCE_LOCK full_link)
+            endif()
         endforeach()
     endforeach()
 endfunction()

@@ -82,9 +82,9 @@ static bool carry(struct net_table *table, const struct intent_network *source,
 static const struct intent_host *find_host(const struct intent *intent,
                                            const union ibv_gid *addresses, size_t count)
 {
-    for (const union ibv_gid *address = addresses; address < addresses + count; address++) {
+    for (size_t own = 0; own < count; own++) {
         for (uint32_t i = 0; i < intent->host_count; i++) {
-            if (gid_equals(&intent->hosts[i].address, address))
+            if (gid_equals(&intent->hosts[i].address, &addresses[own]))
                 return &intent->hosts[i];
         }
     }
