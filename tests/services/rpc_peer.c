@@ -9,6 +9,7 @@
 #include <fairverbs/rpc.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,6 +24,7 @@
 
 struct order {
     uint32_t number, response_size;
+    pid_t client;
 };
 
 static struct fv_rpc *rpc;
@@ -35,13 +37,12 @@ static void stop(int number)
 
 static void handle(struct fv_rpc_request *request, const void *data, size_t size, void *context)
 {
-    static _Atomic bool has_run[MOST_CALLS];
+    static _Atomic pid_t last_client[MOST_CALLS];
     struct order order;
 
     (void)context;
     memcpy(&order, data, sizeof(order));
-    REQUIRE(!has_run[order.number]);
-    has_run[order.number] = true;
+    REQUIRE(atomic_exchange(&last_client[order.number], order.client) != order.client);
     REQUIRE(pattern_holds((const char *)data + sizeof(order), size - sizeof(order), order.number));
 
     void *response = fv_rpc_alloc(rpc, order.response_size);
@@ -82,7 +83,7 @@ static void submit(struct fv_rpc_session *session, uint32_t number, size_t large
     size_t size = number ? random_below(&random, limit) : largest - sizeof(struct order);
     struct order *order = fv_rpc_alloc(rpc, sizeof(*order) + size);
 
-    *order = (struct order){number, number ? random_below(&random, limit) : largest};
+    *order = (struct order){number, number ? random_below(&random, limit) : largest, getpid()};
     pattern_fill(order + 1, size, number);
     REQUIRE(!fv_rpc_submit(
         session,
