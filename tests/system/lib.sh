@@ -261,7 +261,7 @@ run_test() {
     AS_USER=() SERVER_FLAGS=() CLIENT_FLAGS=() STOCK=()
 
     # STOCK goes before a command line whose program was not built with the sanitizers.
-    SANITIZER=$(ldd "$BUILD/bin/fairverbs" | awk '/libasan/ { print $3 }')
+    SANITIZER=$(ldd "$BUILD/bin/fairverbs" | awk '/lib[at]san/ { print $3 }')
     if is_sanitized; then
         STOCK=(env "LD_PRELOAD=$SANITIZER" ASAN_OPTIONS=detect_leaks=0)
         export FAIRVERBS_MOVE_PAGES=any-allocator

@@ -95,6 +95,7 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
     return applications;
 }
 
+/* A copy keeps the lock short. Of the copy, only what that lock guards may be read. */
 json_t *export_describe(struct swap_export *swap)
 {
     struct swap_export *copy = malloc(sizeof(*copy));

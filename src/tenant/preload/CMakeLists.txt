@@ -1,7 +1,9 @@
 # Loaded into every process under `fairverbs run`, so it links nothing but libc.
 add_library(preload SHARED channel.c entry.c listing.c live_files.c next.c view.c)
 target_link_libraries(preload PRIVATE abi)
-target_link_options(preload PRIVATE
+# Its calls of its own functions stay inside. ThreadSanitizer's fstat() calls __fxstat(), and ours
+# would otherwise call that fstat() again.
+target_link_options(preload PRIVATE -Wl,-Bsymbolic-functions
     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map -Wl,-z,defs,-z,now)
 set_target_properties(preload PROPERTIES
     OUTPUT_NAME fairverbs-preload LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs
