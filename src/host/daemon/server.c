@@ -1,6 +1,7 @@
 #include "host/daemon/server.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -101,6 +102,8 @@ static void free_ended_connections(struct server *server)
         if (connection->has_ended)
             free_connection(connection);
     }
+    if (list_is_empty(&server->connections))
+        malloc_trim(0);
 }
 
 /* Returns whether the daemon is to go on. */
