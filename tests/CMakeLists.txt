@@ -1,7 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-# These wait until a slow link is full. Every engine takes the same core, so two of them could keep
-# each other waiting.
+# These judge how a full link is divided, so they run alone: every engine takes the same core, and
+# beside a busy one the link may never fill.
 set(RATE_TOPICS counters gate-sharing policy qos sharing top)
 
 # In each TOPIC.sh of this folder, every function named quick_* or slow_* is one test, run as
@@ -17,7 +17,7 @@ function(add_script_tests group)
             add_test(NAME ${name} COMMAND ${script} ${CMAKE_BINARY_DIR} ${function})
             set_tests_properties(${name} PROPERTIES LABELS ${CMAKE_MATCH_1} SKIP_RETURN_CODE 77)
             if(topic IN_LIST RATE_TOPICS)
-                set_tests_properties(${name} PROPERTIES RESOURCE_LOCK full_link)
+                set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
             endif()
         endforeach()
     endforeach()

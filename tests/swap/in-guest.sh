@@ -52,7 +52,7 @@ check_confined_programs() {
 
     printf '%s\n' ProcInfo AppsNum 2 ProcName 'zero one' ProcThreadsNum '1 1' ProcCoresAllocation '0 1' >ProcConfig.txt
     fairverbs swap apply >apply.log
-    mount -t cgroup2 none /sys/fs/cgroup
+    busybox mount -t cgroup2 none /sys/fs/cgroup # The usual one is setuid, to nobody in a user's namespace.
     echo +memory >/sys/fs/cgroup/cgroup.subtree_control
     mkdir "$GROUP"
     echo 4M >"$GROUP/memory.high"

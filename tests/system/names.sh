@@ -54,7 +54,7 @@ list_metrics() {
 }
 
 list_network_keys() {
-    jq -n --arg me "$(id -un)" '{version: 1, hosts: {a: "127.0.0.1"}, vxlan_port: '"$(free_port)"', accounts: {ann: {confined: true}},
+    jq -n --arg me "$(id -un)" '{version: 1, hosts: {a: "127.0.0.1"}, vxlan_port: '"$(free_port)"', accounts: {NAME: {confined: true}},
         networks: [{name: "red", id: 1, owner: $me, default: "deny",
             rules: [{action: "allow", from: "x", to: "x", port: 1, transport: "rc", operation: "send"}],
             endpoints: [{name: "x", host: "a", address: "198.51.100.1", account: $me, exposed: true}]}]}' >intent.json
