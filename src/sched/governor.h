@@ -24,6 +24,7 @@ struct governor_settings {
     uint64_t nic_rate_bps;
     uint64_t nic_qp_messages_per_s;
     uint64_t nic_qps;
+    uint64_t link_rate_bps; /* Zero if the port does not say. */
 };
 
 /* The best of the present period and the one before. Zero: nothing seen. */

@@ -24,9 +24,12 @@ struct party {
 static struct party party_of(const struct governor *governor, const struct allotment *allotment,
                              bool contends)
 {
-    return (struct party){weight_of(allotment),
-                          allotment->min_rate_bps / (8.0 * SECOND * meter_rate(governor)),
-                          contends};
+    double rate_bps = 8.0 * SECOND * meter_rate(governor);
+
+    /* The meter keeps the best that it has seen, and a burst would shrink every floor. */
+    if (governor->settings.link_rate_bps)
+        rate_bps = lesser(rate_bps, governor->settings.link_rate_bps);
+    return (struct party){weight_of(allotment), allotment->min_rate_bps / rate_bps, contends};
 }
 
 static struct party tenant_party(const struct governor *governor, enum direction direction,

@@ -74,6 +74,7 @@ void gated_port_init(struct gated_port *port, struct engine *engine,
                                 .sensitive_peers = sensitive_peers,
                                 .next_epoch.fire = start_epoch};
     settings.shaping = shapings[description->isolation];
+    settings.link_rate_bps = description->link_rate_bps;
     governor_init(&port->governor, &settings);
     list_init(&port->gates);
 }
