@@ -28,16 +28,14 @@
 
 struct client {
     struct connection connection; /* First, since it is nbdkit's handle. */
-    struct list link;
-    bool is_disconnected;
+    atomic_bool is_disconnected;
 };
 
 static struct swap_export swap;
 static int listener, ending_fd;
 static pthread_t attendant;
 static atomic_bool is_over, has_stranded;
-static struct list clients = {&clients, &clients};
-static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_uint client_count;
 static _Thread_local struct client *served; /* Each of nbdkit's threads serves one for life. */
 
 static int take_settings(const char *key, const char *value)
@@ -146,24 +144,13 @@ static json_t *obey(const struct control_request *request)
     return export_obey(&swap, request);
 }
 
-static bool has_clients(void)
-{
-    pthread_mutex_lock(&clients_lock);
-
-    bool has_any = !list_is_empty(&clients);
-    pthread_mutex_unlock(&clients_lock);
-    return has_any;
-}
-
+/* Several of a connection's threads may be stranded. */
 static void disconnect(struct client *client)
 {
-    pthread_mutex_lock(&clients_lock);
-    if (!client->is_disconnected) {
-        export_disconnect(&client->connection);
-        list_remove(&client->link);
-        client->is_disconnected = true;
-    }
-    pthread_mutex_unlock(&clients_lock);
+    if (atomic_exchange(&client->is_disconnected, true))
+        return;
+    export_disconnect(&client->connection);
+    client_count--;
 }
 
 /*
@@ -199,7 +186,7 @@ static void *attend(void *unused)
     bool is_ending = false;
 
     while (!is_over) {
-        if (is_ending && !has_clients() && has_stranded) {
+        if (is_ending && !client_count && has_stranded) {
             close_export(); /* nbdkit would wait for the stranded ones. */
             _exit(EXIT_SUCCESS);
         }
@@ -212,7 +199,7 @@ static void *attend(void *unused)
             log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
             continue;
         }
-        if (has_clients())
+        if (client_count)
             log_line("the export takes no more clients, and ends when those that it has leave");
         is_ending = true;
         nbdkit_shutdown();
@@ -272,9 +259,7 @@ static void *open_connection(int is_read_only)
 
     (void)is_read_only;
     if (client && name && export_connect(&swap, name, &client->connection, &reason) == 0) {
-        pthread_mutex_lock(&clients_lock);
-        list_append(&clients, &client->link);
-        pthread_mutex_unlock(&clients_lock);
+        client_count++;
         return client;
     }
     nbdkit_error("%s", reason.text);
