@@ -92,7 +92,7 @@ uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, u
 
 static inline uint32_t turn_copy(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
 {
-    if (size > turn->piece_bytes)
+    if (size > SMALLEST_PIECE_BYTES && size > turn->piece_bytes)
         return turn_copy_pieces(turn, to, from, size);
     copy_bytes(to, from, size);
     return size;

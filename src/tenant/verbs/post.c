@@ -176,6 +176,16 @@ __attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t 
         stopwatch_start(&qp->stopwatch, index, clock_now_ns());
 }
 
+/*
+ * The engine has read each of these entries since we last wrote it, so each is a miss. Stores would
+ * meet those a few at a time, and this meets them all at once.
+ */
+static void claim_entries(struct work_queue *queue, uint32_t index, const struct ibv_send_wr *wr)
+{
+    for (; wr && !is_full(queue, index); wr = wr->next, index++)
+        __builtin_prefetch(ring_entry(&queue->ring, index), 1);
+}
+
 static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
                             bool is_batch)
 {
@@ -186,6 +196,8 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
     spin_lock(&queue->lock);
     uint32_t first = atomic_load_explicit(&queue->posted, memory_order_relaxed);
     uint32_t index = first;
+    if (wr)
+        claim_entries(queue, first + 1, wr->next);
     for (; wr && size >= 0; wr = wr->next, index++) {
         size = is_full(queue, index) ? -ENOMEM
                                      : write_send_wqe(qp, ring_entry(&queue->ring, index), wr);
