@@ -60,6 +60,12 @@ void lookout_remove_bell(struct lookout *lookout, const struct job *job)
     }
 }
 
+void lookout_prefetch(const struct lookout *lookout)
+{
+    for (uint32_t i = 0; i < lookout->watch_count; i++)
+        __builtin_prefetch(lookout->watches[i].stamp);
+}
+
 static bool scan(struct lookout *lookout, uint32_t bells)
 {
     bool woke = false;

@@ -42,6 +42,9 @@ void lookout_unwatch(struct lookout *lookout, const struct job *job);
 bool lookout_add_bell(struct lookout *lookout, const struct bell *bell);
 void lookout_remove_bell(struct lookout *lookout, const struct job *job);
 
+/* Asks for the lines that the next scan will read. */
+void lookout_prefetch(const struct lookout *lookout);
+
 /* Each returns whether it woke a job. */
 bool lookout_scan(struct lookout *lookout);
 bool lookout_scan_all(struct lookout *lookout);

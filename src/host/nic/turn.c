@@ -2,6 +2,9 @@
 
 #include "host/nic/lookout.h"
 
+/* Copying this much takes about as long as a line takes to come from a far core. */
+#define TAIL_BYTES (8 * KIB)
+
 static bool is_interrupted(struct turn *turn)
 {
     if (!turn->interrupt || likely(!lookout_scan(turn->interrupt)))
@@ -20,13 +23,25 @@ bool turn_review(struct turn *turn)
     return true;
 }
 
+/* Looking at a ring is a miss once its tenant has posted, so that line is asked for early. */
+static void copy_piece(const struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
+{
+    uint32_t head = turn->interrupt && size > 2 * TAIL_BYTES ? size - TAIL_BYTES : 0;
+
+    if (head) {
+        copy_bytes(to, from, head);
+        lookout_prefetch(turn->interrupt);
+    }
+    copy_bytes(to + head, from + head, size - head);
+}
+
 uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
 {
     uint32_t piece = turn->piece_bytes;
     uint32_t done = 0;
 
     for (; size - done > piece; done += piece) {
-        copy_bytes(to + done, from + done, piece);
+        copy_piece(turn, to + done, from + done, piece);
         if (is_interrupted(turn))
             return done + piece;
     }
