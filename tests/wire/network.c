@@ -196,6 +196,7 @@ void udp_close(const struct udp_socket *udp)
 
 int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams, uint32_t count)
 {
+    step_ns = local_now_ns() + network.send_call_ns;
     for (const struct udp_datagram *run = datagrams; run < datagrams + count; run++) {
         for (uint32_t offset = 0; offset < run->size; offset += run->segment_size)
             send_packet(udp, &run->heading, run->bytes + offset,

@@ -33,7 +33,8 @@ struct host {
 struct network {
     uint64_t now_ns;
     struct random random;
-    uint64_t delay_ns; /* One way. */
+    uint64_t delay_ns;     /* One way. */
+    uint64_t send_call_ns; /* What a call takes beyond the engine's estimate. */
     uint32_t lost_per_mille, repeated_per_mille, delayed_per_mille;
     uint64_t overflows; /* Packets that a hop has dropped. */
     /* If set, sees each packet that is sent, and returns whether it is lost. */

@@ -376,6 +376,21 @@ TEST(long_fast_path_is_filled)
     expect_between(loads[0].gbps, 9, 10);
 }
 
+TEST(slow_system_calls_do_not_shrink_the_bursts)
+{
+    static const enum ibv_wr_opcode opcodes[] = {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
+
+    for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+        network_open(1, 2, false);
+        network.send_call_ns = 20 * MICROSECOND;
+
+        const struct load *bulk = add_bulk(0, 1, opcodes[i], 1);
+        measure();
+        /* A packet for each call would make 1.6. */
+        expect_between(bulk->gbps, 15, 25);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -395,6 +410,7 @@ int main(void)
         cmocka_unit_test(one_loss_in_a_hundred_leaves_much_of_the_bandwidth),
         cmocka_unit_test(path_that_has_grown_longer_is_filled_again),
         cmocka_unit_test(long_fast_path_is_filled),
+        cmocka_unit_test(slow_system_calls_do_not_shrink_the_bursts),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

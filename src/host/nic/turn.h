@@ -70,6 +70,12 @@ static inline void turn_end(struct turn *turn)
     turn->work_limit = turn->next_review = 0;
 }
 
+/* Before the first step. Limits on bytes, and interruptions, still end it sooner. */
+static inline void turn_lengthen(struct turn *turn, uint64_t least_work)
+{
+    turn->work_limit = max_u64(turn->work_limit, least_work);
+}
+
 /* For the arbiter, as it opens a turn: it is to move about this much, and at least one piece. */
 static inline void turn_limit_bytes(struct turn *turn, uint64_t size_bytes)
 {

@@ -14,6 +14,8 @@
 #define NOTICE_GAP_NS (50 * MICROSECOND)
 /* DSCP 48, where adapters and switches expect congestion notices. */
 #define NOTICE_TRAFFIC_CLASS (48 << 2)
+/* Each byte counts three times, and the system calls about once more. */
+#define FULL_OUTBOX_WORK (4 * OUTBOX_BYTES)
 
 static void end_pause(struct timer *pause)
 {
@@ -414,6 +416,12 @@ enum job_outcome wire_run(struct qp *qp)
     struct wire *wire = qp->wire;
     bool has_more;
 
+    /*
+     * Much of a system call's cost is fixed. A turn that was shortened for being slow would be
+     * slower still for each byte, until it had one packet.
+     */
+    if (!wire_is_tight(qp))
+        turn_lengthen(&qp->context->engine->turn, FULL_OUTBOX_WORK);
     wire->answers_first = !wire->answers_first;
     if (wire->answers_first) {
         has_more = serve_requester(qp);
