@@ -184,12 +184,8 @@ static void post_some(struct connection *connection)
 {
     const struct plan *plan = &connection->plan;
     size_t end = min_u64(connection->offered + 1 + random_below(&dice, LONGEST_LIST), plan->count);
+    bool fails_alone = plan_fails_alone(plan);
 
-    /*
-     * A local failure may flush earlier requests that are still in flight, so none may be. Nor can
-     * a responder that has failed repeat a response that was lost.
-     */
-    bool fails_alone = plan->twist == TWIST_BAD_LKEY || is_lossy();
     if (fails_alone && connection->offered < plan->failing)
         end = min_u64(end, plan->failing);
     if (fails_alone && connection->offered == plan->failing)

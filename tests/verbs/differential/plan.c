@@ -188,6 +188,15 @@ static void drop_fences_before_the_first_read(struct plan *plan)
     }
 }
 
+/*
+ * A local failure may flush earlier requests that are still in flight. Nor can a responder that has
+ * failed repeat a response that was lost.
+ */
+bool plan_fails_alone(const struct plan *plan)
+{
+    return plan->failing < plan->count && (plan->twist == TWIST_BAD_LKEY || is_lossy());
+}
+
 void plan_draw(struct plan *plan, const struct pair *pair, struct random *random)
 {
     struct draw draw = {plan, pair, random, false};
@@ -211,6 +220,6 @@ void plan_draw(struct plan *plan, const struct pair *pair, struct random *random
         drop_fences_before_the_first_read(plan);
     /* These completions say that all before them is done. */
     plan->requests[min_u64(plan->count, QUEUE_DEPTH) - 1].send.send_flags |= IBV_SEND_SIGNALED;
-    if (plan->twist == TWIST_BAD_LKEY && plan->failing > 0)
+    if (plan_fails_alone(plan) && plan->failing > 0)
         plan->requests[plan->failing - 1].send.send_flags |= IBV_SEND_SIGNALED;
 }

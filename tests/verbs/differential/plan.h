@@ -55,3 +55,6 @@ static inline bool twist_stalls(enum twist twist)
 
 /* The requests go from pair->a to pair->b. */
 void plan_draw(struct plan *plan, const struct pair *pair, struct random *random);
+
+/* Whether all that comes before the failing request must be done before it is posted. */
+bool plan_fails_alone(const struct plan *plan);
