@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Runs programs that are built on tests/verbs/fixture with each side on a host of its own.
-# shellcheck source=lib.sh
+# shellcheck source=../hosts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 # run_across NEAR FAR COMMAND...: it must pass. Its output is in program.log.
