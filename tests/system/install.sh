@@ -113,9 +113,9 @@ slow_a_clone_installs_and_runs_the_demo() {
     git -C origin --work-tree "$ROOT" add -A
     git -C origin -c user.name=test -c user.email=test@localhost commit -qm snapshot
     git clone -q "file://$PWD/origin" clone
-    # The demo's figures are not judged here, and this takes a third of the time.
+    # The demo's figures are not judged here, and this takes under half the time.
     (cd clone && scripts/configure build -DBUILD_TESTING=OFF -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF \
-        -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 && MAKEFLAGS='' make install PREFIX="$WORK/prefix") >make.log 2>&1 ||
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO=-Og && MAKEFLAGS='' make install PREFIX="$WORK/prefix") >make.log 2>&1 ||
         fail "make install failed"
     rm -rf clone origin
     expect_demo "$PWD/prefix/bin"
