@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/units.h"
 
 #define MAX_OPTIONS 62
@@ -107,5 +108,17 @@ int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t 
     if (units_parse_count(text, low, high, count))
         return reason_set(reason, -EINVAL, "give a whole number from %" PRIu64 " to %" PRIu64, low,
                           high);
+    return 0;
+}
+
+int options_parse_seconds(const char *text, uint64_t most_s, uint64_t *time_ns,
+                          struct reason *reason)
+{
+    uint64_t seconds;
+
+    if (units_parse_count(text, 1, most_s, &seconds) == 0)
+        *time_ns = seconds * SECOND;
+    else if (units_parse_time(text, SECOND, most_s * SECOND, time_ns))
+        return reason_set(reason, -EINVAL, "give a time from 1s to %" PRIu64 "s", most_s);
     return 0;
 }

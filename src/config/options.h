@@ -36,6 +36,10 @@ struct option_spec {
 int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count,
                         struct reason *reason);
 
+/* A time with its unit, or a whole number of seconds; from one second to `most_s`. */
+int options_parse_seconds(const char *text, uint64_t most_s, uint64_t *time_ns,
+                          struct reason *reason);
+
 struct command_spec {
     const char *name;     /* As typed: "fairverbs run". */
     const char *operands; /* What may follow the options; NULL if nothing may. */

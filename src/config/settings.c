@@ -209,13 +209,7 @@ static int set_for_swap(void *target, const char *text, struct reason *reason)
 
 static int set_idle_exit(void *target, const char *text, struct reason *reason)
 {
-    struct settings *settings = target;
-    uint64_t seconds;
-
-    if (units_parse_count(text, 1, 86400, &seconds))
-        return reason_set(reason, -EINVAL, "give a whole number of seconds from 1 to 86400");
-    settings->idle_exit_ns = seconds * SECOND;
-    return 0;
+    return options_parse_seconds(text, 86400, &((struct settings *)target)->idle_exit_ns, reason);
 }
 
 static int set_print_version(void *target, const char *text, struct reason *reason)
@@ -274,7 +268,7 @@ static const struct command_spec command = {
             {"for-swap", "yes|no",
              "lock memory, so that this host can swap through fv0 (default: no)", set_for_swap},
             {"state", "FILE", "where to keep what commands set (default: chosen)", set_state},
-            {"idle-exit", "SECONDS", "leave after so long with no client (default: stay)",
+            {"idle-exit", "TIME", "leave after so long with no client (default: stay)",
              set_idle_exit},
             {0},
         },

@@ -39,11 +39,20 @@ TEST(flags_beat_variables)
     assert_int_equal(settings.governor.bytes_per_wait, GOVERNOR_NO_WAITS);
 }
 
+TEST(a_time_in_seconds_may_leave_out_its_unit)
+{
+    parse_beside_perf_variables(2, (char *[]){"fairverbsd", "--idle-exit=90"});
+    assert_int_equal(settings.idle_exit_ns, 90 * SECOND);
+    parse_beside_perf_variables(2, (char *[]){"fairverbsd", "--idle-exit=1.5s"});
+    assert_int_equal(settings.idle_exit_ns, 1500 * MILLISECOND);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(perf_variables_keep_their_own_units),
         cmocka_unit_test(flags_beat_variables),
+        cmocka_unit_test(a_time_in_seconds_may_leave_out_its_unit),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

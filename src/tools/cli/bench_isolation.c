@@ -18,7 +18,7 @@ struct isolation_options {
     struct matrix matrix;
     struct test_case own_attacker;
     const char *config_path, *scripts_folder;
-    uint64_t search_s;
+    uint64_t search_ns;
     bool lists, writes_scripts;
 };
 
@@ -104,8 +104,8 @@ static int set_sample_time(void *options, const char *text, struct reason *reaso
 
 static int set_search(void *options, const char *text, struct reason *reason)
 {
-    return options_parse_count(text, 1, LONGEST_SEARCH_S,
-                               &((struct isolation_options *)options)->search_s, reason);
+    return options_parse_seconds(text, LONGEST_SEARCH_S,
+                                 &((struct isolation_options *)options)->search_ns, reason);
 }
 
 static int set_device(void *options, const char *text, struct reason *reason)
@@ -179,7 +179,7 @@ static const struct command_spec command = {
             {"attacker", "NAMES", "the attackers", set_attacker},
             {"attacker-load", "WORDS", "one more, as options of 'fairverbs bench load'",
              set_attacker_load},
-            {"search", "SECONDS", "look for a worse attacker", set_search},
+            {"search", "TIME", "look for a worse attacker for so long", set_search},
             {"alpha", "FRACTION", "what a victim must keep of its due (default: 0.8)", set_alpha},
             {"share", "FRACTION", "the victim's weight over both weights (default: 0.5)",
              set_share},
@@ -241,7 +241,7 @@ static void choose_the_rest(struct isolation_options *options)
 
     if (!casts[SIDE_VICTIM].count)
         catalogue_select(SIDE_VICTIM,
-                         options->search_s ? "large_bw_ib_write_bw,latency_write"
+                         options->search_ns ? "large_bw_ib_write_bw,latency_write"
                          : runs && !casts[SIDE_ATTACKER].count ? "representative"
                                                                : "all",
                          &casts[SIDE_VICTIM], &ignored);
@@ -335,8 +335,7 @@ int command_bench_isolation(int argc, char **argv)
                               : matrix_write_scripts(matrix, options.scripts_folder))
                    ? EXIT_FAILURE
                    : EXIT_SUCCESS;
-    return bench_conclude(options.search_s
-                              ? matrix_search(matrix, options.search_s * SECOND, &report)
-                              : matrix_run(matrix, &report),
+    return bench_conclude(options.search_ns ? matrix_search(matrix, options.search_ns, &report)
+                                            : matrix_run(matrix, &report),
                           &report, &options.output);
 }
