@@ -1,10 +1,10 @@
 /*
  * A libFuzzer target for the intent, and for VXLAN's headers. Random text would stop at the JSON
- * parser, so an input is also read as edits that move a good document's values about.
+ * parser, so an input is also read as edits to a good document.
  */
 #include <stdlib.h>
 
-#include "fuzz_input.h"
+#include "edits.h"
 #include "host/net/changes.h"
 #include "host/net/table.h"
 #include "host/net/trace.h"
@@ -22,50 +22,6 @@ static const char good[] =
     "{\"name\": \"x\", \"host\": \"a\", \"address\": \"10.0.0.1\", \"account\": \"ann\", "
     "\"exposed\": true},"
     "{\"name\": \"y\", \"gateway\": \"b\", \"address\": \"10.0.0.2\"}]}]}";
-
-struct spot {
-    json_t *holder, *value;
-    const char *key; /* NULL in an array. */
-    size_t index;
-};
-
-static struct spot pick(json_t *document, struct input *input)
-{
-    struct spot spot = {.value = document};
-
-    for (size_t count; (count = json_array_size(spot.value) + json_object_size(spot.value));) {
-        uint32_t code = take(input, 1);
-        void *member = json_object_iter(spot.value);
-
-        for (size_t i = 0; member && i < code % count; i++)
-            member = json_object_iter_next(spot.value, member);
-        spot = (struct spot){spot.value,
-                             member ? json_object_iter_value(member)
-                                    : json_array_get(spot.value, code % count),
-                             json_object_iter_key(member), code % count};
-        if (code >= 224)
-            break;
-    }
-    return spot;
-}
-
-static void edit(json_t *document, struct input *input)
-{
-    uint32_t code = take(input, 1);
-    json_t *value = code % 4 == 0   ? NULL
-                    : code % 4 == 1 ? json_integer((int32_t)take(input, 4))
-                                    : json_deep_copy(pick(document, input).value);
-    struct spot spot = pick(document, input);
-
-    if (spot.key && value)
-        json_object_set_new(spot.holder, spot.key, value);
-    else if (spot.key)
-        json_object_del(spot.holder, spot.key);
-    else if (value)
-        json_array_insert_new(spot.holder, spot.index, value);
-    else
-        json_array_remove(spot.holder, spot.index);
-}
 
 /* What compiles must serve every later step, and so must a user's view of it. */
 static void use(json_t *document, const json_t *former)

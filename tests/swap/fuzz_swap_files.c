@@ -46,14 +46,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct tuning tuning;
     struct reason reason;
 
-    if (roster_parse(text, expand(bytes, size, text), "f", &roster, &reason) == 0) {
-        for (size_t i = 0; i < roster.count; i++)
-            REQUIRE(roster.standings[i].weight && *roster.standings[i].name);
-        for (size_t i = 0; i < SWAP_CORES; i++)
-            REQUIRE(roster.owners[i] <= roster.count);
-    }
+    if (roster_parse(text, expand(bytes, size, text), "f", &roster, &reason) == 0)
+        REQUIRE(roster_is_sound(&roster));
     if (tuning_parse(text, expand(bytes, size, text), "f", &tuning, &reason) == 0)
-        REQUIRE(tuning.poll_times > 0 && tuning.check_ms > 0 && tuning.threshold > INT32_MIN);
+        REQUIRE(tuning_is_sound(&tuning));
     else
         REQUIRE(strncmp(reason.text, "f:", 2) == 0 && reason.text[2] != '0');
     return 0;

@@ -137,6 +137,7 @@ slow_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
     in_both_modes stop_and_kill_the_daemon --link-rate 2Gbit
 }
 
+# More than the 3,000 for which PeRF has slots.
 slow_thousands_of_tenants_come_and_go() {
     ! is_sanitized || skip "so many sanitized processes take too long to start"
     start_with_gate preempt

@@ -75,6 +75,18 @@ json_t *control_find_all(void)
     return all;
 }
 
+/* Only our user can call, but a crash here would lose every page. */
+static bool is_sound(const struct control_request *request)
+{
+    const struct attachment *attachment = &request->attachment;
+
+    return strncmp(request->release, SWAP_RELEASE, sizeof(request->release)) == 0 &&
+           (!request->has_roster || roster_is_sound(&request->roster)) &&
+           (!request->has_tuning || tuning_is_sound(&request->tuning)) &&
+           memchr(attachment->name, '\0', sizeof(attachment->name)) &&
+           memchr(attachment->device, '\0', sizeof(attachment->device));
+}
+
 void control_serve(int listener, json_t *(*obey)(const struct control_request *request))
 {
     static struct control_request request;
@@ -83,8 +95,7 @@ void control_serve(int listener, json_t *(*obey)(const struct control_request *r
     if (fd < 0)
         return;
     set_patience(fd, 1);
-    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) &&
-        strncmp(request.release, SWAP_RELEASE, sizeof(request.release)) == 0) {
+    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) && is_sound(&request)) {
         json_t *status = obey(&request);
         char *text = json_dumps(status, JSON_COMPACT);
 

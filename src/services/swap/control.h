@@ -30,7 +30,7 @@ struct attachment {
 /* Zeroed memory asks only for the status. */
 struct control_request {
     char release[32];
-    bool has_roster, has_tuning;
+    uint8_t has_roster, has_tuning;
     struct roster roster;
     struct tuning tuning;
     struct attachment attachment;
@@ -45,5 +45,5 @@ json_t *control_ask(const char *path, struct control_request *request, struct re
 /* The status of each export in this network namespace that we may reach. NULL without memory. */
 json_t *control_find_all(void);
 
-/* Answers one caller, who gets a second to speak and to listen. */
+/* Answers one caller, who gets a second to speak and to listen. Nonsense gets no answer. */
 void control_serve(int listener, json_t *(*obey)(const struct control_request *request));

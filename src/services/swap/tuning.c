@@ -38,6 +38,27 @@ struct reader {
                 ##__VA_ARGS__),                                                        \
      -EINVAL)
 
+bool roster_is_sound(const struct roster *roster)
+{
+    bool is_sound = roster->count <= ROSTER_SIZE;
+
+    for (uint32_t i = 0; is_sound && i < roster->count; i++) {
+        const struct standing *standing = &roster->standings[i];
+
+        is_sound = *standing->name && memchr(standing->name, '\0', SWAP_NAME_SIZE) &&
+                   standing->weight && standing->weight <= SWAP_MOST_WEIGHT;
+    }
+    for (size_t i = 0; i < SWAP_CORES; i++)
+        is_sound &= roster->owners[i] <= roster->count;
+    return is_sound;
+}
+
+bool tuning_is_sound(const struct tuning *tuning)
+{
+    return tuning->threshold > INT32_MIN && tuning->maintain_s >= 0 && tuning->check_ms > 0 &&
+           tuning->poll_times > 0;
+}
+
 static bool next_line(struct reader *reader)
 {
     char *line = reader->lines, *end = line + strcspn(line, "\r\n");

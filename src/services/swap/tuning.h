@@ -30,7 +30,7 @@ struct tuning {
 
 struct standing {
     char name[SWAP_NAME_SIZE];
-    bool is_critical;
+    uint8_t is_critical; /* Not a bool, since it comes over a socket. */
     uint32_t weight;
 };
 
@@ -40,6 +40,10 @@ struct roster {
     struct standing standings[ROSTER_SIZE];
     uint8_t owners[SWAP_CORES]; /* An application's index plus one, or zero. */
 };
+
+/* Whether any bytes are safe to use as one. What the parsers give is. */
+bool roster_is_sound(const struct roster *roster);
+bool tuning_is_sound(const struct tuning *tuning);
 
 /*
  * Each reads a whole file's text, which it cuts up. `name` is for messages. They return 0, or

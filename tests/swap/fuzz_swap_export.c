@@ -1,0 +1,82 @@
+/*
+ * A libFuzzer target for an export's control socket, and for the names that NBD clients ask for.
+ * One export in this host's memory takes every input, and must keep its page.
+ */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "../fuzz_input.h"
+#include "../services/require.h"
+#include "services/swap/export.h"
+
+#define MARK UINT64_C(0x0123456789abcdef)
+
+static struct swap_export swap = {
+    .settings = {.is_dram = true,
+                 .replicas = 1,
+                 .partition_count = 2,
+                 .partitions = {{{"", .weight = 1}, MIB}, {{"a", .weight = 1}, MIB}},
+                 .tuning = USUAL_TUNING}};
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static socklen_t address_size = sizeof(address);
+static int listener;
+
+static void open_export(void)
+{
+    REQUIRE(export_open(&swap, &(struct reason){0}) == 0);
+    REQUIRE(store_write(&swap.store, swap.applications, &(uint64_t){MARK}, 0, 8) == 0);
+    /* With no path, the kernel picks a name. */
+    listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(sa_family_t)) == 0 &&
+            listen(listener, 1) == 0 &&
+            getsockname(listener, (struct sockaddr *)&address, &address_size) == 0);
+}
+
+static json_t *obey(const struct control_request *request)
+{
+    return export_obey(&swap, request);
+}
+
+static void send_request(struct input *input)
+{
+    struct control_request request = {
+        SWAP_RELEASE,       take(input, 1) % 2,
+        take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}},
+        USUAL_TUNING,       {.name = "a", "/dev/nbd0"}};
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+
+    spoil(input, &request.roster, offsetof(struct roster, standings[2]));
+    spoil(input, &request.tuning, sizeof(request.tuning));
+    spoil(input, &request, sizeof(request));
+    /* A text with no end. */
+    memset((uint8_t *)&request + take(input, 2) % (sizeof(request) - UINT8_MAX), 'x',
+           take(input, 1));
+    REQUIRE(connect(fd, (struct sockaddr *)&address, address_size) == 0 &&
+            send(fd, &request, sizeof(request), 0) == sizeof(request));
+    control_serve(listener, obey);
+    close(fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    static const char *const usual_names[] = {"", "@0", "@1", ("a" KERNEL_SUFFIX), KERNEL_SUFFIX};
+    struct input input = {bytes, size};
+    struct connection connection;
+    char name[16] = "";
+    uint64_t word = 0;
+
+    if (!listener)
+        open_export();
+    stpcpy(name, usual_names[take(&input, 1) % ARRAY_SIZE(usual_names)]);
+    spoil(&input, name, sizeof(name) - 1);
+
+    bool is_connected = export_connect(&swap, name, &connection, &(struct reason){0}) == 0;
+    send_request(&input);
+    if (is_connected) {
+        REQUIRE(store_read(&swap.store, connection_application(&connection), &word, 0, 8) == 0 &&
+                word == MARK);
+        export_disconnect(&connection);
+    }
+    REQUIRE(!export_is_attached(&swap));
+    return 0;
+}
