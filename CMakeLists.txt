@@ -71,6 +71,13 @@ target_link_libraries(bench-table PRIVATE net)
 target_link_libraries(bench-crowd PRIVATE PkgConfig::IBVERBS)
 target_link_libraries(bench-growth PRIVATE PkgConfig::IBVERBS)
 
+# The benchmarks and the tests both run stock programs with a second thread, and as in a container.
+add_library(idle-thread MODULE tests/system/idle_thread.c)
+add_executable(container-seccomp tests/system/container_seccomp.c)
+set_target_properties(idle-thread container-seccomp PROPERTIES PREFIX ""
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_compile_options(idle-thread PRIVATE -fno-sanitize=all)
+
 if(BUILD_TESTING)
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
     enable_testing()
