@@ -11,6 +11,7 @@
     X(request_bytes, "Payload of those requests, READs included")                              \
     X(target_bytes, "Payload of peers' requests that this tenant's QPs answered")              \
     X(staged_bytes, "Bytes that the tenant's own threads copied to or from the bounce buffer") \
+    X(kernel_copied_bytes, "Bytes that the engine copied to or from the tenant by system call") \
     X(service_ns, "Time charged by the fair queue: the larger of engine time and wire time")   \
     X(error_completions, "Completions with an error status, flushes included")                 \
     X(rnr_waits, "Times that a request found no receive posted at its peer")                   \

@@ -26,7 +26,7 @@
 #define LIMIT_MESSAGE_BYTES (2 * GIB)
 #define LIMIT_DATAGRAM_BYTES 4096
 #define LIMIT_READS 16
-#define LIMIT_SEGMENT_BYTES GIB
+#define LIMIT_SEGMENT_BYTES (1024 * GIB)
 #define LIMIT_REGION_BYTES (UINT64_C(1) << 47) /* A process's address space. */
 #define LIMIT_GIDS 16
 

@@ -48,11 +48,27 @@ struct copy_request {
     uint64_t address;
     uint32_t size;
     uint32_t qp_handle;
+    uint32_t mr_handle;
     uint32_t offset; /* Into the bounce buffer. */
     uint8_t kind;    /* enum copy_kind */
     uint8_t failed;  /* The library's answer. */
-    uint8_t padding[10];
+    uint8_t padding[6];
 };
+
+/*
+ * How the library keeps the engine's kernel copies away from pages that are about to change. The
+ * engine makes `sequence` odd, and then reads the other fields. The library writes those fields,
+ * and then waits for an odd `sequence` to change. Both use sequentially consistent accesses.
+ */
+struct kernel_copy_interlock {
+    alignas(CACHE_LINE) _Atomic uint32_t sequence; /* Odd while the engine is in a kernel copy. */
+    uint8_t probe; /* Every kernel copy starts with this byte, at the tenant's address for it. */
+    alignas(CACHE_LINE) _Atomic uint32_t is_paused;
+    /* A bit for each region, by its handle, whose every access the library must check. */
+    alignas(CACHE_LINE) _Atomic uint64_t staged_only[LIMIT_MRS / 64];
+};
+
+#define BUSY_REGION_SLOTS 256
 
 /* What ends a poller's nap early. */
 enum nap_reason {
@@ -81,15 +97,23 @@ struct context_page {
     alignas(CACHE_LINE) _Atomic uint32_t faulty_verbs;
     _Atomic uint32_t port_is_down;
 
+    /* The engine names regions that would repay being mapped, and may overwrite unread names. */
+    _Atomic uint32_t busy_regions_posted;
+    _Atomic uint32_t busy_regions[BUSY_REGION_SLOTS];
+
     /* The library's. */
     alignas(CACHE_LINE) struct latencies latencies;
 
+    struct kernel_copy_interlock interlock;
+
     alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
-    alignas(BOUNCE_BLOCK_SIZE) uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
+    /* The library packs small copies here, so that one read of this file scatters them all. */
+    alignas(BOUNCE_BLOCK_SIZE) uint8_t packed[BOUNCE_BLOCK_SIZE];
+    uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
 };
 
 static_assert(sizeof(struct copy_request) == 32, "shared layout");
-static_assert(sizeof(struct context_page) == MIB + 20 * KIB, "shared layout");
+static_assert(sizeof(struct context_page) == MIB + 152 * KIB, "shared layout");
 
 /* One message on a completion channel's socket, or on a context's asynchronous one. */
 struct event_message {

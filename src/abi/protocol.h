@@ -12,13 +12,14 @@
 #include "abi/fault.h"
 #include "abi/isolation.h"
 #include "abi/limits.h"
+#include "abi/memory_path.h"
 #include "abi/network.h"
 #include "abi/qos.h"
 #include "abi/tenant_spec.h"
 #include "base/stopwatch.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */
-#define PROTOCOL_VERSION 9
+#define PROTOCOL_VERSION 10
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
@@ -40,7 +41,8 @@ enum request_type {
     REQUEST_JOIN,      /* join. The tenant lives as long as some connection has joined it. */
     REQUEST_START_RUN, /* The same from `fairverbs run`, whose flags replace the user's earlier
                           orders. */
-    REQUEST_OPEN,      /* handle: a device; with the context page's memfd. See open_fd. */
+    REQUEST_OPEN,      /* handle: a device; with the context page's memfd. See open_fd. The reply's
+                          number says whether the caller is an operator. */
     REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
     REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
     REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
@@ -63,7 +65,7 @@ enum request_type {
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
-    REQUEST_UNSHARE, /* handle. Regions that used the segment are staged from then on. */
+    REQUEST_UNSHARE, /* handle. Regions that used the segment are unmapped from then on. */
     REQUEST_ALLOC_PD,
     REQUEST_DEALLOC_PD,      /* handle */
     REQUEST_REGISTER_MR,     /* register_mr. The reply's number is the key. */
@@ -90,6 +92,7 @@ enum request_type {
     REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
     REQUEST_DETACH_GROUP,    /* The same. */
     REQUEST_MEET_CALL,       /* handle: a faulty verb. The reply's number: its errno, or zero. */
+    REQUEST_KERNEL_COPIES,   /* page_address. The reply's number: enum staging_cause. */
     REQUEST_COUNT,
 };
 
@@ -115,17 +118,23 @@ struct share_request {
     uint64_t file_offset;
     uint64_t size;
     uint64_t address; /* Where the tenant has these bytes mapped. */
+    /* For operators only: the file gets no seals, and its descriptor may be an O_PATH one. */
+    uint64_t stays_unsealed;
 };
 
 struct register_mr_request {
     uint64_t address, iova, size;
     uint32_t pd;
     uint32_t access;
+    uint32_t cause;       /* enum unmapped_cause */
+    uint32_t keeps_pages; /* For a change that leaves the region on the pages that it has. */
 };
 
 /* Lets the engine reach, through the segment, whatever part of the region the segment covers. */
 struct attach_mr_request {
-    uint32_t mr, segment;
+    uint32_t mr;
+    uint32_t segment; /* NO_HANDLE only changes the cause. */
+    uint32_t cause;   /* enum unmapped_cause, for the rest of the region. */
 };
 
 struct alloc_mw_request {
@@ -246,6 +255,7 @@ struct request {
         struct ibv_moderate_cq moderate_cq;
         struct create_srq_request create_srq;
         uint32_t srq_limit;
+        uint64_t page_address; /* Where the tenant has mapped its context page. */
         struct ibv_ah_attr path;
         union ibv_gid group;
     };
@@ -309,7 +319,9 @@ struct tenant_status {
     struct tenant_limits limits;
     uint32_t contexts, qps, cqs, mrs;
     uint64_t registered_bytes;
-    uint64_t moved_bytes; /* The part of those that the engine reaches directly. */
+    uint64_t moved_bytes; /* The part of those that the engine has mapped. */
+    uint64_t unmapped_bytes[UNMAPPED_CAUSE_COUNT]; /* The rest. */
+    uint64_t staged_bytes[STAGING_CAUSE_COUNT];    /* The part of the rest with no kernel copies. */
     struct tenant_counters counters;
     struct latencies latencies;
 };

@@ -24,6 +24,8 @@ static struct qp_memory qp_shape(enum ibv_qp_type type, const struct ibv_qp_cap 
         .send = ring_shape(capacity->max_send_wr,
                            align_up(sizeof(struct send_wqe) + body + trailer, CACHE_LINE)),
         .receive = receive_shape(capacity->max_recv_wr, capacity->max_recv_sge),
+        .slots = ring_shape(capacity->max_send_wr,
+                            capacity->max_inline_data < SMALL_PAYLOAD_BYTES ? SMALL_PAYLOAD_BYTES : 0),
     };
 }
 
@@ -39,7 +41,8 @@ uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity
 {
     struct qp_memory memory = qp_shape(type, capacity);
 
-    return sizeof(struct qp_page) + ring_size(&memory.send) + ring_size(&memory.receive);
+    return sizeof(struct qp_page) + ring_size(&memory.send) + ring_size(&memory.receive) +
+           ring_size(&memory.slots);
 }
 
 struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type, const struct ibv_qp_cap *capacity)
@@ -49,6 +52,7 @@ struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type, const struct i
     memory.page = start;
     memory.send.entries = (uint8_t *)(memory.page + 1);
     memory.receive.entries = memory.send.entries + ring_size(&memory.send);
+    memory.slots.entries = memory.receive.entries + ring_size(&memory.receive);
     return memory;
 }
 

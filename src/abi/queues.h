@@ -72,6 +72,14 @@ struct send_wqe {
     uint32_t immediate; /* In network order, as the program gave it. */
 };
 
+/*
+ * The library copies a payload of up to this size as it is posted. If the entry has no room for the
+ * copy, the copy goes into the entry's payload slot, and the entry gets both SEND_IN_SLOT and
+ * IBV_SEND_INLINE.
+ */
+#define SMALL_PAYLOAD_BYTES 256
+#define SEND_IN_SLOT 0x80
+
 /* An address handle's contents. Each datagram has a copy, so the handle may go once it is posted.
  */
 struct route {
@@ -101,6 +109,8 @@ static inline uint64_t operands_apply(const struct operands *operands, bool adds
 
 /* The part of a window's key that a bind may choose. */
 #define KEY_TAG_MASK 0xffU
+/* Both sides find a region by the rest of its key, in so many chains. */
+#define KEY_BUCKETS 65536
 
 struct binding {
     uint64_t size;
@@ -133,7 +143,7 @@ struct cqe {
     uint8_t packet_type;  /* enum packet_type, or zero. */
 };
 
-/* The send ring follows it, then the receive ring. The engine writes every field. */
+/* The send ring follows it, then the receive ring and the payload slots. The engine writes every field. */
 struct qp_page {
     /* While set, the engine finds new send WQEs with no doorbell. */
     alignas(CACHE_LINE) _Atomic uint32_t watched;
@@ -179,6 +189,7 @@ static inline bool cq_page_disarm(struct cq_page *page, bool solicited)
 struct qp_memory {
     struct qp_page *page;
     struct ring send, receive;
+    struct ring slots; /* One for each entry of `send`. They have no stamps. */
 };
 
 struct srq_memory {

@@ -13,7 +13,7 @@ static int close_for_errno(int fd)
     return error;
 }
 
-int shared_memory_create(const char *name, uint64_t size)
+int shared_memory_create(const char *name, uint64_t size, unsigned flags)
 {
     struct rlimit limit;
 
@@ -21,7 +21,7 @@ int shared_memory_create(const char *name, uint64_t size)
     if (getrlimit(RLIMIT_FSIZE, &limit) || size > limit.rlim_cur)
         return -EFBIG;
 
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
     if (fd < 0)
         return -errno;
     return ftruncate(fd, (off_t)size) ? close_for_errno(fd) : fd;
@@ -29,7 +29,7 @@ int shared_memory_create(const char *name, uint64_t size)
 
 int shared_memory_allocate(uint64_t size, void **start)
 {
-    int fd = shared_memory_create("fairverbs-queues", size);
+    int fd = shared_memory_create("fairverbs-queues", size, 0);
 
     if (fd < 0)
         return fd;

@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/* A sealable, close-on-exec memfd of `size` bytes. Returns it or a negative errno. */
-int shared_memory_create(const char *name, uint64_t size);
+/* A sealable, close-on-exec memfd of `size` bytes, with more MFD_* flags. Returns it or -errno. */
+int shared_memory_create(const char *name, uint64_t size, unsigned flags);
 
 /* The same, filled with zeros and mapped at `*start`. */
 int shared_memory_allocate(uint64_t size, void **start);

@@ -3,6 +3,13 @@
 
 #include "base/util.h"
 
+/* Whether other cores see the pieces of one system call's copy land in order. */
+#ifdef __x86_64__
+#define STORES_STAY_IN_ORDER 1
+#else
+#define STORES_STAY_IN_ORDER 0
+#endif
+
 #define ALIASING_PERIOD 4096
 /* The C library uses no string instruction for this little. */
 #define SHORT_COPY_BYTES 2048

@@ -43,7 +43,7 @@ int capture_open(struct capture *capture, struct registry *registry, const struc
         return -EINVAL;
     capture->registry = registry;
     capture->account = caller->account;
-    attachment.error = segment_map(command->received->fds[0], &range, &capture->segment);
+    attachment.error = segment_map(command->received->fds[0], &range, 0, &capture->segment);
     if (!attachment.error) {
         capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
                                     .wanted = *wanted,

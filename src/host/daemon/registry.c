@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/nic/context.h"
+#include "host/nic/memory.h"
 #include "host/nic/link.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
@@ -297,8 +297,10 @@ static void describe_on_engine(struct port_tenant *tenant, struct tenant_status 
     row->moved_bytes = tenant->held.moved_bytes;
     row->counters = tenant->counters;
     row->latencies = tenant->latencies;
-    list_for_each (context, &tenant->contexts, struct context, tenant_link)
+    list_for_each (context, &tenant->contexts, struct context, tenant_link) {
         latencies_add(&row->latencies, &context->page->latencies);
+        memory_describe_paths(context, row);
+    }
 }
 
 void registry_describe(const struct registry *registry, struct tenant *tenant,

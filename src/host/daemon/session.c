@@ -146,7 +146,7 @@ static int open_gate(struct session *session, const struct command *command)
         return -EINVAL;
 
     int port = ports_get(&registry->ports, &command->request->gate, &command->reply->reason);
-    int error = port < 0 ? port : segment_map(command->received->fds[0], &range, &page);
+    int error = port < 0 ? port : segment_map(command->received->fds[0], &range, 0, &page);
     if (error)
         return error;
     error = registry_add_gate(registry, session->tenant, port, &session->gate,
@@ -291,6 +291,7 @@ static int answer(struct session *session, const struct request *request,
     struct descriptors sent = {0};
     struct command command = {
         .context = session->context,
+        .peer = {session->caller.pid, session->caller.is_operator},
         .request = request,
         .received = received,
         .reply = reply,

@@ -66,6 +66,7 @@ int context_execute(const struct command *command)
 {
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
         [REQUEST_MEET_CALL] = meet_call,
+        [REQUEST_KERNEL_COPIES] = kernel_copy_enable,
         [REQUEST_SHARE] = memory_share,
         [REQUEST_UNSHARE] = memory_unshare,
         [REQUEST_ALLOC_PD] = pd_alloc,
@@ -143,7 +144,7 @@ static int acquire_resources(struct context *context, const struct command *comm
         table_init(&context->cqs, traits->max_cq) || table_init(&context->srqs, traits->max_srq))
         return -ENOMEM;
 
-    int error = segment_map(command->received->fds[0], &page, &context->page_segment);
+    int error = segment_map(command->received->fds[0], &page, 0, &context->page_segment);
     if (error)
         return error;
     context->page = (struct context_page *)context->page_segment->base;
@@ -194,6 +195,8 @@ int context_open(struct port_tenant *tenant, const struct seat *seat, struct com
         return -ENOMEM;
     context->engine = tenant->port->engine;
     context->tenant = tenant;
+    context->peer = command->peer;
+    context->kernel_copier.cause = STAGING_NOT_ASKED;
     context->seat = *seat;
     context->seated = tenant->port->description;
     seat_describe(seat, &context->seated);
@@ -205,6 +208,7 @@ int context_open(struct port_tenant *tenant, const struct seat *seat, struct com
     int error = acquire_resources(context, command);
     if (!error) {
         command->context = context;
+        command->reply->number = context->peer.is_operator;
         engine_call(context->engine, link_context, command);
         error = command->reply->error;
     }

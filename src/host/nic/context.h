@@ -8,11 +8,16 @@
 #include "base/table.h"
 #include "host/nic/engine.h"
 #include "host/nic/events.h"
+#include "host/nic/kernel_copy.h"
 #include "host/nic/seat.h"
 #include "host/nic/segment.h"
 #include "host/nic/staging.h"
 
-#define KEY_BUCKETS 65536
+/* The process at the other end of a context's socket. */
+struct context_peer {
+    pid_t pid; /* Zero if the daemon cannot see it. */
+    bool is_operator;
+};
 
 struct context {
     struct engine *engine;
@@ -34,6 +39,10 @@ struct context {
     struct event_source port_event;
     struct list tenant_link;
     int wake_fd;
+    struct context_peer peer;
+    struct kernel_copier kernel_copier;
+    uint32_t busy_regions_posted;
+    _Atomic uint64_t unmapped_bytes[UNMAPPED_CAUSE_COUNT];
     struct staging staging;
     struct device_description seated;
 };
@@ -46,6 +55,7 @@ static inline const struct device_traits *context_traits(const struct context *c
 /* One control verb: what came in, and what goes back. */
 struct command {
     struct context *context;
+    struct context_peer peer;
     const struct request *request;
     const struct descriptors *received;
     struct reply *reply;

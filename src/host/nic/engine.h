@@ -17,6 +17,8 @@
 #include "host/nic/timer.h"
 
 #define QP_BUCKETS 65536
+/* The most that one kernel copy moves. */
+#define ENGINE_SCRATCH_BYTES (256 * KIB)
 
 struct engine {
     uint64_t now_ns; /* Read once for each turn. */
@@ -51,6 +53,8 @@ struct engine {
     struct groups groups;
     struct overlay overlay;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
+    /* Holds bytes between a kernel copy out of one tenant and a kernel copy into another. */
+    uint8_t scratch[ENGINE_SCRATCH_BYTES + CACHE_LINE];
 };
 
 /* Makes an engine with one port for each device. `allowed` must outlive it. NULL with a reason. */

@@ -45,7 +45,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
                                 .stream = &requester->stream,
                                 .tag = requester->executed};
     bool is_staged = false;
-    enum verdict verdict = source_find(qp, &fragment, &is_staged);
+    enum verdict verdict = source_find(qp, &fragment, !requester->retold_mtu, &is_staged);
 
     if (unlikely(verdict != VERDICT_DONE))
         return verdict;
@@ -74,22 +74,25 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
     if (verdict != VERDICT_DONE)
         return verdict;
     if (from.size) {
+        bool pulls = unlikely(!from.direct) && !requester->retold_mtu &&
+                     stream_can_pull(&requester->stream, &from);
         const uint8_t *data =
-            from.direct ? from.direct : source_read_staged(qp, peer, requester->offset, &from);
+            from.direct || pulls ? from.direct : source_read_staged(qp, peer, requester->offset, &from);
         struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
         struct span to = {.size = from.size};
 
-        if (!data)
+        if (!data && !pulls)
             return VERDICT_BLOCKED;
         if (unlikely(!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
                                          IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
-        *size = stream_write(&requester->stream, &to, data, &label);
+        *size = pulls ? stream_pull(&requester->stream, &to, &from, &label)
+ : stream_write(&requester->stream, &to, data, &label);
         if (!*size)
             return VERDICT_BLOCKED;
         if (unlikely(requester->retold_mtu))
             retelling_add(qp, peer, data, *size);
-        if (!from.direct)
+        if (!from.direct && !pulls)
             stream_use_fetched(&requester->stream, *size);
     } else if (unlikely(requester->retold_mtu)) {
         retelling_add(qp, peer, NULL, 0);

@@ -5,6 +5,14 @@
 
 #define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
 
+/*
+ * Costs, in bytes of a staged or kernel copy. Pages are moved once the copies that this would have
+ * saved cost as much as the move, so the total is at most twice the best that was possible.
+ */
+#define COST_PER_ACCESS (8 * KIB)
+#define MOVE_COST_PER_BYTE 16
+#define LEAST_MOVE_COST MIB
+
 static struct mr *_Atomic *bucket_of(const struct context *context, uint32_t key)
 {
     return &context->keys[key / (KEY_TAG_MASK + 1) % KEY_BUCKETS];
@@ -50,20 +58,61 @@ uint64_t mr_overlap(const struct mr *mr, const struct segment *segment, uint64_t
     return end > start ? end - start : 0;
 }
 
-static uint64_t moved_bytes(const struct mr *mr, const struct segment *segment)
+/* Enters a region's bytes in the status (`sign` is 1), or takes them out (-1). */
+static void count_paths(const struct mr *mr, int sign)
 {
-    uint64_t offset;
+    struct context *context = mr->pd->context;
+    uint64_t offset, mapped = mr->segment ? mr_overlap(mr, mr->segment, &offset) : 0;
 
-    return mr_overlap(mr, segment, &offset);
+    context->tenant->held.moved_bytes += sign * mapped;
+    context->unmapped_bytes[mr->cause] += sign * (mr->size - mapped);
 }
 
-static void detach(struct mr *mr)
+void memory_describe_paths(const struct context *context, struct tenant_status *row)
 {
-    if (!mr->segment)
-        return;
-    mr->pd->context->tenant->held.moved_bytes -= moved_bytes(mr, mr->segment);
-    mr->segment = NULL;
+    enum staging_cause staging_cause = context->kernel_copier.cause;
+
+    for (enum unmapped_cause cause = 0; cause < UNMAPPED_CAUSE_COUNT; cause++) {
+        uint64_t size = context->unmapped_bytes[cause];
+
+        row->unmapped_bytes[cause] += size;
+        if (staging_cause != STAGING_NONE)
+            row->staged_bytes[staging_cause] += size;
+    }
+}
+
+/* `segment` may be NULL. */
+static void set_path(struct mr *mr, struct segment *segment, enum unmapped_cause cause)
+{
+    count_paths(mr, -1);
     list_remove(&mr->segment_link);
+    if (segment)
+        list_append(&segment->mrs, &mr->segment_link);
+    if (mr->segment != segment)
+        mr->unmapped_cost = mr->reported_cost = 0;
+    mr->segment = segment;
+    mr->cause = cause;
+    count_paths(mr, 1);
+}
+
+/* A region is reported again each time that its cost doubles, since an obstacle may have gone. */
+void mr_note_unmapped_access(struct mr *region, uint32_t size)
+{
+    struct context *context = region->pd->context;
+    enum unmapped_cause cause = region->cause;
+    uint64_t cost = atomic_load_explicit(&region->unmapped_cost, memory_order_relaxed) + size +
+                    COST_PER_ACCESS;
+    uint64_t move_cost =
+        clamp_u64(MOVE_COST_PER_BYTE * region->size, LEAST_MOVE_COST, region->size + GIB);
+
+    atomic_store_explicit(&region->unmapped_cost, cost, memory_order_relaxed);
+    if (cost < max_u64(move_cost, 2 * region->reported_cost) ||
+        (cause != UNMAPPED_NOT_BUSY && cause != UNMAPPED_PINS && cause != UNMAPPED_LIMIT))
+        return;
+    region->reported_cost = cost;
+    context->page->busy_regions[context->busy_regions_posted++ % BUSY_REGION_SLOTS] = region->handle;
+    context->page->busy_regions_posted = context->busy_regions_posted;
+    staging_wake_copier(&context->staging);
 }
 
 int memory_share(const struct command *command)
@@ -73,10 +122,12 @@ int memory_share(const struct command *command)
 
     if (command->received->count != 1)
         return -EINVAL;
+    if (command->request->share.stays_unsealed && !command->context->peer.is_operator)
+        return -EPERM;
 
     int error = context_reserve(command, segments, "shared mappings");
     if (!error)
-        error = segment_map(command->received->fds[0], &command->request->share, &segment);
+        error = segment_map(command->received->fds[0], &command->request->share, command->context->peer.pid, &segment);
     if (error)
         return error;
     table_put(segments, command->reply->handle, segment);
@@ -94,7 +145,7 @@ int memory_unshare(const struct command *command)
     if (segment->queues)
         return -EBUSY;
     list_for_each (mr, &segment->mrs, struct mr, segment_link)
-        detach(mr);
+        set_path(mr, NULL, UNMAPPED_NOT_BUSY);
     table_remove(&context->segments, command->request->handle);
     context->shared_bytes -= segment->size;
     engine_sync(context->engine);
@@ -155,6 +206,7 @@ int mr_add(const struct command *command, const struct mr *model)
     if (!mr)
         return -ENOMEM;
     *mr = *model;
+    mr->handle = command->reply->handle;
     mr->key = make_key(context);
     mr->next_in_bucket = *bucket_of(context, mr->key);
     list_init(&mr->segment_link);
@@ -168,6 +220,7 @@ int mr_add(const struct command *command, const struct mr *model)
 static bool is_sound(const struct register_mr_request *asked)
 {
     return !(asked->access & ~KNOWN_ACCESS) && asked->size <= LIMIT_REGION_BYTES &&
+           asked->cause < UNMAPPED_CAUSE_COUNT &&
            (!(asked->access & NEEDS_LOCAL_WRITE) || (asked->access & IBV_ACCESS_LOCAL_WRITE)) &&
            range_fits(asked->address, asked->size, UINT64_MAX) &&
            range_fits(asked->iova, asked->size, UINT64_MAX);
@@ -197,11 +250,13 @@ int mr_register(const struct command *command)
 
     if (!pd || !is_sound(asked))
         return -EINVAL;
+    model.cause = asked->cause;
     describe(&model, pd, asked);
 
     int error = mr_add(command, &model);
     if (error)
         return error;
+    count_paths(&model, 1);
     context->tenant->held.mrs++;
     count_registered(context, asked->size);
     return 0;
@@ -225,12 +280,14 @@ static int change_region(const struct command *command)
         return -EINVAL;
     if (mr->bound_mws)
         return -EBUSY;
-    if (asked->address != mr->address || asked->size != mr->size)
-        detach(mr);
+    if (!asked->keeps_pages || asked->address != mr->address || asked->size != mr->size)
+        set_path(mr, NULL, asked->cause);
+    count_paths(mr, -1);
     mr->pd->users--;
     pd->users++;
     count_registered(context, asked->size - mr->size);
     describe(mr, pd, asked);
+    count_paths(mr, 1);
     return 0;
 }
 
@@ -241,15 +298,13 @@ int mr_reregister(const struct command *command)
 
 int mr_attach(const struct command *command)
 {
-    struct context *context = command->context;
-    struct mr *mr = find_region(context, command->request->attach_mr.mr);
-    struct segment *segment = table_get(&context->segments, command->request->attach_mr.segment);
+    const struct attach_mr_request *asked = &command->request->attach_mr;
+    struct mr *mr = find_region(command->context, asked->mr);
+    struct segment *segment = table_get(&command->context->segments, asked->segment);
 
-    if (!mr || !segment || mr->segment)
+    if (!mr || (!segment && asked->segment != NO_HANDLE) || asked->cause >= UNMAPPED_CAUSE_COUNT)
         return -EINVAL;
-    list_append(&segment->mrs, &mr->segment_link);
-    context->tenant->held.moved_bytes += moved_bytes(mr, segment);
-    mr->segment = segment;
+    set_path(mr, segment ? segment : mr->segment, asked->cause);
     return 0;
 }
 
@@ -274,7 +329,8 @@ int mr_deregister(const struct command *command)
         context->qps.count ? context_on_engine(command, unlink_region) : unlink_region(command);
     if (error)
         return error;
-    detach(mr);
+    count_paths(mr, -1);
+    list_remove(&mr->segment_link);
     mr->pd->users--;
     context->tenant->held.mrs--;
     count_registered(context, -mr->size);

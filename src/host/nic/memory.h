@@ -19,8 +19,12 @@ struct mr {
     uint32_t access;
     uint64_t iova, size;
     uint64_t address;                /* Of its first byte, in the tenant. */
-    struct segment *_Atomic segment; /* NULL: all of it is staged. */
+    struct segment *_Atomic segment; /* NULL: the engine has mapped none of it. */
     struct list segment_link;
+    uint32_t handle;
+    _Atomic enum unmapped_cause cause; /* Why the rest of it is not in the segment. */
+    /* What reaching that rest has cost, in bytes, and at which cost the tenant is next told. */
+    _Atomic uint64_t unmapped_cost, reported_cost;
     uint32_t bound_mws; /* Only the engine changes it. */
 
     enum ibv_mw_type mw_type; /* Zero for a region. */
@@ -54,3 +58,9 @@ const struct mr *mr_check(const struct pd *pd, const struct ibv_sge *range, uint
 
 /* The part of a region that lies in a segment: its size, and at `*offset` into the region. */
 uint64_t mr_overlap(const struct mr *mr, const struct segment *segment, uint64_t *offset);
+
+/* Counts a staged copy or a kernel copy, and tells the tenant when a region would repay mapping. */
+void mr_note_unmapped_access(struct mr *region, uint32_t size);
+
+/* Adds a context's unmapped bytes to its tenant's row. */
+void memory_describe_paths(const struct context *context, struct tenant_status *row);

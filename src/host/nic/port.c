@@ -166,6 +166,17 @@ bool port_has_sensitive_rival(const struct port_tenant *tenant)
             sensitive->previous != &tenant->sensitive_link);
 }
 
+bool port_has_sensitive_bystander(const struct port_tenant *tenant, const struct port_tenant *peer)
+{
+    if (!port_is_isolated(tenant->port))
+        return false;
+    list_for_each (other, &tenant->port->sensitive, struct port_tenant, sensitive_link) {
+        if (other != tenant && other != peer)
+            return true;
+    }
+    return false;
+}
+
 void port_tenant_count_held(struct port_tenant *tenant)
 {
     uint64_t now_ns = tenant->port->engine->now_ns;

@@ -154,6 +154,8 @@ void port_tenant_count_held(struct port_tenant *tenant);
 
 /* Whether the port isolates, and another of its tenants minds delay. */
 bool port_has_sensitive_rival(const struct port_tenant *tenant);
+/* The same, not counting the tenant at the other end of a request. */
+bool port_has_sensitive_bystander(const struct port_tenant *tenant, const struct port_tenant *peer);
 
 /* When the port can next give a turn: NEVER if no job waits. */
 static inline uint64_t port_ready_ns(const struct port *port)

@@ -31,6 +31,7 @@ __attribute__((noinline)) bool reach_look_up(struct reach *reach, const struct i
         return false;
     make_opening(reach, mr, access);
     span->context = reach->pd->context;
+    span->region = mr->region ? mr->region : (struct mr *)mr;
     span->address = mr->address + (iova - mr->iova);
     span->direct = opening_find(opening, iova, 1);
     if (span->direct)

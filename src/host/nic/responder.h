@@ -28,6 +28,7 @@ struct fragment {
     uint32_t offset;
     uint32_t size;
     const uint8_t *data;
+    struct span source; /* If `data` is NULL: where a kernel copy is to take the bytes from. */
     struct stream *stream;
     uint32_t tag;
 };

@@ -19,21 +19,33 @@ struct send_work {
     };
 };
 
+/* Where an inline request's bytes are, or NULL if there is no room for so many. `wqe` is a copy. */
+static inline uint8_t *send_work_payload(const struct send_wqe *wqe, const struct qp_memory *memory,
+                                         uint32_t index, uint32_t inline_limit)
+{
+    if (wqe->flags & SEND_IN_SLOT)
+        return wqe->count <= memory->slots.stride ? ring_entry(&memory->slots, index) : NULL;
+    return wqe->count <= inline_limit
+               ? (uint8_t *)ring_entry(&memory->send, index) + sizeof(struct send_wqe)
+               : NULL;
+}
+
 /* Whatever the status, `work->wqe` is filled in. */
 static inline enum ibv_wc_status send_work_load(struct send_work *work,
-                                                const struct send_wqe *shared,
+                                                const struct qp_memory *memory, uint32_t index,
                                                 const struct ibv_qp_cap *capacity)
 {
+    const struct send_wqe *shared = ring_entry(&memory->send, index);
+
     copy_once(&work->wqe, shared, sizeof(work->wqe));
     work->operation = operation_find(work->wqe.opcode);
     if (unlikely(!work->operation))
         return IBV_WC_LOC_QP_OP_ERR;
 
     if (work->wqe.flags & IBV_SEND_INLINE) {
-        if (unlikely(work->wqe.count > capacity->max_inline_data ||
-                     operation_is_read(work->operation)))
+        work->inline_data = send_work_payload(&work->wqe, memory, index, capacity->max_inline_data);
+        if (unlikely(!work->inline_data || operation_is_read(work->operation)))
             return IBV_WC_LOC_QP_OP_ERR;
-        work->inline_data = (const uint8_t *)(shared + 1);
         work->size = work->wqe.count;
         return IBV_WC_SUCCESS;
     }

@@ -45,10 +45,8 @@ static void read_ahead(struct qp *qp, struct qp *peer)
     }
     while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS &&
            !requester->bucket.rate_bps) {
-        const struct send_wqe *shared = ring_peek(&qp->memory.send, ahead->index);
-
         qp->context->engine->turn.work += WORK_PER_REQUEST;
-        if (!shared || send_work_load(&later, shared, &qp->attributes.cap) != IBV_WC_SUCCESS ||
+        if (!ring_peek(&qp->memory.send, ahead->index) || send_work_load(&later, &qp->memory, ahead->index, &qp->attributes.cap) != IBV_WC_SUCCESS ||
             (later.wqe.flags & IBV_SEND_FENCE) ||
             (later.operation->kind != KIND_TRANSFER &&
              (later.wqe.opcode != WR_WAIT || later.wqe.rkey != WAIT_FOR_NOTHING)) ||
@@ -73,7 +71,7 @@ const uint8_t *source_read_staged(struct qp *qp, struct qp *peer, uint32_t offse
     return stream_await(&requester->stream, from, requester->executed);
 }
 
-enum verdict source_find(struct qp *qp, struct fragment *fragment, bool *is_staged)
+enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull, bool *is_staged)
 {
     struct requester *requester = &qp->requester;
     const struct send_work *work = &requester->work;
@@ -85,6 +83,11 @@ enum verdict source_find(struct qp *qp, struct fragment *fragment, bool *is_stag
         if (unlikely(
                 !reach_resolve_list(&requester->reach, work->sges, fragment->offset, 0, &from)))
             return VERDICT_LOCAL_PROTECTION;
+        if (unlikely(!from.direct) && may_pull && stream_can_pull(&requester->stream, &from)) {
+            fragment->source = from;
+            fragment->size = from.size;
+            return VERDICT_DONE;
+        }
         *is_staged = !from.direct;
         fragment->data =
             *is_staged ? source_read_staged(qp, NULL, fragment->offset, &from) : from.direct;
@@ -99,7 +102,7 @@ enum verdict source_copy(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *
 {
     struct fragment fragment = {.offset = offset, .size = *size};
     bool is_staged = false;
-    enum verdict verdict = source_find(qp, &fragment, &is_staged);
+    enum verdict verdict = source_find(qp, &fragment, false, &is_staged);
 
     if (verdict != VERDICT_DONE || !fragment.data)
         return verdict;

@@ -5,9 +5,10 @@
 
 /*
  * Finds the current request's bytes at `fragment->offset`, cutting `fragment->size` to fit. Those
- * that are staged must then be given back with stream_use_fetched().
+ * that are staged must then be given back with stream_use_fetched(). With `may_pull`, it may give
+ * `fragment->source` in place of `fragment->data`.
  */
-enum verdict source_find(struct qp *qp, struct fragment *fragment, bool *is_staged);
+enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull, bool *is_staged);
 
 /* Copies the same bytes to `to`, and leaves in `*size` how many. */
 enum verdict source_copy(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size);

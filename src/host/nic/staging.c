@@ -3,9 +3,13 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "host/nic/context.h"
+#include "host/nic/memory.h"
 
 #define LARGEST_COPY (64 * KIB)
+
+/* A kernel copy of less than this is mostly the cost of the call. A tenant can batch such copies. */
+#define SMALL_COPY_BYTES (8 * KIB)
+#define SMALL_KERNEL_COPIES_PER_TURN 4
 
 /* What follows when a tenant owes a copy for so long, and makes none. */
 #define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
@@ -131,7 +135,7 @@ static struct copy *take_copy(struct stream *stream, struct staging *staging, in
     return NULL;
 }
 
-static void wake_copier(struct staging *staging)
+void staging_wake_copier(struct staging *staging)
 {
     struct context *context = staging->context;
 
@@ -155,6 +159,7 @@ static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
         .address = copy->address,
         .size = copy->size,
         .qp_handle = qp_handle,
+        .mr_handle = copy->mr_handle,
         .offset = offset_of(copy),
         .kind = kind,
     };
@@ -168,7 +173,7 @@ static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
     context->engine->turn.work += WORK_PER_REQUEST;
     context_rouse(context, NAP_UNTIL_WORK);
     if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
-        wake_copier(staging);
+        staging_wake_copier(staging);
 }
 
 static struct copy *start_copy(struct stream *stream, const struct span *span, int pool_index,
@@ -188,27 +193,125 @@ static struct copy *start_copy(struct stream *stream, const struct span *span, i
                           .staging = staging,
                           .address = span->address,
                           .size = size,
+                          .mr_handle = span->region->handle,
                           .tag = tag,
                           .skew = skew};
     list_append(pool_index == POOL_WRITES ? &stream->writes : &stream->fetches, &copy->link);
     return copy;
 }
 
+static void post_for(struct copy *copy, const struct span *span, enum copy_kind kind,
+                     uint32_t qp_handle)
+{
+    mr_note_unmapped_access(span->region, copy->size);
+    post(copy, kind, qp_handle);
+}
+
+/* A lone small copy is not worth waking the tenant for, but a run of them is. */
+static bool prefers_kernel_copy(const struct stream *stream, const struct span *span)
+{
+    const struct staging *staging = &span->context->staging;
+
+    return kernel_copy_is_open(span) &&
+           (span->size >= SMALL_COPY_BYTES ||
+            (stream->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
+             staging->posted == staging->reaped));
+}
+
+/* A kernel copy cannot be interrupted, so beside a tenant that needs low latency it is short. */
+static uint32_t kernel_piece_size(const struct stream *stream, const struct span *span,
+                                  uint32_t size)
+{
+    return min_u64(size, port_has_sensitive_bystander(stream->owner->tenant, span->context->tenant)
+                             ? stream->turn->piece_bytes
+                             : ENGINE_SCRATCH_BYTES);
+}
+
+static bool writes_by_kernel(const struct stream *stream, const struct span *to,
+                             const struct write_label *label)
+{
+    return list_is_empty(&stream->writes) &&
+           !(label->is_polled_for && to->size < SMALL_COPY_BYTES) && prefers_kernel_copy(stream, to);
+}
+
+/* A staged copy cannot be interrupted, since its size is settled first. */
+static struct copy *start_write(struct stream *stream, const struct span *to, uint32_t tag)
+{
+    struct span piece = *to;
+
+    piece.size = min_u64(to->size, stream->turn->piece_bytes);
+    return start_copy(stream, &piece, POOL_WRITES, tag, true);
+}
+
+static uint32_t post_write(struct copy *copy, const struct span *to, const struct write_label *label)
+{
+    post_for(copy, to, label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+             label->qp_handle);
+    return copy->size;
+}
+
 uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
                            const struct write_label *label)
 {
-    /* This copy cannot be interrupted, since its size is settled first. */
-    struct span piece = *to;
-    piece.size = min_u64(to->size, stream->turn->piece_bytes);
+    if (writes_by_kernel(stream, to, label)) {
+        struct span piece = *to;
 
-    struct copy *copy = start_copy(stream, &piece, POOL_WRITES, label->tag, true);
+        piece.size = kernel_piece_size(stream, to, to->size);
+        if (kernel_copy_write(&piece, data, label->ends_write && piece.size == to->size))
+            return piece.size;
+    }
 
+    struct copy *copy = start_write(stream, to, label->tag);
     if (!copy)
         return 0;
     copy_bytes(bounce_of(copy), data, copy->size);
-    post(copy, label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
-         label->qp_handle);
-    return copy->size;
+    return post_write(copy, to, label);
+}
+
+bool stream_can_pull(const struct stream *stream, const struct span *from)
+{
+    return !stream->must_fetch && list_is_empty(&stream->fetches) && prefers_kernel_copy(stream, from);
+}
+
+static uint32_t fall_back_to_fetch(struct stream *stream)
+{
+    stream->must_fetch = true;
+    job_wake(stream->job);
+    return 0;
+}
+
+uint32_t stream_pull(struct stream *stream, const struct span *to, const struct span *from,
+                     const struct write_label *label)
+{
+    struct span source = *from, piece = *to;
+    struct write_label piece_label = *label;
+
+    source.size = piece.size = kernel_piece_size(stream, to->direct ? from : to, to->size);
+    piece_label.ends_write &= piece.size == to->size;
+    if (to->direct) {
+        if (!list_is_empty(&stream->writes))
+            return 0;
+        atomic_thread_fence(memory_order_release);
+        return kernel_copy_read(&source, to->direct, piece_label.ends_write)
+                   ? source.size
+                   : fall_back_to_fetch(stream);
+    }
+    if (writes_by_kernel(stream, to, label)) {
+        uint8_t *scratch = stream->owner->engine->scratch + to->address % CACHE_LINE;
+
+        return kernel_copy_read(&source, scratch, false)
+                   ? stream_post_write(stream, &piece, scratch, &piece_label)
+                   : fall_back_to_fetch(stream);
+    }
+
+    struct copy *copy = start_write(stream, to, label->tag);
+    if (!copy)
+        return 0;
+    source.size = copy->size;
+    if (kernel_copy_read(&source, bounce_of(copy), false))
+        return post_write(copy, to, label);
+    free_copy(copy);
+    return fall_back_to_fetch(stream);
 }
 
 bool staging_has_room(const struct staging *staging, uint32_t writes)
@@ -232,10 +335,10 @@ void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_
     struct copy *copy =
         &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
 
-    *copy = (struct copy){.staging = staging, .address = to->address, .size = to->size};
+    *copy = (struct copy){.staging = staging, .address = to->address, .size = to->size, .mr_handle = to->region->handle};
     list_init(&copy->link);
     copy_bytes(bounce_of(copy), data, copy->size);
-    post(copy, COPY_IN, qp_handle);
+    post_for(copy, to, COPY_IN, qp_handle);
 }
 
 uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, uint32_t tag)
@@ -243,11 +346,24 @@ uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, 
     if (from->direct)
         return from->size;
 
-    struct copy *copy =
-        start_copy(stream, from, POOL_FETCHES, tag, list_is_empty(&stream->fetches));
+    /* A kernel copy takes the engine's own time, so nothing is gained by making it early. */
+    bool is_first = list_is_empty(&stream->fetches);
+    bool by_kernel = prefers_kernel_copy(stream, from);
+    struct span piece = *from;
+
+    if (by_kernel && !is_first)
+        return 0;
+    if (by_kernel)
+        piece.size = kernel_piece_size(stream, from, from->size);
+
+    struct copy *copy = start_copy(stream, &piece, POOL_FETCHES, tag, is_first);
     if (!copy)
         return 0;
-    post(copy, COPY_OUT, NO_HANDLE);
+    stream->must_fetch = false;
+    piece.size = copy->size;
+    copy->is_done = by_kernel && kernel_copy_read(&piece, bounce_of(copy), false);
+    if (!copy->is_done)
+        post_for(copy, from, COPY_OUT, NO_HANDLE);
     return copy->size;
 }
 
@@ -261,7 +377,7 @@ bool stream_fetch_atomically(struct stream *stream, const struct span *word, enu
     /* With no write to wait for, the stream is never made to let go of this fetch. */
     list_remove(&stream->waiter_link);
     memcpy(bounce_of(copy), operands, sizeof(*operands));
-    post(copy, kind, NO_HANDLE);
+    post_for(copy, word, kind, NO_HANDLE);
     return true;
 }
 
@@ -411,7 +527,7 @@ static void remind(struct timer *reminder)
     bool has_waiters = false;
 
     if (stalled_ns >= WAKE_COPIER_NS)
-        wake_copier(staging);
+        staging_wake_copier(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
     if (staging_is_silent(staging))

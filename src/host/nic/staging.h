@@ -1,6 +1,7 @@
 /*
- * How the engine reaches memory that it has not mapped: it asks the tenant to copy between that
- * memory and a bounce buffer, and does not wait. Like a NIC's DMA, writes are posted and reads are
+ * How the engine reaches memory that it has not mapped. Where a kernel copy is not possible or not
+ * the quicker way, it asks the tenant to copy between that memory and a bounce buffer, and does not
+ * wait. Like a NIC's DMA, writes are posted and reads are
  * fetched ahead. Everything here runs on the engine's thread, apart from opening and closing.
  */
 #pragma once
@@ -12,13 +13,15 @@
 #include "host/nic/timer.h"
 
 struct context;
+struct mr;
 
 /* Bytes of one tenant's memory that are all reached in the same way. */
 struct span {
-    uint8_t *direct; /* NULL if they are staged. */
+    uint8_t *direct; /* NULL if the engine has not mapped them. */
     uint32_t size;
-    /* Only if they are staged. */
+    /* Only if it has not. */
     struct context *context;
+    struct mr *region;
     uint64_t address; /* In the tenant. */
 };
 
@@ -39,6 +42,7 @@ struct stream {
     struct list waiter_link;
     const struct pool *awaited; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
+    bool must_fetch; /* A kernel copy of the current source has failed. */
     enum stream_fault fault;
     uint32_t fault_tag; /* Of the earliest access that failed. */
 };
@@ -50,6 +54,7 @@ struct copy {
     struct staging *staging;
     uint64_t address;
     uint32_t size;
+    uint32_t mr_handle;
     uint32_t used; /* Of a fetch. */
     uint32_t tag;  /* Which of the stream's requests it serves. */
     uint8_t skew;  /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
@@ -79,6 +84,9 @@ struct staging {
 int staging_open(struct staging *staging, struct context *context, struct descriptors *for_tenant);
 void staging_close(struct staging *staging);
 
+/* Wakes the tenant's copier thread, if it sleeps. */
+void staging_wake_copier(struct staging *staging);
+
 /* Takes note of the copies that the tenant has made. */
 void staging_reap(struct staging *staging);
 
@@ -106,6 +114,7 @@ struct write_label {
     uint32_t tag;
     uint32_t qp_handle; /* In the context written to. */
     bool ends_write;    /* Its last byte is the last of an RDMA WRITE, and must land last. */
+    bool is_polled_for; /* The tenant is about to poll for a completion that follows it. */
 };
 
 uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
@@ -123,6 +132,13 @@ static inline uint32_t stream_write(struct stream *stream, const struct span *to
         return place_end_of_write(stream->turn, to->direct, data, to->size);
     return place(stream->turn, to->direct, data, to->size);
 }
+
+/* Whether stream_pull() can take an unmapped source, which then needs no fetch. */
+bool stream_can_pull(const struct stream *stream, const struct span *from);
+
+/* stream_write(), with a kernel copy of the source in place of `data`. */
+uint32_t stream_pull(struct stream *stream, const struct span *to, const struct span *from,
+                     const struct write_label *label);
 
 /*
  * Asks for a staged span, or its start, and returns the bytes asked for; a mapped one needs no

@@ -10,6 +10,7 @@ struct train {
     uint8_t opcode;
     bool is_read;
     uint32_t inline_limit;
+    struct qp_memory memory;
     struct opening remote, local;
 };
 
@@ -35,7 +36,8 @@ static struct train open_train(const struct qp *qp, const struct qp *peer)
     return (struct train){
         .opcode = work->wqe.opcode,
         .is_read = is_read,
-        .inline_limit = is_read ? 0 : qp->attributes.cap.max_inline_data,
+        .inline_limit = qp->attributes.cap.max_inline_data,
+        .memory = qp->memory,
         .remote =
             opening_for(&peer->responder.reach, work->wqe.rkey, work->operation->remote_access),
         .local = opening_for(local, local->opening.key, is_read ? IBV_ACCESS_LOCAL_WRITE : 0),
@@ -43,7 +45,7 @@ static struct train open_train(const struct qp *qp, const struct qp *peer)
 }
 
 /* Every entry has room for one SGE, whatever the QP's capacity. */
-static bool couple(const struct train *train, struct send_wqe *shared, struct wagon *wagon)
+static bool couple(const struct train *train, struct send_wqe *shared, uint32_t index, struct wagon *wagon)
 {
     struct ibv_sge sge;
 
@@ -52,7 +54,7 @@ static bool couple(const struct train *train, struct send_wqe *shared, struct wa
         return false;
     if (wagon->wqe.flags & IBV_SEND_INLINE) {
         wagon->size = wagon->wqe.count;
-        wagon->local = wagon->size <= train->inline_limit ? (uint8_t *)(shared + 1) : NULL;
+        wagon->local = train->is_read ? NULL : send_work_payload(&wagon->wqe, &train->memory, index, train->inline_limit);
     } else {
         copy_once(&sge, shared + 1, sizeof(sge));
         if (wagon->wqe.count != 1 || sge.lkey != train->local.key)
@@ -95,7 +97,7 @@ __attribute__((noinline, flatten)) void train_run(struct qp *qp, struct qp *peer
     struct wagon wagon;
 
     while (work < work_limit && (shared = ring_peek(&ring, index)) &&
-           couple(&train, shared, &wagon)) {
+           couple(&train, shared, index, &wagon)) {
         __builtin_prefetch(ring_entry(&ring, index + PREFETCH_DISTANCE));
         if (train.is_read)
             place(turn, wagon.local, wagon.remote, wagon.size);

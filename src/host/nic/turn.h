@@ -53,6 +53,7 @@ struct turn {
     uint64_t wire_bytes;
     uint64_t extra_bytes; /* Of those, what is sent again, and READ responses. */
     uint64_t requests;
+    uint32_t kernel_copies;
     uint64_t requested_bytes; /* The whole size of each request begun. */
     bool was_rationed;        /* It had something to send, and will be woken for that. */
 };

@@ -1,5 +1,5 @@
 /*
- * All that the library exports: the functions of libc that take a path or list a folder, those
+ * The hooks for devices: the functions of libc that take a path or list a folder, those
  * that librdmacm uses on its device, and dlerror(). For a path or a descriptor that is not ours,
  * each only compares some bytes before it goes on to libc's.
  */
@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "tenant/preload/channel.h"
+#include "tenant/preload/hook.h"
 #include "tenant/preload/listing.h"
 #include "tenant/preload/live_files.h"
 #include "tenant/preload/next.h"
@@ -16,17 +17,7 @@
 
 static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function must be NAME");
 
-/*
- * Ours have other names in C. libc's headers promise the compiler that no path is NULL, though
- * programs pass NULL, and may define these names inline.
- */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-#define HOOK(type, name, parameters)                                                   \
-    __attribute__((visibility("default"))) type hook_##name parameters __asm__(#name); \
-    type hook_##name parameters
-#define ALIAS(other, name)                                      \
-    extern __typeof__(hook_##name) hook_##other __asm__(#other) \
-        __attribute__((visibility("default"), alias(#name)))
 /* The function has a parameter `path`, and needs nothing but to have it redirected. */
 #define REDIRECT(type, name, parameters, arguments) \
     HOOK(type, name, parameters)                    \

@@ -9,7 +9,7 @@
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
-#include "tenant/verbs/thread.h"
+#include "tenant/memory/threads.h"
 
 /* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
 #define FIRST_LOOK_NS (200 * MICROSECOND)
@@ -165,21 +165,22 @@ static void *run(void *argument)
                     [WATCH_CHANNEL] = {.fd = context->channel->fd, .events = POLLIN}},
     };
 
+    thread_enter();
     prctl(PR_SET_TIMERSLACK, 1);
     while (!context->attendant.is_stopping) {
         struct pollfd *channel = &rounds.watched[WATCH_CHANNEL];
         uint64_t deadline_ns = mind_daemons(&rounds);
 
-        pthread_rwlock_rdlock(&process.threads_at_work);
+        thread_begin_work();
         bool program_waits = (channel->revents & POLLIN) && take_event(context);
         deadline_ns = min_u64(deadline_ns, look_in(&rounds, program_waits));
-        pthread_rwlock_unlock(&process.threads_at_work);
+        thread_end_work();
         /* A real device that is removed leaves its channel in error for ever. */
         if (channel->revents & (POLLERR | POLLHUP))
             channel->fd = -1;
         sleep_until(&rounds, deadline_ns);
     }
-    thread_uncount();
+    thread_leave();
     return NULL;
 }
 

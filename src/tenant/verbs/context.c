@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,6 +94,9 @@ void context_disown(struct soft_context *context)
     context->is_orphan = true;
     context->verbs.context.cmd_fd = -1;
     copier_disown(&context->copier);
+    context->promoter = (struct promoter){0};
+    context->keys_lock = (struct spinlock){0};
+    list_init(&context->engine_link.link);
     close_own_fds(context);
     shared_memory_disown(context->page, sizeof(*context->page));
     arena_disown(&context->arena);
@@ -111,6 +116,9 @@ static void free_table(struct table *table, void (*free_object)(void *object))
 
 static void free_context(struct soft_context *context)
 {
+    free_table(&context->mrs, region_free);
+    free(context->mrs_by_key);
+    ranges_remove_engine(&context->engine_link);
     close_own_fds(context);
     close_fd(&context->async_events.read_fd);
     if (context->page)
@@ -122,7 +130,6 @@ static void free_context(struct soft_context *context)
     free_table(&context->cqs, cq_free);
     free_table(&context->srqs, free);
     free_table(&context->channels, free);
-    free_table(&context->mrs, free);
     free_table(&context->mws, free);
     free_table(&context->pds, free);
     list_for_each (ah, &context->ahs, struct soft_ah, link)
@@ -178,7 +185,36 @@ static int open_at_daemon(struct soft_context *context, const char *name, struct
     if (error)
         return error;
     context->device_index = index;
+    context->is_operators = reply.number;
     return take_descriptors(context, &received);
+}
+
+static enum staging_cause ask_for_kernel_copies(struct soft_context *context)
+{
+    struct request request = {.type = REQUEST_KERNEL_COPIES,
+                              .page_address = (uintptr_t)context->page};
+    struct reply reply;
+
+    return context_call(context, &request, &reply) ? STAGING_NOT_ASKED : reply.number;
+}
+
+/* Under Yama a process has to name the one that may reach its memory. Elsewhere the prctl fails. */
+static void allow_kernel_copies(struct soft_context *context)
+{
+    enum staging_cause cause = ask_for_kernel_copies(context);
+    struct ucred daemon;
+    socklen_t size = sizeof(daemon);
+
+    if (cause == STAGING_NO_ACCESS &&
+        getsockopt(context->socket, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
+        daemon.pid && (daemon.uid == 0 || daemon.uid == geteuid()) &&
+        prctl(PR_SET_PTRACER, (unsigned long)daemon.pid) == 0)
+        cause = ask_for_kernel_copies(context);
+    if (cause != STAGING_NONE)
+        return;
+    context->engine_link.interlock = &context->page->interlock;
+    context->engine_link.socket = context->socket;
+    ranges_add_engine(&context->engine_link);
 }
 
 /* verbs.h calls through these slots, and takes a null extended one as "not supported". */
@@ -226,7 +262,8 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
 
     if (error)
         return error;
-    if (table_init(&context->qps, LIMIT_QPS) || table_init(&context->cqs, LIMIT_CQS) ||
+    context->mrs_by_key = calloc(KEY_BUCKETS, sizeof(*context->mrs_by_key));
+    if (!context->mrs_by_key || table_init(&context->qps, LIMIT_QPS) || table_init(&context->cqs, LIMIT_CQS) ||
         table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->mrs, LIMIT_MRS) ||
         table_init(&context->mws, LIMIT_MRS) || table_init(&context->pds, LIMIT_PDS) ||
         table_init(&context->srqs, LIMIT_SRQS))
@@ -234,6 +271,8 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
     error = open_at_daemon(context, device->name, reason);
     if (error)
         return error;
+    if (!process.stages_all)
+        allow_kernel_copies(context);
     fill_verbs(context, device);
     return copier_start(context);
 }
@@ -255,6 +294,7 @@ struct ibv_context *soft_open_device(struct ibv_device *device)
     };
     arena_init(&context->arena);
     list_init(&context->ahs);
+    list_init(&context->engine_link.link);
 
     process_lock();
     int error = open_context(context, device, &reason);
@@ -304,6 +344,7 @@ int soft_close_device(struct ibv_context *verbs)
     list_remove(&context->link);
     client_take_leave(context->socket);
     free_context(context);
+    process_unwatch_memory();
     process_unlock();
     return 0;
 }

@@ -5,9 +5,12 @@
 
 #include "abi/message.h"
 #include "abi/pages.h"
+#include "abi/queues.h"
 #include "base/table.h"
+#include "tenant/memory/ranges.h"
 #include "tenant/verbs/arena.h"
 #include "tenant/verbs/copier.h"
+#include "tenant/verbs/promoter.h"
 
 /* A socket of events. We hold a writing end too, to speak for a daemon that has died. */
 struct event_socket {
@@ -24,6 +27,11 @@ struct soft_context {
     struct table qps; /* By the daemon's handles, as are the next six. */
 
     struct table cqs, channels, mrs, mws, pds, srqs;
+    struct soft_mr **mrs_by_key; /* KEY_BUCKETS chains, for posting. */
+    struct spinlock keys_lock;
+    struct promoter promoter;
+    struct engine_link engine_link; /* It is linked while the engine may make kernel copies. */
+    bool is_operators;
     struct list ahs;             /* The daemon does not know of these. */
     pthread_mutex_t events_lock; /* Keeps an object in its table while its event is handed out. */
     struct event_socket async_events;

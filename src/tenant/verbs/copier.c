@@ -3,12 +3,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "tenant/memory/ranges.h"
+#include "tenant/memory/threads.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/copies.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
-#include "tenant/verbs/thread.h"
 #include "tenant/verbs/waiting.h"
 
 /* After a copy the thread stays awake this long, since the next is usually on its way. */
@@ -16,14 +17,15 @@
 /* A thread with nothing to copy wakes this often, to see who has stopped polling. */
 #define AFFINITY_REVIEW_S 1
 
-/* Hold the lock. */
+/* Hold the lock. It stops early if copies are paused. */
 static void serve(struct soft_context *context, bool by_poller)
 {
     struct context_page *page = context->page;
     uint32_t posted = atomic_load_explicit(&page->copies_posted, memory_order_acquire);
 
-    for (uint32_t ticket = context->copier.done; ticket != posted;) {
+    for (uint32_t ticket = context->copier.done; ticket != posted && ranges_begin_copies();) {
         ticket += copies_make(context, ticket, posted - ticket);
+        ranges_end_copies();
         atomic_store_explicit(&context->copier.done, ticket, memory_order_release);
         atomic_store_explicit(&page->poller_copies, by_poller, memory_order_relaxed);
         atomic_store_explicit(&page->copies_done, ticket, memory_order_release);
@@ -49,10 +51,16 @@ void copier_help(struct soft_context *context)
 
 void copier_catch_up(struct soft_context *context)
 {
-    if (!context_owes_copies(context))
-        return;
-    spin_lock(&context->copier.lock);
-    serve_and_unlock(context, true);
+    uint32_t posted = context->page->copies_posted;
+
+    while (counter_before(context->copier.done, posted)) {
+        spin_lock(&context->copier.lock);
+        serve_and_unlock(context, true);
+        if (!context_owes_copies(context))
+            return;
+        if (counter_before(context->copier.done, posted))
+            sched_yield();
+    }
 }
 
 /* Leaves when no copy has been needed for a while, or a polling thread has taken over. */
@@ -61,12 +69,14 @@ static void work_while_needed(struct soft_context *context)
     uint64_t last_copy_ns = 0;
 
     do {
-        pthread_rwlock_rdlock(&process.threads_at_work);
+        thread_begin_work();
         if (context_owes_copies(context) && spin_try_lock(&context->copier.lock)) {
             serve_and_unlock(context, false);
             last_copy_ns = clock_now_ns();
         }
-        pthread_rwlock_unlock(&process.threads_at_work);
+        if (unlikely(promoter_is_needed(context)))
+            promoter_start(context);
+        thread_end_work();
         waiting_give_way(context);
     } while (!context->page->poller_copies && clock_now_ns() - last_copy_ns < LINGER_NS &&
              !context->copier.is_stopping);
@@ -78,14 +88,17 @@ static bool sleep_until_needed(struct soft_context *context)
     char bytes[16];
 
     context->page->copier_asleep = 1;
-    if (context_owes_copies(context) && !context->copier.is_stopping &&
-        atomic_exchange(&context->page->copier_asleep, 0))
+    if ((context_owes_copies(context) || promoter_is_needed(context)) &&
+        !context->copier.is_stopping && atomic_exchange(&context->page->copier_asleep, 0))
         return true;
 
     ssize_t size;
     while ((size = read(context->copier.fd, bytes, sizeof(bytes))) < 0 &&
-           (errno == EAGAIN || errno == EINTR))
+           (errno == EAGAIN || errno == EINTR)) {
         affinity_restore_idle();
+        if (promoter_is_needed(context))
+            return true;
+    }
     return size > 0;
 }
 
@@ -93,11 +106,12 @@ static void *run(void *argument)
 {
     struct soft_context *context = argument;
 
+    thread_enter();
     while (sleep_until_needed(context) && !context->copier.is_stopping)
         work_while_needed(context);
     if (!context->copier.is_stopping)
         orphan_adopt(context);
-    thread_uncount();
+    thread_leave();
     return NULL;
 }
 
@@ -123,6 +137,7 @@ void copier_stop(struct soft_context *context)
     shutdown(copier->fd, SHUT_RDWR);
     pthread_join(copier->thread, NULL);
     copier->has_thread = false;
+    promoter_stop(context);
 }
 
 void copier_disown(struct copier *copier)

@@ -5,26 +5,19 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/copy.h"
 #include "tenant/verbs/qp.h"
+#include "tenant/verbs/region.h"
 
-#define RUN_COPIES 32
-#define RUN_BYTES 4096
+#define RUN_COPIES 64
+#define RUN_BYTES BOUNCE_BLOCK_SIZE
 
-/* Whether the pieces of one system call land in order, which a WRITE's last byte relies on. */
-#ifdef __x86_64__
-#define PIECES_LAND_IN_ORDER true
-#else
-#define PIECES_LAND_IN_ORDER false
-#endif
-
-/* Small copies that go the same way. Packed together, they take one system call and pin one page.
- */
+/* Small copies that go the same way. Packed together, they take one system call. */
 struct run {
     bool is_outward;
     uint32_t count, size;
     uint32_t piece_count;
     struct iovec pieces[2 * RUN_COPIES]; /* Of the program's memory. */
-    alignas(CACHE_LINE) uint8_t packed[RUN_BYTES];
 };
 
 static struct copy_request *request_at(const struct soft_context *context, uint32_t ticket)
@@ -38,32 +31,31 @@ static uint8_t *bounce_of(const struct soft_context *context, const struct copy_
 }
 
 /*
- * Copies between pieces of the program's memory and bytes of ours, and returns how many it could.
- * syscall() is no cancellation point, as its wrappers would be under the copier's lock.
+ * These two return how many bytes they could copy. syscall() is no cancellation point, as its
+ * wrappers would be under the copier's lock.
  */
-static uint32_t transfer(bool is_outward, const struct iovec *pieces, uint32_t count,
-                         struct iovec ours)
+static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec to)
 {
-    long size = syscall(is_outward ? SYS_process_vm_writev : SYS_process_vm_readv, (long)gettid(),
-                        pieces, (long)count, &ours, 1L, 0L);
+    long size = syscall(SYS_process_vm_writev, (long)gettid(), pieces, (long)count, &to, 1L, 0L);
 
     return size < 0 ? 0 : size;
 }
 
-/* Reading the file pins no page. Its seal forbids writing it so. */
-static bool read_bounce(const struct soft_context *context, uint64_t address, const uint8_t *bounce,
-                        uint32_t size)
+/* Reading the page's file pins no page. Its seal forbids writing it so. */
+static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
+                        const struct iovec *pieces, uint32_t count)
 {
-    off_t offset = bounce - (const uint8_t *)context->page;
+    long size = syscall(SYS_preadv, (long)context->page_fd, pieces, (long)count,
+                        from - (const uint8_t *)context->page, 0L);
 
-    return !size || syscall(SYS_pread64, context->page_fd, address, (size_t)size, offset) == size;
+    return size < 0 ? 0 : size;
 }
 
 static bool copy_out(const struct soft_context *context, const struct copy_request *request)
 {
     struct iovec from = {(void *)request->address, request->size};
 
-    return transfer(true, &from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
+    return gather(&from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
            request->size;
 }
 
@@ -76,12 +68,16 @@ static uint32_t body_size(const struct copy_request *request)
 static bool copy_in(const struct soft_context *context, const struct copy_request *request)
 {
     const uint8_t *bounce = bounce_of(context, request);
-    uint32_t body = body_size(request);
+    uint32_t body = body_size(request), rest = request->size - body;
+    struct iovec pieces[] = {{(void *)request->address, body},
+                             {(void *)(request->address + body), rest}};
 
-    if (!read_bounce(context, request->address, bounce, body))
+    if (STORES_STAY_IN_ORDER || !rest)
+        return scatter(context, bounce, pieces, 1 + rest) == request->size;
+    if (scatter(context, bounce, pieces, 1) != body)
         return false;
     atomic_thread_fence(memory_order_release);
-    return read_bounce(context, request->address + body, bounce + body, request->size - body);
+    return scatter(context, bounce + body, &pieces[1], 1) == rest;
 }
 
 /* No system call is atomic, so one only makes sure that the word is mapped and writable. */
@@ -108,19 +104,27 @@ static struct soft_qp *writable_qp(struct soft_context *context, const struct co
     return qp && !qp->lost_write.happened ? qp : NULL;
 }
 
+/* Whether the bytes are still those that were registered. */
+static bool is_allowed(const struct soft_context *context, const struct copy_request *request)
+{
+    const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
+
+    return mr && range_allows(mr->range, request->address, request->size);
+}
+
 static bool make_one(struct soft_context *context, uint32_t ticket)
 {
     const struct copy_request *request = request_at(context, ticket);
 
     if (request->kind == COPY_OUT)
-        return copy_out(context, request);
+        return is_allowed(context, request) && copy_out(context, request);
     if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
-        return apply_atomic(bounce_of(context, request), request);
+        return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
 
     struct soft_qp *qp = writable_qp(context, request);
     if (!qp)
         return false;
-    if (copy_in(context, request))
+    if (is_allowed(context, request) && copy_in(context, request))
         return true;
     qp->lost_write.ticket = ticket;
     qp->lost_write.happened = true;
@@ -130,12 +134,12 @@ static bool make_one(struct soft_context *context, uint32_t ticket)
 static bool may_join(struct soft_context *context, const struct run *run,
                      const struct copy_request *request)
 {
-    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size)
+    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size || !is_allowed(context, request))
         return false;
     if (run->is_outward)
         return request->kind == COPY_OUT;
     return (request->kind == COPY_IN ||
-            (PIECES_LAND_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
+            (STORES_STAY_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
            writable_qp(context, request);
 }
 
@@ -154,24 +158,26 @@ static void join(struct run *run, const struct copy_request *request)
 /* Returns how many of the run's copies were made, up to the first that failed. */
 static uint32_t make_run(const struct soft_context *context, struct run *run, uint32_t first)
 {
+    uint8_t *packed = context->page->packed;
     uint32_t made = 0;
 
     for (uint32_t i = 0, offset = 0; !run->is_outward && i < run->count; i++) {
         const struct copy_request *request = request_at(context, first + i);
 
-        memcpy(run->packed + offset, bounce_of(context, request), request->size);
+        memcpy(packed + offset, bounce_of(context, request), request->size);
         offset += request->size;
     }
 
-    uint32_t size = transfer(run->is_outward, run->pieces, run->piece_count,
-                             (struct iovec){run->packed, run->size});
+    uint32_t size = run->is_outward
+                        ? gather(run->pieces, run->piece_count, (struct iovec){packed, run->size})
+                        : scatter(context, packed, run->pieces, run->piece_count);
     for (uint32_t offset = 0; made < run->count; made++) {
         const struct copy_request *request = request_at(context, first + made);
 
         if (request->size > size - offset)
             break;
         if (run->is_outward)
-            memcpy(bounce_of(context, request), run->packed + offset, request->size);
+            memcpy(bounce_of(context, request), packed + offset, request->size);
         offset += request->size;
     }
     return made;

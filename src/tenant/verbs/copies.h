@@ -1,6 +1,6 @@
 /*
  * The staged copies themselves. The kernel makes them, so that memory which the program has
- * unmapped fails the request and not the program.
+ * protected or truncated fails the request and not the program.
  */
 #pragma once
 
@@ -10,6 +10,7 @@ struct soft_context;
 
 /*
  * Makes the copy with this ticket, and any of the `most` from there on that can share its system
- * call. Marks those that fail, and returns how many it has dealt with. Hold the copier's lock.
+ * call. Marks those that fail, and returns how many it has dealt with. Hold the copier's lock, and
+ * call ranges_begin_copies() first.
  */
 uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most);

@@ -137,6 +137,18 @@ EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
     return soft_owns_descriptor(cmd_fd) ? NO_OBJECT : SYSTEM(ibv_import_device)(cmd_fd);
 }
 
+/* A software device needs no preparation for a fork, so only real devices can change the answer. */
+EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    int saved_errno = errno, real_count = 0;
+    struct ibv_device **real = SYSTEM(ibv_get_device_list)(&real_count);
+
+    if (real)
+        SYSTEM(ibv_free_device_list)(real);
+    errno = saved_errno;
+    return real_count ? SYSTEM(ibv_is_fork_initialized)() : IBV_FORK_UNNEEDED;
+}
+
 EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
                                 uint64_t *port_speed)
 {

@@ -169,10 +169,6 @@ static int gate_if_due(struct ibv_context *verbs)
 struct ibv_context *gated_open_device(struct ibv_device *device)
 {
     bool is_soft = soft_owns(device);
-
-    if (!is_soft)
-        soft_make_way_for_hardware();
-
     struct ibv_context *verbs = (is_soft ? soft_open_device : SYSTEM(ibv_open_device))(device);
     int error = verbs ? gate_if_due(verbs) : 0;
     if (!error && verbs && is_soft)
@@ -190,8 +186,6 @@ struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
     bool is_whole = context->async_fd >= 0 && context->ops.post_send;
 
     if (is_whole && !gated_context_of(context) && !soft_owns(context->device)) {
-        soft_make_way_for_hardware();
-
         int error = gate_if_due(context);
         if (error)
             return null_with_errno(error);

@@ -1,6 +1,7 @@
 /* Posting: work requests go into the rings, and the engine is told only if it is not looking. */
 #include "abi/cross_channel.h"
 #include "abi/transport.h"
+#include "base/copy.h"
 #include "tenant/verbs/address.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/qp.h"
@@ -30,37 +31,100 @@ static int64_t copy_inline(uint8_t *body, const struct ibv_send_wr *wr, uint32_t
     return size;
 }
 
-static int64_t copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int count)
+static void copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int count)
+{
+    for (int i = 0; i < count; i++)
+        body[i] = sges[i];
+}
+
+/* Where the CPU can read an SGE's bytes; or NULL, and the engine then judges the SGE. */
+static inline const uint8_t *locate(struct soft_qp *qp, const struct ibv_sge *sge)
+{
+    struct readable_region *region = &qp->source;
+
+    if (unlikely(region->key != sge->lkey ||
+                 region->generation !=
+                     atomic_load_explicit(&ranges_generation, memory_order_relaxed)))
+        *region = region_find_readable(qp->verbs.pd, sge->lkey);
+
+    uint64_t offset = sge->addr - region->iova;
+    return region->size && range_fits(offset, sge->length, region->size)
+               ? (const uint8_t *)(region->address + offset)
+               : NULL;
+}
+
+/* An earlier READ, atomic or WAIT may be what fills the buffer of a later request. */
+static inline bool has_inbound(struct soft_qp *qp)
+{
+    if (unlikely(qp->has_inbound))
+        qp->has_inbound = counter_before(
+            atomic_load_explicit(&qp->send.completed, memory_order_acquire), qp->inbound_end);
+    return qp->has_inbound;
+}
+
+static void note_inbound(struct soft_qp *qp, uint32_t index)
+{
+    qp->has_inbound = true;
+    qp->inbound_end = index + 1;
+}
+
+/*
+ * A NIC reads a small payload within a microsecond of the doorbell, and some programs reuse the
+ * buffer that soon. A copy also spares the engine from reaching into the sender's memory. Returns
+ * the flags that say where the copy is, or zero.
+ */
+static inline uint8_t take_payload(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr,
+                                   uint32_t size)
+{
+    bool fits = size <= qp->capacity.max_inline_data;
+    uint8_t *to = fits ? (uint8_t *)ring_entry(&qp->send.ring, index) + sizeof(struct send_wqe)
+                       : ring_entry(&qp->slots, index);
+
+    for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+        const uint8_t *from = locate(qp, sge);
+
+        if (unlikely(!from))
+            return 0;
+        copy_bytes(to, from, sge->length);
+        to += sge->length;
+    }
+    return fits ? IBV_SEND_INLINE : IBV_SEND_INLINE | SEND_IN_SLOT;
+}
+
+static inline int64_t sum_sges(const struct ibv_sge *sges, int count)
 {
     int64_t size = 0;
 
-    for (int i = 0; i < count; i++) {
-        body[i] = sges[i];
+    for (int i = 0; i < count; i++)
         size += sges[i].length;
-    }
     return size;
 }
 
 /* These fill in all but the stamp. Each returns the request's size, or a negative errno. */
 
-static inline int64_t write_plain(const struct soft_qp *qp, struct send_wqe *wqe,
-                                  const struct ibv_send_wr *wr)
+static inline int64_t write_plain(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
 {
-    uint8_t flags = wr->send_flags | qp->forced_flags;
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+    uint8_t flags = (wr->send_flags & ~SEND_IN_SLOT) | qp->forced_flags;
     int64_t size;
 
     if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_send_sge))
         return -EINVAL;
     /* The flag means nothing on a READ, and programs set it on all that is small. */
-    if (wr->opcode == IBV_WR_RDMA_READ)
+    if (wr->opcode == IBV_WR_RDMA_READ) {
         flags &= ~IBV_SEND_INLINE;
+        note_inbound(qp, index);
+    }
     if (flags & IBV_SEND_INLINE) {
         size = copy_inline((uint8_t *)(wqe + 1), wr, qp->capacity.max_inline_data);
-        wqe->count = size;
     } else {
-        size = copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
-        wqe->count = wr->num_sge;
+        size = sum_sges(wr->sg_list, wr->num_sge);
+        if (size && size <= SMALL_PAYLOAD_BYTES && !has_inbound(qp))
+            flags |= take_payload(qp, index, wr, size);
+        if (!(flags & IBV_SEND_INLINE))
+            copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
     }
+    wqe->count = flags & IBV_SEND_INLINE ? size : wr->num_sge;
     wqe->opcode = wr->opcode;
     wqe->flags = flags;
     wqe->wr_id = wr->wr_id;
@@ -70,13 +134,14 @@ static inline int64_t write_plain(const struct soft_qp *qp, struct send_wqe *wqe
     return size;
 }
 
-static int64_t write_datagram(const struct soft_qp *qp, struct send_wqe *wqe,
-                              const struct ibv_send_wr *wr)
+static int64_t write_datagram(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
 {
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
     if (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context)
         return -EINVAL;
 
-    int64_t size = write_plain(qp, wqe, wr);
+    int64_t size = write_plain(qp, index, wr);
     wqe->remote_address = wr->wr.ud.remote_qpn;
     wqe->rkey = wr->wr.ud.remote_qkey;
     *send_wqe_trailer(&qp->send.ring, wqe, struct route) = soft_ah_of(wr->wr.ud.ah)->route;
@@ -88,7 +153,7 @@ static void write_header(const struct soft_qp *qp, struct send_wqe *wqe,
                          const struct ibv_send_wr *wr)
 {
     wqe->opcode = wr->opcode;
-    wqe->flags = (wr->send_flags | qp->forced_flags) & ~IBV_SEND_INLINE;
+    wqe->flags = (wr->send_flags | qp->forced_flags) & ~(IBV_SEND_INLINE | SEND_IN_SLOT);
     wqe->count = 0;
     wqe->wr_id = wr->wr_id;
     wqe->immediate = wr->invalidate_rkey;
@@ -105,7 +170,8 @@ static int64_t write_atomic(const struct soft_qp *qp, struct send_wqe *wqe,
     wqe->rkey = wr->wr.atomic.rkey;
     *send_wqe_trailer(&qp->send.ring, wqe, struct operands) =
         (struct operands){.compare_add = wr->wr.atomic.compare_add, .swap = wr->wr.atomic.swap};
-    return copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, 1);
+    copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, 1);
+    return wr->sg_list->length;
 }
 
 static int64_t write_bind(const struct soft_qp *qp, struct send_wqe *wqe,
@@ -124,15 +190,20 @@ static int64_t write_bind(const struct soft_qp *qp, struct send_wqe *wqe,
     return 0;
 }
 
-__attribute__((noinline)) static int64_t write_other(const struct soft_qp *qp, struct send_wqe *wqe,
+__attribute__((noinline)) static int64_t write_other(struct soft_qp *qp, uint32_t index,
                                                      const struct ibv_send_wr *wr)
 {
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
+    if (opcodes_include(ATOMIC_OPCODES, wr->opcode) ||
+        ((int)wr->opcode == WR_WAIT && wr->wr.rdma.rkey != WAIT_FOR_NOTHING))
+        note_inbound(qp, index);
     if ((int)wr->opcode == WR_WAIT || (int)wr->opcode == WR_ENABLE)
-        return write_plain(qp, wqe, wr);
+        return write_plain(qp, index, wr);
     if (!opcodes_include(transport_opcodes(qp->verbs.qp_type), wr->opcode))
         return -EINVAL;
     if (qp->verbs.qp_type == IBV_QPT_UD)
-        return write_datagram(qp, wqe, wr);
+        return write_datagram(qp, index, wr);
     if (opcodes_include(ATOMIC_OPCODES, wr->opcode))
         return write_atomic(qp, wqe, wr);
     if (wr->opcode == IBV_WR_BIND_MW)
@@ -141,11 +212,11 @@ __attribute__((noinline)) static int64_t write_other(const struct soft_qp *qp, s
     return 0;
 }
 
-static inline int64_t write_send_wqe(const struct soft_qp *qp, struct send_wqe *wqe,
+static inline int64_t write_send_wqe(struct soft_qp *qp, uint32_t index,
                                      const struct ibv_send_wr *wr)
 {
-    return likely(opcodes_include(qp->plain_opcodes, wr->opcode)) ? write_plain(qp, wqe, wr)
-                                                                  : write_other(qp, wqe, wr);
+    return likely(opcodes_include(qp->plain_opcodes, wr->opcode)) ? write_plain(qp, index, wr)
+                                                                  : write_other(qp, index, wr);
 }
 
 static void ring_doorbell(struct soft_qp *qp)
@@ -200,7 +271,7 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
         claim_entries(queue, first + 1, wr->next);
     for (; wr && size >= 0; wr = wr->next, index++) {
         size = is_full(queue, index) ? -ENOMEM
-                                     : write_send_wqe(qp, ring_entry(&queue->ring, index), wr);
+                                     : write_send_wqe(qp, index, wr);
         if (unlikely(size < 0))
             break;
         if (index != first)

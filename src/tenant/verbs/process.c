@@ -3,18 +3,20 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "tenant/memory/intercept.h"
+#include "tenant/memory/map_events.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/threads.h"
 #include "tenant/verbs/affinity.h"
-#include "tenant/verbs/context.h"
+#include "tenant/verbs/backing.h"
 #include "tenant/verbs/gating.h"
 #include "tenant/verbs/sharing.h"
 
-struct process process = {
-    .contexts = {&process.contexts, &process.contexts},
-    .threads_at_work = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-};
+struct process process = {.contexts = {&process.contexts, &process.contexts}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holders_cancel_state;
+static HOOK_THREAD_LOCAL bool holds_lock, is_prepared_to_fork;
 
 void process_lock(void)
 {
@@ -24,12 +26,14 @@ void process_lock(void)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&lock);
     holders_cancel_state = state;
+    holds_lock = true;
 }
 
 void process_unlock(void)
 {
     int state = holders_cancel_state;
 
+    holds_lock = false;
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(state, NULL);
 }
@@ -38,24 +42,75 @@ static void before_fork(void)
 {
     process_lock();
     sharing_before_fork();
+    is_prepared_to_fork = true;
+}
+
+/* _Fork() is for signal handlers too, so it waits for the lock only if it has to. */
+static void before_bare_fork(void)
+{
+    if (!holds_lock && ranges_touch_moved(0, UINT64_MAX))
+        before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    sharing_after_fork(true);
+    if (!is_prepared_to_fork)
+        return;
+    is_prepared_to_fork = false;
+    sharing_after_fork_in_parent();
     process_unlock();
 }
 
 static void after_fork_in_child(void)
 {
+    ranges_reset_in_child();
+    map_lock_reset_in_child();
+    map_events_reset();
+    threads_reset_in_child();
+    if (!is_prepared_to_fork)
+        return;
+    is_prepared_to_fork = false;
+    backing_forget_all_in_child();
     list_for_each (context, &process.contexts, struct soft_context, link)
         context_disown(context);
     affinity_after_fork();
     gating_disown_all();
-    sharing_after_fork(false);
-    process.own_threads = 0;
-    process.threads_at_work = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     process_unlock();
+}
+
+/*
+ * A program's own handlers are registered later. They then run before ours prepares the fork, and
+ * after ours has given the child its pages.
+ */
+__attribute__((constructor)) static void handle_forks(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* If a free() of our own has led here, the pages stay moved. */
+static void move_back_for_hook(uint64_t start, uint64_t end)
+{
+    if (holds_lock)
+        return;
+    process_lock();
+    sharing_move_back(start, end);
+    process_unlock();
+}
+
+void process_watch_memory(void)
+{
+    static const struct map_observer forks = {.before_fork = before_bare_fork,
+                                              .after_fork_in_parent = after_fork_in_parent,
+                                              .after_fork_in_child = after_fork_in_child};
+
+    process.has_map_hooks = intercept_start(&forks, move_back_for_hook);
+    map_events_start();
+}
+
+void process_unwatch_memory(void)
+{
+    if (list_is_empty(&process.contexts) && !backing_next(NULL))
+        map_events_stop();
 }
 
 /* Returns the index of the variable's value in `choices`, whose first is the default; or -1. */
@@ -75,22 +130,19 @@ static int read_choice(const char *variable, const char *const *choices, const c
 
 int process_prepare(struct reason *reason)
 {
-    static const char *const moves[] = {
-        [MOVE_AUTO] = "auto", [MOVE_ANY_ALLOCATOR] = "any-allocator", [MOVE_OFF] = "off", NULL};
+    static const char *const moves[] = {"auto", "any-allocator", "off", NULL};
     static const char *const waits[] = {"auto", "spin", NULL};
     static bool is_prepared;
 
     if (is_prepared)
         return 0;
 
-    int move = read_choice("FAIRVERBS_MOVE_PAGES", moves, "auto, any-allocator or off", reason);
+    int move = read_choice("FAIRVERBS_MOVE_PAGES", moves, "auto or off", reason);
     int wait = read_choice("FAIRVERBS_WAIT", waits, "auto or spin", reason);
     if (move < 0 || wait < 0 || tenant_spec_import(&process.tenant, reason))
         return -EINVAL;
-    process.move_policy = move;
+    process.stages_all = strcmp(moves[move], "off") == 0;
     process.always_spins = wait;
-    if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))
-        return -ENOMEM;
     is_prepared = true;
     return 0;
 }

@@ -7,24 +7,15 @@
 #include "abi/tenant_spec.h"
 #include "base/list.h"
 
-enum move_policy {
-    MOVE_AUTO,
-    MOVE_ANY_ALLOCATOR,
-    MOVE_OFF,
-};
-
 struct process {
     /* From the environment. */
     struct tenant_spec tenant;
-    enum move_policy move_policy;
+    bool stages_all; /* No pages are moved, and the engine makes no kernel copies. */
     bool always_spins;
 
     /* Under process_lock(). */
     struct list contexts;
-    bool has_hardware;    /* A real device has been opened. */
-    uint32_t own_threads; /* Never more than really run. */
-    /* Our threads hold it to read while they work; whoever replaces pages holds it to write. */
-    pthread_rwlock_t threads_at_work;
+    bool has_map_hooks; /* The preload shows us the calls that change the memory map. */
 };
 
 extern struct process process;
@@ -35,3 +26,8 @@ void process_unlock(void);
 
 /* Reads the settings, the first time. Hold the lock. Returns 0 or a negative errno. */
 int process_prepare(struct reason *reason);
+
+/* Starts following the program's changes of its memory map. Hold the lock for both. */
+void process_watch_memory(void);
+/* Ends the thread and closes the descriptors that this takes, if nothing needs them any longer. */
+void process_unwatch_memory(void);

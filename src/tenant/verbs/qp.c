@@ -58,6 +58,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
     qp->page = memory.page;
     qp->send.ring = memory.send;
     qp->receive.ring = memory.receive;
+    qp->slots = memory.slots;
     attach_queue(qp, &qp->send, &qp->send.cq->senders);
     attach_queue(qp, &qp->receive, &qp->receive.cq->receivers);
     table_put(&context->qps, reply.handle, qp);
@@ -209,6 +210,7 @@ static void discard_work(struct soft_qp *qp, bool detach)
     copier_catch_up(qp->context);
     empty_queue(&qp->send, detach);
     empty_queue(&qp->receive, detach);
+    qp->has_inbound = false;
     qp->lost_write.happened = qp->lost_write.is_told = false;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenant/verbs/cq.h"
+#include "tenant/verbs/region.h"
 #include "tenant/verbs/waiting.h"
 
 /* Our side of a send or receive ring. */
@@ -28,6 +29,11 @@ struct soft_qp {
     uint32_t plain_opcodes; /* Those that need no more than a send_wqe. */
     uint8_t forced_flags;   /* IBV_SEND_SIGNALED, with sq_sig_all. */
     struct work_queue send, receive;
+    /* For copying small payloads as they are posted, under `send.lock`. */
+    struct ring slots;
+    struct readable_region source; /* The last one used. */
+    bool has_inbound;              /* A request before `inbound_end` may still write to memory. */
+    uint32_t inbound_end;
     struct qp_habits habits;
     struct stopwatch stopwatch;
 

@@ -1,316 +1,310 @@
 #include "tenant/verbs/sharing.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "tenant/verbs/pages.h"
+#include "tenant/memory/threads.h"
+#include "tenant/memory/userfault.h"
+#include "tenant/verbs/backing.h"
 #include "tenant/verbs/process.h"
-#include "tenant/verbs/soft.h"
 
-#define PROGRAMS_FILE_NAME "/memfd:fairverbs (deleted)"
-/* Each move keeps a descriptor, and we take no more than a quarter of the program's. */
-#define MOST_SHARINGS 256
-#define DESCRIPTOR_FRACTION 4
+/*
+ * A program with one thread may never call the library again, so its regions are shared as they are
+ * registered. That is wasted on a region that is soon deregistered. Such waste may take a small part
+ * of the program's time, after a first allowance.
+ */
+#define WASTE_ALLOWANCE_NS (10 * MILLISECOND)
+#define WASTE_FRACTION 200
+#define SHORT_LIFE_IN_COSTS 20
 
-/* A range of this process that one context's daemon has mapped too. */
-struct sharing {
-    struct list link;
-    struct soft_context *context;
-    struct share_request range;
-    dev_t device;
-    ino_t inode;
-    uint32_t segment;
-    struct list mrs;
-    /* For pages that we moved: the region that they go back with. NULL for a program's memfd. */
-    struct soft_mr *owner;
-    struct moved_pages pages;
-    bool was_intact; /* Before a fork. */
-};
+/* Finding out whether pages may be moved back by now means reading every descriptor's name. */
+#define RETRY_MOVING_BACK_NS (100 * MILLISECOND)
 
-static struct list sharings = {&sharings, &sharings};
-static uint32_t sharing_count;
+/* A move takes in the moved pages that it overlaps, unless they are this many times as large. */
+#define LARGEST_ABSORBED 4
 
-static uint64_t first_whole_page(uint64_t address)
+static uint64_t waste_repaid_ns; /* When the program's running will have made up for the waste. */
+
+static void note_waste(uint64_t cost_ns)
 {
-    return align_up(address, getpagesize());
+    waste_repaid_ns = max_u64(waste_repaid_ns, clock_now_ns()) + cost_ns * WASTE_FRACTION;
 }
 
-static uint64_t end_of_whole_pages(uint64_t address, uint64_t size)
+static bool can_afford_waste(void)
 {
-    return align_down(address + size, getpagesize());
+    return waste_repaid_ns < clock_now_ns() + WASTE_ALLOWANCE_NS * WASTE_FRACTION;
 }
 
-int sharing_survey(uint64_t address, uint64_t size, int protection, struct survey *survey)
+/* The pages that lie wholly inside a region. Only those are moved. */
+static struct interval inner_pages(const struct register_mr_request *region)
 {
-    uint64_t inner_start = first_whole_page(address);
-    uint64_t inner_end = end_of_whole_pages(address, size);
-    uint64_t covered = address;
-    struct mapping mapping;
-    struct maps maps;
+    uint64_t start = align_up(region->address, getpagesize());
 
-    *survey = (struct survey){0};
-    if (size == 0 || !maps_open(&maps))
-        return 0;
-    survey->is_movable = inner_start < inner_end;
-    while (covered < address + size && maps_find(&maps, covered, &mapping)) {
-        if (mapping.start > covered || (protection & ~mapping.protection))
-            break;
-        covered = mapping.end;
-        if (mapping.end > inner_start && mapping.start < inner_end)
-            survey->is_movable &= pages_are_movable(&mapping);
-        if (mapping.is_shared && !survey->file.inode) {
-            survey->file = mapping;
-            survey->is_programs_file = strcmp(mapping.name, PROGRAMS_FILE_NAME) == 0;
+    return (struct interval){
+        .start = start,
+        .end = max_u64(start, align_down(region->address + region->size, getpagesize()))};
+}
+
+static uint64_t overlap(const struct backing *backing, uint64_t start, uint64_t end)
+{
+    start = max_u64(start, backing->window.start);
+    end = min_u64(end, backing->window.end);
+    return end > start ? end - start : 0;
+}
+
+static bool is_intact(const struct backing *backing, uint64_t start, uint64_t end)
+{
+    return !maps_find_gap(&backing->window, &start, &end);
+}
+
+/* The backing that holds most of the region, or NULL. */
+static struct backing *find_backing(const struct soft_mr *mr)
+{
+    const struct interval *pages = &mr->range->pages;
+    struct backing *best = NULL;
+    uint64_t most = 0;
+
+    for_each_backing (backing) {
+        uint64_t size = overlap(backing, pages->start, pages->end);
+
+        if (size > most && is_intact(backing, pages->start, pages->end)) {
+            best = backing;
+            most = size;
         }
     }
-    maps_close(&maps);
-    return covered >= address + size ? 0 : -EFAULT;
+    return best;
 }
 
-/* Whether `mapping` shows the sharing's own bytes, at their own address, all over [start, end). */
-static bool shows(const struct mapping *mapping, const struct sharing *sharing, uint64_t start,
-                  uint64_t end)
+static bool holds_most_of(const struct backing *backing, const struct soft_mr *mr)
 {
-    const struct share_request *range = &sharing->range;
+    uint64_t start = mr->registered.address, size = mr->registered.size;
+    struct interval inner = inner_pages(&mr->registered);
+    uint64_t held = backing ? overlap(backing, start, start + size) : 0;
 
-    start = max_u64(start, range->address);
-    end = min_u64(end, range->address + range->size);
-    return mapping->is_shared && mapping->inode == sharing->inode &&
-           mapping->device == sharing->device &&
-           mapping->start - mapping->file_offset == range->address - range->file_offset &&
-           start < end && mapping->start <= start && end <= mapping->end;
+    return held && held >= (inner.end - inner.start) / 4 * 3;
 }
 
-static bool is_intact(const struct sharing *sharing)
+/* A file that the daemon seals is shared whole, since it can never be mapped again. */
+static struct backing *adopt_file(const struct soft_mr *mr, const struct survey *survey,
+                                  enum unmapped_cause *cause)
 {
-    struct survey survey;
+    const struct mapping *file = &survey->largest;
+    bool is_to_be_sealed = !soft_context_of(mr->verbs.context)->is_operators;
+    struct file_window window = {file->device, file->inode, file->start, file->end, 0};
 
-    return sharing_survey(sharing->range.address, sharing->range.size, PROT_READ | PROT_WRITE,
-                          &survey) == 0 &&
-           shows(&survey.file, sharing, 0, UINT64_MAX);
+    if (!is_to_be_sealed) {
+        window.start = max_u64(window.start, mr->range->pages.start);
+        window.end = min_u64(window.end, mr->range->pages.end);
+    }
+    window.file_offset = file->file_offset + window.start - file->start;
+    return backing_adopt_file(&window, is_to_be_sealed, cause);
 }
 
-static void tell_daemon_of(const struct soft_mr *mr)
+/* A region uses one backing, so moved pages that cover much of it become part of the new move. */
+static struct backing *move_pages(const struct soft_mr *mr, enum unmapped_cause *cause)
 {
-    struct request request = {
-        .type = REQUEST_ATTACH_MR,
-        .attach_mr = {.mr = mr->verbs.handle, .segment = mr->sharing->segment},
-    };
+    struct interval inner = inner_pages(&mr->registered), wanted = inner;
+    uint64_t size = inner.end - inner.start;
+
+    for_each_backing (backing) {
+        struct file_window window = backing->window;
+        uint64_t other_size = window.end - window.start;
+
+        if (backing->kind != BACKING_MOVED || other_size > LARGEST_ABSORBED * size ||
+            overlap(backing, inner.start, inner.end) * LARGEST_ABSORBED < min_u64(size, other_size))
+            continue;
+
+        bool was_intact = is_intact(backing, window.start, window.end);
+        if (backing_end(backing) && was_intact) {
+            wanted.start = min_u64(wanted.start, window.start);
+            wanted.end = max_u64(wanted.end, window.end);
+        }
+    }
+    return backing_move_pages(wanted.start, wanted.end,
+                              soft_context_of(mr->verbs.context)->is_operators, cause);
+}
+
+enum unmapped_cause sharing_obstacle(const struct soft_context *context,
+                                         const struct register_mr_request *asked,
+                                         const struct survey *survey)
+{
+    struct interval inner = inner_pages(asked);
+
+    if (survey->largest.is_shared) {
+        bool is_allowed = survey->is_offered || (context->is_operators && !process.stages_all);
+
+        return is_allowed && (survey->largest.protection & PROT_WRITE) ? UNMAPPED_NOT_BUSY
+                                                                       : UNMAPPED_SHARED;
+    }
+    if (process.stages_all || !process.has_map_hooks)
+        return UNMAPPED_SWITCHED_OFF;
+    if (inner.start == inner.end)
+        return UNMAPPED_PARTIAL_PAGES;
+    if (!survey->has_anonymous)
+        return UNMAPPED_KIND;
+    return userfault_can_freeze() || threads_caller_is_alone() ? UNMAPPED_NOT_BUSY
+                                                               : UNMAPPED_THREADS;
+}
+
+static void end_if_unused(struct backing *backing)
+{
+    if (!backing_has_regions(backing) &&
+        (backing->kind != BACKING_SEALED || list_is_empty(&backing->shares) ||
+         !is_intact(backing, backing->window.start, backing->window.end)))
+        backing_end(backing);
+}
+
+static bool attach(struct backing *backing, struct soft_mr *mr, enum unmapped_cause *cause)
+{
+    struct backing *former = mr->share ? mr->share->backing : NULL;
+    struct interval inner = inner_pages(&mr->registered);
+    bool holds_all = overlap(backing, inner.start, inner.end) == inner.end - inner.start;
+
+    /* A key that has lost pages must not be given those that came in their place. */
+    bool is_attached = !mr->range->has_lost_pages &&
+                       backing_attach(backing, mr, holds_all ? UNMAPPED_PARTIAL_PAGES : *cause);
+    if (!is_attached) {
+        *cause = mr->range->has_lost_pages        ? UNMAPPED_REMAPPED
+                 : backing->kind == BACKING_MOVED ? UNMAPPED_LIMIT
+                                                  : UNMAPPED_SHARED;
+        former = backing;
+    }
+    if (former)
+        end_if_unused(former);
+    return is_attached;
+}
+
+/* Uses a backing that is there, or with `may_add` makes one. Tells the daemon how it went. */
+static void share(struct soft_mr *mr, const struct survey *survey, bool may_add)
+{
+    struct soft_context *context = soft_context_of(mr->verbs.context);
+    enum unmapped_cause cause =
+        mr->range->has_lost_pages ? UNMAPPED_REMAPPED : sharing_obstacle(context, &mr->registered, survey);
+    struct backing *backing = find_backing(mr), *added = NULL;
     struct reply reply;
 
-    context_call(mr->sharing->context, &request, &reply);
-}
-
-static void attach(struct soft_mr *mr, struct sharing *sharing)
-{
-    mr->sharing = sharing;
-    list_append(&sharing->mrs, &mr->link);
-    tell_daemon_of(mr);
-}
-
-static void detach(struct soft_mr *mr)
-{
-    mr->sharing = NULL;
-    list_remove(&mr->link);
-}
-
-static int move_and_share(struct sharing *sharing)
-{
-    int error = pages_move(sharing->range.address, sharing->range.size, &sharing->pages);
-
-    if (error)
-        return error;
-    sharing->device = sharing->pages.device;
-    sharing->inode = sharing->pages.inode;
-    error = context_share(sharing->context, sharing->pages.fd, &sharing->range, &sharing->segment);
-    if (error)
-        pages_restore(&sharing->pages);
-    return error;
-}
-
-static void unshare_and_restore(struct sharing *sharing)
-{
-    context_destroy_object(sharing->context, REQUEST_UNSHARE, sharing->segment);
-    if (sharing->owner)
-        pages_restore(&sharing->pages);
-}
-
-static void forget(struct sharing *sharing)
-{
-    list_for_each (mr, &sharing->mrs, struct soft_mr, link)
-        detach(mr);
-    list_remove(&sharing->link);
-    sharing_count--;
-    free(sharing);
-}
-
-static void end_sharing(struct sharing *sharing)
-{
-    unshare_and_restore(sharing);
-    forget(sharing);
-}
-
-/* Opened anew, so that the daemon's seeking does not move the program's file offset. */
-static int open_programs_file(const struct mapping *file)
-{
-    DIR *folder = opendir("/proc/thread-self/fd");
-    const struct dirent *entry;
-    struct stat status;
-    int fd = -1;
-
-    if (!folder)
-        return -1;
-    while (fd < 0 && (entry = readdir(folder))) {
-        if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
-            status.st_ino == file->inode && status.st_dev == file->device)
-            fd = openat(dirfd(folder), entry->d_name, O_RDWR | O_CLOEXEC);
+    if (may_add && cause == UNMAPPED_NOT_BUSY && !holds_most_of(backing, mr)) {
+        added = survey->largest.is_shared ? adopt_file(mr, survey, &cause) : move_pages(mr, &cause);
+        backing = added ? added : find_backing(mr);
     }
-    closedir(folder);
-    return fd;
+    if (added)
+        cause = UNMAPPED_KIND;
+    if (!(backing && attach(backing, mr, &cause)) && (mr->share || cause != mr->registered.cause))
+        context_call(context,
+                     &(struct request){.type = REQUEST_ATTACH_MR,
+                                       .attach_mr = {mr->verbs.handle, NO_HANDLE, cause}},
+                     &reply);
+    mr->registered.cause = cause;
 }
 
-/* The whole mapping, for the daemon seals the file and can never map it again. */
-static int share_programs_file(struct sharing *sharing, const struct mapping *file)
+/* Sealed files stay until the program unmaps them, and moved pages until that is safe. */
+static void end_leftovers(void)
 {
-    sharing->range = (struct share_request){
-        .file_offset = file->file_offset, .size = file->end - file->start, .address = file->start};
-    sharing->device = file->device;
-    sharing->inode = file->inode;
-    if (sharing->range.size > LIMIT_SEGMENT_BYTES)
-        return -EFBIG;
+    static uint64_t next_retry_ns;
+    bool retries = clock_now_ns() >= next_retry_ns;
 
-    int fd = open_programs_file(file);
-    if (fd < 0)
-        return -ENOENT;
-
-    int error = madvise((void *)file->start, sharing->range.size, MADV_POPULATE_WRITE)
-                    ? -errno
-                    : context_share(sharing->context, fd, &sharing->range, &sharing->segment);
-    close(fd);
-    return error;
-}
-
-static int share_by_moving(struct sharing *sharing, struct soft_mr *mr)
-{
-    uint64_t address = (uintptr_t)mr->verbs.addr;
-    struct rlimit files;
-
-    sharing->owner = mr;
-    sharing->range.address = first_whole_page(address);
-    sharing->range.size = end_of_whole_pages(address, mr->verbs.length) - sharing->range.address;
-    if (sharing->range.size > LIMIT_SEGMENT_BYTES || getrlimit(RLIMIT_NOFILE, &files) ||
-        sharing_count >= files.rlim_cur / DESCRIPTOR_FRACTION || !pages_may_move())
-        return -EPERM;
-    return move_and_share(sharing);
-}
-
-static struct sharing *find_to_borrow(const struct soft_mr *mr, const struct survey *survey)
-{
-    uint64_t address = (uintptr_t)mr->verbs.addr;
-
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (&sharing->context->verbs.context == mr->verbs.context &&
-            shows(&survey->file, sharing, address, address + mr->verbs.length))
-            return sharing;
+    for_each_backing (backing) {
+        if (retries || backing->kind != BACKING_MOVED)
+            end_if_unused(backing);
     }
-    return NULL;
-}
-
-/* A program's memfd stays shared with no region on it, until the program has unmapped it. */
-static void end_abandoned_sharings(void)
-{
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (list_is_empty(&sharing->mrs) && !is_intact(sharing))
-            end_sharing(sharing);
-    }
-}
-
-static struct sharing *start_sharing(struct soft_mr *mr, const struct survey *survey)
-{
-    if (sharing_count == MOST_SHARINGS || !(survey->is_movable || survey->is_programs_file))
-        return NULL;
-
-    struct sharing *sharing = calloc(1, sizeof(*sharing));
-    if (!sharing)
-        return NULL;
-    sharing->context = soft_context_of(mr->verbs.context);
-    list_init(&sharing->mrs);
-    if (survey->is_movable ? share_by_moving(sharing, mr)
-                           : share_programs_file(sharing, &survey->file)) {
-        free(sharing);
-        return NULL;
-    }
-    list_append(&sharings, &sharing->link);
-    sharing_count++;
-    return sharing;
+    if (retries)
+        next_retry_ns = clock_now_ns() + RETRY_MOVING_BACK_NS;
 }
 
 void sharing_add(struct soft_mr *mr, const struct survey *survey)
 {
-    list_init(&mr->link);
-    end_abandoned_sharings();
+    bool is_eager = mr->registered.cause == UNMAPPED_NOT_BUSY &&
+                    (survey->is_offered || (can_afford_waste() && (survey->largest.is_shared ||
+                                                                   threads_caller_is_alone())));
 
-    struct sharing *sharing = find_to_borrow(mr, survey);
-    if (!sharing)
-        sharing = start_sharing(mr, survey);
-    if (sharing)
-        attach(mr, sharing);
+    mr->registered_ns = clock_now_ns();
+    if (is_eager || survey->has_moved || survey->largest.is_shared)
+        share(mr, survey, is_eager);
+    mr->sharing_cost_ns = is_eager ? clock_now_ns() - mr->registered_ns : 0;
+    if (!mr->share)
+        note_waste(mr->sharing_cost_ns);
+    end_leftovers();
+}
+
+void sharing_promote(struct soft_mr *mr)
+{
+    struct survey survey;
+
+    /* A range that fails the survey has lost pages, or is no longer readable. */
+    if (survey_range(mr->registered.address, mr->registered.size, PROT_READ, &survey) == 0) {
+        mr->registered.cause = UNMAPPED_CAUSE_COUNT; /* The daemon's may differ from ours by now. */
+        share(mr, &survey, true);
+    }
 }
 
 void sharing_remove(struct soft_mr *mr)
 {
-    if (mr->sharing && mr->sharing->owner == mr)
-        end_sharing(mr->sharing);
-    else
-        detach(mr);
+    if (!mr->share)
+        return;
+
+    struct backing *backing = mr->share->backing;
+    uint64_t start_ns = clock_now_ns();
+
+    backing_detach(mr);
+    end_if_unused(backing);
+    if (start_ns - mr->registered_ns < SHORT_LIFE_IN_COSTS * mr->sharing_cost_ns)
+        note_waste(mr->sharing_cost_ns + clock_now_ns() - start_ns);
 }
 
 void sharing_close_context(struct soft_context *context)
 {
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (sharing->context == context)
-            end_sharing(sharing);
+    backing_leave_context(context);
+    for_each_backing (backing)
+        end_if_unused(backing);
+}
+
+void sharing_move_back(uint64_t start, uint64_t end)
+{
+    for_each_backing (backing) {
+        if (backing->kind == BACKING_MOVED && overlap(backing, start, end))
+            backing_end(backing);
     }
 }
 
-void soft_make_way_for_hardware(void)
-{
-    process_lock();
-    process.has_hardware = true;
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (sharing->owner)
-            end_sharing(sharing);
-    }
-    process_unlock();
-}
+static bool has_fork_displaced_regions;
 
 void sharing_before_fork(void)
 {
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (sharing->owner) {
-            sharing->was_intact = is_intact(sharing);
-            unshare_and_restore(sharing);
+    for_each_backing (backing) {
+        if (backing->kind != BACKING_MOVED)
+            continue;
+        list_for_each (share, &backing->shares, struct file_share, link) {
+            list_for_each (mr, &share->mrs, struct soft_mr, share_link)
+                has_fork_displaced_regions = mr->was_shared_before_fork = true;
         }
+        if (!backing_end(backing))
+            pages_before_fork(&backing->pages);
     }
 }
 
-void sharing_after_fork(bool is_parent)
+/* Beside threads, a region has to prove busy again before the cost of a move is paid again. */
+static void share_again(struct soft_context *context, bool is_alone)
 {
-    bool may_move = is_parent && sharing_count && pages_may_move();
+    for (uint32_t handle = 0; handle < context->mrs.limit; handle++) {
+        struct soft_mr *mr = table_get(&context->mrs, handle);
 
-    list_for_each (sharing, &sharings, struct sharing, link) {
-        if (is_parent && !sharing->owner)
+        if (!mr)
             continue;
-        if (!may_move || !sharing->was_intact || move_and_share(sharing)) {
-            forget(sharing);
-            continue;
-        }
-        list_for_each (mr, &sharing->mrs, struct soft_mr, link)
-            tell_daemon_of(mr);
+        if (mr->was_shared_before_fork && !mr->share && is_alone)
+            sharing_promote(mr);
+        mr->was_shared_before_fork = false;
     }
+}
+
+void sharing_after_fork_in_parent(void)
+{
+    for_each_backing (backing) {
+        if (backing->kind == BACKING_MOVED)
+            pages_after_fork_in_parent(&backing->pages);
+    }
+    if (!has_fork_displaced_regions)
+        return;
+    has_fork_displaced_regions = false;
+    list_for_each (context, &process.contexts, struct soft_context, link)
+        share_again(context, threads_caller_is_alone());
 }

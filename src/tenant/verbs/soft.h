@@ -117,9 +117,6 @@ void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible);
 int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, uint64_t *times_ns);
 void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes);
 
-/* A real device pins pages, which must then stay where they are. Call before opening one. */
-void soft_make_way_for_hardware(void);
-
 /* For a verb that returns a pointer. `error` is a negative errno. */
 static inline void *null_with_errno(int error)
 {

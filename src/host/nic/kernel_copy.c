@@ -1,0 +1,111 @@
+#include "host/nic/kernel_copy.h"
+
+#include <errno.h>
+
+#include "host/nic/memory.h"
+
+/* A call costs as much as copying this many bytes would, and each of its bytes as much as two. */
+#define WORK_PER_CALL (32 * KIB)
+
+static ssize_t call_kernel(const struct kernel_copier *copier, bool writes, const struct iovec *ours,
+                           size_t count, struct iovec theirs)
+{
+    /*
+     * The process may have called exec, and its socket may not have told us yet. The probe's address
+     * is then no longer mapped, and the call stops there.
+     */
+    struct iovec remote[] = {{(void *)copier->probe_address, 1}, theirs};
+
+    return (writes ? process_vm_writev : process_vm_readv)(copier->pid, ours, count, remote,
+                                                           ARRAY_SIZE(remote), 0);
+}
+
+/* The byte shows up in our own mapping of the page only if the pid and the address are right. */
+static enum staging_cause try_access(struct context *context)
+{
+    volatile uint8_t *probe = &context->page->interlock.probe;
+    uint8_t value = *probe + 1;
+
+    return call_kernel(&context->kernel_copier, true, &(struct iovec){&value, 1}, 1,
+                       (struct iovec){0}) == 1 &&
+                   *probe == value
+               ? STAGING_NONE
+               : STAGING_NO_ACCESS;
+}
+
+int kernel_copy_enable(const struct command *command)
+{
+    struct context *context = command->context;
+    struct kernel_copier *copier = &context->kernel_copier;
+
+    if (copier->cause == STAGING_NONE || context->mrs.count)
+        return -EINVAL;
+    copier->pid = context->peer.pid;
+    copier->probe_address =
+        command->request->page_address + offsetof(struct context_page, interlock.probe);
+    copier->cause = context->peer.is_operator ? try_access(context) : STAGING_NOT_OPERATOR;
+    command->reply->number = copier->cause;
+    return 0;
+}
+
+bool kernel_copy_is_open(const struct span *span)
+{
+    const struct kernel_copy_interlock *interlock = &span->context->page->interlock;
+    uint32_t handle = span->region->handle;
+
+    return span->context->kernel_copier.cause == STAGING_NONE && !interlock->is_paused &&
+           !(interlock->staged_only[handle / 64] >> handle % 64 & 1);
+}
+
+/* The pieces of one call are copied in order, but only x86 makes them visible in order. */
+static bool transfer(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
+{
+    struct kernel_copier *copier = &span->context->kernel_copier;
+    uint32_t body = span->size - ends_write;
+    uint8_t probe = 0;
+    struct iovec ours[] = {{&probe, 1}, {bytes, body}, {bytes + body, ends_write}};
+    struct iovec theirs = {(void *)span->address, span->size};
+
+    errno = 0;
+    if (!STORES_STAY_IN_ORDER && ends_write) {
+        if (call_kernel(copier, writes, ours, 2, (struct iovec){theirs.iov_base, body}) != 1 + body)
+            return false;
+        atomic_thread_fence(memory_order_release);
+        ours[1].iov_len = 0;
+        theirs = (struct iovec){(void *)(span->address + body), 1};
+    }
+    return call_kernel(copier, writes, ours, ARRAY_SIZE(ours), theirs) == (ssize_t)theirs.iov_len + 1;
+}
+
+static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
+{
+    struct context *context = span->context;
+    struct kernel_copier *copier = &context->kernel_copier;
+    struct turn *turn = &context->engine->turn;
+
+    context->page->interlock.sequence = ++copier->sequence;
+
+    bool is_open = kernel_copy_is_open(span);
+    bool is_done = is_open && transfer(span, writes, bytes, ends_write);
+    atomic_store_explicit(&context->page->interlock.sequence, ++copier->sequence,
+                          memory_order_release);
+    if (is_open && !is_done && (errno == EPERM || errno == ESRCH))
+        copier->cause = STAGING_NO_ACCESS;
+    turn->work += WORK_PER_CALL;
+    turn->kernel_copies++;
+    if (is_done) {
+        context->tenant->counters.kernel_copied_bytes += span->size;
+        mr_note_unmapped_access(span->region, span->size);
+    }
+    return is_done;
+}
+
+bool kernel_copy_read(const struct span *from, uint8_t *to, bool ends_write)
+{
+    return copy(from, false, to, ends_write);
+}
+
+bool kernel_copy_write(const struct span *to, const uint8_t *from, bool ends_write)
+{
+    return copy(to, true, (uint8_t *)from, ends_write);
+}

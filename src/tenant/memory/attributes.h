@@ -1,0 +1,45 @@
+/*
+ * What a program can set on a mapping beside its protection: mlock(), madvise() and NUMA policy.
+ * A mapping that takes the place of another must be given the same.
+ */
+#pragma once
+
+#include "tenant/memory/proc.h"
+
+enum attribute {
+    ATTRIBUTE_LOCKED = 1 << 0,
+    ATTRIBUTE_LOCKED_ON_FAULT = 1 << 1,
+    ATTRIBUTE_NORESERVE = 1 << 2,
+    ATTRIBUTE_HUGETLB = 1 << 3,
+    ATTRIBUTE_DONTFORK = 1 << 4,
+    ATTRIBUTE_DONTDUMP = 1 << 5,
+    ATTRIBUTE_HUGEPAGE = 1 << 6,
+    ATTRIBUTE_NOHUGEPAGE = 1 << 7,
+    ATTRIBUTE_SEQUENTIAL = 1 << 8,
+    ATTRIBUTE_RANDOM = 1 << 9,
+    ATTRIBUTE_USERFAULT = 1 << 10, /* Registered for write protection, by us or by the program. */
+    ATTRIBUTE_OTHER = 1 << 11,     /* One that we cannot give to another mapping. */
+};
+
+struct attributes {
+    uint32_t flags; /* enum attribute */
+    uint64_t page_size;
+    uint64_t resident_bytes;
+};
+
+struct numa_policy {
+    int mode;
+    unsigned long nodes[16];
+};
+
+/* Reads the rest of a mapping's entry in smaps. Returns false if the file ends first. */
+bool attributes_read(struct proc_file *smaps, struct attributes *attributes);
+
+/* The flags that mmap() needs for anonymous memory with these attributes. */
+int attributes_map_flags(const struct attributes *attributes);
+
+struct numa_policy attributes_numa_policy(uint64_t address);
+
+/* Sets the attributes that mmap() does not, on a new mapping. */
+void attributes_apply(const struct attributes *attributes, const struct numa_policy *policy,
+                      uint64_t address, uint64_t size);

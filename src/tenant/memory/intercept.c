@@ -1,0 +1,329 @@
+#include "tenant/memory/intercept.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/uio.h>
+
+#include "tenant/memory/glibc_heap.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/pages.h"
+#include "tenant/memory/remap.h"
+#include "tenant/memory/userfault.h"
+
+#define NOTHING_LOST UINT64_MAX
+
+static move_back_function *move_back;
+static pthread_key_t stack_key;
+static HOOK_THREAD_LOCAL int call_errno; /* As the program's own call left it. */
+
+static long proceed(const struct map_call *call)
+{
+    errno = call_errno;
+
+    long result = call->proceed(call->arguments);
+    call_errno = errno;
+    return result;
+}
+
+static struct loss loss_of(uint64_t address, uint64_t size)
+{
+    return ranges_describe_loss(address, align_up(address + size, getpagesize()));
+}
+
+/* For a call that takes the pages if it succeeds. */
+static long replace_pages(const struct map_call *call, struct loss loss)
+{
+    struct change change;
+
+    change_begin(&change, loss);
+
+    long result = proceed(call);
+    change_end(&change, result == -1 ? NOTHING_LOST : loss.start);
+    return result;
+}
+
+/* A new mapping on a region's addresses shows that an earlier, unseen call took its pages. */
+static long note_new_mapping(long address, uint64_t size)
+{
+    if (address != -1)
+        ranges_lose(loss_of(address, size));
+    return address;
+}
+
+static long intercept_mmap(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+
+    if ((a[3] & MAP_FIXED) && !(a[3] & MAP_FIXED_NOREPLACE))
+        return replace_pages(call, loss_of(a[0], a[1]));
+    return note_new_mapping(proceed(call), a[1]);
+}
+
+static long intercept_mremap(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+    bool must_move = a[3] & (MREMAP_FIXED | MREMAP_DONTUNMAP);
+    bool may_move = must_move || ((a[3] & MREMAP_MAYMOVE) && a[2] > a[1]);
+    uint64_t new_end = loss_of(a[0], a[2]).end;
+    struct loss old = loss_of(a[0], a[1]);
+    struct change source, target;
+
+    if (!may_move)
+        old.start = new_end;
+    change_begin(&source, old);
+    change_begin(&target, loss_of(a[4], a[3] & MREMAP_FIXED ? a[2] : 0));
+
+    int earlier_errno = call_errno;
+    long result = proceed(call);
+    if (result == -1 && call_errno == EFAULT && a[1]) {
+        result = remap_in_pieces(a);
+        call_errno = result == -1 ? errno : earlier_errno;
+    }
+
+    bool has_moved = result != -1 && (uint64_t)result != a[0];
+    change_end(&target, has_moved ? a[4] : NOTHING_LOST);
+    change_end(&source, has_moved ? a[0] : result == -1 ? NOTHING_LOST : new_end);
+    if (has_moved)
+        note_new_mapping(result, a[2]);
+    else if (result != -1 && new_end > old.end)
+        note_new_mapping((long)old.end, new_end - old.end);
+    return result;
+}
+
+/* The kernel never frees pinned pages, and MADV_FREE does not have to free any. */
+static long advise_free(const struct map_call *call, struct loss pages)
+{
+    int earlier_errno = call_errno;
+    bool has_moved_pages;
+
+    if (ranges_touch_registered(pages.start, pages.end) &&
+        remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages))
+        return 0;
+
+    long result = proceed(call);
+    if (result == 0 || call_errno != EINVAL ||
+        !remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages) || !has_moved_pages)
+        return result;
+    call_errno = earlier_errno;
+    return 0;
+}
+
+static long intercept_madvise(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+    struct loss pages = loss_of(a[0], a[1]);
+    int advice = (int)a[2];
+    struct change change;
+
+    if (a[0] % getpagesize())
+        return proceed(call);
+    if (advice == MADV_FREE)
+        return advise_free(call, pages);
+    if (advice == MADV_REMOVE)
+        return replace_pages(call, pages);
+    if (!pages_advice_discards(advice))
+        return proceed(call);
+    pages.spares_shared = true;
+    change_begin(&change, pages);
+    if (ranges_touch_moved(pages.start, pages.end))
+        pages_discard(a[0], a[1], advice);
+
+    /* With a hole in the range the call fails, but discards the rest. */
+    long result = proceed(call);
+    change_end(&change, result == 0 || call_errno == ENOMEM ? pages.start : NOTHING_LOST);
+    return result;
+}
+
+static long intercept_mprotect(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+
+    if (!(a[2] & PROT_READ) || call->number == SYS_pkey_mprotect)
+        ranges_note_unreadable(a[0], a[0] + a[1]);
+    return proceed(call);
+}
+
+static long intercept_brk(const struct map_call *call)
+{
+    struct loss heap = ranges_describe_loss(0, align_up(OWN_CALL(SYS_brk, 0), getpagesize()));
+    long result = proceed(call);
+
+    heap.start = align_up(OWN_CALL(SYS_brk, 0), getpagesize());
+    ranges_lose(heap);
+    return result;
+}
+
+static long intercept_shmat(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+    struct shmid_ds segment;
+    uint64_t size = shmctl((int)a[0], IPC_STAT, &segment) ? 0 : segment.shm_segsz;
+
+    if (a[2] & SHM_REMAP)
+        return replace_pages(call, loss_of(align_down(a[1], getpagesize()), size));
+    return note_new_mapping(proceed(call), size);
+}
+
+static long intercept_shmdt(const struct map_call *call)
+{
+    struct file_window segment = {.start = call->arguments[0], .end = call->arguments[0]};
+    struct maps maps;
+
+    if (maps_open(&maps)) {
+        maps_for_each (mapping, &maps, segment.start, UINT64_MAX) {
+            if (mapping.start == segment.start) {
+                segment.device = mapping.device;
+                segment.inode = mapping.inode;
+            }
+            if (mapping.start != segment.end || !mapping_shares_file(&mapping, &segment))
+                break;
+            segment.end = mapping.end;
+        }
+        maps_close(&maps);
+    }
+    return replace_pages(call, ranges_describe_loss(segment.start, segment.end));
+}
+
+/* The loader unmaps by raw system calls, so the holes that it leaves are looked for afterwards. */
+static long intercept_dlclose(const struct map_call *call)
+{
+    struct loss hole = ranges_describe_loss(0, 0);
+    long result = proceed(call);
+    struct maps maps;
+
+    if (!maps_open(&maps))
+        return result;
+    maps_for_each (mapping, &maps, 0, UINT64_MAX) {
+        hole.end = mapping.start;
+        ranges_lose(hole);
+        hole.start = mapping.end;
+    }
+    maps_close(&maps);
+    return result;
+}
+
+/* The range that the program is registering with a userfaultfd of its own. */
+static struct loss range_for_userfaultfd(const struct map_call *call)
+{
+    struct uffdio_range range = {0};
+
+    syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){&range, sizeof(range)}, 1L,
+            &(struct iovec){(void *)call->arguments[2], sizeof(range)}, 1L, 0L);
+    return loss_of(range.start, range.len);
+}
+
+static bool advice_works_on_moved_pages(int advice)
+{
+    return advice != MADV_REMOVE && advice != MADV_WIPEONFORK && advice != MADV_MERGEABLE;
+}
+
+/* Some calls mean one thing on private pages and another on shared ones. */
+static void prepare(const struct map_call *call)
+{
+    const unsigned long *a = call->arguments;
+    struct loss pages = {0};
+
+    if (call->number == SYS_ioctl)
+        pages = range_for_userfaultfd(call);
+    else if ((call->number == SYS_mremap && (a[2] > a[1] || (a[3] & ~MREMAP_MAYMOVE) || !a[1])) ||
+             call->number == SYS_pkey_mprotect ||
+             (call->number == SYS_madvise && !advice_works_on_moved_pages((int)a[2])))
+        pages = loss_of(a[0], max_u64(a[1], 1));
+    if (ranges_touch_moved(pages.start, pages.end))
+        move_back(pages.start, pages.end);
+    if (call->number == SYS_ioctl) {
+        userfault_unwatch(WATCH_REGISTERED, pages.start, pages.end);
+        userfault_unwatch(WATCH_MOVED, pages.start, pages.end);
+    }
+}
+
+static long dispatch(const struct map_call *call)
+{
+    switch (call->number) {
+    case SYS_mmap:
+        return intercept_mmap(call);
+    case SYS_munmap:
+        return replace_pages(call, loss_of(call->arguments[0], call->arguments[1]));
+    case SYS_mremap:
+        return intercept_mremap(call);
+    case SYS_madvise:
+        return intercept_madvise(call);
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        return intercept_mprotect(call);
+    case SYS_brk:
+        return intercept_brk(call);
+    case SYS_shmat:
+        return intercept_shmat(call);
+    case SYS_shmdt:
+        return intercept_shmdt(call);
+    default: /* It sets an attribute, and only must not meet a move. */
+        return proceed(call);
+    }
+}
+
+static long intercept(const struct map_call *call)
+{
+    long result;
+
+    if (unlikely(map_calls_are_own))
+        return call->proceed(call->arguments);
+    if (call->number < 0 && call->number != CALL_DLCLOSE)
+        return glibc_heap_intercept(call);
+
+    int outer_errno = call_errno; /* Calls can nest. */
+    call_errno = errno;
+    if (call->number == CALL_DLCLOSE) {
+        result = intercept_dlclose(call);
+    } else {
+        prepare(call);
+        map_lock_shared();
+        result = dispatch(call);
+        map_unlock_shared();
+    }
+    errno = call_errno;
+    call_errno = outer_errno;
+    return result;
+}
+
+static void lose_stack(void *unused)
+{
+    pthread_attr_t attributes;
+    size_t size;
+    void *stack;
+
+    (void)unused;
+    if (pthread_getattr_np(pthread_self(), &attributes))
+        return;
+    if (pthread_attr_getstack(&attributes, &stack, &size) == 0)
+        ranges_lose(ranges_describe_loss((uintptr_t)stack, (uintptr_t)stack + size));
+    pthread_attr_destroy(&attributes);
+}
+
+void intercept_thread_exit(void)
+{
+    if (move_back && gettid() != getpid())
+        pthread_setspecific(stack_key, &stack_key);
+}
+
+bool intercept_start(const struct map_observer *forks, move_back_function *move_back_pages)
+{
+    static struct map_observer observer;
+
+    if (move_back)
+        return true;
+
+    struct map_hooks *hooks = dlsym(RTLD_DEFAULT, MAP_HOOKS_SYMBOL);
+    if (!hooks || pthread_key_create(&stack_key, lose_stack))
+        return false;
+    move_back = move_back_pages;
+    glibc_heap_start(hooks->next_free, move_back_pages);
+    observer = *forks;
+    observer.intercept = intercept;
+    atomic_store_explicit(&hooks->observer, &observer, memory_order_release);
+    return true;
+}

@@ -1,0 +1,123 @@
+#include "tenant/memory/map_events.h"
+
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/pages.h"
+#include "tenant/memory/ranges.h"
+#include "tenant/memory/threads.h"
+#include "tenant/memory/userfault.h"
+
+/* Other threads can make new events without end, and those are not the ones that matter. */
+#define CATCH_UP_LIMIT_NS (50 * MILLISECOND)
+
+static bool has_tried;
+static int stop_fd = -1; /* Open while the thread runs. */
+static pthread_t thread;
+
+static bool take_event(struct loss *loss, int fd)
+{
+    struct uffd_msg event;
+
+    if (read(fd, &event, sizeof(event)) != sizeof(event))
+        return false;
+    if (event.event == UFFD_EVENT_REMAP) {
+        loss->start = event.arg.remap.from;
+        loss->end = event.arg.remap.from + event.arg.remap.len;
+    } else {
+        loss->start = event.arg.remove.start;
+        loss->end = event.arg.remove.end;
+    }
+    loss->spares_shared = event.event == UFFD_EVENT_REMOVE;
+    return event.event != UFFD_EVENT_PAGEFAULT;
+}
+
+/*
+ * MADV_DONTNEED must zero moved pages before its caller goes on, and the caller goes on as soon as
+ * its event is read. So the range is taken from the blocked system call, ahead of the event.
+ */
+static bool discard_for(const struct blocked_call *call, void *unused)
+{
+    (void)unused;
+    if (call->number == SYS_madvise && pages_advice_discards((int)call->arguments[2])) {
+        map_lock_shared();
+        pages_discard(call->arguments[0], call->arguments[1], (int)call->arguments[2]);
+        map_unlock_shared();
+    }
+    return false;
+}
+
+static void *run(void *unused)
+{
+    struct pollfd sources[WATCH_COUNT + 1] = {[WATCH_COUNT] = {.fd = stop_fd, .events = POLLIN}};
+    bool is_over = false;
+
+    thread_enter();
+    for (enum watch watch = 0; watch < WATCH_COUNT; watch++)
+        sources[watch] = (struct pollfd){.fd = userfault_events_fd(watch), .events = POLLIN};
+    while (!is_over) {
+        if (poll(sources, ARRAY_SIZE(sources), -1) <= 0)
+            continue;
+        if (sources[WATCH_MOVED].revents & POLLIN)
+            threads_any_blocked(discard_for, NULL);
+        for (enum watch watch = 0; watch < WATCH_COUNT; watch++) {
+            if (sources[watch].revents & POLLIN)
+                ranges_lose_atomically(take_event, sources[watch].fd);
+            is_over |= sources[watch].revents & ~POLLIN;
+        }
+        is_over |= sources[WATCH_COUNT].revents;
+    }
+    /* glibc discards a thread's stack as the thread ends, and nobody would read that event. */
+    userfault_close();
+    thread_leave();
+    return unused;
+}
+
+static void forget_thread(void)
+{
+    if (stop_fd >= 0)
+        close(stop_fd);
+    stop_fd = -1;
+    userfault_close();
+}
+
+void map_events_start(void)
+{
+    if (has_tried)
+        return;
+    has_tried = true;
+    if (!userfault_open())
+        return;
+    stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (stop_fd < 0 || thread_start(&thread, run, NULL))
+        forget_thread();
+}
+
+void map_events_stop(void)
+{
+    if (stop_fd >= 0) {
+        eventfd_write(stop_fd, 1);
+        pthread_join(thread, NULL);
+    }
+    map_events_reset();
+}
+
+void map_events_catch_up(void)
+{
+    for (enum watch watch = 0; watch < WATCH_COUNT; watch++) {
+        uint64_t start_ns = clock_now_ns();
+
+        while (userfault_has_unread_event(watch) && clock_now_ns() - start_ns < CATCH_UP_LIMIT_NS)
+            sched_yield();
+    }
+}
+
+void map_events_reset(void)
+{
+    forget_thread();
+    has_tried = false;
+}

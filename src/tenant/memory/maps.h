@@ -1,0 +1,62 @@
+/* The process's mappings, as /proc lists them. Nothing here allocates. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "tenant/memory/attributes.h"
+#include "tenant/memory/proc.h"
+
+struct mapping {
+    uint64_t start, end;
+    uint64_t file_offset;
+    dev_t device;
+    ino_t inode; /* Zero for anonymous memory. */
+    int protection;
+    bool is_shared;
+    const char *name;             /* Good until the next mapping is read. */
+    struct attributes attributes; /* Only from maps_open_detailed(). */
+};
+
+struct maps {
+    struct proc_file file;
+    bool is_detailed;
+    char name[128];
+};
+
+/* Each returns false if /proc cannot be read, and there is then nothing to close. */
+bool maps_open(struct maps *maps);
+/* The kernel walks the page tables of every mapping that is read, so this kind is slow. */
+bool maps_open_detailed(struct maps *maps);
+void maps_close(struct maps *maps);
+
+/* The first mapping that ends above `address`, which must lie above the previous result. */
+bool maps_find(struct maps *maps, uint64_t address, struct mapping *mapping);
+
+/* Visits as `item` each mapping that overlaps [low, high), cut to that range. */
+#define maps_for_each(item, maps, low, high) \
+    for (struct mapping item = {.end = (low)}; maps_next_within(maps, high, &(item));)
+
+bool maps_next_within(struct maps *maps, uint64_t high, struct mapping *mapping);
+
+/* A part of a file, and where the process has it mapped shared. */
+struct file_window {
+    dev_t device;
+    ino_t inode;
+    uint64_t start, end, file_offset;
+};
+
+static inline bool mapping_shares_file(const struct mapping *mapping,
+                                       const struct file_window *window)
+{
+    return mapping->is_shared && mapping->inode == window->inode &&
+           mapping->device == window->device;
+}
+
+/*
+ * Narrows [*start, *end) to its first stretch that lies in the window but no longer shows the
+ * window's bytes. Returns false if there is no such stretch.
+ */
+bool maps_find_gap(const struct file_window *window, uint64_t *start, uint64_t *end);
+
+/* Whether the process is far enough from vm.max_map_count for us to split its mappings. */
+bool maps_have_room(void);

@@ -1,0 +1,616 @@
+#include "tenant/memory/pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "abi/shared_memory.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/pins.h"
+#include "tenant/memory/ranges.h"
+#include "tenant/memory/threads.h"
+#include "tenant/memory/userfault.h"
+
+#define FILE_NAME "fairverbs-moved"
+/* A raw mremap may grow a moved range, and would meet SIGBUS past the end of the file. */
+#define SPARSE_TAIL (1024 * GIB)
+/* The program's stores and the device's copies wait while one step is made. */
+#define STEP_BYTES (16 * MIB)
+/* How far from a live frame a moved page must be. */
+#define KEEP_CLEAR (64 * KIB)
+#define LARGEST_STACK_GUARD (64 * KIB)
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+#define PRIVATE_ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+#define ADVICE_GUARD_INSTALL 102
+
+/* ---- Steps that both directions take ---- */
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool pages_were_moved(const struct mapping *mapping)
+{
+    return starts_with(mapping->name, "/memfd:" FILE_NAME " ");
+}
+
+bool pages_seem_anonymous(const struct mapping *mapping)
+{
+    const char *name = mapping->name;
+
+    return pages_were_moved(mapping) ||
+           (!mapping->is_shared && (!*name || strcmp(name, "[heap]") == 0 ||
+                                    starts_with(name, "[anon:") ||
+                                    starts_with(name, "/anon_hugepage ")));
+}
+
+/* The calling thread stores to these while it moves pages. */
+static bool holds_live_state(uint64_t start, uint64_t end)
+{
+    uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+    uint64_t written[] = {(uintptr_t)&errno, (uintptr_t)pthread_self(),
+                          (uintptr_t)&map_calls_are_own, (uintptr_t)&ranges_generation};
+
+    for (size_t i = 0; i < ARRAY_SIZE(written); i++) {
+        if (written[i] + 4 * KIB - start < end - start + 4 * KIB)
+            return true;
+    }
+    return frame + KEEP_CLEAR - start < end - start + 2 * KEEP_CLEAR;
+}
+
+/* What is held still while mappings are replaced. */
+struct exclusion {
+    sigset_t signals; /* The caller's mask. */
+    bool is_alone;    /* No other thread can store, so no freeze is needed. */
+};
+
+static void end_exclusion(const struct exclusion *exclusion, bool has_map_lock)
+{
+    if (has_map_lock)
+        map_unlock_exclusive();
+    if (exclusion->is_alone)
+        threads_release_own();
+    pthread_sigmask(SIG_SETMASK, &exclusion->signals, NULL);
+}
+
+static bool begin_exclusion(struct exclusion *exclusion)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &exclusion->signals);
+    exclusion->is_alone = threads_caller_is_alone();
+    if (exclusion->is_alone)
+        threads_hold_own();
+    if (map_try_lock_exclusive())
+        return true;
+    end_exclusion(exclusion, false);
+    return false;
+}
+
+/* Returns the address, or zero. */
+static uint64_t map(uint64_t address, uint64_t size, int protection, int flags, int fd,
+                    uint64_t offset)
+{
+    long mapped =
+        OWN_CALL(SYS_mmap, address, size, protection, flags | (address ? MAP_FIXED : 0), fd, offset);
+
+    return mapped == -1 ? 0 : mapped;
+}
+
+static void unmap(uint64_t address, uint64_t size)
+{
+    if (address && size)
+        OWN_CALL(SYS_munmap, address, size);
+}
+
+static bool populate(uint64_t address, uint64_t size)
+{
+    return OWN_CALL(SYS_madvise, address, size, MADV_POPULATE_WRITE) == 0;
+}
+
+/* The mapping at `from` takes the place of the one at `to`, in one step for every thread. */
+static bool replace(uint64_t to, uint64_t from, uint64_t size)
+{
+    return OWN_CALL(SYS_mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
+}
+
+/* The kernel copies the bytes, because they are the program's and no sanitizer may inspect them. */
+static bool read_file(int fd, uint64_t offset, uint64_t address, uint64_t size)
+{
+    for (uint64_t done = 0; done < size;) {
+        long count = syscall(SYS_pread64, fd, address + done, size - done, offset + done);
+
+        if (count <= 0)
+            return false;
+        done += count;
+    }
+    return true;
+}
+
+static bool copy_memory(uint64_t to, uint64_t from, uint64_t size)
+{
+    return syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){(void *)to, size}, 1L,
+                   &(struct iovec){(void *)from, size}, 1L, 0L) == (long)size;
+}
+
+/* A futex that is not private is known by its page's file, or else by its address. */
+static bool waits_on_shared_futex(const struct blocked_call *call, const struct mapping *range)
+{
+    return call->number == SYS_futex && !(call->arguments[1] & FUTEX_PRIVATE_FLAG) &&
+           call->arguments[0] - range->start < range->end - range->start;
+}
+
+static void close_file(struct moved_pages *moved)
+{
+    unmap((uintptr_t)moved->spare, getpagesize());
+    close(moved->fd);
+}
+
+/* ---- Onto a memfd ---- */
+
+static bool is_movable(const struct mapping *mapping, bool may_be_huge)
+{
+    uint32_t refused = ATTRIBUTE_OTHER | (may_be_huge ? 0 : ATTRIBUTE_HUGETLB);
+
+    return !mapping->is_shared && pages_seem_anonymous(mapping) &&
+           mapping->protection == READ_WRITE && !(mapping->attributes.flags & refused);
+}
+
+/* glibc maps a thread's stack above a small guard, and with MAP_STACK, which forbids huge pages. */
+static bool looks_like_stack(const struct mapping *mapping, const struct mapping *below)
+{
+    uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    return (frame >= mapping->start && frame < mapping->end) ||
+           (below->end == mapping->start && below->protection == PROT_NONE &&
+            below->end - below->start <= LARGEST_STACK_GUARD &&
+            (mapping->attributes.flags & ATTRIBUTE_NOHUGEPAGE));
+}
+
+/* The longest run of movable pages that all have the same attributes. It may be empty. */
+static struct mapping find_stretch(uint64_t start, uint64_t end, bool may_be_huge)
+{
+    struct mapping best = {0}, run = {0}, below = {0};
+    struct maps maps;
+
+    if (!maps_open_detailed(&maps))
+        return best;
+    for (struct mapping mapping; below.end < end && maps_find(&maps, below.end, &mapping);
+         below = mapping) {
+        uint64_t page_size = mapping.attributes.page_size;
+        uint64_t low = max_u64(mapping.start, align_up(start, page_size));
+        uint64_t high = min_u64(mapping.end, align_down(end, page_size));
+
+        if (low >= high || !is_movable(&mapping, may_be_huge) || looks_like_stack(&mapping, &below))
+            continue;
+        if (run.end != low || run.attributes.flags != mapping.attributes.flags)
+            run = (struct mapping){.start = low, .attributes = {mapping.attributes.flags, page_size}};
+        run.end = high;
+        run.attributes.resident_bytes += mapping.attributes.resident_bytes;
+        if (run.end - run.start > best.end - best.start)
+            best = run;
+    }
+    maps_close(&maps);
+    return best;
+}
+
+/* A move allocates the pages that were never touched, as pinning does. */
+static bool fits_in_memory(const struct mapping *stretch)
+{
+    uint64_t size = stretch->end - stretch->start;
+    uint64_t untouched = size - min_u64(size, stretch->attributes.resident_bytes);
+
+    return untouched <= (uint64_t)sysconf(_SC_AVPHYS_PAGES) * getpagesize() / 2 || untouched <= GIB;
+}
+
+static bool create_file(const struct mapping *stretch, struct moved_pages *moved)
+{
+    bool is_huge = stretch->attributes.flags & ATTRIBUTE_HUGETLB;
+    unsigned huge_flags = MFD_HUGETLB | __builtin_ctzll(stretch->attributes.page_size)
+                                            << MAP_HUGE_SHIFT;
+    struct stat status;
+
+    *moved = (struct moved_pages){.child_fd = -1};
+    moved->fd = shared_memory_create(FILE_NAME, stretch->end - stretch->start + SPARSE_TAIL,
+                                     is_huge ? huge_flags : 0);
+    if (moved->fd < 0)
+        return false;
+    if (!is_huge)
+        moved->spare = (void *)map(0, getpagesize(), READ_WRITE, MAP_SHARED, moved->fd, 0);
+    if (!(is_huge || moved->spare) || fstat(moved->fd, &status)) {
+        close_file(moved);
+        return false;
+    }
+    moved->window =
+        (struct file_window){status.st_dev, status.st_ino, stretch->start, stretch->start, 0};
+    return true;
+}
+
+static bool has_futex_waiter(const struct blocked_call *call, void *range)
+{
+    return waits_on_shared_futex(call, range);
+}
+
+/* A raw system call may have changed the step's mappings since they were surveyed. */
+static bool is_still_private(const struct mapping *step)
+{
+    uint64_t covered = step->start;
+    struct maps maps;
+
+    if (!maps_open(&maps))
+        return false;
+    maps_for_each (mapping, &maps, step->start, step->end) {
+        if (mapping.start == covered && is_movable(&mapping, false))
+            covered = mapping.end;
+    }
+    maps_close(&maps);
+    return covered == step->end;
+}
+
+/* Pins and futex waiters are looked for after the freeze, since no new one can come then. */
+static bool copy_and_replace(const struct mapping *step, uint64_t view, bool is_alone,
+                             enum unmapped_cause *cause)
+{
+    uint64_t size = step->end - step->start;
+
+    *cause = UNMAPPED_KIND;
+    if (!is_alone && !(userfault_freeze(step->start, step->end) && is_still_private(step)))
+        return false;
+    *cause = UNMAPPED_PINS;
+    if (pins_are_possible() || (!is_alone && threads_any_blocked(has_futex_waiter, (void *)step)))
+        return false;
+    *cause = UNMAPPED_LIMIT;
+    if (!copy_memory(view, step->start, size))
+        return false;
+    if (!is_alone && !userfault_is_still_frozen(step->start, step->end)) {
+        *cause = UNMAPPED_REMAPPED;
+        return false;
+    }
+    return replace(step->start, view, size);
+}
+
+static bool move_step(const struct mapping *step, int fd, bool is_alone, enum unmapped_cause *cause)
+{
+    uint64_t size = step->end - step->start;
+    struct numa_policy policy = attributes_numa_policy(step->start);
+    uint64_t view = map(0, size, READ_WRITE,
+                        MAP_SHARED | (attributes_map_flags(&step->attributes) & MAP_NORESERVE), fd,
+                        step->file_offset);
+
+    *cause = UNMAPPED_LIMIT;
+    if (!view || !populate(view, size) || (!is_alone && !populate(step->start, size))) {
+        unmap(view, size);
+        return false;
+    }
+    if ((step->attributes.flags & ATTRIBUTE_USERFAULT) &&
+        !userfault_unwatch(WATCH_REGISTERED, step->start, step->end)) {
+        *cause = UNMAPPED_KIND;
+        unmap(view, size);
+        return false;
+    }
+    ranges_pause();
+
+    bool is_moved = copy_and_replace(step, view, is_alone, cause);
+    if (is_moved)
+        attributes_apply(&step->attributes, &policy, step->start, size);
+    else
+        unmap(view, size);
+    if (!is_alone)
+        userfault_thaw(step->start, step->end);
+    userfault_watch(is_moved ? WATCH_MOVED : WATCH_REGISTERED, step->start, step->end);
+    if (*cause == UNMAPPED_REMAPPED)
+        ranges_lose(ranges_describe_loss(step->start, step->end));
+    ranges_resume();
+    return is_moved;
+}
+
+static bool move_stretch(const struct mapping *stretch, bool is_alone, struct moved_pages *moved,
+                         enum unmapped_cause *cause)
+{
+    uint64_t step_bytes = max_u64(STEP_BYTES, stretch->attributes.page_size);
+    struct mapping step = *stretch;
+
+    *cause = UNMAPPED_KIND;
+    if (stretch->start == stretch->end || holds_live_state(stretch->start, stretch->end))
+        return false;
+    *cause = UNMAPPED_LIMIT;
+    if (!fits_in_memory(stretch) || !maps_have_room() || !create_file(stretch, moved))
+        return false;
+    for (; step.start < stretch->end; moved->window.end = step.start = step.end) {
+        step.end = min_u64(step.start + step_bytes, stretch->end);
+        step.file_offset = step.start - stretch->start;
+        if (!move_step(&step, moved->fd, is_alone, cause))
+            break;
+    }
+    if (moved->window.end == stretch->start) {
+        close_file(moved);
+        return false;
+    }
+    moved->pages = (struct interval){.start = moved->window.start, .end = moved->window.end};
+    ranges_add_moved(&moved->pages);
+    return true;
+}
+
+bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pages *moved,
+                enum unmapped_cause *cause)
+{
+    struct exclusion exclusion;
+    bool is_moved = false;
+
+    *cause = pins_are_possible() ? UNMAPPED_PINS : UNMAPPED_NOT_BUSY;
+    if (*cause == UNMAPPED_PINS || !begin_exclusion(&exclusion))
+        return false;
+    *cause = UNMAPPED_THREADS;
+    if (exclusion.is_alone || userfault_can_freeze()) {
+        struct mapping stretch = find_stretch(start, end, may_be_huge);
+
+        is_moved = move_stretch(&stretch, exclusion.is_alone, moved, cause);
+    }
+    end_exclusion(&exclusion, true);
+    return is_moved;
+}
+
+/* ---- Back to private memory ---- */
+
+/* Puts new zeroed memory over a view. With the attributes set first, it joins its neighbours. */
+static bool map_anonymous_over(const struct mapping *view, int protection)
+{
+    uint64_t size = view->end - view->start;
+    struct numa_policy policy = attributes_numa_policy(view->start);
+
+    if (!map(view->start, size, protection,
+             PRIVATE_ANONYMOUS | attributes_map_flags(&view->attributes), -1, 0))
+        return false;
+    userfault_watch(WATCH_REGISTERED, view->start, view->end);
+    attributes_apply(&view->attributes, &policy, view->start, size);
+    return true;
+}
+
+static void restore_protection(uint64_t address, uint64_t size, const struct mapping *view)
+{
+    if (view->protection != READ_WRITE)
+        OWN_CALL(SYS_mprotect, address, size, view->protection);
+}
+
+/* No other thread can see the zeros in between. */
+static bool move_back_alone(const struct mapping *view, int fd)
+{
+    uint64_t size = view->end - view->start;
+
+    if (!map_anonymous_over(view, READ_WRITE))
+        return false;
+    read_file(fd, view->file_offset, view->start, size);
+    restore_protection(view->start, size, view);
+    return true;
+}
+
+/* A raw system call may have put something else in the view's place since it was found. */
+static bool is_still_view(const struct mapping *view)
+{
+    struct file_window window = {view->device, view->inode, view->start, view->end,
+                                 view->file_offset};
+    uint64_t start = view->start, end = view->end;
+
+    return !maps_find_gap(&window, &start, &end);
+}
+
+static bool move_back_frozen(const struct mapping *view, int fd)
+{
+    uint64_t size = view->end - view->start;
+    struct numa_policy policy = attributes_numa_policy(view->start);
+    uint64_t copy =
+        map(0, size, READ_WRITE, PRIVATE_ANONYMOUS | attributes_map_flags(&view->attributes), -1, 0);
+    bool is_moved = copy && populate(copy, size) && userfault_freeze(view->start, view->end) &&
+                    is_still_view(view) && !pins_are_possible() && read_file(fd, view->file_offset, copy, size);
+
+    if (is_moved) {
+        restore_protection(copy, size, view);
+        is_moved =
+            userfault_is_still_frozen(view->start, view->end) && replace(view->start, copy, size);
+    }
+    if (is_moved)
+        attributes_apply(&view->attributes, &policy, view->start, size);
+    else
+        unmap(copy, size);
+    userfault_thaw(view->start, view->end);
+    return is_moved;
+}
+
+/* The sealed file of a tenant that is no operator can be written only through an old mapping. */
+static void zero_file(const struct moved_pages *moved, uint64_t offset, uint64_t size)
+{
+    if (fallocate(moved->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                  (off_t)size) == 0)
+        return;
+
+    long view = OWN_CALL(SYS_mremap, (uintptr_t)moved->spare, 0, offset + size, MREMAP_MAYMOVE);
+    if (view != -1) {
+        memset((uint8_t *)view + offset, 0, size);
+        unmap(view, offset + size);
+    }
+}
+
+/*
+ * With threads and no freeze, a private mapping of the same file replaces the shared one, which
+ * loses no store. Every page is then made a copy, and the file's pages are zeroed, because
+ * MADV_DONTNEED brings those back.
+ */
+static bool move_back_by_private_mapping(const struct mapping *view, const struct moved_pages *moved)
+{
+    uint64_t size = view->end - view->start;
+    struct numa_policy policy = attributes_numa_policy(view->start);
+
+    if (!is_still_view(view) ||
+        !map(view->start, size, view->protection | READ_WRITE,
+             MAP_PRIVATE | (attributes_map_flags(&view->attributes) & MAP_NORESERVE), moved->fd,
+             view->file_offset))
+        return false;
+    if (populate(view->start, size))
+        zero_file(moved, view->file_offset, size);
+    restore_protection(view->start, size, view);
+    attributes_apply(&view->attributes, &policy, view->start, size);
+    return true;
+}
+
+struct old_view {
+    const struct mapping *view;
+    int fd;
+};
+
+/* Later wake-ups would miss a thread that began to wait on the file's page. */
+static bool wake_futex_waiter(const struct blocked_call *call, void *argument)
+{
+    const struct old_view *old = argument;
+    uint64_t page_size = old->view->attributes.page_size;
+    uint64_t offset = call->arguments[0] - old->view->start + old->view->file_offset;
+    uint64_t page = waits_on_shared_futex(call, old->view)
+                        ? map(0, page_size, PROT_READ, MAP_SHARED, old->fd,
+                              align_down(offset, page_size))
+                        : 0;
+
+    if (page)
+        syscall(SYS_futex, page + offset % page_size, (long)FUTEX_WAKE, (long)INT32_MAX);
+    unmap(page, page_size);
+    return false;
+}
+
+static bool move_back_view(const struct mapping *view, const struct moved_pages *moved, bool is_alone)
+{
+    bool is_live = holds_live_state(view->start, view->end);
+    bool freezes = !is_alone && !is_live && userfault_can_freeze();
+    bool is_moved;
+
+    if (!freezes && pins_are_possible())
+        return false;
+    userfault_unwatch(WATCH_MOVED, view->start, view->end);
+    ranges_pause();
+    if (is_alone && !is_live)
+        is_moved = move_back_alone(view, moved->fd);
+    else if (freezes)
+        is_moved = move_back_frozen(view, moved->fd);
+    else
+        is_moved = move_back_by_private_mapping(view, moved);
+    userfault_watch(is_moved ? WATCH_REGISTERED : WATCH_MOVED, view->start, view->end);
+    ranges_resume();
+    if (is_moved && !is_alone)
+        threads_any_blocked(wake_futex_waiter, &(struct old_view){view, moved->fd});
+    return is_moved;
+}
+
+/* Views are found by inode: the program may have put something else at their addresses. */
+static bool is_view(const struct mapping *mapping, const struct moved_pages *moved)
+{
+    return mapping_shares_file(mapping, &moved->window) && mapping->start != (uintptr_t)moved->spare;
+}
+
+static bool move_back_views(const struct moved_pages *moved, bool is_alone)
+{
+    uint64_t gap_start = 0, gap_end = UINT64_MAX;
+    /* Views can lie elsewhere only if some have left their place. */
+    uint64_t last =
+        maps_find_gap(&moved->window, &gap_start, &gap_end) ? UINT64_MAX : moved->window.end;
+    struct maps maps;
+    bool is_moved = true;
+
+    if (!maps_open_detailed(&maps))
+        return false;
+    for (struct mapping mapping = {0};
+         is_moved && mapping.end < last && maps_find(&maps, mapping.end, &mapping);)
+        is_moved = !is_view(&mapping, moved) || move_back_view(&mapping, moved, is_alone);
+    maps_close(&maps);
+    return is_moved;
+}
+
+bool pages_must_stay_moved(const struct moved_pages *moved)
+{
+    uint64_t gap_start = 0, gap_end = UINT64_MAX;
+    bool is_unmapped = maps_find_gap(&moved->window, &gap_start, &gap_end) &&
+                       gap_start == moved->window.start && gap_end == moved->window.end;
+
+    return !is_unmapped && pins_are_possible();
+}
+
+bool pages_move_back(struct moved_pages *moved)
+{
+    struct exclusion exclusion;
+
+    if (!begin_exclusion(&exclusion))
+        return false;
+
+    bool is_moved = move_back_views(moved, exclusion.is_alone);
+    if (is_moved) {
+        ranges_remove_moved(&moved->pages);
+        close_file(moved);
+    }
+    end_exclusion(&exclusion, true);
+    return is_moved;
+}
+
+/* ---- While pages stay moved ---- */
+
+void pages_before_fork(struct moved_pages *moved)
+{
+    uint64_t size = moved->window.end - moved->window.start;
+
+    moved->child_fd = shared_memory_create(FILE_NAME, size + SPARSE_TAIL, 0);
+
+    uint64_t view = map(0, size, READ_WRITE, MAP_SHARED, moved->child_fd, 0);
+    if (!view || !read_file(moved->fd, 0, view, size))
+        pages_after_fork_in_parent(moved);
+    unmap(view, size);
+}
+
+void pages_after_fork_in_parent(struct moved_pages *moved)
+{
+    if (moved->child_fd >= 0)
+        close(moved->child_fd);
+    moved->child_fd = -1;
+}
+
+/* `moved` itself may lie in the pages, so it is read first and never written. */
+void pages_after_fork_in_child(const struct moved_pages *shared)
+{
+    struct moved_pages moved = *shared;
+    struct maps maps;
+
+    if (maps_open_detailed(&maps)) {
+        maps_for_each (mapping, &maps, 0, UINT64_MAX) {
+            if (is_view(&mapping, &moved))
+                move_back_alone(&mapping, moved.child_fd >= 0 ? moved.child_fd : moved.fd);
+        }
+        maps_close(&maps);
+    }
+    pages_after_fork_in_parent(&moved);
+    close_file(&moved);
+}
+
+bool pages_advice_discards(int advice)
+{
+    return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED ||
+           advice == ADVICE_GUARD_INSTALL;
+}
+
+/* The engine keeps the old pages, as a NIC would. The kernel stops at the first locked mapping. */
+void pages_discard(uint64_t address, uint64_t size, int advice)
+{
+    uint64_t end = align_up(address + size, getpagesize());
+    struct maps maps;
+
+    if (address % getpagesize() || !maps_open_detailed(&maps))
+        return;
+    maps_for_each (mapping, &maps, address, end) {
+        if ((mapping.attributes.flags & ATTRIBUTE_LOCKED) && advice != MADV_DONTNEED_LOCKED)
+            break;
+        if (mapping.is_shared && pages_were_moved(&mapping)) {
+            userfault_unwatch(WATCH_MOVED, mapping.start, mapping.end);
+            map_anonymous_over(&mapping, mapping.protection);
+        }
+    }
+    maps_close(&maps);
+}

@@ -1,0 +1,86 @@
+#include "tenant/memory/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool proc_open(struct proc_file *file, int folder, const char *path)
+{
+    file->fd = (int)syscall(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC);
+    file->next = file->end = 0;
+    file->is_in_long_line = false;
+    return file->fd >= 0;
+}
+
+void proc_close(struct proc_file *file)
+{
+    syscall(SYS_close, file->fd);
+}
+
+static bool refill(struct proc_file *file)
+{
+    file->end -= file->next;
+    memmove(file->buffer, file->buffer + file->next, file->end);
+    file->next = 0;
+
+    long size =
+        syscall(SYS_read, file->fd, file->buffer + file->end, sizeof(file->buffer) - file->end);
+    file->end += size > 0 ? size : 0;
+    return size > 0;
+}
+
+char *proc_next_line(struct proc_file *file)
+{
+    for (;;) {
+        char *line = file->buffer + file->next;
+        char *newline = memchr(line, '\n', file->end - file->next);
+        bool is_remainder = file->is_in_long_line;
+
+        if (!newline && file->end - file->next < sizeof(file->buffer)) {
+            if (!refill(file))
+                return NULL;
+            continue;
+        }
+
+        char *last = newline ? newline : file->buffer + file->end - 1;
+        *last = '\0';
+        file->next = last + 1 - file->buffer;
+        file->is_in_long_line = !newline;
+        if (!is_remainder)
+            return line;
+    }
+}
+
+bool proc_parse_field(const char *line, const char *label, uint64_t *value)
+{
+    if (strncmp(line, label, strlen(label)) != 0)
+        return false;
+    *value = strtoull(line + strlen(label), NULL, 10);
+    return true;
+}
+
+bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name, void *argument),
+                    void *argument)
+{
+    alignas(struct dirent64) char entries[1024];
+    int folder = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_found = false;
+    long size = 0;
+
+    if (folder < 0)
+        return true;
+    while (!is_found && (size = getdents64(folder, entries, sizeof(entries))) > 0) {
+        for (long offset = 0; !is_found && offset < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + offset);
+
+            is_found = entry->d_name[0] != '.' && test(folder, entry->d_name, argument);
+            offset += entry->d_reclen;
+        }
+    }
+    syscall(SYS_close, folder);
+    return is_found || size < 0;
+}

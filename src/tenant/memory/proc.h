@@ -1,0 +1,32 @@
+/*
+ * Reading /proc. These functions allocate nothing and are no cancellation points, because they run
+ * inside the program's own calls of munmap() and free().
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct proc_file {
+    int fd;
+    uint32_t next, end; /* The unread part of `buffer`. */
+    bool is_in_long_line;
+    char buffer[1024];
+};
+
+/* `folder` is as for openat(). Returns false if the file cannot be read, with nothing to close. */
+bool proc_open(struct proc_file *file, int folder, const char *path);
+void proc_close(struct proc_file *file);
+
+/* The next line without its newline, cut short if need be, until the next call. NULL at the end. */
+char *proc_next_line(struct proc_file *file);
+
+/* If the line is `label` and then a decimal number, stores the number and returns true. */
+bool proc_parse_field(const char *line, const char *label, uint64_t *value);
+
+/*
+ * Calls `test` for each entry of a folder until it returns true. Returns whether it did, or true if
+ * the folder cannot be read.
+ */
+bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name, void *argument),
+                    void *argument);

@@ -1,0 +1,108 @@
+#include "tenant/memory/threads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/thread.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/proc.h"
+
+/* A folder's link count includes its own name and ".". */
+#define LINKS_OF_EMPTY_FOLDER 2
+
+static _Atomic uint32_t started, ended;
+static HOOK_THREAD_LOCAL bool is_own;
+static pthread_rwlock_t at_work = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+    int error = thread_start_quiet(thread, "fairverbs", run, argument);
+
+    started += !error;
+    return error;
+}
+
+void thread_enter(void)
+{
+    is_own = true;
+}
+
+void thread_leave(void)
+{
+    ended++;
+}
+
+void thread_begin_work(void)
+{
+    pthread_rwlock_rdlock(&at_work);
+}
+
+void thread_end_work(void)
+{
+    pthread_rwlock_unlock(&at_work);
+}
+
+void threads_hold_own(void)
+{
+    pthread_rwlock_wrlock(&at_work);
+}
+
+void threads_release_own(void)
+{
+    pthread_rwlock_unlock(&at_work);
+}
+
+/* The order of the three readings means that a thread which comes or goes is not counted as ours. */
+bool threads_caller_is_alone(void)
+{
+    uint32_t own = started;
+    struct stat tasks;
+
+    if (is_own || stat("/proc/self/task", &tasks))
+        return false;
+    own -= ended;
+    return tasks.st_nlink == LINKS_OF_EMPTY_FOLDER + 1 + (nlink_t)own;
+}
+
+struct search {
+    bool (*test)(const struct blocked_call *call, void *argument);
+    void *argument;
+};
+
+/* The file reads "running", or the call's number and then its arguments in hexadecimal. */
+static bool test_thread(int folder, const char *name, void *argument)
+{
+    const struct search *search = argument;
+    struct blocked_call call;
+    struct proc_file file;
+    char path[NAME_MAX + sizeof("/syscall")];
+
+    stpcpy(stpcpy(path, name), "/syscall");
+    if (!proc_open(&file, folder, path))
+        return errno != ENOENT && errno != ESRCH;
+
+    char *line = proc_next_line(&file), *at = line;
+    proc_close(&file);
+    if (line)
+        call.number = strtol(line, &at, 10);
+    if (at == line)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(call.arguments); i++)
+        call.arguments[i] = strtoull(at, &at, 16);
+    return search->test(&call, search->argument);
+}
+
+bool threads_any_blocked(bool (*test)(const struct blocked_call *call, void *argument),
+                         void *argument)
+{
+    return proc_any_entry("/proc/self/task", test_thread, &(struct search){test, argument});
+}
+
+void threads_reset_in_child(void)
+{
+    started = ended = 0;
+    at_work = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}

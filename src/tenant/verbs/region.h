@@ -1,0 +1,45 @@
+/* A memory region of a software device. */
+#pragma once
+
+#include "tenant/memory/maps.h"
+#include "tenant/memory/ranges.h"
+#include "tenant/verbs/context.h"
+
+struct soft_mr {
+    struct ibv_mr verbs;
+    struct register_mr_request registered;
+    struct range *range; /* It changes only under the copier's lock. */
+    struct soft_mr *next_by_key;
+
+    /* sharing.c's, under process_lock(). */
+    struct file_share *share; /* NULL while the engine has mapped none of the region. */
+    struct list share_link;
+    bool was_shared_before_fork;
+    uint64_t registered_ns, sharing_cost_ns; /* Of a region that was shared as it was registered. */
+};
+
+/* What lies under a region. */
+struct survey {
+    struct mapping largest; /* The mapping that holds most of it, whole, and without its name. */
+    bool has_anonymous, has_moved, has_private;
+    bool is_offered; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
+};
+
+/*
+ * Checks the range as pinning would. Returns 0, or -EFAULT if some of it is unmapped, lacks the
+ * `protection`, or has no page to give.
+ */
+int survey_range(uint64_t address, uint64_t size, int protection, struct survey *survey);
+
+/* A region that the CPU can read, as of one value of `ranges_generation`. Zeroed memory is none. */
+struct readable_region {
+    uint64_t generation;
+    uint32_t key;
+    uint64_t iova, size, address;
+};
+
+/* Finds what the key opens to a QP of this PD. The size is zero if that is nothing readable. */
+struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t key);
+
+/* Frees a struct soft_mr that the daemon has forgotten, and that is no longer shared. */
+void region_free(void *object);
