@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -22,13 +23,23 @@ static const char *long_name(const char *name)
     return has_letter(name) ? name + 2 : name;
 }
 
+static int argument_kind(const char *argument)
+{
+    if (!argument)
+        return no_argument;
+    return strncmp(argument, "[=", 2) == 0 ? optional_argument : required_argument;
+}
+
 static void print_option(const char *name, const char *argument, const char *help)
 {
     char left[64], *end = left;
+    int kind = argument_kind(argument);
 
     if (has_letter(name))
         end += sprintf(left, "-%c, ", *name);
-    snprintf(end, left + sizeof(left) - end, "--%s %s", long_name(name), argument ? argument : "");
+    /* Completion and the man pages take a word after a single space for a required value. */
+    snprintf(end, left + sizeof(left) - end, "--%s%s %s", long_name(name),
+             kind == optional_argument ? argument : "", kind == required_argument ? argument : "");
     printf("  %-23s %s\n", left, help);
 }
 
@@ -51,10 +62,11 @@ static void fill_getopt_table(const struct option_spec *options, struct option *
     for (; options[i].name; i++) {
         assert(i < MAX_OPTIONS);
         table[i] = (struct option){.name = long_name(options[i].name),
-                                   .has_arg = options[i].argument ? required_argument : no_argument,
+                                   .has_arg = argument_kind(options[i].argument),
                                    .val = FIRST_CODE + i};
         if (has_letter(options[i].name))
-            letters += sprintf(letters, "%c%s", *options[i].name, options[i].argument ? ":" : "");
+            letters += sprintf(letters, "%c%s", *options[i].name,
+                               table[i].has_arg == required_argument ? ":" : "");
     }
     table[i] = (struct option){.name = "help", .val = 'h'};
     table[i + 1] = (struct option){0};

@@ -6,6 +6,10 @@
 
 #include "base/log.h"
 
+/*
+ * An `argument` such as "[=SIZE]" marks a value that may be left out. Such a value can only follow
+ * an equals sign, and `set` gets NULL without it.
+ */
 struct option_spec {
     const char *name;     /* Without dashes; "d,device" adds a letter. NULL ends the table. */
     const char *argument; /* What --help calls the value; NULL if the option takes none. */

@@ -12,6 +12,38 @@ quick_traffic_passes_and_none_fails() {
         sh -c 'ibv_devinfo >/dev/null'
 }
 
+# The load makes 100 WRITEs of 1 KiB, between two QPs of its own.
+quick_least_amount_counts_each_byte_once() {
+    local load=(fairverbs bench load --request write:1K --count 100)
+
+    start_daemon
+    "${STOCK[@]}" fairverbs run --require-traffic=100K -- "${load[@]}" >/dev/null 2>said.log
+    expect_equal "what run said" "fairverbs: 'fairverbs' moved 102400 bytes of RDMA traffic \
+(102400 as requester, 102400 as responder)" "$(<said.log)"
+    expect_refusal 125 "moved only 102400 of the required 102401 bytes" \
+        "${STOCK[@]}" fairverbs run --require-traffic=102401 -- sh -c "${load[*]} >/dev/null"
+    expect_refusal 125 "moved no RDMA traffic" "${STOCK[@]}" fairverbs run --require-traffic=1 true
+}
+
+quick_each_end_of_a_pair_reports_its_own_part() {
+    start_daemon
+    PAIR_RUN_FLAGS=(--require-traffic=1M)
+    run_pair ib_write_bw -F -s 65536 -n 16
+    grep -qF "(1048576 as requester, 0 as responder)" pair.log || fail "the client's line is wrong"
+    grep -qF "(0 as requester, 1048576 as responder)" pair-server.log || fail "the server's line is wrong"
+}
+
+quick_amount_is_a_size_after_an_equals_sign() {
+    local amount
+
+    for amount in '' 0 -1 lots 1Mbit 1.5 99999999999T; do
+        expect_refusal 125 "--require-traffic '$amount': give a size" \
+            fairverbs run "--require-traffic=$amount" -- true
+    done
+    start_daemon
+    expect_refusal 127 "cannot run '1M'" "${RUN[@]}" 1M true
+}
+
 quick_earlier_and_foreign_traffic_does_not_count() {
     start_daemon
     start_ready keeper "${STOCK[@]}" fairverbs run --tenant old sh -c 'echo ready; exec sleep 60'

@@ -171,6 +171,7 @@ slow_man_pages_are_well_formed_and_whole() {
         mandoc -T ascii "prefix/share/man/$page" | sed 's/.\x08//g' >"${page#*/}"
     done
     grep -q -- '--metrics IP:PORT' fairverbsd.8 || fail "an option is missing"
+    grep -qF -- '--require-traffic[=SIZE]' fairverbs.1 || fail "an optional value is missing"
     grep -q 'metrics = IP:PORT' fairverbs.conf.5 || fail "a daemon's key is missing"
     grep -q 'force-dscp = DSCP' fairverbs.conf.5 || fail "an account's key is missing"
     ! grep 'config = ' fairverbs.conf.5 || fail "that is no key"
@@ -194,6 +195,8 @@ quick_bash_completes_commands_options_and_values() {
     expect_equal actions "list set" "$(completions fairverbs account '')"
     expect_equal options "--max-rate --max-registered" "$(completions fairverbs account set x --max-r)"
     expect_equal "an option with a letter" --gid-index "$(completions fairverbs bench load --verify --gi)"
+    expect_equal "an optional value" --require-traffic "$(completions fairverbs run --req)"
+    expect_equal "what follows it" --weight "$(completions fairverbs run --require-traffic --we)"
     expect_equal values "off" "$(completions fairverbsd --isolation o)"
     expect_equal "a free value" "" "$(completions fairverbsd --config '')"
     [[ $(completions fairverbs run -- ibv_devi) == *ibv_devinfo* ]] || fail "no command was offered"

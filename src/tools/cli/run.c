@@ -4,12 +4,14 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "base/units.h"
 #include "config/options.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
@@ -26,12 +28,25 @@ enum {
 /* Clear of the descriptors that shell scripts redirect. */
 #define LOWEST_INHERITED_FD 100
 
+#define TRAFFIC_ADVICE "see if it skipped its work, or chose another transport"
+
 struct run {
     struct tenant_spec spec;
     bool requires_traffic;
+    uint64_t least_traffic_bytes; /* With 0, a request that has no payload is enough. */
 };
 
-OPTION_FLAG(require_traffic, struct run, requires_traffic)
+static int require_traffic(void *target, const char *text, struct reason *reason)
+{
+    struct run *run = target;
+
+    run->requires_traffic = true;
+    run->least_traffic_bytes = 0;
+    if (text && units_parse_size(text, 1, UINT64_MAX, &run->least_traffic_bytes))
+        return reason_set(reason, -EINVAL,
+                          "give a size of at least 1 byte, such as 4096, 64K or 1M");
+    return 0;
+}
 
 static const struct command_spec command = {
     .name = "fairverbs run",
@@ -44,8 +59,8 @@ static const struct command_spec command = {
             {"tenant", "NAME", "join this tenant (default: a new one, named after the command)",
              enrolment_set_tenant},
             ENROLMENT_OPTIONS,
-            {"require-traffic", NULL, "fail if the command succeeds but moves no RDMA traffic",
-             require_traffic},
+            {"require-traffic", "[=SIZE]",
+             "print the RDMA bytes moved; fail if none, or fewer than SIZE", require_traffic},
             {0},
         },
 };
@@ -82,32 +97,55 @@ static int execute(char **argv)
     return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
-/* A number that grows whenever the connection's tenant makes a request, or is the target of one. */
-static int measure_traffic(int socket, uint64_t *traffic, struct reason *reason)
+/* Reads the counters of the connection's tenant, summed over the ports. */
+static int read_counters(int socket, struct tenant_counters *sum, struct reason *reason)
 {
     struct status status;
     int error = client_read_status(socket, &status, reason);
 
     if (error)
         return error;
-    *traffic = 0;
+    *sum = (struct tenant_counters){0};
     for (uint32_t i = 0; i < status.header.tenant_count; i++) {
         const struct tenant_status *row = &status.tenants[i];
 
         if ((uint32_t)row->id == status.own_tenant)
-            *traffic += row->counters.requests + row->counters.target_bytes;
+            counters_add(sum, &row->counters);
     }
     status_free(&status);
     return 0;
 }
 
-static int execute_requiring_traffic(char **argv, int socket)
+/* Says in one line what the command moved, and returns the exit status. */
+static int judge_traffic(const char *name, const struct tenant_counters *moved,
+                         uint64_t least_bytes)
+{
+    /* A byte between two QPs of one tenant is in both counters, so their sum would be too much. */
+    uint64_t bytes = max_u64(moved->request_bytes, moved->target_bytes);
+
+    if (!bytes && !moved->requests) {
+        log_line("'%s' succeeded but moved no RDMA traffic; " TRAFFIC_ADVICE, name);
+        return EXIT_OWN_FAILURE;
+    }
+    if (bytes < least_bytes) {
+        log_line("'%s' succeeded but moved only %" PRIu64 " of the required %" PRIu64
+                 " bytes of RDMA traffic; " TRAFFIC_ADVICE,
+                 name, bytes, least_bytes);
+        return EXIT_OWN_FAILURE;
+    }
+    log_line("'%s' moved %" PRIu64 " bytes of RDMA traffic (%" PRIu64 " as requester, %" PRIu64
+             " as responder)",
+             name, bytes, moved->request_bytes, moved->target_bytes);
+    return 0;
+}
+
+static int execute_requiring_traffic(char **argv, int socket, uint64_t least_bytes)
 {
     struct reason reason;
-    uint64_t before, after;
+    struct tenant_counters before, after;
     int exit_status;
 
-    if (measure_traffic(socket, &before, &reason))
+    if (read_counters(socket, &before, &reason))
         return fail(&reason);
 
     int is_parent = supervise_fork(&exit_status, &reason);
@@ -117,14 +155,10 @@ static int execute_requiring_traffic(char **argv, int socket)
         return execute(argv);
     if (exit_status)
         return exit_status;
-    if (measure_traffic(socket, &after, &reason))
+    if (read_counters(socket, &after, &reason))
         return fail(&reason);
-    if (after != before)
-        return 0;
-    log_line("'%s' succeeded but moved no RDMA traffic; see if it skipped its work, or chose "
-             "another transport",
-             argv[0]);
-    return EXIT_OWN_FAILURE;
+    counters_subtract(&after, &before);
+    return judge_traffic(argv[0], &after, least_bytes);
 }
 
 int command_run(int argc, char **argv)
@@ -148,6 +182,7 @@ int command_run(int argc, char **argv)
     int socket = join(&run.spec, &reason);
     if (socket < 0 || enrolment_export(&run.spec, &reason))
         return fail(&reason);
-    return run.requires_traffic ? execute_requiring_traffic(&argv[first], socket)
-                                : execute(&argv[first]);
+    return run.requires_traffic
+               ? execute_requiring_traffic(&argv[first], socket, run.least_traffic_bytes)
+               : execute(&argv[first]);
 }
