@@ -30,6 +30,7 @@ bench: all
 	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
 	cmake --build $(BUILD) --target bench-decisions bench-crowd bench-growth && \
 		tests/system/bench $(BUILD) || status=1; \
+	tests/conformance/bench $(BUILD) || status=1; \
 	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	cmake --build $(BUILD) --target bench-table && \
 		tests/networks/bench $(BUILD) || [ $$? = 77 ] || status=1; \

@@ -18,3 +18,16 @@ confine() {
     become_ordinary_user
     ulimit -l 64
 }
+
+# cannot_run REASON: CI has all that the tests need, so there it is a failure.
+cannot_run() {
+    [[ ${CI:-} != true ]] || fail "$1"
+    skip "$1"
+}
+
+# build_mpi_program openmpi|mpich NAME: mpi_NAME.c becomes ./mpi-NAME. A plain `mpicc` could be either's.
+build_mpi_program() {
+    type -P "mpicc.$1" "mpirun.$1" >/dev/null || cannot_run "$1 is not installed"
+    "mpicc.$1" -O2 -Wall -Wextra -o "mpi-$2" "$HERE/mpi_$2.c" >mpicc.out 2>&1 ||
+        cannot_run "mpicc.$1 failed: $(grep -m 1 . mpicc.out)"
+}

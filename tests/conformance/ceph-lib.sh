@@ -1,0 +1,129 @@
+# shellcheck shell=bash
+# A Ceph cluster of one monitor and one OSD that keeps its objects in memory, with the pool `data`.
+# It has no authentication, so it runs only in a network namespace that has nothing but loopback.
+# Source this after lib.sh.
+PATH=$PATH:/usr/sbin:/sbin
+
+readonly CEPH_FSID=0fa1e0b5-0000-4000-8000-000000000001 CEPH_MONITOR='[v2:127.0.0.1:3300]'
+
+# enter_ceph_network BUILD SCRIPT_ARGUMENT...: downloads Ceph while there is still a way out. Then it
+# starts this script again in such a namespace, as the same user.
+enter_ceph_network() {
+    local isolate=(unshare --net) drop=() said
+
+    [[ ! -v IN_OWN_NETWORK ]] || return 0
+    if ((EUID != 0)); then
+        isolate+=(--map-current-user --keep-caps)
+        drop=(setpriv --inh-caps=-all --ambient-caps=-all)
+    fi
+    "${isolate[@]}" ip link set lo up 2>/dev/null || cannot_run "this user may not make network namespaces"
+    said=$("$HERE/unpack-ceph" "$1/ceph" 2>&1) || cannot_run "cannot download Ceph: ${said##*$'\n'}"
+    IN_OWN_NETWORK=1 exec "${isolate[@]}" sh -c 'ip link set lo up && exec "$@"' sh "${drop[@]}" "$0" "${@:2}"
+}
+
+# The programs are copied to the working folder, since an ordinary user may not reach the build's.
+prepare_ceph() {
+    [[ $(ip -oneline link | wc -l) == 1 ]] || fail "Ceph needs a network namespace of its own"
+    cp -r "$BUILD/ceph" ceph
+    ldd ceph/bin/* >libraries.out
+    if grep -q 'not found' libraries.out || ! /usr/bin/python3 -c 'import rados' 2>/dev/null; then
+        cannot_run "Ceph lacks libraries; run scripts/install-packages test"
+    fi
+    PATH=$PWD/ceph/bin:$PATH
+    export CEPH_CONF=$PWD/cluster/ceph.conf
+}
+
+# write_ceph_conf TRANSPORT: with Ceph's own numbers of buffers, each process would register over 1 GiB.
+write_ceph_conf() {
+    cat >"$CEPH_CONF" <<END
+[global]
+fsid = $CEPH_FSID
+mon_host = $CEPH_MONITOR
+ms_type = async+$1
+ms_bind_msgr1 = false
+ms_async_rdma_device_name = fv0
+ms_async_rdma_receive_queue_len = 512
+ms_async_rdma_send_buffers = 512
+auth_cluster_required = none
+auth_service_required = none
+auth_client_required = none
+keyring = /dev/null
+run_dir = $PWD/cluster
+crash_dir = $PWD/cluster
+admin_socket =
+log_file = $PWD/cluster/\$type.log
+mon_cluster_log_to_file = false
+erasure_code_dir = $PWD/ceph/erasure-code
+osd_pool_default_size = 1
+osd_pool_default_pg_num = 8
+osd_pool_default_pg_autoscale_mode = off
+osd_crush_chooseleaf_type = 0
+
+[mon]
+mon_data = $PWD/cluster/mon
+mon_data_avail_crit = 0
+paxos_propose_interval = 0.05
+
+[osd]
+osd_data = $PWD/cluster/osd
+osd_objectstore = memstore
+memstore_device_bytes = 4G
+osd_class_dir = $PWD/cluster/classes
+osd_class_update_on_start = false
+osd_crush_update_on_start = false
+public_addr = 127.0.0.1
+cluster_addr = 127.0.0.1
+END
+}
+
+# The monitor is given its first OSD map, so that no `ceph` command has to add the OSD.
+make_ceph_stores() {
+    "${AS_USER[@]}" monmaptool --create --fsid "$CEPH_FSID" --addv a "$CEPH_MONITOR" cluster/monmap &&
+        "${AS_USER[@]}" osdmaptool --createsimple 1 cluster/osdmap &&
+        "${AS_USER[@]}" ceph-mon --id a --mkfs --monmap cluster/monmap --osdmap cluster/osdmap &&
+        "${AS_USER[@]}" ceph-osd --id 0 --mkfs --no-mon-config
+}
+
+# start_ceph rdma|posix: returns once the pool has stored an object. rdma needs a daemon.
+start_ceph() {
+    CEPH_TRANSPORT=$1
+    rm -rf cluster
+    "${AS_USER[@]}" mkdir -p cluster/{osd,classes}
+    write_ceph_conf "$1"
+    make_ceph_stores >mkfs.log 2>&1 || fail "cannot make Ceph's stores"
+    start_ceph_daemon mon a
+    eventually is_listening mon 3300
+    start_ceph_daemon osd 0
+    run_ceph_client 1 /usr/bin/python3 -c 'import rados
+with rados.Rados(conffile="") as cluster: cluster.create_pool("data")'
+    run_rados 1 put first "$CEPH_CONF"
+}
+
+# start_ceph_daemon TYPE ID
+start_ceph_daemon() {
+    local run=()
+
+    [[ $CEPH_TRANSPORT == posix ]] || run=(fairverbs run --)
+    start "$1" "${AS_USER[@]}" "${run[@]}" "ceph-$1" --id "$2" --foreground
+}
+
+# run_ceph_client LEAST_TRAFFIC COMMAND...: its output is in client.log.
+run_ceph_client() {
+    local run=()
+
+    [[ $CEPH_TRANSPORT == posix ]] || run=(fairverbs run "--require-traffic=$1" --)
+    start client "${AS_USER[@]}" "${run[@]}" "${@:2}"
+    finish client
+}
+
+# run_rados LEAST_TRAFFIC ARGUMENT...
+run_rados() {
+    run_ceph_client "$1" rados --pool data "${@:2}"
+}
+
+# An OSD that is asked to end would first write all its objects to disk.
+stop_ceph() {
+    expect_running mon
+    expect_running osd
+    kill_all_but daemon
+}
