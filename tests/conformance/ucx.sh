@@ -1,12 +1,11 @@
 #!/bin/bash
-# UCX, and Open MPI over it. UCX starts a thread before it registers memory, so all of it is staged.
+# UCX, and Open MPI over it. UCX starts a thread before it registers memory.
 source "$(dirname "$0")/lib.sh"
 
 # use_transports LIST [DAEMON_FLAG]...: rc_verbs sets its connections up over ud_verbs.
 use_transports() {
     ! is_sanitized || skip "UCX and the sanitizer both take over mmap"
     export UCX_TLS=$1 UCX_NET_DEVICES=fv0:1
-    export UCX_UD_VERBS_TX_MIN_INLINE=256 # Or it can crash as it connects: see docs/ci.md.
     confine
     start_daemon "${@:2}"
 }
@@ -40,7 +39,7 @@ slow_perftest_on_ud() {
 # Debian's Open MPI shuns UCX, and UCX devices that are not Mellanox's, unless it is told.
 exchange_by_mpi() {
     cp "$HERE/mpi-exchange" .
-    HOME=$PWD TMPDIR=$PWD run_stock timeout "$PATIENCE_S" mpirun -n 3 --oversubscribe \
+    HOME=$PWD TMPDIR=$PWD run_stock timeout "$PATIENCE_S" mpirun.openmpi -n 3 --oversubscribe \
         --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self \
         --mca oob_tcp_if_include lo ./mpi-exchange >mpi.log 2>&1 </dev/null ||
         fail "mpirun ended with status $?"
