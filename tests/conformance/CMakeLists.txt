@@ -1,5 +1,5 @@
 # Software that we did not write, on fv0.
-add_script_tests(conformance perftest pingpong rdma-core ucx)
+add_script_tests(conformance ceph mpich perftest pingpong rdma-core ucx)
 
 add_library(hasty-clock MODULE hasty_clock.c)
 set_target_properties(hasty-clock PROPERTIES
@@ -8,5 +8,5 @@ set_target_properties(hasty-clock PROPERTIES
 # Scripts build the MPI programs, each with the compiler wrapper of the MPI that it runs. This target
 # only puts them before the linters.
 pkg_check_modules(OPEN_MPI QUIET ompi-c)
-add_library(mpi_programs OBJECT EXCLUDE_FROM_ALL mpi_pingpong.c)
+add_library(mpi_programs OBJECT EXCLUDE_FROM_ALL mpi_pingpong.c mpi_ring.c)
 target_include_directories(mpi_programs SYSTEM PRIVATE ${OPEN_MPI_INCLUDE_DIRS})

@@ -19,6 +19,13 @@ confine() {
     ulimit -l 64
 }
 
+# The same, under a seccomp filter that refuses userfaultfd and io_uring, as Docker's does.
+confine_as_container() {
+    cp "$BUILD/tests/container-seccomp" .
+    confine
+    AS_USER+=("$WORK/container-seccomp")
+}
+
 # cannot_run REASON: CI has all that the tests need, so there it is a failure.
 cannot_run() {
     [[ ${CI:-} != true ]] || fail "$1"

@@ -1,0 +1,48 @@
+#!/bin/bash
+# MPICH, which Debian builds over UCX.
+source "$(dirname "$0")/lib.sh"
+
+# These cross each of UCX's protocols: inline, copied, zero-copy and rendezvous. UCX chooses a transport
+# for each size, so the two lists run apart, or the large messages would hide where the small ones went.
+readonly SMALL=(1 16 100 1000 5000) LARGE=(70000 1048576 5000001)
+
+prepare_ring() {
+    ! is_sanitized || skip "UCX and the sanitizer both take over mmap"
+    build_mpi_program mpich ring
+    export UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=fv0:1 MPIEXEC_TIMEOUT=$PATIENCE_S
+    start_daemon
+}
+
+# pass_around STATUS SIZE...: each of three ranks sends four messages of each size, and all that is required.
+pass_around() {
+    local size least=0
+
+    for size in "${@:2}"; do
+        ((least += 3 * 4 * size))
+    done
+    start mpi "${AS_USER[@]}" fairverbs run "--require-traffic=$least" -- \
+        mpirun.mpich -launcher fork -hosts 127.0.0.1 -iface lo -n 3 ./mpi-ring "${@:2}"
+    finish mpi "$1"
+    grep -qx "all data is right at 3 ranks" mpi.log || fail "the exchange did not end"
+}
+
+slow_data_is_right() {
+    prepare_ring
+    pass_around 0 "${SMALL[@]}"
+    pass_around 0 "${LARGE[@]}"
+}
+
+slow_data_is_right_in_a_container() {
+    confine_as_container
+    slow_data_is_right
+}
+
+# Left to itself, UCX connects over fv0, which the bare flag takes for enough, and sends small messages
+# through shared memory.
+slow_least_amount_catches_shared_memory() {
+    prepare_ring
+    UCX_TLS=all pass_around 125 "${SMALL[@]}"
+    grep -q "succeeded but moved only" mpi.log || fail "run failed for another reason"
+}
+
+run_test "$@"
