@@ -1,7 +1,8 @@
 # Ordinary verbs programs, run as PROGRAM DEVICE [GID_INDEX [TEST_PATTERN]]. They run on fv0 from
 # here, and on Soft-RoCE from tests/guest, which shows that what they assert is right.
 add_library(verbs_fixture STATIC fixture/datagram.c fixture/endpoint.c fixture/harness.c
-                                 fixture/payload.c fixture/traffic.c)
+                                 fixture/kernel.c fixture/old_key.c fixture/payload.c
+                                 fixture/traffic.c fixture/usage.c)
 target_include_directories(verbs_fixture PUBLIC ..)
 target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
@@ -38,6 +39,35 @@ foreach(topic IN LISTS VERBS_TOPICS FV0_TOPICS)
         if(topic IN_LIST quick_gated_topics)
             set_tests_properties(verbs.${mode}.${topic} PROPERTIES LABELS quick)
         endif()
+    endforeach()
+endforeach()
+
+# These are about registered memory, which the gate does not touch. They run on fv0 only.
+set(memory_topics stale_keys freed_blocks advice forking races registration posting)
+foreach(topic IN LISTS memory_topics)
+    add_executable(verbs-${topic} ${topic}.c)
+    target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
+    add_test(NAME verbs.${topic}
+             COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
+                     $<TARGET_FILE:verbs-${topic}> fv0)
+    set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
+endforeach()
+
+add_library(verbs-plugin MODULE plugin.c)
+add_dependencies(verbs-stale_keys verbs-plugin)
+target_compile_definitions(verbs-stale_keys PRIVATE PLUGIN_PATH="$<TARGET_FILE:verbs-plugin>")
+target_link_libraries(verbs-stale_keys PRIVATE ${CMAKE_DL_LIBS})
+
+# Each of these commands takes from fv0 some of its ways to reach a program's memory.
+set(confined_prefix $<TARGET_FILE:container-seccomp>)
+set(non_operator_prefix env FAIRVERBS_ACCOUNT=someone)
+set(unmoved_prefix env FAIRVERBS_MOVE_PAGES=off)
+foreach(setting confined non_operator unmoved)
+    foreach(topic memory remapping ${memory_topics})
+        add_test(NAME verbs.${setting}.${topic}
+                 COMMAND ${${setting}_prefix} ${CMAKE_SOURCE_DIR}/tests/with-daemon
+                         $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
+        set_tests_properties(verbs.${setting}.${topic} PROPERTIES TIMEOUT 300)
     endforeach()
 endforeach()
 
