@@ -248,8 +248,10 @@ static void failed_realloc_leaves_the_region_working(void)
     struct pair pair = pair_for_blocks();
     struct region region = region_use(&pair, own(allocate_mapped(), free_block), SIZE, FULL_ACCESS);
     void *volatile block = region.bytes;
+    void *grown = realloc(block, PTRDIFF_MAX / 2);
 
-    assert_null(realloc(block, PTRDIFF_MAX / 2));
+    assert_true(!grown);
+    free(grown);
     expect_live(&pair, span_all(region));
 }
 

@@ -43,6 +43,7 @@ struct circumstance {
     size_t margin; /* The region leaves out this much at either end of the pages. */
     bool forks_before;
     bool forks_after;
+    bool includes_syscall; /* The changes by syscall() repeat others, so two circumstances do. */
 };
 
 static const struct change *change;
@@ -238,6 +239,11 @@ static const struct change changes[] = {
     {"sbrk", obtain_break, lower_break_by_sbrk, BY_FUNCTION, END},
     {"dlclose", obtain_plugin, unload, BY_FUNCTION, WHOLE},
 
+    {"raw_munmap", obtain_private, unmap, BY_ASSEMBLY, WHOLE},
+    {"raw_map_fixed", obtain_private, map_over, BY_ASSEMBLY, END},
+    {"raw_dontneed", obtain_private, discard, BY_ASSEMBLY, MIDDLE},
+
+    /* These come last: see change_count(). */
     {"syscall_munmap", obtain_private, unmap, BY_SYSCALL, END},
     {"syscall_map_fixed", obtain_private, map_over, BY_SYSCALL, WHOLE},
     {"syscall_dontneed", obtain_private, discard, BY_SYSCALL, END},
@@ -247,11 +253,16 @@ static const struct change changes[] = {
     {"syscall_shmdt", obtain_segment, detach, BY_SYSCALL, WHOLE},
     {"syscall_shmat", obtain_private, attach_over, BY_SYSCALL, WHOLE},
     {"syscall_brk", obtain_break, lower_break, BY_SYSCALL, END},
-
-    {"raw_munmap", obtain_private, unmap, BY_ASSEMBLY, WHOLE},
-    {"raw_map_fixed", obtain_private, map_over, BY_ASSEMBLY, END},
-    {"raw_dontneed", obtain_private, discard, BY_ASSEMBLY, MIDDLE},
 };
+
+static size_t change_count(void)
+{
+    size_t count = ARRAY_SIZE(changes);
+
+    while (!circumstance->includes_syscall && changes[count - 1].way == BY_SYSCALL)
+        count--;
+    return count;
+}
 
 static void expect_rest_live(const struct old_key *key)
 {
@@ -359,8 +370,8 @@ int main(int argc, char **argv)
 {
     static const struct circumstance circumstances[] = {
         {.name = "aligned"},
-        {.name = "unaligned", .margin = ODD_MARGIN},
-        {.name = "aligned-fork-after", .forks_after = true},
+        {.name = "unaligned", .margin = ODD_MARGIN, .includes_syscall = true},
+        {.name = "aligned-fork-after", .forks_after = true, .includes_syscall = true},
         {.name = "unaligned-fork-before", .margin = ODD_MARGIN, .forks_before = true},
     };
     const struct test harmless[] = {
@@ -378,7 +389,7 @@ int main(int argc, char **argv)
 
     for (size_t i = 0; i < ARRAY_SIZE(circumstances); i++) {
         circumstance = &circumstances[i];
-        passed &= run_over_usages(tests, ARRAY_SIZE(tests), circumstance->name);
+        passed &= run_over_usages(tests, change_count(), circumstance->name);
     }
     return !passed;
 }
