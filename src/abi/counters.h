@@ -6,31 +6,31 @@
 
 #include "base/util.h"
 
-#define TENANT_COUNTERS(X)                                                                     \
-    X(requests, "Send-queue requests executed")                                                \
-    X(request_bytes, "Payload of those requests, READs included")                              \
-    X(target_bytes, "Payload of peers' requests that this tenant's QPs answered")              \
-    X(staged_bytes, "Bytes that the tenant's own threads copied to or from the bounce buffer") \
+#define TENANT_COUNTERS(X)                                                                      \
+    X(requests, "Send-queue requests executed")                                                 \
+    X(request_bytes, "Payload of those requests, READs included")                               \
+    X(target_bytes, "Payload of peers' requests that this tenant's QPs answered")               \
+    X(staged_bytes, "Bytes that the tenant's own threads copied to or from the bounce buffer")  \
     X(kernel_copied_bytes, "Bytes that the engine copied to or from the tenant by system call") \
-    X(service_ns, "Time charged by the fair queue: the larger of engine time and wire time")   \
-    X(error_completions, "Completions with an error status, flushes included")                 \
-    X(rnr_waits, "Times that a request found no receive posted at its peer")                   \
-    X(timeouts, "Times that a request got no answer")                                          \
-    X(split_requests, "Requests that the gate cut into chunks")                                \
-    X(wait_requests, "WAIT requests that the gate added")                                      \
-    X(paused_qps, "Times that the gate paused a QP")                                           \
-    X(resent_packets, "Request packets that were sent again")                                  \
-    X(repeated_packets, "Request packets that came again, and were not executed again")        \
-    X(early_packets, "Request packets that were dropped because one before them was missing")  \
-    X(dropped_packets,                                                                         \
-      "Packets that were dropped for want of room or, on UC and UD, of a receive")             \
-    X(sent_cnps, "Congestion notices that its QPs sent")                                       \
-    X(received_cnps, "Congestion notices that its QPs received")                               \
-    X(undeliverable_messages,                                                                  \
-      "UC and UD messages that met no ready QP on this host, or a wrong key")                  \
-    X(held_ns,                                                                                 \
-      "Time in which it had work ready that waited for others, a maximum rate or its gate")    \
-    X(capped_ns, "On a software port, the part of that time in which a maximum rate held it")  \
+    X(service_ns, "Time charged by the fair queue: the larger of engine time and wire time")    \
+    X(error_completions, "Completions with an error status, flushes included")                  \
+    X(rnr_waits, "Times that a request found no receive posted at its peer")                    \
+    X(timeouts, "Times that a request got no answer")                                           \
+    X(split_requests, "Requests that the gate cut into chunks")                                 \
+    X(wait_requests, "WAIT requests that the gate added")                                       \
+    X(paused_qps, "Times that the gate paused a QP")                                            \
+    X(resent_packets, "Request packets that were sent again")                                   \
+    X(repeated_packets, "Request packets that came again, and were not executed again")         \
+    X(early_packets, "Request packets that were dropped because one before them was missing")   \
+    X(dropped_packets,                                                                          \
+      "Packets that were dropped for want of room or, on UC and UD, of a receive")              \
+    X(sent_cnps, "Congestion notices that its QPs sent")                                        \
+    X(received_cnps, "Congestion notices that its QPs received")                                \
+    X(undeliverable_messages,                                                                   \
+      "UC and UD messages that met no ready QP on this host, or a wrong key")                   \
+    X(held_ns,                                                                                  \
+      "Time in which it had work ready that waited for others, a maximum rate or its gate")     \
+    X(capped_ns, "On a software port, the part of that time in which a maximum rate held it")   \
     X(read_bytes, "On a real port, the payload of its READs")
 
 #define LINK_COUNTERS(X)                                                                          \

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 
 /* Calls that are not system calls. Their arguments are those of the libc function. */
 enum {
@@ -28,12 +29,14 @@ struct map_observer {
     void (*before_fork)(void);
     void (*after_fork_in_parent)(void);
     void (*after_fork_in_child)(void);
+    void (*before_thread_start)(void);
 };
 
-/* The preload exports one of these, under MAP_HOOKS_SYMBOL. */
+/* The preload has one of these. */
 struct map_hooks {
     const struct map_observer *_Atomic observer; /* NULL until memory is first registered. */
     void (*next_free)(void *block);              /* The allocator that stands behind the preload. */
 };
 
-#define MAP_HOOKS_SYMBOL "fairverbs_map_hooks"
+/* ioctl(-1, MAP_HOOKS_REQUEST, &pointer) gives the preload's, which then needs no symbol of its own. */
+#define MAP_HOOKS_REQUEST _IO('v', 0xf0)

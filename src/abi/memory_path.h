@@ -11,12 +11,12 @@
     X(SHARED, shared, "a shared mapping whose file the daemon cannot map safely")               \
     X(LIMIT, limit, "too many mapped regions, or too little memory or quota")                   \
     X(REMAPPED, remapped, "the program has unmapped or replaced some of the region")            \
-    X(SWITCHED_OFF, switched_off, "FAIRVERBS_MOVE_PAGES is off, or the preload is missing")
+    X(SWITCHED_OFF, switched_off, "FAIRVERBS_MOVE_PAGES is off, or our preload is missing")
 
 /* Why the engine cannot make kernel copies for a context, whose unmapped bytes are then staged. */
-#define STAGING_CAUSES(X)                                                        \
-    X(NOT_ASKED, switched_off, "FAIRVERBS_MOVE_PAGES is off")                    \
-    X(NOT_OPERATOR, not_operator, "the tenant's user is not an operator")        \
+#define STAGING_CAUSES(X)                                                 \
+    X(NOT_ASKED, switched_off, "FAIRVERBS_MOVE_PAGES is off")             \
+    X(NOT_OPERATOR, not_operator, "the tenant's user is not an operator") \
     X(NO_ACCESS, no_access, "the kernel denies the daemon access to the process")
 
 enum unmapped_cause {

@@ -22,6 +22,8 @@ struct engine_page {
     alignas(CACHE_LINE) _Atomic uint32_t crowded;
     /* The core that the engine keeps for itself, or ENGINE_CPU_NONE. */
     _Atomic int32_t reserved_cpu;
+    /* Where the engine was when it was last idle. */
+    _Atomic int32_t current_cpu;
     /* How fast the engine copies large messages; at least 1. */
     uint32_t bytes_per_ns;
 };
@@ -41,6 +43,18 @@ enum copy_kind {
     /* Atomics: the bounce buffer has struct operands, and gets what the word held. */
     COPY_ADDING,
     COPY_SWAPPING,
+    /* Whole WRITEs, end to end. The block starts with a struct write_list, which says where to. */
+    COPY_IN_LIST,
+};
+
+#define WRITE_LIST_LENGTH 63
+
+struct write_list {
+    alignas(16) uint32_t count;
+    uint32_t landed; /* The library's answer, if it says that the copy has failed. */
+    struct {
+        uint64_t address, size;
+    } writes[WRITE_LIST_LENGTH];
 };
 
 /* The engine asks the tenant to copy between its own memory and the bounce buffer. */
@@ -84,6 +98,8 @@ struct context_page {
 
     /* A futex. A poller sets bits of enum nap_reason, and the engine clears them to wake it. */
     alignas(CACHE_LINE) _Atomic uint32_t napping;
+    /* The library sets it while a thread polls on the engine's core. */
+    _Atomic uint32_t polls_beside_engine;
 
     /* Free-running tickets into `copies`, each stored with release order by its one writer. */
     alignas(CACHE_LINE) _Atomic uint32_t copies_posted;
@@ -112,7 +128,8 @@ struct context_page {
     uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
 };
 
-static_assert(sizeof(struct copy_request) == 32, "shared layout");
+static_assert(sizeof(struct copy_request) == 32 && sizeof(struct write_list) == KIB,
+              "shared layout");
 static_assert(sizeof(struct context_page) == MIB + 152 * KIB, "shared layout");
 
 /* One message on a completion channel's socket, or on a context's asynchronous one. */

@@ -24,8 +24,9 @@ static struct qp_memory qp_shape(enum ibv_qp_type type, const struct ibv_qp_cap 
         .send = ring_shape(capacity->max_send_wr,
                            align_up(sizeof(struct send_wqe) + body + trailer, CACHE_LINE)),
         .receive = receive_shape(capacity->max_recv_wr, capacity->max_recv_sge),
-        .slots = ring_shape(capacity->max_send_wr,
-                            capacity->max_inline_data < SMALL_PAYLOAD_BYTES ? SMALL_PAYLOAD_BYTES : 0),
+        .slots =
+            ring_shape(capacity->max_send_wr,
+                       capacity->max_inline_data < SMALL_PAYLOAD_BYTES ? SMALL_PAYLOAD_BYTES : 0),
     };
 }
 

@@ -143,7 +143,8 @@ struct cqe {
     uint8_t packet_type;  /* enum packet_type, or zero. */
 };
 
-/* The send ring follows it, then the receive ring and the payload slots. The engine writes every field. */
+/* The send ring follows it, then the receive ring and the payload slots. The engine writes every
+ * field. */
 struct qp_page {
     /* While set, the engine finds new send WQEs with no doorbell. */
     alignas(CACHE_LINE) _Atomic uint32_t watched;

@@ -4,7 +4,10 @@
 # Source this after lib.sh.
 PATH=$PATH:/usr/sbin:/sbin
 
-readonly CEPH_FSID=0fa1e0b5-0000-4000-8000-000000000001 CEPH_MONITOR='[v2:127.0.0.1:3300]'
+readonly CEPH_FSID=0fa1e0b5-0000-4000-8000-000000000001
+# A virtual machine's host can take longer to supply a page than Ceph takes to fill it, on any transport.
+readonly KEEP_FREED_MEMORY=glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=4294967295
+declare -rA CEPH_PORTS=([rdma]=3300 [posix]=3301)
 
 # enter_ceph_network BUILD SCRIPT_ARGUMENT...: downloads Ceph while there is still a way out. Then it
 # starts this script again in such a namespace, as the same user.
@@ -30,10 +33,15 @@ prepare_ceph() {
         cannot_run "Ceph lacks libraries; run scripts/install-packages test"
     fi
     PATH=$PWD/ceph/bin:$PATH
-    export CEPH_CONF=$PWD/cluster/ceph.conf
 }
 
-# write_ceph_conf TRANSPORT: with Ceph's own numbers of buffers, each process would register over 1 GiB.
+# use_ceph rdma|posix: the cluster that the other functions concern. Both can be up at once.
+use_ceph() {
+    CEPH_TRANSPORT=$1 CLUSTER=$PWD/cluster-$1 CEPH_MONITOR="[v2:127.0.0.1:${CEPH_PORTS[$1]}]"
+    export CEPH_CONF=$CLUSTER/ceph.conf
+}
+
+# write_ceph_conf TRANSPORT
 write_ceph_conf() {
     cat >"$CEPH_CONF" <<END
 [global]
@@ -42,16 +50,14 @@ mon_host = $CEPH_MONITOR
 ms_type = async+$1
 ms_bind_msgr1 = false
 ms_async_rdma_device_name = fv0
-ms_async_rdma_receive_queue_len = 512
-ms_async_rdma_send_buffers = 512
 auth_cluster_required = none
 auth_service_required = none
 auth_client_required = none
 keyring = /dev/null
-run_dir = $PWD/cluster
-crash_dir = $PWD/cluster
+run_dir = $CLUSTER
+crash_dir = $CLUSTER
 admin_socket =
-log_file = $PWD/cluster/\$type.log
+log_file = $CLUSTER/\$type.log
 mon_cluster_log_to_file = false
 erasure_code_dir = $PWD/ceph/erasure-code
 osd_pool_default_size = 1
@@ -60,15 +66,15 @@ osd_pool_default_pg_autoscale_mode = off
 osd_crush_chooseleaf_type = 0
 
 [mon]
-mon_data = $PWD/cluster/mon
+mon_data = $CLUSTER/mon
 mon_data_avail_crit = 0
 paxos_propose_interval = 0.05
 
 [osd]
-osd_data = $PWD/cluster/osd
+osd_data = $CLUSTER/osd
 osd_objectstore = memstore
 memstore_device_bytes = 4G
-osd_class_dir = $PWD/cluster/classes
+osd_class_dir = $CLUSTER/classes
 osd_class_update_on_start = false
 osd_crush_update_on_start = false
 public_addr = 127.0.0.1
@@ -78,21 +84,20 @@ END
 
 # The monitor is given its first OSD map, so that no `ceph` command has to add the OSD.
 make_ceph_stores() {
-    "${AS_USER[@]}" monmaptool --create --fsid "$CEPH_FSID" --addv a "$CEPH_MONITOR" cluster/monmap &&
-        "${AS_USER[@]}" osdmaptool --createsimple 1 cluster/osdmap &&
-        "${AS_USER[@]}" ceph-mon --id a --mkfs --monmap cluster/monmap --osdmap cluster/osdmap &&
+    "${AS_USER[@]}" monmaptool --create --fsid "$CEPH_FSID" --addv a "$CEPH_MONITOR" "$CLUSTER/monmap" &&
+        "${AS_USER[@]}" osdmaptool --createsimple 1 "$CLUSTER/osdmap" &&
+        "${AS_USER[@]}" ceph-mon --id a --mkfs --monmap "$CLUSTER/monmap" --osdmap "$CLUSTER/osdmap" &&
         "${AS_USER[@]}" ceph-osd --id 0 --mkfs --no-mon-config
 }
 
 # start_ceph rdma|posix: returns once the pool has stored an object. rdma needs a daemon.
 start_ceph() {
-    CEPH_TRANSPORT=$1
-    rm -rf cluster
-    "${AS_USER[@]}" mkdir -p cluster/{osd,classes}
+    use_ceph "$1"
+    "${AS_USER[@]}" mkdir -p "$CLUSTER"/{osd,classes}
     write_ceph_conf "$1"
     make_ceph_stores >mkfs.log 2>&1 || fail "cannot make Ceph's stores"
     start_ceph_daemon mon a
-    eventually is_listening mon 3300
+    eventually is_listening "mon-$1" "${CEPH_PORTS[$1]}"
     start_ceph_daemon osd 0
     run_ceph_client 1 /usr/bin/python3 -c 'import rados
 with rados.Rados(conffile="") as cluster: cluster.create_pool("data")'
@@ -104,7 +109,7 @@ start_ceph_daemon() {
     local run=()
 
     [[ $CEPH_TRANSPORT == posix ]] || run=(fairverbs run --)
-    start "$1" "${AS_USER[@]}" "${run[@]}" "ceph-$1" --id "$2" --foreground
+    start "$1-$CEPH_TRANSPORT" "${AS_USER[@]}" env "GLIBC_TUNABLES=$KEEP_FREED_MEMORY" "${run[@]}" "ceph-$1" --id "$2" --foreground
 }
 
 # run_ceph_client LEAST_TRAFFIC COMMAND...: its output is in client.log.
@@ -123,7 +128,7 @@ run_rados() {
 
 # An OSD that is asked to end would first write all its objects to disk.
 stop_ceph() {
-    expect_running mon
-    expect_running osd
+    expect_running "mon-$CEPH_TRANSPORT"
+    expect_running "osd-$CEPH_TRANSPORT"
     kill_all_but daemon
 }

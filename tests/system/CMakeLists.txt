@@ -14,6 +14,8 @@ add_executable(system-mishaps mishaps.c)
 add_executable(system-captured captured.c)
 add_executable(system-accounted accounted.c)
 add_executable(system-rival rival.c)
+add_executable(system-holder holder.c)
+target_link_libraries(system-holder PRIVATE verbs_fixture)
 target_link_libraries(system-accounted PRIVATE verbs_fixture)
 target_link_libraries(system-rival PRIVATE verbs_fixture abi)
 target_link_libraries(system-mishaps PRIVATE verbs_fixture)
@@ -33,8 +35,8 @@ set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_script_tests(system commands configuration counters daemon data-path devices doctor drop-in env
-                 faults gate gate-sharing injection install load matrix metrics names policy qos scripts
-                 settings sharing stock-programs top users)
+                 faults gate gate-sharing injection install load matrix memory-paths metrics names
+                 policy qos scripts settings sharing stock-programs top users)
 
 add_fuzz_target(control 1000 daemon)
 add_fuzz_target(files 10000 daemon)

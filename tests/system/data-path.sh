@@ -39,7 +39,6 @@ quick_no_allocation() {
     local counted=(env "LD_PRELOAD=count-allocations.so" "LD_LIBRARY_PATH=$BUILD/tests")
 
     ! is_sanitized || skip "the sanitizer has replaced malloc already"
-    export FAIRVERBS_MOVE_PAGES=any-allocator
     truncate -s 8 tenant.count daemon.count
     start_ready daemon "${counted[@]}" COUNT_FILE=daemon.count fairverbsd
     expect_no_growth allocations allocations "${counted[@]}" COUNT_FILE=tenant.count
@@ -50,7 +49,7 @@ system_calls() {
 }
 
 quick_no_system_call_but_to_wait_or_wake() {
-    local waiting=sched_yield,futex,nanosleep,clock_nanosleep,write
+    local waiting=sched_yield,getrusage,futex,nanosleep,clock_nanosleep,write
     local engine_sleep=epoll_pwait2
     local stepping_off_the_engines_core=sched_getaffinity,sched_setaffinity
     local traced=(strace --daemonize --follow-forks --seccomp-bpf --output-append-mode)

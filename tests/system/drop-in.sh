@@ -6,7 +6,7 @@ source "$(dirname "$0")/lib.sh"
 readonly DEVICE_FREE='
 ibv_copy_ah_attr_from_kern ibv_copy_path_rec_from_kern ibv_copy_path_rec_to_kern
 ibv_copy_qp_attr_from_kern ibv_dofork_range ibv_dontfork_range ibv_event_type_str ibv_fork_init
-ibv_get_sysfs_path ibv_is_fork_initialized ibv_node_type_str ibv_port_state_str ibv_rate_to_mbps
+ibv_get_sysfs_path ibv_node_type_str ibv_port_state_str ibv_rate_to_mbps
 ibv_rate_to_mult ibv_read_sysfs_file ibv_wc_status_str mbps_to_ibv_rate mult_to_ibv_rate
 '
 

@@ -264,7 +264,6 @@ run_test() {
     SANITIZER=$(ldd "$BUILD/bin/fairverbs" | awk '/lib[at]san/ { print $3 }')
     if is_sanitized; then
         STOCK=(env "LD_PRELOAD=$SANITIZER" ASAN_OPTIONS=detect_leaks=0)
-        export FAIRVERBS_MOVE_PAGES=any-allocator
     fi
 
     # Not $TMPDIR, which may be closed to other users.

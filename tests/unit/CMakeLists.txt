@@ -1,4 +1,4 @@
-foreach(name heap histogram stopwatch table units fair class governor wheel settings tenant_spec terms message)
+foreach(name heap histogram interval_tree stopwatch table units fair class governor wheel settings tenant_spec terms message)
     add_executable(${name}_test ${name}_test.c)
     target_link_libraries(${name}_test PRIVATE config PkgConfig::CMOCKA)
     add_test(NAME unit.${name} COMMAND ${name}_test)

@@ -71,6 +71,22 @@ foreach(setting confined non_operator unmoved)
     endforeach()
 endforeach()
 
+# For an operator, the engine maps or copies nearly everything itself. A tenant that is none has its
+# shared and its unaligned memory staged.
+foreach(topic transfers ordering concurrency protection errors backlog datagrams unreliable
+              shared_receives atomics windows pauses)
+    add_test(NAME verbs.non_operator.${topic}
+             COMMAND ${non_operator_prefix} ${CMAKE_SOURCE_DIR}/tests/with-daemon
+                     $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
+endforeach()
+
+# With a thread in a container, private memory of any size gets kernel copies.
+foreach(topic transfers ordering concurrency datagrams windows)
+    add_test(NAME verbs.threaded.${topic}
+             COMMAND ${confined_prefix} env TEST_WITH_THREAD=1 ${CMAKE_SOURCE_DIR}/tests/with-daemon
+                     $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
+endforeach()
+
 # This one knows fv0's shared memory.
 add_executable(verbs-scribbled scribbled.c ../system/scribble.c)
 target_link_libraries(verbs-scribbled PRIVATE verbs_fixture)

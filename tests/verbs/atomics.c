@@ -1,4 +1,5 @@
 /* Compare-and-swap, and fetch-and-add. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,6 +11,12 @@
 #define WORD sizeof(uint64_t)
 #define ATOMIC_ACCESS (FULL_ACCESS | IBV_ACCESS_REMOTE_ATOMIC)
 #define REGION_SIZE (64 * KIB)
+
+/* Call before the first device is opened. Only a staged atomic needs the word's own process. */
+static void stage_all_memory(void)
+{
+    setenv("FAIRVERBS_MOVE_PAGES", "off", 1);
+}
 
 static struct pair atomic_pair(void)
 {
@@ -138,6 +145,8 @@ static void atomic_keeps_its_place_between_a_write_and_a_read(void)
 
 static void qps_that_go_in_mid_atomic_hold_up_no_other(void)
 {
+    stage_all_memory();
+
     struct options options = default_options();
 
     options.qp_access = ATOMIC_ACCESS;
@@ -190,6 +199,8 @@ static void offer_a_word(int socket, void *unused)
 
 static void atomics_that_queue_for_a_process_fail_when_it_dies(void)
 {
+    stage_all_memory();
+
     struct child child = child_start(offer_a_word, NULL);
     struct endpoint requesters[QUEUED_QPS] = {impatient_endpoint()};
     struct region remote;
@@ -267,6 +278,8 @@ static void bad_room_for_the_result_changes_nothing(void)
 
 static void word_that_cannot_be_reached_fails_the_request_and_not_its_owner(void)
 {
+    stage_all_memory();
+
     struct pair pair = atomic_pair();
     uint8_t *bytes = memory_map(page_size(), MAP_SHARED | MAP_ANONYMOUS, -1);
     struct region region = region_register(pair.b.pd, bytes, WORD, ATOMIC_ACCESS);

@@ -1,5 +1,6 @@
 /* Staged memory that the program has unmapped fails the very request that reaches for it. */
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "fixture/traffic.h"
@@ -68,6 +69,7 @@ int main(int argc, char **argv)
         TEST(hole_in_a_destination_stops_a_list_there),
     };
 
+    setenv("FAIRVERBS_MOVE_PAGES", "off", 1);
     harness_init(argc, argv);
     return !harness_run(tests, ARRAY_SIZE(tests), NULL);
 }

@@ -21,7 +21,11 @@ struct reply program_try(struct program *program, struct request request, int fd
 {
     struct descriptors received = {{fd}, fd >= 0}, sent = {0};
     struct reply reply = {0};
-    struct command command = {program->context, &request, &received, &reply, &sent};
+    struct command command = {.context = program->context,
+                              .request = &request,
+                              .received = &received,
+                              .reply = &reply,
+                              .sent = &sent};
 
     reply.error = request.type == REQUEST_OPEN
                       ? context_open(&program->tenant, &program->seat, &command)
@@ -105,6 +109,19 @@ void program_ring(struct program *program, uint32_t doorbell)
     page->doorbell_groups |= UINT64_C(1) << doorbell / 64 / DOORBELL_GROUP_WORDS;
 }
 
+static void land_list(const struct program *program, const uint8_t *bytes)
+{
+    const struct write_list *list = (const struct write_list *)bytes - 1;
+
+    for (uint32_t i = 0; i < list->count; bytes += list->writes[i++].size) {
+        uint8_t *own = (uint8_t *)list->writes[i].address;
+
+        require(range_fits(own - program->memory, list->writes[i].size, MEMORY_BYTES),
+                "copy outside its region");
+        memcpy(own, bytes, list->writes[i].size);
+    }
+}
+
 void program_copy(struct program *program)
 {
     struct context_page *page = program->context->page;
@@ -113,9 +130,12 @@ void program_copy(struct program *program)
         const struct copy_request *request = &page->copies[page->copies_done % BOUNCE_BLOCKS];
         uint8_t *bounce = page->bounce + request->offset, *own = (uint8_t *)request->address;
 
-        require(range_fits(own - program->memory, request->size, MEMORY_BYTES),
+        require(request->kind == COPY_IN_LIST ||
+                    range_fits(own - program->memory, request->size, MEMORY_BYTES),
                 "copy outside its region");
-        if (request->kind == COPY_OUT)
+        if (request->kind == COPY_IN_LIST)
+            land_list(program, bounce);
+        else if (request->kind == COPY_OUT)
             memcpy(bounce, own, request->size);
         else if (request->kind == COPY_IN || request->kind == COPY_IN_LAST_OF_WRITE)
             memcpy(own, bounce, request->size);

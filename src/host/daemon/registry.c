@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/nic/memory.h"
 #include "host/nic/link.h"
+#include "host/nic/memory.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 

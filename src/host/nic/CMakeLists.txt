@@ -1,6 +1,6 @@
 add_library(nic STATIC
     address.c atomic.c context.c cores.c cq.c cross_channel.c datagram.c detour.c doorbell.c engine.c
-    events.c faults.c kernel_copy.c lookahead.c lookout.c loopback.c memory.c multicast.c mw.c port.c qp.c qp_attributes.c reach.c
+    events.c faults.c idling.c kernel_copy.c lookahead.c lookout.c loopback.c memory.c multicast.c mw.c port.c qp.c qp_attributes.c reach.c
     requester.c responder.c segment.c source.c srq.c staging.c train.c turn.c
     # Whose turn it is.
     claim.c lanes.c rations.c

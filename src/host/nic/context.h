@@ -84,11 +84,19 @@ int context_reserve(const struct command *command, struct table *table, const ch
 void *context_locate(struct context *context, struct location location, uint64_t size,
                      struct segment **segment);
 
+/* The context has something to poll for. If its poller shares the engine's core, that runs next. */
+static inline void context_note_news(struct context *context)
+{
+    if (unlikely(atomic_load_explicit(&context->page->polls_beside_engine, memory_order_relaxed)))
+        context->engine->idling.is_awaited = true;
+}
+
 /* Ends the nap of a poller that waits for `reason`. With no fence it can miss; naps are short. */
 static inline void context_rouse(struct context *context, enum nap_reason reason)
 {
     _Atomic uint32_t *napping = &context->page->napping;
 
+    context_note_news(context);
     if (unlikely(atomic_load_explicit(napping, memory_order_relaxed) & reason)) {
         atomic_store_explicit(napping, 0, memory_order_relaxed);
         futex_wake(napping);

@@ -22,7 +22,8 @@ static int choose_cpu(const struct cores *cores, bool crowded)
 void cores_review(struct cores *cores)
 {
     bool crowded = cores->contexts + 2 * cores->is_networked >= cores->count;
-    int cpu = choose_cpu(cores, crowded && !(cores->is_networked && cores_are_shared(cores)));
+    int cpu = choose_cpu(cores, crowded && !cores->is_contested &&
+                                    !(cores->is_networked && cores_are_shared(cores)));
     cpu_set_t mask = cores->allowed;
 
     cores->page->crowded = crowded;

@@ -15,13 +15,23 @@ struct cores {
     int setting; /* A core's number, ENGINE_CPU_AUTO or ENGINE_CPU_NONE. */
     uint32_t contexts;
     bool is_networked; /* Packets have lately come. */
+    bool is_contested; /* Programs compute on the engine's core, so reserving it gains nothing. */
     struct engine_page *page;
 };
 
 void cores_init(struct cores *cores, int setting, struct engine_page *page);
 
-/* Call on the engine's thread, whenever `contexts` or `is_networked` has changed. */
+/* Call on the engine's thread, whenever `contexts` or one of the flags has changed. */
 void cores_review(struct cores *cores);
+
+/* Tells pollers where the engine runs now. Call on the engine's thread. */
+static inline void cores_publish_cpu(const struct cores *cores)
+{
+    int cpu = sched_getcpu();
+
+    if (cpu != atomic_load_explicit(&cores->page->current_cpu, memory_order_relaxed))
+        atomic_store_explicit(&cores->page->current_cpu, cpu, memory_order_relaxed);
+}
 
 /*
  * Whether the engine can have no core to itself, and must give way whenever it is idle. The network

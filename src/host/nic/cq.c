@@ -214,6 +214,9 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     if (!has_room(cq))
         return false;
 
+    if (unlikely(cq->context->engine->unannounced == &cq->context->staging))
+        staging_announce(cq->context->engine);
+
     struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
     entry->qp_handle = completion->qp_handle;
     entry->wr_id = completion->wr_id;
@@ -229,6 +232,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     entry->packet_type = completion->packet_type;
     ring_publish(&cq->memory.ring, cq->next++);
     wake_waiters(cq, false);
+    context_note_news(cq->context);
 
     if (cq->channel) {
         /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */

@@ -12,11 +12,8 @@
 #include "base/futex.h"
 #include "host/nic/link.h"
 #include "host/nic/links.h"
+#include "host/nic/staging.h"
 
-/* With nothing to do, the engine spins this long before it sleeps, since waking costs a tenant. */
-#define SPIN_NS (300 * MICROSECOND)
-/* While it spins it offers its core this often, to whatever the kernel has queued there. */
-#define OFFER_NS (50 * MICROSECOND)
 /* A sleep is not worth its cost for less, and ends this early so that the wire is never late. */
 #define SLEEP_MARGIN_NS (100 * MICROSECOND)
 
@@ -24,6 +21,8 @@
 #define POLL_GAP_NS (2 * MICROSECOND)
 
 #define NETWORKED_NS SECOND
+/* The engine gives up its core for this long when programs compute there. */
+#define CONTEST_NS (500 * MILLISECOND)
 
 struct engine_call {
     struct engine_call *next;
@@ -174,12 +173,25 @@ static void sleep_until(struct engine *engine, uint64_t deadline_ns)
     lookout_scan_all(&engine->lookout);
 }
 
-/* One pass with nothing to do. `*offered_ns` is when the engine last worked or offered its core. */
-static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns)
+static void review_contest(struct timer *timer)
+{
+    struct engine *engine = container_of(timer, struct engine, contest_review);
+
+    engine->cores.is_contested = idling_core_is_contested(&engine->idling, engine->now_ns);
+    cores_review(&engine->cores);
+    if (engine->cores.is_contested)
+        timer_set(&engine->lax_timers, timer, engine->now_ns + CONTEST_NS);
+}
+
+/* One pass with nothing to do. */
+static void rest(struct engine *engine)
 {
     uint64_t deadline_ns = next_deadline_ns(engine);
 
-    if (engine->now_ns - worked_ns > SPIN_NS &&
+    cores_publish_cpu(&engine->cores);
+    if (!engine->cores.is_contested && idling_core_is_contested(&engine->idling, engine->now_ns))
+        review_contest(&engine->contest_review);
+    if (idling_prefers_sleep(&engine->idling, engine->now_ns) &&
         deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;
 
@@ -187,12 +199,7 @@ static void rest(struct engine *engine, uint64_t worked_ns, uint64_t *offered_ns
                     clamp_u64(timers_next_ns(&engine->lax_timers), engine->now_ns, wake_ns));
         return;
     }
-    if (cores_are_shared(&engine->cores) ||
-        engine->now_ns - max_u64(worked_ns, *offered_ns) > OFFER_NS) {
-        sched_yield();
-        *offered_ns = engine->now_ns;
-    }
-    engine->now_ns = clock_now_ns();
+    engine->now_ns = idling_spin(&engine->idling, engine->now_ns, cores_are_shared(&engine->cores));
 }
 
 bool engine_step(struct engine *engine)
@@ -203,14 +210,13 @@ bool engine_step(struct engine *engine)
     fire_timers(engine, &engine->timers);
     lookout_scan(&engine->lookout);
     engine->is_busy = serve_ports(engine);
+    staging_announce(engine);
     return engine->is_busy || heard;
 }
 
 static void *run(void *argument)
 {
     struct engine *engine = argument;
-    uint64_t worked_ns = 0;
-    uint64_t offered_ns = 0;
 
     prctl(PR_SET_NAME, "fv-engine");
     prctl(PR_SET_TIMERSLACK, 1);
@@ -223,9 +229,9 @@ static void *run(void *argument)
                 break;
         }
         if (engine_step(engine))
-            worked_ns = engine->now_ns;
+            engine->idling.worked_ns = engine->now_ns;
         else
-            rest(engine, worked_ns, &offered_ns);
+            rest(engine);
     }
     return NULL;
 }
@@ -338,6 +344,7 @@ struct engine *engine_create(const struct device_description *devices, uint32_t 
         engine->epoch = 1;
         engine->overlay.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
         engine->network_review.fire = review_network;
+        engine->contest_review.fire = review_contest;
         cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);
         return engine;
     }

@@ -10,6 +10,7 @@
 #include "abi/pages.h"
 #include "base/log.h"
 #include "host/nic/cores.h"
+#include "host/nic/idling.h"
 #include "host/nic/lookout.h"
 #include "host/nic/multicast.h"
 #include "host/nic/overlay.h"
@@ -23,9 +24,10 @@
 struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
-    struct job *woken;    /* The last to be queued. It is good only while timers fire. */
-    uint64_t work_per_ns; /* Calibrated. */
-    uint64_t epoch;       /* Changes with each call, bind and invalidation. Never zero. */
+    struct staging *unannounced; /* Has copies that its tenant has not been told of. */
+    struct job *woken;           /* The last to be queued. It is good only while timers fire. */
+    uint64_t work_per_ns;        /* Calibrated. */
+    uint64_t epoch;              /* Changes with each call, bind and invalidation. Never zero. */
     struct heap timers;
     struct heap lax_timers; /* These may fire a wake-up late, so the engine never spins for one. */
     struct engine_call *_Atomic calls;
@@ -46,6 +48,8 @@ struct engine {
     int epoll_fd; /* What it sleeps on: `wake_fd`, an eventfd for each context, and the links. */
     int wake_fd;
     struct cores cores;
+    struct idling idling;
+    struct timer contest_review;
     pthread_t thread;
     bool has_thread;
 

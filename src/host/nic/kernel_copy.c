@@ -4,15 +4,17 @@
 
 #include "host/nic/memory.h"
 
-/* A call costs as much as copying this many bytes would, and each of its bytes as much as two. */
-#define WORK_PER_CALL (32 * KIB)
+/* What a call costs beyond a memcpy() of its bytes. Most of that is looking up and pinning pages.
+ */
+#define WORK_PER_CALL (64 * KIB)
+#define WORK_PER_BYTE 2
 
-static ssize_t call_kernel(const struct kernel_copier *copier, bool writes, const struct iovec *ours,
-                           size_t count, struct iovec theirs)
+static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
+                           const struct iovec *ours, size_t count, struct iovec theirs)
 {
     /*
-     * The process may have called exec, and its socket may not have told us yet. The probe's address
-     * is then no longer mapped, and the call stops there.
+     * The process may have called exec, and its socket may not have told us yet. The probe's
+     * address is then no longer mapped, and the call stops there.
      */
     struct iovec remote[] = {{(void *)copier->probe_address, 1}, theirs};
 
@@ -74,7 +76,8 @@ static bool transfer(const struct span *span, bool writes, uint8_t *bytes, bool 
         ours[1].iov_len = 0;
         theirs = (struct iovec){(void *)(span->address + body), 1};
     }
-    return call_kernel(copier, writes, ours, ARRAY_SIZE(ours), theirs) == (ssize_t)theirs.iov_len + 1;
+    return call_kernel(copier, writes, ours, ARRAY_SIZE(ours), theirs) ==
+           (ssize_t)theirs.iov_len + 1;
 }
 
 static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
@@ -91,7 +94,7 @@ static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends
                           memory_order_release);
     if (is_open && !is_done && (errno == EPERM || errno == ESRCH))
         copier->cause = STAGING_NO_ACCESS;
-    turn->work += WORK_PER_CALL;
+    turn->work += WORK_PER_CALL + WORK_PER_BYTE * span->size;
     turn->kernel_copies++;
     if (is_done) {
         context->tenant->counters.kernel_copied_bytes += span->size;

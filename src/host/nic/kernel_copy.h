@@ -1,7 +1,7 @@
 /*
  * The engine's own copies to and from a tenant's unmapped memory, by process_vm_readv() and
- * process_vm_writev(). They need no thread of the tenant's, but a page fault in the tenant makes the
- * engine wait. So they are only for operators, who could stop the daemon anyway.
+ * process_vm_writev(). They need no thread of the tenant's, but a page fault in the tenant makes
+ * the engine wait. So they are only for operators, who could stop the daemon anyway.
  *
  * A copy that fails or is refused is left to the staged path, where the tenant decides its fate.
  */

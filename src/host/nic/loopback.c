@@ -32,6 +32,7 @@ struct qp *loopback_find_peer(struct qp *qp)
                      is_addressed_by(peer, qp) && peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
+    requester->stream.peer = requester->peer ? peer->context->tenant : NULL;
     qp->is_observed = port_tenant_is_observed(qp->context->tenant) ||
                       (requester->peer && port_tenant_is_observed(peer->context->tenant));
     return requester->peer;
@@ -75,9 +76,10 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         return verdict;
     if (from.size) {
         bool pulls = unlikely(!from.direct) && !requester->retold_mtu &&
-                     stream_can_pull(&requester->stream, &from);
-        const uint8_t *data =
-            from.direct || pulls ? from.direct : source_read_staged(qp, peer, requester->offset, &from);
+                     stream_can_pull(&requester->stream, &from, requester->work.size);
+        const uint8_t *data = from.direct || pulls
+                                  ? from.direct
+                                  : source_read_staged(qp, peer, requester->offset, &from);
         struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
         struct span to = {.size = from.size};
 
@@ -87,7 +89,7 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
                                          IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
         *size = pulls ? stream_pull(&requester->stream, &to, &from, &label)
- : stream_write(&requester->stream, &to, data, &label);
+                      : stream_write(&requester->stream, &to, data, &label);
         if (!*size)
             return VERDICT_BLOCKED;
         if (unlikely(requester->retold_mtu))

@@ -100,8 +100,8 @@ void mr_note_unmapped_access(struct mr *region, uint32_t size)
 {
     struct context *context = region->pd->context;
     enum unmapped_cause cause = region->cause;
-    uint64_t cost = atomic_load_explicit(&region->unmapped_cost, memory_order_relaxed) + size +
-                    COST_PER_ACCESS;
+    uint64_t cost =
+        atomic_load_explicit(&region->unmapped_cost, memory_order_relaxed) + size + COST_PER_ACCESS;
     uint64_t move_cost =
         clamp_u64(MOVE_COST_PER_BYTE * region->size, LEAST_MOVE_COST, region->size + GIB);
 
@@ -110,7 +110,8 @@ void mr_note_unmapped_access(struct mr *region, uint32_t size)
         (cause != UNMAPPED_NOT_BUSY && cause != UNMAPPED_PINS && cause != UNMAPPED_LIMIT))
         return;
     region->reported_cost = cost;
-    context->page->busy_regions[context->busy_regions_posted++ % BUSY_REGION_SLOTS] = region->handle;
+    context->page->busy_regions[context->busy_regions_posted++ % BUSY_REGION_SLOTS] =
+        region->handle;
     context->page->busy_regions_posted = context->busy_regions_posted;
     staging_wake_copier(&context->staging);
 }
@@ -127,7 +128,8 @@ int memory_share(const struct command *command)
 
     int error = context_reserve(command, segments, "shared mappings");
     if (!error)
-        error = segment_map(command->received->fds[0], &command->request->share, command->context->peer.pid, &segment);
+        error = segment_map(command->received->fds[0], &command->request->share,
+                            command->context->peer.pid, &segment);
     if (error)
         return error;
     table_put(segments, command->reply->handle, segment);

@@ -85,8 +85,14 @@ static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_st
  */
 static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
 {
-    struct send_work work = {0};
+    const struct send_wqe *shared = ring_entry(&qp->memory.send, qp->requester.completed);
 
+    if (status == IBV_WC_SUCCESS && !(shared->flags & IBV_SEND_SIGNALED)) {
+        qp->requester.completed++;
+        return;
+    }
+
+    struct send_work work = {0};
     send_work_load(&work, &qp->memory, qp->requester.completed, &qp->attributes.cap);
     complete(qp, &work, status);
 }
@@ -231,7 +237,8 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     struct requester *requester = &qp->requester;
     struct send_work *work = &requester->work;
 
-    requester->failure = send_work_load(work, &qp->memory, requester->executed, &qp->attributes.cap);
+    requester->failure =
+        send_work_load(work, &qp->memory, requester->executed, &qp->attributes.cap);
     if (unlikely(!requester->failure && !keys_are_good(qp, work)))
         requester->failure = IBV_WC_LOC_PROT_ERR;
     if (unlikely(requester->failure))

@@ -240,8 +240,9 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
             .qp_handle = qp->handle,
             .ends_write = message->operation->remote_access &&
                           fragment->offset + span.size == message->remote.length,
-            .is_polled_for = !span.direct && message->operation->takes_receive &&
-                             !atomic_load_explicit(&qp->receive_cq->memory.page->armed, memory_order_relaxed),
+            .is_polled_for =
+                !span.direct && message->operation->takes_receive &&
+                !atomic_load_explicit(&qp->receive_cq->memory.page->armed, memory_order_relaxed),
         };
         fragment->size = likely(fragment->data)
                              ? stream_write(fragment->stream, &span, fragment->data, &label)

@@ -77,7 +77,8 @@ static bool is_filled(int fd, const struct file_view *view)
     struct stat status;
 
     return fstat(fd, &status) == 0 && range_fits(view->file_offset, view->size, status.st_size) &&
-           lseek(fd, (off_t)view->file_offset, SEEK_HOLE) >= (off_t)(view->file_offset + view->size);
+           lseek(fd, (off_t)view->file_offset, SEEK_HOLE) >=
+               (off_t)(view->file_offset + view->size);
 }
 
 /* Only a file in memory will do: writing to any other could make the engine wait for a disk. */
@@ -87,8 +88,9 @@ static int reopen_unsealed(int fd, struct file_view *view)
     struct stat status;
     char path[32];
 
-    if (fstatfs(fd, &system) || (system.f_type != TMPFS_MAGIC && system.f_type != HUGETLBFS_MAGIC) ||
-        fstat(fd, &status) || !S_ISREG(status.st_mode) || view->size % system.f_bsize)
+    if (fstatfs(fd, &system) ||
+        (system.f_type != TMPFS_MAGIC && system.f_type != HUGETLBFS_MAGIC) || fstat(fd, &status) ||
+        !S_ISREG(status.st_mode) || view->size % system.f_bsize)
         return -1;
     view->page_size = system.f_bsize;
     sigaction(SIGBUS,
@@ -104,14 +106,18 @@ static int map_view(int fd, struct file_view *view)
         mmap(NULL, view->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)view->file_offset);
     if (view->base == MAP_FAILED)
         return -errno;
-    if ((!view->page_size && !(seal(fd) && is_filled(fd, view))) ||
-        madvise(view->base, view->size, MADV_POPULATE_WRITE)) {
+
+    /* Populating for reading is quicker, and a file in memory is mapped writable all the same. */
+    bool is_sealed = !view->page_size;
+    if ((is_sealed && !(seal(fd) && is_filled(fd, view))) ||
+        madvise(view->base, view->size, is_sealed ? MADV_POPULATE_WRITE : MADV_POPULATE_READ)) {
         munmap(view->base, view->size);
         return -EINVAL;
     }
     /* Neither is needed: one keeps tenants' data out of our core dumps, the other out of swap. */
     madvise(view->base, view->size, MADV_DONTDUMP);
-    mlock(view->base, view->size);
+    if (is_sealed)
+        mlock(view->base, view->size);
     return 0;
 }
 

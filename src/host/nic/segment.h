@@ -19,9 +19,9 @@ struct segment {
 };
 
 /*
- * Checks and maps a range of `fd`, which stays the caller's. A sealed file cannot be mapped again, so
- * the contexts of one `process` share their mapping of it; zero shares with nobody. The caller has
- * checked who may ask for `stays_unsealed`. Returns 0 or a negative errno.
+ * Checks and maps a range of `fd`, which stays the caller's. A sealed file cannot be mapped again,
+ * so the contexts of one `process` share their mapping of it; zero shares with nobody. The caller
+ * has checked who may ask for `stays_unsealed`. Returns 0 or a negative errno.
  */
 int segment_map(int fd, const struct share_request *range, pid_t process, struct segment **mapped);
 

@@ -46,7 +46,9 @@ static void read_ahead(struct qp *qp, struct qp *peer)
     while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS &&
            !requester->bucket.rate_bps) {
         qp->context->engine->turn.work += WORK_PER_REQUEST;
-        if (!ring_peek(&qp->memory.send, ahead->index) || send_work_load(&later, &qp->memory, ahead->index, &qp->attributes.cap) != IBV_WC_SUCCESS ||
+        if (!ring_peek(&qp->memory.send, ahead->index) ||
+            send_work_load(&later, &qp->memory, ahead->index, &qp->attributes.cap) !=
+                IBV_WC_SUCCESS ||
             (later.wqe.flags & IBV_SEND_FENCE) ||
             (later.operation->kind != KIND_TRANSFER &&
              (later.wqe.opcode != WR_WAIT || later.wqe.rkey != WAIT_FOR_NOTHING)) ||
@@ -83,7 +85,8 @@ enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull
         if (unlikely(
                 !reach_resolve_list(&requester->reach, work->sges, fragment->offset, 0, &from)))
             return VERDICT_LOCAL_PROTECTION;
-        if (unlikely(!from.direct) && may_pull && stream_can_pull(&requester->stream, &from)) {
+        if (unlikely(!from.direct) && may_pull &&
+            stream_can_pull(&requester->stream, &from, work->size)) {
             fragment->source = from;
             fragment->size = from.size;
             return VERDICT_DONE;

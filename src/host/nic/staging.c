@@ -5,11 +5,15 @@
 
 #include "host/nic/memory.h"
 
-#define LARGEST_COPY (64 * KIB)
+#define LARGEST_COPY (128 * KIB)
 
-/* A kernel copy of less than this is mostly the cost of the call. A tenant can batch such copies. */
+/* A kernel copy of less than this is mostly the cost of the call. A tenant can batch such copies.
+ */
 #define SMALL_COPY_BYTES (8 * KIB)
+#define COPIES_PER_ANNOUNCEMENT 32
 #define SMALL_KERNEL_COPIES_PER_TURN 4
+/* Between two unmapped regions, the tenant makes the second copy of so much, beside the engine. */
+#define PIPELINED_BYTES (32 * KIB)
 
 /* What follows when a tenant owes a copy for so long, and makes none. */
 #define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
@@ -148,10 +152,27 @@ void staging_wake_copier(struct staging *staging)
     }
 }
 
+void staging_announce(struct engine *engine)
+{
+    struct staging *staging = engine->unannounced;
+
+    if (likely(!staging))
+        return;
+
+    struct context_page *page = staging->context->page;
+    engine->unannounced = NULL;
+    atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
+    context_rouse(staging->context, NAP_UNTIL_WORK);
+    if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
+        staging_wake_copier(staging);
+}
+
+/* The tenant hears of short copies in batches, so that it makes many with one system call. */
 static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
 {
     struct staging *staging = copy->staging;
     struct context *context = staging->context;
+    struct engine *engine = context->engine;
     struct context_page *page = context->page;
     uint32_t slot = staging->posted % BOUNCE_BLOCKS;
 
@@ -165,15 +186,15 @@ static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
     };
     staging->block_by_ticket[slot] = block_of(copy);
     if (staging->posted++ == staging->reaped) {
-        staging->progress_ns = context->engine->now_ns;
+        staging->progress_ns = engine->now_ns;
         remind_soon(staging);
     }
-    atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
-
-    context->engine->turn.work += WORK_PER_REQUEST;
-    context_rouse(context, NAP_UNTIL_WORK);
-    if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
-        staging_wake_copier(staging);
+    engine->turn.work += WORK_PER_REQUEST;
+    if (engine->unannounced != staging)
+        staging_announce(engine);
+    engine->unannounced = staging;
+    if (copy->size > SHORT_COPY_BYTES || staging->posted % COPIES_PER_ANNOUNCEMENT == 0)
+        staging_announce(engine);
 }
 
 static struct copy *start_copy(struct stream *stream, const struct span *span, int pool_index,
@@ -189,6 +210,9 @@ static struct copy *start_copy(struct stream *stream, const struct span *span, i
             stream->waiting_tag = tag;
         return NULL;
     }
+    /* Short copies that all began their blocks would compete for one set of the cache. */
+    if (span->size <= SHORT_COPY_BYTES)
+        skew = (copy - staging->copies) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
     *copy = (struct copy){.stream = stream,
                           .staging = staging,
                           .address = span->address,
@@ -215,14 +239,14 @@ static bool prefers_kernel_copy(const struct stream *stream, const struct span *
     return kernel_copy_is_open(span) &&
            (span->size >= SMALL_COPY_BYTES ||
             (stream->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
-             staging->posted == staging->reaped));
+             staging->posted == staging->reaped &&
+             atomic_load_explicit(&span->context->page->copier_asleep, memory_order_relaxed)));
 }
 
 /* A kernel copy cannot be interrupted, so beside a tenant that needs low latency it is short. */
-static uint32_t kernel_piece_size(const struct stream *stream, const struct span *span,
-                                  uint32_t size)
+static uint32_t kernel_piece_size(const struct stream *stream, uint32_t size)
 {
-    return min_u64(size, port_has_sensitive_bystander(stream->owner->tenant, span->context->tenant)
+    return min_u64(size, port_has_sensitive_bystander(stream->owner->tenant, stream->peer)
                              ? stream->turn->piece_bytes
                              : ENGINE_SCRATCH_BYTES);
 }
@@ -231,7 +255,8 @@ static bool writes_by_kernel(const struct stream *stream, const struct span *to,
                              const struct write_label *label)
 {
     return list_is_empty(&stream->writes) &&
-           !(label->is_polled_for && to->size < SMALL_COPY_BYTES) && prefers_kernel_copy(stream, to);
+           !(label->is_polled_for && to->size < SMALL_COPY_BYTES) &&
+           prefers_kernel_copy(stream, to);
 }
 
 /* A staged copy cannot be interrupted, since its size is settled first. */
@@ -243,9 +268,11 @@ static struct copy *start_write(struct stream *stream, const struct span *to, ui
     return start_copy(stream, &piece, POOL_WRITES, tag, true);
 }
 
-static uint32_t post_write(struct copy *copy, const struct span *to, const struct write_label *label)
+static uint32_t post_write(struct copy *copy, const struct span *to,
+                           const struct write_label *label)
 {
-    post_for(copy, to, label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+    post_for(copy, to,
+             label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
              label->qp_handle);
     return copy->size;
 }
@@ -256,7 +283,7 @@ uint32_t stream_post_write(struct stream *stream, const struct span *to, const u
     if (writes_by_kernel(stream, to, label)) {
         struct span piece = *to;
 
-        piece.size = kernel_piece_size(stream, to, to->size);
+        piece.size = kernel_piece_size(stream, to->size);
         if (kernel_copy_write(&piece, data, label->ends_write && piece.size == to->size))
             return piece.size;
     }
@@ -268,9 +295,53 @@ uint32_t stream_post_write(struct stream *stream, const struct span *to, const u
     return post_write(copy, to, label);
 }
 
-bool stream_can_pull(const struct stream *stream, const struct span *from)
+static struct write_list *list_of(const struct copy *copy)
 {
-    return !stream->must_fetch && list_is_empty(&stream->fetches) && prefers_kernel_copy(stream, from);
+    return (struct write_list *)bounce_of(copy) - 1;
+}
+
+struct copy *stream_open_list(struct stream *stream, const struct span *first, uint32_t tag)
+{
+    struct span block = *first;
+
+    block.size = 1;
+
+    struct copy *copy = start_copy(stream, &block, POOL_WRITES, tag, false);
+    if (copy) {
+        copy->skew = sizeof(struct write_list);
+        copy->size = 0;
+    }
+    return copy;
+}
+
+bool stream_add_to_list(struct copy *list, uint64_t address, const uint8_t *data, uint32_t size)
+{
+    if (list->listed == WRITE_LIST_LENGTH || list->skew + list->size + size > BOUNCE_BLOCK_SIZE)
+        return false;
+    list_of(list)->writes[list->listed].address = address;
+    list_of(list)->writes[list->listed++].size = size;
+    copy_bytes(bounce_of(list) + list->size, data, size);
+    list->size += size;
+    return true;
+}
+
+void stream_close_list(struct copy *list, const struct span *first, uint32_t qp_handle)
+{
+    if (!list->listed) {
+        free_copy(list);
+        return;
+    }
+    list_of(list)->count = list->listed;
+    list_of(list)->landed = 0;
+    post_for(list, first, COPY_IN_LIST, qp_handle);
+    staging_announce(list->staging->context->engine);
+}
+
+bool stream_can_pull(const struct stream *stream, const struct span *from, uint32_t request_size)
+{
+    return !stream->must_fetch && list_is_empty(&stream->fetches) &&
+           (request_size >= SMALL_COPY_BYTES ? kernel_copy_is_open(from)
+                                             : prefers_kernel_copy(stream, from));
 }
 
 static uint32_t fall_back_to_fetch(struct stream *stream)
@@ -286,7 +357,7 @@ uint32_t stream_pull(struct stream *stream, const struct span *to, const struct 
     struct span source = *from, piece = *to;
     struct write_label piece_label = *label;
 
-    source.size = piece.size = kernel_piece_size(stream, to->direct ? from : to, to->size);
+    source.size = piece.size = kernel_piece_size(stream, to->size);
     piece_label.ends_write &= piece.size == to->size;
     if (to->direct) {
         if (!list_is_empty(&stream->writes))
@@ -296,7 +367,7 @@ uint32_t stream_pull(struct stream *stream, const struct span *to, const struct 
                    ? source.size
                    : fall_back_to_fetch(stream);
     }
-    if (writes_by_kernel(stream, to, label)) {
+    if (to->size < PIPELINED_BYTES && writes_by_kernel(stream, to, label)) {
         uint8_t *scratch = stream->owner->engine->scratch + to->address % CACHE_LINE;
 
         return kernel_copy_read(&source, scratch, false)
@@ -304,7 +375,7 @@ uint32_t stream_pull(struct stream *stream, const struct span *to, const struct 
                    : fall_back_to_fetch(stream);
     }
 
-    struct copy *copy = start_write(stream, to, label->tag);
+    struct copy *copy = start_copy(stream, &piece, POOL_WRITES, label->tag, true);
     if (!copy)
         return 0;
     source.size = copy->size;
@@ -335,7 +406,10 @@ void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_
     struct copy *copy =
         &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
 
-    *copy = (struct copy){.staging = staging, .address = to->address, .size = to->size, .mr_handle = to->region->handle};
+    *copy = (struct copy){.staging = staging,
+                          .address = to->address,
+                          .size = to->size,
+                          .mr_handle = to->region->handle};
     list_init(&copy->link);
     copy_bytes(bounce_of(copy), data, copy->size);
     post_for(copy, to, COPY_IN, qp_handle);
@@ -354,7 +428,7 @@ uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, 
     if (by_kernel && !is_first)
         return 0;
     if (by_kernel)
-        piece.size = kernel_piece_size(stream, from, from->size);
+        piece.size = kernel_piece_size(stream, from->size);
 
     struct copy *copy = start_copy(stream, &piece, POOL_FETCHES, tag, is_first);
     if (!copy)
@@ -462,7 +536,8 @@ static void finish_copy(struct copy *copy, bool failed)
     copy->is_done = true;
     if (stream && failed)
         set_fault(stream, stream->owner == context ? FAULT_OWN_MEMORY : FAULT_PEER_MEMORY,
-                  copy->tag);
+                  copy->tag +
+                      (copy->listed ? min_u64(list_of(copy)->landed, copy->listed - 1) : 0));
     else if (stream)
         job_wake(stream->job);
     if (!stream || !is_fetch(copy))
@@ -526,7 +601,8 @@ static void remind(struct timer *reminder)
     uint64_t stalled_ns = is_owed ? engine->now_ns - staging->progress_ns : 0;
     bool has_waiters = false;
 
-    if (stalled_ns >= WAKE_COPIER_NS)
+    /* A poller on the engine's core has had no chance yet. */
+    if (stalled_ns >= (engine->idling.is_awaited ? RELEASE_NS : WAKE_COPIER_NS))
         staging_wake_copier(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
@@ -545,6 +621,7 @@ static void remind(struct timer *reminder)
 
 void staging_abandon(struct staging *staging)
 {
+    staging_announce(staging->context->engine);
     staging_reap(staging);
     give_up_on_tenant(staging);
     timer_cancel(&staging->context->engine->timers, &staging->reminder);

@@ -13,6 +13,7 @@
 #include "host/nic/timer.h"
 
 struct context;
+struct engine;
 struct mr;
 
 /* Bytes of one tenant's memory that are all reached in the same way. */
@@ -36,6 +37,7 @@ enum stream_fault {
 struct stream {
     struct job *job; /* Woken when a copy is done, when there is room, and on a fault. */
     struct context *owner;
+    const struct port_tenant *peer; /* On this host, or NULL. It is only compared. */
     struct turn *turn;
     struct list writes;  /* Not yet done, oldest first. */
     struct list fetches; /* Not yet used up, oldest first. */
@@ -55,9 +57,10 @@ struct copy {
     uint64_t address;
     uint32_t size;
     uint32_t mr_handle;
-    uint32_t used; /* Of a fetch. */
-    uint32_t tag;  /* Which of the stream's requests it serves. */
-    uint8_t skew;  /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
+    uint32_t used;  /* Of a fetch. */
+    uint32_t tag;   /* Which of the stream's requests it serves. */
+    uint16_t skew;  /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
+    uint8_t listed; /* How many WRITEs it holds, if it is a list. They have consecutive tags. */
     bool is_done;
 };
 
@@ -83,6 +86,10 @@ struct staging {
 /* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
 int staging_open(struct staging *staging, struct context *context, struct descriptors *for_tenant);
 void staging_close(struct staging *staging);
+
+/* Tells a tenant of the copies that have been kept back for a batch. Call before the engine rests.
+ */
+void staging_announce(struct engine *engine);
 
 /* Wakes the tenant's copier thread, if it sleeps. */
 void staging_wake_copier(struct staging *staging);
@@ -133,8 +140,16 @@ static inline uint32_t stream_write(struct stream *stream, const struct span *to
     return place(stream->turn, to->direct, data, to->size);
 }
 
+/*
+ * Many small WRITEs to one region can be one staged copy. The first call returns NULL if there is
+ * no room, and the second false if the list is full. The third posts the list, unless it is empty.
+ */
+struct copy *stream_open_list(struct stream *stream, const struct span *first, uint32_t tag);
+bool stream_add_to_list(struct copy *list, uint64_t address, const uint8_t *data, uint32_t size);
+void stream_close_list(struct copy *list, const struct span *first, uint32_t qp_handle);
+
 /* Whether stream_pull() can take an unmapped source, which then needs no fetch. */
-bool stream_can_pull(const struct stream *stream, const struct span *from);
+bool stream_can_pull(const struct stream *stream, const struct span *from, uint32_t request_size);
 
 /* stream_write(), with a kernel copy of the source in place of `data`. */
 uint32_t stream_pull(struct stream *stream, const struct span *to, const struct span *from,

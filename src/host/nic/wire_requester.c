@@ -231,9 +231,8 @@ static const struct send_work *load_oldest(struct qp *qp)
 {
     struct wire_requester *ours = &qp->wire->requester;
 
-    if (!ours->has_oldest &&
-        send_work_load(&ours->oldest, &qp->memory, qp->requester.answered,
-                       &qp->attributes.cap) != IBV_WC_SUCCESS)
+    if (!ours->has_oldest && send_work_load(&ours->oldest, &qp->memory, qp->requester.answered,
+                                            &qp->attributes.cap) != IBV_WC_SUCCESS)
         ours->oldest = (struct send_work){.operation = operation_find(IBV_WR_SEND)};
     ours->has_oldest = true;
     return &ours->oldest;

@@ -58,7 +58,8 @@ bool attributes_read(struct proc_file *smaps, struct attributes *attributes)
     }
     if (!line)
         return false;
-    *attributes = (struct attributes){key ? ATTRIBUTE_OTHER : 0, page_kib * KIB, resident_kib * KIB};
+    *attributes =
+        (struct attributes){key ? ATTRIBUTE_OTHER : 0, page_kib * KIB, resident_kib * KIB};
     for (const char *space = line; (space = strchr(space, ' ')) && space[1]; space++)
         attributes->flags |= attribute_of(space + 1);
     return true;

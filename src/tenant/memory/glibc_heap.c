@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "tenant/memory/map_lock.h"
+#include "tenant/memory/proc.h"
 
 /* The two words before every block. This layout has not changed since glibc 2.3. */
 struct chunk {
@@ -19,7 +19,8 @@ struct chunk {
 #define CHUNK_IS_IN_THREAD_ARENA 4
 #define CHUNK_FLAGS 7
 
-/* A thread's arena is a chain of heaps, each aligned to its greatest size, which start with this. */
+/* A thread's arena is a chain of heaps, each aligned to its greatest size, which start with this.
+ */
 struct arena_heap {
     void *arena;
     const struct arena_heap *previous;
@@ -34,10 +35,10 @@ struct arena_heap {
 
 extern void *__curbrk;
 
-static bool is_glibcs, knows_thread_arenas;
+static atomic_bool is_glibcs, knows_thread_arenas;
 static move_back_function *move_back;
 
-void glibc_heap_start(void (*next_free)(void *block), move_back_function *move_back_pages)
+void glibc_heap_recognize(void (*next_free)(void *block))
 {
     const char *tunables = getenv("GLIBC_TUNABLES");
     Dl_info allocator, libc;
@@ -46,6 +47,10 @@ void glibc_heap_start(void (*next_free)(void *block), move_back_function *move_b
                 allocator.dli_fbase == libc.dli_fbase;
     /* This setting changes the heaps' alignment. */
     knows_thread_arenas = !tunables || !strstr(tunables, "glibc.malloc.hugetlb");
+}
+
+void glibc_heap_start(move_back_function *move_back_pages)
+{
     move_back = move_back_pages;
 }
 
@@ -117,17 +122,15 @@ static long in_main_heap(const struct map_call *call)
     return result;
 }
 
-/* An arena's first heap lasts for ever. Any other may have been unmapped, and then has size zero. */
+/* An arena's first heap lasts for ever. Any other may have been unmapped, and then has size zero.
+ */
 static uint64_t size_now(const struct arena_heap *heap, const struct arena_heap *before)
 {
     struct arena_heap now = {0};
-    int saved_errno = errno;
 
     if (!before->previous)
         return heap->size;
-    syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){&now, sizeof(now)}, 1L,
-            &(struct iovec){(void *)heap, sizeof(now)}, 1L, 0L);
-    errno = saved_errno;
+    proc_read_memory(&now, (uintptr_t)heap, sizeof(now));
     return now.arena == before->arena ? now.size : 0;
 }
 

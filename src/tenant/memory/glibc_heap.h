@@ -11,7 +11,8 @@
 #include "tenant/memory/ranges.h"
 
 /* `next_free` is the function that the hook for free() goes on to. */
-void glibc_heap_start(void (*next_free)(void *block), move_back_function *move_back);
+void glibc_heap_recognize(void (*next_free)(void *block));
+void glibc_heap_start(move_back_function *move_back);
 
 /* For CALL_FREE, CALL_REALLOC and CALL_MALLOC_TRIM. */
 long glibc_heap_intercept(const struct map_call *call);

@@ -1,21 +1,22 @@
 #include "tenant/memory/intercept.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <sys/uio.h>
 
 #include "tenant/memory/glibc_heap.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/pages.h"
 #include "tenant/memory/remap.h"
 #include "tenant/memory/userfault.h"
+#include "tenant/memory/wipe_on_fork.h"
 
 #define NOTHING_LOST UINT64_MAX
 
+static atomic_bool is_prepared;
+static struct map_hooks *_Atomic hooks;
 static move_back_function *move_back;
 static pthread_key_t stack_key;
 static HOOK_THREAD_LOCAL int call_errno; /* As the program's own call left it. */
@@ -94,6 +95,13 @@ static long intercept_mremap(const struct map_call *call)
     return result;
 }
 
+static bool holds_moved_pages(struct loss pages)
+{
+    bool has_moved_pages;
+
+    return remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages) && has_moved_pages;
+}
+
 /* The kernel never frees pinned pages, and MADV_FREE does not have to free any. */
 static long advise_free(const struct map_call *call, struct loss pages)
 {
@@ -105,11 +113,17 @@ static long advise_free(const struct map_call *call, struct loss pages)
         return 0;
 
     long result = proceed(call);
-    if (result == 0 || call_errno != EINVAL ||
-        !remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages) || !has_moved_pages)
+    if (result == 0 || call_errno != EINVAL || !holds_moved_pages(pages))
         return result;
     call_errno = earlier_errno;
     return 0;
+}
+
+static long succeed_if(bool condition)
+{
+    if (!condition)
+        call_errno = EINVAL;
+    return condition ? 0 : -1;
 }
 
 static long intercept_madvise(const struct map_call *call)
@@ -124,7 +138,9 @@ static long intercept_madvise(const struct map_call *call)
     if (advice == MADV_FREE)
         return advise_free(call, pages);
     if (advice == MADV_REMOVE)
-        return replace_pages(call, pages);
+        return holds_moved_pages(pages) ? succeed_if(false) : replace_pages(call, pages);
+    if ((advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK) && holds_moved_pages(pages))
+        return succeed_if(wipe_on_fork_advise(pages.start, pages.end, advice == MADV_WIPEONFORK));
     if (!pages_advice_discards(advice))
         return proceed(call);
     pages.spares_shared = true;
@@ -211,14 +227,8 @@ static struct loss range_for_userfaultfd(const struct map_call *call)
 {
     struct uffdio_range range = {0};
 
-    syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){&range, sizeof(range)}, 1L,
-            &(struct iovec){(void *)call->arguments[2], sizeof(range)}, 1L, 0L);
+    proc_read_memory(&range, call->arguments[2], sizeof(range));
     return loss_of(range.start, range.len);
-}
-
-static bool advice_works_on_moved_pages(int advice)
-{
-    return advice != MADV_REMOVE && advice != MADV_WIPEONFORK && advice != MADV_MERGEABLE;
 }
 
 /* Some calls mean one thing on private pages and another on shared ones. */
@@ -231,7 +241,7 @@ static void prepare(const struct map_call *call)
         pages = range_for_userfaultfd(call);
     else if ((call->number == SYS_mremap && (a[2] > a[1] || (a[3] & ~MREMAP_MAYMOVE) || !a[1])) ||
              call->number == SYS_pkey_mprotect ||
-             (call->number == SYS_madvise && !advice_works_on_moved_pages((int)a[2])))
+             (call->number == SYS_madvise && a[2] == MADV_MERGEABLE))
         pages = loss_of(a[0], max_u64(a[1], 1));
     if (ranges_touch_moved(pages.start, pages.end))
         move_back(pages.start, pages.end);
@@ -310,19 +320,30 @@ void intercept_thread_exit(void)
         pthread_setspecific(stack_key, &stack_key);
 }
 
-bool intercept_start(const struct map_observer *forks, move_back_function *move_back_pages)
+/* Two threads may both come through here the first time, and then store the same values. */
+void intercept_prepare(void)
+{
+    if (is_prepared)
+        return;
+
+    struct map_hooks *found = NULL;
+    if (ioctl(-1, MAP_HOOKS_REQUEST, &found) == 0 && found)
+        glibc_heap_recognize(found->next_free);
+    hooks = found;
+    is_prepared = true;
+}
+
+bool intercept_start(const struct map_observer *handlers, move_back_function *move_back_pages)
 {
     static struct map_observer observer;
 
     if (move_back)
         return true;
-
-    struct map_hooks *hooks = dlsym(RTLD_DEFAULT, MAP_HOOKS_SYMBOL);
     if (!hooks || pthread_key_create(&stack_key, lose_stack))
         return false;
     move_back = move_back_pages;
-    glibc_heap_start(hooks->next_free, move_back_pages);
-    observer = *forks;
+    glibc_heap_start(move_back_pages);
+    observer = *handlers;
     observer.intercept = intercept;
     atomic_store_explicit(&hooks->observer, &observer, memory_order_release);
     return true;

@@ -1,6 +1,7 @@
 /*
- * What the library does around each call that the preload's hooks pass to it: it marks the registered
- * pages that the call takes, and makes moved pages behave as the private pages that they replace.
+ * What the library does around each call that the preload's hooks pass to it: it marks the
+ * registered pages that the call takes, and makes moved pages behave as the private pages that they
+ * replace.
  */
 #pragma once
 
@@ -9,11 +10,14 @@
 #include "abi/map_calls.h"
 #include "tenant/memory/ranges.h"
 
+/* Finds the preload and the allocator. That takes the loader's lock, so do not hold process_lock(). */
+void intercept_prepare(void);
+
 /*
- * Lasts for the life of the process. `forks` gives the handlers for a fork. Returns false if the
- * preload is not loaded.
+ * Lasts for the life of the process. `handlers` has all but `intercept`. Returns false if the
+ * preload is not loaded. Hold process_lock().
  */
-bool intercept_start(const struct map_observer *forks, move_back_function *move_back);
+bool intercept_start(const struct map_observer *handlers, move_back_function *move_back);
 
 /* The calling thread has registered some of its stack, which glibc reuses once the thread ends. */
 void intercept_thread_exit(void);

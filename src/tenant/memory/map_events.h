@@ -1,6 +1,6 @@
 /*
- * The thread that reads the userfaultfds' events. It sees the changes of the memory map that pass no
- * hook: raw system calls, and glibc's calls of its own functions. Hold process_lock().
+ * The thread that reads the userfaultfds' events. It sees the changes of the memory map that pass
+ * no hook: raw system calls, and glibc's calls of its own functions. Hold process_lock().
  */
 #pragma once
 

@@ -15,7 +15,8 @@ static struct {
     alignas(CACHE_LINE) _Atomic uint32_t holders;
 } stripes[STRIPES];
 
-/* A futex. It and the stripes are accessed with sequential consistency, as in Dekker's algorithm. */
+/* A futex. It and the stripes are accessed with sequential consistency, as in Dekker's algorithm.
+ */
 static _Atomic uint32_t is_exclusive;
 static _Atomic uint32_t threads_seen;
 

@@ -111,6 +111,26 @@ bool maps_next_within(struct maps *maps, uint64_t high, struct mapping *mapping)
     return true;
 }
 
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool mapping_is_of_moved_pages(const struct mapping *mapping)
+{
+    return starts_with(mapping->name, "/memfd:" MOVED_FILE_NAME " ");
+}
+
+bool mapping_seems_anonymous(const struct mapping *mapping)
+{
+    const char *name = mapping->name;
+
+    return mapping_is_of_moved_pages(mapping) ||
+           (!mapping->is_shared &&
+            (!*name || strcmp(name, "[heap]") == 0 || starts_with(name, "[anon:") ||
+             starts_with(name, "/anon_hugepage ")));
+}
+
 bool maps_find_gap(const struct file_window *window, uint64_t *start, uint64_t *end)
 {
     struct maps maps;

@@ -38,6 +38,14 @@ bool maps_find(struct maps *maps, uint64_t address, struct mapping *mapping);
 
 bool maps_next_within(struct maps *maps, uint64_t high, struct mapping *mapping);
 
+#define MOVED_FILE_NAME "fairverbs-moved"
+
+/* Whether it maps a memfd onto which we have moved pages. */
+bool mapping_is_of_moved_pages(const struct mapping *mapping);
+
+/* Whether the program takes it for private anonymous memory. */
+bool mapping_seems_anonymous(const struct mapping *mapping);
+
 /* A part of a file, and where the process has it mapped shared. */
 struct file_window {
     dev_t device;

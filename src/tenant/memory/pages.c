@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include "abi/shared_memory.h"
 #include "tenant/memory/map_lock.h"
@@ -14,8 +13,8 @@
 #include "tenant/memory/ranges.h"
 #include "tenant/memory/threads.h"
 #include "tenant/memory/userfault.h"
+#include "tenant/memory/wipe_on_fork.h"
 
-#define FILE_NAME "fairverbs-moved"
 /* A raw mremap may grow a moved range, and would meet SIGBUS past the end of the file. */
 #define SPARSE_TAIL (1024 * GIB)
 /* The program's stores and the device's copies wait while one step is made. */
@@ -28,26 +27,6 @@
 #define ADVICE_GUARD_INSTALL 102
 
 /* ---- Steps that both directions take ---- */
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-bool pages_were_moved(const struct mapping *mapping)
-{
-    return starts_with(mapping->name, "/memfd:" FILE_NAME " ");
-}
-
-bool pages_seem_anonymous(const struct mapping *mapping)
-{
-    const char *name = mapping->name;
-
-    return pages_were_moved(mapping) ||
-           (!mapping->is_shared && (!*name || strcmp(name, "[heap]") == 0 ||
-                                    starts_with(name, "[anon:") ||
-                                    starts_with(name, "/anon_hugepage ")));
-}
 
 /* The calling thread stores to these while it moves pages. */
 static bool holds_live_state(uint64_t start, uint64_t end)
@@ -97,8 +76,8 @@ static bool begin_exclusion(struct exclusion *exclusion)
 static uint64_t map(uint64_t address, uint64_t size, int protection, int flags, int fd,
                     uint64_t offset)
 {
-    long mapped =
-        OWN_CALL(SYS_mmap, address, size, protection, flags | (address ? MAP_FIXED : 0), fd, offset);
+    long mapped = OWN_CALL(SYS_mmap, address, size, protection, flags | (address ? MAP_FIXED : 0),
+                           fd, offset);
 
     return mapped == -1 ? 0 : mapped;
 }
@@ -133,12 +112,6 @@ static bool read_file(int fd, uint64_t offset, uint64_t address, uint64_t size)
     return true;
 }
 
-static bool copy_memory(uint64_t to, uint64_t from, uint64_t size)
-{
-    return syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){(void *)to, size}, 1L,
-                   &(struct iovec){(void *)from, size}, 1L, 0L) == (long)size;
-}
-
 /* A futex that is not private is known by its page's file, or else by its address. */
 static bool waits_on_shared_futex(const struct blocked_call *call, const struct mapping *range)
 {
@@ -158,8 +131,9 @@ static bool is_movable(const struct mapping *mapping, bool may_be_huge)
 {
     uint32_t refused = ATTRIBUTE_OTHER | (may_be_huge ? 0 : ATTRIBUTE_HUGETLB);
 
-    return !mapping->is_shared && pages_seem_anonymous(mapping) &&
-           mapping->protection == READ_WRITE && !(mapping->attributes.flags & refused);
+    return !mapping->is_shared && mapping_seems_anonymous(mapping) &&
+           mapping->protection == READ_WRITE && !(mapping->attributes.flags & refused) &&
+           !wipe_on_fork_concerns(mapping);
 }
 
 /* glibc maps a thread's stack above a small guard, and with MAP_STACK, which forbids huge pages. */
@@ -190,7 +164,8 @@ static struct mapping find_stretch(uint64_t start, uint64_t end, bool may_be_hug
         if (low >= high || !is_movable(&mapping, may_be_huge) || looks_like_stack(&mapping, &below))
             continue;
         if (run.end != low || run.attributes.flags != mapping.attributes.flags)
-            run = (struct mapping){.start = low, .attributes = {mapping.attributes.flags, page_size}};
+            run =
+                (struct mapping){.start = low, .attributes = {mapping.attributes.flags, page_size}};
         run.end = high;
         run.attributes.resident_bytes += mapping.attributes.resident_bytes;
         if (run.end - run.start > best.end - best.start)
@@ -217,7 +192,7 @@ static bool create_file(const struct mapping *stretch, struct moved_pages *moved
     struct stat status;
 
     *moved = (struct moved_pages){.child_fd = -1};
-    moved->fd = shared_memory_create(FILE_NAME, stretch->end - stretch->start + SPARSE_TAIL,
+    moved->fd = shared_memory_create(MOVED_FILE_NAME, stretch->end - stretch->start + SPARSE_TAIL,
                                      is_huge ? huge_flags : 0);
     if (moved->fd < 0)
         return false;
@@ -266,7 +241,7 @@ static bool copy_and_replace(const struct mapping *step, uint64_t view, bool is_
     if (pins_are_possible() || (!is_alone && threads_any_blocked(has_futex_waiter, (void *)step)))
         return false;
     *cause = UNMAPPED_LIMIT;
-    if (!copy_memory(view, step->start, size))
+    if (!proc_read_memory((void *)view, step->start, size))
         return false;
     if (!is_alone && !userfault_is_still_frozen(step->start, step->end)) {
         *cause = UNMAPPED_REMAPPED;
@@ -284,7 +259,8 @@ static bool move_step(const struct mapping *step, int fd, bool is_alone, enum un
                         step->file_offset);
 
     *cause = UNMAPPED_LIMIT;
-    if (!view || !populate(view, size) || (!is_alone && !populate(step->start, size))) {
+    if (!view || !populate(view, size) ||
+        (!is_alone && OWN_CALL(SYS_madvise, step->start, size, MADV_POPULATE_READ))) {
         unmap(view, size);
         return false;
     }
@@ -358,6 +334,32 @@ bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pag
 
 /* ---- Back to private memory ---- */
 
+/* The address may have been the sanitizer's once, and our raw mmap has not told it otherwise. */
+__attribute__((no_sanitize_address)) static bool is_all_zero(uint64_t address, uint64_t size)
+{
+    for (const uint64_t *line = (const uint64_t *)address; size; line += 4, size -= 32) {
+        if (line[0] | line[1] | line[2] | line[3])
+            return false;
+    }
+    return true;
+}
+
+/* Fills new anonymous memory with a view's bytes. Pages of zeros are left unallocated. */
+static bool fill_from_file(uint64_t address, const struct mapping *view, int fd)
+{
+    uint64_t size = view->end - view->start, page_size = view->attributes.page_size;
+    uint64_t bytes = map(0, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, view->file_offset);
+    bool is_filled = true;
+
+    for (uint64_t start = 0, end = 0; is_filled && start < size; start = end += page_size) {
+        while (end < size && !(bytes && is_all_zero(bytes + end, page_size)))
+            end += page_size;
+        is_filled = read_file(fd, view->file_offset + start, address + start, end - start);
+    }
+    unmap(bytes, size);
+    return is_filled;
+}
+
 /* Puts new zeroed memory over a view. With the attributes set first, it joins its neighbours. */
 static bool map_anonymous_over(const struct mapping *view, int protection)
 {
@@ -369,6 +371,7 @@ static bool map_anonymous_over(const struct mapping *view, int protection)
         return false;
     userfault_watch(WATCH_REGISTERED, view->start, view->end);
     attributes_apply(&view->attributes, &policy, view->start, size);
+    wipe_on_fork_hand_over(view);
     return true;
 }
 
@@ -385,7 +388,7 @@ static bool move_back_alone(const struct mapping *view, int fd)
 
     if (!map_anonymous_over(view, READ_WRITE))
         return false;
-    read_file(fd, view->file_offset, view->start, size);
+    fill_from_file(view->start, view, fd);
     restore_protection(view->start, size, view);
     return true;
 }
@@ -404,20 +407,22 @@ static bool move_back_frozen(const struct mapping *view, int fd)
 {
     uint64_t size = view->end - view->start;
     struct numa_policy policy = attributes_numa_policy(view->start);
-    uint64_t copy =
-        map(0, size, READ_WRITE, PRIVATE_ANONYMOUS | attributes_map_flags(&view->attributes), -1, 0);
-    bool is_moved = copy && populate(copy, size) && userfault_freeze(view->start, view->end) &&
-                    is_still_view(view) && !pins_are_possible() && read_file(fd, view->file_offset, copy, size);
+    uint64_t copy = map(0, size, READ_WRITE,
+                        PRIVATE_ANONYMOUS | attributes_map_flags(&view->attributes), -1, 0);
+    bool is_moved = copy && userfault_freeze(view->start, view->end) && is_still_view(view) &&
+                    !pins_are_possible() && fill_from_file(copy, view, fd);
 
     if (is_moved) {
         restore_protection(copy, size, view);
         is_moved =
             userfault_is_still_frozen(view->start, view->end) && replace(view->start, copy, size);
     }
-    if (is_moved)
+    if (is_moved) {
         attributes_apply(&view->attributes, &policy, view->start, size);
-    else
+        wipe_on_fork_hand_over(view);
+    } else {
         unmap(copy, size);
+    }
     userfault_thaw(view->start, view->end);
     return is_moved;
 }
@@ -441,7 +446,8 @@ static void zero_file(const struct moved_pages *moved, uint64_t offset, uint64_t
  * loses no store. Every page is then made a copy, and the file's pages are zeroed, because
  * MADV_DONTNEED brings those back.
  */
-static bool move_back_by_private_mapping(const struct mapping *view, const struct moved_pages *moved)
+static bool move_back_by_private_mapping(const struct mapping *view,
+                                         const struct moved_pages *moved)
 {
     uint64_t size = view->end - view->start;
     struct numa_policy policy = attributes_numa_policy(view->start);
@@ -469,10 +475,10 @@ static bool wake_futex_waiter(const struct blocked_call *call, void *argument)
     const struct old_view *old = argument;
     uint64_t page_size = old->view->attributes.page_size;
     uint64_t offset = call->arguments[0] - old->view->start + old->view->file_offset;
-    uint64_t page = waits_on_shared_futex(call, old->view)
-                        ? map(0, page_size, PROT_READ, MAP_SHARED, old->fd,
-                              align_down(offset, page_size))
-                        : 0;
+    uint64_t page =
+        waits_on_shared_futex(call, old->view)
+            ? map(0, page_size, PROT_READ, MAP_SHARED, old->fd, align_down(offset, page_size))
+            : 0;
 
     if (page)
         syscall(SYS_futex, page + offset % page_size, (long)FUTEX_WAKE, (long)INT32_MAX);
@@ -480,7 +486,8 @@ static bool wake_futex_waiter(const struct blocked_call *call, void *argument)
     return false;
 }
 
-static bool move_back_view(const struct mapping *view, const struct moved_pages *moved, bool is_alone)
+static bool move_back_view(const struct mapping *view, const struct moved_pages *moved,
+                           bool is_alone)
 {
     bool is_live = holds_live_state(view->start, view->end);
     bool freezes = !is_alone && !is_live && userfault_can_freeze();
@@ -506,7 +513,8 @@ static bool move_back_view(const struct mapping *view, const struct moved_pages 
 /* Views are found by inode: the program may have put something else at their addresses. */
 static bool is_view(const struct mapping *mapping, const struct moved_pages *moved)
 {
-    return mapping_shares_file(mapping, &moved->window) && mapping->start != (uintptr_t)moved->spare;
+    return mapping_shares_file(mapping, &moved->window) &&
+           mapping->start != (uintptr_t)moved->spare;
 }
 
 static bool move_back_views(const struct moved_pages *moved, bool is_alone)
@@ -558,7 +566,7 @@ void pages_before_fork(struct moved_pages *moved)
 {
     uint64_t size = moved->window.end - moved->window.start;
 
-    moved->child_fd = shared_memory_create(FILE_NAME, size + SPARSE_TAIL, 0);
+    moved->child_fd = shared_memory_create(MOVED_FILE_NAME, size + SPARSE_TAIL, 0);
 
     uint64_t view = map(0, size, READ_WRITE, MAP_SHARED, moved->child_fd, 0);
     if (!view || !read_file(moved->fd, 0, view, size))
@@ -607,7 +615,7 @@ void pages_discard(uint64_t address, uint64_t size, int advice)
     maps_for_each (mapping, &maps, address, end) {
         if ((mapping.attributes.flags & ATTRIBUTE_LOCKED) && advice != MADV_DONTNEED_LOCKED)
             break;
-        if (mapping.is_shared && pages_were_moved(&mapping)) {
+        if (mapping.is_shared && mapping_is_of_moved_pages(&mapping)) {
             userfault_unwatch(WATCH_MOVED, mapping.start, mapping.end);
             map_anonymous_over(&mapping, mapping.protection);
         }

@@ -1,7 +1,7 @@
 /*
- * Moving a program's private pages onto a memfd that the engine can map, and back, while the program
- * runs. docs/memory.md explains the method and its hazards. Hold process_lock(), except where a
- * function says otherwise.
+ * Moving a program's private pages onto a memfd that the engine can map, and back, while the
+ * program runs. docs/memory.md explains the method and its hazards. Hold process_lock(), except
+ * where a function says otherwise.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct moved_pages {
     struct interval pages; /* The same addresses, for ranges.h. */
     int fd;
     int child_fd; /* During a fork that the pages stay moved for: the child's copy. Otherwise -1. */
-    void *spare;  /* One page of the file. Once that is sealed, writable views can only be copied. */
+    void *spare; /* One page of the file. Once that is sealed, writable views can only be copied. */
 };
 
 /*
@@ -39,10 +39,6 @@ void pages_after_fork_in_parent(struct moved_pages *moved);
 void pages_after_fork_in_child(const struct moved_pages *shared);
 
 /* The rest may be called by any thread, and need no process_lock(). */
-
-/* Whether the program takes the mapping for private anonymous memory, and whether we made it. */
-bool pages_seem_anonymous(const struct mapping *mapping);
-bool pages_were_moved(const struct mapping *mapping);
 
 bool pages_advice_discards(int advice);
 

@@ -11,8 +11,15 @@
 static bool can_pin(int folder, const char *name, void *unused)
 {
     static const char *const prefixes[] = {
-        "anon_inode:[io_uring]", "/dev/infiniband/uverbs", "/dev/nvidia", "/dev/kfd", "/dev/dri/",
-        "/dev/accel/",           "/dev/vfio/",             "/dev/iommu",  "/dev/vhost",
+        "anon_inode:[io_uring]",
+        "/dev/infiniband/uverbs",
+        "/dev/nvidia",
+        "/dev/kfd",
+        "/dev/dri/",
+        "/dev/accel/",
+        "/dev/vfio/",
+        "/dev/iommu",
+        "/dev/vhost",
     };
     char target[32] = {0};
     long flags = syscall(SYS_fcntl, strtol(name, NULL, 10), (long)F_GETFL);

@@ -1,4 +1,5 @@
-/* Whoever has pinned a page keeps using that page, and so is cut off if we put another in its place. */
+/* Whoever has pinned a page keeps using that page, and so is cut off if we put another in its
+ * place. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,11 +1,13 @@
 #include "tenant/memory/proc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 bool proc_open(struct proc_file *file, int folder, const char *path)
@@ -83,4 +85,14 @@ bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name,
     }
     syscall(SYS_close, folder);
     return is_found || size < 0;
+}
+
+bool proc_read_memory(void *to, uint64_t address, uint64_t size)
+{
+    int saved_errno = errno;
+    long copied = syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){to, size}, 1L,
+                          &(struct iovec){(void *)address, size}, 1L, 0L);
+
+    errno = saved_errno;
+    return copied == (long)size;
 }

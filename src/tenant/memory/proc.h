@@ -1,6 +1,6 @@
 /*
- * Reading /proc. These functions allocate nothing and are no cancellation points, because they run
- * inside the program's own calls of munmap() and free().
+ * Reading /proc, and the process's own memory. These functions allocate nothing and are no
+ * cancellation points, because they run inside the program's own calls of munmap() and free().
  */
 #pragma once
 
@@ -30,3 +30,6 @@ bool proc_parse_field(const char *line, const char *label, uint64_t *value);
  */
 bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name, void *argument),
                     void *argument);
+
+/* Copies the process's own memory by a system call, which fails where the CPU would fault. */
+bool proc_read_memory(void *to, uint64_t address, uint64_t size);

@@ -87,7 +87,8 @@ struct loss ranges_describe_loss(uint64_t start, uint64_t end);
 /* For a loss that has already happened. */
 void ranges_lose(struct loss loss);
 
-/* The same for a loss that `take` lets happen and describes. `take` returns false if it has none. */
+/* The same for a loss that `take` lets happen and describes. `take` returns false if it has none.
+ */
 void ranges_lose_atomically(bool (*take)(struct loss *loss, int argument), int argument);
 
 /* A call that may take pages. Copies that touch those pages fail from its beginning to its end. */

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "tenant/memory/map_lock.h"
-#include "tenant/memory/pages.h"
+#include "tenant/memory/maps.h"
 
 /* Returns where the last mapping in the range starts, or zero if the range is not as wanted. */
 static uint64_t find_last_piece(uint64_t start, uint64_t end, bool *has_moved_pages)
@@ -15,10 +15,10 @@ static uint64_t find_last_piece(uint64_t start, uint64_t end, bool *has_moved_pa
     if (!maps_open(&maps))
         return 0;
     maps_for_each (mapping, &maps, start, end) {
-        if (mapping.start != last.end || !pages_seem_anonymous(&mapping) ||
+        if (mapping.start != last.end || !mapping_seems_anonymous(&mapping) ||
             (last.start && mapping.protection != last.protection))
             break;
-        *has_moved_pages |= pages_were_moved(&mapping);
+        *has_moved_pages |= mapping_is_of_moved_pages(&mapping);
         last = mapping;
     }
     maps_close(&maps);
@@ -51,7 +51,8 @@ static void move_pieces(uint64_t start, uint64_t end, uint64_t target, int flags
     maps_close(&maps);
 }
 
-/* The last piece takes the change of size. It goes first, since only that step is likely to fail. */
+/* The last piece takes the change of size. It goes first, since only that step is likely to fail.
+ */
 long remap_in_pieces(const unsigned long *arguments)
 {
     uint64_t start = arguments[0], target = arguments[4];

@@ -1,6 +1,6 @@
 /*
- * mremap() takes one mapping at a time. Watching and moving pages can split what the program made as
- * one, so a call that fails for that reason is repeated for each piece.
+ * mremap() takes one mapping at a time. Watching and moving pages can split what the program made
+ * as one, so a call that fails for that reason is repeated for each piece.
  */
 #pragma once
 

@@ -55,7 +55,8 @@ void threads_release_own(void)
     pthread_rwlock_unlock(&at_work);
 }
 
-/* The order of the three readings means that a thread which comes or goes is not counted as ours. */
+/* The order of the three readings means that a thread which comes or goes is not counted as ours.
+ */
 bool threads_caller_is_alone(void)
 {
     uint32_t own = started;

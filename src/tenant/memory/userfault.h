@@ -20,7 +20,8 @@ enum watch {
 bool userfault_open(void);
 void userfault_close(void);
 
-/* The descriptor on which a watch's events arrive. Each event blocks its thread until it is read. */
+/* The descriptor on which a watch's events arrive. Each event blocks its thread until it is read.
+ */
 int userfault_events_fd(enum watch watch);
 
 /* Whether some thread has changed a watched mapping, and its event has not been read yet. */

@@ -13,7 +13,7 @@
 #include "tenant/preload/hook.h"
 #include "tenant/preload/next.h"
 
-__attribute__((visibility("default"))) struct map_hooks hooks __asm__(MAP_HOOKS_SYMBOL);
+static struct map_hooks hooks;
 
 static const struct map_observer *current_observer(void)
 {
@@ -97,6 +97,10 @@ HOOK(void *, mremap, (void *address, size_t size, size_t new_size, int flags, ..
 
 HOOK(int, ioctl, (int fd, unsigned long request, unsigned long argument))
 {
+    if (unlikely(fd == -1 && request == MAP_HOOKS_REQUEST)) {
+        *(struct map_hooks **)argument = &hooks;
+        return 0;
+    }
     if (likely((unsigned)request != UFFDIO_REGISTER))
         return NEXT(ioctl)(fd, request, argument);
     return (int)CALL(ioctl, SYS_ioctl, fd, request, argument);
@@ -131,6 +135,16 @@ HOOK(void, free, (void *block))
 {
     if (block && (likely(hooks.next_free) || find_next_free()))
         CALL(free, CALL_FREE, WORD(block));
+}
+
+HOOK(int, pthread_create,
+     (pthread_t * thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument))
+{
+    const struct map_observer *observer = current_observer();
+
+    if (observer)
+        observer->before_thread_start();
+    return NEXT(pthread_create)(thread, attributes, run, argument);
 }
 
 /* A child with any of these is not a separate copy of the process, in which handlers can run. */

@@ -6,6 +6,7 @@
 #include "base/spinlock.h"
 
 #define MOST_THREADS 64
+#define CALLS_BETWEEN_RETRIES 256
 
 static struct narrowed {
     pid_t thread; /* Zero: the slot is free. */
@@ -57,11 +58,17 @@ static void narrow(int cpu)
 
 void affinity_avoid(int reserved_cpu)
 {
+    static _Thread_local uint32_t calls_until_retry;
+
     if (reserved_cpu < 0)
         return;
-    if (unlikely(sched_getcpu() == reserved_cpu) && spin_try_lock(&lock)) {
-        narrow(reserved_cpu);
-        spin_unlock(&lock);
+    /* A thread that is bound to that core alone would pay a system call for every try. */
+    if (unlikely(sched_getcpu() == reserved_cpu) && calls_until_retry-- == 0) {
+        if (spin_try_lock(&lock)) {
+            narrow(reserved_cpu);
+            spin_unlock(&lock);
+        }
+        calls_until_retry = sched_getcpu() == reserved_cpu ? CALLS_BETWEEN_RETRIES : 0;
     }
     /* The slot may be another thread's by now, which then only keeps its narrow mask longer. */
     if (own_slot)

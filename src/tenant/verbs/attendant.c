@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "tenant/memory/threads.h"
 #include "tenant/verbs/context.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
-#include "tenant/memory/threads.h"
 
 /* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
 #define FIRST_LOOK_NS (200 * MICROSECOND)

@@ -181,6 +181,8 @@ bool backing_attach(struct backing *backing, struct soft_mr *mr, enum unmapped_c
         return false;
     backing_detach(mr);
     mr->share = share;
+    mr->is_mapped = true;
+    ranges_generation++;
     list_append(&share->mrs, &mr->share_link);
     return true;
 }
@@ -188,6 +190,7 @@ bool backing_attach(struct backing *backing, struct soft_mr *mr, enum unmapped_c
 void backing_detach(struct soft_mr *mr)
 {
     mr->share = NULL;
+    mr->is_mapped = false;
     list_remove(&mr->share_link);
 }
 

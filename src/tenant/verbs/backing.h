@@ -31,7 +31,8 @@ struct file_share {
 /* The next backing in use after `previous`, which may be NULL. NULL after the last. */
 struct backing *backing_next(struct backing *previous);
 
-#define for_each_backing(backing) for (struct backing *backing = NULL; (backing = backing_next(backing));)
+#define for_each_backing(backing) \
+    for (struct backing *backing = NULL; (backing = backing_next(backing));)
 
 /* Each returns NULL, with the cause, if it cannot make one. */
 struct backing *backing_move_pages(uint64_t start, uint64_t end, bool may_be_huge,
@@ -47,7 +48,8 @@ void backing_detach(struct soft_mr *mr);
 
 bool backing_has_regions(const struct backing *backing);
 
-/* Takes it from every daemon, and moves its pages back. Returns false if they have to stay moved. */
+/* Takes it from every daemon, and moves its pages back. Returns false if they have to stay moved.
+ */
 bool backing_end(struct backing *backing);
 
 /* Takes every backing from one context's daemon. */

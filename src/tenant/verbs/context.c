@@ -206,8 +206,8 @@ static void allow_kernel_copies(struct soft_context *context)
     socklen_t size = sizeof(daemon);
 
     if (cause == STAGING_NO_ACCESS &&
-        getsockopt(context->socket, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
-        daemon.pid && (daemon.uid == 0 || daemon.uid == geteuid()) &&
+        getsockopt(context->socket, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 && daemon.pid &&
+        (daemon.uid == 0 || daemon.uid == geteuid()) &&
         prctl(PR_SET_PTRACER, (unsigned long)daemon.pid) == 0)
         cause = ask_for_kernel_copies(context);
     if (cause != STAGING_NONE)
@@ -263,10 +263,10 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
     if (error)
         return error;
     context->mrs_by_key = calloc(KEY_BUCKETS, sizeof(*context->mrs_by_key));
-    if (!context->mrs_by_key || table_init(&context->qps, LIMIT_QPS) || table_init(&context->cqs, LIMIT_CQS) ||
-        table_init(&context->channels, LIMIT_CHANNELS) || table_init(&context->mrs, LIMIT_MRS) ||
-        table_init(&context->mws, LIMIT_MRS) || table_init(&context->pds, LIMIT_PDS) ||
-        table_init(&context->srqs, LIMIT_SRQS))
+    if (!context->mrs_by_key || table_init(&context->qps, LIMIT_QPS) ||
+        table_init(&context->cqs, LIMIT_CQS) || table_init(&context->channels, LIMIT_CHANNELS) ||
+        table_init(&context->mrs, LIMIT_MRS) || table_init(&context->mws, LIMIT_MRS) ||
+        table_init(&context->pds, LIMIT_PDS) || table_init(&context->srqs, LIMIT_SRQS))
         return -ENOMEM;
     error = open_at_daemon(context, device->name, reason);
     if (error)

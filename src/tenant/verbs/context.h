@@ -23,6 +23,7 @@ struct soft_context {
     /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
     atomic_bool is_orphan;
     atomic_bool poller_waits; /* A thread naps or yields inside a poll, and so will poll again. */
+    atomic_bool has_spun;     /* A thread has spun on a CQ since the copier's thread last copied. */
     struct copier copier;
     struct table qps; /* By the daemon's handles, as are the next six. */
 

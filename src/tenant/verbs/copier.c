@@ -71,7 +71,7 @@ static void work_while_needed(struct soft_context *context)
     do {
         thread_begin_work();
         if (context_owes_copies(context) && spin_try_lock(&context->copier.lock)) {
-            serve_and_unlock(context, false);
+            serve_and_unlock(context, atomic_exchange(&context->has_spun, false));
             last_copy_ns = clock_now_ns();
         }
         if (unlikely(promoter_is_needed(context)))

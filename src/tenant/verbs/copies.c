@@ -51,6 +51,22 @@ static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
     return size < 0 ? 0 : size;
 }
 
+/* scatter(), where other cores must see each piece land before the next. */
+static uint32_t scatter_in_order(const struct soft_context *context, const uint8_t *from,
+                                 const struct iovec *pieces, uint32_t count)
+{
+    uint32_t size = 0;
+
+    if (STORES_STAY_IN_ORDER)
+        return scatter(context, from, pieces, count);
+    for (uint32_t i = 0; i < count; size += pieces[i++].iov_len) {
+        if (scatter(context, from + size, &pieces[i], 1) != pieces[i].iov_len)
+            break;
+        atomic_thread_fence(memory_order_release);
+    }
+    return size;
+}
+
 static bool copy_out(const struct soft_context *context, const struct copy_request *request)
 {
     struct iovec from = {(void *)request->address, request->size};
@@ -72,12 +88,7 @@ static bool copy_in(const struct soft_context *context, const struct copy_reques
     struct iovec pieces[] = {{(void *)request->address, body},
                              {(void *)(request->address + body), rest}};
 
-    if (STORES_STAY_IN_ORDER || !rest)
-        return scatter(context, bounce, pieces, 1 + rest) == request->size;
-    if (scatter(context, bounce, pieces, 1) != body)
-        return false;
-    atomic_thread_fence(memory_order_release);
-    return scatter(context, bounce + body, &pieces[1], 1) == rest;
+    return scatter_in_order(context, bounce, pieces, 1 + rest) == request->size;
 }
 
 /* No system call is atomic, so one only makes sure that the word is mapped and writable. */
@@ -112,6 +123,38 @@ static bool is_allowed(const struct soft_context *context, const struct copy_req
     return mr && range_allows(mr->range, request->address, request->size);
 }
 
+/* Returns how many of the list's WRITEs have landed. Each one's last byte is a piece of its own. */
+static uint32_t land_list(const struct soft_context *context, const struct copy_request *request,
+                          const struct write_list *list)
+{
+    const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
+    struct iovec pieces[2 * WRITE_LIST_LENGTH];
+    uint32_t count = 0, landed = 0;
+
+    for (; mr && count < min_u64(list->count, WRITE_LIST_LENGTH); count++) {
+        uint64_t address = list->writes[count].address, size = list->writes[count].size;
+
+        if (!range_allows(mr->range, address, size))
+            break;
+        pieces[2 * count] = (struct iovec){(void *)address, size - 1};
+        pieces[2 * count + 1] = (struct iovec){(void *)(address + size - 1), 1};
+    }
+    for (uint32_t size = scatter_in_order(context, bounce_of(context, request), pieces, 2 * count);
+         landed < count && list->writes[landed].size <= size; landed++)
+        size -= list->writes[landed].size;
+    return landed;
+}
+
+static bool copy_in_list(const struct soft_context *context, const struct copy_request *request)
+{
+    struct write_list *list = (struct write_list *)bounce_of(context, request) - 1;
+    uint32_t landed = land_list(context, request, list);
+
+    if (landed != list->count)
+        list->landed = landed;
+    return landed == list->count;
+}
+
 static bool make_one(struct soft_context *context, uint32_t ticket)
 {
     const struct copy_request *request = request_at(context, ticket);
@@ -124,7 +167,8 @@ static bool make_one(struct soft_context *context, uint32_t ticket)
     struct soft_qp *qp = writable_qp(context, request);
     if (!qp)
         return false;
-    if (is_allowed(context, request) && copy_in(context, request))
+    if (request->kind == COPY_IN_LIST ? copy_in_list(context, request)
+                                      : is_allowed(context, request) && copy_in(context, request))
         return true;
     qp->lost_write.ticket = ticket;
     qp->lost_write.happened = true;
@@ -134,7 +178,8 @@ static bool make_one(struct soft_context *context, uint32_t ticket)
 static bool may_join(struct soft_context *context, const struct run *run,
                      const struct copy_request *request)
 {
-    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size || !is_allowed(context, request))
+    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size ||
+        !is_allowed(context, request))
         return false;
     if (run->is_outward)
         return request->kind == COPY_OUT;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "tenant/verbs/address.h"
-#include "tenant/verbs/process.h"
 #include "tenant/verbs/context.h"
+#include "tenant/verbs/process.h"
 #include "tenant/verbs/soft.h"
 
 struct ibv_pd *soft_alloc_pd(struct ibv_context *verbs)

@@ -89,6 +89,7 @@ int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, 
     if (unlikely(is_orphan) && !cq->is_holding)
         count += orphan_flush(cq, most - count, completions + count);
     spin_unlock(&cq->lock);
+    waiting_has_found |= count;
     return count;
 }
 

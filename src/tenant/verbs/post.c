@@ -2,6 +2,7 @@
 #include "abi/cross_channel.h"
 #include "abi/transport.h"
 #include "base/copy.h"
+#include "tenant/memory/proc.h"
 #include "tenant/verbs/address.h"
 #include "tenant/verbs/orphan.h"
 #include "tenant/verbs/qp.h"
@@ -83,9 +84,10 @@ static inline uint8_t take_payload(struct soft_qp *qp, uint32_t index, const str
     for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
         const uint8_t *from = locate(qp, sge);
 
-        if (unlikely(!from))
+        if (likely(from && !qp->source.needs_kernel))
+            copy_bytes(to, from, sge->length);
+        else if (!from || !proc_read_memory(to, (uintptr_t)from, sge->length))
             return 0;
-        copy_bytes(to, from, sge->length);
         to += sge->length;
     }
     return fits ? IBV_SEND_INLINE : IBV_SEND_INLINE | SEND_IN_SLOT;
@@ -270,8 +272,7 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
     if (wr)
         claim_entries(queue, first + 1, wr->next);
     for (; wr && size >= 0; wr = wr->next, index++) {
-        size = is_full(queue, index) ? -ENOMEM
-                                     : write_send_wqe(qp, index, wr);
+        size = is_full(queue, index) ? -ENOMEM : write_send_wqe(qp, index, wr);
         if (unlikely(size < 0))
             break;
         if (index != first)

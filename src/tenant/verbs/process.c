@@ -7,6 +7,7 @@
 #include "tenant/memory/map_events.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/threads.h"
+#include "tenant/memory/wipe_on_fork.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/backing.h"
 #include "tenant/verbs/gating.h"
@@ -67,6 +68,7 @@ static void after_fork_in_child(void)
     map_lock_reset_in_child();
     map_events_reset();
     threads_reset_in_child();
+    wipe_on_fork_in_child();
     if (!is_prepared_to_fork)
         return;
     is_prepared_to_fork = false;
@@ -97,13 +99,26 @@ static void move_back_for_hook(uint64_t start, uint64_t end)
     process_unlock();
 }
 
+static void before_thread_start(void)
+{
+    int saved_errno = errno;
+
+    if (!holds_lock && ranges_touch_moved(0, UINT64_MAX) && threads_caller_is_alone()) {
+        process_lock();
+        sharing_before_second_thread();
+        process_unlock();
+    }
+    errno = saved_errno;
+}
+
 void process_watch_memory(void)
 {
-    static const struct map_observer forks = {.before_fork = before_bare_fork,
-                                              .after_fork_in_parent = after_fork_in_parent,
-                                              .after_fork_in_child = after_fork_in_child};
+    static const struct map_observer handlers = {.before_fork = before_bare_fork,
+                                                 .after_fork_in_parent = after_fork_in_parent,
+                                                 .after_fork_in_child = after_fork_in_child,
+                                                 .before_thread_start = before_thread_start};
 
-    process.has_map_hooks = intercept_start(&forks, move_back_for_hook);
+    process.has_map_hooks = intercept_start(&handlers, move_back_for_hook);
     map_events_start();
 }
 

@@ -14,7 +14,8 @@ bool promoter_is_needed(const struct soft_context *context)
     return has_reports(context) && !context->promoter.is_running;
 }
 
-/* A report may name a region that has gone, or whose handle is in use again. That costs one move. */
+/* A report may name a region that has gone, or whose handle is in use again. That costs one move.
+ */
 static void answer_report(struct soft_context *context)
 {
     const struct context_page *page = context->page;

@@ -55,8 +55,11 @@ struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t ke
 
     spin_lock(&context->keys_lock);
 
+    /* For a file that the engine has mapped, a system call would cost more than the request. */
     const struct soft_mr *mr = *find_key(context, key);
-    if (mr && mr->registered.pd == pd->handle && range_is_readable(mr->range)) {
+    if (mr && mr->registered.pd == pd->handle && !(mr->has_file && mr->is_mapped) &&
+        range_is_readable(mr->range)) {
+        found.needs_kernel = mr->has_file;
         found.iova = mr->registered.iova;
         found.size = mr->registered.size;
         found.address = mr->registered.address;
@@ -131,6 +134,7 @@ static int register_mr(struct soft_mr *mr)
     if (error)
         return error;
     mr->registered = request.register_mr;
+    mr->has_file = survey.has_file;
     mr->verbs.handle = reply.handle;
     mr->verbs.lkey = mr->verbs.rkey = reply.number;
     range_bind(mr->range, &context->page->interlock, reply.handle);
@@ -158,6 +162,7 @@ struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64
                        .access = access & ~UNCHECKED_ACCESS},
     };
     list_init(&mr->share_link);
+    intercept_prepare();
     process_lock();
     int error = register_mr(mr);
     process_unlock();
@@ -200,6 +205,7 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *aske
     if (pins_anew) {
         sharing_remove(mr);
         replace_range(mr, range);
+        mr->has_file = survey.has_file;
         mr->verbs.addr = (void *)asked->address;
         mr->verbs.length = asked->size;
         /* The old range's pages may just have been moved back, and may lie in the new one. */

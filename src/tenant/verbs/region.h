@@ -10,6 +10,8 @@ struct soft_mr {
     struct register_mr_request registered;
     struct range *range; /* It changes only under the copier's lock. */
     struct soft_mr *next_by_key;
+    bool has_file;         /* As in struct survey. */
+    atomic_bool is_mapped; /* Whether it has a `share`, for those who do not hold the lock. */
 
     /* sharing.c's, under process_lock(). */
     struct file_share *share; /* NULL while the engine has mapped none of the region. */
@@ -21,8 +23,10 @@ struct soft_mr {
 /* What lies under a region. */
 struct survey {
     struct mapping largest; /* The mapping that holds most of it, whole, and without its name. */
+    bool has_file; /* One that the program could truncate, so that reading it would raise SIGBUS. */
     bool has_anonymous, has_moved, has_private;
     bool is_offered; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
+    uint64_t untouched_bytes; /* An estimate, for a large anonymous range. Otherwise zero. */
 };
 
 /*
@@ -35,6 +39,7 @@ int survey_range(uint64_t address, uint64_t size, int protection, struct survey 
 struct readable_region {
     uint64_t generation;
     uint32_t key;
+    bool needs_kernel; /* Only a system call can read it safely. */
     uint64_t iova, size, address;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tenant/memory/map_lock.h"
 #include "tenant/memory/threads.h"
 #include "tenant/memory/userfault.h"
 #include "tenant/verbs/backing.h"
@@ -10,15 +11,28 @@
 
 /*
  * A program with one thread may never call the library again, so its regions are shared as they are
- * registered. That is wasted on a region that is soon deregistered. Such waste may take a small part
- * of the program's time, after a first allowance.
+ * registered. That is wasted on a region that is soon deregistered. Such waste may take a small
+ * part of the program's time, after a first allowance.
  */
 #define WASTE_ALLOWANCE_NS (10 * MILLISECOND)
 #define WASTE_FRACTION 200
 #define SHORT_LIFE_IN_COSTS 20
 
+/* A region with more untouched memory than this is taken for a sparse one, until it proves busy. */
+#define MOST_BYTES_ALLOCATED (2 * GIB)
+
+/* MADV_COLLAPSE, of Linux 6.1. */
+#define ADVICE_COLLAPSE 25
+
 /* Finding out whether pages may be moved back by now means reading every descriptor's name. */
 #define RETRY_MOVING_BACK_NS (100 * MILLISECOND)
+
+/*
+ * Pages that are moved back beside threads stay a mapping of their own. So of the moves that were
+ * made with no sign of traffic, only the largest few outlast the program's having one thread. Fewer
+ * need to if pages can be moved again beside threads.
+ */
+#define MOST_MOVES_KEPT (userfault_can_freeze() ? 4U : 12U)
 
 /* A move takes in the moved pages that it overlaps, unless they are this many times as large. */
 #define LARGEST_ABSORBED 4
@@ -125,8 +139,8 @@ static struct backing *move_pages(const struct soft_mr *mr, enum unmapped_cause 
 }
 
 enum unmapped_cause sharing_obstacle(const struct soft_context *context,
-                                         const struct register_mr_request *asked,
-                                         const struct survey *survey)
+                                     const struct register_mr_request *asked,
+                                     const struct survey *survey)
 {
     struct interval inner = inner_pages(asked);
 
@@ -178,8 +192,9 @@ static bool attach(struct backing *backing, struct soft_mr *mr, enum unmapped_ca
 static void share(struct soft_mr *mr, const struct survey *survey, bool may_add)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    enum unmapped_cause cause =
-        mr->range->has_lost_pages ? UNMAPPED_REMAPPED : sharing_obstacle(context, &mr->registered, survey);
+    enum unmapped_cause cause = mr->range->has_lost_pages
+                                    ? UNMAPPED_REMAPPED
+                                    : sharing_obstacle(context, &mr->registered, survey);
     struct backing *backing = find_backing(mr), *added = NULL;
     struct reply reply;
 
@@ -211,11 +226,39 @@ static void end_leftovers(void)
         next_retry_ns = clock_now_ns() + RETRY_MOVING_BACK_NS;
 }
 
+/*
+ * A NIC allocates a region's pages as it pins them, so the first pass over a new buffer pool is as
+ * fast as any other. Allocating those pages in a memfd instead costs little more.
+ */
+static bool is_new_pool(const struct soft_mr *mr, const struct survey *survey)
+{
+    return survey->untouched_bytes > mr->registered.size / 2 &&
+           survey->untouched_bytes <= MOST_BYTES_ALLOCATED &&
+           (mr->registered.access & IBV_ACCESS_LOCAL_WRITE) && !process.stages_all;
+}
+
+/* A kernel copy pins each page that it touches, and is twice as fast on huge pages. */
+static void allocate_pages(const struct soft_mr *mr)
+{
+    struct interval inner = inner_pages(&mr->registered);
+
+    if (list_is_linked(&soft_context_of(mr->verbs.context)->engine_link.link))
+        OWN_CALL(SYS_madvise, inner.start, inner.end - inner.start, ADVICE_COLLAPSE);
+    OWN_CALL(SYS_madvise, inner.start, inner.end - inner.start, MADV_POPULATE_WRITE);
+}
+
+static bool is_worth_sharing_at_once(const struct soft_mr *mr, const struct survey *survey)
+{
+    if (survey->is_offered)
+        return true;
+    return can_afford_waste() && survey->untouched_bytes <= MOST_BYTES_ALLOCATED &&
+           (survey->largest.is_shared || is_new_pool(mr, survey) || threads_caller_is_alone());
+}
+
 void sharing_add(struct soft_mr *mr, const struct survey *survey)
 {
-    bool is_eager = mr->registered.cause == UNMAPPED_NOT_BUSY &&
-                    (survey->is_offered || (can_afford_waste() && (survey->largest.is_shared ||
-                                                                   threads_caller_is_alone())));
+    bool is_eager =
+        mr->registered.cause == UNMAPPED_NOT_BUSY && is_worth_sharing_at_once(mr, survey);
 
     mr->registered_ns = clock_now_ns();
     if (is_eager || survey->has_moved || survey->largest.is_shared)
@@ -223,6 +266,8 @@ void sharing_add(struct soft_mr *mr, const struct survey *survey)
     mr->sharing_cost_ns = is_eager ? clock_now_ns() - mr->registered_ns : 0;
     if (!mr->share)
         note_waste(mr->sharing_cost_ns);
+    if (!mr->share && is_new_pool(mr, survey))
+        allocate_pages(mr);
     end_leftovers();
 }
 
@@ -264,6 +309,28 @@ void sharing_move_back(uint64_t start, uint64_t end)
         if (backing->kind == BACKING_MOVED && overlap(backing, start, end))
             backing_end(backing);
     }
+}
+
+/* The smallest move, if there are more than MOST_MOVES_KEPT. Otherwise NULL. */
+static struct backing *find_surplus_move(void)
+{
+    struct backing *smallest = NULL;
+    uint32_t count = 0;
+
+    for_each_backing (backing) {
+        if (backing->kind != BACKING_MOVED)
+            continue;
+        count++;
+        if (!smallest || overlap(backing, 0, UINT64_MAX) < overlap(smallest, 0, UINT64_MAX))
+            smallest = backing;
+    }
+    return count > MOST_MOVES_KEPT ? smallest : NULL;
+}
+
+void sharing_before_second_thread(void)
+{
+    for (struct backing *backing; (backing = find_surplus_move()) && backing_end(backing);)
+        continue;
 }
 
 static bool has_fork_displaced_regions;

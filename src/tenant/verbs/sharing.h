@@ -1,6 +1,6 @@
 /*
- * Which regions the engine gets to map, and when. Every region works without that, so this is only a
- * speed-up, and any doubt or failure leaves a region as it was. Hold process_lock().
+ * Which regions the engine gets to map, and when. Every region works without that, so this is only
+ * a speed-up, and any doubt or failure leaves a region as it was. Hold process_lock().
  */
 #pragma once
 
@@ -8,8 +8,8 @@
 
 /* Why the engine cannot map a region, or UNMAPPED_NOT_BUSY if nothing is known to prevent it. */
 enum unmapped_cause sharing_obstacle(const struct soft_context *context,
-                                        const struct register_mr_request *asked,
-                                        const struct survey *survey);
+                                     const struct register_mr_request *asked,
+                                     const struct survey *survey);
 
 /* For a region that has just been registered. */
 void sharing_add(struct soft_mr *mr, const struct survey *survey);
@@ -23,6 +23,9 @@ void sharing_close_context(struct soft_context *context);
 
 /* Moves back, where that is safe, the moved pages that overlap the range. */
 void sharing_move_back(uint64_t start, uint64_t end);
+
+/* The program is about to have more than one thread. */
+void sharing_before_second_thread(void);
 
 /* A child needs its own copy of every moved page, from before it first runs. */
 void sharing_before_fork(void);

@@ -1,6 +1,7 @@
 #include "tenant/verbs/waiting.h"
 
 #include "base/futex.h"
+#include "base/yielding.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/qp.h"
@@ -9,6 +10,7 @@
  */
 #define POLLS_BETWEEN_YIELDS 2048
 #define LONGEST_ROUND 32
+#define OFFER_NS (20 * MICROSECOND)
 
 /*
  * A backlogged sender naps for most of the least time that its backlog can take. Waking costs its
@@ -35,12 +37,34 @@ static bool is_crowded(const struct soft_context *context)
 static void keep_off_engine(const struct soft_context *context)
 {
     affinity_avoid(relaxed_load(&context->engine->reserved_cpu));
+
+    bool is_beside = sched_getcpu() == relaxed_load(&context->engine->current_cpu);
+    if (unlikely(is_beside != relaxed_load(&context->page->polls_beside_engine)))
+        relaxed_store(&context->page->polls_beside_engine, is_beside);
 }
+
+static _Thread_local struct yielding yielding;
+_Thread_local bool waiting_has_found __attribute__((tls_model("initial-exec")));
 
 void waiting_give_way(const struct soft_context *context)
 {
     keep_off_engine(context);
-    sched_yield();
+    yielding_yield(&yielding);
+}
+
+/* A thread that has its core to itself yields only often enough to notice when that ends. */
+static bool should_yield(const struct soft_context *context)
+{
+    static _Thread_local uint64_t offered_ns;
+
+    if (yielding_core_is_shared(&yielding) || relaxed_load(&context->page->polls_beside_engine))
+        return true;
+
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns - offered_ns < OFFER_NS)
+        return false;
+    offered_ns = now_ns;
+    return true;
 }
 
 /* The engine ends the nap early for `reasons`. `hold` may be NULL. */
@@ -51,7 +75,10 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
 
     keep_off_engine(context);
     context->page->napping = reasons;
-    if (!context_owes_copies(context) && (!hold || *hold->writes_landed == hold->landed_at_post))
+    /* Copies that a poll has left undone are in the hands of a thread that needs the core. */
+    if (context_owes_copies(context))
+        sched_yield();
+    else if (!hold || *hold->writes_landed == hold->landed_at_post)
         futex_wait(&context->page->napping, reasons, duration_ns);
     relaxed_store(&context->page->napping, 0);
     errno = saved_errno;
@@ -103,6 +130,8 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
 {
     struct soft_context *context = cq->context;
 
+    if (unlikely(!relaxed_load(&context->has_spun)) && !relaxed_load(&cq->memory.page->armed))
+        relaxed_store(&context->has_spun, true);
     if (relaxed_load(&cq->is_holding)) {
         wait_for_answer(cq);
         return;
@@ -117,6 +146,11 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
     }
     if (!ends_round(cq))
         return;
+    /* The program has yet to act on what another CQ gave it in this round. */
+    if (waiting_has_found) {
+        waiting_has_found = false;
+        return;
+    }
     /* With a channel, the program has its own way to sleep, and this poll is its last look. */
     uint64_t drain_ns = backlog_bytes && !cq->program_sleeps
                             ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
@@ -125,7 +159,7 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
     if (drain_ns > NAP_MARGIN_NS)
         nap(context, NAP_UNTIL_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, LONGEST_NAP_NS),
             NULL);
-    else
+    else if (should_yield(context))
         waiting_give_way(context);
     relaxed_store(&context->poller_waits, false);
 }

@@ -20,6 +20,9 @@ struct qp_habits {
     _Atomic uint32_t respite; /* Answered WRITEs to let pass before the next hold. */
 };
 
+/* A poll that gives the program completions sets this. */
+extern _Thread_local bool waiting_has_found __attribute__((tls_model("initial-exec")));
+
 /* `index` is the last request of a post. Call before it is published. */
 void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size);
 void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry);

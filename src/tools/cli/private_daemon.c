@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,20 @@
 #define PATIENCE_NS (10 * SECOND)
 #define RETRY_NS (20 * MILLISECOND)
 
+/*
+ * setsid() would also put the daemon into a scheduling group of its own (see autogroups in
+ * sched(7)). A yield then does not reliably pass a core between the engine and a poller that is
+ * bound to it.
+ */
+static void leave_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK);
+
+    setpgid(0, 0);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
+}
+
 /* The daemon keeps nothing of ours: no terminal, no working folder, no pipe that a caller reads. */
 static _Noreturn void become_daemon(const char *program, int output)
 {
@@ -25,7 +40,7 @@ static _Noreturn void become_daemon(const char *program, int output)
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    setsid();
+    leave_terminal();
     if (fork() != 0)
         _exit(0);
     dup2(output, STDOUT_FILENO);

@@ -14,6 +14,7 @@
 #include "tools/bench/throughput.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
+#include "tools/cli/status_memory.h"
 
 #define INTERVAL_NS (250 * MILLISECOND)
 
@@ -140,7 +141,9 @@ static int print_port(const struct view *view, uint32_t index)
     }
     if (columns.count == 0)
         printf("  no tenants\n");
-    return columns_print(&columns);
+
+    int error = columns_print(&columns);
+    return error ? error : status_memory_print(&view->now, index);
 }
 
 static int print_tables(const struct view *view)
@@ -194,6 +197,7 @@ static json_t *tenant_to_json(const struct view *view, const struct tenant_statu
     set_integer(object, "mrs", tenant->mrs);
     set_integer(object, "registered_bytes", tenant->registered_bytes);
     set_integer(object, "moved_bytes", tenant->moved_bytes);
+    json_object_set_new(object, "memory", status_memory_to_json(tenant));
 #define X(name, help) set_integer(counters, #name, tenant->counters.name);
     TENANT_COUNTERS(X)
 #undef X

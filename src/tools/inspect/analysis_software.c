@@ -42,13 +42,16 @@ static void add_engine(struct analysis *analysis)
 static double add_copies(struct analysis *analysis)
 {
     double staged = tenants_rate(analysis, "staged_bytes");
-    double touched = fmax(tenants_rate(analysis, "request_bytes target_bytes"), staged);
+    double by_kernel = tenants_rate(analysis, "kernel_copied_bytes");
+    double touched = fmax(tenants_rate(analysis, "request_bytes target_bytes"), staged + by_kernel);
 
     analysis_add(
         analysis, "copied_bytes_per_request", "bytes copied for each request", FIGURE_BYTES,
         tenants_rate(analysis, "request_bytes staged_bytes") / tenants_rate(analysis, "requests"));
     analysis_add(analysis, "moved_bps", "moved, at either end", FIGURE_BITS_PER_S,
-                 8 * (touched - staged));
+                 8 * (touched - staged - by_kernel));
+    analysis_add(analysis, "kernel_copied_bps", "by kernel copies, at either end",
+                 FIGURE_BITS_PER_S, 8 * by_kernel);
     analysis_add(analysis, "staged_bps", "staged, at either end", FIGURE_BITS_PER_S, 8 * staged);
     return staged / touched;
 }
@@ -123,8 +126,8 @@ void analysis_of_software(struct analysis *analysis)
     analysis_suspect(analysis, tenants_rate(analysis, "timeouts") > 0, "peer",
                      "requests get no answer: a peer has gone, or cannot be reached");
     analysis_suspect(analysis, staged > 0.25, "staging",
-                     "the tenants' own threads copy their memory through a bounce buffer; register "
-                     "it before starting threads, or make it a memfd");
+                     "the tenants' own threads copy their memory through a bounce buffer; "
+                     "'fairverbs status' says why");
     analysis_suspect(analysis, tenants_rate(analysis, "requests request_bytes target_bytes") == 0,
                      "none", "there is no traffic");
 }

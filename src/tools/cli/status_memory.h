@@ -1,0 +1,12 @@
+/* The part of `fairverbs status` that says how the engine reaches each tenant's registered memory.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "abi/status.h"
+
+/* Prints nothing if no tenant of the port has registered any. Returns 0 or a negative errno. */
+int status_memory_print(const struct status *status, uint32_t port);
+
+json_t *status_memory_to_json(const struct tenant_status *tenant);
