@@ -38,5 +38,6 @@ struct map_hooks {
     void (*next_free)(void *block);              /* The allocator that stands behind the preload. */
 };
 
-/* ioctl(-1, MAP_HOOKS_REQUEST, &pointer) gives the preload's, which then needs no symbol of its own. */
+/* ioctl(-1, MAP_HOOKS_REQUEST, &pointer) gives the preload's, which then needs no symbol of its
+ * own. */
 #define MAP_HOOKS_REQUEST _IO('v', 0xf0)

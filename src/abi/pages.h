@@ -76,7 +76,8 @@ struct copy_request {
  */
 struct kernel_copy_interlock {
     alignas(CACHE_LINE) _Atomic uint32_t sequence; /* Odd while the engine is in a kernel copy. */
-    uint8_t probe; /* Every kernel copy starts with this byte, at the tenant's address for it. */
+    uint8_t probe;   /* Every kernel copy starts with this byte, at the tenant's address for it. */
+    uint64_t cookie; /* The daemon reads it back through the kernel, to be sure of the process. */
     alignas(CACHE_LINE) _Atomic uint32_t is_paused;
     /* A bit for each region, by its handle, whose every access the library must check. */
     alignas(CACHE_LINE) _Atomic uint64_t staged_only[LIMIT_MRS / 64];

@@ -1,6 +1,7 @@
 #include "host/nic/kernel_copy.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "host/nic/memory.h"
 
@@ -22,17 +23,16 @@ static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
                                                            ARRAY_SIZE(remote), 0);
 }
 
-/* The byte shows up in our own mapping of the page only if the pid and the address are right. */
-static enum staging_cause try_access(struct context *context)
+/* The kernel gives back our own random number only if the pid and the address are right. */
+static enum staging_cause try_access(struct context *context, uint64_t page_address)
 {
-    volatile uint8_t *probe = &context->page->interlock.probe;
-    uint8_t value = *probe + 1;
+    uint64_t cookie = (uint64_t)arc4random() << 32 | arc4random(), echo = ~cookie;
+    struct iovec theirs = {(void *)(page_address + offsetof(struct context_page, interlock.cookie)),
+                           sizeof(echo)};
 
-    return call_kernel(&context->kernel_copier, true, &(struct iovec){&value, 1}, 1,
-                       (struct iovec){0}) == 1 &&
-                   *probe == value
-               ? STAGING_NONE
-               : STAGING_NO_ACCESS;
+    context->page->interlock.cookie = cookie;
+    process_vm_readv(context->peer.pid, &(struct iovec){&echo, sizeof(echo)}, 1, &theirs, 1, 0);
+    return echo == cookie ? STAGING_NONE : STAGING_NO_ACCESS;
 }
 
 int kernel_copy_enable(const struct command *command)
@@ -45,7 +45,8 @@ int kernel_copy_enable(const struct command *command)
     copier->pid = context->peer.pid;
     copier->probe_address =
         command->request->page_address + offsetof(struct context_page, interlock.probe);
-    copier->cause = context->peer.is_operator ? try_access(context) : STAGING_NOT_OPERATOR;
+    copier->cause = context->peer.is_operator ? try_access(context, command->request->page_address)
+                                              : STAGING_NOT_OPERATOR;
     command->reply->number = copier->cause;
     return 0;
 }

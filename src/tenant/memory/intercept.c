@@ -1,10 +1,12 @@
 #include "tenant/memory/intercept.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/uio.h>
 
 #include "tenant/memory/glibc_heap.h"
 #include "tenant/memory/map_lock.h"
@@ -160,7 +162,47 @@ static long intercept_mprotect(const struct map_call *call)
 
     if (!(a[2] & PROT_READ) || call->number == SYS_pkey_mprotect)
         ranges_note_unreadable(a[0], a[0] + a[1]);
-    return proceed(call);
+    if ((a[2] & PROT_WRITE) || !ranges_touch_registered(a[0], a[0] + a[1]))
+        return proceed(call);
+
+    /* A staged atomic finds its word writable, and only then stores to it. */
+    ranges_pause();
+
+    long result = proceed(call);
+    ranges_resume();
+    return result;
+}
+
+/* The next range of a process_madvise(), which is empty if it cannot be read. */
+static struct loss advised_range(const struct map_call *call, uint64_t index)
+{
+    struct iovec range = {0};
+
+    proc_read_memory(&range, call->arguments[1] + index * sizeof(range), sizeof(range));
+    return loss_of((uintptr_t)range.iov_base, range.iov_len);
+}
+
+/* The kernel takes advice that discards only for the caller's own memory. */
+static uint64_t count_discarded_ranges(const struct map_call *call)
+{
+    int advice = (int)call->arguments[3];
+
+    return pages_advice_discards(advice) || advice == MADV_FREE || advice == MADV_REMOVE
+               ? min_u64(call->arguments[2], IOV_MAX)
+               : 0;
+}
+
+static long intercept_process_madvise(const struct map_call *call)
+{
+    long result = proceed(call);
+
+    for (uint64_t i = 0; result > 0 && i < count_discarded_ranges(call); i++) {
+        struct loss pages = advised_range(call, i);
+
+        pages.spares_shared = call->arguments[3] != MADV_REMOVE;
+        ranges_lose(pages);
+    }
+    return result;
 }
 
 static long intercept_brk(const struct map_call *call)
@@ -231,6 +273,12 @@ static struct loss range_for_userfaultfd(const struct map_call *call)
     return loss_of(range.start, range.len);
 }
 
+static void move_back_if_moved(struct loss pages)
+{
+    if (ranges_touch_moved(pages.start, pages.end))
+        move_back(pages.start, pages.end);
+}
+
 /* Some calls mean one thing on private pages and another on shared ones. */
 static void prepare(const struct map_call *call)
 {
@@ -243,8 +291,10 @@ static void prepare(const struct map_call *call)
              call->number == SYS_pkey_mprotect ||
              (call->number == SYS_madvise && a[2] == MADV_MERGEABLE))
         pages = loss_of(a[0], max_u64(a[1], 1));
-    if (ranges_touch_moved(pages.start, pages.end))
-        move_back(pages.start, pages.end);
+    move_back_if_moved(pages);
+    for (uint64_t i = 0; call->number == SYS_process_madvise && i < count_discarded_ranges(call);
+         i++)
+        move_back_if_moved(advised_range(call, i));
     if (call->number == SYS_ioctl) {
         userfault_unwatch(WATCH_REGISTERED, pages.start, pages.end);
         userfault_unwatch(WATCH_MOVED, pages.start, pages.end);
@@ -256,7 +306,10 @@ static long dispatch(const struct map_call *call)
     switch (call->number) {
     case SYS_mmap:
         return intercept_mmap(call);
+    case SYS_process_madvise:
+        return intercept_process_madvise(call);
     case SYS_munmap:
+    case SYS_remap_file_pages:
         return replace_pages(call, loss_of(call->arguments[0], call->arguments[1]));
     case SYS_mremap:
         return intercept_mremap(call);

@@ -10,7 +10,8 @@
 #include "abi/map_calls.h"
 #include "tenant/memory/ranges.h"
 
-/* Finds the preload and the allocator. That takes the loader's lock, so do not hold process_lock(). */
+/* Finds the preload and the allocator. That takes the loader's lock, so do not hold process_lock().
+ */
 void intercept_prepare(void);
 
 /*

@@ -97,7 +97,7 @@ int range_add(struct range *range, uint64_t address, uint64_t size, bool is_shar
 
     *range = (struct range){.pages = {.start = start, .end = end},
                             .is_shared = is_shared,
-                            .lost = calloc(page_of(end - start) / 64 + 1, sizeof(uint64_t))};
+                            .lost = calloc(page_of(end - start) / 64 + 1, sizeof(*range->lost))};
     if (!range->lost)
         return -ENOMEM;
     take_lock();
@@ -386,7 +386,8 @@ void ranges_reset_in_child(void)
     registered = moved = (struct interval_tree){0};
     list_init(&changes);
     list_init(&engines);
-    memset((void *)granules, 0, sizeof(granules));
+    if (last_serial)
+        memset((void *)granules, 0, sizeof(granules));
     last_inherited_serial = last_serial;
     pauses = staged_copiers = 0;
 }

@@ -27,7 +27,8 @@ static bool add(struct extent added)
     for (struct extent *extent = extents; extent < extents + MOST_EXTENTS; extent++) {
         if (extent->start >= extent->end) {
             *extent = added;
-            return is_in_use = true;
+            is_in_use = true;
+            return true;
         }
     }
     return false;

@@ -55,6 +55,12 @@ OBSERVED(int, munmap, SYS_munmap, (void *address, size_t size),
          (POINTER(0), a[1]), WORD(address), size)
 OBSERVED(int, madvise, SYS_madvise, (void *address, size_t size, int advice),
          (POINTER(0), a[1], a[2]), WORD(address), size, advice)
+OBSERVED(ssize_t, process_madvise, SYS_process_madvise,
+         (int process, const struct iovec *ranges, size_t count, int advice, unsigned flags),
+         (a[0], POINTER(1), a[2], a[3], a[4]), process, WORD(ranges), count, advice, flags)
+OBSERVED(int, remap_file_pages, SYS_remap_file_pages,
+         (void *address, size_t size, int protection, size_t page, int flags),
+         (POINTER(0), a[1], a[2], a[3], a[4]), WORD(address), size, protection, page, flags)
 OBSERVED(int, mprotect, SYS_mprotect, (void *address, size_t size, int protection),
          (POINTER(0), a[1], a[2]), WORD(address), size, protection)
 OBSERVED(int, pkey_mprotect, SYS_pkey_mprotect,
@@ -222,6 +228,8 @@ static bool changes_map(long number, const unsigned long *a)
     case SYS_munmap:
     case SYS_mremap:
     case SYS_madvise:
+    case SYS_process_madvise:
+    case SYS_remap_file_pages:
     case SYS_mprotect:
     case SYS_pkey_mprotect:
     case SYS_mlock:

@@ -31,7 +31,8 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
     X(scandir) X(glob) X(dlerror) X(write)                                                       \
     X(mmap) X(munmap) X(mremap) X(madvise) X(mprotect) X(pkey_mprotect) X(mlock) X(mlock2)       \
     X(munlock) X(mlockall) X(munlockall) X(brk) X(sbrk) X(shmat) X(shmdt) X(ioctl) X(syscall)    \
-    X(free) X(realloc) X(malloc_trim) X(dlclose) X(_Fork) X(clone) X(pthread_create)
+    X(free) X(realloc) X(malloc_trim) X(dlclose) X(_Fork) X(clone) X(pthread_create)       \
+    X(process_madvise) X(remap_file_pages)
 // clang-format on
 
 enum next_function {

@@ -31,8 +31,8 @@ struct file_share {
 /* The next backing in use after `previous`, which may be NULL. NULL after the last. */
 struct backing *backing_next(struct backing *previous);
 
-#define for_each_backing(backing) \
-    for (struct backing *backing = NULL; (backing = backing_next(backing));)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `item` appears in a declaration.
+#define for_each_backing(item) for (struct backing *item = NULL; (item = backing_next(item));)
 
 /* Each returns NULL, with the cause, if it cannot make one. */
 struct backing *backing_move_pages(uint64_t start, uint64_t end, bool may_be_huge,

@@ -262,7 +262,7 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
 
     if (error)
         return error;
-    context->mrs_by_key = calloc(KEY_BUCKETS, sizeof(*context->mrs_by_key));
+    context->mrs_by_key = calloc(KEY_BUCKETS, sizeof(void *));
     if (!context->mrs_by_key || table_init(&context->qps, LIMIT_QPS) ||
         table_init(&context->cqs, LIMIT_CQS) || table_init(&context->channels, LIMIT_CHANNELS) ||
         table_init(&context->mrs, LIMIT_MRS) || table_init(&context->mws, LIMIT_MRS) ||

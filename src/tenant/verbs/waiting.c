@@ -191,7 +191,8 @@ void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size)
         relaxed_store(&habits->landed_at_post, landed);
         if (was_answered && respite)
             relaxed_store(&habits->respite, respite - 1);
-        expects_answer = was_answered && !respite;
+        /* A thread that has polled while it waited for that answer needs no help. */
+        expects_answer = was_answered && !respite && waiting_has_found;
     }
     relaxed_store(&habits->expects_answer, expects_answer);
 }

@@ -20,7 +20,8 @@ struct qp_habits {
     _Atomic uint32_t respite; /* Answered WRITEs to let pass before the next hold. */
 };
 
-/* A poll that gives the program completions sets this. */
+/* A poll that gives the thread completions sets this, and its next round of empty polls clears it.
+ */
 extern _Thread_local bool waiting_has_found __attribute__((tls_model("initial-exec")));
 
 /* `index` is the last request of a post. Call before it is published. */
