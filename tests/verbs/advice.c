@@ -188,6 +188,7 @@ static void find_first_half_zero(int socket, void *argument)
     assert_memory_equal(bytes, expected, SIZE);
 }
 
+/* A mapping of a file cannot have the kernel's flag, so the test asks a child what it sees. */
 static void wipeonfork_lasts(void)
 {
     struct scene scene = scene_at_moment();
@@ -195,7 +196,11 @@ static void wipeonfork_lasts(void)
     advise(scene.bytes, SIZE / 2, MADV_WIPEONFORK);
     advance(&scene, DURING);
     child_join(child_start(find_first_half_zero, scene.bytes));
-    expect_flag_lasts(&scene, "wf");
+    expect_pattern(scene.bytes, SIZE, 1);
+    expect_usable(&scene.pair, scene.region);
+    advance(&scene, AFTER);
+    pattern_fill(scene.bytes, SIZE, 1);
+    child_join(child_start(find_first_half_zero, scene.bytes));
 }
 
 static void no_flag_is_left_behind(void)

@@ -34,8 +34,11 @@ static void expect_second_page_refused(const struct pair *pair, uint8_t *bytes, 
 static void hole_is_refused(void)
 {
     struct pair pair = pair_open(default_options());
-    uint8_t *bytes = private_pages(3 * page_size());
+    /* The kernel places new mappings far from this address, so no other thread fills the hole. */
+    uint8_t *bytes = mmap((void *)(1ULL << 45), 3 * page_size(), PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
+    assert_ptr_not_equal(bytes, MAP_FAILED);
     assert_return_code(munmap(bytes + page_size(), page_size()), errno);
     expect_fault(&pair, bytes, 3 * page_size(), 0);
     expect_second_page_refused(&pair, bytes, FULL_ACCESS);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "fixture/kernel.h"
@@ -104,6 +105,33 @@ static void discard(uint8_t *bytes, size_t size)
     assert_int_equal(
         CALL(madvise(bytes, size, MADV_DONTNEED), SYS_madvise, (long)bytes, size, MADV_DONTNEED),
         0);
+}
+
+static void discard_by_pidfd(uint8_t *bytes, size_t size)
+{
+    const struct iovec range = {bytes, size};
+    int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    long result = CALL(process_madvise(pidfd, &range, 1, MADV_DONTNEED, 0), SYS_process_madvise,
+                       pidfd, (long)&range, 1, MADV_DONTNEED);
+
+    skip_if(result == -1, "process_madvise cannot discard pages here");
+    assert_int_equal(result, size);
+    expect_bytes(bytes, size, 0);
+    close(pidfd);
+}
+
+static uint8_t *obtain_half_of_a_memfd(void)
+{
+    return memory_map(SIZE, MAP_SHARED, memfd_new(2 * SIZE));
+}
+
+static void show_other_half(uint8_t *bytes, size_t size)
+{
+    const size_t page = SIZE / page_size();
+
+    assert_int_equal(CALL(remap_file_pages(bytes, size, 0, page, 0), SYS_remap_file_pages,
+                          (long)bytes, size, 0, page),
+                     0);
 }
 
 static void remap(uint8_t *from, size_t size, int flags, uint8_t *to)
@@ -229,6 +257,8 @@ static const struct change changes[] = {
     {"map_fixed_of_a_part", obtain_private, map_over, BY_FUNCTION, MIDDLE},
     {"dontneed", obtain_private, discard, BY_FUNCTION, WHOLE},
     {"dontneed_of_a_part", obtain_private, discard, BY_FUNCTION, MIDDLE},
+    {"process_madvise", obtain_private, discard_by_pidfd, BY_FUNCTION, MIDDLE},
+    {"remap_file_pages", obtain_half_of_a_memfd, show_other_half, BY_FUNCTION, MIDDLE},
     {"mremap_away", obtain_private, remap_away, BY_FUNCTION, WHOLE},
     {"mremap_dontunmap", obtain_private, remap_away_leaving_the_mapping, BY_FUNCTION, MIDDLE},
     {"mremap_onto", obtain_private, remap_onto, BY_FUNCTION, MIDDLE},
