@@ -271,7 +271,7 @@ run_test() {
     trap 'clean_up "$BASH_COMMAND"' EXIT
     trap 'exit 1' INT TERM
     cd "$WORK"
-    export FAIRVERBS_DIR=$WORK/daemon LC_ALL=C
+    export FAIRVERBS_DIR=$WORK/daemon XDG_CONFIG_HOME=$WORK/config LC_ALL=C
     "${@:2}"
 
     # Leaving cleanly is how the daemon shows that the sanitizers found nothing.
