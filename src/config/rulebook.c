@@ -78,17 +78,18 @@ static int parse_ids(struct id_ranges *ranges, const char *list, bool is_group,
     return 0;
 }
 
-static int parse_cgroup(struct account_section *section, const char *text, struct reason *reason)
+int cgroup_pattern_parse(const char *text, char pattern[RULE_CGROUP_SIZE], struct reason *reason)
 {
     size_t length = strlen(text);
 
     while (length && text[length - 1] == '/')
         length--;
-    if (*text != '/' || !length || length >= sizeof(section->cgroup))
+    if (*text != '/' || !length || length >= RULE_CGROUP_SIZE)
         return reason_set(reason, -EINVAL,
                           "give a path as /proc/PID/cgroup shows it, such as "
                           "/system.slice/slurmstepd.scope/job_*");
-    memcpy(section->cgroup, text, length);
+    memcpy(pattern, text, length);
+    pattern[length] = '\0';
     return 0;
 }
 
@@ -102,7 +103,7 @@ int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
     if (strcasecmp(key, "gid") == 0)
         return parse_ids(&section->gids, value, true, reason);
     if (strcasecmp(key, "cgroup") == 0)
-        return parse_cgroup(section, value, reason);
+        return cgroup_pattern_parse(value, section->cgroup, reason);
     for (enum term term = 0; term < TERM_COUNT; term++) {
         if (strcasecmp(key, term_specs[term].key) == 0)
             return terms_parse(&section->terms, term, value, reason);

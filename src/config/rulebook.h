@@ -7,6 +7,7 @@
 
 #define RULEBOOK_MOST_SECTIONS 4096
 #define RULE_MOST_RANGES 32
+#define RULE_CGROUP_SIZE 200
 
 struct id_ranges {
     uint32_t count;
@@ -22,7 +23,7 @@ struct account_section {
 
     /* Its rule takes a connection that meets all of these that are given, if any is. */
     struct id_ranges uids, gids;
-    char cgroup[200];
+    char cgroup[RULE_CGROUP_SIZE];
 };
 
 /* Zeroed memory is an empty one. */
@@ -48,6 +49,9 @@ int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
                  struct reason *reason);
 /* Whether the section makes sense as a whole. */
 int rulebook_check_section(const struct account_section *section, struct reason *reason);
+
+/* Returns 0, or -EINVAL with the cause. */
+int cgroup_pattern_parse(const char *text, char pattern[RULE_CGROUP_SIZE], struct reason *reason);
 
 void rulebook_free(struct rulebook *rulebook);
 

@@ -76,6 +76,16 @@ static int set_state(void *target, const char *text, struct reason *reason)
     return 0;
 }
 
+static int set_secret_file(void *target, const char *text, struct reason *reason)
+{
+    return cluster_set_path(((struct settings *)target)->secret_path, text, reason);
+}
+
+static int set_operators_from(void *target, const char *text, struct reason *reason)
+{
+    return operator_origins_parse(&((struct settings *)target)->operators_from, text, reason);
+}
+
 static int set_isolation(void *target, const char *text, struct reason *reason)
 {
     return device_parse_isolation(text, &((struct settings *)target)->isolation, reason);
@@ -242,6 +252,10 @@ static const struct command_spec command = {
             {"address", "IP[:PORT]",
              "talk RoCEv2 to other hosts from here (default: this host only)", set_address},
             {"peers", "LIST", "talk only to these addresses and subnets (default: any)", add_peers},
+            {"secret-file", "FILE", "authenticate tunnels with this (default: the site secret)",
+             set_secret_file},
+            {"operators-from", "LIST",
+             "root is an operator in these too: host, or containers' cgroups", set_operators_from},
             {"metrics", "IP:PORT", "serve Prometheus metrics and /healthz here (default: nowhere)",
              set_metrics},
             {"etcd", "URLS", "follow the cluster's intent at these members (default: none)",

@@ -9,6 +9,7 @@
 #include "abi/tenant_limits.h"
 #include "config/cluster_settings.h"
 #include "config/device_settings.h"
+#include "config/operators.h"
 #include "config/options.h"
 #include "config/rulebook.h"
 
@@ -22,6 +23,8 @@ struct settings {
     struct udp_address metrics;        /* With no port: none are served. */
     struct governor_settings governor; /* For every port, apart from `shaping`. */
     struct cluster_settings cluster;
+    struct operator_origins operators_from;
+    char secret_path[PATH_MAX]; /* Empty: the default site secret. */
     int engine_cpu;
     bool is_for_swap;
     uint64_t idle_exit_ns;     /* Zero: stay. */

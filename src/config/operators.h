@@ -1,0 +1,16 @@
+/* The places, beyond the daemon's own PID namespace, where root is an operator. */
+#pragma once
+
+#include "config/rulebook.h"
+
+#define OPERATORS_MOST_CGROUPS 8
+
+struct operator_origins {
+    bool has_host; /* The kernel's initial PID namespace. */
+    uint32_t cgroup_count;
+    char cgroups[OPERATORS_MOST_CGROUPS][RULE_CGROUP_SIZE];
+};
+
+/* Parses a list of the word "host" and cgroup patterns. Returns 0, or -EINVAL with the cause. */
+int operator_origins_parse(struct operator_origins *origins, const char *list,
+                           struct reason *reason);
