@@ -33,6 +33,6 @@
 /* For each account, on each port. */
 #define LIMIT_CAPTURES 4
 
-/* For the daemon. */
-#define LIMIT_GROUPS 256
-#define LIMIT_GROUP_MEMBERS 64
+/* For the daemon. An account may hold as many of each as are left, so half at most. */
+#define LIMIT_GROUPS 512
+#define LIMIT_GROUP_MEMBERS 128

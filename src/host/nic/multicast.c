@@ -4,6 +4,7 @@
 
 #include "abi/transport.h"
 #include "host/nic/qp.h"
+#include "sched/commons.h"
 
 struct group *multicast_find(struct groups *groups, uint32_t network, const union ibv_gid *gid)
 {
@@ -15,19 +16,49 @@ struct group *multicast_find(struct groups *groups, uint32_t network, const unio
     return NULL;
 }
 
-static struct group *find_or_start(struct groups *groups, uint32_t network,
-                                   const union ibv_gid *gid)
+static bool have_one_account(const struct qp *a, const struct qp *b)
 {
-    struct group *group = multicast_find(groups, network, gid);
+    return strcmp(a->context->seat.account, b->context->seat.account) == 0;
+}
 
-    for (uint32_t i = 0; !group && i < LIMIT_GROUPS; i++) {
-        if (!groups->groups[i].count) {
-            groups->gids[i] = *gid;
-            group = &groups->groups[i];
-            group->network = network;
+/* A group counts against the account of its first member. The group must have a member. */
+static const struct qp *first_member(const struct group *group)
+{
+    struct qp *const *member = group->members;
+
+    while (!*member)
+        member++;
+    return *member;
+}
+
+/* Returns NULL if the QP's account holds as many groups as are left. */
+static struct group *start_group(struct groups *groups, const struct qp *qp,
+                                 const union ibv_gid *gid)
+{
+    uint32_t own = 1, used = 1, vacant = 0;
+
+    for (uint32_t i = LIMIT_GROUPS; i--;) {
+        if (groups->groups[i].count) {
+            used++;
+            own += have_one_account(first_member(&groups->groups[i]), qp);
+        } else {
+            vacant = i;
         }
     }
-    return group;
+    if (!commons_admit(own, used, LIMIT_GROUPS))
+        return NULL;
+    groups->gids[vacant] = *gid;
+    groups->groups[vacant].network = qp->context->seat.network;
+    return &groups->groups[vacant];
+}
+
+static bool has_room_for(const struct group *group, const struct qp *qp)
+{
+    uint32_t own = 1;
+
+    for (uint32_t i = 0; i < LIMIT_GROUP_MEMBERS; i++)
+        own += group->members[i] && have_one_account(group->members[i], qp);
+    return commons_admit(own, group->count + 1, LIMIT_GROUP_MEMBERS);
 }
 
 /* With no `qp`, it finds a gap. */
@@ -65,14 +96,19 @@ static int attach(const struct command *command)
     if (!qp || qp->type != IBV_QPT_UD || !gid_is_multicast(&command->request->group))
         return -EINVAL;
 
-    struct group *group = find_or_start(&qp->context->engine->groups, qp->context->seat.network,
-                                        &command->request->group);
+    struct groups *groups = &qp->context->engine->groups;
+    struct group *group =
+        multicast_find(groups, qp->context->seat.network, &command->request->group);
+    if (!group && !(group = start_group(groups, qp, &command->request->group)))
+        return reason_set(&command->reply->reason, -ENOMEM,
+                          "account '%s' has as many multicast groups as are left; leave some",
+                          qp->context->seat.account);
     if (!find_place(group, qp)) {
-        struct qp **gap = find_place(group, NULL);
-
-        if (!gap)
-            return -ENOMEM;
-        *gap = qp;
+        if (!has_room_for(group, qp))
+            return reason_set(&command->reply->reason, -ENOMEM,
+                              "account '%s' has as many places in this multicast group as are left",
+                              qp->context->seat.account);
+        *find_place(group, NULL) = qp;
         group->count++;
         qp->group_count++;
     }
