@@ -1,6 +1,7 @@
 #include "abi/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +21,33 @@ static int explain_absence(const struct folder *folder, struct reason *reason)
                           : "start fairverbsd, or a program under 'fairverbs run'");
 }
 
+static int explain_shortage(int error, struct reason *reason)
+{
+    return reason_set(reason, error, "cannot connect to the daemon: %s%s", strerror(-error),
+                      error == -EMFILE ? "; close some, or raise 'ulimit -n'" : "");
+}
+
 static void set_receive_timeout(int socket, time_t seconds)
 {
     struct timeval timeout = {.tv_sec = seconds};
 
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+}
+
+/* The daemon learns from the PID namespace which container this process is in. */
+static int send_greeting(int socket, struct greeting greeting)
+{
+    int pid_namespace = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+    struct descriptors passed = {{pid_namespace}, pid_namespace >= 0};
+
+    /* A kernel without PID namespaces has no such file. */
+    if (pid_namespace < 0 && errno != ENOENT)
+        return -errno;
+
+    int error = message_send(socket, &greeting, sizeof(greeting), &passed);
+    descriptors_close(&passed);
+    /* A daemon that turns us away may have stopped reading, and still says why. */
+    return error == -ECONNRESET ? 0 : error;
 }
 
 static int greet(int socket, const struct folder *folder, struct greeting ours,
@@ -38,11 +61,10 @@ static int greet(int socket, const struct folder *folder, struct greeting ours,
     if (TEMP_FAILURE_RETRY(connect(socket, (struct sockaddr *)&address, sizeof(address))))
         error = -errno;
     set_receive_timeout(socket, GREETING_TIMEOUT_S);
-    /* A daemon that turns us away may have stopped reading, and still says why. */
-    if (!error) {
-        message_send(socket, &ours, sizeof(ours), NULL);
+    if (!error)
+        error = send_greeting(socket, ours);
+    if (!error)
         error = message_receive(socket, &theirs, sizeof(theirs), NULL);
-    }
     if (!error && theirs.magic == ours.magic && theirs.version == ours.version)
         error = message_receive(socket, &admission, sizeof(admission), NULL);
     set_receive_timeout(socket, 0);
@@ -53,6 +75,8 @@ static int greet(int socket, const struct folder *folder, struct greeting ours,
         return reason_set(reason, -ETIMEDOUT,
                           "the daemon in %.200s gave no answer for %d s; see if it is stopped",
                           folder->path, GREETING_TIMEOUT_S);
+    if (is_shortage(error))
+        return explain_shortage(error, reason);
     if (error && error != -EPROTO)
         return reason_set(reason, error,
                           "cannot reach the daemon in %.200s: %s; ask the folder's owner for "
@@ -85,12 +109,14 @@ static int connect_with(struct greeting greeting, struct reason *reason)
     struct folder folder;
     int error = folder_open(&folder, FOLDER_FIND, reason);
 
+    if (is_shortage(error))
+        return explain_shortage(error, reason);
     if (error)
         return error == -ENOENT ? explain_absence(&folder, reason) : error;
 
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        error = reason_set(reason, -errno, "cannot make a socket: %s", strerror(errno));
+        error = explain_shortage(-errno, reason);
     else if ((error = greet(fd, &folder, greeting, reason)) || (error = assume_account(fd, reason)))
         close(fd);
     folder_close(&folder);
@@ -143,7 +169,8 @@ int client_call(int socket, const struct request *request, const struct descript
 
     if (!error)
         error = message_receive(socket, reply, sizeof(*reply), received);
-    if (error)
+    /* The caller counts the descriptors, and needs the reply to undo what the request made. */
+    if (error && error != -EMFILE)
         *reply = (struct reply){.error = error};
     return reply->error;
 }

@@ -53,7 +53,8 @@ int message_receive(int socket, void *message, size_t size, struct descriptors *
         memcpy(passed->fds, CMSG_DATA(rights), passed->count * sizeof(int));
     }
     if ((size_t)received == size)
-        return 0;
+        return passed && passed->count < MESSAGE_MAX_FDS && header.msg_flags & MSG_CTRUNC ? -EMFILE
+                                                                                          : 0;
     if (passed)
         descriptors_close(passed);
     return received == 0 ? -ECONNRESET : -EPROTO;

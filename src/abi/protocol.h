@@ -1,7 +1,8 @@
 /*
  * The control socket: SOCK_SEQPACKET, private to one build of library and daemon. Each side first
- * sends a greeting, and the daemon then a reply that admits the client or says why not. Then the
- * client sends one request at a time, and each gets one reply.
+ * sends a greeting, the client with its /proc/self/ns/pid. The daemon then sends a reply that
+ * admits the client or says why not. Then the client sends one request at a time, and each gets one
+ * reply.
  */
 #pragma once
 
@@ -62,6 +63,7 @@ enum request_type {
 
     REQUEST_SEAT,    /* endpoint. Before joining: the connection moves to that virtual network. */
     REQUEST_NETWORK, /* network, with a document unless it only shows. The reply carries one. */
+    REQUEST_LIST_RULES, /* For an operator. The reply carries a document. */
 
     /* On an open context. Those that make an object reply with its handle. */
     REQUEST_SHARE,   /* share, with a memfd: makes a segment. */

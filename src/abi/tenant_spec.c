@@ -133,8 +133,9 @@ void tenant_spec_name_after(struct tenant_spec *spec, const char *command)
                 *c = '?';
         }
     }
-    /* Process ids alone repeat across PID namespaces. */
-    spec->run_id = clock_now_ns() << 22 | (uint64_t)getpid();
+    /* Whoever knows the id can join the run, even from another container. */
+    arc4random_buf(&spec->run_id, sizeof(spec->run_id));
+    spec->run_id |= 1;
 }
 
 bool tenant_spec_is_valid(const struct tenant_spec *spec)

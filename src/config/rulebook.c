@@ -113,14 +113,9 @@ int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
 #undef X
 }
 
-static bool has_rule(const struct account_section *section)
-{
-    return section->uids.count || section->gids.count || *section->cgroup;
-}
-
 int rulebook_check_section(const struct account_section *section, struct reason *reason)
 {
-    if (section_is_pattern(section) && has_rule(section) && !strchr(section->cgroup, '*'))
+    if (section_is_pattern(section) && section_has_rule(section) && !strchr(section->cgroup, '*'))
         return reason_set(reason, -EINVAL,
                           "the * in '%s' is filled in from a * in its cgroup, which has none",
                           section->name);
@@ -178,6 +173,36 @@ static bool is_in_cgroup(const char *pattern, const char *cgroups, struct captur
     return false;
 }
 
+bool cgroup_pattern_matches(const char *pattern, const char *cgroups)
+{
+    return is_in_cgroup(pattern, cgroups, &(struct capture){0});
+}
+
+bool rulebook_has_cgroup_rule(const struct rulebook *rulebook)
+{
+    for (size_t i = 0; i < rulebook->count; i++) {
+        if (*rulebook->sections[i].cgroup)
+            return true;
+    }
+    return false;
+}
+
+static bool has_same_rule(const struct account_section *a, const struct account_section *b)
+{
+    return strcmp(a->name, b->name) == 0 && strcmp(a->cgroup, b->cgroup) == 0 &&
+           memcmp(&a->uids, &b->uids, sizeof(a->uids)) == 0 &&
+           memcmp(&a->gids, &b->gids, sizeof(a->gids)) == 0;
+}
+
+void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *former)
+{
+    for (size_t i = 0; i < former->count; i++) {
+        for (size_t j = 0; former->sections[i].has_matched && j < rulebook->count; j++)
+            rulebook->sections[j].has_matched |=
+                has_same_rule(&former->sections[i], &rulebook->sections[j]);
+    }
+}
+
 /* Where the text is too long, its end is kept, since that is where ids differ. */
 static void fill_in(const char *pattern, struct capture capture, char name[LIMIT_NAME_SIZE])
 {
@@ -192,15 +217,15 @@ static void fill_in(const char *pattern, struct capture capture, char name[LIMIT
     }
 }
 
-const struct account_section *rulebook_assign(const struct rulebook *rulebook,
-                                              const struct identity *identity,
-                                              char name[LIMIT_NAME_SIZE])
+struct account_section *rulebook_assign(const struct rulebook *rulebook,
+                                        const struct identity *identity, char name[LIMIT_NAME_SIZE])
 {
     for (size_t i = 0; i < rulebook->count; i++) {
-        const struct account_section *section = &rulebook->sections[i];
+        struct account_section *section = &rulebook->sections[i];
         struct capture capture = {0};
 
-        if (!has_rule(section) || !includes(&section->uids, &identity->uid, 1) ||
+        if (!section_has_rule(section) ||
+            !includes(&section->uids, (uint32_t[]){identity->uid, identity->user}, 2) ||
             !includes(&section->gids, identity->gids, identity->gid_count) ||
             (*section->cgroup && !is_in_cgroup(section->cgroup, identity->cgroups, &capture)))
             continue;

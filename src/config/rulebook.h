@@ -24,6 +24,7 @@ struct account_section {
     /* Its rule takes a connection that meets all of these that are given, if any is. */
     struct id_ranges uids, gids;
     char cgroup[RULE_CGROUP_SIZE];
+    bool has_matched; /* The daemon sets this once the rule has taken a connection. */
 };
 
 /* Zeroed memory is an empty one. */
@@ -38,6 +39,7 @@ struct identity {
     const gid_t *gids;
     size_t gid_count;
     const char *cgroups; /* As /proc/PID/cgroup has them. */
+    uid_t user;          /* The owner of `uid` if that is a subordinate uid, and otherwise `uid`. */
 };
 
 /* Each of these three returns 0, or a negative errno with the cause. */
@@ -55,10 +57,23 @@ int cgroup_pattern_parse(const char *text, char pattern[RULE_CGROUP_SIZE], struc
 
 void rulebook_free(struct rulebook *rulebook);
 
+/* `cgroups` is as /proc/PID/cgroup has them. */
+bool cgroup_pattern_matches(const char *pattern, const char *cgroups);
+
+bool rulebook_has_cgroup_rule(const struct rulebook *rulebook);
+
+/* For a reload: copies `has_matched` to each rule that the former rulebook has too. */
+void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *former);
+
 /* Finds the first rule that takes the process, and names its account. Returns NULL if none does. */
-const struct account_section *rulebook_assign(const struct rulebook *rulebook,
-                                              const struct identity *identity,
-                                              char name[LIMIT_NAME_SIZE]);
+struct account_section *rulebook_assign(const struct rulebook *rulebook,
+                                        const struct identity *identity,
+                                        char name[LIMIT_NAME_SIZE]);
+
+static inline bool section_has_rule(const struct account_section *section)
+{
+    return section->uids.count || section->gids.count || *section->cgroup;
+}
 
 static inline bool section_is_pattern(const struct account_section *section)
 {

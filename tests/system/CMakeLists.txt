@@ -15,6 +15,8 @@ add_executable(system-captured captured.c)
 add_executable(system-accounted accounted.c)
 add_executable(system-rival rival.c)
 add_executable(system-holder holder.c)
+add_executable(system-descriptors descriptors.c)
+target_link_libraries(system-descriptors PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
 target_link_libraries(system-holder PRIVATE verbs_fixture)
 target_link_libraries(system-accounted PRIVATE verbs_fixture)
 target_link_libraries(system-rival PRIVATE verbs_fixture abi)
@@ -34,8 +36,9 @@ add_library(count-allocations MODULE count_allocations.c)
 set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-add_script_tests(system commands configuration counters daemon data-path devices doctor drop-in env
-                 faults gate gate-sharing injection install load matrix memory-paths metrics names
+add_script_tests(system commands configuration containers counters daemon data-path
+                 descriptors devices doctor drop-in env
+                 faults gate gate-sharing injection install journal load matrix memory-paths metrics names
                  policy qos scripts settings sharing stock-programs top users)
 
 add_fuzz_target(control 1000 daemon)

@@ -91,7 +91,7 @@ static void write_edited(struct input *input, const char *good)
 static int read_configuration(void)
 {
     static struct settings settings;
-    struct identity process = {905, &(gid_t){0}, 1, "0::/a.slice/b/job_7/step\n"};
+    struct identity process = {905, &(gid_t){0}, 1, "0::/a.slice/b/job_7/step\n", 905};
     char name[LIMIT_NAME_SIZE];
     int error = config_file_read(path, &settings, &reason);
 

@@ -4,9 +4,11 @@
  */
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "abi/client.h"
@@ -15,6 +17,8 @@
 #define LIFETIME_SECONDS 240
 #define SECRET_SEED 77
 #define MOST_HOARDED 1000000
+#define UNREAD_CONNECTIONS 400
+#define UNREAD_REPLIES 8
 
 static char **arguments;
 
@@ -122,12 +126,77 @@ static void hoard_qps(void)
     stay();
 }
 
+static struct endpoint open_datagram_endpoint(void)
+{
+    struct options options = default_options();
+
+    options.transport = IBV_QPT_UD;
+    return endpoint_open(options);
+}
+
+static union ibv_gid numbered_group(uint64_t number)
+{
+    union ibv_gid group = {.raw = {0xff, 0x15}};
+
+    group.global.interface_id = number;
+    return group;
+}
+
+/* Takes groups, and then places in group 1. It gets as many of each as the device reports. */
+static void hoard_groups(void)
+{
+    struct endpoint self = open_datagram_endpoint();
+    struct ibv_device_attr limits;
+    union ibv_gid group;
+    int count = 0;
+
+    assert_int_equal(ibv_query_device(self.context, &limits), 0);
+    do
+        group = numbered_group(++count);
+    while (ibv_attach_mcast(self.qp, &group, 0) == 0);
+    assert_int_equal(count - 1, limits.max_mcast_grp);
+    group = numbered_group(1);
+    for (count = 1; ibv_attach_mcast(endpoint_sibling(&self).qp, &group, 0) == 0;)
+        count++;
+    assert_int_equal(count, limits.max_mcast_qp_attach);
+    stay();
+}
+
+static void join_groups(void)
+{
+    struct endpoint self = open_datagram_endpoint();
+    union ibv_gid crowded = numbered_group(1), fresh = numbered_group(0);
+
+    assert_int_equal(ibv_attach_mcast(self.qp, &crowded, 0), 0);
+    assert_int_equal(ibv_attach_mcast(self.qp, &fresh, 0), 0);
+}
+
+/* Asks for replies that carry a descriptor, reads none, and ends each connection on its side. */
+static void hoard_replies(void)
+{
+    struct request request = {.type = REQUEST_NETWORK, .network.action = NETWORK_SHOW};
+    struct reason reason = {""};
+
+    for (int count = 0, socket;
+         count < UNREAD_CONNECTIONS && (socket = client_connect(&reason)) >= 0; count++) {
+        for (int i = 0; i < UNREAD_REPLIES; i++)
+            message_send(socket, &request, sizeof(request), NULL);
+        shutdown(socket, SHUT_WR);
+        poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 10);
+    }
+    puts(reason.text);
+    stay();
+}
+
 int main(int argc, char **argv)
 {
     const struct test roles[] = {{"keep-secret", keep_secret},
                                  {"use-keys", use_keys},
                                  {"hoard-connections", hoard_connections},
                                  {"hoard-channels", hoard_channels},
+                                 {"hoard-groups", hoard_groups},
+                                 {"join-groups", join_groups},
+                                 {"hoard-replies", hoard_replies},
                                  {"hoard-qps", hoard_qps}};
 
     arguments = argv + 2;

@@ -1,39 +1,6 @@
 #!/bin/bash
 # Several users of one daemon, each under a uid of its own.
-source "$(dirname "$0")/policy-lib.sh"
-
-readonly OWNER=61000 ALICE=61001 BOB=61002
-
-as() {
-    setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
-}
-
-# As `as`, for `start`, whose process must be the command's own.
-become() {
-    exec setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
-}
-
-# start_shared_daemon [LIMIT]... -- [FLAG]...: as OWNER, under prlimit's limits.
-start_shared_daemon() {
-    local limits=()
-
-    [[ $(</proc/self/uid_map) =~ \ 4294967295$ && $EUID == 0 ]] || skip "it takes root to be several users"
-    while [[ $1 != -- ]]; do
-        limits+=("$1")
-        shift
-    done
-    mkdir product
-    cp -a "$BUILD"/{bin,lib} product
-    cp "$BUILD"/tests/system-{rival,tenant} product/bin
-    PATH=$PWD/product/bin:$PATH
-    chmod 755 .
-    install -d -m 755 -o "$OWNER" "$FAIRVERBS_DIR"
-    start_ready daemon become "$OWNER" prlimit "${limits[@]}" fairverbsd "${@:2}"
-}
-
-start_flood() {
-    start_ready "$2" become "$1" fairverbs run --tenant "$2" -- system-tenant flood 1 65536
-}
+source "$(dirname "$0")/users-lib.sh"
 
 quick_each_uid_is_an_account_named_after_its_user() {
     start_shared_daemon -- --link-rate 200Mbit
@@ -52,28 +19,33 @@ quick_rules_put_users_and_groups_in_accounts() {
     expect_output '^61003 ' as 61003 fairverbs account list
 }
 
-quick_a_rule_on_a_cgroup_confines_even_root() {
-    local hierarchy
+quick_subordinate_uids_belong_to_their_owners_account() {
+    local subordinate
 
-    hierarchy=$(findmnt -nt cgroup2 -o TARGET | sed -n 1p)
-    if [[ ! $hierarchy ]] || ! CGROUP=$(mktemp -d "$hierarchy/fairverbs-job_XXXXXX" 2>/dev/null); then
-        skip "this user may not make a cgroup"
-    fi
-    rmdir "$CGROUP"
-    printf '[account job-*]\ncgroup = /fairverbs-job_*\nweight = 5\n' >rules.conf
-    start_daemon --config rules.conf
-    expect_output "^job-${CGROUP##*_} +0 +5 " in_cgroup fairverbs account list
-    ! in_cgroup fairverbs account set root --weight 2 2>refusal.log || fail "a job changed an account"
-    grep -q "only root and the daemon's owner" refusal.log
+    printf 'nobody:700000:1000\nroot:701000:1000\n%s:702000:1000\ndaemon:1:70000\n' daemon >subuid
+    printf '[account lab]\ngid = %s\n' "$(id -g daemon)" >rules.conf
+    AROUND_DAEMON=(unshare --mount sh -c 'mount --bind subuid /etc/subuid && exec "$@"' -)
+    [[ -e /etc/subuid ]] || skip "this system has no /etc/subuid"
+    start_shared_daemon -- --config rules.conf
+    for subordinate in 700000 700999; do
+        expect_output '^nobody ' as "$subordinate" fairverbs account list
+    done
+    expect_output '^lab ' as 702500 fairverbs account list
+    expect_output '^703000 ' as 703000 fairverbs account list
+    # A real user is nobody's subordinate, and root's subordinates are not operators.
+    expect_output '^nobody ' as "$(id -u nobody)" fairverbs account list
+    expect_output '^root ' as 701000 fairverbs account list
+    expect_refusal 1 "only root" setpriv --reuid 701000 fairverbs account set root --weight 9
 }
 
-in_cgroup() {
-    local status=0
-
-    mkdir "$CGROUP"
-    (echo 0 >"$CGROUP/cgroup.procs" && exec "$@") || status=$?
-    rmdir "$CGROUP"
-    return "$status"
+quick_a_tenant_that_two_users_share_is_captured_by_neither() {
+    printf '[account lab]\nuid = %s-%s\n' "$ALICE" "$BOB" >rules.conf
+    start_shared_daemon -- --config rules.conf --link-rate 200Mbit
+    start idle become "$BOB" fairverbs run --tenant db -- sleep 240
+    eventually as "$BOB" fairverbs tenant set db --weight 2 2>/dev/null
+    start_flood "$ALICE" db
+    expect_no_packets db setpriv --reuid "$BOB"
+    expect_refusal 1 "another user has joined 'db'" setpriv --reuid "$BOB" fairverbs fault break --tenant db
 }
 
 quick_a_user_sees_and_changes_only_their_own() {
@@ -136,6 +108,16 @@ quick_one_user_cannot_take_all_descriptors() {
 
 quick_one_user_cannot_take_all_memory() {
     expect_room_left hoard-qps "bytes of memory" --rss=$((64 << 20))
+}
+
+quick_one_user_cannot_take_all_multicast_groups() {
+    start_shared_daemon --
+    start_ready hoarder become "$BOB" fairverbs run -- system-rival hoard-groups
+    as "$ALICE" fairverbs run -- system-rival join-groups || fail "another user can join no group"
+}
+
+quick_one_user_cannot_take_all_descriptors_by_not_reading_replies() {
+    expect_room_left hoard-replies "file descriptors" --nofile=256
 }
 
 run_test "$@"

@@ -79,7 +79,7 @@ static void expect_account(const struct rulebook *rulebook, uid_t uid, gid_t gid
 {
     char name[LIMIT_NAME_SIZE] = "own";
 
-    rulebook_assign(rulebook, &(struct identity){uid, (gid_t[]){100, gid}, 2, cgroups}, name);
+    rulebook_assign(rulebook, &(struct identity){uid, (gid_t[]){100, gid}, 2, cgroups, uid}, name);
     assert_string_equal(name, expected);
 }
 

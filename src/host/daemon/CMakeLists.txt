@@ -1,10 +1,15 @@
+find_library(SUBID_LIBRARY subid REQUIRED) # It has no pkg-config file.
+
 add_library(daemon STATIC
     capture.c daemon.c gated_port.c injection.c listener.c ports.c registry.c roll_call.c server.c
     session.c sysfs_tree.c
     # Metrics.
     exporter.c metrics.c
     # Policy.
-    caller.c holdings.c ledger.c minimums.c orders.c policy.c state_file.c terms_report.c
+    holdings.c journal.c ledger.c minimums.c orders.c policy.c rule_report.c state_file.c
+    terms_report.c
+    # Who a client is.
+    caller.c cgroups.c container.c user.c
     # rdma_cm.
     cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c
     cm_seat.c cm_wire.c
@@ -12,7 +17,7 @@ add_library(daemon STATIC
     cluster.c gateway.c herald.c intent_store.c net_agent.c net_commands.c networks.c
     sensitivity.c)
 target_link_libraries(daemon PUBLIC etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
-                                    PkgConfig::SYSTEMD)
+                                    PkgConfig::SYSTEMD ${SUBID_LIBRARY})
 
 add_executable(fairverbsd main.c)
 target_link_libraries(fairverbsd PRIVATE daemon)

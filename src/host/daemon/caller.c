@@ -1,126 +1,102 @@
 #include "host/daemon/caller.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define CGROUPS_BYTES (16 * KIB)
+#include "host/daemon/user.h"
 
-/* It may ask the network. */
-static void name_user(uid_t uid, char name[LIMIT_NAME_SIZE])
+static bool has_operators_uid(const struct caller *caller)
 {
-    struct passwd entry, *found;
-    struct reason ignored;
-    char strings[4096];
-
-    if (getpwuid_r(uid, &entry, strings, sizeof(strings), &found) || !found ||
-        account_name_parse(found->pw_name, name, &ignored))
-        snprintf(name, LIMIT_NAME_SIZE, "%u", uid);
+    return caller->owner.uid == 0 || caller->owner.uid == geteuid();
 }
 
-/* The primary one first. The caller frees them. NULL if memory is short. */
-static gid_t *read_groups(int socket, gid_t primary, size_t *count)
+static bool is_in_any(const struct operator_origins *origins, const char *cgroups)
 {
-    socklen_t size = 0;
-
-    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
-
-    gid_t *gids = malloc(size + sizeof(*gids));
-    if (!gids)
-        return NULL;
-    gids[0] = primary;
-    *count =
-        1 +
-        (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, gids + 1, &size) ? 0 : size / sizeof(*gids));
-    return gids;
-}
-
-/*
- * Returns false unless the peer's process could be read. It may have left since it connected, and
- * another user's may have its id by now.
- */
-static bool read_cgroups(const struct ucred *peer, char cgroups[CGROUPS_BYTES])
-{
-    char path[32];
-    struct stat status;
-
-    snprintf(path, sizeof(path), "/proc/%d", peer->pid);
-
-    int process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (process < 0)
-        return false;
-
-    bool is_same = fstat(process, &status) == 0 && status.st_uid == peer->uid;
-    int fd = is_same ? openat(process, "cgroup", O_RDONLY | O_CLOEXEC) : -1;
-    close(process);
-    if (fd < 0)
-        return false;
-
-    ssize_t size = read(fd, cgroups, CGROUPS_BYTES - 1);
-    close(fd);
-    cgroups[size > 0 ? size : 0] = '\0';
-    return size > 0;
-}
-
-static bool has_cgroup_rule(const struct rulebook *rulebook)
-{
-    for (size_t i = 0; i < rulebook->count; i++) {
-        if (*rulebook->sections[i].cgroup)
+    for (uint32_t i = 0; i < origins->cgroup_count; i++) {
+        if (cgroup_pattern_matches(origins->cgroups[i], cgroups))
             return true;
     }
     return false;
 }
 
-/* `name` is the user's, which stands unless a rule takes the caller. */
-static int assign(struct caller *caller, struct registry *registry, const struct identity *identity,
-                  char name[LIMIT_NAME_SIZE], struct reason *reason)
+/* Holds the account that a rule gives, or else the user's own. Returns 0 or -ENOMEM. */
+static int assign(struct caller *caller, struct registry *registry, const struct identity *identity)
 {
-    const struct rulebook *rulebook = &registry->settings->rulebook;
+    char name[LIMIT_NAME_SIZE];
 
-    /* Or hiding would be a way out of a job's account, and for its root into the operator's. */
-    if (!*identity->cgroups && has_cgroup_rule(rulebook))
-        return reason_set(
-            reason, -EACCES,
-            "the daemon has rules on cgroups, and cannot read this process's in /proc");
+    memcpy(name, caller->user_name, sizeof(name));
 
-    const struct account_section *rule = rulebook_assign(rulebook, identity, name);
-    caller->uid = identity->uid;
+    struct account_section *rule = rulebook_assign(&registry->settings->rulebook, identity, name);
+    if (rule)
+        rule->has_matched = true;
     caller->is_confined = rule && *rule->cgroup;
-    caller->is_operator = !caller->is_confined && (caller->uid == 0 || caller->uid == geteuid());
+    /* An operator's commands would push the paths of jobs out of the examples. */
+    if (!caller->is_confined && (!caller->is_operator || !*registry->cgroup_examples.paths[0]))
+        cgroup_examples_note(&registry->cgroup_examples, identity->cgroups);
     caller->account = registry_hold_account(registry, name);
-    return caller->account ? 0 : reason_set(reason, -ENOMEM, "the daemon is out of memory");
+    return caller->account ? 0 : -ENOMEM;
 }
 
-int caller_identify(struct caller *caller, struct registry *registry, int socket,
-                    struct reason *reason)
+static int admit(struct caller *caller, struct credentials *credentials, struct registry *registry,
+                 const struct ucred *peer, const struct user *user, struct reason *reason)
 {
-    char name[LIMIT_NAME_SIZE], cgroups[CGROUPS_BYTES];
-    struct identity identity = {0};
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
+    char cgroups[CGROUPS_BYTES];
+    struct identity identity = {peer->uid, user->gids, user->gid_count, cgroups, user->uid};
+    struct reason cause;
+    int error = cgroups_read(peer, cgroups, &cause);
 
-    gid_t *gids = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)
-                      ? NULL
-                      : read_groups(socket, peer.gid, &identity.gid_count);
-    if (!gids)
-        return reason_set(reason, -errno, "the daemon cannot tell who you are: %s",
-                          strerror(errno));
-    identity.uid = peer.uid;
-    caller->pid = peer.pid;
-    identity.gids = gids;
-    identity.cgroups = read_cgroups(&peer, cgroups) ? cgroups : "";
-    name_user(peer.uid, name);
+    credentials->is_in_operators_cgroup = is_in_any(&registry->settings->operators_from, cgroups);
     pthread_mutex_lock(&registry->lock);
-
-    int error = assign(caller, registry, &identity, name, reason);
+    /* Otherwise a process could leave its job's account by hiding its cgroup. */
+    if (error && rulebook_has_cgroup_rule(&registry->settings->rulebook))
+        reason_set(reason, error, "the daemon has rules on cgroups, and %.300s", cause.text);
+    else if ((error = assign(caller, registry, &identity)))
+        reason_set(reason, error, "the daemon is out of memory");
     pthread_mutex_unlock(&registry->lock);
-    free(gids);
     return error;
+}
+
+int caller_identify(struct caller *caller, struct credentials *credentials,
+                    struct registry *registry, int socket, struct reason *reason)
+{
+    struct ucred peer;
+    struct user user;
+    socklen_t size = sizeof(peer);
+    int kernel_says = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)
+                          ? -errno
+                          : container_ask_kernel(socket, peer.pid);
+    int error = kernel_says < 0 ? kernel_says : user_find(&user, socket, &peer);
+
+    if (error)
+        return reason_set(reason, error, "the daemon cannot tell who you are: %s",
+                          strerror(-error));
+    *caller = (struct caller){.owner.uid = peer.uid, .pid = peer.pid};
+    memcpy(caller->user_name, user.name, sizeof(caller->user_name));
+    credentials->pid_namespace = kernel_says;
+    caller->is_operator = has_operators_uid(caller) && kernel_says != PEER_NAMESPACE_OTHER;
+    error = admit(caller, credentials, registry, &peer, &user, reason);
+    caller->is_operator =
+        has_operators_uid(caller) &&
+        (credentials->is_in_operators_cgroup || (caller->is_operator && !caller->is_confined));
+    free(user.gids);
+    return error;
+}
+
+void caller_settle(struct caller *caller, const struct credentials *credentials,
+                   const struct registry *registry, int namespace_fd, bool is_gate)
+{
+    struct container container = container_identify(namespace_fd, credentials->pid_namespace);
+    bool is_like_host =
+        credentials->is_in_operators_cgroup ||
+        (container.is_host && registry->settings->operators_from.has_host) ||
+        (is_gate && namespace_fd < 0 && credentials->pid_namespace == PEER_NAMESPACE_OWN);
+
+    caller->owner.container = is_like_host ? 0 : container.id;
+    caller->can_choose_account = caller->owner.container && !container.is_rootless &&
+                                 !container.is_host && !caller->is_confined;
+    caller->is_operator = has_operators_uid(caller) && !caller->owner.container &&
+                          (!caller->is_confined || credentials->is_in_operators_cgroup);
 }
 
 int caller_assume(struct caller *caller, struct registry *registry, const char *name,
@@ -132,12 +108,21 @@ int caller_assume(struct caller *caller, struct registry *registry, const char *
         return -EINVAL;
     if (!caller->is_operator && strcmp(checked, caller->account->name) != 0)
         return reason_set(reason, -EPERM,
-                          "only root and the daemon's owner may choose an account; yours is '%s'",
-                          caller->account->name);
+                          "only root and the daemon's owner may choose an account%s; yours is '%s'",
+                          caller_operator_hint(caller), caller->account->name);
     pthread_mutex_lock(&registry->lock);
     caller->account = registry_hold_account(registry, checked);
     pthread_mutex_unlock(&registry->lock);
     caller->is_operator = false;
     caller->is_confined = true;
     return caller->account ? 0 : reason_set(reason, -ENOMEM, "the daemon is out of memory");
+}
+
+int caller_check_networks(const struct caller *caller, struct reason *reason)
+{
+    if (!caller->can_choose_account)
+        return 0;
+    return reason_set(reason, -EACCES,
+                      "a uid proves nothing in this container, so the container has no virtual "
+                      "networks; ask the operator for a cgroup rule that gives it an account");
 }

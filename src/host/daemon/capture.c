@@ -47,7 +47,7 @@ int capture_open(struct capture *capture, struct registry *registry, const struc
     if (!attachment.error) {
         capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
                                     .wanted = *wanted,
-                                    .owner = caller->uid};
+                                    .owner = caller->owner};
         engine_call(registry->engine, attach, &attachment);
     }
     if (attachment.error)

@@ -26,7 +26,7 @@ static int serve_request(struct cm_channel *channel)
     struct cm_reply reply;
     int error = message_receive(channel->socket, &request, sizeof(request), &received);
 
-    if (error)
+    if (error && error != -EMFILE)
         return error;
     if (received.count == 1 && is_of_a_pair(received.fds[0])) {
         memset(&reply, 0, sizeof(reply));

@@ -2,8 +2,8 @@
 
 #include "host/nic/wire.h"
 
-/* A connection's socket, and those that a request or its reply may be carrying. */
-#define CONNECTION_DESCRIPTORS 3
+/* A connection's socket, its PID namespace, and those that a request or a reply may be carrying. */
+#define CONNECTION_DESCRIPTORS 4
 /* A stack and its guard, and the page of a gate or a capture. */
 #define CONNECTION_MAPPINGS 4
 #define CONNECTION_BYTES (256 * KIB)

@@ -23,6 +23,17 @@ static void inject(void *argument)
     }
 }
 
+/* A user outside containers can also name a tenant in one of the user's containers. */
+static struct tenant *find_tenant(const struct registry *registry, const struct caller *caller,
+                                  const struct fault_request *request)
+{
+    struct tenant *tenant = registry_find_own(registry, caller, request->tenant, request->run_id);
+
+    if (!tenant)
+        tenant = registry_find(registry, caller->account->name, request->tenant, request->run_id);
+    return tenant && owner_covers(caller->owner, tenant->owner) ? tenant : NULL;
+}
+
 int injection_order(struct registry *registry, const struct caller *caller,
                     const struct fault_request *request, struct reason *reason)
 {
@@ -32,16 +43,18 @@ int injection_order(struct registry *registry, const struct caller *caller,
         !memchr(request->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
     pthread_mutex_lock(&registry->lock);
-    injection.tenant =
-        registry_find(registry, caller->account->name, request->tenant, request->run_id);
-    if (injection.tenant && injection.tenant->owner != caller->uid)
-        injection.tenant = NULL;
-    if (injection.tenant)
+    injection.tenant = find_tenant(registry, caller, request);
+
+    bool has_other_users = injection.tenant && injection.tenant->has_other_users;
+    if (injection.tenant && !has_other_users)
         engine_call(registry->engine, inject, &injection);
     pthread_mutex_unlock(&registry->lock);
 
     if (!injection.tenant)
         return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs status'",
+                          request->tenant);
+    if (has_other_users)
+        return reason_set(reason, -EPERM, "another user has joined '%s', so it takes no faults",
                           request->tenant);
     if (!injection.found_device)
         return reason_set(reason, -ENODEV, "there is no software device '%s'", request->device);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "config/file.h"
+#include "host/daemon/journal.h"
 #include "host/daemon/minimums.h"
 #include "host/daemon/state_file.h"
 #include "sched/commons.h"
@@ -78,8 +79,10 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
         .registry = registry, .lock = PTHREAD_MUTEX_INITIALIZER, .started_ns = clock_now_ns()};
     choose_state_path(registry->settings, folder, policy->state_path);
 
-    int error =
-        *policy->state_path ? state_file_read(policy->state_path, &registry->orders, reason) : 0;
+    int error = cgroups_check_namespace(&registry->settings->rulebook,
+                                        &registry->settings->operators_from, reason);
+    if (!error && *policy->state_path)
+        error = state_file_read(policy->state_path, &registry->orders, reason);
     if (error)
         return error;
     /* They fitted when they were set, and only a running daemon can change them. */
@@ -178,9 +181,10 @@ static int replace_order(struct policy *policy, const struct order *order, struc
     return error;
 }
 
-static int refuse_user(const char *what, struct reason *reason)
+static int refuse_user(const struct caller *caller, const char *what, struct reason *reason)
 {
-    return reason_set(reason, -EPERM, "only root and the daemon's owner may change %s", what);
+    return reason_set(reason, -EPERM, "only root and the daemon's owner may change %s%s", what,
+                      caller_operator_hint(caller));
 }
 
 static void edit(struct terms *terms, const struct terms_request *request)
@@ -215,14 +219,18 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
         account_name_parse(request->terms.account, subject.account, &reply->reason))
         return -EINVAL;
     if (!caller->is_operator)
-        return refuse_user("an account", &reply->reason);
+        return refuse_user(caller, "an account", &reply->reason);
     begin_change(policy);
 
     struct order order = *orders_find(&policy->registry->orders, &subject);
     order.subject = subject;
     edit(&order.imposed, &request->terms);
     reply->number = is_known(policy->registry, subject.account);
-    return end_change(policy, replace_order(policy, &order, &reply->reason));
+
+    int error = replace_order(policy, &order, &reply->reason);
+    if (!error)
+        journal_record_terms(caller, &subject, &request->terms);
+    return end_change(policy, error);
 }
 
 /* The tenants that a name may mean. One in the caller's own account hides the others. */
@@ -233,7 +241,7 @@ struct search {
     bool is_ambiguous;
 };
 
-static void consider(struct search *search, const struct subject *subject, uid_t owner)
+static void consider(struct search *search, const struct subject *subject, struct owner owner)
 {
     const char *home = search->caller->account->name, *wanted = search->request->account;
     const struct subject *found = &search->found.subject;
@@ -244,7 +252,7 @@ static void consider(struct search *search, const struct subject *subject, uid_t
         strcmp(found->account, subject->account) == 0 || strcmp(found->account, home) == 0)
         return;
     search->is_ambiguous = *found->account && strcmp(subject->account, home) != 0;
-    search->found = (struct order){.subject = *subject, .owner = owner};
+    search->found = (struct order){.subject = *subject, .owner = owner.uid};
 }
 
 /* It runs, or has an order from when it did. */
@@ -260,7 +268,7 @@ static int find_tenant_order(const struct registry *registry, const struct calle
         consider(&search, &subject, tenant->owner);
     }
     list_for_each (each, &registry->orders, struct order, link)
-        consider(&search, &each->subject, each->owner);
+        consider(&search, &each->subject, (struct owner){.uid = each->owner});
     if (!*search.found.subject.tenant)
         return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs tenant list'",
                           request->tenant);
@@ -294,7 +302,8 @@ static int check_user_may(const struct registry *registry, const struct order *o
     }
     list_for_each (each, &registry->orders, struct order, link) {
         all += each->chosen.given != 0;
-        own += each->chosen.given && each->owner == order->owner;
+        own += each->chosen.given && (each->owner == order->owner ||
+                                      strcmp(each->subject.account, order->subject.account) == 0);
     }
     if (asked->given && !order->chosen.given && !commons_admit(own, all, MOST_ORDERS))
         return reason_set(reason, -ENOSPC,
@@ -308,15 +317,25 @@ static void edit_tenant(struct order *order, const struct caller *caller,
 {
     struct terms_request chosen = *request, imposed = *request;
     uint64_t all = request->withdrawn | request->terms.given;
-    uint64_t to_impose = !caller->is_operator          ? 0
-                         : caller->uid == order->owner ? 1U << TERM_MIN_RATE
-                                                       : all;
+    uint64_t to_impose = !caller->is_operator                ? 0
+                         : caller->owner.uid == order->owner ? 1U << TERM_MIN_RATE
+                                                             : all;
 
     terms_withdraw(&chosen.terms, to_impose);
     terms_withdraw(&imposed.terms, ~to_impose);
     imposed.withdrawn = caller->is_operator ? all : 0;
     edit(&order->chosen, &chosen);
     edit(&order->imposed, &imposed);
+}
+
+static int set_in_order(struct policy *policy, const struct caller *caller, struct order *order,
+                        const struct terms_request *request, struct reason *reason)
+{
+    edit_tenant(order, caller, request);
+
+    struct terms terms = order_tenant_terms(order, &order->chosen);
+    int error = terms_check_minimum(&terms, order->subject.tenant, reason);
+    return error ? error : replace_order(policy, order, reason);
 }
 
 static int set_tenant(struct policy *policy, const struct caller *caller,
@@ -326,19 +345,23 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
     struct order order = {0};
     int error = find_tenant_order(registry, caller, request, &order, reason);
 
-    if (error || (!caller->is_operator &&
-                  (error = check_user_may(registry, &order, &request->terms, reason))))
+    if (!error && !caller->is_operator)
+        error = check_user_may(registry, &order, &request->terms, reason);
+    if (!error && caller->owner.container && request->terms.values[TERM_MIN_RATE])
+        error = reason_set(reason, -EPERM, "a min-rate can be set only from outside containers");
+    if (!error && !caller->owner.container)
+        error = set_in_order(policy, caller, &order, request, reason);
+    if (error)
         return error;
-    edit_tenant(&order, caller, request);
-
-    struct terms terms = order_tenant_terms(&order, &order.chosen);
-    if ((error = terms_check_minimum(&terms, order.subject.tenant, reason)) ||
-        (error = replace_order(policy, &order, reason)))
-        return error;
+    journal_record_terms(caller, &order.subject, request);
 
     struct tenant *tenant =
         registry_find(registry, order.subject.account, order.subject.tenant, order.subject.run_id);
-    if (tenant && caller->uid == order.owner && (tenant->newer_flags & request->terms.given)) {
+    if (tenant && caller->owner.uid == order.owner) {
+        if (caller->owner.container)
+            edit(&tenant->chosen_in_container, request);
+        else
+            terms_withdraw(&tenant->chosen_in_container, request->withdrawn | request->terms.given);
         tenant->newer_flags &= ~request->terms.given;
         registry_enforce(registry, order.subject.account);
     }
@@ -366,7 +389,7 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
     if (!qos_edit_is_valid(&asked->edit))
         return -EINVAL;
     if (changes && !caller->is_operator)
-        return refuse_user("traffic classes", &reply->reason);
+        return refuse_user(caller, "traffic classes", &reply->reason);
     begin_change(policy);
 
     struct order order = {.subject =
@@ -381,6 +404,8 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
     int error = changes && !asked->resets ? qos_check_edit(&qos, &asked->edit, &reply->reason) : 0;
     if (!error && changes)
         error = replace_order(policy, &order, &reply->reason);
+    if (!error && changes)
+        journal_record_qos(caller, order.subject.device, asked);
     if (!error)
         reply->qos = qos_of(registry, request->handle);
     return end_change(policy, error);
@@ -415,8 +440,12 @@ static int adopt(struct policy *policy, struct settings *fresh, struct reason *r
     int error = config_file_check_minimums(
         fresh, max_u64(minimums_capacity_bps(registry), former_total_bps), reason);
 
+    if (!error)
+        error =
+            cgroups_check_namespace(&fresh->rulebook, &registry->settings->operators_from, reason);
     if (error)
         return error;
+    rulebook_inherit_matches(&fresh->rulebook, &registry->settings->rulebook);
     exchange_rules(registry->settings, fresh);
     if (minimums_check(registry, former_total_bps, &cause) || check_qos(registry, &cause)) {
         exchange_rules(registry->settings, fresh);

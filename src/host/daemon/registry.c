@@ -65,19 +65,39 @@ static void review_account(struct registry *registry, struct account *account)
     ledger_set_terms(&registry->ledger, &account->books, &account->terms);
 }
 
+/*
+ * Tenants of several containers may ask for one name. What an operator has imposed on that name
+ * binds each of those tenants, except for the minimum, which is reserved only once.
+ */
+static struct order order_for(const struct registry *registry, const struct tenant *tenant)
+{
+    struct subject subject = registry_subject_of(tenant);
+    struct order order = *orders_find(&registry->orders, &subject);
+
+    if (!tenant->run_id && strcmp(tenant->name, tenant->asked_name) != 0) {
+        memcpy(subject.tenant, tenant->asked_name, sizeof(subject.tenant));
+
+        struct terms imposed = orders_find(&registry->orders, &subject)->imposed;
+        terms_withdraw(&imposed, 1U << TERM_MIN_RATE);
+        terms_overlay(&imposed, &order.imposed);
+        order.imposed = imposed;
+    }
+    return order;
+}
+
 /* Returns whether its terms have changed. */
 static bool review_tenant(const struct registry *registry, struct tenant *tenant)
 {
-    struct subject subject = registry_subject_of(tenant);
-    const struct order *order = orders_find(&registry->orders, &subject);
-    struct terms own = tenant->flags, chosen = order->chosen, former = tenant->terms;
+    struct order order = order_for(registry, tenant);
+    struct terms own = tenant->flags, chosen = order.chosen, former = tenant->terms;
     uint64_t pinned = tenant->account->terms.values[TERM_CLASS];
 
+    terms_overlay(&chosen, &tenant->chosen_in_container);
     terms_withdraw(&chosen, tenant->newer_flags);
     terms_overlay(&own, &chosen);
     if (pinned)
         terms_set(&own, TERM_CLASS, pinned);
-    tenant->terms = order_tenant_terms(order, &own);
+    tenant->terms = order_tenant_terms(&order, &own);
     return memcmp(&former, &tenant->terms, sizeof(former)) != 0;
 }
 
@@ -127,6 +147,22 @@ struct tenant *registry_find(const struct registry *registry, const char *accoun
     return NULL;
 }
 
+/* A run's id is random and so cannot be guessed, but a name holds only within one container. */
+struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
+                                 const char *name, uint64_t run_id)
+{
+    if (run_id)
+        return registry_find(registry, caller->account->name, name, run_id);
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (tenant->account == caller->account &&
+            tenant->owner.container == caller->owner.container &&
+            (strcmp(tenant->name, name) == 0 ||
+             (!tenant->run_id && strcmp(tenant->asked_name, name) == 0)))
+            return tenant;
+    }
+    return NULL;
+}
+
 /* A second run of a command is NAME.ID, since the id is unique and takes no search to find. */
 static void name_tenant(struct registry *registry, struct tenant *tenant, const char *wanted)
 {
@@ -156,11 +192,12 @@ static struct tenant *make_tenant(struct registry *registry, const struct caller
     tenant->id = ++registry->tenants_made;
     tenant->account = account;
     tenant->run_id = spec->run_id;
-    tenant->owner = caller->uid;
+    tenant->owner = caller->owner;
+    memcpy(tenant->asked_name, spec->name, sizeof(tenant->asked_name));
     name_tenant(registry, tenant, spec->name);
     for (uint32_t i = 0; i < engine->port_count; i++) {
         port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->ports[i], tenant->name);
-        tenant->ports[i].owner = caller->uid;
+        tenant->ports[i].owner = caller->owner;
     }
     account->tenants++;
     list_append(&registry->tenants, &tenant->link);
@@ -268,15 +305,27 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
                     &(struct change){.registry = registry, .tenant = tenant});
 }
 
+static void end_captures(void *argument)
+{
+    const struct change *change = argument;
+
+    for (uint32_t i = 0; i < change->registry->engine->port_count; i++)
+        change->tenant->ports[i].owner.uid = OWNER_NOBODY;
+}
+
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
                              const struct tenant_spec *spec, bool starts_run)
 {
     pthread_mutex_lock(&registry->lock);
 
-    struct tenant *tenant =
-        registry_find(registry, caller->account->name, spec->name, spec->run_id);
+    struct tenant *tenant = registry_find_own(registry, caller, spec->name, spec->run_id);
     if (!tenant)
         tenant = make_tenant(registry, caller, spec);
+    if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
+        tenant->has_other_users = true;
+        engine_call(registry->engine, end_captures,
+                    &(struct change){.registry = registry, .tenant = tenant});
+    }
     if (tenant) {
         tenant->members++;
         apply_spec(registry, tenant, spec, starts_run);

@@ -2,6 +2,8 @@
  * call. */
 #pragma once
 
+#include "abi/owner.h"
+#include "host/daemon/cgroups.h"
 #include "host/daemon/cm_id.h"
 #include "host/daemon/ledger.h"
 #include "host/daemon/orders.h"
@@ -15,8 +17,9 @@ struct registry {
 
     pthread_mutex_t
         lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
-    struct settings *settings;        /* Only its rulebook and its devices' `qos` change. */
-    const struct net_table *intended; /* For its accounts' terms. It may be NULL. */
+    struct settings *settings;              /* Only its rulebook and its devices' `qos` change. */
+    const struct net_table *intended;       /* For its accounts' terms. It may be NULL. */
+    struct cgroup_examples cgroup_examples; /* Of clients that no cgroup rule took. */
     struct list orders;
     struct list accounts;
     struct list tenants; /* Oldest first. */
@@ -42,13 +45,17 @@ struct tenant {
     struct list link;
     uint64_t id;
     struct account *account;
-    uid_t owner;                /* Of its first process. */
-    char name[LIMIT_NAME_SIZE]; /* Unique within the account. */
+    struct owner owner;               /* Of its first process. */
+    bool has_other_users;             /* Then nobody may capture its packets or inject faults. */
+    char name[LIMIT_NAME_SIZE];       /* Unique within the account. */
+    char asked_name[LIMIT_NAME_SIZE]; /* It differs if another tenant had that name already. */
     uint64_t run_id;
     uint32_t members;            /* Connections. */
     struct terms flags;          /* What its processes asked for as they joined. */
     uint64_t newer_flags;        /* A bit for each of those that came after its owner's order. */
     struct tenant_limits limits; /* The same, for the gate. */
+    /* By `tenant set` in its container. A stored order could reach a later tenant elsewhere. */
+    struct terms chosen_in_container;
     struct terms terms;
     uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
     struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until its first gate on that port. */
@@ -57,23 +64,34 @@ struct tenant {
 
 /* Whoever is at the other end of a connection. */
 struct caller {
-    uid_t uid;
+    struct owner owner;
     pid_t pid;
+    char user_name[LIMIT_NAME_SIZE];
     struct account *account;
     bool is_operator;
-    bool is_confined; /* To its account: by choice, or by a cgroup, whose uid may be any
-                         container's. */
+    /* To its account: by choice, or by a cgroup, whose uid may be any container's. */
+    bool is_confined;
+    /* The account follows from a uid that root in the caller's container could have chosen. */
+    bool can_choose_account;
 };
 
-static inline bool caller_owns(const struct caller *caller, uid_t owner, const char *account)
+static inline bool caller_owns(const struct caller *caller, struct owner owner, const char *account)
 {
-    return caller->uid == owner &&
+    return owner_covers(caller->owner, owner) &&
            (!caller->is_confined || strcmp(caller->account->name, account) == 0);
 }
 
-static inline bool caller_sees(const struct caller *caller, uid_t owner, const char *account)
+static inline bool caller_sees(const struct caller *caller, struct owner owner, const char *account)
 {
     return caller->is_operator || caller_owns(caller, owner, account);
+}
+
+/* Ends a refusal that starts with "only root and the daemon's owner may". */
+static inline const char *caller_operator_hint(const struct caller *caller)
+{
+    return caller->owner.container ? ", and from another PID namespace than the daemon's only if "
+                                     "its operators-from setting allows that"
+                                   : "";
 }
 
 void registry_init(struct registry *registry, struct engine *engine, struct settings *settings);
@@ -108,6 +126,10 @@ int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t
 /* By its run if `run_id` is not zero, else by its name. NULL if there is none. */
 struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
                              uint64_t run_id);
+
+/* The tenant that the caller would join under that name or run. NULL if there is none. */
+struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
+                                 const char *name, uint64_t run_id);
 
 struct subject registry_subject_of(const struct tenant *tenant);
 

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "abi/message.h"
 #include "host/daemon/session.h"
 
 #define SESSION_STACK_SIZE (256 * KIB)
@@ -21,7 +22,10 @@ struct server {
     struct networks *networks;
     sem_t vestibule;
     struct list connections;
-    int ended_fd; /* An eventfd that a connection's thread writes as it ends. */
+    int ended_fd;    /* An eventfd that a connection's thread writes as it ends. */
+    int stopping_fd; /* An eventfd that is written when the daemon stops. */
+    int spare_fd; /* Closed at the limit of open files, so that a client can be told of the limit.
+                   */
     bool is_refusing;
 };
 
@@ -36,10 +40,11 @@ struct connection {
 static void *serve_connection(void *argument)
 {
     struct connection *connection = argument;
+    struct server *server = connection->server;
 
-    session_serve(connection->server->networks, connection->socket, &connection->server->vestibule);
+    session_serve(server->networks, connection->socket, &server->vestibule, server->stopping_fd);
     connection->has_ended = true;
-    eventfd_write(connection->server->ended_fd, 1);
+    eventfd_write(server->ended_fd, 1);
     return NULL;
 }
 
@@ -68,6 +73,17 @@ static int start_connection(struct server *server, int socket)
     return error;
 }
 
+static void turn_away(int socket, int error)
+{
+    struct reason reason;
+
+    reason_set(&reason, error,
+               "the daemon cannot take more clients: %s; ask its operator to raise its limits",
+               strerror(-error));
+    session_turn_away(socket, -ENOMEM, &reason);
+    close(socket);
+}
+
 static void accept_client(struct server *server, int listener)
 {
     int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
@@ -75,13 +91,20 @@ static void accept_client(struct server *server, int listener)
 
     if (socket < 0 && (error == -EAGAIN || error == -ECONNABORTED))
         return;
-    if (error && socket >= 0)
-        close(socket);
     if (error && !server->is_refusing)
         log_line("cannot take more clients: %s; raise the limits on open files and threads",
                  strerror(-error));
     server->is_refusing = error;
-    if (error)
+    if (socket < 0 && server->spare_fd >= 0) {
+        close(server->spare_fd);
+        socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        server->spare_fd = -1;
+    }
+    if (error && socket >= 0)
+        turn_away(socket, error);
+    if (server->spare_fd < 0)
+        server->spare_fd = eventfd(0, EFD_CLOEXEC);
+    if (socket < 0)
         clock_sleep(ACCEPT_RETRY_NS);
 }
 
@@ -117,7 +140,8 @@ static bool take_signal(struct server *server, int signals)
     if (policy_reload(server->networks->policy, &reason))
         log_line("%s; the running policy stays", reason.text);
     else
-        log_line("reloaded %.200s", server->networks->policy->registry->settings->file_path);
+        log_line("policy: uid %u (pid %u) reloaded %.200s", signal.ssi_uid, signal.ssi_pid,
+                 server->networks->policy->registry->settings->file_path);
     return true;
 }
 
@@ -146,23 +170,23 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
 int server_run(struct networks *networks, int listener, const sigset_t *caught,
                uint64_t idle_exit_ns)
 {
-    struct server server = {.networks = networks, .ended_fd = eventfd(0, EFD_CLOEXEC)};
-
-    if (server.ended_fd < 0)
-        return -errno;
-
+    struct server server = {.networks = networks,
+                            .ended_fd = eventfd(0, EFD_CLOEXEC),
+                            .stopping_fd = eventfd(0, EFD_CLOEXEC),
+                            .spare_fd = eventfd(0, EFD_CLOEXEC)};
     int signals = signalfd(-1, caught, SFD_CLOEXEC);
-    int error = signals < 0 ? -errno : 0;
+    int error = signals < 0 || server.ended_fd < 0 || server.stopping_fd < 0 ? -errno : 0;
+
     list_init(&server.connections);
     sem_init(&server.vestibule, 0, VESTIBULE_SIZE);
-    if (!error) {
+    if (!error)
         serve(&server, listener, signals, idle_exit_ns);
-        close(signals);
-    }
+    eventfd_write(server.stopping_fd, 1);
     list_for_each (connection, &server.connections, struct connection, link)
         shutdown(connection->socket, SHUT_RDWR);
     list_for_each (connection, &server.connections, struct connection, link)
         free_connection(connection);
-    close(server.ended_fd);
+    descriptors_close(
+        &(struct descriptors){{signals, server.ended_fd, server.stopping_fd, server.spare_fd}, 4});
     return error;
 }

@@ -1,8 +1,10 @@
 #include "host/daemon/session.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "host/daemon/caller.h"
@@ -12,16 +14,26 @@
 #include "host/daemon/injection.h"
 #include "host/daemon/net_commands.h"
 #include "host/daemon/roll_call.h"
+#include "host/daemon/rule_report.h"
 #include "host/daemon/terms_report.h"
 #include "host/nic/context.h"
 #include "host/nic/links.h"
 #include "host/nic/segment.h"
+
+#define LONGEST_UNREAD_PAUSE_MS 1000
+
+static const struct reason out_of_descriptors = {
+    "the daemon is at its limit of open files; ask its operator to raise the limit"};
 
 struct session {
     struct registry *registry;
     struct policy *policy;
     struct networks *networks;
     int socket;
+    bool is_gates;         /* The client speaks the protocol of a real port's gate. */
+    bool sent_descriptors; /* In the latest reply. */
+    /* A container's namespace stays open, so that no later container gets the same id. */
+    struct descriptors pid_namespace;
     struct caller caller;
     struct seat seat;
     struct stake stake;
@@ -238,6 +250,8 @@ static int take_seat(struct session *session, const char *endpoint, struct reaso
 {
     if (session->tenant || !memchr(endpoint, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
+    if (caller_check_networks(&session->caller, reason))
+        return -EACCES;
     return seat_take(&session->seat, session->registry->engine, endpoint, reason);
 }
 
@@ -274,7 +288,11 @@ static int execute(struct session *session, struct command *command)
     case REQUEST_SEAT:
         return take_seat(session, request->endpoint, &reply->reason);
     case REQUEST_NETWORK:
-        return net_command_execute(session->networks, caller, command);
+        return caller_check_networks(caller, &reply->reason)
+                   ? -EACCES
+                   : net_command_execute(session->networks, caller, command);
+    case REQUEST_LIST_RULES:
+        return rule_report_send(session->registry, caller, command);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:
@@ -301,6 +319,7 @@ static int answer(struct session *session, const struct request *request,
     reply->error = execute(session, &command);
 
     int error = message_send(session->socket, reply, sizeof(*reply), reply->error ? NULL : &sent);
+    session->sent_descriptors = !reply->error && sent.count;
     descriptors_close(&sent);
     return error;
 }
@@ -347,6 +366,43 @@ static void await_request(struct session *session)
     stake_await_budget(&session->stake, session->socket);
 }
 
+static bool has_unread_descriptors(struct session *session)
+{
+    int unread_bytes = 0;
+
+    if (session->sent_descriptors)
+        ioctl(session->socket, SIOCOUTQ, &unread_bytes);
+    session->sent_descriptors = unread_bytes;
+    return unread_bytes;
+}
+
+/*
+ * The kernel counts descriptors that wait in a client's socket against the daemon's limit, even
+ * after the daemon has closed its end. So the connection counts against its account until the
+ * client has read or closed that socket. No event tells of either.
+ */
+static void await_unread_descriptors(struct session *session, int stopping_fd)
+{
+    struct pollfd stopping = {.fd = stopping_fd, .events = POLLIN};
+
+    for (int pause_ms = 1; has_unread_descriptors(session) && poll(&stopping, 1, pause_ms) == 0;)
+        pause_ms = (int)min_u64(2 * (uint64_t)pause_ms, LONGEST_UNREAD_PAUSE_MS);
+}
+
+/* The requests that gate_page.h pins down. */
+static bool is_for_gates(uint32_t type)
+{
+    return type == REQUEST_JOIN || type == REQUEST_GATE || type == REQUEST_GOVERN ||
+           type == REQUEST_ASSUME || type == REQUEST_HOLD;
+}
+
+static int refuse_for_descriptors(const struct session *session, struct reply *reply)
+{
+    reply->error = -ENOMEM;
+    reply->reason = out_of_descriptors;
+    return message_send(session->socket, reply, sizeof(*reply), NULL);
+}
+
 static int serve_request(struct session *session)
 {
     struct descriptors received;
@@ -358,12 +414,16 @@ static int serve_request(struct session *session)
         await_request(session);
 
     int error = message_receive(session->socket, &request, sizeof(request), &received);
-    if (error)
+    if (error && error != -EMFILE)
         return error;
 
     uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     memset(&reply, 0, sizeof(reply));
-    if (request.type == REQUEST_STATUS)
+    if (has_unread_descriptors(session) || (session->is_gates && !is_for_gates(request.type)))
+        error = -EPROTO;
+    else if (error)
+        error = refuse_for_descriptors(session, &reply);
+    else if (request.type == REQUEST_STATUS)
         error = send_status(session, &reply);
     else if (request.type == REQUEST_LIST_ACCOUNTS || request.type == REQUEST_LIST_TENANTS)
         error = send_terms(session, &request, &reply);
@@ -375,26 +435,57 @@ static int serve_request(struct session *session)
     return error;
 }
 
-/*
- * A client of another version gets our greeting too, so that it can say what is wrong. One that is
- * turned away is not waited for.
- */
-static bool greet(const struct session *session, const struct reply *admission)
+/* A client of another version gets our greeting too, so that it can say what is wrong. */
+static struct greeting answer_greeting(int socket, struct greeting theirs)
 {
-    struct greeting ours = {.magic = PROTOCOL_MAGIC, .version = PROTOCOL_VERSION};
+    struct greeting ours = theirs.magic == GATE_PROTOCOL_MAGIC
+                               ? (struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}
+                               : (struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION};
+
+    message_send(socket, &ours, sizeof(ours), NULL);
+    return ours;
+}
+
+static void send_admission(int socket, int error, const struct reason *reason)
+{
+    struct reply admission;
+
+    memset(&admission, 0, sizeof(admission));
+    admission.error = error ? reason_set(&admission.reason, error, "%s", reason->text) : 0;
+    message_send(socket, &admission, sizeof(admission), NULL);
+}
+
+void session_turn_away(int socket, int error, const struct reason *reason)
+{
     struct greeting theirs = {0};
 
-    if (admission->error)
-        shutdown(session->socket, SHUT_RD);
-    if (message_receive(session->socket, &theirs, sizeof(theirs), NULL) && !admission->error)
+    shutdown(socket, SHUT_RD); /* The client's greeting is not waited for. */
+    message_receive(socket, &theirs, sizeof(theirs), NULL);
+    answer_greeting(socket, theirs);
+    send_admission(socket, error, reason);
+}
+
+/* Returns whether the client is admitted. */
+static bool greet(struct session *session, const struct credentials *credentials)
+{
+    struct descriptors *passed = &session->pid_namespace;
+    struct greeting theirs = {0};
+    int error = message_receive(session->socket, &theirs, sizeof(theirs), passed);
+
+    if (error && error != -EMFILE)
         return false;
-    if (theirs.magic == GATE_PROTOCOL_MAGIC)
-        ours = (struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION};
-    if (message_send(session->socket, &ours, sizeof(ours), NULL) ||
-        (!admission->error && (theirs.magic != ours.magic || theirs.version != ours.version)))
+
+    struct greeting ours = answer_greeting(session->socket, theirs);
+    if (theirs.magic != ours.magic || theirs.version != ours.version || passed->count > 1)
         return false;
-    return message_send(session->socket, admission, sizeof(*admission), NULL) == 0 &&
-           !admission->error;
+    session->is_gates = ours.magic == GATE_PROTOCOL_MAGIC;
+    caller_settle(&session->caller, credentials, session->registry,
+                  passed->count ? passed->fds[0] : -1, session->is_gates);
+    session->stake.is_operators = session->caller.is_operator;
+    if (!session->caller.owner.container)
+        descriptors_close(passed);
+    send_admission(session->socket, error ? -ENOMEM : 0, &out_of_descriptors);
+    return !error;
 }
 
 static void serve(struct session *session)
@@ -404,7 +495,7 @@ static void serve(struct session *session)
     while (!session->cm_device && serve_request(session) == 0)
         continue;
     if (session->cm_device)
-        cm_channel_serve(&registry->cm, session->socket, session->caller.uid,
+        cm_channel_serve(&registry->cm, session->socket, session->caller.owner.uid,
                          &session->caller.account->cm_objects, session->cm_device, &session->seat);
     capture_close(&session->capture);
     close_gate(session);
@@ -412,19 +503,28 @@ static void serve(struct session *session)
     registry_leave(registry, session->tenant);
 }
 
-void session_serve(struct networks *networks, int socket, sem_t *vestibule)
+void session_serve(struct networks *networks, int socket, sem_t *vestibule, int stopping_fd)
 {
     struct policy *policy = networks->policy;
     struct session session = {policy->registry, policy, networks, .socket = socket};
-    struct reply admission;
+    struct credentials credentials;
+    struct reason reason;
+    int error = caller_identify(&session.caller, &credentials, session.registry, socket, &reason);
 
-    memset(&admission, 0, sizeof(admission));
-    admission.error = caller_identify(&session.caller, session.registry, socket, &admission.reason);
-    if (!admission.error)
-        admission.error = open_stake(&session, &admission.reason);
+    if (!error)
+        error = open_stake(&session, &reason);
     sem_post(vestibule);
-    if (greet(&session, &admission))
+    if (error)
+        session_turn_away(socket, error, &reason);
+    else if (greet(&session, &credentials))
         serve(&session);
+    descriptors_close(&session.pid_namespace);
+    if (has_unread_descriptors(&session)) {
+        struct holdings connection = holdings_of(session.registry->engine, NULL, NULL);
+
+        stake_settle(&session.stake, &connection);
+        await_unread_descriptors(&session, stopping_fd);
+    }
     if (session.caller.account)
         close_stake(&session);
 }

@@ -65,8 +65,10 @@ static void add_tenant(struct terms_report *report, const struct subject *subjec
     memcpy(row->tenant, subject->tenant, LIMIT_NAME_SIZE);
     row->running = tenant != NULL;
     row->terms = tenant ? tenant->terms : order_tenant_terms(order, &order->chosen);
-    row->ordered =
-        order->imposed.given | (order->chosen.given & ~(tenant ? tenant->newer_flags : 0));
+    row->ordered = order->chosen.given;
+    if (tenant)
+        row->ordered = (row->ordered | tenant->chosen_in_container.given) & ~tenant->newer_flags;
+    row->ordered |= order->imposed.given;
 }
 
 static void list_tenants(struct terms_report *report, const struct registry *registry,
@@ -82,7 +84,7 @@ static void list_tenants(struct terms_report *report, const struct registry *reg
         const struct subject *subject = &order->subject;
 
         if (*subject->tenant && !subject->run_id &&
-            caller_sees(caller, order->owner, subject->account) &&
+            caller_sees(caller, (struct owner){.uid = order->owner}, subject->account) &&
             !registry_find(registry, subject->account, subject->tenant, 0))
             add_tenant(report, subject, order, NULL);
     }

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "abi/owner.h"
 #include "abi/protocol.h"
 #include "abi/qos.h"
 #include "host/nic/faults.h"
@@ -84,7 +85,7 @@ struct port_tenant {
     struct port *port;
     struct port_account *account;
     const char *name;
-    uid_t owner;
+    struct owner owner;
     uint32_t queued_jobs, rationed_jobs;
     uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
     float slowness;         /* How many times longer than calibrated its work has lately taken. */

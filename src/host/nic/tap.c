@@ -21,7 +21,7 @@ void tap_detach(struct tap *tap, struct port_account *account)
 
 static bool wants(const struct tap *tap, const struct port_tenant *tenant)
 {
-    return tap->owner == tenant->owner &&
+    return owner_covers(tap->owner, tenant->owner) &&
            (!*tap->wanted.tenant || strcmp(tap->wanted.tenant, tenant->name) == 0);
 }
 

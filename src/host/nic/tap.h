@@ -9,7 +9,7 @@ struct tap {
     struct capture_ring *ring; /* The client's. A wrong `read` spoils only its own capture. */
     uint64_t written;
     struct capture_request wanted;
-    uid_t owner;
+    struct owner owner;
 };
 
 /* All of these run on the engine's thread. */

@@ -16,6 +16,8 @@
 
 #define NODE SYSFS_NODES "/" SYSFS_CM_NAME
 #define MAX_FDS (1 << 20)
+/* A daemon that dies closes all of its sockets within this time. */
+#define HANG_UP_WAIT_MS 1000
 
 /*
  * By descriptor, the inode of the channel that it last was. There are too many ways to close one to
@@ -179,7 +181,11 @@ static int exchange(int fd, const struct cm_request *request, struct cm_reply *r
     if (!error)
         error = message_receive(pair[0], reply, sizeof(*reply), NULL);
     close(pair[0]);
-    return error == -ECONNRESET ? -EIO : error;
+    if (error != -ECONNRESET)
+        return error;
+    /* A daemon that lives has had no room for the descriptor on which to reply. */
+    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, HANG_UP_WAIT_MS) ? -EIO
+                                                                                     : -ENOMEM;
 }
 
 static void take_token(int fd)

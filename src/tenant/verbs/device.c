@@ -82,7 +82,7 @@ int soft_list_devices(struct ibv_device **list)
 
     if (socket < 0) {
         log_line("%s", reason.text);
-        return 0;
+        return is_shortage(socket) ? socket : 0;
     }
     process_lock();
     for (uint32_t index = 0; describe(socket, index, &description) == 0; index++) {

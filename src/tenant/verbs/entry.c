@@ -99,8 +99,14 @@ EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
         unsetenv("MLX5_SINGLE_THREADED");
     for (; count < real_count; count++)
         list[count] = real[count];
-    count += soft_list_devices(list + count);
+
+    int soft_count = soft_list_devices(list + count);
+    count += soft_count > 0 ? soft_count : 0;
     list[count + 1] = (struct ibv_device *)real;
+    if (!count && soft_count < 0) {
+        ibv_free_device_list(list);
+        return null_with_errno(soft_count);
+    }
     if (num_devices)
         *num_devices = count;
     return list;

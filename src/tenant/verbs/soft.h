@@ -10,7 +10,10 @@
 bool soft_owns(const struct ibv_device *device);
 bool soft_owns_descriptor(int cmd_fd);
 
-/* Adds the daemon's devices to `list`, which has room for LIMIT_DEVICES. Returns how many. */
+/*
+ * Adds the daemon's devices to `list`, which has room for LIMIT_DEVICES. Returns how many, or a
+ * negative errno if descriptors or memory have run out.
+ */
 int soft_list_devices(struct ibv_device **list);
 
 int soft_get_device_index(struct ibv_device *device);

@@ -58,6 +58,7 @@ int checkup_run(struct checkup *checkup, bool as_json)
 {
     checkup->findings = json_array();
     checkup_host(checkup);
+    checkup_rules(checkup);
     for (uint32_t i = 0; i < checkup->reading->port_count; i++)
         checkup_port(checkup, &checkup->reading->ports[i]);
 

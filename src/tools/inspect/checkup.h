@@ -29,4 +29,5 @@ json_t *checkup_add(struct checkup *checkup, enum severity severity, const char 
                     const char *format, ...) PRINTF_LIKE(4);
 
 void checkup_host(struct checkup *checkup);
+void checkup_rules(struct checkup *checkup);
 void checkup_port(struct checkup *checkup, const struct seen_port *port);

@@ -1,0 +1,34 @@
+/*
+ * Which PID namespace a client is in. Any namespace other than the daemon's is a container.
+ *
+ * An unprivileged daemon cannot open another user's /proc/PID/ns/pid, so the client passes that
+ * file with its greeting. The kernel is asked too, and a client is in the daemon's namespace only
+ * if neither source says otherwise.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* What the kernel says of the namespace of a socket's peer. */
+enum peer_namespace {
+    PEER_NAMESPACE_OWN,
+    PEER_NAMESPACE_OTHER,
+    PEER_NAMESPACE_UNKNOWN, /* The kernel has no pidfds, or a seccomp filter refuses them. */
+};
+
+struct container {
+    uint64_t id;      /* Zero for the daemon's namespace. Unique while `fd` stays open. */
+    bool is_host;     /* The namespace is the kernel's initial PID namespace. */
+    bool is_rootless; /* A user namespace limits the uids that its processes can take. */
+};
+
+/* `pid` is the peer's, from SO_PEERCRED. Returns an enum peer_namespace, or -EMFILE or the like. */
+int container_ask_kernel(int socket, pid_t pid);
+
+/*
+ * `fd` is the namespace file that the client passed. A client that passed no such file (-1) is
+ * alone in a container of its own.
+ */
+struct container container_identify(int fd, enum peer_namespace kernel_says);

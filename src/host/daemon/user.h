@@ -1,0 +1,16 @@
+/* The user behind a connection, as the system's databases have them. They may ask the network. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "abi/limits.h"
+
+struct user {
+    uid_t uid; /* For a subordinate uid, this is the uid of its owner. */
+    char name[LIMIT_NAME_SIZE];
+    gid_t *gids; /* The process's groups and, for a subordinate uid, the groups of its owner. */
+    size_t gid_count;
+};
+
+/* Returns 0, after which the caller frees `gids`, or a negative errno. */
+int user_find(struct user *user, int socket, const struct ucred *peer);
