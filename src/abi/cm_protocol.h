@@ -8,12 +8,37 @@
  */
 #pragma once
 
+#include <errno.h>
+#include <linux/netlink.h>
 #include <netinet/in.h>
 #include <stdint.h>
 
 #include <rdma/rdma_user_cm.h>
 
 #define CM_DEVICE_VARIABLE "FAIRVERBS_CM_DEVICE"
+
+/*
+ * REQUEST_OPEN_CM brings these, new and unbound, for the daemon to look into the client's network
+ * namespace. A client that may not make them brings none. Unless its namespace is the daemon's, it
+ * then has only loopback addresses.
+ */
+enum cm_socket {
+    CM_SOCKET_NETLINK,
+    CM_SOCKET_UDP,
+    CM_SOCKET_COUNT,
+};
+
+/* Returns the descriptor, or a negative errno. */
+static inline int cm_socket_open(enum cm_socket kind)
+{
+    int type = SOCK_DGRAM | SOCK_CLOEXEC;
+    int fd = kind == CM_SOCKET_NETLINK ? socket(AF_NETLINK, type, NETLINK_ROUTE)
+                                       : socket(AF_INET6, type, 0);
+
+    if (fd < 0 && kind == CM_SOCKET_UDP && errno == EAFNOSUPPORT)
+        fd = socket(AF_INET, type, 0);
+    return fd < 0 ? -errno : fd;
+}
 
 /* The kernel's commands. The addresses in them mean nothing to the daemon. */
 struct cm_request {

@@ -7,12 +7,16 @@ target_link_libraries(cm-sysfs PRIVATE verbs_fixture)
 add_executable(cm-malformed malformed.c)
 target_link_libraries(cm-malformed PRIVATE verbs_fixture)
 
-foreach(topic addresses connections scripted_peer two_ends)
+foreach(topic addresses connections namespaces scripted_peer two_ends)
     string(REPLACE _ - program cm-${topic})
     add_executable(${program} ${topic}.c ids.c)
     target_link_libraries(${program} PRIVATE verbs_fixture PkgConfig::RDMACM)
 endforeach()
+target_link_libraries(cm-namespaces PRIVATE abi)
 target_link_libraries(cm-scripted-peer PRIVATE roce)
+
+add_executable(cm-without-cookies without_cookies.c)
+target_link_libraries(cm-without-cookies PRIVATE base)
 
 foreach(topic mad state_machine)
     string(REPLACE _ - program cm-${topic})
@@ -22,7 +26,7 @@ foreach(topic mad state_machine)
     set_tests_properties(cm.${topic} PROPERTIES LABELS quick)
 endforeach()
 
-add_script_tests(cm across rdma-cm require-traffic sysfs)
+add_script_tests(cm across namespaces rdma-cm require-traffic sysfs)
 
 # The sanitizers are too slow under emulation.
 if(NOT FAIRVERBS_SANITIZE)

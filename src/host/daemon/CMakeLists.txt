@@ -12,12 +12,12 @@ add_library(daemon STATIC
     caller.c cgroups.c container.c user.c
     # rdma_cm.
     cm_agent.c cm_channel.c cm_commands.c cm_delivery.c cm_id.c cm_ports.c cm_queries.c
-    cm_seat.c cm_wire.c
+    cm_netlink.c cm_netns.c cm_probe.c cm_route.c cm_seat.c cm_wire.c
     # Virtual networks, and the cluster.
     cluster.c gateway.c herald.c intent_store.c net_agent.c net_commands.c networks.c
     sensitivity.c)
 target_link_libraries(daemon PUBLIC etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
-                                    PkgConfig::SYSTEMD ${SUBID_LIBRARY})
+                                    PkgConfig::MNL PkgConfig::SYSTEMD ${SUBID_LIBRARY})
 
 add_executable(fairverbsd main.c)
 target_link_libraries(fairverbsd PRIVATE daemon)

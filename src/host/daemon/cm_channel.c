@@ -57,13 +57,15 @@ static void await_request(struct cm_channel *channel)
 }
 
 void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
-                      const struct device_description *device, const struct seat *seat)
+                      const struct device_description *device, const struct seat *seat,
+                      struct cm_netns *netns)
 {
     struct cm_channel channel = {
         .exchange = exchange, .socket = socket, .uid = uid, .device = device, .deadline_ns = NEVER};
 
     channel.objects = objects;
     channel.seat = seat;
+    channel.netns = netns;
     list_init(&channel.ids);
     list_init(&channel.events);
     do
@@ -74,4 +76,5 @@ void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint3
     list_for_each (id, &channel.ids, struct cm_id, link)
         cm_destroy_id(id, clock_now_ns());
     pthread_mutex_unlock(&exchange->lock);
+    cm_netns_release(netns, exchange);
 }

@@ -1,8 +1,10 @@
 /* A connection that has become an rdma_cm channel. Its thread keeps the time for its ids. */
 #pragma once
 
-#include "host/daemon/cm_id.h"
+#include "host/daemon/cm_netns.h"
 
-/* Answers until the client leaves or breaks the protocol, then destroys its ids. */
+/* Answers until the client leaves or breaks the protocol, then destroys its ids and releases
+ * `netns`. */
 void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
-                      const struct device_description *device, const struct seat *seat);
+                      const struct device_description *device, const struct seat *seat,
+                      struct cm_netns *netns);

@@ -5,8 +5,10 @@
 
 #include "abi/transport.h"
 #include "host/daemon/cm_delivery.h"
+#include "host/daemon/cm_netns.h"
 #include "host/daemon/cm_ports.h"
 #include "host/daemon/cm_queries.h"
+#include "host/daemon/cm_route.h"
 #include "host/daemon/cm_seat.h"
 
 #define MAX_BACKLOG 1024
@@ -24,7 +26,7 @@ struct call {
     uint64_t now_ns;
     /* For binding and resolving. */
     struct cm_address source, destination;
-    bool destination_is_here;
+    struct cm_route route;
 };
 
 static int create_id(const struct call *call)
@@ -84,27 +86,30 @@ static bool route_to_wire(struct cm_id *id, const struct cm_address *destination
     return true;
 }
 
-/* A group's address only picks the device. */
-static void route_here(struct cm_id *id, const struct cm_address *destination)
+static void route_locally(struct cm_id *id, const struct cm_address *destination,
+                          const struct cm_route *route)
 {
     struct cm_address loopback = cm_address_loopback(destination->family, destination->port);
     struct cm_address source = id->source;
 
     id->destination = cm_address_is_any(destination) ? loopback : *destination;
+    id->destination_netns = route->netns;
+    id->seen_source = route->seen_source;
     if (cm_address_is_any(&source)) {
-        source.ip = cm_address_is_multicast(destination) ? loopback.ip : id->destination.ip;
+        source.ip = route->source.ip;
         source.scope = id->destination.scope;
     }
     cm_id_set_source(id, &source);
 }
 
-static bool route(struct cm_id *id, const struct cm_address *destination, bool is_here)
+static bool take_route(struct cm_id *id, const struct cm_address *destination,
+                       const struct cm_route *route)
 {
     if (id->seat.network)
         return cm_seat_route(id, destination);
-    if (!is_here && !cm_address_is_multicast(destination))
-        return route_to_wire(id, destination);
-    route_here(id, destination);
+    if (route->kind != CM_ROUTE_LOCAL)
+        return route->kind == CM_ROUTE_WIRE && route_to_wire(id, destination);
+    route_locally(id, destination, route);
     return true;
 }
 
@@ -124,7 +129,7 @@ static int resolve_ip(const struct call *call)
     int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &source) : 0;
     if (error)
         return error;
-    if (!route(id, &destination, call->destination_is_here))
+    if (!take_route(id, &destination, &call->route))
         return announce(id, UCM_ADDR_ERROR, -EHOSTUNREACH);
     id->end.service = cm_ports_name_service(id);
     id->stage = CM_STAGE_ADDRESS_RESOLVED;
@@ -357,12 +362,14 @@ static int leave_group(const struct call *call)
     return 0;
 }
 
-/* The daemon cannot tell which descriptor is which channel, so any of the account's will do. */
+/* The daemon cannot tell which descriptor is which channel, so any will do that is of the same
+ * user, account and port space. */
 static int migrate_id(const struct call *call)
 {
     struct cm_id *id = table_get(&call->channel->exchange->ids, call->in->migrate_id.id);
 
-    if (!id || id->channel->uid != call->channel->uid || !list_is_linked(&id->link) ||
+    if (!id || !cm_netns_have_same_owner(id->channel->netns, call->channel->netns) ||
+        !list_is_linked(&id->link) || id->netns != call->channel->netns->cookie ||
         !seat_equals(&id->seat, call->channel->seat))
         return -ENOENT;
 
@@ -401,40 +408,43 @@ static const struct {
     [RDMA_USER_CM_CMD_MIGRATE_ID] = {migrate_id, NO_ID},
 };
 
-static bool is_here(const struct cm_address *address)
+/* Only this thread can change the id meanwhile. One that cannot be resolved gets no route. */
+static void find_route(struct call *call)
 {
-    return cm_address_is_any(address) || address_is_of_host(&address->ip);
+    struct cm_exchange *exchange = call->channel->exchange;
+
+    pthread_mutex_lock(&exchange->lock);
+
+    const struct cm_id *id = cm_id_find(call->channel, call->in->resolve_ip.id);
+    bool may_resolve = id && id->stage <= CM_STAGE_BOUND && call->destination.family;
+    struct cm_address source = id && id->stage == CM_STAGE_BOUND ? id->source : call->source;
+    pthread_mutex_unlock(&exchange->lock);
+    if (may_resolve && (!source.family || source.family == call->destination.family))
+        call->route = cm_route_find(call->channel, &source, &call->destination);
 }
 
-/* Once the daemon is on the network, another of the host's addresses may be another daemon's. */
-static bool leads_here(const struct device_description *device, const struct cm_address *address)
-{
-    struct cm_address loopback = cm_address_loopback(address->family, 0);
-
-    if (!address_has_network(device))
-        return is_here(address);
-    return cm_address_is_any(address) || IN6_ARE_ADDR_EQUAL(&address->ip, &loopback.ip) ||
-           address_device_at(device, &address->ip);
-}
-
-/* Asking the kernel for the host's addresses may wait, so it is done before taking the lock. */
+/* Asking the kernel about addresses and routes may wait, so it is done before taking the lock. */
 static int read_addresses(struct call *call)
 {
+    bool resolves = call->request->command == RDMA_USER_CM_CMD_RESOLVE_IP;
     int error = 0;
 
     if (call->request->command == RDMA_USER_CM_CMD_BIND_IP) {
         error = cm_address_read(&call->source, &call->in->bind_ip.addr);
-    } else if (call->request->command == RDMA_USER_CM_CMD_RESOLVE_IP) {
+    } else if (resolves) {
         error = cm_address_read(&call->source, &call->in->resolve_ip.src_addr);
         if (!error)
             error = cm_address_read(&call->destination, &call->in->resolve_ip.dst_addr);
-        call->destination_is_here = leads_here(call->channel->device, &call->destination);
     }
-    if (!error && call->channel->seat->network)
-        return cm_seat_own_address(call->channel->seat, &call->source) ? 0 : -EADDRNOTAVAIL;
-    if (error || address_device_at(call->channel->device, &call->source.ip))
+    if (error)
         return error;
-    return is_here(&call->source) ? 0 : -EADDRNOTAVAIL;
+    if (call->channel->seat->network)
+        return cm_seat_own_address(call->channel->seat, &call->source) ? 0 : -EADDRNOTAVAIL;
+    if (!cm_route_is_source(call->channel, &call->source))
+        return -EADDRNOTAVAIL;
+    if (resolves)
+        find_route(call);
+    return 0;
 }
 
 static int dispatch(struct call *call)

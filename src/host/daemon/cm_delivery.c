@@ -116,6 +116,10 @@ static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
         return;
     cm_id_set_source(id, &caller->destination);
     id->destination = caller->source;
+    if (caller->seen_source.family) {
+        id->destination.ip = caller->seen_source.ip;
+        id->destination.scope = id->source.scope = caller->seen_source.scope;
+    }
     id->peer = caller;
     caller->peer = id;
 }

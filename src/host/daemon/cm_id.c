@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "host/daemon/cm_netns.h"
 #include "roce/psn.h"
-
 #include "sched/commons.h"
 
 #define MAX_HANDLES (1 << 20)
@@ -18,6 +18,7 @@
 int cm_exchange_init(struct cm_exchange *exchange, struct engine *engine)
 {
     *exchange = (struct cm_exchange){engine, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&exchange->namespaces);
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
         list_init(&exchange->bound[i]);
     for (size_t i = 0; i < CM_WIRE_BUCKETS; i++) {
@@ -77,6 +78,7 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
         .qp_type = qp_type,
         .device = channel->device,
         .seat = *channel->seat,
+        .netns = channel->netns->cookie,
         .takes_both_families = true,
     };
     list_init(&id->link);

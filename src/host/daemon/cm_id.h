@@ -9,6 +9,8 @@
  *     cm_agent.c      the thread that takes in messages from other hosts
  *     cm_wire.c       which id such a message is for, and sending to other hosts
  *     cm_seat.c       what a virtual network changes: addresses, and who may connect
+ *     cm_route.c      which network namespace, or which host, an address leads to
+ *     cm_netns.c      the clients' network namespaces; cm_netlink.c and cm_probe.c look into them
  *     cm_ports.c      the port spaces
  *     cm_id.c         making and freeing ids, and queueing events
  */
@@ -25,6 +27,8 @@
 
 #define CM_PORT_BUCKETS 1024
 #define CM_WIRE_BUCKETS 1024
+/* In place of a namespace's cookie. Other hosts and virtual networks lead here too. */
+#define CM_NETNS_OF_DAEMON 0
 
 struct cm_channel {
     struct cm_exchange *exchange;
@@ -32,6 +36,7 @@ struct cm_channel {
     uid_t uid;
     const struct device_description *device;
     const struct seat *seat;
+    struct cm_netns *netns;
     struct list ids;
     struct list events; /* Oldest first. */
     uint32_t event_count;
@@ -48,6 +53,7 @@ struct cm_exchange {
     struct table ids, groups;
     uint16_t last_ephemeral_port;
     struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
+    struct list namespaces;
 
     /* Ids whose peer is on another host, by communication id; the passive ones by the peer's too.
      */
@@ -86,7 +92,9 @@ struct cm_id {
     enum cm_stage stage;
     const struct device_description *device;
     struct seat seat;
+    uint64_t netns, destination_netns; /* Cookies. */
     struct cm_address source, destination;
+    struct cm_address seen_source; /* Set if the destination is in another namespace. */
     struct list bound_link;
     bool reuses_address;
     bool takes_both_families;                /* An IPv6 wildcard takes IPv4 too. */

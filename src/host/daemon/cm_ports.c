@@ -58,6 +58,16 @@ struct cm_address cm_address_of_gid(const uint8_t gid[16], uint16_t port, uint32
     return address;
 }
 
+struct udp_address cm_address_to_udp(const struct cm_address *address)
+{
+    struct udp_address udp = {.port = address->port};
+
+    memcpy(&udp.ip, &address->ip, sizeof(udp.ip));
+    if (IN6_IS_ADDR_LINKLOCAL(&address->ip))
+        udp.scope = address->scope;
+    return udp;
+}
+
 struct cm_address cm_address_any(sa_family_t family)
 {
     return family == AF_INET ? from_ipv4(INADDR_ANY, 0) : (struct cm_address){.family = family};
@@ -74,6 +84,13 @@ bool cm_address_is_any(const struct cm_address *address)
 {
     return address->family == AF_INET ? address->ip.s6_addr32[3] == INADDR_ANY
                                       : IN6_IS_ADDR_UNSPECIFIED(&address->ip);
+}
+
+bool cm_address_is_loopback(const struct cm_address *address)
+{
+    return IN6_IS_ADDR_V4MAPPED(&address->ip)
+               ? address->ip.s6_addr[GID_IPV4_OFFSET] == IN_LOOPBACKNET
+               : IN6_IS_ADDR_LOOPBACK(&address->ip);
 }
 
 bool cm_address_is_multicast(const struct cm_address *address)
@@ -102,7 +119,8 @@ static bool is_taken(const struct cm_id *id, const struct cm_address *address, b
     list_for_each (other, bucket_of(id->channel->exchange, address->port), struct cm_id,
                    bound_link) {
         if (other == id || other->port_space != id->port_space ||
-            other->source.port != address->port || !seat_equals(&other->seat, &id->seat))
+            other->source.port != address->port || other->netns != id->netns ||
+            !seat_equals(&other->seat, &id->seat))
             continue;
         if (may_share && other->reuses_address && other->stage != CM_STAGE_LISTENING &&
             other->channel->uid == id->channel->uid)
@@ -182,13 +200,13 @@ static bool is_at(const struct cm_id *id, uint32_t network, const struct cm_addr
            (!network || gid_equals(&id->seat.address, &address->ip)) && cm_seat_is_held(id);
 }
 
-static struct cm_id *find_listener(struct cm_exchange *exchange, uint32_t network,
+static struct cm_id *find_listener(struct cm_exchange *exchange, uint64_t netns, uint32_t network,
                                    uint16_t port_space, uint8_t qp_type,
                                    const struct cm_address *address)
 {
     list_for_each (id, bucket_of(exchange, address->port), struct cm_id, bound_link) {
         if (id->stage == CM_STAGE_LISTENING && id->port_space == port_space &&
-            id->qp_type == qp_type && id->source.port == address->port &&
+            id->qp_type == qp_type && id->source.port == address->port && id->netns == netns &&
             is_at(id, network, address))
             return id;
     }
@@ -197,8 +215,8 @@ static struct cm_id *find_listener(struct cm_exchange *exchange, uint32_t networ
 
 struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
 {
-    return find_listener(caller->channel->exchange, caller->seat.network, caller->port_space,
-                         caller->qp_type, &caller->destination);
+    return find_listener(caller->channel->exchange, caller->destination_netns, caller->seat.network,
+                         caller->port_space, caller->qp_type, &caller->destination);
 }
 
 struct cm_service cm_ports_name_service(const struct cm_id *caller)
@@ -222,6 +240,6 @@ struct cm_id *cm_ports_find_service(struct cm_exchange *exchange, uint32_t netwo
 
     if (service->transport > CM_UNRELIABLE)
         return NULL;
-    return find_listener(exchange, network, (uint16_t)(service->id >> 16),
+    return find_listener(exchange, CM_NETNS_OF_DAEMON, network, (uint16_t)(service->id >> 16),
                          request->type == CM_SIDR_REQ ? IBV_QPT_UD : qp_type, &address);
 }

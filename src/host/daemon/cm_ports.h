@@ -1,4 +1,7 @@
-/* rdma_cm's addresses and port spaces, which have nothing to do with the kernel's TCP and UDP. */
+/*
+ * rdma_cm's addresses and port spaces, which have nothing to do with the kernel's TCP and UDP. Each
+ * network namespace has its own, and so has each endpoint of a virtual network.
+ */
 #pragma once
 
 #include "host/daemon/cm_id.h"
@@ -8,9 +11,11 @@ int cm_address_read(struct cm_address *address, const struct sockaddr_in6 *given
 void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *shown);
 
 struct cm_address cm_address_of_gid(const uint8_t gid[16], uint16_t port, uint32_t scope);
+struct udp_address cm_address_to_udp(const struct cm_address *address);
 struct cm_address cm_address_any(sa_family_t family);
 struct cm_address cm_address_loopback(sa_family_t family, uint16_t port);
 bool cm_address_is_any(const struct cm_address *address);
+bool cm_address_is_loopback(const struct cm_address *address);
 bool cm_address_is_multicast(const struct cm_address *address);
 
 /* Gives a new id its source, with a free port if that is 0. Returns 0 or a negative errno. */

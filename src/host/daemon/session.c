@@ -43,6 +43,7 @@ struct session {
     struct gate gate;
     struct capture capture;
     const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
+    struct cm_netns *cm_netns;
 };
 
 static struct terms terms_of(const struct session *session)
@@ -183,8 +184,14 @@ static int open_cm(struct session *session, const struct command *command)
         return -ENODEV;
     if (seat_check(&session->seat, engine, &command->reply->reason))
         return -EACCES;
-    session->cm_device = &engine->ports[command->request->handle].description;
-    return 0;
+
+    struct cm_client client = {session->socket, session->caller.owner.uid, &session->seat,
+                               &session->stake, command->received};
+    int error =
+        cm_netns_join(&session->cm_netns, &session->registry->cm, &client, &command->reply->reason);
+    if (!error)
+        session->cm_device = &engine->ports[command->request->handle].description;
+    return error;
 }
 
 static void run_epoch(void *port)
@@ -496,7 +503,8 @@ static void serve(struct session *session)
         continue;
     if (session->cm_device)
         cm_channel_serve(&registry->cm, session->socket, session->caller.owner.uid,
-                         &session->caller.account->cm_objects, session->cm_device, &session->seat);
+                         &session->caller.account->cm_objects, session->cm_device, &session->seat,
+                         session->cm_netns);
     capture_close(&session->capture);
     close_gate(session);
     context_close(session->context);

@@ -130,8 +130,24 @@ static int find_device(int socket, struct reason *reason)
                       CM_DEVICE_VARIABLE " is '%.100s': give the name of a software device", name);
 }
 
+/* A sandbox may forbid these sockets. A lack of descriptors or memory is the caller's to know. */
+static int open_sockets(struct descriptors *sockets)
+{
+    for (enum cm_socket kind = 0; kind < CM_SOCKET_COUNT; kind++) {
+        int fd = cm_socket_open(kind);
+
+        if (fd < 0) {
+            descriptors_close(sockets);
+            return fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS ? fd : 0;
+        }
+        sockets->fds[sockets->count++] = fd;
+    }
+    return 0;
+}
+
 static int become_channel(int socket, struct reason *reason)
 {
+    struct descriptors sockets = {0};
     struct tenant_spec spec;
     struct reply reply;
     int error = tenant_spec_import(&spec, reason);
@@ -142,11 +158,16 @@ static int become_channel(int socket, struct reason *reason)
     int device = error ? error : find_device(socket, reason);
     if (device < 0)
         return device;
-    error = client_call(socket, &(struct request){.type = REQUEST_OPEN_CM, .handle = device}, NULL,
-                        &reply, NULL);
+    *reply.reason.text = '\0';
+    error = open_sockets(&sockets);
     if (!error)
-        error = remember(socket);
-    return error ? reason_set(reason, error, "cannot open rdma_cm: %s", strerror(-error)) : 0;
+        error = client_call(socket, &(struct request){.type = REQUEST_OPEN_CM, .handle = device},
+                            &sockets, &reply, NULL);
+    descriptors_close(&sockets);
+    if (!error && !(error = remember(socket)))
+        return 0;
+    return reason_set(reason, error, "cannot open rdma_cm: %.250s",
+                      *reply.reason.text ? reply.reason.text : strerror(-error));
 }
 
 int channel_open(int flags)
