@@ -3,6 +3,7 @@
  * to the namespace that it was opened in, so one process can play all parts.
  */
 #include <fcntl.h>
+#include <linux/netlink.h>
 #include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 #include "abi/client.h"
-#include "abi/cm_protocol.h"
 #include "cm/ids.h"
 
 #define PORT htons(7000)
@@ -161,17 +161,18 @@ static void alone_sockets_of_another_namespace_are_refused(void)
 {
     enter("other");
 
-    int their_netlink = cm_socket_open(CM_SOCKET_NETLINK);
-    int their_udp = cm_socket_open(CM_SOCKET_UDP);
+    int their_netlink = socket(AF_NETLINK, SOCK_DGRAM, NETLINK_ROUTE);
+    int their_udp = socket(AF_INET, SOCK_DGRAM, 0);
     enter("none");
 
-    int netlink = cm_socket_open(CM_SOCKET_NETLINK), udp = cm_socket_open(CM_SOCKET_UDP);
+    int netlink = socket(AF_NETLINK, SOCK_DGRAM, NETLINK_ROUTE),
+        udp = socket(AF_INET, SOCK_DGRAM, 0);
     int tcp = socket(AF_INET, SOCK_STREAM, 0);
     assert_int_equal(open_cm_with(&(struct descriptors){{their_netlink, udp}, 2}), -EPERM);
     assert_int_equal(open_cm_with(&(struct descriptors){{netlink, their_udp}, 2}), -EPERM);
     assert_int_equal(open_cm_with(&(struct descriptors){{netlink, tcp}, 2}), -EPERM);
     assert_int_equal(open_cm_with(&(struct descriptors){{udp, udp}, 2}), -EPERM);
-    assert_int_equal(open_cm_with(&(struct descriptors){{netlink}, 1}), -EPERM);
+    assert_int_equal(open_cm_with(&(struct descriptors){{netlink}, 1}), -EMFILE);
     assert_int_equal(open_cm_with(NULL), 0);
     assert_int_equal(open_cm_with(&(struct descriptors){{netlink, udp}, 2}), 0);
 }

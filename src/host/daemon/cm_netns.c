@@ -82,9 +82,6 @@ static int option_of(int socket, int option)
 
 static bool are_sockets_of(const struct descriptors *passed, uint64_t cookie)
 {
-    if (passed->count != CM_SOCKET_COUNT)
-        return false;
-
     int netlink = passed->fds[CM_SOCKET_NETLINK], udp = passed->fds[CM_SOCKET_UDP];
     int family = option_of(udp, SO_DOMAIN);
 
@@ -101,6 +98,8 @@ static int keep_sockets(struct cm_netns *netns, const struct cm_client *client,
     struct sockaddr_nl any = {.nl_family = AF_NETLINK};
     struct holdings holdings = client->stake->held;
 
+    if (client->passed->count < CM_SOCKET_COUNT)
+        return reason_set(reason, -EMFILE, "the daemon had no room for the channel's sockets");
     if (!are_sockets_of(client->passed, netns->cookie))
         return reason_set(reason, -EPERM,
                           "pass a netlink and a UDP socket of the connection's network namespace");
