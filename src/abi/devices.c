@@ -59,9 +59,9 @@ bool real_port_exists(const char *device, uint32_t port_number)
     return fd >= 0;
 }
 
-bool real_devices_exist(void)
+static bool has_entries(const char *path)
 {
-    int fd = open_real_folder(SYSFS_CLASS);
+    int fd = open_real_folder(path);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     const struct dirent *entry;
 
@@ -76,4 +76,14 @@ bool real_devices_exist(void)
     bool exist = entry;
     closedir(folder);
     return exist;
+}
+
+bool real_devices_exist(void)
+{
+    return has_entries(SYSFS_CLASS);
+}
+
+bool real_device_files_exist(void)
+{
+    return has_entries(SYSFS_NODES);
 }

@@ -9,6 +9,12 @@
 /* A software device's index, and the N of its uverbsN: far from the kernel's, which start at 0. */
 #define DEVICE_FIRST_INDEX 0x6600
 
+/* The software device of a daemon that names none. */
+#define DEVICE_USUAL_NAME "fv0"
+/* The cause and the remedy, for whatever needs a software device and finds none. */
+#define DEVICE_NONE_TEXT \
+    "the daemon has no software device; start it with --device " DEVICE_USUAL_NAME
+
 struct device_speed {
     uint32_t gbps;
     uint8_t width_code, speed_code; /* As in struct ibv_port_attr. */
@@ -28,3 +34,6 @@ int device_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reaso
 bool real_port_exists(const char *device, uint32_t port_number);
 
 bool real_devices_exist(void);
+
+/* A container may see the host's devices in sysfs, and have no file to open them by. */
+bool real_device_files_exist(void);

@@ -62,6 +62,8 @@ int device_settings_set(struct device_settings *device, const char *key, const c
 #undef X
     };
 
+    if (strcasecmp(device->name, DEVICE_NO_NAME) == 0)
+        return reason_set(reason, -EINVAL, "'" DEVICE_NO_NAME "' is no device, and takes no key");
     if (strcasecmp(key, "isolation") == 0)
         return device_parse_isolation(value, &device->isolation, reason);
     if (strcasecmp(key, "link-rate") == 0)

@@ -7,6 +7,9 @@
 #include "abi/network.h"
 #include "abi/qos.h"
 
+/* In place of a name: the daemon is to have no software device. */
+#define DEVICE_NO_NAME "none"
+
 struct device_settings {
     char name[LIMIT_NAME_SIZE];
     enum isolation isolation;   /* ISOLATION_COUNT: the daemon's. */

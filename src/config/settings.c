@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "abi/cm_protocol.h"
 #include "abi/devices.h"
 #include "abi/perf_variables.h"
 #include "abi/real_port.h"
@@ -235,6 +237,7 @@ static const struct command_spec command = {
     .name = "fairverbsd",
     .summary =
         "Shares RDMA devices fairly among their tenants: real ones, and its own in software.\n"
+        "By default it has the software device fv0 only if the host has no real one.\n"
         "It stays in the foreground. $FAIRVERBS_DIR is the folder of its socket.",
     .example = "fairverbsd --link-rate 40Gbit --device fv0 --device mlx5_1,mtu=1024,max-qp=64",
     .options =
@@ -243,8 +246,8 @@ static const struct command_spec command = {
              "read these settings and the accounts' from here, and again on SIGHUP", set_file},
             {"check", NULL, "only say whether the settings are good", set_only_checks},
             {"version", NULL, "print the version", set_print_version},
-            {"device", "NAME",
-             "serve this device; may be repeated, and take ,KEY=VALUE (default: fv0)", add_device},
+            {"device", "NAME", "a software device, or none; may be repeated, and take ,KEY=VALUE",
+             add_device},
             {"isolation", "MODE", "auto, engine, preempt, window or off (default: auto)",
              set_isolation},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
@@ -325,12 +328,53 @@ int settings_set(struct settings *settings, const char *key, const char *value,
                       "the keys are those that 'fairverbsd --help' lists after --device");
 }
 
+/* Returns a setting that is given and means nothing without a software device, or NULL. */
+static const char *find_software_setting(const struct settings *settings)
+{
+    return settings->address.port    ? "address"
+           : settings->link_rate_bps ? "link-rate"
+           : settings->is_for_swap   ? "for-swap"
+                                     : NULL;
+}
+
+static int choose_no_device(struct settings *settings, struct reason *reason)
+{
+    const char *setting = find_software_setting(settings);
+
+    if (settings->device_count > 1)
+        return reason_set(reason, -EINVAL,
+                          "device " DEVICE_NO_NAME " goes with no other; remove it, or the others");
+    if (setting || settings->devices[0].qos.given)
+        return reason_set(reason, -EINVAL,
+                          "%s is for a software device; remove it, or device " DEVICE_NO_NAME,
+                          setting ? setting : "a traffic class");
+    settings->device_count = 0;
+    return 0;
+}
+
+/*
+ * Libraries such as UCX use every device that is listed, so beside a real one there is no software
+ * device unless it was asked for. The variable is how a private daemon is asked.
+ */
+static int choose_devices(struct settings *settings, struct reason *reason)
+{
+    const char *for_cm = getenv(CM_DEVICE_VARIABLE);
+
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        if (strcasecmp(settings->devices[i].name, DEVICE_NO_NAME) == 0)
+            return choose_no_device(settings, reason);
+    }
+    if (settings->device_count)
+        return 0;
+    settings->has_no_device_choice =
+        !find_software_setting(settings) && !(for_cm && strcmp(for_cm, DEVICE_USUAL_NAME) == 0);
+    if (!settings->has_no_device_choice || !real_devices_exist())
+        settings_get_device(settings, DEVICE_USUAL_NAME, reason);
+    return 0;
+}
+
 static void fill_in_devices(struct settings *settings)
 {
-    struct reason reason;
-
-    if (settings->device_count == 0)
-        settings_get_device(settings, "fv0", &reason);
     for (uint32_t i = 0; i < settings->device_count; i++) {
         struct device_settings *device = &settings->devices[i];
 
@@ -383,7 +427,7 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
     if (outcome != OPTIONS_PARSED)
         return outcome;
     if (add_perf_variables(settings, &reason) ||
-        cluster_settings_check(&settings->cluster, &reason))
+        cluster_settings_check(&settings->cluster, &reason) || choose_devices(settings, &reason))
         outcome = OPTIONS_REFUSED;
     fill_in_devices(settings);
     if (outcome == OPTIONS_PARSED &&

@@ -16,6 +16,9 @@
 struct settings {
     struct device_settings devices[LIMIT_DEVICES]; /* Filled in from the next fields. */
     uint32_t device_count;
+    /* Nothing asked for a software device or for none, so fv0 is only for a host with no real one.
+     */
+    bool has_no_device_choice;
     enum isolation isolation;
     uint64_t link_rate_bps;     /* Zero: as fast as memory. */
     struct udp_address address; /* With no port: devices reach only this host. */

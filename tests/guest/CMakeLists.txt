@@ -30,6 +30,7 @@ add_guest_test(verbs ${bare_parts})
 # random programs with no gate at all. tests/system runs them on fv0, in both modes.
 add_guest_test(gated_verbs ${gated_parts})
 add_guest_test(gate only_counted late_loaders stock_utilities stock_perftest
+                    ucx_with_no_device_list
                     daemon_dies_and_returns restart_keeps_policy policy matrix)
 # Our own programs yield as they wait, so a second emulated processor would only spin.
 set_tests_properties(guest.verbs guest.gated_verbs PROPERTIES ENVIRONMENT GUEST_CPUS=1)

@@ -1,6 +1,7 @@
 #!/bin/bash
-# Several software devices in one daemon, each with a name and limits of its own.
+# Which software devices a daemon has: several, each with a name and limits of its own, or none.
 source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/inspect-lib.sh"
 
 readonly SMALL=small,max-pd=8,max-mr=9,max-cq=10,max-qp=11,max-cqe=2000,max-qp-wr=1500,max-sge=6
 
@@ -52,6 +53,143 @@ quick_bad_device_gets_one_line() {
     expect_refusal 2 "such as 40Gbit" fairverbsd --device a,link-rate=fast
     expect_refusal 2 "give a name" fairverbsd --device ,mtu=256
     expect_refusal 2 "each device once" fairverbsd --device a,mtu=256 --device a
+    expect_refusal 2 "none goes with no other" fairverbsd --device none --device a
+    expect_refusal 2 "'none' is no device" fairverbsd --device none,mtu=256
+    expect_refusal 2 "address is for a software device" fairverbsd --device none --address 127.0.0.1
+    printf '[device none]\ntrust = dscp\n' >none.conf
+    expect_refusal 2 "a traffic class is for a software device" fairverbsd --config none.conf
+}
+
+# From here on, what AS_USER starts finds its /sys/class and /dev in the folder `host`.
+mock_host() {
+    mkdir -p host/{class/infiniband,dev}
+    touch host/dev/null
+    unset FAIRVERBS_CM_DEVICE
+    AS_USER=(unshare --map-root-user --mount sh -ec '
+        mount --bind /dev/null host/dev/null
+        mount --bind host/class /sys/class
+        mount --no-mtab --rbind host/dev /dev
+        exec "$@"' -)
+    "${AS_USER[@]}" true || skip "there are no mount namespaces here"
+}
+
+add_real_device() {
+    make_mlx5 host
+    write_files host/dev infiniband/uverbs0=
+}
+
+run_on_host() {
+    "${AS_USER[@]}" "${STOCK[@]}" fairverbs run -- "$@"
+}
+
+# expect_software NAMES: what a program finds in the list of verbs devices, and in sysfs.
+expect_software() {
+    expect_equal "devices in sysfs" "$1" "$(run_on_host ls /sys/class/infiniband | sed /mlx5_0/d | xargs)"
+    expect_equal "verbs devices" "$1" "$(run_on_host ibv_devices | awk 'NR > 2 { print $1 }' | xargs)"
+}
+
+# expect_served NAMES [DAEMON_FLAG]...
+expect_served() {
+    start_daemon "${@:2}"
+    expect_software "$1"
+    stop daemon
+}
+
+quick_real_device_displaces_fv0_unless_it_is_asked_for() {
+    mock_host
+    expect_served fv0
+    add_real_device
+    expect_served ""
+    expect_served "" --isolation preempt --nic-rate 100Gbit
+    expect_served soft0 --device soft0
+    expect_served fv0 --link-rate 10Gbit
+    expect_served fv0 --address "127.0.0.1:$(free_port)"
+    echo '[device fv0]' >fv0.conf
+    expect_served fv0 --config fv0.conf
+}
+
+stop_private_daemon() {
+    kill "$(status .daemon_pid)"
+    eventually test ! -e "$FAIRVERBS_DIR/socket"
+}
+
+quick_private_daemon_has_fv0_if_it_is_named_or_nothing_else_can_be_opened() {
+    mock_host
+    add_real_device
+    expect_software ""
+    stop_private_daemon
+    FAIRVERBS_CM_DEVICE=fv0 expect_software fv0
+    stop_private_daemon
+    "${AS_USER[@]}" fairverbs bench load -d fv0 --count 10 >load.log
+    stop_private_daemon
+    rm -r host/dev/infiniband
+    expect_software fv0
+    stop_private_daemon
+}
+
+quick_real_device_that_comes_later_displaces_fv0_for_new_programs() {
+    mock_host
+    start_daemon
+    start_tenant early -- checked
+    add_real_device
+    expect_software ""
+    expect_progress early
+    expect_equal "lines about it" 1 "$(grep -c 'a real device has appeared' daemon.log)"
+    rm -r host/class/infiniband/mlx5_0
+    expect_software ""
+}
+
+quick_commands_work_beside_a_real_device_alone() {
+    local port
+
+    port=$(free_port)
+    mock_host
+    add_real_device
+    start_daemon --metrics "127.0.0.1:$port"
+    expect_output '^no ports' fairverbs status
+    expect_equal ports '[]' "$(status '.ports | tojson')"
+    expect_output '^mlx5_0/1 ' "${AS_USER[@]}" fairverbs top --count 1 --interval 100ms
+    expect_output 'mlx5_0' "${AS_USER[@]}" fairverbs counters --count 1 --interval 100ms
+    expect_output '^mlnx_qos -i made-up0' "${AS_USER[@]}" fairverbs qos --device mlx5_0 --trust dscp
+    expect_output '^fairverbs_wire_sent_bytes_total\{device="mlx5_0"' \
+        curl --silent --fail --noproxy '*' "http://127.0.0.1:$port/metrics"
+    fairverbs account set a --min-rate 10Gbit
+    expect_refusal 1 'sure of only 100' fairverbs account set b --min-rate 95Gbit
+}
+
+quick_daemon_with_no_device_says_so() {
+    local none='no software device; start it with --device fv0'
+
+    mock_host
+    start_daemon
+    fairverbs qos --trust dscp >/dev/null
+    stop daemon
+
+    echo '[device none]' >none.conf
+    start_daemon --config none.conf
+    expect_software ""
+    expect_refusal 1 "$none" "${AS_USER[@]}" fairverbs top --count 1
+    expect_refusal 1 "$none" fairverbs capture --output none.pcap
+    expect_refusal 1 'no software device; name a real one' fairverbs qos
+    expect_refusal 125 "$none" fairverbs run --endpoint red -- true
+    ! "${AS_USER[@]}" fairverbs doctor >doctor.log || fail "doctor found no problem"
+    grep -q 'problem.*the daemon no software device' doctor.log || fail "doctor did not name it"
+    ! run_on_host rping -s 2>rping.log || fail "rping found a device"
+    printf '[account a]\nmin-rate = 1Gbit\n' >>none.conf
+    signal HUP daemon
+    eventually grep -q reloaded daemon.log
+    printf '[account b]\nmin-rate = 1Gbit\n' >>none.conf
+    signal HUP daemon
+    eventually has_reloaded_twice
+    fairverbs account set c --weight 2
+    stop daemon
+
+    start_daemon
+    expect_output 'trust state: dscp' fairverbs qos
+}
+
+has_reloaded_twice() {
+    (($(grep -c reloaded daemon.log) == 2))
 }
 
 run_test "$@"

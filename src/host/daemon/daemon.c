@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "abi/devices.h"
 #include "base/swap_path.h"
 #include "host/daemon/cluster.h"
 #include "host/daemon/cm_agent.h"
@@ -67,6 +68,9 @@ static int announce_and_serve(struct networks *networks, int listener, const sig
         return error;
     printf("fairverbsd: ready\n");
     fflush(stdout);
+    if (policy->registry->settings->has_no_device_choice && !policy->registry->engine->port_count)
+        log_line("this host has a real device, so there is no software one; to have both, add "
+                 "--device " DEVICE_USUAL_NAME);
     sd_notify(false, "READY=1");
     error = server_run(networks, listener, caught, policy->registry->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
@@ -123,6 +127,7 @@ static int serve(struct settings *settings, const struct listener *listener, con
         devices[i] = engine->ports[i].description;
 
     registry_init(&registry, engine, settings);
+    registry.ports.folder = &listener->folder;
 
     int error = policy_start(&policy, &registry, &listener->folder, reason);
     if (!error)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "abi/devices.h"
+#include "host/daemon/sysfs_tree.h"
 
 #define SOFTWARE_PORT_NUMBER 1
 
@@ -27,6 +28,25 @@ void ports_init(struct ports *ports, struct engine *engine, const struct setting
                                       .link_rate_bps = device->link_rate_bps,
                                       .isolation = device->isolation});
     }
+}
+
+bool ports_offer_software(struct ports *ports)
+{
+    if (!ports->engine->port_count)
+        return false;
+    if (!ports->settings->has_no_device_choice)
+        return true;
+    pthread_mutex_lock(&ports->lock);
+    if (!ports->is_fv0_withdrawn && real_devices_exist()) {
+        ports->is_fv0_withdrawn = true;
+        sysfs_tree_remove(ports->folder);
+        log_line("a real device has appeared, so programs no longer find " DEVICE_USUAL_NAME
+                 "; to have both, start the daemon with --device " DEVICE_USUAL_NAME);
+    }
+
+    bool is_offered = !ports->is_fv0_withdrawn;
+    pthread_mutex_unlock(&ports->lock);
+    return is_offered;
 }
 
 static int find_port(const struct ports *ports, const struct gate_request *wanted)

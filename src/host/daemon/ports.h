@@ -4,19 +4,28 @@
  */
 #pragma once
 
+#include "abi/folder.h"
 #include "config/settings.h"
 #include "host/daemon/gated_port.h"
 
 struct ports {
     struct engine *engine;
     const struct settings *settings;
-    pthread_mutex_t lock; /* Over adding one. */
+    const struct folder *folder; /* It holds the software devices' sysfs. */
+    pthread_mutex_t lock;        /* Over adding one, and over the next field. */
+    bool is_fv0_withdrawn;
     _Atomic uint32_t count;
     struct gid_filter sensitive_peers; /* Real ports of other hosts. It is the engine's. */
     struct gated_port all[LIMIT_PORTS];
 };
 
 void ports_init(struct ports *ports, struct engine *engine, const struct settings *settings);
+
+/*
+ * Whether programs may still find the software devices. An fv0 that nobody asked for is withdrawn
+ * for good, from sysfs too, by the first call that finds a real device. Its contexts go on working.
+ */
+bool ports_offer_software(struct ports *ports);
 
 /* Finds or adds the port that a gate asks for. Returns its index, or a negative errno. */
 int ports_get(struct ports *ports, const struct gate_request *wanted, struct reason *reason);

@@ -195,8 +195,10 @@ int sysfs_tree_make(const struct folder *folder, const struct device_description
     check(&writer, writer.root);
     for (uint32_t i = 0; i < count; i++)
         add_device(&writer, &devices[i], i);
-    enter(&writer, SYSFS_NODES, "");
-    add_link(&writer, SYSFS_CM_NAME, "/dev/null");
+    if (count) {
+        enter(&writer, SYSFS_NODES, "");
+        add_link(&writer, SYSFS_CM_NAME, "/dev/null");
+    }
     umask(previous);
     if (writer.folder >= 0)
         close(writer.folder);

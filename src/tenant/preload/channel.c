@@ -126,6 +126,9 @@ static int find_device(int socket, struct reason *reason)
         if (strcmp(reply.device.name, name) == 0)
             return (int)request.handle;
     }
+    if (request.handle == 0)
+        return reason_set(reason, -ENODEV, CM_DEVICE_VARIABLE " is '%.100s', but " DEVICE_NONE_TEXT,
+                          name);
     return reason_set(reason, -ENODEV,
                       CM_DEVICE_VARIABLE " is '%.100s': give the name of a software device", name);
 }

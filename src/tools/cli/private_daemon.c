@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/cm_protocol.h"
 #include "abi/devices.h"
 #include "base/self.h"
 
@@ -33,6 +34,13 @@ static void leave_terminal(void)
         ioctl(terminal, TIOCNOTTY);
 }
 
+/* The daemon goes by sysfs alone, since the service may not look in /dev. Its user's programs may.
+ */
+static bool are_real_devices_out_of_reach(void)
+{
+    return real_devices_exist() && !real_device_files_exist();
+}
+
 /* The daemon keeps nothing of ours: no terminal, no working folder, no pipe that a caller reads. */
 static _Noreturn void become_daemon(const char *program, int output)
 {
@@ -48,7 +56,8 @@ static _Noreturn void become_daemon(const char *program, int output)
     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
     closefrom(STDERR_FILENO + 1);
     if (chdir("/") == 0)
-        execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS, NULL);
+        execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
+              are_real_devices_out_of_reach() ? "--device=" DEVICE_USUAL_NAME : NULL, NULL);
     log_line("cannot run %s: %s", program, strerror(errno));
     _exit(1);
 }
@@ -112,6 +121,12 @@ static int check_writable(struct reason *reason)
                       path, strerror(errno), FOLDER_VARIABLE);
 }
 
+void private_daemon_want_device(const char *name)
+{
+    if (name && strcmp(name, DEVICE_USUAL_NAME) == 0)
+        setenv(CM_DEVICE_VARIABLE, name, false);
+}
+
 int private_daemon_connect(struct reason *reason)
 {
     bool is_system;
@@ -129,7 +144,7 @@ int private_daemon_connect(struct reason *reason)
     error = check_writable(&first_line);
     while (!error && !(error = start_daemon(&first_line))) {
         socket = client_connect(reason);
-        if (socket >= 0 && real_devices_exist())
+        if (socket >= 0 && real_devices_exist() && real_device_files_exist())
             log_line("warning: started a private daemon, which cannot see other users of this "
                      "host's RDMA devices; to isolate all, run one fairverbsd in /run/fairverbs");
         if (socket != -ECONNREFUSED)

@@ -9,3 +9,9 @@
  * absolute path is left in $FAIRVERBS_DIR.
  */
 int private_daemon_connect(struct reason *reason);
+
+/*
+ * For a command whose user has named a device, or NULL. If that is fv0, a private daemon that this
+ * process or its children start has it even beside real devices.
+ */
+void private_daemon_want_device(const char *name);
