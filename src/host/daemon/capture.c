@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "abi/devices.h"
+
 struct attachment {
     struct capture *capture;
     struct reason *reason;
@@ -16,7 +18,9 @@ static void attach(void *argument)
     const char *device = capture->tap.wanted.device;
 
     attachment->error =
-        reason_set(attachment->reason, -ENODEV, "there is no software device '%s'", device);
+        engine->port_count
+            ? reason_set(attachment->reason, -ENODEV, "there is no software device '%s'", device)
+            : reason_set(attachment->reason, -ENODEV, DEVICE_NONE_TEXT);
     for (uint32_t i = 0; i < engine->port_count; i++) {
         if (*device && strcmp(device, engine->ports[i].description.name) != 0)
             continue;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "abi/devices.h"
+
 struct injection {
     const struct fault_request *request;
     struct engine *engine;
@@ -42,6 +44,8 @@ int injection_order(struct registry *registry, const struct caller *caller,
     if (!fault_is_valid(&request->fault) || !memchr(request->tenant, 0, LIMIT_NAME_SIZE) ||
         !memchr(request->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
+    if (!registry->engine->port_count)
+        return reason_set(reason, -ENODEV, DEVICE_NONE_TEXT);
     pthread_mutex_lock(&registry->lock);
     injection.tenant = find_tenant(registry, caller, request);
 

@@ -437,8 +437,9 @@ static int adopt(struct policy *policy, struct settings *fresh, struct reason *r
     struct registry *registry = policy->registry;
     uint64_t former_total_bps = minimums_total_bps(registry);
     struct reason cause;
+    uint64_t capacity_bps = minimums_capacity_bps(registry);
     int error = config_file_check_minimums(
-        fresh, max_u64(minimums_capacity_bps(registry), former_total_bps), reason);
+        fresh, capacity_bps ? max_u64(capacity_bps, former_total_bps) : 0, reason);
 
     if (!error)
         error =

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "abi/devices.h"
 #include "host/daemon/caller.h"
 #include "host/daemon/capture.h"
 #include "host/daemon/cm_channel.h"
@@ -57,7 +58,9 @@ static int describe_device(const struct session *session, const struct command *
     struct device_description *device = &command->reply->device;
     struct terms terms = terms_of(session);
 
-    if (command->request->handle >= engine->port_count)
+    if (command->request->handle >= engine->port_count ||
+        (!session->context && !session->seat.network &&
+         !ports_offer_software(&session->registry->ports)))
         return -ENODEV;
     links_describe_device(&engine->ports[command->request->handle], device);
     seat_describe(&session->seat, device);
@@ -73,6 +76,7 @@ static int join(struct session *session, const struct request *request)
 {
     if (session->tenant || !tenant_spec_is_valid(&request->join))
         return -EINVAL;
+    ports_offer_software(&session->registry->ports); /* Its program may read sysfs first. */
     session->tenant = registry_join(session->registry, &session->caller, &request->join,
                                     request->type == REQUEST_START_RUN);
     return session->tenant ? 0 : -ENOMEM;
@@ -181,7 +185,7 @@ static int open_cm(struct session *session, const struct command *command)
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
     if (command->request->handle >= engine->port_count)
-        return -ENODEV;
+        return reason_set(&command->reply->reason, -ENODEV, DEVICE_NONE_TEXT);
     if (seat_check(&session->seat, engine, &command->reply->reason))
         return -EACCES;
 
@@ -259,6 +263,9 @@ static int take_seat(struct session *session, const char *endpoint, struct reaso
         return -EINVAL;
     if (caller_check_networks(&session->caller, reason))
         return -EACCES;
+    if (!session->registry->engine->port_count)
+        return reason_set(reason, -ENODEV,
+                          "endpoints are on software devices, and " DEVICE_NONE_TEXT);
     return seat_take(&session->seat, session->registry->engine, endpoint, reason);
 }
 
