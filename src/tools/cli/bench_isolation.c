@@ -6,6 +6,7 @@
 #include "config/device_settings.h"
 #include "tools/bench/columns.h"
 #include "tools/cli/bench.h"
+#include "tools/cli/private_daemon.h"
 #include "tools/matrix/husky_file.h"
 #include "tools/matrix/matrix.h"
 
@@ -328,6 +329,7 @@ int command_bench_isolation(int argc, char **argv)
         log_line("%s", find_conflict(&options));
         return EXIT_USAGE;
     }
+    private_daemon_want_device(matrix->stage.parties[SIDE_VICTIM].device);
     choose_the_rest(&options);
     note_stage_words(matrix, argv);
     if (options.lists || options.writes_scripts)

@@ -6,6 +6,7 @@
 #include "abi/tenant_spec.h"
 #include "tools/bench/qp_scale.h"
 #include "tools/cli/bench.h"
+#include "tools/cli/private_daemon.h"
 #include "tools/cli/subcommand.h"
 
 struct load_options {
@@ -135,6 +136,7 @@ static const struct command_spec scale_command = {
 
 static void enter_run_if_needed(const struct load_run *run, int argc, char **argv)
 {
+    private_daemon_want_device(run->site.device);
     if (!run->is_controlled && !adapter_exists(&run->site))
         subcommand_enter_run("bench", argc, argv);
 }

@@ -98,6 +98,7 @@ static int start_tap(struct capture *capture, struct reason *reason)
     struct request request = {.type = REQUEST_CAPTURE, .capture = capture->request};
     struct reply reply;
 
+    private_daemon_want_device(capture->request.device);
     capture->socket = private_daemon_connect(reason);
     if (capture->socket < 0)
         return capture->socket;

@@ -27,6 +27,7 @@ int command_doctor(int argc, char **argv)
         return options_exit_status(outcome);
 
     struct watch watch = watch_settle(&options, true);
+    private_daemon_want_device(watch.device);
     reading_take(&reading, &watch);
     /* As `run` would, so that what is checked is what a program gets. */
     if (reading.absence == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)

@@ -181,6 +181,9 @@ static int find_software_device(int socket, char name[LIMIT_NAME_SIZE], struct r
             return (int)request.handle;
         }
     }
+    if (error == -ENODEV && !*name)
+        return reason_set(reason, error,
+                          "the daemon has no software device; name a real one with --device");
     return error == -ENODEV
                ? reason_set(reason, error, "there is no device or network interface '%s'", name)
                : error;

@@ -150,6 +150,8 @@ static int print_tables(const struct view *view)
 {
     int error = 0;
 
+    if (!view->now.header.port_count)
+        printf("no ports: the daemon has no software device, and no tenant has used a real one\n");
     for (uint32_t i = 0; !error && i < view->now.header.port_count; i++) {
         if (i > 0 && !view->device)
             putchar('\n');

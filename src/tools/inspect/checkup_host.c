@@ -157,6 +157,11 @@ void checkup_host(struct checkup *checkup)
     if (checkup->watch->device && !checkup->reading->port_count)
         checkup_add(checkup, SEVERITY_PROBLEM, "leave out --device, to see those that there are",
                     "there is no device '%.100s'", checkup->watch->device);
+    else if (!checkup->reading->port_count && !checkup->reading->absence)
+        checkup_add(
+            checkup, SEVERITY_PROBLEM,
+            "load the adapter's driver and ib_uverbs, or start the daemon with --device fv0",
+            "the kernel has no RDMA device, and the daemon no software device");
     else if (!checkup->watch->device && !has_real_port(checkup->reading))
         checkup_add(checkup, SEVERITY_NOTE,
                     "if this host has an adapter, load its driver and ib_uverbs; see 'rdma link'",

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "abi/client.h"
+#include "abi/devices.h"
 #include "tools/inspect/counter_sheet.h"
 
 static int read_status(struct status *status, struct reason *reason)
@@ -85,6 +86,8 @@ int reading_check(const struct reading *reading, const struct watch *watch, stru
         return 0;
     if (reading->absence)
         return reason_set(reason, reading->absence, "%s", reading->absence_reason.text);
+    if (!watch->device)
+        return reason_set(reason, -ENODEV, "the kernel has no RDMA device, and " DEVICE_NONE_TEXT);
     return reason_set(reason, -ENODEV, "there is no device '%.100s'; 'fairverbs doctor' lists them",
                       watch->device);
 }
