@@ -257,6 +257,8 @@ run_test() {
     BUILD=$(realpath "$1")
     PATH=$BUILD/bin:$BUILD/tests:$PATH
     unset "${!FAIRVERBS_@}" "${!PERF_@}" TB_TARGET_RATE
+    # Beside real devices, a daemon has fv0 only if it is asked.
+    [[ ! $(compgen -G '/sys/class/infiniband/*') || ${DEVICE:-fv0} != fv0 ]] || export FAIRVERBS_CM_DEVICE=fv0
     declare -gA PID=()
     AS_USER=() SERVER_FLAGS=() CLIENT_FLAGS=() STOCK=()
 
