@@ -141,6 +141,24 @@ static void alone_id_stays_in_its_namespace(void)
     assert_fails(rdma_migrate_id(id, make_channel()), ENOENT);
 }
 
+static void try_to_take(int socket, void *id)
+{
+    (void)socket;
+    assert_fails(rdma_migrate_id(id, make_channel()), ENOENT);
+}
+
+static void try_to_take_from_container(int socket, void *id)
+{
+    (void)socket;
+    assert_ok(unshare(CLONE_NEWPID));
+    child_join(child_start(try_to_take, id));
+}
+
+static void alone_id_cannot_be_taken_by_a_container_with_the_same_network(void)
+{
+    child_join(child_start(try_to_take_from_container, listen_in("none", "::", RDMA_PS_TCP)));
+}
+
 static int open_cm_with(const struct descriptors *sockets)
 {
     struct tenant_spec spec;
@@ -356,6 +374,7 @@ int main(int argc, char **argv)
         TEST(alone_loopback_reaches_no_other_namespace),
         TEST(alone_ephemeral_port_may_be_in_use_elsewhere),
         TEST(alone_id_stays_in_its_namespace),
+        TEST(alone_id_cannot_be_taken_by_a_container_with_the_same_network),
         TEST(alone_sockets_of_another_namespace_are_refused),
         TEST(joined_namespaces_connect_by_their_addresses),
         TEST(joined_namespaces_find_datagram_services),

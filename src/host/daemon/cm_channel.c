@@ -56,12 +56,15 @@ static void await_request(struct cm_channel *channel)
     }
 }
 
-void cm_channel_serve(struct cm_exchange *exchange, int socket, uid_t uid, uint32_t *objects,
-                      const struct device_description *device, const struct seat *seat,
-                      struct cm_netns *netns)
+void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
+                      uint32_t *objects, const struct device_description *device,
+                      const struct seat *seat, struct cm_netns *netns)
 {
-    struct cm_channel channel = {
-        .exchange = exchange, .socket = socket, .uid = uid, .device = device, .deadline_ns = NEVER};
+    struct cm_channel channel = {.exchange = exchange,
+                                 .socket = socket,
+                                 .owner = owner,
+                                 .device = device,
+                                 .deadline_ns = NEVER};
 
     channel.objects = objects;
     channel.seat = seat;

@@ -362,13 +362,16 @@ static int leave_group(const struct call *call)
     return 0;
 }
 
-/* The daemon cannot tell which descriptor is which channel, so any will do that is of the same
- * user, account and port space. */
+/*
+ * The daemon cannot tell which descriptor is which channel, so any channel will do that has the
+ * same user, container, account and port space.
+ */
 static int migrate_id(const struct call *call)
 {
     struct cm_id *id = table_get(&call->channel->exchange->ids, call->in->migrate_id.id);
 
-    if (!id || !cm_netns_have_same_owner(id->channel->netns, call->channel->netns) ||
+    if (!id || !owner_covers(call->channel->owner, id->channel->owner) ||
+        !cm_netns_have_same_owner(id->channel->netns, call->channel->netns) ||
         !list_is_linked(&id->link) || id->netns != call->channel->netns->cookie ||
         !seat_equals(&id->seat, call->channel->seat))
         return -ENOENT;

@@ -19,6 +19,7 @@
 #include <pthread.h>
 
 #include "abi/cm_protocol.h"
+#include "abi/owner.h"
 #include "base/list.h"
 #include "base/table.h"
 #include "host/nic/address.h"
@@ -33,7 +34,7 @@
 struct cm_channel {
     struct cm_exchange *exchange;
     int socket;
-    uid_t uid;
+    struct owner owner;
     const struct device_description *device;
     const struct seat *seat;
     struct cm_netns *netns;

@@ -123,7 +123,7 @@ static bool is_taken(const struct cm_id *id, const struct cm_address *address, b
             !seat_equals(&other->seat, &id->seat))
             continue;
         if (may_share && other->reuses_address && other->stage != CM_STAGE_LISTENING &&
-            other->channel->uid == id->channel->uid)
+            other->channel->owner.uid == id->channel->owner.uid)
             continue;
         if (covers(id, address, &other->source) || covers(other, &other->source, address))
             return true;
@@ -161,7 +161,7 @@ static void evict_the_dead(struct list *bucket, uint16_t port)
 
 static int check_port(const struct cm_id *id, const struct cm_address *address)
 {
-    uid_t uid = id->channel->uid;
+    uid_t uid = id->channel->owner.uid;
 
     if (address->port < FIRST_UNPRIVILEGED_PORT && uid != 0 && uid != geteuid())
         return -EACCES;

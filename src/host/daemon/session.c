@@ -509,7 +509,7 @@ static void serve(struct session *session)
     while (!session->cm_device && serve_request(session) == 0)
         continue;
     if (session->cm_device)
-        cm_channel_serve(&registry->cm, session->socket, session->caller.owner.uid,
+        cm_channel_serve(&registry->cm, session->socket, session->caller.owner,
                          &session->caller.account->cm_objects, session->cm_device, &session->seat,
                          session->cm_netns);
     capture_close(&session->capture);
