@@ -12,11 +12,12 @@
 #include "../services/require.h"
 #include "services/swap/store.h"
 
-static const struct export_settings settings = {.server_count = 1, .secret = {{1}}};
+static const struct export_settings settings = {.server_count = 1, .secret = {{1}, "secret"}};
 static struct input input;
 static struct store store;
 static struct link *const our_link = store.links;
-static struct ibv_context device;
+static struct ibv_device model;
+static struct ibv_context device = {.device = &model};
 static struct ibv_pd domain = {.context = &device};
 static struct ibv_comp_channel completions = {.fd = -1};
 static struct rdma_cm_id connection;
@@ -119,19 +120,20 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
         struct swap_rejection rejection;
     } answer;
     uint32_t code = take(&input, 1);
-    struct token proof =
-        secret_prove(&settings.secret, true, conn_param->private_data, &our_link->challenge);
+    struct handshake handshake = {*(const struct swap_hello *)conn_param->private_data,
+                                  our_link->challenge, channel_binding_at_client(id)};
+    struct swap_welcome genuine = {.session = code / 2 % 2, MIB};
     int error = bring_event(code & 1 ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_ESTABLISHED);
 
-    REQUIRE(id->qp);
-    answer.welcome = (struct swap_welcome){code / 2 % 2, MIB, proof};
+    handshake_sign_welcome(&handshake, &settings.secret, &genuine);
+    answer.welcome = genuine;
     if (code & 1)
-        answer.rejection = (struct swap_rejection){SWAP_PROTOCOL, OBJECTION_PROOF, {{code}}};
+        answer.rejection = (struct swap_rejection){SWAP_PROTOCOL, OBJECTION_CHALLENGE, {{code}}};
     spoil(&input, &answer, sizeof(answer));
 
     uint8_t size = fails() ? take(&input, 1) % sizeof(answer) : sizeof(answer);
     next_event.param.conn = (struct rdma_conn_param){.private_data = size ? &answer : NULL, size};
-    is_proven = size == sizeof(answer) && token_equals(&answer.welcome.proof, &proof);
+    is_proven = size == sizeof(answer) && memcmp(&answer.welcome, &genuine, size) == 0;
     return error;
 }
 

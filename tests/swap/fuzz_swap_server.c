@@ -1,7 +1,7 @@
 /*
  * A libFuzzer target for the memory server. It stands in for rdma_cm, the mailboxes and registered
- * memory, and each poll() takes a step of the input. No client may get another's key or more than
- * its quota, and nothing may be left at the end.
+ * memory, and each poll() takes a step of the input. No client may get a QP without a proof, or
+ * another's key, or more than its quota, and nothing may be left at the end.
  */
 #include <errno.h>
 #include <poll.h>
@@ -22,7 +22,7 @@ struct domain {
 struct line {
     struct rdma_cm_id id;
     struct ibv_qp qp;
-    bool is_open;
+    bool is_open, is_proven;
 };
 
 static const struct server_settings settings = {
@@ -69,7 +69,8 @@ int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms)
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
     static struct swap_hello hello;
-    static struct ibv_context devices[2];
+    static struct ibv_device device;
+    static struct ibv_context devices[] = {{.device = &device}, {.device = &device}};
     uint32_t code = take(&input, 1);
     struct line *line = &lines[code % MOST_LINES];
 
@@ -82,12 +83,19 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     }
     *line = (struct line){.id.verbs = &devices[code >= 240], .is_open = true};
     line->id.route.addr.dst_addr.sa_family = AF_INET;
-    hello = (struct swap_hello){SWAP_PROTOCOL, MIB, .client = {{code / MOST_LINES % 4}}};
-    spoil(&input, &hello, sizeof(hello));
-    hello.proof = secret_prove(&settings.secret, false, &hello, &challenge);
     (*event)->event = RDMA_CM_EVENT_CONNECT_REQUEST;
     (*event)->param.conn =
-        (struct rdma_conn_param){.private_data = &hello, sizeof(hello) - fails()};
+        (struct rdma_conn_param){.private_data = &hello, sizeof(hello) - fails(), .qp_num = code};
+
+    struct handshake handshake = {{SWAP_PROTOCOL, MIB, .client = {{code / MOST_LINES % 4}}},
+                                  challenge,
+                                  channel_binding_at_server(*event)};
+    spoil(&input, &handshake.hello, sizeof(handshake.hello));
+    handshake_sign_hello(&handshake, &settings.secret);
+    hello = handshake.hello;
+    if (take(&input, 1) >= 192)
+        spoil(&input, &hello, sizeof(hello));
+    line->is_proven = memcmp(&hello, &handshake.hello, sizeof(hello)) == 0;
     return 0;
 }
 
@@ -113,6 +121,7 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     REQUIRE(qp_init_attr->recv_cq && pd->context == id->verbs);
+    REQUIRE(container_of(id, struct line, id)->is_proven);
     if (fails())
         return -1;
     id->qp = &container_of(id, struct line, id)->qp;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# in-guest.sh BUILD: the part of for-real that swaps. It must never run outside a guest.
+# in-guest.sh BUILD SECRET_FILE: the part of for-real that swaps. It must never run outside a guest.
 source "$(dirname "$0")/../guest/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -37,6 +37,14 @@ check_daemon_on_the_path() {
     expect_refusal 1 'fairverbsd --for-swap' fairverbs run -- fairverbs swap export --socket nbd --server 127.0.0.1:9400 --size 1M
     stop daemon
     unset FAIRVERBS_CM_DEVICE
+}
+
+# The proofs cover what the kernel's rdma_cm says of a connection, here at both of its ends.
+check_server_on_soft_roce() {
+    start_ready server fairverbs swap serve --listen :9400 --size 1M
+    start_for_swap --server 192.0.2.2:9400 --size 1M
+    stop export
+    stop server
 }
 
 check_failed_attach() {
@@ -110,7 +118,8 @@ swap() {
     check_daemon_on_the_path
     ip link set eth0 mtu 9000
     add_soft_roce eth0 192.0.2.2
-    start_for_swap --server 192.0.2.1:9401 --server 192.0.2.1:9402 --replicas 2 --size 128M
+    check_server_on_soft_roce
+    start_for_swap --server 192.0.2.1:9401 --server 192.0.2.1:9402 --replicas 2 --size 128M --secret-file "$1"
     check_failed_attach
     expect_output ^/dev/nbd fairverbs swap attach --priority 5
     is_swapping || fail "the kernel does not swap"
@@ -130,4 +139,4 @@ swap() {
     check_export_dies_in_mid_request
 }
 
-run_test "$1" swap
+run_test "$1" swap "$2"

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # What the tests of remote swap share. Source it after one of the tests' libraries.
 
+SWAP_TESTS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+
 # start_server NAME PORT [FLAG]...
 start_server() {
     start_ready "$1" fairverbs run --tenant "$1" -- fairverbs swap serve --listen ":$2" --size 256M "${@:3}"
@@ -38,6 +40,17 @@ make_data() {
 # expect_data FILE [EXPORT]
 expect_data() {
     nbdcopy "$(uri "${2-}")" - | cmp - "$1"
+}
+
+expect_no_data() {
+    ! nbdcopy "$(uri)" null: 2>copy.log || fail "it was read"
+    grep -q 'Input/output error' copy.log || fail "that is the wrong error"
+}
+
+# spoil SERVER ACTION [FILE]: see chunks.py for the actions.
+spoil() {
+    : <"/proc/${PID[$1]}/mem" || skip "this user may not write to another process's memory"
+    "$SWAP_TESTS/chunks.py" "${PID[$1]}" "${@:2}"
 }
 
 # nbd_fio EXPORT [FLAG]...

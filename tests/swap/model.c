@@ -93,6 +93,7 @@ static void open_store(int argc, char **argv)
     settings.tuning.boundaries[1] = 2;
     settings.replicas = strtoul(argv[2], NULL, 10);
     settings.is_dram = argc == 3;
+    REQUIRE(!swap_secret_load(&settings.secret, NULL, &reason));
     for (int i = 3; i < argc; i++)
         REQUIRE(
             !address_parse(argv[i], &settings.servers[settings.server_count++].address, &reason));
@@ -129,6 +130,6 @@ int main(int argc, char **argv)
     for (uint64_t at = 0; at < sizeof(model); at += EXTENT_BYTES)
         compare(workers, at, EXTENT_BYTES);
     store_close(&store);
-    REQUIRE(!store.bad_checksums);
+    REQUIRE(!store.bad_copies);
     return 0;
 }

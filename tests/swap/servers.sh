@@ -14,15 +14,11 @@ start_three() {
     done
 }
 
-expect_no_data() {
-    ! nbdcopy "$(uri)" null: 2>copy.log || fail "it was read"
-    grep -q 'Input/output error' copy.log || fail "that is the wrong error"
-}
-
 quick_a_client_reaches_only_its_own_chunks() {
     start_daemon
     start_server server 9400 --quota 2M
     fairverbs run -- swap-stranger 9400
+    (($(grep -c 'not ours' server.log) <= 1 + SECONDS / 5)) || fail "wrong proofs have filled the log"
     stop server
 }
 
@@ -49,21 +45,6 @@ quick_chunks_come_on_demand_within_a_quota_and_trim_frees_them() {
     stop first
     stop second
     stop server
-}
-
-quick_a_secret_can_be_required() {
-    local export=("${STOCK[@]}" fairverbs swap export --not-for-swap --socket nbd --size 1M --server)
-
-    start_daemon
-    printf 'sesame\n' >secret
-    printf 'sesame\r\n' >same
-    printf 'barley\n' >wrong
-    start_server closed 9400 --secret-file secret
-    start_server open 9401
-    expect_refusal 1 'secret is not ours' "${export[@]}" 127.0.0.1:9400
-    expect_refusal 1 'secret is not ours' "${export[@]}" 127.0.0.1:9400 --secret-file wrong
-    expect_refusal 1 'secret is not ours' "${export[@]}" 127.0.0.1:9401 --secret-file secret
-    start_export export --server 127.0.0.1:9400 --size 1M --secret-file same
 }
 
 quick_chunks_outlast_a_disconnection_but_not_their_grace() {
@@ -99,29 +80,16 @@ quick_a_page_with_no_server_left_is_an_error() {
     stop export
 }
 
-# Changes a byte in every page of a server's chunks.
-spoil() {
-    python3 - "${PID[$1]}" <<'PYTHON'
-import os, sys
-memory = os.open(f"/proc/{sys.argv[1]}/mem", os.O_RDWR)
-for line in open(f"/proc/{sys.argv[1]}/maps"):
-    start, end = (int(word, 16) for word in line.split()[0].split("-"))
-    for at in range(start, end, 4096) if "memfd:fairverbs " in line and end - start == 1 << 20 else ():
-        os.pwrite(memory, bytes([os.pread(memory, 1, at)[0] ^ 1]), at)
-PYTHON
-}
-
 quick_a_spoilt_copy_is_never_returned() {
     start_three
-    : <"/proc/${PID[server1]}/mem" || skip "this user may not write to another process's memory"
     start_export export --server "${THREE[0]}" --server "${THREE[1]}" --replicas 2 --size 2M
     make_data data 2
     nbdcopy data "$(uri)"
-    spoil server1
+    spoil server1 flip
     expect_data data
     eventually swap_shows '.bad_checksums > 0 and .rebuilt_bytes == .bad_checksums * 4096 and .degraded_bytes == 0'
-    spoil server2
-    spoil server1
+    spoil server2 flip
+    spoil server1 flip
     ! nbdcopy "$(uri)" null: 2>copy.log || fail "a wrong page was returned"
     stop export
 }

@@ -1,26 +1,30 @@
 /*
  * swap-stranger PORT
  *
- * Clients that speak to a memory server on this host directly, and break its rules. It has no
- * secret, and a quota of two chunks.
+ * Clients that speak to a memory server on this host directly, and break its rules. It has the
+ * default secret, and a quota of two chunks.
  */
 #include <errno.h>
 #include <unistd.h>
 
 #include "services/adapter/address.h"
 #include "services/require.h"
+#include "services/swap/handshake.h"
 #include "services/swap/mailbox.h"
+
+#define MORE_THAN_ALL_SLOTS 300
 
 struct line {
     struct rdma_cm_id *id;
     struct mailbox mailbox;
-    struct swap_hello hello;
+    struct handshake handshake;
 };
 
 static union ip_address server;
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
 static struct registered page;
+static struct swap_secret secret;
 static struct reason reason;
 
 static void hang_up(struct line *line)
@@ -30,11 +34,8 @@ static void hang_up(struct line *line)
     mailbox_close(&line->mailbox);
 }
 
-/* Returns the objection, or zero. */
-static uint32_t try_hello(struct line *line, struct token *challenge)
+static void prepare(struct line *line)
 {
-    struct swap_rejection rejection;
-
     REQUIRE(!rdma_create_id(NULL, &line->id, NULL, RDMA_PS_TCP));
     REQUIRE(!rdma_resolve_addr(line->id, NULL, &server.any, 2000) &&
             !rdma_resolve_route(line->id, 2000));
@@ -49,24 +50,77 @@ static uint32_t try_hello(struct line *line, struct token *challenge)
                                                        .recv_cq = line->mailbox.cq,
                                                        .cap = {4, 1, 1, 1, 0},
                                                        .qp_type = IBV_QPT_RC}));
-    if (!rdma_connect(line->id, &(struct rdma_conn_param){&line->hello, sizeof(line->hello),
-                                                          .initiator_depth = 1}))
+}
+
+/* Sends the hello as it is. Returns the objection, or zero. */
+static uint32_t send_hello(struct line *line)
+{
+    struct swap_hello *hello = &line->handshake.hello;
+    struct swap_rejection rejection;
+
+    if (!rdma_connect(line->id,
+                      &(struct rdma_conn_param){hello, sizeof(*hello), .initiator_depth = 1}))
         return 0;
     memcpy(&rejection, line->id->event->param.conn.private_data, sizeof(rejection));
-    *challenge = rejection.challenge;
+    line->handshake.challenge = rejection.challenge;
     hang_up(line);
     return rejection.objection;
 }
 
-static struct line greet(uint8_t name)
+/* Fetches the challenge, and prepares the connection that will answer. */
+static struct line approach(uint32_t name)
 {
-    struct line line = {.hello = {SWAP_PROTOCOL, MIB, .client = {{name}}}};
-    struct token challenge;
+    struct line line = {.handshake.hello = {.protocol = SWAP_PROTOCOL, MIB}};
 
-    REQUIRE(try_hello(&line, &challenge) == OBJECTION_PROOF);
-    line.hello.proof = secret_prove(&(struct secret){{0}}, false, &line.hello, &challenge);
-    REQUIRE(try_hello(&line, &challenge) == 0);
+    memcpy(&line.handshake.hello.client, &name, sizeof(name));
+    prepare(&line);
+    REQUIRE(send_hello(&line) == OBJECTION_CHALLENGE);
+    prepare(&line);
+    line.handshake.binding = channel_binding_at_client(line.id);
     return line;
+}
+
+static uint32_t answer(struct line *line, const struct swap_secret *with)
+{
+    handshake_sign_hello(&line->handshake, with);
+    return send_hello(line);
+}
+
+static struct line greet(uint32_t name)
+{
+    struct line line = approach(name);
+
+    REQUIRE(answer(&line, &secret) == 0);
+    return line;
+}
+
+static void check_wrong_secrets_take_no_slot(void)
+{
+    struct line line = approach(0);
+
+    for (uint32_t name = 0; name < MORE_THAN_ALL_SLOTS; name++) {
+        memcpy(&line.handshake.hello.client, &name, sizeof(name));
+        REQUIRE(answer(&line, &(struct swap_secret){0}) == OBJECTION_PROOF);
+        prepare(&line);
+        line.handshake.binding = channel_binding_at_client(line.id);
+    }
+    REQUIRE(answer(&line, &secret) == 0);
+    hang_up(&line);
+}
+
+/* A relay passes on a true proof, which its victim has made for another port, host or QP. */
+static void check_relayed_proofs_are_refused(void)
+{
+    for (int i = 0; i < 3; i++) {
+        struct line line = approach(0);
+        struct rdma_cm_id victim = *line.id;
+
+        victim.route.addr.dst_sin.sin_port += i == 0;
+        victim.route.addr.dst_sin.sin_addr.s_addr += i == 1;
+        victim.qp = &(struct ibv_qp){.qp_num = line.id->qp->qp_num + (i == 2)};
+        line.handshake.binding = channel_binding_at_client(&victim);
+        REQUIRE(answer(&line, &secret) == OBJECTION_PROOF);
+    }
 }
 
 static bool completes(void)
@@ -117,22 +171,24 @@ static void require_hung_up(struct line *line)
 
 int main(int argc, char **argv)
 {
-    struct token challenge;
-
     alarm(60);
-    REQUIRE(argc == 2);
+    REQUIRE(argc == 2 && !swap_secret_load(&secret, NULL, &reason));
     server.ipv4 = (struct sockaddr_in){AF_INET, htons(strtoul(argv[1], NULL, 10)),
                                        .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    check_wrong_secrets_take_no_slot();
+    check_relayed_proofs_are_refused();
 
-    struct line owner = greet(1), other = greet(2), replay = {.hello = owner.hello};
+    struct line owner = greet(1), other = greet(2), replay = {.handshake = other.handshake};
     struct swap_message grant = ask(&owner, ORDER_GRANT, 0);
 
     REQUIRE(reach(&owner, grant, 'a') && ask(&owner, ORDER_GRANT, 0).key == grant.key);
     REQUIRE(ask(&owner, ORDER_GRANT, 1).address && !ask(&owner, ORDER_GRANT, 2).address);
     REQUIRE(!reach(&other, grant, -1));
-    REQUIRE(try_hello(&replay, &challenge) == OBJECTION_PROOF);
-    replay.hello.chunk_bytes = 1;
-    REQUIRE(try_hello(&replay, &challenge) == OBJECTION_VERSION);
+    prepare(&replay);
+    REQUIRE(send_hello(&replay) == OBJECTION_CHALLENGE);
+    replay.handshake.hello.chunk_bytes = 1;
+    prepare(&replay);
+    REQUIRE(send_hello(&replay) == OBJECTION_VERSION);
 
     /* The owner connects again, and a write on its old connection is then too late. */
     struct line again = greet(1);

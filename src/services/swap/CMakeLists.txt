@@ -1,8 +1,8 @@
 add_library(swap STATIC
-    control.c dram.c export.c mailbox.c pages.c placement.c prefetch.c pump.c remote.c scheduler.c
-    secret.c server.c span.c status.c store.c traffic.c tuner.c tuning.c)
+    control.c dram.c export.c handshake.c mailbox.c page_cipher.c pages.c placement.c prefetch.c
+    pump.c remote.c scheduler.c server.c span.c status.c store.c traffic.c tuner.c tuning.c)
 target_link_libraries(swap PUBLIC
-    adapter sched PkgConfig::CRYPTO PkgConfig::ISAL PkgConfig::JANSSON Threads::Threads)
+    adapter sched secret PkgConfig::CRYPTO PkgConfig::JANSSON Threads::Threads)
 
 add_library(swap_plugin MODULE plugin.c)
 target_link_libraries(swap_plugin PRIVATE swap)

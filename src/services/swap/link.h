@@ -38,12 +38,16 @@ struct link {
     uint32_t users;
     uint64_t quota_bytes, granted_bytes;
     uint64_t full_until_ns, down_since_ns, disconnections;
+    struct reason problem; /* Why the last attempt to connect again failed. Empty while it is up. */
+    bool has_stranger;     /* That attempt met a server without our secret. */
 
     /* A server's. */
     pthread_t keeper;
     bool has_keeper;
     int wake_fd;
     uint64_t session;
+    struct token
+        client_name; /* Each server knows us by another, and so cannot pose as us to one. */
     struct token challenge;
     struct rdma_event_channel *channel;
     struct rdma_cm_id *id;

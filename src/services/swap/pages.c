@@ -26,36 +26,74 @@ static struct part cut_part(struct store *store, struct application *application
     };
 }
 
-/* Brings those pages into the job's buffer. Returns 0 or -EIO. */
+/* The bytes that a part has in one of its pages. */
+struct overlap {
+    uint32_t in_page, in_part, size;
+};
+
+static struct overlap overlap_of(const struct part *part, uint32_t page)
+{
+    uint32_t start = max_u64(part->offset, page * SWAP_PAGE_BYTES);
+    uint32_t end = min_u64(part->offset + part->size, (page + 1) * SWAP_PAGE_BYTES);
+
+    return (struct overlap){start % SWAP_PAGE_BYTES, start - part->offset, end - start};
+}
+
+/* A partial page is decrypted whole, and so not into the request's own buffer. */
+static void place_partial_pages(struct part *part)
+{
+    struct span *span = &part->span;
+
+    for_each_bit (page, part->partial)
+        span->plaintexts[page] =
+            page == part->offset / SWAP_PAGE_BYTES ? span->edges->first : span->edges->last;
+}
+
+/* Brings those pages' plaintext to their places. Returns 0 or -EIO. */
 static int fill(struct span *span, uint32_t pages)
 {
     uint32_t present = span_select(span, pages, PAGE_PRESENT);
     uint32_t missing = present & ~prefetch_take(span, present);
 
-    for_each_bit (page, pages & ~present)
-        memset(span_bytes(span, page), 0, SWAP_PAGE_BYTES);
+    if (pages & ~present) {
+        /* The request's buffer may fault, which must not happen under the lock. */
+        pthread_mutex_unlock(&span->store->lock);
+        for_each_bit (page, pages & ~present)
+            memset(span->plaintexts[page], 0, SWAP_PAGE_BYTES);
+        pthread_mutex_lock(&span->store->lock);
+    }
     return span_load(span, missing) == missing ? 0 : -EIO;
 }
 
 static int read_part(struct part *part, uint8_t *bytes)
 {
-    struct store *store = part->span.store;
-    int error = fill(&part->span, part->span.pages);
+    struct span *span = &part->span;
 
+    place_partial_pages(part);
+    for_each_bit (page, span->pages & ~part->partial)
+        span->plaintexts[page] = bytes + overlap_of(part, page).in_part;
+
+    int error = fill(span, span->pages);
     if (error)
         return error;
 
-    bool has_prefetched = prefetch_follow(&part->span);
-    pthread_mutex_unlock(&store->lock);
-    memcpy(bytes, part->span.job->buffer + part->offset, part->size);
+    bool has_prefetched = prefetch_follow(span);
+    if (!has_prefetched && !part->partial)
+        return 0;
+    pthread_mutex_unlock(&span->store->lock);
+    for_each_bit (page, part->partial) {
+        struct overlap overlap = overlap_of(part, page);
+
+        memcpy(bytes + overlap.in_part, span->plaintexts[page] + overlap.in_page, overlap.size);
+    }
     if (has_prefetched)
-        traffic_hand_over(store);
-    pthread_mutex_lock(&store->lock);
+        traffic_hand_over(span->store);
+    pthread_mutex_lock(&span->store->lock);
     return 0;
 }
 
 /* It is done once every holder that can be reached has it, and at least one. */
-static int save(struct span *span, uint32_t run, const uint64_t sums[EXTENT_PAGES])
+static int save(struct span *span, uint32_t run, const struct page_seal seals[EXTENT_PAGES])
 {
     struct store *store = span->store;
     struct chunk *chunk = store_chunk_of(store, span->base);
@@ -73,31 +111,45 @@ static int save(struct span *span, uint32_t run, const uint64_t sums[EXTENT_PAGE
     for_each_bit (page, run) {
         chunk->present += !(store->states[span->base + page] & PAGE_PRESENT);
         store->states[span->base + page] = PAGE_BUSY | PAGE_PRESENT | links;
-        store->sums[span->base + page] = sums[page];
+        store->seals[span->base + page] = seals[page];
     }
     chunk->is_ragged |= (uint32_t)__builtin_popcount(links) != store->settings->replicas;
     return 0;
 }
 
-/* With no `bytes`, of zeros. */
+/* Without the lock. Lays the new bytes over a partial page's old ones, and encrypts the page. */
+static bool encrypt_page(struct part *part, uint32_t page, const uint8_t *bytes,
+                         struct page_seal *seal)
+{
+    static const uint8_t zeros[SWAP_PAGE_BYTES];
+    struct span *span = &part->span;
+    struct overlap overlap = overlap_of(part, page);
+    const uint8_t *plaintext = bytes ? bytes + overlap.in_part : zeros;
+
+    if (part->partial >> page & 1) {
+        memcpy(span->plaintexts[page] + overlap.in_page, plaintext, overlap.size);
+        plaintext = span->plaintexts[page];
+    }
+    return page_encrypt(span->cipher, plaintext, span_bytes(span, page), seal);
+}
+
+/* With no `bytes`, of zeros. The new seals count only once a server has the new pages. */
 static int write_part(struct part *part, const uint8_t *bytes)
 {
     struct span *span = &part->span;
-    uint8_t *place = span->job->buffer + part->offset;
-    uint64_t sums[EXTENT_PAGES];
-    int error = fill(span, part->partial);
+    struct page_seal seals[EXTENT_PAGES];
+    bool is_encrypted = true;
 
+    place_partial_pages(part);
+
+    int error = fill(span, part->partial);
     if (error)
         return error;
     pthread_mutex_unlock(&span->store->lock);
-    if (bytes)
-        memcpy(place, bytes, part->size);
-    else
-        memset(place, 0, part->size);
     for_each_bit (page, span->pages)
-        sums[page] = page_sum(span_bytes(span, page));
+        is_encrypted &= encrypt_page(part, page, bytes, &seals[page]);
     pthread_mutex_lock(&span->store->lock);
-    return save(span, span->pages, sums);
+    return is_encrypted ? save(span, span->pages, seals) : -EIO;
 }
 
 static int discard_part(struct part *part)

@@ -162,7 +162,7 @@ static uint32_t find_lacking(const struct span *span, uint32_t links)
     return span_select(span, span->pages & lacking, span->store->up);
 }
 
-/* Returns whether the keepers then lack nothing. */
+/* Copies authentic ciphertext as it is. Returns whether the keepers then lack nothing. */
 static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
 {
     struct span span = {store, &store->mending, base, .pages = pages_from(0, EXTENT_PAGES)};

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@
 /* nbdkit refuses reads and writes of more than twice this. */
 #define LARGEST_REQUEST_BYTES (32 * MIB)
 #define ENDING_POLL_MS 100
+#define STRANGER_POLL_MS 500
 
 struct client {
     struct connection connection; /* First, since it is nbdkit's handle. */
@@ -66,6 +68,7 @@ static int prepare_process(struct reason *reason)
     struct reason cause;
 
     umask(077); /* For the sockets. nbdkit has put its own in place of the one that it was given. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* A core file would hold the key. */
     mallopt(M_ARENA_MAX, 1);
     if (!swap.settings.is_for_swap)
         return 0;
@@ -180,6 +183,26 @@ static void close_export(void)
     store_close(&swap.store);
 }
 
+/* Once for each absence of a server. No request waits for this thread, so it may wait for a log. */
+static void log_strangers(struct store *store)
+{
+    static uint64_t logged_disconnections[MOST_SERVERS];
+
+    for (uint32_t i = 0; i < store->link_count; i++) {
+        const struct link *link = &store->links[i];
+
+        pthread_mutex_lock(&store->lock);
+
+        struct reason problem = link->problem;
+        bool is_news = link->has_stranger && logged_disconnections[i] != link->disconnections;
+        if (is_news)
+            logged_disconnections[i] = link->disconnections;
+        pthread_mutex_unlock(&store->lock);
+        if (is_news)
+            log_line("the server %s gets no pages: %s", link->name, problem.text);
+    }
+}
+
 static void *attend(void *unused)
 {
     struct pollfd watched[] = {{listener, POLLIN, 0}, {ending_fd, POLLIN, 0}};
@@ -190,9 +213,10 @@ static void *attend(void *unused)
             close_export(); /* nbdkit would wait for the stranded ones. */
             _exit(EXIT_SUCCESS);
         }
-        if (poll(watched, ARRAY_SIZE(watched), is_ending ? ENDING_POLL_MS : -1) > 0 &&
+        if (poll(watched, ARRAY_SIZE(watched), is_ending ? ENDING_POLL_MS : STRANGER_POLL_MS) > 0 &&
             watched[0].revents)
             control_serve(listener, obey);
+        log_strangers(&swap.store);
         if (eventfd_read(ending_fd, &(eventfd_t){0}))
             continue;
         if (export_is_attached(&swap)) {

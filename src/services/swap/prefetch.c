@@ -71,9 +71,7 @@ uint32_t prefetch_take(struct span *span, uint32_t pages)
     scheduler_promote(&job->ticket);
     pthread_mutex_unlock(&store->lock);
     traffic_await(store, job);
-    pages = job->failed ? 0 : span_verify(span, job->buffer, pages);
-    for_each_bit (page, pages)
-        memcpy(span_bytes(span, page), job->buffer + page * SWAP_PAGE_BYTES, SWAP_PAGE_BYTES);
+    pages = job->failed ? 0 : span_decrypt(span, job->buffer, pages);
     pthread_mutex_lock(&store->lock);
     ahead->readers--;
     span->application->prefetch_hits += __builtin_popcount(pages);

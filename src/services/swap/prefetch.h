@@ -6,7 +6,7 @@
 /* Notes a read. Returns whether it has started a prefetch, for traffic_hand_over(). */
 bool prefetch_follow(const struct span *span);
 
-/* Copies those of `pages` that were read ahead into the job's buffer, and returns them. */
+/* Decrypts those of `pages` that were read ahead, and returns those that are authentic. */
 uint32_t prefetch_take(struct span *span, uint32_t pages);
 
 /* Before they change. */

@@ -8,7 +8,7 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "messages are read in place");
 
-#define SWAP_VERSION 1
+#define SWAP_VERSION 2
 #define SWAP_PROTOCOL ('s' | 'w' << 8 | 'p' << 16 | SWAP_VERSION << 24)
 
 #define SWAP_PAGE_BYTES (4 * KIB)
@@ -29,9 +29,12 @@ static inline bool token_equals(const struct token *a, const struct token *b)
 struct swap_hello {
     uint32_t protocol, chunk_bytes;
     struct token client; /* Random. It names the client's chunks, through any reconnection. */
-    struct token nonce;
+    uint8_t nonce[12];
+    uint8_t challenge_start[4]; /* It tells a challenge that is out of date from a wrong secret. */
     struct token proof;
 };
+
+static_assert(sizeof(struct swap_hello) == 56, "rdma_cm carries no more in a request");
 
 /* That of its acceptance. */
 struct swap_welcome {
@@ -41,9 +44,10 @@ struct swap_welcome {
 };
 
 enum swap_objection {
-    OBJECTION_PROOF = 1, /* A first request always gets this, and with it the challenge. */
+    OBJECTION_CHALLENGE = 1, /* A first request always gets this, and with it the challenge. */
     OBJECTION_VERSION,
     OBJECTION_NO_ROOM,
+    OBJECTION_PROOF, /* The secrets differ. */
 };
 
 /* That of its rejection. */
@@ -66,17 +70,3 @@ struct swap_message {
     uint64_t address;
     uint32_t key, unused;
 };
-
-/* The SHA-256 of a shared secret, or zeros for none. */
-struct secret {
-    uint8_t bytes[32];
-};
-
-/* White space at the file's end does not count. Returns 0, or -EINVAL with the cause. */
-int secret_read(const char *path, struct secret *secret, struct reason *reason);
-
-/* Shows that one end has the secret, for this hello and challenge alone. */
-struct token secret_prove(const struct secret *secret, bool is_server,
-                          const struct swap_hello *hello, const struct token *challenge);
-bool secret_verify(const struct secret *secret, bool is_server, const struct swap_hello *hello,
-                   const struct token *challenge, const struct token *proof);

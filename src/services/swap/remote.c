@@ -146,6 +146,14 @@ static int prepare(struct link *link, struct reason *reason)
     return 0;
 }
 
+static int blame_secret(const struct link *link, struct reason *reason)
+{
+    return reason_set(reason, -EKEYREJECTED,
+                      "its secret is not ours; if that server is yours, copy %.180s over its "
+                      "secret file and restart the server",
+                      link->store->settings->secret.path);
+}
+
 /* Returns -EAGAIN if there is a new challenge to answer. */
 static int read_rejection(struct link *link, const struct swap_rejection *rejection,
                           struct reason *reason)
@@ -153,27 +161,29 @@ static int read_rejection(struct link *link, const struct swap_rejection *reject
     if (!rejection->protocol)
         return reason_set(reason, -ECONNREFUSED, "no memory server listens there");
     if (rejection->protocol != SWAP_PROTOCOL || rejection->objection == OBJECTION_VERSION)
-        return reason_set(reason, -EPROTONOSUPPORT, "it speaks another protocol");
-    if (rejection->objection != OBJECTION_PROOF)
-        return reason_set(reason, -ENOSPC, "it takes no more clients");
-
-    bool is_new = !token_equals(&link->challenge, &rejection->challenge);
+        return reason_set(reason, -EPROTONOSUPPORT,
+                          "it speaks another protocol; run the same release at both ends");
     link->challenge = rejection->challenge;
-    return reason_set(reason, is_new ? -EAGAIN : -EACCES,
-                      "its secret is not ours; give both ends the same --secret-file");
+    if (rejection->objection == OBJECTION_CHALLENGE)
+        return reason_set(reason, -EAGAIN, "other clients keep using its challenges up");
+    if (rejection->objection == OBJECTION_PROOF)
+        return blame_secret(link, reason);
+    return reason_set(reason, -ENOSPC, "it takes no more clients");
 }
 
+/* The link comes up, and so gets pages, only after the server has proved that it has the secret. */
 static int greet(struct link *link, struct reason *reason)
 {
     struct store *store = link->store;
-    const struct secret *secret = &store->settings->secret;
-    struct swap_hello hello = {.protocol = SWAP_PROTOCOL, store_chunk_bytes(store)};
+    const struct swap_secret *secret = &store->settings->secret;
+    struct handshake handshake = {
+        {.protocol = SWAP_PROTOCOL, store_chunk_bytes(store), link->client_name},
+        link->challenge,
+        channel_binding_at_client(link->id)};
 
-    /* A name for each server, so that none learns what another would answer to. */
-    hello.client = secret_prove(&store->name_key, false, &hello, &(struct token){{link->index}});
-    arc4random_buf(&hello.nonce, sizeof(hello.nonce));
-    hello.proof = secret_prove(secret, false, &hello, &link->challenge);
-    if (rdma_connect(link->id, &(struct rdma_conn_param){&hello, sizeof(hello),
+    arc4random_buf(handshake.hello.nonce, sizeof(handshake.hello.nonce));
+    handshake_sign_hello(&handshake, secret);
+    if (rdma_connect(link->id, &(struct rdma_conn_param){&handshake.hello, sizeof(handshake.hello),
                                                          .initiator_depth = RDMA_MAX_INIT_DEPTH,
                                                          .retry_count = RETRIES}))
         return adapter_blame("rdma_connect", reason);
@@ -183,8 +193,8 @@ static int greet(struct link *link, struct reason *reason)
         return read_rejection(link, &news.rejection, reason);
     if (news.type != RDMA_CM_EVENT_ESTABLISHED)
         return reason_set(reason, -ETIMEDOUT, "it does not answer");
-    if (!secret_verify(secret, true, &hello, &link->challenge, &news.welcome.proof))
-        return reason_set(reason, -EACCES, "it is no memory server with our secret");
+    if (!handshake_check_welcome(&handshake, secret, &news.welcome))
+        return blame_secret(link, reason);
 
     bool has_forgotten = news.welcome.session != link->session;
     link->session = news.welcome.session;
@@ -240,6 +250,21 @@ static void watch(struct link *link)
         continue;
 }
 
+/* A log may be on a disk, so this thread only notes why it fails, and another thread logs that. */
+static bool reconnect(struct link *link)
+{
+    struct reason problem;
+    int error = connect_link(link, &problem);
+
+    if (error) {
+        pthread_mutex_lock(&link->store->lock);
+        link->problem = problem;
+        link->has_stranger = error == -EKEYREJECTED;
+        pthread_mutex_unlock(&link->store->lock);
+    }
+    return !error;
+}
+
 static void *keep(void *argument)
 {
     struct link *link = argument;
@@ -250,7 +275,7 @@ static void *keep(void *argument)
         if (store->is_stopping)
             call(link, &(struct swap_message){.order = ORDER_LEAVE});
         disconnect_link(link);
-        while (!store->is_stopping && connect_link(link, &(struct reason){0}))
+        while (!store->is_stopping && !reconnect(link))
             await_readable(link, -1, RETRY_PAUSE_MS);
     }
     return NULL;
@@ -262,13 +287,14 @@ static int open_link(struct link *link, struct reason *reason)
     int error = adapter_open_channel(&link->channel, reason);
 
     link->name = link->store->settings->servers[link->index].text;
+    arc4random_buf(&link->client_name, sizeof(link->client_name));
     pthread_mutex_init(&link->call_lock, NULL);
     if (error)
         return error;
     if ((link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return adapter_blame("eventfd", reason);
     if ((error = connect_link(link, &cause)))
-        return reason_set(reason, error, "cannot use the server %.100s: %.250s", link->name,
+        return reason_set(reason, error, "cannot use the server %.80s: %.290s", link->name,
                           cause.text);
     link->has_keeper = thread_start_quiet(&link->keeper, "swap-link", keep, link) == 0;
     return link->has_keeper ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");

@@ -18,6 +18,7 @@
 #define MOST_CLIENTS 256
 #define SENDS_DEPTH 8
 #define LOOK_INTERVAL_MS 250
+#define MISMATCH_LOG_INTERVAL_NS (10 * SECOND) /* A stranger must not fill the log. */
 
 /* Its protection domain is its own, so no key of another's works on its connection. */
 struct client {
@@ -36,7 +37,7 @@ struct server {
     struct rdma_event_channel *channel;
     struct rdma_cm_id *listener;
     struct token challenge;
-    uint64_t held_bytes;
+    uint64_t held_bytes, next_mismatch_log_ns;
     struct client *clients[MOST_CLIENTS];
 };
 
@@ -149,30 +150,28 @@ static struct client *find_client(struct server *server, const struct swap_hello
     return *vacancy = client;
 }
 
-static void name_host(struct client *client)
+static void name_host(struct rdma_cm_id *id, char host[INET6_ADDRSTRLEN])
 {
-    const union ip_address *ip = (const union ip_address *)rdma_get_peer_addr(client->id);
+    const union ip_address *ip = (const union ip_address *)rdma_get_peer_addr(id);
 
     inet_ntop(ip->any.sa_family,
               ip->any.sa_family == AF_INET ? (const void *)&ip->ipv4.sin_addr : &ip->ipv6.sin6_addr,
-              client->host, sizeof(client->host));
+              host, INET6_ADDRSTRLEN);
 }
 
 static void welcome(struct server *server, struct client *client, struct rdma_cm_id *id,
-                    const struct swap_hello *hello)
+                    const struct handshake *handshake)
 {
-    const struct server_settings *settings = server->settings;
-    struct swap_welcome answer = {client->session, settings->quota_bytes,
-                                  secret_prove(&settings->secret, true, hello, &server->challenge)};
+    struct swap_welcome answer = {.session = client->session, server->settings->quota_bytes};
     struct reason reason;
 
+    handshake_sign_welcome(handshake, &server->settings->secret, &answer);
     /* The old connection goes first, so a write that is late on it cannot follow a newer one. */
     hang_up(client);
-    arc4random_buf(&server->challenge, sizeof(server->challenge));
     client->id = id;
     client->heard_ns = clock_now_ns();
     id->context = client;
-    name_host(client);
+    name_host(id, client->host);
 
     int error = mailbox_open(&client->mailbox, client->pd, &reason);
     if (!error &&
@@ -197,30 +196,49 @@ static bool is_sound(const struct swap_hello *hello)
            hello->chunk_bytes <= MOST_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
 }
 
-static void answer_request(struct server *server, struct rdma_cm_id *id,
-                           const struct swap_hello *hello)
+static void log_mismatch(struct server *server, struct rdma_cm_id *id)
 {
-    struct swap_rejection rejection = {SWAP_PROTOCOL, OBJECTION_NO_ROOM, server->challenge};
-    struct client *client = NULL;
+    char host[INET6_ADDRSTRLEN] = "";
+    uint64_t now_ns = clock_now_ns();
 
-    if (!is_sound(hello))
-        rejection.objection = OBJECTION_VERSION;
-    else if (!secret_verify(&server->settings->secret, false, hello, &server->challenge,
-                            &hello->proof))
-        rejection.objection = OBJECTION_PROOF;
-    else
-        client = find_client(server, hello, id->verbs);
-    if (client) {
-        welcome(server, client, id, hello);
-    } else {
-        rdma_reject(id, &rejection, sizeof(rejection));
-        rdma_destroy_id(id);
+    if (now_ns < server->next_mismatch_log_ns)
+        return;
+    server->next_mismatch_log_ns = now_ns + MISMATCH_LOG_INTERVAL_NS;
+    name_host(id, host);
+    log_line("refused an export at %s: its secret is not ours; if that export is yours, copy %s "
+             "over its secret file",
+             host, server->settings->secret.path);
+}
+
+/* A request without a proof gets no client, protection domain or QP, and uses no challenge up. */
+static void answer_request(struct server *server, struct rdma_cm_id *id,
+                           const struct handshake *handshake)
+{
+    uint32_t objection = is_sound(&handshake->hello)
+                             ? handshake_check_hello(handshake, &server->settings->secret)
+                             : OBJECTION_VERSION;
+
+    if (!objection) {
+        struct client *client = find_client(server, &handshake->hello, id->verbs);
+
+        server->challenge = handshake_make_challenge();
+        if (client) {
+            welcome(server, client, id, handshake);
+            return;
+        }
+        objection = OBJECTION_NO_ROOM;
     }
+    if (objection == OBJECTION_PROOF)
+        log_mismatch(server, id);
+
+    struct swap_rejection rejection = {SWAP_PROTOCOL, objection, server->challenge};
+    rdma_reject(id, &rejection, sizeof(rejection));
+    rdma_destroy_id(id);
 }
 
 static int take_event(struct server *server, struct reason *reason)
 {
-    struct swap_hello hello = {0};
+    struct handshake handshake = {.challenge = server->challenge};
     struct rdma_cm_event *event;
 
     if (rdma_get_cm_event(server->channel, &event))
@@ -230,11 +248,13 @@ static int take_event(struct server *server, struct reason *reason)
     struct rdma_cm_id *id = event->id;
 
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST &&
-        event->param.conn.private_data_len >= sizeof(hello))
-        memcpy(&hello, event->param.conn.private_data, sizeof(hello));
+        event->param.conn.private_data_len >= sizeof(handshake.hello)) {
+        memcpy(&handshake.hello, event->param.conn.private_data, sizeof(handshake.hello));
+        handshake.binding = channel_binding_at_server(event);
+    }
     rdma_ack_cm_event(event);
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-        answer_request(server, id, &hello);
+        answer_request(server, id, &handshake);
     else if (type != RDMA_CM_EVENT_ESTABLISHED && id->context)
         hang_up(id->context);
     return 0;
@@ -304,7 +324,7 @@ static int start_listening(struct server *server, struct reason *reason)
 
 int swap_serve(const struct server_settings *settings, struct reason *reason)
 {
-    struct server server = {.settings = settings};
+    struct server server = {.settings = settings, .challenge = handshake_make_challenge()};
     struct rlimit files;
     sigset_t ending;
 
@@ -315,7 +335,6 @@ int swap_serve(const struct server_settings *settings, struct reason *reason)
     sigaddset(&ending, SIGINT);
     sigaddset(&ending, SIGTERM);
     sigprocmask(SIG_BLOCK, &ending, NULL);
-    arc4random_buf(&server.challenge, sizeof(server.challenge));
 
     int signals = signalfd(-1, &ending, SFD_CLOEXEC);
     if (signals < 0)

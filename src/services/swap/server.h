@@ -2,13 +2,13 @@
 #pragma once
 
 #include "services/adapter/address.h"
-#include "services/swap/protocol.h"
+#include "services/swap/handshake.h"
 
 struct server_settings {
     struct address listen;
     uint64_t size_bytes, quota_bytes;
     uint64_t grace_ns; /* How long a silent client keeps its chunks. */
-    struct secret secret;
+    struct swap_secret secret;
 };
 
 /* Prints a line when it is ready, and serves until SIGINT or SIGTERM. Returns 0 or a negative

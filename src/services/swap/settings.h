@@ -4,7 +4,7 @@
 #include <sys/un.h>
 
 #include "services/adapter/address.h"
-#include "services/swap/protocol.h"
+#include "services/swap/handshake.h"
 #include "services/swap/tuner.h"
 
 #define MOST_SERVERS 16
@@ -30,7 +30,7 @@ struct export_settings {
         char text[300];
         struct address address;
     } servers[MOST_SERVERS];
-    struct secret secret;
+    struct swap_secret secret;
     uint64_t patience_ns; /* How long a request waits for a server to come back. */
 
     uint32_t partition_count;

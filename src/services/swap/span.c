@@ -1,7 +1,5 @@
 #include "services/swap/span.h"
 
-#include <isa-l/crc64.h>
-
 /* So that a crowd of other requests cannot keep a critical one from starting. */
 #define CRITICAL_JOBS 16
 
@@ -25,6 +23,8 @@ void span_claim(struct span *span)
         store->states[span->base + page] |= PAGE_BUSY;
     span->job = store->spare_jobs[--store->spare_count];
     span->job->ticket.application = span->application;
+    span->cipher = &store->ciphers->each[span->job - store->traffic.jobs];
+    span->edges = &store->edges[span->job - store->traffic.jobs];
     store_chunk_of(store, span->base)->claims++;
 }
 
@@ -39,18 +39,17 @@ void span_release(struct span *span)
     store_tell_waiters(store);
 }
 
-uint64_t page_sum(const uint8_t *bytes)
-{
-    return crc64_ecma_refl(0, bytes, SWAP_PAGE_BYTES);
-}
-
-uint32_t span_verify(const struct span *span, const uint8_t *buffer, uint32_t pages)
+uint32_t span_decrypt(const struct span *span, const uint8_t *buffer, uint32_t pages)
 {
     uint32_t right = 0;
 
-    for_each_bit (page, pages)
-        right |= (page_sum(buffer + page * SWAP_PAGE_BYTES) == span->store->sums[span->base + page])
+    for_each_bit (page, pages) {
+        uint8_t *plaintext = span->plaintexts[page] ? span->plaintexts[page] : span->edges->first;
+
+        right |= page_decrypt(span->cipher, buffer + page * SWAP_PAGE_BYTES, plaintext,
+                              &span->store->seals[span->base + page])
                  << page;
+    }
     return right;
 }
 
@@ -65,7 +64,7 @@ static uint32_t run_job(struct span *span, enum kind kind, uint32_t run, uint32_
     pthread_mutex_unlock(&store->lock);
     traffic_await(store, job);
 
-    uint32_t right = kind == KIND_DEMAND && !job->failed ? span_verify(span, job->buffer, run) : 0;
+    uint32_t right = kind == KIND_DEMAND && !job->failed ? span_decrypt(span, job->buffer, run) : 0;
     pthread_mutex_lock(&store->lock);
     traffic_release(store, job);
     return right;
@@ -80,7 +79,7 @@ static uint32_t choose_link(const struct span *span, uint32_t links)
 }
 
 /*
- * Strikes out copies with a bad checksum, but never a page's last, which may only have been read
+ * Strikes out copies that are not authentic, but never a page's last, which may only have been read
  * wrongly. Returns the pages for which it was the last.
  */
 static uint32_t strike_out(struct span *span, uint32_t pages, uint32_t link)
@@ -88,7 +87,7 @@ static uint32_t strike_out(struct span *span, uint32_t pages, uint32_t link)
     struct store *store = span->store;
     uint32_t with_others = span_select(span, pages, PAGE_COPIES & ~link);
 
-    store->bad_checksums += __builtin_popcount(pages);
+    store->bad_copies += __builtin_popcount(pages);
     for_each_bit (page, with_others) {
         store->states[span->base + page] &= ~link;
         store_chunk_of(store, span->base)->is_ragged = true;

@@ -10,7 +10,12 @@ struct span {
     struct application *application;
     uint64_t base; /* The extent's first page. */
     uint32_t pages;
+    /* These come with the claim. */
     struct job *job;
+    struct page_cipher *cipher;
+    struct edge_pages *edges;
+    /* Where each page is decrypted to. A page with no place is only authenticated. */
+    uint8_t *plaintexts[EXTENT_PAGES];
 };
 
 static inline uint32_t pages_from(uint32_t first, uint32_t count)
@@ -36,14 +41,14 @@ uint32_t span_select(const struct span *span, uint32_t pages, uint32_t bits);
 void span_claim(struct span *span);
 void span_release(struct span *span);
 
-/* Without the lock. */
-uint64_t page_sum(const uint8_t *bytes);
+/* Without the lock. Decrypts from a buffer for the extent, and returns the authentic `pages`. */
+uint32_t span_decrypt(const struct span *span, const uint8_t *buffer, uint32_t pages);
 
-/* Without the lock. Those of `pages` that are right in a buffer for the extent. */
-uint32_t span_verify(const struct span *span, const uint8_t *buffer, uint32_t pages);
-
-/* Reads present pages into the job's buffer, from any good copy. Returns those that it could. */
+/*
+ * Reads present pages from any good copy into the job's buffer, and decrypts them. Returns those
+ * that it could.
+ */
 uint32_t span_load(struct span *span, uint32_t pages);
 
-/* Writes a run of pages from the buffer. Returns the links that have them; the others have none. */
+/* Writes a run of ciphertext from the buffer. Returns the links that have it; others have none. */
 uint32_t span_copy_to(struct span *span, uint32_t run, uint32_t links);

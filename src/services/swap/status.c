@@ -28,17 +28,25 @@ static json_t *describe_exports(const struct swap_export *swap)
     return exports;
 }
 
+/* A problem may name a file, and JSON takes only UTF-8. */
+static json_t *describe_problem(const struct link *link)
+{
+    json_t *problem = *link->problem.text ? json_string(link->problem.text) : json_null();
+
+    return problem ? problem : json_string("see the export's log");
+}
+
 static json_t *describe_servers(const struct store *store)
 {
     json_t *servers = json_array();
 
     for (const struct link *link = store->links; link < store->links + store->link_count; link++)
-        json_array_append_new(servers,
-                              json_pack("{s:s, s:b, s:I, s:I, s:I}", "address", link->name, "up",
-                                        store->up >> link->index & 1, "granted_bytes",
-                                        (json_int_t)link->granted_bytes, "quota_bytes",
-                                        (json_int_t)link->quota_bytes, "disconnections",
-                                        (json_int_t)link->disconnections));
+        json_array_append_new(servers, json_pack("{s:s, s:b, s:I, s:I, s:I, s:o}", "address",
+                                                 link->name, "up", store->up >> link->index & 1,
+                                                 "granted_bytes", (json_int_t)link->granted_bytes,
+                                                 "quota_bytes", (json_int_t)link->quota_bytes,
+                                                 "disconnections", (json_int_t)link->disconnections,
+                                                 "problem", describe_problem(link)));
     return servers;
 }
 
@@ -114,10 +122,10 @@ json_t *export_describe(struct swap_export *swap)
         "chunk_bytes", bytes_of(store->chunk_pages), "stored_bytes", bytes_of(census.present),
         "degraded_bytes", bytes_of(census.degraded), "unreachable_bytes",
         bytes_of(census.unreachable), "lost_bytes", bytes_of(census.lost), "rebuilt_bytes",
-        bytes_of(store->mending.pages[KIND_STORE]), "bad_checksums",
-        (json_int_t)store->bad_checksums, "failed_requests", (json_int_t)store->failed_requests,
-        "exports", describe_exports(copy), "servers", describe_servers(store), "scheduler",
-        describe_scheduler(&store->traffic), "applications", describe_applications(copy, swap));
+        bytes_of(store->mending.pages[KIND_STORE]), "bad_checksums", (json_int_t)store->bad_copies,
+        "failed_requests", (json_int_t)store->failed_requests, "exports", describe_exports(copy),
+        "servers", describe_servers(store), "scheduler", describe_scheduler(&store->traffic),
+        "applications", describe_applications(copy, swap));
     free(copy);
     return status;
 }

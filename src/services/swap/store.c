@@ -18,8 +18,10 @@ uint64_t store_choose_chunk_bytes(uint64_t size_bytes)
 
 static size_t table_bytes(const struct store *store)
 {
-    return store->chunk_count *
-           (sizeof(struct chunk) + store->chunk_pages * (sizeof(uint64_t) + sizeof(uint32_t)));
+    size_t page_bytes = sizeof(*store->seals) + sizeof(*store->states);
+
+    return REQUEST_JOBS * sizeof(*store->edges) +
+           store->chunk_count * (sizeof(struct chunk) + store->chunk_pages * page_bytes);
 }
 
 /* All of it is there from the start: swapping out must not need memory. */
@@ -32,8 +34,9 @@ static int make_tables(struct store *store, struct reason *reason)
     if (!store->chunks || madvise(tables, table_bytes(store), MADV_POPULATE_WRITE))
         return reason_set(reason, -ENOMEM, "no room for %zu MiB of tables: %s",
                           table_bytes(store) >> 20, strerror(errno));
-    store->sums = (uint64_t *)(store->chunks + store->chunk_count);
-    store->states = (uint32_t *)(store->sums + (size_t)store->chunk_count * store->chunk_pages);
+    store->edges = (struct edge_pages *)(store->chunks + store->chunk_count);
+    store->seals = (struct page_seal *)(store->edges + REQUEST_JOBS);
+    store->states = (uint32_t *)(store->seals + (size_t)store->chunk_count * store->chunk_pages);
     return 0;
 }
 
@@ -46,7 +49,6 @@ int store_open(struct store *store, const struct export_settings *settings, uint
     store->link_count = settings->is_dram ? 1 : settings->server_count;
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->changed, NULL);
-    arc4random_buf(&store->name_key, sizeof(store->name_key));
     traffic_init(&store->traffic, settings);
     scheduler_add(&store->traffic.scheduler, &store->mending);
     while (store->spare_count < REQUEST_JOBS) {
@@ -55,6 +57,8 @@ int store_open(struct store *store, const struct export_settings *settings, uint
     }
 
     int error = make_tables(store, reason);
+    if (!error && !(store->ciphers = page_ciphers_create(REQUEST_JOBS, reason)))
+        error = -ENOMEM;
     if (!error && settings->is_dram)
         error = traffic_use_device(store, NULL, reason);
     for (uint32_t i = 0; !error && i < store->link_count; i++) {
@@ -78,6 +82,7 @@ void store_close(struct store *store)
     for (uint32_t i = 0; i < store->link_count && store->links[i].backend; i++)
         store->links[i].backend->close(&store->links[i]);
     traffic_destroy(&store->traffic);
+    page_ciphers_destroy(store->ciphers);
     if (store->chunks)
         munmap(store->chunks, table_bytes(store));
 }
@@ -138,6 +143,8 @@ void store_raise_link(struct link *link, bool has_forgotten)
     }
     pthread_mutex_lock(&store->lock);
     link->full_until_ns = 0;
+    *link->problem.text = '\0';
+    link->has_stranger = false;
     store->up |= 1U << link->index;
     doubt_all_chunks(store);
     pthread_mutex_unlock(&store->lock);

@@ -1,13 +1,17 @@
 /*
  * The page store: what is known of each page, and where its copies are. It knows nothing of NBD.
- * One lock covers all of it, and is never held over a wait or a checksum.
+ * One lock covers all of it, and is never held over a wait or a cipher.
  *
  * A page is never wrong because of three rules. One operation at a time has it. A copy counts only
  * while its link's bit is set, which a write clears first and sets only on success. And a write is
  * never given up while its connection could still deliver it.
+ *
+ * The jobs' buffers, which are all that a link can send, never hold plaintext. A copy is believed
+ * only if it decrypts under the seal of the page's latest write.
  */
 #pragma once
 
+#include "services/swap/page_cipher.h"
 #include "services/swap/traffic.h"
 
 /* A page's state: a bit for each link that has a good copy, and these. */
@@ -38,6 +42,11 @@ struct readahead {
     uint32_t readers;
 };
 
+/* For the plaintext of a request's first and last pages, if the request covers them in part. */
+struct edge_pages {
+    uint8_t first[SWAP_PAGE_BYTES], last[SWAP_PAGE_BYTES];
+};
+
 struct store {
     const struct export_settings *settings;
     pthread_mutex_t lock;
@@ -46,11 +55,12 @@ struct store {
 
     uint32_t chunk_pages, chunk_count;
     struct chunk *chunks;
-    uint64_t *sums;
+    struct page_seal *seals; /* Of each present page. Whoever has the page may read its seal. */
     uint32_t *states;
-    uint64_t bad_checksums, failed_requests;
+    uint64_t bad_copies, failed_requests;
+    struct page_ciphers *ciphers; /* One for each request job. */
+    struct edge_pages *edges;     /* The same. */
 
-    struct secret name_key; /* Random. The names by which servers know us come from it. */
     struct link links[MOST_SERVERS];
     uint32_t link_count;
     _Atomic uint32_t up; /* A bit for each link. */

@@ -22,7 +22,7 @@
 
 struct job {
     struct ticket ticket;
-    uint8_t *buffer;      /* For the whole extent. */
+    uint8_t *buffer;      /* For the whole extent's ciphertext. */
     struct grant *grants; /* The chunk's, by link. */
     uint64_t first_page;
     uint32_t links, failed; /* A bit for each. */

@@ -18,7 +18,7 @@
 struct export_options {
     struct export_settings settings;
     bool is_not_for_swap, is_always;
-    const char *threshold;
+    const char *threshold, *secret_file;
 };
 
 static struct export_settings *settings_of(void *target)
@@ -166,12 +166,8 @@ static int set_patience(void *target, const char *text, struct reason *reason)
                : 0;
 }
 
-static int set_secret(void *target, const char *text, struct reason *reason)
-{
-    return secret_read(text, &settings_of(target)->secret, reason);
-}
-
 OPTION_FLAG(set_not_for_swap, struct export_options, is_not_for_swap)
+OPTION_TEXT(set_secret, struct export_options, secret_file)
 OPTION_TEXT(set_threshold, struct export_options, threshold)
 
 static const struct command_spec command = {
@@ -190,7 +186,8 @@ static const struct command_spec command = {
             {"socket", "PATH", "where NBD clients connect", set_socket},
             {"backend", "KIND", "rdma, or dram for this host's own memory (default: rdma)",
              set_backend},
-            {"secret-file", "FILE", "what the servers were given (default: none)", set_secret},
+            {"secret-file", "FILE", "the secret that the servers have (default: the site secret)",
+             set_secret},
             {"patience", "TIME", "how long a page waits for its server to return (default: 60s)",
              set_patience},
             {"not-for-swap", NULL, "do not lock memory or become an I/O flusher", set_not_for_swap},
@@ -256,6 +253,13 @@ int command_swap_export(int argc, char **argv)
     }
     if (!options.settings.is_dram && !adapter_exists(&(struct site){0}))
         subcommand_enter_run("swap", argc, argv);
+
+    struct reason reason;
+    if (!options.settings.is_dram &&
+        swap_secret_load(&options.settings.secret, options.secret_file, &reason)) {
+        log_line("%s", reason.text);
+        return EXIT_FAILURE;
+    }
     options.settings.is_for_swap = !options.is_not_for_swap;
     swap_launch(&options.settings);
     return EXIT_FAILURE;

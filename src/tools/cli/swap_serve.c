@@ -8,6 +8,11 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/subcommand.h"
 
+struct serve_options {
+    struct server_settings settings;
+    const char *secret_file;
+};
+
 static struct server_settings *settings_of(void *target)
 {
     return target;
@@ -45,15 +50,12 @@ static int set_grace(void *target, const char *text, struct reason *reason)
                : 0;
 }
 
-static int set_secret(void *target, const char *text, struct reason *reason)
-{
-    return secret_read(text, &settings_of(target)->secret, reason);
-}
+OPTION_TEXT(set_secret, struct serve_options, secret_file)
 
 static const struct command_spec command = {
     .name = "fairverbs swap serve",
     .summary = "Offers this host's memory to others, in chunks, as they ask for it.",
-    .example = "fairverbs swap serve --listen :9400 --size 48G --quota 16G --secret-file secret",
+    .example = "fairverbs swap serve --listen :9400 --size 48G --quota 16G",
     .options =
         (const struct option_spec[]){
             {"listen", "IP:PORT", "where rdma_cm finds it; with no IP, on every device",
@@ -62,7 +64,7 @@ static const struct command_spec command = {
             {"quota", "SIZE", "the most for each client (default: all)", set_quota},
             {"grace", "TIME", "how long a silent client keeps its pages (default: 600s)",
              set_grace},
-            {"secret-file", "FILE", "serve only clients that have the same (default: anyone)",
+            {"secret-file", "FILE", "the secret that clients must have (default: the site secret)",
              set_secret},
             {0},
         },
@@ -70,20 +72,22 @@ static const struct command_spec command = {
 
 int command_swap_serve(int argc, char **argv)
 {
-    struct server_settings settings = {.grace_ns = 600 * SECOND};
+    struct serve_options options = {.settings.grace_ns = 600 * SECOND};
+    struct server_settings *settings = &options.settings;
     struct reason reason;
 
-    enum options_outcome outcome = options_parse(&command, argc, argv, &settings, NULL);
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
-    if (!settings.listen.has_port || !settings.size_bytes) {
+    if (!settings->listen.has_port || !settings->size_bytes) {
         log_line("give both --listen and --size; see 'fairverbs swap serve --help'");
         return EXIT_USAGE;
     }
     if (!adapter_exists(&(struct site){0}))
         subcommand_enter_run("swap", argc, argv);
-    settings.quota_bytes = stricter(settings.quota_bytes, settings.size_bytes);
-    if (swap_serve(&settings, &reason) == 0)
+    settings->quota_bytes = stricter(settings->quota_bytes, settings->size_bytes);
+    if (swap_secret_load(&settings->secret, options.secret_file, &reason) == 0 &&
+        swap_serve(settings, &reason) == 0)
         return EXIT_SUCCESS;
     log_line("%s", reason.text);
     return EXIT_FAILURE;

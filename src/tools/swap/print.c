@@ -28,12 +28,23 @@ static void print_summary(const json_t *status)
         if (number_at(status, troubles[i][0]))
             printf(", %s %s", size_at(status, troubles[i][0]).text, troubles[i][1]);
     }
-    printf("; %.0f bad checksums, %.0f failed requests\n", number_at(status, "bad_checksums"),
+    printf("; %.0f bad copies, %.0f failed requests\n", number_at(status, "bad_checksums"),
            number_at(status, "failed_requests"));
     printf("scheduler: %s, %.0f threads; requests take %s, at %s\n", text_at(scheduler, "mode"),
            number_at(scheduler, "threads"),
            units_format_time(number_at(scheduler, "latency_ns")).text,
            units_format_si(number_at(scheduler, "rate_bps"), "b/s").text);
+}
+
+static void print_problems(const json_t *servers)
+{
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach (servers, i, each) {
+        if (text_at(each, "problem"))
+            printf("%s is down: %s\n", text_at(each, "address"), text_at(each, "problem"));
+    }
 }
 
 int swap_print_status(json_t *status)
@@ -45,6 +56,7 @@ int swap_print_status(json_t *status)
     int error = 0;
 
     print_summary(status);
+    print_problems(json_object_get(status, "servers"));
     columns_add(&tables[0], "EXPORT\tSIZE\tSTORED\tDEVICE");
     json_array_foreach (json_object_get(status, "exports"), i, each)
         columns_add(&tables[0], "%s\t%s\t%s\t%s", name_of(each), size_at(each, "size_bytes").text,

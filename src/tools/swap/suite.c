@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "services/swap/page_cipher.h"
 #include "tools/bench/process.h"
 #include "tools/bench/rows.h"
 #include "tools/bench/suite.h"
@@ -16,13 +17,14 @@
 #define SLOW_PORT .link_rate_bps = 2000000000
 #define LARGE_EXPORT_BYTES (48 * GIB)
 #define MOST_JOBS 2
+#define TIMED_PAGES 100000
 
 /* The processes of one case. */
 struct rig {
     struct trial *trial;
     struct child children[4];
     size_t count;
-    char socket[PATH_MAX];
+    char folder[PATH_MAX], socket[PATH_MAX];
 };
 
 struct fio_job {
@@ -64,6 +66,8 @@ static int start_ours(struct rig *rig, const char *words, const char *flags)
     struct command command = {0};
     bool is_export = flags;
 
+    /* A secret that is made for the benchmark goes with the testbed's folder. */
+    command_set_variable(&command, "XDG_CONFIG_HOME", rig->folder);
     command_add_word(&command, rig->trial->testbed.fairverbs);
     command_add(&command, "run --");
     command_add_word(&command, rig->trial->testbed.fairverbs);
@@ -188,9 +192,35 @@ static int compare_reads(struct rig *rig, unsigned depth)
     return error ? error : find_iops(rig, start_forwarding(rig), depth, QUANTITY_TCP_MESSAGE_RATE);
 }
 
+/* Decrypts pages as an export does, with nothing else in the loop. */
+static int time_cipher(double *bandwidth_bps)
+{
+    static uint8_t plaintext[SWAP_PAGE_BYTES], ciphertext[SWAP_PAGE_BYTES];
+    struct reason reason = {"OpenSSL cannot decrypt a page"};
+    struct page_ciphers *ciphers = page_ciphers_create(1, &reason);
+    struct page_seal seal;
+    bool is_right = ciphers && page_encrypt(ciphers->each, plaintext, ciphertext, &seal);
+    uint64_t start_ns = clock_now_ns();
+
+    for (int i = 0; is_right && i < TIMED_PAGES; i++)
+        is_right = page_decrypt(ciphers->each, ciphertext, plaintext, &seal);
+    *bandwidth_bps =
+        8.0 * SWAP_PAGE_BYTES * TIMED_PAGES * SECOND / (double)(clock_now_ns() - start_ns);
+    page_ciphers_destroy(ciphers);
+    if (!is_right)
+        log_line("%s", reason.text);
+    return is_right ? 0 : -EIO;
+}
+
+/* At depth 1, the reads' bandwidth over the cipher's is the part of a read that decrypting takes.
+ */
 static int shallow_reads(struct rig *rig)
 {
-    return compare_reads(rig, 1);
+    double *found = rig->trial->found;
+    int error = compare_reads(rig, 1);
+
+    found[QUANTITY_BANDWIDTH] = found[QUANTITY_MESSAGE_RATE] * 8 * SWAP_PAGE_BYTES;
+    return error ? error : time_cipher(&found[QUANTITY_CIPHER_BANDWIDTH]);
 }
 
 static int deep_reads(struct rig *rig)
@@ -259,6 +289,7 @@ static int memory(struct rig *rig)
     rig->trial->found[QUANTITY_FIXED_MEMORY] = (double)usages[0].resident_bytes;
     rig->trial->found[QUANTITY_GROWN_MEMORY] =
         (double)usages[1].resident_bytes - (double)usages[0].resident_bytes;
+    rig->trial->found[QUANTITY_SERVER_MEMORY] = (double)usages[1].resident_bytes;
     rig->trial->found[QUANTITY_EXPORT_SIZE] = (double)LARGE_EXPORT_BYTES;
     return error;
 }
@@ -273,6 +304,8 @@ static int with_server(struct trial *trial)
     struct rig rig = {.trial = trial};
     int error;
 
+    if (!realpath(getenv("FAIRVERBS_DIR"), rig.folder))
+        return child_fail(&trial->testbed.daemon, "has lost its folder");
     snprintf(rig.socket, sizeof(rig.socket), "%s/nbd", getenv("FAIRVERBS_DIR"));
     if (!(error = command_require("nbdkit", "nbdkit")) &&
         !(error = command_require("fio", "fio")) &&
@@ -285,8 +318,8 @@ static int with_server(struct trial *trial)
 // clang-format off
 #define RECIPE(function) with_server, .detail = &(const struct recipe){function}
 #define READS_ROWS \
-    {{"reads", QUANTITY_MESSAGE_RATE, QUANTITY_LOCAL_MESSAGE_RATE, {.at_least = 0.6}}, \
-     {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_TCP_MESSAGE_RATE, {.at_least = 1}}}
+    {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_LOCAL_MESSAGE_RATE, {.at_least = 0.6}}, \
+    {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_TCP_MESSAGE_RATE, {.at_least = 1}}
 // clang-format on
 
 static const struct bench_case cases[] = {
@@ -294,9 +327,10 @@ static const struct bench_case cases[] = {
         "depth-1",
         "4 KiB random reads, against nbdkit's memory plugin, and nbdkit forwarding to it over TCP",
         {RECIPE(shallow_reads)},
-        READS_ROWS,
+        {READS_ROWS,
+         {"decrypted", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_most = 0.15}}},
     },
-    {"depth-32", "the same, 32 at a time", {RECIPE(deep_reads)}, READS_ROWS},
+    {"depth-32", "the same, 32 at a time", {RECIPE(deep_reads)}, {READS_ROWS}},
     {
         "weights",
         "two applications of weights 3 and 1 that read 64 KiB, on a 2 Gb/s port",
@@ -317,10 +351,11 @@ static const struct bench_case cases[] = {
     },
     {
         "memory",
-        "the memory of a small export, and how much more one of 48 GiB has",
+        "the memory of a small export, how much more one of 48 GiB has, and its total",
         {RECIPE(memory)},
         {{"fixed", QUANTITY_FIXED_MEMORY, QUANTITY_NONE, {NO_TARGET}},
-         {"more", QUANTITY_GROWN_MEMORY, QUANTITY_EXPORT_SIZE, {.at_most = 0.005}}},
+         {"more", QUANTITY_GROWN_MEMORY, QUANTITY_EXPORT_SIZE, {NO_TARGET}},
+         {"in all", QUANTITY_SERVER_MEMORY, QUANTITY_EXPORT_SIZE, {.at_most = 0.01}}},
     },
 };
 
