@@ -51,6 +51,14 @@ static void unmake(void *object)
     free(object);
 }
 
+void __wrap_log_line(const char *format, ...);
+
+/* Each input has a new server, which would log its first wrong proof. */
+void __wrap_log_line(const char *format, ...)
+{
+    (void)format;
+}
+
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms);
 
 /* The first descriptor is the signals'. */
