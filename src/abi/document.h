@@ -4,6 +4,8 @@
 #include "base/log.h"
 
 #define DOCUMENT_MOST_BYTES (64 * MIB)
+/* The rules that owners add can make a stored intent larger than any one document. */
+#define DOCUMENT_MOST_STORED_BYTES GIB
 
 /* Returns a descriptor, or a negative errno with the cause. */
 int document_pack(const char *text, size_t size, struct reason *reason);

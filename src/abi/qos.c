@@ -42,14 +42,17 @@ struct qos qos_default(void)
     return qos;
 }
 
-/* Returns how many items the list has, or 0 if it has too many or one that is no single word. */
+/* Returns how many items the list has, or 0 if it has too many, or an empty or long one. */
 static size_t split(const char *list, char items[MOST_ITEMS][ITEM_SIZE])
 {
     for (size_t count = 0; count < MOST_ITEMS; list++) {
         int used = 0;
+        char *item = items[count++];
 
-        if (sscanf(list, " %23[^, \t] %n", items[count++], &used) != 1)
+        if (sscanf(list, " %23[^,] %n", item, &used) != 1)
             return 0;
+        for (size_t length = strlen(item); length && strchr(" \t", item[length - 1]); length--)
+            item[length - 1] = '\0';
         list += used;
         if (*list != ',')
             return *list ? 0 : count;
@@ -75,14 +78,20 @@ static int parse_byte(const char *text, uint8_t high, uint8_t *value)
     return error;
 }
 
+/* mlnx_qos counts in Gb/s alone, and prints that unit as "Gbps". Any other unit must be explicit.
+ */
 static int parse_gbps(const char *text, uint64_t *rate_bps)
 {
     char with_unit[ITEM_SIZE + sizeof("Gbit")];
+    int length = (int)strspn(text, "0123456789.");
+    const char *unit = text + length + strspn(text + length, " ");
 
     *rate_bps = 0;
-    snprintf(with_unit, sizeof(with_unit), "%.23sGbit", text);
-    if (*text == '0' && !text[strspn(text, "0.")])
+    if (strcasecmp(text, "unlimited") == 0 || (*text == '0' && !text[strspn(text, "0.")]))
         return 0;
+    if (*unit && strcmp(unit, "Gbps") != 0)
+        return units_parse_rate(text, rate_bps);
+    snprintf(with_unit, sizeof(with_unit), "%.*sGbit", length, text);
     return units_parse_rate(with_unit, rate_bps);
 }
 
@@ -133,8 +142,11 @@ int qos_edit_parse(struct qos_edit *edit, enum qos_setting setting, const char *
             parse_name(items[0], qos_trust_names, ARRAY_SIZE(qos_trust_names), &edit->values.trust);
     else if (!is_bad && setting == QOS_DSCP2PRIO)
         is_bad = parse_mapping(edit, items);
-    for (size_t i = 0; !is_bad && count == QOS_CLASSES && i < count; i++)
+    for (size_t i = 0; !is_bad && count == QOS_CLASSES && i < count; i++) {
         is_bad = parse_class_item(&edit->values, setting, i, items[i]);
+        if (is_bad && setting == QOS_RATELIMIT)
+            return units_refuse_rate(items[i], expected[setting], reason);
+    }
     if (is_bad)
         return reason_set(reason, -EINVAL, "give %s", expected[setting]);
     edit->given |= 1U << setting;

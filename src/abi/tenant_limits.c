@@ -9,15 +9,14 @@
 int limit_parse_rate(const char *text, uint64_t *rate_bps, struct reason *reason)
 {
     if (units_parse_rate(text, rate_bps))
-        return reason_set(reason, -EINVAL, "give a rate such as 10Gbit or 650Mbit");
+        return units_refuse_rate(text, "a rate such as 10Gbit or 650Mbit", reason);
     return 0;
 }
 
 int limit_parse_chunk_size(const char *text, uint64_t *size_bytes, struct reason *reason)
 {
     if (units_parse_size(text, 1, LIMIT_CHUNK_BYTES, size_bytes) || *size_bytes % CHUNK_MULTIPLE)
-        return reason_set(reason, -EINVAL, "give a multiple of %d bytes, such as 16K, up to 1G",
-                          CHUNK_MULTIPLE);
+        return units_refuse_size(text, "a multiple of 4096 bytes, such as 16K, up to 1G", reason);
     return 0;
 }
 
@@ -26,7 +25,7 @@ int limit_parse_bytes_per_wait(const char *text, uint64_t *size_bytes, struct re
     if (strcasecmp(text, "none") == 0)
         *size_bytes = GOVERNOR_NO_WAITS;
     else if (units_parse_size(text, 1, LIMIT_CHUNK_BYTES, size_bytes))
-        return reason_set(reason, -EINVAL, "give a size from 1 to 1G, such as 1K, or none");
+        return units_refuse_size(text, "a size from 1 to 1G, such as 1K, or none", reason);
     return 0;
 }
 

@@ -86,6 +86,9 @@ static int set_run_id(struct tenant_spec *spec, const char *text, struct reason 
 
 static int set_max_rate(struct tenant_spec *spec, const char *text, struct reason *reason)
 {
+    /* tenant_spec_export() writes bits a second, with no unit. */
+    if (units_parse_count(text, 1, UNITS_HIGHEST_RATE_BPS, &spec->ceilings.max_rate_bps) == 0)
+        return 0;
     return limit_parse_rate(text, &spec->ceilings.max_rate_bps, reason);
 }
 

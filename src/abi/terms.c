@@ -64,12 +64,14 @@ static int parse_mask(const char *text, uint64_t *mask)
     return 0;
 }
 
-static int parse_value(enum term_form form, const char *text, uint64_t *value)
+static int parse_value(enum term term, const char *text, uint64_t *value)
 {
     enum load_class class = CLASS_IDLE;
     int error;
 
-    switch (form) {
+    if (term == TERM_MAX_MESSAGE_RATE || term == TERM_CONTROL_RATE)
+        return units_parse_frequency(text, 1, UINT64_MAX, value);
+    switch (term_specs[term].form) {
     case FORM_WEIGHT:
     case FORM_N:
         return units_parse_count(text, 1, UINT64_MAX, value);
@@ -86,16 +88,36 @@ static int parse_value(enum term_form form, const char *text, uint64_t *value)
     }
 }
 
+static int refuse(enum term_form form, const char *text, struct reason *reason)
+{
+    if (form == FORM_RATE)
+        return units_refuse_rate(text, forms[form].expected, reason);
+    if (form == FORM_SIZE)
+        return units_refuse_size(text, forms[form].expected, reason);
+    return reason_set(reason, -EINVAL, "give %s", forms[form].expected);
+}
+
 int terms_parse(struct terms *terms, enum term term, const char *text, struct reason *reason)
 {
     enum term_form form = term_specs[term].form;
     uint64_t value = 0;
 
-    if ((strcasecmp(text, word_for_zero(form)) != 0 && parse_value(form, text, &value)) ||
+    if ((strcasecmp(text, word_for_zero(form)) != 0 && parse_value(term, text, &value)) ||
         !is_valid(form, value))
-        return reason_set(reason, -EINVAL, "give %s", forms[form].expected);
+        return refuse(form, text, reason);
     terms_set(terms, term, value);
     return 0;
+}
+
+bool term_respell_stored(enum term term, const char *text, struct term_text *respelled)
+{
+    uint64_t rate_bps;
+
+    if (term_specs[term].form != FORM_RATE || units_parse_rate(text, &rate_bps) == 0 ||
+        units_parse_stored_rate(text, &rate_bps))
+        return false;
+    *respelled = term_format(term, rate_bps);
+    return true;
 }
 
 bool terms_are_valid(const struct terms *terms, uint32_t count)

@@ -133,5 +133,11 @@ struct term_text {
 /* As a user would write it. */
 struct term_text term_format(enum term term, uint64_t value);
 
+/*
+ * A stored text may be a rate that terms_parse() refuses as ambiguous. If so, this returns true
+ * with an unambiguous text of the value that the rate had when it was stored.
+ */
+bool term_respell_stored(enum term term, const char *text, struct term_text *respelled);
+
 /* Takes a user's text. An account's name is safe on a terminal, and is no pattern. */
 int account_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);

@@ -4,11 +4,17 @@
 #include <ctype.h>
 #include <stdint.h>
 
-/* FNV-1a, in any letter case. */
+/* One step of FNV-1a. */
+static inline uint64_t digest_byte(uint64_t hash, unsigned char byte)
+{
+    return (hash ^ byte) * 0x100000001b3;
+}
+
+/* In any letter case. */
 static inline uint64_t digest_text(uint64_t hash, const char *text)
 {
     do
-        hash = (hash ^ tolower((unsigned char)*text)) * 0x100000001b3;
+        hash = digest_byte(hash, tolower((unsigned char)*text));
     while (*text++);
     return hash;
 }

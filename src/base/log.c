@@ -1,34 +1,132 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log_limit.h"
+
+#define LINE_SIZE 1024
+#define LOCK_TRIES 1000
+
 static const char *program_name = "fairverbs";
+
+static struct {
+    _Atomic pid_t holder; /* The lock, which is never held during a write. Zero is unlocked. */
+    _Atomic pid_t owner;  /* The process whose lines `limit` has counted. */
+    struct log_limit limit;
+} history;
 
 void log_set_name(const char *name)
 {
     program_name = name;
 }
 
-void log_line(const char *format, ...)
+/*
+ * A forked child takes the lock from a thread that only its parent has. The wait is bounded, since
+ * a signal handler may have interrupted the holder. Returns whether the lock was taken.
+ */
+static bool lock_history(void)
 {
-    int saved_errno = errno;
-    char text[1024];
-    va_list arguments;
+    pid_t self = getpid();
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (atomic_exchange(&history.holder, self) == self) {
+            sched_yield();
+            continue;
+        }
+        if (atomic_exchange(&history.owner, self) != self)
+            memset(&history.limit, 0, sizeof(history.limit));
+        return true;
+    }
+    return false;
+}
 
+static void unlock_history(void)
+{
+    history.holder = 0;
+}
+
+static void print(char *text, const char *remark)
+{
     /* Users' text is quoted in messages, and must not start a new line or drive the terminal. */
     for (char *c = text; *c; c++) {
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';
     }
-    dprintf(STDERR_FILENO, "%s: %s\n", program_name, text);
+    dprintf(STDERR_FILENO, "%s: %s%s\n", program_name, text, remark);
+}
+
+static void report_omissions(uint64_t now_ns)
+{
+    struct log_omission omission;
+    char text[sizeof(omission.text) + 64];
+
+    while (lock_history()) {
+        bool has_any = log_limit_take_omission(&history.limit, now_ns, &omission);
+
+        unlock_history();
+        if (!has_any)
+            return;
+        snprintf(text, sizeof(text), "left out %" PRIu64 " more %s like: %s", omission.count,
+                 omission.count == 1 ? "line" : "lines", omission.text);
+        print(text, "");
+    }
+}
+
+__attribute__((destructor)) static void report_omissions_at_exit(void)
+{
+    if (history.owner)
+        report_omissions(NEVER);
+}
+
+static enum log_verdict judge(const char *text)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    report_omissions(now_ns);
+    if (!lock_history())
+        return LOG_PRINT;
+
+    enum log_verdict verdict = log_limit_judge(&history.limit, text, now_ns);
+    unlock_history();
+    return verdict;
+}
+
+__attribute__((format(printf, 2, 0))) static void write_line(bool is_limited, const char *format,
+                                                             va_list arguments)
+{
+    int saved_errno = errno;
+    char text[LINE_SIZE];
+
+    vsnprintf(text, sizeof(text), format, arguments);
+
+    enum log_verdict verdict = is_limited ? judge(text) : LOG_PRINT;
+    if (verdict != LOG_OMIT)
+        print(text, verdict == LOG_PRINT_LAST ? " (repeats will be counted, and left out)" : "");
     errno = saved_errno;
+}
+
+void log_line(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_line(true, format, arguments);
+    va_end(arguments);
+}
+
+void log_line_always(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_line(false, format, arguments);
+    va_end(arguments);
 }
 
 int reason_set(struct reason *reason, int error, const char *format, ...)

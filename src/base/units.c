@@ -1,6 +1,8 @@
 #include "base/units.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,10 @@
 #include "base/util.h"
 
 #define DIGITS "0123456789"
+#define LONGEST_NUMBER 64
+#define BINARY_PREFIXES 4
+/* Whoever gives less than this with no unit has more likely left out a prefix than meant bytes. */
+#define SMALLEST_LIKELY_BITS_PER_S 1000000
 
 static int parse_digits(const char *text, const char *digits, int base, uint64_t low, uint64_t high,
                         uint64_t *count)
@@ -52,87 +58,205 @@ int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_
     return units_parse_count(after_dash ? after_dash : item, *first, high, last);
 }
 
-int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
-{
-    static const char *const suffixes[] = {"", "k", "m", "g", "t"};
-    const char *suffix = text + strspn(text, DIGITS);
+/* A number, and what follows the number and an optional space. */
+struct quantity {
+    /* The number is their quotient. Dividing last keeps 2.01G exact. */
+    long double digits, divisor;
+    int length;       /* Of the number in the text; zero if there is no number. */
+    const char *unit; /* With its prefix. */
+};
 
-    for (size_t i = 0; suffix != text && i < ARRAY_SIZE(suffixes); i++) {
-        uint64_t unit = UINT64_C(1) << (10 * i);
-
-        errno = 0;
-        uint64_t value = strtoull(text, NULL, 10);
-        if (strcasecmp(suffix, suffixes[i]) == 0 && !errno && value <= high / unit &&
-            value * unit >= low) {
-            *size_bytes = value * unit;
-            return 0;
-        }
-    }
-    return -EINVAL;
-}
-
-/*
- * Reads digits with an optional fraction, as `value / divisor`, so that dividing last keeps 2.01G
- * exact. strtod would follow the host program's locale.
- */
-static const char *parse_decimal(const char *text, double *value, double *divisor)
+/* strtod would follow the host program's locale. */
+static struct quantity split_quantity(const char *text)
 {
     size_t whole = strspn(text, DIGITS);
     size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+    size_t length = whole + (fraction ? fraction + 1 : 0);
+    struct quantity quantity = {.divisor = 1, .unit = text};
 
-    *value = 0;
-    *divisor = 1;
-    for (size_t i = 0; i < whole; i++)
-        *value = *value * 10 + (text[i] - '0');
-    for (size_t i = 0; i < fraction; i++) {
-        *value = *value * 10 + (text[whole + 1 + i] - '0');
-        *divisor *= 10;
+    if (length > LONGEST_NUMBER)
+        return quantity;
+    for (size_t i = 0; i < length; i++) {
+        if (i != whole)
+            quantity.digits = quantity.digits * 10 + (text[i] - '0');
+        if (i > whole)
+            quantity.divisor *= 10;
     }
-    return text + whole + (fraction ? fraction + 1 : 0);
+    quantity.length = (int)length;
+    quantity.unit = text + length + (text[length] == ' ' && text[length + 1]);
+    return quantity;
+}
+
+/* Stores the quantity in units of 1 / `factor`, rounded down. */
+static int scale(const struct quantity *quantity, long double factor, uint64_t low, uint64_t high,
+                 uint64_t *value)
+{
+    long double scaled = quantity->digits * factor / quantity->divisor;
+
+    if (!quantity->length || scaled < low || scaled > high)
+        return -EINVAL;
+    *value = (uint64_t)scaled;
+    return 0;
+}
+
+static const struct prefix {
+    const char *name;
+    double factor;
+} unit_prefixes[] = {
+    {"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}, {"K", 1e3},
+    {"M", 1e6},     {"G", 1e9},     {"T", 1e12},    {"", 1},
+};
+
+/* Moves `*unit` past its prefix, which may be in any letter case, or empty. */
+static const struct prefix *take_prefix(const char **unit)
+{
+    const struct prefix *prefix = unit_prefixes;
+
+    while (strncasecmp(*unit, prefix->name, strlen(prefix->name)) != 0)
+        prefix++;
+    *unit += strlen(prefix->name);
+    return prefix;
+}
+
+static bool is_binary(const struct prefix *prefix)
+{
+    return strlen(prefix->name) == 2;
+}
+
+/* Whether `word` is in the list, which NULL ends. */
+static bool is_among(const char *word, int (*compare)(const char *, const char *),
+                     const char *const *list)
+{
+    while (*list && compare(word, *list) != 0)
+        list++;
+    return *list;
+}
+
+#define IS_EXACTLY(word, ...) is_among(word, strcmp, (const char *[]){__VA_ARGS__, NULL})
+#define IS_IN_ANY_CASE(word, ...) is_among(word, strcasecmp, (const char *[]){__VA_ARGS__, NULL})
+
+int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
+{
+    struct quantity size = split_quantity(text);
+    const struct prefix *prefix = take_prefix(&size.unit);
+    bool may_name_bytes = is_binary(prefix) || !*prefix->name;
+
+    if (*size.unit && !(may_name_bytes && IS_IN_ANY_CASE(size.unit, "B")))
+        return -EINVAL;
+    if (!*prefix->name && size.divisor > 1)
+        return -EINVAL;
+    /* In a size, K stands for Ki. */
+    return scale(&size, may_name_bytes ? prefix->factor : prefix[-BINARY_PREFIXES].factor, low,
+                 high, size_bytes);
+}
+
+enum rate_unit {
+    RATE_UNKNOWN,
+    RATE_BITS,
+    RATE_BYTES,
+    RATE_AMBIGUOUS,
+};
+
+static enum rate_unit classify_rate(const char *prefixed_unit)
+{
+    const char *unit = prefixed_unit;
+    /* Whoever types gb/s or GB/S has not chosen the case of the b. The SI's k is small. */
+    bool has_small_prefix = *unit && strchr("mgt", *unit);
+
+    take_prefix(&unit);
+    if (IS_IN_ANY_CASE(unit, "bit", "bit/s", "bits/s", "bit/sec", "bits/sec"))
+        return RATE_BITS;
+    if (IS_EXACTLY(unit, "b/s", "b/sec") && !has_small_prefix)
+        return RATE_BITS;
+    if (IS_EXACTLY(unit, "B/s", "B/sec", "Bps"))
+        return RATE_BYTES;
+    return IS_IN_ANY_CASE(unit, "", "b", "bps", "b/s", "b/sec") ? RATE_AMBIGUOUS : RATE_UNKNOWN;
+}
+
+static int scale_rate(struct quantity *rate, enum rate_unit unit, uint64_t *rate_bps)
+{
+    if (unit != RATE_BITS && unit != RATE_BYTES)
+        return -EINVAL;
+    return scale(rate, take_prefix(&rate->unit)->factor * (unit == RATE_BYTES ? 8 : 1), 1,
+                 UNITS_HIGHEST_RATE_BPS, rate_bps);
 }
 
 int units_parse_rate(const char *text, uint64_t *rate_bps)
 {
-    static const struct {
-        const char *name;
-        double factor;
-    } prefixes[] = {
-        {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}, {"k", 1e3},
-        {"m", 1e6},     {"g", 1e9},     {"t", 1e12},    {"", 1},
-    };
-    double rate, divisor;
-    const char *unit = parse_decimal(text, &rate, &divisor);
-    size_t i = 0;
+    struct quantity rate = split_quantity(text);
 
-    while (strncasecmp(unit, prefixes[i].name, strlen(prefixes[i].name)) != 0)
-        i++;
-    rate = rate * prefixes[i].factor / divisor;
+    return scale_rate(&rate, classify_rate(rate.unit), rate_bps);
+}
 
-    const char *base = unit + strlen(prefixes[i].name);
-    if (strcasecmp(base, "bps") == 0) /* As in tc, these are bytes. */
-        rate *= 8;
-    else if (*unit && strcasecmp(base, "bit") != 0)
+int units_parse_stored_rate(const char *text, uint64_t *rate_bps)
+{
+    struct quantity rate = split_quantity(text);
+    const char *unit = rate.unit;
+
+    take_prefix(&unit);
+    if (!*rate.unit)
+        return scale_rate(&rate, RATE_BITS, rate_bps);
+    if (IS_IN_ANY_CASE(unit, "bps"))
+        return scale_rate(&rate, RATE_BYTES, rate_bps);
+    return units_parse_rate(text, rate_bps);
+}
+
+int units_refuse_rate(const char *text, const char *expected, struct reason *reason)
+{
+    struct quantity rate = split_quantity(text);
+
+    if (rate.digits == 0 || classify_rate(rate.unit) != RATE_AMBIGUOUS)
+        return reason_set(reason, -EINVAL, "give %s", expected);
+    if (!*rate.unit && rate.digits / rate.divisor < SMALLEST_LIKELY_BITS_PER_S)
+        return reason_set(reason, -EINVAL,
+                          "that has no unit; write %sbit for bits a second, or %sMbit or %sGbit",
+                          text, text, text);
+
+    const char *prefix = take_prefix(&rate.unit)->name;
+    return reason_set(reason, -EINVAL,
+                      "that can be read in two ways; write %.*s%sbit for bits a second, or "
+                      "%.*s%sB/s for bytes",
+                      rate.length, text, prefix, rate.length, text, prefix);
+}
+
+int units_refuse_size(const char *text, const char *expected, struct reason *reason)
+{
+    struct quantity size = split_quantity(text);
+    const struct prefix *prefix = take_prefix(&size.unit);
+    uint64_t decimal_bytes;
+
+    if (!*prefix->name || is_binary(prefix) || !IS_IN_ANY_CASE(size.unit, "B") ||
+        scale(&size, prefix->factor, 1, UINT64_MAX, &decimal_bytes))
+        return reason_set(reason, -EINVAL, "give %s", expected);
+    return reason_set(reason, -EINVAL,
+                      "that can be read in two ways; write %.*s%siB for powers of two, or %" PRIu64
+                      " for powers of ten",
+                      size.length, text, prefix->name, decimal_bytes);
+}
+
+int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_t *per_s)
+{
+    struct quantity frequency = split_quantity(text);
+    bool is_milli = *frequency.unit == 'm';
+    const struct prefix *prefix = take_prefix(&frequency.unit);
+
+    if (!IS_IN_ANY_CASE(frequency.unit, "/s"))
+        return units_parse_count(text, low, high, per_s);
+    if (is_milli || (!*prefix->name && frequency.divisor > 1))
         return -EINVAL;
-    if (!(rate >= 1 && rate <= UNITS_HIGHEST_RATE_BPS)) /* Endless digits give NaN. */
-        return -EINVAL;
-    *rate_bps = (uint64_t)rate;
-    return 0;
+    return scale(&frequency, prefix->factor, low, high, per_s);
 }
 
 int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64_t *time_ns)
 {
-    static const char *const units[] = {"ns", "us", "ms", "s"};
-    double time, divisor;
-    const char *unit = parse_decimal(text, &time, &divisor);
+    /* Unicode has both a micro sign and the Greek letter. */
+    static const struct prefix units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3},
+                                          {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+    struct quantity time = split_quantity(text);
 
-    for (size_t i = 0; unit != text && i < ARRAY_SIZE(units); i++) {
-        double ns = time / divisor;
-
-        if (strcasecmp(unit, units[i]) == 0 && ns >= (double)low_ns && ns <= (double)high_ns) {
-            *time_ns = (uint64_t)ns;
-            return 0;
-        }
-        time *= 1000;
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+        if (strcasecmp(time.unit, units[i].name) == 0)
+            return scale(&time, units[i].factor, low_ns, high_ns, time_ns);
     }
     return -EINVAL;
 }
@@ -163,4 +287,18 @@ struct units_text units_format_time(double ns)
     static const char *const prefixes[] = {"n", "u", "m", ""};
 
     return format_scaled(ns, prefixes, ARRAY_SIZE(prefixes), "s");
+}
+
+struct units_text units_format_size(double size_bytes)
+{
+    static const char *const prefixes[] = {"", "Ki", "Mi", "Gi", "Ti"};
+    struct units_text out;
+    size_t i = 0;
+
+    for (; size_bytes >= 1023.5 && i + 1 < ARRAY_SIZE(prefixes); i++)
+        size_bytes /= 1024;
+    /* %g would give a large number an exponent, which no parser here takes. */
+    snprintf(out.text, sizeof(out.text), i == 0 || size_bytes >= 999.5 ? "%.0f %sB" : "%.4g %sB",
+             size_bytes, prefixes[i]);
+    return out;
 }

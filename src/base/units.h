@@ -1,7 +1,12 @@
-/* Quantities as people write them. Each parser returns 0 or -EINVAL, and takes the whole text. */
+/*
+ * Quantities as people write them. Each parser returns 0 or -EINVAL, and takes the whole text. The
+ * parsers take all that the formatters print, so a space may stand between a number and its unit.
+ */
 #pragma once
 
 #include <stdint.h>
+
+#include "base/log.h"
 
 /* A decimal whole number from `low` to `high`. */
 int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count);
@@ -15,13 +20,35 @@ int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *
  */
 int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_t *last);
 
-/* A size from `low` to `high` bytes. K, M, G and T, in any letter case, are powers of two. */
+/*
+ * A size from `low` to `high` bytes, in any letter case: 512, 16K, 1.5 MiB. Every prefix is a power
+ * of two. 16KB is refused, since people read that as 16000 too.
+ */
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes);
 
 #define UNITS_HIGHEST_RATE_BPS UINT64_C(1000000000000000)
 
-/* A positive rate as tc(8) writes it, in any letter case: 650Mbit, 2.5gbit, 10MBps, 1Gibit. */
+/*
+ * A positive rate: 650Mbit, 2.5gbit, 40.2 Gb/s, 10MB/s. A spelling that people read in two ways is
+ * refused: a bare number, 10G, 10gb/s, and 10Gbps, which means bytes to tc(8).
+ */
 int units_parse_rate(const char *text, uint64_t *rate_bps);
+
+/*
+ * The same for a rate that fairverbs has stored or exported, where tc's spellings keep tc's
+ * meanings: a bare number is bits, and "bps" is bytes.
+ */
+int units_parse_stored_rate(const char *text, uint64_t *rate_bps);
+
+/*
+ * Each says why `text` was refused, and returns -EINVAL. For an ambiguous text the cause names the
+ * unambiguous forms. For any other text the cause is "give " and `expected`.
+ */
+int units_refuse_rate(const char *text, const char *expected, struct reason *reason);
+int units_refuse_size(const char *text, const char *expected, struct reason *reason);
+
+/* Events a second, from `low` to `high`: a whole number, or such as 590/s and 5.31 k/s. */
+int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_t *per_s);
 
 /* A time from `low_ns` to `high_ns`, with its unit in any letter case: 200us, 1.5ms, 2s. */
 int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64_t *time_ns);
@@ -36,3 +63,6 @@ struct units_text units_format_si(double value, const char *unit);
 
 /* Three significant digits of ns, us, ms or s. */
 struct units_text units_format_time(double ns);
+
+/* Up to four significant digits under a binary prefix: "512 B", "64 KiB", "1.5 GiB". */
+struct units_text units_format_size(double size_bytes);

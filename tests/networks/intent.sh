@@ -1,6 +1,10 @@
 #!/bin/bash
 # `fairverbs net` on one host.
 source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/etcd.sh"
+
+# Release 0.1.0 wrote these, on its disk and in etcd, for one intent with ambiguous rates.
+STORED=$(realpath "$(dirname "$0")/stored-rates")
 
 one_host() {
     cable a b
@@ -22,6 +26,8 @@ quick_fault_is_named_and_changes_nothing() {
     expect_fault '.networks[0].endpoints[1].address = "198.51.100.101"' 'networks\[0\].endpoints\[1\].address'
     expect_fault '.networks[0].rules = [{action: "drop"}]' 'networks\[0\].rules\[0\].action'
     expect_fault '.accounts.ann = {"min-rate": "2Gbit", "max-rate": "1Gbit"}' '.*min-rate'
+    expect_fault '.accounts.ann."max-rate" = "10Gbps"' 'accounts.ann.max-rate: .* 10Gbit .* 10GB/s '
+    expect_fault '.accounts.ann."min-rate" = 100' 'accounts.ann.min-rate: .* 100bit .* 100Gbit'
     expect_fault '.accounts["ann "].confined = true' 'accounts.*spaces'
     expect_fault '.vxlan_port = 4791' '.*vxlan_port'
     expect_fault '.revision = 7' 'it was made from revision 7, and the intent is now at 1'
@@ -51,6 +57,63 @@ quick_dry_run_shows_the_change_and_a_restart_keeps_it() {
     jq '.version = 2' a/state.json.intent >later.json
     mv later.json a/state.json.intent
     expect_refusal 1 'state.json.intent: it has format version 2' on a fairverbsd --address "${IPV4[a]}"
+}
+
+expect_stored_rates() {
+    expect_equal rates "100 80000000000 2000 8000000" "$(fairverbs account list --json |
+        jq '.accounts | sort_by(.name)[] | select(.name == "ann" or .name == "bob") | .min_rate_bps, .max_rate_bps' | xargs)"
+}
+
+# Neither an owner's edit nor applying what is shown may trip over the stored spellings.
+expect_stored_intent_to_serve() {
+    expect_stored_rates
+    fairverbs net show --json >shown.json
+    expect_output '^nothing changes' fairverbs net apply shown.json
+    expect_output '^applied' fairverbs net apply --network red - <<<'{"version": 1, "default": "deny"}'
+    expect_stored_rates
+}
+
+quick_stored_intent_keeps_its_rates() {
+    cp "$STORED.intent" state.intent
+    start_daemon --state state
+    expect_stored_intent_to_serve
+}
+
+has_an_intent() {
+    [[ $(fairverbs net show --json | jq .revision) != 0 ]]
+}
+
+slow_intent_in_etcd_keeps_its_rates() {
+    local key value
+
+    start_etcd 1
+    while read -r key value; do
+        control put "$key" "$value" >/dev/null
+    done <"$STORED.etcd"
+    start_daemon --etcd "$MEMBERS"
+    eventually has_an_intent
+    expect_stored_intent_to_serve
+}
+
+peak_memory_kib() {
+    awk '$1 == "VmHWM:" { print $2 }' "/proc/${PID[daemon]}/status"
+}
+
+# repeated BYTES TEXT
+repeated() {
+    head -c "$1" <(yes "$2" | tr -d '\n')
+}
+
+quick_huge_intent_is_refused_before_it_is_parsed() {
+    local before_kib
+
+    start_daemon
+    before_kib=$(peak_memory_kib)
+    { echo '{"version": 1, "networks": [' && repeated 63M '{},' && echo '{}]}'; } >objects.json
+    expect_refusal 1 'objects.json: it has 22020099 objects and arrays' fairverbs net apply objects.json
+    (($(peak_memory_kib) - before_kib < 200000)) || fail "the daemon has grown to $(peak_memory_kib) KiB"
+    { echo '{"version": 1, "networks": [' && repeated 999999 '{},' && echo '{}]}'; } >rules.json
+    expect_refusal 1 'objects and arrays' env FAIRVERBS_ACCOUNT=ann fairverbs net apply --network red rules.json
 }
 
 quick_trace_explains_each_step() {

@@ -35,6 +35,8 @@ quick_a_bad_file_is_refused_with_its_line_and_cause() {
     expect_bad_file '[account a]\n\nweight' '3: write KEY = VALUE'
     expect_bad_file '[account a]\nwieght = 2' '2: wieght.*the keys are'
     expect_bad_file '[account a]\nmax-rate = fast' '2: max-rate = fast: .*10Gbit'
+    expect_bad_file '[account a]\nmax-rate = 10Gbps' '2: .* 10Gbit .* 10GB/s '
+    expect_bad_file '[daemon]\nlink-rate = 1000000' '2: .* 1000000bit .* 1000000B/s '
     expect_bad_file '[account a]\nweight = 2\nweight = 3' '3: .*once'
     expect_bad_file '[account a]\nuid = no-such-user' "2: .*no user 'no-such-user'"
     expect_bad_file '[account job-*]\nmin-rate = 1Gbit' '1: .*can have no min-rate'
@@ -87,6 +89,44 @@ quick_a_state_file_of_version_1_opens_whole() {
     fairverbs account set root --weight default
     expect_equal "what is stored again" "$(jq -cS . "$HERE/state-v1.json")" "$(jq -cS . state.json)"
     expect_output '^backup +alice +5 +- +2Gbit .*stored$' fairverbs tenant list
+}
+
+# Release 0.1.0 wrote state-rates.json for --max-rate 10Gbps and --min-rate 100.
+quick_stored_rates_keep_their_values() {
+    local file
+
+    cp "$HERE/state-rates.json" written.json
+    sed 's/80Gbit/10Gbps/; s/100bit/100/' written.json >mended.json
+    for file in written.json mended.json; do
+        start_daemon --state $file
+        expect_equal "rates in $file" "80000000000 100" "$(accounts '.[] | select(.name == "ann") | .max_rate_bps, .min_rate_bps' | xargs)"
+        stop daemon
+    done
+}
+
+quick_a_huge_or_endless_state_file_is_refused_with_the_cause() {
+    local file
+
+    head -c 64M /dev/zero | tr '\0' ' ' >spaces
+    { echo '{"version": 1, "orders": [' && sed 's/   /{},/g' <(head -c 6M spaces) && echo '{}]}'; } >objects
+    truncate -s 2G sparse
+    mkfifo fifo
+    for file in 'spaces: .*only white space' 'objects: it has 2097155 objects' 'sparse: .*limit of 1 GiB' 'fifo: .*not a regular file'; do
+        expect_refusal 1 "$file" fairverbsd --state "${file%%:*}"
+    done
+    mv spaces state.intent
+    expect_refusal 1 'state.intent: .*only white space' fairverbsd --state state
+}
+
+# The signal is pending from the start, so it meets the reading of a file of any size.
+quick_sigterm_does_not_wait_for_the_state_file() {
+    cp "$HERE/state-v1.json" state.json
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    start early env --block-signal=TERM bash -c 'kill $$ && exec fairverbsd --state state.json'
+    finish early
+    expect_equal "what the daemon has said" "" "$(<early.log)"
+    start_daemon --state state.json
+    expect_equal weight 3 "$(weight_of alice)"
 }
 
 quick_a_state_file_that_cannot_be_used_is_left_alone() {

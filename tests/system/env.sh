@@ -54,6 +54,14 @@ quick_a_unit_gets_nothing_of_the_callers() {
     has_tenant "$ODD_NAME" || fail "it is not the tenant"
 }
 
+# For --max-rate 10Gbps, release 0.1.0 wrote FAIRVERBS_MAX_RATE=80000000000.
+quick_exported_rate_is_in_bits_and_needs_no_unit() {
+    start_daemon
+    expect_output "^export FAIRVERBS_MAX_RATE=80000000000$" fairverbs env --max-rate 10GB/s
+    start_ready capped fairverbs run --tenant capped -- env FAIRVERBS_MAX_RATE=80000000000 system-tenant checked
+    expect_equal rate 80000000000 "$(fairverbs tenant list --json | jq '.tenants[] | select(.name == "capped").max_rate_bps')"
+}
+
 quick_refusals_and_warnings() {
     expect_refusal 2 "give shell, slurm" fairverbs env --format csh
     expect_output '^export FAIRVERBS_DIR=' fairverbs env

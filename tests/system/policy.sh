@@ -117,6 +117,21 @@ quick_quotas_bind_and_are_named() {
     expect_quotas fv0
 }
 
+quick_a_program_that_keeps_meeting_a_quota_does_not_fill_its_log() {
+    ! is_sanitized || skip "python3 is not built with the sanitizers"
+    start_daemon
+    fairverbs account set "$(id -un)" --max-pd 1
+    fairverbs run -- python3 -c 'import ctypes
+verbs = ctypes.CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = ctypes.POINTER(ctypes.c_void_p)
+verbs.ibv_open_device.restype = ctypes.c_void_p
+context = verbs.ibv_open_device(ctypes.c_void_p(verbs.ibv_get_device_list(None)[0]))
+for _ in range(1001): verbs.ibv_alloc_pd(ctypes.c_void_p(context))' 2>tenant.log
+    (($(wc -l <tenant.log) < 30)) || fail "the log has $(wc -l <tenant.log) lines"
+    expect_equal "refusals that are printed or counted" 1000 \
+        "$(awk '/max-pd quota/ { total += $2 == "left" ? $4 : 1 } END { print total }' tenant.log)"
+}
+
 quick_markings_are_forced_or_refused() {
     start_daemon
     expect_markings fv0

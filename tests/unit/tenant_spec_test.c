@@ -43,11 +43,17 @@ TEST(with_no_name_a_process_is_its_own_tenant)
 TEST(a_bad_variable_is_named)
 {
     static const char *const cases[][2] = {
-        {"FAIRVERBS_TENANT", "two\nlines"}, {"FAIRVERBS_WEIGHT", "0"},
-        {"FAIRVERBS_WEIGHT", "1001"},       {"FAIRVERBS_CLASS", "idle"},
-        {"FAIRVERBS_RUN_ID", "x"},          {"FAIRVERBS_MAX_RATE", "0"},
-        {"FAIRVERBS_CHUNK_SIZE", "1K"},     {"PERF_CHUNK_SIZE", "4097"},
-        {"PERF_DUMMY_FACTOR", "0"},         {"TB_TARGET_RATE", "2305843009213693952"},
+        {"FAIRVERBS_TENANT", "two\nlines"},
+        {"FAIRVERBS_WEIGHT", "0"},
+        {"FAIRVERBS_WEIGHT", "1001"},
+        {"FAIRVERBS_CLASS", "idle"},
+        {"FAIRVERBS_MAX_RATE", "10Gbps"},
+        {"FAIRVERBS_RUN_ID", "x"},
+        {"FAIRVERBS_MAX_RATE", "0"},
+        {"FAIRVERBS_CHUNK_SIZE", "1K"},
+        {"PERF_CHUNK_SIZE", "4097"},
+        {"PERF_DUMMY_FACTOR", "0"},
+        {"TB_TARGET_RATE", "2305843009213693952"},
     };
     struct tenant_spec spec;
 

@@ -15,7 +15,7 @@ static uint64_t rate_of(const char *text)
     return rate_bps;
 }
 
-TEST(rates_are_read_as_tc_reads_them)
+TEST(rates_name_bits_or_bytes)
 {
     assert_int_equal(rate_of("10Gbit"), 10000000000);
     assert_int_equal(rate_of("650mBIT"), 650000000);
@@ -25,10 +25,112 @@ TEST(rates_are_read_as_tc_reads_them)
     assert_int_equal(rate_of("1Tbit"), 1000000000000);
     assert_int_equal(rate_of("1Gibit"), GIB);
     assert_int_equal(rate_of("10MBps"), 80000000);
-    assert_int_equal(rate_of("10mbps"), 80000000);
+    assert_int_equal(rate_of("10MB/s"), 80000000);
+    assert_int_equal(rate_of("10Gb/s"), 10000000000);
+    assert_int_equal(rate_of("302 kb/s"), 302000);
+    assert_int_equal(rate_of("400 Gb/sec"), 400000000000);
+    assert_int_equal(rate_of("1 Gbit/s"), 1000000000);
     assert_int_equal(rate_of("1KiBps"), 8 * KIB);
     assert_int_equal(rate_of("9bit"), 9);
-    assert_int_equal(rate_of("12345"), 12345);
+}
+
+static void expect_cause(int (*refuse)(const char *, const char *, struct reason *),
+                         const char *text, const char *first, const char *second)
+{
+    struct reason reason;
+
+    assert_int_equal(refuse(text, "another", &reason), -EINVAL);
+    if (!strstr(reason.text, first) || !strstr(reason.text, second))
+        fail_msg("'%s' was refused with '%s'", text, reason.text);
+}
+
+TEST(ambiguous_rates_are_refused_with_both_forms)
+{
+    static const char *const cases[][3] = {
+        {"10Gbps", " 10Gbit ", " 10GB/s "}, {"2.5 mbps", " 2.5Mbit ", " 2.5MB/s "},
+        {"10GBPS", " 10Gbit ", " 10GB/s "}, {"10gb/s", " 10Gbit ", " 10GB/s "},
+        {"10GB/S", " 10Gbit ", " 10GB/s "}, {"1Kibps", " 1Kibit ", " 1KiB/s "},
+        {"10G", " 10Gbit ", " 10GB/s "},    {"10Gb", " 10Gbit ", " 10GB/s "},
+        {"100", " 100bit ", " 100Gbit"},    {"5000000", " 5000000bit ", " 5000000B/s "},
+        {"fast", "give another", ""},       {"0", "give another", ""},
+    };
+    uint64_t rate_bps;
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        if (units_parse_rate(cases[i][0], &rate_bps) != -EINVAL)
+            fail_msg("'%s' was taken", cases[i][0]);
+        expect_cause(units_refuse_rate, cases[i][0], cases[i][1], cases[i][2]);
+    }
+}
+
+TEST(stored_rates_keep_the_meanings_of_tc)
+{
+    static const struct {
+        const char *text;
+        uint64_t rate_bps;
+    } cases[] = {{"100", 100},           {"100.9", 100}, {"10Gbps", 80000000000},
+                 {"1KIBPS", 8 * KIB},    {"5bps", 40},   {"2.01gbit", 2010000000},
+                 {"10Gb/s", 10000000000}};
+    uint64_t rate_bps;
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        assert_int_equal(units_parse_stored_rate(cases[i].text, &rate_bps), 0);
+        assert_int_equal(rate_bps, cases[i].rate_bps);
+    }
+    assert_int_equal(units_parse_stored_rate("10G", &rate_bps), -EINVAL);
+}
+
+TEST(ambiguous_sizes_are_refused_with_both_forms)
+{
+    uint64_t size;
+
+    assert_int_equal(units_parse_size("1.5 GB", 1, UINT64_MAX, &size), -EINVAL);
+    expect_cause(units_refuse_size, "1.5 GB", " 1.5GiB ", " 1500000000 ");
+    expect_cause(units_refuse_size, "16kb", " 16KiB ", " 16000 ");
+    expect_cause(units_refuse_size, "16KiB", "give another", "");
+}
+
+TEST(frequencies_are_counts_or_have_a_unit)
+{
+    static const char *const refused[] = {"5k", "5 m/s", "0.5/s", "/s", "k/s", "1.5", "2 G/s"};
+    uint64_t per_s;
+
+    assert_int_equal(units_parse_frequency("590", 1, 1000000000, &per_s), 0);
+    assert_int_equal(per_s, 590);
+    assert_int_equal(units_parse_frequency("5.31 k/s", 1, 1000000000, &per_s), 0);
+    assert_int_equal(per_s, 5310);
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
+        if (units_parse_frequency(refused[i], 1, 1000000000, &per_s) != -EINVAL)
+            fail_msg("'%s' was taken", refused[i]);
+    }
+}
+
+static int parse_any_rate(const char *text, uint64_t low, uint64_t high, uint64_t *rate_bps)
+{
+    (void)low, (void)high;
+    return units_parse_rate(text, rate_bps);
+}
+
+static void expect_read_back(int (*parse)(const char *, uint64_t, uint64_t, uint64_t *),
+                             struct units_text printed, uint64_t value)
+{
+    uint64_t read = 0;
+
+    if (parse(printed.text, 1, UINT64_MAX, &read) || read < value - value / 200 ||
+        read > value + value / 200)
+        fail_msg("%ju was printed as '%s', and read as %ju", (uintmax_t)value, printed.text,
+                 (uintmax_t)read);
+}
+
+TEST(all_that_is_printed_is_read_back)
+{
+    for (uint64_t value = 1; value < UNITS_HIGHEST_RATE_BPS; value += 1 + value / 3000) {
+        expect_read_back(parse_any_rate, units_format_si((double)value, "b/s"), value);
+        expect_read_back(units_parse_frequency, units_format_si((double)value, "/s"), value);
+        expect_read_back(units_parse_size, units_format_size((double)value), value);
+        expect_read_back(units_parse_time, units_format_time((double)value), value);
+    }
+    expect_read_back(units_parse_time, (struct units_text){"2.1 \u00b5s"}, 2100);
 }
 
 TEST(decimal_rates_are_exact)
@@ -44,9 +146,9 @@ TEST(decimal_rates_are_exact)
 TEST(odd_rates_are_refused)
 {
     static const char *const texts[] = {
-        "",       "Gbit",   ".",       "0",     "0Gbit",  "0.1bit",    "-1Gbit",  "+1Gbit",
-        " 1Gbit", "1 Gbit", "1Gbit ",  "1G",    "1Gb",    "1Gbits",    "1Gbit/s", "1e9",
-        "0x10",   "inf",    "1,5Gbit", "1.2.3", "1.Gbit", "99999Tbit", "1Pbit",   "1ibit",
+        "",       "Gbit",    ".",       "0",     "0Gbit",  "0.1bit",    "-1Gbit", "+1Gbit",
+        " 1Gbit", "1  Gbit", "1Gbit ",  "1 ",    "1Gb/h",  "1Gbits",    "1Gbit/", "1e9",
+        "0x10",   "inf",     "1,5Gbit", "1.2.3", "1.Gbit", "99999Tbit", "1Pbit",  "1ibit",
     };
     char endless[800];
     uint64_t rate_bps = 7;
@@ -55,7 +157,6 @@ TEST(odd_rates_are_refused)
         if (units_parse_rate(texts[i], &rate_bps) != -EINVAL)
             fail_msg("'%s' was taken", texts[i]);
     }
-    /* Digits and divisor both overflow, and their quotient is not a number. */
     snprintf(endless, sizeof(endless), "0.1%0700dbit", 0);
     assert_int_equal(units_parse_rate(endless, &rate_bps), -EINVAL);
     assert_int_equal(rate_bps, 7);
@@ -87,7 +188,7 @@ TEST(sizes_are_powers_of_two_within_bounds)
                                           "0",
                                           "-1",
                                           " 1",
-                                          "1.5M",
+                                          "1.5",
                                           "16KB",
                                           "1T",
                                           "5G",
@@ -101,6 +202,8 @@ TEST(sizes_are_powers_of_two_within_bounds)
     assert_int_equal(size, 16384);
     assert_int_equal(units_parse_size("4G", 1, 4 * GIB, &size), 0);
     assert_int_equal(size, 4294967296);
+    assert_int_equal(units_parse_size("1.5 MiB", 1, 4 * GIB, &size), 0);
+    assert_int_equal(size, 1572864);
     for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
         assert_int_equal(units_parse_size(refused[i], 1, 4 * GIB, &size), -EINVAL);
 }
@@ -123,7 +226,12 @@ TEST(figures_have_three_significant_digits)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(rates_are_read_as_tc_reads_them),
+        cmocka_unit_test(rates_name_bits_or_bytes),
+        cmocka_unit_test(ambiguous_rates_are_refused_with_both_forms),
+        cmocka_unit_test(stored_rates_keep_the_meanings_of_tc),
+        cmocka_unit_test(ambiguous_sizes_are_refused_with_both_forms),
+        cmocka_unit_test(frequencies_are_counts_or_have_a_unit),
+        cmocka_unit_test(all_that_is_printed_is_read_back),
         cmocka_unit_test(decimal_rates_are_exact),
         cmocka_unit_test(odd_rates_are_refused),
         cmocka_unit_test(counts_are_plain_decimals_within_bounds),

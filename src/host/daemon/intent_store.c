@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "abi/document.h"
+#include "base/json_text.h"
 #include "host/daemon/cluster_keys.h"
 #include "host/etcd/keys.h"
 #include "host/net/pieces.h"
@@ -126,9 +128,15 @@ static int assemble(struct intent_store *next, struct reason *reason)
 {
     char *whole = NULL;
     size_t size = 0, i;
-    FILE *stream = open_memstream(&whole, &size);
     json_t *name;
 
+    /* A manifest can list one piece any number of times. */
+    json_array_foreach (next->names, i, name)
+        size += json_string_length(find_by_hash(next->texts, name));
+    if (size > DOCUMENT_MOST_STORED_BYTES)
+        return reason_set(reason, -EFBIG, "the intent in etcd is over the limit of 1 GiB");
+
+    FILE *stream = open_memstream(&whole, &size);
     if (!stream)
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
     json_array_foreach (next->names, i, name) {
@@ -138,7 +146,8 @@ static int assemble(struct intent_store *next, struct reason *reason)
             fwrite(json_string_value(text), 1, json_string_length(text), stream);
     }
     fclose(stream);
-    next->edition.document = intent_load(whole, size, reason);
+    next->edition.document = json_text_parse(whole, size, JSON_TEXT_ANY_COUNT, reason);
+    intent_respell_stored(next->edition.document);
     free(whole);
     return next->edition.document ? 0 : -EBADMSG;
 }

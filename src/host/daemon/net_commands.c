@@ -71,7 +71,7 @@ static json_t *trace(struct networks *networks, const struct caller *caller, jso
     return answer;
 }
 
-/* Returns a new document, or NULL with the cause. */
+/* Returns a reference to the next document, or NULL with the cause. */
 static json_t *derive(const struct edit *edit, const struct edition *base, struct reason *reason)
 {
     if (edit->expected && (uint64_t)json_integer_value(edit->expected) != base->revision) {
@@ -82,7 +82,7 @@ static json_t *derive(const struct edit *edit, const struct edition *base, struc
         return NULL;
     }
 
-    json_t *next = json_deep_copy(*edit->network ? base->document : edit->given);
+    json_t *next = *edit->network ? json_deep_copy(base->document) : json_incref(edit->given);
     if (!*edit->network) {
         changes_keep_owners_rules(base->document, next);
     } else if (changes_edit_rules(next, edit->network, edit->given, edit->account, reason)) {

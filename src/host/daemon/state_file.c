@@ -4,12 +4,15 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "abi/devices.h"
+#include "abi/document.h"
 #include "abi/tenant_spec.h"
+#include "base/json_text.h"
 
 #define FORMAT_VERSION 1
 
@@ -88,6 +91,7 @@ static int decode_settings(const json_t *settings, struct terms *terms, struct q
         return reason_set(reason, -EINVAL, "settings must be an array");
     for (size_t i = 0; i < json_array_size(settings); i++) {
         const char *key, *text;
+        struct term_text respelled;
         size_t each = 0;
 
         if (json_unpack(json_array_get(settings, i), "[s, s!]", &key, &text))
@@ -96,6 +100,8 @@ static int decode_settings(const json_t *settings, struct terms *terms, struct q
             each++;
         if (each == key_count)
             return reason_set(reason, -EINVAL, "there is no setting '%.60s'", key);
+        if (terms && term_respell_stored(each, text, &respelled))
+            text = respelled.text;
         if (terms ? terms_parse(terms, each, text, reason)
                   : qos_edit_parse(edit, each, text, reason))
             return -EINVAL;
@@ -151,24 +157,76 @@ static int check_version(const json_t *document, int version, struct reason *rea
                       found, version);
 }
 
+static json_t *read_document(int fd, struct reason *reason)
+{
+    struct stat status;
+    size_t size;
+
+    if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
+        reason_set(reason, 0, "it is not a regular file");
+        return NULL;
+    }
+    if ((uint64_t)status.st_size > DOCUMENT_MOST_STORED_BYTES) {
+        reason_set(reason, 0, "it is over the limit of 1 GiB");
+        return NULL;
+    }
+
+    /* Under --for-swap, all that is allocated is locked, so the buffer is no larger than the file.
+     */
+    char *text = document_read(fd, (size_t)status.st_size, &size, reason);
+    json_t *document = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, reason) : NULL;
+    free(text);
+    return document;
+}
+
+static void leave(int signal_number)
+{
+    (void)signal_number;
+    _exit(EXIT_SUCCESS);
+}
+
+/*
+ * The daemon blocks its signals and reads them only once it serves, but a large file takes seconds.
+ * Nothing has been served or stored yet, so the daemon may end at any point of this.
+ */
+static int decode_unless_stopped(int fd, int version, state_decoder *decode, void *target,
+                                 struct reason *reason)
+{
+    struct sigaction leaving = {.sa_handler = leave}, on_term, on_interrupt;
+    sigset_t stops, blocked;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sigaction(SIGTERM, &leaving, &on_term);
+    sigaction(SIGINT, &leaving, &on_interrupt);
+    pthread_sigmask(SIG_UNBLOCK, &stops, &blocked);
+
+    json_t *document = read_document(fd, reason);
+    int error = document ? check_version(document, version, reason) : -EINVAL;
+    if (!error)
+        error = decode(document, target, reason);
+    json_decref(document);
+
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    sigaction(SIGTERM, &on_term, NULL);
+    sigaction(SIGINT, &on_interrupt, NULL);
+    return error;
+}
+
 int state_file_load(const char *path, int version, state_decoder *decode, void *target,
                     struct reason *reason)
 {
     struct reason cause;
-    json_error_t syntax;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    /* Opening a FIFO would otherwise wait for a writer. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
     if (fd < 0)
         return errno == ENOENT
                    ? 0
                    : reason_set(reason, -errno, "cannot read %.200s: %s", path, strerror(errno));
 
-    json_t *document = json_loadfd(fd, JSON_REJECT_DUPLICATES, &syntax);
-    int error = document ? check_version(document, version, &cause)
-                         : reason_set(&cause, -EINVAL, "line %d: %s", syntax.line, syntax.text);
-    if (!error)
-        error = decode(document, target, &cause);
-    json_decref(document);
+    int error = decode_unless_stopped(fd, version, decode, target, &cause);
     close(fd);
     return error ? reason_set(reason, error,
                               "cannot use %.150s: %s; mend it, or move it away to start without "

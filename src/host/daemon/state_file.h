@@ -8,7 +8,10 @@
 
 typedef int state_decoder(const json_t *document, void *target, struct reason *reason);
 
-/* Decodes any file of ours, if it exists. Returns 0, or a negative errno with the cause. */
+/*
+ * Decodes any file of ours, if it exists. Returns 0, or a negative errno with the cause. This is
+ * for the daemon's start only: SIGTERM and SIGINT end the process meanwhile.
+ */
 int state_file_load(const char *path, int version, state_decoder *decode, void *target,
                     struct reason *reason);
 

@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json_text.h"
 
 #define CONNECT_MS 1500
 #define CALL_MS 4000
 /* A member that is cut off from the rest keeps a watch open, and says nothing. */
 #define WATCH_MS 10000
 #define MOST_ANSWER_BYTES (64 * MIB)
+#define MOST_ANSWER_CONTAINERS 500000 /* An answer has about one for each key. */
 #define LONGEST_LINE 1024
 
 struct etcd {
@@ -135,11 +137,14 @@ static json_t *ask_member(struct etcd *etcd, const char *method, const json_t *r
 
     *status = post(etcd, method, request, &answer);
 
-    json_t *parsed = *status ? json_loadb(answer.text, answer.size, 0, NULL) : NULL;
+    struct reason fault = {"its answer is no JSON object"};
+    json_t *parsed =
+        *status ? json_text_parse(answer.text, answer.size, MOST_ANSWER_CONTAINERS, &fault) : NULL;
     if (*status != 200 || !json_is_object(parsed)) {
         const char *said = json_string_value(json_object_get(parsed, "error"));
         const char *cause = said             ? said
                             : *status == 404 ? "it has no JSON gateway; set enable-grpc-gateway"
+                            : *status == 200 ? fault.text
                             : *status        ? answer.text
                                              : etcd->failure;
 

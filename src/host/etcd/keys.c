@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json_text.h"
+
 json_t *etcd_encode(const void *bytes, size_t size)
 {
     char *text = malloc(EVP_ENCODE_LENGTH(size));
@@ -80,7 +82,8 @@ void etcd_name_of(const json_t *pair, const char *prefix, char name[ETCD_KEY_SIZ
 json_t *etcd_value_of(const json_t *pair)
 {
     json_t *text = etcd_decode(json_object_get(pair, "value"));
-    json_t *value = json_loadb(json_string_value(text), json_string_length(text), 0, NULL);
+    json_t *value = json_text_parse(json_string_value(text), json_string_length(text),
+                                    JSON_TEXT_ANY_COUNT, &(struct reason){0});
 
     json_decref(text);
     return value;

@@ -3,13 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json_text.h"
 #include "host/net/place.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define USUAL_VXLAN_PORT 4789
 #define HIGHEST_ID 0xffffff
 #define MOST_NETWORKS 65536
 #define MOST_ENDPOINTS (1 << 20) /* Of one network. */
+/* Objects and arrays. A document of the largest size has room for 1.5 million endpoints. */
+#define MOST_NEW_CONTAINERS 2000000
 
 struct compiler {
     struct intent *intent;
@@ -18,13 +20,33 @@ struct compiler {
 
 json_t *intent_load(const char *text, size_t size, struct reason *reason)
 {
-    size_t skipped = byte_order_mark_size(text, size);
-    json_error_t syntax;
-    json_t *document = json_loadb(text + skipped, size - skipped, JSON_REJECT_DUPLICATES, &syntax);
+    return json_text_parse(text, size, MOST_NEW_CONTAINERS, reason);
+}
 
-    if (!document)
-        reason_set(reason, 0, "line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
-    return document;
+/* An intent gives a term as a string or as an integer. */
+static const char *text_of_term(const json_t *value, struct term_text *number)
+{
+    if (json_is_string(value))
+        return json_string_value(value);
+    snprintf(number->text, sizeof(number->text), "%lld", json_integer_value(value));
+    return json_is_integer(value) ? number->text : "";
+}
+
+void intent_respell_stored(json_t *document)
+{
+    struct term_text number, respelled;
+    const char *name;
+    json_t *account;
+
+    json_object_foreach (json_object_get(document, "accounts"), name, account) {
+        for (enum term term = 0; json_object_size(account) && term < TERM_COUNT; term++) {
+            const char *key = term_specs[term].key;
+            const json_t *value = json_object_get(account, key);
+
+            if (value && term_respell_stored(term, text_of_term(value, &number), &respelled))
+                json_object_set_new(account, key, json_string(respelled.text));
+        }
+    }
 }
 
 json_t *intent_blank(void)
@@ -189,10 +211,9 @@ static int read_networks(struct compiler *compiler, const struct place *networks
 
 static int read_term(const struct place *place, struct net_account *account)
 {
-    const char *text = json_string_value(place->value);
     enum term term = 0;
+    struct term_text number;
     struct reason cause;
-    char number[24];
 
     if (strcmp(place->key, "confined") == 0)
         return place_read_flag(place, &account->is_confined);
@@ -200,10 +221,9 @@ static int read_term(const struct place *place, struct net_account *account)
         term++;
     if (term == TERM_COUNT)
         return REFUSE(place, "the keys are confined, and the options of 'fairverbs account set'");
-    snprintf(number, sizeof(number), "%lld", json_integer_value(place->value));
-    text = text ? text : json_is_integer(place->value) ? number : "";
-    return terms_parse(&account->terms, term, text, &cause) ? REFUSE(place, "%.150s", cause.text)
-                                                            : 0;
+    if (terms_parse(&account->terms, term, text_of_term(place->value, &number), &cause))
+        return REFUSE(place, "%.150s", cause.text);
+    return 0;
 }
 
 static int read_account(const struct place *place, struct net_account *account)

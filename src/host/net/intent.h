@@ -52,6 +52,12 @@ struct intent {
 /* Parses a text as a user has saved it. NULL with the line and the cause. */
 json_t *intent_load(const char *text, size_t size, struct reason *reason);
 
+/*
+ * Rewrites each ambiguous rate of a stored document, which intent_compile() would refuse, as the
+ * value that the rate had when it was stored. Takes NULL and invalid documents too.
+ */
+void intent_respell_stored(json_t *document);
+
 /* The document of a host that has been given none. */
 json_t *intent_blank(void);
 

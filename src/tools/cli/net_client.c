@@ -5,6 +5,7 @@
 
 #include "abi/client.h"
 #include "abi/document.h"
+#include "base/json_text.h"
 #include "tools/bench/columns.h"
 #include "tools/bench/report.h"
 
@@ -14,12 +15,12 @@
 static json_t *read_answer(int fd, struct reason *reason)
 {
     size_t size;
-    json_error_t syntax;
+    struct reason cause;
     char *text = document_unpack(fd, ANSWER_MOST_BYTES, &size, reason);
-    json_t *answer = text ? json_loadb(text, size, 0, &syntax) : NULL;
+    json_t *answer = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &cause) : NULL;
 
     if (text && !answer)
-        reason_set(reason, 0, "cannot read the daemon's answer: %s", syntax.text);
+        reason_set(reason, 0, "cannot read the daemon's answer: %.300s", cause.text);
     free(text);
     return answer;
 }

@@ -16,8 +16,7 @@ static const struct cause_name staging_causes[] = {STAGING_CAUSES(X)};
 
 static struct units_text format_size(uint64_t size_bytes)
 {
-    return size_bytes < KIB ? units_format_si((double)size_bytes, "B")
-                            : report_format_value((double)size_bytes, UNIT_BYTES);
+    return units_format_size((double)size_bytes);
 }
 
 static uint64_t sum(const uint64_t *sizes, size_t count)
