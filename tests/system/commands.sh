@@ -23,6 +23,49 @@ quick_bad_flags_get_one_line() {
     [[ ! -e $FAIRVERBS_DIR ]] || fail "a refused command made the folder"
 }
 
+quick_ambiguous_quantities_are_refused_with_both_forms() {
+    expect_refusal 125 "--max-rate '10Gbps'.* 10Gbit .* 10GB/s " fairverbs run --max-rate 10Gbps -- true
+    expect_refusal 2 "--max-rate '100'.* 100bit .* 100Gbit" fairverbs env --max-rate 100
+    expect_refusal 2 "10Gbit .* 10GB/s " fairverbs account set a --min-rate 10gbps
+    expect_refusal 2 "10Gbit .* 10GB/s " fairverbs tenant set a --max-rate 10G
+    expect_refusal 2 "64GiB .* 64000000000 " fairverbs account set a --max-registered 64GB
+    expect_refusal 2 "5Mbit .* 5MB/s " fairverbs qos --ratelimit 0,5Mbps,0,0,0,0,0,0
+    expect_refusal 2 "40Gbit .* 40GB/s " fairverbsd --link-rate 40Gbps
+    expect_refusal 2 "40Gbit .* 40GB/s " fairverbsd --device fv0,link-rate=40Gbps
+    expect_refusal 2 "40Gbit .* 40GB/s " fairverbsd --nic-rate 40Gbps
+    expect_refusal 2 "8Gbit .* 8GB/s " fairverbs swap export --socket s --size 4M --backend dram \
+        --measure bandwidth --threshold 8Gbps
+}
+
+quick_printed_quantities_are_taken_back() {
+    start_daemon --link-rate '39.6 Gb/s' --nic-qp-message-rate '1.50 M/s' --idle-exit '600 s'
+    expect_output ' 39.6 Gb/s' fairverbs status
+    fairverbs account set "$(id -un)" --max-rate 10Gb/s --max-message-rate '5.31 k/s' --max-registered '1.5 GiB'
+    expect_equal terms "10000000000 5310 1610612736" "$(fairverbs account list --json |
+        jq '.accounts[] | .max_rate_bps, .max_messages_per_s, .max_registered_bytes' | xargs)"
+    fairverbs qos --ratelimit '4.0 Gbps,unlimited,302 kb/s,0.5,0,0,0,0' --json >qos.json
+    expect_equal "limits of classes" "4000000000 0 302000 500000000" "$(jq '.classes[:4][] | .max_rate_bps // 0' qos.json | xargs)"
+}
+
+quick_secret_is_created_once_and_never_printed() {
+    umask 000
+    expect_equal path "$WORK/deep/secret" "$(fairverbs secret --file "$WORK/deep/secret" 2>&1)"
+    expect_equal modes "700 600" "$(stat -c %a deep deep/secret | xargs)"
+    cp deep/secret first
+    fairverbs secret --file deep/secret >/dev/null
+    cmp first deep/secret
+    : >empty
+    expect_refusal 1 "secret empty must hold" fairverbs secret --file empty
+    expect_refusal 1 "cannot create the secret first/secret" fairverbs secret --file first/secret
+    expect_refusal 2 "give a value" fairverbs secret --file ''
+
+    [[ ! -r /etc/fairverbs.secret ]] || return 0
+    expect_equal "the default" "$XDG_CONFIG_HOME/fairverbs/secret" "$(fairverbs secret 2>&1)"
+    ! cmp -s first "$XDG_CONFIG_HOME/fairverbs/secret" || fail "two secrets are the same"
+    chmod 644 "$XDG_CONFIG_HOME/fairverbs/secret"
+    expect_refusal 1 "give it mode 600" fairverbs secret
+}
+
 quick_every_command_has_help() {
     local command commands
 

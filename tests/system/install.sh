@@ -86,6 +86,10 @@ quick_each_library_exports_its_header_with_versions() {
     done
 }
 
+dpkg_in_root() {
+    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path "$@"
+}
+
 slow_the_package_runs_the_demo() {
     local package
 
@@ -96,13 +100,76 @@ slow_the_package_runs_the_demo() {
         dpkg-query -W "$name" >/dev/null || fail "it depends on $name, which is not here"
     done
     mkdir -p root/var/lib/dpkg
-    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --install "$package"
+    dpkg_in_root --install "$package"
     expect_no_shadow root/usr root
     grep -q '^ExecStart="/usr/bin/fairverbsd"' root/usr/lib/systemd/system/fairverbsd.service || fail "the unit's path is wrong"
     root/usr/bin/fairverbsd --config root/etc/fairverbs.conf --check
     expect_demo "$PWD/root/usr/bin"
-    dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path --purge fairverbs
-    [[ ! -e root/usr/bin/fairverbs && ! -e root/etc/fairverbs.conf ]] || fail "purging left files"
+
+    printf '[account a]\nmax-rate = 10Gbps\n' >root/etc/fairverbs.conf
+    ! dpkg_in_root --install "$package" 2>upgrade.log || fail "the upgrade went on"
+    grep -q 'fairverbs.conf:2: .* 10Gbit .* 10GB/s ' upgrade.log || fail "the upgrade did not say why it stopped"
+    expect_output '^Status: install ok installed' dpkg_in_root --status fairverbs
+    sed -i s/10Gbps/80Gbit/ root/etc/fairverbs.conf
+    dpkg_in_root --install "$package"
+
+    touch root/etc/fairverbs.secret
+    dpkg_in_root --remove fairverbs
+    [[ -e root/etc/fairverbs.secret ]] || fail "removing the package lost the secret"
+    dpkg_in_root --purge fairverbs
+    expect_equal "what purging has left" "" "$(find root -name 'fairverbs*')"
+}
+
+# Release 0.1.0 took each of these lines.
+quick_an_upgrade_stops_for_just_the_rates_that_the_daemon_refuses() {
+    local line by_daemon by_package refused=0
+
+    mkdir etc
+    for line in 'max-rate = 10Gbit' 'max-rate = 10MBps' 'max-rate = 1KiBps' 'max-rate = none' '# max-rate = 100' \
+        'max-qp = 100' 'max-message-rate = 100' 'max-rate = 1gbit ; was 1Gbps' \
+        'max-rate = 10Gbps' $'\tMAX-RATE:2.5MBPS\r' 'min-rate=100 # slow' 'max-rate = .5kibps' 'max-rate = 9bps' \
+        $'[daemon]\nlink-rate = 40gbps' $'[daemon]\nnic-rate = 1000000000' $'[device a]\nlink-rate = 1Tbps'; do
+        printf '[account a]\n%s\n' "$line" >etc/fairverbs.conf
+        by_daemon=0 by_package=0
+        fairverbsd --config etc/fairverbs.conf --check &>/dev/null || by_daemon=$?
+        DPKG_ROOT=$PWD "$ROOT/packaging/debian/preinst" upgrade 0.1.0 2>/dev/null || by_package=$?
+        expect_equal "the package's verdict on '$line'" $by_daemon $by_package
+        refused=$((refused + by_daemon))
+    done
+    expect_equal "lines that are refused" 8 $refused
+}
+
+# Runs postinst with this folder's etc and run for the system's, and a systemctl that only takes notes.
+configure_package() {
+    : >systemctl.log
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    PATH=$PWD/tools:$PATH unshare --mount sh -c \
+        'mount --bind etc /etc && mount --bind run /run && exec "$0" configure 0.1.0' \
+        "$ROOT/packaging/debian/postinst" >postinst.log 2>&1 || fail "postinst failed"
+}
+
+slow_the_package_makes_one_secret_and_restarts_only_over_a_good_file() {
+    { [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] && unshare --mount true; } 2>/dev/null || skip "it needs root"
+    mkdir -p tools etc/sysusers.d run/systemd/system
+    cp /etc/{passwd,group,ld.so.cache} "$ROOT/packaging/fairverbs.conf" etc
+    cp "$ROOT/packaging/sysusers.conf" etc/sysusers.d/fairverbs.conf
+    printf '#!/bin/sh\necho "$*" >>%s/systemctl.log\n' "$WORK" >tools/systemctl
+    chmod +x tools/systemctl
+
+    configure_package
+    local private
+    private="600 $(awk -F : '$1 == "fairverbs" { print $3 }' etc/passwd)"
+    expect_equal "the secret's mode and owner" "$private" "$(stat -c '%a %u' etc/fairverbs.secret)"
+    ! grep -qFf etc/fairverbs.secret postinst.log || fail "the secret was printed"
+    expect_equal "what systemd is told" "daemon-reload try-restart fairverbsd.service" "$(xargs <systemctl.log)"
+
+    rm etc/fairverbs.secret
+    echo "copied by root" >etc/fairverbs.secret
+    printf '[account a]\nmax-rate = 10Gbps\n' >etc/fairverbs.conf
+    configure_package
+    expect_equal "an operator's secret" "$private copied by root" "$(stat -c '%a %u' etc/fairverbs.secret) $(<etc/fairverbs.secret)"
+    expect_equal "what systemd is told" daemon-reload "$(xargs <systemctl.log)"
+    grep -q 'fairverbs.conf:2: .*10Gbit' postinst.log || fail "the cause is not told"
 }
 
 # The repository is made from the working tree, so that this tests what has not been committed too.
@@ -175,7 +242,7 @@ slow_man_pages_are_well_formed_and_whole() {
     grep -q 'metrics = IP:PORT' fairverbs.conf.5 || fail "a daemon's key is missing"
     grep -q 'force-dscp = DSCP' fairverbs.conf.5 || fail "an account's key is missing"
     ! grep 'config = ' fairverbs.conf.5 || fail "that is no key"
-    for page in run top 'account set' 'bench isolation' 'fault port-down'; do
+    for page in run top secret 'account set' 'bench isolation' 'fault port-down'; do
         grep -q "^ *fairverbs $page \[OPTION" fairverbs.1 || fail "'$page' is missing"
     done
 }

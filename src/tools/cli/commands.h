@@ -12,6 +12,7 @@ int command_fault(int argc, char **argv);
 int command_net(int argc, char **argv);
 int command_qos(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_secret(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_swap(int argc, char **argv);
 int command_swap_export(int argc, char **argv);

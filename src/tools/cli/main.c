@@ -23,6 +23,7 @@ static const struct {
     {"fault", command_fault, "make one of your tenants meet an error"},
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"swap", command_swap, "use other hosts' memory as swap, or offer this one's"},
+    {"secret", command_secret, "create the site secret, and print its path"},
     {"demo", command_demo, "measure two programs with isolation off and on"},
     {"bench", command_bench, "run benchmarks against their targets"},
 };
