@@ -1,5 +1,5 @@
 # The front door. CMake does the work, in $(BUILD). Each target first installs the Debian packages
-# that it needs and that are missing.
+# that it needs and that are missing. Packages with services are only unpacked, in $(BUILD)/unpacked.
 BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
 all:
-	@scripts/install-packages build $(filter deb demo bench,$(MAKECMDGOALS))
+	@scripts/install-packages --unpack-in $(BUILD)/unpacked build $(filter deb demo bench,$(MAKECMDGOALS))
 	@test -f $(BUILD)/build.ninja || scripts/configure $(BUILD) -DBUILD_TESTING=OFF
 	@cmake --build $(BUILD)
 
@@ -23,6 +23,7 @@ demo: all
 	@$(BUILD)/bin/fairverbs demo
 
 # A miss in one benchmark does not keep the others from running.
+bench: export PATH := $(abspath $(BUILD))/unpacked/bin:$(PATH)
 bench: all
 	@$(BUILD)/bin/fairverbs bench device; status=$$?; \
 	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
@@ -38,7 +39,7 @@ bench: all
 
 # Twenty minutes of checked traffic under mishaps. SEED picks them.
 soak:
-	@scripts/install-packages build quick test
+	@scripts/install-packages --unpack-in $(BUILD)/unpacked build quick test
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
 	@tests/soak $(BUILD) 1200 $(SEED)
 

@@ -20,14 +20,19 @@ enter_ceph_network() {
         drop=(setpriv --inh-caps=-all --ambient-caps=-all)
     fi
     "${isolate[@]}" ip link set lo up 2>/dev/null || cannot_run "this user may not make network namespaces"
-    said=$("$HERE/unpack-ceph" "$1/ceph" 2>&1) || cannot_run "cannot download Ceph: ${said##*$'\n'}"
+    # The programs work only with the very same version of Ceph's libraries.
+    said=$(version=$(dpkg-query -W -f '${Version}' librados2) &&
+        "$HERE/../../scripts/unpack-packages" "$1/ceph" ceph-{base,common,mon,osd}="$version" 2>&1) ||
+        cannot_run "cannot download Ceph: ${said##*$'\n'}"
     IN_OWN_NETWORK=1 exec "${isolate[@]}" sh -c 'ip link set lo up && exec "$@"' sh "${drop[@]}" "$0" "${@:2}"
 }
 
 # The programs are copied to the working folder, since an ordinary user may not reach the build's.
 prepare_ceph() {
     [[ $(ip -oneline link | wc -l) == 1 ]] || fail "Ceph needs a network namespace of its own"
-    cp -r "$BUILD/ceph" ceph
+    mkdir -p ceph/bin
+    cp "$BUILD"/ceph/root/usr/bin/{ceph-mon,ceph-osd,monmaptool,osdmaptool,rados} ceph/bin
+    cp -r "$BUILD"/ceph/root/usr/lib/*/ceph/erasure-code ceph
     ldd ceph/bin/* >libraries.out
     if grep -q 'not found' libraries.out || ! /usr/bin/python3 -c 'import rados' 2>/dev/null; then
         cannot_run "Ceph lacks libraries; run scripts/install-packages test"

@@ -41,6 +41,61 @@ quick_missing_packages_are_named_where_there_is_no_apt() {
         env PATH="$PWD/tools" "$SCRIPTS/install-packages" lint
 }
 
+# Whether installing the package starts or enables a service. fio and nftables bring theirs disabled:
+# debhelper then writes "defaults-disabled", and enables a unit only under "debian-installed".
+enables_a_service() {
+    local script
+
+    script=$(dpkg-query --control-show "$1" postinst 2>/dev/null) || return 1
+    grep -qE 'update-rc.d [^ ]+ (defaults |start )|systemctl.* preset' <<<"$script" ||
+        [[ $script == *'deb-systemd-helper enable'* && $script != *debian-installed* ]]
+}
+
+slow_no_package_that_make_installs_enables_a_service() {
+    local wanted package enabling=()
+
+    mapfile -t wanted < <(sed -nE "/^readonly PACKAGES/,/^'/s/^([a-z0-9.+-]+) +[a-z,]+( .*)?$/\1/p" "$SCRIPTS/install-packages")
+    : >nothing-installed
+    apt-get --simulate -o Dir::State::status="$PWD/nothing-installed" -o Dir::Cache::pkgcache= \
+        install --no-install-recommends "${wanted[@]}" >plan 2>&1 || skip "apt does not know these packages"
+    grep -q '^Inst libc6 ' plan || fail "the plan lacks the packages' dependencies"
+    while read -r _ package _; do
+        ! enables_a_service "$package" || enabling+=("$package")
+    done < <(grep ^Inst plan)
+    # Every Debian system has the first three. cmake needs procps, whose script only sets sysctls at boot.
+    expect_equal "packages that enable a service" "" \
+        "$(printf '%s\n' "${enabling[@]}" | sed -E '/^(dpkg|util-linux|util-linux-extra|procps)$/d' | xargs)"
+}
+
+# The system seems to have every library and no etcd. Each package's script would leave a mark.
+quick_servers_are_unpacked_once_and_never_installed() {
+    local tool
+
+    mkdir -p tools package/{DEBIAN,usr/bin,usr/lib}
+    for tool in mkdir realpath flock mktemp rm ln find cat cp dpkg-deb tar; do
+        ln -s "$(type -P $tool)" tools || skip "there is no $tool"
+    done
+    printf 'Package: any\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' >package/DEBIAN/control
+    printf '#!/bin/sh\n: >%s/installed\n' "$WORK" >package/DEBIAN/postinst
+    printf '#!/bin/sh\necho unpacked\n' >package/usr/lib/server
+    ln -s /usr/lib/server package/usr/bin/etcd
+    printf '#!/bin/sh\necho installed\n' >tools/dpkg-query
+    printf '#!/bin/sh\necho "$*" >>%s/apt.log && cp %s/any.deb .\n' "$WORK" "$WORK" >tools/apt-get
+    chmod 755 package/DEBIAN{,/postinst} package/usr/lib/server tools/{dpkg-query,apt-get}
+    dpkg-deb --build package any.deb >/dev/null
+
+    for _ in 1 2; do
+        PATH=$PWD/tools "$SCRIPTS/install-packages" --unpack-in "a folder" bench
+    done
+    [[ $(<apt.log) =~ ^-qq\ download\ etcd-server[a-z0-9\ ]*$ && ! -e installed ]] || fail "that is no single download"
+    mv "a folder" moved
+    expect_equal "what etcd prints" unpacked "$(moved/bin/etcd)"
+
+    rm any.deb
+    ! PATH=$PWD/tools "$SCRIPTS/install-packages" --unpack-in other bench 2>stderr || fail "a failed download passed"
+    grep -q 'Cannot unpack etcd-server' stderr || fail "the failure is not named"
+}
+
 # A project of four tests stands in for ours.
 quick_tally_counts_failures_and_gives_reasons_for_skips() {
     mkdir scripts
