@@ -150,6 +150,7 @@ static int restore(const json_t *copy, void *networks, struct reason *reason)
     struct edition edition = {json_object_get(copy, "intent"),
                               json_integer_value(json_object_get(copy, "revision"))};
 
+    intent_respell_stored(edition.document);
     return impose(networks, &edition, reason) ? 0 : -EINVAL;
 }
 
