@@ -255,7 +255,8 @@ is_sanitized() {
 # run_test BUILD FUNCTION [ARGUMENT]...
 run_test() {
     BUILD=$(realpath "$1")
-    PATH=$BUILD/bin:$BUILD/tests:$PATH
+    PATH=$BUILD/bin:$BUILD/tests:$BUILD/unpacked/bin:$PATH
+    export PYTHONPATH=$BUILD/unpacked/root/usr/lib/python3/dist-packages
     unset "${!FAIRVERBS_@}" "${!PERF_@}" TB_TARGET_RATE
     # Beside real devices, a daemon has fv0 only if it is asked.
     [[ ! $(compgen -G '/sys/class/infiniband/*') || ${DEVICE:-fv0} != fv0 ]] || export FAIRVERBS_CM_DEVICE=fv0
