@@ -58,9 +58,12 @@ UsePAM no
 PidFile none
 SetEnv FAIRVERBS_DIR=$HOSTS/$1
 CONFIG
+    # Only installing the package would add sshd's own user.
+    cat /etc/passwd - <<<'sshd:x:65533:65534::/run/sshd:/usr/sbin/nologin' >"passwd-$1"
     # shellcheck disable=SC2016 # The inner shell expands it.
     start "sshd-$1" on "$1" unshare --mount sh -c \
-        'mount -t tmpfs none /run && mkdir /run/sshd && exec "$0" -D -e -f "$1"' "$(type -P sshd)" "$WORK/sshd-$1.conf"
+        'mount --bind "$2" /etc/passwd && mount -t tmpfs none /run && mkdir /run/sshd && exec "$0" -D -e -f "$1"' \
+        "$(type -P sshd)" "$WORK/sshd-$1.conf" "$WORK/passwd-$1"
     eventually is_listening_on "$1" "sshd-$1" 22
 }
 
