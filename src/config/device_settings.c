@@ -25,8 +25,8 @@ int device_parse_isolation(const char *text, enum isolation *isolation, struct r
 int device_parse_link_rate(const char *text, uint64_t *rate_bps, struct reason *reason)
 {
     if (units_parse_rate(text, rate_bps) || *rate_bps < SLOWEST_LINK_BPS)
-        return reason_set(reason, -EINVAL,
-                          "give a rate of at least 100Kbit, such as 40Gbit or 650Mbit");
+        return units_refuse_rate(text, "a rate of at least 100Kbit, such as 40Gbit or 650Mbit",
+                                 reason);
     return 0;
 }
 

@@ -175,8 +175,8 @@ static int set_nic_rate(void *target, const char *text, struct reason *reason)
 
 static int set_nic_qp_rate(void *target, const char *text, struct reason *reason)
 {
-    if (units_parse_count(text, 1, LIMIT_QP_MESSAGES_PER_S,
-                          &governor_of(target)->nic_qp_messages_per_s))
+    if (units_parse_frequency(text, 1, LIMIT_QP_MESSAGES_PER_S,
+                              &governor_of(target)->nic_qp_messages_per_s))
         return reason_set(reason, -EINVAL, "give a whole number of messages a second, from 1 to %d",
                           LIMIT_QP_MESSAGES_PER_S);
     return 0;
