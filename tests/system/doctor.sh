@@ -57,7 +57,7 @@ quick_tight_limits_are_warned_of() {
     start_ready daemon prlimit --nofile=500 fairverbsd
     AS_USER=(prlimit --memlock=65536 taskset -c "$(awk -F '[-,\t]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)")
     doctor 0 --sysfs-root sys --device mlx5_0
-    expect_finding '^limits warning .*only 65.5 kB.* / ulimit -l'
+    expect_finding '^limits warning .*only 64 KiB.* / ulimit -l'
     expect_finding '^limits warning the daemon may open 500 files'
     expect_finding '^cores warning only one'
 }

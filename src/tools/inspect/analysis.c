@@ -58,12 +58,13 @@ static struct analysis analyse(const struct interval *interval, const struct see
 
 static struct units_text format_figure(const struct figure *figure)
 {
-    static const char *const units[] = {
-        [FIGURE_BITS_PER_S] = "b/s", [FIGURE_PER_S] = "/s", [FIGURE_BYTES] = "B"};
+    static const char *const units[] = {[FIGURE_BITS_PER_S] = "b/s", [FIGURE_PER_S] = "/s"};
     struct units_text text = {"-"};
 
     if (isnan(figure->value))
         return text;
+    if (figure->unit == FIGURE_BYTES)
+        return units_format_size(figure->value);
     if (figure->unit != FIGURE_FRACTION)
         return units_format_si(figure->value, units[figure->unit]);
     snprintf(text.text, sizeof(text.text), "%.1f%%", 100 * figure->value);

@@ -117,13 +117,13 @@ static void check_limits(struct checkup *checkup)
     else if (!has_real_port(checkup->reading))
         checkup_add(checkup, SEVERITY_OK, NULL,
                     "locked memory is limited to %s, and software devices lock none",
-                    units_format_si((double)locked.rlim_cur, "B").text);
+                    units_format_size((double)locked.rlim_cur).text);
     else
         checkup_add(checkup, SEVERITY_WARNING,
                     "ulimit -l unlimited; 'memlock unlimited' in /etc/security/limits.conf; "
                     "LimitMEMLOCK=infinity in a unit; or --ulimit memlock=-1 for a container",
                     "without CAP_IPC_LOCK, a program can register only %s on a real device",
-                    units_format_si((double)locked.rlim_cur, "B").text);
+                    units_format_size((double)locked.rlim_cur).text);
     if (!checkup->reading->absence)
         checkup_add(checkup, descriptors < ENOUGH_DESCRIPTORS ? SEVERITY_WARNING : SEVERITY_OK,
                     descriptors < ENOUGH_DESCRIPTORS
