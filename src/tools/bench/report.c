@@ -162,9 +162,7 @@ struct units_text report_format_value(double value, enum unit unit)
     case UNIT_NANOSECONDS:
         return units_format_time(value);
     case UNIT_BYTES:
-        return value < MIB   ? format_number(value / KIB, 3, " KiB")
-               : value < GIB ? format_number(value / MIB, 4, " MiB")
-                             : format_number(value / GIB, 4, " GiB");
+        return units_format_size(value);
     case UNIT_COUNT:
         return format_number(value, 15, "");
     case UNIT_CORES:

@@ -74,7 +74,8 @@ int plan_set(struct plan *plan, enum plan_setting which, const char *text, struc
 
     switch (setting->form) {
     case FORM_COUNT:
-        return units_parse_count(text, low, high, value)
+        return (value == &plan->rate ? units_parse_frequency : units_parse_count)(text, low, high,
+                                                                                  value)
                    ? reason_set(reason, -EINVAL, "give a whole number from %" PRIu64 " to %" PRIu64,
                                 low, high)
                    : 0;
@@ -225,7 +226,7 @@ static int check_memory(const struct plan *plan, struct reason *reason)
 
     if (size > most)
         return reason_set(reason, -EINVAL, "the load would register %s, and this host can spare %s",
-                          units_format_si(size, "B").text, units_format_si(most, "B").text);
+                          units_format_size(size).text, units_format_size(most).text);
     return 0;
 }
 
