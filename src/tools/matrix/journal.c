@@ -10,8 +10,10 @@
 
 #include "base/digest.h"
 #include "base/folders.h"
+#include "base/json_text.h"
 
 #define FORMAT_VERSION 1
+#define LONGEST_LINE MIB
 
 static const char *const series_keys[SERIES_COUNT] = {
 #define X(name, key) key,
@@ -54,18 +56,30 @@ static void write_line(struct journal *journal, json_t *line)
     json_decref(line);
 }
 
+/* NULL at the end of the file, and for a line that is damaged or cut short. */
+static json_t *read_line(FILE *file)
+{
+    char *text = malloc(LONGEST_LINE);
+    size_t size = text && fgets(text, LONGEST_LINE, file) ? strlen(text) : 0;
+    json_t *line = size && text[size - 1] == '\n'
+                       ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &(struct reason){0})
+                       : NULL;
+
+    free(text);
+    return line;
+}
+
 /* Returns how many bytes are whole lines. The last may have been cut short. */
 static long read_entries(struct journal *journal)
 {
-    json_t *header = json_loadf(journal->file, JSON_DISABLE_EOF_CHECK, NULL), *line;
+    json_t *header = read_line(journal->file), *line;
     long whole = 0;
 
-    if (json_integer_value(json_object_get(header, "version")) == FORMAT_VERSION &&
-        fgetc(journal->file) == '\n')
+    if (json_integer_value(json_object_get(header, "version")) == FORMAT_VERSION)
         whole = ftell(journal->file);
     json_decref(header);
-    while (whole && (line = json_loadf(journal->file, JSON_DISABLE_EOF_CHECK, NULL))) {
-        if (fgetc(journal->file) == '\n' && json_object_update(journal->entries, line) == 0)
+    while (whole && (line = read_line(journal->file))) {
+        if (json_object_update(journal->entries, line) == 0)
             whole = ftell(journal->file);
         json_decref(line);
     }

@@ -121,7 +121,7 @@ static int try(struct matrix *matrix, const struct test_case *attacker, double *
         *margin = fmin(*margin, plot_margin(&row));
     }
     if (!error)
-        log_line("%.2f times the target: %s", *margin, attacker->words);
+        log_line_always("%.2f times the target: %s", *margin, attacker->words);
     return error;
 }
 
