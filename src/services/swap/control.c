@@ -6,7 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/json_text.h"
+
 #define CALLER_PATIENCE_S 30
+#define MOST_STATUS_BYTES MIB
 /* In /proc/net/unix. */
 #define LISTENING_FLAGS " 00010000 "
 
@@ -27,9 +30,16 @@ static void set_patience(int fd, int seconds)
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time, sizeof(time));
 }
 
-static size_t receive_some(void *bytes, size_t size, void *fd)
+/* Any user can listen on a socket that looks like an export's, so the answer is bounded. */
+static json_t *receive_status(int fd)
 {
-    return recv(*(int *)fd, bytes, size, 0);
+    char *text = malloc(MOST_STATUS_BYTES);
+    ssize_t size = text ? recv(fd, text, MOST_STATUS_BYTES, MSG_WAITALL) : -1;
+    json_t *status =
+        size < 0 ? NULL : json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &(struct reason){0});
+
+    free(text);
+    return status;
 }
 
 json_t *control_ask(const char *path, struct control_request *request, struct reason *reason)
@@ -43,7 +53,7 @@ json_t *control_ask(const char *path, struct control_request *request, struct re
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
         reason_set(reason, 0, "cannot reach an export at '%s': %s", path, strerror(errno));
     else if (send(fd, request, sizeof(*request), MSG_NOSIGNAL) != sizeof(*request) ||
-             !(status = json_load_callback(receive_some, &fd, 0, NULL)))
+             !(status = receive_status(fd)))
         reason_set(reason, 0, "the export at '%s' does not answer; is it of another release?",
                    path);
     else

@@ -216,8 +216,13 @@ static const char *settle_threshold(struct export_options *options)
     if (options->is_always || settings->switches.is_off)
         return "--threshold is for --scheduler on-demand";
     text += is_automatic ? strlen(AUTOMATIC) : 0;
-    if (is_bandwidth ? units_parse_rate(text, &level)
-                     : units_parse_time(text, MICROSECOND, 1000 * SECOND, &level))
+    if (is_bandwidth && units_parse_rate(text, &level)) {
+        static struct reason refusal;
+
+        units_refuse_rate(text, "--threshold a rate such as 8Gbit", &refusal);
+        return refusal.text;
+    }
+    if (!is_bandwidth && units_parse_time(text, MICROSECOND, 1000 * SECOND, &level))
         return "--threshold is a time such as 500us; or, with --measure bandwidth, a rate";
     level = max_u64(1, level / (is_bandwidth ? 8000000 : MICROSECOND));
     settings->tuning.threshold = (is_automatic ? -1 : 1) * (int32_t)level;
