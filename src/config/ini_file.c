@@ -36,6 +36,27 @@ static void trim(char *line)
     }
 }
 
+/* inih would take all the lines of such a file for one, and ignore most of it. */
+static bool has_lone_carriage_return(const char *line)
+{
+    const char *first = strchr(line, '\r');
+
+    return first && first[strspn(first, "\r\n \t")];
+}
+
+/* What is wrong with a line that begins a section, or NULL. */
+static const char *find_section_fault(const char *line)
+{
+    const char *end = strchr(line, ']');
+
+    if (!end)
+        return "the section's name lacks its ]";
+    if (end - line > LONGEST_SECTION + 1)
+        return "the section's name is too long; keep it within 49 characters";
+    end += 1 + strspn(end + 1, " \t\r\n");
+    return strchr("#;", *end) ? NULL : "put what follows the ] on a line of its own";
+}
+
 /* inih tells of no section that has no keys, so each is followed by a line with an empty one. */
 static char *read_line(char *line, int size, void *argument)
 {
@@ -52,6 +73,8 @@ static char *read_line(char *line, int size, void *argument)
     bool is_whole = strchr(line, '\n') || feof(reading->file);
     if (!is_whole && (int)strlen(line) < size - 2)
         return refuse(reading, "this is not text; save the file as UTF-8");
+    if (has_lone_carriage_return(line))
+        return refuse(reading, "a line ends in CR alone; save the file with LF or CR LF");
     trim(line);
     if (!is_whole && *line)
         return refuse(reading, "the line is too long; keep it within 190 characters");
@@ -60,11 +83,9 @@ static char *read_line(char *line, int size, void *argument)
         each = fgetc(reading->file);
     reading->awaits_handler = line[strspn(line, "\r\n")];
     reading->began_section = *line == '[';
-    if (reading->began_section && !strchr(line, ']'))
-        return refuse(reading, "the section's name lacks its ]");
-    if (reading->began_section && strchr(line, ']') - line > LONGEST_SECTION + 1)
-        return refuse(reading, "the section's name is too long; keep it within 49 characters");
-    return line;
+
+    const char *fault = reading->began_section ? find_section_fault(line) : NULL;
+    return fault ? refuse(reading, fault) : line;
 }
 
 static int take_line(void *argument, const char *section, const char *key, const char *value)

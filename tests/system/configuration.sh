@@ -32,6 +32,8 @@ quick_a_bad_file_is_refused_with_its_line_and_cause() {
     expect_bad_file 'weight = 2' '1: .*in a section'
     expect_bad_file '[acount a]' '1: there is no section'
     expect_bad_file '[account a\nweight = 2' '1: .*lacks its ]'
+    expect_bad_file '# Ours\r[account a]\rweight = 2' '1: .*CR alone'
+    expect_bad_file '[account a] weight = 2' '1: .*line of its own'
     expect_bad_file '[account a]\n\nweight' '3: write KEY = VALUE'
     expect_bad_file '[account a]\nwieght = 2' '2: wieght.*the keys are'
     expect_bad_file '[account a]\nmax-rate = fast' '2: max-rate = fast: .*10Gbit'
