@@ -41,26 +41,30 @@ quick_missing_packages_are_named_where_there_is_no_apt() {
         env PATH="$PWD/tools" "$SCRIPTS/install-packages" lint
 }
 
+# enables_a_service PACKAGE ARCHITECTURE
 # Whether installing the package starts or enables a service. fio and nftables bring theirs disabled:
 # debhelper then writes "defaults-disabled", and enables a unit only under "debian-installed".
 enables_a_service() {
-    local script
+    local file script=''
 
-    script=$(dpkg-query --control-show "$1" postinst 2>/dev/null) || return 1
-    grep -qE 'update-rc.d [^ ]+ (defaults |start )|systemctl.* preset' <<<"$script" ||
+    for file in /var/lib/dpkg/info/"$1"{,":$2"}.postinst; do
+        [[ ! -f $file ]] || script=$(<"$file")
+    done
+    [[ $script =~ update-rc.d\ [^\ ]+\ (defaults|start)\ |systemctl[^$'\n']*\ preset ]] ||
         [[ $script == *'deb-systemd-helper enable'* && $script != *debian-installed* ]]
 }
 
 slow_no_package_that_make_installs_enables_a_service() {
-    local wanted package enabling=()
+    local wanted package architecture enabling=()
 
     mapfile -t wanted < <(sed -nE "/^readonly PACKAGES/,/^'/s/^([a-z0-9.+-]+) +[a-z,]+( .*)?$/\1/p" "$SCRIPTS/install-packages")
     : >nothing-installed
     apt-get --simulate -o Dir::State::status="$PWD/nothing-installed" -o Dir::Cache::pkgcache= \
         install --no-install-recommends "${wanted[@]}" >plan 2>&1 || skip "apt does not know these packages"
     grep -q '^Inst libc6 ' plan || fail "the plan lacks the packages' dependencies"
+    architecture=$(dpkg --print-architecture)
     while read -r _ package _; do
-        ! enables_a_service "$package" || enabling+=("$package")
+        ! enables_a_service "$package" "$architecture" || enabling+=("$package")
     done < <(grep ^Inst plan)
     # Every Debian system has the first three. cmake needs procps, whose script only sets sysctls at boot.
     expect_equal "packages that enable a service" "" \
