@@ -57,6 +57,7 @@ enables_a_service() {
 slow_no_package_that_make_installs_enables_a_service() {
     local wanted package architecture enabling=()
 
+    ! is_sanitized || skip "it runs none of our programs, so once is enough"
     mapfile -t wanted < <(sed -nE "/^readonly PACKAGES/,/^'/s/^([a-z0-9.+-]+) +[a-z,]+( .*)?$/\1/p" "$SCRIPTS/install-packages")
     : >nothing-installed
     apt-get --simulate -o Dir::State::status="$PWD/nothing-installed" -o Dir::Cache::pkgcache= \
