@@ -44,7 +44,12 @@
     X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")           \
     X(overflowed_packets, "Packets that were dropped because too many waited for their owner")    \
     X(forged_packets, "Packets in VXLAN from a host that does not have their network and source") \
-    X(denied_packets, "Requests from other hosts that a virtual network's rules deny")
+    X(denied_packets, "Requests from other hosts that a virtual network's rules deny")            \
+    X(untagged_packets, "Packets in plain VXLAN from a host that must authenticate its packets")  \
+    X(wrong_tag_packets,                                                                          \
+      "Packets in VXLAN that were forged, changed, or signed with another secret")                \
+    X(replayed_packets,                                                                           \
+      "Authentic packets in VXLAN that had come before, or were not known to be fresh")
 
 /* What the engine's time went to. The rest is spent waiting. */
 #define ENGINE_COUNTERS(X)                                                        \

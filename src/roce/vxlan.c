@@ -145,3 +145,28 @@ void vxlan_write_arp(uint32_t network, const struct ip_fields *inner, uint8_t to
     memcpy(arp.arp_tpa, inner->destination.raw + MAPPED_IPV4_OFFSET, sizeof(arp.arp_tpa));
     memcpy(write_frame(network, inner, ETHERTYPE_ARP, to), &arp, sizeof(arp));
 }
+
+static void write_challenge_frame(uint8_t to[VXLAN_FRAME_BYTES])
+{
+    write_frame(0, &(struct ip_fields){0}, ETH_P_802_EX1, to);
+}
+
+void vxlan_write_challenge(const struct vxlan_challenge *challenge,
+                           uint8_t to[VXLAN_CHALLENGE_BYTES])
+{
+    write_challenge_frame(to);
+    memcpy(to + VXLAN_FRAME_BYTES, challenge, sizeof(*challenge));
+}
+
+bool vxlan_read_challenge(const uint8_t *bytes, uint32_t size, struct vxlan_challenge *challenge)
+{
+    uint8_t frame[VXLAN_FRAME_BYTES];
+
+    if (size != VXLAN_CHALLENGE_BYTES)
+        return false;
+    write_challenge_frame(frame);
+    if (memcmp(bytes, frame, sizeof(frame)) != 0)
+        return false;
+    memcpy(challenge, bytes + VXLAN_FRAME_BYTES, sizeof(*challenge));
+    return true;
+}

@@ -6,6 +6,16 @@
 #define VXLAN_FRAME_BYTES (8 + 14)
 #define VXLAN_LARGEST_PREFIX_BYTES (VXLAN_FRAME_BYTES + IPV6_HEADER_BYTES + UDP_HEADER_BYTES)
 #define VXLAN_ARP_BYTES (VXLAN_FRAME_BYTES + 28)
+#define VXLAN_CHALLENGE_BYTES (VXLAN_FRAME_BYTES + 32)
+
+struct vxlan_nonce {
+    uint8_t bytes[16];
+};
+
+/* What two daemons exchange to learn that the other's packets are fresh. Either may be zero. */
+struct vxlan_challenge {
+    struct vxlan_nonce question, answer;
+};
 
 static inline uint32_t vxlan_prefix_size(const union ibv_gid *address)
 {
@@ -26,3 +36,9 @@ bool vxlan_read_arp(const uint8_t *bytes, uint32_t size, uint32_t *network,
 
 /* The answer that `source` gives to `destination`. */
 void vxlan_write_arp(uint32_t network, const struct ip_fields *inner, uint8_t to[VXLAN_ARP_BYTES]);
+
+/* A challenge is an Ethernet frame of a type for local use, with the VNI 0, which no network has.
+ */
+void vxlan_write_challenge(const struct vxlan_challenge *challenge,
+                           uint8_t to[VXLAN_CHALLENGE_BYTES]);
+bool vxlan_read_challenge(const uint8_t *bytes, uint32_t size, struct vxlan_challenge *challenge);

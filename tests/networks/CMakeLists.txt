@@ -8,7 +8,7 @@ target_link_libraries(networks_test PRIVATE net roce PkgConfig::CMOCKA)
 add_test(NAME networks.unit COMMAND networks_test)
 set_tests_properties(networks.unit PROPERTIES LABELS quick)
 
-add_script_tests(networks intent traffic cluster)
+add_script_tests(networks intent traffic tunnels cluster)
 add_fuzz_target(intent 5000 net)
 target_include_directories(fuzzed_intent PRIVATE ..)
 target_link_libraries(fuzzed_intent PUBLIC roce)

@@ -86,7 +86,8 @@ quick_change_breaks_what_it_forbids_and_nothing_else() {
 quick_multicast_goes_to_member_hosts_only() {
     switch a b c
     start_networks '.networks[0].endpoints[2].host = "c"'
-    on c nft -f - <<<'table inet watch { chain in { type filter hook input priority 0; ip saddr 192.0.2.1 udp dport 4789 counter; }; }'
+    # Challenges, whose VNI is 0, are not counted.
+    on c nft -f - <<<'table inet watch { chain in { type filter hook input priority 0; ip saddr 192.0.2.1 udp dport 4789 @th,96,24 != 0 counter; }; }'
     between a:red-a b:red-b networks-probe multicast
     between a:blue-a a:blue-a2 networks-probe multicast
     expect_output 'counter packets 0 ' on c nft list table inet watch

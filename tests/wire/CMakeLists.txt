@@ -1,11 +1,11 @@
 # The engine's own code, with network.c in place of its sockets, its clock and its random numbers.
-add_library(simulated_network OBJECT network.c program.c)
+add_library(simulated_network OBJECT network.c overlay_setup.c program.c)
 target_include_directories(simulated_network PUBLIC ..)
 target_link_libraries(simulated_network PUBLIC nic)
 target_link_options(simulated_network PUBLIC
                     LINKER:--wrap=clock_gettime,--wrap=arc4random,--wrap=arc4random_uniform)
 
-foreach(name transport sharing arbiter)
+foreach(name transport sharing arbiter tunnel)
     add_executable(wire_${name}_test ${name}_test.c)
     target_link_libraries(wire_${name}_test PRIVATE simulated_network PkgConfig::CMOCKA)
     add_test(NAME wire.${name} COMMAND wire_${name}_test)

@@ -1,14 +1,15 @@
 /*
  * A libFuzzer target for the packet path. An input is a list of steps against one host that has a
- * QP of each transport, in the physical network or a virtual one. Most packets get a right ICRC and
- * numbers near the right ones, or they would stop at the first check. No input may crash the
- * engine, write outside the region, or leave anything behind.
+ * QP of each transport, in the physical network or a virtual one. Most packets get a right ICRC, a
+ * right tag and numbers near the right ones, or they would stop at the first check. No input may
+ * crash the engine, write outside the region, or leave anything behind.
  */
 #include <net/if_arp.h>
 #include <stdlib.h>
 
 #include "fuzz_input.h"
 #include "host/nic/wire.h"
+#include "overlay_setup.h"
 #include "program.h"
 #include "roce/icrc.h"
 #include "services/require.h"
@@ -17,8 +18,6 @@
 /* Half of what requests may name is staged, and it ends where the region does. */
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
-
-#define VXLAN_PORT 4789
 
 static const char intent_text[] =
     "{\"version\": 1, \"hosts\": {\"a\": \"192.0.2.1\", \"b\": \"192.0.2.2\"}, \"networks\": [{"
@@ -33,6 +32,55 @@ static struct program programs[2], *program, stranger;
 static struct end ends[TRANSPORTS];
 static const struct end peer = {.program = &stranger, .number = 0x1234};
 
+/* The stranger has the secret. */
+static struct tunnel_key strangers_key;
+static uint64_t strangers_sequence;
+
+static struct keyring *keyring(void)
+{
+    return network.hosts[0].engine->overlay.keyring;
+}
+
+static void start_incarnation(void)
+{
+    struct tunnel_direction direction = {stranger.host->address, keyring()->host, VXLAN_PORT,
+                                         strangers_key.incarnation};
+
+    direction.incarnation.bytes[0]++;
+    strangers_sequence = 0;
+    REQUIRE(tunnel_derive(keyring()->deriver, &direction, &strangers_key));
+}
+
+/* There is room for a trailer after the bytes. A `code` below 224 leaves it as a daemon would. */
+static void inject_signed(struct input *input, uint32_t code, const struct heading *heading,
+                          uint8_t *bytes, uint32_t size)
+{
+    if (code >= 224 && code % 4 == 0)
+        strangers_sequence += (uint64_t)(int8_t)take(input, 1) << take(input, 1) % 64;
+    REQUIRE(
+        tagger_sign(&keyring()->shared_signer, &strangers_key, strangers_sequence++, bytes, size));
+    size += TUNNEL_TRAILER_BYTES;
+    if (code >= 224 && code % 4 == 1)
+        spoil(input, bytes + size - TUNNEL_TRAILER_BYTES, TUNNEL_TRAILER_BYTES);
+    if (code >= 224 && code % 4 == 2)
+        size -= min_u64(size, take(input, 1));
+    network_inject(&network.hosts[0], VXLAN_PORT, heading, bytes, size);
+}
+
+/* Its answer is to the challenge that is out, if any is. */
+static void inject_challenge(struct input *input, uint32_t code)
+{
+    struct heading heading = {stranger.host->address, .port = VXLAN_PORT};
+    struct vxlan_challenge message = {{{code & 8}},
+                                      keyring_find(keyring(), &heading.peer)->challenge};
+    uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
+
+    vxlan_write_challenge(&message, bytes);
+    if (code & 16)
+        spoil(input, bytes, VXLAN_CHALLENGE_BYTES);
+    inject_signed(input, code, &heading, bytes, VXLAN_CHALLENGE_BYTES);
+}
+
 /* Mostly a multiple of the MTU, give or take a little. */
 static uint32_t take_size(struct input *input, uint32_t mtu)
 {
@@ -44,12 +92,12 @@ static uint32_t take_size(struct input *input, uint32_t mtu)
 static void inject_arp(struct input *input, const struct heading *heading,
                        const struct ip_fields *fields)
 {
-    uint8_t bytes[VXLAN_ARP_BYTES];
+    uint8_t bytes[VXLAN_ARP_BYTES + TUNNEL_TRAILER_BYTES];
 
     vxlan_write_arp(1, fields, bytes);
     bytes[VXLAN_FRAME_BYTES + 7] = ARPOP_REQUEST;
-    spoil(input, bytes, sizeof(bytes));
-    network_inject(program->host, VXLAN_PORT, heading, bytes, sizeof(bytes));
+    spoil(input, bytes, VXLAN_ARP_BYTES);
+    inject_signed(input, 0, heading, bytes, VXLAN_ARP_BYTES);
 }
 
 static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
@@ -57,7 +105,7 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
     static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
     struct heading heading = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
     struct ip_fields fields = link_fields_in(&program->host->engine->links[0]->socket, &heading);
-    uint8_t sealed[VXLAN_LARGEST_PREFIX_BYTES + PACKET_LARGEST_BYTES + 8];
+    uint8_t sealed[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
     uint32_t start = 0, code = program->seat.network ? take(input, 1) : 0;
 
     if (program->seat.network) {
@@ -68,13 +116,17 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
     }
     if (code % 16 >= 12)
         inject_arp(input, &heading, &fields);
+    if (code % 16 == 11)
+        inject_challenge(input, take(input, 1));
     memcpy(sealed + start, bytes, size);
     if (size >= BTH_BYTES + ICRC_BYTES && traffic_class != UINT8_MAX)
         icrc_write(&fields, sealed + start, size);
     if (code & 16)
         spoil(input, sealed, start + BTH_BYTES);
-    network_inject(program->host, start ? VXLAN_PORT : ROCE_UDP_PORT, &heading, sealed,
-                   start + size);
+    if (start)
+        inject_signed(input, take(input, 1), &heading, sealed, start + size);
+    else
+        network_inject(program->host, ROCE_UDP_PORT, &heading, sealed, size);
 }
 
 static void inject_bytes(struct input *input, const struct end *end)
@@ -180,21 +232,29 @@ static void set_up(void)
 {
     struct host *host = &network.hosts[0];
     struct seat seat = {.account = "ann"};
-    struct installation installation;
-    struct intent intent;
     struct reason reason;
 
     network_open(1, 2, false);
-    REQUIRE(
-        !intent_compile(intent_load(intent_text, strlen(intent_text), &reason), &intent, &reason));
-    REQUIRE(!overlay_prepare(host->engine, net_table_build(&intent, &host->address, 1),
-                             &installation, &reason));
-    overlay_install(host->engine, &installation);
+    overlay_setup_install(host, intent_text, "secret");
     REQUIRE(!seat_take(&seat, host->engine, "x", &reason));
     program_open(&programs[0], host, MEMORY_BYTES - SPAN_BYTES / 2);
     program_open_at(&programs[1], host, seat, MEMORY_BYTES - SPAN_BYTES / 2);
     stranger.host = &network.hosts[1];
     stranger.host->is_unplugged = true;
+}
+
+/* Whatever the last input did to the tunnel, a restarted peer must be able to bring it up. */
+static void bring_tunnel_up(struct input *input)
+{
+    start_incarnation();
+    for (int i = 0; i < 2; i++) {
+        inject_challenge(input, 8);
+        while (!list_is_empty(&program->host->arrived))
+            let_run(MICROSECOND);
+    }
+
+    const struct tunnel_peer *daemon = keyring_find(keyring(), &stranger.host->address);
+    REQUIRE(memcmp(&daemon->receiving_key, &strangers_key, sizeof(strangers_key)) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -205,6 +265,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!program)
         set_up();
     program = &programs[take(&input, 1) % 2];
+    if (program->seat.network)
+        bring_tunnel_up(&input);
     stranger.seat =
         (struct seat){gid_from_ipv4(htonl(0x0a000002)), program->seat.network, .account = ""};
     attributes.path_mtu = IBV_MTU_256 + take(&input, 1) % 5;

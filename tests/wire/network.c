@@ -156,18 +156,32 @@ static void end_stage(struct flight *flight)
         free(flight);
 }
 
+/* Aborts if an engine sends what no engine could read. */
+static bool is_intercepted(const struct host *from, const struct heading *heading,
+                           const uint8_t *bytes, uint32_t size)
+{
+    uint32_t start = link_prefix_size(heading), end = size - TUNNEL_TRAILER_BYTES;
+    struct packet packet;
+
+    if (size == VXLAN_ARP_BYTES && start && bytes[VXLAN_FRAME_BYTES - 1] == (ETHERTYPE_ARP & 0xff))
+        return true;
+    if (network.wiretap && network.wiretap(from, heading, bytes, size))
+        return true;
+    if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}))
+        return false;
+    if (!link_find_daemon(from->engine->overlay.keyring, heading))
+        end = size;
+    if (!packet_read(&packet, bytes + start, end - start))
+        abort();
+    return network.spy && network.spy(from, &packet);
+}
+
 static void send_packet(const struct udp_socket *udp, const struct heading *heading,
                         const uint8_t *bytes, uint32_t size)
 {
     struct host *from = host_at(&udp->address.ip);
-    uint32_t start = link_prefix_size(heading);
-    struct packet packet;
 
-    if (size == VXLAN_ARP_BYTES && start && bytes[VXLAN_FRAME_BYTES - 1] == (ETHERTYPE_ARP & 0xff))
-        return;
-    if (!packet_read(&packet, bytes + start, size - start))
-        abort();
-    if ((network.spy && network.spy(from, &packet)) || from->is_unplugged)
+    if (is_intercepted(from, heading, bytes, size) || from->is_unplugged)
         return;
 
     struct flight *flight =

@@ -39,6 +39,9 @@ struct network {
     uint64_t overflows; /* Packets that a hop has dropped. */
     /* If set, sees each packet that is sent, and returns whether it is lost. */
     bool (*spy)(const struct host *from, const struct packet *packet);
+    /* The same for the whole UDP payload, challenges included. */
+    bool (*wiretap)(const struct host *from, const struct heading *heading, const uint8_t *bytes,
+                    uint32_t size);
     struct host hosts[MOST_HOSTS];
     uint32_t host_count;
 };

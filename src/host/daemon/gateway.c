@@ -104,7 +104,6 @@ void gateway_arrange(struct gateway *gateway)
     overlay_release(&gateway->engine->overlay);
 }
 
-/* A packet's prefix overwrites the one before it, which has gone by then. */
 static void let_in(const struct net_table *table, struct link *link, const struct door *door,
                    const struct udp_datagram *datagram)
 {
@@ -130,7 +129,7 @@ static void let_in(const struct net_table *table, struct link *link, const struc
 
         if (packet_read(&packet, datagram->bytes + at, size) &&
             icrc_is_good(&fields, datagram->bytes + at, size))
-            link_send_written(&link->socket, &heading, datagram->bytes + at, size);
+            link_relay(link, &heading, datagram->bytes + at, size);
         else
             link->malformed_management++;
     }
@@ -140,7 +139,7 @@ static void let_in(const struct net_table *table, struct link *link, const struc
 static bool relay_inward(struct gateway *gateway, const struct door *door)
 {
     struct overlay *overlay = &gateway->engine->overlay;
-    struct udp_datagram datagram = {.bytes = gateway->room + VXLAN_LARGEST_PREFIX_BYTES};
+    struct udp_datagram datagram = {.bytes = gateway->room};
 
     if (!udp_receive(&door->socket, &datagram, 1))
         return false;

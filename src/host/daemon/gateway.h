@@ -17,7 +17,7 @@ struct gateway {
     struct engine *engine;
     int epoll_fd; /* Readable when gateway_relay() has work. */
     struct list doors;
-    uint8_t room[VXLAN_LARGEST_PREFIX_BYTES + 64 * KIB];
+    uint8_t room[64 * KIB];
 };
 
 /* Returns 0 or a negative errno. */

@@ -8,11 +8,15 @@
 
 #include "base/thread.h"
 #include "host/daemon/gateway.h"
+#include "host/daemon/tunnel_report.h"
+
+#define FAULT_LOG_GAP_NS (60 * SECOND)
 
 struct net_agent {
     pthread_t thread;
     int wake_fd;
     _Atomic bool is_stopping;
+    uint64_t next_fault_log_ns;
     struct gateway gateway;
 };
 
@@ -28,6 +32,8 @@ static uint64_t refresh(struct net_agent *agent)
     if (!carries_any)
         return NEVER;
     audience_announce_all(engine);
+    if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&engine->overlay))
+        agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_GAP_NS;
     return clock_now_ns() + AUDIENCE_REFRESH_NS;
 }
 

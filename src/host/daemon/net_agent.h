@@ -1,4 +1,7 @@
-/* The thread that runs the gateway, and keeps other hosts told of this one's multicast groups. */
+/*
+ * The thread that runs the gateway, keeps other hosts told of this host's multicast groups, and
+ * logs the faults of tunnels.
+ */
 #pragma once
 
 #include "host/nic/engine.h"

@@ -35,7 +35,9 @@ static struct net_table *build(const struct networks *networks, json_t *document
 static int prepare(struct networks *networks, const struct net_table *table,
                    struct installation *installation, struct reason *reason)
 {
-    int error = overlay_prepare(engine_of(networks), table, installation, reason);
+    int error =
+        overlay_prepare(engine_of(networks), table,
+                        networks->policy->registry->settings->secret_path, installation, reason);
 
     return error ? error : policy_check_intended(networks->policy, table, reason);
 }

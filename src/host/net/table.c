@@ -3,6 +3,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+struct host_facts {
+    bool is_daemon, is_peer;
+};
+
+struct builder {
+    struct net_table *table;
+    const struct intent *intent;
+    const struct intent_host *host; /* This one, or NULL. */
+    struct host_facts *facts;       /* In the order of the intent's hosts. */
+};
+
+static struct host_facts *facts_of(const struct builder *builder, const struct intent_host *host)
+{
+    return &builder->facts[host - builder->intent->hosts];
+}
+
 static int compare_addresses(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(union ibv_gid));
@@ -25,13 +41,21 @@ static void *duplicate(const void *elements, size_t count, size_t size)
     return copy ? memcpy(copy, elements, count * size) : NULL;
 }
 
-static void add_location(struct net_table *table, struct carried_network *network,
-                         const struct intent_endpoint *endpoint, bool is_here)
+static void add_location(const struct builder *builder, struct carried_network *network,
+                         const struct intent_endpoint *endpoint)
 {
+    struct net_table *table = builder->table;
+    struct host_facts *facts = facts_of(builder, endpoint->host);
+    bool is_here = endpoint->host == builder->host;
     struct net_location *location = &network->locations[network->location_count++];
 
-    *location = (struct net_location){endpoint->address, endpoint->host->address, is_here,
-                                      endpoint->is_physical, .is_exposed = endpoint->is_exposed};
+    *location = (struct net_location){endpoint->address,
+                                      endpoint->host->address,
+                                      is_here,
+                                      endpoint->is_physical,
+                                      .is_exposed = endpoint->is_exposed,
+                                      .host_is_daemon = facts->is_daemon};
+    facts->is_peer |= !net_is_local(location);
     network->has_gateway_here |= is_here && endpoint->is_physical;
     if (!is_here) {
         network->hosts[network->host_count++] = location->host;
@@ -56,9 +80,9 @@ static void keep_each_host_once(struct carried_network *network)
     network->host_count = kept;
 }
 
-static bool carry(struct net_table *table, const struct intent_network *source,
-                  const struct intent_host *host)
+static bool carry(const struct builder *builder, const struct intent_network *source)
 {
+    struct net_table *table = builder->table;
     struct carried_network *network = &table->networks[table->network_count++];
     const struct flows *flows = &source->flows;
 
@@ -72,7 +96,7 @@ static bool carry(struct net_table *table, const struct intent_network *source,
     if (!network->flows.rules || !network->locations || !network->hosts)
         return false;
     for (uint32_t i = 0; i < source->endpoint_count; i++)
-        add_location(table, network, &source->endpoints[i], source->endpoints[i].host == host);
+        add_location(builder, network, &source->endpoints[i]);
     qsort(network->locations, network->location_count, sizeof(*network->locations),
           compare_addresses);
     keep_each_host_once(network);
@@ -91,14 +115,45 @@ static const struct intent_host *find_host(const struct intent *intent,
     return NULL;
 }
 
-static bool fill(struct net_table *table, const struct intent *intent,
-                 const struct intent_host *host)
+static bool list_peers(const struct builder *builder)
 {
+    struct net_table *table = builder->table;
+    const struct intent *intent = builder->intent;
+    size_t count = 1;
+
+    for (uint32_t i = 0; i < intent->host_count; i++)
+        count += builder->facts[i].is_peer;
+    if (!(table->peers = calloc(count, sizeof(*table->peers))))
+        return false;
+    for (uint32_t i = 0; i < intent->host_count; i++) {
+        struct net_peer *peer = &table->peers[table->peer_count];
+
+        if (!builder->facts[i].is_peer)
+            continue;
+        peer->address = intent->hosts[i].address;
+        peer->is_daemon = builder->facts[i].is_daemon;
+        snprintf(peer->name, sizeof(peer->name), "%s", intent->hosts[i].name);
+        table->peer_count++;
+        table->daemon_count += peer->is_daemon;
+    }
+    qsort(table->peers, table->peer_count, sizeof(*table->peers), compare_addresses);
+    return true;
+}
+
+static bool fill(const struct builder *builder)
+{
+    struct net_table *table = builder->table;
+    const struct intent *intent = builder->intent;
+    const struct intent_host *host = builder->host;
     const struct intent_network *latest = NULL;
     size_t here = 1;
 
-    for (uint32_t i = 0; i < intent->endpoint_count; i++)
-        here += intent->endpoints[i].host == host;
+    for (uint32_t i = 0; i < intent->endpoint_count; i++) {
+        const struct intent_endpoint *endpoint = &intent->endpoints[i];
+
+        here += endpoint->host == host;
+        facts_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
+    }
     table->networks = calloc(here, sizeof(*table->networks));
     table->endpoints = calloc(here, sizeof(*table->endpoints));
     table->accounts = duplicate(intent->accounts, intent->account_count, sizeof(*table->accounts));
@@ -108,14 +163,14 @@ static bool fill(struct net_table *table, const struct intent *intent,
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
         if (endpoint->host == host && endpoint->network != latest &&
-            !carry(table, latest = endpoint->network, host))
+            !carry(builder, latest = endpoint->network))
             return false;
     }
     table->account_count = intent->account_count;
     qsort(table->networks, table->network_count, sizeof(*table->networks), compare_ids);
     qsort(table->endpoints, table->endpoint_count, sizeof(*table->endpoints), compare_names);
     qsort(table->accounts, table->account_count, sizeof(*table->accounts), compare_names);
-    return true;
+    return list_peers(builder);
 }
 
 struct net_table *net_table_build(const struct intent *intent, const union ibv_gid *addresses,
@@ -123,8 +178,11 @@ struct net_table *net_table_build(const struct intent *intent, const union ibv_g
 {
     const struct intent_host *host = find_host(intent, addresses, count);
     struct net_table *table = calloc(1, sizeof(*table));
+    struct host_facts *facts = calloc(intent->host_count + 1, sizeof(*facts));
+    bool is_filled = table && facts && fill(&(struct builder){table, intent, host, facts});
 
-    if (!table || !fill(table, intent, host)) {
+    free(facts);
+    if (!is_filled) {
         net_table_free(table);
         return NULL;
     }
@@ -149,6 +207,7 @@ void net_table_free(struct net_table *table)
     free(table->networks);
     free(table->endpoints);
     free(table->accounts);
+    free(table->peers);
     free(table);
 }
 

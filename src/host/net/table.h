@@ -6,11 +6,12 @@
 
 #include "host/net/intent.h"
 
-/* Each of these three begins with what it is found by. */
+/* Each of these four begins with what it is found by. */
 struct net_location {
     union ibv_gid address, host;
     bool is_here; /* Or, for a physical peer, its gateway is. */
     bool is_physical, is_exposed;
+    bool host_is_daemon;
     char account[LIMIT_NAME_SIZE]; /* Empty if it is elsewhere. */
 };
 
@@ -35,15 +36,26 @@ struct local_endpoint {
     union ibv_gid address;
 };
 
+/* A host that this one has a tunnel to. A gateway has one to itself. */
+struct net_peer {
+    union ibv_gid address;
+    /* It has an endpoint with an account in any network, or is a gateway, so it must authenticate.
+     */
+    bool is_daemon;
+    char name[LIMIT_NAME_SIZE];
+};
+
 struct net_table {
     bool has_host; /* The intent names this one. */
     char host_name[LIMIT_NAME_SIZE];
     union ibv_gid host;
     uint16_t vxlan_port;
     uint32_t network_count, endpoint_count, account_count;
-    struct carried_network *networks; /* By id. */
-    struct local_endpoint *endpoints; /* By name. */
-    struct net_account *accounts;     /* The same. */
+    uint32_t peer_count, daemon_count; /* The daemons are among the peers. */
+    struct net_peer *peers;            /* By address. */
+    struct carried_network *networks;  /* By id. */
+    struct local_endpoint *endpoints;  /* By name. */
+    struct net_account *accounts;      /* The same. */
 };
 
 /* For the host that has the first of these addresses that any has. NULL without memory. */

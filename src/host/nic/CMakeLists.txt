@@ -10,5 +10,7 @@ add_library(nic STATIC
     epitaph.c inbox.c link.c links.c outbox.c outlet.c path.c peer.c udp.c wire.c wire_requester.c
     wire_responder.c
     # Virtual networks.
-    audience.c overlay.c seat.c tunnel.c)
-target_link_libraries(nic PUBLIC net abi roce sched base Threads::Threads)
+    audience.c overlay.c seat.c tunnel.c
+    # Authentication between daemons.
+    keyring.c tunnel_auth.c tunnel_tag.c)
+target_link_libraries(nic PUBLIC net abi roce sched secret base Threads::Threads)

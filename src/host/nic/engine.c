@@ -100,7 +100,7 @@ static void fire_timers(struct engine *engine, struct heap *timers)
     uint64_t cost_ns = advance_clock(engine);
     engine->counters.timer_ns += cost_ns;
     if (engine->woken)
-        job_bill_waking(engine->woken, cost_ns);
+        job_bill_outside_turn(engine->woken, cost_ns);
 }
 
 /* Gives each ready port a turn. Returns whether any was ready. */
@@ -343,6 +343,7 @@ struct engine *engine_create(const struct device_description *devices, uint32_t 
     if (!error) {
         engine->epoch = 1;
         engine->overlay.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+        engine->overlay.keyring_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         engine->network_review.fire = review_network;
         engine->contest_review.fire = review_contest;
         cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);

@@ -36,5 +36,6 @@ void epitaph_answer(struct link *link, const struct arrived *arrived)
         (epitaph->answer.syndrome == SYNDROME_ACK && psn_before(epitaph->answer.psn, packet->psn)))
         return;
     if (link_verify(link, arrived->heading, arrived->bytes, arrived->size))
-        link->counters.sent_packets += link_send_now(link, &epitaph->heading, &epitaph->answer);
+        link->counters.sent_packets +=
+            link_send_on_engine(link, &epitaph->heading, &epitaph->answer);
 }

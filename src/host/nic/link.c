@@ -71,11 +71,11 @@ void link_close(struct link *link)
     free(link);
 }
 
-int link_find_mtu(const struct link *link, uint32_t prefix_bytes, char interface[IF_NAMESIZE])
+int link_find_mtu(const struct link *link, uint32_t tunnel_bytes, char interface[IF_NAMESIZE])
 {
     int interface_mtu = udp_find_interface(&link->socket, interface);
     int overhead = (gid_is_ipv4(&link->socket.address.ip) ? IPV4_HEADER_BYTES : IPV6_HEADER_BYTES) +
-                   UDP_HEADER_BYTES + (int)prefix_bytes + PACKET_OVERHEAD_BYTES;
+                   UDP_HEADER_BYTES + (int)tunnel_bytes + PACKET_OVERHEAD_BYTES;
 
     for (enum ibv_mtu mtu = IBV_MTU_4096; mtu >= IBV_MTU_256; mtu--) {
         if ((int)mtu_bytes(mtu) + overhead <= interface_mtu)
@@ -90,35 +90,112 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer)
            peer_list_allows(link->allowed, peer);
 }
 
-bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
-                       uint8_t *packet, uint32_t size)
+/* A packet that is sent by itself, with room for all that a tunnel adds. */
+struct single {
+    uint8_t bytes[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES];
+    uint32_t size;
+};
+
+static bool send_bytes(const struct udp_socket *socket, const struct heading *heading,
+                       uint8_t *bytes, uint32_t size)
 {
-    struct ip_fields fields = link_fields_out(socket, heading);
+    return udp_send(socket, &(struct udp_datagram){*heading, bytes, size, size}, 1) == 1;
+}
+
+/* Completes a packet of `size` bytes that lies after the room for its prefix. */
+static void wrap(const struct link *link, const struct heading *heading, struct single *single,
+                 uint32_t size)
+{
+    struct ip_fields fields = link_fields_out(&link->socket, heading);
     uint32_t prefix = link_prefix_size(heading);
 
-    icrc_write(&fields, packet, size);
+    icrc_write(&fields, single->bytes + prefix, size);
     if (prefix)
-        vxlan_write(heading->tunnel.network, &fields, size, packet - prefix);
-    size += prefix;
-    return udp_send(socket, &(struct udp_datagram){*heading, packet - prefix, size, size}, 1) == 1;
+        vxlan_write(heading->tunnel.network, &fields, size, single->bytes);
+    single->size = prefix + size;
+}
+
+static void compose(const struct link *link, const struct heading *heading,
+                    const struct packet *packet, struct single *single)
+{
+    uint8_t *bytes = single->bytes + link_prefix_size(heading);
+    uint32_t size = packet_write(packet, bytes);
+
+    if (packet->size)
+        memcpy(bytes + packet_headers_size(packet), packet->payload, packet->size);
+    wrap(link, heading, single, size);
+}
+
+/* Adds a trailer if the packet goes through a tunnel to a daemon. */
+static void sign(struct keyring *keyring, bool is_on_engine, const struct heading *heading,
+                 struct single *single)
+{
+    struct tunnel_peer *daemon = link_find_daemon(keyring, heading);
+
+    if (!daemon)
+        return;
+    tunnel_peer_sign(daemon, is_on_engine ? &keyring->signer : &keyring->shared_signer,
+                     single->bytes, single->size);
+    single->size += TUNNEL_TRAILER_BYTES;
+}
+
+static bool send_off_engine(const struct link *link, const struct heading *heading,
+                            struct single *single)
+{
+    struct overlay *overlay = &link->engine->overlay;
+
+    pthread_mutex_lock(&overlay->keyring_lock);
+    sign(overlay->keyring, false, heading, single);
+    pthread_mutex_unlock(&overlay->keyring_lock);
+    return link_reaches(link, &heading->peer) &&
+           send_bytes(&link->socket, heading, single->bytes, single->size);
 }
 
 bool link_send_now(const struct link *link, const struct heading *heading,
                    const struct packet *packet)
 {
-    uint8_t room[VXLAN_LARGEST_PREFIX_BYTES + PACKET_LARGEST_BYTES];
-    uint8_t *bytes = room + VXLAN_LARGEST_PREFIX_BYTES;
-    uint32_t size = packet_write(packet, bytes);
+    struct single single;
 
-    if (packet->size)
-        memcpy(bytes + packet_headers_size(packet), packet->payload, packet->size);
+    compose(link, heading, packet, &single);
+    return send_off_engine(link, heading, &single);
+}
+
+bool link_send_on_engine(const struct link *link, const struct heading *heading,
+                         const struct packet *packet)
+{
+    struct single single;
+
+    compose(link, heading, packet, &single);
+    sign(link->engine->overlay.keyring, true, heading, &single);
     return link_reaches(link, &heading->peer) &&
-           link_send_written(&link->socket, heading, bytes, size);
+           send_bytes(&link->socket, heading, single.bytes, single.size);
+}
+
+bool link_relay(const struct link *link, const struct heading *heading, const uint8_t *packet,
+                uint32_t size)
+{
+    struct single single;
+
+    memcpy(single.bytes + link_prefix_size(heading), packet, size);
+    wrap(link, heading, &single, size);
+    return send_off_engine(link, heading, &single);
+}
+
+bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
+                       uint8_t *packet, uint32_t size)
+{
+    struct ip_fields fields = link_fields_out(socket, heading);
+
+    icrc_write(&fields, packet, size);
+    return send_bytes(socket, heading, packet, size);
 }
 
 bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
                  uint32_t size)
 {
+    if (heading->tunnel.is_verified)
+        return true;
+
     struct ip_fields fields = link_fields_in(&link->socket, heading);
     bool is_good = icrc_is_good(&fields, bytes, size);
 

@@ -9,11 +9,16 @@
 #include "abi/counters.h"
 #include "host/nic/epitaph.h"
 #include "host/nic/inbox.h"
+#include "host/nic/keyring.h"
 #include "host/nic/outbox.h"
 #include "host/nic/turn.h"
 #include "roce/vxlan.h"
 
 #define LINK_USUAL_HOP_LIMIT 64
+/* The most that a tunnel adds to a packet. */
+#define TUNNEL_OVERHEAD_BYTES (VXLAN_LARGEST_PREFIX_BYTES + TUNNEL_TRAILER_BYTES)
+/* Computing a tag over a byte takes about as long as copying so many. */
+#define TUNNEL_TAG_WORK_PER_BYTE 4
 
 struct engine;
 
@@ -52,25 +57,31 @@ struct link *link_open(struct engine *engine, const struct udp_address *address,
 void link_close(struct link *link);
 
 /* The largest payload that its interface now carries, or a negative errno. It may block. */
-int link_find_mtu(const struct link *link, uint32_t prefix_bytes, char interface[IF_NAMESIZE]);
+int link_find_mtu(const struct link *link, uint32_t tunnel_bytes, char interface[IF_NAMESIZE]);
 
 /* Whether packets may go there. */
 bool link_reaches(const struct link *link, const union ibv_gid *peer);
 
-/* Sends one packet by itself, uncounted. Any thread may call. Returns whether the kernel took it.
- */
+/* Each of these sends one packet by itself, uncounted, and returns whether the kernel took it. */
+
+/* For any thread but the engine's. */
 bool link_send_now(const struct link *link, const struct heading *heading,
                    const struct packet *packet);
+bool link_send_on_engine(const struct link *link, const struct heading *heading,
+                         const struct packet *packet);
 
-/* The same for one that is written, whose ICRC it replaces. There is room for a prefix before it.
- */
+/* For any thread but the engine's: a packet that packet_read() has accepted, through a tunnel. */
+bool link_relay(const struct link *link, const struct heading *heading, const uint8_t *packet,
+                uint32_t size);
+
+/* A packet of the physical network, from any socket. Its ICRC is replaced. */
 bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
                        uint8_t *packet, uint32_t size);
 
 /* On the engine's thread: takes in a batch of packets. Returns whether there were any. */
 bool link_poll(struct link *link);
 
-/* Checks the ICRC of a packet that has come, and counts it if it is wrong. */
+/* Checks the ICRC of a packet that has come with no tag, and counts it if it is wrong. */
 bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
                  uint32_t size);
 
@@ -106,6 +117,13 @@ static inline struct heading link_heading_back(const struct link *link, const st
 static inline uint32_t link_prefix_size(const struct heading *heading)
 {
     return heading->tunnel.network ? vxlan_prefix_size(&heading->tunnel.near) : 0;
+}
+
+/* Whose key signs a packet; NULL in the physical network, and for a plain VXLAN peer. */
+static inline struct tunnel_peer *link_find_daemon(const struct keyring *keyring,
+                                                   const struct heading *heading)
+{
+    return heading->tunnel.network ? keyring_find(keyring, &heading->peer) : NULL;
 }
 
 /* These two give the headers that the ICRC covers, which in a tunnel are the inner ones. */

@@ -38,6 +38,8 @@ void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
              size = prefix + packet_write(packet, bytes + prefix);
     struct udp_datagram *next = &outbox->datagrams[outbox->count];
 
+    if (link_find_daemon(outbox->link->engine->overlay.keyring, heading))
+        size += TUNNEL_TRAILER_BYTES;
     if (outbox->count && may_extend(outbox, next - 1, heading, size)) {
         next[-1].size += size;
     } else {
@@ -53,7 +55,7 @@ void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
         !verb_has_response(packet->kind.verb))
         outbox->last_request = bytes + prefix;
     if (outbox->count == UDP_MOST_DATAGRAMS ||
-        outbox->used > OUTBOX_BYTES - VXLAN_LARGEST_PREFIX_BYTES - PACKET_LARGEST_BYTES)
+        outbox->used > OUTBOX_BYTES - TUNNEL_OVERHEAD_BYTES - PACKET_LARGEST_BYTES)
         outbox_flush(outbox);
 }
 
@@ -65,10 +67,13 @@ static uint32_t packets_in(const struct udp_datagram *run)
 static void seal(const struct outbox *outbox, const struct udp_datagram *run)
 {
     struct ip_fields fields = link_fields_out(outbox->socket, &run->heading);
+    struct keyring *keyring = outbox->link->engine->overlay.keyring;
+    struct tunnel_peer *daemon = link_find_daemon(keyring, &run->heading);
     uint32_t prefix = link_prefix_size(&run->heading);
+    uint32_t added = prefix + (daemon ? TUNNEL_TRAILER_BYTES : 0);
 
     for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
-        uint32_t size = min_u64(run->segment_size, run->size - offset) - prefix;
+        uint32_t size = min_u64(run->segment_size, run->size - offset) - added;
         uint8_t *packet = run->bytes + offset + prefix;
 
         icrc_write(&fields, packet, size);
@@ -76,10 +81,12 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
             tap_record(&(struct sighting){fields, packet, size, size}, outbox->tenant, NULL);
         if (!prefix)
             fields.identification++;
-        else if (offset && size + prefix == run->segment_size)
+        else if (offset && size + added == run->segment_size)
             memcpy(packet - prefix, run->bytes, prefix);
         else
             vxlan_write(run->heading.tunnel.network, &fields, size, packet - prefix);
+        if (daemon)
+            tunnel_peer_sign(daemon, &keyring->signer, packet - prefix, prefix + size);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "host/nic/detour.h"
+#include "host/nic/tunnel_auth.h"
 #include "host/nic/wire.h"
 
 /* So many are reviewed at a time, since each may take thousands of rules. */
@@ -127,19 +128,12 @@ static bool is_open_at(const struct link *link, uint16_t port)
     return link->tunnel_socket.fd >= 0 && link->tunnel_socket.address.port == port;
 }
 
-int overlay_prepare(struct engine *engine, const struct net_table *table,
-                    struct installation *installation, struct reason *reason)
+static int open_socket(const struct engine *engine, struct installation *installation,
+                       struct reason *reason)
 {
-    *installation = (struct installation){.table = table, .socket.fd = -1};
-    for (uint32_t i = 0; table && table->network_count && i < engine->link_count; i++) {
-        if (!installation->link && gid_equals(&engine->links[i]->socket.address.ip, &table->host))
-            installation->link = engine->links[i];
-    }
-    if (!table || !installation->link || is_open_at(installation->link, table->vxlan_port))
-        return 0;
-
     struct udp_address address = installation->link->socket.address;
-    address.port = table->vxlan_port;
+
+    address.port = installation->table->vxlan_port;
 
     int error = udp_open(&installation->socket, &address);
     if (error) {
@@ -155,15 +149,36 @@ int overlay_prepare(struct engine *engine, const struct net_table *table,
     return 0;
 }
 
+int overlay_prepare(struct engine *engine, const struct net_table *table, const char *secret_path,
+                    struct installation *installation, struct reason *reason)
+{
+    *installation = (struct installation){.table = table, .socket.fd = -1};
+    for (uint32_t i = 0; table && table->network_count && i < engine->link_count; i++) {
+        if (!installation->link && gid_equals(&engine->links[i]->socket.address.ip, &table->host))
+            installation->link = engine->links[i];
+    }
+    if (!table || !installation->link)
+        return 0;
+
+    int error = is_open_at(installation->link, table->vxlan_port)
+                    ? 0
+                    : open_socket(engine, installation, reason);
+    if (error || !table->daemon_count)
+        return error;
+    return keyring_make(&installation->keyring, table, engine->overlay.keyring, secret_path,
+                        reason);
+}
+
 void overlay_abandon(struct installation *installation)
 {
+    keyring_free(installation->keyring);
     if (installation->socket.fd >= 0)
         udp_close(&installation->socket);
 }
 
 struct exchange {
     struct overlay *overlay;
-    struct installation *installation; /* It comes back with the socket that is to be closed. */
+    struct installation *installation; /* It comes back with the former socket and keyring. */
 };
 
 static void exchange_tables(void *argument)
@@ -172,6 +187,7 @@ static void exchange_tables(void *argument)
     struct installation *installation = exchange->installation;
     struct overlay *overlay = exchange->overlay;
     struct udp_socket fresh = installation->socket;
+    struct keyring *former = overlay->keyring;
 
     if (overlay->link && (overlay->link != installation->link || fresh.fd >= 0)) {
         installation->socket = overlay->link->tunnel_socket;
@@ -184,12 +200,17 @@ static void exchange_tables(void *argument)
         overlay->link->tunnel_socket = fresh;
     overlay->table = installation->table;
     overlay->generation++;
+    overlay->keyring = installation->keyring;
+    installation->keyring = former;
+    tunnel_auth_review(container_of(overlay, struct engine, overlay));
 }
 
 void overlay_install(struct engine *engine, struct installation *installation)
 {
     pthread_rwlock_wrlock(&engine->overlay.lock);
+    pthread_mutex_lock(&engine->overlay.keyring_lock);
     engine_call(engine, exchange_tables, &(struct exchange){&engine->overlay, installation});
+    pthread_mutex_unlock(&engine->overlay.keyring_lock);
     pthread_rwlock_unlock(&engine->overlay.lock);
     overlay_abandon(installation);
     for (struct sweep sweep = {engine, 0}; sweep.bucket < QP_BUCKETS;)

@@ -9,11 +9,13 @@
 
 #include "host/net/table.h"
 #include "host/nic/audience.h"
+#include "host/nic/timer.h"
 #include "host/nic/udp.h"
 
 #define OVERLAY_FLOWS 4096
 
 struct engine;
+struct keyring;
 struct link;
 struct qp;
 struct seat;
@@ -29,8 +31,12 @@ struct flow_verdict {
 struct overlay {
     pthread_rwlock_t lock; /* For others than the engine, which never takes it. */
     const struct net_table *table;
-    uint32_t generation; /* Of the table. Never zero while there is one. */
-    struct link *link;   /* This host's, while it carries any network. */
+    uint32_t generation;     /* Of the table. Never zero while there is one. */
+    struct link *link;       /* This host's, while it carries any network. */
+    struct keyring *keyring; /* NULL while it has no tunnel to a daemon, or cannot have one. */
+    /* For others than the engine: over signing. A change of `keyring` takes `lock` and this. */
+    pthread_mutex_t keyring_lock;
+    struct timer challenging;
     struct flow_verdict flows[OVERLAY_FLOWS];
     struct audience audience;
 };
@@ -66,14 +72,15 @@ struct installation {
     const struct net_table *table;
     struct link *link;
     struct udp_socket socket; /* Its descriptor is negative if it could not be opened. */
+    struct keyring *keyring;
 };
 
 /*
- * One thread at a time calls these. The first opens the socket that the table needs, and returns 0
- * or a negative errno with the cause. One of the others must follow, and either may after a
- * failure.
+ * One thread at a time calls these. The first opens the socket that the table needs, reads the
+ * secret if the table has the first tunnel to a daemon, and returns 0 or a negative errno with the
+ * cause. One of the others must follow, and either may after a failure.
  */
-int overlay_prepare(struct engine *engine, const struct net_table *table,
+int overlay_prepare(struct engine *engine, const struct net_table *table, const char *secret_path,
                     struct installation *installation, struct reason *reason);
 void overlay_abandon(struct installation *installation);
 /* When it returns, the former table is unused, and each QP that this one forbids has failed. */

@@ -205,7 +205,7 @@ __attribute__((noinline)) bool job_wake(struct job *job)
     return true;
 }
 
-void job_bill_waking(struct job *job, uint64_t cost_ns)
+void job_bill_outside_turn(struct job *job, uint64_t cost_ns)
 {
     cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
     fair_charge(&job->lane->share, cost_ns);

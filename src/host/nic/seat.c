@@ -57,7 +57,7 @@ int seat_take(struct seat *seat, struct engine *engine, const char *endpoint, st
             "account '%s' has no endpoint '%s' on this host; see 'fairverbs net show'",
             seat->account, endpoint);
 
-    int mtu = link ? link_find_mtu(link, VXLAN_LARGEST_PREFIX_BYTES, (char[IF_NAMESIZE]){0})
+    int mtu = link ? link_find_mtu(link, TUNNEL_OVERHEAD_BYTES, (char[IF_NAMESIZE]){0})
                    : LIMIT_DATAGRAM_BYTES;
     if (mtu < 0)
         return reason_set(reason, mtu, "no packet in VXLAN fits this host's interface");

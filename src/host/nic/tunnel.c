@@ -1,25 +1,31 @@
 #include "host/nic/tunnel.h"
 
+#include "host/nic/tunnel_auth.h"
 #include "host/nic/wire.h"
 
-/* The table's word on the packet's source and destination; NULL if its sender has no such source.
- */
-static const struct flow_verdict *authenticate(struct link *link, const struct heading *heading)
+/* The table's word on the packet's addresses; NULL if its sender may not speak for the source. */
+static const struct flow_verdict *check_source(struct link *link, const struct heading *heading)
 {
     const struct tunnel *tunnel = &heading->tunnel;
     const struct flow_verdict *flow =
         overlay_judge(&link->engine->overlay, tunnel->network, &tunnel->far, &tunnel->near);
 
-    if (likely(flow->source && gid_equals(&flow->source->host, &heading->peer)))
-        return flow;
-    link->counters.forged_packets++;
-    return NULL;
+    if (unlikely(!flow->source || !gid_equals(&flow->source->host, &heading->peer))) {
+        link->counters.forged_packets++;
+        return NULL;
+    }
+    /* No key is kept for this host itself unless it is a gateway, nor for any without a secret. */
+    if (unlikely(flow->source->host_is_daemon && !tunnel->is_verified)) {
+        link->counters.untagged_packets++;
+        return NULL;
+    }
+    return flow;
 }
 
 /* Only a peer that is no daemon asks. */
 static void answer_arp(struct link *link, const struct heading *heading)
 {
-    const struct flow_verdict *flow = authenticate(link, heading);
+    const struct flow_verdict *flow = check_source(link, heading);
     struct heading back = link_heading_back(link, heading, 0);
     struct ip_fields fields = link_fields_out(&link->socket, &back);
     uint8_t bytes[VXLAN_ARP_BYTES];
@@ -64,21 +70,44 @@ static void pass_to_gateway(struct link *link, const struct arrived *arrived)
         link->counters.overflowed_packets++;
 }
 
+/* A daemon that runs another revision of the intent may sign packets that we have no key for. */
+static void count_unreadable(struct link *link, const struct arrived *arrived)
+{
+    uint32_t size = arrived->size - min_u64(arrived->size, TUNNEL_TRAILER_BYTES);
+
+    if (vxlan_read_challenge(arrived->bytes, size, &(struct vxlan_challenge){0}))
+        link->counters.stray_packets++;
+    else if (vxlan_read(arrived->bytes, size, &(uint32_t){0}, &(struct ip_fields){0}))
+        link->counters.forged_packets++;
+    else
+        link->counters.malformed_packets++;
+}
+
 bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *arrived)
 {
+    struct tunnel_peer *daemon = keyring_find(link->engine->overlay.keyring, &heading->peer);
+
+    if (daemon && !tunnel_auth_admit(link, daemon, arrived))
+        return false;
+
     struct ip_fields inner = {0};
     uint32_t network = 0, start = vxlan_read(arrived->bytes, arrived->size, &network, &inner);
     bool is_arp = !start && vxlan_read_arp(arrived->bytes, arrived->size, &network, &inner);
 
-    heading->tunnel = (struct tunnel){network, inner.source_port, inner.hop_limit,
-                                      inner.destination, inner.source};
+    heading->tunnel =
+        (struct tunnel){network,           inner.source_port, inner.hop_limit,
+                        inner.destination, inner.source,      .is_verified = daemon != NULL};
     if (unlikely(is_arp)) {
         answer_arp(link, heading);
         return false;
     }
+    if (unlikely(!start)) {
+        count_unreadable(link, arrived);
+        return false;
+    }
     arrived->bytes += start;
     arrived->size -= start;
-    if (unlikely(!start || !packet_read(&arrived->packet, arrived->bytes, arrived->size))) {
+    if (unlikely(!packet_read(&arrived->packet, arrived->bytes, arrived->size))) {
         link->counters.malformed_packets++;
         return false;
     }
@@ -86,7 +115,7 @@ bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *a
     heading->traffic_class =
         (inner.traffic_class & ~ECN_MASK) | (heading->traffic_class & ECN_MASK);
 
-    const struct flow_verdict *flow = authenticate(link, heading);
+    const struct flow_verdict *flow = check_source(link, heading);
     if (unlikely(!flow))
         return false;
     if (likely(flow->destination && net_is_local(flow->destination)))

@@ -4,7 +4,7 @@
 #include "host/nic/link.h"
 
 /*
- * Takes the outer headers off, and checks that the host which has sent the packet has its source.
+ * Takes the outer headers off, and checks that the packet comes from the host that has its source.
  * Returns whether `arrived`, whose heading is `heading`, is now a packet for one QP of this host.
  * Any other has been dealt with, or counted.
  */

@@ -116,5 +116,5 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
 /* Queues the job for a turn. Returns false if it was queued already. */
 bool job_wake(struct job *job);
 void job_cancel(struct job *job);
-/* Bills a job that is queued for the timers that woke it. */
-void job_bill_waking(struct job *job, uint64_t cost_ns);
+/* Bills a queued job for work before its turn, such as the timers that woke it. */
+void job_bill_outside_turn(struct job *job, uint64_t cost_ns);

@@ -19,6 +19,7 @@ struct tunnel {
     uint16_t port; /* Of one that has come, its source's. */
     uint16_t hop_limit;
     union ibv_gid near, far;
+    bool is_verified; /* It has come with a right tag. */
 };
 
 static inline bool tunnel_equals(const struct tunnel *a, const struct tunnel *b)

@@ -170,6 +170,10 @@ static void queue(struct qp *qp, const struct arrived *arrived)
     list_append(arrived->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
                 &parcel->link);
     job_wake(&qp->job);
+    /* A tag is checked before anything else is read, and so outside the owner's turn. */
+    if (arrived->heading->tunnel.is_verified)
+        job_bill_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)arrived->size /
+                                            qp->context->engine->work_per_ns);
 }
 
 static bool come_in(const struct passage *passage)

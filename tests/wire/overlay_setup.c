@@ -1,0 +1,40 @@
+#include "overlay_setup.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "services/require.h"
+
+static void exchange(struct host *host, struct installation *installation)
+{
+    const struct net_table *former = host->engine->overlay.table;
+
+    overlay_install(host->engine, installation);
+    net_table_free((struct net_table *)former);
+}
+
+void overlay_setup_install(struct host *host, const char *intent_text, const char *secret)
+{
+    struct installation installation;
+    struct intent intent;
+    struct reason reason;
+    char path[32];
+    json_t *document = intent_load(intent_text, strlen(intent_text), &reason);
+    int fd = memfd_create("secret", MFD_CLOEXEC);
+
+    REQUIRE(fd >= 0 && dprintf(fd, "%s", secret) > 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    REQUIRE(!intent_compile(document, &intent, &reason));
+    REQUIRE(!overlay_prepare(host->engine, net_table_build(&intent, &host->address, 1), path,
+                             &installation, &reason));
+    exchange(host, &installation);
+    intent_free(&intent);
+    json_decref(document);
+    close(fd);
+}
+
+void overlay_setup_remove(struct host *host)
+{
+    exchange(host, &(struct installation){.socket.fd = -1});
+}
