@@ -15,7 +15,7 @@ add_library(daemon STATIC
     cm_netlink.c cm_netns.c cm_probe.c cm_route.c cm_seat.c cm_wire.c
     # Virtual networks, and the cluster.
     cluster.c gateway.c herald.c intent_store.c net_agent.c net_commands.c networks.c
-    sensitivity.c)
+    sensitivity.c tunnel_report.c)
 target_link_libraries(daemon PUBLIC etcd nic roce config PkgConfig::JANSSON PkgConfig::MICROHTTPD
                                     PkgConfig::MNL PkgConfig::SYSTEMD ${SUBID_LIBRARY})
 

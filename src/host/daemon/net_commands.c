@@ -5,6 +5,7 @@
 
 #include "abi/document.h"
 #include "host/daemon/cluster.h"
+#include "host/daemon/tunnel_report.h"
 #include "host/net/changes.h"
 #include "host/net/trace.h"
 
@@ -52,10 +53,12 @@ static struct running read_for(struct networks *networks, const struct caller *c
 static json_t *show(struct networks *networks, const struct caller *caller)
 {
     struct running running = read_for(networks, caller);
+    json_t *tunnels = tunnel_report_describe(&networks->policy->registry->engine->overlay,
+                                             running.edition.document);
 
-    return json_pack("{s:I, s:s, s:s, s:o}", "revision", (json_int_t)running.edition.revision,
+    return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.edition.revision,
                      "host", running.host, "problem", running.problem.text, "intent",
-                     running.edition.document);
+                     running.edition.document, "tunnels", tunnels);
 }
 
 static json_t *trace(struct networks *networks, const struct caller *caller, json_t *question,

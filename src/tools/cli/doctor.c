@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/net_client.h"
 #include "tools/cli/private_daemon.h"
 #include "tools/cli/watch_options.h"
 #include "tools/inspect/checkup.h"
@@ -35,7 +36,12 @@ int command_doctor(int argc, char **argv)
 
     struct checkup checkup = {
         .watch = &watch, .reading = &reading, .has_private_daemon = socket >= 0};
+    if (!reading.absence)
+        checkup.networks =
+            net_ask(&(struct network_request){.action = NETWORK_SHOW}, NULL, 0, &reason);
+
     int error = checkup_run(&checkup, options.as_json);
+    json_decref(checkup.networks);
     if (socket >= 0)
         close(socket);
     reading_free(&reading);

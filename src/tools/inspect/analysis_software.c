@@ -84,6 +84,9 @@ static void add_drops(struct analysis *analysis)
         {"link", "corrupt_packets", "drops_corrupt_per_s", "  wrong ICRC"},
         {"link", "stray_packets", "drops_stray_per_s", "  stray"},
         {"link", "forged_packets", "drops_forged_per_s", "  not from its source's host"},
+        {"link", "untagged_packets", "drops_untagged_per_s", "  not authenticated"},
+        {"link", "wrong_tag_packets", "drops_wrong_tag_per_s", "  forged, or another secret"},
+        {"link", "replayed_packets", "drops_replayed_per_s", "  replayed"},
         {"link", "denied_packets", "drops_denied_per_s", "  against a network's rules"},
     };
 

@@ -59,6 +59,7 @@ int checkup_run(struct checkup *checkup, bool as_json)
     checkup->findings = json_array();
     checkup_host(checkup);
     checkup_rules(checkup);
+    checkup_tunnels(checkup);
     for (uint32_t i = 0; i < checkup->reading->port_count; i++)
         checkup_port(checkup, &checkup->reading->ports[i]);
 

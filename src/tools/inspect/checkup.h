@@ -14,6 +14,7 @@ struct checkup {
     const struct watch *watch;
     const struct reading *reading;
     bool has_private_daemon; /* None ran, and one was started for the checkup. */
+    json_t *networks;        /* The daemon's answer to NETWORK_SHOW, or NULL. */
     const char *topic;       /* Of the next findings. */
     json_t *findings;
     unsigned problems, warnings;
@@ -30,4 +31,5 @@ json_t *checkup_add(struct checkup *checkup, enum severity severity, const char 
 
 void checkup_host(struct checkup *checkup);
 void checkup_rules(struct checkup *checkup);
+void checkup_tunnels(struct checkup *checkup);
 void checkup_port(struct checkup *checkup, const struct seen_port *port);
