@@ -95,6 +95,35 @@ quick_a_server_does_what_its_client_says() {
     finish server 1
 }
 
+# expect_bound OPTIONS FLAG...: a server with no options refuses the load, and names those.
+expect_bound() {
+    start_server load
+    expect_refusal 1 "at the server: .*start the server with $1\$" \
+        fairverbs bench load --connect 127.0.0.1 -p "$PORT" --count 1 --depth 1 --events "${@:2}"
+    finish server 1
+}
+
+quick_a_server_bounds_what_its_client_may_ask() {
+    local needed
+
+    start_daemon
+    expect_bound '--max-processes 17' --processes 17
+    expect_bound '--max-threads 66' --processes 2 --threads 33 --qps 33
+    expect_bound '--max-memory 1...M' --mr-size 1G
+    expect_bound '--max-memory 1...M' --mrs 300000 --request write:1
+    expect_bound '--max-memory [0-9]+M' --request send:1 --qps 256 --threads 8 --receive-depth 32768
+
+    start_server load --max-memory 8M
+    expect_refusal 1 'max-memory' fairverbs bench load --connect 127.0.0.1 -p "$PORT" --processes 17
+    finish server 1
+    read -ra needed < <(sed 's/.*start the server with//' stderr)
+    start_server load "${needed[@]}"
+    expect_load '.requests == 17' --connect 127.0.0.1 -p "$PORT" --processes 17 --count 1 --events
+    finish server
+    expect_refusal 2 'are for a --server' fairverbs bench load --max-memory 8G
+    expect_refusal 2 "--max-memory 'much'" fairverbs bench load --server --max-memory much
+}
+
 slow_qp_scale_runs_alone_and_against_a_server() {
     local flags=(--n_core "1,2" --n_qp "4,32" --duration 100ms --json)
 

@@ -89,10 +89,11 @@ static int run_once(const struct load_run *run, int listener, struct load_outcom
 {
     struct reason reason;
     struct load load;
-    int error = run->is_server ? load_start_server(&load, listener, &run->site, &reason)
-                : run->server  ? load_start_client(&load, &run->plan, &run->site, run->server,
-                                                   run->port, run->has_sequel, &reason)
-                               : load_start(&load, &run->plan, &run->site, &reason);
+    int error = run->is_server
+                    ? load_start_server(&load, listener, &run->site, &run->bound, &reason)
+                : run->server ? load_start_client(&load, &run->plan, &run->site, run->server,
+                                                  run->port, run->has_sequel, &reason)
+                              : load_start(&load, &run->plan, &run->site, &reason);
 
     *outcome = (struct load_outcome){0};
     if (!error && run->is_controlled) {

@@ -7,8 +7,9 @@
 struct load_run {
     struct plan plan;
     struct site site;
-    const char *server; /* The host to connect to, or NULL for both ends here. */
-    const char *listen; /* For a server: its address, or NULL for all. */
+    const char *server;  /* The host to connect to, or NULL for both ends here. */
+    const char *listen;  /* For a server: its address, or NULL for all. */
+    struct demand bound; /* For a server: the most that a client may ask for. */
     uint64_t port;
     bool is_server;
     bool has_sequel;

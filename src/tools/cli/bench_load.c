@@ -13,6 +13,7 @@ struct load_options {
     struct report_output output;
     struct load_run run;
     struct steps processes, qps;
+    bool has_bound;
 };
 
 static struct load_run *run_of(void *options)
@@ -43,6 +44,29 @@ OPTION_FLAG(set_controlled, struct load_options, run.is_controlled)
 static int set_port(void *options, const char *text, struct reason *reason)
 {
     return options_parse_count(text, 1, UINT16_MAX, &run_of(options)->port, reason);
+}
+
+static struct demand *bound_of(void *options)
+{
+    ((struct load_options *)options)->has_bound = true;
+    return &run_of(options)->bound;
+}
+
+static int set_max_processes(void *options, const char *text, struct reason *reason)
+{
+    return options_parse_count(text, 1, PLAN_MOST_PROCESSES, &bound_of(options)->processes, reason);
+}
+
+static int set_max_threads(void *options, const char *text, struct reason *reason)
+{
+    return options_parse_count(text, 1, PLAN_MOST_THREADS, &bound_of(options)->threads, reason);
+}
+
+static int set_max_memory(void *options, const char *text, struct reason *reason)
+{
+    if (units_parse_size(text, MIB, UINT64_MAX, &bound_of(options)->memory_bytes))
+        return reason_set(reason, -EINVAL, "give a size such as 8G, of at least 1M");
+    return 0;
 }
 
 static int set_ib_port(void *options, const char *text, struct reason *reason)
@@ -93,6 +117,9 @@ static int set_qp_steps(void *options, const char *text, struct reason *reason)
 #define SITE_OPTIONS \
     {"server", NULL, "serve a client, which says what the load is", set_server}, \
     {"listen", "IP", "the server's address (default: all of this host's)", set_listen}, \
+    {"max-processes", "N", "the most processes that a server lets a client ask for (default: 16)", set_max_processes}, \
+    {"max-threads", "N", "the most threads, in all of those together (default: 64)", set_max_threads}, \
+    {"max-memory", "SIZE", "the most memory, for regions and queues (default: 1G)", set_max_memory}, \
     {"p,port", "N", "the TCP port on which they meet (default: 18600)", set_port}, \
     {"d,device", "NAME", "the device, by name or by index (default: the first)", set_device}, \
     {"i,ib-port", "N", "its port (default: 1)", set_ib_port}, \
@@ -150,18 +177,23 @@ static enum options_outcome prepare(const struct command_spec *command, int argc
     options->output.argv = argv;
     run->site = (struct site){.port = 1, .gid_index = ANY_GID};
     run->port = LOAD_USUAL_PORT;
+    run->bound = DEMAND_USUAL_BOUND;
 
     enum options_outcome outcome = options_parse(command, argc, argv, options, NULL);
     if (outcome != OPTIONS_PARSED)
         return outcome;
 
-    int error = run->server && run->is_server
-                    ? reason_set(&reason, -EINVAL, "be the server or its client, and not both")
-                : run->listen && !run->is_server
-                    ? reason_set(&reason, -EINVAL, "--listen is for a --server")
-                : run->plan.storm && (run->server || run->is_server)
-                    ? reason_set(&reason, -EINVAL, "a storm needs no server")
-                    : plan_finish(&(struct plan[]){run->plan}[0], &reason);
+    int error =
+        run->server && run->is_server
+            ? reason_set(&reason, -EINVAL, "be the server or its client, and not both")
+        : run->listen && !run->is_server
+            ? reason_set(&reason, -EINVAL, "--listen is for a --server")
+        : options->has_bound && !run->is_server
+            ? reason_set(&reason, -EINVAL,
+                         "--max-processes, --max-threads and --max-memory are for a --server")
+        : run->plan.storm && (run->server || run->is_server)
+            ? reason_set(&reason, -EINVAL, "a storm needs no server")
+            : plan_finish(&(struct plan[]){run->plan}[0], &reason);
     if (error) {
         log_line("%s", reason.text);
         return OPTIONS_REFUSED;

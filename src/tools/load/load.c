@@ -263,7 +263,7 @@ static int answer(int listener, struct hello *hello, struct reason *reason)
 }
 
 int load_start_server(struct load *load, int listener, const struct site *site,
-                      struct reason *reason)
+                      const struct demand *bound, struct reason *reason)
 {
     struct hello hello = {0};
     struct offer offer;
@@ -280,7 +280,8 @@ int load_start_server(struct load *load, int listener, const struct site *site,
 
     int error = offer.plan.storm ? reason_set(reason, -EINVAL, "a storm needs no server")
                                  : plan_finish(&load->plan, reason);
-    if (error || (error = map_shared(load, load->plan.processes, reason)))
+    if (error || (error = demand_check(&load->plan, bound, reason)) ||
+        (error = map_shared(load, load->plan.processes, reason)))
         return error;
     meeting_tell(load->peer, &(struct verdict){0}, sizeof(struct verdict));
     while (!error && load->started_count < load->worker_count) {

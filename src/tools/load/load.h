@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "tools/load/demand.h"
 #include "tools/load/worker.h"
 
 #define LOAD_USUAL_PORT 18600
@@ -30,7 +31,7 @@ int load_start(struct load *load, const struct plan *plan, const struct site *si
 int load_start_client(struct load *load, const struct plan *plan, const struct site *site,
                       const char *host, uint16_t port, bool has_sequel, struct reason *reason);
 int load_start_server(struct load *load, int listener, const struct site *site,
-                      struct reason *reason);
+                      const struct demand *bound, struct reason *reason);
 
 /* Whether it has done its count, has failed, or has lost its other end. */
 bool load_is_over(struct load *load);

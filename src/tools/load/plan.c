@@ -12,7 +12,6 @@
 #define ATOMIC_BYTES 8
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
 #define LARGEST_DATAGRAM_BYTES 4096
-#define MOST_THREADS 16384
 /* A completion stands for at most so many requests, and about so many bytes. */
 #define MOST_UNSIGNALLED 64
 #define SIGNALLED_BYTES (128 * KIB)
@@ -185,8 +184,8 @@ static int check_kind(const struct plan *plan, const struct kind *kind, struct r
 
 static int check_whole(const struct plan *plan, struct reason *reason)
 {
-    if (plan->processes * plan->threads > MOST_THREADS)
-        return reason_set(reason, -EINVAL, "there may be %d threads in all", MOST_THREADS);
+    if (plan->processes * plan->threads > PLAN_MOST_THREADS)
+        return reason_set(reason, -EINVAL, "there may be %d threads in all", PLAN_MOST_THREADS);
     if (plan->storm)
         return plan->stopped ? reason_set(reason, -EINVAL, "a storm has no end to --stop") : 0;
     if (plan->threads > plan->qps)

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/self.h"
+#include "tools/load/demand.h"
 
 /* Some cases register gigabytes first. */
 #define START_PATIENCE_NS (300 * SECOND)
@@ -34,6 +35,17 @@ static void add_work(struct command *load, const struct stage *stage, enum side 
         command_add(load, "--events");
 }
 
+/* The server allows what its case needs, whatever the size of its host's pages. */
+static void add_bound(struct command *load, struct plan plan)
+{
+    plan_finish(&plan, &(struct reason){0});
+
+    struct demand demand = demand_of(&plan, DEMAND_LARGEST_PAGE_BYTES);
+    command_add(load,
+                "--max-processes %" PRIu64 " --max-threads %" PRIu64 " --max-memory %" PRIu64 "M",
+                demand.processes, demand.threads, demand.memory_bytes / MIB);
+}
+
 static void add_load(struct command *load, const struct stage *stage, enum side side,
                      const struct test_case *test_case, enum end end, const char *ending)
 {
@@ -60,8 +72,10 @@ static void add_load(struct command *load, const struct stage *stage, enum side 
     if (actor_has_server(stage, test_case))
         command_add(load, "%s %s --port %" PRId64,
                     end == END_SERVER ? "--server --listen" : "--connect", server, party->port);
-    if (end == END_SERVER)
+    if (end == END_SERVER) {
+        add_bound(load, plan);
         return;
+    }
     if (party->tos >= 0)
         command_add(load, "--tos %" PRId64, party->tos);
     add_work(load, stage, side, test_case);
