@@ -2,6 +2,7 @@
  * Tunnels between engines, against somebody who records, changes and sends packets from any
  * address. Datagrams carry the traffic, since UD would deliver every copy that a tunnel let in.
  */
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -396,6 +397,31 @@ TEST(connection_recovers_on_a_bad_network_after_lost_challenges)
     assert_int_equal(counters(B)->wrong_tag_packets, 0);
 }
 
+/* Builds the trailer as docs/networks.md describes it, through other calls than the product's. */
+TEST(trailer_is_as_documented)
+{
+    open_hosts(IBV_QPT_UD, SECRET);
+
+    struct recording sent = send_datagram(A, B);
+    const uint8_t *trailer = sent.bytes + sent.size - 36;
+    uint8_t site_key[SITE_KEY_BYTES], context[46], key[16], nonce[12] = {0}, tag[16];
+    const OSSL_PARAM iv[] = {OSSL_PARAM_octet_string("iv", nonce, sizeof(nonce)), OSSL_PARAM_END};
+
+    assert_int_equal(site_secret_derive(&network.hosts[A].engine->overlay.keyring->secret,
+                                        "fairverbs tunnel v1", "", 0, site_key),
+                     0);
+    memcpy(context, &network.hosts[A].address, 16);
+    memcpy(context + 16, &network.hosts[B].address, 16);
+    memcpy(context + 32, &(uint16_t){htons(VXLAN_PORT)}, 2);
+    memcpy(context + 34, trailer, 12);
+    memcpy(nonce, trailer + 12, 8);
+    assert_non_null(EVP_Q_mac(NULL, "CMAC", NULL, "AES-256-CBC", NULL, site_key, sizeof(site_key),
+                              context, sizeof(context), key, sizeof(key), NULL));
+    assert_non_null(EVP_Q_mac(NULL, "GMAC", NULL, "AES-128-GCM", iv, key, sizeof(key), sent.bytes,
+                              sent.size - 36, tag, sizeof(tag), NULL));
+    assert_memory_equal(trailer + 20, tag, sizeof(tag));
+}
+
 TEST(window_agrees_with_a_list_of_every_number)
 {
     static struct replay_window window;
@@ -436,6 +462,7 @@ int main(void)
         WITH_HOSTS(no_two_packets_share_an_incarnation_and_a_sequence_number),
         WITH_HOSTS(other_secret_is_noticed_at_both_ends),
         WITH_HOSTS(connection_recovers_on_a_bad_network_after_lost_challenges),
+        WITH_HOSTS(trailer_is_as_documented),
         cmocka_unit_test(window_agrees_with_a_list_of_every_number),
     };
 

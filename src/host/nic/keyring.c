@@ -66,7 +66,7 @@ int keyring_make(struct keyring **made, const struct net_table *table, const str
                  const char *secret_path, struct reason *reason)
 {
     struct keyring *keyring = calloc(1, sizeof(*keyring));
-    struct reason cause = {"the daemon is out of memory, or OpenSSL lacks AES-GCM or CMAC"};
+    struct reason cause = {"the daemon is out of memory, or OpenSSL lacks AES or CMAC"};
     int error = keyring ? 0 : -ENOMEM;
 
     if (!error && former)

@@ -7,6 +7,7 @@
 /* Change the version with any change to the trailer or to the challenges. */
 #define PURPOSE "fairverbs tunnel v1"
 #define NONCE_BYTES 12
+#define BLOCK_BYTES 16
 
 EVP_MAC_CTX *tunnel_make_deriver(const struct site_secret *secret)
 {
@@ -42,42 +43,56 @@ bool tunnel_derive(EVP_MAC_CTX *deriver, const struct tunnel_direction *directio
            EVP_MAC_final(deriver, key->bytes, &size, sizeof(key->bytes));
 }
 
+/* OpenSSL's GCM calls this, with the tagger in place of a key schedule. */
+static void encrypt_block(const unsigned char in[BLOCK_BYTES], unsigned char out[BLOCK_BYTES],
+                          const void *schedule)
+{
+    struct tagger *tagger = (struct tagger *)schedule;
+    int written;
+
+    if (!tagger->has_key || !EVP_EncryptUpdate(tagger->aes, out, &written, in, BLOCK_BYTES)) {
+        memset(out, 0, BLOCK_BYTES);
+        tagger->has_key = false;
+    }
+}
+
 bool tagger_make(struct tagger *tagger)
 {
-    EVP_CIPHER *gcm = EVP_CIPHER_fetch(NULL, "AES-128-GCM", NULL);
+    EVP_CIPHER *aes = EVP_CIPHER_fetch(NULL, "AES-128-ECB", NULL);
 
-    *tagger = (struct tagger){.gcm = EVP_CIPHER_CTX_new()};
+    *tagger = (struct tagger){.aes = EVP_CIPHER_CTX_new()};
+    tagger->gcm = CRYPTO_gcm128_new(tagger, encrypt_block);
 
-    bool is_made = gcm && tagger->gcm && EVP_EncryptInit_ex2(tagger->gcm, gcm, NULL, NULL, NULL);
-    EVP_CIPHER_free(gcm);
+    bool is_made = aes && tagger->aes && tagger->gcm &&
+                   EVP_EncryptInit_ex2(tagger->aes, aes, NULL, NULL, NULL);
+    EVP_CIPHER_free(aes);
     return is_made;
 }
 
 void tagger_destroy(struct tagger *tagger)
 {
-    EVP_CIPHER_CTX_free(tagger->gcm);
+    CRYPTO_gcm128_release(tagger->gcm);
+    EVP_CIPHER_CTX_free(tagger->aes);
     OPENSSL_cleanse(tagger, sizeof(*tagger));
 }
 
-/* Fills in the tag of a trailer that has its sequence number. */
-static bool compute(struct tagger *tagger, const struct tunnel_key *key, const uint8_t *bytes,
-                    uint32_t size, struct tunnel_trailer *trailer)
+/*
+ * Leaves the tag to be read or compared. The EVP interface to GCM gives the same tag, but looks up
+ * its parameters by name for each packet, which took a tenth of a sending engine's time.
+ */
+static bool absorb(struct tagger *tagger, const struct tunnel_key *key, const uint8_t *bytes,
+                   uint32_t size, const struct tunnel_trailer *trailer)
 {
-    OSSL_PARAM tag[] = {
-        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, trailer->tag, sizeof(trailer->tag)),
-        OSSL_PARAM_END};
-    bool keeps_key =
-        tagger->has_key && CRYPTO_memcmp(tagger->key.bytes, key->bytes, sizeof(key->bytes)) == 0;
     uint8_t nonce[NONCE_BYTES] = {0};
-    int written;
 
+    if (!tagger->has_key || CRYPTO_memcmp(tagger->key.bytes, key->bytes, sizeof(key->bytes))) {
+        tagger->key = *key;
+        tagger->has_key = EVP_EncryptInit_ex2(tagger->aes, NULL, key->bytes, NULL, NULL);
+        CRYPTO_gcm128_init(tagger->gcm, tagger, encrypt_block);
+    }
     memcpy(nonce, trailer->sequence, sizeof(trailer->sequence));
-    tagger->key = *key;
-    tagger->has_key =
-        EVP_EncryptInit_ex2(tagger->gcm, NULL, keeps_key ? NULL : key->bytes, nonce, NULL);
-    return tagger->has_key && EVP_EncryptUpdate(tagger->gcm, NULL, &written, bytes, (int)size) &&
-           EVP_EncryptFinal_ex(tagger->gcm, trailer->tag, &written) &&
-           EVP_CIPHER_CTX_get_params(tagger->gcm, tag);
+    CRYPTO_gcm128_setiv(tagger->gcm, nonce, sizeof(nonce));
+    return tagger->has_key && CRYPTO_gcm128_aad(tagger->gcm, bytes, size) == 0;
 }
 
 bool tagger_sign(struct tagger *tagger, const struct tunnel_key *key, uint64_t sequence,
@@ -87,7 +102,9 @@ bool tagger_sign(struct tagger *tagger, const struct tunnel_key *key, uint64_t s
 
     memcpy(trailer.sequence, &(uint64_t){htobe64(sequence)}, sizeof(trailer.sequence));
 
-    bool is_done = compute(tagger, key, bytes, size, &trailer);
+    bool is_done = absorb(tagger, key, bytes, size, &trailer);
+    if (is_done)
+        CRYPTO_gcm128_tag(tagger->gcm, trailer.tag, sizeof(trailer.tag));
     memcpy(bytes + size, &trailer, sizeof(trailer));
     return is_done;
 }
@@ -95,10 +112,8 @@ bool tagger_sign(struct tagger *tagger, const struct tunnel_key *key, uint64_t s
 bool tagger_verify(struct tagger *tagger, const struct tunnel_key *key, const uint8_t *bytes,
                    uint32_t size, const struct tunnel_trailer *trailer)
 {
-    struct tunnel_trailer right = *trailer;
-
-    return compute(tagger, key, bytes, size, &right) &&
-           CRYPTO_memcmp(right.tag, trailer->tag, sizeof(right.tag)) == 0;
+    return absorb(tagger, key, bytes, size, trailer) &&
+           CRYPTO_gcm128_finish(tagger->gcm, trailer->tag, sizeof(trailer->tag)) == 0;
 }
 
 uint64_t tunnel_sequence_of(const struct tunnel_trailer *trailer)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <assert.h>
+#include <openssl/modes.h>
 #include <openssl/types.h>
 
 #include "abi/network.h"
@@ -37,9 +38,10 @@ struct tunnel_key {
     uint8_t bytes[16];
 };
 
-/* A cipher for one thread at a time. Using the same key again is faster than changing keys. */
+/* For one thread at a time, and never moved. Using a key again is faster than changing keys. */
 struct tagger {
-    EVP_CIPHER_CTX *gcm;
+    EVP_CIPHER_CTX *aes;
+    GCM128_CONTEXT *gcm;
     struct tunnel_key key;
     bool has_key;
 };
