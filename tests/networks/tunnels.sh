@@ -127,6 +127,28 @@ quick_recorded_packets_decode_and_cannot_be_replayed() {
     stop_daemons
 }
 
+# Host a has no capture, and so sends no ICRC.
+quick_capture_shows_inner_packets_with_right_icrcs() {
+    cable a b
+    start_networks
+    start_ready capture on b fairverbs capture --output inner.pcap
+    between a:red-a b:red-b networks-probe works
+    stop capture
+    python3 - inner.pcap <<'PYTHON' || fail "the capture is wrong"
+import struct, sys, zlib
+rest, sources = open(sys.argv[1], "rb").read()[24:], set()
+while rest:
+    size, = struct.unpack_from("=I", rest, 8)
+    packet, rest = bytearray(rest[16:16 + size]), rest[16 + size:]
+    sources.add(packet[15])
+    for variant in 1, 8, 10, 11, 26, 27, 32:
+        packet[variant] = 0xff
+    assert zlib.crc32(b"\xff" * 8 + packet[:-4]) == int.from_bytes(packet[-4:], "little")
+assert sources == {101, 102}
+PYTHON
+    stop_daemons
+}
+
 quick_mismatch_of_secrets_says_which_file_to_copy() {
     cable a b
     echo one >one

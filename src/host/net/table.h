@@ -39,8 +39,7 @@ struct local_endpoint {
 /* A host that this one has a tunnel to. A gateway has one to itself. */
 struct net_peer {
     union ibv_gid address;
-    /* It has an endpoint with an account in any network, or is a gateway, so it must authenticate.
-     */
+    /* A gateway, or a host with an account's endpoint in any network. It must authenticate. */
     bool is_daemon;
     char name[LIMIT_NAME_SIZE];
 };

@@ -71,13 +71,18 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
     struct tunnel_peer *daemon = link_find_daemon(keyring, &run->heading);
     uint32_t prefix = link_prefix_size(&run->heading);
     uint32_t added = prefix + (daemon ? TUNNEL_TRAILER_BYTES : 0);
+    bool is_tapped = outbox->tenant->account->tap_count;
 
     for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
         uint32_t size = min_u64(run->segment_size, run->size - offset) - added;
         uint8_t *packet = run->bytes + offset + prefix;
 
-        icrc_write(&fields, packet, size);
-        if (unlikely(outbox->tenant->account->tap_count))
+        /* A tag covers all that an ICRC does, so only a capture would read the ICRC. */
+        if (daemon && !is_tapped)
+            memset(packet + size - ICRC_BYTES, 0, ICRC_BYTES);
+        else
+            icrc_write(&fields, packet, size);
+        if (unlikely(is_tapped))
             tap_record(&(struct sighting){fields, packet, size, size}, outbox->tenant, NULL);
         if (!prefix)
             fields.identification++;

@@ -34,9 +34,9 @@ struct overlay {
     uint32_t generation;     /* Of the table. Never zero while there is one. */
     struct link *link;       /* This host's, while it carries any network. */
     struct keyring *keyring; /* NULL while it has no tunnel to a daemon, or cannot have one. */
-    /* For others than the engine: over signing. A change of `keyring` takes `lock` and this. */
+    /* Other threads than the engine hold this to sign. A change of `keyring` holds both locks. */
     pthread_mutex_t keyring_lock;
-    struct timer challenging;
+    struct timer challenging; /* Sends the challenges that are due. */
     struct flow_verdict flows[OVERLAY_FLOWS];
     struct audience audience;
 };

@@ -46,10 +46,9 @@ struct tagger {
     bool has_key;
 };
 
-/* Only the functions that make something allocate. Each returns NULL or false if OpenSSL fails. */
+/* Each function returns NULL or false if OpenSSL fails. Only the two that make things allocate. */
 
-/* Makes the state from which keys are derived, for one thread at a time. EVP_MAC_CTX_free() ends
- * it. */
+/* A deriver serves one thread at a time. Free it with EVP_MAC_CTX_free(). */
 EVP_MAC_CTX *tunnel_make_deriver(const struct site_secret *secret);
 bool tunnel_derive(EVP_MAC_CTX *deriver, const struct tunnel_direction *direction,
                    struct tunnel_key *key);

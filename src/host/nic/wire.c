@@ -6,6 +6,7 @@
 #include "host/nic/tap.h"
 #include "host/nic/wire_requester.h"
 #include "host/nic/wire_responder.h"
+#include "roce/icrc.h"
 
 /* A tenant with so many packets waiting is congested, unless their number is falling. */
 #define CONGESTED_PACKETS 512
@@ -176,13 +177,26 @@ static void queue(struct qp *qp, const struct arrived *arrived)
                                             qp->context->engine->work_per_ns);
 }
 
+/* A packet with a tag may have come without its ICRC, which a capture should show. */
+static void record_arrival(const struct passage *passage)
+{
+    const struct qp *qp = passage->qp;
+    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &passage->heading),
+                                passage->bytes, passage->size, passage->size};
+    uint8_t copy[PACKET_LARGEST_BYTES];
+
+    if (passage->heading.tunnel.is_verified && tap_covers(qp->context->tenant)) {
+        sighting.bytes = memcpy(copy, passage->bytes, passage->size);
+        icrc_write(&sighting.fields, copy, passage->size);
+    }
+    tap_record(&sighting, qp->context->tenant, NULL);
+}
+
 static bool come_in(const struct passage *passage)
 {
     struct qp *qp = passage->qp;
-    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &passage->heading),
-                                passage->bytes, passage->size, passage->size};
 
-    tap_record(&sighting, qp->context->tenant, NULL);
+    record_arrival(passage);
     queue(qp, &(struct arrived){NULL, &passage->heading, passage->bytes, passage->size,
                                 passage->packet});
     return true;
