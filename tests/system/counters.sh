@@ -21,8 +21,8 @@ slow_the_bottleneck_of_a_software_port_is_named() {
     expect_bottleneck receives '.rnr_waits_per_s > 0' -- --request send:64 --withhold-receives --rnr-timer 12
     expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport ud --request send:64 --withhold-receives --message-rate 100
     expect_bottleneck receives '.drops_no_receive_per_s > 10' -- --transport uc --request send:64 --withhold-receives --message-rate 100
-    expect_bottleneck staging '.moved_bps < .staged_bps / 10 and .copied_bytes_per_request > 2.8 * 4096' -- \
-        --request write:4K --shared-memory --message-rate 100
+    expect_bottleneck staging '.moved_bps < .staged_bps / 10 and .copied_bytes_per_request > 2.8 * 4096' \
+        --account not-operator -- --request write:4K --shared-memory --message-rate 100
     expect_bottleneck tenants '.messages_per_s > 50' -- --request write:4K --message-rate 100
 }
 

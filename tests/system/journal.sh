@@ -21,6 +21,9 @@ quick_each_change_is_logged_with_its_author() {
     expect_entry root "set the traffic classes of fv0: trust=dscp dscp2prio=set,26,3"
     fairverbs qos --reset >/dev/null
     expect_entry root "reset the traffic classes of fv0"
+    echo '{"version": 1, "accounts": {"lab": {"weight": 2}}}' >intent.json
+    fairverbs net apply intent.json >/dev/null
+    expect_entry root "applied an intent as revision 1: 1 changed"
     signal HUP daemon
     eventually grep -q "policy: uid 0 (pid $$) reloaded empty.conf" daemon.log
 

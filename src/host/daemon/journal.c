@@ -21,8 +21,8 @@ void journal_record(const struct caller *caller, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(change, sizeof(change), format, arguments);
     va_end(arguments);
-    log_line("policy: %s (uid %u, pid %d%s) %s", caller->user_name, caller->owner.uid, caller->pid,
-             caller->owner.container ? ", in a container" : "", change);
+    log_line_always("policy: %s (uid %u, pid %d%s) %s", caller->user_name, caller->owner.uid,
+                    caller->pid, caller->owner.container ? ", in a container" : "", change);
 }
 
 static void flush(struct entry *entry)

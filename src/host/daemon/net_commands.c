@@ -5,6 +5,7 @@
 
 #include "abi/document.h"
 #include "host/daemon/cluster.h"
+#include "host/daemon/journal.h"
 #include "host/daemon/tunnel_report.h"
 #include "host/net/changes.h"
 #include "host/net/trace.h"
@@ -155,6 +156,18 @@ static json_t *apply(struct edit *edit, struct reason *reason)
     return NULL;
 }
 
+static void record(const struct caller *caller, const struct edit *edit, const json_t *result)
+{
+    size_t changes = json_array_size(json_object_get(result, "changes"));
+
+    if (changes && *edit->network)
+        journal_record(caller, "applied the rules of network '%s' as revision %ju: %zu changed",
+                       edit->network, (uintmax_t)edit->revision, changes);
+    else if (changes)
+        journal_record(caller, "applied an intent as revision %ju: %zu changed",
+                       (uintmax_t)edit->revision, changes);
+}
+
 static json_t *answer(struct networks *networks, const struct caller *caller,
                       const struct command *command)
 {
@@ -181,6 +194,8 @@ static json_t *answer(struct networks *networks, const struct caller *caller,
                      : request->action == NETWORK_TRACE
                          ? trace(networks, caller, edit.given, reason)
                          : apply(&edit, reason);
+    if (result && request->action == NETWORK_APPLY)
+        record(caller, &edit, result);
     json_decref(edit.given);
     return result;
 }

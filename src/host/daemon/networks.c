@@ -141,8 +141,11 @@ void networks_follow(struct networks *networks, const struct edition *edition)
                    cause.text);
         log_line("%s", problem.text);
         publish(networks, NULL, &problem);
-    } else if (store(networks, edition, &cause)) {
-        log_line("warning: cannot keep a copy of the intent in %.200s", networks->path);
+    } else {
+        log_line_always("policy: revision %ju of the cluster's intent is in force",
+                        (uintmax_t)edition->revision);
+        if (store(networks, edition, &cause))
+            log_line("warning: cannot keep a copy of the intent in %.200s", networks->path);
     }
     pthread_mutex_unlock(&networks->swap_lock);
 }

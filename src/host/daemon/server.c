@@ -140,8 +140,8 @@ static bool take_signal(struct server *server, int signals)
     if (policy_reload(server->networks->policy, &reason))
         log_line("%s; the running policy stays", reason.text);
     else
-        log_line("policy: uid %u (pid %u) reloaded %.200s", signal.ssi_uid, signal.ssi_pid,
-                 server->networks->policy->registry->settings->file_path);
+        log_line_always("policy: uid %u (pid %u) reloaded %.200s", signal.ssi_uid, signal.ssi_pid,
+                        server->networks->policy->registry->settings->file_path);
     return true;
 }
 

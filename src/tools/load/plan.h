@@ -42,7 +42,7 @@
     X(pins, "pin", FLAG, NULL, 0, 1, 0, "give each process a core, if there are enough") \
     X(spares_core, "spare-core", FLAG, NULL, 0, 1, 0, "keep off the last core, where a software device runs") \
     X(is_background, "background", FLAG, NULL, 0, 1, 0, "take only the CPU time that nothing else wants") \
-    X(shares_memory, "shared-memory", FLAG, NULL, 0, 1, 0, "register shared pages, which a software device stages") \
+    X(shares_memory, "shared-memory", FLAG, NULL, 0, 1, 0, "register shared pages, which fv0 stages for a non-operator") \
     X(stopped, "stop", CHOICE, "none|requester|responder", 0, 2, 0, "stop that end's processes, as SIGSTOP does, once at work") \
     X(failure, "fail", CHOICE, "none|local|remote", 0, 2, 0, "use a wrong key of that side, and reconnect for ever") \
     X(storm, "storm", CHOICE, "none|context|pd|cq|qp|mr|doorbell", 0, 6, 0, "no traffic: make and destroy such objects") \
