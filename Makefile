@@ -37,7 +37,7 @@ bench: all
 		tests/networks/bench $(BUILD) || [ $$? = 77 ] || status=1; \
 	tests/guest/bench-window $(BUILD) && exit $$status
 
-# Twenty minutes of checked traffic under mishaps. SEED picks them.
+# Twenty minutes of checked traffic under injected failures. SEED picks them.
 soak:
 	@scripts/install-packages --unpack-in $(BUILD)/unpacked build quick test
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)

@@ -130,9 +130,9 @@ const char *client_endpoint(void)
     return name && *name ? name : NULL;
 }
 
-static int take_seat(int socket, const char *endpoint, struct reason *reason)
+static int attach_vport(int socket, const char *endpoint, struct reason *reason)
 {
-    struct request request = {.type = REQUEST_SEAT};
+    struct request request = {.type = REQUEST_ATTACH_VPORT};
     struct reason cause;
     struct reply reply;
 
@@ -144,7 +144,8 @@ static int take_seat(int socket, const char *endpoint, struct reason *reason)
 int client_connect(struct reason *reason)
 {
     int socket = connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
-    int error = socket >= 0 && client_endpoint() ? take_seat(socket, client_endpoint(), reason) : 0;
+    int error =
+        socket >= 0 && client_endpoint() ? attach_vport(socket, client_endpoint(), reason) : 0;
 
     if (error)
         close(socket);

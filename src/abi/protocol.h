@@ -61,8 +61,9 @@ enum request_type {
     REQUEST_QOS,           /* handle: a device; qos, which may change nothing. Reply: qos. */
     REQUEST_HOLD,          /* hold, from the gate of a real port. */
 
-    REQUEST_SEAT,    /* endpoint. Before joining: the connection moves to that virtual network. */
-    REQUEST_NETWORK, /* network, with a document unless it only shows. The reply carries one. */
+    REQUEST_ATTACH_VPORT, /* endpoint. Before joining: the connection moves to that virtual network.
+                           */
+    REQUEST_NETWORK,    /* network, with a document unless it only shows. The reply carries one. */
     REQUEST_LIST_RULES, /* For an operator. The reply carries a document. */
 
     /* On an open context. Those that make an object reply with its handle. */

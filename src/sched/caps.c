@@ -11,7 +11,7 @@
 #define BURST_NS MILLISECOND
 
 /* One kind of cap, as it is being divided. */
-struct rationing {
+struct division {
     const struct governor *governor;
     enum cap cap;
     double starting_part; /* For each gate. */
@@ -26,22 +26,22 @@ static double count_gates(const struct governor_tenant *tenant)
     return gates;
 }
 
-static double gate_need(const struct rationing *rationing, const struct governor_gate *gate)
+static double gate_need(const struct division *division, const struct governor_gate *gate)
 {
-    double used = rationing->cap == CAP_BITS ? 8 * gate->posted_bytes : gate->posted_requests;
+    double used = division->cap == CAP_BITS ? 8 * gate->posted_bytes : gate->posted_requests;
 
     if (gate->report.held_requests)
         return INFINITY;
-    return HEADROOM * used * SECOND / rationing->governor->span_ns + rationing->starting_part;
+    return HEADROOM * used * SECOND / division->governor->span_ns + division->starting_part;
 }
 
-static double tenant_need(const struct rationing *rationing, const struct governor_tenant *tenant)
+static double tenant_need(const struct division *division, const struct governor_tenant *tenant)
 {
-    uint64_t own = tenant->own.caps[rationing->cap];
+    uint64_t own = tenant->own.caps[division->cap];
     double need = 0;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
-        need += gate_need(rationing, gate);
+        need += gate_need(division, gate);
     return own ? lesser(need, own) : need;
 }
 
@@ -55,59 +55,59 @@ static uint64_t part_of(const struct level *level, double weight, double need)
     return greater((uint64_t)part - ((uint64_t)part >> 40), 1);
 }
 
-static void divide_among_gates(struct rationing rationing, struct governor_tenant *tenant)
+static void divide_among_gates(struct division division, struct governor_tenant *tenant)
 {
-    double total = tenant->caps[rationing.cap];
+    double total = tenant->caps[division.cap];
     struct level level;
 
     if (!total || list_is_empty(&tenant->gates))
         return;
-    rationing.starting_part = STARTING_PART * total / count_gates(tenant);
+    division.starting_part = STARTING_PART * total / count_gates(tenant);
     for (level_start(&level, LEVEL_CEILINGS, total); level_refine(&level);) {
         list_for_each (gate, &tenant->gates, struct governor_gate, link)
-            level_offer(&level, 1, gate_need(&rationing, gate));
+            level_offer(&level, 1, gate_need(&division, gate));
     }
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         struct gate_policy *policy = &gate->policy;
 
-        policy->caps[rationing.cap] = part_of(&level, 1, gate_need(&rationing, gate));
-        if (rationing.cap == CAP_BITS)
+        policy->caps[division.cap] = part_of(&level, 1, gate_need(&division, gate));
+        if (division.cap == CAP_BITS)
             policy->chunk_bytes =
                 stricter(policy->chunk_bytes,
                          whole_chunk(policy->caps[CAP_BITS] / (8.0 * SECOND) * BURST_NS));
     }
 }
 
-static void divide_among_tenants(struct rationing rationing, struct account_run account)
+static void divide_among_tenants(struct division division, struct account_run account)
 {
-    double total = tenant_at(account.first)->of_account.caps[rationing.cap], gates = 0;
+    double total = tenant_at(account.first)->of_account.caps[division.cap], gates = 0;
     struct level level;
 
     for_each_tenant_of (tenant, account) {
-        tenant->caps[rationing.cap] = tenant->own.caps[rationing.cap];
+        tenant->caps[division.cap] = tenant->own.caps[division.cap];
         gates += count_gates(tenant);
     }
     if (!total || !gates)
         return;
-    rationing.starting_part = STARTING_PART * total / gates;
+    division.starting_part = STARTING_PART * total / gates;
     for (level_start(&level, LEVEL_CEILINGS, total); level_refine(&level);) {
         for_each_tenant_of (tenant, account)
-            level_offer(&level, weight_of(&tenant->own), tenant_need(&rationing, tenant));
+            level_offer(&level, weight_of(&tenant->own), tenant_need(&division, tenant));
     }
     for_each_tenant_of (tenant, account)
-        tenant->caps[rationing.cap] =
-            stricter(tenant->caps[rationing.cap],
-                     part_of(&level, weight_of(&tenant->own), tenant_need(&rationing, tenant)));
+        tenant->caps[division.cap] =
+            stricter(tenant->caps[division.cap],
+                     part_of(&level, weight_of(&tenant->own), tenant_need(&division, tenant)));
 }
 
 void caps_divide(struct governor *governor)
 {
     for (enum cap cap = 0; cap < CAP_COUNT; cap++) {
-        struct rationing rationing = {.governor = governor, .cap = cap};
+        struct division division = {.governor = governor, .cap = cap};
 
         for_each_account (account, governor)
-            divide_among_tenants(rationing, account);
+            divide_among_tenants(division, account);
         list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-            divide_among_gates(rationing, tenant);
+            divide_among_gates(division, tenant);
     }
 }

@@ -93,7 +93,7 @@ static inline struct account_run account_from(const struct governor *governor, s
          &tenant->link != (account).end; tenant = tenant_at(tenant->link.next))
 // NOLINTEND(bugprone-macro-parentheses)
 
-static inline double weight_of(const struct allotment *allotment)
+static inline double weight_of(const struct share_config *allotment)
 {
     return max_u64(allotment->weight, 1);
 }

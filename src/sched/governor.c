@@ -67,7 +67,10 @@ static bool clear_policies(struct governor *governor)
     return any;
 }
 
-/* Beside idle neighbours a tenant is only kept from burying the one that wakes. */
+/*
+ * While all other tenants are idle, allow about 1 ms of work in the NIC, which bounds the wait of a
+ * tenant that becomes active.
+ */
 static void stand_by(const struct governor *governor, struct governor_tenant *tenant)
 {
     uint64_t busy_gates = 0;

@@ -86,7 +86,7 @@ struct share {
 };
 
 /* What a tenant or an account is due. A rate of zero is none. */
-struct allotment {
+struct share_config {
     uint32_t weight;
     uint64_t min_rate_bps;
     uint64_t caps[CAP_COUNT];
@@ -95,7 +95,7 @@ struct allotment {
 struct governor_tenant {
     /* Inputs, which may change between epochs. */
     uint64_t account; /* Equal for tenants of one account, which all have the same `of_account`. */
-    struct allotment own, of_account;
+    struct share_config own, of_account;
     uint64_t chunk_bytes;    /* Zero: the governor's. */
     uint64_t bytes_per_wait; /* Zero: the governor's. GOVERNOR_NO_WAITS: chunks alone. */
     /* The governor feeds it from the reports; `pinned` is an input. */

@@ -21,7 +21,7 @@ struct party {
     bool contends;
 };
 
-static struct party party_of(const struct governor *governor, const struct allotment *allotment,
+static struct party party_of(const struct governor *governor, const struct share_config *allotment,
                              bool contends)
 {
     double rate_bps = 8.0 * SECOND * meter_rate(governor);

@@ -61,7 +61,7 @@ one_host() {
     start_ready daemon-a on a fairverbsd "$@"
 }
 
-quick_traffic_within_a_host_is_retold_as_packets() {
+quick_traffic_within_a_host_is_captured_as_packets() {
     one_host
     start_capture all
     on a fairverbs run -- "${TELL_STORY[@]}" >program.log

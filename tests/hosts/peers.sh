@@ -56,7 +56,7 @@ quick_ordered_faults_strike_packets_both_ways() {
     cable a b
     start_daemon_on a
     start_daemon_on b
-    run_across a b system-mishaps fv0
+    run_across a b system-packet-faults fv0
     stop_daemons
 }
 

@@ -147,7 +147,7 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_ALLOC_MW] = {.alloc_mw.type = IBV_MW_TYPE_1 + variant % 2},
         [REQUEST_ATTACH_GROUP] = {.group.raw = {0xff, variant % 4}},
         [REQUEST_DETACH_GROUP] = {.group.raw = {0xff, variant % 4}},
-        [REQUEST_SEAT] = {.endpoint = "x"},
+        [REQUEST_ATTACH_VPORT] = {.endpoint = "x"},
         [REQUEST_NETWORK] = {.network.action = variant % (NETWORK_APPLY + 1)},
     };
     struct request request = all[type];
@@ -313,7 +313,7 @@ static void open_connection(struct connection *connection, uint32_t code)
     if (variant & 4)
         call(connection->socket, good_request(REQUEST_ASSUME, 0));
     if (variant & 2)
-        call(connection->socket, good_request(REQUEST_SEAT, 0));
+        call(connection->socket, good_request(REQUEST_ATTACH_VPORT, 0));
     for (const uint8_t *type = ways[code % 4]; *type; type++)
         connection->is_channel =
             !call(connection->socket, good_request(*type, 0)) && *type == REQUEST_OPEN_CM;

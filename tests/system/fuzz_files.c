@@ -106,40 +106,40 @@ static int read_configuration(void)
     return error;
 }
 
-static void require_to_open_again(const struct list *orders)
+static void require_to_open_again(const struct list *overrides)
 {
-    char *stored = state_file_encode(orders);
+    char *stored = state_file_encode(overrides);
     struct list again;
 
     list_init(&again);
     write_file(stored, strlen(stored));
     REQUIRE(state_file_read(path, &again, &reason) == 0);
-    list_for_each (order, orders, struct order, link) {
-        const struct order *read = orders_find(&again, &order->subject);
+    list_for_each (override, overrides, struct override, link) {
+        const struct override *read = overrides_find(&again, &override->subject);
         struct qos before = qos_default(), after = before;
 
-        qos_apply(&before, &order->qos);
+        qos_apply(&before, &override->qos);
         qos_apply(&after, &read->qos);
-        if (*order->subject.device)
+        if (*override->subject.device)
             REQUIRE(memcmp(before.max_rates_bps, after.max_rates_bps,
                            sizeof(after.max_rates_bps)) == 0);
         else
-            REQUIRE(memcmp(&read->imposed, &order->imposed, sizeof(read->imposed)) == 0);
+            REQUIRE(memcmp(&read->imposed, &override->imposed, sizeof(read->imposed)) == 0);
     }
-    orders_free(&again);
+    overrides_free(&again);
     free(stored);
 }
 
 static int read_state(void)
 {
-    struct list orders;
+    struct list overrides;
 
-    list_init(&orders);
+    list_init(&overrides);
 
-    int error = state_file_read(path, &orders, &reason);
+    int error = state_file_read(path, &overrides, &reason);
     if (!error)
-        require_to_open_again(&orders);
-    orders_free(&orders);
+        require_to_open_again(&overrides);
+    overrides_free(&overrides);
     return error;
 }
 
@@ -168,22 +168,22 @@ static int read_journal(void)
 }
 
 /* Any client may send values that no text would parse to. */
-static void store_raw_orders(struct input *input)
+static void store_raw_overrides(struct input *input)
 {
-    struct order account = {.subject.account = "ann"}, device = {.subject.device = "fv0"};
-    struct list orders;
+    struct override account = {.subject.account = "ann"}, device = {.subject.device = "fv0"};
+    struct list overrides;
 
-    list_init(&orders);
+    list_init(&overrides);
     terms_set(&account.imposed, take(input, 1) % TERM_COUNT,
               (uint64_t)take(input, 4) << take(input, 1) % 33 | take(input, 1));
     device.qos = (struct qos_edit){take(input, 1), .values = qos_default()};
     spoil(input, &device.qos, sizeof(device.qos));
     if (terms_are_valid(&account.imposed, TERM_COUNT))
-        orders_exchange(&orders, &account);
+        overrides_exchange(&overrides, &account);
     if (qos_edit_is_valid(&device.qos))
-        orders_exchange(&orders, &device);
-    require_to_open_again(&orders);
-    orders_free(&orders);
+        overrides_exchange(&overrides, &device);
+    require_to_open_again(&overrides);
+    overrides_free(&overrides);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -209,7 +209,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         journal_close(&journal, true);
     }
     if (which == ARRAY_SIZE(formats)) {
-        store_raw_orders(&input);
+        store_raw_overrides(&input);
         return 0;
     }
     *reason.text = '\0';

@@ -21,7 +21,7 @@ slow_so_it_does_under_the_gate() {
 quick_packets_are_lost_doubled_and_reordered() {
     start_daemon
     start_tenant bystander -- checked
-    fairverbs run -- system-mishaps fv0
+    fairverbs run -- system-packet-faults fv0
     expect_progress bystander
 }
 

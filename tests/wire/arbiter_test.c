@@ -27,8 +27,8 @@ static enum job_outcome run(struct job *job)
     struct load *load = container_of(job, struct load, job);
     struct turn *turn = &port->engine->turn;
 
-    turn->was_rationed = turn->is_rationed;
-    while (!turn->is_rationed && turn_goes_on(turn) &&
+    turn->was_throttled = turn->is_throttled;
+    while (!turn->is_throttled && turn_goes_on(turn) &&
            (load->offset || turn->work < turn->run_limit)) {
         uint64_t size = min_u64(load->size_bytes - load->offset, turn_allowance(turn));
 
@@ -37,7 +37,7 @@ static enum job_outcome run(struct job *job)
         turn->wire_bytes += size;
         load->offset = (load->offset + size) % load->size_bytes;
     }
-    return turn->is_rationed ? JOB_WAITS : JOB_HAS_MORE;
+    return turn->is_throttled ? JOB_WAITS : JOB_HAS_MORE;
 }
 
 static void open_port(uint64_t link_rate_bps)

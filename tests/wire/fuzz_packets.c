@@ -52,7 +52,7 @@ static void start_incarnation(void)
 }
 
 /* There is room for a trailer after the bytes. A `code` below 224 leaves it as a daemon would. */
-static void inject_signed(struct input *input, uint32_t code, const struct heading *heading,
+static void inject_signed(struct input *input, uint32_t code, const struct address_vector *av,
                           uint8_t *bytes, uint32_t size)
 {
     if (code >= 224 && code % 4 == 0)
@@ -64,21 +64,20 @@ static void inject_signed(struct input *input, uint32_t code, const struct headi
         spoil(input, bytes + size - TUNNEL_TRAILER_BYTES, TUNNEL_TRAILER_BYTES);
     if (code >= 224 && code % 4 == 2)
         size -= min_u64(size, take(input, 1));
-    network_inject(&network.hosts[0], VXLAN_PORT, heading, bytes, size);
+    network_inject(&network.hosts[0], VXLAN_PORT, av, bytes, size);
 }
 
 /* Its answer is to the challenge that is out, if any is. */
 static void inject_challenge(struct input *input, uint32_t code)
 {
-    struct heading heading = {stranger.host->address, .port = VXLAN_PORT};
-    struct vxlan_challenge message = {{{code & 8}},
-                                      keyring_find(keyring(), &heading.peer)->challenge};
+    struct address_vector av = {stranger.host->address, .port = VXLAN_PORT};
+    struct vxlan_challenge message = {{{code & 8}}, keyring_find(keyring(), &av.peer)->challenge};
     uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
 
     vxlan_write_challenge(&message, bytes);
     if (code & 16)
         spoil(input, bytes, VXLAN_CHALLENGE_BYTES);
-    inject_signed(input, code, &heading, bytes, VXLAN_CHALLENGE_BYTES);
+    inject_signed(input, code, &av, bytes, VXLAN_CHALLENGE_BYTES);
 }
 
 /* Mostly a multiple of the MTU, give or take a little. */
@@ -89,7 +88,7 @@ static uint32_t take_size(struct input *input, uint32_t mtu)
     return code % 2 ? take(input, 2) : code / 2 % 8 * mtu + code / 16;
 }
 
-static void inject_arp(struct input *input, const struct heading *heading,
+static void inject_arp(struct input *input, const struct address_vector *av,
                        const struct ip_fields *fields)
 {
     uint8_t bytes[VXLAN_ARP_BYTES + TUNNEL_TRAILER_BYTES];
@@ -97,25 +96,25 @@ static void inject_arp(struct input *input, const struct heading *heading,
     vxlan_write_arp(1, fields, bytes);
     bytes[VXLAN_FRAME_BYTES + 7] = ARPOP_REQUEST;
     spoil(input, bytes, VXLAN_ARP_BYTES);
-    inject_signed(input, 0, heading, bytes, VXLAN_ARP_BYTES);
+    inject_signed(input, 0, av, bytes, VXLAN_ARP_BYTES);
 }
 
 static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
 {
     static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
-    struct heading heading = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
-    struct ip_fields fields = link_fields_in(&program->host->engine->links[0]->socket, &heading);
+    struct address_vector av = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
+    struct ip_fields fields = link_fields_in(&program->host->engine->links[0]->socket, &av);
     uint8_t sealed[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
-    uint32_t start = 0, code = program->seat.network ? take(input, 1) : 0;
+    uint32_t start = 0, code = program->vport.network ? take(input, 1) : 0;
 
-    if (program->seat.network) {
-        fields.source = stranger.seat.address;
+    if (program->vport.network) {
+        fields.source = stranger.vport.address;
         fields.destination = gid_from_ipv4(htonl(destinations[code < 192 ? 0 : code % 4]));
         start = vxlan_prefix_size(&fields.source);
         vxlan_write(1, &fields, size, sealed);
     }
     if (code % 16 >= 12)
-        inject_arp(input, &heading, &fields);
+        inject_arp(input, &av, &fields);
     if (code % 16 == 11)
         inject_challenge(input, take(input, 1));
     memcpy(sealed + start, bytes, size);
@@ -124,9 +123,9 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
     if (code & 16)
         spoil(input, sealed, start + BTH_BYTES);
     if (start)
-        inject_signed(input, take(input, 1), &heading, sealed, start + size);
+        inject_signed(input, take(input, 1), &av, sealed, start + size);
     else
-        network_inject(program->host, ROCE_UDP_PORT, &heading, sealed, size);
+        network_inject(program->host, ROCE_UDP_PORT, &av, sealed, size);
 }
 
 static void inject_bytes(struct input *input, const struct end *end)
@@ -231,14 +230,14 @@ static void take_step(struct input *input)
 static void set_up(void)
 {
     struct host *host = &network.hosts[0];
-    struct seat seat = {.account = "ann"};
+    struct vport vport = {.account = "ann"};
     struct reason reason;
 
     network_open(1, 2, false);
     overlay_setup_install(host, intent_text, "secret");
-    REQUIRE(!seat_take(&seat, host->engine, "x", &reason));
+    REQUIRE(!vport_attach(&vport, host->engine, "x", &reason));
     program_open(&programs[0], host, MEMORY_BYTES - SPAN_BYTES / 2);
-    program_open_at(&programs[1], host, seat, MEMORY_BYTES - SPAN_BYTES / 2);
+    program_open_at(&programs[1], host, vport, MEMORY_BYTES - SPAN_BYTES / 2);
     stranger.host = &network.hosts[1];
     stranger.host->is_unplugged = true;
 }
@@ -265,10 +264,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!program)
         set_up();
     program = &programs[take(&input, 1) % 2];
-    if (program->seat.network)
+    if (program->vport.network)
         bring_tunnel_up(&input);
-    stranger.seat =
-        (struct seat){gid_from_ipv4(htonl(0x0a000002)), program->seat.network, .account = ""};
+    stranger.vport =
+        (struct vport){gid_from_ipv4(htonl(0x0a000002)), program->vport.network, .account = ""};
     attributes.path_mtu = IBV_MTU_256 + take(&input, 1) % 5;
     attributes.sq_psn = attributes.rq_psn = PSN_MASK - 2;
     attributes.max_rd_atomic = 2;
@@ -287,7 +286,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     const struct link *link = program->host->engine->links[0];
     REQUIRE(program_guards_are_whole(program));
-    if (link->inbox.parcels_in_use || link->inbox.landings_in_use || link->outbox.count ||
+    if (link->inbox.rx_packets_in_use || link->inbox.rx_buffers_in_use || link->outbox.count ||
         !list_is_empty(&link->peers) || program->tenant.queued_jobs > 1 ||
         program->tenant.backlog.packets)
         abort();

@@ -28,7 +28,7 @@ struct flight {
     int fd;
     struct host *to;
     uint16_t to_port;
-    struct heading heading; /* As its receiver sees it. */
+    struct address_vector av; /* As its receiver sees it. */
     uint32_t size;
     uint8_t bytes[];
 };
@@ -87,14 +87,14 @@ static bool happens(uint32_t per_mille)
     return per_mille && random_below(&network.random, 1000) < per_mille;
 }
 
-static struct flight *flight_new(struct host *to, uint16_t to_port, const struct heading *heading,
+static struct flight *flight_new(struct host *to, uint16_t to_port, const struct address_vector *av,
                                  const uint8_t *bytes, uint32_t size)
 {
     struct flight *flight = malloc(sizeof(*flight) + size);
 
     if (!flight)
         abort();
-    *flight = (struct flight){.to = to, .to_port = to_port, .heading = *heading, .size = size};
+    *flight = (struct flight){.to = to, .to_port = to_port, .av = *av, .size = size};
     memcpy(flight->bytes, bytes, size);
     return flight;
 }
@@ -116,9 +116,8 @@ static uint64_t cross(struct hop *hop, struct flight *flight, uint64_t now_ns)
         network.overflows++;
         return 0;
     }
-    if (hop->mark_bytes && queued_bytes > hop->mark_bytes &&
-        (flight->heading.traffic_class & ECN_MASK))
-        flight->heading.traffic_class |= ECN_CONGESTED;
+    if (hop->mark_bytes && queued_bytes > hop->mark_bytes && (flight->av.traffic_class & ECN_MASK))
+        flight->av.traffic_class |= ECN_CONGESTED;
     hop->free_ns =
         start_ns + 8 * SECOND * (flight->size + FRAME_OVERHEAD_BYTES) / hop->rate_bps + 1;
     return hop->free_ns;
@@ -130,7 +129,7 @@ static void leave(struct flight *flight)
 
     unsent_bytes[flight->fd] -= flight->size;
     if (happens(network.repeated_per_mille))
-        fly(flight_new(flight->to, flight->to_port, &flight->heading, flight->bytes, flight->size),
+        fly(flight_new(flight->to, flight->to_port, &flight->av, flight->bytes, flight->size),
             AT_SWITCH, arrival_ns + 1 + random_below(&network.random, LONGEST_EXTRA_DELAY_NS));
     if (happens(network.delayed_per_mille))
         arrival_ns += random_below(&network.random, LONGEST_EXTRA_DELAY_NS);
@@ -157,38 +156,37 @@ static void end_stage(struct flight *flight)
 }
 
 /* Aborts if an engine sends what no engine could read. */
-static bool is_intercepted(const struct host *from, const struct heading *heading,
+static bool is_intercepted(const struct host *from, const struct address_vector *av,
                            const uint8_t *bytes, uint32_t size)
 {
-    uint32_t start = link_prefix_size(heading), end = size - TUNNEL_TRAILER_BYTES;
+    uint32_t start = link_prefix_size(av), end = size - TUNNEL_TRAILER_BYTES;
     struct packet packet;
 
     if (size == VXLAN_ARP_BYTES && start && bytes[VXLAN_FRAME_BYTES - 1] == (ETHERTYPE_ARP & 0xff))
         return true;
-    if (network.wiretap && network.wiretap(from, heading, bytes, size))
+    if (network.wiretap && network.wiretap(from, av, bytes, size))
         return true;
     if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}))
         return false;
-    if (!link_find_daemon(from->engine->overlay.keyring, heading))
+    if (!link_find_daemon(from->engine->overlay.keyring, av))
         end = size;
     if (!packet_read(&packet, bytes + start, end - start))
         abort();
     return network.spy && network.spy(from, &packet);
 }
 
-static void send_packet(const struct udp_socket *udp, const struct heading *heading,
+static void send_packet(const struct udp_socket *udp, const struct address_vector *av,
                         const uint8_t *bytes, uint32_t size)
 {
     struct host *from = host_at(&udp->address.ip);
 
-    if (is_intercepted(from, heading, bytes, size) || from->is_unplugged)
+    if (is_intercepted(from, av, bytes, size) || from->is_unplugged)
         return;
 
-    struct flight *flight =
-        flight_new(host_at(&heading->peer), heading->port, heading, bytes, size);
+    struct flight *flight = flight_new(host_at(&av->peer), av->port, av, bytes, size);
     flight->fd = udp->fd;
-    flight->heading.peer = udp->address.ip;
-    flight->heading.port = udp->address.port;
+    flight->av.peer = udp->address.ip;
+    flight->av.port = udp->address.port;
     unsent_bytes[udp->fd] += size;
     fly(flight, LEAVING, cross(&from->out, flight, local_now_ns()));
 }
@@ -213,7 +211,7 @@ int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams,
     step_ns = local_now_ns() + network.send_call_ns;
     for (const struct udp_datagram *run = datagrams; run < datagrams + count; run++) {
         for (uint32_t offset = 0; offset < run->size; offset += run->segment_size)
-            send_packet(udp, &run->heading, run->bytes + offset,
+            send_packet(udp, &run->av, run->bytes + offset,
                         min_u64(run->segment_size, run->size - offset));
     }
     return (int)count;
@@ -222,9 +220,8 @@ int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams,
 /* Joins packets as the kernel's GRO does. */
 static bool continues(const struct udp_datagram *run, const struct flight *flight)
 {
-    return flight->size && memcmp(&run->heading.peer, &flight->heading.peer, 16) == 0 &&
-           run->heading.port == flight->heading.port &&
-           run->heading.traffic_class == flight->heading.traffic_class &&
+    return flight->size && memcmp(&run->av.peer, &flight->av.peer, 16) == 0 &&
+           run->av.port == flight->av.port && run->av.traffic_class == flight->av.traffic_class &&
            flight->size <= run->segment_size && run->size % run->segment_size == 0 &&
            run->size < RECEIVE_RUN_PACKETS * run->segment_size &&
            run->size + flight->size <= UDP_LARGEST_BYTES;
@@ -242,7 +239,7 @@ uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagram
             if (filled == count)
                 return filled;
             datagrams[filled] =
-                (struct udp_datagram){flight->heading, datagrams[filled].bytes, 0, flight->size};
+                (struct udp_datagram){flight->av, datagrams[filled].bytes, 0, flight->size};
             filled++;
             step_start_ns += RECEIVE_CALL_NS;
         }
@@ -274,10 +271,10 @@ int udp_find_interface(const struct udp_socket *udp, char name[IF_NAMESIZE])
     return 9000;
 }
 
-void network_inject(struct host *to, uint16_t port, const struct heading *heading,
+void network_inject(struct host *to, uint16_t port, const struct address_vector *av,
                     const uint8_t *bytes, uint32_t size)
 {
-    list_append(&to->arrived, &flight_new(to, port, heading, bytes, size)->link);
+    list_append(&to->arrived, &flight_new(to, port, av, bytes, size)->link);
 }
 
 static void open_host(struct host *host, uint32_t number, bool is_ipv6)

@@ -40,7 +40,7 @@ struct network {
     /* If set, sees each packet that is sent, and returns whether it is lost. */
     bool (*spy)(const struct host *from, const struct packet *packet);
     /* The same for the whole UDP payload, challenges included. */
-    bool (*wiretap)(const struct host *from, const struct heading *heading, const uint8_t *bytes,
+    bool (*wiretap)(const struct host *from, const struct address_vector *av, const uint8_t *bytes,
                     uint32_t size);
     struct host hosts[MOST_HOSTS];
     uint32_t host_count;
@@ -55,6 +55,6 @@ void network_close(void);
 /* Lets a microsecond pass; or, if nothing is due for longer than that, up to `most_ns`. */
 void network_tick(uint64_t most_ns);
 
-/* Hands a host any bytes, as a packet from `heading`. */
-void network_inject(struct host *to, uint16_t port, const struct heading *heading,
+/* Hands a host any bytes, as a packet from `av`. */
+void network_inject(struct host *to, uint16_t port, const struct address_vector *av,
                     const uint8_t *bytes, uint32_t size);

@@ -28,7 +28,7 @@ struct reply program_try(struct program *program, struct request request, int fd
                               .sent = &sent};
 
     reply.error = request.type == REQUEST_OPEN
-                      ? context_open(&program->tenant, &program->seat, &command)
+                      ? context_open(&program->tenant, &program->vport, &command)
                       : context_execute(&command);
     program->context = command.context;
     descriptors_close(&received);
@@ -57,10 +57,10 @@ static int filled_file(size_t size)
     return fd;
 }
 
-void program_open_at(struct program *program, struct host *host, struct seat seat,
+void program_open_at(struct program *program, struct host *host, struct vport vport,
                      uint32_t mapped_from)
 {
-    *program = (struct program){.host = host, .seat = seat, .srq = NO_HANDLE};
+    *program = (struct program){.host = host, .vport = vport, .srq = NO_HANDLE};
     port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account, "simulated");
     ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
 

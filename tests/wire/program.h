@@ -14,7 +14,7 @@
 struct program {
     struct host *host;
     struct port_tenant tenant;
-    struct seat seat;
+    struct vport vport;
     struct context *context;
     uint8_t *arena; /* Shared with the engine: queues, then memory. */
     uint32_t arena_segment, arena_used;
@@ -44,18 +44,18 @@ struct work {
 };
 
 /* The pages of its memory that are not staged are those from `mapped_from` on. */
-void program_open_at(struct program *program, struct host *host, struct seat seat,
+void program_open_at(struct program *program, struct host *host, struct vport vport,
                      uint32_t mapped_from);
 void program_close(struct program *program);
 
 static inline void program_open(struct program *program, struct host *host, uint32_t mapped_from)
 {
-    program_open_at(program, host, (struct seat){0}, mapped_from);
+    program_open_at(program, host, (struct vport){0}, mapped_from);
 }
 
 static inline union ibv_gid program_address(const struct program *program)
 {
-    return program->seat.network ? program->seat.address : program->host->address;
+    return program->vport.network ? program->vport.address : program->host->address;
 }
 
 /* `fd` is -1, or a descriptor that goes with the request and is then closed. */

@@ -41,7 +41,7 @@ static void close_pair(void)
 
         program_close(&programs[i]);
         assert_int_equal(link->counters.corrupt_packets + link->counters.malformed_packets, 0);
-        assert_int_equal(link->inbox.parcels_in_use + link->inbox.landings_in_use, 0);
+        assert_int_equal(link->inbox.rx_packets_in_use + link->inbox.rx_buffers_in_use, 0);
         assert_true(list_is_empty(&link->peers));
     }
     network_close();

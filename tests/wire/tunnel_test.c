@@ -36,14 +36,14 @@ static struct recording records[MOST_RECORDS];
 static uint32_t record_count;
 static bool loses_packets;
 
-static bool record_packet(const struct host *from, const struct heading *heading,
+static bool record_packet(const struct host *from, const struct address_vector *av,
                           const uint8_t *bytes, uint32_t size)
 {
     if (record_count < MOST_RECORDS && size <= sizeof(records->bytes)) {
         struct recording *record = &records[record_count++];
 
-        *record = (struct recording){(int)(from - network.hosts), heading->peer.raw[15] - 1,
-                                     .size = size};
+        *record =
+            (struct recording){(int)(from - network.hosts), av->peer.raw[15] - 1, .size = size};
         memcpy(record->bytes, bytes, size);
     }
     return loses_packets;
@@ -81,12 +81,12 @@ static void restart_tunnels(int host)
 
 static void open_end(int host, enum ibv_qp_type type)
 {
-    struct seat seat = {.account = "ann"};
+    struct vport vport = {.account = "ann"};
 
-    assert_int_equal(seat_take(&seat, network.hosts[host].engine, (char[]){(char)('a' + host), 0},
-                               &(struct reason){0}),
+    assert_int_equal(vport_attach(&vport, network.hosts[host].engine,
+                                  (char[]){(char)('a' + host), 0}, &(struct reason){0}),
                      0);
-    program_open_at(&programs[host], &network.hosts[host], seat, 0);
+    program_open_at(&programs[host], &network.hosts[host], vport, 0);
     end_open(&ends[host], &programs[host], type);
 }
 
@@ -168,8 +168,8 @@ static struct recording intercept_datagram(int from, int to)
 static void inject_as(int from, int to, const struct recording *record)
 {
     network_inject(&network.hosts[to], VXLAN_PORT,
-                   &(struct heading){network.hosts[from].address, .port = 50000}, record->bytes,
-                   record->size);
+                   &(struct address_vector){network.hosts[from].address, .port = 50000},
+                   record->bytes, record->size);
 }
 
 static void inject(const struct recording *record)

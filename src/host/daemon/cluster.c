@@ -5,7 +5,7 @@
 
 #include "base/thread.h"
 #include "host/daemon/cluster_keys.h"
-#include "host/daemon/herald.h"
+#include "host/daemon/etcd_reporter.h"
 #include "host/daemon/intent_store.h"
 #include "host/daemon/sensitivity.h"
 #include "host/etcd/keys.h"
@@ -16,7 +16,7 @@ struct cluster {
     struct networks *networks;
     const char *prefix;
     atomic_bool is_stopping;
-    struct herald herald;
+    struct etcd_reporter reporter;
     pthread_t follower;
     bool has_follower;
     struct etcd *followers_etcd;
@@ -39,7 +39,7 @@ static void offer(struct cluster *cluster)
     json_decref(cluster->offered.document);
     cluster->offered = (struct edition){json_incref(newest->document), newest->revision};
     networks_follow(cluster->networks, newest);
-    herald_wake(&cluster->herald);
+    etcd_reporter_wake(&cluster->reporter);
 }
 
 static int catch_up(struct cluster *cluster, struct etcd *etcd, struct reason *reason)
@@ -57,7 +57,7 @@ static void heed_sensitive(struct cluster *cluster, const json_t *answer)
     size_t i;
 
     json_array_foreach (json_object_get(answer, "kvs"), i, pair) {
-        if (etcd_number(pair, "lease") != cluster->herald.lease)
+        if (etcd_number(pair, "lease") != cluster->reporter.lease)
             json_array_append_new(announcements, etcd_value_of(pair));
     }
     sensitivity_heed(&cluster->networks->policy->registry->ports, announcements);
@@ -121,7 +121,7 @@ int cluster_join(struct networks *networks, struct reason *reason)
                                    settings->credentials_path, &cluster->is_stopping};
     if (!(cluster->commands_etcd = etcd_open(&options, reason)) ||
         !(cluster->followers_etcd = etcd_open(&options, reason)) ||
-        herald_start(&cluster->herald, networks, &options, reason))
+        etcd_reporter_start(&cluster->reporter, networks, &options, reason))
         return -ENOMEM;
 
     int error = thread_start_quiet(&cluster->follower, "follower", follow, cluster);
@@ -136,7 +136,7 @@ void cluster_leave(struct cluster *cluster)
     cluster->is_stopping = true;
     if (cluster->has_follower)
         pthread_join(cluster->follower, NULL);
-    herald_stop(&cluster->herald);
+    etcd_reporter_stop(&cluster->reporter);
     etcd_close(cluster->followers_etcd);
     etcd_close(cluster->commands_etcd);
     intent_store_clear(&cluster->store);

@@ -8,7 +8,7 @@
 
 #include "host/daemon/cm_delivery.h"
 #include "host/daemon/cm_ports.h"
-#include "host/daemon/cm_seat.h"
+#include "host/daemon/cm_vport.h"
 #include "host/nic/link.h"
 #include "roce/mad.h"
 
@@ -46,10 +46,10 @@ static bool offer(struct cm_agent *agent, const struct cm_arrival *arrival, uint
     const struct cm_message *request = &arrival->message;
     struct cm_id *listener = NULL;
 
-    if (gid_equals(&arrival->seat.address, request->service.gid))
-        listener = cm_ports_find_service(agent->exchange, arrival->seat.network, request);
+    if (gid_equals(&arrival->vport.address, request->service.gid))
+        listener = cm_ports_find_service(agent->exchange, arrival->vport.network, request);
     if (!listener ||
-        !cm_seat_allows(listener, request->parameters.gid, listener->source.port, true))
+        !cm_vport_allows(listener, request->parameters.gid, listener->source.port, true))
         return false;
     cm_offer_arrival(listener, arrival, now_ns);
     return true;
@@ -79,7 +79,7 @@ static struct early_request *find_early(struct cm_agent *agent, const struct cm_
     for (uint32_t i = 0; i < agent->early_count; i++) {
         const struct cm_arrival *kept = &agent->early[i].arrival;
 
-        if (kept->link == arrival->link && seat_equals(&kept->seat, &arrival->seat) &&
+        if (kept->link == arrival->link && vport_equals(&kept->vport, &arrival->vport) &&
             kept->message.source == message->source &&
             !memcmp(kept->message.parameters.gid, message->parameters.gid, sizeof(union ibv_gid)))
             return &agent->early[i];
@@ -129,8 +129,8 @@ static void receive(struct cm_agent *agent, struct link *link)
     }
     if (cm_is_request(&arrival.message) && !gid_equals(&datagram.source, sender))
         arrival.message.service.id = 0;
-    arrival.seat.network = datagram.network;
-    arrival.seat.address = datagram.network ? datagram.destination : link->socket.address.ip;
+    arrival.vport.network = datagram.network;
+    arrival.vport.address = datagram.network ? datagram.destination : link->socket.address.ip;
     memcpy(sender, &datagram.source, sizeof(datagram.source));
     pthread_mutex_lock(&agent->exchange->lock);
     take(agent, &arrival, clock_now_ns());

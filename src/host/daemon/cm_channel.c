@@ -58,7 +58,7 @@ static void await_request(struct cm_channel *channel)
 
 void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
                       uint32_t *objects, const struct device_description *device,
-                      const struct seat *seat, struct cm_netns *netns)
+                      const struct vport *vport, struct cm_netns *netns)
 {
     struct cm_channel channel = {.exchange = exchange,
                                  .socket = socket,
@@ -67,7 +67,7 @@ void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner own
                                  .deadline_ns = NEVER};
 
     channel.objects = objects;
-    channel.seat = seat;
+    channel.vport = vport;
     channel.netns = netns;
     list_init(&channel.ids);
     list_init(&channel.events);

@@ -7,4 +7,4 @@
  * `netns`. */
 void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
                       uint32_t *objects, const struct device_description *device,
-                      const struct seat *seat, struct cm_netns *netns);
+                      const struct vport *vport, struct cm_netns *netns);

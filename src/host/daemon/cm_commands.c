@@ -9,7 +9,7 @@
 #include "host/daemon/cm_ports.h"
 #include "host/daemon/cm_queries.h"
 #include "host/daemon/cm_route.h"
-#include "host/daemon/cm_seat.h"
+#include "host/daemon/cm_vport.h"
 
 #define MAX_BACKLOG 1024
 /* With so many events unread, a channel takes no command that would only add another. */
@@ -105,8 +105,8 @@ static void route_locally(struct cm_id *id, const struct cm_address *destination
 static bool take_route(struct cm_id *id, const struct cm_address *destination,
                        const struct cm_route *route)
 {
-    if (id->seat.network)
-        return cm_seat_route(id, destination);
+    if (id->vport.network)
+        return cm_vport_route(id, destination);
     if (route->kind != CM_ROUTE_LOCAL)
         return route->kind == CM_ROUTE_WIRE && route_to_wire(id, destination);
     route_locally(id, destination, route);
@@ -210,7 +210,7 @@ static int start_connecting(const struct call *call)
 
     if (call->id->stage != CM_STAGE_ROUTE_RESOLVED || !in->conn_param.valid)
         return -EINVAL;
-    if (!cm_seat_allows(call->id, &call->id->destination.ip, call->id->destination.port, false))
+    if (!cm_vport_allows(call->id, &call->id->destination.ip, call->id->destination.port, false))
         return -EACCES;
     return propose_with(call, &in->conn_param, &in->ece, cm_connect);
 }
@@ -373,7 +373,7 @@ static int migrate_id(const struct call *call)
     if (!id || !owner_covers(call->channel->owner, id->channel->owner) ||
         !cm_netns_have_same_owner(id->channel->netns, call->channel->netns) ||
         !list_is_linked(&id->link) || id->netns != call->channel->netns->cookie ||
-        !seat_equals(&id->seat, call->channel->seat))
+        !vport_equals(&id->vport, call->channel->vport))
         return -ENOENT;
 
     struct cm_channel *source = id->channel;
@@ -441,8 +441,8 @@ static int read_addresses(struct call *call)
     }
     if (error)
         return error;
-    if (call->channel->seat->network)
-        return cm_seat_own_address(call->channel->seat, &call->source) ? 0 : -EADDRNOTAVAIL;
+    if (call->channel->vport->network)
+        return cm_vport_own_address(call->channel->vport, &call->source) ? 0 : -EADDRNOTAVAIL;
     if (!cm_route_is_source(call->channel, &call->source))
         return -EADDRNOTAVAIL;
     if (resolves)
@@ -470,9 +470,9 @@ static void introduce(struct cm_channel *channel, const struct cm_request *reque
     const union cm_arguments *in = &request->in;
 
     if (request->command == RDMA_USER_CM_CMD_CONNECT)
-        cm_seat_introduce(channel, in->connect.id, in->connect.conn_param.qp_num & QPN_MASK);
+        cm_vport_introduce(channel, in->connect.id, in->connect.conn_param.qp_num & QPN_MASK);
     else if (request->command == RDMA_USER_CM_CMD_ACCEPT && in->accept.conn_param.valid)
-        cm_seat_introduce(channel, in->accept.id, in->accept.conn_param.qp_num & QPN_MASK);
+        cm_vport_introduce(channel, in->accept.id, in->accept.conn_param.qp_num & QPN_MASK);
 }
 
 void cm_execute(struct cm_channel *channel, const struct cm_request *request,
@@ -483,7 +483,7 @@ void cm_execute(struct cm_channel *channel, const struct cm_request *request,
     reply->error = read_addresses(&call);
     if (reply->error)
         return;
-    if (channel->seat->network)
+    if (channel->vport->network)
         introduce(channel, request);
     pthread_mutex_lock(&channel->exchange->lock);
     call.now_ns = clock_now_ns();

@@ -128,9 +128,9 @@ void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, 
 {
     const struct cm_message *request = &arrival->message;
     const struct device_description *device =
-        arrival->seat.network ? listener->device
-                              : address_device_on(listener->device, arrival->link);
-    uint8_t mtu = request->parameters.mtu, largest_mtu = cm_mtu_code(device, &listener->seat);
+        arrival->vport.network ? listener->device
+                               : address_device_on(listener->device, arrival->link);
+    uint8_t mtu = request->parameters.mtu, largest_mtu = cm_mtu_code(device, &listener->vport);
     uint32_t scope = arrival->link->socket.address.scope;
 
     if (request->type == CM_REQ && (mtu < IBV_MTU_256 || mtu > largest_mtu)) {

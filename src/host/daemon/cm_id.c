@@ -7,7 +7,7 @@
 
 #include "host/daemon/cm_netns.h"
 #include "roce/psn.h"
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 #define MAX_HANDLES (1 << 20)
 #define MAX_DEPARTED 4096
@@ -52,7 +52,7 @@ uint32_t cm_id_draw(void)
 
 bool cm_channel_has_room(const struct cm_channel *channel)
 {
-    return commons_admit(*channel->objects + 1, channel->exchange->objects + 1, MAX_HANDLES);
+    return shared_limit_admits(*channel->objects + 1, channel->exchange->objects + 1, MAX_HANDLES);
 }
 
 void cm_channel_count(struct cm_channel *channel, int change)
@@ -77,7 +77,7 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
         .port_space = port_space,
         .qp_type = qp_type,
         .device = channel->device,
-        .seat = *channel->seat,
+        .vport = *channel->vport,
         .netns = channel->netns->cookie,
         .takes_both_families = true,
     };
@@ -127,18 +127,18 @@ void cm_id_free(struct cm_id *id)
     free(id);
 }
 
-uint8_t cm_mtu_code(const struct device_description *device, const struct seat *seat)
+uint8_t cm_mtu_code(const struct device_description *device, const struct vport *vport)
 {
     struct device_description seen = *device;
 
-    seat_describe(seat, &seen);
+    vport_describe(vport, &seen);
     return device_mtu_code(&seen.traits);
 }
 
 void cm_id_choose_gid(const struct cm_id *id, sa_family_t family, uint8_t gid[16])
 {
-    if (id->seat.network)
-        memcpy(gid, &id->seat.address, sizeof(id->seat.address));
+    if (id->vport.network)
+        memcpy(gid, &id->vport.address, sizeof(id->vport.address));
     else
         address_choose_gid(id->device, family, gid);
 }
@@ -148,11 +148,11 @@ void cm_id_set_source(struct cm_id *id, const struct cm_address *source)
     const struct device_description *device = address_device_at(id->device, &source->ip);
 
     id->source = *source;
-    if (device && !id->seat.network)
+    if (device && !id->vport.network)
         id->device = device;
     cm_id_choose_gid(id, source->family, id->end.local.gid);
     id->end.local.guid = be64toh(id->device->guid);
-    id->end.local.mtu = cm_mtu_code(id->device, &id->seat);
+    id->end.local.mtu = cm_mtu_code(id->device, &id->vport);
 }
 
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)

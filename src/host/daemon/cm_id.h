@@ -8,7 +8,7 @@
  *     cm_delivery.c   messages between ids, and the events that they cause
  *     cm_agent.c      the thread that takes in messages from other hosts
  *     cm_wire.c       which id such a message is for, and sending to other hosts
- *     cm_seat.c       what a virtual network changes: addresses, and who may connect
+ *     cm_vport.c       what a virtual network changes: addresses, and who may connect
  *     cm_route.c      which network namespace, or which host, an address leads to
  *     cm_netns.c      the clients' network namespaces; cm_netlink.c and cm_probe.c look into them
  *     cm_ports.c      the port spaces
@@ -23,7 +23,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "host/nic/address.h"
-#include "host/nic/seat.h"
+#include "host/nic/vport.h"
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
@@ -36,7 +36,7 @@ struct cm_channel {
     int socket;
     struct owner owner;
     const struct device_description *device;
-    const struct seat *seat;
+    const struct vport *vport;
     struct cm_netns *netns;
     struct list ids;
     struct list events; /* Oldest first. */
@@ -92,7 +92,7 @@ struct cm_id {
     uint8_t qp_type;
     enum cm_stage stage;
     const struct device_description *device;
-    struct seat seat;
+    struct vport vport;
     uint64_t netns, destination_netns; /* Cookies. */
     struct cm_address source, destination;
     struct cm_address seen_source; /* Set if the destination is in another namespace. */
@@ -142,7 +142,7 @@ void cm_id_free(struct cm_id *id);
 /* If the address is a device's, the id is on that device from now on. */
 void cm_id_set_source(struct cm_id *id, const struct cm_address *source);
 
-uint8_t cm_mtu_code(const struct device_description *device, const struct seat *seat);
+uint8_t cm_mtu_code(const struct device_description *device, const struct vport *vport);
 
 /* The GID that stands for the id's addresses of a family. */
 void cm_id_choose_gid(const struct cm_id *id, sa_family_t family, uint8_t gid[16]);

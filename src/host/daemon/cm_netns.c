@@ -96,16 +96,16 @@ static int keep_sockets(struct cm_netns *netns, const struct cm_client *client,
                         struct reason *reason)
 {
     struct sockaddr_nl any = {.nl_family = AF_NETLINK};
-    struct holdings holdings = client->stake->held;
+    struct resources resources = client->usage->held;
 
     if (client->passed->count < CM_SOCKET_COUNT)
         return reason_set(reason, -EMFILE, "the daemon had no room for the channel's sockets");
     if (!are_sockets_of(client->passed, netns->cookie))
         return reason_set(reason, -EPERM,
                           "pass a netlink and a UDP socket of the connection's network namespace");
-    holdings.commons[COMMON_DESCRIPTORS] += CM_SOCKET_COUNT;
+    resources.shared[SHARED_DESCRIPTORS] += CM_SOCKET_COUNT;
 
-    int error = stake_request(client->stake, &holdings, reason);
+    int error = session_usage_request(client->usage, &resources, reason);
     if (error)
         return error;
     netns->netlink_fd = fcntl(client->passed->fds[CM_SOCKET_NETLINK], F_DUPFD_CLOEXEC, 0);
@@ -162,10 +162,10 @@ int cm_netns_join(struct cm_netns **netns, struct cm_exchange *exchange,
                               .udp.fd = -1,
                               .netlink_lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&made->link);
-    memcpy(made->account, client->seat->account, sizeof(made->account));
+    memcpy(made->account, client->vport->account, sizeof(made->account));
 
     /* An endpoint of a virtual network is the same in every namespace. */
-    int error = client->seat->network ? 0 : identify(client->socket, &made->cookie, reason);
+    int error = client->vport->network ? 0 : identify(client->socket, &made->cookie, reason);
     if (!error && made->cookie != CM_NETNS_OF_DAEMON && client->passed->count)
         error = keep_sockets(made, client, reason);
     if (error)

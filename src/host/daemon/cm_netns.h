@@ -31,8 +31,8 @@ struct cm_netns {
 struct cm_client {
     int socket;
     uid_t uid;
-    const struct seat *seat;
-    struct stake *stake; /* It pays for the sockets that are kept. */
+    const struct vport *vport;
+    struct session_usage *usage; /* It pays for the sockets that are kept. */
     const struct descriptors *passed;
 };
 

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "host/daemon/cm_seat.h"
+#include "host/daemon/cm_vport.h"
 
 /* Linux's defaults. */
 #define FIRST_UNPRIVILEGED_PORT 1024
@@ -120,7 +120,7 @@ static bool is_taken(const struct cm_id *id, const struct cm_address *address, b
                    bound_link) {
         if (other == id || other->port_space != id->port_space ||
             other->source.port != address->port || other->netns != id->netns ||
-            !seat_equals(&other->seat, &id->seat))
+            !vport_equals(&other->vport, &id->vport))
             continue;
         if (may_share && other->reuses_address && other->stage != CM_STAGE_LISTENING &&
             other->channel->owner.uid == id->channel->owner.uid)
@@ -196,8 +196,8 @@ void cm_ports_release(struct cm_id *id)
 
 static bool is_at(const struct cm_id *id, uint32_t network, const struct cm_address *address)
 {
-    return id->seat.network == network && covers(id, &id->source, address) &&
-           (!network || gid_equals(&id->seat.address, &address->ip)) && cm_seat_is_held(id);
+    return id->vport.network == network && covers(id, &id->source, address) &&
+           (!network || gid_equals(&id->vport.address, &address->ip)) && cm_vport_is_held(id);
 }
 
 static struct cm_id *find_listener(struct cm_exchange *exchange, uint64_t netns, uint32_t network,
@@ -215,8 +215,9 @@ static struct cm_id *find_listener(struct cm_exchange *exchange, uint64_t netns,
 
 struct cm_id *cm_ports_find_listener(const struct cm_id *caller)
 {
-    return find_listener(caller->channel->exchange, caller->destination_netns, caller->seat.network,
-                         caller->port_space, caller->qp_type, &caller->destination);
+    return find_listener(caller->channel->exchange, caller->destination_netns,
+                         caller->vport.network, caller->port_space, caller->qp_type,
+                         &caller->destination);
 }
 
 struct cm_service cm_ports_name_service(const struct cm_id *caller)

@@ -28,7 +28,7 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     route->port_num = ADDRESS_PORT_NUMBER;
     path->pkey = DEFAULT_PKEY;
     cm_id_choose_gid(id, id->source.family, path->sgid);
-    if (id->wire || (id->seat.network && id->destination.family))
+    if (id->wire || (id->vport.network && id->destination.family))
         memcpy(path->dgid, &id->destination.ip, sizeof(path->dgid));
     else if (id->stage >= CM_STAGE_ADDRESS_RESOLVED)
         memcpy(path->dgid, end->remote_id ? end->remote.gid : path->sgid, sizeof(path->dgid));

@@ -39,8 +39,8 @@ void cm_wire_attach(struct cm_id *id, const struct link *link)
 
 static bool is_from_peer(const struct cm_id *id, const struct cm_arrival *arrival)
 {
-    return id->wire == arrival->link && id->seat.network == arrival->seat.network &&
-           (!id->seat.network || gid_equals(&id->seat.address, &arrival->seat.address)) &&
+    return id->wire == arrival->link && id->vport.network == arrival->vport.network &&
+           (!id->vport.network || gid_equals(&id->vport.address, &arrival->vport.address)) &&
            memcmp(&id->destination.ip, arrival->message.parameters.gid, sizeof(union ibv_gid)) == 0;
 }
 
@@ -60,7 +60,7 @@ struct cm_id *cm_wire_find(struct cm_exchange *exchange, const struct cm_arrival
     return NULL;
 }
 
-static void send_to(const struct link *link, const struct seat *seat, const void *address,
+static void send_to(const struct link *link, const struct vport *vport, const void *address,
                     uint8_t traffic_class, const struct cm_message *message)
 {
     uint8_t bytes[MANAGEMENT_BYTES];
@@ -80,23 +80,23 @@ static void send_to(const struct link *link, const struct seat *seat, const void
     mad_write(message, bytes);
     memcpy(&peer, address, sizeof(peer));
 
-    struct heading heading = link_heading(link, &peer, traffic_class, ADDRESS_HOP_LIMIT);
-    if (seat->network)
-        link = seat_route(seat, link->engine, &peer, traffic_class, &heading);
+    struct address_vector av = link_av(link, &peer, traffic_class, ADDRESS_HOP_LIMIT);
+    if (vport->network)
+        link = vport_route(vport, link->engine, &peer, traffic_class, &av);
     if (link)
-        link_send_now(link, &heading, &packet);
+        link_send_now(link, &av, &packet);
 }
 
 void cm_wire_send(const struct cm_id *id, const struct cm_message *message)
 {
     /* The specification has no MRA for a SIDR_REQ. */
     if (message->type != CM_MRA || !id->end.is_datagram)
-        send_to(id->wire, &id->seat, &id->destination.ip, id->end.local.traffic_class, message);
+        send_to(id->wire, &id->vport, &id->destination.ip, id->end.local.traffic_class, message);
 }
 
 void cm_wire_answer(const struct cm_arrival *arrival, const struct cm_message *answer)
 {
     const struct cm_parameters *theirs = &arrival->message.parameters;
 
-    send_to(arrival->link, &arrival->seat, theirs->gid, theirs->traffic_class, answer);
+    send_to(arrival->link, &arrival->vport, theirs->gid, theirs->traffic_class, answer);
 }

@@ -6,7 +6,7 @@
 /* A message from another host. `message.parameters.gid` is where it came from. */
 struct cm_arrival {
     struct link *link;
-    struct seat seat; /* The network and the address that it has come to. */
+    struct vport vport; /* The network and the address that it has come to. */
     struct cm_message message;
 };
 

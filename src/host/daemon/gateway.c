@@ -107,7 +107,7 @@ void gateway_arrange(struct gateway *gateway)
 static void let_in(const struct net_table *table, struct link *link, const struct door *door,
                    const struct udp_datagram *datagram)
 {
-    const struct heading *come = &datagram->heading;
+    const struct address_vector *come = &datagram->av;
     const struct carried_network *network = net_find_network(table, door->network);
     const struct net_location *from = net_locate(network, &come->peer);
     const struct net_location *to = net_locate(network, &door->socket.address.ip);
@@ -119,17 +119,17 @@ static void let_in(const struct net_table *table, struct link *link, const struc
         return;
     }
 
-    struct heading heading = link_tunnel_heading(
+    struct address_vector av = link_tunnel_av(
         link, &to->host, come->traffic_class,
         (struct tunnel){network->id, .hop_limit = come->hop_limit, from->address, to->address});
-    heading.traffic_class = come->traffic_class;
+    av.traffic_class = come->traffic_class;
     for (uint32_t at = 0; at < datagram->size; at += datagram->segment_size) {
         uint32_t size = min_u64(datagram->segment_size, datagram->size - at);
         struct packet packet;
 
         if (packet_read(&packet, datagram->bytes + at, size) &&
             icrc_is_good(&fields, datagram->bytes + at, size))
-            link_relay(link, &heading, datagram->bytes + at, size);
+            link_relay(link, &av, datagram->bytes + at, size);
         else
             link->malformed_management++;
     }
@@ -153,7 +153,7 @@ static bool relay_inward(struct gateway *gateway, const struct door *door)
 
 static bool relay_outward(struct gateway *gateway, struct link *link)
 {
-    struct heading come;
+    struct address_vector come;
     struct iovec parts[] = {{&come, sizeof(come)}, {gateway->room, sizeof(gateway->room)}};
     ssize_t size = recvmsg(link->gateway_fds[1],
                            &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_DONTWAIT);
@@ -162,10 +162,10 @@ static bool relay_outward(struct gateway *gateway, struct link *link)
         return false;
 
     const struct door *door = find_door(gateway, come.tunnel.network, &come.tunnel.far);
-    struct heading heading = {come.tunnel.near, ROCE_UDP_PORT, come.traffic_class,
-                              .hop_limit = come.tunnel.hop_limit};
+    struct address_vector av = {come.tunnel.near, ROCE_UDP_PORT, come.traffic_class,
+                                .hop_limit = come.tunnel.hop_limit};
     if (door && door->socket.fd >= 0)
-        link_send_written(&door->socket, &heading, gateway->room, size - sizeof(come));
+        link_send_written(&door->socket, &av, gateway->room, size - sizeof(come));
     else
         link->stray_management++;
     return true;

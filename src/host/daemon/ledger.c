@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 #define MOST_THREADS 16384
 #define USUAL_MAPPINGS 65530
@@ -49,149 +49,156 @@ void ledger_init(struct ledger *ledger)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .sizes =
             {
-                [COMMON_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MOST_THREADS) / 8 * 7,
-                [COMMON_DESCRIPTORS] = descriptors / 4 * 3,
-                [COMMON_MAPPINGS] = most_mappings() / 8 * 7,
-                [COMMON_MEMORY_BYTES] =
+                [SHARED_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MOST_THREADS) / 8 * 7,
+                [SHARED_DESCRIPTORS] = descriptors / 4 * 3,
+                [SHARED_MAPPINGS] = most_mappings() / 8 * 7,
+                [SHARED_MEMORY_BYTES] =
                     min_u64(sysconf(_SC_PHYS_PAGES) * getpagesize(), process_limit(RLIMIT_RSS)) / 2,
             },
         .most_paths = descriptors / 8,
     };
 }
 
-static void review_budget(const struct ledger *ledger, struct books *books, uint64_t now_ns)
+static void review_budget(const struct ledger *ledger, struct account_usage *account_usage,
+                          uint64_t now_ns)
 {
-    uint64_t verbs_per_s = terms_give(&books->terms, TERM_CONTROL_RATE)
-                               ? books->terms.values[TERM_CONTROL_RATE]
-                           : ledger->contexts > books->contexts ? USUAL_VERBS_PER_S
-                                                                : 0;
+    uint64_t verbs_per_s = terms_give(&account_usage->terms, TERM_CONTROL_RATE)
+                               ? account_usage->terms.values[TERM_CONTROL_RATE]
+                           : ledger->contexts > account_usage->contexts ? USUAL_VERBS_PER_S
+                                                                        : 0;
 
-    bucket_set_rate(&books->control, bucket_rate_of(verbs_per_s), now_ns);
+    bucket_set_rate(&account_usage->control, bucket_rate_of(verbs_per_s), now_ns);
 }
 
-void ledger_set_terms(struct ledger *ledger, struct books *books, const struct terms *terms)
+void ledger_set_terms(struct ledger *ledger, struct account_usage *account_usage,
+                      const struct terms *terms)
 {
     pthread_mutex_lock(&ledger->lock);
-    books->terms = *terms;
+    account_usage->terms = *terms;
     pthread_mutex_unlock(&ledger->lock);
 }
 
-struct terms ledger_read_terms(struct ledger *ledger, const struct books *books)
+struct terms ledger_read_terms(struct ledger *ledger, const struct account_usage *account_usage)
 {
     pthread_mutex_lock(&ledger->lock);
 
-    struct terms terms = books->terms;
+    struct terms terms = account_usage->terms;
     pthread_mutex_unlock(&ledger->lock);
     return terms;
 }
 
-void ledger_read_quotas(struct ledger *ledger, const struct books *books, uint32_t port,
-                        uint64_t held[QUOTA_COUNT])
+void ledger_read_quotas(struct ledger *ledger, const struct account_usage *account_usage,
+                        uint32_t port, uint64_t held[QUOTA_COUNT])
 {
     pthread_mutex_lock(&ledger->lock);
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
         held[quota] = 0;
         for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
             if (i == port || port == LIMIT_PORTS)
-                held[quota] = max_u64(held[quota], books->quotas[i][quota]);
+                held[quota] = max_u64(held[quota], account_usage->quotas[i][quota]);
         }
     }
     pthread_mutex_unlock(&ledger->lock);
 }
 
-static int check_quotas(const struct stake *stake, const struct holdings *wanted,
+static int check_quotas(const struct session_usage *usage, const struct resources *wanted,
                         struct reason *reason)
 {
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
         enum term term = quota_term(quota);
-        uint64_t limit = stake->books->terms.values[term];
-        uint64_t held = stake->books->quotas[stake->port][quota];
-        uint64_t own = stake->held.quotas[quota];
+        uint64_t limit = usage->account_usage->terms.values[term];
+        uint64_t held = usage->account_usage->quotas[usage->port][quota];
+        uint64_t own = usage->held.quotas[quota];
 
         if (limit && wanted->quotas[quota] > own && held + wanted->quotas[quota] - own > limit)
             return reason_set(reason, -ENOMEM,
                               "account '%s' has a %s quota of %s, and holds %s; free some, or ask "
                               "its operator to raise it",
-                              stake->account, term_specs[term].key, term_format(term, limit).text,
+                              usage->account, term_specs[term].key, term_format(term, limit).text,
                               held ? term_format(term, held).text : "nothing");
     }
     return 0;
 }
 
-static int check_commons(const struct stake *stake, const struct holdings *wanted,
-                         struct reason *reason)
+static int check_shared_limits(const struct session_usage *usage, const struct resources *wanted,
+                               struct reason *reason)
 {
-    static const char *const names[COMMON_COUNT] = {"threads, one for each connection",
+    static const char *const names[SHARED_COUNT] = {"threads, one for each connection",
                                                     "file descriptors", "memory mappings",
                                                     "bytes of memory"};
 
-    for (enum common common = 0; common < COMMON_COUNT && !stake->is_operators; common++) {
-        uint64_t more = wanted->commons[common] - stake->held.commons[common];
+    for (enum shared_resource resource = 0; resource < SHARED_COUNT && !usage->is_operators;
+         resource++) {
+        uint64_t more = wanted->shared[resource] - usage->held.shared[resource];
 
-        if (wanted->commons[common] > stake->held.commons[common] &&
-            !commons_admit(stake->books->commons[common] + more, stake->ledger->used[common] + more,
-                           stake->ledger->sizes[common]))
+        if (wanted->shared[resource] > usage->held.shared[resource] &&
+            !shared_limit_admits(usage->account_usage->shared[resource] + more,
+                                 usage->ledger->used[resource] + more,
+                                 usage->ledger->sizes[resource]))
             return reason_set(
                 reason, -ENOMEM,
                 "account '%s' has %lu of the daemon's %lu %s, which is as many as are left; free "
                 "some, or ask its operator to raise the daemon's limit",
-                stake->account, stake->books->commons[common], stake->ledger->sizes[common],
-                names[common]);
+                usage->account, usage->account_usage->shared[resource],
+                usage->ledger->sizes[resource], names[resource]);
     }
     return 0;
 }
 
-static void record(struct stake *stake, const struct holdings *held)
+static void record(struct session_usage *usage, const struct resources *held)
 {
-    uint64_t more_contexts = held->quotas[QUOTA_CONTEXTS] - stake->held.quotas[QUOTA_CONTEXTS];
+    uint64_t more_contexts = held->quotas[QUOTA_CONTEXTS] - usage->held.quotas[QUOTA_CONTEXTS];
 
-    stake->books->contexts += more_contexts;
-    stake->ledger->contexts += more_contexts;
+    usage->account_usage->contexts += more_contexts;
+    usage->ledger->contexts += more_contexts;
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
-        stake->books->quotas[stake->port][quota] += held->quotas[quota] - stake->held.quotas[quota];
-    for (enum common common = 0; common < COMMON_COUNT; common++) {
-        stake->books->commons[common] += held->commons[common] - stake->held.commons[common];
-        stake->ledger->used[common] += held->commons[common] - stake->held.commons[common];
+        usage->account_usage->quotas[usage->port][quota] +=
+            held->quotas[quota] - usage->held.quotas[quota];
+    for (enum shared_resource resource = 0; resource < SHARED_COUNT; resource++) {
+        usage->account_usage->shared[resource] +=
+            held->shared[resource] - usage->held.shared[resource];
+        usage->ledger->used[resource] += held->shared[resource] - usage->held.shared[resource];
     }
-    stake->held = *held;
+    usage->held = *held;
 }
 
-int stake_request(struct stake *stake, const struct holdings *wanted, struct reason *reason)
+int session_usage_request(struct session_usage *usage, const struct resources *wanted,
+                          struct reason *reason)
 {
-    pthread_mutex_lock(&stake->ledger->lock);
+    pthread_mutex_lock(&usage->ledger->lock);
 
-    int error = check_quotas(stake, wanted, reason);
-    if (!error && !(error = check_commons(stake, wanted, reason)))
-        record(stake, wanted);
-    pthread_mutex_unlock(&stake->ledger->lock);
+    int error = check_quotas(usage, wanted, reason);
+    if (!error && !(error = check_shared_limits(usage, wanted, reason)))
+        record(usage, wanted);
+    pthread_mutex_unlock(&usage->ledger->lock);
     return error;
 }
 
-void stake_settle(struct stake *stake, const struct holdings *held)
+void session_usage_settle(struct session_usage *usage, const struct resources *held)
 {
-    pthread_mutex_lock(&stake->ledger->lock);
-    record(stake, held);
-    pthread_mutex_unlock(&stake->ledger->lock);
+    pthread_mutex_lock(&usage->ledger->lock);
+    record(usage, held);
+    pthread_mutex_unlock(&usage->ledger->lock);
 }
 
 /* Returns the budget as it is after that. */
-static struct bucket take_verbs(struct stake *stake, uint64_t count)
+static struct bucket take_verbs(struct session_usage *usage, uint64_t count)
 {
     uint64_t now_ns = clock_now_ns();
 
-    pthread_mutex_lock(&stake->ledger->lock);
-    review_budget(stake->ledger, stake->books, now_ns);
-    bucket_take(&stake->books->control, count, now_ns);
+    pthread_mutex_lock(&usage->ledger->lock);
+    review_budget(usage->ledger, usage->account_usage, now_ns);
+    bucket_take(&usage->account_usage->control, count, now_ns);
 
-    struct bucket budget = stake->books->control;
-    pthread_mutex_unlock(&stake->ledger->lock);
+    struct bucket budget = usage->account_usage->control;
+    pthread_mutex_unlock(&usage->ledger->lock);
     return budget;
 }
 
 /* Each waiter takes its verb first, so they go in the order in which they came. */
-void stake_await_budget(struct stake *stake, int socket)
+void session_usage_await_budget(struct session_usage *usage, int socket)
 {
-    struct bucket ticket = take_verbs(stake, 1);
+    struct bucket ticket = take_verbs(usage, 1);
     struct pollfd hung_up = {.fd = socket, .events = POLLRDHUP};
 
     for (uint64_t now_ns;
@@ -200,12 +207,12 @@ void stake_await_budget(struct stake *stake, int socket)
             clock_timespec(min_u64(ticket.ready_ns - now_ns - BUDGET_CREDIT_NS, BUDGET_REVIEW_NS));
 
         ppoll(&hung_up, 1, &wait, NULL);
-        bucket_set_rate(&ticket, take_verbs(stake, 0).rate_bps, clock_now_ns());
+        bucket_set_rate(&ticket, take_verbs(usage, 0).rate_bps, clock_now_ns());
     }
 }
 
-void stake_spend_budget(struct stake *stake, uint64_t cpu_ns)
+void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns)
 {
     if (cpu_ns >= 2 * CPU_PER_VERB_NS)
-        take_verbs(stake, cpu_ns / CPU_PER_VERB_NS - 1);
+        take_verbs(usage, cpu_ns / CPU_PER_VERB_NS - 1);
 }

@@ -1,6 +1,8 @@
 /*
- * What each account holds, against its quotas and against what the daemon has; and its budget of
- * control verbs. Any thread may call but the engine's.
+ * What each account uses, checked against its quotas and against the daemon's shared resources; and
+ * each account's budget of control verbs.
+ *
+ * Any thread but the engine's may call these functions, which take the ledger's lock.
  */
 #pragma once
 
@@ -9,64 +11,66 @@
 #include "abi/terms.h"
 #include "sched/bucket.h"
 
-/* What all accounts draw from. See sched/commons.h. */
-enum common {
-    COMMON_THREADS,
-    COMMON_DESCRIPTORS,
-    COMMON_MAPPINGS,
-    COMMON_MEMORY_BYTES,
-    COMMON_COUNT,
+/* The daemon's resources that all accounts share, by the rule of sched/shared_limit.h. */
+enum shared_resource {
+    SHARED_THREADS,
+    SHARED_DESCRIPTORS,
+    SHARED_MAPPINGS,
+    SHARED_MEMORY_BYTES,
+    SHARED_COUNT,
 };
 
-struct holdings {
+struct resources {
     uint64_t quotas[QUOTA_COUNT];
-    uint64_t commons[COMMON_COUNT];
+    uint64_t shared[SHARED_COUNT];
 };
 
 struct ledger {
-    pthread_mutex_t lock; /* Over itself, and all books. */
-    uint64_t sizes[COMMON_COUNT], used[COMMON_COUNT];
+    pthread_mutex_t lock; /* Protects the ledger and every account's usage. */
+    uint64_t sizes[SHARED_COUNT], used[SHARED_COUNT];
     uint64_t contexts;
     uint32_t most_paths; /* The descriptors that are set aside for sockets to other hosts. */
 };
 
-/* One account's. Zeroed memory holds nothing. */
-struct books {
+/* One account's usage. Zeroed memory is an account that uses nothing. */
+struct account_usage {
     struct terms terms;
     uint64_t quotas[LIMIT_PORTS][QUOTA_COUNT];
-    uint64_t commons[COMMON_COUNT];
+    uint64_t shared[SHARED_COUNT];
     uint64_t contexts;
     struct bucket control;
 };
 
-/* One connection's part of them. */
-struct stake {
+/* One connection's part of its account's usage. */
+struct session_usage {
     struct ledger *ledger;
-    struct books *books;
+    struct account_usage *account_usage;
     const char *account;
-    bool is_operators; /* Only quotas bind it, so that an operator can always get in. */
+    bool is_operators; /* Exempt from the shared limits, so that an operator can always connect. */
     uint32_t port;     /* It may change while no quota is held. */
-    struct holdings held;
+    struct resources held;
 };
 
-/* Sizes the commons by this process's limits. */
+/* Sizes the shared resources by this process's limits. */
 void ledger_init(struct ledger *ledger);
 
-void ledger_set_terms(struct ledger *ledger, struct books *books, const struct terms *terms);
-struct terms ledger_read_terms(struct ledger *ledger, const struct books *books);
+void ledger_set_terms(struct ledger *ledger, struct account_usage *account_usage,
+                      const struct terms *terms);
+struct terms ledger_read_terms(struct ledger *ledger, const struct account_usage *account_usage);
 
 /* On one port; or, with LIMIT_PORTS, the most that is held of each on any. */
-void ledger_read_quotas(struct ledger *ledger, const struct books *books, uint32_t port,
-                        uint64_t held[QUOTA_COUNT]);
+void ledger_read_quotas(struct ledger *ledger, const struct account_usage *account_usage,
+                        uint32_t port, uint64_t held[QUOTA_COUNT]);
 
 /* Returns 0; or -ENOMEM, changing nothing, if some amount would grow past a limit. */
-int stake_request(struct stake *stake, const struct holdings *wanted, struct reason *reason);
+int session_usage_request(struct session_usage *usage, const struct resources *wanted,
+                          struct reason *reason);
 
 /* Records what is really held. */
-void stake_settle(struct stake *stake, const struct holdings *held);
+void session_usage_settle(struct session_usage *usage, const struct resources *held);
 
 /* Waits until the account's budget has room for a verb, or `socket` is hung up. */
-void stake_await_budget(struct stake *stake, int socket);
+void session_usage_await_budget(struct session_usage *usage, int socket);
 
-/* A verb that took so much of a core counts as several. */
-void stake_spend_budget(struct stake *stake, uint64_t cpu_ns);
+/* Charges a verb that took much CPU time as several verbs. */
+void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "abi/real_port.h"
-#include "host/daemon/roll_call.h"
+#include "host/daemon/stats_snapshot.h"
 
 /* A histogram's buckets end at every second doubling: 1.024 us, 4.096 us and so on. */
 #define BUCKET_STRIDE (2 << LATENCY_STEP_BITS)
@@ -215,7 +215,7 @@ static void write_omitted(struct family *family, size_t all)
 }
 
 static void write_accounts(struct family *family, const struct status *status,
-                           struct account_roll *accounts)
+                           struct account_stats *accounts)
 {
     begin_kind(family, "account");
     qsort(accounts->rows, accounts->count, sizeof(*accounts->rows), compare_accounts);
@@ -281,9 +281,10 @@ static void write_tenants(struct family *family, struct status *status)
 int metrics_write(FILE *page, struct registry *registry)
 {
     struct family *family = malloc(sizeof(*family));
-    struct account_roll accounts = {0};
+    struct account_stats accounts = {0};
     struct status status;
-    int error = roll_call_take(registry, &(struct caller){.is_operator = true}, &status, &accounts);
+    int error =
+        stats_snapshot_take(registry, &(struct caller){.is_operator = true}, &status, &accounts);
 
     if (!error && family) {
         family->page = page;

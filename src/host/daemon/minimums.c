@@ -7,9 +7,9 @@ static bool reserves(const struct terms *terms)
     return terms->values[TERM_MIN_RATE];
 }
 
-/* Whether a section before `end`, or an order before `last`, reserves for the account. */
+/* Whether a section before `end`, or an override before `last`, reserves for the account. */
 static bool came_before(const struct registry *registry, const char *account, size_t end,
-                        const struct order *last)
+                        const struct override *last)
 {
     const struct account_section *sections = registry->settings->rulebook.sections;
 
@@ -17,10 +17,10 @@ static bool came_before(const struct registry *registry, const char *account, si
         if (reserves(&sections[i].terms) && strcmp(sections[i].name, account) == 0)
             return true;
     }
-    list_for_each (order, &registry->orders, struct order, link) {
-        if (!last || order == last)
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (!last || override == last)
             break;
-        if (reserves(&order->imposed) && strcmp(order->subject.account, account) == 0)
+        if (reserves(&override->imposed) && strcmp(override->subject.account, account) == 0)
             return true;
     }
     return false;
@@ -46,10 +46,11 @@ static int visit_accounts(const struct registry *registry, visitor *visit, void 
             !came_before(registry, section->name, i, NULL))
             error = visit(registry, section->name, argument);
     }
-    list_for_each (order, &registry->orders, struct order, link) {
-        if (!error && reserves(&order->imposed) && !is_intended(registry, order->subject.account) &&
-            !came_before(registry, order->subject.account, rulebook->count, order))
-            error = visit(registry, order->subject.account, argument);
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (!error && reserves(&override->imposed) &&
+            !is_intended(registry, override->subject.account) &&
+            !came_before(registry, override->subject.account, rulebook->count, override))
+            error = visit(registry, override->subject.account, argument);
     }
     return error;
 }

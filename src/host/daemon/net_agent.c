@@ -31,10 +31,10 @@ static uint64_t refresh(struct net_agent *agent)
     gateway_arrange(&agent->gateway);
     if (!carries_any)
         return NEVER;
-    audience_announce_all(engine);
+    remote_members_announce_all(engine);
     if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&engine->overlay))
         agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_GAP_NS;
-    return clock_now_ns() + AUDIENCE_REFRESH_NS;
+    return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;
 }
 
 static void *run(void *argument)

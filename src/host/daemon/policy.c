@@ -8,12 +8,12 @@
 #include "host/daemon/journal.h"
 #include "host/daemon/minimums.h"
 #include "host/daemon/state_file.h"
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 #define SYSTEM_STATE_PATH "/var/lib/fairverbs/state.json"
 #define STATE_FILE "state.json"
 /* Of those that users choose. */
-#define MOST_ORDERS 4096
+#define MOST_OVERRIDES 4096
 /* A run on a real device outlives the daemon, and has joined the next one by then. */
 #define REJOIN_NS (60 * SECOND)
 
@@ -32,7 +32,7 @@ static struct qos qos_of(const struct registry *registry, uint32_t port)
     struct qos qos = qos_default();
 
     qos_apply(&qos, &device->qos);
-    qos_apply(&qos, &orders_find(&registry->orders, &subject)->qos);
+    qos_apply(&qos, &overrides_find(&registry->overrides, &subject)->qos);
     return qos;
 }
 
@@ -82,7 +82,7 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
     int error = cgroups_check_namespace(&registry->settings->rulebook,
                                         &registry->settings->operators_from, reason);
     if (!error && *policy->state_path)
-        error = state_file_read(policy->state_path, &registry->orders, reason);
+        error = state_file_read(policy->state_path, &registry->overrides, reason);
     if (error)
         return error;
     /* They fitted when they were set, and only a running daemon can change them. */
@@ -94,7 +94,7 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
 
 void policy_stop(struct policy *policy)
 {
-    orders_free(&policy->registry->orders);
+    overrides_free(&policy->registry->overrides);
 }
 
 static void begin_change(struct policy *policy)
@@ -103,13 +103,14 @@ static void begin_change(struct policy *policy)
 
     pthread_mutex_lock(&policy->lock);
     pthread_mutex_lock(&registry->lock);
-    list_for_each (order, &registry->orders, struct order, link) {
-        const struct subject *subject = &order->subject;
+    list_for_each (override, &registry->overrides, struct override, link) {
+        const struct subject *subject = &override->subject;
         bool has_ended =
             subject->run_id && !registry_find(registry, subject->account, "", subject->run_id);
 
-        if (has_ended && (!order->is_from_file || clock_now_ns() - policy->started_ns > REJOIN_NS))
-            orders_exchange(&registry->orders, &(struct order){.subject = *subject});
+        if (has_ended &&
+            (!override->is_from_file || clock_now_ns() - policy->started_ns > REJOIN_NS))
+            overrides_exchange(&registry->overrides, &(struct override){.subject = *subject});
     }
 }
 
@@ -128,7 +129,7 @@ static int store(struct policy *policy, struct reason *reason)
     if (!*policy->state_path)
         return 0;
 
-    char *contents = state_file_encode(&registry->orders);
+    char *contents = state_file_encode(&registry->overrides);
     if (!contents)
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
     pthread_mutex_unlock(&registry->lock);
@@ -140,11 +141,11 @@ static int store(struct policy *policy, struct reason *reason)
 }
 
 /* A user's minimums for their tenants divide the account's, and cannot add to it. */
-static int check_chosen(const struct registry *registry, const struct order *order,
+static int check_chosen(const struct registry *registry, const struct override *override,
                         struct reason *reason)
 {
-    const char *account = order->subject.account;
-    uint64_t total_bps = orders_tenant_minimums_bps(&registry->orders, account, false);
+    const char *account = override->subject.account;
+    uint64_t total_bps = overrides_tenant_minimums_bps(&registry->overrides, account, false);
     uint64_t reserved_bps = registry_reserved_bps(registry, account);
 
     if (total_bps > reserved_bps)
@@ -156,28 +157,29 @@ static int check_chosen(const struct registry *registry, const struct order *ord
     return 0;
 }
 
-static int replace_order(struct policy *policy, const struct order *order, struct reason *reason)
+static int replace_override(struct policy *policy, const struct override *override,
+                            struct reason *reason)
 {
     struct registry *registry = policy->registry;
     uint64_t former_total_bps = minimums_total_bps(registry);
-    struct order former = *order;
+    struct override former = *override;
 
     former.is_from_file = false;
-    if (orders_exchange(&registry->orders, &former))
+    if (overrides_exchange(&registry->overrides, &former))
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
 
-    int error = *order->subject.device ? check_qos(registry, reason)
-                                       : minimums_check(registry, former_total_bps, reason);
-    if (!error && order->chosen.values[TERM_MIN_RATE] > former.chosen.values[TERM_MIN_RATE])
-        error = check_chosen(registry, order, reason);
+    int error = *override->subject.device ? check_qos(registry, reason)
+                                          : minimums_check(registry, former_total_bps, reason);
+    if (!error && override->chosen.values[TERM_MIN_RATE] > former.chosen.values[TERM_MIN_RATE])
+        error = check_chosen(registry, override, reason);
     if (!error)
         error = store(policy, reason);
     if (error)
-        orders_exchange(&registry->orders, &former);
-    if (*order->subject.device)
+        overrides_exchange(&registry->overrides, &former);
+    if (*override->subject.device)
         engine_call(registry->engine, arrange_ports, registry);
     else
-        registry_enforce(registry, order->subject.account);
+        registry_enforce(registry, override->subject.account);
     return error;
 }
 
@@ -222,12 +224,12 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
         return refuse_user(caller, "an account", &reply->reason);
     begin_change(policy);
 
-    struct order order = *orders_find(&policy->registry->orders, &subject);
-    order.subject = subject;
-    edit(&order.imposed, &request->terms);
+    struct override override = *overrides_find(&policy->registry->overrides, &subject);
+    override.subject = subject;
+    edit(&override.imposed, &request->terms);
     reply->number = is_known(policy->registry, subject.account);
 
-    int error = replace_order(policy, &order, &reply->reason);
+    int error = replace_override(policy, &override, &reply->reason);
     if (!error)
         journal_record_terms(caller, &subject, &request->terms);
     return end_change(policy, error);
@@ -237,7 +239,7 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
 struct search {
     const struct caller *caller;
     const struct terms_request *request;
-    struct order found;
+    struct override found;
     bool is_ambiguous;
 };
 
@@ -252,13 +254,13 @@ static void consider(struct search *search, const struct subject *subject, struc
         strcmp(found->account, subject->account) == 0 || strcmp(found->account, home) == 0)
         return;
     search->is_ambiguous = *found->account && strcmp(subject->account, home) != 0;
-    search->found = (struct order){.subject = *subject, .owner = owner.uid};
+    search->found = (struct override){.subject = *subject, .owner = owner.uid};
 }
 
-/* It runs, or has an order from when it did. */
-static int find_tenant_order(const struct registry *registry, const struct caller *caller,
-                             const struct terms_request *request, struct order *order,
-                             struct reason *reason)
+/* It runs, or has an override from when it did. */
+static int find_tenant_override(const struct registry *registry, const struct caller *caller,
+                                const struct terms_request *request, struct override *override,
+                                struct reason *reason)
 {
     struct search search = {.caller = caller, .request = request};
 
@@ -267,7 +269,7 @@ static int find_tenant_order(const struct registry *registry, const struct calle
 
         consider(&search, &subject, tenant->owner);
     }
-    list_for_each (each, &registry->orders, struct order, link)
+    list_for_each (each, &registry->overrides, struct override, link)
         consider(&search, &each->subject, (struct owner){.uid = each->owner});
     if (!*search.found.subject.tenant)
         return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs tenant list'",
@@ -276,17 +278,18 @@ static int find_tenant_order(const struct registry *registry, const struct calle
         return reason_set(reason, -EINVAL,
                           "several accounts have a tenant '%s'; say which with --account",
                           request->tenant);
-    *order = *orders_find(&registry->orders, &search.found.subject);
-    order->subject = search.found.subject;
-    order->owner = search.found.owner;
+    *override = *overrides_find(&registry->overrides, &search.found.subject);
+    override->subject = search.found.subject;
+    override->owner = search.found.owner;
     return 0;
 }
 
-static int check_user_may(const struct registry *registry, const struct order *order,
+static int check_user_may(const struct registry *registry, const struct override *override,
                           const struct terms *asked, struct reason *reason)
 {
-    struct terms imposed = order->imposed;
-    uint64_t pinned = registry_account_terms(registry, order->subject.account).values[TERM_CLASS];
+    struct terms imposed = override->imposed;
+    uint64_t pinned =
+        registry_account_terms(registry, override->subject.account).values[TERM_CLASS];
     uint64_t own = 1, all = 1;
 
     if (pinned && !terms_give(&imposed, TERM_CLASS))
@@ -297,73 +300,75 @@ static int check_user_may(const struct registry *registry, const struct order *o
 
         if (terms_give(asked, term) && terms_give(&imposed, term) && !lowers)
             return reason_set(reason, -EPERM, "the operator has set the %s of '%s' to %s",
-                              term_specs[term].key, order->subject.tenant,
+                              term_specs[term].key, override->subject.tenant,
                               term_format(term, imposed.values[term]).text);
     }
-    list_for_each (each, &registry->orders, struct order, link) {
+    list_for_each (each, &registry->overrides, struct override, link) {
         all += each->chosen.given != 0;
-        own += each->chosen.given && (each->owner == order->owner ||
-                                      strcmp(each->subject.account, order->subject.account) == 0);
+        own +=
+            each->chosen.given && (each->owner == override->owner ||
+                                   strcmp(each->subject.account, override->subject.account) == 0);
     }
-    if (asked->given && !order->chosen.given && !commons_admit(own, all, MOST_ORDERS))
+    if (asked->given && !override->chosen.given && !shared_limit_admits(own, all, MOST_OVERRIDES))
         return reason_set(reason, -ENOSPC,
                           "you have set too many tenants; put some back to their defaults");
     return 0;
 }
 
 /* An operator's word on a tenant of their own replaces its flags, as any owner's does. */
-static void edit_tenant(struct order *order, const struct caller *caller,
+static void edit_tenant(struct override *override, const struct caller *caller,
                         const struct terms_request *request)
 {
     struct terms_request chosen = *request, imposed = *request;
     uint64_t all = request->withdrawn | request->terms.given;
-    uint64_t to_impose = !caller->is_operator                ? 0
-                         : caller->owner.uid == order->owner ? 1U << TERM_MIN_RATE
-                                                             : all;
+    uint64_t to_impose = !caller->is_operator                   ? 0
+                         : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
+                                                                : all;
 
     terms_withdraw(&chosen.terms, to_impose);
     terms_withdraw(&imposed.terms, ~to_impose);
     imposed.withdrawn = caller->is_operator ? all : 0;
-    edit(&order->chosen, &chosen);
-    edit(&order->imposed, &imposed);
+    edit(&override->chosen, &chosen);
+    edit(&override->imposed, &imposed);
 }
 
-static int set_in_order(struct policy *policy, const struct caller *caller, struct order *order,
-                        const struct terms_request *request, struct reason *reason)
+static int set_in_override(struct policy *policy, const struct caller *caller,
+                           struct override *override, const struct terms_request *request,
+                           struct reason *reason)
 {
-    edit_tenant(order, caller, request);
+    edit_tenant(override, caller, request);
 
-    struct terms terms = order_tenant_terms(order, &order->chosen);
-    int error = terms_check_minimum(&terms, order->subject.tenant, reason);
-    return error ? error : replace_order(policy, order, reason);
+    struct terms terms = override_tenant_terms(override, &override->chosen);
+    int error = terms_check_minimum(&terms, override->subject.tenant, reason);
+    return error ? error : replace_override(policy, override, reason);
 }
 
 static int set_tenant(struct policy *policy, const struct caller *caller,
                       const struct terms_request *request, struct reason *reason)
 {
     struct registry *registry = policy->registry;
-    struct order order = {0};
-    int error = find_tenant_order(registry, caller, request, &order, reason);
+    struct override override = {0};
+    int error = find_tenant_override(registry, caller, request, &override, reason);
 
     if (!error && !caller->is_operator)
-        error = check_user_may(registry, &order, &request->terms, reason);
+        error = check_user_may(registry, &override, &request->terms, reason);
     if (!error && caller->owner.container && request->terms.values[TERM_MIN_RATE])
         error = reason_set(reason, -EPERM, "a min-rate can be set only from outside containers");
     if (!error && !caller->owner.container)
-        error = set_in_order(policy, caller, &order, request, reason);
+        error = set_in_override(policy, caller, &override, request, reason);
     if (error)
         return error;
-    journal_record_terms(caller, &order.subject, request);
+    journal_record_terms(caller, &override.subject, request);
 
-    struct tenant *tenant =
-        registry_find(registry, order.subject.account, order.subject.tenant, order.subject.run_id);
-    if (tenant && caller->owner.uid == order.owner) {
+    struct tenant *tenant = registry_find(registry, override.subject.account,
+                                          override.subject.tenant, override.subject.run_id);
+    if (tenant && caller->owner.uid == override.owner) {
         if (caller->owner.container)
             edit(&tenant->chosen_in_container, request);
         else
             terms_withdraw(&tenant->chosen_in_container, request->withdrawn | request->terms.given);
         tenant->newer_flags &= ~request->terms.given;
-        registry_enforce(registry, order.subject.account);
+        registry_enforce(registry, override.subject.account);
     }
     return 0;
 }
@@ -392,20 +397,20 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
         return refuse_user(caller, "traffic classes", &reply->reason);
     begin_change(policy);
 
-    struct order order = {.subject =
-                              subject_of_device(registry->settings->devices[request->handle].name)};
+    struct override override = {
+        .subject = subject_of_device(registry->settings->devices[request->handle].name)};
     if (!asked->resets)
-        order.qos = orders_find(&registry->orders, &order.subject)->qos;
-    qos_edit_extend(&order.qos, &asked->edit);
+        override.qos = overrides_find(&registry->overrides, &override.subject)->qos;
+    qos_edit_extend(&override.qos, &asked->edit);
 
     struct qos qos = qos_of(registry, request->handle);
     qos_apply(&qos, &asked->edit);
 
     int error = changes && !asked->resets ? qos_check_edit(&qos, &asked->edit, &reply->reason) : 0;
     if (!error && changes)
-        error = replace_order(policy, &order, &reply->reason);
+        error = replace_override(policy, &override, &reply->reason);
     if (!error && changes)
-        journal_record_qos(caller, order.subject.device, asked);
+        journal_record_qos(caller, override.subject.device, asked);
     if (!error)
         reply->qos = qos_of(registry, request->handle);
     return end_change(policy, error);

@@ -10,11 +10,11 @@
 struct policy {
     struct registry *registry;
     pthread_mutex_t lock;      /* Over a whole change. It is taken before the registry's. */
-    char state_path[PATH_MAX]; /* Empty: orders end with the daemon. */
+    char state_path[PATH_MAX]; /* Empty: overrides end with the daemon. */
     uint64_t started_ns;
 };
 
-/* Reads the stored orders, and arranges the ports. Whatever it returns, call policy_stop(). */
+/* Reads the stored overrides, and arranges the ports. Whatever it returns, call policy_stop(). */
 int policy_start(struct policy *policy, struct registry *registry, const struct folder *folder,
                  struct reason *reason);
 void policy_stop(struct policy *policy);

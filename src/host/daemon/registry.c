@@ -18,7 +18,7 @@ void registry_init(struct registry *registry, struct engine *engine, struct sett
     ledger_init(&registry->ledger);
     for (uint32_t i = 0; i < engine->link_count; i++)
         engine->links[i]->most_paths = registry->ledger.most_paths / engine->link_count;
-    list_init(&registry->orders);
+    list_init(&registry->overrides);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
 }
@@ -48,48 +48,48 @@ struct terms registry_account_terms(const struct registry *registry, const char 
 
     if (intended)
         terms_overlay(&terms, &intended->terms);
-    terms_overlay(&terms, &orders_find(&registry->orders, &subject)->imposed);
+    terms_overlay(&terms, &overrides_find(&registry->overrides, &subject)->imposed);
     return terms;
 }
 
 uint64_t registry_reserved_bps(const struct registry *registry, const char *account)
 {
     return max_u64(registry_account_terms(registry, account).values[TERM_MIN_RATE],
-                   orders_tenant_minimums_bps(&registry->orders, account, true));
+                   overrides_tenant_minimums_bps(&registry->overrides, account, true));
 }
 
 static void review_account(struct registry *registry, struct account *account)
 {
     account->terms = registry_account_terms(registry, account->name);
     terms_set(&account->terms, TERM_MIN_RATE, registry_reserved_bps(registry, account->name));
-    ledger_set_terms(&registry->ledger, &account->books, &account->terms);
+    ledger_set_terms(&registry->ledger, &account->account_usage, &account->terms);
 }
 
 /*
  * Tenants of several containers may ask for one name. What an operator has imposed on that name
  * binds each of those tenants, except for the minimum, which is reserved only once.
  */
-static struct order order_for(const struct registry *registry, const struct tenant *tenant)
+static struct override override_for(const struct registry *registry, const struct tenant *tenant)
 {
     struct subject subject = registry_subject_of(tenant);
-    struct order order = *orders_find(&registry->orders, &subject);
+    struct override override = *overrides_find(&registry->overrides, &subject);
 
     if (!tenant->run_id && strcmp(tenant->name, tenant->asked_name) != 0) {
         memcpy(subject.tenant, tenant->asked_name, sizeof(subject.tenant));
 
-        struct terms imposed = orders_find(&registry->orders, &subject)->imposed;
+        struct terms imposed = overrides_find(&registry->overrides, &subject)->imposed;
         terms_withdraw(&imposed, 1U << TERM_MIN_RATE);
-        terms_overlay(&imposed, &order.imposed);
-        order.imposed = imposed;
+        terms_overlay(&imposed, &override.imposed);
+        override.imposed = imposed;
     }
-    return order;
+    return override;
 }
 
 /* Returns whether its terms have changed. */
 static bool review_tenant(const struct registry *registry, struct tenant *tenant)
 {
-    struct order order = order_for(registry, tenant);
-    struct terms own = tenant->flags, chosen = order.chosen, former = tenant->terms;
+    struct override override = override_for(registry, tenant);
+    struct terms own = tenant->flags, chosen = override.chosen, former = tenant->terms;
     uint64_t pinned = tenant->account->terms.values[TERM_CLASS];
 
     terms_overlay(&chosen, &tenant->chosen_in_container);
@@ -97,7 +97,7 @@ static bool review_tenant(const struct registry *registry, struct tenant *tenant
     terms_overlay(&own, &chosen);
     if (pinned)
         terms_set(&own, TERM_CLASS, pinned);
-    tenant->terms = order_tenant_terms(&order, &own);
+    tenant->terms = override_tenant_terms(&override, &own);
     return memcmp(&former, &tenant->terms, sizeof(former)) != 0;
 }
 
@@ -217,11 +217,12 @@ struct change {
     struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
 };
 
-static struct allotment allot(const struct terms *terms)
+static struct share_config allot(const struct terms *terms)
 {
-    return (struct allotment){terms_weight(terms),
-                              terms->values[TERM_MIN_RATE],
-                              {terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]}};
+    return (struct share_config){
+        terms_weight(terms),
+        terms->values[TERM_MIN_RATE],
+        {terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]}};
 }
 
 static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)

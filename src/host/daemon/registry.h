@@ -6,7 +6,7 @@
 #include "host/daemon/cgroups.h"
 #include "host/daemon/cm_id.h"
 #include "host/daemon/ledger.h"
-#include "host/daemon/orders.h"
+#include "host/daemon/overrides.h"
 #include "host/daemon/ports.h"
 
 struct registry {
@@ -20,7 +20,7 @@ struct registry {
     struct settings *settings;              /* Only its rulebook and its devices' `qos` change. */
     const struct net_table *intended;       /* For its accounts' terms. It may be NULL. */
     struct cgroup_examples cgroup_examples; /* Of clients that no cgroup rule took. */
-    struct list orders;
+    struct list overrides;
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t accounts_made, tenants_made;
@@ -34,7 +34,7 @@ struct account {
     uint32_t users; /* Connections. */
     uint32_t tenants;
     struct terms terms; /* Its minimum is raised to cover those that are imposed on its tenants. */
-    struct books books;
+    struct account_usage account_usage;
     uint64_t used_ports;                          /* A bit for each that a tenant has left. */
     struct tenant_counters departed[LIMIT_PORTS]; /* What those tenants counted. */
     uint32_t cm_objects;                          /* Under the exchange's lock. */
@@ -52,9 +52,9 @@ struct tenant {
     uint64_t run_id;
     uint32_t members;            /* Connections. */
     struct terms flags;          /* What its processes asked for as they joined. */
-    uint64_t newer_flags;        /* A bit for each of those that came after its owner's order. */
+    uint64_t newer_flags;        /* A bit for each of those that came after its owner's override. */
     struct tenant_limits limits; /* The same, for the gate. */
-    /* By `tenant set` in its container. A stored order could reach a later tenant elsewhere. */
+    /* By `tenant set` in its container. A stored override could reach a later tenant elsewhere. */
     struct terms chosen_in_container;
     struct terms terms;
     uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
@@ -133,11 +133,12 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
 
 struct subject registry_subject_of(const struct tenant *tenant);
 
-/* What the file, the intent and the orders give an account, whether it is connected or not. */
+/* What the file, the intent and the overrides give an account, whether it is connected or not. */
 struct terms registry_account_terms(const struct registry *registry, const char *name);
 
 /* Its own minimum or the sum of those that are imposed on its tenants, whichever is more. */
 uint64_t registry_reserved_bps(const struct registry *registry, const char *account);
 
-/* Puts the file and the orders into force, for the account of that name or, with NULL, for all. */
+/* Puts the file and the overrides into force, for the account of that name or, with NULL, for all.
+ */
 void registry_enforce(struct registry *registry, const char *name);

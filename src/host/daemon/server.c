@@ -16,11 +16,11 @@
 /* With no descriptor to spare, the listener stays readable and must not be spun on. */
 #define ACCEPT_RETRY_NS (100 * MILLISECOND)
 /* Connections whose account is not yet known, and which so count against none. */
-#define VESTIBULE_SIZE 8
+#define MOST_PENDING_ACCEPTS 8
 
 struct server {
     struct networks *networks;
-    sem_t vestibule;
+    sem_t pending_accepts;
     struct list connections;
     int ended_fd;    /* An eventfd that a connection's thread writes as it ends. */
     int stopping_fd; /* An eventfd that is written when the daemon stops. */
@@ -42,7 +42,8 @@ static void *serve_connection(void *argument)
     struct connection *connection = argument;
     struct server *server = connection->server;
 
-    session_serve(server->networks, connection->socket, &server->vestibule, server->stopping_fd);
+    session_serve(server->networks, connection->socket, &server->pending_accepts,
+                  server->stopping_fd);
     connection->has_ended = true;
     eventfd_write(server->ended_fd, 1);
     return NULL;
@@ -60,12 +61,12 @@ static int start_connection(struct server *server, int socket)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, SESSION_STACK_SIZE);
 
-    TEMP_FAILURE_RETRY(sem_wait(&server->vestibule));
+    TEMP_FAILURE_RETRY(sem_wait(&server->pending_accepts));
 
     int error = -pthread_create(&connection->thread, &attributes, serve_connection, connection);
     pthread_attr_destroy(&attributes);
     if (error) {
-        sem_post(&server->vestibule);
+        sem_post(&server->pending_accepts);
         free(connection);
     } else {
         list_append(&server->connections, &connection->link);
@@ -178,7 +179,7 @@ int server_run(struct networks *networks, int listener, const sigset_t *caught,
     int error = signals < 0 || server.ended_fd < 0 || server.stopping_fd < 0 ? -errno : 0;
 
     list_init(&server.connections);
-    sem_init(&server.vestibule, 0, VESTIBULE_SIZE);
+    sem_init(&server.pending_accepts, 0, MOST_PENDING_ACCEPTS);
     if (!error)
         serve(&server, listener, signals, idle_exit_ns);
     eventfd_write(server.stopping_fd, 1);

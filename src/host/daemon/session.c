@@ -11,11 +11,11 @@
 #include "host/daemon/caller.h"
 #include "host/daemon/capture.h"
 #include "host/daemon/cm_channel.h"
-#include "host/daemon/holdings.h"
 #include "host/daemon/injection.h"
 #include "host/daemon/net_commands.h"
-#include "host/daemon/roll_call.h"
+#include "host/daemon/resources.h"
 #include "host/daemon/rule_report.h"
+#include "host/daemon/stats_snapshot.h"
 #include "host/daemon/terms_report.h"
 #include "host/nic/context.h"
 #include "host/nic/links.h"
@@ -36,8 +36,8 @@ struct session {
     /* A container's namespace stays open, so that no later container gets the same id. */
     struct descriptors pid_namespace;
     struct caller caller;
-    struct seat seat;
-    struct stake stake;
+    struct vport vport;
+    struct session_usage usage;
     struct tenant *tenant;
     struct context *context;
     struct segment *gate_page; /* NULL if the connection has no gate. */
@@ -49,7 +49,7 @@ struct session {
 
 static struct terms terms_of(const struct session *session)
 {
-    return ledger_read_terms(&session->registry->ledger, session->stake.books);
+    return ledger_read_terms(&session->registry->ledger, session->usage.account_usage);
 }
 
 static int describe_device(const struct session *session, const struct command *command)
@@ -59,11 +59,11 @@ static int describe_device(const struct session *session, const struct command *
     struct terms terms = terms_of(session);
 
     if (command->request->handle >= engine->port_count ||
-        (!session->context && !session->seat.network &&
+        (!session->context && !session->vport.network &&
          !ports_offer_software(&session->registry->ports)))
         return -ENODEV;
     links_describe_device(&engine->ports[command->request->handle], device);
-    seat_describe(&session->seat, device);
+    vport_describe(&session->vport, device);
     device->traits.max_pd = stricter(device->traits.max_pd, terms.values[TERM_MAX_PD]);
     device->traits.max_qp = stricter(device->traits.max_qp, terms.values[TERM_MAX_QP]);
     device->traits.max_cq = stricter(device->traits.max_cq, terms.values[TERM_MAX_CQ]);
@@ -86,17 +86,17 @@ static int join(struct session *session, const struct request *request)
 static int execute_within_quotas(struct session *session, struct command *command)
 {
     const struct engine *engine = session->registry->engine;
-    struct holdings holdings = holdings_of(engine, session->context, command->request);
-    int error = stake_request(&session->stake, &holdings, &command->reply->reason);
+    struct resources resources = resources_of(engine, session->context, command->request);
+    int error = session_usage_request(&session->usage, &resources, &command->reply->reason);
 
     if (error)
         return error;
     error = session->context ? context_execute(command)
-                             : context_open(&session->tenant->ports[session->stake.port],
-                                            &session->seat, command);
+                             : context_open(&session->tenant->ports[session->usage.port],
+                                            &session->vport, command);
     session->context = command->context;
-    holdings = holdings_of(engine, session->context, NULL);
-    stake_settle(&session->stake, &holdings);
+    resources = resources_of(engine, session->context, NULL);
+    session_usage_settle(&session->usage, &resources);
     return error;
 }
 
@@ -108,9 +108,9 @@ static int open_device(struct session *session, struct command *command)
         return -EINVAL;
     if (port >= session->registry->engine->port_count)
         return -ENODEV;
-    if (seat_check(&session->seat, session->registry->engine, &command->reply->reason))
+    if (vport_check(&session->vport, session->registry->engine, &command->reply->reason))
         return -EACCES;
-    session->stake.port = port;
+    session->usage.port = port;
 
     int error = execute_within_quotas(session, command);
     if (!error)
@@ -140,16 +140,16 @@ static int execute_verb(struct session *session, struct command *command)
 
 static int hold(struct session *session, const struct hold_request *request, struct reason *reason)
 {
-    struct holdings holdings = session->stake.held;
+    struct resources resources = session->usage.held;
 
     if (!session->gate_page || !session->gate.tenant->port->description.is_real)
         return -EINVAL;
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
-        holdings.quotas[quota] =
+        resources.quotas[quota] =
             min_u64(request->amounts[quota], quota == QUOTA_CONTEXTS ? 1 : LIMIT_REGION_BYTES);
     if (!request->is_past)
-        return stake_request(&session->stake, &holdings, reason);
-    stake_settle(&session->stake, &holdings);
+        return session_usage_request(&session->usage, &resources, reason);
+    session_usage_settle(&session->usage, &resources);
     return 0;
 }
 
@@ -173,7 +173,7 @@ static int open_gate(struct session *session, const struct command *command)
         return error;
     }
     session->gate_page = page;
-    session->stake.port = port;
+    session->usage.port = port;
     command->reply->number = registry->ports.all[port].description.isolation;
     return 0;
 }
@@ -186,11 +186,11 @@ static int open_cm(struct session *session, const struct command *command)
         return -EINVAL;
     if (command->request->handle >= engine->port_count)
         return reason_set(&command->reply->reason, -ENODEV, DEVICE_NONE_TEXT);
-    if (seat_check(&session->seat, engine, &command->reply->reason))
+    if (vport_check(&session->vport, engine, &command->reply->reason))
         return -EACCES;
 
-    struct cm_client client = {session->socket, session->caller.owner.uid, &session->seat,
-                               &session->stake, command->received};
+    struct cm_client client = {session->socket, session->caller.owner.uid, &session->vport,
+                               &session->usage, command->received};
     int error =
         cm_netns_join(&session->cm_netns, &session->registry->cm, &client, &command->reply->reason);
     if (!error)
@@ -223,22 +223,23 @@ static void close_gate(struct session *session)
     segment_unmap(session->gate_page);
 }
 
-static int open_stake(struct session *session, struct reason *reason)
+static int open_usage(struct session *session, struct reason *reason)
 {
     struct registry *registry = session->registry;
-    struct holdings holdings = holdings_of(registry->engine, NULL, NULL);
+    struct resources resources = resources_of(registry->engine, NULL, NULL);
 
-    session->stake = (struct stake){.ledger = &registry->ledger,
-                                    .books = &session->caller.account->books,
-                                    .account = session->caller.account->name,
-                                    .is_operators = session->caller.is_operator};
-    memcpy(session->seat.account, session->caller.account->name, LIMIT_NAME_SIZE);
-    return stake_request(&session->stake, &holdings, reason);
+    session->usage =
+        (struct session_usage){.ledger = &registry->ledger,
+                               .account_usage = &session->caller.account->account_usage,
+                               .account = session->caller.account->name,
+                               .is_operators = session->caller.is_operator};
+    memcpy(session->vport.account, session->caller.account->name, LIMIT_NAME_SIZE);
+    return session_usage_request(&session->usage, &resources, reason);
 }
 
-static void close_stake(struct session *session)
+static void close_usage(struct session *session)
 {
-    stake_settle(&session->stake, &(struct holdings){0});
+    session_usage_settle(&session->usage, &(struct resources){0});
     registry_release_account(session->registry, session->caller.account);
 }
 
@@ -246,18 +247,18 @@ static int assume(struct session *session, const char *name, struct reason *reas
 {
     struct caller member = session->caller;
 
-    if (session->tenant || session->capture.segment || session->seat.network)
+    if (session->tenant || session->capture.segment || session->vport.network)
         return -EINVAL;
 
     int error = caller_assume(&member, session->registry, name, reason);
     if (error)
         return error;
-    close_stake(session);
+    close_usage(session);
     session->caller = member;
-    return open_stake(session, reason);
+    return open_usage(session, reason);
 }
 
-static int take_seat(struct session *session, const char *endpoint, struct reason *reason)
+static int attach_vport(struct session *session, const char *endpoint, struct reason *reason)
 {
     if (session->tenant || !memchr(endpoint, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
@@ -266,7 +267,7 @@ static int take_seat(struct session *session, const char *endpoint, struct reaso
     if (!session->registry->engine->port_count)
         return reason_set(reason, -ENODEV,
                           "endpoints are on software devices, and " DEVICE_NONE_TEXT);
-    return seat_take(&session->seat, session->registry->engine, endpoint, reason);
+    return vport_attach(&session->vport, session->registry->engine, endpoint, reason);
 }
 
 static int execute(struct session *session, struct command *command)
@@ -299,8 +300,8 @@ static int execute(struct session *session, struct command *command)
         return policy_set_tenant(session->policy, caller, request, reply);
     case REQUEST_QOS:
         return policy_qos(session->policy, caller, request, reply);
-    case REQUEST_SEAT:
-        return take_seat(session, request->endpoint, &reply->reason);
+    case REQUEST_ATTACH_VPORT:
+        return attach_vport(session, request->endpoint, &reply->reason);
     case REQUEST_NETWORK:
         return caller_check_networks(caller, &reply->reason)
                    ? -EACCES
@@ -342,7 +343,7 @@ static int send_status(const struct session *session, struct reply *reply)
 {
     struct status status;
 
-    reply->error = roll_call_take(session->registry, &session->caller, &status, NULL);
+    reply->error = stats_snapshot_take(session->registry, &session->caller, &status, NULL);
     reply->number = session->tenant ? session->tenant->id : 0;
     if (!reply->error)
         reply->status = status.header;
@@ -377,7 +378,7 @@ static void await_request(struct session *session)
     struct pollfd request = {.fd = session->socket, .events = POLLIN};
 
     TEMP_FAILURE_RETRY(poll(&request, 1, -1));
-    stake_await_budget(&session->stake, session->socket);
+    session_usage_await_budget(&session->usage, session->socket);
 }
 
 static bool has_unread_descriptors(struct session *session)
@@ -445,7 +446,8 @@ static int serve_request(struct session *session)
         error = answer(session, &request, &received, &reply);
     descriptors_close(&received);
     if (is_budgeted)
-        stake_spend_budget(&session->stake, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+        session_usage_spend_budget(&session->usage,
+                                   clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     return error;
 }
 
@@ -495,7 +497,7 @@ static bool greet(struct session *session, const struct credentials *credentials
     session->is_gates = ours.magic == GATE_PROTOCOL_MAGIC;
     caller_settle(&session->caller, credentials, session->registry,
                   passed->count ? passed->fds[0] : -1, session->is_gates);
-    session->stake.is_operators = session->caller.is_operator;
+    session->usage.is_operators = session->caller.is_operator;
     if (!session->caller.owner.container)
         descriptors_close(passed);
     send_admission(session->socket, error ? -ENOMEM : 0, &out_of_descriptors);
@@ -510,7 +512,7 @@ static void serve(struct session *session)
         continue;
     if (session->cm_device)
         cm_channel_serve(&registry->cm, session->socket, session->caller.owner,
-                         &session->caller.account->cm_objects, session->cm_device, &session->seat,
+                         &session->caller.account->cm_objects, session->cm_device, &session->vport,
                          session->cm_netns);
     capture_close(&session->capture);
     close_gate(session);
@@ -518,7 +520,7 @@ static void serve(struct session *session)
     registry_leave(registry, session->tenant);
 }
 
-void session_serve(struct networks *networks, int socket, sem_t *vestibule, int stopping_fd)
+void session_serve(struct networks *networks, int socket, sem_t *pending_accepts, int stopping_fd)
 {
     struct policy *policy = networks->policy;
     struct session session = {policy->registry, policy, networks, .socket = socket};
@@ -527,19 +529,19 @@ void session_serve(struct networks *networks, int socket, sem_t *vestibule, int 
     int error = caller_identify(&session.caller, &credentials, session.registry, socket, &reason);
 
     if (!error)
-        error = open_stake(&session, &reason);
-    sem_post(vestibule);
+        error = open_usage(&session, &reason);
+    sem_post(pending_accepts);
     if (error)
         session_turn_away(socket, error, &reason);
     else if (greet(&session, &credentials))
         serve(&session);
     descriptors_close(&session.pid_namespace);
     if (has_unread_descriptors(&session)) {
-        struct holdings connection = holdings_of(session.registry->engine, NULL, NULL);
+        struct resources connection = resources_of(session.registry->engine, NULL, NULL);
 
-        stake_settle(&session.stake, &connection);
+        session_usage_settle(&session.usage, &connection);
         await_unread_descriptors(&session, stopping_fd);
     }
     if (session.caller.account)
-        close_stake(&session);
+        close_usage(&session);
 }

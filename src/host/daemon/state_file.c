@@ -52,28 +52,29 @@ static json_t *encode_qos(const struct qos_edit *edit)
     return settings;
 }
 
-static json_t *encode_order(const struct order *order)
+static json_t *encode_override(const struct override *override)
 {
-    const struct subject *subject = &order->subject;
+    const struct subject *subject = &override->subject;
 
     if (*subject->device)
-        return json_pack("{s:s, s:o}", "device", subject->device, "qos", encode_qos(&order->qos));
+        return json_pack("{s:s, s:o}", "device", subject->device, "qos",
+                         encode_qos(&override->qos));
     if (!*subject->tenant)
         return json_pack("{s:s, s:o}", "account", subject->account, "imposed",
-                         encode_terms(&order->imposed));
+                         encode_terms(&override->imposed));
     return json_pack("{s:s, s:s, s:I, s:I, s:o, s:o}", "account", subject->account, "tenant",
                      subject->tenant, "run", (json_int_t)subject->run_id, "uid",
-                     (json_int_t)order->owner, "imposed", encode_terms(&order->imposed), "chosen",
-                     encode_terms(&order->chosen));
+                     (json_int_t) override->owner, "imposed", encode_terms(&override->imposed),
+                     "chosen", encode_terms(&override->chosen));
 }
 
-char *state_file_encode(const struct list *orders)
+char *state_file_encode(const struct list *overrides)
 {
     json_t *all = json_array();
     int error = 0;
 
-    list_for_each (order, orders, struct order, link)
-        error |= json_array_append_new(all, encode_order(order));
+    list_for_each (override, overrides, struct override, link)
+        error |= json_array_append_new(all, encode_override(override));
 
     json_t *document = json_pack("{s:i, s:o}", "version", FORMAT_VERSION, "orders", all);
     char *contents = error ? NULL : json_dumps(document, JSON_INDENT(1));
@@ -109,31 +110,32 @@ static int decode_settings(const json_t *settings, struct terms *terms, struct q
     return 0;
 }
 
-static int decode_order(json_t *object, struct list *orders, struct reason *reason)
+static int decode_override(json_t *object, struct list *overrides, struct reason *reason)
 {
     const char *device = NULL, *account = "", *tenant = NULL;
     json_t *imposed = NULL, *chosen = NULL, *qos = NULL;
     json_int_t run_id = 0, uid = 0;
-    struct order order = {.is_from_file = true};
+    struct override override = {.is_from_file = true};
     json_error_t error;
 
     if (json_unpack_ex(object, &error, JSON_STRICT, "{s?s, s?s, s?s, s?I, s?I, s?o, s?o, s?o}",
                        "device", &device, "account", &account, "tenant", &tenant, "run", &run_id,
                        "uid", &uid, "imposed", &imposed, "chosen", &chosen, "qos", &qos))
         return reason_set(reason, -EINVAL, "%s", error.text);
-    order.subject.run_id = run_id;
-    order.owner = uid;
-    if ((device ? device_name_parse(device, order.subject.device, reason)
-                : account_name_parse(account, order.subject.account, reason)) ||
-        (tenant && tenant_name_parse(tenant, order.subject.tenant, reason)) ||
-        decode_settings(imposed, &order.imposed, NULL, reason) ||
-        decode_settings(chosen, &order.chosen, NULL, reason) ||
-        decode_settings(qos, NULL, &order.qos, reason))
+    override.subject.run_id = run_id;
+    override.owner = uid;
+    if ((device ? device_name_parse(device, override.subject.device, reason)
+                : account_name_parse(account, override.subject.account, reason)) ||
+        (tenant && tenant_name_parse(tenant, override.subject.tenant, reason)) ||
+        decode_settings(imposed, &override.imposed, NULL, reason) ||
+        decode_settings(chosen, &override.chosen, NULL, reason) ||
+        decode_settings(qos, NULL, &override.qos, reason))
         return -EINVAL;
-    return orders_exchange(orders, &order) ? reason_set(reason, -ENOMEM, "out of memory") : 0;
+    return overrides_exchange(overrides, &override) ? reason_set(reason, -ENOMEM, "out of memory")
+                                                    : 0;
 }
 
-static int decode_orders(const json_t *document, void *orders, struct reason *reason)
+static int decode_overrides(const json_t *document, void *overrides, struct reason *reason)
 {
     const json_t *all = json_object_get(document, "orders");
     struct reason cause;
@@ -141,7 +143,7 @@ static int decode_orders(const json_t *document, void *orders, struct reason *re
     if (!json_is_array(all))
         return reason_set(reason, -EINVAL, "it has no array of orders");
     for (size_t i = 0; i < json_array_size(all); i++) {
-        if (decode_order(json_array_get(all, i), orders, &cause))
+        if (decode_override(json_array_get(all, i), overrides, &cause))
             return reason_set(reason, -EINVAL, "order %zu: %s", i + 1, cause.text);
     }
     return 0;
@@ -235,9 +237,9 @@ int state_file_load(const char *path, int version, state_decoder *decode, void *
                  : 0;
 }
 
-int state_file_read(const char *path, struct list *orders, struct reason *reason)
+int state_file_read(const char *path, struct list *overrides, struct reason *reason)
 {
-    return state_file_load(path, FORMAT_VERSION, decode_orders, orders, reason);
+    return state_file_load(path, FORMAT_VERSION, decode_overrides, overrides, reason);
 }
 
 /* Each of these two returns whether it succeeded, and otherwise leaves errno. */

@@ -18,7 +18,7 @@ static struct terms_row *add_account(struct terms_report *report, const struct r
     memcpy(row->account, name, LIMIT_NAME_SIZE);
     memcpy(subject.account, name, LIMIT_NAME_SIZE);
     row->terms = registry_account_terms(registry, name);
-    row->ordered = orders_find(&registry->orders, &subject)->imposed.given;
+    row->ordered = overrides_find(&registry->overrides, &subject)->imposed.given;
     return row;
 }
 
@@ -39,7 +39,7 @@ static void list_accounts(struct terms_report *report, struct registry *registry
 
         if (row) {
             row->running = account->tenants;
-            ledger_read_quotas(&registry->ledger, &account->books, port, row->held);
+            ledger_read_quotas(&registry->ledger, &account->account_usage, port, row->held);
         }
     }
     if (!caller->is_operator)
@@ -50,25 +50,25 @@ static void list_accounts(struct terms_report *report, struct registry *registry
     }
     for (uint32_t i = 0; i < count_intended(registry); i++)
         add_account(report, registry, registry->intended->accounts[i].name);
-    list_for_each (order, &registry->orders, struct order, link) {
-        if (*order->subject.account)
-            add_account(report, registry, order->subject.account);
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (*override->subject.account)
+            add_account(report, registry, override->subject.account);
     }
 }
 
 static void add_tenant(struct terms_report *report, const struct subject *subject,
-                       const struct order *order, const struct tenant *tenant)
+                       const struct override *override, const struct tenant *tenant)
 {
     struct terms_row *row = &report->rows[report->count++];
 
     memcpy(row->account, subject->account, LIMIT_NAME_SIZE);
     memcpy(row->tenant, subject->tenant, LIMIT_NAME_SIZE);
     row->running = tenant != NULL;
-    row->terms = tenant ? tenant->terms : order_tenant_terms(order, &order->chosen);
-    row->ordered = order->chosen.given;
+    row->terms = tenant ? tenant->terms : override_tenant_terms(override, &override->chosen);
+    row->ordered = override->chosen.given;
     if (tenant)
         row->ordered = (row->ordered | tenant->chosen_in_container.given) & ~tenant->newer_flags;
-    row->ordered |= order->imposed.given;
+    row->ordered |= override->imposed.given;
 }
 
 static void list_tenants(struct terms_report *report, const struct registry *registry,
@@ -78,15 +78,15 @@ static void list_tenants(struct terms_report *report, const struct registry *reg
         struct subject subject = registry_subject_of(tenant);
 
         if (caller_sees(caller, tenant->owner, subject.account))
-            add_tenant(report, &subject, orders_find(&registry->orders, &subject), tenant);
+            add_tenant(report, &subject, overrides_find(&registry->overrides, &subject), tenant);
     }
-    list_for_each (order, &registry->orders, struct order, link) {
-        const struct subject *subject = &order->subject;
+    list_for_each (override, &registry->overrides, struct override, link) {
+        const struct subject *subject = &override->subject;
 
         if (*subject->tenant && !subject->run_id &&
-            caller_sees(caller, (struct owner){.uid = order->owner}, subject->account) &&
+            caller_sees(caller, (struct owner){.uid = override->owner}, subject->account) &&
             !registry_find(registry, subject->account, subject->tenant, 0))
-            add_tenant(report, subject, order, NULL);
+            add_tenant(report, subject, override, NULL);
     }
 }
 
@@ -119,7 +119,7 @@ int terms_report_make(struct terms_report *report, struct registry *registry,
     bool of_accounts = request->type == REQUEST_LIST_ACCOUNTS;
     pthread_mutex_lock(&registry->lock);
     report->rows =
-        calloc(1 + length_of(&registry->orders) +
+        calloc(1 + length_of(&registry->overrides) +
                    (of_accounts ? length_of(&registry->accounts) +
                                       registry->settings->rulebook.count + count_intended(registry)
                                 : length_of(&registry->tenants)),

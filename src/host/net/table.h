@@ -15,7 +15,7 @@ struct net_location {
     char account[LIMIT_NAME_SIZE]; /* Empty if it is elsewhere. */
 };
 
-/* Whether it is a seat of this host's, which is reached with no packet. */
+/* Whether it is a vport of this host's, which is reached with no packet. */
 static inline bool net_is_local(const struct net_location *location)
 {
     return location->is_here && !location->is_physical;

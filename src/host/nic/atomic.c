@@ -47,8 +47,8 @@ enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size)
     struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
     struct span result = {.size = *size};
 
-    if (!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
-                            IBV_ACCESS_LOCAL_WRITE, &result))
+    if (!mr_lookup_resolve_list(&requester->lookup, requester->work.sges, requester->offset,
+                                IBV_ACCESS_LOCAL_WRITE, &result))
         return VERDICT_LOCAL_PROTECTION;
 
     enum verdict verdict = atomic_run(&requester->atomic, peer, &order);

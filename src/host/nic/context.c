@@ -11,25 +11,25 @@
 #include "host/nic/mw.h"
 #include "host/nic/qp.h"
 
-struct errand {
+struct verb_call {
     const struct command *command;
     int (*verb)(const struct command *command);
     int error;
 };
 
-static void run_errand(void *argument)
+static void run_verb_call(void *argument)
 {
-    struct errand *errand = argument;
+    struct verb_call *call = argument;
 
-    errand->error = errand->verb(errand->command);
+    call->error = call->verb(call->command);
 }
 
 int context_on_engine(const struct command *command, int (*verb)(const struct command *command))
 {
-    struct errand errand = {.command = command, .verb = verb};
+    struct verb_call call = {.command = command, .verb = verb};
 
-    engine_call(command->context->engine, run_errand, &errand);
-    return errand.error;
+    engine_call(command->context->engine, run_verb_call, &call);
+    return call.error;
 }
 
 int context_reserve(const struct command *command, struct table *table, const char *plural)
@@ -165,7 +165,7 @@ static int acquire_resources(struct context *context, const struct command *comm
 static void review_contexts(struct context *context)
 {
     port_tenant_review(context->tenant);
-    context->engine->cores.contexts = context->engine->lookout.bell_count;
+    context->engine->cores.contexts = context->engine->poller.doorbell_count;
     cores_review(&context->engine->cores);
 }
 
@@ -173,11 +173,12 @@ static void link_context(void *argument)
 {
     struct command *command = argument;
     struct context *context = command->context;
-    struct bell bell = {.rung = &context->page->doorbell_groups, .job = &context->doorbell_job};
+    struct polled_doorbell doorbell = {.rung = &context->page->doorbell_groups,
+                                       .job = &context->doorbell_job};
 
     int error = faults_meet_call(context->tenant, VERB_open_device);
 
-    if (error || !lookout_add_bell(&context->engine->lookout, &bell)) {
+    if (error || !doorbell_poller_add(&context->engine->poller, &doorbell)) {
         command->reply->error = error ? error : -ENOMEM;
         return;
     }
@@ -187,7 +188,7 @@ static void link_context(void *argument)
     review_contexts(context);
 }
 
-int context_open(struct port_tenant *tenant, const struct seat *seat, struct command *command)
+int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command)
 {
     struct context *context = calloc(1, sizeof(*context));
 
@@ -197,10 +198,10 @@ int context_open(struct port_tenant *tenant, const struct seat *seat, struct com
     context->tenant = tenant;
     context->peer = command->peer;
     context->kernel_copier.cause = STAGING_NOT_ASKED;
-    context->seat = *seat;
-    context->seated = tenant->port->description;
-    seat_describe(seat, &context->seated);
-    context->device = seat->network ? &context->seated : &tenant->port->description;
+    context->vport = *vport;
+    context->vport_device = tenant->port->description;
+    vport_describe(vport, &context->vport_device);
+    context->device = vport->network ? &context->vport_device : &tenant->port->description;
     context->wake_fd = context->async_events.fd = context->staging.copier_fd = -1;
     job_init(&context->doorbell_job, tenant, doorbell_run);
     event_source_init(&context->port_event, NO_HANDLE);
@@ -223,7 +224,7 @@ static void unlink_context(void *argument)
 {
     struct context *context = argument;
 
-    lookout_remove_bell(&context->engine->lookout, &context->doorbell_job);
+    doorbell_poller_remove(&context->engine->poller, &context->doorbell_job);
     job_cancel(&context->doorbell_job);
     staging_abandon(&context->staging);
     event_withdraw(&context->async_events, &context->port_event);

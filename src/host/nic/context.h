@@ -9,9 +9,9 @@
 #include "host/nic/engine.h"
 #include "host/nic/events.h"
 #include "host/nic/kernel_copy.h"
-#include "host/nic/seat.h"
 #include "host/nic/segment.h"
 #include "host/nic/staging.h"
+#include "host/nic/vport.h"
 
 /* The process at the other end of a context's socket. */
 struct context_peer {
@@ -23,8 +23,9 @@ struct context {
     struct engine *engine;
     struct port_tenant *tenant;
     struct context_page *page;
-    const struct device_description *device; /* Its port's, or in a virtual network `seated`. */
-    struct seat seat;
+    const struct device_description
+        *device; /* Its port's, or in a virtual network `vport_device`. */
+    struct vport vport;
     struct table mrs, qps, cqs; /* The engine reads these three. */
     struct mr *_Atomic *keys;   /* Chains of regions and windows, by key. */
 
@@ -44,7 +45,7 @@ struct context {
     uint32_t busy_regions_posted;
     _Atomic uint64_t unmapped_bytes[UNMAPPED_CAUSE_COUNT];
     struct staging staging;
-    struct device_description seated;
+    struct device_description vport_device;
 };
 
 static inline const struct device_traits *context_traits(const struct context *context)
@@ -63,7 +64,7 @@ struct command {
 };
 
 /* Answers REQUEST_OPEN, and sets `command->context`. Returns 0 or a negative errno. */
-int context_open(struct port_tenant *tenant, const struct seat *seat, struct command *command);
+int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command);
 
 /* Answers any request that needs an open context. Returns 0 or a negative errno. */
 int context_execute(const struct command *command);

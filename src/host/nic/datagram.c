@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "host/nic/address.h"
-#include "host/nic/lanes.h"
 #include "host/nic/lookahead.h"
 #include "host/nic/loopback.h"
-#include "host/nic/retelling.h"
+#include "host/nic/loopback_capture.h"
+#include "host/nic/run_queues.h"
 #include "host/nic/source.h"
 #include "host/nic/wire_requester.h"
 
@@ -26,7 +26,7 @@ int datagram_find_path(const struct command *command)
         path->grh.sgid_index >= context->tenant->port->description.gid_count)
         return -EINVAL;
     command->reply->number =
-        !context->seat.network && address_is_local(context->tenant->port, path);
+        !context->vport.network && address_is_local(context->tenant->port, path);
     return 0;
 }
 
@@ -105,9 +105,9 @@ enum verdict datagram_take(struct qp *receiver, const struct packet *packet, con
     return verdict;
 }
 
-static bool hand_over(const struct passage *passage)
+static bool hand_over(const struct packet_in_transit *transit)
 {
-    return datagram_take(passage->qp, &passage->packet, passage->bytes) != VERDICT_CONGESTED;
+    return datagram_take(transit->qp, &transit->packet, transit->bytes) != VERDICT_CONGESTED;
 }
 
 static bool is_observed(const struct qp *qp, const struct qp *receiver)
@@ -119,19 +119,19 @@ static bool is_observed(const struct qp *qp, const struct qp *receiver)
 static bool offer_under_observation(struct qp *qp, struct qp *receiver)
 {
     struct requester *requester = &qp->requester;
-    struct passage passage = {.qp = receiver,
-                              .proceed = hand_over,
-                              .packet = datagram_describe_packet(qp),
-                              .bytes = qp->packet,
-                              .size = GRH_BYTES + requester->work.size};
+    struct packet_in_transit transit = {.qp = receiver,
+                                        .proceed = hand_over,
+                                        .packet = datagram_describe_packet(qp),
+                                        .bytes = qp->packet,
+                                        .size = GRH_BYTES + requester->work.size};
 
-    if (!requester->has_fate) {
-        requester->fate = mishap_draw(qp->context->tenant, receiver->context->tenant);
-        if (requester->fate != FATE_LOST)
-            retelling_add_datagram(qp, receiver);
+    if (!requester->has_drawn_action) {
+        requester->action = packet_fault_draw(qp->context->tenant, receiver->context->tenant);
+        if (requester->action != PACKET_ACTION_DROP)
+            loopback_capture_add_datagram(qp, receiver);
     }
-    requester->has_fate = !mishap_befall(&passage, requester->fate);
-    return !requester->has_fate;
+    requester->has_drawn_action = !packet_fault_apply(&transit, requester->action);
+    return !requester->has_drawn_action;
 }
 
 /* Returns false if the datagram should be offered again. `receiver` may be NULL. */
@@ -139,7 +139,7 @@ static bool offer(struct qp *qp, struct qp *receiver)
 {
     if (!receiver || !loopback_links(qp, receiver) || receiver->type != IBV_QPT_UD ||
         !qp_is_ready(receiver)) {
-        retelling_add_datagram(qp, NULL);
+        loopback_capture_add_datagram(qp, NULL);
         qp->context->tenant->counters.undeliverable_messages++;
         return true;
     }
@@ -158,24 +158,24 @@ static bool offer(struct qp *qp, struct qp *receiver)
 static const struct flow_verdict *judge(struct qp *qp, const union ibv_gid *to)
 {
     struct overlay *overlay = &qp->context->engine->overlay;
-    const struct seat *seat = &qp->context->seat;
-    struct flow_verdict *latest = &qp->clearance.latest;
+    const struct vport *vport = &qp->context->vport;
+    struct flow_verdict *latest = &qp->acl.latest;
 
     if (unlikely(latest->generation != overlay->generation || !gid_equals(&latest->to, to)))
-        *latest = *overlay_judge(overlay, seat->network, &seat->address, to);
+        *latest = *overlay_judge(overlay, vport->network, &vport->address, to);
     return latest;
 }
 
 /* The steps after the local members': one for each other host that has any. */
-static enum verdict copy_to_audience(struct qp *qp)
+static enum verdict copy_to_remote_members(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
     uint32_t index = requester->next_member - LIMIT_GROUP_MEMBERS,
-             network = qp->context->seat.network;
+             network = qp->context->vport.network;
     const union ibv_gid *host =
-        audience_next(&engine->overlay.audience, network, &requester->work.route.destination,
-                      &index, engine->now_ns);
+        remote_members_next(&engine->overlay.remote_members, network,
+                            &requester->work.route.destination, &index, engine->now_ns);
 
     if (!host)
         return VERDICT_DONE;
@@ -193,24 +193,24 @@ static enum verdict offer_to_group(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
-    uint32_t network = qp->context->seat.network;
+    uint32_t network = qp->context->vport.network;
     const struct group *group =
         multicast_find(&engine->groups, network, &requester->work.route.destination);
 
     engine->turn.work += sizeof(engine->groups.gids);
     if (!group && !requester->next_member)
-        retelling_add_datagram(qp, NULL);
+        loopback_capture_add_datagram(qp, NULL);
     for (; requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
         struct qp *member = group ? group->members[requester->next_member] : NULL;
 
-        if (!member || (network && !judge(qp, &member->context->seat.address)->passes))
+        if (!member || (network && !judge(qp, &member->context->vport.address)->passes))
             continue;
         if (!offer(qp, member))
             return VERDICT_CONGESTED;
         requester->next_member++;
         return VERDICT_UNFINISHED;
     }
-    return network && qp->wire ? copy_to_audience(qp) : VERDICT_DONE;
+    return network && qp->wire ? copy_to_remote_members(qp) : VERDICT_DONE;
 }
 
 /* The library's word that a route is local counts for nothing here. */
@@ -222,7 +222,7 @@ static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
         return wire_send_datagram(qp, &flow->destination->host);
 
     struct qp *receiver = flow->passes ? qp_find(qp->context->engine, number) : NULL;
-    bool is_there = receiver && gid_equals(&receiver->context->seat.address, &flow->to);
+    bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to);
     return offer(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_CONGESTED;
 }
 
@@ -233,7 +233,7 @@ static enum verdict deliver(struct qp *qp)
 
     if (gid_is_multicast(&work->route.destination))
         return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
-    if (qp->context->seat.network)
+    if (qp->context->vport.network)
         return deliver_in_network(qp, number);
     if (!work->route.is_local && qp->wire)
         return wire_send_datagram(qp, &work->route.destination);
@@ -248,7 +248,7 @@ enum verdict datagram_send(struct qp *qp, uint32_t *size)
     struct turn *turn = &qp->context->engine->turn;
 
     /* Each datagram has a class of its own, and waits for a turn of that one. */
-    if (unlikely(lanes_classify(&qp->job) != turn->class)) {
+    if (unlikely(run_queues_classify(&qp->job) != turn->class)) {
         turn_end(turn);
         return VERDICT_UNFINISHED;
     }

@@ -96,7 +96,10 @@ static void fire_timers(struct engine *engine, struct heap *timers)
         timer_cancel(timers, timer);
         timer->fire(timer);
     } while (timers_next_ns(timers) <= engine->now_ns);
-    /* The next turn is not billed for them. Whoever sets the most is likeliest to be. */
+    /*
+     * Charge the time spent in timers to the last job that they woke, and not to the next turn. On
+     * average that bills the tenant with the most timers.
+     */
     uint64_t cost_ns = advance_clock(engine);
     engine->counters.timer_ns += cost_ns;
     if (engine->woken)
@@ -165,12 +168,12 @@ static void sleep_until(struct engine *engine, uint64_t deadline_ns)
     /* Pairs with the fence between a tenant's doorbell and its look at `asleep`. */
     engine->page->asleep = 1;
     atomic_thread_fence(memory_order_seq_cst);
-    if (!lookout_scan_all(&engine->lookout) && !engine->calls)
+    if (!doorbell_poller_scan_all(&engine->poller) && !engine->calls)
         epoll_pwait2(engine->epoll_fd, events, ARRAY_SIZE(events),
                      deadline_ns == NEVER ? NULL : &timeout, NULL);
     engine->page->asleep = 0;
     engine->now_ns = clock_now_ns();
-    lookout_scan_all(&engine->lookout);
+    doorbell_poller_scan_all(&engine->poller);
 }
 
 static void review_contest(struct timer *timer)
@@ -208,7 +211,7 @@ bool engine_step(struct engine *engine)
 
     fire_timers(engine, &engine->lax_timers);
     fire_timers(engine, &engine->timers);
-    lookout_scan(&engine->lookout);
+    doorbell_poller_scan(&engine->poller);
     engine->is_busy = serve_ports(engine);
     staging_announce(engine);
     return engine->is_busy || heard;

@@ -10,8 +10,8 @@
 #include "abi/pages.h"
 #include "base/log.h"
 #include "host/nic/cores.h"
+#include "host/nic/doorbell_poller.h"
 #include "host/nic/idling.h"
-#include "host/nic/lookout.h"
 #include "host/nic/multicast.h"
 #include "host/nic/overlay.h"
 #include "host/nic/port.h"
@@ -53,7 +53,7 @@ struct engine {
     pthread_t thread;
     bool has_thread;
 
-    struct lookout lookout;
+    struct doorbell_poller poller;
     struct groups groups;
     struct overlay overlay;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */

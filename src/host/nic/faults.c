@@ -1,6 +1,6 @@
 #include "host/nic/faults.h"
 
-#include "host/nic/detour.h"
+#include "host/nic/slow_path.h"
 
 static_assert(VERB_COUNT <= 32, "a context's page has a bit for each");
 
@@ -73,7 +73,7 @@ static bool apply_to_qps(struct context *context, const struct fault *fault)
 
         if (qp && !qp->is_gates) {
             broke |= break_if_named(qp, fault);
-            detour_review(qp);
+            slow_path_review(qp);
         }
     }
     return broke;

@@ -1,77 +1,78 @@
 #include "host/nic/inbox.h"
 
 #include "host/nic/port.h"
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 void inbox_init(struct inbox *inbox)
 {
-    list_init(&inbox->free_landings);
-    list_init(&inbox->free_parcels);
-    for (uint32_t i = 0; i < INBOX_LANDINGS; i++)
-        list_append(&inbox->free_landings, &inbox->landings[i].link);
+    list_init(&inbox->free_rx_buffers);
+    list_init(&inbox->free_rx_packets);
+    for (uint32_t i = 0; i < INBOX_RX_BUFFERS; i++)
+        list_append(&inbox->free_rx_buffers, &inbox->rx_buffers[i].link);
 }
 
-struct landing *inbox_take_landing(struct inbox *inbox)
+struct rx_buffer *inbox_take_rx_buffer(struct inbox *inbox)
 {
-    struct landing *landing = list_first(&inbox->free_landings, struct landing, link);
+    struct rx_buffer *rx_buffer = list_first(&inbox->free_rx_buffers, struct rx_buffer, link);
 
-    list_remove(&landing->link);
-    landing->users = 1;
-    inbox->landings_in_use++;
-    return landing;
+    list_remove(&rx_buffer->link);
+    rx_buffer->users = 1;
+    inbox->rx_buffers_in_use++;
+    return rx_buffer;
 }
 
-void inbox_release_landing(struct inbox *inbox, struct landing *landing)
+void inbox_release_rx_buffer(struct inbox *inbox, struct rx_buffer *rx_buffer)
 {
-    if (--landing->users)
+    if (--rx_buffer->users)
         return;
-    list_prepend(&inbox->free_landings, &landing->link);
-    inbox->landings_in_use--;
+    list_prepend(&inbox->free_rx_buffers, &rx_buffer->link);
+    inbox->rx_buffers_in_use--;
 }
 
-static struct parcel *take_parcel(struct inbox *inbox)
+static struct rx_packet *take_rx_packet(struct inbox *inbox)
 {
-    inbox->parcels_in_use++;
-    if (list_is_empty(&inbox->free_parcels))
-        return &inbox->parcels[inbox->parcels_ever_used++];
+    inbox->rx_packets_in_use++;
+    if (list_is_empty(&inbox->free_rx_packets))
+        return &inbox->rx_packets[inbox->rx_packets_ever_used++];
 
-    struct parcel *parcel = list_first(&inbox->free_parcels, struct parcel, link);
-    list_remove(&parcel->link);
-    return parcel;
+    struct rx_packet *rx_packet = list_first(&inbox->free_rx_packets, struct rx_packet, link);
+    list_remove(&rx_packet->link);
+    return rx_packet;
 }
 
-struct parcel *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                          const struct arrived *arrived)
+struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
+                             const struct arrived *arrived)
 {
-    if (!commons_admit(tenant->backlog.packets + 1, inbox->parcels_in_use + 1, INBOX_PARCELS))
+    if (!shared_limit_admits(tenant->backlog.packets + 1, inbox->rx_packets_in_use + 1,
+                             INBOX_RX_PACKETS))
         return NULL;
 
-    struct parcel *parcel = take_parcel(inbox);
+    struct rx_packet *rx_packet = take_rx_packet(inbox);
     tenant->backlog.packets++;
-    list_init(&parcel->link);
-    parcel->tenant = tenant;
-    parcel->heading = *arrived->heading;
-    parcel->size = arrived->size;
-    parcel->packet = arrived->packet;
-    parcel->is_opened = false;
-    if (likely(arrived->landing && inbox->landings_in_use <= INBOX_LANDINGS - INBOX_BATCH)) {
-        parcel->landing = arrived->landing;
-        parcel->landing->users++;
-        parcel->bytes = arrived->bytes;
+    list_init(&rx_packet->link);
+    rx_packet->tenant = tenant;
+    rx_packet->av = *arrived->av;
+    rx_packet->size = arrived->size;
+    rx_packet->packet = arrived->packet;
+    rx_packet->is_opened = false;
+    if (likely(arrived->rx_buffer && inbox->rx_buffers_in_use <= INBOX_RX_BUFFERS - INBOX_BATCH)) {
+        rx_packet->rx_buffer = arrived->rx_buffer;
+        rx_packet->rx_buffer->users++;
+        rx_packet->bytes = arrived->bytes;
     } else {
-        parcel->landing = NULL;
-        parcel->bytes = memcpy(parcel->copy, arrived->bytes, arrived->size);
-        parcel->packet.payload = parcel->copy + (arrived->packet.payload - arrived->bytes);
+        rx_packet->rx_buffer = NULL;
+        rx_packet->bytes = memcpy(rx_packet->copy, arrived->bytes, arrived->size);
+        rx_packet->packet.payload = rx_packet->copy + (arrived->packet.payload - arrived->bytes);
     }
-    return parcel;
+    return rx_packet;
 }
 
-void inbox_discard(struct inbox *inbox, struct parcel *parcel)
+void inbox_discard(struct inbox *inbox, struct rx_packet *rx_packet)
 {
-    if (parcel->landing)
-        inbox_release_landing(inbox, parcel->landing);
-    parcel->tenant->backlog.packets--;
-    inbox->parcels_in_use--;
-    list_remove(&parcel->link);
-    list_prepend(&inbox->free_parcels, &parcel->link);
+    if (rx_packet->rx_buffer)
+        inbox_release_rx_buffer(inbox, rx_packet->rx_buffer);
+    rx_packet->tenant->backlog.packets--;
+    inbox->rx_packets_in_use--;
+    list_remove(&rx_packet->link);
+    list_prepend(&inbox->free_rx_packets, &rx_packet->link);
 }

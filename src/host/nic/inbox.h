@@ -1,9 +1,10 @@
 /*
- * Packets that have come and wait for their QP's turn. The socket is emptied at once, and only
- * headers are read, so that the queue forms here, where it is served fairly, and not in the kernel.
+ * Received packets that wait for their QP's turn. The socket is emptied at once and only headers
+ * are parsed, so that the queue forms here, where it is served fairly, and not in the kernel.
  *
- * A packet stays in the large buffer that it landed in. Only when those run short is it copied, so
- * that a tenant who is slow to take its packets cannot keep them all.
+ * A packet stays in the receive buffer that it arrived in. When receive buffers run short, packets
+ * are copied out, so that a tenant that is slow to take its packets cannot hold every buffer. Only
+ * the engine's thread calls these functions.
  */
 #pragma once
 
@@ -12,23 +13,23 @@
 #include "roce/packet.h"
 
 #define INBOX_BATCH 4 /* The datagrams that one system call takes. */
-#define INBOX_LANDINGS 48
-#define INBOX_PARCELS 8192
+#define INBOX_RX_BUFFERS 48
+#define INBOX_RX_PACKETS 8192
 
 struct port_tenant;
 
-struct landing {
+struct rx_buffer {
     struct list link;
     uint32_t users;
     uint8_t bytes[64 * KIB];
 };
 
 /* One packet. */
-struct parcel {
+struct rx_packet {
     struct list link;
     struct port_tenant *tenant;
-    struct landing *landing; /* NULL if its bytes are in `copy`. */
-    struct heading heading;
+    struct rx_buffer *rx_buffer; /* NULL if its bytes are in `copy`. */
+    struct address_vector av;
     const uint8_t *bytes;
     uint32_t size;
     struct packet packet;
@@ -36,30 +37,31 @@ struct parcel {
     uint8_t copy[PACKET_LARGEST_BYTES];
 };
 
-/* Free things are reused newest first, so memory is touched only as queues grow. */
+/* Free buffers and packets are reused newest first, so memory is touched only as queues grow. */
 struct inbox {
-    struct list free_landings, free_parcels;
-    uint32_t landings_in_use, parcels_in_use, parcels_ever_used;
-    struct landing landings[INBOX_LANDINGS];
-    struct parcel parcels[INBOX_PARCELS];
+    struct list free_rx_buffers, free_rx_packets;
+    uint32_t rx_buffers_in_use, rx_packets_in_use, rx_packets_ever_used;
+    struct rx_buffer rx_buffers[INBOX_RX_BUFFERS];
+    struct rx_packet rx_packets[INBOX_RX_PACKETS];
 };
 
 void inbox_init(struct inbox *inbox);
 
-/* A batch of them can always be had. */
-struct landing *inbox_take_landing(struct inbox *inbox);
-void inbox_release_landing(struct inbox *inbox, struct landing *landing);
+/* At least INBOX_BATCH buffers are always free. */
+struct rx_buffer *inbox_take_rx_buffer(struct inbox *inbox);
+void inbox_release_rx_buffer(struct inbox *inbox, struct rx_buffer *rx_buffer);
 
 /* A packet that has been read. */
 struct arrived {
-    struct landing *landing; /* Where it still lies. With NULL, it is copied. */
-    const struct heading *heading;
+    struct rx_buffer
+        *rx_buffer; /* The buffer that holds the packet. With NULL, the packet is copied. */
+    const struct address_vector *av;
     const uint8_t *bytes;
     uint32_t size;
     struct packet packet;
 };
 
-/* NULL if the tenant has as many waiting as there is room left for. */
-struct parcel *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                          const struct arrived *arrived);
-void inbox_discard(struct inbox *inbox, struct parcel *parcel);
+/* Returns NULL if the tenant already has as many packets waiting as there are free slots. */
+struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
+                             const struct arrived *arrived);
+void inbox_discard(struct inbox *inbox, struct rx_packet *rx_packet);

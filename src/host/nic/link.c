@@ -96,41 +96,41 @@ struct single {
     uint32_t size;
 };
 
-static bool send_bytes(const struct udp_socket *socket, const struct heading *heading,
+static bool send_bytes(const struct udp_socket *socket, const struct address_vector *av,
                        uint8_t *bytes, uint32_t size)
 {
-    return udp_send(socket, &(struct udp_datagram){*heading, bytes, size, size}, 1) == 1;
+    return udp_send(socket, &(struct udp_datagram){*av, bytes, size, size}, 1) == 1;
 }
 
 /* Completes a packet of `size` bytes that lies after the room for its prefix. */
-static void wrap(const struct link *link, const struct heading *heading, struct single *single,
+static void wrap(const struct link *link, const struct address_vector *av, struct single *single,
                  uint32_t size)
 {
-    struct ip_fields fields = link_fields_out(&link->socket, heading);
-    uint32_t prefix = link_prefix_size(heading);
+    struct ip_fields fields = link_fields_out(&link->socket, av);
+    uint32_t prefix = link_prefix_size(av);
 
     icrc_write(&fields, single->bytes + prefix, size);
     if (prefix)
-        vxlan_write(heading->tunnel.network, &fields, size, single->bytes);
+        vxlan_write(av->tunnel.network, &fields, size, single->bytes);
     single->size = prefix + size;
 }
 
-static void compose(const struct link *link, const struct heading *heading,
+static void compose(const struct link *link, const struct address_vector *av,
                     const struct packet *packet, struct single *single)
 {
-    uint8_t *bytes = single->bytes + link_prefix_size(heading);
+    uint8_t *bytes = single->bytes + link_prefix_size(av);
     uint32_t size = packet_write(packet, bytes);
 
     if (packet->size)
         memcpy(bytes + packet_headers_size(packet), packet->payload, packet->size);
-    wrap(link, heading, single, size);
+    wrap(link, av, single, size);
 }
 
 /* Adds a trailer if the packet goes through a tunnel to a daemon. */
-static void sign(struct keyring *keyring, bool is_on_engine, const struct heading *heading,
+static void sign(struct keyring *keyring, bool is_on_engine, const struct address_vector *av,
                  struct single *single)
 {
-    struct tunnel_peer *daemon = link_find_daemon(keyring, heading);
+    struct tunnel_peer *daemon = link_find_daemon(keyring, av);
 
     if (!daemon)
         return;
@@ -139,64 +139,64 @@ static void sign(struct keyring *keyring, bool is_on_engine, const struct headin
     single->size += TUNNEL_TRAILER_BYTES;
 }
 
-static bool send_off_engine(const struct link *link, const struct heading *heading,
+static bool send_off_engine(const struct link *link, const struct address_vector *av,
                             struct single *single)
 {
     struct overlay *overlay = &link->engine->overlay;
 
     pthread_mutex_lock(&overlay->keyring_lock);
-    sign(overlay->keyring, false, heading, single);
+    sign(overlay->keyring, false, av, single);
     pthread_mutex_unlock(&overlay->keyring_lock);
-    return link_reaches(link, &heading->peer) &&
-           send_bytes(&link->socket, heading, single->bytes, single->size);
+    return link_reaches(link, &av->peer) &&
+           send_bytes(&link->socket, av, single->bytes, single->size);
 }
 
-bool link_send_now(const struct link *link, const struct heading *heading,
+bool link_send_now(const struct link *link, const struct address_vector *av,
                    const struct packet *packet)
 {
     struct single single;
 
-    compose(link, heading, packet, &single);
-    return send_off_engine(link, heading, &single);
+    compose(link, av, packet, &single);
+    return send_off_engine(link, av, &single);
 }
 
-bool link_send_on_engine(const struct link *link, const struct heading *heading,
+bool link_send_on_engine(const struct link *link, const struct address_vector *av,
                          const struct packet *packet)
 {
     struct single single;
 
-    compose(link, heading, packet, &single);
-    sign(link->engine->overlay.keyring, true, heading, &single);
-    return link_reaches(link, &heading->peer) &&
-           send_bytes(&link->socket, heading, single.bytes, single.size);
+    compose(link, av, packet, &single);
+    sign(link->engine->overlay.keyring, true, av, &single);
+    return link_reaches(link, &av->peer) &&
+           send_bytes(&link->socket, av, single.bytes, single.size);
 }
 
-bool link_relay(const struct link *link, const struct heading *heading, const uint8_t *packet,
+bool link_relay(const struct link *link, const struct address_vector *av, const uint8_t *packet,
                 uint32_t size)
 {
     struct single single;
 
-    memcpy(single.bytes + link_prefix_size(heading), packet, size);
-    wrap(link, heading, &single, size);
-    return send_off_engine(link, heading, &single);
+    memcpy(single.bytes + link_prefix_size(av), packet, size);
+    wrap(link, av, &single, size);
+    return send_off_engine(link, av, &single);
 }
 
-bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
+bool link_send_written(const struct udp_socket *socket, const struct address_vector *av,
                        uint8_t *packet, uint32_t size)
 {
-    struct ip_fields fields = link_fields_out(socket, heading);
+    struct ip_fields fields = link_fields_out(socket, av);
 
     icrc_write(&fields, packet, size);
-    return send_bytes(socket, heading, packet, size);
+    return send_bytes(socket, av, packet, size);
 }
 
-bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
+bool link_verify(struct link *link, const struct address_vector *av, const uint8_t *bytes,
                  uint32_t size)
 {
-    if (heading->tunnel.is_verified)
+    if (av->tunnel.is_verified)
         return true;
 
-    struct ip_fields fields = link_fields_in(&link->socket, heading);
+    struct ip_fields fields = link_fields_in(&link->socket, av);
     bool is_good = icrc_is_good(&fields, bytes, size);
 
     link->counters.corrupt_packets += !is_good;
@@ -212,13 +212,13 @@ static bool is_management(const struct packet *packet)
 
 static void pass_to_manager(struct link *link, const struct arrived *arrived)
 {
-    const struct tunnel *tunnel = &arrived->heading->tunnel;
-    struct management_datagram datagram = {.source = tunnel->network ? tunnel->far
-                                                                     : arrived->heading->peer,
+    const struct tunnel *tunnel = &arrived->av->tunnel;
+    struct management_datagram datagram = {.source =
+                                               tunnel->network ? tunnel->far : arrived->av->peer,
                                            .network = tunnel->network,
                                            .destination = tunnel->near};
 
-    if (!link_verify(link, arrived->heading, arrived->bytes, arrived->size))
+    if (!link_verify(link, arrived->av, arrived->bytes, arrived->size))
         return;
     memcpy(datagram.bytes, arrived->packet.payload, sizeof(datagram.bytes));
     if (send(link->management_fds[0], &datagram, sizeof(datagram), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
@@ -235,15 +235,15 @@ static void sort(struct link *link, const struct arrived *arrived)
         pass_to_manager(link, arrived);
     } else {
         link->counters.stray_packets++;
-        epitaph_answer(link, arrived);
+        time_wait_answer(link, arrived);
     }
 }
 
-static void unpack(struct link *link, struct landing *landing, struct udp_datagram *datagram,
+static void unpack(struct link *link, struct rx_buffer *rx_buffer, struct udp_datagram *datagram,
                    bool is_tunnelled)
 {
-    struct arrived arrived = {.landing = landing, .heading = &datagram->heading};
-    bool is_allowed = peer_list_allows(link->allowed, &datagram->heading.peer);
+    struct arrived arrived = {.rx_buffer = rx_buffer, .av = &datagram->av};
+    bool is_allowed = peer_list_allows(link->allowed, &datagram->av.peer);
     uint32_t offset = 0;
 
     do {
@@ -253,7 +253,7 @@ static void unpack(struct link *link, struct landing *landing, struct udp_datagr
         link->counters.received_packets++;
         if (unlikely(!is_allowed))
             link->counters.refused_packets++;
-        else if (is_tunnelled ? tunnel_unwrap(link, &datagram->heading, &arrived)
+        else if (is_tunnelled ? tunnel_unwrap(link, &datagram->av, &arrived)
                               : packet_read(&arrived.packet, arrived.bytes, arrived.size))
             sort(link, &arrived);
         else
@@ -264,18 +264,18 @@ static void unpack(struct link *link, struct landing *landing, struct udp_datagr
 static bool poll_socket(struct link *link, const struct udp_socket *socket)
 {
     struct udp_datagram datagrams[INBOX_BATCH];
-    struct landing *landings[INBOX_BATCH];
+    struct rx_buffer *rx_buffers[INBOX_BATCH];
 
     for (uint32_t i = 0; i < INBOX_BATCH; i++) {
-        landings[i] = inbox_take_landing(&link->inbox);
-        datagrams[i].bytes = landings[i]->bytes;
+        rx_buffers[i] = inbox_take_rx_buffer(&link->inbox);
+        datagrams[i].bytes = rx_buffers[i]->bytes;
     }
 
     uint32_t count = udp_receive(socket, datagrams, INBOX_BATCH);
     for (uint32_t i = 0; i < count; i++)
-        unpack(link, landings[i], &datagrams[i], socket == &link->tunnel_socket);
+        unpack(link, rx_buffers[i], &datagrams[i], socket == &link->tunnel_socket);
     for (uint32_t i = INBOX_BATCH; i-- > 0;)
-        inbox_release_landing(&link->inbox, landings[i]);
+        inbox_release_rx_buffer(&link->inbox, rx_buffers[i]);
     return count;
 }
 

@@ -7,10 +7,10 @@
 #include <pthread.h>
 
 #include "abi/counters.h"
-#include "host/nic/epitaph.h"
 #include "host/nic/inbox.h"
 #include "host/nic/keyring.h"
 #include "host/nic/outbox.h"
+#include "host/nic/time_wait.h"
 #include "host/nic/turn.h"
 #include "roce/vxlan.h"
 
@@ -39,14 +39,15 @@ struct link {
 
     /* What comes for QP 1 is read from the second. When nobody does, it is dropped. */
     int management_fds[2];
-    int gateway_fds[2]; /* The same for a physical peer: a struct heading, and then the packet. */
+    int gateway_fds[2]; /* The same for a physical peer: a struct address_vector, and then the
+                           packet. */
     _Atomic uint64_t malformed_management, stray_management; /* Its reader counts these. */
 
     pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
     struct list peers;
     uint32_t paths, most_paths; /* Each takes a descriptor. */
 
-    struct epitaphs epitaphs;
+    struct time_wait_table time_wait;
     struct outbox outbox;
     struct inbox inbox;
 };
@@ -65,92 +66,93 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer);
 /* Each of these sends one packet by itself, uncounted, and returns whether the kernel took it. */
 
 /* For any thread but the engine's. */
-bool link_send_now(const struct link *link, const struct heading *heading,
+bool link_send_now(const struct link *link, const struct address_vector *av,
                    const struct packet *packet);
-bool link_send_on_engine(const struct link *link, const struct heading *heading,
+bool link_send_on_engine(const struct link *link, const struct address_vector *av,
                          const struct packet *packet);
 
 /* For any thread but the engine's: a packet that packet_read() has accepted, through a tunnel. */
-bool link_relay(const struct link *link, const struct heading *heading, const uint8_t *packet,
+bool link_relay(const struct link *link, const struct address_vector *av, const uint8_t *packet,
                 uint32_t size);
 
 /* A packet of the physical network, from any socket. Its ICRC is replaced. */
-bool link_send_written(const struct udp_socket *socket, const struct heading *heading,
+bool link_send_written(const struct udp_socket *socket, const struct address_vector *av,
                        uint8_t *packet, uint32_t size);
 
 /* On the engine's thread: takes in a batch of packets. Returns whether there were any. */
 bool link_poll(struct link *link);
 
 /* Checks the ICRC of a packet that has come with no tag, and counts it if it is wrong. */
-bool link_verify(struct link *link, const struct heading *heading, const uint8_t *bytes,
+bool link_verify(struct link *link, const struct address_vector *av, const uint8_t *bytes,
                  uint32_t size);
 
 /* Peers are taken to listen on the same UDP port as we do. */
-static inline struct heading link_heading(const struct link *link, const union ibv_gid *peer,
-                                          uint8_t traffic_class, uint8_t hop_limit)
+static inline struct address_vector link_av(const struct link *link, const union ibv_gid *peer,
+                                            uint8_t traffic_class, uint8_t hop_limit)
 {
-    return (struct heading){*peer, link->socket.address.port,
-                            (traffic_class & ~ECN_MASK) | ECN_CAPABLE, .hop_limit = hop_limit};
+    return (struct address_vector){*peer, link->socket.address.port,
+                                   (traffic_class & ~ECN_MASK) | ECN_CAPABLE,
+                                   .hop_limit = hop_limit};
 }
 
-static inline struct heading link_tunnel_heading(const struct link *link, const union ibv_gid *host,
-                                                 uint8_t traffic_class, struct tunnel tunnel)
+static inline struct address_vector link_tunnel_av(const struct link *link,
+                                                   const union ibv_gid *host, uint8_t traffic_class,
+                                                   struct tunnel tunnel)
 {
-    struct heading heading = link_heading(link, host, traffic_class, 0);
+    struct address_vector av = link_av(link, host, traffic_class, 0);
 
-    heading.port = link->tunnel_socket.address.port;
-    heading.tunnel = tunnel;
-    heading.tunnel.hop_limit = tunnel.hop_limit ? tunnel.hop_limit : LINK_USUAL_HOP_LIMIT;
-    return heading;
+    av.port = link->tunnel_socket.address.port;
+    av.tunnel = tunnel;
+    av.tunnel.hop_limit = tunnel.hop_limit ? tunnel.hop_limit : LINK_USUAL_HOP_LIMIT;
+    return av;
 }
 
-/* For an answer to what has come with that heading. */
-static inline struct heading link_heading_back(const struct link *link, const struct heading *come,
-                                               uint8_t traffic_class)
+/* For an answer to what has come with that address vector. */
+static inline struct address_vector
+link_reply_av(const struct link *link, const struct address_vector *come, uint8_t traffic_class)
 {
-    return come->tunnel.network
-               ? link_tunnel_heading(link, &come->peer, traffic_class, come->tunnel)
-               : link_heading(link, &come->peer, traffic_class, 0);
+    return come->tunnel.network ? link_tunnel_av(link, &come->peer, traffic_class, come->tunnel)
+                                : link_av(link, &come->peer, traffic_class, 0);
 }
 
 /* What goes before a packet. */
-static inline uint32_t link_prefix_size(const struct heading *heading)
+static inline uint32_t link_prefix_size(const struct address_vector *av)
 {
-    return heading->tunnel.network ? vxlan_prefix_size(&heading->tunnel.near) : 0;
+    return av->tunnel.network ? vxlan_prefix_size(&av->tunnel.near) : 0;
 }
 
 /* Whose key signs a packet; NULL in the physical network, and for a plain VXLAN peer. */
 static inline struct tunnel_peer *link_find_daemon(const struct keyring *keyring,
-                                                   const struct heading *heading)
+                                                   const struct address_vector *av)
 {
-    return heading->tunnel.network ? keyring_find(keyring, &heading->peer) : NULL;
+    return av->tunnel.network ? keyring_find(keyring, &av->peer) : NULL;
 }
 
 /* These two give the headers that the ICRC covers, which in a tunnel are the inner ones. */
 static inline struct ip_fields link_fields_out(const struct udp_socket *socket,
-                                               const struct heading *heading)
+                                               const struct address_vector *av)
 {
-    const struct tunnel *tunnel = heading->tunnel.network ? &heading->tunnel : NULL;
+    const struct tunnel *tunnel = av->tunnel.network ? &av->tunnel : NULL;
 
     return (struct ip_fields){.source = tunnel ? tunnel->near : socket->address.ip,
-                              .destination = tunnel ? tunnel->far : heading->peer,
+                              .destination = tunnel ? tunnel->far : av->peer,
                               .source_port = socket->address.port,
-                              .destination_port = tunnel ? ROCE_UDP_PORT : heading->port,
-                              .traffic_class = heading->traffic_class,
-                              .hop_limit = tunnel ? tunnel->hop_limit : heading->hop_limit};
+                              .destination_port = tunnel ? ROCE_UDP_PORT : av->port,
+                              .traffic_class = av->traffic_class,
+                              .hop_limit = tunnel ? tunnel->hop_limit : av->hop_limit};
 }
 
 static inline struct ip_fields link_fields_in(const struct udp_socket *socket,
-                                              const struct heading *heading)
+                                              const struct address_vector *av)
 {
-    const struct tunnel *tunnel = heading->tunnel.network ? &heading->tunnel : NULL;
+    const struct tunnel *tunnel = av->tunnel.network ? &av->tunnel : NULL;
 
-    return (struct ip_fields){.source = tunnel ? tunnel->far : heading->peer,
+    return (struct ip_fields){.source = tunnel ? tunnel->far : av->peer,
                               .destination = tunnel ? tunnel->near : socket->address.ip,
-                              .source_port = tunnel ? tunnel->port : heading->port,
+                              .source_port = tunnel ? tunnel->port : av->port,
                               .destination_port = tunnel ? ROCE_UDP_PORT : socket->address.port,
-                              .traffic_class = heading->traffic_class,
-                              .hop_limit = tunnel ? tunnel->hop_limit : heading->hop_limit};
+                              .traffic_class = av->traffic_class,
+                              .hop_limit = tunnel ? tunnel->hop_limit : av->hop_limit};
 }
 
 /* What a packet costs the engine beyond one copy: its headers, its ICRC and the kernel's copy. */

@@ -23,13 +23,13 @@ static void fetch_entries(const struct ring *ring, uint32_t index)
         __builtin_prefetch(ring_entry(ring, index + i));
 }
 
-static void fetch_payload(const struct reach *reach, const struct ibv_sge *shared)
+static void fetch_payload(const struct mr_lookup *lookup, const struct ibv_sge *shared)
 {
     struct ibv_sge sge;
 
     copy_once(&sge, shared, sizeof(sge));
 
-    const uint8_t *bytes = opening_find(&reach->opening, sge.addr, sge.length);
+    const uint8_t *bytes = mr_translation_find(&lookup->translation, sge.addr, sge.length);
     if (bytes)
         fetch(bytes, min_u64(sge.length, PAYLOAD_BYTES));
 }
@@ -39,12 +39,12 @@ static const struct qp *peer_of(const struct qp *qp)
     return qp->requester.peer_epoch == qp->context->engine->epoch ? qp->requester.peer : NULL;
 }
 
-/* The QP whose job waits after `link` in the same lane, or NULL. */
+/* The QP whose job waits after `link` in the same run queue, or NULL. */
 static const struct qp *next_qp(const struct job *running, const struct list *link)
 {
     const struct job *job = container_of(link->next, struct job, link);
 
-    return link->next != &running->lane->jobs && job->run == running->run
+    return link->next != &running->run_queue->jobs && job->run == running->run
                ? container_of(job, struct qp, job)
                : NULL;
 }
@@ -54,18 +54,18 @@ void lookahead_run(const struct qp *qp)
     const struct job *running = &qp->job;
     const struct qp *next = running->tenant->port->queued_jobs < FEWEST_JOBS
                                 ? NULL
-                                : next_qp(running, &running->lane->jobs);
+                                : next_qp(running, &running->run_queue->jobs);
     const struct qp *peer;
 
     if (!next)
         return;
-    fetch_payload(&next->requester.reach,
+    fetch_payload(&next->requester.lookup,
                   (const struct ibv_sge *)((struct send_wqe *)ring_entry(&next->memory.send,
                                                                          next->requester.executed) +
                                            1));
     if ((peer = peer_of(next)) && !peer->srq)
         fetch_payload(
-            &peer->responder.reach,
+            &peer->responder.lookup,
             (const struct ibv_sge *)((struct recv_wqe *)ring_entry(&peer->memory.receive,
                                                                    peer->responder.consumed) +
                                      1));
@@ -82,7 +82,7 @@ void lookahead_run(const struct qp *qp)
     if ((peer = peer_of(next)))
         fetch_state(peer);
 
-    if (next->job.link.next == &running->lane->jobs)
+    if (next->job.link.next == &running->run_queue->jobs)
         return;
     next = container_of(next->job.link.next, struct qp, job.link);
     fetch_state(next);
@@ -90,14 +90,15 @@ void lookahead_run(const struct qp *qp)
 }
 
 /* NULL unless they are mapped, and are not the `current` ones, which are at hand. */
-static const uint8_t *find_other_bytes(const struct reach *reach, const struct ibv_sge *shared,
+static const uint8_t *find_other_bytes(const struct mr_lookup *lookup, const struct ibv_sge *shared,
                                        const struct ibv_sge *current, uint32_t *size)
 {
     struct ibv_sge sge;
 
     copy_once(&sge, shared, sizeof(sge));
     *size = min_u64(*size, sge.length);
-    return sge.addr == current->addr ? NULL : opening_find(&reach->opening, sge.addr, *size);
+    return sge.addr == current->addr ? NULL
+                                     : mr_translation_find(&lookup->translation, sge.addr, *size);
 }
 
 static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)
@@ -109,7 +110,7 @@ static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)
         return;
 
     const uint8_t *bytes = find_other_bytes(
-        &qp->requester.reach, (const struct ibv_sge *)(next + 1) + last, &work->sges[last], &size);
+        &qp->requester.lookup, (const struct ibv_sge *)(next + 1) + last, &work->sges[last], &size);
     if (bytes)
         fetch(bytes, size);
 }
@@ -120,7 +121,7 @@ static void fetch_next_destination(const struct qp *receiver, uint32_t size)
     const struct cq *cq = receiver->receive_cq;
     const struct recv_wqe *next = ring_peek(&receiver->memory.receive, responder->consumed);
     const uint8_t *bytes =
-        next ? find_other_bytes(&responder->reach, (const struct ibv_sge *)(next + 1),
+        next ? find_other_bytes(&responder->lookup, (const struct ibv_sge *)(next + 1),
                                 responder->sges, &size)
              : NULL;
 

@@ -1,21 +1,21 @@
 #include "host/nic/loopback.h"
 
-#include "host/nic/retelling.h"
+#include "host/nic/loopback_capture.h"
 #include "host/nic/source.h"
 
 bool loopback_links(const struct qp *qp, const struct qp *peer)
 {
-    return qp->context->seat.network == peer->context->seat.network &&
+    return qp->context->vport.network == peer->context->vport.network &&
            !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
 }
 
 /* In the physical network, any of this host's addresses will do. */
 static bool is_addressed_by(const struct qp *qp, const struct qp *caller)
 {
-    const struct seat *seat = &qp->context->seat;
+    const struct vport *vport = &qp->context->vport;
 
     return caller->peer_is_local &&
-           (!seat->network || gid_equals(overlay_peer_of(caller), &seat->address));
+           (!vport->network || gid_equals(overlay_peer_of(caller), &vport->address));
 }
 
 struct qp *loopback_find_peer(struct qp *qp)
@@ -46,7 +46,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
                                 .stream = &requester->stream,
                                 .tag = requester->executed};
     bool is_staged = false;
-    enum verdict verdict = source_find(qp, &fragment, !requester->retold_mtu, &is_staged);
+    enum verdict verdict = source_find(qp, &fragment, !requester->capture_mtu, &is_staged);
 
     if (unlikely(verdict != VERDICT_DONE))
         return verdict;
@@ -54,8 +54,8 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
         return VERDICT_NO_ANSWER;
 
     verdict = responder_place(peer, &requester->message, &fragment);
-    if (unlikely(requester->retold_mtu) && verdict == VERDICT_DONE)
-        retelling_add(qp, peer, fragment.data, fragment.size);
+    if (unlikely(requester->capture_mtu) && verdict == VERDICT_DONE)
+        loopback_capture_add(qp, peer, fragment.data, fragment.size);
     /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
     if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
         stream_use_fetched(&requester->stream, fragment.size);
@@ -75,7 +75,7 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
     if (verdict != VERDICT_DONE)
         return verdict;
     if (from.size) {
-        bool pulls = unlikely(!from.direct) && !requester->retold_mtu &&
+        bool pulls = unlikely(!from.direct) && !requester->capture_mtu &&
                      stream_can_pull(&requester->stream, &from, requester->work.size);
         const uint8_t *data = from.direct || pulls
                                   ? from.direct
@@ -85,19 +85,19 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
 
         if (!data && !pulls)
             return VERDICT_BLOCKED;
-        if (unlikely(!reach_resolve_list(&requester->reach, requester->work.sges, requester->offset,
-                                         IBV_ACCESS_LOCAL_WRITE, &to)))
+        if (unlikely(!mr_lookup_resolve_list(&requester->lookup, requester->work.sges,
+                                             requester->offset, IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
         *size = pulls ? stream_pull(&requester->stream, &to, &from, &label)
                       : stream_write(&requester->stream, &to, data, &label);
         if (!*size)
             return VERDICT_BLOCKED;
-        if (unlikely(requester->retold_mtu))
-            retelling_add(qp, peer, data, *size);
+        if (unlikely(requester->capture_mtu))
+            loopback_capture_add(qp, peer, data, *size);
         if (!from.direct && !pulls)
             stream_use_fetched(&requester->stream, *size);
-    } else if (unlikely(requester->retold_mtu)) {
-        retelling_add(qp, peer, NULL, 0);
+    } else if (unlikely(requester->capture_mtu)) {
+        loopback_capture_add(qp, peer, NULL, 0);
     }
     responder_advance(peer, &requester->message, requester->offset, *size);
     return VERDICT_DONE;

@@ -4,7 +4,7 @@
 
 #include "abi/transport.h"
 #include "host/nic/qp.h"
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 struct group *multicast_find(struct groups *groups, uint32_t network, const union ibv_gid *gid)
 {
@@ -18,7 +18,7 @@ struct group *multicast_find(struct groups *groups, uint32_t network, const unio
 
 static bool have_one_account(const struct qp *a, const struct qp *b)
 {
-    return strcmp(a->context->seat.account, b->context->seat.account) == 0;
+    return strcmp(a->context->vport.account, b->context->vport.account) == 0;
 }
 
 /* A group counts against the account of its first member. The group must have a member. */
@@ -45,10 +45,10 @@ static struct group *start_group(struct groups *groups, const struct qp *qp,
             vacant = i;
         }
     }
-    if (!commons_admit(own, used, LIMIT_GROUPS))
+    if (!shared_limit_admits(own, used, LIMIT_GROUPS))
         return NULL;
     groups->gids[vacant] = *gid;
-    groups->groups[vacant].network = qp->context->seat.network;
+    groups->groups[vacant].network = qp->context->vport.network;
     return &groups->groups[vacant];
 }
 
@@ -58,7 +58,7 @@ static bool has_room_for(const struct group *group, const struct qp *qp)
 
     for (uint32_t i = 0; i < LIMIT_GROUP_MEMBERS; i++)
         own += group->members[i] && have_one_account(group->members[i], qp);
-    return commons_admit(own, group->count + 1, LIMIT_GROUP_MEMBERS);
+    return shared_limit_admits(own, group->count + 1, LIMIT_GROUP_MEMBERS);
 }
 
 /* With no `qp`, it finds a gap. */
@@ -98,16 +98,16 @@ static int attach(const struct command *command)
 
     struct groups *groups = &qp->context->engine->groups;
     struct group *group =
-        multicast_find(groups, qp->context->seat.network, &command->request->group);
+        multicast_find(groups, qp->context->vport.network, &command->request->group);
     if (!group && !(group = start_group(groups, qp, &command->request->group)))
         return reason_set(&command->reply->reason, -ENOMEM,
                           "account '%s' has as many multicast groups as are left; leave some",
-                          qp->context->seat.account);
+                          qp->context->vport.account);
     if (!find_place(group, qp)) {
         if (!has_room_for(group, qp))
             return reason_set(&command->reply->reason, -ENOMEM,
                               "account '%s' has as many places in this multicast group as are left",
-                              qp->context->seat.account);
+                              qp->context->vport.account);
         *find_place(group, NULL) = qp;
         group->count++;
         qp->group_count++;
@@ -121,8 +121,8 @@ int multicast_attach(const struct command *command)
     struct context *context = command->context;
     int error = context_on_engine(command, attach);
 
-    if (!error && context->seat.network)
-        audience_announce(context->engine, &context->seat, &command->request->group);
+    if (!error && context->vport.network)
+        remote_members_announce(context->engine, &context->vport, &command->request->group);
     return error;
 }
 
@@ -130,7 +130,7 @@ static int detach(const struct command *command)
 {
     struct qp *qp = table_get(&command->context->qps, command->request->handle);
 
-    if (!qp || !leave(multicast_find(&qp->context->engine->groups, qp->context->seat.network,
+    if (!qp || !leave(multicast_find(&qp->context->engine->groups, qp->context->vport.network,
                                      &command->request->group),
                       qp))
         return -EINVAL;

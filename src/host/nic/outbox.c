@@ -19,31 +19,29 @@ uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const stru
 }
 
 static bool may_extend(const struct outbox *outbox, const struct udp_datagram *run,
-                       const struct heading *heading, uint32_t size)
+                       const struct address_vector *av, uint32_t size)
 {
-    return gid_equals(&run->heading.peer, &heading->peer) &&
-           tunnel_equals(&run->heading.tunnel, &heading->tunnel) &&
-           run->heading.traffic_class == heading->traffic_class &&
-           run->heading.hop_limit == heading->hop_limit && size <= run->segment_size &&
-           run->size % run->segment_size == 0 && run->size + size <= UDP_LARGEST_BYTES &&
+    return gid_equals(&run->av.peer, &av->peer) && tunnel_equals(&run->av.tunnel, &av->tunnel) &&
+           run->av.traffic_class == av->traffic_class && run->av.hop_limit == av->hop_limit &&
+           size <= run->segment_size && run->size % run->segment_size == 0 &&
+           run->size + size <= UDP_LARGEST_BYTES &&
            run->size < outbox->most_segments * run->segment_size;
 }
 
 void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
-                const struct udp_socket *socket, const struct heading *heading,
+                const struct udp_socket *socket, const struct address_vector *av,
                 const struct packet *packet)
 {
     uint8_t *bytes = outbox->bytes + outbox->used;
-    uint32_t prefix = link_prefix_size(heading),
-             size = prefix + packet_write(packet, bytes + prefix);
+    uint32_t prefix = link_prefix_size(av), size = prefix + packet_write(packet, bytes + prefix);
     struct udp_datagram *next = &outbox->datagrams[outbox->count];
 
-    if (link_find_daemon(outbox->link->engine->overlay.keyring, heading))
+    if (link_find_daemon(outbox->link->engine->overlay.keyring, av))
         size += TUNNEL_TRAILER_BYTES;
-    if (outbox->count && may_extend(outbox, next - 1, heading, size)) {
+    if (outbox->count && may_extend(outbox, next - 1, av, size)) {
         next[-1].size += size;
     } else {
-        *next = (struct udp_datagram){*heading, bytes, size, size};
+        *next = (struct udp_datagram){*av, bytes, size, size};
         outbox->count++;
         outbox->link->engine->turn.work += WORK_PER_SYSTEM_CALL;
     }
@@ -66,10 +64,10 @@ static uint32_t packets_in(const struct udp_datagram *run)
 
 static void seal(const struct outbox *outbox, const struct udp_datagram *run)
 {
-    struct ip_fields fields = link_fields_out(outbox->socket, &run->heading);
+    struct ip_fields fields = link_fields_out(outbox->socket, &run->av);
     struct keyring *keyring = outbox->link->engine->overlay.keyring;
-    struct tunnel_peer *daemon = link_find_daemon(keyring, &run->heading);
-    uint32_t prefix = link_prefix_size(&run->heading);
+    struct tunnel_peer *daemon = link_find_daemon(keyring, &run->av);
+    uint32_t prefix = link_prefix_size(&run->av);
     uint32_t added = prefix + (daemon ? TUNNEL_TRAILER_BYTES : 0);
     bool is_tapped = outbox->tenant->account->tap_count;
 
@@ -89,7 +87,7 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
         else if (offset && size + added == run->segment_size)
             memcpy(packet - prefix, run->bytes, prefix);
         else
-            vxlan_write(run->heading.tunnel.network, &fields, size, packet - prefix);
+            vxlan_write(run->av.tunnel.network, &fields, size, packet - prefix);
         if (daemon)
             tunnel_peer_sign(daemon, &keyring->signer, packet - prefix, prefix + size);
     }

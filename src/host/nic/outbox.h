@@ -31,7 +31,7 @@ uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const stru
 
 /* Adds a packet, whose payload is in place. All that is sent together has one tenant and socket. */
 void outbox_add(struct outbox *outbox, const struct port_tenant *tenant,
-                const struct udp_socket *socket, const struct heading *heading,
+                const struct udp_socket *socket, const struct address_vector *av,
                 const struct packet *packet);
 
 /* What the kernel refuses is lost, and counted. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 
-#include "host/nic/detour.h"
+#include "host/nic/slow_path.h"
 #include "host/nic/tunnel_auth.h"
 #include "host/nic/wire.h"
 
@@ -45,7 +45,7 @@ const struct flow_verdict *overlay_judge(struct overlay *overlay, uint32_t netwo
 const union ibv_gid *overlay_peer_of(const struct qp *qp)
 {
     return qp->attributes.ah_attr.is_global ? &qp->attributes.ah_attr.grh.dgid
-                                            : &qp->context->seat.address;
+                                            : &qp->context->vport.address;
 }
 
 /* A connection does not follow its peer to another host. */
@@ -57,50 +57,53 @@ static bool leads_to(const struct qp *qp, const struct net_location *peer)
 
 bool overlay_review(struct qp *qp)
 {
-    const struct seat *seat = &qp->context->seat;
+    const struct vport *vport = &qp->context->vport;
     const struct net_table *table = qp->context->engine->overlay.table;
-    struct clearance *clearance = &qp->clearance;
+    struct qp_acl *acl = &qp->acl;
 
-    if (!seat->network || qp->type == IBV_QPT_UD)
+    if (!vport->network || qp->type == IBV_QPT_UD)
         return true;
 
-    const struct carried_network *network = net_find_network(table, seat->network);
+    const struct carried_network *network = net_find_network(table, vport->network);
     const struct net_location *peer = net_locate(network, overlay_peer_of(qp));
     enum net_transport transport = net_transport_of(qp->type);
 
-    clearance->denied_out = clearance->denied_in = net_operations_of(transport);
+    acl->denied_out = acl->denied_in = net_operations_of(transport);
     if (!peer || !leads_to(qp, peer))
         return false;
 
-    const struct service *service = &clearance->service;
+    const struct service *service = &acl->service;
     uint16_t port = gid_equals(&service->peer, &peer->address) ? service->port : 0;
     uint32_t out =
-        flows_allowed(&network->flows, &(struct net_query){seat->address, peer->address, transport,
+        flows_allowed(&network->flows, &(struct net_query){vport->address, peer->address, transport,
                                                            port, service->is_passive});
     uint32_t in =
-        flows_allowed(&network->flows, &(struct net_query){peer->address, seat->address, transport,
+        flows_allowed(&network->flows, &(struct net_query){peer->address, vport->address, transport,
                                                            port, !service->is_passive});
 
-    clearance->denied_out &= ~out;
-    clearance->denied_in &= ~in;
+    acl->denied_out &= ~out;
+    acl->denied_in &= ~in;
     if (qp->wire)
         wire_aim_through_tunnel(qp, peer);
     return out | in;
 }
 
-/* One that nothing could pass before may be waiting for rdma_cm to tell its port. */
+/*
+ * Do not fail a QP that was already denied everything: rdma_cm may not yet have reported the QP's
+ * port, which a rule may allow.
+ */
 static void enforce(struct qp *qp)
 {
-    const struct clearance *clearance = &qp->clearance;
-    bool was_usable = (clearance->denied_out & clearance->denied_in) !=
-                      net_operations_of(net_transport_of(qp->type));
+    const struct qp_acl *acl = &qp->acl;
+    bool was_usable =
+        (acl->denied_out & acl->denied_in) != net_operations_of(net_transport_of(qp->type));
 
-    if (!seat_is_held(&qp->context->seat, qp->context->engine->overlay.table) ||
+    if (!vport_is_held(&qp->context->vport, qp->context->engine->overlay.table) ||
         (!overlay_review(qp) && was_usable)) {
         qp_raise(qp, IBV_EVENT_QP_FATAL);
         qp_fail(qp);
-    } else if (qp->context->seat.network) {
-        detour_review(qp);
+    } else if (qp->context->vport.network) {
+        slow_path_review(qp);
     }
 }
 
@@ -116,7 +119,7 @@ static void sweep_some(void *argument)
 
     for (uint32_t reviewed = 0; sweep->bucket < end && reviewed < QPS_PER_CALL; sweep->bucket++) {
         for (struct qp *qp = sweep->engine->qps[sweep->bucket]; qp; qp = qp->next_in_bucket) {
-            reviewed += qp->context->seat.network != 0;
+            reviewed += qp->context->vport.network != 0;
             if (qp_is_ready(qp))
                 enforce(qp);
         }
@@ -219,7 +222,7 @@ void overlay_install(struct engine *engine, struct installation *installation)
 
 struct service_note {
     struct engine *engine;
-    const struct seat *seat;
+    const struct vport *vport;
     uint32_t qp_number;
     const struct service *service;
 };
@@ -229,15 +232,15 @@ static void note_service(void *argument)
     const struct service_note *note = argument;
     struct qp *qp = qp_find(note->engine, note->qp_number);
 
-    if (!qp || !seat_equals(&qp->context->seat, note->seat))
+    if (!qp || !vport_equals(&qp->context->vport, note->vport))
         return;
-    qp->clearance.service = *note->service;
+    qp->acl.service = *note->service;
     if (qp_is_ready(qp))
         enforce(qp);
 }
 
-void overlay_note_service(struct engine *engine, const struct seat *seat, uint32_t qp_number,
+void overlay_note_service(struct engine *engine, const struct vport *vport, uint32_t qp_number,
                           const struct service *service)
 {
-    engine_call(engine, note_service, &(struct service_note){engine, seat, qp_number, service});
+    engine_call(engine, note_service, &(struct service_note){engine, vport, qp_number, service});
 }

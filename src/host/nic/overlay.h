@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "host/net/table.h"
-#include "host/nic/audience.h"
+#include "host/nic/remote_members.h"
 #include "host/nic/timer.h"
 #include "host/nic/udp.h"
 
@@ -18,7 +18,7 @@ struct engine;
 struct keyring;
 struct link;
 struct qp;
-struct seat;
+struct vport;
 
 /* What the table says of datagrams from one address to another. */
 struct flow_verdict {
@@ -38,7 +38,7 @@ struct overlay {
     pthread_mutex_t keyring_lock;
     struct timer challenging; /* Sends the challenges that are due. */
     struct flow_verdict flows[OVERLAY_FLOWS];
-    struct audience audience;
+    struct remote_members remote_members;
 };
 
 /* The connection that rdma_cm has made for a QP. */
@@ -49,7 +49,7 @@ struct service {
 };
 
 /* A QP's part. On a connected one, the sets of operations that it may not ask, or be asked. */
-struct clearance {
+struct qp_acl {
     uint8_t denied_out, denied_in;
     struct service service;
     struct flow_verdict latest; /* On UD. */
@@ -86,8 +86,8 @@ void overlay_abandon(struct installation *installation);
 /* When it returns, the former table is unused, and each QP that this one forbids has failed. */
 void overlay_install(struct engine *engine, struct installation *installation);
 
-/* Tells the QP of that number, if it has this seat. */
-void overlay_note_service(struct engine *engine, const struct seat *seat, uint32_t qp_number,
+/* Tells the QP of that number, if it has this vport. */
+void overlay_note_service(struct engine *engine, const struct vport *vport, uint32_t qp_number,
                           const struct service *service);
 
 /* The rest run on the engine's thread. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "host/nic/link.h"
-#include "sched/commons.h"
+#include "sched/shared_limit.h"
 
 /* A host, an account's part of it, or a tenant's part of that. It lasts while it has users. */
 struct branch {
@@ -18,7 +18,7 @@ struct host_branch {
     struct branch branch;
     union ibv_gid address;
     struct peer peer;
-    struct portion common;
+    struct wait_queue common;
 };
 
 struct account_branch {
@@ -30,7 +30,7 @@ struct tenant_branch {
     struct branch branch;
     struct link *link;
     struct port_account *account;
-    struct portion portion;
+    struct wait_queue wait_queue;
     struct path path;
 };
 
@@ -83,7 +83,7 @@ static struct host_branch *get_host(struct link *link, const union ibv_gid *addr
     if (host) {
         host->address = *address;
         peer_init(&host->peer);
-        portion_init(&host->common, &host->peer.accounts);
+        wait_queue_init(&host->common, &host->peer.accounts);
     }
     return host;
 }
@@ -105,8 +105,8 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
     struct tenant_branch *leaf =
         grow(&account->branch.branches, &account->branch, tenant, sizeof(*leaf));
     int error = !leaf ? -ENOMEM
-                : commons_admit(tenant->account->paths + 1, link->paths + 1, link->most_paths)
-                    ? outlet_open(&leaf->path.outlet, &any_port)
+                : shared_limit_admits(tenant->account->paths + 1, link->paths + 1, link->most_paths)
+                    ? tx_socket_open(&leaf->path.tx_socket, &any_port)
                     : -EMFILE;
 
     if (error) {
@@ -117,9 +117,9 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
     leaf->account = tenant->account;
     leaf->account->paths++;
     link->paths++;
-    portion_init(&leaf->portion, &account->node);
+    wait_queue_init(&leaf->wait_queue, &account->node);
     leaf->path.peer = &host->peer;
-    leaf->path.portion = port_is_isolated(tenant->port) ? &leaf->portion : &host->common;
+    leaf->path.wait_queue = port_is_isolated(tenant->port) ? &leaf->wait_queue : &host->common;
     *added = leaf;
     return 0;
 }
@@ -162,7 +162,7 @@ void path_put(struct path *path)
     struct link *link = leaf->link;
     pthread_mutex_lock(&link->lock);
     if (--leaf->branch.users == 0) {
-        udp_close(&path->outlet.socket);
+        udp_close(&path->tx_socket.socket);
         leaf->account->paths--;
         link->paths--;
     }

@@ -5,14 +5,14 @@
  */
 #pragma once
 
-#include "host/nic/outlet.h"
 #include "host/nic/port.h"
+#include "host/nic/tx_socket.h"
 #include "sched/throttle.h"
 
 struct path {
     struct peer *peer;
-    struct portion *portion; /* The tenant's own, unless the port does not isolate. */
-    struct outlet outlet;
+    struct wait_queue *wait_queue; /* The tenant's own, unless the port does not isolate. */
+    struct tx_socket tx_socket;
     struct throttle throttle;
 };
 
@@ -22,5 +22,5 @@ struct path {
  */
 int path_get(struct port_tenant *tenant, const union ibv_gid *address, struct path **path);
 
-/* The engine must have withdrawn the caller's claims. Takes NULL. */
+/* The engine must have withdrawn the caller's waiters. Takes NULL. */
 void path_put(struct path *path);

@@ -11,7 +11,7 @@
 struct peer {
     struct congestion congestion;
     uint32_t in_flight_bytes;
-    struct fair_node accounts; /* Portions are its children or grandchildren. */
+    struct fair_node accounts; /* Wait queues are its children or grandchildren. */
 };
 
 /* Headers, and the work that any packet makes for both ends. */
@@ -23,21 +23,22 @@ static inline uint32_t packet_cost(uint32_t payload_size)
 void peer_init(struct peer *peer);
 
 /*
- * Queues the claim, and returns the cost that it may send now: at least `cost_bytes`; or zero, and
+ * Queues the waiter, and returns the cost that it may send now: at least `cost_bytes`; or zero, and
  * its job will be woken. It stays in the queue until peer_withdraw().
  */
-uint32_t peer_ask(struct peer *peer, struct portion *portion, struct claim *claim,
+uint32_t peer_ask(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter,
                   uint32_t cost_bytes);
 
-/* The claim has sent so much, which is now in flight. It goes behind its tenant's others. */
-void peer_pay(struct peer *peer, struct portion *portion, struct claim *claim, uint32_t cost_bytes);
-void peer_withdraw(struct peer *peer, struct portion *portion, struct claim *claim);
+/* The waiter has sent so much, which is now in flight. It goes behind its tenant's others. */
+void peer_pay(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter,
+              uint32_t cost_bytes);
+void peer_withdraw(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter);
 
-/* Wakes the job of the first claim, if it may go. Call after paying, or withdraw. */
+/* Wakes the job of the first waiter, if it may go. Call after paying, or withdraw. */
 void peer_call_next(struct peer *peer);
 
 /* Bytes that went unanswered have kept others out of the window for many round trips. */
-void peer_charge_for_holding(struct peer *peer, struct portion *portion, uint32_t cost_bytes,
+void peer_charge_for_holding(struct peer *peer, struct wait_queue *wait_queue, uint32_t cost_bytes,
                              uint64_t held_ns);
 
 /* So much is in flight no longer. */

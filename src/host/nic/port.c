@@ -1,10 +1,10 @@
 #include "host/nic/port.h"
 
 #include "host/nic/engine.h"
-#include "host/nic/lanes.h"
+#include "host/nic/run_queues.h"
 
 /* How a turn is cut. Between pieces the engine looks for new work, which ends the turn. */
-struct grain {
+struct quantum {
     uint32_t piece_bytes;
     uint64_t piece_ns;     /* It is smaller on a machine that would take longer over it. */
     uint64_t wire_ns;      /* A piece is on the wire for this long, and cannot be interrupted. */
@@ -15,15 +15,15 @@ struct grain {
 /* A packet cannot interrupt a turn, since looking for one takes a system call. */
 #define UNWATCHED_TURN_NS (6 * MICROSECOND)
 
-static const struct grain fine = {
+static const struct quantum fine = {
     .piece_bytes = 32 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 1500};
 /* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
-static const struct grain crowded = {
+static const struct quantum crowded = {
     .piece_bytes = 40 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 4000};
-static const struct grain coarse = {.piece_bytes = 128 * KIB,
-                                    .piece_ns = LONGEST_TURN_NS,
-                                    .wire_ns = LONGEST_TURN_NS,
-                                    .contested_ns = LONGEST_TURN_NS};
+static const struct quantum coarse = {.piece_bytes = 128 * KIB,
+                                      .piece_ns = LONGEST_TURN_NS,
+                                      .wire_ns = LONGEST_TURN_NS,
+                                      .contested_ns = LONGEST_TURN_NS};
 
 /* Unless the isolation is `engine`, a QP's turn is one whole message or this many small ones. */
 #define UNISOLATED_RUN 32
@@ -39,11 +39,11 @@ static const struct grain coarse = {.piece_bytes = 128 * KIB,
 /* The engine can be counted on for half of the speed that it was calibrated at. */
 #define SURE_BITS_PER_BYTE 4
 
-static void lane_init(struct lane *lane, struct fair_node *parent, uint32_t class)
+static void run_queue_init(struct run_queue *run_queue, struct fair_node *parent, uint32_t class)
 {
-    fair_init(&lane->share, parent, 1);
-    list_init(&lane->jobs);
-    lane->class = class;
+    fair_init(&run_queue->share, parent, 1);
+    list_init(&run_queue->jobs);
+    run_queue->class = class;
 }
 
 void port_init(struct port *port, struct engine *engine, const struct device_description *device)
@@ -61,10 +61,10 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
     if (device->link_rate_bps)
         port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
-        lane_init(&port->classes[i].common, &port->classes[i].share, i);
+        run_queue_init(&port->classes[i].common, &port->classes[i].share, i);
         limiter_init(&port->classes[i].limiter, engine);
     }
-    lanes_arrange(port, &qos);
+    run_queues_arrange(port, &qos);
 }
 
 void port_account_init(struct port_account *account, struct port *port)
@@ -73,7 +73,7 @@ void port_account_init(struct port_account *account, struct port *port)
     limiter_init(&account->limiter, port->engine);
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         fair_init(&account->shares[i], &port->classes[i].share, 1);
-        fair_init(&account->class_rations[i], &port->classes[i].limiter.waiting, 1);
+        fair_init(&account->class_limit_queues[i], &port->classes[i].limiter.waiting, 1);
     }
 }
 
@@ -84,21 +84,21 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
     limiter_init(&tenant->limiter, port->engine);
-    portion_init(&tenant->own_ration, &tenant->limiter.waiting);
-    portion_init(&tenant->account_ration, &account->limiter.waiting);
+    wait_queue_init(&tenant->own_limit_queue, &tenant->limiter.waiting);
+    wait_queue_init(&tenant->account_limit_queue, &account->limiter.waiting);
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
-        lane_init(&tenant->lanes[i], &account->shares[i], i);
-        portion_init(&tenant->class_rations[i], &account->class_rations[i]);
+        run_queue_init(&tenant->run_queues[i], &account->shares[i], i);
+        wait_queue_init(&tenant->class_limit_queues[i], &account->class_limit_queues[i]);
     }
 }
 
-static void set_rates(const struct port *port, const struct terms *terms, struct floor *floor,
-                      struct heap *floors, struct limiter *limiter)
+static void set_rates(const struct port *port, const struct terms *terms, struct min_rate *min_rate,
+                      struct heap *min_rates, struct limiter *limiter)
 {
     bool is_gated = !port_is_isolated(port) && port->description.isolation != ISOLATION_OFF;
 
-    heap_remove(floors, &floor->place);
-    bucket_set_rate(&floor->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
+    heap_remove(min_rates, &min_rate->place);
+    bucket_set_rate(&min_rate->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
                     port->engine->now_ns);
     /* A gate cannot recall what it has posted; and its chunks would pass for messages. */
     limiter_set(limiter, terms->values[TERM_MAX_RATE],
@@ -110,17 +110,19 @@ void port_account_set_terms(struct port_account *account, struct port *port,
 {
     account->terms = *terms;
     for (uint32_t i = 0; i < QOS_CLASSES; i++)
-        account->shares[i].weight = account->class_rations[i].weight = terms_weight(terms);
-    set_rates(port, terms, &account->floor, &port->floors, &account->limiter);
+        account->shares[i].weight = account->class_limit_queues[i].weight = terms_weight(terms);
+    set_rates(port, terms, &account->min_rate, &port->min_rates, &account->limiter);
 }
 
 void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms)
 {
-    tenant->account_ration.node.weight = terms_weight(terms);
+    tenant->account_limit_queue.node.weight = terms_weight(terms);
     for (uint32_t i = 0; i < QOS_CLASSES; i++)
-        tenant->lanes[i].share.weight = tenant->class_rations[i].node.weight = terms_weight(terms);
-    set_rates(tenant->port, terms, &tenant->floor, &tenant->account->floors, &tenant->limiter);
-    lanes_review_floors(tenant);
+        tenant->run_queues[i].share.weight = tenant->class_limit_queues[i].node.weight =
+            terms_weight(terms);
+    set_rates(tenant->port, terms, &tenant->min_rate, &tenant->account->min_rates,
+              &tenant->limiter);
+    run_queues_review_min_rates(tenant);
     tenant->classifier.pinned = terms->values[TERM_CLASS];
     port_tenant_review(tenant);
 }
@@ -131,16 +133,16 @@ void port_set_qos(struct port *port, const struct qos *qos)
 
     list_init(&jobs);
     while (port->queued_jobs) {
-        struct job *job = lanes_choose(port).job;
+        struct job *job = run_queues_choose(port).job;
 
-        lanes_remove(job);
-        lanes_rest(job->lane, job->tenant);
+        run_queues_remove(job);
+        run_queues_rest(job->run_queue, job->tenant);
         list_append(&jobs, &job->link);
     }
-    lanes_arrange(port, qos);
+    run_queues_arrange(port, qos);
     list_for_each (job, &jobs, struct job, link) {
         list_remove(&job->link);
-        lanes_add(job);
+        run_queues_add(job);
     }
     for (uint32_t i = 0; i < QOS_CLASSES; i++)
         limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
@@ -183,7 +185,7 @@ void port_tenant_count_held(struct port_tenant *tenant)
 
     if (now_ns <= tenant->held_since_ns)
         return;
-    if (tenant->queued_jobs | tenant->rationed_jobs) {
+    if (tenant->queued_jobs | tenant->throttled_jobs) {
         tenant->counters.held_ns += now_ns - tenant->held_since_ns;
         tenant->counters.capped_ns += tenant->queued_jobs ? 0 : now_ns - tenant->held_since_ns;
     }
@@ -200,7 +202,7 @@ __attribute__((noinline)) bool job_wake(struct job *job)
     if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
     port_tenant_count_held(job->tenant);
-    lanes_add(job);
+    run_queues_add(job);
     port->engine->woken = job;
     return true;
 }
@@ -208,20 +210,20 @@ __attribute__((noinline)) bool job_wake(struct job *job)
 void job_bill_outside_turn(struct job *job, uint64_t cost_ns)
 {
     cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
-    fair_charge(&job->lane->share, cost_ns);
+    fair_charge(&job->run_queue->share, cost_ns);
     job->tenant->counters.service_ns += cost_ns;
 }
 
 void job_cancel(struct job *job)
 {
-    rations_withdraw(job);
+    rate_limits_withdraw(job);
     if (!list_is_linked(&job->link))
         return;
-    lanes_remove(job);
-    lanes_rest(job->lane, job->tenant);
+    run_queues_remove(job);
+    run_queues_rest(job->run_queue, job->tenant);
 }
 
-static const struct grain *choose_grain(struct port *port)
+static const struct quantum *choose_quantum(struct port *port)
 {
     if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
         return &coarse;
@@ -233,15 +235,15 @@ static const struct grain *choose_grain(struct port *port)
 static void open_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)
 {
     struct engine *engine = port->engine;
-    const struct grain *grain = choose_grain(port);
+    const struct quantum *quantum = choose_quantum(port);
     bool isolated = port_is_isolated(port);
     uint64_t length_ns = LONGEST_TURN_NS;
     float speed = isolated ? 1 / tenant->slowness : 1;
-    uint64_t piece_work = min_u64(grain->piece_bytes, grain->piece_ns * engine->work_per_ns);
+    uint64_t piece_work = min_u64(quantum->piece_bytes, quantum->piece_ns * engine->work_per_ns);
     uint32_t piece_bytes = align_up((uint32_t)((float)piece_work * speed), SMALLEST_PIECE_BYTES);
 
-    if (isolated && lanes_have_rivals(tenant))
-        length_ns = grain->contested_ns;
+    if (isolated && run_queues_have_rivals(tenant))
+        length_ns = quantum->contested_ns;
     else if (port->link && port_has_sensitive_rival(tenant))
         length_ns = UNWATCHED_TURN_NS;
 
@@ -251,10 +253,10 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
         .run_limit = isolated ? UINT64_MAX : UNISOLATED_RUN * WORK_PER_REQUEST,
-        .interrupt = isolated ? &engine->lookout : NULL,
+        .interrupt = isolated ? &engine->poller : NULL,
     };
     if (port->wire_ns_per_byte)
-        turn_limit_bytes(turn, grain->wire_ns / port->wire_ns_per_byte);
+        turn_limit_bytes(turn, quantum->wire_ns / port->wire_ns_per_byte);
 }
 
 /* So that a tenant whose memory is cold gets turns and pieces that are as short as any other's. */
@@ -296,34 +298,35 @@ static void put_back(struct port *port, struct job *job, enum job_outcome outcom
     if (outcome == JOB_WAITS)
         return;
     if (!list_is_linked(&job->link))
-        lanes_add(job);
+        run_queues_add(job);
     if (outcome == JOB_MID_MESSAGE && !port_is_isolated(port)) {
         list_remove(&job->link);
-        list_prepend(&job->lane->jobs, &job->link);
+        list_prepend(&job->run_queue->jobs, &job->link);
     }
 }
 
-static bool is_rationed(const struct port *port, const struct job *job)
+static bool is_throttled(const struct port *port, const struct job *job)
 {
     return unlikely(limiter_is_on(&job->tenant->limiter) ||
                     limiter_is_on(&job->tenant->account->limiter) || port->has_classes ||
                     job->limiter);
 }
 
-__attribute__((noinline)) static enum job_outcome run_rationed(struct port *port, struct job *job)
+__attribute__((noinline)) static enum job_outcome run_rate_limited(struct port *port,
+                                                                   struct job *job)
 {
     struct port_tenant *tenant = job->tenant;
     struct turn *turn = &port->engine->turn;
-    uint32_t class = job->lane->class;
-    struct rations rations = {0};
+    uint32_t class = job->run_queue->class;
+    struct rate_limits limits = {0};
 
-    rations_add(&rations, &tenant->limiter, &tenant->own_ration);
-    rations_add(&rations, &tenant->account->limiter, &tenant->account_ration);
-    rations_add(&rations, &port->classes[class].limiter, &tenant->class_rations[class]);
-    rations_restrict(&rations, job, turn);
+    rate_limits_add(&limits, &tenant->limiter, &tenant->own_limit_queue);
+    rate_limits_add(&limits, &tenant->account->limiter, &tenant->account_limit_queue);
+    rate_limits_add(&limits, &port->classes[class].limiter, &tenant->class_limit_queues[class]);
+    rate_limits_restrict(&limits, job, turn);
 
     enum job_outcome outcome = job->run(job);
-    rations_settle(&rations, job, turn, outcome);
+    rate_limits_settle(&limits, job, turn, outcome);
     return outcome;
 }
 
@@ -331,22 +334,22 @@ void port_serve(struct port *port)
 {
     struct engine *engine = port->engine;
     struct turn *turn = &engine->turn;
-    struct choice choice = lanes_choose(port);
+    struct choice choice = run_queues_choose(port);
     struct job *job = choice.job;
-    struct lane *lane = job->lane;
+    struct run_queue *run_queue = job->run_queue;
     struct port_tenant *tenant = job->tenant;
     uint64_t start_ns = engine->now_ns;
 
     port_tenant_count_held(tenant);
-    lanes_remove(job);
+    run_queues_remove(job);
     open_turn(port, tenant, turn);
-    turn->class = lane->class;
-    put_back(port, job, is_rationed(port, job) ? run_rationed(port, job) : job->run(job));
+    turn->class = run_queue->class;
+    put_back(port, job, is_throttled(port, job) ? run_rate_limited(port, job) : job->run(job));
     engine->now_ns = clock_now_ns();
 
     uint64_t cost_ns = settle_turn(tenant, turn, start_ns);
-    lanes_rest(lane, tenant);
-    lanes_charge(&choice, lane, cost_ns, turn->wire_bytes);
+    run_queues_rest(run_queue, tenant);
+    run_queues_charge(&choice, run_queue, cost_ns, turn->wire_bytes);
 
     tenant->held_since_ns = max_u64(start_ns + cost_ns, engine->now_ns);
     if (turn->wire_bytes > turn->work / 2)

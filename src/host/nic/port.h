@@ -7,8 +7,8 @@
 #include "abi/protocol.h"
 #include "abi/qos.h"
 #include "host/nic/faults.h"
-#include "host/nic/mishap.h"
-#include "host/nic/rations.h"
+#include "host/nic/packet_fault.h"
+#include "host/nic/rate_limits.h"
 #include "sched/class.h"
 #include "sched/fair.h"
 
@@ -16,23 +16,23 @@ struct engine;
 struct link;
 struct tap;
 
-/* Jobs that are served in turn, so more QPs only divide their tenant's own share. */
-struct lane {
+/* Jobs that are served round-robin, so more QPs only divide their tenant's own share. */
+struct run_queue {
     struct fair_node share;
     struct list jobs;
     uint32_t class;
 };
 
-/* A guaranteed minimum. It is due while its bucket is out of debt. */
-struct floor {
+/* A guaranteed minimum rate. Its owner is due for a turn while the bucket is out of debt. */
+struct min_rate {
     struct bucket bucket;
     struct heap_node place;
 };
 
 struct traffic_class {
     struct fair_node share;
-    struct lane common; /* For every tenant, unless the isolation is `engine`. */
-    uint32_t rank;      /* Higher is better. */
+    struct run_queue common; /* For every tenant, unless the isolation is `engine`. */
+    uint32_t rank;           /* Higher is better. */
     struct limiter limiter;
 };
 
@@ -51,7 +51,7 @@ struct port {
     uint32_t root_count;
     struct fair_node
         *roots[QOS_CLASSES + 1]; /* The strict classes, highest first; then `shared`. */
-    struct heap floors;          /* Of accounts that have work. */
+    struct heap min_rates;       /* Of accounts that have work. */
     struct fair_node shared;     /* Over the classes that are not strict. */
     struct qos qos;
     struct traffic_class classes[QOS_CLASSES];
@@ -61,12 +61,12 @@ struct port {
 struct port_account {
     uint32_t queued_jobs;
     uint32_t tap_count;
-    struct floor floor;
-    struct heap floors; /* Of its tenants that have work. */
+    struct min_rate min_rate;
+    struct heap min_rates; /* Of its tenants that have work. */
     struct limiter limiter;
     struct fair_node shares[QOS_CLASSES];
     struct fair_node
-        class_rations[QOS_CLASSES]; /* Its place in the queue of each class's limiter. */
+        class_limit_queues[QOS_CLASSES]; /* Its place in the queue of each class's limiter. */
     struct terms terms;
     struct tap *taps[LIMIT_CAPTURES];
     uint32_t paths; /* Under the link's lock. */
@@ -76,7 +76,7 @@ struct port_account {
 struct backlog {
     uint32_t packets;
     uint32_t noted_packets; /* So many waited at `noted_ns`. */
-    uint64_t noted_ns, next_notice_ns;
+    uint64_t noted_ns, next_cnp_ns;
     bool is_growing;
 };
 
@@ -86,12 +86,12 @@ struct port_tenant {
     struct port_account *account;
     const char *name;
     struct owner owner;
-    uint32_t queued_jobs, rationed_jobs;
+    uint32_t queued_jobs, throttled_jobs;
     uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
     float slowness;         /* How many times longer than calibrated its work has lately taken. */
-    struct floor floor;
+    struct min_rate min_rate;
     struct limiter limiter;
-    struct lane lanes[QOS_CLASSES];
+    struct run_queue run_queues[QOS_CLASSES];
     struct backlog backlog;
     struct classifier classifier;
     struct list sensitive_link;
@@ -102,8 +102,8 @@ struct port_tenant {
     } held;
     struct list contexts;
     struct faults faults;
-    struct portion own_ration, account_ration, class_rations[QOS_CLASSES];
-    struct straggler straggler;
+    struct wait_queue own_limit_queue, account_limit_queue, class_limit_queues[QOS_CLASSES];
+    struct delayed_packet delayed;
     struct latencies latencies; /* Of contexts that have closed. */
 };
 
@@ -112,19 +112,19 @@ static inline bool port_is_isolated(const struct port *port)
     return port->description.isolation == ISOLATION_ENGINE;
 }
 
-static inline bool port_tenant_meets_mishaps(const struct port_tenant *tenant)
+static inline bool port_tenant_has_packet_faults(const struct port_tenant *tenant)
 {
     const struct faults *faults = &tenant->faults;
 
     return faults->loss.effect || faults->duplicate.effect || faults->reorder.effect ||
-           tenant->straggler.passage.qp;
+           tenant->delayed.transit.qp;
 }
 
 /* Whether a capture or a fault may want the tenant's packets. For RC and UC, only a call makes it
  * so. */
 static inline bool port_tenant_is_observed(const struct port_tenant *tenant)
 {
-    return tenant->account->tap_count || port_tenant_meets_mishaps(tenant);
+    return tenant->account->tap_count || port_tenant_has_packet_faults(tenant);
 }
 
 void port_init(struct port *port, struct engine *engine, const struct device_description *device);

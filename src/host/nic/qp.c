@@ -5,9 +5,9 @@
 
 #include "abi/transport.h"
 #include "host/nic/address.h"
-#include "host/nic/detour.h"
 #include "host/nic/lookahead.h"
 #include "host/nic/qp_attributes.h"
+#include "host/nic/slow_path.h"
 #include "host/nic/wire_responder.h"
 
 /* 0 and 1 are the management QPs, and all ones is multicast. */
@@ -25,7 +25,7 @@ static void set_state(struct qp *qp, enum ibv_qp_state state)
     atomic_store_explicit(&qp->memory.page->state, state, memory_order_relaxed);
     if (state == IBV_QPS_RTS)
         return;
-    lookout_unwatch(&qp->context->engine->lookout, &qp->job);
+    doorbell_poller_unwatch(&qp->context->engine->poller, &qp->job);
     tell_watched(qp, false);
     /* Pairs with the fence after a post: it sees the new state and rings, or the flush sees it. */
     atomic_thread_fence(memory_order_seq_cst);
@@ -37,11 +37,11 @@ static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
     set_state(qp, state);
     qp->drain = DRAIN_NONE;
     requester_stop(qp);
-    mishap_forget(qp);
+    packet_fault_forget(qp);
     if (qp->wire)
         wire_stop(qp);
     if (qp->wire && is_going)
-        wire_take_leave(qp, true);
+        wire_send_final_ack(qp, true);
     job_cancel(&qp->job);
 }
 
@@ -84,7 +84,7 @@ static enum job_outcome flush(struct qp *qp)
     struct turn *turn = &qp->context->engine->turn;
 
     if (qp->wire)
-        wire_take_leave(qp, false);
+        wire_send_final_ack(qp, false);
     while (requester_flush_one(qp) || responder_flush_one(qp)) {
         turn->work += WORK_PER_REQUEST;
         if (!turn_goes_on(turn))
@@ -118,7 +118,7 @@ static void reset(struct qp *qp)
     qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
                                           .path_mtu = device_mtu_code(context_traits(qp->context))};
     qp->path_rate_mbps = 0;
-    qp->clearance = (struct clearance){0};
+    qp->acl = (struct qp_acl){0};
 }
 
 static void link_qp(void *argument)
@@ -262,12 +262,12 @@ static bool would_move(const struct qp *qp, const struct change *change)
                        &qp->attributes.ah_attr.grh.dgid);
 }
 
-/* So a QP that is ready always has a seat that its account holds. */
+/* Refuse the transition if the account no longer owns this context's endpoint. */
 static bool would_trespass(const struct qp *qp, const struct change *change)
 {
     return (change->asked->mask & IBV_QP_STATE) &&
            change->asked->attributes.qp_state == IBV_QPS_RTR &&
-           !seat_is_held(&qp->context->seat, qp->context->engine->overlay.table);
+           !vport_is_held(&qp->context->vport, qp->context->engine->overlay.table);
 }
 
 static void apply(struct qp *qp, struct change *change)
@@ -297,7 +297,7 @@ static void apply(struct qp *qp, struct change *change)
         wire_review(qp, mask);
     if (mask & IBV_QP_AV)
         overlay_review(qp);
-    detour_review(qp);
+    slow_path_review(qp);
 }
 
 static void change_and_report(void *argument)
@@ -341,10 +341,10 @@ static int find_way(const struct command *command, struct change *change)
     struct qp *qp = table_get(&context->qps, command->request->handle);
     struct net_location peer = {.host = path->grh.dgid};
 
-    if (!context->seat.network)
+    if (!context->vport.network)
         change->peer_is_local = address_is_local(context->tenant->port, path);
     else if (path->is_global &&
-             !seat_locate(&context->seat, context->engine, &path->grh.dgid, &peer))
+             !vport_locate(&context->vport, context->engine, &path->grh.dgid, &peer))
         return 0;
     else
         change->peer_is_local = !path->is_global || net_is_local(&peer);

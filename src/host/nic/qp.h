@@ -28,8 +28,8 @@ struct qp {
     struct srq *srq;   /* Or NULL. */
     struct wire *wire; /* NULL unless it may reach another host. */
     struct qp_memory memory;
-    bool is_restrained; /* All its requests take the detour. */
-    bool is_observed;   /* So they do if a capture or a fault may want their packets. */
+    bool needs_slow_path; /* All its requests take the slow path. */
+    bool is_observed;     /* So they do if a capture or a fault may want their packets. */
     bool is_managed;
     bool is_gates;      /* The gate's own, which faults pass by. */
     bool peer_is_local; /* Its address is one of this host's. */
@@ -41,7 +41,7 @@ struct qp {
     struct segment *segment;
     struct responder responder;
     struct requester requester;
-    struct clearance clearance; /* In a virtual network. */
+    struct qp_acl acl; /* In a virtual network. */
     /* On UD, the datagram that is being sent, from its GRH area on. Else, one for a capture. */
     uint8_t packet[];
 };

@@ -1,10 +1,10 @@
 #include "host/nic/requester.h"
 
-#include "host/nic/detour.h"
 #include "host/nic/loopback.h"
 #include "host/nic/qp.h"
-#include "host/nic/train.h"
+#include "host/nic/slow_path.h"
 #include "host/nic/wire_requester.h"
+#include "host/nic/wqe_burst.h"
 
 /* The wait for a datagram that finds no room is doubled up to so many times. */
 #define CONGESTION_DOUBLINGS 7
@@ -24,7 +24,7 @@ void requester_init(struct qp *qp)
     qp->requester = (struct requester){
         .backoff.fire = end_backoff, .pause.fire = end_pause, .waiter.job = &qp->job};
     list_init(&qp->requester.waiter.link);
-    reach_init(&qp->requester.reach, qp->pd, qp->number);
+    mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
     stream_init(&qp->requester.stream, &qp->job, qp->context);
 }
 
@@ -243,10 +243,10 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
         requester->failure = IBV_WC_LOC_PROT_ERR;
     if (unlikely(requester->failure))
         return;
-    requester->is_plain =
-        work->operation->kind == KIND_TRANSFER && !qp->is_restrained && !qp->is_observed;
-    requester->retold_mtu = 0;
-    if (unlikely(!requester->is_plain) && (requester->failure = detour_prepare(qp, shared)))
+    requester->is_fast_path =
+        work->operation->kind == KIND_TRANSFER && !qp->needs_slow_path && !qp->is_observed;
+    requester->capture_mtu = 0;
+    if (unlikely(!requester->is_fast_path) && (requester->failure = slow_path_prepare(qp, shared)))
         return;
 
     bool is_repeat = requester_is_repeating(requester);
@@ -313,8 +313,8 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
     if (must_wait_for_earlier(requester))
         return false;
 
-    enum verdict verdict = likely(requester->is_plain) ? loopback_transfer(qp, peer, &size)
-                                                       : detour_execute(qp, peer, &size);
+    enum verdict verdict = likely(requester->is_fast_path) ? loopback_transfer(qp, peer, &size)
+                                                           : slow_path_execute(qp, peer, &size);
     turn->work += WORK_PER_REQUEST;
     if (unlikely(verdict == VERDICT_BLOCKED))
         return false;
@@ -328,8 +328,8 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
     requester->offset += size;
     if (requester->offset == requester->work.size) {
         end(qp);
-        if (train_may_follow(qp))
-            train_run(qp, peer);
+        if (wqe_burst_may_follow(qp))
+            wqe_burst_run(qp, peer);
     }
     return true;
 }
@@ -337,14 +337,14 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
 static void watch_for_work(struct qp *qp)
 {
     uint32_t index = qp->requester.executed;
-    struct watch watch = {
+    struct sq_watch watch = {
         .stamp = ring_stamp(&qp->memory.send, index),
         .awaited = index + 1,
         .watched = &qp->memory.page->watched,
         .job = &qp->job,
     };
 
-    lookout_watch(&qp->context->engine->lookout, &watch);
+    doorbell_poller_watch(&qp->context->engine->poller, &watch);
 }
 
 /* Whether nothing may be sent until the oldest request is settled. */
@@ -388,7 +388,8 @@ static const struct send_wqe *peek_next(struct qp *qp)
     const struct requester *requester = &qp->requester;
     const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
 
-    if (unlikely(qp->is_restrained) && !requester_is_repeating(requester) && !detour_may_begin(qp))
+    if (unlikely(qp->needs_slow_path) && !requester_is_repeating(requester) &&
+        !slow_path_may_begin(qp))
         return NULL;
     if (!shared)
         watch_for_work(qp);
@@ -396,11 +397,11 @@ static const struct send_wqe *peek_next(struct qp *qp)
 }
 
 /* A maximum rate counts payload once, so what a wire has lost may be sent again. */
-static bool is_rationed(const struct qp *qp, struct turn *turn)
+static bool is_throttled(const struct qp *qp, struct turn *turn)
 {
-    if (likely(!turn->is_rationed) || (qp->wire && wire_is_resending(qp)))
+    if (likely(!turn->is_throttled) || (qp->wire && wire_is_resending(qp)))
         return false;
-    turn->was_rationed = true;
+    turn->was_throttled = true;
     return true;
 }
 
@@ -417,14 +418,14 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
         if (!requester->has_work) {
             const struct send_wqe *shared = peek_next(qp);
 
-            if (!shared || is_rationed(qp, turn))
+            if (!shared || is_throttled(qp, turn))
                 return JOB_WAITS;
             if (turn->work >= turn->run_limit || !turn_goes_on(turn))
                 return JOB_HAS_MORE;
             begin(qp, shared, turn);
             if (unlikely(requester->failure))
                 continue;
-        } else if (is_rationed(qp, turn)) {
+        } else if (is_throttled(qp, turn)) {
             return JOB_WAITS;
         } else if (!turn_goes_on(turn)) {
             return JOB_MID_MESSAGE;

@@ -12,7 +12,7 @@ static_assert(MOST_DATAGRAM_SPANS <= POOL_BLOCKS, "an idle bounce buffer takes a
 void responder_init(struct qp *qp)
 {
     qp->responder = (struct responder){0};
-    reach_init(&qp->responder.reach, qp->pd, qp->number);
+    mr_lookup_init(&qp->responder.lookup, qp->pd, qp->number);
 }
 
 static void complete_receive(struct qp *qp, struct cqe *completion, bool solicited)
@@ -66,8 +66,8 @@ static bool load_receive(struct qp *qp)
 
 static bool resolve_receive(struct qp *qp, uint32_t offset, struct span *span)
 {
-    return reach_resolve_list(qp->srq ? &qp->srq->reach : &qp->responder.reach, qp->responder.sges,
-                              offset, IBV_ACCESS_LOCAL_WRITE, span);
+    return mr_lookup_resolve_list(qp->srq ? &qp->srq->lookup : &qp->responder.lookup,
+                                  qp->responder.sges, offset, IBV_ACCESS_LOCAL_WRITE, span);
 }
 
 bool responder_flush_one(struct qp *qp)
@@ -159,8 +159,8 @@ static enum verdict find_destination(struct qp *qp, const struct message *messag
     struct responder *responder = &qp->responder;
 
     if (message->operation->remote_access) {
-        if (unlikely(!reach_resolve(&qp->responder.reach, &message->remote, offset,
-                                    IBV_ACCESS_REMOTE_WRITE, span)))
+        if (unlikely(!mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
+                                        IBV_ACCESS_REMOTE_WRITE, span)))
             return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
         return VERDICT_DONE;
     }
@@ -318,7 +318,8 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
     if (message->remote.addr % sizeof(uint64_t))
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);
     *word = (struct span){.size = sizeof(uint64_t)};
-    if (!reach_resolve(&qp->responder.reach, &message->remote, 0, IBV_ACCESS_REMOTE_ATOMIC, word))
+    if (!mr_lookup_resolve(&qp->responder.lookup, &message->remote, 0, IBV_ACCESS_REMOTE_ATOMIC,
+                           word))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
     /* A region's iova need not be aligned as its memory is. */
     if (word->size < sizeof(uint64_t) ||
@@ -330,8 +331,9 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
 bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
                             struct span *span)
 {
-    return allows(qp, message->operation) && reach_resolve(&qp->responder.reach, &message->remote,
-                                                           offset, IBV_ACCESS_REMOTE_READ, span);
+    return allows(qp, message->operation) &&
+           mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
+                             IBV_ACCESS_REMOTE_READ, span);
 }
 
 enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
@@ -344,7 +346,7 @@ enum verdict responder_locate(struct qp *qp, const struct message *message, uint
     return verdict;
 }
 
-void responder_end_train(struct qp *qp, const struct message *message, uint64_t size)
+void responder_end_burst(struct qp *qp, const struct message *message, uint64_t size)
 {
     qp->context->tenant->counters.target_bytes += size;
     finish(qp, message);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/limits.h"
+#include "host/nic/mr_lookup.h"
 #include "host/nic/operation.h"
-#include "host/nic/reach.h"
 
 /* A datagram that finds no room in a bounce buffer is offered again after so long. */
 #define CONGESTION_WAIT_NS (10 * MICROSECOND)
@@ -11,7 +11,7 @@
 struct qp;
 
 struct responder {
-    struct reach reach;
+    struct mr_lookup lookup;
     uint32_t expected_psn;
     uint32_t offset;   /* Into the message that is under way. */
     uint32_t consumed; /* The index of the next receive. */
@@ -70,8 +70,8 @@ bool responder_would_locate(struct qp *qp, const struct message *message, uint32
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,
                        uint32_t size);
 
-/* Accounts for a train of `size` bytes, which ended at `message->next_psn`. */
-void responder_end_train(struct qp *qp, const struct message *message, uint64_t size);
+/* Accounts for a WQE burst of `size` bytes, which ended at `message->next_psn`. */
+void responder_end_burst(struct qp *qp, const struct message *message, uint64_t size);
 
 /* Fails an RC QP for a request that it cannot carry out, and returns `verdict`. */
 enum verdict responder_refuse(struct qp *qp, enum verdict verdict);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/queues.h"
+#include "host/nic/mr_lookup.h"
 #include "host/nic/operation.h"
-#include "host/nic/reach.h"
 
 struct send_work {
     struct send_wqe wqe;
@@ -11,7 +11,7 @@ struct send_work {
     uint32_t size;
     const uint8_t *inline_data; /* Still in the ring, since nothing depends on its value. */
     struct ibv_sge sges[LIMIT_SGES];
-    /* The trailer, which detour_prepare() loads. */
+    /* The trailer, which slow_path_prepare() loads. */
     union {
         struct route route;
         struct operands operands;

@@ -16,7 +16,7 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 
         if (operation_is_read(work->operation)
                 ? !peer || !responder_would_locate(peer, &message, ahead->offset, &span)
-                : !reach_resolve_list(&requester->reach, work->sges, ahead->offset, 0, &span))
+                : !mr_lookup_resolve_list(&requester->lookup, work->sges, ahead->offset, 0, &span))
             return false;
         span.size = stream_fetch_if_staged(&requester->stream, &span, ahead->index);
         if (!span.size)
@@ -82,8 +82,8 @@ enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull
     if (work->inline_data) {
         fragment->data = work->inline_data + fragment->offset;
     } else if (from.size) {
-        if (unlikely(
-                !reach_resolve_list(&requester->reach, work->sges, fragment->offset, 0, &from)))
+        if (unlikely(!mr_lookup_resolve_list(&requester->lookup, work->sges, fragment->offset, 0,
+                                             &from)))
             return VERDICT_LOCAL_PROTECTION;
         if (unlikely(!from.direct) && may_pull &&
             stream_can_pull(&requester->stream, &from, work->size)) {

@@ -29,7 +29,7 @@ int srq_create(const struct command *command)
         .pd = pd,
         .segment = segment,
     };
-    reach_init(&srq->reach, pd, 0);
+    mr_lookup_init(&srq->lookup, pd, 0);
     event_source_init(&srq->async_event, command->reply->handle);
     pd->users++;
     segment->queues++;

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "abi/queues.h"
-#include "host/nic/reach.h"
+#include "host/nic/mr_lookup.h"
 
 struct srq {
     struct srq_memory memory;
     uint32_t taken; /* The index of the next receive. */
     uint32_t limit; /* An event is due when fewer receives than this are left. */
     uint32_t depth, most_sges;
-    struct reach reach; /* Receives name regions of the SRQ's PD, not of the QP's. */
+    struct mr_lookup lookup; /* Receives name regions of the SRQ's PD, not of the QP's. */
     struct pd *pd;
     struct event_source async_event;
     struct segment *segment;

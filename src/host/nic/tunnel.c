@@ -4,13 +4,13 @@
 #include "host/nic/wire.h"
 
 /* The table's word on the packet's addresses; NULL if its sender may not speak for the source. */
-static const struct flow_verdict *check_source(struct link *link, const struct heading *heading)
+static const struct flow_verdict *check_source(struct link *link, const struct address_vector *av)
 {
-    const struct tunnel *tunnel = &heading->tunnel;
+    const struct tunnel *tunnel = &av->tunnel;
     const struct flow_verdict *flow =
         overlay_judge(&link->engine->overlay, tunnel->network, &tunnel->far, &tunnel->near);
 
-    if (unlikely(!flow->source || !gid_equals(&flow->source->host, &heading->peer))) {
+    if (unlikely(!flow->source || !gid_equals(&flow->source->host, &av->peer))) {
         link->counters.forged_packets++;
         return NULL;
     }
@@ -23,10 +23,10 @@ static const struct flow_verdict *check_source(struct link *link, const struct h
 }
 
 /* Only a peer that is no daemon asks. */
-static void answer_arp(struct link *link, const struct heading *heading)
+static void answer_arp(struct link *link, const struct address_vector *av)
 {
-    const struct flow_verdict *flow = check_source(link, heading);
-    struct heading back = link_heading_back(link, heading, 0);
+    const struct flow_verdict *flow = check_source(link, av);
+    struct address_vector back = link_reply_av(link, av, 0);
     struct ip_fields fields = link_fields_out(&link->socket, &back);
     uint8_t bytes[VXLAN_ARP_BYTES];
 
@@ -38,17 +38,17 @@ static void answer_arp(struct link *link, const struct heading *heading)
 
 static void take_multicast(struct link *link, const struct arrived *arrived)
 {
-    const struct heading *heading = arrived->heading;
+    const struct address_vector *av = arrived->av;
     struct engine *engine = link->engine;
     const struct group *group =
-        multicast_find(&engine->groups, heading->tunnel.network, &heading->tunnel.near);
+        multicast_find(&engine->groups, av->tunnel.network, &av->tunnel.near);
 
     if (arrived->packet.qpn == ANNOUNCEMENT_QPN) {
-        audience_note(&engine->overlay.audience,
-                      (struct listening_host){.network = heading->tunnel.network,
-                                              .group = heading->tunnel.near,
-                                              .host = heading->peer},
-                      engine->now_ns);
+        remote_members_note(&engine->overlay.remote_members,
+                            (struct remote_member){.network = av->tunnel.network,
+                                                   .group = av->tunnel.near,
+                                                   .host = av->peer},
+                            engine->now_ns);
         return;
     }
     link->counters.stray_packets += !group || arrived->packet.qpn != MULTICAST_QPN;
@@ -61,10 +61,10 @@ static void take_multicast(struct link *link, const struct arrived *arrived)
 
 static void pass_to_gateway(struct link *link, const struct arrived *arrived)
 {
-    struct iovec parts[] = {{(void *)arrived->heading, sizeof(*arrived->heading)},
+    struct iovec parts[] = {{(void *)arrived->av, sizeof(*arrived->av)},
                             {(void *)arrived->bytes, arrived->size}};
 
-    if (link_verify(link, arrived->heading, arrived->bytes, arrived->size) &&
+    if (link_verify(link, arrived->av, arrived->bytes, arrived->size) &&
         sendmsg(link->gateway_fds[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
                 MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         link->counters.overflowed_packets++;
@@ -83,9 +83,9 @@ static void count_unreadable(struct link *link, const struct arrived *arrived)
         link->counters.malformed_packets++;
 }
 
-bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *arrived)
+bool tunnel_unwrap(struct link *link, struct address_vector *av, struct arrived *arrived)
 {
-    struct tunnel_peer *daemon = keyring_find(link->engine->overlay.keyring, &heading->peer);
+    struct tunnel_peer *daemon = keyring_find(link->engine->overlay.keyring, &av->peer);
 
     if (daemon && !tunnel_auth_admit(link, daemon, arrived))
         return false;
@@ -94,11 +94,11 @@ bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *a
     uint32_t network = 0, start = vxlan_read(arrived->bytes, arrived->size, &network, &inner);
     bool is_arp = !start && vxlan_read_arp(arrived->bytes, arrived->size, &network, &inner);
 
-    heading->tunnel =
+    av->tunnel =
         (struct tunnel){network,           inner.source_port, inner.hop_limit,
                         inner.destination, inner.source,      .is_verified = daemon != NULL};
     if (unlikely(is_arp)) {
-        answer_arp(link, heading);
+        answer_arp(link, av);
         return false;
     }
     if (unlikely(!start)) {
@@ -112,10 +112,9 @@ bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *a
         return false;
     }
     /* A switch marks the outer header. */
-    heading->traffic_class =
-        (inner.traffic_class & ~ECN_MASK) | (heading->traffic_class & ECN_MASK);
+    av->traffic_class = (inner.traffic_class & ~ECN_MASK) | (av->traffic_class & ECN_MASK);
 
-    const struct flow_verdict *flow = check_source(link, heading);
+    const struct flow_verdict *flow = check_source(link, av);
     if (unlikely(!flow))
         return false;
     if (likely(flow->destination && net_is_local(flow->destination)))

@@ -5,7 +5,7 @@
 
 /*
  * Takes the outer headers off, and checks that the packet comes from the host that has its source.
- * Returns whether `arrived`, whose heading is `heading`, is now a packet for one QP of this host.
+ * Returns whether `arrived`, whose address vector is `av`, is now a packet for one QP of this host.
  * Any other has been dealt with, or counted.
  */
-bool tunnel_unwrap(struct link *link, struct heading *heading, struct arrived *arrived);
+bool tunnel_unwrap(struct link *link, struct address_vector *av, struct arrived *arrived);

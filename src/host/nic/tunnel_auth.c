@@ -23,14 +23,14 @@ static void send_challenge(struct link *link, struct tunnel_peer *peer,
                            const struct vxlan_challenge *message)
 {
     uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
-    struct heading heading = link_tunnel_heading(link, &peer->address, 0, (struct tunnel){0});
+    struct address_vector av = link_tunnel_av(link, &peer->address, 0, (struct tunnel){0});
 
     if (!link_reaches(link, &peer->address))
         return;
     vxlan_write_challenge(message, bytes);
     tunnel_peer_sign(peer, &link->engine->overlay.keyring->signer, bytes, VXLAN_CHALLENGE_BYTES);
-    udp_send(&link->tunnel_socket,
-             &(struct udp_datagram){heading, bytes, sizeof(bytes), sizeof(bytes)}, 1);
+    udp_send(&link->tunnel_socket, &(struct udp_datagram){av, bytes, sizeof(bytes), sizeof(bytes)},
+             1);
 }
 
 /* A challenge is repeated unchanged until it is answered, so the round trip may take any time. */

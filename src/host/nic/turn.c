@@ -1,13 +1,13 @@
 #include "host/nic/turn.h"
 
-#include "host/nic/lookout.h"
+#include "host/nic/doorbell_poller.h"
 
 /* Copying this much takes about as long as a line takes to come from a far core. */
 #define TAIL_BYTES (8 * KIB)
 
 static bool is_interrupted(struct turn *turn)
 {
-    if (!turn->interrupt || likely(!lookout_scan(turn->interrupt)))
+    if (!turn->interrupt || likely(!doorbell_poller_scan(turn->interrupt)))
         return false;
     turn_end(turn);
     return true;
@@ -30,7 +30,7 @@ static void copy_piece(const struct turn *turn, uint8_t *to, const uint8_t *from
 
     if (head) {
         copy_bytes(to, from, head);
-        lookout_prefetch(turn->interrupt);
+        doorbell_poller_prefetch(turn->interrupt);
     }
     copy_bytes(to + head, from + head, size - head);
 }

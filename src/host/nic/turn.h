@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/copy.h"
-#include "host/nic/claim.h"
+#include "host/nic/wait_queue.h"
 
 #define SMALLEST_PIECE_BYTES 1024
 #define WORK_PER_REQUEST 512
@@ -17,7 +17,7 @@ enum job_outcome {
     JOB_MID_MESSAGE, /* The same, with a message part sent. */
 };
 
-struct lane;
+struct run_queue;
 struct limiter;
 struct port_tenant;
 
@@ -25,28 +25,28 @@ struct job {
     struct list link; /* Linked while it waits for a turn, and not during one. */
     struct port_tenant *tenant;
     enum job_outcome (*run)(struct job *job);
-    struct lane *lane; /* Where it waits, or last did. */
+    struct run_queue *run_queue; /* Where it waits, or last did. */
     /* A bit for each DSCP and service level that it works for. They decide its traffic class. */
     uint64_t dscps, sls;
 
     /* While a maximum rate holds it back. */
     struct limiter *limiter;
-    struct portion *portion;
-    struct claim claim;
+    struct wait_queue *wait_queue;
+    struct waiter waiter;
 };
 
-struct lookout;
+struct doorbell_poller;
 
 struct turn {
     /* The arbiter's terms. */
     uint32_t piece_bytes; /* The most to copy between reviews. */
     uint64_t work_limit;
     uint64_t wire_limit_bytes;
-    uint64_t run_limit;        /* Start no message after this much work. */
-    struct lookout *interrupt; /* If set, the turn ends when this finds another job. */
-    uint64_t next_review;      /* The work at which the terms are next looked at. */
-    bool is_rationed;          /* A maximum rate lets it send nothing new. All else goes on. */
-    uint32_t class;            /* The traffic class that it is billed to. */
+    uint64_t run_limit;                /* Start no message after this much work. */
+    struct doorbell_poller *interrupt; /* If set, the turn ends when this finds another job. */
+    uint64_t next_review;              /* The work at which the terms are next looked at. */
+    bool is_throttled; /* A maximum rate lets it send nothing new. All else goes on. */
+    uint32_t class;    /* The traffic class that it is billed to. */
 
     /* What the job has done. */
     uint64_t work;
@@ -55,7 +55,7 @@ struct turn {
     uint64_t requests;
     uint32_t kernel_copies;
     uint64_t requested_bytes; /* The whole size of each request begun. */
-    bool was_rationed;        /* It had something to send, and will be woken for that. */
+    bool was_throttled;       /* It had something to send, and will be woken for that. */
 };
 
 bool turn_review(struct turn *turn);
@@ -110,7 +110,7 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
 {
     *job = (struct job){.tenant = tenant, .run = run, .dscps = 1, .sls = 1};
     list_init(&job->link);
-    claim_init(&job->claim, job);
+    waiter_init(&job->waiter, job);
 }
 
 /* Queues the job for a turn. Returns false if it was queued already. */

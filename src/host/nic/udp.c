@@ -110,7 +110,7 @@ static void read_message(const struct family *family, struct mmsghdr *message,
     struct msghdr *header = &message->msg_hdr;
     struct udp_address source = udp_address_from_socket(header->msg_name);
 
-    datagram->heading = (struct heading){.peer = source.ip, .port = source.port};
+    datagram->av = (struct address_vector){.peer = source.ip, .port = source.port};
     datagram->size = datagram->segment_size = message->msg_len;
     for (struct cmsghdr *each = CMSG_FIRSTHDR(header); each; each = CMSG_NXTHDR(header, each)) {
         int value = *CMSG_DATA(each);
@@ -120,9 +120,9 @@ static void read_message(const struct family *family, struct mmsghdr *message,
         if (each->cmsg_level == SOL_UDP)
             datagram->segment_size = value;
         else if (each->cmsg_type == family->traffic_class)
-            datagram->heading.traffic_class = value;
+            datagram->av.traffic_class = value;
         else
-            datagram->heading.hop_limit = value;
+            datagram->av.hop_limit = value;
     }
 }
 
@@ -157,9 +157,9 @@ static struct mmsghdr write_message(const struct udp_socket *udp,
                                     const struct udp_datagram *datagram, struct parts *parts)
 {
     const struct family *family = family_of(udp);
-    const struct heading *heading = &datagram->heading;
-    struct udp_address destination = {heading->peer, udp->address.scope, heading->port};
-    int traffic_class = heading->traffic_class, hop_limit = heading->hop_limit;
+    const struct address_vector *av = &datagram->av;
+    struct udp_address destination = {av->peer, udp->address.scope, av->port};
+    int traffic_class = av->traffic_class, hop_limit = av->hop_limit;
     uint16_t segment_size = datagram->segment_size;
     struct mmsghdr message = message_of(parts);
     struct msghdr *header = &message.msg_hdr;

@@ -29,7 +29,7 @@ static inline bool tunnel_equals(const struct tunnel *a, const struct tunnel *b)
 }
 
 /* Where a datagram goes or came from, and the fields of its IP header that a QP chooses. */
-struct heading {
+struct address_vector {
     union ibv_gid peer;
     uint16_t port;
     uint8_t traffic_class, hop_limit;
@@ -38,7 +38,7 @@ struct heading {
 
 /* One packet, or a run that the kernel takes as one: all of one size, but for a shorter last. */
 struct udp_datagram {
-    struct heading heading;
+    struct address_vector av;
     uint8_t *bytes;
     uint32_t size, segment_size;
 };

@@ -12,36 +12,36 @@
 #define CONGESTED_PACKETS 512
 #define BACKLOG_REVIEW_NS (250 * MICROSECOND)
 #define BACKLOG_JITTER_PACKETS 16
-#define NOTICE_GAP_NS (50 * MICROSECOND)
-/* DSCP 48, where adapters and switches expect congestion notices. */
-#define NOTICE_TRAFFIC_CLASS (48 << 2)
+#define CNP_GAP_NS (50 * MICROSECOND)
+/* DSCP 48, where adapters and switches expect CNPs. */
+#define CNP_TRAFFIC_CLASS (48 << 2)
 /* Each byte counts three times, and the system calls about once more. */
 #define FULL_OUTBOX_WORK (4 * OUTBOX_BYTES)
 
 static void end_pause(struct timer *pause)
 {
-    job_wake(container_of(pause, struct spout, pause)->claim.job);
+    job_wake(container_of(pause, struct tx_state, pause)->waiter.job);
 }
 
-static void spout_init(struct spout *spout, struct qp *qp)
+static void tx_state_init(struct tx_state *tx, struct qp *qp)
 {
-    claim_init(&spout->claim, &qp->job);
-    spout->pause.fire = end_pause;
+    waiter_init(&tx->waiter, &qp->job);
+    tx->pause.fire = end_pause;
 }
 
 static void wire_init(struct wire *wire, struct qp *qp, struct path *path, union ibv_gid host)
 {
-    const struct seat *seat = &qp->context->seat;
+    const struct vport *vport = &qp->context->vport;
 
     *wire = (struct wire){.qp = qp,
                           .link = qp->context->tenant->port->link,
                           .path = path,
                           .host = host,
-                          .prefix_bytes = seat->network ? vxlan_prefix_size(&seat->address) : 0};
+                          .prefix_bytes = vport->network ? vxlan_prefix_size(&vport->address) : 0};
     list_init(&wire->requests);
     list_init(&wire->answers);
-    spout_init(&wire->requester.spout, qp);
-    spout_init(&wire->responder.spout, qp);
+    tx_state_init(&wire->requester.tx, qp);
+    tx_state_init(&wire->responder.tx, qp);
     stream_init(&wire->responder.stream, &qp->job, qp->context);
 }
 
@@ -73,14 +73,14 @@ void wire_review(struct qp *qp, uint32_t mask)
     const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
 
     if (qp->state == IBV_QPS_RESET) {
-        epitaph_erase(wire->link, qp->number);
+        time_wait_cancel(wire->link, qp->number);
         wire_init(wire, qp, wire->path, wire->host);
         wire->responder.has_taken_leave = true;
     }
     if (mask & IBV_QP_AV) {
-        wire->heading =
-            link_heading(wire->link, &route->dgid, route->traffic_class, route->hop_limit);
-        wire->is_unreachable = qp->context->seat.network || !link_reaches(wire->link, &route->dgid);
+        wire->av = link_av(wire->link, &route->dgid, route->traffic_class, route->hop_limit);
+        wire->is_unreachable =
+            qp->context->vport.network || !link_reaches(wire->link, &route->dgid);
     }
     if (mask & IBV_QP_RQ_PSN)
         wire_responder_init(qp);
@@ -91,20 +91,21 @@ void wire_review(struct qp *qp, uint32_t mask)
 void wire_aim_through_tunnel(struct qp *qp, const struct net_location *peer)
 {
     struct wire *wire = qp->wire;
-    const struct seat *seat = &qp->context->seat;
+    const struct vport *vport = &qp->context->vport;
     const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
 
-    wire->heading = link_tunnel_heading(
-        wire->link, &peer->host, route->traffic_class,
-        (struct tunnel){
-            .network = seat->network, .hop_limit = route->hop_limit, seat->address, peer->address});
-    wire->is_unreachable = !wire->heading.port || !link_reaches(wire->link, &peer->host);
+    wire->av = link_tunnel_av(wire->link, &peer->host, route->traffic_class,
+                              (struct tunnel){.network = vport->network,
+                                              .hop_limit = route->hop_limit,
+                                              vport->address,
+                                              peer->address});
+    wire->is_unreachable = !wire->av.port || !link_reaches(wire->link, &peer->host);
 }
 
-static void discard_all(struct wire *wire, struct list *parcels)
+static void discard_all(struct wire *wire, struct list *rx_packets)
 {
-    list_for_each (parcel, parcels, struct parcel, link)
-        inbox_discard(&wire->link->inbox, parcel);
+    list_for_each (rx_packet, rx_packets, struct rx_packet, link)
+        inbox_discard(&wire->link->inbox, rx_packet);
 }
 
 void wire_stop(struct qp *qp)
@@ -113,11 +114,12 @@ void wire_stop(struct qp *qp)
     struct engine *engine = qp->context->engine;
 
     wire_requester_stop(qp);
-    outlet_withdraw(&wire->path->outlet, &wire->responder.spout.claim);
-    timer_cancel(&engine->timers, &wire->requester.spout.pause);
-    timer_cancel(&engine->timers, &wire->responder.spout.pause);
+    tx_socket_withdraw(&wire->path->tx_socket, &wire->responder.tx.waiter);
+    timer_cancel(&engine->timers, &wire->requester.tx.pause);
+    timer_cancel(&engine->timers, &wire->responder.tx.pause);
     stream_drop_fetches(&wire->responder.stream);
-    /* A discarded parcel stays as it is until the link is next polled, which is between turns. */
+    /* A discarded received packet stays as it is until the link is next polled, which is between
+     * turns. */
     discard_all(wire, &wire->requests);
     discard_all(wire, &wire->answers);
 }
@@ -125,20 +127,20 @@ void wire_stop(struct qp *qp)
 /* The sender has run the rules already, if it is a daemon and as far on as we are. */
 static bool is_cleared(const struct qp *qp, struct link *link, const struct arrived *arrived)
 {
-    const struct tunnel *tunnel = &arrived->heading->tunnel;
-    const struct seat *seat = &qp->context->seat;
+    const struct tunnel *tunnel = &arrived->av->tunnel;
+    const struct vport *vport = &qp->context->vport;
     bool is_denied;
 
-    if (!gid_equals(&tunnel->near, &seat->address) && arrived->packet.qpn != MULTICAST_QPN)
+    if (!gid_equals(&tunnel->near, &vport->address) && arrived->packet.qpn != MULTICAST_QPN)
         return false;
     if (arrived->packet.kind.role != ROLE_REQUEST)
         return true;
     if (qp->type == IBV_QPT_UD)
         is_denied =
-            !overlay_judge(&link->engine->overlay, seat->network, &tunnel->far, &seat->address)
+            !overlay_judge(&link->engine->overlay, vport->network, &tunnel->far, &vport->address)
                  ->passes;
     else
-        is_denied = qp->clearance.denied_in & net_operation_of(arrived->packet.kind.verb);
+        is_denied = qp->acl.denied_in & net_operation_of(arrived->packet.kind.verb);
     link->counters.denied_packets += is_denied;
     return !is_denied;
 }
@@ -147,58 +149,58 @@ bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *
 {
     const struct wire *wire = qp->wire;
     const struct packet *packet = &arrived->packet;
-    const struct heading *heading = arrived->heading;
+    const struct address_vector *av = arrived->av;
 
     if (!wire || wire->link != link || qp->context->tenant->faults.port_is_down ||
-        !qp_is_ready(qp) || heading->tunnel.network != qp->context->seat.network)
+        !qp_is_ready(qp) || av->tunnel.network != qp->context->vport.network)
         return false;
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
-           (qp->type == IBV_QPT_UD || (gid_equals(&wire->heading.peer, &heading->peer) &&
-                                       tunnel_equals(&wire->heading.tunnel, &heading->tunnel))) &&
-           (!heading->tunnel.network || is_cleared(qp, link, arrived));
+           (qp->type == IBV_QPT_UD || (gid_equals(&wire->av.peer, &av->peer) &&
+                                       tunnel_equals(&wire->av.tunnel, &av->tunnel))) &&
+           (!av->tunnel.network || is_cleared(qp, link, arrived));
 }
 
 static void queue(struct qp *qp, const struct arrived *arrived)
 {
     struct wire *wire = qp->wire;
-    struct parcel *parcel = inbox_keep(&wire->link->inbox, qp->context->tenant, arrived);
+    struct rx_packet *rx_packet = inbox_keep(&wire->link->inbox, qp->context->tenant, arrived);
 
-    if (unlikely(!parcel)) {
+    if (unlikely(!rx_packet)) {
         wire->link->counters.overflowed_packets++;
         qp->context->tenant->counters.dropped_packets++;
         return;
     }
     list_append(arrived->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
-                &parcel->link);
+                &rx_packet->link);
     job_wake(&qp->job);
     /* A tag is checked before anything else is read, and so outside the owner's turn. */
-    if (arrived->heading->tunnel.is_verified)
+    if (arrived->av->tunnel.is_verified)
         job_bill_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)arrived->size /
                                             qp->context->engine->work_per_ns);
 }
 
 /* A packet with a tag may have come without its ICRC, which a capture should show. */
-static void record_arrival(const struct passage *passage)
+static void record_arrival(const struct packet_in_transit *transit)
 {
-    const struct qp *qp = passage->qp;
-    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &passage->heading),
-                                passage->bytes, passage->size, passage->size};
+    const struct qp *qp = transit->qp;
+    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &transit->av),
+                                transit->bytes, transit->size, transit->size};
     uint8_t copy[PACKET_LARGEST_BYTES];
 
-    if (passage->heading.tunnel.is_verified && tap_covers(qp->context->tenant)) {
-        sighting.bytes = memcpy(copy, passage->bytes, passage->size);
-        icrc_write(&sighting.fields, copy, passage->size);
+    if (transit->av.tunnel.is_verified && tap_covers(qp->context->tenant)) {
+        sighting.bytes = memcpy(copy, transit->bytes, transit->size);
+        icrc_write(&sighting.fields, copy, transit->size);
     }
     tap_record(&sighting, qp->context->tenant, NULL);
 }
 
-static bool come_in(const struct passage *passage)
+static bool come_in(const struct packet_in_transit *transit)
 {
-    struct qp *qp = passage->qp;
+    struct qp *qp = transit->qp;
 
-    record_arrival(passage);
-    queue(qp, &(struct arrived){NULL, &passage->heading, passage->bytes, passage->size,
-                                passage->packet});
+    record_arrival(transit);
+    queue(qp,
+          &(struct arrived){NULL, &transit->av, transit->bytes, transit->size, transit->packet});
     return true;
 }
 
@@ -209,36 +211,37 @@ void wire_deliver(struct qp *qp, const struct arrived *arrived)
     if (likely(!port_tenant_is_observed(tenant)))
         queue(qp, arrived);
     else
-        mishap_befall(&(struct passage){qp, come_in, *arrived->heading, arrived->packet,
-                                        arrived->bytes, arrived->size},
-                      mishap_draw(tenant, NULL));
+        packet_fault_apply(&(struct packet_in_transit){qp, come_in, *arrived->av, arrived->packet,
+                                                       arrived->bytes, arrived->size},
+                           packet_fault_draw(tenant, NULL));
 }
 
-static void add_to_outbox(struct qp *qp, const struct heading *heading, const struct packet *packet)
+static void add_to_outbox(struct qp *qp, const struct address_vector *av,
+                          const struct packet *packet)
 {
     struct wire *wire = qp->wire;
 
-    outbox_add(&wire->link->outbox, qp->context->tenant, &wire->path->outlet.socket, heading,
-               packet);
+    outbox_add(&wire->link->outbox, qp->context->tenant, &wire->path->tx_socket.socket, av, packet);
 }
 
-static bool go_out(const struct passage *passage)
+static bool go_out(const struct packet_in_transit *transit)
 {
-    memcpy(wire_payload(passage->qp, &passage->packet), passage->bytes, passage->size);
-    add_to_outbox(passage->qp, &passage->heading, &passage->packet);
+    memcpy(wire_payload(transit->qp, &transit->packet), transit->bytes, transit->size);
+    add_to_outbox(transit->qp, &transit->av, &transit->packet);
     return true;
 }
 
-static void emit_by_fate(struct qp *qp, const struct heading *heading, const struct packet *packet)
+static void emit_with_faults(struct qp *qp, const struct address_vector *av,
+                             const struct packet *packet)
 {
     uint8_t payload[PACKET_LARGEST_PAYLOAD];
-    struct passage passage = {qp, go_out, *heading, *packet, payload, packet->size};
+    struct packet_in_transit transit = {qp, go_out, *av, *packet, payload, packet->size};
 
-    passage.packet.payload = memcpy(payload, wire_payload(qp, packet), packet->size);
-    mishap_befall(&passage, mishap_draw(qp->context->tenant, NULL));
+    transit.packet.payload = memcpy(payload, wire_payload(qp, packet), packet->size);
+    packet_fault_apply(&transit, packet_fault_draw(qp->context->tenant, NULL));
 }
 
-void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet)
+void wire_emit_to(struct qp *qp, const struct address_vector *av, const struct packet *packet)
 {
     struct wire *wire = qp->wire;
     const struct port_tenant *tenant = qp->context->tenant;
@@ -247,40 +250,40 @@ void wire_emit_to(struct qp *qp, const struct heading *heading, const struct pac
         wire->link->counters.unsent_packets++;
         return;
     }
-    if (likely(!port_tenant_meets_mishaps(tenant)))
-        add_to_outbox(qp, heading, packet);
+    if (likely(!port_tenant_has_packet_faults(tenant)))
+        add_to_outbox(qp, av, packet);
     else
-        emit_by_fate(qp, heading, packet);
+        emit_with_faults(qp, av, packet);
     throttle_take(&wire->path->throttle, packet_cost(packet->size), qp->context->engine->now_ns);
 }
 
 void wire_emit(struct qp *qp, struct packet *packet)
 {
-    struct heading heading = qp->wire->heading;
+    struct address_vector av = qp->wire->av;
 
     /* The account's terms may have changed since the QP was connected. */
-    heading.traffic_class =
-        marking_bend_traffic_class(&qp->context->tenant->account->terms, heading.traffic_class);
+    av.traffic_class =
+        marking_bend_traffic_class(&qp->context->tenant->account->terms, av.traffic_class);
     packet->qpn = qp->attributes.dest_qp_num;
-    wire_emit_to(qp, &heading, packet);
+    wire_emit_to(qp, &av, packet);
 }
 
-enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,
+enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet *packet,
                          uint32_t offset, payload_source *source)
 {
     uint8_t *payload = wire_payload(qp, packet);
-    uint32_t gathered = spout->stashed;
+    uint32_t gathered = tx->stashed;
 
     if (unlikely(gathered))
-        memcpy(payload, spout->stash, gathered);
-    spout->stashed = 0;
+        memcpy(payload, tx->stash, gathered);
+    tx->stashed = 0;
     while (gathered < packet->size) {
         uint32_t size = packet->size - gathered;
         enum verdict verdict = source(qp, offset + gathered, payload + gathered, &size);
 
         if (unlikely(verdict != VERDICT_DONE)) {
-            memcpy(spout->stash, payload, gathered);
-            spout->stashed = gathered;
+            memcpy(tx->stash, payload, gathered);
+            tx->stashed = gathered;
             return verdict;
         }
         gathered += size;
@@ -288,31 +291,31 @@ enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet
     return VERDICT_DONE;
 }
 
-static bool is_due(struct qp *qp, struct spout *spout, uint64_t ready_ns)
+static bool is_due(struct qp *qp, struct tx_state *tx, uint64_t ready_ns)
 {
     struct engine *engine = qp->context->engine;
 
     if (ready_ns > engine->now_ns && ready_ns != NEVER)
-        timer_set(&engine->timers, &spout->pause, ready_ns);
+        timer_set(&engine->timers, &tx->pause, ready_ns);
     return ready_ns <= engine->now_ns;
 }
 
-bool wire_passes_throttle(struct qp *qp, struct spout *spout)
+bool wire_passes_throttle(struct qp *qp, struct tx_state *tx)
 {
-    return is_due(qp, spout, qp->wire->path->throttle.bucket.ready_ns);
+    return is_due(qp, tx, qp->wire->path->throttle.bucket.ready_ns);
 }
 
-bool wire_passes_outlet(struct qp *qp, struct spout *spout, uint32_t payload_size)
+bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_size)
 {
     struct wire *wire = qp->wire;
 
-    spout->claim.cost_bytes = packet_cost(payload_size);
-    spout->is_held_back =
-        !is_due(qp, spout,
-                outlet_ask(&wire->path->outlet, &spout->claim, &wire->link->outbox,
-                           wire_is_tight(qp), qp->context->engine->now_ns)) ||
-        !wire_passes_throttle(qp, spout);
-    return !spout->is_held_back;
+    tx->waiter.cost_bytes = packet_cost(payload_size);
+    tx->is_held_back =
+        !is_due(qp, tx,
+                tx_socket_ask(&wire->path->tx_socket, &tx->waiter, &wire->link->outbox,
+                              wire_is_tight(qp), qp->context->engine->now_ns)) ||
+        !wire_passes_throttle(qp, tx);
+    return !tx->is_held_back;
 }
 
 bool wire_is_tight(const struct qp *qp)
@@ -320,29 +323,29 @@ bool wire_is_tight(const struct qp *qp)
     return port_has_sensitive_rival(qp->context->tenant);
 }
 
-static void notify_congestion(struct qp *qp, const struct parcel *parcel)
+static void notify_congestion(struct qp *qp, const struct rx_packet *rx_packet)
 {
     struct wire *wire = qp->wire;
     uint64_t now_ns = qp->context->engine->now_ns;
-    struct heading heading = link_heading_back(wire->link, &parcel->heading, NOTICE_TRAFFIC_CLASS);
-    struct packet notice = {
+    struct address_vector av = link_reply_av(wire->link, &rx_packet->av, CNP_TRAFFIC_CLASS);
+    struct packet cnp = {
         .kind.role = ROLE_CONGESTION,
-        .qpn = qp->type == IBV_QPT_UD ? parcel->packet.source_qpn : qp->attributes.dest_qp_num,
+        .qpn = qp->type == IBV_QPT_UD ? rx_packet->packet.source_qpn : qp->attributes.dest_qp_num,
     };
 
-    if (now_ns < wire->next_notice_ns)
+    if (now_ns < wire->next_cnp_ns)
         return;
-    heading.tunnel.near = qp->context->seat.address; /* And not a group's. */
-    wire->next_notice_ns = now_ns + NOTICE_GAP_NS;
+    av.tunnel.near = qp->context->vport.address; /* And not a group's. */
+    wire->next_cnp_ns = now_ns + CNP_GAP_NS;
     qp->context->tenant->counters.sent_cnps++;
-    wire_emit_to(qp, &heading, &notice);
+    wire_emit_to(qp, &av, &cnp);
 }
 
 /*
- * Notices sent while a backlog drains would slow its senders far below what it can take. They are
+ * CNPs sent while a backlog drains would slow its senders far below what it can take. They are
  * spaced out for the whole tenant, since one for each QP would leave it no time to drain.
  */
-static bool backlog_needs_notice(struct backlog *backlog, uint64_t now_ns)
+static bool backlog_needs_cnp(struct backlog *backlog, uint64_t now_ns)
 {
     if (likely(backlog->packets <= CONGESTED_PACKETS))
         return false;
@@ -351,60 +354,60 @@ static bool backlog_needs_notice(struct backlog *backlog, uint64_t now_ns)
         backlog->noted_packets = backlog->packets;
         backlog->noted_ns = now_ns;
     }
-    if (!backlog->is_growing || now_ns < backlog->next_notice_ns)
+    if (!backlog->is_growing || now_ns < backlog->next_cnp_ns)
         return false;
-    backlog->next_notice_ns = now_ns + NOTICE_GAP_NS;
+    backlog->next_cnp_ns = now_ns + CNP_GAP_NS;
     return true;
 }
 
 /* The first look at a packet. Returns false if there is no more to do with it. */
-static bool open_parcel(struct qp *qp, struct parcel *parcel)
+static bool open_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
 {
-    const struct packet *packet = &parcel->packet;
+    const struct packet *packet = &rx_packet->packet;
     struct port_tenant *tenant = qp->context->tenant;
     struct engine *engine = qp->context->engine;
 
-    parcel->is_opened = true;
-    engine->turn.work += link_work(parcel->size);
-    if (unlikely(!link_verify(qp->wire->link, &parcel->heading, parcel->bytes, parcel->size)))
+    rx_packet->is_opened = true;
+    engine->turn.work += link_work(rx_packet->size);
+    if (unlikely(!link_verify(qp->wire->link, &rx_packet->av, rx_packet->bytes, rx_packet->size)))
         return false;
     if (unlikely(packet->kind.role == ROLE_CONGESTION)) {
         tenant->counters.received_cnps++;
         throttle_slow_down(&qp->wire->path->throttle, engine->now_ns);
         return false;
     }
-    if (packet->size && unlikely((parcel->heading.traffic_class & ECN_MASK) == ECN_CONGESTED ||
-                                 backlog_needs_notice(&tenant->backlog, engine->now_ns)))
-        notify_congestion(qp, parcel);
+    if (packet->size && unlikely((rx_packet->av.traffic_class & ECN_MASK) == ECN_CONGESTED ||
+                                 backlog_needs_cnp(&tenant->backlog, engine->now_ns)))
+        notify_congestion(qp, rx_packet);
     if (packet->kind.role == ROLE_REQUEST)
         wire_begin_request(qp, packet);
     return true;
 }
 
-static enum verdict take_parcel(struct qp *qp, struct parcel *parcel)
+static enum verdict take_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
 {
-    if (!parcel->is_opened && !open_parcel(qp, parcel))
+    if (!rx_packet->is_opened && !open_rx_packet(qp, rx_packet))
         return VERDICT_DONE;
-    if (parcel->packet.kind.role == ROLE_REQUEST)
-        return wire_take_request(qp, parcel);
-    return wire_take_answer(qp, &parcel->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
+    if (rx_packet->packet.kind.role == ROLE_REQUEST)
+        return wire_take_request(qp, rx_packet);
+    return wire_take_answer(qp, &rx_packet->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
 }
 
 /* Takes at least one step, if there is any to take. Returns whether the turn ran out. */
-static bool take_parcels(struct qp *qp, struct list *parcels)
+static bool take_rx_packets(struct qp *qp, struct list *rx_packets)
 {
     struct turn *turn = &qp->context->engine->turn;
 
-    while (!list_is_empty(parcels)) {
-        struct parcel *parcel = list_first(parcels, struct parcel, link);
-        enum verdict verdict = take_parcel(qp, parcel);
+    while (!list_is_empty(rx_packets)) {
+        struct rx_packet *rx_packet = list_first(rx_packets, struct rx_packet, link);
+        enum verdict verdict = take_rx_packet(qp, rx_packet);
 
         if (verdict == VERDICT_BLOCKED || !qp_is_ready(qp))
             return false;
         if (verdict == VERDICT_DONE)
-            inbox_discard(&qp->wire->link->inbox, parcel);
+            inbox_discard(&qp->wire->link->inbox, rx_packet);
         if (!turn_goes_on(turn))
-            return !list_is_empty(parcels);
+            return !list_is_empty(rx_packets);
     }
     return false;
 }
@@ -412,19 +415,19 @@ static bool take_parcels(struct qp *qp, struct list *parcels)
 static bool serve_requests(struct qp *qp)
 {
     struct wire *wire = qp->wire;
-    struct spout *spout = &wire->responder.spout;
+    struct tx_state *tx = &wire->responder.tx;
 
-    spout->is_held_back = false;
+    tx->is_held_back = false;
 
-    bool has_more = take_parcels(qp, &wire->requests);
-    if (!spout->is_held_back)
-        outlet_withdraw(&wire->path->outlet, &spout->claim);
+    bool has_more = take_rx_packets(qp, &wire->requests);
+    if (!tx->is_held_back)
+        tx_socket_withdraw(&wire->path->tx_socket, &tx->waiter);
     return has_more;
 }
 
 static bool serve_requester(struct qp *qp)
 {
-    bool has_more = take_parcels(qp, &qp->wire->answers);
+    bool has_more = take_rx_packets(qp, &qp->wire->answers);
 
     return (qp->state == IBV_QPS_RTS && wire_requester_run(qp) != JOB_WAITS) || has_more;
 }

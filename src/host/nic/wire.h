@@ -2,7 +2,7 @@
  * The way between a QP and other hosts. The QP's requester and responder are the same as on one
  * host; this turns their requests into packets and back, in the QP's own turns.
  *
- *     wire.c             a QP's turn, its queues of packets, and congestion notices
+ *     wire.c             a QP's turn, its queues of packets, and congestion CNPs
  *     wire_requester.c   requests out, and their answers in
  *     wire_responder.c   requests in, and their answers out
  */
@@ -16,8 +16,8 @@
 #include "roce/sender.h"
 
 /* One role's means of sending. */
-struct spout {
-    struct claim claim;
+struct tx_state {
+    struct waiter waiter;
     bool is_held_back; /* In this turn, so it keeps its place in the queue. */
     struct timer pause;
     /* The start of a payload, whose rest the tenant has yet to copy. */
@@ -40,7 +40,7 @@ struct wire_requester {
     struct send_work oldest;
     uint32_t placed; /* Of the first waiting response. */
 
-    struct spout spout;
+    struct tx_state tx;
 };
 
 struct wire_responder {
@@ -58,20 +58,20 @@ struct wire_responder {
     uint32_t refused_psn;
     bool has_taken_leave;
 
-    struct spout spout;
+    struct tx_state tx;
 };
 
 struct wire {
     struct qp *qp;
     struct link *link;
     struct path *path;
-    struct heading heading; /* Of a connected QP. */
-    union ibv_gid host;     /* To which its path leads. */
-    uint32_t prefix_bytes;  /* Before each of its packets. */
-    bool is_unreachable;    /* The link may not send there. */
-    bool answers_first;     /* The roles take turns at going first. */
-    uint64_t next_notice_ns;
-    struct list requests, answers; /* Parcels. */
+    struct address_vector av; /* Of a connected QP. */
+    union ibv_gid host;       /* To which its path leads. */
+    uint32_t prefix_bytes;    /* Before each of its packets. */
+    bool is_unreachable;      /* The link may not send there. */
+    bool answers_first;       /* The roles take turns at going first. */
+    uint64_t next_cnp_ns;
+    struct list requests, answers; /* Received packets. */
     struct wire_requester requester;
     struct wire_responder responder;
 };
@@ -114,16 +114,16 @@ static inline uint8_t *wire_payload(const struct qp *qp, const struct packet *pa
 typedef enum verdict payload_source(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size);
 
 /* Puts a packet's payload, from `offset` on, in the outbox. After VERDICT_BLOCKED, call again. */
-enum verdict wire_gather(struct qp *qp, struct spout *spout, const struct packet *packet,
+enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet *packet,
                          uint32_t offset, payload_source *source);
 
-/* Adds a packet to the outbox, for the connected peer or for `heading`. */
+/* Adds a packet to the outbox, for the connected peer or for `av`. */
 void wire_emit(struct qp *qp, struct packet *packet);
-void wire_emit_to(struct qp *qp, const struct heading *heading, const struct packet *packet);
+void wire_emit_to(struct qp *qp, const struct address_vector *av, const struct packet *packet);
 
 /* Each returns whether a packet may be sent now. If not, the QP will be woken. */
-bool wire_passes_throttle(struct qp *qp, struct spout *spout);
-bool wire_passes_outlet(struct qp *qp, struct spout *spout, uint32_t payload_size);
+bool wire_passes_throttle(struct qp *qp, struct tx_state *tx);
+bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_size);
 
 /* Whether delay should be kept to the least, for the sake of another tenant. */
 bool wire_is_tight(const struct qp *qp);

@@ -25,12 +25,12 @@ void wire_requester_init(struct qp *qp)
 
 static void withdraw(struct wire *wire)
 {
-    struct claim *claim = &wire->requester.spout.claim;
+    struct waiter *waiter = &wire->requester.tx.waiter;
 
     if (wire->qp->type == IBV_QPT_RC)
-        peer_withdraw(wire->path->peer, wire->path->portion, claim);
+        peer_withdraw(wire->path->peer, wire->path->wait_queue, waiter);
     else
-        outlet_withdraw(&wire->path->outlet, claim);
+        tx_socket_withdraw(&wire->path->tx_socket, waiter);
 }
 
 void wire_requester_stop(struct qp *qp)
@@ -54,7 +54,7 @@ static void end_burst(struct qp *qp)
         return;
     sender_end_burst(&ours->sender, ours->burst_bytes, ours->burst_repeats,
                      qp->context->engine->now_ns);
-    peer_pay(wire->path->peer, wire->path->portion, &ours->spout.claim, ours->burst_bytes);
+    peer_pay(wire->path->peer, wire->path->wait_queue, &ours->tx.waiter, ours->burst_bytes);
     ours->counted_bytes += ours->burst_bytes;
     ours->burst_bytes = 0;
     ours->burst_repeats = false;
@@ -76,13 +76,14 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
         job_wake(&qp->job);
     } else {
         if (port_is_isolated(tenant->port)) {
-            path->portion->node.weight = tenant->lanes[0].share.weight;
-            path->portion->node.parent->weight = tenant->account->shares[0].weight;
+            path->wait_queue->node.weight = tenant->run_queues[0].share.weight;
+            path->wait_queue->node.parent->weight = tenant->account->shares[0].weight;
         }
-        ours->allowance_bytes = peer_ask(path->peer, path->portion, &ours->spout.claim, cost_bytes);
+        ours->allowance_bytes =
+            peer_ask(path->peer, path->wait_queue, &ours->tx.waiter, cost_bytes);
     }
-    ours->spout.is_held_back = cost_bytes > ours->allowance_bytes;
-    return !ours->spout.is_held_back;
+    ours->tx.is_held_back = cost_bytes > ours->allowance_bytes;
+    return !ours->tx.is_held_back;
 }
 
 static bool may_send(struct qp *qp, uint32_t payload_size)
@@ -90,10 +91,10 @@ static bool may_send(struct qp *qp, uint32_t payload_size)
     struct wire_requester *ours = &qp->wire->requester;
 
     if (qp->type != IBV_QPT_RC)
-        return wire_passes_outlet(qp, &ours->spout, payload_size);
+        return wire_passes_tx_socket(qp, &ours->tx, payload_size);
     /* Answers that wait may be waiting for the tenant, and must not pile up. */
     return sender_may_send(&ours->sender, qp->context->engine->now_ns) &&
-           list_is_empty(&qp->wire->answers) && wire_passes_throttle(qp, &ours->spout) &&
+           list_is_empty(&qp->wire->answers) && wire_passes_throttle(qp, &ours->tx) &&
            passes_window(qp, packet_cost(payload_size));
 }
 
@@ -105,7 +106,7 @@ static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns,
     uint32_t cost_bytes = size + psns * packet_cost(0);
 
     if (qp->type != IBV_QPT_RC) {
-        outlet_pay(&qp->wire->path->outlet, cost_bytes);
+        tx_socket_pay(&qp->wire->path->tx_socket, cost_bytes);
         return;
     }
     if (wire_is_resending(qp)) {
@@ -146,7 +147,7 @@ static enum verdict send_payload(struct qp *qp, uint32_t *size)
     packet.size = *size;
 
     enum verdict verdict =
-        wire_gather(qp, &qp->wire->requester.spout, &packet, requester->offset, source_copy);
+        wire_gather(qp, &qp->wire->requester.tx, &packet, requester->offset, source_copy);
     if (verdict == VERDICT_DONE) {
         wire_emit(qp, &packet);
         note_sent(qp, &packet, 1, *size);
@@ -203,16 +204,16 @@ enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host)
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
     struct link *link = qp->wire->link;
-    const struct seat *seat = &qp->context->seat;
-    struct heading heading =
-        seat->network ? link_tunnel_heading(link, host, route->traffic_class,
-                                            (struct tunnel){.network = seat->network,
-                                                            .hop_limit = route->hop_limit,
-                                                            seat->address,
-                                                            route->destination})
-                      : link_heading(link, host, route->traffic_class, route->hop_limit);
+    const struct vport *vport = &qp->context->vport;
+    struct address_vector av = vport->network
+                                   ? link_tunnel_av(link, host, route->traffic_class,
+                                                    (struct tunnel){.network = vport->network,
+                                                                    .hop_limit = route->hop_limit,
+                                                                    vport->address,
+                                                                    route->destination})
+                                   : link_av(link, host, route->traffic_class, route->hop_limit);
 
-    if (!heading.port || !link_reaches(link, host)) {
+    if (!av.port || !link_reaches(link, host)) {
         link->counters.unsent_packets++;
         return VERDICT_DONE;
     }
@@ -221,7 +222,7 @@ enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host)
 
     struct packet packet = datagram_describe_packet(qp);
     copy_bytes(wire_payload(qp, &packet), packet.payload, packet.size);
-    wire_emit_to(qp, &heading, &packet);
+    wire_emit_to(qp, &av, &packet);
     note_sent(qp, &packet, 1, work->size);
     return VERDICT_DONE;
 }
@@ -279,7 +280,7 @@ static void follow_sender(struct qp *qp, uint32_t next_before, const struct send
     wire_review_answered(qp);
     if (sender->next != next_before || sender->failure) {
         requester_seek(qp, unanswered_offset(qp), ours->oldest_psn, sender->failure);
-        ours->spout.stashed = 0;
+        ours->tx.stashed = 0;
     }
     counters->timeouts += news->timeouts;
     counters->rnr_waits += news->rnr_waits;
@@ -290,7 +291,7 @@ static void follow_sender(struct qp *qp, uint32_t next_before, const struct send
         congestion_note_loss(&peer->congestion, now_ns);
     /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
     if (news->silence_ns)
-        peer_charge_for_holding(peer, qp->wire->path->portion, ours->counted_bytes,
+        peer_charge_for_holding(peer, qp->wire->path->wait_queue, ours->counted_bytes,
                                 news->silence_ns);
     if (ours->counted_bytes != sender->in_flight_bytes)
         peer_release(peer, ours->counted_bytes - sender->in_flight_bytes);
@@ -323,8 +324,9 @@ static enum verdict place_response(struct qp *qp, const struct packet *packet)
     while (ours->placed < size) {
         struct span to = {.size = size - ours->placed};
 
-        if (!reach_resolve_list(&requester->reach, ours->oldest.sges,
-                                unanswered_offset(qp) + ours->placed, IBV_ACCESS_LOCAL_WRITE, &to))
+        if (!mr_lookup_resolve_list(&requester->lookup, ours->oldest.sges,
+                                    unanswered_offset(qp) + ours->placed, IBV_ACCESS_LOCAL_WRITE,
+                                    &to))
             return VERDICT_LOCAL_PROTECTION;
 
         uint32_t taken = stream_write(&requester->stream, &to, data + ours->placed, &label);
@@ -387,15 +389,15 @@ enum job_outcome wire_requester_run(struct qp *qp)
         sender_expire(sender, now_ns, &news);
         follow_sender(qp, next_before, &news, false);
     }
-    wire->requester.spout.is_held_back = false;
+    wire->requester.tx.is_held_back = false;
 
     enum job_outcome outcome = requester_run(qp);
     if (qp->state != IBV_QPS_RTS)
         return outcome;
     end_burst(qp);
-    if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.spout.is_held_back))
+    if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.tx.is_held_back))
         peer_call_next(wire->path->peer);
-    else if (!wire->requester.spout.is_held_back)
+    else if (!wire->requester.tx.is_held_back)
         withdraw(wire);
     if (list_is_empty(&wire->answers))
         set_alarm(qp, sender_deadline_ns(sender, now_ns));

@@ -40,7 +40,7 @@ void wire_begin_request(struct qp *qp, const struct packet *packet)
     struct wire_responder *ours = &qp->wire->responder;
     struct tenant_counters *counters = &qp->context->tenant->counters;
 
-    ours->progress = ours->spout.stashed = 0;
+    ours->progress = ours->tx.stashed = 0;
     ours->is_checked = ours->atomic.has_acted = false;
     if (qp->type == IBV_QPT_UD)
         return;
@@ -65,20 +65,20 @@ static struct message describe(const struct qp *qp, const struct packet *packet,
     };
 }
 
-static enum verdict take_datagram(struct qp *qp, const struct parcel *parcel)
+static enum verdict take_datagram(struct qp *qp, const struct rx_packet *rx_packet)
 {
-    const struct packet *packet = &parcel->packet;
-    struct ip_fields fields = link_fields_in(&qp->wire->link->socket, &parcel->heading);
+    const struct packet *packet = &rx_packet->packet;
+    struct ip_fields fields = link_fields_in(&qp->wire->link->socket, &rx_packet->av);
     uint8_t bytes[GRH_BYTES + PACKET_LARGEST_PAYLOAD];
     struct engine *engine = qp->context->engine;
 
     fields.traffic_class &= ~ECN_MASK;
-    datagram_write_header(bytes, &fields, parcel->size);
+    datagram_write_header(bytes, &fields, rx_packet->size);
     memcpy(bytes + GRH_BYTES, packet->payload, packet->size);
 
     enum verdict verdict = datagram_take(qp, packet, bytes);
     if (verdict == VERDICT_CONGESTED) {
-        timer_set(&engine->timers, &qp->wire->responder.spout.pause,
+        timer_set(&engine->timers, &qp->wire->responder.tx.pause,
                   engine->now_ns + CONGESTION_WAIT_NS);
         return VERDICT_BLOCKED;
     }
@@ -159,7 +159,7 @@ static void fetch_ahead(struct qp *qp, const struct message *message, uint32_t t
 static enum verdict copy_response(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size)
 {
     struct wire_responder *ours = &qp->wire->responder;
-    const struct packet *request = &list_first(&qp->wire->requests, struct parcel, link)->packet;
+    const struct packet *request = &list_first(&qp->wire->requests, struct rx_packet, link)->packet;
     struct message message = describe(qp, request, request->remote, 0);
     struct span from = {.size = *size};
 
@@ -216,9 +216,9 @@ static enum verdict answer_read(struct qp *qp, const struct packet *request)
     response.size = min_u64(left, mtu);
     response.kind =
         (struct packet_kind){ROLE_READ_RESPONSE, 0, ours->progress == 0, response.size == left};
-    if (!wire_passes_outlet(qp, &ours->spout, response.size))
+    if (!wire_passes_tx_socket(qp, &ours->tx, response.size))
         return VERDICT_BLOCKED;
-    verdict = wire_gather(qp, &ours->spout, &response, ours->progress, copy_response);
+    verdict = wire_gather(qp, &ours->tx, &response, ours->progress, copy_response);
     if (verdict == VERDICT_REMOTE_ACCESS) {
         stream_drop_fetches(&ours->stream);
         /* A repeat may be a stale copy, of a READ whose region has rightly gone since. */
@@ -230,7 +230,7 @@ static enum verdict answer_read(struct qp *qp, const struct packet *request)
     if (verdict != VERDICT_DONE)
         return verdict;
     emit_answer(qp, &response);
-    outlet_pay(&qp->wire->path->outlet, packet_cost(response.size));
+    tx_socket_pay(&qp->wire->path->tx_socket, packet_cost(response.size));
     turn->work += response.size;
     turn->wire_bytes += response.size;
     turn->extra_bytes += response.size;
@@ -282,16 +282,16 @@ static bool meet_fault(struct qp *qp)
     return qp_is_ready(qp);
 }
 
-enum verdict wire_take_request(struct qp *qp, const struct parcel *parcel)
+enum verdict wire_take_request(struct qp *qp, const struct rx_packet *rx_packet)
 {
     struct wire_responder *ours = &qp->wire->responder;
 
     if (qp->type == IBV_QPT_UD)
-        return take_datagram(qp, parcel);
+        return take_datagram(qp, rx_packet);
     if (!meet_fault(qp))
         return VERDICT_DONE;
 
-    enum verdict verdict = execute(qp, &parcel->packet);
+    enum verdict verdict = execute(qp, &rx_packet->packet);
     if (verdict == VERDICT_DONE || verdict == VERDICT_BLOCKED || verdict == VERDICT_UNFINISHED)
         return verdict;
     if (qp->type == IBV_QPT_UC) {
@@ -325,14 +325,14 @@ void wire_acknowledge(struct qp *qp)
     uint64_t until_ns =
         receiver_hold_ack(&ours->receiver, qp->wire->link->outbox.last_request, engine->now_ns);
     if (until_ns) {
-        timer_set(&engine->timers, &ours->spout.pause, until_ns);
+        timer_set(&engine->timers, &ours->tx.pause, until_ns);
         return;
     }
     while (receiver_take_answer(&ours->receiver, unsettled_psn(ours), &answer))
         emit_answer(qp, &answer);
 }
 
-void wire_take_leave(struct qp *qp, bool is_going)
+void wire_send_final_ack(struct qp *qp, bool is_going)
 {
     struct wire *wire = qp->wire;
     struct wire_responder *ours = &wire->responder;
@@ -360,5 +360,5 @@ void wire_take_leave(struct qp *qp, bool is_going)
     outbox_flush(&wire->link->outbox);
     if (!qp->context->tenant->faults.port_is_down &&
         (refuses || ours->receiver.expected != qp->attributes.rq_psn))
-        epitaph_write(wire->link, qp->number, &wire->heading, &answer);
+        time_wait_enter(wire->link, qp->number, &wire->av, &answer);
 }

@@ -12,7 +12,7 @@ void wire_responder_init(struct qp *qp);
 void wire_begin_request(struct qp *qp, const struct packet *packet);
 
 /* Goes on with it. VERDICT_BLOCKED and VERDICT_UNFINISHED say that it must be given again. */
-enum verdict wire_take_request(struct qp *qp, const struct parcel *parcel);
+enum verdict wire_take_request(struct qp *qp, const struct rx_packet *rx_packet);
 
 /* Ends a turn: sends the acknowledgement that is owed, as far as the bytes have landed. */
 void wire_acknowledge(struct qp *qp);
@@ -21,4 +21,4 @@ void wire_acknowledge(struct qp *qp);
  * For a QP that is no longer ready: gives its last answer, once. It waits for staged bytes to land,
  * unless the QP `is_going`, for a reset or for good.
  */
-void wire_take_leave(struct qp *qp, bool is_going);
+void wire_send_final_ack(struct qp *qp, bool is_going);

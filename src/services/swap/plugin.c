@@ -35,7 +35,7 @@ struct client {
 
 static struct swap_export swap;
 static int listener, ending_fd;
-static pthread_t attendant;
+static pthread_t command_thread;
 static atomic_bool is_over, has_stranded;
 static atomic_uint client_count;
 static _Thread_local struct client *served; /* Each of nbdkit's threads serves one for life. */
@@ -245,7 +245,7 @@ static int begin(void)
 {
     static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-    if (thread_start_quiet(&attendant, "swap-commands", attend, NULL)) {
+    if (thread_start_quiet(&command_thread, "swap-commands", attend, NULL)) {
         nbdkit_error("cannot start a thread");
         return -1;
     }
@@ -261,7 +261,7 @@ static void end(void)
 {
     is_over = true;
     eventfd_write(ending_fd, 1);
-    pthread_join(attendant, NULL);
+    pthread_join(command_thread, NULL);
     close_export();
 }
 

@@ -55,7 +55,7 @@ static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr 
     record.flags |= RECORD_TIMED;
     record.span = 1;
     *record_at(qp, qp->given) = record;
-    books_enter(qp, record_at(qp, qp->given), batch->now_ns);
+    in_flight_add(qp, record_at(qp, qp->given), batch->now_ns);
     batch->unsignalled_cost += record.cost;
     batch->unsignalled_count++;
     return slot;

@@ -85,7 +85,7 @@ void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
     bool was_suspended = qp->is_suspended;
 
     qp->is_suspended = true;
-    harvest_discard(qp, now_ns);
+    reap_discard(qp, now_ns);
     qp->is_suspended = was_suspended;
 
     uint32_t held = qp->posted - qp->issued;
@@ -161,7 +161,7 @@ uint64_t gate_progress(struct gate *gate, uint64_t now_ns)
     uint64_t deadline_ns = NEVER;
 
     list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link)
-        gate_harvest(gate, cq, now_ns);
+        gate_reap(gate, cq, now_ns);
     list_for_each (port, &gate->ports, struct gate_port, link) {
         turns_reap(port);
         deadline_ns = min_u64(deadline_ns, schedule_pump(port, now_ns));

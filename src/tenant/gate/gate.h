@@ -190,7 +190,7 @@ void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port);
 void gate_qp_suspend(struct gate_qp *qp, bool is_suspended);
 
 /* Gives the device all that the QP holds, whatever the policy. Returns whether it held anything. */
-bool gate_qp_hurry(struct gate_qp *qp, uint64_t now_ns);
+bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns);
 
 /*
  * Takes up new policies. Call it before the functions below. If it returns false there is nothing
@@ -208,7 +208,7 @@ static inline uint32_t gate_qp_room(const struct gate_qp *qp)
 }
 
 /* Collects one CQ's completions from the device. */
-void gate_harvest(struct gate *gate, struct gate_cq *cq, uint64_t now_ns);
+void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns);
 
 /* Raises the event of an armed CQ for what has been collected and not yet polled, if anything. */
 void gate_announce_unpolled(struct gate *gate, struct gate_cq *cq);

@@ -117,25 +117,25 @@ static inline uint32_t cost_of(const struct ibv_send_wr *wr, uint64_t size)
     return (min_u64(size, 2 * GIB) + COST_PER_REQUEST) * (is_atomic ? 3 : 1);
 }
 
-/* books.c: what is in flight, for each QP, CQ and lane. */
+/* in_flight.c: what is in flight, for each QP, CQ and lane. */
 
 /* `record` is the QP's next, and is filled in but for its time. */
-void books_enter(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns);
+void in_flight_add(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns);
 
 /* Takes off every record before `end`, and times them as a group if there is a `success`. */
-void books_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion *success,
-                  uint64_t now_ns);
+void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion *success,
+                      uint64_t now_ns);
 
 /* An overdue QP's work counts against no window, and not against its CQ's room. */
-void books_set_overdue(struct gate_qp *qp, bool is_overdue);
+void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue);
 
-/* harvest.c */
+/* reap.c */
 
 /* Completes a request in software, for a device that takes no more. */
 void complete_as_failed(struct gate_qp *qp, const struct gate_record *record);
 
 /* Forgets all that the QP has in flight, and its completions that have not been polled. */
-void harvest_discard(struct gate_qp *qp, uint64_t now_ns);
+void reap_discard(struct gate_qp *qp, uint64_t now_ns);
 
 /* schedule.c */
 

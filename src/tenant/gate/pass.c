@@ -1,6 +1,6 @@
 #include "tenant/gate/pass.h"
 
-/* Enters on the books the records of the `count` requests that the device has just taken. */
+/* Counts as in flight the `count` requests that the device has just taken. */
 static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint32_t end = qp->given + count;
@@ -12,7 +12,7 @@ static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64
         record->flags |= flags;
         size += record->size;
         read_bytes += record->flags & RECORD_INBOUND ? record->size : 0;
-        books_enter(qp, record, now_ns);
+        in_flight_add(qp, record, now_ns);
     }
     qp->issued += count;
     if (qp->port) {

@@ -116,7 +116,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     int error = 0;
 
     if (qp->timed_in_flight && qp->timed_in_flight <= FEW_IN_FLIGHT)
-        gate_harvest(qp->gate, qp->setup.cq, now_ns);
+        gate_reap(qp->gate, qp->setup.cq, now_ns);
     if (qp->port)
         report_of(qp->port)->bursts += qp->done == qp->given && !report_of(qp->port)->busy_qps;
     if (stopwatch_is_due(&qp->stopwatch) && wr)
@@ -130,7 +130,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     }
 
     if (holds_requests(qp) && !qp->is_ready) {
-        gate_qp_hurry(qp, now_ns);
+        gate_qp_flush(qp, now_ns);
     } else if (holds_requests(qp)) {
         schedule_review(qp);
         schedule_pump(qp->port, now_ns);

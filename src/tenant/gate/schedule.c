@@ -43,7 +43,7 @@ void schedule_write_off(struct gate_qp *qp)
 {
     if (qp->is_overdue || !qp->timed_in_flight)
         return;
-    books_set_overdue(qp, true);
+    in_flight_set_overdue(qp, true);
     turns_release_all(qp->port);
     schedule_review(qp);
 }
@@ -248,7 +248,7 @@ uint64_t schedule_pump(struct gate_port *port, uint64_t now_ns)
     return min_u64(deadline_ns, write_off_overdue(port, now_ns));
 }
 
-bool gate_qp_hurry(struct gate_qp *qp, uint64_t now_ns)
+bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns)
 {
     bool held_any = holds_requests(qp);
     struct batch batch;

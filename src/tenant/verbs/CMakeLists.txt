@@ -36,13 +36,13 @@ file(CREATE_LINK ${system_library} ${folder}/${alias} SYMBOLIC)
 file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 
 add_library(dropin SHARED
-    entry.c process.c recorder.c system.c
+    entry.c process.c wr_builder.c system.c
     # The driver of software devices.
     address.c affinity.c arena.c backing.c context.c copier.c copies.c cq.c device.c events.c faults.c
     memory.c orphan.c poll.c poll_ex.c post.c promoter.c qp.c query.c region.c sharing.c srq.c survey.c
     waiting.c
     # The gate in front of any device.
-    accounted.c attendant.c gated_cq.c gated_device.c gated_poll.c gated_poll_ex.c gated_qp.c
+    accounted.c progress_thread.c gated_cq.c gated_device.c gated_poll.c gated_poll_ex.c gated_qp.c
     gating.c hidden_qp.c membership.c)
 target_compile_definitions(dropin PRIVATE SYSTEM_IBVERBS_ALIAS="${alias}")
 target_link_libraries(dropin PRIVATE gate memory abi -Wl,--no-as-needed system_alias -Wl,--as-needed)

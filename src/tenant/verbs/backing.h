@@ -43,7 +43,7 @@ struct backing *backing_adopt_file(const struct file_window *window, bool is_to_
 /* Has the engine reach the region through the backing. `cause` is for the rest of the region. */
 bool backing_attach(struct backing *backing, struct soft_mr *mr, enum unmapped_cause cause);
 
-/* Only takes the region off the library's books. */
+/* Only removes the region from the library's records. */
 void backing_detach(struct soft_mr *mr);
 
 bool backing_has_regions(const struct backing *backing);

@@ -3,8 +3,8 @@
 
 #include "base/spinlock.h"
 #include "tenant/gate/gate.h"
-#include "tenant/verbs/attendant.h"
 #include "tenant/verbs/membership.h"
+#include "tenant/verbs/progress_thread.h"
 
 #define GATED_PORTS 4
 /* Completions that are taken in one poll. */
@@ -17,7 +17,7 @@ struct gated_context {
     struct spinlock lock;
     atomic_bool has_work; /* gate_has_work(), as of the last unlock. */
     struct gate gate;
-    struct attendant attendant;
+    struct progress_thread progress;
     struct table
         cqs; /* By handle: the program's CQ, and the gate's own, both lead to a gated_cq. */
     struct list all_cqs; /* Under `control`. */
@@ -50,8 +50,8 @@ struct gated_cq {
     _Atomic uint64_t awaited_cost; /* What was in flight at the last poll. */
     bool hidden_is_armed;
     /* A QP in error. A request on it is flushed into the real CQ, which raises the real event. */
-    struct ibv_qp *herald;
-    uint32_t herald_number;
+    struct ibv_qp *notify_qp;
+    uint32_t notify_qp_number;
 
     /* For an extended CQ. */
     uint64_t timestamp_flags;
@@ -66,7 +66,7 @@ struct gated_qp {
     struct gate_qp gate;
     struct gated_context *context;
     struct gated_cq *cq;
-    struct recorder *recorder; /* For ibv_wr_*, or NULL. */
+    struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
 };
 
 /* By `async_fd`, which no two open contexts share. */
@@ -106,22 +106,22 @@ static inline void gated_set_streak(struct gated_cq *cq, uint32_t streak)
 static inline uint64_t gated_enter(struct gated_context *context)
 {
     spin_lock(&context->lock);
-    context->attendant.calls++;
+    context->progress.calls++;
     return gate_refresh(&context->gate) ? clock_now_ns() : 0;
 }
 
 static inline void gated_leave(struct gated_context *context)
 {
     bool has_work = gate_has_work(&context->gate);
-    bool must_wake = has_work && context->attendant.is_parked;
+    bool must_wake = has_work && context->progress.is_parked;
 
     atomic_store_explicit(&context->has_work, has_work, memory_order_relaxed);
-    context->attendant.has_held |= has_work;
+    context->progress.has_held |= has_work;
     if (unlikely(must_wake))
-        context->attendant.is_parked = false;
+        context->progress.is_parked = false;
     spin_unlock(&context->lock);
     if (unlikely(must_wake))
-        attendant_wake(&context->attendant);
+        progress_thread_wake(&context->progress);
 }
 
 /* gated_cq.c */
@@ -149,10 +149,10 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
                struct gate_completion *completions);
 
-/* Whether a completion of the real CQ is the herald's. If so, it has done its job. */
+/* Whether a completion of the real CQ is the notification QP's. If so, it has done its job. */
 bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t qp_number);
 
-/* Asks for an event on the attendant's channel. Hold the lock. */
+/* Asks for an event on the progress thread's channel. Hold the lock. */
 void gated_cq_arm_hidden(struct gated_cq *cq);
 
 /* gated_poll_ex.c */

@@ -68,7 +68,7 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
     struct gated_context *context = gated_context_of(verbs);
     struct ibv_cq_init_attr_ex asked = *init;
 
-    /* To know the herald's completions. */
+    /* To know the notification QP's completions. */
     if (asked.channel)
         asked.wc_flags |= IBV_WC_EX_WITH_QP_NUM;
 
@@ -116,9 +116,9 @@ static void dismantle(struct gated_cq *cq)
     cq->gate = emptied;
     cq->hidden_is_armed = false;
     spin_unlock(&context->lock);
-    if (cq->herald)
-        DRIVER(context->verbs, destroy_qp)(cq->herald);
-    cq->herald = NULL;
+    if (cq->notify_qp)
+        DRIVER(context->verbs, destroy_qp)(cq->notify_qp);
+    cq->notify_qp = NULL;
     if (hidden)
         DRIVER(context->verbs, destroy_cq)(hidden);
 }
@@ -128,10 +128,10 @@ static int equip(struct gated_cq *cq)
     struct gated_context *context = cq->context;
 
     if (cq->verbs->channel) {
-        cq->herald = hidden_qp_create_failed(context, cq->verbs);
-        if (!cq->herald)
+        cq->notify_qp = hidden_qp_create_failed(context, cq->verbs);
+        if (!cq->notify_qp)
             return -errno;
-        cq->herald_number = cq->herald->qp_num;
+        cq->notify_qp_number = cq->notify_qp->qp_num;
     }
 
     struct ibv_cq *hidden = create_hidden(cq);

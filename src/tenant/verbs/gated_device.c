@@ -89,11 +89,12 @@ static bool announce(struct gate_cq *gate)
     struct ibv_send_wr wr = {.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, *bad;
     struct ibv_recv_wr *bad_receive;
 
-    /* A herald that could not pass RTS may refuse sends. A receive is flushed too, if less
+    /* A notification QP that could not pass RTS may refuse sends. A receive is flushed too, if less
      * promptly. */
-    return cq->herald && (post_to_device(cq->herald, &wr, &bad) == 0 ||
-                          (!cq->context->is_soft &&
-                           ibv_post_recv(cq->herald, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
+    return cq->notify_qp &&
+           (post_to_device(cq->notify_qp, &wr, &bad) == 0 ||
+            (!cq->context->is_soft &&
+             ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
 }
 
 const struct gate_device gated_device = {.post = post_to_device,

@@ -4,7 +4,8 @@
 
 bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t qp_number)
 {
-    if (likely(status == IBV_WC_SUCCESS) || !cq->herald_number || qp_number != cq->herald_number)
+    if (likely(status == IBV_WC_SUCCESS) || !cq->notify_qp_number ||
+        qp_number != cq->notify_qp_number)
         return false;
     spin_lock(&cq->context->lock);
     cq->gate.announcements -= cq->gate.announcements > 0;
@@ -27,7 +28,7 @@ int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
         gate_progress(&context->gate, now_ns);
     if (has_sends) {
         if (!has_work || !list_is_linked(&cq->gate.busy_link))
-            gate_harvest(&context->gate, &cq->gate, now_ns);
+            gate_reap(&context->gate, &cq->gate, now_ns);
         count = gate_take(&cq->gate, most, completions);
         atomic_store_explicit(&cq->awaited_cost, cq->gate.in_flight_cost, memory_order_relaxed);
         if (count == 0 && cq->gate.has_failed)
@@ -51,7 +52,7 @@ static int take_sends(struct gated_context *context, struct gated_cq *cq, int mo
     return total ? total : count;
 }
 
-/* Sets `*heard` if the herald's completion was among them. */
+/* Sets `*heard` if the notification QP's completion was among them. */
 static int take_real(struct gated_cq *cq, int most, struct ibv_wc *completions, bool *heard)
 {
     int count = gated_look_at(cq->context, cq->verbs, most, completions, NULL);
@@ -98,7 +99,7 @@ int gated_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
-    if (!cq || (!cq->gate.device && !cq->herald_number) || most <= 0) {
+    if (!cq || (!cq->gate.device && !cq->notify_qp_number) || most <= 0) {
         gated_take(context, NULL, 0, NULL);
         return context->original.poll_cq(verbs, most, completions);
     }
@@ -127,14 +128,14 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     bool has_sends = cq->gate.device;
     /* What has completed before the arming raises no event. */
     if (has_sends)
-        gate_harvest(&context->gate, &cq->gate, now_ns);
+        gate_reap(&context->gate, &cq->gate, now_ns);
 
     int error = context->original.req_notify_cq(verbs, solicited_only);
     if (!error && cq->gate.arming != GATE_ARMED)
         cq->gate.arming = solicited_only ? GATE_ARMED_FOR_ERRORS : GATE_ARMED;
     if (!error && has_sends) {
         gated_cq_arm_hidden(cq);
-        gate_harvest(&context->gate, &cq->gate, now_ns);
+        gate_reap(&context->gate, &cq->gate, now_ns);
         if (context->wakes_for_unpolled)
             gate_announce_unpolled(&context->gate, &cq->gate);
     }

@@ -19,11 +19,11 @@ static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
     return 0;
 }
 
-/* Sets `*heard` if it passed the herald's completion. */
+/* Sets `*heard` if it passed the notification QP's completion. */
 static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr,
                      bool *heard)
 {
-    bool is_heralds;
+    bool is_notification;
     int error;
 
     gated_set_streak(cq, 0);
@@ -34,14 +34,14 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
             cq->original.end_poll(verbs);
         error = cq->original.start_poll(verbs, attr);
         cq->is_in_real = !error;
-        is_heralds = !error && verbs->status != IBV_WC_SUCCESS && cq->herald_number &&
-                     gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs));
-        *heard |= is_heralds;
-    } while (is_heralds);
+        is_notification = !error && verbs->status != IBV_WC_SUCCESS && cq->notify_qp_number &&
+                          gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs));
+        *heard |= is_notification;
+    } while (is_notification);
     return error;
 }
 
-/* Sends are tried again last, since passing the herald's completion lets them through. */
+/* Sends are tried again last, since passing the notification QP's completion lets them through. */
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
     bool heard = false;

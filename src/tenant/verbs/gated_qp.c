@@ -6,7 +6,7 @@
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/gating.h"
-#include "tenant/verbs/recorder.h"
+#include "tenant/verbs/wr_builder.h"
 
 /* How long work that was held gets to finish, before the program's next step would cut it off. */
 #define FINISH_NS (50 * MILLISECOND)
@@ -74,7 +74,7 @@ static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool ha
 
     if (setup->handle >= GATE_HANDLES)
         return -ENOMEM;
-    if (has_builders && !(qp->recorder = recorder_create(&setup->capacity)))
+    if (has_builders && !(qp->builder = wr_builder_create(&setup->capacity)))
         return -ENOMEM;
     spin_lock(&context->lock);
     int error = gate_qp_init(&qp->gate, &context->gate, setup);
@@ -83,7 +83,7 @@ static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool ha
         return error;
     setup->device->send_cq = qp->cq->verbs;
     if (has_builders)
-        recorder_patch((struct ibv_qp_ex *)setup->device);
+        wr_builder_patch((struct ibv_qp_ex *)setup->device);
     return 0;
 }
 
@@ -116,7 +116,7 @@ static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init
            init->cap.max_send_wr && init->cap.max_send_wr <= context->deepest_queue &&
            !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
            !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-             (init->send_ops_flags & ~(uint64_t)RECORDER_OPERATIONS));
+             (init->send_ops_flags & ~(uint64_t)WR_BUILDER_OPERATIONS));
 }
 
 static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_init_attr_ex *init,
@@ -135,7 +135,7 @@ static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_
     pthread_mutex_unlock(&context->control);
     if (!error && qp->gate.setup.device)
         return qp->gate.setup.device;
-    free(qp->recorder);
+    free(qp->builder);
     free(qp);
     return null_with_errno(error);
 }
@@ -167,15 +167,15 @@ void gated_qp_let_finish(struct gated_qp *qp)
     struct gated_context *context = qp->context;
     uint64_t now_ns = gated_enter(context);
     uint64_t deadline_ns = now_ns + FINISH_NS;
-    bool is_unfinished = gate_qp_hurry(&qp->gate, now_ns);
+    bool is_unfinished = gate_qp_flush(&qp->gate, now_ns);
 
     while (is_unfinished && now_ns < deadline_ns) {
         gated_leave(context);
         sched_yield();
         gated_enter(context);
         now_ns = clock_now_ns();
-        gate_harvest(&context->gate, &qp->cq->gate, now_ns);
-        gate_qp_hurry(&qp->gate, now_ns);
+        gate_reap(&context->gate, &qp->cq->gate, now_ns);
+        gate_qp_flush(&qp->gate, now_ns);
         is_unfinished = qp->gate.is_busy && !qp->gate.is_overdue;
     }
     gated_leave(context);
@@ -220,17 +220,17 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
 static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
 {
     struct ibv_qp *verbs = qp->gate.setup.device;
-    bool keeps_posters_out = qp->recorder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
+    bool keeps_posters_out = qp->builder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
                              attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
 
     if (keeps_posters_out)
-        spin_lock(recorder_lock(qp->recorder));
+        spin_lock(wr_builder_lock(qp->builder));
 
     int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
-    if (qp->recorder)
-        recorder_patch((struct ibv_qp_ex *)verbs);
+    if (qp->builder)
+        wr_builder_patch((struct ibv_qp_ex *)verbs);
     if (keeps_posters_out)
-        spin_unlock(recorder_lock(qp->recorder));
+        spin_unlock(wr_builder_lock(qp->builder));
     return error;
 }
 
@@ -294,7 +294,7 @@ static int destroy(struct gated_qp *qp)
     gate_qp_destroy(&qp->gate, clock_now_ns());
     spin_unlock(&context->lock);
     qp->cq->senders--;
-    free(qp->recorder);
+    free(qp->builder);
     free(qp);
     return 0;
 }
@@ -317,7 +317,7 @@ int gated_destroy_qp(struct ibv_qp *verbs)
 void gated_qp_forget(struct gated_qp *qp)
 {
     gate_qp_destroy(&qp->gate, clock_now_ns());
-    free(qp->recorder);
+    free(qp->builder);
     free(qp);
 }
 

@@ -85,7 +85,7 @@ static int equip(struct gated_context *context)
         error = hidden_qp_create_control(context);
         context->ports[0].gate.control = context->preemption;
     }
-    return error ? error : attendant_start(context);
+    return error ? error : progress_thread_start(context);
 }
 
 static void free_context(struct gated_context *context)
@@ -130,7 +130,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
     if (!context)
         return -ENOMEM;
     *context = (struct gated_context){
-        .attendant.wake_fd = -1,
+        .progress.wake_fd = -1,
         .verbs = verbs,
         .is_soft = soft_owns(verbs->device),
         .original = verbs->ops,
@@ -139,7 +139,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
     list_init(&context->all_cqs);
     error = equip(context);
     if (error) {
-        attendant_stop(&context->attendant);
+        progress_thread_stop(&context->progress);
         free_context(context);
         return error;
     }
@@ -211,7 +211,7 @@ int gated_close_device(struct ibv_context *verbs)
 
     if (context) {
         for_each_qp(context, gated_qp_let_finish);
-        attendant_stop(&context->attendant);
+        progress_thread_stop(&context->progress);
         pthread_mutex_lock(&attaching);
         table_remove(&gated_contexts, verbs->async_fd);
         pthread_mutex_unlock(&attaching);
@@ -267,7 +267,7 @@ void gating_disown_all(void)
         context->lock = (struct spinlock){0};
         context->control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         context->has_work = false;
-        attendant_disown(&context->attendant);
+        progress_thread_disown(&context->progress);
         for (uint32_t i = 0; i < context->port_count; i++)
             membership_disown(&context->ports[i]);
     }

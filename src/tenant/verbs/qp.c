@@ -6,8 +6,8 @@
 #include "tenant/verbs/address.h"
 #include "tenant/verbs/events.h"
 #include "tenant/verbs/process.h"
-#include "tenant/verbs/recorder.h"
 #include "tenant/verbs/soft.h"
+#include "tenant/verbs/wr_builder.h"
 
 enum qp_kind {
     QP_ORDINARY,
@@ -116,7 +116,7 @@ void qp_free(void *object)
 {
     struct soft_qp *qp = object;
 
-    free(qp->recorder);
+    free(qp->builder);
     free(qp);
 }
 
@@ -137,12 +137,12 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
     if (!qp)
         return NULL;
     if (kind == QP_WITH_BUILDERS) {
-        qp->recorder = recorder_create(&qp->capacity);
-        recorder_patch(&qp->extended);
+        qp->builder = wr_builder_create(&qp->capacity);
+        wr_builder_patch(&qp->extended);
     }
 
     process_lock();
-    int error = kind == QP_WITH_BUILDERS && !qp->recorder ? -ENOMEM : create_at_daemon(qp, kind);
+    int error = kind == QP_WITH_BUILDERS && !qp->builder ? -ENOMEM : create_at_daemon(qp, kind);
     process_unlock();
     if (error) {
         qp_free(qp);
@@ -189,7 +189,7 @@ struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs)
 {
     struct soft_qp *qp = soft_qp_of(verbs);
 
-    return qp->recorder ? &qp->extended : null_with_errno(-EOPNOTSUPP);
+    return qp->builder ? &qp->extended : null_with_errno(-EOPNOTSUPP);
 }
 
 static void empty_queue(struct work_queue *queue, bool detach)

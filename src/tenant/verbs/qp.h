@@ -44,9 +44,9 @@ struct soft_qp {
         uint32_t ticket;
     } lost_write;
     struct arena_block block;
-    struct recorder *recorder; /* For ibv_wr_*, or NULL. */
-    uint32_t group_count;      /* Multicast groups that it is attached to. */
-    uint32_t async_events;     /* Handed to the program. */
+    struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
+    uint32_t group_count;       /* Multicast groups that it is attached to. */
+    uint32_t async_events;      /* Handed to the program. */
 };
 
 static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)

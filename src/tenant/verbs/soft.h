@@ -92,7 +92,7 @@ int soft_destroy_qp(struct ibv_qp *verbs);
 int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-/* What the gate and the recorder need beyond verbs. */
+/* What the gate and the WR builder need beyond verbs. */
 
 /* Posts a list whole or not at all. Returns 0 or a positive errno. */
 int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr);

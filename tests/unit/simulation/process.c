@@ -200,7 +200,7 @@ void process_run(struct process *process)
     uint64_t now_ns = process->simulation->now_ns;
 
     gate_refresh(&process->gate);
-    gate_harvest(&process->gate, &process->gated_cq, now_ns);
+    gate_reap(&process->gate, &process->gated_cq, now_ns);
     gate_progress(&process->gate, now_ns);
     take_completions(process);
     if (!process->program->stopped && process->next_post_ns <= now_ns) {
