@@ -7,7 +7,7 @@
 #include "abi/gid_filter.h"
 #include "abi/protocol.h"
 #include "abi/terms.h"
-#include "sched/policy.h"
+#include "governor/policy.h"
 
 struct gate_page {
     /* The daemon's. It stores `epoch` last, with release order. */

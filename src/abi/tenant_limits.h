@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/log.h"
-#include "sched/governor.h"
+#include "governor/governor.h"
 
 struct tenant_limits {
     uint64_t max_rate_bps;

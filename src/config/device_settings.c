@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "abi/devices.h"
 #include "base/units.h"
+#include "sysfs/devices.h"
 
 /* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
 #define SLOWEST_LINK_BPS 100000

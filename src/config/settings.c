@@ -8,12 +8,12 @@
 #include <strings.h>
 
 #include "abi/cm_protocol.h"
-#include "abi/devices.h"
 #include "abi/perf_variables.h"
-#include "abi/real_port.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "config/file.h"
+#include "sysfs/devices.h"
+#include "sysfs/real_port.h"
 
 #define LONGEST_DEVICE_TEXT 1000
 /* The options before these are for the command line alone. */

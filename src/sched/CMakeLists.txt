@@ -1,6 +1,4 @@
-add_library(sched STATIC
-    caps.c class.c congestion.c fair.c governor.c meter.c preempt.c shares.c throttle.c timely.c
-    wheel.c window.c)
+add_library(sched STATIC class.c congestion.c fair.c throttle.c timely.c wheel.c)
 target_link_libraries(sched PUBLIC base)
-# A root is then one instruction, and nobody needs libm.
+# A square root is then one instruction, and no program needs libm.
 target_compile_options(sched PRIVATE -fno-math-errno)

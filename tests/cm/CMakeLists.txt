@@ -12,7 +12,7 @@ foreach(topic addresses connections namespaces scripted_peer two_ends)
     add_executable(${program} ${topic}.c ids.c)
     target_link_libraries(${program} PRIVATE verbs_fixture PkgConfig::RDMACM)
 endforeach()
-target_link_libraries(cm-namespaces PRIVATE abi)
+target_link_libraries(cm-namespaces PRIVATE ipc)
 target_link_libraries(cm-scripted-peer PRIVATE roce)
 
 add_executable(cm-without-cookies without_cookies.c)

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "cm/ids.h"
+#include "ipc/client.h"
 
 #define PORT htons(7000)
 

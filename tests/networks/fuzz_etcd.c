@@ -3,7 +3,7 @@
  * answers that are then edited. A reader may fail, but must never get an intent that nobody wrote.
  */
 #include "edits.h"
-#include "host/daemon/intent_store.h"
+#include "host/cluster/intent_store.h"
 #include "host/etcd/keys.h"
 #include "services/require.h"
 

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "abi/document.h"
 #include "base/clock.h"
 #include "host/net/table.h"
+#include "ipc/document.h"
 
 int main(int argc, char **argv)
 {

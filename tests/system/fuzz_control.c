@@ -14,13 +14,13 @@
 #include <unistd.h>
 
 #include "abi/capture.h"
-#include "abi/client.h"
 #include "abi/cm_protocol.h"
-#include "abi/document.h"
 #include "abi/gate_page.h"
 #include "abi/transport.h"
 #include "fuzz_input.h"
 #include "host/daemon/daemon.h"
+#include "ipc/client.h"
+#include "ipc/document.h"
 #include "roce/icrc.h"
 #include "roce/mad.h"
 #include "services/require.h"

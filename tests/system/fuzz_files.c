@@ -8,7 +8,7 @@
 
 #include "config/file.h"
 #include "fuzz_input.h"
-#include "host/daemon/state_file.h"
+#include "host/policy/state_file.h"
 #include "services/require.h"
 #include "tools/matrix/husky_file.h"
 #include "tools/matrix/journal.h"

@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "abi/gate_page.h"
 #include "abi/pages.h"
+#include "ipc/client.h"
 #include "unit/random.h"
 #include "unit/unit.h"
 

@@ -50,7 +50,7 @@ list_metrics() {
     awk '$2 == "TYPE" { print "metric", $3, $4 }' page
     grep -oE '[{,][a-z_]+="' page | tr -d '{,="' | sed 's/^/label /'
     # These need a real port.
-    sed -nE 's/^ *\{"([a-z_]+)", "[A-Za-z]+ by a real port.*/metric fairverbs_wire_\1_total counter/p' "$ROOT/src/host/daemon/metrics.c"
+    sed -nE 's/^ *\{"([a-z_]+)", "[A-Za-z]+ by a real port.*/metric fairverbs_wire_\1_total counter/p' "$ROOT/src/host/report/metrics.c"
 }
 
 list_network_keys() {

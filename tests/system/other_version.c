@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "abi/client.h"
+#include "ipc/client.h"
 
 #define LIFETIME_SECONDS 120
 

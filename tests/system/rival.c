@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "abi/client.h"
+#include "ipc/client.h"
 #include "verbs/fixture/traffic.h"
 
 #define LIFETIME_SECONDS 240

@@ -1,5 +1,5 @@
 /* The governor's decisions, from reports written by hand. simulation_test.c has their effects. */
-#include "sched/governor.h"
+#include "governor/governor.h"
 
 #include "random.h"
 #include "unit.h"

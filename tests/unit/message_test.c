@@ -1,4 +1,4 @@
-#include "abi/message.h"
+#include "ipc/message.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "abi/devices.h"
+#include "sysfs/devices.h"
 
 struct attachment {
     struct capture *capture;

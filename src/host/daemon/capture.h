@@ -1,9 +1,9 @@
 /* A connection's capture: a tap on its user's account, and the ring that the client has shared. */
 #pragma once
 
-#include "host/daemon/registry.h"
 #include "host/nic/context.h"
 #include "host/nic/tap.h"
+#include "host/policy/registry.h"
 
 /* Zeroed memory is one that is not open. */
 struct capture {

@@ -6,15 +6,15 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "abi/devices.h"
 #include "base/swap_path.h"
-#include "host/daemon/cluster.h"
-#include "host/daemon/cm_agent.h"
-#include "host/daemon/exporter.h"
+#include "host/cluster/cluster.h"
+#include "host/cm/agent.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
-#include "host/daemon/sysfs_tree.h"
 #include "host/nic/address.h"
+#include "host/ports/sysfs_tree.h"
+#include "host/report/exporter.h"
+#include "sysfs/devices.h"
 
 static void prepare_process(sigset_t *caught)
 {

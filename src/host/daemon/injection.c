@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "abi/devices.h"
+#include "sysfs/devices.h"
 
 struct injection {
     const struct fault_request *request;

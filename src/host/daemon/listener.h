@@ -1,7 +1,7 @@
 /* The daemon's claim on its folder, and the socket in it. */
 #pragma once
 
-#include "abi/folder.h"
+#include "ipc/folder.h"
 
 struct listener {
     struct folder folder;

@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "abi/message.h"
 #include "host/daemon/session.h"
+#include "ipc/message.h"
 
 #define SESSION_STACK_SIZE (256 * KIB)
 /* With no descriptor to spare, the listener stays readable and must not be spun on. */

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "host/daemon/networks.h"
+#include "host/cluster/networks.h"
 
 /*
  * Serves until a signal other than SIGHUP comes, of those that the caller has blocked in `caught`,

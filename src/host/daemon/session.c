@@ -7,19 +7,19 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "abi/devices.h"
-#include "host/daemon/caller.h"
+#include "host/cluster/net_commands.h"
+#include "host/cm/channel.h"
 #include "host/daemon/capture.h"
-#include "host/daemon/cm_channel.h"
 #include "host/daemon/injection.h"
-#include "host/daemon/net_commands.h"
-#include "host/daemon/resources.h"
-#include "host/daemon/rule_report.h"
-#include "host/daemon/stats_snapshot.h"
-#include "host/daemon/terms_report.h"
 #include "host/nic/context.h"
 #include "host/nic/links.h"
 #include "host/nic/segment.h"
+#include "host/policy/caller.h"
+#include "host/report/rule_report.h"
+#include "host/report/stats_snapshot.h"
+#include "host/report/terms_report.h"
+#include "host/usage/resources.h"
+#include "sysfs/devices.h"
 
 #define LONGEST_UNREAD_PAUSE_MS 1000
 

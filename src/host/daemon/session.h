@@ -6,7 +6,7 @@
 
 #include <semaphore.h>
 
-#include "host/daemon/networks.h"
+#include "host/cluster/networks.h"
 
 /*
  * Answers requests until the client leaves or breaks the protocol, then frees all that it held. It

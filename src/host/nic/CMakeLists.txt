@@ -13,4 +13,4 @@ add_library(nic STATIC
     remote_members.c overlay.c vport.c tunnel.c
     # Authentication between daemons.
     keyring.c tunnel_auth.c tunnel_tag.c)
-target_link_libraries(nic PUBLIC net abi roce sched secret base Threads::Threads)
+target_link_libraries(nic PUBLIC net ipc abi roce sched secret base Threads::Threads)

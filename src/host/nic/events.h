@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "abi/message.h"
 #include "base/list.h"
 #include "host/nic/timer.h"
+#include "ipc/message.h"
 
 struct engine;
 

@@ -6,11 +6,11 @@
  */
 #pragma once
 
-#include "abi/message.h"
 #include "abi/pages.h"
 #include "abi/queues.h"
 #include "host/nic/place.h"
 #include "host/nic/timer.h"
+#include "ipc/message.h"
 
 struct context;
 struct engine;

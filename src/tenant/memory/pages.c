@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "abi/shared_memory.h"
+#include "ipc/shared_memory.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/pins.h"
 #include "tenant/memory/ranges.h"

@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
-#include "abi/client.h"
 #include "abi/cm_protocol.h"
-#include "abi/devices.h"
-#include "abi/sysfs.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
+#include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
 
 #define NODE SYSFS_NODES "/" SYSFS_CM_NAME

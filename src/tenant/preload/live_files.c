@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "abi/client.h"
-#include "abi/sysfs.h"
+#include "ipc/client.h"
+#include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
 #include "tenant/preload/view.h"
 

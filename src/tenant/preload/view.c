@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "abi/folder.h"
-#include "abi/sysfs.h"
+#include "ipc/folder.h"
+#include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
 
 static const char *const roots[] = {SYSFS_CLASS, SYSFS_VERBS_CLASS, SYSFS_DEVICES, SYSFS_NODES};

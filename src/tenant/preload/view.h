@@ -1,5 +1,5 @@
 /*
- * Which paths lead into the daemon's tree (abi/sysfs.h). Whatever the kernel has under the same
+ * Which paths lead into the daemon's tree (sysfs/sysfs.h). Whatever the kernel has under the same
  * name comes first. Nothing here changes errno.
  */
 #pragma once

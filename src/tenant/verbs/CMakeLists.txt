@@ -45,7 +45,7 @@ add_library(dropin SHARED
     accounted.c progress_thread.c gated_cq.c gated_device.c gated_poll.c gated_poll_ex.c gated_qp.c
     gating.c hidden_qp.c membership.c)
 target_compile_definitions(dropin PRIVATE SYSTEM_IBVERBS_ALIAS="${alias}")
-target_link_libraries(dropin PRIVATE gate memory abi -Wl,--no-as-needed system_alias -Wl,--as-needed)
+target_link_libraries(dropin PRIVATE gate memory ipc sysfs abi -Wl,--no-as-needed system_alias -Wl,--as-needed)
 # nodelete: our threads and fork handlers must outlive a dlclose.
 target_link_options(dropin PRIVATE
     -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map,--undefined-version

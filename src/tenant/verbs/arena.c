@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "abi/shared_memory.h"
+#include "ipc/shared_memory.h"
 #include "tenant/verbs/context.h"
 
 #define FIRST_SEGMENT_SIZE (64 * KIB)

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/shared_memory.h"
+#include "ipc/client.h"
+#include "ipc/shared_memory.h"
 #include "tenant/verbs/address.h"
 #include "tenant/verbs/affinity.h"
 #include "tenant/verbs/device.h"

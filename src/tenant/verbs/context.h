@@ -3,10 +3,10 @@
 
 #include <sys/eventfd.h>
 
-#include "abi/message.h"
 #include "abi/pages.h"
 #include "abi/queues.h"
 #include "base/table.h"
+#include "ipc/message.h"
 #include "tenant/memory/ranges.h"
 #include "tenant/verbs/arena.h"
 #include "tenant/verbs/copier.h"

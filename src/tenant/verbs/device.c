@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/devices.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
 #include "tenant/verbs/process.h"
 #include "tenant/verbs/soft.h"
 

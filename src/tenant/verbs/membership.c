@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/shared_memory.h"
+#include "ipc/client.h"
+#include "ipc/shared_memory.h"
 #include "tenant/verbs/gated.h"
 #include "tenant/verbs/process.h"
 

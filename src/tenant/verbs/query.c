@@ -2,8 +2,8 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "abi/devices.h"
 #include "base/clock.h"
+#include "sysfs/devices.h"
 #include "tenant/verbs/context.h"
 #include "tenant/verbs/soft.h"
 

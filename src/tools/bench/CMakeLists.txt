@@ -8,4 +8,4 @@ add_library(bench STATIC
     # Their results.
     columns.c page.c plot.c report.c)
 target_compile_definitions(bench PRIVATE IBVERBS_VERSION="${IBVERBS_VERSION}")
-target_link_libraries(bench PUBLIC load abi base PkgConfig::JANSSON m)
+target_link_libraries(bench PUBLIC load ipc sysfs abi base PkgConfig::JANSSON m)

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "abi/devices.h"
 #include "base/ethtool.h"
 #include "base/self.h"
+#include "sysfs/devices.h"
 
 static bool find_counter(const struct ethtool_counters *counters, const char *key,
                          const char *ending, uint64_t *value)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "abi/client.h"
+#include "ipc/client.h"
 #include "tools/bench/child.h"
 
 #define TESTBED_DEVICE "fv0"

@@ -4,5 +4,5 @@ add_executable(fairverbs
     secret.c subcommand.c supervise.c swap.c swap_export.c swap_serve.c tenant.c terms_command.c
     terms_listing.c top.c watch_options.c)
 target_link_libraries(fairverbs PRIVATE
-    matrix inspect service_suites swap_tools rma rpc bench config secret abi PkgConfig::PCAP)
+    matrix inspect service_suites swap_tools rma rpc bench config secret ipc sysfs abi PkgConfig::PCAP)
 add_dependencies(fairverbs preload swap_plugin) # `run` and `swap export` need them.

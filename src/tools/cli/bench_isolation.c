@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "abi/devices.h"
 #include "config/device_settings.h"
+#include "sysfs/devices.h"
 #include "tools/bench/columns.h"
 #include "tools/cli/bench.h"
 #include "tools/cli/private_daemon.h"

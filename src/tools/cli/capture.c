@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "abi/capture.h"
-#include "abi/client.h"
-#include "abi/devices.h"
-#include "abi/shared_memory.h"
 #include "base/units.h"
 #include "config/options.h"
+#include "ipc/client.h"
+#include "ipc/shared_memory.h"
+#include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/private_daemon.h"
 

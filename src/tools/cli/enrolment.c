@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "abi/client.h"
 #include "abi/library.h"
 #include "base/self.h"
+#include "ipc/client.h"
 
 static struct tenant_limits *limits_of(void *spec)
 {

@@ -5,10 +5,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "abi/library.h"
 #include "base/self.h"
 #include "config/options.h"
+#include "ipc/client.h"
 #include "tools/bench/command.h"
 #include "tools/bench/report.h"
 #include "tools/cli/commands.h"

@@ -6,10 +6,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/devices.h"
 #include "base/units.h"
 #include "config/options.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 
 struct order {

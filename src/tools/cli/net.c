@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "abi/document.h"
+#include "ipc/document.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
 #include "tools/cli/subcommand.h"

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/document.h"
 #include "base/json_text.h"
+#include "ipc/client.h"
+#include "ipc/document.h"
 #include "tools/bench/columns.h"
 #include "tools/bench/report.h"
 

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "abi/cm_protocol.h"
-#include "abi/devices.h"
 #include "base/self.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
 
 #define IDLE_EXIT_SECONDS "10"
 /* Another run's daemon may hold the folder while it starts or leaves. */

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/devices.h"
 #include "config/options.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
 #include "tools/bench/report.h"
 #include "tools/cli/commands.h"
 

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "base/units.h"
 #include "config/options.h"
+#include "ipc/client.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
 #include "tools/cli/private_daemon.h"

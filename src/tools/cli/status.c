@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "base/units.h"
 #include "config/options.h"
+#include "ipc/client.h"
 #include "tools/bench/columns.h"
 #include "tools/bench/report.h"
 #include "tools/bench/throughput.h"

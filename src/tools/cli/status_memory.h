@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "abi/status.h"
+#include "ipc/status.h"
 
 /* Prints nothing if no tenant of the port has registered any. Returns 0 or a negative errno. */
 int status_memory_print(const struct status *status, uint32_t port);

@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "abi/client.h"
+#include "ipc/client.h"
 #include "tools/cli/terms_listing.h"
 
 static int set_term(struct terms_request *request, enum term term, const char *text,

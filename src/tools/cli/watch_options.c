@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "abi/devices.h"
 #include "base/units.h"
+#include "sysfs/devices.h"
 
 #define LONGEST_SYSFS_PATH 1000
 

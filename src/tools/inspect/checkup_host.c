@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "abi/folder.h"
 #include "abi/library.h"
 #include "base/self.h"
 #include "base/units.h"
+#include "ipc/folder.h"
 #include "tools/inspect/checkup.h"
 
 #define SAME_RELEASE "install one release throughout, and restart the daemon"

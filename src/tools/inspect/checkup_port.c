@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "abi/folder.h"
-#include "abi/sysfs.h"
 #include "base/self.h"
 #include "base/units.h"
+#include "ipc/folder.h"
 #include "services/adapter/adapter.h"
+#include "sysfs/sysfs.h"
 #include "tools/bench/child.h"
 #include "tools/inspect/checkup.h"
 #include "tools/inspect/pcie.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/document.h"
+#include "ipc/client.h"
+#include "ipc/document.h"
 #include "tools/inspect/checkup.h"
 
 /* Returns NULL if there is no daemon, or if the caller is not an operator. */

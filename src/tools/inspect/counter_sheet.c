@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "abi/sysfs.h"
 #include "base/ethtool.h"
+#include "sysfs/sysfs.h"
 
 static void set_counter(json_t *sheet, const char *group, const char *name, uint64_t value)
 {

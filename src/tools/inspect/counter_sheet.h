@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
-#include "abi/real_port.h"
-#include "abi/status.h"
+#include "ipc/status.h"
+#include "sysfs/real_port.h"
 
 /* Adds "ethtool". */
 json_t *counter_sheet_of_real(const struct real_port *port);

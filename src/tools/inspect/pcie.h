@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "abi/real_port.h"
+#include "sysfs/real_port.h"
 
 /* All zeros for a device that has none. */
 struct pcie_link {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "abi/client.h"
-#include "abi/devices.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
 #include "tools/inspect/counter_sheet.h"
 
 static int read_status(struct status *status, struct reason *reason)

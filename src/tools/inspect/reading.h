@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "abi/real_port.h"
-#include "abi/status.h"
+#include "ipc/status.h"
+#include "sysfs/real_port.h"
 
 struct watch {
     const char *device; /* NULL: all. */

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "abi/client.h"
 #include "base/self.h"
 #include "base/swap_path.h"
+#include "ipc/client.h"
 #include "tools/bench/command.h"
 #include "tools/swap/tools.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "sched/policy.h"
+#include "governor/policy.h"
 
 enum arbiter {
     ARBITER_TURNS, /* QPs take turns on one wire, as on fv0: a request, or a run of small ones. */

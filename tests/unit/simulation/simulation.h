@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../random.h"
+#include "governor/governor.h"
 #include "nic.h"
-#include "sched/governor.h"
 
 /* A process that shares its core runs only every so often, and not at the start of each tick. */
 struct lateness {

@@ -1,0 +1,133 @@
+/* The steps of a governor's epoch, and what they share. Private to this folder. */
+#pragma once
+
+#include "governor/governor.h"
+
+/* The chunk while nobody is sensitive. */
+#define COARSE_CHUNK_BYTES (256 * KIB)
+/* Posted work cannot be recalled, so no more than this is ever left in a shared device. */
+#define DEEP_WINDOW_NS MILLISECOND
+
+static inline double lesser(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double greater(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static inline double bounded(double value, double low, double high)
+{
+    return lesser(greater(value, low), high);
+}
+
+static inline double record_best(const struct record *record)
+{
+    return greater(record->present, record->former);
+}
+
+/* The flow's delay with no queue, or zero if it has never been timed. */
+static inline double flow_base_ns(const struct flow *flow)
+{
+    return record_best(&flow->base) ? 1 / record_best(&flow->base) : 0;
+}
+
+static inline bool gate_is_busy(const struct governor_gate *gate)
+{
+    return gate->report.busy_qps || gate->report.held_requests;
+}
+
+static inline uint64_t whole_chunk(double size_bytes)
+{
+    return align_down(bounded(size_bytes, CHUNK_MULTIPLE, GIB), CHUNK_MULTIPLE);
+}
+
+static inline bool has_active_neighbour(const struct governor *governor,
+                                        const struct governor_tenant *tenant)
+{
+    return governor->census.active > (tenant->class != CLASS_IDLE);
+}
+
+static inline bool has_sensitive_neighbour(const struct governor *governor,
+                                           const struct governor_tenant *tenant)
+{
+    return governor->census.sensitive > class_is_sensitive(tenant->class);
+}
+
+/* The chunk beside a sensitive tenant: as the operator and the tenant ask, or else `choice`. */
+static inline uint64_t fine_chunk(const struct governor *governor,
+                                  const struct governor_tenant *tenant, uint64_t choice)
+{
+    uint64_t asked = stricter(governor->settings.chunk_bytes, tenant->chunk_bytes);
+
+    return whole_chunk(asked ? asked : choice);
+}
+
+/* An account is a run of adjacent tenants: from `first`, up to but not including `end`. */
+struct account_run {
+    struct list *first, *end;
+};
+
+static inline struct governor_tenant *tenant_at(struct list *link)
+{
+    return container_of(link, struct governor_tenant, link);
+}
+
+static inline struct account_run account_from(const struct governor *governor, struct list *first)
+{
+    struct list *end = first;
+
+    while (end != &governor->tenants && tenant_at(end)->account == tenant_at(first)->account)
+        end = end->next;
+    return (struct account_run){first, end};
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the first arguments are names.
+#define for_each_account(account, governor)                                             \
+    for (struct account_run account = account_from(governor, (governor)->tenants.next); \
+         account.first != account.end; account = account_from(governor, account.end))
+#define for_each_tenant_of(tenant, account)                           \
+    for (struct governor_tenant *tenant = tenant_at((account).first); \
+         &tenant->link != (account).end; tenant = tenant_at(tenant->link.next))
+// NOLINTEND(bugprone-macro-parentheses)
+
+static inline double weight_of(const struct share_config *allotment)
+{
+    return max_u64(allotment->weight, 1);
+}
+
+/* meter.c: turns the reports into flows, classes, the census and the port's figures. */
+void meter_read(struct governor *governor);
+/* Cost a nanosecond. It is low until the port has been busy under a window. */
+double meter_rate(const struct governor *governor);
+/* The cost that keeps the port busy for DEEP_WINDOW_NS, or for two round trips if that is more. */
+double meter_deep_window(const struct governor *governor);
+uint64_t meter_coarse_chunk(const struct governor *governor);
+
+struct feedback {
+    double gain;   /* The part of an error that one trial corrects. */
+    double lowest; /* Of a correction. The contender that the device favours least has 1. */
+};
+
+/* shares.c: sets each `fraction` and `correction`, from `served` and `hungry`. */
+void shares_divide(struct governor *governor, enum direction direction);
+void shares_correct(struct governor *governor, enum direction direction,
+                    const struct feedback *feedback);
+/* Whether the tenant's maximum rate is under its share, so that more of the port is no use to it.
+ */
+bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
+                     const struct share *share);
+
+static inline bool share_contends(const struct governor *governor, const struct share *share)
+{
+    return governor->epoch < share->contends_until;
+}
+
+/* window.c and preempt.c: write the policies of a shared port, and return the epoch's length. */
+uint64_t window_decide(struct governor *governor);
+uint64_t preempt_decide(struct governor *governor);
+
+/* caps.c: adds the maximum rates to the gates' policies. */
+void caps_divide(struct governor *governor);

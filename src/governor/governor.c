@@ -1,0 +1,136 @@
+#include "governor/governor.h"
+
+#include "governor/epoch.h"
+
+/* With nobody to protect, only classes and the parts of a maximum rate can change. */
+#define RESTING_EPOCH_NS (20 * MILLISECOND)
+#define OVERDUE_RTTS 8
+#define SOONEST_OVERDUE_NS (2 * MILLISECOND)
+
+void governor_init(struct governor *governor, const struct governor_settings *settings)
+{
+    *governor = (struct governor){.settings = *settings};
+    list_init(&governor->tenants);
+}
+
+void governor_add_tenant(struct governor *governor, struct governor_tenant *tenant)
+{
+    *tenant = (struct governor_tenant){.own.weight = 1, .of_account.weight = 1};
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        tenant->shares[direction].correction = 1;
+    list_init(&tenant->gates);
+    list_append(&governor->tenants, &tenant->link);
+}
+
+void governor_remove_tenant(__attribute__((unused)) struct governor *governor,
+                            struct governor_tenant *tenant)
+{
+    list_remove(&tenant->link);
+}
+
+void governor_add_gate(struct governor_tenant *tenant, struct governor_gate *gate)
+{
+    *gate = (struct governor_gate){0};
+    list_append(&tenant->gates, &gate->link);
+}
+
+void governor_remove_gate(__attribute__((unused)) struct governor_tenant *tenant,
+                          struct governor_gate *gate)
+{
+    list_remove(&gate->link);
+}
+
+/* An insertion sort, since accounts seldom change. */
+static void group_accounts(struct governor *governor)
+{
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        struct list *place = tenant->link.previous;
+
+        while (place != &governor->tenants && tenant_at(place)->account > tenant->account)
+            place = place->previous;
+        list_remove(&tenant->link);
+        list_prepend(place, &tenant->link);
+    }
+}
+
+/* Returns whether there is any gate. */
+static bool clear_policies(struct governor *governor)
+{
+    bool any = false;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            gate->policy = (struct gate_policy){.epoch = governor->epoch};
+            any = true;
+        }
+    }
+    return any;
+}
+
+/*
+ * While all other tenants are idle, allow about 1 ms of work in the NIC, which bounds the wait of a
+ * tenant that becomes active.
+ */
+static void stand_by(const struct governor *governor, struct governor_tenant *tenant)
+{
+    uint64_t busy_gates = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        busy_gates += gate_is_busy(gate);
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        uint64_t window = meter_deep_window(governor) / max_u64(busy_gates, 1);
+
+        gate->policy = (struct gate_policy){
+            .epoch = governor->epoch,
+            .chunk_bytes = meter_coarse_chunk(governor),
+        };
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            gate->policy.window[direction] = max_u64(window, SMALLEST_WINDOW);
+    }
+}
+
+static void set_overdue(const struct governor *governor, struct governor_tenant *tenant)
+{
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        uint64_t rtt_ns = governor->rtt_ns;
+
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            rtt_ns = max_u64(rtt_ns, gate->flows[direction].latest_delay_ns);
+        gate->policy.overdue_ns = max_u64(OVERDUE_RTTS * rtt_ns, SOONEST_OVERDUE_NS);
+    }
+}
+
+/* Returns the length of the epoch. */
+static uint64_t shape(struct governor *governor)
+{
+    uint64_t length_ns = governor->settings.shaping == SHAPING_WINDOW ? window_decide(governor)
+                                                                      : preempt_decide(governor);
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (!has_active_neighbour(governor, tenant))
+            stand_by(governor, tenant);
+        set_overdue(governor, tenant);
+    }
+    return length_ns;
+}
+
+uint64_t governor_run(struct governor *governor, uint64_t now_ns)
+{
+    uint64_t length_ns = RESTING_EPOCH_NS;
+
+    governor->span_ns = governor->epoch ? max_u64(now_ns - governor->now_ns, 1) : MILLISECOND;
+    governor->now_ns = now_ns;
+    meter_read(governor);
+    governor->epoch++;
+    if (!clear_policies(governor))
+        return NEVER;
+    group_accounts(governor);
+    /* A tenant's first QP brings an early epoch, so one that has none need not be shaped yet. */
+    if (governor->settings.shaping != SHAPING_NONE && governor->census.live > 1)
+        length_ns = shape(governor);
+    /* Idle tenants are only standing by, which needs no adjusting. */
+    if (governor->census.active == 0)
+        length_ns = max_u64(length_ns, RESTING_EPOCH_NS / 4);
+    caps_divide(governor);
+    return now_ns + length_ns;
+}

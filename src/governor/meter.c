@@ -1,0 +1,231 @@
+/* Reads the reports. They are a tenant's to write, so every figure is bounded before it is used. */
+#include "governor/epoch.h"
+
+/* No counter is believed to grow by more in a nanosecond. As bytes, it is 8 Tb/s. */
+#define FASTEST_GROWTH 1000.0
+#define MOST_QPS (UINT64_C(1) << 24)
+#define LONGEST_DELAY_NS SECOND
+/* Records last for one or two of these, so that they follow a path or a link that changes. */
+#define PERIOD_NS SECOND
+/* Completions come in lumps, so a rate is taken over this long, and over several round trips. */
+#define SAMPLE_NS (2 * MILLISECOND)
+#define SAMPLE_RTTS 4
+/* 1 Mb/s, in cost a nanosecond. */
+#define SLOWEST_RATE 0.000125
+#define BACKLOGGED_BURST 192
+
+static double growth(const struct governor *governor, uint64_t count, uint64_t former)
+{
+    /* A program may post far more at once than a port carries in a short epoch. */
+    double limit = FASTEST_GROWTH * max_u64(governor->span_ns, MILLISECOND);
+
+    return count > former ? lesser(count - former, limit) : 0;
+}
+
+static void record_note(struct record *record, double value)
+{
+    record->present = greater(record->present, value);
+}
+
+/* A period in which nothing was seen replaces nothing. */
+static void record_age(struct record *record)
+{
+    if (record->present)
+        *record = (struct record){.former = record->present};
+}
+
+static void read_delay(struct flow *flow, const struct direction_report *report)
+{
+    for (size_t class = 0; class < DELAY_CLASSES; class ++) {
+        uint64_t delay_ns = min_u64(report->least_delay_ns[class], LONGEST_DELAY_NS);
+
+        if (delay_ns && (!flow->delay_ns || delay_ns < flow->delay_ns)) {
+            flow->delay_ns = flow->latest_delay_ns = delay_ns;
+            flow->ns_per_cost = (double)delay_ns / (UINT64_C(1) << class);
+        }
+    }
+}
+
+static void read_flow(struct governor *governor, struct governor_gate *gate,
+                      enum direction direction)
+{
+    const struct direction_report *report = &gate->report.directions[direction];
+    const struct direction_report *former = &gate->former.directions[direction];
+    struct flow *flow = &gate->flows[direction];
+    /* Without a window, a gate neither times requests nor learns promptly that they are done. */
+    bool clocked = gate->policy.window[direction] && gate->report.epoch == gate->policy.epoch;
+
+    flow->served = growth(governor, report->completed_cost, former->completed_cost);
+    flow->stopped = report->window_stops > former->window_stops;
+    flow->stuck = !flow->served && report->posted_cost > report->completed_cost;
+    flow->delay_ns = 0;
+    if (clocked)
+        read_delay(flow, report);
+    if (!flow->delay_ns)
+        return;
+    if (!flow_base_ns(flow))
+        governor->wants_drain = true;
+    record_note(&flow->base, 1.0 / flow->delay_ns);
+    governor->sample.cost[direction] += flow->served;
+    governor->sample.longest_delay_ns = max_u64(governor->sample.longest_delay_ns, flow->delay_ns);
+}
+
+static void sum_up_flows(const struct governor *governor, struct governor_tenant *tenant)
+{
+    tenant->longest_base_ns = 0;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        for (const struct flow *flow = gate->flows; flow < gate->flows + DIRECTION_COUNT; flow++) {
+            tenant->longest_base_ns = greater(tenant->longest_base_ns, flow_base_ns(flow));
+            if (flow->served)
+                tenant->served_ns = governor->now_ns;
+        }
+    }
+}
+
+/* A few small requests drain in microseconds, so even one that saturates runs dry now and then. */
+static bool was_backlogged(const struct governor *governor, const struct governor_gate *gate)
+{
+    double bursts = growth(governor, gate->report.bursts, gate->former.bursts);
+
+    return bursts ? gate->requests >= bursts * BACKLOGGED_BURST : gate_is_busy(gate);
+}
+
+static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
+{
+    double requests = 0, size_bytes = 0, bursts = 0;
+
+    tenant->live = tenant->backlogged = false;
+    tenant->busy_qps = 0;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        const struct gate_report *report = &gate->report, *former = &gate->former;
+
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            read_flow(governor, gate, direction);
+        gate->requests = growth(governor, report->requests, former->requests);
+        gate->posted_bytes = growth(governor, report->posted_bytes, former->posted_bytes);
+        gate->posted_requests = growth(governor, report->requests - report->held_requests,
+                                       former->requests - former->held_requests);
+
+        requests += gate->requests;
+        size_bytes += growth(governor, report->requested_bytes, former->requested_bytes);
+        bursts += growth(governor, report->bursts, former->bursts);
+        tenant->backlogged |= was_backlogged(governor, gate);
+        tenant->live |= report->live_qps > 0;
+        tenant->busy_qps += min_u64(report->busy_qps, MOST_QPS);
+        gate->former = *report;
+    }
+    if (requests)
+        tenant->request_bytes = size_bytes / requests;
+    classifier_observe(&tenant->classifier, requests, size_bytes, bursts, governor->now_ns);
+    tenant->class =
+        tenant->live ? classifier_class(&tenant->classifier, governor->now_ns) : CLASS_IDLE;
+}
+
+/* What a QP can do shows only while it has the port to itself, and never runs out of work. */
+static void sample_requests(struct governor *governor)
+{
+    double requests = 0;
+    uint64_t busy_qps = 0;
+    bool backlogged = false;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        busy_qps += tenant->busy_qps;
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            requests += tenant->class == CLASS_RATE ? gate->requests : 0;
+            backlogged |= tenant->backlogged;
+        }
+    }
+    governor->sample.requests += requests;
+    governor->sample.shared |= busy_qps != 1 || !backlogged;
+}
+
+static void sample_rates(struct governor *governor)
+{
+    sample_requests(governor);
+    governor->sample.span_ns += governor->span_ns;
+
+    double span_ns = governor->sample.span_ns;
+    if (span_ns < max_u64(SAMPLE_NS, SAMPLE_RTTS * governor->sample.longest_delay_ns))
+        return;
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        record_note(&governor->cost_rate, governor->sample.cost[direction] / span_ns);
+    record_note(&governor->request_rate, governor->sample.requests / span_ns);
+    if (!governor->sample.shared)
+        record_note(&governor->qp_request_rate, governor->sample.requests / span_ns);
+    memset(&governor->sample, 0, sizeof(governor->sample));
+}
+
+static void start_period(struct governor *governor)
+{
+    bool loaded = false;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+                record_age(&gate->flows[direction].base);
+                loaded |= tenant->backlogged || gate->flows[direction].stopped;
+            }
+        }
+    }
+    /* A port that nobody fills has not become slower. */
+    if (loaded) {
+        record_age(&governor->cost_rate);
+        record_age(&governor->request_rate);
+        record_age(&governor->qp_request_rate);
+    }
+    governor->period_start_ns = governor->now_ns;
+    governor->wants_drain = true;
+}
+
+static void find_round_trips(struct governor *governor)
+{
+    uint64_t base_ns = 0, rtt_ns = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+                base_ns = stricter(base_ns, flow_base_ns(&gate->flows[direction]));
+                rtt_ns = stricter(rtt_ns, gate->flows[direction].delay_ns);
+            }
+        }
+    }
+    governor->base_rtt_ns = base_ns;
+    if (rtt_ns)
+        governor->rtt_ns = rtt_ns;
+}
+
+void meter_read(struct governor *governor)
+{
+    uint32_t remote = governor->has_remote_neighbour;
+
+    governor->census = (struct census){remote, remote, remote};
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        read_tenant(governor, tenant);
+        sum_up_flows(governor, tenant);
+        governor->census.live += tenant->live;
+        governor->census.active += tenant->class != CLASS_IDLE;
+        governor->census.sensitive += class_is_sensitive(tenant->class);
+    }
+    sample_rates(governor);
+    if (governor->now_ns - governor->period_start_ns >= PERIOD_NS)
+        start_period(governor);
+    find_round_trips(governor);
+}
+
+double meter_rate(const struct governor *governor)
+{
+    double told = governor->settings.nic_rate_bps / (8.0 * SECOND);
+
+    return bounded(told ? told : record_best(&governor->cost_rate), SLOWEST_RATE, FASTEST_GROWTH);
+}
+
+double meter_deep_window(const struct governor *governor)
+{
+    return greater(meter_rate(governor) * max_u64(DEEP_WINDOW_NS, 2 * governor->base_rtt_ns),
+                   2 * CHUNK_MULTIPLE);
+}
+
+uint64_t meter_coarse_chunk(const struct governor *governor)
+{
+    return whole_chunk(lesser(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
+}

@@ -1,0 +1,253 @@
+/*
+ * PeRF's method, for a device that serves QPs in turn. A tenant gets what its running QPs carry in
+ * a round, so the governor chooses how many run, and how many turns they give up with WAITs.
+ */
+#include <float.h>
+
+#include "governor/epoch.h"
+
+/* Turns are the device's, whichever way the bytes go, so one share stands for both directions. */
+#define BOTH DIRECTION_OUT
+
+#define DEFAULT_CHUNK_BYTES (16 * KIB)
+/* This bounds a default chunk's WAITs at 64. */
+#define SMALLEST_TURN_COST 256
+/* A tenant that is due so much of its turns keeps them all. */
+#define NEARLY_ALL 0.99
+
+/* PeRF's figures: the part of a link that small requests can fill, and the QPs that it takes. */
+#define LINK_EFFICIENCY 0.7
+#define MOST_NIC_QPS 8
+
+/* More bulk tenants than this, beside a sensitive one, take turns by the clock. */
+#define MOST_BULK_TENANTS 4
+#define SLICE_NS MILLISECOND
+#define LONGEST_CYCLE_NS (40 * MILLISECOND)
+/* A slice runs into the next by this much, and its window holds this much of it. */
+#define SLICE_OVERLAP 0.125
+#define SLICE_WINDOW 0.25
+
+/* WAITs take time, so few are spent on a neighbour that may be too shallow to use the turns. */
+/* Work that is already cut delays nobody, so more may wait, and its tenant wake more rarely. */
+#define CUT_WINDOWS 3
+
+static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};
+
+static struct share *share_of(struct governor_tenant *tenant)
+{
+    return &tenant->shares[BOTH];
+}
+
+static bool contends(const struct governor *governor, struct governor_tenant *tenant)
+{
+    return share_contends(governor, share_of(tenant));
+}
+
+static void find_hunger(const struct governor *governor, struct governor_tenant *tenant)
+{
+    struct share *share = share_of(tenant);
+
+    share->served = 0;
+    share->hungry = false;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
+        share->hungry |= tenant->backlogged || gate->report.held_requests ||
+                         (tenant->class == CLASS_RATE && gate->requests);
+    }
+    /* A tenant that is stalled gives up its slice, and sets nobody's WAITs. */
+    share->hungry &=
+        governor->now_ns - tenant->served_ns < 2 * LONGEST_CYCLE_NS + 4 * tenant->longest_base_ns;
+    share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
+}
+
+/* How many QPs it takes to fill the port with the largest requests in use: one, until known. */
+static uint64_t find_qp_limit(struct governor *governor)
+{
+    const struct governor_settings *settings = &governor->settings;
+    double qp_rate = settings->nic_qp_messages_per_s
+                         ? (double)settings->nic_qp_messages_per_s / SECOND
+                         : record_best(&governor->qp_request_rate);
+    double nic_qps = settings->nic_qps, largest_bytes = 1;
+
+    if (!qp_rate)
+        return 1;
+    if (!nic_qps)
+        nic_qps = bounded(record_best(&governor->request_rate) / qp_rate + 0.5, 1, MOST_NIC_QPS);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (contends(governor, tenant))
+            largest_bytes = greater(largest_bytes, tenant->request_bytes);
+    }
+    return bounded(LINK_EFFICIENCY * meter_rate(governor) / (largest_bytes * qp_rate), 1, nic_qps);
+}
+
+/* Each tenant runs one QP. What is left of the limit is dealt evenly to those that have more. */
+static void deal_qps(struct governor *governor)
+{
+    uint64_t spare = find_qp_limit(governor), takers = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (contends(governor, tenant)) {
+            spare -= spare > 0;
+            takers += tenant->busy_qps > 1;
+        }
+    }
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        tenant->running_qps = tenant->class == CLASS_LATENCY ? 0 : 1 + spare / max_u64(takers, 1);
+}
+
+static uint64_t chunk_of(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    return has_sensitive_neighbour(governor, tenant)
+               ? fine_chunk(governor, tenant, DEFAULT_CHUNK_BYTES)
+               : 0;
+}
+
+static uint64_t bytes_per_wait(const struct governor *governor,
+                               const struct governor_tenant *tenant)
+{
+    return stricter(governor->settings.bytes_per_wait, tenant->bytes_per_wait);
+}
+
+static bool is_cut(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    return tenant->class != CLASS_RATE && has_sensitive_neighbour(governor, tenant);
+}
+
+/* What one of the tenant's turns carries, unless it gives up more for the sake of shares. */
+static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant,
+                             double per_wait_bytes)
+{
+    if (!is_cut(governor, tenant))
+        return greater(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
+
+    double chunk = chunk_of(governor, tenant), cost = chunk + COST_PER_REQUEST;
+    double waits = per_wait_bytes ? chunk / per_wait_bytes : 1;
+    return cost / (lesser(cost / SMALL_TURN_COST, 1) + waits);
+}
+
+/* The part of the port that each of the tenant's running QPs is to get. */
+static double qp_claim(struct governor_tenant *tenant)
+{
+    uint64_t qps = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        qps += min_u64(gate->report.busy_qps, tenant->running_qps);
+    return share_of(tenant)->fraction * share_of(tenant)->correction / max_u64(qps, 1);
+}
+
+/* The longest round of the device in which the tenant could still carry its claim. */
+static double longest_round(const struct governor *governor, struct governor_tenant *tenant)
+{
+    return full_turn_cost(governor, tenant, governor->settings.bytes_per_wait) / qp_claim(tenant);
+}
+
+/* WAITs that were asked for are not matched by the other tenants, so there are two rounds. */
+static bool has_set_waits(const struct governor *governor, const struct governor_tenant *tenant)
+{
+    return bytes_per_wait(governor, tenant) && is_cut(governor, tenant);
+}
+
+/* The longest round that suits every contender; zero if there is none. */
+static double find_round(struct governor *governor, bool set_waits)
+{
+    double round = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (contends(governor, tenant) && has_set_waits(governor, tenant) == set_waits)
+            round = lesser(longest_round(governor, tenant), round ? round : DBL_MAX);
+    }
+    return round;
+}
+
+static uint64_t turn_cost_of(const struct governor *governor, struct governor_tenant *tenant,
+                             double round)
+{
+    uint64_t per_wait_bytes = bytes_per_wait(governor, tenant);
+    double full = full_turn_cost(governor, tenant, per_wait_bytes);
+    double part = round ? round / longest_round(governor, tenant) : 1;
+
+    if (tenant->class == CLASS_LATENCY || per_wait_bytes == GOVERNOR_NO_WAITS)
+        return 0;
+    if (part < NEARLY_ALL && full > SMALLEST_TURN_COST)
+        return greater(part * full, SMALLEST_TURN_COST);
+    return is_cut(governor, tenant) ? greater(full, 1) : 0;
+}
+
+static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
+                           double round, double window)
+{
+    uint64_t turn_cost = turn_cost_of(governor, tenant, round), busy_gates = 0;
+    /* A turn that another gives up is of use only to a tenant whose next piece is already there. */
+    double smallest =
+        SMALLEST_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        busy_gates += gate_is_busy(gate);
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            gate->policy.window[direction] = greater(window / max_u64(busy_gates, 1), smallest);
+        gate->policy.chunk_bytes = chunk_of(governor, tenant);
+        gate->policy.turn_cost = turn_cost;
+        gate->policy.running_qps = tenant->running_qps;
+    }
+}
+
+static bool takes_slices(const struct governor *governor, struct governor_tenant *tenant)
+{
+    return tenant->class == CLASS_BULK && contends(governor, tenant);
+}
+
+/* Lays the bulk tenants' slices end to end. Whoever has the port then stands for all of them. */
+static void slice(struct governor *governor, uint64_t tenants, double fractions)
+{
+    uint64_t cycle_ns = min_u64(tenants * SLICE_NS, LONGEST_CYCLE_NS);
+    double start_ns = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (!takes_slices(governor, tenant))
+            continue;
+
+        double length_ns = cycle_ns * share_of(tenant)->fraction / fractions;
+        write_policies(governor, tenant, 0,
+                       meter_rate(governor) * lesser(SLICE_WINDOW * length_ns, DEEP_WINDOW_NS));
+        list_for_each (gate, &tenant->gates, struct governor_gate, link) {
+            gate->policy.cycle_ns = cycle_ns;
+            gate->policy.slice_start_ns = start_ns;
+            gate->policy.slice_ns = bounded(length_ns * (1 + SLICE_OVERLAP), MICROSECOND, cycle_ns);
+        }
+        start_ns += length_ns;
+    }
+}
+
+uint64_t preempt_decide(struct governor *governor)
+{
+    uint64_t bulk_tenants = 0;
+    double bulk_fractions = 0;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        find_hunger(governor, tenant);
+    shares_divide(governor, BOTH);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        if (takes_slices(governor, tenant)) {
+            bulk_tenants++;
+            bulk_fractions += share_of(tenant)->fraction;
+        }
+    }
+
+    bool sliced = governor->census.sensitive && bulk_tenants > MOST_BULK_TENANTS;
+    /* Feedback would undo what the clock, or a chosen number of WAITs, is there to do. */
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        share_of(tenant)->exempt =
+            (sliced && tenant->class == CLASS_BULK) || has_set_waits(governor, tenant);
+    shares_correct(governor, BOTH, &feedback);
+    deal_qps(governor);
+
+    double rounds[] = {find_round(governor, false), find_round(governor, true)};
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
+        write_policies(governor, tenant, rounds[has_set_waits(governor, tenant)],
+                       meter_deep_window(governor) * share_of(tenant)->fraction *
+                           (chunk_of(governor, tenant) ? CUT_WINDOWS : 1));
+    if (sliced)
+        slice(governor, bulk_tenants, bulk_fractions);
+    return MILLISECOND;
+}

@@ -1,0 +1,106 @@
+#include "host/cluster/net_agent.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "host/cluster/gateway.h"
+#include "host/cluster/tunnel_report.h"
+
+#define FAULT_LOG_GAP_NS (60 * SECOND)
+
+struct net_agent {
+    pthread_t thread;
+    int wake_fd;
+    _Atomic bool is_stopping;
+    uint64_t next_fault_log_ns;
+    struct gateway gateway;
+};
+
+/* Returns when to do so again. */
+static uint64_t refresh(struct net_agent *agent)
+{
+    struct engine *engine = agent->gateway.engine;
+    const struct net_table *table = overlay_hold(&engine->overlay);
+    bool carries_any = table && table->network_count;
+
+    overlay_release(&engine->overlay);
+    gateway_arrange(&agent->gateway);
+    if (!carries_any)
+        return NEVER;
+    remote_members_announce_all(engine);
+    if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&engine->overlay))
+        agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_GAP_NS;
+    return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;
+}
+
+static void *run(void *argument)
+{
+    struct net_agent *agent = argument;
+    struct pollfd watched[] = {{.fd = agent->wake_fd, .events = POLLIN},
+                               {.fd = agent->gateway.epoll_fd, .events = POLLIN}};
+
+    for (uint64_t due_ns = 0; !agent->is_stopping;) {
+        uint64_t now_ns = clock_now_ns();
+        struct timespec timeout = clock_timespec(due_ns - min_u64(due_ns, now_ns));
+
+        ppoll(watched, ARRAY_SIZE(watched), due_ns == NEVER ? NULL : &timeout, NULL);
+        if (watched[0].revents)
+            eventfd_read(agent->wake_fd, &(eventfd_t){0});
+        if (watched[0].revents || now_ns >= due_ns)
+            due_ns = refresh(agent);
+        if (watched[1].revents)
+            gateway_relay(&agent->gateway);
+    }
+    return NULL;
+}
+
+static void destroy(struct net_agent *agent)
+{
+    gateway_close(&agent->gateway);
+    if (agent->wake_fd >= 0)
+        close(agent->wake_fd);
+    free(agent);
+}
+
+int net_agent_start(struct net_agent **agent, struct engine *engine, struct reason *reason)
+{
+    *agent = NULL;
+    if (!engine->link_count)
+        return 0;
+
+    struct net_agent *made = calloc(1, sizeof(*made));
+    if (!made)
+        return reason_set(reason, -ENOMEM, "out of memory");
+
+    int error = gateway_open(&made->gateway, engine);
+    made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (!error)
+        error =
+            made->wake_fd < 0 ? -errno : thread_start_quiet(&made->thread, "networks", run, made);
+    if (error) {
+        destroy(made);
+        return reason_set(reason, error, "cannot serve networks: %s", strerror(-error));
+    }
+    *agent = made;
+    return 0;
+}
+
+void net_agent_wake(struct net_agent *agent)
+{
+    if (agent)
+        eventfd_write(agent->wake_fd, 1);
+}
+
+void net_agent_stop(struct net_agent *agent)
+{
+    if (!agent)
+        return;
+    agent->is_stopping = true;
+    net_agent_wake(agent);
+    pthread_join(agent->thread, NULL);
+    destroy(agent);
+}

@@ -1,0 +1,223 @@
+#include "host/cluster/net_commands.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/cluster/cluster.h"
+#include "host/cluster/tunnel_report.h"
+#include "host/net/changes.h"
+#include "host/net/trace.h"
+#include "host/policy/journal.h"
+#include "ipc/document.h"
+
+#define USERS_MOST_BYTES MIB
+/* Edits of different networks' rules merge, so one that loses a race is made again. */
+#define RULES_TRIES 8
+
+struct edit {
+    struct networks *networks;
+    const char *account; /* NULL for an operator. */
+    const char *network; /* Empty for the whole intent. */
+    json_t *given;
+    const json_t *expected; /* The revision that it was made from, if it says. */
+    bool is_dry_run;
+    json_t *changes;
+    uint64_t revision;
+};
+
+static json_t *receive(const struct caller *caller, const struct command *command)
+{
+    struct reason *reason = &command->reply->reason;
+    size_t size;
+    char *text = document_unpack(command->received->count == 1 ? command->received->fds[0] : -1,
+                                 caller->is_operator ? DOCUMENT_MOST_BYTES : USERS_MOST_BYTES,
+                                 &size, reason);
+    json_t *document = text ? intent_load(text, size, reason) : NULL;
+
+    free(text);
+    return document;
+}
+
+/* The caller gets a reference to the document. */
+static struct running read_for(struct networks *networks, const struct caller *caller)
+{
+    struct running running = networks_read(networks);
+    json_t *whole = running.edition.document;
+
+    if (!caller->is_operator) {
+        running.edition.document = changes_view_for(whole, caller->account->name);
+        json_decref(whole);
+    }
+    return running;
+}
+
+static json_t *show(struct networks *networks, const struct caller *caller)
+{
+    struct running running = read_for(networks, caller);
+    json_t *tunnels = tunnel_report_describe(&networks->policy->registry->engine->overlay,
+                                             running.edition.document);
+
+    return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.edition.revision,
+                     "host", running.host, "problem", running.problem.text, "intent",
+                     running.edition.document, "tunnels", tunnels);
+}
+
+static json_t *trace(struct networks *networks, const struct caller *caller, json_t *question,
+                     struct reason *reason)
+{
+    json_t *document = read_for(networks, caller).edition.document;
+    struct intent intent;
+    json_t *answer =
+        intent_compile(document, &intent, reason) ? NULL : trace_explain(&intent, question, reason);
+
+    intent_free(&intent);
+    json_decref(document);
+    return answer;
+}
+
+/* Returns a reference to the next document, or NULL with the cause. */
+static json_t *derive(const struct edit *edit, const struct edition *base, struct reason *reason)
+{
+    if (edit->expected && (uint64_t)json_integer_value(edit->expected) != base->revision) {
+        reason_set(reason, 0,
+                   "it was made from revision %lld, and the intent is now at %ju; start again from "
+                   "'fairverbs net show --json'",
+                   json_integer_value(edit->expected), (uintmax_t)base->revision);
+        return NULL;
+    }
+
+    json_t *next = *edit->network ? json_deep_copy(base->document) : json_incref(edit->given);
+    if (!*edit->network) {
+        changes_keep_owners_rules(base->document, next);
+    } else if (changes_edit_rules(next, edit->network, edit->given, edit->account, reason)) {
+        json_decref(next);
+        return NULL;
+    }
+    return next;
+}
+
+static int commit(struct edit *edit, const struct edition *base, json_t *next,
+                  struct reason *reason)
+{
+    struct networks *networks = edit->networks;
+    int error = networks_check(networks, next, reason);
+
+    if (error)
+        return error;
+    json_decref(edit->changes);
+    edit->changes = changes_list(base->document, next);
+    edit->revision = base->revision;
+    if (!edit->changes)
+        return reason_set(reason, -ENOMEM, "the daemon is out of memory");
+    if (edit->is_dry_run || (base->revision && !json_array_size(edit->changes)))
+        return 0;
+    if (networks->cluster)
+        return cluster_write(networks->cluster, base->revision, next, &edit->revision, reason);
+    return networks_replace(networks, &(struct edition){next, ++edit->revision}, reason);
+}
+
+/* Returns -EAGAIN if another host's edit has come between. */
+static int attempt(struct edit *edit, struct reason *reason)
+{
+    struct cluster *cluster = edit->networks->cluster;
+    struct edition base;
+
+    if (!cluster)
+        base = networks_read(edit->networks).edition;
+    else if (cluster_read(cluster, &base, reason))
+        return -EIO;
+
+    json_t *next = derive(edit, &base, reason);
+    int error = next ? commit(edit, &base, next, reason) : -EINVAL;
+    json_decref(next);
+    json_decref(base.document);
+    return error;
+}
+
+static json_t *apply(struct edit *edit, struct reason *reason)
+{
+    json_t *expected = json_incref(json_object_get(edit->given, "revision"));
+    int error = -EAGAIN;
+
+    edit->expected = expected;
+    json_object_del(edit->given, "revision");
+    if (expected && !json_is_integer(expected))
+        error =
+            reason_set(reason, -EINVAL, "revision: give the number that 'fairverbs net show' does");
+    pthread_mutex_lock(&edit->networks->edit_lock);
+    for (int tries = *edit->network ? RULES_TRIES : 1; tries && error == -EAGAIN; tries--)
+        error = attempt(edit, reason);
+    pthread_mutex_unlock(&edit->networks->edit_lock);
+    json_decref(expected);
+    if (!error)
+        return json_pack("{s:I, s:o}", "revision", (json_int_t)edit->revision, "changes",
+                         edit->changes);
+    json_decref(edit->changes);
+    return NULL;
+}
+
+static void record(const struct caller *caller, const struct edit *edit, const json_t *result)
+{
+    size_t changes = json_array_size(json_object_get(result, "changes"));
+
+    if (changes && *edit->network)
+        journal_record(caller, "applied the rules of network '%s' as revision %ju: %zu changed",
+                       edit->network, (uintmax_t)edit->revision, changes);
+    else if (changes)
+        journal_record(caller, "applied an intent as revision %ju: %zu changed",
+                       (uintmax_t)edit->revision, changes);
+}
+
+static json_t *answer(struct networks *networks, const struct caller *caller,
+                      const struct command *command)
+{
+    const struct network_request *request = &command->request->network;
+    struct reason *reason = &command->reply->reason;
+
+    if (request->action == NETWORK_SHOW)
+        return show(networks, caller);
+    if (request->action != NETWORK_TRACE && !caller->is_operator &&
+        (request->action == NETWORK_SHOW_CLUSTER || !*request->network)) {
+        reason_set(reason, 0, "only root and the daemon's owner may %s",
+                   request->action == NETWORK_SHOW_CLUSTER
+                       ? "see the cluster"
+                       : "apply a whole intent; a network's owner gives its rules with --network");
+        return NULL;
+    }
+    if (request->action == NETWORK_SHOW_CLUSTER)
+        return cluster_describe(networks->cluster, reason);
+
+    struct edit edit = {networks, caller->is_operator ? NULL : caller->account->name,
+                        request->network, receive(caller, command),
+                        .is_dry_run = request->action != NETWORK_APPLY};
+    json_t *result = !edit.given ? NULL
+                     : request->action == NETWORK_TRACE
+                         ? trace(networks, caller, edit.given, reason)
+                         : apply(&edit, reason);
+    if (result && request->action == NETWORK_APPLY)
+        record(caller, &edit, result);
+    json_decref(edit.given);
+    return result;
+}
+
+int net_command_execute(struct networks *networks, const struct caller *caller,
+                        const struct command *command)
+{
+    const struct network_request *request = &command->request->network;
+
+    if (request->action > NETWORK_APPLY || !memchr(request->network, 0, LIMIT_NAME_SIZE))
+        return -EINVAL;
+
+    json_t *result = answer(networks, caller, command);
+    if (!result)
+        return -EINVAL;
+
+    char *text = json_dumps(result, JSON_COMPACT);
+    int fd = text ? document_pack(text, strlen(text), &command->reply->reason) : -ENOMEM;
+    free(text);
+    json_decref(result);
+    if (fd < 0)
+        return fd;
+    command->sent->fds[command->sent->count++] = fd;
+    return 0;
+}

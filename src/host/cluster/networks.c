@@ -1,0 +1,194 @@
+#include "host/cluster/networks.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/cluster/net_agent.h"
+#include "host/nic/link.h"
+#include "host/policy/state_file.h"
+
+#define FORMAT_VERSION 1
+
+static struct engine *engine_of(const struct networks *networks)
+{
+    return networks->policy->registry->engine;
+}
+
+static struct net_table *build(const struct networks *networks, json_t *document,
+                               struct reason *reason)
+{
+    const struct engine *engine = engine_of(networks);
+    union ibv_gid addresses[LIMIT_DEVICES];
+    struct net_table *table = NULL;
+    struct intent intent;
+
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        addresses[i] = engine->links[i]->socket.address.ip;
+    if (intent_compile(document, &intent, reason) == 0 &&
+        !(table = net_table_build(&intent, addresses, engine->link_count)))
+        reason_set(reason, -ENOMEM, "the daemon is out of memory");
+    intent_free(&intent);
+    return table;
+}
+
+/* Whatever it returns, the installation must be made or abandoned. */
+static int prepare(struct networks *networks, const struct net_table *table,
+                   struct installation *installation, struct reason *reason)
+{
+    int error =
+        overlay_prepare(engine_of(networks), table,
+                        networks->policy->registry->settings->secret_path, installation, reason);
+
+    return error ? error : policy_check_intended(networks->policy, table, reason);
+}
+
+static void install(struct networks *networks, struct net_table *table,
+                    struct installation *installation)
+{
+    overlay_install(engine_of(networks), installation);
+    policy_adopt_intended(networks->policy, table);
+    net_table_free(networks->table);
+    networks->table = table;
+    net_agent_wake(networks->agent);
+}
+
+/* With no edition, the running one stays. */
+static void publish(struct networks *networks, const struct edition *edition,
+                    const struct reason *problem)
+{
+    struct running *running = &networks->running;
+
+    pthread_mutex_lock(&networks->lock);
+
+    json_t *former = edition ? running->edition.document : NULL;
+    if (edition) {
+        running->edition = (struct edition){json_incref(edition->document), edition->revision};
+        memcpy(running->host, networks->table->host_name, sizeof(running->host));
+    }
+    running->problem = *problem;
+    pthread_mutex_unlock(&networks->lock);
+    json_decref(former);
+}
+
+static int store(const struct networks *networks, const struct edition *edition,
+                 struct reason *reason)
+{
+    if (!*networks->path)
+        return 0;
+
+    json_t *copy = json_pack("{s:i, s:I, s:O}", "version", FORMAT_VERSION, "revision",
+                             (json_int_t)edition->revision, "intent", edition->document);
+    char *contents = json_dumps(copy, JSON_COMPACT);
+    int error = contents ? state_file_write(networks->path, contents, reason)
+                         : reason_set(reason, -ENOMEM, "the daemon is out of memory");
+    free(contents);
+    json_decref(copy);
+    return error;
+}
+
+/* With no revision, it is only tried. */
+int networks_replace(struct networks *networks, const struct edition *edition,
+                     struct reason *reason)
+{
+    struct net_table *table = build(networks, edition->document, reason);
+    struct installation installation;
+
+    if (!table)
+        return -EINVAL;
+    pthread_mutex_lock(&networks->swap_lock);
+
+    int error = prepare(networks, table, &installation, reason);
+    if (error || !edition->revision || (error = store(networks, edition, reason))) {
+        overlay_abandon(&installation);
+        net_table_free(table);
+    } else {
+        install(networks, table, &installation);
+        publish(networks, edition, &(struct reason){""});
+    }
+    pthread_mutex_unlock(&networks->swap_lock);
+    return error;
+}
+
+int networks_check(struct networks *networks, json_t *document, struct reason *reason)
+{
+    return networks_replace(networks, &(struct edition){.document = document}, reason);
+}
+
+/* Returns false, with the cause, if it cannot be compiled. */
+static bool impose(struct networks *networks, const struct edition *edition, struct reason *problem)
+{
+    struct net_table *table = build(networks, edition->document, problem);
+    struct installation installation;
+
+    if (!table)
+        return false;
+    if (prepare(networks, table, &installation, problem))
+        log_line("warning: %s", problem->text);
+    else
+        *problem->text = '\0';
+    install(networks, table, &installation);
+    publish(networks, edition, problem);
+    return true;
+}
+
+void networks_follow(struct networks *networks, const struct edition *edition)
+{
+    struct reason cause, problem;
+
+    pthread_mutex_lock(&networks->swap_lock);
+    if (!impose(networks, edition, &cause)) {
+        reason_set(&problem, 0, "cannot run revision %ju: %.300s", (uintmax_t)edition->revision,
+                   cause.text);
+        log_line("%s", problem.text);
+        publish(networks, NULL, &problem);
+    } else {
+        log_line_always("policy: revision %ju of the cluster's intent is in force",
+                        (uintmax_t)edition->revision);
+        if (store(networks, edition, &cause))
+            log_line("warning: cannot keep a copy of the intent in %.200s", networks->path);
+    }
+    pthread_mutex_unlock(&networks->swap_lock);
+}
+
+static int restore(const json_t *copy, void *networks, struct reason *reason)
+{
+    struct edition edition = {json_object_get(copy, "intent"),
+                              json_integer_value(json_object_get(copy, "revision"))};
+
+    intent_respell_stored(edition.document);
+    return impose(networks, &edition, reason) ? 0 : -EINVAL;
+}
+
+int networks_start(struct networks *networks, struct policy *policy, struct reason *reason)
+{
+    *networks = (struct networks){.policy = policy,
+                                  .edit_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .swap_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .running.edition.document = intent_blank()};
+    if (*policy->state_path) {
+        snprintf(networks->path, sizeof(networks->path), "%s.intent", policy->state_path);
+        if (state_file_load(networks->path, FORMAT_VERSION, restore, networks, reason))
+            return -EINVAL;
+    }
+    return net_agent_start(&networks->agent, engine_of(networks), reason);
+}
+
+void networks_stop(struct networks *networks)
+{
+    net_agent_stop(networks->agent);
+    networks->agent = NULL;
+    if (networks->table)
+        install(networks, NULL, &(struct installation){.socket.fd = -1});
+    json_decref(networks->running.edition.document);
+}
+
+struct running networks_read(struct networks *networks)
+{
+    pthread_mutex_lock(&networks->lock);
+
+    struct running running = networks->running;
+    json_incref(running.edition.document);
+    pthread_mutex_unlock(&networks->lock);
+    return running;
+}

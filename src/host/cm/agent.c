@@ -1,0 +1,216 @@
+#include "host/cm/agent.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "host/cm/delivery.h"
+#include "host/cm/ports.h"
+#include "host/cm/vport.h"
+#include "host/nic/link.h"
+#include "roce/mad.h"
+
+#define MAX_EARLY_REQUESTS 64
+#define EARLY_GAP_NS (20 * MILLISECOND)
+
+/* A request that has found no listener yet. Its sender may take seconds to try again. */
+struct early_request {
+    struct cm_arrival arrival;
+    uint64_t refuse_ns;
+};
+
+struct cm_agent {
+    struct cm_exchange *exchange;
+    const struct engine *engine;
+    pthread_t thread;
+    _Atomic bool is_stopping;
+    struct early_request early[MAX_EARLY_REQUESTS];
+    uint32_t early_count;
+    uint64_t next_offer_ns;
+};
+
+static void answer_stray(const struct cm_arrival *arrival)
+{
+    struct cm_output output;
+
+    arrival->link->stray_management++;
+    cm_receive_stray(&arrival->message, &output);
+    cm_wire_answer(arrival, &output.message);
+}
+
+/* Returns false if nobody listens to that caller. */
+static bool offer(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
+{
+    const struct cm_message *request = &arrival->message;
+    struct cm_id *listener = NULL;
+
+    if (gid_equals(&arrival->vport.address, request->service.gid))
+        listener = cm_ports_find_service(agent->exchange, arrival->vport.network, request);
+    if (!listener ||
+        !cm_vport_allows(listener, request->parameters.gid, listener->source.port, true))
+        return false;
+    cm_offer_arrival(listener, arrival, now_ns);
+    return true;
+}
+
+static void offer_early_requests(struct cm_agent *agent, uint64_t now_ns)
+{
+    if (now_ns < agent->next_offer_ns)
+        return;
+    agent->next_offer_ns = now_ns + EARLY_GAP_NS;
+    for (uint32_t i = agent->early_count; i-- > 0;) {
+        struct early_request *early = &agent->early[i];
+
+        if (!offer(agent, &early->arrival, now_ns)) {
+            if (now_ns < early->refuse_ns)
+                continue;
+            answer_stray(&early->arrival);
+        }
+        *early = agent->early[--agent->early_count];
+    }
+}
+
+static struct early_request *find_early(struct cm_agent *agent, const struct cm_arrival *arrival)
+{
+    const struct cm_message *message = &arrival->message;
+
+    for (uint32_t i = 0; i < agent->early_count; i++) {
+        const struct cm_arrival *kept = &agent->early[i].arrival;
+
+        if (kept->link == arrival->link && vport_equals(&kept->vport, &arrival->vport) &&
+            kept->message.source == message->source &&
+            !memcmp(kept->message.parameters.gid, message->parameters.gid, sizeof(union ibv_gid)))
+            return &agent->early[i];
+    }
+    return NULL;
+}
+
+static void take(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
+{
+    const struct cm_message *message = &arrival->message;
+    struct cm_id *id = cm_wire_find(agent->exchange, arrival);
+    struct early_request *early = message->destination ? NULL : find_early(agent, arrival);
+
+    if (id) {
+        cm_deliver_arrival(id, message, now_ns);
+    } else if (early) {
+        if (message->type == CM_REJ)
+            *early = agent->early[--agent->early_count];
+    } else if (!cm_is_request(message)) {
+        answer_stray(arrival);
+    } else if (!offer(agent, arrival, now_ns)) {
+        if (agent->early_count == MAX_EARLY_REQUESTS)
+            answer_stray(arrival);
+        else
+            agent->early[agent->early_count++] =
+                (struct early_request){*arrival, now_ns + CM_RETRY_NS};
+    }
+}
+
+static void receive(struct cm_agent *agent, struct link *link)
+{
+    struct management_datagram datagram;
+    struct cm_arrival arrival = {.link = link};
+    uint8_t *sender = arrival.message.parameters.gid;
+
+    if (recv(link->management_fds[1], &datagram, sizeof(datagram), MSG_DONTWAIT) < 0)
+        return;
+    if (!mad_read(&arrival.message, datagram.bytes)) {
+        link->malformed_management++;
+        return;
+    }
+    /* A QP's packets go only to the host that asked for them, and never to one of our own QPs. */
+    if (!datagram.network &&
+        address_device_at(&agent->engine->ports[0].description, &datagram.source)) {
+        link->stray_management++;
+        return;
+    }
+    if (cm_is_request(&arrival.message) && !gid_equals(&datagram.source, sender))
+        arrival.message.service.id = 0;
+    arrival.vport.network = datagram.network;
+    arrival.vport.address = datagram.network ? datagram.destination : link->socket.address.ip;
+    memcpy(sender, &datagram.source, sizeof(datagram.source));
+    pthread_mutex_lock(&agent->exchange->lock);
+    take(agent, &arrival, clock_now_ns());
+    pthread_mutex_unlock(&agent->exchange->lock);
+}
+
+/* Returns how long until there is more to do, or NEVER. */
+static uint64_t keep_time(struct cm_agent *agent)
+{
+    pthread_mutex_lock(&agent->exchange->lock);
+
+    uint64_t now_ns = clock_now_ns();
+    offer_early_requests(agent, now_ns);
+
+    uint64_t next_ns = cm_deliver_departed(agent->exchange, now_ns);
+    pthread_mutex_unlock(&agent->exchange->lock);
+    if (agent->early_count)
+        next_ns = min_u64(next_ns, agent->next_offer_ns);
+    return next_ns == NEVER ? NEVER : next_ns - now_ns;
+}
+
+static void *run(void *argument)
+{
+    struct cm_agent *agent = argument;
+    const struct engine *engine = agent->engine;
+    struct pollfd watched[LIMIT_DEVICES + 1];
+    struct pollfd *waker = &watched[engine->link_count];
+
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        watched[i] = (struct pollfd){.fd = engine->links[i]->management_fds[1], .events = POLLIN};
+    *waker = (struct pollfd){.fd = agent->exchange->wake_fd, .events = POLLIN};
+    while (!agent->is_stopping) {
+        uint64_t wait_ns = keep_time(agent);
+        struct timespec timeout = clock_timespec(wait_ns);
+
+        if (ppoll(watched, engine->link_count + 1, wait_ns == NEVER ? NULL : &timeout, NULL) <= 0)
+            continue;
+        if (waker->revents)
+            eventfd_read(waker->fd, &(eventfd_t){0});
+        for (uint32_t i = 0; i < engine->link_count; i++) {
+            if (watched[i].revents)
+                receive(agent, engine->links[i]);
+        }
+    }
+    return NULL;
+}
+
+int cm_agent_start(struct cm_agent **agent, struct cm_exchange *exchange,
+                   const struct engine *engine)
+{
+    *agent = NULL;
+    if (!engine->link_count)
+        return 0;
+
+    struct cm_agent *made = calloc(1, sizeof(*made));
+    if (!made)
+        return -ENOMEM;
+    made->exchange = exchange;
+    made->engine = engine;
+    exchange->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    int error = exchange->wake_fd < 0 ? -errno : -pthread_create(&made->thread, NULL, run, made);
+    if (error) {
+        if (exchange->wake_fd >= 0)
+            close(exchange->wake_fd);
+        free(made);
+        return error;
+    }
+    pthread_setname_np(made->thread, "cm");
+    *agent = made;
+    return 0;
+}
+
+void cm_agent_stop(struct cm_agent *agent)
+{
+    if (!agent)
+        return;
+    agent->is_stopping = true;
+    eventfd_write(agent->exchange->wake_fd, 1);
+    pthread_join(agent->thread, NULL);
+    close(agent->exchange->wake_fd);
+    free(agent);
+}

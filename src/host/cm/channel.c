@@ -1,0 +1,83 @@
+#include "host/cm/channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "host/cm/commands.h"
+#include "host/cm/delivery.h"
+#include "ipc/message.h"
+
+/* The daemon must not be made to write, with its own credentials, to some service. */
+static bool is_of_a_pair(int socket)
+{
+    struct sockaddr_un peer = {0};
+    socklen_t size = sizeof(peer);
+
+    return getpeername(socket, (struct sockaddr *)&peer, &size) == 0 &&
+           peer.sun_family == AF_UNIX && size == sizeof(peer.sun_family);
+}
+
+/* Returns the socket's error. A request that cannot be answered is not executed. */
+static int serve_request(struct cm_channel *channel)
+{
+    struct descriptors received;
+    struct cm_request request;
+    struct cm_reply reply;
+    int error = message_receive(channel->socket, &request, sizeof(request), &received);
+
+    if (error && error != -EMFILE)
+        return error;
+    if (received.count == 1 && is_of_a_pair(received.fds[0])) {
+        memset(&reply, 0, sizeof(reply));
+        cm_execute(channel, &request, &reply);
+        send(received.fds[0], &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    descriptors_close(&received);
+    return 0;
+}
+
+/* Only this thread brings a deadline forward, so nobody has to wake it. */
+static void await_request(struct cm_channel *channel)
+{
+    struct pollfd watched = {.fd = channel->socket, .events = POLLIN};
+
+    while (!watched.revents) {
+        pthread_mutex_lock(&channel->exchange->lock);
+
+        uint64_t now_ns = clock_now_ns();
+        cm_deliver_overdue(channel, now_ns);
+
+        uint64_t deadline_ns = channel->deadline_ns;
+        pthread_mutex_unlock(&channel->exchange->lock);
+
+        struct timespec timeout = clock_timespec(deadline_ns - now_ns);
+        ppoll(&watched, 1, deadline_ns == NEVER ? NULL : &timeout, NULL);
+    }
+}
+
+void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
+                      uint32_t *objects, const struct device_description *device,
+                      const struct vport *vport, struct cm_netns *netns)
+{
+    struct cm_channel channel = {.exchange = exchange,
+                                 .socket = socket,
+                                 .owner = owner,
+                                 .device = device,
+                                 .deadline_ns = NEVER};
+
+    channel.objects = objects;
+    channel.vport = vport;
+    channel.netns = netns;
+    list_init(&channel.ids);
+    list_init(&channel.events);
+    do
+        await_request(&channel);
+    while (serve_request(&channel) == 0);
+
+    pthread_mutex_lock(&exchange->lock);
+    list_for_each (id, &channel.ids, struct cm_id, link)
+        cm_destroy_id(id, clock_now_ns());
+    pthread_mutex_unlock(&exchange->lock);
+    cm_netns_release(netns, exchange);
+}

@@ -1,0 +1,303 @@
+#include "host/cm/delivery.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/cm/ports.h"
+#include "host/nic/link.h"
+
+/* Deadlines may be this late, so that many of them do not keep the lock held. */
+#define SWEEP_GAP_NS (50 * MILLISECOND)
+
+static void describe_connection(const struct cm_message *message, struct rdma_ucm_conn_param *to)
+{
+    const struct cm_parameters *theirs = &message->parameters;
+
+    to->private_data_len = cm_private_size(message->type);
+    memcpy(to->private_data, message->private_data, to->private_data_len);
+    if (message->type != CM_REQ && message->type != CM_REP)
+        return;
+    to->qp_num = theirs->qpn;
+    to->srq = theirs->has_srq;
+    /* As the receiver would have to set them. */
+    to->responder_resources = theirs->initiator_depth;
+    to->initiator_depth = theirs->responder_resources;
+    to->flow_control = theirs->has_flow_control;
+    to->retry_count = message->type == CM_REQ ? theirs->retry_count : 0;
+    to->rnr_retry_count = theirs->rnr_retry_count;
+}
+
+static void describe_service(const struct cm_id *id, const struct cm_message *message,
+                             struct rdma_ucm_ud_param *to)
+{
+    to->private_data_len = cm_private_size(message->type);
+    memcpy(to->private_data, message->private_data, to->private_data_len);
+    if (message->type != CM_SIDR_REP || message->status != CM_SIDR_SUCCESS)
+        return;
+    to->qp_num = message->parameters.qpn;
+    to->qkey = message->parameters.qkey;
+    to->ah_attr = address_path(id->device, &id->end.local, message->parameters.gid);
+}
+
+static void describe(const struct cm_id *id, const struct cm_message *message,
+                     struct rdma_ucm_event_resp *to)
+{
+    to->status = message->status;
+    to->ece.vendor_id = message->parameters.ece_vendor;
+    to->ece.attr_mod = message->parameters.ece_options;
+    if (id->end.is_datagram)
+        describe_service(id, message, &to->param.ud);
+    else
+        describe_connection(message, &to->param.conn);
+}
+
+/* `cause` is NULL if no message brought the event about. */
+static void report(struct cm_id *id, enum cm_event what, const struct cm_message *cause)
+{
+    static const enum ucm_event types[] = {
+        [CM_EVENT_REPLY] = UCM_CONNECT_RESPONSE,    [CM_EVENT_ESTABLISHED] = UCM_ESTABLISHED,
+        [CM_EVENT_REJECTED] = UCM_REJECTED,         [CM_EVENT_UNREACHABLE] = UCM_UNREACHABLE,
+        [CM_EVENT_DISCONNECTED] = UCM_DISCONNECTED, [CM_EVENT_TIME_WAIT_EXIT] = UCM_TIMEWAIT_EXIT,
+    };
+    bool is_failure = what == CM_EVENT_UNREACHABLE || what == CM_EVENT_DISCONNECTED;
+
+    id->channel->deadline_ns = min_u64(id->channel->deadline_ns, id->end.deadline_ns);
+    /* As with the kernel, a request that was withdrawn shows only in that accepting it fails. */
+    if (what == CM_NO_EVENT || !id->uid)
+        return;
+
+    struct cm_queued_event *event = cm_event_add(id, types[what], is_failure ? -ETIMEDOUT : 0);
+    if (event && cause)
+        describe(id, cause, &event->contents);
+}
+
+/* Returns the new id. With no room the request is dropped, and its sender will try again. */
+static struct cm_id *offer(struct cm_id *listener, const struct cm_message *request,
+                           uint64_t now_ns)
+{
+    if (!listener->backlog)
+        return NULL;
+
+    struct cm_id *id = cm_id_make(listener->channel, listener->port_space, listener->qp_type);
+    if (!id)
+        return NULL;
+
+    struct cm_queued_event *event = cm_event_add(listener, UCM_CONNECT_REQUEST, 0);
+    if (!event) {
+        cm_id_free(id);
+        return NULL;
+    }
+
+    struct cm_output output;
+    struct cm_parameters *ours = &id->end.local;
+    const struct cm_parameters *theirs = &request->parameters;
+    cm_receive(&id->end, request, now_ns, &output);
+    id->stage = CM_STAGE_ROUTE_RESOLVED;
+    id->device = listener->device;
+    ours->responder_resources = theirs->initiator_depth;
+    ours->initiator_depth = theirs->responder_resources;
+    ours->traffic_class =
+        (listener->has_traffic_class ? &listener->end.local : theirs)->traffic_class;
+    ours->ack_timeout = (listener->has_ack_timeout ? &listener->end.local : theirs)->ack_timeout;
+
+    listener->backlog--;
+    event->request = id;
+    event->contents.id = id->handle;
+    describe(id, request, &event->contents);
+    return id;
+}
+
+static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
+                            const struct cm_message *request, uint64_t now_ns)
+{
+    struct cm_id *id = offer(listener, request, now_ns);
+
+    if (!id)
+        return;
+    cm_id_set_source(id, &caller->destination);
+    id->destination = caller->source;
+    if (caller->seen_source.family) {
+        id->destination.ip = caller->seen_source.ip;
+        id->destination.scope = id->source.scope = caller->seen_source.scope;
+    }
+    id->peer = caller;
+    caller->peer = id;
+}
+
+void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, uint64_t now_ns)
+{
+    const struct cm_message *request = &arrival->message;
+    const struct device_description *device =
+        arrival->vport.network ? listener->device
+                               : address_device_on(listener->device, arrival->link);
+    uint8_t mtu = request->parameters.mtu, largest_mtu = cm_mtu_code(device, &listener->vport);
+    uint32_t scope = arrival->link->socket.address.scope;
+
+    if (request->type == CM_REQ && (mtu < IBV_MTU_256 || mtu > largest_mtu)) {
+        struct cm_output refusal;
+
+        cm_refuse_mtu(request, largest_mtu, &refusal);
+        cm_wire_answer(arrival, &refusal.message);
+        return;
+    }
+
+    struct cm_id *id = offer(listener, request, now_ns);
+    if (!id)
+        return;
+
+    struct cm_address source =
+        cm_address_of_gid(request->service.gid, listener->source.port, scope);
+    id->device = device;
+    cm_id_set_source(id, &source);
+    id->destination =
+        cm_address_of_gid(request->parameters.gid, request->service.caller_port, scope);
+    if (request->type == CM_REQ)
+        id->end.local.mtu = mtu;
+    cm_wire_attach(id, arrival->link);
+}
+
+/*
+ * Programs such as perftest call just as their peer starts to listen, and count on hardware being
+ * slow to set up. So a request's first tries are not refused for want of a listener.
+ */
+static bool is_early(const struct cm_end *end)
+{
+    return end->state == CM_REQ_SENT &&
+           (end->tries_left == CM_TRIES - 1 || end->gap_ns < CM_RETRY_NS);
+}
+
+void cm_deliver_arrival(struct cm_id *id, const struct cm_message *message, uint64_t now_ns)
+{
+    struct cm_output output;
+
+    if (message->type == CM_REJ && message->status == CM_REJ_INVALID_SERVICE && is_early(&id->end))
+        return;
+    cm_receive(&id->end, message, now_ns, &output);
+    report(id, output.event, message);
+    cm_wire_send(id, &output.message);
+}
+
+/* Takes a message to the peer, or to a listener. `output` gets the answer. */
+static void carry(struct cm_id *from, const struct cm_message *message, uint64_t now_ns,
+                  struct cm_output *output)
+{
+    struct cm_id *to = from->peer;
+
+    if (to) {
+        cm_receive(&to->end, message, now_ns, output);
+        report(to, output->event, message);
+        return;
+    }
+
+    struct cm_id *listener = cm_is_request(message) ? cm_ports_find_listener(from) : NULL;
+    *output = (struct cm_output){0};
+    if (listener)
+        offer_from_here(listener, from, message, now_ns);
+    else if (!is_early(&from->end))
+        cm_receive_stray(message, output);
+}
+
+void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_ns)
+{
+    struct cm_output answer, last_word;
+
+    report(id, output->event, NULL);
+    if (id->wire)
+        cm_wire_send(id, &output->message);
+    if (id->wire || output->message.type == CM_NO_MESSAGE)
+        return;
+    carry(id, &output->message, now_ns, &answer);
+    if (answer.message.type == CM_NO_MESSAGE)
+        return;
+    /* Nothing is lost here, so an answer needs no answer. */
+    cm_receive(&id->end, &answer.message, now_ns, &last_word);
+    report(id, last_word.event, &answer.message);
+}
+
+void cm_deliver_overdue(struct cm_channel *channel, uint64_t now_ns)
+{
+    if (now_ns < channel->deadline_ns)
+        return;
+    channel->deadline_ns = NEVER;
+    list_for_each (id, &channel->ids, struct cm_id, link) {
+        struct cm_output output;
+
+        cm_expire(&id->end, now_ns, &output);
+        cm_deliver(id, &output, now_ns);
+    }
+    channel->deadline_ns = max_u64(channel->deadline_ns, now_ns + SWEEP_GAP_NS);
+}
+
+uint64_t cm_deliver_departed(struct cm_exchange *exchange, uint64_t now_ns)
+{
+    struct cm_channel *departed = &exchange->departed;
+
+    cm_deliver_overdue(departed, now_ns);
+    list_for_each (id, &departed->ids, struct cm_id, link) {
+        if (now_ns < id->forget_ns)
+            return min_u64(departed->deadline_ns, id->forget_ns);
+        cm_id_free(id);
+    }
+    return NEVER;
+}
+
+void cm_destroy_group(struct cm_group *group)
+{
+    struct cm_channel *channel = group->id->channel;
+
+    if (!group->events_reported) {
+        list_for_each (event, &channel->events, struct cm_queued_event, link) {
+            if (event->group == group)
+                cm_event_free(event);
+        }
+    }
+    table_remove(&channel->exchange->groups, group->handle);
+    cm_channel_count(channel, -1);
+    list_remove(&group->link);
+    free(group);
+}
+
+static void say_goodbye(struct cm_id *id, uint64_t now_ns)
+{
+    struct cm_output output;
+
+    cm_abandon(&id->end, now_ns, &output);
+    cm_deliver(id, &output, now_ns);
+}
+
+/* Its last word to another host may be lost, and a late repeat must not pass for a new request. */
+static void dismiss(struct cm_id *id, uint64_t now_ns)
+{
+    if (id->wire && (id->end.is_passive || id->end.last.type != CM_NO_MESSAGE))
+        cm_id_depart(id, now_ns);
+    else
+        cm_id_free(id);
+}
+
+/* Requests that a listener has not shown to its program are refused. */
+static void drop_events(struct cm_id *id, uint64_t now_ns)
+{
+    struct list *link = id->channel->events.next;
+
+    while (id->events_waiting) {
+        struct cm_queued_event *event = container_of(link, struct cm_queued_event, link);
+
+        if (event->id == id && event->request) {
+            say_goodbye(event->request, now_ns);
+            dismiss(event->request, now_ns);
+        }
+        link = link->next;
+        if (event->id == id)
+            cm_event_free(event);
+    }
+}
+
+void cm_destroy_id(struct cm_id *id, uint64_t now_ns)
+{
+    cm_ports_release(id);
+    say_goodbye(id, now_ns);
+    drop_events(id, now_ns);
+    list_for_each (group, &id->groups, struct cm_group, link)
+        cm_destroy_group(group);
+    dismiss(id, now_ns);
+}

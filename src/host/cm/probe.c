@@ -1,0 +1,153 @@
+#include "host/cm/probe.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+
+/* Long enough for ARP or neighbour discovery to try twice. */
+#define PATIENCE_NS (2 * SECOND)
+#define FIRST_GAP_NS MILLISECOND
+#define LONGEST_GAP_NS (128 * MILLISECOND)
+/* More than a socket of the default size holds. */
+#define MOST_READS 512
+
+int probe_socket_init(struct probe_socket *udp, int fd)
+{
+    union socket_address address = {0};
+    socklen_t size = sizeof(address);
+
+    *udp = (struct probe_socket){.fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&udp->awaited);
+    if (getsockname(fd, &address.any, &size))
+        return -errno;
+    if (address.any.sa_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
+    /* An unbound socket's name is the wildcard, with port 0. */
+    if (bind(fd, &address.any, size) || getsockname(fd, &address.any, &size))
+        return -errno;
+    udp->port = udp_address_from_socket(&address.any).port;
+    return 0;
+}
+
+static void expect(struct probe_socket *udp, struct probe_leg *leg)
+{
+    arc4random_buf(leg->nonce, sizeof(leg->nonce));
+    pthread_mutex_lock(&udp->lock);
+    list_append(&udp->awaited, &leg->link);
+    pthread_mutex_unlock(&udp->lock);
+}
+
+static void give_up(struct probe_socket *udp, struct probe_leg *leg)
+{
+    pthread_mutex_lock(&udp->lock);
+    list_remove(&leg->link);
+    pthread_mutex_unlock(&udp->lock);
+}
+
+/* Marks the legs that have arrived, those of other threads too. */
+static void collect(struct probe_socket *udp)
+{
+    pthread_mutex_lock(&udp->lock);
+    for (int i = 0; i < MOST_READS; i++) {
+        uint8_t nonce[sizeof((struct probe_leg){0}.nonce)] = {0};
+        union socket_address sender = {0};
+
+        if (recvfrom(udp->fd, nonce, sizeof(nonce), MSG_DONTWAIT, &sender.any,
+                     &(socklen_t){sizeof(sender)}) < 0)
+            break;
+        list_for_each (leg, &udp->awaited, struct probe_leg, link) {
+            if (!leg->has_arrived && memcmp(leg->nonce, nonce, sizeof(nonce)) == 0) {
+                leg->sender = udp_address_from_socket(&sender.any);
+                leg->has_arrived = true;
+            }
+        }
+    }
+    pthread_mutex_unlock(&udp->lock);
+}
+
+static void put_control(struct msghdr *message, int level, int type, const void *value, size_t size)
+{
+    struct cmsghdr *header = message->msg_control;
+
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
+    memcpy(CMSG_DATA(header), value, size);
+    message->msg_controllen = CMSG_SPACE(size);
+}
+
+/* A datagram that cannot be sent is as good as lost. */
+static void send_leg(const struct probe_socket *udp, const union ibv_gid *source,
+                     const struct udp_address *destination, struct probe_leg *leg)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    } control = {0};
+    union socket_address to;
+    struct in_pktinfo ipv4 = {0};
+    struct in6_pktinfo ipv6 = {0};
+    struct msghdr message = {.msg_name = &to,
+                             .msg_namelen = udp_address_to_socket(destination, &to),
+                             .msg_iov = &(struct iovec){leg->nonce, sizeof(leg->nonce)},
+                             .msg_iovlen = 1,
+                             .msg_control = &control};
+
+    memcpy(&ipv4.ipi_spec_dst, source->raw + GID_IPV4_OFFSET, sizeof(ipv4.ipi_spec_dst));
+    memcpy(&ipv6.ipi6_addr, source, sizeof(ipv6.ipi6_addr));
+    if (gid_is_ipv4(source))
+        put_control(&message, IPPROTO_IP, IP_PKTINFO, &ipv4, sizeof(ipv4));
+    else
+        put_control(&message, IPPROTO_IPV6, IPV6_PKTINFO, &ipv6, sizeof(ipv6));
+    sendmsg(udp->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/*
+ * Takes a probe as far as it goes at once, which between namespaces is usually all the way. Returns
+ * whether it has come back. A socket is also read before it is sent to, to make room in it.
+ */
+static bool advance(struct probe_socket *origin, const union ibv_gid *source,
+                    struct udp_address destination, struct probe *probe)
+{
+    destination.port = probe->target->port;
+    collect(probe->target);
+    if (!probe->out.has_arrived) {
+        send_leg(origin, source, &destination, &probe->out);
+        collect(probe->target);
+    }
+    if (!probe->out.has_arrived)
+        return false;
+    collect(origin);
+    if (!probe->back.has_arrived) {
+        send_leg(probe->target, &destination.ip, &probe->out.sender, &probe->back);
+        collect(origin);
+    }
+    return probe->back.has_arrived;
+}
+
+void probes_run(struct probe_socket *origin, const union ibv_gid *source,
+                const struct udp_address *destination, struct probe *probes, size_t count)
+{
+    uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    bool is_last_round = false;
+
+    for (size_t i = 0; i < count; i++) {
+        expect(probes[i].target, &probes[i].out);
+        expect(origin, &probes[i].back);
+    }
+    for (uint64_t gap_ns = FIRST_GAP_NS;; gap_ns = min_u64(2 * gap_ns, LONGEST_GAP_NS)) {
+        size_t returned = 0;
+
+        for (size_t i = 0; i < count; i++)
+            returned += advance(origin, source, *destination, &probes[i]);
+        if (returned == count || is_last_round)
+            break;
+        /* The others get one more round, so that the caller learns if two targets answer. */
+        is_last_round = returned || clock_now_ns() >= deadline_ns;
+        clock_sleep(gap_ns);
+    }
+    for (size_t i = 0; i < count; i++) {
+        give_up(probes[i].target, &probes[i].out);
+        give_up(origin, &probes[i].back);
+    }
+}

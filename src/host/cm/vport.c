@@ -1,0 +1,84 @@
+#include "host/cm/vport.h"
+
+#include "host/cm/ports.h"
+#include "host/cm/wire.h"
+#include "host/nic/link.h"
+
+static struct engine *engine_of(const struct cm_id *id)
+{
+    return id->channel->exchange->engine;
+}
+
+bool cm_vport_is_held(const struct cm_id *id)
+{
+    struct reason ignored;
+
+    return vport_check(&id->vport, engine_of(id), &ignored) == 0;
+}
+
+bool cm_vport_own_address(const struct vport *vport, struct cm_address *address)
+{
+    struct cm_address own = cm_address_of_gid(vport->address.raw, address->port, 0);
+    struct cm_address loopback = cm_address_loopback(own.family, 0);
+
+    if (IN6_ARE_ADDR_EQUAL(&address->ip, &loopback.ip))
+        *address = own;
+    return cm_address_is_any(address) || IN6_ARE_ADDR_EQUAL(&address->ip, &own.ip);
+}
+
+bool cm_vport_route(struct cm_id *id, const struct cm_address *destination)
+{
+    struct cm_address own = cm_address_of_gid(id->vport.address.raw, id->source.port, 0);
+    struct cm_address to = *destination;
+    struct net_location peer = {.is_here = true};
+    struct address_vector av;
+
+    if (cm_vport_own_address(&id->vport, &to))
+        to.ip = own.ip;
+    if (to.family != own.family ||
+        (!cm_address_is_multicast(&to) && !vport_locate(&id->vport, engine_of(id), &to.ip, &peer)))
+        return false;
+
+    const struct link *link = vport_route(&id->vport, engine_of(id), &to.ip, 0, &av);
+    if (!net_is_local(&peer) && !link)
+        return false;
+    cm_id_set_source(id, &own);
+    id->destination = to;
+    if (!net_is_local(&peer))
+        cm_wire_attach(id, link);
+    return true;
+}
+
+bool cm_vport_allows(const struct cm_id *id, const void *peer, uint16_t port, bool is_passive)
+{
+    if (!id->vport.network)
+        return cm_vport_is_held(id);
+
+    /* A datagram belongs to no connection, and so has no port. */
+    struct net_query out = {.from = id->vport.address,
+                            .transport = net_transport_of(id->qp_type),
+                            .port = id->end.is_datagram ? 0 : port,
+                            .from_listens = is_passive};
+    memcpy(&out.to, peer, sizeof(out.to));
+
+    struct net_query in = {out.to, out.from, out.transport, out.port, !is_passive};
+    return vport_allowed(&id->vport, engine_of(id), &out) ||
+           vport_allowed(&id->vport, engine_of(id), &in);
+}
+
+void cm_vport_introduce(struct cm_channel *channel, uint32_t handle, uint32_t qp_number)
+{
+    struct service service = {0};
+
+    pthread_mutex_lock(&channel->exchange->lock);
+
+    const struct cm_id *id = cm_id_find(channel, handle);
+    if (id && !id->end.is_datagram && id->stage == CM_STAGE_ROUTE_RESOLVED) {
+        memcpy(&service.peer, &id->destination.ip, sizeof(service.peer));
+        service.is_passive = id->end.is_passive;
+        service.port = service.is_passive ? id->source.port : id->destination.port;
+    }
+    pthread_mutex_unlock(&channel->exchange->lock);
+    if (service.port)
+        overlay_note_service(channel->exchange->engine, channel->vport, qp_number, &service);
+}

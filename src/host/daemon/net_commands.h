@@ -1,9 +1,0 @@
-/* What `fairverbs net` and `fairverbs status --cluster` ask of the daemon. */
-#pragma once
-
-#include "host/daemon/networks.h"
-#include "host/nic/context.h"
-
-/* Answers REQUEST_NETWORK. Returns 0, or a negative errno with the cause in the reply. */
-int net_command_execute(struct networks *networks, const struct caller *caller,
-                        const struct command *command);

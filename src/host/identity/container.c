@@ -1,0 +1,142 @@
+#include "host/identity/container.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "ipc/message.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5. */
+#endif
+
+/* The kernel's PROC_PID_INIT_INO. */
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFC
+/* No inode has a number as large. */
+#define FIRST_ANONYMOUS_ID (UINT64_C(1) << 63)
+
+/*
+ * Closes the pidfd, and returns how many namespaces number its process. Unlike /proc/PID/status,
+ * a pidfd can be read where /proc hides other users' processes. Returns 0 if the process has gone,
+ * and otherwise a negative errno: -ENOSYS before Linux 5.5.
+ */
+static int take_depth(int pidfd)
+{
+    char path[48], line[512];
+    int depth = -ENOSYS;
+
+    if (pidfd < 0)
+        return errno == ESRCH || errno == EINVAL ? 0 : -errno;
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
+
+    FILE *file = fopen(path, "re");
+    if (!file)
+        depth = -errno;
+    while (file && fgets(line, sizeof(line), file)) {
+        if (strncmp(line, "NSpid:", strlen("NSpid:")) != 0)
+            continue;
+        depth = 0;
+        for (const char *tab = line; (tab = strchr(tab + 1, '\t')) && tab[1] != '-';)
+            depth++;
+    }
+    if (file)
+        fclose(file);
+    close(pidfd);
+    return depth;
+}
+
+/* On a kernel without SO_PEERPIDFD, the peer may have left and another process may have its pid. */
+static int open_peer(int socket, pid_t pid)
+{
+    socklen_t size = sizeof(int);
+    int pidfd;
+
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) == 0)
+        return pidfd;
+    return errno == ENOPROTOOPT ? pidfd_open(pid, 0) : -1;
+}
+
+int container_ask_kernel(int socket, pid_t pid)
+{
+    /* Only the daemon's namespace and its descendants have pids that the daemon can see. */
+    if (!pid)
+        return PEER_NAMESPACE_OTHER;
+
+    int own = take_depth(pidfd_open(getpid(), 0));
+    int peers = own < 0 ? own : take_depth(open_peer(socket, pid));
+    if (is_shortage(peers))
+        return peers;
+    if (peers < 0)
+        return PEER_NAMESPACE_UNKNOWN;
+    return peers == own ? PEER_NAMESPACE_OWN : PEER_NAMESPACE_OTHER;
+}
+
+static uint64_t inode_of(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) ? 0 : status.st_ino;
+}
+
+static uint64_t inode_at(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) ? 0 : status.st_ino;
+}
+
+static bool is_pid_namespace(int fd)
+{
+    struct statfs system;
+
+    return fstatfs(fd, &system) == 0 && system.f_type == NSFS_MAGIC &&
+           ioctl(fd, NS_GET_NSTYPE) == CLONE_NEWPID;
+}
+
+static bool has_own_user_namespace(int fd)
+{
+    int users = ioctl(fd, NS_GET_USERNS);
+    bool is_own = users >= 0 && inode_of(users) != inode_at("/proc/self/ns/user");
+
+    if (users >= 0)
+        close(users);
+    return is_own;
+}
+
+/* The outermost container decides: root in that container chose the uid of any inner container. */
+// NOLINTNEXTLINE(misc-no-recursion): PID namespaces nest 32 deep at most.
+static bool is_rootless(int fd, uint64_t daemons_namespace)
+{
+    int parent = ioctl(fd, NS_GET_PARENT);
+
+    if (parent < 0)
+        return false;
+
+    bool result = inode_of(parent) == daemons_namespace ? has_own_user_namespace(fd)
+                                                        : is_rootless(parent, daemons_namespace);
+    close(parent);
+    return result;
+}
+
+struct container container_identify(int fd, enum peer_namespace kernel_says)
+{
+    static _Atomic uint64_t next_anonymous_id = FIRST_ANONYMOUS_ID;
+    uint64_t own = inode_at("/proc/self/ns/pid");
+    uint64_t claimed = is_pid_namespace(fd) ? inode_of(fd) : 0;
+
+    if (claimed == own && kernel_says != PEER_NAMESPACE_OTHER)
+        return (struct container){0};
+    if (!claimed || claimed == own)
+        return (struct container){.id = next_anonymous_id++};
+    return (struct container){claimed, claimed == INITIAL_PID_NAMESPACE, is_rootless(fd, own)};
+}

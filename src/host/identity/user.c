@@ -1,0 +1,68 @@
+#include "host/identity/user.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pthread.h>
+#include <pwd.h>
+#include <shadow/subid.h>
+#include <stdlib.h>
+
+#include "abi/terms.h"
+#include "ipc/message.h"
+
+/* Leaves `uid` as it is unless /etc/subuid, or what stands in for that file, delegates the uid. */
+static void find_owner(uid_t *uid)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* libsubid has static state. */
+    uid_t *owners = NULL;
+
+    pthread_mutex_lock(&lock);
+    if (subid_get_uid_owners(*uid, &owners) > 0)
+        *uid = owners[0];
+    pthread_mutex_unlock(&lock);
+    free(owners);
+}
+
+/* `owner` is NULL unless the peer's uid is a subordinate uid. */
+static int read_groups(struct user *user, int socket, gid_t primary, const struct passwd *owner)
+{
+    socklen_t size = 0;
+    int owners_count = 0;
+    gid_t none;
+
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    if (owner)
+        getgrouplist(owner->pw_name, owner->pw_gid, &none, &owners_count);
+    user->gids = malloc(size + (1 + owners_count) * sizeof(gid_t));
+    if (!user->gids)
+        return -ENOMEM;
+    user->gids[0] = primary;
+    user->gid_count = 1;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, user->gids + 1, &size) == 0)
+        user->gid_count += size / sizeof(gid_t);
+    if (owner && getgrouplist(owner->pw_name, owner->pw_gid, user->gids + user->gid_count,
+                              &owners_count) > 0)
+        user->gid_count += owners_count;
+    return 0;
+}
+
+int user_find(struct user *user, int socket, const struct ucred *peer)
+{
+    struct passwd entry, *found;
+    struct reason ignored;
+    char strings[4096];
+    int error = getpwuid_r(peer->uid, &entry, strings, sizeof(strings), &found);
+
+    /* A real user whose uid lies in another user's range keeps an account of their own. */
+    user->uid = peer->uid;
+    if (!found)
+        find_owner(&user->uid);
+    if (user->uid != peer->uid)
+        error = getpwuid_r(user->uid, &entry, strings, sizeof(strings), &found);
+    /* Otherwise a lack of descriptors would put the user in an account named by number. */
+    if (is_shortage(-error))
+        return -error;
+    if (!found || account_name_parse(found->pw_name, user->name, &ignored))
+        snprintf(user->name, sizeof(user->name), "%u", user->uid);
+    return read_groups(user, socket, peer->gid, user->uid != peer->uid ? found : NULL);
+}

@@ -1,0 +1,97 @@
+#include "host/policy/minimums.h"
+
+typedef int visitor(const struct registry *registry, const char *account, void *argument);
+
+static bool reserves(const struct terms *terms)
+{
+    return terms->values[TERM_MIN_RATE];
+}
+
+/* Whether a section before `end`, or an override before `last`, reserves for the account. */
+static bool came_before(const struct registry *registry, const char *account, size_t end,
+                        const struct override *last)
+{
+    const struct account_section *sections = registry->settings->rulebook.sections;
+
+    for (size_t i = 0; i < end; i++) {
+        if (reserves(&sections[i].terms) && strcmp(sections[i].name, account) == 0)
+            return true;
+    }
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (!last || override == last)
+            break;
+        if (reserves(&override->imposed) && strcmp(override->subject.account, account) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_intended(const struct registry *registry, const char *account)
+{
+    return net_find_account(registry->intended, account);
+}
+
+/* Visits once each account that may have a minimum, until a visit fails. */
+static int visit_accounts(const struct registry *registry, visitor *visit, void *argument)
+{
+    const struct rulebook *rulebook = &registry->settings->rulebook;
+    int error = 0;
+
+    for (size_t i = 0; !error && registry->intended && i < registry->intended->account_count; i++)
+        error = visit(registry, registry->intended->accounts[i].name, argument);
+    for (size_t i = 0; !error && i < rulebook->count; i++) {
+        const struct account_section *section = &rulebook->sections[i];
+
+        if (reserves(&section->terms) && !is_intended(registry, section->name) &&
+            !came_before(registry, section->name, i, NULL))
+            error = visit(registry, section->name, argument);
+    }
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (!error && reserves(&override->imposed) &&
+            !is_intended(registry, override->subject.account) &&
+            !came_before(registry, override->subject.account, rulebook->count, override))
+            error = visit(registry, override->subject.account, argument);
+    }
+    return error;
+}
+
+static int add_up(const struct registry *registry, const char *account, void *total_bps)
+{
+    *(uint64_t *)total_bps += registry_reserved_bps(registry, account);
+    return 0;
+}
+
+uint64_t minimums_total_bps(const struct registry *registry)
+{
+    uint64_t total_bps = 0;
+
+    visit_accounts(registry, add_up, &total_bps);
+    return total_bps;
+}
+
+uint64_t minimums_capacity_bps(const struct registry *registry)
+{
+    uint64_t known_bps = settings_slowest_port_bps(registry->settings);
+
+    return known_bps || !registry->engine->port_count ? known_bps
+                                                      : registry->engine->ports[0].capacity_bps;
+}
+
+static int check_account(const struct registry *registry, const char *account, void *reason)
+{
+    struct terms terms = registry_account_terms(registry, account);
+
+    terms.values[TERM_MIN_RATE] = registry_reserved_bps(registry, account);
+    return terms_check_minimum(&terms, account, reason);
+}
+
+int minimums_check(const struct registry *registry, uint64_t former_total_bps,
+                   struct reason *reason)
+{
+    uint64_t total_bps = minimums_total_bps(registry);
+    int error = visit_accounts(registry, check_account, reason);
+
+    if (error || total_bps <= former_total_bps)
+        return error;
+    return terms_check_total(total_bps, minimums_capacity_bps(registry), reason);
+}

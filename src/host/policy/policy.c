@@ -1,0 +1,510 @@
+#include "host/policy/policy.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config/file.h"
+#include "host/policy/journal.h"
+#include "host/policy/minimums.h"
+#include "host/policy/state_file.h"
+#include "sched/shared_limit.h"
+
+#define SYSTEM_STATE_PATH "/var/lib/fairverbs/state.json"
+#define STATE_FILE "state.json"
+/* Of those that users choose. */
+#define MOST_OVERRIDES 4096
+/* A run on a real device outlives the daemon, and has joined the next one by then. */
+#define REJOIN_NS (60 * SECOND)
+
+static struct subject subject_of_device(const char *name)
+{
+    struct subject subject = {0};
+
+    memcpy(subject.device, name, LIMIT_NAME_SIZE);
+    return subject;
+}
+
+static struct qos qos_of(const struct registry *registry, uint32_t port)
+{
+    const struct device_settings *device = &registry->settings->devices[port];
+    struct subject subject = subject_of_device(device->name);
+    struct qos qos = qos_default();
+
+    qos_apply(&qos, &device->qos);
+    qos_apply(&qos, &overrides_find(&registry->overrides, &subject)->qos);
+    return qos;
+}
+
+static int check_qos(const struct registry *registry, struct reason *reason)
+{
+    int error = 0;
+
+    for (uint32_t i = 0; !error && i < registry->engine->port_count; i++) {
+        struct qos qos = qos_of(registry, i);
+
+        error = qos_check(&qos, reason);
+    }
+    return error;
+}
+
+static void arrange_ports(void *argument)
+{
+    struct registry *registry = argument;
+
+    for (uint32_t i = 0; i < registry->engine->port_count; i++) {
+        struct qos qos = qos_of(registry, i);
+
+        port_set_qos(&registry->engine->ports[i], &qos);
+    }
+}
+
+/* A private daemon leaves when it is idle, and its user would not expect it to remember. */
+static void choose_state_path(const struct settings *settings, const struct folder *folder,
+                              char path[PATH_MAX])
+{
+    if (*settings->state_path || settings->idle_exit_ns)
+        memcpy(path, settings->state_path, PATH_MAX);
+    else if (strcmp(folder->path, FOLDER_OF_SYSTEM) == 0)
+        snprintf(path, PATH_MAX, SYSTEM_STATE_PATH);
+    else
+        snprintf(path, PATH_MAX, "%.*s/" STATE_FILE, (int)(PATH_MAX - sizeof("/" STATE_FILE)),
+                 folder->path);
+}
+
+int policy_start(struct policy *policy, struct registry *registry, const struct folder *folder,
+                 struct reason *reason)
+{
+    *policy = (struct policy){
+        .registry = registry, .lock = PTHREAD_MUTEX_INITIALIZER, .started_ns = clock_now_ns()};
+    choose_state_path(registry->settings, folder, policy->state_path);
+
+    int error = cgroups_check_namespace(&registry->settings->rulebook,
+                                        &registry->settings->operators_from, reason);
+    if (!error && *policy->state_path)
+        error = state_file_read(policy->state_path, &registry->overrides, reason);
+    if (error)
+        return error;
+    /* They fitted when they were set, and only a running daemon can change them. */
+    if (minimums_check(registry, 0, reason) || check_qos(registry, reason))
+        log_line("warning: %s", reason->text);
+    engine_call(registry->engine, arrange_ports, registry);
+    return 0;
+}
+
+void policy_stop(struct policy *policy)
+{
+    overrides_free(&policy->registry->overrides);
+}
+
+static void begin_change(struct policy *policy)
+{
+    struct registry *registry = policy->registry;
+
+    pthread_mutex_lock(&policy->lock);
+    pthread_mutex_lock(&registry->lock);
+    list_for_each (override, &registry->overrides, struct override, link) {
+        const struct subject *subject = &override->subject;
+        bool has_ended =
+            subject->run_id && !registry_find(registry, subject->account, "", subject->run_id);
+
+        if (has_ended &&
+            (!override->is_from_file || clock_now_ns() - policy->started_ns > REJOIN_NS))
+            overrides_exchange(&registry->overrides, &(struct override){.subject = *subject});
+    }
+}
+
+static int end_change(struct policy *policy, int error)
+{
+    pthread_mutex_unlock(&policy->registry->lock);
+    pthread_mutex_unlock(&policy->lock);
+    return error;
+}
+
+/* Tenants come and go while the disk is waited for. */
+static int store(struct policy *policy, struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+
+    if (!*policy->state_path)
+        return 0;
+
+    char *contents = state_file_encode(&registry->overrides);
+    if (!contents)
+        return reason_set(reason, -ENOMEM, "the daemon is out of memory");
+    pthread_mutex_unlock(&registry->lock);
+
+    int error = state_file_write(policy->state_path, contents, reason);
+    pthread_mutex_lock(&registry->lock);
+    free(contents);
+    return error;
+}
+
+/* A user's minimums for their tenants divide the account's, and cannot add to it. */
+static int check_chosen(const struct registry *registry, const struct override *override,
+                        struct reason *reason)
+{
+    const char *account = override->subject.account;
+    uint64_t total_bps = overrides_tenant_minimums_bps(&registry->overrides, account, false);
+    uint64_t reserved_bps = registry_reserved_bps(registry, account);
+
+    if (total_bps > reserved_bps)
+        return reason_set(
+            reason, -ERANGE,
+            "its tenants' minimums would add up to %s, and the min-rate of account '%s' is %s",
+            term_format(TERM_MIN_RATE, total_bps).text, account,
+            term_format(TERM_MIN_RATE, reserved_bps).text);
+    return 0;
+}
+
+static int replace_override(struct policy *policy, const struct override *override,
+                            struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+    uint64_t former_total_bps = minimums_total_bps(registry);
+    struct override former = *override;
+
+    former.is_from_file = false;
+    if (overrides_exchange(&registry->overrides, &former))
+        return reason_set(reason, -ENOMEM, "the daemon is out of memory");
+
+    int error = *override->subject.device ? check_qos(registry, reason)
+                                          : minimums_check(registry, former_total_bps, reason);
+    if (!error && override->chosen.values[TERM_MIN_RATE] > former.chosen.values[TERM_MIN_RATE])
+        error = check_chosen(registry, override, reason);
+    if (!error)
+        error = store(policy, reason);
+    if (error)
+        overrides_exchange(&registry->overrides, &former);
+    if (*override->subject.device)
+        engine_call(registry->engine, arrange_ports, registry);
+    else
+        registry_enforce(registry, override->subject.account);
+    return error;
+}
+
+static int refuse_user(const struct caller *caller, const char *what, struct reason *reason)
+{
+    return reason_set(reason, -EPERM, "only root and the daemon's owner may change %s%s", what,
+                      caller_operator_hint(caller));
+}
+
+static void edit(struct terms *terms, const struct terms_request *request)
+{
+    terms_withdraw(terms, request->withdrawn);
+    terms_overlay(terms, &request->terms);
+}
+
+static bool is_sound(const struct terms_request *request, uint32_t term_count)
+{
+    return memchr(request->account, 0, LIMIT_NAME_SIZE) &&
+           memchr(request->tenant, 0, LIMIT_NAME_SIZE) &&
+           terms_are_valid(&request->terms, term_count);
+}
+
+static bool is_known(const struct registry *registry, const char *name)
+{
+    list_for_each (account, &registry->accounts, struct account, link) {
+        if (strcmp(account->name, name) == 0)
+            return true;
+    }
+    return rulebook_knows(&registry->settings->rulebook, name) ||
+           net_find_account(registry->intended, name);
+}
+
+int policy_set_account(struct policy *policy, const struct caller *caller,
+                       const struct request *request, struct reply *reply)
+{
+    struct subject subject = {0};
+
+    if (!is_sound(&request->terms, TERM_COUNT) ||
+        account_name_parse(request->terms.account, subject.account, &reply->reason))
+        return -EINVAL;
+    if (!caller->is_operator)
+        return refuse_user(caller, "an account", &reply->reason);
+    begin_change(policy);
+
+    struct override override = *overrides_find(&policy->registry->overrides, &subject);
+    override.subject = subject;
+    edit(&override.imposed, &request->terms);
+    reply->number = is_known(policy->registry, subject.account);
+
+    int error = replace_override(policy, &override, &reply->reason);
+    if (!error)
+        journal_record_terms(caller, &subject, &request->terms);
+    return end_change(policy, error);
+}
+
+/* The tenants that a name may mean. One in the caller's own account hides the others. */
+struct search {
+    const struct caller *caller;
+    const struct terms_request *request;
+    struct override found;
+    bool is_ambiguous;
+};
+
+static void consider(struct search *search, const struct subject *subject, struct owner owner)
+{
+    const char *home = search->caller->account->name, *wanted = search->request->account;
+    const struct subject *found = &search->found.subject;
+
+    if (strcmp(subject->tenant, search->request->tenant) != 0 ||
+        (*wanted && strcmp(subject->account, wanted) != 0) ||
+        !caller_sees(search->caller, owner, subject->account) ||
+        strcmp(found->account, subject->account) == 0 || strcmp(found->account, home) == 0)
+        return;
+    search->is_ambiguous = *found->account && strcmp(subject->account, home) != 0;
+    search->found = (struct override){.subject = *subject, .owner = owner.uid};
+}
+
+/* It runs, or has an override from when it did. */
+static int find_tenant_override(const struct registry *registry, const struct caller *caller,
+                                const struct terms_request *request, struct override *override,
+                                struct reason *reason)
+{
+    struct search search = {.caller = caller, .request = request};
+
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        struct subject subject = registry_subject_of(tenant);
+
+        consider(&search, &subject, tenant->owner);
+    }
+    list_for_each (each, &registry->overrides, struct override, link)
+        consider(&search, &each->subject, (struct owner){.uid = each->owner});
+    if (!*search.found.subject.tenant)
+        return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs tenant list'",
+                          request->tenant);
+    if (search.is_ambiguous)
+        return reason_set(reason, -EINVAL,
+                          "several accounts have a tenant '%s'; say which with --account",
+                          request->tenant);
+    *override = *overrides_find(&registry->overrides, &search.found.subject);
+    override->subject = search.found.subject;
+    override->owner = search.found.owner;
+    return 0;
+}
+
+static int check_user_may(const struct registry *registry, const struct override *override,
+                          const struct terms *asked, struct reason *reason)
+{
+    struct terms imposed = override->imposed;
+    uint64_t pinned =
+        registry_account_terms(registry, override->subject.account).values[TERM_CLASS];
+    uint64_t own = 1, all = 1;
+
+    if (pinned && !terms_give(&imposed, TERM_CLASS))
+        terms_set(&imposed, TERM_CLASS, pinned);
+    for (enum term term = 0; term < TENANT_TERM_COUNT; term++) {
+        bool lowers = term_is_cap(term) &&
+                      stricter(asked->values[term], imposed.values[term]) == asked->values[term];
+
+        if (terms_give(asked, term) && terms_give(&imposed, term) && !lowers)
+            return reason_set(reason, -EPERM, "the operator has set the %s of '%s' to %s",
+                              term_specs[term].key, override->subject.tenant,
+                              term_format(term, imposed.values[term]).text);
+    }
+    list_for_each (each, &registry->overrides, struct override, link) {
+        all += each->chosen.given != 0;
+        own +=
+            each->chosen.given && (each->owner == override->owner ||
+                                   strcmp(each->subject.account, override->subject.account) == 0);
+    }
+    if (asked->given && !override->chosen.given && !shared_limit_admits(own, all, MOST_OVERRIDES))
+        return reason_set(reason, -ENOSPC,
+                          "you have set too many tenants; put some back to their defaults");
+    return 0;
+}
+
+/* An operator's word on a tenant of their own replaces its flags, as any owner's does. */
+static void edit_tenant(struct override *override, const struct caller *caller,
+                        const struct terms_request *request)
+{
+    struct terms_request chosen = *request, imposed = *request;
+    uint64_t all = request->withdrawn | request->terms.given;
+    uint64_t to_impose = !caller->is_operator                   ? 0
+                         : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
+                                                                : all;
+
+    terms_withdraw(&chosen.terms, to_impose);
+    terms_withdraw(&imposed.terms, ~to_impose);
+    imposed.withdrawn = caller->is_operator ? all : 0;
+    edit(&override->chosen, &chosen);
+    edit(&override->imposed, &imposed);
+}
+
+static int set_in_override(struct policy *policy, const struct caller *caller,
+                           struct override *override, const struct terms_request *request,
+                           struct reason *reason)
+{
+    edit_tenant(override, caller, request);
+
+    struct terms terms = override_tenant_terms(override, &override->chosen);
+    int error = terms_check_minimum(&terms, override->subject.tenant, reason);
+    return error ? error : replace_override(policy, override, reason);
+}
+
+static int set_tenant(struct policy *policy, const struct caller *caller,
+                      const struct terms_request *request, struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+    struct override override = {0};
+    int error = find_tenant_override(registry, caller, request, &override, reason);
+
+    if (!error && !caller->is_operator)
+        error = check_user_may(registry, &override, &request->terms, reason);
+    if (!error && caller->owner.container && request->terms.values[TERM_MIN_RATE])
+        error = reason_set(reason, -EPERM, "a min-rate can be set only from outside containers");
+    if (!error && !caller->owner.container)
+        error = set_in_override(policy, caller, &override, request, reason);
+    if (error)
+        return error;
+    journal_record_terms(caller, &override.subject, request);
+
+    struct tenant *tenant = registry_find(registry, override.subject.account,
+                                          override.subject.tenant, override.subject.run_id);
+    if (tenant && caller->owner.uid == override.owner) {
+        if (caller->owner.container)
+            edit(&tenant->chosen_in_container, request);
+        else
+            terms_withdraw(&tenant->chosen_in_container, request->withdrawn | request->terms.given);
+        tenant->newer_flags &= ~request->terms.given;
+        registry_enforce(registry, override.subject.account);
+    }
+    return 0;
+}
+
+int policy_set_tenant(struct policy *policy, const struct caller *caller,
+                      const struct request *request, struct reply *reply)
+{
+    if (!is_sound(&request->terms, TENANT_TERM_COUNT) || !*request->terms.tenant)
+        return -EINVAL;
+    begin_change(policy);
+    return end_change(policy, set_tenant(policy, caller, &request->terms, &reply->reason));
+}
+
+int policy_qos(struct policy *policy, const struct caller *caller, const struct request *request,
+               struct reply *reply)
+{
+    struct registry *registry = policy->registry;
+    const struct qos_request *asked = &request->qos;
+    bool changes = asked->edit.given || asked->resets;
+
+    if (request->handle >= registry->engine->port_count)
+        return -ENODEV;
+    if (!qos_edit_is_valid(&asked->edit))
+        return -EINVAL;
+    if (changes && !caller->is_operator)
+        return refuse_user(caller, "traffic classes", &reply->reason);
+    begin_change(policy);
+
+    struct override override = {
+        .subject = subject_of_device(registry->settings->devices[request->handle].name)};
+    if (!asked->resets)
+        override.qos = overrides_find(&registry->overrides, &override.subject)->qos;
+    qos_edit_extend(&override.qos, &asked->edit);
+
+    struct qos qos = qos_of(registry, request->handle);
+    qos_apply(&qos, &asked->edit);
+
+    int error = changes && !asked->resets ? qos_check_edit(&qos, &asked->edit, &reply->reason) : 0;
+    if (!error && changes)
+        error = replace_override(policy, &override, &reply->reason);
+    if (!error && changes)
+        journal_record_qos(caller, override.subject.device, asked);
+    if (!error)
+        reply->qos = qos_of(registry, request->handle);
+    return end_change(policy, error);
+}
+
+/* Swaps what a reload may change. A device that the file does not name has no edit. */
+static void exchange_rules(struct settings *running, struct settings *fresh)
+{
+    struct rulebook rulebook = running->rulebook;
+
+    running->rulebook = fresh->rulebook;
+    fresh->rulebook = rulebook;
+    for (uint32_t i = 0; i < running->device_count; i++) {
+        struct reason ignored;
+        struct device_settings *theirs =
+            settings_get_device(fresh, running->devices[i].name, &ignored);
+
+        if (theirs) {
+            struct qos_edit qos = running->devices[i].qos;
+
+            running->devices[i].qos = theirs->qos;
+            theirs->qos = qos;
+        }
+    }
+}
+
+static int adopt(struct policy *policy, struct settings *fresh, struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+    uint64_t former_total_bps = minimums_total_bps(registry);
+    struct reason cause;
+    uint64_t capacity_bps = minimums_capacity_bps(registry);
+    int error = config_file_check_minimums(
+        fresh, capacity_bps ? max_u64(capacity_bps, former_total_bps) : 0, reason);
+
+    if (!error)
+        error =
+            cgroups_check_namespace(&fresh->rulebook, &registry->settings->operators_from, reason);
+    if (error)
+        return error;
+    rulebook_inherit_matches(&fresh->rulebook, &registry->settings->rulebook);
+    exchange_rules(registry->settings, fresh);
+    if (minimums_check(registry, former_total_bps, &cause) || check_qos(registry, &cause)) {
+        exchange_rules(registry->settings, fresh);
+        return reason_set(reason, -ERANGE, "%.100s: with what commands have set, %s",
+                          fresh->file_path, cause.text);
+    }
+    engine_call(registry->engine, arrange_ports, registry);
+    registry_enforce(registry, NULL);
+    return 0;
+}
+
+int policy_reload(struct policy *policy, struct reason *reason)
+{
+    const struct settings *running = policy->registry->settings;
+    struct settings fresh;
+
+    if (!running->file_path)
+        return reason_set(reason, -ENOENT, "the daemon was started with no --config");
+
+    int error = config_file_read(running->file_path, &fresh, reason);
+    if (!error) {
+        begin_change(policy);
+        error = end_change(policy, adopt(policy, &fresh, reason));
+    }
+    if (!error && fresh.fixed_digest != running->fixed_digest)
+        log_line("what has changed of [daemon] and the devices, but for traffic classes, waits for "
+                 "a restart");
+    rulebook_free(&fresh.rulebook);
+    return error;
+}
+
+int policy_check_intended(struct policy *policy, const struct net_table *table,
+                          struct reason *reason)
+{
+    struct registry *registry = policy->registry;
+
+    if (!table->account_count)
+        return 0;
+    begin_change(policy);
+
+    const struct net_table *running = registry->intended;
+    uint64_t former_total_bps = minimums_total_bps(registry);
+    registry->intended = table;
+
+    int error = minimums_check(registry, former_total_bps, reason);
+    registry->intended = running;
+    return end_change(policy, error);
+}
+
+void policy_adopt_intended(struct policy *policy, const struct net_table *table)
+{
+    begin_change(policy);
+    policy->registry->intended = table;
+    registry_enforce(policy->registry, NULL);
+    end_change(policy, 0);
+}

@@ -1,0 +1,446 @@
+#include "host/policy/registry.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/nic/link.h"
+#include "host/nic/memory.h"
+
+static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
+
+void registry_init(struct registry *registry, struct engine *engine, struct settings *settings)
+{
+    *registry = (struct registry){
+        .engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .settings = settings};
+    ports_init(&registry->ports, engine, settings);
+    ledger_init(&registry->ledger);
+    for (uint32_t i = 0; i < engine->link_count; i++)
+        engine->links[i]->most_paths = registry->ledger.most_paths / engine->link_count;
+    list_init(&registry->overrides);
+    list_init(&registry->accounts);
+    list_init(&registry->tenants);
+}
+
+static struct subject subject_of_account(const char *name)
+{
+    struct subject subject = {0};
+
+    snprintf(subject.account, sizeof(subject.account), "%s", name);
+    return subject;
+}
+
+struct subject registry_subject_of(const struct tenant *tenant)
+{
+    struct subject subject = subject_of_account(tenant->account->name);
+
+    memcpy(subject.tenant, tenant->name, sizeof(subject.tenant));
+    subject.run_id = tenant->run_id;
+    return subject;
+}
+
+struct terms registry_account_terms(const struct registry *registry, const char *name)
+{
+    struct subject subject = subject_of_account(name);
+    struct terms terms = rulebook_terms(&registry->settings->rulebook, name);
+    const struct net_account *intended = net_find_account(registry->intended, name);
+
+    if (intended)
+        terms_overlay(&terms, &intended->terms);
+    terms_overlay(&terms, &overrides_find(&registry->overrides, &subject)->imposed);
+    return terms;
+}
+
+uint64_t registry_reserved_bps(const struct registry *registry, const char *account)
+{
+    return max_u64(registry_account_terms(registry, account).values[TERM_MIN_RATE],
+                   overrides_tenant_minimums_bps(&registry->overrides, account, true));
+}
+
+static void review_account(struct registry *registry, struct account *account)
+{
+    account->terms = registry_account_terms(registry, account->name);
+    terms_set(&account->terms, TERM_MIN_RATE, registry_reserved_bps(registry, account->name));
+    ledger_set_terms(&registry->ledger, &account->account_usage, &account->terms);
+}
+
+/*
+ * Tenants of several containers may ask for one name. What an operator has imposed on that name
+ * binds each of those tenants, except for the minimum, which is reserved only once.
+ */
+static struct override override_for(const struct registry *registry, const struct tenant *tenant)
+{
+    struct subject subject = registry_subject_of(tenant);
+    struct override override = *overrides_find(&registry->overrides, &subject);
+
+    if (!tenant->run_id && strcmp(tenant->name, tenant->asked_name) != 0) {
+        memcpy(subject.tenant, tenant->asked_name, sizeof(subject.tenant));
+
+        struct terms imposed = overrides_find(&registry->overrides, &subject)->imposed;
+        terms_withdraw(&imposed, 1U << TERM_MIN_RATE);
+        terms_overlay(&imposed, &override.imposed);
+        override.imposed = imposed;
+    }
+    return override;
+}
+
+/* Returns whether its terms have changed. */
+static bool review_tenant(const struct registry *registry, struct tenant *tenant)
+{
+    struct override override = override_for(registry, tenant);
+    struct terms own = tenant->flags, chosen = override.chosen, former = tenant->terms;
+    uint64_t pinned = tenant->account->terms.values[TERM_CLASS];
+
+    terms_overlay(&chosen, &tenant->chosen_in_container);
+    terms_withdraw(&chosen, tenant->newer_flags);
+    terms_overlay(&own, &chosen);
+    if (pinned)
+        terms_set(&own, TERM_CLASS, pinned);
+    tenant->terms = override_tenant_terms(&override, &own);
+    return memcmp(&former, &tenant->terms, sizeof(former)) != 0;
+}
+
+struct account *registry_hold_account(struct registry *registry, const char *name)
+{
+    struct engine *engine = registry->engine;
+
+    list_for_each (account, &registry->accounts, struct account, link) {
+        if (strcmp(account->name, name) == 0) {
+            account->users++;
+            return account;
+        }
+    }
+
+    struct account *account =
+        calloc(1, sizeof(*account) + engine->port_count * sizeof(*account->ports));
+    if (!account)
+        return NULL;
+    account->id = ++registry->accounts_made;
+    account->users = 1;
+    snprintf(account->name, sizeof(account->name), "%s", name);
+    review_account(registry, account);
+    for (uint32_t i = 0; i < engine->port_count; i++)
+        port_account_init(&account->ports[i], &engine->ports[i]);
+    list_append(&registry->accounts, &account->link);
+    return account;
+}
+
+void registry_release_account(struct registry *registry, struct account *account)
+{
+    pthread_mutex_lock(&registry->lock);
+    if (--account->users == 0) {
+        list_remove(&account->link);
+        free(account);
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
+                             uint64_t run_id)
+{
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if ((run_id ? tenant->run_id == run_id : strcmp(tenant->name, name) == 0) &&
+            strcmp(tenant->account->name, account) == 0)
+            return tenant;
+    }
+    return NULL;
+}
+
+/* A run's id is random and so cannot be guessed, but a name holds only within one container. */
+struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
+                                 const char *name, uint64_t run_id)
+{
+    if (run_id)
+        return registry_find(registry, caller->account->name, name, run_id);
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (tenant->account == caller->account &&
+            tenant->owner.container == caller->owner.container &&
+            (strcmp(tenant->name, name) == 0 ||
+             (!tenant->run_id && strcmp(tenant->asked_name, name) == 0)))
+            return tenant;
+    }
+    return NULL;
+}
+
+/* A second run of a command is NAME.ID, since the id is unique and takes no search to find. */
+static void name_tenant(struct registry *registry, struct tenant *tenant, const char *wanted)
+{
+    snprintf(tenant->name, sizeof(tenant->name), "%s", wanted);
+    for (uint64_t number = tenant->id;
+         registry_find(registry, tenant->account->name, tenant->name, 0); number++) {
+        char suffix[24];
+        size_t room = sizeof(tenant->name) - 1 - sprintf(suffix, ".%lu", number);
+        size_t kept = min_u64(strlen(wanted), room);
+
+        while ((wanted[kept] & 0xc0) == 0x80) /* Cut between characters. */
+            kept--;
+        memcpy(tenant->name + kept, suffix, strlen(suffix) + 1);
+    }
+}
+
+static struct tenant *make_tenant(struct registry *registry, const struct caller *caller,
+                                  const struct tenant_spec *spec)
+{
+    struct engine *engine = registry->engine;
+    struct account *account = caller->account;
+    struct tenant *tenant =
+        calloc(1, sizeof(*tenant) + engine->port_count * sizeof(*tenant->ports));
+
+    if (!tenant)
+        return NULL;
+    tenant->id = ++registry->tenants_made;
+    tenant->account = account;
+    tenant->run_id = spec->run_id;
+    tenant->owner = caller->owner;
+    memcpy(tenant->asked_name, spec->name, sizeof(tenant->asked_name));
+    name_tenant(registry, tenant, spec->name);
+    for (uint32_t i = 0; i < engine->port_count; i++) {
+        port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->ports[i], tenant->name);
+        tenant->ports[i].owner = caller->owner;
+    }
+    account->tenants++;
+    list_append(&registry->tenants, &tenant->link);
+    return tenant;
+}
+
+/* What the engine's thread is asked to do something to, while the caller holds the lock. */
+struct change {
+    struct registry *registry;
+    struct tenant *tenant;
+    const char *account; /* For new terms, with no tenant: all of this one, or with NULL of any. */
+                         /* For a new gate. */
+    uint32_t port;
+    struct gate *gate;
+    struct gate_page *page;
+    pid_t pid;
+    struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
+};
+
+static struct share_config allot(const struct terms *terms)
+{
+    return (struct share_config){
+        terms_weight(terms),
+        terms->values[TERM_MIN_RATE],
+        {terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]}};
+}
+
+static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
+{
+    struct governor_tenant *governed = &gated->governed;
+
+    governed->account = tenant->account->id;
+    governed->own = allot(&tenant->terms);
+    governed->of_account = allot(&tenant->account->terms);
+    governed->classifier.pinned = tenant->terms.values[TERM_CLASS];
+    governed->chunk_bytes = tenant->limits.chunk_bytes;
+    governed->bytes_per_wait = tenant->limits.bytes_per_wait;
+    gated_tenant_publish(gated, &tenant->account->terms);
+}
+
+static bool is_of(const struct account *account, const char *name)
+{
+    return !name || strcmp(account->name, name) == 0;
+}
+
+static void spread_terms(void *argument)
+{
+    const struct change *change = argument;
+    struct registry *registry = change->registry;
+    struct engine *engine = registry->engine;
+    uint64_t gated_ports = 0;
+
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (change->tenant ? tenant != change->tenant : !is_of(tenant->account, change->account))
+            continue;
+        for (uint32_t i = 0; i < engine->port_count; i++) {
+            port_account_set_terms(&tenant->account->ports[i], &engine->ports[i],
+                                   &tenant->account->terms);
+            port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
+        }
+        for (uint32_t i = 0; i < registry->ports.count; i++) {
+            if (tenant->gated[i]) {
+                tell_gates(tenant, tenant->gated[i]);
+                gated_ports |= UINT64_C(1) << i;
+            }
+        }
+    }
+    for (; gated_ports; gated_ports &= gated_ports - 1)
+        gated_port_govern(&registry->ports.all[__builtin_ctzll(gated_ports)]);
+}
+
+void registry_enforce(struct registry *registry, const char *name)
+{
+    list_for_each (account, &registry->accounts, struct account, link) {
+        if (is_of(account, name))
+            review_account(registry, account);
+    }
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (is_of(tenant->account, name))
+            review_tenant(registry, tenant);
+    }
+    engine_call(registry->engine, spread_terms,
+                &(struct change){.registry = registry, .account = name});
+}
+
+static void apply_spec(struct registry *registry, struct tenant *tenant,
+                       const struct tenant_spec *spec, bool starts_run)
+{
+    struct tenant_limits before = tenant->limits;
+    struct terms flags = {0};
+
+    tenant_limits_replace(&tenant->limits, &spec->limits);
+    tenant_limits_tighten(&tenant->limits, &spec->ceilings);
+    if (spec->weight)
+        terms_set(&flags, TERM_WEIGHT, spec->weight);
+    if (spec->pinned_class != CLASS_IDLE)
+        terms_set(&flags, TERM_CLASS, spec->pinned_class);
+    if (spec->limits.max_rate_bps || spec->ceilings.max_rate_bps)
+        terms_set(&flags, TERM_MAX_RATE, tenant->limits.max_rate_bps);
+    terms_overlay(&tenant->flags, &flags);
+    if (starts_run)
+        tenant->newer_flags |= flags.given;
+    if (review_tenant(registry, tenant) || tenant->members == 1 ||
+        memcmp(&before, &tenant->limits, sizeof(before)) != 0)
+        engine_call(registry->engine, spread_terms,
+                    &(struct change){.registry = registry, .tenant = tenant});
+}
+
+static void end_captures(void *argument)
+{
+    const struct change *change = argument;
+
+    for (uint32_t i = 0; i < change->registry->engine->port_count; i++)
+        change->tenant->ports[i].owner.uid = OWNER_NOBODY;
+}
+
+struct tenant *registry_join(struct registry *registry, const struct caller *caller,
+                             const struct tenant_spec *spec, bool starts_run)
+{
+    pthread_mutex_lock(&registry->lock);
+
+    struct tenant *tenant = registry_find_own(registry, caller, spec->name, spec->run_id);
+    if (!tenant)
+        tenant = make_tenant(registry, caller, spec);
+    if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
+        tenant->has_other_users = true;
+        engine_call(registry->engine, end_captures,
+                    &(struct change){.registry = registry, .tenant = tenant});
+    }
+    if (tenant) {
+        tenant->members++;
+        apply_spec(registry, tenant, spec, starts_run);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return tenant;
+}
+
+static void describe_on_engine(struct port_tenant *tenant, struct tenant_status *row)
+{
+    port_tenant_count_held(tenant);
+    row->class = classifier_class(&tenant->classifier, tenant->port->engine->now_ns);
+    row->contexts = tenant->held.contexts;
+    row->qps = tenant->held.qps;
+    row->cqs = tenant->held.cqs;
+    row->mrs = tenant->held.mrs;
+    row->registered_bytes = tenant->held.registered_bytes;
+    row->moved_bytes = tenant->held.moved_bytes;
+    row->counters = tenant->counters;
+    row->latencies = tenant->latencies;
+    list_for_each (context, &tenant->contexts, struct context, tenant_link) {
+        latencies_add(&row->latencies, &context->page->latencies);
+        memory_describe_paths(context, row);
+    }
+}
+
+void registry_describe(const struct registry *registry, struct tenant *tenant,
+                       struct tenant_status *row, struct tenant_counters *total)
+{
+    bool is_software = row->port < registry->engine->port_count;
+
+    if (is_software)
+        describe_on_engine(&tenant->ports[row->port], row);
+    if (tenant->gated[row->port])
+        gated_tenant_describe(tenant->gated[row->port], registry->engine->now_ns, row);
+    counters_add(total, is_software ? &tenant->ports[row->port].counters : &row->counters);
+}
+
+static void leave_ports(void *argument)
+{
+    const struct change *change = argument;
+    struct tenant *tenant = change->tenant;
+
+    tenant->account->used_ports |= tenant->used_ports;
+    for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
+        struct tenant_status row = {.port = __builtin_ctzll(ports)};
+
+        registry_describe(change->registry, tenant, &row, &change->registry->departed[row.port]);
+        counters_add(&tenant->account->departed[row.port], &row.counters);
+        if (tenant->gated[row.port])
+            gated_tenant_remove(tenant->gated[row.port]);
+    }
+}
+
+void registry_leave(struct registry *registry, struct tenant *tenant)
+{
+    if (!tenant)
+        return;
+    pthread_mutex_lock(&registry->lock);
+    if (--tenant->members == 0) {
+        if (tenant->used_ports)
+            engine_call(registry->engine, leave_ports,
+                        &(struct change){.registry = registry, .tenant = tenant});
+        for (uint32_t i = 0; i < LIMIT_PORTS; i++)
+            free(tenant->gated[i]);
+        list_remove(&tenant->link);
+        tenant->account->tenants--;
+        free(tenant);
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port)
+{
+    pthread_mutex_lock(&registry->lock);
+    tenant->used_ports |= UINT64_C(1) << port;
+    pthread_mutex_unlock(&registry->lock);
+}
+
+static void link_gate(void *argument)
+{
+    const struct change *change = argument;
+    struct tenant *tenant = change->tenant;
+    uint32_t port = change->port;
+
+    if (change->first) {
+        gated_tenant_add(change->first, &change->registry->ports.all[port]);
+        if (port < change->registry->engine->port_count)
+            change->first->ungated_requests = tenant->ports[port].counters.requests;
+    }
+    gate_add(change->gate, tenant->gated[port], change->page, change->pid);
+    tell_gates(tenant, tenant->gated[port]);
+    gated_port_govern(tenant->gated[port]->port);
+}
+
+int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
+                      struct gate *gate, struct gate_page *page, pid_t pid)
+{
+    struct change change = {.registry = registry,
+                            .tenant = tenant,
+                            .port = port,
+                            .gate = gate,
+                            .page = page,
+                            .pid = pid};
+
+    pthread_mutex_lock(&registry->lock);
+    if (!tenant->gated[port])
+        tenant->gated[port] = change.first = malloc(sizeof(*change.first));
+
+    int error = tenant->gated[port] ? 0 : -ENOMEM;
+    if (!error) {
+        tenant->used_ports |= UINT64_C(1) << port;
+        engine_call(registry->engine, link_gate, &change);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return error;
+}

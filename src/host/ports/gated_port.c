@@ -1,0 +1,170 @@
+#include "host/ports/gated_port.h"
+
+#include <assert.h>
+
+static_assert(offsetof(struct gate_policy, epoch) == 0, "publish() stores it last");
+static_assert(offsetof(struct gate_report, epoch) == 0, "copy_report() loads it first");
+
+/* By words, since memcpy() does not promise to leave one whole. */
+static void copy_report(struct gate_report *copy, const struct gate_page *page)
+{
+    const _Atomic uint64_t *words = (const _Atomic uint64_t *)&page->report;
+
+    for (size_t i = 0; i < sizeof(*copy) / sizeof(*words); i++) {
+        uint64_t word = atomic_load_explicit(&words[i], memory_order_acquire);
+
+        memcpy((char *)copy + i * sizeof(word), &word, sizeof(word));
+    }
+}
+
+/* By words, the first one last. */
+static void publish(void *shared, const void *value, size_t size)
+{
+    _Atomic uint64_t *words = shared;
+
+    for (size_t i = size / sizeof(*words); i-- > 0;)
+        atomic_store_explicit(&words[i], ((const uint64_t *)value)[i], memory_order_release);
+}
+
+void gated_port_govern(struct gated_port *port)
+{
+    struct engine *engine = port->engine;
+    uint64_t now_ns = clock_now_ns();
+
+    port->governor.has_remote_neighbour = false;
+    list_for_each (gate, &port->gates, struct gate, port_link) {
+        copy_report(&gate->governed.report, gate->page);
+        port->governor.has_remote_neighbour |=
+            port->description.is_real && gate->governed.report.live_qps &&
+            gid_filters_meet(port->sensitive_peers, &gate->page->peers);
+        if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
+            gate->tenant->departed.held_ns += now_ns - port->governed_ns;
+            gate->tenant->held_until_ns = now_ns;
+        }
+    }
+    port->governed_ns = now_ns;
+
+    uint64_t next_ns = governor_run(&port->governor, now_ns);
+    list_for_each (gate, &port->gates, struct gate, port_link)
+        publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
+    if (next_ns == NEVER)
+        timer_cancel(&engine->lax_timers, &port->next_epoch);
+    else
+        timer_set(&engine->lax_timers, &port->next_epoch, next_ns);
+}
+
+static void start_epoch(struct timer *timer)
+{
+    gated_port_govern(container_of(timer, struct gated_port, next_epoch));
+}
+
+void gated_port_init(struct gated_port *port, struct engine *engine,
+                     const struct port_status *description, struct governor_settings settings,
+                     const struct gid_filter *sensitive_peers)
+{
+    static const enum shaping shapings[ISOLATION_COUNT] = {
+        [ISOLATION_ENGINE] = SHAPING_NONE,
+        [ISOLATION_PREEMPT] = SHAPING_PREEMPT,
+        [ISOLATION_WINDOW] = SHAPING_WINDOW,
+        [ISOLATION_OFF] = SHAPING_NONE,
+    };
+
+    *port = (struct gated_port){.description = *description,
+                                .engine = engine,
+                                .sensitive_peers = sensitive_peers,
+                                .next_epoch.fire = start_epoch};
+    settings.shaping = shapings[description->isolation];
+    settings.link_rate_bps = description->link_rate_bps;
+    governor_init(&port->governor, &settings);
+    list_init(&port->gates);
+}
+
+void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port)
+{
+    *tenant = (struct gated_tenant){.port = port};
+    list_init(&tenant->gates);
+    governor_add_tenant(&port->governor, &tenant->governed);
+}
+
+void gated_tenant_remove(struct gated_tenant *tenant)
+{
+    governor_remove_tenant(&tenant->port->governor, &tenant->governed);
+}
+
+/* Adds the gate's counters as they are now, which may be long after an epoch. Returns its QPs. */
+static uint64_t count_gate(const struct gate *gate, struct tenant_counters *sum)
+{
+    struct gate_report report;
+
+    copy_report(&report, gate->page);
+
+    struct tenant_counters own = {
+        .requests = report.requests,
+        .request_bytes = report.posted_bytes,
+        .read_bytes = report.read_bytes,
+        .error_completions = report.error_completions,
+        .split_requests = report.split_requests,
+        .wait_requests = report.wait_requests,
+        .paused_qps = report.paused_qps,
+    };
+    counters_subtract(&own, &gate->inherited);
+    counters_add(sum, &own);
+    return report.live_qps;
+}
+
+void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
+                           struct tenant_status *row)
+{
+    struct tenant_counters sum = tenant->departed;
+
+    /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
+    row->qps = 0;
+    row->latencies = tenant->latencies;
+    list_for_each (gate, &tenant->gates, struct gate, tenant_link) {
+        row->qps += count_gate(gate, &sum);
+        latencies_add(&row->latencies, &gate->page->latencies);
+    }
+    row->class = classifier_class(&tenant->governed.classifier, now_ns);
+    if (tenant->port->description.is_real) {
+        row->counters = sum;
+        return;
+    }
+    row->counters.requests = tenant->ungated_requests + sum.requests;
+    row->counters.split_requests = sum.split_requests;
+    row->counters.wait_requests = sum.wait_requests;
+    row->counters.paused_qps = sum.paused_qps;
+    row->counters.held_ns = sum.held_ns;
+    row->counters.capped_ns = 0;
+}
+
+void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms)
+{
+    list_for_each (gate, &tenant->gates, struct gate, tenant_link)
+        publish(&gate->page->account, terms, sizeof(*terms));
+}
+
+void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page, pid_t pid)
+{
+    struct tenant_counters inherited = {0};
+
+    *gate = (struct gate){.tenant = tenant, .page = page, .pid = pid};
+    count_gate(gate, &inherited);
+    gate->inherited = inherited;
+    if (list_is_empty(&tenant->port->gates))
+        tenant->port->governed_ns = clock_now_ns();
+    list_append(&tenant->gates, &gate->tenant_link);
+    list_append(&tenant->port->gates, &gate->port_link);
+    governor_add_gate(&tenant->governed, &gate->governed);
+}
+
+void gate_remove(struct gate *gate)
+{
+    struct gated_tenant *tenant = gate->tenant;
+
+    count_gate(gate, &tenant->departed);
+    latencies_add(&tenant->latencies, &gate->page->latencies);
+    list_remove(&gate->tenant_link);
+    list_remove(&gate->port_link);
+    governor_remove_gate(&tenant->governed, &gate->governed);
+    gated_port_govern(tenant->port);
+}

@@ -1,0 +1,103 @@
+#include "host/ports/ports.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "host/ports/sysfs_tree.h"
+#include "sysfs/devices.h"
+
+#define SOFTWARE_PORT_NUMBER 1
+
+static int add_port(struct ports *ports, const char *device, struct port_status description)
+{
+    snprintf(description.device, sizeof(description.device), "%s", device);
+    gated_port_init(&ports->all[ports->count], ports->engine, &description,
+                    ports->settings->governor, &ports->sensitive_peers);
+    return (int)ports->count++;
+}
+
+void ports_init(struct ports *ports, struct engine *engine, const struct settings *settings)
+{
+    *ports =
+        (struct ports){.engine = engine, .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (uint32_t i = 0; i < engine->port_count; i++) {
+        const struct device_description *device = &engine->ports[i].description;
+
+        add_port(ports, device->name,
+                 (struct port_status){.number = SOFTWARE_PORT_NUMBER,
+                                      .link_rate_bps = device->link_rate_bps,
+                                      .isolation = device->isolation});
+    }
+}
+
+bool ports_offer_software(struct ports *ports)
+{
+    if (!ports->engine->port_count)
+        return false;
+    if (!ports->settings->has_no_device_choice)
+        return true;
+    pthread_mutex_lock(&ports->lock);
+    if (!ports->is_fv0_withdrawn && real_devices_exist()) {
+        ports->is_fv0_withdrawn = true;
+        sysfs_tree_remove(ports->folder);
+        log_line("a real device has appeared, so programs no longer find " DEVICE_USUAL_NAME
+                 "; to have both, start the daemon with --device " DEVICE_USUAL_NAME);
+    }
+
+    bool is_offered = !ports->is_fv0_withdrawn;
+    pthread_mutex_unlock(&ports->lock);
+    return is_offered;
+}
+
+static int find_port(const struct ports *ports, const struct gate_request *wanted)
+{
+    for (uint32_t i = 0; i < ports->count; i++) {
+        const struct port_status *port = &ports->all[i].description;
+
+        if (strcmp(port->device, wanted->device) == 0 && port->number == wanted->port_number &&
+            !port->is_real == !wanted->is_real)
+            return (int)i;
+    }
+    return -ENODEV;
+}
+
+enum isolation ports_real_isolation(const struct ports *ports)
+{
+    return ports->settings->isolation == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW;
+}
+
+static int add_real_port(struct ports *ports, const struct gate_request *wanted,
+                         struct reason *reason)
+{
+    enum isolation asked = ports->settings->isolation;
+
+    if (!wanted->is_real || !real_port_exists(wanted->device, wanted->port_number))
+        return reason_set(reason, -ENODEV, "the daemon sees no port %u of a device %s",
+                          wanted->port_number, wanted->device);
+    if (ports->count == LIMIT_PORTS)
+        return reason_set(reason, -ENOSPC, "the daemon already has its limit of %d ports",
+                          LIMIT_PORTS);
+    if (asked == ISOLATION_ENGINE || asked == ISOLATION_PREEMPT)
+        log_line("%s port %u: using isolation window, since only software devices have %s",
+                 wanted->device, wanted->port_number, isolation_name(asked));
+    return add_port(ports, wanted->device,
+                    (struct port_status){
+                        .number = wanted->port_number,
+                        .is_real = true,
+                        .isolation = ports_real_isolation(ports),
+                    });
+}
+
+int ports_get(struct ports *ports, const struct gate_request *wanted, struct reason *reason)
+{
+    if (!device_name_is_valid(wanted->device))
+        return reason_set(reason, -EINVAL,
+                          "a device's name must be letters, digits, '_', '-' and '.'");
+    pthread_mutex_lock(&ports->lock);
+
+    int index = find_port(ports, wanted);
+    if (index < 0)
+        index = add_real_port(ports, wanted, reason);
+    pthread_mutex_unlock(&ports->lock);
+    return index;
+}

@@ -1,0 +1,212 @@
+#include "host/ports/sysfs_tree.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sysfs/devices.h"
+#include "sysfs/sysfs.h"
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define TEXT_SIZE 256
+
+/* Adds entries to one folder at a time. After the first error it does nothing. */
+struct writer {
+    int root;
+    int folder;
+    int error;
+};
+
+static void check(struct writer *writer, int result)
+{
+    if (result < 0 && !writer->error)
+        writer->error = -errno;
+}
+
+/* Makes the folder `parent`/`child`, where `parent` is absolute, and goes there. */
+static void enter(struct writer *writer, const char *parent, const char *child)
+{
+    char path[TEXT_SIZE];
+
+    if (writer->error)
+        return;
+    snprintf(path, sizeof(path), ".%s/%s/", parent, child);
+    for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdirat(writer->root, path, 0755);
+        *slash = '/';
+    }
+    if (writer->folder >= 0)
+        close(writer->folder);
+    writer->folder = openat(writer->root, path, FOLDER_FLAGS);
+    check(writer, writer->folder);
+}
+
+static void add_file(struct writer *writer, const char *name, const char *line)
+{
+    if (writer->error)
+        return;
+
+    int fd = openat(writer->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    check(writer, fd);
+    if (fd < 0)
+        return;
+    check(writer, dprintf(fd, "%s\n", line));
+    close(fd);
+}
+
+static void add_link(struct writer *writer, const char *name, const char *target)
+{
+    if (!writer->error)
+        check(writer, symlinkat(target, writer->folder, name));
+}
+
+static void add_identifier(struct writer *writer, const char *name, const void *value, size_t size)
+{
+    char text[TEXT_SIZE];
+
+    sysfs_format_identifier(value, size, text);
+    add_file(writer, name, text);
+}
+
+static void add_gids(struct writer *writer, const char *home,
+                     const struct device_description *device)
+{
+    for (uint32_t i = 0; i < LIMIT_GIDS; i++) {
+        char name[16];
+
+        snprintf(name, sizeof(name), "%u", i);
+        enter(writer, home, SYSFS_PORT "/gids");
+        add_identifier(writer, name, &device->gids[i], sizeof(device->gids[i]));
+        if (i >= device->gid_count)
+            continue;
+        enter(writer, home, SYSFS_PORT "/gid_attrs/ndevs");
+        add_file(writer, name, device->interface);
+        enter(writer, home, SYSFS_PORT "/gid_attrs/types");
+        add_file(writer, name, "RoCE v2");
+    }
+}
+
+static void add_port(struct writer *writer, const char *home,
+                     const struct device_description *device)
+{
+    const struct device_speed *speed = device_speed_of(device->link_rate_bps);
+    char rate[TEXT_SIZE];
+
+    snprintf(rate, sizeof(rate), "%u Gb/sec (%s)", speed->gbps, speed->name);
+    enter(writer, home, SYSFS_PORT);
+    add_file(writer, "state", "4: ACTIVE");
+    add_file(writer, "phys_state", "5: LinkUp");
+    add_file(writer, "link_layer", "Ethernet");
+    add_file(writer, "rate", rate);
+    add_file(writer, "lid", "0x0");
+    add_file(writer, "lid_mask_count", "0");
+    add_file(writer, "sm_lid", "0x0");
+    add_file(writer, "sm_sl", "0");
+    add_file(writer, "cap_mask", "0x04000000"); /* IBV_PORT_IP_BASED_GIDS */
+    enter(writer, home, SYSFS_PORT "/pkeys");
+    add_file(writer, "0", "0xffff");
+    add_gids(writer, home, device);
+    for (size_t i = 0; i < ARRAY_SIZE(sysfs_counters); i++) {
+        char folder[LIMIT_NAME_SIZE];
+
+        snprintf(folder, sizeof(folder), SYSFS_PORT "/%s", sysfs_counters[i].folder);
+        enter(writer, home, folder);
+        add_file(writer, sysfs_counters[i].name, "");
+    }
+}
+
+static void add_device(struct writer *writer, const struct device_description *device,
+                       uint32_t index)
+{
+    char home[2 * LIMIT_NAME_SIZE], target[TEXT_SIZE], node[LIMIT_NAME_SIZE], interface[TEXT_SIZE];
+
+    snprintf(home, sizeof(home), SYSFS_DEVICES "/%s", device->name);
+    snprintf(target, sizeof(target), "../..%s", home + strlen("/sys"));
+    snprintf(node, sizeof(node), "uverbs%u", DEVICE_FIRST_INDEX + index);
+
+    enter(writer, home, "");
+    add_file(writer, "node_type", "1: CA");
+    add_file(writer, "node_desc", "fairverbs");
+    add_file(writer, "fw_ver", FAIRVERBS_VERSION);
+    add_identifier(writer, "node_guid", &device->guid, sizeof(device->guid));
+    add_identifier(writer, "sys_image_guid", &device->guid, sizeof(device->guid));
+    enter(writer, home, "device");
+    add_file(writer, "numa_node", "-1");
+    enter(writer, home, "device/net");
+    snprintf(interface, sizeof(interface), "/sys/class/net/%s", device->interface);
+    add_link(writer, device->interface, interface);
+    add_port(writer, home, device);
+
+    enter(writer, SYSFS_CLASS, "");
+    add_link(writer, device->name, target);
+    /* With no `dev` file here, the system's libibverbs does not take the device for the kernel's.
+     */
+    enter(writer, SYSFS_VERBS_CLASS, node);
+    add_file(writer, "ibdev", device->name);
+    snprintf(target, sizeof(target), "../../infiniband/%s/device", device->name);
+    add_link(writer, "device", target);
+    enter(writer, SYSFS_NODES, "");
+    add_link(writer, node, "/dev/null");
+}
+
+/* Follows no link, and enters no folder of another user's. */
+static void remove_entry(int parent, const char *name) // NOLINT(misc-no-recursion)
+{
+    struct stat status;
+    int fd = openat(parent, name, FOLDER_FLAGS);
+
+    if (fd < 0) {
+        unlinkat(parent, name, 0);
+        return;
+    }
+
+    DIR *folder = fstat(fd, &status) == 0 && status.st_uid == geteuid() ? fdopendir(fd) : NULL;
+    if (!folder) {
+        close(fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_name[0] != '.')
+            remove_entry(fd, entry->d_name);
+    }
+    closedir(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+void sysfs_tree_remove(const struct folder *folder)
+{
+    remove_entry(folder->fd, SYSFS_TREE);
+}
+
+int sysfs_tree_make(const struct folder *folder, const struct device_description *devices,
+                    uint32_t count, struct reason *reason)
+{
+    struct writer writer = {.folder = -1};
+    mode_t previous = umask(022); /* The folder's permissions decide who may look. */
+
+    sysfs_tree_remove(folder);
+    check(&writer, mkdirat(folder->fd, SYSFS_TREE, 0755));
+    writer.root = openat(folder->fd, SYSFS_TREE, FOLDER_FLAGS);
+    check(&writer, writer.root);
+    for (uint32_t i = 0; i < count; i++)
+        add_device(&writer, &devices[i], i);
+    if (count) {
+        enter(&writer, SYSFS_NODES, "");
+        add_link(&writer, SYSFS_CM_NAME, "/dev/null");
+    }
+    umask(previous);
+    if (writer.folder >= 0)
+        close(writer.folder);
+    if (writer.root >= 0)
+        close(writer.root);
+    if (!writer.error)
+        return 0;
+    return reason_set(reason, writer.error,
+                      "cannot make %.200s/" SYSFS_TREE ": %s; set %s to a folder that you own",
+                      folder->path, strerror(-writer.error), FOLDER_VARIABLE);
+}

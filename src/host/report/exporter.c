@@ -1,0 +1,121 @@
+#include "host/report/exporter.h"
+
+#include <microhttpd.h>
+#include <stdlib.h>
+
+#include "host/report/metrics.h"
+
+/* However many ask, the engine is interrupted no more often than this. */
+#define FRESH_NS (100 * MILLISECOND)
+#define MOST_CONNECTIONS 64
+#define MOST_CONNECTIONS_OF_HOST 16
+#define IDLE_TIMEOUT_S 10
+
+static struct MHD_Response *respond_with(const char *type, struct MHD_Response *response)
+{
+    if (response)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    return response;
+}
+
+static void forget_page(struct exporter *exporter)
+{
+    if (exporter->page)
+        MHD_destroy_response(exporter->page);
+    exporter->page = NULL;
+}
+
+/* Returns false if memory is short. */
+static bool refresh_page(struct exporter *exporter)
+{
+    char *text = NULL;
+    size_t size = 0;
+
+    if (exporter->page && clock_now_ns() - exporter->page_ns < FRESH_NS)
+        return true;
+    forget_page(exporter);
+
+    FILE *page = open_memstream(&text, &size);
+    if (!page)
+        return false;
+
+    bool has_failed = metrics_write(page, exporter->registry) || ferror(page);
+    if (fclose(page) == 0 && !has_failed)
+        exporter->page =
+            respond_with("text/plain; version=0.0.4; charset=utf-8",
+                         MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE));
+    if (!exporter->page)
+        free(text);
+    exporter->page_ns = clock_now_ns();
+    return exporter->page;
+}
+
+static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *text)
+{
+    struct MHD_Response *response =
+        respond_with("text/plain", MHD_create_response_from_buffer(strlen(text), (char *)text,
+                                                                   MHD_RESPMEM_PERSISTENT));
+
+    if (!response)
+        return MHD_NO;
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+// NOLINTBEGIN(readability-non-const-parameter): the library gives the type.
+static enum MHD_Result answer(void *exporter, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *body,
+                              size_t *body_size, void **state)
+// NOLINTEND(readability-non-const-parameter)
+{
+    bool is_health = strcmp(path, "/healthz") == 0;
+
+    (void)version, (void)body, (void)body_size, (void)state;
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return say(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
+    if (!is_health && strcmp(path, "/metrics") != 0)
+        return say(connection, MHD_HTTP_NOT_FOUND, "see /metrics and /healthz\n");
+    /* A fresh page shows that the registry and the engine answer. */
+    if (!refresh_page(exporter))
+        return say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon is out of memory\n");
+    return is_health
+               ? say(connection, MHD_HTTP_OK, "ok\n")
+               : MHD_queue_response(connection, MHD_HTTP_OK, ((struct exporter *)exporter)->page);
+}
+
+int exporter_start(struct exporter *exporter, struct registry *registry, struct reason *reason)
+{
+    const struct udp_address *wanted = &registry->settings->metrics;
+    union socket_address address;
+
+    *exporter = (struct exporter){.registry = registry};
+    if (!wanted->port)
+        return 0;
+    udp_address_to_socket(wanted, &address);
+    errno = 0;
+    // clang-format off
+    exporter->server = MHD_start_daemon(
+        MHD_USE_EPOLL_INTERNAL_THREAD | (address.any.sa_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0),
+        wanted->port, NULL, NULL, answer, exporter,
+        MHD_OPTION_SOCK_ADDR, &address.any,
+        MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, MOST_CONNECTIONS_OF_HOST,
+        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S,
+        MHD_OPTION_END);
+    // clang-format on
+    if (exporter->server)
+        return 0;
+    return reason_set(reason, -EADDRNOTAVAIL,
+                      "cannot serve metrics on port %u of %s: %s; choose another with --metrics",
+                      wanted->port, ip_format(&wanted->ip).text, strerror(errno));
+}
+
+void exporter_stop(struct exporter *exporter)
+{
+    if (exporter->server)
+        MHD_stop_daemon(exporter->server);
+    forget_page(exporter);
+}

@@ -1,0 +1,9 @@
+/* The answer to REQUEST_LIST_RULES: which rules of the configuration file have matched a client. */
+#pragma once
+
+#include "host/nic/context.h"
+#include "host/policy/registry.h"
+
+/* Adds the document to the reply. Returns 0, or a negative errno; -EPERM for an ordinary user. */
+int rule_report_send(struct registry *registry, const struct caller *caller,
+                     const struct command *command);

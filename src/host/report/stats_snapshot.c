@@ -1,0 +1,156 @@
+#include "host/report/stats_snapshot.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "host/nic/links.h"
+
+struct stats_snapshot {
+    struct registry *registry;
+    const struct caller *caller;
+    struct status *status;
+};
+
+static bool is_seen(const struct stats_snapshot *snapshot, const struct tenant *tenant)
+{
+    return caller_sees(snapshot->caller, tenant->owner, tenant->account->name);
+}
+
+static void describe_terms(const struct tenant *tenant, struct tenant_status *row)
+{
+    row->id = tenant->id;
+    row->weight = terms_weight(&tenant->terms);
+    row->class_is_pinned = tenant->terms.values[TERM_CLASS] != CLASS_IDLE;
+    row->limits = tenant->limits;
+    row->limits.max_rate_bps = tenant->terms.values[TERM_MAX_RATE];
+    memcpy(row->name, tenant->name, sizeof(row->name));
+    memcpy(row->account, tenant->account->name, sizeof(row->account));
+}
+
+/* The header's count is the room that there is, until this sets it. */
+static void list_gates(const struct registry *registry, struct status *status)
+{
+    uint32_t room = status->header.gate_count, *count = &status->header.gate_count;
+
+    *count = 0;
+    for (uint32_t i = registry->engine->port_count; i < status->header.port_count; i++) {
+        list_for_each (gate, &registry->ports.all[i].gates, struct gate, port_link) {
+            if (*count < room)
+                status->gates[(*count)++] = (struct gate_status){
+                    i, gate->pid, __atomic_load_n(&gate->page->report.live_qps, __ATOMIC_RELAXED)};
+        }
+    }
+}
+
+/* On the engine's thread. */
+static void read_counters(void *argument)
+{
+    const struct stats_snapshot *snapshot = argument;
+    const struct registry *registry = snapshot->registry;
+    struct status *status = snapshot->status;
+    struct tenant_status *next = status->tenants;
+    struct tenant_status unseen;
+
+    status->header.now_ns = registry->engine->now_ns;
+    status->header.engine = registry->engine->counters;
+    memcpy(status->totals, registry->departed, sizeof(status->totals));
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
+            struct tenant_status *row = is_seen(snapshot, tenant) ? next++ : &unseen;
+
+            row->port = __builtin_ctzll(ports);
+            registry_describe(registry, tenant, row, &status->totals[row->port]);
+        }
+    }
+    list_gates(registry, status);
+}
+
+/* So that the engine meets no fresh page. */
+static void prepare_rows(const struct stats_snapshot *snapshot)
+{
+    struct tenant_status *next = snapshot->status->tenants;
+
+    list_for_each (tenant, &snapshot->registry->tenants, struct tenant, link) {
+        for (int i = __builtin_popcountll(tenant->used_ports); i && is_seen(snapshot, tenant); i--)
+            describe_terms(tenant, next++);
+    }
+}
+
+static struct account_status *add_account(struct account_stats *accounts,
+                                          const struct account *account, uint32_t port)
+{
+    struct account_status *row = &accounts->rows[accounts->count++];
+
+    *row = (struct account_status){
+        .port = port, .weight = terms_weight(&account->terms), .counters = account->departed[port]};
+    memcpy(row->name, account->name, sizeof(row->name));
+    return row;
+}
+
+static int sum_accounts(const struct registry *registry, const struct status *status,
+                        struct account_stats *accounts)
+{
+    size_t most = status->header.tenant_count + 1;
+
+    list_for_each (account, &registry->accounts, struct account, link)
+        most += __builtin_popcountll(account->used_ports);
+    if (!(accounts->rows = calloc(most, sizeof(*accounts->rows))))
+        return -ENOMEM;
+    list_for_each (account, &registry->accounts, struct account, link) {
+        struct account_status *rows[LIMIT_PORTS] = {0};
+
+        for (uint64_t ports = account->used_ports; ports; ports &= ports - 1)
+            rows[__builtin_ctzll(ports)] = add_account(accounts, account, __builtin_ctzll(ports));
+        for (uint32_t i = 0; i < status->header.tenant_count; i++) {
+            const struct tenant_status *tenant = &status->tenants[i];
+
+            if (strcmp(tenant->account, account->name) != 0)
+                continue;
+            if (!rows[tenant->port])
+                rows[tenant->port] = add_account(accounts, account, tenant->port);
+            rows[tenant->port]->tenants++;
+            rows[tenant->port]->qps += tenant->qps;
+            counters_add(&rows[tenant->port]->counters, &tenant->counters);
+        }
+    }
+    return 0;
+}
+
+int stats_snapshot_take(struct registry *registry, const struct caller *caller,
+                        struct status *status, struct account_stats *accounts)
+{
+    struct stats_snapshot snapshot = {registry, caller, status};
+    struct status_header *header = &status->header;
+    struct rlimit files = {0};
+
+    memset(status, 0, sizeof(*status));
+    getrlimit(RLIMIT_NOFILE, &files);
+    pthread_mutex_lock(&registry->lock);
+    *header = (struct status_header){.daemon_pid = getpid(),
+                                     .port_count = registry->ports.count,
+                                     .real_isolation = ports_real_isolation(&registry->ports),
+                                     .shows_all = caller->is_operator,
+                                     .version = FAIRVERBS_VERSION,
+                                     .descriptor_limit = files.rlim_cur};
+    list_for_each (tenant, &registry->tenants, struct tenant, link) {
+        if (is_seen(&snapshot, tenant))
+            header->tenant_count += __builtin_popcountll(tenant->used_ports);
+        /* A member has at most one gate. */
+        header->gate_count += caller->is_operator ? tenant->members : 0;
+    }
+
+    int error = status_allocate(status);
+    if (!error) {
+        prepare_rows(&snapshot);
+        engine_call(registry->engine, read_counters, &snapshot);
+    }
+    if (!error && accounts)
+        error = sum_accounts(registry, status, accounts);
+    pthread_mutex_unlock(&registry->lock);
+    for (uint32_t i = 0; i < header->port_count; i++)
+        status->ports[i] = registry->ports.all[i].description;
+    links_report(registry->engine, status->links);
+    return error;
+}

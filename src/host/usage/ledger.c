@@ -1,0 +1,218 @@
+#include "host/usage/ledger.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "sched/shared_limit.h"
+
+#define MOST_THREADS 16384
+#define USUAL_MAPPINGS 65530
+
+/* With no `control-rate`, while another account has a device open. */
+#define USUAL_VERBS_PER_S 10000
+#define CPU_PER_VERB_NS (20 * MICROSECOND)
+/* An account may run this far ahead of its budget, which covers most programs' start. */
+#define BUDGET_CREDIT_NS SECOND
+#define BUDGET_REVIEW_NS (50 * MILLISECOND)
+
+static uint64_t process_limit(int resource)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(resource, &limit);
+    return limit.rlim_cur;
+}
+
+static uint64_t most_mappings(void)
+{
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    char text[24] = "";
+
+    if (!file)
+        return USUAL_MAPPINGS;
+
+    uint64_t count = fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : USUAL_MAPPINGS;
+    fclose(file);
+    return count;
+}
+
+/* A part of each is kept back, for the daemon itself and for its operator. */
+void ledger_init(struct ledger *ledger)
+{
+    uint64_t descriptors = min_u64(process_limit(RLIMIT_NOFILE), INT32_MAX);
+
+    *ledger = (struct ledger){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .sizes =
+            {
+                [SHARED_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MOST_THREADS) / 8 * 7,
+                [SHARED_DESCRIPTORS] = descriptors / 4 * 3,
+                [SHARED_MAPPINGS] = most_mappings() / 8 * 7,
+                [SHARED_MEMORY_BYTES] =
+                    min_u64(sysconf(_SC_PHYS_PAGES) * getpagesize(), process_limit(RLIMIT_RSS)) / 2,
+            },
+        .most_paths = descriptors / 8,
+    };
+}
+
+static void review_budget(const struct ledger *ledger, struct account_usage *account_usage,
+                          uint64_t now_ns)
+{
+    uint64_t verbs_per_s = terms_give(&account_usage->terms, TERM_CONTROL_RATE)
+                               ? account_usage->terms.values[TERM_CONTROL_RATE]
+                           : ledger->contexts > account_usage->contexts ? USUAL_VERBS_PER_S
+                                                                        : 0;
+
+    bucket_set_rate(&account_usage->control, bucket_rate_of(verbs_per_s), now_ns);
+}
+
+void ledger_set_terms(struct ledger *ledger, struct account_usage *account_usage,
+                      const struct terms *terms)
+{
+    pthread_mutex_lock(&ledger->lock);
+    account_usage->terms = *terms;
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+struct terms ledger_read_terms(struct ledger *ledger, const struct account_usage *account_usage)
+{
+    pthread_mutex_lock(&ledger->lock);
+
+    struct terms terms = account_usage->terms;
+    pthread_mutex_unlock(&ledger->lock);
+    return terms;
+}
+
+void ledger_read_quotas(struct ledger *ledger, const struct account_usage *account_usage,
+                        uint32_t port, uint64_t held[QUOTA_COUNT])
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
+        held[quota] = 0;
+        for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
+            if (i == port || port == LIMIT_PORTS)
+                held[quota] = max_u64(held[quota], account_usage->quotas[i][quota]);
+        }
+    }
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+static int check_quotas(const struct session_usage *usage, const struct resources *wanted,
+                        struct reason *reason)
+{
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
+        enum term term = quota_term(quota);
+        uint64_t limit = usage->account_usage->terms.values[term];
+        uint64_t held = usage->account_usage->quotas[usage->port][quota];
+        uint64_t own = usage->held.quotas[quota];
+
+        if (limit && wanted->quotas[quota] > own && held + wanted->quotas[quota] - own > limit)
+            return reason_set(reason, -ENOMEM,
+                              "account '%s' has a %s quota of %s, and holds %s; free some, or ask "
+                              "its operator to raise it",
+                              usage->account, term_specs[term].key, term_format(term, limit).text,
+                              held ? term_format(term, held).text : "nothing");
+    }
+    return 0;
+}
+
+static int check_shared_limits(const struct session_usage *usage, const struct resources *wanted,
+                               struct reason *reason)
+{
+    static const char *const names[SHARED_COUNT] = {"threads, one for each connection",
+                                                    "file descriptors", "memory mappings",
+                                                    "bytes of memory"};
+
+    for (enum shared_resource resource = 0; resource < SHARED_COUNT && !usage->is_operators;
+         resource++) {
+        uint64_t more = wanted->shared[resource] - usage->held.shared[resource];
+
+        if (wanted->shared[resource] > usage->held.shared[resource] &&
+            !shared_limit_admits(usage->account_usage->shared[resource] + more,
+                                 usage->ledger->used[resource] + more,
+                                 usage->ledger->sizes[resource]))
+            return reason_set(
+                reason, -ENOMEM,
+                "account '%s' has %lu of the daemon's %lu %s, which is as many as are left; free "
+                "some, or ask its operator to raise the daemon's limit",
+                usage->account, usage->account_usage->shared[resource],
+                usage->ledger->sizes[resource], names[resource]);
+    }
+    return 0;
+}
+
+static void record(struct session_usage *usage, const struct resources *held)
+{
+    uint64_t more_contexts = held->quotas[QUOTA_CONTEXTS] - usage->held.quotas[QUOTA_CONTEXTS];
+
+    usage->account_usage->contexts += more_contexts;
+    usage->ledger->contexts += more_contexts;
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
+        usage->account_usage->quotas[usage->port][quota] +=
+            held->quotas[quota] - usage->held.quotas[quota];
+    for (enum shared_resource resource = 0; resource < SHARED_COUNT; resource++) {
+        usage->account_usage->shared[resource] +=
+            held->shared[resource] - usage->held.shared[resource];
+        usage->ledger->used[resource] += held->shared[resource] - usage->held.shared[resource];
+    }
+    usage->held = *held;
+}
+
+int session_usage_request(struct session_usage *usage, const struct resources *wanted,
+                          struct reason *reason)
+{
+    pthread_mutex_lock(&usage->ledger->lock);
+
+    int error = check_quotas(usage, wanted, reason);
+    if (!error && !(error = check_shared_limits(usage, wanted, reason)))
+        record(usage, wanted);
+    pthread_mutex_unlock(&usage->ledger->lock);
+    return error;
+}
+
+void session_usage_settle(struct session_usage *usage, const struct resources *held)
+{
+    pthread_mutex_lock(&usage->ledger->lock);
+    record(usage, held);
+    pthread_mutex_unlock(&usage->ledger->lock);
+}
+
+/* Returns the budget as it is after that. */
+static struct bucket take_verbs(struct session_usage *usage, uint64_t count)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    pthread_mutex_lock(&usage->ledger->lock);
+    review_budget(usage->ledger, usage->account_usage, now_ns);
+    bucket_take(&usage->account_usage->control, count, now_ns);
+
+    struct bucket budget = usage->account_usage->control;
+    pthread_mutex_unlock(&usage->ledger->lock);
+    return budget;
+}
+
+/* Each waiter takes its verb first, so they go in the order in which they came. */
+void session_usage_await_budget(struct session_usage *usage, int socket)
+{
+    struct bucket ticket = take_verbs(usage, 1);
+    struct pollfd hung_up = {.fd = socket, .events = POLLRDHUP};
+
+    for (uint64_t now_ns;
+         !hung_up.revents && ticket.ready_ns > (now_ns = clock_now_ns()) + BUDGET_CREDIT_NS;) {
+        struct timespec wait =
+            clock_timespec(min_u64(ticket.ready_ns - now_ns - BUDGET_CREDIT_NS, BUDGET_REVIEW_NS));
+
+        ppoll(&hung_up, 1, &wait, NULL);
+        bucket_set_rate(&ticket, take_verbs(usage, 0).rate_bps, clock_now_ns());
+    }
+}
+
+void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns)
+{
+    if (cpu_ns >= 2 * CPU_PER_VERB_NS)
+        take_verbs(usage, cpu_ns / CPU_PER_VERB_NS - 1);
+}

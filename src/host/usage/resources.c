@@ -1,0 +1,90 @@
+#include "host/usage/resources.h"
+
+#include "host/nic/wire.h"
+
+/* A connection's socket, its PID namespace, and those that a request or a reply may be carrying. */
+#define CONNECTION_DESCRIPTORS 4
+/* A stack and its guard, and the page of a gate or a capture. */
+#define CONNECTION_MAPPINGS 4
+#define CONNECTION_BYTES (256 * KIB)
+#define CONTEXT_DESCRIPTORS 3
+/* Its tables, its keys and its page. */
+#define CONTEXT_MAPPINGS 9
+#define CONTEXT_BYTES MIB
+/* For any object but a QP, with its slot in a table. */
+#define OBJECT_BYTES 512
+#define QP_BYTES (sizeof(struct qp) + PACKET_LARGEST_BYTES + sizeof(struct wire))
+#define BYTES_PER_PAGE_TABLE_BYTE 512
+
+struct inventory {
+    uint64_t quotas[QUOTA_COUNT];
+    uint64_t srqs, channels, segments, shared_bytes;
+};
+
+static struct inventory take_inventory(const struct context *context)
+{
+    return (struct inventory){
+        .quotas = {[QUOTA_CONTEXTS] = 1,
+                   [QUOTA_PDS] = context->pds.count,
+                   [QUOTA_QPS] = context->qps.count,
+                   [QUOTA_CQS] = context->cqs.count,
+                   [QUOTA_MRS] = context->mrs.count,
+                   [QUOTA_REGISTERED_BYTES] = context->registered_bytes},
+        .srqs = context->srqs.count,
+        .channels = context->channels.count,
+        .segments = context->segments.count,
+        .shared_bytes = context->shared_bytes,
+    };
+}
+
+static void add_request(struct inventory *inventory, const struct context *context,
+                        const struct request *request)
+{
+    uint32_t type = request->type;
+    const struct mr *former =
+        type == REQUEST_REREGISTER_MR ? table_get(&context->mrs, request->handle) : NULL;
+
+    inventory->quotas[QUOTA_PDS] += type == REQUEST_ALLOC_PD;
+    inventory->quotas[QUOTA_QPS] += type == REQUEST_CREATE_QP;
+    inventory->quotas[QUOTA_CQS] += type == REQUEST_CREATE_CQ;
+    inventory->quotas[QUOTA_MRS] += type == REQUEST_REGISTER_MR || type == REQUEST_ALLOC_MW;
+    inventory->srqs += type == REQUEST_CREATE_SRQ;
+    inventory->channels += type == REQUEST_CREATE_CHANNEL;
+    if (type == REQUEST_SHARE) {
+        inventory->segments++;
+        inventory->shared_bytes += min_u64(request->share.size, LIMIT_SEGMENT_BYTES);
+    }
+    if (type == REQUEST_REGISTER_MR || (former && !former->mw_type))
+        inventory->quotas[QUOTA_REGISTERED_BYTES] +=
+            min_u64(request->register_mr.size, LIMIT_REGION_BYTES) - (former ? former->size : 0);
+}
+
+struct resources resources_of(const struct engine *engine, const struct context *context,
+                              const struct request *request)
+{
+    struct inventory inventory = context ? take_inventory(context) : (struct inventory){0};
+    const uint64_t *counts = inventory.quotas;
+
+    if (request && context)
+        add_request(&inventory, context, request);
+    else if (request)
+        inventory.quotas[QUOTA_CONTEXTS] = request->type == REQUEST_OPEN;
+
+    uint64_t contexts = counts[QUOTA_CONTEXTS];
+    uint64_t objects = counts[QUOTA_PDS] + counts[QUOTA_CQS] + counts[QUOTA_MRS] + inventory.srqs +
+                       inventory.channels + inventory.segments;
+    struct resources resources = {
+        .shared = {
+            [SHARED_THREADS] = 1,
+            [SHARED_DESCRIPTORS] =
+                CONNECTION_DESCRIPTORS + contexts * CONTEXT_DESCRIPTORS + inventory.channels,
+            [SHARED_MAPPINGS] =
+                CONNECTION_MAPPINGS + contexts * CONTEXT_MAPPINGS + inventory.segments,
+            [SHARED_MEMORY_BYTES] =
+                CONNECTION_BYTES + engine->port_count * sizeof(struct port_tenant) +
+                contexts * CONTEXT_BYTES + objects * OBJECT_BYTES + counts[QUOTA_QPS] * QP_BYTES +
+                inventory.shared_bytes / BYTES_PER_PAGE_TABLE_BYTE,
+        }};
+    memcpy(resources.quotas, counts, sizeof(resources.quotas));
+    return resources;
+}

@@ -1,0 +1,220 @@
+#include "ipc/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A daemon that is stopped still accepts connections, and would hang every new client. */
+#define GREETING_TIMEOUT_S 10
+#define LEAVE_TIMEOUT_MS 1000
+
+static int explain_absence(const struct folder *folder, struct reason *reason)
+{
+    return reason_set(reason, -ECONNREFUSED, "no daemon runs in %.200s; %s", folder->path,
+                      folder->is_system
+                          ? "ask its operator to start fairverbsd, or set " FOLDER_VARIABLE
+                            " to a folder of your own"
+                          : "start fairverbsd, or a program under 'fairverbs run'");
+}
+
+static int explain_shortage(int error, struct reason *reason)
+{
+    return reason_set(reason, error, "cannot connect to the daemon: %s%s", strerror(-error),
+                      error == -EMFILE ? "; close some, or raise 'ulimit -n'" : "");
+}
+
+static void set_receive_timeout(int socket, time_t seconds)
+{
+    struct timeval timeout = {.tv_sec = seconds};
+
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+}
+
+/* The daemon learns from the PID namespace which container this process is in. */
+static int send_greeting(int socket, struct greeting greeting)
+{
+    int pid_namespace = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+    struct descriptors passed = {{pid_namespace}, pid_namespace >= 0};
+
+    /* A kernel without PID namespaces has no such file. */
+    if (pid_namespace < 0 && errno != ENOENT)
+        return -errno;
+
+    int error = message_send(socket, &greeting, sizeof(greeting), &passed);
+    descriptors_close(&passed);
+    /* A daemon that turns us away may have stopped reading, and still says why. */
+    return error == -ECONNRESET ? 0 : error;
+}
+
+static int greet(int socket, const struct folder *folder, struct greeting ours,
+                 struct reason *reason)
+{
+    struct sockaddr_un address = folder_socket_address(folder);
+    struct greeting theirs = {0};
+    struct reply admission = {0};
+    int error = 0;
+
+    if (TEMP_FAILURE_RETRY(connect(socket, (struct sockaddr *)&address, sizeof(address))))
+        error = -errno;
+    set_receive_timeout(socket, GREETING_TIMEOUT_S);
+    if (!error)
+        error = send_greeting(socket, ours);
+    if (!error)
+        error = message_receive(socket, &theirs, sizeof(theirs), NULL);
+    if (!error && theirs.magic == ours.magic && theirs.version == ours.version)
+        error = message_receive(socket, &admission, sizeof(admission), NULL);
+    set_receive_timeout(socket, 0);
+
+    if (error == -ENOENT || error == -ECONNREFUSED || error == -ECONNRESET)
+        return explain_absence(folder, reason);
+    if (error == -EAGAIN)
+        return reason_set(reason, -ETIMEDOUT,
+                          "the daemon in %.200s gave no answer for %d s; see if it is stopped",
+                          folder->path, GREETING_TIMEOUT_S);
+    if (is_shortage(error))
+        return explain_shortage(error, reason);
+    if (error && error != -EPROTO)
+        return reason_set(reason, error,
+                          "cannot reach the daemon in %.200s: %s; ask the folder's owner for "
+                          "access, or set " FOLDER_VARIABLE " to a folder of your own",
+                          folder->path, strerror(-error));
+    if (error || theirs.magic != ours.magic || theirs.version != ours.version)
+        return reason_set(reason, -EPROTONOSUPPORT,
+                          "the daemon in %.200s speaks protocol version %u and this program "
+                          "version %u; use fairverbs and fairverbsd from the same build",
+                          folder->path, theirs.version, ours.version);
+    return admission.error ? client_explain(admission.error, &admission, reason) : 0;
+}
+
+static int assume_account(int socket, struct reason *reason)
+{
+    const char *name = secure_getenv(ACCOUNT_VARIABLE);
+    struct request request = {.type = REQUEST_ASSUME};
+    struct reason cause;
+    struct reply reply;
+
+    if (!name || !*name)
+        return 0;
+    if (account_name_parse(name, request.terms.account, &cause))
+        return reason_set(reason, -EINVAL, ACCOUNT_VARIABLE ": %s", cause.text);
+    return client_ask(socket, &request, &reply, reason);
+}
+
+static int connect_with(struct greeting greeting, struct reason *reason)
+{
+    struct folder folder;
+    int error = folder_open(&folder, FOLDER_FIND, reason);
+
+    if (is_shortage(error))
+        return explain_shortage(error, reason);
+    if (error)
+        return error == -ENOENT ? explain_absence(&folder, reason) : error;
+
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        error = explain_shortage(-errno, reason);
+    else if ((error = greet(fd, &folder, greeting, reason)) || (error = assume_account(fd, reason)))
+        close(fd);
+    folder_close(&folder);
+    return error ? error : fd;
+}
+
+const char *client_endpoint(void)
+{
+    const char *name = secure_getenv(ENDPOINT_VARIABLE);
+
+    return name && *name ? name : NULL;
+}
+
+static int attach_vport(int socket, const char *endpoint, struct reason *reason)
+{
+    struct request request = {.type = REQUEST_ATTACH_VPORT};
+    struct reason cause;
+    struct reply reply;
+
+    if (tenant_name_parse(endpoint, request.endpoint, &cause))
+        return reason_set(reason, -EINVAL, ENDPOINT_VARIABLE ": %s", cause.text);
+    return client_ask(socket, &request, &reply, reason);
+}
+
+int client_connect(struct reason *reason)
+{
+    int socket = connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
+    int error =
+        socket >= 0 && client_endpoint() ? attach_vport(socket, client_endpoint(), reason) : 0;
+
+    if (error)
+        close(socket);
+    return error ? error : socket;
+}
+
+int client_connect_gate(struct reason *reason)
+{
+    return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, reason);
+}
+
+void client_take_leave(int socket)
+{
+    if (shutdown(socket, SHUT_WR) == 0)
+        poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, LEAVE_TIMEOUT_MS);
+}
+
+int client_call(int socket, const struct request *request, const struct descriptors *sent,
+                struct reply *reply, struct descriptors *received)
+{
+    int error = message_send(socket, request, sizeof(*request), sent);
+
+    if (!error)
+        error = message_receive(socket, reply, sizeof(*reply), received);
+    /* The caller counts the descriptors, and needs the reply to undo what the request made. */
+    if (error && error != -EMFILE)
+        *reply = (struct reply){.error = error};
+    return reply->error;
+}
+
+static int explain_failure(int error, const char *said, struct reason *reason)
+{
+    return reason_set(reason, error, "the daemon could not answer: %.300s",
+                      *said ? said : strerror(-error));
+}
+
+int client_explain(int error, const struct reply *reply, struct reason *reason)
+{
+    return reason_set(reason, error, "%s",
+                      *reply->reason.text ? reply->reason.text : strerror(-error));
+}
+
+int client_ask(int socket, const struct request *request, struct reply *reply,
+               struct reason *reason)
+{
+    int error = client_call(socket, request, NULL, reply, NULL);
+
+    return error ? client_explain(error, reply, reason) : 0;
+}
+
+int client_join(int socket, const struct tenant_spec *spec, struct reason *reason)
+{
+    struct reply reply;
+
+    return client_ask(socket, &(struct request){.type = REQUEST_JOIN, .join = *spec}, &reply,
+                      reason);
+}
+
+int client_read_status(int socket, struct status *status, struct reason *reason)
+{
+    struct request request = {.type = REQUEST_STATUS};
+    struct reply reply;
+
+    if (client_call(socket, &request, NULL, &reply, NULL))
+        return explain_failure(reply.error, reply.reason.text, reason);
+
+    status->header = reply.status;
+    status->own_tenant = reply.number;
+
+    int error = status_receive(socket, status);
+    return error ? explain_failure(error, "", reason) : 0;
+}
