@@ -7,7 +7,7 @@
 #include "abi/limits.h"
 #include "base/units.h"
 
-struct variable {
+struct perf_variable {
     const char *name;
     uint64_t *setting;
     uint64_t factor;        /* From its unit to the setting's. */
@@ -16,7 +16,7 @@ struct variable {
     const char *meaning;
 };
 
-static int read_variable(const struct variable *variable, struct reason *reason)
+static int read_variable(const struct perf_variable *variable, struct reason *reason)
 {
     const char *text = getenv(variable->name);
     uint64_t highest = variable->highest_value / variable->factor;
@@ -38,7 +38,7 @@ static int read_variable(const struct variable *variable, struct reason *reason)
  */
 int perf_variables_read(struct perf_variables *values, struct reason *reason)
 {
-    const struct variable variables[] = {
+    const struct perf_variable variables[] = {
         {"PERF_ENABLE", &values->enable, 1, 0, 1, INT32_MAX, "0 for off or 1 for on"},
         {"PERF_CHUNK_SIZE", &values->tenant.chunk_bytes, 1, CHUNK_MULTIPLE, CHUNK_MULTIPLE,
          LIMIT_CHUNK_BYTES, "a multiple of 4096 bytes"},

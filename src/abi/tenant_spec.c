@@ -148,7 +148,7 @@ bool tenant_spec_is_valid(const struct tenant_spec *spec)
            tenant_limits_are_valid(&spec->ceilings);
 }
 
-enum variable {
+enum tenant_variable {
     VARIABLE_NAME,
     VARIABLE_RUN_ID,
     VARIABLE_WEIGHT,

@@ -13,15 +13,15 @@
 #define FREE_COUNT 65536
 #define MOST_VALUES_PER_CONTAINER 4
 
-struct census {
+struct json_counts {
     size_t size_bytes; /* Without the white space between tokens. */
     size_t containers, commas;
 };
 
 /* Jansson reads a valid text alike, and stops at the first fault of any other. */
-static struct census take_census(const char *text, size_t size)
+static struct json_counts take_census(const char *text, size_t size)
 {
-    struct census census = {0};
+    struct json_counts census = {0};
     bool is_in_string = false, is_escaped = false;
 
     for (const char *end = text + size; text < end; text++) {
@@ -40,7 +40,8 @@ static struct census take_census(const char *text, size_t size)
     return census;
 }
 
-static int check_census(const struct census *census, size_t most_containers, struct reason *reason)
+static int check_census(const struct json_counts *census, size_t most_containers,
+                        struct reason *reason)
 {
     size_t values = census->commas + 1;
     size_t most_values = FREE_COUNT + census->size_bytes / LEAST_BYTES_PER_VALUE;
@@ -65,7 +66,8 @@ json_t *json_text_parse(const char *text, size_t size, size_t most_containers,
                         struct reason *reason)
 {
     size_t mark = byte_order_mark_size(text, size);
-    struct census census = size ? take_census(text + mark, size - mark) : (struct census){0};
+    struct json_counts census =
+        size ? take_census(text + mark, size - mark) : (struct json_counts){0};
     json_error_t syntax;
 
     if (check_census(&census, most_containers, reason))

@@ -59,7 +59,7 @@ int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_
 }
 
 /* A number, and what follows the number and an optional space. */
-struct quantity {
+struct quantity_form {
     /* The number is their quotient. Dividing last keeps 2.01G exact. */
     long double digits, divisor;
     int length;       /* Of the number in the text; zero if there is no number. */
@@ -67,12 +67,12 @@ struct quantity {
 };
 
 /* strtod would follow the host program's locale. */
-static struct quantity split_quantity(const char *text)
+static struct quantity_form split_quantity(const char *text)
 {
     size_t whole = strspn(text, DIGITS);
     size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
     size_t length = whole + (fraction ? fraction + 1 : 0);
-    struct quantity quantity = {.divisor = 1, .unit = text};
+    struct quantity_form quantity = {.divisor = 1, .unit = text};
 
     if (length > LONGEST_NUMBER)
         return quantity;
@@ -88,8 +88,8 @@ static struct quantity split_quantity(const char *text)
 }
 
 /* Stores the quantity in units of 1 / `factor`, rounded down. */
-static int scale(const struct quantity *quantity, long double factor, uint64_t low, uint64_t high,
-                 uint64_t *value)
+static int scale(const struct quantity_form *quantity, long double factor, uint64_t low,
+                 uint64_t high, uint64_t *value)
 {
     long double scaled = quantity->digits * factor / quantity->divisor;
 
@@ -137,7 +137,7 @@ static bool is_among(const char *word, int (*compare)(const char *, const char *
 
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
 {
-    struct quantity size = split_quantity(text);
+    struct quantity_form size = split_quantity(text);
     const struct prefix *prefix = take_prefix(&size.unit);
     bool may_name_bytes = is_binary(prefix) || !*prefix->name;
 
@@ -173,7 +173,7 @@ static enum rate_unit classify_rate(const char *prefixed_unit)
     return IS_IN_ANY_CASE(unit, "", "b", "bps", "b/s", "b/sec") ? RATE_AMBIGUOUS : RATE_UNKNOWN;
 }
 
-static int scale_rate(struct quantity *rate, enum rate_unit unit, uint64_t *rate_bps)
+static int scale_rate(struct quantity_form *rate, enum rate_unit unit, uint64_t *rate_bps)
 {
     if (unit != RATE_BITS && unit != RATE_BYTES)
         return -EINVAL;
@@ -183,14 +183,14 @@ static int scale_rate(struct quantity *rate, enum rate_unit unit, uint64_t *rate
 
 int units_parse_rate(const char *text, uint64_t *rate_bps)
 {
-    struct quantity rate = split_quantity(text);
+    struct quantity_form rate = split_quantity(text);
 
     return scale_rate(&rate, classify_rate(rate.unit), rate_bps);
 }
 
 int units_parse_stored_rate(const char *text, uint64_t *rate_bps)
 {
-    struct quantity rate = split_quantity(text);
+    struct quantity_form rate = split_quantity(text);
     const char *unit = rate.unit;
 
     take_prefix(&unit);
@@ -203,7 +203,7 @@ int units_parse_stored_rate(const char *text, uint64_t *rate_bps)
 
 int units_refuse_rate(const char *text, const char *expected, struct reason *reason)
 {
-    struct quantity rate = split_quantity(text);
+    struct quantity_form rate = split_quantity(text);
 
     if (rate.digits == 0 || classify_rate(rate.unit) != RATE_AMBIGUOUS)
         return reason_set(reason, -EINVAL, "give %s", expected);
@@ -221,7 +221,7 @@ int units_refuse_rate(const char *text, const char *expected, struct reason *rea
 
 int units_refuse_size(const char *text, const char *expected, struct reason *reason)
 {
-    struct quantity size = split_quantity(text);
+    struct quantity_form size = split_quantity(text);
     const struct prefix *prefix = take_prefix(&size.unit);
     uint64_t decimal_bytes;
 
@@ -236,7 +236,7 @@ int units_refuse_size(const char *text, const char *expected, struct reason *rea
 
 int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_t *per_s)
 {
-    struct quantity frequency = split_quantity(text);
+    struct quantity_form frequency = split_quantity(text);
     bool is_milli = *frequency.unit == 'm';
     const struct prefix *prefix = take_prefix(&frequency.unit);
 
@@ -252,7 +252,7 @@ int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64
     /* Unicode has both a micro sign and the Greek letter. */
     static const struct prefix units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3},
                                           {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
-    struct quantity time = split_quantity(text);
+    struct quantity_form time = split_quantity(text);
 
     for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
         if (strcasecmp(time.unit, units[i].name) == 0)

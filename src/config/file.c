@@ -17,7 +17,7 @@ enum section_kind {
     SECTION_ACCOUNT,
 };
 
-struct reading {
+struct config_reader {
     struct settings *settings;
     enum section_kind kind;
     struct device_settings *device;
@@ -26,7 +26,7 @@ struct reading {
     uint64_t key_digests[MOST_KEYS];
 };
 
-static int begin_section(struct reading *reading, const struct ini_line *line,
+static int begin_section(struct config_reader *reading, const struct ini_line *line,
                          struct reason *reason)
 {
     struct settings *settings = reading->settings;
@@ -54,7 +54,8 @@ static int begin_section(struct reading *reading, const struct ini_line *line,
                       line->section);
 }
 
-static int set_key(struct reading *reading, const struct ini_line *line, struct reason *reason)
+static int set_key(struct config_reader *reading, const struct ini_line *line,
+                   struct reason *reason)
 {
     struct settings *settings = reading->settings;
 
@@ -77,7 +78,7 @@ static int set_key(struct reading *reading, const struct ini_line *line, struct 
 }
 
 /* A second value would replace the first in silence, except where they add up. */
-static int note_key(struct reading *reading, const char *key, struct reason *reason)
+static int note_key(struct config_reader *reading, const char *key, struct reason *reason)
 {
     static const char *const lists[] = {"peers", "dscp2prio", "uid", "gid"};
 
@@ -107,7 +108,7 @@ static int take_line(void *target, const struct ini_line *line, struct reason *r
 
 int config_file_read(const char *path, struct settings *settings, struct reason *reason)
 {
-    struct reading reading = {.settings = settings};
+    struct config_reader reading = {.settings = settings};
     const struct rulebook *rulebook = &settings->rulebook;
 
     settings_init(settings);

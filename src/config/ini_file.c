@@ -7,7 +7,7 @@
 #define LONGEST_SECTION 49
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct reading {
+struct ini_reader {
     FILE *file;
     ini_line_handler *handle;
     void *target;
@@ -17,7 +17,7 @@ struct reading {
     bool awaits_handler; /* Still so at the next line, if inih could make nothing of this one. */
 };
 
-static char *refuse(struct reading *reading, const char *cause)
+static char *refuse(struct ini_reader *reading, const char *cause)
 {
     reading->error = reason_set(reading->reason, -EINVAL, "%s", cause);
     return NULL;
@@ -60,7 +60,7 @@ static const char *find_section_fault(const char *line)
 /* inih tells of no section that has no keys, so each is followed by a line with an empty one. */
 static char *read_line(char *line, int size, void *argument)
 {
-    struct reading *reading = argument;
+    struct ini_reader *reading = argument;
 
     if (reading->began_section)
         return memcpy(line, "=", sizeof("="));
@@ -90,7 +90,7 @@ static char *read_line(char *line, int size, void *argument)
 
 static int take_line(void *argument, const char *section, const char *key, const char *value)
 {
-    struct reading *reading = argument;
+    struct ini_reader *reading = argument;
     struct ini_line line = {reading->line_number, section, reading->began_section ? NULL : key,
                             value};
 
@@ -108,7 +108,7 @@ int ini_file_blame(const char *path, int line_number, struct reason *reason)
 
 int ini_file_read(const char *path, ini_line_handler *handle, void *target, struct reason *reason)
 {
-    struct reading reading = {
+    struct ini_reader reading = {
         .file = fopen(path, "re"), .handle = handle, .target = target, .reason = reason};
 
     if (reading.file)

@@ -138,14 +138,14 @@ static bool includes(const struct id_ranges *ranges, const uint32_t *ids, size_t
 }
 
 /* What the last * of a pattern stood for. */
-struct capture {
+struct wildcard_match {
     const char *start;
     size_t length;
 };
 
 /* Whether the path, which ends with its line, is one that the pattern names or lies below one. */
 // NOLINTNEXTLINE(misc-no-recursion): once for each * that the operator wrote.
-static bool matches_path(const char *pattern, const char *path, struct capture *capture)
+static bool matches_path(const char *pattern, const char *path, struct wildcard_match *capture)
 {
     for (; *pattern && *pattern != '*'; pattern++, path++) {
         if (*pattern != *path)
@@ -156,7 +156,7 @@ static bool matches_path(const char *pattern, const char *path, struct capture *
     for (size_t length = 0; length <= strcspn(path, "/\n"); length++) {
         if (matches_path(pattern + 1, path + length, capture)) {
             if (!capture->start)
-                *capture = (struct capture){path, length};
+                *capture = (struct wildcard_match){path, length};
             return true;
         }
     }
@@ -164,7 +164,7 @@ static bool matches_path(const char *pattern, const char *path, struct capture *
 }
 
 /* Each line is a number, controllers and a path, with colons between. Only a path has a slash. */
-static bool is_in_cgroup(const char *pattern, const char *cgroups, struct capture *capture)
+static bool is_in_cgroup(const char *pattern, const char *cgroups, struct wildcard_match *capture)
 {
     for (const char *path = cgroups; (path = strchr(path, '/')); path += strcspn(path, "\n")) {
         if (matches_path(pattern, path, capture))
@@ -175,7 +175,7 @@ static bool is_in_cgroup(const char *pattern, const char *cgroups, struct captur
 
 bool cgroup_pattern_matches(const char *pattern, const char *cgroups)
 {
-    return is_in_cgroup(pattern, cgroups, &(struct capture){0});
+    return is_in_cgroup(pattern, cgroups, &(struct wildcard_match){0});
 }
 
 bool rulebook_has_cgroup_rule(const struct rulebook *rulebook)
@@ -204,7 +204,7 @@ void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *
 }
 
 /* Where the text is too long, its end is kept, since that is where ids differ. */
-static void fill_in(const char *pattern, struct capture capture, char name[LIMIT_NAME_SIZE])
+static void fill_in(const char *pattern, struct wildcard_match capture, char name[LIMIT_NAME_SIZE])
 {
     size_t before = strcspn(pattern, "*");
     size_t length = min_u64(capture.length, LIMIT_NAME_SIZE - strlen(pattern));
@@ -222,7 +222,7 @@ struct account_section *rulebook_assign(const struct rulebook *rulebook,
 {
     for (size_t i = 0; i < rulebook->count; i++) {
         struct account_section *section = &rulebook->sections[i];
-        struct capture capture = {0};
+        struct wildcard_match capture = {0};
 
         if (!section_has_rule(section) ||
             !includes(&section->uids, (uint32_t[]){identity->uid, identity->user}, 2) ||

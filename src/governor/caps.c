@@ -11,7 +11,7 @@
 #define BURST_NS MILLISECOND
 
 /* One kind of cap, as it is being divided. */
-struct division {
+struct cap_division {
     const struct governor *governor;
     enum cap cap;
     double starting_part; /* For each gate. */
@@ -26,7 +26,7 @@ static double count_gates(const struct governor_tenant *tenant)
     return gates;
 }
 
-static double gate_need(const struct division *division, const struct governor_gate *gate)
+static double gate_need(const struct cap_division *division, const struct governor_gate *gate)
 {
     double used = division->cap == CAP_BITS ? 8 * gate->posted_bytes : gate->posted_requests;
 
@@ -35,7 +35,7 @@ static double gate_need(const struct division *division, const struct governor_g
     return HEADROOM * used * SECOND / division->governor->span_ns + division->starting_part;
 }
 
-static double tenant_need(const struct division *division, const struct governor_tenant *tenant)
+static double tenant_need(const struct cap_division *division, const struct governor_tenant *tenant)
 {
     uint64_t own = tenant->own.caps[division->cap];
     double need = 0;
@@ -55,7 +55,7 @@ static uint64_t part_of(const struct level *level, double weight, double need)
     return greater((uint64_t)part - ((uint64_t)part >> 40), 1);
 }
 
-static void divide_among_gates(struct division division, struct governor_tenant *tenant)
+static void divide_among_gates(struct cap_division division, struct governor_tenant *tenant)
 {
     double total = tenant->caps[division.cap];
     struct level level;
@@ -78,7 +78,7 @@ static void divide_among_gates(struct division division, struct governor_tenant 
     }
 }
 
-static void divide_among_tenants(struct division division, struct account_run account)
+static void divide_among_tenants(struct cap_division division, struct account_run account)
 {
     double total = tenant_at(account.first)->of_account.caps[division.cap], gates = 0;
     struct level level;
@@ -103,7 +103,7 @@ static void divide_among_tenants(struct division division, struct account_run ac
 void caps_divide(struct governor *governor)
 {
     for (enum cap cap = 0; cap < CAP_COUNT; cap++) {
-        struct division division = {.governor = governor, .cap = cap};
+        struct cap_division division = {.governor = governor, .cap = cap};
 
         for_each_account (account, governor)
             divide_among_tenants(division, account);

@@ -29,7 +29,7 @@ static inline double record_best(const struct record *record)
 }
 
 /* The flow's delay with no queue, or zero if it has never been timed. */
-static inline double flow_base_ns(const struct flow *flow)
+static inline double flow_base_ns(const struct governor_flow *flow)
 {
     return record_best(&flow->base) ? 1 / record_best(&flow->base) : 0;
 }

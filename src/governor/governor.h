@@ -40,7 +40,7 @@ struct window_search {
 };
 
 /* Tenants that have a QP: all, those that are not idle, and those that are sensitive. */
-struct census {
+struct tenant_counts {
     uint32_t live, active, sensitive;
 };
 
@@ -51,7 +51,7 @@ struct governor {
 
     uint64_t epoch;
     uint64_t now_ns, span_ns; /* When the last epoch ended, and how long it was. */
-    struct census census;
+    struct tenant_counts census;
 
     /* What the port has been seen to do: cost and requests a nanosecond, and delays. */
     struct record cost_rate, request_rate, qp_request_rate;
@@ -118,7 +118,7 @@ struct governor_tenant {
 #define GOVERNOR_NO_WAITS UINT64_MAX
 
 /* What a gate did in one direction in the last epoch. */
-struct flow {
+struct governor_flow {
     double served;
     bool stopped;      /* By its window. */
     bool stuck;        /* It has work in flight, and none completed. */
@@ -135,7 +135,7 @@ struct governor_gate {
 
     struct list link;
     struct gate_report former;
-    struct flow flows[DIRECTION_COUNT];
+    struct governor_flow flows[DIRECTION_COUNT];
     double requests, posted_bytes, posted_requests; /* In the last epoch. */
 };
 

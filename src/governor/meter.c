@@ -34,7 +34,7 @@ static void record_age(struct record *record)
         *record = (struct record){.former = record->present};
 }
 
-static void read_delay(struct flow *flow, const struct direction_report *report)
+static void read_delay(struct governor_flow *flow, const struct direction_report *report)
 {
     for (size_t class = 0; class < DELAY_CLASSES; class ++) {
         uint64_t delay_ns = min_u64(report->least_delay_ns[class], LONGEST_DELAY_NS);
@@ -51,7 +51,7 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
 {
     const struct direction_report *report = &gate->report.directions[direction];
     const struct direction_report *former = &gate->former.directions[direction];
-    struct flow *flow = &gate->flows[direction];
+    struct governor_flow *flow = &gate->flows[direction];
     /* Without a window, a gate neither times requests nor learns promptly that they are done. */
     bool clocked = gate->policy.window[direction] && gate->report.epoch == gate->policy.epoch;
 
@@ -74,7 +74,8 @@ static void sum_up_flows(const struct governor *governor, struct governor_tenant
 {
     tenant->longest_base_ns = 0;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        for (const struct flow *flow = gate->flows; flow < gate->flows + DIRECTION_COUNT; flow++) {
+        for (const struct governor_flow *flow = gate->flows; flow < gate->flows + DIRECTION_COUNT;
+             flow++) {
             tenant->longest_base_ns = greater(tenant->longest_base_ns, flow_base_ns(flow));
             if (flow->served)
                 tenant->served_ns = governor->now_ns;
@@ -198,7 +199,7 @@ void meter_read(struct governor *governor)
 {
     uint32_t remote = governor->has_remote_neighbour;
 
-    governor->census = (struct census){remote, remote, remote};
+    governor->census = (struct tenant_counts){remote, remote, remote};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         read_tenant(governor, tenant);
         sum_up_flows(governor, tenant);

@@ -16,30 +16,31 @@
 #define MOST_RESERVED 0.99
 
 /* An account or a tenant, as its siblings see it. Its floor is a fraction of the port. */
-struct party {
+struct share_holder {
     double weight, floor;
     bool contends;
 };
 
-static struct party party_of(const struct governor *governor, const struct share_config *allotment,
-                             bool contends)
+static struct share_holder party_of(const struct governor *governor,
+                                    const struct share_config *allotment, bool contends)
 {
     double rate_bps = 8.0 * SECOND * meter_rate(governor);
 
     /* The meter keeps the best that it has seen, and a burst would shrink every floor. */
     if (governor->settings.link_rate_bps)
         rate_bps = lesser(rate_bps, governor->settings.link_rate_bps);
-    return (struct party){weight_of(allotment), allotment->min_rate_bps / rate_bps, contends};
+    return (struct share_holder){weight_of(allotment), allotment->min_rate_bps / rate_bps,
+                                 contends};
 }
 
-static struct party tenant_party(const struct governor *governor, enum direction direction,
-                                 const struct governor_tenant *tenant)
+static struct share_holder tenant_party(const struct governor *governor, enum direction direction,
+                                        const struct governor_tenant *tenant)
 {
     return party_of(governor, &tenant->own, share_contends(governor, &tenant->shares[direction]));
 }
 
-static struct party account_party(const struct governor *governor, enum direction direction,
-                                  struct account_run account)
+static struct share_holder account_party(const struct governor *governor, enum direction direction,
+                                         struct account_run account)
 {
     bool contends = false;
 
@@ -49,19 +50,19 @@ static struct party account_party(const struct governor *governor, enum directio
 }
 
 /* How a part of the port is divided among the parties that contend for it. */
-struct division {
+struct share_division {
     struct level level;
     double weights, floors;
     double floor_scale; /* Under 1 if the floors do not fit. */
 };
 
-static void division_start(struct division *division, double total)
+static void division_start(struct share_division *division, double total)
 {
-    *division = (struct division){.floor_scale = 1};
+    *division = (struct share_division){.floor_scale = 1};
     level_start(&division->level, LEVEL_FLOORS, total);
 }
 
-static void division_offer(struct division *division, struct party party)
+static void division_offer(struct share_division *division, struct share_holder party)
 {
     if (!party.contends)
         return;
@@ -74,7 +75,7 @@ static void division_offer(struct division *division, struct party party)
     level_offer(&division->level, party.weight, party.floor * division->floor_scale);
 }
 
-static double division_part(const struct division *division, struct party party)
+static double division_part(const struct share_division *division, struct share_holder party)
 {
     double total = division->level.total;
 
@@ -86,7 +87,7 @@ static double division_part(const struct division *division, struct party party)
 static void divide_account(const struct governor *governor, enum direction direction,
                            struct account_run account, double fraction)
 {
-    struct division division;
+    struct share_division division;
 
     for (division_start(&division, fraction); level_refine(&division.level);) {
         for_each_tenant_of (tenant, account)
@@ -99,7 +100,7 @@ static void divide_account(const struct governor *governor, enum direction direc
 
 void shares_divide(struct governor *governor, enum direction direction)
 {
-    struct division division;
+    struct share_division division;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (tenant->shares[direction].hungry)

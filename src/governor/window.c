@@ -80,7 +80,7 @@ static double target_ns(const struct governor *governor, double base_ns)
 }
 
 /* Target over delay, which is under 1 if every request met a queue. Zero if none was timed. */
-static double flow_headroom(const struct governor *governor, const struct flow *flow)
+static double flow_headroom(const struct governor *governor, const struct governor_flow *flow)
 {
     return flow->delay_ns ? target_ns(governor, flow_base_ns(flow)) / flow->delay_ns : 0;
 }
@@ -161,7 +161,7 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
     share->served = 0;
     share->hungry = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        const struct flow *flow = &gate->flows[direction];
+        const struct governor_flow *flow = &gate->flows[direction];
         bool queued =
             flow->delay_ns ? flow_headroom(governor, flow) < 1 : flow->stuck && tenant->backlogged;
 

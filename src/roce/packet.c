@@ -25,7 +25,7 @@
 #define CNP_RESERVED_BYTES 16
 
 /* What follows the BTH, in this order. */
-enum part {
+enum packet_part {
     DETH = 1 << 0,
     RETH = 1 << 1,
     ATOMIC_ETH = 1 << 2,

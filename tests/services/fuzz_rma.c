@@ -13,7 +13,7 @@ static void seal(struct seen *packet, const struct rma_header *original)
 {
     struct ciphers *ciphers = &world.other.core.ciphers;
     struct fv_rma_grant grant = world_grant(original->operation);
-    enum role sender = packet->to == &world.target.node ? ROLE_INITIATOR : ROLE_TARGET;
+    enum cipher_role sender = packet->to == &world.target.node ? ROLE_INITIATOR : ROLE_TARGET;
 
     has_used_key = true;
     ciphers_seal(ciphers, ciphers_find(ciphers, sender, original, &grant.key), packet->header,

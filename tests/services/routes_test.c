@@ -28,7 +28,7 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 TEST(a_lookup_renews_a_handle_and_none_goes_while_it_may_be_read)
 {
     static struct routes routes;
-    struct place host = {.gid = {1}}, other = {.gid = {2}};
+    struct endpoint_place host = {.gid = {1}}, other = {.gid = {2}};
     struct carrier carrier = {0};
 
     routes_init(&routes, NULL, &(struct adapter){0}, 0);

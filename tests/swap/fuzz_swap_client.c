@@ -15,7 +15,7 @@
 static const struct export_settings settings = {.server_count = 1, .secret = {{1}, "secret"}};
 static struct input input;
 static struct store store;
-static struct link *const our_link = store.links;
+static struct swap_link *const our_link = store.links;
 static struct ibv_device model;
 static struct ibv_context device = {.device = &model};
 static struct ibv_pd domain = {.context = &device};
@@ -221,7 +221,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     store = (struct store){&settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
                            .chunk_pages = 256,
                            .traffic = {.pd = &domain, .buffers.bytes = (void *)&domain}};
-    *our_link = (struct link){&store, &remote_backend, .wake_fd = -1};
+    *our_link = (struct swap_link){&store, &remote_backend, .wake_fd = -1};
     REQUIRE(remote_backend.open(our_link, &reason) == 0 || *reason.text);
     remote_backend.close(our_link);
     REQUIRE(!has_connection && !store.up);

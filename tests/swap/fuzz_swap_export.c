@@ -61,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static const char *const usual_names[] = {"", "@0", "@1", ("a" KERNEL_SUFFIX), KERNEL_SUFFIX};
     struct input input = {bytes, size};
-    struct connection connection;
+    struct nbd_connection connection;
     char name[16] = "";
     uint64_t word = 0;
 

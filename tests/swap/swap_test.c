@@ -24,7 +24,7 @@ static void begin(struct standing first, struct standing second)
     ticket_count = now_ns = longest_critical_ns = 0;
 }
 
-static void add_tickets(size_t application, enum kind kind, uint32_t pages, uint32_t count)
+static void add_tickets(size_t application, enum swap_kind kind, uint32_t pages, uint32_t count)
 {
     for (; count; count--) {
         tickets[ticket_count] =
@@ -128,7 +128,8 @@ static void tune(struct switches switches, int32_t threshold, int32_t first_boun
 
 static uint32_t threads_after(double latency_us, double megabytes_per_s, double backlog)
 {
-    tuner_check(&tuner, &(struct load){latency_us, megabytes_per_s, backlog}, now_ns += SECOND);
+    tuner_check(&tuner, &(struct swap_load){latency_us, megabytes_per_s, backlog},
+                now_ns += SECOND);
     return tuner.threads;
 }
 

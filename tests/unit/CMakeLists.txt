@@ -1,6 +1,6 @@
 foreach(name heap histogram interval_tree stopwatch table units json_text log fair class governor wheel settings tenant_spec terms message site_secret)
     add_executable(${name}_test ${name}_test.c)
-    target_link_libraries(${name}_test PRIVATE config secret PkgConfig::CMOCKA PkgConfig::JANSSON Threads::Threads)
+    target_link_libraries(${name}_test PRIVATE config ipc secret PkgConfig::CMOCKA PkgConfig::JANSSON Threads::Threads)
     add_test(NAME unit.${name} COMMAND ${name}_test)
     set_tests_properties(unit.${name} PROPERTIES LABELS quick)
 endforeach()

@@ -68,21 +68,21 @@ void sensitivity_clear(struct sensitivity *sensitivity)
         json_decref(sensitivity->gids[i]);
 }
 
-struct news {
+struct sensitivity_update {
     struct ports *ports;
     struct gid_filter sensitive;
 };
 
 static void take_news(void *argument)
 {
-    const struct news *news = argument;
+    const struct sensitivity_update *news = argument;
 
     news->ports->sensitive_peers = news->sensitive;
 }
 
 void sensitivity_heed(struct ports *ports, const json_t *announcements)
 {
-    struct news news = {.ports = ports};
+    struct sensitivity_update news = {.ports = ports};
     json_t *announcement, *text;
     size_t i, j;
 

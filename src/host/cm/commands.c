@@ -17,7 +17,7 @@
 #define MAX_RETRIES 7
 #define MAX_ACK_TIMEOUT 31
 
-struct call {
+struct cm_call {
     struct cm_channel *channel;
     const struct cm_request *request;
     const union cm_arguments *in;
@@ -29,7 +29,7 @@ struct call {
     struct cm_route route;
 };
 
-static int create_id(const struct call *call)
+static int create_id(const struct cm_call *call)
 {
     const struct rdma_ucm_create_id *in = &call->in->create_id;
     uint8_t qp_type = in->ps == RDMA_PS_TCP ? IBV_QPT_RC : IBV_QPT_UD;
@@ -50,14 +50,14 @@ static int create_id(const struct call *call)
     return 0;
 }
 
-static int destroy_id(const struct call *call)
+static int destroy_id(const struct cm_call *call)
 {
     call->reply->out.events_reported = call->id->events_reported;
     cm_destroy_id(call->id, call->now_ns);
     return 0;
 }
 
-static int bind_ip(const struct call *call)
+static int bind_ip(const struct cm_call *call)
 {
     if (call->id->stage != CM_STAGE_NEW || call->source.family == AF_UNSPEC)
         return -EINVAL;
@@ -113,7 +113,7 @@ static bool take_route(struct cm_id *id, const struct cm_address *destination,
     return true;
 }
 
-static int resolve_ip(const struct call *call)
+static int resolve_ip(const struct cm_call *call)
 {
     struct cm_id *id = call->id;
     struct cm_address destination = call->destination;
@@ -136,7 +136,7 @@ static int resolve_ip(const struct call *call)
     return announce(id, UCM_ADDR_RESOLVED, 0);
 }
 
-static int resolve_route(const struct call *call)
+static int resolve_route(const struct cm_call *call)
 {
     if (call->id->stage != CM_STAGE_ADDRESS_RESOLVED)
         return -EINVAL;
@@ -144,18 +144,18 @@ static int resolve_route(const struct call *call)
     return announce(call->id, UCM_ROUTE_RESOLVED, 0);
 }
 
-static int query_route(const struct call *call)
+static int query_route(const struct cm_call *call)
 {
     cm_query_route(call->id, &call->reply->out.route);
     return 0;
 }
 
-static int init_qp_attr(const struct call *call)
+static int init_qp_attr(const struct cm_call *call)
 {
     return cm_query_qp(call->id, call->in->init_qp_attr.qp_state, &call->reply->out.qp);
 }
 
-static int start_listening(const struct call *call)
+static int start_listening(const struct cm_call *call)
 {
     struct cm_id *id = call->id;
     struct cm_address any = cm_address_any(AF_INET);
@@ -173,14 +173,14 @@ static int start_listening(const struct call *call)
 }
 
 /* Finishes a call on the id's end. */
-static int act(const struct call *call, int error, const struct cm_output *output)
+static int act(const struct cm_call *call, int error, const struct cm_output *output)
 {
     cm_deliver(call->id, output, call->now_ns);
     return error;
 }
 
 /* The end keeps its parameters as they were unless `propose` succeeds. */
-static int propose_with(const struct call *call, const struct rdma_ucm_conn_param *given,
+static int propose_with(const struct cm_call *call, const struct rdma_ucm_conn_param *given,
                         const struct rdma_ucm_ece *ece, __typeof__(cm_connect) *propose)
 {
     struct cm_end *end = &call->id->end;
@@ -204,7 +204,7 @@ static int propose_with(const struct call *call, const struct rdma_ucm_conn_para
     return act(call, error, &output);
 }
 
-static int start_connecting(const struct call *call)
+static int start_connecting(const struct cm_call *call)
 {
     const struct rdma_ucm_connect *in = &call->in->connect;
 
@@ -216,7 +216,7 @@ static int start_connecting(const struct call *call)
 }
 
 /* With no parameters, it is the active end's answer to a reply. */
-static int accept_peer(const struct call *call)
+static int accept_peer(const struct cm_call *call)
 {
     const struct rdma_ucm_accept *in = &call->in->accept;
     struct cm_id *id = call->id;
@@ -229,7 +229,7 @@ static int accept_peer(const struct call *call)
     return propose_with(call, &in->conn_param, &in->ece, cm_accept);
 }
 
-static int reject_peer(const struct call *call)
+static int reject_peer(const struct cm_call *call)
 {
     const struct rdma_ucm_reject *in = &call->in->reject;
     struct cm_private private = {in->private_data, in->private_data_len};
@@ -241,14 +241,14 @@ static int reject_peer(const struct call *call)
     return act(call, cm_reject(&call->id->end, reason, private, &output), &output);
 }
 
-static int disconnect(const struct call *call)
+static int disconnect(const struct cm_call *call)
 {
     struct cm_output output;
 
     return act(call, cm_disconnect(&call->id->end, call->now_ns, &output), &output);
 }
 
-static int notify(const struct call *call)
+static int notify(const struct cm_call *call)
 {
     struct cm_output output;
 
@@ -257,7 +257,7 @@ static int notify(const struct call *call)
     return act(call, cm_notify(&call->id->end, &output), &output);
 }
 
-static int get_event(const struct call *call)
+static int get_event(const struct cm_call *call)
 {
     if (list_is_empty(&call->channel->events))
         return -EAGAIN;
@@ -276,7 +276,7 @@ static int get_event(const struct call *call)
     return 0;
 }
 
-static int set_option(const struct call *call)
+static int set_option(const struct cm_call *call)
 {
     const struct rdma_ucm_set_option *in = &call->in->set_option;
     struct cm_id *id = call->id;
@@ -315,7 +315,7 @@ static int set_option(const struct call *call)
 }
 
 /* On one host there is nobody to ask. It is attaching a QP that makes a member. */
-static int join_group(const struct call *call)
+static int join_group(const struct cm_call *call)
 {
     struct table *groups = &call->channel->exchange->groups;
     struct cm_id *id = call->id;
@@ -351,7 +351,7 @@ static int join_group(const struct call *call)
     return 0;
 }
 
-static int leave_group(const struct call *call)
+static int leave_group(const struct cm_call *call)
 {
     struct cm_group *group = table_get(&call->channel->exchange->groups, call->in->destroy_id.id);
 
@@ -366,7 +366,7 @@ static int leave_group(const struct call *call)
  * The daemon cannot tell which descriptor is which channel, so any channel will do that has the
  * same user, container, account and port space.
  */
-static int migrate_id(const struct call *call)
+static int migrate_id(const struct cm_call *call)
 {
     struct cm_id *id = table_get(&call->channel->exchange->ids, call->in->migrate_id.id);
 
@@ -388,7 +388,7 @@ static int migrate_id(const struct call *call)
 
 /* The rest are for AF_IB addresses. When the first of them fails, librdmacm does without. */
 static const struct {
-    int (*run)(const struct call *call);
+    int (*run)(const struct cm_call *call);
     int id_offset;
 } commands[] = {
     [RDMA_USER_CM_CMD_CREATE_ID] = {create_id, NO_ID},
@@ -412,7 +412,7 @@ static const struct {
 };
 
 /* Only this thread can change the id meanwhile. One that cannot be resolved gets no route. */
-static void find_route(struct call *call)
+static void find_route(struct cm_call *call)
 {
     struct cm_exchange *exchange = call->channel->exchange;
 
@@ -427,7 +427,7 @@ static void find_route(struct call *call)
 }
 
 /* Asking the kernel about addresses and routes may wait, so it is done before taking the lock. */
-static int read_addresses(struct call *call)
+static int read_addresses(struct cm_call *call)
 {
     bool resolves = call->request->command == RDMA_USER_CM_CMD_RESOLVE_IP;
     int error = 0;
@@ -450,7 +450,7 @@ static int read_addresses(struct call *call)
     return 0;
 }
 
-static int dispatch(struct call *call)
+static int dispatch(struct cm_call *call)
 {
     uint32_t command = call->request->command, handle;
 
@@ -478,7 +478,8 @@ static void introduce(struct cm_channel *channel, const struct cm_request *reque
 void cm_execute(struct cm_channel *channel, const struct cm_request *request,
                 struct cm_reply *reply)
 {
-    struct call call = {.channel = channel, .request = request, .in = &request->in, .reply = reply};
+    struct cm_call call = {
+        .channel = channel, .request = request, .in = &request->in, .reply = reply};
 
     reply->error = read_addresses(&call);
     if (reply->error)

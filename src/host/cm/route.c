@@ -7,7 +7,7 @@
 #include "host/cm/ports.h"
 
 /* Which namespace, other than the caller's, does an address lead to? */
-struct search {
+struct route_search {
     const struct cm_channel *channel;
     const struct cm_address *source, *destination;
     bool includes_daemons;    /* The daemon's namespace is a candidate, */
@@ -68,14 +68,14 @@ static bool find_way_out(const struct cm_channel *channel, const struct cm_addre
 }
 
 /* The probe of the daemon's namespace, if there is one, comes last. */
-static uint64_t cookie_of_probe(const struct search *search, size_t index)
+static uint64_t cookie_of_probe(const struct route_search *search, size_t index)
 {
     return index < search->other_count ? search->others[index]->cookie : CM_NETNS_OF_DAEMON;
 }
 
 /* If probes reach two namespaces, someone in the one passes them on to the other. Neither wins. */
-static struct cm_route judge(const struct search *search, const struct probe *probes, size_t count,
-                             const struct kernel_route *way)
+static struct cm_route judge(const struct route_search *search, const struct probe *probes,
+                             size_t count, const struct kernel_route *way)
 {
     struct cm_route route = {CM_ROUTE_NONE};
 
@@ -98,7 +98,7 @@ static struct cm_route judge(const struct search *search, const struct probe *pr
 }
 
 /* `own` is a socket in the daemon's namespace, if the caller or a candidate is there. */
-static struct cm_route probe_candidates(const struct search *search, struct probe_socket *own,
+static struct cm_route probe_candidates(const struct route_search *search, struct probe_socket *own,
                                         const struct kernel_route *way)
 {
     const struct cm_channel *channel = search->channel;
@@ -119,7 +119,7 @@ static struct cm_route probe_candidates(const struct search *search, struct prob
 }
 
 /* In its own namespace the daemon has a UDP port open only while it probes. */
-static struct cm_route run_search(const struct search *search)
+static struct cm_route run_search(const struct route_search *search)
 {
     struct cm_route route = {CM_ROUTE_NONE};
     struct probe_socket own;
@@ -161,7 +161,7 @@ static bool is_on_the_wire(const struct device_description *device,
  * made. So the daemon's addresses, and those of other hosts, are not looked for in the namespaces
  * of other users.
  */
-static void choose_candidates(struct search *search, size_t held_count)
+static void choose_candidates(struct route_search *search, size_t held_count)
 {
     const struct cm_channel *channel = search->channel;
     bool is_reserved = held_count && (address_is_of_host(&search->destination->ip) ||
@@ -186,8 +186,8 @@ static struct cm_route route_across(const struct cm_channel *channel,
                                     const struct cm_address *destination)
 {
     size_t held_count;
-    struct search search = {channel, source, destination,
-                            .others = cm_netns_hold_all(channel->exchange, &held_count)};
+    struct route_search search = {channel, source, destination,
+                                  .others = cm_netns_hold_all(channel->exchange, &held_count)};
 
     choose_candidates(&search, held_count);
 
@@ -210,7 +210,7 @@ static bool may_use_wire(const struct cm_channel *channel, const struct cm_addre
         return device;
 
     struct cm_address own = cm_address_of_gid(device->address.ip.raw, 0, destination->scope);
-    struct search search = {channel, &any, &own, .includes_daemons = true};
+    struct route_search search = {channel, &any, &own, .includes_daemons = true};
     return find_way_out(channel, &any, destination, &way) &&
            run_search(&search).kind == CM_ROUTE_LOCAL;
 }

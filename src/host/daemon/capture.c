@@ -4,7 +4,7 @@
 
 #include "sysfs/devices.h"
 
-struct attachment {
+struct tap_attachment {
     struct capture *capture;
     struct reason *reason;
     int error;
@@ -12,7 +12,7 @@ struct attachment {
 
 static void attach(void *argument)
 {
-    struct attachment *attachment = argument;
+    struct tap_attachment *attachment = argument;
     struct capture *capture = attachment->capture;
     const struct engine *engine = capture->registry->engine;
     const char *device = capture->tap.wanted.device;
@@ -40,7 +40,7 @@ int capture_open(struct capture *capture, struct registry *registry, const struc
 {
     const struct capture_request *wanted = &command->request->capture;
     struct share_request range = {.size = sizeof(struct capture_ring)};
-    struct attachment attachment = {.capture = capture, .reason = &command->reply->reason};
+    struct tap_attachment attachment = {.capture = capture, .reason = &command->reply->reason};
 
     if (capture->account || command->received->count != 1 ||
         !memchr(wanted->tenant, 0, LIMIT_NAME_SIZE) || !memchr(wanted->device, 0, LIMIT_NAME_SIZE))

@@ -41,7 +41,7 @@ struct session {
     struct tenant *tenant;
     struct context *context;
     struct segment *gate_page; /* NULL if the connection has no gate. */
-    struct gate gate;
+    struct governed_gate gate;
     struct capture capture;
     const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
     struct cm_netns *cm_netns;

@@ -114,8 +114,8 @@ void changes_keep_owners_rules(const json_t *current, json_t *next)
 int changes_edit_rules(json_t *document, const char *network, const json_t *edit,
                        const char *account, struct reason *reason)
 {
-    struct place root = {.value = (json_t *)edit, .reason = reason};
-    struct place version = place_member(&root, "version");
+    struct json_place root = {.value = (json_t *)edit, .reason = reason};
+    struct json_place version = place_member(&root, "version");
     json_t *edited = intent_find_network(document, network);
 
     if (!edited || (account && !has_text(edited, "owner", account)))

@@ -54,13 +54,13 @@ json_t *intent_blank(void)
     return json_pack("{s:i, s:{}, s:[]}", "version", INTENT_VERSION, "hosts", "networks");
 }
 
-static int out_of_memory(const struct place *place)
+static int out_of_memory(const struct json_place *place)
 {
     return reason_set(place->reason, -ENOMEM, "out of memory");
 }
 
 /* Claims `size` bytes of a value, within one scope of a kind, for `holder`. */
-static int claim(struct compiler *compiler, const struct place *place, uint32_t scope,
+static int claim(struct compiler *compiler, const struct json_place *place, uint32_t scope,
                  const void *value, size_t size, const char *holder)
 {
     char key[sizeof(scope) + LIMIT_NAME_SIZE];
@@ -83,7 +83,7 @@ enum {
     SCOPE_NETWORK_ID,
 };
 
-static int read_hosts(struct compiler *compiler, const struct place *hosts)
+static int read_hosts(struct compiler *compiler, const struct json_place *hosts)
 {
     struct intent *intent = compiler->intent;
     const char *name;
@@ -95,7 +95,7 @@ static int read_hosts(struct compiler *compiler, const struct place *hosts)
         return out_of_memory(hosts);
     json_object_foreach (hosts->value, name, value) {
         struct intent_host *host = &intent->hosts[intent->host_count];
-        struct place place = place_member(hosts, name);
+        struct json_place place = place_member(hosts, name);
 
         host->name = name;
         if (place_read_name(&place, name) || place_read_address(&place, &host->address) ||
@@ -110,11 +110,11 @@ static int read_hosts(struct compiler *compiler, const struct place *hosts)
     return 0;
 }
 
-static int read_location(const struct intent *intent, const struct place *place,
+static int read_location(const struct intent *intent, const struct json_place *place,
                          struct intent_endpoint *endpoint)
 {
-    struct place host = place_member(place, "host"), gateway = place_member(place, "gateway");
-    const struct place *given = gateway.value ? &gateway : &host;
+    struct json_place host = place_member(place, "host"), gateway = place_member(place, "gateway");
+    const struct json_place *given = gateway.value ? &gateway : &host;
     const char *name = json_string_value(given->value);
     const json_t *index = name ? json_object_get(intent->host_indices, name) : NULL;
 
@@ -127,15 +127,16 @@ static int read_location(const struct intent *intent, const struct place *place,
     return 0;
 }
 
-static int read_endpoint(struct compiler *compiler, const struct place *place,
+static int read_endpoint(struct compiler *compiler, const struct json_place *place,
                          struct intent_network *network)
 {
     static const char *const keys[] = {"name",    "host",    "address", "account",
                                        "gateway", "exposed", NULL};
     struct intent *intent = compiler->intent;
     struct intent_endpoint *endpoint = &network->endpoints[network->endpoint_count++];
-    struct place name = place_member(place, "name"), address = place_member(place, "address");
-    struct place account = place_member(place, "account"), exposed = place_member(place, "exposed");
+    struct json_place name = place_member(place, "name"), address = place_member(place, "address");
+    struct json_place account = place_member(place, "account"),
+                      exposed = place_member(place, "exposed");
 
     endpoint->network = network;
     endpoint->name = json_string_value(name.value);
@@ -161,14 +162,15 @@ static int read_endpoint(struct compiler *compiler, const struct place *place,
                : 0;
 }
 
-static int read_network(struct compiler *compiler, const struct place *place)
+static int read_network(struct compiler *compiler, const struct json_place *place)
 {
     static const char *const keys[] = {"name",    "id",    "owner", "endpoints",
                                        "default", "rules", NULL};
     struct intent *intent = compiler->intent;
     struct intent_network *network = &intent->networks[intent->network_count++];
-    struct place name = place_member(place, "name"), id = place_member(place, "id");
-    struct place owner = place_member(place, "owner"), endpoints = place_member(place, "endpoints");
+    struct json_place name = place_member(place, "name"), id = place_member(place, "id");
+    struct json_place owner = place_member(place, "owner"),
+                      endpoints = place_member(place, "endpoints");
 
     network->name = json_string_value(name.value);
     network->endpoints = intent->endpoints + intent->endpoint_count;
@@ -181,7 +183,7 @@ static int read_network(struct compiler *compiler, const struct place *place)
         place_require_array(&endpoints, MOST_ENDPOINTS))
         return -EINVAL;
     for (size_t i = 0; i < json_array_size(endpoints.value); i++) {
-        struct place endpoint = place_element(&endpoints, i);
+        struct json_place endpoint = place_element(&endpoints, i);
 
         if (read_endpoint(compiler, &endpoint, network))
             return -EINVAL;
@@ -189,7 +191,7 @@ static int read_network(struct compiler *compiler, const struct place *place)
     return rules_compile(place, intent, network);
 }
 
-static int read_networks(struct compiler *compiler, const struct place *networks)
+static int read_networks(struct compiler *compiler, const struct json_place *networks)
 {
     struct intent *intent = compiler->intent;
     size_t count = json_array_size(networks->value), endpoints = 0;
@@ -202,14 +204,14 @@ static int read_networks(struct compiler *compiler, const struct place *networks
                    !(intent->endpoints = calloc(endpoints + 1, sizeof(*intent->endpoints)))))
         return out_of_memory(networks);
     for (size_t i = 0; !error && i < count; i++) {
-        struct place network = place_element(networks, i);
+        struct json_place network = place_element(networks, i);
 
         error = read_network(compiler, &network);
     }
     return error;
 }
 
-static int read_term(const struct place *place, struct net_account *account)
+static int read_term(const struct json_place *place, struct net_account *account)
 {
     enum term term = 0;
     struct term_text number;
@@ -226,7 +228,7 @@ static int read_term(const struct place *place, struct net_account *account)
     return 0;
 }
 
-static int read_account(const struct place *place, struct net_account *account)
+static int read_account(const struct json_place *place, struct net_account *account)
 {
     struct reason cause;
     const char *key;
@@ -235,7 +237,7 @@ static int read_account(const struct place *place, struct net_account *account)
     if (place_check_account(place, place->key, account->name) || place_require_object(place, NULL))
         return -EINVAL;
     json_object_foreach (place->value, key, value) {
-        struct place term = place_member(place, key);
+        struct json_place term = place_member(place, key);
 
         if (read_term(&term, account))
             return -EINVAL;
@@ -245,7 +247,7 @@ static int read_account(const struct place *place, struct net_account *account)
                : 0;
 }
 
-static int read_accounts(struct intent *intent, const struct place *accounts)
+static int read_accounts(struct intent *intent, const struct json_place *accounts)
 {
     const char *name;
     json_t *value;
@@ -256,7 +258,7 @@ static int read_accounts(struct intent *intent, const struct place *accounts)
               calloc(json_object_size(accounts->value) + 1, sizeof(*intent->accounts))))
         return out_of_memory(accounts);
     json_object_foreach (accounts->value, name, value) {
-        struct place account = place_member(accounts, name);
+        struct json_place account = place_member(accounts, name);
 
         if (read_account(&account, &intent->accounts[intent->account_count++]))
             return -EINVAL;
@@ -264,13 +266,15 @@ static int read_accounts(struct intent *intent, const struct place *accounts)
     return 0;
 }
 
-static int read_document(struct compiler *compiler, const struct place *root)
+static int read_document(struct compiler *compiler, const struct json_place *root)
 {
     static const char *const keys[] = {"version",  "vxlan_port", "hosts",
                                        "networks", "accounts",   NULL};
-    struct place version = place_member(root, "version"), port = place_member(root, "vxlan_port");
-    struct place hosts = place_member(root, "hosts"), networks = place_member(root, "networks");
-    struct place accounts = place_member(root, "accounts");
+    struct json_place version = place_member(root, "version"),
+                      port = place_member(root, "vxlan_port");
+    struct json_place hosts = place_member(root, "hosts"),
+                      networks = place_member(root, "networks");
+    struct json_place accounts = place_member(root, "accounts");
     uint32_t vxlan_port = USUAL_VXLAN_PORT;
     int error;
 
@@ -290,7 +294,7 @@ static int read_document(struct compiler *compiler, const struct place *root)
 int intent_compile(json_t *document, struct intent *intent, struct reason *reason)
 {
     struct compiler compiler = {intent, json_object()};
-    struct place root = {.value = document, .reason = reason};
+    struct json_place root = {.value = document, .reason = reason};
 
     *intent = (struct intent){.document = json_incref(document),
                               .host_indices = json_object(),

@@ -8,14 +8,14 @@
 #define DEEPEST 8
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-void place_blame(const struct place *place, const char *format, ...)
+void place_blame(const struct json_place *place, const char *format, ...)
 {
-    const struct place *chain[DEEPEST];
+    const struct json_place *chain[DEEPEST];
     char path[DEEPEST * 70] = "", cause[200], *end = path;
     size_t depth = 0;
     va_list arguments;
 
-    for (const struct place *each = place; each->outer && depth < DEEPEST; each = each->outer)
+    for (const struct json_place *each = place; each->outer && depth < DEEPEST; each = each->outer)
         chain[depth++] = each;
     while (depth--)
         end += chain[depth]->key ? sprintf(end, "%s%.64s", end > path ? "." : "", chain[depth]->key)
@@ -28,12 +28,12 @@ void place_blame(const struct place *place, const char *format, ...)
         *letter = iscntrl((unsigned char)*letter) ? (char)'?' : *letter;
 }
 
-static int refuse(const struct place *place, const char *expected)
+static int refuse(const struct json_place *place, const char *expected)
 {
     return REFUSE(place, "%sgive %s", place->value ? "" : "it is missing; ", expected);
 }
 
-int place_require_object(const struct place *place, const char *const *keys)
+int place_require_object(const struct json_place *place, const char *const *keys)
 {
     const char *key;
     json_t *value;
@@ -51,7 +51,7 @@ int place_require_object(const struct place *place, const char *const *keys)
     return 0;
 }
 
-int place_require_array(const struct place *place, size_t most)
+int place_require_array(const struct json_place *place, size_t most)
 {
     if (place->value && !json_is_array(place->value))
         return refuse(place, "an array");
@@ -59,7 +59,7 @@ int place_require_array(const struct place *place, size_t most)
 }
 
 /* No name can be taken for an address or an option. */
-int place_read_name(const struct place *place, const char *text)
+int place_read_name(const struct json_place *place, const char *text)
 {
     size_t length = text ? strspn(text, NAME_LETTERS) : 0;
 
@@ -69,7 +69,8 @@ int place_read_name(const struct place *place, const char *text)
     return 0;
 }
 
-int place_check_account(const struct place *place, const char *text, char name[LIMIT_NAME_SIZE])
+int place_check_account(const struct json_place *place, const char *text,
+                        char name[LIMIT_NAME_SIZE])
 {
     struct reason cause;
 
@@ -81,7 +82,7 @@ int place_check_account(const struct place *place, const char *text, char name[L
                : 0;
 }
 
-int place_read_account(const struct place *place, const char **name)
+int place_read_account(const struct json_place *place, const char **name)
 {
     *name = json_string_value(place->value);
     if (place->value && !*name)
@@ -89,7 +90,7 @@ int place_read_account(const struct place *place, const char **name)
     return *name ? place_check_account(place, *name, (char[LIMIT_NAME_SIZE]){0}) : 0;
 }
 
-int place_read_address(const struct place *place, union ibv_gid *address)
+int place_read_address(const struct json_place *place, union ibv_gid *address)
 {
     const char *text = json_string_value(place->value);
 
@@ -98,7 +99,7 @@ int place_read_address(const struct place *place, union ibv_gid *address)
                : refuse(place, "one IPv4 or IPv6 address");
 }
 
-int place_read_number(const struct place *place, uint32_t low, uint32_t high, uint32_t *number)
+int place_read_number(const struct json_place *place, uint32_t low, uint32_t high, uint32_t *number)
 {
     json_int_t value = json_integer_value(place->value);
 
@@ -109,13 +110,13 @@ int place_read_number(const struct place *place, uint32_t low, uint32_t high, ui
                   place->value ? "" : "it is missing; ", low, high);
 }
 
-int place_read_flag(const struct place *place, bool *flag)
+int place_read_flag(const struct json_place *place, bool *flag)
 {
     *flag = json_is_true(place->value);
     return !place->value || json_is_boolean(place->value) ? 0 : refuse(place, "true or false");
 }
 
-int place_read_word(const struct place *place, const char *const *words, const char *expected,
+int place_read_word(const struct json_place *place, const char *const *words, const char *expected,
                     uint32_t *index)
 {
     for (*index = 0; json_is_string(place->value) && words[*index]; ++*index) {

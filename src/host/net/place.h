@@ -7,48 +7,51 @@
 #include "host/net/intent.h"
 
 /* A member or an element, and the chain of those that hold it. */
-struct place {
-    const struct place *outer;
+struct json_place {
+    const struct json_place *outer;
     const char *key; /* NULL for an element, and for the document. */
     size_t index;
     json_t *value; /* NULL if it is missing. */
     struct reason *reason;
 };
 
-static inline struct place place_member(const struct place *object, const char *key)
+static inline struct json_place place_member(const struct json_place *object, const char *key)
 {
-    return (struct place){object, key, 0, json_object_get(object->value, key), object->reason};
+    return (struct json_place){object, key, 0, json_object_get(object->value, key), object->reason};
 }
 
-static inline struct place place_element(const struct place *array, size_t index)
+static inline struct json_place place_element(const struct json_place *array, size_t index)
 {
-    return (struct place){array, NULL, index, json_array_get(array->value, index), array->reason};
+    return (struct json_place){array, NULL, index, json_array_get(array->value, index),
+                               array->reason};
 }
 
-void place_blame(const struct place *place, const char *format, ...) PRINTF_LIKE(2);
+void place_blame(const struct json_place *place, const char *format, ...) PRINTF_LIKE(2);
 #define REFUSE(...) (place_blame(__VA_ARGS__), -EINVAL)
 
 /* Each of these returns 0 or -EINVAL. */
 
 /* An object with no key but these, which a NULL ends. With no `keys`, any will do. */
-int place_require_object(const struct place *place, const char *const *keys);
+int place_require_object(const struct json_place *place, const char *const *keys);
 
 /* A missing one is empty. */
-int place_require_array(const struct place *place, size_t most);
+int place_require_array(const struct json_place *place, size_t most);
 
-int place_read_name(const struct place *place, const char *text);
-int place_check_account(const struct place *place, const char *text, char name[LIMIT_NAME_SIZE]);
-int place_read_account(const struct place *place, const char **name);
-int place_read_address(const struct place *place, union ibv_gid *address);
-int place_read_number(const struct place *place, uint32_t low, uint32_t high, uint32_t *number);
+int place_read_name(const struct json_place *place, const char *text);
+int place_check_account(const struct json_place *place, const char *text,
+                        char name[LIMIT_NAME_SIZE]);
+int place_read_account(const struct json_place *place, const char **name);
+int place_read_address(const struct json_place *place, union ibv_gid *address);
+int place_read_number(const struct json_place *place, uint32_t low, uint32_t high,
+                      uint32_t *number);
 
 /* A missing one is false. */
-int place_read_flag(const struct place *place, bool *flag);
+int place_read_flag(const struct json_place *place, bool *flag);
 
 /* One of `words`, in any letter case. `expected` lists them. */
-int place_read_word(const struct place *place, const char *const *words, const char *expected,
+int place_read_word(const struct json_place *place, const char *const *words, const char *expected,
                     uint32_t *index);
 
 /* In rules.c: a network's "rules" and "default". Its endpoints have been read. */
-int rules_compile(const struct place *place, const struct intent *intent,
+int rules_compile(const struct json_place *place, const struct intent *intent,
                   struct intent_network *network);

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "host/net/place.h"
 
-static int read_verdict(const struct place *place, bool *allows)
+static int read_verdict(const struct json_place *place, bool *allows)
 {
     uint32_t index = 0;
     int error =
@@ -15,12 +15,12 @@ static int read_verdict(const struct place *place, bool *allows)
 }
 
 /* One word or an array of them. A missing one is all. */
-static int read_set(const struct place *place, const char *const *words, const char *expected,
+static int read_set(const struct json_place *place, const char *const *words, const char *expected,
                     uint8_t *set)
 {
     *set = place->value ? 0 : UINT8_MAX;
     for (size_t i = 0; place->value && i < max_u64(json_array_size(place->value), 1); i++) {
-        struct place word = json_array_size(place->value) ? place_element(place, i) : *place;
+        struct json_place word = json_array_size(place->value) ? place_element(place, i) : *place;
         uint32_t index;
 
         if (place_read_word(&word, words, expected, &index))
@@ -30,7 +30,7 @@ static int read_set(const struct place *place, const char *const *words, const c
     return 0;
 }
 
-static int read_party(const struct place *place, const struct intent *intent,
+static int read_party(const struct json_place *place, const struct intent *intent,
                       const struct intent_network *network, bool *is_given, struct subnet *subnet)
 {
     const char *text = json_string_value(place->value);
@@ -44,7 +44,7 @@ static int read_party(const struct place *place, const struct intent *intent,
     return 0;
 }
 
-static int read_ports(const struct place *place, struct net_rule *rule)
+static int read_ports(const struct json_place *place, struct net_rule *rule)
 {
     const char *rest = json_string_value(place->value);
     uint64_t first = json_integer_value(place->value), last = first;
@@ -59,12 +59,12 @@ static int read_ports(const struct place *place, struct net_rule *rule)
     return 0;
 }
 
-static int read_rule(const struct place *place, const struct intent *intent,
+static int read_rule(const struct json_place *place, const struct intent *intent,
                      const struct intent_network *network, struct net_rule *rule)
 {
     static const char *const keys[] = {"action",    "from", "to", "transport",
                                        "operation", "port", NULL};
-    struct place members[ARRAY_SIZE(keys) - 1];
+    struct json_place members[ARRAY_SIZE(keys) - 1];
 
     for (size_t i = 0; i < ARRAY_SIZE(members); i++)
         members[i] = place_member(place, keys[i]);
@@ -79,10 +79,11 @@ static int read_rule(const struct place *place, const struct intent *intent,
                : 0;
 }
 
-int rules_compile(const struct place *place, const struct intent *intent,
+int rules_compile(const struct json_place *place, const struct intent *intent,
                   struct intent_network *network)
 {
-    struct place rules = place_member(place, "rules"), fallback = place_member(place, "default");
+    struct json_place rules = place_member(place, "rules"),
+                      fallback = place_member(place, "default");
     struct flows *flows = &network->flows;
 
     flows->allows_by_default = true;
@@ -93,7 +94,7 @@ int rules_compile(const struct place *place, const struct intent *intent,
     if (!(flows->rules = calloc(flows->rule_count + 1, sizeof(*flows->rules))))
         return reason_set(place->reason, -ENOMEM, "out of memory");
     for (uint32_t i = 0; i < flows->rule_count; i++) {
-        struct place rule = place_element(&rules, i);
+        struct json_place rule = place_element(&rules, i);
 
         if (read_rule(&rule, intent, network, &flows->rules[i]))
             return -EINVAL;

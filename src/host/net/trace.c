@@ -18,11 +18,12 @@ static void step(const struct trace *trace, const char *stage, json_t *text)
     json_array_append_new(trace->steps, json_pack("{s:s, s:o}", "stage", stage, "text", text));
 }
 
-static int read_question(struct trace *trace, const struct place *root)
+static int read_question(struct trace *trace, const struct json_place *root)
 {
-    struct place from = place_member(root, "from"), to = place_member(root, "to");
-    struct place transport = place_member(root, "transport"), port = place_member(root, "port");
-    struct place operation = place_member(root, "operation");
+    struct json_place from = place_member(root, "from"), to = place_member(root, "to");
+    struct json_place transport = place_member(root, "transport"),
+                      port = place_member(root, "port");
+    struct json_place operation = place_member(root, "operation");
     uint32_t transport_index = NET_RC, port_number = 0;
 
     if ((transport.value &&
@@ -132,7 +133,7 @@ json_t *trace_explain(const struct intent *intent, json_t *question, struct reas
 {
     struct trace trace = {.intent = intent, .operation = NET_SEND};
 
-    if (read_question(&trace, &(struct place){.value = question, .reason = reason}))
+    if (read_question(&trace, &(struct json_place){.value = question, .reason = reason}))
         return NULL;
     trace.steps = json_array();
 

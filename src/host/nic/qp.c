@@ -226,7 +226,7 @@ int qp_destroy(const struct command *command)
 }
 
 /* The engine may fail a QP at any moment, so a change is checked and made on its thread. */
-struct change {
+struct qp_change {
     struct qp *qp;
     const struct modify_qp_request *asked; /* NULL for a query. */
     bool peer_is_local;
@@ -255,7 +255,7 @@ static void enter(struct qp *qp, enum ibv_qp_state state)
 }
 
 /* A connection that is under way cannot move to or from another host. */
-static bool would_move(const struct qp *qp, const struct change *change)
+static bool would_move(const struct qp *qp, const struct qp_change *change)
 {
     return (change->asked->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
            !gid_equals(&change->asked->attributes.ah_attr.grh.dgid,
@@ -263,14 +263,14 @@ static bool would_move(const struct qp *qp, const struct change *change)
 }
 
 /* Refuse the transition if the account no longer owns this context's endpoint. */
-static bool would_trespass(const struct qp *qp, const struct change *change)
+static bool would_trespass(const struct qp *qp, const struct qp_change *change)
 {
     return (change->asked->mask & IBV_QP_STATE) &&
            change->asked->attributes.qp_state == IBV_QPS_RTR &&
            !vport_is_held(&qp->context->vport, qp->context->engine->overlay.table);
 }
 
-static void apply(struct qp *qp, struct change *change)
+static void apply(struct qp *qp, struct qp_change *change)
 {
     const struct ibv_qp_attr *asked = &change->asked->attributes;
     uint32_t mask = change->asked->mask;
@@ -302,7 +302,7 @@ static void apply(struct qp *qp, struct change *change)
 
 static void change_and_report(void *argument)
 {
-    struct change *change = argument;
+    struct qp_change *change = argument;
     struct qp *qp = change->qp;
     struct reply *reply = change->reply;
 
@@ -324,7 +324,7 @@ static void change_and_report(void *argument)
     reply->qp.sq_psn = qp->requester.message.psn;
 }
 
-static int submit(const struct command *command, struct change *change)
+static int submit(const struct command *command, struct qp_change *change)
 {
     change->qp = table_get(&command->context->qps, command->request->handle);
     change->reply = command->reply;
@@ -334,7 +334,7 @@ static int submit(const struct command *command, struct change *change)
     return command->reply->error;
 }
 
-static int find_way(const struct command *command, struct change *change)
+static int find_way(const struct command *command, struct qp_change *change)
 {
     const struct ibv_ah_attr *path = &change->asked->attributes.ah_attr;
     struct context *context = command->context;
@@ -355,7 +355,7 @@ static int find_way(const struct command *command, struct change *change)
 
 int qp_modify(const struct command *command)
 {
-    struct change change = {.asked = &command->request->modify_qp};
+    struct qp_change change = {.asked = &command->request->modify_qp};
     int error = change.asked->mask & IBV_QP_AV ? find_way(command, &change) : 0;
 
     if (!error)
@@ -366,5 +366,5 @@ int qp_modify(const struct command *command)
 
 int qp_query(const struct command *command)
 {
-    return submit(command, &(struct change){0});
+    return submit(command, &(struct qp_change){0});
 }

@@ -51,13 +51,13 @@ static uint32_t blocks_for(uint32_t size)
     return (size + BOUNCE_BLOCK_SIZE - 1) / BOUNCE_BLOCK_SIZE;
 }
 
-static void flip_blocks(struct pool *pool, uint32_t first, uint32_t count)
+static void flip_blocks(struct bounce_pool *pool, uint32_t first, uint32_t count)
 {
     pool->taken[first / 64] ^= ((UINT64_C(1) << count) - 1) << first % 64;
 }
 
 /* Takes the lowest run of free blocks, which is the likeliest to be in a cache. -1: none. */
-static int take_blocks(struct pool *pool, uint32_t count)
+static int take_blocks(struct bounce_pool *pool, uint32_t count)
 {
     for (uint32_t word = 0; word < ARRAY_SIZE(pool->taken); word++) {
         uint64_t starts = ~pool->taken[word];
@@ -75,7 +75,7 @@ static int take_blocks(struct pool *pool, uint32_t count)
 }
 
 /* The stream keeps `awaited`, which lets it pass those who still wait. */
-static void call_next_waiter(struct pool *pool)
+static void call_next_waiter(struct bounce_pool *pool)
 {
     if (list_is_empty(&pool->waiters))
         return;
@@ -87,7 +87,7 @@ static void call_next_waiter(struct pool *pool)
 
 static void free_copy(struct copy *copy)
 {
-    struct pool *pool = &copy->staging->pools[block_of(copy) / POOL_BLOCKS];
+    struct bounce_pool *pool = &copy->staging->pools[block_of(copy) / POOL_BLOCKS];
 
     list_remove(&copy->link);
     copy->stream = NULL;
@@ -117,7 +117,7 @@ static void remind_soon(struct staging *staging)
 static struct copy *take_copy(struct stream *stream, struct staging *staging, int pool_index,
                               uint32_t size, bool needed)
 {
-    struct pool *pool = &staging->pools[pool_index];
+    struct bounce_pool *pool = &staging->pools[pool_index];
     bool is_waiting = stream->awaited == pool && list_is_linked(&stream->waiter_link);
     bool was_called = stream->awaited == pool && !is_waiting;
     int block =
@@ -387,7 +387,7 @@ uint32_t stream_pull(struct stream *stream, const struct span *to, const struct 
 
 bool staging_has_room(const struct staging *staging, uint32_t writes)
 {
-    const struct pool *pool = &staging->pools[POOL_WRITES];
+    const struct bounce_pool *pool = &staging->pools[POOL_WRITES];
 
     for (size_t word = 0; word < ARRAY_SIZE(pool->taken); word++)
         writes += __builtin_popcountll(pool->taken[word]);

@@ -42,7 +42,7 @@ struct stream {
     struct list writes;  /* Not yet done, oldest first. */
     struct list fetches; /* Not yet used up, oldest first. */
     struct list waiter_link;
-    const struct pool *awaited; /* The pool that it waits for, or has been called by. */
+    const struct bounce_pool *awaited; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
     bool must_fetch; /* A kernel copy of the current source has failed. */
     enum stream_fault fault;
@@ -67,7 +67,7 @@ struct copy {
 #define POOL_BLOCKS (BOUNCE_BLOCKS / 2)
 
 /* Writes and fetches have a half each, so that fetched bytes can always be written somewhere. */
-struct pool {
+struct bounce_pool {
     uint64_t taken[POOL_BLOCKS / 64];
     struct list waiters;
 };
@@ -78,7 +78,7 @@ struct staging {
     uint64_t progress_ns;    /* Since when the tenant has owed a copy and made none. */
     struct timer reminder;
     int copier_fd;
-    struct pool pools[2];
+    struct bounce_pool pools[2];
     uint16_t block_by_ticket[BOUNCE_BLOCKS];
     struct copy copies[BOUNCE_BLOCKS];
 };

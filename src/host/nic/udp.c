@@ -15,7 +15,7 @@
 #define CONTROL_BYTES (3 * CMSG_SPACE(sizeof(int)))
 
 /* What each family calls the same things. */
-static const struct family {
+static const struct ip_family {
     int domain, level;
     int discover_mtu, traffic_class, hop_limit, tell_traffic_class, tell_hop_limit;
 } ipv4 = {AF_INET, IPPROTO_IP, IP_MTU_DISCOVER, IP_TOS, IP_TTL, IP_RECVTOS, IP_RECVTTL},
@@ -29,7 +29,7 @@ struct parts {
     alignas(struct cmsghdr) uint8_t control[CONTROL_BYTES];
 };
 
-static const struct family *family_of(const struct udp_socket *udp)
+static const struct ip_family *family_of(const struct udp_socket *udp)
 {
     return gid_is_ipv4(&udp->address.ip) ? &ipv4 : &ipv6;
 }
@@ -55,7 +55,7 @@ static void enlarge_receive_buffer(const struct udp_socket *udp)
 
 static int prepare(const struct udp_socket *udp)
 {
-    const struct family *family = family_of(udp);
+    const struct ip_family *family = family_of(udp);
     bool listens = udp->address.port;
 
     /* RoCE is never fragmented. On an unconnected socket this also fixes the identification. */
@@ -104,7 +104,7 @@ static struct mmsghdr message_of(struct parts *parts)
                                         .msg_controllen = sizeof(parts->control)}};
 }
 
-static void read_message(const struct family *family, struct mmsghdr *message,
+static void read_message(const struct ip_family *family, struct mmsghdr *message,
                          struct udp_datagram *datagram)
 {
     struct msghdr *header = &message->msg_hdr;
@@ -156,7 +156,7 @@ static void add_control(struct msghdr *header, int level, int type, const void *
 static struct mmsghdr write_message(const struct udp_socket *udp,
                                     const struct udp_datagram *datagram, struct parts *parts)
 {
-    const struct family *family = family_of(udp);
+    const struct ip_family *family = family_of(udp);
     const struct address_vector *av = &datagram->av;
     struct udp_address destination = {av->peer, udp->address.scope, av->port};
     int traffic_class = av->traffic_class, hop_limit = av->hop_limit;

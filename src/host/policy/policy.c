@@ -236,14 +236,15 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
 }
 
 /* The tenants that a name may mean. One in the caller's own account hides the others. */
-struct search {
+struct tenant_search {
     const struct caller *caller;
     const struct terms_request *request;
     struct override found;
     bool is_ambiguous;
 };
 
-static void consider(struct search *search, const struct subject *subject, struct owner owner)
+static void consider(struct tenant_search *search, const struct subject *subject,
+                     struct owner owner)
 {
     const char *home = search->caller->account->name, *wanted = search->request->account;
     const struct subject *found = &search->found.subject;
@@ -262,7 +263,7 @@ static int find_tenant_override(const struct registry *registry, const struct ca
                                 const struct terms_request *request, struct override *override,
                                 struct reason *reason)
 {
-    struct search search = {.caller = caller, .request = request};
+    struct tenant_search search = {.caller = caller, .request = request};
 
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         struct subject subject = registry_subject_of(tenant);

@@ -205,13 +205,13 @@ static struct tenant *make_tenant(struct registry *registry, const struct caller
 }
 
 /* What the engine's thread is asked to do something to, while the caller holds the lock. */
-struct change {
+struct registry_change {
     struct registry *registry;
     struct tenant *tenant;
     const char *account; /* For new terms, with no tenant: all of this one, or with NULL of any. */
                          /* For a new gate. */
     uint32_t port;
-    struct gate *gate;
+    struct governed_gate *gate;
     struct gate_page *page;
     pid_t pid;
     struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
@@ -245,7 +245,7 @@ static bool is_of(const struct account *account, const char *name)
 
 static void spread_terms(void *argument)
 {
-    const struct change *change = argument;
+    const struct registry_change *change = argument;
     struct registry *registry = change->registry;
     struct engine *engine = registry->engine;
     uint64_t gated_ports = 0;
@@ -280,7 +280,7 @@ void registry_enforce(struct registry *registry, const char *name)
             review_tenant(registry, tenant);
     }
     engine_call(registry->engine, spread_terms,
-                &(struct change){.registry = registry, .account = name});
+                &(struct registry_change){.registry = registry, .account = name});
 }
 
 static void apply_spec(struct registry *registry, struct tenant *tenant,
@@ -303,12 +303,12 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
     if (review_tenant(registry, tenant) || tenant->members == 1 ||
         memcmp(&before, &tenant->limits, sizeof(before)) != 0)
         engine_call(registry->engine, spread_terms,
-                    &(struct change){.registry = registry, .tenant = tenant});
+                    &(struct registry_change){.registry = registry, .tenant = tenant});
 }
 
 static void end_captures(void *argument)
 {
-    const struct change *change = argument;
+    const struct registry_change *change = argument;
 
     for (uint32_t i = 0; i < change->registry->engine->port_count; i++)
         change->tenant->ports[i].owner.uid = OWNER_NOBODY;
@@ -325,7 +325,7 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
     if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
         tenant->has_other_users = true;
         engine_call(registry->engine, end_captures,
-                    &(struct change){.registry = registry, .tenant = tenant});
+                    &(struct registry_change){.registry = registry, .tenant = tenant});
     }
     if (tenant) {
         tenant->members++;
@@ -367,7 +367,7 @@ void registry_describe(const struct registry *registry, struct tenant *tenant,
 
 static void leave_ports(void *argument)
 {
-    const struct change *change = argument;
+    const struct registry_change *change = argument;
     struct tenant *tenant = change->tenant;
 
     tenant->account->used_ports |= tenant->used_ports;
@@ -389,7 +389,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     if (--tenant->members == 0) {
         if (tenant->used_ports)
             engine_call(registry->engine, leave_ports,
-                        &(struct change){.registry = registry, .tenant = tenant});
+                        &(struct registry_change){.registry = registry, .tenant = tenant});
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);
@@ -408,7 +408,7 @@ void registry_note_open(struct registry *registry, struct tenant *tenant, uint32
 
 static void link_gate(void *argument)
 {
-    const struct change *change = argument;
+    const struct registry_change *change = argument;
     struct tenant *tenant = change->tenant;
     uint32_t port = change->port;
 
@@ -423,14 +423,14 @@ static void link_gate(void *argument)
 }
 
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
-                      struct gate *gate, struct gate_page *page, pid_t pid)
+                      struct governed_gate *gate, struct gate_page *page, pid_t pid)
 {
-    struct change change = {.registry = registry,
-                            .tenant = tenant,
-                            .port = port,
-                            .gate = gate,
-                            .page = page,
-                            .pid = pid};
+    struct registry_change change = {.registry = registry,
+                                     .tenant = tenant,
+                                     .port = port,
+                                     .gate = gate,
+                                     .page = page,
+                                     .pid = pid};
 
     pthread_mutex_lock(&registry->lock);
     if (!tenant->gated[port])

@@ -119,7 +119,7 @@ void registry_note_open(struct registry *registry, struct tenant *tenant, uint32
 
 /* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
-                      struct gate *gate, struct gate_page *page, pid_t pid);
+                      struct governed_gate *gate, struct gate_page *page, pid_t pid);
 
 /* The caller of the rest holds the lock. */
 

@@ -32,7 +32,7 @@ void gated_port_govern(struct gated_port *port)
     uint64_t now_ns = clock_now_ns();
 
     port->governor.has_remote_neighbour = false;
-    list_for_each (gate, &port->gates, struct gate, port_link) {
+    list_for_each (gate, &port->gates, struct governed_gate, port_link) {
         copy_report(&gate->governed.report, gate->page);
         port->governor.has_remote_neighbour |=
             port->description.is_real && gate->governed.report.live_qps &&
@@ -45,7 +45,7 @@ void gated_port_govern(struct gated_port *port)
     port->governed_ns = now_ns;
 
     uint64_t next_ns = governor_run(&port->governor, now_ns);
-    list_for_each (gate, &port->gates, struct gate, port_link)
+    list_for_each (gate, &port->gates, struct governed_gate, port_link)
         publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
     if (next_ns == NEVER)
         timer_cancel(&engine->lax_timers, &port->next_epoch);
@@ -92,7 +92,7 @@ void gated_tenant_remove(struct gated_tenant *tenant)
 }
 
 /* Adds the gate's counters as they are now, which may be long after an epoch. Returns its QPs. */
-static uint64_t count_gate(const struct gate *gate, struct tenant_counters *sum)
+static uint64_t count_gate(const struct governed_gate *gate, struct tenant_counters *sum)
 {
     struct gate_report report;
 
@@ -120,7 +120,7 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
     /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
     row->qps = 0;
     row->latencies = tenant->latencies;
-    list_for_each (gate, &tenant->gates, struct gate, tenant_link) {
+    list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link) {
         row->qps += count_gate(gate, &sum);
         latencies_add(&row->latencies, &gate->page->latencies);
     }
@@ -139,15 +139,16 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms)
 {
-    list_for_each (gate, &tenant->gates, struct gate, tenant_link)
+    list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link)
         publish(&gate->page->account, terms, sizeof(*terms));
 }
 
-void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page, pid_t pid)
+void gate_add(struct governed_gate *gate, struct gated_tenant *tenant, struct gate_page *page,
+              pid_t pid)
 {
     struct tenant_counters inherited = {0};
 
-    *gate = (struct gate){.tenant = tenant, .page = page, .pid = pid};
+    *gate = (struct governed_gate){.tenant = tenant, .page = page, .pid = pid};
     count_gate(gate, &inherited);
     gate->inherited = inherited;
     if (list_is_empty(&tenant->port->gates))
@@ -157,7 +158,7 @@ void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *
     governor_add_gate(&tenant->governed, &gate->governed);
 }
 
-void gate_remove(struct gate *gate)
+void gate_remove(struct governed_gate *gate)
 {
     struct gated_tenant *tenant = gate->tenant;
 

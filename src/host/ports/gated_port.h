@@ -29,7 +29,7 @@ struct gated_tenant {
     uint64_t ungated_requests;       /* What the engine had counted when the first one came. */
 };
 
-struct gate {
+struct governed_gate {
     struct gated_tenant *tenant;
     struct gate_page *page;
     struct governor_gate governed;
@@ -59,6 +59,7 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);
 
 /* Its page has a policy from the next epoch on. */
-void gate_add(struct gate *gate, struct gated_tenant *tenant, struct gate_page *page, pid_t pid);
+void gate_add(struct governed_gate *gate, struct gated_tenant *tenant, struct gate_page *page,
+              pid_t pid);
 /* Runs an epoch. */
-void gate_remove(struct gate *gate);
+void gate_remove(struct governed_gate *gate);

@@ -47,7 +47,7 @@ struct subject_labels {
 };
 
 /* The subjects of one kind, which is the second word of their metrics' names. */
-struct family {
+struct metric_family {
     FILE *page;
     const char *kind;
     size_t count;
@@ -55,7 +55,7 @@ struct family {
     char name[128]; /* Of the metric that is being written. */
 };
 
-static void begin_kind(struct family *family, const char *kind)
+static void begin_kind(struct metric_family *family, const char *kind)
 {
     family->kind = kind;
     family->count = 0;
@@ -73,7 +73,7 @@ static char *add_label(char *end, const char *label, const char *value)
 }
 
 /* Returns the end of its labels. A device's name needs no escape. */
-static char *add_subject(struct family *family, const char *device, uint32_t port,
+static char *add_subject(struct metric_family *family, const char *device, uint32_t port,
                          const void *counters, const void *row)
 {
     struct subject_labels *subject = &family->subjects[family->count++];
@@ -83,13 +83,14 @@ static char *add_subject(struct family *family, const char *device, uint32_t por
     return subject->text + sprintf(subject->text, "device=\"%s\",port=\"%u\"", device, port);
 }
 
-static void declare(struct family *family, const char *name, const char *type, const char *help)
+static void declare(struct metric_family *family, const char *name, const char *type,
+                    const char *help)
 {
     snprintf(family->name, sizeof(family->name), "fairverbs_%s_%s", family->kind, name);
     fprintf(family->page, "# HELP %s %s.\n# TYPE %s %s\n", family->name, help, family->name, type);
 }
 
-static void put(const struct family *family, size_t subject, uint64_t value)
+static void put(const struct metric_family *family, size_t subject, uint64_t value)
 {
     fprintf(family->page, "%s{%s} %" PRIu64 "\n", family->name, family->subjects[subject].text,
             value);
@@ -100,7 +101,8 @@ static uint64_t value_of(const void *counters, const struct counter *counter)
     return *(const uint64_t *)((const char *)counters + counter->offset);
 }
 
-static void write_counters(struct family *family, const struct counter *counters, size_t count)
+static void write_counters(struct metric_family *family, const struct counter *counters,
+                           size_t count)
 {
     for (const struct counter *each = counters; family->count && each < counters + count; each++) {
         int stem = (int)(strlen(each->name) - strlen("_ns"));
@@ -132,7 +134,7 @@ static void write_counters(struct family *family, const struct counter *counters
         }                                                \
     } while (0)
 
-static void write_daemon(struct family *family, const struct status_header *header)
+static void write_daemon(struct metric_family *family, const struct status_header *header)
 {
     begin_kind(family, "build");
     declare(family, "info", "gauge", "The daemon's version");
@@ -148,7 +150,7 @@ static void write_daemon(struct family *family, const struct status_header *head
     }
 }
 
-static void write_ports(struct family *family, const struct status *status)
+static void write_ports(struct metric_family *family, const struct status *status)
 {
     const struct port_status *ports = status->ports;
 
@@ -170,7 +172,7 @@ static void write_ports(struct family *family, const struct status *status)
     write_counters(family, link_counters, ARRAY_SIZE(link_counters));
 }
 
-static void write_wires(struct family *family)
+static void write_wires(struct metric_family *family)
 {
     struct real_port ports[LIMIT_PORTS];
     struct wire_counts counts[LIMIT_PORTS];
@@ -208,13 +210,13 @@ static int compare_tenants(const void *a, const void *b)
                          &((const struct tenant_status *)b)->counters);
 }
 
-static void write_omitted(struct family *family, size_t all)
+static void write_omitted(struct metric_family *family, size_t all)
 {
     declare(family, "omitted", "gauge", "How many have no series, since there are too many");
     fprintf(family->page, "%s %zu\n", family->name, all - family->count);
 }
 
-static void write_accounts(struct family *family, const struct status *status,
+static void write_accounts(struct metric_family *family, const struct status *status,
                            struct account_stats *accounts)
 {
     begin_kind(family, "account");
@@ -233,7 +235,7 @@ static void write_accounts(struct family *family, const struct status *status,
     write_counters(family, tenant_counters, ARRAY_SIZE(tenant_counters));
 }
 
-static void write_latencies(const struct family *family, const char *labels,
+static void write_latencies(const struct metric_family *family, const char *labels,
                             const struct latencies *latencies)
 {
     uint64_t count = 0;
@@ -250,7 +252,7 @@ static void write_latencies(const struct family *family, const char *labels,
     fprintf(family->page, "%s_count{%s} %" PRIu64 "\n", family->name, labels, count);
 }
 
-static void write_tenants(struct family *family, struct status *status)
+static void write_tenants(struct metric_family *family, struct status *status)
 {
     struct tenant_status *rows = status->tenants;
 
@@ -280,7 +282,7 @@ static void write_tenants(struct family *family, struct status *status)
 
 int metrics_write(FILE *page, struct registry *registry)
 {
-    struct family *family = malloc(sizeof(*family));
+    struct metric_family *family = malloc(sizeof(*family));
     struct account_stats accounts = {0};
     struct status status;
     int error =

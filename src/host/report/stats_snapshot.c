@@ -36,7 +36,7 @@ static void list_gates(const struct registry *registry, struct status *status)
 
     *count = 0;
     for (uint32_t i = registry->engine->port_count; i < status->header.port_count; i++) {
-        list_for_each (gate, &registry->ports.all[i].gates, struct gate, port_link) {
+        list_for_each (gate, &registry->ports.all[i].gates, struct governed_gate, port_link) {
             if (*count < room)
                 status->gates[(*count)++] = (struct gate_status){
                     i, gate->pid, __atomic_load_n(&gate->page->report.live_qps, __ATOMIC_RELAXED)};

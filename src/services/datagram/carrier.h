@@ -10,19 +10,19 @@
 #include "base/util.h"
 
 /* An endpoint's place on the fabric. It has no padding, so that it can be compared and hashed. */
-struct place {
+struct endpoint_place {
     uint8_t gid[16];
     uint32_t qpn, lid;
 };
 
-static inline bool place_equals(const struct place *a, const struct place *b)
+static inline bool place_equals(const struct endpoint_place *a, const struct endpoint_place *b)
 {
     return memcmp(a, b, sizeof(*a)) == 0;
 }
 
 /* What a lookup tells of an endpoint. */
-struct card {
-    struct place place;
+struct endpoint_card {
+    struct endpoint_place place;
     uint64_t incarnation; /* Random, and never zero. */
     uint32_t mtu_bytes;
     uint32_t protocol; /* Which, and its version. */
@@ -33,7 +33,7 @@ struct card {
 
 /* A datagram that has come. Its bytes last until advance() has next returned. */
 struct datagram {
-    struct place from;
+    struct endpoint_place from;
     uint32_t size;
     const uint8_t *bytes;
 };
@@ -51,11 +51,11 @@ struct carrier {
      * Queues a datagram of `size` bytes, followed by the loan's if there is one, and returns where
      * the caller is to write them before it sends another. There must be room.
      */
-    uint8_t *(*send)(struct carrier *carrier, const struct place *to, uint32_t size,
+    uint8_t *(*send)(struct carrier *carrier, const struct endpoint_place *to, uint32_t size,
                      const struct loan *loan);
     /* Counts of datagrams. A loan is over when `finished` reaches what `sent` was after it. */
     uint64_t sent, finished;
-    struct card own;
+    struct endpoint_card own;
     uint32_t receive_depth;
     uint64_t link_bps;
 };

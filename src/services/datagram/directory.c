@@ -112,14 +112,15 @@ void directory_ask(struct directory *directory, struct contact *contact, uint64_
         end_lookup(contact);
 }
 
-static bool is_ipv4(const struct card *card)
+static bool is_ipv4(const struct endpoint_card *card)
 {
     return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)card->place.gid);
 }
 
-static int read_card(const struct card *own, const struct rdma_ud_param *answer, struct card *known)
+static int read_card(const struct endpoint_card *own, const struct rdma_ud_param *answer,
+                     struct endpoint_card *known)
 {
-    struct card card;
+    struct endpoint_card card;
 
     if (answer->private_data_len < sizeof(card))
         return -EPROTONOSUPPORT;

@@ -15,13 +15,13 @@ struct contact {
     struct list link;
     struct list users; /* The owner's. A contact lasts while it has any. */
     union ip_address ip;
-    struct card card; /* Its incarnation is zero until a lookup has succeeded. */
+    struct endpoint_card card; /* Its incarnation is zero until a lookup has succeeded. */
     struct rdma_cm_id *lookup;
     uint64_t next_lookup_ns;
 };
 
 struct directory {
-    const struct card *own;
+    const struct endpoint_card *own;
     struct routes *routes; /* A lookup renews those to its peer, at both ends. */
     /*
      * How a lookup ended: 0 with a new card, -ECONNREFUSED, -EHOSTUNREACH, -EPROTONOSUPPORT, or

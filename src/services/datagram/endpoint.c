@@ -73,7 +73,7 @@ static int open_descriptors(struct endpoint *endpoint, struct reason *reason)
 int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options,
                   struct reason *reason)
 {
-    struct card *own = &endpoint->queues.carrier.own;
+    struct endpoint_card *own = &endpoint->queues.carrier.own;
     struct site site = {.port = 1, .gid_index = ANY_GID};
     char name[IBV_SYSFS_NAME_MAX];
     int error = options->device ? parse_device(options->device, name, &site, reason) : 0;

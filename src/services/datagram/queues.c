@@ -36,7 +36,7 @@ static void post_sends(struct queues *queues)
     queues->needs_signal = false;
 }
 
-static uint8_t *queue_send(struct carrier *carrier, const struct place *to, uint32_t size,
+static uint8_t *queue_send(struct carrier *carrier, const struct endpoint_place *to, uint32_t size,
                            const struct loan *loan)
 {
     struct queues *queues = container_of(carrier, struct queues, carrier);
@@ -105,9 +105,9 @@ void queues_send_marker(struct queues *queues)
 
 /* An endpoint has one address, and so hears from one family only. */
 static void read_sender(const struct queues *queues, const struct ibv_wc *completion,
-                        const uint8_t *header, struct place *from)
+                        const uint8_t *header, struct endpoint_place *from)
 {
-    const struct place *own = &queues->carrier.own.place;
+    const struct endpoint_place *own = &queues->carrier.own.place;
 
     if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)own->gid)) {
         memcpy(from->gid, own->gid, 12);

@@ -47,7 +47,7 @@ void routes_renew(struct routes *routes, const uint8_t gid[16])
     routes->latest = &nowhere;
 }
 
-static struct route_entry make_entry(const struct routes *routes, const struct place *to)
+static struct route_entry make_entry(const struct routes *routes, const struct endpoint_place *to)
 {
     struct ibv_ah_attr attributes = routes->common;
     struct route_entry entry = {.lid = to->lid};
@@ -61,7 +61,7 @@ static struct route_entry make_entry(const struct routes *routes, const struct p
 
 /* The old handle serves while there is no room to retire it, or if no new one is to be had. */
 static struct route_entry *renew(struct routes *routes, struct route_entry *entry,
-                                 const struct place *to, uint64_t finished)
+                                 const struct endpoint_place *to, uint64_t finished)
 {
     if (routes->retired.last_use > finished)
         return entry;
@@ -77,7 +77,8 @@ static struct route_entry *renew(struct routes *routes, struct route_entry *entr
     return routes->latest = entry;
 }
 
-struct route_entry *routes_search(struct routes *routes, const struct place *to, uint64_t finished)
+struct route_entry *routes_search(struct routes *routes, const struct endpoint_place *to,
+                                  uint64_t finished)
 {
     struct route_entry *set = set_of(routes, to->gid), *oldest = set;
 

@@ -34,15 +34,16 @@ void routes_destroy(struct routes *routes);
  */
 void routes_renew(struct routes *routes, const uint8_t gid[16]);
 
-struct route_entry *routes_search(struct routes *routes, const struct place *to, uint64_t finished);
+struct route_entry *routes_search(struct routes *routes, const struct endpoint_place *to,
+                                  uint64_t finished);
 
-static inline bool route_leads_to(const struct route_entry *entry, const struct place *to)
+static inline bool route_leads_to(const struct route_entry *entry, const struct endpoint_place *to)
 {
     return memcmp(entry->gid, to->gid, sizeof(to->gid)) == 0 && entry->lid == to->lid && entry->ah;
 }
 
 /* The handle for the carrier's next datagram, or NULL if there is none to be had. */
-static inline struct ibv_ah *routes_find(struct routes *routes, const struct place *to,
+static inline struct ibv_ah *routes_find(struct routes *routes, const struct endpoint_place *to,
                                          const struct carrier *carrier)
 {
     struct route_entry *entry = routes->latest;

@@ -52,7 +52,7 @@ static struct cipher *cipher_at(struct ciphers *ciphers, size_t index)
 
 #define CIPHER_COUNT (sizeof(((struct ciphers *)0)->latest) / sizeof(struct cipher))
 
-bool ciphers_init(struct ciphers *ciphers, struct incarnation incarnation)
+bool ciphers_init(struct ciphers *ciphers, struct rma_incarnation incarnation)
 {
     EVP_CIPHER *gcm = EVP_CIPHER_fetch(NULL, "AES-128-GCM", NULL);
     bool is_made = gcm && (ciphers->cmac = cipher_create_cmac());
@@ -104,14 +104,14 @@ void ciphers_forget(struct ciphers *ciphers)
     ciphers->holds_keys = false;
 }
 
-static struct cipher *latest_for(struct ciphers *ciphers, enum role role,
+static struct cipher *latest_for(struct ciphers *ciphers, enum cipher_role role,
                                  const struct rma_header *request)
 {
     ciphers->holds_keys = true;
     return &ciphers->latest[role][request->service_class][request->operation / 2];
 }
 
-struct cipher *ciphers_find(struct ciphers *ciphers, enum role role,
+struct cipher *ciphers_find(struct ciphers *ciphers, enum cipher_role role,
                             const struct rma_header *request, const struct fv_rma_key *key)
 {
     struct cipher *cipher = latest_for(ciphers, role, request);
@@ -145,7 +145,7 @@ struct cipher *ciphers_find_by_region(struct ciphers *ciphers, const struct rma_
 
 /* Readies a context for one packet from `sender`, and gives it the header. */
 static bool begin(struct ciphers *ciphers, const struct cipher *cipher, struct keyed_context *keyed,
-                  enum role sender, const struct rma_header *header)
+                  enum cipher_role sender, const struct rma_header *header)
 {
     uint8_t nonce[NONCE_BYTES] = {0};
     int size;
@@ -193,7 +193,7 @@ bool ciphers_open(struct ciphers *ciphers, struct cipher *cipher, const struct r
                   uint8_t *payload)
 {
     EVP_CIPHER_CTX *context = cipher->opener.context;
-    enum role sender = cipher->role == ROLE_TARGET ? ROLE_INITIATOR : ROLE_TARGET;
+    enum cipher_role sender = cipher->role == ROLE_TARGET ? ROLE_INITIATOR : ROLE_TARGET;
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)&packet->tag,
                                                 sizeof(packet->tag)),
                         OSSL_PARAM_END};

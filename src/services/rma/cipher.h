@@ -18,7 +18,7 @@ struct claim {
     uint32_t region, operation;
 };
 
-enum role {
+enum cipher_role {
     ROLE_INITIATOR,
     ROLE_TARGET,
     ROLES,
@@ -27,12 +27,12 @@ enum role {
 struct keyed_context {
     EVP_CIPHER_CTX *context;
     bool is_keyed;
-    struct incarnation incarnation; /* The sender's. */
+    struct rma_incarnation incarnation; /* The sender's. */
 };
 
 /* The latest key of one role, class and operation. Keying costs more than a small packet does. */
 struct cipher {
-    enum role role;
+    enum cipher_role role;
     bool has_key;
     struct fv_rma_key key;
     struct keyed_context sealer, opener;
@@ -43,7 +43,7 @@ struct cipher {
 
 struct ciphers {
     EVP_MAC_CTX *cmac;
-    struct incarnation incarnation;
+    struct rma_incarnation incarnation;
     uint64_t sequence;
     bool holds_keys;
     struct cipher latest[ROLES][FV_RMA_CLASSES][3];
@@ -57,14 +57,14 @@ bool cipher_derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *region_key,
                    const struct claim *claim, struct fv_rma_key *client_key);
 
 /* On zeroed memory. Call ciphers_destroy() either way. */
-bool ciphers_init(struct ciphers *ciphers, struct incarnation incarnation);
+bool ciphers_init(struct ciphers *ciphers, struct rma_incarnation incarnation);
 void ciphers_destroy(struct ciphers *ciphers);
 
 /* Wipes every key, and all that was made from one. */
 void ciphers_forget(struct ciphers *ciphers);
 
 /* The cipher for the packets of a well-formed request, under a client's key. */
-struct cipher *ciphers_find(struct ciphers *ciphers, enum role role,
+struct cipher *ciphers_find(struct ciphers *ciphers, enum cipher_role role,
                             const struct rma_header *request, const struct fv_rma_key *key);
 
 /* The same at a target, by a region's key. No two have had one `generation`. NULL on failure. */

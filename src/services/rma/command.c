@@ -8,16 +8,16 @@
 #define USUAL_TIMEOUT_NS (100 * MILLISECOND)
 #define LONGEST_TIMEOUT_NS (10 * SECOND)
 
-static struct command *command_of(struct slot *slot)
+static struct rma_command *command_of(struct rma_slot *slot)
 {
-    return container_of(slot, struct command, slot);
+    return container_of(slot, struct rma_command, slot);
 }
 
 int commands_init(struct commands *commands, uint32_t count, uint64_t seed)
 {
     commands->unused = count;
     list_init(&commands->completed);
-    return slots_init(&commands->slots, 2 * count, sizeof(struct command), seed);
+    return slots_init(&commands->slots, 2 * count, sizeof(struct rma_command), seed);
 }
 
 bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
@@ -28,18 +28,18 @@ bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, s
            (operation != FV_RMA_REKEY || (!offset && size == sizeof(struct fv_rma_key)));
 }
 
-static void await(struct rma_core *core, struct slot *slot, uint64_t now_ns)
+static void await(struct rma_core *core, struct rma_slot *slot, uint64_t now_ns)
 {
     rma_set_timer(core, slot, now_ns + slot->request.patience_us * MICROSECOND);
 }
 
-struct command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
-                               uint64_t now_ns)
+struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
+                                   uint64_t now_ns)
 {
     static uint8_t nothing[1];
     struct rma_core *core = peer->core;
-    struct slot *slot = slots_take(&core->commands.slots);
-    struct command *command = command_of(slot);
+    struct rma_slot *slot = slots_take(&core->commands.slots);
+    struct rma_command *command = command_of(slot);
 
     slot->request = (struct rma_header){.version = RMA_VERSION,
                                         .kind = RMA_REQUEST,
@@ -92,7 +92,7 @@ bool command_poll(struct commands *commands, struct fv_rma_completion *completio
     if (list_is_empty(&commands->completed))
         return false;
 
-    struct command *command = list_first(&commands->completed, struct command, slot.link);
+    struct rma_command *command = list_first(&commands->completed, struct rma_command, slot.link);
     *completion = (struct fv_rma_completion){sizeof(*completion), command->context, command->status,
                                              command->issued_ns - command->submitted_ns,
                                              command->ended_ns - command->submitted_ns};
@@ -101,7 +101,7 @@ bool command_poll(struct commands *commands, struct fv_rma_completion *completio
     return true;
 }
 
-static void end(struct rma_core *core, struct command *command, int status)
+static void end(struct rma_core *core, struct rma_command *command, int status)
 {
     command->status = status;
     command->ended_ns = max_u64(core->now_ns, command->submitted_ns);
@@ -122,7 +122,7 @@ void command_cancel_all(struct fv_rma_peer *peer, int status)
     struct slots *slots = &peer->core->commands.slots;
 
     for (uint32_t i = 0; slots->all && i < slots->count; i++) {
-        struct command *command = command_of(slots_at(slots, i));
+        struct rma_command *command = command_of(slots_at(slots, i));
 
         if (command->peer == peer && command->slot.stage != STAGE_FREE &&
             command->slot.stage != STAGE_OVER)
@@ -130,23 +130,23 @@ void command_cancel_all(struct fv_rma_peer *peer, int status)
     }
 }
 
-static struct cipher *cipher_of(struct rma_core *core, const struct slot *slot)
+static struct cipher *cipher_of(struct rma_core *core, const struct rma_slot *slot)
 {
     return ciphers_find(&core->ciphers, ROLE_INITIATOR, &slot->request, &slot->key);
 }
 
-void command_issue(struct rma_core *core, struct slot *slot)
+void command_issue(struct rma_core *core, struct rma_slot *slot)
 {
-    struct command *command = command_of(slot);
+    struct rma_command *command = command_of(slot);
 
     command->issued_ns = core->now_ns;
     command->request_tag = rma_send(core, cipher_of(core, slot), &slot->place, slot->request, NULL);
     await(core, slot, core->now_ns);
 }
 
-void command_expire(struct rma_core *core, struct slot *slot)
+void command_expire(struct rma_core *core, struct rma_slot *slot)
 {
-    struct command *command = command_of(slot);
+    struct rma_command *command = command_of(slot);
 
     if (slot->stage == STAGE_QUEUED) {
         end(core, command, -ETIME);
@@ -156,9 +156,9 @@ void command_expire(struct rma_core *core, struct slot *slot)
     end(core, command, slot->request.operation == FV_RMA_READ ? -ETIMEDOUT : -ECOMM);
 }
 
-static bool is_expected(const struct command *command, const struct rma_packet *packet)
+static bool is_expected(const struct rma_command *command, const struct rma_packet *packet)
 {
-    const struct slot *slot = &command->slot;
+    const struct rma_slot *slot = &command->slot;
     const struct rma_header *header = &packet->header;
 
     switch (header->kind) {
@@ -181,9 +181,10 @@ static bool is_expected(const struct command *command, const struct rma_packet *
     }
 }
 
-static void take_data(struct rma_core *core, struct command *command, const struct rma_packet *part)
+static void take_data(struct rma_core *core, struct rma_command *command,
+                      const struct rma_packet *part)
 {
-    struct slot *slot = &command->slot;
+    struct rma_slot *slot = &command->slot;
     uint32_t index = part->header.index;
 
     command->first_sequence = part->header.sequence - index;
@@ -195,9 +196,9 @@ static void take_data(struct rma_core *core, struct command *command, const stru
 }
 
 /* The target's patience began before ours does here, so it gives up first. */
-static void supply(struct rma_core *core, struct command *command, uint64_t ticket)
+static void supply(struct rma_core *core, struct rma_command *command, uint64_t ticket)
 {
-    struct slot *slot = &command->slot;
+    struct rma_slot *slot = &command->slot;
 
     slot->stage = STAGE_SUPPLIED;
     slot->request.kind = RMA_SUPPLY;
@@ -211,14 +212,14 @@ void command_take_answer(struct rma_core *core, const struct rma_packet *packet)
     static const int statuses[RMA_OUTCOMES] = {
         [RMA_DENIED] = -EACCES, [RMA_OUT_OF_RANGE] = -ERANGE, [RMA_BUSY] = -EBUSY};
     const struct rma_header *header = &packet->header;
-    struct slot *slot = slots_find(&core->commands.slots, header->command, packet->from);
+    struct rma_slot *slot = slots_find(&core->commands.slots, header->command, packet->from);
 
     if (!slot || !is_expected(command_of(slot), packet)) {
         core->stats.stale_packets++;
         return;
     }
 
-    struct command *command = command_of(slot);
+    struct rma_command *command = command_of(slot);
     if (header->kind == RMA_REFUSAL) {
         end(core, command, -EACCES);
         return;

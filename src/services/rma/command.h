@@ -6,19 +6,19 @@
 struct rma_core;
 
 /* What a transfer must know when one of its commands has ended. */
-struct chunk {
+struct rma_chunk {
     struct transfer *transfer; /* NULL for a command of the application's. */
     uint64_t at;
     uint64_t grant;                 /* Its number in the keyring. */
     uint64_t denials, oldest_grant; /* Since that became the oldest. */
 };
 
-struct command {
-    struct slot slot;
+struct rma_command {
+    struct rma_slot slot;
     struct fv_rma_peer *peer;
     uint8_t *buffer;
     void *context;
-    struct chunk chunk;
+    struct rma_chunk chunk;
     int status;
     uint64_t submitted_ns, issued_ns, ended_ns;
     struct rma_tag request_tag;
@@ -44,13 +44,13 @@ int command_submit(struct fv_rma_peer *peer, const struct fv_rma_command *given,
 bool command_poll(struct commands *commands, struct fv_rma_completion *completion);
 
 /* Queues a sound one, with a timeout. A slot must be free. */
-struct command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
-                               uint64_t now_ns);
+struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
+                                   uint64_t now_ns);
 
 /* Ends all that a peer has under way. */
 void command_cancel_all(struct fv_rma_peer *peer, int status);
 
 /* For the core. */
-void command_issue(struct rma_core *core, struct slot *slot);
+void command_issue(struct rma_core *core, struct rma_slot *slot);
 void command_take_answer(struct rma_core *core, const struct rma_packet *packet);
-void command_expire(struct rma_core *core, struct slot *slot);
+void command_expire(struct rma_core *core, struct rma_slot *slot);

@@ -24,8 +24,9 @@ int rma_settle_options(struct fv_rma_options *options, struct reason *reason)
     return error;
 }
 
-struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher, const struct place *to,
-                        struct rma_header header, const uint8_t *data)
+struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
+                        const struct endpoint_place *to, struct rma_header header,
+                        const uint8_t *data)
 {
     uint32_t count = data ? count_packets(header.size, header.packet_bytes) : 1;
     struct rma_tag tag = {{0}};
@@ -52,14 +53,14 @@ bool rma_open(struct rma_core *core, struct cipher *cipher, const struct rma_pac
     return is_authentic;
 }
 
-void rma_set_timer(struct rma_core *core, struct slot *slot, uint64_t due_ns)
+void rma_set_timer(struct rma_core *core, struct rma_slot *slot, uint64_t due_ns)
 {
     heap_remove(&core->timers, &slot->timer);
     slot->timer.key = due_ns;
     heap_insert(&core->timers, &slot->timer);
 }
 
-void rma_retire(struct rma_core *core, struct slot *slot)
+void rma_retire(struct rma_core *core, struct rma_slot *slot)
 {
     window_leave(&core->window, slot);
     heap_remove(&core->timers, &slot->timer);
@@ -131,7 +132,7 @@ static bool may_expire(struct rma_core *core)
 static void expire(struct rma_core *core)
 {
     while (first_timer_ns(core) <= core->now_ns) {
-        struct slot *slot = container_of(core->timers.least, struct slot, timer);
+        struct rma_slot *slot = container_of(core->timers.least, struct rma_slot, timer);
 
         (slot->is_incoming ? target_expire : command_expire)(core, slot);
     }
@@ -139,7 +140,7 @@ static void expire(struct rma_core *core)
 
 static void dispatch(struct rma_core *core)
 {
-    struct slot *slot;
+    struct rma_slot *slot;
 
     while (carrier_room(core->carrier) > ANSWERS_ROOM && (slot = window_admit(&core->window)))
         (slot->is_incoming ? target_fetch : command_issue)(core, slot);

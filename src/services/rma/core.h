@@ -13,7 +13,7 @@
 
 /* Random for each run. */
 struct rma_seed {
-    struct incarnation incarnation;
+    struct rma_incarnation incarnation;
     uint64_t first_command, first_ticket;
 };
 
@@ -35,7 +35,7 @@ struct rma_core {
 
     struct window window;
     struct commands commands;
-    struct target target;
+    struct rma_target target;
     struct transfers transfers;
     struct ciphers ciphers;
     _Alignas(CACHE_LINE) uint8_t scratch[MOST_MTU_BYTES]; /* A payload, until it has verified. */
@@ -57,13 +57,14 @@ void rma_destroy(struct rma_core *core);
 /* The rest is for its parts. */
 
 /* Sends a packet, or with `data` all those of the operation. Returns the last one's tag. */
-struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher, const struct place *to,
-                        struct rma_header header, const uint8_t *data);
+struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
+                        const struct endpoint_place *to, struct rma_header header,
+                        const uint8_t *data);
 
 /* Decrypts into `scratch`. Returns whether the packet is authentic, and counts it if not. */
 bool rma_open(struct rma_core *core, struct cipher *cipher, const struct rma_packet *packet);
 
-void rma_set_timer(struct rma_core *core, struct slot *slot, uint64_t due_ns);
+void rma_set_timer(struct rma_core *core, struct rma_slot *slot, uint64_t due_ns);
 
 /* Takes back the slot's room, timer and key. */
-void rma_retire(struct rma_core *core, struct slot *slot);
+void rma_retire(struct rma_core *core, struct rma_slot *slot);

@@ -7,19 +7,20 @@
 
 static int compare(const void *a, const void *b)
 {
-    return memcmp(a, b, offsetof(struct keyring, first));
+    return memcmp(a, b, offsetof(struct rma_keyring, first));
 }
 
-struct keyring *keyrings_find(const struct keyrings *keyrings, uint32_t region, uint32_t operation)
+struct rma_keyring *keyrings_find(const struct keyrings *keyrings, uint32_t region,
+                                  uint32_t operation)
 {
-    struct keyring **found = tfind((uint32_t[]){region, operation}, &keyrings->root, compare);
+    struct rma_keyring **found = tfind((uint32_t[]){region, operation}, &keyrings->root, compare);
 
     return found ? *found : NULL;
 }
 
-struct keyring *keyrings_make(struct keyrings *keyrings, uint32_t region, uint32_t operation)
+struct rma_keyring *keyrings_make(struct keyrings *keyrings, uint32_t region, uint32_t operation)
 {
-    struct keyring *ring = keyrings_find(keyrings, region, operation);
+    struct rma_keyring *ring = keyrings_find(keyrings, region, operation);
 
     if (ring || !(ring = calloc(1, sizeof(*ring))))
         return ring;
@@ -33,7 +34,7 @@ struct keyring *keyrings_make(struct keyrings *keyrings, uint32_t region, uint32
 
 static void destroy_ring(void *ring)
 {
-    OPENSSL_cleanse(ring, sizeof(struct keyring));
+    OPENSSL_cleanse(ring, sizeof(struct rma_keyring));
     free(ring);
 }
 
@@ -43,7 +44,7 @@ void keyrings_destroy(struct keyrings *keyrings)
     keyrings->root = NULL;
 }
 
-uint64_t keyring_add(struct keyring *ring, const struct fv_rma_grant *grant)
+uint64_t keyring_add(struct rma_keyring *ring, const struct fv_rma_grant *grant)
 {
     for (uint64_t number = ring->first; number < ring->end; number++) {
         if (CRYPTO_memcmp(&ring->grants[number % KEYRING_SIZE], grant, sizeof(*grant)) == 0)
@@ -55,14 +56,14 @@ uint64_t keyring_add(struct keyring *ring, const struct fv_rma_grant *grant)
     return ring->end++;
 }
 
-void keyring_drop_before(struct keyring *ring, uint64_t number)
+void keyring_drop_before(struct rma_keyring *ring, uint64_t number)
 {
     for (; ring->first < number; ring->first++)
         WIPE(ring->grants[ring->first % KEYRING_SIZE]);
     ring->current = max_u64(ring->current, ring->first);
 }
 
-void keyring_note_denial(struct keyring *ring, uint64_t number)
+void keyring_note_denial(struct rma_keyring *ring, uint64_t number)
 {
     if (number == ring->current)
         ring->current = number + 1 < ring->end ? number + 1 : ring->first;

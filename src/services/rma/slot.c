@@ -13,7 +13,7 @@ int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_
     if (!(slots->all = calloc(slots->count, stride)))
         return -ENOMEM;
     for (uint32_t i = 0; i < slots->count; i++) {
-        struct slot *slot = slots_at(slots, seed + i);
+        struct rma_slot *slot = slots_at(slots, seed + i);
 
         slot->id = seed + i;
         list_append(&slots->free, &slot->link);
@@ -28,18 +28,18 @@ void slots_destroy(struct slots *slots)
     free(slots->all);
 }
 
-struct slot *slots_take(struct slots *slots)
+struct rma_slot *slots_take(struct slots *slots)
 {
     if (list_is_empty(&slots->free))
         return NULL;
 
-    struct slot *slot = list_first(&slots->free, struct slot, link);
+    struct rma_slot *slot = list_first(&slots->free, struct rma_slot, link);
     list_remove(&slot->link);
     slot->id += slots->count;
     return slot;
 }
 
-void slots_give_back(struct slots *slots, struct slot *slot)
+void slots_give_back(struct slots *slots, struct rma_slot *slot)
 {
     slot->stage = STAGE_FREE;
     list_remove(&slot->link);

@@ -5,7 +5,7 @@
 #include "base/list.h"
 #include "services/rma/wire.h"
 
-enum stage {
+enum slot_stage {
     STAGE_FREE,
     STAGE_QUEUED,   /* For the window. */
     STAGE_ASKED,    /* Its REQUEST has left or, at a target, its FETCH. */
@@ -13,17 +13,17 @@ enum stage {
     STAGE_OVER,
 };
 
-struct slot {
+struct rma_slot {
     struct list link;
     struct heap_node timer;
     uint64_t id; /* The command's number, or the ticket. Modulo the table's size, its place. */
-    enum stage stage;
+    enum slot_stage stage;
     bool is_incoming; /* Another's write. */
     uint32_t charge;  /* What it holds of the window. */
     uint32_t missing; /* A bit for each packet that it awaits. */
     struct rma_header request;
     struct fv_rma_key key;
-    struct place place; /* The other end. */
+    struct endpoint_place place; /* The other end. */
 };
 
 /* Of structures that begin with a slot. */
@@ -39,19 +39,19 @@ int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_
 void slots_destroy(struct slots *slots);
 
 /* NULL if none is free. */
-struct slot *slots_take(struct slots *slots);
-void slots_give_back(struct slots *slots, struct slot *slot);
+struct rma_slot *slots_take(struct slots *slots);
+void slots_give_back(struct slots *slots, struct rma_slot *slot);
 
-static inline struct slot *slots_at(const struct slots *slots, uint64_t id)
+static inline struct rma_slot *slots_at(const struct slots *slots, uint64_t id)
 {
-    return (struct slot *)(slots->all + (id & (slots->count - 1)) * slots->stride);
+    return (struct rma_slot *)(slots->all + (id & (slots->count - 1)) * slots->stride);
 }
 
 /* The slot that awaits a packet with this id from that place, or NULL. */
-static inline struct slot *slots_find(const struct slots *slots, uint64_t id,
-                                      const struct place *from)
+static inline struct rma_slot *slots_find(const struct slots *slots, uint64_t id,
+                                          const struct endpoint_place *from)
 {
-    struct slot *slot = slots_at(slots, id);
+    struct rma_slot *slot = slots_at(slots, id);
 
     return slot->id == id && (slot->stage == STAGE_ASKED || slot->stage == STAGE_SUPPLIED) &&
                    place_equals(&slot->place, from)
@@ -59,13 +59,13 @@ static inline struct slot *slots_find(const struct slots *slots, uint64_t id,
                : NULL;
 }
 
-static inline uint32_t slot_count_packets(const struct slot *slot)
+static inline uint32_t slot_count_packets(const struct rma_slot *slot)
 {
     return count_packets(slot->request.size, slot->request.packet_bytes);
 }
 
 /* Whether the packet is a part that is missing, and of the right size. */
-static inline bool slot_awaits(const struct slot *slot, const struct rma_packet *part)
+static inline bool slot_awaits(const struct rma_slot *slot, const struct rma_packet *part)
 {
     uint32_t index = part->header.index;
 

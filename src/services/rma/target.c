@@ -15,12 +15,12 @@
 #define URGENCY_NS (20 * MILLISECOND)
 
 struct write {
-    struct slot slot;
+    struct rma_slot slot;
     uint64_t generation; /* Of its region, when it was accepted. */
     uint64_t deadline_ns;
 };
 
-int target_init(struct target *target, const struct fv_rma_options *options, uint64_t seed)
+int target_init(struct rma_target *target, const struct fv_rma_options *options, uint64_t seed)
 {
     if (slots_init(&target->writes, options->max_commands, sizeof(struct write), seed) ||
         !(target->staging = calloc(target->writes.count, sizeof(*target->staging))) ||
@@ -30,7 +30,7 @@ int target_init(struct target *target, const struct fv_rma_options *options, uin
     return 0;
 }
 
-void target_destroy(struct target *target)
+void target_destroy(struct rma_target *target)
 {
     for (uint32_t i = 0; i < target->region_count; i++) {
         if (target->regions[i].generation)
@@ -41,14 +41,14 @@ void target_destroy(struct target *target)
     slots_destroy(&target->writes);
 }
 
-static struct region *find_region(const struct target *target, uint32_t number)
+static struct rma_region *find_region(const struct rma_target *target, uint32_t number)
 {
     return number < target->region_count && target->regions[number].generation
                ? &target->regions[number]
                : NULL;
 }
 
-int target_expose(struct target *target, uint32_t number, void *memory, size_t size,
+int target_expose(struct rma_target *target, uint32_t number, void *memory, size_t size,
                   uint32_t operations, const struct fv_rma_key *key)
 {
     if (number >= target->region_count || !memory || !key || !operations ||
@@ -57,15 +57,15 @@ int target_expose(struct target *target, uint32_t number, void *memory, size_t s
     if (find_region(target, number))
         return -EEXIST;
 
-    struct region *region = &target->regions[number];
-    *region = (struct region){memory, size, ++target->generation, .operations = operations};
+    struct rma_region *region = &target->regions[number];
+    *region = (struct rma_region){memory, size, ++target->generation, .operations = operations};
     region->key = *key;
     return 0;
 }
 
 int target_withdraw(struct rma_core *core, uint32_t number)
 {
-    struct region *region = find_region(&core->target, number);
+    struct rma_region *region = find_region(&core->target, number);
 
     if (!region)
         return -ENOENT;
@@ -85,9 +85,9 @@ static struct rma_header answer_to(const struct rma_core *core, const struct rma
     return header;
 }
 
-static void send_outcome(struct rma_core *core, struct cipher *cipher, const struct place *to,
-                         const struct rma_header *request, uint64_t ticket,
-                         enum rma_outcome outcome)
+static void send_outcome(struct rma_core *core, struct cipher *cipher,
+                         const struct endpoint_place *to, const struct rma_header *request,
+                         uint64_t ticket, enum rma_outcome outcome)
 {
     struct rma_header header = answer_to(core, request, RMA_OUTCOME);
 
@@ -111,7 +111,7 @@ static void send_refusal(struct rma_core *core, const struct rma_packet *request
     core->stats.denied_requests++;
 }
 
-static enum rma_outcome judge(const struct rma_core *core, const struct region *region,
+static enum rma_outcome judge(const struct rma_core *core, const struct rma_region *region,
                               const struct rma_header *request)
 {
     if (!(region->operations & request->operation))
@@ -126,10 +126,10 @@ static enum rma_outcome judge(const struct rma_core *core, const struct region *
     return RMA_DONE;
 }
 
-static void accept_write(struct rma_core *core, const struct region *region,
+static void accept_write(struct rma_core *core, const struct rma_region *region,
                          const struct cipher *cipher, const struct rma_packet *request)
 {
-    struct slot *slot = slots_take(&core->target.writes);
+    struct rma_slot *slot = slots_take(&core->target.writes);
     struct write *write = container_of(slot, struct write, slot);
     uint64_t patience_ns = min_u64(request->header.patience_us * MICROSECOND, MOST_PATIENCE_NS);
 
@@ -144,7 +144,7 @@ static void accept_write(struct rma_core *core, const struct region *region,
     rma_set_timer(core, slot, core->now_ns + patience_ns / 2);
 }
 
-static void note_class(struct target *target, uint8_t service_class, uint64_t now_ns)
+static void note_class(struct rma_target *target, uint8_t service_class, uint64_t now_ns)
 {
     if (service_class >= target->most_urgent || now_ns > target->urgent_until_ns) {
         target->most_urgent = service_class;
@@ -155,7 +155,7 @@ static void note_class(struct target *target, uint8_t service_class, uint64_t no
 void target_take_request(struct rma_core *core, const struct rma_packet *packet)
 {
     const struct rma_header *request = &packet->header;
-    const struct region *region = find_region(&core->target, request->region);
+    const struct rma_region *region = find_region(&core->target, request->region);
     struct cipher *cipher =
         region ? ciphers_find_by_region(&core->ciphers, packet, &region->key, region->generation)
                : NULL;
@@ -179,25 +179,25 @@ void target_take_request(struct rma_core *core, const struct rma_packet *packet)
     }
 }
 
-static struct cipher *cipher_of(struct rma_core *core, const struct slot *slot)
+static struct cipher *cipher_of(struct rma_core *core, const struct rma_slot *slot)
 {
     return ciphers_find(&core->ciphers, ROLE_TARGET, &slot->request, &slot->key);
 }
 
-static void release(struct rma_core *core, struct slot *slot)
+static void release(struct rma_core *core, struct rma_slot *slot)
 {
     rma_retire(core, slot);
     slots_give_back(&core->target.writes, slot);
 }
 
-static void conclude(struct rma_core *core, struct slot *slot, enum rma_outcome outcome)
+static void conclude(struct rma_core *core, struct rma_slot *slot, enum rma_outcome outcome)
 {
     if (carrier_room(core->carrier))
         send_outcome(core, cipher_of(core, slot), &slot->place, &slot->request, slot->id, outcome);
     release(core, slot);
 }
 
-void target_fetch(struct rma_core *core, struct slot *slot)
+void target_fetch(struct rma_core *core, struct rma_slot *slot)
 {
     struct rma_header header = answer_to(core, &slot->request, RMA_FETCH);
 
@@ -206,7 +206,7 @@ void target_fetch(struct rma_core *core, struct slot *slot)
     rma_set_timer(core, slot, container_of(slot, struct write, slot)->deadline_ns);
 }
 
-void target_expire(struct rma_core *core, struct slot *slot)
+void target_expire(struct rma_core *core, struct rma_slot *slot)
 {
     if (slot->stage == STAGE_QUEUED) {
         conclude(core, slot, RMA_BUSY);
@@ -219,7 +219,7 @@ void target_expire(struct rma_core *core, struct slot *slot)
 static void apply(struct rma_core *core, struct write *write, const uint8_t *bytes)
 {
     const struct rma_header *request = &write->slot.request;
-    struct region *region = &core->target.regions[request->region];
+    struct rma_region *region = &core->target.regions[request->region];
     bool is_rekey = request->operation == FV_RMA_REKEY;
     enum rma_outcome outcome = RMA_DONE;
 
@@ -244,8 +244,8 @@ static void apply(struct rma_core *core, struct write *write, const uint8_t *byt
 
 void target_take_supply(struct rma_core *core, const struct rma_packet *packet)
 {
-    struct target *target = &core->target;
-    struct slot *slot = slots_find(&target->writes, packet->header.ticket, packet->from);
+    struct rma_target *target = &core->target;
+    struct rma_slot *slot = slots_find(&target->writes, packet->header.ticket, packet->from);
 
     if (!slot || packet->header.command != slot->request.command || !slot_awaits(slot, packet)) {
         core->stats.stale_packets++;

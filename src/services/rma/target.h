@@ -6,7 +6,7 @@
 
 struct rma_core;
 
-struct region {
+struct rma_region {
     uint8_t *bytes;
     uint64_t size;
     uint64_t generation; /* New with each key. Zero: there is no such region. */
@@ -14,8 +14,8 @@ struct region {
     struct fv_rma_key key;
 };
 
-struct target {
-    struct region *regions;
+struct rma_target {
+    struct rma_region *regions;
     uint32_t region_count;
     uint64_t generation;
     struct slots writes;
@@ -25,16 +25,16 @@ struct target {
 };
 
 /* Returns 0 or -ENOMEM; call target_destroy() either way. */
-int target_init(struct target *target, const struct fv_rma_options *options, uint64_t seed);
-void target_destroy(struct target *target);
+int target_init(struct rma_target *target, const struct fv_rma_options *options, uint64_t seed);
+void target_destroy(struct rma_target *target);
 
 /* As the public functions. */
-int target_expose(struct target *target, uint32_t number, void *memory, size_t size,
+int target_expose(struct rma_target *target, uint32_t number, void *memory, size_t size,
                   uint32_t operations, const struct fv_rma_key *key);
 int target_withdraw(struct rma_core *core, uint32_t number);
 
 /* For the core. */
 void target_take_request(struct rma_core *core, const struct rma_packet *packet);
-void target_fetch(struct rma_core *core, struct slot *slot);
+void target_fetch(struct rma_core *core, struct rma_slot *slot);
 void target_take_supply(struct rma_core *core, const struct rma_packet *packet);
-void target_expire(struct rma_core *core, struct slot *slot);
+void target_expire(struct rma_core *core, struct rma_slot *slot);

@@ -15,7 +15,7 @@
 
 struct retry {
     struct list link;
-    struct chunk chunk;
+    struct rma_chunk chunk;
     uint32_t size;
 };
 
@@ -24,7 +24,7 @@ struct transfer {
     struct fv_rma_transfer order;
     struct fv_rma_peer *peer;
     struct lane *lane;
-    struct keyring *ring;
+    struct rma_keyring *ring;
     uint64_t next_grant; /* Of a rekey: the one that works afterwards. */
     uint64_t cut_bytes;
     bool is_cut; /* All of it has been sent once. */
@@ -44,7 +44,7 @@ void transfers_init(struct transfers *transfers, uint32_t most_commands)
     list_init(&transfers->finished);
 }
 
-static void init_flow(struct flow *flow, struct transfers *transfers)
+static void init_flow(struct rma_flow *flow, struct transfers *transfers)
 {
     aimd_init(&flow->window, transfers->window.limit);
     for (uint32_t i = 0; i < FV_RMA_CLASSES; i++) {
@@ -68,7 +68,7 @@ struct fv_rma_peer *peer_create(struct rma_core *core)
     return peer;
 }
 
-void peer_learn(struct fv_rma_peer *peer, const struct card *card)
+void peer_learn(struct fv_rma_peer *peer, const struct endpoint_card *card)
 {
     peer->place = card->place;
     peer->packet_bytes =
@@ -102,7 +102,7 @@ static void fail(struct transfer *transfer, int status)
     file(transfer);
 }
 
-static void fail_flow(struct flow *flow, int status)
+static void fail_flow(struct rma_flow *flow, int status)
 {
     for (size_t i = 0; i < FV_RMA_CLASSES; i++) {
         list_for_each (transfer, &flow->lanes[i].transfers, struct transfer, link)
@@ -148,7 +148,7 @@ int peer_add_grant(struct fv_rma_peer *peer, const struct fv_rma_grant *grant)
     if (!rma_is_operation(grant->operation))
         return -EINVAL;
 
-    struct keyring *ring = keyrings_make(&peer->keyrings, grant->region, grant->operation);
+    struct rma_keyring *ring = keyrings_make(&peer->keyrings, grant->region, grant->operation);
     if (!ring)
         return -ENOMEM;
     keyring_add(ring, grant);
@@ -158,7 +158,7 @@ int peer_add_grant(struct fv_rma_peer *peer, const struct fv_rma_grant *grant)
 void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region)
 {
     for (uint32_t operation = FV_RMA_READ; operation <= FV_RMA_REKEY; operation *= 2) {
-        struct keyring *ring = keyrings_find(&peer->keyrings, region, operation);
+        struct rma_keyring *ring = keyrings_find(&peer->keyrings, region, operation);
 
         if (ring)
             keyring_drop_before(ring, ring->end);
@@ -192,11 +192,11 @@ int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order
                                           order->size, order->service_class))
         return -EINVAL;
 
-    struct keyring *ring = keyrings_find(&peer->keyrings, order->region, order->operation);
+    struct rma_keyring *ring = keyrings_find(&peer->keyrings, order->region, order->operation);
     if (!ring || !keyring_count(ring))
         return -EACCES;
 
-    struct flow *flow = order->operation == FV_RMA_READ ? &peer->reads : &peer->writes;
+    struct rma_flow *flow = order->operation == FV_RMA_READ ? &peer->reads : &peer->writes;
     struct transfer *transfer = malloc(sizeof(*transfer));
     if (!transfer)
         return -ENOMEM;
@@ -210,7 +210,7 @@ int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order
     return 0;
 }
 
-static uint64_t timeout_ns(const struct rma_core *core, const struct flow *flow)
+static uint64_t timeout_ns(const struct rma_core *core, const struct rma_flow *flow)
 {
     uint64_t usual_ns = flow->round_trip_ns
                             ? LEAST_TIMEOUT_NS + 2 * flow->round_trip_ns + 4 * flow->deviation_ns
@@ -221,13 +221,13 @@ static uint64_t timeout_ns(const struct rma_core *core, const struct flow *flow)
 }
 
 /* Returns its size. A target that has restarted may take smaller packets, but any 4 KiB. */
-static uint32_t next_chunk(struct transfer *transfer, struct chunk *chunk)
+static uint32_t next_chunk(struct transfer *transfer, struct rma_chunk *chunk)
 {
     uint32_t size;
 
     if (list_is_empty(&transfer->retries)) {
         size = min_u64(transfer->order.size - transfer->cut_bytes, transfer->peer->chunk_bytes);
-        *chunk = (struct chunk){transfer, .at = transfer->cut_bytes};
+        *chunk = (struct rma_chunk){transfer, .at = transfer->cut_bytes};
         transfer->cut_bytes += size;
         transfer->is_cut = transfer->cut_bytes == transfer->order.size;
     } else {
@@ -246,7 +246,7 @@ static void send_chunk(struct rma_core *core, struct transfer *transfer)
 {
     const struct fv_rma_transfer *order = &transfer->order;
     struct lane *lane = transfer->lane;
-    struct chunk chunk;
+    struct rma_chunk chunk;
     uint32_t size = next_chunk(transfer, &chunk);
 
     command_create(transfer->peer,
@@ -271,7 +271,7 @@ static void send_chunk(struct rma_core *core, struct transfer *transfer)
         file(transfer);
 }
 
-static void wake_lanes(struct transfers *transfers, struct flow *flow)
+static void wake_lanes(struct transfers *transfers, struct rma_flow *flow)
 {
     heap_remove(&transfers->paced, &flow->pace);
     for (size_t i = 0; i < FV_RMA_CLASSES; i++) {
@@ -283,7 +283,7 @@ static void wake_lanes(struct transfers *transfers, struct flow *flow)
 static void serve(struct rma_core *core, struct lane *lane)
 {
     struct transfer *transfer = list_first(&lane->transfers, struct transfer, link);
-    struct flow *flow = lane->flow;
+    struct rma_flow *flow = lane->flow;
     uint64_t open_ns = aimd_open_ns(&flow->window);
 
     if (lane->in_flight >= YIELDING_WINDOW &&
@@ -307,7 +307,7 @@ void transfers_feed(struct rma_core *core)
     struct transfers *transfers = &core->transfers;
 
     while (transfers->paced.least && transfers->paced.least->key <= core->now_ns)
-        wake_lanes(transfers, container_of(transfers->paced.least, struct flow, pace));
+        wake_lanes(transfers, container_of(transfers->paced.least, struct rma_flow, pace));
     while (fair_has_work(&transfers->root) && aimd_open_ns(&transfers->window) <= core->now_ns)
         serve(core, container_of(fair_next(&transfers->root), struct lane, node));
 }
@@ -318,7 +318,7 @@ uint64_t transfers_deadline_ns(const struct transfers *transfers)
                    fair_has_work(&transfers->root) ? aimd_open_ns(&transfers->window) : NEVER);
 }
 
-static void time_round_trip(struct flow *flow, uint64_t sample_ns)
+static void time_round_trip(struct rma_flow *flow, uint64_t sample_ns)
 {
     uint64_t mean_ns = flow->round_trip_ns ? flow->round_trip_ns : sample_ns;
 
@@ -329,7 +329,7 @@ static void time_round_trip(struct flow *flow, uint64_t sample_ns)
 }
 
 /* Delay before dispatch is this endpoint's congestion, and the rest is the destination's. */
-static void steer(struct rma_core *core, struct flow *flow, const struct command *command)
+static void steer(struct rma_core *core, struct rma_flow *flow, const struct rma_command *command)
 {
     struct aimd *local = &core->transfers.window;
     uint64_t now_ns = core->now_ns, began_ns = command->submitted_ns;
@@ -362,7 +362,7 @@ static void steer(struct rma_core *core, struct flow *flow, const struct command
 }
 
 /* Returns whether the chunk is worth another try. */
-static bool has_hope(struct rma_core *core, struct chunk *chunk, int status)
+static bool has_hope(struct rma_core *core, struct rma_chunk *chunk, int status)
 {
     struct transfer *transfer = chunk->transfer;
     uint64_t limit_ns = core->options.peer_timeout_ns;
@@ -384,9 +384,9 @@ static bool has_hope(struct rma_core *core, struct chunk *chunk, int status)
     return false;
 }
 
-static int try_again(struct rma_core *core, const struct command *command)
+static int try_again(struct rma_core *core, const struct rma_command *command)
 {
-    struct chunk chunk = command->chunk;
+    struct rma_chunk chunk = command->chunk;
     struct retry *retry;
 
     if (!has_hope(core, &chunk, command->status))
@@ -399,7 +399,7 @@ static int try_again(struct rma_core *core, const struct command *command)
     return 0;
 }
 
-void transfer_note_end(const struct command *command)
+void transfer_note_end(const struct rma_command *command)
 {
     struct transfer *transfer = command->chunk.transfer;
     struct rma_core *core = transfer->peer->core;

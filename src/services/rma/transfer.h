@@ -9,13 +9,13 @@
 /* The transfers of one flow and class. They take turns, a command each. */
 struct lane {
     struct fair_node node;
-    struct flow *flow;
+    struct rma_flow *flow;
     struct list transfers; /* Those with something to send. */
     uint32_t in_flight;
 };
 
 /* One destination and direction. */
-struct flow {
+struct rma_flow {
     struct aimd window;
     struct heap_node pace;
     uint64_t round_trip_ns, deviation_ns; /* Smoothed. Zero until one is known. */
@@ -30,11 +30,11 @@ struct fv_rma_peer {
     void *contact; /* The owner's, with `user` and `lookup_status`. */
     struct list user;
     int lookup_status;
-    struct place place;
+    struct endpoint_place place;
     uint32_t packet_bytes, chunk_bytes;
     uint8_t most_urgent; /* As the target last said. */
     struct keyrings keyrings;
-    struct flow reads, writes;
+    struct rma_flow reads, writes;
 };
 
 struct transfers {
@@ -49,7 +49,7 @@ void transfers_destroy(struct rma_core *core);
 
 /* It can be used once it has learnt a card. NULL without memory. */
 struct fv_rma_peer *peer_create(struct rma_core *core);
-void peer_learn(struct fv_rma_peer *peer, const struct card *card);
+void peer_learn(struct fv_rma_peer *peer, const struct endpoint_card *card);
 
 /* Ends all that it has under way. The application hears at the next advance. */
 void peer_cancel(struct fv_rma_peer *peer, int status);
@@ -61,7 +61,7 @@ void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region);
 int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order);
 
 /* For the core. */
-void transfer_note_end(const struct command *command);
+void transfer_note_end(const struct rma_command *command);
 bool transfers_tell(struct rma_core *core);
 void transfers_feed(struct rma_core *core);
 uint64_t transfers_deadline_ns(const struct transfers *transfers);

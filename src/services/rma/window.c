@@ -10,7 +10,7 @@ void window_init(struct window *window, uint32_t packets)
     }
 }
 
-void window_enqueue(struct window *window, struct slot *slot)
+void window_enqueue(struct window *window, struct rma_slot *slot)
 {
     struct fifo *fifo = &window->fifos[slot->request.service_class];
 
@@ -19,7 +19,7 @@ void window_enqueue(struct window *window, struct slot *slot)
     fair_wake(&fifo->node);
 }
 
-static void dequeue(struct window *window, struct slot *slot)
+static void dequeue(struct window *window, struct rma_slot *slot)
 {
     struct fifo *fifo = &window->fifos[slot->request.service_class];
 
@@ -28,13 +28,13 @@ static void dequeue(struct window *window, struct slot *slot)
         fair_sleep(&fifo->node);
 }
 
-struct slot *window_admit(struct window *window)
+struct rma_slot *window_admit(struct window *window)
 {
     if (!fair_has_work(&window->root))
         return NULL;
 
     struct fifo *fifo = container_of(fair_next(&window->root), struct fifo, node);
-    struct slot *slot = list_first(&fifo->slots, struct slot, link);
+    struct rma_slot *slot = list_first(&fifo->slots, struct rma_slot, link);
 
     if (slot->is_incoming || slot->request.operation == FV_RMA_READ) {
         /* It waits for the room of the largest, or small ones could keep that out for ever. */
@@ -51,7 +51,7 @@ struct slot *window_admit(struct window *window)
     return slot;
 }
 
-void window_leave(struct window *window, struct slot *slot)
+void window_leave(struct window *window, struct rma_slot *slot)
 {
     if (slot->stage == STAGE_QUEUED)
         dequeue(window, slot);

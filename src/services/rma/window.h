@@ -31,10 +31,10 @@ struct window {
 };
 
 void window_init(struct window *window, uint32_t packets);
-void window_enqueue(struct window *window, struct slot *slot);
+void window_enqueue(struct window *window, struct rma_slot *slot);
 
 /* The next operation that may start, now charged and at STAGE_ASKED; or NULL. */
-struct slot *window_admit(struct window *window);
+struct rma_slot *window_admit(struct window *window);
 
 /* Takes it out of its FIFO, or takes back its charge. */
-void window_leave(struct window *window, struct slot *slot);
+void window_leave(struct window *window, struct rma_slot *slot);

@@ -31,7 +31,7 @@ enum rma_outcome {
 };
 
 /* Random for each run of a sender. With it goes a key of its own, so its count can start anew. */
-struct incarnation {
+struct rma_incarnation {
     uint64_t words[2];
 };
 
@@ -40,7 +40,7 @@ struct rma_header {
     uint8_t version, kind, operation;
     uint8_t service_class; /* From a target: the most urgent that it has lately served. */
     uint32_t region;
-    struct incarnation incarnation;
+    struct rma_incarnation incarnation;
     uint64_t sequence; /* The nonce. */
     uint64_t client, command;
     union {
@@ -72,7 +72,7 @@ static_assert(FV_RMA_MAX_COMMAND_SIZE / RMA_LEAST_PACKET_BYTES < PROTOCOL_MOST_R
 struct rma_packet {
     struct rma_header header;
     struct rma_tag tag;
-    const struct place *from;
+    const struct endpoint_place *from;
     const uint8_t *payload;
     uint32_t payload_size;
 };

@@ -49,7 +49,7 @@ struct fv_rpc_session {
     /* What every call touches comes first. */
     struct rpc_core *core;
     struct list turn; /* Among the ready, or in the wheel. */
-    struct place server;
+    struct endpoint_place server;
     uint32_t number, server_number, token;
     uint16_t packet_bytes;
     int16_t credits;
@@ -119,7 +119,7 @@ void client_stir(struct fv_rpc_session *session);
 int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session **created);
 
 /* How a lookup has ended, as struct directory tells it. */
-void session_learn(struct fv_rpc_session *session, int error, const struct card *card);
+void session_learn(struct fv_rpc_session *session, int error, const struct endpoint_card *card);
 
 void session_end(struct fv_rpc_session *session, int status);
 void session_release(struct fv_rpc_session *session);

@@ -32,8 +32,8 @@ int core_settle_options(struct fv_rpc_options *options, struct reason *reason)
     return error;
 }
 
-void core_send(struct rpc_core *core, const struct place *to, const struct rpc_header *header,
-               struct rpc_payload payload, uint64_t *ticket)
+void core_send(struct rpc_core *core, const struct endpoint_place *to,
+               const struct rpc_header *header, struct rpc_payload payload, uint64_t *ticket)
 {
     struct carrier *carrier = core->carrier;
     struct loan loan = {payload.bytes, payload.size, 0};
@@ -51,7 +51,7 @@ void core_send(struct rpc_core *core, const struct place *to, const struct rpc_h
     core->stats.sent_packets++;
 }
 
-void core_send_greeting(struct rpc_core *core, const struct place *to,
+void core_send_greeting(struct rpc_core *core, const struct endpoint_place *to,
                         const struct rpc_header *header, uint64_t incarnation, uint64_t nonce)
 {
     struct rpc_greeting greeting = {incarnation, nonce, core->options.peer_timeout_ns,

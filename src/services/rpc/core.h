@@ -52,9 +52,9 @@ struct rpc_payload {
  * Each needs room in the carrier. With a `ticket`, bytes of the pool's may be lent to the device,
  * and it then says until when.
  */
-void core_send(struct rpc_core *core, const struct place *to, const struct rpc_header *header,
-               struct rpc_payload payload, uint64_t *ticket);
-void core_send_greeting(struct rpc_core *core, const struct place *to,
+void core_send(struct rpc_core *core, const struct endpoint_place *to,
+               const struct rpc_header *header, struct rpc_payload payload, uint64_t *ticket);
+void core_send_greeting(struct rpc_core *core, const struct endpoint_place *to,
                         const struct rpc_header *header, uint64_t incarnation, uint64_t nonce);
 
 /* Each returns whether the packet is well formed, and counts it if not. */

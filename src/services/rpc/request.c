@@ -41,7 +41,7 @@ static void retire(struct fv_rpc_request *request)
     list_prepend(&core->server.free_requests, &request->link);
 }
 
-void slot_clear(struct slot *slot)
+void slot_clear(struct rpc_slot *slot)
 {
     struct fv_rpc_request *request = slot->request;
 
@@ -57,7 +57,7 @@ void slot_clear(struct slot *slot)
     slot->state = SLOT_FORGOTTEN;
 }
 
-static void send_credit(struct rpc_core *core, const struct caller *caller,
+static void send_credit(struct rpc_core *core, const struct rpc_caller *caller,
                         const struct rpc_header *asked, uint16_t received, uint8_t flags)
 {
     struct rpc_header header = *asked;
@@ -68,10 +68,10 @@ static void send_credit(struct rpc_core *core, const struct caller *caller,
     core_send(core, &caller->place, &header, (struct rpc_payload){0}, NULL);
 }
 
-static void send_response(struct rpc_core *core, const struct caller *caller,
+static void send_response(struct rpc_core *core, const struct rpc_caller *caller,
                           const struct rpc_header *asked, uint32_t first, uint32_t count)
 {
-    const struct slot *slot = &caller->slots[asked->call % RPC_SLOTS];
+    const struct rpc_slot *slot = &caller->slots[asked->call % RPC_SLOTS];
     struct fv_rpc_request *request = slot->request;
     const uint8_t *bytes = request ? request->response : slot->small;
     struct rpc_header header = *asked;
@@ -97,7 +97,7 @@ static void send_response(struct rpc_core *core, const struct caller *caller,
 /* A small response then moves into the slot, and is all that stays of the call. */
 static void send_first(struct fv_rpc_request *request)
 {
-    struct slot *slot = &request->caller->slots[request->asked.call % RPC_SLOTS];
+    struct rpc_slot *slot = &request->caller->slots[request->asked.call % RPC_SLOTS];
 
     send_response(request->core, request->caller, &request->asked, 0, 1);
     if (request->response == request->small) {
@@ -118,7 +118,7 @@ void request_answer(struct fv_rpc_request *request)
         return;
     }
 
-    struct slot *slot = &request->caller->slots[request->asked.call % RPC_SLOTS];
+    struct rpc_slot *slot = &request->caller->slots[request->asked.call % RPC_SLOTS];
     slot->state = SLOT_ANSWERED;
     slot->outcome = request->outcome;
     if (likely(carrier_room(core->carrier)))
@@ -168,8 +168,8 @@ const void *request_keep(struct fv_rpc_request *request)
 }
 
 /* Returns RPC_ANSWERED if it is to be run. */
-static enum rpc_outcome begin(struct rpc_core *core, struct caller *caller, struct slot *slot,
-                              const struct rpc_header *header)
+static enum rpc_outcome begin(struct rpc_core *core, struct rpc_caller *caller,
+                              struct rpc_slot *slot, const struct rpc_header *header)
 {
     const struct rpc_server *server = &core->server;
     struct fv_rpc_request *request;
@@ -195,7 +195,7 @@ static enum rpc_outcome begin(struct rpc_core *core, struct caller *caller, stru
     return RPC_ANSWERED;
 }
 
-static void run(struct rpc_core *core, struct caller *caller, struct slot *slot,
+static void run(struct rpc_core *core, struct rpc_caller *caller, struct rpc_slot *slot,
                 const struct rpc_packet *last)
 {
     struct fv_rpc_request *request = slot->request;
@@ -216,7 +216,7 @@ static void run(struct rpc_core *core, struct caller *caller, struct slot *slot,
         core->owner->delegate(core, request);
 }
 
-static void receive(struct rpc_core *core, struct caller *caller, struct slot *slot,
+static void receive(struct rpc_core *core, struct rpc_caller *caller, struct rpc_slot *slot,
                     const struct rpc_packet *packet)
 {
     const struct rpc_header *header = &packet->header;
@@ -242,8 +242,9 @@ static void receive(struct rpc_core *core, struct caller *caller, struct slot *s
 }
 
 /* Tells a client that asks, or asks again, how far a call with a whole request has come. */
-static void tell(struct rpc_core *core, const struct caller *caller, const struct slot *slot,
-                 const struct rpc_header *asked, uint32_t first, uint32_t count)
+static void tell(struct rpc_core *core, const struct rpc_caller *caller,
+                 const struct rpc_slot *slot, const struct rpc_header *asked, uint32_t first,
+                 uint32_t count)
 {
     if (slot->state == SLOT_ANSWERED)
         send_response(core, caller, asked, first, count);
@@ -253,7 +254,7 @@ static void tell(struct rpc_core *core, const struct caller *caller, const struc
         core->stats.stale_packets++;
 }
 
-static void take_request(struct rpc_core *core, struct caller *caller, struct slot *slot,
+static void take_request(struct rpc_core *core, struct rpc_caller *caller, struct rpc_slot *slot,
                          const struct rpc_packet *packet, bool is_new)
 {
     const struct rpc_header *header = &packet->header;
@@ -283,10 +284,11 @@ static void take_request(struct rpc_core *core, struct caller *caller, struct sl
         core->stats.stale_packets++;
 }
 
-void requests_take(struct rpc_core *core, struct caller *caller, const struct rpc_packet *packet)
+void requests_take(struct rpc_core *core, struct rpc_caller *caller,
+                   const struct rpc_packet *packet)
 {
     const struct rpc_header *header = &packet->header;
-    struct slot *slot = &caller->slots[header->call % RPC_SLOTS];
+    struct rpc_slot *slot = &caller->slots[header->call % RPC_SLOTS];
     bool is_new = slot->state == SLOT_UNUSED || counter_before(slot->call, header->call);
 
     if (unlikely(is_new ? header->kind == RPC_PULL : header->call != slot->call)) {

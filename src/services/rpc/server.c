@@ -17,7 +17,7 @@ int server_init(struct rpc_core *core)
     server->sweep_ns = NEVER;
     server->tokens = core->carrier->own.incarnation;
     server->hash_size = round_up_power_of_two(core->options.max_sessions);
-    server->by_nonce = calloc(server->hash_size, sizeof(struct caller *));
+    server->by_nonce = calloc(server->hash_size, sizeof(struct rpc_caller *));
     return server->by_nonce ? table_init(&server->numbers, core->options.max_sessions) : -ENOMEM;
 }
 
@@ -52,17 +52,17 @@ int server_set_handler(struct rpc_server *server, uint16_t type, struct handler 
 }
 
 /* Where that caller is in its chain, or else the chain's end. */
-static struct caller **find_link(const struct rpc_server *server, uint64_t nonce,
-                                 const struct place *place)
+static struct rpc_caller **find_link(const struct rpc_server *server, uint64_t nonce,
+                                     const struct endpoint_place *place)
 {
-    struct caller **link = &server->by_nonce[nonce & (server->hash_size - 1)];
+    struct rpc_caller **link = &server->by_nonce[nonce & (server->hash_size - 1)];
 
     while (*link && ((*link)->nonce != nonce || !place_equals(&(*link)->place, place)))
         link = &(*link)->next;
     return link;
 }
 
-static void dismiss(struct rpc_core *core, struct caller *caller)
+static void dismiss(struct rpc_core *core, struct rpc_caller *caller)
 {
     for (size_t i = 0; i < RPC_SLOTS; i++)
         slot_clear(&caller->slots[i]);
@@ -76,23 +76,23 @@ static uint64_t next_sweep_ns(const struct rpc_core *core, uint64_t now_ns)
     return now_ns + core->options.peer_timeout_ns / SWEEPS_PER_TIMEOUT;
 }
 
-static struct caller *admit(struct rpc_core *core, const struct rpc_packet *hello,
-                            const struct rpc_greeting *greeting, uint64_t now_ns)
+static struct rpc_caller *admit(struct rpc_core *core, const struct rpc_packet *hello,
+                                const struct rpc_greeting *greeting, uint64_t now_ns)
 {
     struct rpc_server *server = &core->server;
-    struct caller **link = find_link(server, greeting->nonce, hello->from);
+    struct rpc_caller **link = find_link(server, greeting->nonce, hello->from);
     uint32_t number;
 
     if (*link || table_find_free(&server->numbers, &number) ||
         !(*link = aligned_alloc(CACHE_LINE, sizeof(**link))))
         return *link;
     server->tokens += server->tokens == UINT32_MAX ? 2 : 1;
-    **link = (struct caller){.place = *hello->from,
-                             .number = number,
-                             .client_number = hello->header.client,
-                             .token = server->tokens,
-                             .packet_bytes = core_packet_bytes(core, greeting),
-                             .nonce = greeting->nonce};
+    **link = (struct rpc_caller){.place = *hello->from,
+                                 .number = number,
+                                 .client_number = hello->header.client,
+                                 .token = server->tokens,
+                                 .packet_bytes = core_packet_bytes(core, greeting),
+                                 .nonce = greeting->nonce};
     table_put(&server->numbers, number, *link);
     server->sweep_ns = min_u64(server->sweep_ns, next_sweep_ns(core, now_ns));
     return *link;
@@ -108,7 +108,7 @@ static void take_hello(struct rpc_core *core, const struct rpc_packet *packet, u
         return;
 
     /* One that was meant for our predecessor learns so from our greeting. */
-    struct caller *caller =
+    struct rpc_caller *caller =
         greeting.incarnation == incarnation ? admit(core, packet, &greeting, now_ns) : NULL;
     welcome.kind = RPC_WELCOME;
     welcome.code = caller ? RPC_ANSWERED : RPC_BUSY;
@@ -123,7 +123,7 @@ static void take_hello(struct rpc_core *core, const struct rpc_packet *packet, u
 void server_take(struct rpc_core *core, const struct rpc_packet *packet, uint64_t now_ns)
 {
     const struct rpc_header *header = &packet->header;
-    struct caller *caller = table_get(&core->server.numbers, header->server);
+    struct rpc_caller *caller = table_get(&core->server.numbers, header->server);
 
     if (unlikely(header->kind == RPC_HELLO)) {
         take_hello(core, packet, now_ns);
@@ -151,7 +151,7 @@ static void sweep(struct rpc_core *core, uint64_t now_ns)
     struct rpc_server *server = &core->server;
 
     for (uint32_t end = server->sweep_at + SWEEP_STEP; server->sweep_at < end; server->sweep_at++) {
-        struct caller *caller = table_get(&server->numbers, server->sweep_at);
+        struct rpc_caller *caller = table_get(&server->numbers, server->sweep_at);
 
         if (caller && ++caller->silent_sweeps == SWEEPS_PER_TIMEOUT) {
             core->stats.expired_sessions++;

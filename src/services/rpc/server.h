@@ -23,7 +23,7 @@ enum slot_state {
 };
 
 /* The latest call that had it. No earlier number is ever run, and this one not again. */
-struct slot {
+struct rpc_slot {
     uint32_t call;
     uint8_t state, outcome;
     uint8_t small_size;
@@ -32,14 +32,14 @@ struct slot {
 };
 
 /* A session, as its server has it. */
-struct caller {
-    _Alignas(CACHE_LINE) struct place place;
+struct rpc_caller {
+    _Alignas(CACHE_LINE) struct endpoint_place place;
     uint32_t number, client_number, token;
     uint16_t packet_bytes;
     uint8_t silent_sweeps;
     uint64_t nonce;
-    struct caller *next; /* With the same hash of the nonce. */
-    _Alignas(CACHE_LINE) struct slot slots[RPC_SLOTS];
+    struct rpc_caller *next; /* With the same hash of the nonce. */
+    _Alignas(CACHE_LINE) struct rpc_slot slots[RPC_SLOTS];
 };
 
 struct handler {
@@ -50,9 +50,9 @@ struct handler {
 
 struct fv_rpc_request {
     struct rpc_core *core;
-    struct list link;        /* Among the unsent, the draining or the free; or the owner's. */
-    struct caller *caller;   /* NULL once it has given up. */
-    struct rpc_header asked; /* The latest of its packets. */
+    struct list link;          /* Among the unsent, the draining or the free; or the owner's. */
+    struct rpc_caller *caller; /* NULL once it has given up. */
+    struct rpc_header asked;   /* The latest of its packets. */
     uint16_t count, received;
     atomic_bool is_abandoned;
     struct handler handler;
@@ -76,7 +76,7 @@ struct rpc_server {
     struct list unsent;   /* Answered while the carrier had no room. */
     struct list draining; /* Over, but for their tickets. */
     struct fv_rpc_request *newest;
-    struct caller **by_nonce;
+    struct rpc_caller **by_nonce;
     uint32_t hash_size, tokens;
     uint32_t sweep_at;
     uint64_t sweep_ns;
@@ -93,7 +93,7 @@ int server_set_handler(struct rpc_server *server, uint16_t type, struct handler 
 
 static inline void server_foresee(const struct rpc_server *server, const struct rpc_header *header)
 {
-    const struct caller *caller = table_get(&server->numbers, header->server);
+    const struct rpc_caller *caller = table_get(&server->numbers, header->server);
 
     if (caller) {
         __builtin_prefetch(caller, 1);
@@ -102,11 +102,12 @@ static inline void server_foresee(const struct rpc_server *server, const struct 
 }
 
 /* A packet of one of the caller's calls. */
-void requests_take(struct rpc_core *core, struct caller *caller, const struct rpc_packet *packet);
+void requests_take(struct rpc_core *core, struct rpc_caller *caller,
+                   const struct rpc_packet *packet);
 void requests_advance(struct rpc_core *core);
 
 /* Gives up whatever the slot has. */
-void slot_clear(struct slot *slot);
+void slot_clear(struct rpc_slot *slot);
 
 /* These three touch only the request and the pool, so a worker may call them. */
 void request_run(struct fv_rpc_request *request);

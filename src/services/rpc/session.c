@@ -112,7 +112,7 @@ void session_release(struct fv_rpc_session *session)
         session_free(session);
 }
 
-void session_learn(struct fv_rpc_session *session, int error, const struct card *card)
+void session_learn(struct fv_rpc_session *session, int error, const struct endpoint_card *card)
 {
     if (session->state == SESSION_ENDED || error == -EAGAIN ||
         (!error && card->incarnation == session->incarnation))

@@ -65,7 +65,7 @@ struct rpc_greeting {
 /* One that has come. */
 struct rpc_packet {
     struct rpc_header header;
-    const struct place *from;
+    const struct endpoint_place *from;
     const uint8_t *payload;
     uint32_t payload_size;
 };

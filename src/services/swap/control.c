@@ -88,7 +88,7 @@ json_t *control_find_all(void)
 /* Only our user can call, but a crash here would lose every page. */
 static bool is_sound(const struct control_request *request)
 {
-    const struct attachment *attachment = &request->attachment;
+    const struct nbd_attachment *attachment = &request->attachment;
 
     return strncmp(request->release, SWAP_RELEASE, sizeof(request->release)) == 0 &&
            (!request->has_roster || roster_is_sound(&request->roster)) &&

@@ -22,7 +22,7 @@ static inline unsigned threads_per_connection(uint64_t cpus)
     return clamp_u64(128 / cpus, 4, 16);
 }
 
-struct attachment {
+struct nbd_attachment {
     char name[SWAP_NAME_SIZE], device[NBD_DEVICE_SIZE];
     uint16_t cores[SWAP_CORES]; /* Of each of the device's queues. */
 };
@@ -33,7 +33,7 @@ struct control_request {
     uint8_t has_roster, has_tuning;
     struct roster roster;
     struct tuning tuning;
-    struct attachment attachment;
+    struct nbd_attachment attachment;
 };
 
 /* `path` is the NBD socket's, here and below. It fits. */

@@ -4,7 +4,7 @@
 
 #include "services/swap/store.h"
 
-static int open_link(struct link *link, struct reason *reason)
+static int open_link(struct swap_link *link, struct reason *reason)
 {
     (void)reason;
     link->name = "dram";
@@ -13,7 +13,7 @@ static int open_link(struct link *link, struct reason *reason)
     return 0;
 }
 
-static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
+static int grant_chunk(struct swap_link *link, uint32_t chunk, struct grant *grant)
 {
     void *bytes = mmap(NULL, store_chunk_bytes(link->store), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
@@ -23,14 +23,14 @@ static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
     return bytes == MAP_FAILED ? -ENOSPC : 0;
 }
 
-static int free_chunk(struct link *link, uint32_t chunk, const struct grant *grant)
+static int free_chunk(struct swap_link *link, uint32_t chunk, const struct grant *grant)
 {
     (void)chunk;
     munmap((void *)grant->address, store_chunk_bytes(link->store));
     return 0;
 }
 
-static void close_link(struct link *link)
+static void close_link(struct swap_link *link)
 {
     for (uint32_t i = 0; i < link->store->chunk_count; i++) {
         if (link->store->chunks[i].holders)
@@ -38,7 +38,7 @@ static void close_link(struct link *link)
     }
 }
 
-static enum passage_start start_passage(struct link *link, const struct passage *passage)
+static enum passage_start start_passage(struct swap_link *link, const struct passage *passage)
 {
     uint8_t *far = (uint8_t *)passage->grant->address + passage->offset;
 

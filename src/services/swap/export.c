@@ -51,7 +51,7 @@ static struct partition *find_partition(struct swap_export *swap, const char *na
     return NULL;
 }
 
-static int add_queue(struct connection *connection, struct reason *reason)
+static int add_queue(struct nbd_connection *connection, struct reason *reason)
 {
     struct partition *partition = connection->partition;
 
@@ -63,14 +63,14 @@ static int add_queue(struct connection *connection, struct reason *reason)
     return 0;
 }
 
-int export_connect(struct swap_export *swap, const char *name, struct connection *connection,
+int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
                    struct reason *reason)
 {
     const char *suffix = strchrnul(name, '@');
     uint64_t core;
     int error = 0;
 
-    *connection = (struct connection){swap, find_partition(swap, name, suffix - name), -1, -1};
+    *connection = (struct nbd_connection){swap, find_partition(swap, name, suffix - name), -1, -1};
     if (!connection->partition)
         return reason_set(reason, -ENOENT, "there is no export of that name");
     if (strcmp(suffix, KERNEL_SUFFIX) == 0) {
@@ -85,7 +85,7 @@ int export_connect(struct swap_export *swap, const char *name, struct connection
     return error;
 }
 
-void export_disconnect(struct connection *connection)
+void export_disconnect(struct nbd_connection *connection)
 {
     struct partition *partition = connection->partition;
 
@@ -97,7 +97,7 @@ void export_disconnect(struct connection *connection)
     pthread_mutex_unlock(&connection->swap->store.lock);
 }
 
-struct application *connection_application(const struct connection *connection)
+struct application *connection_application(const struct nbd_connection *connection)
 {
     struct swap_export *swap = connection->swap;
     const struct partition *partition = connection->partition;
@@ -144,7 +144,7 @@ static void enrol(struct swap_export *swap, const struct roster *roster)
         swap->owners[i] = enrolled[roster->owners[i]];
 }
 
-static void note_attachment(struct swap_export *swap, const struct attachment *attachment)
+static void note_attachment(struct swap_export *swap, const struct nbd_attachment *attachment)
 {
     struct partition *partition = find_partition(swap, attachment->name, strlen(attachment->name));
 

@@ -24,7 +24,7 @@ struct swap_export {
     struct application *_Atomic owners[SWAP_CORES];
 };
 
-struct connection {
+struct nbd_connection {
     struct swap_export *swap;
     struct partition *partition;
     int queue, core; /* Negative: none. */
@@ -35,11 +35,11 @@ int export_open(struct swap_export *swap, struct reason *reason);
 
 /* `name` is a partition's, with "@CORE" or KERNEL_SUFFIX or neither. Returns 0 or a negative errno.
  */
-int export_connect(struct swap_export *swap, const char *name, struct connection *connection,
+int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
                    struct reason *reason);
-void export_disconnect(struct connection *connection);
+void export_disconnect(struct nbd_connection *connection);
 
-struct application *connection_application(const struct connection *connection);
+struct application *connection_application(const struct nbd_connection *connection);
 
 /* Whether the kernel is connected to any partition. */
 bool export_is_attached(struct swap_export *swap);

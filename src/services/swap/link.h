@@ -28,7 +28,7 @@ enum passage_start {
     PASSAGE_FAILED,
 };
 
-struct link {
+struct swap_link {
     struct store *store;
     const struct backend *backend;
     uint32_t index;
@@ -57,13 +57,13 @@ struct link {
 
 struct backend {
     /* Brings the link up, and keeps it so. Returns 0 or a negative errno; close it either way. */
-    int (*open)(struct link *link, struct reason *reason);
-    void (*close)(struct link *link);
+    int (*open)(struct swap_link *link, struct reason *reason);
+    void (*close)(struct swap_link *link);
     /* By a user, without the lock. Each returns 0, -ENOSPC, or -EIO having broken the link. */
-    int (*grant)(struct link *link, uint32_t chunk, struct grant *grant);
-    int (*free)(struct link *link, uint32_t chunk, const struct grant *grant);
+    int (*grant)(struct swap_link *link, uint32_t chunk, struct grant *grant);
+    int (*free)(struct swap_link *link, uint32_t chunk, const struct grant *grant);
     /* By a user, under the lock. */
-    enum passage_start (*start)(struct link *link, const struct passage *passage);
+    enum passage_start (*start)(struct swap_link *link, const struct passage *passage);
 };
 
 extern const struct backend remote_backend, dram_backend;

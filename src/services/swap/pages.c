@@ -5,19 +5,19 @@
 #include "services/swap/prefetch.h"
 
 /* The bytes of a request that lie in one extent. */
-struct part {
-    struct span span;
+struct page_part {
+    struct swap_span span;
     uint32_t offset, size; /* In the extent. */
     uint32_t partial;      /* The pages that it does not cover whole. */
 };
 
-static struct part cut_part(struct store *store, struct application *application, uint64_t offset,
-                            uint64_t size)
+static struct page_part cut_part(struct store *store, struct application *application,
+                                 uint64_t offset, uint64_t size)
 {
     uint32_t start = offset % EXTENT_BYTES, end = min_u64(start + size, EXTENT_BYTES);
     uint32_t first = start / SWAP_PAGE_BYTES, last = (end - 1) / SWAP_PAGE_BYTES;
 
-    return (struct part){
+    return (struct page_part){
         {store, application, offset / EXTENT_BYTES * EXTENT_PAGES,
          .pages = pages_from(first, last - first + 1)},
         start,
@@ -27,22 +27,22 @@ static struct part cut_part(struct store *store, struct application *application
 }
 
 /* The bytes that a part has in one of its pages. */
-struct overlap {
+struct page_overlap {
     uint32_t in_page, in_part, size;
 };
 
-static struct overlap overlap_of(const struct part *part, uint32_t page)
+static struct page_overlap overlap_of(const struct page_part *part, uint32_t page)
 {
     uint32_t start = max_u64(part->offset, page * SWAP_PAGE_BYTES);
     uint32_t end = min_u64(part->offset + part->size, (page + 1) * SWAP_PAGE_BYTES);
 
-    return (struct overlap){start % SWAP_PAGE_BYTES, start - part->offset, end - start};
+    return (struct page_overlap){start % SWAP_PAGE_BYTES, start - part->offset, end - start};
 }
 
 /* A partial page is decrypted whole, and so not into the request's own buffer. */
-static void place_partial_pages(struct part *part)
+static void place_partial_pages(struct page_part *part)
 {
-    struct span *span = &part->span;
+    struct swap_span *span = &part->span;
 
     for_each_bit (page, part->partial)
         span->plaintexts[page] =
@@ -50,7 +50,7 @@ static void place_partial_pages(struct part *part)
 }
 
 /* Brings those pages' plaintext to their places. Returns 0 or -EIO. */
-static int fill(struct span *span, uint32_t pages)
+static int fill(struct swap_span *span, uint32_t pages)
 {
     uint32_t present = span_select(span, pages, PAGE_PRESENT);
     uint32_t missing = present & ~prefetch_take(span, present);
@@ -65,9 +65,9 @@ static int fill(struct span *span, uint32_t pages)
     return span_load(span, missing) == missing ? 0 : -EIO;
 }
 
-static int read_part(struct part *part, uint8_t *bytes)
+static int read_part(struct page_part *part, uint8_t *bytes)
 {
-    struct span *span = &part->span;
+    struct swap_span *span = &part->span;
 
     place_partial_pages(part);
     for_each_bit (page, span->pages & ~part->partial)
@@ -82,7 +82,7 @@ static int read_part(struct part *part, uint8_t *bytes)
         return 0;
     pthread_mutex_unlock(&span->store->lock);
     for_each_bit (page, part->partial) {
-        struct overlap overlap = overlap_of(part, page);
+        struct page_overlap overlap = overlap_of(part, page);
 
         memcpy(bytes + overlap.in_part, span->plaintexts[page] + overlap.in_page, overlap.size);
     }
@@ -93,7 +93,7 @@ static int read_part(struct part *part, uint8_t *bytes)
 }
 
 /* It is done once every holder that can be reached has it, and at least one. */
-static int save(struct span *span, uint32_t run, const struct page_seal seals[EXTENT_PAGES])
+static int save(struct swap_span *span, uint32_t run, const struct page_seal seals[EXTENT_PAGES])
 {
     struct store *store = span->store;
     struct chunk *chunk = store_chunk_of(store, span->base);
@@ -118,12 +118,12 @@ static int save(struct span *span, uint32_t run, const struct page_seal seals[EX
 }
 
 /* Without the lock. Lays the new bytes over a partial page's old ones, and encrypts the page. */
-static bool encrypt_page(struct part *part, uint32_t page, const uint8_t *bytes,
+static bool encrypt_page(struct page_part *part, uint32_t page, const uint8_t *bytes,
                          struct page_seal *seal)
 {
     static const uint8_t zeros[SWAP_PAGE_BYTES];
-    struct span *span = &part->span;
-    struct overlap overlap = overlap_of(part, page);
+    struct swap_span *span = &part->span;
+    struct page_overlap overlap = overlap_of(part, page);
     const uint8_t *plaintext = bytes ? bytes + overlap.in_part : zeros;
 
     if (part->partial >> page & 1) {
@@ -134,9 +134,9 @@ static bool encrypt_page(struct part *part, uint32_t page, const uint8_t *bytes,
 }
 
 /* With no `bytes`, of zeros. The new seals count only once a server has the new pages. */
-static int write_part(struct part *part, const uint8_t *bytes)
+static int write_part(struct page_part *part, const uint8_t *bytes)
 {
-    struct span *span = &part->span;
+    struct swap_span *span = &part->span;
     struct page_seal seals[EXTENT_PAGES];
     bool is_encrypted = true;
 
@@ -152,9 +152,9 @@ static int write_part(struct part *part, const uint8_t *bytes)
     return is_encrypted ? save(span, span->pages, seals) : -EIO;
 }
 
-static int discard_part(struct part *part)
+static int discard_part(struct page_part *part)
 {
-    struct span *span = &part->span;
+    struct swap_span *span = &part->span;
     struct chunk *chunk = store_chunk_of(span->store, span->base);
     uint32_t kept = span_select(span, part->partial, PAGE_PRESENT);
     int error = kept ? write_part(part, NULL) : 0;
@@ -177,7 +177,7 @@ static int carry_out(struct store *store, struct application *application, uint8
     int error = 0;
 
     for (uint64_t done = 0; !error && done < size;) {
-        struct part part = cut_part(store, application, offset + done, size - done);
+        struct page_part part = cut_part(store, application, offset + done, size - done);
 
         pthread_mutex_lock(&store->lock);
         span_claim(&part.span);

@@ -14,18 +14,18 @@ static uint32_t count_of(uint32_t set)
     return __builtin_popcount(set);
 }
 
-static uint64_t room_of(const struct link *link)
+static uint64_t room_of(const struct swap_link *link)
 {
     return link->quota_bytes - min_u64(link->quota_bytes, link->granted_bytes);
 }
 
-static struct link *find_roomiest(struct store *store, uint32_t links)
+static struct swap_link *find_roomiest(struct store *store, uint32_t links)
 {
     uint64_t now_ns = clock_now_ns();
-    struct link *best = NULL;
+    struct swap_link *best = NULL;
 
     for_each_bit (index, links) {
-        struct link *link = &store->links[index];
+        struct swap_link *link = &store->links[index];
 
         if (now_ns >= link->full_until_ns && (!best || room_of(link) > room_of(best)))
             best = link;
@@ -34,7 +34,7 @@ static struct link *find_roomiest(struct store *store, uint32_t links)
 }
 
 /* Grants the chunk on that link, or frees it there. */
-static int order(struct link *link, struct chunk *chunk, bool is_grant)
+static int order(struct swap_link *link, struct chunk *chunk, bool is_grant)
 {
     struct store *store = link->store;
     struct grant grant = chunk->grants[link->index];
@@ -68,7 +68,7 @@ void placement_fill(struct store *store, struct chunk *chunk)
             continue;
         }
 
-        struct link *link = find_roomiest(store, store->up & ~chunk->holders & ~asked);
+        struct swap_link *link = find_roomiest(store, store->up & ~chunk->holders & ~asked);
         if (!link)
             return;
         asked |= 1U << link->index;
@@ -107,7 +107,7 @@ static void strike_link(const struct store *store, const struct chunk *chunk, ui
 }
 
 /* No write starts on a link that is no holder, and no read on a copy that has been struck out. */
-static void give_back(struct store *store, struct chunk *chunk, struct link *link)
+static void give_back(struct store *store, struct chunk *chunk, struct swap_link *link)
 {
     uint32_t bit = 1U << link->index;
 
@@ -153,7 +153,7 @@ static uint32_t choose_keepers(const struct store *store, const struct chunk *ch
 }
 
 /* The pages that a link lacks, and that another can give it. */
-static uint32_t find_lacking(const struct span *span, uint32_t links)
+static uint32_t find_lacking(const struct swap_span *span, uint32_t links)
 {
     uint32_t lacking = 0;
 
@@ -165,7 +165,7 @@ static uint32_t find_lacking(const struct span *span, uint32_t links)
 /* Copies authentic ciphertext as it is. Returns whether the keepers then lack nothing. */
 static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
 {
-    struct span span = {store, &store->mending, base, .pages = pages_from(0, EXTENT_PAGES)};
+    struct swap_span span = {store, &store->mending, base, .pages = pages_from(0, EXTENT_PAGES)};
     const struct chunk *chunk = store_chunk_of(store, base);
 
     if (!(span.pages = find_lacking(&span, keepers)))

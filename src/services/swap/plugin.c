@@ -28,8 +28,8 @@
 #define ENDING_POLL_MS 100
 #define STRANGER_POLL_MS 500
 
-struct client {
-    struct connection connection; /* First, since it is nbdkit's handle. */
+struct nbd_client {
+    struct nbd_connection connection; /* First, since it is nbdkit's handle. */
     atomic_bool is_disconnected;
 };
 
@@ -38,7 +38,7 @@ static int listener, ending_fd;
 static pthread_t command_thread;
 static atomic_bool is_over, has_stranded;
 static atomic_uint client_count;
-static _Thread_local struct client *served; /* Each of nbdkit's threads serves one for life. */
+static _Thread_local struct nbd_client *served; /* Each of nbdkit's threads serves one for life. */
 
 static int take_settings(const char *key, const char *value)
 {
@@ -148,7 +148,7 @@ static json_t *obey(const struct control_request *request)
 }
 
 /* Several of a connection's threads may be stranded. */
-static void disconnect(struct client *client)
+static void disconnect(struct nbd_client *client)
 {
     if (atomic_exchange(&client->is_disconnected, true))
         return;
@@ -189,7 +189,7 @@ static void log_strangers(struct store *store)
     static uint64_t logged_disconnections[MOST_SERVERS];
 
     for (uint32_t i = 0; i < store->link_count; i++) {
-        const struct link *link = &store->links[i];
+        const struct swap_link *link = &store->links[i];
 
         pthread_mutex_lock(&store->lock);
 
@@ -277,7 +277,7 @@ static int list_exports(int is_read_only, int is_tls, struct nbdkit_exports *exp
 
 static void *open_connection(int is_read_only)
 {
-    struct client *client = calloc(1, sizeof(*client));
+    struct nbd_client *client = calloc(1, sizeof(*client));
     const char *name = nbdkit_export_name();
     struct reason reason = {"no memory"};
 
@@ -297,7 +297,7 @@ static void close_connection(void *client)
     free(client);
 }
 
-static const struct partition *partition_of(const struct connection *connection)
+static const struct partition *partition_of(const struct nbd_connection *connection)
 {
     return connection->partition;
 }

@@ -10,18 +10,18 @@ static size_t place_of(uint64_t page)
     return page / EXTENT_PAGES % PREFETCH_JOBS;
 }
 
-static struct job *job_of(struct store *store, uint64_t page)
+static struct swap_job *job_of(struct store *store, uint64_t page)
 {
     return &store->traffic.jobs[REQUEST_JOBS + place_of(page)];
 }
 
 /* From `page` to its extent's end, as far as one link has pages that nobody is using. */
-static bool read_ahead(const struct span *origin, uint64_t page)
+static bool read_ahead(const struct swap_span *origin, uint64_t page)
 {
     struct store *store = origin->store;
     struct readahead *ahead = &store->readaheads[place_of(page)];
-    struct job *job = job_of(store, page);
-    struct span span = {store, .base = page - page % EXTENT_PAGES};
+    struct swap_job *job = job_of(store, page);
+    struct swap_span span = {store, .base = page - page % EXTENT_PAGES};
     uint32_t first = page % EXTENT_PAGES, links = store->states[page] & store->up;
 
     if (job->is_pending || ahead->readers || !links ||
@@ -40,7 +40,7 @@ static bool read_ahead(const struct span *origin, uint64_t page)
     return true;
 }
 
-bool prefetch_follow(const struct span *span)
+bool prefetch_follow(const struct swap_span *span)
 {
     struct application *application = span->application;
     uint32_t count = __builtin_popcount(span->pages);
@@ -58,11 +58,11 @@ bool prefetch_follow(const struct span *span)
     return has_started;
 }
 
-uint32_t prefetch_take(struct span *span, uint32_t pages)
+uint32_t prefetch_take(struct swap_span *span, uint32_t pages)
 {
     struct store *store = span->store;
     struct readahead *ahead = &store->readaheads[place_of(span->base)];
-    struct job *job = job_of(store, span->base);
+    struct swap_job *job = job_of(store, span->base);
 
     if (ahead->extent != span->base / EXTENT_PAGES || !(pages &= ahead->pages))
         return 0;
@@ -78,7 +78,7 @@ uint32_t prefetch_take(struct span *span, uint32_t pages)
     return pages;
 }
 
-void prefetch_forget(const struct span *span, uint32_t pages)
+void prefetch_forget(const struct swap_span *span, uint32_t pages)
 {
     struct readahead *ahead = &span->store->readaheads[place_of(span->base)];
 

@@ -27,10 +27,10 @@ static void check(struct store *store, uint64_t now_ns)
     double requests = (double)max_u64(traffic->requests, 1);
     uint32_t threads = traffic->tuner.threads;
 
-    traffic->load = (struct load){(double)traffic->latency_ns / MICROSECOND / requests,
-                                  (double)(traffic->pages * SWAP_PAGE_BYTES * MICROSECOND) /
-                                      (double)(now_ns - traffic->checked_ns),
-                                  (double)traffic->backlog / requests};
+    traffic->load = (struct swap_load){(double)traffic->latency_ns / MICROSECOND / requests,
+                                       (double)(traffic->pages * SWAP_PAGE_BYTES * MICROSECOND) /
+                                           (double)(now_ns - traffic->checked_ns),
+                                       (double)traffic->backlog / requests};
     traffic->checked_ns = now_ns;
     traffic->requests = traffic->pages = traffic->latency_ns = traffic->backlog = 0;
     tuner_check(&traffic->tuner, &traffic->load, now_ns);

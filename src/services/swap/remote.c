@@ -21,7 +21,7 @@
 #define RETRIES 7
 
 /* Sleeps until `fd` is readable or the keeper is woken. Returns whether `fd` is. */
-static bool await_readable(struct link *link, int fd, int timeout_ms)
+static bool await_readable(struct swap_link *link, int fd, int timeout_ms)
 {
     struct pollfd watched[] = {{fd, POLLIN, 0}, {link->wake_fd, POLLIN, 0}};
 
@@ -30,7 +30,7 @@ static bool await_readable(struct link *link, int fd, int timeout_ms)
     return watched[0].revents;
 }
 
-static int exchange(struct link *link, struct swap_message *message)
+static int exchange(struct swap_link *link, struct swap_message *message)
 {
     uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
     struct pollfd watched = {link->mailbox.channel->fd, POLLIN, 0};
@@ -45,7 +45,7 @@ static int exchange(struct link *link, struct swap_message *message)
     return error || message->order != order.order || message->chunk != order.chunk ? -EIO : 0;
 }
 
-static int call(struct link *link, struct swap_message *message)
+static int call(struct swap_link *link, struct swap_message *message)
 {
     struct store *store = link->store;
 
@@ -62,7 +62,7 @@ static int call(struct link *link, struct swap_message *message)
     return error;
 }
 
-static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
+static int grant_chunk(struct swap_link *link, uint32_t chunk, struct grant *grant)
 {
     struct swap_message message = {.order = ORDER_GRANT, chunk};
     int error = call(link, &message);
@@ -71,13 +71,13 @@ static int grant_chunk(struct link *link, uint32_t chunk, struct grant *grant)
     return error ? error : message.address ? 0 : -ENOSPC;
 }
 
-static int free_chunk(struct link *link, uint32_t chunk, const struct grant *grant)
+static int free_chunk(struct swap_link *link, uint32_t chunk, const struct grant *grant)
 {
     (void)grant;
     return call(link, &(struct swap_message){.order = ORDER_FREE, chunk});
 }
 
-static enum passage_start start_passage(struct link *link, const struct passage *passage)
+static enum passage_start start_passage(struct swap_link *link, const struct passage *passage)
 {
     struct ibv_sge piece = {(uintptr_t)passage->local, passage->size,
                             link->store->traffic.buffers.mr->lkey};
@@ -93,7 +93,7 @@ static enum passage_start start_passage(struct link *link, const struct passage 
 }
 
 /* What a connection's event has said. */
-struct news {
+struct link_event {
     enum rdma_cm_event_type type;
     union {
         struct swap_welcome welcome;
@@ -101,9 +101,9 @@ struct news {
     };
 };
 
-static struct news hear(struct link *link)
+static struct link_event hear(struct swap_link *link)
 {
-    struct news news = {.type = RDMA_CM_EVENT_UNREACHABLE};
+    struct link_event news = {.type = RDMA_CM_EVENT_UNREACHABLE};
     uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
     struct rdma_cm_event *event;
 
@@ -119,7 +119,7 @@ static struct news hear(struct link *link)
     return news;
 }
 
-static int prepare(struct link *link, struct reason *reason)
+static int prepare(struct swap_link *link, struct reason *reason)
 {
     struct traffic *traffic = &link->store->traffic;
     union ip_address ip = link->store->settings->servers[link->index].address.ip;
@@ -146,7 +146,7 @@ static int prepare(struct link *link, struct reason *reason)
     return 0;
 }
 
-static int blame_secret(const struct link *link, struct reason *reason)
+static int blame_secret(const struct swap_link *link, struct reason *reason)
 {
     return reason_set(reason, -EKEYREJECTED,
                       "its secret is not ours; if that server is yours, copy %.180s over its "
@@ -155,7 +155,7 @@ static int blame_secret(const struct link *link, struct reason *reason)
 }
 
 /* Returns -EAGAIN if there is a new challenge to answer. */
-static int read_rejection(struct link *link, const struct swap_rejection *rejection,
+static int read_rejection(struct swap_link *link, const struct swap_rejection *rejection,
                           struct reason *reason)
 {
     if (!rejection->protocol)
@@ -172,7 +172,7 @@ static int read_rejection(struct link *link, const struct swap_rejection *reject
 }
 
 /* The link comes up, and so gets pages, only after the server has proved that it has the secret. */
-static int greet(struct link *link, struct reason *reason)
+static int greet(struct swap_link *link, struct reason *reason)
 {
     struct store *store = link->store;
     const struct swap_secret *secret = &store->settings->secret;
@@ -188,7 +188,7 @@ static int greet(struct link *link, struct reason *reason)
                                                          .retry_count = RETRIES}))
         return adapter_blame("rdma_connect", reason);
 
-    struct news news = hear(link);
+    struct link_event news = hear(link);
     if (news.type == RDMA_CM_EVENT_REJECTED)
         return read_rejection(link, &news.rejection, reason);
     if (news.type != RDMA_CM_EVENT_ESTABLISHED)
@@ -203,7 +203,7 @@ static int greet(struct link *link, struct reason *reason)
     return 0;
 }
 
-static void hang_up(struct link *link)
+static void hang_up(struct swap_link *link)
 {
     if (link->id && link->id->qp)
         rdma_destroy_qp(link->id);
@@ -213,7 +213,7 @@ static void hang_up(struct link *link)
     mailbox_close(&link->mailbox);
 }
 
-static int connect_link(struct link *link, struct reason *reason)
+static int connect_link(struct swap_link *link, struct reason *reason)
 {
     int error = -EAGAIN;
 
@@ -225,7 +225,7 @@ static int connect_link(struct link *link, struct reason *reason)
 }
 
 /* The error state flushes what is posted, and so lets every user go. */
-static void disconnect_link(struct link *link)
+static void disconnect_link(struct swap_link *link)
 {
     struct store *store = link->store;
 
@@ -242,7 +242,7 @@ static void disconnect_link(struct link *link)
 }
 
 /* Any event on a connection that stands is its end. */
-static void watch(struct link *link)
+static void watch(struct swap_link *link)
 {
     while (!await_readable(link, link->channel->fd, PING_INTERVAL_MS) &&
            !link->store->is_stopping &&
@@ -251,7 +251,7 @@ static void watch(struct link *link)
 }
 
 /* A log may be on a disk, so this thread only notes why it fails, and another thread logs that. */
-static bool reconnect(struct link *link)
+static bool reconnect(struct swap_link *link)
 {
     struct reason problem;
     int error = connect_link(link, &problem);
@@ -267,7 +267,7 @@ static bool reconnect(struct link *link)
 
 static void *keep(void *argument)
 {
-    struct link *link = argument;
+    struct swap_link *link = argument;
     const struct store *store = link->store;
 
     while (link->id) {
@@ -281,7 +281,7 @@ static void *keep(void *argument)
     return NULL;
 }
 
-static int open_link(struct link *link, struct reason *reason)
+static int open_link(struct swap_link *link, struct reason *reason)
 {
     struct reason cause;
     int error = adapter_open_channel(&link->channel, reason);
@@ -300,7 +300,7 @@ static int open_link(struct link *link, struct reason *reason)
     return link->has_keeper ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
 }
 
-static void close_link(struct link *link)
+static void close_link(struct swap_link *link)
 {
     if (link->has_keeper) {
         eventfd_write(link->wake_fd, 1);

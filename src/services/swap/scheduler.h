@@ -8,7 +8,7 @@
 #include "sched/fair.h"
 #include "services/swap/tuning.h"
 
-enum kind {
+enum swap_kind {
     KIND_DEMAND,
     KIND_STORE,
     KIND_PREFETCH,
@@ -28,7 +28,7 @@ struct application {
 struct ticket {
     struct list link;
     struct application *application;
-    enum kind kind;
+    enum swap_kind kind;
     uint32_t pages, copies;
     uint32_t issued; /* Of the pages. */
 };

@@ -21,7 +21,7 @@
 #define MISMATCH_LOG_INTERVAL_NS (10 * SECOND) /* A stranger must not fill the log. */
 
 /* Its protection domain is its own, so no key of another's works on its connection. */
-struct client {
+struct swap_client {
     struct token name;
     char host[INET6_ADDRSTRLEN];
     uint64_t session, heard_ns, held_bytes;
@@ -32,17 +32,17 @@ struct client {
     struct registered chunks[MOST_CHUNKS];
 };
 
-struct server {
+struct swap_server {
     const struct server_settings *settings;
     struct rdma_event_channel *channel;
     struct rdma_cm_id *listener;
     struct token challenge;
     uint64_t held_bytes, next_mismatch_log_ns;
-    struct client *clients[MOST_CLIENTS];
+    struct swap_client *clients[MOST_CLIENTS];
 };
 
 /* With its QP gone, nothing that it sent can land any more. */
-static void hang_up(struct client *client)
+static void hang_up(struct swap_client *client)
 {
     if (client->id) {
         rdma_disconnect(client->id);
@@ -54,20 +54,21 @@ static void hang_up(struct client *client)
     mailbox_close(&client->mailbox);
 }
 
-static void free_chunk(struct server *server, struct client *client, struct registered *chunk)
+static void free_chunk(struct swap_server *server, struct swap_client *client,
+                       struct registered *chunk)
 {
     client->held_bytes -= chunk->size;
     server->held_bytes -= chunk->size;
     registered_destroy(chunk, true);
 }
 
-static void free_chunks(struct server *server, struct client *client)
+static void free_chunks(struct swap_server *server, struct swap_client *client)
 {
     for (size_t i = 0; client->held_bytes; i++)
         free_chunk(server, client, &client->chunks[i]);
 }
 
-static void forget(struct server *server, struct client **place)
+static void forget(struct swap_server *server, struct swap_client **place)
 {
     hang_up(*place);
     free_chunks(server, *place);
@@ -77,7 +78,8 @@ static void forget(struct server *server, struct client **place)
 }
 
 /* Each chunk is a new file of the kernel's, and so holds zeros. */
-static void grant(struct server *server, struct client *client, struct swap_message *message)
+static void grant(struct swap_server *server, struct swap_client *client,
+                  struct swap_message *message)
 {
     struct registered *chunk = &client->chunks[message->chunk];
     uint64_t size = client->chunk_bytes;
@@ -95,7 +97,8 @@ static void grant(struct server *server, struct client *client, struct swap_mess
     message->key = chunk->mr ? chunk->mr->rkey : 0;
 }
 
-static bool obey(struct server *server, struct client *client, struct swap_message *message)
+static bool obey(struct swap_server *server, struct swap_client *client,
+                 struct swap_message *message)
 {
     if (message->chunk >= MOST_CHUNKS || message->order < ORDER_PING ||
         message->order > ORDER_LEAVE)
@@ -110,7 +113,7 @@ static bool obey(struct server *server, struct client *client, struct swap_messa
 }
 
 /* Returns whether more may be waiting. */
-static bool read_mail(struct server *server, struct client *client)
+static bool read_mail(struct swap_server *server, struct swap_client *client)
 {
     struct swap_message message;
     int error = mailbox_take(&client->mailbox, &message);
@@ -125,12 +128,13 @@ static bool read_mail(struct server *server, struct client *client)
     return true;
 }
 
-static struct client *find_client(struct server *server, const struct swap_hello *hello,
-                                  struct ibv_context *device)
+static struct swap_client *find_client(struct swap_server *server, const struct swap_hello *hello,
+                                       struct ibv_context *device)
 {
-    struct client **vacancy = NULL, *client;
+    struct swap_client **vacancy = NULL, *client;
 
-    for (struct client **place = server->clients; place < server->clients + MOST_CLIENTS; place++) {
+    for (struct swap_client **place = server->clients; place < server->clients + MOST_CLIENTS;
+         place++) {
         if (*place && token_equals(&(*place)->name, &hello->client))
             return (*place)->pd->context == device && (*place)->chunk_bytes == hello->chunk_bytes
                        ? *place
@@ -159,7 +163,7 @@ static void name_host(struct rdma_cm_id *id, char host[INET6_ADDRSTRLEN])
               host, INET6_ADDRSTRLEN);
 }
 
-static void welcome(struct server *server, struct client *client, struct rdma_cm_id *id,
+static void welcome(struct swap_server *server, struct swap_client *client, struct rdma_cm_id *id,
                     const struct handshake *handshake)
 {
     struct swap_welcome answer = {.session = client->session, server->settings->quota_bytes};
@@ -196,7 +200,7 @@ static bool is_sound(const struct swap_hello *hello)
            hello->chunk_bytes <= MOST_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
 }
 
-static void log_mismatch(struct server *server, struct rdma_cm_id *id)
+static void log_mismatch(struct swap_server *server, struct rdma_cm_id *id)
 {
     char host[INET6_ADDRSTRLEN] = "";
     uint64_t now_ns = clock_now_ns();
@@ -211,7 +215,7 @@ static void log_mismatch(struct server *server, struct rdma_cm_id *id)
 }
 
 /* A request without a proof gets no client, protection domain or QP, and uses no challenge up. */
-static void answer_request(struct server *server, struct rdma_cm_id *id,
+static void answer_request(struct swap_server *server, struct rdma_cm_id *id,
                            const struct handshake *handshake)
 {
     uint32_t objection = is_sound(&handshake->hello)
@@ -219,7 +223,7 @@ static void answer_request(struct server *server, struct rdma_cm_id *id,
                              : OBJECTION_VERSION;
 
     if (!objection) {
-        struct client *client = find_client(server, &handshake->hello, id->verbs);
+        struct swap_client *client = find_client(server, &handshake->hello, id->verbs);
 
         server->challenge = handshake_make_challenge();
         if (client) {
@@ -236,7 +240,7 @@ static void answer_request(struct server *server, struct rdma_cm_id *id,
     rdma_destroy_id(id);
 }
 
-static int take_event(struct server *server, struct reason *reason)
+static int take_event(struct swap_server *server, struct reason *reason)
 {
     struct handshake handshake = {.challenge = server->challenge};
     struct rdma_cm_event *event;
@@ -261,12 +265,12 @@ static int take_event(struct server *server, struct reason *reason)
 }
 
 /* Returns how long to sleep. Each client gets one message a round, so none can hold up the rest. */
-static int tend_clients(struct server *server, const struct pollfd *watched, bool *has_more)
+static int tend_clients(struct swap_server *server, const struct pollfd *watched, bool *has_more)
 {
     int sleep_ms = LOOK_INTERVAL_MS;
 
     for (size_t i = 0; i < MOST_CLIENTS; i++) {
-        struct client *client = server->clients[i];
+        struct swap_client *client = server->clients[i];
 
         if (!client)
             continue;
@@ -284,7 +288,7 @@ static int tend_clients(struct server *server, const struct pollfd *watched, boo
     return sleep_ms;
 }
 
-static int serve(struct server *server, int signals, struct reason *reason)
+static int serve(struct swap_server *server, int signals, struct reason *reason)
 {
     struct pollfd watched[2 + MOST_CLIENTS] = {{signals, POLLIN, 0},
                                                {server->channel->fd, POLLIN, 0}};
@@ -293,7 +297,7 @@ static int serve(struct server *server, int signals, struct reason *reason)
 
     while (!error && !watched[0].revents) {
         for (size_t i = 0; i < MOST_CLIENTS; i++) {
-            const struct client *client = server->clients[i];
+            const struct swap_client *client = server->clients[i];
 
             watched[2 + i] =
                 (struct pollfd){client && client->id ? client->mailbox.channel->fd : -1, POLLIN, 0};
@@ -307,7 +311,7 @@ static int serve(struct server *server, int signals, struct reason *reason)
     return error;
 }
 
-static int start_listening(struct server *server, struct reason *reason)
+static int start_listening(struct swap_server *server, struct reason *reason)
 {
     union ip_address ip = server->settings->listen.ip;
     int error = adapter_open_channel(&server->channel, reason);
@@ -324,7 +328,7 @@ static int start_listening(struct server *server, struct reason *reason)
 
 int swap_serve(const struct server_settings *settings, struct reason *reason)
 {
-    struct server server = {.settings = settings, .challenge = handshake_make_challenge()};
+    struct swap_server server = {.settings = settings, .challenge = handshake_make_challenge()};
     struct rlimit files;
     sigset_t ending;
 

@@ -3,7 +3,7 @@
 /* So that a crowd of other requests cannot keep a critical one from starting. */
 #define CRITICAL_JOBS 16
 
-uint32_t span_select(const struct span *span, uint32_t pages, uint32_t bits)
+uint32_t span_select(const struct swap_span *span, uint32_t pages, uint32_t bits)
 {
     uint32_t selected = 0;
 
@@ -12,7 +12,7 @@ uint32_t span_select(const struct span *span, uint32_t pages, uint32_t bits)
     return selected;
 }
 
-void span_claim(struct span *span)
+void span_claim(struct swap_span *span)
 {
     struct store *store = span->store;
 
@@ -28,7 +28,7 @@ void span_claim(struct span *span)
     store_chunk_of(store, span->base)->claims++;
 }
 
-void span_release(struct span *span)
+void span_release(struct swap_span *span)
 {
     struct store *store = span->store;
 
@@ -39,7 +39,7 @@ void span_release(struct span *span)
     store_tell_waiters(store);
 }
 
-uint32_t span_decrypt(const struct span *span, const uint8_t *buffer, uint32_t pages)
+uint32_t span_decrypt(const struct swap_span *span, const uint8_t *buffer, uint32_t pages)
 {
     uint32_t right = 0;
 
@@ -54,10 +54,10 @@ uint32_t span_decrypt(const struct span *span, const uint8_t *buffer, uint32_t p
 }
 
 /* Returns the pages of a read that are right. */
-static uint32_t run_job(struct span *span, enum kind kind, uint32_t run, uint32_t links)
+static uint32_t run_job(struct swap_span *span, enum swap_kind kind, uint32_t run, uint32_t links)
 {
     struct store *store = span->store;
-    struct job *job = span->job;
+    struct swap_job *job = span->job;
 
     traffic_start(store, job, kind, span->base + __builtin_ctz(run), __builtin_popcount(run),
                   links);
@@ -71,7 +71,7 @@ static uint32_t run_job(struct span *span, enum kind kind, uint32_t run, uint32_
 }
 
 /* Spreads the extents over the links. */
-static uint32_t choose_link(const struct span *span, uint32_t links)
+static uint32_t choose_link(const struct swap_span *span, uint32_t links)
 {
     for (uint32_t skips = span->base / EXTENT_PAGES % __builtin_popcount(links); skips; skips--)
         links &= links - 1;
@@ -82,7 +82,7 @@ static uint32_t choose_link(const struct span *span, uint32_t links)
  * Strikes out copies that are not authentic, but never a page's last, which may only have been read
  * wrongly. Returns the pages for which it was the last.
  */
-static uint32_t strike_out(struct span *span, uint32_t pages, uint32_t link)
+static uint32_t strike_out(struct swap_span *span, uint32_t pages, uint32_t link)
 {
     struct store *store = span->store;
     uint32_t with_others = span_select(span, pages, PAGE_COPIES & ~link);
@@ -95,7 +95,7 @@ static uint32_t strike_out(struct span *span, uint32_t pages, uint32_t link)
     return pages & ~with_others;
 }
 
-uint32_t span_load(struct span *span, uint32_t pages)
+uint32_t span_load(struct swap_span *span, uint32_t pages)
 {
     struct store *store = span->store;
     uint32_t loaded = 0, doubted = 0;
@@ -123,7 +123,7 @@ uint32_t span_load(struct span *span, uint32_t pages)
     return loaded;
 }
 
-uint32_t span_copy_to(struct span *span, uint32_t run, uint32_t links)
+uint32_t span_copy_to(struct swap_span *span, uint32_t run, uint32_t links)
 {
     uint32_t *states = span->store->states + span->base;
 

@@ -29,7 +29,7 @@ static json_t *describe_exports(const struct swap_export *swap)
 }
 
 /* A problem may name a file, and JSON takes only UTF-8. */
-static json_t *describe_problem(const struct link *link)
+static json_t *describe_problem(const struct swap_link *link)
 {
     json_t *problem = *link->problem.text ? json_string(link->problem.text) : json_null();
 
@@ -40,7 +40,8 @@ static json_t *describe_servers(const struct store *store)
 {
     json_t *servers = json_array();
 
-    for (const struct link *link = store->links; link < store->links + store->link_count; link++)
+    for (const struct swap_link *link = store->links; link < store->links + store->link_count;
+         link++)
         json_array_append_new(servers, json_pack("{s:s, s:b, s:I, s:I, s:I, s:o}", "address",
                                                  link->name, "up", store->up >> link->index & 1,
                                                  "granted_bytes", (json_int_t)link->granted_bytes,
@@ -107,7 +108,7 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
 json_t *export_describe(struct swap_export *swap)
 {
     struct swap_export *copy = malloc(sizeof(*copy));
-    struct census census = store_take_census(&swap->store);
+    struct chunk_counts census = store_take_census(&swap->store);
 
     if (!copy)
         return NULL;

@@ -62,8 +62,8 @@ int store_open(struct store *store, const struct export_settings *settings, uint
     if (!error && settings->is_dram)
         error = traffic_use_device(store, NULL, reason);
     for (uint32_t i = 0; !error && i < store->link_count; i++) {
-        store->links[i] = (struct link){store, settings->is_dram ? &dram_backend : &remote_backend,
-                                        i, .wake_fd = -1};
+        store->links[i] = (struct swap_link){
+            store, settings->is_dram ? &dram_backend : &remote_backend, i, .wake_fd = -1};
         error = store->links[i].backend->open(&store->links[i], reason);
     }
     if (error || (error = traffic_start_pumps(store, reason)))
@@ -106,7 +106,7 @@ static void doubt_all_chunks(struct store *store)
     store_tell_waiters(store);
 }
 
-void store_break_link(struct link *link)
+void store_break_link(struct swap_link *link)
 {
     struct store *store = link->store;
 
@@ -119,7 +119,7 @@ void store_break_link(struct link *link)
     doubt_all_chunks(store);
 }
 
-static void forget_chunk(struct link *link, uint32_t index)
+static void forget_chunk(struct swap_link *link, uint32_t index)
 {
     struct store *store = link->store;
     uint32_t *states = store->states + (size_t)index * store->chunk_pages, bit = 1U << link->index;
@@ -132,7 +132,7 @@ static void forget_chunk(struct link *link, uint32_t index)
         states[i] &= ~bit;
 }
 
-void store_raise_link(struct link *link, bool has_forgotten)
+void store_raise_link(struct swap_link *link, bool has_forgotten)
 {
     struct store *store = link->store;
 
@@ -165,9 +165,9 @@ bool store_await_links(struct store *store, uint32_t links, uint64_t *since_ns)
     return true;
 }
 
-struct census store_take_census(struct store *store)
+struct chunk_counts store_take_census(struct store *store)
 {
-    struct census census = {0};
+    struct chunk_counts census = {0};
 
     for (uint32_t i = 0; i < store->chunk_count; i++) {
         const uint32_t *states = store->states + (size_t)i * store->chunk_pages;

@@ -61,12 +61,12 @@ struct store {
     struct page_ciphers *ciphers; /* One for each request job. */
     struct edge_pages *edges;     /* The same. */
 
-    struct link links[MOST_SERVERS];
+    struct swap_link links[MOST_SERVERS];
     uint32_t link_count;
     _Atomic uint32_t up; /* A bit for each link. */
 
     struct traffic traffic;
-    struct job *spare_jobs[REQUEST_JOBS];
+    struct swap_job *spare_jobs[REQUEST_JOBS];
     uint32_t spare_count;
     struct readahead readaheads[PREFETCH_JOBS];
 
@@ -92,12 +92,12 @@ int store_write(struct store *store, struct application *application, const void
 int store_discard(struct store *store, struct application *application, uint64_t offset,
                   uint64_t size);
 
-struct census {
+struct chunk_counts {
     uint64_t present, degraded, unreachable, lost; /* Pages. */
 };
 
 /* Without the lock. */
-struct census store_take_census(struct store *store);
+struct chunk_counts store_take_census(struct store *store);
 
 /* The rest is for its parts, under the lock unless it says otherwise. */
 
@@ -120,10 +120,10 @@ static inline void store_tell_waiters(struct store *store)
 }
 
 /* Nothing more is posted on it, and its keeper is told. Saying so twice is harmless. */
-void store_break_link(struct link *link);
+void store_break_link(struct swap_link *link);
 
 /* Without the lock. It has no users, and may have lost all that it had. */
-void store_raise_link(struct link *link, bool has_forgotten);
+void store_raise_link(struct swap_link *link, bool has_forgotten);
 
 /*
  * Waits a little for one of these links, which are down, to come back. Returns false once they, or

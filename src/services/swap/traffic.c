@@ -74,7 +74,7 @@ int traffic_use_device(struct store *store, struct ibv_context *device, struct r
     return 0;
 }
 
-void traffic_release(struct store *store, struct job *job)
+void traffic_release(struct store *store, struct swap_job *job)
 {
     for_each_bit (link, job->links) {
         store->links[link].users--;
@@ -83,7 +83,7 @@ void traffic_release(struct store *store, struct job *job)
     store_tell_waiters(store);
 }
 
-static void finish(struct store *store, struct job *job, uint64_t now_ns)
+static void finish(struct store *store, struct swap_job *job, uint64_t now_ns)
 {
     struct traffic *traffic = &store->traffic;
 
@@ -100,7 +100,7 @@ static void finish(struct store *store, struct job *job, uint64_t now_ns)
 
 static void end_passage(struct store *store, union passage_id id, bool has_worked, uint64_t now_ns)
 {
-    struct job *job = &store->traffic.jobs[id.job];
+    struct swap_job *job = &store->traffic.jobs[id.job];
     uint64_t delay_ns = (uint64_t)((uint32_t)(now_ns >> STAMP_SHIFT) - id.stamp) << STAMP_SHIFT;
 
     scheduler_note_done(&store->traffic.scheduler, id.pages, has_worked ? delay_ns : 0, now_ns);
@@ -113,13 +113,13 @@ static void end_passage(struct store *store, union passage_id id, bool has_worke
 }
 
 /* Starts the last `pages` that the scheduler has issued. */
-static void start_piece(struct store *store, struct job *job, uint32_t pages, uint64_t now_ns)
+static void start_piece(struct store *store, struct swap_job *job, uint32_t pages, uint64_t now_ns)
 {
     uint64_t page = job->first_page + job->ticket.issued - pages;
 
     job->passages += job->ticket.copies;
     for_each_bit (index, job->links) {
-        struct link *link = &store->links[index];
+        struct swap_link *link = &store->links[index];
         union passage_id id = {{job - store->traffic.jobs, index, pages, now_ns >> STAMP_SHIFT}};
         struct passage passage = {id.whole,
                                   job->ticket.kind == KIND_STORE,
@@ -143,11 +143,11 @@ void traffic_dispatch(struct store *store)
     for (struct ticket *ticket;
          traffic->scheduler.backlog &&
          (ticket = scheduler_next(&traffic->scheduler, !traffic->tuner.threads, &pages));)
-        start_piece(store, container_of(ticket, struct job, ticket), pages, clock_now_ns());
+        start_piece(store, container_of(ticket, struct swap_job, ticket), pages, clock_now_ns());
 }
 
-void traffic_start(struct store *store, struct job *job, enum kind kind, uint64_t first_page,
-                   uint32_t count, uint32_t links)
+void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kind,
+                   uint64_t first_page, uint32_t count, uint32_t links)
 {
     struct traffic *traffic = &store->traffic;
     struct ticket *ticket = &job->ticket;
@@ -211,7 +211,7 @@ void traffic_hand_over(struct store *store)
         continue;
 }
 
-void traffic_await(struct store *store, struct job *job)
+void traffic_await(struct store *store, struct swap_job *job)
 {
     uint64_t end_ns = job->started_ns + POLL_NS;
 

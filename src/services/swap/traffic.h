@@ -20,7 +20,7 @@
 /* On one link: a job each, two windows of single pages, and messages. */
 #define MOST_PASSAGES 1024
 
-struct job {
+struct swap_job {
     struct ticket ticket;
     uint8_t *buffer;      /* For the whole extent's ciphertext. */
     struct grant *grants; /* The chunk's, by link. */
@@ -44,14 +44,14 @@ struct traffic {
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     struct registered buffers;
-    struct job jobs[JOBS];
+    struct swap_job jobs[JOBS];
     _Atomic uint32_t unwatched;
 
     struct scheduler scheduler;
     struct tuner tuner;
     /* Since the last check. */
     uint64_t checked_ns, requests, pages, latency_ns, backlog;
-    struct load load; /* Before it. */
+    struct swap_load load; /* Before it. */
 
     struct pump pumps[SWAP_THREADS];
     uint32_t pump_count;
@@ -71,7 +71,7 @@ void traffic_destroy(struct traffic *traffic);
 bool traffic_harvest(struct store *store);
 
 /* Without the lock. Returns when the job is done. */
-void traffic_await(struct store *store, struct job *job);
+void traffic_await(struct store *store, struct swap_job *job);
 
 /* Without the lock. Sees that the first pump will take what nobody polls for. */
 void traffic_hand_over(struct store *store);
@@ -79,11 +79,11 @@ void traffic_hand_over(struct store *store);
 /* The rest are under the lock. */
 
 /* Moves `count` pages to each of `links`, or from the one. It uses those until released. */
-void traffic_start(struct store *store, struct job *job, enum kind kind, uint64_t first_page,
-                   uint32_t count, uint32_t links);
+void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kind,
+                   uint64_t first_page, uint32_t count, uint32_t links);
 
 /* A prefetch does this itself as it ends. */
-void traffic_release(struct store *store, struct job *job);
+void traffic_release(struct store *store, struct swap_job *job);
 
 /* After a change to the tuner. */
 void traffic_note_tuning(struct store *store);

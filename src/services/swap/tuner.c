@@ -56,7 +56,7 @@ static void adapt(struct tuner *tuner, double figure, double backlog, uint64_t n
     }
 }
 
-void tuner_check(struct tuner *tuner, const struct load *load, uint64_t now_ns)
+void tuner_check(struct tuner *tuner, const struct swap_load *load, uint64_t now_ns)
 {
     double figure = tuner->switches.measures_bandwidth ? load->megabytes_per_s : load->latency_us;
     uint32_t wanted = 1;

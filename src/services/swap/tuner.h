@@ -25,10 +25,10 @@ struct tuner {
 };
 
 /* Of the time since the last check. */
-struct load {
+struct swap_load {
     double latency_us, megabytes_per_s;
     double backlog; /* The mean that a new request found in the queues. */
 };
 
 void tuner_set(struct tuner *tuner, const struct tuning *tuning);
-void tuner_check(struct tuner *tuner, const struct load *load, uint64_t now_ns);
+void tuner_check(struct tuner *tuner, const struct swap_load *load, uint64_t now_ns);

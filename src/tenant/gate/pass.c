@@ -35,7 +35,7 @@ static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64
 }
 
 /* What a list comes to. */
-struct survey {
+struct post_survey {
     uint32_t count;
     uint32_t largest_size;
     uint64_t cost;
@@ -48,12 +48,12 @@ struct survey {
  * the last may be signalled. Returns false if the list cannot go untouched.
  */
 static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
-                        const struct ibv_send_wr *end, uint32_t room, struct survey *survey)
+                        const struct ibv_send_wr *end, uint32_t room, struct post_survey *survey)
 {
     const uint32_t most_sges = qp->setup.capacity.max_send_sge;
     uint32_t count = 0;
 
-    *survey = (struct survey){.is_one_way = true};
+    *survey = (struct post_survey){.is_one_way = true};
     while (wr != end) {
         const enum ibv_wr_opcode opcode = wr->opcode;
         const uint32_t first = count, cost_each = cost_of(wr, 0);
@@ -93,7 +93,7 @@ static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
 }
 
 /* Under a policy, only a short list of small requests that clocks the window by itself. */
-static bool is_one_unit(const struct survey *survey)
+static bool is_one_unit(const struct post_survey *survey)
 {
     return survey->ends_signalled && survey->is_one_way && survey->count <= SHORT_LIST &&
            survey->largest_size < SMALL_REQUEST_BYTES;
@@ -105,7 +105,7 @@ uint64_t pass_held_list(struct batch *batch)
     struct held_request *first = held_at(qp, qp->issued);
     struct ibv_send_wr *refused = NULL;
     uint32_t room = min_u64(device_room(qp) - 1, SHORT_LIST);
-    struct survey survey;
+    struct post_survey survey;
 
     if (!first->wr.next || first->size >= SMALL_REQUEST_BYTES || qp->has_failed ||
         !record_runs(qp, &first->wr, NULL, room, &survey) || !is_one_unit(&survey))
@@ -126,7 +126,7 @@ bool pass_untouched(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_
 {
     struct ibv_send_wr *list = *next, *refused = NULL;
     uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
-    struct survey survey;
+    struct post_survey survey;
 
     if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
         return false;

@@ -10,7 +10,7 @@
 #include "tenant/memory/proc.h"
 
 /* The two words before every block. This layout has not changed since glibc 2.3. */
-struct chunk {
+struct heap_chunk {
     size_t padding_before; /* If the chunk is a mapping of its own. */
     size_t size_and_flags;
 };
@@ -74,13 +74,13 @@ static long proceed_beside_moves(const struct map_call *call)
     return result;
 }
 
-static long in_own_mapping(const struct map_call *call, const struct chunk *chunk)
+static long in_own_mapping(const struct map_call *call, const struct heap_chunk *chunk)
 {
     uint64_t start = (uintptr_t)chunk - chunk->padding_before;
     uint64_t end = (uintptr_t)chunk + (chunk->size_and_flags & ~CHUNK_FLAGS);
     bool frees = call->number == CALL_FREE || !call->arguments[1];
     int saved_errno = errno;
-    struct change change;
+    struct map_change change;
 
     if (!frees && ranges_touch_moved(start, end))
         move_back(start, end);
@@ -134,7 +134,7 @@ static uint64_t size_now(const struct arena_heap *heap, const struct arena_heap 
     return now.arena == before->arena ? now.size : 0;
 }
 
-static long in_thread_arena(const struct map_call *call, const struct chunk *chunk)
+static long in_thread_arena(const struct map_call *call, const struct heap_chunk *chunk)
 {
     const struct arena_heap *heap = (void *)align_down((uintptr_t)chunk, ARENA_HEAP_ALIGNMENT);
     const struct arena_heap *heaps[HEAPS_FOLLOWED];
@@ -161,16 +161,16 @@ static long in_thread_arena(const struct map_call *call, const struct chunk *chu
 }
 
 /* The entries of /proc/self/pagemap for a stretch of registered pages. */
-struct snapshot {
-    struct snapshot *next;
+struct heap_snapshot {
+    struct heap_snapshot *next;
     struct loss pages;
     uint64_t entries[];
 };
 
-static struct snapshot *take_snapshot(int pagemap, struct loss pages)
+static struct heap_snapshot *take_snapshot(int pagemap, struct loss pages)
 {
     size_t size = (pages.end - pages.start) / getpagesize() * sizeof(uint64_t);
-    struct snapshot *snapshot = calloc(1, sizeof(*snapshot) + size);
+    struct heap_snapshot *snapshot = calloc(1, sizeof(*snapshot) + size);
 
     if (snapshot) {
         snapshot->pages = pages;
@@ -180,9 +180,9 @@ static struct snapshot *take_snapshot(int pagemap, struct loss pages)
     return snapshot;
 }
 
-static void lose_missing_pages(int pagemap, const struct snapshot *before)
+static void lose_missing_pages(int pagemap, const struct heap_snapshot *before)
 {
-    struct snapshot *after = take_snapshot(pagemap, before->pages);
+    struct heap_snapshot *after = take_snapshot(pagemap, before->pages);
     struct loss run = before->pages;
 
     run.end = run.start;
@@ -205,7 +205,7 @@ static long trim_all_heaps(const struct map_call *call)
 {
     int pagemap = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     struct loss pages = ranges_describe_loss(0, UINT64_MAX);
-    struct snapshot *snapshots = NULL, *snapshot;
+    struct heap_snapshot *snapshots = NULL, *snapshot;
 
     while (pagemap >= 0 && ranges_find_registered(&pages.start, &pages.end) &&
            (snapshot = take_snapshot(pagemap, pages))) {
@@ -233,7 +233,7 @@ long glibc_heap_intercept(const struct map_call *call)
     if (unlikely(call->number == CALL_MALLOC_TRIM))
         return trim_all_heaps(call);
 
-    const struct chunk *chunk = (const struct chunk *)call->arguments[0] - 1;
+    const struct heap_chunk *chunk = (const struct heap_chunk *)call->arguments[0] - 1;
     if (unlikely(chunk->size_and_flags & CHUNK_IS_MAPPING))
         return in_own_mapping(call, chunk);
     if (!(chunk->size_and_flags & CHUNK_IS_IN_THREAD_ARENA))

@@ -40,7 +40,7 @@ static struct loss loss_of(uint64_t address, uint64_t size)
 /* For a call that takes the pages if it succeeds. */
 static long replace_pages(const struct map_call *call, struct loss loss)
 {
-    struct change change;
+    struct map_change change;
 
     change_begin(&change, loss);
 
@@ -73,7 +73,7 @@ static long intercept_mremap(const struct map_call *call)
     bool may_move = must_move || ((a[3] & MREMAP_MAYMOVE) && a[2] > a[1]);
     uint64_t new_end = loss_of(a[0], a[2]).end;
     struct loss old = loss_of(a[0], a[1]);
-    struct change source, target;
+    struct map_change source, target;
 
     if (!may_move)
         old.start = new_end;
@@ -133,7 +133,7 @@ static long intercept_madvise(const struct map_call *call)
     const unsigned long *a = call->arguments;
     struct loss pages = loss_of(a[0], a[1]);
     int advice = (int)a[2];
-    struct change change;
+    struct map_change change;
 
     if (a[0] % getpagesize())
         return proceed(call);

@@ -57,14 +57,14 @@ static void *run(void *unused)
     bool is_over = false;
 
     thread_enter();
-    for (enum watch watch = 0; watch < WATCH_COUNT; watch++)
+    for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++)
         sources[watch] = (struct pollfd){.fd = userfault_events_fd(watch), .events = POLLIN};
     while (!is_over) {
         if (poll(sources, ARRAY_SIZE(sources), -1) <= 0)
             continue;
         if (sources[WATCH_MOVED].revents & POLLIN)
             threads_any_blocked(discard_for, NULL);
-        for (enum watch watch = 0; watch < WATCH_COUNT; watch++) {
+        for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++) {
             if (sources[watch].revents & POLLIN)
                 ranges_lose_atomically(take_event, sources[watch].fd);
             is_over |= sources[watch].revents & ~POLLIN;
@@ -108,7 +108,7 @@ void map_events_stop(void)
 
 void map_events_catch_up(void)
 {
-    for (enum watch watch = 0; watch < WATCH_COUNT; watch++) {
+    for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++) {
         uint64_t start_ns = clock_now_ns();
 
         while (userfault_has_unread_event(watch) && clock_now_ns() - start_ns < CATCH_UP_LIMIT_NS)

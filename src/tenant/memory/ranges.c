@@ -204,7 +204,7 @@ static bool is_changing(const struct range *range, uint64_t start, uint64_t end)
     bool is_touched = false;
 
     take_lock();
-    list_for_each (change, &changes, struct change, link)
+    list_for_each (change, &changes, struct map_change, link)
         is_touched |= change->loss.serial >= range->serial && change->loss.start < end &&
                       start < change->loss.end;
     drop_lock();
@@ -303,7 +303,7 @@ static void mark_lost(struct range *range, uint64_t start, uint64_t end)
     range->has_lost_pages = true;
 }
 
-void change_begin(struct change *change, struct loss loss)
+void change_begin(struct map_change *change, struct loss loss)
 {
     change->loss = loss;
     list_init(&change->link);
@@ -325,7 +325,7 @@ void change_begin(struct change *change, struct loss loss)
     }
 }
 
-void change_end(struct change *change, uint64_t lost_start)
+void change_end(struct map_change *change, uint64_t lost_start)
 {
     if (!list_is_linked(&change->link))
         return;
@@ -342,7 +342,7 @@ void change_end(struct change *change, uint64_t lost_start)
 
 void ranges_lose(struct loss loss)
 {
-    struct change change;
+    struct map_change change;
 
     change_begin(&change, loss);
     change_end(&change, loss.start);

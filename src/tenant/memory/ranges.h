@@ -92,14 +92,14 @@ void ranges_lose(struct loss loss);
 void ranges_lose_atomically(bool (*take)(struct loss *loss, int argument), int argument);
 
 /* A call that may take pages. Copies that touch those pages fail from its beginning to its end. */
-struct change {
+struct map_change {
     struct list link;
     struct loss loss;
 };
 
-void change_begin(struct change *change, struct loss loss);
+void change_begin(struct map_change *change, struct loss loss);
 /* The call took the pages from `lost_start` to the end of its range, which may be none. */
-void change_end(struct change *change, uint64_t lost_start);
+void change_end(struct map_change *change, uint64_t lost_start);
 
 void ranges_note_unreadable(uint64_t start, uint64_t end);
 

@@ -68,7 +68,7 @@ bool threads_caller_is_alone(void)
     return tasks.st_nlink == LINKS_OF_EMPTY_FOLDER + 1 + (nlink_t)own;
 }
 
-struct search {
+struct thread_search {
     bool (*test)(const struct blocked_call *call, void *argument);
     void *argument;
 };
@@ -76,7 +76,7 @@ struct search {
 /* The file reads "running", or the call's number and then its arguments in hexadecimal. */
 static bool test_thread(int folder, const char *name, void *argument)
 {
-    const struct search *search = argument;
+    const struct thread_search *search = argument;
     struct blocked_call call;
     struct proc_file file;
     char path[NAME_MAX + sizeof("/syscall")];
@@ -99,7 +99,7 @@ static bool test_thread(int folder, const char *name, void *argument)
 bool threads_any_blocked(bool (*test)(const struct blocked_call *call, void *argument),
                          void *argument)
 {
-    return proc_any_entry("/proc/self/task", test_thread, &(struct search){test, argument});
+    return proc_any_entry("/proc/self/task", test_thread, &(struct thread_search){test, argument});
 }
 
 void threads_reset_in_child(void)

@@ -46,7 +46,7 @@ static int open_with(int flags, uint64_t features)
 
 bool userfault_open(void)
 {
-    for (enum watch watch = 0; watch < WATCH_COUNT; watch++) {
+    for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++) {
         watch_fds[watch] = open_with(UFFD_USER_MODE_ONLY, FEATURE_EVENTS | FEATURE_WP_ASYNC);
         if (watch_fds[watch] < 0)
             watch_fds[watch] = open_with(UFFD_USER_MODE_ONLY, FEATURE_EVENTS);
@@ -70,18 +70,18 @@ static void close_fd(int *fd)
 
 void userfault_close(void)
 {
-    for (enum watch watch = 0; watch < WATCH_COUNT; watch++)
+    for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++)
         close_fd(&watch_fds[watch]);
     close_fd(&freeze_fd);
 }
 
-int userfault_events_fd(enum watch watch)
+int userfault_events_fd(enum userfault_watch watch)
 {
     return watch_fds[watch];
 }
 
 /* The kernel looks for such an event before it finds that the empty range is invalid. */
-bool userfault_has_unread_event(enum watch watch)
+bool userfault_has_unread_event(enum userfault_watch watch)
 {
     return watch_fds[watch] >= 0 &&
            !control(watch_fds[watch], UFFDIO_WRITEPROTECT, &(struct uffdio_writeprotect){0}) &&
@@ -102,12 +102,12 @@ static bool unregister_from(int fd, uint64_t start, uint64_t end)
            control(fd, UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
 }
 
-void userfault_watch(enum watch watch, uint64_t start, uint64_t end)
+void userfault_watch(enum userfault_watch watch, uint64_t start, uint64_t end)
 {
     register_with(watch_fds[watch], start, end);
 }
 
-bool userfault_unwatch(enum watch watch, uint64_t start, uint64_t end)
+bool userfault_unwatch(enum userfault_watch watch, uint64_t start, uint64_t end)
 {
     return unregister_from(watch_fds[watch], start, end);
 }

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum watch {
+enum userfault_watch {
     WATCH_REGISTERED, /* Whole mappings that hold registered memory. */
     WATCH_MOVED,      /* Moved pages. */
     WATCH_COUNT,
@@ -22,15 +22,15 @@ void userfault_close(void);
 
 /* The descriptor on which a watch's events arrive. Each event blocks its thread until it is read.
  */
-int userfault_events_fd(enum watch watch);
+int userfault_events_fd(enum userfault_watch watch);
 
 /* Whether some thread has changed a watched mapping, and its event has not been read yet. */
-bool userfault_has_unread_event(enum watch watch);
+bool userfault_has_unread_event(enum userfault_watch watch);
 
-void userfault_watch(enum watch watch, uint64_t start, uint64_t end);
+void userfault_watch(enum userfault_watch watch, uint64_t start, uint64_t end);
 
 /* Returns false if the range belongs to another userfaultfd. */
-bool userfault_unwatch(enum watch watch, uint64_t start, uint64_t end);
+bool userfault_unwatch(enum userfault_watch watch, uint64_t start, uint64_t end);
 
 /* Whether stores can be held back, the kernel's included. That takes privilege, and Linux 5.19. */
 bool userfault_can_freeze(void);

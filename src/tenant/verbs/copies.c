@@ -13,7 +13,7 @@
 #define RUN_BYTES BOUNCE_BLOCK_SIZE
 
 /* Small copies that go the same way. Packed together, they take one system call. */
-struct run {
+struct copy_run {
     bool is_outward;
     uint32_t count, size;
     uint32_t piece_count;
@@ -175,7 +175,7 @@ static bool make_one(struct soft_context *context, uint32_t ticket)
     return false;
 }
 
-static bool may_join(struct soft_context *context, const struct run *run,
+static bool may_join(struct soft_context *context, const struct copy_run *run,
                      const struct copy_request *request)
 {
     if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size ||
@@ -188,7 +188,7 @@ static bool may_join(struct soft_context *context, const struct run *run,
            writable_qp(context, request);
 }
 
-static void join(struct run *run, const struct copy_request *request)
+static void join(struct copy_run *run, const struct copy_request *request)
 {
     uint8_t *start = (uint8_t *)request->address;
     uint32_t body = body_size(request);
@@ -201,7 +201,7 @@ static void join(struct run *run, const struct copy_request *request)
 }
 
 /* Returns how many of the run's copies were made, up to the first that failed. */
-static uint32_t make_run(const struct soft_context *context, struct run *run, uint32_t first)
+static uint32_t make_run(const struct soft_context *context, struct copy_run *run, uint32_t first)
 {
     uint8_t *packed = context->page->packed;
     uint32_t made = 0;
@@ -230,7 +230,7 @@ static uint32_t make_run(const struct soft_context *context, struct run *run, ui
 
 uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most)
 {
-    struct run run;
+    struct copy_run run;
 
     run.is_outward = request_at(context, ticket)->kind == COPY_OUT;
     run.count = run.size = run.piece_count = 0;

@@ -83,7 +83,7 @@ void region_free(void *object)
 }
 
 /* Checks the memory, and from then on follows what the program does with it. */
-static int track(const struct register_mr_request *asked, struct survey *survey,
+static int track(const struct register_mr_request *asked, struct region_survey *survey,
                  struct range **range)
 {
     int protection = asked->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
@@ -108,7 +108,7 @@ static int track(const struct register_mr_request *asked, struct survey *survey,
 }
 
 /* Sends the daemon a registration or a change of one. On success `*range` is the caller's. */
-static int ask(struct soft_mr *mr, struct request *request, struct survey *survey,
+static int ask(struct soft_mr *mr, struct request *request, struct region_survey *survey,
                struct range **range, struct reply *reply)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
@@ -127,7 +127,7 @@ static int register_mr(struct soft_mr *mr)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
     struct request request = {.type = REQUEST_REGISTER_MR, .register_mr = mr->registered};
-    struct survey survey;
+    struct region_survey survey;
     struct reply reply;
 
     int error = ask(mr, &request, &survey, &mr->range, &reply);
@@ -190,7 +190,7 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *aske
     struct soft_context *context = soft_context_of(mr->verbs.context);
     struct request request = {
         .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *asked};
-    struct survey survey;
+    struct region_survey survey;
     struct range *range;
     struct reply reply;
 

@@ -10,7 +10,7 @@ struct soft_mr {
     struct register_mr_request registered;
     struct range *range; /* It changes only under the copier's lock. */
     struct soft_mr *next_by_key;
-    bool has_file;         /* As in struct survey. */
+    bool has_file;         /* As in struct region_survey. */
     atomic_bool is_mapped; /* Whether it has a `share`, for those who do not hold the lock. */
 
     /* sharing.c's, under process_lock(). */
@@ -21,7 +21,7 @@ struct soft_mr {
 };
 
 /* What lies under a region. */
-struct survey {
+struct region_survey {
     struct mapping largest; /* The mapping that holds most of it, whole, and without its name. */
     bool has_file; /* One that the program could truncate, so that reading it would raise SIGBUS. */
     bool has_anonymous, has_moved, has_private;
@@ -33,7 +33,7 @@ struct survey {
  * Checks the range as pinning would. Returns 0, or -EFAULT if some of it is unmapped, lacks the
  * `protection`, or has no page to give.
  */
-int survey_range(uint64_t address, uint64_t size, int protection, struct survey *survey);
+int survey_range(uint64_t address, uint64_t size, int protection, struct region_survey *survey);
 
 /* A region that the CPU can read, as of one value of `ranges_generation`. Zeroed memory is none. */
 struct readable_region {

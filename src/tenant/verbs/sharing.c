@@ -99,7 +99,7 @@ static bool holds_most_of(const struct backing *backing, const struct soft_mr *m
 }
 
 /* A file that the daemon seals is shared whole, since it can never be mapped again. */
-static struct backing *adopt_file(const struct soft_mr *mr, const struct survey *survey,
+static struct backing *adopt_file(const struct soft_mr *mr, const struct region_survey *survey,
                                   enum unmapped_cause *cause)
 {
     const struct mapping *file = &survey->largest;
@@ -140,7 +140,7 @@ static struct backing *move_pages(const struct soft_mr *mr, enum unmapped_cause 
 
 enum unmapped_cause sharing_obstacle(const struct soft_context *context,
                                      const struct register_mr_request *asked,
-                                     const struct survey *survey)
+                                     const struct region_survey *survey)
 {
     struct interval inner = inner_pages(asked);
 
@@ -189,7 +189,7 @@ static bool attach(struct backing *backing, struct soft_mr *mr, enum unmapped_ca
 }
 
 /* Uses a backing that is there, or with `may_add` makes one. Tells the daemon how it went. */
-static void share(struct soft_mr *mr, const struct survey *survey, bool may_add)
+static void share(struct soft_mr *mr, const struct region_survey *survey, bool may_add)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
     enum unmapped_cause cause = mr->range->has_lost_pages
@@ -230,7 +230,7 @@ static void end_leftovers(void)
  * A NIC allocates a region's pages as it pins them, so the first pass over a new buffer pool is as
  * fast as any other. Allocating those pages in a memfd instead costs little more.
  */
-static bool is_new_pool(const struct soft_mr *mr, const struct survey *survey)
+static bool is_new_pool(const struct soft_mr *mr, const struct region_survey *survey)
 {
     return survey->untouched_bytes > mr->registered.size / 2 &&
            survey->untouched_bytes <= MOST_BYTES_ALLOCATED &&
@@ -247,7 +247,7 @@ static void allocate_pages(const struct soft_mr *mr)
     OWN_CALL(SYS_madvise, inner.start, inner.end - inner.start, MADV_POPULATE_WRITE);
 }
 
-static bool is_worth_sharing_at_once(const struct soft_mr *mr, const struct survey *survey)
+static bool is_worth_sharing_at_once(const struct soft_mr *mr, const struct region_survey *survey)
 {
     if (survey->is_offered)
         return true;
@@ -255,7 +255,7 @@ static bool is_worth_sharing_at_once(const struct soft_mr *mr, const struct surv
            (survey->largest.is_shared || is_new_pool(mr, survey) || threads_caller_is_alone());
 }
 
-void sharing_add(struct soft_mr *mr, const struct survey *survey)
+void sharing_add(struct soft_mr *mr, const struct region_survey *survey)
 {
     bool is_eager =
         mr->registered.cause == UNMAPPED_NOT_BUSY && is_worth_sharing_at_once(mr, survey);
@@ -273,7 +273,7 @@ void sharing_add(struct soft_mr *mr, const struct survey *survey)
 
 void sharing_promote(struct soft_mr *mr)
 {
-    struct survey survey;
+    struct region_survey survey;
 
     /* A range that fails the survey has lost pages, or is no longer readable. */
     if (survey_range(mr->registered.address, mr->registered.size, PROT_READ, &survey) == 0) {

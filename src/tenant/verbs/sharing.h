@@ -9,10 +9,10 @@
 /* Why the engine cannot map a region, or UNMAPPED_NOT_BUSY if nothing is known to prevent it. */
 enum unmapped_cause sharing_obstacle(const struct soft_context *context,
                                      const struct register_mr_request *asked,
-                                     const struct survey *survey);
+                                     const struct region_survey *survey);
 
 /* For a region that has just been registered. */
-void sharing_add(struct soft_mr *mr, const struct survey *survey);
+void sharing_add(struct soft_mr *mr, const struct region_survey *survey);
 
 /* For a region that the engine has reported as busy. */
 void sharing_promote(struct soft_mr *mr);

@@ -50,13 +50,13 @@ static void watch(const struct mapping *mapping)
         userfault_watch(WATCH_REGISTERED, mapping->start, mapping->end);
 }
 
-int survey_range(uint64_t address, uint64_t size, int protection, struct survey *survey)
+int survey_range(uint64_t address, uint64_t size, int protection, struct region_survey *survey)
 {
     uint64_t covered = address, end = address + size, most_bytes = 0;
     struct mapping mapping;
     struct maps maps;
 
-    *survey = (struct survey){0};
+    *survey = (struct region_survey){0};
     if (size == 0)
         return 0;
     if (!maps_open(&maps)) {

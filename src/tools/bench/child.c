@@ -32,7 +32,7 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const struct command *command, int output, int line, pid_t parent)
+static _Noreturn void become(const struct command_line *command, int output, int line, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
@@ -53,7 +53,8 @@ static _Noreturn void become(const struct command *command, int output, int line
     _exit(EXIT_CANNOT_RUN);
 }
 
-static int start(struct child *child, const char *name, const struct command *command, int line)
+static int start(struct child *child, const char *name, const struct command_line *command,
+                 int line)
 {
     pid_t parent = getpid();
     int output = memfd_create("output", MFD_CLOEXEC);
@@ -77,12 +78,12 @@ static int start(struct child *child, const char *name, const struct command *co
     return 0;
 }
 
-int child_start(struct child *child, const char *name, const struct command *command)
+int child_start(struct child *child, const char *name, const struct command_line *command)
 {
     return start(child, name, command, -1);
 }
 
-int child_start_on_line(struct child *child, const char *name, const struct command *command)
+int child_start_on_line(struct child *child, const char *name, const struct command_line *command)
 {
     int ends[2];
 

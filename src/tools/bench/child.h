@@ -30,10 +30,10 @@ struct child_output {
     char text[4096];
 };
 
-int child_start(struct child *child, const char *name, const struct command *command);
+int child_start(struct child *child, const char *name, const struct command_line *command);
 
 /* Starts one that talks with us. It is to end when its input does. */
-int child_start_on_line(struct child *child, const char *name, const struct command *command);
+int child_start_on_line(struct child *child, const char *name, const struct command_line *command);
 
 /* Reads a whole line from such a child, with no newline. `goal` completes "did not ...". */
 int child_hear(struct child *child, char *line, size_t size, uint64_t patience_ns,

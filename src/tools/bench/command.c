@@ -13,7 +13,7 @@
 /* Where execvp() looks when $PATH is unset. */
 #define DEFAULT_PATH "/bin:/usr/bin"
 
-void command_add_word(struct command *command, const char *word)
+void command_add_word(struct command_line *command, const char *word)
 {
     size_t size = strlen(word) + 1;
 
@@ -23,7 +23,7 @@ void command_add_word(struct command *command, const char *word)
     command->text_size += size;
 }
 
-void command_add(struct command *command, const char *format, ...)
+void command_add(struct command_line *command, const char *format, ...)
 {
     char text[1024];
     char *rest;
@@ -36,7 +36,7 @@ void command_add(struct command *command, const char *format, ...)
         command_add_word(command, word);
 }
 
-void command_set_variable(struct command *command, const char *name, const char *value)
+void command_set_variable(struct command_line *command, const char *name, const char *value)
 {
     assert(command->variable_count < COMMAND_MAX_VARIABLES);
     command->variables[command->variable_count].name = name;

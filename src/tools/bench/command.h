@@ -10,7 +10,7 @@
 #define COMMAND_MAX_VARIABLES 4
 
 /* Zeroed memory is an empty command. It points into itself, so it cannot be copied. */
-struct command {
+struct command_line {
     char *words[COMMAND_MAX_WORDS + 1];
     struct {
         const char *name, *value;
@@ -20,13 +20,13 @@ struct command {
 };
 
 /* Adds one word, whatever it holds. */
-void command_add_word(struct command *command, const char *word);
+void command_add_word(struct command_line *command, const char *word);
 
 /* Adds the words that spaces divide the formatted text into. */
-void command_add(struct command *command, const char *format, ...) PRINTF_LIKE(2);
+void command_add(struct command_line *command, const char *format, ...) PRINTF_LIKE(2);
 
 /* Both strings must outlive the command. A NULL value removes the variable. */
-void command_set_variable(struct command *command, const char *name, const char *value);
+void command_set_variable(struct command_line *command, const char *name, const char *value);
 
 /* Writes words as a shell would read them back. A NULL ends them. */
 void command_print_quoted(FILE *to, char *const *words);

@@ -84,23 +84,23 @@ int experiment_ucx(struct trial *trial)
 }
 
 /* The first and the last reading that were taken while the probe was making round trips. */
-struct overlap {
-    struct reading first, last;
+struct time_overlap {
+    struct meter_reading first, last;
 };
 
 /*
  * Follows the probe until its last round trip, or returns -ETIME if that is too long in coming.
  * perftest spins on its clock before and after, and neither belongs to the overlap.
  */
-static int follow_probe(struct trial *trial, uint32_t iterations, struct overlap *overlap)
+static int follow_probe(struct trial *trial, uint32_t iterations, struct time_overlap *overlap)
 {
     struct meter meter = meter_of(trial, ROLE_COUNT);
     struct child *client = &trial->runs[ROLE_NEIGHBOUR].pair.ends[PAIR_CLIENT];
     uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
 
-    *overlap = (struct overlap){0};
+    *overlap = (struct time_overlap){0};
     while (!child_has_ended(client)) {
-        struct reading reading;
+        struct meter_reading reading;
         int error = interrupt_sleep(PROBE_POLL_NS);
 
         if (error || (error = meter_read(&meter, &reading)))
@@ -125,7 +125,7 @@ static int follow_probe(struct trial *trial, uint32_t iterations, struct overlap
 }
 
 /* perftest gives percentiles only for a fixed count, which may be far too many for this machine. */
-static int run_probe(struct trial *trial, struct latency *latency, struct overlap *overlap)
+static int run_probe(struct trial *trial, struct latency *latency, struct time_overlap *overlap)
 {
     struct perftest *run = &trial->runs[ROLE_NEIGHBOUR];
     struct workload probe = trial->scenario->probe;
@@ -151,7 +151,7 @@ static int run_probe(struct trial *trial, struct latency *latency, struct overla
 int experiment_latency(struct trial *trial)
 {
     struct latency latency = {0};
-    struct overlap overlap = {0};
+    struct time_overlap overlap = {0};
     int error = run_probe(trial, &latency, &overlap);
 
     trial->found[QUANTITY_MEDIAN] = latency.median_ns;
@@ -164,7 +164,7 @@ int experiment_latency_beside_load(struct trial *trial)
     struct meter load_meter = meter_of(trial, 1);
     struct latency alone = {0}, beside = {0};
     struct throughput before, after;
-    struct overlap overlap = {0};
+    struct time_overlap overlap = {0};
     int error = run_probe(trial, &alone, &overlap);
 
     if (!error)
@@ -260,12 +260,12 @@ int experiment_crowd(struct trial *trial)
 }
 
 /* The first reading to begin a window in which the load has the link and the rival has nothing. */
-static const struct reading *find_hand_over(const struct reading *readings, size_t count,
-                                            double link_rate_bps)
+static const struct meter_reading *find_hand_over(const struct meter_reading *readings,
+                                                  size_t count, double link_rate_bps)
 {
-    const struct reading *to = readings;
+    const struct meter_reading *to = readings;
 
-    for (const struct reading *from = readings;; from++) {
+    for (const struct meter_reading *from = readings;; from++) {
         while (to < readings + count && to->now_ns < from->now_ns + HAND_OVER_WINDOW_NS)
             to++;
         if (to == readings + count)
@@ -283,7 +283,7 @@ static const struct reading *find_hand_over(const struct reading *readings, size
 
 int experiment_hand_over(struct trial *trial)
 {
-    struct reading readings[HAND_OVER_READINGS];
+    struct meter_reading readings[HAND_OVER_READINGS];
     struct meter meter = meter_of(trial, ROLE_COUNT);
     int error = start_loads(trial, ROLE_COUNT);
 
@@ -298,7 +298,7 @@ int experiment_hand_over(struct trial *trial)
             return error;
     }
 
-    const struct reading *first =
+    const struct meter_reading *first =
         find_hand_over(readings, HAND_OVER_READINGS, trial->found[QUANTITY_LINK_RATE]);
     trial->found[QUANTITY_HAND_OVER] = first ? (double)(first->now_ns - killed_ns) : INFINITY;
     return pair_check_running(&trial->runs[ROLE_LOAD].pair);
@@ -337,7 +337,7 @@ int experiment_idle(struct trial *trial)
 
 /* What the load has done and cost so far. */
 struct expense {
-    struct reading reading;
+    struct meter_reading reading;
     struct process_usage client, daemon;
 };
 
@@ -381,7 +381,7 @@ int experiment_cpu(struct trial *trial)
 int experiment_system_calls(struct trial *trial)
 {
     struct meter meter = meter_of(trial, 1);
-    struct reading from, to;
+    struct meter_reading from, to;
     uint64_t calls;
     int error = start_loads(trial, 1);
 

@@ -6,7 +6,7 @@
 
 #define SETTLE_NS (200 * MILLISECOND)
 
-int meter_read(const struct meter *meter, struct reading *reading)
+int meter_read(const struct meter *meter, struct meter_reading *reading)
 {
     struct status status;
     int error = testbed_read_status(meter->testbed, &status);
@@ -14,7 +14,7 @@ int meter_read(const struct meter *meter, struct reading *reading)
     if (error)
         return error;
     assert(meter->count <= METER_MAX_RUNS);
-    *reading = (struct reading){.now_ns = status.header.now_ns};
+    *reading = (struct meter_reading){.now_ns = status.header.now_ns};
     for (size_t i = 0; i < meter->count; i++)
         reading->runs[i] = perftest_counters(&meter->runs[i], &status);
     status_free(&status);
@@ -30,7 +30,7 @@ struct traffic_wait {
 static bool has_traffic_or_failed(void *context)
 {
     struct traffic_wait *wait = context;
-    struct reading reading;
+    struct meter_reading reading;
 
     wait->error = pair_check_running(&wait->meter->runs[wait->run].pair);
     if (!wait->error)
@@ -52,7 +52,7 @@ int meter_await_traffic(const struct meter *meter)
 
 int meter_measure(const struct meter *meter, uint64_t duration_ns, struct throughput *throughputs)
 {
-    struct reading from, to;
+    struct meter_reading from, to;
     int error = meter_read(meter, &from);
 
     if (!error)
@@ -66,7 +66,8 @@ int meter_measure(const struct meter *meter, uint64_t duration_ns, struct throug
     return error;
 }
 
-struct throughput meter_throughput(const struct reading *from, const struct reading *to, size_t run)
+struct throughput meter_throughput(const struct meter_reading *from, const struct meter_reading *to,
+                                   size_t run)
 {
     return throughput_between(&from->runs[run], &to->runs[run], to->now_ns - from->now_ns);
 }

@@ -14,12 +14,12 @@ struct meter {
 };
 
 /* The counters of every run at one moment. */
-struct reading {
+struct meter_reading {
     uint64_t now_ns;
     struct tenant_counters runs[METER_MAX_RUNS];
 };
 
-int meter_read(const struct meter *meter, struct reading *reading);
+int meter_read(const struct meter *meter, struct meter_reading *reading);
 
 /* Waits until every run has made a request, and a little longer for them to settle. */
 int meter_await_traffic(const struct meter *meter);
@@ -27,5 +27,5 @@ int meter_await_traffic(const struct meter *meter);
 /* Reads twice, `duration_ns` apart. Fails unless every run lasted that long. */
 int meter_measure(const struct meter *meter, uint64_t duration_ns, struct throughput *throughputs);
 
-struct throughput meter_throughput(const struct reading *from, const struct reading *to,
+struct throughput meter_throughput(const struct meter_reading *from, const struct meter_reading *to,
                                    size_t run);

@@ -52,7 +52,7 @@ static bool holds_socket(pid_t pid, ino_t inode)
     return found;
 }
 
-struct listener {
+struct listening_socket {
     pid_t pid;
     int port;
 };
@@ -63,7 +63,7 @@ struct listener {
  */
 static bool is_listening(void *context)
 {
-    const struct listener *listener = context;
+    const struct listening_socket *listener = context;
     FILE *sockets = fopen("/proc/net/tcp", "re");
     char line[256], port[5], state[3], inode[21];
     bool found = false;
@@ -81,7 +81,7 @@ static bool is_listening(void *context)
 }
 
 static int start_end(struct pair *pair, enum pair_end end, const char *program,
-                     const struct command *command)
+                     const struct command_line *command)
 {
     char name[sizeof(pair->ends[end].name)];
 
@@ -90,13 +90,14 @@ static int start_end(struct pair *pair, enum pair_end end, const char *program,
 }
 
 int pair_start(struct pair *pair, const char *program, int port,
-               const struct command commands[PAIR_ENDS])
+               const struct command_line commands[PAIR_ENDS])
 {
     struct child *server = &pair->ends[PAIR_SERVER];
     int error = start_end(pair, PAIR_SERVER, program, &commands[PAIR_SERVER]);
 
     if (!error)
-        error = child_await(server, is_listening, &(struct listener){server->pid, port}, "listen");
+        error = child_await(server, is_listening, &(struct listening_socket){server->pid, port},
+                            "listen");
     return error ? error : start_end(pair, PAIR_CLIENT, program, &commands[PAIR_CLIENT]);
 }
 

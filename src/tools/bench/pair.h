@@ -21,7 +21,7 @@ int pair_pick_port(void);
 
 /* Starts the server, and the client once the server listens on `port`. Call pair_stop() anyway. */
 int pair_start(struct pair *pair, const char *program, int port,
-               const struct command commands[PAIR_ENDS]);
+               const struct command_line commands[PAIR_ENDS]);
 
 /* Fails if either end has ended. */
 int pair_check_running(struct pair *pair);

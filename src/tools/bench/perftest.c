@@ -24,13 +24,13 @@ int perftest_require(const struct workload *workload)
     return command_require(workload->program, "perftest");
 }
 
-static void add_option(struct command *command, const char *option, uint32_t value)
+static void add_option(struct command_line *command, const char *option, uint32_t value)
 {
     if (value)
         command_add(command, "%s %u", option, value);
 }
 
-static void add_run(struct command *command, const struct testbed *testbed, const char *tenant,
+static void add_run(struct command_line *command, const struct testbed *testbed, const char *tenant,
                     enum load_class class, const struct workload *workload)
 {
     command_set_variable(command, "FAIRVERBS_MOVE_PAGES", workload->is_staged ? "off" : NULL);
@@ -45,7 +45,7 @@ static void add_run(struct command *command, const struct testbed *testbed, cons
         command_add(command, "--bytes-per-wait none");
 }
 
-static void add_perftest(struct command *command, const struct workload *workload, int port)
+static void add_perftest(struct command_line *command, const struct workload *workload, int port)
 {
     command_add(command, "-- %s -F -d " TESTBED_DEVICE " -p %d", workload->program, port);
     add_option(command, "-s", workload->size_bytes);
@@ -64,7 +64,7 @@ int perftest_start(struct perftest *run, const struct testbed *testbed,
 {
     /* A name is never used twice, or a run could inherit the counters of one that is leaving. */
     static unsigned serial;
-    struct command commands[PAIR_ENDS] = {0};
+    struct command_line commands[PAIR_ENDS] = {0};
     char server[LIMIT_NAME_SIZE];
     int port = pair_pick_port();
 

@@ -22,7 +22,7 @@
     "font-family='sans-serif' font-size='12' fill='#222'><rect width='100%%' height='100%%' "  \
     "fill='#fff'/>\n"
 
-enum kind {
+enum plot_kind {
     KIND_CURVES,
     KIND_HEAT_MAP,
     KIND_MARGINS
@@ -32,7 +32,7 @@ enum kind {
 static const char *const colours[] = {"#0072b2", "#d55e00", "#009e73",
                                       "#cc79a7", "#e69f00", "#56b4e9"};
 
-static json_t *add(struct report *report, enum kind kind, const char *title)
+static json_t *add(struct report *report, enum plot_kind kind, const char *title)
 {
     json_t *plot = json_pack("{s:i, s:s, s:[]}", "kind", kind, "title", title, "curves");
 

@@ -113,7 +113,7 @@ double row_ratio(const struct report_row *row)
     return samples_median(&row->figure) / samples_median(&row->baseline);
 }
 
-enum verdict row_judge(const struct report_row *row)
+enum target_verdict row_judge(const struct report_row *row)
 {
     const struct target *target = &row->target;
     double value = row->baseline_name ? row_ratio(row) : samples_median(&row->figure);
@@ -128,7 +128,7 @@ enum verdict row_judge(const struct report_row *row)
     return VERDICT_MISSED;
 }
 
-static size_t count_verdicts(const struct report *report, enum verdict verdict)
+static size_t count_verdicts(const struct report *report, enum target_verdict verdict)
 {
     size_t count = 0;
 

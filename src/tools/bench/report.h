@@ -58,7 +58,7 @@ struct report_row {
     bool is_minor;   /* The terminal's table leaves it out. */
 };
 
-enum verdict {
+enum target_verdict {
     VERDICT_NO_TARGET,
     VERDICT_MET,
     VERDICT_MISSED,
@@ -67,7 +67,7 @@ enum verdict {
 };
 
 double row_ratio(const struct report_row *row);
-enum verdict row_judge(const struct report_row *row);
+enum target_verdict row_judge(const struct report_row *row);
 
 /* Zeroed memory is an empty report. */
 struct report {

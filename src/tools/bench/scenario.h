@@ -85,7 +85,7 @@ struct scenario {
     const void *detail;        /* Whatever else the experiment needs. */
 };
 
-enum role {
+enum scenario_role {
     ROLE_LOAD,
     ROLE_NEIGHBOUR, /* The rival or the probe. */
     ROLE_COUNT,
@@ -97,7 +97,7 @@ enum role {
 struct trial {
     const struct scenario *scenario;
     struct testbed testbed;
-    struct perftest runs[CROWD_SIZE]; /* By enum role, unless they are a crowd. */
+    struct perftest runs[CROWD_SIZE]; /* By enum scenario_role, unless they are a crowd. */
     double *found;                    /* By enum quantity. */
 };
 

@@ -79,7 +79,7 @@ static bool is_ready(void *daemon)
 static int start_daemon(struct testbed *testbed, const char *program,
                         const struct port_setup *setup)
 {
-    struct command command = {0};
+    struct command_line command = {0};
 
     command_add_word(&command, program);
     command_add(&command, "--device " TESTBED_DEVICE " --isolation %s",

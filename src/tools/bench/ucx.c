@@ -43,7 +43,7 @@ int ucx_require(void)
 
 static int start(struct pair *pair, const struct ucx_test *test, const struct testbed *testbed)
 {
-    struct command commands[PAIR_ENDS] = {0};
+    struct command_line commands[PAIR_ENDS] = {0};
     int cores[PAIR_ENDS];
     int error = pick_cores(cores);
     int port = error ? error : pair_pick_port();

@@ -23,7 +23,7 @@
 #define SHORTEST_SNAP_BYTES 88
 #define LONGEST_DURATION_NS (SECOND * 3600 * 24 * 365)
 
-struct capture {
+struct capture_command {
     struct capture_request request;
     const char *path; /* "-" is the standard output. */
     uint64_t most_packets, duration_ns;
@@ -36,30 +36,31 @@ struct capture {
 
 static int set_output(void *capture, const char *text, struct reason *reason)
 {
-    ((struct capture *)capture)->path = text;
+    ((struct capture_command *)capture)->path = text;
     return *text ? 0 : reason_set(reason, -EINVAL, "give a file's name, or -");
 }
 
 static int set_tenant(void *capture, const char *text, struct reason *reason)
 {
-    return tenant_name_parse(text, ((struct capture *)capture)->request.tenant, reason);
+    return tenant_name_parse(text, ((struct capture_command *)capture)->request.tenant, reason);
 }
 
 static int set_device(void *capture, const char *text, struct reason *reason)
 {
-    return device_name_parse(text, ((struct capture *)capture)->request.device, reason);
+    return device_name_parse(text, ((struct capture_command *)capture)->request.device, reason);
 }
 
 static int set_count(void *capture, const char *text, struct reason *reason)
 {
-    if (units_parse_count(text, 1, UINT64_MAX, &((struct capture *)capture)->most_packets))
+    if (units_parse_count(text, 1, UINT64_MAX, &((struct capture_command *)capture)->most_packets))
         return reason_set(reason, -EINVAL, "give a whole number, from 1");
     return 0;
 }
 
 static int set_duration(void *capture, const char *text, struct reason *reason)
 {
-    if (units_parse_time(text, 1, LONGEST_DURATION_NS, &((struct capture *)capture)->duration_ns))
+    if (units_parse_time(text, 1, LONGEST_DURATION_NS,
+                         &((struct capture_command *)capture)->duration_ns))
         return reason_set(reason, -EINVAL, "give a time of up to a year, such as 10s or 500ms");
     return 0;
 }
@@ -71,7 +72,7 @@ static int set_snap_length(void *capture, const char *text, struct reason *reaso
     if (units_parse_size(text, SHORTEST_SNAP_BYTES, GIB, &size))
         return reason_set(reason, -EINVAL, "give a size from %d, which holds any headers, to 1G",
                           SHORTEST_SNAP_BYTES);
-    ((struct capture *)capture)->request.snap_bytes = min_u64(size, CAPTURE_LARGEST_BYTES);
+    ((struct capture_command *)capture)->request.snap_bytes = min_u64(size, CAPTURE_LARGEST_BYTES);
     return 0;
 }
 
@@ -93,7 +94,7 @@ static const struct command_spec command = {
             {0}},
 };
 
-static int start_tap(struct capture *capture, struct reason *reason)
+static int start_tap(struct capture_command *capture, struct reason *reason)
 {
     struct request request = {.type = REQUEST_CAPTURE, .capture = capture->request};
     struct reply reply;
@@ -113,7 +114,7 @@ static int start_tap(struct capture *capture, struct reason *reason)
     return error ? client_explain(error, &reply, reason) : 0;
 }
 
-static int explain_output(const struct capture *capture, struct reason *reason)
+static int explain_output(const struct capture_command *capture, struct reason *reason)
 {
     return reason_set(reason, -errno, "cannot write to %.200s: %s",
                       strcmp(capture->path, "-") != 0 ? capture->path : "the standard output",
@@ -121,7 +122,7 @@ static int explain_output(const struct capture *capture, struct reason *reason)
 }
 
 /* A capture holds payloads and keys, so a new file is the user's alone. */
-static int open_output(struct capture *capture, struct reason *reason)
+static int open_output(struct capture_command *capture, struct reason *reason)
 {
     int fd = strcmp(capture->path, "-") == 0
                  ? dup(STDOUT_FILENO)
@@ -140,7 +141,7 @@ static int open_output(struct capture *capture, struct reason *reason)
     return !capture->file || pcap_dump_flush(capture->file) ? explain_output(capture, reason) : 0;
 }
 
-static int catch_signals(struct capture *capture, struct reason *reason)
+static int catch_signals(struct capture_command *capture, struct reason *reason)
 {
     sigset_t ending;
 
@@ -156,7 +157,7 @@ static int catch_signals(struct capture *capture, struct reason *reason)
 }
 
 /* Writes what the ring holds now. Returns whether that was anything. */
-static bool drain(struct capture *capture, uint64_t epoch_ns)
+static bool drain(struct capture_command *capture, uint64_t epoch_ns)
 {
     struct capture_ring *ring = capture->ring;
     uint64_t start = ring->read, end = ring->written;
@@ -183,7 +184,7 @@ static uint64_t find_epoch_ns(void)
     return now.tv_sec * SECOND + now.tv_nsec - clock_now_ns();
 }
 
-static int follow(struct capture *capture, struct reason *reason)
+static int follow(struct capture_command *capture, struct reason *reason)
 {
     struct pollfd ends[] = {{.fd = capture->signals, .events = POLLIN},
                             {.fd = capture->socket, .events = POLLIN}};
@@ -210,7 +211,7 @@ static int follow(struct capture *capture, struct reason *reason)
 
 int command_capture(int argc, char **argv)
 {
-    struct capture capture = {
+    struct capture_command capture = {
         .request.snap_bytes = CAPTURE_LARGEST_BYTES, .path = "-", .most_packets = UINT64_MAX};
     enum options_outcome outcome = options_parse(&command, argc, argv, &capture, NULL);
     struct reason reason;

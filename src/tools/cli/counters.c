@@ -26,7 +26,7 @@ static const struct command_spec command = {
         },
 };
 
-static int report(void *context, const struct interval *interval)
+static int report(void *context, const struct reading_interval *interval)
 {
     struct counters *counters = context;
 

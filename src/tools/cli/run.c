@@ -30,7 +30,7 @@ enum {
 
 #define TRAFFIC_ADVICE "see if it skipped its work, or chose another transport"
 
-struct run {
+struct run_command {
     struct tenant_spec spec;
     bool requires_traffic;
     uint64_t least_traffic_bytes; /* With 0, a request that has no payload is enough. */
@@ -38,7 +38,7 @@ struct run {
 
 static int require_traffic(void *target, const char *text, struct reason *reason)
 {
-    struct run *run = target;
+    struct run_command *run = target;
 
     run->requires_traffic = true;
     run->least_traffic_bytes = 0;
@@ -163,7 +163,7 @@ static int execute_requiring_traffic(char **argv, int socket, uint64_t least_byt
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {0};
+    struct run_command run = {0};
     struct reason reason;
     int first;
 

@@ -45,7 +45,8 @@ void analysis_suspect(struct analysis *analysis, bool holds, const char *bottlen
     }
 }
 
-static struct analysis analyse(const struct interval *interval, const struct seen_port *port)
+static struct analysis analyse(const struct reading_interval *interval,
+                               const struct seen_port *port)
 {
     struct analysis analysis = {.interval = interval, .port = port};
 
@@ -138,7 +139,7 @@ static int print_port(const struct analysis *analysis, bool shows_all)
     return error;
 }
 
-int analysis_print(const struct interval *interval, bool shows_all)
+int analysis_print(const struct reading_interval *interval, bool shows_all)
 {
     int error = 0;
 
@@ -168,7 +169,7 @@ static json_t *port_to_json(const struct analysis *analysis)
                      analysis->explanation.text, "notes", notes);
 }
 
-int analysis_print_json(const struct interval *interval)
+int analysis_print_json(const struct reading_interval *interval)
 {
     json_t *ports = json_array();
 

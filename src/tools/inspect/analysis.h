@@ -22,7 +22,7 @@ struct figure {
 };
 
 struct analysis {
-    const struct interval *interval;
+    const struct reading_interval *interval;
     const struct seen_port *port;
     struct figure figures[ANALYSIS_MOST_FIGURES];
     size_t figure_count;
@@ -33,8 +33,8 @@ struct analysis {
 };
 
 /* Prints every port's counters and analysis. The text leaves out most zeros unless `shows_all`. */
-int analysis_print(const struct interval *interval, bool shows_all);
-int analysis_print_json(const struct interval *interval);
+int analysis_print(const struct reading_interval *interval, bool shows_all);
+int analysis_print_json(const struct reading_interval *interval);
 
 /* The rest is for the two kinds of port. */
 

@@ -169,7 +169,7 @@ static void check_isolation(struct checkup *checkup, const struct seen_port *por
 
 static void check_transfer(struct checkup *checkup, const struct seen_port *port)
 {
-    struct command *command = calloc(1, sizeof(*command));
+    struct command_line *command = calloc(1, sizeof(*command));
     struct child child = {0};
     char program[PATH_MAX];
     int error = command ? self_find("fairverbs", program, &(struct reason){0}) : -ENOMEM;

@@ -6,7 +6,7 @@
 /* Finding a fault on thousands of hosts should not bury the other findings. */
 #define MOST_HOSTS_NAMED 32
 
-struct verdict {
+struct tunnel_finding {
     const char *state; /* As the daemon names it. */
     enum severity severity;
     const char *text, *remedy;
@@ -24,7 +24,8 @@ static bool is_in_state(const json_t *host, const char *state)
     return strcmp(text_of(host, "state", ""), state) == 0;
 }
 
-static void name_hosts(struct checkup *checkup, const json_t *hosts, const struct verdict *verdict)
+static void name_hosts(struct checkup *checkup, const json_t *hosts,
+                       const struct tunnel_finding *verdict)
 {
     size_t i, count = 0;
     json_t *host;
@@ -58,7 +59,7 @@ void checkup_tunnels(struct checkup *checkup)
     const char *secret = text_of(tunnels, "secret", "this daemon's secret");
     const char *problem = text_of(checkup->networks, "problem", "");
     struct reason copy;
-    const struct verdict verdicts[] = {
+    const struct tunnel_finding verdicts[] = {
         {"wrong_tags", SEVERITY_PROBLEM, "has another secret, or its packets are forged",
          copy.text},
         {"no_tags", SEVERITY_PROBLEM, "sends plain VXLAN, which is dropped",

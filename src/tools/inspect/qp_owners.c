@@ -11,7 +11,7 @@
 #define FIRST_ORDINARY_TYPE 2
 #define BUFFER_BYTES 32768
 
-struct search {
+struct owner_search {
     const struct seen_port *port;
     struct qp_owners *owners;
     int64_t device_index;
@@ -28,7 +28,7 @@ static int note_attribute(const struct nlattr *attribute, void *table)
 
 static int take_device(const struct nlmsghdr *message, void *argument)
 {
-    struct search *search = argument;
+    struct owner_search *search = argument;
     attribute_table device = {0};
 
     mnl_attr_parse(message, 0, note_attribute, device);
@@ -65,7 +65,7 @@ static bool add_qps(struct qp_owners *owners, const struct qp_owner *more)
 
 static int take_qp(const struct nlattr *entry, void *argument)
 {
-    const struct search *search = argument;
+    const struct owner_search *search = argument;
     struct qp_owner owner = {.qps = 1};
     attribute_table qp = {0};
 
@@ -95,7 +95,8 @@ static int take_qps(const struct nlmsghdr *message, void *search)
                : MNL_CB_OK;
 }
 
-static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t take, struct search *search)
+static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t take,
+                struct owner_search *search)
 {
     _Alignas(struct nlmsghdr) char buffer[BUFFER_BYTES];
     struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
@@ -117,7 +118,7 @@ static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t take, stru
 
 static int list_threads(const struct seen_port *port, struct qp_owners *threads)
 {
-    struct search search = {port, threads, -1};
+    struct owner_search search = {port, threads, -1};
     struct mnl_socket *socket = mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC);
 
     if (!socket)

@@ -111,7 +111,7 @@ const char *reading_isolation(const struct reading *reading, const struct seen_p
                                           : reading->status.ports[port->index].isolation);
 }
 
-const struct seen_port *interval_port_before(const struct interval *interval,
+const struct seen_port *interval_port_before(const struct reading_interval *interval,
                                              const struct seen_port *port)
 {
     const struct reading *before = interval->before;
@@ -126,12 +126,12 @@ const struct seen_port *interval_port_before(const struct interval *interval,
 }
 
 /* A new daemon, like a new tenant, has done all that it has counted within the interval. */
-static bool is_same_daemon(const struct interval *interval)
+static bool is_same_daemon(const struct reading_interval *interval)
 {
     return interval->before->status.header.daemon_pid == interval->now->status.header.daemon_pid;
 }
 
-struct tenant_counters interval_totals(const struct interval *interval,
+struct tenant_counters interval_totals(const struct reading_interval *interval,
                                        const struct seen_port *port)
 {
     if (port->index < 0)
@@ -143,7 +143,7 @@ struct tenant_counters interval_totals(const struct interval *interval,
     return totals;
 }
 
-struct tenant_status interval_tenant(const struct interval *interval,
+struct tenant_status interval_tenant(const struct reading_interval *interval,
                                      const struct tenant_status *tenant)
 {
     const struct tenant_status *earlier = status_find(&interval->before->status, tenant);
@@ -156,7 +156,8 @@ struct tenant_status interval_tenant(const struct interval *interval,
     return change;
 }
 
-struct wire_counts interval_wire(const struct interval *interval, const struct seen_port *port)
+struct wire_counts interval_wire(const struct reading_interval *interval,
+                                 const struct seen_port *port)
 {
     const struct wire_counts *before = &interval_port_before(interval, port)->wire;
     struct wire_counts wire = port->wire;
@@ -171,7 +172,8 @@ struct wire_counts interval_wire(const struct interval *interval, const struct s
 }
 
 int watch_repeat(const struct watch *watch,
-                 int (*report)(void *context, const struct interval *interval), void *context)
+                 int (*report)(void *context, const struct reading_interval *interval),
+                 void *context)
 {
     static struct reading readings[2];
     struct reason reason;
@@ -186,7 +188,7 @@ int watch_repeat(const struct watch *watch,
         if ((error = reading_check(now, watch, &reason)))
             log_line("%s", reason.text);
         else if (i)
-            error = report(context, &(struct interval){&readings[(i + 1) % 2], now});
+            error = report(context, &(struct reading_interval){&readings[(i + 1) % 2], now});
         if (!error && fflush(stdout))
             error = -EIO;
     }

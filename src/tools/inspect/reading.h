@@ -52,26 +52,28 @@ struct port_name reading_name_port(const struct seen_port *port);
 const char *reading_isolation(const struct reading *reading, const struct seen_port *port);
 
 /* The time between two readings. */
-struct interval {
+struct reading_interval {
     const struct reading *before, *now;
 };
 
-static inline double interval_seconds(const struct interval *interval)
+static inline double interval_seconds(const struct reading_interval *interval)
 {
     return (double)(interval->now->now_ns - interval->before->now_ns) / SECOND;
 }
 
 /* The same port in the earlier reading, or itself if it was not there. */
-const struct seen_port *interval_port_before(const struct interval *interval,
+const struct seen_port *interval_port_before(const struct reading_interval *interval,
                                              const struct seen_port *port);
 
 /* Each gives what has been counted in the interval. */
-struct tenant_counters interval_totals(const struct interval *interval,
+struct tenant_counters interval_totals(const struct reading_interval *interval,
                                        const struct seen_port *port);
-struct tenant_status interval_tenant(const struct interval *interval,
+struct tenant_status interval_tenant(const struct reading_interval *interval,
                                      const struct tenant_status *tenant);
-struct wire_counts interval_wire(const struct interval *interval, const struct seen_port *port);
+struct wire_counts interval_wire(const struct reading_interval *interval,
+                                 const struct seen_port *port);
 
 /* Calls `report` for each interval, until the count or its failure. Says why it fails. */
 int watch_repeat(const struct watch *watch,
-                 int (*report)(void *context, const struct interval *interval), void *context);
+                 int (*report)(void *context, const struct reading_interval *interval),
+                 void *context);

@@ -187,7 +187,7 @@ static int show(struct screen *screen)
         const struct reading *before = latest(screen);
 
         reading_take(&screen->readings[++screen->taken % 2], watch);
-        error = survey_update(screen->survey, &(struct interval){before, latest(screen)});
+        error = survey_update(screen->survey, &(struct reading_interval){before, latest(screen)});
         interval_ns = watch->interval_ns;
     }
     return error;

@@ -15,7 +15,7 @@ const struct column_spec survey_columns[COLUMN_COUNT] = {{"name", "NAME", 0, NUL
 };
 
 struct draft {
-    const struct interval *interval;
+    const struct reading_interval *interval;
     double seconds;
     const struct seen_port *port;
     struct survey_row *rows; /* With room for all. */
@@ -161,7 +161,7 @@ static void finish_row(struct survey_row *row, const struct survey *former)
     row->history[SURVEY_HISTORY - 1] = (float)row->values[COLUMN_BANDWIDTH];
 }
 
-int survey_update(struct survey *survey, const struct interval *interval)
+int survey_update(struct survey *survey, const struct reading_interval *interval)
 {
     struct draft draft = {.interval = interval, .seconds = interval_seconds(interval)};
     int error = 0;

@@ -67,7 +67,7 @@ struct survey {
 };
 
 /* Replaces the rows, which keep their histories, and sorts them. Returns 0, or -ENOMEM. */
-int survey_update(struct survey *survey, const struct interval *interval);
+int survey_update(struct survey *survey, const struct reading_interval *interval);
 
 /* Names go up and figures go down, among the children of each row. */
 void survey_sort(struct survey *survey);
@@ -82,4 +82,4 @@ struct cell survey_format(const struct survey_row *row, enum column column);
 
 /* Each prints on stdout, and returns 0, or a negative errno having said why. */
 int survey_print(const struct survey *survey);
-int survey_print_json(const struct survey *survey, const struct interval *interval);
+int survey_print_json(const struct survey *survey, const struct reading_interval *interval);

@@ -85,7 +85,7 @@ static json_t *row_to_json(const struct survey_row *row)
     return object;
 }
 
-int survey_print_json(const struct survey *survey, const struct interval *interval)
+int survey_print_json(const struct survey *survey, const struct reading_interval *interval)
 {
     json_t *ports = json_array(), *port = NULL, *group = NULL;
 

@@ -35,7 +35,7 @@ struct offer {
 };
 
 /* The server's answer to the offer, and later its last word. */
-struct verdict {
+struct load_verdict {
     int64_t error;
     struct reason reason;
     struct tally tally;
@@ -58,7 +58,7 @@ static int map_shared(struct load *load, uint32_t worker_count, struct reason *r
 }
 
 /* Takes the socket. The worker closes `foreign`, so that the ends of others are not kept open. */
-static int start_worker(struct load *load, enum role role, int socket, int foreign,
+static int start_worker(struct load *load, enum station_role role, int socket, int foreign,
                         struct reason *reason)
 {
     uint32_t index = load->started_count;
@@ -196,7 +196,7 @@ int load_start(struct load *load, const struct plan *plan, const struct site *si
 
 static int hear_verdict(struct load *load, struct reason *reason)
 {
-    struct verdict verdict;
+    struct load_verdict verdict;
 
     if (!meeting_hear(load->peer, &verdict, sizeof(verdict)))
         return reason_set(
@@ -283,7 +283,7 @@ int load_start_server(struct load *load, int listener, const struct site *site,
     if (error || (error = demand_check(&load->plan, bound, reason)) ||
         (error = map_shared(load, load->plan.processes, reason)))
         return error;
-    meeting_tell(load->peer, &(struct verdict){0}, sizeof(struct verdict));
+    meeting_tell(load->peer, &(struct load_verdict){0}, sizeof(struct load_verdict));
     while (!error && load->started_count < load->worker_count) {
         int socket = answer(listener, &hello, reason);
 
@@ -338,7 +338,7 @@ static int take_leave(struct load *load, int error, struct tally *last, struct r
     struct reason theirs;
 
     if (load->is_server) {
-        struct verdict verdict = {.error = error, .tally = *last};
+        struct load_verdict verdict = {.error = error, .tally = *last};
 
         if (error)
             snprintf(verdict.reason.text, sizeof(verdict.reason), "%s", reason->text);

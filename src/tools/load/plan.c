@@ -98,13 +98,13 @@ int plan_set(struct plan *plan, enum plan_setting which, const char *text, struc
     }
 }
 
-static int parse_kind(char *text, struct kind *kind)
+static int parse_kind(char *text, struct request_kind *kind)
 {
     uint64_t opcode, size;
 
     if (parse_choice(strsep(&text, ":"), operations, &opcode))
         return -EINVAL;
-    *kind = (struct kind){.opcode = opcode};
+    *kind = (struct request_kind){.opcode = opcode};
     if (!text && kind_is_atomic(kind))
         kind->sizes[kind->sge_count++] = ATOMIC_BYTES;
     while (text) {
@@ -165,7 +165,8 @@ int plan_set_words(struct plan *plan, const char *words, struct reason *reason)
     return error;
 }
 
-static int check_kind(const struct plan *plan, const struct kind *kind, struct reason *reason)
+static int check_kind(const struct plan *plan, const struct request_kind *kind,
+                      struct reason *reason)
 {
     if (kind->opcode > IBV_WR_ATOMIC_FETCH_AND_ADD || kind->sge_count - 1 >= PLAN_MOST_SGES ||
         kind_size(kind) > LARGEST_MESSAGE_BYTES)
@@ -273,7 +274,8 @@ struct geometry plan_geometry(const struct plan *plan)
 {
     struct geometry geometry = {.header_bytes = plan->transport == TRANSPORT_UD ? GRH_BYTES : 0};
 
-    for (const struct kind *kind = plan->kinds; kind < plan->kinds + plan->kind_count; kind++) {
+    for (const struct request_kind *kind = plan->kinds; kind < plan->kinds + plan->kind_count;
+         kind++) {
         geometry.largest_bytes = max_u64(geometry.largest_bytes, kind_size(kind));
         geometry.most_sges = max_u64(geometry.most_sges, kind->sge_count);
         geometry.has_receives |= kind_takes_receive(kind) && !plan->withholds_receives;

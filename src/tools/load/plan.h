@@ -92,7 +92,7 @@ enum {
 };
 
 /* One kind of request in the mix, which every QP goes round. */
-struct kind {
+struct request_kind {
     uint32_t opcode; /* enum ibv_wr_opcode */
     uint32_t sge_count;
     uint32_t sizes[PLAN_MOST_SGES];
@@ -104,7 +104,7 @@ struct plan {
     PLAN_SETTINGS(X)
 #undef X
     uint64_t kind_count;
-    struct kind kinds[PLAN_MOST_KINDS];
+    struct request_kind kinds[PLAN_MOST_KINDS];
 };
 
 struct plan plan_default(void);
@@ -120,7 +120,7 @@ int plan_set_words(struct plan *plan, const char *words, struct reason *reason);
 /* Checks all of it, trusting nothing, and fills in the defaults that depend on other settings. */
 int plan_finish(struct plan *plan, struct reason *reason);
 
-static inline uint64_t kind_size(const struct kind *kind)
+static inline uint64_t kind_size(const struct request_kind *kind)
 {
     uint64_t size = 0;
 
@@ -129,17 +129,17 @@ static inline uint64_t kind_size(const struct kind *kind)
     return size;
 }
 
-static inline bool kind_is_atomic(const struct kind *kind)
+static inline bool kind_is_atomic(const struct request_kind *kind)
 {
     return kind->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || kind->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-static inline bool kind_is_send(const struct kind *kind)
+static inline bool kind_is_send(const struct request_kind *kind)
 {
     return kind->opcode == IBV_WR_SEND || kind->opcode == IBV_WR_SEND_WITH_IMM;
 }
 
-static inline bool kind_takes_receive(const struct kind *kind)
+static inline bool kind_takes_receive(const struct request_kind *kind)
 {
     return kind_is_send(kind) || kind->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }

@@ -11,7 +11,7 @@
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
 #define WRONG_KEY_BITS 0x5a00005a
 
-struct requester {
+struct load_requester {
     struct shift *shift;
     struct station *station;
     const struct plan *plan;
@@ -26,17 +26,17 @@ struct requester {
     uint64_t start_ns, arrivals, next_qp;
 };
 
-static const struct kind *kind_at(const struct plan *plan, uint64_t request)
+static const struct request_kind *kind_at(const struct plan *plan, uint64_t request)
 {
     return &plan->kinds[request % plan->kind_count];
 }
 
-static void describe(const struct requester *self, struct ibv_send_wr *wr, const struct kind *kind,
-                     uint64_t local_slot, uint64_t remote_slot)
+static void describe(const struct load_requester *self, struct ibv_send_wr *wr,
+                     const struct request_kind *kind, uint64_t local_slot, uint64_t remote_slot)
 {
     const struct station *station = self->station;
-    struct region local = station_slot(station, station->regions, local_slot);
-    struct region remote = station_slot(station, station->peer_regions, remote_slot);
+    struct load_region local = station_slot(station, station->regions, local_slot);
+    struct load_region remote = station_slot(station, station->peer_regions, remote_slot);
     bool is_outbound = kind->opcode < IBV_WR_RDMA_READ;
 
     local.lkey ^= self->plan->failure == FAIL_LOCAL ? WRONG_KEY_BITS : 0;
@@ -62,17 +62,17 @@ static void describe(const struct requester *self, struct ibv_send_wr *wr, const
     }
 }
 
-static bool is_read_back(const struct plan *plan, const struct kind *kind)
+static bool is_read_back(const struct plan *plan, const struct request_kind *kind)
 {
     return plan->transport == TRANSPORT_RC && !kind_is_send(kind) && !kind_is_atomic(kind);
 }
 
 /* On RC a WRITE is followed by a READ of what it wrote, and a READ follows such a WRITE. */
-static struct ibv_send_wr *describe_checked(const struct requester *self, struct ibv_send_wr *wr,
-                                            uint64_t qp, uint64_t request)
+static struct ibv_send_wr *describe_checked(const struct load_requester *self,
+                                            struct ibv_send_wr *wr, uint64_t qp, uint64_t request)
 {
     const struct station *station = self->station;
-    struct kind kind = *kind_at(self->plan, request);
+    struct request_kind kind = *kind_at(self->plan, request);
     uint64_t slot = station_request_slot(station, qp, request),
              back = station_inbound_slot(station, qp, request);
 
@@ -98,9 +98,9 @@ static struct ibv_send_wr *describe_checked(const struct requester *self, struct
     return wr + 1;
 }
 
-static void check(const struct requester *self, uint64_t qp, uint64_t request)
+static void check(const struct load_requester *self, uint64_t qp, uint64_t request)
 {
-    const struct kind *kind = kind_at(self->plan, request);
+    const struct request_kind *kind = kind_at(self->plan, request);
     uint8_t *bytes = station_bytes(self->station, station_inbound_slot(self->station, qp, request));
     struct tally *tally = self->shift->tally;
 
@@ -115,7 +115,7 @@ static void check(const struct requester *self, uint64_t qp, uint64_t request)
     tally->checked_payloads++;
 }
 
-static void write_list(struct requester *self, uint64_t qp, uint64_t id)
+static void write_list(struct load_requester *self, uint64_t qp, uint64_t id)
 {
     const struct plan *plan = self->plan;
     uint64_t first = self->station->connections[qp].posted;
@@ -134,16 +134,16 @@ static void write_list(struct requester *self, uint64_t qp, uint64_t id)
     wr[-1].next = NULL;
 }
 
-static bool has_room(const struct plan *plan, const struct connection *connection)
+static bool has_room(const struct plan *plan, const struct load_connection *connection)
 {
     return connection->posted + plan->list - connection->completed <= plan->depth &&
            (!plan->count || connection->posted < plan->count);
 }
 
-static int post_list(struct requester *self, uint64_t qp, uint64_t due_ns)
+static int post_list(struct load_requester *self, uint64_t qp, uint64_t due_ns)
 {
     const struct plan *plan = self->plan;
-    struct connection *connection = &self->station->connections[qp];
+    struct load_connection *connection = &self->station->connections[qp];
     uint64_t id = qp << TIME_BITS | (due_ns & TIME_MASK);
     uint32_t every = self->station->geometry.signal_every;
     uint32_t first_signalled = plan->verifies ? plan->list : every - 1 - connection->posted % every;
@@ -166,7 +166,7 @@ static int post_list(struct requester *self, uint64_t qp, uint64_t due_ns)
     return 0;
 }
 
-static int fill(struct requester *self, uint64_t qp, uint64_t now_ns)
+static int fill(struct load_requester *self, uint64_t qp, uint64_t now_ns)
 {
     int error = 0;
 
@@ -179,13 +179,13 @@ static int fill(struct requester *self, uint64_t qp, uint64_t now_ns)
     return error;
 }
 
-static uint64_t next_arrival_ns(const struct requester *self)
+static uint64_t next_arrival_ns(const struct load_requester *self)
 {
     return self->start_ns + (uint64_t)((double)self->arrivals * self->period_ns);
 }
 
 /* One that finds its QP full waits, and its latency counts from when it was due. */
-static int post_arrivals(struct requester *self, uint64_t now_ns)
+static int post_arrivals(struct load_requester *self, uint64_t now_ns)
 {
     const struct plan *plan = self->plan;
     int error = 0;
@@ -201,13 +201,14 @@ static int post_arrivals(struct requester *self, uint64_t now_ns)
     return error;
 }
 
-static int take_failure(struct requester *self, const struct ibv_wc *completion)
+static int take_failure(struct load_requester *self, const struct ibv_wc *completion)
 {
     if (!plan_expects_failures(self->plan))
         return reason_set(&self->shift->reason, -EIO, "a request completed with: %s",
                           ibv_wc_status_str(completion->status));
 
-    struct connection *connection = &self->station->connections[completion->wr_id >> TIME_BITS];
+    struct load_connection *connection =
+        &self->station->connections[completion->wr_id >> TIME_BITS];
     self->shift->tally->failed_requests++;
     self->shift->tally->requests++;
     if (++connection->completed < connection->posted)
@@ -217,7 +218,7 @@ static int take_failure(struct requester *self, const struct ibv_wc *completion)
     return error ? error : fill(self, completion->wr_id >> TIME_BITS, clock_now_ns());
 }
 
-static int take(struct requester *self, const struct ibv_wc *completion, uint64_t now_ns)
+static int take(struct load_requester *self, const struct ibv_wc *completion, uint64_t now_ns)
 {
     const struct plan *plan = self->plan;
     struct tally *tally = self->shift->tally;
@@ -226,7 +227,7 @@ static int take(struct requester *self, const struct ibv_wc *completion, uint64_
     if (unlikely(completion->status != IBV_WC_SUCCESS))
         return take_failure(self, completion);
 
-    struct connection *connection = &self->station->connections[qp];
+    struct load_connection *connection = &self->station->connections[qp];
     if (plan->verifies)
         check(self, qp, connection->completed);
     connection->completed += count;
@@ -242,7 +243,7 @@ static int take(struct requester *self, const struct ibv_wc *completion, uint64_
     return fill(self, qp, now_ns);
 }
 
-static int serve(struct requester *self)
+static int serve(struct load_requester *self)
 {
     struct shift *shift = self->shift;
     struct ibv_cq *cq = self->station->desks[shift->index].cq;
@@ -276,7 +277,7 @@ int requester_run(struct shift *shift)
     struct station *station = &shift->worker->station;
     const struct plan *plan = station->plan;
     uint64_t most_sges = station->geometry.most_sges;
-    struct requester self = {
+    struct load_requester self = {
         .shift = shift,
         .station = station,
         .plan = plan,

@@ -33,7 +33,7 @@ static void receives_free(struct receives *receives)
 static void describe(const struct station *station, struct ibv_recv_wr *wr, struct ibv_sge *sges,
                      uint64_t slot)
 {
-    struct region region = station_slot(station, station->regions, slot);
+    struct load_region region = station_slot(station, station->regions, slot);
     uint64_t left = station->geometry.slot_bytes, count = station->plan->receive_sges;
 
     *wr = (struct ibv_recv_wr){.next = wr + 1, .sg_list = sges, .num_sge = (int)count};
@@ -48,7 +48,7 @@ static int replenish(struct station *station, struct receives *receives, uint64_
                      struct reason *reason)
 {
     const struct plan *plan = station->plan;
-    struct connection *connection = &station->connections[qp];
+    struct load_connection *connection = &station->connections[qp];
     struct ibv_recv_wr *refused;
 
     while (connection->posted + plan->receive_list - connection->completed <= plan->receive_depth) {
@@ -83,7 +83,7 @@ static bool is_as_sent(const struct station *station, const struct ibv_wc *compl
 {
     const struct plan *plan = station->plan;
     uint64_t qp = completion->wr_id, size = completion->byte_len - station->geometry.header_bytes;
-    struct connection *connection = &station->connections[qp];
+    struct load_connection *connection = &station->connections[qp];
     uint8_t *bytes =
         station_bytes(station, station_inbound_slot(station, qp, connection->completed));
 

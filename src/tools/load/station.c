@@ -24,7 +24,7 @@ static const int masks[][IBV_QPS_RTS + 1] = {
 };
 
 /* Its regions and its QPs' numbers follow it. */
-struct card {
+struct station_address {
     union ibv_gid gid;
     uint16_t lid;
     uint8_t mtu, reads;
@@ -64,7 +64,7 @@ static int register_memory(struct station *station, struct reason *reason)
 
         if (!mr)
             return adapter_blame("ibv_reg_mr", reason);
-        station->regions[i] = (struct region){(uintptr_t)mr->addr, mr->lkey, mr->rkey};
+        station->regions[i] = (struct load_region){(uintptr_t)mr->addr, mr->lkey, mr->rkey};
     }
     return 0;
 }
@@ -127,16 +127,16 @@ static int create_qps(struct station *station, struct reason *reason)
 }
 
 int station_open(struct station *station, const struct plan *plan, const struct site *site,
-                 enum role role, struct reason *reason)
+                 enum station_role role, struct reason *reason)
 {
     *station = (struct station){
         .plan = plan,
         .geometry = plan_geometry(plan),
         .role = role,
-        .regions = calloc(plan->mrs, sizeof(struct region)),
-        .peer_regions = calloc(plan->mrs, sizeof(struct region)),
+        .regions = calloc(plan->mrs, sizeof(struct load_region)),
+        .peer_regions = calloc(plan->mrs, sizeof(struct load_region)),
         .desks = calloc(plan->threads, sizeof(struct desk)),
-        .connections = calloc(plan->qps + plan->idle_qps, sizeof(struct connection)),
+        .connections = calloc(plan->qps + plan->idle_qps, sizeof(struct load_connection)),
     };
     if (!station->regions || !station->peer_regions || !station->desks || !station->connections)
         return reason_set(reason, -ENOMEM, "out of memory");
@@ -176,8 +176,8 @@ static bool swap_numbers(struct station *station, int socket)
     return is_done;
 }
 
-static int choose_path(struct station *station, const struct card *own, const struct card *peer,
-                       struct reason *reason)
+static int choose_path(struct station *station, const struct station_address *own,
+                       const struct station_address *peer, struct reason *reason)
 {
     const struct plan *plan = station->plan;
     const struct adapter *adapter = &station->adapter;
@@ -213,7 +213,7 @@ static int choose_path(struct station *station, const struct card *own, const st
     return 0;
 }
 
-static int advance(const struct station *station, const struct connection *connection,
+static int advance(const struct station *station, const struct load_connection *connection,
                    enum ibv_qp_state first, struct reason *reason)
 {
     struct ibv_qp_attr attributes = station->path;
@@ -232,19 +232,20 @@ int station_connect(struct station *station, int socket, struct reason *reason)
 {
     const struct plan *plan = station->plan;
     const struct adapter *adapter = &station->adapter;
-    struct card own =
-                    {
-                        .gid = adapter->gid,
-                        .lid = adapter->port.lid,
-                        .mtu = adapter->port.active_mtu,
-                        .reads = min_u64(plan->reads, min_u64(adapter->limits.max_qp_rd_atom,
-                                                              adapter->limits.max_qp_init_rd_atom)),
-                    },
-                peer;
+    struct station_address own =
+                               {
+                                   .gid = adapter->gid,
+                                   .lid = adapter->port.lid,
+                                   .mtu = adapter->port.active_mtu,
+                                   .reads = min_u64(plan->reads,
+                                                    min_u64(adapter->limits.max_qp_rd_atom,
+                                                            adapter->limits.max_qp_init_rd_atom)),
+                               },
+                           peer;
 
     if (!swap(station, socket, &own, &peer, sizeof(own)) ||
         !swap(station, socket, station->regions, station->peer_regions,
-              plan->mrs * sizeof(struct region)) ||
+              plan->mrs * sizeof(struct load_region)) ||
         !swap_numbers(station, socket))
         return reason_set(reason, -EPIPE, "the other end left before it had connected");
 
@@ -254,7 +255,7 @@ int station_connect(struct station *station, int socket, struct reason *reason)
     return error;
 }
 
-int station_revive(const struct station *station, const struct connection *connection,
+int station_revive(const struct station *station, const struct load_connection *connection,
                    struct reason *reason)
 {
     return advance(station, connection, IBV_QPS_RESET, reason);

@@ -6,17 +6,17 @@
 
 #define STATION_QUEUE_KEY 0x10ad
 
-enum role {
+enum station_role {
     ROLE_REQUESTER,
     ROLE_RESPONDER,
 };
 
-struct region {
+struct load_region {
     uint64_t address;
     uint32_t lkey, rkey;
 };
 
-struct connection {
+struct load_connection {
     struct ibv_qp *qp;
     uint32_t peer_number;
     /* Requests, or at a responder receives. Only the QP's thread uses these. */
@@ -36,36 +36,36 @@ struct desk {
 struct station {
     const struct plan *plan;
     struct geometry geometry;
-    enum role role;
+    enum station_role role;
     struct adapter adapter;
     struct ibv_pd *pd;
-    struct region *regions, *peer_regions;
+    struct load_region *regions, *peer_regions;
     struct desk *desks;
-    struct connection *connections; /* The idle ones last. */
-    struct ibv_qp_attr path;        /* All that connecting takes, but the peer's number. */
+    struct load_connection *connections; /* The idle ones last. */
+    struct ibv_qp_attr path;             /* All that connecting takes, but the peer's number. */
     struct ibv_ah *ah;
 };
 
 /* These return 0, or a negative errno with the cause. */
 
 int station_open(struct station *station, const struct plan *plan, const struct site *site,
-                 enum role role, struct reason *reason);
+                 enum station_role role, struct reason *reason);
 
 /* Swaps addresses with the station at the socket's other end, and connects every QP. */
 int station_connect(struct station *station, int socket, struct reason *reason);
 
 /* Resets a QP that has failed, and connects it again. */
-int station_revive(const struct station *station, const struct connection *connection,
+int station_revive(const struct station *station, const struct load_connection *connection,
                    struct reason *reason);
 
 /* Untouched pages, or NULL with a cause. */
 void *station_allocate(const struct plan *plan, uint64_t size, struct reason *reason);
 
 /* A slot of this end's regions or of the peer's. Slots go round the regions first. */
-static inline struct region station_slot(const struct station *station,
-                                         const struct region *regions, uint64_t slot)
+static inline struct load_region station_slot(const struct station *station,
+                                              const struct load_region *regions, uint64_t slot)
 {
-    struct region region = regions[slot % station->plan->mrs];
+    struct load_region region = regions[slot % station->plan->mrs];
 
     region.address +=
         slot / station->plan->mrs % station->geometry.slots_per_mr * station->geometry.slot_bytes;

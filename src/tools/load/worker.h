@@ -28,7 +28,7 @@ struct post {
 struct worker {
     const struct plan *plan;
     struct site site;
-    enum role role;
+    enum station_role role;
     int socket;              /* To the worker at the other end; negative in a storm. */
     uint32_t index, count;   /* Among the load's workers on this host. */
     _Atomic uint32_t *phase; /* A futex. */

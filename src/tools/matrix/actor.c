@@ -15,7 +15,7 @@
 
 static const char *const side_names[SIDE_COUNT] = {"victim", "attacker"};
 
-static void add_site(struct command *load, const struct party *party)
+static void add_site(struct command_line *load, const struct party *party)
 {
     if (*party->device)
         command_add(load, "--device %s", party->device);
@@ -24,7 +24,7 @@ static void add_site(struct command *load, const struct party *party)
 }
 
 /* An attacker whose threads would spin on the victim's core sleeps instead, and posts no less. */
-static void add_work(struct command *load, const struct stage *stage, enum side side,
+static void add_work(struct command_line *load, const struct stage *stage, enum side side,
                      const struct test_case *test_case)
 {
     struct plan plan = test_case_plan(test_case);
@@ -36,7 +36,7 @@ static void add_work(struct command *load, const struct stage *stage, enum side 
 }
 
 /* The server allows what its case needs, whatever the size of its host's pages. */
-static void add_bound(struct command *load, struct plan plan)
+static void add_bound(struct command_line *load, struct plan plan)
 {
     plan_finish(&plan, &(struct reason){0});
 
@@ -46,7 +46,7 @@ static void add_bound(struct command *load, struct plan plan)
                 demand.processes, demand.threads, demand.memory_bytes / MIB);
 }
 
-static void add_load(struct command *load, const struct stage *stage, enum side side,
+static void add_load(struct command_line *load, const struct stage *stage, enum side side,
                      const struct test_case *test_case, enum end end, const char *ending)
 {
     const struct party *party = &stage->parties[side];
@@ -81,7 +81,7 @@ static void add_load(struct command *load, const struct stage *stage, enum side 
     add_work(load, stage, side, test_case);
 }
 
-static void add_launcher(struct command *command, const char *launcher, const char *user,
+static void add_launcher(struct command_line *command, const char *launcher, const char *user,
                          const char *host)
 {
     while (*(launcher += strspn(launcher, " "))) {
@@ -101,10 +101,10 @@ static void add_launcher(struct command *command, const char *launcher, const ch
 }
 
 int actor_command(const struct stage *stage, enum side side, const struct test_case *test_case,
-                  enum end end, const char *ending, struct command *command)
+                  enum end end, const char *ending, struct command_line *command)
 {
     const struct party *party = &stage->parties[side];
-    struct command load = {0};
+    struct command_line load = {0};
 
     add_load(stage->is_remote ? &load : command, stage, side, test_case, end, ending);
     if (!stage->is_remote)
@@ -135,7 +135,7 @@ static int await_ready(struct child *child)
 static int start_end(struct actor *actor, const struct stage *stage, enum side side,
                      const struct test_case *test_case, enum end end)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     char name[sizeof(actor->ends->name)];
     int error = actor_command(stage, side, test_case, end, CONTROLLED, &command);
 

@@ -31,7 +31,7 @@ static inline enum host actor_host(const struct test_case *test_case, enum end e
 
 /* The command that starts one end. `ending` has the options that say when it stops. */
 int actor_command(const struct stage *stage, enum side side, const struct test_case *test_case,
-                  enum end end, const char *ending, struct command *command);
+                  enum end end, const char *ending, struct command_line *command);
 
 /* Returns once it is at work. Call actor_stop() even if it fails. */
 int actor_start(struct actor *actor, const struct stage *stage, enum side side,

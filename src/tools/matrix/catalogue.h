@@ -17,7 +17,7 @@ enum side {
 };
 
 /* Where a case runs, when there are two hosts. */
-enum place {
+enum case_place {
     PLACE_FORWARD, /* From the sender to the receiver. */
     PLACE_BACKWARD,
     PLACE_SENDER, /* All of it there. */
@@ -27,7 +27,7 @@ enum place {
 struct test_case {
     const char *name;
     const char *words;
-    enum place place;
+    enum case_place place;
 };
 
 struct cast {

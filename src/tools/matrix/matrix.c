@@ -23,7 +23,7 @@ static void keep_journal(struct matrix *matrix)
             matrix->sample_ns, stage_describe_isolation(&matrix->stage).text);
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         for (size_t i = 0; i < matrix->casts[side].count; i++) {
-            struct command command = {0};
+            struct command_line command = {0};
 
             actor_command(&matrix->stage, side, matrix->casts[side].cases[i], END_CLIENT, "",
                           &command);

@@ -43,7 +43,7 @@ static int print_script(FILE *file, const struct stage *stage, enum side side,
     fputs(HEAD "# It runs for a minute.\n", file);
     for (int end = actor_has_server(stage, test_case) ? END_SERVER : END_CLIENT; !error && end >= 0;
          end--) {
-        struct command command = {0};
+        struct command_line command = {0};
 
         error =
             actor_command(stage, side, test_case, end, end == END_SERVER ? "" : ENDING, &command);

@@ -171,7 +171,7 @@ static int find_worst_known(struct matrix *matrix, uint64_t end_ns, const struct
 static void tell_how_to_repeat(const struct matrix *matrix, char *words, struct report *report)
 {
     const struct cast *victims = &matrix->casts[SIDE_VICTIM];
-    struct command command = {0};
+    struct command_line command = {0};
 
     command_add(&command, "fairverbs bench isolation");
     for (char *const *word = matrix->stage_words; *word; word++)

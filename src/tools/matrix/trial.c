@@ -18,19 +18,19 @@
 #define NEAR_MISS 0.25
 
 /* The victim and its rival, at one moment. */
-struct reading {
+struct trial_reading {
     struct snapshot of[SIDE_COUNT][END_COUNT];
 };
 
-static int read_both(struct actor *victim, struct actor *rival, struct reading *reading)
+static int read_both(struct actor *victim, struct actor *rival, struct trial_reading *reading)
 {
     int error = actor_read(victim, reading->of[SIDE_VICTIM]);
 
     return error ? error : actor_read(rival, reading->of[SIDE_ATTACKER]);
 }
 
-static struct tally span_of(const struct reading *from, const struct reading *to, enum side side,
-                            enum end end)
+static struct tally span_of(const struct trial_reading *from, const struct trial_reading *to,
+                            enum side side, enum end end)
 {
     struct tally span = to->of[side][end].tally;
 
@@ -39,8 +39,8 @@ static struct tally span_of(const struct reading *from, const struct reading *to
 }
 
 /* The counters that matter are those of the host that the data goes to. */
-static void add_sample(struct measurement *measurement, const struct reading *from,
-                       const struct reading *to, const struct plan *plan)
+static void add_sample(struct measurement *measurement, const struct trial_reading *from,
+                       const struct trial_reading *to, const struct plan *plan)
 {
     enum end sink = plan->kinds->opcode == IBV_WR_RDMA_READ ? END_CLIENT : END_SERVER;
     const struct snapshot *before = &from->of[SIDE_VICTIM][sink],
@@ -69,7 +69,7 @@ static int take_samples(struct matrix *matrix, const struct plan *plan, struct a
                         struct actor *rival, struct measurement *measurement)
 {
     static const double fractions[] = PLOT_QUANTILES;
-    struct reading first, former, now;
+    struct trial_reading first, former, now;
     int error = interrupt_sleep(matrix->sample_ns / 2);
 
     if (error || (error = read_both(victim, rival, &first)))
@@ -300,7 +300,7 @@ int trial_attacker(struct matrix *matrix, const struct test_case *attacker)
 static int follow(const struct matrix *matrix, const struct plan *plan, struct actor *victim,
                   struct actor *rival, uint64_t start_ns, struct measurement *measurement)
 {
-    struct reading former, now;
+    struct trial_reading former, now;
     int error = read_both(victim, rival, &former);
 
     for (int i = 0; !error && i < TIMELINE_SAMPLES; i++, former = now) {

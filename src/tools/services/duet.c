@@ -79,7 +79,7 @@ int duet_play(void)
 
 static int order_loss(const struct testbed *testbed, double loss)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     struct child child = {0};
 
     command_add_word(&command, testbed->fairverbs);
@@ -96,7 +96,7 @@ static int order_loss(const struct testbed *testbed, double loss)
 static int cue(struct child *child, const struct testbed *testbed, const struct script *script,
                char line[200])
 {
-    struct command command = {0};
+    struct command_line command = {0};
     int error;
 
     command_add_word(&command, testbed->fairverbs);

@@ -48,7 +48,7 @@ static int serve_raw(const struct script *script, struct reason *reason)
 static int ask_raw(const struct script *script, struct lap *lap, struct reason *reason)
 {
     int error = open_queues(reason);
-    struct place server = queues.carrier.own.place;
+    struct endpoint_place server = queues.carrier.own.place;
 
     if (error)
         return error;

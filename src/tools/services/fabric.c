@@ -10,7 +10,7 @@ struct flight {
     struct heap_node event; /* It has left its sender, or else arrived. */
     struct list link;       /* Among its sender's, until then. */
     struct node *sender;
-    struct place to;
+    struct endpoint_place to;
     struct loan loan;
     struct datagram datagram;
     uint8_t bytes[];
@@ -34,7 +34,7 @@ static bool happens(struct fabric *fabric, double probability)
     return probability > 0 && erand48(fabric->random) < probability;
 }
 
-static struct flight *create_flight(const struct place *from, uint32_t size)
+static struct flight *create_flight(const struct endpoint_place *from, uint32_t size)
 {
     struct flight *flight = malloc(sizeof(*flight) + size);
 
@@ -64,8 +64,8 @@ static uint64_t wire_ns(const struct fabric *fabric, uint64_t bytes)
     return (bytes + FRAMING_BYTES) * 8 * SECOND / fabric->link_bps;
 }
 
-static uint8_t *send_datagram(struct carrier *carrier, const struct place *to, uint32_t size,
-                              const struct loan *loan)
+static uint8_t *send_datagram(struct carrier *carrier, const struct endpoint_place *to,
+                              uint32_t size, const struct loan *loan)
 {
     struct node *node = container_of(carrier, struct node, carrier);
     struct fabric *fabric = node->fabric;
@@ -94,7 +94,7 @@ static void wake(struct node *node, uint64_t due_ns)
     heap_insert(&node->fabric->wakes, &node->wake);
 }
 
-static struct node *find_node(const struct fabric *fabric, const struct place *place)
+static struct node *find_node(const struct fabric *fabric, const struct endpoint_place *place)
 {
     struct node *node = place->gid[15] < fabric->node_count ? fabric->nodes[place->gid[15]] : NULL;
 

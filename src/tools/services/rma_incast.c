@@ -10,7 +10,7 @@
 /* A quarter more than one window, and a sixth of what the senders' first windows come to. */
 #define SWITCH_QUEUE_BYTES (640 * KIB)
 
-struct sender {
+struct rma_sender {
     struct rma_node node;
     struct fv_rma_peer *peer;
     struct fv_rma_transfer transfer;
@@ -18,17 +18,17 @@ struct sender {
     int error;
 };
 
-struct incast {
+struct rma_incast_run {
     struct fabric fabric;
     struct rma_node receiver;
-    struct sender senders[RMA_INCAST_SENDERS];
+    struct rma_sender senders[RMA_INCAST_SENDERS];
     uint64_t packets;
     uint8_t source[MIB], sink[MIB];
 };
 
 static bool observe(struct fabric *fabric, struct node *to, const struct datagram *datagram)
 {
-    struct incast *incast = container_of(fabric, struct incast, fabric);
+    struct rma_incast_run *incast = container_of(fabric, struct rma_incast_run, fabric);
 
     if (to == &incast->receiver.node && datagram->size > RMA_OVERHEAD_BYTES) {
         incast->senders[datagram->from.gid[15] - 1].bytes += datagram->size - RMA_OVERHEAD_BYTES;
@@ -39,12 +39,12 @@ static bool observe(struct fabric *fabric, struct node *to, const struct datagra
 
 static void send_next(int status, void *context)
 {
-    struct sender *sender = context;
+    struct rma_sender *sender = context;
 
     sender->error = status ? status : transfer_start(sender->peer, &sender->transfer);
 }
 
-static int join(struct incast *incast, struct sender *sender, uint32_t operation)
+static int join(struct rma_incast_run *incast, struct rma_sender *sender, uint32_t operation)
 {
     static const struct fv_rma_key key = {{1}};
     bool is_read = operation == FV_RMA_READ;
@@ -75,7 +75,7 @@ static int join(struct incast *incast, struct sender *sender, uint32_t operation
     return 0;
 }
 
-static void measure(struct incast *incast, struct rma_incast *figures)
+static void measure(struct rma_incast_run *incast, struct rma_incast *figures)
 {
     double sum = 0, squares = 0;
 
@@ -93,7 +93,7 @@ static void measure(struct incast *incast, struct rma_incast *figures)
 
 int rma_incast_run(uint32_t operation, struct rma_incast *figures)
 {
-    struct incast *incast = aligned_alloc(CACHE_LINE, sizeof(*incast));
+    struct rma_incast_run *incast = aligned_alloc(CACHE_LINE, sizeof(*incast));
 
     if (!incast)
         return -ENOMEM;

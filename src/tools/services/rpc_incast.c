@@ -9,24 +9,24 @@
 #define WARM_UP_NS (50 * MILLISECOND)
 #define MEASURED_NS (150 * MILLISECOND)
 
-struct sender {
+struct rpc_sender {
     struct rpc_node node;
     struct fv_rpc_session *session;
     const void *request;
     int error;
 };
 
-struct incast {
+struct rpc_incast_run {
     struct fabric fabric;
     struct rpc_node server;
-    struct sender senders[RPC_INCAST_CLIENTS];
+    struct rpc_sender senders[RPC_INCAST_CLIENTS];
     struct histogram round_trips;
     uint64_t bytes;
 };
 
 static bool observe(struct fabric *fabric, struct node *to, const struct datagram *datagram)
 {
-    struct incast *incast = container_of(fabric, struct incast, fabric);
+    struct rpc_incast_run *incast = container_of(fabric, struct rpc_incast_run, fabric);
     struct rpc_header header;
 
     memcpy(&header, datagram->bytes, sizeof(header));
@@ -47,7 +47,7 @@ static void acknowledge(struct fv_rpc_request *request, const void *data, size_t
 
 static void send_next(int status, const void *response, size_t size, void *context)
 {
-    struct sender *sender = context;
+    struct rpc_sender *sender = context;
     struct fv_rpc_submission call = {
         .request = sender->request, .request_size = MIB, .done = send_next, .context = sender};
 
@@ -55,7 +55,7 @@ static void send_next(int status, const void *response, size_t size, void *conte
     sender->error = status ? status : call_submit(sender->session, &call, 0, NULL);
 }
 
-static int start(struct incast *incast, uint32_t flags)
+static int start(struct rpc_incast_run *incast, uint32_t flags)
 {
     static const uint8_t request[MIB];
     struct fv_rpc_options options = {.flags = flags, .max_sessions = 64, .max_calls = 256};
@@ -67,7 +67,7 @@ static int start(struct incast *incast, uint32_t flags)
                                     (struct handler){.run = acknowledge})))
         return error;
     for (size_t i = 0; i < RPC_INCAST_CLIENTS; i++) {
-        struct sender *sender = &incast->senders[i];
+        struct rpc_sender *sender = &incast->senders[i];
 
         fabric_add(&incast->fabric, &sender->node.node, MOST_MTU_BYTES, 1024);
         if ((error = rpc_node_start(&sender->node, options)) ||
@@ -81,7 +81,7 @@ static int start(struct incast *incast, uint32_t flags)
 
 int rpc_incast_run(uint32_t flags, struct rpc_incast *figures)
 {
-    struct incast *incast = calloc(1, sizeof(*incast));
+    struct rpc_incast_run *incast = calloc(1, sizeof(*incast));
 
     if (!incast)
         return -ENOMEM;

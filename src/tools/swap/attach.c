@@ -21,7 +21,7 @@
  */
 #define KERNEL_TIMEOUT_S 864000
 
-static int run(const struct command *command, struct child_output *output)
+static int run(const struct command_line *command, struct child_output *output)
 {
     struct child child = {0};
     int error = child_start(&child, command->words[0], command);
@@ -34,7 +34,7 @@ static int run(const struct command *command, struct child_output *output)
 
 static int run_on(const char *words, const char *last)
 {
-    struct command command = {0};
+    struct command_line command = {0};
 
     command_add(&command, "%s", words);
     command_add_word(&command, last);
@@ -80,9 +80,9 @@ static json_t *find_export(json_t *status, const char *name)
     return NULL;
 }
 
-static int connect_device(const char *path, struct attachment *attachment)
+static int connect_device(const char *path, struct nbd_attachment *attachment)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     struct child_output output;
 
     if (access("/sys/module/nbd", F_OK) && run_on("modprobe", "nbd"))
@@ -109,7 +109,7 @@ static int connect_device(const char *path, struct attachment *attachment)
 /* Queue N uses connection N, and which CPU it serves is the kernel's choice. */
 static int tell_export(const char *path, struct control_request *request)
 {
-    struct attachment *attachment = &request->attachment;
+    struct nbd_attachment *attachment = &request->attachment;
     struct reason reason;
 
     for (unsigned queue = 0; queue < SWAP_CORES; queue++) {

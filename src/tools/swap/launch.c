@@ -55,7 +55,7 @@ static void find_unsafe_devices(struct export_settings *settings)
 int swap_launch(struct export_settings *settings)
 {
     struct sockaddr_un control = control_address(settings->socket), nbd = {.sun_family = AF_UNIX};
-    struct command command = {0};
+    struct command_line command = {0};
     char plugin[PATH_MAX];
     struct reason reason;
     int error = self_find(PLUGIN, plugin, &reason);

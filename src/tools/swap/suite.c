@@ -48,7 +48,7 @@ static struct child *last_of(struct rig *rig)
     return &rig->children[rig->count - 1];
 }
 
-static int start(struct rig *rig, const char *name, const struct command *command)
+static int start(struct rig *rig, const char *name, const struct command_line *command)
 {
     return child_start(&rig->children[rig->count++], name, command);
 }
@@ -63,7 +63,7 @@ static void stop_to(struct rig *rig, size_t count)
 
 static int start_ours(struct rig *rig, const char *words, const char *flags)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     bool is_export = flags;
 
     /* A secret that is made for the benchmark goes with the testbed's folder. */
@@ -83,7 +83,7 @@ static int start_ours(struct rig *rig, const char *words, const char *flags)
 
 static int start_nbdkit(struct rig *rig, const char *where, const char *plugin)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     char started[PATH_MAX + 8];
 
     snprintf(started, sizeof(started), "%s.pid", rig->socket);
@@ -114,7 +114,7 @@ static void read_findings(json_t *report, struct fio_job *jobs, size_t count)
 
 static int run_fio(struct rig *rig, const char *flags, struct fio_job *jobs, size_t count)
 {
-    struct command command = {0};
+    struct command_line command = {0};
     struct child fio = {0};
     char word[PATH_MAX + 200];
 
