@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/ioctl.h>
 
 /* Calls that are not system calls. Their arguments are those of the libc function. */
@@ -22,7 +23,17 @@ struct map_call {
     long (*proceed)(const unsigned long *arguments);
 };
 
+static inline bool map_call_is_of_allocator(const struct map_call *call)
+{
+    return call->number < 0 && call->number != CALL_DLCLOSE;
+}
+
 struct map_observer {
+    /*
+     * Only glibc's allocator changes the map without calling a hook. Another allocator's calls are
+     * not shown: a sanitizer, for one, calls free() on a thread that it has not yet set up.
+     */
+    bool observes_allocator;
     /* Makes the call, and returns its result. */
     long (*intercept)(const struct map_call *call);
     /* For the ways to fork that skip pthread_atfork()'s handlers. */

@@ -91,7 +91,7 @@ quick_an_operators_cap_on_a_name_binds_it_in_each_container() {
 
 quick_a_run_keeps_its_tenant_in_a_container_that_it_starts() {
     start_shared_daemon --
-    fairverbs run --require-traffic -- unshare --pid --fork --mount-proc system-tenant checked 3 >/dev/null
+    "${STOCK[@]}" fairverbs run --require-traffic -- unshare --pid --fork --mount-proc system-tenant checked 3 >/dev/null
 }
 
 quick_a_rootless_container_has_its_users_networks() {

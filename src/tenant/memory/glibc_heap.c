@@ -49,6 +49,11 @@ void glibc_heap_recognize(void (*next_free)(void *block))
     knows_thread_arenas = !tunables || !strstr(tunables, "glibc.malloc.hugetlb");
 }
 
+bool glibc_heap_is_in_use(void)
+{
+    return is_glibcs;
+}
+
 void glibc_heap_start(move_back_function *move_back_pages)
 {
     move_back = move_back_pages;
@@ -228,7 +233,7 @@ static long trim_all_heaps(const struct map_call *call)
 
 long glibc_heap_intercept(const struct map_call *call)
 {
-    if (!is_glibcs || (call->number == CALL_REALLOC && !call->arguments[0]))
+    if (call->number == CALL_REALLOC && !call->arguments[0])
         return call->proceed(call->arguments);
     if (unlikely(call->number == CALL_MALLOC_TRIM))
         return trim_all_heaps(call);

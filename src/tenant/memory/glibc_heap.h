@@ -12,7 +12,8 @@
 
 /* `next_free` is the function that the hook for free() goes on to. */
 void glibc_heap_recognize(void (*next_free)(void *block));
+bool glibc_heap_is_in_use(void);
 void glibc_heap_start(move_back_function *move_back);
 
-/* For CALL_FREE, CALL_REALLOC and CALL_MALLOC_TRIM. */
+/* For CALL_FREE, CALL_REALLOC and CALL_MALLOC_TRIM, if glibc's allocator is in use. */
 long glibc_heap_intercept(const struct map_call *call);

@@ -335,7 +335,7 @@ static long intercept(const struct map_call *call)
 
     if (unlikely(map_calls_are_own))
         return call->proceed(call->arguments);
-    if (call->number < 0 && call->number != CALL_DLCLOSE)
+    if (map_call_is_of_allocator(call))
         return glibc_heap_intercept(call);
 
     int outer_errno = call_errno; /* Calls can nest. */
@@ -397,6 +397,7 @@ bool intercept_start(const struct map_observer *handlers, move_back_function *mo
     move_back = move_back_pages;
     glibc_heap_start(move_back_pages);
     observer = *handlers;
+    observer.observes_allocator = glibc_heap_is_in_use();
     observer.intercept = intercept;
     atomic_store_explicit(&hooks->observer, &observer, memory_order_release);
     return true;

@@ -24,7 +24,9 @@ static inline long make_call(const struct map_call *call)
 {
     const struct map_observer *observer = current_observer();
 
-    return likely(!observer) ? call->proceed(call->arguments) : observer->intercept(call);
+    if (likely(!observer) || (map_call_is_of_allocator(call) && !observer->observes_allocator))
+        return call->proceed(call->arguments);
+    return observer->intercept(call);
 }
 
 #define CALL(name, number, ...) make_call(&(struct map_call){number, {__VA_ARGS__}, proceed_##name})
