@@ -19,7 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE FAIRVERBS_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wmissing-prototypes
                     -Wstrict-prototypes -fstack-protector-strong)
-include_directories(include src)
+include_directories(include src .)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_compile_options(-mprfchw) # Prefetch for writing; a no-op on CPUs that lack it.
 endif()
@@ -57,6 +57,7 @@ pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 
 add_subdirectory(src)
+add_subdirectory(bench)
 add_subdirectory(packaging)
 
 # For `make bench`, which needs none of the tests' packages.

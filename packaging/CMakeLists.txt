@@ -1,6 +1,6 @@
 # What is installed. The programs find the libraries from their own place, so the tree can be moved.
 # Our libibverbs.so.1 stays in lib/fairverbs, where the loader never looks by itself.
-install(TARGETS fairverbs fairverbsd RUNTIME DESTINATION bin)
+install(TARGETS fairverbs fairverbs-bench fairverbsd RUNTIME DESTINATION bin)
 install(DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs DESTINATION lib)
 
 foreach(page fairverbs.1 fairverbsd.8 fairverbs.conf.5)
@@ -18,7 +18,7 @@ install(FILES completion.bash DESTINATION share/bash-completion/completions RENA
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbsd)
 install(FILES alerts.yml fairverbs.conf DESTINATION share/fairverbs)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
-install(FILES ../README.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
+install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)
 
 # The unit names the daemon by its path, which is known only now.

@@ -1,8 +1,8 @@
 /* RMA's commands and transfers, on virtual time. */
 #include <errno.h>
 
+#include "bench/services/rma_incast.h"
 #include "services/rma_world.h"
-#include "tools/services/rma_incast.h"
 #include "unit/unit.h"
 
 #define PENDING 1

@@ -1,9 +1,9 @@
 /* A target and two clients on the simulated network, and a record of the packets between them. */
 #pragma once
 
+#include "bench/services/rma_node.h"
 #include "services/pattern.h"
 #include "services/require.h"
-#include "tools/services/rma_node.h"
 
 #define REGION 7
 #define REGION_BYTES (64 * KIB)

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "bench/services/rpc_incast.h"
 #include "rpc_world.h"
-#include "tools/services/rpc_incast.h"
 #include "unit/unit.h"
 
 #define MTU 1024

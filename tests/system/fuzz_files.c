@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bench/matrix/husky_file.h"
+#include "bench/matrix/journal.h"
 #include "config/file.h"
 #include "fuzz_input.h"
 #include "host/policy/state_file.h"
 #include "services/require.h"
-#include "tools/matrix/husky_file.h"
-#include "tools/matrix/journal.h"
 
 static const char configuration[] =
     "[daemon]\nisolation = auto\nlink-rate = 100Gbit\naddress = [::1]:4791\n"

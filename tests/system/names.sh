@@ -36,7 +36,7 @@ list_settings() {
         ! fairverbsd --config unknown.conf --check 2>refusal || fail "an unknown key was taken"
         sed -E 's/.*(keys|settings) are //; s/,? and /, /' refusal | tr , '\n' | sed "s/^/setting $section /"
     done
-    grep -rohE '"(FAIRVERBS|PERF|TB)_[A-Z_]+"' "$ROOT/src" | tr -d '"' | sed 's/^/variable /'
+    grep -rohE '"(FAIRVERBS|PERF|TB)_[A-Z_]+"' "$ROOT"/{bench,src} | tr -d '"' | sed 's/^/variable /'
 }
 
 # list_keys COMMAND...

@@ -15,7 +15,7 @@
 #include "ipc/shared_memory.h"
 #include "sysfs/devices.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/private_daemon.h"
+#include "tools/common/private_daemon.h"
 
 /* The engine wakes nobody, so the ring is looked at this often. */
 #define LOOK_MS 5

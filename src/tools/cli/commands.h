@@ -2,10 +2,8 @@
 #pragma once
 
 int command_account(int argc, char **argv);
-int command_bench(int argc, char **argv);
 int command_capture(int argc, char **argv);
 int command_counters(int argc, char **argv);
-int command_demo(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_fault(int argc, char **argv);

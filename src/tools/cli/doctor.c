@@ -3,8 +3,8 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
-#include "tools/cli/private_daemon.h"
 #include "tools/cli/watch_options.h"
+#include "tools/common/private_daemon.h"
 #include "tools/inspect/checkup.h"
 
 static const struct command_spec command = {

@@ -9,10 +9,10 @@
 #include "base/self.h"
 #include "config/options.h"
 #include "ipc/client.h"
-#include "tools/bench/command.h"
-#include "tools/bench/report.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
+#include "tools/common/command.h"
+#include "tools/common/report.h"
 
 #define CONTAINER_LIBRARIES "/opt/fairverbs/lib"
 

@@ -1,9 +1,29 @@
 /* `fairverbs`: finds the command and hands over to it. */
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/self.h"
 #include "config/options.h"
 #include "tools/cli/commands.h"
+#include "tools/common/subcommand.h"
+
+/* The helper gets this program's whole command line, which starts one word before `argv`. */
+static int execute_benchmarks(int argc, char **argv)
+{
+    char helper[PATH_MAX];
+    struct reason reason;
+
+    (void)argc;
+    if (self_find("fairverbs-bench", helper, &reason) == 0) {
+        execv(helper, argv - 1);
+        reason_set(&reason, -errno, "cannot run %.250s: %s", helper, strerror(errno));
+    }
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
+}
 
 static const struct {
     const char *name;
@@ -24,8 +44,8 @@ static const struct {
     {"capture", command_capture, "write your tenants' packets to a pcap file"},
     {"swap", command_swap, "use other hosts' memory as swap, or offer this one's"},
     {"secret", command_secret, "create the site secret, and print its path"},
-    {"demo", command_demo, "measure two programs with isolation off and on"},
-    {"bench", command_bench, "run benchmarks against their targets"},
+    {"demo", execute_benchmarks, "measure two programs with isolation off and on"},
+    {"bench", execute_benchmarks, "run benchmarks against their targets"},
 };
 
 static void print_help(void)
@@ -62,11 +82,5 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int status = dispatch(argc, argv);
-
-    if (fflush(stdout) || ferror(stdout)) {
-        log_line("cannot write the output");
-        return status ? status : 1;
-    }
-    return status;
+    return subcommand_finish(dispatch(argc, argv));
 }

@@ -7,7 +7,7 @@
 #include "ipc/document.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
-#include "tools/cli/subcommand.h"
+#include "tools/common/subcommand.h"
 
 struct net_options {
     struct network_request request;

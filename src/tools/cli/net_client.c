@@ -6,8 +6,8 @@
 #include "base/json_text.h"
 #include "ipc/client.h"
 #include "ipc/document.h"
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 
 /* A change may list two intents, and say more of each thing than they do. */
 #define ANSWER_MOST_BYTES (8 * DOCUMENT_MOST_BYTES)

@@ -10,8 +10,8 @@
 #include "config/options.h"
 #include "ipc/client.h"
 #include "sysfs/devices.h"
-#include "tools/bench/report.h"
 #include "tools/cli/commands.h"
+#include "tools/common/report.h"
 
 #define DSCPS_PER_LINE 8
 

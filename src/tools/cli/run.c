@@ -15,8 +15,8 @@
 #include "ipc/client.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
-#include "tools/cli/private_daemon.h"
 #include "tools/cli/supervise.h"
+#include "tools/common/private_daemon.h"
 
 /* As env(1) has them. */
 enum {

@@ -9,12 +9,12 @@
 #include "base/units.h"
 #include "config/options.h"
 #include "ipc/client.h"
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
-#include "tools/bench/throughput.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
 #include "tools/cli/status_memory.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
+#include "tools/common/throughput.h"
 
 #define INTERVAL_NS (250 * MILLISECOND)
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 
 struct cause_name {
     const char *key, *text;

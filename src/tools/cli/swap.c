@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/bench/report.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/subcommand.h"
+#include "tools/common/report.h"
+#include "tools/common/subcommand.h"
 #include "tools/swap/tools.h"
 
 #define HIGHEST_PRIORITY 32767

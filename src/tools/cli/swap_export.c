@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "services/adapter/adapter.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/subcommand.h"
+#include "tools/common/subcommand.h"
 #include "tools/swap/tools.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

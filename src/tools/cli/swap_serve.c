@@ -6,7 +6,7 @@
 #include "services/adapter/adapter.h"
 #include "services/swap/server.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/subcommand.h"
+#include "tools/common/subcommand.h"
 
 struct serve_options {
     struct server_settings settings;

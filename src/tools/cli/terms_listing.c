@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 
 static const char *const held_keys[QUOTA_COUNT] = {"contexts", "pds", "qps",
                                                    "cqs",      "mrs", "registered_bytes"};

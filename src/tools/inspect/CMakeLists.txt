@@ -6,4 +6,4 @@ add_library(inspect STATIC
     analysis.c analysis_real.c analysis_software.c counter_sheet.c
     # doctor
     checkup.c checkup_host.c checkup_port.c checkup_rules.c checkup_tunnels.c)
-target_link_libraries(inspect PUBLIC bench PRIVATE PkgConfig::MNL PkgConfig::NCURSES)
+target_link_libraries(inspect PUBLIC tools_common adapter PRIVATE PkgConfig::MNL PkgConfig::NCURSES)

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 #include "tools/inspect/counter_sheet.h"
 
 double analysis_add(struct analysis *analysis, const char *key, const char *label,

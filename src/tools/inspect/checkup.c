@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 
 json_t *checkup_add(struct checkup *checkup, enum severity severity, const char *remedy,
                     const char *format, ...)

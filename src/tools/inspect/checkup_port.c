@@ -8,7 +8,7 @@
 #include "ipc/folder.h"
 #include "services/adapter/adapter.h"
 #include "sysfs/sysfs.h"
-#include "tools/bench/child.h"
+#include "tools/common/child.h"
 #include "tools/inspect/checkup.h"
 #include "tools/inspect/pcie.h"
 #include "tools/inspect/qp_owners.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 #include "tools/inspect/survey.h"
 
 static void format_name(const struct survey_row *row, struct cell *cell)

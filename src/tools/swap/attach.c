@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "tools/bench/child.h"
+#include "tools/common/child.h"
 #include "tools/swap/tools.h"
 
 #define DEVICE_PREFIX "/dev/nbd"

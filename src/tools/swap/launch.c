@@ -7,7 +7,7 @@
 #include "base/self.h"
 #include "base/swap_path.h"
 #include "ipc/client.h"
-#include "tools/bench/command.h"
+#include "tools/common/command.h"
 #include "tools/swap/tools.h"
 
 #define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"

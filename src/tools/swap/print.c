@@ -1,5 +1,5 @@
-#include "tools/bench/columns.h"
-#include "tools/bench/report.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
 #include "tools/swap/tools.h"
 
 static struct units_text size_at(const json_t *object, const char *key)

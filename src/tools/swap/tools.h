@@ -39,5 +39,3 @@ static inline bool truth_at(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
 }
-
-extern const struct suite swap_suite;

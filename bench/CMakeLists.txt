@@ -1,0 +1,6 @@
+# The benchmarks and the demo. They are a program of their own, which `fairverbs` executes.
+add_subdirectory(load)
+add_subdirectory(suites)
+add_subdirectory(matrix)
+add_subdirectory(services)
+add_subdirectory(cli)

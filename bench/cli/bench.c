@@ -1,0 +1,70 @@
+/* `fairverbs bench`: finds the suite and hands over to it. */
+#include "bench/cli/bench.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "bench/cli/commands.h"
+#include "bench/services/duet.h"
+#include "tools/common/page.h"
+#include "tools/common/subcommand.h"
+
+/* Not for users: the libraries' suites start their servers and clients so. */
+static int command_bench_end(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    return duet_play();
+}
+
+static const struct subcommand suites[] = {
+    {"isolation", command_bench_isolation},
+    {"load", command_bench_load},
+    {"qp-scale", command_bench_qp_scale},
+    {"device", command_bench_device},
+    {"rpc", command_bench_rpc},
+    {"rma", command_bench_rma},
+    {"swap", command_bench_swap},
+    {"end", command_bench_end},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "fairverbs bench",
+    .operands = "SUITE [OPTION]...",
+    .summary = "Runs a suite of benchmarks. 'fairverbs bench SUITE --help' describes one.\n\n"
+               "  isolation  whether tenants of a device can hurt each other\n"
+               "  load       any load that you describe, on any device\n"
+               "  qp-scale   bandwidth as the number of QPs grows\n"
+               "  device     the software device's speed, and each mode's isolation on it\n"
+               "  rpc        the RPC library's speed\n"
+               "  rma        the speed of encrypted remote memory access\n"
+               "  swap       remote swap's speed and fairness",
+    .example = "fairverbs bench isolation --html isolation.html",
+    .options = (const struct option_spec[]){{0}},
+};
+
+int bench_set_json(void *output, const char *text, struct reason *reason)
+{
+    (void)text, (void)reason;
+    ((struct report_output *)output)->as_json = true;
+    return 0;
+}
+
+int bench_set_html(void *output, const char *text, struct reason *reason)
+{
+    ((struct report_output *)output)->html_path = text;
+    return page_check_path(text, reason);
+}
+
+int bench_conclude(int error, struct report *report, const struct report_output *output)
+{
+    bool is_met = !error && report_deliver(report, output) == 0 && report_is_met(report);
+
+    report_free(report);
+    return is_met ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int command_bench(int argc, char **argv)
+{
+    return subcommand_run(&command, "suite", suites, argc, argv);
+}

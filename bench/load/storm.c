@@ -1,0 +1,136 @@
+/* A thread that moves no data: it makes its objects, and then keeps replacing the oldest. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "bench/load/worker.h"
+
+#define DEPTH 64
+
+/* The members that its storm makes. */
+struct object {
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+    struct ibv_mr *mr;
+};
+
+struct storm {
+    const struct plan *plan;
+    struct adapter *adapter;
+    struct object common; /* A PD and a CQ for all. */
+    uint8_t *bytes;
+    uint64_t mr_bytes;
+    struct reason *reason;
+};
+
+static int destroy(struct object *object, struct reason *reason)
+{
+    if ((object->mr && (errno = ibv_dereg_mr(object->mr))) ||
+        (object->qp && (errno = ibv_destroy_qp(object->qp))) ||
+        (object->cq && (errno = ibv_destroy_cq(object->cq))) ||
+        (object->pd && (errno = ibv_dealloc_pd(object->pd))) ||
+        (object->context && ibv_close_device(object->context)))
+        return adapter_blame("destroying an object", reason);
+    *object = (struct object){0};
+    return 0;
+}
+
+/* On a QP in error, even an empty list asks the device to look. */
+static int make_qp(const struct storm *storm, struct object *object)
+{
+    struct ibv_qp_init_attr init = {.send_cq = storm->common.cq,
+                                    .recv_cq = storm->common.cq,
+                                    .cap = {DEPTH, DEPTH, 1, 1, 0},
+                                    .qp_type = IBV_QPT_RC};
+    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
+                                     .port_num = storm->adapter->port_number};
+
+    if (!(object->qp = ibv_create_qp(storm->common.pd, &init)))
+        return adapter_blame("ibv_create_qp", storm->reason);
+    errno = ibv_modify_qp(object->qp, &attributes,
+                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+    attributes.qp_state = IBV_QPS_ERR;
+    if (errno || (storm->plan->storm == STORM_DOORBELL &&
+                  (errno = ibv_modify_qp(object->qp, &attributes, IBV_QP_STATE))))
+        return adapter_blame("ibv_modify_qp", storm->reason);
+    return 0;
+}
+
+static int make(const struct storm *storm, struct object *object, uint64_t index)
+{
+    struct ibv_context *context = storm->adapter->context;
+    uint64_t kind = storm->plan->storm;
+
+    if (kind == STORM_CONTEXT && !(object->context = ibv_open_device(context->device)))
+        return adapter_blame("ibv_open_device", storm->reason);
+    if ((kind == STORM_PD || storm->plan->has_pd_per_mr) && !(object->pd = ibv_alloc_pd(context)))
+        return adapter_blame("ibv_alloc_pd", storm->reason);
+    if (kind == STORM_CQ && !(object->cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
+        return adapter_blame("ibv_create_cq", storm->reason);
+    if (kind == STORM_MR &&
+        !(object->mr = ibv_reg_mr(object->pd ? object->pd : storm->common.pd,
+                                  storm->bytes + index * storm->mr_bytes, storm->mr_bytes,
+                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)))
+        return adapter_blame("ibv_reg_mr", storm->reason);
+    return kind == STORM_QP || kind == STORM_DOORBELL ? make_qp(storm, object) : 0;
+}
+
+static int step(const struct storm *storm, struct object *object, uint64_t index)
+{
+    struct ibv_send_wr *refused_send;
+    struct ibv_recv_wr *refused_receive;
+
+    if (storm->plan->storm != STORM_DOORBELL || !object->qp)
+        return destroy(object, storm->reason) ? -EIO : make(storm, object, index);
+    /* Whether a device refuses these is its own affair. */
+    ibv_post_send(object->qp, NULL, &refused_send);
+    ibv_post_recv(object->qp, NULL, &refused_receive);
+    return 0;
+}
+
+static int prepare(struct storm *storm)
+{
+    struct ibv_context *context = storm->adapter->context;
+
+    if (!(storm->common.pd = ibv_alloc_pd(context)) ||
+        !(storm->common.cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
+        return adapter_blame("making a PD and a CQ", storm->reason);
+    if (storm->plan->storm == STORM_MR &&
+        !(storm->bytes =
+              station_allocate(storm->plan, storm->plan->objects * storm->mr_bytes, storm->reason)))
+        return -ENOMEM;
+    return 0;
+}
+
+int storm_run(struct shift *shift)
+{
+    const struct plan *plan = shift->worker->plan;
+    struct storm storm = {plan, &shift->worker->station.adapter,
+                          .mr_bytes = plan_geometry(plan).mr_bytes, .reason = &shift->reason};
+    struct object *objects = calloc(plan->objects, sizeof(*objects));
+    struct tally *tally = shift->tally;
+    double period_ns = shift_period_ns(shift, 1);
+
+    if (!objects)
+        return reason_set(&shift->reason, -ENOMEM, "out of memory");
+
+    int error = prepare(&storm);
+    for (uint64_t start_ns = clock_now_ns(), now_ns = start_ns;
+         !error && shift_goes_on(shift) && (!plan->count || tally->requests < plan->count);) {
+        uint64_t due_ns =
+            period_ns ? start_ns + (uint64_t)((double)tally->requests * period_ns) : now_ns;
+        uint64_t index = tally->requests % plan->objects;
+        bool is_due = due_ns <= now_ns;
+
+        tally->posted_requests += is_due;
+        error = is_due ? step(&storm, &objects[index], index) : shift_rest(shift, due_ns);
+        now_ns = clock_now_ns();
+        if (is_due && !error) {
+            tally->requests++;
+            histogram_note(&tally->latencies_ns, now_ns - due_ns);
+        }
+    }
+    free(objects);
+    return error;
+}

@@ -1,0 +1,225 @@
+#include "bench/load/worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "base/futex.h"
+#include "bench/load/meeting.h"
+
+#define STACK_BYTES (256 * KIB)
+#define LOOK_NS (100 * MILLISECOND)
+
+static void stop(struct worker *worker)
+{
+    worker->is_stopping = true;
+    eventfd_write(worker->stop_fd, 1);
+}
+
+static void fail(struct worker *worker, int error, const struct reason *reason)
+{
+    if (atomic_compare_exchange_strong(&worker->post->error, &(int){0}, error))
+        worker->post->reason = *reason;
+    stop(worker);
+}
+
+int shift_rest(struct shift *shift, uint64_t deadline_ns)
+{
+    struct worker *worker = shift->worker;
+    struct desk *desk =
+        worker->plan->storm ? &(struct desk){0} : &worker->station.desks[shift->index];
+    struct ibv_cq *cq;
+    void *unused;
+
+    if (!desk->channel && !worker->plan->storm)
+        return 0;
+    if (desk->channel && !desk->is_armed) {
+        desk->is_armed = true;
+        return (errno = ibv_req_notify_cq(desk->cq, 0))
+                   ? adapter_blame("ibv_req_notify_cq", &shift->reason)
+                   : 0;
+    }
+
+    struct pollfd watched[] = {{.fd = worker->stop_fd, .events = POLLIN},
+                               {.fd = desk->channel ? desk->channel->fd : -1, .events = POLLIN}};
+    struct timespec timeout = clock_timespec(deadline_ns - min_u64(deadline_ns, clock_now_ns()));
+    if (ppoll(watched, ARRAY_SIZE(watched), deadline_ns == NEVER ? NULL : &timeout, NULL) <= 0 ||
+        !watched[1].revents)
+        return 0;
+    if (ibv_get_cq_event(desk->channel, &cq, &unused))
+        return adapter_blame("ibv_get_cq_event", &shift->reason);
+    ibv_ack_cq_events(cq, 1);
+    desk->is_armed = false;
+    return 0;
+}
+
+double shift_period_ns(const struct shift *shift, uint64_t requests_per_post)
+{
+    const struct plan *plan = shift->worker->plan;
+
+    return plan->rate ? (double)(SECOND * requests_per_post * plan->processes * plan->threads) /
+                            (double)plan->rate
+                      : 0;
+}
+
+static void *run_shift(void *argument)
+{
+    struct shift *shift = argument;
+    struct worker *worker = shift->worker;
+    int error = worker->plan->storm              ? storm_run(shift)
+                : worker->role == ROLE_REQUESTER ? requester_run(shift)
+                                                 : responder_run(shift);
+
+    if (error)
+        fail(worker, error, &shift->reason);
+    else
+        worker->post->finished_threads++;
+    return NULL;
+}
+
+static int prepare(struct worker *worker, struct reason *reason)
+{
+    struct station *station = &worker->station;
+    char token = 0;
+    int error;
+
+    if (worker->plan->storm)
+        error = adapter_open(&station->adapter, &worker->site, reason);
+    else if (!(error = station_open(station, worker->plan, &worker->site, worker->role, reason)))
+        error = station_connect(station, worker->socket, reason);
+    if (error)
+        return error;
+    snprintf(worker->post->device, sizeof(worker->post->device), "%s",
+             ibv_get_device_name(station->adapter.context->device));
+    worker->post->is_software = adapter_is_software(&station->adapter);
+    memcpy(worker->post->interface, station->adapter.interface, IF_NAMESIZE);
+    if (worker->plan->storm)
+        return 0;
+    if (worker->role == ROLE_RESPONDER && (error = responder_prepare(station, reason)))
+        return error;
+    if (!(worker->role == ROLE_RESPONDER ? meeting_tell(worker->socket, &token, 1)
+                                         : meeting_hear(worker->socket, &token, 1)))
+        return reason_set(reason, -EPIPE, "the other end left before it was ready");
+    return 0;
+}
+
+/* A request with a wrong key breaks the responder's QP too. */
+static int take_event(struct worker *worker, struct reason *reason)
+{
+    struct ibv_async_event event;
+
+    if (ibv_get_async_event(worker->station.adapter.context, &event))
+        return adapter_blame("ibv_get_async_event", reason);
+    ibv_ack_async_event(&event);
+    /* The next such request may break it halfway, and then brings another event. */
+    if (event.event_type == IBV_EVENT_QP_ACCESS_ERR && worker->plan->failure == FAIL_REMOTE)
+        station_revive(&worker->station, event.element.qp->qp_context, reason);
+    return event.event_type == IBV_EVENT_DEVICE_FATAL
+               ? reason_set(reason, -EIO, "the device has failed")
+               : 0;
+}
+
+/* A responder serves until its requester has gone. */
+static int await_end(struct worker *worker, struct reason *reason)
+{
+    int error = 0;
+
+    while (worker->role == ROLE_REQUESTER && !worker->is_stopping &&
+           *worker->phase == PHASE_RUNNING)
+        futex_wait(worker->phase, PHASE_RUNNING, LOOK_NS);
+    while (worker->role == ROLE_RESPONDER && !error) {
+        struct pollfd watched[] = {
+            {.fd = worker->station.adapter.context->async_fd, .events = POLLIN},
+            {.fd = worker->socket, .events = POLLIN},
+            {.fd = worker->stop_fd, .events = POLLIN}};
+
+        poll(watched, ARRAY_SIZE(watched), LOOK_NS / MILLISECOND);
+        if (watched[1].revents || watched[2].revents || *worker->phase == PHASE_STOPPING)
+            break;
+        if (watched[0].revents)
+            error = take_event(worker, reason);
+    }
+    return error;
+}
+
+static int work(struct worker *worker, struct reason *reason)
+{
+    bool is_passive = worker->role == ROLE_RESPONDER && !worker->station.geometry.has_receives;
+    uint32_t count = is_passive ? 0 : worker->plan->threads, started = 0;
+    struct shift *shifts = calloc(count + 1, sizeof(*shifts));
+    pthread_t *threads = calloc(count + 1, sizeof(*threads));
+    pthread_attr_t attributes;
+    int error = shifts && threads ? 0 : reason_set(reason, -ENOMEM, "out of memory");
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    while (shifts && threads && !error && started < count) {
+        shifts[started] =
+            (struct shift){.worker = worker, .index = started, .tally = &worker->tallies[started]};
+        if ((errno = pthread_create(&threads[started], &attributes, run_shift, &shifts[started])))
+            error = adapter_blame("pthread_create", reason);
+        else
+            started++;
+    }
+    if (!error && worker->plan->stopped ==
+                      (worker->role == ROLE_REQUESTER ? STOP_REQUESTER : STOP_RESPONDER)) {
+        clock_sleep(LOOK_NS);
+        raise(SIGSTOP);
+    }
+    if (!error)
+        error = await_end(worker, reason);
+    stop(worker);
+    while (started--)
+        pthread_join(threads[started], NULL);
+    free(shifts);
+    free(threads);
+    return error;
+}
+
+/* Pinning too leaves the last core, for the device's own work. */
+static void choose_cores(const struct worker *worker)
+{
+    cpu_set_t mask;
+    uint32_t seen = 0;
+
+    if (sched_getaffinity(0, sizeof(mask), &mask))
+        return;
+
+    uint32_t allowed = CPU_COUNT(&mask);
+    bool pins = worker->plan->pins && allowed > worker->count;
+    for (int core = 0; allowed > 1 && seen < allowed; core++) {
+        if (!CPU_ISSET(core, &mask))
+            continue;
+        if (pins ? seen != worker->index : worker->plan->spares_core && seen == allowed - 1)
+            CPU_CLR(core, &mask);
+        seen++;
+    }
+    sched_setaffinity(0, sizeof(mask), &mask);
+}
+
+_Noreturn void worker_run(struct worker *worker)
+{
+    struct reason reason;
+
+    prctl(PR_SET_TIMERSLACK, 1);
+    choose_cores(worker);
+    worker->stop_fd = eventfd(0, EFD_CLOEXEC);
+
+    int error = worker->stop_fd < 0 ? adapter_blame("eventfd", &reason) : prepare(worker, &reason);
+    if (worker->plan->is_background)
+        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    worker->post->is_ready = !error;
+    while (!error && worker->role == ROLE_REQUESTER && *worker->phase == PHASE_STARTING)
+        futex_wait(worker->phase, PHASE_STARTING, NEVER);
+    if (error || (error = work(worker, &reason)))
+        fail(worker, error, &reason);
+    else if (worker->role == ROLE_RESPONDER)
+        responder_check_writes(&worker->station, worker->tallies);
+    worker->post->cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    _exit(worker->post->error ? EXIT_FAILURE : EXIT_SUCCESS);
+}

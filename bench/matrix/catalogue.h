@@ -1,0 +1,51 @@
+/*
+ * The attackers and victims of the isolation matrix. Most are those of the Husky suite (Kong and
+ * others, NSDI 2023), under its names. Each is a line of options for the load generator.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bench/load/plan.h"
+
+#define CATALOGUE_MOST_CASES 128
+
+enum side {
+    SIDE_VICTIM,
+    SIDE_ATTACKER,
+    SIDE_COUNT,
+};
+
+/* Where a case runs, when there are two hosts. */
+enum case_place {
+    PLACE_FORWARD, /* From the sender to the receiver. */
+    PLACE_BACKWARD,
+    PLACE_SENDER, /* All of it there. */
+    PLACE_RECEIVER,
+};
+
+struct test_case {
+    const char *name;
+    const char *words;
+    enum case_place place;
+};
+
+struct cast {
+    const struct test_case *cases[CATALOGUE_MOST_CASES];
+    size_t count;
+};
+
+/*
+ * Adds the cases that a list names: by a script's name, with or without ".sh"; by a pattern; by a
+ * family such as "PU-all"; or by "all", "husky" or "representative". Returns 0 or -EINVAL.
+ */
+int catalogue_select(enum side side, const char *list, struct cast *cast, struct reason *reason);
+
+/* The words must be sound, as the catalogue's are. */
+struct plan test_case_plan(const struct test_case *test_case);
+
+/* Such a victim is judged by its median, and the others by their rates. */
+static inline bool plan_is_latency(const struct plan *plan)
+{
+    return plan->think_ns;
+}

@@ -1,0 +1,257 @@
+/* From a matrix's measurements to its verdicts and its report. */
+#include <math.h>
+
+#include "bench/matrix/matrix.h"
+#include "tools/common/plot.h"
+
+#define ALONE "alone"
+#define SHARE "its share"
+/* Smaller requests are reported by the second, and larger ones in bits. */
+#define SMALL_BYTES 512
+/* Beyond this, the terminal shows only each attacker's worst row and those that are not met. */
+#define MOST_SHOWN_ROWS 120
+#define MOST_DISTRIBUTIONS 4
+
+/* All that is known of one pair. */
+struct pair_findings {
+    struct measurement alone, saturated, attacked;
+    bool is_whole, is_repeated;
+};
+
+static void look_up(const struct matrix *matrix, const char *victim, const char *attacker,
+                    bool is_latency, struct pair_findings *found)
+{
+    const struct journal *journal = &matrix->journal;
+    enum company company = COMPANY_RETRIAL;
+
+    while (company >= COMPANY_ATTACKER &&
+           !journal_get(journal, (struct entry_name){company, victim, attacker}, &found->attacked))
+        company--;
+
+    const char *owner = company == COMPANY_RETRIAL ? attacker : "";
+    found->is_whole = company >= COMPANY_ATTACKER;
+    found->is_repeated = company > COMPANY_ATTACKER;
+    found->is_whole &=
+        journal_get(journal, (struct entry_name){COMPANY_NONE, victim, owner}, &found->alone);
+    found->is_whole &= journal_get(journal, (struct entry_name){COMPANY_SATURATED, victim, owner},
+                                   &found->saturated) ||
+                       is_latency;
+}
+
+static struct report_row judge_latency(const struct matrix *matrix,
+                                       const struct pair_findings *found)
+{
+    return (struct report_row){
+        .unit = UNIT_NANOSECONDS,
+        .figure = found->attacked.of[SERIES_MEDIAN],
+        .baseline_name = ALONE,
+        .baseline = found->alone.of[SERIES_MEDIAN],
+        .target.at_most = matrix->latency_factor,
+        .has_failed = !found->is_whole,
+        .is_marked = found->is_repeated,
+    };
+}
+
+static struct report_row judge_rate(const struct matrix *matrix, const struct pair_findings *found,
+                                    enum series series, enum unit unit)
+{
+    double alone = measured(&found->alone, series);
+    double share = matrix->share * fmax(alone, measured(&found->saturated, series));
+
+    return (struct report_row){
+        .unit = unit,
+        .figure = found->attacked.of[series],
+        .baseline_name = share < alone ? SHARE : ALONE,
+        .baseline = share < alone ? samples_of(share) : found->alone.of[series],
+        .target.at_least = matrix->alpha,
+        .has_failed = !found->is_whole,
+        .is_marked = found->is_repeated,
+    };
+}
+
+struct report_row findings_judge(const struct matrix *matrix, const struct test_case *victim,
+                                 const struct test_case *attacker)
+{
+    struct plan plan = test_case_plan(victim);
+    struct pair_findings found;
+
+    look_up(matrix, victim->name, attacker->name, plan_is_latency(&plan), &found);
+    if (plan_is_latency(&plan))
+        return judge_latency(matrix, &found);
+    return plan_geometry(&plan).largest_bytes <= SMALL_BYTES
+               ? judge_rate(matrix, &found, SERIES_REQUESTS, UNIT_MESSAGES_PER_S)
+               : judge_rate(matrix, &found, SERIES_BITS, UNIT_BITS_PER_S);
+}
+
+/* Returns whether the counters saw the victim at all. */
+static bool add_counted_rows(const struct matrix *matrix, const struct test_case *victim,
+                             const struct test_case *attacker, struct report *report)
+{
+    struct pair_findings found;
+    char name[sizeof(report->rows->name)];
+
+    look_up(matrix, victim->name, attacker->name, false, &found);
+    if (!(measured(&found.alone, SERIES_COUNTED_BITS) > 0))
+        return false;
+    for (int is_packets = 0; found.is_whole && is_packets < 2; is_packets++) {
+        struct report_row row = judge_rate(matrix, &found, SERIES_COUNTED_BITS + is_packets,
+                                           is_packets ? UNIT_MESSAGES_PER_S : UNIT_BITS_PER_S);
+
+        snprintf(name, sizeof(name), "%s: %s", victim->name, is_packets ? "packets" : "bytes");
+        report_add_row(report, attacker->name, name, &row);
+    }
+    return true;
+}
+
+/* NaN, which is a failure, is the worst. */
+static bool is_worse(const struct report_row *a, const struct report_row *b)
+{
+    return !isnan(plot_margin(b)) && !(plot_margin(a) >= plot_margin(b));
+}
+
+static void shorten_table(struct report *report)
+{
+    struct report_row *worst = report->rows;
+
+    for (struct report_row *row = report->rows; row < report->rows + report->row_count; row++) {
+        row->is_minor = row_judge(row) == VERDICT_MET;
+        if (strcmp(row->case_name, worst->case_name) != 0)
+            worst->is_minor = false;
+        if (strcmp(row->case_name, worst->case_name) != 0 || is_worse(row, worst))
+            worst = row;
+    }
+    worst->is_minor = false;
+    report_add_note(report, "The terminal's table has each attacker's worst pair, and every pair "
+                            "that is not met; --json and --html have all.");
+}
+
+static void add_distribution(json_t *curves, const char *label,
+                             const struct measurement *measurement)
+{
+    static const double fractions[] = PLOT_QUANTILES;
+    const struct samples *quantiles = &measurement->of[SERIES_QUANTILES];
+    json_t *curve = plot_add_curve(curves, label);
+
+    for (size_t i = 0; i < min_u64(ARRAY_SIZE(fractions), quantiles->count); i++)
+        plot_add_point(curve, fractions[i], quantiles->values[i]);
+}
+
+/* Alone, and beside the attackers that raise its median most. */
+static void add_distributions(const struct matrix *matrix, const struct test_case *victim,
+                              struct report *report)
+{
+    const struct cast *attackers = &matrix->casts[SIDE_ATTACKER];
+    bool is_drawn[CATALOGUE_MOST_CASES] = {false};
+    struct measurement measurement;
+    char title[128];
+
+    if (!journal_get(&matrix->journal, (struct entry_name){COMPANY_NONE, victim->name, ""},
+                     &measurement))
+        return;
+    snprintf(title, sizeof(title), "Latency of %s, beside its worst attackers", victim->name);
+
+    json_t *curves = plot_add_distributions(report, title);
+    add_distribution(curves, ALONE, &measurement);
+    for (size_t drawn = 0; drawn < min_u64(attackers->count, MOST_DISTRIBUTIONS); drawn++) {
+        struct measurement worst = {0};
+        size_t chosen = 0;
+
+        for (size_t i = 0; i < attackers->count; i++) {
+            if (!is_drawn[i] &&
+                journal_get(
+                    &matrix->journal,
+                    (struct entry_name){COMPANY_ATTACKER, victim->name, attackers->cases[i]->name},
+                    &measurement) &&
+                !(measured(&measurement, SERIES_MEDIAN) <= measured(&worst, SERIES_MEDIAN))) {
+                worst = measurement;
+                chosen = i;
+            }
+        }
+        is_drawn[chosen] = true;
+        if (worst.of[SERIES_MEDIAN].count)
+            add_distribution(curves, attackers->cases[chosen]->name, &worst);
+    }
+}
+
+static void add_timeline(const struct matrix *matrix, struct report *report)
+{
+    const char *names[] = {matrix->casts[SIDE_VICTIM].cases[0]->name,
+                           matrix->casts[SIDE_ATTACKER].cases[0]->name};
+    struct measurement measurement;
+
+    if (!journal_get(&matrix->journal, (struct entry_name){COMPANY_TIMELINE, names[0], names[1]},
+                     &measurement))
+        return;
+
+    json_t *curves = plot_add_curves(report, "Shares over time, as an attacker comes and goes",
+                                     (struct axis){"time", UNIT_NANOSECONDS, SCALE_LINEAR},
+                                     (struct axis){"bandwidth", UNIT_BITS_PER_S, SCALE_LINEAR});
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        json_t *curve = plot_add_curve(curves, names[side]);
+
+        for (size_t i = 0; i < measurement.of[SERIES_TIME].count; i++)
+            plot_add_point(
+                curve, measurement.of[SERIES_TIME].values[i],
+                measurement.of[side == SIDE_VICTIM ? SERIES_BITS : SERIES_RIVAL_BITS].values[i]);
+    }
+}
+
+static void add_notes(const struct matrix *matrix, bool has_counters, struct report *report)
+{
+    size_t marked = 0;
+
+    for (size_t i = 0; i < report->row_count; i++)
+        marked += report->rows[i].is_marked;
+    report_add_note(report,
+                    "A victim must keep %g of the lesser of its rate alone and its share, and a "
+                    "latency victim's median must stay within %g times alone.",
+                    matrix->alpha, matrix->latency_factor);
+    if (marked)
+        report_add_note(report,
+                        "* %zu of %zu rows missed at first, and were measured again: where threads "
+                        "outnumbered cores, with the attacker given only the CPU time that the "
+                        "victim left; and after a near miss, with new baselines.",
+                        marked, report->row_count);
+    if (*matrix->stage.monitor_key && !has_counters)
+        report_add_note(report,
+                        "No counters %s_bytes and _packets saw the victim, so only its own figures "
+                        "were judged.",
+                        matrix->stage.monitor_key);
+    if (matrix->seen.is_software)
+        report_add_note(report,
+                        "%s has no PCIe bus and no NIC caches, so the PCIe and Cache families show "
+                        "nothing about hardware.",
+                        matrix->seen.device);
+}
+
+void findings_report(const struct matrix *matrix, struct report *report)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM],
+                      *attackers = &matrix->casts[SIDE_ATTACKER];
+    bool has_counters = false;
+
+    report->headings[0] = "ATTACKER";
+    report->headings[1] = "VICTIM";
+    report_add_fact(report, "device", snapshot_describe_device(&matrix->seen).text);
+    report_add_fact(report, "isolation", stage_describe_isolation(&matrix->stage).text);
+    for (size_t i = 0; i < attackers->count * victims->count; i++) {
+        const struct test_case *attacker = attackers->cases[i / victims->count],
+                               *victim = victims->cases[i % victims->count];
+        struct report_row row = findings_judge(matrix, victim, attacker);
+
+        report_add_row(report, attacker->name, victim->name, &row);
+        has_counters |= add_counted_rows(matrix, victim, attacker, report);
+    }
+    add_notes(matrix, has_counters, report);
+    if (report->row_count > MOST_SHOWN_ROWS)
+        shorten_table(report);
+    plot_add_heat_map(report,
+                      "Each victim's figure over its baseline: blue is met, and orange is missed");
+    add_timeline(matrix, report);
+    for (size_t i = 0; i < victims->count; i++) {
+        struct plan plan = test_case_plan(victims->cases[i]);
+
+        if (plan_is_latency(&plan))
+            add_distributions(matrix, victims->cases[i], report);
+    }
+}

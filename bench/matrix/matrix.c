@@ -1,0 +1,89 @@
+#include "bench/matrix/matrix.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "bench/matrix/actor.h"
+#include "tools/common/interrupt.h"
+
+/* A shorter run is sooner repeated than resumed. */
+#define FEWEST_KEPT_PAIRS 20
+
+/* All that a measurement depends on: the commands that start its loads, and its timing. */
+static void keep_journal(struct matrix *matrix)
+{
+    char *settings = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&settings, &size);
+
+    if (!stream)
+        return;
+    fprintf(stream, "%s %" PRIu64 " %" PRIu64 " %s ", FAIRVERBS_VERSION, matrix->repeats,
+            matrix->sample_ns, stage_describe_isolation(&matrix->stage).text);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        for (size_t i = 0; i < matrix->casts[side].count; i++) {
+            struct command_line command = {0};
+
+            actor_command(&matrix->stage, side, matrix->casts[side].cases[i], END_CLIENT, "",
+                          &command);
+            command_print_quoted(stream, command.words);
+        }
+    }
+    if (fclose(stream) == 0)
+        journal_attach(&matrix->journal, settings, matrix->is_fresh);
+    free(settings);
+}
+
+static void show_progress(const struct matrix *matrix, const char *name)
+{
+    uint64_t left_s = (clock_now_ns() - matrix->start_ns) / max_u64(matrix->pairs_timed, 1) *
+                      (matrix->pair_count - matrix->pairs_done) / SECOND;
+
+    if (matrix->pairs_timed)
+        log_line("[%zu/%zu] %s; about %" PRIu64 ":%02" PRIu64 " left", matrix->pairs_done,
+                 matrix->pair_count, name, left_s / 60, left_s % 60);
+    else
+        log_line("[%zu/%zu] %s", matrix->pairs_done, matrix->pair_count, name);
+}
+
+static int measure_all(struct matrix *matrix)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM],
+                      *attackers = &matrix->casts[SIDE_ATTACKER];
+    struct measurement first;
+    int error = 0;
+
+    for (size_t i = 0; !error && i < victims->count; i++) {
+        log_line("measuring %s alone", victims->cases[i]->name);
+        error = trial_victim(matrix, victims->cases[i]);
+    }
+    matrix->start_ns = clock_now_ns();
+    for (size_t i = 0; !error && i < attackers->count; i++) {
+        show_progress(matrix, attackers->cases[i]->name);
+        error = trial_attacker(matrix, attackers->cases[i]);
+        matrix->pairs_done += victims->count;
+    }
+    if (error || !journal_get(&matrix->journal,
+                              (struct entry_name){COMPANY_ATTACKER, victims->cases[0]->name,
+                                                  attackers->cases[0]->name},
+                              &first))
+        return error;
+    return trial_timeline(matrix, victims->cases[0], attackers->cases[0]);
+}
+
+int matrix_run(struct matrix *matrix, struct report *report)
+{
+    matrix->pair_count = matrix->casts[SIDE_VICTIM].count * matrix->casts[SIDE_ATTACKER].count;
+    interrupt_catch();
+
+    int error = stage_open(&matrix->stage);
+    if (!error && matrix->pair_count >= FEWEST_KEPT_PAIRS)
+        keep_journal(matrix);
+    if (!error && !(error = measure_all(matrix)))
+        findings_report(matrix, report);
+    error = stage_close(&matrix->stage, error);
+    journal_close(&matrix->journal, !error);
+    interrupt_release();
+    return error;
+}

@@ -1,0 +1,100 @@
+/* Each case as a shell script, in Husky's folders. It replaces only scripts that it has written. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/folders.h"
+#include "bench/matrix/actor.h"
+#include "bench/matrix/matrix.h"
+
+#define HEAD "#!/bin/sh\n# Written by 'fairverbs bench isolation', which may replace it.\n"
+#define ENDING "--duration 60s"
+
+static void choose_path(char path[PATH_MAX], const char *folder, enum side side, const char *name)
+{
+    if (side == SIDE_VICTIM)
+        snprintf(path, PATH_MAX, "%s/victim/%s", folder, name);
+    else
+        snprintf(path, PATH_MAX, "%s/attacker/%.*s/%s", folder, (int)strcspn(name, "-"), name,
+                 name);
+}
+
+static bool is_foreign(const char *path)
+{
+    char head[sizeof(HEAD)] = "";
+    struct stat status;
+
+    if (lstat(path, &status))
+        return false;
+
+    FILE *file = S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    bool is_ours = file && fread(head, sizeof(head) - 1, 1, file) == 1 && strcmp(head, HEAD) == 0;
+    if (file)
+        fclose(file);
+    return !is_ours;
+}
+
+/* The server leaves with its client. */
+static int print_script(FILE *file, const struct stage *stage, enum side side,
+                        const struct test_case *test_case)
+{
+    int error = 0;
+
+    fputs(HEAD "# It runs for a minute.\n", file);
+    for (int end = actor_has_server(stage, test_case) ? END_SERVER : END_CLIENT; !error && end >= 0;
+         end--) {
+        struct command_line command = {0};
+
+        error =
+            actor_command(stage, side, test_case, end, end == END_SERVER ? "" : ENDING, &command);
+        fputs(end == END_SERVER ? "" : "exec ", file);
+        command_print_quoted(file, command.words);
+        fputs(end == END_SERVER ? " >/dev/null &\n" : "\n", file);
+    }
+    return error;
+}
+
+static int write_script(char *path, const struct stage *stage, enum side side,
+                        const struct test_case *test_case)
+{
+    folders_make_above(path, 0777);
+
+    FILE *file = fopen(path, "we");
+    if (file) {
+        mode_t mask = umask(0);
+
+        umask(mask);
+
+        bool is_written =
+            !print_script(file, stage, side, test_case) && !fchmod(fileno(file), 0777 & ~mask);
+        if (fclose(file) == 0 && is_written)
+            return 0;
+    }
+    log_line("cannot write %s: %s", path, strerror(errno));
+    return -EIO;
+}
+
+int matrix_write_scripts(struct matrix *matrix, const char *folder)
+{
+    char path[PATH_MAX];
+    int error = 0;
+
+    /* Nothing is written unless all can be. */
+    for (int writes = 0; writes < 2; writes++) {
+        for (enum side side = 0; side < SIDE_COUNT; side++) {
+            for (size_t i = 0; !error && i < matrix->casts[side].count; i++) {
+                choose_path(path, folder, side, matrix->casts[side].cases[i]->name);
+                if (is_foreign(path)) {
+                    log_line("%s is not a script of ours; move it, or name another folder", path);
+                    return -EEXIST;
+                }
+                if (writes)
+                    error = write_script(path, &matrix->stage, side, matrix->casts[side].cases[i]);
+            }
+        }
+    }
+    if (!error)
+        printf("Wrote %zu victims and %zu attackers under %s\n", matrix->casts[SIDE_VICTIM].count,
+               matrix->casts[SIDE_ATTACKER].count, folder);
+    return error;
+}

@@ -1,0 +1,227 @@
+/*
+ * Looks for a worse attacker than the catalogue's, by simulated annealing over the load's options.
+ * The idea is Collie's (Kong and others, NSDI 2022).
+ */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "bench/matrix/matrix.h"
+#include "tools/common/interrupt.h"
+#include "tools/common/plot.h"
+
+#define MOST_CHOICES 12
+/* The part of the time that goes to the catalogue. */
+#define CATALOGUE_PART 0.25
+/* A step that eases the victims by this factor is at first taken one time in e. */
+#define FIRST_TEMPERATURE 0.15
+/* A candidate stays within these, so that trying it takes about a second. */
+#define MOST_QPS 1024
+#define MOST_QUEUED_REQUESTS (1 << 20)
+#define MOST_REGISTERED_BYTES GIB
+
+enum dimension {
+    OPERATION,
+    SIZE,
+    TRANSPORT,
+    PROCESSES,
+    QPS,
+    DEPTH,
+    LIST,
+    REGIONS,
+    MEMORY,
+    MISCHIEF,
+    DIMENSION_COUNT
+};
+
+/* A step changes one of them. The first choices together are a sound load. */
+static const struct {
+    const char *before;
+    const char *choices[MOST_CHOICES];
+} dimensions[DIMENSION_COUNT] = {
+    [OPERATION] = {"--request ", {"write", "read", "send", "write-imm", "faa", "cas"}},
+    [SIZE] = {":",
+              {"8", "0", "129", "1K", "4K", "64K", "1M", "16M", "8+8+8+8+8+8+8+8", "1K+1+1K+1"}},
+    [TRANSPORT] = {" --transport ", {"rc", "uc", "ud"}},
+    [PROCESSES] = {" --processes ", {"1", "2", "8"}},
+    [QPS] = {" --qps ", {"16", "1", "128", "1024"}},
+    [DEPTH] = {" --depth ", {"1024", "1", "16", "128", "16384"}},
+    [LIST] = {" --post-list ", {"16", "1", "128"}},
+    [REGIONS] = {" --mrs ", {"1", "64", "1024"}},
+    [MEMORY] = {"", {"", " --mr-size 1M", " --mr-size 256M", " --shared-memory", " --inline"}},
+    [MISCHIEF] = {"",
+                  {"", " --withhold-receives --rnr-timer 1", " --fail local", " --fail remote",
+                   " --stop responder", " --stop requester", " --idle-qps 512"}},
+};
+
+struct candidate {
+    uint32_t choices[DIMENSION_COUNT];
+    char name[32], words[PLAN_LONGEST_WORDS + 1];
+    double margin; /* The least of its victims'. */
+};
+
+static uint32_t count_choices(enum dimension dimension)
+{
+    uint32_t count = 0;
+
+    while (count < MOST_CHOICES && dimensions[dimension].choices[count])
+        count++;
+    return count;
+}
+
+/* Returns whether the choices make a sound load. */
+static bool spell(struct candidate *candidate)
+{
+    struct plan plan = plan_default();
+    struct reason ignored;
+    char *end = candidate->words;
+
+    for (enum dimension each = 0; each < DIMENSION_COUNT; each++)
+        end = stpcpy(stpcpy(end, dimensions[each].before),
+                     dimensions[each].choices[candidate->choices[each]]);
+    if (plan_set_words(&plan, candidate->words, &ignored) || plan_finish(&plan, &ignored))
+        return false;
+
+    struct geometry geometry = plan_geometry(&plan);
+    return plan.processes * (plan.qps + plan.idle_qps) <= MOST_QPS &&
+           plan.processes * plan.qps * plan.depth <= MOST_QUEUED_REQUESTS &&
+           plan.processes * plan.mrs * geometry.mr_bytes <= MOST_REGISTERED_BYTES &&
+           plan.processes * plan.mrs <= MOST_QPS &&
+           plan.processes * plan.qps * geometry.largest_bytes <= MOST_REGISTERED_BYTES &&
+           !(plan.is_inline && geometry.largest_bytes > CACHE_LINE) &&
+           !(plan.withholds_receives && !kind_takes_receive(plan.kinds));
+}
+
+/* Some loads are sound only if two choices change together. */
+static struct candidate step_from(const struct candidate *from)
+{
+    struct candidate next;
+
+    do {
+        next = *from;
+        for (uint32_t changes = 1 + arc4random_uniform(2); changes > 0; changes--) {
+            enum dimension dimension = arc4random_uniform(DIMENSION_COUNT);
+
+            next.choices[dimension] = arc4random_uniform(count_choices(dimension));
+        }
+    } while (memcmp(next.choices, from->choices, sizeof(next.choices)) == 0 || !spell(&next));
+    return next;
+}
+
+/* An attacker that could not be measured has done no harm. */
+static int try(struct matrix *matrix, const struct test_case *attacker, double *margin)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    int error = trial_attacker(matrix, attacker);
+
+    *margin = INFINITY;
+    for (size_t i = 0; i < victims->count; i++) {
+        struct report_row row = findings_judge(matrix, victims->cases[i], attacker);
+
+        *margin = fmin(*margin, plot_margin(&row));
+    }
+    if (!error)
+        log_line_always("%.2f times the target: %s", *margin, attacker->words);
+    return error;
+}
+
+static int anneal(struct matrix *matrix, uint64_t end_ns, struct candidate *best)
+{
+    struct candidate current = {.margin = INFINITY}, next = current;
+    uint64_t start_ns = clock_now_ns();
+    int error, steps = 0;
+
+    spell(&next);
+    *best = next;
+    do {
+        double temperature =
+            FIRST_TEMPERATURE * fmax(1 - (double)(clock_now_ns() - start_ns) /
+                                             (double)(end_ns - min_u64(start_ns, end_ns - 1)),
+                                     0);
+
+        snprintf(next.name, sizeof(next.name), "step %d", ++steps);
+        error =
+            try(matrix, &(struct test_case){next.name, next.words, PLACE_FORWARD}, &next.margin);
+        if (next.margin < best->margin)
+            *best = next;
+        if (next.margin <=
+            current.margin * exp(-temperature * log((arc4random() + 1.0) / UINT32_MAX)))
+            current = next;
+        next = step_from(&current);
+    } while (!error && clock_now_ns() < end_ns);
+    return error;
+}
+
+static int find_worst_known(struct matrix *matrix, uint64_t end_ns, const struct test_case **worst)
+{
+    const struct cast *attackers = &matrix->casts[SIDE_ATTACKER];
+    double least = INFINITY, margin;
+    int error = 0;
+
+    *worst = attackers->cases[0];
+    for (size_t i = 0; !error && i < attackers->count && (i == 0 || clock_now_ns() < end_ns); i++) {
+        error = try(matrix, attackers->cases[i], &margin);
+        if (margin < least)
+            *worst = attackers->cases[i];
+        least = fmin(least, margin);
+    }
+    return error;
+}
+
+static void tell_how_to_repeat(const struct matrix *matrix, char *words, struct report *report)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    struct command_line command = {0};
+
+    command_add(&command, "fairverbs bench isolation");
+    for (char *const *word = matrix->stage_words; *word; word++)
+        command_add_word(&command, *word);
+    for (size_t i = 0; i < victims->count; i++)
+        command_add(&command, "--victim %s", victims->cases[i]->name);
+    command_add(&command, "--attacker-load");
+    command_add_word(&command, words);
+
+    char *line = command_quote(command.words);
+    report_add_note(report, "To repeat the worst attacker that the search found:");
+    report_add_note(report, "  %s", line ? line : words);
+    report->figures = json_pack("{s:s, s:s?}", "found_load", words, "repeat_command", line);
+    free(line);
+}
+
+/* The best of many tries is partly luck, so it is measured once more under a name of its own. */
+static int search(struct matrix *matrix, uint64_t duration_ns, struct report *report)
+{
+    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    const struct test_case *known;
+    struct candidate best;
+    uint64_t start_ns = clock_now_ns();
+    int error = 0;
+
+    for (size_t i = 0; !error && i < victims->count; i++)
+        error = trial_victim(matrix, victims->cases[i]);
+    if (error ||
+        (error = find_worst_known(
+             matrix, start_ns + (uint64_t)(CATALOGUE_PART * (double)duration_ns), &known)) ||
+        (error = anneal(matrix, start_ns + duration_ns, &best)))
+        return error;
+
+    struct test_case found = {"found", best.words, PLACE_FORWARD};
+    matrix->casts[SIDE_ATTACKER] = (struct cast){{known, &found}, 2};
+    if (!(error = trial_attacker(matrix, &found))) {
+        findings_report(matrix, report);
+        tell_how_to_repeat(matrix, best.words, report);
+    }
+    matrix->casts[SIDE_ATTACKER] = (struct cast){0};
+    return error;
+}
+
+int matrix_search(struct matrix *matrix, uint64_t duration_ns, struct report *report)
+{
+    interrupt_catch();
+
+    int error = stage_open(&matrix->stage);
+    error = stage_close(&matrix->stage, error ? error : search(matrix, duration_ns, report));
+    journal_close(&matrix->journal, true);
+    interrupt_release();
+    return error;
+}

@@ -1,0 +1,133 @@
+/* The baselines: echoes with no protocol at all, whose ends never sleep. */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "bench/services/duet.h"
+#include "services/adapter/address.h"
+#include "services/datagram/queues.h"
+
+static struct queues queues;
+
+static int open_queues(struct reason *reason)
+{
+    return queues_open(&queues, &(struct site){.port = 1, .gid_index = ANY_GID}, 1024, 0, reason);
+}
+
+/* Sends back what has come. Returns how many. */
+static size_t bounce(void)
+{
+    size_t count;
+
+    if (queues.arrived == queues.taken || carrier_room(&queues.carrier) < QUEUES_BATCH)
+        queues_poll(&queues);
+
+    const struct datagram *datagrams = queues_peek(&queues, &count);
+    count = min_u64(count, carrier_room(&queues.carrier));
+    for (size_t i = 0; i < count; i++)
+        memcpy(queues.carrier.send(&queues.carrier, &datagrams[i].from, datagrams[i].size, NULL),
+               datagrams[i].bytes, datagrams[i].size);
+    queues_consume(&queues, count);
+    queues_flush(&queues);
+    return count;
+}
+
+static int serve_raw(const struct script *script, struct reason *reason)
+{
+    int error = open_queues(reason);
+
+    (void)script;
+    if (error)
+        return error;
+    duet_announce(queues.qp->qp_num);
+    while (!queues.has_failed)
+        bounce();
+    return reason_set(reason, -EIO, "the device has failed");
+}
+
+static int ask_raw(const struct script *script, struct lap *lap, struct reason *reason)
+{
+    int error = open_queues(reason);
+    struct endpoint_place server = queues.carrier.own.place;
+
+    if (error)
+        return error;
+    server.qpn = script->door;
+    for (uint32_t i = 0; i < script->depth; i++)
+        memset(queues.carrier.send(&queues.carrier, &server, script->request_bytes, NULL), 0,
+               script->request_bytes);
+    for (bool goes_on = lap_goes_on(lap); goes_on && !queues.has_failed;) {
+        size_t count = bounce();
+
+        if (count && script->depth == 1) {
+            goes_on = lap_note_answer(lap);
+        } else if (count) {
+            lap->done += count;
+            goes_on = lap_goes_on(lap);
+        }
+    }
+    return queues.has_failed ? reason_set(reason, -EIO, "the device has failed") : 0;
+}
+
+const struct roles raw_echo_roles = {serve_raw, ask_raw};
+
+static union ip_address loopback(uint16_t port)
+{
+    return (union ip_address){.ipv4 = {.sin_family = AF_INET,
+                                       .sin_port = htons(port),
+                                       .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+}
+
+static bool send_at_once(int fd)
+{
+    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0;
+}
+
+static bool receive_all(int fd, char *bytes, size_t size)
+{
+    while (size) {
+        ssize_t count = recv(fd, bytes, size, MSG_DONTWAIT);
+
+        if (!count || (count < 0 && errno != EAGAIN))
+            return false;
+        bytes += count > 0 ? count : 0;
+        size -= count > 0 ? count : 0;
+    }
+    return true;
+}
+
+static int serve_tcp(const struct script *script, struct reason *reason)
+{
+    union ip_address address = loopback(0);
+    int listener = socket(AF_INET, SOCK_STREAM, 0), fd;
+    char bytes[MOST_MTU_BYTES];
+
+    if (listener < 0 || bind(listener, &address.any, sizeof(address)) || listen(listener, 1) ||
+        getsockname(listener, &address.any, &(socklen_t){sizeof(address)}))
+        return adapter_blame("listening", reason);
+    duet_announce(ntohs(address.ipv4.sin_port));
+    if ((fd = accept(listener, NULL, NULL)) >= 0 && send_at_once(fd)) {
+        while (receive_all(fd, bytes, script->request_bytes))
+            send(fd, bytes, script->request_bytes, MSG_NOSIGNAL);
+    }
+    return reason_set(reason, -EPIPE, "the client has gone");
+}
+
+static int ask_tcp(const struct script *script, struct lap *lap, struct reason *reason)
+{
+    union ip_address address = loopback(script->door);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    char bytes[MOST_MTU_BYTES] = "";
+
+    if (fd < 0 || connect(fd, &address.any, sizeof(address)) || !send_at_once(fd))
+        return adapter_blame("connecting", reason);
+    lap_goes_on(lap);
+    do {
+        if (send(fd, bytes, script->request_bytes, MSG_NOSIGNAL) < 0 ||
+            !receive_all(fd, bytes, script->request_bytes))
+            return reason_set(reason, -EPIPE, "the server has gone");
+    } while (lap_note_answer(lap));
+    return 0;
+}
+
+const struct roles tcp_echo_roles = {serve_tcp, ask_tcp};

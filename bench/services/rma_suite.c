@@ -1,0 +1,144 @@
+#include "bench/services/baselines.h"
+#include "bench/services/duet.h"
+#include "bench/services/rma_incast.h"
+#include "bench/services/suites.h"
+#include "bench/suites/rows.h"
+#include "fairverbs/rma.h"
+
+#define SMALL 64
+
+/* The members of a struct script. */
+#define BULK_READS PLAY_RMA, .response_bytes = MIB, .depth = 2
+#define BULK_WRITES PLAY_RMA, .request_bytes = MIB, .depth = 2
+#define SMALL_READS(depth_) PLAY_RMA, .response_bytes = SMALL, .depth = (depth_)
+
+static int bandwidth(struct trial *trial)
+{
+    int error = baseline_cipher(trial);
+
+    return error ? error : duet_find_bandwidth(trial, script_of(trial), QUANTITY_BANDWIDTH);
+}
+
+static int round_trip(struct trial *trial)
+{
+    struct score alone, beside;
+    int error;
+
+    if ((error = baseline_round_trip(trial, SMALL)) ||
+        (error = duet_run(&trial->testbed, (struct script){SMALL_READS(1)}, &alone)) ||
+        (error = duet_run(&trial->testbed, (struct script){SMALL_READS(1), .is_beside_bulk = true},
+                          &beside)))
+        return error;
+    trial->found[QUANTITY_MEDIAN_ALONE] = alone.median_ns;
+    trial->found[QUANTITY_P99_ALONE] = alone.p99_ns;
+    trial->found[QUANTITY_MEDIAN] = beside.median_ns;
+    trial->found[QUANTITY_P99] = beside.p99_ns;
+    return 0;
+}
+
+static int clients(struct trial *trial)
+{
+    struct score few, many;
+    int error;
+
+    if ((error = duet_find_rate(trial, (struct script){SMALL_READS(32), .clients = 1},
+                                QUANTITY_ONE_MESSAGE_RATE)) ||
+        (error =
+             duet_run(&trial->testbed, (struct script){SMALL_READS(32), .clients = 10}, &few)) ||
+        (error =
+             duet_run(&trial->testbed, (struct script){SMALL_READS(32), .clients = 10000}, &many)))
+        return error;
+    trial->found[QUANTITY_FEW_MESSAGE_RATE] = few.per_s;
+    trial->found[QUANTITY_FEW_SERVER_MEMORY] = few.server_bytes;
+    trial->found[QUANTITY_MESSAGE_RATE] = many.per_s;
+    trial->found[QUANTITY_SERVER_MEMORY] = many.server_bytes;
+    return 0;
+}
+
+static int rotation(struct trial *trial)
+{
+    int error = duet_find_bandwidth(trial, (struct script){BULK_READS}, QUANTITY_BANDWIDTH_OFF);
+
+    return error ? error
+                 : duet_find_bandwidth(trial, (struct script){BULK_READS, .rekeys_per_s = 10},
+                                       QUANTITY_BANDWIDTH);
+}
+
+static int incast(struct trial *trial)
+{
+    struct rma_incast figures;
+    int error =
+        rma_incast_run(script_of(trial).request_bytes ? FV_RMA_WRITE : FV_RMA_READ, &figures);
+
+    if (error) {
+        log_line("the simulation has failed: %s", fv_rma_strerror(error));
+        return error;
+    }
+    trial->found[QUANTITY_DELIVERED] = figures.delivered;
+    trial->found[QUANTITY_EVENNESS] = figures.evenness;
+    trial->found[QUANTITY_BANDWIDTH] = figures.rate_bps;
+    return 0;
+}
+
+// clang-format off
+#define TO_CIPHER {{"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_least = 0.6}}}
+#define INCAST_ROWS \
+    {{"data not dropped", QUANTITY_DELIVERED, QUANTITY_NONE, {.at_least = 1}}, \
+     {"Jain's index", QUANTITY_EVENNESS, QUANTITY_NONE, {.at_least = 0.95}}, \
+     {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_NONE, {NO_TARGET}}}
+// clang-format on
+
+static const struct bench_case cases[] = {
+    {
+        "reads",
+        "1 MiB reads, against one core's AES-GCM, halved if both ends share a core",
+        {bandwidth, SCRIPT(BULK_READS)},
+        TO_CIPHER,
+    },
+    {
+        "writes",
+        "1 MiB writes, against the same",
+        {bandwidth, SCRIPT(BULK_WRITES)},
+        TO_CIPHER,
+    },
+    {
+        "round-trip",
+        "64 B reads one at a time, against a raw UD echo; then beside bulk reads of a lower class",
+        {.experiment = round_trip},
+        {{"median", QUANTITY_MEDIAN_ALONE, QUANTITY_RAW_MEDIAN, {.at_most = 2}},
+         {"median beside bulk", QUANTITY_MEDIAN, QUANTITY_MEDIAN_ALONE, {NO_TARGET}},
+         {"p99 beside bulk", QUANTITY_P99, QUANTITY_P99_ALONE, {.at_most = 3}}},
+    },
+    {
+        "clients",
+        "64 B reads, 32 in flight, from each of 10,000 clients in turn, against from 10 and from 1",
+        {.experiment = clients},
+        {{"reads", QUANTITY_MESSAGE_RATE, QUANTITY_FEW_MESSAGE_RATE, {.at_least = 0.8}},
+         {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_ONE_MESSAGE_RATE, {NO_TARGET}},
+         /* Two runs of one program differ by a few pages. */
+         {"target's memory",
+          QUANTITY_SERVER_MEMORY,
+          QUANTITY_FEW_SERVER_MEMORY,
+          {.at_most = 1.02}}},
+    },
+    {
+        "rotation",
+        "1 MiB reads, of which none may fail, with ten rekeys a second, against with none",
+        {.experiment = rotation},
+        {{"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_OFF, {.at_least = 0.95}}},
+    },
+    {
+        "simulated-read-incast",
+        "one reader of 64 targets, on a simulated 25 Gb/s switch with queues of 640 KiB",
+        {incast, SCRIPT(BULK_READS)},
+        INCAST_ROWS,
+    },
+    {
+        "simulated-write-incast",
+        "64 writers to one target, on the same",
+        {incast, SCRIPT(BULK_WRITES)},
+        INCAST_ROWS,
+    },
+};
+
+const struct suite rma_suite = {cases, ARRAY_SIZE(cases)};

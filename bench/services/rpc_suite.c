@@ -1,0 +1,156 @@
+#include "bench/services/baselines.h"
+#include "bench/services/duet.h"
+#include "bench/services/rpc_incast.h"
+#include "bench/services/suites.h"
+#include "bench/suites/rows.h"
+#include "fairverbs/rpc.h"
+
+#define SMALL 32
+#define IN_FLIGHT 32
+
+/* The members of a struct script, but for the sessions. */
+#define SMALL_CALLS(depth_) PLAY_RPC, SMALL, SMALL, .depth = (depth_)
+#define LARGE_REQUESTS PLAY_RPC, FV_RPC_MAX_SIZE, SMALL, .depth = 2, .clients = 1
+#define LARGE_RESPONSES PLAY_RPC, SMALL, FV_RPC_MAX_SIZE, .depth = 2, .clients = 1
+
+static int round_trip(struct trial *trial)
+{
+    struct score rpc, tcp;
+    int error;
+
+    if ((error = baseline_round_trip(trial, SMALL)) ||
+        (error = duet_run(&trial->testbed, script_of(trial), &rpc)) ||
+        (error =
+             duet_run(&trial->testbed, (struct script){PLAY_TCP_ECHO, SMALL, .depth = 1}, &tcp)))
+        return error;
+    trial->found[QUANTITY_MEDIAN] = rpc.median_ns;
+    trial->found[QUANTITY_P99] = rpc.p99_ns;
+    trial->found[QUANTITY_TCP_MEDIAN] = tcp.median_ns;
+    return 0;
+}
+
+static int rate(struct trial *trial)
+{
+    int error = duet_find_rate(trial, (struct script){PLAY_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
+                               QUANTITY_RAW_MESSAGE_RATE);
+
+    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
+}
+
+static int bandwidth(struct trial *trial)
+{
+    int error = baseline_bandwidth(trial);
+
+    return error ? error : duet_find_bandwidth(trial, script_of(trial), QUANTITY_BANDWIDTH);
+}
+
+static int sessions(struct trial *trial)
+{
+    struct script few = script_of(trial);
+
+    few.clients = 10;
+
+    int error = duet_find_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
+    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
+}
+
+static int control_cost(struct trial *trial)
+{
+    static const enum quantity quantities[][2] = {
+        {QUANTITY_MESSAGE_RATE, QUANTITY_BANDWIDTH},
+        {QUANTITY_MESSAGE_RATE_OFF, QUANTITY_BANDWIDTH_OFF}};
+    int error = 0;
+
+    for (unsigned is_off = 0; !error && is_off < 2; is_off++) {
+        uint32_t flags = is_off ? FV_RPC_NO_CONGESTION_CONTROL : 0;
+
+        error = duet_find_rate(
+            trial, (struct script){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
+            quantities[is_off][0]);
+        if (!error)
+            error = duet_find_bandwidth(trial, (struct script){LARGE_REQUESTS, .flags = flags},
+                                        quantities[is_off][1]);
+    }
+    return error;
+}
+
+static int incast(struct trial *trial)
+{
+    struct rpc_incast on, off;
+    int error;
+
+    if ((error = rpc_incast_run(0, &on)) ||
+        (error = rpc_incast_run(FV_RPC_NO_CONGESTION_CONTROL, &off))) {
+        log_line("the simulation has failed: %s", fv_rpc_strerror(error));
+        return error;
+    }
+    trial->found[QUANTITY_MEDIAN] = on.median_ns;
+    trial->found[QUANTITY_MEDIAN_OFF] = off.median_ns;
+    trial->found[QUANTITY_BANDWIDTH] = on.rate_bps;
+    trial->found[QUANTITY_BANDWIDTH_OFF] = off.rate_bps;
+    return 0;
+}
+
+#define TO_RAW_BANDWIDTH "bandwidth", QUANTITY_BANDWIDTH, QUANTITY_RAW_BANDWIDTH
+#define LOSSY(rate)                                                               \
+    "loss-" #rate, "8 MiB requests, with " #rate " of the packets lost each way", \
+    {                                                                             \
+        bandwidth, SCRIPT(LARGE_REQUESTS, .loss = (rate))                         \
+    }
+
+static const struct bench_case cases[] = {
+    {
+        "round-trip",
+        "32 B calls one at a time, against echoes over raw UD and over loopback TCP",
+        {round_trip, SCRIPT(SMALL_CALLS(1), .clients = 1)},
+        {{"median", QUANTITY_MEDIAN, QUANTITY_RAW_MEDIAN, {.at_most = 1.3}},
+         {"median", QUANTITY_MEDIAN, QUANTITY_TCP_MEDIAN, {.at_most = 0.5}},
+         {"p99", QUANTITY_P99, QUANTITY_NONE, {NO_TARGET}}},
+    },
+    {
+        "rate",
+        "32 B calls, 32 in flight, against a raw UD echo and UCX's tagged sends over loopback TCP",
+        {rate, SCRIPT(SMALL_CALLS(IN_FLIGHT), .clients = 4),
+         .peer = {"tag_bw", UCX_LOOPBACK_TCP, SMALL, 300000}},
+        {{"calls", QUANTITY_MESSAGE_RATE, QUANTITY_RAW_MESSAGE_RATE, {.at_least = 0.6}},
+         {"calls", QUANTITY_MESSAGE_RATE, QUANTITY_PEER_MESSAGE_RATE, {.at_least = 10}}},
+    },
+    {
+        "large-requests",
+        "8 MiB requests, against ib_send_bw over UD",
+        {bandwidth, SCRIPT(LARGE_REQUESTS)},
+        {{TO_RAW_BANDWIDTH, {.at_least = 0.6}}},
+    },
+    {
+        "large-responses",
+        "8 MiB responses, against ib_send_bw over UD",
+        {bandwidth, SCRIPT(LARGE_RESPONSES)},
+        {{TO_RAW_BANDWIDTH, {.at_least = 0.6}}},
+    },
+    {LOSSY(1e-5), {{TO_RAW_BANDWIDTH, {NO_TARGET}}}},
+    {LOSSY(1e-4), {{TO_RAW_BANDWIDTH, {NO_TARGET}}}},
+    {LOSSY(1e-3), {{TO_RAW_BANDWIDTH, {NO_TARGET}}}},
+    {LOSSY(1e-2), {{TO_RAW_BANDWIDTH, {NO_TARGET}}}},
+    {
+        "sessions",
+        "32 B calls, 32 in flight, on each of 20,000 sessions in turn, against on 10",
+        {sessions, SCRIPT(SMALL_CALLS(IN_FLIGHT), .clients = 20000)},
+        {{"calls", QUANTITY_MESSAGE_RATE, QUANTITY_FEW_MESSAGE_RATE, {.at_least = 0.8}}},
+    },
+    {
+        "control-cost",
+        "small calls and large requests with congestion control, against with it off",
+        {.experiment = control_cost},
+        {{"calls", QUANTITY_MESSAGE_RATE, QUANTITY_MESSAGE_RATE_OFF, {.at_least = 0.9}},
+         {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_OFF, {.at_least = 0.9}}},
+    },
+    {
+        "simulated-incast",
+        "50 clients of one server on a simulated 25 Gb/s switch, against with control off",
+        {.experiment = incast},
+        {{"median round trip", QUANTITY_MEDIAN, QUANTITY_MEDIAN_OFF, {.at_most = 1.0 / 3}},
+         {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_OFF, {NO_TARGET}}},
+    },
+};
+
+const struct suite rpc_suite = {cases, ARRAY_SIZE(cases)};

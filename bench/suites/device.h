@@ -1,0 +1,6 @@
+/* The cases of `fairverbs bench device`: fv0's speed and its isolation. */
+#pragma once
+
+#include "bench/suites/suite.h"
+
+const struct suite *device_suite(void);

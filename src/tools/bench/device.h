@@ -1,6 +1,0 @@
-/* The cases of `fairverbs bench device`: fv0's speed and its isolation. */
-#pragma once
-
-#include "tools/bench/suite.h"
-
-const struct suite *device_suite(void);

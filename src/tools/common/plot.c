@@ -1,0 +1,337 @@
+#include "tools/common/plot.h"
+
+#include <math.h>
+
+#include "tools/common/page.h"
+
+#define WIDTH 760
+#define HEIGHT 320
+#define LEFT 84
+#define RIGHT 36
+#define TOP 14
+#define BOTTOM 48
+#define LINE_HEIGHT 18
+#define MOST_TICKS 7
+#define CELL_WIDTH 34
+#define LABEL_ROOM 250
+#define MOST_NAMES 128
+
+#define SVG_START                                                                              \
+    "<svg xmlns='http://www.w3.org/2000/svg' role='img' viewBox='0 0 %1$d %2$d' width='%1$d' " \
+    "height='%2$d' "                                                                           \
+    "font-family='sans-serif' font-size='12' fill='#222'><rect width='100%%' height='100%%' "  \
+    "fill='#fff'/>\n"
+
+enum plot_kind {
+    KIND_CURVES,
+    KIND_HEAT_MAP,
+    KIND_MARGINS
+};
+
+/* Okabe and Ito's, which stay apart for readers who are colour-blind. */
+static const char *const colours[] = {"#0072b2", "#d55e00", "#009e73",
+                                      "#cc79a7", "#e69f00", "#56b4e9"};
+
+static json_t *add(struct report *report, enum plot_kind kind, const char *title)
+{
+    json_t *plot = json_pack("{s:i, s:s, s:[]}", "kind", kind, "title", title, "curves");
+
+    if (!report->plots)
+        report->plots = json_array();
+    return json_array_append_new(report->plots, plot) ? NULL : plot;
+}
+
+json_t *plot_add_curves(struct report *report, const char *title, struct axis x, struct axis y)
+{
+    json_t *plot = add(report, KIND_CURVES, title);
+
+    json_object_set_new(
+        plot, "axes",
+        json_pack("[[s, i, i], [s, i, i]]", x.label, x.unit, x.scale, y.label, y.unit, y.scale));
+    return json_object_get(plot, "curves");
+}
+
+json_t *plot_add_curve(json_t *curves, const char *name)
+{
+    json_t *points = json_array();
+
+    return json_array_append_new(curves, json_pack("{s:s, s:o}", "name", name, "points", points))
+               ? NULL
+               : points;
+}
+
+void plot_add_point(json_t *curve, double x, double y)
+{
+    if (isfinite(x) && isfinite(y))
+        json_array_append_new(curve, json_pack("[f, f]", x, y));
+}
+
+json_t *plot_add_distributions(struct report *report, const char *title)
+{
+    return plot_add_curves(report, title, (struct axis){"percentile", UNIT_RATIO, SCALE_NINES},
+                           (struct axis){"latency", UNIT_NANOSECONDS, SCALE_DECADES});
+}
+
+void plot_add_heat_map(struct report *report, const char *title)
+{
+    add(report, KIND_HEAT_MAP, title);
+}
+
+void plot_add_margins(struct report *report)
+{
+    if (*report_summary(report).text)
+        add(report, KIND_MARGINS, "How far each figure is within its target");
+}
+
+double plot_margin(const struct report_row *row)
+{
+    double value = row->baseline_name ? row_ratio(row) : samples_median(&row->figure);
+
+    if (row->has_failed || isnan(value))
+        return NAN;
+    return fmin(row->target.at_least ? value / row->target.at_least : INFINITY,
+                row->target.at_most ? row->target.at_most / value : INFINITY);
+}
+
+/* An axis as it is drawn. Its ends and step are in scaled units. */
+struct ruler {
+    struct axis axis;
+    double low, high, step;
+    double from_px, to_px;
+};
+
+static double scaled(enum scale scale, double value)
+{
+    return scale == SCALE_LINEAR    ? value
+           : scale == SCALE_NINES   ? -log10(1 - value)
+           : scale == SCALE_DECADES ? log10(fmax(value, 1))
+                                    : log2(fmax(value, 1));
+}
+
+static struct units_text tick_text(const struct axis *axis, double at)
+{
+    struct units_text text;
+
+    if (axis->scale != SCALE_NINES)
+        return report_format_value(
+            axis->scale == SCALE_LINEAR ? at : pow(axis->scale == SCALE_DECADES ? 10 : 2, at),
+            axis->unit);
+    snprintf(text.text, sizeof(text.text), "%g%%", 100 - 100 * pow(10, -at));
+    return text;
+}
+
+static double coordinate(const json_t *point, size_t dimension)
+{
+    return json_real_value(json_array_get(point, dimension));
+}
+
+static struct ruler make_ruler(const json_t *plot, size_t dimension)
+{
+    struct ruler ruler = {.low = INFINITY,
+                          .high = 0,
+                          .step = 1,
+                          .from_px = dimension ? HEIGHT - BOTTOM : LEFT,
+                          .to_px = dimension ? TOP : WIDTH - RIGHT};
+    const json_t *curves = json_object_get(plot, "curves");
+
+    json_unpack(json_array_get(json_object_get(plot, "axes"), dimension), "[s, i, i]",
+                &ruler.axis.label, &ruler.axis.unit, &ruler.axis.scale);
+    for (size_t i = 0; i < json_array_size(curves); i++) {
+        const json_t *points = json_object_get(json_array_get(curves, i), "points");
+
+        for (size_t j = 0; j < json_array_size(points); j++) {
+            double at = scaled(ruler.axis.scale, coordinate(json_array_get(points, j), dimension));
+
+            ruler.low = fmin(ruler.low, at);
+            ruler.high = fmax(ruler.high, at);
+        }
+    }
+    if (ruler.axis.scale == SCALE_LINEAR && ruler.high > 0) {
+        ruler.step = pow(10, floor(log10(ruler.high)) - 1);
+        for (int i = 0; ruler.high / ruler.step > MOST_TICKS; i++)
+            ruler.step *= i % 3 == 1 ? 2.5 : 2;
+    }
+    ruler.low = ruler.axis.scale == SCALE_LINEAR ? 0 : floor(fmin(ruler.low, ruler.high));
+    ruler.high = fmax(ceil(ruler.high / ruler.step - 1e-6) * ruler.step, ruler.low + ruler.step);
+    return ruler;
+}
+
+static double place(const struct ruler *ruler, double at)
+{
+    return ruler->from_px +
+           (at - ruler->low) / (ruler->high - ruler->low) * (ruler->to_px - ruler->from_px);
+}
+
+static void draw_text(FILE *to, double x, double y, const char *anchor, int degrees,
+                      const char *text)
+{
+    fprintf(to, "<text transform='translate(%.1f %.1f) rotate(%d)' text-anchor='%s'>", x, y,
+            degrees, anchor);
+    page_print_text(to, text);
+    fputs("</text>\n", to);
+}
+
+static void draw_grid(FILE *to, const struct ruler *x, const struct ruler *y)
+{
+    for (int i = 0; x->low + i * x->step < x->high + x->step / 2; i++) {
+        double at = x->low + i * x->step;
+
+        fprintf(to, "<path d='M%.1f %dV%d' stroke='#e2e2e2'/>", place(x, at), TOP, HEIGHT - BOTTOM);
+        draw_text(to, place(x, at), HEIGHT - BOTTOM + 16, "middle", 0,
+                  tick_text(&x->axis, at).text);
+    }
+    for (int i = 0; y->low + i * y->step < y->high + y->step / 2; i++) {
+        double at = y->low + i * y->step;
+
+        fprintf(to, "<path d='M%d %.1fH%d' stroke='#e2e2e2'/>", LEFT, place(y, at), WIDTH - RIGHT);
+        draw_text(to, LEFT - 6, place(y, at) + 4, "end", 0, tick_text(&y->axis, at).text);
+    }
+    draw_text(to, (x->from_px + x->to_px) / 2, HEIGHT - BOTTOM + 34, "middle", 0, x->axis.label);
+    draw_text(to, 12, (y->from_px + y->to_px) / 2, "middle", -90, y->axis.label);
+}
+
+static void draw_curves(FILE *to, const json_t *plot)
+{
+    const json_t *curves = json_object_get(plot, "curves");
+    struct ruler x = make_ruler(plot, 0), y = make_ruler(plot, 1);
+
+    fprintf(to, SVG_START, WIDTH, HEIGHT + LINE_HEIGHT * (int)json_array_size(curves));
+    draw_grid(to, &x, &y);
+    for (size_t i = 0; i < json_array_size(curves); i++) {
+        const json_t *curve = json_array_get(curves, i), *points = json_object_get(curve, "points");
+        double key_y = HEIGHT + LINE_HEIGHT * (double)i;
+
+        fprintf(to,
+                "<path fill='none' stroke-width='2' stroke-linecap='round' stroke-linejoin='round' "
+                "stroke='%s' d='M%d %.1fh24",
+                colours[i % ARRAY_SIZE(colours)], LEFT, key_y);
+        for (size_t j = 0; j < json_array_size(points); j++) {
+            const json_t *point = json_array_get(points, j);
+
+            fprintf(to, "%c%.1f %.1fh0", j ? 'L' : 'M',
+                    place(&x, scaled(x.axis.scale, coordinate(point, 0))),
+                    place(&y, scaled(y.axis.scale, coordinate(point, 1))));
+        }
+        fputs("'/>", to);
+        draw_text(to, LEFT + 32, key_y + 4, "start", 0,
+                  json_string_value(json_object_get(curve, "name")));
+    }
+}
+
+/* Blue within the target and orange beyond it, and deeper the farther. */
+static void draw_box(FILE *to, const struct report *report, const struct report_row *row, double x,
+                     double y, double width)
+{
+    double margin = plot_margin(row);
+    struct row_text text = report_format_row(report, row);
+
+    fprintf(
+        to,
+        "<rect x='%.1f' y='%.1f' width='%.1f' height='%d' fill='%s' fill-opacity='%.2f'><title>", x,
+        y, width, LINE_HEIGHT - 1,
+        isnan(margin) ? "#555"
+        : margin >= 1 ? colours[0]
+                      : colours[1],
+        isnan(margin) ? 0.5
+        : margin >= 1 ? fmin(0.1 + 0.3 * log2(margin), 0.5)
+                      : fmin(1.5 - margin, 0.9));
+    for (size_t i = 0; i < REPORT_COLUMNS; i++) {
+        page_print_text(to, text.cells[i]);
+        fputc(' ', to);
+    }
+    fputs("</title></rect>", to);
+}
+
+/* The distinct texts of one of the table's first two columns. */
+struct names {
+    const char *all[MOST_NAMES];
+    int count;
+};
+
+static int index_of(struct names *names, const char *name)
+{
+    for (int i = 0; i < names->count; i++) {
+        if (strcmp(names->all[i], name) == 0)
+            return i;
+    }
+    names->count -= names->count == MOST_NAMES;
+    names->all[names->count] = name;
+    return names->count++;
+}
+
+static void draw_heat_map(FILE *to, const struct report *report)
+{
+    const struct report_row *end = report->rows + report->row_count;
+    struct names down = {0}, across = {0};
+    const int top = LABEL_ROOM * 3 / 4;
+
+    for (const struct report_row *row = report->rows; row < end; row++) {
+        index_of(&down, row->case_name);
+        index_of(&across, row->name);
+    }
+    fprintf(to, SVG_START, LABEL_ROOM + across.count * CELL_WIDTH + LABEL_ROOM / 2,
+            top + down.count * LINE_HEIGHT + 4);
+    for (int i = 0; i < down.count; i++)
+        draw_text(to, LABEL_ROOM - 6, top + i * LINE_HEIGHT + 13, "end", 0, down.all[i]);
+    for (int i = 0; i < across.count; i++)
+        draw_text(to, LABEL_ROOM + (i + 0.5) * CELL_WIDTH, top - 5, "start", -55, across.all[i]);
+    for (const struct report_row *row = report->rows; row < end; row++) {
+        double x = LABEL_ROOM + index_of(&across, row->name) * CELL_WIDTH,
+               y = top + index_of(&down, row->case_name) * LINE_HEIGHT;
+        double ratio = row_ratio(row);
+
+        draw_box(to, report, row, x, y, CELL_WIDTH - 1);
+        fprintf(
+            to,
+            "<text x='%.1f' y='%.1f' text-anchor='middle' font-size='11' pointer-events='none'>",
+            x + CELL_WIDTH / 2.0, y + 13);
+        if (row->has_failed || !(ratio < 10000))
+            fputs(row->has_failed ? "?" : "&#8734;", to);
+        else
+            fprintf(to, "%.*f%s", ratio < 9.995 ? 2 : 0, ratio, row->is_marked ? "*" : "");
+        fputs("</text>\n", to);
+    }
+}
+
+/* A bar grows from the bound, by halvings and doublings. */
+static void draw_margins(FILE *to, const struct report *report)
+{
+    const double middle = 560, px_per_doubling = 60;
+    double y = TOP + LINE_HEIGHT;
+    int count = 0;
+
+    for (size_t i = 0; i < report->row_count; i++)
+        count += row_judge(&report->rows[i]) != VERDICT_NO_TARGET;
+    fprintf(to, SVG_START, WIDTH, (count + 2) * LINE_HEIGHT + TOP);
+    for (int doublings = -2; doublings <= 2; doublings++) {
+        fprintf(to, "<path d='M%.1f %dv%d' stroke='%s'/>", middle + doublings * px_per_doubling,
+                TOP + 8, (count + 1) * LINE_HEIGHT, doublings ? "#e2e2e2" : "#222");
+        draw_text(to, middle + doublings * px_per_doubling, TOP + 2, "middle", 0,
+                  (const char *[]){"1/4", "1/2", "target", "2x", "4x"}[doublings + 2]);
+    }
+    for (const struct report_row *row = report->rows; row < report->rows + report->row_count;
+         row++) {
+        double length = px_per_doubling * fmin(fmax(log2(plot_margin(row)), -2.5), 3);
+        char label[sizeof(row->case_name) + sizeof(row->name) + 2];
+
+        if (row_judge(row) == VERDICT_NO_TARGET)
+            continue;
+        snprintf(label, sizeof(label), "%s: %s", row->case_name, row->name);
+        draw_text(to, middle - 2.6 * px_per_doubling, y + 13, "end", 0, label);
+        draw_box(to, report, row, middle + fmin(length, 0), y, fmax(fabs(length), 2));
+        y += LINE_HEIGHT;
+    }
+}
+
+void plot_draw(FILE *to, const struct report *report, const json_t *plot)
+{
+    json_int_t kind = json_integer_value(json_object_get(plot, "kind"));
+
+    if (kind == KIND_CURVES)
+        draw_curves(to, plot);
+    else if (kind == KIND_HEAT_MAP)
+        draw_heat_map(to, report);
+    else
+        draw_margins(to, report);
+    fputs("</svg>\n", to);
+}

@@ -1,0 +1,158 @@
+#include "tools/common/private_daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "abi/cm_protocol.h"
+#include "base/self.h"
+#include "ipc/client.h"
+#include "sysfs/devices.h"
+
+#define IDLE_EXIT_SECONDS "10"
+/* Another run's daemon may hold the folder while it starts or leaves. */
+#define PATIENCE_NS (10 * SECOND)
+#define RETRY_NS (20 * MILLISECOND)
+
+/*
+ * setsid() would also put the daemon into a scheduling group of its own (see autogroups in
+ * sched(7)). A yield then does not reliably pass a core between the engine and a poller that is
+ * bound to it.
+ */
+static void leave_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK);
+
+    setpgid(0, 0);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
+}
+
+/* The daemon goes by sysfs alone, since the service may not look in /dev. Its user's programs may.
+ */
+static bool are_real_devices_out_of_reach(void)
+{
+    return real_devices_exist() && !real_device_files_exist();
+}
+
+/* The daemon keeps nothing of ours: no terminal, no working folder, no pipe that a caller reads. */
+static _Noreturn void become_daemon(const char *program, int output)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    leave_terminal();
+    if (fork() != 0)
+        _exit(0);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    if (chdir("/") == 0)
+        execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
+              are_real_devices_out_of_reach() ? "--device=" DEVICE_USUAL_NAME : NULL, NULL);
+    log_line("cannot run %s: %s", program, strerror(errno));
+    _exit(1);
+}
+
+/* Waits for the daemon's first line, which says that it is ready or why it is not. */
+static int start_daemon(struct reason *first_line)
+{
+    char program[PATH_MAX];
+    int output[2];
+    int error = self_find("fairverbsd", program, first_line);
+
+    if (error)
+        return error;
+    if (pipe(output))
+        return reason_set(first_line, -errno, "cannot make a pipe: %s", strerror(errno));
+
+    pid_t child = fork();
+    if (child == 0)
+        become_daemon(program, output[1]);
+    if (child < 0)
+        error = reason_set(first_line, -errno, "cannot start a daemon: %s", strerror(errno));
+    close(output[1]);
+    if (!error) {
+        waitpid(child, NULL, 0);
+        *first_line = (struct reason){0};
+        if (read(output[0], first_line->text, sizeof(first_line->text) - 1) <= 0)
+            reason_set(first_line, 0, "the daemon died as it started; run fairverbsd to see why");
+        first_line->text[strcspn(first_line->text, "\n")] = '\0';
+    }
+    close(output[0]);
+    return error;
+}
+
+/* A command that changes its working folder, or its user, must still find the same daemon. */
+static int settle_folder(bool *is_system, struct reason *reason)
+{
+    struct folder folder;
+    char absolute[PATH_MAX];
+    int error = folder_open(&folder, FOLDER_FIND, reason);
+
+    if (error == -ENOENT && !folder.is_system)
+        error = folder_open(&folder, FOLDER_CREATE, reason);
+    folder_close(&folder);
+    *is_system = folder.is_system;
+    if (error)
+        return error == -ENOENT && folder.is_system ? 0 : error;
+    if (!realpath(folder.path, absolute) || setenv(FOLDER_VARIABLE, absolute, 1))
+        return reason_set(reason, -errno, "cannot resolve %.200s: %s", folder.path,
+                          strerror(errno));
+    return 0;
+}
+
+/* Whether a daemon could make its socket, which is better learnt now than after much patience. */
+static int check_writable(struct reason *reason)
+{
+    const char *path = getenv(FOLDER_VARIABLE);
+
+    if (!path || access(path, W_OK | X_OK) == 0)
+        return 0;
+    return reason_set(reason, -errno, "cannot write in %.200s: %s; set %s to a folder that you can",
+                      path, strerror(errno), FOLDER_VARIABLE);
+}
+
+void private_daemon_want_device(const char *name)
+{
+    if (name && strcmp(name, DEVICE_USUAL_NAME) == 0)
+        setenv(CM_DEVICE_VARIABLE, name, false);
+}
+
+int private_daemon_connect(struct reason *reason)
+{
+    bool is_system;
+    int error = settle_folder(&is_system, reason);
+
+    if (error)
+        return error;
+
+    int socket = client_connect(reason);
+    if (socket != -ECONNREFUSED || is_system)
+        return socket;
+
+    uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    struct reason first_line;
+    error = check_writable(&first_line);
+    while (!error && !(error = start_daemon(&first_line))) {
+        socket = client_connect(reason);
+        if (socket >= 0 && real_devices_exist() && real_device_files_exist())
+            log_line("warning: started a private daemon, which cannot see other users of this "
+                     "host's RDMA devices; to isolate all, run one fairverbsd in /run/fairverbs");
+        if (socket != -ECONNREFUSED)
+            return socket;
+        if (clock_now_ns() > deadline_ns)
+            error = socket;
+        clock_sleep(RETRY_NS);
+    }
+    *reason = first_line;
+    return error;
+}
