@@ -77,7 +77,7 @@ static uint64_t cookie_of_probe(const struct route_search *search, size_t index)
 static struct cm_route judge(const struct route_search *search, const struct probe *probes,
                              size_t count, const struct kernel_route *way)
 {
-    struct cm_route route = {CM_ROUTE_NONE};
+    struct cm_route route = {.kind = CM_ROUTE_NONE};
 
     for (size_t i = 0; i < count; i++) {
         const struct udp_address *seen = &probes[i].out.sender;
@@ -107,7 +107,7 @@ static struct cm_route probe_candidates(const struct route_search *search, struc
     struct probe *probes = calloc(count, sizeof(*probes));
 
     if (!probes)
-        return (struct cm_route){CM_ROUTE_NONE};
+        return (struct cm_route){.kind = CM_ROUTE_NONE};
     for (size_t i = 0; i < count; i++)
         probes[i].target = i < search->other_count ? &search->others[i]->udp : own;
     probes_run(is_in_daemons_netns(channel) ? own : &channel->netns->udp, &way->source,
@@ -121,7 +121,7 @@ static struct cm_route probe_candidates(const struct route_search *search, struc
 /* In its own namespace the daemon has a UDP port open only while it probes. */
 static struct cm_route run_search(const struct route_search *search)
 {
-    struct cm_route route = {CM_ROUTE_NONE};
+    struct cm_route route = {.kind = CM_ROUTE_NONE};
     struct probe_socket own;
     struct kernel_route way;
 

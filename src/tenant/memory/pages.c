@@ -164,8 +164,9 @@ static struct mapping find_stretch(uint64_t start, uint64_t end, bool may_be_hug
         if (low >= high || !is_movable(&mapping, may_be_huge) || looks_like_stack(&mapping, &below))
             continue;
         if (run.end != low || run.attributes.flags != mapping.attributes.flags)
-            run =
-                (struct mapping){.start = low, .attributes = {mapping.attributes.flags, page_size}};
+            run = (struct mapping){
+                .start = low,
+                .attributes = {.flags = mapping.attributes.flags, .page_size = page_size}};
         run.end = high;
         run.attributes.resident_bytes += mapping.attributes.resident_bytes;
         if (run.end - run.start > best.end - best.start)
