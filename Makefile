@@ -43,7 +43,7 @@ soak:
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
 	@tests/soak $(BUILD) 1200 $(SEED)
 
-# For someone with a real NIC. See docs/gate.md.
+# For someone with a real NIC. See docs/reference/gate.md.
 check-gate:
 	@scripts/install-packages build quick
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)

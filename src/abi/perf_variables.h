@@ -1,4 +1,5 @@
-/* PeRF's environment variables, in our units. docs/perf-settings.md describes them. */
+/* PeRF's environment variables, in our units. docs/reference/preempt-compatibility.md describes
+ * them. */
 #pragma once
 
 #include "abi/tenant_limits.h"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The first example of docs/swap.md. A network namespace hides other tests' exports from it.
+# The first example of docs/services/swap.md. A network namespace hides other tests' exports from it.
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -23,7 +23,7 @@ quick_the_one_host_example_runs_as_typed() {
     cp "$SWAP_TESTS/../../README.md" .
     # shellcheck disable=SC2016 # The example's shell expands STOCK.
     sed -n '/^```sh/,${/^```sh/d; /^```/q; s/& sleep 1$/\& await_job/; s/^fairverbs/"${STOCK[@]}" &/; p}' \
-        "$SWAP_TESTS/../../docs/swap.md" >example
+        "$SWAP_TESTS/../../docs/services/swap.md" >example
     # shellcheck source=/dev/null
     source example >example.log 2>&1
     grep -q '^127.0.0.1:9400 *up' example.log || fail "the status shows no server"

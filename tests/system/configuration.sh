@@ -9,7 +9,7 @@ weight_of() {
 
 quick_the_manuals_example_is_sound() {
     # shellcheck disable=SC2016 # The backquotes are Markdown's.
-    sed -n '/^```ini/,/^```$/{/^```/d;p}' "$HERE/../../docs/configuration.md" >example.conf
+    sed -n '/^```ini/,/^```$/{/^```/d;p}' "$HERE/../../docs/reference/configuration.md" >example.conf
     grep -q '^\[account' example.conf || fail "the manual has no example"
     fairverbsd --config example.conf --check
     [[ ! -e $FAIRVERBS_DIR ]] || fail "--check made the folder"

@@ -2,7 +2,7 @@
 # What a process in a container can do, and rules on cgroups when the daemon has namespaces too.
 source "$(dirname "$0")/users-lib.sh"
 
-GUIDE=$(realpath "$(dirname "$0")/../../docs/operating.md")
+GUIDE=$(realpath "$(dirname "$0")/../../docs/guides/operating.md")
 
 has_child() {
     [[ $(<"/proc/$1/task/$1/children") ]]

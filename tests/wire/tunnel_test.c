@@ -397,7 +397,8 @@ TEST(connection_recovers_on_a_bad_network_after_lost_challenges)
     assert_int_equal(counters(B)->wrong_tag_packets, 0);
 }
 
-/* Builds the trailer as docs/networks.md describes it, through other calls than the product's. */
+/* Builds the trailer as docs/services/virtual-networks.md describes it, through other calls than
+ * the product's. */
 TEST(trailer_is_as_documented)
 {
     open_hosts(IBV_QPT_UD, SECRET);

@@ -1,4 +1,5 @@
-/* The intent: one JSON document for all hosts, checked whole and compiled. See docs/networks.md. */
+/* The intent: one JSON document for all hosts, checked whole and compiled. See
+ * docs/services/virtual-networks.md. */
 #pragma once
 
 #include <jansson.h>

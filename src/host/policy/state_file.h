@@ -1,5 +1,5 @@
 /* The file that keeps the overrides from one start of the daemon to the next. See
- * docs/configuration.md. */
+ * docs/reference/configuration.md. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* The packets, as docs/rma.md describes them. Numbers are little-endian. */
+/* The packets, as docs/services/rma.md describes them. Numbers are little-endian. */
 #pragma once
 
 #include <assert.h>

@@ -1,4 +1,4 @@
-/* The packets, as docs/rpc.md describes them. Numbers are little-endian. */
+/* The packets, as docs/services/rpc.md describes them. Numbers are little-endian. */
 #pragma once
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 /*
  * Moving a program's private pages onto a memfd that the engine can map, and back, while the
- * program runs. docs/memory.md explains the method and its hazards. Hold process_lock(), except
- * where a function says otherwise.
+ * program runs. docs/reference/memory.md explains the method and its hazards. Hold process_lock(),
+ * except where a function says otherwise.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Registering memory. docs/memory.md describes the paths by which the engine then reaches it. */
+/* Registering memory. docs/reference/memory.md describes the paths by which the engine then reaches
+ * it. */
 #include "tenant/verbs/region.h"
 
 #include <stdlib.h>

@@ -1,7 +1,8 @@
 /*
  * What a polling thread does with its core when there are more pollers than cores. Verbs programs
- * spin, and two that spin on one core take a scheduler tick for each hop. docs/waiting.md has the
- * rules. Nothing here affects results, only timing, so its hints need no locks.
+ * spin, and two that spin on one core take a scheduler tick for each hop.
+ * docs/internals/sharing-cores.md has the rules. Nothing here affects results, only timing, so its
+ * hints need no locks.
  */
 #pragma once
 
