@@ -57,22 +57,21 @@ static int cannot_serve(int error, struct reason *reason)
     return reason_set(reason, error, "cannot serve: %s", strerror(-error));
 }
 
-static int announce_and_serve(struct networks *networks, int listener, const sigset_t *caught,
+static int announce_and_serve(const struct daemon *daemon, int listener, const sigset_t *caught,
                               struct reason *reason)
 {
-    struct policy *policy = networks->policy;
     struct exporter exporter;
-    int error = exporter_start(&exporter, policy->registry, reason);
+    int error = exporter_start(&exporter, daemon->registry, reason);
 
     if (error)
         return error;
     printf("fairverbsd: ready\n");
     fflush(stdout);
-    if (policy->registry->settings->has_no_device_choice && !policy->registry->engine->port_count)
+    if (daemon->registry->settings->has_no_device_choice && !daemon->registry->engine->port_count)
         log_line("this host has a real device, so there is no software one; to have both, add "
                  "--device " DEVICE_USUAL_NAME);
     sd_notify(false, "READY=1");
-    error = server_run(networks, listener, caught, policy->registry->settings->idle_exit_ns);
+    error = server_run(daemon, listener, caught, daemon->registry->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
     return error ? cannot_serve(error, reason) : 0;
@@ -87,7 +86,8 @@ static int serve_networks(struct policy *policy, int listener, const sigset_t *c
     if (!error)
         error = cluster_join(&networks, reason);
     if (!error)
-        error = announce_and_serve(&networks, listener, caught, reason);
+        error = announce_and_serve(&(struct daemon){policy->registry, policy, &networks}, listener,
+                                   caught, reason);
     cluster_leave(networks.cluster);
     networks_stop(&networks);
     return error;

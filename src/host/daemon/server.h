@@ -3,12 +3,12 @@
 
 #include <signal.h>
 
-#include "host/cluster/networks.h"
+#include "host/daemon/parts.h"
 
 /*
  * Serves until a signal other than SIGHUP comes, of those that the caller has blocked in `caught`,
  * or until there has been no client for `idle_exit_ns`, if that is not zero. Every session has
  * ended when it returns 0.
  */
-int server_run(struct networks *networks, int listener, const sigset_t *caught,
+int server_run(const struct daemon *daemon, int listener, const sigset_t *caught,
                uint64_t idle_exit_ns);

@@ -520,10 +520,9 @@ static void serve(struct session *session)
     registry_leave(registry, session->tenant);
 }
 
-void session_serve(struct networks *networks, int socket, sem_t *pending_accepts, int stopping_fd)
+void session_serve(const struct daemon *daemon, int socket, sem_t *pending_accepts, int stopping_fd)
 {
-    struct policy *policy = networks->policy;
-    struct session session = {policy->registry, policy, networks, .socket = socket};
+    struct session session = {daemon->registry, daemon->policy, daemon->networks, .socket = socket};
     struct credentials credentials;
     struct reason reason;
     int error = caller_identify(&session.caller, &credentials, session.registry, socket, &reason);
