@@ -107,7 +107,8 @@ quick_library_links_and_exports_only_what_libc_has() {
     nm -D --defined-only -j --without-symbol-versions "$libc" | sort -u >libcs
     grep -qx open ours || fail "the exports were not understood"
     expect_equal "what libc lacks" "" "$(comm -23 ours libcs | xargs)"
-    expect_equal "its own calls that another library could take" "" \
+    # Whichever allocator supplies malloc() must get the blocks back.
+    expect_equal "its own calls that another library could take" free \
         "$(readelf --relocs --wide "$library" | awk '/_SLOT|GLOB_DAT/ && $4 !~ /^0+$/ { print $5 }')"
     expect_equal "what it links" libc.so.6 "$(readelf --dynamic "$library" |
         sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' | grep -v '^lib\(a\|ub\)san\|^ld-linux')"
