@@ -168,10 +168,13 @@ int client_call(int socket, const struct request *request, const struct descript
 {
     int error = message_send(socket, request, sizeof(*request), sent);
 
-    if (!error)
+    if (!error) {
         error = message_receive(socket, reply, sizeof(*reply), received);
-    /* The caller counts the descriptors, and needs the reply to undo what the request made. */
-    if (error && error != -EMFILE)
+        /* The caller counts the descriptors, and needs the reply to undo what the request made. */
+        if (error == -EMFILE)
+            error = 0;
+    }
+    if (error)
         *reply = (struct reply){.error = error};
     return reply->error;
 }
