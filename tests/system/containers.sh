@@ -89,6 +89,16 @@ quick_an_operators_cap_on_a_name_binds_it_in_each_container() {
     expect_equal caps "20000000 20000000" "$(status 'tenants[].max_rate_bps' | xargs)"
 }
 
+quick_root_in_a_container_cannot_lift_a_cap_that_root_has_set() {
+    start_shared_daemon -- --link-rate 200Mbit
+    start_container box
+    start_ready flood "${INSIDE[@]}" fairverbs run --tenant web -- system-tenant flood 1 65536
+    fairverbs tenant set web --max-rate 20Mbit
+    expect_refusal 1 "has set the max-rate" "${INSIDE[@]}" fairverbs tenant set web --max-rate none
+    "${INSIDE[@]}" fairverbs run --tenant web --max-rate 1Gbit -- true
+    expect_equal cap 20000000 "$(status 'tenant("web").max_rate_bps')"
+}
+
 quick_a_run_keeps_its_tenant_in_a_container_that_it_starts() {
     start_shared_daemon --
     "${STOCK[@]}" fairverbs run --require-traffic -- unshare --pid --fork --mount-proc system-tenant checked 3 >/dev/null

@@ -71,9 +71,8 @@ static void expect_refused(int socket)
     close(socket);
 }
 
-TEST(another_version_is_told_ours_and_dismissed)
+static int connect_without_greeting(void)
 {
-    struct greeting greeting = {PROTOCOL_MAGIC, PROTOCOL_VERSION + 1};
     struct folder folder;
     int client = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 
@@ -82,12 +81,38 @@ TEST(another_version_is_told_ours_and_dismissed)
     struct sockaddr_un address = folder_socket_address(&folder);
 
     assert_return_code(connect(client, (struct sockaddr *)&address, sizeof(address)), errno);
+    folder_close(&folder);
+    return client;
+}
+
+TEST(a_file_that_is_no_namespace_is_not_kept_and_gives_no_rights)
+{
+    struct greeting greeting = {PROTOCOL_MAGIC, PROTOCOL_VERSION};
+    int client = connect_without_greeting(), ends[2];
+    char byte;
+
+    assert_return_code(pipe2(ends, O_NONBLOCK), errno);
+    assert_int_equal(
+        message_send(client, &greeting, sizeof(greeting), &(struct descriptors){{ends[1]}, 1}), 0);
+    close(ends[1]);
+    assert_int_equal(message_receive(client, &greeting, sizeof(greeting), NULL), 0);
+    assert_int_equal(message_receive(client, &reply, sizeof(reply), NULL), 0);
+    assert_int_equal(read(ends[0], &byte, 1), 0);
+    assert_int_equal(call(client, (struct request){.type = REQUEST_LIST_RULES}, -1), -EPERM);
+    close(ends[0]);
+    close(client);
+}
+
+TEST(another_version_is_told_ours_and_dismissed)
+{
+    struct greeting greeting = {PROTOCOL_MAGIC, PROTOCOL_VERSION + 1};
+    int client = connect_without_greeting();
+
     assert_int_equal(message_send(client, &greeting, sizeof(greeting), NULL), 0);
     assert_int_equal(message_receive(client, &greeting, sizeof(greeting), NULL), 0);
     assert_int_equal(greeting.version, PROTOCOL_VERSION);
     assert_int_equal(call(client, (struct request){.type = REQUEST_STATUS}, -1), -ECONNRESET);
     close(client);
-    folder_close(&folder);
 }
 
 TEST(messages_of_another_size_are_refused)
@@ -287,6 +312,7 @@ TEST(random_requests_are_answered)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_that_is_no_namespace_is_not_kept_and_gives_no_rights),
         cmocka_unit_test(another_version_is_told_ours_and_dismissed),
         cmocka_unit_test(messages_of_another_size_are_refused),
         cmocka_unit_test(requests_out_of_turn_are_refused),

@@ -46,6 +46,8 @@ quick_a_tenant_that_two_users_share_is_captured_by_neither() {
     start_flood "$ALICE" db
     expect_no_packets db setpriv --reuid "$BOB"
     expect_refusal 1 "another user has joined 'db'" setpriv --reuid "$BOB" fairverbs fault break --tenant db
+    as "$ALICE" fairverbs run --tenant db --max-rate 1Mbit -- true
+    expect_equal "the cap" null "$(status 'tenant("db").max_rate_bps')"
 }
 
 quick_a_user_sees_and_changes_only_their_own() {

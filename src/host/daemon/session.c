@@ -253,9 +253,15 @@ static int assume(struct session *session, const char *name, struct reason *reas
     int error = caller_assume(&member, session->registry, name, reason);
     if (error)
         return error;
-    close_usage(session);
+
+    bool is_same_account = member.account == session->caller.account;
+    if (is_same_account) /* The connection stays charged, or its place could be taken meanwhile. */
+        registry_release_account(session->registry, member.account);
+    else
+        close_usage(session);
     session->caller = member;
-    return open_usage(session, reason);
+    session->usage.is_operators = false;
+    return is_same_account ? 0 : open_usage(session, reason);
 }
 
 static int attach_vport(struct session *session, const char *endpoint, struct reason *reason)
@@ -498,7 +504,9 @@ static bool greet(struct session *session, const struct credentials *credentials
     caller_settle(&session->caller, credentials, session->registry,
                   passed->count ? passed->fds[0] : -1, session->is_gates);
     session->usage.is_operators = session->caller.is_operator;
-    if (!session->caller.owner.container)
+    /* Any other file could be the client's end of this socket, which would then never close. */
+    if (passed->count &&
+        (!session->caller.owner.container || !container_is_namespace(passed->fds[0])))
         descriptors_close(passed);
     send_admission(session->socket, error ? -ENOMEM : 0, &out_of_descriptors);
     return !error;

@@ -68,7 +68,10 @@ int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct r
     if (process >= 0)
         close(process);
     if (!*cgroups)
-        return reason_set(reason, error, "the daemon cannot read this process's cgroup in /proc");
+        return reason_set(
+            reason, error,
+            "the daemon cannot read this process's cgroup in /proc; if /proc is mounted with "
+            "hidepid, put the daemon in the group that its gid option names");
     if (lies_outside_namespace(cgroups)) {
         *cgroups = '\0';
         return reason_set(reason, -EACCES,

@@ -95,7 +95,7 @@ static uint64_t inode_at(const char *path)
     return stat(path, &status) ? 0 : status.st_ino;
 }
 
-static bool is_pid_namespace(int fd)
+bool container_is_namespace(int fd)
 {
     struct statfs system;
 
@@ -132,7 +132,7 @@ struct container container_identify(int fd, enum peer_namespace kernel_says)
 {
     static _Atomic uint64_t next_anonymous_id = FIRST_ANONYMOUS_ID;
     uint64_t own = inode_at("/proc/self/ns/pid");
-    uint64_t claimed = is_pid_namespace(fd) ? inode_of(fd) : 0;
+    uint64_t claimed = container_is_namespace(fd) ? inode_of(fd) : 0;
 
     if (claimed == own && kernel_says != PEER_NAMESPACE_OTHER)
         return (struct container){0};

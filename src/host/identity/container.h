@@ -27,6 +27,9 @@ struct container {
 /* `pid` is the peer's, from SO_PEERCRED. Returns an enum peer_namespace, or -EMFILE or the like. */
 int container_ask_kernel(int socket, pid_t pid);
 
+/* Whether a descriptor from a client is a PID namespace. */
+bool container_is_namespace(int fd);
+
 /*
  * `fd` is the namespace file that the client passed. A client that passed no such file (-1) is
  * alone in a container of its own.

@@ -78,3 +78,9 @@ struct terms override_tenant_terms(const struct override *override, const struct
     }
     return terms;
 }
+
+void override_impose_all(struct override *override)
+{
+    override->imposed = override_tenant_terms(override, &override->chosen);
+    override->chosen = (struct terms){0};
+}

@@ -43,3 +43,6 @@ uint64_t overrides_tenant_minimums_bps(const struct list *overrides, const char 
 
 /* Puts what is imposed over a tenant's `own` terms. Of two maximum rates, the lower holds. */
 struct terms override_tenant_terms(const struct override *override, const struct terms *own);
+
+/* Treats the chosen terms as imposed, so that a container cannot undo what was set outside it. */
+void override_impose_all(struct override *override);

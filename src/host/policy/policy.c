@@ -351,6 +351,8 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
     struct override override = {0};
     int error = find_tenant_override(registry, caller, request, &override, reason);
 
+    if (caller->owner.container)
+        override_impose_all(&override);
     if (!error && !caller->is_operator)
         error = check_user_may(registry, &override, &request->terms, reason);
     if (!error && caller->owner.container && request->terms.values[TERM_MIN_RATE])

@@ -82,6 +82,8 @@ static struct override override_for(const struct registry *registry, const struc
         terms_overlay(&imposed, &override.imposed);
         override.imposed = imposed;
     }
+    if (tenant->owner.container)
+        override_impose_all(&override);
     return override;
 }
 
@@ -156,6 +158,7 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         if (tenant->account == caller->account &&
             tenant->owner.container == caller->owner.container &&
+            (!tenant->run_id || tenant->owner.uid == caller->owner.uid) &&
             (strcmp(tenant->name, name) == 0 ||
              (!tenant->run_id && strcmp(tenant->asked_name, name) == 0)))
             return tenant;
@@ -327,10 +330,10 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
         engine_call(registry->engine, end_captures,
                     &(struct registry_change){.registry = registry, .tenant = tenant});
     }
-    if (tenant) {
+    if (tenant)
         tenant->members++;
+    if (tenant && tenant->owner.uid == caller->owner.uid)
         apply_spec(registry, tenant, spec, starts_run);
-    }
     pthread_mutex_unlock(&registry->lock);
     return tenant;
 }
