@@ -28,10 +28,11 @@ int swap_secret_load(struct swap_secret *secret, const char *path, struct reason
 static struct channel_binding bind_channel(const struct rdma_cm_id *id,
                                            const struct sockaddr *server, uint32_t client_qpn)
 {
-    const union ip_address *ip = (const union ip_address *)server;
     bool is_iwarp = id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+    union ip_address ip;
 
-    return (struct channel_binding){address_to_gid(ip), ntohs(ip->ipv4.sin_port),
+    memcpy(&ip, server, sizeof(ip)); /* A cast would break the rules of aliasing. */
+    return (struct channel_binding){address_to_gid(&ip), ntohs(ip.ipv4.sin_port),
                                     is_iwarp ? 0 : client_qpn};
 }
 
