@@ -414,6 +414,7 @@ static void start_daemon(void)
     REQUIRE(!bind(peer_socket, (struct sockaddr *)&peer, sizeof(peer)) &&
             !connect(peer_socket, (struct sockaddr *)&here, sizeof(here)));
     REQUIRE(mkdtemp(folder) && !setenv(FOLDER_VARIABLE, folder, true));
+    setenv("XDG_CONFIG_HOME", folder, true); /* The daemon creates a site secret there. */
     REQUIRE(settings_parse(&settings, ARRAY_SIZE(flags) - 1, flags) == OPTIONS_PARSED);
     REQUIRE(!pthread_create(&daemon_thread, NULL, run_daemon, NULL) && !atexit(stop_daemon));
     while ((operator= client_connect(&reason)) < 0)
