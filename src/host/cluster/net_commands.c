@@ -8,6 +8,7 @@
 #include "host/net/changes.h"
 #include "host/net/trace.h"
 #include "host/policy/journal.h"
+#include "host/report/json_reply.h"
 #include "ipc/document.h"
 
 #define USERS_MOST_BYTES MIB
@@ -209,15 +210,5 @@ int net_command_execute(struct networks *networks, const struct caller *caller,
         return -EINVAL;
 
     json_t *result = answer(networks, caller, command);
-    if (!result)
-        return -EINVAL;
-
-    char *text = json_dumps(result, JSON_COMPACT);
-    int fd = text ? document_pack(text, strlen(text), &command->reply->reason) : -ENOMEM;
-    free(text);
-    json_decref(result);
-    if (fd < 0)
-        return fd;
-    command->sent->fds[command->sent->count++] = fd;
-    return 0;
+    return result ? json_reply_attach(command, result) : -EINVAL;
 }

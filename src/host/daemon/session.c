@@ -504,7 +504,10 @@ static bool greet(struct session *session, const struct credentials *credentials
     caller_settle(&session->caller, credentials, session->registry,
                   passed->count ? passed->fds[0] : -1, session->is_gates);
     session->usage.is_operators = session->caller.is_operator;
-    /* Any other file could be the client's end of this socket, which would then never close. */
+    /*
+     * Keep the passed file only if the file is a container's PID namespace. A client could pass its
+     * own end of this socket, and the daemon would then never see the client disconnect.
+     */
     if (passed->count &&
         (!session->caller.owner.container || !container_is_namespace(passed->fds[0])))
         descriptors_close(passed);

@@ -113,7 +113,10 @@ static bool has_own_user_namespace(int fd)
     return is_own;
 }
 
-/* The outermost container decides: root in that container chose the uid of any inner container. */
+/*
+ * Returns whether the outermost PID namespace below the daemon's has a user namespace of its own.
+ * An inner namespace proves nothing, because root in the outer namespace can start it as any uid.
+ */
 // NOLINTNEXTLINE(misc-no-recursion): PID namespaces nest 32 deep at most.
 static bool is_rootless(int fd, uint64_t daemons_namespace)
 {

@@ -31,7 +31,7 @@ static int assign(struct caller *caller, struct registry *registry, const struct
     if (rule)
         rule->has_matched = true;
     caller->is_confined = rule && *rule->cgroup;
-    /* An operator's commands would push the paths of jobs out of the examples. */
+    /* Only a few examples are kept, so skip operators, whose commands would displace jobs. */
     if (!caller->is_confined && (!caller->is_operator || !*registry->cgroup_examples.paths[0]))
         cgroup_examples_note(&registry->cgroup_examples, identity->cgroups);
     caller->account = registry_hold_account(registry, name);

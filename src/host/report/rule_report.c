@@ -1,10 +1,8 @@
 #include "host/report/rule_report.h"
 
 #include <errno.h>
-#include <jansson.h>
-#include <stdlib.h>
 
-#include "ipc/document.h"
+#include "host/report/json_reply.h"
 
 static json_t *describe(const struct registry *registry)
 {
@@ -36,13 +34,5 @@ int rule_report_send(struct registry *registry, const struct caller *caller,
 
     json_t *report = describe(registry);
     pthread_mutex_unlock(&registry->lock);
-
-    char *text = json_dumps(report, JSON_COMPACT);
-    int fd = text ? document_pack(text, strlen(text), &command->reply->reason) : -ENOMEM;
-    free(text);
-    json_decref(report);
-    if (fd < 0)
-        return fd;
-    command->sent->fds[command->sent->count++] = fd;
-    return 0;
+    return json_reply_attach(command, report);
 }

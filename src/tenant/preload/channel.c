@@ -141,7 +141,7 @@ static int open_sockets(struct descriptors *sockets)
 
         if (fd < 0) {
             descriptors_close(sockets);
-            return fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS ? fd : 0;
+            return is_shortage(fd) || fd == -ENOBUFS ? fd : 0;
         }
         sockets->fds[sockets->count++] = fd;
     }

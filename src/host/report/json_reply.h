@@ -1,0 +1,9 @@
+/* A reply that carries JSON in a memfd, because the text may be too long for a message. */
+#pragma once
+
+#include <jansson.h>
+
+#include "host/nic/context.h"
+
+/* Adds the memfd to the reply, and releases `value`. Returns 0 or a negative errno. */
+int json_reply_attach(const struct command *command, json_t *value);
