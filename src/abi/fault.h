@@ -55,9 +55,3 @@ struct fault {
     uint64_t effect;
     struct fault_trigger trigger;
 };
-
-/* For the daemon, which trusts no field. */
-bool fault_is_valid(const struct fault *fault);
-
-/* Whether the `count`th occasion is struck. The same trigger always strikes the same ones. */
-bool fault_strikes(const struct fault_trigger *trigger, uint64_t count);

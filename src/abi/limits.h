@@ -36,3 +36,6 @@
 /* For the daemon. An account may hold as many of each as are left, so half at most. */
 #define LIMIT_GROUPS 512
 #define LIMIT_GROUP_MEMBERS 128
+
+#define DSCP_COUNT 64
+#define SL_COUNT 16

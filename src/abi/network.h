@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 
 #include "abi/transport.h"
-#include "base/log.h"
 
 #define NETWORK_USUAL_PORT 4791
 #define LIMIT_PEER_SUBNETS 256
@@ -26,37 +25,3 @@ struct peer_list {
     uint32_t count;
     struct subnet subnets[LIMIT_PEER_SUBNETS];
 };
-
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in ipv4;
-    struct sockaddr_in6 ipv6;
-};
-
-/* Returns the size of what it wrote. */
-socklen_t udp_address_to_socket(const struct udp_address *address, union socket_address *to);
-
-/* Gives no address, which is all zeros, for NULL and for a family other than IP's. */
-struct udp_address udp_address_from_socket(const struct sockaddr *from);
-
-/* Short enough to return by value, for use as a printf argument. */
-struct ip_text {
-    char text[INET6_ADDRSTRLEN];
-};
-
-struct ip_text ip_format(const union ibv_gid *ip);
-
-/* Returns the address's length in bits, or zero if the text is none. */
-uint32_t ip_parse(const char *text, union ibv_gid *ip);
-
-/* An address, with /BITS or without. */
-bool subnet_parse(const char *given, struct subnet *subnet);
-bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip);
-
-/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
-int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
-/* It needs a port, and may be the address that stands for all. */
-int listening_address_parse(const char *text, struct udp_address *address, struct reason *reason);
-int peer_list_add(struct peer_list *list, const char *text, struct reason *reason);
-
-bool peer_list_allows(const struct peer_list *list, const union ibv_gid *ip);

@@ -17,6 +17,8 @@
 #include "abi/network.h"
 #include "abi/qos.h"
 #include "abi/tenant_spec.h"
+#include "abi/terms.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 
 /* Raise it with any change to a message or to a layout in this folder. */

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/units.h"
+#include "params/network.h"
 #include "sysfs/devices.h"
 
 /* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */

@@ -6,6 +6,7 @@
 #include "abi/isolation.h"
 #include "abi/network.h"
 #include "abi/qos.h"
+#include "base/log.h"
 
 /* In place of a name: the daemon is to have no software device. */
 #define DEVICE_NO_NAME "none"

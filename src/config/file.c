@@ -7,6 +7,8 @@
 
 #include "base/digest.h"
 #include "config/ini_file.h"
+#include "params/qos.h"
+#include "params/terms.h"
 
 #define MOST_KEYS 32
 

@@ -1,6 +1,7 @@
 /* The places, beyond the daemon's own PID namespace, where root is an operator. */
 #pragma once
 
+#include "base/log.h"
 #include "config/rulebook.h"
 
 #define OPERATORS_MOST_CGROUPS 8

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "abi/tenant_spec.h"
 #include "base/units.h"
+#include "params/tenant_spec.h"
+#include "params/terms.h"
 
 #define SAFE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "abi/terms.h"
+#include "base/log.h"
 
 #define RULEBOOK_MOST_SECTIONS 4096
 #define RULE_MOST_RANGES 32

@@ -8,10 +8,12 @@
 #include <strings.h>
 
 #include "abi/cm_protocol.h"
-#include "abi/perf_variables.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "config/file.h"
+#include "params/network.h"
+#include "params/perf_variables.h"
+#include "params/tenant_limits.h"
 #include "sysfs/devices.h"
 #include "sysfs/real_port.h"
 

@@ -1,4 +1,6 @@
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
+#include "params/terms.h"
 
 #include <errno.h>
 #include <fcntl.h>

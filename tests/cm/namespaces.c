@@ -12,6 +12,7 @@
 
 #include "cm/ids.h"
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 
 #define PORT htons(7000)
 

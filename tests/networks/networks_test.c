@@ -3,6 +3,7 @@
 
 #include "host/net/pieces.h"
 #include "host/net/table.h"
+#include "params/network.h"
 #include "roce/vxlan.h"
 #include "unit/unit.h"
 

@@ -21,6 +21,7 @@
 #include "host/daemon/daemon.h"
 #include "ipc/client.h"
 #include "ipc/document.h"
+#include "params/qos.h"
 #include "roce/icrc.h"
 #include "roce/mad.h"
 #include "services/require.h"

@@ -11,6 +11,8 @@
 #include "config/file.h"
 #include "fuzz_input.h"
 #include "host/policy/state_file.h"
+#include "params/qos.h"
+#include "params/terms.h"
 #include "services/require.h"
 
 static const char configuration[] =

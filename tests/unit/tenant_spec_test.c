@@ -1,4 +1,4 @@
-#include "abi/tenant_spec.h"
+#include "params/tenant_spec.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,6 +3,8 @@
 
 #include "abi/qos.h"
 #include "config/rulebook.h"
+#include "params/marking.h"
+#include "params/terms.h"
 #include "unit.h"
 
 static struct reason reason;

@@ -14,7 +14,7 @@ endforeach()
 
 add_executable(wire_packet_test packet_test.c)
 target_include_directories(wire_packet_test PRIVATE ..)
-target_link_libraries(wire_packet_test PRIVATE roce abi PkgConfig::CMOCKA)
+target_link_libraries(wire_packet_test PRIVATE roce params PkgConfig::CMOCKA)
 add_test(NAME wire.packet COMMAND wire_packet_test)
 set_tests_properties(wire.packet PROPERTIES LABELS quick)
 

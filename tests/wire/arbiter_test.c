@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "network.h"
+#include "params/qos.h"
 #include "unit/unit.h"
 
 #define GBIT UINT64_C(1000000000)

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 
-#include "abi/network.h"
+#include "params/network.h"
 #include "roce/icrc.h"
 #include "roce/packet.h"
 #include "unit/random.h"

@@ -8,6 +8,7 @@
 #include "host/cluster/cluster_keys.h"
 #include "host/etcd/keys.h"
 #include "host/nic/link.h"
+#include "params/network.h"
 
 #define LEASE_S 10
 #define RENEWAL_NS (3 * SECOND)

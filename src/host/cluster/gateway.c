@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "host/nic/engine.h"
+#include "params/network.h"
 #include "roce/icrc.h"
 
 #define PACKETS_PER_TURN 64

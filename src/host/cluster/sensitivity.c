@@ -1,6 +1,7 @@
 #include "host/cluster/sensitivity.h"
 
 #include "host/cluster/cluster_keys.h"
+#include "params/network.h"
 #include "sysfs/real_port.h"
 
 /* Every host hears of every change, so a tenant that pauses must not cause any. */

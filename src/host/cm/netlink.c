@@ -4,6 +4,8 @@
 #include <linux/rtnetlink.h>
 #include <stdalign.h>
 
+#include "base/util.h"
+
 #define REQUEST_BYTES 256
 #define BATCH_BYTES (32 * KIB)
 /* Enough for 10,000 addresses of a family. */

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "params/network.h"
 
 /* Long enough for ARP or neighbour discovery to try twice. */
 #define PATIENCE_NS (2 * SECOND)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "params/fault.h"
 #include "sysfs/devices.h"
 
 struct injection {

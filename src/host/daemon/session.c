@@ -19,6 +19,8 @@
 #include "host/report/stats_snapshot.h"
 #include "host/report/terms_report.h"
 #include "host/usage/resources.h"
+#include "params/marking.h"
+#include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 
 #define LONGEST_UNREAD_PAUSE_MS 1000

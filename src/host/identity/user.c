@@ -7,8 +7,8 @@
 #include <shadow/subid.h>
 #include <stdlib.h>
 
-#include "abi/terms.h"
 #include "ipc/message.h"
+#include "params/terms.h"
 
 /* Leaves `uid` as it is unless /etc/subuid, or what stands in for that file, delegates the uid. */
 static void find_owner(uid_t *uid)

@@ -1,6 +1,7 @@
 /* From one document to the next. Each that returns a new reference gives NULL without memory. */
 #pragma once
 
+#include "base/log.h"
 #include "host/net/intent.h"
 
 /* An array of lines for people, from two that compile. It is empty if they mean the same. */

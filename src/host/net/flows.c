@@ -1,4 +1,5 @@
 #include "host/net/flows.h"
+#include "params/network.h"
 
 const char *const net_transport_names[] = {"rc", "uc", "ud", NULL};
 const char *const net_operation_names[] = {"send", "write", "read", "atomic", NULL};

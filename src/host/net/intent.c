@@ -5,6 +5,7 @@
 
 #include "base/json_text.h"
 #include "host/net/place.h"
+#include "params/terms.h"
 
 #define USUAL_VXLAN_PORT 4789
 #define HIGHEST_ID 0xffffff

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "abi/terms.h"
+#include "base/log.h"
 #include "host/net/flows.h"
 
 #define INTENT_VERSION 1

@@ -1,4 +1,6 @@
 #include "host/net/place.h"
+#include "params/network.h"
+#include "params/terms.h"
 
 #include <ctype.h>
 #include <stdarg.h>

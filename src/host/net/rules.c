@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "host/net/place.h"
+#include "params/network.h"
 
 static int read_verdict(const struct json_place *place, bool *allows)
 {

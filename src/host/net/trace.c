@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/net/place.h"
+#include "params/network.h"
 
 struct trace {
     const struct intent *intent;

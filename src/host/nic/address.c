@@ -5,6 +5,7 @@
 
 #include "abi/transport.h"
 #include "host/nic/link.h"
+#include "params/network.h"
 
 /* Marks an EUI-64 as locally administered, so that it is no vendor's. */
 #define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)

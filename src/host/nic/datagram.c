@@ -9,6 +9,7 @@
 #include "host/nic/run_queues.h"
 #include "host/nic/source.h"
 #include "host/nic/wire_requester.h"
+#include "params/marking.h"
 
 /* What RoCEv2 puts round a payload: base transport and datagram headers, and a CRC. */
 #define OVERHEAD_BYTES (BTH_BYTES + 8 + ICRC_BYTES)

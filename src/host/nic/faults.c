@@ -1,6 +1,7 @@
 #include "host/nic/faults.h"
 
 #include "host/nic/slow_path.h"
+#include "params/fault.h"
 
 static_assert(VERB_COUNT <= 32, "a context's page has a bit for each");
 

@@ -6,6 +6,7 @@
 
 #include "host/nic/tunnel.h"
 #include "host/nic/wire.h"
+#include "params/network.h"
 #include "roce/icrc.h"
 
 static_assert(NETWORK_USUAL_PORT == ROCE_UDP_PORT, "the default is the standard's");

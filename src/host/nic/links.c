@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "host/nic/link.h"
+#include "params/network.h"
 
 static int find_or_open(struct port *port, const struct peer_list *allowed, struct reason *reason)
 {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/util.h"
 #include "host/nic/udp.h"
 #include "roce/packet.h"
 

@@ -6,6 +6,7 @@
 #include "host/nic/slow_path.h"
 #include "host/nic/tunnel_auth.h"
 #include "host/nic/wire.h"
+#include "params/network.h"
 
 /* So many are reviewed at a time, since each may take thousands of rules. */
 #define QPS_PER_CALL 8

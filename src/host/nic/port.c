@@ -2,6 +2,7 @@
 
 #include "host/nic/engine.h"
 #include "host/nic/run_queues.h"
+#include "params/qos.h"
 
 /* How a turn is cut. Between pieces the engine looks for new work, which ends the turn. */
 struct quantum {

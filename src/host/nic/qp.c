@@ -9,6 +9,7 @@
 #include "host/nic/qp_attributes.h"
 #include "host/nic/slow_path.h"
 #include "host/nic/wire_responder.h"
+#include "params/marking.h"
 
 /* 0 and 1 are the management QPs, and all ones is multicast. */
 #define FIRST_NUMBER 2

@@ -1,6 +1,7 @@
 #include "host/nic/run_queues.h"
 
 #include "host/nic/engine.h"
+#include "params/marking.h"
 
 /* Weights among classes that are not strict, in tenths of a percent. */
 #define WEIGHT_PER_PERCENT 10

@@ -1,4 +1,5 @@
 #include "host/nic/udp.h"
+#include "params/network.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

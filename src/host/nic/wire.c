@@ -6,6 +6,7 @@
 #include "host/nic/tap.h"
 #include "host/nic/wire_requester.h"
 #include "host/nic/wire_responder.h"
+#include "params/marking.h"
 #include "roce/icrc.h"
 
 /* A tenant with so many packets waiting is congested, unless their number is falling. */

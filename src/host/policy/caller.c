@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/identity/user.h"
+#include "params/terms.h"
 
 static bool has_operators_uid(const struct caller *caller)
 {

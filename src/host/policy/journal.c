@@ -1,4 +1,6 @@
 #include "host/policy/journal.h"
+#include "params/qos.h"
+#include "params/terms.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 #include "host/policy/minimums.h"
+#include "params/terms.h"
 
 typedef int visitor(const struct registry *registry, const char *account, void *argument);
 

@@ -1,4 +1,5 @@
 #include "host/policy/overrides.h"
+#include "params/terms.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "abi/qos.h"
+#include "abi/terms.h"
 #include "base/list.h"
 
 /* What an override is about: a device, or an account, or one of its tenants. The rest is zero. */

@@ -8,6 +8,8 @@
 #include "host/policy/journal.h"
 #include "host/policy/minimums.h"
 #include "host/policy/state_file.h"
+#include "params/qos.h"
+#include "params/terms.h"
 #include "sched/shared_limit.h"
 
 #define SYSTEM_STATE_PATH "/var/lib/fairverbs/state.json"

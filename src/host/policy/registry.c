@@ -7,6 +7,8 @@
 
 #include "host/nic/link.h"
 #include "host/nic/memory.h"
+#include "params/tenant_limits.h"
+#include "params/terms.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 

@@ -9,9 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "abi/tenant_spec.h"
 #include "base/json_text.h"
 #include "ipc/document.h"
+#include "params/qos.h"
+#include "params/tenant_spec.h"
+#include "params/terms.h"
 #include "sysfs/devices.h"
 
 #define FORMAT_VERSION 1

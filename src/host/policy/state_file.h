@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "base/log.h"
 #include "host/policy/overrides.h"
 
 typedef int state_decoder(const json_t *document, void *target, struct reason *reason);

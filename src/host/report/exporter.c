@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/report/metrics.h"
+#include "params/network.h"
 
 /* However many ask, the engine is interrupted no more often than this. */
 #define FRESH_NS (100 * MILLISECOND)

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "params/terms.h"
 #include "sched/shared_limit.h"
 
 #define MOST_THREADS 16384

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "abi/terms.h"
+#include "base/log.h"
 #include "sched/bucket.h"
 
 /* The daemon's resources that all accounts share, by the rule of sched/shared_limit.h. */

@@ -10,6 +10,7 @@
 
 #include "abi/cm_protocol.h"
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 #include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"

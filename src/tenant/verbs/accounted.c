@@ -1,6 +1,6 @@
 #include "tenant/verbs/accounted.h"
 
-#include "abi/marking.h"
+#include "params/marking.h"
 #include "tenant/verbs/driver.h"
 #include "tenant/verbs/gated.h"
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "params/tenant_spec.h"
 #include "tenant/memory/intercept.h"
 #include "tenant/memory/map_events.h"
 #include "tenant/memory/map_lock.h"

@@ -6,6 +6,7 @@
 
 #include "abi/tenant_spec.h"
 #include "base/list.h"
+#include "base/log.h"
 
 struct process {
     /* From the environment. */

@@ -1,6 +1,7 @@
 /* `fairverbs account`: lists accounts, and lets an operator set their terms. */
 #include <pwd.h>
 
+#include "params/terms.h"
 #include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terms_command.h"

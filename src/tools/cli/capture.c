@@ -13,6 +13,7 @@
 #include "config/options.h"
 #include "ipc/client.h"
 #include "ipc/shared_memory.h"
+#include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 #include "tools/common/private_daemon.h"

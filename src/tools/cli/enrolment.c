@@ -8,6 +8,9 @@
 #include "abi/library.h"
 #include "base/self.h"
 #include "ipc/client.h"
+#include "params/tenant_limits.h"
+#include "params/tenant_spec.h"
+#include "params/terms.h"
 
 static struct tenant_limits *limits_of(void *spec)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/tenant_spec.h"
+#include "base/log.h"
 
 /* The options' target starts with a struct tenant_spec. */
 int enrolment_set_tenant(void *spec, const char *text, struct reason *reason);

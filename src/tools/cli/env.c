@@ -9,6 +9,7 @@
 #include "base/self.h"
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
 #include "tools/common/command.h"

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 

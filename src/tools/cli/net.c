@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ipc/document.h"
+#include "params/tenant_spec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
 #include "tools/common/subcommand.h"

@@ -9,6 +9,7 @@
 
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/qos.h"
 #include "sysfs/devices.h"
 #include "tools/cli/commands.h"
 #include "tools/common/report.h"

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "params/qos.h"
 #include "tools/cli/qos.h"
 
 #define GBIT 1000000000

@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/enrolment.h"
 #include "tools/cli/supervise.h"

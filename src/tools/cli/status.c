@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/network.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/net_client.h"
 #include "tools/cli/status_memory.h"

@@ -1,4 +1,6 @@
 /* `fairverbs tenant`: lists tenants, and sets their terms. */
+#include "params/tenant_spec.h"
+#include "params/terms.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terms_command.h"
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "ipc/client.h"
+#include "params/terms.h"
 #include "tools/cli/terms_listing.h"
 
 static int set_term(struct terms_request *request, enum term term, const char *text,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "params/terms.h"
 #include "tools/common/columns.h"
 #include "tools/common/report.h"
 

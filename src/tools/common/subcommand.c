@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "abi/tenant_spec.h"
 #include "base/self.h"
+#include "params/tenant_spec.h"
 
 int subcommand_run(const struct command_spec *command, const char *noun,
                    const struct subcommand *table, int argc, char **argv)

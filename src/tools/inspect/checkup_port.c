@@ -6,6 +6,7 @@
 #include "base/self.h"
 #include "base/units.h"
 #include "ipc/folder.h"
+#include "params/network.h"
 #include "services/adapter/adapter.h"
 #include "sysfs/sysfs.h"
 #include "tools/common/child.h"

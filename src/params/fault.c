@@ -1,4 +1,4 @@
-#include "abi/fault.h"
+#include "params/fault.h"
 
 #include <infiniband/verbs.h>
 

@@ -1,4 +1,4 @@
-#include "abi/qos.h"
+#include "params/qos.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "abi/perf_variables.h"
+#include "params/perf_variables.h"
 
 #include <errno.h>
 #include <inttypes.h>

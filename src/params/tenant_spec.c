@@ -1,4 +1,4 @@
-#include "abi/tenant_spec.h"
+#include "params/tenant_spec.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,8 +9,9 @@
 #include <unistd.h>
 #include <wctype.h>
 
-#include "abi/perf_variables.h"
 #include "base/units.h"
+#include "params/perf_variables.h"
+#include "params/tenant_limits.h"
 
 /* Printable UTF-8, whatever the locale of the program that we are in. */
 static bool is_printable(const char *name)

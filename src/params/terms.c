@@ -1,13 +1,13 @@
-#include "abi/terms.h"
+#include "params/terms.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
-#include "abi/marking.h"
-#include "abi/tenant_spec.h"
 #include "base/units.h"
+#include "params/marking.h"
+#include "params/tenant_spec.h"
 #include "sched/class.h"
 
 #define LARGEST_N 1000000000

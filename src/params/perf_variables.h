@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/tenant_limits.h"
+#include "base/log.h"
 
 /* Zero where a variable is unset or empty. */
 struct perf_variables {

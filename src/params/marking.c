@@ -1,4 +1,5 @@
-#include "abi/marking.h"
+#include "params/marking.h"
+#include "params/terms.h"
 
 #include <errno.h>
 

@@ -4,9 +4,8 @@
 #include <infiniband/verbs.h>
 
 #include "abi/terms.h"
+#include "base/log.h"
 
-#define DSCP_COUNT 64
-#define SL_COUNT 16
 /* A traffic class is a DSCP above ECN's two bits. */
 #define DSCP_SHIFT 2
 

@@ -1,4 +1,4 @@
-#include "abi/network.h"
+#include "params/network.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "abi/tenant_limits.h"
+#include "params/tenant_limits.h"
 
 #include <errno.h>
 #include <strings.h>

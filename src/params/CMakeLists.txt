@@ -1,0 +1,3 @@
+add_library(params STATIC
+    fault.c marking.c network.c perf_variables.c qos.c tenant_limits.c tenant_spec.c terms.c)
+target_link_libraries(params PUBLIC abi)

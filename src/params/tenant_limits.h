@@ -1,0 +1,20 @@
+/* Parses, checks and combines the limits that a process asks for its own tenant. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "abi/tenant_limits.h"
+#include "base/log.h"
+
+/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+int limit_parse_rate(const char *text, uint64_t *rate_bps, struct reason *reason);
+int limit_parse_chunk_size(const char *text, uint64_t *size_bytes, struct reason *reason);
+int limit_parse_bytes_per_wait(const char *text, uint64_t *size_bytes, struct reason *reason);
+
+bool tenant_limits_are_valid(const struct tenant_limits *limits);
+
+/* Takes each field that is set in `other`. */
+void tenant_limits_replace(struct tenant_limits *limits, const struct tenant_limits *other);
+
+/* Takes each field that is stricter in `other`. */
+void tenant_limits_tighten(struct tenant_limits *limits, const struct tenant_limits *other);
