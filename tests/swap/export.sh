@@ -51,6 +51,31 @@ quick_a_client_that_hangs_up_loses_no_page() {
     [[ ! -e $SOCKET ]] || fail "the socket was left behind"
 }
 
+# nbdkit answers a read past the end by itself, so the plugin never runs in the threads that abort.
+hang_up_after_invalid_requests() {
+    python3 - "$SOCKET" <<'PYTHON'
+import socket, struct, sys
+client = socket.socket(socket.AF_UNIX)
+client.connect(sys.argv[1])
+client.recv(18, socket.MSG_WAITALL)
+client.sendall(struct.pack(">I8sII", 3, b"IHAVEOPT", 1, 0))
+client.recv(10, socket.MSG_WAITALL)
+client.settimeout(0.3)
+try:
+    for handle in range(100000):
+        client.sendall(struct.pack(">IIQQI", 0x25609513, 0, handle, 1 << 40, 4096))
+except TimeoutError:
+    pass
+PYTHON
+}
+
+quick_the_export_ends_after_a_client_hangs_up_on_invalid_requests() {
+    start_export export --backend dram --size 2M
+    hang_up_after_invalid_requests
+    stop export
+    [[ ! -e $SOCKET ]] || fail "the socket was left behind"
+}
+
 quick_sequential_faults_are_prefetched() {
     start_daemon
     start_server server 9400

@@ -11,10 +11,12 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "base/swap_path.h"
 #include "base/thread.h"
 #include "base/units.h"
@@ -27,18 +29,20 @@
 #define LARGEST_REQUEST_BYTES (32 * MIB)
 #define ENDING_POLL_MS 100
 #define STRANGER_POLL_MS 500
+#define THREAD_NAME_SIZE 16
 
 struct nbd_client {
     struct nbd_connection connection; /* First, since it is nbdkit's handle. */
-    atomic_bool is_disconnected;
+    struct list link;                 /* In `clients`, until the client is disconnected. */
+    char thread_name[THREAD_NAME_SIZE];
 };
 
 static struct swap_export swap;
 static int listener, ending_fd;
 static pthread_t command_thread;
 static atomic_bool is_over, has_stranded;
-static atomic_uint client_count;
-static _Thread_local struct nbd_client *served; /* Each of nbdkit's threads serves one for life. */
+static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list clients = {&clients, &clients};
 
 static int take_settings(const char *key, const char *value)
 {
@@ -147,13 +151,51 @@ static json_t *obey(const struct control_request *request)
     return export_obey(&swap, request);
 }
 
-/* Several of a connection's threads may be stranded. */
+static bool has_clients(void)
+{
+    pthread_mutex_lock(&clients_lock);
+
+    bool is_empty = list_is_empty(&clients);
+    pthread_mutex_unlock(&clients_lock);
+    return !is_empty;
+}
+
+/*
+ * Call this in the connection's first thread. nbdkit starts the connection's workers from that
+ * thread, so the workers inherit the thread's name. The name is the only way to find the client of
+ * a worker that has not called the plugin yet.
+ */
+static void add_client(struct nbd_client *client)
+{
+    static uint32_t count;
+
+    pthread_mutex_lock(&clients_lock);
+    snprintf(client->thread_name, sizeof(client->thread_name), "nbd-%" PRIu32, ++count);
+    list_append(&clients, &client->link);
+    pthread_mutex_unlock(&clients_lock);
+    prctl(PR_SET_NAME, client->thread_name);
+}
+
+/* The caller holds clients_lock. */
 static void disconnect(struct nbd_client *client)
 {
-    if (atomic_exchange(&client->is_disconnected, true))
-        return;
-    export_disconnect(&client->connection);
-    client_count--;
+    if (list_is_linked(&client->link))
+        export_disconnect(&client->connection);
+    list_remove(&client->link);
+}
+
+/* Disconnects the client that the calling thread serves, unless another thread has done so. */
+static void disconnect_own_client(void)
+{
+    char name[THREAD_NAME_SIZE] = "";
+
+    prctl(PR_GET_NAME, name);
+    pthread_mutex_lock(&clients_lock);
+    list_for_each (client, &clients, struct nbd_client, link) {
+        if (strcmp(client->thread_name, name) == 0)
+            disconnect(client);
+    }
+    pthread_mutex_unlock(&clients_lock);
 }
 
 /*
@@ -169,8 +211,7 @@ static void strand_connection(int number)
     if (!has_hung_up)
         return;
     has_stranded = true;
-    if (served)
-        disconnect(served);
+    disconnect_own_client();
     log_line("a client hung up in mid-request, which nbdkit takes badly; the export goes on");
     for (;;)
         pause();
@@ -209,7 +250,7 @@ static void *attend(void *unused)
     bool is_ending = false;
 
     while (!is_over) {
-        if (is_ending && !client_count && has_stranded) {
+        if (is_ending && !has_clients() && has_stranded) {
             close_export(); /* nbdkit would wait for the stranded ones. */
             _exit(EXIT_SUCCESS);
         }
@@ -223,7 +264,7 @@ static void *attend(void *unused)
             log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
             continue;
         }
-        if (client_count)
+        if (has_clients())
             log_line("the export takes no more clients, and ends when those that it has leave");
         is_ending = true;
         nbdkit_shutdown();
@@ -283,7 +324,7 @@ static void *open_connection(int is_read_only)
 
     (void)is_read_only;
     if (client && name && export_connect(&swap, name, &client->connection, &reason) == 0) {
-        client_count++;
+        add_client(client);
         return client;
     }
     nbdkit_error("%s", reason.text);
@@ -291,10 +332,12 @@ static void *open_connection(int is_read_only)
     return NULL;
 }
 
-static void close_connection(void *client)
+static void close_connection(void *handle)
 {
-    disconnect(client);
-    free(client);
+    pthread_mutex_lock(&clients_lock);
+    disconnect(handle);
+    pthread_mutex_unlock(&clients_lock);
+    free(handle);
 }
 
 static const struct partition *partition_of(const struct nbd_connection *connection)
@@ -333,7 +376,6 @@ static int conclude(int error)
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    served = connection;
     return conclude(store_read(&swap.store, connection_application(connection), bytes,
                                partition_of(connection)->offset + offset, size));
 }
@@ -342,7 +384,6 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
                        uint32_t flags)
 {
     (void)flags;
-    served = connection;
     return conclude(store_write(&swap.store, connection_application(connection), bytes,
                                 partition_of(connection)->offset + offset, size));
 }
@@ -350,7 +391,6 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
 static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    served = connection;
     return conclude(store_discard(&swap.store, connection_application(connection),
                                   partition_of(connection)->offset + offset, size));
 }
@@ -367,7 +407,7 @@ static int zero_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t
 static int flush(void *connection, uint32_t flags)
 {
     (void)flags;
-    served = connection;
+    (void)connection;
     return 0;
 }
 
