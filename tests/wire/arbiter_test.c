@@ -124,7 +124,7 @@ static void run_for(uint64_t time_ns)
         engine->now_ns = network.now_ns;
         if (!engine_step(engine))
             network.now_ns =
-                clamp_u64(min_u64(port_ready_ns(port), timers_next_ns(&engine->lax_timers)),
+                clamp_u64(min_u64(port_ready_ns(port), timers_next_ns(&engine->deferrable_timers)),
                           network.now_ns + 1, end_ns);
     }
 }

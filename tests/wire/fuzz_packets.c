@@ -248,7 +248,7 @@ static void bring_tunnel_up(struct input *input)
     start_incarnation();
     for (int i = 0; i < 2; i++) {
         inject_challenge(input, 8);
-        while (!list_is_empty(&program->host->arrived))
+        while (!list_is_empty(&program->host->parsed))
             let_run(MICROSECOND);
     }
 
@@ -278,7 +278,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     }
     while (input.size)
         take_step(&input);
-    while (!list_is_empty(&program->host->arrived))
+    while (!list_is_empty(&program->host->parsed))
         let_run(MICROSECOND);
     for (int i = 0; i < TRANSPORTS; i++)
         end_destroy(&ends[i]);

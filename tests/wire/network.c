@@ -147,7 +147,7 @@ static void end_stage(struct flight *flight)
     if (flight->stage == LEAVING)
         leave(flight);
     else if (flight->stage == ARRIVING)
-        list_append(&flight->to->arrived, &flight->link);
+        list_append(&flight->to->parsed, &flight->link);
     else if (flight->to && !flight->to->is_unplugged &&
              (crossed_ns = cross(&flight->to->in, flight, flight->place.key)))
         fly(flight, ARRIVING, crossed_ns);
@@ -232,7 +232,7 @@ uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagram
     struct host *host = host_at(&udp->address.ip);
     uint32_t filled = 0;
 
-    list_for_each (flight, &host->arrived, struct flight, link) {
+    list_for_each (flight, &host->parsed, struct flight, link) {
         if (flight->to_port != udp->address.port)
             continue;
         if (!filled || !continues(&datagrams[filled - 1], flight)) {
@@ -274,7 +274,7 @@ int udp_find_interface(const struct udp_socket *udp, char name[IF_NAMESIZE])
 void network_inject(struct host *to, uint16_t port, const struct address_vector *av,
                     const uint8_t *bytes, uint32_t size)
 {
-    list_append(&to->arrived, &flight_new(to, port, av, bytes, size)->link);
+    list_append(&to->parsed, &flight_new(to, port, av, bytes, size)->link);
 }
 
 static void open_host(struct host *host, uint32_t number, bool is_ipv6)
@@ -289,7 +289,7 @@ static void open_host(struct host *host, uint32_t number, bool is_ipv6)
     host->address = is_ipv6 ? (union ibv_gid){.raw = {0x20, 0x01, 0x0d, 0xb8, [15] = number}}
                             : gid_from_ipv4(htonl(0xc0000200 + number));
     host->out.rate_bps = host->in.rate_bps = USUAL_RATE_BPS;
-    list_init(&host->arrived);
+    list_init(&host->parsed);
     device.address = (struct udp_address){.ip = host->address, .port = ROCE_UDP_PORT};
     address_assign(&device);
     host->engine = engine_create(&device, 1, &anyone, &reason);
@@ -315,7 +315,7 @@ void network_close(void)
     while (flights.least)
         end_stage(container_of(flights.least, struct flight, place));
     for (struct host *host = network.hosts; host < network.hosts + network.host_count; host++) {
-        list_for_each (flight, &host->arrived, struct flight, link)
+        list_for_each (flight, &host->parsed, struct flight, link)
             free(flight);
         engine_destroy(host->engine);
     }
@@ -336,9 +336,10 @@ static uint64_t step(struct host *host)
         host->busy_until_ns = local_now_ns() + (has_worked ? 100 : 0);
         stepping = NULL;
     }
-    return has_worked || !list_is_empty(&host->arrived)
+    return has_worked || !list_is_empty(&host->parsed)
                ? network.now_ns
-               : min_u64(timers_next_ns(&engine->timers), timers_next_ns(&engine->lax_timers));
+               : min_u64(timers_next_ns(&engine->timers),
+                         timers_next_ns(&engine->deferrable_timers));
 }
 
 void network_tick(uint64_t most_ns)

@@ -26,7 +26,7 @@ struct host {
     struct hop out, in;
     bool is_unplugged;
     uint64_t busy_until_ns;
-    struct list arrived;
+    struct list parsed;
     struct port_account account;
 };
 

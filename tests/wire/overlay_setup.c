@@ -6,17 +6,17 @@
 
 #include "services/require.h"
 
-static void exchange(struct host *host, struct installation *installation)
+static void exchange(struct host *host, struct overlay_update *update)
 {
     const struct net_table *former = host->engine->overlay.table;
 
-    overlay_install(host->engine, installation);
+    overlay_install(host->engine, update);
     net_table_free((struct net_table *)former);
 }
 
 void overlay_setup_install(struct host *host, const char *intent_text, const char *secret)
 {
-    struct installation installation;
+    struct overlay_update update;
     struct intent intent;
     struct reason reason;
     char path[32];
@@ -27,8 +27,8 @@ void overlay_setup_install(struct host *host, const char *intent_text, const cha
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
     REQUIRE(!intent_compile(document, &intent, &reason));
     REQUIRE(!overlay_prepare(host->engine, net_table_build(&intent, &host->address, 1), path,
-                             &installation, &reason));
-    exchange(host, &installation);
+                             &update, &reason));
+    exchange(host, &update);
     intent_free(&intent);
     json_decref(document);
     close(fd);
@@ -36,5 +36,5 @@ void overlay_setup_install(struct host *host, const char *intent_text, const cha
 
 void overlay_setup_remove(struct host *host)
 {
-    exchange(host, &(struct installation){.socket.fd = -1});
+    exchange(host, &(struct overlay_update){.socket.fd = -1});
 }

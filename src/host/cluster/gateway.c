@@ -86,7 +86,7 @@ static bool is_exposed_here(const struct carried_network *network,
 
 void gateway_arrange(struct gateway *gateway)
 {
-    const struct net_table *table = overlay_hold(&gateway->engine->overlay);
+    const struct net_table *table = overlay_lock(&gateway->engine->overlay);
 
     list_for_each (door, &gateway->doors, struct door, link) {
         const struct carried_network *network = net_find_network(table, door->network);
@@ -102,7 +102,7 @@ void gateway_arrange(struct gateway *gateway)
                 open_door(gateway, network->id, &network->locations[j].address);
         }
     }
-    overlay_release(&gateway->engine->overlay);
+    overlay_unlock(&gateway->engine->overlay);
 }
 
 static void let_in(const struct net_table *table, struct link *link, const struct door *door,
@@ -145,10 +145,10 @@ static bool relay_inward(struct gateway *gateway, const struct door *door)
     if (!udp_receive(&door->socket, &datagram, 1))
         return false;
 
-    const struct net_table *table = overlay_hold(overlay);
+    const struct net_table *table = overlay_lock(overlay);
     if (overlay->link)
         let_in(table, overlay->link, door, &datagram);
-    overlay_release(overlay);
+    overlay_unlock(overlay);
     return true;
 }
 

@@ -24,10 +24,10 @@ struct net_agent {
 static uint64_t refresh(struct net_agent *agent)
 {
     struct engine *engine = agent->gateway.engine;
-    const struct net_table *table = overlay_hold(&engine->overlay);
+    const struct net_table *table = overlay_lock(&engine->overlay);
     bool carries_any = table && table->network_count;
 
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     gateway_arrange(&agent->gateway);
     if (!carries_any)
         return NEVER;

@@ -33,19 +33,18 @@ static struct net_table *build(const struct networks *networks, json_t *document
 
 /* Whatever it returns, the installation must be made or abandoned. */
 static int prepare(struct networks *networks, const struct net_table *table,
-                   struct installation *installation, struct reason *reason)
+                   struct overlay_update *update, struct reason *reason)
 {
-    int error =
-        overlay_prepare(engine_of(networks), table,
-                        networks->policy->registry->settings->secret_path, installation, reason);
+    int error = overlay_prepare(engine_of(networks), table,
+                                networks->policy->registry->settings->secret_path, update, reason);
 
     return error ? error : policy_check_intended(networks->policy, table, reason);
 }
 
 static void install(struct networks *networks, struct net_table *table,
-                    struct installation *installation)
+                    struct overlay_update *update)
 {
-    overlay_install(engine_of(networks), installation);
+    overlay_install(engine_of(networks), update);
     policy_adopt_intended(networks->policy, table);
     net_table_free(networks->table);
     networks->table = table;
@@ -91,18 +90,18 @@ int networks_replace(struct networks *networks, const struct edition *edition,
                      struct reason *reason)
 {
     struct net_table *table = build(networks, edition->document, reason);
-    struct installation installation;
+    struct overlay_update update;
 
     if (!table)
         return -EINVAL;
     pthread_mutex_lock(&networks->swap_lock);
 
-    int error = prepare(networks, table, &installation, reason);
+    int error = prepare(networks, table, &update, reason);
     if (error || !edition->revision || (error = store(networks, edition, reason))) {
-        overlay_abandon(&installation);
+        overlay_abandon(&update);
         net_table_free(table);
     } else {
-        install(networks, table, &installation);
+        install(networks, table, &update);
         publish(networks, edition, &(struct reason){""});
     }
     pthread_mutex_unlock(&networks->swap_lock);
@@ -118,15 +117,15 @@ int networks_check(struct networks *networks, json_t *document, struct reason *r
 static bool impose(struct networks *networks, const struct edition *edition, struct reason *problem)
 {
     struct net_table *table = build(networks, edition->document, problem);
-    struct installation installation;
+    struct overlay_update update;
 
     if (!table)
         return false;
-    if (prepare(networks, table, &installation, problem))
+    if (prepare(networks, table, &update, problem))
         log_line("warning: %s", problem->text);
     else
         *problem->text = '\0';
-    install(networks, table, &installation);
+    install(networks, table, &update);
     publish(networks, edition, problem);
     return true;
 }
@@ -179,7 +178,7 @@ void networks_stop(struct networks *networks)
     net_agent_stop(networks->agent);
     networks->agent = NULL;
     if (networks->table)
-        install(networks, NULL, &(struct installation){.socket.fd = -1});
+        install(networks, NULL, &(struct overlay_update){.socket.fd = -1});
     json_decref(networks->running.edition.document);
 }
 

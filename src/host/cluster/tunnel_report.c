@@ -16,7 +16,7 @@ static const char *name_state(const struct keyring *keyring, const struct net_pe
 
 json_t *tunnel_report_describe(struct overlay *overlay, const json_t *view)
 {
-    const struct net_table *table = overlay_hold(overlay);
+    const struct net_table *table = overlay_lock(overlay);
     const struct keyring *keyring = overlay->keyring;
     json_t *hosts = json_array();
 
@@ -32,7 +32,7 @@ json_t *tunnel_report_describe(struct overlay *overlay, const json_t *view)
     /* A path that is not in UTF-8 is left out. */
     json_t *report = json_pack("{s:o*, s:o}", "secret",
                                keyring ? json_string(keyring->secret.path) : NULL, "hosts", hosts);
-    overlay_release(overlay);
+    overlay_unlock(overlay);
     return report;
 }
 
@@ -54,7 +54,7 @@ static void explain(const struct keyring *keyring, const struct net_peer *host,
 
 bool tunnel_report_log_fault(struct overlay *overlay)
 {
-    const struct net_table *table = overlay_hold(overlay);
+    const struct net_table *table = overlay_lock(overlay);
     uint32_t faulty = 0;
     struct reason line;
 
@@ -66,7 +66,7 @@ bool tunnel_report_log_fault(struct overlay *overlay)
             atomic_exchange(&peer->has_unreported_fault, false) && !faulty++)
             explain(overlay->keyring, &table->peers[i], state, &line);
     }
-    overlay_release(overlay);
+    overlay_unlock(overlay);
     if (faulty)
         log_line("warning: %s%s", line.text,
                  faulty > 1 ? "; 'fairverbs doctor' names more such hosts" : "");

@@ -68,7 +68,7 @@ bool cm_vport_allows(const struct cm_id *id, const void *peer, uint16_t port, bo
 
 void cm_vport_introduce(struct cm_channel *channel, uint32_t handle, uint32_t qp_number)
 {
-    struct service service = {0};
+    struct acl_service service = {0};
 
     pthread_mutex_lock(&channel->exchange->lock);
 

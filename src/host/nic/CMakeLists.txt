@@ -7,7 +7,7 @@ add_library(nic STATIC
     # Captures, and what faults do to packets.
     packet_fault.c loopback_capture.c tap.c
     # Across hosts.
-    time_wait.c inbox.c link.c links.c outbox.c tx_socket.c path.c peer.c udp.c wire.c wire_requester.c
+    time_wait.c inbox.c link.c links.c outbox.c tx_socket.c path.c remote_host.c udp.c wire.c wire_requester.c
     wire_responder.c
     # Virtual networks.
     remote_members.c overlay.c vport.c tunnel.c

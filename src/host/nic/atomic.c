@@ -10,11 +10,11 @@ static enum verdict start(struct atomic_run *run, struct qp *responder,
 
     if (verdict != VERDICT_DONE)
         return verdict;
-    stream_drop_fetches(order->stream);
+    dma_drop_fetches(order->dma);
     if (word.direct)
         run->original = operands_apply(&order->operands, adds, (_Atomic uint64_t *)word.direct);
-    else if (!stream_fetch_atomically(order->stream, &word, adds ? COPY_ADDING : COPY_SWAPPING,
-                                      &order->operands, order->tag))
+    else if (!dma_fetch_atomically(order->dma, &word, adds ? COPY_ADDING : COPY_SWAPPING,
+                                   &order->operands, order->tag))
         return VERDICT_BLOCKED;
     responder_advance(responder, order->message, 0, word.size);
     run->has_acted = true;
@@ -27,22 +27,22 @@ enum verdict atomic_run(struct atomic_run *run, struct qp *responder,
     enum verdict verdict = run->has_acted ? VERDICT_DONE : start(run, responder, order);
     uint32_t size = sizeof(run->original);
 
-    if (verdict != VERDICT_DONE || list_is_empty(&order->stream->fetches))
+    if (verdict != VERDICT_DONE || list_is_empty(&order->dma->fetches))
         return verdict;
 
     /* The word's tenant says what a staged atomic found. */
-    const uint8_t *fetched = stream_fetched(order->stream, &size);
+    const uint8_t *fetched = dma_fetched(order->dma, &size);
     if (!fetched)
         return VERDICT_BLOCKED;
     copy_once(&run->original, fetched, sizeof(run->original));
-    stream_drop_fetches(order->stream);
+    dma_drop_fetches(order->dma);
     return VERDICT_DONE;
 }
 
 enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
-    struct atomic_order order = {&requester->message, requester->work.operands, &requester->stream,
+    struct atomic_order order = {&requester->message, requester->work.operands, &requester->dma,
                                  requester->executed};
     struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
     struct span result = {.size = *size};
@@ -54,7 +54,7 @@ enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size)
     enum verdict verdict = atomic_run(&requester->atomic, peer, &order);
     if (verdict != VERDICT_DONE)
         return verdict;
-    *size = stream_write(&requester->stream, &result,
-                         (const uint8_t *)&requester->atomic.original + requester->offset, &label);
+    *size = dma_write(&requester->dma, &result,
+                      (const uint8_t *)&requester->atomic.original + requester->offset, &label);
     return *size ? VERDICT_DONE : VERDICT_BLOCKED;
 }

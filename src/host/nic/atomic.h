@@ -7,7 +7,7 @@
 struct atomic_order {
     const struct message *message;
     struct operands operands;
-    struct stream *stream;
+    struct dma_queue *dma;
     uint32_t tag;
 };
 

@@ -53,7 +53,7 @@ void *context_locate(struct context *context, struct location location, uint64_t
 
 static int count_call(const struct command *command)
 {
-    command->reply->number = -faults_meet_call(command->context->tenant, command->request->handle);
+    command->reply->number = -faults_count_call(command->context->tenant, command->request->handle);
     return 0;
 }
 
@@ -164,9 +164,9 @@ static int acquire_resources(struct context *context, const struct command *comm
 
 static void review_contexts(struct context *context)
 {
-    port_tenant_review(context->tenant);
+    port_tenant_update_class(context->tenant);
     context->engine->cores.contexts = context->engine->poller.doorbell_count;
-    cores_review(&context->engine->cores);
+    cores_update(&context->engine->cores);
 }
 
 static void link_context(void *argument)
@@ -176,7 +176,7 @@ static void link_context(void *argument)
     struct polled_doorbell doorbell = {.rung = &context->page->doorbell_groups,
                                        .job = &context->doorbell_job};
 
-    int error = faults_meet_call(context->tenant, VERB_open_device);
+    int error = faults_count_call(context->tenant, VERB_open_device);
 
     if (error || !doorbell_poller_add(&context->engine->poller, &doorbell)) {
         command->reply->error = error ? error : -ENOMEM;
@@ -184,7 +184,7 @@ static void link_context(void *argument)
     }
     list_append(&context->tenant->contexts, &context->tenant_link);
     faults_publish(context);
-    context->tenant->held.contexts++;
+    context->tenant->objects.contexts++;
     review_contexts(context);
 }
 
@@ -230,7 +230,7 @@ static void unlink_context(void *argument)
     event_withdraw(&context->async_events, &context->port_event);
     list_remove(&context->tenant_link);
     latencies_add(&context->tenant->latencies, &context->page->latencies);
-    context->tenant->held.contexts--;
+    context->tenant->objects.contexts--;
     review_contexts(context);
 }
 

@@ -19,7 +19,7 @@ static int choose_cpu(const struct cores *cores, bool crowded)
     return ENGINE_CPU_NONE;
 }
 
-void cores_review(struct cores *cores)
+void cores_update(struct cores *cores)
 {
     bool crowded = cores->contexts + 2 * cores->is_networked >= cores->count;
     int cpu = choose_cpu(cores, crowded && !cores->is_contested &&

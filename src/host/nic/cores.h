@@ -22,7 +22,7 @@ struct cores {
 void cores_init(struct cores *cores, int setting, struct engine_page *page);
 
 /* Call on the engine's thread, whenever `contexts` or one of the flags has changed. */
-void cores_review(struct cores *cores);
+void cores_update(struct cores *cores);
 
 /* Tells pollers where the engine runs now. Call on the engine's thread. */
 static inline void cores_publish_cpu(const struct cores *cores)

@@ -11,7 +11,7 @@ int channel_create(const struct command *command)
     if (error)
         return error;
 
-    struct channel *channel = calloc(1, sizeof(*channel));
+    struct comp_channel *channel = calloc(1, sizeof(*channel));
     if (!channel)
         return -ENOMEM;
     error = event_queue_open(&channel->events, context->engine, command->sent);
@@ -25,7 +25,7 @@ int channel_create(const struct command *command)
 int channel_destroy(const struct command *command)
 {
     struct table *channels = &command->context->channels;
-    struct channel *channel = table_get(channels, command->request->handle);
+    struct comp_channel *channel = table_get(channels, command->request->handle);
 
     if (!channel)
         return -EINVAL;
@@ -39,7 +39,7 @@ int channel_destroy(const struct command *command)
 
 static void announce(struct cq *cq)
 {
-    cq->unannounced = 0;
+    cq->deferred_completions = 0;
     timer_cancel(&cq->context->engine->timers, &cq->deferral);
     event_raise(&cq->channel->events, &cq->completion_event, 0);
 }
@@ -53,7 +53,7 @@ int cq_create(const struct command *command)
 {
     const struct create_cq_request *asked = &command->request->create_cq;
     struct context *context = command->context;
-    struct channel *channel = table_get(&context->channels, asked->channel);
+    struct comp_channel *channel = table_get(&context->channels, asked->channel);
     struct segment *segment;
 
     if (asked->depth > context_traits(context)->max_cqe ||
@@ -83,7 +83,7 @@ int cq_create(const struct command *command)
     segment->queues += 2;
     if (channel)
         channel->users++;
-    context->tenant->held.cqs++;
+    context->tenant->objects.cqs++;
     table_put(&context->cqs, command->reply->handle, cq);
     return 0;
 }
@@ -123,7 +123,7 @@ static int set_moderation(const struct command *command)
     if (!cq)
         return -EINVAL;
     cq->moderation = command->request->moderate_cq;
-    if (cq->unannounced)
+    if (cq->deferred_completions)
         announce(cq);
     return 0;
 }
@@ -170,7 +170,7 @@ int cq_destroy(const struct command *command)
     cq->ring_segment->queues--;
     if (cq->channel)
         cq->channel->users--;
-    context->tenant->held.cqs--;
+    context->tenant->objects.cqs--;
     free(cq);
     return 0;
 }
@@ -202,7 +202,7 @@ static void announce_in_moderation(struct cq *cq)
 {
     struct engine *engine = cq->context->engine;
 
-    if (++cq->unannounced >= cq->moderation.cq_count || !cq->moderation.cq_period)
+    if (++cq->deferred_completions >= cq->moderation.cq_count || !cq->moderation.cq_period)
         announce(cq);
     else if (!timer_is_set(&cq->deferral))
         timer_set(&engine->timers, &cq->deferral,
@@ -214,8 +214,8 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     if (!has_room(cq))
         return false;
 
-    if (unlikely(cq->context->engine->unannounced == &cq->context->staging))
-        staging_announce(cq->context->engine);
+    if (unlikely(cq->context->engine->unpublished == &cq->context->staging))
+        staging_publish(cq->context->engine);
 
     struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
     entry->qp_handle = completion->qp_handle;
@@ -238,7 +238,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
         /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */
         atomic_thread_fence(memory_order_seq_cst);
         if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS) ||
-            cq->unannounced)
+            cq->deferred_completions)
             announce_in_moderation(cq);
     }
     return true;

@@ -4,7 +4,7 @@
 #include "abi/queues.h"
 #include "host/nic/context.h"
 
-struct channel {
+struct comp_channel {
     struct event_queue events;
     uint32_t users;
 };
@@ -20,12 +20,12 @@ struct cq {
     struct cq_memory memory;
     uint32_t next;   /* The entry to write. */
     uint32_t polled; /* The tenant's index, when last read. */
-    struct channel *channel;
+    struct comp_channel *channel;
     struct list waiters;
     bool has_overrun;
     bool is_timestamped;
     struct ibv_moderate_cq moderation;
-    uint32_t unannounced; /* Completions that the deferred event stands for. */
+    uint32_t deferred_completions; /* Completions that the deferred event stands for. */
     struct timer deferral;
     struct context *context;
     struct event_source completion_event, async_event;

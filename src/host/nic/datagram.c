@@ -101,7 +101,7 @@ enum verdict datagram_take(struct qp *receiver, const struct packet *packet, con
 
     receiver->context->engine->turn.work += packet->size;
     enum verdict verdict = responder_take_datagram(
-        receiver, &message, &(struct envelope){packet->source_qpn, packet->qkey, bytes});
+        receiver, &message, &(struct ud_header){packet->source_qpn, packet->qkey, bytes});
     receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_NOT_READY;
     return verdict;
 }
@@ -156,14 +156,14 @@ static bool offer(struct qp *qp, struct qp *receiver)
 }
 
 /* The pipeline's verdict on a datagram of this QP's, in its virtual network. */
-static const struct flow_verdict *judge(struct qp *qp, const union ibv_gid *to)
+static const struct flow_entry *judge(struct qp *qp, const union ibv_gid *to)
 {
     struct overlay *overlay = &qp->context->engine->overlay;
     const struct vport *vport = &qp->context->vport;
-    struct flow_verdict *latest = &qp->acl.latest;
+    struct flow_entry *latest = &qp->acl.latest;
 
     if (unlikely(latest->generation != overlay->generation || !gid_equals(&latest->to, to)))
-        *latest = *overlay_judge(overlay, vport->network, &vport->address, to);
+        *latest = *overlay_lookup_flow(overlay, vport->network, &vport->address, to);
     return latest;
 }
 
@@ -195,7 +195,7 @@ static enum verdict offer_to_group(struct qp *qp)
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
     uint32_t network = qp->context->vport.network;
-    const struct group *group =
+    const struct multicast_group *group =
         multicast_find(&engine->groups, network, &requester->work.route.destination);
 
     engine->turn.work += sizeof(engine->groups.gids);
@@ -217,7 +217,7 @@ static enum verdict offer_to_group(struct qp *qp)
 /* The library's word that a route is local counts for nothing here. */
 static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
 {
-    const struct flow_verdict *flow = judge(qp, &qp->requester.work.route.destination);
+    const struct flow_entry *flow = judge(qp, &qp->requester.work.route.destination);
 
     if (flow->passes && !net_is_local(flow->destination) && qp->wire)
         return wire_send_datagram(qp, &flow->destination->host);

@@ -125,9 +125,9 @@ static void review_network(struct timer *timer)
     struct engine *engine = container_of(timer, struct engine, network_review);
 
     engine->cores.is_networked = engine->now_ns - engine->heard_ns < NETWORKED_NS;
-    cores_review(&engine->cores);
+    cores_update(&engine->cores);
     if (engine->cores.is_networked)
-        timer_set(&engine->lax_timers, timer, engine->heard_ns + NETWORKED_NS);
+        timer_set(&engine->deferrable_timers, timer, engine->heard_ns + NETWORKED_NS);
 }
 
 /* Returns whether any packet came. A flood of them gets at most half of a busy engine's time. */
@@ -181,9 +181,9 @@ static void review_contest(struct timer *timer)
     struct engine *engine = container_of(timer, struct engine, contest_review);
 
     engine->cores.is_contested = idling_core_is_contested(&engine->idling, engine->now_ns);
-    cores_review(&engine->cores);
+    cores_update(&engine->cores);
     if (engine->cores.is_contested)
-        timer_set(&engine->lax_timers, timer, engine->now_ns + CONTEST_NS);
+        timer_set(&engine->deferrable_timers, timer, engine->now_ns + CONTEST_NS);
 }
 
 /* One pass with nothing to do. */
@@ -199,7 +199,7 @@ static void rest(struct engine *engine)
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;
 
         sleep_until(engine,
-                    clamp_u64(timers_next_ns(&engine->lax_timers), engine->now_ns, wake_ns));
+                    clamp_u64(timers_next_ns(&engine->deferrable_timers), engine->now_ns, wake_ns));
         return;
     }
     engine->now_ns = idling_spin(&engine->idling, engine->now_ns, cores_are_shared(&engine->cores));
@@ -209,11 +209,11 @@ bool engine_step(struct engine *engine)
 {
     bool heard = poll_links(engine, engine->is_busy);
 
-    fire_timers(engine, &engine->lax_timers);
+    fire_timers(engine, &engine->deferrable_timers);
     fire_timers(engine, &engine->timers);
     doorbell_poller_scan(&engine->poller);
     engine->is_busy = serve_ports(engine);
-    staging_announce(engine);
+    staging_publish(engine);
     return engine->is_busy || heard;
 }
 
@@ -223,7 +223,7 @@ static void *run(void *argument)
 
     prctl(PR_SET_NAME, "fv-engine");
     prctl(PR_SET_TIMERSLACK, 1);
-    cores_review(&engine->cores);
+    cores_update(&engine->cores);
     engine->now_ns = clock_now_ns();
     for (;;) {
         if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed))) {

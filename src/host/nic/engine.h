@@ -24,12 +24,13 @@
 struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
-    struct staging *unannounced; /* Has copies that its tenant has not been told of. */
+    struct staging *unpublished; /* Has copies that its tenant has not been told of. */
     struct job *woken;           /* The last to be queued. It is good only while timers fire. */
     uint64_t work_per_ns;        /* Calibrated. */
     uint64_t epoch;              /* Changes with each call, bind and invalidation. Never zero. */
     struct heap timers;
-    struct heap lax_timers; /* These may fire a wake-up late, so the engine never spins for one. */
+    struct heap
+        deferrable_timers; /* These may fire a wake-up late, so the engine never spins for one. */
     struct engine_call *_Atomic calls;
     bool stopping;
     struct engine_counters counters;
@@ -54,7 +55,7 @@ struct engine {
     bool has_thread;
 
     struct doorbell_poller poller;
-    struct groups groups;
+    struct multicast_table groups;
     struct overlay overlay;
     struct qp *qps[QP_BUCKETS]; /* Chains by number. Numbers are unique across devices. */
     /* Holds bytes between a kernel copy out of one tenant and a kernel copy into another. */

@@ -5,7 +5,7 @@
 
 static_assert(VERB_COUNT <= 32, "a context's page has a bit for each");
 
-uint64_t fault_rule_meet(struct fault_rule *rule)
+uint64_t fault_rule_count(struct fault_rule *rule)
 {
     uint64_t effect = rule->effect;
 
@@ -33,9 +33,9 @@ static void publish_to_all(struct port_tenant *tenant)
         faults_publish(context);
 }
 
-int faults_meet_call(struct port_tenant *tenant, uint32_t verb)
+int faults_count_call(struct port_tenant *tenant, uint32_t verb)
 {
-    int error = verb < VERB_COUNT ? -(int)fault_rule_meet(&tenant->faults.calls[verb]) : 0;
+    int error = verb < VERB_COUNT ? -(int)fault_rule_count(&tenant->faults.calls[verb]) : 0;
 
     if (error)
         publish_to_all(tenant);
@@ -74,7 +74,7 @@ static bool apply_to_qps(struct context *context, const struct fault *fault)
 
         if (qp && !qp->is_gates) {
             broke |= break_if_named(qp, fault);
-            slow_path_review(qp);
+            slow_path_update(qp);
         }
     }
     return broke;

@@ -21,9 +21,9 @@ struct faults {
 };
 
 /* Counts an occasion. Returns the rule's effect if it strikes, and otherwise zero. */
-uint64_t fault_rule_meet(struct fault_rule *rule);
+uint64_t fault_rule_count(struct fault_rule *rule);
 
-static inline bool faults_meet_requests(const struct faults *faults)
+static inline bool faults_affect_requests(const struct faults *faults)
 {
     return faults->complete.effect || faults->delay.effect;
 }
@@ -35,4 +35,4 @@ bool faults_inject(struct port_tenant *tenant, const struct fault *fault);
 void faults_publish(struct context *context);
 
 /* Counts a call. Returns 0, or the negative errno that it is to fail with. */
-int faults_meet_call(struct port_tenant *tenant, uint32_t verb);
+int faults_count_call(struct port_tenant *tenant, uint32_t verb);

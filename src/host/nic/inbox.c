@@ -41,7 +41,7 @@ static struct rx_packet *take_rx_packet(struct inbox *inbox)
 }
 
 struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                             const struct arrived *arrived)
+                             const struct parsed_packet *parsed)
 {
     if (!shared_limit_admits(tenant->backlog.packets + 1, inbox->rx_packets_in_use + 1,
                              INBOX_RX_PACKETS))
@@ -51,18 +51,18 @@ struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
     tenant->backlog.packets++;
     list_init(&rx_packet->link);
     rx_packet->tenant = tenant;
-    rx_packet->av = *arrived->av;
-    rx_packet->size = arrived->size;
-    rx_packet->packet = arrived->packet;
+    rx_packet->av = *parsed->av;
+    rx_packet->size = parsed->size;
+    rx_packet->packet = parsed->packet;
     rx_packet->is_opened = false;
-    if (likely(arrived->rx_buffer && inbox->rx_buffers_in_use <= INBOX_RX_BUFFERS - INBOX_BATCH)) {
-        rx_packet->rx_buffer = arrived->rx_buffer;
+    if (likely(parsed->rx_buffer && inbox->rx_buffers_in_use <= INBOX_RX_BUFFERS - INBOX_BATCH)) {
+        rx_packet->rx_buffer = parsed->rx_buffer;
         rx_packet->rx_buffer->users++;
-        rx_packet->bytes = arrived->bytes;
+        rx_packet->bytes = parsed->bytes;
     } else {
         rx_packet->rx_buffer = NULL;
-        rx_packet->bytes = memcpy(rx_packet->copy, arrived->bytes, arrived->size);
-        rx_packet->packet.payload = rx_packet->copy + (arrived->packet.payload - arrived->bytes);
+        rx_packet->bytes = memcpy(rx_packet->copy, parsed->bytes, parsed->size);
+        rx_packet->packet.payload = rx_packet->copy + (parsed->packet.payload - parsed->bytes);
     }
     return rx_packet;
 }

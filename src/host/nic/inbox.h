@@ -52,7 +52,7 @@ struct rx_buffer *inbox_take_rx_buffer(struct inbox *inbox);
 void inbox_release_rx_buffer(struct inbox *inbox, struct rx_buffer *rx_buffer);
 
 /* A packet that has been read. */
-struct arrived {
+struct parsed_packet {
     struct rx_buffer
         *rx_buffer; /* The buffer that holds the packet. With NULL, the packet is copied. */
     const struct address_vector *av;
@@ -63,5 +63,5 @@ struct arrived {
 
 /* Returns NULL if the tenant already has as many packets waiting as there are free slots. */
 struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                             const struct arrived *arrived);
+                             const struct parsed_packet *parsed);
 void inbox_discard(struct inbox *inbox, struct rx_packet *rx_packet);

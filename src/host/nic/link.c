@@ -211,52 +211,52 @@ static bool is_management(const struct packet *packet)
            packet->size == MANAGEMENT_BYTES;
 }
 
-static void pass_to_manager(struct link *link, const struct arrived *arrived)
+static void pass_to_manager(struct link *link, const struct parsed_packet *parsed)
 {
-    const struct tunnel *tunnel = &arrived->av->tunnel;
+    const struct tunnel *tunnel = &parsed->av->tunnel;
     struct management_datagram datagram = {.source =
-                                               tunnel->network ? tunnel->far : arrived->av->peer,
+                                               tunnel->network ? tunnel->far : parsed->av->peer,
                                            .network = tunnel->network,
                                            .destination = tunnel->near};
 
-    if (!link_verify(link, arrived->av, arrived->bytes, arrived->size))
+    if (!link_verify(link, parsed->av, parsed->bytes, parsed->size))
         return;
-    memcpy(datagram.bytes, arrived->packet.payload, sizeof(datagram.bytes));
+    memcpy(datagram.bytes, parsed->packet.payload, sizeof(datagram.bytes));
     if (send(link->management_fds[0], &datagram, sizeof(datagram), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         link->counters.overflowed_packets++;
 }
 
-static void sort(struct link *link, const struct arrived *arrived)
+static void sort(struct link *link, const struct parsed_packet *parsed)
 {
-    struct qp *qp = qp_find(link->engine, arrived->packet.qpn);
+    struct qp *qp = qp_find(link->engine, parsed->packet.qpn);
 
-    if (likely(qp && wire_expects(qp, link, arrived))) {
-        wire_deliver(qp, arrived);
-    } else if (is_management(&arrived->packet)) {
-        pass_to_manager(link, arrived);
+    if (likely(qp && wire_expects(qp, link, parsed))) {
+        wire_deliver(qp, parsed);
+    } else if (is_management(&parsed->packet)) {
+        pass_to_manager(link, parsed);
     } else {
         link->counters.stray_packets++;
-        time_wait_answer(link, arrived);
+        time_wait_answer(link, parsed);
     }
 }
 
 static void unpack(struct link *link, struct rx_buffer *rx_buffer, struct udp_datagram *datagram,
                    bool is_tunnelled)
 {
-    struct arrived arrived = {.rx_buffer = rx_buffer, .av = &datagram->av};
+    struct parsed_packet parsed = {.rx_buffer = rx_buffer, .av = &datagram->av};
     bool is_allowed = peer_list_allows(link->allowed, &datagram->av.peer);
     uint32_t offset = 0;
 
     do {
-        arrived.bytes = datagram->bytes + offset;
-        arrived.size = min_u64(datagram->segment_size, datagram->size - offset);
-        offset += arrived.size;
+        parsed.bytes = datagram->bytes + offset;
+        parsed.size = min_u64(datagram->segment_size, datagram->size - offset);
+        offset += parsed.size;
         link->counters.received_packets++;
         if (unlikely(!is_allowed))
             link->counters.refused_packets++;
-        else if (is_tunnelled ? tunnel_unwrap(link, &datagram->av, &arrived)
-                              : packet_read(&arrived.packet, arrived.bytes, arrived.size))
-            sort(link, &arrived);
+        else if (is_tunnelled ? tunnel_unwrap(link, &datagram->av, &parsed)
+                              : packet_read(&parsed.packet, parsed.bytes, parsed.size))
+            sort(link, &parsed);
         else
             link->counters.malformed_packets += !is_tunnelled;
     } while (offset < datagram->size);

@@ -15,7 +15,7 @@ static bool is_addressed_by(const struct qp *qp, const struct qp *caller)
     const struct vport *vport = &qp->context->vport;
 
     return caller->peer_is_local &&
-           (!vport->network || gid_equals(overlay_peer_of(caller), &vport->address));
+           (!vport->network || gid_equals(qp_peer_address(caller), &vport->address));
 }
 
 struct qp *loopback_find_peer(struct qp *qp)
@@ -32,7 +32,7 @@ struct qp *loopback_find_peer(struct qp *qp)
                      is_addressed_by(peer, qp) && peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
-    requester->stream.peer = requester->peer ? peer->context->tenant : NULL;
+    requester->dma.peer = requester->peer ? peer->context->tenant : NULL;
     qp->is_observed = port_tenant_is_observed(qp->context->tenant) ||
                       (requester->peer && port_tenant_is_observed(peer->context->tenant));
     return requester->peer;
@@ -43,7 +43,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
     struct requester *requester = &qp->requester;
     struct fragment fragment = {.offset = requester->offset,
                                 .size = *size,
-                                .stream = &requester->stream,
+                                .dma = &requester->dma,
                                 .tag = requester->executed};
     bool is_staged = false;
     enum verdict verdict = source_find(qp, &fragment, !requester->capture_mtu, &is_staged);
@@ -58,7 +58,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
         loopback_capture_add(qp, peer, fragment.data, fragment.size);
     /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
     if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
-        stream_use_fetched(&requester->stream, fragment.size);
+        dma_use_fetched(&requester->dma, fragment.size);
     *size = fragment.size;
     return verdict;
 }
@@ -76,7 +76,7 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         return verdict;
     if (from.size) {
         bool pulls = unlikely(!from.direct) && !requester->capture_mtu &&
-                     stream_can_pull(&requester->stream, &from, requester->work.size);
+                     dma_can_pull(&requester->dma, &from, requester->work.size);
         const uint8_t *data = from.direct || pulls
                                   ? from.direct
                                   : source_read_staged(qp, peer, requester->offset, &from);
@@ -88,14 +88,14 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         if (unlikely(!mr_lookup_resolve_list(&requester->lookup, requester->work.sges,
                                              requester->offset, IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
-        *size = pulls ? stream_pull(&requester->stream, &to, &from, &label)
-                      : stream_write(&requester->stream, &to, data, &label);
+        *size = pulls ? dma_pull(&requester->dma, &to, &from, &label)
+                      : dma_write(&requester->dma, &to, data, &label);
         if (!*size)
             return VERDICT_BLOCKED;
         if (unlikely(requester->capture_mtu))
             loopback_capture_add(qp, peer, data, *size);
         if (!from.direct && !pulls)
-            stream_use_fetched(&requester->stream, *size);
+            dma_use_fetched(&requester->dma, *size);
     } else if (unlikely(requester->capture_mtu)) {
         loopback_capture_add(qp, peer, NULL, 0);
     }

@@ -38,7 +38,7 @@ static void record(const struct qp *sender, const struct qp *receiver, const str
     if (is_whole)
         icrc_write(&fields, bytes, size);
     sender->context->engine->turn.work += link_work(size);
-    tap_record(&(struct sighting){fields, bytes, size, is_whole ? size : headers_size},
+    tap_record(&(struct captured_packet){fields, bytes, size, is_whole ? size : headers_size},
                tenant_of(sender), tenant_of(receiver));
 }
 

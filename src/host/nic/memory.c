@@ -64,7 +64,7 @@ static void count_paths(const struct mr *mr, int sign)
     struct context *context = mr->pd->context;
     uint64_t offset, mapped = mr->segment ? mr_overlap(mr, mr->segment, &offset) : 0;
 
-    context->tenant->held.moved_bytes += sign * mapped;
+    context->tenant->objects.moved_bytes += sign * mapped;
     context->unmapped_bytes[mr->cause] += sign * (mr->size - mapped);
 }
 
@@ -240,7 +240,7 @@ static void describe(struct mr *mr, struct pd *pd, const struct register_mr_requ
 static void count_registered(struct context *context, uint64_t change_bytes)
 {
     context->registered_bytes += change_bytes;
-    context->tenant->held.registered_bytes += change_bytes;
+    context->tenant->objects.registered_bytes += change_bytes;
 }
 
 int mr_register(const struct command *command)
@@ -259,7 +259,7 @@ int mr_register(const struct command *command)
     if (error)
         return error;
     count_paths(&model, 1);
-    context->tenant->held.mrs++;
+    context->tenant->objects.mrs++;
     count_registered(context, asked->size);
     return 0;
 }
@@ -334,7 +334,7 @@ int mr_deregister(const struct command *command)
     count_paths(mr, -1);
     list_remove(&mr->segment_link);
     mr->pd->users--;
-    context->tenant->held.mrs--;
+    context->tenant->objects.mrs--;
     count_registered(context, -mr->size);
     free(mr);
     return 0;

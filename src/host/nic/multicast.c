@@ -6,7 +6,8 @@
 #include "host/nic/qp.h"
 #include "sched/shared_limit.h"
 
-struct group *multicast_find(struct groups *groups, uint32_t network, const union ibv_gid *gid)
+struct multicast_group *multicast_find(struct multicast_table *groups, uint32_t network,
+                                       const union ibv_gid *gid)
 {
     for (uint32_t i = 0; i < LIMIT_GROUPS; i++) {
         if (memcmp(&groups->gids[i], gid, sizeof(*gid)) == 0 && groups->groups[i].count &&
@@ -22,7 +23,7 @@ static bool have_one_account(const struct qp *a, const struct qp *b)
 }
 
 /* A group counts against the account of its first member. The group must have a member. */
-static const struct qp *first_member(const struct group *group)
+static const struct qp *first_member(const struct multicast_group *group)
 {
     struct qp *const *member = group->members;
 
@@ -32,8 +33,8 @@ static const struct qp *first_member(const struct group *group)
 }
 
 /* Returns NULL if the QP's account holds as many groups as are left. */
-static struct group *start_group(struct groups *groups, const struct qp *qp,
-                                 const union ibv_gid *gid)
+static struct multicast_group *start_group(struct multicast_table *groups, const struct qp *qp,
+                                           const union ibv_gid *gid)
 {
     uint32_t own = 1, used = 1, vacant = 0;
 
@@ -52,7 +53,7 @@ static struct group *start_group(struct groups *groups, const struct qp *qp,
     return &groups->groups[vacant];
 }
 
-static bool has_room_for(const struct group *group, const struct qp *qp)
+static bool has_room_for(const struct multicast_group *group, const struct qp *qp)
 {
     uint32_t own = 1;
 
@@ -62,7 +63,7 @@ static bool has_room_for(const struct group *group, const struct qp *qp)
 }
 
 /* With no `qp`, it finds a gap. */
-static struct qp **find_place(struct group *group, const struct qp *qp)
+static struct qp **find_place(struct multicast_group *group, const struct qp *qp)
 {
     for (uint32_t i = 0; group && i < LIMIT_GROUP_MEMBERS; i++) {
         if (group->members[i] == qp)
@@ -71,7 +72,7 @@ static struct qp **find_place(struct group *group, const struct qp *qp)
     return NULL;
 }
 
-static bool leave(struct group *group, struct qp *qp)
+static bool leave(struct multicast_group *group, struct qp *qp)
 {
     struct qp **place = find_place(group, qp);
 
@@ -96,8 +97,8 @@ static int attach(const struct command *command)
     if (!qp || qp->type != IBV_QPT_UD || !gid_is_multicast(&command->request->group))
         return -EINVAL;
 
-    struct groups *groups = &qp->context->engine->groups;
-    struct group *group =
+    struct multicast_table *groups = &qp->context->engine->groups;
+    struct multicast_group *group =
         multicast_find(groups, qp->context->vport.network, &command->request->group);
     if (!group && !(group = start_group(groups, qp, &command->request->group)))
         return reason_set(&command->reply->reason, -ENOMEM,

@@ -81,7 +81,7 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
         else
             icrc_write(&fields, packet, size);
         if (unlikely(is_tapped))
-            tap_record(&(struct sighting){fields, packet, size, size}, outbox->tenant, NULL);
+            tap_record(&(struct captured_packet){fields, packet, size, size}, outbox->tenant, NULL);
         if (!prefix)
             fields.identification++;
         else if (offset && size + added == run->segment_size)

@@ -7,9 +7,9 @@
 
 static enum packet_action draw(struct faults *faults)
 {
-    bool is_lost = fault_rule_meet(&faults->loss);
-    bool is_doubled = fault_rule_meet(&faults->duplicate);
-    bool is_late = fault_rule_meet(&faults->reorder);
+    bool is_lost = fault_rule_count(&faults->loss);
+    bool is_doubled = fault_rule_count(&faults->duplicate);
+    bool is_late = fault_rule_count(&faults->reorder);
 
     return is_lost      ? PACKET_ACTION_DROP
            : is_doubled ? PACKET_ACTION_DUPLICATE

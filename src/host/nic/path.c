@@ -17,7 +17,7 @@ struct branch {
 struct host_branch {
     struct branch branch;
     union ibv_gid address;
-    struct peer peer;
+    struct remote_host remote_host;
     struct wait_queue common;
 };
 
@@ -82,8 +82,8 @@ static struct host_branch *get_host(struct link *link, const union ibv_gid *addr
     struct host_branch *host = grow(&link->peers, NULL, NULL, sizeof(*host));
     if (host) {
         host->address = *address;
-        peer_init(&host->peer);
-        wait_queue_init(&host->common, &host->peer.accounts);
+        remote_host_init(&host->remote_host);
+        wait_queue_init(&host->common, &host->remote_host.accounts);
     }
     return host;
 }
@@ -93,7 +93,7 @@ static struct account_branch *get_account(struct host_branch *host, const void *
     struct account_branch *account = find(&host->branch, key);
 
     if (!account && (account = grow(&host->branch.branches, &host->branch, key, sizeof(*account))))
-        fair_init(&account->node, &host->peer.accounts, 1);
+        fair_init(&account->node, &host->remote_host.accounts, 1);
     return account;
 }
 
@@ -118,7 +118,7 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
     leaf->account->paths++;
     link->paths++;
     wait_queue_init(&leaf->wait_queue, &account->node);
-    leaf->path.peer = &host->peer;
+    leaf->path.remote_host = &host->remote_host;
     leaf->path.wait_queue = port_is_isolated(tenant->port) ? &leaf->wait_queue : &host->common;
     *added = leaf;
     return 0;

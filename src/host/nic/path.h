@@ -10,7 +10,7 @@
 #include "sched/throttle.h"
 
 struct path {
-    struct peer *peer;
+    struct remote_host *remote_host;
     struct wait_queue *wait_queue; /* The tenant's own, unless the port does not isolate. */
     struct tx_socket tx_socket;
     struct throttle throttle;

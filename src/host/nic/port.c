@@ -31,12 +31,12 @@ static const struct quantum coarse = {.piece_bytes = 128 * KIB,
 /* A backlogged wire makes up for this much of the engine's lateness. */
 #define WIRE_CATCH_UP_NS MILLISECOND
 /* Work that misses every cache can take this many times its estimate. More means a lost core. */
-#define WORST_SLOWNESS 128
+#define WORST_SLOWDOWN 128
 #define TURN_OVERHEAD_NS 250
 /* A tenant's slowness goes this part of the way toward a turn's, which counts up to so many times
  * it. */
-#define SLOWNESS_GAIN 0.125
-#define SLOWNESS_LEAP 4
+#define SLOWDOWN_GAIN 0.125
+#define SLOWDOWN_MAX_STEP 4
 /* The engine can be counted on for half of the speed that it was calibrated at. */
 #define SURE_BITS_PER_BYTE 4
 
@@ -65,7 +65,7 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
         run_queue_init(&port->classes[i].common, &port->classes[i].share, i);
         limiter_init(&port->classes[i].limiter, engine);
     }
-    run_queues_arrange(port, &qos);
+    run_queues_set_classes(port, &qos);
 }
 
 void port_account_init(struct port_account *account, struct port *port)
@@ -81,7 +81,7 @@ void port_account_init(struct port_account *account, struct port *port)
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name)
 {
-    *tenant = (struct port_tenant){.port = port, .account = account, .name = name, .slowness = 1};
+    *tenant = (struct port_tenant){.port = port, .account = account, .name = name, .slowdown = 1};
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
     limiter_init(&tenant->limiter, port->engine);
@@ -123,9 +123,9 @@ void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms
             terms_weight(terms);
     set_rates(tenant->port, terms, &tenant->min_rate, &tenant->account->min_rates,
               &tenant->limiter);
-    run_queues_review_min_rates(tenant);
+    run_queues_update_min_rates(tenant);
     tenant->classifier.pinned = terms->values[TERM_CLASS];
-    port_tenant_review(tenant);
+    port_tenant_update_class(tenant);
 }
 
 void port_set_qos(struct port *port, const struct qos *qos)
@@ -137,10 +137,10 @@ void port_set_qos(struct port *port, const struct qos *qos)
         struct job *job = run_queues_choose(port).job;
 
         run_queues_remove(job);
-        run_queues_rest(job->run_queue, job->tenant);
+        run_queues_deactivate_if_empty(job->run_queue, job->tenant);
         list_append(&jobs, &job->link);
     }
-    run_queues_arrange(port, qos);
+    run_queues_set_classes(port, qos);
     list_for_each (job, &jobs, struct job, link) {
         list_remove(&job->link);
         run_queues_add(job);
@@ -149,18 +149,18 @@ void port_set_qos(struct port *port, const struct qos *qos)
         limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
 }
 
-void port_tenant_review(struct port_tenant *tenant)
+void port_tenant_update_class(struct port_tenant *tenant)
 {
     struct port *port = tenant->port;
     enum load_class class = classifier_class(&tenant->classifier, port->engine->now_ns);
 
-    if (!class_is_sensitive(class) || tenant->held.contexts == 0)
+    if (!class_is_sensitive(class) || tenant->objects.contexts == 0)
         list_remove(&tenant->sensitive_link);
     else if (!list_is_linked(&tenant->sensitive_link))
         list_append(&port->sensitive, &tenant->sensitive_link);
 }
 
-bool port_has_sensitive_rival(const struct port_tenant *tenant)
+bool port_has_other_sensitive_tenant(const struct port_tenant *tenant)
 {
     const struct list *sensitive = &tenant->port->sensitive;
 
@@ -169,7 +169,8 @@ bool port_has_sensitive_rival(const struct port_tenant *tenant)
             sensitive->previous != &tenant->sensitive_link);
 }
 
-bool port_has_sensitive_bystander(const struct port_tenant *tenant, const struct port_tenant *peer)
+bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
+                                     const struct port_tenant *peer)
 {
     if (!port_is_isolated(tenant->port))
         return false;
@@ -221,7 +222,7 @@ void job_cancel(struct job *job)
     if (!list_is_linked(&job->link))
         return;
     run_queues_remove(job);
-    run_queues_rest(job->run_queue, job->tenant);
+    run_queues_deactivate_if_empty(job->run_queue, job->tenant);
 }
 
 static const struct quantum *choose_quantum(struct port *port)
@@ -229,7 +230,7 @@ static const struct quantum *choose_quantum(struct port *port)
     if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
         return &coarse;
     /* A class also lapses by silence. Looking at one tenant a turn finds that soon enough. */
-    port_tenant_review(list_first(&port->sensitive, struct port_tenant, sensitive_link));
+    port_tenant_update_class(list_first(&port->sensitive, struct port_tenant, sensitive_link));
     return port->engine->page->crowded ? &crowded : &fine;
 }
 
@@ -239,18 +240,18 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
     const struct quantum *quantum = choose_quantum(port);
     bool isolated = port_is_isolated(port);
     uint64_t length_ns = LONGEST_TURN_NS;
-    float speed = isolated ? 1 / tenant->slowness : 1;
+    float speed = isolated ? 1 / tenant->slowdown : 1;
     uint64_t piece_work = min_u64(quantum->piece_bytes, quantum->piece_ns * engine->work_per_ns);
     uint32_t piece_bytes = align_up((uint32_t)((float)piece_work * speed), SMALLEST_PIECE_BYTES);
 
-    if (isolated && run_queues_have_rivals(tenant))
+    if (isolated && run_queues_have_other_tenants(tenant))
         length_ns = quantum->contested_ns;
-    else if (port->link && port_has_sensitive_rival(tenant))
+    else if (port->link && port_has_other_sensitive_tenant(tenant))
         length_ns = UNWATCHED_TURN_NS;
 
     *turn = (struct turn){
         .piece_bytes = piece_bytes,
-        .next_review = piece_bytes,
+        .next_check = piece_bytes,
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
         .run_limit = isolated ? UINT64_MAX : UNISOLATED_RUN * WORK_PER_REQUEST,
@@ -261,19 +262,19 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
 }
 
 /* So that a tenant whose memory is cold gets turns and pieces that are as short as any other's. */
-static void learn_slowness(struct port_tenant *tenant, const struct turn *turn, uint64_t engine_ns)
+static void update_slowdown(struct port_tenant *tenant, const struct turn *turn, uint64_t engine_ns)
 {
     if (turn->work < SMALLEST_PIECE_BYTES)
         return;
 
     float seen = ((float)engine_ns - TURN_OVERHEAD_NS) * (float)tenant->port->engine->work_per_ns /
                  (float)turn->work;
-    float most = SLOWNESS_LEAP * tenant->slowness;
+    float most = SLOWDOWN_MAX_STEP * tenant->slowdown;
 
-    tenant->slowness += (float)SLOWNESS_GAIN * ((seen < 1      ? 1
+    tenant->slowdown += (float)SLOWDOWN_GAIN * ((seen < 1      ? 1
                                                  : seen > most ? most
                                                                : seen) -
-                                                tenant->slowness);
+                                                tenant->slowdown);
 }
 
 /* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
@@ -282,10 +283,10 @@ static uint64_t settle_turn(struct port_tenant *tenant, const struct turn *turn,
     struct port *port = tenant->port;
     struct engine *engine = port->engine;
     uint64_t longest_ns =
-        WORST_SLOWNESS * turn->work / engine->work_per_ns + SLOWNESS_LEAP * TURN_OVERHEAD_NS;
+        WORST_SLOWDOWN * turn->work / engine->work_per_ns + SLOWDOWN_MAX_STEP * TURN_OVERHEAD_NS;
     uint64_t engine_ns = min_u64(engine->now_ns - start_ns, longest_ns);
 
-    learn_slowness(tenant, turn, engine_ns);
+    update_slowdown(tenant, turn, engine_ns);
     if (!port->wire_ns_per_byte)
         return engine_ns;
 
@@ -335,7 +336,7 @@ void port_serve(struct port *port)
 {
     struct engine *engine = port->engine;
     struct turn *turn = &engine->turn;
-    struct choice choice = run_queues_choose(port);
+    struct arbiter_choice choice = run_queues_choose(port);
     struct job *job = choice.job;
     struct run_queue *run_queue = job->run_queue;
     struct port_tenant *tenant = job->tenant;
@@ -349,7 +350,7 @@ void port_serve(struct port *port)
     engine->now_ns = clock_now_ns();
 
     uint64_t cost_ns = settle_turn(tenant, turn, start_ns);
-    run_queues_rest(run_queue, tenant);
+    run_queues_deactivate_if_empty(run_queue, tenant);
     run_queues_charge(&choice, run_queue, cost_ns, turn->wire_bytes);
 
     tenant->held_since_ns = max_u64(start_ns + cost_ns, engine->now_ns);
@@ -363,6 +364,6 @@ void port_serve(struct port *port)
     if (turn->requests) {
         classifier_observe(&tenant->classifier, turn->requests, turn->requested_bytes,
                            tenant->queued_jobs == 0, engine->now_ns);
-        port_tenant_review(tenant);
+        port_tenant_update_class(tenant);
     }
 }

@@ -88,7 +88,7 @@ struct port_tenant {
     struct owner owner;
     uint32_t queued_jobs, throttled_jobs;
     uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
-    float slowness;         /* How many times longer than calibrated its work has lately taken. */
+    float slowdown;         /* How many times longer than calibrated its work has lately taken. */
     struct min_rate min_rate;
     struct limiter limiter;
     struct run_queue run_queues[QOS_CLASSES];
@@ -99,7 +99,7 @@ struct port_tenant {
     struct {
         _Atomic uint32_t contexts, qps, cqs, mrs;
         _Atomic uint64_t registered_bytes, moved_bytes;
-    } held;
+    } objects;
     struct list contexts;
     struct faults faults;
     struct wait_queue own_limit_queue, account_limit_queue, class_limit_queues[QOS_CLASSES];
@@ -148,15 +148,16 @@ void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms
 void port_set_qos(struct port *port, const struct qos *qos);
 
 /* Call when the tenant's class may have changed, or it has opened or closed a context. */
-void port_tenant_review(struct port_tenant *tenant);
+void port_tenant_update_class(struct port_tenant *tenant);
 
 /* Brings `held_ns` and `capped_ns` up to now. */
 void port_tenant_count_held(struct port_tenant *tenant);
 
 /* Whether the port isolates, and another of its tenants minds delay. */
-bool port_has_sensitive_rival(const struct port_tenant *tenant);
+bool port_has_other_sensitive_tenant(const struct port_tenant *tenant);
 /* The same, not counting the tenant at the other end of a request. */
-bool port_has_sensitive_bystander(const struct port_tenant *tenant, const struct port_tenant *peer);
+bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
+                                     const struct port_tenant *peer);
 
 /* When the port can next give a turn: NEVER if no job waits. */
 static inline uint64_t port_ready_ns(const struct port *port)

@@ -33,7 +33,7 @@ static void set_state(struct qp *qp, enum ibv_qp_state state)
 }
 
 /* A QP that `is_going` gets no more turns: it is being reset or destroyed. */
-static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
+static void halt(struct qp *qp, enum ibv_qp_state state, bool is_closing)
 {
     set_state(qp, state);
     qp->drain = DRAIN_NONE;
@@ -41,7 +41,7 @@ static void halt(struct qp *qp, enum ibv_qp_state state, bool is_going)
     packet_fault_forget(qp);
     if (qp->wire)
         wire_stop(qp);
-    if (qp->wire && is_going)
+    if (qp->wire && is_closing)
         wire_send_final_ack(qp, true);
     job_cancel(&qp->job);
 }
@@ -157,7 +157,7 @@ static void count_as_user(struct qp *qp, int change)
     if (qp->srq)
         qp->srq->users += change;
     qp->segment->queues += change;
-    qp->context->tenant->held.qps += change;
+    qp->context->tenant->objects.qps += change;
 }
 
 int qp_create(const struct command *command)
@@ -295,10 +295,10 @@ static void apply(struct qp *qp, struct qp_change *change)
     if (mask & IBV_QP_STATE)
         enter(qp, asked->qp_state);
     if (qp->wire)
-        wire_review(qp, mask);
+        wire_modify(qp, mask);
     if (mask & IBV_QP_AV)
-        overlay_review(qp);
-    slow_path_review(qp);
+        qp_acl_update(qp);
+    slow_path_update(qp);
 }
 
 static void change_and_report(void *argument)

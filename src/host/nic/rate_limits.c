@@ -20,10 +20,10 @@ static void call_next(struct limiter *limiter)
     struct waiter *first = wait_queue_first(&limiter->waiting);
 
     if (first && ready_ns(limiter) > engine->now_ns) {
-        timer_set(&engine->lax_timers, &limiter->paid, ready_ns(limiter));
+        timer_set(&engine->deferrable_timers, &limiter->paid, ready_ns(limiter));
         return;
     }
-    timer_cancel(&engine->lax_timers, &limiter->paid);
+    timer_cancel(&engine->deferrable_timers, &limiter->paid);
     if (first)
         job_wake(first->job);
 }

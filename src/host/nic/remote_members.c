@@ -9,7 +9,7 @@ void remote_members_announce(struct engine *engine, const struct vport *vport,
                              const union ibv_gid *group)
 {
     const struct carried_network *network =
-        net_find_network(overlay_hold(&engine->overlay), vport->network);
+        net_find_network(overlay_lock(&engine->overlay), vport->network);
     const struct link *link = engine->overlay.link;
     struct packet packet = {.transport = IBV_QPT_UD,
                             .kind = packet_kind_of_request(IBV_WR_SEND, true, true),
@@ -23,11 +23,11 @@ void remote_members_announce(struct engine *engine, const struct vport *vport,
 
         link_send_now(link, &av, &packet);
     }
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
 }
 
 struct group_list {
-    const struct groups *groups;
+    const struct multicast_table *groups;
     uint32_t count;
     struct vport vports[LIMIT_GROUPS];
     union ibv_gid gids[LIMIT_GROUPS];
@@ -38,7 +38,7 @@ static void list_groups(void *argument)
     struct group_list *list = argument;
 
     for (uint32_t i = 0; i < LIMIT_GROUPS; i++) {
-        const struct group *group = &list->groups->groups[i];
+        const struct multicast_group *group = &list->groups->groups[i];
 
         for (uint32_t j = 0; group->count && group->network && j < LIMIT_GROUP_MEMBERS; j++) {
             if (group->members[j] && qp_is_ready(group->members[j])) {

@@ -25,7 +25,7 @@ void requester_init(struct qp *qp)
         .backoff.fire = end_backoff, .pause.fire = end_pause, .waiter.job = &qp->job};
     list_init(&qp->requester.waiter.link);
     mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
-    stream_init(&qp->requester.stream, &qp->job, qp->context);
+    dma_queue_init(&qp->requester.dma, &qp->job, qp->context);
 }
 
 void requester_stop(struct qp *qp)
@@ -33,14 +33,14 @@ void requester_stop(struct qp *qp)
     timer_cancel(&qp->context->engine->timers, &qp->requester.backoff);
     timer_cancel(&qp->context->engine->timers, &qp->requester.pause);
     list_remove(&qp->requester.waiter.link);
-    stream_reset(&qp->requester.stream);
+    dma_queue_reset(&qp->requester.dma);
 }
 
 void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure)
 {
     struct requester *requester = &qp->requester;
 
-    stream_drop_fetches(&requester->stream);
+    dma_drop_fetches(&requester->dma);
     requester->executed = requester->answered;
     requester->offset = offset;
     requester->message.psn = first_psn;
@@ -115,17 +115,17 @@ static void fail_oldest(struct qp *qp, enum ibv_wc_status status)
 /* A copy that a tenant failed to make is told as the error that a NIC's DMA would have met. */
 static void fail_for_fault(struct qp *qp, struct qp *peer)
 {
-    enum stream_fault fault = qp->requester.stream.fault;
+    enum dma_fault fault = qp->requester.dma.fault;
     struct send_wqe wqe;
 
     copy_once(&wqe, ring_entry(&qp->memory.send, qp->requester.completed), sizeof(wqe));
 
     const struct operation *operation = operation_find(wqe.opcode);
     bool by_key = operation && operation->remote_access;
-    if (fault == FAULT_PEER_MEMORY && peer)
+    if (fault == DMA_FAULT_REMOTE && peer)
         responder_refuse(peer, by_key ? VERDICT_REMOTE_ACCESS : VERDICT_REMOTE_OPERATION);
-    fail_oldest(qp, fault == FAULT_OWN_MEMORY    ? IBV_WC_LOC_PROT_ERR
-                    : fault == FAULT_PEER_SILENT ? IBV_WC_RETRY_EXC_ERR
+    fail_oldest(qp, fault == DMA_FAULT_LOCAL     ? IBV_WC_LOC_PROT_ERR
+                    : fault == DMA_FAULT_TIMEOUT ? IBV_WC_RETRY_EXC_ERR
                     : by_key                     ? IBV_WC_REM_ACCESS_ERR
                                                  : IBV_WC_REM_OP_ERR);
 }
@@ -135,18 +135,18 @@ static void fail_for_fault(struct qp *qp, struct qp *peer)
 static void overlook_fault(struct requester *requester)
 {
     requester->is_lost |= requester->completed == requester->executed;
-    requester->stream.fault = FAULT_NONE;
-    stream_drop_fetches(&requester->stream);
+    requester->dma.fault = DMA_FAULT_NONE;
+    dma_drop_fetches(&requester->dma);
 }
 
 /* Completes the oldest request if its fate is known. Returns false if it is not. */
 static bool settle_oldest(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;
-    const struct stream *stream = &requester->stream;
+    const struct dma_queue *dma = &requester->dma;
 
-    if (stream->fault && !counter_before(requester->completed, stream->fault_tag)) {
-        if (qp->type == IBV_QPT_RC || stream->fault == FAULT_OWN_MEMORY)
+    if (dma->fault && !counter_before(requester->completed, dma->fault_tag)) {
+        if (qp->type == IBV_QPT_RC || dma->fault == DMA_FAULT_LOCAL)
             fail_for_fault(qp, peer);
         else
             overlook_fault(requester);
@@ -155,8 +155,8 @@ static bool settle_oldest(struct qp *qp, struct qp *peer)
             return false;
         fail_oldest(qp, requester->failure);
     } else if (!(requester->awaits_answers && requester->completed == requester->answered) &&
-               (list_is_empty(&stream->writes) ||
-                stream_oldest_tag(&stream->writes) != requester->completed)) {
+               (list_is_empty(&dma->writes) ||
+                dma_oldest_tag(&dma->writes) != requester->completed)) {
         complete_oldest(qp, IBV_WC_SUCCESS);
     } else {
         return false;
@@ -169,7 +169,7 @@ static void back_off(struct qp *qp, uint64_t wait_ns)
     struct engine *engine = qp->context->engine;
 
     qp->requester.offset = 0;
-    stream_drop_fetches(&qp->requester.stream);
+    dma_drop_fetches(&qp->requester.dma);
     timer_set(&engine->timers, &qp->requester.backoff, engine->now_ns + wait_ns);
 }
 
@@ -273,20 +273,20 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
 static void end(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
-    struct stream *stream = &requester->stream;
+    struct dma_queue *dma = &requester->dma;
 
-    if (likely(requester->completed == requester->executed && list_is_empty(&stream->writes) &&
+    if (likely(requester->completed == requester->executed && list_is_empty(&dma->writes) &&
                !requester->awaits_answers))
         complete(qp, &requester->work, IBV_WC_SUCCESS);
     /* Left over if the source was moved while it was being fetched. */
-    if (unlikely(!list_is_empty(&stream->fetches)) &&
-        stream_oldest_tag(&stream->fetches) == requester->executed)
-        stream_drop_fetches(stream);
+    if (unlikely(!list_is_empty(&dma->fetches)) &&
+        dma_oldest_tag(&dma->fetches) == requester->executed)
+        dma_drop_fetches(dma);
     requester->executed++;
     requester->message.psn = requester->message.next_psn;
     if (unlikely(requester->awaits_answers)) {
         requester->issued += counter_before(requester->issued, requester->executed);
-        wire_review_answered(qp);
+        wire_update_answered(qp);
     } else if (!operation_is_local(requester->work.operation)) {
         requester->follows_write = !operation_is_read(requester->work.operation);
     }
@@ -350,10 +350,10 @@ static void watch_for_work(struct qp *qp)
 /* Whether nothing may be sent until the oldest request is settled. */
 static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
 {
-    const struct stream *stream = &requester->stream;
+    const struct dma_queue *dma = &requester->dma;
 
     return requester->failure || requester->executed - requester->completed > ring_mask ||
-           (stream->fault && !counter_before(requester->executed, stream->fault_tag));
+           (dma->fault && !counter_before(requester->executed, dma->fault_tag));
 }
 
 /* Completes what can be. Returns whether the QP may go on to send; if not, sets `*outcome`. */
@@ -379,7 +379,7 @@ static bool settle(struct qp *qp, struct qp *peer, struct turn *turn, enum job_o
 static bool is_settled(const struct requester *requester)
 {
     return requester->completed == requester->executed && !requester->failure &&
-           !requester->stream.fault && !timer_is_set(&requester->backoff);
+           !requester->dma.fault && !timer_is_set(&requester->backoff);
 }
 
 /* The next WQE, or NULL once something will wake the QP when there is one. */

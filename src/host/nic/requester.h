@@ -25,7 +25,7 @@ struct requester {
     uint32_t enabled; /* A managed QP stops at this index. */
     struct cq_waiter waiter;
     struct timer backoff;
-    struct stream stream; /* Its tags are ring indices. */
+    struct dma_queue dma; /* Its tags are ring indices. */
     struct read_ahead {
         uint32_t index, offset;
     } ahead;

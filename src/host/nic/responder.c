@@ -245,8 +245,8 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
                 !atomic_load_explicit(&qp->receive_cq->memory.page->armed, memory_order_relaxed),
         };
         fragment->size = likely(fragment->data)
-                             ? stream_write(fragment->stream, &span, fragment->data, &label)
-                             : stream_pull(fragment->stream, &span, &fragment->source, &label);
+                             ? dma_write(fragment->dma, &span, fragment->data, &label)
+                             : dma_pull(fragment->dma, &span, &fragment->source, &label);
         if (!fragment->size)
             return VERDICT_BLOCKED;
     }
@@ -271,20 +271,20 @@ static uint32_t survey_receive(struct qp *qp, uint32_t size, struct span *spans,
 }
 
 enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
-                                     const struct envelope *envelope)
+                                     const struct ud_header *header)
 {
     struct context *context = qp->context;
-    struct cqe completion = describe_receive(message, envelope->source_qpn);
+    struct cqe completion = describe_receive(message, header->source_qpn);
     struct span spans[MOST_DATAGRAM_SPANS];
     uint32_t staged = 0;
 
-    if (qp->type != IBV_QPT_UD || !qp_is_ready(qp) || envelope->qkey != qp->attributes.qkey)
+    if (qp->type != IBV_QPT_UD || !qp_is_ready(qp) || header->qkey != qp->attributes.qkey)
         return VERDICT_NO_ANSWER;
     if (!load_receive(qp))
         return VERDICT_NOT_READY;
     completion.size += GRH_BYTES;
     completion.flags |= IBV_WC_GRH;
-    completion.packet_type = envelope->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
+    completion.packet_type = header->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
     /* Anyone may have sent it, so it costs a receive and not the QP. */
     if (completion.size > qp->responder.capacity) {
         fail_receive(qp, IBV_WC_LOC_LEN_ERR);
@@ -297,7 +297,7 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
     if (staged && !staging_has_room(&context->staging, staged))
         return staging_is_silent(&context->staging) ? VERDICT_NO_ANSWER : VERDICT_CONGESTED;
 
-    const uint8_t *bytes = envelope->bytes;
+    const uint8_t *bytes = header->bytes;
     for (uint32_t i = 0; i < count; bytes += spans[i++].size) {
         if (spans[i].direct)
             copy_bytes(spans[i].direct, bytes, spans[i].size);

@@ -29,12 +29,12 @@ struct fragment {
     uint32_t size;
     const uint8_t *data;
     struct span source; /* If `data` is NULL: where a kernel copy is to take the bytes from. */
-    struct stream *stream;
+    struct dma_queue *dma;
     uint32_t tag;
 };
 
 /* What a datagram has beyond its message. */
-struct envelope {
+struct ud_header {
     uint32_t source_qpn, qkey;
     const uint8_t *bytes; /* The GRH area, then the payload. */
 };
@@ -53,7 +53,7 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
  * VERDICT_CONGESTED is it worth offering again.
  */
 enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
-                                     const struct envelope *envelope);
+                                     const struct ud_header *header);
 
 /* Checks an atomic, and finds its word. */
 enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word);

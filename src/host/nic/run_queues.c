@@ -17,7 +17,7 @@ static void rank_classes(struct port *port)
     }
 }
 
-void run_queues_arrange(struct port *port, const struct qos *qos)
+void run_queues_set_classes(struct port *port, const struct qos *qos)
 {
     port->qos = *qos;
     port->has_classes = false;
@@ -78,7 +78,7 @@ static void review_min_rate(struct min_rate *min_rate, struct heap *min_rates, b
     }
 }
 
-void run_queues_review_min_rates(struct port_tenant *tenant)
+void run_queues_update_min_rates(struct port_tenant *tenant)
 {
     struct port_account *account = tenant->account;
     struct port *port = tenant->port;
@@ -108,7 +108,7 @@ void run_queues_add(struct job *job)
     tenant->account->queued_jobs++;
     port->queued_jobs++;
     if (has_min_rate(tenant))
-        run_queues_review_min_rates(tenant);
+        run_queues_update_min_rates(tenant);
 }
 
 void run_queues_remove(struct job *job)
@@ -121,12 +121,12 @@ void run_queues_remove(struct job *job)
     tenant->port->queued_jobs--;
 }
 
-void run_queues_rest(struct run_queue *run_queue, struct port_tenant *tenant)
+void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_tenant *tenant)
 {
     if (list_is_empty(&run_queue->jobs))
         fair_sleep(&run_queue->share);
     if (has_min_rate(tenant))
-        run_queues_review_min_rates(tenant);
+        run_queues_update_min_rates(tenant);
 }
 
 static struct min_rate *find_due(const struct heap *min_rates, uint64_t now_ns)
@@ -137,7 +137,7 @@ static struct min_rate *find_due(const struct heap *min_rates, uint64_t now_ns)
 }
 
 /* The part of the tree that is served next. It has work. */
-static struct fair_node *choose_branch(struct port *port, struct choice *choice)
+static struct fair_node *choose_branch(struct port *port, struct arbiter_choice *choice)
 {
     struct min_rate *min_rate = find_due(&port->min_rates, port->engine->now_ns);
     struct fair_node **root = port->roots;
@@ -159,9 +159,9 @@ static struct fair_node *choose_branch(struct port *port, struct choice *choice)
     return &account->shares[best];
 }
 
-struct choice run_queues_choose(struct port *port)
+struct arbiter_choice run_queues_choose(struct port *port)
 {
-    struct choice choice = {0};
+    struct arbiter_choice choice = {0};
     struct run_queue *run_queue =
         container_of(fair_next(choose_branch(port, &choice)), struct run_queue, share);
 
@@ -174,10 +174,10 @@ struct choice run_queues_choose(struct port *port)
     run_queue = &container_of(min_rate, struct port_tenant, min_rate)->run_queues[run_queue->class];
     if (list_is_empty(&run_queue->jobs))
         return choice;
-    return (struct choice){list_first(&run_queue->jobs, struct job, link), true};
+    return (struct arbiter_choice){list_first(&run_queue->jobs, struct job, link), true};
 }
 
-bool run_queues_have_rivals(const struct port_tenant *tenant)
+bool run_queues_have_other_tenants(const struct port_tenant *tenant)
 {
     return tenant->port->queued_jobs > tenant->queued_jobs;
 }
@@ -195,8 +195,8 @@ static void charge_min_rate(struct min_rate *min_rate, struct heap *min_rates, u
     heap_insert(min_rates, &min_rate->place);
 }
 
-void run_queues_charge(const struct choice *choice, struct run_queue *run_queue, uint64_t cost_ns,
-                       uint64_t size_bytes)
+void run_queues_charge(const struct arbiter_choice *choice, struct run_queue *run_queue,
+                       uint64_t cost_ns, uint64_t size_bytes)
 {
     struct port_tenant *tenant = choice->job->tenant;
     struct port *port = tenant->port;

@@ -21,7 +21,7 @@ static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
                     qp->context->engine->now_ns);
 }
 
-void slow_path_review(struct qp *qp)
+void slow_path_update(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     bool needed_slow_path = qp->needs_slow_path;
@@ -29,7 +29,8 @@ void slow_path_review(struct qp *qp)
     set_rate(qp, qp->path_rate_mbps);
     qp->needs_slow_path = qp->type != IBV_QPT_RC || qp->wire || qp->is_managed ||
                           qp->drain != DRAIN_NONE || requester->bucket.rate_bps ||
-                          qp->acl.denied_out || faults_meet_requests(&qp->context->tenant->faults);
+                          qp->acl.denied_out ||
+                          faults_affect_requests(&qp->context->tenant->faults);
     requester->is_fast_path &= !qp->needs_slow_path;
     if (qp->state == IBV_QPS_RTS && (needed_slow_path || qp->needs_slow_path))
         job_wake(&qp->job);
@@ -50,12 +51,12 @@ __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
     struct engine *engine = qp->context->engine;
 
     if (qp->drain != DRAIN_NONE) {
-        stream_drop_fetches(&requester->stream);
+        dma_drop_fetches(&requester->dma);
         note_drained(qp);
         return false;
     }
     if (requester->bucket.ready_ns > engine->now_ns) {
-        stream_drop_fetches(&requester->stream);
+        dma_drop_fetches(&requester->dma);
         timer_set(&engine->timers, &requester->pause, requester->bucket.ready_ns);
         return false;
     }
@@ -93,10 +94,10 @@ static enum ibv_wc_status meet_faults(struct qp *qp)
 {
     struct faults *faults = &qp->context->tenant->faults;
 
-    if (likely(!faults_meet_requests(faults)))
+    if (likely(!faults_affect_requests(faults)))
         return IBV_WC_SUCCESS;
-    qp->requester.delayed_ns = qp->context->engine->now_ns + fault_rule_meet(&faults->delay);
-    return fault_rule_meet(&faults->complete);
+    qp->requester.delayed_ns = qp->context->engine->now_ns + fault_rule_count(&faults->delay);
+    return fault_rule_count(&faults->complete);
 }
 
 static bool is_delayed(struct qp *qp)
@@ -108,7 +109,7 @@ static bool is_delayed(struct qp *qp)
     if (requester->delayed_ns <= engine->now_ns ||
         (requester->awaits_answers && requester->executed + 1 != requester->begun))
         return false;
-    stream_drop_fetches(&requester->stream);
+    dma_drop_fetches(&requester->dma);
     timer_set(&engine->timers, &requester->pause, requester->delayed_ns);
     return true;
 }

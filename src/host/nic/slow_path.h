@@ -25,4 +25,4 @@ enum verdict slow_path_execute(struct qp *qp, struct qp *peer, uint32_t *size);
 /*
  * Decides again whether the QP needs the slow path. Call it after a change of state or attributes.
  */
-void slow_path_review(struct qp *qp);
+void slow_path_update(struct qp *qp);

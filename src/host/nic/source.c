@@ -18,7 +18,7 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
                 ? !peer || !responder_would_locate(peer, &message, ahead->offset, &span)
                 : !mr_lookup_resolve_list(&requester->lookup, work->sges, ahead->offset, 0, &span))
             return false;
-        span.size = stream_fetch_if_staged(&requester->stream, &span, ahead->index);
+        span.size = dma_fetch_if_staged(&requester->dma, &span, ahead->index);
         if (!span.size)
             return false;
         ahead->offset += span.size;
@@ -65,12 +65,12 @@ const uint8_t *source_read_staged(struct qp *qp, struct qp *peer, uint32_t offse
 {
     struct requester *requester = &qp->requester;
 
-    if (!stream_is_fetching(&requester->stream, from, requester->executed)) {
-        stream_drop_fetches(&requester->stream);
+    if (!dma_is_fetching(&requester->dma, from, requester->executed)) {
+        dma_drop_fetches(&requester->dma);
         requester->ahead = (struct read_ahead){.index = requester->executed, .offset = offset};
     }
     read_ahead(qp, peer);
-    return stream_await(&requester->stream, from, requester->executed);
+    return dma_await(&requester->dma, from, requester->executed);
 }
 
 enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull, bool *is_staged)
@@ -86,7 +86,7 @@ enum verdict source_find(struct qp *qp, struct fragment *fragment, bool may_pull
                                              &from)))
             return VERDICT_LOCAL_PROTECTION;
         if (unlikely(!from.direct) && may_pull &&
-            stream_can_pull(&requester->stream, &from, work->size)) {
+            dma_can_pull(&requester->dma, &from, work->size)) {
             fragment->source = from;
             fragment->size = from.size;
             return VERDICT_DONE;
@@ -111,7 +111,7 @@ enum verdict source_copy(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *
         return verdict;
     copy_bytes(to, fragment.data, fragment.size);
     if (is_staged)
-        stream_use_fetched(&qp->requester.stream, fragment.size);
+        dma_use_fetched(&qp->requester.dma, fragment.size);
     *size = fragment.size;
     return VERDICT_DONE;
 }

@@ -26,24 +26,24 @@ enum {
     POOL_FETCHES,
 };
 
-static uint32_t block_of(const struct copy *copy)
+static uint32_t block_of(const struct bounce_request *request)
 {
-    return copy - copy->staging->copies;
+    return request - request->staging->copies;
 }
 
-static bool is_fetch(const struct copy *copy)
+static bool is_fetch(const struct bounce_request *request)
 {
-    return block_of(copy) / POOL_BLOCKS == POOL_FETCHES;
+    return block_of(request) / POOL_BLOCKS == POOL_FETCHES;
 }
 
-static uint32_t offset_of(const struct copy *copy)
+static uint32_t offset_of(const struct bounce_request *request)
 {
-    return block_of(copy) * BOUNCE_BLOCK_SIZE + copy->skew;
+    return block_of(request) * BOUNCE_BLOCK_SIZE + request->skew;
 }
 
-static uint8_t *bounce_of(const struct copy *copy)
+static uint8_t *bounce_of(const struct bounce_request *request)
 {
-    return copy->staging->context->page->bounce + offset_of(copy);
+    return request->staging->context->page->bounce + offset_of(request);
 }
 
 static uint32_t blocks_for(uint32_t size)
@@ -80,28 +80,28 @@ static void call_next_waiter(struct bounce_pool *pool)
     if (list_is_empty(&pool->waiters))
         return;
 
-    struct stream *stream = list_first(&pool->waiters, struct stream, waiter_link);
-    list_remove(&stream->waiter_link);
-    job_wake(stream->job);
+    struct dma_queue *dma = list_first(&pool->waiters, struct dma_queue, waiter_link);
+    list_remove(&dma->waiter_link);
+    job_wake(dma->job);
 }
 
-static void free_copy(struct copy *copy)
+static void free_copy(struct bounce_request *request)
 {
-    struct bounce_pool *pool = &copy->staging->pools[block_of(copy) / POOL_BLOCKS];
+    struct bounce_pool *pool = &request->staging->pools[block_of(request) / POOL_BLOCKS];
 
-    list_remove(&copy->link);
-    copy->stream = NULL;
-    flip_blocks(pool, block_of(copy) % POOL_BLOCKS, blocks_for(copy->skew + copy->size));
+    list_remove(&request->link);
+    request->dma = NULL;
+    flip_blocks(pool, block_of(request) % POOL_BLOCKS, blocks_for(request->skew + request->size));
     call_next_waiter(pool);
 }
 
 /* The tenant may still be using the blocks of a copy that is not done. */
-static void give_up(struct copy *copy)
+static void give_up(struct bounce_request *request)
 {
-    list_remove(&copy->link);
-    copy->stream = NULL;
-    if (copy->is_done)
-        free_copy(copy);
+    list_remove(&request->link);
+    request->dma = NULL;
+    if (request->is_done)
+        free_copy(request);
 }
 
 static void remind_soon(struct staging *staging)
@@ -114,26 +114,26 @@ static void remind_soon(struct staging *staging)
 }
 
 /* Streams get room in the order in which they first found none. */
-static struct copy *take_copy(struct stream *stream, struct staging *staging, int pool_index,
-                              uint32_t size, bool needed)
+static struct bounce_request *take_copy(struct dma_queue *dma, struct staging *staging,
+                                        int pool_index, uint32_t size, bool needed)
 {
     struct bounce_pool *pool = &staging->pools[pool_index];
-    bool is_waiting = stream->awaited == pool && list_is_linked(&stream->waiter_link);
-    bool was_called = stream->awaited == pool && !is_waiting;
+    bool is_waiting = dma->awaited == pool && list_is_linked(&dma->waiter_link);
+    bool was_called = dma->awaited == pool && !is_waiting;
     int block =
         was_called || list_is_empty(&pool->waiters) ? take_blocks(pool, blocks_for(size)) : -1;
 
     if (block >= 0) {
         if (was_called) {
-            stream->awaited = NULL;
+            dma->awaited = NULL;
             call_next_waiter(pool);
         }
         return &staging->copies[pool_index * POOL_BLOCKS + block];
     }
     if (needed && !is_waiting) {
-        list_remove(&stream->waiter_link);
-        (was_called ? list_prepend : list_append)(&pool->waiters, &stream->waiter_link);
-        stream->awaited = pool;
+        list_remove(&dma->waiter_link);
+        (was_called ? list_prepend : list_append)(&pool->waiters, &dma->waiter_link);
+        dma->awaited = pool;
         remind_soon(staging);
     }
     return NULL;
@@ -152,15 +152,15 @@ void staging_wake_copier(struct staging *staging)
     }
 }
 
-void staging_announce(struct engine *engine)
+void staging_publish(struct engine *engine)
 {
-    struct staging *staging = engine->unannounced;
+    struct staging *staging = engine->unpublished;
 
     if (likely(!staging))
         return;
 
     struct context_page *page = staging->context->page;
-    engine->unannounced = NULL;
+    engine->unpublished = NULL;
     atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
     context_rouse(staging->context, NAP_UNTIL_WORK);
     if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
@@ -168,153 +168,154 @@ void staging_announce(struct engine *engine)
 }
 
 /* The tenant hears of short copies in batches, so that it makes many with one system call. */
-static void post(struct copy *copy, enum copy_kind kind, uint32_t qp_handle)
+static void post(struct bounce_request *request, enum copy_kind kind, uint32_t qp_handle)
 {
-    struct staging *staging = copy->staging;
+    struct staging *staging = request->staging;
     struct context *context = staging->context;
     struct engine *engine = context->engine;
     struct context_page *page = context->page;
     uint32_t slot = staging->posted % BOUNCE_BLOCKS;
 
     page->copies[slot] = (struct copy_request){
-        .address = copy->address,
-        .size = copy->size,
+        .address = request->address,
+        .size = request->size,
         .qp_handle = qp_handle,
-        .mr_handle = copy->mr_handle,
-        .offset = offset_of(copy),
+        .mr_handle = request->mr_handle,
+        .offset = offset_of(request),
         .kind = kind,
     };
-    staging->block_by_ticket[slot] = block_of(copy);
+    staging->block_by_sequence[slot] = block_of(request);
     if (staging->posted++ == staging->reaped) {
         staging->progress_ns = engine->now_ns;
         remind_soon(staging);
     }
     engine->turn.work += WORK_PER_REQUEST;
-    if (engine->unannounced != staging)
-        staging_announce(engine);
-    engine->unannounced = staging;
-    if (copy->size > SHORT_COPY_BYTES || staging->posted % COPIES_PER_ANNOUNCEMENT == 0)
-        staging_announce(engine);
+    if (engine->unpublished != staging)
+        staging_publish(engine);
+    engine->unpublished = staging;
+    if (request->size > SHORT_COPY_BYTES || staging->posted % COPIES_PER_ANNOUNCEMENT == 0)
+        staging_publish(engine);
 }
 
-static struct copy *start_copy(struct stream *stream, const struct span *span, int pool_index,
-                               uint32_t tag, bool needed)
+static struct bounce_request *start_copy(struct dma_queue *dma, const struct span *span,
+                                         int pool_index, uint32_t tag, bool needed)
 {
     struct staging *staging = &span->context->staging;
     uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
     uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
-    struct copy *copy = take_copy(stream, staging, pool_index, skew + size, needed);
+    struct bounce_request *request = take_copy(dma, staging, pool_index, skew + size, needed);
 
-    if (!copy) {
+    if (!request) {
         if (needed)
-            stream->waiting_tag = tag;
+            dma->waiting_tag = tag;
         return NULL;
     }
     /* Short copies that all began their blocks would compete for one set of the cache. */
     if (span->size <= SHORT_COPY_BYTES)
-        skew = (copy - staging->copies) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
-    *copy = (struct copy){.stream = stream,
-                          .staging = staging,
-                          .address = span->address,
-                          .size = size,
-                          .mr_handle = span->region->handle,
-                          .tag = tag,
-                          .skew = skew};
-    list_append(pool_index == POOL_WRITES ? &stream->writes : &stream->fetches, &copy->link);
-    return copy;
+        skew = (request - staging->copies) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
+    *request = (struct bounce_request){.dma = dma,
+                                       .staging = staging,
+                                       .address = span->address,
+                                       .size = size,
+                                       .mr_handle = span->region->handle,
+                                       .tag = tag,
+                                       .skew = skew};
+    list_append(pool_index == POOL_WRITES ? &dma->writes : &dma->fetches, &request->link);
+    return request;
 }
 
-static void post_for(struct copy *copy, const struct span *span, enum copy_kind kind,
+static void post_for(struct bounce_request *request, const struct span *span, enum copy_kind kind,
                      uint32_t qp_handle)
 {
-    mr_note_unmapped_access(span->region, copy->size);
-    post(copy, kind, qp_handle);
+    mr_note_unmapped_access(span->region, request->size);
+    post(request, kind, qp_handle);
 }
 
 /* A lone small copy is not worth waking the tenant for, but a run of them is. */
-static bool prefers_kernel_copy(const struct stream *stream, const struct span *span)
+static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *span)
 {
     const struct staging *staging = &span->context->staging;
 
     return kernel_copy_is_open(span) &&
            (span->size >= SMALL_COPY_BYTES ||
-            (stream->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
+            (dma->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
              staging->posted == staging->reaped &&
              atomic_load_explicit(&span->context->page->copier_asleep, memory_order_relaxed)));
 }
 
 /* A kernel copy cannot be interrupted, so beside a tenant that needs low latency it is short. */
-static uint32_t kernel_piece_size(const struct stream *stream, uint32_t size)
+static uint32_t kernel_piece_size(const struct dma_queue *dma, uint32_t size)
 {
-    return min_u64(size, port_has_sensitive_bystander(stream->owner->tenant, stream->peer)
-                             ? stream->turn->piece_bytes
+    return min_u64(size, port_has_sensitive_third_tenant(dma->owner->tenant, dma->peer)
+                             ? dma->turn->piece_bytes
                              : ENGINE_SCRATCH_BYTES);
 }
 
-static bool writes_by_kernel(const struct stream *stream, const struct span *to,
+static bool writes_by_kernel(const struct dma_queue *dma, const struct span *to,
                              const struct write_label *label)
 {
-    return list_is_empty(&stream->writes) &&
-           !(label->is_polled_for && to->size < SMALL_COPY_BYTES) &&
-           prefers_kernel_copy(stream, to);
+    return list_is_empty(&dma->writes) && !(label->is_polled_for && to->size < SMALL_COPY_BYTES) &&
+           prefers_kernel_copy(dma, to);
 }
 
 /* A staged copy cannot be interrupted, since its size is settled first. */
-static struct copy *start_write(struct stream *stream, const struct span *to, uint32_t tag)
+static struct bounce_request *start_write(struct dma_queue *dma, const struct span *to,
+                                          uint32_t tag)
 {
     struct span piece = *to;
 
-    piece.size = min_u64(to->size, stream->turn->piece_bytes);
-    return start_copy(stream, &piece, POOL_WRITES, tag, true);
+    piece.size = min_u64(to->size, dma->turn->piece_bytes);
+    return start_copy(dma, &piece, POOL_WRITES, tag, true);
 }
 
-static uint32_t post_write(struct copy *copy, const struct span *to,
+static uint32_t post_write(struct bounce_request *request, const struct span *to,
                            const struct write_label *label)
 {
-    post_for(copy, to,
-             label->ends_write && copy->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+    post_for(request, to,
+             label->ends_write && request->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
              label->qp_handle);
-    return copy->size;
+    return request->size;
 }
 
-uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
-                           const struct write_label *label)
+uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
+                        const struct write_label *label)
 {
-    if (writes_by_kernel(stream, to, label)) {
+    if (writes_by_kernel(dma, to, label)) {
         struct span piece = *to;
 
-        piece.size = kernel_piece_size(stream, to->size);
+        piece.size = kernel_piece_size(dma, to->size);
         if (kernel_copy_write(&piece, data, label->ends_write && piece.size == to->size))
             return piece.size;
     }
 
-    struct copy *copy = start_write(stream, to, label->tag);
-    if (!copy)
+    struct bounce_request *request = start_write(dma, to, label->tag);
+    if (!request)
         return 0;
-    copy_bytes(bounce_of(copy), data, copy->size);
-    return post_write(copy, to, label);
+    copy_bytes(bounce_of(request), data, request->size);
+    return post_write(request, to, label);
 }
 
-static struct write_list *list_of(const struct copy *copy)
+static struct write_list *list_of(const struct bounce_request *request)
 {
-    return (struct write_list *)bounce_of(copy) - 1;
+    return (struct write_list *)bounce_of(request) - 1;
 }
 
-struct copy *stream_open_list(struct stream *stream, const struct span *first, uint32_t tag)
+struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag)
 {
     struct span block = *first;
 
     block.size = 1;
 
-    struct copy *copy = start_copy(stream, &block, POOL_WRITES, tag, false);
-    if (copy) {
-        copy->skew = sizeof(struct write_list);
-        copy->size = 0;
+    struct bounce_request *request = start_copy(dma, &block, POOL_WRITES, tag, false);
+    if (request) {
+        request->skew = sizeof(struct write_list);
+        request->size = 0;
     }
-    return copy;
+    return request;
 }
 
-bool stream_add_to_list(struct copy *list, uint64_t address, const uint8_t *data, uint32_t size)
+bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
+                     uint32_t size)
 {
     if (list->listed == WRITE_LIST_LENGTH || list->skew + list->size + size > BOUNCE_BLOCK_SIZE)
         return false;
@@ -325,7 +326,7 @@ bool stream_add_to_list(struct copy *list, uint64_t address, const uint8_t *data
     return true;
 }
 
-void stream_close_list(struct copy *list, const struct span *first, uint32_t qp_handle)
+void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle)
 {
     if (!list->listed) {
         free_copy(list);
@@ -334,55 +335,55 @@ void stream_close_list(struct copy *list, const struct span *first, uint32_t qp_
     list_of(list)->count = list->listed;
     list_of(list)->landed = 0;
     post_for(list, first, COPY_IN_LIST, qp_handle);
-    staging_announce(list->staging->context->engine);
+    staging_publish(list->staging->context->engine);
 }
 
-bool stream_can_pull(const struct stream *stream, const struct span *from, uint32_t request_size)
+bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t request_size)
 {
-    return !stream->must_fetch && list_is_empty(&stream->fetches) &&
+    return !dma->must_fetch && list_is_empty(&dma->fetches) &&
            (request_size >= SMALL_COPY_BYTES ? kernel_copy_is_open(from)
-                                             : prefers_kernel_copy(stream, from));
+                                             : prefers_kernel_copy(dma, from));
 }
 
-static uint32_t fall_back_to_fetch(struct stream *stream)
+static uint32_t fall_back_to_fetch(struct dma_queue *dma)
 {
-    stream->must_fetch = true;
-    job_wake(stream->job);
+    dma->must_fetch = true;
+    job_wake(dma->job);
     return 0;
 }
 
-uint32_t stream_pull(struct stream *stream, const struct span *to, const struct span *from,
-                     const struct write_label *label)
+uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct span *from,
+                  const struct write_label *label)
 {
     struct span source = *from, piece = *to;
     struct write_label piece_label = *label;
 
-    source.size = piece.size = kernel_piece_size(stream, to->size);
+    source.size = piece.size = kernel_piece_size(dma, to->size);
     piece_label.ends_write &= piece.size == to->size;
     if (to->direct) {
-        if (!list_is_empty(&stream->writes))
+        if (!list_is_empty(&dma->writes))
             return 0;
         atomic_thread_fence(memory_order_release);
         return kernel_copy_read(&source, to->direct, piece_label.ends_write)
                    ? source.size
-                   : fall_back_to_fetch(stream);
+                   : fall_back_to_fetch(dma);
     }
-    if (to->size < PIPELINED_BYTES && writes_by_kernel(stream, to, label)) {
-        uint8_t *scratch = stream->owner->engine->scratch + to->address % CACHE_LINE;
+    if (to->size < PIPELINED_BYTES && writes_by_kernel(dma, to, label)) {
+        uint8_t *scratch = dma->owner->engine->scratch + to->address % CACHE_LINE;
 
         return kernel_copy_read(&source, scratch, false)
-                   ? stream_post_write(stream, &piece, scratch, &piece_label)
-                   : fall_back_to_fetch(stream);
+                   ? dma_post_write(dma, &piece, scratch, &piece_label)
+                   : fall_back_to_fetch(dma);
     }
 
-    struct copy *copy = start_copy(stream, &piece, POOL_WRITES, label->tag, true);
-    if (!copy)
+    struct bounce_request *request = start_copy(dma, &piece, POOL_WRITES, label->tag, true);
+    if (!request)
         return 0;
-    source.size = copy->size;
-    if (kernel_copy_read(&source, bounce_of(copy), false))
-        return post_write(copy, to, label);
-    free_copy(copy);
-    return fall_back_to_fetch(stream);
+    source.size = request->size;
+    if (kernel_copy_read(&source, bounce_of(request), false))
+        return post_write(request, to, label);
+    free_copy(request);
+    return fall_back_to_fetch(dma);
 }
 
 bool staging_has_room(const struct staging *staging, uint32_t writes)
@@ -403,145 +404,146 @@ bool staging_is_silent(const struct staging *staging)
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle)
 {
     struct staging *staging = &to->context->staging;
-    struct copy *copy =
+    struct bounce_request *request =
         &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
 
-    *copy = (struct copy){.staging = staging,
-                          .address = to->address,
-                          .size = to->size,
-                          .mr_handle = to->region->handle};
-    list_init(&copy->link);
-    copy_bytes(bounce_of(copy), data, copy->size);
-    post_for(copy, to, COPY_IN, qp_handle);
+    *request = (struct bounce_request){.staging = staging,
+                                       .address = to->address,
+                                       .size = to->size,
+                                       .mr_handle = to->region->handle};
+    list_init(&request->link);
+    copy_bytes(bounce_of(request), data, request->size);
+    post_for(request, to, COPY_IN, qp_handle);
 }
 
-uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, uint32_t tag)
+uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uint32_t tag)
 {
     if (from->direct)
         return from->size;
 
     /* A kernel copy takes the engine's own time, so nothing is gained by making it early. */
-    bool is_first = list_is_empty(&stream->fetches);
-    bool by_kernel = prefers_kernel_copy(stream, from);
+    bool is_first = list_is_empty(&dma->fetches);
+    bool by_kernel = prefers_kernel_copy(dma, from);
     struct span piece = *from;
 
     if (by_kernel && !is_first)
         return 0;
     if (by_kernel)
-        piece.size = kernel_piece_size(stream, from->size);
+        piece.size = kernel_piece_size(dma, from->size);
 
-    struct copy *copy = start_copy(stream, &piece, POOL_FETCHES, tag, is_first);
-    if (!copy)
+    struct bounce_request *request = start_copy(dma, &piece, POOL_FETCHES, tag, is_first);
+    if (!request)
         return 0;
-    stream->must_fetch = false;
-    piece.size = copy->size;
-    copy->is_done = by_kernel && kernel_copy_read(&piece, bounce_of(copy), false);
-    if (!copy->is_done)
-        post_for(copy, from, COPY_OUT, NO_HANDLE);
-    return copy->size;
+    dma->must_fetch = false;
+    piece.size = request->size;
+    request->is_done = by_kernel && kernel_copy_read(&piece, bounce_of(request), false);
+    if (!request->is_done)
+        post_for(request, from, COPY_OUT, NO_HANDLE);
+    return request->size;
 }
 
-bool stream_fetch_atomically(struct stream *stream, const struct span *word, enum copy_kind kind,
-                             const struct operands *operands, uint32_t tag)
+bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum copy_kind kind,
+                          const struct operands *operands, uint32_t tag)
 {
-    struct copy *copy = start_copy(stream, word, POOL_FETCHES, tag, true);
+    struct bounce_request *request = start_copy(dma, word, POOL_FETCHES, tag, true);
 
-    if (!copy)
+    if (!request)
         return false;
     /* With no write to wait for, the stream is never made to let go of this fetch. */
-    list_remove(&stream->waiter_link);
-    memcpy(bounce_of(copy), operands, sizeof(*operands));
-    post_for(copy, word, kind, NO_HANDLE);
+    list_remove(&dma->waiter_link);
+    memcpy(bounce_of(request), operands, sizeof(*operands));
+    post_for(request, word, kind, NO_HANDLE);
     return true;
 }
 
-bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag)
+bool dma_is_fetching(const struct dma_queue *dma, const struct span *from, uint32_t tag)
 {
-    if (list_is_empty(&stream->fetches))
+    if (list_is_empty(&dma->fetches))
         return false;
 
-    const struct copy *copy = list_first(&stream->fetches, struct copy, link);
-    return copy->tag == tag && copy->staging == &from->context->staging &&
-           copy->address + copy->used == from->address;
+    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+    return request->tag == tag && request->staging == &from->context->staging &&
+           request->address + request->used == from->address;
 }
 
-const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size)
+const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size)
 {
-    const struct copy *copy = list_first(&stream->fetches, struct copy, link);
+    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
 
-    if (!copy->is_done || (stream->fault && !counter_before(copy->tag, stream->fault_tag)))
+    if (!request->is_done || (dma->fault && !counter_before(request->tag, dma->fault_tag)))
         return NULL;
-    *size = min_u64(*size, copy->size - copy->used);
-    return bounce_of(copy) + copy->used;
+    *size = min_u64(*size, request->size - request->used);
+    return bounce_of(request) + request->used;
 }
 
-const uint8_t *stream_await(struct stream *stream, struct span *from, uint32_t tag)
+const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag)
 {
-    if (stream_is_fetching(stream, from, tag))
-        return stream_fetched(stream, &from->size);
+    if (dma_is_fetching(dma, from, tag))
+        return dma_fetched(dma, &from->size);
     /* Unless room is short, a session has just moved or dropped the region: look at it again. */
-    if (!list_is_linked(&stream->waiter_link))
-        job_wake(stream->job);
+    if (!list_is_linked(&dma->waiter_link))
+        job_wake(dma->job);
     return NULL;
 }
 
-void stream_use_fetched(struct stream *stream, uint32_t size)
+void dma_use_fetched(struct dma_queue *dma, uint32_t size)
 {
-    struct copy *copy = list_first(&stream->fetches, struct copy, link);
+    struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
 
-    copy->used += size;
-    if (copy->used == copy->size)
-        free_copy(copy);
+    request->used += size;
+    if (request->used == request->size)
+        free_copy(request);
 }
 
-void stream_init(struct stream *stream, struct job *job, struct context *owner)
+void dma_queue_init(struct dma_queue *dma, struct job *job, struct context *owner)
 {
-    *stream = (struct stream){.job = job, .owner = owner, .turn = &owner->engine->turn};
-    list_init(&stream->writes);
-    list_init(&stream->fetches);
-    list_init(&stream->waiter_link);
+    *dma = (struct dma_queue){.job = job, .owner = owner, .turn = &owner->engine->turn};
+    list_init(&dma->writes);
+    list_init(&dma->fetches);
+    list_init(&dma->waiter_link);
 }
 
-void stream_drop_fetches(struct stream *stream)
+void dma_drop_fetches(struct dma_queue *dma)
 {
-    list_for_each (copy, &stream->fetches, struct copy, link)
-        give_up(copy);
+    list_for_each (request, &dma->fetches, struct bounce_request, link)
+        give_up(request);
 }
 
-void stream_reset(struct stream *stream)
+void dma_queue_reset(struct dma_queue *dma)
 {
-    list_remove(&stream->waiter_link);
-    stream_drop_fetches(stream);
-    list_for_each (copy, &stream->writes, struct copy, link)
-        give_up(copy);
-    stream_init(stream, stream->job, stream->owner);
+    list_remove(&dma->waiter_link);
+    dma_drop_fetches(dma);
+    list_for_each (request, &dma->writes, struct bounce_request, link)
+        give_up(request);
+    dma_queue_init(dma, dma->job, dma->owner);
 }
 
-static void set_fault(struct stream *stream, enum stream_fault fault, uint32_t tag)
+static void set_fault(struct dma_queue *dma, enum dma_fault fault, uint32_t tag)
 {
-    if (!stream->fault || counter_before(tag, stream->fault_tag)) {
-        stream->fault = fault;
-        stream->fault_tag = tag;
+    if (!dma->fault || counter_before(tag, dma->fault_tag)) {
+        dma->fault = fault;
+        dma->fault_tag = tag;
     }
-    job_wake(stream->job);
+    job_wake(dma->job);
 }
 
-static void finish_copy(struct copy *copy, bool failed)
+static void finish_copy(struct bounce_request *request, bool failed)
 {
-    struct stream *stream = copy->stream;
-    struct context *context = copy->staging->context;
+    struct dma_queue *dma = request->dma;
+    struct context *context = request->staging->context;
 
-    context->tenant->counters.staged_bytes += copy->size;
+    context->tenant->counters.staged_bytes += request->size;
     context->engine->turn.work += WORK_PER_REQUEST;
-    copy->is_done = true;
-    if (stream && failed)
-        set_fault(stream, stream->owner == context ? FAULT_OWN_MEMORY : FAULT_PEER_MEMORY,
-                  copy->tag +
-                      (copy->listed ? min_u64(list_of(copy)->landed, copy->listed - 1) : 0));
-    else if (stream)
-        job_wake(stream->job);
-    if (!stream || !is_fetch(copy))
-        free_copy(copy);
+    request->is_done = true;
+    if (dma && failed)
+        set_fault(dma, dma->owner == context ? DMA_FAULT_LOCAL : DMA_FAULT_REMOTE,
+                  request->tag + (request->listed
+                                      ? min_u64(list_of(request)->landed, request->listed - 1)
+                                      : 0));
+    else if (dma)
+        job_wake(dma->job);
+    if (!dma || !is_fetch(request))
+        free_copy(request);
 }
 
 void staging_reap(struct staging *staging)
@@ -554,7 +556,7 @@ void staging_reap(struct staging *staging)
     for (; staging->reaped != done; staging->reaped++) {
         uint32_t slot = staging->reaped % BOUNCE_BLOCKS;
 
-        finish_copy(&staging->copies[staging->block_by_ticket[slot]], page->copies[slot].failed);
+        finish_copy(&staging->copies[staging->block_by_sequence[slot]], page->copies[slot].failed);
     }
     staging->progress_ns = staging->context->engine->now_ns;
     remind_soon(staging);
@@ -563,18 +565,18 @@ void staging_reap(struct staging *staging)
 static void give_up_on_tenant(struct staging *staging)
 {
     for (uint32_t block = 0; block < BOUNCE_BLOCKS; block++) {
-        struct copy *copy = &staging->copies[block];
+        struct bounce_request *request = &staging->copies[block];
 
-        if (copy->stream && copy->stream->owner != staging->context) {
-            set_fault(copy->stream, FAULT_PEER_SILENT, copy->tag);
-            give_up(copy);
+        if (request->dma && request->dma->owner != staging->context) {
+            set_fault(request->dma, DMA_FAULT_TIMEOUT, request->tag);
+            give_up(request);
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
-        list_for_each (stream, &staging->pools[i].waiters, struct stream, waiter_link) {
-            if (stream->owner != staging->context) {
-                list_remove(&stream->waiter_link);
-                set_fault(stream, FAULT_PEER_SILENT, stream->waiting_tag);
+        list_for_each (dma, &staging->pools[i].waiters, struct dma_queue, waiter_link) {
+            if (dma->owner != staging->context) {
+                list_remove(&dma->waiter_link);
+                set_fault(dma, DMA_FAULT_TIMEOUT, dma->waiting_tag);
             }
         }
     }
@@ -584,13 +586,13 @@ static void give_up_on_tenant(struct staging *staging)
 static void release_blocked_writers(struct staging *staging)
 {
     for (uint32_t block = 0; block < POOL_BLOCKS; block++) {
-        struct stream *stream = staging->copies[POOL_WRITES * POOL_BLOCKS + block].stream;
+        struct dma_queue *dma = staging->copies[POOL_WRITES * POOL_BLOCKS + block].dma;
 
-        if (stream)
-            stream_drop_fetches(stream);
+        if (dma)
+            dma_drop_fetches(dma);
     }
-    list_for_each (stream, &staging->pools[POOL_WRITES].waiters, struct stream, waiter_link)
-        stream_drop_fetches(stream);
+    list_for_each (dma, &staging->pools[POOL_WRITES].waiters, struct dma_queue, waiter_link)
+        dma_drop_fetches(dma);
 }
 
 static void remind(struct timer *reminder)
@@ -621,7 +623,7 @@ static void remind(struct timer *reminder)
 
 void staging_abandon(struct staging *staging)
 {
-    staging_announce(staging->context->engine);
+    staging_publish(staging->context->engine);
     staging_reap(staging);
     give_up_on_tenant(staging);
     timer_cancel(&staging->context->engine->timers, &staging->reminder);

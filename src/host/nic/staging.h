@@ -26,15 +26,15 @@ struct span {
     uint64_t address; /* In the tenant. */
 };
 
-enum stream_fault {
-    FAULT_NONE,
-    FAULT_OWN_MEMORY,  /* The stream's owner could not make a copy. */
-    FAULT_PEER_MEMORY, /* Another context could not. */
-    FAULT_PEER_SILENT, /* Another context has closed, or has long made no copy. */
+enum dma_fault {
+    DMA_FAULT_NONE,
+    DMA_FAULT_LOCAL,   /* The stream's owner could not make a copy. */
+    DMA_FAULT_REMOTE,  /* Another context could not. */
+    DMA_FAULT_TIMEOUT, /* Another context has closed, or has long made no copy. */
 };
 
 /* The ordered memory accesses of one QP's requests, in whichever contexts they fall. */
-struct stream {
+struct dma_queue {
     struct job *job; /* Woken when a copy is done, when there is room, and on a fault. */
     struct context *owner;
     const struct port_tenant *peer; /* On this host, or NULL. It is only compared. */
@@ -45,14 +45,14 @@ struct stream {
     const struct bounce_pool *awaited; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
     bool must_fetch; /* A kernel copy of the current source has failed. */
-    enum stream_fault fault;
+    enum dma_fault fault;
     uint32_t fault_tag; /* Of the earliest access that failed. */
 };
 
 /* A request to the tenant. It is named by its first block of the bounce buffer. */
-struct copy {
+struct bounce_request {
     struct list link;
-    struct stream *stream; /* NULL once the stream has given it up. */
+    struct dma_queue *dma; /* NULL once the stream has given it up. */
     struct staging *staging;
     uint64_t address;
     uint32_t size;
@@ -79,8 +79,8 @@ struct staging {
     struct timer reminder;
     int copier_fd;
     struct bounce_pool pools[2];
-    uint16_t block_by_ticket[BOUNCE_BLOCKS];
-    struct copy copies[BOUNCE_BLOCKS];
+    uint16_t block_by_sequence[BOUNCE_BLOCKS];
+    struct bounce_request copies[BOUNCE_BLOCKS];
 };
 
 /* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
@@ -89,7 +89,7 @@ void staging_close(struct staging *staging);
 
 /* Tells a tenant of the copies that have been kept back for a batch. Call before the engine rests.
  */
-void staging_announce(struct engine *engine);
+void staging_publish(struct engine *engine);
 
 /* Wakes the tenant's copier thread, if it sleeps. */
 void staging_wake_copier(struct staging *staging);
@@ -110,11 +110,11 @@ bool staging_is_silent(const struct staging *staging);
  * failure. */
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle);
 
-void stream_init(struct stream *stream, struct job *job, struct context *owner);
+void dma_queue_init(struct dma_queue *dma, struct job *job, struct context *owner);
 
 /* Gives up every access, and forgets any fault. Posted writes may still land. */
-void stream_reset(struct stream *stream);
-void stream_drop_fetches(struct stream *stream);
+void dma_queue_reset(struct dma_queue *dma);
+void dma_drop_fetches(struct dma_queue *dma);
 
 /* What a write is part of. */
 struct write_label {
@@ -124,61 +124,62 @@ struct write_label {
     bool is_polled_for; /* The tenant is about to poll for a completion that follows it. */
 };
 
-uint32_t stream_post_write(struct stream *stream, const struct span *to, const uint8_t *data,
-                           const struct write_label *label);
+uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
+                        const struct write_label *label);
 
 /* Writes a span, or its start. Returns the bytes taken; after 0, the job will be woken. */
-static inline uint32_t stream_write(struct stream *stream, const struct span *to,
-                                    const uint8_t *data, const struct write_label *label)
+static inline uint32_t dma_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
+                                 const struct write_label *label)
 {
     if (unlikely(!to->direct))
-        return stream_post_write(stream, to, data, label);
-    if (unlikely(!list_is_empty(&stream->writes)))
+        return dma_post_write(dma, to, data, label);
+    if (unlikely(!list_is_empty(&dma->writes)))
         return 0;
     if (label->ends_write)
-        return place_end_of_write(stream->turn, to->direct, data, to->size);
-    return place(stream->turn, to->direct, data, to->size);
+        return place_end_of_write(dma->turn, to->direct, data, to->size);
+    return place(dma->turn, to->direct, data, to->size);
 }
 
 /*
  * Many small WRITEs to one region can be one staged copy. The first call returns NULL if there is
  * no room, and the second false if the list is full. The third posts the list, unless it is empty.
  */
-struct copy *stream_open_list(struct stream *stream, const struct span *first, uint32_t tag);
-bool stream_add_to_list(struct copy *list, uint64_t address, const uint8_t *data, uint32_t size);
-void stream_close_list(struct copy *list, const struct span *first, uint32_t qp_handle);
+struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag);
+bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
+                     uint32_t size);
+void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle);
 
 /* Whether stream_pull() can take an unmapped source, which then needs no fetch. */
-bool stream_can_pull(const struct stream *stream, const struct span *from, uint32_t request_size);
+bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t request_size);
 
 /* stream_write(), with a kernel copy of the source in place of `data`. */
-uint32_t stream_pull(struct stream *stream, const struct span *to, const struct span *from,
-                     const struct write_label *label);
+uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct span *from,
+                  const struct write_label *label);
 
 /*
  * Asks for a staged span, or its start, and returns the bytes asked for; a mapped one needs no
  * asking. If there is no room it returns 0 and, unless it has other fetches, the job will be woken.
  */
-uint32_t stream_fetch_if_staged(struct stream *stream, const struct span *from, uint32_t tag);
+uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uint32_t tag);
 
 /*
  * Has the tenant apply an atomic to a staged word, as a fetch of what was there. The stream has no
  * other fetch. Returns false if there is no room, and the job will be woken.
  */
-bool stream_fetch_atomically(struct stream *stream, const struct span *word, enum copy_kind kind,
-                             const struct operands *operands, uint32_t tag);
+bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum copy_kind kind,
+                          const struct operands *operands, uint32_t tag);
 
 /* Whether the oldest fetch is for the start of this span. */
-bool stream_is_fetching(const struct stream *stream, const struct span *from, uint32_t tag);
+bool dma_is_fetching(const struct dma_queue *dma, const struct span *from, uint32_t tag);
 
 /* The oldest fetch's unused bytes, cutting `*size` to fit; or NULL, and the job will be woken. */
-const uint8_t *stream_fetched(const struct stream *stream, uint32_t *size);
+const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size);
 /* The same for a span that has just been asked for, if there was room. */
-const uint8_t *stream_await(struct stream *stream, struct span *from, uint32_t tag);
-void stream_use_fetched(struct stream *stream, uint32_t size);
+const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag);
+void dma_use_fetched(struct dma_queue *dma, uint32_t size);
 
 /* The tag of the oldest entry of `stream->writes` or `stream->fetches`, which is not empty. */
-static inline uint32_t stream_oldest_tag(const struct list *copies)
+static inline uint32_t dma_oldest_tag(const struct list *copies)
 {
-    return list_first(copies, struct copy, link)->tag;
+    return list_first(copies, struct bounce_request, link)->tag;
 }

@@ -35,7 +35,7 @@ bool tap_covers(const struct port_tenant *tenant)
 }
 
 /* Returns how many bytes it copied. */
-static uint32_t write_record(struct tap *tap, const struct sighting *sighting)
+static uint32_t write_record(struct tap *tap, const struct captured_packet *captured)
 {
     struct capture_ring *ring = tap->ring;
     struct capture_record *record = capture_record_at(ring, tap->written);
@@ -46,12 +46,12 @@ static uint32_t write_record(struct tap *tap, const struct sighting *sighting)
         return 0;
     }
 
-    uint32_t headers = ip_write_header(&sighting->fields, sighting->size, record->bytes);
-    headers += ip_write_udp_header(&sighting->fields, sighting->size, record->bytes + headers);
+    uint32_t headers = ip_write_header(&captured->fields, captured->size, record->bytes);
+    headers += ip_write_udp_header(&captured->fields, captured->size, record->bytes + headers);
 
-    uint32_t kept = min_u64(headers + sighting->known_size, tap->wanted.snap_bytes);
-    memcpy(record->bytes + headers, sighting->bytes, kept - min_u64(kept, headers));
-    *record = (struct capture_record){clock_now_ns(), headers + sighting->size, kept};
+    uint32_t kept = min_u64(headers + captured->known_size, tap->wanted.snap_bytes);
+    memcpy(record->bytes + headers, captured->bytes, kept - min_u64(kept, headers));
+    *record = (struct capture_record){clock_now_ns(), headers + captured->size, kept};
     tap->written += capture_record_span(kept);
     atomic_store_explicit(&ring->written, tap->written, memory_order_release);
     return kept;
@@ -67,21 +67,21 @@ static bool has_tap(const struct port_tenant *tenant, const struct tap *tap)
 }
 
 /* The taps of `served`, which may be NULL, have had the packet. */
-static void record_for(const struct sighting *sighting, const struct port_tenant *tenant,
+static void record_for(const struct captured_packet *captured, const struct port_tenant *tenant,
                        const struct port_tenant *served)
 {
     for (uint32_t i = 0; i < tenant->account->tap_count; i++) {
         struct tap *tap = tenant->account->taps[i];
 
         if (wants(tap, tenant) && !has_tap(served, tap))
-            tenant->port->engine->turn.work += WORK_PER_REQUEST + 2 * write_record(tap, sighting);
+            tenant->port->engine->turn.work += WORK_PER_REQUEST + 2 * write_record(tap, captured);
     }
 }
 
-void tap_record(const struct sighting *sighting, const struct port_tenant *tenant,
+void tap_record(const struct captured_packet *captured, const struct port_tenant *tenant,
                 const struct port_tenant *other)
 {
-    record_for(sighting, tenant, NULL);
+    record_for(captured, tenant, NULL);
     if (other)
-        record_for(sighting, other, tenant);
+        record_for(captured, other, tenant);
 }

@@ -23,12 +23,12 @@ void tap_detach(struct tap *tap, struct port_account *account);
 bool tap_covers(const struct port_tenant *tenant);
 
 /* A packet from its BTH on, of which only the first `known_size` bytes need be at `bytes`. */
-struct sighting {
+struct captured_packet {
     struct ip_fields fields;
     const uint8_t *bytes;
     uint32_t size, known_size;
 };
 
 /* Gives it once to each tap of either tenant. `other` may be NULL. */
-void tap_record(const struct sighting *sighting, const struct port_tenant *tenant,
+void tap_record(const struct captured_packet *captured, const struct port_tenant *tenant,
                 const struct port_tenant *other);

@@ -30,4 +30,4 @@ void time_wait_enter(struct link *link, uint32_t qp_number, const struct address
 void time_wait_cancel(struct link *link, uint32_t qp_number);
 
 /* Repeats the final answer, if an entry matches a packet that no QP has taken. */
-void time_wait_answer(struct link *link, const struct arrived *arrived);
+void time_wait_answer(struct link *link, const struct parsed_packet *parsed);

@@ -8,4 +8,4 @@
  * Returns whether `arrived`, whose address vector is `av`, is now a packet for one QP of this host.
  * Any other has been dealt with, or counted.
  */
-bool tunnel_unwrap(struct link *link, struct address_vector *av, struct arrived *arrived);
+bool tunnel_unwrap(struct link *link, struct address_vector *av, struct parsed_packet *parsed);

@@ -54,7 +54,7 @@ static void schedule(struct engine *engine, uint64_t due_ns)
     struct timer *timer = &engine->overlay.challenging;
 
     if (due_ns < (timer_is_set(timer) ? timer->place.key : NEVER))
-        timer_set(&engine->lax_timers, timer, due_ns);
+        timer_set(&engine->deferrable_timers, timer, due_ns);
 }
 
 static void challenge_some(struct timer *timer)
@@ -75,9 +75,9 @@ static void challenge_some(struct timer *timer)
     schedule(engine, max_u64(next_ns, engine->now_ns + ROUND_GAP_NS));
 }
 
-void tunnel_auth_review(struct engine *engine)
+void tunnel_auth_restart(struct engine *engine)
 {
-    timer_cancel(&engine->lax_timers, &engine->overlay.challenging);
+    timer_cancel(&engine->deferrable_timers, &engine->overlay.challenging);
     engine->overlay.challenging.fire = challenge_some;
     if (engine->overlay.keyring)
         schedule(engine, engine->now_ns);
@@ -98,12 +98,12 @@ static void set_state(struct tunnel_peer *peer, enum tunnel_state state)
  * The challenge tells a forgery from a fault of the peer's daemon: a daemon with our secret answers
  * and so clears the state, and a daemon with another secret learns of the mismatch too.
  */
-static void refuse(struct link *link, struct tunnel_peer *peer, const struct arrived *arrived)
+static void refuse(struct link *link, struct tunnel_peer *peer, const struct parsed_packet *parsed)
 {
     struct ip_fields inner;
     uint32_t network;
-    bool is_plain = vxlan_read(arrived->bytes, arrived->size, &network, &inner) ||
-                    arrived->size < VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES;
+    bool is_plain = vxlan_read(parsed->bytes, parsed->size, &network, &inner) ||
+                    parsed->size < VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES;
 
     link->counters.untagged_packets += is_plain;
     link->counters.wrong_tag_packets += !is_plain;
@@ -159,22 +159,22 @@ static void meet_unconfirmed(struct link *link, struct tunnel_peer *peer,
     keep_trying(link, peer, TRIES);
 }
 
-bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct arrived *arrived)
+bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parsed_packet *parsed)
 {
-    uint32_t size = arrived->size - min_u64(arrived->size, TUNNEL_TRAILER_BYTES);
+    uint32_t size = parsed->size - min_u64(parsed->size, TUNNEL_TRAILER_BYTES);
     struct vxlan_challenge message = {0};
     struct tunnel_trailer trailer;
     struct tunnel_key key;
 
-    memcpy(&trailer, arrived->bytes + size, arrived->size - size);
-    if (unlikely(!size || !verify(link->engine->overlay.keyring, peer, arrived->bytes, size,
+    memcpy(&trailer, parsed->bytes + size, parsed->size - size);
+    if (unlikely(!size || !verify(link->engine->overlay.keyring, peer, parsed->bytes, size,
                                   &trailer, &key))) {
-        refuse(link, peer, arrived);
+        refuse(link, peer, parsed);
         return false;
     }
 
     uint64_t sequence = tunnel_sequence_of(&trailer);
-    bool is_challenge = vxlan_read_challenge(arrived->bytes, size, &message);
+    bool is_challenge = vxlan_read_challenge(parsed->bytes, size, &message);
     if (unlikely(is_challenge))
         take_answer(peer, &message.answer, &key, sequence);
     if (unlikely(!is_current(peer, &trailer.incarnation))) {
@@ -189,6 +189,6 @@ bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct arriv
     set_state(peer, TUNNEL_AUTHENTICATED);
     if (unlikely(is_challenge) && is_set(&message.question))
         send_challenge(link, peer, &(struct vxlan_challenge){.answer = message.question});
-    arrived->size = size;
+    parsed->size = size;
     return !is_challenge;
 }

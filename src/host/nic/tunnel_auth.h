@@ -15,7 +15,7 @@
  * Checks a packet from the peer's address, and takes its trailer off. Returns whether the rest is
  * an authentic and fresh packet of a virtual network. Any other has been dealt with, or counted.
  */
-bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct arrived *arrived);
+bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parsed_packet *parsed);
 
 /* Call when the overlay has another keyring, or none. New peers are then challenged. */
-void tunnel_auth_review(struct engine *engine);
+void tunnel_auth_restart(struct engine *engine);

@@ -13,12 +13,12 @@ static bool is_interrupted(struct turn *turn)
     return true;
 }
 
-bool turn_review(struct turn *turn)
+bool turn_check(struct turn *turn)
 {
     if (turn->work >= turn->work_limit || turn->wire_bytes >= turn->wire_limit_bytes ||
         is_interrupted(turn))
         return false;
-    turn->next_review =
+    turn->next_check =
         turn->work + min_u64(turn->piece_bytes, turn->wire_limit_bytes - turn->wire_bytes);
     return true;
 }

@@ -44,7 +44,7 @@ struct turn {
     uint64_t wire_limit_bytes;
     uint64_t run_limit;                /* Start no message after this much work. */
     struct doorbell_poller *interrupt; /* If set, the turn ends when this finds another job. */
-    uint64_t next_review;              /* The work at which the terms are next looked at. */
+    uint64_t next_check;               /* The work at which the terms are next looked at. */
     bool is_throttled; /* A maximum rate lets it send nothing new. All else goes on. */
     uint32_t class;    /* The traffic class that it is billed to. */
 
@@ -58,17 +58,17 @@ struct turn {
     bool was_throttled;       /* It had something to send, and will be woken for that. */
 };
 
-bool turn_review(struct turn *turn);
+bool turn_check(struct turn *turn);
 
 /* A job asks this before each step. */
 static inline bool turn_goes_on(struct turn *turn)
 {
-    return likely(turn->work < turn->next_review) || turn_review(turn);
+    return likely(turn->work < turn->next_check) || turn_check(turn);
 }
 
 static inline void turn_end(struct turn *turn)
 {
-    turn->work_limit = turn->next_review = 0;
+    turn->work_limit = turn->next_check = 0;
 }
 
 /* Before the first step. Limits on bytes, and interruptions, still end it sooner. */
@@ -82,7 +82,7 @@ static inline void turn_limit_bytes(struct turn *turn, uint64_t size_bytes)
 {
     size_bytes = max_u64(align_down(size_bytes, SMALLEST_PIECE_BYTES), SMALLEST_PIECE_BYTES);
     turn->wire_limit_bytes = min_u64(turn->wire_limit_bytes, size_bytes);
-    turn->next_review = turn->piece_bytes = min_u64(turn->piece_bytes, size_bytes);
+    turn->next_check = turn->piece_bytes = min_u64(turn->piece_bytes, size_bytes);
 }
 
 /* The most that the next step may move. The turn goes on. */

@@ -25,8 +25,8 @@ static void read_unsent(struct tx_socket *tx_socket, uint64_t now_ns)
     tx_socket->unsent_bytes = held - tx_socket->stuck_bytes;
 }
 
-uint64_t tx_socket_ask(struct tx_socket *tx_socket, struct waiter *waiter, struct outbox *outbox,
-                       bool is_tight, uint64_t now_ns)
+uint64_t tx_socket_acquire(struct tx_socket *tx_socket, struct waiter *waiter,
+                           struct outbox *outbox, bool wants_low_delay, uint64_t now_ns)
 {
     struct congestion *congestion = &tx_socket->congestion;
 
@@ -53,7 +53,7 @@ uint64_t tx_socket_ask(struct tx_socket *tx_socket, struct waiter *waiter, struc
         waited_ns =
             waited_ns * tx_socket->full_bytes / (tx_socket->full_bytes - tx_socket->unsent_bytes);
     congestion->was_full = true;
-    congestion_observe(congestion, tx_socket->full_bytes, waited_ns, is_tight, now_ns);
+    congestion_observe(congestion, tx_socket->full_bytes, waited_ns, wants_low_delay, now_ns);
     tx_socket->full_ns = 0;
     return now_ns;
 }

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "host/nic/outbox.h"
-#include "host/nic/peer.h"
+#include "host/nic/remote_host.h"
 
 struct tx_socket {
     struct udp_socket socket;
@@ -29,10 +29,10 @@ int tx_socket_open(struct tx_socket *tx_socket, const struct udp_address *addres
  * Queues the waiter, and returns when it may send a packet: `now_ns` or less for now, a later time
  * to ask again, or NEVER if its job will be woken. It may flush the outbox.
  */
-uint64_t tx_socket_ask(struct tx_socket *tx_socket, struct waiter *waiter, struct outbox *outbox,
-                       bool is_tight, uint64_t now_ns);
+uint64_t tx_socket_acquire(struct tx_socket *tx_socket, struct waiter *waiter,
+                           struct outbox *outbox, bool wants_low_delay, uint64_t now_ns);
 
-static inline void tx_socket_pay(struct tx_socket *tx_socket, uint32_t cost_bytes)
+static inline void tx_socket_charge(struct tx_socket *tx_socket, uint32_t cost_bytes)
 {
     tx_socket->unsent_bytes += cost_bytes;
 }

@@ -20,9 +20,9 @@ bool vport_is_held(const struct vport *vport, const struct net_table *table)
 
 int vport_check(const struct vport *vport, struct engine *engine, struct reason *reason)
 {
-    bool is_held = vport_is_held(vport, overlay_hold(&engine->overlay));
+    bool is_held = vport_is_held(vport, overlay_lock(&engine->overlay));
 
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     if (is_held)
         return 0;
     return reason_set(reason, -EACCES,
@@ -36,7 +36,7 @@ int vport_check(const struct vport *vport, struct engine *engine, struct reason 
 int vport_attach(struct vport *vport, struct engine *engine, const char *endpoint,
                  struct reason *reason)
 {
-    const struct net_table *table = overlay_hold(&engine->overlay);
+    const struct net_table *table = overlay_lock(&engine->overlay);
     const struct local_endpoint *found = net_find_endpoint(table, endpoint);
     const struct link *link = engine->overlay.link;
     struct vport taken = *vport;
@@ -47,7 +47,7 @@ int vport_attach(struct vport *vport, struct engine *engine, const char *endpoin
     }
 
     bool is_given = found && vport_is_held(&taken, table), has_host = table && table->has_host;
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     if (!has_host)
         return reason_set(
             reason, -ENOENT,
@@ -80,24 +80,24 @@ bool vport_locate(const struct vport *vport, struct engine *engine, const void *
                   struct net_location *location)
 {
     const struct net_location *found =
-        net_locate(net_find_network(overlay_hold(&engine->overlay), vport->network), address);
+        net_locate(net_find_network(overlay_lock(&engine->overlay), vport->network), address);
 
     *location = found ? *found : (struct net_location){0};
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     return found;
 }
 
 uint32_t vport_allowed(const struct vport *vport, struct engine *engine,
                        const struct net_query *query)
 {
-    const struct net_table *table = overlay_hold(&engine->overlay);
+    const struct net_table *table = overlay_lock(&engine->overlay);
     const struct carried_network *network = net_find_network(table, vport->network);
     uint32_t allowed = vport_is_held(vport, table) && net_locate(network, &query->from) &&
                                net_locate(network, &query->to)
                            ? flows_allowed(&network->flows, query)
                            : 0;
 
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     return allowed;
 }
 
@@ -106,13 +106,13 @@ const struct link *vport_route(const struct vport *vport, struct engine *engine,
                                struct address_vector *av)
 {
     const struct net_location *peer =
-        net_locate(net_find_network(overlay_hold(&engine->overlay), vport->network), address);
+        net_locate(net_find_network(overlay_lock(&engine->overlay), vport->network), address);
     const struct link *link = peer ? engine->overlay.link : NULL;
 
     if (link)
         *av =
             link_tunnel_av(link, &peer->host, traffic_class,
                            (struct tunnel){vport->network, .near = vport->address, peer->address});
-    overlay_release(&engine->overlay);
+    overlay_unlock(&engine->overlay);
     return link;
 }

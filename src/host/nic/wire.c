@@ -43,7 +43,7 @@ static void wire_init(struct wire *wire, struct qp *qp, struct path *path, union
     list_init(&wire->answers);
     tx_state_init(&wire->requester.tx, qp);
     tx_state_init(&wire->responder.tx, qp);
-    stream_init(&wire->responder.stream, &qp->job, qp->context);
+    dma_queue_init(&wire->responder.dma, &qp->job, qp->context);
 }
 
 int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened)
@@ -68,7 +68,7 @@ void wire_close(struct wire *wire)
     free(wire);
 }
 
-void wire_review(struct qp *qp, uint32_t mask)
+void wire_modify(struct qp *qp, uint32_t mask)
 {
     struct wire *wire = qp->wire;
     const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
@@ -76,7 +76,7 @@ void wire_review(struct qp *qp, uint32_t mask)
     if (qp->state == IBV_QPS_RESET) {
         time_wait_cancel(wire->link, qp->number);
         wire_init(wire, qp, wire->path, wire->host);
-        wire->responder.has_taken_leave = true;
+        wire->responder.has_sent_final_ack = true;
     }
     if (mask & IBV_QP_AV) {
         wire->av = link_av(wire->link, &route->dgid, route->traffic_class, route->hop_limit);
@@ -89,7 +89,7 @@ void wire_review(struct qp *qp, uint32_t mask)
         wire_requester_init(qp);
 }
 
-void wire_aim_through_tunnel(struct qp *qp, const struct net_location *peer)
+void wire_set_tunnel(struct qp *qp, const struct net_location *peer)
 {
     struct wire *wire = qp->wire;
     const struct vport *vport = &qp->context->vport;
@@ -118,7 +118,7 @@ void wire_stop(struct qp *qp)
     tx_socket_withdraw(&wire->path->tx_socket, &wire->responder.tx.waiter);
     timer_cancel(&engine->timers, &wire->requester.tx.pause);
     timer_cancel(&engine->timers, &wire->responder.tx.pause);
-    stream_drop_fetches(&wire->responder.stream);
+    dma_drop_fetches(&wire->responder.dma);
     /* A discarded received packet stays as it is until the link is next polled, which is between
      * turns. */
     discard_all(wire, &wire->requests);
@@ -126,31 +126,31 @@ void wire_stop(struct qp *qp)
 }
 
 /* The sender has run the rules already, if it is a daemon and as far on as we are. */
-static bool is_cleared(const struct qp *qp, struct link *link, const struct arrived *arrived)
+static bool is_cleared(const struct qp *qp, struct link *link, const struct parsed_packet *parsed)
 {
-    const struct tunnel *tunnel = &arrived->av->tunnel;
+    const struct tunnel *tunnel = &parsed->av->tunnel;
     const struct vport *vport = &qp->context->vport;
     bool is_denied;
 
-    if (!gid_equals(&tunnel->near, &vport->address) && arrived->packet.qpn != MULTICAST_QPN)
+    if (!gid_equals(&tunnel->near, &vport->address) && parsed->packet.qpn != MULTICAST_QPN)
         return false;
-    if (arrived->packet.kind.role != ROLE_REQUEST)
+    if (parsed->packet.kind.role != ROLE_REQUEST)
         return true;
     if (qp->type == IBV_QPT_UD)
-        is_denied =
-            !overlay_judge(&link->engine->overlay, vport->network, &tunnel->far, &vport->address)
-                 ->passes;
+        is_denied = !overlay_lookup_flow(&link->engine->overlay, vport->network, &tunnel->far,
+                                         &vport->address)
+                         ->passes;
     else
-        is_denied = qp->acl.denied_in & net_operation_of(arrived->packet.kind.verb);
+        is_denied = qp->acl.denied_in & net_operation_of(parsed->packet.kind.verb);
     link->counters.denied_packets += is_denied;
     return !is_denied;
 }
 
-bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *arrived)
+bool wire_expects(const struct qp *qp, struct link *link, const struct parsed_packet *parsed)
 {
     const struct wire *wire = qp->wire;
-    const struct packet *packet = &arrived->packet;
-    const struct address_vector *av = arrived->av;
+    const struct packet *packet = &parsed->packet;
+    const struct address_vector *av = parsed->av;
 
     if (!wire || wire->link != link || qp->context->tenant->faults.port_is_down ||
         !qp_is_ready(qp) || av->tunnel.network != qp->context->vport.network)
@@ -158,25 +158,25 @@ bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
            (qp->type == IBV_QPT_UD || (gid_equals(&wire->av.peer, &av->peer) &&
                                        tunnel_equals(&wire->av.tunnel, &av->tunnel))) &&
-           (!av->tunnel.network || is_cleared(qp, link, arrived));
+           (!av->tunnel.network || is_cleared(qp, link, parsed));
 }
 
-static void queue(struct qp *qp, const struct arrived *arrived)
+static void queue(struct qp *qp, const struct parsed_packet *parsed)
 {
     struct wire *wire = qp->wire;
-    struct rx_packet *rx_packet = inbox_keep(&wire->link->inbox, qp->context->tenant, arrived);
+    struct rx_packet *rx_packet = inbox_keep(&wire->link->inbox, qp->context->tenant, parsed);
 
     if (unlikely(!rx_packet)) {
         wire->link->counters.overflowed_packets++;
         qp->context->tenant->counters.dropped_packets++;
         return;
     }
-    list_append(arrived->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
+    list_append(parsed->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
                 &rx_packet->link);
     job_wake(&qp->job);
     /* A tag is checked before anything else is read, and so outside the owner's turn. */
-    if (arrived->av->tunnel.is_verified)
-        job_bill_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)arrived->size /
+    if (parsed->av->tunnel.is_verified)
+        job_bill_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)parsed->size /
                                             qp->context->engine->work_per_ns);
 }
 
@@ -184,15 +184,15 @@ static void queue(struct qp *qp, const struct arrived *arrived)
 static void record_arrival(const struct packet_in_transit *transit)
 {
     const struct qp *qp = transit->qp;
-    struct sighting sighting = {link_fields_in(&qp->wire->link->socket, &transit->av),
-                                transit->bytes, transit->size, transit->size};
+    struct captured_packet captured = {link_fields_in(&qp->wire->link->socket, &transit->av),
+                                       transit->bytes, transit->size, transit->size};
     uint8_t copy[PACKET_LARGEST_BYTES];
 
     if (transit->av.tunnel.is_verified && tap_covers(qp->context->tenant)) {
-        sighting.bytes = memcpy(copy, transit->bytes, transit->size);
-        icrc_write(&sighting.fields, copy, transit->size);
+        captured.bytes = memcpy(copy, transit->bytes, transit->size);
+        icrc_write(&captured.fields, copy, transit->size);
     }
-    tap_record(&sighting, qp->context->tenant, NULL);
+    tap_record(&captured, qp->context->tenant, NULL);
 }
 
 static bool come_in(const struct packet_in_transit *transit)
@@ -200,20 +200,20 @@ static bool come_in(const struct packet_in_transit *transit)
     struct qp *qp = transit->qp;
 
     record_arrival(transit);
-    queue(qp,
-          &(struct arrived){NULL, &transit->av, transit->bytes, transit->size, transit->packet});
+    queue(qp, &(struct parsed_packet){NULL, &transit->av, transit->bytes, transit->size,
+                                      transit->packet});
     return true;
 }
 
-void wire_deliver(struct qp *qp, const struct arrived *arrived)
+void wire_deliver(struct qp *qp, const struct parsed_packet *parsed)
 {
     struct port_tenant *tenant = qp->context->tenant;
 
     if (likely(!port_tenant_is_observed(tenant)))
-        queue(qp, arrived);
+        queue(qp, parsed);
     else
-        packet_fault_apply(&(struct packet_in_transit){qp, come_in, *arrived->av, arrived->packet,
-                                                       arrived->bytes, arrived->size},
+        packet_fault_apply(&(struct packet_in_transit){qp, come_in, *parsed->av, parsed->packet,
+                                                       parsed->bytes, parsed->size},
                            packet_fault_draw(tenant, NULL));
 }
 
@@ -313,15 +313,15 @@ bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_
     tx->waiter.cost_bytes = packet_cost(payload_size);
     tx->is_held_back =
         !is_due(qp, tx,
-                tx_socket_ask(&wire->path->tx_socket, &tx->waiter, &wire->link->outbox,
-                              wire_is_tight(qp), qp->context->engine->now_ns)) ||
+                tx_socket_acquire(&wire->path->tx_socket, &tx->waiter, &wire->link->outbox,
+                                  wire_wants_low_delay(qp), qp->context->engine->now_ns)) ||
         !wire_passes_throttle(qp, tx);
     return !tx->is_held_back;
 }
 
-bool wire_is_tight(const struct qp *qp)
+bool wire_wants_low_delay(const struct qp *qp)
 {
-    return port_has_sensitive_rival(qp->context->tenant);
+    return port_has_other_sensitive_tenant(qp->context->tenant);
 }
 
 static void notify_congestion(struct qp *qp, const struct rx_packet *rx_packet)
@@ -442,7 +442,7 @@ enum job_outcome wire_run(struct qp *qp)
      * Much of a system call's cost is fixed. A turn that was shortened for being slow would be
      * slower still for each byte, until it had one packet.
      */
-    if (!wire_is_tight(qp))
+    if (!wire_wants_low_delay(qp))
         turn_lengthen(&qp->context->engine->turn, FULL_OUTBOX_WORK);
     wire->answers_first = !wire->answers_first;
     if (wire->answers_first) {

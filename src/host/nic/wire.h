@@ -45,7 +45,7 @@ struct wire_requester {
 
 struct wire_responder {
     struct receiver receiver;
-    struct stream stream;
+    struct dma_queue dma;
 
     /* The first waiting request. */
     enum arrival arrival;
@@ -56,7 +56,7 @@ struct wire_responder {
 
     uint8_t refusal; /* The syndrome that failed the QP, or zero. */
     uint32_t refused_psn;
-    bool has_taken_leave;
+    bool has_sent_final_ack;
 
     struct tx_state tx;
 };
@@ -85,19 +85,19 @@ void wire_close(struct wire *wire);
 /* The rest run on the engine's thread. */
 
 /* Call when the QP's attributes have been changed, with the mask of those that were. */
-void wire_review(struct qp *qp, uint32_t mask);
+void wire_modify(struct qp *qp, uint32_t mask);
 
 /* For a connected QP in a virtual network, whose peer is at its wire's host. */
-void wire_aim_through_tunnel(struct qp *qp, const struct net_location *peer);
+void wire_set_tunnel(struct qp *qp, const struct net_location *peer);
 
 /* The QP is leaving the ready states. */
 void wire_stop(struct qp *qp);
 
 /* Whether the packet is for this QP, and the QP ready for it. */
-bool wire_expects(const struct qp *qp, struct link *link, const struct arrived *arrived);
+bool wire_expects(const struct qp *qp, struct link *link, const struct parsed_packet *parsed);
 
 /* Queues such a packet for the QP's next turn, or drops it. */
-void wire_deliver(struct qp *qp, const struct arrived *arrived);
+void wire_deliver(struct qp *qp, const struct parsed_packet *parsed);
 
 /* One turn of a QP that is ready to receive. The QP may fail in it. */
 enum job_outcome wire_run(struct qp *qp);
@@ -126,4 +126,4 @@ bool wire_passes_throttle(struct qp *qp, struct tx_state *tx);
 bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_size);
 
 /* Whether delay should be kept to the least, for the sake of another tenant. */
-bool wire_is_tight(const struct qp *qp);
+bool wire_wants_low_delay(const struct qp *qp);

@@ -28,7 +28,7 @@ static void withdraw(struct wire *wire)
     struct waiter *waiter = &wire->requester.tx.waiter;
 
     if (wire->qp->type == IBV_QPT_RC)
-        peer_withdraw(wire->path->peer, wire->path->wait_queue, waiter);
+        remote_host_withdraw(wire->path->remote_host, wire->path->wait_queue, waiter);
     else
         tx_socket_withdraw(&wire->path->tx_socket, waiter);
 }
@@ -38,9 +38,9 @@ void wire_requester_stop(struct qp *qp)
     struct wire *wire = qp->wire;
     struct wire_requester *ours = &wire->requester;
 
-    timer_cancel(&qp->context->engine->lax_timers, &ours->alarm);
+    timer_cancel(&qp->context->engine->deferrable_timers, &ours->alarm);
     withdraw(wire);
-    peer_release(wire->path->peer, ours->counted_bytes);
+    remote_host_release(wire->path->remote_host, ours->counted_bytes);
     ours->counted_bytes = ours->allowance_bytes = ours->burst_bytes = 0;
 }
 
@@ -54,7 +54,8 @@ static void end_burst(struct qp *qp)
         return;
     sender_end_burst(&ours->sender, ours->burst_bytes, ours->burst_repeats,
                      qp->context->engine->now_ns);
-    peer_pay(wire->path->peer, wire->path->wait_queue, &ours->tx.waiter, ours->burst_bytes);
+    remote_host_charge(wire->path->remote_host, wire->path->wait_queue, &ours->tx.waiter,
+                       ours->burst_bytes);
     ours->counted_bytes += ours->burst_bytes;
     ours->burst_bytes = 0;
     ours->burst_repeats = false;
@@ -80,7 +81,7 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
             path->wait_queue->node.parent->weight = tenant->account->shares[0].weight;
         }
         ours->allowance_bytes =
-            peer_ask(path->peer, path->wait_queue, &ours->tx.waiter, cost_bytes);
+            remote_host_acquire(path->remote_host, path->wait_queue, &ours->tx.waiter, cost_bytes);
     }
     ours->tx.is_held_back = cost_bytes > ours->allowance_bytes;
     return !ours->tx.is_held_back;
@@ -106,7 +107,7 @@ static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns,
     uint32_t cost_bytes = size + psns * packet_cost(0);
 
     if (qp->type != IBV_QPT_RC) {
-        tx_socket_pay(&qp->wire->path->tx_socket, cost_bytes);
+        tx_socket_charge(&qp->wire->path->tx_socket, cost_bytes);
         return;
     }
     if (wire_is_resending(qp)) {
@@ -165,7 +166,7 @@ static enum verdict ask_for_response(struct qp *qp, uint32_t *size)
     struct wire_requester *ours = &qp->wire->requester;
     uint32_t mtu = mtu_bytes(qp->attributes.path_mtu);
     uint32_t left = requester->work.size - requester->offset;
-    uint32_t part_bytes = min_u64(qp->wire->path->peer->congestion.window_bytes /
+    uint32_t part_bytes = min_u64(qp->wire->path->remote_host->congestion.window_bytes /
                                       clamp_u64(qp->attributes.max_rd_atomic, 1, 4),
                                   LARGEST_READ_BYTES);
     uint32_t psns =
@@ -239,7 +240,7 @@ static const struct send_work *load_oldest(struct qp *qp)
     return &ours->oldest;
 }
 
-void wire_review_answered(struct qp *qp)
+void wire_update_answered(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct wire_requester *ours = &qp->wire->requester;
@@ -269,15 +270,15 @@ static uint32_t unanswered_offset(const struct qp *qp)
 
 /* Acts on what a call of the sender's has changed. `next_before` was its `next`. */
 static void follow_sender(struct qp *qp, uint32_t next_before, const struct sender_news *news,
-                          bool is_tight)
+                          bool wants_low_delay)
 {
     struct wire_requester *ours = &qp->wire->requester;
     const struct sender *sender = &ours->sender;
-    struct peer *peer = qp->wire->path->peer;
+    struct remote_host *peer = qp->wire->path->remote_host;
     struct tenant_counters *counters = &qp->context->tenant->counters;
     uint64_t now_ns = qp->context->engine->now_ns;
 
-    wire_review_answered(qp);
+    wire_update_answered(qp);
     if (sender->next != next_before || sender->failure) {
         requester_seek(qp, unanswered_offset(qp), ours->oldest_psn, sender->failure);
         ours->tx.stashed = 0;
@@ -285,16 +286,16 @@ static void follow_sender(struct qp *qp, uint32_t next_before, const struct send
     counters->timeouts += news->timeouts;
     counters->rnr_waits += news->rnr_waits;
     if (news->round_trip_ns)
-        congestion_observe(&peer->congestion, news->timed_bytes, news->round_trip_ns, is_tight,
-                           now_ns);
+        congestion_observe(&peer->congestion, news->timed_bytes, news->round_trip_ns,
+                           wants_low_delay, now_ns);
     if (news->met_loss)
         congestion_note_loss(&peer->congestion, now_ns);
     /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
     if (news->silence_ns)
-        peer_charge_for_holding(peer, qp->wire->path->wait_queue, ours->counted_bytes,
-                                news->silence_ns);
+        remote_host_charge_timeout(peer, qp->wire->path->wait_queue, ours->counted_bytes,
+                                   news->silence_ns);
     if (ours->counted_bytes != sender->in_flight_bytes)
-        peer_release(peer, ours->counted_bytes - sender->in_flight_bytes);
+        remote_host_release(peer, ours->counted_bytes - sender->in_flight_bytes);
     ours->counted_bytes = sender->in_flight_bytes;
 }
 
@@ -329,7 +330,7 @@ static enum verdict place_response(struct qp *qp, const struct packet *packet)
                                     &to))
             return VERDICT_LOCAL_PROTECTION;
 
-        uint32_t taken = stream_write(&requester->stream, &to, data + ours->placed, &label);
+        uint32_t taken = dma_write(&requester->dma, &to, data + ours->placed, &label);
         if (!taken)
             return VERDICT_BLOCKED;
         ours->placed += taken;
@@ -348,7 +349,7 @@ bool wire_take_answer(struct qp *qp, const struct packet *packet)
     enum verdict verdict = VERDICT_DONE;
 
     if (sender_receive(sender, packet, now_ns, &news)) {
-        wire_review_answered(qp);
+        wire_update_answered(qp);
 
         enum ibv_wc_status status = check_response(qp, packet);
         if (!status && (verdict = place_response(qp, packet)) == VERDICT_LOCAL_PROTECTION)
@@ -360,7 +361,7 @@ bool wire_take_answer(struct qp *qp, const struct packet *packet)
         else
             sender_forget_bursts(sender);
     }
-    follow_sender(qp, next_before, &news, packet->asks_restraint || wire_is_tight(qp));
+    follow_sender(qp, next_before, &news, packet->asks_restraint || wire_wants_low_delay(qp));
     if (verdict != VERDICT_BLOCKED)
         ours->placed = 0;
     return verdict != VERDICT_BLOCKED;
@@ -372,7 +373,7 @@ static void set_alarm(struct qp *qp, uint64_t deadline_ns)
     struct timer *alarm = &qp->wire->requester.alarm;
 
     if (deadline_ns < (timer_is_set(alarm) ? alarm->place.key : NEVER))
-        timer_set(&qp->context->engine->lax_timers, alarm, deadline_ns);
+        timer_set(&qp->context->engine->deferrable_timers, alarm, deadline_ns);
 }
 
 enum job_outcome wire_requester_run(struct qp *qp)
@@ -396,7 +397,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
         return outcome;
     end_burst(qp);
     if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.tx.is_held_back))
-        peer_call_next(wire->path->peer);
+        remote_host_wake_next(wire->path->remote_host);
     else if (!wire->requester.tx.is_held_back)
         withdraw(wire);
     if (list_is_empty(&wire->answers))

@@ -16,7 +16,7 @@ enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host);
 bool wire_take_answer(struct qp *qp, const struct packet *packet);
 
 /* Brings the requester's `answered` up to date. Call when it has ended a request. */
-void wire_review_answered(struct qp *qp);
+void wire_update_answered(struct qp *qp);
 
 static inline bool wire_is_resending(const struct qp *qp)
 {

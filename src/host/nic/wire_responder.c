@@ -16,7 +16,7 @@ static uint32_t tag_of(const struct packet *packet)
 
 static void emit_answer(struct qp *qp, struct packet *answer)
 {
-    answer->asks_restraint = wire_is_tight(qp);
+    answer->asks_restraint = wire_wants_low_delay(qp);
     wire_emit(qp, answer);
 }
 
@@ -27,7 +27,7 @@ static void classify(struct qp *qp, uint64_t size)
     bool is_last = qp->wire->requests.next == qp->wire->requests.previous;
 
     classifier_observe(&tenant->classifier, 1, size, is_last, qp->context->engine->now_ns);
-    port_tenant_review(tenant);
+    port_tenant_update_class(tenant);
 }
 
 void wire_responder_init(struct qp *qp)
@@ -100,7 +100,7 @@ static enum verdict place_payload(struct qp *qp, const struct packet *packet)
             .offset = receiver->offset + ours->progress,
             .size = packet->size - ours->progress,
             .data = packet->payload + ours->progress,
-            .stream = &ours->stream,
+            .dma = &ours->dma,
             .tag = tag_of(packet),
         };
         enum verdict verdict = responder_place(qp, &message, &fragment);
@@ -124,7 +124,7 @@ static enum verdict answer_atomic(struct qp *qp, const struct packet *packet)
         struct atomic_order order = {
             .message = &message,
             .operands = {packet->compare_add, packet->swap},
-            .stream = &ours->stream,
+            .dma = &ours->dma,
             .tag = tag_of(packet),
         };
         enum verdict verdict = atomic_run(&ours->atomic, qp, &order);
@@ -149,7 +149,7 @@ static void fetch_ahead(struct qp *qp, const struct message *message, uint32_t t
         struct span span = {.size = message->remote.length - ours->fetched};
 
         if (!responder_would_locate(qp, message, ours->fetched, &span) ||
-            !(span.size = stream_fetch_if_staged(&ours->stream, &span, tag)))
+            !(span.size = dma_fetch_if_staged(&ours->dma, &span, tag)))
             return;
         ours->fetched += span.size;
     }
@@ -168,17 +168,17 @@ static enum verdict copy_response(struct qp *qp, uint32_t offset, uint8_t *to, u
 
     const uint8_t *data = from.direct;
     if (!data) {
-        if (!stream_is_fetching(&ours->stream, &from, tag_of(request))) {
-            stream_drop_fetches(&ours->stream);
+        if (!dma_is_fetching(&ours->dma, &from, tag_of(request))) {
+            dma_drop_fetches(&ours->dma);
             ours->fetched = offset;
         }
         fetch_ahead(qp, &message, tag_of(request));
-        if (!(data = stream_await(&ours->stream, &from, tag_of(request))))
+        if (!(data = dma_await(&ours->dma, &from, tag_of(request))))
             return VERDICT_BLOCKED;
     }
     copy_bytes(to, data, from.size);
     if (!from.direct)
-        stream_use_fetched(&ours->stream, from.size);
+        dma_use_fetched(&ours->dma, from.size);
     *size = from.size;
     return VERDICT_DONE;
 }
@@ -220,7 +220,7 @@ static enum verdict answer_read(struct qp *qp, const struct packet *request)
         return VERDICT_BLOCKED;
     verdict = wire_gather(qp, &ours->tx, &response, ours->progress, copy_response);
     if (verdict == VERDICT_REMOTE_ACCESS) {
-        stream_drop_fetches(&ours->stream);
+        dma_drop_fetches(&ours->dma);
         /* A repeat may be a stale copy, of a READ whose region has rightly gone since. */
         if (ours->arrival == ARRIVAL_REPEATED)
             return VERDICT_DONE;
@@ -230,14 +230,14 @@ static enum verdict answer_read(struct qp *qp, const struct packet *request)
     if (verdict != VERDICT_DONE)
         return verdict;
     emit_answer(qp, &response);
-    tx_socket_pay(&qp->wire->path->tx_socket, packet_cost(response.size));
+    tx_socket_charge(&qp->wire->path->tx_socket, packet_cost(response.size));
     turn->work += response.size;
     turn->wire_bytes += response.size;
     turn->extra_bytes += response.size;
     ours->progress += response.size;
     if (!response.kind.ends)
         return VERDICT_UNFINISHED;
-    stream_drop_fetches(&ours->stream);
+    dma_drop_fetches(&ours->dma);
     return VERDICT_DONE;
 }
 
@@ -252,7 +252,7 @@ static enum verdict execute(struct qp *qp, const struct packet *packet)
     if (!verb_has_response(packet->kind.verb))
         return ours->arrival == ARRIVAL_DUE ? place_payload(qp, packet) : VERDICT_DONE;
     /* A response vouches for all before it. */
-    if (!list_is_empty(&ours->stream.writes))
+    if (!list_is_empty(&ours->dma.writes))
         return VERDICT_BLOCKED;
     return verb_is_atomic(packet->kind.verb) ? answer_atomic(qp, packet) : answer_read(qp, packet);
 }
@@ -266,18 +266,18 @@ static void note_refusal(struct wire_responder *ours, enum verdict verdict, uint
 /* A copy that the tenant failed to make. Returns the verdict on the request that it was for. */
 static enum verdict note_fault(struct wire_responder *ours)
 {
-    uint32_t tag = ours->stream.fault_tag;
+    uint32_t tag = ours->dma.fault_tag;
     enum verdict verdict = tag & TAG_IS_SEND ? VERDICT_REMOTE_OPERATION : VERDICT_REMOTE_ACCESS;
 
     note_refusal(ours, verdict, tag >> TAG_PSN_SHIFT);
-    stream_reset(&ours->stream);
+    dma_queue_reset(&ours->dma);
     return verdict;
 }
 
 /* Returns whether the QP is still ready. */
 static bool meet_fault(struct qp *qp)
 {
-    if (unlikely(qp->wire->responder.stream.fault))
+    if (unlikely(qp->wire->responder.dma.fault))
         responder_refuse(qp, note_fault(&qp->wire->responder));
     return qp_is_ready(qp);
 }
@@ -308,9 +308,8 @@ enum verdict wire_take_request(struct qp *qp, const struct rx_packet *rx_packet)
 /* The first PSN that no answer may vouch for yet. */
 static uint32_t unsettled_psn(const struct wire_responder *ours)
 {
-    return list_is_empty(&ours->stream.writes)
-               ? ours->receiver.expected
-               : stream_oldest_tag(&ours->stream.writes) >> TAG_PSN_SHIFT;
+    return list_is_empty(&ours->dma.writes) ? ours->receiver.expected
+                                            : dma_oldest_tag(&ours->dma.writes) >> TAG_PSN_SHIFT;
 }
 
 void wire_acknowledge(struct qp *qp)
@@ -332,27 +331,27 @@ void wire_acknowledge(struct qp *qp)
         emit_answer(qp, &answer);
 }
 
-void wire_send_final_ack(struct qp *qp, bool is_going)
+void wire_send_final_ack(struct qp *qp, bool is_closing)
 {
     struct wire *wire = qp->wire;
     struct wire_responder *ours = &wire->responder;
 
-    if (is_going)
+    if (is_closing)
         staging_reap(&qp->context->staging);
-    if (ours->stream.fault)
+    if (ours->dma.fault)
         note_fault(ours);
-    if (!is_going && !list_is_empty(&ours->stream.writes))
+    if (!is_closing && !list_is_empty(&ours->dma.writes))
         return;
 
-    bool refuses = ours->refusal && list_is_empty(&ours->stream.writes);
+    bool refuses = ours->refusal && list_is_empty(&ours->dma.writes);
     struct packet answer =
         refuses ? packet_acknowledge(ours->refused_psn, ours->refusal, ours->receiver.msn)
                 : packet_acknowledge(psn_previous(unsettled_psn(ours)), SYNDROME_ACK,
                                      ours->receiver.msn);
-    stream_reset(&ours->stream);
-    if (ours->has_taken_leave || qp->type != IBV_QPT_RC)
+    dma_queue_reset(&ours->dma);
+    if (ours->has_sent_final_ack || qp->type != IBV_QPT_RC)
         return;
-    ours->has_taken_leave = true;
+    ours->has_sent_final_ack = true;
     answer.qpn = qp->attributes.dest_qp_num;
     /* An ACK from beyond a response that was cut short would only make the peer ask again. */
     if (refuses || answer.psn != ours->receiver.acked_psn)

@@ -21,4 +21,4 @@ void wire_acknowledge(struct qp *qp);
  * For a QP that is no longer ready: gives its last answer, once. It waits for staged bytes to land,
  * unless the QP `is_going`, for a reset or for good.
  */
-void wire_send_final_ack(struct qp *qp, bool is_going);
+void wire_send_final_ack(struct qp *qp, bool is_closing);

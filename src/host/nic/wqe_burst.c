@@ -93,7 +93,7 @@ static bool complete(struct qp *qp, const struct burst_entry *entry, uint32_t in
 
 static uint64_t work_allowed(const struct turn *turn)
 {
-    return max_u64(min_u64(turn->next_review, turn->run_limit), turn->work) - turn->work;
+    return max_u64(min_u64(turn->next_check, turn->run_limit), turn->work) - turn->work;
 }
 
 /* Accounts for the requests before `index`, which carried `size` bytes and ended before `psn`. */
@@ -131,7 +131,7 @@ __attribute__((noinline)) static void run_staged(struct qp *qp, struct qp *peer)
         return;
 
     const struct mr *mr = mr_check(peer->pd, last, IBV_ACCESS_REMOTE_WRITE);
-    struct copy *list = mr ? stream_open_list(&requester->stream, &first, index) : NULL;
+    struct bounce_request *list = mr ? dma_open_list(&requester->dma, &first, index) : NULL;
     if (!list)
         return;
     while (work < work_limit && index - requester->completed <= qp->memory.send.mask &&
@@ -147,14 +147,14 @@ __attribute__((noinline)) static void run_staged(struct qp *qp, struct qp *peer)
         if (wqe.opcode != IBV_WR_RDMA_WRITE || wqe.rkey != last->lkey ||
             (wqe.flags & (IBV_SEND_INLINE | IBV_SEND_FENCE)) != IBV_SEND_INLINE || !data ||
             !wqe.count || !range_fits(offset, wqe.count, mr->size) ||
-            !stream_add_to_list(list, mr->address + offset, data, wqe.count))
+            !dma_add_to_list(list, mr->address + offset, data, wqe.count))
             break;
         work += WORK_PER_REQUEST + wqe.count;
         size += wqe.count;
         psn += packets_for(wqe.count, qp->attributes.path_mtu);
         index++;
     }
-    stream_close_list(list, &first, peer->handle);
+    dma_close_list(list, &first, peer->handle);
     end_burst(qp, peer, index, psn, size);
 }
 

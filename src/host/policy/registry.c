@@ -344,12 +344,12 @@ static void describe_on_engine(struct port_tenant *tenant, struct tenant_status 
 {
     port_tenant_count_held(tenant);
     row->class = classifier_class(&tenant->classifier, tenant->port->engine->now_ns);
-    row->contexts = tenant->held.contexts;
-    row->qps = tenant->held.qps;
-    row->cqs = tenant->held.cqs;
-    row->mrs = tenant->held.mrs;
-    row->registered_bytes = tenant->held.registered_bytes;
-    row->moved_bytes = tenant->held.moved_bytes;
+    row->contexts = tenant->objects.contexts;
+    row->qps = tenant->objects.qps;
+    row->cqs = tenant->objects.cqs;
+    row->mrs = tenant->objects.mrs;
+    row->registered_bytes = tenant->objects.registered_bytes;
+    row->moved_bytes = tenant->objects.moved_bytes;
     row->counters = tenant->counters;
     row->latencies = tenant->latencies;
     list_for_each (context, &tenant->contexts, struct context, tenant_link) {

@@ -48,9 +48,9 @@ void gated_port_govern(struct gated_port *port)
     list_for_each (gate, &port->gates, struct governed_gate, port_link)
         publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
     if (next_ns == NEVER)
-        timer_cancel(&engine->lax_timers, &port->next_epoch);
+        timer_cancel(&engine->deferrable_timers, &port->next_epoch);
     else
-        timer_set(&engine->lax_timers, &port->next_epoch, next_ns);
+        timer_set(&engine->deferrable_timers, &port->next_epoch, next_ns);
 }
 
 static void start_epoch(struct timer *timer)

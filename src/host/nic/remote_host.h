@@ -8,7 +8,7 @@
 #include "host/nic/turn.h"
 #include "sched/congestion.h"
 
-struct peer {
+struct remote_host {
     struct congestion congestion;
     uint32_t in_flight_bytes;
     struct fair_node accounts; /* Wait queues are its children or grandchildren. */
@@ -20,26 +20,27 @@ static inline uint32_t packet_cost(uint32_t payload_size)
     return payload_size + 256;
 }
 
-void peer_init(struct peer *peer);
+void remote_host_init(struct remote_host *host);
 
 /*
  * Queues the waiter, and returns the cost that it may send now: at least `cost_bytes`; or zero, and
  * its job will be woken. It stays in the queue until peer_withdraw().
  */
-uint32_t peer_ask(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter,
-                  uint32_t cost_bytes);
+uint32_t remote_host_acquire(struct remote_host *host, struct wait_queue *wait_queue,
+                             struct waiter *waiter, uint32_t cost_bytes);
 
 /* The waiter has sent so much, which is now in flight. It goes behind its tenant's others. */
-void peer_pay(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter,
-              uint32_t cost_bytes);
-void peer_withdraw(struct peer *peer, struct wait_queue *wait_queue, struct waiter *waiter);
+void remote_host_charge(struct remote_host *host, struct wait_queue *wait_queue,
+                        struct waiter *waiter, uint32_t cost_bytes);
+void remote_host_withdraw(struct remote_host *host, struct wait_queue *wait_queue,
+                          struct waiter *waiter);
 
 /* Wakes the job of the first waiter, if it may go. Call after paying, or withdraw. */
-void peer_call_next(struct peer *peer);
+void remote_host_wake_next(struct remote_host *host);
 
 /* Bytes that went unanswered have kept others out of the window for many round trips. */
-void peer_charge_for_holding(struct peer *peer, struct wait_queue *wait_queue, uint32_t cost_bytes,
-                             uint64_t held_ns);
+void remote_host_charge_timeout(struct remote_host *host, struct wait_queue *wait_queue,
+                                uint32_t cost_bytes, uint64_t held_ns);
 
 /* So much is in flight no longer. */
-void peer_release(struct peer *peer, uint32_t cost_bytes);
+void remote_host_release(struct remote_host *host, uint32_t cost_bytes);
