@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/nic/engine.h"
+#include "host/nic/nic.h"
 
 #define TURNS 2000000
 
@@ -29,27 +29,27 @@ int main(int argc, char **argv)
     size_t tenant_count = argc == 3 ? strtoul(argv[1], NULL, 10) : 0,
            account_count = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
     struct reason reason = {"give the numbers of tenants and of accounts, each up to 1000"};
-    struct engine *engine =
+    struct nic *nic =
         tenant_count - 1 < ARRAY_SIZE(idlers) && account_count - 1 < ARRAY_SIZE(accounts)
-            ? engine_create(&(struct device_description){.isolation = ISOLATION_ENGINE}, 1, &anyone,
-                            &reason)
+            ? nic_create(&(struct device_description){.isolation = ISOLATION_ENGINE}, 1, &anyone,
+                         &reason)
             : NULL;
 
-    if (!engine) {
+    if (!nic) {
         log_line("%s", reason.text);
         return EXIT_FAILURE;
     }
     for (size_t i = 0; i < account_count; i++)
-        port_account_init(&accounts[i], engine->ports);
+        port_account_init(&accounts[i], nic->ports);
     for (size_t i = 0; i < tenant_count; i++) {
-        port_tenant_init(&idlers[i].tenant, engine->ports, &accounts[i % account_count], "idler");
+        port_tenant_init(&idlers[i].tenant, nic->ports, &accounts[i % account_count], "idler");
         job_init(&idlers[i].job, &idlers[i].tenant, do_nothing);
         job_wake(&idlers[i].job);
     }
 
-    uint64_t start_ns = engine->now_ns = clock_now_ns();
+    uint64_t start_ns = nic->engine->now_ns = clock_now_ns();
     for (int i = 0; i < TURNS; i++)
-        engine_step(engine);
-    printf("%.1f\n", (double)(engine->now_ns - start_ns) / TURNS);
+        nic_step(nic);
+    printf("%.1f\n", (double)(nic->engine->now_ns - start_ns) / TURNS);
     return EXIT_SUCCESS;
 }

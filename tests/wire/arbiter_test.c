@@ -1,6 +1,7 @@
 /* A port's arbiter on virtual time: accounts, minimums, maximum rates and traffic classes. */
 #include <stdlib.h>
 
+#include "host/nic/nic.h"
 #include "network.h"
 #include "params/qos.h"
 #include "unit/unit.h"
@@ -44,12 +45,13 @@ static enum job_outcome run(struct job *job)
 static void open_port(uint64_t link_rate_bps)
 {
     network_open(1, 1, false);
-    port = network.hosts->engine->ports;
+    port = network.hosts->nic->ports;
 
     struct device_description device = port->description;
     struct link *link = port->link;
     device.link_rate_bps = link_rate_bps;
-    port_init(port, network.hosts->engine, &device);
+    port_init(port, network.hosts->nic->engine, &device);
+    port->nic = network.hosts->nic;
     port->link = link;
     accounts = calloc(MOST_LOADS, sizeof(*accounts));
     loads = calloc(MOST_LOADS, sizeof(*loads));
@@ -118,14 +120,14 @@ static void set_classes(const char *const *settings)
 /* The engine takes no time, so the wire is all that there is to share. */
 static void run_for(uint64_t time_ns)
 {
-    struct engine *engine = port->engine;
+    struct nic *nic = port->nic;
 
     for (uint64_t end_ns = network.now_ns + time_ns; network.now_ns < end_ns;) {
-        engine->now_ns = network.now_ns;
-        if (!engine_step(engine))
-            network.now_ns =
-                clamp_u64(min_u64(port_ready_ns(port), timers_next_ns(&engine->deferrable_timers)),
-                          network.now_ns + 1, end_ns);
+        nic->engine->now_ns = network.now_ns;
+        if (!nic_step(nic))
+            network.now_ns = clamp_u64(
+                min_u64(port_ready_ns(port), timers_next_ns(&nic->engine->deferrable_timers)),
+                network.now_ns + 1, end_ns);
     }
 }
 

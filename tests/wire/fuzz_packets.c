@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 #include "fuzz_input.h"
-#include "host/nic/wire.h"
+#include "host/nic/link/tunnel.h"
+#include "host/nic/wire/wire.h"
 #include "overlay_setup.h"
 #include "program.h"
 #include "roce/icrc.h"
@@ -38,7 +39,7 @@ static uint64_t strangers_sequence;
 
 static struct keyring *keyring(void)
 {
-    return network.hosts[0].engine->overlay.keyring;
+    return network.hosts[0].nic->overlay.keyring;
 }
 
 static void start_incarnation(void)
@@ -103,7 +104,7 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
 {
     static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
     struct address_vector av = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
-    struct ip_fields fields = link_fields_in(&program->host->engine->links[0]->socket, &av);
+    struct ip_fields fields = link_fields_in(&program->host->nic->links[0]->socket, &av);
     uint8_t sealed[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
     uint32_t start = 0, code = program->vport.network ? take(input, 1) : 0;
 
@@ -235,7 +236,7 @@ static void set_up(void)
 
     network_open(1, 2, false);
     overlay_setup_install(host, intent_text, "secret");
-    REQUIRE(!vport_attach(&vport, host->engine, "x", &reason));
+    REQUIRE(!tunnel_attach_vport(&vport, &host->nic->overlay, "x", &reason));
     program_open(&programs[0], host, MEMORY_BYTES - SPAN_BYTES / 2);
     program_open_at(&programs[1], host, vport, MEMORY_BYTES - SPAN_BYTES / 2);
     stranger.host = &network.hosts[1];
@@ -284,7 +285,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         end_destroy(&ends[i]);
     let_run(MICROSECOND);
 
-    const struct link *link = program->host->engine->links[0];
+    const struct link *link = program->host->nic->links[0];
     REQUIRE(program_guards_are_whole(program));
     if (link->inbox.rx_packets_in_use || link->inbox.rx_buffers_in_use || link->outbox.count ||
         !list_is_empty(&link->peers) || program->tenant.queued_jobs > 1 ||

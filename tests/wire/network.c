@@ -5,7 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "host/nic/address.h"
+#include "host/nic/control/address.h"
+#include "host/nic/nic.h"
 
 #define MOST_DESCRIPTORS 1024
 #define USUAL_RATE_BPS UINT64_C(25000000000)
@@ -46,8 +47,8 @@ static uint64_t local_now_ns(void)
 {
     if (!stepping)
         return network.now_ns;
-    step_ns = max_u64(step_ns,
-                      step_start_ns + stepping->engine->turn.work / stepping->engine->work_per_ns);
+    step_ns = max_u64(step_ns, step_start_ns + stepping->nic->engine->turn.work /
+                                                   stepping->nic->engine->work_per_ns);
     return step_ns;
 }
 
@@ -168,7 +169,7 @@ static bool is_intercepted(const struct host *from, const struct address_vector 
         return true;
     if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}))
         return false;
-    if (!link_find_daemon(from->engine->overlay.keyring, av))
+    if (!link_find_daemon(from->nic->overlay.keyring, av))
         end = size;
     if (!packet_read(&packet, bytes + start, end - start))
         abort();
@@ -292,12 +293,12 @@ static void open_host(struct host *host, uint32_t number, bool is_ipv6)
     list_init(&host->parsed);
     device.address = (struct udp_address){.ip = host->address, .port = ROCE_UDP_PORT};
     address_assign(&device);
-    host->engine = engine_create(&device, 1, &anyone, &reason);
-    if (!host->engine)
+    host->nic = nic_create(&device, 1, &anyone, &reason);
+    if (!host->nic)
         abort();
-    host->engine->work_per_ns = USUAL_WORK_PER_NS;
-    host->engine->now_ns = network.now_ns;
-    port_account_init(&host->account, &host->engine->ports[0]);
+    host->nic->engine->work_per_ns = USUAL_WORK_PER_NS;
+    host->nic->engine->now_ns = network.now_ns;
+    port_account_init(&host->account, &host->nic->ports[0]);
 }
 
 void network_open(uint64_t seed, uint32_t host_count, bool is_ipv6)
@@ -317,29 +318,30 @@ void network_close(void)
     for (struct host *host = network.hosts; host < network.hosts + network.host_count; host++) {
         list_for_each (flight, &host->parsed, struct flight, link)
             free(flight);
-        engine_destroy(host->engine);
+        nic_destroy(host->nic);
     }
 }
 
 /* Returns when the host next has something to do. */
 static uint64_t step(struct host *host)
 {
-    struct engine *engine = host->engine;
+    struct nic *nic = host->nic;
     bool has_worked = true;
 
     while (has_worked && host->busy_until_ns < network.now_ns + MICROSECOND) {
         stepping = host;
-        engine->now_ns = step_ns = step_start_ns = max_u64(network.now_ns, host->busy_until_ns);
-        engine->turn.work = 0;
-        has_worked = engine_step(engine);
+        nic->engine->now_ns = step_ns = step_start_ns =
+            max_u64(network.now_ns, host->busy_until_ns);
+        nic->engine->turn.work = 0;
+        has_worked = nic_step(nic);
         /* No turn is free, however little it does. */
         host->busy_until_ns = local_now_ns() + (has_worked ? 100 : 0);
         stepping = NULL;
     }
     return has_worked || !list_is_empty(&host->parsed)
                ? network.now_ns
-               : min_u64(timers_next_ns(&engine->timers),
-                         timers_next_ns(&engine->deferrable_timers));
+               : min_u64(timers_next_ns(&nic->engine->timers),
+                         timers_next_ns(&nic->engine->deferrable_timers));
 }
 
 void network_tick(uint64_t most_ns)

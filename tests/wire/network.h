@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include "host/nic/link.h"
-#include "host/nic/qp.h"
+#include "host/nic/verbs/directory.h"
 #include "unit/random.h"
 
 #define MOST_HOSTS 5
@@ -21,7 +20,7 @@ struct hop {
 };
 
 struct host {
-    struct engine *engine;
+    struct nic *nic;
     union ibv_gid address;
     struct hop out, in;
     bool is_unplugged;

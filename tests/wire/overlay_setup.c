@@ -4,13 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "host/nic/control/overlay_update.h"
 #include "services/require.h"
 
 static void exchange(struct host *host, struct overlay_update *update)
 {
-    const struct net_table *former = host->engine->overlay.table;
+    const struct net_table *former = host->nic->overlay.table;
 
-    overlay_install(host->engine, update);
+    overlay_update_install(host->nic, update);
     net_table_free((struct net_table *)former);
 }
 
@@ -26,8 +27,8 @@ void overlay_setup_install(struct host *host, const char *intent_text, const cha
     REQUIRE(fd >= 0 && dprintf(fd, "%s", secret) > 0);
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
     REQUIRE(!intent_compile(document, &intent, &reason));
-    REQUIRE(!overlay_prepare(host->engine, net_table_build(&intent, &host->address, 1), path,
-                             &update, &reason));
+    REQUIRE(!overlay_update_prepare(host->nic, net_table_build(&intent, &host->address, 1), path,
+                                    &update, &reason));
     exchange(host, &update);
     intent_free(&intent);
     json_decref(document);

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "host/nic/control/context_verbs.h"
+
 #define QUEUES_BYTES (2 * MIB)
 #define ARENA_BYTES (QUEUES_BYTES + 2 * GUARD_BYTES + MEMORY_BYTES)
 #define EVERY_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
@@ -61,7 +63,7 @@ void program_open_at(struct program *program, struct host *host, struct vport vp
                      uint32_t mapped_from)
 {
     *program = (struct program){.host = host, .vport = vport, .srq = NO_HANDLE};
-    port_tenant_init(&program->tenant, &host->engine->ports[0], &host->account, "simulated");
+    port_tenant_init(&program->tenant, &host->nic->ports[0], &host->account, "simulated");
     ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
 
     /* It uses the engine's own mapping. */

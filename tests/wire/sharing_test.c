@@ -301,12 +301,12 @@ TEST(incast_starves_nobody_behind_a_shallow_queue)
 TEST(incast_is_even_when_the_receiver_is_slow)
 {
     open_incast(1, IBV_QPT_RC, (struct hop){.rate_bps = 100 * GBIT});
-    network.hosts[0].engine->work_per_ns = 4;
+    network.hosts[0].nic->engine->work_per_ns = 4;
     measure();
 
     double alone_gbps = loads[0].gbps;
     open_incast(4, IBV_QPT_RC, (struct hop){.rate_bps = 100 * GBIT});
-    network.hosts[0].engine->work_per_ns = 4;
+    network.hosts[0].nic->engine->work_per_ns = 4;
     measure();
     expect_even(4, 0.85 * alone_gbps, 0.15);
 }
@@ -323,7 +323,7 @@ TEST(flood_at_a_slow_receiver_is_notified_and_nobody_else)
 {
     load_count = 0;
     network_open(2, 3, false);
-    network.hosts[0].engine->work_per_ns = 4;
+    network.hosts[0].nic->engine->work_per_ns = 4;
 
     const struct load *flood = add(1, 0, IBV_QPT_UC, IBV_WR_RDMA_WRITE, 64 * KIB, 32, 4);
     const struct load *probe = add_probe(2, 0);

@@ -37,7 +37,7 @@ static void open_pair(uint64_t seed, enum ibv_qp_type type, struct ibv_qp_attr a
 static void close_pair(void)
 {
     for (int i = 0; i < 2; i++) {
-        const struct link *link = network.hosts[i].engine->links[0];
+        const struct link *link = network.hosts[i].nic->links[0];
 
         program_close(&programs[i]);
         assert_int_equal(link->counters.corrupt_packets + link->counters.malformed_packets, 0);

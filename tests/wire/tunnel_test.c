@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/nic/link/tunnel.h"
 #include "overlay_setup.h"
 #include "program.h"
 #include "roce/icrc.h"
@@ -83,8 +84,8 @@ static void open_end(int host, enum ibv_qp_type type)
 {
     struct vport vport = {.account = "ann"};
 
-    assert_int_equal(vport_attach(&vport, network.hosts[host].engine,
-                                  (char[]){(char)('a' + host), 0}, &(struct reason){0}),
+    assert_int_equal(tunnel_attach_vport(&vport, &network.hosts[host].nic->overlay,
+                                         (char[]){(char)('a' + host), 0}, &(struct reason){0}),
                      0);
     program_open_at(&programs[host], &network.hosts[host], vport, 0);
     end_open(&ends[host], &programs[host], type);
@@ -121,12 +122,12 @@ static int close_hosts(void **state)
 
 static const struct link_counters *counters(int host)
 {
-    return &network.hosts[host].engine->links[0]->counters;
+    return &network.hosts[host].nic->links[0]->counters;
 }
 
 static enum tunnel_state state_of(int host, int peer)
 {
-    return keyring_find(network.hosts[host].engine->overlay.keyring, &network.hosts[peer].address)
+    return keyring_find(network.hosts[host].nic->overlay.keyring, &network.hosts[peer].address)
         ->state;
 }
 
@@ -408,7 +409,7 @@ TEST(trailer_is_as_documented)
     uint8_t site_key[SITE_KEY_BYTES], context[46], key[16], nonce[12] = {0}, tag[16];
     const OSSL_PARAM iv[] = {OSSL_PARAM_octet_string("iv", nonce, sizeof(nonce)), OSSL_PARAM_END};
 
-    assert_int_equal(site_secret_derive(&network.hosts[A].engine->overlay.keyring->secret,
+    assert_int_equal(site_secret_derive(&network.hosts[A].nic->overlay.keyring->secret,
                                         "fairverbs tunnel v1", "", 0, site_key),
                      0);
     memcpy(context, &network.hosts[A].address, 16);

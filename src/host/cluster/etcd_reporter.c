@@ -7,7 +7,6 @@
 #include "base/thread.h"
 #include "host/cluster/cluster_keys.h"
 #include "host/etcd/keys.h"
-#include "host/nic/link.h"
 #include "params/network.h"
 
 #define LEASE_S 10
@@ -134,9 +133,9 @@ int etcd_reporter_start(struct etcd_reporter *reporter, struct networks *network
     if (!reporter->etcd)
         return -ENOMEM;
     reporter->lease = ((uint64_t)arc4random() << 31 ^ arc4random()) | 1;
-    if (registry->engine->link_count)
+    if (registry->nic->link_count)
         snprintf(reporter->address, sizeof(reporter->address), "%s",
-                 ip_format(&registry->engine->links[0]->socket.address.ip).text);
+                 ip_format(&registry->nic->links[0]->socket.address.ip).text);
     else
         gethostname(reporter->address, sizeof(reporter->address) - 1);
     sem_init(&reporter->wake, 0, 0);

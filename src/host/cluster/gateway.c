@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "host/nic/engine.h"
 #include "params/network.h"
 #include "roce/icrc.h"
 
@@ -18,15 +17,15 @@ static int watch(const struct gateway *gateway, int fd, struct door *door)
     return epoll_ctl(gateway->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-int gateway_open(struct gateway *gateway, struct engine *engine)
+int gateway_open(struct gateway *gateway, struct nic *nic)
 {
-    gateway->engine = engine;
+    gateway->nic = nic;
     gateway->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     list_init(&gateway->doors);
 
     int error = gateway->epoll_fd < 0 ? -errno : 0;
-    for (uint32_t i = 0; !error && i < engine->link_count; i++)
-        error = watch(gateway, engine->links[i]->gateway_fds[1], NULL);
+    for (uint32_t i = 0; !error && i < nic->link_count; i++)
+        error = watch(gateway, nic->links[i]->gateway_fds[1], NULL);
     return error;
 }
 
@@ -86,7 +85,7 @@ static bool is_exposed_here(const struct carried_network *network,
 
 void gateway_arrange(struct gateway *gateway)
 {
-    const struct net_table *table = overlay_lock(&gateway->engine->overlay);
+    const struct net_table *table = overlay_lock(&gateway->nic->overlay);
 
     list_for_each (door, &gateway->doors, struct door, link) {
         const struct carried_network *network = net_find_network(table, door->network);
@@ -102,7 +101,7 @@ void gateway_arrange(struct gateway *gateway)
                 open_door(gateway, network->id, &network->locations[j].address);
         }
     }
-    overlay_unlock(&gateway->engine->overlay);
+    overlay_unlock(&gateway->nic->overlay);
 }
 
 static void let_in(const struct net_table *table, struct link *link, const struct door *door,
@@ -139,7 +138,7 @@ static void let_in(const struct net_table *table, struct link *link, const struc
 /* Each of these two returns whether there was a packet. */
 static bool relay_inward(struct gateway *gateway, const struct door *door)
 {
-    struct overlay *overlay = &gateway->engine->overlay;
+    struct overlay *overlay = &gateway->nic->overlay;
     struct udp_datagram datagram = {.bytes = gateway->room};
 
     if (!udp_receive(&door->socket, &datagram, 1))
@@ -176,8 +175,8 @@ static bool relay_one(struct gateway *gateway, const struct door *door)
 {
     bool has_relayed = door && relay_inward(gateway, door);
 
-    for (uint32_t i = 0; !door && i < gateway->engine->link_count; i++)
-        has_relayed |= relay_outward(gateway, gateway->engine->links[i]);
+    for (uint32_t i = 0; !door && i < gateway->nic->link_count; i++)
+        has_relayed |= relay_outward(gateway, gateway->nic->links[i]);
     return has_relayed;
 }
 

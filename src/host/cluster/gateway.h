@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "host/nic/link.h"
+#include "host/nic/verbs/directory.h"
 
 /* The socket at one exposed address. */
 struct door {
@@ -14,14 +14,14 @@ struct door {
 };
 
 struct gateway {
-    struct engine *engine;
+    struct nic *nic;
     int epoll_fd; /* Readable when gateway_relay() has work. */
     struct list doors;
     uint8_t room[64 * KIB];
 };
 
 /* Returns 0 or a negative errno. */
-int gateway_open(struct gateway *gateway, struct engine *engine);
+int gateway_open(struct gateway *gateway, struct nic *nic);
 void gateway_close(struct gateway *gateway);
 
 /* Opens and closes doors as the table in force has them. */

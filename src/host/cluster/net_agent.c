@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "host/cluster/gateway.h"
 #include "host/cluster/tunnel_report.h"
+#include "host/nic/control/ud_verbs.h"
 
 #define FAULT_LOG_GAP_NS (60 * SECOND)
 
@@ -23,16 +24,16 @@ struct net_agent {
 /* Returns when to do so again. */
 static uint64_t refresh(struct net_agent *agent)
 {
-    struct engine *engine = agent->gateway.engine;
-    const struct net_table *table = overlay_lock(&engine->overlay);
+    struct nic *nic = agent->gateway.nic;
+    const struct net_table *table = overlay_lock(&nic->overlay);
     bool carries_any = table && table->network_count;
 
-    overlay_unlock(&engine->overlay);
+    overlay_unlock(&nic->overlay);
     gateway_arrange(&agent->gateway);
     if (!carries_any)
         return NEVER;
-    remote_members_announce_all(engine);
-    if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&engine->overlay))
+    ud_announce_groups(nic);
+    if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&nic->overlay))
         agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_GAP_NS;
     return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;
 }
@@ -66,17 +67,17 @@ static void destroy(struct net_agent *agent)
     free(agent);
 }
 
-int net_agent_start(struct net_agent **agent, struct engine *engine, struct reason *reason)
+int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *reason)
 {
     *agent = NULL;
-    if (!engine->link_count)
+    if (!nic->link_count)
         return 0;
 
     struct net_agent *made = calloc(1, sizeof(*made));
     if (!made)
         return reason_set(reason, -ENOMEM, "out of memory");
 
-    int error = gateway_open(&made->gateway, engine);
+    int error = gateway_open(&made->gateway, nic);
     made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (!error)
         error =

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "host/nic/engine.h"
+#include "host/nic/verbs/directory.h"
 
 struct net_agent;
 
 /* Returns 0, or a negative errno with the cause. An engine with no link gets NULL. */
-int net_agent_start(struct net_agent **agent, struct engine *engine, struct reason *reason);
+int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *reason);
 
 /* Each takes NULL. Call the first when the table has changed. */
 void net_agent_wake(struct net_agent *agent);

@@ -55,8 +55,8 @@ static struct running read_for(struct networks *networks, const struct caller *c
 static json_t *show(struct networks *networks, const struct caller *caller)
 {
     struct running running = read_for(networks, caller);
-    json_t *tunnels = tunnel_report_describe(&networks->policy->registry->engine->overlay,
-                                             running.edition.document);
+    json_t *tunnels =
+        tunnel_report_describe(&networks->policy->registry->nic->overlay, running.edition.document);
 
     return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.edition.revision,
                      "host", running.host, "problem", running.problem.text, "intent",

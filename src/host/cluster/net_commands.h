@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/cluster/networks.h"
-#include "host/nic/context.h"
+#include "host/nic/control/command.h"
 
 /* Answers REQUEST_NETWORK. Returns 0, or a negative errno with the cause in the reply. */
 int net_command_execute(struct networks *networks, const struct caller *caller,

@@ -4,28 +4,28 @@
 #include <stdlib.h>
 
 #include "host/cluster/net_agent.h"
-#include "host/nic/link.h"
+#include "host/nic/control/overlay_update.h"
 #include "host/policy/state_file.h"
 
 #define FORMAT_VERSION 1
 
-static struct engine *engine_of(const struct networks *networks)
+static struct nic *nic_of(const struct networks *networks)
 {
-    return networks->policy->registry->engine;
+    return networks->policy->registry->nic;
 }
 
 static struct net_table *build(const struct networks *networks, json_t *document,
                                struct reason *reason)
 {
-    const struct engine *engine = engine_of(networks);
+    const struct nic *nic = nic_of(networks);
     union ibv_gid addresses[LIMIT_DEVICES];
     struct net_table *table = NULL;
     struct intent intent;
 
-    for (uint32_t i = 0; i < engine->link_count; i++)
-        addresses[i] = engine->links[i]->socket.address.ip;
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        addresses[i] = nic->links[i]->socket.address.ip;
     if (intent_compile(document, &intent, reason) == 0 &&
-        !(table = net_table_build(&intent, addresses, engine->link_count)))
+        !(table = net_table_build(&intent, addresses, nic->link_count)))
         reason_set(reason, -ENOMEM, "the daemon is out of memory");
     intent_free(&intent);
     return table;
@@ -35,8 +35,8 @@ static struct net_table *build(const struct networks *networks, json_t *document
 static int prepare(struct networks *networks, const struct net_table *table,
                    struct overlay_update *update, struct reason *reason)
 {
-    int error = overlay_prepare(engine_of(networks), table,
-                                networks->policy->registry->settings->secret_path, update, reason);
+    int error = overlay_update_prepare(
+        nic_of(networks), table, networks->policy->registry->settings->secret_path, update, reason);
 
     return error ? error : policy_check_intended(networks->policy, table, reason);
 }
@@ -44,7 +44,7 @@ static int prepare(struct networks *networks, const struct net_table *table,
 static void install(struct networks *networks, struct net_table *table,
                     struct overlay_update *update)
 {
-    overlay_install(engine_of(networks), update);
+    overlay_update_install(nic_of(networks), update);
     policy_adopt_intended(networks->policy, table);
     net_table_free(networks->table);
     networks->table = table;
@@ -98,7 +98,7 @@ int networks_replace(struct networks *networks, const struct edition *edition,
 
     int error = prepare(networks, table, &update, reason);
     if (error || !edition->revision || (error = store(networks, edition, reason))) {
-        overlay_abandon(&update);
+        overlay_update_abandon(&update);
         net_table_free(table);
     } else {
         install(networks, table, &update);
@@ -170,7 +170,7 @@ int networks_start(struct networks *networks, struct policy *policy, struct reas
         if (state_file_load(networks->path, FORMAT_VERSION, restore, networks, reason))
             return -EINVAL;
     }
-    return net_agent_start(&networks->agent, engine_of(networks), reason);
+    return net_agent_start(&networks->agent, nic_of(networks), reason);
 }
 
 void networks_stop(struct networks *networks)

@@ -17,7 +17,7 @@ static void look_at_ports(void *argument)
 {
     const struct look *look = argument;
 
-    for (uint32_t i = look->ports->engine->port_count; i < look->ports->count; i++) {
+    for (uint32_t i = look->ports->nic->port_count; i < look->ports->count; i++) {
         const struct gated_port *port = &look->ports->all[i];
 
         if (port->governor.census.sensitive > port->governor.has_remote_neighbour)
@@ -46,8 +46,8 @@ json_t *sensitivity_announce(struct sensitivity *sensitivity, struct ports *port
 {
     json_t *all = json_array();
 
-    if (ports->count > ports->engine->port_count)
-        engine_call(ports->engine, look_at_ports, &(struct look){ports, sensitivity});
+    if (ports->count > ports->nic->port_count)
+        engine_call(ports->nic->engine, look_at_ports, &(struct look){ports, sensitivity});
     for (uint32_t i = 0; i < ports->count; i++) {
         if (clock_now_ns() >= sensitivity->until_ns[i]) {
             json_decref(sensitivity->gids[i]);
@@ -95,5 +95,5 @@ void sensitivity_heed(struct ports *ports, const json_t *announcements)
                 gid_filter_add(&news.sensitive, &gid);
         }
     }
-    engine_call(ports->engine, take_news, &news);
+    engine_call(ports->nic->engine, take_news, &news);
 }

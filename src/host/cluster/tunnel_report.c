@@ -1,6 +1,5 @@
 #include "host/cluster/tunnel_report.h"
 
-#include "host/nic/keyring.h"
 #include "params/network.h"
 
 static const char *name_state(const struct keyring *keyring, const struct net_peer *host)

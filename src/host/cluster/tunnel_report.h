@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "host/nic/overlay.h"
+#include "host/nic/overlay/overlay.h"
 
 /*
  * Returns the path of the `secret`, and `hosts` with the `name`, `address` and `state` of each peer

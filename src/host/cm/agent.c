@@ -9,7 +9,7 @@
 #include "host/cm/delivery.h"
 #include "host/cm/ports.h"
 #include "host/cm/vport.h"
-#include "host/nic/link.h"
+#include "host/nic/control/address.h"
 #include "roce/mad.h"
 
 #define MAX_EARLY_REQUESTS 64
@@ -23,7 +23,7 @@ struct early_request {
 
 struct cm_agent {
     struct cm_exchange *exchange;
-    const struct engine *engine;
+    const struct nic *nic;
     pthread_t thread;
     _Atomic bool is_stopping;
     struct early_request early[MAX_EARLY_REQUESTS];
@@ -123,7 +123,7 @@ static void receive(struct cm_agent *agent, struct link *link)
     }
     /* A QP's packets go only to the host that asked for them, and never to one of our own QPs. */
     if (!datagram.network &&
-        address_device_at(&agent->engine->ports[0].description, &datagram.source)) {
+        address_device_at(&agent->nic->ports[0].description, &datagram.source)) {
         link->stray_management++;
         return;
     }
@@ -155,41 +155,40 @@ static uint64_t keep_time(struct cm_agent *agent)
 static void *run(void *argument)
 {
     struct cm_agent *agent = argument;
-    const struct engine *engine = agent->engine;
+    const struct nic *nic = agent->nic;
     struct pollfd watched[LIMIT_DEVICES + 1];
-    struct pollfd *waker = &watched[engine->link_count];
+    struct pollfd *waker = &watched[nic->link_count];
 
-    for (uint32_t i = 0; i < engine->link_count; i++)
-        watched[i] = (struct pollfd){.fd = engine->links[i]->management_fds[1], .events = POLLIN};
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        watched[i] = (struct pollfd){.fd = nic->links[i]->management_fds[1], .events = POLLIN};
     *waker = (struct pollfd){.fd = agent->exchange->wake_fd, .events = POLLIN};
     while (!agent->is_stopping) {
         uint64_t wait_ns = keep_time(agent);
         struct timespec timeout = clock_timespec(wait_ns);
 
-        if (ppoll(watched, engine->link_count + 1, wait_ns == NEVER ? NULL : &timeout, NULL) <= 0)
+        if (ppoll(watched, nic->link_count + 1, wait_ns == NEVER ? NULL : &timeout, NULL) <= 0)
             continue;
         if (waker->revents)
             eventfd_read(waker->fd, &(eventfd_t){0});
-        for (uint32_t i = 0; i < engine->link_count; i++) {
+        for (uint32_t i = 0; i < nic->link_count; i++) {
             if (watched[i].revents)
-                receive(agent, engine->links[i]);
+                receive(agent, nic->links[i]);
         }
     }
     return NULL;
 }
 
-int cm_agent_start(struct cm_agent **agent, struct cm_exchange *exchange,
-                   const struct engine *engine)
+int cm_agent_start(struct cm_agent **agent, struct cm_exchange *exchange, const struct nic *nic)
 {
     *agent = NULL;
-    if (!engine->link_count)
+    if (!nic->link_count)
         return 0;
 
     struct cm_agent *made = calloc(1, sizeof(*made));
     if (!made)
         return -ENOMEM;
     made->exchange = exchange;
-    made->engine = engine;
+    made->nic = nic;
     exchange->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int error = exchange->wake_fd < 0 ? -errno : -pthread_create(&made->thread, NULL, run, made);

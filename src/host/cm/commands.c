@@ -10,6 +10,7 @@
 #include "host/cm/queries.h"
 #include "host/cm/route.h"
 #include "host/cm/vport.h"
+#include "host/nic/control/address.h"
 
 #define MAX_BACKLOG 1024
 /* With so many events unread, a channel takes no command that would only add another. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "host/cm/ports.h"
-#include "host/nic/link.h"
+#include "host/nic/control/address.h"
 
 /* Deadlines may be this late, so that many of them do not keep the lock held. */
 #define SWEEP_GAP_NS (50 * MILLISECOND)

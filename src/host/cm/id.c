@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "host/cm/netns.h"
+#include "host/nic/control/address.h"
 #include "roce/psn.h"
 #include "sched/shared_limit.h"
 
@@ -15,9 +16,9 @@
 #define DEFAULT_ACK_TIMEOUT 17   /* Half a second. */
 #define DATAGRAM_QKEY 0x01234567 /* RDMA_UDP_QKEY */
 
-int cm_exchange_init(struct cm_exchange *exchange, struct engine *engine)
+int cm_exchange_init(struct cm_exchange *exchange, struct nic *nic)
 {
-    *exchange = (struct cm_exchange){engine, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *exchange = (struct cm_exchange){nic, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&exchange->namespaces);
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
         list_init(&exchange->bound[i]);

@@ -22,8 +22,7 @@
 #include "abi/owner.h"
 #include "base/list.h"
 #include "base/table.h"
-#include "host/nic/address.h"
-#include "host/nic/vport.h"
+#include "host/nic/verbs/directory.h"
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
@@ -48,7 +47,7 @@ struct cm_channel {
 
 /* One for the daemon. */
 struct cm_exchange {
-    struct engine *engine;
+    struct nic *nic;
     pthread_mutex_t lock;
     uint32_t objects, departed_objects;
     struct table ids, groups;
@@ -126,7 +125,7 @@ struct cm_queued_event {
 };
 
 /* Returns 0 or -ENOMEM. */
-int cm_exchange_init(struct cm_exchange *exchange, struct engine *engine);
+int cm_exchange_init(struct cm_exchange *exchange, struct nic *nic);
 void cm_exchange_destroy(struct cm_exchange *exchange);
 
 /* The id is not yet on the channel's list, so no command finds it. NULL if memory is short. */

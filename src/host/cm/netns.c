@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "host/cm/ports.h"
+#include "host/nic/control/address.h"
 
 /* The kernel gives no namespace this cookie. */
 #define NO_COOKIE 0

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "host/cm/ports.h"
+#include "host/nic/control/address.h"
 
 #define DEFAULT_PKEY 0xffff
 #define MATCH_DEVICE_BY_GUID UINT32_MAX

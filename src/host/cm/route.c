@@ -5,6 +5,7 @@
 
 #include "host/cm/netns.h"
 #include "host/cm/ports.h"
+#include "host/nic/control/address.h"
 
 /* Which namespace, other than the caller's, does an address lead to? */
 struct route_search {

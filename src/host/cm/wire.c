@@ -1,6 +1,7 @@
 #include "host/cm/wire.h"
 
-#include "host/nic/link.h"
+#include "host/nic/control/address.h"
+#include "host/nic/link/tunnel.h"
 #include "roce/mad.h"
 
 static struct list *bucket_of_id(struct cm_exchange *exchange, uint32_t id)
@@ -82,7 +83,7 @@ static void send_to(const struct link *link, const struct vport *vport, const vo
 
     struct address_vector av = link_av(link, &peer, traffic_class, ADDRESS_HOP_LIMIT);
     if (vport->network)
-        link = vport_route(vport, link->engine, &peer, traffic_class, &av);
+        link = tunnel_route(vport, link->overlay, &peer, traffic_class, &av);
     if (link)
         link_send_now(link, &av, &packet);
 }

@@ -14,23 +14,22 @@ static void attach(void *argument)
 {
     struct tap_attachment *attachment = argument;
     struct capture *capture = attachment->capture;
-    const struct engine *engine = capture->registry->engine;
+    const struct nic *nic = capture->registry->nic;
     const char *device = capture->tap.wanted.device;
 
-    attachment->error =
-        engine->port_count
-            ? reason_set(attachment->reason, -ENODEV, "there is no software device '%s'", device)
-            : reason_set(attachment->reason, -ENODEV, DEVICE_NONE_TEXT);
-    for (uint32_t i = 0; i < engine->port_count; i++) {
-        if (*device && strcmp(device, engine->ports[i].description.name) != 0)
+    attachment->error = nic->port_count ? reason_set(attachment->reason, -ENODEV,
+                                                     "there is no software device '%s'", device)
+                                        : reason_set(attachment->reason, -ENODEV, DEVICE_NONE_TEXT);
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        if (*device && strcmp(device, nic->ports[i].description.name) != 0)
             continue;
-        if (capture->account->ports[i].tap_count == LIMIT_CAPTURES) {
+        if (capture->account->ports[i].taps.count == LIMIT_CAPTURES) {
             attachment->error = reason_set(attachment->reason, -EBUSY,
                                            "you already have %d captures on %s; end one",
-                                           LIMIT_CAPTURES, engine->ports[i].description.name);
+                                           LIMIT_CAPTURES, nic->ports[i].description.name);
             return;
         }
-        tap_attach(&capture->tap, &capture->account->ports[i]);
+        tap_attach(&capture->tap, &capture->account->ports[i].taps);
         attachment->error = 0;
     }
 }
@@ -52,7 +51,7 @@ int capture_open(struct capture *capture, struct registry *registry, const struc
         capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
                                     .wanted = *wanted,
                                     .owner = caller->owner};
-        engine_call(registry->engine, attach, &attachment);
+        engine_call(registry->nic->engine, attach, &attachment);
     }
     if (attachment.error)
         capture_close(capture);
@@ -63,15 +62,15 @@ static void detach(void *argument)
 {
     struct capture *capture = argument;
 
-    for (uint32_t i = 0; i < capture->registry->engine->port_count; i++)
-        tap_detach(&capture->tap, &capture->account->ports[i]);
+    for (uint32_t i = 0; i < capture->registry->nic->port_count; i++)
+        tap_detach(&capture->tap, &capture->account->ports[i].taps);
 }
 
 void capture_close(struct capture *capture)
 {
     if (!capture->account)
         return;
-    engine_call(capture->registry->engine, detach, capture);
+    engine_call(capture->registry->nic->engine, detach, capture);
     segment_unmap(capture->segment);
     *capture = (struct capture){0};
 }

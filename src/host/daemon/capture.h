@@ -1,8 +1,7 @@
 /* A connection's capture: a tap on its user's account, and the ring that the client has shared. */
 #pragma once
 
-#include "host/nic/context.h"
-#include "host/nic/tap.h"
+#include "host/nic/control/command.h"
 #include "host/policy/registry.h"
 
 /* Zeroed memory is one that is not open. */

@@ -11,7 +11,8 @@
 #include "host/cm/agent.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
-#include "host/nic/address.h"
+#include "host/nic/control/address.h"
+#include "host/nic/nic.h"
 #include "host/ports/sysfs_tree.h"
 #include "host/report/exporter.h"
 #include "sysfs/devices.h"
@@ -67,7 +68,7 @@ static int announce_and_serve(const struct daemon *daemon, int listener, const s
         return error;
     printf("fairverbsd: ready\n");
     fflush(stdout);
-    if (daemon->registry->settings->has_no_device_choice && !daemon->registry->engine->port_count)
+    if (daemon->registry->settings->has_no_device_choice && !daemon->registry->nic->port_count)
         log_line("this host has a real device, so there is no software one; to have both, add "
                  "--device " DEVICE_USUAL_NAME);
     sd_notify(false, "READY=1");
@@ -98,11 +99,11 @@ static int serve_clients(struct policy *policy, int listener, const sigset_t *ca
 {
     struct registry *registry = policy->registry;
     struct cm_agent *agent;
-    int error = engine_start(registry->engine, registry->settings->engine_cpu);
+    int error = nic_start(registry->nic, registry->settings->engine_cpu);
 
-    if (error || (error = cm_exchange_init(&registry->cm, registry->engine)))
+    if (error || (error = cm_exchange_init(&registry->cm, registry->nic)))
         return cannot_serve(error, reason);
-    error = cm_agent_start(&agent, &registry->cm, registry->engine);
+    error = cm_agent_start(&agent, &registry->cm, registry->nic);
     error = error ? cannot_serve(error, reason) : serve_networks(policy, listener, caught, reason);
     cm_agent_stop(agent);
     cm_exchange_destroy(&registry->cm);
@@ -118,15 +119,14 @@ static int serve(struct settings *settings, const struct listener *listener, con
 
     describe_devices(settings, devices);
 
-    struct engine *engine =
-        engine_create(devices, settings->device_count, &settings->peers, reason);
-    if (!engine)
+    struct nic *nic = nic_create(devices, settings->device_count, &settings->peers, reason);
+    if (!nic)
         return -1;
     /* The engine has found their interfaces. */
     for (uint32_t i = 0; i < settings->device_count; i++)
-        devices[i] = engine->ports[i].description;
+        devices[i] = nic->ports[i].description;
 
-    registry_init(&registry, engine, settings);
+    registry_init(&registry, nic, settings);
     registry.ports.folder = &listener->folder;
 
     int error = policy_start(&policy, &registry, &listener->folder, reason);
@@ -135,7 +135,7 @@ static int serve(struct settings *settings, const struct listener *listener, con
     if (!error)
         error = serve_clients(&policy, listener->fd, caught, reason);
     policy_stop(&policy);
-    engine_destroy(engine);
+    nic_destroy(nic);
     return error;
 }
 

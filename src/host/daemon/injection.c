@@ -2,12 +2,13 @@
 
 #include <errno.h>
 
+#include "host/nic/control/fault_injection.h"
 #include "params/fault.h"
 #include "sysfs/devices.h"
 
 struct injection {
     const struct fault_request *request;
-    struct engine *engine;
+    struct nic *nic;
     struct tenant *tenant;
     bool found_device, took_effect;
 };
@@ -17,12 +18,12 @@ static void inject(void *argument)
     struct injection *injection = argument;
     const char *device = injection->request->device;
 
-    for (uint32_t i = 0; i < injection->engine->port_count; i++) {
-        if (*device && strcmp(device, injection->engine->ports[i].description.name) != 0)
+    for (uint32_t i = 0; i < injection->nic->port_count; i++) {
+        if (*device && strcmp(device, injection->nic->ports[i].description.name) != 0)
             continue;
         injection->found_device = true;
         injection->took_effect |=
-            faults_inject(&injection->tenant->ports[i], &injection->request->fault);
+            fault_injection_apply(&injection->tenant->ports[i], &injection->request->fault);
     }
 }
 
@@ -40,19 +41,19 @@ static struct tenant *find_tenant(const struct registry *registry, const struct 
 int injection_order(struct registry *registry, const struct caller *caller,
                     const struct fault_request *request, struct reason *reason)
 {
-    struct injection injection = {.request = request, .engine = registry->engine};
+    struct injection injection = {.request = request, .nic = registry->nic};
 
     if (!fault_is_valid(&request->fault) || !memchr(request->tenant, 0, LIMIT_NAME_SIZE) ||
         !memchr(request->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
-    if (!registry->engine->port_count)
+    if (!registry->nic->port_count)
         return reason_set(reason, -ENODEV, DEVICE_NONE_TEXT);
     pthread_mutex_lock(&registry->lock);
     injection.tenant = find_tenant(registry, caller, request);
 
     bool has_other_users = injection.tenant && injection.tenant->has_other_users;
     if (injection.tenant && !has_other_users)
-        engine_call(registry->engine, inject, &injection);
+        engine_call(registry->nic->engine, inject, &injection);
     pthread_mutex_unlock(&registry->lock);
 
     if (!injection.tenant)

@@ -6,14 +6,15 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "host/cluster/net_commands.h"
 #include "host/cm/channel.h"
 #include "host/daemon/capture.h"
 #include "host/daemon/injection.h"
-#include "host/nic/context.h"
-#include "host/nic/links.h"
-#include "host/nic/segment.h"
+#include "host/nic/control/context_verbs.h"
+#include "host/nic/control/links.h"
+#include "host/nic/link/tunnel.h"
 #include "host/policy/caller.h"
 #include "host/report/rule_report.h"
 #include "host/report/stats_snapshot.h"
@@ -56,15 +57,15 @@ static struct terms terms_of(const struct session *session)
 
 static int describe_device(const struct session *session, const struct command *command)
 {
-    struct engine *engine = session->registry->engine;
+    struct nic *nic = session->registry->nic;
     struct device_description *device = &command->reply->device;
     struct terms terms = terms_of(session);
 
-    if (command->request->handle >= engine->port_count ||
+    if (command->request->handle >= nic->port_count ||
         (!session->context && !session->vport.network &&
          !ports_offer_software(&session->registry->ports)))
         return -ENODEV;
-    links_describe_device(&engine->ports[command->request->handle], device);
+    links_describe_device(&nic->ports[command->request->handle], device);
     vport_describe(&session->vport, device);
     device->traits.max_pd = stricter(device->traits.max_pd, terms.values[TERM_MAX_PD]);
     device->traits.max_qp = stricter(device->traits.max_qp, terms.values[TERM_MAX_QP]);
@@ -87,8 +88,8 @@ static int join(struct session *session, const struct request *request)
 /* Takes what the request needs before it is executed, so that two connections cannot overshoot. */
 static int execute_within_quotas(struct session *session, struct command *command)
 {
-    const struct engine *engine = session->registry->engine;
-    struct resources resources = resources_of(engine, session->context, command->request);
+    const struct nic *nic = session->registry->nic;
+    struct resources resources = resources_of(nic, session->context, command->request);
     int error = session_usage_request(&session->usage, &resources, &command->reply->reason);
 
     if (error)
@@ -97,7 +98,7 @@ static int execute_within_quotas(struct session *session, struct command *comman
                              : context_open(&session->tenant->ports[session->usage.port],
                                             &session->vport, command);
     session->context = command->context;
-    resources = resources_of(engine, session->context, NULL);
+    resources = resources_of(nic, session->context, NULL);
     session_usage_settle(&session->usage, &resources);
     return error;
 }
@@ -108,9 +109,9 @@ static int open_device(struct session *session, struct command *command)
 
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
-    if (port >= session->registry->engine->port_count)
+    if (port >= session->registry->nic->port_count)
         return -ENODEV;
-    if (vport_check(&session->vport, session->registry->engine, &command->reply->reason))
+    if (vport_check(&session->vport, &session->registry->nic->overlay, &command->reply->reason))
         return -EACCES;
     session->usage.port = port;
 
@@ -182,13 +183,13 @@ static int open_gate(struct session *session, const struct command *command)
 
 static int open_cm(struct session *session, const struct command *command)
 {
-    struct engine *engine = session->registry->engine;
+    struct nic *nic = session->registry->nic;
 
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
-    if (command->request->handle >= engine->port_count)
+    if (command->request->handle >= nic->port_count)
         return reason_set(&command->reply->reason, -ENODEV, DEVICE_NONE_TEXT);
-    if (vport_check(&session->vport, engine, &command->reply->reason))
+    if (vport_check(&session->vport, &nic->overlay, &command->reply->reason))
         return -EACCES;
 
     struct cm_client client = {session->socket, session->caller.owner.uid, &session->vport,
@@ -196,7 +197,7 @@ static int open_cm(struct session *session, const struct command *command)
     int error =
         cm_netns_join(&session->cm_netns, &session->registry->cm, &client, &command->reply->reason);
     if (!error)
-        session->cm_device = &engine->ports[command->request->handle].description;
+        session->cm_device = &nic->ports[command->request->handle].description;
     return error;
 }
 
@@ -209,7 +210,7 @@ static int govern(const struct session *session)
 {
     if (!session->gate_page)
         return -EINVAL;
-    engine_call(session->registry->engine, run_epoch, session->gate.tenant->port);
+    engine_call(session->registry->nic->engine, run_epoch, session->gate.tenant->port);
     return 0;
 }
 
@@ -221,14 +222,14 @@ static void unlink_gate(void *gate)
 static void close_gate(struct session *session)
 {
     if (session->gate_page)
-        engine_call(session->registry->engine, unlink_gate, &session->gate);
+        engine_call(session->registry->nic->engine, unlink_gate, &session->gate);
     segment_unmap(session->gate_page);
 }
 
 static int open_usage(struct session *session, struct reason *reason)
 {
     struct registry *registry = session->registry;
-    struct resources resources = resources_of(registry->engine, NULL, NULL);
+    struct resources resources = resources_of(registry->nic, NULL, NULL);
 
     session->usage =
         (struct session_usage){.ledger = &registry->ledger,
@@ -272,10 +273,10 @@ static int attach_vport(struct session *session, const char *endpoint, struct re
         return -EINVAL;
     if (caller_check_networks(&session->caller, reason))
         return -EACCES;
-    if (!session->registry->engine->port_count)
+    if (!session->registry->nic->port_count)
         return reason_set(reason, -ENODEV,
                           "endpoints are on software devices, and " DEVICE_NONE_TEXT);
-    return vport_attach(&session->vport, session->registry->engine, endpoint, reason);
+    return tunnel_attach_vport(&session->vport, &session->registry->nic->overlay, endpoint, reason);
 }
 
 static int execute(struct session *session, struct command *command)
@@ -549,7 +550,7 @@ void session_serve(const struct daemon *daemon, int socket, sem_t *pending_accep
         serve(&session);
     descriptors_close(&session.pid_namespace);
     if (has_unread_descriptors(&session)) {
-        struct resources connection = resources_of(session.registry->engine, NULL, NULL);
+        struct resources connection = resources_of(session.registry->nic, NULL, NULL);
 
         session_usage_settle(&session.usage, &connection);
         await_unread_descriptors(&session, stopping_fd);

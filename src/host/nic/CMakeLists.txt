@@ -1,16 +1,25 @@
+# The folders are in the order of their includes: each uses only the folders above it.
 add_library(nic STATIC
-    address.c atomic.c context.c cores.c cq.c cross_channel.c datagram.c slow_path.c doorbell.c engine.c
-    events.c faults.c idling.c kernel_copy.c lookahead.c doorbell_poller.c loopback.c memory.c multicast.c mw.c port.c qp.c qp_attributes.c mr_lookup.c
-    requester.c responder.c segment.c source.c srq.c staging.c wqe_burst.c turn.c
-    # Whose turn it is.
-    wait_queue.c run_queues.c rate_limits.c
-    # Captures, and what faults do to packets.
-    packet_fault.c loopback_capture.c tap.c
-    # Across hosts.
-    time_wait.c inbox.c link.c links.c outbox.c tx_socket.c path.c remote_host.c udp.c wire.c wire_requester.c
-    wire_responder.c
-    # Virtual networks.
-    remote_members.c overlay.c vport.c tunnel.c
-    # Authentication between daemons.
-    keyring.c tunnel_auth.c tunnel_tag.c)
+    engine/cores.c engine/doorbell_poller.c engine/engine.c engine/events.c engine/idling.c
+    engine/turn.c
+    debug/faults.c debug/packet_hook.c debug/tap.c
+    port/arbiter.c port/job.c port/port.c port/rate_limits.c port/run_queues.c port/wait_queue.c
+    overlay/keyring.c overlay/overlay.c overlay/remote_members.c overlay/tunnel_tag.c
+    overlay/vport.c
+    link/inbox.c link/link.c link/outbox.c link/path.c link/remote_host.c link/time_wait.c
+    link/tunnel.c link/tunnel_auth.c link/tx_socket.c link/udp.c
+    memory/dma.c memory/kernel_copy.c memory/mr.c memory/mr_lookup.c memory/segment.c memory/space.c
+    memory/staging.c
+    verbs/cq.c verbs/directory.c verbs/multicast.c verbs/mw.c verbs/qp.c verbs/srq.c
+    transport/atomic.c transport/cross_channel.c transport/datagram.c transport/doorbell.c
+    transport/local_transport.c transport/lookahead.c transport/loopback.c
+    transport/loopback_capture.c transport/qp_job.c transport/request_packet.c transport/requester.c
+    transport/responder.c transport/slow_path.c transport/source.c transport/wqe_burst.c
+    wire/demux.c wire/receive.c wire/tunnel_receive.c wire/wire.c wire/wire_requester.c
+    wire/wire_responder.c wire/wire_transport.c
+    control/address.c control/command.c control/context_verbs.c control/cq_verbs.c
+    control/fault_injection.c control/links.c control/memory_verbs.c control/overlay_update.c
+    control/qp_acl.c control/qp_attributes.c control/qp_verbs.c control/srq_verbs.c
+    control/ud_verbs.c
+    nic.c)
 target_link_libraries(nic PUBLIC net ipc abi roce sched secret base Threads::Threads)

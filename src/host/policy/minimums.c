@@ -74,8 +74,8 @@ uint64_t minimums_capacity_bps(const struct registry *registry)
 {
     uint64_t known_bps = settings_slowest_port_bps(registry->settings);
 
-    return known_bps || !registry->engine->port_count ? known_bps
-                                                      : registry->engine->ports[0].capacity_bps;
+    return known_bps || !registry->nic->port_count ? known_bps
+                                                   : registry->nic->ports[0].capacity_bps;
 }
 
 static int check_account(const struct registry *registry, const char *account, void *reason)

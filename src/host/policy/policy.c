@@ -42,7 +42,7 @@ static int check_qos(const struct registry *registry, struct reason *reason)
 {
     int error = 0;
 
-    for (uint32_t i = 0; !error && i < registry->engine->port_count; i++) {
+    for (uint32_t i = 0; !error && i < registry->nic->port_count; i++) {
         struct qos qos = qos_of(registry, i);
 
         error = qos_check(&qos, reason);
@@ -54,10 +54,10 @@ static void arrange_ports(void *argument)
 {
     struct registry *registry = argument;
 
-    for (uint32_t i = 0; i < registry->engine->port_count; i++) {
+    for (uint32_t i = 0; i < registry->nic->port_count; i++) {
         struct qos qos = qos_of(registry, i);
 
-        port_set_qos(&registry->engine->ports[i], &qos);
+        port_set_qos(&registry->nic->ports[i], &qos);
     }
 }
 
@@ -90,7 +90,7 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
     /* They fitted when they were set, and only a running daemon can change them. */
     if (minimums_check(registry, 0, reason) || check_qos(registry, reason))
         log_line("warning: %s", reason->text);
-    engine_call(registry->engine, arrange_ports, registry);
+    engine_call(registry->nic->engine, arrange_ports, registry);
     return 0;
 }
 
@@ -179,7 +179,7 @@ static int replace_override(struct policy *policy, const struct override *overri
     if (error)
         overrides_exchange(&registry->overrides, &former);
     if (*override->subject.device)
-        engine_call(registry->engine, arrange_ports, registry);
+        engine_call(registry->nic->engine, arrange_ports, registry);
     else
         registry_enforce(registry, override->subject.account);
     return error;
@@ -394,7 +394,7 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
     const struct qos_request *asked = &request->qos;
     bool changes = asked->edit.given || asked->resets;
 
-    if (request->handle >= registry->engine->port_count)
+    if (request->handle >= registry->nic->port_count)
         return -ENODEV;
     if (!qos_edit_is_valid(&asked->edit))
         return -EINVAL;
@@ -463,7 +463,7 @@ static int adopt(struct policy *policy, struct settings *fresh, struct reason *r
         return reason_set(reason, -ERANGE, "%.100s: with what commands have set, %s",
                           fresh->file_path, cause.text);
     }
-    engine_call(registry->engine, arrange_ports, registry);
+    engine_call(registry->nic->engine, arrange_ports, registry);
     registry_enforce(registry, NULL);
     return 0;
 }

@@ -5,21 +5,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/nic/link.h"
-#include "host/nic/memory.h"
 #include "params/tenant_limits.h"
 #include "params/terms.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 
-void registry_init(struct registry *registry, struct engine *engine, struct settings *settings)
+void registry_init(struct registry *registry, struct nic *nic, struct settings *settings)
 {
-    *registry = (struct registry){
-        .engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .settings = settings};
-    ports_init(&registry->ports, engine, settings);
+    *registry =
+        (struct registry){.nic = nic, .lock = PTHREAD_MUTEX_INITIALIZER, .settings = settings};
+    ports_init(&registry->ports, nic, settings);
     ledger_init(&registry->ledger);
-    for (uint32_t i = 0; i < engine->link_count; i++)
-        engine->links[i]->most_paths = registry->ledger.most_paths / engine->link_count;
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        nic->links[i]->most_paths = registry->ledger.most_paths / nic->link_count;
     list_init(&registry->overrides);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
@@ -107,7 +105,7 @@ static bool review_tenant(const struct registry *registry, struct tenant *tenant
 
 struct account *registry_hold_account(struct registry *registry, const char *name)
 {
-    struct engine *engine = registry->engine;
+    struct nic *nic = registry->nic;
 
     list_for_each (account, &registry->accounts, struct account, link) {
         if (strcmp(account->name, name) == 0) {
@@ -117,15 +115,15 @@ struct account *registry_hold_account(struct registry *registry, const char *nam
     }
 
     struct account *account =
-        calloc(1, sizeof(*account) + engine->port_count * sizeof(*account->ports));
+        calloc(1, sizeof(*account) + nic->port_count * sizeof(*account->ports));
     if (!account)
         return NULL;
     account->id = ++registry->accounts_made;
     account->users = 1;
     snprintf(account->name, sizeof(account->name), "%s", name);
     review_account(registry, account);
-    for (uint32_t i = 0; i < engine->port_count; i++)
-        port_account_init(&account->ports[i], &engine->ports[i]);
+    for (uint32_t i = 0; i < nic->port_count; i++)
+        port_account_init(&account->ports[i], &nic->ports[i]);
     list_append(&registry->accounts, &account->link);
     return account;
 }
@@ -187,10 +185,9 @@ static void name_tenant(struct registry *registry, struct tenant *tenant, const 
 static struct tenant *make_tenant(struct registry *registry, const struct caller *caller,
                                   const struct tenant_spec *spec)
 {
-    struct engine *engine = registry->engine;
+    struct nic *nic = registry->nic;
     struct account *account = caller->account;
-    struct tenant *tenant =
-        calloc(1, sizeof(*tenant) + engine->port_count * sizeof(*tenant->ports));
+    struct tenant *tenant = calloc(1, sizeof(*tenant) + nic->port_count * sizeof(*tenant->ports));
 
     if (!tenant)
         return NULL;
@@ -200,9 +197,9 @@ static struct tenant *make_tenant(struct registry *registry, const struct caller
     tenant->owner = caller->owner;
     memcpy(tenant->asked_name, spec->name, sizeof(tenant->asked_name));
     name_tenant(registry, tenant, spec->name);
-    for (uint32_t i = 0; i < engine->port_count; i++) {
-        port_tenant_init(&tenant->ports[i], &engine->ports[i], &account->ports[i], tenant->name);
-        tenant->ports[i].owner = caller->owner;
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        port_tenant_init(&tenant->ports[i], &nic->ports[i], &account->ports[i], tenant->name);
+        tenant->ports[i].hook.owner = caller->owner;
     }
     account->tenants++;
     list_append(&registry->tenants, &tenant->link);
@@ -252,14 +249,14 @@ static void spread_terms(void *argument)
 {
     const struct registry_change *change = argument;
     struct registry *registry = change->registry;
-    struct engine *engine = registry->engine;
+    struct nic *nic = registry->nic;
     uint64_t gated_ports = 0;
 
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         if (change->tenant ? tenant != change->tenant : !is_of(tenant->account, change->account))
             continue;
-        for (uint32_t i = 0; i < engine->port_count; i++) {
-            port_account_set_terms(&tenant->account->ports[i], &engine->ports[i],
+        for (uint32_t i = 0; i < nic->port_count; i++) {
+            port_account_set_terms(&tenant->account->ports[i], &nic->ports[i],
                                    &tenant->account->terms);
             port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
         }
@@ -284,7 +281,7 @@ void registry_enforce(struct registry *registry, const char *name)
         if (is_of(tenant->account, name))
             review_tenant(registry, tenant);
     }
-    engine_call(registry->engine, spread_terms,
+    engine_call(registry->nic->engine, spread_terms,
                 &(struct registry_change){.registry = registry, .account = name});
 }
 
@@ -307,7 +304,7 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
         tenant->newer_flags |= flags.given;
     if (review_tenant(registry, tenant) || tenant->members == 1 ||
         memcmp(&before, &tenant->limits, sizeof(before)) != 0)
-        engine_call(registry->engine, spread_terms,
+        engine_call(registry->nic->engine, spread_terms,
                     &(struct registry_change){.registry = registry, .tenant = tenant});
 }
 
@@ -315,8 +312,8 @@ static void end_captures(void *argument)
 {
     const struct registry_change *change = argument;
 
-    for (uint32_t i = 0; i < change->registry->engine->port_count; i++)
-        change->tenant->ports[i].owner.uid = OWNER_NOBODY;
+    for (uint32_t i = 0; i < change->registry->nic->port_count; i++)
+        change->tenant->ports[i].hook.owner.uid = OWNER_NOBODY;
 }
 
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
@@ -329,7 +326,7 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
         tenant = make_tenant(registry, caller, spec);
     if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
         tenant->has_other_users = true;
-        engine_call(registry->engine, end_captures,
+        engine_call(registry->nic->engine, end_captures,
                     &(struct registry_change){.registry = registry, .tenant = tenant});
     }
     if (tenant)
@@ -354,19 +351,19 @@ static void describe_on_engine(struct port_tenant *tenant, struct tenant_status 
     row->latencies = tenant->latencies;
     list_for_each (context, &tenant->contexts, struct context, tenant_link) {
         latencies_add(&row->latencies, &context->page->latencies);
-        memory_describe_paths(context, row);
+        memory_space_describe(&context->memory, row);
     }
 }
 
 void registry_describe(const struct registry *registry, struct tenant *tenant,
                        struct tenant_status *row, struct tenant_counters *total)
 {
-    bool is_software = row->port < registry->engine->port_count;
+    bool is_software = row->port < registry->nic->port_count;
 
     if (is_software)
         describe_on_engine(&tenant->ports[row->port], row);
     if (tenant->gated[row->port])
-        gated_tenant_describe(tenant->gated[row->port], registry->engine->now_ns, row);
+        gated_tenant_describe(tenant->gated[row->port], registry->nic->engine->now_ns, row);
     counters_add(total, is_software ? &tenant->ports[row->port].counters : &row->counters);
 }
 
@@ -393,7 +390,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     pthread_mutex_lock(&registry->lock);
     if (--tenant->members == 0) {
         if (tenant->used_ports)
-            engine_call(registry->engine, leave_ports,
+            engine_call(registry->nic->engine, leave_ports,
                         &(struct registry_change){.registry = registry, .tenant = tenant});
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
@@ -419,7 +416,7 @@ static void link_gate(void *argument)
 
     if (change->first) {
         gated_tenant_add(change->first, &change->registry->ports.all[port]);
-        if (port < change->registry->engine->port_count)
+        if (port < change->registry->nic->port_count)
             change->first->ungated_requests = tenant->ports[port].counters.requests;
     }
     gate_add(change->gate, tenant->gated[port], change->page, change->pid);
@@ -444,7 +441,7 @@ int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t
     int error = tenant->gated[port] ? 0 : -ENOMEM;
     if (!error) {
         tenant->used_ports |= UINT64_C(1) << port;
-        engine_call(registry->engine, link_gate, &change);
+        engine_call(registry->nic->engine, link_gate, &change);
     }
     pthread_mutex_unlock(&registry->lock);
     return error;

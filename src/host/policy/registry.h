@@ -10,7 +10,7 @@
 #include "host/usage/ledger.h"
 
 struct registry {
-    struct engine *engine;
+    struct nic *nic;
     struct ports ports;
     struct cm_exchange cm;
     struct ledger ledger;
@@ -94,7 +94,7 @@ static inline const char *caller_operator_hint(const struct caller *caller)
                                    : "";
 }
 
-void registry_init(struct registry *registry, struct engine *engine, struct settings *settings);
+void registry_init(struct registry *registry, struct nic *nic, struct settings *settings);
 
 /* Finds or makes an account, and keeps it. The caller holds the lock. NULL if memory is short. */
 struct account *registry_hold_account(struct registry *registry, const char *name);

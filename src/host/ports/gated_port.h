@@ -6,7 +6,7 @@
 
 #include "abi/gate_page.h"
 #include "governor/governor.h"
-#include "host/nic/engine.h"
+#include "host/nic/engine/engine.h"
 
 struct gated_port {
     struct port_status description; /* Never changes. */

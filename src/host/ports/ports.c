@@ -11,17 +11,16 @@
 static int add_port(struct ports *ports, const char *device, struct port_status description)
 {
     snprintf(description.device, sizeof(description.device), "%s", device);
-    gated_port_init(&ports->all[ports->count], ports->engine, &description,
+    gated_port_init(&ports->all[ports->count], ports->nic->engine, &description,
                     ports->settings->governor, &ports->sensitive_peers);
     return (int)ports->count++;
 }
 
-void ports_init(struct ports *ports, struct engine *engine, const struct settings *settings)
+void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings)
 {
-    *ports =
-        (struct ports){.engine = engine, .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (uint32_t i = 0; i < engine->port_count; i++) {
-        const struct device_description *device = &engine->ports[i].description;
+    *ports = (struct ports){.nic = nic, .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        const struct device_description *device = &nic->ports[i].description;
 
         add_port(ports, device->name,
                  (struct port_status){.number = SOFTWARE_PORT_NUMBER,
@@ -32,7 +31,7 @@ void ports_init(struct ports *ports, struct engine *engine, const struct setting
 
 bool ports_offer_software(struct ports *ports)
 {
-    if (!ports->engine->port_count)
+    if (!ports->nic->port_count)
         return false;
     if (!ports->settings->has_no_device_choice)
         return true;

@@ -5,11 +5,12 @@
 #pragma once
 
 #include "config/settings.h"
+#include "host/nic/verbs/directory.h"
 #include "host/ports/gated_port.h"
 #include "ipc/folder.h"
 
 struct ports {
-    struct engine *engine;
+    struct nic *nic;
     const struct settings *settings;
     const struct folder *folder; /* It holds the software devices' sysfs. */
     pthread_mutex_t lock;        /* Over adding one, and over the next field. */
@@ -19,7 +20,7 @@ struct ports {
     struct gated_port all[LIMIT_PORTS];
 };
 
-void ports_init(struct ports *ports, struct engine *engine, const struct settings *settings);
+void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings);
 
 /*
  * Whether programs may still find the software devices. An fv0 that nobody asked for is withdrawn

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "host/nic/context.h"
+#include "host/nic/control/command.h"
 
 /* Adds the memfd to the reply, and releases `value`. Returns 0 or a negative errno. */
 int json_reply_attach(const struct command *command, json_t *value);

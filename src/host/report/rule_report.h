@@ -1,7 +1,7 @@
 /* The answer to REQUEST_LIST_RULES: which rules of the configuration file have matched a client. */
 #pragma once
 
-#include "host/nic/context.h"
+#include "host/nic/control/command.h"
 #include "host/policy/registry.h"
 
 /* Adds the document to the reply. Returns 0, or a negative errno; -EPERM for an ordinary user. */

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "host/nic/links.h"
+#include "host/nic/control/links.h"
 
 struct stats_snapshot {
     struct registry *registry;
@@ -35,7 +35,7 @@ static void list_gates(const struct registry *registry, struct status *status)
     uint32_t room = status->header.gate_count, *count = &status->header.gate_count;
 
     *count = 0;
-    for (uint32_t i = registry->engine->port_count; i < status->header.port_count; i++) {
+    for (uint32_t i = registry->nic->port_count; i < status->header.port_count; i++) {
         list_for_each (gate, &registry->ports.all[i].gates, struct governed_gate, port_link) {
             if (*count < room)
                 status->gates[(*count)++] = (struct gate_status){
@@ -53,8 +53,8 @@ static void read_counters(void *argument)
     struct tenant_status *next = status->tenants;
     struct tenant_status unseen;
 
-    status->header.now_ns = registry->engine->now_ns;
-    status->header.engine = registry->engine->counters;
+    status->header.now_ns = registry->nic->engine->now_ns;
+    status->header.engine = registry->nic->engine->counters;
     memcpy(status->totals, registry->departed, sizeof(status->totals));
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
@@ -144,13 +144,13 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
     int error = status_allocate(status);
     if (!error) {
         prepare_rows(&snapshot);
-        engine_call(registry->engine, read_counters, &snapshot);
+        engine_call(registry->nic->engine, read_counters, &snapshot);
     }
     if (!error && accounts)
         error = sum_accounts(registry, status, accounts);
     pthread_mutex_unlock(&registry->lock);
     for (uint32_t i = 0; i < header->port_count; i++)
         status->ports[i] = registry->ports.all[i].description;
-    links_report(registry->engine, status->links);
+    links_report(registry->nic, status->links);
     return error;
 }

@@ -1,6 +1,6 @@
 #include "host/usage/resources.h"
 
-#include "host/nic/wire.h"
+#include "host/nic/wire/wire.h"
 
 /* A connection's socket, its PID namespace, and those that a request or a reply may be carrying. */
 #define CONNECTION_DESCRIPTORS 4
@@ -59,7 +59,7 @@ static void add_request(struct inventory *inventory, const struct context *conte
             min_u64(request->register_mr.size, LIMIT_REGION_BYTES) - (former ? former->size : 0);
 }
 
-struct resources resources_of(const struct engine *engine, const struct context *context,
+struct resources resources_of(const struct nic *nic, const struct context *context,
                               const struct request *request)
 {
     struct inventory inventory = context ? take_inventory(context) : (struct inventory){0};
@@ -81,7 +81,7 @@ struct resources resources_of(const struct engine *engine, const struct context 
             [SHARED_MAPPINGS] =
                 CONNECTION_MAPPINGS + contexts * CONTEXT_MAPPINGS + inventory.segments,
             [SHARED_MEMORY_BYTES] =
-                CONNECTION_BYTES + engine->port_count * sizeof(struct port_tenant) +
+                CONNECTION_BYTES + nic->port_count * sizeof(struct port_tenant) +
                 contexts * CONTEXT_BYTES + objects * OBJECT_BYTES + counts[QUOTA_QPS] * QP_BYTES +
                 inventory.shared_bytes / BYTES_PER_PAGE_TABLE_BYTE,
         }};

@@ -1,0 +1,224 @@
+#include "host/nic/control/context_verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "host/nic/control/cq_verbs.h"
+#include "host/nic/control/fault_injection.h"
+#include "host/nic/control/memory_verbs.h"
+#include "host/nic/control/qp_verbs.h"
+#include "host/nic/control/srq_verbs.h"
+#include "host/nic/control/ud_verbs.h"
+#include "host/nic/transport/doorbell.h"
+
+static int count_call(const struct command *command)
+{
+    command->reply->number =
+        -fault_injection_count_call(command->context->tenant, command->request->handle);
+    return 0;
+}
+
+static int meet_call(const struct command *command)
+{
+    return command_run_on_engine(command, count_call);
+}
+
+int context_execute(const struct command *command)
+{
+    static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
+        [REQUEST_MEET_CALL] = meet_call,
+        [REQUEST_KERNEL_COPIES] = memory_enable_kernel_copies,
+        [REQUEST_SHARE] = memory_share,
+        [REQUEST_UNSHARE] = memory_unshare,
+        [REQUEST_ALLOC_PD] = pd_alloc,
+        [REQUEST_DEALLOC_PD] = pd_dealloc,
+        [REQUEST_REGISTER_MR] = mr_register,
+        [REQUEST_ATTACH_MR] = mr_attach,
+        [REQUEST_DEREGISTER_MR] = mr_deregister,
+        [REQUEST_CREATE_CHANNEL] = channel_create,
+        [REQUEST_DESTROY_CHANNEL] = channel_destroy,
+        [REQUEST_CREATE_CQ] = cq_create,
+        [REQUEST_DESTROY_CQ] = cq_destroy,
+        [REQUEST_CREATE_QP] = qp_create,
+        [REQUEST_MODIFY_QP] = qp_modify,
+        [REQUEST_QUERY_QP] = qp_query,
+        [REQUEST_DESTROY_QP] = qp_destroy,
+        [REQUEST_REREGISTER_MR] = mr_reregister,
+        [REQUEST_ALLOC_MW] = mw_alloc,
+        [REQUEST_DEALLOC_MW] = mw_dealloc,
+        [REQUEST_GROW_CQ] = cq_grow,
+        [REQUEST_MODERATE_CQ] = cq_moderate,
+        [REQUEST_CREATE_SRQ] = srq_create,
+        [REQUEST_ARM_SRQ] = srq_arm,
+        [REQUEST_QUERY_SRQ] = srq_query,
+        [REQUEST_DESTROY_SRQ] = srq_destroy,
+        [REQUEST_FIND_PATH] = ud_find_path,
+        [REQUEST_ATTACH_GROUP] = ud_attach_group,
+        [REQUEST_DETACH_GROUP] = ud_detach_group,
+    };
+    uint32_t type = command->request->type;
+
+    return type < REQUEST_COUNT && verbs[type] ? verbs[type](command) : -EINVAL;
+}
+
+static void free_context(struct context *context)
+{
+    memory_space_close(&context->memory);
+    event_queue_close(&context->async_events);
+    engine_close_waker(context->engine, context->wake_fd);
+    segment_unmap(context->page_segment);
+    table_destroy(&context->mrs);
+    table_destroy(&context->qps);
+    table_destroy(&context->segments);
+    table_destroy(&context->pds);
+    table_destroy(&context->channels);
+    table_destroy(&context->cqs);
+    table_destroy(&context->srqs);
+    free(context);
+}
+
+static int pass_copy(int fd, struct descriptors *sent)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0)
+        return -errno;
+    sent->fds[sent->count++] = copy;
+    return 0;
+}
+
+/* Adds to the reply's descriptors in the order of enum open_fd. */
+static int acquire_resources(struct context *context, const struct command *command)
+{
+    struct share_request page = {.size = sizeof(struct context_page)};
+    const struct device_traits *traits = context_traits(context);
+
+    if (command->received->count != 1)
+        return -EINVAL;
+    if (table_init(&context->mrs, traits->max_mr) || table_init(&context->qps, traits->max_qp) ||
+        table_init(&context->segments, LIMIT_SEGMENTS) ||
+        table_init(&context->pds, traits->max_pd) ||
+        table_init(&context->channels, LIMIT_CHANNELS) ||
+        table_init(&context->cqs, traits->max_cq) || table_init(&context->srqs, traits->max_srq))
+        return -ENOMEM;
+
+    int error = segment_map(command->received->fds[0], &page, 0, &context->page_segment);
+    if (error)
+        return error;
+    context->page = (struct context_page *)context->page_segment->base;
+    context->wake_fd = engine_open_waker(context->engine);
+    if (context->wake_fd < 0)
+        return context->wake_fd;
+
+    error = pass_copy(context->engine->page_fd, command->sent);
+    if (!error)
+        error = pass_copy(context->wake_fd, command->sent);
+    if (!error)
+        error = memory_space_open(&context->memory, context->page, command->sent);
+    if (!error)
+        error = event_queue_open(&context->async_events, context->engine, command->sent);
+    return error;
+}
+
+static void review_contexts(struct context *context)
+{
+    port_tenant_update_class(context->tenant);
+    context->engine->cores.contexts = context->engine->poller.doorbell_count;
+    cores_update(&context->engine->cores);
+}
+
+static void link_context(void *argument)
+{
+    struct command *command = argument;
+    struct context *context = command->context;
+    struct polled_doorbell doorbell = {.rung = &context->page->doorbell_groups,
+                                       .job = &context->doorbell_job};
+
+    int error = fault_injection_count_call(context->tenant, VERB_open_device);
+
+    if (error || !doorbell_poller_add(&context->engine->poller, &doorbell)) {
+        command->reply->error = error ? error : -ENOMEM;
+        return;
+    }
+    list_append(&context->tenant->contexts, &context->tenant_link);
+    fault_injection_publish(context);
+    context->tenant->objects.contexts++;
+    review_contexts(context);
+}
+
+int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command)
+{
+    struct context *context = calloc(1, sizeof(*context));
+
+    if (!context)
+        return -ENOMEM;
+    context->engine = tenant->port->engine;
+    context->nic = tenant->port->nic;
+    context->tenant = tenant;
+    context->peer = command->peer;
+    context->vport = *vport;
+    context->vport_device = tenant->port->description;
+    vport_describe(vport, &context->vport_device);
+    context->device = vport->network ? &context->vport_device : &tenant->port->description;
+    context->wake_fd = context->async_events.fd = -1;
+    memory_space_init(&context->memory, tenant);
+    job_init(&context->doorbell_job, tenant, doorbell_run);
+    event_source_init(&context->port_event, NO_HANDLE);
+
+    int error = acquire_resources(context, command);
+    if (!error) {
+        command->context = context;
+        command->reply->number = context->peer.is_operator;
+        engine_call(context->engine, link_context, command);
+        error = command->reply->error;
+    }
+    if (error) {
+        command->context = NULL;
+        free_context(context);
+    }
+    return error;
+}
+
+static void unlink_context(void *argument)
+{
+    struct context *context = argument;
+
+    doorbell_poller_remove(&context->engine->poller, &context->doorbell_job);
+    job_cancel(&context->doorbell_job);
+    staging_abandon(&context->memory.staging);
+    event_withdraw(&context->async_events, &context->port_event);
+    list_remove(&context->tenant_link);
+    latencies_add(&context->tenant->latencies, &context->page->latencies);
+    context->tenant->objects.contexts--;
+    review_contexts(context);
+}
+
+/* By the tenant's own verbs, so that there is one way to destroy each kind of object. */
+static void destroy_all(struct context *context, struct table *table, enum request_type verb)
+{
+    struct request request = {.type = verb};
+    struct reply reply;
+    struct command command = {.context = context, .request = &request, .reply = &reply};
+
+    for (; request.handle < table->limit; request.handle++) {
+        if (table_get(table, request.handle))
+            context_execute(&command);
+    }
+}
+
+void context_close(struct context *context)
+{
+    if (!context)
+        return;
+    destroy_all(context, &context->qps, REQUEST_DESTROY_QP);
+    destroy_all(context, &context->srqs, REQUEST_DESTROY_SRQ);
+    destroy_all(context, &context->cqs, REQUEST_DESTROY_CQ);
+    destroy_all(context, &context->channels, REQUEST_DESTROY_CHANNEL);
+    destroy_all(context, &context->mrs, REQUEST_DEALLOC_MW);
+    destroy_all(context, &context->mrs, REQUEST_DEREGISTER_MR);
+    destroy_all(context, &context->pds, REQUEST_DEALLOC_PD);
+    destroy_all(context, &context->segments, REQUEST_UNSHARE);
+    engine_call(context->engine, unlink_context, context);
+    free_context(context);
+}

@@ -1,0 +1,16 @@
+/*
+ * Opens and closes contexts, and dispatches every other control verb. The session thread of the
+ * context's client calls these functions.
+ */
+#pragma once
+
+#include "host/nic/control/command.h"
+
+/* Answers REQUEST_OPEN, and sets `command->context`. Returns 0 or a negative errno. */
+int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command);
+
+/* Answers any request that needs an open context. Returns 0 or a negative errno. */
+int context_execute(const struct command *command);
+
+/* Destroys whatever the tenant left. Takes NULL. */
+void context_close(struct context *context);

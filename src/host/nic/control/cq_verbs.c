@@ -1,0 +1,146 @@
+#include "host/nic/control/cq_verbs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/verbs/cq.h"
+
+int channel_create(const struct command *command)
+{
+    struct context *context = command->context;
+    int error = command_reserve_handle(command, &context->channels, "completion channels");
+
+    if (error)
+        return error;
+
+    struct comp_channel *channel = calloc(1, sizeof(*channel));
+    if (!channel)
+        return -ENOMEM;
+    error = event_queue_open(&channel->events, context->engine, command->sent);
+    if (error)
+        free(channel);
+    else
+        table_put(&context->channels, command->reply->handle, channel);
+    return error;
+}
+
+int channel_destroy(const struct command *command)
+{
+    struct table *channels = &command->context->channels;
+    struct comp_channel *channel = table_get(channels, command->request->handle);
+
+    if (!channel)
+        return -EINVAL;
+    if (channel->users)
+        return -EBUSY;
+    table_remove(channels, command->request->handle);
+    event_queue_close(&channel->events);
+    free(channel);
+    return 0;
+}
+
+int cq_create(const struct command *command)
+{
+    const struct create_cq_request *asked = &command->request->create_cq;
+    struct context *context = command->context;
+    struct comp_channel *channel = table_get(&context->channels, asked->channel);
+    struct segment *segment;
+
+    if (asked->depth > context_traits(context)->max_cqe ||
+        (!channel && asked->channel != NO_HANDLE))
+        return -EINVAL;
+
+    void *start =
+        command_locate_queue(command, asked->memory, cq_memory_size(asked->depth), &segment);
+    int error =
+        start ? command_reserve_handle(command, &context->cqs, "completion queues") : -EINVAL;
+    if (error)
+        return error;
+
+    struct cq *cq = malloc(sizeof(*cq));
+    if (!cq)
+        return -ENOMEM;
+    *cq = (struct cq){
+        .memory = cq_memory_at(start, asked->depth),
+        .channel = channel,
+        .context = context,
+        .is_timestamped = asked->is_timestamped,
+        .segment = segment,
+        .ring_segment = segment,
+    };
+    cq_init_events(cq, command->reply->handle);
+    segment->queues += 2;
+    if (channel)
+        channel->users++;
+    context->tenant->objects.cqs++;
+    table_put(&context->cqs, command->reply->handle, cq);
+    return 0;
+}
+
+/* The library carries over the completions that it has not polled. */
+static int switch_ring(const struct command *command)
+{
+    const struct grow_cq_request *asked = &command->request->grow_cq;
+    struct cq *cq = table_get(&command->context->cqs, command->request->handle);
+    struct segment *segment;
+
+    if (!cq || asked->depth > context_traits(command->context)->max_cqe ||
+        asked->depth <= cq->memory.ring.mask)
+        return -EINVAL;
+
+    void *start =
+        command_locate_queue(command, asked->memory, cq_memory_size(asked->depth), &segment);
+    if (!start)
+        return -EINVAL;
+    cq->memory.ring = cq_memory_at(start, asked->depth).ring;
+    cq->ring_segment->queues--;
+    cq->ring_segment = segment;
+    segment->queues++;
+    command->reply->number = cq->next;
+    return 0;
+}
+
+int cq_grow(const struct command *command)
+{
+    return command_run_on_engine(command, switch_ring);
+}
+
+static int set_moderation(const struct command *command)
+{
+    struct cq *cq = table_get(&command->context->cqs, command->request->handle);
+
+    if (!cq)
+        return -EINVAL;
+    cq_set_moderation(cq, command->request->moderate_cq);
+    return 0;
+}
+
+int cq_moderate(const struct command *command)
+{
+    return command_run_on_engine(command, set_moderation);
+}
+
+static void unlink_cq(void *argument)
+{
+    cq_stop(argument);
+}
+
+int cq_destroy(const struct command *command)
+{
+    struct context *context = command->context;
+    struct cq *cq = table_get(&context->cqs, command->request->handle);
+
+    if (!cq)
+        return -EINVAL;
+    if (cq->users)
+        return -EBUSY;
+    table_remove(&context->cqs, command->request->handle);
+    engine_call(context->engine, unlink_cq, cq);
+    cq->segment->queues--;
+    cq->ring_segment->queues--;
+    if (cq->channel)
+        cq->channel->users--;
+    context->tenant->objects.cqs--;
+    free(cq);
+    return 0;
+}

@@ -1,0 +1,271 @@
+#include "host/nic/control/memory_verbs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/memory/kernel_copy.h"
+#include "host/nic/verbs/mw.h"
+
+#define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
+
+int memory_share(const struct command *command)
+{
+    struct table *segments = &command->context->segments;
+    struct segment *segment;
+
+    if (command->received->count != 1)
+        return -EINVAL;
+    if (command->request->share.stays_unsealed && !command->context->peer.is_operator)
+        return -EPERM;
+
+    int error = command_reserve_handle(command, segments, "shared mappings");
+    if (!error)
+        error = segment_map(command->received->fds[0], &command->request->share,
+                            command->context->peer.pid, &segment);
+    if (error)
+        return error;
+    table_put(segments, command->reply->handle, segment);
+    command->context->shared_bytes += segment->size;
+    return 0;
+}
+
+int memory_unshare(const struct command *command)
+{
+    struct context *context = command->context;
+    struct segment *segment = table_get(&context->segments, command->request->handle);
+
+    if (!segment)
+        return -EINVAL;
+    if (segment->queues)
+        return -EBUSY;
+    list_for_each (mr, &segment->mrs, struct mr, segment_link)
+        mr_set_path(mr, NULL, UNMAPPED_NOT_BUSY);
+    table_remove(&context->segments, command->request->handle);
+    context->shared_bytes -= segment->size;
+    engine_sync(context->engine);
+    segment_unmap(segment);
+    return 0;
+}
+
+int pd_alloc(const struct command *command)
+{
+    struct context *context = command->context;
+    int error = command_reserve_handle(command, &context->pds, "protection domains");
+
+    if (error)
+        return error;
+
+    struct pd *pd = calloc(1, sizeof(*pd));
+    if (!pd)
+        return -ENOMEM;
+    pd->space = &context->memory;
+    table_put(&context->pds, command->reply->handle, pd);
+    return 0;
+}
+
+int pd_dealloc(const struct command *command)
+{
+    struct table *pds = &command->context->pds;
+    struct pd *pd = table_get(pds, command->request->handle);
+
+    if (!pd)
+        return -EINVAL;
+    if (pd->users)
+        return -EBUSY;
+    table_remove(pds, command->request->handle);
+    free(pd);
+    return 0;
+}
+
+/* Adds a copy of `model` under a new key, and replies with its handle and key. */
+static int mr_add(const struct command *command, const struct mr *model)
+{
+    struct context *context = command->context;
+    int error = command_reserve_handle(command, &context->mrs, "memory regions and windows");
+
+    if (error)
+        return error;
+
+    struct mr *mr = malloc(sizeof(*mr));
+    if (!mr)
+        return -ENOMEM;
+    *mr = *model;
+    mr->handle = command->reply->handle;
+    list_init(&mr->segment_link);
+    mr->pd->users++;
+    table_put(&context->mrs, command->reply->handle, mr);
+    mr_link(&context->memory, mr);
+    command->reply->number = mr->key;
+    return 0;
+}
+
+static void mr_remove(struct context *context, uint32_t handle)
+{
+    mr_unlink(&context->memory, table_get(&context->mrs, handle));
+    table_remove(&context->mrs, handle);
+}
+
+static bool is_sound(const struct register_mr_request *asked)
+{
+    return !(asked->access & ~KNOWN_ACCESS) && asked->size <= LIMIT_REGION_BYTES &&
+           asked->cause < UNMAPPED_CAUSE_COUNT &&
+           (!(asked->access & NEEDS_LOCAL_WRITE) || (asked->access & IBV_ACCESS_LOCAL_WRITE)) &&
+           range_fits(asked->address, asked->size, UINT64_MAX) &&
+           range_fits(asked->iova, asked->size, UINT64_MAX);
+}
+
+static void describe(struct mr *mr, struct pd *pd, const struct register_mr_request *asked)
+{
+    mr->pd = pd;
+    mr->access = asked->access;
+    mr->iova = asked->iova;
+    mr->size = asked->size;
+    mr->address = asked->address;
+}
+
+static void count_registered(struct context *context, uint64_t change_bytes)
+{
+    context->registered_bytes += change_bytes;
+    context->tenant->objects.registered_bytes += change_bytes;
+}
+
+int mr_register(const struct command *command)
+{
+    const struct register_mr_request *asked = &command->request->register_mr;
+    struct context *context = command->context;
+    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct mr model = {0};
+
+    if (!pd || !is_sound(asked))
+        return -EINVAL;
+    model.cause = asked->cause;
+    describe(&model, pd, asked);
+
+    int error = mr_add(command, &model);
+    if (error)
+        return error;
+    mr_count_paths(&model, 1);
+    context->tenant->objects.mrs++;
+    count_registered(context, asked->size);
+    return 0;
+}
+
+static struct mr *find_region(const struct context *context, uint32_t handle)
+{
+    struct mr *mr = table_get(&context->mrs, handle);
+
+    return mr && !mr->mw_type ? mr : NULL;
+}
+
+static int change_region(const struct command *command)
+{
+    const struct register_mr_request *asked = &command->request->register_mr;
+    struct context *context = command->context;
+    struct mr *mr = find_region(context, command->request->handle);
+    struct pd *pd = table_get(&context->pds, asked->pd);
+
+    if (!mr || !pd || !is_sound(asked))
+        return -EINVAL;
+    if (mr->bound_mws)
+        return -EBUSY;
+    if (!asked->keeps_pages || asked->address != mr->address || asked->size != mr->size)
+        mr_set_path(mr, NULL, asked->cause);
+    mr_count_paths(mr, -1);
+    mr->pd->users--;
+    pd->users++;
+    count_registered(context, asked->size - mr->size);
+    describe(mr, pd, asked);
+    mr_count_paths(mr, 1);
+    return 0;
+}
+
+int mr_reregister(const struct command *command)
+{
+    return command_run_on_engine(command, change_region);
+}
+
+int mr_attach(const struct command *command)
+{
+    const struct attach_mr_request *asked = &command->request->attach_mr;
+    struct mr *mr = find_region(command->context, asked->mr);
+    struct segment *segment = table_get(&command->context->segments, asked->segment);
+
+    if (!mr || (!segment && asked->segment != NO_HANDLE) || asked->cause >= UNMAPPED_CAUSE_COUNT)
+        return -EINVAL;
+    mr_set_path(mr, segment ? segment : mr->segment, asked->cause);
+    return 0;
+}
+
+static int unlink_region(const struct command *command)
+{
+    if (find_region(command->context, command->request->handle)->bound_mws)
+        return -EBUSY;
+    mr_remove(command->context, command->request->handle);
+    return 0;
+}
+
+int mr_deregister(const struct command *command)
+{
+    struct context *context = command->context;
+    struct mr *mr = find_region(context, command->request->handle);
+
+    if (!mr)
+        return -EINVAL;
+
+    /* Only a QP can lead the engine to a region. */
+    int error =
+        context->qps.count ? command_run_on_engine(command, unlink_region) : unlink_region(command);
+    if (error)
+        return error;
+    mr_count_paths(mr, -1);
+    list_remove(&mr->segment_link);
+    mr->pd->users--;
+    context->tenant->objects.mrs--;
+    count_registered(context, -mr->size);
+    free(mr);
+    return 0;
+}
+
+int mw_alloc(const struct command *command)
+{
+    const struct alloc_mw_request *asked = &command->request->alloc_mw;
+    struct pd *pd = table_get(&command->context->pds, asked->pd);
+
+    if (!pd || (asked->type != IBV_MW_TYPE_1 && asked->type != IBV_MW_TYPE_2))
+        return -EINVAL;
+    return mr_add(command, &(struct mr){.pd = pd, .mw_type = asked->type});
+}
+
+static void unlink_mw(void *argument)
+{
+    mw_invalidate(argument);
+}
+
+int mw_dealloc(const struct command *command)
+{
+    struct context *context = command->context;
+    struct mr *mw = table_get(&context->mrs, command->request->handle);
+
+    if (!mw || !mw->mw_type)
+        return -EINVAL;
+    mw->pd->users--;
+    mr_remove(context, command->request->handle);
+    engine_call(context->engine, unlink_mw, mw);
+    free(mw);
+    return 0;
+}
+
+int memory_enable_kernel_copies(const struct command *command)
+{
+    struct context *context = command->context;
+    struct kernel_copier *copier = &context->memory.kernel_copier;
+
+    if (copier->cause == STAGING_NONE || context->mrs.count)
+        return -EINVAL;
+    if (context->peer.is_operator)
+        kernel_copy_enable(&context->memory, context->peer.pid, command->request->page_address);
+    else
+        copier->cause = STAGING_NOT_OPERATOR;
+    command->reply->number = copier->cause;
+    return 0;
+}

@@ -1,0 +1,93 @@
+#include "host/nic/control/overlay_update.h"
+
+#include <errno.h>
+
+#include "host/nic/control/qp_acl.h"
+#include "host/nic/link/tunnel_auth.h"
+#include "params/network.h"
+
+static bool is_open_at(const struct link *link, uint16_t port)
+{
+    return link->tunnel_socket.fd >= 0 && link->tunnel_socket.address.port == port;
+}
+
+static int open_socket(const struct nic *nic, struct overlay_update *update, struct reason *reason)
+{
+    struct udp_address address = update->link->socket.address;
+
+    address.port = update->table->vxlan_port;
+
+    int error = udp_open(&update->socket, &address);
+    if (error) {
+        update->socket.fd = -1;
+        update->link = NULL;
+        return reason_set(reason, error,
+                          "cannot use UDP port %u of %s for VXLAN: %s; see \"vxlan_port\"",
+                          address.port, ip_format(&address.ip).text, strerror(-error));
+    }
+    return engine_watch_socket(nic->engine, update->socket.fd, reason);
+}
+
+int overlay_update_prepare(struct nic *nic, const struct net_table *table, const char *secret_path,
+                           struct overlay_update *update, struct reason *reason)
+{
+    *update = (struct overlay_update){.table = table, .socket.fd = -1};
+    for (uint32_t i = 0; table && table->network_count && i < nic->link_count; i++) {
+        if (!update->link && gid_equals(&nic->links[i]->socket.address.ip, &table->host))
+            update->link = nic->links[i];
+    }
+    if (!table || !update->link)
+        return 0;
+
+    int error = is_open_at(update->link, table->vxlan_port) ? 0 : open_socket(nic, update, reason);
+    if (error || !table->daemon_count)
+        return error;
+    return keyring_make(&update->keyring, table, nic->overlay.keyring, secret_path, reason);
+}
+
+void overlay_update_abandon(struct overlay_update *update)
+{
+    keyring_free(update->keyring);
+    if (update->socket.fd >= 0)
+        udp_close(&update->socket);
+}
+
+struct exchange {
+    struct overlay *overlay;
+    struct overlay_update *update; /* It comes back with the former socket and keyring. */
+};
+
+static void exchange_tables(void *argument)
+{
+    const struct exchange *exchange = argument;
+    struct overlay_update *update = exchange->update;
+    struct overlay *overlay = exchange->overlay;
+    struct udp_socket fresh = update->socket;
+    struct keyring *former = overlay->keyring;
+
+    if (overlay->link && (overlay->link != update->link || fresh.fd >= 0)) {
+        update->socket = overlay->link->tunnel_socket;
+        overlay->link->tunnel_socket = (struct udp_socket){.fd = -1};
+    } else {
+        update->socket.fd = -1;
+    }
+    overlay->link = update->link;
+    if (fresh.fd >= 0)
+        overlay->link->tunnel_socket = fresh;
+    overlay->table = update->table;
+    overlay->generation++;
+    overlay->keyring = update->keyring;
+    update->keyring = former;
+    tunnel_auth_restart(overlay);
+}
+
+void overlay_update_install(struct nic *nic, struct overlay_update *update)
+{
+    pthread_rwlock_wrlock(&nic->overlay.lock);
+    pthread_mutex_lock(&nic->overlay.keyring_lock);
+    engine_call(nic->engine, exchange_tables, &(struct exchange){&nic->overlay, update});
+    pthread_mutex_unlock(&nic->overlay.keyring_lock);
+    pthread_rwlock_unlock(&nic->overlay.lock);
+    overlay_update_abandon(update);
+    qp_acl_enforce_all(nic);
+}

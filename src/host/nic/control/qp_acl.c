@@ -1,0 +1,119 @@
+#include "host/nic/control/qp_acl.h"
+
+#include <errno.h>
+
+#include "host/nic/transport/slow_path.h"
+#include "host/nic/wire/wire.h"
+
+/* So many are reviewed at a time, since each may take thousands of rules. */
+#define QPS_PER_CALL 8
+#define BUCKETS_PER_CALL 4096
+
+/* A connection does not follow its peer to another host. */
+static bool leads_to(const struct qp *qp, const struct net_location *peer)
+{
+    return net_is_local(peer) ? qp->peer_is_local
+                              : qp->wire && gid_equals(&qp->wire->host, &peer->host);
+}
+
+bool qp_acl_update(struct qp *qp)
+{
+    const struct vport *vport = &qp->context->vport;
+    const struct net_table *table = qp->context->nic->overlay.table;
+    struct qp_acl *acl = &qp->acl;
+
+    if (!vport->network || qp->type == IBV_QPT_UD)
+        return true;
+
+    const struct carried_network *network = net_find_network(table, vport->network);
+    const struct net_location *peer = net_locate(network, qp_peer_address(qp));
+    enum net_transport transport = net_transport_of(qp->type);
+
+    acl->denied_out = acl->denied_in = net_operations_of(transport);
+    if (!peer || !leads_to(qp, peer))
+        return false;
+
+    const struct acl_service *service = &acl->service;
+    uint16_t port = gid_equals(&service->peer, &peer->address) ? service->port : 0;
+    uint32_t out =
+        flows_allowed(&network->flows, &(struct net_query){vport->address, peer->address, transport,
+                                                           port, service->is_passive});
+    uint32_t in =
+        flows_allowed(&network->flows, &(struct net_query){peer->address, vport->address, transport,
+                                                           port, !service->is_passive});
+
+    acl->denied_out &= ~out;
+    acl->denied_in &= ~in;
+    if (qp->wire)
+        wire_set_tunnel(qp, peer);
+    return out | in;
+}
+
+/*
+ * Do not fail a QP that was already denied everything: rdma_cm may not yet have reported the QP's
+ * port, which a rule may allow.
+ */
+static void enforce(struct qp *qp)
+{
+    const struct qp_acl *acl = &qp->acl;
+    bool was_usable =
+        (acl->denied_out & acl->denied_in) != net_operations_of(net_transport_of(qp->type));
+
+    if (!vport_is_held(&qp->context->vport, qp->context->nic->overlay.table) ||
+        (!qp_acl_update(qp) && was_usable)) {
+        qp_raise(qp, IBV_EVENT_QP_FATAL);
+        qp_fail(qp);
+    } else if (qp->context->vport.network) {
+        slow_path_update(qp);
+    }
+}
+
+struct sweep {
+    struct nic *nic;
+    uint32_t bucket;
+};
+
+static void sweep_some(void *argument)
+{
+    struct sweep *sweep = argument;
+    uint32_t end = min_u64(sweep->bucket + BUCKETS_PER_CALL, QP_BUCKETS);
+
+    for (uint32_t reviewed = 0; sweep->bucket < end && reviewed < QPS_PER_CALL; sweep->bucket++) {
+        for (struct qp *qp = sweep->nic->qps[sweep->bucket]; qp; qp = qp->next_in_bucket) {
+            reviewed += qp->context->vport.network != 0;
+            if (qp_is_ready(qp))
+                enforce(qp);
+        }
+    }
+}
+
+void qp_acl_enforce_all(struct nic *nic)
+{
+    for (struct sweep sweep = {nic, 0}; sweep.bucket < QP_BUCKETS;)
+        engine_call(nic->engine, sweep_some, &sweep);
+}
+
+struct service_note {
+    struct nic *nic;
+    const struct vport *vport;
+    uint32_t qp_number;
+    const struct acl_service *service;
+};
+
+static void note_service(void *argument)
+{
+    const struct service_note *note = argument;
+    struct qp *qp = directory_find_qp(note->nic, note->qp_number);
+
+    if (!qp || !vport_equals(&qp->context->vport, note->vport))
+        return;
+    qp->acl.service = *note->service;
+    if (qp_is_ready(qp))
+        enforce(qp);
+}
+
+void qp_acl_set_service(struct nic *nic, const struct vport *vport, uint32_t qp_number,
+                        const struct acl_service *service)
+{
+    engine_call(nic->engine, note_service, &(struct service_note){nic, vport, qp_number, service});
+}

@@ -1,0 +1,280 @@
+#include "host/nic/control/qp_verbs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/control/address.h"
+#include "host/nic/control/qp_acl.h"
+#include "host/nic/control/qp_attributes.h"
+#include "host/nic/transport/local_transport.h"
+#include "host/nic/transport/qp_job.h"
+#include "host/nic/transport/requester.h"
+#include "host/nic/transport/responder.h"
+#include "host/nic/transport/slow_path.h"
+#include "host/nic/wire/wire.h"
+#include "host/nic/wire/wire_transport.h"
+
+/* Call this whenever the QP gains or loses its wire. */
+static void choose_transport(struct qp *qp)
+{
+    if (qp->type == IBV_QPT_UD)
+        qp->transport = qp->wire ? &wire_transport_ud : &local_transport_ud;
+    else if (qp->wire)
+        qp->transport = &wire_transport_connected;
+    else
+        qp->transport = qp->type == IBV_QPT_RC ? &local_transport_rc : &local_transport_uc;
+}
+
+static void reset(struct qp *qp)
+{
+    qp_halt(qp, IBV_QPS_RESET, true);
+    requester_init(qp);
+    responder_init(qp);
+    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
+                                          .path_mtu = device_mtu_code(context_traits(qp->context))};
+    qp->path_rate_mbps = 0;
+    qp->acl = (struct qp_acl){0};
+}
+
+static void link_qp(void *argument)
+{
+    struct qp *qp = argument;
+
+    directory_add_qp(qp->context->nic, qp);
+    reset(qp);
+    table_put(&qp->context->qps, qp->handle, qp);
+}
+
+static void unlink_qp(void *argument)
+{
+    struct qp *qp = argument;
+
+    qp_halt(qp, IBV_QPS_ERR, true);
+    multicast_leave_all(&qp->context->nic->groups, qp);
+    event_withdraw(&qp->context->async_events, &qp->async_event);
+    directory_remove_qp(qp->context->nic, qp);
+    table_remove(&qp->context->qps, qp->handle);
+}
+
+static void count_as_user(struct qp *qp, int change)
+{
+    qp->pd->users += change;
+    qp->send_cq->users += change;
+    qp->receive_cq->users += change;
+    if (qp->srq)
+        qp->srq->users += change;
+    qp->segment->queues += change;
+    qp->context->tenant->objects.qps += change;
+}
+
+int qp_create(const struct command *command)
+{
+    const struct create_qp_request *asked = &command->request->create_qp;
+    struct context *context = command->context;
+    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct cq *send_cq = table_get(&context->cqs, asked->send_cq);
+    struct cq *receive_cq = table_get(&context->cqs, asked->receive_cq);
+    struct srq *srq = table_get(&context->srqs, asked->srq);
+    struct segment *segment;
+
+    if (!pd || !send_cq || !receive_cq || (!srq && asked->srq != NO_HANDLE) ||
+        !transport_opcodes(asked->type) ||
+        !qp_capacity_is_valid(&asked->capacity, context_traits(context)))
+        return -EINVAL;
+
+    void *start = command_locate_queue(command, asked->memory,
+                                       qp_memory_size(asked->type, &asked->capacity), &segment);
+    int error = start ? command_reserve_handle(command, &context->qps, "queue pairs") : -EINVAL;
+    if (error)
+        return error;
+
+    struct qp *qp = malloc(sizeof(*qp) + GRH_BYTES + PACKET_LARGEST_PAYLOAD);
+    if (!qp)
+        return -ENOMEM;
+    *qp = (struct qp){
+        .number = QP_FIRST_NUMBER + arc4random_uniform(QP_LAST_NUMBER - QP_FIRST_NUMBER + 1),
+        .type = asked->type,
+        .handle = command->reply->handle,
+        .context = context,
+        .pd = pd,
+        .is_managed = asked->is_managed,
+        .is_gates = asked->is_gates,
+        .send_cq = send_cq,
+        .receive_cq = receive_cq,
+        .srq = srq,
+        .memory = qp_memory_at(start, asked->type, &asked->capacity),
+        .attributes.cap = asked->capacity,
+        .segment = segment,
+    };
+    job_init(&qp->job, context->tenant, qp_job_run);
+    event_source_init(&qp->async_event, qp->handle);
+    requester_init(qp);
+    if (qp->type == IBV_QPT_UD && context->tenant->port->link &&
+        (error = wire_open(qp, NULL, &qp->wire))) {
+        free(qp);
+        return error;
+    }
+    choose_transport(qp);
+    count_as_user(qp, 1);
+    engine_call(context->engine, link_qp, qp);
+    command->reply->number = qp->number;
+    return 0;
+}
+
+int qp_destroy(const struct command *command)
+{
+    struct qp *qp = table_get(&command->context->qps, command->request->handle);
+
+    if (!qp)
+        return -EINVAL;
+    engine_call(qp->context->engine, unlink_qp, qp);
+    count_as_user(qp, -1);
+    wire_close(qp->wire);
+    free(qp);
+    return 0;
+}
+
+/* The engine may fail a QP at any moment, so a change is checked and made on its thread. */
+struct qp_change {
+    struct qp *qp;
+    const struct modify_qp_request *asked; /* NULL for a query. */
+    bool peer_is_local;
+    struct wire *wire; /* For a new address on another host. It comes back as one to close. */
+    struct reply *reply;
+};
+
+static enum ibv_qp_state visible_state(const struct qp *qp)
+{
+    return qp->drain == DRAIN_NONE ? qp->state : IBV_QPS_SQD;
+}
+
+static void enter(struct qp *qp, enum ibv_qp_state state)
+{
+    if (state == IBV_QPS_RESET) {
+        reset(qp);
+    } else if (state == IBV_QPS_ERR) {
+        qp_fail(qp);
+    } else if (state != IBV_QPS_SQD) {
+        qp->drain = DRAIN_NONE;
+        qp->attributes.en_sqd_async_notify = false;
+        qp_set_state(qp, state);
+    } else if (qp->drain == DRAIN_NONE) {
+        qp->drain = DRAIN_UNDER_WAY;
+    }
+}
+
+/* A connection that is under way cannot move to or from another host. */
+static bool would_move(const struct qp *qp, const struct qp_change *change)
+{
+    return (change->asked->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
+           !gid_equals(&change->asked->attributes.ah_attr.grh.dgid,
+                       &qp->attributes.ah_attr.grh.dgid);
+}
+
+/* Refuse the transition if the account no longer owns this context's endpoint. */
+static bool would_trespass(const struct qp *qp, const struct qp_change *change)
+{
+    return (change->asked->mask & IBV_QP_STATE) &&
+           change->asked->attributes.qp_state == IBV_QPS_RTR &&
+           !vport_is_held(&qp->context->vport, qp->context->nic->overlay.table);
+}
+
+static void apply(struct qp *qp, struct qp_change *change)
+{
+    const struct ibv_qp_attr *asked = &change->asked->attributes;
+    uint32_t mask = change->asked->mask;
+
+    qp_attributes_merge(&qp->attributes, asked, mask);
+    if (mask & IBV_QP_AV) {
+        qp->peer_is_local = change->peer_is_local;
+        qp->path_rate_mbps = change->asked->path_rate_mbps;
+        qp_mark(qp, asked->ah_attr.grh.traffic_class, asked->ah_attr.sl);
+    }
+    if ((mask & IBV_QP_AV) && !qp_is_ready(qp)) {
+        struct wire *former = qp->wire;
+
+        qp->wire = change->wire;
+        change->wire = former;
+        choose_transport(qp);
+    }
+    if (mask & IBV_QP_RQ_PSN)
+        qp->responder.expected_psn = qp->attributes.rq_psn;
+    if (mask & IBV_QP_SQ_PSN)
+        qp->requester.message.psn = qp->attributes.sq_psn;
+    if (mask & IBV_QP_STATE)
+        enter(qp, asked->qp_state);
+    if (qp->wire)
+        wire_transport_modify(qp, mask);
+    if (mask & IBV_QP_AV)
+        qp_acl_update(qp);
+    slow_path_update(qp);
+}
+
+static void change_and_report(void *argument)
+{
+    struct qp_change *change = argument;
+    struct qp *qp = change->qp;
+    struct reply *reply = change->reply;
+
+    if (change->asked) {
+        reply->error =
+            qp_attributes_check(qp->type, visible_state(qp), change->asked, qp->context->device);
+        if (!reply->error && would_trespass(qp, change))
+            reply->error = -EACCES;
+        if (!reply->error && would_move(qp, change))
+            reply->error = -EOPNOTSUPP;
+        if (reply->error)
+            return;
+        apply(qp, change);
+    }
+    reply->qp = qp->attributes;
+    reply->qp.qp_state = reply->qp.cur_qp_state = visible_state(qp);
+    reply->qp.sq_draining = qp->drain == DRAIN_UNDER_WAY;
+    reply->qp.rq_psn = qp->responder.expected_psn;
+    reply->qp.sq_psn = qp->requester.message.psn;
+}
+
+static int submit(const struct command *command, struct qp_change *change)
+{
+    change->qp = table_get(&command->context->qps, command->request->handle);
+    change->reply = command->reply;
+    if (!change->qp)
+        return -EINVAL;
+    engine_call(command->context->engine, change_and_report, change);
+    return command->reply->error;
+}
+
+static int find_way(const struct command *command, struct qp_change *change)
+{
+    const struct ibv_ah_attr *path = &change->asked->attributes.ah_attr;
+    struct context *context = command->context;
+    struct qp *qp = table_get(&context->qps, command->request->handle);
+    struct net_location peer = {.host = path->grh.dgid};
+
+    if (!context->vport.network)
+        change->peer_is_local = address_is_local(context->tenant->port, path);
+    else if (path->is_global &&
+             !vport_locate(&context->vport, &context->nic->overlay, &path->grh.dgid, &peer))
+        return 0;
+    else
+        change->peer_is_local = !path->is_global || net_is_local(&peer);
+    if (change->peer_is_local || !context->tenant->port->link || !qp || qp->type == IBV_QPT_UD)
+        return 0;
+    return wire_open(qp, &peer.host, &change->wire);
+}
+
+int qp_modify(const struct command *command)
+{
+    struct qp_change change = {.asked = &command->request->modify_qp};
+    int error = change.asked->mask & IBV_QP_AV ? find_way(command, &change) : 0;
+
+    if (!error)
+        error = submit(command, &change);
+    wire_close(change.wire);
+    return error;
+}
+
+int qp_query(const struct command *command)
+{
+    return submit(command, &(struct qp_change){0});
+}

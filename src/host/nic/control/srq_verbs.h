@@ -1,0 +1,12 @@
+/*
+ * The control verbs for shared receive queues. Each verb returns 0 or a negative errno, and runs on
+ * the session thread of the context's client.
+ */
+#pragma once
+
+#include "host/nic/control/command.h"
+
+int srq_create(const struct command *command);
+int srq_arm(const struct command *command);
+int srq_query(const struct command *command);
+int srq_destroy(const struct command *command);

@@ -1,0 +1,62 @@
+/*
+ * How the engine finds new work. The poller reads the next WQE of the few send queues that went
+ * idle last, so a busy tenant rings no doorbell. It also reads the contexts' doorbells, a few in
+ * each scan, so a scan costs the same however many QPs and tenants exist.
+ *
+ * Only the engine's thread calls these functions. Tenants write the stamps and doorbells, which are
+ * read atomically.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define POLLER_WATCHES 8
+#define POLLER_DOORBELLS 16384
+
+struct job;
+
+/*
+ * A send queue that is being polled. `job` is woken when `*stamp` becomes `awaited`. While
+ * `*watched` is set, the tenant does not ring the doorbell.
+ */
+struct sq_watch {
+    const _Atomic uint32_t *stamp;
+    uint32_t awaited;
+    _Atomic uint32_t *watched;
+    struct job *job;
+};
+
+/* Wakes `job` while `*rung` is not zero. */
+struct polled_doorbell {
+    const _Atomic uint64_t *rung;
+    struct job *job;
+};
+
+struct doorbell_poller {
+    bool (*wake)(
+        struct job *job); /* Queues the job. Returns false if the job was queued already. */
+    uint32_t watch_count, next_evicted;
+    uint32_t doorbell_count, next_doorbell;
+    struct sq_watch watches[POLLER_WATCHES];
+    struct polled_doorbell doorbells[POLLER_DOORBELLS];
+};
+
+/*
+ * A watch ends when it fires. If a newer watch evicts it, the tenant is told to ring the doorbell
+ * again.
+ */
+void doorbell_poller_watch(struct doorbell_poller *poller, const struct sq_watch *watch);
+void doorbell_poller_unwatch(struct doorbell_poller *poller, const struct job *job);
+
+/* Returns false if there is no room. */
+bool doorbell_poller_add(struct doorbell_poller *poller, const struct polled_doorbell *doorbell);
+void doorbell_poller_remove(struct doorbell_poller *poller, const struct job *job);
+
+/* Prefetches the cache lines that the next scan will read. */
+void doorbell_poller_prefetch(const struct doorbell_poller *poller);
+
+/* Each function returns whether it woke a job. The first reads only a few doorbells. */
+bool doorbell_poller_scan(struct doorbell_poller *poller);
+bool doorbell_poller_scan_all(struct doorbell_poller *poller);

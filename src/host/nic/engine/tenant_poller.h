@@ -1,0 +1,33 @@
+/*
+ * Tells a tenant's polling thread that the engine has given the thread something to find. The two
+ * threads may share a core, and the tenant's thread may be asleep in a short futex wait.
+ *
+ * Only the engine's thread calls these functions.
+ */
+#pragma once
+
+#include "base/futex.h"
+#include "host/nic/engine/engine.h"
+
+/* If the tenant's poller shares the engine's core, the engine yields to the poller when it idles.
+ */
+static inline void tenant_poller_notify(struct engine *engine, const struct context_page *page)
+{
+    if (unlikely(atomic_load_explicit(&page->polls_beside_engine, memory_order_relaxed)))
+        engine->idling.is_awaited = true;
+}
+
+/*
+ * Also wakes a poller that sleeps for `reason`. No fence orders this against the poller, so a
+ * wake-up can be missed. The poller's sleeps are short for that reason.
+ */
+static inline void tenant_poller_wake(struct engine *engine, struct context_page *page,
+                                      enum nap_reason reason)
+{
+    tenant_poller_notify(engine, page);
+    if (unlikely(atomic_load_explicit(&page->napping, memory_order_relaxed) & reason)) {
+        atomic_store_explicit(&page->napping, 0, memory_order_relaxed);
+        futex_wake(&page->napping);
+        engine->turn.work += WORK_PER_SYSTEM_CALL;
+    }
+}

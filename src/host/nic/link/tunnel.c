@@ -1,0 +1,73 @@
+#include "host/nic/link/tunnel.h"
+
+#include <errno.h>
+
+int tunnel_attach_vport(struct vport *vport, struct overlay *overlay, const char *endpoint,
+                        struct reason *reason)
+{
+    const struct net_table *table = overlay_lock(overlay);
+    const struct local_endpoint *found = net_find_endpoint(table, endpoint);
+    const struct link *link = overlay->link;
+    struct vport taken = *vport;
+
+    if (found) {
+        taken.network = found->network;
+        taken.address = found->address;
+    }
+
+    bool is_given = found && vport_is_held(&taken, table), has_host = table && table->has_host;
+    overlay_unlock(overlay);
+    if (!has_host)
+        return reason_set(
+            reason, -ENOENT,
+            "no intent has a host at this daemon's --address; see 'fairverbs net show'");
+    if (!is_given)
+        return reason_set(
+            reason, -EACCES,
+            "account '%s' has no endpoint '%s' on this host; see 'fairverbs net show'",
+            vport->account, endpoint);
+
+    int mtu = link ? link_find_mtu(link, TUNNEL_OVERHEAD_BYTES, (char[IF_NAMESIZE]){0})
+                   : LIMIT_DATAGRAM_BYTES;
+    if (mtu < 0)
+        return reason_set(reason, mtu, "no packet in VXLAN fits this host's interface");
+    taken.mtu_bytes = mtu;
+    *vport = taken;
+    return 0;
+}
+
+const struct link *tunnel_route(const struct vport *vport, struct overlay *overlay,
+                                const void *address, uint8_t traffic_class,
+                                struct address_vector *av)
+{
+    const struct net_location *peer =
+        net_locate(net_find_network(overlay_lock(overlay), vport->network), address);
+    const struct link *link = peer ? overlay->link : NULL;
+
+    if (link)
+        *av =
+            link_tunnel_av(link, &peer->host, traffic_class,
+                           (struct tunnel){vport->network, .near = vport->address, peer->address});
+    overlay_unlock(overlay);
+    return link;
+}
+
+void tunnel_announce_group(struct overlay *overlay, const struct vport *vport,
+                           const union ibv_gid *group)
+{
+    const struct carried_network *network = net_find_network(overlay_lock(overlay), vport->network);
+    const struct link *link = overlay->link;
+    struct packet packet = {.transport = IBV_QPT_UD,
+                            .kind = packet_kind_of_request(IBV_WR_SEND, true, true),
+                            .qpn = ANNOUNCEMENT_QPN};
+    bool can_cross = network && link && gid_is_ipv4(group) == gid_is_ipv4(&vport->address);
+
+    for (uint32_t i = 0; can_cross && i < network->host_count; i++) {
+        struct address_vector av = link_tunnel_av(
+            link, &network->hosts[i], 0,
+            (struct tunnel){.network = vport->network, .hop_limit = 1, vport->address, *group});
+
+        link_send_now(link, &av, &packet);
+    }
+    overlay_unlock(overlay);
+}

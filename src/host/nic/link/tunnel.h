@@ -1,0 +1,20 @@
+/*
+ * What the control path needs of the VXLAN tunnels to other hosts. Any thread but the engine's may
+ * call these functions, which take the overlay's lock to read its table.
+ */
+#pragma once
+
+#include "host/nic/link/link.h"
+#include "host/nic/overlay/vport.h"
+
+int tunnel_attach_vport(struct vport *vport, struct overlay *overlay, const char *endpoint,
+                        struct reason *reason);
+
+/* Returns the link that leads to an address of the vport's network, and fills in `av`; or NULL. */
+const struct link *tunnel_route(const struct vport *vport, struct overlay *overlay,
+                                const void *address, uint8_t traffic_class,
+                                struct address_vector *av);
+
+/* Tells the other hosts of the vport's network that a multicast group has a member here. */
+void tunnel_announce_group(struct overlay *overlay, const struct vport *vport,
+                           const union ibv_gid *group);

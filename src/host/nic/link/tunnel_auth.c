@@ -1,0 +1,193 @@
+#include "host/nic/link/tunnel_auth.h"
+
+#include <openssl/crypto.h>
+#include <stdlib.h>
+
+/* Between challenges that authentic packets call for. It is shorter than any timeout of a QP. */
+#define PROMPT_GAP_NS (2 * MILLISECOND)
+#define RETRY_GAP_NS SECOND
+#define TRIES 3
+/* Challenging thousands of hosts at once would hold up the tenants. */
+#define CHALLENGES_PER_ROUND 4
+#define ROUND_GAP_NS (200 * MICROSECOND)
+
+static bool is_set(const struct vxlan_nonce *nonce)
+{
+    return memcmp(nonce, &(struct vxlan_nonce){0}, sizeof(*nonce)) != 0;
+}
+
+/* From the socket that sends nothing else, so that dead hosts hold up no other packet. */
+static void send_challenge(struct link *link, struct tunnel_peer *peer,
+                           const struct vxlan_challenge *message)
+{
+    uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
+    struct address_vector av = link_tunnel_av(link, &peer->address, 0, (struct tunnel){0});
+
+    if (!link_reaches(link, &peer->address))
+        return;
+    vxlan_write_challenge(message, bytes);
+    tunnel_peer_sign(peer, &link->overlay->keyring->signer, bytes, VXLAN_CHALLENGE_BYTES);
+    udp_send(&link->tunnel_socket, &(struct udp_datagram){av, bytes, sizeof(bytes), sizeof(bytes)},
+             1);
+}
+
+/* A challenge is repeated unchanged until it is answered, so the round trip may take any time. */
+static void challenge(struct link *link, struct tunnel_peer *peer, const struct vxlan_nonce *answer)
+{
+    if (!is_set(&peer->challenge))
+        arc4random_buf(&peer->challenge, sizeof(peer->challenge));
+    peer->challenged_ns = link->engine->now_ns;
+    send_challenge(link, peer, &(struct vxlan_challenge){peer->challenge, *answer});
+}
+
+static uint64_t retry_ns(const struct tunnel_peer *peer)
+{
+    if (!peer->tries_left)
+        return NEVER;
+    return peer->challenged_ns ? peer->challenged_ns + RETRY_GAP_NS : 0;
+}
+
+static void schedule(struct overlay *overlay, uint64_t due_ns)
+{
+    struct timer *timer = &overlay->challenging;
+
+    if (due_ns < (timer_is_set(timer) ? timer->place.key : NEVER))
+        timer_set(&overlay->engine->deferrable_timers, timer, due_ns);
+}
+
+static void challenge_some(struct timer *timer)
+{
+    struct overlay *overlay = container_of(timer, struct overlay, challenging);
+    const struct engine *engine = overlay->engine;
+    const struct keyring *keyring = overlay->keyring;
+    uint64_t next_ns = NEVER;
+
+    for (uint32_t i = 0, sent = 0; i < keyring->peer_count && next_ns > engine->now_ns; i++) {
+        struct tunnel_peer *peer = keyring->peers[i];
+
+        if (retry_ns(peer) <= engine->now_ns && sent++ < CHALLENGES_PER_ROUND) {
+            peer->tries_left--;
+            challenge(overlay->link, peer, &(struct vxlan_nonce){0});
+        }
+        next_ns = min_u64(next_ns, retry_ns(peer));
+    }
+    schedule(overlay, max_u64(next_ns, engine->now_ns + ROUND_GAP_NS));
+}
+
+void tunnel_auth_restart(struct overlay *overlay)
+{
+    timer_cancel(&overlay->engine->deferrable_timers, &overlay->challenging);
+    overlay->challenging.fire = challenge_some;
+    if (overlay->keyring)
+        schedule(overlay, overlay->engine->now_ns);
+}
+
+static void keep_trying(struct link *link, struct tunnel_peer *peer, uint32_t tries)
+{
+    peer->tries_left = max_u64(peer->tries_left, tries);
+    schedule(link->overlay, retry_ns(peer));
+}
+
+static void set_state(struct tunnel_peer *peer, enum tunnel_state state)
+{
+    atomic_store_explicit(&peer->state, state, memory_order_relaxed);
+}
+
+/*
+ * The challenge tells a forgery from a fault of the peer's daemon: a daemon with our secret answers
+ * and so clears the state, and a daemon with another secret learns of the mismatch too.
+ */
+static void refuse(struct link *link, struct tunnel_peer *peer, const struct parsed_packet *parsed)
+{
+    struct ip_fields inner;
+    uint32_t network;
+    bool is_plain = vxlan_read(parsed->bytes, parsed->size, &network, &inner) ||
+                    parsed->size < VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES;
+
+    link->counters.untagged_packets += is_plain;
+    link->counters.wrong_tag_packets += !is_plain;
+    set_state(peer, is_plain ? TUNNEL_NO_TAGS : TUNNEL_WRONG_TAGS);
+    atomic_store_explicit(&peer->has_unreported_fault, true, memory_order_relaxed);
+    keep_trying(link, peer, 1);
+}
+
+static bool is_current(const struct tunnel_peer *peer, const struct incarnation *incarnation)
+{
+    return peer->is_confirmed &&
+           memcmp(&peer->receiving_key.incarnation, incarnation, sizeof(*incarnation)) == 0;
+}
+
+/* Finds the key that the trailer names, and returns whether the tag is right under that key. */
+static bool verify(struct keyring *keyring, const struct tunnel_peer *peer, const uint8_t *bytes,
+                   uint32_t size, const struct tunnel_trailer *trailer, struct tunnel_key *key)
+{
+    if (likely(is_current(peer, &trailer->incarnation)))
+        *key = peer->receiving_key;
+    else if (!tunnel_derive(keyring->deriver,
+                            &(struct tunnel_direction){peer->address, keyring->host, keyring->port,
+                                                       trailer->incarnation},
+                            key))
+        return false;
+    return tagger_verify(&keyring->verifier, key, bytes, size, trailer);
+}
+
+/* An answer was signed after the challenge was drawn, and so was every later packet. */
+static void take_answer(struct tunnel_peer *peer, const struct vxlan_nonce *answer,
+                        const struct tunnel_key *key, uint64_t sequence)
+{
+    if (!is_set(&peer->challenge) || CRYPTO_memcmp(answer, &peer->challenge, sizeof(*answer)))
+        return;
+    peer->challenge = (struct vxlan_nonce){0};
+    peer->tries_left = 0;
+    if (is_current(peer, &key->incarnation))
+        return;
+    peer->receiving_key = *key;
+    peer->is_confirmed = true;
+    replay_window_start(&peer->window, sequence);
+}
+
+/*
+ * The peer has restarted, or this daemon has, or the packet is a replay from before either. A
+ * challenge that the packet brings is answered even so, or two new daemons would never meet.
+ */
+static void meet_unconfirmed(struct link *link, struct tunnel_peer *peer,
+                             const struct vxlan_nonce *asked)
+{
+    if (is_set(asked) || link->engine->now_ns - peer->challenged_ns >= PROMPT_GAP_NS)
+        challenge(link, peer, asked);
+    keep_trying(link, peer, TRIES);
+}
+
+bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parsed_packet *parsed)
+{
+    uint32_t size = parsed->size - min_u64(parsed->size, TUNNEL_TRAILER_BYTES);
+    struct vxlan_challenge message = {0};
+    struct tunnel_trailer trailer;
+    struct tunnel_key key;
+
+    memcpy(&trailer, parsed->bytes + size, parsed->size - size);
+    if (unlikely(!size ||
+                 !verify(link->overlay->keyring, peer, parsed->bytes, size, &trailer, &key))) {
+        refuse(link, peer, parsed);
+        return false;
+    }
+
+    uint64_t sequence = tunnel_sequence_of(&trailer);
+    bool is_challenge = vxlan_read_challenge(parsed->bytes, size, &message);
+    if (unlikely(is_challenge))
+        take_answer(peer, &message.answer, &key, sequence);
+    if (unlikely(!is_current(peer, &trailer.incarnation))) {
+        link->counters.replayed_packets += !is_challenge;
+        meet_unconfirmed(link, peer, &message.question);
+        return false;
+    }
+    if (unlikely(!replay_window_admit(&peer->window, sequence))) {
+        link->counters.replayed_packets++;
+        return false;
+    }
+    set_state(peer, TUNNEL_AUTHENTICATED);
+    if (unlikely(is_challenge) && is_set(&message.question))
+        send_challenge(link, peer, &(struct vxlan_challenge){.answer = message.question});
+    parsed->size = size;
+    return !is_challenge;
+}

@@ -1,0 +1,241 @@
+#include "host/nic/memory/dma.h"
+
+#include <errno.h>
+
+#include "host/nic/memory/kernel_copy.h"
+
+/* A kernel copy of less than this is mostly the cost of the call. A tenant can batch such copies.
+ */
+#define SMALL_COPY_BYTES (8 * KIB)
+#define SMALL_KERNEL_COPIES_PER_TURN 4
+/* Between two unmapped regions, the tenant makes the second copy of so much, beside the engine. */
+#define PIPELINED_BYTES (32 * KIB)
+
+/* A lone small copy is not worth waking the tenant for, but a run of them is. */
+static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *span)
+{
+    const struct staging *staging = &span->space->staging;
+
+    return kernel_copy_is_open(span) &&
+           (span->size >= SMALL_COPY_BYTES ||
+            (dma->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
+             staging->posted == staging->reaped &&
+             atomic_load_explicit(&span->space->page->copier_asleep, memory_order_relaxed)));
+}
+
+/* A kernel copy cannot be interrupted, so beside a tenant that needs low latency it is short. */
+static uint32_t kernel_piece_size(const struct dma_queue *dma, uint32_t size)
+{
+    return min_u64(size, port_has_sensitive_third_tenant(dma->owner->tenant, dma->peer)
+                             ? dma->turn->piece_bytes
+                             : ENGINE_SCRATCH_BYTES);
+}
+
+static bool writes_by_kernel(const struct dma_queue *dma, const struct span *to,
+                             const struct write_label *label)
+{
+    return list_is_empty(&dma->writes) && !(label->is_polled_for && to->size < SMALL_COPY_BYTES) &&
+           prefers_kernel_copy(dma, to);
+}
+
+/* A staged copy cannot be interrupted, since its size is settled first. */
+static struct bounce_request *start_write(struct dma_queue *dma, const struct span *to,
+                                          uint32_t tag)
+{
+    struct span piece = *to;
+
+    piece.size = min_u64(to->size, dma->turn->piece_bytes);
+    return staging_allocate(dma, &piece, POOL_WRITES, tag, true);
+}
+
+static uint32_t post_write(struct bounce_request *request, const struct span *to,
+                           const struct write_label *label)
+{
+    staging_post(request, to,
+                 label->ends_write && request->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+                 label->qp_handle);
+    return request->size;
+}
+
+uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
+                        const struct write_label *label)
+{
+    if (writes_by_kernel(dma, to, label)) {
+        struct span piece = *to;
+
+        piece.size = kernel_piece_size(dma, to->size);
+        if (kernel_copy_write(&piece, data, label->ends_write && piece.size == to->size))
+            return piece.size;
+    }
+
+    struct bounce_request *request = start_write(dma, to, label->tag);
+    if (!request)
+        return 0;
+    copy_bytes(staging_bytes(request), data, request->size);
+    return post_write(request, to, label);
+}
+
+struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag)
+{
+    struct span block = *first;
+
+    block.size = 1;
+
+    struct bounce_request *request = staging_allocate(dma, &block, POOL_WRITES, tag, false);
+    if (request) {
+        request->skew = sizeof(struct write_list);
+        request->size = 0;
+    }
+    return request;
+}
+
+bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
+                     uint32_t size)
+{
+    if (list->listed == WRITE_LIST_LENGTH || list->skew + list->size + size > BOUNCE_BLOCK_SIZE)
+        return false;
+    staging_write_list(list)->writes[list->listed].address = address;
+    staging_write_list(list)->writes[list->listed++].size = size;
+    copy_bytes(staging_bytes(list) + list->size, data, size);
+    list->size += size;
+    return true;
+}
+
+void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle)
+{
+    if (!list->listed) {
+        staging_free(list);
+        return;
+    }
+    staging_write_list(list)->count = list->listed;
+    staging_write_list(list)->landed = 0;
+    staging_post(list, first, COPY_IN_LIST, qp_handle);
+    staging_publish(list->staging->space->engine);
+}
+
+bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t request_size)
+{
+    return !dma->must_fetch && list_is_empty(&dma->fetches) &&
+           (request_size >= SMALL_COPY_BYTES ? kernel_copy_is_open(from)
+                                             : prefers_kernel_copy(dma, from));
+}
+
+static uint32_t fall_back_to_fetch(struct dma_queue *dma)
+{
+    dma->must_fetch = true;
+    job_wake(dma->job);
+    return 0;
+}
+
+uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct span *from,
+                  const struct write_label *label)
+{
+    struct span source = *from, piece = *to;
+    struct write_label piece_label = *label;
+
+    source.size = piece.size = kernel_piece_size(dma, to->size);
+    piece_label.ends_write &= piece.size == to->size;
+    if (to->direct) {
+        if (!list_is_empty(&dma->writes))
+            return 0;
+        atomic_thread_fence(memory_order_release);
+        return kernel_copy_read(&source, to->direct, piece_label.ends_write)
+                   ? source.size
+                   : fall_back_to_fetch(dma);
+    }
+    if (to->size < PIPELINED_BYTES && writes_by_kernel(dma, to, label)) {
+        uint8_t *scratch = dma->owner->engine->scratch + to->address % CACHE_LINE;
+
+        return kernel_copy_read(&source, scratch, false)
+                   ? dma_post_write(dma, &piece, scratch, &piece_label)
+                   : fall_back_to_fetch(dma);
+    }
+
+    struct bounce_request *request = staging_allocate(dma, &piece, POOL_WRITES, label->tag, true);
+    if (!request)
+        return 0;
+    source.size = request->size;
+    if (kernel_copy_read(&source, staging_bytes(request), false))
+        return post_write(request, to, label);
+    staging_free(request);
+    return fall_back_to_fetch(dma);
+}
+
+uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uint32_t tag)
+{
+    if (from->direct)
+        return from->size;
+
+    /* A kernel copy takes the engine's own time, so nothing is gained by making it early. */
+    bool is_first = list_is_empty(&dma->fetches);
+    bool by_kernel = prefers_kernel_copy(dma, from);
+    struct span piece = *from;
+
+    if (by_kernel && !is_first)
+        return 0;
+    if (by_kernel)
+        piece.size = kernel_piece_size(dma, from->size);
+
+    struct bounce_request *request = staging_allocate(dma, &piece, POOL_FETCHES, tag, is_first);
+    if (!request)
+        return 0;
+    dma->must_fetch = false;
+    piece.size = request->size;
+    request->is_done = by_kernel && kernel_copy_read(&piece, staging_bytes(request), false);
+    if (!request->is_done)
+        staging_post(request, from, COPY_OUT, NO_HANDLE);
+    return request->size;
+}
+
+bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum copy_kind kind,
+                          const struct operands *operands, uint32_t tag)
+{
+    struct bounce_request *request = staging_allocate(dma, word, POOL_FETCHES, tag, true);
+
+    if (!request)
+        return false;
+    /* With no write to wait for, the stream is never made to let go of this fetch. */
+    list_remove(&dma->waiter_link);
+    memcpy(staging_bytes(request), operands, sizeof(*operands));
+    staging_post(request, word, kind, NO_HANDLE);
+    return true;
+}
+
+bool dma_is_fetching(const struct dma_queue *dma, const struct span *from, uint32_t tag)
+{
+    if (list_is_empty(&dma->fetches))
+        return false;
+
+    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+    return request->tag == tag && request->staging == &from->space->staging &&
+           request->address + request->used == from->address;
+}
+
+const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size)
+{
+    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+
+    if (!request->is_done || (dma->fault && !counter_before(request->tag, dma->fault_tag)))
+        return NULL;
+    *size = min_u64(*size, request->size - request->used);
+    return staging_bytes(request) + request->used;
+}
+
+const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag)
+{
+    if (dma_is_fetching(dma, from, tag))
+        return dma_fetched(dma, &from->size);
+    /* Unless room is short, a session has just moved or dropped the region: look at it again. */
+    if (!list_is_linked(&dma->waiter_link))
+        job_wake(dma->job);
+    return NULL;
+}
+
+void dma_use_fetched(struct dma_queue *dma, uint32_t size)
+{
+    struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+
+    request->used += size;
+    if (request->used == request->size)
+        staging_free(request);
+}

@@ -1,0 +1,109 @@
+#include "host/nic/memory/kernel_copy.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "host/nic/memory/mr.h"
+
+/* What a call costs beyond a memcpy() of its bytes. Most of that is looking up and pinning pages.
+ */
+#define WORK_PER_CALL (64 * KIB)
+#define WORK_PER_BYTE 2
+
+static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
+                           const struct iovec *ours, size_t count, struct iovec theirs)
+{
+    /*
+     * The process may have called exec, and its socket may not have told us yet. The probe's
+     * address is then no longer mapped, and the call stops there.
+     */
+    struct iovec remote[] = {{(void *)copier->probe_address, 1}, theirs};
+
+    return (writes ? process_vm_writev : process_vm_readv)(copier->pid, ours, count, remote,
+                                                           ARRAY_SIZE(remote), 0);
+}
+
+/* The kernel gives back our own random number only if the pid and the address are right. */
+static enum staging_cause try_access(struct memory_space *space, uint64_t page_address)
+{
+    uint64_t cookie = (uint64_t)arc4random() << 32 | arc4random(), echo = ~cookie;
+    struct iovec theirs = {(void *)(page_address + offsetof(struct context_page, interlock.cookie)),
+                           sizeof(echo)};
+
+    space->page->interlock.cookie = cookie;
+    process_vm_readv(space->kernel_copier.pid, &(struct iovec){&echo, sizeof(echo)}, 1, &theirs, 1,
+                     0);
+    return echo == cookie ? STAGING_NONE : STAGING_NO_ACCESS;
+}
+
+void kernel_copy_enable(struct memory_space *space, pid_t pid, uint64_t page_address)
+{
+    struct kernel_copier *copier = &space->kernel_copier;
+
+    copier->pid = pid;
+    copier->probe_address = page_address + offsetof(struct context_page, interlock.probe);
+    copier->cause = try_access(space, page_address);
+}
+
+bool kernel_copy_is_open(const struct span *span)
+{
+    const struct kernel_copy_interlock *interlock = &span->space->page->interlock;
+    uint32_t handle = span->region->handle;
+
+    return span->space->kernel_copier.cause == STAGING_NONE && !interlock->is_paused &&
+           !(interlock->staged_only[handle / 64] >> handle % 64 & 1);
+}
+
+/* The pieces of one call are copied in order, but only x86 makes them visible in order. */
+static bool transfer(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
+{
+    struct kernel_copier *copier = &span->space->kernel_copier;
+    uint32_t body = span->size - ends_write;
+    uint8_t probe = 0;
+    struct iovec ours[] = {{&probe, 1}, {bytes, body}, {bytes + body, ends_write}};
+    struct iovec theirs = {(void *)span->address, span->size};
+
+    errno = 0;
+    if (!STORES_STAY_IN_ORDER && ends_write) {
+        if (call_kernel(copier, writes, ours, 2, (struct iovec){theirs.iov_base, body}) != 1 + body)
+            return false;
+        atomic_thread_fence(memory_order_release);
+        ours[1].iov_len = 0;
+        theirs = (struct iovec){(void *)(span->address + body), 1};
+    }
+    return call_kernel(copier, writes, ours, ARRAY_SIZE(ours), theirs) ==
+           (ssize_t)theirs.iov_len + 1;
+}
+
+static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
+{
+    struct memory_space *space = span->space;
+    struct kernel_copier *copier = &space->kernel_copier;
+    struct turn *turn = &space->engine->turn;
+
+    space->page->interlock.sequence = ++copier->sequence;
+
+    bool is_open = kernel_copy_is_open(span);
+    bool is_done = is_open && transfer(span, writes, bytes, ends_write);
+    atomic_store_explicit(&space->page->interlock.sequence, ++copier->sequence,
+                          memory_order_release);
+    if (is_open && !is_done && (errno == EPERM || errno == ESRCH))
+        copier->cause = STAGING_NO_ACCESS;
+    turn->work += WORK_PER_CALL + WORK_PER_BYTE * span->size;
+    turn->kernel_copies++;
+    if (is_done) {
+        space->tenant->counters.kernel_copied_bytes += span->size;
+        mr_note_unmapped_access(span->region, span->size);
+    }
+    return is_done;
+}
+
+bool kernel_copy_read(const struct span *from, uint8_t *to, bool ends_write)
+{
+    return copy(from, false, to, ends_write);
+}
+
+bool kernel_copy_write(const struct span *to, const uint8_t *from, bool ends_write)
+{
+    return copy(to, true, (uint8_t *)from, ends_write);
+}

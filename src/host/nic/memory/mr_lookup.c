@@ -1,0 +1,46 @@
+#include "host/nic/memory/mr_lookup.h"
+
+void mr_lookup_init(struct mr_lookup *lookup, const struct pd *pd, uint32_t qp_number)
+{
+    *lookup =
+        (struct mr_lookup){.pd = pd, .epoch = &pd->space->engine->epoch, .qp_number = qp_number};
+}
+
+static void cache_translation(struct mr_lookup *lookup, const struct mr *mr, uint32_t access)
+{
+    const struct mr *region = mr->region ? mr->region : mr;
+    const struct segment *segment = atomic_load_explicit(&region->segment, memory_order_acquire);
+    struct mr_translation *translation = &lookup->translation;
+    uint64_t offset = 0;
+
+    *translation =
+        (struct mr_translation){.epoch = *lookup->epoch, .key = mr->key, .access = access};
+    translation->size = segment ? mr_overlap(mr, segment, &offset) : 0;
+    if (translation->size) {
+        translation->base = segment->base + (mr->address + offset - segment->address);
+        translation->iova = mr->iova + offset;
+    }
+}
+
+__attribute__((noinline)) bool mr_lookup_resolve_uncached(struct mr_lookup *lookup,
+                                                          const struct ibv_sge *range,
+                                                          uint32_t offset, uint32_t access,
+                                                          struct span *span)
+{
+    const struct mr *mr = mr_check(lookup->pd, range, access);
+    const struct mr_translation *translation = &lookup->translation;
+    uint64_t iova = range->addr + offset;
+
+    if (!mr || (mr->mw_type == IBV_MW_TYPE_2 && mr->qp_number != lookup->qp_number))
+        return false;
+    cache_translation(lookup, mr, access);
+    span->space = lookup->pd->space;
+    span->region = mr->region ? mr->region : (struct mr *)mr;
+    span->address = mr->address + (iova - mr->iova);
+    span->direct = mr_translation_find(translation, iova, 1);
+    if (span->direct)
+        span->size = min_u64(span->size, translation->iova + translation->size - iova);
+    else if (iova < translation->iova)
+        span->size = min_u64(span->size, translation->iova - iova);
+    return true;
+}

@@ -1,0 +1,414 @@
+#include "host/nic/memory/staging.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "host/nic/engine/tenant_poller.h"
+#include "host/nic/memory/mr.h"
+
+#define LARGEST_COPY (128 * KIB)
+
+#define COPIES_PER_ANNOUNCEMENT 32
+
+/* What follows when a tenant owes a copy for so long, and makes none. */
+#define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
+#define RELEASE_NS (2 * MILLISECOND)      /* Streams let go of other tenants' bounce buffers. */
+#define GIVE_UP_NS (5 * SECOND)           /* Other contexts' streams fail. */
+#define RAREST_REMINDER_NS (200 * MILLISECOND)
+
+static uint32_t block_of(const struct bounce_request *request)
+{
+    return request - request->staging->copies;
+}
+
+static bool is_fetch(const struct bounce_request *request)
+{
+    return block_of(request) / POOL_BLOCKS == POOL_FETCHES;
+}
+
+static uint32_t offset_of(const struct bounce_request *request)
+{
+    return block_of(request) * BOUNCE_BLOCK_SIZE + request->skew;
+}
+
+uint8_t *staging_bytes(const struct bounce_request *request)
+{
+    return request->staging->space->page->bounce + offset_of(request);
+}
+
+struct write_list *staging_write_list(const struct bounce_request *request)
+{
+    return (struct write_list *)staging_bytes(request) - 1;
+}
+
+static uint32_t blocks_for(uint32_t size)
+{
+    return (size + BOUNCE_BLOCK_SIZE - 1) / BOUNCE_BLOCK_SIZE;
+}
+
+static void flip_blocks(struct bounce_pool *pool, uint32_t first, uint32_t count)
+{
+    pool->taken[first / 64] ^= ((UINT64_C(1) << count) - 1) << first % 64;
+}
+
+/* Takes the lowest run of free blocks, which is the likeliest to be in a cache. -1: none. */
+static int take_blocks(struct bounce_pool *pool, uint32_t count)
+{
+    for (uint32_t word = 0; word < ARRAY_SIZE(pool->taken); word++) {
+        uint64_t starts = ~pool->taken[word];
+
+        for (uint32_t length = 1; length < count; length++)
+            starts &= starts >> 1;
+        if (starts) {
+            uint32_t first = word * 64 + __builtin_ctzll(starts);
+
+            flip_blocks(pool, first, count);
+            return (int)first;
+        }
+    }
+    return -1;
+}
+
+/* The stream keeps `awaited`, which lets it pass those who still wait. */
+static void call_next_waiter(struct bounce_pool *pool)
+{
+    if (list_is_empty(&pool->waiters))
+        return;
+
+    struct dma_queue *dma = list_first(&pool->waiters, struct dma_queue, waiter_link);
+    list_remove(&dma->waiter_link);
+    job_wake(dma->job);
+}
+
+void staging_free(struct bounce_request *request)
+{
+    struct bounce_pool *pool = &request->staging->pools[block_of(request) / POOL_BLOCKS];
+
+    list_remove(&request->link);
+    request->dma = NULL;
+    flip_blocks(pool, block_of(request) % POOL_BLOCKS, blocks_for(request->skew + request->size));
+    call_next_waiter(pool);
+}
+
+/* The tenant may still be using the blocks of a copy that is not done. */
+static void give_up(struct bounce_request *request)
+{
+    list_remove(&request->link);
+    request->dma = NULL;
+    if (request->is_done)
+        staging_free(request);
+}
+
+static void remind_soon(struct staging *staging)
+{
+    struct engine *engine = staging->space->engine;
+    uint64_t deadline_ns = engine->now_ns + WAKE_COPIER_NS;
+
+    if (!timer_is_set(&staging->reminder) || staging->reminder.place.key > deadline_ns)
+        timer_set(&engine->timers, &staging->reminder, deadline_ns);
+}
+
+/* Streams get room in the order in which they first found none. */
+static struct bounce_request *take_copy(struct dma_queue *dma, struct staging *staging,
+                                        int pool_index, uint32_t size, bool needed)
+{
+    struct bounce_pool *pool = &staging->pools[pool_index];
+    bool is_waiting = dma->awaited == pool && list_is_linked(&dma->waiter_link);
+    bool was_called = dma->awaited == pool && !is_waiting;
+    int block =
+        was_called || list_is_empty(&pool->waiters) ? take_blocks(pool, blocks_for(size)) : -1;
+
+    if (block >= 0) {
+        if (was_called) {
+            dma->awaited = NULL;
+            call_next_waiter(pool);
+        }
+        return &staging->copies[pool_index * POOL_BLOCKS + block];
+    }
+    if (needed && !is_waiting) {
+        list_remove(&dma->waiter_link);
+        (was_called ? list_prepend : list_append)(&pool->waiters, &dma->waiter_link);
+        dma->awaited = pool;
+        remind_soon(staging);
+    }
+    return NULL;
+}
+
+void staging_wake_copier(struct staging *staging)
+{
+    struct memory_space *space = staging->space;
+
+    /* Pairs with the copier's last look for work, after it has set the flag. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&space->page->copier_asleep, memory_order_relaxed) &&
+        atomic_exchange(&space->page->copier_asleep, 0)) {
+        send(staging->copier_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        space->engine->turn.work += WORK_PER_SYSTEM_CALL;
+    }
+}
+
+void staging_publish(struct engine *engine)
+{
+    struct staging *staging = engine->unpublished;
+
+    if (likely(!staging))
+        return;
+
+    struct context_page *page = staging->space->page;
+    engine->unpublished = NULL;
+    atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
+    tenant_poller_wake(engine, page, NAP_UNTIL_WORK);
+    if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
+        staging_wake_copier(staging);
+}
+
+/* The tenant hears of short copies in batches, so that it makes many with one system call. */
+static void post(struct bounce_request *request, enum copy_kind kind, uint32_t qp_handle)
+{
+    struct staging *staging = request->staging;
+    struct memory_space *space = staging->space;
+    struct engine *engine = space->engine;
+    struct context_page *page = space->page;
+    uint32_t slot = staging->posted % BOUNCE_BLOCKS;
+
+    page->copies[slot] = (struct copy_request){
+        .address = request->address,
+        .size = request->size,
+        .qp_handle = qp_handle,
+        .mr_handle = request->mr_handle,
+        .offset = offset_of(request),
+        .kind = kind,
+    };
+    staging->block_by_sequence[slot] = block_of(request);
+    if (staging->posted++ == staging->reaped) {
+        staging->progress_ns = engine->now_ns;
+        remind_soon(staging);
+    }
+    engine->turn.work += WORK_PER_REQUEST;
+    if (engine->unpublished != staging)
+        staging_publish(engine);
+    engine->unpublished = staging;
+    if (request->size > SHORT_COPY_BYTES || staging->posted % COPIES_PER_ANNOUNCEMENT == 0)
+        staging_publish(engine);
+}
+
+struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span *span,
+                                        int pool_index, uint32_t tag, bool needed)
+{
+    struct staging *staging = &span->space->staging;
+    uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
+    uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
+    struct bounce_request *request = take_copy(dma, staging, pool_index, skew + size, needed);
+
+    if (!request) {
+        if (needed)
+            dma->waiting_tag = tag;
+        return NULL;
+    }
+    /* Short copies that all began their blocks would compete for one set of the cache. */
+    if (span->size <= SHORT_COPY_BYTES)
+        skew = (request - staging->copies) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
+    *request = (struct bounce_request){.dma = dma,
+                                       .staging = staging,
+                                       .address = span->address,
+                                       .size = size,
+                                       .mr_handle = span->region->handle,
+                                       .tag = tag,
+                                       .skew = skew};
+    list_append(pool_index == POOL_WRITES ? &dma->writes : &dma->fetches, &request->link);
+    return request;
+}
+
+void staging_post(struct bounce_request *request, const struct span *span, enum copy_kind kind,
+                  uint32_t qp_handle)
+{
+    mr_note_unmapped_access(span->region, request->size);
+    post(request, kind, qp_handle);
+}
+
+bool staging_has_room(const struct staging *staging, uint32_t writes)
+{
+    const struct bounce_pool *pool = &staging->pools[POOL_WRITES];
+
+    for (size_t word = 0; word < ARRAY_SIZE(pool->taken); word++)
+        writes += __builtin_popcountll(pool->taken[word]);
+    return writes <= POOL_BLOCKS;
+}
+
+bool staging_is_silent(const struct staging *staging)
+{
+    return staging->posted != staging->reaped &&
+           staging->space->engine->now_ns - staging->progress_ns >= GIVE_UP_NS;
+}
+
+void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle)
+{
+    struct staging *staging = &to->space->staging;
+    struct bounce_request *request =
+        &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
+
+    *request = (struct bounce_request){.staging = staging,
+                                       .address = to->address,
+                                       .size = to->size,
+                                       .mr_handle = to->region->handle};
+    list_init(&request->link);
+    copy_bytes(staging_bytes(request), data, request->size);
+    staging_post(request, to, COPY_IN, qp_handle);
+}
+
+void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space *owner)
+{
+    *dma = (struct dma_queue){.job = job, .owner = owner, .turn = &owner->engine->turn};
+    list_init(&dma->writes);
+    list_init(&dma->fetches);
+    list_init(&dma->waiter_link);
+}
+
+void dma_queue_drop_fetches(struct dma_queue *dma)
+{
+    list_for_each (request, &dma->fetches, struct bounce_request, link)
+        give_up(request);
+}
+
+void dma_queue_reset(struct dma_queue *dma)
+{
+    list_remove(&dma->waiter_link);
+    dma_queue_drop_fetches(dma);
+    list_for_each (request, &dma->writes, struct bounce_request, link)
+        give_up(request);
+    dma_queue_init(dma, dma->job, dma->owner);
+}
+
+static void set_fault(struct dma_queue *dma, enum dma_fault fault, uint32_t tag)
+{
+    if (!dma->fault || counter_before(tag, dma->fault_tag)) {
+        dma->fault = fault;
+        dma->fault_tag = tag;
+    }
+    job_wake(dma->job);
+}
+
+static void finish_copy(struct bounce_request *request, bool failed)
+{
+    struct dma_queue *dma = request->dma;
+    struct memory_space *space = request->staging->space;
+
+    space->tenant->counters.staged_bytes += request->size;
+    space->engine->turn.work += WORK_PER_REQUEST;
+    request->is_done = true;
+    if (dma && failed)
+        set_fault(dma, dma->owner == space ? DMA_FAULT_LOCAL : DMA_FAULT_REMOTE,
+                  request->tag + (request->listed ? min_u64(staging_write_list(request)->landed,
+                                                            request->listed - 1)
+                                                  : 0));
+    else if (dma)
+        job_wake(dma->job);
+    if (!dma || !is_fetch(request))
+        staging_free(request);
+}
+
+void staging_reap(struct staging *staging)
+{
+    struct context_page *page = staging->space->page;
+    uint32_t done = atomic_load_explicit(&page->copies_done, memory_order_acquire);
+
+    if (done == staging->reaped || done - staging->reaped > staging->posted - staging->reaped)
+        return;
+    for (; staging->reaped != done; staging->reaped++) {
+        uint32_t slot = staging->reaped % BOUNCE_BLOCKS;
+
+        finish_copy(&staging->copies[staging->block_by_sequence[slot]], page->copies[slot].failed);
+    }
+    staging->progress_ns = staging->space->engine->now_ns;
+    remind_soon(staging);
+}
+
+static void give_up_on_tenant(struct staging *staging)
+{
+    for (uint32_t block = 0; block < BOUNCE_BLOCKS; block++) {
+        struct bounce_request *request = &staging->copies[block];
+
+        if (request->dma && request->dma->owner != staging->space) {
+            set_fault(request->dma, DMA_FAULT_TIMEOUT, request->tag);
+            give_up(request);
+        }
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
+        list_for_each (dma, &staging->pools[i].waiters, struct dma_queue, waiter_link) {
+            if (dma->owner != staging->space) {
+                list_remove(&dma->waiter_link);
+                set_fault(dma, DMA_FAULT_TIMEOUT, dma->waiting_tag);
+            }
+        }
+    }
+}
+
+/* Streams that cannot write here must not sit on bytes that they fetched from someone else. */
+static void release_blocked_writers(struct staging *staging)
+{
+    for (uint32_t block = 0; block < POOL_BLOCKS; block++) {
+        struct dma_queue *dma = staging->copies[POOL_WRITES * POOL_BLOCKS + block].dma;
+
+        if (dma)
+            dma_queue_drop_fetches(dma);
+    }
+    list_for_each (dma, &staging->pools[POOL_WRITES].waiters, struct dma_queue, waiter_link)
+        dma_queue_drop_fetches(dma);
+}
+
+static void remind(struct timer *reminder)
+{
+    struct staging *staging = container_of(reminder, struct staging, reminder);
+    struct engine *engine = staging->space->engine;
+    bool is_owed = staging->posted != staging->reaped;
+    uint64_t stalled_ns = is_owed ? engine->now_ns - staging->progress_ns : 0;
+    bool has_waiters = false;
+
+    /* A poller on the engine's core has had no chance yet. */
+    if (stalled_ns >= (engine->idling.is_awaited ? RELEASE_NS : WAKE_COPIER_NS))
+        staging_wake_copier(staging);
+    if (stalled_ns >= RELEASE_NS)
+        release_blocked_writers(staging);
+    if (staging_is_silent(staging))
+        give_up_on_tenant(staging);
+    /* A waiter that was called may never have come, and then no copy's end will call the next. */
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
+        if (!is_owed)
+            call_next_waiter(&staging->pools[i]);
+        has_waiters |= !list_is_empty(&staging->pools[i].waiters);
+    }
+    if (is_owed || has_waiters)
+        timer_set(&engine->timers, reminder,
+                  engine->now_ns + clamp_u64(stalled_ns, WAKE_COPIER_NS, RAREST_REMINDER_NS));
+}
+
+void staging_abandon(struct staging *staging)
+{
+    staging_publish(staging->space->engine);
+    staging_reap(staging);
+    give_up_on_tenant(staging);
+    timer_cancel(&staging->space->engine->timers, &staging->reminder);
+}
+
+int staging_open(struct staging *staging, struct memory_space *space,
+                 struct descriptors *for_tenant)
+{
+    int ends[2];
+
+    staging->space = space;
+    staging->reminder.fire = remind;
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
+        list_init(&staging->pools[i].waiters);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    shutdown(ends[1], SHUT_RD);
+    for_tenant->fds[for_tenant->count++] = ends[0];
+    staging->copier_fd = ends[1];
+    return 0;
+}
+
+void staging_close(struct staging *staging)
+{
+    if (staging->copier_fd >= 0)
+        close(staging->copier_fd);
+}

@@ -1,0 +1,154 @@
+#include "host/nic/nic.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "host/nic/control/links.h"
+#include "host/nic/port/arbiter.h"
+#include "host/nic/wire/receive.h"
+
+/* Looking for packets is a system call. A busy engine looks no more often than this. */
+#define POLL_GAP_NS (2 * MICROSECOND)
+
+/* Returns whether any packet came. A flood of packets gets at most half of a busy engine's time. */
+static bool poll_links(struct nic *nic)
+{
+    struct engine *engine = nic->engine;
+    bool heard = false;
+
+    if (likely(!nic->link_count) || (engine->is_busy && engine->now_ns < engine->next_poll_ns))
+        return false;
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        heard |= receive_poll(nic, nic->links[i]);
+
+    uint64_t cost_ns = engine_advance_clock(engine);
+    engine->next_poll_ns = engine->now_ns + max_u64(cost_ns, POLL_GAP_NS);
+    if (heard) {
+        engine->counters.receive_ns += cost_ns;
+        engine_note_packets(engine);
+    }
+    return heard;
+}
+
+static void fire_timers(struct engine *engine, struct heap *timers)
+{
+    if (likely(timers_next_ns(timers) > engine->now_ns))
+        return;
+
+    engine->woken = NULL;
+    do {
+        struct timer *timer = container_of(timers->least, struct timer, place);
+
+        timer_cancel(timers, timer);
+        timer->fire(timer);
+    } while (timers_next_ns(timers) <= engine->now_ns);
+    /*
+     * Charge the time spent in timers to the last job that they woke, and not to the next turn. On
+     * average that bills the tenant with the most timers.
+     */
+    uint64_t cost_ns = engine_advance_clock(engine);
+    engine->counters.timer_ns += cost_ns;
+    if (engine->woken)
+        job_bill_outside_turn(engine->woken, cost_ns);
+}
+
+/* Gives each ready port a turn. Returns whether any port was ready. */
+static bool serve_ports(struct nic *nic)
+{
+    bool served = false;
+
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        if (port_ready_ns(&nic->ports[i]) <= nic->engine->now_ns) {
+            arbiter_serve(&nic->ports[i]);
+            served = true;
+        }
+    }
+    return served;
+}
+
+bool nic_step(struct nic *nic)
+{
+    struct engine *engine = nic->engine;
+    bool heard = poll_links(nic);
+
+    fire_timers(engine, &engine->deferrable_timers);
+    fire_timers(engine, &engine->timers);
+    doorbell_poller_scan(&engine->poller);
+    engine->is_busy = serve_ports(nic);
+    staging_publish(engine);
+    return engine->is_busy || heard;
+}
+
+static uint64_t next_deadline_ns(const struct nic *nic)
+{
+    uint64_t deadline_ns = timers_next_ns(&nic->engine->timers);
+
+    for (uint32_t i = 0; i < nic->port_count; i++)
+        deadline_ns = min_u64(deadline_ns, port_ready_ns(&nic->ports[i]));
+    return deadline_ns;
+}
+
+static void *run(void *argument)
+{
+    struct nic *nic = argument;
+    struct engine *engine = nic->engine;
+
+    prctl(PR_SET_NAME, "fv-engine");
+    prctl(PR_SET_TIMERSLACK, 1);
+    cores_update(&engine->cores);
+    engine->now_ns = clock_now_ns();
+    for (;;) {
+        if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed))) {
+            engine_answer_calls(engine);
+            if (engine->stopping)
+                break;
+        }
+        if (nic_step(nic))
+            engine->idling.worked_ns = engine->now_ns;
+        else
+            engine_idle(engine, next_deadline_ns(nic));
+    }
+    return NULL;
+}
+
+struct nic *nic_create(const struct device_description *devices, uint32_t device_count,
+                       const struct peer_list *allowed, struct reason *reason)
+{
+    struct nic *nic = calloc(1, sizeof(*nic));
+    int error = nic ? engine_create(&nic->engine, job_wake) : -ENOMEM;
+
+    if (error) {
+        reason_set(reason, error, "cannot make the engine: %s", strerror(-error));
+        free(nic);
+        return NULL;
+    }
+    overlay_init(&nic->overlay, nic->engine);
+    for (uint32_t i = 0; i < device_count; i++) {
+        struct port *port = &nic->ports[nic->port_count++];
+
+        port_init(port, nic->engine, &devices[i]);
+        port->nic = nic;
+        if (links_attach(port, allowed, reason)) {
+            nic_destroy(nic);
+            return NULL;
+        }
+    }
+    return nic;
+}
+
+int nic_start(struct nic *nic, int engine_cpu)
+{
+    return engine_start(nic->engine, engine_cpu, run, nic);
+}
+
+void nic_destroy(struct nic *nic)
+{
+    engine_stop(nic->engine);
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        link_close(nic->links[i]);
+    engine_destroy(nic->engine);
+    free(nic);
+}

@@ -1,0 +1,23 @@
+/*
+ * Creates the software NIC, which is every software device of the daemon, and runs the main loop of
+ * the NIC's engine. The daemon's main thread creates, starts and destroys the NIC.
+ */
+#pragma once
+
+#include "host/nic/verbs/directory.h"
+
+/* Makes one port for each device. `allowed` must outlive the NIC. Returns NULL with a reason. */
+struct nic *nic_create(const struct device_description *devices, uint32_t device_count,
+                       const struct peer_list *allowed, struct reason *reason);
+
+/* Starts the engine's thread. Returns 0 or a negative errno. */
+int nic_start(struct nic *nic, int engine_cpu);
+
+/*
+ * Runs one pass of the main loop: receives packets, fires timers, polls doorbells, and gives each
+ * ready port one turn. Returns whether there was work. Tests call this in place of nic_start().
+ */
+bool nic_step(struct nic *nic);
+
+/* Every context must be closed. */
+void nic_destroy(struct nic *nic);

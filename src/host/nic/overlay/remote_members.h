@@ -1,0 +1,37 @@
+/*
+ * Which other hosts have members of which multicast groups. A host announces a group to the other
+ * hosts of the network when a QP attaches, and again every few seconds. An entry that is not
+ * announced again expires. The table belongs to the engine's thread.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "base/clock.h"
+
+#define REMOTE_MEMBERS_SIZE 4096
+#define REMOTE_MEMBERS_REFRESH_NS (2 * SECOND)
+/* An announcement is an empty datagram to the group, for this QP, which RoCE does not have. */
+#define ANNOUNCEMENT_QPN 0
+
+struct remote_member {
+    uint32_t network;
+    uint64_t until_ns;
+    union ibv_gid group, host;
+};
+
+struct remote_members {
+    uint32_t limit; /* No entry from this index on has been used. */
+    struct remote_member hosts[REMOTE_MEMBERS_SIZE];
+};
+
+/* For the engine's thread. If the table is full, the announcement is dropped. */
+void remote_members_note(struct remote_members *remote_members, struct remote_member heard,
+                         uint64_t now_ns);
+
+/*
+ * Returns the group's first host from `*index` on and sets `*index` to its entry; or returns NULL.
+ */
+const union ibv_gid *remote_members_next(const struct remote_members *remote_members,
+                                         uint32_t network, const union ibv_gid *group,
+                                         uint32_t *index, uint64_t now_ns);

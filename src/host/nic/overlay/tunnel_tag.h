@@ -1,0 +1,69 @@
+/*
+ * The trailer that authenticates a VXLAN packet between two daemons. Its tag is AES-128-GMAC over
+ * the whole UDP payload before the trailer. Every use of a tunnel's key is here.
+ */
+#pragma once
+
+#include <assert.h>
+#include <infiniband/verbs.h>
+#include <openssl/modes.h>
+#include <openssl/types.h>
+#include <stdbool.h>
+
+#include "secret/site_secret.h"
+
+#define TUNNEL_TRAILER_BYTES 36
+
+/* A random number that a sender draws whenever its sequence numbers start again. */
+struct incarnation {
+    uint8_t bytes[12];
+};
+
+struct tunnel_trailer {
+    struct incarnation incarnation;
+    uint8_t sequence[8]; /* Big-endian. It is also the nonce. */
+    uint8_t tag[16];
+};
+
+static_assert(sizeof(struct tunnel_trailer) == TUNNEL_TRAILER_BYTES, "it goes on the wire");
+
+/* What a key is good for: one direction between two hosts, and one incarnation of the sender. */
+struct tunnel_direction {
+    union ibv_gid from, to;
+    uint16_t port;
+    struct incarnation incarnation;
+};
+
+struct tunnel_key {
+    struct incarnation incarnation;
+    uint8_t bytes[16];
+};
+
+/* For one thread at a time, and never moved. Using a key again is faster than changing keys. */
+struct tagger {
+    EVP_CIPHER_CTX *aes;
+    GCM128_CONTEXT *gcm;
+    struct tunnel_key key;
+    bool has_key;
+};
+
+/* Each function returns NULL or false if OpenSSL fails. Only the two that make things allocate. */
+
+/* A deriver serves one thread at a time. Free it with EVP_MAC_CTX_free(). */
+EVP_MAC_CTX *tunnel_make_deriver(const struct site_secret *secret);
+bool tunnel_derive(EVP_MAC_CTX *deriver, const struct tunnel_direction *direction,
+                   struct tunnel_key *key);
+
+/* Call tagger_destroy() whatever this returns. */
+bool tagger_make(struct tagger *tagger);
+void tagger_destroy(struct tagger *tagger);
+
+/* Writes a trailer after the `size` bytes. A key must never be given a sequence number twice. */
+bool tagger_sign(struct tagger *tagger, const struct tunnel_key *key, uint64_t sequence,
+                 uint8_t *bytes, uint32_t size);
+
+/* Whether `trailer` is right for the `size` bytes. */
+bool tagger_verify(struct tagger *tagger, const struct tunnel_key *key, const uint8_t *bytes,
+                   uint32_t size, const struct tunnel_trailer *trailer);
+
+uint64_t tunnel_sequence_of(const struct tunnel_trailer *trailer);

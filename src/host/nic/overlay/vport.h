@@ -1,0 +1,52 @@
+/*
+ * A vport is the place of a context or an rdma_cm id: an endpoint of a virtual network, or the
+ * physical network. The daemon assigns the vport, and the tenant's library cannot change it.
+ *
+ * Any thread but the engine's may call these functions, which take the overlay's lock to read its
+ * table.
+ */
+#pragma once
+
+#include "abi/protocol.h"
+#include "host/nic/overlay/overlay.h"
+#include "roce/psn.h"
+
+/*
+ * A vport outlives the table that granted it, so a later table may have taken it from its account.
+ */
+struct vport {
+    union ibv_gid address;
+    uint32_t network; /* Zero is the physical network. */
+    uint32_t mtu_bytes;
+    char account[LIMIT_NAME_SIZE];
+};
+
+/* Returns whether two vports are the same, and so share rdma_cm's port space. */
+static inline bool vport_equals(const struct vport *a, const struct vport *b)
+{
+    return a->network == b->network && (!a->network || (gid_equals(&a->address, &b->address) &&
+                                                        strcmp(a->account, b->account) == 0));
+}
+
+/*
+ * Returns whether the table still grants the vport to its account. The engine's thread may call
+ * this.
+ */
+bool vport_is_held(const struct vport *vport, const struct net_table *table);
+
+/* Returns 0, or -EACCES with the cause. */
+int vport_check(const struct vport *vport, struct overlay *overlay, struct reason *reason);
+
+/* Moves a vport to its account's endpoint of that name. Returns 0, or a negative errno with the
+ * cause. */
+
+/* Changes a device's GIDs and MTU to those that the vport sees. */
+void vport_describe(const struct vport *vport, struct device_description *device);
+
+/* Looks an address up in the vport's network. Returns whether the network has the address. */
+bool vport_locate(const struct vport *vport, struct overlay *overlay, const void *address,
+                  struct net_location *location);
+
+/* Returns the operations that the network's rules allow. Both ends must be in the network. */
+uint32_t vport_allowed(const struct vport *vport, struct overlay *overlay,
+                       const struct net_query *query);

@@ -1,0 +1,34 @@
+#include "host/nic/port/job.h"
+
+#include "host/nic/port/run_queues.h"
+
+__attribute__((noinline)) bool job_wake(struct job *job)
+{
+    struct port *port = job->tenant->port;
+
+    if (list_is_linked(&job->link))
+        return false;
+    /* An idle wire saves up nothing. */
+    if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
+        port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
+    port_tenant_count_held(job->tenant);
+    run_queues_add(job);
+    port->engine->woken = job;
+    return true;
+}
+
+void job_bill_outside_turn(struct job *job, uint64_t cost_ns)
+{
+    cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
+    fair_charge(&job->run_queue->share, cost_ns);
+    job->tenant->counters.service_ns += cost_ns;
+}
+
+void job_cancel(struct job *job)
+{
+    rate_limits_withdraw(job);
+    if (!list_is_linked(&job->link))
+        return;
+    run_queues_remove(job);
+    run_queues_deactivate_if_empty(job->run_queue, job->tenant);
+}

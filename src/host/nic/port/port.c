@@ -1,0 +1,165 @@
+#include "host/nic/port/port.h"
+
+#include "host/nic/port/run_queues.h"
+#include "params/qos.h"
+
+/* The engine can be counted on for half of the speed that it was calibrated at. */
+#define SURE_BITS_PER_BYTE 4
+
+static void run_queue_init(struct run_queue *run_queue, struct fair_node *parent, uint32_t class)
+{
+    fair_init(&run_queue->share, parent, 1);
+    list_init(&run_queue->jobs);
+    run_queue->class = class;
+}
+
+void port_init(struct port *port, struct engine *engine, const struct device_description *device)
+{
+    struct qos qos = qos_default();
+
+    *port = (struct port){
+        .engine = engine,
+        .description = *device,
+        .largest_mtu_bytes = device->traits.mtu_bytes,
+        .capacity_bps =
+            stricter(device->link_rate_bps, engine->work_per_ns * SURE_BITS_PER_BYTE * SECOND),
+    };
+    list_init(&port->sensitive);
+    if (device->link_rate_bps)
+        port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        run_queue_init(&port->classes[i].common, &port->classes[i].share, i);
+        limiter_init(&port->classes[i].limiter, engine);
+    }
+    run_queues_set_classes(port, &qos);
+}
+
+void port_account_init(struct port_account *account, struct port *port)
+{
+    *account = (struct port_account){0};
+    limiter_init(&account->limiter, port->engine);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        fair_init(&account->shares[i], &port->classes[i].share, 1);
+        fair_init(&account->class_limit_queues[i], &port->classes[i].limiter.waiting, 1);
+    }
+}
+
+void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
+                      const char *name)
+{
+    *tenant = (struct port_tenant){.port = port, .account = account, .slowdown = 1};
+    tenant->hook = (struct packet_hook){.engine = port->engine,
+                                        .faults = &tenant->faults,
+                                        .taps = &account->taps,
+                                        .tenant_name = name};
+    list_init(&tenant->contexts);
+    list_init(&tenant->sensitive_link);
+    limiter_init(&tenant->limiter, port->engine);
+    wait_queue_init(&tenant->own_limit_queue, &tenant->limiter.waiting);
+    wait_queue_init(&tenant->account_limit_queue, &account->limiter.waiting);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++) {
+        run_queue_init(&tenant->run_queues[i], &account->shares[i], i);
+        wait_queue_init(&tenant->class_limit_queues[i], &account->class_limit_queues[i]);
+    }
+}
+
+static void set_rates(const struct port *port, const struct terms *terms, struct min_rate *min_rate,
+                      struct heap *min_rates, struct limiter *limiter)
+{
+    bool is_gated = !port_is_isolated(port) && port->description.isolation != ISOLATION_OFF;
+
+    heap_remove(min_rates, &min_rate->place);
+    bucket_set_rate(&min_rate->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
+                    port->engine->now_ns);
+    /* A gate cannot recall what it has posted; and its chunks would pass for messages. */
+    limiter_set(limiter, terms->values[TERM_MAX_RATE],
+                is_gated ? 0 : terms->values[TERM_MAX_MESSAGE_RATE]);
+}
+
+void port_account_set_terms(struct port_account *account, struct port *port,
+                            const struct terms *terms)
+{
+    account->terms = *terms;
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        account->shares[i].weight = account->class_limit_queues[i].weight = terms_weight(terms);
+    set_rates(port, terms, &account->min_rate, &port->min_rates, &account->limiter);
+}
+
+void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms)
+{
+    tenant->account_limit_queue.node.weight = terms_weight(terms);
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        tenant->run_queues[i].share.weight = tenant->class_limit_queues[i].node.weight =
+            terms_weight(terms);
+    set_rates(tenant->port, terms, &tenant->min_rate, &tenant->account->min_rates,
+              &tenant->limiter);
+    run_queues_update_min_rates(tenant);
+    tenant->classifier.pinned = terms->values[TERM_CLASS];
+    port_tenant_update_class(tenant);
+}
+
+void port_set_qos(struct port *port, const struct qos *qos)
+{
+    struct list jobs;
+
+    list_init(&jobs);
+    while (port->queued_jobs) {
+        struct job *job = run_queues_choose(port).job;
+
+        run_queues_remove(job);
+        run_queues_deactivate_if_empty(job->run_queue, job->tenant);
+        list_append(&jobs, &job->link);
+    }
+    run_queues_set_classes(port, qos);
+    list_for_each (job, &jobs, struct job, link) {
+        list_remove(&job->link);
+        run_queues_add(job);
+    }
+    for (uint32_t i = 0; i < QOS_CLASSES; i++)
+        limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
+}
+
+void port_tenant_update_class(struct port_tenant *tenant)
+{
+    struct port *port = tenant->port;
+    enum load_class class = classifier_class(&tenant->classifier, port->engine->now_ns);
+
+    if (!class_is_sensitive(class) || tenant->objects.contexts == 0)
+        list_remove(&tenant->sensitive_link);
+    else if (!list_is_linked(&tenant->sensitive_link))
+        list_append(&port->sensitive, &tenant->sensitive_link);
+}
+
+bool port_has_other_sensitive_tenant(const struct port_tenant *tenant)
+{
+    const struct list *sensitive = &tenant->port->sensitive;
+
+    return port_is_isolated(tenant->port) && !list_is_empty(sensitive) &&
+           (sensitive->next != &tenant->sensitive_link ||
+            sensitive->previous != &tenant->sensitive_link);
+}
+
+bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
+                                     const struct port_tenant *peer)
+{
+    if (!port_is_isolated(tenant->port))
+        return false;
+    list_for_each (other, &tenant->port->sensitive, struct port_tenant, sensitive_link) {
+        if (other != tenant && other != peer)
+            return true;
+    }
+    return false;
+}
+
+void port_tenant_count_held(struct port_tenant *tenant)
+{
+    uint64_t now_ns = tenant->port->engine->now_ns;
+
+    if (now_ns <= tenant->held_since_ns)
+        return;
+    if (tenant->queued_jobs | tenant->throttled_jobs) {
+        tenant->counters.held_ns += now_ns - tenant->held_since_ns;
+        tenant->counters.capped_ns += tenant->queued_jobs ? 0 : now_ns - tenant->held_since_ns;
+    }
+    tenant->held_since_ns = now_ns;
+}

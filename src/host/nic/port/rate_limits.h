@@ -1,0 +1,59 @@
+/*
+ * Maximum rates: a tenant's, its account's and its traffic class's. A throttled job waits in the
+ * fair queue of the limiter that throttles it, and that queue divides the rate by bytes. The job
+ * also stays in the port's run queue, because it must still complete requests and answer its peer.
+ *
+ * Only the engine's thread calls these functions.
+ */
+#pragma once
+
+#include "host/nic/engine/timer.h"
+#include "host/nic/engine/turn.h"
+#include "host/nic/port/job.h"
+#include "sched/bucket.h"
+
+struct engine;
+
+struct limiter {
+    struct engine *engine;
+    struct bucket bytes, messages;
+    struct timer paid;
+    struct fair_node waiting;
+};
+
+void limiter_init(struct limiter *limiter, struct engine *engine);
+
+/* A rate of zero means no limit. */
+void limiter_set(struct limiter *limiter, uint64_t rate_bps, uint64_t messages_per_s);
+
+static inline bool limiter_is_on(const struct limiter *limiter)
+{
+    return limiter->bytes.rate_bps || limiter->messages.rate_bps;
+}
+
+/* The limiters that apply to one turn, innermost first. */
+struct rate_limits {
+    uint32_t count;
+    struct rate_limit {
+        struct limiter *limiter;
+        struct wait_queue *wait_queue;
+    } all[3];
+    const struct rate_limit *holder; /* The innermost limit that blocks the job, or NULL. */
+};
+
+static inline void rate_limits_add(struct rate_limits *limits, struct limiter *limiter,
+                                   struct wait_queue *wait_queue)
+{
+    if (limiter_is_on(limiter))
+        limits->all[limits->count++] = (struct rate_limit){limiter, wait_queue};
+}
+
+/* Shortens a turn that has been opened to what the limits allow. */
+void rate_limits_restrict(struct rate_limits *limits, const struct job *job, struct turn *turn);
+
+/* Charges the turn to each limiter, and queues the job if the job was throttled. */
+void rate_limits_settle(const struct rate_limits *limits, struct job *job, const struct turn *turn,
+                        enum job_outcome outcome);
+
+/* Takes a job out of any limiter's queue. */
+void rate_limits_withdraw(struct job *job);

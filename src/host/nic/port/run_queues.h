@@ -1,0 +1,40 @@
+/*
+ * Chooses the next job on a port. Accounts that are below their minimum rate go first, then strict
+ * traffic classes, and then the other classes by their shares. Within a class, accounts and then
+ * tenants are served by weight.
+ *
+ * Only the engine's thread calls these functions.
+ */
+#pragma once
+
+#include "host/nic/port/port.h"
+
+/* Builds the port's tree of traffic classes. The port must have no job queued. */
+void run_queues_set_classes(struct port *port, const struct qos *qos);
+
+/* The traffic class that the job now belongs in. */
+uint32_t run_queues_classify(const struct job *job);
+
+/* The job must not be queued. */
+void run_queues_add(struct job *job);
+/* The job must be queued. Its run queue stays in the fair queue until run_queues_rest(). */
+void run_queues_remove(struct job *job);
+void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_tenant *tenant);
+
+struct arbiter_choice {
+    struct job *job;
+    bool is_out_of_turn; /* The job was chosen to meet a minimum rate. */
+};
+
+/* Some job must be queued. The chosen job stays queued. */
+struct arbiter_choice run_queues_choose(struct port *port);
+
+/* Whether another tenant has work for the engine. */
+bool run_queues_have_other_tenants(const struct port_tenant *tenant);
+
+/* Bills a turn of a job from `run_queue`, which moved `size_bytes`. */
+void run_queues_charge(const struct arbiter_choice *choice, struct run_queue *run_queue,
+                       uint64_t cost_ns, uint64_t size_bytes);
+
+/* Call when the minimum of the tenant or of its account has changed. */
+void run_queues_update_min_rates(struct port_tenant *tenant);

@@ -1,0 +1,226 @@
+#include "host/nic/transport/datagram.h"
+
+#include <errno.h>
+
+#include "host/nic/port/run_queues.h"
+#include "host/nic/transport/lookahead.h"
+#include "host/nic/transport/loopback.h"
+#include "host/nic/transport/loopback_capture.h"
+#include "host/nic/transport/request_packet.h"
+#include "host/nic/transport/source.h"
+#include "host/nic/verbs/directory.h"
+#include "params/marking.h"
+
+/* What RoCEv2 puts round a payload: base transport and datagram headers, and a CRC. */
+#define OVERHEAD_BYTES (BTH_BYTES + 8 + ICRC_BYTES)
+
+static_assert(GRH_IPV4_OFFSET + IPV4_HEADER_BYTES == GRH_BYTES, "the header ends the area");
+
+void datagram_write_header(uint8_t area[GRH_BYTES], const struct ip_fields *fields, uint32_t size)
+{
+    uint32_t start = GRH_BYTES - ip_header_size(fields);
+
+    memset(area, 0, start);
+    ip_write_header(fields, size, area + start);
+}
+
+enum ibv_wc_status datagram_prepare(struct qp *qp)
+{
+    const struct device_description *device = qp->context->device;
+    const struct send_work *work = &qp->requester.work;
+    struct route *route = &qp->requester.work.route;
+
+    if (work->size > device->traits.mtu_bytes)
+        return IBV_WC_LOC_LEN_ERR;
+    if (route->source_index >= device->gid_count)
+        return IBV_WC_LOC_QP_OP_ERR;
+
+    /* A route is the tenant's own word, so its account's terms are applied here. */
+    route->traffic_class =
+        marking_bend_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
+    qp_mark(qp, route->traffic_class, route->service_level);
+
+    struct ip_fields fields = request_packet_ip_fields(qp);
+    datagram_write_header(qp->packet, &fields,
+                          OVERHEAD_BYTES + align_up(work->size, sizeof(uint32_t)) +
+                              (work->operation->receive_flags ? sizeof(work->wqe.immediate) : 0));
+    qp->requester.next_member = 0;
+    return IBV_WC_SUCCESS;
+}
+
+enum verdict datagram_take(struct qp *receiver, const struct packet *packet, const uint8_t *bytes)
+{
+    struct message message = {
+        .operation = operation_find(packet->kind.verb),
+        .remote.length = packet->size,
+        .immediate = packet->immediate,
+        .solicited = packet->solicited,
+    };
+
+    receiver->context->engine->turn.work += packet->size;
+    enum verdict verdict = responder_take_datagram(
+        receiver, &message, &(struct ud_header){packet->source_qpn, packet->qkey, bytes});
+    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_NOT_READY;
+    return verdict;
+}
+
+static bool hand_over(const struct packet_in_transit *transit)
+{
+    return datagram_take(transit->qp, &transit->packet, transit->bytes) != VERDICT_CONGESTED;
+}
+
+static bool is_observed(const struct qp *qp, const struct qp *receiver)
+{
+    return packet_hook_is_active(qp_hook(qp)) || packet_hook_is_active(qp_hook(receiver));
+}
+
+static bool offer_under_observation(struct qp *qp, struct qp *receiver)
+{
+    struct requester *requester = &qp->requester;
+    struct packet_in_transit transit = {.qp = receiver,
+                                        .proceed = hand_over,
+                                        .packet = request_packet_describe_datagram(qp),
+                                        .bytes = qp->packet,
+                                        .size = GRH_BYTES + requester->work.size};
+
+    if (!requester->has_drawn_action) {
+        requester->action = packet_hook_draw(qp_hook(qp), qp_hook(receiver));
+        if (requester->action != PACKET_ACTION_DROP)
+            loopback_capture_add_datagram(qp, receiver);
+    }
+    requester->has_drawn_action =
+        !packet_hook_apply(qp_hook(receiver), &transit, requester->action);
+    return !requester->has_drawn_action;
+}
+
+/* Returns false if the datagram should be offered again. `receiver` may be NULL. */
+static bool offer(struct qp *qp, struct qp *receiver)
+{
+    if (!receiver || !loopback_links(qp, receiver) || receiver->type != IBV_QPT_UD ||
+        !qp_is_ready(receiver)) {
+        loopback_capture_add_datagram(qp, NULL);
+        qp->context->tenant->counters.undeliverable_messages++;
+        return true;
+    }
+    if (unlikely(is_observed(qp, receiver)))
+        return offer_under_observation(qp, receiver);
+
+    struct packet packet = request_packet_describe_datagram(qp);
+    enum verdict verdict = datagram_take(receiver, &packet, qp->packet);
+    qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_ANSWER;
+    if (verdict == VERDICT_DONE)
+        lookahead_datagram(qp, receiver);
+    return verdict != VERDICT_CONGESTED;
+}
+
+/* The pipeline's verdict on a datagram of this QP's, in its virtual network. */
+static const struct flow_entry *judge(struct qp *qp, const union ibv_gid *to)
+{
+    struct overlay *overlay = &qp->context->nic->overlay;
+    const struct vport *vport = &qp->context->vport;
+    struct flow_entry *latest = &qp->acl.latest;
+
+    if (unlikely(latest->generation != overlay->generation || !gid_equals(&latest->to, to)))
+        *latest = *overlay_lookup_flow(overlay, vport->network, &vport->address, to);
+    return latest;
+}
+
+/* The steps after the local members': one for each other host that has any. */
+static enum verdict copy_to_remote_members(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct nic *nic = qp->context->nic;
+    uint32_t index = requester->next_member - LIMIT_GROUP_MEMBERS,
+             network = qp->context->vport.network;
+    const union ibv_gid *host =
+        remote_members_next(&nic->overlay.remote_members, network,
+                            &requester->work.route.destination, &index, nic->engine->now_ns);
+
+    if (!host)
+        return VERDICT_DONE;
+
+    /* It may have lost the network since it spoke. */
+    enum verdict verdict = net_is_carried_by(net_find_network(nic->overlay.table, network), host)
+                               ? qp->transport->send_datagram(qp, host)
+                               : VERDICT_DONE;
+    requester->next_member = LIMIT_GROUP_MEMBERS + index + (verdict == VERDICT_DONE);
+    return verdict == VERDICT_DONE ? VERDICT_UNFINISHED : verdict;
+}
+
+/* One member in each step, so that a large group does not make a long turn. */
+static enum verdict offer_to_group(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct nic *nic = qp->context->nic;
+    uint32_t network = qp->context->vport.network;
+    const struct multicast_group *group =
+        multicast_find(&nic->groups, network, &requester->work.route.destination);
+
+    nic->engine->turn.work += sizeof(nic->groups.gids);
+    if (!group && !requester->next_member)
+        loopback_capture_add_datagram(qp, NULL);
+    for (; requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
+        struct qp *member = group ? group->members[requester->next_member] : NULL;
+
+        if (!member || (network && !judge(qp, &member->context->vport.address)->passes))
+            continue;
+        if (!offer(qp, member))
+            return VERDICT_CONGESTED;
+        requester->next_member++;
+        return VERDICT_UNFINISHED;
+    }
+    return network && qp->wire ? copy_to_remote_members(qp) : VERDICT_DONE;
+}
+
+/* The library's word that a route is local counts for nothing here. */
+static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
+{
+    const struct flow_entry *flow = judge(qp, &qp->requester.work.route.destination);
+
+    if (flow->passes && !net_is_local(flow->destination) && qp->wire)
+        return qp->transport->send_datagram(qp, &flow->destination->host);
+
+    struct qp *receiver = flow->passes ? directory_find_qp(qp->context->nic, number) : NULL;
+    bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to);
+    return offer(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_CONGESTED;
+}
+
+static enum verdict deliver(struct qp *qp)
+{
+    const struct send_work *work = &qp->requester.work;
+    uint32_t number = work->wqe.remote_address & QPN_MASK;
+
+    if (gid_is_multicast(&work->route.destination))
+        return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
+    if (qp->context->vport.network)
+        return deliver_in_network(qp, number);
+    if (!work->route.is_local && qp->wire)
+        return qp->transport->send_datagram(qp, &work->route.destination);
+
+    struct qp *receiver = work->route.is_local ? directory_find_qp(qp->context->nic, number) : NULL;
+    return offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;
+}
+
+enum verdict datagram_send(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    struct turn *turn = &qp->context->engine->turn;
+
+    (void)peer;
+    /* Each datagram has a class of its own, and waits for a turn of that one. */
+    if (unlikely(run_queues_classify(&qp->job) != turn->class)) {
+        turn_end(turn);
+        return VERDICT_UNFINISHED;
+    }
+    if (!requester->is_gathered) {
+        enum verdict verdict =
+            source_copy(qp, requester->offset, qp->packet + GRH_BYTES + requester->offset, size);
+
+        if (verdict != VERDICT_DONE || requester->offset + *size < requester->work.size)
+            return verdict;
+        requester->is_gathered = true;
+    }
+    /* The last piece counts as sent only once every receiver has had its chance. */
+    *size = requester->work.size - requester->offset;
+    return deliver(qp);
+}

@@ -1,0 +1,88 @@
+#include "host/nic/transport/local_transport.h"
+
+#include "host/nic/transport/atomic.h"
+#include "host/nic/transport/datagram.h"
+#include "host/nic/transport/loopback.h"
+#include "host/nic/transport/loopback_capture.h"
+
+/* Capturing costs several copies and a step cannot be interrupted, so steps are kept short. */
+#define CAPTURE_PIECE_BYTES (8 * KIB)
+
+/* Loopback has no packets, so an injected loss drops a whole attempt at a request. */
+static bool is_lost_on_the_way(struct qp *qp, struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+
+    if (!requester->has_drawn_action)
+        requester->has_drawn_action =
+            packet_hook_draw(qp_hook(qp), peer ? qp_hook(peer) : NULL) != PACKET_ACTION_DROP;
+    return !requester->has_drawn_action;
+}
+
+/* One step of a transfer or an atomic on RC or UC, within this host. */
+static enum verdict carry(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+    bool is_atomic = requester->work.operation->kind == KIND_ATOMIC;
+
+    if (qp->is_observed && requester->offset == 0 && !requester->atomic.has_acted &&
+        is_lost_on_the_way(qp, peer))
+        return VERDICT_NO_ANSWER;
+    if (requester->capture_mtu)
+        *size = min_u64(*size, CAPTURE_PIECE_BYTES);
+
+    enum verdict verdict =
+        is_atomic ? atomic_execute(qp, peer, size) : loopback_transfer(qp, peer, size);
+    if (requester->capture_mtu && verdict != VERDICT_DONE)
+        loopback_capture_add_verdict(qp, peer, verdict);
+    else if (requester->capture_mtu && is_atomic && requester->offset == 0)
+        loopback_capture_add_atomic(qp, peer);
+    return verdict;
+}
+
+/* On UC, a message that the responder does not take is lost, and its sender is not told. */
+static enum verdict send_unreliably(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    struct requester *requester = &qp->requester;
+    uint32_t allowed = *size;
+
+    if (!requester->is_lost) {
+        enum verdict verdict = carry(qp, peer, size);
+
+        if (verdict == VERDICT_DONE || verdict == VERDICT_BLOCKED ||
+            verdict == VERDICT_LOCAL_PROTECTION)
+            return verdict;
+        requester->is_lost = true;
+        if (verdict == VERDICT_NOT_READY)
+            peer->context->tenant->counters.dropped_packets++;
+        else
+            qp->context->tenant->counters.undeliverable_messages++;
+    }
+    *size = allowed;
+    return VERDICT_DONE;
+}
+
+/* An atomic acts as if it were fenced. */
+static enum verdict send_reliably(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+
+    if (requester->work.operation->kind == KIND_ATOMIC &&
+        requester->completed != requester->executed)
+        return VERDICT_BLOCKED;
+    return carry(qp, peer, size);
+}
+
+static enum ibv_wc_status prepare_connected(struct qp *qp)
+{
+    if (qp->is_observed)
+        loopback_capture_begin(qp, qp->requester.peer);
+    return IBV_WC_SUCCESS;
+}
+
+const struct transport_ops local_transport_rc = {.prepare = prepare_connected,
+                                                 .send = send_reliably};
+const struct transport_ops local_transport_uc = {.prepare = prepare_connected,
+                                                 .send = send_unreliably};
+const struct transport_ops local_transport_ud = {.prepare = datagram_prepare,
+                                                 .send = datagram_send};

@@ -1,0 +1,158 @@
+#include "host/nic/transport/loopback_capture.h"
+
+#include "host/nic/link/link.h"
+#include "host/nic/transport/request_packet.h"
+#include "roce/icrc.h"
+
+/* Adapters send from a port in this range, which they derive from the QP. */
+#define FIRST_SOURCE_PORT 0xc000
+
+static bool is_tapped(const struct qp *qp, const struct qp *peer)
+{
+    return packet_hook_is_tapped(qp_hook(qp)) || (peer && packet_hook_is_tapped(qp_hook(peer)));
+}
+
+void loopback_capture_begin(struct qp *qp, const struct qp *peer)
+{
+    qp->requester.capture_mtu = is_tapped(qp, peer) ? mtu_bytes(qp->attributes.path_mtu) : 0;
+}
+
+/* A packet with no `payload` is given as far as its headers. */
+static void record(const struct qp *sender, const struct qp *receiver, const struct packet *packet,
+                   struct ip_fields fields)
+{
+    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint32_t size = packet_write(packet, bytes), headers_size = packet_headers_size(packet);
+    bool is_whole = packet->payload || !packet->size;
+
+    fields.source_port = FIRST_SOURCE_PORT | sender->number;
+    fields.destination_port = ROCE_UDP_PORT;
+    if (packet->payload)
+        memcpy(bytes + headers_size, packet->payload, packet->size);
+    if (is_whole)
+        icrc_write(&fields, bytes, size);
+    sender->context->engine->turn.work += link_work(size);
+    packet_hook_record(
+        qp_hook(sender), receiver ? qp_hook(receiver) : NULL,
+        &(struct captured_packet){fields, bytes, size, is_whole ? size : headers_size});
+}
+
+static struct ip_fields fields_of(const struct qp *sender)
+{
+    const struct ibv_global_route *route = &sender->attributes.ah_attr.grh;
+    const struct device_description *device = sender->context->device;
+    const union ibv_gid *source = &device->gids[route->sgid_index % device->gid_count];
+
+    return (struct ip_fields){
+        .source = *source,
+        .destination = sender->attributes.ah_attr.is_global ? route->dgid : *source,
+        .traffic_class = route->traffic_class,
+        .hop_limit = route->hop_limit,
+        .flow_label = route->flow_label,
+    };
+}
+
+static void record_from(const struct qp *sender, const struct qp *receiver, struct packet *packet)
+{
+    packet->qpn = sender->attributes.dest_qp_num;
+    record(sender, receiver, packet, fields_of(sender));
+}
+
+static uint32_t psn_at(const struct qp *qp, uint32_t offset)
+{
+    return psn_add(qp->requester.message.psn, offset / qp->requester.capture_mtu);
+}
+
+/* The request's packet that starts at `offset`; or for a READ or an atomic, its only one. */
+static void record_request(const struct qp *qp, const struct qp *peer, uint32_t offset,
+                           const uint8_t *payload)
+{
+    const struct requester *requester = &qp->requester;
+    bool has_response = verb_has_response(requester->work.wqe.opcode);
+    uint32_t left = has_response ? 0 : requester->work.size - offset;
+    struct packet packet =
+        request_packet_describe(qp, has_response || offset == 0, left <= requester->capture_mtu);
+
+    packet.psn = psn_at(qp, has_response ? 0 : offset);
+    packet.wants_ack = qp->type == IBV_QPT_RC && packet.kind.ends;
+    packet.payload = payload;
+    packet.size = min_u64(left, requester->capture_mtu);
+    record_from(qp, peer, &packet);
+}
+
+/* Messages are numbered by their place in the send queue. */
+static struct packet answer_at(const struct qp *qp, uint32_t offset, uint8_t syndrome)
+{
+    return packet_acknowledge(psn_at(qp, offset), syndrome,
+                              psn_add(qp->requester.executed, syndrome == SYNDROME_ACK));
+}
+
+/* The payload from `offset` to `end` has been gathered. */
+static void record_payload(const struct qp *qp, const struct qp *peer, uint32_t offset,
+                           uint32_t end)
+{
+    struct packet answer = answer_at(qp, offset, SYNDROME_ACK);
+    bool ends = end == qp->requester.work.size;
+
+    if (!operation_is_read(qp->requester.work.operation)) {
+        record_request(qp, peer, offset, qp->packet);
+        if (ends && qp->type == IBV_QPT_RC)
+            record_from(peer, qp, &answer);
+        return;
+    }
+    if (offset == 0)
+        record_request(qp, peer, 0, NULL);
+    answer.kind = (struct packet_kind){ROLE_READ_RESPONSE, 0, offset == 0, ends};
+    answer.payload = qp->packet;
+    answer.size = end - offset;
+    record_from(peer, qp, &answer);
+}
+
+void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *data, uint32_t size)
+{
+    const struct requester *requester = &qp->requester;
+    uint32_t mtu = requester->capture_mtu, offset = requester->offset, end = offset + size;
+
+    do {
+        uint32_t start = offset - offset % mtu;
+        uint32_t taken = min_u64(end, start + mtu) - offset;
+
+        if (taken)
+            memcpy(qp->packet + offset % mtu, data + (offset - requester->offset), taken);
+        offset += taken;
+        if (offset == start + mtu || offset == requester->work.size)
+            record_payload(qp, peer, start, offset);
+    } while (offset < end);
+}
+
+void loopback_capture_add_atomic(struct qp *qp, const struct qp *peer)
+{
+    struct packet answer = answer_at(qp, 0, SYNDROME_ACK);
+
+    record_request(qp, peer, 0, NULL);
+    answer.kind.role = ROLE_ATOMIC_RESPONSE;
+    answer.original = qp->requester.atomic.original;
+    if (peer)
+        record_from(peer, qp, &answer);
+}
+
+void loopback_capture_add_verdict(struct qp *qp, const struct qp *peer, enum verdict verdict)
+{
+    uint32_t offset = qp->requester.offset - qp->requester.offset % qp->requester.capture_mtu;
+    uint8_t syndrome = verdict == VERDICT_NOT_READY ? SYNDROME_RNR | peer->attributes.min_rnr_timer
+                                                    : verdict_syndrome(verdict);
+    struct packet answer = answer_at(qp, offset, syndrome);
+
+    if (syndrome || verdict == VERDICT_NO_ANSWER)
+        record_request(qp, peer, offset, NULL);
+    if (syndrome && qp->type == IBV_QPT_RC)
+        record_from(peer, qp, &answer);
+}
+
+void loopback_capture_add_datagram(const struct qp *qp, const struct qp *peer)
+{
+    struct packet packet = request_packet_describe_datagram(qp);
+
+    if (is_tapped(qp, peer))
+        record(qp, peer, &packet, request_packet_ip_fields(qp));
+}

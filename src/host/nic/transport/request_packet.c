@@ -1,0 +1,47 @@
+#include "host/nic/transport/request_packet.h"
+
+/* A request with this bit in its Q_Key uses its QP's own. */
+#define OWN_QKEY 0x80000000
+
+struct packet request_packet_describe(const struct qp *qp, bool starts, bool ends)
+{
+    const struct send_work *work = &qp->requester.work;
+    const struct message *message = &qp->requester.message;
+
+    return (struct packet){
+        .transport = qp->type,
+        .kind = packet_kind_of_request(work->wqe.opcode, starts, ends),
+        .solicited = ends && message->solicited && message->operation->takes_receive,
+        .remote = message->remote,
+        .immediate = message->immediate,
+        .compare_add = work->operands.compare_add,
+        .swap = work->operands.swap,
+    };
+}
+
+struct ip_fields request_packet_ip_fields(const struct qp *qp)
+{
+    const struct route *route = &qp->requester.work.route;
+
+    return (struct ip_fields){
+        .source = qp->context->device->gids[route->source_index],
+        .destination = route->destination,
+        .traffic_class = route->traffic_class,
+        .hop_limit = route->hop_limit,
+        .flow_label = route->flow_label,
+    };
+}
+
+struct packet request_packet_describe_datagram(const struct qp *qp)
+{
+    const struct send_work *work = &qp->requester.work;
+    struct packet packet = request_packet_describe(qp, true, true);
+
+    packet.qpn = work->wqe.remote_address & QPN_MASK;
+    packet.psn = qp->requester.message.psn;
+    packet.qkey = work->wqe.rkey & OWN_QKEY ? qp->attributes.qkey : work->wqe.rkey;
+    packet.source_qpn = qp->number;
+    packet.payload = qp->packet + GRH_BYTES;
+    packet.size = work->size;
+    return packet;
+}

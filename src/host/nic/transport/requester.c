@@ -1,0 +1,414 @@
+#include "host/nic/transport/requester.h"
+
+#include "host/nic/transport/loopback.h"
+#include "host/nic/transport/responder.h"
+#include "host/nic/transport/slow_path.h"
+#include "host/nic/transport/wqe_burst.h"
+#include "roce/sender.h"
+
+/* The wait for a datagram that finds no room is doubled up to so many times. */
+#define CONGESTION_DOUBLINGS 7
+
+static void end_backoff(struct timer *backoff)
+{
+    job_wake(&container_of(backoff, struct qp, requester.backoff)->job);
+}
+
+static void end_pause(struct timer *pause)
+{
+    job_wake(&container_of(pause, struct qp, requester.pause)->job);
+}
+
+void requester_init(struct qp *qp)
+{
+    qp->requester = (struct requester){
+        .backoff.fire = end_backoff, .pause.fire = end_pause, .waiter.job = &qp->job};
+    list_init(&qp->requester.waiter.link);
+    mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
+    dma_queue_init(&qp->requester.dma, &qp->job, &qp->context->memory);
+}
+
+void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure)
+{
+    struct requester *requester = &qp->requester;
+
+    dma_queue_drop_fetches(&requester->dma);
+    requester->executed = requester->answered;
+    requester->offset = offset;
+    requester->message.psn = first_psn;
+    requester->has_work = false;
+    requester->failure = failure;
+}
+
+static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_status status)
+{
+    uint32_t index = qp->requester.completed++;
+
+    if (status == IBV_WC_SUCCESS && !(work->wqe.flags & IBV_SEND_SIGNALED))
+        return;
+
+    struct cqe completion = {
+        .wr_id = work->wqe.wr_id,
+        .wqe_index = index,
+        .size = status == IBV_WC_SUCCESS ? work->size : 0,
+        .status = status,
+        .opcode = work->operation ? work->operation->completion : IBV_WC_SEND,
+    };
+    qp_complete(qp, qp->send_cq, &completion, false);
+}
+
+/* Completes the oldest request from the ring. What the tenant changed there misleads only itself.
+ */
+static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
+{
+    const struct send_wqe *shared = ring_entry(&qp->memory.send, qp->requester.completed);
+
+    if (status == IBV_WC_SUCCESS && !(shared->flags & IBV_SEND_SIGNALED)) {
+        qp->requester.completed++;
+        return;
+    }
+
+    struct send_work work = {0};
+    send_work_load(&work, &qp->memory, qp->requester.completed, &qp->attributes.cap);
+    complete(qp, &work, status);
+}
+
+bool requester_flush_one(struct qp *qp)
+{
+    if (!ring_peek(&qp->memory.send, qp->requester.completed))
+        return false;
+    complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
+    return true;
+}
+
+static void fail_oldest(struct qp *qp, enum ibv_wc_status status)
+{
+    /* The state changes first, so that whoever sees the completion finds the QP in error. */
+    qp_fail(qp);
+    complete_oldest(qp, status);
+}
+
+/* A copy that a tenant failed to make is told as the error that a NIC's DMA would have met. */
+static void fail_for_fault(struct qp *qp, struct qp *peer)
+{
+    enum dma_fault fault = qp->requester.dma.fault;
+    struct send_wqe wqe;
+
+    copy_once(&wqe, ring_entry(&qp->memory.send, qp->requester.completed), sizeof(wqe));
+
+    const struct operation *operation = operation_find(wqe.opcode);
+    bool by_key = operation && operation->remote_access;
+    if (fault == DMA_FAULT_REMOTE && peer)
+        responder_refuse(peer, by_key ? VERDICT_REMOTE_ACCESS : VERDICT_REMOTE_OPERATION);
+    fail_oldest(qp, fault == DMA_FAULT_LOCAL     ? IBV_WC_LOC_PROT_ERR
+                    : fault == DMA_FAULT_TIMEOUT ? IBV_WC_RETRY_EXC_ERR
+                    : by_key                     ? IBV_WC_REM_ACCESS_ERR
+                                                 : IBV_WC_REM_OP_ERR);
+}
+
+/* On UC a peer's fault only loses the message. Fetches go too, since it may hide a fault of theirs.
+ */
+static void overlook_fault(struct requester *requester)
+{
+    requester->is_lost |= requester->completed == requester->executed;
+    requester->dma.fault = DMA_FAULT_NONE;
+    dma_queue_drop_fetches(&requester->dma);
+}
+
+/* Completes the oldest request if its fate is known. Returns false if it is not. */
+static bool settle_oldest(struct qp *qp, struct qp *peer)
+{
+    struct requester *requester = &qp->requester;
+    const struct dma_queue *dma = &requester->dma;
+
+    if (dma->fault && !counter_before(requester->completed, dma->fault_tag)) {
+        if (qp->type == IBV_QPT_RC || dma->fault == DMA_FAULT_LOCAL)
+            fail_for_fault(qp, peer);
+        else
+            overlook_fault(requester);
+    } else if (requester->completed == requester->executed) {
+        if (!requester->failure)
+            return false;
+        fail_oldest(qp, requester->failure);
+    } else if (!(requester->awaits_answers && requester->completed == requester->answered) &&
+               (list_is_empty(&dma->writes) ||
+                dma_queue_oldest_tag(&dma->writes) != requester->completed)) {
+        complete_oldest(qp, IBV_WC_SUCCESS);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void back_off(struct qp *qp, uint64_t wait_ns)
+{
+    struct engine *engine = qp->context->engine;
+
+    qp->requester.offset = 0;
+    dma_queue_drop_fetches(&qp->requester.dma);
+    timer_set(&engine->timers, &qp->requester.backoff, engine->now_ns + wait_ns);
+}
+
+static void wait_for_room(struct qp *qp)
+{
+    struct engine *engine = qp->context->engine;
+    struct requester *requester = &qp->requester;
+
+    timer_set(&engine->timers, &requester->backoff,
+              engine->now_ns + (CONGESTION_WAIT_NS << requester->rnr_waits));
+    requester->rnr_waits += requester->rnr_waits < CONGESTION_DOUBLINGS;
+}
+
+static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict verdict)
+{
+    static const enum ibv_wc_status statuses[] = {
+        [VERDICT_LOCAL_OPERATION] = IBV_WC_LOC_QP_OP_ERR,
+        [VERDICT_LOCAL_PROTECTION] = IBV_WC_LOC_PROT_ERR,
+        [VERDICT_BAD_BIND] = IBV_WC_MW_BIND_ERR,
+        [VERDICT_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
+        [VERDICT_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
+        [VERDICT_REMOTE_OPERATION] = IBV_WC_REM_OP_ERR,
+    };
+    struct requester *requester = &qp->requester;
+    struct tenant_counters *counters = &qp->context->tenant->counters;
+
+    if (verdict == VERDICT_CONGESTED) {
+        wait_for_room(qp);
+    } else if (verdict == VERDICT_NO_ANSWER) {
+        counters->timeouts++;
+        if (requester->timeouts++ == qp->attributes.retry_cnt)
+            requester->failure = IBV_WC_RETRY_EXC_ERR;
+        back_off(qp, ack_timeout_ns(qp->attributes.timeout));
+    } else if (verdict == VERDICT_NOT_READY) {
+        counters->rnr_waits++;
+        if (qp->attributes.rnr_retry != RNR_RETRY_FOREVER &&
+            requester->rnr_waits++ == qp->attributes.rnr_retry)
+            requester->failure = IBV_WC_RNR_RETRY_EXC_ERR;
+        else
+            back_off(qp, rnr_wait_ns(peer->attributes.min_rnr_timer));
+    } else if (qp->state == IBV_QPS_RTS) {
+        requester->failure = statuses[verdict];
+    } else if (requester->completed == requester->executed) {
+        /* A QP that is its own peer has just failed as the responder. */
+        complete_oldest(qp, statuses[verdict]);
+    }
+}
+
+/* A bad key anywhere in the list sends nothing. A list of one is checked when it is used. */
+static bool keys_are_good(const struct qp *qp, const struct send_work *work)
+{
+    uint32_t access = operation_is_read(work->operation) ? IBV_ACCESS_LOCAL_WRITE : 0;
+
+    if (likely(work->wqe.count <= 1) || work->inline_data)
+        return true;
+    for (uint32_t i = 0; i < work->wqe.count; i++) {
+        if (work->sges[i].length && !mr_check(qp->pd, &work->sges[i], access))
+            return false;
+    }
+    return true;
+}
+
+static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *turn)
+{
+    struct requester *requester = &qp->requester;
+    struct send_work *work = &requester->work;
+
+    requester->failure =
+        send_work_load(work, &qp->memory, requester->executed, &qp->attributes.cap);
+    if (unlikely(!requester->failure && !keys_are_good(qp, work)))
+        requester->failure = IBV_WC_LOC_PROT_ERR;
+    if (unlikely(requester->failure))
+        return;
+    requester->is_fast_path =
+        work->operation->kind == KIND_TRANSFER && !qp->needs_slow_path && !qp->is_observed;
+    requester->capture_mtu = 0;
+    if (unlikely(!requester->is_fast_path) && (requester->failure = slow_path_prepare(qp, shared)))
+        return;
+
+    bool is_repeat = requester_is_repeating(requester);
+    if (unlikely(requester->awaits_answers) && !is_repeat)
+        requester->begun = requester->executed + 1;
+    requester->has_work = true;
+    requester->message.next_psn = requester->message.psn;
+    if (unlikely(operation_is_local(work->operation)))
+        return;
+
+    send_work_describe(work, &requester->message);
+    requester->message.next_psn =
+        psn_add(requester->message.psn, packets_for(work->size, qp->attributes.path_mtu));
+    if (unlikely(is_repeat))
+        return;
+    if (work->wqe.flags & IBV_SEND_SIGNALED)
+        cq_expect_push(qp->send_cq);
+    if (work->operation->takes_receive && requester->peer)
+        cq_expect_push(requester->peer->receive_cq);
+    turn->requests++;
+    turn->requested_bytes += work->size;
+}
+
+static void end(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct dma_queue *dma = &requester->dma;
+
+    if (likely(requester->completed == requester->executed && list_is_empty(&dma->writes) &&
+               !requester->awaits_answers))
+        complete(qp, &requester->work, IBV_WC_SUCCESS);
+    /* Left over if the source was moved while it was being fetched. */
+    if (unlikely(!list_is_empty(&dma->fetches)) &&
+        dma_queue_oldest_tag(&dma->fetches) == requester->executed)
+        dma_queue_drop_fetches(dma);
+    requester->executed++;
+    requester->message.psn = requester->message.next_psn;
+    if (unlikely(requester->awaits_answers)) {
+        requester->issued += counter_before(requester->issued, requester->executed);
+        qp->transport->end_request(qp);
+    } else if (!operation_is_local(requester->work.operation)) {
+        requester->follows_write = !operation_is_read(requester->work.operation);
+    }
+    requester->has_work = false;
+    requester->offset = requester->timeouts = requester->rnr_waits = 0;
+}
+
+/* A fence waits for earlier READs to land, and a READ for earlier WRITEs. */
+static bool must_wait_for_earlier(const struct requester *requester)
+{
+    const struct send_work *work = &requester->work;
+
+    return unlikely(requester->completed != requester->executed) &&
+           ((work->wqe.flags & IBV_SEND_FENCE) ||
+            (requester->follows_write && operation_is_read(work->operation)));
+}
+
+/* Moves one piece of the current request. Returns false if it is blocked. */
+static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
+{
+    struct requester *requester = &qp->requester;
+    uint32_t size = min_u64(requester->work.size - requester->offset, turn_allowance(turn));
+
+    if (must_wait_for_earlier(requester))
+        return false;
+
+    enum verdict verdict = likely(requester->is_fast_path) ? loopback_transfer(qp, peer, &size)
+                                                           : slow_path_execute(qp, peer, &size);
+    turn->work += WORK_PER_REQUEST;
+    if (unlikely(verdict == VERDICT_BLOCKED))
+        return false;
+    if (unlikely(verdict != VERDICT_DONE)) {
+        if (verdict != VERDICT_UNFINISHED)
+            handle_refusal(qp, peer, verdict);
+        return true;
+    }
+    turn->work += size;
+    turn->wire_bytes += size;
+    requester->offset += size;
+    if (requester->offset == requester->work.size) {
+        end(qp);
+        if (wqe_burst_may_follow(qp))
+            wqe_burst_run(qp, peer);
+    }
+    return true;
+}
+
+static void watch_for_work(struct qp *qp)
+{
+    uint32_t index = qp->requester.executed;
+    struct sq_watch watch = {
+        .stamp = ring_stamp(&qp->memory.send, index),
+        .awaited = index + 1,
+        .watched = &qp->memory.page->watched,
+        .job = &qp->job,
+    };
+
+    doorbell_poller_watch(&qp->context->engine->poller, &watch);
+}
+
+/* Whether nothing may be sent until the oldest request is settled. */
+static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
+{
+    const struct dma_queue *dma = &requester->dma;
+
+    return requester->failure || requester->executed - requester->completed > ring_mask ||
+           (dma->fault && !counter_before(requester->executed, dma->fault_tag));
+}
+
+/* Completes what can be. Returns whether the QP may go on to send; if not, sets `*outcome`. */
+static bool settle(struct qp *qp, struct qp *peer, struct turn *turn, enum job_outcome *outcome)
+{
+    struct requester *requester = &qp->requester;
+    bool is_backing_off = timer_is_set(&requester->backoff);
+
+    *outcome = JOB_WAITS;
+    /* The last timeout runs its course before it is told. */
+    while (!(is_backing_off && requester->completed == requester->executed) &&
+           qp->state == IBV_QPS_RTS && settle_oldest(qp, peer)) {
+        turn->work += WORK_PER_REQUEST;
+        if (!turn_goes_on(turn)) {
+            *outcome = JOB_HAS_MORE;
+            return false;
+        }
+    }
+    return qp->state == IBV_QPS_RTS && !is_backing_off &&
+           !is_held_up(requester, qp->memory.send.mask);
+}
+
+static bool is_settled(const struct requester *requester)
+{
+    return requester->completed == requester->executed && !requester->failure &&
+           !requester->dma.fault && !timer_is_set(&requester->backoff);
+}
+
+/* The next WQE, or NULL once something will wake the QP when there is one. */
+static const struct send_wqe *peek_next(struct qp *qp)
+{
+    const struct requester *requester = &qp->requester;
+    const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
+
+    if (unlikely(qp->needs_slow_path) && !requester_is_repeating(requester) &&
+        !slow_path_may_begin(qp))
+        return NULL;
+    if (!shared)
+        watch_for_work(qp);
+    return shared;
+}
+
+/* A maximum rate counts payload once, so what a wire has lost may be sent again. */
+static bool is_throttled(const struct qp *qp, struct turn *turn)
+{
+    if (likely(!turn->is_throttled) ||
+        (qp->transport->is_resending && qp->transport->is_resending(qp)))
+        return false;
+    turn->was_throttled = true;
+    return true;
+}
+
+__attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct turn *turn = &qp->context->engine->turn;
+    struct qp *peer = loopback_find_peer(qp);
+    enum job_outcome outcome;
+
+    while (likely(qp->state == IBV_QPS_RTS)) {
+        if (unlikely(!is_settled(requester)) && !settle(qp, peer, turn, &outcome))
+            return outcome;
+        if (!requester->has_work) {
+            const struct send_wqe *shared = peek_next(qp);
+
+            if (!shared || is_throttled(qp, turn))
+                return JOB_WAITS;
+            if (turn->work >= turn->run_limit || !turn_goes_on(turn))
+                return JOB_HAS_MORE;
+            begin(qp, shared, turn);
+            if (unlikely(requester->failure))
+                continue;
+        } else if (is_throttled(qp, turn)) {
+            return JOB_WAITS;
+        } else if (!turn_goes_on(turn)) {
+            return JOB_MID_MESSAGE;
+        }
+        if (!advance(qp, peer, turn))
+            return JOB_WAITS;
+    }
+    return JOB_WAITS;
+}

@@ -1,0 +1,353 @@
+#include "host/nic/transport/responder.h"
+
+#include "host/nic/engine/tenant_poller.h"
+#include "host/nic/memory/dma.h"
+#include "host/nic/verbs/mw.h"
+
+/* An SGE may be staged at both ends and mapped between, and one block is the most for a span. */
+#define MOST_DATAGRAM_SPANS (3 * LIMIT_SGES + 2)
+
+static_assert(MOST_DATAGRAM_SPANS <= POOL_BLOCKS, "an idle bounce buffer takes any datagram");
+
+void responder_init(struct qp *qp)
+{
+    qp->responder = (struct responder){0};
+    mr_lookup_init(&qp->responder.lookup, qp->pd, qp->number);
+}
+
+static void complete_receive(struct qp *qp, struct cqe *completion, bool solicited)
+{
+    struct responder *responder = &qp->responder;
+
+    completion->wr_id = responder->wr_id;
+    completion->wqe_index = responder->consumed++;
+    responder->has_receive = false;
+    __builtin_prefetch(ring_entry(&qp->memory.receive, responder->consumed));
+    qp_complete(qp, qp->receive_cq, completion, solicited);
+    tenant_poller_wake(qp->context->engine, qp->context->page, NAP_UNTIL_WORK);
+}
+
+static void fail_receive(struct qp *qp, enum ibv_wc_status status)
+{
+    complete_receive(qp, &(struct cqe){.opcode = IBV_WC_RECV, .status = status}, false);
+}
+
+/* A receive with too many SGEs can only be a scribble, and is taken as one with none. */
+static bool copy_receive(struct responder *responder, const struct recv_wqe *shared,
+                         uint32_t most_sges)
+{
+    struct recv_wqe wqe;
+
+    if (!shared)
+        return false;
+    copy_once(&wqe, shared, sizeof(wqe));
+    responder->wr_id = wqe.wr_id;
+    responder->capacity = sges_load(responder->sges, (const struct ibv_sge *)(shared + 1),
+                                    wqe.count <= most_sges ? wqe.count : 0);
+    responder->has_receive = true;
+    return true;
+}
+
+static bool load_receive(struct qp *qp)
+{
+    struct responder *responder = &qp->responder;
+    struct srq *srq = qp->srq;
+
+    if (responder->has_receive)
+        return true;
+    if (!srq)
+        return copy_receive(responder, ring_peek(&qp->memory.receive, responder->consumed),
+                            qp->attributes.cap.max_recv_sge);
+    if (!copy_receive(responder, ring_peek(&srq->memory.ring, srq->taken), srq->most_sges))
+        return false;
+    srq_note_taken(srq);
+    return true;
+}
+
+static bool resolve_receive(struct qp *qp, uint32_t offset, struct span *span)
+{
+    return mr_lookup_resolve_list(qp->srq ? &qp->srq->lookup : &qp->responder.lookup,
+                                  qp->responder.sges, offset, IBV_ACCESS_LOCAL_WRITE, span);
+}
+
+bool responder_flush_one(struct qp *qp)
+{
+    struct responder *responder = &qp->responder;
+
+    /* What is still in an SRQ is left for its other QPs. */
+    if (qp->srq ? responder->has_receive : load_receive(qp)) {
+        fail_receive(qp, IBV_WC_WR_FLUSH_ERR);
+        return true;
+    }
+    if (qp->srq && !responder->has_told_last_receive) {
+        responder->has_told_last_receive = true;
+        qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+    }
+    return false;
+}
+
+enum verdict responder_refuse(struct qp *qp, enum verdict verdict)
+{
+    if (qp->type != IBV_QPT_RC)
+        return verdict;
+    qp_raise(qp, verdict == VERDICT_REMOTE_ACCESS     ? IBV_EVENT_QP_ACCESS_ERR
+                 : verdict == VERDICT_INVALID_REQUEST ? IBV_EVENT_QP_REQ_ERR
+                                                      : IBV_EVENT_QP_FATAL);
+    qp_fail(qp);
+    return verdict;
+}
+
+/* The error is the receive's own, so its completion tells of it and no event is due. */
+static enum verdict refuse_with_receive(struct qp *qp, enum ibv_wc_status status,
+                                        enum verdict verdict)
+{
+    qp_fail(qp);
+    fail_receive(qp, status);
+    return verdict;
+}
+
+static bool allows(const struct qp *qp, const struct operation *operation)
+{
+    return !(operation->remote_access & ~qp->attributes.qp_access_flags);
+}
+
+static bool invalidates(const struct operation *operation)
+{
+    return operation->receive_flags == IBV_WC_WITH_INV;
+}
+
+static void tell_established(struct qp *qp)
+{
+    if (!qp->responder.has_told_established)
+        qp_raise(qp, IBV_EVENT_COMM_EST);
+    qp->responder.has_told_established = true;
+}
+
+/* The checks that come before any key, in the specification's order. */
+static enum verdict admit(struct qp *qp, const struct message *message, uint32_t offset)
+{
+    struct responder *responder = &qp->responder;
+
+    if (unlikely(qp->state != IBV_QPS_RTS)) {
+        if (qp->state != IBV_QPS_RTR)
+            return VERDICT_NO_ANSWER;
+        tell_established(qp);
+    }
+    if (unlikely(message->psn != responder->expected_psn)) {
+        /* UC expects losses, and falls in with the start of any message. */
+        if (qp->type == IBV_QPT_RC || offset)
+            return VERDICT_NO_ANSWER;
+        responder->expected_psn = message->psn;
+    }
+    if (unlikely(offset && offset != responder->offset))
+        return VERDICT_NO_ANSWER;
+    if (unlikely(!allows(qp, message->operation)))
+        return responder_refuse(qp, VERDICT_INVALID_REQUEST);
+    if (!message->operation->takes_receive)
+        return VERDICT_DONE;
+    if (!load_receive(qp))
+        return VERDICT_NOT_READY;
+    if (unlikely(invalidates(message->operation)) &&
+        !mw_find_to_invalidate(qp, message->immediate, true))
+        return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+    return VERDICT_DONE;
+}
+
+static enum verdict find_destination(struct qp *qp, const struct message *message, uint32_t offset,
+                                     struct span *span)
+{
+    struct responder *responder = &qp->responder;
+
+    if (message->operation->remote_access) {
+        if (unlikely(!mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
+                                        IBV_ACCESS_REMOTE_WRITE, span)))
+            return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+        return VERDICT_DONE;
+    }
+    if (unlikely(message->remote.length > responder->capacity))
+        return refuse_with_receive(qp, IBV_WC_LOC_LEN_ERR, VERDICT_INVALID_REQUEST);
+    if (unlikely(!resolve_receive(qp, offset, span)))
+        return refuse_with_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_REMOTE_OPERATION);
+    return VERDICT_DONE;
+}
+
+static struct cqe describe_receive(const struct message *message, uint32_t source_qpn)
+{
+    const struct operation *operation = message->operation;
+
+    return (struct cqe){
+        .opcode = operation->receive_completion,
+        .size = message->remote.length,
+        .source_qpn = source_qpn,
+        .flags = operation->receive_flags,
+        .immediate = operation->receive_flags ? message->immediate : 0,
+    };
+}
+
+/* The program may have freed the window since the key was checked, which does as well. */
+static void invalidate(const struct qp *qp, uint32_t key)
+{
+    struct mr *mw = mw_find_to_invalidate(qp, key, true);
+
+    if (mw)
+        mw_invalidate(mw);
+}
+
+static void finish(struct qp *qp, const struct message *message)
+{
+    const struct operation *operation = message->operation;
+    struct responder *responder = &qp->responder;
+
+    responder->expected_psn = message->next_psn;
+    if (operation->takes_receive) {
+        struct cqe completion = describe_receive(message, qp->attributes.dest_qp_num);
+
+        if (unlikely(invalidates(operation)))
+            invalidate(qp, message->immediate);
+        complete_receive(qp, &completion, message->solicited);
+    } else if (!operation_is_read(operation)) {
+        atomic_store_explicit(&qp->memory.page->writes_landed, ++responder->writes_landed,
+                              memory_order_release);
+        tenant_poller_wake(qp->context->engine, qp->context->page, NAP_UNTIL_WRITE);
+    }
+}
+
+void responder_advance(struct qp *qp, const struct message *message, uint32_t offset, uint32_t size)
+{
+    qp->context->tenant->counters.target_bytes += size;
+    qp->responder.offset = offset + size;
+    if (offset + size == message->remote.length)
+        finish(qp, message);
+}
+
+enum verdict responder_place(struct qp *qp, const struct message *message,
+                             struct fragment *fragment)
+{
+    enum verdict verdict = admit(qp, message, fragment->offset);
+
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    /* A request for no bytes needs no key. */
+    if (fragment->size) {
+        struct span span = {.size = fragment->size};
+
+        verdict = find_destination(qp, message, fragment->offset, &span);
+        if (verdict != VERDICT_DONE)
+            return verdict;
+
+        struct write_label label = {
+            .tag = fragment->tag,
+            .qp_handle = qp->handle,
+            .ends_write = message->operation->remote_access &&
+                          fragment->offset + span.size == message->remote.length,
+            .is_polled_for =
+                !span.direct && message->operation->takes_receive &&
+                !atomic_load_explicit(&qp->receive_cq->memory.page->armed, memory_order_relaxed),
+        };
+        fragment->size = likely(fragment->data)
+                             ? dma_write(fragment->dma, &span, fragment->data, &label)
+                             : dma_pull(fragment->dma, &span, &fragment->source, &label);
+        if (!fragment->size)
+            return VERDICT_BLOCKED;
+    }
+    responder_advance(qp, message, fragment->offset, fragment->size);
+    return VERDICT_DONE;
+}
+
+/* Finds where `size` bytes of the receive lie. Returns how many spans, or 0 if a key is bad. */
+static uint32_t survey_receive(struct qp *qp, uint32_t size, struct span *spans, uint32_t *staged)
+{
+    uint32_t count = 0;
+
+    for (uint32_t offset = 0; offset < size; offset += spans[count++].size) {
+        if (count == MOST_DATAGRAM_SPANS)
+            return 0;
+        spans[count] = (struct span){.size = min_u64(size - offset, BOUNCE_BLOCK_SIZE)};
+        if (!resolve_receive(qp, offset, &spans[count]))
+            return 0;
+        *staged += !spans[count].direct;
+    }
+    return count;
+}
+
+enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
+                                     const struct ud_header *header)
+{
+    struct context *context = qp->context;
+    struct cqe completion = describe_receive(message, header->source_qpn);
+    struct span spans[MOST_DATAGRAM_SPANS];
+    uint32_t staged = 0;
+
+    if (qp->type != IBV_QPT_UD || !qp_is_ready(qp) || header->qkey != qp->attributes.qkey)
+        return VERDICT_NO_ANSWER;
+    if (!load_receive(qp))
+        return VERDICT_NOT_READY;
+    completion.size += GRH_BYTES;
+    completion.flags |= IBV_WC_GRH;
+    completion.packet_type = header->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
+    /* Anyone may have sent it, so it costs a receive and not the QP. */
+    if (completion.size > qp->responder.capacity) {
+        fail_receive(qp, IBV_WC_LOC_LEN_ERR);
+        return VERDICT_INVALID_REQUEST;
+    }
+
+    uint32_t count = survey_receive(qp, completion.size, spans, &staged);
+    if (!count)
+        return refuse_with_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_REMOTE_OPERATION);
+    if (staged && !staging_has_room(&context->memory.staging, staged))
+        return staging_is_silent(&context->memory.staging) ? VERDICT_NO_ANSWER : VERDICT_CONGESTED;
+
+    const uint8_t *bytes = header->bytes;
+    for (uint32_t i = 0; i < count; bytes += spans[i++].size) {
+        if (spans[i].direct)
+            copy_bytes(spans[i].direct, bytes, spans[i].size);
+        else
+            staging_post_write(&spans[i], bytes, qp->handle);
+    }
+    context->tenant->counters.target_bytes += message->remote.length;
+    complete_receive(qp, &completion, message->solicited);
+    return VERDICT_DONE;
+}
+
+enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word)
+{
+    enum verdict verdict = admit(qp, message, 0);
+
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    if (message->remote.addr % sizeof(uint64_t))
+        return responder_refuse(qp, VERDICT_INVALID_REQUEST);
+    *word = (struct span){.size = sizeof(uint64_t)};
+    if (!mr_lookup_resolve(&qp->responder.lookup, &message->remote, 0, IBV_ACCESS_REMOTE_ATOMIC,
+                           word))
+        return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+    /* A region's iova need not be aligned as its memory is. */
+    if (word->size < sizeof(uint64_t) ||
+        (word->direct ? (uintptr_t)word->direct : word->address) % sizeof(uint64_t))
+        return responder_refuse(qp, VERDICT_INVALID_REQUEST);
+    return VERDICT_DONE;
+}
+
+bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
+                            struct span *span)
+{
+    return allows(qp, message->operation) &&
+           mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
+                             IBV_ACCESS_REMOTE_READ, span);
+}
+
+enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
+                              struct span *span)
+{
+    enum verdict verdict = admit(qp, message, offset);
+
+    if (verdict == VERDICT_DONE && span->size && !responder_would_locate(qp, message, offset, span))
+        return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+    return verdict;
+}
+
+void responder_end_burst(struct qp *qp, const struct message *message, uint64_t size)
+{
+    qp->context->tenant->counters.target_bytes += size;
+    finish(qp, message);
+}

@@ -1,0 +1,168 @@
+#include "host/nic/transport/slow_path.h"
+
+#include "host/nic/transport/cross_channel.h"
+#include "host/nic/verbs/mw.h"
+
+static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
+{
+    uint64_t own_bps = qp->attributes.rate_limit * UINT64_C(1000);
+    uint64_t path_bps = path_rate_mbps * UINT64_C(1000000);
+
+    bucket_set_rate(&qp->requester.bucket, stricter(own_bps, path_bps),
+                    qp->context->engine->now_ns);
+}
+
+void slow_path_update(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    bool needed_slow_path = qp->needs_slow_path;
+
+    set_rate(qp, qp->path_rate_mbps);
+    qp->needs_slow_path = qp->type != IBV_QPT_RC || qp->wire || qp->is_managed ||
+                          qp->drain != DRAIN_NONE || requester->bucket.rate_bps ||
+                          qp->acl.denied_out ||
+                          faults_affect_requests(&qp->context->tenant->faults);
+    requester->is_fast_path &= !qp->needs_slow_path;
+    if (qp->state == IBV_QPS_RTS && (needed_slow_path || qp->needs_slow_path))
+        job_wake(&qp->job);
+}
+
+static void note_drained(struct qp *qp)
+{
+    if (qp->drain != DRAIN_UNDER_WAY || qp->requester.completed != qp->requester.executed)
+        return;
+    qp->drain = DRAIN_DONE;
+    if (qp->attributes.en_sqd_async_notify)
+        qp_raise(qp, IBV_EVENT_SQ_DRAINED);
+}
+
+__attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+
+    if (qp->drain != DRAIN_NONE) {
+        dma_queue_drop_fetches(&requester->dma);
+        note_drained(qp);
+        return false;
+    }
+    if (requester->bucket.ready_ns > engine->now_ns) {
+        dma_queue_drop_fetches(&requester->dma);
+        timer_set(&engine->timers, &requester->pause, requester->bucket.ready_ns);
+        return false;
+    }
+    return !qp->is_managed || counter_before(requester->executed, requester->enabled);
+}
+
+static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *shared)
+{
+    struct send_work *work = &qp->requester.work;
+    const struct ring *ring = &qp->memory.send;
+
+    switch (work->operation->kind) {
+    case KIND_TRANSFER:
+        if (qp->type != IBV_QPT_UD)
+            return IBV_WC_SUCCESS;
+        copy_once(&work->route, send_wqe_trailer(ring, shared, struct route), sizeof(work->route));
+        set_rate(qp, work->route.rate_mbps);
+        return IBV_WC_SUCCESS;
+    case KIND_ATOMIC:
+        copy_once(&work->operands, send_wqe_trailer(ring, shared, struct operands),
+                  sizeof(work->operands));
+        return work->inline_data || work->wqe.count > 1 ? IBV_WC_LOC_QP_OP_ERR
+               : work->size != sizeof(uint64_t)         ? IBV_WC_LOC_LEN_ERR
+                                                        : IBV_WC_SUCCESS;
+    case KIND_BIND:
+        copy_once(&work->binding, send_wqe_trailer(ring, shared, struct binding),
+                  sizeof(work->binding));
+        break;
+    }
+    return work->wqe.count ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_SUCCESS;
+}
+
+/* Returns the status that a fault gives the current request, and sets its delay. */
+static enum ibv_wc_status meet_faults(struct qp *qp)
+{
+    struct faults *faults = &qp->context->tenant->faults;
+
+    if (likely(!faults_affect_requests(faults)))
+        return IBV_WC_SUCCESS;
+    qp->requester.delayed_ns = qp->context->engine->now_ns + fault_rule_count(&faults->delay);
+    return fault_rule_count(&faults->complete);
+}
+
+static bool is_delayed(struct qp *qp)
+{
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+
+    /* It is the newest request that waits, and not those that are sent again. */
+    if (requester->delayed_ns <= engine->now_ns ||
+        (requester->awaits_answers && requester->executed + 1 != requester->begun))
+        return false;
+    dma_queue_drop_fetches(&requester->dma);
+    timer_set(&engine->timers, &requester->pause, requester->delayed_ns);
+    return true;
+}
+
+__attribute__((noinline)) enum ibv_wc_status slow_path_prepare(struct qp *qp,
+                                                               const struct send_wqe *shared)
+{
+    struct requester *requester = &qp->requester;
+    const struct send_work *work = &requester->work;
+
+    if (work->operation->kind != KIND_CROSS_CHANNEL &&
+        !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
+        return IBV_WC_LOC_QP_OP_ERR;
+    if (unlikely(qp->acl.denied_out) && qp->acl.denied_out & net_operation_of(work->wqe.opcode))
+        return IBV_WC_REM_ACCESS_ERR;
+    requester->is_gathered = requester->atomic.has_acted = requester->is_lost =
+        requester->has_drawn_action = false;
+
+    enum ibv_wc_status status = load_trailer(qp, shared);
+    if (!status && qp->transport->prepare && !operation_is_local(work->operation))
+        status = qp->transport->prepare(qp);
+    if (status || requester_is_repeating(requester))
+        return status;
+    if (!requester->injected_status && work->operation->kind != KIND_CROSS_CHANNEL)
+        requester->injected_status = meet_faults(qp);
+    if (!requester->injected_status)
+        bucket_take(&requester->bucket, work->size, qp->context->engine->now_ns);
+    return requester->injected_status;
+}
+
+static enum verdict invalidate(struct qp *qp)
+{
+    struct mr *mw = mw_find_to_invalidate(qp, qp->requester.work.wqe.immediate, false);
+
+    if (!mw)
+        return VERDICT_LOCAL_OPERATION;
+    mw_invalidate(mw);
+    return VERDICT_DONE;
+}
+
+__attribute__((noinline)) enum verdict slow_path_execute(struct qp *qp, struct qp *peer,
+                                                         uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+    const struct send_work *work = &requester->work;
+    enum operation_kind kind = work->operation->kind;
+
+    /* When packets are sent again, what lies between them has had its effect. */
+    if (operation_is_local(work->operation) && requester->awaits_answers &&
+        counter_before(requester->executed, requester->issued))
+        return VERDICT_DONE;
+    if (kind == KIND_CROSS_CHANNEL)
+        return cross_channel_execute(qp);
+    if (is_delayed(qp))
+        return VERDICT_BLOCKED;
+    if (!operation_is_local(work->operation))
+        return qp->transport->send(qp, peer, size);
+
+    /* A bind or an invalidation acts as if it were fenced. */
+    if (requester->completed != requester->executed)
+        return VERDICT_BLOCKED;
+    if (kind == KIND_INVALIDATE)
+        return invalidate(qp);
+    return mw_bind(qp, &work->wqe, &work->binding) ? VERDICT_DONE : VERDICT_BAD_BIND;
+}

@@ -1,0 +1,40 @@
+/*
+ * The directory of the daemon's software devices: their ports and links, and the QPs, multicast
+ * groups and virtual networks that the devices share.
+ *
+ * `ports` and `links` are filled before the engine starts, so any thread may walk them. Only the
+ * engine's thread uses `qps` and `groups`. overlay.h gives the rules for `overlay`.
+ */
+#pragma once
+
+#include "host/nic/link/link.h"
+#include "host/nic/verbs/multicast.h"
+
+#define QP_BUCKETS 65536
+/* 0 and 1 are the management QPs, and all ones is multicast. */
+#define QP_FIRST_NUMBER 2
+#define QP_LAST_NUMBER 0xfffffe
+
+struct nic {
+    struct engine *engine;
+    uint32_t port_count, link_count;
+    struct port ports[LIMIT_DEVICES];
+    struct link *links[LIMIT_DEVICES];
+    struct multicast_table groups;
+    struct overlay overlay;
+    struct qp *qps[QP_BUCKETS]; /* A hash table by QP number, which is unique across devices. */
+};
+
+/* Returns NULL if no QP has the number. */
+static inline struct qp *directory_find_qp(const struct nic *nic, uint32_t number)
+{
+    struct qp *qp = nic->qps[number % QP_BUCKETS];
+
+    while (qp && qp->number != number)
+        qp = qp->next_in_bucket;
+    return qp;
+}
+
+/* If the QP's number is taken, the QP gets the next free number. */
+void directory_add_qp(struct nic *nic, struct qp *qp);
+void directory_remove_qp(struct nic *nic, struct qp *qp);

@@ -1,0 +1,129 @@
+#include "host/nic/wire/tunnel_receive.h"
+
+#include "host/nic/link/tunnel_auth.h"
+#include "host/nic/wire/demux.h"
+
+/* The table's word on the packet's addresses; NULL if its sender may not speak for the source. */
+static const struct flow_entry *check_source(struct link *link, const struct address_vector *av)
+{
+    const struct tunnel *tunnel = &av->tunnel;
+    const struct flow_entry *flow =
+        overlay_lookup_flow(link->overlay, tunnel->network, &tunnel->far, &tunnel->near);
+
+    if (unlikely(!flow->source || !gid_equals(&flow->source->host, &av->peer))) {
+        link->counters.forged_packets++;
+        return NULL;
+    }
+    /* No key is kept for this host itself unless it is a gateway, nor for any without a secret. */
+    if (unlikely(flow->source->host_is_daemon && !tunnel->is_verified)) {
+        link->counters.untagged_packets++;
+        return NULL;
+    }
+    return flow;
+}
+
+/* Only a peer that is no daemon asks. */
+static void answer_arp(struct link *link, const struct address_vector *av)
+{
+    const struct flow_entry *flow = check_source(link, av);
+    struct address_vector back = link_reply_av(link, av, 0);
+    struct ip_fields fields = link_fields_out(&link->socket, &back);
+    uint8_t bytes[VXLAN_ARP_BYTES];
+
+    if (!flow || !flow->destination || !flow->destination->is_here)
+        return;
+    vxlan_write_arp(back.tunnel.network, &fields, bytes);
+    udp_send(&link->socket, &(struct udp_datagram){back, bytes, sizeof(bytes), sizeof(bytes)}, 1);
+}
+
+static void take_multicast(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+{
+    const struct address_vector *av = parsed->av;
+    const struct multicast_group *group =
+        multicast_find(&nic->groups, av->tunnel.network, &av->tunnel.near);
+
+    if (parsed->packet.qpn == ANNOUNCEMENT_QPN) {
+        remote_members_note(&nic->overlay.remote_members,
+                            (struct remote_member){.network = av->tunnel.network,
+                                                   .group = av->tunnel.near,
+                                                   .host = av->peer},
+                            nic->engine->now_ns);
+        return;
+    }
+    link->counters.stray_packets += !group || parsed->packet.qpn != MULTICAST_QPN;
+    for (uint32_t i = 0; group && parsed->packet.qpn == MULTICAST_QPN && i < LIMIT_GROUP_MEMBERS;
+         i++) {
+        if (group->members[i] && demux_accepts(group->members[i], link, parsed))
+            demux_enqueue(group->members[i], parsed);
+    }
+}
+
+static void pass_to_gateway(struct link *link, const struct parsed_packet *parsed)
+{
+    struct iovec parts[] = {{(void *)parsed->av, sizeof(*parsed->av)},
+                            {(void *)parsed->bytes, parsed->size}};
+
+    if (link_verify(link, parsed->av, parsed->bytes, parsed->size) &&
+        sendmsg(link->gateway_fds[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        link->counters.overflowed_packets++;
+}
+
+/* A daemon that runs another revision of the intent may sign packets that we have no key for. */
+static void count_unreadable(struct link *link, const struct parsed_packet *parsed)
+{
+    uint32_t size = parsed->size - min_u64(parsed->size, TUNNEL_TRAILER_BYTES);
+
+    if (vxlan_read_challenge(parsed->bytes, size, &(struct vxlan_challenge){0}))
+        link->counters.stray_packets++;
+    else if (vxlan_read(parsed->bytes, size, &(uint32_t){0}, &(struct ip_fields){0}))
+        link->counters.forged_packets++;
+    else
+        link->counters.malformed_packets++;
+}
+
+bool tunnel_unwrap(struct nic *nic, struct link *link, struct address_vector *av,
+                   struct parsed_packet *parsed)
+{
+    struct tunnel_peer *daemon = keyring_find(link->overlay->keyring, &av->peer);
+
+    if (daemon && !tunnel_auth_admit(link, daemon, parsed))
+        return false;
+
+    struct ip_fields inner = {0};
+    uint32_t network = 0, start = vxlan_read(parsed->bytes, parsed->size, &network, &inner);
+    bool is_arp = !start && vxlan_read_arp(parsed->bytes, parsed->size, &network, &inner);
+
+    av->tunnel =
+        (struct tunnel){network,           inner.source_port, inner.hop_limit,
+                        inner.destination, inner.source,      .is_verified = daemon != NULL};
+    if (unlikely(is_arp)) {
+        answer_arp(link, av);
+        return false;
+    }
+    if (unlikely(!start)) {
+        count_unreadable(link, parsed);
+        return false;
+    }
+    parsed->bytes += start;
+    parsed->size -= start;
+    if (unlikely(!packet_read(&parsed->packet, parsed->bytes, parsed->size))) {
+        link->counters.malformed_packets++;
+        return false;
+    }
+    /* A switch marks the outer header. */
+    av->traffic_class = (inner.traffic_class & ~ECN_MASK) | (av->traffic_class & ECN_MASK);
+
+    const struct flow_entry *flow = check_source(link, av);
+    if (unlikely(!flow))
+        return false;
+    if (likely(flow->destination && net_is_local(flow->destination)))
+        return true;
+    if (gid_is_multicast(&inner.destination))
+        take_multicast(nic, link, parsed);
+    else if (flow->destination && flow->destination->is_here)
+        pass_to_gateway(link, parsed);
+    else
+        link->counters.stray_packets++;
+    return false;
+}
