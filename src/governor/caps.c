@@ -1,13 +1,20 @@
-/* Divides an account's maximum rates among its tenants, and a tenant's among its gates. */
+/*
+ * Divides an account's maximum rates among its tenants, by weight, and each tenant's among its
+ * gates, equally. No party gets more than it needs while another is held back, and a party's need
+ * is estimated from what it used in the last epoch.
+ */
 #include <math.h>
 
 #include "governor/epoch.h"
 #include "governor/level.h"
 
-/* A gate that is not held back gets this many times what it used, and a little to start from. */
+/*
+ * A gate that holds no request back needs HEADROOM times what it used, plus a small starting part
+ * that lets an idle gate begin.
+ */
 #define HEADROOM 1.25
 #define STARTING_PART (1.0 / 64)
-/* A chunk is as much as the rate allows in this time. */
+/* Under a maximum rate, a chunk is at most what the rate allows in this time. */
 #define BURST_NS MILLISECOND
 
 /* One kind of cap, as it is being divided. */
@@ -45,7 +52,10 @@ static double tenant_need(const struct cap_division *division, const struct gove
     return own ? lesser(need, own) : need;
 }
 
-/* If all have what they need, the rest is dealt out too. Zero would be no limit. */
+/*
+ * One party's part. If every need is met, the surplus is divided in proportion to the needs. The
+ * result is at least 1, because zero would mean no limit.
+ */
 static uint64_t part_of(const struct level *level, double weight, double need)
 {
     double part = level->free_weight ? level_part(level, weight, need)

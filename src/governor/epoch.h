@@ -1,11 +1,11 @@
-/* The steps of a governor's epoch, and what they share. Private to this folder. */
+/* The steps of a governor's epoch, and their common helpers. Private to this folder. */
 #pragma once
 
 #include "governor/governor.h"
 
-/* The chunk while nobody is sensitive. */
+/* The largest chunk while no tenant is sensitive. */
 #define COARSE_CHUNK_BYTES (256 * KIB)
-/* Posted work cannot be recalled, so no more than this is ever left in a shared device. */
+/* Posted work cannot be recalled, so a shared device is given only about this much at a time. */
 #define DEEP_WINDOW_NS MILLISECOND
 
 static inline double lesser(double a, double b)
@@ -28,7 +28,7 @@ static inline double record_best(const struct record *record)
     return greater(record->present, record->former);
 }
 
-/* The flow's delay with no queue, or zero if it has never been timed. */
+/* The flow's base delay, which is its delay with no queue. Zero if it has never been timed. */
 static inline double flow_base_ns(const struct governor_flow *flow)
 {
     return record_best(&flow->base) ? 1 / record_best(&flow->base) : 0;
@@ -56,7 +56,10 @@ static inline bool has_sensitive_neighbour(const struct governor *governor,
     return governor->census.sensitive > class_is_sensitive(tenant->class);
 }
 
-/* The chunk beside a sensitive tenant: as the operator and the tenant ask, or else `choice`. */
+/*
+ * The chunk size beside a sensitive tenant: the smaller of the operator's and the tenant's
+ * settings, or `choice` if neither is set.
+ */
 static inline uint64_t fine_chunk(const struct governor *governor,
                                   const struct governor_tenant *tenant, uint64_t choice)
 {
@@ -98,25 +101,27 @@ static inline double weight_of(const struct share_config *allotment)
     return max_u64(allotment->weight, 1);
 }
 
-/* meter.c: turns the reports into flows, classes, the census and the port's figures. */
+/* meter.c: updates the flows, the classes, the tenant counts and the port's rates and delays. */
 void meter_read(struct governor *governor);
-/* Cost a nanosecond. It is low until the port has been busy under a window. */
+/*
+ * The port's rate, in cost per nanosecond. It is too low until the port has been busy under a
+ * window.
+ */
 double meter_rate(const struct governor *governor);
 /* The cost that keeps the port busy for DEEP_WINDOW_NS, or for two round trips if that is more. */
 double meter_deep_window(const struct governor *governor);
 uint64_t meter_coarse_chunk(const struct governor *governor);
 
 struct feedback {
-    double gain;   /* The part of an error that one trial corrects. */
-    double lowest; /* Of a correction. The contender that the device favours least has 1. */
+    double gain;   /* The fraction of an error that one feedback interval corrects. */
+    double lowest; /* The lower bound of a correction. The upper bound is 1. */
 };
 
-/* shares.c: sets each `fraction` and `correction`, from `served` and `hungry`. */
+/* shares.c: sets each `fraction` from `backlogged`, and each `correction` from `served`. */
 void shares_divide(struct governor *governor, enum direction direction);
 void shares_correct(struct governor *governor, enum direction direction,
                     const struct feedback *feedback);
-/* Whether the tenant's maximum rate is under its share, so that more of the port is no use to it.
- */
+/* Whether the tenant's maximum rate is below its share, so that it could not use more. */
 bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,
                      const struct share *share);
 
@@ -125,7 +130,9 @@ static inline bool share_contends(const struct governor *governor, const struct 
     return governor->epoch < share->contends_until;
 }
 
-/* window.c and preempt.c: write the policies of a shared port, and return the epoch's length. */
+/*
+ * window.c and preempt.c: write the policies of a shared port, and return the next epoch's length.
+ */
 uint64_t window_decide(struct governor *governor);
 uint64_t preempt_decide(struct governor *governor);
 

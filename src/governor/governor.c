@@ -2,8 +2,9 @@
 
 #include "governor/epoch.h"
 
-/* With nobody to protect, only classes and the parts of a maximum rate can change. */
+/* The epoch's length while nothing is shaped. Only classes and maximum rates need updates then. */
 #define RESTING_EPOCH_NS (20 * MILLISECOND)
+/* `gate_policy.overdue_ns` is this many round trips, and at least MIN_OVERDUE_NS. */
 #define OVERDUE_RTTS 8
 #define SOONEST_OVERDUE_NS (2 * MILLISECOND)
 
@@ -40,7 +41,7 @@ void governor_remove_gate(__attribute__((unused)) struct governor_tenant *tenant
     list_remove(&gate->link);
 }
 
-/* An insertion sort, since accounts seldom change. */
+/* Sorts the tenants by account. Insertion sort is linear here, since accounts seldom change. */
 static void group_accounts(struct governor *governor)
 {
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
@@ -100,7 +101,7 @@ static void set_overdue(const struct governor *governor, struct governor_tenant 
     }
 }
 
-/* Returns the length of the epoch. */
+/* Writes the policies of a shared port. Returns the next epoch's length. */
 static uint64_t shape(struct governor *governor)
 {
     uint64_t length_ns = governor->settings.shaping == SHAPING_WINDOW ? window_decide(governor)
@@ -125,10 +126,10 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     if (!clear_policies(governor))
         return NEVER;
     group_accounts(governor);
-    /* A tenant's first QP brings an early epoch, so one that has none need not be shaped yet. */
+    /* A tenant that is alone is not shaped. Another tenant's first QP triggers an early epoch. */
     if (governor->settings.shaping != SHAPING_NONE && governor->census.live > 1)
         length_ns = shape(governor);
-    /* Idle tenants are only standing by, which needs no adjusting. */
+    /* The windows of idle tenants need no adjusting, so run less often. */
     if (governor->census.active == 0)
         length_ns = max_u64(length_ns, RESTING_EPOCH_NS / 4);
     caps_divide(governor);

@@ -1,6 +1,15 @@
 /*
- * A port's governor turns its gates' reports into their policies, once an epoch. It does no I/O,
- * reads no clock and never allocates. Callers own the structs, and fill in the fields named inputs.
+ * The governor divides a port among the gates that send on it. Once per epoch (0.2 to 50 ms) it
+ * reads every gate's report and writes every gate's policy, in these steps:
+ *
+ *   meter.c              measures the port's rate and delays, and classifies tenants
+ *   shares.c             gives each account, and then each tenant, a fraction of the port
+ *   window.c, preempt.c  turn the fractions into policies; a port uses one of the two
+ *   caps.c               adds the maximum rates
+ *
+ * The governor does no I/O, reads no clock, never allocates and takes no lock. The daemon runs it
+ * on the engine's thread. The caller owns all the structs, and fills in the fields marked as
+ * inputs.
  */
 #pragma once
 
@@ -14,78 +23,86 @@ enum shaping {
     SHAPING_PREEMPT,
 };
 
-/* Zero asks the governor to choose, or to measure. */
+/* In each numeric field, zero lets the governor choose or measure the value. */
 struct governor_settings {
     enum shaping shaping;
-    /* No tenant's own may be larger. */
+    /* The chunk size, and the bytes per WAIT. A tenant's own setting can only lower them. */
     uint64_t chunk_bytes;
     uint64_t bytes_per_wait;
-    /* The three figures that PeRF must be told of its NIC. */
+    /* The three properties of the NIC that PeRF takes as configuration. */
     uint64_t nic_rate_bps;
     uint64_t nic_qp_messages_per_s;
     uint64_t nic_qps;
-    uint64_t link_rate_bps; /* Zero if the port does not say. */
+    uint64_t link_rate_bps; /* Zero if the port does not report its speed. */
 };
 
-/* The best of the present period and the one before. Zero: nothing seen. */
+/* The largest sample of the current and the previous measurement period. Zero: no sample yet. */
 struct record {
     double present, former;
 };
 
-/* The search for the total window of one direction. */
+/* The state of the search for one direction's total window. window.c explains the search. */
 struct window_search {
-    double total;
-    double rise, fall; /* The steps, as fractions. */
-    bool settled;      /* It has met a queue since it began. */
+    double total;      /* In units of cost. */
+    double rise, fall; /* The next step up and down, as fractions of `total`. */
+    bool settled;      /* The search has seen a queue, which ends its fast start. */
 };
 
-/* Tenants that have a QP: all, those that are not idle, and those that are sensitive. */
+/*
+ * Tenants that have a QP (live), are not idle (active), and are of class latency or rate
+ * (sensitive).
+ */
 struct tenant_counts {
     uint32_t live, active, sensitive;
 };
 
 struct governor {
     struct governor_settings settings;
-    struct list tenants;       /* Those of one account are adjacent. */
-    bool has_remote_neighbour; /* An input: a sensitive tenant, on a port that this one sends to. */
+    struct list tenants; /* The tenants of one account are adjacent. */
+    /* Input: this port sends to another host's port that has a sensitive tenant. */
+    bool has_remote_neighbour;
 
     uint64_t epoch;
     uint64_t now_ns, span_ns; /* When the last epoch ended, and how long it was. */
     struct tenant_counts census;
 
-    /* What the port has been seen to do: cost and requests a nanosecond, and delays. */
+    /* The port's measured peak rates, in cost or requests per nanosecond. */
     struct record cost_rate, request_rate, qp_request_rate;
+    /* The least base delay of any flow, and the least recent delay. */
     uint64_t base_rtt_ns, rtt_ns;
-    uint64_t period_start_ns;
+    uint64_t period_start_ns; /* When the windowed maxima were last rotated. */
+    /* The rate sample that is being gathered. It may span several epochs. */
     struct {
         uint64_t span_ns, longest_delay_ns;
         double cost[DIRECTION_COUNT], requests;
-        bool shared; /* The port was not one backlogged QP's all through. */
+        /* At some point, the load was other than exactly one QP that was always busy. */
+        bool shared;
     } sample;
 
-    uint64_t trial_ns[DIRECTION_COUNT]; /* Since shares were last corrected. */
+    uint64_t trial_ns[DIRECTION_COUNT]; /* Time since shares were last corrected. */
     struct window_search searches[DIRECTION_COUNT];
-    uint64_t fine_chunk_bytes;
-    uint64_t drain_epoch; /* The last in which windows were cut to show the base delay. */
+    uint64_t fine_chunk_bytes; /* Zero while no tenant is sensitive. */
+    uint64_t drain_epoch; /* The last epoch in which windows were cut to measure base delays. */
     bool wants_drain;
 };
 
 /* A tenant's part of one direction of the port. */
 struct share {
-    double served;           /* Cost, in the last epoch. */
-    bool hungry;             /* It would have taken more. */
-    uint64_t contends_until; /* An epoch. Those that were hungry of late divide the port. */
-    double fraction;         /* For one that does not contend, what it would get if it did. */
-    double correction;       /* Feedback's factor, which makes `served` follow `fraction`. */
-    bool exempt;             /* From feedback. */
-    uint32_t excesses;       /* Trials in a row that gave it too much. */
+    double served; /* The cost that completed in the last epoch. */
+    bool hungry;   /* The tenant would have used more of the port. */
+    /* An epoch. The tenants that were recently backlogged divide the port. */
+    uint64_t contends_until;
+    double fraction; /* Of the port. If the tenant does not contend, what it would get if it did. */
+    double correction; /* The feedback factor, at most 1, that makes `served` follow `fraction`. */
+    bool exempt;       /* Feedback does not apply, and `correction` is 1. */
+    uint32_t excesses; /* Consecutive feedback intervals in which the tenant got too much. */
 
-    /* In the trial: the span of time from which the next correction will be judged. */
+    /* Sums over the current feedback interval. */
     double trial_served;
-    bool paused; /* It was not always hungry and backlogged. */
+    bool paused; /* In some epoch the tenant was not backlogged, or ran out of work. */
 };
 
-/* What a tenant or an account is due. A rate of zero is none. */
+/* The weight and rates that a tenant or an account is configured with. A rate of zero is unset. */
 struct share_config {
     uint32_t weight;
     uint64_t min_rate_bps;
@@ -94,47 +111,50 @@ struct share_config {
 
 struct governor_tenant {
     /* Inputs, which may change between epochs. */
-    uint64_t account; /* Equal for tenants of one account, which all have the same `of_account`. */
+    /* Equal for the tenants of one account, which all have the same `of_account`. */
+    uint64_t account;
     struct share_config own, of_account;
     uint64_t chunk_bytes;    /* Zero: the governor's. */
     uint64_t bytes_per_wait; /* Zero: the governor's. GOVERNOR_NO_WAITS: chunks alone. */
-    /* The governor feeds it from the reports; `pinned` is an input. */
+    /* The governor feeds the classifier from the reports. Only `pinned` is an input. */
     struct classifier classifier;
 
-    /* The rest is the governor's own. */
+    /* The remaining fields belong to the governor. */
     struct list link;
     struct list gates;
     enum load_class class;
-    bool live;
-    bool backlogged;    /* One of its gates had work outstanding all through the last epoch. */
-    uint64_t served_ns; /* When some of its work last completed. */
-    double longest_base_ns;
-    uint64_t busy_qps, running_qps;
-    double request_bytes;     /* The mean, of late. */
-    uint64_t caps[CAP_COUNT]; /* Its own, within its part of its account's. */
+    bool live;              /* It has a QP on this port. */
+    bool backlogged;        /* One of its gates had work outstanding throughout the last epoch. */
+    uint64_t served_ns;     /* When some of its work last completed. */
+    double longest_base_ns; /* The largest base delay among its flows. */
+    uint64_t busy_qps, running_qps; /* `running_qps` is the limit per gate under `preempt`. */
+    double request_bytes;           /* The mean size, in the last epoch that had requests. */
+    /* Its own maximum rates, or its part of its account's if that is less. */
+    uint64_t caps[CAP_COUNT];
     struct share shares[DIRECTION_COUNT];
 };
 
 #define GOVERNOR_NO_WAITS UINT64_MAX
 
-/* What a gate did in one direction in the last epoch. */
+/* A flow is one gate's traffic in one direction. The first four fields describe the last epoch. */
 struct governor_flow {
-    double served;
-    bool stopped;      /* By its window. */
-    bool stuck;        /* It has work in flight, and none completed. */
-    uint64_t delay_ns; /* The least, or zero. */
-    /* These outlast the epoch. */
-    uint64_t latest_delay_ns;
-    double ns_per_cost; /* Of the group that had that delay. */
-    struct record base; /* Of the reciprocal of delay, so that the best is the largest. */
+    double served;     /* The cost that completed. */
+    bool stopped;      /* The window held back work. */
+    bool stuck;        /* Work is in flight, and none completed. */
+    uint64_t delay_ns; /* The least time from post to completion, or zero if nothing was timed. */
+    /* The remaining fields outlast the epoch. */
+    uint64_t latest_delay_ns; /* The last `delay_ns` that was not zero. */
+    double ns_per_cost;       /* That delay, divided by the cost of the group that had it. */
+    struct record base;       /* Holds 1 / delay, so that the maximum stands for the least delay. */
 };
 
 struct governor_gate {
-    struct gate_report report; /* The input: a fresh copy before each epoch. Any bits are safe. */
-    struct gate_policy policy; /* The output. */
+    /* Input: a fresh copy before each epoch. It need not be trustworthy. */
+    struct gate_report report;
+    struct gate_policy policy; /* Output. */
 
     struct list link;
-    struct gate_report former;
+    struct gate_report former; /* The report of the epoch before. */
     struct governor_flow flows[DIRECTION_COUNT];
     double requests, posted_bytes, posted_requests; /* In the last epoch. */
 };
@@ -148,7 +168,7 @@ void governor_add_gate(struct governor_tenant *tenant, struct governor_gate *gat
 void governor_remove_gate(struct governor_tenant *tenant, struct governor_gate *gate);
 
 /*
- * Runs an epoch, and returns when the next is due: NEVER if there is no gate. It may be called
- * early, as it is when a gate comes or goes, or gets its first QP or loses its last.
+ * Runs one epoch. Returns when the next epoch is due, or NEVER if there is no gate. An early call
+ * is allowed: the daemon makes one when a gate comes or goes, gets its first QP or loses its last.
  */
 uint64_t governor_run(struct governor *governor, uint64_t now_ns);

@@ -1,11 +1,15 @@
 /*
- * Water-filling: divides a total so that each party gets its weight times one common level, except
- * where that would take it past a bound of its own. The caller offers every party, in as many
- * passes as it takes:
+ * Water-filling, or weighted max-min fairness. It divides a total so that each party gets its
+ * weight times one common level, except that a party whose own bound forbids that gets its bound.
+ * For example, 10 divided among three parties of weight 1, the first with a ceiling of 2, is 2, 4
+ * and 4.
  *
- *     for (level_start(&level, bounds, total); level_refine(&level);)
- *         for (each party)
- *             level_offer(&level, weight, bound);
+ * Each pass fixes more parties at their bounds and recomputes the level for the others. The module
+ * stores no list of parties, so the caller offers every party again in each pass:
+ *
+ *   for (level_start(&level, bounds, total); level_refine(&level);)
+ *       for (each party)
+ *           level_offer(&level, weight, bound);
  */
 #pragma once
 
@@ -19,7 +23,7 @@ enum level_bounds {
 struct level {
     enum level_bounds bounds;
     double total, height;
-    /* Of this pass. */
+    /* Sums over the current pass: the weights of unbounded parties, and the others' bounds. */
     double free_weight, bound_sum;
     int passes, bound_count, former_bound_count;
 };
@@ -51,7 +55,10 @@ static inline void level_offer(struct level *level, double weight, double bound)
     }
 }
 
-/* Whether another pass is needed. If every party has met its bound, `bound_sum` is their sum. */
+/*
+ * Returns whether another pass is needed. If the passes end with every party at its bound,
+ * `free_weight` is zero and `bound_sum` is the sum of the bounds.
+ */
 static inline bool level_refine(struct level *level)
 {
     if (level->passes++ == 0)

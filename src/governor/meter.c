@@ -1,16 +1,23 @@
-/* Reads the reports. They are a tenant's to write, so every figure is bounded before it is used. */
+/*
+ * Turns the gates' reports into measurements: each flow's service and delay, each tenant's class,
+ * and the port's peak rates and base delay. Tenants write the reports, so every figure is bounded
+ * before it is used.
+ */
 #include "governor/epoch.h"
 
-/* No counter is believed to grow by more in a nanosecond. As bytes, it is 8 Tb/s. */
+/* The most that any counter is believed to grow per nanosecond. For bytes, that is 8 Tb/s. */
 #define FASTEST_GROWTH 1000.0
 #define MOST_QPS (UINT64_C(1) << 24)
 #define LONGEST_DELAY_NS SECOND
-/* Records last for one or two of these, so that they follow a path or a link that changes. */
+/* A windowed maximum lasts one or two periods, so that it follows a path or a link that changes. */
 #define PERIOD_NS SECOND
-/* Completions come in lumps, so a rate is taken over this long, and over several round trips. */
+/*
+ * Completions arrive in batches, so a rate sample spans at least this long and this many round
+ * trips.
+ */
 #define SAMPLE_NS (2 * MILLISECOND)
 #define SAMPLE_RTTS 4
-/* 1 Mb/s, in cost a nanosecond. */
+/* 1 Mb/s, in cost per nanosecond. */
 #define SLOWEST_RATE 0.000125
 #define BACKLOGGED_BURST 192
 
@@ -27,7 +34,7 @@ static void record_note(struct record *record, double value)
     record->present = greater(record->present, value);
 }
 
-/* A period in which nothing was seen replaces nothing. */
+/* Starts a new period. If the last period had no sample, the older maximum is kept. */
 static void record_age(struct record *record)
 {
     if (record->present)
@@ -52,7 +59,10 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
     const struct direction_report *report = &gate->report.directions[direction];
     const struct direction_report *former = &gate->former.directions[direction];
     struct governor_flow *flow = &gate->flows[direction];
-    /* Without a window, a gate neither times requests nor learns promptly that they are done. */
+    /*
+     * Delays are valid only if the gate ran under a window, and has seen the current policy.
+     * Without a window, a gate neither times requests nor learns promptly of their completion.
+     */
     bool clocked = gate->policy.window[direction] && gate->report.epoch == gate->policy.epoch;
 
     flow->served = growth(governor, report->completed_cost, former->completed_cost);
@@ -83,7 +93,10 @@ static void sum_up_flows(const struct governor *governor, struct governor_tenant
     }
 }
 
-/* A few small requests drain in microseconds, so even one that saturates runs dry now and then. */
+/*
+ * Small requests drain in microseconds, so even a gate that saturates the port has nothing
+ * outstanding now and then. It still counts as always busy if its bursts are long.
+ */
 static bool was_backlogged(const struct governor *governor, const struct governor_gate *gate)
 {
     double bursts = growth(governor, gate->report.bursts, gate->former.bursts);
@@ -122,7 +135,10 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
         tenant->live ? classifier_class(&tenant->classifier, governor->now_ns) : CLASS_IDLE;
 }
 
-/* What a QP can do shows only while it has the port to itself, and never runs out of work. */
+/*
+ * Adds to the sample of request rates. The sample shows one QP's peak rate only if that QP had the
+ * port to itself and never ran out of work.
+ */
 static void sample_requests(struct governor *governor)
 {
     double requests = 0;
@@ -168,7 +184,7 @@ static void start_period(struct governor *governor)
             }
         }
     }
-    /* A port that nobody fills has not become slower. */
+    /* Low rates on a port that no tenant tries to fill do not show that the port is slower. */
     if (loaded) {
         record_age(&governor->cost_rate);
         record_age(&governor->request_rate);

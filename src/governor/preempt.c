@@ -1,36 +1,62 @@
 /*
- * PeRF's method, for a device that serves QPs in turn. A tenant gets what its running QPs carry in
- * a round, so the governor chooses how many run, and how many turns they give up with WAITs.
+ * The `preempt` mode: the method of PeRF (USENIX ATC 2024), for a device with WAIT and ENABLE.
+ *
+ * Such a device serves its QPs in rounds. In its turn, a QP sends one large request or about
+ * SMALL_TURN_COST of small requests. A tenant's share is therefore the cost that its QPs send per
+ * round, which favours large messages and many QPs. The governor has four ways to even that out:
+ * - Chunks. Beside a sensitive tenant, WRITEs and READs are split, by default into 16 KiB. A small
+ *   request then waits for one chunk per running QP, and not for whole messages.
+ * - WAITs. A zero-length WAIT ends a QP's turn and sends nothing. A QP that follows each chunk with
+ *   n WAITs sends in one round out of n + 1. The policy expresses n as `turn_cost`, the mean cost
+ *   per turn.
+ * - Pausing QPs. Only as many QPs run as it takes to fill the port. The gate pauses the others
+ *   behind a WAIT, and resumes them with an ENABLE.
+ * - Time slices. Beside a sensitive tenant, more than MAX_BULK_TENANTS bulk tenants post one after
+ *   another, so that a round stays short.
+ *
+ * To choose `turn_cost`, the governor finds the largest round, in cost, in which every tenant's QPs
+ * can still send their fraction (find_round()). The tenant that sets this bound keeps all its
+ * turns, and the others give up turns in proportion. For example, two tenants with one QP each send
+ * 64 KiB messages, with weights 3 and 1. The first can fill 3/4 of a round of at most 85 KiB. The
+ * second is due 1/4 of that, 21 KiB per turn, so it follows each message with two WAITs.
  */
 #include <float.h>
 
 #include "governor/epoch.h"
 
-/* Turns are the device's, whichever way the bytes go, so one share stands for both directions. */
+/* The device has one round for both directions, so one share stands for both. */
 #define BOTH DIRECTION_OUT
 
 #define DEFAULT_CHUNK_BYTES (16 * KIB)
-/* This bounds a default chunk's WAITs at 64. */
+/* This limits a default chunk to 64 WAITs. */
 #define SMALLEST_TURN_COST 256
-/* A tenant that is due so much of its turns keeps them all. */
+/* A tenant that is due at least this fraction of its turns gives up none. */
 #define NEARLY_ALL 0.99
 
-/* PeRF's figures: the part of a link that small requests can fill, and the QPs that it takes. */
+/*
+ * From PeRF: the fraction of a link that small requests can fill, and the most QPs that it takes.
+ */
 #define LINK_EFFICIENCY 0.7
 #define MOST_NIC_QPS 8
 
-/* More bulk tenants than this, beside a sensitive one, take turns by the clock. */
+/* Beside a sensitive tenant, more bulk tenants than this get time slices. */
 #define MOST_BULK_TENANTS 4
 #define SLICE_NS MILLISECOND
 #define LONGEST_CYCLE_NS (40 * MILLISECOND)
-/* A slice runs into the next by this much, and its window holds this much of it. */
+/* As fractions of a slice: its overlap with the next slice, and the work that its window holds. */
 #define SLICE_OVERLAP 0.125
 #define SLICE_WINDOW 0.25
 
-/* WAITs take time, so few are spent on a neighbour that may be too shallow to use the turns. */
-/* Work that is already cut delays nobody, so more may wait, and its tenant wake more rarely. */
+/*
+ * Chunks that wait in the device delay no neighbour. So a tenant whose messages are split gets a
+ * window this many times deeper, and its process need not run as often.
+ */
 #define CUT_WINDOWS 3
 
+/*
+ * WAITs take the device's time, and a neighbour may have too little work outstanding to use the
+ * turns that they free. So feedback may cut a tenant's turns to a quarter at most.
+ */
 static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};
 
 static struct share *share_of(struct governor_tenant *tenant)
@@ -54,13 +80,19 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
         share->hungry |= tenant->backlogged || gate->report.held_requests ||
                          (tenant->class == CLASS_RATE && gate->requests);
     }
-    /* A tenant that is stalled gives up its slice, and sets nobody's WAITs. */
+    /*
+     * A stalled tenant is not backlogged, so it loses its time slice and causes no WAITs for
+     * others.
+     */
     share->hungry &=
         governor->now_ns - tenant->served_ns < 2 * LONGEST_CYCLE_NS + 4 * tenant->longest_base_ns;
     share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
-/* How many QPs it takes to fill the port with the largest requests in use: one, until known. */
+/*
+ * How many QPs it takes to fill the port with the largest requests in use. It is 1 until one QP's
+ * request rate is known.
+ */
 static uint64_t find_qp_limit(struct governor *governor)
 {
     const struct governor_settings *settings = &governor->settings;
@@ -80,7 +112,10 @@ static uint64_t find_qp_limit(struct governor *governor)
     return bounded(LINK_EFFICIENCY * meter_rate(governor) / (largest_bytes * qp_rate), 1, nic_qps);
 }
 
-/* Each tenant runs one QP. What is left of the limit is dealt evenly to those that have more. */
+/*
+ * Each tenant runs one QP. The rest of the limit is divided evenly among the tenants that have more
+ * busy QPs. A latency tenant's QPs are never paused.
+ */
 static void deal_qps(struct governor *governor)
 {
     uint64_t spare = find_qp_limit(governor), takers = 0;
@@ -113,7 +148,7 @@ static bool is_cut(const struct governor *governor, const struct governor_tenant
     return tenant->class != CLASS_RATE && has_sensitive_neighbour(governor, tenant);
 }
 
-/* What one of the tenant's turns carries, unless it gives up more for the sake of shares. */
+/* The cost that one of the tenant's QPs sends per turn, before any WAITs that enforce shares. */
 static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant,
                              double per_wait_bytes)
 {
@@ -125,7 +160,7 @@ static double full_turn_cost(const struct governor *governor, const struct gover
     return cost / (lesser(cost / SMALL_TURN_COST, 1) + waits);
 }
 
-/* The part of the port that each of the tenant's running QPs is to get. */
+/* The fraction of the port that each of the tenant's running QPs should get. */
 static double qp_claim(struct governor_tenant *tenant)
 {
     uint64_t qps = 0;
@@ -135,19 +170,22 @@ static double qp_claim(struct governor_tenant *tenant)
     return share_of(tenant)->fraction * share_of(tenant)->correction / max_u64(qps, 1);
 }
 
-/* The longest round of the device in which the tenant could still carry its claim. */
+/* The largest round, in cost, in which each of the tenant's QPs could still send its fraction. */
 static double longest_round(const struct governor *governor, struct governor_tenant *tenant)
 {
     return full_turn_cost(governor, tenant, governor->settings.bytes_per_wait) / qp_claim(tenant);
 }
 
-/* WAITs that were asked for are not matched by the other tenants, so there are two rounds. */
+/*
+ * Whether the tenant's WAITs come from a `bytes_per_wait` setting. The other tenants must not slow
+ * down to match those WAITs, so the two groups get separate rounds.
+ */
 static bool has_set_waits(const struct governor *governor, const struct governor_tenant *tenant)
 {
     return bytes_per_wait(governor, tenant) && is_cut(governor, tenant);
 }
 
-/* The longest round that suits every contender; zero if there is none. */
+/* The largest round that suits every contender of one group. Zero if the group has no contender. */
 static double find_round(struct governor *governor, bool set_waits)
 {
     double round = 0;
@@ -177,7 +215,10 @@ static void write_policies(const struct governor *governor, struct governor_tena
                            double round, double window)
 {
     uint64_t turn_cost = turn_cost_of(governor, tenant, round), busy_gates = 0;
-    /* A turn that another gives up is of use only to a tenant whose next piece is already there. */
+    /*
+     * A tenant can use a turn that another gives up only if its next piece is already in the
+     * device. So the window must be larger than one whole message.
+     */
     double smallest =
         SMALLEST_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
 
@@ -197,7 +238,10 @@ static bool takes_slices(const struct governor *governor, struct governor_tenant
     return tenant->class == CLASS_BULK && contends(governor, tenant);
 }
 
-/* Lays the bulk tenants' slices end to end. Whoever has the port then stands for all of them. */
+/*
+ * Lays the bulk tenants' time slices end to end, with lengths in proportion to their fractions.
+ * During its slice, a tenant uses the bulk tenants' combined share.
+ */
 static void slice(struct governor *governor, uint64_t tenants, double fractions)
 {
     uint64_t cycle_ns = min_u64(tenants * SLICE_NS, LONGEST_CYCLE_NS);
@@ -235,7 +279,7 @@ uint64_t preempt_decide(struct governor *governor)
     }
 
     bool sliced = governor->census.sensitive && bulk_tenants > MOST_BULK_TENANTS;
-    /* Feedback would undo what the clock, or a chosen number of WAITs, is there to do. */
+    /* Feedback would undo the effect of time slices, and of a configured number of WAITs. */
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         share_of(tenant)->exempt =
             (sliced && tenant->class == CLASS_BULK) || has_set_waits(governor, tenant);

@@ -1,18 +1,35 @@
-/* Divides a port among accounts and then tenants, and corrects for what a device makes of it. */
+/*
+ * Computes each tenant's fraction of the port, and corrects for devices that do not deliver it.
+ *
+ * Division. Only the tenants that were recently backlogged contend. The port is divided among the
+ * accounts that have such a tenant, by weight and with minimum rates as floors (level.h). Each
+ * account's part is divided among its contending tenants in the same way. For example, account A
+ * has two tenants and account B has one, all of weight 1: the fractions are 1/4, 1/4 and 1/2. If
+ * one of A's tenants stops, the other gets 1/2.
+ *
+ * Feedback. Equal windows do not always give equal rates, since a device favours a tenant with more
+ * QPs or a nearer peer. So once per feedback interval, each tenant's service is compared with what
+ * its fraction entitles it to, and its `correction` is multiplied by about exp(gain * relative
+ * error). The corrections are then scaled so that the largest is 1. Feedback therefore only holds
+ * back the favoured tenants, and the least favoured keeps its whole window.
+ */
 #include "governor/epoch.h"
 #include "governor/level.h"
 
-/* A tenant keeps its place for so many epochs after it was last hungry. */
+/* A tenant still contends for this many epochs after it was last backlogged. */
 #define CONTENTION_EPOCHS 4
-/* Service comes in lumps, so it is judged over this long, and over several round trips. */
+/*
+ * Completions arrive in batches, so a feedback interval spans at least this long and this many
+ * round trips.
+ */
 #define TRIAL_NS MILLISECOND
 #define TRIAL_RTTS 8
-/* A correction that is no longer called for returns to 1 by this factor a trial. */
+/* The correction of a tenant that no longer contends returns to 1 by this factor per interval. */
 #define FORGETTING 1.25
-/* An excess of this much, trial after trial, multiplies the gain up to so many times. */
+/* While a tenant's excess stays above TOLERANCE, its gain grows, up to MAX_BOOST times. */
 #define TOLERANCE 0.02
 #define LARGEST_BOOST 16
-/* Minimums never take so much of what they divide that the rest have no window at all. */
+/* Minimum rates take at most this fraction of the total, so that the other parties get a window. */
 #define MOST_RESERVED 0.99
 
 /* An account or a tenant, as its siblings see it. Its floor is a fraction of the port. */
@@ -26,7 +43,10 @@ static struct share_holder party_of(const struct governor *governor,
 {
     double rate_bps = 8.0 * SECOND * meter_rate(governor);
 
-    /* The meter keeps the best that it has seen, and a burst would shrink every floor. */
+    /*
+     * The meter holds a peak, which a burst can push above the link's rate. That would shrink every
+     * floor.
+     */
     if (governor->settings.link_rate_bps)
         rate_bps = lesser(rate_bps, governor->settings.link_rate_bps);
     return (struct share_holder){weight_of(allotment), allotment->min_rate_bps / rate_bps,
@@ -115,7 +135,7 @@ void shares_divide(struct governor *governor, enum direction direction)
                        division_part(&division, account_party(governor, direction, account)));
 }
 
-/* Nearly exp(error), so that equal and opposite errors cancel. */
+/* Approximates exp(error). As with exp(), equal and opposite errors cancel exactly. */
 static double factor_for(double error)
 {
     double half = bounded(error, -1, 1) / 2;
@@ -123,7 +143,7 @@ static double factor_for(double error)
     return (1 + half) / (1 - half);
 }
 
-/* Adds the epoch to each share's trial. Returns whether the trial is long enough to judge. */
+/* Adds the last epoch to the feedback interval. Returns whether the interval is complete. */
 static bool extend_trial(struct governor *governor, enum direction direction)
 {
     double needed_ns = TRIAL_NS;
@@ -141,15 +161,18 @@ static bool extend_trial(struct governor *governor, enum direction direction)
 }
 
 /*
- * Only a tenant that had work all through the trial, and moved it, sets the standard. Holding the
- * rest down to one that pauses or is stalled would leave the port idle.
+ * Only a tenant that had work throughout the interval, and completed some, is a reference for the
+ * others. Holding them down to a tenant that pauses or is stalled would leave the port idle.
  */
 static bool sets_standard(const struct share *share)
 {
     return !share->exempt && !share->paused && share->trial_served;
 }
 
-/* What a fraction of 1 would have been served; zero if nobody can tell. */
+/*
+ * The service that a fraction of 1 would have had in this interval. Zero if no tenant is a
+ * reference.
+ */
 static double find_standard(const struct governor *governor, enum direction direction)
 {
     double served = 0, fractions = 0;
@@ -165,7 +188,10 @@ static double find_standard(const struct governor *governor, enum direction dire
     return served ? served / fractions : 0;
 }
 
-/* Part of the range of a correction changes nothing, so a lasting excess is met ever harder. */
+/*
+ * Over part of its range a correction has no effect on the device. To cross that part quickly, the
+ * gain grows while a tenant's excess lasts.
+ */
 static void correct(struct share *share, double standard, double gain)
 {
     double error = 1 - share->trial_served / (standard * share->fraction);
@@ -176,8 +202,8 @@ static void correct(struct share *share, double standard, double gain)
 }
 
 /*
- * A correction follows the sum of its errors, so that shares come right on average even where a
- * device can only give too much or too little.
+ * A correction integrates its errors, so that shares are right on average even on a device that can
+ * only give a tenant too much or too little.
  */
 void shares_correct(struct governor *governor, enum direction direction,
                     const struct feedback *feedback)

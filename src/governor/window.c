@@ -1,39 +1,72 @@
 /*
- * Isolation on any device. Each direction has a total window, which tenants divide. A rate cannot
- * size it, since rate = window / delay confirms any window. So it grows until even the luckiest
- * request of an epoch meets a queue, which shows that the port is never idle.
+ * The `window` mode, which isolates tenants on any device by bounding their work inside it.
+ *
+ * Each direction of the port has a total window, in units of cost. It should be just large enough
+ * to keep the link busy, because any excess becomes a queue in which a latency tenant's requests
+ * wait.
+ *
+ * Sizing. Measured throughput cannot choose the total: rate = window / delay, so every window
+ * yields a rate that is consistent with it. Queueing delay can. Each flow has a base delay, the
+ * least that it has recently seen, and a target, which is the base plus a small queue
+ * (target_ns()). The flow's headroom is its target divided by its least delay in the last epoch.
+ * Least delays are used because a process that loses its core inflates the mean and leaves the
+ * minimum alone. The flow with the most headroom then decides:
+ * - Below 1, even the fastest request met a queue, so the port was never idle. The total shrinks.
+ * - Above AMPLE_HEADROOM, the port may have been idle. The total grows, if a larger window would
+ *   have let some tenant post more.
+ *
+ * For example, a 40 Gb/s port moves 5 bytes per nanosecond. With a base delay of 4 us and a
+ * sensitive tenant, the target is 4 + 2 = 6 us, so the total settles near 5 * 6000 = 30,000. If the
+ * least delay rises to 8 us, the headroom is 0.75, and the total falls until the queue is 2 us
+ * again.
+ *
+ * Draining. A standing queue would hide the base delay. So once per second, and when a new flow
+ * appears, the windows are cut for one epoch to half of what the empty path holds. BBR measures its
+ * round trip in the same way.
+ *
+ * Dividing. A tenant's window is the total times its fraction times its correction (shares.c). That
+ * is split equally among the tenant's gates that their windows stopped. Weights of 3 and 1 divide
+ * the total above into 22,500 and 7,500. The gates also split messages into chunks that fit the
+ * window.
  */
 #include "governor/epoch.h"
 
-/* Beside a sensitive tenant a chunk holds the port this long; beside a rate tenant, half of it. */
+/*
+ * Beside a sensitive tenant, a chunk occupies the port this long. Beside a rate tenant, half as
+ * long.
+ */
 #define FINE_CHUNK_NS 1300
 #define LARGEST_FINE_CHUNK_BYTES (64 * KIB)
-/* The queue that shows the port to be full, with a sensitive tenant and without. */
+/* The target queueing delay, with a sensitive tenant (fine) and without (coarse). */
 #define FINE_QUEUE_NS 2000
 #define COARSE_QUEUE_NS (50 * MICROSECOND)
-/* Among bulk tenants the queue has room for a chunk of each, up to this many. */
+/* Among bulk tenants, the target queue holds one chunk of each tenant, up to this many. */
 #define MOST_QUEUED_CHUNKS 32
-/* Where a deep window delays nobody, it still need only outlast a gate's losing its core. */
+/*
+ * The bound of the total where a deep window delays nobody. It is enough work to keep the port busy
+ * while a gate's process is off its core.
+ */
 #define DEEPEST_NS (250 * MICROSECOND)
 
-/* Between 1 and this, the total stays as it is. */
+/* While the headroom is between 1 and this, the total does not change. */
 #define AMPLE_HEADROOM 1.1
 /*
- * A round trip this long has an operating system's scheduling in it, so even an epoch's least delay
- * can pass for a queue while the port idles. The total then keeps a few chunks in flight
- * regardless.
+ * A base delay this long includes an operating system's scheduling. Even an epoch's least delay can
+ * then look like a queue while the port is idle, so the total never falls below NOISY_WINDOW.
  */
 #define NOISY_BASE_NS (200 * MICROSECOND)
 #define NOISY_WINDOW (2 * CHUNK_MULTIPLE)
 
+/* The bounds of the search's steps, as fractions of the total. */
 #define SMALLEST_RISE 0.005
 #define SMALLEST_FALL 0.03
 #define LARGEST_RISE 0.25
 #define LARGEST_FALL 0.5
 
 /*
- * A gate that loses its core once a millisecond lets the queue empty in every long epoch, however
- * deep it stands the rest of the time. So every other epoch is short.
+ * If a gate loses its core once per millisecond, the queue empties during every long epoch, and the
+ * least delay hides a queue that stands the rest of the time. So beside a sensitive tenant, every
+ * other epoch is short.
  */
 #define LONG_EPOCH_NS (1500 * MICROSECOND)
 #define SHORT_EPOCH_NS (200 * MICROSECOND)
@@ -41,15 +74,20 @@
 #define LONGEST_EPOCH_NS (50 * MILLISECOND)
 #define DRAIN_SPACING_EPOCHS 16
 
-/* A latency tenant's few requests always fit. */
+/* A latency tenant's window is at least this, so that its few requests are never held back. */
 #define LATENCY_WINDOW (8 * KIB)
-/* No pause is longer than so many times what would give the tenant just its share. */
+/*
+ * Pacing pauses a gate for at most this many times the pause that would give the tenant its share.
+ */
 #define LONGEST_PAUSE 4
 
-/* Where QPs are served in turn, a window must fall far before it costs its owner a turn. */
+/*
+ * The lower bound is tiny because, on a device that serves QPs in turn, a window must shrink a long
+ * way before its tenant misses a turn.
+ */
 static const struct feedback feedback = {.gain = 0.5, .lowest = 1.0 / 4096};
 
-/* A power of two, which stays until the rate is well away from it. */
+/* Returns a power of two near the ideal size, with hysteresis so that it does not oscillate. */
 static uint64_t choose_fine_chunk(const struct governor *governor)
 {
     double ideal = meter_rate(governor) * FINE_CHUNK_NS;
@@ -66,7 +104,7 @@ static uint64_t choose_fine_chunk(const struct governor *governor)
     return chunk;
 }
 
-/* The delay at which a flow shows the port to be full. */
+/* The delay above which a flow with this base delay shows that the port is full. */
 static double target_ns(const struct governor *governor, double base_ns)
 {
     double queue_ns = FINE_QUEUE_NS;
@@ -75,19 +113,26 @@ static double target_ns(const struct governor *governor, double base_ns)
         queue_ns =
             greater(COARSE_QUEUE_NS, bounded(governor->census.active, 2, MOST_QUEUED_CHUNKS) *
                                          meter_coarse_chunk(governor) / meter_rate(governor));
-    /* A window refills a quarter at a time, so a full port takes a third more than the base. */
+    /*
+     * A gate refills its window a quarter at a time, so keeping the port full takes a delay of a
+     * third more than the base. Allow half.
+     */
     return base_ns + greater(queue_ns, base_ns / 2);
 }
 
-/* Target over delay, which is under 1 if every request met a queue. Zero if none was timed. */
+/*
+ * Target divided by least delay, which is under 1 if every request met a queue. Zero if no request
+ * was timed.
+ */
 static double flow_headroom(const struct governor *governor, const struct governor_flow *flow)
 {
     return flow->delay_ns ? target_ns(governor, flow_base_ns(flow)) / flow->delay_ns : 0;
 }
 
 /*
- * That of the flow that fares best. A latency tenant's round trip crosses both directions. Where
- * QPs are served in turn it passes the others' queues, and then their windows may be deep.
+ * The largest headroom of any flow in this direction. A latency tenant's flows count for both
+ * directions, since its round trip crosses both. On a device that serves QPs in turn, its requests
+ * bypass the other tenants' queues, which lets those tenants have deep windows.
  */
 static double port_headroom(const struct governor *governor, enum direction direction)
 {
@@ -104,7 +149,7 @@ static double port_headroom(const struct governor *governor, enum direction dire
     return headroom;
 }
 
-/* Steps lengthen while the verdict stays the same. */
+/* Moves the total by one step. Steps grow while they keep the same direction. */
 static void take_step(struct window_search *search, double headroom)
 {
     if (headroom < 1) {
@@ -132,17 +177,21 @@ static void size_total(struct governor *governor, enum direction direction)
             bool stopped = gate->flows[direction].stopped;
 
             stops_anyone |= stopped;
-            /* Feedback would only take a rise back from a tenant that it is holding down. */
+            /*
+             * Growing the total for a tenant that feedback holds down is useless: feedback would
+             * undo it.
+             */
             would_help |= stopped && tenant->shares[direction].correction > 0.5;
         }
     }
+    /* Fast start: until a queue is seen, begin at rate times target and take the largest steps. */
     if (!search->settled) {
         search->total =
             greater(search->total,
                     greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE));
         search->rise = LARGEST_RISE;
     }
-    /* The epoch that has just ended was no test of the total if it was a drain. */
+    /* The delays of a drain epoch say nothing about the total, so take no step after one. */
     if (headroom && (headroom < 1 ? stops_anyone : would_help) &&
         governor->epoch != governor->drain_epoch + 1)
         take_step(search, headroom);
@@ -152,7 +201,7 @@ static void size_total(struct governor *governor, enum direction direction)
     search->total = bounded(search->total, shallowest, greater(deepest, 4 * CHUNK_MULTIPLE));
 }
 
-/* A tenant is held back by its window, or else by a queue that all its requests meet. */
+/* A tenant is backlogged if its window stopped it, or if all its requests met a queue. */
 static void find_hunger(const struct governor *governor, struct governor_tenant *tenant,
                         enum direction direction)
 {
@@ -168,12 +217,14 @@ static void find_hunger(const struct governor *governor, struct governor_tenant 
         share->served += flow->served;
         share->hungry |= (flow->stopped || queued) && gate_is_busy(gate);
     }
-    /* Its own queue is so short that any wait in the device costs it rate. */
+    /*
+     * A rate tenant keeps so little work outstanding that any wait in the device lowers its rate.
+     */
     share->hungry |= tenant->class == CLASS_RATE && tenant->backlogged && share->served;
     share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
-/* For each of the tenant's gates. */
+/* Returns the window of each of the tenant's gates. */
 static double choose_window(const struct governor *governor, const struct governor_tenant *tenant,
                             enum direction direction)
 {
@@ -181,7 +232,7 @@ static double choose_window(const struct governor *governor, const struct govern
     double total = governor->searches[direction].total * share->correction;
     uint64_t stopped_gates = 0;
 
-    /* For one epoch the port is left half empty, so that each flow sees its base delay. */
+    /* In a drain epoch the port is left half empty, so that each flow sees its base delay. */
     if (governor->epoch == governor->drain_epoch)
         total =
             lesser(total, greater(meter_rate(governor) * governor->base_rtt_ns, CHUNK_MULTIPLE)) /
@@ -192,7 +243,7 @@ static double choose_window(const struct governor *governor, const struct govern
                    tenant->class == CLASS_LATENCY ? LATENCY_WINDOW : 0);
 }
 
-/* A chunk that outgrows its window is paced by the clock, which is blind to the queue. */
+/* Chunks fit the window if possible. A larger chunk is paced by time, which ignores the queue. */
 static uint64_t choose_chunk(const struct governor *governor, const struct governor_tenant *tenant,
                              double window)
 {
@@ -202,8 +253,9 @@ static uint64_t choose_chunk(const struct governor *governor, const struct gover
 }
 
 /*
- * A pause cannot be taken back, and after a huge SEND a window that is still finding its size could
- * make one of hours. So the round trip that a gate paces by is bounded by its own timings.
+ * Bounds the round trip that a gate paces by, using the gate's own measured time per cost. A pause
+ * cannot be revoked, and a huge SEND under a window that is still tiny could otherwise pause the
+ * gate for hours.
  */
 static double longest_pacing_ns(const struct governor_tenant *tenant,
                                 const struct governor_gate *gate)
@@ -227,7 +279,10 @@ static void write_policies(const struct governor *governor, struct governor_tena
             least_in_use = lesser(least_in_use, windows[direction]);
     }
 
-    /* Below the smallest window, the same pace comes from a longer round trip. */
+    /*
+     * A window below MIN_WINDOW is raised to it, and the pacing round trip is stretched by the same
+     * factor, which gives the same rate.
+     */
     double slowing = bounded(SMALLEST_WINDOW / least_in_use, 1, 1000);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
@@ -243,7 +298,9 @@ uint64_t window_decide(struct governor *governor)
     uint64_t fine_chunk_bytes = governor->census.sensitive ? choose_fine_chunk(governor) : 0;
     bool is_short = governor->census.sensitive && governor->epoch % 2;
 
-    /* What suited one target says nothing of another. */
+    /*
+     * Restart the searches when the port stops being shared, or when the target delay changes kind.
+     */
     if (governor->census.active < 2 || !fine_chunk_bytes != !governor->fine_chunk_bytes)
         memset(governor->searches, 0, sizeof(governor->searches));
     governor->fine_chunk_bytes = fine_chunk_bytes;
