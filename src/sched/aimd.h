@@ -1,6 +1,10 @@
 /*
- * A window of operations that follows their delay, after 1RMA (Singhvi et al.): additive increase
- * below a target, and above it a decrease that grows with the excess. One under 1 is paced.
+ * A congestion window, counted in operations, that is controlled by delay as in 1RMA (Singhvi et
+ * al.). Below a target delay the window grows additively. Above the target it is multiplied by 1 -
+ * AIMD_DECREASE * (delay - target) / delay, at most once per round trip. A window under 1 paces: a
+ * window of 1/4 allows one operation every four round trips.
+ *
+ * The caller serialises access, passes in the time, and increments `in_flight` itself.
  */
 #pragma once
 
@@ -9,18 +13,18 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-#define AIMD_INCREASE 0.25 /* For each round trip. */
+#define AIMD_INCREASE 0.25 /* Operations per round trip. */
 #define AIMD_DECREASE 0.8
-#define AIMD_DEEPEST_CUT 0.5
-#define AIMD_COLLAPSE 0.1
+#define AIMD_DEEPEST_CUT 0.5 /* The smallest factor that delay alone can cause. */
+#define AIMD_COLLAPSE 0.1    /* The factor for an operation that timed out. */
 #define AIMD_FIRST_WINDOW 16
 #define AIMD_LEAST_WINDOW (1.0 / 64)
 
 struct aimd {
     double window;
     uint32_t limit, in_flight;
-    uint64_t cut_ns;
-    uint64_t open_ns; /* A window under 1 is shut until then. */
+    uint64_t cut_ns;  /* When the window was last decreased. */
+    uint64_t open_ns; /* While the window is under 1, no operation may start before this time. */
 };
 
 static inline void aimd_init(struct aimd *aimd, uint32_t limit)
@@ -28,13 +32,16 @@ static inline void aimd_init(struct aimd *aimd, uint32_t limit)
     *aimd = (struct aimd){.window = (double)min_u64(AIMD_FIRST_WINDOW, limit), .limit = limit};
 }
 
-/* When the next operation may start. NEVER: once one has ended. */
+/* Returns when the next operation may start, or NEVER if an operation must end first. */
 static inline uint64_t aimd_open_ns(const struct aimd *aimd)
 {
     return aimd->in_flight >= aimd->window ? NEVER : aimd->open_ns;
 }
 
-/* Only what began after the last cut can tell of its effect, so there is one in a round trip. */
+/*
+ * Multiplies the window by `factor`, because of an operation that started at `began_ns`. An
+ * operation that started before the last decrease cannot show its effect, and is ignored.
+ */
 static inline void aimd_cut(struct aimd *aimd, double factor, uint64_t began_ns, uint64_t now_ns)
 {
     if (began_ns < aimd->cut_ns)
@@ -45,7 +52,7 @@ static inline void aimd_cut(struct aimd *aimd, double factor, uint64_t began_ns,
         aimd->window = AIMD_LEAST_WINDOW;
 }
 
-/* A window that is not used does not grow. */
+/* Takes one delay sample. The window grows only while at least half of it is in use. */
 static inline void aimd_observe(struct aimd *aimd, uint64_t delay_ns, uint64_t target_ns,
                                 uint64_t began_ns, uint64_t now_ns)
 {
@@ -60,7 +67,7 @@ static inline void aimd_observe(struct aimd *aimd, uint64_t delay_ns, uint64_t t
     }
 }
 
-/* For each operation that ends, after whatever it has told. */
+/* Call this when an operation ends, after any aimd_observe() or aimd_cut() for the operation. */
 static inline void aimd_end(struct aimd *aimd, uint64_t round_trip_ns, uint64_t now_ns)
 {
     aimd->in_flight--;

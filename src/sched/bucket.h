@@ -1,20 +1,21 @@
 /*
- * The token bucket. It lends to whoever finds it not in debt, so a message of any size passes, and
- * the next waits until that is paid for.
+ * A token bucket that may go into debt. A caller may send whenever `ready_ns` has passed, and then
+ * takes the message's whole size. So a message of any size passes, and the next message waits until
+ * the debt is paid. The caller serialises access and passes in the time.
  */
 #pragma once
 
 #include "base/clock.h"
 #include "base/util.h"
 
-/* How much unused rate is saved up. It makes good a late wake-up, and bounds a burst. */
+/* How much unused rate a bucket saves up. This makes up for a late wake-up, and bounds a burst. */
 #define BUCKET_DEPTH_NS (2 * MILLISECOND)
 
 /* Zeroed memory is a full bucket with no limit. */
 struct bucket {
     uint64_t rate_bps;
     uint64_t ready_ns;  /* When the debt is paid. */
-    double fraction_ns; /* What `ready_ns` is too coarse to hold. */
+    double fraction_ns; /* The part of a nanosecond that `ready_ns` cannot hold. */
 };
 
 /* A debt is carried over in bytes, so raising the rate shortens the wait. Zero is no limit. */
@@ -28,7 +29,7 @@ static inline void bucket_set_rate(struct bucket *bucket, uint64_t rate_bps, uin
     bucket->rate_bps = rate_bps;
 }
 
-/* For a bucket that saves up `depth_ns` of its rate. */
+/* Like bucket_take(), for a bucket that saves up `depth_ns` of its rate. */
 static inline void bucket_take_deep(struct bucket *bucket, uint64_t size_bytes, uint64_t now_ns,
                                     uint64_t depth_ns)
 {
@@ -48,7 +49,7 @@ static inline void bucket_take(struct bucket *bucket, uint64_t size_bytes, uint6
     bucket_take_deep(bucket, size_bytes, now_ns, BUCKET_DEPTH_NS);
 }
 
-/* The rate of a bucket that counts things as if they were bytes. */
+/* The rate to set on a bucket that counts other things, such as messages, as one byte each. */
 static inline uint64_t bucket_rate_of(uint64_t things_per_s)
 {
     return 8 * things_per_s;

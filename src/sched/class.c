@@ -4,10 +4,16 @@
 #include <strings.h>
 
 #define WINDOW_NS MILLISECOND
-/* The first two thresholds are PeRF's. */
+/*
+ * From PeRF: the mean size from which a tenant is bulk, and the most requests per burst of a
+ * latency tenant.
+ */
 #define BULK_SIZE_BYTES 1024
 #define LATENCY_BURST 4
-/* A device that outruns its tenant never sees a queue, so sheer rate counts as "many" too. */
+/*
+ * On a device that is faster than the tenant, bursts stay short at any rate. So a tenant whose mean
+ * gap between requests is under this is a rate tenant too.
+ */
 #define LATENCY_GAP_NS 250
 
 static const char *const names[CLASS_COUNT] = {
@@ -38,7 +44,7 @@ void classifier_observe(struct classifier *classifier, uint64_t requests, uint64
     classifier->bursts += bursts;
     classifier->last_request_ns = now_ns;
 
-    /* After a pause the window is long over, so the first request is judged at once. */
+    /* After a pause the sample's time is long over, so the first request is classified at once. */
     uint64_t span_ns = now_ns - classifier->window_start_ns;
     if (span_ns < WINDOW_NS && classifier->observed != CLASS_IDLE)
         return;

@@ -1,4 +1,7 @@
-/* What kind of load a tenant is, judged from what it posts. */
+/*
+ * Classifies a tenant as latency, rate or bulk, from the sizes and the bursts of its requests. The
+ * caller serialises access and passes in the time.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,22 +10,25 @@
 #include "base/clock.h"
 
 enum load_class {
-    CLASS_IDLE,    /* Nothing posted for CLASS_MEMORY_NS. As a pin: not pinned. */
+    CLASS_IDLE,    /* Nothing posted for CLASS_MEMORY_NS. In `pinned`, it means not pinned. */
     CLASS_LATENCY, /* Few small requests outstanding. */
     CLASS_RATE,    /* Many small requests. */
     CLASS_BULK,    /* Large requests. */
     CLASS_COUNT,
 };
 
-/* How long a class outlasts the last request. It covers the gaps between heartbeats. */
+/*
+ * How long a class lasts after the last request. It is long enough to span the gaps between a
+ * program's heartbeats.
+ */
 #define CLASS_MEMORY_NS (10 * SECOND)
 
 /* Zeroed memory is a tenant that has never posted. */
 struct classifier {
-    enum load_class pinned;
+    enum load_class pinned; /* A configured class, which overrides `observed`. */
     enum load_class observed;
     uint64_t last_request_ns;
-    /* The window that is being gathered. */
+    /* Sums over the current sample, which lasts at least a millisecond. */
     uint64_t window_start_ns;
     uint64_t requests, size_bytes, bursts;
 };
@@ -48,7 +54,8 @@ static inline bool class_is_sensitive(enum load_class class)
     return class == CLASS_LATENCY || class == CLASS_RATE;
 }
 
+/* Returns the name that users see and type. */
 const char *class_name(enum load_class class);
 
-/* Takes the classes that can be pinned, in any letter case. Returns 0 or -EINVAL. */
+/* Parses "latency", "rate" or "bulk", in any letter case. Returns 0 or -EINVAL. */
 int class_parse(const char *name, enum load_class *class);

@@ -6,14 +6,15 @@
 #define PACKET_BYTES 4352
 
 /*
- * The backlog at 8 Gb/s, a byte each nanosecond. It grows as the root of the rate: a fast path
- * needs more bytes to ride out the ends' pauses, and a slow one should not queue for long.
+ * The target backlog at 8 Gb/s, which is one byte per nanosecond. It scales with the square root of
+ * the rate: a fast path needs more bytes to cover pauses at its ends, and on a slow path the same
+ * bytes would be a long queue.
  */
 #define LOOSE_BACKLOG_BYTES (192 * KIB)
 #define TIGHT_BACKLOG_BYTES (6 * KIB)
 
 #define BASE_LIFE_NS (10 * SECOND)
-/* Enough for what was out to drain, and for a lone packet to be timed. */
+/* Enough rounds for the packets in flight to drain, and for a lone packet to be timed. */
 #define CLOSED_ROUNDS 3
 
 void congestion_init(struct congestion *congestion, uint32_t most_bytes)
@@ -34,7 +35,7 @@ static void resize(struct congestion *congestion)
     double window = congestion->window_bytes;
     double bytes_per_ns = window / (double)congestion->delay_ns;
     double backlog = congestion->is_tight ? TIGHT_BACKLOG_BYTES : LOOSE_BACKLOG_BYTES;
-    /* The base may have been timed with a small packet, and a whole one takes longer. */
+    /* The base may have been measured with a small packet, and a full packet takes longer. */
     double untimed = PACKET_BYTES - (double)min_u64(congestion->base_bytes, PACKET_BYTES);
     double goal = bytes_per_ns * (double)congestion->base_ns + untimed +
                   backlog * __builtin_sqrt(bytes_per_ns);
@@ -72,7 +73,7 @@ void congestion_observe(struct congestion *congestion, uint32_t size_bytes, uint
         congestion->base_ns = delay_ns;
         congestion->base_bytes = size_bytes;
     }
-    /* The least of a round survives a process's loss of its core, as a mean would not. */
+    /* Use the round's least delay. A mean would be inflated whenever a process loses its core. */
     congestion->round_least_ns = min_u64(congestion->round_least_ns, delay_ns);
     congestion->is_tight |= is_tight;
     if (now_ns - congestion->round_start_ns < congestion->round_least_ns)

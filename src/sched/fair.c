@@ -2,18 +2,21 @@
 
 #include "base/util.h"
 
-/* Virtual time keeps this many fractions of a nanosecond, so that heavy nodes still advance. */
+/* Units of virtual time per nanosecond. Without them, a node of large weight would not advance. */
 #define PRECISION 1024
-/* No charge puts a node this far ahead. One that seems to be has slept while the time wrapped. */
+/*
+ * No charge puts a node this far ahead of its siblings. A node that appears to be is really behind
+ * them, since the difference is unsigned.
+ */
 #define LONGEST_LEAD (100 * SECOND * PRECISION)
-/* Further ahead than any turn puts a sibling. */
+/* How far service out of turn can put a node ahead. It is more than any ordinary turn costs. */
 #define OUT_OF_TURN_LEAD_NS (100 * MICROSECOND)
-/* With fewer children, a heap is as quick as a list. */
+/* With fewer backlogged children than this, the heap is as fast as the FIFO. */
 #define CROWD 32
 
 static uint64_t virtual_time(const struct fair_node *node, uint64_t cost_ns)
 {
-    /* Most nodes weigh 1, and this runs twice for each level of each turn. */
+    /* Avoid the division: most nodes have weight 1, and this runs twice per level in each turn. */
     return node->weight == 1 ? cost_ns * PRECISION : cost_ns * PRECISION / node->weight;
 }
 
@@ -36,7 +39,10 @@ static void unlink_child(struct fair_node *node)
     list_remove(&node->link);
 }
 
-/* In a crowd, one that has just been served mostly belongs last, which takes no search. */
+/*
+ * Repositions a node whose virtual time has advanced by `step`. If that is within one step of the
+ * FIFO's last node, as is usual among many equal siblings, the node is appended with no search.
+ */
 static void requeue(struct fair_node *node, uint64_t step)
 {
     struct fair_node *parent = node->parent;
@@ -57,6 +63,7 @@ void fair_wake(struct fair_node *leaf)
     for (struct fair_node *node = leaf; node->parent && !is_queued(node); node = node->parent) {
         uint64_t earliest = node->parent->present - virtual_time(node, FAIR_WAKE_CREDIT_NS);
 
+        /* Keep any debt, but limit the credit from having been idle. */
         if (node->place.key - earliest > LONGEST_LEAD)
             node->place.key = earliest;
         heap_insert(&node->parent->heap, &node->place);

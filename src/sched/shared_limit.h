@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* `own` and `used` include what is being asked for. */
+/* `own` is the holder's use and `used` is everyone's. Both include the amount being requested. */
 static inline bool shared_limit_admits(uint64_t own, uint64_t used, uint64_t size)
 {
     return used <= size && own <= size - used;

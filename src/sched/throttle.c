@@ -1,6 +1,9 @@
 #include "sched/throttle.h"
 
-/* The rate changes once in a period, which is also long enough to hold a few packets. */
+/*
+ * The limit changes at most once per period. A period lasts at least this long, and this many
+ * bytes.
+ */
 #define PERIOD_NS (250 * MICROSECOND)
 #define PERIOD_BYTES (16 * KIB)
 #define SLOWEST_BPS 1000000
@@ -39,7 +42,7 @@ void throttle_slow_down(struct throttle *throttle, uint64_t now_ns)
         rate_bps = max_u64(throttle->sent_bps, period_bps(throttle, now_ns));
     rate_bps = max_u64(rate_bps - rate_bps / 8, SLOWEST_BPS);
     bucket_set_rate(&throttle->bucket, rate_bps, now_ns);
-    /* What was saved up would undo the cut. */
+    /* Discard saved-up tokens, which would delay the effect of the cut. */
     throttle->bucket.ready_ns = max_u64(throttle->bucket.ready_ns, now_ns);
     throttle->next_cut_ns = now_ns + PERIOD_NS;
 }

@@ -4,9 +4,10 @@
 #define SMOOTHING 0.46
 #define DECREASE 0.26
 #define DEEPEST_CUT 0.5
-/* As parts of the link's rate: at 25 Gb/s, they are eRPC's 5 and 15 MB/s. */
+/* As fractions of the link's rate. At 25 Gb/s they are eRPC's 5 and 15 MB/s. */
 #define STEP (1.0 / 625)
 #define FLOOR (3 * STEP)
+/* TIMELY's hyperactive increase: after this many falling samples, take several steps at once. */
 #define FALLS_BEFORE_HASTE 5
 #define HASTY_STEPS 5
 
@@ -32,7 +33,9 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
     timely->rise_ns += (float)(SMOOTHING * (rise_ns - timely->rise_ns));
     timely->falls = rise_ns < 0 ? min_u64(timely->falls + 1, FALLS_BEFORE_HASTE) : 0;
 
-    /* Samples that come close together say the same thing, and share one update's weight. */
+    /*
+     * Samples within one round trip carry the same information, so they share one update's weight.
+     */
     double weight = lesser(1, (double)(now_ns - timely->updated_ns) / (timely->shortest_ns + 1));
     double rate_bps = timely->rate_bps, cut = 0;
 

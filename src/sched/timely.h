@@ -1,7 +1,12 @@
 /*
- * A sending rate that follows the round trip's gradient: TIMELY (Mittal et al.), as eRPC (Kalia,
- * Kaminsky and Andersen) runs it. Its thresholds count from the shortest round trip seen, and grow
- * with it, because a software device's empty path is slower than an adapter's congested one.
+ * A sending rate that is controlled by round-trip times: TIMELY (Mittal et al.), as eRPC (Kalia,
+ * Kaminsky and Andersen) applies it. With "delay" for a round trip's excess over the shortest seen:
+ * - Below the low threshold, the rate grows additively.
+ * - Above the high threshold, the rate is cut in proportion to the excess.
+ * - Between the two, the rate is cut while the smoothed delay rises, and grows otherwise.
+ *
+ * The default thresholds scale with the shortest round trip, because a software device's empty path
+ * is slower than a NIC's congested path. The caller serialises access and passes in the time.
  */
 #pragma once
 
@@ -15,15 +20,16 @@
 
 struct timely_settings {
     uint64_t link_bps;
-    uint64_t low_ns, high_ns; /* Of delay beyond the shortest round trip. Zero: by the path. */
+    /* Thresholds of delay. Zero derives them from the shortest round trip. */
+    uint64_t low_ns, high_ns;
 };
 
 struct timely {
     uint32_t shortest_ns;
-    bool is_slowed; /* Otherwise it is at the link's rate, and needs no pacing. */
-    uint8_t falls;  /* In a row. */
+    bool is_slowed; /* If false, the rate is the link's, and the sender needs no pacing. */
+    uint8_t falls;  /* Consecutive samples that were shorter than the one before. */
     uint32_t previous_ns;
-    float rate_bps, rise_ns;
+    float rate_bps, rise_ns; /* `rise_ns` is the smoothed difference between consecutive samples. */
     uint64_t updated_ns;
 };
 
@@ -43,7 +49,7 @@ static inline uint64_t timely_low_ns(const struct timely *timely,
 void timely_update(struct timely *timely, const struct timely_settings *settings,
                    uint32_t round_trip_ns, uint64_t now_ns);
 
-/* Skips the update where it could only confirm the link's rate. */
+/* Takes a sample. As in eRPC, an uncongested sender at the link's rate skips the update. */
 static inline void timely_observe(struct timely *timely, const struct timely_settings *settings,
                                   uint32_t round_trip_ns, uint64_t now_ns)
 {

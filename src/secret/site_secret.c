@@ -56,7 +56,7 @@ int site_secret_create(const char *path, struct reason *reason)
     if (fd < 0)
         return fail(reason, "create", path, errno);
 
-    /* A link, unlike a rename, never replaces the secret of a process that came first. */
+    /* Unlike rename(), link() never replaces a secret that another process created first. */
     int error = write_random_secret(fd);
     if (!error && link(draft, path) && errno != EEXIST)
         error = errno;

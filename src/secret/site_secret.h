@@ -1,6 +1,7 @@
 /*
  * The secret that the hosts of one site share. Swap, tunnels between daemons and the load server
- * each derive keys of their own from the secret.
+ * each derive keys of their own from the secret. The functions keep no state between calls, and may
+ * be called from any thread.
  */
 #pragma once
 
