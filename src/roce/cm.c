@@ -75,7 +75,7 @@ static void say(struct cm_end *end, enum cm_message_type type, struct cm_output 
     say_with(end, type, 0, (struct cm_private){0}, output);
 }
 
-/* An answer that changes no state, and is never repeated. */
+/* Builds an answer that changes no state and is never retransmitted. */
 static void answer(const struct cm_message *message, uint32_t source, enum cm_message_type type,
                    enum cm_status status, struct cm_output *output)
 {
@@ -160,7 +160,7 @@ int cm_disconnect(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
         say(end, CM_DREP, output);
         enter_time_wait(end, now_ns);
     }
-    return 0; /* Programs call it whatever has become of the connection. */
+    return 0; /* Programs call rdma_disconnect() whatever the connection's state. */
 }
 
 int cm_notify(struct cm_end *end, struct cm_output *output)
@@ -247,7 +247,7 @@ static void receive_disconnect_request(struct cm_end *end, const struct cm_messa
     case CM_REP_SENT: /* The RTU was lost. */
     case CM_REP_RECEIVED:
     case CM_ESTABLISHED:
-        /* The DREP waits for the program, since it says that the QP has stopped. */
+        /* The DREP promises that the QP has stopped, so it waits for the program's disconnect. */
         end->transaction = message->transaction;
         enter(end, CM_DREQ_RECEIVED);
         output->event = CM_EVENT_DISCONNECTED;
@@ -293,7 +293,7 @@ void cm_receive(struct cm_end *end, const struct cm_message *message, uint64_t n
         cm_notify(end, output);
         break;
     case CM_REJ:
-        /* An end that has sent its RTU is refused if the other gave up before that came. */
+        /* An established end can still get a REJ, if the peer gave up before the RTU arrived. */
         if (!end->is_datagram && (is_connecting(end) || end->state == CM_ESTABLISHED)) {
             enter(end, CM_CLOSED);
             output->event = CM_EVENT_REJECTED;

@@ -1,11 +1,16 @@
 /*
- * One end of InfiniBand's connection management (IBTA volume 1, chapter 12). It does no I/O and
- * reads no clock. Messages may be lost or repeated.
+ * The state machine of one end of a connection, in InfiniBand's connection management (IBTA volume
+ * 1, chapter 12). It tolerates lost and duplicated messages.
  *
- *     active   REQ ->      <- REP or REJ      RTU ->      then from either end DREQ ->  <- DREP
- *     active   SIDR_REQ -> <- SIDR_REP                    for datagrams
+ *   connect:     REQ ->       <- REP or REJ     RTU ->
+ *   disconnect:  DREQ ->      <- DREP           (from either end)
+ *   datagrams:   SIDR_REQ ->  <- SIDR_REP
  *
- * A request is repeated until it is answered. An end whose program is slow answers with an MRA.
+ * A REQ, REP, DREQ or SIDR_REQ is retransmitted until it is answered, up to CM_TRIES times. An end
+ * whose program has not yet decided answers a duplicate with an MRA, which resets the peer's count.
+ *
+ * The module does no I/O and reads no clock: each call returns a message to send and an event to
+ * report. The caller serialises the calls for one end.
  */
 #pragma once
 
@@ -33,7 +38,7 @@ enum cm_message_type {
     CM_SIDR_REP,
 };
 
-/* The specification's numbers, which programs see. */
+/* The specification's reject reasons and SIDR statuses. Programs see these numbers. */
 enum cm_status {
     CM_SIDR_SUCCESS = 0,
     CM_SIDR_UNSUPPORTED = 1,
@@ -46,49 +51,50 @@ enum cm_status {
     CM_REJ_VENDOR_OPTION = 35,
 };
 
-/* What an MRA or a REJ answers, by the specification's numbers. */
+/* The message that an MRA or a REJ answers, in the specification's encoding. */
 enum cm_subject {
     CM_ABOUT_REQ,
     CM_ABOUT_REP,
     CM_ABOUT_OTHER,
 };
 
-/* The specification's numbers again. */
+/* The transport service type, in the specification's encoding. */
 enum cm_transport {
     CM_RELIABLE,
     CM_UNRELIABLE,
 };
 
-/* What a request asks for. */
+/* The service that a request connects to. */
 struct cm_service {
-    uint64_t id;     /* A port space, and then 16 bits of port. */
-    uint8_t gid[16]; /* Where. */
+    uint64_t id;     /* The port space, above a 16-bit port number. */
+    uint8_t gid[16]; /* The listener's address. */
     enum cm_transport transport;
     uint16_t caller_port;
 };
 
-/* What an end tells the other of itself. */
+/* The connection parameters that each end sends to the other. */
 struct cm_parameters {
     uint8_t gid[16];
     uint64_t guid;
     uint32_t qpn;
-    uint32_t psn; /* The first that it expects. */
+    uint32_t psn; /* The first PSN that this end expects to receive. */
     uint32_t qkey;
     uint32_t ece_vendor, ece_options;
     uint8_t responder_resources, initiator_depth;
-    uint8_t retry_count;     /* The REQ's holds for both ends. */
-    uint8_t rnr_retry_count; /* For the other end's sends. */
+    uint8_t retry_count;     /* The REQ's value applies to both ends. */
+    uint8_t rnr_retry_count; /* Applies to the other end's sends. */
     uint8_t ack_timeout, traffic_class;
-    uint8_t mtu; /* enum ibv_mtu. The REQ's holds for both ends. */
+    uint8_t mtu; /* enum ibv_mtu. The REQ's value applies to both ends. */
     bool has_flow_control, has_srq;
 };
 
 struct cm_message {
     enum cm_message_type type;
-    uint32_t source;      /* Communication ids. */
-    uint32_t destination; /* Zero until the other end has answered. */
+    uint32_t source; /* The sender's communication ID. */
+    /* The receiver's communication ID, or zero until that end has answered. */
+    uint32_t destination;
     uint32_t destination_qpn;
-    uint64_t transaction; /* An answer has that of its request. */
+    uint64_t transaction; /* An answer carries its request's transaction ID. */
     enum cm_subject subject;
     enum cm_status status;
     struct cm_service service;
@@ -112,7 +118,7 @@ enum cm_state {
 enum cm_event {
     CM_NO_EVENT,
     CM_EVENT_REQUEST,
-    CM_EVENT_REPLY, /* The active end makes its QP ready, and then calls cm_confirm(). */
+    CM_EVENT_REPLY, /* A REP arrived. The caller makes its QP ready, and then calls cm_confirm(). */
     CM_EVENT_ESTABLISHED,
     CM_EVENT_REJECTED,
     CM_EVENT_UNREACHABLE, /* No answer, or a SIDR_REP that refuses. */
@@ -124,21 +130,21 @@ struct cm_end {
     enum cm_state state;
     bool is_datagram;
     bool is_passive;
-    bool is_hasty; /* Messages may well be lost, so its first repeats come sooner. */
+    bool is_hasty; /* Losses are likely, so the first retransmissions come sooner. */
     uint32_t id, remote_id;
     uint64_t transaction;
-    struct cm_service service;  /* The owner sets it before it connects. */
-    struct cm_parameters local; /* The owner sets it before it connects or accepts. */
+    struct cm_service service;  /* The caller sets this before cm_connect(). */
+    struct cm_parameters local; /* The caller sets this before cm_connect() or cm_accept(). */
     struct cm_parameters remote;
-    struct cm_message last; /* What is sent again, if need be. */
+    struct cm_message last; /* The last message sent, kept for retransmission. */
     uint32_t tries_left;
     uint64_t gap_ns;      /* Between the last try and the next. */
     uint64_t deadline_ns; /* When to call cm_expire(), or NEVER. */
 };
 
-/* What the caller must do. Each function below fills it, also when it fails. */
+/* What the caller must do after a call. Every function below fills this in, even when it fails. */
 struct cm_output {
-    enum cm_event event;       /* To tell the program, with the received message's contents. */
+    enum cm_event event;       /* To report to the program, with the received message's contents. */
     struct cm_message message; /* To send, unless its type is CM_NO_MESSAGE. */
 };
 
@@ -155,7 +161,7 @@ static inline bool cm_is_request(const struct cm_message *message)
 /* How much private data a message carries for a program, beside rdma_cm's own header. */
 size_t cm_private_size(enum cm_message_type type);
 
-/* `id` is not zero, and is not soon used again. */
+/* `id` is the communication ID. It must not be zero, or have been in use recently. */
 void cm_init(struct cm_end *end, uint32_t id, bool is_datagram);
 
 /* The program's calls. Each returns 0, or -EINVAL in a wrong state or with too much data. */
@@ -167,20 +173,24 @@ int cm_confirm(struct cm_end *end, struct cm_output *output);
 int cm_reject(struct cm_end *end, enum cm_status reason, struct cm_private private,
               struct cm_output *output);
 int cm_disconnect(struct cm_end *end, uint64_t now_ns, struct cm_output *output);
-/* Data has come before the RTU. Returns -EISCONN if the RTU has come too. */
+/* Reports that data arrived before the RTU. Returns -EISCONN if the RTU has arrived too. */
 int cm_notify(struct cm_end *end, struct cm_output *output);
 
-/* The end is going away. It need not, but may stay to repeat its last word and answer repeats. */
+/*
+ * Rejects or disconnects because the program has destroyed the end. The caller may keep the end for
+ * a while, so that it retransmits its last message and answers duplicates.
+ */
 void cm_abandon(struct cm_end *end, uint64_t now_ns, struct cm_output *output);
 
-/* Takes any message. A request makes an idle end a passive one. */
+/* Processes a received message of any type. A request turns an idle end into a passive end. */
 void cm_receive(struct cm_end *end, const struct cm_message *message, uint64_t now_ns,
                 struct cm_output *output);
 
-/* Answers a message that is for no end and no listener. */
+/* Answers a message that matches no end and no listener. */
 void cm_receive_stray(const struct cm_message *message, struct cm_output *output);
 
-/* Refuses a REQ, which gets no end, for a path MTU other than the ones up to `largest`. */
+/* Rejects a REQ for its path MTU, without creating an end. The REJ offers `largest` instead. */
 void cm_refuse_mtu(const struct cm_message *request, uint8_t largest, struct cm_output *output);
 
+/* Retransmits, gives up or leaves TIME-WAIT, if `deadline_ns` has passed. */
 void cm_expire(struct cm_end *end, uint64_t now_ns, struct cm_output *output);

@@ -6,19 +6,22 @@
 #include "base/util.h"
 #include "roce/packet.h"
 
-/* InfiniBand's local route header, which RoCE lacks, counts as so many bytes of ones. */
+/* The ICRC starts with this many bytes of ones, in place of InfiniBand's local route header. */
 #define ROUTE_HEADER_BYTES 8
 
-/* Polynomials are held as the CRC holds them: the top bit is the coefficient of 1. */
+/* Polynomials are in the CRC's reflected form: the top bit is the coefficient of x^0. */
 #define POLYNOMIAL 0xedb88320
 #define ONE 0x80000000
 
-/* IPv4's second word, read as the CRC reads it: identification, flags and fragment offset. */
+/*
+ * IPv4's second word holds the identification, the flags and the fragment offset. HIDDEN_BITS are
+ * the bits that a socket hides, in the order in which the CRC reads the word.
+ */
 #define HIDDEN_WORD_OFFSET 4
 #define HIDDEN_BITS 0x0040ffff
 #define MOST_WORDS ((IPV4_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_LARGEST_BYTES) / 4)
 
-/* Multiplying by an entry undoes the CRC's passage over that many words. */
+/* Entry n is x^(-32n) modulo the polynomial. Multiplying by it moves a CRC back over n words. */
 static uint32_t rewinders[MOST_WORDS];
 
 __attribute__((constructor)) static void fill_rewinders(void)
@@ -56,7 +59,7 @@ static uint32_t compute(const struct ip_fields *fields, const uint8_t *packet, u
     uint8_t *udp = ip + ip_write_header(&invariant, size, ip);
     uint8_t *bth = udp + ip_write_udp_header(&invariant, size, udp);
     memcpy(bth, packet, BTH_BYTES);
-    /* The two checksums, and the BTH's congestion bits. */
+    /* Mask the IP and UDP checksums, and the BTH's byte that holds FECN and BECN. */
     if (ip_is_v4(fields))
         ip[10] = ip[11] = 0xff;
     udp[6] = udp[7] = bth[4] = 0xff;
@@ -81,7 +84,10 @@ bool icrc_is_good(const struct ip_fields *fields, const uint8_t *packet, uint32_
     uint32_t difference = le32toh(sent) ^ compute(fields, packet, size);
     if (!difference || !ip_is_v4(fields))
         return !difference;
-    /* A CRC is linear, so the difference tells which change to that word would explain it. */
+    /*
+     * A CRC is linear, so moving the difference back to the hidden word gives the one change to
+     * that word that would explain the mismatch. Accept if the change touches only hidden bits.
+     */
     uint32_t covered =
         IPV4_HEADER_BYTES - HIDDEN_WORD_OFFSET + UDP_HEADER_BYTES + size - ICRC_BYTES;
     return !(multiply(difference, rewinders[covered / 4]) & ~HIDDEN_BITS);

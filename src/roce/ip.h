@@ -1,4 +1,7 @@
-/* The IP and UDP headers that carry a packet. A socket hides them, so they are built again here. */
+/*
+ * Builds the IP and UDP headers that carry a packet. A UDP socket hides them, but the ICRC, VXLAN
+ * and captures need their bytes. Pure functions.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -18,9 +21,9 @@
 struct ip_fields {
     union ibv_gid source, destination;
     uint16_t source_port, destination_port;
-    uint16_t identification; /* IPv4's. */
+    uint16_t identification; /* IPv4 only. */
     uint8_t traffic_class, hop_limit;
-    uint32_t flow_label; /* IPv6's. */
+    uint32_t flow_label; /* IPv6 only. */
 };
 
 static inline bool ip_is_v4(const struct ip_fields *fields)
@@ -36,5 +39,5 @@ static inline uint32_t ip_header_size(const struct ip_fields *fields)
 
 /* Each writes a header for a packet of `size` bytes, from BTH to ICRC, and returns its own size. */
 uint32_t ip_write_header(const struct ip_fields *fields, uint32_t size, uint8_t *to);
-/* With no checksum, as RoCE adapters send it. */
+/* The UDP checksum is zero, as RoCE NICs send it. */
 uint32_t ip_write_udp_header(const struct ip_fields *fields, uint32_t size, uint8_t *to);

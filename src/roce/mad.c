@@ -10,7 +10,7 @@
 #define GID_BYTES 16
 #define IPV4_OFFSET 12
 
-/* 4.096 us times two to these powers, as Linux has them. */
+/* Timeouts, encoded as n for 4.096 us * 2^n. The values are those of Linux. */
 #define RESPONSE_TIMEOUT 20
 #define SERVICE_TIMEOUT 24
 #define ACK_DELAY 15
@@ -23,7 +23,10 @@
 /* Base version 1, the connection manager's class in its version 2, and the method Send. */
 static const uint8_t preamble[] = {1, 7, 2, 3};
 
-/* What comes before a program's private data in a request. IPv4 addresses follow 12 zeros. */
+/*
+ * The IP CM header, which precedes the program's private data in a request. An IPv4 address follows
+ * 12 zero bytes.
+ */
 struct ip_header {
     uint8_t version;
     uint8_t ip_version; /* In the high four bits. */
@@ -31,15 +34,15 @@ struct ip_header {
     uint8_t caller[GID_BYTES], callee[GID_BYTES];
 };
 
-/* Some bits of a datagram, which hold a member of the message or else a constant. */
+/* A bit field of a datagram. It holds either a member of `struct cm_message` or a constant. */
 struct field {
-    uint16_t first_bit, width; /* A width of zero ends a list. */
-    uint16_t member, member_size;
-    uint8_t shift; /* So many of the member's low bits are elsewhere. */
+    uint16_t first_bit, width;    /* A width of zero ends a list. */
+    uint16_t member, member_size; /* An offset and a size; both zero for a constant. */
+    uint8_t shift; /* For a member that is split over several fields: the position of this part. */
     uint16_t constant;
 };
 
-/* Offsets count from the end of the header, as the specification's tables do. */
+/* Byte offsets count from the end of the MAD header, as in the specification's tables. */
 #define AT(byte, bit, bits) .first_bit = (HEADER_BYTES + (byte)) * 8 + (bit), .width = (bits)
 #define HOLDS(name)                              \
     .member = offsetof(struct cm_message, name), \
@@ -92,7 +95,10 @@ static const struct field rej[] = {
     {0},
 };
 
-/* Some reasons come with more, and its length. Linux finds a timeout's connection by the GUID. */
+/*
+ * These reasons carry additional reject information, and its length. Linux uses the GUID to find
+ * the connection that timed out.
+ */
 static const struct field rej_timeout[] = {
     {AT(9, 0, 7), .constant = 8}, {AT(12, 0, 64), TELLS(guid)}, {0}};
 static const struct field rej_mtu[] = {
@@ -156,7 +162,7 @@ static const struct field *fields_of_reason(const struct cm_message *message)
     return message->type == CM_REJ && message->status == CM_REJ_INVALID_MTU ? rej_mtu : nothing;
 }
 
-/* Where a member of that size lies in a uint64_t of the same value. */
+/* The address of the `size` least significant bytes of `*value`. */
 static void *low_bytes(uint64_t *value, size_t size)
 {
     return (uint8_t *)value + (BYTE_ORDER == BIG_ENDIAN ? sizeof(*value) - size : 0);
@@ -195,7 +201,7 @@ static void read_fields(const struct field *field, struct cm_message *message, c
     }
 }
 
-/* Private data ends the datagram. */
+/* Private data lies at the end of the datagram. */
 static size_t private_offset(enum cm_message_type type)
 {
     return MANAGEMENT_BYTES - cm_private_size(type);
@@ -219,7 +225,7 @@ static void write_addresses(const struct cm_message *message, uint8_t *bytes)
     }
 }
 
-/* On RoCE, a REQ's GIDs only repeat these addresses. */
+/* Reads the IP CM header. On RoCE a REQ's GIDs repeat its addresses, so they are not read. */
 static void read_addresses(struct cm_message *message, const uint8_t *bytes)
 {
     static const uint8_t mapped[IPV4_OFFSET] = {[10] = 0xff, [11] = 0xff};
@@ -255,7 +261,10 @@ void mad_write(const struct cm_message *message, uint8_t bytes[MANAGEMENT_BYTES]
     memcpy(bytes + private_offset(type), message->private_data, cm_private_size(type));
 }
 
-/* Zero is no end's id. A REJ may come before one end knows the other's, or has one itself. */
+/*
+ * Zero is not a valid communication ID. A REJ may still have one zero ID, since it can be sent
+ * before an end knows its peer's ID, or has its own.
+ */
 static bool names_its_ends(const struct cm_message *message)
 {
     if (layouts[message->type].ids != both_ids || message->type == CM_REJ)

@@ -50,7 +50,7 @@ enum packet_part {
 #define LAST false, true
 #define ONLY true, true
 
-/* By the low five bits of the opcode. */
+/* Indexed by the low five bits of the opcode. */
 static const struct layout {
     struct packet_kind kind;
     uint16_t parts;
@@ -82,7 +82,7 @@ static const struct layout {
 
 static const struct layout congestion_layout = {{.role = ROLE_CONGESTION}, RESERVED};
 
-/* Of no role if there is no such opcode. */
+/* Returns a layout with ROLE_NONE if the opcode does not exist. */
 static struct layout layout_of(uint8_t opcode)
 {
     struct layout layout = layouts[opcode & ~OPCODE_TRANSPORT];

@@ -1,4 +1,6 @@
-/* RoCEv2 packets, from the base transport header to the ICRC (IBTA volume 1, chapter 9, annex 17).
+/*
+ * Encodes and parses RoCEv2 packets, from the base transport header (BTH) to the ICRC (IBTA volume
+ * 1, chapter 9 and annex 17). Pure functions.
  */
 #pragma once
 
@@ -14,7 +16,7 @@
 #define PACKET_OVERHEAD_BYTES (BTH_BYTES + 16 + 4 + ICRC_BYTES)
 #define PACKET_LARGEST_BYTES (PACKET_LARGEST_PAYLOAD + PACKET_OVERHEAD_BYTES)
 
-/* The connection manager's QP, which takes management datagrams of one size. */
+/* QP 1, on which the connection manager exchanges management datagrams of a fixed size. */
 #define MANAGEMENT_QPN 1
 #define MANAGEMENT_QKEY 0x80010000
 #define MANAGEMENT_BYTES 256
@@ -28,32 +30,37 @@ enum packet_role {
     ROLE_CONGESTION, /* A CNP. It belongs to no transport. */
 };
 
-/* An acknowledgement's syndrome. */
+/* The syndrome of an ACK extended transport header (AETH). */
 enum {
+    /* Masks for the syndrome's two parts. */
     SYNDROME_KIND = 0xe0,
     SYNDROME_DETAIL = 0x1f,
-    SYNDROME_ACK = 0x1f, /* With no count of credits. Any syndrome of kind zero is an ACK. */
-    SYNDROME_RNR = 0x20, /* The detail is the time to wait. */
+    SYNDROME_ACK = 0x1f, /* Carries no credit count. Any syndrome of kind zero is an ACK. */
+    SYNDROME_RNR = 0x20, /* The detail encodes the time to wait. */
     SYNDROME_SEQUENCE = 0x60,
     SYNDROME_INVALID_REQUEST = 0x61,
     SYNDROME_REMOTE_ACCESS = 0x62,
     SYNDROME_REMOTE_OPERATION = 0x63,
 };
 
-/* What an opcode says. */
+/* The meaning of an opcode, apart from its transport. */
 struct packet_kind {
     uint8_t role; /* enum packet_role */
-    /* A request's enum ibv_wr_opcode. Only a last packet tells of an immediate or invalidation. */
+    /*
+     * For a request, its enum ibv_wr_opcode. Only a message's last packet has the variant with an
+     * immediate or an invalidation.
+     */
     uint8_t verb;
-    bool starts, ends; /* Its message. */
+    bool starts, ends; /* Whether the packet is the first, and the last, of its message. */
 };
 
-/* Fields that its kind does not have are ignored when it is written, and zero when it is read. */
+/* A parsed packet. Fields that its kind lacks are ignored when writing, and zero after reading. */
 struct packet {
     enum ibv_qp_type transport;
     struct packet_kind kind;
     bool solicited, wants_ack;
-    bool asks_restraint; /* BECN. On an answer, fv0 means by it that its host minds delay. */
+    /* On an ACK or a response, fv0 sets BECN to say that its host has a sensitive tenant. */
+    bool asks_restraint;
     uint8_t syndrome;
     uint32_t qpn, psn;
     uint32_t msn;
@@ -61,7 +68,7 @@ struct packet {
     uint32_t immediate;    /* As in a work request: in network order, or a key to invalidate. */
     uint32_t qkey, source_qpn;
     uint64_t compare_add, swap;
-    uint64_t original; /* What an atomic found. */
+    uint64_t original; /* The value that an atomic found in memory. */
     const uint8_t *payload;
     uint32_t size;
 };
@@ -71,7 +78,7 @@ static inline bool verb_is_atomic(uint8_t verb)
     return verb == IBV_WR_ATOMIC_CMP_AND_SWP || verb == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-/* Whether the answer to a request is more than an acknowledgement. */
+/* Whether the request is answered by a response with data, and not only by an ACK. */
 static inline bool verb_has_response(uint8_t verb)
 {
     return verb == IBV_WR_RDMA_READ || verb_is_atomic(verb);
@@ -99,17 +106,20 @@ static inline struct packet packet_acknowledge(uint32_t psn, uint8_t syndrome, u
                            .msn = msn};
 }
 
-/* Where the payload starts. The transport must have a packet of this kind. */
+/* The offset of the payload. The packet's kind must exist on its transport. */
 uint32_t packet_headers_size(const struct packet *packet);
 
 /*
- * Writes the headers and the padding round a payload of `packet->size` bytes, which the caller puts
- * in place. Returns the whole size, which ends with room for the ICRC.
+ * Writes the headers and the padding around a payload of `packet->size` bytes, which the caller
+ * puts in place. Returns the packet's size, including room for the ICRC.
  */
 uint32_t packet_write(const struct packet *packet, uint8_t *bytes);
 
-/* Makes a written request ask for an acknowledgement. */
+/* Sets the AckReq bit of a request that has already been written. */
 void packet_ask_for_ack(uint8_t *bytes);
 
-/* Takes any bytes, and returns false unless they are a packet that we know. Ignores the ICRC. */
+/*
+ * Parses untrusted bytes, and returns false unless they are a known packet. It does not check the
+ * ICRC. `packet->payload` points into `bytes`.
+ */
 bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size);

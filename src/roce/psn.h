@@ -1,11 +1,11 @@
-/* Packet sequence numbers: 24 bits that wrap around. */
+/* Packet sequence numbers (PSNs), which have 24 bits and wrap around. */
 #pragma once
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
 #define PSN_MASK 0xffffff
-/* A PSN that is less than this far ahead of another is after it; any other is before it. */
+/* A PSN is after another if it is less than this far ahead, and before it otherwise. */
 #define PSN_HALF 0x800000
 
 static inline uint32_t psn_add(uint32_t psn, uint32_t count)

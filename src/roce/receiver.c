@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
-/* The packet that asks for an ACK may be the one that is lost. */
+/* Acknowledge at least this often, since the packet that requests an ACK may be lost. */
 #define MOST_UNACKED_PACKETS 32
 #define LONGEST_HOLD_NS (20 * MICROSECOND)
 
@@ -31,14 +31,20 @@ static enum arrival judge_repeat(struct receiver *receiver, const struct packet 
 
     if (verb_has_response(packet->kind.verb))
         return psns_of(packet, mtu) <= age ? ARRIVAL_REPEATED : ARRIVAL_EARLY;
-    /* An ACK from beyond a response would say that the response was lost. */
+    /*
+     * Acknowledge everything received, unless a READ or an atomic lies in between. The requester
+     * would take an ACK beyond that request to mean that its response was lost.
+     */
     if (packet->wants_ack && (!receiver->owed || receiver->owed == SYNDROME_ACK))
         owe(receiver, SYNDROME_ACK,
             age <= receiver->since_response ? psn_previous(receiver->expected) : packet->psn);
     return ARRIVAL_REPEATED;
 }
 
-/* Early packets come in order. If they start over, the packet that was asked for is lost again. */
+/*
+ * Sends one NAK per gap. If the PSNs after the gap start over, the requester has gone back and the
+ * expected packet was lost again, which needs another NAK.
+ */
 static enum arrival judge_early(struct receiver *receiver, uint32_t psn)
 {
     if (!receiver->has_refused || psn_before(psn, receiver->last_early_psn))
@@ -72,7 +78,7 @@ enum arrival receiver_judge(struct receiver *receiver, const struct packet *pack
             return psn_before(packet->psn, receiver->expected) ? judge_repeat(receiver, packet, mtu)
                                                                : judge_early(receiver, packet->psn);
     } else if (packet->kind.starts) {
-        /* UC expects losses, and falls in with the start of any message. */
+        /* UC tolerates losses, and resynchronises at the first packet of any message. */
         receiver->expected = packet->psn;
         receiver_drop_message(receiver);
     } else if (packet->psn != receiver->expected || !receiver->is_in_message) {
@@ -162,7 +168,9 @@ bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, str
     bool is_settled = psn_before(vouched_psn, unsettled_psn);
     if (!is_settled)
         vouched_psn = psn_previous(unsettled_psn);
-    /* Soft-RoCE spends a retry on each NAK, and only an ACK gives it new ones. So that goes first.
+    /*
+     * Send an ACK for any progress before a sequence NAK. Soft-RoCE spends a retry on each NAK, and
+     * only an ACK restores its retries.
      */
     if (is_settled && (receiver->owed != SYNDROME_SEQUENCE || vouched_psn == receiver->acked_psn)) {
         *answer = packet_acknowledge(receiver->owed_psn, receiver->owed, receiver->msn);

@@ -1,6 +1,15 @@
 /*
- * The responder's half of a connection, RC or UC: which request is due, how packets make up
- * messages, and what answer is owed. Its owner executes the requests. No I/O and no clock.
+ * The responder's sequencing for an RC or UC QP: which PSN is expected, how packets form messages,
+ * and which acknowledgement is pending. The caller executes the requests. sender.h describes loss
+ * recovery as a whole. On RC, the responder's part depends on a request's PSN:
+ * - The expected PSN is executed. ACKs are cumulative, so only the latest is kept pending.
+ * - A later PSN shows a loss. The packet is dropped, and one sequence NAK names the expected PSN.
+ * - An earlier PSN is a duplicate. A SEND or a WRITE is only acknowledged again. A READ is executed
+ *   again. An atomic must not run twice, so it is answered with its saved result.
+ *
+ * UC has no acknowledgements: a loss drops the rest of the message.
+ *
+ * The module does no I/O and reads no clock. In the daemon, only the engine's thread calls it.
  */
 #pragma once
 
@@ -10,32 +19,34 @@
 #define RECEIVER_KEPT_ATOMICS 16
 
 enum arrival {
-    ARRIVAL_DUE,      /* Execute it, and then accept or refuse it. */
-    ARRIVAL_REPEATED, /* It was executed before. A READ or an atomic is answered again. */
-    ARRIVAL_EARLY,    /* One before it is missing, so it is dropped. */
-    ARRIVAL_INVALID,  /* It breaks the rules for opcodes or lengths. */
+    ARRIVAL_DUE,      /* Execute the request, and then call receiver_accept() or refuse it. */
+    ARRIVAL_REPEATED, /* Already executed. The caller answers a READ or an atomic again. */
+    ARRIVAL_EARLY,    /* An earlier packet is missing. Drop this packet. */
+    ARRIVAL_INVALID,  /* The packet breaks the rules for opcode sequences or lengths. */
 };
 
 struct receiver {
-    uint32_t expected; /* The PSN. */
-    uint32_t msn;      /* Messages finished. */
+    uint32_t expected; /* The next PSN. */
+    uint32_t msn;      /* The message sequence number: a count of completed messages. */
 
-    /* The message that is under way. */
+    /* The message that is being received. */
     bool is_in_message;
     uint8_t verb;
     uint32_t offset;
     struct ibv_sge remote;
 
-    uint8_t owed; /* A syndrome, or zero. */
+    uint8_t owed; /* The ACK or NAK to send next, or zero. */
     uint32_t owed_psn;
-    uint32_t acked_psn; /* The last that an ACK has told of. */
-    bool has_refused;   /* A NAK stands for `expected`, so what follows it gets no other. */
-    uint32_t last_early_psn;
-    uint32_t since_response; /* PSNs since the last READ or atomic, up to half of all. */
+    uint32_t acked_psn;      /* The last PSN that has been acknowledged. */
+    bool has_refused;        /* `expected` has had a NAK, so later packets need no other. */
+    uint32_t last_early_psn; /* The latest out-of-sequence PSN since that NAK. */
+    uint32_t since_response; /* PSNs since the last READ or atomic, saturating at PSN_HALF. */
 
-    uint64_t owed_ns; /* When an ACK for a lone packet was first owed, until a request has left. */
-    bool replies_promptly;
+    /* When a single packet's ACK became pending, until this QP next sends a request. */
+    uint64_t owed_ns;
+    bool replies_promptly; /* Last time, that request came soon enough to carry the ACK. */
 
+    /* The results of the latest atomics, newest first. */
     uint32_t atomics_kept;
     struct {
         uint32_t psn;
@@ -45,35 +56,40 @@ struct receiver {
 
 void receiver_init(struct receiver *receiver, uint32_t psn);
 
-/* Call once for each request. One that is due has its message in `remote` and `offset`. */
+/*
+ * Call this once for each request packet. For ARRIVAL_EXPECTED, `remote` and `offset` then say
+ * where in its message the packet belongs.
+ */
 enum arrival receiver_judge(struct receiver *receiver, const struct packet *packet,
                             enum ibv_mtu mtu);
 
-/* The request that was due has been executed; or, for a READ, checked. */
+/* Advances past the expected request, once it has been executed or, for a READ, checked. */
 void receiver_accept(struct receiver *receiver, const struct packet *packet, enum ibv_mtu mtu);
 
-/* It found no receive. Its sender is to wait for as long as the code says. */
+/* The expected request found no receive posted. Queues an RNR NAK with this timer code. */
 void receiver_put_off(struct receiver *receiver, uint8_t rnr_code);
 
-/* On UC: the rest of the message goes nowhere. */
+/* For UC: discards the rest of the current message. */
 static inline void receiver_drop_message(struct receiver *receiver)
 {
     receiver->is_in_message = false;
 }
 
-/* An atomic must never run twice, so a repeat gets what the first found; or nothing, if too old. */
+/* Saves an atomic's result, and finds it for a duplicate. The search fails if it is too old. */
 void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original);
 bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original);
 
 /*
- * An ACK costs both ends a system call, unless it leaves with a request. So while the program
- * replies promptly to lone packets, their ACKs wait for that. Returns until when, or zero to answer
- * now. `is_sending` says that a request of this QP is leaving.
+ * Delayed ACKs. An ACK costs each end a system call, unless it leaves together with a request. So
+ * while the program replies promptly to single packets, their ACKs wait for the reply. Returns the
+ * time until which to delay the ACK, or zero to send it now. `is_sending` says that a request of
+ * this QP is leaving now.
  */
 uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns);
 
 /*
- * Takes the next acknowledgement that is owed, if any. One stands for all the requests so far, but
- * vouches for nothing from `unsettled_psn` on; that is `expected` once every byte has landed.
+ * Takes the next pending ACK or NAK, and returns false if there is none. Call it until then. An
+ * acknowledgement covers all earlier requests, so it must not cover `unsettled_psn`, the first
+ * request whose bytes are not yet in memory. If all are, pass `expected`.
  */
 bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer);

@@ -2,13 +2,16 @@
 
 #include "base/util.h"
 
-/* A device may set a least timeout. A process can lose its core for this long. */
+/*
+ * The specification lets a device set a minimum timeout. A peer's process can be off its core for
+ * this long.
+ */
 #define SHORTEST_TIMEOUT_NS (4 * MILLISECOND)
 #define FIRST_PROBE_NS (10 * MILLISECOND)
 #define PROBE_MARGIN_NS (300 * MICROSECOND)
 #define RAREST_PROBE_NS SECOND
 #define MOST_PROBE_DOUBLINGS 12
-/* Far enough inside half of the PSN space that no old packet can pass for a new one. */
+/* Well under half of the PSN space, so that an old packet is never mistaken for a new one. */
 #define MOST_PSNS_OUT (PSN_HALF / 4)
 
 void sender_init(struct sender *sender, const struct ibv_qp_attr *terms, uint32_t psn)
@@ -108,7 +111,7 @@ void sender_fail(struct sender *sender, enum ibv_wc_status status)
     go_back(sender, false);
 }
 
-/* As TCP does it (RFC 6298). */
+/* Smooths the round trip and its deviation as TCP does (RFC 6298). */
 static void time_round_trip(struct sender *sender, uint64_t sample_ns)
 {
     uint64_t mean_ns = sender->round_trip_ns;
@@ -134,14 +137,17 @@ static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_
 
     uint64_t sample_ns = max_u64(now_ns - last.sent_ns, 1);
     time_round_trip(sender, sample_ns);
-    /* A repeat is timed too short if its first copy was only late, and the least time is kept. */
+    /*
+     * If the first copy was only late, a retransmission's sample is too short. Congestion control
+     * keeps the least sample, so it must not see such a sample.
+     */
     if (!last.is_repeat) {
         news->round_trip_ns = sample_ns;
         news->timed_bytes = last.cost_bytes;
     }
 }
 
-/* Everything before `psn`, which is no further than `furthest`, has been answered. */
+/* Records that every PSN before `psn` has been answered. `psn` is at most `furthest`. */
 static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct sender_news *news)
 {
     if (psn == sender->unanswered)
@@ -153,9 +159,11 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
         sender->first_read++;
         sender->read_count--;
     }
-    /* The answer to a probe leaves out what the silence hid. */
+    /* If the answer to a probe does not cover everything sent, the silence was a loss. */
     news->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
-    /* Half of the doublings outlast progress, so that a path which has slowed can be timed again.
+    /*
+     * Keep half of the doublings. If the path has become slower, the wait must stay long enough for
+     * a packet to be timed without being retransmitted.
      */
     sender->probes = sender->is_probing ? (sender->probes + 1) / 2 : sender->probes / 2;
     retire_bursts(sender, now_ns, news);
@@ -166,7 +174,10 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
     sender->probe_ns = now_ns + probe_wait_ns(sender);
 }
 
-/* An answer vouches for all before `psn`. Returns false if a response is missing among those. */
+/*
+ * Acknowledges the PSNs before `psn`, but stops at a response that has not arrived. Returns false
+ * if it stopped.
+ */
 static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
                         struct sender_news *news)
 {
@@ -182,7 +193,10 @@ static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
     return !has_gap;
 }
 
-/* Answers from beyond a gap come in order, so one that is out of order shows a second loss. */
+/*
+ * Goes back once per missing response. Answers from beyond the gap arrive in order, so if their
+ * PSNs start over, the response was lost again.
+ */
 static void meet_gap(struct sender *sender, uint32_t psn, struct sender_news *news)
 {
     if (!sender->has_met_gap || psn_before(psn, sender->last_stray_psn)) {
@@ -196,7 +210,7 @@ static void meet_gap(struct sender *sender, uint32_t psn, struct sender_news *ne
 static void wait_for_receive(struct sender *sender, uint8_t code, uint64_t now_ns,
                              struct sender_news *news)
 {
-    /* Nothing has been sent since the last, so this is a copy of it. */
+    /* Nothing has been sent since the last RNR NAK, so this NAK is a duplicate. */
     if (sender->is_probing && !awaits_answer(sender))
         return;
     news->rnr_waits++;

@@ -1,13 +1,27 @@
 /*
- * The requester's half of a reliable connection: which PSNs are out, what each answer means for
- * them, and when to go back and send them again. It does no I/O and reads no clock, and it knows
- * nothing of work requests: after any call, its owner sends on from `next`.
+ * The requester's sequencing and loss recovery for an RC QP. It tracks PSNs and knows nothing of
+ * work requests: after any call, the caller continues to send from `next`.
  *
- *     unanswered           next             furthest
- *         |--- in flight ---|-- to resend --|--- never sent ---
+ *   unacked              next                furthest
+ *      |--- in flight ----|--- to resend ------|--- never sent ---
  *
- * A QP's timeout is far too long to wait after a loss. So after a few silent round trips the sender
- * goes back by itself, and probes with one packet. Only the QP's timeout uses up its retries.
+ * Each request packet takes one PSN, but a READ takes one for each packet of its response. Recovery
+ * is go-back-N: the responder (receiver.h) drops everything after a missing packet, so the
+ * requester sets `next` back to `unacked` and sends it all again. Four things make it go back:
+ * - A sequence NAK. If 10 to 14 are sent and 12 is lost, packet 13 draws a NAK for 12. The NAK
+ *   acknowledges 10 and 11, and the requester resends 12 to 14.
+ * - A missing response. No ACK can replace the response to a READ or an atomic, so an answer with a
+ *   later PSN shows that the response was lost. If a READ has PSNs 20 to 23 and response 22 follows
+ *   20, the requester sends a READ for 21 to 23. The responder executes a duplicate READ again, and
+ *   answers a duplicate atomic with the result that it saved.
+ * - An RNR NAK. The requester waits as long as the NAK says, and then probes: it sends one packet,
+ *   and no more until that packet is answered. Each wait counts against `rnr_retry`.
+ * - Silence. The loss of the last packet, or of an ACK, draws no NAK, and a QP's timeout is usually
+ *   far longer than a round trip. So, as with TCP's tail loss probe, the requester goes back and
+ *   probes after about two round trips, and doubles that wait each time. Only the QP's own timeout
+ *   counts against `retry_cnt`, so probing never makes a request fail sooner.
+ *
+ * The module does no I/O and reads no clock. In the daemon, only the engine's thread calls it.
  */
 #pragma once
 
@@ -18,7 +32,7 @@
 #define SENDER_MOST_BURSTS 32
 #define RNR_RETRY_FOREVER 7
 
-/* The wait that a responder's min_rnr_timer asks for: 10, 20, 30, 40, 60, 80 us... and 0 last. */
+/* Decodes min_rnr_timer. Codes 1, 2, 3, 4, 5... are 10, 20, 30, 40, 60... us; 0 is the longest. */
 static inline uint64_t rnr_wait_ns(uint8_t code)
 {
     uint32_t step = code ? code : 32;
@@ -27,53 +41,57 @@ static inline uint64_t rnr_wait_ns(uint8_t code)
     return tens_of_us * 10 * MICROSECOND;
 }
 
-/* A timeout of 0 means that the requester waits for ever. */
+/* Decodes a QP's timeout, which is 4.096 us * 2^code. Code 0 means no timeout. */
 static inline uint64_t ack_timeout_ns(uint8_t code)
 {
     return code ? UINT64_C(4096) << code : NEVER / 4;
 }
 
-/* Packets that left together, and are answered together. */
+/* Packets that were sent together. A burst is the unit of timing, and of bytes in flight. */
 struct burst {
     uint32_t end_psn;
     uint32_t cost_bytes;
-    uint64_t sent_ns; /* Zero if an earlier copy may well be the one that is answered. */
+    /* Zero for a retransmission whose ACK may be for the earlier copy (Karn's rule). */
+    uint64_t sent_ns;
     bool is_repeat;
 };
 
-/* The PSNs of one READ's or atomic's response. No ACK can stand in for them. */
+/* The PSNs of the response to one READ or atomic. */
 struct awaited {
     uint32_t first_psn, end_psn;
 };
 
 struct sender {
-    const struct ibv_qp_attr *terms; /* The QP's timeout, retry counts and limit on READs. */
+    const struct ibv_qp_attr *terms; /* For the QP's timeout, retry counts and max_rd_atomic. */
     uint32_t unanswered, next, furthest;
-    uint32_t in_flight_bytes;   /* The cost of the bursts. */
-    enum ibv_wc_status failure; /* Of the request that `unanswered` is in. It is final. */
+    uint32_t in_flight_bytes; /* The sum of the bursts' costs. */
+    /* If set, the request that contains `unacked` has failed for good. */
+    enum ibv_wc_status failure;
 
-    bool is_probing;         /* It sends one packet, and no more until that is answered. */
-    bool is_guessing;        /* It went back after silence, with no sign that anything was lost. */
-    bool has_met_gap;        /* It has gone back for a missing response, and made no progress. */
-    uint32_t last_stray_psn; /* The latest answer from beyond that gap. */
+    bool is_probing;  /* One packet may be sent, and no more until it is answered. */
+    bool is_guessing; /* It last went back to probe, with no evidence that a packet was lost. */
+    bool has_met_gap; /* It has gone back for a missing response, and made no progress since. */
+    uint32_t last_stray_psn; /* The PSN of the latest answer from beyond that gap. */
+    /* `probes` counts the doublings of the wait before a probe. */
     uint8_t timeouts, rnr_waits, probes;
-    uint64_t resume_ns;                   /* The end of an RNR wait. */
-    uint64_t timeout_ns;                  /* When the QP's timeout is next counted. */
-    uint64_t probe_ns;                    /* When to go back, if nothing is heard. */
+    uint64_t resume_ns;  /* The end of an RNR wait. */
+    uint64_t timeout_ns; /* When the QP's timeout expires, or zero if it is not running. */
+    uint64_t probe_ns;   /* When to go back and probe, if no answer arrives. */
     uint64_t round_trip_ns, deviation_ns; /* Smoothed. */
 
+    /* Two rings: the outstanding READs and atomics, and the bursts in flight. */
     uint32_t first_read, read_count;
     uint32_t first_burst, burst_count;
     struct awaited reads[SENDER_MOST_READS];
     struct burst bursts[SENDER_MOST_BURSTS];
 };
 
-/* What a call has found out, for congestion control and for counting. Calls add to it. */
+/* What calls have observed, for congestion control and counters. The caller zeroes it first. */
 struct sender_news {
     uint64_t round_trip_ns; /* Of a burst, or zero if none was timed. */
     uint32_t timed_bytes;   /* That burst's cost. */
-    bool met_loss;          /* The peer has shown that a packet went missing. */
-    uint64_t silence_ns;    /* How long it waited before it went back, if it heard nothing. */
+    bool met_loss;          /* An answer showed that a packet was lost. */
+    uint64_t silence_ns;    /* If it went back after silence, how long it had waited. */
     uint32_t timeouts, rnr_waits;
 };
 
@@ -82,26 +100,34 @@ void sender_init(struct sender *sender, const struct ibv_qp_attr *terms, uint32_
 bool sender_may_send(const struct sender *sender, uint64_t now_ns);
 
 /*
- * How many PSNs a READ or an atomic at `next` may ask for: `wanted`, or zero if too many are out.
- * One that is sent again ends where it did before, since its responder may insist on that.
+ * Returns how many PSNs a READ or an atomic at `next` may take: `wanted`, or zero if max_rd_atomic
+ * are outstanding. A retransmitted READ must end where the original did, since a responder may
+ * insist on that.
  */
 uint32_t sender_read_psns(const struct sender *sender, uint32_t wanted);
 
-/* A packet that takes `psns` has been sent at `next`. */
+/* Records that a packet which takes `psns` PSNs has been sent at `next`. */
 void sender_note_sent(struct sender *sender, uint32_t psns, bool has_response, uint64_t now_ns);
 
-/* The packets since the last burst have left. Their cost is in flight until they are answered. */
+/*
+ * Records the packets since the last burst as a burst. Its cost is in flight until it is
+ * acknowledged.
+ */
 void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat, uint64_t now_ns);
 
 /*
- * Takes any answer. Returns true if it is the response at `unanswered`: the caller places it, and
- * then calls sender_take_response(). Until then it may be given again.
+ * Processes an ACK, a NAK or a response. Returns true if the packet is the response at `unacked`.
+ * The caller then places its payload and calls sender_take_response(). Until that call, the same
+ * packet may be passed again.
  */
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
                     struct sender_news *news);
 void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *news);
 
-/* What was in flight has come, though its owner cannot take it yet. */
+/*
+ * Stops counting the bursts as in flight, for instance when their responses have arrived but cannot
+ * be placed yet.
+ */
 static inline void sender_forget_bursts(struct sender *sender)
 {
     sender->burst_count = sender->in_flight_bytes = 0;
@@ -117,5 +143,5 @@ static inline bool sender_probes_silence(const struct sender *sender)
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns);
 void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *news);
 
-/* Gives up, unless it has already, and forgets what is in flight. */
+/* Fails the QP with `status`, unless it has failed already, and forgets what is in flight. */
 void sender_fail(struct sender *sender, enum ibv_wc_status status);

@@ -17,12 +17,12 @@ struct mac_address {
 
 struct frame {
     uint8_t flags, reserved[3];
-    uint32_t network; /* In its first three bytes. */
+    uint32_t network; /* The VNI, in the first three bytes. */
     struct mac_address destination, source;
     uint16_t type;
 };
 
-/* 02:76, and the address's last four bytes. */
+/* A locally administered MAC address: 02:76, and then the IP address's last four bytes. */
 static struct mac_address mac_of(const union ibv_gid *address)
 {
     const uint8_t *end = address->raw + MAPPED_IPV4_OFFSET;
@@ -39,6 +39,7 @@ static uint8_t *write_frame(uint32_t network, const struct ip_fields *inner, uin
                           .source = mac_of(&inner->source),
                           .type = htobe16(type)};
 
+    /* IPv6 and IPv4 multicast groups have their standard MAC addresses. */
     if (inner->destination.raw[0] == 0xff)
         memcpy(&frame.destination, "\x33\x33", 2);
     else if (ip_is_v4(inner) && inner->destination.raw[MAPPED_IPV4_OFFSET] >> 4 == 0xe)
@@ -46,7 +47,7 @@ static uint8_t *write_frame(uint32_t network, const struct ip_fields *inner, uin
     return mempcpy(to, &frame, VXLAN_FRAME_BYTES);
 }
 
-/* Returns its Ethernet type, or zero. */
+/* Returns the frame's EtherType, or zero if the frame is short or has no VNI. */
 static uint16_t read_frame(const uint8_t *bytes, uint32_t size, uint32_t *network)
 {
     struct frame frame;

@@ -1,4 +1,7 @@
-/* RoCEv2 in VXLAN (RFC 7348): its header, and the Ethernet, IP and UDP headers inside. */
+/*
+ * Encapsulates RoCEv2 in VXLAN (RFC 7348): the VXLAN header, and the inner Ethernet, IP and UDP
+ * headers. `network` is the VNI. Pure functions, and the readers take untrusted bytes.
+ */
 #pragma once
 
 #include "roce/ip.h"
@@ -12,7 +15,10 @@ struct vxlan_nonce {
     uint8_t bytes[16];
 };
 
-/* What two daemons exchange to learn that the other's packets are fresh. Either may be zero. */
+/*
+ * Two daemons exchange these nonces to prove that their packets are not replays. Either may be
+ * zero.
+ */
 struct vxlan_challenge {
     struct vxlan_nonce question, answer;
 };
@@ -23,22 +29,26 @@ static inline uint32_t vxlan_prefix_size(const union ibv_gid *address)
            (IN6_IS_ADDR_V4MAPPED(address->raw) ? IPV4_HEADER_BYTES : IPV6_HEADER_BYTES);
 }
 
-/* Writes all that goes before a packet of `size` bytes, from BTH to ICRC. */
+/* Writes the headers that precede a packet, whose `size` runs from its BTH to its ICRC. */
 void vxlan_write(uint32_t network, const struct ip_fields *inner, uint32_t size, uint8_t *to);
 
-/* Returns where the packet starts; or zero, unless it is one whole RoCEv2 packet in a network. */
+/*
+ * Returns the offset of the BTH, or zero unless the bytes are one whole RoCEv2 packet with a VNI.
+ */
 uint32_t vxlan_read(const uint8_t *bytes, uint32_t size, uint32_t *network,
                     struct ip_fields *inner);
 
-/* Whether it is an ARP request, which `source` makes for `destination`. */
+/*
+ * Returns whether the bytes are an ARP request. If so, `inner->source` asks for
+ * `inner->destination`.
+ */
 bool vxlan_read_arp(const uint8_t *bytes, uint32_t size, uint32_t *network,
                     struct ip_fields *inner);
 
-/* The answer that `source` gives to `destination`. */
+/* Writes the ARP reply from `inner->source` to `inner->destination`. */
 void vxlan_write_arp(uint32_t network, const struct ip_fields *inner, uint8_t to[VXLAN_ARP_BYTES]);
 
-/* A challenge is an Ethernet frame of a type for local use, with the VNI 0, which no network has.
- */
+/* A challenge is a frame with a local experimental EtherType and VNI 0, which no network has. */
 void vxlan_write_challenge(const struct vxlan_challenge *challenge,
                            uint8_t to[VXLAN_CHALLENGE_BYTES]);
 bool vxlan_read_challenge(const uint8_t *bytes, uint32_t size, struct vxlan_challenge *challenge);
