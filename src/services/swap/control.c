@@ -10,7 +10,7 @@
 
 #define CALLER_PATIENCE_S 30
 #define MOST_STATUS_BYTES MIB
-/* In /proc/net/unix. */
+/* The flags of a listening socket in /proc/net/unix. */
 #define LISTENING_FLAGS " 00010000 "
 
 struct sockaddr_un control_address(const char *path)
@@ -30,7 +30,7 @@ static void set_patience(int fd, int seconds)
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time, sizeof(time));
 }
 
-/* Any user can listen on a socket that looks like an export's, so the answer is bounded. */
+/* Any user can listen on a socket that looks like an export's, so the reply's size is bounded. */
 static json_t *receive_status(int fd)
 {
     char *text = malloc(MOST_STATUS_BYTES);
@@ -85,7 +85,7 @@ json_t *control_find_all(void)
     return all;
 }
 
-/* Only our user can call, but a crash here would lose every page. */
+/* Only the export's own user can connect, but a crash on a bad request would lose every page. */
 static bool is_sound(const struct control_request *request)
 {
     const struct nbd_attachment *attachment = &request->attachment;

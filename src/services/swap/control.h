@@ -1,6 +1,9 @@
 /*
- * How commands reach a running export: a socket beside its NBD one, for the same user and release.
- * A request is one structure, and the answer is the export's status as JSON.
+ * The control socket, through which `fairverbs swap` commands reach a running export. It lies
+ * beside the export's NBD socket, and serves only the same user and the same release. A request is
+ * one `struct control_request`, and the reply is the export's status as JSON.
+ *
+ * In the export, only the command thread calls control_serve().
  */
 #pragma once
 
@@ -10,24 +13,27 @@
 
 #define CONTROL_SUFFIX ".fvswap"
 #define MOST_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
-/* Ends the export's name on each of the kernel's connections. */
+/* The suffix of the NBD export name on each of the kernel's connections. */
 #define KERNEL_SUFFIX "@cpus"
 #define KERNEL_REQUEST_BYTES (128 * KIB)
 #define NBD_DEVICE_SIZE 32
 #define SWAP_RELEASE FAIRVERBS_VERSION
 
-/* Each request holds a thread of its connection's, and the kernel has a connection for each CPU. */
+/*
+ * The kernel has a connection per CPU, and each request occupies one of its connection's threads.
+ */
 static inline unsigned threads_per_connection(uint64_t cpus)
 {
     return clamp_u64(128 / cpus, 4, 16);
 }
 
+/* Tells the export that the kernel has attached the partition `name` as `device`. */
 struct nbd_attachment {
     char name[SWAP_NAME_SIZE], device[NBD_DEVICE_SIZE];
-    uint16_t cores[SWAP_CORES]; /* Of each of the device's queues. */
+    uint16_t cores[SWAP_CORES]; /* The core that each of the device's queues serves. */
 };
 
-/* Zeroed memory asks only for the status. */
+/* A zeroed request changes nothing, and only asks for the status. */
 struct control_request {
     char release[32];
     uint8_t has_roster, has_tuning;
@@ -36,14 +42,19 @@ struct control_request {
     struct nbd_attachment attachment;
 };
 
-/* `path` is the NBD socket's, here and below. It fits. */
+/* Here and below, `path` is the NBD socket's path, of at most MAX_SOCKET_PATH bytes. */
 struct sockaddr_un control_address(const char *path);
 
-/* Returns the status, with its "socket"; or NULL with the cause. */
+/* Sends a request. Returns the status, with a "socket" key added; or NULL with the cause. */
 json_t *control_ask(const char *path, struct control_request *request, struct reason *reason);
 
-/* The status of each export in this network namespace that we may reach. NULL without memory. */
+/*
+ * Returns the status of every reachable export in this network namespace, or NULL if out of memory.
+ */
 json_t *control_find_all(void);
 
-/* Answers one caller, who gets a second to speak and to listen. Nonsense gets no answer. */
+/*
+ * Accepts one connection and answers its request. Reading and writing each time out after a second,
+ * and an invalid request gets no reply.
+ */
 void control_serve(int listener, json_t *(*obey)(const struct control_request *request));

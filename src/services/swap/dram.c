@@ -1,4 +1,4 @@
-/* Chunks in this process's own memory, for trying the rest without a server. */
+/* A backend that keeps chunks in this process's own memory, for use without a server. */
 #include <errno.h>
 #include <sys/mman.h>
 

@@ -119,7 +119,7 @@ bool export_is_attached(struct swap_export *swap)
     return is_attached;
 }
 
-/* An application with a partition's name is that partition's. */
+/* Installs an application table. An entry with a partition's name configures that partition. */
 static void enrol(struct swap_export *swap, const struct roster *roster)
 {
     struct application *enrolled[1 + ROSTER_SIZE] = {0};

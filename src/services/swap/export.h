@@ -1,4 +1,10 @@
-/* A running export: its partitions of the store, and the application that each request is of. */
+/*
+ * A running export. It divides the store into partitions, each of which is one NBD export, and
+ * decides which application each request is charged to.
+ *
+ * nbdkit's threads and the command thread call these functions. The store's lock protects the
+ * state. `owners` and `cores` are atomic so that connection_application() needs no lock.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -8,44 +14,58 @@
 
 struct partition {
     const struct partition_settings *settings;
-    uint64_t offset;
-    /* The kernel's connections, in the order of its queues. */
+    uint64_t offset; /* In the store, in bytes. */
+    /*
+     * The kernel's connections, one per queue of its block device: how many it made, and how many
+     * remain.
+     */
     uint32_t queues, open_queues;
-    _Atomic uint16_t cores[SWAP_CORES]; /* Of each queue. */
-    char device[NBD_DEVICE_SIZE];
+    _Atomic uint16_t cores[SWAP_CORES]; /* The core that each queue serves. */
+    char device[NBD_DEVICE_SIZE];       /* Empty unless the kernel has attached the partition. */
 };
 
 struct swap_export {
     struct export_settings settings;
     struct store store;
     struct partition partitions[MOST_PARTITIONS];
-    /* One for each partition, and then the roster's others. Those that are unused have no name. */
+    /*
+     * One for each partition, and then the application table's others. Unused entries have no name.
+     */
     struct application applications[MOST_PARTITIONS + ROSTER_SIZE];
+    /* The application that owns each core, or NULL. */
     struct application *_Atomic owners[SWAP_CORES];
 };
 
 struct nbd_connection {
     struct swap_export *swap;
     struct partition *partition;
-    int queue, core; /* Negative: none. */
+    int queue, core; /* The kernel's queue, or the core in "@CORE". Negative if absent. */
 };
 
-/* With its settings set, and the rest zeroed. Call store_close() whatever it returns. */
+/*
+ * `swap` must be zeroed apart from its settings. Call store_close() whether or not this succeeds.
+ */
 int export_open(struct swap_export *swap, struct reason *reason);
 
-/* `name` is a partition's, with "@CORE" or KERNEL_SUFFIX or neither. Returns 0 or a negative errno.
+/*
+ * `name` is a partition's name, optionally followed by "@CORE" or KERNEL_SUFFIX. Returns 0 or a
+ * negative errno.
  */
 int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
                    struct reason *reason);
 void export_disconnect(struct nbd_connection *connection);
 
+/*
+ * The application that the connection's requests are charged to: on the shared partition, the owner
+ * of the connection's core if there is one, and otherwise the partition's own.
+ */
 struct application *connection_application(const struct nbd_connection *connection);
 
 /* Whether the kernel is connected to any partition. */
 bool export_is_attached(struct swap_export *swap);
 
-/* Carries out a request, and returns the status; NULL without memory. */
+/* Applies a control request. Returns the status, or NULL if out of memory. */
 json_t *export_obey(struct swap_export *swap, const struct control_request *request);
 
-/* In status.c. */
+/* Returns the status, or NULL if out of memory. It is defined in status.c. */
 json_t *export_describe(struct swap_export *swap);

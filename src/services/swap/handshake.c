@@ -55,7 +55,7 @@ struct token handshake_make_challenge(void)
     return challenge;
 }
 
-/* The server's proof of a welcome; or, with no `welcome`, the client's proof. */
+/* Computes the server's proof of `welcome`, or the client's proof if `welcome` is NULL. */
 static struct token prove(const struct handshake *handshake, const struct swap_secret *secret,
                           const struct swap_welcome *welcome)
 {

@@ -1,6 +1,8 @@
 /*
- * How a memory server and its client prove to each other that they have the site secret. A proof
- * is good for one challenge and one connection, so it can be neither replayed nor relayed.
+ * How a memory server and its client prove to each other that they have the site secret. A proof is
+ * an HMAC-SHA-256 over the client's nonce, the server's challenge and the connection's identity, so
+ * it can be neither replayed nor relayed. protocol.h shows the exchange. The functions keep no
+ * state.
  */
 #pragma once
 
@@ -18,7 +20,10 @@ struct swap_secret {
 /* With no `path`, reads the default site secret. Returns 0, or a negative errno with the cause. */
 int swap_secret_load(struct swap_secret *secret, const char *path, struct reason *reason);
 
-/* What rdma_cm tells both ends about their connection. A relay's two connections differ in it. */
+/*
+ * The identity of a connection, as rdma_cm reports it to both ends. The two connections of a relay
+ * would have different identities.
+ */
 struct channel_binding {
     union ibv_gid server_ip;
     uint32_t server_port, client_qpn;
@@ -29,7 +34,7 @@ struct channel_binding channel_binding_at_client(struct rdma_cm_id *id);
 /* `request` is a connection request. */
 struct channel_binding channel_binding_at_server(const struct rdma_cm_event *request);
 
-/* What both proofs cover, apart from the hello's own proof. It has no padding. */
+/* The data that both proofs cover, with the hello's `proof` taken as zero. It has no padding. */
 struct handshake {
     struct swap_hello hello;
     struct token challenge;
@@ -38,7 +43,7 @@ struct handshake {
 
 struct token handshake_make_challenge(void);
 
-/* Names the challenge in the hello, and adds the client's proof. */
+/* Adds the start of the challenge, and the client's proof, to the hello. */
 void handshake_sign_hello(struct handshake *handshake, const struct swap_secret *secret);
 
 /* Returns 0, OBJECTION_CHALLENGE or OBJECTION_PROOF. */

@@ -1,18 +1,21 @@
-/* The way to one store of chunks: a memory server, or this host's own memory. */
+/*
+ * A link is the store's connection to one provider of chunks. Its backend is a memory server
+ * (remote.c) or this process's own memory (dram.c).
+ */
 #pragma once
 
 #include "services/swap/mailbox.h"
 
 struct store;
 
-/* Where a link keeps one chunk. */
+/* The address and rkey at which one link holds one chunk. */
 struct grant {
     uint64_t address;
     uint32_t key;
-    uint32_t users; /* Jobs. */
+    uint32_t users; /* The jobs that are using the grant. */
 };
 
-/* One READ or WRITE. */
+/* One READ or WRITE, between a job's buffer and a granted chunk. */
 struct passage {
     uint64_t id;
     bool is_write;
@@ -23,7 +26,7 @@ struct passage {
 };
 
 enum passage_start {
-    PASSAGE_POSTED, /* Its completion will come. */
+    PASSAGE_POSTED, /* A completion will follow. */
     PASSAGE_DONE,
     PASSAGE_FAILED,
 };
@@ -34,35 +37,46 @@ struct swap_link {
     uint32_t index;
     const char *name;
 
-    /* Under the store's lock. While it has users, it keeps its connection, even a broken one. */
+    /*
+     * The store's lock protects this group. While a link has users (jobs, grants and frees in
+     * progress), its QP is not destroyed, even if the connection is broken.
+     */
     uint32_t users;
     uint64_t quota_bytes, granted_bytes;
+    /* A server that refused a chunk is not asked again before `full_until_ns`. */
     uint64_t full_until_ns, down_since_ns, disconnections;
-    struct reason problem; /* Why the last attempt to connect again failed. Empty while it is up. */
-    bool has_stranger;     /* That attempt met a server without our secret. */
+    /* Why the last attempt to reconnect failed. Empty while the link is up. */
+    struct reason problem;
+    bool has_stranger; /* That attempt reached a server with a different secret. */
 
-    /* A server's. */
+    /* The remaining fields are for the remote backend. */
     pthread_t keeper;
     bool has_keeper;
-    int wake_fd;
+    int wake_fd; /* An eventfd that wakes the monitor thread. */
     uint64_t session;
-    struct token
-        client_name; /* Each server knows us by another, and so cannot pose as us to one. */
+    /* Random for each link, so that one server cannot pose as this client to another. */
+    struct token client_name;
     struct token challenge;
     struct rdma_event_channel *channel;
     struct rdma_cm_id *id;
+    /* Allows one control request at a time. Taken before the store's lock. */
     pthread_mutex_t call_lock;
     struct mailbox mailbox;
 };
 
 struct backend {
-    /* Brings the link up, and keeps it so. Returns 0 or a negative errno; close it either way. */
+    /*
+     * Brings the link up and keeps it up. Returns 0 or a negative errno; call `close` either way.
+     */
     int (*open)(struct swap_link *link, struct reason *reason);
     void (*close)(struct swap_link *link);
-    /* By a user, without the lock. Each returns 0, -ENOSPC, or -EIO having broken the link. */
+    /*
+     * The caller is a user of the link, and does not hold the store's lock. Each returns 0,
+     * -ENOSPC, or -EIO after marking the link as down.
+     */
     int (*grant)(struct swap_link *link, uint32_t chunk, struct grant *grant);
     int (*free)(struct swap_link *link, uint32_t chunk, const struct grant *grant);
-    /* By a user, under the lock. */
+    /* The caller is a user of the link, and holds the store's lock. */
     enum passage_start (*start)(struct swap_link *link, const struct passage *passage);
 };
 

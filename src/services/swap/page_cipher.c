@@ -38,7 +38,7 @@ void page_ciphers_destroy(struct page_ciphers *ciphers)
     free(ciphers);
 }
 
-/* GCM has one key schedule for both directions, so a context keeps its key as it turns round. */
+/* GCM has one key schedule for both directions, so one context can both encrypt and decrypt. */
 static bool transform(struct page_cipher *cipher, bool is_encrypting, const uint8_t *from,
                       uint8_t *to, struct page_seal *seal)
 {

@@ -12,7 +12,7 @@
 
 #include "services/swap/protocol.h"
 
-/* What it takes to decrypt one write of one page. */
+/* The nonce and the authentication tag of one write of one page. */
 struct page_seal {
     uint64_t nonce;
     uint8_t tag[16];

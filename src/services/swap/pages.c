@@ -1,4 +1,11 @@
-/* Reading, writing and discarding any bytes, an extent at a time. */
+/*
+ * The store's read, write and discard. A request for any range of bytes is cut at extent
+ * boundaries. Each part claims its pages as a span, and a page that is written only in part is read
+ * first.
+ *
+ * These functions run in the requesting thread. They hold the store's lock, except where they drop
+ * it to wait, to run a cipher or to touch the request's buffer.
+ */
 #include <errno.h>
 
 #include "services/swap/placement.h"
@@ -8,7 +15,7 @@
 struct page_part {
     struct swap_span span;
     uint32_t offset, size; /* In the extent. */
-    uint32_t partial;      /* The pages that it does not cover whole. */
+    uint32_t partial;      /* The pages that the part covers only partly. */
 };
 
 static struct page_part cut_part(struct store *store, struct application *application,
@@ -39,7 +46,7 @@ static struct page_overlap overlap_of(const struct page_part *part, uint32_t pag
     return (struct page_overlap){start % SWAP_PAGE_BYTES, start - part->offset, end - start};
 }
 
-/* A partial page is decrypted whole, and so not into the request's own buffer. */
+/* A page is decrypted whole, so a partly covered page needs a buffer other than the request's. */
 static void place_partial_pages(struct page_part *part)
 {
     struct swap_span *span = &part->span;
@@ -49,7 +56,10 @@ static void place_partial_pages(struct page_part *part)
             page == part->offset / SWAP_PAGE_BYTES ? span->edges->first : span->edges->last;
 }
 
-/* Brings those pages' plaintext to their places. Returns 0 or -EIO. */
+/*
+ * Fills the pages' plaintext buffers from the readahead, from a server or with zeros. Returns 0 or
+ * -EIO.
+ */
 static int fill(struct swap_span *span, uint32_t pages)
 {
     uint32_t present = span_select(span, pages, PAGE_PRESENT);
@@ -92,7 +102,10 @@ static int read_part(struct page_part *part, uint8_t *bytes)
     return 0;
 }
 
-/* It is done once every holder that can be reached has it, and at least one. */
+/*
+ * Writes encrypted pages to every reachable holder of their chunk. It succeeds once at least one
+ * holder has them.
+ */
 static int save(struct swap_span *span, uint32_t run, const struct page_seal seals[EXTENT_PAGES])
 {
     struct store *store = span->store;
@@ -117,7 +130,10 @@ static int save(struct swap_span *span, uint32_t run, const struct page_seal sea
     return 0;
 }
 
-/* Without the lock. Lays the new bytes over a partial page's old ones, and encrypts the page. */
+/*
+ * Encrypts a page, after merging the new bytes into a partial page's old bytes. The lock is not
+ * held.
+ */
 static bool encrypt_page(struct page_part *part, uint32_t page, const uint8_t *bytes,
                          struct page_seal *seal)
 {
@@ -133,7 +149,9 @@ static bool encrypt_page(struct page_part *part, uint32_t page, const uint8_t *b
     return page_encrypt(span->cipher, plaintext, span_bytes(span, page), seal);
 }
 
-/* With no `bytes`, of zeros. The new seals count only once a server has the new pages. */
+/*
+ * Writes zeros if `bytes` is NULL. The new seals replace the old only once a server has the pages.
+ */
 static int write_part(struct page_part *part, const uint8_t *bytes)
 {
     struct swap_span *span = &part->span;

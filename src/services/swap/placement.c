@@ -5,9 +5,9 @@
 #include "base/thread.h"
 #include "services/swap/span.h"
 
-#define FULL_NS (200 * MILLISECOND) /* How long a server that has refused is not asked again. */
+#define FULL_NS (200 * MILLISECOND) /* How long to avoid a server that has refused a chunk. */
 #define ROUND_NS (100 * MILLISECOND)
-#define ABSENCE_NS SECOND /* A server that is away for longer has its copies made elsewhere. */
+#define ABSENCE_NS SECOND /* Copies on a server that is down for longer are rebuilt elsewhere. */
 
 static uint32_t count_of(uint32_t set)
 {
@@ -33,7 +33,7 @@ static struct swap_link *find_roomiest(struct store *store, uint32_t links)
     return best;
 }
 
-/* Grants the chunk on that link, or frees it there. */
+/* Asks the link to grant or to free the chunk. Drops the lock during the call. */
 static int order(struct swap_link *link, struct chunk *chunk, bool is_grant)
 {
     struct store *store = link->store;
@@ -106,7 +106,10 @@ static void strike_link(const struct store *store, const struct chunk *chunk, ui
         states[i] &= ~link;
 }
 
-/* No write starts on a link that is no holder, and no read on a copy that has been struck out. */
+/*
+ * Frees the chunk on one link, unless a page still needs that copy. Removing the link from
+ * `holders` first stops new writes, and clearing the pages' bits stops new reads.
+ */
 static void give_back(struct store *store, struct chunk *chunk, struct swap_link *link)
 {
     uint32_t bit = 1U << link->index;
@@ -130,7 +133,7 @@ static void give_back(struct store *store, struct chunk *chunk, struct swap_link
     end_placing(store, chunk);
 }
 
-/* The holders that are up and have the most pages, as many as there are to be replicas. */
+/* Chooses the holders to keep: up to `replicas` reachable holders, those with the most pages. */
 static uint32_t choose_keepers(const struct store *store, const struct chunk *chunk)
 {
     const uint32_t *states = states_of(store, chunk);
@@ -152,7 +155,7 @@ static uint32_t choose_keepers(const struct store *store, const struct chunk *ch
     return keepers;
 }
 
-/* The pages that a link lacks, and that another can give it. */
+/* The pages that one of `links` lacks, and that have a reachable copy. */
 static uint32_t find_lacking(const struct swap_span *span, uint32_t links)
 {
     uint32_t lacking = 0;
@@ -162,7 +165,10 @@ static uint32_t find_lacking(const struct swap_span *span, uint32_t links)
     return span_select(span, span->pages & lacking, span->store->up);
 }
 
-/* Copies authentic ciphertext as it is. Returns whether the keepers then lack nothing. */
+/*
+ * Copies an extent's missing pages to the `kept` links. The ciphertext is authenticated, and copied
+ * unchanged. Returns whether those links then lack nothing.
+ */
 static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
 {
     struct swap_span span = {store, &store->mending, base, .pages = pages_from(0, EXTENT_PAGES)};
@@ -187,7 +193,7 @@ static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
     return is_whole;
 }
 
-/* Returns whether nothing is left to do. */
+/* Returns whether the chunk needs no further repair. */
 static bool mend(struct store *store, struct chunk *chunk)
 {
     uint64_t base = (uint64_t)(chunk - store->chunks) * store->chunk_pages;

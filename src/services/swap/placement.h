@@ -1,10 +1,17 @@
-/* Which servers hold each chunk; and the mender, which rebuilds copies and gives back the spare. */
+/*
+ * Decides which servers hold each chunk. A chunk is granted when it is first written, by the
+ * servers with the most room. The repair thread visits the chunks marked `needs_repair` ten times a
+ * second: it rebuilds missing copies, and frees grants that are empty or surplus.
+ */
 #pragma once
 
 #include "services/swap/store.h"
 
-/* Under the lock, which it may drop. Gets grants until enough holders are up, or no more can be. */
+/*
+ * Obtains grants until the chunk has enough reachable holders, or no other server will grant it.
+ * The caller holds the store's lock, which this may drop.
+ */
 void placement_fill(struct store *store, struct chunk *chunk);
 
-/* Returns 0 or a negative errno. */
+/* Starts the repair thread. Returns 0 or a negative errno. */
 int placement_start_mender(struct store *store, struct reason *reason);

@@ -1,4 +1,11 @@
-/* The nbdkit plugin, which `fairverbs swap export` starts with its settings in a descriptor. */
+/*
+ * The nbdkit plugin. `fairverbs swap export` starts nbdkit with it, and passes the settings in a
+ * descriptor.
+ *
+ * nbdkit calls the request handlers from many threads at once, and the store does the locking. The
+ * plugin adds a command thread, which serves the control socket, writes the log and handles
+ * shutdown. `clients_lock` protects the list of clients, and is taken before the store's lock.
+ */
 #define NBDKIT_API_VERSION 2
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
 
@@ -22,7 +29,7 @@
 #include "base/units.h"
 #include "services/swap/export.h"
 
-/* Every thread's stack is locked, and nbdkit has many. */
+/* Stacks are small because they are locked in memory, and nbdkit has many threads. */
 #define STACK_BYTES (256 * KIB)
 #define SPARE_HEAP_BYTES (16 * MIB)
 /* nbdkit refuses reads and writes of more than twice this. */
@@ -71,7 +78,7 @@ static int prepare_process(struct reason *reason)
     pthread_attr_t attributes;
     struct reason cause;
 
-    umask(077); /* For the sockets. nbdkit has put its own in place of the one that it was given. */
+    umask(077); /* For the sockets. nbdkit has replaced the umask that it inherited. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* A core file would hold the key. */
     mallopt(M_ARENA_MAX, 1);
     if (!swap.settings.is_for_swap)
@@ -88,14 +95,14 @@ static int prepare_process(struct reason *reason)
     return 0;
 }
 
-/* Once the device is open, all that is mapped is there from the start. */
+/* Locks future mappings, and grows the heap now, so that serving a request needs no new memory. */
 static void reserve_memory(void)
 {
     mlockall(MCL_FUTURE);
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, -1);
 
-    /* nbdkit allocates a buffer in each thread as requests come, which is when memory is short. */
+    /* nbdkit allocates each thread's buffer as requests arrive, which is when memory is short. */
     uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
     size_t size = SPARE_HEAP_BYTES + cpus * threads_per_connection(cpus) * KERNEL_REQUEST_BYTES;
     void *reserve = malloc(size);
@@ -199,9 +206,9 @@ static void disconnect_own_client(void)
 }
 
 /*
- * nbdkit 1.32.4 and 1.32.5 abort when a client hangs up while several answers are due, and every
- * page would be lost. So that thread stays here for good, and nbdkit never closes its connection.
- * Any other abort goes ahead.
+ * The SIGABRT handler. nbdkit 1.32.4 and 1.32.5 abort when a client disconnects while several
+ * replies are due, which would lose every page. So the aborting thread is parked here for good, and
+ * nbdkit never closes its connection. Any other abort proceeds.
  */
 static void strand_connection(int number)
 {
@@ -224,7 +231,10 @@ static void close_export(void)
     store_close(&swap.store);
 }
 
-/* Once for each absence of a server. No request waits for this thread, so it may wait for a log. */
+/*
+ * Logs each server that has a different secret, once per disconnection. The command thread does
+ * this because no request waits for that thread, so it may block on a log.
+ */
 static void log_strangers(struct store *store)
 {
     static uint64_t logged_disconnections[MOST_SERVERS];
@@ -251,7 +261,7 @@ static void *attend(void *unused)
 
     while (!is_over) {
         if (is_ending && !has_clients() && has_stranded) {
-            close_export(); /* nbdkit would wait for the stranded ones. */
+            close_export(); /* nbdkit would wait forever for the parked threads. */
             _exit(EXIT_SUCCESS);
         }
         if (poll(watched, ARRAY_SIZE(watched), is_ending ? ENDING_POLL_MS : STRANGER_POLL_MS) > 0 &&
@@ -281,7 +291,10 @@ static void ask_to_end(int number)
     errno = saved;
 }
 
-/* nbdkit would end at once on these signals, and take swapped pages with it. */
+/*
+ * Starts the command thread, and takes over the signals on which nbdkit would exit at once and lose
+ * the swapped pages.
+ */
 static int begin(void)
 {
     static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -365,7 +378,10 @@ static int say_yes(void *connection)
     return 1;
 }
 
-/* It logs nothing: a log may be on a disk, and the status counts failures. */
+/*
+ * Converts an error for nbdkit. Nothing is logged, since writing a log can need memory or a disk;
+ * the status counts the failures.
+ */
 static int conclude(int error)
 {
     if (error)
@@ -395,15 +411,17 @@ static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint3
                                   partition_of(connection)->offset + offset, size));
 }
 
-/* A client that allows no hole counts on the room. On this refusal nbdkit writes the zeros. */
+/*
+ * A client that forbids holes relies on the space being allocated. On EOPNOTSUPP, nbdkit writes the
+ * zeros itself.
+ */
 static int zero_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     return flags & NBDKIT_FLAG_MAY_TRIM ? discard_bytes(connection, size, offset, flags)
                                         : conclude(-EOPNOTSUPP);
 }
 
-/* A write is in the servers' memory before it is acknowledged, and there is nowhere further to go.
- */
+/* Nothing to do: a write is in the servers' memory before it is acknowledged. */
 static int flush(void *connection, uint32_t flags)
 {
     (void)flags;

@@ -1,6 +1,9 @@
 #include "services/swap/prefetch.h"
 
-/* The kernel reads at most so many for one fault. Larger reads are a stream that needs no help. */
+/*
+ * The most pages that the kernel reads for one fault. Larger reads are a stream, and need no
+ * prefetch.
+ */
 #define MOST_FAULT_PAGES 8
 #define LEAST_STREAK 2
 #define EXTENTS_AHEAD 2
@@ -15,7 +18,10 @@ static struct swap_job *job_of(struct store *store, uint64_t page)
     return &store->traffic.jobs[REQUEST_JOBS + place_of(page)];
 }
 
-/* From `page` to its extent's end, as far as one link has pages that nobody is using. */
+/*
+ * Prefetches from `page` toward its extent's end: one run of pages that are on one link and not
+ * busy.
+ */
 static bool read_ahead(const struct swap_span *origin, uint64_t page)
 {
     struct store *store = origin->store;

@@ -1,4 +1,23 @@
-/* What a memory server and its client say to each other. Numbers are little-endian. */
+/*
+ * The protocol between a memory server and its client, which is an export. They share one RC
+ * connection, which is made through rdma_cm with these messages as private data:
+ *
+ *   client                            server
+ *   hello                      ->
+ *                              <-     rejection: REJECT_CHALLENGE, and the challenge
+ *   hello, with a proof        ->
+ *                              <-     welcome, with a proof
+ *
+ * The server keeps no state for a client until its proof is valid (handshake.h).
+ *
+ * The client then sends one `swap_message` at a time, and the server returns it as the reply.
+ * SWAP_OP_GRANT registers a chunk, and returns its address and rkey. Pages move by one-sided READs
+ * and WRITEs on granted chunks, so the server's CPU never handles them. Chunks outlast a broken
+ * connection for the server's grace time, and the welcome's `session` tells a returning client
+ * whether they did.
+ *
+ * Numbers are little-endian.
+ */
 #pragma once
 
 #include <assert.h>
@@ -14,7 +33,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "messages are read in p
 #define SWAP_PAGE_BYTES (4 * KIB)
 #define LEAST_CHUNK_BYTES MIB
 #define MOST_CHUNK_BYTES (256 * MIB)
-#define MOST_CHUNKS 16384 /* Of one client. */
+#define MOST_CHUNKS 16384 /* Per client. */
 
 struct token {
     uint8_t bytes[16];
@@ -28,43 +47,47 @@ static inline bool token_equals(const struct token *a, const struct token *b)
 /* The private data of a connection request. */
 struct swap_hello {
     uint32_t protocol, chunk_bytes;
-    struct token client; /* Random. It names the client's chunks, through any reconnection. */
+    /* A random name, which identifies the client's chunks across reconnections. */
+    struct token client;
     uint8_t nonce[12];
-    uint8_t challenge_start[4]; /* It tells a challenge that is out of date from a wrong secret. */
+    uint8_t challenge_start[4]; /* Lets the server tell a stale challenge from a wrong secret. */
     struct token proof;
 };
 
 static_assert(sizeof(struct swap_hello) == 56, "rdma_cm carries no more in a request");
 
-/* That of its acceptance. */
+/* The private data of an accept. */
 struct swap_welcome {
-    uint64_t session; /* The same as last time if the client's chunks are still there. */
+    uint64_t session; /* Unchanged from the last connection if the client's chunks still exist. */
     uint64_t quota_bytes;
     struct token proof;
 };
 
 enum swap_objection {
-    OBJECTION_CHALLENGE = 1, /* A first request always gets this, and with it the challenge. */
+    /* The challenge is missing or stale. A first request always gets this. */
+    OBJECTION_CHALLENGE = 1,
     OBJECTION_VERSION,
     OBJECTION_NO_ROOM,
     OBJECTION_PROOF, /* The secrets differ. */
 };
 
-/* That of its rejection. */
+/* The private data of a reject. */
 struct swap_rejection {
     uint32_t protocol, objection;
-    struct token challenge; /* Good for one connection. */
+    struct token challenge; /* Valid for one connection. */
 };
 
-/* Saying any of these twice is harmless. */
+/* Every operation is idempotent. */
 enum swap_order {
     ORDER_PING = 1,
     ORDER_GRANT,
     ORDER_FREE,
-    ORDER_LEAVE, /* Frees all. */
+    ORDER_LEAVE, /* Frees all of the client's chunks. */
 };
 
-/* A SEND, and its answer. A grant with no address is refused, for want of room. */
+/*
+ * A request or its reply. A zero address in the reply to a grant means that the server has no room.
+ */
 struct swap_message {
     uint32_t order, chunk;
     uint64_t address;

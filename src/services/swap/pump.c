@@ -1,6 +1,7 @@
 /*
- * The scheduler's threads. They poll for the jobs whose owners sleep, and post as completions make
- * room. The first also sleeps on the device, and makes the tuner's checks.
+ * The scheduler's polling threads. They reap completions for the jobs whose own threads are asleep,
+ * and post more as the window opens. The tuner decides how many run. The first thread always runs:
+ * it also sleeps on the completion channel, and calls the tuner periodically.
  */
 #include <errno.h>
 #include <poll.h>
@@ -38,7 +39,7 @@ static void check(struct store *store, uint64_t now_ns)
         traffic_note_tuning(store);
 }
 
-/* A core that this host lacks leaves it where it may run. */
+/* Pins the calling thread. If `core` is negative or unavailable, restores the `allowed` cores. */
 static void pin(struct pump *pump, int core, const cpu_set_t *allowed)
 {
     cpu_set_t wanted;
@@ -53,7 +54,7 @@ static void pin(struct pump *pump, int core, const cpu_set_t *allowed)
         sched_setaffinity(0, sizeof(*allowed), allowed);
 }
 
-/* Until there has been nothing to take for a moment, or until `end_ns`. */
+/* Polls until no job needs it, nothing has completed for POLL_NS, or `end_ns` has passed. */
 static void poll_for_a_while(struct store *store, uint32_t poll_times, uint64_t end_ns)
 {
     uint64_t now_ns = clock_now_ns(), worked_ns = now_ns;

@@ -1,4 +1,7 @@
-/* The link to a memory server. A thread of its own watches it, and connects again when it breaks.
+/*
+ * The backend for a memory server. Each link has a monitor thread, which pings the server and
+ * reconnects when the connection breaks. Only that thread creates and destroys the QP while the
+ * store runs. Any thread may post on the QP while it is a user of the link.
  */
 #include <errno.h>
 #include <poll.h>
@@ -14,13 +17,16 @@
 #define ANSWER_PATIENCE_NS (5 * SECOND)
 #define PING_INTERVAL_MS 1000
 #define RETRY_PAUSE_MS 200
-/* Others may use a challenge up first. */
+/* Another client may use a challenge first, so a connection can take several attempts. */
 #define MOST_CHALLENGES 20
-/* 268 ms. With seven retries, a dead server is given up in about two seconds. */
+/* 268 ms. With seven retries, a dead server is detected in about two seconds. */
 #define ACK_TIMEOUT 16
 #define RETRIES 7
 
-/* Sleeps until `fd` is readable or the keeper is woken. Returns whether `fd` is. */
+/*
+ * Sleeps until `fd` is readable, the monitor is woken or the time is up. Returns whether `fd` is
+ * readable.
+ */
 static bool await_readable(struct swap_link *link, int fd, int timeout_ms)
 {
     struct pollfd watched[] = {{fd, POLLIN, 0}, {link->wake_fd, POLLIN, 0}};
@@ -58,7 +64,7 @@ static int call(struct swap_link *link, struct swap_message *message)
         pthread_mutex_unlock(&store->lock);
     }
     pthread_mutex_unlock(&link->call_lock);
-    traffic_harvest(store); /* The SEND's completion is among the pages'. */
+    traffic_harvest(store); /* The SEND completes on the same CQ as the READs and WRITEs. */
     return error;
 }
 
@@ -92,7 +98,7 @@ static enum passage_start start_passage(struct swap_link *link, const struct pas
     return ibv_post_send(link->id->qp, &request, &refused) ? PASSAGE_FAILED : PASSAGE_POSTED;
 }
 
-/* What a connection's event has said. */
+/* An rdma_cm event, with its private data. */
 struct link_event {
     enum rdma_cm_event_type type;
     union {
@@ -224,7 +230,7 @@ static int connect_link(struct swap_link *link, struct reason *reason)
     return error;
 }
 
-/* The error state flushes what is posted, and so lets every user go. */
+/* The error state flushes the posted requests, so every user of the link finishes. */
 static void disconnect_link(struct swap_link *link)
 {
     struct store *store = link->store;
@@ -241,7 +247,7 @@ static void disconnect_link(struct swap_link *link)
     hang_up(link);
 }
 
-/* Any event on a connection that stands is its end. */
+/* Pings until the connection fails or the store stops. Any rdma_cm event means a failure. */
 static void watch(struct swap_link *link)
 {
     while (!await_readable(link, link->channel->fd, PING_INTERVAL_MS) &&
@@ -250,7 +256,10 @@ static void watch(struct swap_link *link)
         continue;
 }
 
-/* A log may be on a disk, so this thread only notes why it fails, and another thread logs that. */
+/*
+ * Requests wait for this thread, so it must not block on a log. It records why it failed, and the
+ * command thread logs that.
+ */
 static bool reconnect(struct swap_link *link)
 {
     struct reason problem;

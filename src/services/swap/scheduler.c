@@ -1,21 +1,24 @@
 #include "services/swap/scheduler.h"
 
-#define CRITICAL_WEIGHT 16 /* So the others still get something. */
-#define LOADS_WEIGHT 3     /* Stores keep a quarter: until one is done, no memory is freed. */
+#define CRITICAL_WEIGHT 16 /* Not a strict priority, so that the other applications progress. */
+/* Stores keep a quarter, since no memory is freed until a store completes. */
+#define LOADS_WEIGHT 3
 #define PAGE_COST_NS (4 * MICROSECOND)
 
 #define LEAST_WINDOW_PAGES 4
 #define MOST_WINDOW_PAGES 256
 #define PIECES_IN_WINDOW 4
 #define SAMPLES 64
-/* The queue that the window keeps in the device, and the same while a critical application runs. */
+/*
+ * The target queueing delay in the device: normally, and while a critical application is present.
+ */
 #define QUEUE_NS (400 * MICROSECOND)
 #define CRITICAL_QUEUE_NS (20 * MICROSECOND)
 #define CRITICAL_PRESENCE_NS SECOND
 
 void scheduler_init(struct scheduler *scheduler)
 {
-    /* It starts small, so that the shortest delay is that of one page on an empty link. */
+    /* The window starts small, so that the shortest delay is that of one page on an empty link. */
     *scheduler = (struct scheduler){.window_pages = LEAST_WINDOW_PAGES, .shortest_ns = SECOND};
     fair_init(&scheduler->root, NULL, 1);
     fair_init(&scheduler->critical, &scheduler->root, CRITICAL_WEIGHT);
@@ -86,7 +89,9 @@ void scheduler_pass(struct scheduler *scheduler, struct ticket *ticket)
     issue(scheduler, ticket, ticket->pages);
 }
 
-/* A full window has room for a little more that is critical, which then waits for no thread. */
+/*
+ * Critical requests may fill a second window, so they are posted without waiting for a completion.
+ */
 static struct fair_node *pick(struct scheduler *scheduler, bool ignores_window)
 {
     struct fair_node *leaf = fair_next(&scheduler->root);
@@ -123,7 +128,7 @@ struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, 
     return ticket;
 }
 
-/* The window follows the mean delay, so the link's speed need not be known. */
+/* Scales the window by target delay / mean delay, so the link's speed need not be known. */
 void scheduler_note_done(struct scheduler *scheduler, uint32_t pages, uint64_t delay_ns,
                          uint64_t now_ns)
 {

@@ -1,7 +1,11 @@
 /*
- * Whose pages go next. A device sends in order, so few pages may be in it, and the rest wait here
- * in the fair queue: latency-critical applications, then each by weight, then its loads and stores.
- * No I/O and no clock.
+ * Decides whose pages are posted next. A QP sends in order, so only a window of pages is let into
+ * the device, and the other requests wait here, in a fair queue with three levels:
+ * - latency-critical applications against the others, 16 to 1;
+ * - the applications of each group, by weight;
+ * - an application's loads against its stores, 3 to 1. Demand loads go before prefetches.
+ *
+ * The module does no I/O and reads no clock. The store's lock protects it.
  */
 #pragma once
 
@@ -15,30 +19,32 @@ enum swap_kind {
     KINDS,
 };
 
+/* The unit that requests are charged to. */
 struct application {
     struct standing standing;
     struct fair_node node, loads, stores;
     struct list queues[KINDS];
-    uint64_t pages[KINDS], prefetch_hits;
-    uint64_t next_page; /* Of a run of sequential faults, and how long that is. */
+    uint64_t pages[KINDS], prefetch_hits; /* Counts of pages, for the status. */
+    /* For prefetch.c: the page that would continue a sequential run, and the run's length. */
+    uint64_t next_page;
     uint32_t streak;
 };
 
-/* Pages that are to go, in pieces. */
+/* A request in the scheduler. It is issued in pieces, each at most a quarter of the window. */
 struct ticket {
     struct list link;
     struct application *application;
     enum swap_kind kind;
-    uint32_t pages, copies;
-    uint32_t issued; /* Of the pages. */
+    uint32_t pages, copies; /* `copies` is the number of links that each page goes to. */
+    uint32_t issued;        /* The pages that have been issued so far. */
 };
 
 struct scheduler {
     struct fair_node root, critical, ordinary;
-    uint32_t backlog;                 /* Tickets. */
-    uint32_t window_pages, in_flight; /* Each copy counts. */
-    uint64_t critical_until_ns;
-    /* Of the pieces' times in the device. */
+    uint32_t backlog;                 /* The entries that are waiting. */
+    uint32_t window_pages, in_flight; /* In pages. Each copy of a page counts. */
+    uint64_t critical_until_ns;       /* Until then, a critical application counts as present. */
+    /* The pieces' delays in the device: the least ever, and the sum of the current samples. */
     uint64_t shortest_ns, sum_ns;
     uint32_t samples;
 };
@@ -46,21 +52,24 @@ struct scheduler {
 void scheduler_init(struct scheduler *scheduler);
 void scheduler_add(struct scheduler *scheduler, struct application *application);
 
-/* It may have tickets waiting. */
+/* Changes an application's name, weight and class. It may have entries waiting. */
 void scheduler_set_standing(struct scheduler *scheduler, struct application *application,
                             const struct standing *standing);
 
 void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_ns);
 
-/* Makes a prefetch that waits a demand load. Harmless on any other ticket. */
+/* Moves a waiting prefetch to the queue of demand loads. Does nothing to any other entry. */
 void scheduler_promote(struct ticket *ticket);
 
-/* The next piece: `*pages` more of a ticket, which now count as issued. NULL if none may go. */
+/*
+ * Issues the next piece, which is the next `*pages` pages of the returned entry. Returns NULL if
+ * nothing waits or the window is full.
+ */
 struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, uint32_t *pages);
 
-/* Counts all of a ticket as issued, with no queue. */
+/* Issues a whole entry at once, without queueing it. */
 void scheduler_pass(struct scheduler *scheduler, struct ticket *ticket);
 
-/* For each copy of each piece. A `delay_ns` of zero tells nothing. */
+/* Call this when each copy of each piece completes. A `delay_ns` of zero gives no sample. */
 void scheduler_note_done(struct scheduler *scheduler, uint32_t pages, uint64_t delay_ns,
                          uint64_t now_ns);

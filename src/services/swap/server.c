@@ -18,16 +18,16 @@
 #define MOST_CLIENTS 256
 #define SENDS_DEPTH 8
 #define LOOK_INTERVAL_MS 250
-#define MISMATCH_LOG_INTERVAL_NS (10 * SECOND) /* A stranger must not fill the log. */
+#define MISMATCH_LOG_INTERVAL_NS (10 * SECOND)
 
-/* Its protection domain is its own, so no key of another's works on its connection. */
+/* Each client has its own protection domain, so another client's rkeys are useless on its QP. */
 struct swap_client {
     struct token name;
     char host[INET6_ADDRSTRLEN];
     uint64_t session, heard_ns, held_bytes;
     uint32_t chunk_bytes;
     struct ibv_pd *pd;
-    struct rdma_cm_id *id; /* NULL while it is away. */
+    struct rdma_cm_id *id; /* NULL while the client is disconnected. */
     struct mailbox mailbox;
     struct registered chunks[MOST_CHUNKS];
 };
@@ -41,7 +41,7 @@ struct swap_server {
     struct swap_client *clients[MOST_CLIENTS];
 };
 
-/* With its QP gone, nothing that it sent can land any more. */
+/* Destroys the client's QP, after which none of its WRITEs can land. Its chunks remain. */
 static void hang_up(struct swap_client *client)
 {
     if (client->id) {
@@ -77,7 +77,7 @@ static void forget(struct swap_server *server, struct swap_client **place)
     *place = NULL;
 }
 
-/* Each chunk is a new file of the kernel's, and so holds zeros. */
+/* Each chunk is a new memfd, so it holds zeros and no other client's data. */
 static void grant(struct swap_server *server, struct swap_client *client,
                   struct swap_message *message)
 {
@@ -112,7 +112,7 @@ static bool obey(struct swap_server *server, struct swap_client *client,
     return true;
 }
 
-/* Returns whether more may be waiting. */
+/* Answers one message. Returns whether more may be waiting. */
 static bool read_mail(struct swap_server *server, struct swap_client *client)
 {
     struct swap_message message;
@@ -170,7 +170,7 @@ static void welcome(struct swap_server *server, struct swap_client *client, stru
     struct reason reason;
 
     handshake_sign_welcome(handshake, &server->settings->secret, &answer);
-    /* The old connection goes first, so a write that is late on it cannot follow a newer one. */
+    /* Destroy the old QP first, so that a late WRITE on it cannot overwrite a newer page. */
     hang_up(client);
     client->id = id;
     client->heard_ns = clock_now_ns();
@@ -200,6 +200,10 @@ static bool is_sound(const struct swap_hello *hello)
            hello->chunk_bytes <= MOST_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
 }
 
+/*
+ * Logs at most one refusal per interval, whoever sent it. The log's own limit would not do: it
+ * counts each address separately, and an unauthenticated peer can vary its address.
+ */
 static void log_mismatch(struct swap_server *server, struct rdma_cm_id *id)
 {
     char host[INET6_ADDRSTRLEN] = "";
@@ -214,7 +218,10 @@ static void log_mismatch(struct swap_server *server, struct rdma_cm_id *id)
              host, server->settings->secret.path);
 }
 
-/* A request without a proof gets no client, protection domain or QP, and uses no challenge up. */
+/*
+ * A request without a valid proof gets no client, protection domain or QP, and does not consume the
+ * challenge.
+ */
 static void answer_request(struct swap_server *server, struct rdma_cm_id *id,
                            const struct handshake *handshake)
 {
@@ -264,7 +271,10 @@ static int take_event(struct swap_server *server, struct reason *reason)
     return 0;
 }
 
-/* Returns how long to sleep. Each client gets one message a round, so none can hold up the rest. */
+/*
+ * Answers at most one message per client, so that no client can delay the others, and frees expired
+ * clients. Returns how long the caller may sleep, in milliseconds.
+ */
 static int tend_clients(struct swap_server *server, const struct pollfd *watched, bool *has_more)
 {
     int sleep_ms = LOOK_INTERVAL_MS;

@@ -1,4 +1,7 @@
-/* The memory server. It hands out chunks, and its device does all the rest. */
+/*
+ * The memory server. It grants chunks of registered memory to its clients, whose READs and WRITEs
+ * the device then serves alone. One thread runs it.
+ */
 #pragma once
 
 #include "services/adapter/address.h"
@@ -11,6 +14,8 @@ struct server_settings {
     struct swap_secret secret;
 };
 
-/* Prints a line when it is ready, and serves until SIGINT or SIGTERM. Returns 0 or a negative
- * errno. */
+/*
+ * Prints a line when it is ready, and serves until SIGINT or SIGTERM. Returns 0 or a negative
+ * errno.
+ */
 int swap_serve(const struct server_settings *settings, struct reason *reason);

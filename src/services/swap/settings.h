@@ -1,4 +1,7 @@
-/* An export's settings, as the command hands them to the plugin. There are no pointers in them. */
+/*
+ * An export's settings. The command passes them to the plugin as raw bytes, so they hold no
+ * pointers. They do not change once the export runs.
+ */
 #pragma once
 
 #include <sys/un.h>
@@ -10,19 +13,19 @@
 #define MOST_SERVERS 16
 #define MOST_REPLICAS 4
 #define MOST_PARTITIONS 64
-#define MOST_EXPORT_BYTES (2048 * GIB) /* Of all partitions. */
+#define MOST_EXPORT_BYTES (2048 * GIB) /* For all partitions together. */
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
 
-/* One NBD export. The shared one has no name. */
+/* One NBD export. The shared partition has an empty name. */
 struct partition_settings {
     struct standing standing;
     uint64_t size_bytes;
 };
 
 struct export_settings {
-    char release[32]; /* The command's and the plugin's must be the same. */
+    char release[32]; /* The plugin refuses settings from another release. */
     char socket[SOCKET_PATH_SIZE];
-    int ready_fd;
+    int ready_fd; /* Where the plugin writes its "ready" line. */
 
     bool is_dram;
     uint32_t server_count, replicas;
@@ -36,7 +39,7 @@ struct export_settings {
     uint32_t partition_count;
     struct partition_settings partitions[MOST_PARTITIONS];
     bool is_for_swap;
-    char unsafe_devices[16][IBV_SYSFS_NAME_MAX]; /* Those of a daemon that may be swapped out. */
+    char unsafe_devices[16][IBV_SYSFS_NAME_MAX]; /* Devices whose daemon may be swapped out. */
     struct switches switches;
     struct tuning tuning;
 };

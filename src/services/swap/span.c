@@ -1,6 +1,6 @@
 #include "services/swap/span.h"
 
-/* So that a crowd of other requests cannot keep a critical one from starting. */
+/* Jobs reserved for critical applications, so that other requests cannot take them all. */
 #define CRITICAL_JOBS 16
 
 uint32_t span_select(const struct swap_span *span, uint32_t pages, uint32_t bits)
@@ -53,7 +53,7 @@ uint32_t span_decrypt(const struct swap_span *span, const uint8_t *buffer, uint3
     return right;
 }
 
-/* Returns the pages of a read that are right. */
+/* Runs the span's job to its end, without the lock. For a read, returns the authentic pages. */
 static uint32_t run_job(struct swap_span *span, enum swap_kind kind, uint32_t run, uint32_t links)
 {
     struct store *store = span->store;
@@ -70,7 +70,7 @@ static uint32_t run_job(struct swap_span *span, enum swap_kind kind, uint32_t ru
     return right;
 }
 
-/* Spreads the extents over the links. */
+/* Picks one of `links` by the extent's number, which spreads reads over the replicas. */
 static uint32_t choose_link(const struct swap_span *span, uint32_t links)
 {
     for (uint32_t skips = span->base / EXTENT_PAGES % __builtin_popcount(links); skips; skips--)
@@ -79,8 +79,8 @@ static uint32_t choose_link(const struct swap_span *span, uint32_t links)
 }
 
 /*
- * Strikes out copies that are not authentic, but never a page's last, which may only have been read
- * wrongly. Returns the pages for which it was the last.
+ * Drops one link's copies of pages that failed authentication. A page's last copy is kept, since
+ * only the transfer may have been bad. Returns the pages for which it was the last copy.
  */
 static uint32_t strike_out(struct swap_span *span, uint32_t pages, uint32_t link)
 {
@@ -116,6 +116,7 @@ uint32_t span_load(struct swap_span *span, uint32_t pages)
         uint32_t right = run_job(span, KIND_DEMAND, run, link);
         uint32_t last = span->job->failed ? 0 : strike_out(span, run & ~right, link);
 
+        /* A last copy gets a second read before the page is given up. */
         loaded |= right;
         pages &= ~(right | (last & doubted));
         doubted |= last;

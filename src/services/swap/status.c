@@ -1,4 +1,7 @@
-/* An export's status as JSON. It is built from a copy, for nothing may allocate under the lock. */
+/*
+ * Builds an export's status as JSON. It works from a copy, because nothing may allocate memory
+ * under the store's lock.
+ */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -28,7 +31,7 @@ static json_t *describe_exports(const struct swap_export *swap)
     return exports;
 }
 
-/* A problem may name a file, and JSON takes only UTF-8. */
+/* A problem may contain a file name that is not UTF-8, which JSON cannot hold. */
 static json_t *describe_problem(const struct swap_link *link)
 {
     json_t *problem = *link->problem.text ? json_string(link->problem.text) : json_null();
@@ -104,7 +107,7 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
     return applications;
 }
 
-/* A copy keeps the lock short. Of the copy, only what that lock guards may be read. */
+/* Only the fields that the store's lock protects are consistent in the copy. Read no others. */
 json_t *export_describe(struct swap_export *swap)
 {
     struct swap_export *copy = malloc(sizeof(*copy));

@@ -24,7 +24,7 @@ static size_t table_bytes(const struct store *store)
            store->chunk_count * (sizeof(struct chunk) + store->chunk_pages * page_bytes);
 }
 
-/* All of it is there from the start: swapping out must not need memory. */
+/* The tables are populated at once, because swapping out must not need memory. */
 static int make_tables(struct store *store, struct reason *reason)
 {
     void *tables =

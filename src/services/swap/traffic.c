@@ -7,9 +7,9 @@
 
 #define POLL_NS (60 * MICROSECOND)
 #define BATCH 16
-#define STAMP_SHIFT 4 /* So that a stamp lasts a minute. */
+#define STAMP_SHIFT 4 /* A stamp counts units of 16 ns, so it wraps after about a minute. */
 
-/* A work request's id. */
+/* The wr_id of a READ or a WRITE. `stamp` is the time of posting. */
 union passage_id {
     struct {
         uint16_t job;
@@ -112,7 +112,7 @@ static void end_passage(struct store *store, union passage_id id, bool has_worke
         finish(store, job, now_ns);
 }
 
-/* Starts the last `pages` that the scheduler has issued. */
+/* Posts the job's `pages` most recently issued pages, on each of its links. */
 static void start_piece(struct store *store, struct swap_job *job, uint32_t pages, uint64_t now_ns)
 {
     uint64_t page = job->first_page + job->ticket.issued - pages;
@@ -163,7 +163,9 @@ void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kin
     job->started_ns = clock_now_ns();
     job->has_sleeper = false;
     job->is_pending = true;
-    /* While the scheduler runs, its threads poll, and leave the cores to those that are critical.
+    /*
+     * While the scheduler runs, its threads do the polling. Only critical applications then poll
+     * for themselves, which leaves them the cores.
      */
     job->is_unwatched = kind == KIND_PREFETCH ||
                         (traffic->tuner.threads && !ticket->application->standing.is_critical);

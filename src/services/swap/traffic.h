@@ -1,6 +1,11 @@
 /*
- * Pages on their way: jobs with their buffers, the scheduler, and its threads. Whoever waits polls
- * for a moment, and any thread takes anyone's completions.
+ * Moves pages. A job is one read or write of a run of pages, through a registered buffer of its
+ * own. This module passes jobs through the scheduler, posts their pieces on links, and reaps the
+ * completions.
+ *
+ * All links share one CQ, and any thread reaps any job's completions. A thread that waits for a job
+ * polls for a moment, and then sleeps on a futex and leaves the polling to the threads of poller.c.
+ * The store's lock protects everything but the atomic fields.
  */
 #pragma once
 
@@ -17,26 +22,26 @@
 #define REQUEST_JOBS 128
 #define PREFETCH_JOBS 64
 #define JOBS (REQUEST_JOBS + PREFETCH_JOBS)
-/* On one link: a job each, two windows of single pages, and messages. */
+/* A link's send queue has room for a request per job, two windows of single pages, and messages. */
 #define MOST_PASSAGES 1024
 
 struct swap_job {
     struct ticket ticket;
-    uint8_t *buffer;      /* For the whole extent's ciphertext. */
-    struct grant *grants; /* The chunk's, by link. */
+    uint8_t *buffer;      /* Holds the ciphertext of a whole extent. */
+    struct grant *grants; /* The chunk's grants, indexed by link. */
     uint64_t first_page;
-    uint32_t links, failed; /* A bit for each. */
-    uint32_t passages;      /* Under way. */
+    uint32_t links, failed; /* Bit masks: the links that the job uses, and those that failed. */
+    uint32_t passages;      /* READs and WRITEs in flight. */
     uint64_t started_ns;
-    atomic_bool is_unwatched; /* Nobody polls for it. */
+    atomic_bool is_unwatched; /* The job's own thread is not polling for it. */
     bool has_sleeper;
-    _Atomic uint32_t is_pending;
+    _Atomic uint32_t is_pending; /* The futex word. */
 };
 
 struct pump {
     struct store *store;
     pthread_t thread;
-    int core; /* To which it is pinned, or negative. */
+    int core; /* The core that the thread is pinned to, or negative. */
 };
 
 struct traffic {
@@ -45,48 +50,57 @@ struct traffic {
     struct ibv_cq *cq;
     struct registered buffers;
     struct swap_job jobs[JOBS];
-    _Atomic uint32_t unwatched;
+    _Atomic uint32_t unwatched; /* The number of pending jobs with `is_unpolled`. */
 
     struct scheduler scheduler;
     struct tuner tuner;
-    /* Since the last check. */
+    /* The time of the tuner's last check, and sums since then. */
     uint64_t checked_ns, requests, pages, latency_ns, backlog;
-    struct swap_load load; /* Before it. */
+    struct swap_load load; /* The load at that check. */
 
     struct pump pumps[SWAP_THREADS];
     uint32_t pump_count;
     pthread_cond_t retuned;
-    int wake_fd; /* The first pump's. */
+    int wake_fd; /* An eventfd that wakes the first poller. */
     atomic_bool is_stopping;
 };
 
 void traffic_init(struct traffic *traffic, const struct export_settings *settings);
 
-/* Makes the buffers, on that device or on none. Returns 0, or a negative errno for a second one. */
+/*
+ * Creates the CQ and the buffers on `device`, which may be NULL. Later calls must name the same
+ * device. Returns 0 or a negative errno.
+ */
 int traffic_use_device(struct store *store, struct ibv_context *device, struct reason *reason);
 int traffic_start_pumps(struct store *store, struct reason *reason);
 void traffic_destroy(struct traffic *traffic);
 
-/* Without the lock. Returns whether it took any completions. */
+/* Polls the CQ once, and returns whether it reaped any completion. Call it without the lock. */
 bool traffic_harvest(struct store *store);
 
-/* Without the lock. Returns when the job is done. */
+/* Returns when the job is done. Call it without the lock. */
 void traffic_await(struct store *store, struct swap_job *job);
 
-/* Without the lock. Sees that the first pump will take what nobody polls for. */
+/*
+ * Arms and drains the CQ, so that the next completion wakes the first poller. Call it without the
+ * lock.
+ */
 void traffic_hand_over(struct store *store);
 
-/* The rest are under the lock. */
+/* The caller of the remaining functions holds the lock. */
 
-/* Moves `count` pages to each of `links`, or from the one. It uses those until released. */
+/*
+ * Starts a job that writes `count` pages to each of `links`, or reads them from the one link. The
+ * job is a user of those links until traffic_release().
+ */
 void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kind,
                    uint64_t first_page, uint32_t count, uint32_t links);
 
-/* A prefetch does this itself as it ends. */
+/* Ends the job's use of its links. A prefetch releases itself when it completes. */
 void traffic_release(struct store *store, struct swap_job *job);
 
-/* After a change to the tuner. */
+/* Wakes the pollers after the tuner has changed. */
 void traffic_note_tuning(struct store *store);
 
-/* Posts whatever the scheduler lets go. */
+/* Posts every piece that the scheduler allows. */
 void traffic_dispatch(struct store *store);

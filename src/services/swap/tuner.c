@@ -6,7 +6,7 @@
 #define HYSTERESIS 0.8
 #define PEAK_DECAY 0.8
 #define PEAK_FRACTION 0.95
-/* No automatic threshold is lower, unless half of its ceiling is. */
+/* An automatic threshold ignores loads under this, or under half its ceiling if that is less. */
 #define FLOOR_US 1000
 #define FLOOR_MEGABYTES_PER_S 780
 
@@ -26,7 +26,7 @@ void tuner_set(struct tuner *tuner, const struct tuning *tuning)
         tuner->threads = 1;
 }
 
-/* Returns whether there is a peak. */
+/* Updates the peak with `value`. Returns whether any value has reached `floor` yet. */
 static bool follow(const struct tuner *tuner, struct peak *peak, double value, double floor,
                    uint64_t now_ns)
 {

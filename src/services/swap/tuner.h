@@ -1,16 +1,20 @@
-/* When the scheduler runs, and with how many threads, after RemoteSwap. No I/O and no clock. */
+/*
+ * Decides when the scheduler runs, and with how many threads, as RemoteSwap does. Below a threshold
+ * of load, requests go straight to the device. Above it, the number of threads follows the backlog.
+ * The module does no I/O and reads no clock. The store's lock protects it.
+ */
 #pragma once
 
 #include "services/swap/tuning.h"
 
-/* What RemoteSwap decides as it is built. */
+/* The choices that RemoteSwap makes at compile time. */
 struct switches {
     bool is_off;             /* Requests always go straight to the device. */
-    bool measures_bandwidth; /* And not the requests' mean latency. */
-    bool ramps_at_once;      /* And not by one thread a check. */
+    bool measures_bandwidth; /* The load is the bandwidth, and not the requests' mean latency. */
+    bool ramps_at_once; /* Go straight to the wanted number of threads, not by one per check. */
 };
 
-/* The highest of late. It sinks when it has not been reached for a while. */
+/* A recent maximum. It decays when it has not been exceeded for `maintain_s`. */
 struct peak {
     double value;
     uint64_t since_ns;
@@ -24,10 +28,10 @@ struct tuner {
     struct peak load_peak, backlog_peak;
 };
 
-/* Of the time since the last check. */
+/* The load since the last check. */
 struct swap_load {
     double latency_us, megabytes_per_s;
-    double backlog; /* The mean that a new request found in the queues. */
+    double backlog; /* The mean number of entries that a new request found waiting. */
 };
 
 void tuner_set(struct tuner *tuner, const struct tuning *tuning);

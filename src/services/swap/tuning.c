@@ -14,12 +14,12 @@
 struct reader;
 
 struct keyword {
-    const char *name; /* NULL ends a table, and its first is the file's heading. */
+    const char *name; /* NULL ends a table. A table's first keyword is the file's heading. */
     int (*read)(struct reader *reader);
 };
 
 struct reader {
-    char *lines, *words; /* What is left of the file, and of this line. */
+    char *lines, *words; /* The unread rest of the file, and of the current line. */
     const char *name;
     unsigned line;
     const struct keyword *keywords, *keyword;
@@ -32,7 +32,7 @@ struct reader {
     bool has_core_counts;
 };
 
-/* It is a macro so that the analyser can see that it fails. */
+/* A macro, so that the static analyser can see that the result is an error. */
 #define REFUSE(reader, format, ...)                                                    \
     (reason_set((reader)->reason, 0, "%s:%u: " format, (reader)->name, (reader)->line, \
                 ##__VA_ARGS__),                                                        \
@@ -187,7 +187,7 @@ static int read_count(struct reader *reader)
     return 0;
 }
 
-/* RemoteSwap sizes a buffer by it. */
+/* RemoteSwap sizes a buffer with this value. Here it is only checked. */
 static int read_name_length(struct reader *reader)
 {
     return read_number(reader, 0, 1, 200, &(int32_t){0});
@@ -356,6 +356,6 @@ int tuning_parse(char *text, size_t size, const char *name, struct tuning *tunin
     struct reader reader = {.name = name, .keywords = keywords, .reason = reason, .tuning = tuning};
 
     *tuning = (struct tuning)USUAL_TUNING;
-    tuning->threshold = 0; /* As RemoteSwap takes a missing one. */
+    tuning->threshold = 0; /* RemoteSwap's default when the file has none. */
     return parse(&reader, text, size);
 }

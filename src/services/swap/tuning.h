@@ -1,4 +1,8 @@
-/* What can be changed while an export runs, and RemoteSwap's two files that say it. */
+/*
+ * The settings that can change while an export runs, and the parsers of RemoteSwap's two files for
+ * them: ProcConfig.txt gives the application table, and SchedulerConfig.txt the tuning. Pure
+ * functions.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,14 +16,21 @@
 #define SWAP_MOST_WEIGHT 1000000
 #define ROSTER_SIZE 50
 
-/* The scheduler's. A threshold is in microseconds or in MB/s, as the export measures its load. */
+/* The scheduler's settings. */
 struct tuning {
-    int32_t cores[SWAP_THREADS]; /* Negative: any. */
-    int32_t threshold;           /* Zero: always on. Negative: automatic, up to its size. */
-    int32_t maintain_s;
-    /* The backlogs at which threads come in. If the first is negative, they adapt downwards. */
+    int32_t cores[SWAP_THREADS]; /* The core of each thread. Negative: any core. */
+    /*
+     * The load at which the scheduler starts, in microseconds or MB/s. Zero: always on. -X:
+     * automatic, and at most X.
+     */
+    int32_t threshold;
+    int32_t maintain_s; /* How long a peak lasts before it decays. */
+    /*
+     * Entry n is the backlog at which thread n starts. If entry 0 is negative, the others are upper
+     * bounds, and the boundaries in use follow the peak backlog.
+     */
     int32_t boundaries[SWAP_THREADS];
-    int32_t check_ms, poll_times;
+    int32_t check_ms, poll_times; /* `poll_times` is the number of polls between yields. */
 };
 
 #define USUAL_TUNING                                                     \
@@ -34,20 +45,20 @@ struct standing {
     uint32_t weight;
 };
 
-/* The applications. */
+/* The configured applications, and the cores that they own. */
 struct roster {
     uint32_t count;
     struct standing standings[ROSTER_SIZE];
-    uint8_t owners[SWAP_CORES]; /* An application's index plus one, or zero. */
+    uint8_t owners[SWAP_CORES]; /* For each core, its application's index plus one, or zero. */
 };
 
-/* Whether any bytes are safe to use as one. What the parsers give is. */
+/* Check a struct that came from a socket. The parsers' results always pass. */
 bool roster_is_sound(const struct roster *roster);
 bool tuning_is_sound(const struct tuning *tuning);
 
 /*
- * Each reads a whole file's text, which it cuts up. `name` is for messages. They return 0, or
- * -EINVAL with the line and the cause.
+ * Each parses a whole file's text, and modifies the text. `name` is the file's name, for messages.
+ * They return 0, or -EINVAL with the line and the cause.
  */
 int roster_parse(char *text, size_t size, const char *name, struct roster *roster,
                  struct reason *reason);
