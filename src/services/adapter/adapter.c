@@ -129,7 +129,7 @@ int adapter_open(struct adapter *adapter, const struct site *site, struct reason
 
 uint64_t adapter_link_bps(const struct adapter *adapter)
 {
-    /* By the bit that is set in each code. */
+    /* Indexed by the bit that is set in active_width and in active_speed. */
     static const unsigned lanes[] = {1, 4, 8, 12, 2};
     static const unsigned lane_mbps[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
     unsigned width = __builtin_ctz(adapter->port.active_width | 1 << (ARRAY_SIZE(lanes) - 1));

@@ -1,4 +1,7 @@
-/* The device that a verbs program of ours uses, and its address there. */
+/*
+ * Chooses and opens the device, port and GID that one of the project's own verbs programs uses. The
+ * functions keep no state of their own.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -10,12 +13,12 @@
 
 #define ANY_GID (-1)
 
-/* What a user says of it. */
+/* The user's choice of device, port and GID. */
 struct site {
     const char *device; /* A name or an index. NULL: the first. */
     uint8_t port;
     int gid_index;
-    /* With ANY_GID, the RoCEv2 GID of this address is best. Zero: none is. */
+    /* With ANY_GID, prefer the RoCEv2 GID of this address. Zero: no preference. */
     union ibv_gid address;
 };
 
@@ -25,35 +28,38 @@ struct adapter {
     struct ibv_port_attr port;
     uint8_t port_number, gid_index;
     union ibv_gid gid;
-    char interface[IF_NAMESIZE]; /* Empty if the GID has none. */
+    char interface[IF_NAMESIZE]; /* The GID's network interface, or empty. */
 };
 
-/* How well a GID suits: at least 1, and the first of the highest is the one to use. */
+/* Scores a GID, from 1 up. The first GID with the highest score is the one to use. */
 int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site);
 
-/* Whether libibverbs lists it. */
+/* Whether libibverbs lists the device. */
 bool adapter_exists(const struct site *site);
 
-/* Leads `site` to the first active port of any device, if there is one, keeping its name there. */
+/*
+ * Points `spec` at the first active port of any device, if there is one. `name` is the storage for
+ * the device's name.
+ */
 void adapter_find_active(struct site *site, char name[IBV_SYSFS_NAME_MAX]);
 
 /* Returns 0, or a negative errno with the cause. */
 int adapter_open(struct adapter *adapter, const struct site *site, struct reason *reason);
 
-/* What the port says of its speed. */
+/* The link rate that the port reports. */
 uint64_t adapter_link_bps(const struct adapter *adapter);
 
-/* An adapter's vendor has an OUI from the IEEE, and not one that is locally administered. */
+/* A hardware vendor's ID is an OUI from the IEEE. A software device's is locally administered. */
 static inline bool adapter_is_software(const struct adapter *adapter)
 {
     return adapter->limits.vendor_id & 0x020000;
 }
 
-/* An rdma_cm channel that does not block. Returns 0, or a negative errno with the cause. */
+/* Opens a non-blocking rdma_cm event channel. Returns 0, or a negative errno with the cause. */
 int adapter_open_channel(struct rdma_event_channel **channel, struct reason *reason);
 
-/* Why rdma_cm would not take an address. */
+/* Describes an errno of rdma_bind_addr(). */
 const char *adapter_explain_bind(int number);
 
-/* Says that a verb has failed, by errno. Returns a negative one. */
+/* Sets `reason` to say that the call `verb` failed with errno. Returns a negative errno. */
 int adapter_blame(const char *verb, struct reason *reason);

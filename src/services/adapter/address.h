@@ -1,4 +1,4 @@
-/* Addresses as people write them. */
+/* Parses the addresses that users type. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -18,8 +18,8 @@ struct address {
     bool has_host, has_port;
 };
 
-/* HOST, HOST:PORT, [IPV6]:PORT or :PORT. It may ask the resolver. Returns 0 or -EINVAL. */
+/* Parses HOST, HOST:PORT, [IPV6]:PORT or :PORT. It may block on DNS. Returns 0 or -EINVAL. */
 int address_parse(const char *text, struct address *address, struct reason *reason);
 
-/* The GID that RoCE gives it. */
+/* The RoCEv2 GID of an IP address. */
 union ibv_gid address_to_gid(const union ip_address *ip);

@@ -1,4 +1,7 @@
-/* Registered memory that every device reaches at full speed: for a software one, a memfd. */
+/*
+ * Allocates registered memory. It is backed by a memfd, which fv0 can map and so reach at full
+ * speed.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -6,7 +9,7 @@
 
 #include "base/log.h"
 
-/* Zeroed memory is none. */
+/* A zeroed struct holds no memory. */
 struct registered {
     uint8_t *bytes;
     size_t size;
@@ -15,11 +18,11 @@ struct registered {
 };
 
 /*
- * `address` is NULL, or a range of the caller's to map it over. With no `pd` it is only mapped.
- * Returns 0, or a negative errno with the cause, having made nothing.
+ * Maps `size` bytes, over the caller's own range at `address` unless that is NULL, and registers
+ * them unless `pd` is NULL. Returns 0, or a negative errno with the cause and nothing to destroy.
  */
 int registered_create(struct registered *memory, struct ibv_pd *pd, void *address, size_t size,
                       int remote_access, struct reason *reason);
 
-/* Leaves a range of the caller's mapped. */
+/* Pass `unmaps` as false to leave the caller's own range mapped. */
 void registered_destroy(struct registered *memory, bool unmaps);

@@ -1,6 +1,7 @@
 /*
- * Where a protocol's core meets the world. The core sends through a carrier, and is driven through
- * a struct protocol. On the other side is a UD queue pair, or a simulated network.
+ * The interface between a protocol's core (RPC or RMA) and the network. The core sends through a
+ * `struct packet_io`, and is driven through a `struct protocol`. The other side is a UD QP
+ * (endpoint.h) or a simulated network. Only the thread that owns the endpoint uses either struct.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-/* An endpoint's place on the fabric. It has no padding, so that it can be compared and hashed. */
+/* An endpoint's address on the fabric. It has no padding, so it can be compared with memcmp(). */
 struct endpoint_place {
     uint8_t gid[16];
     uint32_t qpn, lid;
@@ -20,25 +21,25 @@ static inline bool place_equals(const struct endpoint_place *a, const struct end
     return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-/* What a lookup tells of an endpoint. */
+/* What a lookup returns about an endpoint. */
 struct endpoint_card {
     struct endpoint_place place;
-    uint64_t incarnation; /* Random, and never zero. */
+    uint64_t incarnation; /* Random for each run of the endpoint, and never zero. */
     uint32_t mtu_bytes;
-    uint32_t protocol; /* Which, and its version. */
+    uint32_t protocol; /* The protocol and its version. */
 };
 
 #define LEAST_MTU_BYTES 256
 #define MOST_MTU_BYTES 4096
 
-/* A datagram that has come. Its bytes last until advance() has next returned. */
+/* A received datagram. Its bytes are valid until the next advance() returns. */
 struct datagram {
     struct endpoint_place from;
     uint32_t size;
     const uint8_t *bytes;
 };
 
-/* Registered bytes that the device reads in place, at some time after they are sent. */
+/* Registered bytes that the device reads in place, at some time after send() returns. */
 struct loan {
     const void *bytes;
     uint32_t size, key;
@@ -48,12 +49,16 @@ struct loan {
 
 struct carrier {
     /*
-     * Queues a datagram of `size` bytes, followed by the loan's if there is one, and returns where
-     * the caller is to write them before it sends another. There must be room.
+     * Queues a datagram of `size` bytes, followed by the bytes of `zero_copy` unless that is NULL.
+     * Returns a buffer, which the caller must fill with the `size` bytes before its next send.
+     * packet_io_room() must not be zero.
      */
     uint8_t *(*send)(struct carrier *carrier, const struct endpoint_place *to, uint32_t size,
                      const struct loan *loan);
-    /* Counts of datagrams. A loan is over when `finished` reaches what `sent` was after it. */
+    /*
+     * Counts of datagrams. A zero-copy buffer is free again once `completed` reaches the value that
+     * `sent` had just after its send.
+     */
     uint64_t sent, finished;
     struct endpoint_card own;
     uint32_t receive_depth;
@@ -65,21 +70,25 @@ static inline uint32_t carrier_room(const struct carrier *carrier)
     return CARRIER_DEPTH - (uint32_t)(carrier->sent - carrier->finished);
 }
 
-/* The most datagrams that a core may send in answer to one. */
+/* The most datagrams that a core may send in reply to one datagram. */
 #define PROTOCOL_MOST_REPLIES 32
 
 struct protocol {
-    /* Hints, before take(), of what has come. It may be NULL. */
+    /*
+     * Shows a batch before receive() gets it, so that the core can prefetch its state. May be NULL.
+     */
     void (*foresee)(struct protocol *protocol, const struct datagram *datagrams, size_t count);
-    /* Called only while the carrier has room for the replies. */
+    /* Processes one datagram. It is called only while there is room for the most replies. */
     void (*take)(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns);
-    /* Does what is due. Returns whether the application was told of anything. */
+    /* Runs timers, sends and calls back. Returns whether the application was told of anything. */
     bool (*advance)(struct protocol *protocol, uint64_t now_ns);
-    /* When advance() is next needed, if the carrier does nothing meanwhile. Zero: at once. */
+    /*
+     * When advance() is next needed, unless a datagram or a completion comes first. Zero: at once.
+     */
     uint64_t (*deadline_ns)(const struct protocol *protocol);
 };
 
-/* An empty message takes one too. */
+/* The number of packets in a message. An empty message takes one packet. */
 static inline uint32_t count_packets(uint32_t size, uint32_t packet_bytes)
 {
     return size <= packet_bytes ? 1 : (size + packet_bytes - 1) / packet_bytes;

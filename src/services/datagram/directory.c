@@ -8,7 +8,7 @@
 #define RESOLVE_PATIENCE_MS 2000
 #define LOOKUP_INTERVAL_NS (100 * MILLISECOND)
 #define LOOKUP_BACKLOG 1024
-/* The status of an answer from a host on which nobody listens. */
+/* The SIDR status from a host on which nobody listens at that port. */
 #define SERVICE_UNSUPPORTED 1
 
 int directory_open(struct directory *directory, struct reason *reason)
@@ -105,7 +105,7 @@ void directory_ask(struct directory *directory, struct contact *contact, uint64_
     if (contact->lookup || now_ns < contact->next_lookup_ns)
         return;
     contact->next_lookup_ns = now_ns + LOOKUP_INTERVAL_NS;
-    /* A failure here is a shortage, which the next try may not meet. */
+    /* A failure here is a lack of resources, so leave it to the next try. */
     if (!rdma_create_id(directory->channel, &contact->lookup, contact, RDMA_PS_UDP) &&
         rdma_resolve_addr(contact->lookup, has_source ? &directory->source.any : NULL,
                           &contact->ip.any, RESOLVE_PATIENCE_MS))
@@ -133,7 +133,7 @@ static int read_card(const struct endpoint_card *own, const struct rdma_ud_param
     return 0;
 }
 
-/* Returns -EINPROGRESS, or how the lookup has ended. */
+/* Advances a lookup by one event. Returns -EINPROGRESS, or the lookup's result. */
 static int follow(const struct directory *directory, const struct rdma_cm_event *event)
 {
     struct contact *contact = event->id->context;
@@ -158,7 +158,7 @@ static int follow(const struct directory *directory, const struct rdma_cm_event 
 static void hand_out_card(const struct directory *directory, struct rdma_cm_id *id)
 {
     routes_renew(directory->routes, id->route.addr.addr.ibaddr.dgid.raw);
-    /* If this fails, the caller asks again. */
+    /* If this fails, the client asks again. */
     rdma_accept(id, &(struct rdma_conn_param){.private_data = directory->own,
                                               .private_data_len = sizeof(*directory->own),
                                               .qp_num = directory->own->place.qpn});
@@ -174,7 +174,7 @@ void directory_serve(struct directory *directory)
         bool is_question = event->event == RDMA_CM_EVENT_CONNECT_REQUEST;
         int error = id->context ? follow(directory, event) : -EINPROGRESS;
 
-        /* An id cannot be destroyed before this. */
+        /* rdma_destroy_id() blocks until the id's events are acknowledged. */
         rdma_ack_cm_event(event);
         if (is_question)
             hand_out_card(directory, id);

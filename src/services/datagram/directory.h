@@ -1,6 +1,7 @@
 /*
- * From "HOST:PORT" to an endpoint's card, by rdma_cm's lookup of UD services. So an address means
- * here what it does to any RDMA program, no socket is opened, and a listener remembers no caller.
+ * Resolves "HOST:PORT" to an endpoint_info, with rdma_cm's lookup of UD services (SIDR). So an
+ * address means what it means to any RDMA program, no socket is needed, and a listener keeps no
+ * state for those who look it up. Only the thread that owns the endpoint calls this module.
  */
 #pragma once
 
@@ -10,44 +11,51 @@
 #include "services/adapter/address.h"
 #include "services/datagram/routes.h"
 
-/* One address, shared by all that use it. */
+/* One remote address, shared by all the sessions or peers that use it. */
 struct contact {
     struct list link;
-    struct list users; /* The owner's. A contact lasts while it has any. */
+    struct list users; /* The entry is freed when its last user leaves. */
     union ip_address ip;
     struct endpoint_card card; /* Its incarnation is zero until a lookup has succeeded. */
-    struct rdma_cm_id *lookup;
+    struct rdma_cm_id *lookup; /* The lookup in progress, or NULL. */
     uint64_t next_lookup_ns;
 };
 
 struct directory {
     const struct endpoint_card *own;
-    struct routes *routes; /* A lookup renews those to its peer, at both ends. */
+    struct routes *routes; /* Both ends renew their address handles for each other on a lookup. */
     /*
-     * How a lookup ended: 0 with a new card, -ECONNREFUSED, -EHOSTUNREACH, -EPROTONOSUPPORT, or
-     * -EAGAIN, which proves nothing. It must not leave the contact.
+     * Reports the end of a lookup: 0 with fresh `info`, -ECONNREFUSED, -EHOSTUNREACH,
+     * -EPROTONOSUPPORT, or -EAGAIN if the lookup was inconclusive. The callback must not call
+     * directory_leave() on the entry.
      */
     void (*on_answer)(struct directory *directory, struct contact *contact, int error);
     struct rdma_event_channel *channel;
     struct rdma_cm_id *listener;
-    union ip_address source; /* Of no family if any will do. */
+    union ip_address source; /* The source address for lookups. AF_UNSPEC lets rdma_cm choose. */
     struct list contacts;
 };
 
-/* On zeroed memory. Returns 0 or a negative errno; call directory_close() either way. */
+/* `directory` must be zeroed. Returns 0 or a negative errno; call directory_close() either way. */
 int directory_open(struct directory *directory, struct reason *reason);
 void directory_close(struct directory *directory);
 
-/* Takes an address, and listens if it has a port. `listener->verbs` is then its device, if one. */
+/*
+ * Binds to an address, and listens if it has a port. If the address belongs to one device,
+ * `listener->verbs` is then that device.
+ */
 int directory_bind(struct directory *directory, const struct address *address,
                    struct reason *reason);
 
-/* Puts `user` on the contact for `text`. Returns 0, -EINVAL or -ENOMEM. */
+/*
+ * Finds or creates the entry for the address `text`, and links `user` into it. Returns 0, -EINVAL
+ * or -ENOMEM.
+ */
 int directory_join(struct directory *directory, const char *text, struct list *user,
                    struct contact **found, struct reason *reason);
 void directory_leave(struct contact *contact, struct list *user);
 
-/* Looks the contact up, unless that is under way or was done a moment ago. */
+/* Starts a lookup, unless one is in progress or was started a moment ago. */
 void directory_ask(struct directory *directory, struct contact *contact, uint64_t now_ns);
 
 /* Handles the channel's events. */

@@ -11,7 +11,7 @@
 
 #include "base/units.h"
 
-/* How often a loop that never sleeps sees to lookups, at the cost of a system call. */
+/* How often a loop that never sleeps checks its descriptors, which costs a system call. */
 #define LOOK_INTERVAL_NS MILLISECOND
 #define LAST_WORDS_NS (200 * MILLISECOND)
 
@@ -119,7 +119,7 @@ static void take_completion_events(struct endpoint *endpoint)
     endpoint->is_armed = false;
 }
 
-/* Empties the descriptors. Returns whether the directory had news. */
+/* Handles every readable descriptor. Returns whether the directory had events. */
 static bool look(struct endpoint *endpoint)
 {
     struct epoll_event events[4];
@@ -165,7 +165,7 @@ static bool deliver(struct endpoint *endpoint)
 
 static bool advance(struct endpoint *endpoint)
 {
-    /* Pairs with endpoint_wake(), so that the protocol sees what the waker has left it. */
+    /* Pairs with endpoint_wake(), so that the protocol sees what the waking thread has queued. */
     bool has_worked = atomic_load_explicit(&endpoint->is_woken, memory_order_relaxed) &&
                       atomic_exchange(&endpoint->is_woken, false);
 
@@ -175,8 +175,8 @@ static bool advance(struct endpoint *endpoint)
 }
 
 /*
- * One batch. Returns whether anything happened. An empty poll may give up the core, and what has
- * come by the time that it returns is then worth a second poll before all the rest.
+ * Processes one batch, and returns whether anything happened. On fv0 an empty poll may yield the
+ * core, so with `may_wait` the CQ is polled again at once for what arrived meanwhile.
  */
 static bool step(struct endpoint *endpoint, bool may_wait)
 {
@@ -194,19 +194,25 @@ static bool step(struct endpoint *endpoint, bool may_wait)
     return has_worked;
 }
 
-/* Sees that all news will show on the descriptor. Returns when a run is due without any. */
+/*
+ * Makes sure that any new event will make `epoll_fd` readable. Returns when the loop must run if
+ * there is no event.
+ */
 static uint64_t prepare_to_sleep(struct endpoint *endpoint)
 {
     struct queues *queues = &endpoint->queues;
     bool has_polled_some = false;
 
-    /* Pairs with endpoint_wake(): it sees this, or we see its flag. */
+    /*
+     * Pairs with endpoint_wake(): either the waker sees `may_sleep`, or this thread sees
+     * `is_woken`.
+     */
     endpoint->may_sleep = true;
     if (!endpoint->is_armed) {
         queues->has_failed |= ibv_req_notify_cq(queues->cq, 0) != 0;
         endpoint->is_armed = true;
         has_polled_some = queues_poll(queues) > 0;
-        /* More may lie behind those, from before the request. */
+        /* More completions from before the arming may remain, and those raise no event. */
         endpoint->is_armed = !has_polled_some;
     }
     if (has_polled_some || can_take(queues) || endpoint->is_woken || queues->has_failed)
@@ -235,7 +241,10 @@ static void leave_watched(struct endpoint *endpoint)
 {
     uint64_t due_ns = prepare_to_sleep(endpoint);
 
-    /* A timer that is early costs one idle run, which is cheaper than moving it each time. */
+    /*
+     * Only ever make the timer earlier. Firing early costs one idle run, which is cheaper
+     * than a system call on every run.
+     */
     if (due_ns < endpoint->timer_ns) {
         endpoint->timer_ns = due_ns;
         timerfd_settime(endpoint->timer_fd, TFD_TIMER_ABSTIME,
@@ -250,7 +259,7 @@ static int wait_for_work(struct endpoint *endpoint, uint64_t timeout_ns)
     bool has_worked = false;
     int error = 0;
 
-    /* What the owner has queued goes first, since an empty poll may give up the core. */
+    /* Send what the owner has queued before polling, since an empty poll may yield the core. */
     if (endpoint->protocol->deadline_ns(endpoint->protocol) == 0) {
         endpoint->worked_ns = endpoint->now_ns = clock_now_ns();
         has_worked = advance(endpoint);

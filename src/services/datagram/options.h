@@ -1,4 +1,7 @@
-/* The public libraries' structures, which carry their size so that they can grow. */
+/*
+ * Copies and checks the public libraries' structures, which start with their size so that later
+ * releases can add members.
+ */
 #pragma once
 
 #include <errno.h>
@@ -9,8 +12,8 @@
 #define OPTIONS_MISFIT "struct_size is too small, or an option is set that this release lacks"
 
 /*
- * Copies a caller's structure, which starts with its size, into ours. Returns 0, or -EINVAL if it
- * is smaller than in the first release, or sets something that this one does not know.
+ * Copies the application's structure into the library's. Returns 0, or -EINVAL if the structure is
+ * smaller than in the first release, or sets a member that this release does not know.
  */
 static inline int options_copy(void *ours, size_t our_size, size_t first_size, const void *theirs)
 {
@@ -33,7 +36,7 @@ static inline int options_copy(void *ours, size_t our_size, size_t first_size, c
 
 #define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
-/* Fills in as much of a caller's structure as it has room for, but for its size. */
+/* Fills in as much of the application's structure as fits, apart from its size. */
 static inline void options_copy_out(void *theirs, const void *ours, size_t our_size)
 {
     size_t size = min_u64(*(size_t *)theirs, our_size);
@@ -42,7 +45,10 @@ static inline void options_copy_out(void *theirs, const void *ours, size_t our_s
         memcpy((size_t *)theirs + 1, (const size_t *)ours + 1, size - sizeof(size));
 }
 
-/* Returns `value`, or `usual` for zero. One out of range sets `*error`, with the cause. */
+/*
+ * Returns `value`, or `fallback` if `value` is zero. A value out of range sets `*error` and
+ * `reason`.
+ */
 static inline uint64_t options_settle(const char *name, uint64_t value, uint64_t usual,
                                       uint64_t low, uint64_t high, int *error,
                                       struct reason *reason)
@@ -54,7 +60,7 @@ static inline uint64_t options_settle(const char *name, uint64_t value, uint64_t
     return value ? value : usual;
 }
 
-/* For a function that has `error` and `reason`. */
+/* Resolves one member in place. The calling function must have `error` and `reason` in scope. */
 #define SETTLE(options, member, usual, low, high) \
     ((options)->member =                          \
          options_settle(#member, (options)->member, usual, low, high, &error, reason))

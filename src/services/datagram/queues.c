@@ -7,13 +7,13 @@
 #include <sys/mman.h>
 
 #define GRH_BYTES sizeof(struct ibv_grh)
-/* Where a RoCEv2 adapter puts the source of an IPv4 packet, in the room for that header. */
+/* The offset in the GRH area at which a RoCEv2 device puts an IPv4 packet's source address. */
 #define GRH_IPV4_SOURCE 32
-/* A buffer's first line ends with the header, so that the datagram starts a line. */
+/* The GRH ends a buffer's first cache line, so that the datagram is aligned. */
 #define GRH_OFFSET (CACHE_LINE - GRH_BYTES)
 #define SENDS_PER_SIGNAL 64
 #define RECEIVES_PER_POST 16
-#define RECEIVE_ID 0 /* A send's is its count, from 1. */
+#define RECEIVE_ID 0 /* A send's wr_id is its value of `sent`, which starts at 1. */
 
 static uint8_t *buffer_at(const struct queues *queues, size_t index)
 {
@@ -103,7 +103,7 @@ void queues_send_marker(struct queues *queues)
     queues_flush(queues);
 }
 
-/* An endpoint has one address, and so hears from one family only. */
+/* An endpoint has one address, so every sender is of the same address family. */
 static void read_sender(const struct queues *queues, const struct ibv_wc *completion,
                         const uint8_t *header, struct endpoint_place *from)
 {
@@ -129,7 +129,7 @@ static void note_arrival(struct queues *queues, const struct ibv_wc *completion)
     __builtin_prefetch(buffer + CACHE_LINE);
     read_sender(queues, completion, buffer + GRH_OFFSET, &datagram->from);
     datagram->bytes = buffer + CACHE_LINE;
-    /* To the protocol, a broken one is too short. */
+    /* A bad receive becomes an empty datagram, which the protocol counts as malformed. */
     datagram->size = is_whole ? completion->byte_len - GRH_BYTES : 0;
     queues->arrived++;
     if (++queues->next_arrival == queues->carrier.receive_depth)
@@ -172,7 +172,7 @@ static int create_qp(struct queues *queues, struct reason *reason)
               ibv_create_cq(context, (int)depth + CARRIER_DEPTH, NULL, queues->channel, 0)))
         return adapter_blame("ibv_create_cq", reason);
 
-    /* No verb tells how much a device can inline. */
+    /* No verb reports a device's inline limit, so try smaller sizes until one works. */
     for (queues->inline_bytes = QUEUES_INLINE_BYTES;; queues->inline_bytes /= 2) {
         queues->qp = ibv_create_qp(
             queues->pd,

@@ -1,4 +1,8 @@
-/* One UD queue pair with its completion queue and its buffers: the carrier on a verbs device. */
+/*
+ * Implements `struct packet_io` on a verbs device, with one UD QP, one CQ and their buffers. Sends
+ * are posted in batches, and most are unsignalled. Only the thread that owns the endpoint calls
+ * this module.
+ */
 #pragma once
 
 #include "services/adapter/memory.h"
@@ -14,17 +18,17 @@ struct queues {
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     struct ibv_qp *qp;
-    struct registered memory; /* The receives' buffers, and then the sends'. */
+    struct registered memory; /* The receive buffers, followed by the send buffers. */
     uint32_t stride, inline_bytes;
     bool has_failed;
     uint64_t unroutable;
 
-    /* Receives complete in order, so these counts are all that there is to know of the buffers. */
+    /* Receives complete in order, so three counters describe the state of all receive buffers. */
     uint64_t arrived, taken, reposted;
-    uint32_t next_arrival, next_take, next_repost; /* The same, modulo the depth. */
+    uint32_t next_arrival, next_take, next_repost; /* Those counters modulo the depth. */
     struct datagram *arrivals;                     /* One for each buffer. */
 
-    /* Sends that are not posted yet. */
+    /* The batch of sends that has not been posted yet. */
     uint32_t batched;
     bool needs_signal;
     uint64_t signalled;
@@ -35,18 +39,18 @@ struct queues {
     struct routes routes;
 };
 
-/* On zeroed memory. Returns 0 or a negative errno; call queues_close() either way. */
+/* `queues` must be zeroed. Returns 0 or a negative errno; call queues_close() either way. */
 int queues_open(struct queues *queues, const struct site *site, uint32_t receive_depth,
                 uint8_t traffic_class, struct reason *reason);
 
-/* Afterwards the device reads no loan, and `has_failed` is set. Saying so twice is harmless. */
+/* Destroys the QP, so that the device reads no more buffers, and sets `has_failed`. Idempotent. */
 void queues_stop(struct queues *queues);
 void queues_close(struct queues *queues);
 
-/* Takes some completions. Returns how many. */
+/* Polls the CQ once. Returns the number of completions. */
 int queues_poll(struct queues *queues);
 
-/* The next of the datagrams that wait, which lie side by side, and in `*count` how many do. */
+/* Returns an array of `*count` received datagrams that have not been consumed. */
 static inline const struct datagram *queues_peek(const struct queues *queues, size_t *count)
 {
     *count = min_u64(min_u64(queues->arrived - queues->taken, QUEUES_BATCH),
@@ -62,8 +66,11 @@ static inline void queues_consume(struct queues *queues, size_t count)
         queues->next_take = 0;
 }
 
-/* Posts the sends that have been queued, and gives consumed buffers back to the device. */
+/* Posts the queued sends, and reposts the consumed receive buffers. */
 void queues_flush(struct queues *queues);
 
-/* Sends a byte to ourselves, so that `finished` will catch up with `sent`. There must be room. */
+/*
+ * Sends a signalled byte to this endpoint, so that `completed` catches up with `sent`. There must
+ * be room for it.
+ */
 void queues_send_marker(struct queues *queues);

@@ -9,7 +9,7 @@ void routes_init(struct routes *routes, struct ibv_pd *pd, const struct adapter 
 {
     routes->pd = pd;
     routes->latest = &nowhere;
-    /* On InfiniBand too, since the header is what names a sender. */
+    /* Use a GRH on InfiniBand too, since receivers identify a sender by its GID. */
     routes->common = (struct ibv_ah_attr){.is_global = 1,
                                           .port_num = adapter->port_number,
                                           .grh = {.sgid_index = adapter->gid_index,
@@ -59,7 +59,10 @@ static struct route_entry make_entry(const struct routes *routes, const struct e
     return entry;
 }
 
-/* The old handle serves while there is no room to retire it, or if no new one is to be had. */
+/*
+ * Replaces a stale handle. The old handle stays in use if `retired` is still busy, or if creating a
+ * new handle fails.
+ */
 static struct route_entry *renew(struct routes *routes, struct route_entry *entry,
                                  const struct endpoint_place *to, uint64_t finished)
 {
@@ -88,7 +91,7 @@ struct route_entry *routes_search(struct routes *routes, const struct endpoint_p
         if (entry->last_use < oldest->last_use)
             oldest = entry;
     }
-    /* A device may read a handle until its datagram has gone. */
+    /* The device may read a handle until the sends that use it have completed. */
     if (oldest->last_use > finished)
         return NULL;
     if (oldest->ah)

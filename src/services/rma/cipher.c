@@ -3,7 +3,9 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 
-/* After so many a sender takes another incarnation, which keeps each key far from GCM's limits. */
+/*
+ * A sender changes incarnation after this many packets, which keeps each key far from GCM's limits.
+ */
 #define PACKETS_PER_KEY (UINT64_C(1) << 24)
 #define NONCE_BYTES 12
 
@@ -23,7 +25,10 @@ EVP_MAC_CTX *cipher_create_cmac(void)
     return NULL;
 }
 
-/* NIST SP 800-108 in counter mode, for one block. OpenSSL's KBKDF is the same, but allocates. */
+/*
+ * NIST SP 800-108 in counter mode, for one block. OpenSSL's KBKDF gives the same result, but
+ * allocates.
+ */
 static bool derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *key, const char label[8],
                    const void *context, size_t size, struct fv_rma_key *derived)
 {
@@ -87,7 +92,7 @@ static void unkey(struct cipher *cipher)
     cipher->generation = 0;
 }
 
-/* OpenSSL wipes a context only as it frees it, so each is keyed over with zeros. */
+/* OpenSSL wipes a context only when freeing it, so each context is overwritten with a zero key. */
 void ciphers_forget(struct ciphers *ciphers)
 {
     for (size_t i = 0; i < CIPHER_COUNT; i++) {
@@ -143,7 +148,7 @@ struct cipher *ciphers_find_by_region(struct ciphers *ciphers, const struct rma_
     return cipher;
 }
 
-/* Readies a context for one packet from `sender`, and gives it the header. */
+/* Sets the key and the nonce for one packet from `sender`, and authenticates the header. */
 static bool begin(struct ciphers *ciphers, const struct cipher *cipher, struct keyed_context *keyed,
                   enum cipher_role sender, const struct rma_header *header)
 {

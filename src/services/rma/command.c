@@ -167,15 +167,18 @@ static bool is_expected(const struct rma_command *command, const struct rma_pack
                (!command->first_sequence ||
                 command->first_sequence == header->sequence - header->index);
     case RMA_FETCH:
-        /* Only the first, so a write is made once however often its request arrives. */
+        /* Answer only the first FETCH, so that a duplicated request cannot apply a write twice. */
         return slot->request.operation != FV_RMA_READ && slot->stage == STAGE_ASKED;
     case RMA_OUTCOME:
-        /* Once the bytes have left, only the outcome for their ticket is true. */
+        /* Once the bytes have been sent, only the outcome for their ticket is valid. */
         return header->outcome < RMA_OUTCOMES &&
                (slot->stage == STAGE_SUPPLIED ? header->ticket == slot->request.ticket
                                               : header->outcome != RMA_DONE);
     default:
-        /* Whoever saw the request can forge this. It may end only what has had no effect. */
+        /*
+         * Anyone who saw the request can forge a REFUSAL, so it may end only a command that has had
+         * no effect.
+         */
         return slot->stage == STAGE_ASKED && !command->first_sequence &&
                memcmp(&packet->tag, &command->request_tag, sizeof(packet->tag)) == 0;
     }
@@ -195,7 +198,10 @@ static void take_data(struct rma_core *core, struct rma_command *command,
         end(core, command, 0);
 }
 
-/* The target's patience began before ours does here, so it gives up first. */
+/*
+ * Sends a write's bytes. The target's timeout started before the timeout that starts here, so the
+ * target gives up first, and a write cannot be applied after it has timed out.
+ */
 static void supply(struct rma_core *core, struct rma_command *command, uint64_t ticket)
 {
     struct rma_slot *slot = &command->slot;

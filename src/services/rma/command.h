@@ -1,16 +1,20 @@
-/* An initiator's single operations: a slot, one request, and an end within a set time. */
+/*
+ * The initiator's side of a single operation. A command takes a slot, sends one request, and ends
+ * within a bounded time. Only the thread that owns the endpoint calls this module.
+ */
 #pragma once
 
 #include "services/rma/slot.h"
 
 struct rma_core;
 
-/* What a transfer must know when one of its commands has ended. */
+/* The part of a transfer that one command carries. */
 struct rma_chunk {
-    struct transfer *transfer; /* NULL for a command of the application's. */
-    uint64_t at;
-    uint64_t grant;                 /* Its number in the keyring. */
-    uint64_t denials, oldest_grant; /* Since that became the oldest. */
+    struct transfer *transfer; /* NULL if the application submitted the command. */
+    uint64_t at;               /* The offset in the transfer. */
+    uint64_t grant;            /* The grant's number in the keyring. */
+    /* Denials since the keyring's oldest grant was `oldest_grant`. */
+    uint64_t denials, oldest_grant;
 };
 
 struct rma_command {
@@ -22,32 +26,33 @@ struct rma_command {
     int status;
     uint64_t submitted_ns, issued_ns, ended_ns;
     struct rma_tag request_tag;
-    uint64_t first_sequence; /* Of a read's answer. All its parts are from one answer. */
+    /* The nonce of packet 0 of a read's answer, so that two answers are never mixed. */
+    uint64_t first_sequence;
 };
 
 struct commands {
     struct slots slots;
-    uint32_t unused; /* Of the application's slots. */
+    uint32_t unused; /* How many more commands the application may submit. */
     struct list completed;
     bool has_news;
 };
 
-/* Returns 0 or -ENOMEM. Transfers get as many slots again. */
+/* Makes `count` slots for the application, and as many for transfers. Returns 0 or -ENOMEM. */
 int commands_init(struct commands *commands, uint32_t count, uint64_t seed);
 
-/* Whether a rekey, or any other operation, can be of these bytes in that class. */
+/* Checks the arguments of a command or a transfer. */
 bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
                       uint64_t service_class);
 
-/* As the public functions. */
+/* These implement fv_rma_submit() and fv_rma_poll(). */
 int command_submit(struct fv_rma_peer *peer, const struct fv_rma_command *given, uint64_t now_ns);
 bool command_poll(struct commands *commands, struct fv_rma_completion *completion);
 
-/* Queues a sound one, with a timeout. A slot must be free. */
+/* Queues a command. Its arguments must be valid and include a timeout, and a slot must be free. */
 struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
                                    uint64_t now_ns);
 
-/* Ends all that a peer has under way. */
+/* Ends all of a peer's commands with `status`. */
 void command_cancel_all(struct fv_rma_peer *peer, int status);
 
 /* For the core. */

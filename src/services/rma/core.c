@@ -2,9 +2,9 @@
 
 #include "services/datagram/options.h"
 
-/* How long a key may stay ready after its operation. */
+/* How long a key may stay cached after its operation. */
 #define KEY_LIFE_NS (100 * MILLISECOND)
-/* Requests leave this much of the carrier for answers. */
+/* New requests leave this much of the send queue for answers. */
 #define ANSWERS_ROOM (CARRIER_DEPTH / 2)
 
 int rma_settle_options(struct fv_rma_options *options, struct reason *reason)
@@ -38,7 +38,8 @@ struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
         header.index = data ? i : header.index;
         if (!ciphers_seal(&core->ciphers, cipher, header,
                           data ? data + (size_t)i * header.packet_bytes : NULL, size, packet))
-            memset(packet, 0, RMA_OVERHEAD_BYTES + size); /* As good as lost. */
+            /* The receiver will drop it, like a loss. */
+            memset(packet, 0, RMA_OVERHEAD_BYTES + size);
         memcpy(&tag, packet + sizeof(header), sizeof(tag));
     }
     core->stats.sent_packets += count;
@@ -114,7 +115,10 @@ static uint64_t first_timer_ns(const struct rma_core *core)
     return core->timers.least ? core->timers.least->key : NEVER;
 }
 
-/* A loop that was held up finds its timers due and their answers waiting. The answers go first. */
+/*
+ * After a stall, the loop finds timers overdue while their answers wait in the receive queue. So
+ * timers expire only once that queue has run dry, or a whole queue's depth has been processed.
+ */
 static bool may_expire(struct rma_core *core)
 {
     uint64_t received = core->stats.received_packets;

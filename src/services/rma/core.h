@@ -1,6 +1,24 @@
 /*
- * The protocol, after 1RMA (Singhvi et al.), with no I/O and no clock. Each operation stands alone:
- * nothing here orders or repeats one, and a target keeps nothing of a client between two.
+ * The RMA protocol, after 1RMA (Singhvi et al.). There are no connections. Each operation, of at
+ * most 4 KiB, stands alone, and a target keeps no state for a client between operations.
+ *
+ *   initiator              target
+ *   read:   REQUEST   ->
+ *                     <-   DATA, in as many packets as needed
+ *   write:  REQUEST   ->
+ *                     <-   FETCH, with a ticket
+ *           SUPPLY    ->   the bytes, with the ticket
+ *                     <-   OUTCOME
+ *
+ * Data moves only after its receiver has asked for it and reserved receive buffers (window.h),
+ * which prevents incast. That is why a write takes two round trips. The ticket is used once, so a
+ * replayed write is never applied. A rekey is a write to the region's key. Every packet but a
+ * REFUSAL is authenticated, and payloads are encrypted (cipher.h).
+ *
+ * A command (command.h) is never ordered or retransmitted: it succeeds or fails within its timeout.
+ * Transfers (transfer.h) add any size, retries and congestion control on top.
+ *
+ * The core does no I/O and reads no clock. Only the thread that owns the endpoint calls it.
  */
 #pragma once
 
@@ -20,16 +38,22 @@ struct rma_seed {
 struct rma_core {
     struct protocol protocol;
     struct carrier *carrier;
-    /* The owner's. A peer is silent: look it up again, and tell peer_learn(). */
+    /*
+     * Set by the owner. Starts a new lookup of a silent peer, whose result goes to
+     * peer_set_target().
+     */
     void (*look_up)(struct fv_rma_peer *peer);
     struct fv_rma_options options;
     struct fv_rma_stats stats;
-    uint64_t now_ns, forget_ns;
-    bool is_due; /* The application has given it work. */
-    int failure; /* Once set, nothing can be started. */
+    uint64_t now_ns, forget_ns; /* `forget_ns` is when the cached keys will be wiped. */
+    bool is_due;                /* advance() has work to do at once. */
+    int failure;                /* Once set, nothing can be started. */
 
     struct heap timers;
-    /* While a timer is overdue, the count of received packets when last seen, and when first. */
+    /*
+     * For may_expire(): whether a timer is overdue, and the count of received packets at the latest
+     * and the first check since it became so.
+     */
     bool is_overdue;
     uint64_t received_by_last, received_by_first;
 
@@ -38,25 +62,31 @@ struct rma_core {
     struct rma_target target;
     struct transfers transfers;
     struct ciphers ciphers;
-    _Alignas(CACHE_LINE) uint8_t scratch[MOST_MTU_BYTES]; /* A payload, until it has verified. */
+    /* Holds a payload until its tag has been verified. */
+    _Alignas(CACHE_LINE) uint8_t scratch[MOST_MTU_BYTES];
 };
 
-/* Checks the numbers, and puts defaults in place of zeros. Returns 0, or -EINVAL with the cause. */
+/* Checks the options, and replaces zeros by defaults. Returns 0, or -EINVAL with the cause. */
 int rma_settle_options(struct fv_rma_options *options, struct reason *reason);
 
-/* On zeroed memory, with settled options. Returns 0 or -ENOMEM; call rma_destroy() either way. */
+/*
+ * `core` must be zeroed, and the options resolved. Returns 0 or -ENOMEM; call rma_destroy() either
+ * way.
+ */
 int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct carrier *carrier,
              const struct rma_seed *seed);
 
-/* Ends every command and transfer with `status`. The application hears at the next advance. */
+/* Ends every command and transfer with `status`. The next advance() reports them. */
 void rma_stop(struct rma_core *core, int status);
 
-/* Tells nobody. It frees the peers too. */
+/* Frees the core and its peers, and runs no callbacks. */
 void rma_destroy(struct rma_core *core);
 
-/* The rest is for its parts. */
+/* The rest is for this folder's modules. */
 
-/* Sends a packet, or with `data` all those of the operation. Returns the last one's tag. */
+/*
+ * Sends one packet without a payload, or all the packets of `data`. Returns the last packet's tag.
+ */
 struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
                         const struct endpoint_place *to, struct rma_header header,
                         const uint8_t *data);
@@ -66,5 +96,5 @@ bool rma_open(struct rma_core *core, struct cipher *cipher, const struct rma_pac
 
 void rma_set_timer(struct rma_core *core, struct rma_slot *slot, uint64_t due_ns);
 
-/* Takes back the slot's room, timer and key. */
+/* Releases the slot's part of the window, cancels its timer and wipes its key. */
 void rma_retire(struct rma_core *core, struct rma_slot *slot);

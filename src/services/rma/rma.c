@@ -1,4 +1,4 @@
-/* The public functions: the core, on a UD endpoint. */
+/* The public functions of libfairverbs-rma, which run the core on a UD endpoint. */
 #include <arpa/inet.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
@@ -10,7 +10,10 @@
 
 #define LOOKUP_PAUSE_NS (20 * MILLISECOND)
 
-/* It lies in memory that a fork's child gets as zeros, for two senders would share their nonces. */
+/*
+ * This is mapped with MADV_WIPEONFORK, because a child that kept it would reuse the parent's
+ * nonces.
+ */
 struct fv_rma {
     struct rma_core core;
     struct endpoint endpoint;
@@ -326,7 +329,7 @@ static int transfer_and_wait(struct fv_rma_peer *peer, struct fv_rma_transfer tr
     transfer.context = &status;
 
     int error = rma->endpoint.is_running ? -EDEADLK : fv_rma_start(peer, &transfer);
-    /* Whatever goes wrong with the loop ends the transfer too. */
+    /* Any failure of the loop also ends the transfer, so its result can be ignored. */
     while (!error && status == -EINPROGRESS)
         run(rma, FV_RMA_FOREVER);
     return error ? error : status;

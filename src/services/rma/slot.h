@@ -1,4 +1,7 @@
-/* An operation under way, at either end, in a table of fixed size. */
+/*
+ * A fixed table of operations in progress: commands at an initiator, or incoming writes at a
+ * target. Only the thread that owns the endpoint uses it.
+ */
 #pragma once
 
 #include "base/heap.h"
@@ -7,8 +10,8 @@
 
 enum slot_stage {
     STAGE_FREE,
-    STAGE_QUEUED,   /* For the window. */
-    STAGE_ASKED,    /* Its REQUEST has left or, at a target, its FETCH. */
+    STAGE_QUEUED,   /* Waiting for the window. */
+    STAGE_ASKED,    /* The REQUEST has been sent or, at a target, the FETCH. */
     STAGE_SUPPLIED, /* An initiator has sent a write's bytes. */
     STAGE_OVER,
 };
@@ -16,17 +19,18 @@ enum slot_stage {
 struct rma_slot {
     struct list link;
     struct heap_node timer;
-    uint64_t id; /* The command's number, or the ticket. Modulo the table's size, its place. */
+    /* The command's number, or the ticket. Modulo the table's size, it is the slot's index. */
+    uint64_t id;
     enum slot_stage stage;
-    bool is_incoming; /* Another's write. */
-    uint32_t charge;  /* What it holds of the window. */
+    bool is_incoming; /* A write for which this endpoint is the target. */
+    uint32_t charge;  /* The packets that it holds of the window. */
     uint32_t missing; /* A bit for each packet that it awaits. */
     struct rma_header request;
     struct fv_rma_key key;
     struct endpoint_place place; /* The other end. */
 };
 
-/* Of structures that begin with a slot. */
+/* A table of structures that each begin with a `struct rma_slot`. */
 struct slots {
     char *all;
     size_t stride;
@@ -34,7 +38,10 @@ struct slots {
     struct list free;
 };
 
-/* Ids count up from a random `seed`, so those of another run are no use. Returns 0 or -ENOMEM. */
+/*
+ * IDs count up from a random `seed`, so packets from another run match no slot. Returns 0 or
+ * -ENOMEM.
+ */
 int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_t seed);
 void slots_destroy(struct slots *slots);
 
@@ -47,7 +54,7 @@ static inline struct rma_slot *slots_at(const struct slots *slots, uint64_t id)
     return (struct rma_slot *)(slots->all + (id & (slots->count - 1)) * slots->stride);
 }
 
-/* The slot that awaits a packet with this id from that place, or NULL. */
+/* The slot that awaits a packet with this ID from this address, or NULL. */
 static inline struct rma_slot *slots_find(const struct slots *slots, uint64_t id,
                                           const struct endpoint_place *from)
 {
@@ -64,7 +71,7 @@ static inline uint32_t slot_count_packets(const struct rma_slot *slot)
     return count_packets(slot->request.size, slot->request.packet_bytes);
 }
 
-/* Whether the packet is a part that is missing, and of the right size. */
+/* Whether the packet is one that the slot still lacks, and has the right size. */
 static inline bool slot_awaits(const struct rma_slot *slot, const struct rma_packet *part)
 {
     uint32_t index = part->header.index;

@@ -7,16 +7,16 @@
 #include "services/rma/core.h"
 
 #define ALL_OPERATIONS (FV_RMA_READ | FV_RMA_WRITE | FV_RMA_REKEY)
-/* With less room than this, answers have queued up, and another read would only time out. */
+/* With less room than this in the send queue, answers have queued up, and a read is refused. */
 #define READS_ROOM (CARRIER_DEPTH / 8)
-/* The longest that a write may hold its slot and its room. */
+/* The longest that a write may hold its slot and its part of the window. */
 #define MOST_PATIENCE_NS SECOND
-/* How long a class counts as present. */
+/* How long a class counts as recently served. */
 #define URGENCY_NS (20 * MILLISECOND)
 
 struct write {
     struct rma_slot slot;
-    uint64_t generation; /* Of its region, when it was accepted. */
+    uint64_t generation; /* The region's, when the write was accepted. */
     uint64_t deadline_ns;
 };
 
@@ -98,7 +98,7 @@ static void send_outcome(struct rma_core *core, struct cipher *cipher,
     rma_send(core, cipher, to, header, NULL);
 }
 
-/* It is no larger than the request, and tells nothing that the sender did not know. */
+/* Echoes a request that failed authentication. The reply amplifies nothing and reveals nothing. */
 static void send_refusal(struct rma_core *core, const struct rma_packet *request)
 {
     uint8_t *bytes = core->carrier->send(core->carrier, request->from, RMA_OVERHEAD_BYTES, NULL);
@@ -140,7 +140,9 @@ static void accept_write(struct rma_core *core, const struct rma_region *region,
     write->generation = region->generation;
     write->deadline_ns = core->now_ns + patience_ns;
     window_enqueue(&core->window, slot);
-    /* The other half is for the refusal to get there, or the bytes to get here. */
+    /*
+     * Wait for the window for half the timeout. The rest is for the refusal or the bytes to travel.
+     */
     rma_set_timer(core, slot, core->now_ns + patience_ns / 2);
 }
 
@@ -224,11 +226,11 @@ static void apply(struct rma_core *core, struct write *write, const uint8_t *byt
     enum rma_outcome outcome = RMA_DONE;
 
     if (core->now_ns >= write->deadline_ns) {
-        outcome = RMA_BUSY; /* Its writer may have given up, and written something newer. */
+        outcome = RMA_BUSY; /* The writer may have timed out, and written newer bytes. */
     } else if (region->generation != write->generation) {
         outcome = RMA_DENIED;
     } else if (is_rekey) {
-        /* One that is made again, for want of its outcome, must not fail the new key's writes. */
+        /* A rekey that is retried with the same key must not fail the writes under that key. */
         if (CRYPTO_memcmp(&region->key, bytes, sizeof(region->key)))
             region->generation = ++core->target.generation;
         memcpy(&region->key, bytes, sizeof(region->key));
@@ -257,7 +259,7 @@ void target_take_supply(struct rma_core *core, const struct rma_packet *packet)
     bool is_rekey = slot->request.operation == FV_RMA_REKEY;
 
     if (!rma_open(core, cipher_of(core, slot), packet)) {
-        /* It is counted, and the true one may yet come. */
+        /* rma_open() counted the packet. The authentic packet may still arrive. */
     } else if (slot->charge == 1) {
         apply(core, write, core->scratch);
     } else {

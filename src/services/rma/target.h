@@ -1,4 +1,6 @@
-/* Serving others' operations. A read is answered at once; a write has a slot until its bytes come.
+/*
+ * The target's side. A read is answered at once and needs no state. A write holds a slot until its
+ * bytes arrive. Only the thread that owns the endpoint calls this module.
  */
 #pragma once
 
@@ -9,7 +11,7 @@ struct rma_core;
 struct rma_region {
     uint8_t *bytes;
     uint64_t size;
-    uint64_t generation; /* New with each key. Zero: there is no such region. */
+    uint64_t generation; /* Changes with the key. Zero: there is no such region. */
     uint32_t operations;
     struct fv_rma_key key;
 };
@@ -19,8 +21,9 @@ struct rma_target {
     uint32_t region_count;
     uint64_t generation;
     struct slots writes;
-    uint8_t (*staging)[FV_RMA_MAX_COMMAND_SIZE]; /* For each slot, until all its parts have come. */
-    uint8_t most_urgent;                         /* The highest class that it has lately served. */
+    /* Per slot, collects a write so that it is applied whole. */
+    uint8_t (*staging)[FV_RMA_MAX_COMMAND_SIZE];
+    uint8_t most_urgent; /* The highest class that was recently served. */
     uint64_t urgent_until_ns;
 };
 
@@ -28,7 +31,7 @@ struct rma_target {
 int target_init(struct rma_target *target, const struct fv_rma_options *options, uint64_t seed);
 void target_destroy(struct rma_target *target);
 
-/* As the public functions. */
+/* These implement fv_rma_expose() and fv_rma_withdraw(). */
 int target_expose(struct rma_target *target, uint32_t number, void *memory, size_t size,
                   uint32_t operations, const struct fv_rma_key *key);
 int target_withdraw(struct rma_core *core, uint32_t number);

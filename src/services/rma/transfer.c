@@ -9,7 +9,9 @@
 #define LEAST_TIMEOUT_NS (2 * MILLISECOND)
 #define MOST_TIMEOUT_NS SECOND
 #define MOST_BACK_OFF 10
-/* A target serves packets as they come, so while it has a more urgent class, others keep few there.
+/*
+ * A target serves packets in arrival order. So while it is serving a higher class, each lower class
+ * keeps only this many commands in flight to it.
  */
 #define YIELDING_WINDOW 2
 
@@ -20,14 +22,15 @@ struct retry {
 };
 
 struct transfer {
-    struct list link; /* In its lane while it has something to send; at last among the finished. */
+    /* In its class queue while it has something to send, and at the end in `finished`. */
+    struct list link;
     struct fv_rma_transfer order;
     struct fv_rma_peer *peer;
     struct lane *lane;
     struct rma_keyring *ring;
-    uint64_t next_grant; /* Of a rekey: the one that works afterwards. */
-    uint64_t cut_bytes;
-    bool is_cut; /* All of it has been sent once. */
+    uint64_t next_grant; /* For a rekey, the grant that works once it has succeeded. */
+    uint64_t cut_bytes;  /* The bytes that have been issued at least once. */
+    bool is_cut;         /* Every byte has been issued at least once. */
     struct list retries;
     uint32_t in_flight;
     uint64_t progress_ns;
@@ -73,7 +76,7 @@ void peer_learn(struct fv_rma_peer *peer, const struct endpoint_card *card)
     peer->place = card->place;
     peer->packet_bytes =
         min_u64(card->mtu_bytes, peer->core->carrier->own.mtu_bytes) - RMA_OVERHEAD_BYTES;
-    /* Whole packets: a command of 4 KiB would end in a runt. */
+    /* Use whole packets, since a command of 4 KiB would end in a small packet. */
     peer->chunk_bytes = FV_RMA_MAX_COMMAND_SIZE - FV_RMA_MAX_COMMAND_SIZE % peer->packet_bytes;
 }
 
@@ -84,7 +87,10 @@ static void leave_lane(struct transfer *transfer)
         fair_sleep(&transfer->lane->node);
 }
 
-/* Puts it where its state says: in its lane, nowhere while it only waits, or among the finished. */
+/*
+ * Puts the transfer in its class queue if it has something to send, or in `finished` if it is done.
+ * Otherwise it is in no list, and waits for its commands.
+ */
 static void file(struct transfer *transfer)
 {
     leave_lane(transfer);
@@ -166,7 +172,10 @@ void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region)
     ciphers_forget(&peer->core->ciphers);
 }
 
-/* If a rekey's outcome is lost, it is denied when tried again, and must be confirmed by this. */
+/*
+ * Adds the rekey grant for the new key. If a rekey succeeds and its outcome is lost, the retry
+ * under the old grant is denied, and this grant confirms the rekey.
+ */
 static int add_next_grant(struct rma_core *core, struct transfer *transfer)
 {
     struct fv_rma_grant grant = *keyring_current(transfer->ring);
@@ -220,7 +229,10 @@ static uint64_t timeout_ns(const struct rma_core *core, const struct rma_flow *f
                    min_u64(MOST_TIMEOUT_NS, core->options.peer_timeout_ns / 4));
 }
 
-/* Returns its size. A target that has restarted may take smaller packets, but any 4 KiB. */
+/*
+ * Takes a retry, or else the next new chunk, and returns its size. A retry keeps its size even if
+ * the target has restarted with a smaller MTU, since any command of up to 4 KiB is valid.
+ */
 static uint32_t next_chunk(struct transfer *transfer, struct rma_chunk *chunk)
 {
     uint32_t size;
@@ -328,7 +340,7 @@ static void time_round_trip(struct rma_flow *flow, uint64_t sample_ns)
     flow->back_off = 0;
 }
 
-/* Delay before dispatch is this endpoint's congestion, and the rest is the destination's. */
+/* Feeds an ended command's delays and status to the local window and the flow's window. */
 static void steer(struct rma_core *core, struct rma_flow *flow, const struct rma_command *command)
 {
     struct aimd *local = &core->transfers.window;
@@ -345,14 +357,17 @@ static void steer(struct rma_core *core, struct rma_flow *flow, const struct rma
         aimd_cut(local, AIMD_COLLAPSE, began_ns, now_ns);
     } else if (status == -EBUSY || status == -ETIMEDOUT || status == -ECOMM) {
         aimd_cut(&flow->window, AIMD_COLLAPSE, began_ns, now_ns);
-        /* A refusal that took time says that the target's wait for our bytes was too short. */
+        /* Lengthen the timeout if the failure was slow. A quick refusal does not call for that. */
         if (began_ns >= flow->backed_off_ns && rest_ns >= timeout_ns(core, flow) / 2) {
             flow->back_off = min_u64(flow->back_off + 1, MOST_BACK_OFF);
             flow->backed_off_ns = now_ns;
         }
     }
 
-    /* A delay that is not ours, such as a target's wait for a core, must not be multiplied too. */
+    /*
+     * A window under 1 multiplies this time. Bound it, so that a delay that is not congestion, such
+     * as the target's wait for a core, is not multiplied too.
+     */
     uint64_t pace_ns =
         clamp_u64(flow->round_trip_ns, core->options.remote_delay_ns / 4,
                   max_u64(core->options.remote_delay_ns, LEAST_TIMEOUT_NS / 8) << flow->back_off);
@@ -361,7 +376,10 @@ static void steer(struct rma_core *core, struct rma_flow *flow, const struct rma
     wake_lanes(&core->transfers, flow);
 }
 
-/* Returns whether the chunk is worth another try. */
+/*
+ * Returns whether to retry the chunk. If the whole flow has been stuck for the peer timeout, it
+ * fails the flow's other transfers too.
+ */
 static bool has_hope(struct rma_core *core, struct rma_chunk *chunk, int status)
 {
     struct transfer *transfer = chunk->transfer;
@@ -372,7 +390,7 @@ static bool has_hope(struct rma_core *core, struct rma_chunk *chunk, int status)
         if (chunk->oldest_grant != transfer->ring->first)
             chunk->denials = 0;
         chunk->oldest_grant = transfer->ring->first;
-        /* Twice round, since the key may change as it goes. */
+        /* Try each grant twice, since the region's key may change during the first pass. */
         return ++chunk->denials < 2 * (uint64_t)keyring_count(transfer->ring);
     }
     if (status != -EBUSY && status != -ETIME && status != -ETIMEDOUT && status != -ECOMM)

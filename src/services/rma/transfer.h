@@ -1,4 +1,14 @@
-/* Transfers of any size, as commands: cutting them up, congestion control, and trying again. */
+/*
+ * Splits transfers of any size into commands, retries the commands that fail, and controls
+ * congestion.
+ *
+ * As in 1RMA, a command's delay has two parts, and each drives an AIMD window (sched/aimd.h). The
+ * delay before dispatch shows congestion at this endpoint, and drives one local window. The rest
+ * shows congestion on the path or at the target, and drives a window per flow. A command needs room
+ * in both. A fair queue picks the next command by class, and then by flow.
+ *
+ * Only the thread that owns the endpoint calls this module.
+ */
 #pragma once
 
 #include "sched/aimd.h"
@@ -6,15 +16,15 @@
 #include "services/rma/command.h"
 #include "services/rma/keyring.h"
 
-/* The transfers of one flow and class. They take turns, a command each. */
+/* The transfers of one flow and class. They take turns, one command each. */
 struct lane {
     struct fair_node node;
     struct rma_flow *flow;
-    struct list transfers; /* Those with something to send. */
+    struct list transfers; /* The transfers that have something to send. */
     uint32_t in_flight;
 };
 
-/* One destination and direction. */
+/* The traffic to one peer in one direction. */
 struct rma_flow {
     struct aimd window;
     struct heap_node pace;
@@ -27,18 +37,18 @@ struct rma_flow {
 struct fv_rma_peer {
     struct rma_core *core;
     struct list link;
-    void *contact; /* The owner's, with `user` and `lookup_status`. */
+    void *contact; /* This and the next two fields are for rma.c's lookups. */
     struct list user;
     int lookup_status;
     struct endpoint_place place;
     uint32_t packet_bytes, chunk_bytes;
-    uint8_t most_urgent; /* As the target last said. */
+    uint8_t most_urgent; /* The highest class that the target says it is serving. */
     struct keyrings keyrings;
     struct rma_flow reads, writes;
 };
 
 struct transfers {
-    struct aimd window; /* The local one. */
+    struct aimd window; /* The local window. */
     struct fair_node root, classes[FV_RMA_CLASSES];
     struct heap paced;
     struct list peers, finished;
@@ -47,15 +57,15 @@ struct transfers {
 void transfers_init(struct transfers *transfers, uint32_t most_commands);
 void transfers_destroy(struct rma_core *core);
 
-/* It can be used once it has learnt a card. NULL without memory. */
+/* Returns NULL if out of memory. The peer is usable after peer_set_target(). */
 struct fv_rma_peer *peer_create(struct rma_core *core);
 void peer_learn(struct fv_rma_peer *peer, const struct endpoint_card *card);
 
-/* Ends all that it has under way. The application hears at the next advance. */
+/* Ends the peer's commands and transfers with `status`. The next advance() reports them. */
 void peer_cancel(struct fv_rma_peer *peer, int status);
 void peer_destroy(struct fv_rma_peer *peer);
 
-/* As the public functions. */
+/* These implement fv_rma_add_grant(), fv_rma_drop_grants() and fv_rma_start(). */
 int peer_add_grant(struct fv_rma_peer *peer, const struct fv_rma_grant *grant);
 void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region);
 int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order);

@@ -37,7 +37,7 @@ struct rma_slot *window_admit(struct window *window)
     struct rma_slot *slot = list_first(&fifo->slots, struct rma_slot, link);
 
     if (slot->is_incoming || slot->request.operation == FV_RMA_READ) {
-        /* It waits for the room of the largest, or small ones could keep that out for ever. */
+        /* Require room for the largest command, or small commands could starve large commands. */
         if (window->free_packets <
             count_packets(FV_RMA_MAX_COMMAND_SIZE, slot->request.packet_bytes))
             return NULL;

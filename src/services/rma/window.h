@@ -1,19 +1,21 @@
 /*
- * The solicitation window: room among the device's receives for all the data that has been asked
- * for. A read takes its room at the initiator, and a write at the target.
+ * 1RMA's solicitation window. It reserves receive buffers for data before the data is asked for, so
+ * the receive queue cannot overflow with it. A read reserves at the initiator, and a write at the
+ * target. Operations wait in a FIFO per class. Only the thread that owns the endpoint calls this
+ * module.
  */
 #pragma once
 
 #include "sched/fair.h"
 #include "services/rma/slot.h"
 
-/* Each class has eight times the weight of the one below, so none starves. */
+/* Each class has eight times the weight of the class below, so no class starves. */
 static inline uint32_t class_weight(uint32_t service_class)
 {
     return 1 << 3 * service_class;
 }
 
-/* What the fair queue is billed for an operation: about a nanosecond for each byte. */
+/* An operation's cost in the fair queue: a nanosecond per byte. */
 static inline uint64_t class_cost_ns(uint32_t size)
 {
     return RMA_OVERHEAD_BYTES + size;
@@ -33,8 +35,8 @@ struct window {
 void window_init(struct window *window, uint32_t packets);
 void window_enqueue(struct window *window, struct rma_slot *slot);
 
-/* The next operation that may start, now charged and at STAGE_ASKED; or NULL. */
+/* Reserves room for the next operation and returns it, at STAGE_ASKED. NULL if none may start. */
 struct rma_slot *window_admit(struct window *window);
 
-/* Takes it out of its FIFO, or takes back its charge. */
+/* Removes the slot from its FIFO, or releases its reservation. */
 void window_leave(struct window *window, struct rma_slot *slot);

@@ -1,4 +1,4 @@
-/* The packets, as docs/services/rma.md describes them. Numbers are little-endian. */
+/* The packet formats. core.h explains the protocol. Numbers are little-endian. */
 #pragma once
 
 #include <assert.h>
@@ -19,7 +19,8 @@ enum rma_kind {
     RMA_DATA, /* A part of a read's bytes. */
     RMA_FETCH,
     RMA_OUTCOME,
-    RMA_REFUSAL, /* The request itself, sent back: it did not verify, so there is no key to use. */
+    /* An echo of a request that failed authentication, so there is no key to seal it with. */
+    RMA_REFUSAL,
 };
 
 enum rma_outcome {
@@ -30,24 +31,26 @@ enum rma_outcome {
     RMA_OUTCOMES,
 };
 
-/* Random for each run of a sender. With it goes a key of its own, so its count can start anew. */
+/*
+ * Random for each run of a sender. It is an input of the packet key, so nonces can restart at zero.
+ */
 struct rma_incarnation {
     uint64_t words[2];
 };
 
-/* All of it is authenticated. */
+/* The whole header is authenticated, and none of it is encrypted. */
 struct rma_header {
     uint8_t version, kind, operation;
-    uint8_t service_class; /* From a target: the most urgent that it has lately served. */
+    uint8_t service_class; /* From a target: the highest class that it has recently served. */
     uint32_t region;
     struct rma_incarnation incarnation;
     uint64_t sequence; /* The nonce. */
     uint64_t client, command;
     union {
         uint64_t offset;
-        uint64_t ticket; /* In FETCH and SUPPLY. It is used once, so no write can be replayed. */
+        uint64_t ticket; /* In FETCH, SUPPLY and OUTCOME. It is used once. */
     };
-    uint16_t size;         /* Of the operation. */
+    uint16_t size;         /* The size of the whole operation. */
     uint16_t packet_bytes; /* The payload of a full packet. */
     union {
         uint32_t patience_us; /* In REQUEST. */
@@ -68,7 +71,7 @@ static_assert(sizeof(struct rma_header) == 64, "the header has no padding");
 static_assert(FV_RMA_MAX_COMMAND_SIZE / RMA_LEAST_PACKET_BYTES < PROTOCOL_MOST_REPLIES,
               "the carrier has room for any answer, and a word has a bit for each packet");
 
-/* One that has come. */
+/* A received packet. */
 struct rma_packet {
     struct rma_header header;
     struct rma_tag tag;

@@ -1,10 +1,14 @@
+/* A call's life at the client: submission, its slot, its end and its callback. */
+
 #include <errno.h>
 
 #include "services/rpc/core.h"
 
 #define ALL_SLOTS ((1U << RPC_SLOTS) - 1)
 
-/* The lowest free slot, so that a lightly used session keeps few cache lines warm at either end. */
+/*
+ * Takes the lowest free slot, so that a lightly used session touches few cache lines at each end.
+ */
 static void take_slot(struct fv_rpc_session *session, struct call *call)
 {
     unsigned slot = __builtin_ctz(~(unsigned)session->busy);
@@ -12,7 +16,7 @@ static void take_slot(struct fv_rpc_session *session, struct call *call)
     session->slots[slot] = call;
     session->busy |= 1U << slot;
     session->eager |= 1U << slot;
-    session->unforgotten &= ~(1U << slot); /* A later number says the same. */
+    session->unforgotten &= ~(1U << slot); /* The new call replaces the old one at the server. */
     call->number = session->numbers[slot] += RPC_SLOTS;
     call->has_slot = true;
     client_stir(session);
@@ -46,7 +50,7 @@ int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *
     if (session->calls == core->options.max_backlog || !(call = allocate(core)))
         return -EAGAIN;
 
-    /* The heaps' nodes are clear in a call that is not in use. */
+    /* The heap nodes of an unused call are already clear. */
     uint32_t generation = call->generation + 1;
     memset(call, 0, offsetof(struct call, order));
     list_init(&call->link);
@@ -87,7 +91,9 @@ static void leave_slot(struct fv_rpc_session *session, struct call *call)
     session->eager &= ~(1U << slot);
     if (session->state == SESSION_ENDED)
         return;
-    /* Its handler may want to know, or its response is large. */
+    /*
+     * Send a FORGET if the handler may still be running, or if the server keeps a large response.
+     */
     if (call->furthest && (!call->is_pulling || call->count > 1))
         session->unforgotten |= 1U << slot;
     if (!list_is_empty(&session->backlog)) {
@@ -123,7 +129,7 @@ static void deliver(struct rpc_core *core, struct call *call)
     void *owned = call->owns_response ? call->order.response : NULL;
     int status = call->status;
 
-    /* It is freed first, so that its callback can make another even at the limit. */
+    /* Free the call first, so that its callback can submit another even at `max_calls`. */
     list_remove(&call->link);
     list_prepend(&core->client.free_calls, &call->link);
     core->stats.unfinished_calls--;
@@ -145,7 +151,7 @@ bool calls_deliver(struct rpc_core *core)
     }
     if (list_is_empty(&client->ended))
         return false;
-    /* Those that the callbacks end wait for the next time, so that this comes to an end. */
+    /* Calls that these callbacks end wait for the next pass, so that this loop terminates. */
     list_init(&ended);
     list_append_all(&ended, &client->ended);
     while (!list_is_empty(&ended))

@@ -3,9 +3,9 @@
 
 #include "services/rpc/core.h"
 
-/* A paced session sends so much of its rate at a time, and saves up no more. */
+/* A paced session sends this much of its rate at a time, and saves up no more. */
 #define PACE_DEPTH_NS (32 * MICROSECOND)
-/* A burst, and a FORGET for each slot. What is left over is for the server's answers. */
+/* The send queue room for a turn: a burst, a FORGET per slot, and a reserve for the server half. */
 #define TURN_ROOM (RPC_BURST + RPC_SLOTS + PROTOCOL_MOST_REPLIES)
 
 int client_init(struct rpc_core *core)
@@ -18,7 +18,7 @@ int client_init(struct rpc_core *core)
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         list_init(lists[i]);
     wheel_init(&client->wheel);
-    /* A call that goes back may have twice its credits on their way. */
+    /* Half, because a call that goes back can have twice its credits in flight. */
     client->credits = (int32_t)core->carrier->receive_depth / 2;
     client->timely = (struct timely_settings){core->carrier->link_bps, core->options.low_delay_ns,
                                               core->options.high_delay_ns};
@@ -110,7 +110,7 @@ static void take_turn(struct rpc_client *client, struct fv_rpc_session *session,
     }
 
     uint32_t most = min_u64(RPC_BURST, min_u64(session->credits, client->credits));
-    /* At the link's rate, there is nothing for the pacer to do. */
+    /* At the link's rate, skip the pacer. */
     uint32_t sent = unlikely(session->timely.is_slowed)
                         ? send_paced_burst(session, most, now_ns)
                         : send_burst(session, most, &(uint64_t){0}, now_ns);
@@ -139,7 +139,7 @@ static uint64_t young_until_ns(const struct rpc_core *core)
                : list_first(young, struct call, link)->moved_ns + core->options.min_resend_ns;
 }
 
-/* These may send a probe. */
+/* A resend timer may send a probe, so none is due while the send queue lacks room. */
 static uint64_t resends_due_ns(const struct rpc_core *core)
 {
     return carrier_room(core->carrier) < TURN_ROOM

@@ -1,6 +1,12 @@
 /*
- * The client's half of the core. client.c gives sessions their turns; session.c opens, watches and
- * ends one; call.c is a call's life; transfer.c moves its packets.
+ * The client's half of the core:
+ *
+ *   client.c    gives sessions their turns to send, and runs the timers
+ *   session.c   opens a session, keeps it alive and ends it
+ *   call.c      submits and completes calls
+ *   transfer.c  sends and retransmits a call's packets
+ *
+ * Only the thread that owns the endpoint calls these functions.
  */
 #pragma once
 
@@ -15,57 +21,60 @@
 
 struct rpc_core;
 
-/* After so many tries with no answer, the server is looked up again: it may have restarted. */
+/* After this many unanswered tries the server is looked up again, since it may have restarted. */
 #define TRIES_BEFORE_DOUBT 4
 
 /* A call first sends its request's packets, and then pulls its response's. */
 struct call {
-    struct list link;               /* In a backlog; else among the young, the ended or the free. */
+    struct list link; /* In its session's backlog, or in one of the client's lists of calls. */
     struct fv_rpc_session *session; /* NULL once it has ended. */
     uint32_t number, generation;
-    uint16_t count, sent, answered; /* Packets of the message that is moving. */
-    uint16_t furthest;              /* What `sent` was before it went back. */
-    uint16_t charged;               /* The credits that it holds. */
-    uint8_t round, tries;
+    uint16_t count, sent, answered; /* In packets, of the request or else the response. */
+    uint16_t furthest;    /* The most that `sent` has been. Zero until the first packet. */
+    uint16_t charged;     /* The credits that it holds. */
+    uint8_t round, tries; /* `round` counts go-backs, so that a stale gap report is ignored. */
     bool has_slot, is_pulling;
-    bool is_probing; /* It has timed out, and sends no more than probes until it hears. */
-    bool owns_response;
+    bool is_probing;    /* It has timed out, and sends only probes until the server answers. */
+    bool owns_response; /* The response buffer is from the pool. */
     int status;
     uint32_t response_size;
-    uint64_t moved_ns; /* When its wait for the server began. */
-    uint64_t ticket;   /* The device may read the request until the carrier has finished this. */
+    uint64_t moved_ns; /* When the call began to wait for the server, or last made progress. */
+    uint64_t ticket; /* The device may read the request until `packet_io.completed` reaches this. */
     struct fv_rpc_submission order;
     struct heap_node resend, deadline;
 };
 
 enum session_state {
     SESSION_LOOKING_UP,
-    SESSION_GREETING, /* Calls wait, since the server may not know it. */
+    /* A HELLO is outstanding. Calls wait, since the server may not know the session. */
+    SESSION_GREETING,
     SESSION_OPEN,
     SESSION_ENDED,
 };
 
 struct fv_rpc_session {
-    /* What every call touches comes first. */
+    /* The fields that every call uses come first, to share cache lines. */
     struct rpc_core *core;
-    struct list turn; /* Among the ready, or in the wheel. */
+    struct list turn; /* In the client's `ready` list, or in its pacing wheel. */
     struct endpoint_place server;
     uint32_t number, server_number, token;
     uint16_t packet_bytes;
     int16_t credits;
     uint8_t state;
-    uint8_t busy, eager, unforgotten; /* Slots: with a call, with one to send, and owed a FORGET. */
+    /* Bit masks of the slots that have a call, have packets to send, and need a FORGET. */
+    uint8_t busy, eager, unforgotten;
     uint8_t next_slot;
     bool owes_hello, has_hello_out;
     uint8_t tries;
     uint32_t calls; /* In slots and in the backlog. */
     uint32_t round_trip_ns, deviation_ns;
-    uint64_t quiet_since_ns;   /* Time in which our own loop was late does not count. */
-    uint64_t trusted_until_ns; /* The server surely has it until then. */
-    uint64_t timeout_ns;       /* The shorter of ours and the server's. */
+    /* The start of the server's silence, leaving out time for which this loop was late. */
+    uint64_t quiet_since_ns;
+    uint64_t trusted_until_ns; /* The server cannot have expired the session before this time. */
+    uint64_t timeout_ns;       /* The shorter of the two ends' peer timeouts. */
     struct timely timely;
     struct list backlog;
-    uint32_t numbers[RPC_SLOTS]; /* Of each slot's latest call. */
+    uint32_t numbers[RPC_SLOTS]; /* The number of each slot's latest call. */
     struct call *slots[RPC_SLOTS];
 
     struct bucket pace;
@@ -75,22 +84,26 @@ struct fv_rpc_session {
     uint32_t hellos, latest_welcome;
     int status;
     bool has_opened;
-    bool is_released; /* The application has given up its handle. */
+    bool is_released; /* The application has disconnected. */
 
-    /* The owner's. */
+    /* For rpc.c, which links the session to a directory entry. */
     struct list user;
     void *contact;
 };
 
 struct rpc_client {
-    /* For all sessions together, so that our receive queue has room for the answers. */
+    /* Shared by all sessions, so that the receive queue has room for every answer. */
     int32_t credits;
-    int status; /* Once it is not 0, no session can begin. */
-    struct list ready;
-    /* Most calls end before any timer could fire, so they only ever stand in this queue. */
+    int status;        /* If not 0, the client has stopped and no session can begin. */
+    struct list ready; /* Sessions that have something to send. */
+    /*
+     * Calls that began less than `min_resend_ns` ago, oldest first. Most calls end within that
+     * time, and so never pay for a place in the heap of resends.
+     */
     struct list young;
-    struct list ended, draining; /* Calls whose callbacks are due, or wait for their tickets. */
-    struct list news;            /* Sessions whose opening or failure is to be told. */
+    /* Ended calls: ready for their callbacks, or waiting for the device to read their requests. */
+    struct list ended, draining;
+    struct list news; /* Sessions whose opening or failure is yet to be reported. */
     struct heap resends, deadlines, timers;
     struct list free_calls, sessions;
     struct call *calls;
@@ -107,18 +120,20 @@ void client_take(struct rpc_core *core, const struct rpc_packet *packet, uint64_
 bool client_advance(struct rpc_core *core, uint64_t now_ns);
 uint64_t client_deadline_ns(const struct rpc_core *core);
 
-/* Ends every session with `status`, and lets none begin. The callbacks follow in advance(). */
+/*
+ * Ends every session with `status`, and refuses new sessions. client_advance() runs the callbacks.
+ */
 void client_stop(struct rpc_core *core, int status);
 
-/* Gives the session a turn, unless one is coming. */
+/* Queues the session for a turn to send, unless it is queued or paced already. */
 void client_stir(struct fv_rpc_session *session);
 
-/* Sessions. No function calls the application back; client_advance() does that. */
+/* Sessions. None of these functions calls the application back; client_advance() does that. */
 
 /* Returns 0, -EAGAIN, -ENOMEM or the client's status. */
 int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session **created);
 
-/* How a lookup has ended, as struct directory tells it. */
+/* Takes the result of a lookup, as `directory.on_result` reports it. */
 void session_learn(struct fv_rpc_session *session, int error, const struct endpoint_card *card);
 
 void session_end(struct fv_rpc_session *session, int status);
@@ -128,18 +143,21 @@ void session_take_greeting(struct fv_rpc_session *session, const struct rpc_pack
                            uint64_t now_ns);
 void session_on_timer(struct fv_rpc_session *session, uint64_t now_ns);
 
-/* Sends what the session itself has to say. Returns whether its calls may go on. */
+/*
+ * Sends any HELLO, FORGET or CLOSE that is due. Returns whether the session's calls may send. It
+ * frees a session that has ended and been released.
+ */
 bool session_speak(struct fv_rpc_session *session, uint64_t now_ns);
 
-/* Notes an answer from the server, and its round trip. */
+/* Records that the server has answered, and samples the round trip if `stamp` is not zero. */
 void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns);
 
-/* How long to wait for an answer, after so many tries. */
+/* The retransmission timeout after `tries` unanswered tries. */
 uint64_t session_patience_ns(const struct fv_rpc_session *session, unsigned tries);
 
 #define STAMP_SHIFT 4
 
-/* Never zero. */
+/* A packet's timestamp, in units of 16 ns. It is never zero, which means no stamp. */
 static inline uint32_t stamp_of(uint64_t now_ns)
 {
     return (uint32_t)(now_ns >> STAMP_SHIFT) | 1;
@@ -170,18 +188,18 @@ int call_cancel(struct rpc_core *core, uint64_t id);
 
 void call_end(struct call *call, int status);
 
-/* Calls back those that have ended. Returns whether there were any. */
+/* Runs the callbacks of ended calls. Returns whether there were any. */
 bool calls_deliver(struct rpc_core *core);
 
 /* Transfers. */
 
-/* Sends, or pulls, at most `most` packets. Returns how many, and adds their size to `*bytes`. */
+/* Sends or pulls up to `limit` packets. Returns their number, and adds their size to `*bytes`. */
 uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64_t now_ns);
 void transfer_take(struct fv_rpc_session *session, const struct rpc_packet *packet,
                    uint64_t now_ns);
 
-/* Looks at a call that has left the young or the heap of resends, and puts it in that heap. */
+/* Probes if the call has timed out, and sets its next timer in the heap of resends. */
 void transfer_on_timer(struct call *call, uint64_t now_ns);
 
-/* Takes or returns credits, so that the call holds so many. */
+/* Takes or returns credits, so that the call holds exactly `credits`. */
 void transfer_charge(struct call *call, uint32_t credits);

@@ -2,7 +2,7 @@
 
 #include "services/datagram/options.h"
 
-/* Below this, a copy costs less than the device's second read and its completion. */
+/* Below this size, a copy costs less than a second SGE and a signalled completion. */
 #define LEAST_LOAN_BYTES 512
 #define HOUR (3600 * SECOND)
 
@@ -89,7 +89,7 @@ static bool is_for_server(uint8_t kind)
     return kind >= RPC_HELLO && kind <= RPC_CLOSE;
 }
 
-/* With many sessions, each is a cache miss, and this lets those of a batch overlap. */
+/* With many sessions, each request is a cache miss. Prefetching lets a batch's misses overlap. */
 static void foresee(struct protocol *protocol, const struct datagram *datagrams, size_t count)
 {
     const struct rpc_core *core = container_of(protocol, struct rpc_core, protocol);

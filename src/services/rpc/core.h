@@ -1,6 +1,31 @@
 /*
- * The protocol, after eRPC (Kalia, Kaminsky and Andersen), with no I/O and no clock. The client
- * drives it, and has all the timers but one; the server only ever answers.
+ * The RPC protocol, after eRPC (Kalia, Kaminsky and Andersen). The client drives it and does all
+ * retransmission. The server only answers, and its one timer expires silent sessions.
+ *
+ *   client                          server
+ *   HELLO                    ->
+ *                            <-     WELCOME, with the session's number and token
+ *   REQUEST, packets 0 to 7  ->
+ *                            <-     CREDIT for 8 packets
+ *   REQUEST, last packets    ->     the handler runs
+ *                            <-     RESPONSE, packet 0 (or a CREDIT, if it answers later)
+ *   PULL, packets 1 to 8     ->
+ *                            <-     RESPONSE, packets 1 to 8
+ *   FORGET                   ->     the response is freed
+ *
+ * A small call is one REQUEST and one RESPONSE.
+ *
+ * At most once. A session has RPC_SLOTS slots, and a call's number modulo that is its slot. For
+ * each slot the server keeps the latest number and its response. It runs a later number, answers a
+ * duplicate from the kept response, and drops an earlier number. If the server has lost the
+ * session, calls that were already sent fail and are never sent again.
+ *
+ * Flow control. Each packet that is sent or pulled holds a credit until it is answered, which
+ * bounds what the receive queues must hold. TIMELY sets each session's rate. transfer.c explains
+ * loss recovery.
+ *
+ * The core does no I/O and reads no clock. Only the thread that owns the endpoint calls it, apart
+ * from the pool and three functions that server.h names.
  */
 #pragma once
 
@@ -9,13 +34,13 @@
 #include "services/rpc/pool.h"
 #include "services/rpc/server.h"
 
-/* What the core asks of the world, beside packets. */
+/* The services that the core needs apart from packets. */
 struct rpc_owner {
-    /* Look the session's server up, and tell session_learn(). */
+    /* Starts a lookup of the session's server, whose result goes to session_on_lookup(). */
     void (*look_up)(struct rpc_core *core, struct fv_rpc_session *session);
-    /* The session will need no more of that. */
+    /* The session will need no more lookups. */
     void (*part)(struct rpc_core *core, struct fv_rpc_session *session);
-    /* Have another thread call request_run(). */
+    /* Has a worker thread call request_run(). */
     void (*delegate)(struct rpc_core *core, struct fv_rpc_request *request);
 };
 
@@ -26,31 +51,35 @@ struct rpc_core {
     struct fv_rpc_options options;
     struct fv_rpc_stats stats;
     struct rpc_server server;
-    struct pool pool; /* The owner sets `provide`. */
+    struct pool pool; /* The owner sets `map_chunk`. */
     struct rpc_client client;
 };
 
-/* Checks the numbers, and puts defaults in place of zeros. Returns 0, or -EINVAL with the cause. */
+/* Checks the options, and replaces zeros by defaults. Returns 0, or -EINVAL with the cause. */
 int core_settle_options(struct fv_rpc_options *options, struct reason *reason);
 
-/* On zeroed memory, with settled options. Returns 0 or -ENOMEM; call core_destroy() either way. */
+/*
+ * `core` must be zeroed, and the options resolved. Returns 0 or -ENOMEM; call core_destroy() either
+ * way.
+ */
 int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struct carrier *carrier,
               const struct rpc_owner *owner);
 
-/* Tells nobody. The carrier must have finished with its loans. */
+/* Runs no callbacks and sends nothing. The device must have finished with all zero-copy buffers. */
 void core_destroy(struct rpc_core *core);
 
 bool core_advance(struct protocol *protocol, uint64_t now_ns);
 
-/* A part of a message, from anywhere. */
+/* One packet's part of a message, in any memory. */
 struct rpc_payload {
     const uint8_t *bytes;
     uint32_t size;
 };
 
 /*
- * Each needs room in the carrier. With a `ticket`, bytes of the pool's may be lent to the device,
- * and it then says until when.
+ * Each sends one packet, for which there must be room. If `last_send` is not NULL, a payload in the
+ * pool may be sent without a copy. It must then stay unchanged until `packet_io.completed` reaches
+ * `*last_send`.
  */
 void core_send(struct rpc_core *core, const struct endpoint_place *to,
                const struct rpc_header *header, struct rpc_payload payload, uint64_t *ticket);
@@ -62,7 +91,7 @@ bool core_read_greeting(struct rpc_core *core, const struct rpc_packet *packet,
                         struct rpc_greeting *greeting);
 bool core_check_part(struct rpc_core *core, const struct rpc_packet *packet, uint32_t packet_bytes);
 
-/* The payload of a full packet, to and from that peer. */
+/* The payload of a full packet, between this endpoint and the greeting's sender. */
 static inline uint32_t core_packet_bytes(const struct rpc_core *core,
                                          const struct rpc_greeting *greeting)
 {

@@ -1,3 +1,5 @@
+/* A call's life at the server: receiving the request, running it at most once, and answering. */
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -94,7 +96,10 @@ static void send_response(struct rpc_core *core, const struct rpc_caller *caller
     }
 }
 
-/* A small response then moves into the slot, and is all that stays of the call. */
+/*
+ * Sends the response's first packet. A small response then moves into the slot, which frees the
+ * request.
+ */
 static void send_first(struct fv_rpc_request *request)
 {
     struct rpc_slot *slot = &request->caller->slots[request->asked.call % RPC_SLOTS];
@@ -167,7 +172,7 @@ const void *request_keep(struct fv_rpc_request *request)
     return request->data_buffer;
 }
 
-/* Returns RPC_ANSWERED if it is to be run. */
+/* Starts to receive a new call. Returns RPC_ANSWERED if it is accepted, or else the refusal. */
 static enum rpc_outcome begin(struct rpc_core *core, struct rpc_caller *caller,
                               struct rpc_slot *slot, const struct rpc_header *header)
 {
@@ -208,7 +213,10 @@ static void run(struct rpc_core *core, struct rpc_caller *caller, struct rpc_slo
         request_run(request);
     if (likely(slot->state != SLOT_RUNNING))
         return;
-    /* The client gets its credits and its round trip now, and the response will tell it neither. */
+    /*
+     * The answer comes later. Return the client's credits and its stamp now, so that the handler's
+     * time does not count as a round trip.
+     */
     request->asked.stamp = 0;
     if (carrier_room(core->carrier))
         send_credit(core, caller, &last->header, request->count, 0);
@@ -241,7 +249,10 @@ static void receive(struct rpc_core *core, struct rpc_caller *caller, struct rpc
         send_credit(core, caller, header, request->received, is_early ? RPC_GAP : 0);
 }
 
-/* Tells a client that asks, or asks again, how far a call with a whole request has come. */
+/*
+ * Answers a PULL or a duplicate request: with the response, or with a credit if the handler is
+ * running.
+ */
 static void tell(struct rpc_core *core, const struct rpc_caller *caller,
                  const struct rpc_slot *slot, const struct rpc_header *asked, uint32_t first,
                  uint32_t count)
@@ -269,7 +280,7 @@ static void take_request(struct rpc_core *core, struct rpc_caller *caller, struc
     if (is_new) {
         slot_clear(slot);
         slot->call = header->call;
-        /* A refusal is kept like any response, so that a late copy of the request cannot run. */
+        /* Keep a refusal like any response, so that a late duplicate of the request cannot run. */
         if (unlikely(slot->outcome = begin(core, caller, slot, header))) {
             core->stats.refused_requests++;
             slot->state = SLOT_ANSWERED;

@@ -1,4 +1,4 @@
-/* The public functions: the core, on a UD endpoint. */
+/* The public functions of libfairverbs-rpc, which run the core on a UD endpoint. */
 #include <stdlib.h>
 
 #include "services/datagram/options.h"
@@ -9,7 +9,7 @@ struct fv_rpc {
     struct rpc_core core;
     struct endpoint endpoint;
     struct workers workers;
-    struct registered *chunks; /* The pool's. */
+    struct registered *chunks; /* The pool's memory. */
 };
 
 static _Thread_local struct reason last_error;
@@ -286,7 +286,7 @@ ssize_t fv_rpc_call(struct fv_rpc_session *session, uint16_t type, const void *r
                                      timeout_ns,   end_wait, &wait};
     int error = rpc->endpoint.is_running ? -EDEADLK : fv_rpc_submit(session, &call, NULL);
 
-    /* Whatever goes wrong with the loop ends the call too. */
+    /* Any failure of the loop also ends the call, so its result can be ignored. */
     while (!error && !wait.is_over)
         fv_rpc_run(rpc, FV_RPC_FOREVER);
     return error ? error : wait.result;

@@ -3,7 +3,7 @@
 
 #include "services/rpc/core.h"
 
-/* Counting sweeps, and not time, keeps a loop that was held up from blaming its clients. */
+/* Sessions expire by sweeps and not by time, so that a stalled server loop does not expire them. */
 #define SWEEPS_PER_TIMEOUT 5
 #define SWEEP_STEP 256
 
@@ -51,7 +51,7 @@ int server_set_handler(struct rpc_server *server, uint16_t type, struct handler 
     return 0;
 }
 
-/* Where that caller is in its chain, or else the chain's end. */
+/* Returns the link that points to the session, or else the NULL link at the end of its chain. */
 static struct rpc_caller **find_link(const struct rpc_server *server, uint64_t nonce,
                                      const struct endpoint_place *place)
 {
@@ -107,7 +107,9 @@ static void take_hello(struct rpc_core *core, const struct rpc_packet *packet, u
     if (!core_read_greeting(core, packet, &greeting))
         return;
 
-    /* One that was meant for our predecessor learns so from our greeting. */
+    /*
+     * A HELLO for an earlier incarnation opens no session. The reply shows the client the restart.
+     */
     struct rpc_caller *caller =
         greeting.incarnation == incarnation ? admit(core, packet, &greeting, now_ns) : NULL;
     welcome.kind = RPC_WELCOME;
@@ -145,7 +147,7 @@ void server_take(struct rpc_core *core, const struct rpc_packet *packet, uint64_
     }
 }
 
-/* A little at a time, so that requests do not wait for all of it. */
+/* Sweeps a few sessions per call, so that requests do not wait for a whole sweep. */
 static void sweep(struct rpc_core *core, uint64_t now_ns)
 {
     struct rpc_server *server = &core->server;

@@ -1,6 +1,7 @@
 /*
- * The server's half of the core. server.c keeps its clients' sessions, and request.c runs each of
- * their calls at most once.
+ * The server's half of the core. server.c keeps the clients' sessions, and request.c runs each call
+ * at most once. Only the thread that owns the endpoint calls these functions, except where a
+ * comment says otherwise.
  */
 #pragma once
 
@@ -15,30 +16,32 @@ struct rpc_core;
 #define SMALL_RESPONSE_BYTES 48
 
 enum slot_state {
-    SLOT_UNUSED, /* It takes any number. */
+    SLOT_UNUSED, /* It has had no call, and accepts any number. */
     SLOT_RECEIVING,
     SLOT_RUNNING,
     SLOT_ANSWERED,
     SLOT_FORGOTTEN,
 };
 
-/* The latest call that had it. No earlier number is ever run, and this one not again. */
+/*
+ * The latest call in one of a session's slots. Neither that number nor an earlier one runs again.
+ */
 struct rpc_slot {
     uint32_t call;
     uint8_t state, outcome;
     uint8_t small_size;
-    struct fv_rpc_request *request; /* Once it is answered, only if the response is not small. */
+    struct fv_rpc_request *request; /* NULL once a small response has been sent. */
     uint8_t small[SMALL_RESPONSE_BYTES];
 };
 
-/* A session, as its server has it. */
+/* A session at the server. */
 struct rpc_caller {
     _Alignas(CACHE_LINE) struct endpoint_place place;
     uint32_t number, client_number, token;
     uint16_t packet_bytes;
     uint8_t silent_sweeps;
     uint64_t nonce;
-    struct rpc_caller *next; /* With the same hash of the nonce. */
+    struct rpc_caller *next; /* In its chain of `by_nonce`. */
     _Alignas(CACHE_LINE) struct rpc_slot slots[RPC_SLOTS];
 };
 
@@ -50,10 +53,10 @@ struct handler {
 
 struct fv_rpc_request {
     struct rpc_core *core;
-    struct list link;          /* Among the unsent, the draining or the free; or the owner's. */
-    struct rpc_caller *caller; /* NULL once it has given up. */
-    struct rpc_header asked;   /* The latest of its packets. */
-    uint16_t count, received;
+    struct list link;          /* In one of the server's lists, or one of the workers'. */
+    struct rpc_caller *caller; /* NULL once the client has given up. */
+    struct rpc_header asked;   /* The header of the request's first packet, and then of its last. */
+    uint16_t count, received;  /* In packets. */
     atomic_bool is_abandoned;
     struct handler handler;
     const uint8_t *data;
@@ -63,9 +66,10 @@ struct fv_rpc_request {
     uint32_t response_size;
     const uint8_t *response;
     void *response_buffer;
-    uint64_t ticket; /* The device may read the response until the carrier has finished this. */
+    /* The device may read the response until `packet_io.completed` reaches this. */
+    uint64_t ticket;
     uint8_t small[SMALL_RESPONSE_BYTES];
-    struct fv_rpc_request *older; /* Of all that there are. */
+    struct fv_rpc_request *older; /* Chains every request that was ever allocated. */
 };
 
 struct rpc_server {
@@ -73,10 +77,10 @@ struct rpc_server {
     struct handler *handlers; /* By type. */
     uint32_t handler_count;
     struct list free_requests;
-    struct list unsent;   /* Answered while the carrier had no room. */
-    struct list draining; /* Over, but for their tickets. */
+    struct list unsent;   /* Answered while the send queue had no room. */
+    struct list draining; /* Finished, but the device may still read the response. */
     struct fv_rpc_request *newest;
-    struct rpc_caller **by_nonce;
+    struct rpc_caller **by_nonce; /* A hash table, which makes a duplicate HELLO harmless. */
     uint32_t hash_size, tokens;
     uint32_t sweep_at;
     uint64_t sweep_ns;
@@ -101,15 +105,15 @@ static inline void server_foresee(const struct rpc_server *server, const struct 
     }
 }
 
-/* A packet of one of the caller's calls. */
+/* Processes a REQUEST, a PULL or a FORGET. */
 void requests_take(struct rpc_core *core, struct rpc_caller *caller,
                    const struct rpc_packet *packet);
 void requests_advance(struct rpc_core *core);
 
-/* Gives up whatever the slot has. */
+/* Drops the slot's call. A handler that is running continues, and its answer is discarded. */
 void slot_clear(struct rpc_slot *slot);
 
-/* These three touch only the request and the pool, so a worker may call them. */
+/* These three touch only the request and the pool, so a worker thread may call them. */
 void request_run(struct fv_rpc_request *request);
 const void *request_keep(struct fv_rpc_request *request);
 int request_set_response(struct fv_rpc_request *request, const void *data, size_t size,

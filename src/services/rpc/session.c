@@ -1,10 +1,12 @@
+/* A session at the client: lookup, the HELLO handshake, keep-alives and round-trip timing. */
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "services/rpc/core.h"
 
 #define PINGS_PER_TIMEOUT 4
-#define TRIES_PER_TIMEOUT 8 /* At the least, however far the resends have backed off. */
+#define TRIES_PER_TIMEOUT 8 /* Back-off is capped to allow at least this many. */
 #define LOOKUP_PATIENCE_NS (100 * MILLISECOND)
 #define LONGEST_ROUND_TRIP_NS (2 * SECOND)
 
@@ -58,7 +60,7 @@ int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session
     return 0;
 }
 
-/* A hello takes a credit too, or thousands of sessions would flood the server as they open. */
+/* A HELLO holds a credit too, or thousands of sessions would flood the server as they open. */
 static void note_hello_out(struct fv_rpc_session *session, bool is_out)
 {
     session->core->client.credits += session->has_hello_out - is_out;
@@ -93,7 +95,7 @@ void session_end(struct fv_rpc_session *session, int status)
     add_news(session);
     list_remove(&session->turn);
     if (session->token)
-        client_stir(session); /* To say CLOSE. */
+        client_stir(session); /* To send a CLOSE. */
 }
 
 static void session_free(struct fv_rpc_session *session)
@@ -118,7 +120,7 @@ void session_learn(struct fv_rpc_session *session, int error, const struct endpo
         (!error && card->incarnation == session->incarnation))
         return;
     if (session->has_opened) {
-        if (error != -EHOSTUNREACH) /* A route may come back. */
+        if (error != -EHOSTUNREACH) /* The route may come back. */
             session_end(session, error == -ECONNREFUSED ? -EHOSTDOWN : -ECONNRESET);
     } else if (error) {
         session_end(session, error);
@@ -152,7 +154,9 @@ void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_n
     int64_t sample_ns = (int64_t)clamp_u64(age_ns, 1, LONGEST_ROUND_TRIP_NS);
     int64_t error_ns = sample_ns - session->round_trip_ns;
 
-    /* From when we asked, since the answer may have lain in our queue. */
+    /*
+     * Count from when the packet was sent, since the answer may have waited in the receive queue.
+     */
     session->trusted_until_ns = max_u64(session->trusted_until_ns,
                                         now_ns - min_u64(now_ns, age_ns) + session->timeout_ns / 2);
     /* As in RFC 6298. */
@@ -162,7 +166,7 @@ void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_n
         timely_observe(&session->timely, &core->client.timely, sample_ns, now_ns);
 }
 
-/* The server has forgotten the session, and with it which of these calls it has run. */
+/* The server has lost the session, and with it the record of which of these calls it has run. */
 static void drop_started_calls(struct fv_rpc_session *session)
 {
     for (size_t slot = 0; slot < RPC_SLOTS; slot++) {
@@ -271,7 +275,10 @@ bool session_speak(struct fv_rpc_session *session, uint64_t now_ns)
             session_free(session);
         return false;
     }
-    /* After a long pause, a hello finds out what a call could only fail by. */
+    /*
+     * After a long pause the server may have expired the session. Check with a HELLO first, because
+     * a call that found that out would have to fail.
+     */
     if (unlikely(now_ns > session->trusted_until_ns) && session->state == SESSION_OPEN &&
         session->eager) {
         session->state = SESSION_GREETING;

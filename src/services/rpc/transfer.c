@@ -1,6 +1,13 @@
 /*
- * Go-back-N. A gap sends the call back once, which `round` sees to. Silence may mean only that the
- * server is slow, so a timeout sends one packet, and the answer to that tells whether to go back.
+ * Sends a call's packets, and recovers from loss by go-back-N. The receiver of a message accepts
+ * its packets only in order.
+ *
+ * When a packet arrives beyond a gap, the call goes back to its first unanswered packet. One loss
+ * produces many gap reports, so each packet carries the call's `round`, which the server echoes.
+ * Going back increments the round, and reports from earlier rounds are ignored.
+ *
+ * Silence may only mean that the server is slow. So a timeout sends a single packet as a probe, and
+ * the answer to the probe says where to continue.
  */
 #include <errno.h>
 
@@ -20,7 +27,10 @@ void transfer_charge(struct call *call, uint32_t credits)
     call->session->core->client.credits -= change;
 }
 
-/* A call that probes holds no credits, so that a dead server keeps none from the living. */
+/*
+ * Updates the call's credits and its bit in `sendable_slots`. A probing call holds no credits, so
+ * that a dead server cannot tie up the credits that other sessions need.
+ */
 static void settle(struct call *call)
 {
     struct fv_rpc_session *session = call->session;
@@ -32,7 +42,7 @@ static void settle(struct call *call)
         session->eager &= ~slot_bit(call);
 }
 
-/* Returns the size of the packets that it sends, or has the server send. */
+/* Sends request packets, or a PULL. Returns the size of the packets that it sent or asked for. */
 static uint64_t emit(struct call *call, uint32_t first, uint32_t count, uint64_t now_ns)
 {
     struct fv_rpc_session *session = call->session;
@@ -74,7 +84,7 @@ uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64
     }
 
     uint32_t left = call->count - call->sent, count = min_u64(left, most);
-    /* More credits are sure to come back to it, and a full burst costs the fewest packets. */
+    /* Wait for a full burst, which needs the fewest control packets. Credits are sure to return. */
     if (count < min_u64(left, RPC_BURST) && call->charged >= RPC_BURST &&
         !session->timely.is_slowed)
         return 0;
@@ -103,7 +113,7 @@ void transfer_on_timer(struct call *call, uint64_t now_ns)
     struct rpc_core *core = session->core;
     bool is_running = !call->is_pulling && call->answered == call->count;
 
-    /* It is waiting for us, then, and not for the server. */
+    /* Nothing is outstanding, so the call is waiting for its turn and cannot have timed out. */
     if (call->sent == call->answered && !is_running)
         call->moved_ns = now_ns;
     if (now_ns >= call->moved_ns + session_patience_ns(session, call->tries)) {
@@ -122,7 +132,7 @@ void transfer_on_timer(struct call *call, uint64_t now_ns)
     set_timer(call, call->moved_ns + session_patience_ns(session, call->tries));
 }
 
-/* The server has answered the call's first `answered` packets. */
+/* Records that the call's first `answered` packets are through, and goes back if there is a gap. */
 static void move(struct call *call, uint32_t answered, bool has_gap, uint8_t round, uint64_t now_ns)
 {
     struct fv_rpc_session *session = call->session;
@@ -149,7 +159,9 @@ static void move(struct call *call, uint32_t answered, bool has_gap, uint8_t rou
         client_stir(session);
 }
 
-/* Returns 0, or the status that the call ends with. */
+/*
+ * Prepares for the response, given its first packet. Returns 0, or the status that ends the call.
+ */
 static int begin_response(struct call *call, const struct rpc_packet *packet)
 {
     static const int statuses[RPC_OUTCOMES] = {[RPC_BUSY] = -EAGAIN,
@@ -170,7 +182,7 @@ static int begin_response(struct call *call, const struct rpc_packet *packet)
         return -EMSGSIZE;
     if (order->response)
         return 0;
-    /* The callback comes before the device gets this packet's buffer back. */
+    /* Use the receive buffer in place: the callback runs before that buffer is reposted. */
     if (call->count == 1 && call->ticket <= core->carrier->finished)
         order->response = (void *)packet->payload;
     else
@@ -182,7 +194,7 @@ static bool is_possible_response(const struct call *call, const struct rpc_heade
 {
     if (call->is_pulling)
         return header->size == call->response_size && !header->code;
-    /* A refusal may come early. */
+    /* Only a refusal can arrive before the whole request has been sent. */
     return !header->index && header->code < RPC_OUTCOMES &&
            (header->code || call->furthest == call->count);
 }

@@ -1,4 +1,4 @@
-/* The packets, as docs/services/rpc.md describes them. Numbers are little-endian. */
+/* The packet formats. core.h explains the protocol. Numbers are little-endian. */
 #pragma once
 
 #include <assert.h>
@@ -10,25 +10,26 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "packets are read in pl
 #define RPC_VERSION 1
 #define RPC_PROTOCOL ('r' | 'p' << 8 | 'c' << 16 | RPC_VERSION << 24)
 #define RPC_SLOTS 8
-#define RPC_BURST 8 /* The most packets that share one credit return, or one pull. */
+#define RPC_BURST 8 /* The most packets that one CREDIT or one PULL covers. */
 
 enum rpc_kind {
     /* From a client. */
-    RPC_HELLO = 1, /* Opens a session, or keeps it alive. Saying it twice is harmless. */
+    RPC_HELLO = 1, /* Opens a session, or keeps it alive. Idempotent. */
     RPC_REQUEST,
     RPC_PULL,   /* Asks for `size` packets of the response, from `index`. */
     RPC_FORGET, /* The call is over: it is cancelled, or its response can be freed. */
     RPC_CLOSE,
-    /* From a server, and only ever because the client has asked. */
+    /* From a server, always in answer to the client. */
     RPC_WELCOME,
-    RPC_CREDIT, /* It has the request's first `index` packets. With all, the handler is running. */
+    /* The request's first `index` packets arrived. If that is all, the handler is running. */
+    RPC_CREDIT,
     RPC_RESPONSE,
-    RPC_RESET, /* It knows no such session. */
+    RPC_RESET, /* The server has no such session. */
 };
 
 enum {
-    RPC_ASK = 1, /* On a request's packet: answer this one. */
-    RPC_GAP = 2, /* On a credit: a later packet has come, and was dropped. */
+    RPC_ASK = 1, /* On a REQUEST: the server must answer this packet. */
+    RPC_GAP = 2, /* On a CREDIT: a later packet arrived out of order, and was dropped. */
 };
 
 enum rpc_outcome {
@@ -42,27 +43,27 @@ enum rpc_outcome {
 
 struct rpc_header {
     uint8_t version, kind, flags;
-    uint8_t round;           /* How often the call has gone back. Echoed. */
+    uint8_t round;           /* How often the call has gone back. The server echoes it. */
     uint16_t code;           /* A request's type, or an enum rpc_outcome. */
-    uint16_t index;          /* Of this packet in its message. */
-    uint32_t size;           /* Of the message. */
-    uint32_t client, server; /* What each end calls the session. */
-    uint32_t token;          /* Tells it from others that have had the server's number. */
-    uint32_t call;           /* Modulo RPC_SLOTS, its slot. In a greeting, a count of them. */
-    uint32_t stamp;          /* The client's clock, or zero. Echoed, unless the answer is late. */
+    uint16_t index;          /* This packet's position in its message. */
+    uint32_t size;           /* The size of the whole message. */
+    uint32_t client, server; /* The session's number at each end. */
+    uint32_t token; /* Distinguishes the sessions that have had the same number at the server. */
+    uint32_t call;  /* The call's number. In HELLO and WELCOME, the HELLO's sequence number. */
+    uint32_t stamp; /* The client's clock, or zero. Echoed, except in a deferred response. */
 };
 
 /* Follows the header of HELLO, WELCOME and RESET. */
 struct rpc_greeting {
     uint64_t incarnation; /* The server's. */
-    uint64_t nonce;       /* Names the session until the server has. */
-    uint64_t timeout_ns;  /* After which the sender gives a silent peer up. */
+    uint64_t nonce;       /* Identifies the session until the server has given it a number. */
+    uint64_t timeout_ns;  /* The sender's peer timeout. */
     uint64_t mtu_bytes;
 };
 
 #define RPC_LEAST_TIMEOUT_NS (10 * MILLISECOND)
 
-/* One that has come. */
+/* A received packet. */
 struct rpc_packet {
     struct rpc_header header;
     const struct endpoint_place *from;

@@ -79,7 +79,9 @@ void workers_run(struct workers *workers, struct fv_rpc_request *request)
     pthread_cond_signal(&workers->has_work);
 }
 
-/* The wake-up is under the lock, since the owner may close the endpoint once it has read this. */
+/*
+ * Wakes the loop under the lock, since the owner may close the endpoint once it has taken the item.
+ */
 static void mail(struct workers *workers, struct list *box, struct list *letter)
 {
     pthread_mutex_lock(&workers->lock);
