@@ -1,6 +1,6 @@
 /*
- * A key-value store. Values lie in the library's buffers, so a GET is answered with no copy, even
- * if a PUT replaces the value while the device still reads it.
+ * A key-value store. Values are kept in the library's buffers, so a GET is answered with no copy.
+ * That is safe even if a PUT replaces the value while the device is still reading it.
  *
  *   cc key_value.c -o key-value $(pkg-config --cflags --libs fairverbs-rpc)
  *   fairverbs run -- ./key-value :7000 serve &
@@ -16,8 +16,8 @@
 #define TIMEOUT_NS 30000000000
 
 /*
- * A request is a key and a NUL, and for a PUT the value. A response is 'y' and for a GET the value,
- * or nothing if that cannot be done.
+ * A request is a key and a NUL, followed in a PUT by the value. A successful response is 'y',
+ * followed in a GET by the value. An empty response means failure.
  */
 enum {
     GET,

@@ -1,12 +1,12 @@
 /*
- * Keys handed out and rotated, among three processes: a target, a client and a control plane.
+ * Distributes and rotates keys among three processes: a target, a client and a control plane.
  *
  *   cc rotation.c -o rotation $(pkg-config --cflags --libs fairverbs-rma)
  *   fairverbs run -- ./rotation 127.0.0.1:7100
  *
- * Keys and grants are secrets. They need a channel that is encrypted, and on which the control
- * plane knows who is asking: here a socket pair, and between hosts mutual TLS or ssh. Never send
- * them by libfairverbs-rpc, which is neither.
+ * Keys and grants are secrets, so they need an encrypted channel on which the control plane can
+ * authenticate its peer. Here that is a socket pair; between hosts, use mutual TLS or ssh. Never
+ * send them with libfairverbs-rpc, which neither encrypts nor authenticates.
  */
 #include <fairverbs/rma.h>
 #include <stdio.h>
@@ -38,7 +38,7 @@ static void hear(int channel, void *message, size_t size)
         exit(1);
 }
 
-/* It is given the first key, and takes no part in any rotation. */
+/* The target is given the first key, and its code takes no part in the rotations. */
 static void be_target(int channel)
 {
     static char text[] = "a secret";
@@ -56,7 +56,7 @@ static void be_target(int channel)
         check(fv_rma_run(rma, 10000000), "serving");
 }
 
-/* It says where it is, and then reads without a pause, taking each grant as it comes. */
+/* The client sends its address, and then reads continuously, adding each grant as it arrives. */
 static void be_client(int channel)
 {
     struct fv_rma_peer *peer;
@@ -89,7 +89,10 @@ static void hand_out(int client, const char *host, const struct fv_rma_key *key)
     explicit_bzero(&grant, sizeof(grant));
 }
 
-/* The next grants go out first, and then the rekey. A client that gets none is shut out. */
+/*
+ * The control plane sends the next key's grants, and then rekeys. A client that gets no new grant
+ * loses access.
+ */
 static void rotate(int client, struct fv_rma_key *key)
 {
     struct fv_rma_grant own = {.region = REGION, .operation = FV_RMA_REKEY};
@@ -111,7 +114,10 @@ static void rotate(int client, struct fv_rma_key *key)
     fv_rma_close(rma);
 }
 
-/* Returns the channel to it. It ends when that is shut down. */
+/*
+ * Forks a process for a role, and returns the channel to it. The process ends when the channel is
+ * shut down.
+ */
 static int start(void (*role)(int channel))
 {
     int ends[2];

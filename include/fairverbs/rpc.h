@@ -1,31 +1,31 @@
 /*
  * libfairverbs-rpc: remote procedure calls over verbs datagrams. See fv_rpc(3).
  *
- * Threads. An endpoint, its sessions and its requests belong to one thread at a time, the owner,
- * and nothing happens unless the owner is in fv_rpc_run() or fv_rpc_call(). Callbacks and inline
- * handlers run there, and may use every function but those two and fv_rpc_close(). The few
- * functions that other threads may use say so.
+ * Threads. An endpoint, its sessions and its requests belong to one thread at a time, the owner.
+ * The endpoint makes progress only while the owner is in fv_rpc_run() or fv_rpc_call(). Callbacks
+ * and inline handlers run in those calls, and may use any function except those two and
+ * fv_rpc_close(). The few functions that other threads may call say so.
  *
  * Errors. Results and statuses are 0 or a negative errno. A call ends with one of these:
  *
  *   status            meaning                                             did the handler run?
  *   0                 answered                                            once
- *   -EMSGSIZE         the response is larger than its room                once
+ *   -EMSGSIZE         the response is larger than its buffer              once
  *   -ENOMEM           one end had no memory for the response              once
  *   -EAGAIN           the server is at one of its limits: try again       no
  *   -ENOSYS           the server has no handler for this type             no
  *   -ECONNREFUSED     nobody listens at the address                       no
- *   -EHOSTUNREACH     this endpoint's device has no way to the address    no
- *   -EPROTONOSUPPORT  what listens there speaks another protocol          no
- *   -ETIMEDOUT        the call's own time ran out                         at most once
+ *   -EHOSTUNREACH     this endpoint's device has no route to the address  no
+ *   -EPROTONOSUPPORT  the listener speaks another protocol                no
+ *   -ETIMEDOUT        the call's own timeout expired                      at most once
  *   -ECANCELED        cancelled, or its session or endpoint was closed    at most once
  *   -EHOSTDOWN        the server has gone, or is silent                   at most once
  *   -ECONNRESET       the server has restarted                            at most once
- *   -ESTALE           the server had given this client up for dead        at most once
+ *   -ESTALE           the server had expired this client's session        at most once
  *   -EIO              the device has failed                               at most once
  *
- * Structures. Set `struct_size` to sizeof the structure, and leave zero what you do not set: zero
- * is always the default. Later releases add members at the end.
+ * Structures. Set `struct_size` to sizeof the structure, and leave the members that you do not use
+ * zero: zero always selects the default. Later releases add members at the end.
  */
 #ifndef FAIRVERBS_RPC_H
 #define FAIRVERBS_RPC_H
@@ -41,17 +41,17 @@ extern "C" {
 
 /* The largest request, response and buffer. */
 #define FV_RPC_MAX_SIZE ((size_t)8 << 20)
-/* As a timeout. */
+/* A timeout that never expires. */
 #define FV_RPC_FOREVER UINT64_MAX
 
 struct fv_rpc;         /* An endpoint, which can be both client and server. */
 struct fv_rpc_session; /* A client's connection to one server. */
-struct fv_rpc_request; /* A call, at its server. */
+struct fv_rpc_request; /* A call, as the server sees it. */
 
-/* What a result or status means here. */
+/* Describes a result or a status of this library. */
 const char *fv_rpc_strerror(int status);
 
-/* The cause, in full, of this thread's latest failure in fv_rpc_open() or fv_rpc_connect(). */
+/* The full cause of this thread's latest failure in fv_rpc_open() or fv_rpc_connect(). */
 const char *fv_rpc_last_error(void);
 
 /* Endpoints. */
@@ -63,50 +63,57 @@ enum {
 struct fv_rpc_options {
     size_t struct_size;
     /*
-     * "HOST:PORT", "[IPV6]:PORT" or ":PORT" to serve there; port 0 picks a free one. A host chooses
-     * the device and the source address. A client needs neither, and may give "HOST" alone.
+     * "HOST:PORT", "[IPV6]:PORT" or ":PORT" to serve at that address; port 0 picks a free port. The
+     * host selects the device and the source address. A client needs no address, or may give "HOST"
+     * alone.
      */
     const char *address;
-    /* "NAME" or "NAME:PORT". Default: the one with that address, or else the first active one. */
+    /*
+     * "NAME" or "NAME:PORT". Default: the device that has `address`, or else the first active port.
+     */
     const char *device;
     uint32_t flags;
     uint32_t traffic_class; /* For every packet: DSCP times four. */
 
-    /* A peer that is silent for so long is dead. 10 ms to an hour; default 5 s. */
+    /* A peer that is silent for this long is taken to be dead. 10 ms to an hour; default 5 s. */
     uint64_t peer_timeout_ns;
-    /* Resending follows the measured round trip, but waits at least so long. Default 1 ms. */
+    /*
+     * The least wait before a retransmission, which otherwise follows the round trip. Default 1 ms.
+     */
     uint64_t min_resend_ns;
-    /* After its last work, a waiting loop polls so long before it sleeps. Default 200 us. */
+    /* How long an idle loop polls before it sleeps. Default 200 us. */
     uint64_t spin_ns;
     /*
      * A session speeds up while its round trip is within `low_delay_ns` of the shortest seen, and
-     * slows down beyond `high_delay_ns`. Default: 50 us, or more on a slow path; and 20 times that.
+     * slows down when the excess is over `high_delay_ns`. Defaults: 50 us, or more on a slow path;
+     * and 20 times `low_delay_ns`.
      */
     uint64_t low_delay_ns, high_delay_ns;
 
-    uint64_t max_memory_bytes; /* Of buffers, FV_RPC_MAX_SIZE at a time. Default 1 GiB. */
-    uint32_t max_sessions;     /* As a client, and again as a server. Default 65536. */
-    uint32_t max_calls;        /* Unfinished calls, and again unanswered requests. Default 65536. */
-    uint32_t max_backlog;      /* Unfinished calls of one session. Default 1024. */
-    uint32_t credits;       /* Packets that one session has on their way, up to 512. Default 64. */
-    uint32_t receive_depth; /* Packets that can wait for the loop, from 64. Default 1024. */
+    /* The limit on buffers, which are mapped FV_RPC_MAX_SIZE at a time. Default 1 GiB. */
+    uint64_t max_memory_bytes;
+    uint32_t max_sessions;  /* Applies to the client and the server separately. Default 65536. */
+    uint32_t max_calls;     /* Unfinished calls; separately, unanswered requests. Default 65536. */
+    uint32_t max_backlog;   /* Unfinished calls of one session. Default 1024. */
+    uint32_t credits;       /* Packets in flight per session, up to 512. Default 64. */
+    uint32_t receive_depth; /* Packets that can wait for the loop, at least 64. Default 1024. */
     uint32_t workers;       /* Threads for FV_RPC_ON_WORKER, started when needed. Default 2. */
 
-    /* Told when a session has opened, with status 0, and when it has failed. */
+    /* Called when a session has opened, with status 0, and when it has failed. */
     void (*on_session)(struct fv_rpc_session *session, int status, void *context);
     void *context;
 };
 
-/* `options` may be NULL. Fails with -EINVAL, -ENODEV, -EADDRINUSE or what the device says. */
+/* `options` may be NULL. Fails with -EINVAL, -ENODEV, -EADDRINUSE or the device's error. */
 int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **opened);
 
 /*
  * Ends every call, with its callback, waits for the handlers that workers have begun, and frees the
- * endpoint with all its sessions, requests and buffers. It takes NULL.
+ * endpoint with all its sessions, requests and buffers. Accepts NULL.
  */
 void fv_rpc_close(struct fv_rpc *rpc);
 
-/* The port on which it serves, or 0. */
+/* The port on which the endpoint serves, or 0. */
 uint16_t fv_rpc_port(const struct fv_rpc *rpc);
 
 /*
@@ -117,88 +124,99 @@ int fv_rpc_run(struct fv_rpc *rpc, uint64_t timeout_ns);
 
 /*
  * A descriptor for poll or epoll, readable whenever fv_rpc_run(rpc, 0) has something to do. Do not
- * read or close it. Once it has been asked for, each run costs a few system calls.
+ * read or close it. After the first call of this function, each run costs a few more system calls.
  */
 int fv_rpc_fd(struct fv_rpc *rpc);
 
-/* From any thread: has the owner's loop call `task`, and wakes it. Returns 0 or -ENOMEM. */
+/* Wakes the owner's loop and has it call `task`. Any thread may call this. Returns 0 or -ENOMEM. */
 int fv_rpc_post(struct fv_rpc *rpc, void (*task)(void *context), void *context);
 
 struct fv_rpc_stats {
     size_t struct_size;
-    /* Now. */
+    /* Current values. */
     uint64_t client_sessions, server_sessions, unfinished_calls, unanswered_requests, buffer_bytes;
     /* Since the endpoint was opened. */
     uint64_t handled_requests, refused_requests, expired_sessions;
     uint64_t sent_packets, received_packets, paced_packets;
-    uint64_t timeouts, gaps; /* Times that a call went back, and why. */
+    uint64_t timeouts, gaps; /* Retransmissions after silence, and after a missing packet. */
     /* Dropped packets. */
     uint64_t malformed_packets, wrong_version_packets, wrong_sender_packets;
-    uint64_t stale_packets;      /* Of a session or call that is over, or seen before. */
-    uint64_t early_packets;      /* Ahead of one that is missing. */
+    uint64_t stale_packets;      /* Duplicates, or of a session or call that has ended. */
+    uint64_t early_packets;      /* Arrived ahead of a missing packet. */
     uint64_t unroutable_packets; /* Not sent: the device gave no address handle. */
 };
 
 /* Fills in as much as `stats->struct_size` has room for. */
 void fv_rpc_get_stats(struct fv_rpc *rpc, struct fv_rpc_stats *stats);
 
-/* Buffers. Any memory can be sent, but the device reads these in place. Both from any thread. */
+/*
+ * Buffers. Any memory can be sent, but the device reads these buffers without a copy. Any thread
+ * may call both functions.
+ */
 
 /* NULL if `size` is over FV_RPC_MAX_SIZE or `max_memory_bytes` is used up. */
 void *fv_rpc_alloc(struct fv_rpc *rpc, size_t size);
 
-/* A buffer that a response still needs lasts until then. It takes NULL. */
+/* If a response still uses the buffer, it is freed when that response is done. Accepts NULL. */
 void fv_rpc_free(struct fv_rpc *rpc, void *buffer);
 
 /* Clients. */
 
 /*
- * Begins a session with the server at "HOST:PORT". It blocks only to look up a host's name, and
- * calls can be made at once. Fails with -EINVAL, or -EAGAIN at `max_sessions`.
+ * Begins a session with the server at "HOST:PORT". It blocks only to resolve a host name, and calls
+ * can be submitted at once. Fails with -EINVAL, or -EAGAIN at `max_sessions`.
  */
 int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_session **connected);
 
 /*
- * -EINPROGRESS until it has opened, then 0; or why it has failed. A failed session has given up
- * all but its handle, and stays failed: disconnect it, and connect anew.
+ * Returns -EINPROGRESS until the session has opened, then 0, or the reason that it failed. A failed
+ * session never recovers: disconnect it, and connect again.
  */
 int fv_rpc_session_status(const struct fv_rpc_session *session);
 
-/* Cancels its calls and frees the handle. It takes NULL. */
+/* Cancels the session's calls and frees the handle. Accepts NULL. */
 void fv_rpc_disconnect(struct fv_rpc_session *session);
 
 struct fv_rpc_submission {
     size_t struct_size;
     uint64_t type; /* Up to 65535. */
-    /* Yours again, and never read again, once `done` is called. Do not change it until then. */
+    /* The library may read this until it calls `done`. Do not change it before then. */
     const void *request;
     size_t request_size;
     /*
-     * Where the response goes; after a failure it may hold a part. With NULL, the library lends the
-     * response until `done` returns, and a `response_capacity` of 0 is no limit.
+     * The buffer for the response; after a failure it may hold part of the response. If it is NULL,
+     * the library supplies a buffer that is valid until `done` returns, and a `response_capacity`
+     * of 0 is no limit.
      */
     void *response;
     size_t response_capacity;
     uint64_t timeout_ns; /* From now. Default: none. */
-    /* Called once, from the loop. With -EMSGSIZE, `size` is the room needed, if any would do. */
+    /*
+     * Called once, from the loop. With -EMSGSIZE, `size` is the capacity that was needed, or 0 if
+     * the response exceeded FV_RPC_MAX_SIZE.
+     */
     void (*done)(int status, const void *response, size_t size, void *context);
     void *context;
 };
 
 /*
- * Queues a call, which leaves when the loop next runs. A session has eight under way, which finish
- * in any order. `id` may be NULL. If this fails, `done` is not called: with -EAGAIN at
- * `max_backlog` or `max_calls`, -EMSGSIZE, -EINVAL, or the status of a failed session.
+ * Queues a call, which is sent when the loop next runs. A session has up to eight calls in
+ * progress, which finish in any order. `id` may be NULL. Fails with -EAGAIN at `max_backlog` or
+ * `max_calls`, -EMSGSIZE, -EINVAL, or the status of a failed session; `done` is then not called.
  */
 int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *call,
                   uint64_t *id);
 
-/* Has the loop end that call with -ECANCELED. Returns 0, or -ENOENT if it is over already. */
+/*
+ * Ends a call with -ECANCELED, which the loop reports. Returns 0, or -ENOENT if it has already
+ * ended.
+ */
 int fv_rpc_cancel(struct fv_rpc *rpc, uint64_t id);
 
 /*
- * Makes a call and runs the loop until it is over; signals do not end it. Returns the response's
- * size, a status, or an error of fv_rpc_submit() or fv_rpc_run(). A `timeout_ns` of 0 is none.
+ * Makes a call and runs the loop until the call ends, even across signals. Returns the response's
+ * size, a status, or an error of fv_rpc_submit() or fv_rpc_run(). A `timeout_ns` of 0 is no
+ * timeout.
  */
 ssize_t fv_rpc_call(struct fv_rpc_session *session, uint16_t type, const void *request,
                     size_t request_size, void *response, size_t response_capacity,
@@ -212,9 +230,9 @@ enum {
 };
 
 /*
- * Each request must be answered once, by its handler or at any time after. `data` lasts until the
- * answer or, for an inline handler, until it returns, whichever is first: a request of one packet
- * still lies where the device put it.
+ * Each request must be answered exactly once, in its handler or at any later time. `data` is valid
+ * until the answer, and for an inline handler only until the handler returns, because a request of
+ * one packet is still in the device's receive buffer.
  */
 typedef void fv_rpc_handler(struct fv_rpc_request *request, const void *data, size_t size,
                             void *context);
@@ -223,21 +241,24 @@ typedef void fv_rpc_handler(struct fv_rpc_request *request, const void *data, si
 int fv_rpc_handle(struct fv_rpc *rpc, uint16_t type, uint32_t flags, fv_rpc_handler *handler,
                   void *context);
 
-/* In the handler: the same data, in a buffer that lasts until the answer. NULL without memory. */
+/*
+ * Call this in the handler to get the request's data in a buffer that lasts until the answer.
+ * Returns NULL if out of memory.
+ */
 const void *fv_rpc_keep(struct fv_rpc_request *request);
 
-/* Whether the caller is known to have given up. It must be answered all the same. */
+/* Whether the client is known to have given up. The request must still be answered. */
 int fv_rpc_is_abandoned(const struct fv_rpc_request *request);
 
 /*
- * Answers with a copy of `data`. The request is gone afterwards, even on -EMSGSIZE or -ENOMEM,
- * which the caller then gets.
+ * Answers with a copy of `data`, and frees the request. On -EMSGSIZE or -ENOMEM the request is
+ * freed too, and the client gets that status.
  */
 int fv_rpc_respond(struct fv_rpc_request *request, const void *data, size_t size);
 
 /*
- * The same with no copy, for a buffer from fv_rpc_alloc(); other memory is copied. You may free the
- * buffer at once, or keep it and answer with it again, but must never change it.
+ * Like fv_rpc_respond(), but a buffer from fv_rpc_alloc() is not copied. You may free the buffer at
+ * once, or keep it and answer with it again, but you must never change it.
  */
 int fv_rpc_respond_buffer(struct fv_rpc_request *request, const void *buffer, size_t size);
 
