@@ -1,4 +1,4 @@
-/* roce/mad.c. The expected bytes are laid out by hand from the specification's tables. */
+/* roce/mad.c. The expected bytes follow the specification's tables, and not the code. */
 #include "base/util.h"
 #include "roce/mad.h"
 #include "unit/random.h"
@@ -42,7 +42,7 @@ static const struct cm_message sample = {
     .private_data = {'p'},
 };
 
-/* Reading them must give all that they hold. */
+/* Checks the encoding, and that parsing the expected bytes loses nothing. */
 static void expect_bytes(enum cm_message_type type, enum cm_status status,
                          const uint8_t expected[MANAGEMENT_BYTES])
 {

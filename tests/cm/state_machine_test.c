@@ -40,7 +40,7 @@ static void expire(struct cm_end *end)
     cm_expire(end, now_ns, &output);
 }
 
-/* Takes the pair so far that one end is in this state. */
+/* Advances the handshake until one end is in this state. */
 static void advance_to(enum cm_state state)
 {
     start(false);
@@ -242,7 +242,7 @@ TEST(datagram_service_is_resolved_or_refused)
     assert_int_equal(pass(CM_SIDR_REP, &active), CM_EVENT_UNREACHABLE);
 }
 
-/* The programs: each answers at once, and the passive one disconnects as soon as it can. */
+/* Plays the programs: each answers at once, and the passive end disconnects as soon as it can. */
 static void react(struct cm_end *end, unsigned *events)
 {
     assert_false(*events & (1U << output.event) & ~(1U << CM_NO_EVENT));

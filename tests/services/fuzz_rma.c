@@ -1,8 +1,8 @@
 /*
- * A libFuzzer target for RMA's packet input. An input is a list of steps in a world of real
- * commands. A made-up packet is a real one with a few bytes changed, and may be sealed again, as a
- * client with a key could. Only such a one may change the region, and none may crash either end,
- * keep a command from ending, or leave anything behind.
+ * A libFuzzer target for RMA's packet input. An input is a list of steps in a simulation with real
+ * commands. A forged packet is a real packet with a few bytes changed, and may be sealed again, as
+ * a client with a key could do. Only a resealed packet may change the region. No packet may crash
+ * either end, keep a command from ending, or cause a leak.
  */
 #include "fuzz_input.h"
 #include "services/rma_world.h"
@@ -40,7 +40,7 @@ static void forge(struct input *input)
     world_inject(&packet);
 }
 
-/* A write is of the bytes that are there already. */
+/* A write carries the bytes that the region already holds, so it changes nothing. */
 static bool submit(struct input *input)
 {
     uint32_t choice = take(input, 1), offset = take(input, 2) % (REGION_BYTES / 2);

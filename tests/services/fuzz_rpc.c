@@ -1,7 +1,7 @@
 /*
- * A libFuzzer target for RPC's packet input. An input is a list of steps in a world of real calls.
- * Most made-up packets are real ones with a few bytes changed, or they would stop at the first
- * check. No input may crash either end, end a call twice or never, or leave anything behind.
+ * A libFuzzer target for RPC's packet input. An input is a list of steps in a simulation with real
+ * calls. Most forged packets are real packets with a few bytes changed, since random bytes would
+ * fail the first check. No input may crash either end, end a call twice or never, or cause a leak.
  */
 #include "fuzz_input.h"
 #include "rpc_world.h"

@@ -1,4 +1,4 @@
-/* Messages whose every byte follows from a number, and in which no byte is POISON. */
+/* Test messages whose bytes are computed from a seed. No byte is POISON. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 #define POISON 0xdd
 
-/* Its period is no divisor of a packet, so a packet in the wrong place shows. */
+/* The pattern's period does not divide a packet's size, so a misplaced packet is detected. */
 static inline uint8_t pattern_byte(uint32_t seed, size_t at)
 {
     return (uint32_t)((seed * 40503 + at) * 2654435761U) >> 25;

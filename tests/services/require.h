@@ -1,4 +1,7 @@
-/* A check for where cmocka's cannot be used: in a fuzzer, on another thread, or in plain main(). */
+/*
+ * An assertion for where cmocka's cannot be used: in a fuzzer, on another thread, or in a plain
+ * main().
+ */
 #pragma once
 
 #include <stdio.h>

@@ -92,7 +92,7 @@ TEST(a_completion_tells_both_delays)
     world_submit(world_grant(FV_RMA_READ), 0, FV_RMA_MAX_COMMAND_SIZE);
     world_submit(world_grant(FV_RMA_READ), 0, 1);
 
-    /* The small one would fit, but waits for the room of the largest. */
+    /* The small read would fit, but must wait until there is room for the largest. */
     struct fv_rma_completion first = world_await(), second = world_await();
     assert_int_equal(first.status | second.status | first.issue_delay_ns, 0);
     assert_in_range(first.total_delay_ns, 2 * world.fabric.delay_ns, 20 * MICROSECOND);
@@ -260,8 +260,7 @@ TEST(rotation_fails_no_transfer_if_the_grants_come_first)
 TEST(each_delay_cuts_its_own_window)
 {
     for (int is_local = 0; is_local < 2; is_local++) {
-        /* A slow link queues what was asked for; a small solicitation window holds the asking back.
-         */
+        /* A slow link causes remote delay, and a small solicitation window causes local delay. */
         open_world(1, is_local ? LEAST_MTU_BYTES : MOST_MTU_BYTES,
                    (struct fv_rma_options){.window_packets = is_local ? 32 : 128});
         world.fabric.link_bps = is_local ? 1e9 : 1e8;

@@ -1,9 +1,10 @@
 /*
- * services-rma serve ADDRESS
- * services-rma use ADDRESS BYTES
+ * Tests the shared library, as a target or as an initiator.
  *
- * The shared library. The client goes through its functions, checks every byte, and leaves the key
- * as it found it.
+ *   services-rma serve ADDRESS
+ *   services-rma use ADDRESS BYTES
+ *
+ * The initiator calls each function, checks every byte, and restores the region's first key.
  */
 #include <errno.h>
 #include <fairverbs/rma.h>
@@ -32,7 +33,7 @@ static void stop(int number)
     is_stopped = number;
 }
 
-/* As a program with an event loop of its own does it. */
+/* Serves through fv_rma_fd(), as a program with its own event loop would. */
 static void serve(void)
 {
     struct pollfd watched = {.fd = fv_rma_fd(rma), .events = POLLIN};
@@ -55,7 +56,7 @@ static struct fv_rma_grant grant(const struct fv_rma_key *key, uint32_t operatio
     return given;
 }
 
-/* Until the network has let one through. */
+/* Repeats a command until the network lets it through, and returns its status. */
 static int command(struct fv_rma_grant given, size_t size)
 {
     struct fv_rma_command order = {sizeof(order), &given, 0, memory, size, .context = &order};

@@ -1,4 +1,4 @@
-/* What the network and the wrong key can do to RMA's core: nothing to the region or the buffer. */
+/* Checks that neither tampered packets nor wrong keys can change a region or a buffer. */
 #include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
@@ -91,7 +91,7 @@ TEST(a_replay_changes_nothing_even_after_a_restart)
     pattern_fill(world.region, REGION_BYTES, REGION_SEED);
     memset(world.buffer, 0, 500);
     for (int round = 0; round < 3; round++) {
-        /* With a command of the client's waiting in the same slot. */
+        /* Replay again while one of the client's commands waits in the same slot. */
         intercept(FV_RMA_READ, RMA_REQUEST, 500);
         replay(packets, count);
         assert_int_equal(world_await().status, -ETIMEDOUT);
@@ -134,10 +134,10 @@ TEST(a_key_serves_one_client_one_operation_and_one_region)
     wrong[3] = rma_node_derive(&world.other, &world.key, write);
     wrong[4].region = UINT32_MAX;
     wrong[5].operation = FV_RMA_REKEY;
-    wrong[6].region++; /* Its key is right, and the region does not allow it. */
+    wrong[6].region++; /* The key is right, but this region does not allow the operation. */
     wrong[6] = rma_node_derive(&world.client, &world.key, wrong[6]);
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
-        assert_int_equal(run(write, 0, 0), 0); /* The right key is at hand in the target. */
+        assert_int_equal(run(write, 0, 0), 0); /* Puts the right key in the target's cache. */
         assert_int_equal(run(wrong[i], 0, sizeof(world.key)), -EACCES);
     }
     assert_int_equal(world_last(RMA_REFUSAL).datagram.size, world_last(RMA_REQUEST).datagram.size);
@@ -186,7 +186,7 @@ TEST(no_sender_repeats_a_nonce)
 {
     open_world();
     for (int round = 0; round < 3; round++) {
-        /* The second round goes over the count at which a sender changes its key. */
+        /* The second round crosses the count at which a sender changes its key. */
         world.target.core.ciphers.sequence = round == 1 ? (1 << 24) - 3 : 0;
         assert_int_equal(run(world_grant(FV_RMA_WRITE), 0, 1000), 0);
         assert_int_equal(run(world_grant(FV_RMA_READ), 0, 1000), 0);
@@ -219,7 +219,7 @@ static struct fv_rma_key standard_kdf(struct fv_rma_key key, char *label, void *
     return derived;
 }
 
-/* By the page's words alone, with none of the library's code. */
+/* Follows docs/services/rma.md alone, and uses none of the library's code. */
 TEST(a_packet_opens_as_the_manual_says)
 {
     uint8_t claim[32] = {[15] = 1, [16] = 42, [24] = REGION, [28] = 1}, nonce[12] = {0}, text[SIZE];

@@ -30,22 +30,22 @@ extern struct world {
     uint8_t region[REGION_BYTES], buffer[REGION_BYTES];
     uint32_t held_kinds; /* A bit for each kind of packet that is recorded, and not delivered. */
     uint32_t seen_count;
-    struct seen seen[MOST_SEEN]; /* The latest. */
+    struct seen seen[MOST_SEEN]; /* The latest packets. */
 } world;
 
-/* The region holds its pattern, and the buffer POISON. */
+/* Fills the region with its pattern, and the buffer with POISON. */
 void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rma_options options);
 
-/* Lets all end, and requires that nothing is left behind. */
+/* Lets everything finish, and requires that nothing has leaked. */
 void world_close(void);
 
-/* With the same memory and key. */
+/* The new target has the same memory and key. */
 void world_restart_target(void);
 
-/* The client's, from the world's key. */
+/* Derives the client's grant from the world's key. */
 struct fv_rma_grant world_grant(uint32_t operation);
 
-/* Submits a command of the client's, on the buffer. */
+/* Submits a command from the client, on the world's buffer. */
 void world_submit(struct fv_rma_grant grant, uint64_t offset, size_t size);
 
 /* Runs until the client has a completion, which must come within three timeouts. */
@@ -54,7 +54,7 @@ struct fv_rma_completion world_await(void);
 /* The latest packet of that kind. */
 struct seen world_last(enum rma_kind kind);
 
-/* Delivers it, and lets a little time pass. */
+/* Delivers a packet, and lets a little time pass. */
 void world_inject(const struct seen *packet);
 
 static inline bool world_is_untouched(void)

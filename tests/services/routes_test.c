@@ -1,4 +1,4 @@
-/* The cache of address handles, with handles that only count themselves. */
+/* The cache of address handles, over a mock ibv_create_ah() that counts handles. */
 #include <stdlib.h>
 
 #include "services/datagram/routes.h"

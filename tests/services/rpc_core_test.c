@@ -163,7 +163,7 @@ TEST(calls_overtake_a_slow_one_and_a_large_one)
     pass(500 * MICROSECOND);
     assert_int_equal(world.unfinished, 2);
     assert_int_equal(large->status, UNFINISHED);
-    /* A handler may take far longer than a dead peer is given. */
+    /* A handler may take far longer than the peer timeout. */
     pass(60 * SECOND);
     assert_int_equal(slow->status, UNFINISHED);
     assert_int_equal(client->timeouts, 0);
@@ -250,7 +250,8 @@ TEST(a_dead_peer_is_found_in_the_set_time)
     assert_int_equal(waiting->status, UNFINISHED);
     pass(SECOND / 2 + MILLISECOND);
     assert_int_equal(waiting->status, -EHOSTDOWN);
-    assert_int_equal(world.sessions[2]->status, -EHOSTDOWN); /* It had no call. */
+    /* This session had no call in progress. */
+    assert_int_equal(world.sessions[2]->status, -EHOSTDOWN);
     assert_int_equal(CALL(0, ANSWER_AT_ONCE, 8)->status, -EHOSTDOWN);
     assert_int_equal(world.clients[0].core.client.numbers.count, 0);
     world_close();

@@ -16,7 +16,7 @@
 enum type {
     ECHO,
     ECHO_ON_WORKER,
-    RELAY, /* Answers with what a call of its own gets. */
+    RELAY, /* Answers with the response to a nested call. */
     HOLD,
     UNKNOWN,
 };
@@ -58,7 +58,7 @@ static void hold(struct fv_rpc_request *request, const void *data, size_t size, 
     held = request;
 }
 
-/* As a program with an event loop of its own does it. */
+/* Serves through fv_rpc_fd(), as a program with its own event loop would. */
 static void *serve(void *unused)
 {
     struct pollfd watched = {.fd = fv_rpc_fd(server), .events = POLLIN};
@@ -201,7 +201,7 @@ TEST(an_idle_server_is_not_woken)
 
     unsigned before = server_wakings;
     clock_sleep(200 * MILLISECOND);
-    /* One may be late in finishing. */
+    /* An earlier wake-up may still be counted late. */
     assert_in_range(server_wakings - before, 0, 3);
     assert_int_equal(ping(session, ECHO, PATIENCE_NS), 4);
 }

@@ -1,9 +1,11 @@
 /*
- * services-rpc-peer serve ADDRESS
- * services-rpc-peer call ADDRESS SESSIONS CALLS LARGEST_BYTES
+ * Tests the shared library, as a server or as a client.
  *
- * The client checks every byte, and the server that no call comes twice. With no calls to make, the
- * client opens its sessions, says "ready" and waits for one to fail.
+ *   services-rpc-peer serve ADDRESS
+ *   services-rpc-peer call ADDRESS SESSIONS CALLS LARGEST_BYTES
+ *
+ * The client checks every byte, and the server checks that no call runs twice. With no calls to
+ * make, the client opens its sessions, prints "ready" and waits for a session to fail.
  */
 #include <errno.h>
 #include <fairverbs/rpc.h>

@@ -29,7 +29,7 @@ static void respond(struct errand *errand, struct fv_rpc_request *request)
         free(bytes);
 }
 
-/* A call's type is its number, so that even an empty request tells which it is. */
+/* A call's type is its number, so that even an empty request identifies its call. */
 static void handle(struct fv_rpc_request *request, const void *data, size_t size, void *context)
 {
     struct errand *errand = context;
@@ -220,7 +220,7 @@ static void check_and_kill(struct rpc_node *node)
 void world_close(void)
 {
     world.tap = NULL;
-    /* With a forger about, a call may wait for ever for what its server thinks is over. */
+    /* After forged packets, a call may wait forever for a call that its server considers over. */
     if (!world.is_forged)
         world_finish();
     for (size_t i = 0; i < WORLD_CLIENTS; i++) {

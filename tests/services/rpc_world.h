@@ -1,7 +1,7 @@
 /*
- * Clients and a server on the simulated network, and a record of each call. Whatever a test does,
- * this aborts if a handler runs twice, a byte is wrong, a status lies about whether the handler
- * ran, or a buffer is read after it was handed back.
+ * Clients and a server on the simulated network, and a record of each call. In any test, this
+ * harness aborts if a handler runs twice, a byte is wrong, a status misreports whether the handler
+ * ran, or a buffer is read after it was returned to the application.
  */
 #pragma once
 
@@ -23,8 +23,8 @@ struct errand {
     enum manner manner;
     uint32_t request_size, response_size;
     uint64_t timeout_ns;
-    bool is_lent;  /* The buffers are the library's. */
-    uint32_t room; /* For the response, if not its size. */
+    bool is_lent;  /* The buffers are from the library's pool. */
+    uint32_t room; /* The response's capacity, if it is not the response's size. */
 
     struct rpc_core *client;
     uint64_t id;
@@ -40,7 +40,7 @@ extern struct world {
     struct rpc_node server, clients[WORLD_CLIENTS];
     struct fv_rpc_session *sessions[WORLD_CLIENTS];
     struct fv_rpc_options options;
-    bool is_forged; /* Packets are made up, so a message may be anything. */
+    bool is_forged; /* Packets are being forged, so a message may hold anything. */
     /* Sees each packet, and returns whether it arrives. It may be NULL. */
     bool (*tap)(struct node *to, const struct rpc_header *header, const struct datagram *datagram);
     uint32_t count, unfinished;
@@ -49,7 +49,7 @@ extern struct world {
 
 void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options);
 
-/* Answers and waits for all that is left, checks that nothing has leaked, and frees everything. */
+/* Finishes all remaining calls, checks that nothing has leaked, and frees everything. */
 void world_close(void);
 
 /* Makes a call on that client's session. Returns its record, whose status may be a refusal. */
@@ -57,7 +57,7 @@ struct errand *world_call(size_t client, struct errand wanted);
 
 void world_answer(struct errand *errand);
 
-/* Until no call is unfinished. It aborts if that takes a minute. */
+/* Runs until every call has finished. It aborts if that takes a minute of virtual time. */
 void world_finish(void);
 
 void world_reconnect(size_t client);

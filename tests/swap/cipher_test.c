@@ -82,7 +82,7 @@ TEST(no_two_writes_share_a_nonce)
 static struct store store;
 static struct application application;
 
-/* Returns the chunk, as a server has it. */
+/* Returns the chunk's ciphertext, as a server would hold it. */
 static uint8_t *open_full_store(void)
 {
     static const struct export_settings settings = {

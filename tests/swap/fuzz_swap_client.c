@@ -1,7 +1,7 @@
 /*
- * A libFuzzer target for the link to a memory server. It stands in for rdma_cm and the mailbox, and
- * so for the server. Only one that proves the secret may be used, and nothing may be left at the
- * end. The link's thread does all that follows the opening, so an input decides the order.
+ * A libFuzzer target for the link to a memory server. It mocks rdma_cm and the mailbox, and so
+ * plays the server. The client may use only a server that proves the secret, and must leak nothing.
+ * After the opening everything runs on the link's monitor thread, so an input is deterministic.
  */
 #include <errno.h>
 #include <poll.h>
@@ -44,7 +44,7 @@ static void use_link(uint32_t chunk)
 
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms);
 
-/* The link watches two descriptors between its calls, and one within a call. */
+/* The link polls two descriptors between control requests, and one during a request. */
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms)
 {
     uint32_t code = take(&input, 1);

@@ -1,6 +1,6 @@
 /*
  * A libFuzzer target for an export's control socket, and for the names that NBD clients ask for.
- * One export in this host's memory takes every input, and must keep its page.
+ * One export with the dram backend takes every input, and must not lose its page.
  */
 #include <sys/socket.h>
 #include <unistd.h>
@@ -48,7 +48,7 @@ static void send_request(struct input *input)
     spoil(input, &request.roster, offsetof(struct roster, standings[2]));
     spoil(input, &request.tuning, sizeof(request.tuning));
     spoil(input, &request, sizeof(request));
-    /* A text with no end. */
+    /* Make a string with no terminator. */
     memset((uint8_t *)&request + take(input, 2) % (sizeof(request) - UINT8_MAX), 'x',
            take(input, 1));
     REQUIRE(connect(fd, (struct sockaddr *)&address, address_size) == 0 &&

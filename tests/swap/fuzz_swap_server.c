@@ -1,7 +1,7 @@
 /*
- * A libFuzzer target for the memory server. It stands in for rdma_cm, the mailboxes and registered
- * memory, and each poll() takes a step of the input. No client may get a QP without a proof, or
- * another's key, or more than its quota, and nothing may be left at the end.
+ * A libFuzzer target for the memory server. It mocks rdma_cm, the mailboxes and registered memory,
+ * and each poll() consumes a step of the input. No client may get a QP without a proof, another
+ * client's rkey, or more than its quota, and nothing may leak.
  */
 #include <errno.h>
 #include <poll.h>
@@ -61,7 +61,7 @@ void __wrap_log_line(const char *format, ...)
 
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms);
 
-/* The first descriptor is the signals'. */
+/* The first descriptor is the signalfd. */
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms)
 {
     uint32_t ready = take(&input, 1);

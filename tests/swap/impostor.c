@@ -1,8 +1,8 @@
 /*
  * swap-impostor PORT
  *
- * A server without the secret that accepts one client all the same, and returns the client's proof
- * as its own. It fails if the client sends it a message before hanging up.
+ * A server that lacks the secret, accepts one client anyway, and returns the client's proof as its
+ * own. It fails if the client sends it a message before disconnecting.
  */
 #include <errno.h>
 #include <unistd.h>

@@ -1,8 +1,9 @@
 /*
  * swap-model SEED REPLICAS [SERVER]...
  *
- * Threads read, write and discard any bytes of a store, and compare all with a copy in plain
- * memory. Their strips interleave and share pages. It says "ready", and goes on until SIGTERM.
+ * Threads read, write and discard random ranges of a store, and compare it with a copy in plain
+ * memory. The threads' strips interleave and share pages. It prints "ready", and runs until
+ * SIGTERM.
  */
 #include <signal.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /*
  * swap-stranger PORT
  *
- * Clients that speak to a memory server on this host directly, and break its rules. It has the
- * default secret, and a quota of two chunks.
+ * Clients that speak the protocol directly to a memory server on this host, and break its rules.
+ * The server must have the default secret, and a quota of two chunks.
  */
 #include <errno.h>
 #include <unistd.h>
@@ -52,7 +52,7 @@ static void prepare(struct line *line)
                                                        .qp_type = IBV_QPT_RC}));
 }
 
-/* Sends the hello as it is. Returns the objection, or zero. */
+/* Sends the hello unchanged. Returns the reject reason, or zero. */
 static uint32_t send_hello(struct line *line)
 {
     struct swap_hello *hello = &line->handshake.hello;
@@ -108,7 +108,7 @@ static void check_wrong_secrets_take_no_slot(void)
     hang_up(&line);
 }
 
-/* A relay passes on a true proof, which its victim has made for another port, host or QP. */
+/* A relay forwards a valid proof that its victim made for another port, host or QP. */
 static void check_relayed_proofs_are_refused(void)
 {
     for (int i = 0; i < 3; i++) {
@@ -132,7 +132,7 @@ static bool completes(void)
     return completion.status == IBV_WC_SUCCESS;
 }
 
-/* A server that hangs up gives no order back. */
+/* Sends a request, and waits for the reply unless the request is invalid. */
 static struct swap_message ask(struct line *line, uint32_t order, uint32_t chunk)
 {
     struct swap_message message = {.order = order, chunk};
@@ -144,7 +144,7 @@ static struct swap_message ask(struct line *line, uint32_t order, uint32_t chunk
     return message;
 }
 
-/* Writes `value`, or with a negative one reads. */
+/* Fills the chunk's first page with `value`, or reads that page if `value` is negative. */
 static bool reach(struct line *line, struct swap_message grant, int value)
 {
     struct ibv_sge piece = {(uintptr_t)page.bytes, SWAP_PAGE_BYTES, page.mr->lkey};

@@ -33,7 +33,7 @@ static void add_tickets(size_t application, enum swap_kind kind, uint32_t pages,
     }
 }
 
-/* The link sends pieces in order, and each ticket is queued again as it ends. */
+/* The link sends pieces in order, and each entry is queued again when it completes. */
 static void run(uint64_t duration_ns)
 {
     struct piece {

@@ -1,8 +1,8 @@
 /*
  * swap-worker MIB ROUNDS
  *
- * Fills that much memory, and in each round checks every word and changes it. With no rounds it
- * locks the memory instead, says "ready" and waits.
+ * Fills MIB of memory, and in each round checks every word and changes it. With zero rounds it
+ * locks the memory instead, prints "ready" and waits.
  */
 #include <sys/mman.h>
 #include <unistd.h>
@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     }
     for (uint64_t round = 0; round <= rounds; round++) {
         for (uint64_t i = 0; i < pages; i++) {
-            /* Every other round jumps about. */
+            /* Alternate rounds visit the pages out of order. */
             uint64_t first = (round % 2 ? i : i * 7919 % pages) * WORDS_IN_PAGE;
 
             for (uint64_t at = first; at < first + WORDS_IN_PAGE; at++) {

@@ -17,7 +17,7 @@ static const struct load loads[] = {
     {CLASS_LATENCY, 4, 1000, 10 * MICROSECOND, true},
     {CLASS_RATE, 32, 16, 20 * MICROSECOND, true},
     {CLASS_RATE, 1, 16, MICROSECOND, false}, /* It always has a backlog. */
-    {CLASS_RATE, 1, 16, 100, true},          /* The device outruns it. */
+    {CLASS_RATE, 1, 16, 100, true},          /* The device is faster than the tenant. */
     {CLASS_BULK, 1, MIB, 200 * MICROSECOND, false},
     {CLASS_BULK, 1, 4 * KIB, 5 * MICROSECOND, true},
 };

@@ -123,7 +123,7 @@ TEST(a_light_tenant_goes_first)
         fair_init(&accounts[i], &root, 1);
     for (size_t i = 0; i < ARRAY_SIZE(bulk); i++)
         start_leaf(&bulk[i], &accounts[0], 1, 800);
-    serve_for(&root, MILLISECOND); /* They too had credit for waking. */
+    serve_for(&root, MILLISECOND); /* Use up the bulk leaves' own credit for waking. */
     for (size_t i = 0; i < ARRAY_SIZE(accounts); i++) {
         start_leaf(&light, &accounts[i], 1, 50);
         for (int request = 0; request < 10000; request++) {
@@ -136,7 +136,7 @@ TEST(a_light_tenant_goes_first)
     }
 }
 
-/* The last two sleeps are so long that virtual time goes half, and nearly all, of the way round. */
+/* The last two sleeps are so long that virtual time wraps halfway, and nearly all the way. */
 TEST(a_sleeper_gains_one_bounded_burst)
 {
     static const uint64_t sleeps_s[] = {1, 3600, 9100000, 18000000};
@@ -230,7 +230,7 @@ TEST(a_thousand_leaves_each_get_their_share)
         assert_served(leaves[i], leaves[i].node.weight * 2 * MILLISECOND);
 }
 
-/* So many take the quick way, in which their order is only nearly right. */
+/* This many leaves use the FIFO, whose order is only approximate. */
 TEST(a_crowd_gets_its_weights_whatever_its_turns_cost)
 {
     static struct fair_node root, leaves[500];

@@ -1,4 +1,4 @@
-/* The governor's decisions, from reports written by hand. simulation_test.c has their effects. */
+/* The governor's decisions, from synthetic reports. simulation_test.c checks their effects. */
 #include "governor/governor.h"
 
 #include "random.h"
@@ -206,7 +206,7 @@ TEST(a_tenant_may_ask_for_finer_chunks_and_more_waits_than_the_operator_but_not_
         run(&port, 20);
         assert_int_equal(policy->chunk_bytes, cases[i].chunk_bytes);
         assert_float_equal(policy->turn_cost ? waits_per_chunk(policy) : 0, cases[i].waits, 0.2);
-        /* The rate tenant is not made to match them. */
+        /* The rate tenant does not have to match those WAITs. */
         assert_true(!sensitive->turn_cost || sensitive->turn_cost > SMALL_TURN_COST / 4);
     }
 }

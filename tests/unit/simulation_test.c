@@ -61,7 +61,7 @@ static struct load reading(struct load load)
     return load;
 }
 
-/* It shares its core with two other pollers, and loses it for a tenth of each tick. */
+/* A process that shares its core with two other pollers, and loses it for a tenth of each tick. */
 static struct load late(struct load load)
 {
     load.lateness = (struct lateness){5000, 8000, 100 * MICROSECOND, MILLISECOND};
@@ -86,7 +86,7 @@ static void expect_use(double least)
     assert_true(simulation_use(&port) >= least);
 }
 
-/* As multiples of the link's base delay. */
+/* The bounds are multiples of the link's base delay. */
 static void expect_latency(struct program *program, double median, double tail)
 {
     uint64_t median_ns = simulation_latency_ns(program, 50);
@@ -186,7 +186,7 @@ TEST(weights_divide_the_port_and_what_one_leaves_goes_to_the_other)
     expect_latency(probe, 2.5, 5);
     expect_use(0.89);
 
-    /* It has 15 ms of work queued. */
+    /* The heavy tenant still has 15 ms of work queued. */
     heavy->stopped = true;
     settle_and_measure(20 * MILLISECOND);
     assert_true(simulation_share(&port, light) > 0.93);
@@ -254,7 +254,7 @@ TEST(twenty_bulk_tenants_fill_the_port)
 
 TEST(so_do_a_hundred)
 {
-    /* At worst a request finds the smallest chunk of every tenant before it. */
+    /* At worst a request waits behind one smallest chunk of every tenant. */
     crowd(100, 16);
 }
 
@@ -269,7 +269,7 @@ TEST(late_gates_still_fill_the_port)
     simulation_run(&port, 2100 * MILLISECOND);
     simulation_run(&port, 100 * MILLISECOND);
     expect_ratio(few, many, 1);
-    /* In one queue, work that covers a gate's lateness stands before everybody. */
+    /* With one FIFO, the work that covers a gate's lateness delays every tenant. */
     expect_latency(probe, is_fifo ? 4.5 : 2.5, is_fifo ? 8 : 5);
     expect_use(is_fifo ? 0.88 : 0.94);
 }
@@ -352,7 +352,7 @@ TEST(the_window_works_between_emulated_guests_on_a_slow_link)
     simulation_run(&port, SECOND);
     simulation_run(&port, 10 * SECOND);
     expect_ratio(few, many, 1);
-    /* Alone, its own lateness makes the median about 1.25 base delays. */
+    /* Even alone, the probe's own lateness makes its median about 1.25 base delays. */
     expect_latency(probe, 3.5, 8);
     expect_use(0.9);
 }

@@ -2,7 +2,7 @@
 
 #include "../unit.h"
 
-/* The least time for which a transfer holds the port, and the time that any other request does. */
+/* The least time for which a transfer occupies the port, and the time for a WAIT or an ENABLE. */
 #define TRANSFER_NS 22
 #define CONTROL_NS 70
 #define SMALL_RUN 31
@@ -88,7 +88,7 @@ static bool serve_request(struct nic *nic, struct wire *wire, struct nic_qp *qp)
 
 static void serve_turn(struct nic *nic, struct wire *wire, uint64_t now_ns)
 {
-    /* The QP that had the last turn goes behind those that came during it. */
+    /* The QP that had the last turn goes behind the QPs that became ready during that turn. */
     if (wire->qps.next == wire->last)
         send_to_back(&wire->qps, list_first(&wire->qps, struct nic_qp, link));
 

@@ -1,4 +1,4 @@
-/* A model of a NIC on virtual time: what a request waits for, and nothing else. */
+/* A model of a NIC on virtual time. It models only how long each request waits. */
 #pragma once
 
 #include "base/clock.h"
@@ -6,8 +6,9 @@
 #include "governor/policy.h"
 
 enum arbiter {
-    ARBITER_TURNS, /* QPs take turns on one wire, as on fv0: a request, or a run of small ones. */
-    ARBITER_FIFO,  /* One queue for each direction, as before a bottleneck. */
+    /* QPs take turns, as on fv0. A turn is one request, or a run of small requests. */
+    ARBITER_TURNS,
+    ARBITER_FIFO, /* One FIFO for each direction, as in front of a bottleneck. */
 };
 
 struct nic_request {
@@ -17,7 +18,7 @@ struct nic_request {
         NIC_ENABLE
     } kind;
     uint64_t id, size_bytes;
-    uint64_t ticket; /* What a WAIT waits for, and an ENABLE passes. */
+    uint64_t ticket; /* The count that a WAIT waits for, or that an ENABLE advances to. */
     bool signalled;
     uint64_t posted_ns, done_ns;
 };
@@ -29,8 +30,8 @@ struct nic_qp {
     uint64_t *passed_tickets; /* One count for all the QPs of a process. */
     struct nic_request requests[NIC_QP_DEPTH];
     uint64_t posted, served, polled;
-    uint64_t busy_ns; /* The time that its requests, WAITs apart, have had of the port. */
-    struct list link; /* While it has requests to serve. */
+    uint64_t busy_ns; /* The port's time that its transfers have used. */
+    struct list link; /* In a queue of the NIC while it has requests to serve. */
 };
 
 struct nic {

@@ -6,7 +6,7 @@
 #include "abi/cross_channel.h"
 #include "tenant/gate/gate.h"
 
-/* A deep queue of small requests is filled in lists of so many, of which the last is signalled. */
+/* A deep queue of small requests is posted in lists of this length, with the last signalled. */
 #define LIST_LENGTH 32
 
 struct process_qp {
@@ -47,7 +47,7 @@ static struct nic_request translate(const struct ibv_send_wr *wr)
     return request;
 }
 
-/* The control QP holds only WAITs for nothing, so to enable one is to pass its ticket. */
+/* The control QP holds only no-op WAITs, so the model skips it: an ENABLE advances the count. */
 static int device_post(struct ibv_qp *device, struct ibv_send_wr *wr,
                        __attribute__((unused)) struct ibv_send_wr **bad_wr)
 {

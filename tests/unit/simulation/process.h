@@ -8,7 +8,7 @@ struct process *process_create(struct simulation *simulation, struct program *pr
 void process_destroy(struct process *process);
 /* Polls, and posts what the program's load asks for. */
 void process_run(struct process *process);
-/* When running it would next achieve something, unless its policy changes first. */
+/* When process_run() would next have something to do, unless the policy changes first. */
 uint64_t process_due_ns(struct process *process);
 struct gate_page *process_page(struct process *process);
 uint64_t process_busy_ns(const struct process *process);

@@ -5,9 +5,12 @@
 #include "governor/governor.h"
 #include "nic.h"
 
-/* A process that shares its core runs only every so often, and not at the start of each tick. */
+/*
+ * Models a process that shares its core. It runs at random intervals between the two gaps, and not
+ * for the first `absence_ns` of each `tick_ns`.
+ */
 struct lateness {
-    uint64_t least_gap_ns, most_gap_ns, absence_ns, tick_ns; /* Zero: it is never late. */
+    uint64_t least_gap_ns, most_gap_ns, absence_ns, tick_ns; /* All zero: it is never late. */
 };
 
 /* A tenant of one process, which keeps `depth` requests outstanding on each of its QPs. */
@@ -55,7 +58,7 @@ struct program *simulation_add(struct simulation *simulation, struct load load);
 /* Runs for a while. The figures below are those of the last such run. */
 void simulation_run(struct simulation *simulation, uint64_t duration_ns);
 
-/* The part of the port's time that the program's requests took, and that all programs' did. */
+/* The fraction of the port's time that one program used, and that all programs used. */
 double simulation_share(const struct simulation *simulation, const struct program *program);
 double simulation_use(const struct simulation *simulation);
 uint64_t simulation_latency_ns(struct program *program, unsigned percentile);
