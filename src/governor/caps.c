@@ -84,7 +84,7 @@ static void divide_among_gates(struct cap_division division, struct governor_ten
         if (division.cap == CAP_BITS)
             policy->chunk_bytes =
                 stricter(policy->chunk_bytes,
-                         whole_chunk(policy->caps[CAP_BITS] / (8.0 * SECOND) * BURST_NS));
+                         round_to_chunk(policy->caps[CAP_BITS] / (8.0 * SECOND) * BURST_NS));
     }
 }
 

@@ -23,15 +23,15 @@ static inline double bounded(double value, double low, double high)
     return lesser(greater(value, low), high);
 }
 
-static inline double record_best(const struct record *record)
+static inline double windowed_max_get(const struct windowed_max *windowed_max)
 {
-    return greater(record->present, record->former);
+    return greater(windowed_max->current, windowed_max->previous);
 }
 
 /* The flow's base delay, which is its delay with no queue. Zero if it has never been timed. */
 static inline double flow_base_ns(const struct governor_flow *flow)
 {
-    return record_best(&flow->base) ? 1 / record_best(&flow->base) : 0;
+    return windowed_max_get(&flow->base) ? 1 / windowed_max_get(&flow->base) : 0;
 }
 
 static inline bool gate_is_busy(const struct governor_gate *gate)
@@ -39,7 +39,7 @@ static inline bool gate_is_busy(const struct governor_gate *gate)
     return gate->report.busy_qps || gate->report.held_requests;
 }
 
-static inline uint64_t whole_chunk(double size_bytes)
+static inline uint64_t round_to_chunk(double size_bytes)
 {
     return align_down(bounded(size_bytes, CHUNK_MULTIPLE, GIB), CHUNK_MULTIPLE);
 }
@@ -65,7 +65,7 @@ static inline uint64_t fine_chunk(const struct governor *governor,
 {
     uint64_t asked = stricter(governor->settings.chunk_bytes, tenant->chunk_bytes);
 
-    return whole_chunk(asked ? asked : choice);
+    return round_to_chunk(asked ? asked : choice);
 }
 
 /* An account is a run of adjacent tenants: from `first`, up to but not including `end`. */
@@ -96,9 +96,9 @@ static inline struct account_run account_from(const struct governor *governor, s
          &tenant->link != (account).end; tenant = tenant_at(tenant->link.next))
 // NOLINTEND(bugprone-macro-parentheses)
 
-static inline double weight_of(const struct share_config *allotment)
+static inline double weight_of(const struct share_config *config)
 {
-    return max_u64(allotment->weight, 1);
+    return max_u64(config->weight, 1);
 }
 
 /* meter.c: updates the flows, the classes, the tenant counts and the port's rates and delays. */

@@ -3,10 +3,10 @@
 #include "governor/epoch.h"
 
 /* The epoch's length while nothing is shaped. Only classes and maximum rates need updates then. */
-#define RESTING_EPOCH_NS (20 * MILLISECOND)
+#define IDLE_EPOCH_NS (20 * MILLISECOND)
 /* `gate_policy.overdue_ns` is this many round trips, and at least MIN_OVERDUE_NS. */
 #define OVERDUE_RTTS 8
-#define SOONEST_OVERDUE_NS (2 * MILLISECOND)
+#define MIN_OVERDUE_NS (2 * MILLISECOND)
 
 void governor_init(struct governor *governor, const struct governor_settings *settings)
 {
@@ -72,7 +72,7 @@ static bool clear_policies(struct governor *governor)
  * While all other tenants are idle, allow about 1 ms of work in the NIC, which bounds the wait of a
  * tenant that becomes active.
  */
-static void stand_by(const struct governor *governor, struct governor_tenant *tenant)
+static void shape_beside_idle(const struct governor *governor, struct governor_tenant *tenant)
 {
     uint64_t busy_gates = 0;
 
@@ -86,7 +86,7 @@ static void stand_by(const struct governor *governor, struct governor_tenant *te
             .chunk_bytes = meter_coarse_chunk(governor),
         };
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] = max_u64(window, SMALLEST_WINDOW);
+            gate->policy.window[direction] = max_u64(window, MIN_WINDOW);
     }
 }
 
@@ -97,7 +97,7 @@ static void set_overdue(const struct governor *governor, struct governor_tenant 
 
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             rtt_ns = max_u64(rtt_ns, gate->flows[direction].latest_delay_ns);
-        gate->policy.overdue_ns = max_u64(OVERDUE_RTTS * rtt_ns, SOONEST_OVERDUE_NS);
+        gate->policy.overdue_ns = max_u64(OVERDUE_RTTS * rtt_ns, MIN_OVERDUE_NS);
     }
 }
 
@@ -109,7 +109,7 @@ static uint64_t shape(struct governor *governor)
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (!has_active_neighbour(governor, tenant))
-            stand_by(governor, tenant);
+            shape_beside_idle(governor, tenant);
         set_overdue(governor, tenant);
     }
     return length_ns;
@@ -117,7 +117,7 @@ static uint64_t shape(struct governor *governor)
 
 uint64_t governor_run(struct governor *governor, uint64_t now_ns)
 {
-    uint64_t length_ns = RESTING_EPOCH_NS;
+    uint64_t length_ns = IDLE_EPOCH_NS;
 
     governor->span_ns = governor->epoch ? max_u64(now_ns - governor->now_ns, 1) : MILLISECOND;
     governor->now_ns = now_ns;
@@ -131,7 +131,7 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
         length_ns = shape(governor);
     /* The windows of idle tenants need no adjusting, so run less often. */
     if (governor->census.active == 0)
-        length_ns = max_u64(length_ns, RESTING_EPOCH_NS / 4);
+        length_ns = max_u64(length_ns, IDLE_EPOCH_NS / 4);
     caps_divide(governor);
     return now_ns + length_ns;
 }

@@ -37,8 +37,8 @@ struct governor_settings {
 };
 
 /* The largest sample of the current and the previous measurement period. Zero: no sample yet. */
-struct record {
-    double present, former;
+struct windowed_max {
+    double current, previous;
 };
 
 /* The state of the search for one direction's total window. window.c explains the search. */
@@ -67,7 +67,7 @@ struct governor {
     struct tenant_counts census;
 
     /* The port's measured peak rates, in cost or requests per nanosecond. */
-    struct record cost_rate, request_rate, qp_request_rate;
+    struct windowed_max cost_rate, request_rate, qp_request_rate;
     /* The least base delay of any flow, and the least recent delay. */
     uint64_t base_rtt_ns, rtt_ns;
     uint64_t period_start_ns; /* When the windowed maxima were last rotated. */
@@ -79,7 +79,7 @@ struct governor {
         bool shared;
     } sample;
 
-    uint64_t trial_ns[DIRECTION_COUNT]; /* Time since shares were last corrected. */
+    uint64_t feedback_span_ns[DIRECTION_COUNT]; /* Time since shares were last corrected. */
     struct window_search searches[DIRECTION_COUNT];
     uint64_t fine_chunk_bytes; /* Zero while no tenant is sensitive. */
     uint64_t drain_epoch; /* The last epoch in which windows were cut to measure base delays. */
@@ -88,8 +88,8 @@ struct governor {
 
 /* A tenant's part of one direction of the port. */
 struct share {
-    double served; /* The cost that completed in the last epoch. */
-    bool hungry;   /* The tenant would have used more of the port. */
+    double served;   /* The cost that completed in the last epoch. */
+    bool backlogged; /* The tenant would have used more of the port. */
     /* An epoch. The tenants that were recently backlogged divide the port. */
     uint64_t contends_until;
     double fraction; /* Of the port. If the tenant does not contend, what it would get if it did. */
@@ -98,7 +98,7 @@ struct share {
     uint32_t excesses; /* Consecutive feedback intervals in which the tenant got too much. */
 
     /* Sums over the current feedback interval. */
-    double trial_served;
+    double interval_served;
     bool paused; /* In some epoch the tenant was not backlogged, or ran out of work. */
 };
 
@@ -124,7 +124,7 @@ struct governor_tenant {
     struct list gates;
     enum load_class class;
     bool live;              /* It has a QP on this port. */
-    bool backlogged;        /* One of its gates had work outstanding throughout the last epoch. */
+    bool always_busy;       /* One of its gates had work outstanding throughout the last epoch. */
     uint64_t served_ns;     /* When some of its work last completed. */
     double longest_base_ns; /* The largest base delay among its flows. */
     uint64_t busy_qps, running_qps; /* `running_qps` is the limit per gate under `preempt`. */
@@ -145,7 +145,7 @@ struct governor_flow {
     /* The remaining fields outlast the epoch. */
     uint64_t latest_delay_ns; /* The last `delay_ns` that was not zero. */
     double ns_per_cost;       /* That delay, divided by the cost of the group that had it. */
-    struct record base;       /* Holds 1 / delay, so that the maximum stands for the least delay. */
+    struct windowed_max base; /* Holds 1 / delay, so that the maximum stands for the least delay. */
 };
 
 struct governor_gate {
@@ -154,7 +154,7 @@ struct governor_gate {
     struct gate_policy policy; /* Output. */
 
     struct list link;
-    struct gate_report former; /* The report of the epoch before. */
+    struct gate_report previous; /* The report of the epoch before. */
     struct governor_flow flows[DIRECTION_COUNT];
     double requests, posted_bytes, posted_requests; /* In the last epoch. */
 };

@@ -25,15 +25,15 @@ struct level {
     double total, height;
     /* Sums over the current pass: the weights of unbounded parties, and the others' bounds. */
     double free_weight, bound_sum;
-    int passes, bound_count, former_bound_count;
+    int passes, bound_count, previous_bound_count;
 };
 
 static inline void level_start(struct level *level, enum level_bounds bounds, double total)
 {
-    *level = (struct level){.bounds = bounds, .total = total, .former_bound_count = -1};
+    *level = (struct level){.bounds = bounds, .total = total, .previous_bound_count = -1};
 }
 
-static inline bool level_is_past(const struct level *level, double weight, double bound)
+static inline bool level_hits_bound(const struct level *level, double weight, double bound)
 {
     return level->bounds == LEVEL_FLOORS ? weight * level->height < bound
                                          : weight * level->height > bound;
@@ -42,12 +42,12 @@ static inline bool level_is_past(const struct level *level, double weight, doubl
 /* The party's part, once the passes are over. */
 static inline double level_part(const struct level *level, double weight, double bound)
 {
-    return level_is_past(level, weight, bound) ? bound : weight * level->height;
+    return level_hits_bound(level, weight, bound) ? bound : weight * level->height;
 }
 
 static inline void level_offer(struct level *level, double weight, double bound)
 {
-    if (level->passes > 1 && level_is_past(level, weight, bound)) {
+    if (level->passes > 1 && level_hits_bound(level, weight, bound)) {
         level->bound_sum += bound;
         level->bound_count++;
     } else {
@@ -63,10 +63,10 @@ static inline bool level_refine(struct level *level)
 {
     if (level->passes++ == 0)
         return true;
-    if (!level->free_weight || level->bound_count <= level->former_bound_count)
+    if (!level->free_weight || level->bound_count <= level->previous_bound_count)
         return false;
     level->height = (level->total - level->bound_sum) / level->free_weight;
-    level->former_bound_count = level->bound_count;
+    level->previous_bound_count = level->bound_count;
     level->free_weight = level->bound_sum = level->bound_count = 0;
     return true;
 }

@@ -6,9 +6,9 @@
 #include "governor/epoch.h"
 
 /* The most that any counter is believed to grow per nanosecond. For bytes, that is 8 Tb/s. */
-#define FASTEST_GROWTH 1000.0
-#define MOST_QPS (UINT64_C(1) << 24)
-#define LONGEST_DELAY_NS SECOND
+#define MAX_GROWTH 1000.0
+#define MAX_QPS (UINT64_C(1) << 24)
+#define MAX_DELAY_NS SECOND
 /* A windowed maximum lasts one or two periods, so that it follows a path or a link that changes. */
 #define PERIOD_NS SECOND
 /*
@@ -18,33 +18,33 @@
 #define SAMPLE_NS (2 * MILLISECOND)
 #define SAMPLE_RTTS 4
 /* 1 Mb/s, in cost per nanosecond. */
-#define SLOWEST_RATE 0.000125
-#define BACKLOGGED_BURST 192
+#define MIN_RATE 0.000125
+#define BUSY_BURST_REQUESTS 192
 
-static double growth(const struct governor *governor, uint64_t count, uint64_t former)
+static double growth(const struct governor *governor, uint64_t count, uint64_t previous)
 {
     /* A program may post far more at once than a port carries in a short epoch. */
-    double limit = FASTEST_GROWTH * max_u64(governor->span_ns, MILLISECOND);
+    double limit = MAX_GROWTH * max_u64(governor->span_ns, MILLISECOND);
 
-    return count > former ? lesser(count - former, limit) : 0;
+    return count > previous ? lesser(count - previous, limit) : 0;
 }
 
-static void record_note(struct record *record, double value)
+static void windowed_max_update(struct windowed_max *windowed_max, double value)
 {
-    record->present = greater(record->present, value);
+    windowed_max->current = greater(windowed_max->current, value);
 }
 
 /* Starts a new period. If the last period had no sample, the older maximum is kept. */
-static void record_age(struct record *record)
+static void windowed_max_rotate(struct windowed_max *windowed_max)
 {
-    if (record->present)
-        *record = (struct record){.former = record->present};
+    if (windowed_max->current)
+        *windowed_max = (struct windowed_max){.previous = windowed_max->current};
 }
 
 static void read_delay(struct governor_flow *flow, const struct direction_report *report)
 {
     for (size_t class = 0; class < DELAY_CLASSES; class ++) {
-        uint64_t delay_ns = min_u64(report->least_delay_ns[class], LONGEST_DELAY_NS);
+        uint64_t delay_ns = min_u64(report->least_delay_ns[class], MAX_DELAY_NS);
 
         if (delay_ns && (!flow->delay_ns || delay_ns < flow->delay_ns)) {
             flow->delay_ns = flow->latest_delay_ns = delay_ns;
@@ -57,25 +57,25 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
                       enum direction direction)
 {
     const struct direction_report *report = &gate->report.directions[direction];
-    const struct direction_report *former = &gate->former.directions[direction];
+    const struct direction_report *previous = &gate->previous.directions[direction];
     struct governor_flow *flow = &gate->flows[direction];
     /*
      * Delays are valid only if the gate ran under a window, and has seen the current policy.
      * Without a window, a gate neither times requests nor learns promptly of their completion.
      */
-    bool clocked = gate->policy.window[direction] && gate->report.epoch == gate->policy.epoch;
+    bool is_timed = gate->policy.window[direction] && gate->report.epoch == gate->policy.epoch;
 
-    flow->served = growth(governor, report->completed_cost, former->completed_cost);
-    flow->stopped = report->window_stops > former->window_stops;
+    flow->served = growth(governor, report->completed_cost, previous->completed_cost);
+    flow->stopped = report->window_stops > previous->window_stops;
     flow->stuck = !flow->served && report->posted_cost > report->completed_cost;
     flow->delay_ns = 0;
-    if (clocked)
+    if (is_timed)
         read_delay(flow, report);
     if (!flow->delay_ns)
         return;
     if (!flow_base_ns(flow))
         governor->wants_drain = true;
-    record_note(&flow->base, 1.0 / flow->delay_ns);
+    windowed_max_update(&flow->base, 1.0 / flow->delay_ns);
     governor->sample.cost[direction] += flow->served;
     governor->sample.longest_delay_ns = max_u64(governor->sample.longest_delay_ns, flow->delay_ns);
 }
@@ -97,36 +97,36 @@ static void sum_up_flows(const struct governor *governor, struct governor_tenant
  * Small requests drain in microseconds, so even a gate that saturates the port has nothing
  * outstanding now and then. It still counts as always busy if its bursts are long.
  */
-static bool was_backlogged(const struct governor *governor, const struct governor_gate *gate)
+static bool was_always_busy(const struct governor *governor, const struct governor_gate *gate)
 {
-    double bursts = growth(governor, gate->report.bursts, gate->former.bursts);
+    double bursts = growth(governor, gate->report.bursts, gate->previous.bursts);
 
-    return bursts ? gate->requests >= bursts * BACKLOGGED_BURST : gate_is_busy(gate);
+    return bursts ? gate->requests >= bursts * BUSY_BURST_REQUESTS : gate_is_busy(gate);
 }
 
 static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
 {
     double requests = 0, size_bytes = 0, bursts = 0;
 
-    tenant->live = tenant->backlogged = false;
+    tenant->live = tenant->always_busy = false;
     tenant->busy_qps = 0;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        const struct gate_report *report = &gate->report, *former = &gate->former;
+        const struct gate_report *report = &gate->report, *previous = &gate->previous;
 
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             read_flow(governor, gate, direction);
-        gate->requests = growth(governor, report->requests, former->requests);
-        gate->posted_bytes = growth(governor, report->posted_bytes, former->posted_bytes);
+        gate->requests = growth(governor, report->requests, previous->requests);
+        gate->posted_bytes = growth(governor, report->posted_bytes, previous->posted_bytes);
         gate->posted_requests = growth(governor, report->requests - report->held_requests,
-                                       former->requests - former->held_requests);
+                                       previous->requests - previous->held_requests);
 
         requests += gate->requests;
-        size_bytes += growth(governor, report->requested_bytes, former->requested_bytes);
-        bursts += growth(governor, report->bursts, former->bursts);
-        tenant->backlogged |= was_backlogged(governor, gate);
+        size_bytes += growth(governor, report->requested_bytes, previous->requested_bytes);
+        bursts += growth(governor, report->bursts, previous->bursts);
+        tenant->always_busy |= was_always_busy(governor, gate);
         tenant->live |= report->live_qps > 0;
-        tenant->busy_qps += min_u64(report->busy_qps, MOST_QPS);
-        gate->former = *report;
+        tenant->busy_qps += min_u64(report->busy_qps, MAX_QPS);
+        gate->previous = *report;
     }
     if (requests)
         tenant->request_bytes = size_bytes / requests;
@@ -143,17 +143,17 @@ static void sample_requests(struct governor *governor)
 {
     double requests = 0;
     uint64_t busy_qps = 0;
-    bool backlogged = false;
+    bool always_busy = false;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         busy_qps += tenant->busy_qps;
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             requests += tenant->class == CLASS_RATE ? gate->requests : 0;
-            backlogged |= tenant->backlogged;
+            always_busy |= tenant->always_busy;
         }
     }
     governor->sample.requests += requests;
-    governor->sample.shared |= busy_qps != 1 || !backlogged;
+    governor->sample.shared |= busy_qps != 1 || !always_busy;
 }
 
 static void sample_rates(struct governor *governor)
@@ -165,10 +165,10 @@ static void sample_rates(struct governor *governor)
     if (span_ns < max_u64(SAMPLE_NS, SAMPLE_RTTS * governor->sample.longest_delay_ns))
         return;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        record_note(&governor->cost_rate, governor->sample.cost[direction] / span_ns);
-    record_note(&governor->request_rate, governor->sample.requests / span_ns);
+        windowed_max_update(&governor->cost_rate, governor->sample.cost[direction] / span_ns);
+    windowed_max_update(&governor->request_rate, governor->sample.requests / span_ns);
     if (!governor->sample.shared)
-        record_note(&governor->qp_request_rate, governor->sample.requests / span_ns);
+        windowed_max_update(&governor->qp_request_rate, governor->sample.requests / span_ns);
     memset(&governor->sample, 0, sizeof(governor->sample));
 }
 
@@ -179,16 +179,16 @@ static void start_period(struct governor *governor)
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-                record_age(&gate->flows[direction].base);
-                loaded |= tenant->backlogged || gate->flows[direction].stopped;
+                windowed_max_rotate(&gate->flows[direction].base);
+                loaded |= tenant->always_busy || gate->flows[direction].stopped;
             }
         }
     }
     /* Low rates on a port that no tenant tries to fill do not show that the port is slower. */
     if (loaded) {
-        record_age(&governor->cost_rate);
-        record_age(&governor->request_rate);
-        record_age(&governor->qp_request_rate);
+        windowed_max_rotate(&governor->cost_rate);
+        windowed_max_rotate(&governor->request_rate);
+        windowed_max_rotate(&governor->qp_request_rate);
     }
     governor->period_start_ns = governor->now_ns;
     governor->wants_drain = true;
@@ -231,9 +231,10 @@ void meter_read(struct governor *governor)
 
 double meter_rate(const struct governor *governor)
 {
-    double told = governor->settings.nic_rate_bps / (8.0 * SECOND);
+    double configured = governor->settings.nic_rate_bps / (8.0 * SECOND);
 
-    return bounded(told ? told : record_best(&governor->cost_rate), SLOWEST_RATE, FASTEST_GROWTH);
+    return bounded(configured ? configured : windowed_max_get(&governor->cost_rate), MIN_RATE,
+                   MAX_GROWTH);
 }
 
 double meter_deep_window(const struct governor *governor)
@@ -244,5 +245,5 @@ double meter_deep_window(const struct governor *governor)
 
 uint64_t meter_coarse_chunk(const struct governor *governor)
 {
-    return whole_chunk(lesser(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
+    return round_to_chunk(lesser(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
 }

@@ -27,7 +27,7 @@ enum cap {
 /* A request's cost is its bytes plus this constant. An atomic costs three times as much. */
 #define COST_PER_REQUEST 256
 /* The smallest window, which holds four small requests. */
-#define SMALLEST_WINDOW (4 * (COST_PER_REQUEST + 64))
+#define MIN_WINDOW (4 * (COST_PER_REQUEST + 64))
 /* Chunks are multiples of the largest MTU, so that splitting a message adds no packet. */
 #define CHUNK_MULTIPLE 4096
 /* About the cost that a device takes from one QP in a turn, when the requests are small. */

@@ -29,7 +29,7 @@
 
 #define DEFAULT_CHUNK_BYTES (16 * KIB)
 /* This limits a default chunk to 64 WAITs. */
-#define SMALLEST_TURN_COST 256
+#define MIN_TURN_COST 256
 /* A tenant that is due at least this fraction of its turns gives up none. */
 #define NEARLY_ALL 0.99
 
@@ -37,12 +37,12 @@
  * From PeRF: the fraction of a link that small requests can fill, and the most QPs that it takes.
  */
 #define LINK_EFFICIENCY 0.7
-#define MOST_NIC_QPS 8
+#define MAX_NIC_QPS 8
 
 /* Beside a sensitive tenant, more bulk tenants than this get time slices. */
-#define MOST_BULK_TENANTS 4
+#define MAX_BULK_TENANTS 4
 #define SLICE_NS MILLISECOND
-#define LONGEST_CYCLE_NS (40 * MILLISECOND)
+#define MAX_CYCLE_NS (40 * MILLISECOND)
 /* As fractions of a slice: its overlap with the next slice, and the work that its window holds. */
 #define SLICE_OVERLAP 0.125
 #define SLICE_WINDOW 0.25
@@ -51,7 +51,7 @@
  * Chunks that wait in the device delay no neighbour. So a tenant whose messages are split gets a
  * window this many times deeper, and its process need not run as often.
  */
-#define CUT_WINDOWS 3
+#define SPLIT_WINDOW_FACTOR 3
 
 /*
  * WAITs take the device's time, and a neighbour may have too little work outstanding to use the
@@ -69,24 +69,25 @@ static bool contends(const struct governor *governor, struct governor_tenant *te
     return share_contends(governor, share_of(tenant));
 }
 
-static void find_hunger(const struct governor *governor, struct governor_tenant *tenant)
+static void find_backlog(const struct governor *governor, struct governor_tenant *tenant)
 {
     struct share *share = share_of(tenant);
 
     share->served = 0;
-    share->hungry = false;
+    share->backlogged = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         share->served += gate->flows[DIRECTION_OUT].served + gate->flows[DIRECTION_IN].served;
-        share->hungry |= tenant->backlogged || gate->report.held_requests ||
-                         (tenant->class == CLASS_RATE && gate->requests);
+        share->backlogged |= tenant->always_busy || gate->report.held_requests ||
+                             (tenant->class == CLASS_RATE && gate->requests);
     }
     /*
      * A stalled tenant is not backlogged, so it loses its time slice and causes no WAITs for
      * others.
      */
-    share->hungry &=
-        governor->now_ns - tenant->served_ns < 2 * LONGEST_CYCLE_NS + 4 * tenant->longest_base_ns;
-    share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
+    share->backlogged &=
+        governor->now_ns - tenant->served_ns < 2 * MAX_CYCLE_NS + 4 * tenant->longest_base_ns;
+    share->backlogged &=
+        tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
 /*
@@ -98,13 +99,14 @@ static uint64_t find_qp_limit(struct governor *governor)
     const struct governor_settings *settings = &governor->settings;
     double qp_rate = settings->nic_qp_messages_per_s
                          ? (double)settings->nic_qp_messages_per_s / SECOND
-                         : record_best(&governor->qp_request_rate);
+                         : windowed_max_get(&governor->qp_request_rate);
     double nic_qps = settings->nic_qps, largest_bytes = 1;
 
     if (!qp_rate)
         return 1;
     if (!nic_qps)
-        nic_qps = bounded(record_best(&governor->request_rate) / qp_rate + 0.5, 1, MOST_NIC_QPS);
+        nic_qps =
+            bounded(windowed_max_get(&governor->request_rate) / qp_rate + 0.5, 1, MAX_NIC_QPS);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (contends(governor, tenant))
             largest_bytes = greater(largest_bytes, tenant->request_bytes);
@@ -116,7 +118,7 @@ static uint64_t find_qp_limit(struct governor *governor)
  * Each tenant runs one QP. The rest of the limit is divided evenly among the tenants that have more
  * busy QPs. A latency tenant's QPs are never paused.
  */
-static void deal_qps(struct governor *governor)
+static void divide_qps(struct governor *governor)
 {
     uint64_t spare = find_qp_limit(governor), takers = 0;
 
@@ -143,7 +145,7 @@ static uint64_t bytes_per_wait(const struct governor *governor,
     return stricter(governor->settings.bytes_per_wait, tenant->bytes_per_wait);
 }
 
-static bool is_cut(const struct governor *governor, const struct governor_tenant *tenant)
+static bool is_split(const struct governor *governor, const struct governor_tenant *tenant)
 {
     return tenant->class != CLASS_RATE && has_sensitive_neighbour(governor, tenant);
 }
@@ -152,7 +154,7 @@ static bool is_cut(const struct governor *governor, const struct governor_tenant
 static double full_turn_cost(const struct governor *governor, const struct governor_tenant *tenant,
                              double per_wait_bytes)
 {
-    if (!is_cut(governor, tenant))
+    if (!is_split(governor, tenant))
         return greater(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
 
     double chunk = chunk_of(governor, tenant), cost = chunk + COST_PER_REQUEST;
@@ -161,7 +163,7 @@ static double full_turn_cost(const struct governor *governor, const struct gover
 }
 
 /* The fraction of the port that each of the tenant's running QPs should get. */
-static double qp_claim(struct governor_tenant *tenant)
+static double qp_fraction(struct governor_tenant *tenant)
 {
     uint64_t qps = 0;
 
@@ -173,25 +175,28 @@ static double qp_claim(struct governor_tenant *tenant)
 /* The largest round, in cost, in which each of the tenant's QPs could still send its fraction. */
 static double longest_round(const struct governor *governor, struct governor_tenant *tenant)
 {
-    return full_turn_cost(governor, tenant, governor->settings.bytes_per_wait) / qp_claim(tenant);
+    return full_turn_cost(governor, tenant, governor->settings.bytes_per_wait) /
+           qp_fraction(tenant);
 }
 
 /*
  * Whether the tenant's WAITs come from a `bytes_per_wait` setting. The other tenants must not slow
  * down to match those WAITs, so the two groups get separate rounds.
  */
-static bool has_set_waits(const struct governor *governor, const struct governor_tenant *tenant)
+static bool has_configured_waits(const struct governor *governor,
+                                 const struct governor_tenant *tenant)
 {
-    return bytes_per_wait(governor, tenant) && is_cut(governor, tenant);
+    return bytes_per_wait(governor, tenant) && is_split(governor, tenant);
 }
 
 /* The largest round that suits every contender of one group. Zero if the group has no contender. */
-static double find_round(struct governor *governor, bool set_waits)
+static double find_round(struct governor *governor, bool configured_waits)
 {
     double round = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        if (contends(governor, tenant) && has_set_waits(governor, tenant) == set_waits)
+        if (contends(governor, tenant) &&
+            has_configured_waits(governor, tenant) == configured_waits)
             round = lesser(longest_round(governor, tenant), round ? round : DBL_MAX);
     }
     return round;
@@ -206,9 +211,9 @@ static uint64_t turn_cost_of(const struct governor *governor, struct governor_te
 
     if (tenant->class == CLASS_LATENCY || per_wait_bytes == GOVERNOR_NO_WAITS)
         return 0;
-    if (part < NEARLY_ALL && full > SMALLEST_TURN_COST)
-        return greater(part * full, SMALLEST_TURN_COST);
-    return is_cut(governor, tenant) ? greater(full, 1) : 0;
+    if (part < NEARLY_ALL && full > MIN_TURN_COST)
+        return greater(part * full, MIN_TURN_COST);
+    return is_split(governor, tenant) ? greater(full, 1) : 0;
 }
 
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
@@ -220,7 +225,7 @@ static void write_policies(const struct governor *governor, struct governor_tena
      * device. So the window must be larger than one whole message.
      */
     double smallest =
-        SMALLEST_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
+        MIN_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         busy_gates += gate_is_busy(gate);
@@ -242,9 +247,9 @@ static bool takes_slices(const struct governor *governor, struct governor_tenant
  * Lays the bulk tenants' time slices end to end, with lengths in proportion to their fractions.
  * During its slice, a tenant uses the bulk tenants' combined share.
  */
-static void slice(struct governor *governor, uint64_t tenants, double fractions)
+static void assign_slices(struct governor *governor, uint64_t tenants, double fractions)
 {
-    uint64_t cycle_ns = min_u64(tenants * SLICE_NS, LONGEST_CYCLE_NS);
+    uint64_t cycle_ns = min_u64(tenants * SLICE_NS, MAX_CYCLE_NS);
     double start_ns = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
@@ -269,7 +274,7 @@ uint64_t preempt_decide(struct governor *governor)
     double bulk_fractions = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-        find_hunger(governor, tenant);
+        find_backlog(governor, tenant);
     shares_divide(governor, BOTH);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (takes_slices(governor, tenant)) {
@@ -278,20 +283,20 @@ uint64_t preempt_decide(struct governor *governor)
         }
     }
 
-    bool sliced = governor->census.sensitive && bulk_tenants > MOST_BULK_TENANTS;
+    bool sliced = governor->census.sensitive && bulk_tenants > MAX_BULK_TENANTS;
     /* Feedback would undo the effect of time slices, and of a configured number of WAITs. */
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         share_of(tenant)->exempt =
-            (sliced && tenant->class == CLASS_BULK) || has_set_waits(governor, tenant);
+            (sliced && tenant->class == CLASS_BULK) || has_configured_waits(governor, tenant);
     shares_correct(governor, BOTH, &feedback);
-    deal_qps(governor);
+    divide_qps(governor);
 
     double rounds[] = {find_round(governor, false), find_round(governor, true)};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-        write_policies(governor, tenant, rounds[has_set_waits(governor, tenant)],
+        write_policies(governor, tenant, rounds[has_configured_waits(governor, tenant)],
                        meter_deep_window(governor) * share_of(tenant)->fraction *
-                           (chunk_of(governor, tenant) ? CUT_WINDOWS : 1));
+                           (chunk_of(governor, tenant) ? SPLIT_WINDOW_FACTOR : 1));
     if (sliced)
-        slice(governor, bulk_tenants, bulk_fractions);
+        assign_slices(governor, bulk_tenants, bulk_fractions);
     return MILLISECOND;
 }

@@ -22,24 +22,24 @@
  * Completions arrive in batches, so a feedback interval spans at least this long and this many
  * round trips.
  */
-#define TRIAL_NS MILLISECOND
-#define TRIAL_RTTS 8
+#define FEEDBACK_INTERVAL_NS MILLISECOND
+#define FEEDBACK_INTERVAL_RTTS 8
 /* The correction of a tenant that no longer contends returns to 1 by this factor per interval. */
-#define FORGETTING 1.25
+#define CORRECTION_DECAY 1.25
 /* While a tenant's excess stays above TOLERANCE, its gain grows, up to MAX_BOOST times. */
 #define TOLERANCE 0.02
-#define LARGEST_BOOST 16
+#define MAX_BOOST 16
 /* Minimum rates take at most this fraction of the total, so that the other parties get a window. */
-#define MOST_RESERVED 0.99
+#define MAX_RESERVED 0.99
 
 /* An account or a tenant, as its siblings see it. Its floor is a fraction of the port. */
-struct share_holder {
+struct share_party {
     double weight, floor;
     bool contends;
 };
 
-static struct share_holder party_of(const struct governor *governor,
-                                    const struct share_config *allotment, bool contends)
+static struct share_party party_of(const struct governor *governor,
+                                   const struct share_config *config, bool contends)
 {
     double rate_bps = 8.0 * SECOND * meter_rate(governor);
 
@@ -49,18 +49,17 @@ static struct share_holder party_of(const struct governor *governor,
      */
     if (governor->settings.link_rate_bps)
         rate_bps = lesser(rate_bps, governor->settings.link_rate_bps);
-    return (struct share_holder){weight_of(allotment), allotment->min_rate_bps / rate_bps,
-                                 contends};
+    return (struct share_party){weight_of(config), config->min_rate_bps / rate_bps, contends};
 }
 
-static struct share_holder tenant_party(const struct governor *governor, enum direction direction,
-                                        const struct governor_tenant *tenant)
+static struct share_party tenant_party(const struct governor *governor, enum direction direction,
+                                       const struct governor_tenant *tenant)
 {
     return party_of(governor, &tenant->own, share_contends(governor, &tenant->shares[direction]));
 }
 
-static struct share_holder account_party(const struct governor *governor, enum direction direction,
-                                         struct account_run account)
+static struct share_party account_party(const struct governor *governor, enum direction direction,
+                                        struct account_run account)
 {
     bool contends = false;
 
@@ -82,20 +81,20 @@ static void division_start(struct share_division *division, double total)
     level_start(&division->level, LEVEL_FLOORS, total);
 }
 
-static void division_offer(struct share_division *division, struct share_holder party)
+static void division_offer(struct share_division *division, struct share_party party)
 {
     if (!party.contends)
         return;
     if (division->level.passes == 1) {
         division->weights += party.weight;
         division->floors += party.floor;
-        if (division->floors > MOST_RESERVED * division->level.total)
-            division->floor_scale = MOST_RESERVED * division->level.total / division->floors;
+        if (division->floors > MAX_RESERVED * division->level.total)
+            division->floor_scale = MAX_RESERVED * division->level.total / division->floors;
     }
     level_offer(&division->level, party.weight, party.floor * division->floor_scale);
 }
 
-static double division_part(const struct share_division *division, struct share_holder party)
+static double division_part(const struct share_division *division, struct share_party party)
 {
     double total = division->level.total;
 
@@ -123,7 +122,7 @@ void shares_divide(struct governor *governor, enum direction direction)
     struct share_division division;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        if (tenant->shares[direction].hungry)
+        if (tenant->shares[direction].backlogged)
             tenant->shares[direction].contends_until = governor->epoch + CONTENTION_EPOCHS;
     }
     for (division_start(&division, 1); level_refine(&division.level);) {
@@ -144,44 +143,44 @@ static double factor_for(double error)
 }
 
 /* Adds the last epoch to the feedback interval. Returns whether the interval is complete. */
-static bool extend_trial(struct governor *governor, enum direction direction)
+static bool extend_interval(struct governor *governor, enum direction direction)
 {
-    double needed_ns = TRIAL_NS;
+    double needed_ns = FEEDBACK_INTERVAL_NS;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
 
-        share->trial_served += share->served;
-        share->paused |= !share->hungry || !tenant->backlogged;
-        if (share->hungry)
-            needed_ns = greater(needed_ns, TRIAL_RTTS * tenant->longest_base_ns);
+        share->interval_served += share->served;
+        share->paused |= !share->backlogged || !tenant->always_busy;
+        if (share->backlogged)
+            needed_ns = greater(needed_ns, FEEDBACK_INTERVAL_RTTS * tenant->longest_base_ns);
     }
-    governor->trial_ns[direction] += governor->span_ns;
-    return governor->trial_ns[direction] >= needed_ns;
+    governor->feedback_span_ns[direction] += governor->span_ns;
+    return governor->feedback_span_ns[direction] >= needed_ns;
 }
 
 /*
  * Only a tenant that had work throughout the interval, and completed some, is a reference for the
  * others. Holding them down to a tenant that pauses or is stalled would leave the port idle.
  */
-static bool sets_standard(const struct share *share)
+static bool is_reference(const struct share *share)
 {
-    return !share->exempt && !share->paused && share->trial_served;
+    return !share->exempt && !share->paused && share->interval_served;
 }
 
 /*
  * The service that a fraction of 1 would have had in this interval. Zero if no tenant is a
  * reference.
  */
-static double find_standard(const struct governor *governor, enum direction direction)
+static double find_reference(const struct governor *governor, enum direction direction)
 {
     double served = 0, fractions = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         const struct share *share = &tenant->shares[direction];
 
-        if (sets_standard(share)) {
-            served += share->trial_served;
+        if (is_reference(share)) {
+            served += share->interval_served;
             fractions += share->fraction;
         }
     }
@@ -192,13 +191,12 @@ static double find_standard(const struct governor *governor, enum direction dire
  * Over part of its range a correction has no effect on the device. To cross that part quickly, the
  * gain grows while a tenant's excess lasts.
  */
-static void correct(struct share *share, double standard, double gain)
+static void correct(struct share *share, double reference, double gain)
 {
-    double error = 1 - share->trial_served / (standard * share->fraction);
+    double error = 1 - share->interval_served / (reference * share->fraction);
 
     share->excesses = error < -TOLERANCE ? share->excesses + 1 : 0;
-    share->correction *=
-        factor_for(gain * error * bounded(share->excesses - 2.0, 1, LARGEST_BOOST));
+    share->correction *= factor_for(gain * error * bounded(share->excesses - 2.0, 1, MAX_BOOST));
 }
 
 /*
@@ -208,28 +206,28 @@ static void correct(struct share *share, double standard, double gain)
 void shares_correct(struct governor *governor, enum direction direction,
                     const struct feedback *feedback)
 {
-    if (!extend_trial(governor, direction))
+    if (!extend_interval(governor, direction))
         return;
 
-    double standard = find_standard(governor, direction), highest = 1 / FORGETTING;
+    double reference = find_reference(governor, direction), highest = 1 / CORRECTION_DECAY;
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
 
-        if (standard && share_contends(governor, share))
-            correct(share, standard, feedback->gain);
-        if (sets_standard(share))
+        if (reference && share_contends(governor, share))
+            correct(share, reference, feedback->gain);
+        if (is_reference(share))
             highest = greater(highest, share->correction);
     }
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
-        double factor = share_contends(governor, share) ? 1 / highest : FORGETTING;
+        double factor = share_contends(governor, share) ? 1 / highest : CORRECTION_DECAY;
 
         share->correction =
             share->exempt ? 1 : bounded(share->correction * factor, feedback->lowest, 1);
-        share->trial_served = 0;
+        share->interval_served = 0;
         share->paused = false;
     }
-    governor->trial_ns[direction] = 0;
+    governor->feedback_span_ns[direction] = 0;
 }
 
 bool share_is_capped(const struct governor *governor, const struct governor_tenant *tenant,

@@ -36,17 +36,17 @@
  * long.
  */
 #define FINE_CHUNK_NS 1300
-#define LARGEST_FINE_CHUNK_BYTES (64 * KIB)
+#define MAX_FINE_CHUNK_BYTES (64 * KIB)
 /* The target queueing delay, with a sensitive tenant (fine) and without (coarse). */
 #define FINE_QUEUE_NS 2000
 #define COARSE_QUEUE_NS (50 * MICROSECOND)
 /* Among bulk tenants, the target queue holds one chunk of each tenant, up to this many. */
-#define MOST_QUEUED_CHUNKS 32
+#define MAX_QUEUED_CHUNKS 32
 /*
  * The bound of the total where a deep window delays nobody. It is enough work to keep the port busy
  * while a gate's process is off its core.
  */
-#define DEEPEST_NS (250 * MICROSECOND)
+#define MAX_TOTAL_NS (250 * MICROSECOND)
 
 /* While the headroom is between 1 and this, the total does not change. */
 #define AMPLE_HEADROOM 1.1
@@ -58,10 +58,10 @@
 #define NOISY_WINDOW (2 * CHUNK_MULTIPLE)
 
 /* The bounds of the search's steps, as fractions of the total. */
-#define SMALLEST_RISE 0.005
-#define SMALLEST_FALL 0.03
-#define LARGEST_RISE 0.25
-#define LARGEST_FALL 0.5
+#define MIN_RISE 0.005
+#define MIN_FALL 0.03
+#define MAX_RISE 0.25
+#define MAX_FALL 0.5
 
 /*
  * If a gate loses its core once per millisecond, the queue empties during every long epoch, and the
@@ -71,7 +71,7 @@
 #define LONG_EPOCH_NS (1500 * MICROSECOND)
 #define SHORT_EPOCH_NS (200 * MICROSECOND)
 #define EPOCH_RTTS 8
-#define LONGEST_EPOCH_NS (50 * MILLISECOND)
+#define MAX_EPOCH_NS (50 * MILLISECOND)
 #define DRAIN_SPACING_EPOCHS 16
 
 /* A latency tenant's window is at least this, so that its few requests are never held back. */
@@ -79,7 +79,7 @@
 /*
  * Pacing pauses a gate for at most this many times the pause that would give the tenant its share.
  */
-#define LONGEST_PAUSE 4
+#define MAX_PAUSE_FACTOR 4
 
 /*
  * The lower bound is tiny because, on a device that serves QPs in turn, a window must shrink a long
@@ -97,7 +97,7 @@ static uint64_t choose_fine_chunk(const struct governor *governor)
         if (tenant->class == CLASS_RATE)
             ideal = meter_rate(governor) * FINE_CHUNK_NS / 2;
     }
-    while (chunk < LARGEST_FINE_CHUNK_BYTES && ideal > 1.6 * chunk)
+    while (chunk < MAX_FINE_CHUNK_BYTES && ideal > 1.6 * chunk)
         chunk *= 2;
     while (chunk > CHUNK_MULTIPLE && ideal < 0.6 * chunk)
         chunk /= 2;
@@ -111,7 +111,7 @@ static double target_ns(const struct governor *governor, double base_ns)
 
     if (!governor->census.sensitive)
         queue_ns =
-            greater(COARSE_QUEUE_NS, bounded(governor->census.active, 2, MOST_QUEUED_CHUNKS) *
+            greater(COARSE_QUEUE_NS, bounded(governor->census.active, 2, MAX_QUEUED_CHUNKS) *
                                          meter_coarse_chunk(governor) / meter_rate(governor));
     /*
      * A gate refills its window a quarter at a time, so keeping the port full takes a delay of a
@@ -154,13 +154,13 @@ static void take_step(struct window_search *search, double headroom)
 {
     if (headroom < 1) {
         search->settled = true;
-        search->rise = SMALLEST_RISE;
-        search->fall = bounded(1.5 * search->fall, SMALLEST_FALL, LARGEST_FALL);
-        search->total *= bounded(headroom, 1 - search->fall, 1 - SMALLEST_FALL);
+        search->rise = MIN_RISE;
+        search->fall = bounded(1.5 * search->fall, MIN_FALL, MAX_FALL);
+        search->total *= bounded(headroom, 1 - search->fall, 1 - MIN_FALL);
     } else if (headroom > AMPLE_HEADROOM) {
         search->total *= 1 + search->rise;
-        search->rise = lesser(1.25 * search->rise, LARGEST_RISE);
-        search->fall = greater(0.7 * search->fall, SMALLEST_FALL / 2);
+        search->rise = lesser(1.25 * search->rise, MAX_RISE);
+        search->fall = greater(0.7 * search->fall, MIN_FALL / 2);
     }
 }
 
@@ -189,39 +189,40 @@ static void size_total(struct governor *governor, enum direction direction)
         search->total =
             greater(search->total,
                     greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE));
-        search->rise = LARGEST_RISE;
+        search->rise = MAX_RISE;
     }
     /* The delays of a drain epoch say nothing about the total, so take no step after one. */
     if (headroom && (headroom < 1 ? stops_anyone : would_help) &&
         governor->epoch != governor->drain_epoch + 1)
         take_step(search, headroom);
 
-    double deepest = rate * greater(DEEPEST_NS, 2 * target_ns(governor, farthest_ns));
-    double shallowest = governor->base_rtt_ns < NOISY_BASE_NS ? SMALLEST_WINDOW : NOISY_WINDOW;
+    double deepest = rate * greater(MAX_TOTAL_NS, 2 * target_ns(governor, farthest_ns));
+    double shallowest = governor->base_rtt_ns < NOISY_BASE_NS ? MIN_WINDOW : NOISY_WINDOW;
     search->total = bounded(search->total, shallowest, greater(deepest, 4 * CHUNK_MULTIPLE));
 }
 
 /* A tenant is backlogged if its window stopped it, or if all its requests met a queue. */
-static void find_hunger(const struct governor *governor, struct governor_tenant *tenant,
-                        enum direction direction)
+static void find_backlog(const struct governor *governor, struct governor_tenant *tenant,
+                         enum direction direction)
 {
     struct share *share = &tenant->shares[direction];
 
     share->served = 0;
-    share->hungry = false;
+    share->backlogged = false;
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         const struct governor_flow *flow = &gate->flows[direction];
         bool queued =
-            flow->delay_ns ? flow_headroom(governor, flow) < 1 : flow->stuck && tenant->backlogged;
+            flow->delay_ns ? flow_headroom(governor, flow) < 1 : flow->stuck && tenant->always_busy;
 
         share->served += flow->served;
-        share->hungry |= (flow->stopped || queued) && gate_is_busy(gate);
+        share->backlogged |= (flow->stopped || queued) && gate_is_busy(gate);
     }
     /*
      * A rate tenant keeps so little work outstanding that any wait in the device lowers its rate.
      */
-    share->hungry |= tenant->class == CLASS_RATE && tenant->backlogged && share->served;
-    share->hungry &= tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
+    share->backlogged |= tenant->class == CLASS_RATE && tenant->always_busy && share->served;
+    share->backlogged &=
+        tenant->class != CLASS_LATENCY && !share_is_capped(governor, tenant, share);
 }
 
 /* Returns the window of each of the tenant's gates. */
@@ -249,7 +250,7 @@ static uint64_t choose_chunk(const struct governor *governor, const struct gover
 {
     if (has_sensitive_neighbour(governor, tenant))
         return fine_chunk(governor, tenant, lesser(governor->fine_chunk_bytes, window));
-    return whole_chunk(lesser(meter_coarse_chunk(governor), window));
+    return round_to_chunk(lesser(meter_coarse_chunk(governor), window));
 }
 
 /*
@@ -263,7 +264,7 @@ static double longest_pacing_ns(const struct governor_tenant *tenant,
     double longest_ns = 0;
 
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        longest_ns = greater(longest_ns, LONGEST_PAUSE * gate->flows[direction].ns_per_cost *
+        longest_ns = greater(longest_ns, MAX_PAUSE_FACTOR * gate->flows[direction].ns_per_cost *
                                              gate->policy.window[direction] /
                                              tenant->shares[direction].fraction);
     return longest_ns;
@@ -283,10 +284,10 @@ static void write_policies(const struct governor *governor, struct governor_tena
      * A window below MIN_WINDOW is raised to it, and the pacing round trip is stretched by the same
      * factor, which gives the same rate.
      */
-    double slowing = bounded(SMALLEST_WINDOW / least_in_use, 1, 1000);
+    double slowing = bounded(MIN_WINDOW / least_in_use, 1, 1000);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] = greater(windows[direction] * slowing, SMALLEST_WINDOW);
+            gate->policy.window[direction] = greater(windows[direction] * slowing, MIN_WINDOW);
         gate->policy.base_rtt_ns =
             lesser(governor->base_rtt_ns * slowing, longest_pacing_ns(tenant, gate));
         gate->policy.chunk_bytes = choose_chunk(governor, tenant, least_in_use);
@@ -310,7 +311,7 @@ uint64_t window_decide(struct governor *governor)
     }
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-            find_hunger(governor, tenant, direction);
+            find_backlog(governor, tenant, direction);
         shares_divide(governor, direction);
         shares_correct(governor, direction, &feedback);
         size_total(governor, direction);
@@ -320,5 +321,5 @@ uint64_t window_decide(struct governor *governor)
     if (governor->census.active < 2)
         return LONG_EPOCH_NS;
     return clamp_u64(EPOCH_RTTS * governor->rtt_ns, is_short ? SHORT_EPOCH_NS : LONG_EPOCH_NS,
-                     LONGEST_EPOCH_NS);
+                     MAX_EPOCH_NS);
 }

@@ -47,8 +47,8 @@ static void enter_time_wait(struct cm_end *end, uint64_t now_ns)
     end->deadline_ns = now_ns + CM_TIME_WAIT_NS;
 }
 
-static void say_with(struct cm_end *end, enum cm_message_type type, enum cm_status status,
-                     struct cm_private private, struct cm_output *output)
+static void send_message(struct cm_end *end, enum cm_message_type type, enum cm_status status,
+                         struct cm_private private, struct cm_output *output)
 {
     if (type == CM_REQ || type == CM_SIDR_REQ || type == CM_DREQ)
         end->transaction = (uint64_t)end->id << 32 | type;
@@ -70,9 +70,9 @@ static void say_with(struct cm_end *end, enum cm_message_type type, enum cm_stat
     output->message = end->last;
 }
 
-static void say(struct cm_end *end, enum cm_message_type type, struct cm_output *output)
+static void send_plain(struct cm_end *end, enum cm_message_type type, struct cm_output *output)
 {
-    say_with(end, type, 0, (struct cm_private){0}, output);
+    send_message(end, type, 0, (struct cm_private){0}, output);
 }
 
 /* Builds an answer that changes no state and is never retransmitted. */
@@ -98,7 +98,7 @@ int cm_connect(struct cm_end *end, struct cm_private private, uint64_t now_ns,
     *output = (struct cm_output){0};
     if (end->state != CM_IDLE || private.size > cm_private_size(type))
         return -EINVAL;
-    say_with(end, type, 0, private, output);
+    send_message(end, type, 0, private, output);
     await_answer(end, CM_REQ_SENT, now_ns);
     return 0;
 }
@@ -111,7 +111,7 @@ int cm_accept(struct cm_end *end, struct cm_private private, uint64_t now_ns,
     *output = (struct cm_output){0};
     if (end->state != CM_REQ_RECEIVED || private.size > cm_private_size(type))
         return -EINVAL;
-    say_with(end, type, CM_SIDR_SUCCESS, private, output);
+    send_message(end, type, CM_SIDR_SUCCESS, private, output);
     if (end->is_datagram)
         enter(end, CM_CLOSED);
     else
@@ -124,7 +124,7 @@ int cm_confirm(struct cm_end *end, struct cm_output *output)
     *output = (struct cm_output){0};
     if (end->state != CM_REP_RECEIVED)
         return -EINVAL;
-    say(end, CM_RTU, output);
+    send_plain(end, CM_RTU, output);
     enter(end, CM_ESTABLISHED);
     return 0;
 }
@@ -143,7 +143,7 @@ int cm_reject(struct cm_end *end, enum cm_status reason, struct cm_private priva
     if (!is_connecting(end) || (end->is_datagram && !end->is_passive) ||
         private.size > cm_private_size(type))
         return -EINVAL;
-    say_with(end, type, end->is_datagram ? CM_SIDR_REJECTED : reason, private, output);
+    send_message(end, type, end->is_datagram ? CM_SIDR_REJECTED : reason, private, output);
     enter(end, CM_CLOSED);
     return 0;
 }
@@ -154,10 +154,10 @@ int cm_disconnect(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
     if (end->state == CM_IDLE || end->is_datagram)
         return -EINVAL;
     if (end->state == CM_ESTABLISHED) {
-        say(end, CM_DREQ, output);
+        send_plain(end, CM_DREQ, output);
         await_answer(end, CM_DREQ_SENT, now_ns);
     } else if (end->state == CM_DREQ_RECEIVED) {
-        say(end, CM_DREP, output);
+        send_plain(end, CM_DREP, output);
         enter_time_wait(end, now_ns);
     }
     return 0; /* Programs call rdma_disconnect() whatever the connection's state. */
@@ -178,12 +178,12 @@ void cm_abandon(struct cm_end *end, uint64_t now_ns, struct cm_output *output)
     cm_reject(end, end->state == CM_REQ_SENT ? CM_REJ_TIMEOUT : CM_REJ_CONSUMER,
               (struct cm_private){0}, output);
     if (end->state == CM_ESTABLISHED || end->state == CM_DREQ_SENT) {
-        say(end, CM_DREQ, output);
+        send_plain(end, CM_DREQ, output);
         await_answer(end, CM_DREQ_SENT, now_ns);
         return;
     }
     if (end->state == CM_DREQ_RECEIVED)
-        say(end, CM_DREP, output);
+        send_plain(end, CM_DREP, output);
     enter(end, CM_CLOSED);
 }
 
@@ -254,7 +254,7 @@ static void receive_disconnect_request(struct cm_end *end, const struct cm_messa
         break;
     case CM_DREQ_SENT:
         end->transaction = message->transaction;
-        say(end, CM_DREP, output);
+        send_plain(end, CM_DREP, output);
         enter_time_wait(end, now_ns);
         output->event = CM_EVENT_DISCONNECTED;
         break;

@@ -19,17 +19,17 @@
  */
 #define HIDDEN_WORD_OFFSET 4
 #define HIDDEN_BITS 0x0040ffff
-#define MOST_WORDS ((IPV4_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_LARGEST_BYTES) / 4)
+#define MAX_WORDS ((IPV4_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_LARGEST_BYTES) / 4)
 
 /* Entry n is x^(-32n) modulo the polynomial. Multiplying by it moves a CRC back over n words. */
-static uint32_t rewinders[MOST_WORDS];
+static uint32_t inverse_powers[MAX_WORDS];
 
-__attribute__((constructor)) static void fill_rewinders(void)
+__attribute__((constructor)) static void fill_inverse_powers(void)
 {
     uint32_t power = ONE;
 
-    for (size_t words = 0; words < MOST_WORDS; words++) {
-        rewinders[words] = power;
+    for (size_t words = 0; words < MAX_WORDS; words++) {
+        inverse_powers[words] = power;
         for (int bit = 0; bit < 32; bit++)
             power = power & ONE ? (power ^ POLYNOMIAL) << 1 | 1 : power << 1;
     }
@@ -90,5 +90,5 @@ bool icrc_is_good(const struct ip_fields *fields, const uint8_t *packet, uint32_
      */
     uint32_t covered =
         IPV4_HEADER_BYTES - HIDDEN_WORD_OFFSET + UDP_HEADER_BYTES + size - ICRC_BYTES;
-    return !(multiply(difference, rewinders[covered / 4]) & ~HIDDEN_BITS);
+    return !(multiply(difference, inverse_powers[covered / 4]) & ~HIDDEN_BITS);
 }

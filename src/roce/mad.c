@@ -15,7 +15,7 @@
 #define SERVICE_TIMEOUT 24
 #define ACK_DELAY 15
 
-#define MOST_RETRIES 15
+#define MAX_CM_RETRIES 15
 #define DEFAULT_PKEY 0xffff
 #define PERMISSIVE_LID 0xffff
 #define HOP_LIMIT 64
@@ -44,54 +44,54 @@ struct field {
 
 /* Byte offsets count from the end of the MAD header, as in the specification's tables. */
 #define AT(byte, bit, bits) .first_bit = (HEADER_BYTES + (byte)) * 8 + (bit), .width = (bits)
-#define HOLDS(name)                              \
+#define MEMBER(name)                             \
     .member = offsetof(struct cm_message, name), \
     .member_size = sizeof(((struct cm_message *)0)->name)
-#define TELLS(name) HOLDS(parameters.name)
+#define PARAMETER(name) MEMBER(parameters.name)
 
-static const struct field header[] = {{AT(-16, 0, 64), HOLDS(transaction)}, {0}};
+static const struct field header[] = {{AT(-16, 0, 64), MEMBER(transaction)}, {0}};
 static const struct field both_ids[] = {
-    {AT(0, 0, 32), HOLDS(source)}, {AT(4, 0, 32), HOLDS(destination)}, {0}};
-static const struct field source_id[] = {{AT(0, 0, 32), HOLDS(source)}, {0}};
-static const struct field destination_id[] = {{AT(0, 0, 32), HOLDS(destination)}, {0}};
-static const struct field nothing[] = {{0}};
+    {AT(0, 0, 32), MEMBER(source)}, {AT(4, 0, 32), MEMBER(destination)}, {0}};
+static const struct field source_id[] = {{AT(0, 0, 32), MEMBER(source)}, {0}};
+static const struct field destination_id[] = {{AT(0, 0, 32), MEMBER(destination)}, {0}};
+static const struct field no_fields[] = {{0}};
 
 static const struct field req[] = {
-    {AT(-4, 0, 32), TELLS(ece_options)},
-    {AT(5, 0, 24), TELLS(ece_vendor)},
-    {AT(8, 0, 64), HOLDS(service.id)},
-    {AT(16, 0, 64), TELLS(guid)},
-    {AT(32, 0, 24), TELLS(qpn)},
-    {AT(35, 0, 8), TELLS(responder_resources)},
-    {AT(39, 0, 8), TELLS(initiator_depth)},
+    {AT(-4, 0, 32), PARAMETER(ece_options)},
+    {AT(5, 0, 24), PARAMETER(ece_vendor)},
+    {AT(8, 0, 64), MEMBER(service.id)},
+    {AT(16, 0, 64), PARAMETER(guid)},
+    {AT(32, 0, 24), PARAMETER(qpn)},
+    {AT(35, 0, 8), PARAMETER(responder_resources)},
+    {AT(39, 0, 8), PARAMETER(initiator_depth)},
     {AT(43, 0, 5), .constant = RESPONSE_TIMEOUT},
-    {AT(43, 5, 2), HOLDS(service.transport)},
-    {AT(43, 7, 1), TELLS(has_flow_control)},
-    {AT(44, 0, 24), TELLS(psn)},
+    {AT(43, 5, 2), MEMBER(service.transport)},
+    {AT(43, 7, 1), PARAMETER(has_flow_control)},
+    {AT(44, 0, 24), PARAMETER(psn)},
     {AT(47, 0, 5), .constant = RESPONSE_TIMEOUT},
-    {AT(47, 5, 3), TELLS(retry_count)},
+    {AT(47, 5, 3), PARAMETER(retry_count)},
     {AT(48, 0, 16), .constant = DEFAULT_PKEY},
-    {AT(50, 0, 4), TELLS(mtu)},
-    {AT(50, 5, 3), TELLS(rnr_retry_count)},
-    {AT(51, 0, 4), .constant = MOST_RETRIES},
-    {AT(51, 4, 1), TELLS(has_srq)},
+    {AT(50, 0, 4), PARAMETER(mtu)},
+    {AT(50, 5, 3), PARAMETER(rnr_retry_count)},
+    {AT(51, 0, 4), .constant = MAX_CM_RETRIES},
+    {AT(51, 4, 1), PARAMETER(has_srq)},
     {AT(52, 0, 16), .constant = PERMISSIVE_LID},
     {AT(54, 0, 16), .constant = PERMISSIVE_LID},
-    {AT(92, 0, 8), TELLS(traffic_class)},
+    {AT(92, 0, 8), PARAMETER(traffic_class)},
     {AT(93, 0, 8), .constant = HOP_LIMIT},
-    {AT(95, 0, 5), TELLS(ack_timeout)},
+    {AT(95, 0, 5), PARAMETER(ack_timeout)},
     {0},
 };
 
 static const struct field mra[] = {
-    {AT(8, 0, 2), HOLDS(subject)},
+    {AT(8, 0, 2), MEMBER(subject)},
     {AT(9, 0, 5), .constant = SERVICE_TIMEOUT},
     {0},
 };
 
 static const struct field rej[] = {
-    {AT(8, 0, 2), HOLDS(subject)},
-    {AT(10, 0, 16), HOLDS(status)},
+    {AT(8, 0, 2), MEMBER(subject)},
+    {AT(10, 0, 16), MEMBER(status)},
     {0},
 };
 
@@ -100,43 +100,43 @@ static const struct field rej[] = {
  * the connection that timed out.
  */
 static const struct field rej_timeout[] = {
-    {AT(9, 0, 7), .constant = 8}, {AT(12, 0, 64), TELLS(guid)}, {0}};
+    {AT(9, 0, 7), .constant = 8}, {AT(12, 0, 64), PARAMETER(guid)}, {0}};
 static const struct field rej_mtu[] = {
-    {AT(9, 0, 7), .constant = 1}, {AT(12, 0, 4), TELLS(mtu)}, {0}};
+    {AT(9, 0, 7), .constant = 1}, {AT(12, 0, 4), PARAMETER(mtu)}, {0}};
 
 static const struct field rep[] = {
-    {AT(-4, 0, 32), TELLS(ece_options)},
-    {AT(12, 0, 24), TELLS(qpn)},
-    {AT(15, 0, 8), TELLS(ece_vendor), .shift = 16},
-    {AT(19, 0, 8), TELLS(ece_vendor), .shift = 8},
-    {AT(20, 0, 24), TELLS(psn)},
-    {AT(23, 0, 8), TELLS(ece_vendor)},
-    {AT(24, 0, 8), TELLS(responder_resources)},
-    {AT(25, 0, 8), TELLS(initiator_depth)},
+    {AT(-4, 0, 32), PARAMETER(ece_options)},
+    {AT(12, 0, 24), PARAMETER(qpn)},
+    {AT(15, 0, 8), PARAMETER(ece_vendor), .shift = 16},
+    {AT(19, 0, 8), PARAMETER(ece_vendor), .shift = 8},
+    {AT(20, 0, 24), PARAMETER(psn)},
+    {AT(23, 0, 8), PARAMETER(ece_vendor)},
+    {AT(24, 0, 8), PARAMETER(responder_resources)},
+    {AT(25, 0, 8), PARAMETER(initiator_depth)},
     {AT(26, 0, 5), .constant = ACK_DELAY},
-    {AT(26, 7, 1), TELLS(has_flow_control)},
-    {AT(27, 0, 3), TELLS(rnr_retry_count)},
-    {AT(27, 3, 1), TELLS(has_srq)},
-    {AT(28, 0, 64), TELLS(guid)},
+    {AT(26, 7, 1), PARAMETER(has_flow_control)},
+    {AT(27, 0, 3), PARAMETER(rnr_retry_count)},
+    {AT(27, 3, 1), PARAMETER(has_srq)},
+    {AT(28, 0, 64), PARAMETER(guid)},
     {0},
 };
 
-static const struct field dreq[] = {{AT(8, 0, 24), HOLDS(destination_qpn)}, {0}};
+static const struct field dreq[] = {{AT(8, 0, 24), MEMBER(destination_qpn)}, {0}};
 
 static const struct field sidr_req[] = {
     {AT(4, 0, 16), .constant = DEFAULT_PKEY},
-    {AT(8, 0, 64), HOLDS(service.id)},
+    {AT(8, 0, 64), MEMBER(service.id)},
     {0},
 };
 
 static const struct field sidr_rep[] = {
-    {AT(-4, 0, 32), TELLS(ece_options)},
-    {AT(4, 0, 8), HOLDS(status)},
-    {AT(6, 0, 16), TELLS(ece_vendor), .shift = 8},
-    {AT(8, 0, 24), TELLS(qpn)},
-    {AT(11, 0, 8), TELLS(ece_vendor)},
-    {AT(12, 0, 64), HOLDS(service.id)},
-    {AT(20, 0, 32), TELLS(qkey)},
+    {AT(-4, 0, 32), PARAMETER(ece_options)},
+    {AT(4, 0, 8), MEMBER(status)},
+    {AT(6, 0, 16), PARAMETER(ece_vendor), .shift = 8},
+    {AT(8, 0, 24), PARAMETER(qpn)},
+    {AT(11, 0, 8), PARAMETER(ece_vendor)},
+    {AT(12, 0, 64), MEMBER(service.id)},
+    {AT(20, 0, 32), PARAMETER(qkey)},
     {0},
 };
 
@@ -148,9 +148,9 @@ static const struct {
     [CM_MRA] = {0x11, both_ids, mra},
     [CM_REJ] = {0x12, both_ids, rej},
     [CM_REP] = {0x13, both_ids, rep},
-    [CM_RTU] = {0x14, both_ids, nothing},
+    [CM_RTU] = {0x14, both_ids, no_fields},
     [CM_DREQ] = {0x15, both_ids, dreq},
-    [CM_DREP] = {0x16, both_ids, nothing},
+    [CM_DREP] = {0x16, both_ids, no_fields},
     [CM_SIDR_REQ] = {0x17, source_id, sidr_req},
     [CM_SIDR_REP] = {0x18, destination_id, sidr_rep},
 };
@@ -159,7 +159,7 @@ static const struct field *fields_of_reason(const struct cm_message *message)
 {
     if (message->type == CM_REJ && message->status == CM_REJ_TIMEOUT)
         return rej_timeout;
-    return message->type == CM_REJ && message->status == CM_REJ_INVALID_MTU ? rej_mtu : nothing;
+    return message->type == CM_REJ && message->status == CM_REJ_INVALID_MTU ? rej_mtu : no_fields;
 }
 
 /* The address of the `size` least significant bytes of `*value`. */
@@ -265,7 +265,7 @@ void mad_write(const struct cm_message *message, uint8_t bytes[MANAGEMENT_BYTES]
  * Zero is not a valid communication ID. A REJ may still have one zero ID, since it can be sent
  * before an end knows its peer's ID, or has its own.
  */
-static bool names_its_ends(const struct cm_message *message)
+static bool has_valid_ids(const struct cm_message *message)
 {
     if (layouts[message->type].ids != both_ids || message->type == CM_REJ)
         return message->source || message->destination;
@@ -291,5 +291,5 @@ bool mad_read(struct cm_message *message, const uint8_t bytes[MANAGEMENT_BYTES])
     if (cm_is_request(message))
         read_addresses(message, bytes);
     memcpy(message->private_data, bytes + private_offset(type), cm_private_size(type));
-    return names_its_ends(message);
+    return has_valid_ids(message);
 }

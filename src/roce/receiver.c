@@ -2,10 +2,10 @@
 
 #include "base/util.h"
 
-#define LARGEST_MESSAGE_BYTES (2 * GIB)
+#define MAX_MESSAGE_BYTES (2 * GIB)
 /* Acknowledge at least this often, since the packet that requests an ACK may be lost. */
-#define MOST_UNACKED_PACKETS 32
-#define LONGEST_HOLD_NS (20 * MICROSECOND)
+#define MAX_UNACKED_PACKETS 32
+#define MAX_ACK_DELAY_NS (20 * MICROSECOND)
 
 void receiver_init(struct receiver *receiver, uint32_t psn)
 {
@@ -13,10 +13,10 @@ void receiver_init(struct receiver *receiver, uint32_t psn)
         .expected = psn, .acked_psn = psn_previous(psn), .since_response = PSN_HALF};
 }
 
-static void owe(struct receiver *receiver, uint8_t syndrome, uint32_t psn)
+static void queue_ack(struct receiver *receiver, uint8_t syndrome, uint32_t psn)
 {
-    receiver->owed = syndrome;
-    receiver->owed_psn = psn;
+    receiver->pending_syndrome = syndrome;
+    receiver->pending_psn = psn;
 }
 
 static uint32_t psns_of(const struct packet *packet, enum ibv_mtu mtu)
@@ -24,8 +24,8 @@ static uint32_t psns_of(const struct packet *packet, enum ibv_mtu mtu)
     return packet->kind.verb == IBV_WR_RDMA_READ ? packets_for(packet->remote.length, mtu) : 1;
 }
 
-static enum arrival judge_repeat(struct receiver *receiver, const struct packet *packet,
-                                 enum ibv_mtu mtu)
+static enum arrival classify_duplicate(struct receiver *receiver, const struct packet *packet,
+                                       enum ibv_mtu mtu)
 {
     uint32_t age = psn_distance(packet->psn, receiver->expected);
 
@@ -35,9 +35,10 @@ static enum arrival judge_repeat(struct receiver *receiver, const struct packet 
      * Acknowledge everything received, unless a READ or an atomic lies in between. The requester
      * would take an ACK beyond that request to mean that its response was lost.
      */
-    if (packet->wants_ack && (!receiver->owed || receiver->owed == SYNDROME_ACK))
-        owe(receiver, SYNDROME_ACK,
-            age <= receiver->since_response ? psn_previous(receiver->expected) : packet->psn);
+    if (packet->wants_ack &&
+        (!receiver->pending_syndrome || receiver->pending_syndrome == SYNDROME_ACK))
+        queue_ack(receiver, SYNDROME_ACK,
+                  age <= receiver->since_response ? psn_previous(receiver->expected) : packet->psn);
     return ARRIVAL_REPEATED;
 }
 
@@ -45,12 +46,12 @@ static enum arrival judge_repeat(struct receiver *receiver, const struct packet 
  * Sends one NAK per gap. If the PSNs after the gap start over, the requester has gone back and the
  * expected packet was lost again, which needs another NAK.
  */
-static enum arrival judge_early(struct receiver *receiver, uint32_t psn)
+static enum arrival classify_out_of_sequence(struct receiver *receiver, uint32_t psn)
 {
-    if (!receiver->has_refused || psn_before(psn, receiver->last_early_psn))
-        owe(receiver, SYNDROME_SEQUENCE, receiver->expected);
-    receiver->has_refused = true;
-    receiver->last_early_psn = psn;
+    if (!receiver->has_sent_nak || psn_before(psn, receiver->last_gap_psn))
+        queue_ack(receiver, SYNDROME_SEQUENCE, receiver->expected);
+    receiver->has_sent_nak = true;
+    receiver->last_gap_psn = psn;
     return ARRIVAL_EARLY;
 }
 
@@ -61,7 +62,7 @@ static bool has_valid_length(const struct receiver *receiver, const struct packe
 
     if (packet->kind.ends ? packet->size > mtu_bytes(mtu) : packet->size != mtu_bytes(mtu))
         return false;
-    if (max_u64(end, receiver->remote.length) > LARGEST_MESSAGE_BYTES)
+    if (max_u64(end, receiver->remote.length) > MAX_MESSAGE_BYTES)
         return false;
     if (receiver->verb != IBV_WR_RDMA_WRITE)
         return true;
@@ -75,8 +76,9 @@ enum arrival receiver_judge(struct receiver *receiver, const struct packet *pack
 
     if (packet->transport == IBV_QPT_RC) {
         if (unlikely(packet->psn != receiver->expected))
-            return psn_before(packet->psn, receiver->expected) ? judge_repeat(receiver, packet, mtu)
-                                                               : judge_early(receiver, packet->psn);
+            return psn_before(packet->psn, receiver->expected)
+                       ? classify_duplicate(receiver, packet, mtu)
+                       : classify_out_of_sequence(receiver, packet->psn);
     } else if (packet->kind.starts) {
         /* UC tolerates losses, and resynchronises at the first packet of any message. */
         receiver->expected = packet->psn;
@@ -102,24 +104,24 @@ void receiver_accept(struct receiver *receiver, const struct packet *packet, enu
     receiver->offset += packet->size;
     receiver->is_in_message = !packet->kind.ends;
     receiver->msn += packet->kind.ends;
-    receiver->has_refused = false;
+    receiver->has_sent_nak = false;
     if (verb_has_response(packet->kind.verb)) {
-        receiver->since_response = receiver->owed = 0;
+        receiver->since_response = receiver->pending_syndrome = 0;
         receiver->acked_psn = psn_previous(receiver->expected);
         return;
     }
     receiver->since_response += receiver->since_response < PSN_HALF;
     if (packet->transport == IBV_QPT_RC &&
-        (packet->wants_ack || receiver->owed ||
-         psn_distance(receiver->acked_psn, packet->psn) > MOST_UNACKED_PACKETS))
-        owe(receiver, SYNDROME_ACK, packet->psn);
+        (packet->wants_ack || receiver->pending_syndrome ||
+         psn_distance(receiver->acked_psn, packet->psn) > MAX_UNACKED_PACKETS))
+        queue_ack(receiver, SYNDROME_ACK, packet->psn);
 }
 
 void receiver_put_off(struct receiver *receiver, uint8_t rnr_code)
 {
-    owe(receiver, SYNDROME_RNR | rnr_code, receiver->expected);
-    receiver->has_refused = true;
-    receiver->last_early_psn = receiver->expected;
+    queue_ack(receiver, SYNDROME_RNR | rnr_code, receiver->expected);
+    receiver->has_sent_nak = true;
+    receiver->last_gap_psn = receiver->expected;
 }
 
 void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original)
@@ -128,12 +130,12 @@ void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t orig
             sizeof(receiver->atomics) - sizeof(*receiver->atomics));
     receiver->atomics[0].psn = psn;
     receiver->atomics[0].original = original;
-    receiver->atomics_kept += receiver->atomics_kept < RECEIVER_KEPT_ATOMICS;
+    receiver->saved_atomics += receiver->saved_atomics < RECEIVER_KEPT_ATOMICS;
 }
 
 bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original)
 {
-    for (uint32_t i = 0; i < receiver->atomics_kept; i++) {
+    for (uint32_t i = 0; i < receiver->saved_atomics; i++) {
         if (receiver->atomics[i].psn == psn) {
             *original = receiver->atomics[i].original;
             return true;
@@ -144,42 +146,45 @@ bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint6
 
 uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns)
 {
-    bool is_lone = receiver->owed == SYNDROME_ACK && !receiver->is_in_message &&
-                   psn_distance(receiver->acked_psn, receiver->owed_psn) == 1;
+    bool is_single = receiver->pending_syndrome == SYNDROME_ACK && !receiver->is_in_message &&
+                     psn_distance(receiver->acked_psn, receiver->pending_psn) == 1;
 
-    if (receiver->owed_ns && (is_sending || now_ns - receiver->owed_ns >= LONGEST_HOLD_NS)) {
-        receiver->replies_promptly = now_ns - receiver->owed_ns < LONGEST_HOLD_NS;
-        receiver->owed_ns = 0;
+    if (receiver->ack_pending_ns &&
+        (is_sending || now_ns - receiver->ack_pending_ns >= MAX_ACK_DELAY_NS)) {
+        receiver->replies_promptly = now_ns - receiver->ack_pending_ns < MAX_ACK_DELAY_NS;
+        receiver->ack_pending_ns = 0;
     }
-    if (!is_lone || is_sending)
+    if (!is_single || is_sending)
         return 0;
-    if (!receiver->owed_ns)
-        receiver->owed_ns = now_ns;
-    return receiver->replies_promptly ? receiver->owed_ns + LONGEST_HOLD_NS : 0;
+    if (!receiver->ack_pending_ns)
+        receiver->ack_pending_ns = now_ns;
+    return receiver->replies_promptly ? receiver->ack_pending_ns + MAX_ACK_DELAY_NS : 0;
 }
 
 bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer)
 {
-    if (!receiver->owed)
+    if (!receiver->pending_syndrome)
         return false;
 
-    bool is_ack = receiver->owed == SYNDROME_ACK;
-    uint32_t vouched_psn = is_ack ? receiver->owed_psn : psn_previous(receiver->owed_psn);
-    bool is_settled = psn_before(vouched_psn, unsettled_psn);
+    bool is_ack = receiver->pending_syndrome == SYNDROME_ACK;
+    uint32_t covered_psn = is_ack ? receiver->pending_psn : psn_previous(receiver->pending_psn);
+    bool is_settled = psn_before(covered_psn, unsettled_psn);
     if (!is_settled)
-        vouched_psn = psn_previous(unsettled_psn);
+        covered_psn = psn_previous(unsettled_psn);
     /*
      * Send an ACK for any progress before a sequence NAK. Soft-RoCE spends a retry on each NAK, and
      * only an ACK restores its retries.
      */
-    if (is_settled && (receiver->owed != SYNDROME_SEQUENCE || vouched_psn == receiver->acked_psn)) {
-        *answer = packet_acknowledge(receiver->owed_psn, receiver->owed, receiver->msn);
-        receiver->owed = 0;
-    } else if (vouched_psn != receiver->acked_psn) {
-        *answer = packet_acknowledge(vouched_psn, SYNDROME_ACK, receiver->msn);
+    if (is_settled &&
+        (receiver->pending_syndrome != SYNDROME_SEQUENCE || covered_psn == receiver->acked_psn)) {
+        *answer =
+            packet_acknowledge(receiver->pending_psn, receiver->pending_syndrome, receiver->msn);
+        receiver->pending_syndrome = 0;
+    } else if (covered_psn != receiver->acked_psn) {
+        *answer = packet_acknowledge(covered_psn, SYNDROME_ACK, receiver->msn);
     } else {
         return false;
     }
-    receiver->acked_psn = vouched_psn;
+    receiver->acked_psn = covered_psn;
     return true;
 }

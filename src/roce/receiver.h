@@ -35,19 +35,19 @@ struct receiver {
     uint32_t offset;
     struct ibv_sge remote;
 
-    uint8_t owed; /* The ACK or NAK to send next, or zero. */
-    uint32_t owed_psn;
+    uint8_t pending_syndrome; /* The ACK or NAK to send next, or zero. */
+    uint32_t pending_psn;
     uint32_t acked_psn;      /* The last PSN that has been acknowledged. */
-    bool has_refused;        /* `expected` has had a NAK, so later packets need no other. */
-    uint32_t last_early_psn; /* The latest out-of-sequence PSN since that NAK. */
+    bool has_sent_nak;       /* `expected` has had a NAK, so later packets need no other. */
+    uint32_t last_gap_psn;   /* The latest out-of-sequence PSN since that NAK. */
     uint32_t since_response; /* PSNs since the last READ or atomic, saturating at PSN_HALF. */
 
     /* When a single packet's ACK became pending, until this QP next sends a request. */
-    uint64_t owed_ns;
+    uint64_t ack_pending_ns;
     bool replies_promptly; /* Last time, that request came soon enough to carry the ACK. */
 
     /* The results of the latest atomics, newest first. */
-    uint32_t atomics_kept;
+    uint32_t saved_atomics;
     struct {
         uint32_t psn;
         uint64_t original;

@@ -6,22 +6,23 @@
  * The specification lets a device set a minimum timeout. A peer's process can be off its core for
  * this long.
  */
-#define SHORTEST_TIMEOUT_NS (4 * MILLISECOND)
+#define MIN_TIMEOUT_NS (4 * MILLISECOND)
 #define FIRST_PROBE_NS (10 * MILLISECOND)
 #define PROBE_MARGIN_NS (300 * MICROSECOND)
-#define RAREST_PROBE_NS SECOND
-#define MOST_PROBE_DOUBLINGS 12
+#define MAX_PROBE_WAIT_NS SECOND
+#define MAX_PROBE_DOUBLINGS 12
 /* Well under half of the PSN space, so that an old packet is never mistaken for a new one. */
-#define MOST_PSNS_OUT (PSN_HALF / 4)
+#define MAX_PSNS_IN_FLIGHT (PSN_HALF / 4)
 
-void sender_init(struct sender *sender, const struct ibv_qp_attr *terms, uint32_t psn)
+void sender_init(struct sender *sender, const struct ibv_qp_attr *attributes, uint32_t psn)
 {
-    *sender = (struct sender){.terms = terms, .unanswered = psn, .next = psn, .furthest = psn};
+    *sender =
+        (struct sender){.attributes = attributes, .unanswered = psn, .next = psn, .furthest = psn};
 }
 
 static uint64_t timeout_ns(const struct sender *sender)
 {
-    return max_u64(ack_timeout_ns(sender->terms->timeout), SHORTEST_TIMEOUT_NS);
+    return max_u64(ack_timeout_ns(sender->attributes->timeout), MIN_TIMEOUT_NS);
 }
 
 static uint64_t probe_wait_ns(const struct sender *sender)
@@ -30,7 +31,7 @@ static uint64_t probe_wait_ns(const struct sender *sender)
                            ? 2 * sender->round_trip_ns + 4 * sender->deviation_ns + PROBE_MARGIN_NS
                            : FIRST_PROBE_NS;
 
-    return min_u64(wait_ns << sender->probes, max_u64(wait_ns, RAREST_PROBE_NS));
+    return min_u64(wait_ns << sender->probes, max_u64(wait_ns, MAX_PROBE_WAIT_NS));
 }
 
 static bool awaits_answer(const struct sender *sender)
@@ -38,27 +39,28 @@ static bool awaits_answer(const struct sender *sender)
     return sender->next != sender->unanswered;
 }
 
-static const struct awaited *read_at(const struct sender *sender, uint32_t index)
+static const struct pending_read *read_at(const struct sender *sender, uint32_t index)
 {
     return &sender->reads[(sender->first_read + index) % SENDER_MOST_READS];
 }
 
 static struct burst *burst_at(struct sender *sender, uint32_t index)
 {
-    return &sender->bursts[(sender->first_burst + index) % SENDER_MOST_BURSTS];
+    return &sender->bursts[(sender->first_burst + index) % SENDER_MAX_BURSTS];
 }
 
 bool sender_may_send(const struct sender *sender, uint64_t now_ns)
 {
     return !sender->failure && now_ns >= sender->resume_ns &&
            !(sender->is_probing && awaits_answer(sender)) &&
-           psn_distance(sender->unanswered, sender->next) < MOST_PSNS_OUT;
+           psn_distance(sender->unanswered, sender->next) < MAX_PSNS_IN_FLIGHT;
 }
 
 uint32_t sender_read_psns(const struct sender *sender, uint32_t wanted)
 {
     if (sender->next == sender->furthest)
-        return sender->read_count < clamp_u64(sender->terms->max_rd_atomic, 1, SENDER_MOST_READS)
+        return sender->read_count <
+                       clamp_u64(sender->attributes->max_rd_atomic, 1, SENDER_MOST_READS)
                    ? wanted
                    : 0;
     for (uint32_t i = 0; i < sender->read_count; i++) {
@@ -78,29 +80,30 @@ void sender_note_sent(struct sender *sender, uint32_t psns, bool has_response, u
         sender->timeout_ns = now_ns + timeout_ns(sender);
     if (sender->next == sender->furthest && has_response)
         sender->reads[(sender->first_read + sender->read_count++) % SENDER_MOST_READS] =
-            (struct awaited){sender->next, end_psn};
+            (struct pending_read){sender->next, end_psn};
     sender->next = end_psn;
     if (psn_before(sender->furthest, end_psn))
         sender->furthest = end_psn;
 }
 
-void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat, uint64_t now_ns)
+void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_retransmission,
+                      uint64_t now_ns)
 {
-    if (sender->burst_count < SENDER_MOST_BURSTS)
+    if (sender->burst_count < SENDER_MAX_BURSTS)
         *burst_at(sender, sender->burst_count++) = (struct burst){0};
 
     struct burst *burst = burst_at(sender, sender->burst_count - 1);
     burst->end_psn = sender->next;
     burst->cost_bytes += cost_bytes;
-    burst->sent_ns = is_repeat && sender->is_guessing ? 0 : now_ns;
-    burst->is_repeat = is_repeat;
+    burst->sent_ns = is_retransmission && sender->is_speculative ? 0 : now_ns;
+    burst->is_retransmission = is_retransmission;
     sender->in_flight_bytes += cost_bytes;
 }
 
 static void go_back(struct sender *sender, bool probes)
 {
     sender->next = sender->unanswered;
-    sender->is_probing = sender->is_guessing = probes;
+    sender->is_probing = sender->is_speculative = probes;
     sender_forget_bursts(sender);
 }
 
@@ -122,7 +125,7 @@ static void time_round_trip(struct sender *sender, uint64_t sample_ns)
     sender->probes = 0;
 }
 
-static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *events)
 {
     struct burst last = {0};
 
@@ -141,14 +144,15 @@ static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_
      * If the first copy was only late, a retransmission's sample is too short. Congestion control
      * keeps the least sample, so it must not see such a sample.
      */
-    if (!last.is_repeat) {
-        news->round_trip_ns = sample_ns;
-        news->timed_bytes = last.cost_bytes;
+    if (!last.is_retransmission) {
+        events->round_trip_ns = sample_ns;
+        events->timed_bytes = last.cost_bytes;
     }
 }
 
 /* Records that every PSN before `psn` has been answered. `psn` is at most `furthest`. */
-static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct sender_news *news)
+static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns,
+                    struct sender_news *events)
 {
     if (psn == sender->unanswered)
         return;
@@ -160,14 +164,14 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
         sender->read_count--;
     }
     /* If the answer to a probe does not cover everything sent, the silence was a loss. */
-    news->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
+    events->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
     /*
      * Keep half of the doublings. If the path has become slower, the wait must stay long enough for
      * a packet to be timed without being retransmitted.
      */
     sender->probes = sender->is_probing ? (sender->probes + 1) / 2 : sender->probes / 2;
-    retire_bursts(sender, now_ns, news);
-    sender->is_probing = sender->has_met_gap = false;
+    retire_bursts(sender, now_ns, events);
+    sender->is_probing = sender->is_in_gap = false;
     sender->timeouts = sender->rnr_waits = 0;
     sender->resume_ns = 0;
     sender->timeout_ns = psn == sender->furthest ? 0 : now_ns + timeout_ns(sender);
@@ -179,7 +183,7 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns, struct
  * if it stopped.
  */
 static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
-                        struct sender_news *news)
+                        struct sender_news *events)
 {
     uint32_t limit = sender->furthest;
 
@@ -189,7 +193,7 @@ static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
                     : read_at(sender, 0)->first_psn;
 
     bool has_gap = psn_before(limit, psn);
-    advance(sender, has_gap ? limit : psn, now_ns, news);
+    advance(sender, has_gap ? limit : psn, now_ns, events);
     return !has_gap;
 }
 
@@ -197,25 +201,25 @@ static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
  * Goes back once per missing response. Answers from beyond the gap arrive in order, so if their
  * PSNs start over, the response was lost again.
  */
-static void meet_gap(struct sender *sender, uint32_t psn, struct sender_news *news)
+static void handle_gap(struct sender *sender, uint32_t psn, struct sender_news *events)
 {
-    if (!sender->has_met_gap || psn_before(psn, sender->last_stray_psn)) {
-        news->met_loss = true;
+    if (!sender->is_in_gap || psn_before(psn, sender->last_gap_psn)) {
+        events->met_loss = true;
         go_back(sender, false);
     }
-    sender->has_met_gap = true;
-    sender->last_stray_psn = psn;
+    sender->is_in_gap = true;
+    sender->last_gap_psn = psn;
 }
 
-static void wait_for_receive(struct sender *sender, uint8_t code, uint64_t now_ns,
-                             struct sender_news *news)
+static void handle_rnr_nak(struct sender *sender, uint8_t code, uint64_t now_ns,
+                           struct sender_news *events)
 {
     /* Nothing has been sent since the last RNR NAK, so this NAK is a duplicate. */
     if (sender->is_probing && !awaits_answer(sender))
         return;
-    news->rnr_waits++;
-    if (sender->terms->rnr_retry != RNR_RETRY_FOREVER &&
-        sender->rnr_waits++ == sender->terms->rnr_retry) {
+    events->rnr_waits++;
+    if (sender->attributes->rnr_retry != RNR_RETRY_FOREVER &&
+        sender->rnr_waits++ == sender->attributes->rnr_retry) {
         sender_fail(sender, IBV_WC_RNR_RETRY_EXC_ERR);
         return;
     }
@@ -233,7 +237,7 @@ static enum ibv_wc_status status_of(uint8_t syndrome)
 }
 
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
-                    struct sender_news *news)
+                    struct sender_news *events)
 {
     bool is_response = packet->kind.role != ROLE_ACKNOWLEDGE;
     uint8_t kind = is_response ? 0 : packet->syndrome & SYNDROME_KIND;
@@ -244,24 +248,24 @@ bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t
                                psn_distance(sender->unanswered, sender->furthest))
         return false;
 
-    bool is_in_order = acknowledge(sender, psn_add(packet->psn, is_ack), now_ns, news);
+    bool is_in_order = acknowledge(sender, psn_add(packet->psn, is_ack), now_ns, events);
     if (is_fatal) {
         sender_fail(sender, status_of(packet->syndrome));
     } else if (!is_in_order) {
-        meet_gap(sender, packet->psn, news);
+        handle_gap(sender, packet->psn, events);
     } else if (kind == SYNDROME_RNR) {
-        wait_for_receive(sender, packet->syndrome & SYNDROME_DETAIL, now_ns, news);
+        handle_rnr_nak(sender, packet->syndrome & SYNDROME_DETAIL, now_ns, events);
     } else if (kind) {
-        news->met_loss = true;
+        events->met_loss = true;
         go_back(sender, false);
     }
     return is_response && is_in_order && sender->read_count &&
            !psn_before(packet->psn, read_at(sender, 0)->first_psn);
 }
 
-void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *events)
 {
-    advance(sender, psn_add(sender->unanswered, 1), now_ns, news);
+    advance(sender, psn_add(sender->unanswered, 1), now_ns, events);
 }
 
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns)
@@ -273,20 +277,20 @@ uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns)
     return stricter(sender->timeout_ns, awaits_answer(sender) ? sender->probe_ns : NEVER);
 }
 
-void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *news)
+void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *events)
 {
     if (sender_deadline_ns(sender, now_ns) > now_ns)
         return;
     if (sender->timeout_ns && sender->timeout_ns <= now_ns) {
-        news->timeouts++;
+        events->timeouts++;
         sender->timeout_ns = now_ns + timeout_ns(sender);
-        if (sender->timeouts++ >= sender->terms->retry_cnt) {
+        if (sender->timeouts++ >= sender->attributes->retry_cnt) {
             sender_fail(sender, IBV_WC_RETRY_EXC_ERR);
             return;
         }
     }
-    news->silence_ns = probe_wait_ns(sender);
-    sender->probes += sender->probes < MOST_PROBE_DOUBLINGS;
-    sender->has_met_gap = false;
+    events->silence_ns = probe_wait_ns(sender);
+    sender->probes += sender->probes < MAX_PROBE_DOUBLINGS;
+    sender->is_in_gap = false;
     go_back(sender, true);
 }

@@ -29,7 +29,7 @@
 #include "roce/packet.h"
 
 #define SENDER_MOST_READS 16
-#define SENDER_MOST_BURSTS 32
+#define SENDER_MAX_BURSTS 32
 #define RNR_RETRY_FOREVER 7
 
 /* Decodes min_rnr_timer. Codes 1, 2, 3, 4, 5... are 10, 20, 30, 40, 60... us; 0 is the longest. */
@@ -53,25 +53,26 @@ struct burst {
     uint32_t cost_bytes;
     /* Zero for a retransmission whose ACK may be for the earlier copy (Karn's rule). */
     uint64_t sent_ns;
-    bool is_repeat;
+    bool is_retransmission;
 };
 
 /* The PSNs of the response to one READ or atomic. */
-struct awaited {
+struct pending_read {
     uint32_t first_psn, end_psn;
 };
 
 struct sender {
-    const struct ibv_qp_attr *terms; /* For the QP's timeout, retry counts and max_rd_atomic. */
+    const struct ibv_qp_attr
+        *attributes; /* For the QP's timeout, retry counts and max_rd_atomic. */
     uint32_t unanswered, next, furthest;
     uint32_t in_flight_bytes; /* The sum of the bursts' costs. */
     /* If set, the request that contains `unacked` has failed for good. */
     enum ibv_wc_status failure;
 
-    bool is_probing;  /* One packet may be sent, and no more until it is answered. */
-    bool is_guessing; /* It last went back to probe, with no evidence that a packet was lost. */
-    bool has_met_gap; /* It has gone back for a missing response, and made no progress since. */
-    uint32_t last_stray_psn; /* The PSN of the latest answer from beyond that gap. */
+    bool is_probing;     /* One packet may be sent, and no more until it is answered. */
+    bool is_speculative; /* It last went back to probe, with no evidence that a packet was lost. */
+    bool is_in_gap;      /* It has gone back for a missing response, and made no progress since. */
+    uint32_t last_gap_psn; /* The PSN of the latest answer from beyond that gap. */
     /* `probes` counts the doublings of the wait before a probe. */
     uint8_t timeouts, rnr_waits, probes;
     uint64_t resume_ns;  /* The end of an RNR wait. */
@@ -82,8 +83,8 @@ struct sender {
     /* Two rings: the outstanding READs and atomics, and the bursts in flight. */
     uint32_t first_read, read_count;
     uint32_t first_burst, burst_count;
-    struct awaited reads[SENDER_MOST_READS];
-    struct burst bursts[SENDER_MOST_BURSTS];
+    struct pending_read reads[SENDER_MOST_READS];
+    struct burst bursts[SENDER_MAX_BURSTS];
 };
 
 /* What calls have observed, for congestion control and counters. The caller zeroes it first. */
@@ -95,7 +96,7 @@ struct sender_news {
     uint32_t timeouts, rnr_waits;
 };
 
-void sender_init(struct sender *sender, const struct ibv_qp_attr *terms, uint32_t psn);
+void sender_init(struct sender *sender, const struct ibv_qp_attr *attributes, uint32_t psn);
 
 bool sender_may_send(const struct sender *sender, uint64_t now_ns);
 
@@ -113,7 +114,8 @@ void sender_note_sent(struct sender *sender, uint32_t psns, bool has_response, u
  * Records the packets since the last burst as a burst. Its cost is in flight until it is
  * acknowledged.
  */
-void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat, uint64_t now_ns);
+void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_retransmission,
+                      uint64_t now_ns);
 
 /*
  * Processes an ACK, a NAK or a response. Returns true if the packet is the response at `unacked`.
@@ -121,8 +123,8 @@ void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_repeat
  * packet may be passed again.
  */
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
-                    struct sender_news *news);
-void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *news);
+                    struct sender_news *events);
+void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *events);
 
 /*
  * Stops counting the bursts as in flight, for instance when their responses have arrived but cannot
@@ -141,7 +143,7 @@ static inline bool sender_probes_silence(const struct sender *sender)
 
 /* When to call sender_expire(), and to ask sender_may_send() again; or NEVER. */
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns);
-void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *news);
+void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *events);
 
 /* Fails the QP with `status`, unless it has failed already, and forgets what is in flight. */
 void sender_fail(struct sender *sender, enum ibv_wc_status status);

@@ -15,10 +15,10 @@
 
 #define AIMD_INCREASE 0.25 /* Operations per round trip. */
 #define AIMD_DECREASE 0.8
-#define AIMD_DEEPEST_CUT 0.5 /* The smallest factor that delay alone can cause. */
-#define AIMD_COLLAPSE 0.1    /* The factor for an operation that timed out. */
-#define AIMD_FIRST_WINDOW 16
-#define AIMD_LEAST_WINDOW (1.0 / 64)
+#define AIMD_MIN_FACTOR 0.5 /* The smallest factor that delay alone can cause. */
+#define AIMD_COLLAPSE 0.1   /* The factor for an operation that timed out. */
+#define AIMD_INITIAL_WINDOW 16
+#define AIMD_MIN_WINDOW (1.0 / 64)
 
 struct aimd {
     double window;
@@ -29,7 +29,7 @@ struct aimd {
 
 static inline void aimd_init(struct aimd *aimd, uint32_t limit)
 {
-    *aimd = (struct aimd){.window = (double)min_u64(AIMD_FIRST_WINDOW, limit), .limit = limit};
+    *aimd = (struct aimd){.window = (double)min_u64(AIMD_INITIAL_WINDOW, limit), .limit = limit};
 }
 
 /* Returns when the next operation may start, or NEVER if an operation must end first. */
@@ -48,8 +48,8 @@ static inline void aimd_cut(struct aimd *aimd, double factor, uint64_t began_ns,
         return;
     aimd->cut_ns = now_ns;
     aimd->window *= factor;
-    if (aimd->window < AIMD_LEAST_WINDOW)
-        aimd->window = AIMD_LEAST_WINDOW;
+    if (aimd->window < AIMD_MIN_WINDOW)
+        aimd->window = AIMD_MIN_WINDOW;
 }
 
 /* Takes one delay sample. The window grows only while at least half of it is in use. */
@@ -59,7 +59,7 @@ static inline void aimd_observe(struct aimd *aimd, uint64_t delay_ns, uint64_t t
     if (delay_ns > target_ns) {
         double factor = 1 - AIMD_DECREASE * (double)(delay_ns - target_ns) / (double)delay_ns;
 
-        aimd_cut(aimd, factor > AIMD_DEEPEST_CUT ? factor : AIMD_DEEPEST_CUT, began_ns, now_ns);
+        aimd_cut(aimd, factor > AIMD_MIN_FACTOR ? factor : AIMD_MIN_FACTOR, began_ns, now_ns);
     } else if (2.0 * aimd->in_flight >= aimd->window) {
         aimd->window += aimd->window < 1 ? AIMD_INCREASE : AIMD_INCREASE / aimd->window;
         if (aimd->window > aimd->limit)

@@ -50,7 +50,7 @@ static inline void bucket_take(struct bucket *bucket, uint64_t size_bytes, uint6
 }
 
 /* The rate to set on a bucket that counts other things, such as messages, as one byte each. */
-static inline uint64_t bucket_rate_of(uint64_t things_per_s)
+static inline uint64_t bucket_rate_of(uint64_t count_per_s)
 {
-    return 8 * things_per_s;
+    return 8 * count_per_s;
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <strings.h>
 
-#define WINDOW_NS MILLISECOND
+#define SAMPLE_NS MILLISECOND
 /*
  * From PeRF: the mean size from which a tenant is bulk, and the most requests per burst of a
  * latency tenant.
@@ -23,13 +23,13 @@ static const char *const names[CLASS_COUNT] = {
     [CLASS_BULK] = "bulk",
 };
 
-static enum load_class judge(const struct classifier *window, uint64_t span_ns)
+static enum load_class classify(const struct classifier *sample, uint64_t span_ns)
 {
-    uint64_t bursts = window->bursts ? window->bursts : 1;
+    uint64_t bursts = sample->bursts ? sample->bursts : 1;
 
-    if (window->size_bytes >= window->requests * BULK_SIZE_BYTES)
+    if (sample->size_bytes >= sample->requests * BULK_SIZE_BYTES)
         return CLASS_BULK;
-    if (window->requests > bursts * LATENCY_BURST || window->requests > span_ns / LATENCY_GAP_NS)
+    if (sample->requests > bursts * LATENCY_BURST || sample->requests > span_ns / LATENCY_GAP_NS)
         return CLASS_RATE;
     return CLASS_LATENCY;
 }
@@ -45,11 +45,11 @@ void classifier_observe(struct classifier *classifier, uint64_t requests, uint64
     classifier->last_request_ns = now_ns;
 
     /* After a pause the sample's time is long over, so the first request is classified at once. */
-    uint64_t span_ns = now_ns - classifier->window_start_ns;
-    if (span_ns < WINDOW_NS && classifier->observed != CLASS_IDLE)
+    uint64_t span_ns = now_ns - classifier->sample_start_ns;
+    if (span_ns < SAMPLE_NS && classifier->observed != CLASS_IDLE)
         return;
-    classifier->observed = judge(classifier, span_ns < WINDOW_NS ? WINDOW_NS : span_ns);
-    classifier->window_start_ns = now_ns;
+    classifier->observed = classify(classifier, span_ns < SAMPLE_NS ? SAMPLE_NS : span_ns);
+    classifier->sample_start_ns = now_ns;
     classifier->requests = classifier->size_bytes = classifier->bursts = 0;
 }
 

@@ -29,7 +29,7 @@ struct classifier {
     enum load_class observed;
     uint64_t last_request_ns;
     /* Sums over the current sample, which lasts at least a millisecond. */
-    uint64_t window_start_ns;
+    uint64_t sample_start_ns;
     uint64_t requests, size_bytes, bursts;
 };
 

@@ -25,12 +25,12 @@
 #include "base/clock.h"
 
 /* The smallest window holds one full packet and a few small packets. */
-#define CONGESTION_LEAST_BYTES 5376
+#define CONGESTION_MIN_BYTES 5376
 
 struct congestion {
-    uint32_t window_bytes, ceiling_bytes, most_bytes;
+    uint32_t window_bytes, ceiling_bytes, max_bytes;
     bool was_full;       /* The caller sets this when the window holds a packet back. */
-    bool is_tight;       /* A sample of this round asked for low latency. */
+    bool is_low_latency; /* A sample of this round asked for low latency. */
     uint64_t base_ns;    /* The least delay seen, which stands for the empty path. */
     uint32_t base_bytes; /* The size of the sample that had that delay. */
     uint64_t round_start_ns, round_least_ns;
@@ -39,16 +39,16 @@ struct congestion {
     /* When a round's delay was last near the base. */
     uint64_t base_seen_ns;
     /* While the base is being measured: the rounds that remain, and the window to restore. */
-    uint32_t closed_rounds, reopened_bytes;
+    uint32_t probe_rounds, saved_window_bytes;
 };
 
-void congestion_init(struct congestion *congestion, uint32_t most_bytes);
+void congestion_init(struct congestion *congestion, uint32_t max_bytes);
 
 /*
  * Takes a sample: `size_bytes` were acknowledged after `delay_ns`. With `is_low_latency`, the
  * window aims at almost no backlog, and may leave the link slightly underused.
  */
 void congestion_observe(struct congestion *congestion, uint32_t size_bytes, uint64_t delay_ns,
-                        bool is_tight, uint64_t now_ns);
+                        bool is_low_latency, uint64_t now_ns);
 /* Cuts the window, at most once per round trip. */
 void congestion_note_loss(struct congestion *congestion, uint64_t now_ns);

@@ -28,7 +28,7 @@ struct fair_node {
      * A backlogged node is in its parent's `heap`, by `heap_node`, or in its parent's `round`, by
      * `link`. In both cases `heap_node.key` is its virtual time, which may wrap.
      */
-    struct heap_node place;
+    struct heap_node heap_node;
     struct list link;
     struct fair_node *parent; /* NULL at the root. */
     uint32_t weight;          /* At least 1. It may be changed at any time. */

@@ -6,7 +6,7 @@
  */
 #define PERIOD_NS (250 * MICROSECOND)
 #define PERIOD_BYTES (16 * KIB)
-#define SLOWEST_BPS 1000000
+#define MIN_RATE_BPS 1000000
 #define STEP_BPS 5000000
 
 static uint64_t period_bps(const struct throttle *throttle, uint64_t now_ns)
@@ -40,7 +40,7 @@ void throttle_slow_down(struct throttle *throttle, uint64_t now_ns)
     uint64_t rate_bps = throttle->bucket.rate_bps;
     if (!rate_bps)
         rate_bps = max_u64(throttle->sent_bps, period_bps(throttle, now_ns));
-    rate_bps = max_u64(rate_bps - rate_bps / 8, SLOWEST_BPS);
+    rate_bps = max_u64(rate_bps - rate_bps / 8, MIN_RATE_BPS);
     bucket_set_rate(&throttle->bucket, rate_bps, now_ns);
     /* Discard saved-up tokens, which would delay the effect of the cut. */
     throttle->bucket.ready_ns = max_u64(throttle->bucket.ready_ns, now_ns);

@@ -3,13 +3,13 @@
 #define HIGH_OVER_LOW 20
 #define SMOOTHING 0.46
 #define DECREASE 0.26
-#define DEEPEST_CUT 0.5
+#define MAX_CUT 0.5
 /* As fractions of the link's rate. At 25 Gb/s they are eRPC's 5 and 15 MB/s. */
 #define STEP (1.0 / 625)
 #define FLOOR (3 * STEP)
 /* TIMELY's hyperactive increase: after this many falling samples, take several steps at once. */
-#define FALLS_BEFORE_HASTE 5
-#define HASTY_STEPS 5
+#define HYPERACTIVE_FALLS 5
+#define HYPERACTIVE_STEPS 5
 
 static double lesser(double a, double b)
 {
@@ -31,7 +31,7 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
 
     double rise_ns = (double)round_trip_ns - timely->previous_ns;
     timely->rise_ns += (float)(SMOOTHING * (rise_ns - timely->rise_ns));
-    timely->falls = rise_ns < 0 ? min_u64(timely->falls + 1, FALLS_BEFORE_HASTE) : 0;
+    timely->falls = rise_ns < 0 ? min_u64(timely->falls + 1, HYPERACTIVE_FALLS) : 0;
 
     /*
      * Samples within one round trip carry the same information, so they share one update's weight.
@@ -44,9 +44,10 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
     else if (delay_ns > low_ns && timely->rise_ns > 0)
         cut = DECREASE * timely->rise_ns / low_ns;
     else
-        rate_bps += weight * STEP * link_bps *
-                    (delay_ns > low_ns && timely->falls == FALLS_BEFORE_HASTE ? HASTY_STEPS : 1);
-    rate_bps *= 1 - lesser(weight * cut, DEEPEST_CUT);
+        rate_bps +=
+            weight * STEP * link_bps *
+            (delay_ns > low_ns && timely->falls == HYPERACTIVE_FALLS ? HYPERACTIVE_STEPS : 1);
+    rate_bps *= 1 - lesser(weight * cut, MAX_CUT);
 
     timely->rate_bps = (float)(rate_bps < FLOOR * link_bps ? FLOOR * link_bps : rate_bps);
     timely->is_slowed = rate_bps < link_bps;

@@ -16,7 +16,7 @@
 
 #include "base/folders.h"
 
-#define MOST_FILE_BYTES 4096
+#define MAX_FILE_BYTES 4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* A generated file starts with its format version. Any other text is an operator's own secret. */
 #define GENERATED_PREFIX "fairverbs-secret-v1:"
@@ -44,24 +44,24 @@ static int write_random_secret(int fd)
 
 int site_secret_create(const char *path, struct reason *reason)
 {
-    char draft[PATH_MAX];
+    char temporary[PATH_MAX];
 
     if (access(path, F_OK) == 0)
         return 0;
-    if (snprintf(draft, sizeof(draft), "%s.XXXXXX", path) >= PATH_MAX)
+    if (snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= PATH_MAX)
         return fail(reason, "create", path, ENAMETOOLONG);
-    folders_make_above(draft, 0700);
+    folders_make_above(temporary, 0700);
 
-    int fd = mkostemp(draft, O_CLOEXEC);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return fail(reason, "create", path, errno);
 
     /* Unlike rename(), link() never replaces a secret that another process created first. */
     int error = write_random_secret(fd);
-    if (!error && link(draft, path) && errno != EEXIST)
+    if (!error && link(temporary, path) && errno != EEXIST)
         error = errno;
     close(fd);
-    unlink(draft);
+    unlink(temporary);
     return error ? fail(reason, "create", path, error) : 0;
 }
 
@@ -116,16 +116,16 @@ static int digest_text(struct site_secret *secret, const uint8_t *text, size_t s
         text++;
     while (text < end && isspace(end[-1]))
         end--;
-    if (text == end || size > MOST_FILE_BYTES)
+    if (text == end || size > MAX_FILE_BYTES)
         return reason_set(reason, -EINVAL, "the secret %.250s must hold 1 to %d bytes",
-                          secret->path, MOST_FILE_BYTES);
+                          secret->path, MAX_FILE_BYTES);
     SHA256(text, (size_t)(end - text), secret->digest);
     return 0;
 }
 
 static int read_secret(struct site_secret *secret, FILE *file, struct reason *reason)
 {
-    uint8_t text[MOST_FILE_BYTES + 1];
+    uint8_t text[MAX_FILE_BYTES + 1];
 
     setbuf(file, NULL); /* A buffer would keep a copy of the secret. */
 

@@ -22,7 +22,7 @@ static void seal(struct seen *packet, const struct rma_header *original)
 
 static void forge(struct input *input)
 {
-    struct seen packet = world.seen[take(input, 1) % min_u64(world.seen_count, MOST_SEEN)];
+    struct seen packet = world.seen[take(input, 1) % min_u64(world.seen_count, MAX_SEEN)];
     struct rma_header original = packet.header;
     uint32_t choice = take(input, 1);
 
@@ -32,7 +32,7 @@ static void forge(struct input *input)
         packet.bytes[at] += take(input, 1);
     }
     if (choice & 8)
-        packet.datagram.size = take(input, 2) % (LEAST_MTU_BYTES + 1);
+        packet.datagram.size = take(input, 2) % (MIN_MTU_BYTES + 1);
     if (choice & 16 && packet.datagram.size >= RMA_OVERHEAD_BYTES)
         seal(&packet, &original);
     if (choice >> 5 == 7)
@@ -45,14 +45,14 @@ static bool submit(struct input *input)
 {
     uint32_t choice = take(input, 1), offset = take(input, 2) % (REGION_BYTES / 2);
     struct fv_rma_grant grant = world_grant(choice & 1 ? FV_RMA_WRITE : FV_RMA_READ);
-    struct fv_rma_command order = {.grant = &grant,
-                                   offset,
-                                   world.buffer + offset,
-                                   take(input, 1) * 16,
-                                   choice / 2 % 4,
-                                   TIMEOUT_NS};
+    struct fv_rma_command params = {.grant = &grant,
+                                    offset,
+                                    world.buffer + offset,
+                                    take(input, 1) * 16,
+                                    choice / 2 % 4,
+                                    TIMEOUT_NS};
 
-    return command_submit(world.peer, &order, world.fabric.now_ns) == 0;
+    return command_submit(world.peer, &params, world.fabric.now_ns) == 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct input input = {bytes, size};
     uint32_t commands = 0;
 
-    world_open(1, LEAST_MTU_BYTES,
+    world_open(1, MIN_MTU_BYTES,
                (struct fv_rma_options){.max_regions = 8, .max_commands = 8, .window_packets = 32});
     memcpy(world.buffer, world.region, REGION_BYTES);
     has_used_key = false;

@@ -6,7 +6,7 @@
 #include "fuzz_input.h"
 #include "rpc_world.h"
 
-#define MTU LEAST_MTU_BYTES
+#define MTU MIN_MTU_BYTES
 
 static struct seen {
     struct node *to;
@@ -41,7 +41,7 @@ static void forge(struct input *input)
     if (choice & 8)
         packet.datagram.size = take(input, 2) % (MTU + 1);
     if (choice & 16 && choice & 32)
-        packet.datagram.from = world.fabric.nodes[choice >> 6]->carrier.own.place;
+        packet.datagram.from = world.fabric.nodes[choice >> 6]->io.own.address;
     packet.datagram.bytes = packet.bytes;
     node_inject(packet.to, &packet.datagram);
     fabric_run(&world.fabric, MICROSECOND);
@@ -51,8 +51,8 @@ static void call(struct input *input)
 {
     uint32_t choice = take(input, 1), request_size = take(input, 1) * 13;
 
-    world_call(0, (struct errand){choice % (MANNERS + 1), request_size, take(input, 1) * 13,
-                                  .is_lent = choice & 4});
+    world_call(0, (struct call_record){choice % (ANSWER_MODES + 1), request_size,
+                                       take(input, 1) * 13, .uses_pool = choice & 4});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     fabric_run(&world.fabric, 10 * MICROSECOND);
     while (input.size) {
         uint32_t step = take(&input, 1);
-        struct errand *errand = &world.errands[step / 8 % max_u64(world.count, 1)];
+        struct call_record *call_record = &world.calls[step / 8 % max_u64(world.count, 1)];
 
         if (step % 8 < 3)
             forge(&input);
@@ -78,9 +78,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         else if (step % 8 == 5)
             drops = take(&input, 1);
         else if (step % 8 == 6 && world.count)
-            world_answer(errand);
+            world_answer(call_record);
         else if (world.count)
-            call_cancel(errand->client, errand->id);
+            call_cancel(call_record->client, call_record->id);
     }
     world_close();
     return 0;

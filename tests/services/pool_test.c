@@ -6,7 +6,7 @@
 #include "unit/random.h"
 #include "unit/unit.h"
 
-static bool provide(struct pool *pool, size_t index, void *address, uint32_t *key)
+static bool map_chunk(struct pool *pool, size_t index, void *address, uint32_t *key)
 {
     (void)pool;
     *key = 100 + index;
@@ -15,7 +15,7 @@ static bool provide(struct pool *pool, size_t index, void *address, uint32_t *ke
 
 TEST(buffers_never_overlap_and_all_room_comes_back)
 {
-    struct pool pool = {.provide = provide};
+    struct pool pool = {.map_chunk = map_chunk};
     struct random random = {1};
     void *buffers[64] = {0};
     size_t sizes[64];
@@ -40,7 +40,7 @@ TEST(buffers_never_overlap_and_all_room_comes_back)
 
 TEST(a_held_buffer_outlasts_its_release)
 {
-    struct pool pool = {.provide = provide};
+    struct pool pool = {.map_chunk = map_chunk};
     uint32_t key;
 
     assert_int_equal(pool_init(&pool, 1), 0);

@@ -62,7 +62,7 @@ TEST(transfers_are_exact_through_loss_disorder_and_restarts)
     uint64_t retries = 0;
 
     for (uint32_t seed = 0; seed < 30; seed++) {
-        open_world(seed, LEAST_MTU_BYTES << seed % 5, (struct fv_rma_options){0});
+        open_world(seed, MIN_MTU_BYTES << seed % 5, (struct fv_rma_options){0});
         world.fabric.weather = (struct weather){0.01, 0.03, 0.03, 3 * MILLISECOND};
         memcpy(expected, world.region, REGION_BYTES);
         for (uint32_t i = 0; i < 12; i++) {
@@ -88,7 +88,7 @@ TEST(transfers_are_exact_through_loss_disorder_and_restarts)
 
 TEST(a_completion_tells_both_delays)
 {
-    world_open(1, LEAST_MTU_BYTES, (struct fv_rma_options){.window_packets = 32});
+    world_open(1, MIN_MTU_BYTES, (struct fv_rma_options){.window_packets = 32});
     world_submit(world_grant(FV_RMA_READ), 0, FV_RMA_MAX_COMMAND_SIZE);
     world_submit(world_grant(FV_RMA_READ), 0, 1);
 
@@ -103,16 +103,15 @@ TEST(a_completion_tells_both_delays)
 
 TEST(each_failure_has_its_reason)
 {
-    world_open(1, LEAST_MTU_BYTES,
-               (struct fv_rma_options){.window_packets = 32, .max_commands = 2});
+    world_open(1, MIN_MTU_BYTES, (struct fv_rma_options){.window_packets = 32, .max_commands = 2});
 
     struct fv_rma_grant read = world_grant(FV_RMA_READ), write = world_grant(FV_RMA_WRITE);
-    struct fv_rma_command order = {.grant = &read, 0, world.buffer, 1, 0, TIMEOUT_NS / 2};
+    struct fv_rma_command params = {.grant = &read, 0, world.buffer, 1, 0, TIMEOUT_NS / 2};
 
     world.held_kinds = 1 << RMA_DATA;
     world_submit(read, 0, FV_RMA_MAX_COMMAND_SIZE);
-    assert_int_equal(command_submit(world.peer, &order, world.fabric.now_ns), 0);
-    assert_int_equal(command_submit(world.peer, &order, world.fabric.now_ns), -EAGAIN);
+    assert_int_equal(command_submit(world.peer, &params, world.fabric.now_ns), 0);
+    assert_int_equal(command_submit(world.peer, &params, world.fabric.now_ns), -EAGAIN);
     assert_int_equal(world_await().status, -ETIME);
     assert_int_equal(world_await().status, -ETIMEDOUT);
     assert_int_equal(world.target.core.stats.served_reads, 1);
@@ -125,17 +124,17 @@ TEST(each_failure_has_its_reason)
     assert_int_equal(world_await().status, -ECOMM);
     assert_int_equal(world.target.core.stats.abandoned_writes, 1);
 
-    order.size = FV_RMA_MAX_COMMAND_SIZE + 1;
-    assert_int_equal(command_submit(world.peer, &order, 0), -EMSGSIZE);
-    order.service_class = FV_RMA_CLASSES;
-    assert_int_equal(command_submit(world.peer, &order, 0), -EINVAL);
+    params.size = FV_RMA_MAX_COMMAND_SIZE + 1;
+    assert_int_equal(command_submit(world.peer, &params, 0), -EMSGSIZE);
+    params.service_class = FV_RMA_CLASSES;
+    assert_int_equal(command_submit(world.peer, &params, 0), -EINVAL);
     assert_true(world_is_untouched());
     world_close();
 }
 
 TEST(a_target_that_was_held_up_makes_no_late_write)
 {
-    world_open(1, MOST_MTU_BYTES, (struct fv_rma_options){0});
+    world_open(1, MAX_MTU_BYTES, (struct fv_rma_options){0});
     world_submit(world_grant(FV_RMA_WRITE), 0, 100);
     fabric_run(&world.fabric, 4 * MICROSECOND);
     world.target.node.paused_until_ns = world.fabric.now_ns + 2 * TIMEOUT_NS;
@@ -147,7 +146,7 @@ TEST(a_target_that_was_held_up_makes_no_late_write)
 
 TEST(a_client_that_was_held_up_takes_its_answers_before_its_timers)
 {
-    world_open(1, MOST_MTU_BYTES, (struct fv_rma_options){0});
+    world_open(1, MAX_MTU_BYTES, (struct fv_rma_options){0});
     for (int i = 0; i < 100; i++)
         world_submit(world_grant(FV_RMA_READ), 0, 1);
     fabric_run(&world.fabric, 100);
@@ -161,7 +160,7 @@ TEST(a_flood_of_reads_is_refused_and_not_queued)
 {
     uint32_t refused = 0;
 
-    world_open(1, MOST_MTU_BYTES,
+    world_open(1, MAX_MTU_BYTES,
                (struct fv_rma_options){.window_packets = 1024, .max_commands = 1024});
     for (int i = 0; i < 1000; i++)
         world_submit(world_grant(FV_RMA_READ), 0, 4000);
@@ -173,7 +172,7 @@ TEST(a_flood_of_reads_is_refused_and_not_queued)
 
 TEST(an_urgent_command_passes_a_full_fifo)
 {
-    world_open(1, MOST_MTU_BYTES, (struct fv_rma_options){.window_packets = 32});
+    world_open(1, MAX_MTU_BYTES, (struct fv_rma_options){.window_packets = 32});
 
     struct fv_rma_grant read = world_grant(FV_RMA_READ);
     struct fv_rma_command urgent = {.grant = &read, 0, world.buffer, 1, 1, .context = &urgent};
@@ -193,7 +192,7 @@ TEST(transfers_to_a_dead_target_fail_together_and_in_time)
 {
     int results[20];
 
-    open_world(1, MOST_MTU_BYTES, (struct fv_rma_options){.peer_timeout_ns = SECOND});
+    open_world(1, MAX_MTU_BYTES, (struct fv_rma_options){.peer_timeout_ns = SECOND});
     rma_node_kill(&world.target);
     for (size_t i = 0; i < ARRAY_SIZE(results); i++)
         start(i % 2 ? FV_RMA_WRITE : FV_RMA_READ, 0, world.buffer, REGION_BYTES, &results[i]);
@@ -214,7 +213,7 @@ TEST(detaching_cancels_all_and_leaves_the_buffer_alone)
 {
     int results[3];
 
-    open_world(1, LEAST_MTU_BYTES, (struct fv_rma_options){0});
+    open_world(1, MIN_MTU_BYTES, (struct fv_rma_options){0});
     world_submit(world_grant(FV_RMA_READ), 0, 1);
     for (size_t i = 0; i < ARRAY_SIZE(results); i++)
         start(FV_RMA_READ, 0, world.buffer, REGION_BYTES, &results[i]);
@@ -261,7 +260,7 @@ TEST(each_delay_cuts_its_own_window)
 {
     for (int is_local = 0; is_local < 2; is_local++) {
         /* A slow link causes remote delay, and a small solicitation window causes local delay. */
-        open_world(1, is_local ? LEAST_MTU_BYTES : MOST_MTU_BYTES,
+        open_world(1, is_local ? MIN_MTU_BYTES : MAX_MTU_BYTES,
                    (struct fv_rma_options){.window_packets = is_local ? 32 : 128});
         world.fabric.link_bps = is_local ? 1e9 : 1e8;
         for (int i = 0; i < 4; i++)
@@ -270,7 +269,7 @@ TEST(each_delay_cuts_its_own_window)
         double local = world.client.core.transfers.window.window;
         double remote = world.peer->reads.window.window;
         assert_true(is_local ? local < 5 && remote >= 16 : remote < 1 && local >= 16);
-        assert_true(world.peer->writes.window.window == AIMD_FIRST_WINDOW);
+        assert_true(world.peer->writes.window.window == AIMD_INITIAL_WINDOW);
         world_close();
     }
 }

@@ -59,15 +59,15 @@ static struct fv_rma_grant grant(const struct fv_rma_key *key, uint32_t operatio
 /* Repeats a command until the network lets it through, and returns its status. */
 static int command(struct fv_rma_grant given, size_t size)
 {
-    struct fv_rma_command order = {sizeof(order), &given, 0, memory, size, .context = &order};
+    struct fv_rma_command params = {sizeof(params), &given, 0, memory, size, .context = &params};
     struct fv_rma_completion completion = {.struct_size = sizeof(completion)};
 
     do {
-        REQUIRE(!fv_rma_submit(peer, &order));
+        REQUIRE(!fv_rma_submit(peer, &params));
         while (!fv_rma_poll(rma, &completion))
             REQUIRE(!fv_rma_run(rma, FV_RMA_FOREVER));
     } while (completion.status == -ETIMEDOUT || completion.status == -ETIME);
-    REQUIRE(completion.context == &order && completion.total_delay_ns > completion.issue_delay_ns);
+    REQUIRE(completion.context == &params && completion.total_delay_ns > completion.issue_delay_ns);
     return (int)completion.status;
 }
 

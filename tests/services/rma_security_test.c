@@ -11,7 +11,7 @@
 
 static void open_world(void)
 {
-    world_open(1, LEAST_MTU_BYTES, (struct fv_rma_options){0});
+    world_open(1, MIN_MTU_BYTES, (struct fv_rma_options){0});
 }
 
 static int run(struct fv_rma_grant grant, uint64_t offset, size_t size)
@@ -222,7 +222,8 @@ static struct fv_rma_key standard_kdf(struct fv_rma_key key, char *label, void *
 /* Follows docs/services/rma.md alone, and uses none of the library's code. */
 TEST(a_packet_opens_as_the_manual_says)
 {
-    uint8_t claim[32] = {[15] = 1, [16] = 42, [24] = REGION, [28] = 1}, nonce[12] = {0}, text[SIZE];
+    uint8_t binding[32] = {[15] = 1, [16] = 42, [24] = REGION, [28] = 1}, nonce[12] = {0},
+            text[SIZE];
     EVP_CIPHER_CTX *gcm = EVP_CIPHER_CTX_new();
     int size;
 
@@ -230,8 +231,8 @@ TEST(a_packet_opens_as_the_manual_says)
     assert_int_equal(run(world_grant(FV_RMA_READ), 0, SIZE), 0);
 
     struct seen data = world_last(RMA_DATA);
-    struct fv_rma_key key =
-        standard_kdf(standard_kdf(world.key, "fvrma1c", claim, 32), "fvrma1t", data.bytes + 8, 16);
+    struct fv_rma_key key = standard_kdf(standard_kdf(world.key, "fvrma1c", binding, 32), "fvrma1t",
+                                         data.bytes + 8, 16);
     memcpy(nonce, data.bytes + 24, 8);
     assert_true(EVP_DecryptInit_ex2(gcm, EVP_aes_128_gcm(), key.bytes, nonce, NULL) &&
                 EVP_DecryptUpdate(gcm, NULL, &size, data.bytes, 64) &&

@@ -4,7 +4,7 @@ struct world world;
 
 static bool record(struct fabric *fabric, struct node *to, const struct datagram *datagram)
 {
-    struct seen *seen = &world.seen[world.seen_count++ % MOST_SEEN];
+    struct seen *seen = &world.seen[world.seen_count++ % MAX_SEEN];
 
     (void)fabric;
     seen->to = to;
@@ -32,7 +32,7 @@ void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rma_options options
     memset(world.buffer, POISON, REGION_BYTES);
     fabric_add(&world.fabric, &world.target.node, mtu_bytes, 1024);
     fabric_add(&world.fabric, &world.client.node, mtu_bytes, 1024);
-    fabric_add(&world.fabric, &world.other.node, MOST_MTU_BYTES, 1024);
+    fabric_add(&world.fabric, &world.other.node, MAX_MTU_BYTES, 1024);
     world_restart_target();
     REQUIRE(!rma_node_start(&world.client, options) && !rma_node_start(&world.other, options));
     world.peer = rma_node_attach(&world.client, &world.target);
@@ -103,8 +103,8 @@ struct seen world_last(enum rma_kind kind)
 {
     for (uint32_t i = world.seen_count;;) {
         REQUIRE(i--);
-        if (world.seen[i % MOST_SEEN].header.kind == kind)
-            return world.seen[i % MOST_SEEN];
+        if (world.seen[i % MAX_SEEN].header.kind == kind)
+            return world.seen[i % MAX_SEEN];
     }
 }
 

@@ -10,14 +10,14 @@
 #define REGION_SEED 1
 #define ALL_OPERATIONS (FV_RMA_READ | FV_RMA_WRITE | FV_RMA_REKEY)
 #define TIMEOUT_NS MILLISECOND
-#define MOST_SEEN 256
+#define MAX_SEEN 256
 
 struct seen {
     struct node *to;
     struct datagram datagram;
     union {
         struct rma_header header;
-        uint8_t bytes[MOST_MTU_BYTES];
+        uint8_t bytes[MAX_MTU_BYTES];
     };
 };
 
@@ -30,7 +30,7 @@ extern struct world {
     uint8_t region[REGION_BYTES], buffer[REGION_BYTES];
     uint32_t held_kinds; /* A bit for each kind of packet that is recorded, and not delivered. */
     uint32_t seen_count;
-    struct seen seen[MOST_SEEN]; /* The latest packets. */
+    struct seen seen[MAX_SEEN]; /* The latest packets. */
 } world;
 
 /* Fills the region with its pattern, and the buffer with POISON. */

@@ -28,26 +28,26 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 TEST(a_lookup_renews_a_handle_and_none_goes_while_it_may_be_read)
 {
     static struct routes routes;
-    struct endpoint_place host = {.gid = {1}}, other = {.gid = {2}};
-    struct carrier carrier = {0};
+    struct endpoint_address host = {.gid = {1}}, other = {.gid = {2}};
+    struct packet_io io = {0};
 
     routes_init(&routes, NULL, &(struct adapter){0}, 0);
-    assert_int_equal(routes_find(&routes, &other, &carrier)->handle, 1);
-    assert_int_equal(routes_find(&routes, &host, &carrier)->handle, 2);
+    assert_int_equal(routes_find(&routes, &other, &io)->handle, 1);
+    assert_int_equal(routes_find(&routes, &host, &io)->handle, 2);
     routes_renew(&routes, host.gid);
-    assert_int_equal(routes_find(&routes, &host, &carrier)->handle, 3);
-    assert_int_equal(routes_find(&routes, &other, &carrier)->handle, 1);
+    assert_int_equal(routes_find(&routes, &host, &io)->handle, 3);
+    assert_int_equal(routes_find(&routes, &other, &io)->handle, 1);
 
     routes_renew(&routes, host.gid);
-    assert_int_equal(routes_find(&routes, &host, &carrier)->handle, 3);
+    assert_int_equal(routes_find(&routes, &host, &io)->handle, 3);
     assert_int_equal(alive, 3);
-    carrier.finished = ++carrier.sent;
-    assert_int_equal(routes_find(&routes, &host, &carrier)->handle, 4);
+    io.completed = ++io.sent;
+    assert_int_equal(routes_find(&routes, &host, &io)->handle, 4);
 
-    carrier.finished = ++carrier.sent;
+    io.completed = ++io.sent;
     is_unreachable = true;
     routes_renew(&routes, host.gid);
-    assert_int_equal(routes_find(&routes, &host, &carrier)->handle, 4);
+    assert_int_equal(routes_find(&routes, &host, &io)->handle, 4);
     routes_destroy(&routes);
     assert_int_equal(alive, 0);
 }

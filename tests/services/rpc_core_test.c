@@ -9,7 +9,8 @@
 #define MTU 1024
 #define PAYLOAD (MTU - sizeof(struct rpc_header))
 #define OPTIONS(...) ((struct fv_rpc_options){__VA_ARGS__})
-#define CALL(client, how, ...) world_call(client, (struct errand){.manner = (how), __VA_ARGS__})
+#define CALL(client, how, ...) \
+    world_call(client, (struct call_record){.answer_mode = (how), __VA_ARGS__})
 
 static const struct fv_rpc_stats *const server = &world.server.core.stats;
 static const struct fv_rpc_stats *const client = &world.clients[0].core.stats;
@@ -36,19 +37,19 @@ static uint32_t pick_size(void)
     return pick(3) ? pick(100) : pick(4) ? pick(5000) : pick(100000);
 }
 
-static struct errand *call_at_random(size_t from, uint64_t timeout_ns)
+static struct call_record *call_at_random(size_t from, uint64_t timeout_ns)
 {
     uint32_t request_size = pick_size(), response_size = pick_size();
-    enum manner manner = pick(MANNERS);
+    enum answer_mode answer_mode = pick(ANSWER_MODES);
 
-    return CALL(from, manner, request_size, response_size, timeout_ns, .is_lent = pick(2));
+    return CALL(from, answer_mode, request_size, response_size, timeout_ns, .uses_pool = pick(2));
 }
 
 static void assert_all_answered(void)
 {
     world_finish();
     for (uint32_t i = 0; i < world.count; i++)
-        assert_int_equal(world.errands[i].status, 0);
+        assert_int_equal(world.calls[i].status, 0);
 }
 
 TEST(every_size_arrives_whole_and_is_sent_once)
@@ -57,10 +58,10 @@ TEST(every_size_arrives_whole_and_is_sent_once)
 
     open_sessions(OPTIONS(0));
     for (size_t i = 0; i < ARRAY_SIZE(sizes) * ARRAY_SIZE(sizes) * 2; i++) {
-        CALL(i % WORLD_CLIENTS, i / 2 % MANNERS, sizes[i / 2 % ARRAY_SIZE(sizes)],
-             sizes[i / 2 / ARRAY_SIZE(sizes)], .is_lent = i % 2);
+        CALL(i % WORLD_CLIENTS, i / 2 % ANSWER_MODES, sizes[i / 2 % ARRAY_SIZE(sizes)],
+             sizes[i / 2 / ARRAY_SIZE(sizes)], .uses_pool = i % 2);
     }
-    CALL(0, ANSWER_AT_ONCE, FV_RPC_MAX_SIZE, FV_RPC_MAX_SIZE, .is_lent = true);
+    CALL(0, ANSWER_AT_ONCE, FV_RPC_MAX_SIZE, FV_RPC_MAX_SIZE, .uses_pool = true);
     assert_all_answered();
     assert_int_equal(client->timeouts + client->gaps + server->early_packets, 0);
     world_close();
@@ -80,7 +81,7 @@ TEST(a_small_call_is_one_packet_each_way)
 TEST(bad_weather_fails_no_call)
 {
     for (uint32_t seed = 1; seed <= 24; seed++) {
-        world_open(seed, LEAST_MTU_BYTES << seed % 5, OPTIONS(.credits = seed % 3 ? 0 : seed));
+        world_open(seed, MIN_MTU_BYTES << seed % 5, OPTIONS(.credits = seed % 3 ? 0 : seed));
         world.fabric.weather = (struct weather){0.01 * (seed % 12), 0.05, 0.02 * (seed % 4),
                                                 (seed % 2 ? 3000 : 20) * MICROSECOND};
         for (size_t i = 0; i < 100; i++) {
@@ -93,10 +94,10 @@ TEST(bad_weather_fails_no_call)
     }
 }
 
-static void do_some_mischief(void)
+static void inject_random_fault(void)
 {
     size_t who = pick(WORLD_CLIENTS);
-    struct errand *errand = &world.errands[world.count - 1 - pick(min_u64(world.count, 8))];
+    struct call_record *call_record = &world.calls[world.count - 1 - pick(min_u64(world.count, 8))];
     struct rpc_node *node = pick(2) ? &world.server : &world.clients[who];
     uint64_t choice = pick(40);
 
@@ -108,10 +109,10 @@ static void do_some_mischief(void)
         node->node.paused_until_ns = world.fabric.now_ns + pick(40 * MILLISECOND);
     } else if (choice == 2 || world.sessions[who]->state == SESSION_ENDED) {
         world_reconnect(who);
-    } else if (choice < 8 && errand->status == UNFINISHED) {
-        call_cancel(errand->client, errand->id);
+    } else if (choice < 8 && call_record->status == UNFINISHED) {
+        call_cancel(call_record->client, call_record->id);
     } else {
-        world_answer(errand);
+        world_answer(call_record);
     }
 }
 
@@ -122,17 +123,17 @@ TEST(no_call_runs_twice_whatever_restarts)
     const char *more = getenv("SEEDS");
 
     for (uint32_t seed = 1; seed <= (more ? strtoul(more, NULL, 10) : 24); seed++) {
-        world_open(seed, LEAST_MTU_BYTES << seed % 5, OPTIONS(.peer_timeout_ns = 20 * MILLISECOND));
+        world_open(seed, MIN_MTU_BYTES << seed % 5, OPTIONS(.peer_timeout_ns = 20 * MILLISECOND));
         world.fabric.weather = (struct weather){0.02 * (seed % 4), 0.1, 0.05, 15 * MILLISECOND};
         for (size_t i = 0; i < 300; i++) {
             call_at_random(pick(WORLD_CLIENTS), pick(4) ? 0 : pick(2 * MILLISECOND));
             pass(pick(3) ? pick(20 * MICROSECOND) : pick(3 * MILLISECOND));
-            do_some_mischief();
+            inject_random_fault();
         }
         world_close();
         for (size_t i = 0; i < world.count * ARRAY_SIZE(expected); i++)
             has_seen[i / world.count] |=
-                world.errands[i % world.count].status == expected[i / world.count];
+                world.calls[i % world.count].status == expected[i / world.count];
     }
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
         assert_true(has_seen[i]);
@@ -142,14 +143,14 @@ TEST(a_buffer_comes_back_only_when_the_device_has_read_it)
 {
     open_sessions(OPTIONS(0));
 
-    struct errand *errand = CALL(0, ANSWER_AT_ONCE, MIB, .is_lent = true);
+    struct call_record *call_record = CALL(0, ANSWER_AT_ONCE, MIB, .uses_pool = true);
     pass(1);
-    assert_int_equal(call_cancel(errand->client, errand->id), 0);
+    assert_int_equal(call_cancel(call_record->client, call_record->id), 0);
     pass(MICROSECOND);
-    assert_int_equal(errand->status, UNFINISHED);
+    assert_int_equal(call_record->status, UNFINISHED);
     world_finish();
-    assert_int_equal(errand->status, -ECANCELED);
-    assert_int_equal(call_cancel(errand->client, errand->id), -ENOENT);
+    assert_int_equal(call_record->status, -ECANCELED);
+    assert_int_equal(call_cancel(call_record->client, call_record->id), -ENOENT);
     world_close();
 }
 
@@ -157,7 +158,7 @@ TEST(calls_overtake_a_slow_one_and_a_large_one)
 {
     open_sessions(OPTIONS(0));
 
-    struct errand *slow = CALL(0, ANSWER_LATER, 8), *large = CALL(0, ANSWER_AT_ONCE, 4 * MIB);
+    struct call_record *slow = CALL(0, ANSWER_LATER, 8), *large = CALL(0, ANSWER_AT_ONCE, 4 * MIB);
     for (size_t i = 0; i < 20; i++)
         CALL(0, ANSWER_AT_ONCE, 8, 8);
     pass(500 * MICROSECOND);
@@ -222,13 +223,13 @@ TEST(a_deadline_ends_the_call_and_the_handler_learns)
 {
     open_sessions(OPTIONS(0));
 
-    struct errand *errand = CALL(0, ANSWER_LATER, 8, 8, .timeout_ns = 7 * MILLISECOND);
+    struct call_record *call_record = CALL(0, ANSWER_LATER, 8, 8, .timeout_ns = 7 * MILLISECOND);
     pass(7 * MILLISECOND - MICROSECOND);
-    assert_int_equal(errand->status, UNFINISHED);
-    assert_false(errand->held->is_abandoned);
+    assert_int_equal(call_record->status, UNFINISHED);
+    assert_false(call_record->held->is_abandoned);
     pass(20 * MICROSECOND);
-    assert_int_equal(errand->status, -ETIMEDOUT);
-    assert_true(errand->held->is_abandoned);
+    assert_int_equal(call_record->status, -ETIMEDOUT);
+    assert_true(call_record->held->is_abandoned);
     world_close();
 }
 
@@ -238,7 +239,7 @@ TEST(a_dead_peer_is_found_in_the_set_time)
     pass(30 * SECOND);
     assert_int_equal(world.server.core.server.numbers.count, WORLD_CLIENTS);
 
-    struct errand *orphan = CALL(1, ANSWER_LATER, MIB), *waiting = CALL(0, ANSWER_LATER, 8);
+    struct call_record *orphan = CALL(1, ANSWER_LATER, MIB), *waiting = CALL(0, ANSWER_LATER, 8);
     pass(10 * MILLISECOND);
     world_kill(&world.clients[1]);
     pass(SECOND + MILLISECOND);
@@ -262,17 +263,17 @@ TEST(a_restarted_server_is_not_taken_for_the_old_one)
     for (uint32_t moves = 0; moves < 2; moves++) {
         open_sessions(OPTIONS(0));
 
-        struct errand *errand = CALL(0, ANSWER_LATER, 8);
+        struct call_record *call_record = CALL(0, ANSWER_LATER, 8);
         pass(100 * MICROSECOND);
         world_kill(&world.server);
-        world.server.node.carrier.own.place.qpn += moves;
+        world.server.node.io.own.address.qpn += moves;
         world_start(&world.server);
         pass(100 * MILLISECOND);
-        assert_int_equal(errand->status, -ECONNRESET);
+        assert_int_equal(call_record->status, -ECONNRESET);
         world_reconnect(0);
-        errand = CALL(0, ANSWER_AT_ONCE, 8);
+        call_record = CALL(0, ANSWER_AT_ONCE, 8);
         world_finish();
-        assert_int_equal(errand->status, 0);
+        assert_int_equal(call_record->status, 0);
         world_close();
     }
 }
@@ -301,9 +302,9 @@ TEST(limits_say_try_again)
     assert_int_equal(server->refused_requests, 10 + 8 - 12);
     world_finish();
 
-    struct errand *first = CALL(0, ANSWER_LATER, FV_RPC_MAX_SIZE);
+    struct call_record *first = CALL(0, ANSWER_LATER, FV_RPC_MAX_SIZE);
     pass(MILLISECOND);
-    struct errand *second = CALL(1, ANSWER_AT_ONCE, MIB);
+    struct call_record *second = CALL(1, ANSWER_AT_ONCE, MIB);
     world_finish();
     assert_int_equal(first->status, 0);
     assert_int_equal(second->status, -EAGAIN);
@@ -320,9 +321,9 @@ TEST(what_cannot_be_answered_is_an_error)
 {
     open_sessions(OPTIONS(0));
 
-    struct errand *unknown = CALL(0, NO_HANDLER, MIB);
-    struct errand *cramped = CALL(0, ANSWER_AT_ONCE, 8, 5000, .room = 4999);
-    struct errand *huge = CALL(0, ANSWER_AT_ONCE, 8, FV_RPC_MAX_SIZE + 1);
+    struct call_record *unknown = CALL(0, NO_HANDLER, MIB);
+    struct call_record *cramped = CALL(0, ANSWER_AT_ONCE, 8, 5000, .room = 4999);
+    struct call_record *huge = CALL(0, ANSWER_AT_ONCE, 8, FV_RPC_MAX_SIZE + 1);
     world_finish();
     assert_int_equal(unknown->status, -ENOSYS);
     assert_int_equal(cramped->status, -EMSGSIZE);
@@ -352,8 +353,7 @@ static void expect_drop(struct rpc_node *to, struct rpc_node *from, struct rpc_h
     uint64_t before = *counter;
 
     packet.header = header;
-    node_inject(&to->node,
-                &(struct datagram){from->node.carrier.own.place, size, (uint8_t *)&packet});
+    node_inject(&to->node, &(struct datagram){from->node.io.own.address, size, (uint8_t *)&packet});
     pass(MICROSECOND);
     assert_int_equal(*counter, before + 1);
 }
@@ -367,7 +367,7 @@ TEST(a_bad_packet_is_a_counted_drop)
     open_sessions(OPTIONS(0));
     world.tap = capture_request;
 
-    struct errand *errand = CALL(0, ANSWER_AT_ONCE, 8, 8);
+    struct call_record *call_record = CALL(0, ANSWER_AT_ONCE, 8, 8);
     pass(100 * MICROSECOND);
     expect_drop(there, other, captured.header, size, &server->wrong_sender_packets);
     expect_drop(there, here, captured.header, size - 1, &server->malformed_packets);
@@ -384,8 +384,8 @@ TEST(a_bad_packet_is_a_counted_drop)
     expect_drop(here, there, header, size, &client->malformed_packets);
     header.code = 0, header.token++;
     expect_drop(here, there, header, size, &client->stale_packets);
-    assert_int_equal(errand->runs, 0);
-    assert_int_equal(errand->status, UNFINISHED);
+    assert_int_equal(call_record->runs, 0);
+    assert_int_equal(call_record->status, UNFINISHED);
     world.tap = NULL;
     assert_all_answered();
     world_close();
@@ -394,7 +394,7 @@ TEST(a_bad_packet_is_a_counted_drop)
 TEST(an_empty_path_needs_no_pacing)
 {
     open_sessions(OPTIONS(0));
-    CALL(0, ANSWER_AT_ONCE, 4 * MIB, 4 * MIB, .is_lent = true);
+    CALL(0, ANSWER_AT_ONCE, 4 * MIB, 4 * MIB, .uses_pool = true);
     assert_all_answered();
     assert_int_equal(client->paced_packets, 0);
     world_close();

@@ -106,12 +106,12 @@ static void note_session(struct fv_rpc_session *which, int status, void *latest)
     *(int *)latest = status;
 }
 
-static int latest_news;
+static int latest_status;
 
 static int open_both(void **state)
 {
     struct fv_rpc_options options = {sizeof(options), host, .peer_timeout_ns = 3600 * SECOND,
-                                     .on_session = note_session, .context = &latest_news};
+                                     .on_session = note_session, .context = &latest_status};
 
     (void)state;
     start_server(0);
@@ -215,10 +215,10 @@ TEST(a_restart_is_told_from_an_absence)
     stop_server();
     start_server(port);
     assert_int_equal(ping(session, ECHO, PATIENCE_NS), -ECONNRESET);
-    assert_int_equal(latest_news, -ECONNRESET);
+    assert_int_equal(latest_status, -ECONNRESET);
     assert_int_equal(fv_rpc_connect(client, address, &second), 0);
     assert_int_equal(ping(second, ECHO, PATIENCE_NS), 4);
-    assert_int_equal(latest_news, 0);
+    assert_int_equal(latest_status, 0);
 
     stop_server();
     assert_int_equal(ping(second, ECHO, PATIENCE_NS), -EHOSTDOWN);

@@ -20,7 +20,7 @@
 #include "services/require.h"
 #include "unit/random.h"
 
-#define MOST_CALLS 100000
+#define MAX_CALLS 100000
 #define IN_FLIGHT 12
 #define PATIENCE_S 240
 
@@ -39,7 +39,7 @@ static void stop(int number)
 
 static void handle(struct fv_rpc_request *request, const void *data, size_t size, void *context)
 {
-    static _Atomic pid_t last_client[MOST_CALLS];
+    static _Atomic pid_t last_client[MAX_CALLS];
     struct order order;
 
     (void)context;

@@ -10,19 +10,19 @@
 
 struct world world;
 
-static uint32_t number_of(const struct errand *errand)
+static uint32_t number_of(const struct call_record *call_record)
 {
-    return errand - world.errands;
+    return call_record - world.calls;
 }
 
-static void respond(struct errand *errand, struct fv_rpc_request *request)
+static void respond(struct call_record *call_record, struct fv_rpc_request *request)
 {
     struct pool *pool = &request->core->pool;
-    void *lent = errand->is_lent ? pool_alloc(pool, errand->response_size) : NULL;
-    void *bytes = lent ? lent : malloc(errand->response_size + 1);
+    void *lent = call_record->uses_pool ? pool_alloc(pool, call_record->response_size) : NULL;
+    void *bytes = lent ? lent : malloc(call_record->response_size + 1);
 
-    pattern_fill(bytes, errand->response_size, ~number_of(errand));
-    request_set_response(request, bytes, errand->response_size, true);
+    pattern_fill(bytes, call_record->response_size, ~number_of(call_record));
+    request_set_response(request, bytes, call_record->response_size, true);
     request_answer(request);
     pool_release(pool, lent);
     if (!lent)
@@ -32,88 +32,90 @@ static void respond(struct errand *errand, struct fv_rpc_request *request)
 /* A call's type is its number, so that even an empty request identifies its call. */
 static void handle(struct fv_rpc_request *request, const void *data, size_t size, void *context)
 {
-    struct errand *errand = context;
+    struct call_record *call_record = context;
 
-    errand->runs++;
-    REQUIRE(world.is_forged || errand->runs == 1);
-    REQUIRE(world.is_forged ||
-            (size == errand->request_size && pattern_holds(data, size, number_of(errand))));
-    if (errand->manner == ANSWER_LATER && !errand->held)
-        errand->held = request;
+    call_record->runs++;
+    REQUIRE(world.is_forged || call_record->runs == 1);
+    REQUIRE(world.is_forged || (size == call_record->request_size &&
+                                pattern_holds(data, size, number_of(call_record))));
+    if (call_record->answer_mode == ANSWER_LATER && !call_record->held)
+        call_record->held = request;
     else
-        respond(errand, request);
+        respond(call_record, request);
 }
 
-void world_answer(struct errand *errand)
+void world_answer(struct call_record *call_record)
 {
-    if (errand->held)
-        respond(errand, errand->held);
-    errand->held = NULL;
+    if (call_record->held)
+        respond(call_record, call_record->held);
+    call_record->held = NULL;
 }
 
-static void set_handler(struct errand *errand)
+static void set_handler(struct call_record *call_record)
 {
-    struct handler handler = {handle, errand, errand->manner == ANSWER_ON_WORKER};
+    struct handler handler = {handle, call_record, call_record->answer_mode == ANSWER_ON_WORKER};
 
-    if (errand->manner != NO_HANDLER && world.server.node.protocol)
-        REQUIRE(!server_set_handler(&world.server.core.server, number_of(errand), handler));
+    if (call_record->answer_mode != NO_HANDLER && world.server.node.protocol)
+        REQUIRE(!server_set_handler(&world.server.core.server, number_of(call_record), handler));
 }
 
-static void take_buffers_back(struct errand *errand, int status)
+static void take_buffers_back(struct call_record *call_record, int status)
 {
-    errand->status = status;
-    memset(errand->request, POISON, errand->request_size);
-    if (errand->is_lent)
-        pool_release(&errand->client->pool, errand->request);
+    call_record->status = status;
+    memset(call_record->request, POISON, call_record->request_size);
+    if (call_record->uses_pool)
+        pool_release(&call_record->client->pool, call_record->request);
     else
-        free(errand->request);
-    free(errand->response);
+        free(call_record->request);
+    free(call_record->response);
     world.unfinished--;
 }
 
 static void finish(int status, const void *response, size_t size, void *context)
 {
-    struct errand *errand = context;
+    struct call_record *call_record = context;
 
-    REQUIRE(errand->status == UNFINISHED);
+    REQUIRE(call_record->status == UNFINISHED);
     REQUIRE(world.is_forged || status ||
-            (size == errand->response_size && pattern_holds(response, size, ~number_of(errand))));
-    errand->reported_size = size;
-    take_buffers_back(errand, status);
+            (size == call_record->response_size &&
+             pattern_holds(response, size, ~number_of(call_record))));
+    call_record->reported_size = size;
+    take_buffers_back(call_record, status);
 }
 
-struct errand *world_call(size_t client, struct errand wanted)
+struct call_record *world_call(size_t client, struct call_record wanted)
 {
     REQUIRE(world.count < WORLD_CALLS);
 
-    struct errand *errand = memcpy(&world.errands[world.count++], &wanted, sizeof(wanted));
-    uint32_t room = errand->room ? errand->room : errand->response_size;
+    struct call_record *call_record = memcpy(&world.calls[world.count++], &wanted, sizeof(wanted));
+    uint32_t room = call_record->room ? call_record->room : call_record->response_size;
 
-    errand->client = &world.clients[client].core;
-    errand->request =
-        errand->is_lent ? pool_alloc(&errand->client->pool, errand->request_size) : NULL;
-    if (!(errand->is_lent = errand->request)) {
-        errand->request = malloc(errand->request_size + !errand->request_size);
-        errand->response = malloc(room + !room);
+    call_record->client = &world.clients[client].core;
+    call_record->request = call_record->uses_pool
+                               ? pool_alloc(&call_record->client->pool, call_record->request_size)
+                               : NULL;
+    if (!(call_record->uses_pool = call_record->request)) {
+        call_record->request = malloc(call_record->request_size + !call_record->request_size);
+        call_record->response = malloc(room + !room);
     }
-    pattern_fill(errand->request, errand->request_size, number_of(errand));
-    errand->status = UNFINISHED;
+    pattern_fill(call_record->request, call_record->request_size, number_of(call_record));
+    call_record->status = UNFINISHED;
     world.unfinished++;
-    set_handler(errand);
+    set_handler(call_record);
 
     struct fv_rpc_submission call = {sizeof(call),
-                                     number_of(errand),
-                                     errand->request,
-                                     errand->request_size,
-                                     errand->response,
+                                     number_of(call_record),
+                                     call_record->request,
+                                     call_record->request_size,
+                                     call_record->response,
                                      room,
-                                     errand->timeout_ns,
+                                     call_record->timeout_ns,
                                      finish,
-                                     errand};
-    int error = call_submit(world.sessions[client], &call, world.fabric.now_ns, &errand->id);
+                                     call_record};
+    int error = call_submit(world.sessions[client], &call, world.fabric.now_ns, &call_record->id);
     if (error)
-        take_buffers_back(errand, error);
-    return errand;
+        take_buffers_back(call_record, error);
+    return call_record;
 }
 
 static bool watch(struct fabric *fabric, struct node *to, const struct datagram *datagram)
@@ -140,16 +142,17 @@ void world_start(struct rpc_node *node)
     if (node != &world.server)
         world_reconnect(node - world.clients);
     for (uint32_t i = 0; node == &world.server && i < world.count; i++)
-        set_handler(&world.errands[i]);
+        set_handler(&world.calls[i]);
 }
 
 void world_kill(struct rpc_node *node)
 {
-    for (struct errand *errand = world.errands; errand < world.errands + world.count; errand++) {
+    for (struct call_record *call_record = world.calls; call_record < world.calls + world.count;
+         call_record++) {
         if (node == &world.server)
-            errand->held = NULL;
-        else if (errand->client == &node->core && errand->status == UNFINISHED)
-            take_buffers_back(errand, KILLED);
+            call_record->held = NULL;
+        else if (call_record->client == &node->core && call_record->status == UNFINISHED)
+            take_buffers_back(call_record, KILLED);
     }
     if (node != &world.server)
         world.sessions[node - world.clients] = NULL;
@@ -158,7 +161,7 @@ void world_kill(struct rpc_node *node)
 
 void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options)
 {
-    memset(&world, 0, offsetof(struct world, errands));
+    memset(&world, 0, offsetof(struct world, calls));
     fabric_init(&world.fabric, seed);
     world.fabric.tap = watch;
     world.options = options;
@@ -177,7 +180,7 @@ void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options
 static void answer_all(void)
 {
     for (uint32_t i = 0; i < world.count; i++)
-        world_answer(&world.errands[i]);
+        world_answer(&world.calls[i]);
 }
 
 void world_finish(void)
@@ -191,14 +194,14 @@ void world_finish(void)
     }
 }
 
-static void check_status(const struct errand *errand)
+static void check_status(const struct call_record *call_record)
 {
-    int status = errand->status;
+    int status = call_record->status;
 
     if (!status || status == -EMSGSIZE || status == -ENOMEM)
-        REQUIRE(errand->runs == 1);
+        REQUIRE(call_record->runs == 1);
     else if (status == -EAGAIN || status == -ENOSYS)
-        REQUIRE(errand->runs == 0);
+        REQUIRE(call_record->runs == 0);
     else
         REQUIRE(status == -ETIMEDOUT || status == -ECANCELED || status == -EHOSTDOWN ||
                 status == -ECONNRESET || status == -ESTALE || status == KILLED);
@@ -212,7 +215,7 @@ static void check_and_kill(struct rpc_node *node)
         return;
     REQUIRE(!core->pool.used && !core->stats.unfinished_calls && !core->stats.unanswered_requests);
     REQUIRE(!core->server.numbers.count && list_is_empty(&core->client.sessions));
-    REQUIRE(core->client.credits == (int32_t)node->node.carrier.receive_depth / 2);
+    REQUIRE(core->client.credits == (int32_t)node->node.io.receive_depth / 2);
     REQUIRE(core->protocol.deadline_ns(&core->protocol) == NEVER);
     rpc_node_kill(node);
 }
@@ -232,7 +235,7 @@ void world_close(void)
     fabric_run(&world.fabric, SECOND);
     REQUIRE(!world.unfinished);
     for (uint32_t i = 0; !world.is_forged && i < world.count; i++)
-        check_status(&world.errands[i]);
+        check_status(&world.calls[i]);
     check_and_kill(&world.server);
     for (size_t i = 0; i < WORLD_CLIENTS; i++)
         check_and_kill(&world.clients[i]);

@@ -11,20 +11,20 @@
 #define WORLD_CALLS 4096
 #define UNFINISHED 1
 
-enum manner {
+enum answer_mode {
     ANSWER_AT_ONCE,
     ANSWER_ON_WORKER,
     ANSWER_LATER, /* In world_answer(). */
-    MANNERS,
-    NO_HANDLER = MANNERS,
+    ANSWER_MODES,
+    NO_HANDLER = ANSWER_MODES,
 };
 
-struct errand {
-    enum manner manner;
+struct call_record {
+    enum answer_mode answer_mode;
     uint32_t request_size, response_size;
     uint64_t timeout_ns;
-    bool is_lent;  /* The buffers are from the library's pool. */
-    uint32_t room; /* The response's capacity, if it is not the response's size. */
+    bool uses_pool; /* The buffers are from the library's pool. */
+    uint32_t room;  /* The response's capacity, if it is not the response's size. */
 
     struct rpc_core *client;
     uint64_t id;
@@ -44,7 +44,7 @@ extern struct world {
     /* Sees each packet, and returns whether it arrives. It may be NULL. */
     bool (*tap)(struct node *to, const struct rpc_header *header, const struct datagram *datagram);
     uint32_t count, unfinished;
-    struct errand errands[WORLD_CALLS];
+    struct call_record calls[WORLD_CALLS];
 } world;
 
 void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options);
@@ -53,9 +53,9 @@ void world_open(uint32_t seed, uint32_t mtu_bytes, struct fv_rpc_options options
 void world_close(void);
 
 /* Makes a call on that client's session. Returns its record, whose status may be a refusal. */
-struct errand *world_call(size_t client, struct errand wanted);
+struct call_record *world_call(size_t client, struct call_record wanted);
 
-void world_answer(struct errand *errand);
+void world_answer(struct call_record *call_record);
 
 /* Runs until every call has finished. It aborts if that takes a minute of virtual time. */
 void world_finish(void);

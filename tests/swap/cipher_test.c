@@ -86,7 +86,7 @@ static struct application application;
 static uint8_t *open_full_store(void)
 {
     static const struct export_settings settings = {
-        .is_dram = true, .replicas = 1, .tuning = USUAL_TUNING};
+        .is_dram = true, .replicas = 1, .tuning = DEFAULT_TUNING};
 
     memset(&store, 0, sizeof(store));
     memset(&application, 0, sizeof(application));

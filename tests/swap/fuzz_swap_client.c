@@ -23,7 +23,7 @@ static struct ibv_comp_channel completions = {.fd = -1};
 static struct rdma_cm_id connection;
 static struct ibv_qp queue_pair;
 static struct rdma_cm_event next_event;
-static struct swap_message order;
+static struct swap_message op;
 static bool has_connection, is_proven, is_answered;
 
 static bool fails(void)
@@ -128,7 +128,7 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
     handshake_sign_welcome(&handshake, &settings.secret, &genuine);
     answer.welcome = genuine;
     if (code & 1)
-        answer.rejection = (struct swap_rejection){SWAP_PROTOCOL, OBJECTION_CHALLENGE, {{code}}};
+        answer.rejection = (struct swap_rejection){SWAP_PROTOCOL, REJECT_CHALLENGE, {{code}}};
     spoil(&input, &answer, sizeof(answer));
 
     uint8_t size = fails() ? take(&input, 1) % sizeof(answer) : sizeof(answer);
@@ -186,7 +186,7 @@ void mailbox_close(struct mailbox *mailbox)
     *mailbox = (struct mailbox){0};
 }
 
-bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
+bool mailbox_post_receive(struct mailbox *mailbox, struct ibv_qp *qp)
 {
     REQUIRE(mailbox->channel && qp == &queue_pair);
     return !fails();
@@ -195,19 +195,19 @@ bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
 bool mailbox_send(struct mailbox *mailbox, struct ibv_qp *qp, const struct swap_message *message)
 {
     REQUIRE(mailbox->channel && qp == &queue_pair && is_proven);
-    order = *message;
+    op = *message;
     is_answered = false;
     return !fails();
 }
 
-int mailbox_take(struct mailbox *mailbox, struct swap_message *message)
+int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
 {
     uint32_t code = take(&input, 1);
 
     REQUIRE(mailbox->channel && !is_answered);
     if (code >= 240)
         return code % 2 ? -EAGAIN : -EIO;
-    *message = (struct swap_message){order.order, order.chunk, .address = code};
+    *message = (struct swap_message){op.op, op.chunk, .address = code};
     spoil(&input, message, sizeof(*message));
     is_answered = true;
     return 0;

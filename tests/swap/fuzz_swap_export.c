@@ -16,7 +16,7 @@ static struct swap_export swap = {
                  .replicas = 1,
                  .partition_count = 2,
                  .partitions = {{{"", .weight = 1}, MIB}, {{"a", .weight = 1}, MIB}},
-                 .tuning = USUAL_TUNING}};
+                 .tuning = DEFAULT_TUNING}};
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static socklen_t address_size = sizeof(address);
 static int listener;
@@ -32,9 +32,9 @@ static void open_export(void)
             getsockname(listener, (struct sockaddr *)&address, &address_size) == 0);
 }
 
-static json_t *obey(const struct control_request *request)
+static json_t *handle_request(const struct control_request *request)
 {
-    return export_obey(&swap, request);
+    return export_handle_request(&swap, request);
 }
 
 static void send_request(struct input *input)
@@ -42,10 +42,10 @@ static void send_request(struct input *input)
     struct control_request request = {
         SWAP_RELEASE,       take(input, 1) % 2,
         take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}},
-        USUAL_TUNING,       {.name = "a", "/dev/nbd0"}};
+        DEFAULT_TUNING,     {.name = "a", "/dev/nbd0"}};
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    spoil(input, &request.roster, offsetof(struct roster, standings[2]));
+    spoil(input, &request.app_table, offsetof(struct app_table, apps[2]));
     spoil(input, &request.tuning, sizeof(request.tuning));
     spoil(input, &request, sizeof(request));
     /* Make a string with no terminator. */
@@ -53,7 +53,7 @@ static void send_request(struct input *input)
            take(input, 1));
     REQUIRE(connect(fd, (struct sockaddr *)&address, address_size) == 0 &&
             send(fd, &request, sizeof(request), 0) == sizeof(request));
-    control_serve(listener, obey);
+    control_serve(listener, handle_request);
     close(fd);
 }
 

@@ -42,14 +42,14 @@ static size_t expand(const uint8_t *bytes, size_t size, char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static char text[64 * KIB];
-    struct roster roster;
+    struct app_table app_table;
     struct tuning tuning;
     struct reason reason;
 
-    if (roster_parse(text, expand(bytes, size, text), "f", &roster, &reason) == 0)
-        REQUIRE(roster_is_sound(&roster));
+    if (app_table_parse(text, expand(bytes, size, text), "f", &app_table, &reason) == 0)
+        REQUIRE(app_table_is_valid(&app_table));
     if (tuning_parse(text, expand(bytes, size, text), "f", &tuning, &reason) == 0)
-        REQUIRE(tuning_is_sound(&tuning));
+        REQUIRE(tuning_is_valid(&tuning));
     else
         REQUIRE(strncmp(reason.text, "f:", 2) == 0 && reason.text[2] != '0');
     return 0;

@@ -12,14 +12,14 @@
 #include "services/swap/mailbox.h"
 #include "services/swap/server.h"
 
-#define MOST_LINES 8
+#define MAX_CONNECTIONS 8
 
 struct domain {
     struct ibv_pd pd;
     uint64_t held_bytes;
 };
 
-struct line {
+struct connection {
     struct rdma_cm_id id;
     struct ibv_qp qp;
     bool is_open, is_proven;
@@ -28,7 +28,7 @@ struct line {
 static const struct server_settings settings = {
     .size_bytes = 5 * MIB, 3 * MIB, .grace_ns = UINT64_MAX};
 static struct input input;
-static struct line lines[MOST_LINES];
+static struct connection connections[MAX_CONNECTIONS];
 static struct ibv_mr regions[8];
 static struct token challenge;
 static uint64_t held_bytes, objects;
@@ -80,22 +80,22 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     static struct ibv_device device;
     static struct ibv_context devices[] = {{.device = &device}, {.device = &device}};
     uint32_t code = take(&input, 1);
-    struct line *line = &lines[code % MOST_LINES];
+    struct connection *connection = &connections[code % MAX_CONNECTIONS];
 
     (void)channel;
     *event = make(sizeof(**event));
-    (*event)->id = &line->id;
-    if (line->is_open) {
+    (*event)->id = &connection->id;
+    if (connection->is_open) {
         (*event)->event = code < 128 ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_DISCONNECTED;
         return 0;
     }
-    *line = (struct line){.id.verbs = &devices[code >= 240], .is_open = true};
-    line->id.route.addr.dst_addr.sa_family = AF_INET;
+    *connection = (struct connection){.id.verbs = &devices[code >= 240], .is_open = true};
+    connection->id.route.addr.dst_addr.sa_family = AF_INET;
     (*event)->event = RDMA_CM_EVENT_CONNECT_REQUEST;
     (*event)->param.conn =
         (struct rdma_conn_param){.private_data = &hello, sizeof(hello) - fails(), .qp_num = code};
 
-    struct handshake handshake = {{SWAP_PROTOCOL, MIB, .client = {{code / MOST_LINES % 4}}},
+    struct handshake handshake = {{SWAP_PROTOCOL, MIB, .client = {{code / MAX_CONNECTIONS % 4}}},
                                   challenge,
                                   channel_binding_at_server(*event)};
     spoil(&input, &handshake.hello, sizeof(handshake.hello));
@@ -103,7 +103,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     hello = handshake.hello;
     if (take(&input, 1) >= 192)
         spoil(&input, &hello, sizeof(hello));
-    line->is_proven = memcmp(&hello, &handshake.hello, sizeof(hello)) == 0;
+    connection->is_proven = memcmp(&hello, &handshake.hello, sizeof(hello)) == 0;
     return 0;
 }
 
@@ -129,10 +129,10 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     REQUIRE(qp_init_attr->recv_cq && pd->context == id->verbs);
-    REQUIRE(container_of(id, struct line, id)->is_proven);
+    REQUIRE(container_of(id, struct connection, id)->is_proven);
     if (fails())
         return -1;
-    id->qp = &container_of(id, struct line, id)->qp;
+    id->qp = &container_of(id, struct connection, id)->qp;
     id->qp->pd = pd;
     return 0;
 }
@@ -144,26 +144,26 @@ void rdma_destroy_qp(struct rdma_cm_id *id)
 
 int rdma_disconnect(struct rdma_cm_id *id)
 {
-    REQUIRE(container_of(id, struct line, id)->is_open);
+    REQUIRE(container_of(id, struct connection, id)->is_open);
     return 0;
 }
 
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
-    struct line *line = container_of(id, struct line, id);
+    struct connection *connection = container_of(id, struct connection, id);
 
-    REQUIRE(line->is_open && !id->qp);
-    line->is_open = false;
+    REQUIRE(connection->is_open && !id->qp);
+    connection->is_open = false;
     return 0;
 }
 
 int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
                    enum rdma_port_space ps)
 {
-    static struct line listener;
+    static struct connection listener;
 
-    listener =
-        (struct line){.id = {.channel = channel, .context = context, .ps = ps}, .is_open = true};
+    listener = (struct connection){.id = {.channel = channel, .context = context, .ps = ps},
+                                   .is_open = true};
     *id = &listener.id;
     return 0;
 }
@@ -252,7 +252,7 @@ void mailbox_close(struct mailbox *mailbox)
     *mailbox = (struct mailbox){0};
 }
 
-bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
+bool mailbox_post_receive(struct mailbox *mailbox, struct ibv_qp *qp)
 {
     REQUIRE(mailbox->cq && qp);
     return !fails();
@@ -261,17 +261,17 @@ bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
 bool mailbox_send(struct mailbox *mailbox, struct ibv_qp *qp, const struct swap_message *message)
 {
     REQUIRE(mailbox->cq);
-    REQUIRE(message->order != ORDER_GRANT || !message->address ||
+    REQUIRE(message->op != SWAP_OP_GRANT || !message->address ||
             regions[message->key].pd == qp->pd);
     return !fails();
 }
 
-int mailbox_take(struct mailbox *mailbox, struct swap_message *message)
+int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
 {
     uint32_t code = take(&input, 1);
 
     REQUIRE(mailbox->cq);
-    *message = (struct swap_message){.order = ORDER_PING + code % 4, code / 4 % 8};
+    *message = (struct swap_message){.op = SWAP_OP_PING + code % 4, code / 4 % 8};
     spoil(&input, message, sizeof(*message));
     return code == 0 ? -EAGAIN : code == UINT8_MAX ? -EIO : 0;
 }
@@ -282,7 +282,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     input = (struct input){bytes, size};
     REQUIRE(swap_serve(&settings, &reason) == 0 && !objects);
-    for (size_t i = 0; i < MOST_LINES; i++)
-        REQUIRE(!lines[i].is_open);
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        REQUIRE(!connections[i].is_open);
     return 0;
 }

@@ -37,10 +37,10 @@ int main(int argc, char **argv)
                                                        .recv_cq = mailbox.cq,
                                                        .cap = {1, 1, 1, 1, 0},
                                                        .qp_type = IBV_QPT_RC}));
-    REQUIRE(mailbox_expect(&mailbox, id->qp));
+    REQUIRE(mailbox_post_receive(&mailbox, id->qp));
     REQUIRE(!rdma_accept(
         id, &(struct rdma_conn_param){&welcome, sizeof(welcome), .responder_resources = 1}));
     REQUIRE(!rdma_get_cm_event(id->channel, &event) && event->event == RDMA_CM_EVENT_DISCONNECTED);
-    REQUIRE(mailbox_take(&mailbox, &(struct swap_message){0}) != 0);
+    REQUIRE(mailbox_receive(&mailbox, &(struct swap_message){0}) != 0);
     _exit(0);
 }

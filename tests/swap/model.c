@@ -84,7 +84,7 @@ static void *work(void *argument)
 
 static void open_store(int argc, char **argv)
 {
-    static struct export_settings settings = {.patience_ns = 60 * SECOND, .tuning = USUAL_TUNING};
+    static struct export_settings settings = {.patience_ns = 60 * SECOND, .tuning = DEFAULT_TUNING};
     struct reason reason;
 
     /* The scheduler then starts and stops all the time. */
@@ -118,8 +118,8 @@ int main(int argc, char **argv)
         workers[i].random.state = strtoul(argv[1], NULL, 10) * THREADS + i;
         pthread_mutex_lock(&store.lock);
         scheduler_add(&store.traffic.scheduler, &workers[i].application);
-        scheduler_set_standing(&store.traffic.scheduler, &workers[i].application,
-                               &(struct standing){.is_critical = i == 1, i + 1});
+        scheduler_configure(&store.traffic.scheduler, &workers[i].application,
+                            &(struct app_config){.is_critical = i == 1, i + 1});
         pthread_mutex_unlock(&store.lock);
         REQUIRE(!pthread_create(&workers[i].thread, NULL, work, &workers[i]));
     }

@@ -14,7 +14,7 @@
 
 #define MORE_THAN_ALL_SLOTS 300
 
-struct line {
+struct connection {
     struct rdma_cm_id *id;
     struct mailbox mailbox;
     struct handshake handshake;
@@ -27,99 +27,99 @@ static struct registered page;
 static struct swap_secret secret;
 static struct reason reason;
 
-static void hang_up(struct line *line)
+static void close_connection(struct connection *connection)
 {
-    rdma_destroy_qp(line->id);
-    rdma_destroy_id(line->id);
-    mailbox_close(&line->mailbox);
+    rdma_destroy_qp(connection->id);
+    rdma_destroy_id(connection->id);
+    mailbox_close(&connection->mailbox);
 }
 
-static void prepare(struct line *line)
+static void prepare(struct connection *connection)
 {
-    REQUIRE(!rdma_create_id(NULL, &line->id, NULL, RDMA_PS_TCP));
-    REQUIRE(!rdma_resolve_addr(line->id, NULL, &server.any, 2000) &&
-            !rdma_resolve_route(line->id, 2000));
+    REQUIRE(!rdma_create_id(NULL, &connection->id, NULL, RDMA_PS_TCP));
+    REQUIRE(!rdma_resolve_addr(connection->id, NULL, &server.any, 2000) &&
+            !rdma_resolve_route(connection->id, 2000));
     if (!pd) {
-        REQUIRE((pd = ibv_alloc_pd(line->id->verbs)));
+        REQUIRE((pd = ibv_alloc_pd(connection->id->verbs)));
         REQUIRE((cq = ibv_create_cq(pd->context, 64, NULL, NULL, 0)));
         REQUIRE(!registered_create(&page, pd, NULL, SWAP_PAGE_BYTES, 0, &reason));
     }
-    REQUIRE(!mailbox_open(&line->mailbox, pd, &reason));
-    REQUIRE(!rdma_create_qp(line->id, pd,
+    REQUIRE(!mailbox_open(&connection->mailbox, pd, &reason));
+    REQUIRE(!rdma_create_qp(connection->id, pd,
                             &(struct ibv_qp_init_attr){.send_cq = cq,
-                                                       .recv_cq = line->mailbox.cq,
+                                                       .recv_cq = connection->mailbox.cq,
                                                        .cap = {4, 1, 1, 1, 0},
                                                        .qp_type = IBV_QPT_RC}));
 }
 
 /* Sends the hello unchanged. Returns the reject reason, or zero. */
-static uint32_t send_hello(struct line *line)
+static uint32_t send_hello(struct connection *connection)
 {
-    struct swap_hello *hello = &line->handshake.hello;
+    struct swap_hello *hello = &connection->handshake.hello;
     struct swap_rejection rejection;
 
-    if (!rdma_connect(line->id,
+    if (!rdma_connect(connection->id,
                       &(struct rdma_conn_param){hello, sizeof(*hello), .initiator_depth = 1}))
         return 0;
-    memcpy(&rejection, line->id->event->param.conn.private_data, sizeof(rejection));
-    line->handshake.challenge = rejection.challenge;
-    hang_up(line);
-    return rejection.objection;
+    memcpy(&rejection, connection->id->event->param.conn.private_data, sizeof(rejection));
+    connection->handshake.challenge = rejection.challenge;
+    close_connection(connection);
+    return rejection.reason_code;
 }
 
 /* Fetches the challenge, and prepares the connection that will answer. */
-static struct line approach(uint32_t name)
+static struct connection fetch_challenge(uint32_t name)
 {
-    struct line line = {.handshake.hello = {.protocol = SWAP_PROTOCOL, MIB}};
+    struct connection connection = {.handshake.hello = {.protocol = SWAP_PROTOCOL, MIB}};
 
-    memcpy(&line.handshake.hello.client, &name, sizeof(name));
-    prepare(&line);
-    REQUIRE(send_hello(&line) == OBJECTION_CHALLENGE);
-    prepare(&line);
-    line.handshake.binding = channel_binding_at_client(line.id);
-    return line;
+    memcpy(&connection.handshake.hello.client, &name, sizeof(name));
+    prepare(&connection);
+    REQUIRE(send_hello(&connection) == REJECT_CHALLENGE);
+    prepare(&connection);
+    connection.handshake.binding = channel_binding_at_client(connection.id);
+    return connection;
 }
 
-static uint32_t answer(struct line *line, const struct swap_secret *with)
+static uint32_t send_proof(struct connection *connection, const struct swap_secret *with)
 {
-    handshake_sign_hello(&line->handshake, with);
-    return send_hello(line);
+    handshake_sign_hello(&connection->handshake, with);
+    return send_hello(connection);
 }
 
-static struct line greet(uint32_t name)
+static struct connection connect_with_proof(uint32_t name)
 {
-    struct line line = approach(name);
+    struct connection connection = fetch_challenge(name);
 
-    REQUIRE(answer(&line, &secret) == 0);
-    return line;
+    REQUIRE(send_proof(&connection, &secret) == 0);
+    return connection;
 }
 
 static void check_wrong_secrets_take_no_slot(void)
 {
-    struct line line = approach(0);
+    struct connection connection = fetch_challenge(0);
 
     for (uint32_t name = 0; name < MORE_THAN_ALL_SLOTS; name++) {
-        memcpy(&line.handshake.hello.client, &name, sizeof(name));
-        REQUIRE(answer(&line, &(struct swap_secret){0}) == OBJECTION_PROOF);
-        prepare(&line);
-        line.handshake.binding = channel_binding_at_client(line.id);
+        memcpy(&connection.handshake.hello.client, &name, sizeof(name));
+        REQUIRE(send_proof(&connection, &(struct swap_secret){0}) == REJECT_PROOF);
+        prepare(&connection);
+        connection.handshake.binding = channel_binding_at_client(connection.id);
     }
-    REQUIRE(answer(&line, &secret) == 0);
-    hang_up(&line);
+    REQUIRE(send_proof(&connection, &secret) == 0);
+    close_connection(&connection);
 }
 
 /* A relay forwards a valid proof that its victim made for another port, host or QP. */
 static void check_relayed_proofs_are_refused(void)
 {
     for (int i = 0; i < 3; i++) {
-        struct line line = approach(0);
-        struct rdma_cm_id victim = *line.id;
+        struct connection connection = fetch_challenge(0);
+        struct rdma_cm_id victim = *connection.id;
 
         victim.route.addr.dst_sin.sin_port += i == 0;
         victim.route.addr.dst_sin.sin_addr.s_addr += i == 1;
-        victim.qp = &(struct ibv_qp){.qp_num = line.id->qp->qp_num + (i == 2)};
-        line.handshake.binding = channel_binding_at_client(&victim);
-        REQUIRE(answer(&line, &secret) == OBJECTION_PROOF);
+        victim.qp = &(struct ibv_qp){.qp_num = connection.id->qp->qp_num + (i == 2)};
+        connection.handshake.binding = channel_binding_at_client(&victim);
+        REQUIRE(send_proof(&connection, &secret) == REJECT_PROOF);
     }
 }
 
@@ -133,19 +133,20 @@ static bool completes(void)
 }
 
 /* Sends a request, and waits for the reply unless the request is invalid. */
-static struct swap_message ask(struct line *line, uint32_t order, uint32_t chunk)
+static struct swap_message send_request(struct connection *connection, uint32_t op, uint32_t chunk)
 {
-    struct swap_message message = {.order = order, chunk};
+    struct swap_message message = {.op = op, chunk};
 
-    REQUIRE(mailbox_expect(&line->mailbox, line->id->qp));
-    REQUIRE(mailbox_send(&line->mailbox, line->id->qp, &message) && completes());
-    while (order <= ORDER_LEAVE && chunk < MOST_CHUNKS && mailbox_take(&line->mailbox, &message))
+    REQUIRE(mailbox_post_receive(&connection->mailbox, connection->id->qp));
+    REQUIRE(mailbox_send(&connection->mailbox, connection->id->qp, &message) && completes());
+    while (op <= SWAP_OP_LEAVE && chunk < MAX_CHUNKS &&
+           mailbox_receive(&connection->mailbox, &message))
         continue;
     return message;
 }
 
 /* Fills the chunk's first page with `value`, or reads that page if `value` is negative. */
-static bool reach(struct line *line, struct swap_message grant, int value)
+static bool access_chunk(struct connection *connection, struct swap_message grant, int value)
 {
     struct ibv_sge piece = {(uintptr_t)page.bytes, SWAP_PAGE_BYTES, page.mr->lkey};
     struct ibv_send_wr *refused,
@@ -156,17 +157,17 @@ static bool reach(struct line *line, struct swap_message grant, int value)
                    .wr.rdma = {grant.address, grant.key}};
 
     memset(page.bytes, value, SWAP_PAGE_BYTES);
-    return !ibv_post_send(line->id->qp, &request, &refused) && completes();
+    return !ibv_post_send(connection->id->qp, &request, &refused) && completes();
 }
 
-static void require_hung_up(struct line *line)
+static void require_disconnected(struct connection *connection)
 {
     struct rdma_cm_event *event;
 
-    REQUIRE(!rdma_get_cm_event(line->id->channel, &event));
+    REQUIRE(!rdma_get_cm_event(connection->id->channel, &event));
     REQUIRE(event->event == RDMA_CM_EVENT_DISCONNECTED);
     rdma_ack_cm_event(event);
-    hang_up(line);
+    close_connection(connection);
 }
 
 int main(int argc, char **argv)
@@ -178,29 +179,32 @@ int main(int argc, char **argv)
     check_wrong_secrets_take_no_slot();
     check_relayed_proofs_are_refused();
 
-    struct line owner = greet(1), other = greet(2), replay = {.handshake = other.handshake};
-    struct swap_message grant = ask(&owner, ORDER_GRANT, 0);
+    struct connection owner = connect_with_proof(1), other = connect_with_proof(2),
+                      replay = {.handshake = other.handshake};
+    struct swap_message grant = send_request(&owner, SWAP_OP_GRANT, 0);
 
-    REQUIRE(reach(&owner, grant, 'a') && ask(&owner, ORDER_GRANT, 0).key == grant.key);
-    REQUIRE(ask(&owner, ORDER_GRANT, 1).address && !ask(&owner, ORDER_GRANT, 2).address);
-    REQUIRE(!reach(&other, grant, -1));
+    REQUIRE(access_chunk(&owner, grant, 'a') &&
+            send_request(&owner, SWAP_OP_GRANT, 0).key == grant.key);
+    REQUIRE(send_request(&owner, SWAP_OP_GRANT, 1).address &&
+            !send_request(&owner, SWAP_OP_GRANT, 2).address);
+    REQUIRE(!access_chunk(&other, grant, -1));
     prepare(&replay);
-    REQUIRE(send_hello(&replay) == OBJECTION_CHALLENGE);
+    REQUIRE(send_hello(&replay) == REJECT_CHALLENGE);
     replay.handshake.hello.chunk_bytes = 1;
     prepare(&replay);
-    REQUIRE(send_hello(&replay) == OBJECTION_VERSION);
+    REQUIRE(send_hello(&replay) == REJECT_VERSION);
 
     /* The owner connects again, and a write on its old connection is then too late. */
-    struct line again = greet(1);
-    REQUIRE(!reach(&owner, grant, 'b'));
-    REQUIRE(reach(&again, grant, -1) && page.bytes[0] == 'a');
+    struct connection again = connect_with_proof(1);
+    REQUIRE(!access_chunk(&owner, grant, 'b'));
+    REQUIRE(access_chunk(&again, grant, -1) && page.bytes[0] == 'a');
 
-    ask(&again, ORDER_FREE, 0);
-    REQUIRE(reach(&again, ask(&again, ORDER_GRANT, 0), -1) && page.bytes[0] == 0);
-    ask(&again, ORDER_FREE, MOST_CHUNKS);
-    require_hung_up(&again);
-    again = greet(1);
-    ask(&again, ORDER_LEAVE + 1, 0);
-    require_hung_up(&again);
+    send_request(&again, SWAP_OP_FREE, 0);
+    REQUIRE(access_chunk(&again, send_request(&again, SWAP_OP_GRANT, 0), -1) && page.bytes[0] == 0);
+    send_request(&again, SWAP_OP_FREE, MAX_CHUNKS);
+    require_disconnected(&again);
+    again = connect_with_proof(1);
+    send_request(&again, SWAP_OP_LEAVE + 1, 0);
+    require_disconnected(&again);
     _exit(0);
 }

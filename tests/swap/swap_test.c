@@ -10,26 +10,26 @@
 
 static struct scheduler scheduler;
 static struct application applications[2];
-static struct ticket tickets[64];
-static uint32_t ticket_count;
+static struct scheduler_entry entries[64];
+static uint32_t entry_count;
 static uint64_t now_ns, longest_critical_ns;
 
-static void begin(struct standing first, struct standing second)
+static void begin(struct app_config first, struct app_config second)
 {
     scheduler_init(&scheduler);
     for (size_t i = 0; i < 2; i++) {
         scheduler_add(&scheduler, &applications[i]);
-        scheduler_set_standing(&scheduler, &applications[i], i ? &second : &first);
+        scheduler_configure(&scheduler, &applications[i], i ? &second : &first);
     }
-    ticket_count = now_ns = longest_critical_ns = 0;
+    entry_count = now_ns = longest_critical_ns = 0;
 }
 
-static void add_tickets(size_t application, enum swap_kind kind, uint32_t pages, uint32_t count)
+static void add_entries(size_t application, enum swap_kind kind, uint32_t pages, uint32_t count)
 {
     for (; count; count--) {
-        tickets[ticket_count] =
-            (struct ticket){.application = &applications[application], kind, pages, 1};
-        scheduler_enqueue(&scheduler, &tickets[ticket_count++], now_ns);
+        entries[entry_count] =
+            (struct scheduler_entry){.application = &applications[application], kind, pages, 1};
+        scheduler_enqueue(&scheduler, &entries[entry_count++], now_ns);
     }
 }
 
@@ -37,19 +37,18 @@ static void add_tickets(size_t application, enum swap_kind kind, uint32_t pages,
 static void run(uint64_t duration_ns)
 {
     struct piece {
-        struct ticket *ticket;
+        struct scheduler_entry *entry;
         uint32_t pages;
         bool is_last;
         uint64_t posted_ns;
     } link[1024];
-    uint64_t queued_ns[ARRAY_SIZE(tickets)] = {0}, end_ns = now_ns + duration_ns;
+    uint64_t queued_ns[ARRAY_SIZE(entries)] = {0}, end_ns = now_ns + duration_ns;
 
     for (size_t head = 0, tail = 0; now_ns < end_ns || head < tail; head++) {
         struct piece piece = {.posted_ns = now_ns};
 
-        while (now_ns < end_ns &&
-               (piece.ticket = scheduler_next(&scheduler, false, &piece.pages))) {
-            piece.is_last = piece.ticket->issued == piece.ticket->pages;
+        while (now_ns < end_ns && (piece.entry = scheduler_next(&scheduler, false, &piece.pages))) {
+            piece.is_last = piece.entry->issued == piece.entry->pages;
             link[tail++ % ARRAY_SIZE(link)] = piece;
         }
         assert_true(head < tail);
@@ -59,12 +58,12 @@ static void run(uint64_t duration_ns)
         if (!piece.is_last)
             continue;
 
-        uint64_t *since_ns = &queued_ns[piece.ticket - tickets];
-        if (piece.ticket->application->standing.is_critical && *since_ns > end_ns - duration_ns / 2)
+        uint64_t *since_ns = &queued_ns[piece.entry - entries];
+        if (piece.entry->application->config.is_critical && *since_ns > end_ns - duration_ns / 2)
             longest_critical_ns = max_u64(longest_critical_ns, now_ns - *since_ns);
         *since_ns = now_ns;
-        piece.ticket->issued = 0;
-        scheduler_enqueue(&scheduler, piece.ticket, now_ns);
+        piece.entry->issued = 0;
+        scheduler_enqueue(&scheduler, piece.entry, now_ns);
     }
 }
 
@@ -75,14 +74,14 @@ static void expect_percent(uint64_t part, uint64_t rest, unsigned percent)
 
 TEST(weights_divide_bytes_whatever_the_sizes_and_depths)
 {
-    begin((struct standing){.weight = 3}, (struct standing){.weight = 1});
-    add_tickets(0, KIND_DEMAND, 4, 16);
-    add_tickets(1, KIND_DEMAND, 16, 40);
+    begin((struct app_config){.weight = 3}, (struct app_config){.weight = 1});
+    add_entries(0, KIND_DEMAND, 4, 16);
+    add_entries(1, KIND_DEMAND, 16, 40);
     run(SECOND);
     expect_percent(applications[0].pages[KIND_DEMAND], applications[1].pages[KIND_DEMAND], 75);
 
     applications[0].pages[KIND_DEMAND] = applications[1].pages[KIND_DEMAND] = 0;
-    scheduler_set_standing(&scheduler, &applications[1], &(struct standing){.weight = 9});
+    scheduler_configure(&scheduler, &applications[1], &(struct app_config){.weight = 9});
     run(SECOND);
     expect_percent(applications[0].pages[KIND_DEMAND], applications[1].pages[KIND_DEMAND], 25);
 }
@@ -91,28 +90,28 @@ TEST(stores_keep_a_share_and_prefetches_wait_for_demand)
 {
     const uint64_t *pages = applications[0].pages;
 
-    begin((struct standing){.weight = 1}, (struct standing){.weight = 1});
-    add_tickets(0, KIND_PREFETCH, 16, 4);
-    add_tickets(0, KIND_DEMAND, 8, 32);
-    add_tickets(0, KIND_STORE, 16, 4);
+    begin((struct app_config){.weight = 1}, (struct app_config){.weight = 1});
+    add_entries(0, KIND_PREFETCH, 16, 4);
+    add_entries(0, KIND_DEMAND, 8, 32);
+    add_entries(0, KIND_STORE, 16, 4);
     run(SECOND);
     expect_percent(pages[KIND_STORE], pages[KIND_DEMAND], 25);
     assert_int_equal(pages[KIND_PREFETCH], 0);
 
-    scheduler_promote(&tickets[0]);
+    scheduler_promote(&entries[0]);
     run(SECOND / 10);
     assert_int_equal(pages[KIND_PREFETCH], 16);
 }
 
 TEST(a_critical_application_goes_first_but_cannot_take_all)
 {
-    begin((struct standing){.is_critical = true, 1}, (struct standing){.weight = 1000});
-    add_tickets(1, KIND_DEMAND, 16, 32);
-    add_tickets(0, KIND_DEMAND, 1, 1);
+    begin((struct app_config){.is_critical = true, 1}, (struct app_config){.weight = 1000});
+    add_entries(1, KIND_DEMAND, 16, 32);
+    add_entries(0, KIND_DEMAND, 1, 1);
     run(SECOND);
     assert_in_range(longest_critical_ns, PAGE_NS, 6 * PAGE_NS);
 
-    add_tickets(0, KIND_DEMAND, 16, 16);
+    add_entries(0, KIND_DEMAND, 16, 16);
     applications[0].pages[KIND_DEMAND] = applications[1].pages[KIND_DEMAND] = 0;
     run(SECOND);
     expect_percent(applications[1].pages[KIND_DEMAND], applications[0].pages[KIND_DEMAND], 6);
@@ -174,7 +173,7 @@ TEST(an_automatic_threshold_and_boundaries_follow_the_peaks)
     assert_true(tuner.threshold == 9500 && tuner.boundaries[3] == 30);
 }
 
-static struct roster roster;
+static struct app_table app_table;
 static struct tuning tuning;
 static struct reason reason;
 
@@ -184,7 +183,7 @@ static int parse(const char *given)
     size_t size = snprintf(text, sizeof(text), "%s", given);
 
     return strcasestr(text, "Scheduler") ? tuning_parse(text, size, "f", &tuning, &reason)
-                                         : roster_parse(text, size, "f", &roster, &reason);
+                                         : app_table_parse(text, size, "f", &app_table, &reason);
 }
 
 TEST(the_files_read_as_people_save_them)
@@ -195,12 +194,12 @@ TEST(the_files_read_as_people_save_them)
               "2\t3\r\nProcCoresAllocation\r\n0\r\n1 7 3 1023\r\nProcWeights\r\n9 9\r\n"
               "ProcLatencyCritical\r\n1 0\r\nProcWeights\r\n3 1"),
         0);
-    assert_int_equal(roster.count, 2);
-    assert_string_equal(roster.standings[1].name, "report");
-    assert_true(roster.standings[0].is_critical && !roster.standings[1].is_critical);
-    assert_int_equal(roster.standings[0].weight, 3);
-    assert_memory_equal(roster.owners, ((uint8_t[]){1, 1, 0, 2, 0, 0, 0, 2}), 8);
-    assert_int_equal(roster.owners[1023], 2);
+    assert_int_equal(app_table.count, 2);
+    assert_string_equal(app_table.apps[1].name, "report");
+    assert_true(app_table.apps[0].is_critical && !app_table.apps[1].is_critical);
+    assert_int_equal(app_table.apps[0].weight, 3);
+    assert_memory_equal(app_table.owners, ((uint8_t[]){1, 1, 0, 2, 0, 0, 0, 2}), 8);
+    assert_int_equal(app_table.owners[1023], 2);
 
     assert_int_equal(parse("SchedulerInfo\nSchedulerCores\n8 9 10 11\nSchedulerThreshold\r-600\r"
                            "SchedulerAutoMaintainTime\n45\nSchedulerPolicyBoundary\n-1 12 28 56\n"

@@ -5,27 +5,28 @@
 #include "unit.h"
 
 #define GBIT UINT64_C(1000000000)
-#define MOST_TENANTS 8
+#define MAX_TENANTS 8
 
 /* What a gate does in each millisecond. */
-struct habit {
+struct gate_load {
     uint64_t qps, requests, size_bytes;
     bool drains;
 };
 
-static const struct habit no_qps = {0};
-static const struct habit idle = {.qps = 1};
-static const struct habit latency = {.qps = 1, .requests = 100, .size_bytes = 16, .drains = true};
-static const struct habit rate = {.qps = 16, .requests = 20000, .size_bytes = 16};
-static const struct habit bulk = {.qps = 16, .requests = 6, .size_bytes = MIB};
+static const struct gate_load no_qps = {0};
+static const struct gate_load idle = {.qps = 1};
+static const struct gate_load latency = {
+    .qps = 1, .requests = 100, .size_bytes = 16, .drains = true};
+static const struct gate_load rate = {.qps = 16, .requests = 20000, .size_bytes = 16};
+static const struct gate_load bulk = {.qps = 16, .requests = 6, .size_bytes = MIB};
 
 static const enum shaping shapings[] = {SHAPING_WINDOW, SHAPING_PREEMPT, SHAPING_NONE};
 
 struct port {
     struct governor governor;
-    struct governor_tenant tenants[MOST_TENANTS];
-    struct governor_gate gates[MOST_TENANTS];
-    struct habit habits[MOST_TENANTS];
+    struct governor_tenant tenants[MAX_TENANTS];
+    struct governor_gate gates[MAX_TENANTS];
+    struct gate_load loads[MAX_TENANTS];
     size_t count;
     uint64_t now_ns, due_ns;
 };
@@ -36,40 +37,42 @@ static void open_port(struct port *port, struct governor_settings settings)
     governor_init(&port->governor, &settings);
 }
 
-static const struct gate_policy *add_gate(struct port *port, size_t tenant, struct habit habit)
+static const struct gate_policy *add_gate(struct port *port, size_t tenant,
+                                          struct gate_load gate_load)
 {
-    port->habits[port->count] = habit;
+    port->loads[port->count] = gate_load;
     governor_add_gate(&port->tenants[tenant], &port->gates[port->count]);
     return &port->gates[port->count++].policy;
 }
 
-static const struct gate_policy *add_tenant(struct port *port, struct habit habit)
+static const struct gate_policy *add_tenant(struct port *port, struct gate_load gate_load)
 {
     governor_add_tenant(&port->governor, &port->tenants[port->count]);
-    return add_gate(port, port->count, habit);
+    return add_gate(port, port->count, gate_load);
 }
 
-static void act(struct governor_gate *gate, const struct habit *habit)
+static void report_load(struct governor_gate *gate, const struct gate_load *gate_load)
 {
     struct gate_report *report = &gate->report;
     struct direction_report *out = &report->directions[DIRECTION_OUT];
 
     report->epoch = gate->policy.epoch;
-    report->live_qps = habit->qps;
-    report->requests += habit->requests;
-    report->bursts += habit->drains ? habit->requests : 0;
-    report->posted_bytes = report->requested_bytes += habit->requests * habit->size_bytes;
-    report->held_requests = report->busy_qps = habit->requests && !habit->drains ? habit->qps : 0;
+    report->live_qps = gate_load->qps;
+    report->requests += gate_load->requests;
+    report->bursts += gate_load->drains ? gate_load->requests : 0;
+    report->posted_bytes = report->requested_bytes += gate_load->requests * gate_load->size_bytes;
+    report->held_requests = report->busy_qps =
+        gate_load->requests && !gate_load->drains ? gate_load->qps : 0;
     out->posted_cost = out->completed_cost =
         report->posted_bytes + report->requests * COST_PER_REQUEST;
-    out->least_delay_ns[14] = habit->requests ? 3000 : 0;
+    out->least_delay_ns[14] = gate_load->requests ? 3000 : 0;
 }
 
 static void run(struct port *port, int epochs)
 {
     for (int epoch = 0; epoch < epochs; epoch++) {
         for (size_t i = 0; i < port->count; i++)
-            act(&port->gates[i], &port->habits[i]);
+            report_load(&port->gates[i], &port->loads[i]);
         port->due_ns = governor_run(&port->governor, port->now_ns += MILLISECOND);
     }
 }
@@ -109,11 +112,11 @@ TEST(a_tenant_is_shaped_only_while_another_has_a_qp)
         run(&port, 5);
         assert_unshaped(policy);
 
-        port.habits[1] = latency;
+        port.loads[1] = latency;
         run(&port, 1);
         assert_int_equal(policy->window[DIRECTION_OUT] > 0, shapings[i] != SHAPING_NONE);
 
-        port.habits[1] = no_qps;
+        port.loads[1] = no_qps;
         run(&port, 1);
         assert_unshaped(policy);
     }
@@ -138,7 +141,7 @@ TEST(beside_an_idle_neighbour_a_millisecond_of_work_is_in_the_device)
 
 TEST(a_maximum_rate_is_divided_by_need)
 {
-    static const struct habit modest = {1, 1, 125000, true}; /* 1 Gb/s. */
+    static const struct gate_load modest = {1, 1, 125000, true}; /* 1 Gb/s. */
     struct port port;
 
     open_port(&port, (struct governor_settings){.shaping = SHAPING_NONE});
@@ -169,13 +172,13 @@ TEST(preempt_cuts_and_waits_only_beside_a_sensitive_tenant)
     assert_int_equal(policy->chunk_bytes + policy->turn_cost, 0);
     assert_int_equal(policy->running_qps, 1);
 
-    port.habits[1] = latency;
+    port.loads[1] = latency;
     run(&port, 10);
     assert_int_equal(policy->chunk_bytes, 16 * KIB);
     assert_float_equal(waits_per_chunk(policy), 1, 0.01);
     assert_int_equal(other->chunk_bytes + other->turn_cost + other->running_qps, 0);
 
-    port.habits[1] = idle;
+    port.loads[1] = idle;
     run(&port, CLASS_MEMORY_NS / MILLISECOND);
     assert_int_equal(policy->turn_cost, 0);
 }
@@ -224,12 +227,12 @@ TEST(qps_that_the_nic_needs_are_dealt_evenly_unless_requests_are_large)
     assert_int_equal(first->running_qps, 4);
     assert_int_equal(second->running_qps, 4);
 
-    port.habits[1].qps = 1;
+    port.loads[1].qps = 1;
     run(&port, 5);
     assert_int_equal(first->running_qps, 7);
     assert_int_not_equal(first->turn_cost, 0);
 
-    port.habits[1] = bulk;
+    port.loads[1] = bulk;
     run(&port, 5);
     assert_int_equal(first->running_qps, 1);
 }
@@ -239,11 +242,11 @@ TEST(the_qps_that_a_nic_needs_are_measured)
     struct port port;
 
     open_port(&port, (struct governor_settings){.shaping = SHAPING_PREEMPT});
-    const struct gate_policy *policy = add_tenant(&port, (struct habit){1, 5000, 16, false});
+    const struct gate_policy *policy = add_tenant(&port, (struct gate_load){1, 5000, 16, false});
     add_tenant(&port, idle);
     run(&port, 10);
-    port.habits[0] = rate;
-    port.habits[1] = latency;
+    port.loads[0] = rate;
+    port.loads[1] = latency;
     run(&port, 10);
     assert_int_equal(policy->running_qps, 4);
 }
@@ -261,7 +264,7 @@ TEST(a_fifth_bulk_tenant_brings_slices_by_weight_that_cover_the_cycle)
     run(&port, 5);
     assert_int_equal(port.gates[0].policy.cycle_ns, 0);
 
-    port.habits[4] = bulk;
+    port.loads[4] = bulk;
     run(&port, 5);
     assert_int_equal(sensitive->cycle_ns, 0);
     assert_in_range(port.gates[0].policy.slice_ns / 2, port.gates[1].policy.slice_ns - 1,
@@ -288,7 +291,7 @@ TEST(a_stalled_tenant_costs_its_neighbour_no_waits)
     assert_int_not_equal(policy->turn_cost, 0);
 
     for (int epoch = 0; epoch < 100; epoch++) {
-        act(&port.gates[0], &bulk);
+        report_load(&port.gates[0], &bulk);
         governor_run(&port.governor, port.now_ns += MILLISECOND);
     }
     assert_int_equal(policy->turn_cost, 0);
@@ -311,7 +314,7 @@ static void assert_sound(const struct gate_policy *policy)
     assert_true(policy->slice_ns <= policy->cycle_ns && !policy->slice_ns == !policy->cycle_ns);
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         if (policy->window[direction]) {
-            assert_in_range(policy->window[direction], SMALLEST_WINDOW, INT64_MAX);
+            assert_in_range(policy->window[direction], MIN_WINDOW, INT64_MAX);
             assert_in_range(policy->overdue_ns, 2 * MILLISECOND, 10 * SECOND);
         }
     }
@@ -326,11 +329,11 @@ TEST(garbage_in_the_reports_gives_sound_policies_and_lifts_no_maximum_rate)
 
         open_port(&port, (struct governor_settings){.shaping = shapings[i]});
         const struct gate_policy *first = add_tenant(&port, idle);
-        while (port.count < MOST_TENANTS - 1)
+        while (port.count < MAX_TENANTS - 1)
             add_tenant(&port, idle);
         const struct gate_policy *second = add_gate(&port, 0, idle);
         for (int epoch = 0; epoch < 5000; epoch++) {
-            struct governor_tenant *tenant = &port.tenants[epoch % (MOST_TENANTS - 1)];
+            struct governor_tenant *tenant = &port.tenants[epoch % (MAX_TENANTS - 1)];
 
             tenant->account = random_below(&random, 3);
             tenant->own.weight = (uint32_t)random_next(&random) >> random_below(&random, 32);

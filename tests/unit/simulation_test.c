@@ -155,12 +155,12 @@ TEST(sixteen_qps_buy_nothing)
     compare_qp_counts(fast, bulk, 0.94);
 }
 
-TEST(nor_do_they_for_reads)
+TEST(sixteen_qps_buy_nothing_for_reads)
 {
     compare_qp_counts(fast, reading(bulk), 0.94);
 }
 
-TEST(nor_at_400_gigabits)
+TEST(sixteen_qps_buy_nothing_at_400_gigabits)
 {
     /* A WAIT then takes a fifth as long as a chunk. */
     compare_qp_counts(fastest, bulk, method->shaping == SHAPING_PREEMPT ? 0.8 : 0.94);
@@ -196,12 +196,12 @@ TEST(weights_divide_the_port_and_what_one_leaves_goes_to_the_other)
 TEST(more_tenants_or_weight_gain_an_account_nothing)
 {
     start(fast);
-    struct program *heavy = add(bulk), *stranger = add(bulk), *light = add(bulk);
-    stranger->tenant.account = 1;
+    struct program *heavy = add(bulk), *other_account = add(bulk), *light = add(bulk);
+    other_account->tenant.account = 1;
     heavy->tenant.own.weight = 200;
     light->tenant.own.weight = 100;
     settle_and_measure(200 * MILLISECOND);
-    expect_ratio(stranger, light, 3);
+    expect_ratio(other_account, light, 3);
     expect_ratio(heavy, light, 2);
     expect_use(0.98);
 }
@@ -234,7 +234,7 @@ TEST(rate_tenants_share_evenly_whatever_their_qps)
     expect_use(0.95);
 }
 
-static void crowd(size_t count, double tail)
+static void expect_bulk_tenants_to_share(size_t count, double tail)
 {
     start(fast);
     struct program *probe = add(latency);
@@ -249,13 +249,13 @@ static void crowd(size_t count, double tail)
 
 TEST(twenty_bulk_tenants_fill_the_port)
 {
-    crowd(20, 5);
+    expect_bulk_tenants_to_share(20, 5);
 }
 
-TEST(so_do_a_hundred)
+TEST(a_hundred_bulk_tenants_fill_the_port)
 {
     /* At worst a request waits behind one smallest chunk of every tenant. */
-    crowd(100, 16);
+    expect_bulk_tenants_to_share(100, 16);
 }
 
 TEST(late_gates_still_fill_the_port)
@@ -365,8 +365,8 @@ int main(void)
         cmocka_unit_test_teardown(a_latency_tenant_that_wakes_is_protected_within_milliseconds,
                                   end),
         cmocka_unit_test_teardown(sixteen_qps_buy_nothing, end),
-        cmocka_unit_test_teardown(nor_do_they_for_reads, end),
-        cmocka_unit_test_teardown(nor_at_400_gigabits, end),
+        cmocka_unit_test_teardown(sixteen_qps_buy_nothing_for_reads, end),
+        cmocka_unit_test_teardown(sixteen_qps_buy_nothing_at_400_gigabits, end),
         cmocka_unit_test_teardown(larger_messages_buy_nothing, end),
         cmocka_unit_test_teardown(weights_divide_the_port_and_what_one_leaves_goes_to_the_other,
                                   end),
@@ -375,7 +375,7 @@ int main(void)
         cmocka_unit_test_teardown(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant, end),
         cmocka_unit_test_teardown(rate_tenants_share_evenly_whatever_their_qps, end),
         cmocka_unit_test_teardown(twenty_bulk_tenants_fill_the_port, end),
-        cmocka_unit_test_teardown(so_do_a_hundred, end),
+        cmocka_unit_test_teardown(a_hundred_bulk_tenants_fill_the_port, end),
         cmocka_unit_test_teardown(late_gates_still_fill_the_port, end),
         cmocka_unit_test_teardown(
             what_cannot_be_cut_gets_its_share_and_delays_others_by_a_message_or_two, end),

@@ -11,75 +11,76 @@
 #include "base/util.h"
 
 /* An endpoint's address on the fabric. It has no padding, so it can be compared with memcmp(). */
-struct endpoint_place {
+struct endpoint_address {
     uint8_t gid[16];
     uint32_t qpn, lid;
 };
 
-static inline bool place_equals(const struct endpoint_place *a, const struct endpoint_place *b)
+static inline bool endpoint_address_equals(const struct endpoint_address *a,
+                                           const struct endpoint_address *b)
 {
     return memcmp(a, b, sizeof(*a)) == 0;
 }
 
 /* What a lookup returns about an endpoint. */
-struct endpoint_card {
-    struct endpoint_place place;
+struct endpoint_info {
+    struct endpoint_address address;
     uint64_t incarnation; /* Random for each run of the endpoint, and never zero. */
     uint32_t mtu_bytes;
     uint32_t protocol; /* The protocol and its version. */
 };
 
-#define LEAST_MTU_BYTES 256
-#define MOST_MTU_BYTES 4096
+#define MIN_MTU_BYTES 256
+#define MAX_MTU_BYTES 4096
 
 /* A received datagram. Its bytes are valid until the next advance() returns. */
 struct datagram {
-    struct endpoint_place from;
+    struct endpoint_address from;
     uint32_t size;
     const uint8_t *bytes;
 };
 
 /* Registered bytes that the device reads in place, at some time after send() returns. */
-struct loan {
+struct zero_copy {
     const void *bytes;
     uint32_t size, key;
 };
 
-#define CARRIER_DEPTH 512
+#define PACKET_IO_DEPTH 512
 
-struct carrier {
+struct packet_io {
     /*
      * Queues a datagram of `size` bytes, followed by the bytes of `zero_copy` unless that is NULL.
      * Returns a buffer, which the caller must fill with the `size` bytes before its next send.
      * packet_io_room() must not be zero.
      */
-    uint8_t *(*send)(struct carrier *carrier, const struct endpoint_place *to, uint32_t size,
-                     const struct loan *loan);
+    uint8_t *(*send)(struct packet_io *io, const struct endpoint_address *to, uint32_t size,
+                     const struct zero_copy *zero_copy);
     /*
      * Counts of datagrams. A zero-copy buffer is free again once `completed` reaches the value that
      * `sent` had just after its send.
      */
-    uint64_t sent, finished;
-    struct endpoint_card own;
+    uint64_t sent, completed;
+    struct endpoint_info own;
     uint32_t receive_depth;
     uint64_t link_bps;
 };
 
-static inline uint32_t carrier_room(const struct carrier *carrier)
+static inline uint32_t packet_io_room(const struct packet_io *io)
 {
-    return CARRIER_DEPTH - (uint32_t)(carrier->sent - carrier->finished);
+    return PACKET_IO_DEPTH - (uint32_t)(io->sent - io->completed);
 }
 
 /* The most datagrams that a core may send in reply to one datagram. */
-#define PROTOCOL_MOST_REPLIES 32
+#define PROTOCOL_MAX_REPLIES 32
 
 struct protocol {
     /*
      * Shows a batch before receive() gets it, so that the core can prefetch its state. May be NULL.
      */
-    void (*foresee)(struct protocol *protocol, const struct datagram *datagrams, size_t count);
+    void (*prefetch)(struct protocol *protocol, const struct datagram *datagrams, size_t count);
     /* Processes one datagram. It is called only while there is room for the most replies. */
-    void (*take)(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns);
+    void (*receive)(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns);
     /* Runs timers, sends and calls back. Returns whether the application was told of anything. */
     bool (*advance)(struct protocol *protocol, uint64_t now_ns);
     /*

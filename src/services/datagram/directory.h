@@ -12,28 +12,28 @@
 #include "services/datagram/routes.h"
 
 /* One remote address, shared by all the sessions or peers that use it. */
-struct contact {
+struct directory_entry {
     struct list link;
     struct list users; /* The entry is freed when its last user leaves. */
     union ip_address ip;
-    struct endpoint_card card; /* Its incarnation is zero until a lookup has succeeded. */
+    struct endpoint_info info; /* Its incarnation is zero until a lookup has succeeded. */
     struct rdma_cm_id *lookup; /* The lookup in progress, or NULL. */
     uint64_t next_lookup_ns;
 };
 
 struct directory {
-    const struct endpoint_card *own;
+    const struct endpoint_info *own;
     struct routes *routes; /* Both ends renew their address handles for each other on a lookup. */
     /*
      * Reports the end of a lookup: 0 with fresh `info`, -ECONNREFUSED, -EHOSTUNREACH,
      * -EPROTONOSUPPORT, or -EAGAIN if the lookup was inconclusive. The callback must not call
      * directory_leave() on the entry.
      */
-    void (*on_answer)(struct directory *directory, struct contact *contact, int error);
+    void (*on_result)(struct directory *directory, struct directory_entry *entry, int error);
     struct rdma_event_channel *channel;
     struct rdma_cm_id *listener;
     union ip_address source; /* The source address for lookups. AF_UNSPEC lets rdma_cm choose. */
-    struct list contacts;
+    struct list entries;
 };
 
 /* `directory` must be zeroed. Returns 0 or a negative errno; call directory_close() either way. */
@@ -52,11 +52,11 @@ int directory_bind(struct directory *directory, const struct address *address,
  * or -ENOMEM.
  */
 int directory_join(struct directory *directory, const char *text, struct list *user,
-                   struct contact **found, struct reason *reason);
-void directory_leave(struct contact *contact, struct list *user);
+                   struct directory_entry **found, struct reason *reason);
+void directory_leave(struct directory_entry *entry, struct list *user);
 
 /* Starts a lookup, unless one is in progress or was started a moment ago. */
-void directory_ask(struct directory *directory, struct contact *contact, uint64_t now_ns);
+void directory_look_up(struct directory *directory, struct directory_entry *entry, uint64_t now_ns);
 
 /* Handles the channel's events. */
 void directory_serve(struct directory *directory);

@@ -12,8 +12,8 @@
 #include "base/units.h"
 
 /* How often a loop that never sleeps checks its descriptors, which costs a system call. */
-#define LOOK_INTERVAL_NS MILLISECOND
-#define LAST_WORDS_NS (200 * MILLISECOND)
+#define CHECK_INTERVAL_NS MILLISECOND
+#define LINGER_NS (200 * MILLISECOND)
 
 static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct site *site,
                         struct reason *reason)
@@ -73,7 +73,7 @@ static int open_descriptors(struct endpoint *endpoint, struct reason *reason)
 int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options,
                   struct reason *reason)
 {
-    struct endpoint_card *own = &endpoint->queues.carrier.own;
+    struct endpoint_info *own = &endpoint->queues.io.own;
     struct site site = {.port = 1, .gid_index = ANY_GID};
     char name[IBV_SYSFS_NAME_MAX];
     int error = options->device ? parse_device(options->device, name, &site, reason) : 0;
@@ -120,32 +120,31 @@ static void take_completion_events(struct endpoint *endpoint)
 }
 
 /* Handles every readable descriptor. Returns whether the directory had events. */
-static bool look(struct endpoint *endpoint)
+static bool check_descriptors(struct endpoint *endpoint)
 {
     struct epoll_event events[4];
     int count = epoll_wait(endpoint->epoll_fd, events, ARRAY_SIZE(events), 0);
-    bool has_news = false;
+    bool has_events = false;
 
     for (int i = 0; i < count; i++) {
         int fd = events[i].data.fd;
 
         if (fd == endpoint->directory.channel->fd) {
             directory_serve(&endpoint->directory);
-            has_news = true;
+            has_events = true;
         } else if (fd == endpoint->queues.channel->fd) {
             take_completion_events(endpoint);
         } else if (eventfd_read(fd, &(eventfd_t){0}) == 0 && fd == endpoint->timer_fd) {
             endpoint->timer_ns = NEVER;
         }
     }
-    endpoint->next_look_ns = endpoint->now_ns + LOOK_INTERVAL_NS;
-    return has_news;
+    endpoint->next_check_ns = endpoint->now_ns + CHECK_INTERVAL_NS;
+    return has_events;
 }
 
-static bool can_take(const struct queues *queues)
+static bool can_receive(const struct queues *queues)
 {
-    return queues->arrived != queues->taken &&
-           carrier_room(&queues->carrier) >= PROTOCOL_MOST_REPLIES;
+    return queues->arrived != queues->taken && packet_io_room(&queues->io) >= PROTOCOL_MAX_REPLIES;
 }
 
 static bool deliver(struct endpoint *endpoint)
@@ -155,10 +154,10 @@ static bool deliver(struct endpoint *endpoint)
     size_t count, taken = 0;
     const struct datagram *datagrams = queues_peek(queues, &count);
 
-    if (count > 1 && protocol->foresee)
-        protocol->foresee(protocol, datagrams, count);
-    while (taken < count && carrier_room(&queues->carrier) >= PROTOCOL_MOST_REPLIES)
-        protocol->take(protocol, &datagrams[taken++], endpoint->now_ns);
+    if (count > 1 && protocol->prefetch)
+        protocol->prefetch(protocol, datagrams, count);
+    while (taken < count && packet_io_room(&queues->io) >= PROTOCOL_MAX_REPLIES)
+        protocol->receive(protocol, &datagrams[taken++], endpoint->now_ns);
     queues_consume(queues, taken);
     return taken;
 }
@@ -182,11 +181,11 @@ static bool step(struct endpoint *endpoint, bool may_wait)
 {
     struct queues *queues = &endpoint->queues;
     bool has_worked =
-        !can_take(queues) && (queues_poll(queues) > 0 || (may_wait && queues_poll(queues) > 0));
+        !can_receive(queues) && (queues_poll(queues) > 0 || (may_wait && queues_poll(queues) > 0));
 
     endpoint->now_ns = clock_now_ns();
-    if (unlikely(endpoint->now_ns >= endpoint->next_look_ns))
-        has_worked |= look(endpoint);
+    if (unlikely(endpoint->now_ns >= endpoint->next_check_ns))
+        has_worked |= check_descriptors(endpoint);
     has_worked |= deliver(endpoint);
     has_worked |= advance(endpoint);
     if (has_worked)
@@ -215,7 +214,7 @@ static uint64_t prepare_to_sleep(struct endpoint *endpoint)
         /* More completions from before the arming may remain, and those raise no event. */
         endpoint->is_armed = !has_polled_some;
     }
-    if (has_polled_some || can_take(queues) || endpoint->is_woken || queues->has_failed)
+    if (has_polled_some || can_receive(queues) || endpoint->is_woken || queues->has_failed)
         return 0;
     return endpoint->protocol->deadline_ns(endpoint->protocol);
 }
@@ -231,13 +230,13 @@ static int sleep_until(struct endpoint *endpoint, uint64_t end_ns)
                       due_ns == NEVER ? NULL : &time, NULL) < 0
                     ? -errno
                     : 0;
-        endpoint->next_look_ns = 0;
+        endpoint->next_check_ns = 0;
     }
     endpoint->may_sleep = false;
     return error;
 }
 
-static void leave_watched(struct endpoint *endpoint)
+static void arm_exported_fd(struct endpoint *endpoint)
 {
     uint64_t due_ns = prepare_to_sleep(endpoint);
 
@@ -250,7 +249,7 @@ static void leave_watched(struct endpoint *endpoint)
         timerfd_settime(endpoint->timer_fd, TFD_TIMER_ABSTIME,
                         &(struct itimerspec){.it_value = clock_timespec(max_u64(due_ns, 1))}, NULL);
     }
-    endpoint->next_look_ns = 0;
+    endpoint->next_check_ns = 0;
 }
 
 static int wait_for_work(struct endpoint *endpoint, uint64_t timeout_ns)
@@ -284,8 +283,8 @@ int endpoint_run(struct endpoint *endpoint, uint64_t timeout_ns)
     endpoint->is_running = true;
 
     int error = endpoint->queues.has_failed ? 0 : wait_for_work(endpoint, timeout_ns);
-    if (endpoint->is_watched)
-        leave_watched(endpoint);
+    if (endpoint->is_fd_exported)
+        arm_exported_fd(endpoint);
     endpoint->is_running = false;
     return unlikely(endpoint->queues.has_failed) ? -EIO : error;
 }
@@ -302,25 +301,25 @@ void endpoint_advance_stopped(struct endpoint *endpoint)
 void endpoint_finish(struct endpoint *endpoint)
 {
     struct queues *queues = &endpoint->queues;
-    uint64_t end_ns = clock_now_ns() + LAST_WORDS_NS;
+    uint64_t end_ns = clock_now_ns() + LINGER_NS;
 
     endpoint->is_running = true;
     while (!queues->has_failed && (endpoint->now_ns = clock_now_ns()) < end_ns) {
         advance(endpoint);
-        if (queues->carrier.finished == queues->carrier.sent)
+        if (queues->io.completed == queues->io.sent)
             break;
-        if (queues->signalled != queues->carrier.sent && carrier_room(&queues->carrier))
+        if (queues->signalled != queues->io.sent && packet_io_room(&queues->io))
             queues_send_marker(queues);
         queues_poll(queues);
     }
     endpoint_advance_stopped(endpoint);
 }
 
-int endpoint_watch(struct endpoint *endpoint)
+int endpoint_export_fd(struct endpoint *endpoint)
 {
-    if (!endpoint->is_watched) {
-        endpoint->is_watched = true;
-        leave_watched(endpoint);
+    if (!endpoint->is_fd_exported) {
+        endpoint->is_fd_exported = true;
+        arm_exported_fd(endpoint);
     }
     return endpoint->epoll_fd;
 }

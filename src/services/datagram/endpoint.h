@@ -23,10 +23,10 @@ struct endpoint_options {
 struct endpoint {
     struct protocol *protocol; /* The owner sets this, and `directory.on_result`. */
     uint64_t now_ns;           /* The clock is read once per batch. */
-    uint64_t spin_ns, worked_ns, next_look_ns, timer_ns;
+    uint64_t spin_ns, worked_ns, next_check_ns, timer_ns;
     bool is_running;
-    bool is_watched; /* The application sleeps on `epoll_fd` itself. */
-    bool is_armed;   /* The next completion will make `epoll_fd` readable. */
+    bool is_fd_exported; /* The application sleeps on `epoll_fd` itself. */
+    bool is_armed;       /* The next completion will make `epoll_fd` readable. */
     atomic_bool may_sleep, is_woken;
     uint16_t port;
     int epoll_fd, wake_fd, timer_fd;
@@ -55,7 +55,7 @@ void endpoint_advance_stopped(struct endpoint *endpoint);
 void endpoint_finish(struct endpoint *endpoint);
 
 /* Returns a descriptor that from now on is readable whenever endpoint_run() has work. */
-int endpoint_watch(struct endpoint *endpoint);
+int endpoint_export_fd(struct endpoint *endpoint);
 
 /* Makes the loop advance the protocol and return. Any thread may call this. */
 void endpoint_wake(struct endpoint *endpoint);
@@ -63,7 +63,7 @@ void endpoint_wake(struct endpoint *endpoint);
 /* The owner calls this after giving the protocol work, to make an exported descriptor readable. */
 static inline void endpoint_note_work(struct endpoint *endpoint)
 {
-    if (unlikely(endpoint->is_watched) && !endpoint->is_running)
+    if (unlikely(endpoint->is_fd_exported) && !endpoint->is_running)
         endpoint_wake(endpoint);
 }
 

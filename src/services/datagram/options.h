@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 
-#define OPTIONS_MISFIT "struct_size is too small, or an option is set that this release lacks"
+#define OPTIONS_MISMATCH "struct_size is too small, or an option is set that this release lacks"
 
 /*
  * Copies the application's structure into the library's. Returns 0, or -EINVAL if the structure is
@@ -49,18 +49,18 @@ static inline void options_copy_out(void *theirs, const void *ours, size_t our_s
  * Returns `value`, or `fallback` if `value` is zero. A value out of range sets `*error` and
  * `reason`.
  */
-static inline uint64_t options_settle(const char *name, uint64_t value, uint64_t usual,
-                                      uint64_t low, uint64_t high, int *error,
-                                      struct reason *reason)
+static inline uint64_t options_resolve(const char *name, uint64_t value, uint64_t fallback,
+                                       uint64_t low, uint64_t high, int *error,
+                                       struct reason *reason)
 {
     if (value && (value < low || value > high))
         *error = reason_set(reason, -EINVAL,
                             "%s is %" PRIu64 ", and must be from %" PRIu64 " to %" PRIu64, name,
                             value, low, high);
-    return value ? value : usual;
+    return value ? value : fallback;
 }
 
 /* Resolves one member in place. The calling function must have `error` and `reason` in scope. */
-#define SETTLE(options, member, usual, low, high) \
-    ((options)->member =                          \
-         options_settle(#member, (options)->member, usual, low, high, &error, reason))
+#define RESOLVE_OPTION(options, member, fallback, low, high) \
+    ((options)->member =                                     \
+         options_resolve(#member, (options)->member, fallback, low, high, &error, reason))

@@ -22,26 +22,26 @@ static uint8_t *buffer_at(const struct queues *queues, size_t index)
 
 static void post_sends(struct queues *queues)
 {
-    struct ibv_send_wr *last = &queues->requests[queues->batched - 1], *refused;
+    struct ibv_send_wr *last = &queues->requests[queues->batched - 1], *bad_request;
 
     if (queues->needs_signal || last->wr_id - queues->signalled >= SENDS_PER_SIGNAL) {
         last->send_flags |= IBV_SEND_SIGNALED;
         queues->signalled = last->wr_id;
     }
     last->next = NULL;
-    if (queues->has_failed || ibv_post_send(queues->qp, queues->requests, &refused))
+    if (queues->has_failed || ibv_post_send(queues->qp, queues->requests, &bad_request))
         queues->has_failed = true;
     last->next = last + 1;
     queues->batched = 0;
     queues->needs_signal = false;
 }
 
-static uint8_t *queue_send(struct carrier *carrier, const struct endpoint_place *to, uint32_t size,
-                           const struct loan *loan)
+static uint8_t *queue_send(struct packet_io *io, const struct endpoint_address *to, uint32_t size,
+                           const struct zero_copy *zero_copy)
 {
-    struct queues *queues = container_of(carrier, struct queues, carrier);
-    uint8_t *bytes = buffer_at(queues, carrier->receive_depth + carrier->sent % CARRIER_DEPTH);
-    struct ibv_ah *ah = routes_find(&queues->routes, to, carrier);
+    struct queues *queues = container_of(io, struct queues, io);
+    uint8_t *bytes = buffer_at(queues, io->receive_depth + io->sent % PACKET_IO_DEPTH);
+    struct ibv_ah *ah = routes_find(&queues->routes, to, io);
 
     if (unlikely(!ah)) {
         queues->unroutable++;
@@ -52,18 +52,19 @@ static uint8_t *queue_send(struct carrier *carrier, const struct endpoint_place 
 
     uint32_t index = queues->batched++;
     struct ibv_send_wr *request = &queues->requests[index];
-    bool is_inline = !loan && size <= queues->inline_bytes;
+    bool is_inline = !zero_copy && size <= queues->inline_bytes;
 
     if (is_inline)
         bytes = queues->inlined[index];
-    queues->pieces[index][0].addr = (uintptr_t)bytes;
-    queues->pieces[index][0].length = size;
-    if (loan) {
-        queues->pieces[index][1] = (struct ibv_sge){(uintptr_t)loan->bytes, loan->size, loan->key};
+    queues->sges[index][0].addr = (uintptr_t)bytes;
+    queues->sges[index][0].length = size;
+    if (zero_copy) {
+        queues->sges[index][1] =
+            (struct ibv_sge){(uintptr_t)zero_copy->bytes, zero_copy->size, zero_copy->key};
         queues->needs_signal = true;
     }
-    request->wr_id = ++carrier->sent;
-    request->num_sge = loan ? 2 : 1;
+    request->wr_id = ++io->sent;
+    request->num_sge = zero_copy ? 2 : 1;
     request->send_flags = is_inline ? IBV_SEND_INLINE : 0;
     request->wr.ud.ah = ah;
     request->wr.ud.remote_qpn = to->qpn;
@@ -72,18 +73,18 @@ static uint8_t *queue_send(struct carrier *carrier, const struct endpoint_place 
 
 static void post_receives(struct queues *queues)
 {
-    struct ibv_recv_wr requests[RECEIVES_PER_POST], *refused;
-    struct ibv_sge pieces[RECEIVES_PER_POST];
+    struct ibv_recv_wr requests[RECEIVES_PER_POST], *bad_request;
+    struct ibv_sge sges[RECEIVES_PER_POST];
 
     for (size_t i = 0; i < RECEIVES_PER_POST; i++) {
-        pieces[i] = (struct ibv_sge){(uintptr_t)buffer_at(queues, queues->next_repost) + GRH_OFFSET,
-                                     queues->stride - GRH_OFFSET, queues->memory.mr->lkey};
-        requests[i] = (struct ibv_recv_wr){RECEIVE_ID, &requests[i + 1], &pieces[i], 1};
-        if (++queues->next_repost == queues->carrier.receive_depth)
+        sges[i] = (struct ibv_sge){(uintptr_t)buffer_at(queues, queues->next_repost) + GRH_OFFSET,
+                                   queues->stride - GRH_OFFSET, queues->memory.mr->lkey};
+        requests[i] = (struct ibv_recv_wr){RECEIVE_ID, &requests[i + 1], &sges[i], 1};
+        if (++queues->next_repost == queues->io.receive_depth)
             queues->next_repost = 0;
     }
     requests[RECEIVES_PER_POST - 1].next = NULL;
-    if (queues->has_failed || ibv_post_recv(queues->qp, requests, &refused))
+    if (queues->has_failed || ibv_post_recv(queues->qp, requests, &bad_request))
         queues->has_failed = true;
 }
 
@@ -98,16 +99,16 @@ void queues_flush(struct queues *queues)
 
 void queues_send_marker(struct queues *queues)
 {
-    *queue_send(&queues->carrier, &queues->carrier.own.place, 1, NULL) = 0;
+    *queue_send(&queues->io, &queues->io.own.address, 1, NULL) = 0;
     queues->needs_signal = true;
     queues_flush(queues);
 }
 
 /* An endpoint has one address, so every sender is of the same address family. */
 static void read_sender(const struct queues *queues, const struct ibv_wc *completion,
-                        const uint8_t *header, struct endpoint_place *from)
+                        const uint8_t *header, struct endpoint_address *from)
 {
-    const struct endpoint_place *own = &queues->carrier.own.place;
+    const struct endpoint_address *own = &queues->io.own.address;
 
     if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)own->gid)) {
         memcpy(from->gid, own->gid, 12);
@@ -132,7 +133,7 @@ static void note_arrival(struct queues *queues, const struct ibv_wc *completion)
     /* A bad receive becomes an empty datagram, which the protocol counts as malformed. */
     datagram->size = is_whole ? completion->byte_len - GRH_BYTES : 0;
     queues->arrived++;
-    if (++queues->next_arrival == queues->carrier.receive_depth)
+    if (++queues->next_arrival == queues->io.receive_depth)
         queues->next_arrival = 0;
 }
 
@@ -152,7 +153,7 @@ int queues_poll(struct queues *queues)
         else if (is_receive)
             note_arrival(queues, completion);
         else
-            queues->carrier.finished = completion->wr_id;
+            queues->io.completed = completion->wr_id;
     }
     return count;
 }
@@ -160,7 +161,7 @@ int queues_poll(struct queues *queues)
 static int create_qp(struct queues *queues, struct reason *reason)
 {
     struct ibv_context *context = queues->adapter.context;
-    uint32_t depth = queues->carrier.receive_depth;
+    uint32_t depth = queues->io.receive_depth;
 
     if (depth > (uint32_t)queues->adapter.limits.max_qp_wr)
         return reason_set(reason, -EINVAL, "receive_depth is %u, and %s allows %d", depth,
@@ -169,17 +170,17 @@ static int create_qp(struct queues *queues, struct reason *reason)
         fcntl(queues->channel->fd, F_SETFL, O_NONBLOCK))
         return adapter_blame("ibv_create_comp_channel", reason);
     if (!(queues->cq =
-              ibv_create_cq(context, (int)depth + CARRIER_DEPTH, NULL, queues->channel, 0)))
+              ibv_create_cq(context, (int)depth + PACKET_IO_DEPTH, NULL, queues->channel, 0)))
         return adapter_blame("ibv_create_cq", reason);
 
     /* No verb reports a device's inline limit, so try smaller sizes until one works. */
     for (queues->inline_bytes = QUEUES_INLINE_BYTES;; queues->inline_bytes /= 2) {
-        queues->qp = ibv_create_qp(
-            queues->pd,
-            &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_UD,
-                                       .send_cq = queues->cq,
-                                       .recv_cq = queues->cq,
-                                       .cap = {CARRIER_DEPTH, depth, 2, 1, queues->inline_bytes}});
+        queues->qp =
+            ibv_create_qp(queues->pd, &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_UD,
+                                                                 .send_cq = queues->cq,
+                                                                 .recv_cq = queues->cq,
+                                                                 .cap = {PACKET_IO_DEPTH, depth, 2,
+                                                                         1, queues->inline_bytes}});
         if (queues->qp || errno != EINVAL || !queues->inline_bytes)
             return queues->qp ? 0 : adapter_blame("ibv_create_qp", reason);
     }
@@ -197,7 +198,7 @@ static int start_qp(struct queues *queues, struct reason *reason)
                  ibv_modify_qp(queues->qp, &attributes, IBV_QP_STATE | needs[attributes.qp_state])))
             return adapter_blame("ibv_modify_qp", reason);
     }
-    for (uint32_t i = 0; i < queues->carrier.receive_depth; i += RECEIVES_PER_POST)
+    for (uint32_t i = 0; i < queues->io.receive_depth; i += RECEIVES_PER_POST)
         post_receives(queues);
     return queues->has_failed ? reason_set(reason, -EIO, "ibv_post_recv failed") : 0;
 }
@@ -205,9 +206,9 @@ static int start_qp(struct queues *queues, struct reason *reason)
 static void prepare_sends(struct queues *queues)
 {
     for (size_t i = 0; i < QUEUES_BATCH; i++) {
-        queues->pieces[i][0].lkey = queues->memory.mr->lkey;
+        queues->sges[i][0].lkey = queues->memory.mr->lkey;
         queues->requests[i] = (struct ibv_send_wr){.next = &queues->requests[i + 1],
-                                                   .sg_list = queues->pieces[i],
+                                                   .sg_list = queues->sges[i],
                                                    .opcode = IBV_WR_SEND,
                                                    .wr.ud.remote_qkey = RDMA_UDP_QKEY};
     }
@@ -217,30 +218,30 @@ int queues_open(struct queues *queues, const struct site *site, uint32_t receive
                 uint8_t traffic_class, struct reason *reason)
 {
     struct adapter *adapter = &queues->adapter;
-    struct carrier *carrier = &queues->carrier;
+    struct packet_io *io = &queues->io;
     int error = adapter_open(adapter, site, reason);
 
     if (error)
         return error;
-    *carrier = (struct carrier){.send = queue_send,
-                                .own.mtu_bytes = 128 << adapter->port.active_mtu,
-                                .receive_depth = align_up(receive_depth, RECEIVES_PER_POST),
-                                .link_bps = adapter_link_bps(adapter)};
-    queues->stride = CACHE_LINE + carrier->own.mtu_bytes;
+    *io = (struct packet_io){.send = queue_send,
+                             .own.mtu_bytes = 128 << adapter->port.active_mtu,
+                             .receive_depth = align_up(receive_depth, RECEIVES_PER_POST),
+                             .link_bps = adapter_link_bps(adapter)};
+    queues->stride = CACHE_LINE + io->own.mtu_bytes;
     if (!(queues->pd = ibv_alloc_pd(adapter->context)))
         return adapter_blame("ibv_alloc_pd", reason);
-    if (!(queues->arrivals = calloc(carrier->receive_depth, sizeof(*queues->arrivals))))
+    if (!(queues->arrivals = calloc(io->receive_depth, sizeof(*queues->arrivals))))
         return adapter_blame("calloc", reason);
     routes_init(&queues->routes, queues->pd, adapter, traffic_class);
     if ((error = create_qp(queues, reason)) ||
-        (error = registered_create(
-             &queues->memory, queues->pd, NULL,
-             (size_t)(carrier->receive_depth + CARRIER_DEPTH) * queues->stride, 0, reason)))
+        (error = registered_create(&queues->memory, queues->pd, NULL,
+                                   (size_t)(io->receive_depth + PACKET_IO_DEPTH) * queues->stride,
+                                   0, reason)))
         return error;
-    memcpy(carrier->own.place.gid, adapter->gid.raw, sizeof(adapter->gid));
-    carrier->own.place.qpn = queues->qp->qp_num;
+    memcpy(io->own.address.gid, adapter->gid.raw, sizeof(adapter->gid));
+    io->own.address.qpn = queues->qp->qp_num;
     if (adapter->port.link_layer != IBV_LINK_LAYER_ETHERNET)
-        carrier->own.place.lid = adapter->port.lid;
+        io->own.address.lid = adapter->port.lid;
     prepare_sends(queues);
     return start_qp(queues, reason);
 }
@@ -252,7 +253,7 @@ void queues_stop(struct queues *queues)
     queues->qp = NULL;
     queues->has_failed = true;
     queues->batched = 0;
-    queues->carrier.finished = queues->carrier.sent;
+    queues->io.completed = queues->io.sent;
 }
 
 void queues_close(struct queues *queues)

@@ -12,7 +12,7 @@
 #define QUEUES_INLINE_BYTES 128
 
 struct queues {
-    struct carrier carrier;
+    struct packet_io io;
     struct adapter adapter;
     struct ibv_pd *pd;
     struct ibv_comp_channel *channel;
@@ -33,7 +33,7 @@ struct queues {
     bool needs_signal;
     uint64_t signalled;
     struct ibv_send_wr requests[QUEUES_BATCH];
-    struct ibv_sge pieces[QUEUES_BATCH][2];
+    struct ibv_sge sges[QUEUES_BATCH][2];
     uint8_t inlined[QUEUES_BATCH][QUEUES_INLINE_BYTES];
 
     struct routes routes;
@@ -54,7 +54,7 @@ int queues_poll(struct queues *queues);
 static inline const struct datagram *queues_peek(const struct queues *queues, size_t *count)
 {
     *count = min_u64(min_u64(queues->arrived - queues->taken, QUEUES_BATCH),
-                     queues->carrier.receive_depth - queues->next_take);
+                     queues->io.receive_depth - queues->next_take);
     return &queues->arrivals[queues->next_take];
 }
 
@@ -62,7 +62,7 @@ static inline void queues_consume(struct queues *queues, size_t count)
 {
     queues->taken += count;
     queues->next_take += count;
-    if (queues->next_take == queues->carrier.receive_depth)
+    if (queues->next_take == queues->io.receive_depth)
         queues->next_take = 0;
 }
 

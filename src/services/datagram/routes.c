@@ -2,13 +2,13 @@
 
 #define HOP_LIMIT 64
 
-static struct route_entry nowhere;
+static struct route_entry no_route;
 
 void routes_init(struct routes *routes, struct ibv_pd *pd, const struct adapter *adapter,
                  uint8_t traffic_class)
 {
     routes->pd = pd;
-    routes->latest = &nowhere;
+    routes->latest = &no_route;
     /* Use a GRH on InfiniBand too, since receivers identify a sender by its GID. */
     routes->common = (struct ibv_ah_attr){.is_global = 1,
                                           .port_num = adapter->port_number,
@@ -44,10 +44,10 @@ void routes_renew(struct routes *routes, const uint8_t gid[16])
 
     for (struct route_entry *entry = set; entry < set + ROUTE_WAYS; entry++)
         entry->is_stale |= memcmp(entry->gid, gid, sizeof(entry->gid)) == 0;
-    routes->latest = &nowhere;
+    routes->latest = &no_route;
 }
 
-static struct route_entry make_entry(const struct routes *routes, const struct endpoint_place *to)
+static struct route_entry make_entry(const struct routes *routes, const struct endpoint_address *to)
 {
     struct ibv_ah_attr attributes = routes->common;
     struct route_entry entry = {.lid = to->lid};
@@ -64,9 +64,9 @@ static struct route_entry make_entry(const struct routes *routes, const struct e
  * new handle fails.
  */
 static struct route_entry *renew(struct routes *routes, struct route_entry *entry,
-                                 const struct endpoint_place *to, uint64_t finished)
+                                 const struct endpoint_address *to, uint64_t completed)
 {
-    if (routes->retired.last_use > finished)
+    if (routes->retired.last_use > completed)
         return entry;
 
     struct route_entry fresh = make_entry(routes, to);
@@ -80,19 +80,19 @@ static struct route_entry *renew(struct routes *routes, struct route_entry *entr
     return routes->latest = entry;
 }
 
-struct route_entry *routes_search(struct routes *routes, const struct endpoint_place *to,
-                                  uint64_t finished)
+struct route_entry *routes_search(struct routes *routes, const struct endpoint_address *to,
+                                  uint64_t completed)
 {
     struct route_entry *set = set_of(routes, to->gid), *oldest = set;
 
     for (struct route_entry *entry = set; entry < set + ROUTE_WAYS; entry++) {
         if (route_leads_to(entry, to))
-            return entry->is_stale ? renew(routes, entry, to, finished) : (routes->latest = entry);
+            return entry->is_stale ? renew(routes, entry, to, completed) : (routes->latest = entry);
         if (entry->last_use < oldest->last_use)
             oldest = entry;
     }
     /* The device may read a handle until the sends that use it have completed. */
-    if (oldest->last_use > finished)
+    if (oldest->last_use > completed)
         return NULL;
     if (oldest->ah)
         ibv_destroy_ah(oldest->ah);

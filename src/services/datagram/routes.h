@@ -38,22 +38,23 @@ void routes_destroy(struct routes *routes);
 void routes_renew(struct routes *routes, const uint8_t gid[16]);
 
 /* The slow path of routes_find(). */
-struct route_entry *routes_search(struct routes *routes, const struct endpoint_place *to,
-                                  uint64_t finished);
+struct route_entry *routes_search(struct routes *routes, const struct endpoint_address *to,
+                                  uint64_t completed);
 
-static inline bool route_leads_to(const struct route_entry *entry, const struct endpoint_place *to)
+static inline bool route_leads_to(const struct route_entry *entry,
+                                  const struct endpoint_address *to)
 {
     return memcmp(entry->gid, to->gid, sizeof(to->gid)) == 0 && entry->lid == to->lid && entry->ah;
 }
 
 /* Returns the handle for the next datagram, or NULL if no handle can be created now. */
-static inline struct ibv_ah *routes_find(struct routes *routes, const struct endpoint_place *to,
-                                         const struct carrier *carrier)
+static inline struct ibv_ah *routes_find(struct routes *routes, const struct endpoint_address *to,
+                                         const struct packet_io *io)
 {
     struct route_entry *entry = routes->latest;
 
-    if (!route_leads_to(entry, to) && !(entry = routes_search(routes, to, carrier->finished)))
+    if (!route_leads_to(entry, to) && !(entry = routes_search(routes, to, io->completed)))
         return NULL;
-    entry->last_use = carrier->sent + 1;
+    entry->last_use = io->sent + 1;
     return entry->ah;
 }

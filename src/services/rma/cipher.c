@@ -32,7 +32,7 @@ EVP_MAC_CTX *cipher_create_cmac(void)
 static bool derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *key, const char label[8],
                    const void *context, size_t size, struct fv_rma_key *derived)
 {
-    uint8_t input[4 + 8 + sizeof(struct claim) + 4] = {[3] = 1};
+    uint8_t input[4 + 8 + sizeof(struct key_binding) + 4] = {[3] = 1};
 
     memcpy(input + 4, label, 8);
     memcpy(input + 4 + 8, context, size);
@@ -43,9 +43,9 @@ static bool derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *key, const char l
 }
 
 bool cipher_derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *region_key,
-                   const struct claim *claim, struct fv_rma_key *client_key)
+                   const struct key_binding *binding, struct fv_rma_key *client_key)
 {
-    return derive(cmac, region_key, "fvrma1c", claim, sizeof(*claim), client_key);
+    return derive(cmac, region_key, "fvrma1c", binding, sizeof(*binding), client_key);
 }
 
 static struct cipher *cipher_at(struct ciphers *ciphers, size_t index)
@@ -134,17 +134,18 @@ struct cipher *ciphers_find_by_region(struct ciphers *ciphers, const struct rma_
 {
     const struct rma_header *header = &request->header;
     struct cipher *cipher = latest_for(ciphers, ROLE_TARGET, header);
-    struct claim claim = {.client = header->client, header->region, header->operation};
+    struct key_binding binding = {.client = header->client, header->region, header->operation};
 
-    memcpy(claim.gid, request->from->gid, sizeof(claim.gid));
-    if (cipher->generation == generation && memcmp(&cipher->claim, &claim, sizeof(claim)) == 0)
+    memcpy(binding.gid, request->from->gid, sizeof(binding.gid));
+    if (cipher->generation == generation &&
+        memcmp(&cipher->binding, &binding, sizeof(binding)) == 0)
         return cipher;
     unkey(cipher);
     cipher->has_key = true;
-    if (!cipher_derive(ciphers->cmac, region_key, &claim, &cipher->key))
+    if (!cipher_derive(ciphers->cmac, region_key, &binding, &cipher->key))
         return NULL;
     cipher->generation = generation;
-    cipher->claim = claim;
+    cipher->binding = binding;
     return cipher;
 }
 

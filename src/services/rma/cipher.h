@@ -20,7 +20,7 @@
 #define WIPE(object) OPENSSL_cleanse(&(object), sizeof(object))
 
 /* What a client's key is bound to. It has no padding. */
-struct claim {
+struct key_binding {
     uint8_t gid[16];
     uint64_t client;
     uint32_t region, operation;
@@ -52,7 +52,7 @@ struct cipher {
      * zero.
      */
     uint64_t generation;
-    struct claim claim;
+    struct key_binding binding;
 };
 
 struct ciphers {
@@ -68,7 +68,7 @@ EVP_MAC_CTX *cipher_create_cmac(void);
 
 /* Derives a client key. Here and below, a result of false means that OpenSSL failed. */
 bool cipher_derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *region_key,
-                   const struct claim *claim, struct fv_rma_key *client_key);
+                   const struct key_binding *binding, struct fv_rma_key *client_key);
 
 /* `ciphers` must be zeroed. Call ciphers_destroy() whether or not this succeeds. */
 bool ciphers_init(struct ciphers *ciphers, struct rma_incarnation incarnation);

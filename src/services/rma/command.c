@@ -5,8 +5,8 @@
 #include "base/copy.h"
 #include "services/rma/core.h"
 
-#define USUAL_TIMEOUT_NS (100 * MILLISECOND)
-#define LONGEST_TIMEOUT_NS (10 * SECOND)
+#define DEFAULT_TIMEOUT_NS (100 * MILLISECOND)
+#define MAX_TIMEOUT_NS (10 * SECOND)
 
 static struct rma_command *command_of(struct rma_slot *slot)
 {
@@ -20,7 +20,7 @@ int commands_init(struct commands *commands, uint32_t count, uint64_t seed)
     return slots_init(&commands->slots, 2 * count, sizeof(struct rma_command), seed);
 }
 
-bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
+bool command_is_valid(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
                       uint64_t service_class)
 {
     return rma_is_operation(operation) && (buffer || !size) &&
@@ -30,10 +30,10 @@ bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, s
 
 static void await(struct rma_core *core, struct rma_slot *slot, uint64_t now_ns)
 {
-    rma_set_timer(core, slot, now_ns + slot->request.patience_us * MICROSECOND);
+    rma_set_timer(core, slot, now_ns + slot->request.timeout_us * MICROSECOND);
 }
 
-struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
+struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *params,
                                    uint64_t now_ns)
 {
     static uint8_t nothing[1];
@@ -43,20 +43,20 @@ struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma
 
     slot->request = (struct rma_header){.version = RMA_VERSION,
                                         .kind = RMA_REQUEST,
-                                        .operation = order->grant->operation,
-                                        .service_class = order->service_class,
-                                        .region = order->grant->region,
-                                        .client = order->grant->client,
+                                        .operation = params->grant->operation,
+                                        .service_class = params->service_class,
+                                        .region = params->grant->region,
+                                        .client = params->grant->client,
                                         .command = slot->id,
-                                        .offset = order->offset,
-                                        .size = order->size,
+                                        .offset = params->offset,
+                                        .size = params->size,
                                         .packet_bytes = peer->packet_bytes,
-                                        .patience_us = order->timeout_ns / MICROSECOND};
-    slot->key = order->grant->key;
-    slot->place = peer->place;
+                                        .timeout_us = params->timeout_ns / MICROSECOND};
+    slot->key = params->grant->key;
+    slot->address = peer->address;
     command->peer = peer;
-    command->buffer = order->buffer ? order->buffer : nothing;
-    command->context = order->context;
+    command->buffer = params->buffer ? params->buffer : nothing;
+    command->context = params->context;
     command->chunk.transfer = NULL;
     command->submitted_ns = now_ns;
     command->first_sequence = 0;
@@ -68,22 +68,22 @@ struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma
 int command_submit(struct fv_rma_peer *peer, const struct fv_rma_command *given, uint64_t now_ns)
 {
     struct rma_core *core = peer->core;
-    struct fv_rma_command order = *given;
+    struct fv_rma_command params = *given;
 
-    order.timeout_ns = order.timeout_ns ? order.timeout_ns : USUAL_TIMEOUT_NS;
+    params.timeout_ns = params.timeout_ns ? params.timeout_ns : DEFAULT_TIMEOUT_NS;
     if (core->failure)
         return core->failure;
-    if (!order.grant || order.timeout_ns < MICROSECOND || order.timeout_ns > LONGEST_TIMEOUT_NS ||
-        !command_is_sound(order.grant->operation, order.offset, order.buffer, order.size,
-                          order.service_class))
+    if (!params.grant || params.timeout_ns < MICROSECOND || params.timeout_ns > MAX_TIMEOUT_NS ||
+        !command_is_valid(params.grant->operation, params.offset, params.buffer, params.size,
+                          params.service_class))
         return -EINVAL;
-    if (order.size > FV_RMA_MAX_COMMAND_SIZE)
+    if (params.size > FV_RMA_MAX_COMMAND_SIZE)
         return -EMSGSIZE;
     if (!core->commands.unused)
         return -EAGAIN;
     core->commands.unused--;
     core->is_due = true;
-    command_create(peer, &order, now_ns);
+    command_create(peer, &params, now_ns);
     return 0;
 }
 
@@ -96,7 +96,7 @@ bool command_poll(struct commands *commands, struct fv_rma_completion *completio
     *completion = (struct fv_rma_completion){sizeof(*completion), command->context, command->status,
                                              command->issued_ns - command->submitted_ns,
                                              command->ended_ns - command->submitted_ns};
-    slots_give_back(&commands->slots, &command->slot);
+    slots_release(&commands->slots, &command->slot);
     commands->unused++;
     return true;
 }
@@ -110,10 +110,10 @@ static void end(struct rma_core *core, struct rma_command *command, int status)
     rma_retire(core, &command->slot);
     if (command->chunk.transfer) {
         transfer_note_end(command);
-        slots_give_back(&core->commands.slots, &command->slot);
+        slots_release(&core->commands.slots, &command->slot);
     } else {
         list_append(&core->commands.completed, &command->slot.link);
-        core->commands.has_news = true;
+        core->commands.has_new_completions = true;
     }
 }
 
@@ -140,7 +140,8 @@ void command_issue(struct rma_core *core, struct rma_slot *slot)
     struct rma_command *command = command_of(slot);
 
     command->issued_ns = core->now_ns;
-    command->request_tag = rma_send(core, cipher_of(core, slot), &slot->place, slot->request, NULL);
+    command->request_tag =
+        rma_send(core, cipher_of(core, slot), &slot->address, slot->request, NULL);
     await(core, slot, core->now_ns);
 }
 
@@ -209,7 +210,7 @@ static void supply(struct rma_core *core, struct rma_command *command, uint64_t 
     slot->stage = STAGE_SUPPLIED;
     slot->request.kind = RMA_SUPPLY;
     slot->request.ticket = ticket;
-    rma_send(core, cipher_of(core, slot), &slot->place, slot->request, command->buffer);
+    rma_send(core, cipher_of(core, slot), &slot->address, slot->request, command->buffer);
     await(core, slot, core->now_ns);
 }
 
@@ -232,7 +233,7 @@ void command_take_answer(struct rma_core *core, const struct rma_packet *packet)
     }
     if (!rma_open(core, cipher_of(core, slot), packet))
         return;
-    command->peer->most_urgent = header->service_class;
+    command->peer->highest_class = header->service_class;
     if (header->kind == RMA_DATA)
         take_data(core, command, packet);
     else if (header->kind == RMA_FETCH)

@@ -34,14 +34,14 @@ struct commands {
     struct slots slots;
     uint32_t unused; /* How many more commands the application may submit. */
     struct list completed;
-    bool has_news;
+    bool has_new_completions;
 };
 
 /* Makes `count` slots for the application, and as many for transfers. Returns 0 or -ENOMEM. */
 int commands_init(struct commands *commands, uint32_t count, uint64_t seed);
 
 /* Checks the arguments of a command or a transfer. */
-bool command_is_sound(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
+bool command_is_valid(uint32_t operation, uint64_t offset, const void *buffer, size_t size,
                       uint64_t service_class);
 
 /* These implement fv_rma_submit() and fv_rma_poll(). */
@@ -49,7 +49,7 @@ int command_submit(struct fv_rma_peer *peer, const struct fv_rma_command *given,
 bool command_poll(struct commands *commands, struct fv_rma_completion *completion);
 
 /* Queues a command. Its arguments must be valid and include a timeout, and a slot must be free. */
-struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *order,
+struct rma_command *command_create(struct fv_rma_peer *peer, const struct fv_rma_command *params,
                                    uint64_t now_ns);
 
 /* Ends all of a peer's commands with `status`. */

@@ -5,27 +5,27 @@
 /* How long a key may stay cached after its operation. */
 #define KEY_LIFE_NS (100 * MILLISECOND)
 /* New requests leave this much of the send queue for answers. */
-#define ANSWERS_ROOM (CARRIER_DEPTH / 2)
+#define ANSWERS_ROOM (PACKET_IO_DEPTH / 2)
 
-int rma_settle_options(struct fv_rma_options *options, struct reason *reason)
+int rma_resolve_options(struct fv_rma_options *options, struct reason *reason)
 {
     int error = 0;
 
-    SETTLE(options, traffic_class, 0, 0, UINT8_MAX);
-    SETTLE(options, peer_timeout_ns, 5 * SECOND, 10 * MILLISECOND, 3600 * SECOND);
-    SETTLE(options, spin_ns, 200 * MICROSECOND, 1, UINT64_MAX);
-    SETTLE(options, local_delay_ns, 100 * MICROSECOND, MICROSECOND, SECOND);
-    SETTLE(options, remote_delay_ns, 200 * MICROSECOND, MICROSECOND, SECOND);
-    SETTLE(options, max_regions, 1024, 1, 1 << 24);
-    SETTLE(options, max_commands, 256, 1, 1 << 16);
-    SETTLE(options, window_packets, 128, PROTOCOL_MOST_REPLIES, 1 << 13);
-    SETTLE(options, receive_depth, 8 * (uint64_t)options->window_packets,
-           2 * (uint64_t)options->window_packets, 1 << 16);
+    RESOLVE_OPTION(options, traffic_class, 0, 0, UINT8_MAX);
+    RESOLVE_OPTION(options, peer_timeout_ns, 5 * SECOND, 10 * MILLISECOND, 3600 * SECOND);
+    RESOLVE_OPTION(options, spin_ns, 200 * MICROSECOND, 1, UINT64_MAX);
+    RESOLVE_OPTION(options, local_delay_ns, 100 * MICROSECOND, MICROSECOND, SECOND);
+    RESOLVE_OPTION(options, remote_delay_ns, 200 * MICROSECOND, MICROSECOND, SECOND);
+    RESOLVE_OPTION(options, max_regions, 1024, 1, 1 << 24);
+    RESOLVE_OPTION(options, max_commands, 256, 1, 1 << 16);
+    RESOLVE_OPTION(options, window_packets, 128, PROTOCOL_MAX_REPLIES, 1 << 13);
+    RESOLVE_OPTION(options, receive_depth, 8 * (uint64_t)options->window_packets,
+                   2 * (uint64_t)options->window_packets, 1 << 16);
     return error;
 }
 
 struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
-                        const struct endpoint_place *to, struct rma_header header,
+                        const struct endpoint_address *to, struct rma_header header,
                         const uint8_t *data)
 {
     uint32_t count = data ? count_packets(header.size, header.packet_bytes) : 1;
@@ -33,7 +33,7 @@ struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
 
     for (uint32_t i = 0; i < count; i++) {
         uint32_t size = data ? rma_part_size(&header, i) : 0;
-        uint8_t *packet = core->carrier->send(core->carrier, to, RMA_OVERHEAD_BYTES + size, NULL);
+        uint8_t *packet = core->io->send(core->io, to, RMA_OVERHEAD_BYTES + size, NULL);
 
         header.index = data ? i : header.index;
         if (!ciphers_seal(&core->ciphers, cipher, header,
@@ -76,13 +76,13 @@ static bool is_well_formed(const struct rma_core *core, const struct rma_packet 
     return header->kind >= RMA_REQUEST && header->kind <= RMA_REFUSAL &&
            rma_is_operation(header->operation) && header->service_class < FV_RMA_CLASSES &&
            header->size <= FV_RMA_MAX_COMMAND_SIZE &&
-           header->packet_bytes >= RMA_LEAST_PACKET_BYTES &&
-           header->packet_bytes + RMA_OVERHEAD_BYTES <= core->carrier->own.mtu_bytes &&
+           header->packet_bytes >= RMA_MIN_PACKET_BYTES &&
+           header->packet_bytes + RMA_OVERHEAD_BYTES <= core->io->own.mtu_bytes &&
            packet->payload_size <=
                (header->kind == RMA_SUPPLY || header->kind == RMA_DATA ? header->packet_bytes : 0);
 }
 
-static void take(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns)
+static void receive(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns)
 {
     struct rma_core *core = container_of(protocol, struct rma_core, protocol);
     struct rma_packet packet;
@@ -122,15 +122,15 @@ static uint64_t first_timer_ns(const struct rma_core *core)
 static bool may_expire(struct rma_core *core)
 {
     uint64_t received = core->stats.received_packets;
-    bool has_looked =
+    bool is_drained =
         core->is_overdue && (received == core->received_by_last ||
-                             received - core->received_by_first >= core->carrier->receive_depth);
+                             received - core->received_by_first >= core->io->receive_depth);
 
     if (!core->is_overdue)
         core->received_by_first = received;
     core->received_by_last = received;
-    core->is_overdue = !has_looked && first_timer_ns(core) <= core->now_ns;
-    return has_looked;
+    core->is_overdue = !is_drained && first_timer_ns(core) <= core->now_ns;
+    return is_drained;
 }
 
 static void expire(struct rma_core *core)
@@ -146,7 +146,7 @@ static void dispatch(struct rma_core *core)
 {
     struct rma_slot *slot;
 
-    while (carrier_room(core->carrier) > ANSWERS_ROOM && (slot = window_admit(&core->window)))
+    while (packet_io_room(core->io) > ANSWERS_ROOM && (slot = window_admit(&core->window)))
         (slot->is_incoming ? target_fetch : command_issue)(core, slot);
 }
 
@@ -168,13 +168,13 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
     if (may_expire(core))
         expire(core);
 
-    bool has_told = transfers_tell(core) || core->commands.has_news;
-    core->commands.has_news = false;
-    transfers_feed(core);
+    bool has_called_back = transfers_call_back(core) || core->commands.has_new_completions;
+    core->commands.has_new_completions = false;
+    transfers_issue(core);
     dispatch(core);
     age_keys(core);
     core->is_due = !list_is_empty(&core->transfers.finished);
-    return has_told;
+    return has_called_back;
 }
 
 static uint64_t deadline_ns(const struct protocol *protocol)
@@ -186,11 +186,11 @@ static uint64_t deadline_ns(const struct protocol *protocol)
                                   transfers_deadline_ns(&core->transfers));
 }
 
-int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct carrier *carrier,
+int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct packet_io *io,
              const struct rma_seed *seed)
 {
-    core->protocol = (struct protocol){.take = take, advance, deadline_ns};
-    core->carrier = carrier;
+    core->protocol = (struct protocol){.receive = receive, advance, deadline_ns};
+    core->io = io;
     core->options = *options;
     core->forget_ns = NEVER;
     window_init(&core->window, options->window_packets);

@@ -37,7 +37,7 @@ struct rma_seed {
 
 struct rma_core {
     struct protocol protocol;
-    struct carrier *carrier;
+    struct packet_io *io;
     /*
      * Set by the owner. Starts a new lookup of a silent peer, whose result goes to
      * peer_set_target().
@@ -63,17 +63,17 @@ struct rma_core {
     struct transfers transfers;
     struct ciphers ciphers;
     /* Holds a payload until its tag has been verified. */
-    _Alignas(CACHE_LINE) uint8_t scratch[MOST_MTU_BYTES];
+    _Alignas(CACHE_LINE) uint8_t scratch[MAX_MTU_BYTES];
 };
 
 /* Checks the options, and replaces zeros by defaults. Returns 0, or -EINVAL with the cause. */
-int rma_settle_options(struct fv_rma_options *options, struct reason *reason);
+int rma_resolve_options(struct fv_rma_options *options, struct reason *reason);
 
 /*
  * `core` must be zeroed, and the options resolved. Returns 0 or -ENOMEM; call rma_destroy() either
  * way.
  */
-int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct carrier *carrier,
+int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct packet_io *io,
              const struct rma_seed *seed);
 
 /* Ends every command and transfer with `status`. The next advance() reports them. */
@@ -88,7 +88,7 @@ void rma_destroy(struct rma_core *core);
  * Sends one packet without a payload, or all the packets of `data`. Returns the last packet's tag.
  */
 struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
-                        const struct endpoint_place *to, struct rma_header header,
+                        const struct endpoint_address *to, struct rma_header header,
                         const uint8_t *data);
 
 /* Decrypts into `scratch`. Returns whether the packet is authentic, and counts it if not. */

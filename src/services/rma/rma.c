@@ -68,14 +68,15 @@ int fv_rma_make_key(struct fv_rma_key *key)
 
 int fv_rma_derive(const struct fv_rma_key *region_key, const char *host, struct fv_rma_grant *grant)
 {
-    struct claim claim = {{[10] = 0xff, 0xff}, grant->client, grant->region, grant->operation};
+    struct key_binding binding = {
+        {[10] = 0xff, 0xff}, grant->client, grant->region, grant->operation};
 
-    if (!rma_is_operation(grant->operation) || (inet_pton(AF_INET, host, claim.gid + 12) != 1 &&
-                                                inet_pton(AF_INET6, host, claim.gid) != 1))
+    if (!rma_is_operation(grant->operation) || (inet_pton(AF_INET, host, binding.gid + 12) != 1 &&
+                                                inet_pton(AF_INET6, host, binding.gid) != 1))
         return -EINVAL;
 
     EVP_MAC_CTX *cmac = cipher_create_cmac();
-    bool is_made = cmac && cipher_derive(cmac, region_key, &claim, &grant->key);
+    bool is_made = cmac && cipher_derive(cmac, region_key, &binding, &grant->key);
     EVP_MAC_CTX_free(cmac);
     return is_made ? 0 : -EIO;
 }
@@ -84,23 +85,23 @@ static void look_up(struct fv_rma_peer *peer)
 {
     struct endpoint *endpoint = &rma_of(peer)->endpoint;
 
-    directory_ask(&endpoint->directory, peer->contact, endpoint_now_ns(endpoint));
+    directory_look_up(&endpoint->directory, peer->directory_entry, endpoint_now_ns(endpoint));
 }
 
-static void on_answer(struct directory *directory, struct contact *contact, int error)
+static void on_result(struct directory *directory, struct directory_entry *entry, int error)
 {
     (void)directory;
-    list_for_each (peer, &contact->users, struct fv_rma_peer, user) {
+    list_for_each (peer, &entry->users, struct fv_rma_peer, user) {
         peer->lookup_status = error;
         if (!error)
-            peer_learn(peer, &contact->card);
+            peer_set_target(peer, &entry->info);
     }
 }
 
 static int start(struct fv_rma *rma, const struct fv_rma_options *options)
 {
-    struct carrier *carrier = &rma->endpoint.queues.carrier;
-    const uint8_t *gid = carrier->own.place.gid;
+    struct packet_io *io = &rma->endpoint.queues.io;
+    const uint8_t *gid = io->own.address.gid;
     struct rma_seed seed;
     int error = endpoint_open(&rma->endpoint,
                               &(struct endpoint_options){options->address, options->device,
@@ -114,7 +115,7 @@ static int start(struct fv_rma *rma, const struct fv_rma_options *options)
         return adapter_blame("madvise", &last_error);
     if (RAND_bytes((uint8_t *)&seed, sizeof(seed)) != 1)
         return reason_set(&last_error, -EIO, "OpenSSL has no random numbers");
-    if (rma_init(&rma->core, options, carrier, &seed))
+    if (rma_init(&rma->core, options, io, &seed))
         return reason_set(&last_error, -ENOMEM, "no memory, or OpenSSL lacks AES-GCM or CMAC");
     if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)gid))
         inet_ntop(AF_INET, gid + 12, rma->host, sizeof(rma->host));
@@ -122,13 +123,13 @@ static int start(struct fv_rma *rma, const struct fv_rma_options *options)
         inet_ntop(AF_INET6, gid, rma->host, sizeof(rma->host));
     rma->core.look_up = look_up;
     rma->endpoint.protocol = &rma->core.protocol;
-    rma->endpoint.directory.on_answer = on_answer;
+    rma->endpoint.directory.on_result = on_result;
     return 0;
 }
 
 static void destroy(struct fv_rma *rma)
 {
-    if (rma->core.carrier)
+    if (rma->core.io)
         rma_destroy(&rma->core);
     endpoint_close(&rma->endpoint);
     munmap(rma, sizeof(*rma));
@@ -136,21 +137,21 @@ static void destroy(struct fv_rma *rma)
 
 int fv_rma_open(const struct fv_rma_options *options, struct fv_rma **opened)
 {
-    struct fv_rma_options settled = {0};
+    struct fv_rma_options resolved = {0};
     int error;
 
     *opened = NULL;
-    if (options && options_copy(&settled, sizeof(settled),
+    if (options && options_copy(&resolved, sizeof(resolved),
                                 SIZE_THROUGH(struct fv_rma_options, receive_depth), options))
-        return reason_set(&last_error, -EINVAL, OPTIONS_MISFIT);
-    if ((error = rma_settle_options(&settled, &last_error)))
+        return reason_set(&last_error, -EINVAL, OPTIONS_MISMATCH);
+    if ((error = rma_resolve_options(&resolved, &last_error)))
         return error;
 
     struct fv_rma *rma =
         mmap(NULL, sizeof(*rma), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (rma == MAP_FAILED)
         return adapter_blame("mmap", &last_error);
-    if ((error = start(rma, &settled)))
+    if ((error = start(rma, &resolved)))
         destroy(rma);
     else
         *opened = rma;
@@ -196,7 +197,7 @@ int fv_rma_run(struct fv_rma *rma, uint64_t timeout_ns)
 
 int fv_rma_fd(struct fv_rma *rma)
 {
-    return endpoint_watch(&rma->endpoint);
+    return endpoint_export_fd(&rma->endpoint);
 }
 
 void fv_rma_get_stats(struct fv_rma *rma, struct fv_rma_stats *stats)
@@ -216,7 +217,7 @@ int fv_rma_withdraw(struct fv_rma *rma, uint32_t region)
     return target_withdraw(&rma->core, region);
 }
 
-static int await_card(struct fv_rma *rma, struct fv_rma_peer *peer)
+static int await_lookup(struct fv_rma *rma, struct fv_rma_peer *peer)
 {
     uint64_t end_ns = clock_now_ns() + rma->core.options.peer_timeout_ns;
 
@@ -234,19 +235,19 @@ int fv_rma_attach(struct fv_rma *rma, const char *address, struct fv_rma_peer **
 {
     int error = is_inherited(rma) ? -EIO : rma->endpoint.is_running ? -EDEADLK : 0;
     struct fv_rma_peer *peer = error ? NULL : peer_create(&rma->core);
-    struct contact *contact;
+    struct directory_entry *entry;
 
     *attached = NULL;
     if (!peer)
         return reason_set(&last_error, error ? error : -ENOMEM, "%s",
                           fv_rma_strerror(error ? error : -ENOMEM));
-    if ((error = directory_join(&rma->endpoint.directory, address, &peer->user, &contact,
-                                &last_error))) {
+    if ((error =
+             directory_join(&rma->endpoint.directory, address, &peer->user, &entry, &last_error))) {
         peer_destroy(peer);
         return error;
     }
-    peer->contact = contact;
-    if ((error = await_card(rma, peer))) {
+    peer->directory_entry = entry;
+    if ((error = await_lookup(rma, peer))) {
         fv_rma_detach(peer);
         return reason_set(&last_error, error, "cannot reach '%.100s': %s", address,
                           fv_rma_strerror(error));
@@ -261,7 +262,7 @@ void fv_rma_detach(struct fv_rma_peer *peer)
         return;
 
     struct fv_rma *rma = rma_of(peer);
-    directory_leave(peer->contact, &peer->user);
+    directory_leave(peer->directory_entry, &peer->user);
     peer_destroy(peer);
     ciphers_forget(&rma->core.ciphers);
     endpoint_note_work(&rma->endpoint);
@@ -270,14 +271,15 @@ void fv_rma_detach(struct fv_rma_peer *peer)
 int fv_rma_submit(struct fv_rma_peer *peer, const struct fv_rma_command *command)
 {
     struct fv_rma *rma = rma_of(peer);
-    struct fv_rma_command order;
+    struct fv_rma_command params;
 
-    if (options_copy(&order, sizeof(order), SIZE_THROUGH(struct fv_rma_command, context), command))
+    if (options_copy(&params, sizeof(params), SIZE_THROUGH(struct fv_rma_command, context),
+                     command))
         return -EINVAL;
     if (is_inherited(rma))
         return -EIO;
     endpoint_note_work(&rma->endpoint);
-    return command_submit(peer, &order, endpoint_now_ns(&rma->endpoint));
+    return command_submit(peer, &params, endpoint_now_ns(&rma->endpoint));
 }
 
 int fv_rma_poll(struct fv_rma *rma, struct fv_rma_completion *completion)
@@ -303,15 +305,15 @@ void fv_rma_drop_grants(struct fv_rma_peer *peer, uint32_t region)
 int fv_rma_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *transfer)
 {
     struct fv_rma *rma = rma_of(peer);
-    struct fv_rma_transfer order;
+    struct fv_rma_transfer params;
 
-    if (options_copy(&order, sizeof(order), SIZE_THROUGH(struct fv_rma_transfer, context),
+    if (options_copy(&params, sizeof(params), SIZE_THROUGH(struct fv_rma_transfer, context),
                      transfer))
         return -EINVAL;
     if (is_inherited(rma))
         return -EIO;
     endpoint_note_work(&rma->endpoint);
-    return transfer_start(peer, &order);
+    return transfer_start(peer, &params);
 }
 
 static void end_wait(int status, void *result)

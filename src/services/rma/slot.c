@@ -5,9 +5,9 @@
 
 #include "services/rma/cipher.h"
 
-int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_t seed)
+int slots_init(struct slots *slots, uint32_t min_count, size_t stride, uint64_t seed)
 {
-    slots->count = round_up_power_of_two(least_count);
+    slots->count = round_up_power_of_two(min_count);
     slots->stride = stride;
     list_init(&slots->free);
     if (!(slots->all = calloc(slots->count, stride)))
@@ -39,7 +39,7 @@ struct rma_slot *slots_take(struct slots *slots)
     return slot;
 }
 
-void slots_give_back(struct slots *slots, struct rma_slot *slot)
+void slots_release(struct slots *slots, struct rma_slot *slot)
 {
     slot->stage = STAGE_FREE;
     list_remove(&slot->link);

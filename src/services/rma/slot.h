@@ -27,7 +27,7 @@ struct rma_slot {
     uint32_t missing; /* A bit for each packet that it awaits. */
     struct rma_header request;
     struct fv_rma_key key;
-    struct endpoint_place place; /* The other end. */
+    struct endpoint_address address; /* The other end. */
 };
 
 /* A table of structures that each begin with a `struct rma_slot`. */
@@ -42,12 +42,12 @@ struct slots {
  * IDs count up from a random `seed`, so packets from another run match no slot. Returns 0 or
  * -ENOMEM.
  */
-int slots_init(struct slots *slots, uint32_t least_count, size_t stride, uint64_t seed);
+int slots_init(struct slots *slots, uint32_t min_count, size_t stride, uint64_t seed);
 void slots_destroy(struct slots *slots);
 
 /* NULL if none is free. */
 struct rma_slot *slots_take(struct slots *slots);
-void slots_give_back(struct slots *slots, struct rma_slot *slot);
+void slots_release(struct slots *slots, struct rma_slot *slot);
 
 static inline struct rma_slot *slots_at(const struct slots *slots, uint64_t id)
 {
@@ -56,12 +56,12 @@ static inline struct rma_slot *slots_at(const struct slots *slots, uint64_t id)
 
 /* The slot that awaits a packet with this ID from this address, or NULL. */
 static inline struct rma_slot *slots_find(const struct slots *slots, uint64_t id,
-                                          const struct endpoint_place *from)
+                                          const struct endpoint_address *from)
 {
     struct rma_slot *slot = slots_at(slots, id);
 
     return slot->id == id && (slot->stage == STAGE_ASKED || slot->stage == STAGE_SUPPLIED) &&
-                   place_equals(&slot->place, from)
+                   endpoint_address_equals(&slot->address, from)
                ? slot
                : NULL;
 }
@@ -76,6 +76,6 @@ static inline bool slot_awaits(const struct rma_slot *slot, const struct rma_pac
 {
     uint32_t index = part->header.index;
 
-    return index < PROTOCOL_MOST_REPLIES && slot->missing >> index & 1 &&
+    return index < PROTOCOL_MAX_REPLIES && slot->missing >> index & 1 &&
            part->payload_size == rma_part_size(&slot->request, index);
 }

@@ -8,11 +8,11 @@
 
 #define ALL_OPERATIONS (FV_RMA_READ | FV_RMA_WRITE | FV_RMA_REKEY)
 /* With less room than this in the send queue, answers have queued up, and a read is refused. */
-#define READS_ROOM (CARRIER_DEPTH / 8)
+#define READS_ROOM (PACKET_IO_DEPTH / 8)
 /* The longest that a write may hold its slot and its part of the window. */
-#define MOST_PATIENCE_NS SECOND
+#define MAX_WRITE_TIMEOUT_NS SECOND
 /* How long a class counts as recently served. */
-#define URGENCY_NS (20 * MILLISECOND)
+#define CLASS_PRESENCE_NS (20 * MILLISECOND)
 
 struct write {
     struct rma_slot slot;
@@ -80,13 +80,13 @@ static struct rma_header answer_to(const struct rma_core *core, const struct rma
     struct rma_header header = *request;
 
     header.kind = kind;
-    header.service_class = core->target.most_urgent;
+    header.service_class = core->target.highest_class;
     header.outcome = RMA_DONE;
     return header;
 }
 
 static void send_outcome(struct rma_core *core, struct cipher *cipher,
-                         const struct endpoint_place *to, const struct rma_header *request,
+                         const struct endpoint_address *to, const struct rma_header *request,
                          uint64_t ticket, enum rma_outcome outcome)
 {
     struct rma_header header = answer_to(core, request, RMA_OUTCOME);
@@ -101,7 +101,7 @@ static void send_outcome(struct rma_core *core, struct cipher *cipher,
 /* Echoes a request that failed authentication. The reply amplifies nothing and reveals nothing. */
 static void send_refusal(struct rma_core *core, const struct rma_packet *request)
 {
-    uint8_t *bytes = core->carrier->send(core->carrier, request->from, RMA_OVERHEAD_BYTES, NULL);
+    uint8_t *bytes = core->io->send(core->io, request->from, RMA_OVERHEAD_BYTES, NULL);
     struct rma_header header = request->header;
 
     header.kind = RMA_REFUSAL;
@@ -111,8 +111,8 @@ static void send_refusal(struct rma_core *core, const struct rma_packet *request
     core->stats.denied_requests++;
 }
 
-static enum rma_outcome judge(const struct rma_core *core, const struct rma_region *region,
-                              const struct rma_header *request)
+static enum rma_outcome check_request(const struct rma_core *core, const struct rma_region *region,
+                                      const struct rma_header *request)
 {
     if (!(region->operations & request->operation))
         return RMA_DENIED;
@@ -120,7 +120,7 @@ static enum rma_outcome judge(const struct rma_core *core, const struct rma_regi
             ? request->offset || request->size != sizeof(region->key)
             : !range_fits(request->offset, request->size, region->size))
         return RMA_OUT_OF_RANGE;
-    if (request->operation == FV_RMA_READ ? carrier_room(core->carrier) < READS_ROOM
+    if (request->operation == FV_RMA_READ ? packet_io_room(core->io) < READS_ROOM
                                           : list_is_empty(&core->target.writes.free))
         return RMA_BUSY;
     return RMA_DONE;
@@ -131,26 +131,26 @@ static void accept_write(struct rma_core *core, const struct rma_region *region,
 {
     struct rma_slot *slot = slots_take(&core->target.writes);
     struct write *write = container_of(slot, struct write, slot);
-    uint64_t patience_ns = min_u64(request->header.patience_us * MICROSECOND, MOST_PATIENCE_NS);
+    uint64_t timeout_ns = min_u64(request->header.timeout_us * MICROSECOND, MAX_WRITE_TIMEOUT_NS);
 
     slot->is_incoming = true;
     slot->request = request->header;
     slot->key = cipher->key;
-    slot->place = *request->from;
+    slot->address = *request->from;
     write->generation = region->generation;
-    write->deadline_ns = core->now_ns + patience_ns;
+    write->deadline_ns = core->now_ns + timeout_ns;
     window_enqueue(&core->window, slot);
     /*
      * Wait for the window for half the timeout. The rest is for the refusal or the bytes to travel.
      */
-    rma_set_timer(core, slot, core->now_ns + patience_ns / 2);
+    rma_set_timer(core, slot, core->now_ns + timeout_ns / 2);
 }
 
 static void note_class(struct rma_target *target, uint8_t service_class, uint64_t now_ns)
 {
-    if (service_class >= target->most_urgent || now_ns > target->urgent_until_ns) {
-        target->most_urgent = service_class;
-        target->urgent_until_ns = now_ns + URGENCY_NS;
+    if (service_class >= target->highest_class || now_ns > target->highest_class_until_ns) {
+        target->highest_class = service_class;
+        target->highest_class_until_ns = now_ns + CLASS_PRESENCE_NS;
     }
 }
 
@@ -169,7 +169,7 @@ void target_take_request(struct rma_core *core, const struct rma_packet *packet)
     if (request->operation != FV_RMA_REKEY)
         note_class(&core->target, request->service_class, core->now_ns);
 
-    enum rma_outcome outcome = judge(core, region, request);
+    enum rma_outcome outcome = check_request(core, region, request);
     if (outcome != RMA_DONE) {
         send_outcome(core, cipher, packet->from, request, 0, outcome);
     } else if (request->operation == FV_RMA_READ) {
@@ -189,13 +189,14 @@ static struct cipher *cipher_of(struct rma_core *core, const struct rma_slot *sl
 static void release(struct rma_core *core, struct rma_slot *slot)
 {
     rma_retire(core, slot);
-    slots_give_back(&core->target.writes, slot);
+    slots_release(&core->target.writes, slot);
 }
 
-static void conclude(struct rma_core *core, struct rma_slot *slot, enum rma_outcome outcome)
+static void finish_write(struct rma_core *core, struct rma_slot *slot, enum rma_outcome outcome)
 {
-    if (carrier_room(core->carrier))
-        send_outcome(core, cipher_of(core, slot), &slot->place, &slot->request, slot->id, outcome);
+    if (packet_io_room(core->io))
+        send_outcome(core, cipher_of(core, slot), &slot->address, &slot->request, slot->id,
+                     outcome);
     release(core, slot);
 }
 
@@ -204,14 +205,14 @@ void target_fetch(struct rma_core *core, struct rma_slot *slot)
     struct rma_header header = answer_to(core, &slot->request, RMA_FETCH);
 
     header.ticket = slot->id;
-    rma_send(core, cipher_of(core, slot), &slot->place, header, NULL);
+    rma_send(core, cipher_of(core, slot), &slot->address, header, NULL);
     rma_set_timer(core, slot, container_of(slot, struct write, slot)->deadline_ns);
 }
 
 void target_expire(struct rma_core *core, struct rma_slot *slot)
 {
     if (slot->stage == STAGE_QUEUED) {
-        conclude(core, slot, RMA_BUSY);
+        finish_write(core, slot, RMA_BUSY);
     } else {
         core->stats.abandoned_writes++;
         release(core, slot);
@@ -239,7 +240,7 @@ static void apply(struct rma_core *core, struct write *write, const uint8_t *byt
         copy_bytes(region->bytes + request->offset, bytes, request->size);
         core->stats.served_writes++;
     }
-    conclude(core, &write->slot, outcome);
+    finish_write(core, &write->slot, outcome);
     if (is_rekey)
         ciphers_forget(&core->ciphers);
 }

@@ -23,8 +23,8 @@ struct rma_target {
     struct slots writes;
     /* Per slot, collects a write so that it is applied whole. */
     uint8_t (*staging)[FV_RMA_MAX_COMMAND_SIZE];
-    uint8_t most_urgent; /* The highest class that was recently served. */
-    uint64_t urgent_until_ns;
+    uint8_t highest_class; /* The highest class that was recently served. */
+    uint64_t highest_class_until_ns;
 };
 
 /* Returns 0 or -ENOMEM; call target_destroy() either way. */

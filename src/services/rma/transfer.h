@@ -17,7 +17,7 @@
 #include "services/rma/keyring.h"
 
 /* The transfers of one flow and class. They take turns, one command each. */
-struct lane {
+struct class_queue {
     struct fair_node node;
     struct rma_flow *flow;
     struct list transfers; /* The transfers that have something to send. */
@@ -31,18 +31,18 @@ struct rma_flow {
     uint64_t round_trip_ns, deviation_ns; /* Smoothed. Zero until one is known. */
     uint32_t back_off;                    /* Doublings of the timeout. */
     uint64_t backed_off_ns, succeeded_ns;
-    struct lane lanes[FV_RMA_CLASSES];
+    struct class_queue queues[FV_RMA_CLASSES];
 };
 
 struct fv_rma_peer {
     struct rma_core *core;
     struct list link;
-    void *contact; /* This and the next two fields are for rma.c's lookups. */
+    void *directory_entry; /* This and the next two fields are for rma.c's lookups. */
     struct list user;
     int lookup_status;
-    struct endpoint_place place;
+    struct endpoint_address address;
     uint32_t packet_bytes, chunk_bytes;
-    uint8_t most_urgent; /* The highest class that the target says it is serving. */
+    uint8_t highest_class; /* The highest class that the target says it is serving. */
     struct keyrings keyrings;
     struct rma_flow reads, writes;
 };
@@ -54,12 +54,12 @@ struct transfers {
     struct list peers, finished;
 };
 
-void transfers_init(struct transfers *transfers, uint32_t most_commands);
+void transfers_init(struct transfers *transfers, uint32_t max_commands);
 void transfers_destroy(struct rma_core *core);
 
 /* Returns NULL if out of memory. The peer is usable after peer_set_target(). */
 struct fv_rma_peer *peer_create(struct rma_core *core);
-void peer_learn(struct fv_rma_peer *peer, const struct endpoint_card *card);
+void peer_set_target(struct fv_rma_peer *peer, const struct endpoint_info *info);
 
 /* Ends the peer's commands and transfers with `status`. The next advance() reports them. */
 void peer_cancel(struct fv_rma_peer *peer, int status);
@@ -68,10 +68,10 @@ void peer_destroy(struct fv_rma_peer *peer);
 /* These implement fv_rma_add_grant(), fv_rma_drop_grants() and fv_rma_start(). */
 int peer_add_grant(struct fv_rma_peer *peer, const struct fv_rma_grant *grant);
 void peer_drop_grants(struct fv_rma_peer *peer, uint32_t region);
-int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *order);
+int transfer_start(struct fv_rma_peer *peer, const struct fv_rma_transfer *params);
 
 /* For the core. */
 void transfer_note_end(const struct rma_command *command);
-bool transfers_tell(struct rma_core *core);
-void transfers_feed(struct rma_core *core);
+bool transfers_call_back(struct rma_core *core);
+void transfers_issue(struct rma_core *core);
 uint64_t transfers_deadline_ns(const struct transfers *transfers);

@@ -53,8 +53,8 @@ struct rma_header {
     uint16_t size;         /* The size of the whole operation. */
     uint16_t packet_bytes; /* The payload of a full packet. */
     union {
-        uint32_t patience_us; /* In REQUEST. */
-        uint32_t index;       /* In SUPPLY and DATA. */
+        uint32_t timeout_us; /* In REQUEST. */
+        uint32_t index;      /* In SUPPLY and DATA. */
         uint32_t outcome;
     };
 };
@@ -65,17 +65,17 @@ struct rma_tag {
 
 /* The header, the tag, and then the encrypted payload. */
 #define RMA_OVERHEAD_BYTES (sizeof(struct rma_header) + sizeof(struct rma_tag))
-#define RMA_LEAST_PACKET_BYTES (LEAST_MTU_BYTES - RMA_OVERHEAD_BYTES)
+#define RMA_MIN_PACKET_BYTES (MIN_MTU_BYTES - RMA_OVERHEAD_BYTES)
 
 static_assert(sizeof(struct rma_header) == 64, "the header has no padding");
-static_assert(FV_RMA_MAX_COMMAND_SIZE / RMA_LEAST_PACKET_BYTES < PROTOCOL_MOST_REPLIES,
-              "the carrier has room for any answer, and a word has a bit for each packet");
+static_assert(FV_RMA_MAX_COMMAND_SIZE / RMA_MIN_PACKET_BYTES < PROTOCOL_MAX_REPLIES,
+              "the send queue has room for any answer, and a word has a bit for each packet");
 
 /* A received packet. */
 struct rma_packet {
     struct rma_header header;
     struct rma_tag tag;
-    const struct endpoint_place *from;
+    const struct endpoint_address *from;
     const uint8_t *payload;
     uint32_t payload_size;
 };

@@ -11,15 +11,15 @@
  */
 static void take_slot(struct fv_rpc_session *session, struct call *call)
 {
-    unsigned slot = __builtin_ctz(~(unsigned)session->busy);
+    unsigned slot = __builtin_ctz(~(unsigned)session->busy_slots);
 
     session->slots[slot] = call;
-    session->busy |= 1U << slot;
-    session->eager |= 1U << slot;
-    session->unforgotten &= ~(1U << slot); /* The new call replaces the old one at the server. */
+    session->busy_slots |= 1U << slot;
+    session->sendable_slots |= 1U << slot;
+    session->forget_slots &= ~(1U << slot); /* The new call replaces the old one at the server. */
     call->number = session->numbers[slot] += RPC_SLOTS;
     call->has_slot = true;
-    client_stir(session);
+    client_schedule(session);
 }
 
 static struct call *allocate(struct rpc_core *core)
@@ -35,15 +35,16 @@ static struct call *allocate(struct rpc_core *core)
     return call;
 }
 
-int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *order,
+int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *submission,
                 uint64_t now_ns, uint64_t *id)
 {
     struct rpc_core *core = session->core;
     struct call *call;
 
-    if (order->type > UINT16_MAX || !order->done || (order->request_size && !order->request))
+    if (submission->type > UINT16_MAX || !submission->done ||
+        (submission->request_size && !submission->request))
         return -EINVAL;
-    if (order->request_size > FV_RPC_MAX_SIZE)
+    if (submission->request_size > FV_RPC_MAX_SIZE)
         return -EMSGSIZE;
     if (session->state == SESSION_ENDED)
         return session->status;
@@ -52,16 +53,17 @@ int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *
 
     /* The heap nodes of an unused call are already clear. */
     uint32_t generation = call->generation + 1;
-    memset(call, 0, offsetof(struct call, order));
+    memset(call, 0, offsetof(struct call, submission));
     list_init(&call->link);
     call->session = session;
     call->generation = generation;
-    call->order = *order;
+    call->submission = *submission;
     session->calls++;
     core->stats.unfinished_calls++;
-    if (order->timeout_ns && (call->deadline.key = clock_after(now_ns, order->timeout_ns)) != NEVER)
+    if (submission->timeout_ns &&
+        (call->deadline.key = clock_after(now_ns, submission->timeout_ns)) != NEVER)
         heap_insert(&core->client.deadlines, &call->deadline);
-    if (session->busy == ALL_SLOTS)
+    if (session->busy_slots == ALL_SLOTS)
         list_append(&session->backlog, &call->link);
     else
         take_slot(session, call);
@@ -87,23 +89,23 @@ static void leave_slot(struct fv_rpc_session *session, struct call *call)
 
     transfer_charge(call, 0);
     session->slots[slot] = NULL;
-    session->busy &= ~(1U << slot);
-    session->eager &= ~(1U << slot);
+    session->busy_slots &= ~(1U << slot);
+    session->sendable_slots &= ~(1U << slot);
     if (session->state == SESSION_ENDED)
         return;
     /*
      * Send a FORGET if the handler may still be running, or if the server keeps a large response.
      */
     if (call->furthest && (!call->is_pulling || call->count > 1))
-        session->unforgotten |= 1U << slot;
+        session->forget_slots |= 1U << slot;
     if (!list_is_empty(&session->backlog)) {
         struct call *next = list_first(&session->backlog, struct call, link);
 
         list_remove(&next->link);
         take_slot(session, next);
     }
-    if (session->eager || session->unforgotten)
-        client_stir(session);
+    if (session->sendable_slots || session->forget_slots)
+        client_schedule(session);
 }
 
 void call_end(struct call *call, int status)
@@ -120,21 +122,22 @@ void call_end(struct call *call, int status)
     session->calls--;
     call->session = NULL;
     call->status = status;
-    list_append(call->ticket > core->carrier->finished ? &client->draining : &client->ended,
+    list_append(call->last_send > core->io->completed ? &client->draining : &client->ended,
                 &call->link);
 }
 
 static void deliver(struct rpc_core *core, struct call *call)
 {
-    void *owned = call->owns_response ? call->order.response : NULL;
+    void *owned = call->owns_response ? call->submission.response : NULL;
     int status = call->status;
 
     /* Free the call first, so that its callback can submit another even at `max_calls`. */
     list_remove(&call->link);
     list_prepend(&core->client.free_calls, &call->link);
     core->stats.unfinished_calls--;
-    call->order.done(status, status ? NULL : call->order.response,
-                     !status || status == -EMSGSIZE ? call->response_size : 0, call->order.context);
+    call->submission.done(status, status ? NULL : call->submission.response,
+                          !status || status == -EMSGSIZE ? call->response_size : 0,
+                          call->submission.context);
     pool_release(&core->pool, owned);
 }
 
@@ -144,7 +147,7 @@ bool calls_deliver(struct rpc_core *core)
     struct list ended;
 
     list_for_each (call, &client->draining, struct call, link) {
-        if (call->ticket <= core->carrier->finished) {
+        if (call->last_send <= core->io->completed) {
             list_remove(&call->link);
             list_append(&client->ended, &call->link);
         }

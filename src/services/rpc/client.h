@@ -22,7 +22,7 @@
 struct rpc_core;
 
 /* After this many unanswered tries the server is looked up again, since it may have restarted. */
-#define TRIES_BEFORE_DOUBT 4
+#define TRIES_BEFORE_LOOKUP 4
 
 /* A call first sends its request's packets, and then pulls its response's. */
 struct call {
@@ -39,8 +39,9 @@ struct call {
     int status;
     uint32_t response_size;
     uint64_t moved_ns; /* When the call began to wait for the server, or last made progress. */
-    uint64_t ticket; /* The device may read the request until `packet_io.completed` reaches this. */
-    struct fv_rpc_submission order;
+    uint64_t
+        last_send; /* The device may read the request until `packet_io.completed` reaches this. */
+    struct fv_rpc_submission submission;
     struct heap_node resend, deadline;
 };
 
@@ -56,22 +57,22 @@ struct fv_rpc_session {
     /* The fields that every call uses come first, to share cache lines. */
     struct rpc_core *core;
     struct list turn; /* In the client's `ready` list, or in its pacing wheel. */
-    struct endpoint_place server;
+    struct endpoint_address server;
     uint32_t number, server_number, token;
     uint16_t packet_bytes;
     int16_t credits;
     uint8_t state;
     /* Bit masks of the slots that have a call, have packets to send, and need a FORGET. */
-    uint8_t busy, eager, unforgotten;
+    uint8_t busy_slots, sendable_slots, forget_slots;
     uint8_t next_slot;
-    bool owes_hello, has_hello_out;
+    bool needs_hello, has_hello_in_flight;
     uint8_t tries;
     uint32_t calls; /* In slots and in the backlog. */
     uint32_t round_trip_ns, deviation_ns;
     /* The start of the server's silence, leaving out time for which this loop was late. */
     uint64_t quiet_since_ns;
-    uint64_t trusted_until_ns; /* The server cannot have expired the session before this time. */
-    uint64_t timeout_ns;       /* The shorter of the two ends' peer timeouts. */
+    uint64_t alive_until_ns; /* The server cannot have expired the session before this time. */
+    uint64_t timeout_ns;     /* The shorter of the two ends' peer timeouts. */
     struct timely timely;
     struct list backlog;
     uint32_t numbers[RPC_SLOTS]; /* The number of each slot's latest call. */
@@ -79,7 +80,7 @@ struct fv_rpc_session {
 
     struct bucket pace;
     struct heap_node timer;
-    struct list link, news;
+    struct list link, status_changes;
     uint64_t incarnation, nonce;
     uint32_t hellos, latest_welcome;
     int status;
@@ -88,7 +89,7 @@ struct fv_rpc_session {
 
     /* For rpc.c, which links the session to a directory entry. */
     struct list user;
-    void *contact;
+    void *directory_entry;
 };
 
 struct rpc_client {
@@ -100,10 +101,10 @@ struct rpc_client {
      * Calls that began less than `min_resend_ns` ago, oldest first. Most calls end within that
      * time, and so never pay for a place in the heap of resends.
      */
-    struct list young;
+    struct list recent_calls;
     /* Ended calls: ready for their callbacks, or waiting for the device to read their requests. */
     struct list ended, draining;
-    struct list news; /* Sessions whose opening or failure is yet to be reported. */
+    struct list status_changes; /* Sessions whose opening or failure is yet to be reported. */
     struct heap resends, deadlines, timers;
     struct list free_calls, sessions;
     struct call *calls;
@@ -126,7 +127,7 @@ uint64_t client_deadline_ns(const struct rpc_core *core);
 void client_stop(struct rpc_core *core, int status);
 
 /* Queues the session for a turn to send, unless it is queued or paced already. */
-void client_stir(struct fv_rpc_session *session);
+void client_schedule(struct fv_rpc_session *session);
 
 /* Sessions. None of these functions calls the application back; client_advance() does that. */
 
@@ -134,7 +135,7 @@ void client_stir(struct fv_rpc_session *session);
 int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session **created);
 
 /* Takes the result of a lookup, as `directory.on_result` reports it. */
-void session_learn(struct fv_rpc_session *session, int error, const struct endpoint_card *card);
+void session_on_lookup(struct fv_rpc_session *session, int error, const struct endpoint_info *info);
 
 void session_end(struct fv_rpc_session *session, int status);
 void session_release(struct fv_rpc_session *session);
@@ -147,13 +148,13 @@ void session_on_timer(struct fv_rpc_session *session, uint64_t now_ns);
  * Sends any HELLO, FORGET or CLOSE that is due. Returns whether the session's calls may send. It
  * frees a session that has ended and been released.
  */
-bool session_speak(struct fv_rpc_session *session, uint64_t now_ns);
+bool session_send_control(struct fv_rpc_session *session, uint64_t now_ns);
 
 /* Records that the server has answered, and samples the round trip if `stamp` is not zero. */
-void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns);
+void session_note_answer(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns);
 
 /* The retransmission timeout after `tries` unanswered tries. */
-uint64_t session_patience_ns(const struct fv_rpc_session *session, unsigned tries);
+uint64_t session_resend_wait_ns(const struct fv_rpc_session *session, unsigned tries);
 
 #define STAMP_SHIFT 4
 
@@ -182,7 +183,7 @@ static inline struct rpc_header session_header(const struct fv_rpc_session *sess
 /* Calls. */
 
 /* As fv_rpc_submit() and fv_rpc_cancel(). `now_ns` matters only to a call with a timeout. */
-int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *order,
+int call_submit(struct fv_rpc_session *session, const struct fv_rpc_submission *submission,
                 uint64_t now_ns, uint64_t *id);
 int call_cancel(struct rpc_core *core, uint64_t id);
 
@@ -194,7 +195,7 @@ bool calls_deliver(struct rpc_core *core);
 /* Transfers. */
 
 /* Sends or pulls up to `limit` packets. Returns their number, and adds their size to `*bytes`. */
-uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64_t now_ns);
+uint32_t transfer_send(struct call *call, uint32_t limit, uint64_t *bytes, uint64_t now_ns);
 void transfer_take(struct fv_rpc_session *session, const struct rpc_packet *packet,
                    uint64_t now_ns);
 

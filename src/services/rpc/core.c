@@ -3,59 +3,60 @@
 #include "services/datagram/options.h"
 
 /* Below this size, a copy costs less than a second SGE and a signalled completion. */
-#define LEAST_LOAN_BYTES 512
+#define MIN_ZERO_COPY_BYTES 512
 #define HOUR (3600 * SECOND)
 
 static_assert(FV_RPC_MAX_SIZE == POOL_CHUNK_BYTES, "a message fits one buffer");
-static_assert(FV_RPC_MAX_SIZE / (LEAST_MTU_BYTES - sizeof(struct rpc_header)) < UINT16_MAX,
+static_assert(FV_RPC_MAX_SIZE / (MIN_MTU_BYTES - sizeof(struct rpc_header)) < UINT16_MAX,
               "an index can name each packet");
-static_assert(RPC_BURST <= PROTOCOL_MOST_REPLIES, "a pull can be answered whole");
+static_assert(RPC_BURST <= PROTOCOL_MAX_REPLIES, "a pull can be answered whole");
 
-int core_settle_options(struct fv_rpc_options *options, struct reason *reason)
+int core_resolve_options(struct fv_rpc_options *options, struct reason *reason)
 {
     int error = 0;
 
-    SETTLE(options, flags, 0, 0, FV_RPC_NO_CONGESTION_CONTROL);
-    SETTLE(options, traffic_class, 0, 0, UINT8_MAX);
-    SETTLE(options, peer_timeout_ns, 5 * SECOND, RPC_LEAST_TIMEOUT_NS, HOUR);
-    SETTLE(options, min_resend_ns, MILLISECOND, 10 * MICROSECOND, SECOND);
-    SETTLE(options, spin_ns, 200 * MICROSECOND, 1, NEVER);
-    SETTLE(options, low_delay_ns, 0, MICROSECOND, SECOND);
-    SETTLE(options, high_delay_ns, 0, max_u64(options->low_delay_ns, MICROSECOND), 20 * SECOND);
-    SETTLE(options, max_memory_bytes, GIB, 1, 256 * GIB);
-    SETTLE(options, max_sessions, 65536, 1, 1 << 22);
-    SETTLE(options, max_calls, 65536, 1, 1 << 22);
-    SETTLE(options, max_backlog, 1024, 1, 1 << 22);
-    SETTLE(options, credits, 64, 1, CARRIER_DEPTH);
-    SETTLE(options, receive_depth, 1024, 64, 32768);
-    SETTLE(options, workers, 2, 1, 256);
+    RESOLVE_OPTION(options, flags, 0, 0, FV_RPC_NO_CONGESTION_CONTROL);
+    RESOLVE_OPTION(options, traffic_class, 0, 0, UINT8_MAX);
+    RESOLVE_OPTION(options, peer_timeout_ns, 5 * SECOND, RPC_MIN_TIMEOUT_NS, HOUR);
+    RESOLVE_OPTION(options, min_resend_ns, MILLISECOND, 10 * MICROSECOND, SECOND);
+    RESOLVE_OPTION(options, spin_ns, 200 * MICROSECOND, 1, NEVER);
+    RESOLVE_OPTION(options, low_delay_ns, 0, MICROSECOND, SECOND);
+    RESOLVE_OPTION(options, high_delay_ns, 0, max_u64(options->low_delay_ns, MICROSECOND),
+                   20 * SECOND);
+    RESOLVE_OPTION(options, max_memory_bytes, GIB, 1, 256 * GIB);
+    RESOLVE_OPTION(options, max_sessions, 65536, 1, 1 << 22);
+    RESOLVE_OPTION(options, max_calls, 65536, 1, 1 << 22);
+    RESOLVE_OPTION(options, max_backlog, 1024, 1, 1 << 22);
+    RESOLVE_OPTION(options, credits, 64, 1, PACKET_IO_DEPTH);
+    RESOLVE_OPTION(options, receive_depth, 1024, 64, 32768);
+    RESOLVE_OPTION(options, workers, 2, 1, 256);
     return error;
 }
 
-void core_send(struct rpc_core *core, const struct endpoint_place *to,
-               const struct rpc_header *header, struct rpc_payload payload, uint64_t *ticket)
+void core_send(struct rpc_core *core, const struct endpoint_address *to,
+               const struct rpc_header *header, struct rpc_payload payload, uint64_t *last_send)
 {
-    struct carrier *carrier = core->carrier;
-    struct loan loan = {payload.bytes, payload.size, 0};
-    bool lends = payload.size >= LEAST_LOAN_BYTES && ticket &&
-                 pool_find_key(&core->pool, payload.bytes, payload.size, &loan.key);
-    uint8_t *bytes = carrier->send(carrier, to, sizeof(*header) + (lends ? 0 : payload.size),
-                                   lends ? &loan : NULL);
+    struct packet_io *io = core->io;
+    struct zero_copy zero_copy = {payload.bytes, payload.size, 0};
+    bool is_zero_copy = payload.size >= MIN_ZERO_COPY_BYTES && last_send &&
+                        pool_find_key(&core->pool, payload.bytes, payload.size, &zero_copy.key);
+    uint8_t *bytes = io->send(io, to, sizeof(*header) + (is_zero_copy ? 0 : payload.size),
+                              is_zero_copy ? &zero_copy : NULL);
 
     memcpy(bytes, header, sizeof(*header));
     bytes[offsetof(struct rpc_header, version)] = RPC_VERSION;
-    if (lends)
-        *ticket = carrier->sent;
+    if (is_zero_copy)
+        *last_send = io->sent;
     else if (payload.size)
         memcpy(bytes + sizeof(*header), payload.bytes, payload.size);
     core->stats.sent_packets++;
 }
 
-void core_send_greeting(struct rpc_core *core, const struct endpoint_place *to,
+void core_send_greeting(struct rpc_core *core, const struct endpoint_address *to,
                         const struct rpc_header *header, uint64_t incarnation, uint64_t nonce)
 {
     struct rpc_greeting greeting = {incarnation, nonce, core->options.peer_timeout_ns,
-                                    core->carrier->own.mtu_bytes};
+                                    core->io->own.mtu_bytes};
 
     core_send(core, to, header, (struct rpc_payload){(uint8_t *)&greeting, sizeof(greeting)}, NULL);
 }
@@ -65,7 +66,7 @@ bool core_read_greeting(struct rpc_core *core, const struct rpc_packet *packet,
 {
     if (packet->payload_size >= sizeof(*greeting)) {
         memcpy(greeting, packet->payload, sizeof(*greeting));
-        if (greeting->mtu_bytes >= LEAST_MTU_BYTES && greeting->timeout_ns >= RPC_LEAST_TIMEOUT_NS)
+        if (greeting->mtu_bytes >= MIN_MTU_BYTES && greeting->timeout_ns >= RPC_MIN_TIMEOUT_NS)
             return true;
     }
     core->stats.malformed_packets++;
@@ -90,7 +91,7 @@ static bool is_for_server(uint8_t kind)
 }
 
 /* With many sessions, each request is a cache miss. Prefetching lets a batch's misses overlap. */
-static void foresee(struct protocol *protocol, const struct datagram *datagrams, size_t count)
+static void prefetch(struct protocol *protocol, const struct datagram *datagrams, size_t count)
 {
     const struct rpc_core *core = container_of(protocol, struct rpc_core, protocol);
 
@@ -101,11 +102,11 @@ static void foresee(struct protocol *protocol, const struct datagram *datagrams,
             continue;
         memcpy(&header, datagrams[i].bytes, sizeof(header));
         if (header.kind == RPC_REQUEST)
-            server_foresee(&core->server, &header);
+            server_prefetch(&core->server, &header);
     }
 }
 
-static void take(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns)
+static void receive(struct protocol *protocol, const struct datagram *datagram, uint64_t now_ns)
 {
     struct rpc_core *core = container_of(protocol, struct rpc_core, protocol);
     struct rpc_packet packet;
@@ -146,11 +147,11 @@ static uint64_t deadline_ns(const struct protocol *protocol)
     return min_u64(server_deadline_ns(core), client_deadline_ns(core));
 }
 
-int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struct carrier *carrier,
+int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struct packet_io *io,
               const struct rpc_owner *owner)
 {
-    core->protocol = (struct protocol){foresee, take, core_advance, deadline_ns};
-    core->carrier = carrier;
+    core->protocol = (struct protocol){prefetch, receive, core_advance, deadline_ns};
+    core->io = io;
     core->owner = owner;
     core->options = *options;
 

@@ -39,14 +39,14 @@ struct rpc_owner {
     /* Starts a lookup of the session's server, whose result goes to session_on_lookup(). */
     void (*look_up)(struct rpc_core *core, struct fv_rpc_session *session);
     /* The session will need no more lookups. */
-    void (*part)(struct rpc_core *core, struct fv_rpc_session *session);
+    void (*end_lookups)(struct rpc_core *core, struct fv_rpc_session *session);
     /* Has a worker thread call request_run(). */
     void (*delegate)(struct rpc_core *core, struct fv_rpc_request *request);
 };
 
 struct rpc_core {
     struct protocol protocol;
-    struct carrier *carrier;
+    struct packet_io *io;
     const struct rpc_owner *owner;
     struct fv_rpc_options options;
     struct fv_rpc_stats stats;
@@ -56,13 +56,13 @@ struct rpc_core {
 };
 
 /* Checks the options, and replaces zeros by defaults. Returns 0, or -EINVAL with the cause. */
-int core_settle_options(struct fv_rpc_options *options, struct reason *reason);
+int core_resolve_options(struct fv_rpc_options *options, struct reason *reason);
 
 /*
  * `core` must be zeroed, and the options resolved. Returns 0 or -ENOMEM; call core_destroy() either
  * way.
  */
-int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struct carrier *carrier,
+int core_init(struct rpc_core *core, const struct fv_rpc_options *options, struct packet_io *io,
               const struct rpc_owner *owner);
 
 /* Runs no callbacks and sends nothing. The device must have finished with all zero-copy buffers. */
@@ -81,9 +81,9 @@ struct rpc_payload {
  * pool may be sent without a copy. It must then stay unchanged until `packet_io.completed` reaches
  * `*last_send`.
  */
-void core_send(struct rpc_core *core, const struct endpoint_place *to,
-               const struct rpc_header *header, struct rpc_payload payload, uint64_t *ticket);
-void core_send_greeting(struct rpc_core *core, const struct endpoint_place *to,
+void core_send(struct rpc_core *core, const struct endpoint_address *to,
+               const struct rpc_header *header, struct rpc_payload payload, uint64_t *last_send);
+void core_send_greeting(struct rpc_core *core, const struct endpoint_address *to,
                         const struct rpc_header *header, uint64_t incarnation, uint64_t nonce);
 
 /* Each returns whether the packet is well formed, and counts it if not. */
@@ -95,5 +95,5 @@ bool core_check_part(struct rpc_core *core, const struct rpc_packet *packet, uin
 static inline uint32_t core_packet_bytes(const struct rpc_core *core,
                                          const struct rpc_greeting *greeting)
 {
-    return min_u64(greeting->mtu_bytes, core->carrier->own.mtu_bytes) - sizeof(struct rpc_header);
+    return min_u64(greeting->mtu_bytes, core->io->own.mtu_bytes) - sizeof(struct rpc_header);
 }

@@ -46,13 +46,13 @@ static void add_free_run(struct pool *pool, size_t block, unsigned order)
 
 static bool grow(struct pool *pool)
 {
-    size_t offset = pool->provided, index = offset / POOL_CHUNK_BYTES;
+    size_t offset = pool->mapped_bytes, index = offset / POOL_CHUNK_BYTES;
 
     if (offset == pool->capacity ||
-        !pool->provide(pool, index, pool->bytes + offset, &pool->keys[index]))
+        !pool->map_chunk(pool, index, pool->bytes + offset, &pool->keys[index]))
         return false;
     add_free_run(pool, offset / POOL_BLOCK_BYTES, TOP_ORDER);
-    pool->provided = offset + POOL_CHUNK_BYTES;
+    pool->mapped_bytes = offset + POOL_CHUNK_BYTES;
     return true;
 }
 
@@ -100,9 +100,9 @@ void *pool_hold(struct pool *pool, const void *bytes, size_t size)
 
     struct pool_block *first = &pool->blocks[block];
     uint8_t *buffer = bytes_of(pool, block);
-    bool is_within = first->holders && range_fits((const uint8_t *)bytes - buffer, size,
-                                                  (size_t)POOL_BLOCK_BYTES << first->order);
-    first->holders += is_within;
+    bool is_within = first->references && range_fits((const uint8_t *)bytes - buffer, size,
+                                                     (size_t)POOL_BLOCK_BYTES << first->order);
+    first->references += is_within;
     spin_unlock(&pool->lock);
     return is_within ? buffer : NULL;
 }
@@ -112,7 +112,7 @@ static void merge(struct pool *pool, size_t block, unsigned order)
     for (; order < TOP_ORDER; order++) {
         size_t buddy = block ^ (size_t)1 << order;
 
-        if (pool->blocks[buddy].holders || pool->blocks[buddy].order != order)
+        if (pool->blocks[buddy].references || pool->blocks[buddy].order != order)
             break;
         list_remove(bytes_of(pool, buddy));
         pool->blocks[block | buddy] = (struct pool_block){0};
@@ -128,7 +128,7 @@ void pool_release(struct pool *pool, void *buffer)
 
     struct pool_block *first = &pool->blocks[block_of(pool, buffer)];
     spin_lock(&pool->lock);
-    if (!--first->holders) {
+    if (!--first->references) {
         count_used(pool, -((size_t)POOL_BLOCK_BYTES << first->order));
         merge(pool, block_of(pool, buffer), first->order);
     }

@@ -17,21 +17,21 @@
 
 /* Describes the first block of a buffer or of a free run. It is zero for all other blocks. */
 struct pool_block {
-    uint32_t holders : 26;
+    uint32_t references : 26;
     uint32_t order : 5;
     uint32_t is_first : 1;
 };
 
 struct pool {
     /* Maps and registers POOL_CHUNK_BYTES at `address`. Returns whether it succeeded. */
-    bool (*provide)(struct pool *pool, size_t index, void *address, uint32_t *key);
+    bool (*map_chunk)(struct pool *pool, size_t index, void *address, uint32_t *key);
     uint8_t *bytes;
     size_t capacity;
     uint32_t *keys; /* The lkey of each chunk. */
     struct pool_block *blocks;
 
     struct spinlock lock;
-    _Atomic size_t provided, used;
+    _Atomic size_t mapped_bytes, used;
     struct list free_runs[POOL_ORDERS]; /* The links are stored in the free runs themselves. */
 };
 
@@ -56,7 +56,8 @@ static inline bool pool_find_key(const struct pool *pool, const void *bytes, siz
 {
     size_t offset = (uintptr_t)bytes - (uintptr_t)pool->bytes;
 
-    if (offset >= pool->provided || !range_fits(offset % POOL_CHUNK_BYTES, size, POOL_CHUNK_BYTES))
+    if (offset >= pool->mapped_bytes ||
+        !range_fits(offset % POOL_CHUNK_BYTES, size, POOL_CHUNK_BYTES))
         return false;
     *key = pool->keys[offset / POOL_CHUNK_BYTES];
     return true;

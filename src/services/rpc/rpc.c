@@ -52,22 +52,22 @@ static void look_up(struct rpc_core *core, struct fv_rpc_session *session)
 {
     struct endpoint *endpoint = &rpc_of(core)->endpoint;
 
-    directory_ask(&endpoint->directory, session->contact, endpoint->now_ns);
+    directory_look_up(&endpoint->directory, session->directory_entry, endpoint->now_ns);
 }
 
-static void on_answer(struct directory *directory, struct contact *contact, int error)
+static void on_result(struct directory *directory, struct directory_entry *entry, int error)
 {
     (void)directory;
-    list_for_each (session, &contact->users, struct fv_rpc_session, user)
-        session_learn(session, error, &contact->card);
+    list_for_each (session, &entry->users, struct fv_rpc_session, user)
+        session_on_lookup(session, error, &entry->info);
 }
 
-static void part(struct rpc_core *core, struct fv_rpc_session *session)
+static void end_lookups(struct rpc_core *core, struct fv_rpc_session *session)
 {
     (void)core;
-    if (session->contact)
-        directory_leave(session->contact, &session->user);
-    session->contact = NULL;
+    if (session->directory_entry)
+        directory_leave(session->directory_entry, &session->user);
+    session->directory_entry = NULL;
 }
 
 static void delegate(struct rpc_core *core, struct fv_rpc_request *request)
@@ -75,7 +75,7 @@ static void delegate(struct rpc_core *core, struct fv_rpc_request *request)
     workers_run(&rpc_of(core)->workers, request);
 }
 
-static bool provide(struct pool *pool, size_t index, void *address, uint32_t *key)
+static bool map_chunk(struct pool *pool, size_t index, void *address, uint32_t *key)
 {
     struct fv_rpc *rpc = container_of(pool, struct fv_rpc, core.pool);
     struct registered *chunk = &rpc->chunks[index];
@@ -89,15 +89,15 @@ static bool provide(struct pool *pool, size_t index, void *address, uint32_t *ke
 
 static bool advance(struct protocol *protocol, uint64_t now_ns)
 {
-    bool had_mail =
-        workers_read_mail(&container_of(protocol, struct fv_rpc, core.protocol)->workers);
+    bool had_posts =
+        workers_take_posts(&container_of(protocol, struct fv_rpc, core.protocol)->workers);
 
-    return core_advance(protocol, now_ns) || had_mail;
+    return core_advance(protocol, now_ns) || had_posts;
 }
 
 static int start(struct fv_rpc *rpc, const struct fv_rpc_options *options)
 {
-    static const struct rpc_owner owner = {look_up, part, delegate};
+    static const struct rpc_owner owner = {look_up, end_lookups, delegate};
     int error = endpoint_open(&rpc->endpoint,
                               &(struct endpoint_options){options->address, options->device,
                                                          RPC_PROTOCOL, options->receive_depth,
@@ -106,23 +106,23 @@ static int start(struct fv_rpc *rpc, const struct fv_rpc_options *options)
 
     if (error)
         return error;
-    if (core_init(&rpc->core, options, &rpc->endpoint.queues.carrier, &owner) ||
+    if (core_init(&rpc->core, options, &rpc->endpoint.queues.io, &owner) ||
         !(rpc->chunks = calloc(rpc->core.pool.capacity / POOL_CHUNK_BYTES, sizeof(*rpc->chunks))))
         return reason_set(&last_error, -ENOMEM,
                           "no address space for max_memory_bytes, max_calls and max_sessions");
-    rpc->core.pool.provide = provide;
+    rpc->core.pool.map_chunk = map_chunk;
     rpc->core.protocol.advance = advance;
     rpc->endpoint.protocol = &rpc->core.protocol;
-    rpc->endpoint.directory.on_answer = on_answer;
+    rpc->endpoint.directory.on_result = on_result;
     return 0;
 }
 
 static void destroy(struct fv_rpc *rpc)
 {
-    for (size_t i = 0; i < rpc->core.pool.provided / POOL_CHUNK_BYTES; i++)
+    for (size_t i = 0; i < rpc->core.pool.mapped_bytes / POOL_CHUNK_BYTES; i++)
         registered_destroy(&rpc->chunks[i], false);
     endpoint_close(&rpc->endpoint);
-    if (rpc->core.carrier)
+    if (rpc->core.io)
         core_destroy(&rpc->core);
     workers_destroy(&rpc->workers);
     free(rpc->chunks);
@@ -131,21 +131,21 @@ static void destroy(struct fv_rpc *rpc)
 
 int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **opened)
 {
-    struct fv_rpc_options settled = {0};
+    struct fv_rpc_options resolved = {0};
     int error;
 
     *opened = NULL;
-    if (options && options_copy(&settled, sizeof(settled),
+    if (options && options_copy(&resolved, sizeof(resolved),
                                 SIZE_THROUGH(struct fv_rpc_options, context), options))
-        return reason_set(&last_error, -EINVAL, OPTIONS_MISFIT);
-    if ((error = core_settle_options(&settled, &last_error)))
+        return reason_set(&last_error, -EINVAL, OPTIONS_MISMATCH);
+    if ((error = core_resolve_options(&resolved, &last_error)))
         return error;
 
     struct fv_rpc *rpc = calloc(1, sizeof(*rpc));
     if (!rpc)
         return adapter_blame("calloc", &last_error);
     workers_init(&rpc->workers, &rpc->endpoint);
-    if ((error = start(rpc, &settled)))
+    if ((error = start(rpc, &resolved)))
         destroy(rpc);
     else
         *opened = rpc;
@@ -180,12 +180,12 @@ int fv_rpc_run(struct fv_rpc *rpc, uint64_t timeout_ns)
 
 int fv_rpc_fd(struct fv_rpc *rpc)
 {
-    return endpoint_watch(&rpc->endpoint);
+    return endpoint_export_fd(&rpc->endpoint);
 }
 
 int fv_rpc_post(struct fv_rpc *rpc, void (*task)(void *context), void *context)
 {
-    return workers_mail_task(&rpc->workers, task, context);
+    return workers_post_task(&rpc->workers, task, context);
 }
 
 void fv_rpc_get_stats(struct fv_rpc *rpc, struct fv_rpc_stats *stats)
@@ -212,7 +212,7 @@ void fv_rpc_free(struct fv_rpc *rpc, void *buffer)
 int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_session **connected)
 {
     struct fv_rpc_session *session;
-    struct contact *contact;
+    struct directory_entry *entry;
     int error = session_create(&rpc->core, endpoint_now_ns(&rpc->endpoint), &session);
 
     *connected = NULL;
@@ -220,14 +220,14 @@ int fv_rpc_connect(struct fv_rpc *rpc, const char *address, struct fv_rpc_sessio
         return reason_set(&last_error, error, "%s",
                           error == -EAGAIN ? "there are max_sessions sessions already"
                                            : fv_rpc_strerror(error));
-    if ((error = directory_join(&rpc->endpoint.directory, address, &session->user, &contact,
+    if ((error = directory_join(&rpc->endpoint.directory, address, &session->user, &entry,
                                 &last_error))) {
         session_release(session);
         return error;
     }
-    session->contact = contact;
-    if (contact->card.incarnation)
-        session_learn(session, 0, &contact->card);
+    session->directory_entry = entry;
+    if (entry->info.incarnation)
+        session_on_lookup(session, 0, &entry->info);
     endpoint_note_work(&rpc->endpoint);
     *connected = session;
     return 0;
@@ -250,12 +250,13 @@ int fv_rpc_submit(struct fv_rpc_session *session, const struct fv_rpc_submission
                   uint64_t *id)
 {
     struct endpoint *endpoint = &rpc_of(session->core)->endpoint;
-    struct fv_rpc_submission order;
+    struct fv_rpc_submission submission;
 
-    if (options_copy(&order, sizeof(order), SIZE_THROUGH(struct fv_rpc_submission, context), call))
+    if (options_copy(&submission, sizeof(submission),
+                     SIZE_THROUGH(struct fv_rpc_submission, context), call))
         return -EINVAL;
     endpoint_note_work(endpoint);
-    return call_submit(session, &order, order.timeout_ns ? clock_now_ns() : 0, id);
+    return call_submit(session, &submission, submission.timeout_ns ? clock_now_ns() : 0, id);
 }
 
 int fv_rpc_cancel(struct fv_rpc *rpc, uint64_t id)
@@ -321,7 +322,7 @@ static int respond(struct fv_rpc_request *request, const void *data, size_t size
     int error = request_set_response(request, data, size, may_share);
 
     if (request->handler.is_on_worker) {
-        workers_mail_answer(&rpc->workers, request);
+        workers_post_answer(&rpc->workers, request);
     } else {
         request_answer(request);
         endpoint_note_work(&rpc->endpoint);

@@ -35,13 +35,13 @@ struct rpc_slot {
 };
 
 /* A session at the server. */
-struct rpc_caller {
-    _Alignas(CACHE_LINE) struct endpoint_place place;
+struct rpc_server_session {
+    _Alignas(CACHE_LINE) struct endpoint_address address;
     uint32_t number, client_number, token;
     uint16_t packet_bytes;
     uint8_t silent_sweeps;
     uint64_t nonce;
-    struct rpc_caller *next; /* In its chain of `by_nonce`. */
+    struct rpc_server_session *next; /* In its chain of `by_nonce`. */
     _Alignas(CACHE_LINE) struct rpc_slot slots[RPC_SLOTS];
 };
 
@@ -53,10 +53,11 @@ struct handler {
 
 struct fv_rpc_request {
     struct rpc_core *core;
-    struct list link;          /* In one of the server's lists, or one of the workers'. */
-    struct rpc_caller *caller; /* NULL once the client has given up. */
-    struct rpc_header asked;   /* The header of the request's first packet, and then of its last. */
-    uint16_t count, received;  /* In packets. */
+    struct list link;                   /* In one of the server's lists, or one of the workers'. */
+    struct rpc_server_session *session; /* NULL once the client has given up. */
+    struct rpc_header
+        request_header;       /* The header of the request's first packet, and then of its last. */
+    uint16_t count, received; /* In packets. */
     atomic_bool is_abandoned;
     struct handler handler;
     const uint8_t *data;
@@ -67,7 +68,7 @@ struct fv_rpc_request {
     const uint8_t *response;
     void *response_buffer;
     /* The device may read the response until `packet_io.completed` reaches this. */
-    uint64_t ticket;
+    uint64_t last_send;
     uint8_t small[SMALL_RESPONSE_BYTES];
     struct fv_rpc_request *older; /* Chains every request that was ever allocated. */
 };
@@ -80,7 +81,8 @@ struct rpc_server {
     struct list unsent;   /* Answered while the send queue had no room. */
     struct list draining; /* Finished, but the device may still read the response. */
     struct fv_rpc_request *newest;
-    struct rpc_caller **by_nonce; /* A hash table, which makes a duplicate HELLO harmless. */
+    struct rpc_server_session *
+        *by_nonce; /* A hash table, which makes a duplicate HELLO harmless. */
     uint32_t hash_size, tokens;
     uint32_t sweep_at;
     uint64_t sweep_ns;
@@ -95,18 +97,18 @@ uint64_t server_deadline_ns(const struct rpc_core *core);
 /* Returns 0 or -ENOMEM. */
 int server_set_handler(struct rpc_server *server, uint16_t type, struct handler handler);
 
-static inline void server_foresee(const struct rpc_server *server, const struct rpc_header *header)
+static inline void server_prefetch(const struct rpc_server *server, const struct rpc_header *header)
 {
-    const struct rpc_caller *caller = table_get(&server->numbers, header->server);
+    const struct rpc_server_session *session = table_get(&server->numbers, header->server);
 
-    if (caller) {
-        __builtin_prefetch(caller, 1);
-        __builtin_prefetch(&caller->slots[header->call % RPC_SLOTS], 1);
+    if (session) {
+        __builtin_prefetch(session, 1);
+        __builtin_prefetch(&session->slots[header->call % RPC_SLOTS], 1);
     }
 }
 
 /* Processes a REQUEST, a PULL or a FORGET. */
-void requests_take(struct rpc_core *core, struct rpc_caller *caller,
+void requests_take(struct rpc_core *core, struct rpc_server_session *session,
                    const struct rpc_packet *packet);
 void requests_advance(struct rpc_core *core);
 

@@ -7,8 +7,8 @@
 
 #define PINGS_PER_TIMEOUT 4
 #define TRIES_PER_TIMEOUT 8 /* Back-off is capped to allow at least this many. */
-#define LOOKUP_PATIENCE_NS (100 * MILLISECOND)
-#define LONGEST_ROUND_TRIP_NS (2 * SECOND)
+#define LOOKUP_RETRY_NS (100 * MILLISECOND)
+#define MAX_ROUND_TRIP_NS (2 * SECOND)
 
 static void set_timer(struct fv_rpc_session *session, uint64_t due_ns)
 {
@@ -19,10 +19,10 @@ static void set_timer(struct fv_rpc_session *session, uint64_t due_ns)
     heap_insert(&core->client.timers, &session->timer);
 }
 
-static void add_news(struct fv_rpc_session *session)
+static void note_status_change(struct fv_rpc_session *session)
 {
-    if (!list_is_linked(&session->news))
-        list_append(&session->core->client.news, &session->news);
+    if (!list_is_linked(&session->status_changes))
+        list_append(&session->core->client.status_changes, &session->status_changes);
 }
 
 int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session **created)
@@ -44,14 +44,14 @@ int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session
                                        .credits = (int16_t)core->options.credits,
                                        .quiet_since_ns = now_ns,
                                        .timeout_ns = core->options.peer_timeout_ns,
-                                       .nonce = core->carrier->own.incarnation + ++client->nonces,
+                                       .nonce = core->io->own.incarnation + ++client->nonces,
                                        .status = -EINPROGRESS};
     for (uint32_t slot = 0; slot < RPC_SLOTS; slot++)
         session->numbers[slot] = slot;
     timely_init(&session->timely);
     list_init(&session->turn);
     list_init(&session->backlog);
-    list_init(&session->news);
+    list_init(&session->status_changes);
     list_init(&session->user);
     list_append(&client->sessions, &session->link);
     table_put(&client->numbers, number, session);
@@ -61,18 +61,18 @@ int session_create(struct rpc_core *core, uint64_t now_ns, struct fv_rpc_session
 }
 
 /* A HELLO holds a credit too, or thousands of sessions would flood the server as they open. */
-static void note_hello_out(struct fv_rpc_session *session, bool is_out)
+static void set_hello_in_flight(struct fv_rpc_session *session, bool is_out)
 {
-    session->core->client.credits += session->has_hello_out - is_out;
-    session->has_hello_out = is_out;
+    session->core->client.credits += session->has_hello_in_flight - is_out;
+    session->has_hello_in_flight = is_out;
 }
 
-static void owe_hello(struct fv_rpc_session *session)
+static void schedule_hello(struct fv_rpc_session *session)
 {
-    note_hello_out(session, false);
-    session->owes_hello = true;
+    set_hello_in_flight(session, false);
+    session->needs_hello = true;
     set_timer(session, NEVER);
-    client_stir(session);
+    client_schedule(session);
 }
 
 void session_end(struct fv_rpc_session *session, int status)
@@ -89,13 +89,13 @@ void session_end(struct fv_rpc_session *session, int status)
     }
     list_for_each (call, &session->backlog, struct call, link)
         call_end(call, status);
-    note_hello_out(session, false);
+    set_hello_in_flight(session, false);
     heap_remove(&client->timers, &session->timer);
     table_remove(&client->numbers, session->number);
-    add_news(session);
+    note_status_change(session);
     list_remove(&session->turn);
     if (session->token)
-        client_stir(session); /* To send a CLOSE. */
+        client_schedule(session); /* To send a CLOSE. */
 }
 
 static void session_free(struct fv_rpc_session *session)
@@ -107,17 +107,17 @@ static void session_free(struct fv_rpc_session *session)
 void session_release(struct fv_rpc_session *session)
 {
     session_end(session, -ECANCELED);
-    list_remove(&session->news);
-    session->core->owner->part(session->core, session);
+    list_remove(&session->status_changes);
+    session->core->owner->end_lookups(session->core, session);
     session->is_released = true;
     if (!list_is_linked(&session->turn))
         session_free(session);
 }
 
-void session_learn(struct fv_rpc_session *session, int error, const struct endpoint_card *card)
+void session_on_lookup(struct fv_rpc_session *session, int error, const struct endpoint_info *info)
 {
     if (session->state == SESSION_ENDED || error == -EAGAIN ||
-        (!error && card->incarnation == session->incarnation))
+        (!error && info->incarnation == session->incarnation))
         return;
     if (session->has_opened) {
         if (error != -EHOSTUNREACH) /* The route may come back. */
@@ -125,15 +125,15 @@ void session_learn(struct fv_rpc_session *session, int error, const struct endpo
     } else if (error) {
         session_end(session, error);
     } else {
-        session->server = card->place;
-        session->incarnation = card->incarnation;
+        session->server = info->address;
+        session->incarnation = info->incarnation;
         session->state = SESSION_GREETING;
         session->tries = 0;
-        owe_hello(session);
+        schedule_hello(session);
     }
 }
 
-uint64_t session_patience_ns(const struct fv_rpc_session *session, unsigned tries)
+uint64_t session_resend_wait_ns(const struct fv_rpc_session *session, unsigned tries)
 {
     uint64_t least_ns = session->core->options.min_resend_ns;
     uint64_t first_ns =
@@ -142,7 +142,7 @@ uint64_t session_patience_ns(const struct fv_rpc_session *session, unsigned trie
     return min_u64(first_ns << min_u64(tries, 20), session->timeout_ns / TRIES_PER_TIMEOUT);
 }
 
-void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns)
+void session_note_answer(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns)
 {
     struct rpc_core *core = session->core;
 
@@ -151,14 +151,14 @@ void session_hear(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_n
         return;
 
     uint64_t age_ns = stamp_age_ns(stamp, now_ns);
-    int64_t sample_ns = (int64_t)clamp_u64(age_ns, 1, LONGEST_ROUND_TRIP_NS);
+    int64_t sample_ns = (int64_t)clamp_u64(age_ns, 1, MAX_ROUND_TRIP_NS);
     int64_t error_ns = sample_ns - session->round_trip_ns;
 
     /*
      * Count from when the packet was sent, since the answer may have waited in the receive queue.
      */
-    session->trusted_until_ns = max_u64(session->trusted_until_ns,
-                                        now_ns - min_u64(now_ns, age_ns) + session->timeout_ns / 2);
+    session->alive_until_ns = max_u64(session->alive_until_ns,
+                                      now_ns - min_u64(now_ns, age_ns) + session->timeout_ns / 2);
     /* As in RFC 6298. */
     session->deviation_ns += (llabs(error_ns) - session->deviation_ns) / 4;
     session->round_trip_ns += session->round_trip_ns ? error_ns / 8 : error_ns;
@@ -173,7 +173,7 @@ static void drop_started_calls(struct fv_rpc_session *session)
         if (session->slots[slot] && session->slots[slot]->furthest)
             call_end(session->slots[slot], -ESTALE);
     }
-    session->unforgotten = 0;
+    session->forget_slots = 0;
 }
 
 static void take_welcome(struct fv_rpc_session *session, const struct rpc_header *header,
@@ -190,15 +190,15 @@ static void take_welcome(struct fv_rpc_session *session, const struct rpc_header
     session->state = SESSION_OPEN;
     session->status = 0;
     session->tries = 0;
-    session->owes_hello = false;
-    note_hello_out(session, false);
-    session_hear(session, header->stamp, now_ns);
+    session->needs_hello = false;
+    set_hello_in_flight(session, false);
+    session_note_answer(session, header->stamp, now_ns);
     set_timer(session, now_ns + session->timeout_ns / PINGS_PER_TIMEOUT);
     if (!session->has_opened)
-        add_news(session);
+        note_status_change(session);
     session->has_opened = true;
-    if (session->eager)
-        client_stir(session);
+    if (session->sendable_slots)
+        client_schedule(session);
 }
 
 void session_take_greeting(struct fv_rpc_session *session, const struct rpc_packet *packet,
@@ -223,7 +223,7 @@ void session_take_greeting(struct fv_rpc_session *session, const struct rpc_pack
         session->token = 0;
         session->state = SESSION_GREETING;
         session->quiet_since_ns = now_ns;
-        owe_hello(session);
+        schedule_hello(session);
     } else if (header->code != RPC_ANSWERED || !header->token) {
         session_end(session, -EAGAIN);
     } else {
@@ -243,20 +243,21 @@ void session_on_timer(struct fv_rpc_session *session, uint64_t now_ns)
     }
     session->quiet_since_ns = min_u64(now_ns, session->quiet_since_ns + (now_ns - due_ns));
     if (session->state == SESSION_LOOKING_UP) {
-        set_timer(session, now_ns + LOOKUP_PATIENCE_NS);
+        set_timer(session, now_ns + LOOKUP_RETRY_NS);
         core->owner->look_up(core, session);
     } else if (session->state == SESSION_OPEN && now_ns < ping_ns) {
-        note_hello_out(session, false);
+        set_hello_in_flight(session, false);
         session->tries = 0;
         set_timer(session, ping_ns);
     } else {
-        owe_hello(session);
-        if (session->tries >= TRIES_BEFORE_DOUBT)
+        schedule_hello(session);
+        if (session->tries >= TRIES_BEFORE_LOOKUP)
             core->owner->look_up(core, session);
     }
 }
 
-static void say(struct fv_rpc_session *session, enum rpc_kind kind, uint32_t call, uint64_t now_ns)
+static void send_control(struct fv_rpc_session *session, enum rpc_kind kind, uint32_t call,
+                         uint64_t now_ns)
 {
     struct rpc_header header = session_header(session, kind, call, now_ns);
 
@@ -267,10 +268,10 @@ static void say(struct fv_rpc_session *session, enum rpc_kind kind, uint32_t cal
         core_send(session->core, &session->server, &header, (struct rpc_payload){0}, NULL);
 }
 
-bool session_speak(struct fv_rpc_session *session, uint64_t now_ns)
+bool session_send_control(struct fv_rpc_session *session, uint64_t now_ns)
 {
     if (unlikely(session->state == SESSION_ENDED)) {
-        say(session, RPC_CLOSE, 0, now_ns);
+        send_control(session, RPC_CLOSE, 0, now_ns);
         if (session->is_released)
             session_free(session);
         return false;
@@ -279,19 +280,20 @@ bool session_speak(struct fv_rpc_session *session, uint64_t now_ns)
      * After a long pause the server may have expired the session. Check with a HELLO first, because
      * a call that found that out would have to fail.
      */
-    if (unlikely(now_ns > session->trusted_until_ns) && session->state == SESSION_OPEN &&
-        session->eager) {
+    if (unlikely(now_ns > session->alive_until_ns) && session->state == SESSION_OPEN &&
+        session->sendable_slots) {
         session->state = SESSION_GREETING;
-        session->owes_hello = true;
+        session->needs_hello = true;
     }
-    if (unlikely(session->owes_hello)) {
-        say(session, RPC_HELLO, ++session->hellos, now_ns);
-        session->owes_hello = false;
-        note_hello_out(session, true);
-        set_timer(session, now_ns + session_patience_ns(session, session->tries));
+    if (unlikely(session->needs_hello)) {
+        send_control(session, RPC_HELLO, ++session->hellos, now_ns);
+        session->needs_hello = false;
+        set_hello_in_flight(session, true);
+        set_timer(session, now_ns + session_resend_wait_ns(session, session->tries));
         session->tries += session->tries < UINT8_MAX;
     }
-    for (; unlikely(session->unforgotten); session->unforgotten &= session->unforgotten - 1)
-        say(session, RPC_FORGET, session->numbers[__builtin_ctz(session->unforgotten)], now_ns);
+    for (; unlikely(session->forget_slots); session->forget_slots &= session->forget_slots - 1)
+        send_control(session, RPC_FORGET, session->numbers[__builtin_ctz(session->forget_slots)],
+                     now_ns);
     return session->state == SESSION_OPEN;
 }

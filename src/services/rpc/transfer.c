@@ -31,15 +31,15 @@ void transfer_charge(struct call *call, uint32_t credits)
  * Updates the call's credits and its bit in `sendable_slots`. A probing call holds no credits, so
  * that a dead server cannot tie up the credits that other sessions need.
  */
-static void settle(struct call *call)
+static void update_credits(struct call *call)
 {
     struct fv_rpc_session *session = call->session;
 
     transfer_charge(call, call->is_probing ? 0 : call->sent - call->answered);
     if (call->sent < call->count && !call->is_probing)
-        session->eager |= slot_bit(call);
+        session->sendable_slots |= slot_bit(call);
     else
-        session->eager &= ~slot_bit(call);
+        session->sendable_slots &= ~slot_bit(call);
 }
 
 /* Sends request packets, or a PULL. Returns the size of the packets that it sent or asked for. */
@@ -48,7 +48,7 @@ static uint64_t emit(struct call *call, uint32_t first, uint32_t count, uint64_t
     struct fv_rpc_session *session = call->session;
     struct rpc_header header = session_header(session, RPC_REQUEST, call->number, now_ns);
     bool is_request = !call->is_pulling && first < call->count;
-    uint32_t size = is_request ? call->order.request_size : call->response_size;
+    uint32_t size = is_request ? call->submission.request_size : call->response_size;
     uint32_t packet_bytes = session->packet_bytes;
 
     header.round = call->round;
@@ -59,31 +59,31 @@ static uint64_t emit(struct call *call, uint32_t first, uint32_t count, uint64_t
         core_send(session->core, &session->server, &header, (struct rpc_payload){0}, NULL);
     }
     for (uint32_t index = first; is_request && index < first + count; index++) {
-        struct rpc_payload payload = {call->order.request,
+        struct rpc_payload payload = {call->submission.request,
                                       rpc_payload_size(size, index, packet_bytes)};
 
         if (index)
             payload.bytes += (size_t)index * packet_bytes;
-        header.code = call->order.type;
+        header.code = call->submission.type;
         header.size = size;
         header.index = index;
         header.flags = index + 1 == first + count ? RPC_ASK : 0;
-        core_send(session->core, &session->server, &header, payload, &call->ticket);
+        core_send(session->core, &session->server, &header, payload, &call->last_send);
     }
     return count * sizeof(header) +
            min_u64(size - first * packet_bytes, (uint64_t)count * packet_bytes);
 }
 
-uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64_t now_ns)
+uint32_t transfer_send(struct call *call, uint32_t limit, uint64_t *bytes, uint64_t now_ns)
 {
     struct fv_rpc_session *session = call->session;
 
     if (!call->furthest) {
-        call->count = count_packets(call->order.request_size, session->packet_bytes);
-        list_append(&session->core->client.young, &call->link);
+        call->count = count_packets(call->submission.request_size, session->packet_bytes);
+        list_append(&session->core->client.recent_calls, &call->link);
     }
 
-    uint32_t left = call->count - call->sent, count = min_u64(left, most);
+    uint32_t left = call->count - call->sent, count = min_u64(left, limit);
     /* Wait for a full burst, which needs the fewest control packets. Credits are sure to return. */
     if (count < min_u64(left, RPC_BURST) && call->charged >= RPC_BURST &&
         !session->timely.is_slowed)
@@ -93,7 +93,7 @@ uint32_t transfer_send(struct call *call, uint32_t most, uint64_t *bytes, uint64
     *bytes += emit(call, call->sent, count, now_ns);
     call->sent += count;
     call->furthest = max_u64(call->furthest, call->sent);
-    settle(call);
+    update_credits(call);
     return count;
 }
 
@@ -116,8 +116,8 @@ void transfer_on_timer(struct call *call, uint64_t now_ns)
     /* Nothing is outstanding, so the call is waiting for its turn and cannot have timed out. */
     if (call->sent == call->answered && !is_running)
         call->moved_ns = now_ns;
-    if (now_ns >= call->moved_ns + session_patience_ns(session, call->tries)) {
-        if (call->is_probing && call->tries >= TRIES_BEFORE_DOUBT)
+    if (now_ns >= call->moved_ns + session_resend_wait_ns(session, call->tries)) {
+        if (call->is_probing && call->tries >= TRIES_BEFORE_LOOKUP)
             core->owner->look_up(core, session);
         core->stats.timeouts += !is_running;
         call->tries += call->tries < UINT8_MAX;
@@ -125,15 +125,16 @@ void transfer_on_timer(struct call *call, uint64_t now_ns)
         call->is_probing = true;
         call->moved_ns = now_ns;
         emit(call, call->answered, 1, now_ns);
-        settle(call);
-        if (session->eager)
-            client_stir(session);
+        update_credits(call);
+        if (session->sendable_slots)
+            client_schedule(session);
     }
-    set_timer(call, call->moved_ns + session_patience_ns(session, call->tries));
+    set_timer(call, call->moved_ns + session_resend_wait_ns(session, call->tries));
 }
 
 /* Records that the call's first `answered` packets are through, and goes back if there is a gap. */
-static void move(struct call *call, uint32_t answered, bool has_gap, uint8_t round, uint64_t now_ns)
+static void note_progress(struct call *call, uint32_t answered, bool has_gap, uint8_t round,
+                          uint64_t now_ns)
 {
     struct fv_rpc_session *session = call->session;
     bool is_progress = answered > call->answered, is_current = round == call->round;
@@ -152,11 +153,11 @@ static void move(struct call *call, uint32_t answered, bool has_gap, uint8_t rou
         call->is_probing = false;
     if (unlikely(call->tries) && is_progress) {
         call->tries = 0;
-        set_timer(call, now_ns + session_patience_ns(session, 0));
+        set_timer(call, now_ns + session_resend_wait_ns(session, 0));
     }
-    settle(call);
-    if (session->eager)
-        client_stir(session);
+    update_credits(call);
+    if (session->sendable_slots)
+        client_schedule(session);
 }
 
 /*
@@ -169,7 +170,7 @@ static int begin_response(struct call *call, const struct rpc_packet *packet)
                                                [RPC_NO_MEMORY] = -ENOMEM,
                                                [RPC_TOO_LARGE] = -EMSGSIZE};
     struct rpc_core *core = call->session->core;
-    struct fv_rpc_submission *order = &call->order;
+    struct fv_rpc_submission *submission = &call->submission;
     uint32_t size = packet->header.size;
 
     call->is_pulling = true;
@@ -178,16 +179,17 @@ static int begin_response(struct call *call, const struct rpc_packet *packet)
     call->sent = call->answered = 0;
     if (unlikely(packet->header.code))
         return statuses[packet->header.code];
-    if (size > order->response_capacity && (order->response || order->response_capacity))
+    if (size > submission->response_capacity &&
+        (submission->response || submission->response_capacity))
         return -EMSGSIZE;
-    if (order->response)
+    if (submission->response)
         return 0;
     /* Use the receive buffer in place: the callback runs before that buffer is reposted. */
-    if (call->count == 1 && call->ticket <= core->carrier->finished)
-        order->response = (void *)packet->payload;
+    if (call->count == 1 && call->last_send <= core->io->completed)
+        submission->response = (void *)packet->payload;
     else
-        call->owns_response = (order->response = pool_alloc(&core->pool, size));
-    return order->response ? 0 : -ENOMEM;
+        call->owns_response = (submission->response = pool_alloc(&core->pool, size));
+    return submission->response ? 0 : -ENOMEM;
 }
 
 static bool is_possible_response(const struct call *call, const struct rpc_header *header)
@@ -220,17 +222,18 @@ static void take_response(struct call *call, const struct rpc_packet *packet, ui
         bool is_early = header->index > call->answered;
 
         ++*(is_early ? &core->stats.early_packets : &core->stats.stale_packets);
-        move(call, call->answered, is_early, header->round, now_ns);
+        note_progress(call, call->answered, is_early, header->round, now_ns);
         return;
     }
 
-    uint8_t *to = (uint8_t *)call->order.response + (size_t)header->index * session->packet_bytes;
+    uint8_t *to =
+        (uint8_t *)call->submission.response + (size_t)header->index * session->packet_bytes;
     if (to != packet->payload)
         memcpy(to, packet->payload, packet->payload_size);
     if (header->index + 1 == call->count)
         call_end(call, 0);
     else
-        move(call, header->index + 1, false, header->round, now_ns);
+        note_progress(call, header->index + 1, false, header->round, now_ns);
 }
 
 void transfer_take(struct fv_rpc_session *session, const struct rpc_packet *packet, uint64_t now_ns)
@@ -239,7 +242,7 @@ void transfer_take(struct fv_rpc_session *session, const struct rpc_packet *pack
     struct call *call = session->slots[header->call % RPC_SLOTS];
     struct fv_rpc_stats *stats = &session->core->stats;
 
-    session_hear(session, header->stamp, now_ns);
+    session_note_answer(session, header->stamp, now_ns);
     if (unlikely(!call || call->number != header->call || !call->furthest ||
                  (header->kind == RPC_CREDIT && call->is_pulling)))
         stats->stale_packets++;
@@ -248,5 +251,5 @@ void transfer_take(struct fv_rpc_session *session, const struct rpc_packet *pack
     else if (header->index > call->furthest)
         stats->malformed_packets++;
     else
-        move(call, header->index, header->flags & RPC_GAP, header->round, now_ns);
+        note_progress(call, header->index, header->flags & RPC_GAP, header->round, now_ns);
 }

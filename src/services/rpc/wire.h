@@ -61,12 +61,12 @@ struct rpc_greeting {
     uint64_t mtu_bytes;
 };
 
-#define RPC_LEAST_TIMEOUT_NS (10 * MILLISECOND)
+#define RPC_MIN_TIMEOUT_NS (10 * MILLISECOND)
 
 /* A received packet. */
 struct rpc_packet {
     struct rpc_header header;
-    const struct endpoint_place *from;
+    const struct endpoint_address *from;
     const uint8_t *payload;
     uint32_t payload_size;
 };

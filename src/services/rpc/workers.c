@@ -82,43 +82,43 @@ void workers_run(struct workers *workers, struct fv_rpc_request *request)
 /*
  * Wakes the loop under the lock, since the owner may close the endpoint once it has taken the item.
  */
-static void mail(struct workers *workers, struct list *box, struct list *letter)
+static void post(struct workers *workers, struct list *queue, struct list *item)
 {
     pthread_mutex_lock(&workers->lock);
-    list_append(box, letter);
-    workers->has_mail = true;
+    list_append(queue, item);
+    workers->has_posts = true;
     endpoint_wake(workers->endpoint);
     pthread_mutex_unlock(&workers->lock);
 }
 
-void workers_mail_answer(struct workers *workers, struct fv_rpc_request *request)
+void workers_post_answer(struct workers *workers, struct fv_rpc_request *request)
 {
-    mail(workers, &workers->answers, &request->link);
+    post(workers, &workers->answers, &request->link);
 }
 
-int workers_mail_task(struct workers *workers, void (*run)(void *context), void *context)
+int workers_post_task(struct workers *workers, void (*run)(void *context), void *context)
 {
     struct task *task = malloc(sizeof(*task));
 
     if (!task)
         return -ENOMEM;
     *task = (struct task){.run = run, .context = context};
-    mail(workers, &workers->tasks, &task->link);
+    post(workers, &workers->tasks, &task->link);
     return 0;
 }
 
-bool workers_read_mail(struct workers *workers)
+bool workers_take_posts(struct workers *workers)
 {
     struct list answers, tasks;
 
-    if (likely(!workers->has_mail))
+    if (likely(!workers->has_posts))
         return false;
     list_init(&answers);
     list_init(&tasks);
     pthread_mutex_lock(&workers->lock);
     list_append_all(&answers, &workers->answers);
     list_append_all(&tasks, &workers->tasks);
-    workers->has_mail = false;
+    workers->has_posts = false;
     pthread_mutex_unlock(&workers->lock);
 
     list_for_each (request, &answers, struct fv_rpc_request, link) {

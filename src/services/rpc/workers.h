@@ -17,7 +17,7 @@ struct workers {
     pthread_cond_t has_work;
     struct list waiting;        /* Requests that wait for a worker. */
     struct list answers, tasks; /* For the loop. */
-    atomic_bool has_mail;
+    atomic_bool has_posts;
     bool is_stopping;
     uint32_t count;
     pthread_t *threads;
@@ -35,8 +35,8 @@ void workers_destroy(struct workers *workers);
 void workers_run(struct workers *workers, struct fv_rpc_request *request);
 
 /* Any thread may call these. The second returns 0 or -ENOMEM. */
-void workers_mail_answer(struct workers *workers, struct fv_rpc_request *request);
-int workers_mail_task(struct workers *workers, void (*run)(void *context), void *context);
+void workers_post_answer(struct workers *workers, struct fv_rpc_request *request);
+int workers_post_task(struct workers *workers, void (*run)(void *context), void *context);
 
 /* Sends the posted answers and runs the posted tasks. Returns whether there were any. */
-bool workers_read_mail(struct workers *workers);
+bool workers_take_posts(struct workers *workers);

@@ -8,8 +8,8 @@
 
 #include "base/json_text.h"
 
-#define CALLER_PATIENCE_S 30
-#define MOST_STATUS_BYTES MIB
+#define REPLY_TIMEOUT_S 30
+#define MAX_STATUS_BYTES MIB
 /* The flags of a listening socket in /proc/net/unix. */
 #define LISTENING_FLAGS " 00010000 "
 
@@ -18,11 +18,11 @@ struct sockaddr_un control_address(const char *path)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     snprintf(address.sun_path, sizeof(address.sun_path), "%.*s" CONTROL_SUFFIX,
-             (int)MOST_SOCKET_PATH, path);
+             (int)MAX_SOCKET_PATH, path);
     return address;
 }
 
-static void set_patience(int fd, int seconds)
+static void set_timeouts(int fd, int seconds)
 {
     struct timeval time = {.tv_sec = seconds};
 
@@ -33,8 +33,8 @@ static void set_patience(int fd, int seconds)
 /* Any user can listen on a socket that looks like an export's, so the reply's size is bounded. */
 static json_t *receive_status(int fd)
 {
-    char *text = malloc(MOST_STATUS_BYTES);
-    ssize_t size = text ? recv(fd, text, MOST_STATUS_BYTES, MSG_WAITALL) : -1;
+    char *text = malloc(MAX_STATUS_BYTES);
+    ssize_t size = text ? recv(fd, text, MAX_STATUS_BYTES, MSG_WAITALL) : -1;
     json_t *status =
         size < 0 ? NULL : json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &(struct reason){0});
 
@@ -42,14 +42,14 @@ static json_t *receive_status(int fd)
     return status;
 }
 
-json_t *control_ask(const char *path, struct control_request *request, struct reason *reason)
+json_t *control_send(const char *path, struct control_request *request, struct reason *reason)
 {
     struct sockaddr_un address = control_address(path);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     json_t *status = NULL;
 
     snprintf(request->release, sizeof(request->release), "%s", SWAP_RELEASE);
-    set_patience(fd, CALLER_PATIENCE_S);
+    set_timeouts(fd, REPLY_TIMEOUT_S);
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
         reason_set(reason, 0, "cannot reach an export at '%s': %s", path, strerror(errno));
     else if (send(fd, request, sizeof(*request), MSG_NOSIGNAL) != sizeof(*request) ||
@@ -76,7 +76,7 @@ json_t *control_find_all(void)
             continue;
         *suffix = '\0';
 
-        json_t *status = control_ask(path, &request, &(struct reason){0});
+        json_t *status = control_send(path, &request, &(struct reason){0});
         if (status)
             json_array_append_new(all, status);
     }
@@ -86,27 +86,27 @@ json_t *control_find_all(void)
 }
 
 /* Only the export's own user can connect, but a crash on a bad request would lose every page. */
-static bool is_sound(const struct control_request *request)
+static bool is_valid(const struct control_request *request)
 {
     const struct nbd_attachment *attachment = &request->attachment;
 
     return strncmp(request->release, SWAP_RELEASE, sizeof(request->release)) == 0 &&
-           (!request->has_roster || roster_is_sound(&request->roster)) &&
-           (!request->has_tuning || tuning_is_sound(&request->tuning)) &&
+           (!request->has_app_table || app_table_is_valid(&request->app_table)) &&
+           (!request->has_tuning || tuning_is_valid(&request->tuning)) &&
            memchr(attachment->name, '\0', sizeof(attachment->name)) &&
            memchr(attachment->device, '\0', sizeof(attachment->device));
 }
 
-void control_serve(int listener, json_t *(*obey)(const struct control_request *request))
+void control_serve(int listener, json_t *(*handle_request)(const struct control_request *request))
 {
     static struct control_request request;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
     if (fd < 0)
         return;
-    set_patience(fd, 1);
-    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) && is_sound(&request)) {
-        json_t *status = obey(&request);
+    set_timeouts(fd, 1);
+    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) && is_valid(&request)) {
+        json_t *status = handle_request(&request);
         char *text = json_dumps(status, JSON_COMPACT);
 
         if (text)

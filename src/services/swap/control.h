@@ -12,7 +12,7 @@
 #include "services/swap/settings.h"
 
 #define CONTROL_SUFFIX ".fvswap"
-#define MOST_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
+#define MAX_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
 /* The suffix of the NBD export name on each of the kernel's connections. */
 #define KERNEL_SUFFIX "@cpus"
 #define KERNEL_REQUEST_BYTES (128 * KIB)
@@ -36,8 +36,8 @@ struct nbd_attachment {
 /* A zeroed request changes nothing, and only asks for the status. */
 struct control_request {
     char release[32];
-    uint8_t has_roster, has_tuning;
-    struct roster roster;
+    uint8_t has_app_table, has_tuning;
+    struct app_table app_table;
     struct tuning tuning;
     struct nbd_attachment attachment;
 };
@@ -46,7 +46,7 @@ struct control_request {
 struct sockaddr_un control_address(const char *path);
 
 /* Sends a request. Returns the status, with a "socket" key added; or NULL with the cause. */
-json_t *control_ask(const char *path, struct control_request *request, struct reason *reason);
+json_t *control_send(const char *path, struct control_request *request, struct reason *reason);
 
 /*
  * Returns the status of every reachable export in this network namespace, or NULL if out of memory.
@@ -57,4 +57,4 @@ json_t *control_find_all(void);
  * Accepts one connection and answers its request. Reading and writing each time out after a second,
  * and an invalid request gets no reply.
  */
-void control_serve(int listener, json_t *(*obey)(const struct control_request *request));
+void control_serve(int listener, json_t *(*handle_request)(const struct control_request *request));

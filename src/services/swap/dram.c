@@ -9,7 +9,7 @@ static int open_link(struct swap_link *link, struct reason *reason)
     (void)reason;
     link->name = "dram";
     link->quota_bytes = link->store->chunk_count * store_chunk_bytes(link->store);
-    store_raise_link(link, false);
+    store_mark_link_up(link, false);
     return 0;
 }
 
@@ -38,14 +38,13 @@ static void close_link(struct swap_link *link)
     }
 }
 
-static enum passage_start start_passage(struct swap_link *link, const struct passage *passage)
+static enum link_io_result post_io(struct swap_link *link, const struct link_io *io)
 {
-    uint8_t *far = (uint8_t *)passage->grant->address + passage->offset;
+    uint8_t *far = (uint8_t *)io->grant->address + io->offset;
 
     (void)link;
-    memcpy(passage->is_write ? far : passage->local, passage->is_write ? passage->local : far,
-           passage->size);
-    return PASSAGE_DONE;
+    memcpy(io->is_write ? far : io->local, io->is_write ? io->local : far, io->size);
+    return LINK_IO_DONE;
 }
 
-const struct backend dram_backend = {open_link, close_link, grant_chunk, free_chunk, start_passage};
+const struct backend dram_backend = {open_link, close_link, grant_chunk, free_chunk, post_io};

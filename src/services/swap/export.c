@@ -4,16 +4,16 @@
 
 #include "base/units.h"
 
-static void set_standing(struct swap_export *swap, struct application *application,
-                         const struct standing *standing)
+static void configure_application(struct swap_export *swap, struct application *application,
+                                  const struct app_config *config)
 {
-    scheduler_set_standing(&swap->store.traffic.scheduler, application, standing);
+    scheduler_configure(&swap->store.traffic.scheduler, application, config);
 }
 
 static void reset_partitions(struct swap_export *swap)
 {
     for (uint32_t i = 0; i < swap->settings.partition_count; i++)
-        set_standing(swap, &swap->applications[i], &swap->settings.partitions[i].standing);
+        configure_application(swap, &swap->applications[i], &swap->settings.partitions[i].config);
 }
 
 int export_open(struct swap_export *swap, struct reason *reason)
@@ -43,7 +43,7 @@ int export_open(struct swap_export *swap, struct reason *reason)
 static struct partition *find_partition(struct swap_export *swap, const char *name, size_t length)
 {
     for (uint32_t i = 0; i < swap->settings.partition_count; i++) {
-        const char *own = swap->settings.partitions[i].standing.name;
+        const char *own = swap->settings.partitions[i].config.name;
 
         if (strlen(own) == length && strncmp(own, name, length) == 0)
             return &swap->partitions[i];
@@ -102,7 +102,7 @@ struct application *connection_application(const struct nbd_connection *connecti
     struct swap_export *swap = connection->swap;
     const struct partition *partition = connection->partition;
     int core = connection->queue >= 0 ? partition->cores[connection->queue] : connection->core;
-    bool is_shared = !*partition->settings->standing.name;
+    bool is_shared = !*partition->settings->config.name;
     struct application *owner = is_shared && core >= 0 ? swap->owners[core] : NULL;
 
     return owner ? owner : &swap->applications[partition - swap->partitions];
@@ -120,28 +120,28 @@ bool export_is_attached(struct swap_export *swap)
 }
 
 /* Installs an application table. An entry with a partition's name configures that partition. */
-static void enrol(struct swap_export *swap, const struct roster *roster)
+static void apply_app_table(struct swap_export *swap, const struct app_table *app_table)
 {
-    struct application *enrolled[1 + ROSTER_SIZE] = {0};
+    struct application *by_index[1 + APP_TABLE_SIZE] = {0};
 
     reset_partitions(swap);
-    for (uint32_t i = 0; i < ROSTER_SIZE; i++) {
-        const struct standing *standing = i < roster->count ? &roster->standings[i] : NULL;
+    for (uint32_t i = 0; i < APP_TABLE_SIZE; i++) {
+        const struct app_config *config = i < app_table->count ? &app_table->apps[i] : NULL;
         struct partition *partition =
-            standing ? find_partition(swap, standing->name, strlen(standing->name)) : NULL;
-        struct application *own = &swap->applications[MOST_PARTITIONS + i];
+            config ? find_partition(swap, config->name, strlen(config->name)) : NULL;
+        struct application *own = &swap->applications[MAX_PARTITIONS + i];
 
-        if (!standing || strcmp(own->standing.name, standing->name) != 0) {
+        if (!config || strcmp(own->config.name, config->name) != 0) {
             memset(own->pages, 0, sizeof(own->pages));
             own->prefetch_hits = 0;
-            *own->standing.name = '\0';
+            *own->config.name = '\0';
         }
-        enrolled[1 + i] = partition ? &swap->applications[partition - swap->partitions] : own;
-        if (standing)
-            set_standing(swap, enrolled[1 + i], standing);
+        by_index[1 + i] = partition ? &swap->applications[partition - swap->partitions] : own;
+        if (config)
+            configure_application(swap, by_index[1 + i], config);
     }
     for (size_t i = 0; i < SWAP_CORES; i++)
-        swap->owners[i] = enrolled[roster->owners[i]];
+        swap->owners[i] = by_index[app_table->owners[i]];
 }
 
 static void note_attachment(struct swap_export *swap, const struct nbd_attachment *attachment)
@@ -155,13 +155,13 @@ static void note_attachment(struct swap_export *swap, const struct nbd_attachmen
         partition->cores[i] = attachment->cores[i] % SWAP_CORES;
 }
 
-json_t *export_obey(struct swap_export *swap, const struct control_request *request)
+json_t *export_handle_request(struct swap_export *swap, const struct control_request *request)
 {
     struct store *store = &swap->store;
 
     pthread_mutex_lock(&store->lock);
-    if (request->has_roster)
-        enrol(swap, &request->roster);
+    if (request->has_app_table)
+        apply_app_table(swap, &request->app_table);
     if (request->has_tuning) {
         tuner_set(&store->traffic.tuner, &request->tuning);
         traffic_note_tuning(store);

@@ -27,11 +27,11 @@ struct partition {
 struct swap_export {
     struct export_settings settings;
     struct store store;
-    struct partition partitions[MOST_PARTITIONS];
+    struct partition partitions[MAX_PARTITIONS];
     /*
      * One for each partition, and then the application table's others. Unused entries have no name.
      */
-    struct application applications[MOST_PARTITIONS + ROSTER_SIZE];
+    struct application applications[MAX_PARTITIONS + APP_TABLE_SIZE];
     /* The application that owns each core, or NULL. */
     struct application *_Atomic owners[SWAP_CORES];
 };
@@ -65,7 +65,7 @@ struct application *connection_application(const struct nbd_connection *connecti
 bool export_is_attached(struct swap_export *swap);
 
 /* Applies a control request. Returns the status, or NULL if out of memory. */
-json_t *export_obey(struct swap_export *swap, const struct control_request *request);
+json_t *export_handle_request(struct swap_export *swap, const struct control_request *request);
 
 /* Returns the status, or NULL if out of memory. It is defined in status.c. */
 json_t *export_describe(struct swap_export *swap);

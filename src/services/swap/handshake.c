@@ -94,8 +94,8 @@ uint32_t handshake_check_hello(const struct handshake *handshake, const struct s
     const struct swap_hello *hello = &handshake->hello;
 
     if (memcmp(hello->challenge_start, &handshake->challenge, sizeof(hello->challenge_start)) != 0)
-        return OBJECTION_CHALLENGE;
-    return is_same_proof(prove(handshake, secret, NULL), &hello->proof) ? 0 : OBJECTION_PROOF;
+        return REJECT_CHALLENGE;
+    return is_same_proof(prove(handshake, secret, NULL), &hello->proof) ? 0 : REJECT_PROOF;
 }
 
 void handshake_sign_welcome(const struct handshake *handshake, const struct swap_secret *secret,

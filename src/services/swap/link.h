@@ -16,7 +16,7 @@ struct grant {
 };
 
 /* One READ or WRITE, between a job's buffer and a granted chunk. */
-struct passage {
+struct link_io {
     uint64_t id;
     bool is_write;
     uint8_t *local;
@@ -25,10 +25,10 @@ struct passage {
     uint64_t offset;
 };
 
-enum passage_start {
-    PASSAGE_POSTED, /* A completion will follow. */
-    PASSAGE_DONE,
-    PASSAGE_FAILED,
+enum link_io_result {
+    LINK_IO_POSTED, /* A completion will follow. */
+    LINK_IO_DONE,
+    LINK_IO_FAILED,
 };
 
 struct swap_link {
@@ -47,11 +47,11 @@ struct swap_link {
     uint64_t full_until_ns, down_since_ns, disconnections;
     /* Why the last attempt to reconnect failed. Empty while the link is up. */
     struct reason problem;
-    bool has_stranger; /* That attempt reached a server with a different secret. */
+    bool has_wrong_secret; /* That attempt reached a server with a different secret. */
 
     /* The remaining fields are for the remote backend. */
-    pthread_t keeper;
-    bool has_keeper;
+    pthread_t monitor;
+    bool has_monitor;
     int wake_fd; /* An eventfd that wakes the monitor thread. */
     uint64_t session;
     /* Random for each link, so that one server cannot pose as this client to another. */
@@ -77,7 +77,7 @@ struct backend {
     int (*grant)(struct swap_link *link, uint32_t chunk, struct grant *grant);
     int (*free)(struct swap_link *link, uint32_t chunk, const struct grant *grant);
     /* The caller is a user of the link, and holds the store's lock. */
-    enum passage_start (*start)(struct swap_link *link, const struct passage *passage);
+    enum link_io_result (*start)(struct swap_link *link, const struct link_io *io);
 };
 
 extern const struct backend remote_backend, dram_backend;

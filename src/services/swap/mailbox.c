@@ -7,19 +7,19 @@
 
 #define DEPTH 16
 
-enum tray {
-    TRAY_IN,
-    TRAY_OUT,
+enum mailbox_slot {
+    SLOT_RECEIVE,
+    SLOT_SEND,
 };
 
-static struct swap_message *tray_of(const struct mailbox *mailbox, enum tray tray)
+static struct swap_message *buffer_of(const struct mailbox *mailbox, enum mailbox_slot slot)
 {
-    return (struct swap_message *)mailbox->memory.bytes + tray;
+    return (struct swap_message *)mailbox->memory.bytes + slot;
 }
 
-static struct ibv_sge describe(const struct mailbox *mailbox, enum tray tray)
+static struct ibv_sge describe(const struct mailbox *mailbox, enum mailbox_slot slot)
 {
-    return (struct ibv_sge){(uintptr_t)tray_of(mailbox, tray), sizeof(struct swap_message),
+    return (struct ibv_sge){(uintptr_t)buffer_of(mailbox, slot), sizeof(struct swap_message),
                             mailbox->memory.mr->lkey};
 }
 
@@ -43,9 +43,9 @@ void mailbox_close(struct mailbox *mailbox)
     *mailbox = (struct mailbox){0};
 }
 
-bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
+bool mailbox_post_receive(struct mailbox *mailbox, struct ibv_qp *qp)
 {
-    struct ibv_sge piece = describe(mailbox, TRAY_IN);
+    struct ibv_sge piece = describe(mailbox, SLOT_RECEIVE);
     struct ibv_recv_wr request = {.sg_list = &piece, .num_sge = 1}, *refused;
 
     return ibv_post_recv(qp, &request, &refused) == 0;
@@ -53,18 +53,18 @@ bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp)
 
 bool mailbox_send(struct mailbox *mailbox, struct ibv_qp *qp, const struct swap_message *message)
 {
-    struct ibv_sge piece = describe(mailbox, TRAY_OUT);
+    struct ibv_sge piece = describe(mailbox, SLOT_SEND);
     struct ibv_send_wr *refused, request = {.wr_id = MAILBOX_SEND_ID,
                                             .sg_list = &piece,
                                             .num_sge = 1,
                                             .opcode = IBV_WR_SEND,
                                             .send_flags = IBV_SEND_SIGNALED};
 
-    *tray_of(mailbox, TRAY_OUT) = *message;
+    *buffer_of(mailbox, SLOT_SEND) = *message;
     return ibv_post_send(qp, &request, &refused) == 0;
 }
 
-int mailbox_take(struct mailbox *mailbox, struct swap_message *message)
+int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
 {
     struct ibv_wc completion;
     struct ibv_cq *cq;
@@ -82,6 +82,6 @@ int mailbox_take(struct mailbox *mailbox, struct swap_message *message)
         return count ? -EIO : -EAGAIN;
     if (completion.status != IBV_WC_SUCCESS || completion.byte_len != sizeof(*message))
         return -EIO;
-    copy_once(message, tray_of(mailbox, TRAY_IN), sizeof(*message));
+    copy_once(message, buffer_of(mailbox, SLOT_RECEIVE), sizeof(*message));
     return 0;
 }

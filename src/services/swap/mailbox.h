@@ -25,8 +25,8 @@ void mailbox_close(struct mailbox *mailbox);
 /*
  * Post the receive for one message, and send one message. Each returns whether the post succeeded.
  */
-bool mailbox_expect(struct mailbox *mailbox, struct ibv_qp *qp);
+bool mailbox_post_receive(struct mailbox *mailbox, struct ibv_qp *qp);
 bool mailbox_send(struct mailbox *mailbox, struct ibv_qp *qp, const struct swap_message *message);
 
 /* Returns 0, -EAGAIN if no message has arrived, or -EIO if the QP failed or the size is wrong. */
-int mailbox_take(struct mailbox *mailbox, struct swap_message *message);
+int mailbox_receive(struct mailbox *mailbox, struct swap_message *message);

@@ -97,7 +97,7 @@ static int read_part(struct page_part *part, uint8_t *bytes)
         memcpy(bytes + overlap.in_part, span->plaintexts[page] + overlap.in_page, overlap.size);
     }
     if (has_prefetched)
-        traffic_hand_over(span->store);
+        traffic_arm_cq(span->store);
     pthread_mutex_lock(&span->store->lock);
     return 0;
 }
@@ -126,7 +126,7 @@ static int save(struct swap_span *span, uint32_t run, const struct page_seal sea
         store->states[span->base + page] = PAGE_BUSY | PAGE_PRESENT | links;
         store->seals[span->base + page] = seals[page];
     }
-    chunk->is_ragged |= (uint32_t)__builtin_popcount(links) != store->settings->replicas;
+    chunk->needs_repair |= (uint32_t)__builtin_popcount(links) != store->settings->replicas;
     return 0;
 }
 
@@ -184,13 +184,13 @@ static int discard_part(struct page_part *part)
         span->store->states[span->base + page] = PAGE_BUSY;
         chunk->present--;
     }
-    chunk->is_ragged |= !chunk->present && chunk->holders;
+    chunk->needs_repair |= !chunk->present && chunk->holders;
     return 0;
 }
 
 /* A read has `to`, a write `from`, and a discard neither. */
-static int carry_out(struct store *store, struct application *application, uint8_t *to,
-                     const uint8_t *from, uint64_t offset, uint64_t size)
+static int run_request(struct store *store, struct application *application, uint8_t *to,
+                       const uint8_t *from, uint64_t offset, uint64_t size)
 {
     int error = 0;
 
@@ -213,17 +213,17 @@ static int carry_out(struct store *store, struct application *application, uint8
 int store_read(struct store *store, struct application *application, void *bytes, uint64_t offset,
                uint64_t size)
 {
-    return carry_out(store, application, bytes, NULL, offset, size);
+    return run_request(store, application, bytes, NULL, offset, size);
 }
 
 int store_write(struct store *store, struct application *application, const void *bytes,
                 uint64_t offset, uint64_t size)
 {
-    return carry_out(store, application, NULL, bytes, offset, size);
+    return run_request(store, application, NULL, bytes, offset, size);
 }
 
 int store_discard(struct store *store, struct application *application, uint64_t offset,
                   uint64_t size)
 {
-    return carry_out(store, application, NULL, NULL, offset, size);
+    return run_request(store, application, NULL, NULL, offset, size);
 }

@@ -5,9 +5,11 @@
 #include "base/thread.h"
 #include "services/swap/span.h"
 
-#define FULL_NS (200 * MILLISECOND) /* How long to avoid a server that has refused a chunk. */
-#define ROUND_NS (100 * MILLISECOND)
-#define ABSENCE_NS SECOND /* Copies on a server that is down for longer are rebuilt elsewhere. */
+#define FULL_BACKOFF_NS \
+    (200 * MILLISECOND) /* How long to avoid a server that has refused a chunk. */
+#define REPAIR_INTERVAL_NS (100 * MILLISECOND)
+#define REPAIR_DELAY_NS \
+    SECOND /* Copies on a server that is down for longer are rebuilt elsewhere. */
 
 static uint32_t count_of(uint32_t set)
 {
@@ -34,7 +36,7 @@ static struct swap_link *find_roomiest(struct store *store, uint32_t links)
 }
 
 /* Asks the link to grant or to free the chunk. Drops the lock during the call. */
-static int order(struct swap_link *link, struct chunk *chunk, bool is_grant)
+static int grant_or_free(struct swap_link *link, struct chunk *chunk, bool is_grant)
 {
     struct store *store = link->store;
     struct grant grant = chunk->grants[link->index];
@@ -47,7 +49,7 @@ static int order(struct swap_link *link, struct chunk *chunk, bool is_grant)
                          : link->backend->free(link, index, &grant);
     pthread_mutex_lock(&store->lock);
     link->users--;
-    link->full_until_ns = error == -ENOSPC ? clock_now_ns() + FULL_NS : 0;
+    link->full_until_ns = error == -ENOSPC ? clock_now_ns() + FULL_BACKOFF_NS : 0;
     chunk->grants[link->index] = grant;
     return error;
 }
@@ -55,7 +57,7 @@ static int order(struct swap_link *link, struct chunk *chunk, bool is_grant)
 static void end_placing(struct store *store, struct chunk *chunk)
 {
     chunk->is_placing = false;
-    store_tell_waiters(store);
+    store_wake_waiters(store);
 }
 
 void placement_fill(struct store *store, struct chunk *chunk)
@@ -73,9 +75,9 @@ void placement_fill(struct store *store, struct chunk *chunk)
             return;
         asked |= 1U << link->index;
         chunk->is_placing = true;
-        if (order(link, chunk, true) == 0) {
+        if (grant_or_free(link, chunk, true) == 0) {
             chunk->holders |= 1U << link->index;
-            chunk->is_ragged |= chunk->present;
+            chunk->needs_repair |= chunk->present;
             link->granted_bytes += store_chunk_bytes(store);
         }
         end_placing(store, chunk);
@@ -98,7 +100,7 @@ static bool is_needed(const struct store *store, const struct chunk *chunk, uint
     return false;
 }
 
-static void strike_link(const struct store *store, const struct chunk *chunk, uint32_t link)
+static void clear_copies(const struct store *store, const struct chunk *chunk, uint32_t link)
 {
     uint32_t *states = states_of(store, chunk);
 
@@ -110,7 +112,7 @@ static void strike_link(const struct store *store, const struct chunk *chunk, ui
  * Frees the chunk on one link, unless a page still needs that copy. Removing the link from
  * `holders` first stops new writes, and clearing the pages' bits stops new reads.
  */
-static void give_back(struct store *store, struct chunk *chunk, struct swap_link *link)
+static void release_grant(struct store *store, struct chunk *chunk, struct swap_link *link)
 {
     uint32_t bit = 1U << link->index;
 
@@ -124,8 +126,8 @@ static void give_back(struct store *store, struct chunk *chunk, struct swap_link
 
     bool is_spare = !is_needed(store, chunk, bit);
     if (is_spare)
-        strike_link(store, chunk, bit);
-    if (is_spare && order(link, chunk, false) == 0)
+        clear_copies(store, chunk, bit);
+    if (is_spare && grant_or_free(link, chunk, false) == 0)
         link->granted_bytes -= store_chunk_bytes(store);
     else
         chunk->holders |= bit;
@@ -134,25 +136,25 @@ static void give_back(struct store *store, struct chunk *chunk, struct swap_link
 }
 
 /* Chooses the holders to keep: up to `replicas` reachable holders, those with the most pages. */
-static uint32_t choose_keepers(const struct store *store, const struct chunk *chunk)
+static uint32_t choose_kept(const struct store *store, const struct chunk *chunk)
 {
     const uint32_t *states = states_of(store, chunk);
-    uint32_t keepers = chunk->holders & store->up, pages[MOST_SERVERS] = {0};
+    uint32_t kept = chunk->holders & store->up, pages[MAX_SERVERS] = {0};
 
-    if (count_of(keepers) <= store->settings->replicas)
-        return keepers;
+    if (count_of(kept) <= store->settings->replicas)
+        return kept;
     for (uint32_t i = 0; i < store->chunk_pages; i++) {
-        for_each_bit (link, states[i] & keepers)
+        for_each_bit (link, states[i] & kept)
             pages[link]++;
     }
-    while (count_of(keepers) > store->settings->replicas) {
-        uint32_t least = __builtin_ctz(keepers);
+    while (count_of(kept) > store->settings->replicas) {
+        uint32_t least = __builtin_ctz(kept);
 
-        for_each_bit (link, keepers)
+        for_each_bit (link, kept)
             least = pages[link] < pages[least] ? link : least;
-        keepers &= ~(1U << least);
+        kept &= ~(1U << least);
     }
-    return keepers;
+    return kept;
 }
 
 /* The pages that one of `links` lacks, and that have a reachable copy. */
@@ -169,17 +171,18 @@ static uint32_t find_lacking(const struct swap_span *span, uint32_t links)
  * Copies an extent's missing pages to the `kept` links. The ciphertext is authenticated, and copied
  * unchanged. Returns whether those links then lack nothing.
  */
-static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
+static bool rebuild_extent(struct store *store, uint64_t base, uint32_t kept)
 {
-    struct swap_span span = {store, &store->mending, base, .pages = pages_from(0, EXTENT_PAGES)};
+    struct swap_span span = {store, &store->repair_application, base,
+                             .pages = pages_from(0, EXTENT_PAGES)};
     const struct chunk *chunk = store_chunk_of(store, base);
 
-    if (!(span.pages = find_lacking(&span, keepers)))
+    if (!(span.pages = find_lacking(&span, kept)))
         return true;
     span_claim(&span);
 
-    uint32_t loaded = span_load(&span, find_lacking(&span, keepers));
-    for_each_bit (link, keepers) {
+    uint32_t loaded = span_load(&span, find_lacking(&span, kept));
+    for_each_bit (link, kept) {
         uint32_t lacking = loaded & ~span_select(&span, loaded, 1U << link);
 
         while (lacking && chunk->holders & store->up & 1U << link) {
@@ -188,13 +191,13 @@ static bool rebuild_extent(struct store *store, uint64_t base, uint32_t keepers)
         }
     }
 
-    bool is_whole = !find_lacking(&span, keepers);
+    bool is_whole = !find_lacking(&span, kept);
     span_release(&span);
     return is_whole;
 }
 
 /* Returns whether the chunk needs no further repair. */
-static bool mend(struct store *store, struct chunk *chunk)
+static bool repair_chunk(struct store *store, struct chunk *chunk)
 {
     uint64_t base = (uint64_t)(chunk - store->chunks) * store->chunk_pages;
     bool is_whole = true;
@@ -202,7 +205,7 @@ static bool mend(struct store *store, struct chunk *chunk)
     if (!chunk->present) {
         for_each_bit (link, chunk->holders) {
             if (!chunk->present && !chunk->claims)
-                give_back(store, chunk, &store->links[link]);
+                release_grant(store, chunk, &store->links[link]);
         }
         return !chunk->holders;
     }
@@ -211,41 +214,41 @@ static bool mend(struct store *store, struct chunk *chunk)
     if (count_of(chunk->holders & store->up) < 2)
         return count_of(chunk->holders) == 1 && store->settings->replicas == 1;
 
-    uint32_t keepers = choose_keepers(store, chunk);
+    uint32_t kept = choose_kept(store, chunk);
     for (uint32_t i = 0; i < store->chunk_pages && !store->is_stopping; i += EXTENT_PAGES)
-        is_whole &= rebuild_extent(store, base + i, keepers);
-    for_each_bit (link, is_whole ? chunk->holders & ~keepers : 0)
-        give_back(store, chunk, &store->links[link]);
-    return is_whole && (chunk->holders & store->up) == keepers &&
-           count_of(keepers) == store->settings->replicas;
+        is_whole &= rebuild_extent(store, base + i, kept);
+    for_each_bit (link, is_whole ? chunk->holders & ~kept : 0)
+        release_grant(store, chunk, &store->links[link]);
+    return is_whole && (chunk->holders & store->up) == kept &&
+           count_of(kept) == store->settings->replicas;
 }
 
 static bool is_due(const struct store *store, const struct chunk *chunk, uint64_t now_ns)
 {
-    if (!chunk->is_ragged || now_ns < chunk->mend_ns)
+    if (!chunk->needs_repair || now_ns < chunk->next_repair_ns)
         return false;
     for_each_bit (link, chunk->holders & ~store->up) {
-        if (now_ns < store->links[link].down_since_ns + ABSENCE_NS)
+        if (now_ns < store->links[link].down_since_ns + REPAIR_DELAY_NS)
             return false;
     }
     return true;
 }
 
-static void *run_mender(void *argument)
+static void *run_repair(void *argument)
 {
     struct store *store = argument;
 
     while (!store->is_stopping) {
-        clock_sleep(ROUND_NS);
+        clock_sleep(REPAIR_INTERVAL_NS);
         for (uint32_t i = 0; i < store->chunk_count && !store->is_stopping; i++) {
             struct chunk *chunk = &store->chunks[i];
 
             pthread_mutex_lock(&store->lock);
-            if (chunk->is_ragged && is_due(store, chunk, clock_now_ns())) {
-                chunk->is_ragged = false;
-                if (!mend(store, chunk)) {
-                    chunk->is_ragged = true;
-                    chunk->mend_ns = clock_now_ns() + ABSENCE_NS;
+            if (chunk->needs_repair && is_due(store, chunk, clock_now_ns())) {
+                chunk->needs_repair = false;
+                if (!repair_chunk(store, chunk)) {
+                    chunk->needs_repair = true;
+                    chunk->next_repair_ns = clock_now_ns() + REPAIR_DELAY_NS;
                 }
             }
             pthread_mutex_unlock(&store->lock);
@@ -254,8 +257,9 @@ static void *run_mender(void *argument)
     return NULL;
 }
 
-int placement_start_mender(struct store *store, struct reason *reason)
+int placement_start_repair(struct store *store, struct reason *reason)
 {
-    store->has_mender = thread_start_quiet(&store->mender, "swap-mender", run_mender, store) == 0;
-    return store->has_mender ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
+    store->has_repair_thread =
+        thread_start_quiet(&store->repair_thread, "swap-mender", run_repair, store) == 0;
+    return store->has_repair_thread ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
 }

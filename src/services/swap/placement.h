@@ -14,4 +14,4 @@
 void placement_fill(struct store *store, struct chunk *chunk);
 
 /* Starts the repair thread. Returns 0 or a negative errno. */
-int placement_start_mender(struct store *store, struct reason *reason);
+int placement_start_repair(struct store *store, struct reason *reason);

@@ -33,9 +33,9 @@
 #define STACK_BYTES (256 * KIB)
 #define SPARE_HEAP_BYTES (16 * MIB)
 /* nbdkit refuses reads and writes of more than twice this. */
-#define LARGEST_REQUEST_BYTES (32 * MIB)
-#define ENDING_POLL_MS 100
-#define STRANGER_POLL_MS 500
+#define MAX_REQUEST_BYTES (32 * MIB)
+#define SHUTDOWN_POLL_MS 100
+#define LOG_POLL_MS 500
 #define THREAD_NAME_SIZE 16
 
 struct nbd_client {
@@ -45,9 +45,9 @@ struct nbd_client {
 };
 
 static struct swap_export swap;
-static int listener, ending_fd;
+static int listener, shutdown_fd;
 static pthread_t command_thread;
-static atomic_bool is_over, has_stranded;
+static atomic_bool is_over, has_parked_threads;
 static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list clients = {&clients, &clients};
 
@@ -116,7 +116,7 @@ static int listen_for_commands(struct reason *reason)
 {
     struct sockaddr_un address = control_address(swap.settings.socket);
 
-    if ((ending_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+    if ((shutdown_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         (listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0 ||
         bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, SOMAXCONN))
         return reason_set(reason, -errno, "cannot listen at '%s': %s", swap.settings.socket,
@@ -153,9 +153,9 @@ static int get_ready(void)
     return 0;
 }
 
-static json_t *obey(const struct control_request *request)
+static json_t *handle_request(const struct control_request *request)
 {
-    return export_obey(&swap, request);
+    return export_handle_request(&swap, request);
 }
 
 static bool has_clients(void)
@@ -210,14 +210,14 @@ static void disconnect_own_client(void)
  * replies are due, which would lose every page. So the aborting thread is parked here for good, and
  * nbdkit never closes its connection. Any other abort proceeds.
  */
-static void strand_connection(int number)
+static void park_aborting_thread(int number)
 {
     bool has_hung_up = nbdkit_nanosleep(0, 0) != 0;
 
     (void)number;
     if (!has_hung_up)
         return;
-    has_stranded = true;
+    has_parked_threads = true;
     disconnect_own_client();
     log_line("a client hung up in mid-request, which nbdkit takes badly; the export goes on");
     for (;;)
@@ -235,9 +235,9 @@ static void close_export(void)
  * Logs each server that has a different secret, once per disconnection. The command thread does
  * this because no request waits for that thread, so it may block on a log.
  */
-static void log_strangers(struct store *store)
+static void log_wrong_secrets(struct store *store)
 {
-    static uint64_t logged_disconnections[MOST_SERVERS];
+    static uint64_t logged_disconnections[MAX_SERVERS];
 
     for (uint32_t i = 0; i < store->link_count; i++) {
         const struct swap_link *link = &store->links[i];
@@ -245,30 +245,31 @@ static void log_strangers(struct store *store)
         pthread_mutex_lock(&store->lock);
 
         struct reason problem = link->problem;
-        bool is_news = link->has_stranger && logged_disconnections[i] != link->disconnections;
-        if (is_news)
+        bool is_new = link->has_wrong_secret && logged_disconnections[i] != link->disconnections;
+        if (is_new)
             logged_disconnections[i] = link->disconnections;
         pthread_mutex_unlock(&store->lock);
-        if (is_news)
+        if (is_new)
             log_line("the server %s gets no pages: %s", link->name, problem.text);
     }
 }
 
-static void *attend(void *unused)
+static void *run_command_thread(void *unused)
 {
-    struct pollfd watched[] = {{listener, POLLIN, 0}, {ending_fd, POLLIN, 0}};
-    bool is_ending = false;
+    struct pollfd watched[] = {{listener, POLLIN, 0}, {shutdown_fd, POLLIN, 0}};
+    bool is_shutting_down = false;
 
     while (!is_over) {
-        if (is_ending && !has_clients() && has_stranded) {
+        if (is_shutting_down && !has_clients() && has_parked_threads) {
             close_export(); /* nbdkit would wait forever for the parked threads. */
             _exit(EXIT_SUCCESS);
         }
-        if (poll(watched, ARRAY_SIZE(watched), is_ending ? ENDING_POLL_MS : STRANGER_POLL_MS) > 0 &&
+        if (poll(watched, ARRAY_SIZE(watched), is_shutting_down ? SHUTDOWN_POLL_MS : LOG_POLL_MS) >
+                0 &&
             watched[0].revents)
-            control_serve(listener, obey);
-        log_strangers(&swap.store);
-        if (eventfd_read(ending_fd, &(eventfd_t){0}))
+            control_serve(listener, handle_request);
+        log_wrong_secrets(&swap.store);
+        if (eventfd_read(shutdown_fd, &(eventfd_t){0}))
             continue;
         if (export_is_attached(&swap)) {
             log_line("the kernel still uses this export; run 'fairverbs swap detach' first");
@@ -276,18 +277,18 @@ static void *attend(void *unused)
         }
         if (has_clients())
             log_line("the export takes no more clients, and ends when those that it has leave");
-        is_ending = true;
+        is_shutting_down = true;
         nbdkit_shutdown();
     }
     return unused;
 }
 
-static void ask_to_end(int number)
+static void request_shutdown(int number)
 {
     int saved = errno;
 
     (void)number;
-    write(ending_fd, &(uint64_t){1}, sizeof(uint64_t));
+    write(shutdown_fd, &(uint64_t){1}, sizeof(uint64_t));
     errno = saved;
 }
 
@@ -295,26 +296,27 @@ static void ask_to_end(int number)
  * Starts the command thread, and takes over the signals on which nbdkit would exit at once and lose
  * the swapped pages.
  */
-static int begin(void)
+static int after_fork(void)
 {
     static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-    if (thread_start_quiet(&command_thread, "swap-commands", attend, NULL)) {
+    if (thread_start_quiet(&command_thread, "swap-commands", run_command_thread, NULL)) {
         nbdkit_error("cannot start a thread");
         return -1;
     }
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-        sigaction(endings[i], &(struct sigaction){.sa_handler = ask_to_end, .sa_flags = SA_RESTART},
+        sigaction(endings[i],
+                  &(struct sigaction){.sa_handler = request_shutdown, .sa_flags = SA_RESTART},
                   NULL);
-    sigaction(SIGABRT, &(struct sigaction){.sa_handler = strand_connection}, NULL);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = park_aborting_thread}, NULL);
     dprintf(swap.settings.ready_fd, "fairverbs swap export: ready\n");
     return 0;
 }
 
-static void end(void)
+static void cleanup(void)
 {
     is_over = true;
-    eventfd_write(ending_fd, 1);
+    eventfd_write(shutdown_fd, 1);
     pthread_join(command_thread, NULL);
     close_export();
 }
@@ -323,7 +325,7 @@ static int list_exports(int is_read_only, int is_tls, struct nbdkit_exports *exp
 {
     (void)is_read_only, (void)is_tls;
     for (uint32_t i = 0; i < swap.settings.partition_count; i++) {
-        if (nbdkit_add_export(exports, swap.settings.partitions[i].standing.name, NULL))
+        if (nbdkit_add_export(exports, swap.settings.partitions[i].config.name, NULL))
             return -1;
     }
     return 0;
@@ -368,11 +370,11 @@ static int get_block_size(void *connection, uint32_t *least, uint32_t *preferred
     (void)connection;
     *least = 1;
     *preferred = SWAP_PAGE_BYTES;
-    *most = LARGEST_REQUEST_BYTES;
+    *most = MAX_REQUEST_BYTES;
     return 0;
 }
 
-static int say_yes(void *connection)
+static int can_multi_conn(void *connection)
 {
     (void)connection;
     return 1;
@@ -382,7 +384,7 @@ static int say_yes(void *connection)
  * Converts an error for nbdkit. Nothing is logged, since writing a log can need memory or a disk;
  * the status counts the failures.
  */
-static int conclude(int error)
+static int to_nbdkit_result(int error)
 {
     if (error)
         nbdkit_set_error(-error);
@@ -392,23 +394,23 @@ static int conclude(int error)
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    return conclude(store_read(&swap.store, connection_application(connection), bytes,
-                               partition_of(connection)->offset + offset, size));
+    return to_nbdkit_result(store_read(&swap.store, connection_application(connection), bytes,
+                                       partition_of(connection)->offset + offset, size));
 }
 
 static int write_bytes(void *connection, const void *bytes, uint32_t size, uint64_t offset,
                        uint32_t flags)
 {
     (void)flags;
-    return conclude(store_write(&swap.store, connection_application(connection), bytes,
-                                partition_of(connection)->offset + offset, size));
+    return to_nbdkit_result(store_write(&swap.store, connection_application(connection), bytes,
+                                        partition_of(connection)->offset + offset, size));
 }
 
 static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    return conclude(store_discard(&swap.store, connection_application(connection),
-                                  partition_of(connection)->offset + offset, size));
+    return to_nbdkit_result(store_discard(&swap.store, connection_application(connection),
+                                          partition_of(connection)->offset + offset, size));
 }
 
 /*
@@ -418,7 +420,7 @@ static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint3
 static int zero_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     return flags & NBDKIT_FLAG_MAY_TRIM ? discard_bytes(connection, size, offset, flags)
-                                        : conclude(-EOPNOTSUPP);
+                                        : to_nbdkit_result(-EOPNOTSUPP);
 }
 
 /* Nothing to do: a write is in the servers' memory before it is acknowledged. */
@@ -435,14 +437,14 @@ static struct nbdkit_plugin plugin = {
     .config = take_settings,
     .config_complete = check_settings,
     .get_ready = get_ready,
-    .after_fork = begin,
-    .cleanup = end,
+    .after_fork = after_fork,
+    .cleanup = cleanup,
     .list_exports = list_exports,
     .open = open_connection,
     .close = close_connection,
     .get_size = get_size,
     .block_size = get_block_size,
-    .can_multi_conn = say_yes,
+    .can_multi_conn = can_multi_conn,
     .pread = read_bytes,
     .pwrite = write_bytes,
     .flush = flush,

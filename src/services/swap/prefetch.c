@@ -4,18 +4,18 @@
  * The most pages that the kernel reads for one fault. Larger reads are a stream, and need no
  * prefetch.
  */
-#define MOST_FAULT_PAGES 8
-#define LEAST_STREAK 2
+#define MAX_FAULT_PAGES 8
+#define MIN_STREAK 2
 #define EXTENTS_AHEAD 2
 
-static size_t place_of(uint64_t page)
+static size_t cache_index(uint64_t page)
 {
     return page / EXTENT_PAGES % PREFETCH_JOBS;
 }
 
 static struct swap_job *job_of(struct store *store, uint64_t page)
 {
-    return &store->traffic.jobs[REQUEST_JOBS + place_of(page)];
+    return &store->traffic.jobs[REQUEST_JOBS + cache_index(page)];
 }
 
 /*
@@ -25,7 +25,7 @@ static struct swap_job *job_of(struct store *store, uint64_t page)
 static bool read_ahead(const struct swap_span *origin, uint64_t page)
 {
     struct store *store = origin->store;
-    struct readahead *ahead = &store->readaheads[place_of(page)];
+    struct readahead *ahead = &store->readaheads[cache_index(page)];
     struct swap_job *job = job_of(store, page);
     struct swap_span span = {store, .base = page - page % EXTENT_PAGES};
     uint32_t first = page % EXTENT_PAGES, links = store->states[page] & store->up;
@@ -40,7 +40,7 @@ static bool read_ahead(const struct swap_span *origin, uint64_t page)
     if (!run)
         return false;
     *ahead = (struct readahead){page / EXTENT_PAGES, run, 0};
-    job->ticket.application = origin->application;
+    job->entry.application = origin->application;
     traffic_start(store, job, KIND_PREFETCH, span.base + __builtin_ctz(run),
                   __builtin_popcount(run), link);
     return true;
@@ -55,9 +55,9 @@ bool prefetch_follow(const struct swap_span *span)
     bool has_started = false;
 
     application->streak =
-        page == application->next_page ? min_u64(application->streak + 1, LEAST_STREAK) : 0;
+        page == application->next_page ? min_u64(application->streak + 1, MIN_STREAK) : 0;
     application->next_page = page += count;
-    if (application->streak < LEAST_STREAK || count > MOST_FAULT_PAGES)
+    if (application->streak < MIN_STREAK || count > MAX_FAULT_PAGES)
         return false;
     for (int i = 0; i <= EXTENTS_AHEAD && page < end; i++, page = align_up(page + 1, EXTENT_PAGES))
         has_started |= read_ahead(span, page);
@@ -67,14 +67,14 @@ bool prefetch_follow(const struct swap_span *span)
 uint32_t prefetch_take(struct swap_span *span, uint32_t pages)
 {
     struct store *store = span->store;
-    struct readahead *ahead = &store->readaheads[place_of(span->base)];
+    struct readahead *ahead = &store->readaheads[cache_index(span->base)];
     struct swap_job *job = job_of(store, span->base);
 
     if (ahead->extent != span->base / EXTENT_PAGES || !(pages &= ahead->pages))
         return 0;
     ahead->pages &= ~pages;
     ahead->readers++;
-    scheduler_promote(&job->ticket);
+    scheduler_promote(&job->entry);
     pthread_mutex_unlock(&store->lock);
     traffic_await(store, job);
     pages = job->failed ? 0 : span_decrypt(span, job->buffer, pages);
@@ -86,7 +86,7 @@ uint32_t prefetch_take(struct swap_span *span, uint32_t pages)
 
 void prefetch_forget(const struct swap_span *span, uint32_t pages)
 {
-    struct readahead *ahead = &span->store->readaheads[place_of(span->base)];
+    struct readahead *ahead = &span->store->readaheads[cache_index(span->base)];
 
     if (ahead->extent == span->base / EXTENT_PAGES)
         ahead->pages &= ~pages;

@@ -31,9 +31,9 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "messages are read in p
 #define SWAP_PROTOCOL ('s' | 'w' << 8 | 'p' << 16 | SWAP_VERSION << 24)
 
 #define SWAP_PAGE_BYTES (4 * KIB)
-#define LEAST_CHUNK_BYTES MIB
-#define MOST_CHUNK_BYTES (256 * MIB)
-#define MOST_CHUNKS 16384 /* Per client. */
+#define MIN_CHUNK_BYTES MIB
+#define MAX_CHUNK_BYTES (256 * MIB)
+#define MAX_CHUNKS 16384 /* Per client. */
 
 struct token {
     uint8_t bytes[16];
@@ -63,33 +63,33 @@ struct swap_welcome {
     struct token proof;
 };
 
-enum swap_objection {
+enum swap_reject_reason {
     /* The challenge is missing or stale. A first request always gets this. */
-    OBJECTION_CHALLENGE = 1,
-    OBJECTION_VERSION,
-    OBJECTION_NO_ROOM,
-    OBJECTION_PROOF, /* The secrets differ. */
+    REJECT_CHALLENGE = 1,
+    REJECT_VERSION,
+    REJECT_NO_ROOM,
+    REJECT_PROOF, /* The secrets differ. */
 };
 
 /* The private data of a reject. */
 struct swap_rejection {
-    uint32_t protocol, objection;
+    uint32_t protocol, reason_code;
     struct token challenge; /* Valid for one connection. */
 };
 
 /* Every operation is idempotent. */
-enum swap_order {
-    ORDER_PING = 1,
-    ORDER_GRANT,
-    ORDER_FREE,
-    ORDER_LEAVE, /* Frees all of the client's chunks. */
+enum swap_op {
+    SWAP_OP_PING = 1,
+    SWAP_OP_GRANT,
+    SWAP_OP_FREE,
+    SWAP_OP_LEAVE, /* Frees all of the client's chunks. */
 };
 
 /*
  * A request or its reply. A zero address in the reply to a grant means that the server has no room.
  */
 struct swap_message {
-    uint32_t order, chunk;
+    uint32_t op, chunk;
     uint64_t address;
     uint32_t key, unused;
 };

@@ -13,7 +13,7 @@
 #include "services/swap/store.h"
 
 #define POLL_NS (50 * MICROSECOND)
-#define NAP_NS (100 * MICROSECOND)
+#define SLEEP_NS (100 * MICROSECOND)
 
 void traffic_note_tuning(struct store *store)
 {
@@ -40,13 +40,13 @@ static void check(struct store *store, uint64_t now_ns)
 }
 
 /* Pins the calling thread. If `core` is negative or unavailable, restores the `allowed` cores. */
-static void pin(struct pump *pump, int core, const cpu_set_t *allowed)
+static void pin(struct swap_poller *poller, int core, const cpu_set_t *allowed)
 {
     cpu_set_t wanted;
 
-    if (core == pump->core)
+    if (core == poller->core)
         return;
-    pump->core = core;
+    poller->core = core;
     CPU_ZERO(&wanted);
     if (core >= 0)
         CPU_SET(core, &wanted);
@@ -60,8 +60,8 @@ static void poll_for_a_while(struct store *store, uint32_t poll_times, uint64_t 
     uint64_t now_ns = clock_now_ns(), worked_ns = now_ns;
 
     for (uint32_t round = 1;
-         store->traffic.unwatched && now_ns < min_u64(worked_ns + POLL_NS, end_ns); round++) {
-        bool has_worked = traffic_harvest(store);
+         store->traffic.unpolled && now_ns < min_u64(worked_ns + POLL_NS, end_ns); round++) {
+        bool has_worked = traffic_reap(store);
 
         if (round % poll_times == 0)
             sched_yield();
@@ -78,8 +78,8 @@ static void sleep_on_device(struct store *store, uint64_t end_ns)
     struct ibv_cq *cq;
     void *context;
 
-    if (traffic->unwatched)
-        traffic_hand_over(store);
+    if (traffic->unpolled)
+        traffic_arm_cq(store);
 
     struct timespec time = clock_timespec(end_ns - min_u64(end_ns, clock_now_ns()));
     ppoll(watched, ARRAY_SIZE(watched), &time, NULL);
@@ -93,10 +93,10 @@ static void sleep_on_device(struct store *store, uint64_t end_ns)
 
 static void *run(void *argument)
 {
-    struct pump *pump = argument;
-    struct store *store = pump->store;
+    struct swap_poller *poller = argument;
+    struct store *store = poller->store;
     struct traffic *traffic = &store->traffic;
-    uint32_t index = pump - traffic->pumps;
+    uint32_t index = poller - traffic->pollers;
     cpu_set_t allowed;
 
     sched_getaffinity(0, sizeof(allowed), &allowed);
@@ -112,27 +112,27 @@ static void *run(void *argument)
 
         uint64_t end_ns = (index ? now_ns : traffic->checked_ns) + interval_ns;
         pthread_mutex_unlock(&store->lock);
-        pin(pump, tuning.cores[index], &allowed);
+        pin(poller, tuning.cores[index], &allowed);
         poll_for_a_while(store, tuning.poll_times, end_ns);
         if (index)
-            clock_sleep(NAP_NS);
+            clock_sleep(SLEEP_NS);
         else
             sleep_on_device(store, end_ns);
     }
     return NULL;
 }
 
-int traffic_start_pumps(struct store *store, struct reason *reason)
+int traffic_start_pollers(struct store *store, struct reason *reason)
 {
     struct traffic *traffic = &store->traffic;
 
     if ((traffic->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return adapter_blame("eventfd", reason);
-    for (; traffic->pump_count < SWAP_THREADS; traffic->pump_count++) {
-        struct pump *pump = &traffic->pumps[traffic->pump_count];
+    for (; traffic->poller_count < SWAP_THREADS; traffic->poller_count++) {
+        struct swap_poller *poller = &traffic->pollers[traffic->poller_count];
 
-        *pump = (struct pump){store, .core = -1};
-        if (thread_start_quiet(&pump->thread, "swap-scheduler", run, pump))
+        *poller = (struct swap_poller){store, .core = -1};
+        if (thread_start_quiet(&poller->thread, "swap-scheduler", run, poller))
             return reason_set(reason, -EAGAIN, "cannot start a thread");
     }
     return 0;
@@ -146,8 +146,8 @@ void traffic_destroy(struct traffic *traffic)
     traffic->is_stopping = true;
     traffic_note_tuning(store);
     pthread_mutex_unlock(&store->lock);
-    for (uint32_t i = 0; i < traffic->pump_count; i++)
-        pthread_join(traffic->pumps[i].thread, NULL);
+    for (uint32_t i = 0; i < traffic->poller_count; i++)
+        pthread_join(traffic->pollers[i].thread, NULL);
     if (traffic->wake_fd >= 0)
         close(traffic->wake_fd);
     registered_destroy(&traffic->buffers, true);

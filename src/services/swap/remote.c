@@ -13,12 +13,12 @@
 #include "services/adapter/adapter.h"
 #include "services/swap/store.h"
 
-#define RESOLVE_PATIENCE_MS 2000
-#define ANSWER_PATIENCE_NS (5 * SECOND)
+#define RESOLVE_TIMEOUT_MS 2000
+#define REPLY_TIMEOUT_NS (5 * SECOND)
 #define PING_INTERVAL_MS 1000
 #define RETRY_PAUSE_MS 200
 /* Another client may use a challenge first, so a connection can take several attempts. */
-#define MOST_CHALLENGES 20
+#define MAX_CHALLENGES 20
 /* 268 ms. With seven retries, a dead server is detected in about two seconds. */
 #define ACK_TIMEOUT 16
 #define RETRIES 7
@@ -38,17 +38,17 @@ static bool await_readable(struct swap_link *link, int fd, int timeout_ms)
 
 static int exchange(struct swap_link *link, struct swap_message *message)
 {
-    uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
+    uint64_t end_ns = clock_now_ns() + REPLY_TIMEOUT_NS;
     struct pollfd watched = {link->mailbox.channel->fd, POLLIN, 0};
-    struct swap_message order = *message;
+    struct swap_message op = *message;
     int error;
 
-    if (!mailbox_expect(&link->mailbox, link->id->qp) ||
+    if (!mailbox_post_receive(&link->mailbox, link->id->qp) ||
         !mailbox_send(&link->mailbox, link->id->qp, message))
         return -EIO;
-    while ((error = mailbox_take(&link->mailbox, message)) == -EAGAIN && clock_now_ns() < end_ns)
+    while ((error = mailbox_receive(&link->mailbox, message)) == -EAGAIN && clock_now_ns() < end_ns)
         poll(&watched, 1, PING_INTERVAL_MS);
-    return error || message->order != order.order || message->chunk != order.chunk ? -EIO : 0;
+    return error || message->op != op.op || message->chunk != op.chunk ? -EIO : 0;
 }
 
 static int call(struct swap_link *link, struct swap_message *message)
@@ -60,17 +60,17 @@ static int call(struct swap_link *link, struct swap_message *message)
     int error = store->up >> link->index & 1 ? exchange(link, message) : -EIO;
     if (error) {
         pthread_mutex_lock(&store->lock);
-        store_break_link(link);
+        store_mark_link_down(link);
         pthread_mutex_unlock(&store->lock);
     }
     pthread_mutex_unlock(&link->call_lock);
-    traffic_harvest(store); /* The SEND completes on the same CQ as the READs and WRITEs. */
+    traffic_reap(store); /* The SEND completes on the same CQ as the READs and WRITEs. */
     return error;
 }
 
 static int grant_chunk(struct swap_link *link, uint32_t chunk, struct grant *grant)
 {
-    struct swap_message message = {.order = ORDER_GRANT, chunk};
+    struct swap_message message = {.op = SWAP_OP_GRANT, chunk};
     int error = call(link, &message);
 
     *grant = (struct grant){.address = message.address, message.key};
@@ -80,22 +80,21 @@ static int grant_chunk(struct swap_link *link, uint32_t chunk, struct grant *gra
 static int free_chunk(struct swap_link *link, uint32_t chunk, const struct grant *grant)
 {
     (void)grant;
-    return call(link, &(struct swap_message){.order = ORDER_FREE, chunk});
+    return call(link, &(struct swap_message){.op = SWAP_OP_FREE, chunk});
 }
 
-static enum passage_start start_passage(struct swap_link *link, const struct passage *passage)
+static enum link_io_result post_io(struct swap_link *link, const struct link_io *io)
 {
-    struct ibv_sge piece = {(uintptr_t)passage->local, passage->size,
-                            link->store->traffic.buffers.mr->lkey};
+    struct ibv_sge piece = {(uintptr_t)io->local, io->size, link->store->traffic.buffers.mr->lkey};
     struct ibv_send_wr *refused,
-        request = {.wr_id = passage->id,
+        request = {.wr_id = io->id,
                    .sg_list = &piece,
                    .num_sge = 1,
-                   .opcode = passage->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                   .opcode = io->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
                    .send_flags = IBV_SEND_SIGNALED,
-                   .wr.rdma = {passage->grant->address + passage->offset, passage->grant->key}};
+                   .wr.rdma = {io->grant->address + io->offset, io->grant->key}};
 
-    return ibv_post_send(link->id->qp, &request, &refused) ? PASSAGE_FAILED : PASSAGE_POSTED;
+    return ibv_post_send(link->id->qp, &request, &refused) ? LINK_IO_FAILED : LINK_IO_POSTED;
 }
 
 /* An rdma_cm event, with its private data. */
@@ -107,22 +106,22 @@ struct link_event {
     };
 };
 
-static struct link_event hear(struct swap_link *link)
+static struct link_event await_cm_event(struct swap_link *link)
 {
-    struct link_event news = {.type = RDMA_CM_EVENT_UNREACHABLE};
-    uint64_t end_ns = clock_now_ns() + ANSWER_PATIENCE_NS;
+    struct link_event result = {.type = RDMA_CM_EVENT_UNREACHABLE};
+    uint64_t end_ns = clock_now_ns() + REPLY_TIMEOUT_NS;
     struct rdma_cm_event *event;
 
     while (rdma_get_cm_event(link->channel, &event)) {
         if (errno != EAGAIN || link->store->is_stopping || clock_now_ns() >= end_ns)
-            return news;
+            return result;
         await_readable(link, link->channel->fd, PING_INTERVAL_MS);
     }
-    news.type = event->event;
-    if (event->param.conn.private_data_len >= sizeof(news.welcome))
-        memcpy(&news.welcome, event->param.conn.private_data, sizeof(news.welcome));
+    result.type = event->event;
+    if (event->param.conn.private_data_len >= sizeof(result.welcome))
+        memcpy(&result.welcome, event->param.conn.private_data, sizeof(result.welcome));
     rdma_ack_cm_event(event);
-    return news;
+    return result;
 }
 
 static int prepare(struct swap_link *link, struct reason *reason)
@@ -135,10 +134,10 @@ static int prepare(struct swap_link *link, struct reason *reason)
         return adapter_blame("rdma_create_id", reason);
     rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ACK_TIMEOUT},
                     1);
-    if (rdma_resolve_addr(link->id, NULL, &ip.any, RESOLVE_PATIENCE_MS) ||
-        hear(link).type != RDMA_CM_EVENT_ADDR_RESOLVED ||
-        rdma_resolve_route(link->id, RESOLVE_PATIENCE_MS) ||
-        hear(link).type != RDMA_CM_EVENT_ROUTE_RESOLVED)
+    if (rdma_resolve_addr(link->id, NULL, &ip.any, RESOLVE_TIMEOUT_MS) ||
+        await_cm_event(link).type != RDMA_CM_EVENT_ADDR_RESOLVED ||
+        rdma_resolve_route(link->id, RESOLVE_TIMEOUT_MS) ||
+        await_cm_event(link).type != RDMA_CM_EVENT_ROUTE_RESOLVED)
         return reason_set(reason, -EHOSTUNREACH, "no RDMA device has a way there");
     if ((error = traffic_use_device(link->store, link->id->verbs, reason)) ||
         (error = mailbox_open(&link->mailbox, traffic->pd, reason)))
@@ -146,13 +145,13 @@ static int prepare(struct swap_link *link, struct reason *reason)
     if (rdma_create_qp(link->id, traffic->pd,
                        &(struct ibv_qp_init_attr){.send_cq = traffic->cq,
                                                   .recv_cq = link->mailbox.cq,
-                                                  .cap = {MOST_PASSAGES, 1, 1, 1, 0},
+                                                  .cap = {LINK_QUEUE_DEPTH, 1, 1, 1, 0},
                                                   .qp_type = IBV_QPT_RC}))
         return adapter_blame("rdma_create_qp", reason);
     return 0;
 }
 
-static int blame_secret(const struct swap_link *link, struct reason *reason)
+static int report_wrong_secret(const struct swap_link *link, struct reason *reason)
 {
     return reason_set(reason, -EKEYREJECTED,
                       "its secret is not ours; if that server is yours, copy %.180s over its "
@@ -166,19 +165,19 @@ static int read_rejection(struct swap_link *link, const struct swap_rejection *r
 {
     if (!rejection->protocol)
         return reason_set(reason, -ECONNREFUSED, "no memory server listens there");
-    if (rejection->protocol != SWAP_PROTOCOL || rejection->objection == OBJECTION_VERSION)
+    if (rejection->protocol != SWAP_PROTOCOL || rejection->reason_code == REJECT_VERSION)
         return reason_set(reason, -EPROTONOSUPPORT,
                           "it speaks another protocol; run the same release at both ends");
     link->challenge = rejection->challenge;
-    if (rejection->objection == OBJECTION_CHALLENGE)
+    if (rejection->reason_code == REJECT_CHALLENGE)
         return reason_set(reason, -EAGAIN, "other clients keep using its challenges up");
-    if (rejection->objection == OBJECTION_PROOF)
-        return blame_secret(link, reason);
+    if (rejection->reason_code == REJECT_PROOF)
+        return report_wrong_secret(link, reason);
     return reason_set(reason, -ENOSPC, "it takes no more clients");
 }
 
 /* The link comes up, and so gets pages, only after the server has proved that it has the secret. */
-static int greet(struct swap_link *link, struct reason *reason)
+static int connect_with_proof(struct swap_link *link, struct reason *reason)
 {
     struct store *store = link->store;
     const struct swap_secret *secret = &store->settings->secret;
@@ -194,22 +193,22 @@ static int greet(struct swap_link *link, struct reason *reason)
                                                          .retry_count = RETRIES}))
         return adapter_blame("rdma_connect", reason);
 
-    struct link_event news = hear(link);
-    if (news.type == RDMA_CM_EVENT_REJECTED)
-        return read_rejection(link, &news.rejection, reason);
-    if (news.type != RDMA_CM_EVENT_ESTABLISHED)
+    struct link_event result = await_cm_event(link);
+    if (result.type == RDMA_CM_EVENT_REJECTED)
+        return read_rejection(link, &result.rejection, reason);
+    if (result.type != RDMA_CM_EVENT_ESTABLISHED)
         return reason_set(reason, -ETIMEDOUT, "it does not answer");
-    if (!handshake_check_welcome(&handshake, secret, &news.welcome))
-        return blame_secret(link, reason);
+    if (!handshake_check_welcome(&handshake, secret, &result.welcome))
+        return report_wrong_secret(link, reason);
 
-    bool has_forgotten = news.welcome.session != link->session;
-    link->session = news.welcome.session;
-    link->quota_bytes = news.welcome.quota_bytes;
-    store_raise_link(link, has_forgotten);
+    bool lost_chunks = result.welcome.session != link->session;
+    link->session = result.welcome.session;
+    link->quota_bytes = result.welcome.quota_bytes;
+    store_mark_link_up(link, lost_chunks);
     return 0;
 }
 
-static void hang_up(struct swap_link *link)
+static void close_connection(struct swap_link *link)
 {
     if (link->id && link->id->qp)
         rdma_destroy_qp(link->id);
@@ -223,9 +222,9 @@ static int connect_link(struct swap_link *link, struct reason *reason)
 {
     int error = -EAGAIN;
 
-    for (int i = 0; error == -EAGAIN && i < MOST_CHALLENGES; i++) {
-        if ((error = prepare(link, reason)) || (error = greet(link, reason)))
-            hang_up(link);
+    for (int i = 0; error == -EAGAIN && i < MAX_CHALLENGES; i++) {
+        if ((error = prepare(link, reason)) || (error = connect_with_proof(link, reason)))
+            close_connection(link);
     }
     return error;
 }
@@ -236,7 +235,7 @@ static void disconnect_link(struct swap_link *link)
     struct store *store = link->store;
 
     pthread_mutex_lock(&store->lock);
-    store_break_link(link);
+    store_mark_link_down(link);
     pthread_mutex_unlock(&store->lock);
     rdma_disconnect(link->id);
     ibv_modify_qp(link->id->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
@@ -244,15 +243,14 @@ static void disconnect_link(struct swap_link *link)
     while (link->users)
         store_wait(store, NEVER);
     pthread_mutex_unlock(&store->lock);
-    hang_up(link);
+    close_connection(link);
 }
 
 /* Pings until the connection fails or the store stops. Any rdma_cm event means a failure. */
-static void watch(struct swap_link *link)
+static void ping_until_failure(struct swap_link *link)
 {
     while (!await_readable(link, link->channel->fd, PING_INTERVAL_MS) &&
-           !link->store->is_stopping &&
-           call(link, &(struct swap_message){.order = ORDER_PING}) == 0)
+           !link->store->is_stopping && call(link, &(struct swap_message){.op = SWAP_OP_PING}) == 0)
         continue;
 }
 
@@ -268,21 +266,21 @@ static bool reconnect(struct swap_link *link)
     if (error) {
         pthread_mutex_lock(&link->store->lock);
         link->problem = problem;
-        link->has_stranger = error == -EKEYREJECTED;
+        link->has_wrong_secret = error == -EKEYREJECTED;
         pthread_mutex_unlock(&link->store->lock);
     }
     return !error;
 }
 
-static void *keep(void *argument)
+static void *run_monitor(void *argument)
 {
     struct swap_link *link = argument;
     const struct store *store = link->store;
 
     while (link->id) {
-        watch(link);
+        ping_until_failure(link);
         if (store->is_stopping)
-            call(link, &(struct swap_message){.order = ORDER_LEAVE});
+            call(link, &(struct swap_message){.op = SWAP_OP_LEAVE});
         disconnect_link(link);
         while (!store->is_stopping && !reconnect(link))
             await_readable(link, -1, RETRY_PAUSE_MS);
@@ -305,22 +303,21 @@ static int open_link(struct swap_link *link, struct reason *reason)
     if ((error = connect_link(link, &cause)))
         return reason_set(reason, error, "cannot use the server %.80s: %.290s", link->name,
                           cause.text);
-    link->has_keeper = thread_start_quiet(&link->keeper, "swap-link", keep, link) == 0;
-    return link->has_keeper ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
+    link->has_monitor = thread_start_quiet(&link->monitor, "swap-link", run_monitor, link) == 0;
+    return link->has_monitor ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
 }
 
 static void close_link(struct swap_link *link)
 {
-    if (link->has_keeper) {
+    if (link->has_monitor) {
         eventfd_write(link->wake_fd, 1);
-        pthread_join(link->keeper, NULL);
+        pthread_join(link->monitor, NULL);
     }
-    hang_up(link);
+    close_connection(link);
     if (link->channel)
         rdma_destroy_event_channel(link->channel);
     if (link->wake_fd >= 0)
         close(link->wake_fd);
 }
 
-const struct backend remote_backend = {open_link, close_link, grant_chunk, free_chunk,
-                                       start_passage};
+const struct backend remote_backend = {open_link, close_link, grant_chunk, free_chunk, post_io};

@@ -5,8 +5,8 @@
 #define LOADS_WEIGHT 3
 #define PAGE_COST_NS (4 * MICROSECOND)
 
-#define LEAST_WINDOW_PAGES 4
-#define MOST_WINDOW_PAGES 256
+#define MIN_WINDOW_PAGES 4
+#define MAX_WINDOW_PAGES 256
 #define PIECES_IN_WINDOW 4
 #define SAMPLES 64
 /*
@@ -19,7 +19,7 @@
 void scheduler_init(struct scheduler *scheduler)
 {
     /* The window starts small, so that the shortest delay is that of one page on an empty link. */
-    *scheduler = (struct scheduler){.window_pages = LEAST_WINDOW_PAGES, .shortest_ns = SECOND};
+    *scheduler = (struct scheduler){.window_pages = MIN_WINDOW_PAGES, .shortest_ns = SECOND};
     fair_init(&scheduler->root, NULL, 1);
     fair_init(&scheduler->critical, &scheduler->root, CRITICAL_WEIGHT);
     fair_init(&scheduler->ordinary, &scheduler->root, 1);
@@ -27,7 +27,7 @@ void scheduler_init(struct scheduler *scheduler)
 
 void scheduler_add(struct scheduler *scheduler, struct application *application)
 {
-    *application = (struct application){.standing.weight = 1};
+    *application = (struct application){.config.weight = 1};
     fair_init(&application->node, &scheduler->ordinary, 1);
     fair_init(&application->loads, &application->node, LOADS_WEIGHT);
     fair_init(&application->stores, &application->node, 1);
@@ -35,7 +35,7 @@ void scheduler_add(struct scheduler *scheduler, struct application *application)
         list_init(&application->queues[i]);
 }
 
-static void tell_work(struct application *application)
+static void update_queues(struct application *application)
 {
     const struct list *queues = application->queues;
     bool has_loads = !list_is_empty(&queues[KIND_DEMAND]) || !list_is_empty(&queues[KIND_PREFETCH]);
@@ -44,49 +44,48 @@ static void tell_work(struct application *application)
     (list_is_empty(&queues[KIND_STORE]) ? fair_sleep : fair_wake)(&application->stores);
 }
 
-void scheduler_set_standing(struct scheduler *scheduler, struct application *application,
-                            const struct standing *standing)
+void scheduler_configure(struct scheduler *scheduler, struct application *application,
+                         const struct app_config *config)
 {
     fair_sleep(&application->loads);
     fair_sleep(&application->stores);
-    application->standing = *standing;
-    fair_init(&application->node,
-              standing->is_critical ? &scheduler->critical : &scheduler->ordinary,
-              standing->weight);
+    application->config = *config;
+    fair_init(&application->node, config->is_critical ? &scheduler->critical : &scheduler->ordinary,
+              config->weight);
     fair_init(&application->loads, &application->node, LOADS_WEIGHT);
     fair_init(&application->stores, &application->node, 1);
-    tell_work(application);
+    update_queues(application);
 }
 
-void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_ns)
+void scheduler_enqueue(struct scheduler *scheduler, struct scheduler_entry *entry, uint64_t now_ns)
 {
-    struct application *application = ticket->application;
+    struct application *application = entry->application;
 
-    if (application->standing.is_critical)
+    if (application->config.is_critical)
         scheduler->critical_until_ns = now_ns + CRITICAL_PRESENCE_NS;
-    list_append(&application->queues[ticket->kind], &ticket->link);
+    list_append(&application->queues[entry->kind], &entry->link);
     scheduler->backlog++;
-    tell_work(application);
+    update_queues(application);
 }
 
-void scheduler_promote(struct ticket *ticket)
+void scheduler_promote(struct scheduler_entry *entry)
 {
-    if (ticket->kind != KIND_PREFETCH || !list_is_linked(&ticket->link))
+    if (entry->kind != KIND_PREFETCH || !list_is_linked(&entry->link))
         return;
-    list_remove(&ticket->link);
-    list_append(&ticket->application->queues[KIND_DEMAND], &ticket->link);
+    list_remove(&entry->link);
+    list_append(&entry->application->queues[KIND_DEMAND], &entry->link);
 }
 
-static void issue(struct scheduler *scheduler, struct ticket *ticket, uint32_t pages)
+static void issue(struct scheduler *scheduler, struct scheduler_entry *entry, uint32_t pages)
 {
-    ticket->issued += pages;
-    ticket->application->pages[ticket->kind] += pages;
-    scheduler->in_flight += pages * ticket->copies;
+    entry->issued += pages;
+    entry->application->pages[entry->kind] += pages;
+    scheduler->in_flight += pages * entry->copies;
 }
 
-void scheduler_pass(struct scheduler *scheduler, struct ticket *ticket)
+void scheduler_pass(struct scheduler *scheduler, struct scheduler_entry *entry)
 {
-    issue(scheduler, ticket, ticket->pages);
+    issue(scheduler, entry, entry->pages);
 }
 
 /*
@@ -102,7 +101,8 @@ static struct fair_node *pick(struct scheduler *scheduler, bool ignores_window)
                : NULL;
 }
 
-struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, uint32_t *pages)
+struct scheduler_entry *scheduler_next(struct scheduler *scheduler, bool ignores_window,
+                                       uint32_t *pages)
 {
     struct fair_node *leaf = pick(scheduler, ignores_window);
 
@@ -112,20 +112,21 @@ struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, 
     struct application *application = container_of(leaf->parent, struct application, node);
     struct list *queue =
         &application->queues[leaf == &application->stores ? KIND_STORE : KIND_DEMAND];
-    struct ticket *ticket = list_first(
-        list_is_empty(queue) ? &application->queues[KIND_PREFETCH] : queue, struct ticket, link);
+    struct scheduler_entry *entry =
+        list_first(list_is_empty(queue) ? &application->queues[KIND_PREFETCH] : queue,
+                   struct scheduler_entry, link);
 
-    *pages = ticket->pages - ticket->issued;
+    *pages = entry->pages - entry->issued;
     if (!ignores_window)
         *pages = min_u64(*pages, scheduler->window_pages / PIECES_IN_WINDOW);
-    issue(scheduler, ticket, *pages);
-    fair_charge(leaf, PAGE_COST_NS * *pages * ticket->copies);
-    if (ticket->issued == ticket->pages) {
-        list_remove(&ticket->link);
+    issue(scheduler, entry, *pages);
+    fair_charge(leaf, PAGE_COST_NS * *pages * entry->copies);
+    if (entry->issued == entry->pages) {
+        list_remove(&entry->link);
         scheduler->backlog--;
-        tell_work(application);
+        update_queues(application);
     }
-    return ticket;
+    return entry;
 }
 
 /* Scales the window by target delay / mean delay, so the link's speed need not be known. */
@@ -147,6 +148,6 @@ void scheduler_note_done(struct scheduler *scheduler, uint32_t pages, uint64_t d
                          (now_ns < scheduler->critical_until_ns ? CRITICAL_QUEUE_NS : QUEUE_NS);
 
     window = clamp_u64(window * target_ns * SAMPLES / scheduler->sum_ns, window / 2, 2 * window);
-    scheduler->window_pages = clamp_u64(window, LEAST_WINDOW_PAGES, MOST_WINDOW_PAGES);
+    scheduler->window_pages = clamp_u64(window, MIN_WINDOW_PAGES, MAX_WINDOW_PAGES);
     scheduler->sum_ns = scheduler->samples = 0;
 }

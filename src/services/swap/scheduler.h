@@ -21,7 +21,7 @@ enum swap_kind {
 
 /* The unit that requests are charged to. */
 struct application {
-    struct standing standing;
+    struct app_config config;
     struct fair_node node, loads, stores;
     struct list queues[KINDS];
     uint64_t pages[KINDS], prefetch_hits; /* Counts of pages, for the status. */
@@ -31,7 +31,7 @@ struct application {
 };
 
 /* A request in the scheduler. It is issued in pieces, each at most a quarter of the window. */
-struct ticket {
+struct scheduler_entry {
     struct list link;
     struct application *application;
     enum swap_kind kind;
@@ -53,22 +53,23 @@ void scheduler_init(struct scheduler *scheduler);
 void scheduler_add(struct scheduler *scheduler, struct application *application);
 
 /* Changes an application's name, weight and class. It may have entries waiting. */
-void scheduler_set_standing(struct scheduler *scheduler, struct application *application,
-                            const struct standing *standing);
+void scheduler_configure(struct scheduler *scheduler, struct application *application,
+                         const struct app_config *config);
 
-void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_ns);
+void scheduler_enqueue(struct scheduler *scheduler, struct scheduler_entry *entry, uint64_t now_ns);
 
 /* Moves a waiting prefetch to the queue of demand loads. Does nothing to any other entry. */
-void scheduler_promote(struct ticket *ticket);
+void scheduler_promote(struct scheduler_entry *entry);
 
 /*
  * Issues the next piece, which is the next `*pages` pages of the returned entry. Returns NULL if
  * nothing waits or the window is full.
  */
-struct ticket *scheduler_next(struct scheduler *scheduler, bool ignores_window, uint32_t *pages);
+struct scheduler_entry *scheduler_next(struct scheduler *scheduler, bool ignores_window,
+                                       uint32_t *pages);
 
 /* Issues a whole entry at once, without queueing it. */
-void scheduler_pass(struct scheduler *scheduler, struct ticket *ticket);
+void scheduler_pass(struct scheduler *scheduler, struct scheduler_entry *entry);
 
 /* Call this when each copy of each piece completes. A `delay_ns` of zero gives no sample. */
 void scheduler_note_done(struct scheduler *scheduler, uint32_t pages, uint64_t delay_ns,

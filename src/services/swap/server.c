@@ -15,9 +15,9 @@
 #include "services/adapter/adapter.h"
 #include "services/swap/mailbox.h"
 
-#define MOST_CLIENTS 256
+#define MAX_CLIENTS 256
 #define SENDS_DEPTH 8
-#define LOOK_INTERVAL_MS 250
+#define EXPIRY_CHECK_MS 250
 #define MISMATCH_LOG_INTERVAL_NS (10 * SECOND)
 
 /* Each client has its own protection domain, so another client's rkeys are useless on its QP. */
@@ -29,7 +29,7 @@ struct swap_client {
     struct ibv_pd *pd;
     struct rdma_cm_id *id; /* NULL while the client is disconnected. */
     struct mailbox mailbox;
-    struct registered chunks[MOST_CHUNKS];
+    struct registered chunks[MAX_CHUNKS];
 };
 
 struct swap_server {
@@ -38,11 +38,11 @@ struct swap_server {
     struct rdma_cm_id *listener;
     struct token challenge;
     uint64_t held_bytes, next_mismatch_log_ns;
-    struct swap_client *clients[MOST_CLIENTS];
+    struct swap_client *clients[MAX_CLIENTS];
 };
 
 /* Destroys the client's QP, after which none of its WRITEs can land. Its chunks remain. */
-static void hang_up(struct swap_client *client)
+static void close_connection(struct swap_client *client)
 {
     if (client->id) {
         rdma_disconnect(client->id);
@@ -68,13 +68,13 @@ static void free_chunks(struct swap_server *server, struct swap_client *client)
         free_chunk(server, client, &client->chunks[i]);
 }
 
-static void forget(struct swap_server *server, struct swap_client **place)
+static void free_client(struct swap_server *server, struct swap_client **slot)
 {
-    hang_up(*place);
-    free_chunks(server, *place);
-    ibv_dealloc_pd((*place)->pd);
-    free(*place);
-    *place = NULL;
+    close_connection(*slot);
+    free_chunks(server, *slot);
+    ibv_dealloc_pd((*slot)->pd);
+    free(*slot);
+    *slot = NULL;
 }
 
 /* Each chunk is a new memfd, so it holds zeros and no other client's data. */
@@ -97,51 +97,50 @@ static void grant(struct swap_server *server, struct swap_client *client,
     message->key = chunk->mr ? chunk->mr->rkey : 0;
 }
 
-static bool obey(struct swap_server *server, struct swap_client *client,
-                 struct swap_message *message)
+static bool apply_message(struct swap_server *server, struct swap_client *client,
+                          struct swap_message *message)
 {
-    if (message->chunk >= MOST_CHUNKS || message->order < ORDER_PING ||
-        message->order > ORDER_LEAVE)
+    if (message->chunk >= MAX_CHUNKS || message->op < SWAP_OP_PING || message->op > SWAP_OP_LEAVE)
         return false;
-    if (message->order == ORDER_GRANT)
+    if (message->op == SWAP_OP_GRANT)
         grant(server, client, message);
-    else if (message->order == ORDER_FREE)
+    else if (message->op == SWAP_OP_FREE)
         free_chunk(server, client, &client->chunks[message->chunk]);
-    else if (message->order == ORDER_LEAVE)
+    else if (message->op == SWAP_OP_LEAVE)
         free_chunks(server, client);
     return true;
 }
 
 /* Answers one message. Returns whether more may be waiting. */
-static bool read_mail(struct swap_server *server, struct swap_client *client)
+static bool serve_client(struct swap_server *server, struct swap_client *client)
 {
     struct swap_message message;
-    int error = mailbox_take(&client->mailbox, &message);
+    int error = mailbox_receive(&client->mailbox, &message);
 
     if (error == -EAGAIN)
         return false;
     client->heard_ns = clock_now_ns();
-    if (error || !obey(server, client, &message) ||
-        !mailbox_expect(&client->mailbox, client->id->qp) ||
+    if (error || !apply_message(server, client, &message) ||
+        !mailbox_post_receive(&client->mailbox, client->id->qp) ||
         !mailbox_send(&client->mailbox, client->id->qp, &message))
-        hang_up(client);
+        close_connection(client);
     return true;
 }
 
 static struct swap_client *find_client(struct swap_server *server, const struct swap_hello *hello,
                                        struct ibv_context *device)
 {
-    struct swap_client **vacancy = NULL, *client;
+    struct swap_client **free_slot = NULL, *client;
 
-    for (struct swap_client **place = server->clients; place < server->clients + MOST_CLIENTS;
-         place++) {
-        if (*place && token_equals(&(*place)->name, &hello->client))
-            return (*place)->pd->context == device && (*place)->chunk_bytes == hello->chunk_bytes
-                       ? *place
+    for (struct swap_client **slot = server->clients; slot < server->clients + MAX_CLIENTS;
+         slot++) {
+        if (*slot && token_equals(&(*slot)->name, &hello->client))
+            return (*slot)->pd->context == device && (*slot)->chunk_bytes == hello->chunk_bytes
+                       ? *slot
                        : NULL;
-        vacancy = *place ? vacancy : place;
+        free_slot = *slot ? free_slot : slot;
     }
-    if (!vacancy || !(client = calloc(1, sizeof(*client))))
+    if (!free_slot || !(client = calloc(1, sizeof(*client))))
         return NULL;
     if (!(client->pd = ibv_alloc_pd(device))) {
         free(client);
@@ -151,7 +150,7 @@ static struct swap_client *find_client(struct swap_server *server, const struct 
     client->chunk_bytes = hello->chunk_bytes;
     while (!client->session)
         arc4random_buf(&client->session, sizeof(client->session));
-    return *vacancy = client;
+    return *free_slot = client;
 }
 
 static void name_host(struct rdma_cm_id *id, char host[INET6_ADDRSTRLEN])
@@ -171,7 +170,7 @@ static void welcome(struct swap_server *server, struct swap_client *client, stru
 
     handshake_sign_welcome(handshake, &server->settings->secret, &answer);
     /* Destroy the old QP first, so that a late WRITE on it cannot overwrite a newer page. */
-    hang_up(client);
+    close_connection(client);
     client->id = id;
     client->heard_ns = clock_now_ns();
     id->context = client;
@@ -184,20 +183,20 @@ static void welcome(struct swap_server *server, struct swap_client *client, stru
                                                    .recv_cq = client->mailbox.cq,
                                                    .cap = {SENDS_DEPTH, 1, 1, 1, 0},
                                                    .qp_type = IBV_QPT_RC}) ||
-         !mailbox_expect(&client->mailbox, id->qp) ||
+         !mailbox_post_receive(&client->mailbox, id->qp) ||
          rdma_accept(id, &(struct rdma_conn_param){&answer, sizeof(answer),
                                                    .responder_resources = RDMA_MAX_RESP_RES})))
         error = adapter_blame("accepting", &reason);
     if (error) {
         log_line("no connection for %s: %s", client->host, reason.text);
-        hang_up(client);
+        close_connection(client);
     }
 }
 
-static bool is_sound(const struct swap_hello *hello)
+static bool is_valid(const struct swap_hello *hello)
 {
-    return hello->protocol == SWAP_PROTOCOL && hello->chunk_bytes >= LEAST_CHUNK_BYTES &&
-           hello->chunk_bytes <= MOST_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
+    return hello->protocol == SWAP_PROTOCOL && hello->chunk_bytes >= MIN_CHUNK_BYTES &&
+           hello->chunk_bytes <= MAX_CHUNK_BYTES && hello->chunk_bytes % SWAP_PAGE_BYTES == 0;
 }
 
 /*
@@ -225,11 +224,11 @@ static void log_mismatch(struct swap_server *server, struct rdma_cm_id *id)
 static void answer_request(struct swap_server *server, struct rdma_cm_id *id,
                            const struct handshake *handshake)
 {
-    uint32_t objection = is_sound(&handshake->hello)
-                             ? handshake_check_hello(handshake, &server->settings->secret)
-                             : OBJECTION_VERSION;
+    uint32_t reason_code = is_valid(&handshake->hello)
+                               ? handshake_check_hello(handshake, &server->settings->secret)
+                               : REJECT_VERSION;
 
-    if (!objection) {
+    if (!reason_code) {
         struct swap_client *client = find_client(server, &handshake->hello, id->verbs);
 
         server->challenge = handshake_make_challenge();
@@ -237,12 +236,12 @@ static void answer_request(struct swap_server *server, struct rdma_cm_id *id,
             welcome(server, client, id, handshake);
             return;
         }
-        objection = OBJECTION_NO_ROOM;
+        reason_code = REJECT_NO_ROOM;
     }
-    if (objection == OBJECTION_PROOF)
+    if (reason_code == REJECT_PROOF)
         log_mismatch(server, id);
 
-    struct swap_rejection rejection = {SWAP_PROTOCOL, objection, server->challenge};
+    struct swap_rejection rejection = {SWAP_PROTOCOL, reason_code, server->challenge};
     rdma_reject(id, &rejection, sizeof(rejection));
     rdma_destroy_id(id);
 }
@@ -267,7 +266,7 @@ static int take_event(struct swap_server *server, struct reason *reason)
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
         answer_request(server, id, &handshake);
     else if (type != RDMA_CM_EVENT_ESTABLISHED && id->context)
-        hang_up(id->context);
+        close_connection(id->context);
     return 0;
 }
 
@@ -275,17 +274,17 @@ static int take_event(struct swap_server *server, struct reason *reason)
  * Answers at most one message per client, so that no client can delay the others, and frees expired
  * clients. Returns how long the caller may sleep, in milliseconds.
  */
-static int tend_clients(struct swap_server *server, const struct pollfd *watched, bool *has_more)
+static int serve_clients(struct swap_server *server, const struct pollfd *watched, bool *has_more)
 {
-    int sleep_ms = LOOK_INTERVAL_MS;
+    int sleep_ms = EXPIRY_CHECK_MS;
 
-    for (size_t i = 0; i < MOST_CLIENTS; i++) {
+    for (size_t i = 0; i < MAX_CLIENTS; i++) {
         struct swap_client *client = server->clients[i];
 
         if (!client)
             continue;
         has_more[i] =
-            client->id && (has_more[i] || watched[i].revents) && read_mail(server, client);
+            client->id && (has_more[i] || watched[i].revents) && serve_client(server, client);
         sleep_ms = has_more[i] ? 0 : sleep_ms;
 
         bool is_overdue = clock_now_ns() - client->heard_ns > server->settings->grace_ns;
@@ -293,20 +292,20 @@ static int tend_clients(struct swap_server *server, const struct pollfd *watched
             log_line("a client at %s has been silent for too long; its %" PRIu64 " MiB are freed",
                      client->host, client->held_bytes / MIB);
         if (is_overdue || (!client->id && !client->held_bytes))
-            forget(server, &server->clients[i]);
+            free_client(server, &server->clients[i]);
     }
     return sleep_ms;
 }
 
 static int serve(struct swap_server *server, int signals, struct reason *reason)
 {
-    struct pollfd watched[2 + MOST_CLIENTS] = {{signals, POLLIN, 0},
-                                               {server->channel->fd, POLLIN, 0}};
-    bool has_more[MOST_CLIENTS] = {0};
+    struct pollfd watched[2 + MAX_CLIENTS] = {{signals, POLLIN, 0},
+                                              {server->channel->fd, POLLIN, 0}};
+    bool has_more[MAX_CLIENTS] = {0};
     int error = 0, sleep_ms = 0;
 
     while (!error && !watched[0].revents) {
-        for (size_t i = 0; i < MOST_CLIENTS; i++) {
+        for (size_t i = 0; i < MAX_CLIENTS; i++) {
             const struct swap_client *client = server->clients[i];
 
             watched[2 + i] =
@@ -314,7 +313,7 @@ static int serve(struct swap_server *server, int signals, struct reason *reason)
         }
         if (poll(watched, ARRAY_SIZE(watched), sleep_ms) < 0)
             continue;
-        sleep_ms = tend_clients(server, watched + 2, has_more);
+        sleep_ms = serve_clients(server, watched + 2, has_more);
         if (watched[1].revents)
             error = take_event(server, reason);
     }
@@ -329,7 +328,7 @@ static int start_listening(struct swap_server *server, struct reason *reason)
     if (error)
         return error;
     if (rdma_create_id(server->channel, &server->listener, NULL, RDMA_PS_TCP) ||
-        rdma_bind_addr(server->listener, &ip.any) || rdma_listen(server->listener, MOST_CLIENTS))
+        rdma_bind_addr(server->listener, &ip.any) || rdma_listen(server->listener, MAX_CLIENTS))
         return reason_set(reason, -errno, "cannot listen there: %s", adapter_explain_bind(errno));
     printf("fairverbs swap serve: port %u: ready\n", ntohs(rdma_get_src_port(server->listener)));
     fflush(stdout);
@@ -357,9 +356,9 @@ int swap_serve(const struct server_settings *settings, struct reason *reason)
     int error = start_listening(&server, reason);
     if (!error)
         error = serve(&server, signals, reason);
-    for (size_t i = 0; i < MOST_CLIENTS; i++) {
+    for (size_t i = 0; i < MAX_CLIENTS; i++) {
         if (server.clients[i])
-            forget(&server, &server.clients[i]);
+            free_client(&server, &server.clients[i]);
     }
     if (server.listener)
         rdma_destroy_id(server.listener);

@@ -10,15 +10,15 @@
 #include "services/swap/handshake.h"
 #include "services/swap/tuner.h"
 
-#define MOST_SERVERS 16
-#define MOST_REPLICAS 4
-#define MOST_PARTITIONS 64
-#define MOST_EXPORT_BYTES (2048 * GIB) /* For all partitions together. */
+#define MAX_SERVERS 16
+#define MAX_REPLICAS 4
+#define MAX_PARTITIONS 64
+#define MAX_EXPORT_BYTES (2048 * GIB) /* For all partitions together. */
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
 
 /* One NBD export. The shared partition has an empty name. */
 struct partition_settings {
-    struct standing standing;
+    struct app_config config;
     uint64_t size_bytes;
 };
 
@@ -32,12 +32,12 @@ struct export_settings {
     struct {
         char text[300];
         struct address address;
-    } servers[MOST_SERVERS];
+    } servers[MAX_SERVERS];
     struct swap_secret secret;
     uint64_t patience_ns; /* How long a request waits for a server to come back. */
 
     uint32_t partition_count;
-    struct partition_settings partitions[MOST_PARTITIONS];
+    struct partition_settings partitions[MAX_PARTITIONS];
     bool is_for_swap;
     char unsafe_devices[16][IBV_SYSFS_NAME_MAX]; /* Devices whose daemon may be swapped out. */
     struct switches switches;

@@ -17,12 +17,12 @@ void span_claim(struct swap_span *span)
     struct store *store = span->store;
 
     while (span_select(span, span->pages, PAGE_BUSY) ||
-           store->spare_count <= (span->application->standing.is_critical ? 0 : CRITICAL_JOBS))
+           store->free_job_count <= (span->application->config.is_critical ? 0 : CRITICAL_JOBS))
         store_wait(store, NEVER);
     for_each_bit (page, span->pages)
         store->states[span->base + page] |= PAGE_BUSY;
-    span->job = store->spare_jobs[--store->spare_count];
-    span->job->ticket.application = span->application;
+    span->job = store->free_jobs[--store->free_job_count];
+    span->job->entry.application = span->application;
     span->cipher = &store->ciphers->each[span->job - store->traffic.jobs];
     span->edges = &store->edges[span->job - store->traffic.jobs];
     store_chunk_of(store, span->base)->claims++;
@@ -34,9 +34,9 @@ void span_release(struct swap_span *span)
 
     for_each_bit (page, span->pages)
         store->states[span->base + page] &= ~PAGE_BUSY;
-    store->spare_jobs[store->spare_count++] = span->job;
+    store->free_jobs[store->free_job_count++] = span->job;
     store_chunk_of(store, span->base)->claims--;
-    store_tell_waiters(store);
+    store_wake_waiters(store);
 }
 
 uint32_t span_decrypt(const struct swap_span *span, const uint8_t *buffer, uint32_t pages)
@@ -82,7 +82,7 @@ static uint32_t choose_link(const struct swap_span *span, uint32_t links)
  * Drops one link's copies of pages that failed authentication. A page's last copy is kept, since
  * only the transfer may have been bad. Returns the pages for which it was the last copy.
  */
-static uint32_t strike_out(struct swap_span *span, uint32_t pages, uint32_t link)
+static uint32_t drop_bad_copies(struct swap_span *span, uint32_t pages, uint32_t link)
 {
     struct store *store = span->store;
     uint32_t with_others = span_select(span, pages, PAGE_COPIES & ~link);
@@ -90,7 +90,7 @@ static uint32_t strike_out(struct swap_span *span, uint32_t pages, uint32_t link
     store->bad_copies += __builtin_popcount(pages);
     for_each_bit (page, with_others) {
         store->states[span->base + page] &= ~link;
-        store_chunk_of(store, span->base)->is_ragged = true;
+        store_chunk_of(store, span->base)->needs_repair = true;
     }
     return pages & ~with_others;
 }
@@ -98,7 +98,7 @@ static uint32_t strike_out(struct swap_span *span, uint32_t pages, uint32_t link
 uint32_t span_load(struct swap_span *span, uint32_t pages)
 {
     struct store *store = span->store;
-    uint32_t loaded = 0, doubted = 0;
+    uint32_t loaded = 0, failed_once = 0;
     uint64_t waiting_ns = 0;
 
     while (pages) {
@@ -114,12 +114,12 @@ uint32_t span_load(struct swap_span *span, uint32_t pages)
         uint32_t link = choose_link(span, reachable);
         uint32_t run = pages_first_run(span_select(span, pages, link));
         uint32_t right = run_job(span, KIND_DEMAND, run, link);
-        uint32_t last = span->job->failed ? 0 : strike_out(span, run & ~right, link);
+        uint32_t last = span->job->failed ? 0 : drop_bad_copies(span, run & ~right, link);
 
         /* A last copy gets a second read before the page is given up. */
         loaded |= right;
-        pages &= ~(right | (last & doubted));
-        doubted |= last;
+        pages &= ~(right | (last & failed_once));
+        failed_once |= last;
     }
     return loaded;
 }

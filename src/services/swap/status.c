@@ -24,7 +24,7 @@ static json_t *describe_exports(const struct swap_export *swap)
         for (uint64_t at = 0; at < size; at += store_chunk_bytes(store))
             stored += store_chunk_of(store, (partition->offset + at) / SWAP_PAGE_BYTES)->present;
         json_array_append_new(
-            exports, json_pack("{s:s, s:I, s:I, s:s?}", "name", partition->settings->standing.name,
+            exports, json_pack("{s:s, s:I, s:I, s:s?}", "name", partition->settings->config.name,
                                "size_bytes", (json_int_t)size, "stored_bytes", bytes_of(stored),
                                "device", *partition->device ? partition->device : NULL));
     }
@@ -87,7 +87,7 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
     for (size_t i = 0; i < ARRAY_SIZE(copy->applications); i++) {
         const struct application *each = &copy->applications[i];
 
-        if (i >= copy->settings.partition_count && !*each->standing.name)
+        if (i >= copy->settings.partition_count && !*each->config.name)
             continue;
 
         json_t *cores = json_array();
@@ -97,8 +97,8 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
         }
         json_array_append_new(applications,
                               json_pack("{s:s, s:i, s:b, s:o, s:I, s:I, s:I, s:I}", "name",
-                                        each->standing.name, "weight", each->standing.weight,
-                                        "latency_critical", each->standing.is_critical, "cores",
+                                        each->config.name, "weight", each->config.weight,
+                                        "latency_critical", each->config.is_critical, "cores",
                                         cores, "demand_bytes", bytes_of(each->pages[KIND_DEMAND]),
                                         "store_bytes", bytes_of(each->pages[KIND_STORE]),
                                         "prefetch_bytes", bytes_of(each->pages[KIND_PREFETCH]),
@@ -111,7 +111,7 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
 json_t *export_describe(struct swap_export *swap)
 {
     struct swap_export *copy = malloc(sizeof(*copy));
-    struct chunk_counts census = store_take_census(&swap->store);
+    struct page_counts counts = store_count_pages(&swap->store);
 
     if (!copy)
         return NULL;
@@ -123,13 +123,13 @@ json_t *export_describe(struct swap_export *swap)
     json_t *status = json_pack(
         "{s:i, s:b, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "pid",
         getpid(), "for_swap", copy->settings.is_for_swap, "replicas", copy->settings.replicas,
-        "chunk_bytes", bytes_of(store->chunk_pages), "stored_bytes", bytes_of(census.present),
-        "degraded_bytes", bytes_of(census.degraded), "unreachable_bytes",
-        bytes_of(census.unreachable), "lost_bytes", bytes_of(census.lost), "rebuilt_bytes",
-        bytes_of(store->mending.pages[KIND_STORE]), "bad_checksums", (json_int_t)store->bad_copies,
-        "failed_requests", (json_int_t)store->failed_requests, "exports", describe_exports(copy),
-        "servers", describe_servers(store), "scheduler", describe_scheduler(&store->traffic),
-        "applications", describe_applications(copy, swap));
+        "chunk_bytes", bytes_of(store->chunk_pages), "stored_bytes", bytes_of(counts.present),
+        "degraded_bytes", bytes_of(counts.degraded), "unreachable_bytes",
+        bytes_of(counts.unreachable), "lost_bytes", bytes_of(counts.lost), "rebuilt_bytes",
+        bytes_of(store->repair_application.pages[KIND_STORE]), "bad_checksums",
+        (json_int_t)store->bad_copies, "failed_requests", (json_int_t)store->failed_requests,
+        "exports", describe_exports(copy), "servers", describe_servers(store), "scheduler",
+        describe_scheduler(&store->traffic), "applications", describe_applications(copy, swap));
     free(copy);
     return status;
 }

@@ -7,13 +7,13 @@
 
 #include "services/swap/placement.h"
 
-#define USUAL_CHUNKS 1024
+#define TARGET_CHUNKS 1024
 
 uint64_t store_choose_chunk_bytes(uint64_t size_bytes)
 {
-    return min_u64(round_up_power_of_two(size_bytes / USUAL_CHUNKS / LEAST_CHUNK_BYTES) *
-                       LEAST_CHUNK_BYTES,
-                   MOST_CHUNK_BYTES);
+    return min_u64(round_up_power_of_two(size_bytes / TARGET_CHUNKS / MIN_CHUNK_BYTES) *
+                       MIN_CHUNK_BYTES,
+                   MAX_CHUNK_BYTES);
 }
 
 static size_t table_bytes(const struct store *store)
@@ -50,10 +50,10 @@ int store_open(struct store *store, const struct export_settings *settings, uint
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->changed, NULL);
     traffic_init(&store->traffic, settings);
-    scheduler_add(&store->traffic.scheduler, &store->mending);
-    while (store->spare_count < REQUEST_JOBS) {
-        store->spare_jobs[store->spare_count] = &store->traffic.jobs[store->spare_count];
-        store->spare_count++;
+    scheduler_add(&store->traffic.scheduler, &store->repair_application);
+    while (store->free_job_count < REQUEST_JOBS) {
+        store->free_jobs[store->free_job_count] = &store->traffic.jobs[store->free_job_count];
+        store->free_job_count++;
     }
 
     int error = make_tables(store, reason);
@@ -66,19 +66,19 @@ int store_open(struct store *store, const struct export_settings *settings, uint
             store, settings->is_dram ? &dram_backend : &remote_backend, i, .wake_fd = -1};
         error = store->links[i].backend->open(&store->links[i], reason);
     }
-    if (error || (error = traffic_start_pumps(store, reason)))
+    if (error || (error = traffic_start_pollers(store, reason)))
         return error;
-    return placement_start_mender(store, reason);
+    return placement_start_repair(store, reason);
 }
 
 void store_close(struct store *store)
 {
     pthread_mutex_lock(&store->lock);
     store->is_stopping = true;
-    store_tell_waiters(store);
+    store_wake_waiters(store);
     pthread_mutex_unlock(&store->lock);
-    if (store->has_mender)
-        pthread_join(store->mender, NULL);
+    if (store->has_repair_thread)
+        pthread_join(store->repair_thread, NULL);
     for (uint32_t i = 0; i < store->link_count && store->links[i].backend; i++)
         store->links[i].backend->close(&store->links[i]);
     traffic_destroy(&store->traffic);
@@ -97,16 +97,16 @@ void store_wait(struct store *store, uint64_t end_ns)
         pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &end);
 }
 
-static void doubt_all_chunks(struct store *store)
+static void mark_all_for_repair(struct store *store)
 {
     for (uint32_t i = 0; i < store->chunk_count; i++) {
-        store->chunks[i].is_ragged = store->chunks[i].holders;
-        store->chunks[i].mend_ns = 0;
+        store->chunks[i].needs_repair = store->chunks[i].holders;
+        store->chunks[i].next_repair_ns = 0;
     }
-    store_tell_waiters(store);
+    store_wake_waiters(store);
 }
 
-void store_break_link(struct swap_link *link)
+void store_mark_link_down(struct swap_link *link)
 {
     struct store *store = link->store;
 
@@ -116,7 +116,7 @@ void store_break_link(struct swap_link *link)
     link->down_since_ns = clock_now_ns();
     link->disconnections++;
     eventfd_write(link->wake_fd, 1);
-    doubt_all_chunks(store);
+    mark_all_for_repair(store);
 }
 
 static void forget_chunk(struct swap_link *link, uint32_t index)
@@ -132,11 +132,11 @@ static void forget_chunk(struct swap_link *link, uint32_t index)
         states[i] &= ~bit;
 }
 
-void store_raise_link(struct swap_link *link, bool has_forgotten)
+void store_mark_link_up(struct swap_link *link, bool lost_chunks)
 {
     struct store *store = link->store;
 
-    for (uint32_t i = 0; has_forgotten && i < store->chunk_count; i++) {
+    for (uint32_t i = 0; lost_chunks && i < store->chunk_count; i++) {
         pthread_mutex_lock(&store->lock);
         forget_chunk(link, i);
         pthread_mutex_unlock(&store->lock);
@@ -144,9 +144,9 @@ void store_raise_link(struct swap_link *link, bool has_forgotten)
     pthread_mutex_lock(&store->lock);
     link->full_until_ns = 0;
     *link->problem.text = '\0';
-    link->has_stranger = false;
+    link->has_wrong_secret = false;
     store->up |= 1U << link->index;
-    doubt_all_chunks(store);
+    mark_all_for_repair(store);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -165,25 +165,25 @@ bool store_await_links(struct store *store, uint32_t links, uint64_t *since_ns)
     return true;
 }
 
-struct chunk_counts store_take_census(struct store *store)
+struct page_counts store_count_pages(struct store *store)
 {
-    struct chunk_counts census = {0};
+    struct page_counts counts = {0};
 
     for (uint32_t i = 0; i < store->chunk_count; i++) {
         const uint32_t *states = store->states + (size_t)i * store->chunk_pages;
 
         pthread_mutex_lock(&store->lock);
-        census.present += store->chunks[i].present;
+        counts.present += store->chunks[i].present;
         for (uint32_t j = 0; store->chunks[i].present && j < store->chunk_pages; j++) {
             uint32_t reachable = __builtin_popcount(states[j] & store->up);
 
             if ((states[j] & (PAGE_PRESENT | PAGE_BUSY)) != PAGE_PRESENT)
                 continue;
-            census.lost += !(states[j] & PAGE_COPIES);
-            census.unreachable += states[j] & PAGE_COPIES && !reachable;
-            census.degraded += reachable && reachable < store->settings->replicas;
+            counts.lost += !(states[j] & PAGE_COPIES);
+            counts.unreachable += states[j] & PAGE_COPIES && !reachable;
+            counts.degraded += reachable && reachable < store->settings->replicas;
         }
         pthread_mutex_unlock(&store->lock);
     }
-    return census;
+    return counts;
 }

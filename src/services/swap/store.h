@@ -25,9 +25,9 @@
 #include "services/swap/traffic.h"
 
 /* A page's state has a bit for each link that holds a valid copy, and two flags. */
-#define PAGE_COPIES ((1U << MOST_SERVERS) - 1)
-#define PAGE_PRESENT (1U << MOST_SERVERS) /* If clear, the page reads as zeros. */
-#define PAGE_BUSY (PAGE_PRESENT << 1)     /* A span has claimed the page. */
+#define PAGE_COPIES ((1U << MAX_SERVERS) - 1)
+#define PAGE_PRESENT (1U << MAX_SERVERS) /* If clear, the page reads as zeros. */
+#define PAGE_BUSY (PAGE_PRESENT << 1)    /* A span has claimed the page. */
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `bit` is declared.
 #define for_each_bit(bit, mask)                                                                 \
@@ -40,9 +40,9 @@ struct chunk {
     _Atomic uint32_t present; /* The number of present pages. */
     uint32_t claims;          /* The number of spans in the chunk. */
     bool is_placing;          /* A grant or a free is under way. */
-    bool is_ragged;           /* The chunk may have too few copies, or too many. */
-    uint64_t mend_ns;         /* After a failed repair, the time of the next attempt. */
-    struct grant grants[MOST_SERVERS];
+    bool needs_repair;        /* The chunk may have too few copies, or too many. */
+    uint64_t next_repair_ns;  /* After a failed repair, the time of the next attempt. */
+    struct grant grants[MAX_SERVERS];
 };
 
 /* An extent that was read ahead. */
@@ -72,18 +72,18 @@ struct store {
     struct page_ciphers *ciphers; /* One for each request job. */
     struct edge_pages *edges;     /* Also one for each request job. */
 
-    struct swap_link links[MOST_SERVERS];
+    struct swap_link links[MAX_SERVERS];
     uint32_t link_count;
     _Atomic uint32_t up; /* A bit for each link that is connected. */
 
     struct traffic traffic;
-    struct swap_job *spare_jobs[REQUEST_JOBS];
-    uint32_t spare_count;
+    struct swap_job *free_jobs[REQUEST_JOBS];
+    uint32_t free_job_count;
     struct readahead readaheads[PREFETCH_JOBS];
 
-    struct application mending; /* The application that repair traffic is charged to. */
-    pthread_t mender;
-    bool has_mender;
+    struct application repair_application; /* The application that repair traffic is charged to. */
+    pthread_t repair_thread;
+    bool has_repair_thread;
 };
 
 /* The size of the chunks, for a store of about this size. */
@@ -110,12 +110,12 @@ int store_discard(struct store *store, struct application *application, uint64_t
  * Present pages; and of those, the pages with too few reachable copies, with copies only on servers
  * that are down, and with no copy.
  */
-struct chunk_counts {
+struct page_counts {
     uint64_t present, degraded, unreachable, lost;
 };
 
 /* The caller must not hold the lock. */
-struct chunk_counts store_take_census(struct store *store);
+struct page_counts store_count_pages(struct store *store);
 
 /*
  * The rest is for this folder's modules. The caller holds the lock, unless a comment says
@@ -135,19 +135,19 @@ static inline struct chunk *store_chunk_of(const struct store *store, uint64_t p
 /* Drops the lock and waits for store_wake_waiters(), or until `end_ns`. */
 void store_wait(struct store *store, uint64_t end_ns);
 
-static inline void store_tell_waiters(struct store *store)
+static inline void store_wake_waiters(struct store *store)
 {
     pthread_cond_broadcast(&store->changed);
 }
 
 /* Stops posting on the link, and wakes its monitor thread. Idempotent. */
-void store_break_link(struct swap_link *link);
+void store_mark_link_down(struct swap_link *link);
 
 /*
  * Marks a link that has no users as up. `lost_chunks` says that the server no longer has this
  * client's chunks. The caller must not hold the lock.
  */
-void store_raise_link(struct swap_link *link, bool has_forgotten);
+void store_mark_link_up(struct swap_link *link, bool lost_chunks);
 
 /*
  * Waits for a change while `links` are down. Returns false, without waiting, once the links have

@@ -10,7 +10,7 @@
 #define STAMP_SHIFT 4 /* A stamp counts units of 16 ns, so it wraps after about a minute. */
 
 /* The wr_id of a READ or a WRITE. `stamp` is the time of posting. */
-union passage_id {
+union link_io_id {
     struct {
         uint16_t job;
         uint8_t link, pages;
@@ -27,7 +27,7 @@ void traffic_init(struct traffic *traffic, const struct export_settings *setting
     pthread_cond_init(&traffic->retuned, NULL);
     traffic->wake_fd = -1;
     for (size_t i = 0; i < JOBS; i++)
-        list_init(&traffic->jobs[i].ticket.link);
+        list_init(&traffic->jobs[i].entry.link);
 }
 
 static bool is_unsafe(const struct export_settings *settings, const struct ibv_context *device)
@@ -50,7 +50,7 @@ static int open_queue(struct store *store, struct ibv_context *device, struct re
     if (!(traffic->pd = ibv_alloc_pd(device)) ||
         !(traffic->channel = ibv_create_comp_channel(device)) ||
         fcntl(traffic->channel->fd, F_SETFL, O_NONBLOCK) ||
-        !(traffic->cq = ibv_create_cq(device, (int)(MOST_PASSAGES * store->link_count), NULL,
+        !(traffic->cq = ibv_create_cq(device, (int)(LINK_QUEUE_DEPTH * store->link_count), NULL,
                                       traffic->channel, 0)))
         return adapter_blame("making a completion queue", reason);
     return 0;
@@ -80,7 +80,7 @@ void traffic_release(struct store *store, struct swap_job *job)
         store->links[link].users--;
         job->grants[link].users--;
     }
-    store_tell_waiters(store);
+    store_wake_waiters(store);
 }
 
 static void finish(struct store *store, struct swap_job *job, uint64_t now_ns)
@@ -88,17 +88,17 @@ static void finish(struct store *store, struct swap_job *job, uint64_t now_ns)
     struct traffic *traffic = &store->traffic;
 
     traffic->requests++;
-    traffic->pages += job->ticket.pages;
+    traffic->pages += job->entry.pages;
     traffic->latency_ns += now_ns - min_u64(now_ns, job->started_ns);
-    traffic->unwatched -= job->is_unwatched;
-    if (job->ticket.kind == KIND_PREFETCH)
+    traffic->unpolled -= job->is_unpolled;
+    if (job->entry.kind == KIND_PREFETCH)
         traffic_release(store, job);
     job->is_pending = false;
     if (job->has_sleeper)
         futex_wake(&job->is_pending);
 }
 
-static void end_passage(struct store *store, union passage_id id, bool has_worked, uint64_t now_ns)
+static void complete_io(struct store *store, union link_io_id id, bool has_worked, uint64_t now_ns)
 {
     struct swap_job *job = &store->traffic.jobs[id.job];
     uint64_t delay_ns = (uint64_t)((uint32_t)(now_ns >> STAMP_SHIFT) - id.stamp) << STAMP_SHIFT;
@@ -106,32 +106,32 @@ static void end_passage(struct store *store, union passage_id id, bool has_worke
     scheduler_note_done(&store->traffic.scheduler, id.pages, has_worked ? delay_ns : 0, now_ns);
     if (!has_worked) {
         job->failed |= 1 << id.link;
-        store_break_link(&store->links[id.link]);
+        store_mark_link_down(&store->links[id.link]);
     }
-    if (!--job->passages && job->ticket.issued == job->ticket.pages)
+    if (!--job->ios_in_flight && job->entry.issued == job->entry.pages)
         finish(store, job, now_ns);
 }
 
 /* Posts the job's `pages` most recently issued pages, on each of its links. */
 static void start_piece(struct store *store, struct swap_job *job, uint32_t pages, uint64_t now_ns)
 {
-    uint64_t page = job->first_page + job->ticket.issued - pages;
+    uint64_t page = job->first_page + job->entry.issued - pages;
 
-    job->passages += job->ticket.copies;
+    job->ios_in_flight += job->entry.copies;
     for_each_bit (index, job->links) {
         struct swap_link *link = &store->links[index];
-        union passage_id id = {{job - store->traffic.jobs, index, pages, now_ns >> STAMP_SHIFT}};
-        struct passage passage = {id.whole,
-                                  job->ticket.kind == KIND_STORE,
-                                  job->buffer + page % EXTENT_PAGES * SWAP_PAGE_BYTES,
-                                  pages * SWAP_PAGE_BYTES,
-                                  &job->grants[index],
-                                  page % store->chunk_pages * SWAP_PAGE_BYTES};
-        enum passage_start start =
-            store->up >> index & 1 ? link->backend->start(link, &passage) : PASSAGE_FAILED;
+        union link_io_id id = {{job - store->traffic.jobs, index, pages, now_ns >> STAMP_SHIFT}};
+        struct link_io io = {id.whole,
+                             job->entry.kind == KIND_STORE,
+                             job->buffer + page % EXTENT_PAGES * SWAP_PAGE_BYTES,
+                             pages * SWAP_PAGE_BYTES,
+                             &job->grants[index],
+                             page % store->chunk_pages * SWAP_PAGE_BYTES};
+        enum link_io_result start =
+            store->up >> index & 1 ? link->backend->start(link, &io) : LINK_IO_FAILED;
 
-        if (start != PASSAGE_POSTED)
-            end_passage(store, id, start == PASSAGE_DONE, now_ns);
+        if (start != LINK_IO_POSTED)
+            complete_io(store, id, start == LINK_IO_DONE, now_ns);
     }
 }
 
@@ -140,22 +140,22 @@ void traffic_dispatch(struct store *store)
     struct traffic *traffic = &store->traffic;
     uint32_t pages;
 
-    for (struct ticket *ticket;
+    for (struct scheduler_entry *entry;
          traffic->scheduler.backlog &&
-         (ticket = scheduler_next(&traffic->scheduler, !traffic->tuner.threads, &pages));)
-        start_piece(store, container_of(ticket, struct swap_job, ticket), pages, clock_now_ns());
+         (entry = scheduler_next(&traffic->scheduler, !traffic->tuner.threads, &pages));)
+        start_piece(store, container_of(entry, struct swap_job, entry), pages, clock_now_ns());
 }
 
 void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kind,
                    uint64_t first_page, uint32_t count, uint32_t links)
 {
     struct traffic *traffic = &store->traffic;
-    struct ticket *ticket = &job->ticket;
+    struct scheduler_entry *entry = &job->entry;
 
-    ticket->kind = kind;
-    ticket->pages = count;
-    ticket->copies = __builtin_popcount(links);
-    ticket->issued = 0;
+    entry->kind = kind;
+    entry->pages = count;
+    entry->copies = __builtin_popcount(links);
+    entry->issued = 0;
     job->grants = store_chunk_of(store, first_page)->grants;
     job->first_page = first_page;
     job->links = links;
@@ -167,24 +167,24 @@ void traffic_start(struct store *store, struct swap_job *job, enum swap_kind kin
      * While the scheduler runs, its threads do the polling. Only critical applications then poll
      * for themselves, which leaves them the cores.
      */
-    job->is_unwatched = kind == KIND_PREFETCH ||
-                        (traffic->tuner.threads && !ticket->application->standing.is_critical);
-    traffic->unwatched += job->is_unwatched;
+    job->is_unpolled = kind == KIND_PREFETCH ||
+                       (traffic->tuner.threads && !entry->application->config.is_critical);
+    traffic->unpolled += job->is_unpolled;
     for_each_bit (link, links) {
         store->links[link].users++;
         job->grants[link].users++;
     }
     traffic->backlog += traffic->scheduler.backlog;
     if (traffic->tuner.threads) {
-        scheduler_enqueue(&traffic->scheduler, ticket, job->started_ns);
+        scheduler_enqueue(&traffic->scheduler, entry, job->started_ns);
         traffic_dispatch(store);
     } else {
-        scheduler_pass(&traffic->scheduler, ticket);
+        scheduler_pass(&traffic->scheduler, entry);
         start_piece(store, job, count, job->started_ns);
     }
 }
 
-bool traffic_harvest(struct store *store)
+bool traffic_reap(struct store *store)
 {
     struct ibv_wc completions[BATCH];
     int count = store->traffic.cq ? ibv_poll_cq(store->traffic.cq, BATCH, completions) : 0;
@@ -196,7 +196,7 @@ bool traffic_harvest(struct store *store)
     uint64_t now_ns = clock_now_ns();
     for (int i = 0; i < count; i++) {
         if (completions[i].wr_id != MAILBOX_SEND_ID)
-            end_passage(store, (union passage_id){.whole = completions[i].wr_id},
+            complete_io(store, (union link_io_id){.whole = completions[i].wr_id},
                         completions[i].status == IBV_WC_SUCCESS, now_ns);
     }
     traffic_dispatch(store);
@@ -204,12 +204,12 @@ bool traffic_harvest(struct store *store)
     return true;
 }
 
-void traffic_hand_over(struct store *store)
+void traffic_arm_cq(struct store *store)
 {
     if (!store->traffic.cq)
         return;
     ibv_req_notify_cq(store->traffic.cq, 0);
-    while (traffic_harvest(store))
+    while (traffic_reap(store))
         continue;
 }
 
@@ -217,16 +217,15 @@ void traffic_await(struct store *store, struct swap_job *job)
 {
     uint64_t end_ns = job->started_ns + POLL_NS;
 
-    while (job->is_pending && !job->is_unwatched &&
-           (traffic_harvest(store) || clock_now_ns() < end_ns))
+    while (job->is_pending && !job->is_unpolled && (traffic_reap(store) || clock_now_ns() < end_ns))
         continue;
     if (!job->is_pending)
         return;
     pthread_mutex_lock(&store->lock);
-    store->traffic.unwatched += job->is_pending && !job->is_unwatched;
-    job->is_unwatched = job->has_sleeper = true;
+    store->traffic.unpolled += job->is_pending && !job->is_unpolled;
+    job->is_unpolled = job->has_sleeper = true;
     pthread_mutex_unlock(&store->lock);
-    traffic_hand_over(store);
+    traffic_arm_cq(store);
     while (job->is_pending)
         futex_wait(&job->is_pending, true, NEVER);
 }

@@ -23,22 +23,22 @@
 #define PREFETCH_JOBS 64
 #define JOBS (REQUEST_JOBS + PREFETCH_JOBS)
 /* A link's send queue has room for a request per job, two windows of single pages, and messages. */
-#define MOST_PASSAGES 1024
+#define LINK_QUEUE_DEPTH 1024
 
 struct swap_job {
-    struct ticket ticket;
+    struct scheduler_entry entry;
     uint8_t *buffer;      /* Holds the ciphertext of a whole extent. */
     struct grant *grants; /* The chunk's grants, indexed by link. */
     uint64_t first_page;
     uint32_t links, failed; /* Bit masks: the links that the job uses, and those that failed. */
-    uint32_t passages;      /* READs and WRITEs in flight. */
+    uint32_t ios_in_flight; /* READs and WRITEs in flight. */
     uint64_t started_ns;
-    atomic_bool is_unwatched; /* The job's own thread is not polling for it. */
+    atomic_bool is_unpolled; /* The job's own thread is not polling for it. */
     bool has_sleeper;
     _Atomic uint32_t is_pending; /* The futex word. */
 };
 
-struct pump {
+struct swap_poller {
     struct store *store;
     pthread_t thread;
     int core; /* The core that the thread is pinned to, or negative. */
@@ -50,7 +50,7 @@ struct traffic {
     struct ibv_cq *cq;
     struct registered buffers;
     struct swap_job jobs[JOBS];
-    _Atomic uint32_t unwatched; /* The number of pending jobs with `is_unpolled`. */
+    _Atomic uint32_t unpolled; /* The number of pending jobs with `is_unpolled`. */
 
     struct scheduler scheduler;
     struct tuner tuner;
@@ -58,8 +58,8 @@ struct traffic {
     uint64_t checked_ns, requests, pages, latency_ns, backlog;
     struct swap_load load; /* The load at that check. */
 
-    struct pump pumps[SWAP_THREADS];
-    uint32_t pump_count;
+    struct swap_poller pollers[SWAP_THREADS];
+    uint32_t poller_count;
     pthread_cond_t retuned;
     int wake_fd; /* An eventfd that wakes the first poller. */
     atomic_bool is_stopping;
@@ -72,11 +72,11 @@ void traffic_init(struct traffic *traffic, const struct export_settings *setting
  * device. Returns 0 or a negative errno.
  */
 int traffic_use_device(struct store *store, struct ibv_context *device, struct reason *reason);
-int traffic_start_pumps(struct store *store, struct reason *reason);
+int traffic_start_pollers(struct store *store, struct reason *reason);
 void traffic_destroy(struct traffic *traffic);
 
 /* Polls the CQ once, and returns whether it reaped any completion. Call it without the lock. */
-bool traffic_harvest(struct store *store);
+bool traffic_reap(struct store *store);
 
 /* Returns when the job is done. Call it without the lock. */
 void traffic_await(struct store *store, struct swap_job *job);
@@ -85,7 +85,7 @@ void traffic_await(struct store *store, struct swap_job *job);
  * Arms and drains the CQ, so that the next completion wakes the first poller. Call it without the
  * lock.
  */
-void traffic_hand_over(struct store *store);
+void traffic_arm_cq(struct store *store);
 
 /* The caller of the remaining functions holds the lock. */
 

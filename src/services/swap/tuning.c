@@ -8,8 +8,8 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\v\f,"
-#define MOST_CORES_EACH 200
-#define HIGHEST_BOUNDARY 110
+#define MAX_CORES_EACH 200
+#define MAX_BOUNDARY 110
 
 struct reader;
 
@@ -26,9 +26,9 @@ struct reader {
     struct reason *reason;
 
     struct tuning *tuning;
-    struct roster *roster;
+    struct app_table *app_table;
     bool has_count, has_names;
-    int32_t core_counts[ROSTER_SIZE];
+    int32_t core_counts[APP_TABLE_SIZE];
     bool has_core_counts;
 };
 
@@ -38,22 +38,22 @@ struct reader {
                 ##__VA_ARGS__),                                                        \
      -EINVAL)
 
-bool roster_is_sound(const struct roster *roster)
+bool app_table_is_valid(const struct app_table *app_table)
 {
-    bool is_sound = roster->count <= ROSTER_SIZE;
+    bool is_valid = app_table->count <= APP_TABLE_SIZE;
 
-    for (uint32_t i = 0; is_sound && i < roster->count; i++) {
-        const struct standing *standing = &roster->standings[i];
+    for (uint32_t i = 0; is_valid && i < app_table->count; i++) {
+        const struct app_config *config = &app_table->apps[i];
 
-        is_sound = *standing->name && memchr(standing->name, '\0', SWAP_NAME_SIZE) &&
-                   standing->weight && standing->weight <= SWAP_MOST_WEIGHT;
+        is_valid = *config->name && memchr(config->name, '\0', SWAP_NAME_SIZE) && config->weight &&
+                   config->weight <= SWAP_MAX_WEIGHT;
     }
     for (size_t i = 0; i < SWAP_CORES; i++)
-        is_sound &= roster->owners[i] <= roster->count;
-    return is_sound;
+        is_valid &= app_table->owners[i] <= app_table->count;
+    return is_valid;
 }
 
-bool tuning_is_sound(const struct tuning *tuning)
+bool tuning_is_valid(const struct tuning *tuning)
 {
     return tuning->threshold > INT32_MIN && tuning->maintain_s >= 0 && tuning->check_ms > 0 &&
            tuning->poll_times > 0;
@@ -178,12 +178,12 @@ static int read_count(struct reader *reader)
 {
     int32_t count;
 
-    if (read_number(reader, 0, 0, ROSTER_SIZE, &count))
+    if (read_number(reader, 0, 0, APP_TABLE_SIZE, &count))
         return -EINVAL;
-    if (reader->has_count && (uint32_t)count != reader->roster->count)
-        return REFUSE(reader, "AppsNum was %u before", reader->roster->count);
+    if (reader->has_count && (uint32_t)count != reader->app_table->count)
+        return REFUSE(reader, "AppsNum was %u before", reader->app_table->count);
     reader->has_count = true;
-    reader->roster->count = count;
+    reader->app_table->count = count;
     return 0;
 }
 
@@ -201,23 +201,23 @@ static int require_count(struct reader *reader)
 
 static int read_names(struct reader *reader)
 {
-    struct standing *standings = reader->roster->standings;
+    struct app_config *apps = reader->app_table->apps;
     const char *word;
 
     if (require_count(reader))
         return -EINVAL;
-    for (uint32_t i = 0; i < reader->roster->count; i++) {
+    for (uint32_t i = 0; i < reader->app_table->count; i++) {
         if (read_value(reader, i, &word))
             return -EINVAL;
-        if (snprintf(standings[i].name, SWAP_NAME_SIZE, "%s", word) >= SWAP_NAME_SIZE)
+        if (snprintf(apps[i].name, SWAP_NAME_SIZE, "%s", word) >= SWAP_NAME_SIZE)
             return REFUSE(reader, "a name has at most %d characters", SWAP_NAME_SIZE - 1);
         for (; *word; word++) {
             if (!isascii(*word) || !isgraph(*word))
                 return REFUSE(reader, "a name is of printable ASCII characters");
         }
         for (uint32_t j = 0; j < i; j++) {
-            if (strcmp(standings[i].name, standings[j].name) == 0)
-                return REFUSE(reader, "two applications are named '%s'", standings[i].name);
+            if (strcmp(apps[i].name, apps[j].name) == 0)
+                return REFUSE(reader, "two applications are named '%s'", apps[i].name);
         }
     }
     reader->has_names = true;
@@ -226,24 +226,25 @@ static int read_names(struct reader *reader)
 
 static int read_for_each(struct reader *reader, int32_t low, int32_t high, int32_t *numbers)
 {
-    return require_count(reader) ? -EINVAL
-                                 : read_numbers(reader, reader->roster->count, low, high, numbers);
+    return require_count(reader)
+               ? -EINVAL
+               : read_numbers(reader, reader->app_table->count, low, high, numbers);
 }
 
 static int read_core_counts(struct reader *reader)
 {
     reader->has_core_counts = true;
-    return read_for_each(reader, 0, MOST_CORES_EACH, reader->core_counts);
+    return read_for_each(reader, 0, MAX_CORES_EACH, reader->core_counts);
 }
 
 static int read_owners(struct reader *reader)
 {
-    uint8_t *owners = memset(reader->roster->owners, 0, SWAP_CORES);
+    uint8_t *owners = memset(reader->app_table->owners, 0, SWAP_CORES);
     uint32_t index = 0;
 
     if (!reader->has_core_counts)
         return REFUSE(reader, "ProcThreadsNum must come before ProcCoresAllocation");
-    for (uint32_t i = 0; i < reader->roster->count; i++) {
+    for (uint32_t i = 0; i < reader->app_table->count; i++) {
         for (int32_t j = 0, core; j < reader->core_counts[i]; j++) {
             if (read_number(reader, index++, 0, SWAP_CORES - 1, &core))
                 return -EINVAL;
@@ -257,26 +258,26 @@ static int read_owners(struct reader *reader)
 
 static int read_weights(struct reader *reader)
 {
-    int32_t weights[ROSTER_SIZE] = {0};
-    int error = read_for_each(reader, 1, SWAP_MOST_WEIGHT, weights);
+    int32_t weights[APP_TABLE_SIZE] = {0};
+    int error = read_for_each(reader, 1, SWAP_MAX_WEIGHT, weights);
 
-    for (uint32_t i = 0; i < reader->roster->count; i++)
-        reader->roster->standings[i].weight = weights[i];
+    for (uint32_t i = 0; i < reader->app_table->count; i++)
+        reader->app_table->apps[i].weight = weights[i];
     return error;
 }
 
 static int read_critical(struct reader *reader)
 {
-    int32_t answers[ROSTER_SIZE] = {0};
+    int32_t answers[APP_TABLE_SIZE] = {0};
     int error = read_for_each(reader, 0, 1, answers);
 
-    for (uint32_t i = 0; i < reader->roster->count; i++)
-        reader->roster->standings[i].is_critical = answers[i];
+    for (uint32_t i = 0; i < reader->app_table->count; i++)
+        reader->app_table->apps[i].is_critical = answers[i];
     return error;
 }
 
-int roster_parse(char *text, size_t size, const char *name, struct roster *roster,
-                 struct reason *reason)
+int app_table_parse(char *text, size_t size, const char *name, struct app_table *app_table,
+                    struct reason *reason)
 {
     static const struct keyword keywords[] = {
         {"ProcInfo", NULL},
@@ -289,14 +290,15 @@ int roster_parse(char *text, size_t size, const char *name, struct roster *roste
         {"ProcLatencyCritical", read_critical},
         {0},
     };
-    struct reader reader = {.name = name, .keywords = keywords, .reason = reason, .roster = roster};
+    struct reader reader = {
+        .name = name, .keywords = keywords, .reason = reason, .app_table = app_table};
 
-    *roster = (struct roster){0};
-    for (size_t i = 0; i < ROSTER_SIZE; i++)
-        roster->standings[i].weight = 1;
+    *app_table = (struct app_table){0};
+    for (size_t i = 0; i < APP_TABLE_SIZE; i++)
+        app_table->apps[i].weight = 1;
     if (parse(&reader, text, size))
         return -EINVAL;
-    if (!reader.has_count || (roster->count && !reader.has_names))
+    if (!reader.has_count || (app_table->count && !reader.has_names))
         return REFUSE(&reader, "%s is missing", reader.has_count ? "ProcName" : "AppsNum");
     return 0;
 }
@@ -323,7 +325,7 @@ static int read_boundaries(struct reader *reader)
     if (read_number(reader, 0, -INT32_MAX, 0, boundaries))
         return -EINVAL;
     for (uint32_t i = 1; i < SWAP_THREADS; i++) {
-        if (read_number(reader, i, i == 1 ? 1 : boundaries[i - 1] + 1, HIGHEST_BOUNDARY,
+        if (read_number(reader, i, i == 1 ? 1 : boundaries[i - 1] + 1, MAX_BOUNDARY,
                         &boundaries[i]))
             return -EINVAL;
     }
@@ -355,7 +357,7 @@ int tuning_parse(char *text, size_t size, const char *name, struct tuning *tunin
     };
     struct reader reader = {.name = name, .keywords = keywords, .reason = reason, .tuning = tuning};
 
-    *tuning = (struct tuning)USUAL_TUNING;
+    *tuning = (struct tuning)DEFAULT_TUNING;
     tuning->threshold = 0; /* RemoteSwap's default when the file has none. */
     return parse(&reader, text, size);
 }

@@ -13,8 +13,8 @@
 #define SWAP_THREADS 4
 #define SWAP_NAME_SIZE 101
 #define SWAP_CORES 1024
-#define SWAP_MOST_WEIGHT 1000000
-#define ROSTER_SIZE 50
+#define SWAP_MAX_WEIGHT 1000000
+#define APP_TABLE_SIZE 50
 
 /* The scheduler's settings. */
 struct tuning {
@@ -33,34 +33,34 @@ struct tuning {
     int32_t check_ms, poll_times; /* `poll_times` is the number of polls between yields. */
 };
 
-#define USUAL_TUNING                                                     \
+#define DEFAULT_TUNING                                                   \
     {                                                                    \
         .cores = {-1, -1, -1, -1}, .threshold = 300, .maintain_s = 100,  \
         .boundaries = {0, 32, 64, 96}, .check_ms = 100, .poll_times = 10 \
     }
 
-struct standing {
+struct app_config {
     char name[SWAP_NAME_SIZE];
     uint8_t is_critical; /* Not a bool, since it comes over a socket. */
     uint32_t weight;
 };
 
 /* The configured applications, and the cores that they own. */
-struct roster {
+struct app_table {
     uint32_t count;
-    struct standing standings[ROSTER_SIZE];
+    struct app_config apps[APP_TABLE_SIZE];
     uint8_t owners[SWAP_CORES]; /* For each core, its application's index plus one, or zero. */
 };
 
 /* Check a struct that came from a socket. The parsers' results always pass. */
-bool roster_is_sound(const struct roster *roster);
-bool tuning_is_sound(const struct tuning *tuning);
+bool app_table_is_valid(const struct app_table *app_table);
+bool tuning_is_valid(const struct tuning *tuning);
 
 /*
  * Each parses a whole file's text, and modifies the text. `name` is the file's name, for messages.
  * They return 0, or -EINVAL with the line and the cause.
  */
-int roster_parse(char *text, size_t size, const char *name, struct roster *roster,
-                 struct reason *reason);
+int app_table_parse(char *text, size_t size, const char *name, struct app_table *app_table,
+                    struct reason *reason);
 int tuning_parse(char *text, size_t size, const char *name, struct tuning *tuning,
                  struct reason *reason);

@@ -187,7 +187,7 @@ static void take_completions(struct process *process)
     struct program *program = process->program;
 
     for (struct gate_completion done; gate_take(&process->gated_cq, 1, &done);) {
-        program->latencies_ns[program->completions++ % MOST_LATENCIES] =
+        program->latencies_ns[program->completions++ % MAX_LATENCIES] =
             min_u64(simulation->now_ns - done.wc.wr_id, UINT32_MAX);
         if (program->load.think_ns)
             process->next_post_ns =

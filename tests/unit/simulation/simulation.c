@@ -49,15 +49,15 @@ static void run_epoch(struct simulation *simulation)
     assert_true(simulation->epoch_ns > simulation->now_ns);
     for (size_t i = 0; i < simulation->program_count; i++) {
         process_page(programs[i]->process)->policy = programs[i]->governed.policy;
-        if (!programs[i]->load.lateness.most_gap_ns)
+        if (!programs[i]->load.lateness.max_gap_ns)
             programs[i]->due_ns = simulation->now_ns;
     }
 }
 
 static uint64_t next_chance_ns(struct simulation *simulation, const struct lateness *late)
 {
-    uint64_t chance_ns = simulation->now_ns + late->least_gap_ns +
-                         random_below(&simulation->random, late->most_gap_ns - late->least_gap_ns);
+    uint64_t chance_ns = simulation->now_ns + late->min_gap_ns +
+                         random_below(&simulation->random, late->max_gap_ns - late->min_gap_ns);
     uint64_t phase_ns = late->tick_ns ? chance_ns % late->tick_ns : 0;
 
     return phase_ns < late->absence_ns ? chance_ns - phase_ns + late->absence_ns : chance_ns;
@@ -74,7 +74,7 @@ static uint64_t step(struct simulation *simulation)
         if (program->due_ns > simulation->now_ns)
             continue;
         process_run(program->process);
-        if (program->load.lateness.most_gap_ns)
+        if (program->load.lateness.max_gap_ns)
             program->due_ns = next_chance_ns(simulation, &program->load.lateness);
     }
 
@@ -82,7 +82,7 @@ static uint64_t step(struct simulation *simulation)
     for (size_t i = 0; i < simulation->program_count; i++) {
         struct program *program = simulation->programs[i];
 
-        if (!program->load.lateness.most_gap_ns)
+        if (!program->load.lateness.max_gap_ns)
             program->due_ns = process_due_ns(program->process);
         next_ns = min_u64(next_ns, program->due_ns);
     }
@@ -128,7 +128,7 @@ static int compare_latencies(const void *a, const void *b)
 
 uint64_t simulation_latency_ns(struct program *program, unsigned percentile)
 {
-    size_t count = min_u64(program->completions, MOST_LATENCIES);
+    size_t count = min_u64(program->completions, MAX_LATENCIES);
 
     assert_int_not_equal(count, 0);
     qsort(program->latencies_ns, count, sizeof(*program->latencies_ns), compare_latencies);

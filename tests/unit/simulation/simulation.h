@@ -10,7 +10,7 @@
  * for the first `absence_ns` of each `tick_ns`.
  */
 struct lateness {
-    uint64_t least_gap_ns, most_gap_ns, absence_ns, tick_ns; /* All zero: it is never late. */
+    uint64_t min_gap_ns, max_gap_ns, absence_ns, tick_ns; /* All zero: it is never late. */
 };
 
 /* A tenant of one process, which keeps `depth` requests outstanding on each of its QPs. */
@@ -23,7 +23,7 @@ struct load {
     struct lateness lateness;
 };
 
-#define MOST_LATENCIES 65536
+#define MAX_LATENCIES 65536
 
 struct program {
     struct load load;
@@ -35,7 +35,7 @@ struct program {
 
     /* Since the measurement began. */
     uint64_t completions, first_busy_ns;
-    uint32_t latencies_ns[MOST_LATENCIES];
+    uint32_t latencies_ns[MAX_LATENCIES];
 };
 
 struct simulation {
