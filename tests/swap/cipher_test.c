@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-#include "services/swap/store.h"
+#include "services/swap/store/store.h"
 #include "unit/unit.h"
 
 #define PAGE SWAP_PAGE_BYTES

@@ -10,7 +10,7 @@
 
 #include "../fuzz_input.h"
 #include "../services/require.h"
-#include "services/swap/store.h"
+#include "services/swap/store/store.h"
 
 static const struct export_settings settings = {.server_count = 1, .secret = {{1}, "secret"}};
 static struct input input;

@@ -7,7 +7,7 @@
 
 #include "../fuzz_input.h"
 #include "../services/require.h"
-#include "services/swap/export.h"
+#include "services/swap/export/export.h"
 
 #define MARK UINT64_C(0x0123456789abcdef)
 

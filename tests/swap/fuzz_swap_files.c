@@ -4,7 +4,7 @@
  */
 #include "../fuzz_input.h"
 #include "../services/require.h"
-#include "services/swap/tuning.h"
+#include "services/swap/config/tuning.h"
 
 static const char *const words[] = {
     "ProcInfo\nAppsNum\n2\nProcName\na b\n",

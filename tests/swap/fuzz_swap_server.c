@@ -9,8 +9,8 @@
 #include "../fuzz_input.h"
 #include "../services/require.h"
 #include "services/adapter/adapter.h"
-#include "services/swap/mailbox.h"
-#include "services/swap/server.h"
+#include "services/swap/protocol/mailbox.h"
+#include "services/swap/server/server.h"
 
 #define MAX_CONNECTIONS 8
 

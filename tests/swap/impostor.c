@@ -9,7 +9,7 @@
 
 #include "services/adapter/address.h"
 #include "services/require.h"
-#include "services/swap/mailbox.h"
+#include "services/swap/protocol/mailbox.h"
 
 int main(int argc, char **argv)
 {

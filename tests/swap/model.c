@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "services/require.h"
-#include "services/swap/store.h"
+#include "services/swap/store/store.h"
 #include "unit/random.h"
 
 #define THREADS 6

@@ -9,8 +9,8 @@
 
 #include "services/adapter/address.h"
 #include "services/require.h"
-#include "services/swap/handshake.h"
-#include "services/swap/mailbox.h"
+#include "services/swap/protocol/handshake.h"
+#include "services/swap/protocol/mailbox.h"
 
 #define MORE_THAN_ALL_SLOTS 300
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "services/swap/scheduler.h"
-#include "services/swap/tuner.h"
+#include "services/swap/scheduler/scheduler.h"
+#include "services/swap/scheduler/tuner.h"
 #include "unit/unit.h"
 
 #define PAGE_NS (16 * MICROSECOND) /* 2 Gb/s. */

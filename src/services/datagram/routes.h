@@ -5,7 +5,7 @@
 #pragma once
 
 #include "services/adapter/adapter.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 
 #define ROUTE_SET_BITS 7
 #define ROUTE_WAYS 8

@@ -4,7 +4,7 @@
 #include <assert.h>
 
 #include "fairverbs/rma.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "packets are read in place");
 

@@ -16,7 +16,7 @@
 #include "sched/bucket.h"
 #include "sched/timely.h"
 #include "sched/wheel.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 #include "services/rpc/wire.h"
 
 struct rpc_core;

@@ -8,7 +8,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "fairverbs/rpc.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 #include "services/rpc/wire.h"
 
 struct rpc_core;

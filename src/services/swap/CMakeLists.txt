@@ -1,10 +1,15 @@
 add_library(swap STATIC
-    control.c dram.c export.c handshake.c mailbox.c page_cipher.c pages.c placement.c prefetch.c
-    pump.c remote.c scheduler.c server.c span.c status.c store.c traffic.c tuner.c tuning.c)
+    protocol/handshake.c protocol/mailbox.c
+    server/server.c
+    config/tuning.c
+    scheduler/scheduler.c scheduler/tuner.c
+    store/dram.c store/page_cipher.c store/pages.c store/placement.c store/poller.c
+    store/prefetch.c store/remote.c store/span.c store/store.c store/traffic.c
+    export/control.c export/export.c export/status.c)
 target_link_libraries(swap PUBLIC
     adapter sched secret PkgConfig::CRYPTO PkgConfig::JANSSON Threads::Threads)
 
-add_library(swap_plugin MODULE plugin.c)
+add_library(swap_plugin MODULE export/plugin.c)
 target_link_libraries(swap_plugin PRIVATE swap)
 # The drop-in libibverbs has threads that outlast the plugin.
 target_link_options(swap_plugin PRIVATE -Wl,-z,now,-z,nodelete)

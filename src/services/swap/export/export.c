@@ -1,0 +1,173 @@
+#include "services/swap/export/export.h"
+
+#include <errno.h>
+
+#include "base/units.h"
+
+static void configure_application(struct swap_export *swap, struct application *application,
+                                  const struct app_config *config)
+{
+    scheduler_configure(&swap->store.traffic.scheduler, application, config);
+}
+
+static void reset_partitions(struct swap_export *swap)
+{
+    for (uint32_t i = 0; i < swap->settings.partition_count; i++)
+        configure_application(swap, &swap->applications[i], &swap->settings.partitions[i].config);
+}
+
+int export_open(struct swap_export *swap, struct reason *reason)
+{
+    const struct export_settings *settings = &swap->settings;
+    uint64_t size = 0, chunk_bytes;
+
+    for (uint32_t i = 0; i < settings->partition_count; i++)
+        size += settings->partitions[i].size_bytes;
+    chunk_bytes = store_choose_chunk_bytes(size);
+    size = 0;
+    for (uint32_t i = 0; i < settings->partition_count; i++) {
+        swap->partitions[i].settings = &settings->partitions[i];
+        swap->partitions[i].offset = size;
+        size += align_up(settings->partitions[i].size_bytes, chunk_bytes);
+    }
+
+    int error = store_open(&swap->store, settings, chunk_bytes, size / chunk_bytes, reason);
+    pthread_mutex_lock(&swap->store.lock);
+    for (size_t i = 0; i < ARRAY_SIZE(swap->applications); i++)
+        scheduler_add(&swap->store.traffic.scheduler, &swap->applications[i]);
+    reset_partitions(swap);
+    pthread_mutex_unlock(&swap->store.lock);
+    return error;
+}
+
+static struct partition *find_partition(struct swap_export *swap, const char *name, size_t length)
+{
+    for (uint32_t i = 0; i < swap->settings.partition_count; i++) {
+        const char *own = swap->settings.partitions[i].config.name;
+
+        if (strlen(own) == length && strncmp(own, name, length) == 0)
+            return &swap->partitions[i];
+    }
+    return NULL;
+}
+
+static int add_queue(struct nbd_connection *connection, struct reason *reason)
+{
+    struct partition *partition = connection->partition;
+
+    if (*partition->device || partition->queues == SWAP_CORES)
+        return reason_set(reason, -EBUSY, "that export is attached already");
+    connection->queue = (int)partition->queues++;
+    partition->cores[connection->queue] = connection->queue;
+    partition->open_queues++;
+    return 0;
+}
+
+int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
+                   struct reason *reason)
+{
+    const char *suffix = strchrnul(name, '@');
+    uint64_t core;
+    int error = 0;
+
+    *connection = (struct nbd_connection){swap, find_partition(swap, name, suffix - name), -1, -1};
+    if (!connection->partition)
+        return reason_set(reason, -ENOENT, "there is no export of that name");
+    if (strcmp(suffix, KERNEL_SUFFIX) == 0) {
+        pthread_mutex_lock(&swap->store.lock);
+        error = add_queue(connection, reason);
+        pthread_mutex_unlock(&swap->store.lock);
+    } else if (*suffix) {
+        if (units_parse_count(suffix + 1, 0, SWAP_CORES - 1, &core))
+            return reason_set(reason, -EINVAL, "a core's number must follow the @");
+        connection->core = (int)core;
+    }
+    return error;
+}
+
+void export_disconnect(struct nbd_connection *connection)
+{
+    struct partition *partition = connection->partition;
+
+    pthread_mutex_lock(&connection->swap->store.lock);
+    if (connection->queue >= 0 && !--partition->open_queues) {
+        partition->queues = 0;
+        *partition->device = '\0';
+    }
+    pthread_mutex_unlock(&connection->swap->store.lock);
+}
+
+struct application *connection_application(const struct nbd_connection *connection)
+{
+    struct swap_export *swap = connection->swap;
+    const struct partition *partition = connection->partition;
+    int core = connection->queue >= 0 ? partition->cores[connection->queue] : connection->core;
+    bool is_shared = !*partition->settings->config.name;
+    struct application *owner = is_shared && core >= 0 ? swap->owners[core] : NULL;
+
+    return owner ? owner : &swap->applications[partition - swap->partitions];
+}
+
+bool export_is_attached(struct swap_export *swap)
+{
+    bool is_attached = false;
+
+    pthread_mutex_lock(&swap->store.lock);
+    for (uint32_t i = 0; i < swap->settings.partition_count; i++)
+        is_attached |= swap->partitions[i].open_queues > 0;
+    pthread_mutex_unlock(&swap->store.lock);
+    return is_attached;
+}
+
+/* Installs an application table. An entry with a partition's name configures that partition. */
+static void apply_app_table(struct swap_export *swap, const struct app_table *app_table)
+{
+    struct application *by_index[1 + APP_TABLE_SIZE] = {0};
+
+    reset_partitions(swap);
+    for (uint32_t i = 0; i < APP_TABLE_SIZE; i++) {
+        const struct app_config *config = i < app_table->count ? &app_table->apps[i] : NULL;
+        struct partition *partition =
+            config ? find_partition(swap, config->name, strlen(config->name)) : NULL;
+        struct application *own = &swap->applications[MAX_PARTITIONS + i];
+
+        if (!config || strcmp(own->config.name, config->name) != 0) {
+            memset(own->pages, 0, sizeof(own->pages));
+            own->prefetch_hits = 0;
+            *own->config.name = '\0';
+        }
+        by_index[1 + i] = partition ? &swap->applications[partition - swap->partitions] : own;
+        if (config)
+            configure_application(swap, by_index[1 + i], config);
+    }
+    for (size_t i = 0; i < SWAP_CORES; i++)
+        swap->owners[i] = by_index[app_table->owners[i]];
+}
+
+static void note_attachment(struct swap_export *swap, const struct nbd_attachment *attachment)
+{
+    struct partition *partition = find_partition(swap, attachment->name, strlen(attachment->name));
+
+    if (!partition || !partition->open_queues)
+        return;
+    memcpy(partition->device, attachment->device, sizeof(partition->device));
+    for (size_t i = 0; i < SWAP_CORES; i++)
+        partition->cores[i] = attachment->cores[i] % SWAP_CORES;
+}
+
+json_t *export_handle_request(struct swap_export *swap, const struct control_request *request)
+{
+    struct store *store = &swap->store;
+
+    pthread_mutex_lock(&store->lock);
+    if (request->has_app_table)
+        apply_app_table(swap, &request->app_table);
+    if (request->has_tuning) {
+        tuner_set(&store->traffic.tuner, &request->tuning);
+        traffic_note_tuning(store);
+    }
+    if (*request->attachment.device)
+        note_attachment(swap, &request->attachment);
+    pthread_mutex_unlock(&store->lock);
+    return export_describe(swap);
+}

@@ -1,0 +1,71 @@
+/*
+ * A running export. It divides the store into partitions, each of which is one NBD export, and
+ * decides which application each request is charged to.
+ *
+ * nbdkit's threads and the command thread call these functions. The store's lock protects the
+ * state. `owners` and `cores` are atomic so that connection_application() needs no lock.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "services/swap/export/control.h"
+#include "services/swap/store/store.h"
+
+struct partition {
+    const struct partition_settings *settings;
+    uint64_t offset; /* In the store, in bytes. */
+    /*
+     * The kernel's connections, one per queue of its block device: how many it made, and how many
+     * remain.
+     */
+    uint32_t queues, open_queues;
+    _Atomic uint16_t cores[SWAP_CORES]; /* The core that each queue serves. */
+    char device[NBD_DEVICE_SIZE];       /* Empty unless the kernel has attached the partition. */
+};
+
+struct swap_export {
+    struct export_settings settings;
+    struct store store;
+    struct partition partitions[MAX_PARTITIONS];
+    /*
+     * One for each partition, and then the application table's others. Unused entries have no name.
+     */
+    struct application applications[MAX_PARTITIONS + APP_TABLE_SIZE];
+    /* The application that owns each core, or NULL. */
+    struct application *_Atomic owners[SWAP_CORES];
+};
+
+struct nbd_connection {
+    struct swap_export *swap;
+    struct partition *partition;
+    int queue, core; /* The kernel's queue, or the core in "@CORE". Negative if absent. */
+};
+
+/*
+ * `swap` must be zeroed apart from its settings. Call store_close() whether or not this succeeds.
+ */
+int export_open(struct swap_export *swap, struct reason *reason);
+
+/*
+ * `name` is a partition's name, optionally followed by "@CORE" or KERNEL_SUFFIX. Returns 0 or a
+ * negative errno.
+ */
+int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
+                   struct reason *reason);
+void export_disconnect(struct nbd_connection *connection);
+
+/*
+ * The application that the connection's requests are charged to: on the shared partition, the owner
+ * of the connection's core if there is one, and otherwise the partition's own.
+ */
+struct application *connection_application(const struct nbd_connection *connection);
+
+/* Whether the kernel is connected to any partition. */
+bool export_is_attached(struct swap_export *swap);
+
+/* Applies a control request. Returns the status, or NULL if out of memory. */
+json_t *export_handle_request(struct swap_export *swap, const struct control_request *request);
+
+/* Returns the status, or NULL if out of memory. It is defined in status.c. */
+json_t *export_describe(struct swap_export *swap);

@@ -1,0 +1,47 @@
+/*
+ * AES-256-GCM on pages, under a random key that exists only in this process's memory.
+ *
+ * A server gets only the ciphertext, which is as long as the page. The nonce and the tag of a
+ * page's latest write stay with the export, so no other bytes decrypt as that page: not a changed
+ * copy, not another page, and not an older version.
+ */
+#pragma once
+
+#include <openssl/types.h>
+#include <stdatomic.h>
+
+#include "services/swap/protocol/protocol.h"
+
+/* The nonce and the authentication tag of one write of one page. */
+struct page_seal {
+    uint64_t nonce;
+    uint8_t tag[16];
+};
+
+/* One thread at a time uses a cipher. Ciphers that were created together share their key. */
+struct page_cipher {
+    EVP_CIPHER_CTX *context;
+    _Atomic uint64_t *nonces_used;
+};
+
+struct page_ciphers {
+    _Atomic uint64_t nonces_used; /* At a page each nanosecond, it would wrap in 584 years. */
+    size_t count;
+    struct page_cipher each[];
+};
+
+/* Makes a key and `count` ciphers. Returns NULL, with the cause, on failure. */
+struct page_ciphers *page_ciphers_create(size_t count, struct reason *reason);
+
+/* Wipes the key. Takes NULL. */
+void page_ciphers_destroy(struct page_ciphers *ciphers);
+
+/* Neither of the following allocates memory or makes a system call. */
+
+/* Takes a new nonce, even for the same bytes. Returns false if OpenSSL fails. */
+bool page_encrypt(struct page_cipher *cipher, const uint8_t *plaintext, uint8_t *ciphertext,
+                  struct page_seal *seal);
+
+/* Returns whether `ciphertext` is the one that was sealed. If not, `plaintext` holds zeros. */
+bool page_decrypt(struct page_cipher *cipher, const uint8_t *ciphertext, uint8_t *plaintext,
+                  const struct page_seal *seal);
