@@ -6,7 +6,7 @@
 
 #include "base/self.h"
 #include "bench/services/duet.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 
 static int start(struct trial *trial, const struct workload *workload)
 {
@@ -33,14 +33,14 @@ int baseline_round_trip(struct trial *trial, uint32_t size_bytes)
 
 int baseline_bandwidth(struct trial *trial)
 {
-    struct workload stock = {"ib_send_bw", "UD", MOST_MTU_BYTES, .duration_s = 1};
+    struct workload stock = {"ib_send_bw", "UD", MAX_MTU_BYTES, .duration_s = 1};
     double per_s;
     int error;
 
     if ((error = start(trial, &stock)) ||
         (error = perftest_finish_bandwidth(&trial->runs[ROLE_LOAD], &per_s)))
         return error;
-    trial->found[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MOST_MTU_BYTES;
+    trial->found[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MAX_MTU_BYTES;
     return 0;
 }
 

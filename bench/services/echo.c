@@ -19,13 +19,13 @@ static size_t bounce(void)
 {
     size_t count;
 
-    if (queues.arrived == queues.taken || carrier_room(&queues.carrier) < QUEUES_BATCH)
+    if (queues.arrived == queues.taken || packet_io_room(&queues.io) < QUEUES_BATCH)
         queues_poll(&queues);
 
     const struct datagram *datagrams = queues_peek(&queues, &count);
-    count = min_u64(count, carrier_room(&queues.carrier));
+    count = min_u64(count, packet_io_room(&queues.io));
     for (size_t i = 0; i < count; i++)
-        memcpy(queues.carrier.send(&queues.carrier, &datagrams[i].from, datagrams[i].size, NULL),
+        memcpy(queues.io.send(&queues.io, &datagrams[i].from, datagrams[i].size, NULL),
                datagrams[i].bytes, datagrams[i].size);
     queues_consume(&queues, count);
     queues_flush(&queues);
@@ -48,13 +48,13 @@ static int serve_raw(const struct script *script, struct reason *reason)
 static int ask_raw(const struct script *script, struct lap *lap, struct reason *reason)
 {
     int error = open_queues(reason);
-    struct endpoint_place server = queues.carrier.own.place;
+    struct endpoint_address server = queues.io.own.address;
 
     if (error)
         return error;
     server.qpn = script->door;
     for (uint32_t i = 0; i < script->depth; i++)
-        memset(queues.carrier.send(&queues.carrier, &server, script->request_bytes, NULL), 0,
+        memset(queues.io.send(&queues.io, &server, script->request_bytes, NULL), 0,
                script->request_bytes);
     for (bool goes_on = lap_goes_on(lap); goes_on && !queues.has_failed;) {
         size_t count = bounce();
@@ -100,7 +100,7 @@ static int serve_tcp(const struct script *script, struct reason *reason)
 {
     union ip_address address = loopback(0);
     int listener = socket(AF_INET, SOCK_STREAM, 0), fd;
-    char bytes[MOST_MTU_BYTES];
+    char bytes[MAX_MTU_BYTES];
 
     if (listener < 0 || bind(listener, &address.any, sizeof(address)) || listen(listener, 1) ||
         getsockname(listener, &address.any, &(socklen_t){sizeof(address)}))
@@ -117,7 +117,7 @@ static int ask_tcp(const struct script *script, struct lap *lap, struct reason *
 {
     union ip_address address = loopback(script->door);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    char bytes[MOST_MTU_BYTES] = "";
+    char bytes[MAX_MTU_BYTES] = "";
 
     if (fd < 0 || connect(fd, &address.any, sizeof(address)) || !send_at_once(fd))
         return adapter_blame("connecting", reason);

@@ -10,8 +10,8 @@ struct flight {
     struct heap_node event; /* It has left its sender, or else arrived. */
     struct list link;       /* Among its sender's, until then. */
     struct node *sender;
-    struct endpoint_place to;
-    struct loan loan;
+    struct endpoint_address to;
+    struct zero_copy zero_copy;
     struct datagram datagram;
     uint8_t bytes[];
 };
@@ -34,7 +34,7 @@ static bool happens(struct fabric *fabric, double probability)
     return probability > 0 && erand48(fabric->random) < probability;
 }
 
-static struct flight *create_flight(const struct endpoint_place *from, uint32_t size)
+static struct flight *create_flight(const struct endpoint_address *from, uint32_t size)
 {
     struct flight *flight = malloc(sizeof(*flight) + size);
 
@@ -64,19 +64,20 @@ static uint64_t wire_ns(const struct fabric *fabric, uint64_t bytes)
     return (bytes + FRAMING_BYTES) * 8 * SECOND / fabric->link_bps;
 }
 
-static uint8_t *send_datagram(struct carrier *carrier, const struct endpoint_place *to,
-                              uint32_t size, const struct loan *loan)
+static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_address *to,
+                              uint32_t size, const struct zero_copy *zero_copy)
 {
-    struct node *node = container_of(carrier, struct node, carrier);
+    struct node *node = container_of(io, struct node, io);
     struct fabric *fabric = node->fabric;
-    struct flight *flight = create_flight(&carrier->own.place, size + (loan ? loan->size : 0));
+    struct flight *flight =
+        create_flight(&io->own.address, size + (zero_copy ? zero_copy->size : 0));
 
-    if (!carrier_room(carrier) || flight->datagram.size > carrier->own.mtu_bytes)
+    if (!packet_io_room(io) || flight->datagram.size > io->own.mtu_bytes)
         abort(); /* The core has broken the carrier's contract. */
     flight->sender = node;
     flight->to = *to;
-    flight->loan = loan ? *loan : flight->loan;
-    carrier->sent++;
+    flight->zero_copy = zero_copy ? *zero_copy : flight->zero_copy;
+    io->sent++;
     node->uplink_free_ns =
         max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, flight->datagram.size);
     list_append(&node->leaving, &flight->link);
@@ -94,11 +95,11 @@ static void wake(struct node *node, uint64_t due_ns)
     heap_insert(&node->fabric->wakes, &node->wake);
 }
 
-static struct node *find_node(const struct fabric *fabric, const struct endpoint_place *place)
+static struct node *find_node(const struct fabric *fabric, const struct endpoint_address *place)
 {
     struct node *node = place->gid[15] < fabric->node_count ? fabric->nodes[place->gid[15]] : NULL;
 
-    return node && place_equals(&node->carrier.own.place, place) ? node : NULL;
+    return node && endpoint_address_equals(&node->io.own.address, place) ? node : NULL;
 }
 
 static void cross_switch(struct fabric *fabric, struct flight *flight)
@@ -127,10 +128,10 @@ static void cross_switch(struct fabric *fabric, struct flight *flight)
 /* A loan is read as late as a device may read it. */
 static void leave(struct fabric *fabric, struct flight *flight)
 {
-    if (flight->loan.size)
-        memcpy(flight->bytes + flight->datagram.size - flight->loan.size, flight->loan.bytes,
-               flight->loan.size);
-    flight->sender->carrier.finished++;
+    if (flight->zero_copy.size)
+        memcpy(flight->bytes + flight->datagram.size - flight->zero_copy.size,
+               flight->zero_copy.bytes, flight->zero_copy.size);
+    flight->sender->io.completed++;
     wake(flight->sender, fabric->now_ns + STEP_NS);
     flight->sender = NULL;
     list_remove(&flight->link);
@@ -145,7 +146,7 @@ static void leave(struct fabric *fabric, struct flight *flight)
 
 static void receive(struct node *node, struct flight *flight)
 {
-    if (node->waiting == node->carrier.receive_depth) {
+    if (node->waiting == node->io.receive_depth) {
         node->dropped++;
         free(flight);
         return;
@@ -172,7 +173,7 @@ void node_inject(struct node *node, const struct datagram *datagram)
 
 static bool can_take(const struct node *node)
 {
-    return node->waiting && carrier_room(&node->carrier) >= PROTOCOL_MOST_REPLIES;
+    return node->waiting && packet_io_room(&node->io) >= PROTOCOL_MAX_REPLIES;
 }
 
 static void run_node(struct node *node)
@@ -188,9 +189,9 @@ static void run_node(struct node *node)
         list_remove(&flight->link);
         list_append(&taken, &flight->link);
         node->waiting--;
-        if (protocol->foresee)
-            protocol->foresee(protocol, &flight->datagram, 1);
-        protocol->take(protocol, &flight->datagram, now_ns);
+        if (protocol->prefetch)
+            protocol->prefetch(protocol, &flight->datagram, 1);
+        protocol->receive(protocol, &flight->datagram, now_ns);
     }
     protocol->advance(protocol, now_ns);
     list_for_each (flight, &taken, struct flight, link)
@@ -231,17 +232,17 @@ void fabric_run(struct fabric *fabric, uint64_t duration_ns)
 
 static void draw_incarnation(struct node *node)
 {
-    node->carrier.own.incarnation = fabric_random(node->fabric, UINT64_C(1) << 48) << 16 | 1;
+    node->io.own.incarnation = fabric_random(node->fabric, UINT64_C(1) << 48) << 16 | 1;
 }
 
 void fabric_add(struct fabric *fabric, struct node *node, uint32_t mtu_bytes,
                 uint32_t receive_depth)
 {
-    node->carrier =
-        (struct carrier){.send = send_datagram,
-                         .own = {{.gid[15] = fabric->node_count, .qpn = 2}, .mtu_bytes = mtu_bytes},
-                         .receive_depth = receive_depth,
-                         .link_bps = fabric->link_bps};
+    node->io = (struct packet_io){
+        .send = send_datagram,
+        .own = {{.gid[15] = fabric->node_count, .qpn = 2}, .mtu_bytes = mtu_bytes},
+        .receive_depth = receive_depth,
+        .link_bps = fabric->link_bps};
     node->fabric = fabric;
     list_init(&node->leaving);
     list_init(&node->inbox);
@@ -259,7 +260,7 @@ void node_crash(struct node *node)
     list_init(&node->inbox);
     node->waiting = 0;
     node->protocol = NULL;
-    node->carrier.finished = node->carrier.sent;
+    node->io.completed = node->io.sent;
     draw_incarnation(node);
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/heap.h"
 #include "base/list.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 
 #define FABRIC_MOST_NODES 128
 
@@ -16,7 +16,7 @@ struct weather {
 };
 
 struct node {
-    struct carrier carrier;
+    struct packet_io io;
     struct protocol *protocol; /* The owner's. NULL while the node is down. */
     uint64_t paused_until_ns;  /* Its loop does not run before then. */
     uint64_t dropped;          /* For want of room, in its queue at the switch or in its own. */

@@ -52,7 +52,7 @@ static int join(struct rma_incast_run *incast, struct rma_sender *sender, uint32
     struct rma_node *target = is_read ? &sender->node : &incast->receiver;
     uint32_t region = sender - incast->senders;
 
-    fabric_add(&incast->fabric, &sender->node.node, MOST_MTU_BYTES, 1024);
+    fabric_add(&incast->fabric, &sender->node.node, MAX_MTU_BYTES, 1024);
 
     int error = rma_node_start(&sender->node, (struct fv_rma_options){0});
     if (error ||
@@ -101,7 +101,7 @@ int rma_incast_run(uint32_t operation, struct rma_incast *figures)
     fabric_init(&incast->fabric, 1);
     incast->fabric.queue_bytes = SWITCH_QUEUE_BYTES;
     incast->fabric.tap = observe;
-    fabric_add(&incast->fabric, &incast->receiver.node, MOST_MTU_BYTES, 1024);
+    fabric_add(&incast->fabric, &incast->receiver.node, MAX_MTU_BYTES, 1024);
 
     int error = rma_node_start(&incast->receiver, (struct fv_rma_options){0});
     for (size_t i = 0; !error && i < RMA_INCAST_SENDERS; i++) {

@@ -2,21 +2,21 @@
 
 static void look_up(struct fv_rma_peer *peer)
 {
-    const struct node *target = peer->contact;
+    const struct node *target = peer->directory_entry;
 
-    peer_learn(peer, &target->carrier.own);
+    peer_set_target(peer, &target->io.own);
 }
 
 int rma_node_start(struct rma_node *node, struct fv_rma_options options)
 {
-    uint64_t drawn = node->node.carrier.own.incarnation;
+    uint64_t drawn = node->node.io.own.incarnation;
     struct rma_seed seed = {{{drawn, ~drawn}}, 3 * drawn, 5 * drawn};
-    int error = rma_settle_options(&options, &(struct reason){0});
+    int error = rma_resolve_options(&options, &(struct reason){0});
 
     if (error)
         return error;
     memset(&node->core, 0, sizeof(node->core));
-    if ((error = rma_init(&node->core, &options, &node->node.carrier, &seed))) {
+    if ((error = rma_init(&node->core, &options, &node->node.io, &seed))) {
         rma_destroy(&node->core);
         return error;
     }
@@ -38,7 +38,7 @@ struct fv_rma_peer *rma_node_attach(struct rma_node *client, struct rma_node *ta
     struct fv_rma_peer *peer = peer_create(&client->core);
 
     if (peer) {
-        peer->contact = &target->node;
+        peer->directory_entry = &target->node;
         look_up(peer);
     }
     return peer;
@@ -47,9 +47,9 @@ struct fv_rma_peer *rma_node_attach(struct rma_node *client, struct rma_node *ta
 struct fv_rma_grant rma_node_derive(struct rma_node *client, const struct fv_rma_key *region_key,
                                     struct fv_rma_grant grant)
 {
-    struct claim claim = {.client = grant.client, grant.region, grant.operation};
+    struct key_binding binding = {.client = grant.client, grant.region, grant.operation};
 
-    memcpy(claim.gid, client->node.carrier.own.place.gid, sizeof(claim.gid));
-    cipher_derive(client->core.ciphers.cmac, region_key, &claim, &grant.key);
+    memcpy(binding.gid, client->node.io.own.address.gid, sizeof(binding.gid));
+    cipher_derive(client->core.ciphers.cmac, region_key, &binding, &grant.key);
     return grant;
 }

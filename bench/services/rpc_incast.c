@@ -61,7 +61,7 @@ static int start(struct rpc_incast_run *incast, uint32_t flags)
     struct fv_rpc_options options = {.flags = flags, .max_sessions = 64, .max_calls = 256};
     int error;
 
-    fabric_add(&incast->fabric, &incast->server.node, MOST_MTU_BYTES, 1024);
+    fabric_add(&incast->fabric, &incast->server.node, MAX_MTU_BYTES, 1024);
     if ((error = rpc_node_start(&incast->server, options)) ||
         (error = server_set_handler(&incast->server.core.server, 0,
                                     (struct handler){.run = acknowledge})))
@@ -69,7 +69,7 @@ static int start(struct rpc_incast_run *incast, uint32_t flags)
     for (size_t i = 0; i < RPC_INCAST_CLIENTS; i++) {
         struct rpc_sender *sender = &incast->senders[i];
 
-        fabric_add(&incast->fabric, &sender->node.node, MOST_MTU_BYTES, 1024);
+        fabric_add(&incast->fabric, &sender->node.node, MAX_MTU_BYTES, 1024);
         if ((error = rpc_node_start(&sender->node, options)) ||
             (error = rpc_node_connect(&sender->node, &incast->server, &sender->session)))
             return error;

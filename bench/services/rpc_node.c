@@ -25,7 +25,7 @@ static void delegate(struct rpc_core *core, struct fv_rpc_request *request)
     list_append(&node_of(core)->delegated, &request->link);
 }
 
-static bool provide(struct pool *pool, size_t index, void *address, uint32_t *key)
+static bool map_chunk(struct pool *pool, size_t index, void *address, uint32_t *key)
 {
     (void)pool;
     *key = index;
@@ -38,11 +38,11 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
     bool has_told = core_advance(protocol, now_ns);
 
     list_for_each (session, &node->lookups, struct fv_rpc_session, user) {
-        const struct node *server = session->contact;
+        const struct node *server = session->directory_entry;
 
         list_remove(&session->user);
         /* A host that is down says nothing. */
-        session_learn(session, server->protocol ? 0 : -EAGAIN, &server->carrier.own);
+        session_on_lookup(session, server->protocol ? 0 : -EAGAIN, &server->io.own);
     }
     list_for_each (request, &node->delegated, struct fv_rpc_request, link) {
         list_remove(&request->link);
@@ -54,18 +54,18 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
 int rpc_node_start(struct rpc_node *node, struct fv_rpc_options options)
 {
     static const struct rpc_owner owner = {look_up, part, delegate};
-    int error = core_settle_options(&options, &(struct reason){0});
+    int error = core_resolve_options(&options, &(struct reason){0});
 
     if (error)
         return error;
     memset(&node->core, 0, sizeof(node->core));
     list_init(&node->lookups);
     list_init(&node->delegated);
-    if ((error = core_init(&node->core, &options, &node->node.carrier, &owner))) {
+    if ((error = core_init(&node->core, &options, &node->node.io, &owner))) {
         core_destroy(&node->core);
         return error;
     }
-    node->core.pool.provide = provide;
+    node->core.pool.map_chunk = map_chunk;
     node->core.protocol.advance = advance;
     node->node.protocol = &node->core.protocol;
     return 0;
@@ -85,6 +85,6 @@ int rpc_node_connect(struct rpc_node *client, struct rpc_node *server,
     int error = session_create(&client->core, client->node.fabric->now_ns, session);
 
     if (!error)
-        (*session)->contact = &server->node;
+        (*session)->directory_entry = &server->node;
     return error;
 }

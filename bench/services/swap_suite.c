@@ -9,7 +9,7 @@
 #include "bench/suites/process.h"
 #include "bench/suites/rows.h"
 #include "bench/suites/suite.h"
-#include "services/swap/page_cipher.h"
+#include "services/swap/store/page_cipher.h"
 #include "tools/swap/tools.h"
 
 #define SIZE "64M"

@@ -18,9 +18,9 @@ struct swap_options {
 static int set_socket(void *target, const char *text, struct reason *reason)
 {
     ((struct swap_options *)target)->socket = text;
-    return *text && strlen(text) <= MOST_SOCKET_PATH
+    return *text && strlen(text) <= MAX_SOCKET_PATH
                ? 0
-               : reason_set(reason, -EINVAL, "give a path of at most %zu bytes", MOST_SOCKET_PATH);
+               : reason_set(reason, -EINVAL, "give a path of at most %zu bytes", MAX_SOCKET_PATH);
 }
 
 static int set_priority(void *target, const char *text, struct reason *reason)
@@ -70,7 +70,7 @@ static json_t *ask(const char *path, struct control_request *request)
 
     if (path || json_array_size(all) == 1)
         status =
-            control_ask(path ? path : text_at(json_array_get(all, 0), "socket"), request, &reason);
+            control_send(path ? path : text_at(json_array_get(all, 0), "socket"), request, &reason);
     else
         reason_set(&reason, 0, "%s",
                    json_array_size(all) ? "several exports run; choose one with --socket"

@@ -31,8 +31,8 @@ static int add_server(void *target, const char *text, struct reason *reason)
     struct export_settings *settings = target;
     struct address address;
 
-    if (settings->server_count == MOST_SERVERS)
-        return reason_set(reason, -EINVAL, "give at most %d", MOST_SERVERS);
+    if (settings->server_count == MAX_SERVERS)
+        return reason_set(reason, -EINVAL, "give at most %d", MAX_SERVERS);
     if (address_parse(text, &address, reason))
         return -EINVAL;
     if (!address.has_host || !address.ip.ipv4.sin_port)
@@ -51,40 +51,40 @@ static int add_server(void *target, const char *text, struct reason *reason)
 static int set_replicas(void *target, const char *text, struct reason *reason)
 {
     uint64_t count = 0;
-    int error = options_parse_count(text, 1, MOST_REPLICAS, &count, reason);
+    int error = options_parse_count(text, 1, MAX_REPLICAS, &count, reason);
 
     settings_of(target)->replicas = count;
     return error;
 }
 
-static int add_partition(struct export_settings *settings, const struct standing *standing,
+static int add_partition(struct export_settings *settings, const struct app_config *config,
                          const char *size, struct reason *reason)
 {
-    uint64_t size_bytes, room = MOST_EXPORT_BYTES;
+    uint64_t size_bytes, room = MAX_EXPORT_BYTES;
 
     for (uint32_t i = 0; i < settings->partition_count; i++) {
         room -= settings->partitions[i].size_bytes;
-        if (strcmp(settings->partitions[i].standing.name, standing->name) == 0)
+        if (strcmp(settings->partitions[i].config.name, config->name) == 0)
             return reason_set(reason, -EINVAL, "give each export once");
     }
-    if (settings->partition_count == MOST_PARTITIONS)
-        return reason_set(reason, -EINVAL, "give at most %d exports", MOST_PARTITIONS);
+    if (settings->partition_count == MAX_PARTITIONS)
+        return reason_set(reason, -EINVAL, "give at most %d exports", MAX_PARTITIONS);
     if (units_parse_size(size, MIB, room, &size_bytes) || size_bytes % SWAP_PAGE_BYTES)
         return reason_set(reason, -EINVAL,
                           "give a size in whole pages, from 1M, and at most 2048G in all");
     settings->partitions[settings->partition_count++] =
-        (struct partition_settings){*standing, size_bytes};
+        (struct partition_settings){*config, size_bytes};
     return 0;
 }
 
 static int set_size(void *target, const char *text, struct reason *reason)
 {
-    return add_partition(target, &(struct standing){.weight = 1}, text, reason);
+    return add_partition(target, &(struct app_config){.weight = 1}, text, reason);
 }
 
 static int add_export(void *target, const char *text, struct reason *reason)
 {
-    struct standing standing = {.weight = 1};
+    struct app_config config = {.weight = 1};
     size_t length = strspn(text, NAME_LETTERS);
     char copy[100], *rest = copy;
     uint64_t weight;
@@ -93,21 +93,20 @@ static int add_export(void *target, const char *text, struct reason *reason)
         snprintf(copy, sizeof(copy), "%s", text + length + 1) >= (int)sizeof(copy))
         return reason_set(reason, -EINVAL,
                           "give NAME=SIZE, with a name of letters, digits, dots and dashes");
-    memcpy(standing.name, text, length);
+    memcpy(config.name, text, length);
 
     const char *size = strsep(&rest, ",");
     for (const char *word; (word = strsep(&rest, ","));) {
         if (strcasecmp(word, "latency-critical") == 0)
-            standing.is_critical = true;
+            config.is_critical = true;
         else if (strncasecmp(word, "weight=", strlen("weight=")) != 0)
             return reason_set(reason, -EINVAL, "only ,weight=N and ,latency-critical may follow");
-        else if (options_parse_count(word + strlen("weight="), 1, SWAP_MOST_WEIGHT, &weight,
-                                     reason))
+        else if (options_parse_count(word + strlen("weight="), 1, SWAP_MAX_WEIGHT, &weight, reason))
             return -EINVAL;
         else
-            standing.weight = weight;
+            config.weight = weight;
     }
-    return add_partition(target, &standing, size, reason);
+    return add_partition(target, &config, size, reason);
 }
 
 /* It is made absolute, so that other commands can find it. */
@@ -117,9 +116,9 @@ static int set_socket(void *target, const char *text, struct reason *reason)
 
     if (!*text || (*text != '/' && !getcwd(folder, sizeof(folder))) ||
         snprintf(settings_of(target)->socket, SOCKET_PATH_SIZE, "%s%s%s", folder,
-                 *folder ? "/" : "", text) > (int)MOST_SOCKET_PATH)
+                 *folder ? "/" : "", text) > (int)MAX_SOCKET_PATH)
         return reason_set(reason, -EINVAL, "give a path of at most %zu bytes, counted from /",
-                          MOST_SOCKET_PATH);
+                          MAX_SOCKET_PATH);
     return 0;
 }
 
@@ -245,7 +244,7 @@ static const char *find_fault(struct export_options *options)
 int command_swap_export(int argc, char **argv)
 {
     static struct export_options options = {
-        .settings = {.replicas = 1, .patience_ns = 60 * SECOND, .tuning = USUAL_TUNING}};
+        .settings = {.replicas = 1, .patience_ns = 60 * SECOND, .tuning = DEFAULT_TUNING}};
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "services/adapter/adapter.h"
-#include "services/swap/server.h"
+#include "services/swap/server/server.h"
 #include "tools/cli/commands.h"
 #include "tools/common/subcommand.h"
 
@@ -28,7 +28,7 @@ static int set_listen(void *target, const char *text, struct reason *reason)
 
 static int parse_size(const char *text, uint64_t *size_bytes, struct reason *reason)
 {
-    return units_parse_size(text, LEAST_CHUNK_BYTES, MIB * GIB, size_bytes)
+    return units_parse_size(text, MIN_CHUNK_BYTES, MIB * GIB, size_bytes)
                ? reason_set(reason, -EINVAL, "give a size of at least 1M, such as 48G")
                : 0;
 }

@@ -125,7 +125,7 @@ static int tell_export(const char *path, struct control_request *request)
             fclose(file);
     }
 
-    json_t *status = control_ask(path, request, &reason);
+    json_t *status = control_send(path, request, &reason);
     if (!status)
         log_line("%s", reason.text);
     json_decref(status);

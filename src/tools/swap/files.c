@@ -7,13 +7,13 @@
 #define MOST_FILE_BYTES (256 * KIB)
 
 /* Sets the roster or the tuning, if its file is there. */
-static int read_file(const char *folder, bool is_roster, struct control_request *request,
+static int read_file(const char *folder, bool is_app_table, struct control_request *request,
                      struct reason *reason)
 {
     static char text[MOST_FILE_BYTES + 2];
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s/%sConfig.txt", folder, is_roster ? "Proc" : "Scheduler");
+    snprintf(path, sizeof(path), "%s/%sConfig.txt", folder, is_app_table ? "Proc" : "Scheduler");
 
     FILE *file = fopen(path, "re");
     if (!file)
@@ -27,9 +27,9 @@ static int read_file(const char *folder, bool is_roster, struct control_request 
     if (error)
         return reason_set(reason, error, "%.300s: %s", path, strerror(-error));
     text[size] = '\0';
-    *(is_roster ? &request->has_roster : &request->has_tuning) = true;
-    return is_roster ? roster_parse(text, size, path, &request->roster, reason)
-                     : tuning_parse(text, size, path, &request->tuning, reason);
+    *(is_app_table ? &request->has_app_table : &request->has_tuning) = true;
+    return is_app_table ? app_table_parse(text, size, path, &request->app_table, reason)
+                        : tuning_parse(text, size, path, &request->tuning, reason);
 }
 
 int swap_read_files(const char *folder, struct control_request *request)
@@ -39,7 +39,7 @@ int swap_read_files(const char *folder, struct control_request *request)
 
     if (!error)
         error = read_file(folder, false, request, &reason);
-    if (!error && !request->has_roster && !request->has_tuning)
+    if (!error && !request->has_app_table && !request->has_tuning)
         error = reason_set(&reason, -ENOENT,
                            "there is neither ProcConfig.txt nor SchedulerConfig.txt in '%.300s'",
                            folder);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "services/swap/control.h"
+#include "services/swap/export/control.h"
 
 /* Becomes nbdkit, with our plugin. It returns only on failure. */
 int swap_launch(struct export_settings *settings);
