@@ -49,7 +49,7 @@ static double tenant_need(const struct cap_division *division, const struct gove
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         need += gate_need(division, gate);
-    return own ? lesser(need, own) : need;
+    return own ? min_double(need, own) : need;
 }
 
 /*
@@ -62,7 +62,7 @@ static uint64_t part_of(const struct level *level, double weight, double need)
                                      : need * level->total / level->bound_sum;
 
     /* Rounding must not lift the parts' sum over the whole. */
-    return greater((uint64_t)part - ((uint64_t)part >> 40), 1);
+    return max_double((uint64_t)part - ((uint64_t)part >> 40), 1);
 }
 
 static void divide_among_gates(struct cap_division division, struct governor_tenant *tenant)

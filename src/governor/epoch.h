@@ -2,30 +2,16 @@
 #pragma once
 
 #include "governor/governor.h"
+#include "sched/minmax.h"
 
 /* The largest chunk while no tenant is sensitive. */
 #define COARSE_CHUNK_BYTES (256 * KIB)
 /* Posted work cannot be recalled, so a shared device is given only about this much at a time. */
 #define DEEP_WINDOW_NS MILLISECOND
 
-static inline double lesser(double a, double b)
-{
-    return a < b ? a : b;
-}
-
-static inline double greater(double a, double b)
-{
-    return a > b ? a : b;
-}
-
-static inline double bounded(double value, double low, double high)
-{
-    return lesser(greater(value, low), high);
-}
-
 static inline double windowed_max_get(const struct windowed_max *windowed_max)
 {
-    return greater(windowed_max->current, windowed_max->previous);
+    return max_double(windowed_max->current, windowed_max->previous);
 }
 
 /* The flow's base delay, which is its delay with no queue. Zero if it has never been timed. */
@@ -41,7 +27,7 @@ static inline bool gate_is_busy(const struct governor_gate *gate)
 
 static inline uint64_t round_to_chunk(double size_bytes)
 {
-    return align_down(bounded(size_bytes, CHUNK_MULTIPLE, GIB), CHUNK_MULTIPLE);
+    return align_down(clamp_double(size_bytes, CHUNK_MULTIPLE, GIB), CHUNK_MULTIPLE);
 }
 
 static inline bool has_active_neighbour(const struct governor *governor,

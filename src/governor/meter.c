@@ -26,12 +26,12 @@ static double growth(const struct governor *governor, uint64_t count, uint64_t p
     /* A program may post far more at once than a port carries in a short epoch. */
     double limit = MAX_GROWTH * max_u64(governor->span_ns, MILLISECOND);
 
-    return count > previous ? lesser(count - previous, limit) : 0;
+    return count > previous ? min_double(count - previous, limit) : 0;
 }
 
 static void windowed_max_update(struct windowed_max *windowed_max, double value)
 {
-    windowed_max->current = greater(windowed_max->current, value);
+    windowed_max->current = max_double(windowed_max->current, value);
 }
 
 /* Starts a new period. If the last period had no sample, the older maximum is kept. */
@@ -86,7 +86,7 @@ static void sum_up_flows(const struct governor *governor, struct governor_tenant
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (const struct governor_flow *flow = gate->flows; flow < gate->flows + DIRECTION_COUNT;
              flow++) {
-            tenant->longest_base_ns = greater(tenant->longest_base_ns, flow_base_ns(flow));
+            tenant->longest_base_ns = max_double(tenant->longest_base_ns, flow_base_ns(flow));
             if (flow->served)
                 tenant->served_ns = governor->now_ns;
         }
@@ -233,17 +233,17 @@ double meter_rate(const struct governor *governor)
 {
     double configured = governor->settings.nic_rate_bps / (8.0 * SECOND);
 
-    return bounded(configured ? configured : windowed_max_get(&governor->cost_rate), MIN_RATE,
-                   MAX_GROWTH);
+    return clamp_double(configured ? configured : windowed_max_get(&governor->cost_rate), MIN_RATE,
+                        MAX_GROWTH);
 }
 
 double meter_deep_window(const struct governor *governor)
 {
-    return greater(meter_rate(governor) * max_u64(DEEP_WINDOW_NS, 2 * governor->base_rtt_ns),
-                   2 * CHUNK_MULTIPLE);
+    return max_double(meter_rate(governor) * max_u64(DEEP_WINDOW_NS, 2 * governor->base_rtt_ns),
+                      2 * CHUNK_MULTIPLE);
 }
 
 uint64_t meter_coarse_chunk(const struct governor *governor)
 {
-    return round_to_chunk(lesser(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
+    return round_to_chunk(min_double(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
 }

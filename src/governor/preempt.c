@@ -106,12 +106,13 @@ static uint64_t find_qp_limit(struct governor *governor)
         return 1;
     if (!nic_qps)
         nic_qps =
-            bounded(windowed_max_get(&governor->request_rate) / qp_rate + 0.5, 1, MAX_NIC_QPS);
+            clamp_double(windowed_max_get(&governor->request_rate) / qp_rate + 0.5, 1, MAX_NIC_QPS);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (contends(governor, tenant))
-            largest_bytes = greater(largest_bytes, tenant->request_bytes);
+            largest_bytes = max_double(largest_bytes, tenant->request_bytes);
     }
-    return bounded(LINK_EFFICIENCY * meter_rate(governor) / (largest_bytes * qp_rate), 1, nic_qps);
+    return clamp_double(LINK_EFFICIENCY * meter_rate(governor) / (largest_bytes * qp_rate), 1,
+                        nic_qps);
 }
 
 /*
@@ -155,11 +156,11 @@ static double full_turn_cost(const struct governor *governor, const struct gover
                              double per_wait_bytes)
 {
     if (!is_split(governor, tenant))
-        return greater(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
+        return max_double(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
 
     double chunk = chunk_of(governor, tenant), cost = chunk + COST_PER_REQUEST;
     double waits = per_wait_bytes ? chunk / per_wait_bytes : 1;
-    return cost / (lesser(cost / SMALL_TURN_COST, 1) + waits);
+    return cost / (min_double(cost / SMALL_TURN_COST, 1) + waits);
 }
 
 /* The fraction of the port that each of the tenant's running QPs should get. */
@@ -197,7 +198,7 @@ static double find_round(struct governor *governor, bool configured_waits)
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (contends(governor, tenant) &&
             has_configured_waits(governor, tenant) == configured_waits)
-            round = lesser(longest_round(governor, tenant), round ? round : DBL_MAX);
+            round = min_double(longest_round(governor, tenant), round ? round : DBL_MAX);
     }
     return round;
 }
@@ -212,8 +213,8 @@ static uint64_t turn_cost_of(const struct governor *governor, struct governor_te
     if (tenant->class == CLASS_LATENCY || per_wait_bytes == GOVERNOR_NO_WAITS)
         return 0;
     if (part < NEARLY_ALL && full > MIN_TURN_COST)
-        return greater(part * full, MIN_TURN_COST);
-    return is_split(governor, tenant) ? greater(full, 1) : 0;
+        return max_double(part * full, MIN_TURN_COST);
+    return is_split(governor, tenant) ? max_double(full, 1) : 0;
 }
 
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
@@ -225,13 +226,13 @@ static void write_policies(const struct governor *governor, struct governor_tena
      * device. So the window must be larger than one whole message.
      */
     double smallest =
-        MIN_WINDOW + (chunk_of(governor, tenant) ? 0 : lesser(tenant->request_bytes, 2 * GIB));
+        MIN_WINDOW + (chunk_of(governor, tenant) ? 0 : min_double(tenant->request_bytes, 2 * GIB));
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         busy_gates += gate_is_busy(gate);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] = greater(window / max_u64(busy_gates, 1), smallest);
+            gate->policy.window[direction] = max_double(window / max_u64(busy_gates, 1), smallest);
         gate->policy.chunk_bytes = chunk_of(governor, tenant);
         gate->policy.turn_cost = turn_cost;
         gate->policy.running_qps = tenant->running_qps;
@@ -258,11 +259,12 @@ static void assign_slices(struct governor *governor, uint64_t tenants, double fr
 
         double length_ns = cycle_ns * share_of(tenant)->fraction / fractions;
         write_policies(governor, tenant, 0,
-                       meter_rate(governor) * lesser(SLICE_WINDOW * length_ns, DEEP_WINDOW_NS));
+                       meter_rate(governor) * min_double(SLICE_WINDOW * length_ns, DEEP_WINDOW_NS));
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             gate->policy.cycle_ns = cycle_ns;
             gate->policy.slice_start_ns = start_ns;
-            gate->policy.slice_ns = bounded(length_ns * (1 + SLICE_OVERLAP), MICROSECOND, cycle_ns);
+            gate->policy.slice_ns =
+                clamp_double(length_ns * (1 + SLICE_OVERLAP), MICROSECOND, cycle_ns);
         }
         start_ns += length_ns;
     }

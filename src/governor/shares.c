@@ -48,7 +48,7 @@ static struct share_party party_of(const struct governor *governor,
      * floor.
      */
     if (governor->settings.link_rate_bps)
-        rate_bps = lesser(rate_bps, governor->settings.link_rate_bps);
+        rate_bps = min_double(rate_bps, governor->settings.link_rate_bps);
     return (struct share_party){weight_of(config), config->min_rate_bps / rate_bps, contends};
 }
 
@@ -100,7 +100,8 @@ static double division_part(const struct share_division *division, struct share_
 
     if (party.contends)
         return level_part(&division->level, party.weight, party.floor * division->floor_scale);
-    return bounded(party.floor, total * party.weight / (division->weights + party.weight), total);
+    return clamp_double(party.floor, total * party.weight / (division->weights + party.weight),
+                        total);
 }
 
 static void divide_account(const struct governor *governor, enum direction direction,
@@ -137,7 +138,7 @@ void shares_divide(struct governor *governor, enum direction direction)
 /* Approximates exp(error). As with exp(), equal and opposite errors cancel exactly. */
 static double factor_for(double error)
 {
-    double half = bounded(error, -1, 1) / 2;
+    double half = clamp_double(error, -1, 1) / 2;
 
     return (1 + half) / (1 - half);
 }
@@ -153,7 +154,7 @@ static bool extend_interval(struct governor *governor, enum direction direction)
         share->interval_served += share->served;
         share->paused |= !share->backlogged || !tenant->always_busy;
         if (share->backlogged)
-            needed_ns = greater(needed_ns, FEEDBACK_INTERVAL_RTTS * tenant->longest_base_ns);
+            needed_ns = max_double(needed_ns, FEEDBACK_INTERVAL_RTTS * tenant->longest_base_ns);
     }
     governor->feedback_span_ns[direction] += governor->span_ns;
     return governor->feedback_span_ns[direction] >= needed_ns;
@@ -196,7 +197,8 @@ static void correct(struct share *share, double reference, double gain)
     double error = 1 - share->interval_served / (reference * share->fraction);
 
     share->excesses = error < -TOLERANCE ? share->excesses + 1 : 0;
-    share->correction *= factor_for(gain * error * bounded(share->excesses - 2.0, 1, MAX_BOOST));
+    share->correction *=
+        factor_for(gain * error * clamp_double(share->excesses - 2.0, 1, MAX_BOOST));
 }
 
 /*
@@ -216,14 +218,14 @@ void shares_correct(struct governor *governor, enum direction direction,
         if (reference && share_contends(governor, share))
             correct(share, reference, feedback->gain);
         if (is_reference(share))
-            highest = greater(highest, share->correction);
+            highest = max_double(highest, share->correction);
     }
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
         double factor = share_contends(governor, share) ? 1 / highest : CORRECTION_DECAY;
 
         share->correction =
-            share->exempt ? 1 : bounded(share->correction * factor, feedback->lowest, 1);
+            share->exempt ? 1 : clamp_double(share->correction * factor, feedback->lowest, 1);
         share->interval_served = 0;
         share->paused = false;
     }

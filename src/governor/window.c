@@ -110,14 +110,14 @@ static double target_ns(const struct governor *governor, double base_ns)
     double queue_ns = FINE_QUEUE_NS;
 
     if (!governor->census.sensitive)
-        queue_ns =
-            greater(COARSE_QUEUE_NS, bounded(governor->census.active, 2, MAX_QUEUED_CHUNKS) *
-                                         meter_coarse_chunk(governor) / meter_rate(governor));
+        queue_ns = max_double(COARSE_QUEUE_NS,
+                              clamp_double(governor->census.active, 2, MAX_QUEUED_CHUNKS) *
+                                  meter_coarse_chunk(governor) / meter_rate(governor));
     /*
      * A gate refills its window a quarter at a time, so keeping the port full takes a delay of a
      * third more than the base. Allow half.
      */
-    return base_ns + greater(queue_ns, base_ns / 2);
+    return base_ns + max_double(queue_ns, base_ns / 2);
 }
 
 /*
@@ -142,7 +142,7 @@ static double port_headroom(const struct governor *governor, enum direction dire
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             for (enum direction each = 0; each < DIRECTION_COUNT; each++) {
                 if (each == direction || tenant->class == CLASS_LATENCY)
-                    headroom = greater(headroom, flow_headroom(governor, &gate->flows[each]));
+                    headroom = max_double(headroom, flow_headroom(governor, &gate->flows[each]));
             }
         }
     }
@@ -155,12 +155,12 @@ static void take_step(struct window_search *search, double headroom)
     if (headroom < 1) {
         search->settled = true;
         search->rise = MIN_RISE;
-        search->fall = bounded(1.5 * search->fall, MIN_FALL, MAX_FALL);
-        search->total *= bounded(headroom, 1 - search->fall, 1 - MIN_FALL);
+        search->fall = clamp_double(1.5 * search->fall, MIN_FALL, MAX_FALL);
+        search->total *= clamp_double(headroom, 1 - search->fall, 1 - MIN_FALL);
     } else if (headroom > AMPLE_HEADROOM) {
         search->total *= 1 + search->rise;
-        search->rise = lesser(1.25 * search->rise, MAX_RISE);
-        search->fall = greater(0.7 * search->fall, MIN_FALL / 2);
+        search->rise = min_double(1.25 * search->rise, MAX_RISE);
+        search->fall = max_double(0.7 * search->fall, MIN_FALL / 2);
     }
 }
 
@@ -172,7 +172,7 @@ static void size_total(struct governor *governor, enum direction direction)
     bool stops_anyone = false, would_help = false;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        farthest_ns = greater(farthest_ns, tenant->longest_base_ns);
+        farthest_ns = max_double(farthest_ns, tenant->longest_base_ns);
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             bool stopped = gate->flows[direction].stopped;
 
@@ -187,8 +187,8 @@ static void size_total(struct governor *governor, enum direction direction)
     /* Fast start: until a queue is seen, begin at rate times target and take the largest steps. */
     if (!search->settled) {
         search->total =
-            greater(search->total,
-                    greater(rate * target_ns(governor, governor->base_rtt_ns), CHUNK_MULTIPLE));
+            max_double(search->total, max_double(rate * target_ns(governor, governor->base_rtt_ns),
+                                                 CHUNK_MULTIPLE));
         search->rise = MAX_RISE;
     }
     /* The delays of a drain epoch say nothing about the total, so take no step after one. */
@@ -196,9 +196,10 @@ static void size_total(struct governor *governor, enum direction direction)
         governor->epoch != governor->drain_epoch + 1)
         take_step(search, headroom);
 
-    double deepest = rate * greater(MAX_TOTAL_NS, 2 * target_ns(governor, farthest_ns));
+    double deepest = rate * max_double(MAX_TOTAL_NS, 2 * target_ns(governor, farthest_ns));
     double shallowest = governor->base_rtt_ns < NOISY_BASE_NS ? MIN_WINDOW : NOISY_WINDOW;
-    search->total = bounded(search->total, shallowest, greater(deepest, 4 * CHUNK_MULTIPLE));
+    search->total =
+        clamp_double(search->total, shallowest, max_double(deepest, 4 * CHUNK_MULTIPLE));
 }
 
 /* A tenant is backlogged if its window stopped it, or if all its requests met a queue. */
@@ -235,13 +236,13 @@ static double choose_window(const struct governor *governor, const struct govern
 
     /* In a drain epoch the port is left half empty, so that each flow sees its base delay. */
     if (governor->epoch == governor->drain_epoch)
-        total =
-            lesser(total, greater(meter_rate(governor) * governor->base_rtt_ns, CHUNK_MULTIPLE)) /
-            2;
+        total = min_double(total, max_double(meter_rate(governor) * governor->base_rtt_ns,
+                                             CHUNK_MULTIPLE)) /
+                2;
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
         stopped_gates += gate->flows[direction].stopped;
-    return greater(total * share->fraction / max_u64(stopped_gates, 1),
-                   tenant->class == CLASS_LATENCY ? LATENCY_WINDOW : 0);
+    return max_double(total * share->fraction / max_u64(stopped_gates, 1),
+                      tenant->class == CLASS_LATENCY ? LATENCY_WINDOW : 0);
 }
 
 /* Chunks fit the window if possible. A larger chunk is paced by time, which ignores the queue. */
@@ -249,8 +250,8 @@ static uint64_t choose_chunk(const struct governor *governor, const struct gover
                              double window)
 {
     if (has_sensitive_neighbour(governor, tenant))
-        return fine_chunk(governor, tenant, lesser(governor->fine_chunk_bytes, window));
-    return round_to_chunk(lesser(meter_coarse_chunk(governor), window));
+        return fine_chunk(governor, tenant, min_double(governor->fine_chunk_bytes, window));
+    return round_to_chunk(min_double(meter_coarse_chunk(governor), window));
 }
 
 /*
@@ -264,9 +265,9 @@ static double longest_pacing_ns(const struct governor_tenant *tenant,
     double longest_ns = 0;
 
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        longest_ns = greater(longest_ns, MAX_PAUSE_FACTOR * gate->flows[direction].ns_per_cost *
-                                             gate->policy.window[direction] /
-                                             tenant->shares[direction].fraction);
+        longest_ns = max_double(longest_ns, MAX_PAUSE_FACTOR * gate->flows[direction].ns_per_cost *
+                                                gate->policy.window[direction] /
+                                                tenant->shares[direction].fraction);
     return longest_ns;
 }
 
@@ -277,19 +278,19 @@ static void write_policies(const struct governor *governor, struct governor_tena
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         windows[direction] = choose_window(governor, tenant, direction);
         if (share_contends(governor, &tenant->shares[direction]))
-            least_in_use = lesser(least_in_use, windows[direction]);
+            least_in_use = min_double(least_in_use, windows[direction]);
     }
 
     /*
      * A window below MIN_WINDOW is raised to it, and the pacing round trip is stretched by the same
      * factor, which gives the same rate.
      */
-    double slowing = bounded(MIN_WINDOW / least_in_use, 1, 1000);
+    double slowing = clamp_double(MIN_WINDOW / least_in_use, 1, 1000);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] = greater(windows[direction] * slowing, MIN_WINDOW);
+            gate->policy.window[direction] = max_double(windows[direction] * slowing, MIN_WINDOW);
         gate->policy.base_rtt_ns =
-            lesser(governor->base_rtt_ns * slowing, longest_pacing_ns(tenant, gate));
+            min_double(governor->base_rtt_ns * slowing, longest_pacing_ns(tenant, gate));
         gate->policy.chunk_bytes = choose_chunk(governor, tenant, least_in_use);
     }
 }

@@ -1,5 +1,7 @@
 #include "sched/timely.h"
 
+#include "sched/minmax.h"
+
 #define HIGH_OVER_LOW 20
 #define SMOOTHING 0.46
 #define DECREASE 0.26
@@ -11,11 +13,6 @@
 #define HYPERACTIVE_FALLS 5
 #define HYPERACTIVE_STEPS 5
 
-static double lesser(double a, double b)
-{
-    return a < b ? a : b;
-}
-
 void timely_update(struct timely *timely, const struct timely_settings *settings,
                    uint32_t round_trip_ns, uint64_t now_ns)
 {
@@ -25,7 +22,7 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
 
     if (!timely->is_slowed) {
         timely->rate_bps = (float)link_bps;
-        timely->previous_ns = timely->shortest_ns + (uint32_t)lesser(low_ns, delay_ns);
+        timely->previous_ns = timely->shortest_ns + (uint32_t)min_double(low_ns, delay_ns);
         timely->rise_ns = 0;
     }
 
@@ -36,7 +33,8 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
     /*
      * Samples within one round trip carry the same information, so they share one update's weight.
      */
-    double weight = lesser(1, (double)(now_ns - timely->updated_ns) / (timely->shortest_ns + 1));
+    double weight =
+        min_double(1, (double)(now_ns - timely->updated_ns) / (timely->shortest_ns + 1));
     double rate_bps = timely->rate_bps, cut = 0;
 
     if (delay_ns > high_ns)
@@ -47,7 +45,7 @@ void timely_update(struct timely *timely, const struct timely_settings *settings
         rate_bps +=
             weight * STEP * link_bps *
             (delay_ns > low_ns && timely->falls == HYPERACTIVE_FALLS ? HYPERACTIVE_STEPS : 1);
-    rate_bps *= 1 - lesser(weight * cut, MAX_CUT);
+    rate_bps *= 1 - min_double(weight * cut, MAX_CUT);
 
     timely->rate_bps = (float)(rate_bps < FLOOR * link_bps ? FLOOR * link_bps : rate_bps);
     timely->is_slowed = rate_bps < link_bps;

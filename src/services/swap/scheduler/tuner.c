@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "sched/minmax.h"
+
 /* The load must fall this far below the threshold before the scheduler stops. */
 #define HYSTERESIS 0.8
 #define PEAK_DECAY 0.8
@@ -9,11 +11,6 @@
 /* An automatic threshold ignores loads under this, or under half its ceiling if that is less. */
 #define FLOOR_US 1000
 #define FLOOR_MEGABYTES_PER_S 780
-
-static double lesser(double a, double b)
-{
-    return a < b ? a : b;
-}
 
 void tuner_set(struct tuner *tuner, const struct tuning *tuning)
 {
@@ -43,16 +40,16 @@ static void adapt(struct tuner *tuner, double figure, double backlog, uint64_t n
     static const double fractions[SWAP_THREADS] = {0, 0.5, 0.7, 0.9};
     const struct tuning *tuning = &tuner->tuning;
     double ceiling = -(double)tuning->threshold;
-    double floor =
-        lesser(ceiling / 2, tuner->switches.measures_bandwidth ? FLOOR_MEGABYTES_PER_S : FLOOR_US);
+    double floor = min_double(
+        ceiling / 2, tuner->switches.measures_bandwidth ? FLOOR_MEGABYTES_PER_S : FLOOR_US);
 
-    if (ceiling > 0 && follow(tuner, &tuner->load_peak, lesser(figure, ceiling), floor, now_ns))
+    if (ceiling > 0 && follow(tuner, &tuner->load_peak, min_double(figure, ceiling), floor, now_ns))
         tuner->threshold = PEAK_FRACTION * tuner->load_peak.value;
     if (tuning->boundaries[0] < 0 &&
         follow(tuner, &tuner->backlog_peak, backlog, tuning->boundaries[1] / 2.0, now_ns)) {
         for (size_t i = 1; i < SWAP_THREADS; i++)
             tuner->boundaries[i] =
-                lesser(fractions[i] * tuner->backlog_peak.value, tuning->boundaries[i]);
+                min_double(fractions[i] * tuner->backlog_peak.value, tuning->boundaries[i]);
     }
 }
 
