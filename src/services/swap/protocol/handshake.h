@@ -46,7 +46,7 @@ struct token handshake_make_challenge(void);
 /* Adds the start of the challenge, and the client's proof, to the hello. */
 void handshake_sign_hello(struct handshake *handshake, const struct swap_secret *secret);
 
-/* Returns 0, OBJECTION_CHALLENGE or OBJECTION_PROOF. */
+/* Returns 0, REJECT_CHALLENGE or REJECT_PROOF. */
 uint32_t handshake_check_hello(const struct handshake *handshake, const struct swap_secret *secret);
 
 /* The server's proof also covers the rest of the welcome. */

@@ -200,8 +200,8 @@ static bool is_valid(const struct swap_hello *hello)
 }
 
 /*
- * Logs at most one refusal per interval, whoever sent it. The log's own limit would not do: it
- * counts each address separately, and an unauthenticated peer can vary its address.
+ * Logs at most one refusal per interval for all peers together. The log's own limit would not do:
+ * it counts each address separately, and an unauthenticated peer can vary its address.
  */
 static void log_mismatch(struct swap_server *server, struct rdma_cm_id *id)
 {
