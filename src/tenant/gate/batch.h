@@ -1,7 +1,7 @@
 /* Device requests for one QP, gathered so that they take one post and one doorbell. */
 #pragma once
 
-#include "tenant/gate/internal.h"
+#include "tenant/gate/request.h"
 
 #define BATCH_REQUESTS 32
 #define BATCH_SGES 128

@@ -1,5 +1,5 @@
 /* The accounts of what the device has been given, and has not been seen to finish. */
-#include "tenant/gate/internal.h"
+#include "tenant/gate/request.h"
 
 /* No device is faster, though a coarse timestamp can say so. */
 #define SHORTEST_DELAY_NS 200

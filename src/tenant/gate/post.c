@@ -1,7 +1,7 @@
 /* Taking the program's requests: straight to the device when nothing is shaped, else into a queue.
  */
 #include "abi/transport.h"
-#include "tenant/gate/pass.h"
+#include "tenant/gate/passthrough.h"
 
 /* A tenant with few requests in flight looks for their completions before it posts another. */
 #define FEW_IN_FLIGHT 8

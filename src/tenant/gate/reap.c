@@ -1,7 +1,7 @@
 /* Completions: from the device, through the windows' accounts, to the program. */
 #include <stdlib.h>
 
-#include "tenant/gate/internal.h"
+#include "tenant/gate/request.h"
 
 #define REAP_AT_ONCE 16
 

@@ -1,5 +1,5 @@
 /* Which held request goes to the device next, and when. */
-#include "tenant/gate/pass.h"
+#include "tenant/gate/passthrough.h"
 
 /*
  * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,

@@ -1,5 +1,6 @@
 # Loaded into every process under `fairverbs run`, so it links nothing but libc.
-add_library(preload SHARED channel.c entry.c listing.c live_files.c map_hooks.c next.c view.c)
+add_library(preload SHARED
+    cm_device.c listing.c live_files.c map_hooks.c next.c path_hooks.c redirect.c)
 target_link_libraries(preload PRIVATE ipc sysfs abi)
 # Its calls of its own functions stay inside. ThreadSanitizer's fstat() calls __fxstat(), and ours
 # would otherwise call that fstat() again. free() and realloc() are the exceptions: an allocator that

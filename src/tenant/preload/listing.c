@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "tenant/preload/next.h"
-#include "tenant/preload/view.h"
+#include "tenant/preload/redirect.h"
 
 /* One that is opened beyond this number lists only the kernel's entries. */
 #define MAX_OPEN_LISTINGS 32

@@ -9,7 +9,7 @@
 #include "ipc/client.h"
 #include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
-#include "tenant/preload/view.h"
+#include "tenant/preload/redirect.h"
 
 #define TEXT_SIZE 48
 

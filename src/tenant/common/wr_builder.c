@@ -1,0 +1,284 @@
+#include "tenant/common/wr_builder.h"
+
+#include <stdlib.h>
+
+#include "abi/transport.h"
+#include "tenant/fv0/core/faults.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/qp.h"
+#include "tenant/wrapper/context.h"
+
+/* Its SGEs follow it or, if it is inline, one SGE and then the payload. */
+struct recorded {
+    struct ibv_send_wr wr;
+    struct ibv_sge sges[];
+};
+
+struct wr_builder {
+    struct spinlock lock; /* From wr_start until wr_complete or wr_abort. */
+    struct ibv_qp_cap capacity;
+    uint32_t stride;
+    uint32_t count;
+    int error;             /* The batch's first. */
+    struct recorded *last; /* After an error, a spare slot that takes the setters' stores. */
+    alignas(struct recorded) uint8_t slots[];
+};
+
+struct wr_builder *wr_builder_create(const struct ibv_qp_cap *capacity)
+{
+    uint64_t stride = sizeof(struct recorded) + gate_body_size(capacity);
+    struct wr_builder *builder =
+        malloc(sizeof(*builder) + (capacity->max_send_wr + UINT64_C(1)) * stride);
+
+    if (builder)
+        *builder = (struct wr_builder){.capacity = *capacity, .stride = stride};
+    return builder;
+}
+
+struct spinlock *wr_builder_lock(struct wr_builder *builder)
+{
+    return &builder->lock;
+}
+
+static struct gated_qp *gated_of(struct ibv_qp_ex *verbs)
+{
+    return gated_qp_in(gated_context_of(verbs->qp_base.context), &verbs->qp_base);
+}
+
+static struct wr_builder *builder_of(struct ibv_qp_ex *verbs)
+{
+    const struct gated_qp *gated = gated_of(verbs);
+
+    return gated ? gated->builder : soft_qp_of(&verbs->qp_base)->builder;
+}
+
+static void refuse(struct wr_builder *builder, int error)
+{
+    if (!builder->error)
+        builder->error = error;
+}
+
+static struct recorded *slot_at(struct wr_builder *builder, uint32_t index)
+{
+    return (struct recorded *)(builder->slots + (size_t)index * builder->stride);
+}
+
+static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
+{
+    struct wr_builder *builder = builder_of(verbs);
+    struct recorded *slot = slot_at(builder, builder->count);
+
+    if (!opcodes_include(transport_opcodes(verbs->qp_base.qp_type), opcode))
+        refuse(builder, EINVAL);
+    if (builder->count == builder->capacity.max_send_wr)
+        refuse(builder, ENOMEM);
+    else if (builder->count++)
+        builder->last->wr.next = &slot->wr;
+    /* The setter says whether the data is inline, whatever the flags do. */
+    slot->wr = (struct ibv_send_wr){
+        .wr_id = verbs->wr_id,
+        .sg_list = slot->sges,
+        .opcode = opcode,
+        .send_flags = verbs->wr_flags & ~IBV_SEND_INLINE,
+    };
+    builder->last = slot;
+    return &slot->wr;
+}
+
+static struct ibv_send_wr *add_rdma(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode,
+                                    uint32_t rkey, uint64_t remote_addr)
+{
+    struct ibv_send_wr *wr = add(verbs, opcode);
+
+    wr->wr.rdma.rkey = rkey;
+    wr->wr.rdma.remote_addr = remote_addr;
+    return wr;
+}
+
+static void add_atomic(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode, uint32_t rkey,
+                       uint64_t remote_addr, uint64_t compare_add, uint64_t swap)
+{
+    struct ibv_send_wr *wr = add(verbs, opcode);
+
+    wr->wr.atomic.rkey = rkey;
+    wr->wr.atomic.remote_addr = remote_addr;
+    wr->wr.atomic.compare_add = compare_add;
+    wr->wr.atomic.swap = swap;
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                              uint64_t compare, uint64_t swap)
+{
+    add_atomic(verbs, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, remote_addr, compare, swap);
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                                uint64_t addend)
+{
+    add_atomic(verbs, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, remote_addr, addend, 0);
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *verbs, struct ibv_mw *mw, uint32_t rkey,
+                       const struct ibv_mw_bind_info *bind_info)
+{
+    struct ibv_send_wr *wr = add(verbs, IBV_WR_BIND_MW);
+
+    wr->bind_mw.mw = mw;
+    wr->bind_mw.rkey = rkey;
+    wr->bind_mw.bind_info = *bind_info;
+}
+
+static void wr_local_inv(struct ibv_qp_ex *verbs, uint32_t invalidate_rkey)
+{
+    add(verbs, IBV_WR_LOCAL_INV)->invalidate_rkey = invalidate_rkey;
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr)
+{
+    add_rdma(verbs, IBV_WR_RDMA_READ, rkey, remote_addr);
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr)
+{
+    add_rdma(verbs, IBV_WR_RDMA_WRITE, rkey, remote_addr);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
+                              __be32 imm_data)
+{
+    add_rdma(verbs, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, remote_addr)->imm_data = imm_data;
+}
+
+static void wr_send(struct ibv_qp_ex *verbs)
+{
+    add(verbs, IBV_WR_SEND);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *verbs, __be32 imm_data)
+{
+    add(verbs, IBV_WR_SEND_WITH_IMM)->imm_data = imm_data;
+}
+
+static void wr_send_inv(struct ibv_qp_ex *verbs, uint32_t invalidate_rkey)
+{
+    add(verbs, IBV_WR_SEND_WITH_INV)->invalidate_rkey = invalidate_rkey;
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t remote_qpn,
+                           uint32_t remote_qkey)
+{
+    struct ibv_send_wr *wr = &builder_of(verbs)->last->wr;
+
+    wr->wr.ud.ah = ah;
+    wr->wr.ud.remote_qpn = remote_qpn;
+    wr->wr.ud.remote_qkey = remote_qkey;
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *verbs, size_t num_buf,
+                                    const struct ibv_data_buf *buf_list)
+{
+    struct wr_builder *builder = builder_of(verbs);
+    struct recorded *slot = builder->last;
+    uint8_t *payload = (uint8_t *)&slot->sges[1];
+    uint32_t size = 0;
+
+    for (size_t i = 0; i < num_buf; i++) {
+        if (buf_list[i].length > builder->capacity.max_inline_data - size) {
+            refuse(builder, ENOMEM);
+            return;
+        }
+        if (buf_list[i].length)
+            memcpy(payload + size, buf_list[i].addr, buf_list[i].length);
+        size += buf_list[i].length;
+    }
+    slot->sges[0] = (struct ibv_sge){.addr = (uintptr_t)payload, .length = size};
+    slot->wr.num_sge = size > 0;
+    slot->wr.send_flags |= IBV_SEND_INLINE;
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *verbs, void *addr, size_t length)
+{
+    wr_set_inline_data_list(verbs, 1, &(struct ibv_data_buf){.addr = addr, .length = length});
+}
+
+static void wr_set_sge_list(struct ibv_qp_ex *verbs, size_t num_sge, const struct ibv_sge *sg_list)
+{
+    struct wr_builder *builder = builder_of(verbs);
+
+    if (num_sge > builder->capacity.max_send_sge) {
+        refuse(builder, ENOMEM);
+        return;
+    }
+    for (size_t i = 0; i < num_sge; i++)
+        builder->last->sges[i] = sg_list[i];
+    builder->last->wr.num_sge = (int)num_sge;
+}
+
+static void wr_set_sge(struct ibv_qp_ex *verbs, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+    wr_set_sge_list(verbs, length > 0, &(struct ibv_sge){addr, length, lkey});
+}
+
+static void wr_start(struct ibv_qp_ex *verbs)
+{
+    struct wr_builder *builder = builder_of(verbs);
+
+    spin_lock(&builder->lock);
+    builder->count = builder->error = 0;
+}
+
+static void wr_abort(struct ibv_qp_ex *verbs)
+{
+    spin_unlock(&builder_of(verbs)->lock);
+}
+
+static int post_through_gate(struct gated_qp *qp, struct ibv_send_wr *first, uint32_t count)
+{
+    uint64_t now_ns = gated_enter(qp->context);
+    struct ibv_send_wr *bad;
+    int error =
+        gate_qp_room(&qp->gate) < count ? ENOMEM : gate_post(&qp->gate, first, &bad, now_ns);
+
+    gated_leave(qp->context);
+    return error;
+}
+
+/* A batch is posted whole or not at all. */
+static int wr_complete(struct ibv_qp_ex *verbs)
+{
+    struct gated_qp *gated = gated_of(verbs);
+    struct wr_builder *builder = builder_of(verbs);
+    struct ibv_send_wr *first = &slot_at(builder, 0)->wr;
+    int error = builder->error;
+
+    if ((!gated || gated->context->is_soft) &&
+        faults_strike(verbs->qp_base.context, VERB_post_send))
+        error = errno;
+    if (!error && builder->count)
+        error = gated ? post_through_gate(gated, first, builder->count)
+                      : soft_post_batch(&verbs->qp_base, first);
+    spin_unlock(&builder->lock);
+    return error;
+}
+
+void wr_builder_patch(struct ibv_qp_ex *verbs)
+{
+    verbs->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+    verbs->wr_atomic_fetch_add = wr_atomic_fetch_add;
+    verbs->wr_bind_mw = wr_bind_mw;
+    verbs->wr_local_inv = wr_local_inv;
+    verbs->wr_rdma_read = wr_rdma_read;
+    verbs->wr_rdma_write = wr_rdma_write;
+    verbs->wr_rdma_write_imm = wr_rdma_write_imm;
+    verbs->wr_send = wr_send;
+    verbs->wr_send_imm = wr_send_imm;
+    verbs->wr_send_inv = wr_send_inv;
+    verbs->wr_set_ud_addr = wr_set_ud_addr;
+    verbs->wr_set_inline_data = wr_set_inline_data;
+    verbs->wr_set_inline_data_list = wr_set_inline_data_list;
+    verbs->wr_set_sge = wr_set_sge;
+    verbs->wr_set_sge_list = wr_set_sge_list;
+    verbs->wr_start = wr_start;
+    verbs->wr_complete = wr_complete;
+    verbs->wr_abort = wr_abort;
+}

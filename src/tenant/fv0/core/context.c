@@ -1,0 +1,350 @@
+#include "tenant/fv0/core/context.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ipc/client.h"
+#include "ipc/shared_memory.h"
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/events.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/mr/mr_map.h"
+#include "tenant/fv0/provider/device.h"
+#include "tenant/fv0/queues/affinity.h"
+#include "tenant/fv0/queues/ah.h"
+#include "tenant/fv0/queues/qp.h"
+
+int context_call_with_fds(struct soft_context *context, const struct request *request,
+                          const struct descriptors *sent, struct reply *reply,
+                          struct descriptors *received)
+{
+    if (context->is_orphan)
+        return -EIO;
+
+    int error = client_call(context->socket, request, sent, reply, received);
+    if (error && *reply->reason.text)
+        log_line("%s: %s", context->description.name, reply->reason.text);
+    return error == -ECONNRESET ? -EIO : error;
+}
+
+int context_call(struct soft_context *context, const struct request *request, struct reply *reply)
+{
+    return context_call_with_fds(context, request, NULL, reply, NULL);
+}
+
+int context_lock_and_call(struct soft_context *context, const struct request *request,
+                          struct reply *reply)
+{
+    process_lock();
+    int error = context_call(context, request, reply);
+    process_unlock();
+    return error;
+}
+
+int context_destroy_object(struct soft_context *context, enum request_type verb, uint32_t handle)
+{
+    struct reply reply;
+    int error = context_call(context, &(struct request){.type = verb, .handle = handle}, &reply);
+
+    return error == -EIO ? 0 : error;
+}
+
+int context_share(struct soft_context *context, int fd, const struct share_request *range,
+                  uint32_t *segment)
+{
+    struct request request = {.type = REQUEST_SHARE, .share = *range};
+    struct descriptors sent = {.fds = {fd}, .count = 1};
+    struct reply reply;
+    int error = context_call_with_fds(context, &request, &sent, &reply, NULL);
+
+    if (!error)
+        *segment = reply.handle;
+    return error;
+}
+
+static void close_fd(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* The reading ends of event sockets stay, since the program knows their numbers. */
+static void close_own_fds(struct soft_context *context)
+{
+    close_fd(&context->socket);
+    close_fd(&context->page_fd);
+    close_fd(&context->wake_engine_fd);
+    close_fd(&context->copier.fd);
+    close_fd(&context->async_events.write_fd);
+    for (uint32_t handle = 0; handle < context->channels.limit; handle++) {
+        struct soft_channel *channel = table_get(&context->channels, handle);
+
+        if (channel)
+            close_fd(&channel->events.write_fd);
+    }
+}
+
+void context_disown(struct soft_context *context)
+{
+    context->is_orphan = true;
+    context->verbs.context.cmd_fd = -1;
+    copier_disown(&context->copier);
+    context->promoter = (struct promoter){0};
+    context->keys_lock = (struct spinlock){0};
+    list_init(&context->engine_link.link);
+    close_own_fds(context);
+    shared_memory_disown(context->page, sizeof(*context->page));
+    arena_disown(&context->arena);
+}
+
+/* As on a real device, objects that the program has not destroyed go with their context. */
+static void free_table(struct table *table, void (*free_object)(void *object))
+{
+    for (uint32_t handle = 0; handle < table->limit; handle++) {
+        void *object = table_get(table, handle);
+
+        if (object)
+            free_object(object);
+    }
+    table_destroy(table);
+}
+
+static void free_context(struct soft_context *context)
+{
+    free_table(&context->mrs, region_free);
+    free(context->mrs_by_key);
+    ranges_remove_engine(&context->engine_link);
+    close_own_fds(context);
+    close_fd(&context->async_events.read_fd);
+    if (context->page)
+        munmap(context->page, sizeof(*context->page));
+    if (context->engine)
+        munmap((void *)context->engine, sizeof(*context->engine));
+    arena_destroy(&context->arena);
+    free_table(&context->qps, qp_free);
+    free_table(&context->cqs, cq_free);
+    free_table(&context->srqs, free);
+    free_table(&context->channels, free);
+    free_table(&context->mws, free);
+    free_table(&context->pds, free);
+    list_for_each (ah, &context->ahs, struct soft_ah, link)
+        free(ah);
+    free(context);
+}
+
+static int take_descriptors(struct soft_context *context, struct descriptors *received)
+{
+    if (received->count != OPEN_FD_COUNT) {
+        descriptors_close(received);
+        return -EMFILE;
+    }
+    context->wake_engine_fd = received->fds[OPEN_FD_WAKE_ENGINE];
+    context->copier.fd = received->fds[OPEN_FD_WAKE_COPIER];
+    context->async_events.read_fd = received->fds[OPEN_FD_ASYNC_READ];
+    context->async_events.write_fd = received->fds[OPEN_FD_ASYNC_WRITE];
+
+    int fd = received->fds[OPEN_FD_ENGINE_PAGE];
+    void *engine = mmap(NULL, sizeof(*context->engine), PROT_READ, MAP_SHARED, fd, 0);
+    close(fd);
+    if (engine == MAP_FAILED)
+        return -ENOMEM;
+    context->engine = engine;
+    return 0;
+}
+
+static int open_at_daemon(struct soft_context *context, const char *name, struct reason *reason)
+{
+    context->socket = client_connect(reason);
+
+    int error = context->socket < 0 ? context->socket
+                                    : client_join(context->socket, &process.tenant, reason);
+    if (error)
+        return error;
+
+    /* By name, since the daemon may have been restarted since the device was listed. */
+    int index = device_find(context->socket, name, &context->description);
+    if (index < 0)
+        return index;
+
+    void *page;
+    context->page_fd = shared_memory_allocate(sizeof(*context->page), &page);
+    if (context->page_fd < 0)
+        return context->page_fd;
+    context->page = page;
+
+    struct request request = {.type = REQUEST_OPEN, .handle = index};
+    struct descriptors sent = {.fds = {context->page_fd}, .count = 1};
+    struct descriptors received;
+    struct reply reply;
+    error = context_call_with_fds(context, &request, &sent, &reply, &received);
+    if (error)
+        return error;
+    context->device_index = index;
+    context->is_operators = reply.number;
+    return take_descriptors(context, &received);
+}
+
+static enum staging_cause ask_for_kernel_copies(struct soft_context *context)
+{
+    struct request request = {.type = REQUEST_KERNEL_COPIES,
+                              .page_address = (uintptr_t)context->page};
+    struct reply reply;
+
+    return context_call(context, &request, &reply) ? STAGING_NOT_ASKED : reply.number;
+}
+
+/* Under Yama a process has to name the one that may reach its memory. Elsewhere the prctl fails. */
+static void allow_kernel_copies(struct soft_context *context)
+{
+    enum staging_cause cause = ask_for_kernel_copies(context);
+    struct ucred daemon;
+    socklen_t size = sizeof(daemon);
+
+    if (cause == STAGING_NO_ACCESS &&
+        getsockopt(context->socket, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 && daemon.pid &&
+        (daemon.uid == 0 || daemon.uid == geteuid()) &&
+        prctl(PR_SET_PTRACER, (unsigned long)daemon.pid) == 0)
+        cause = ask_for_kernel_copies(context);
+    if (cause != STAGING_NONE)
+        return;
+    context->engine_link.interlock = &context->page->interlock;
+    context->engine_link.socket = context->socket;
+    ranges_add_engine(&context->engine_link);
+}
+
+/* verbs.h calls through these slots, and takes a null extended one as "not supported". */
+static void fill_verbs(struct soft_context *context, struct ibv_device *device)
+{
+    context->verbs = (struct verbs_context){
+        .query_port = soft_query_port_ex,
+        .query_device_ex = soft_query_device_ex,
+        .query_rt_values = soft_query_rt_values,
+        .create_cq_ex = soft_create_cq_ex,
+        .modify_cq = soft_modify_cq,
+        .create_qp_ex = soft_create_qp_ex,
+        .modify_qp_rate_limit = soft_modify_qp_rate_limit,
+        .sz = sizeof(struct verbs_context),
+        .context =
+            {
+                .device = device,
+                .ops =
+                    {
+                        ._compat_query_device = soft_query_device,
+                        ._compat_query_port = soft_query_port,
+                        .poll_cq = soft_poll_cq,
+                        .req_notify_cq = soft_req_notify_cq,
+                        .post_send = soft_post_send,
+                        .post_recv = soft_post_recv,
+                        .post_srq_recv = soft_post_srq_recv,
+                        .alloc_mw = soft_alloc_mw,
+                        .bind_mw = soft_bind_mw,
+                        .dealloc_mw = soft_dealloc_mw,
+                    },
+                /* Programs duplicate it, to import the device. It is sealed against writes. */
+                .cmd_fd = context->page_fd,
+                .async_fd = context->async_events.read_fd,
+                .num_comp_vectors = 1,
+                .mutex = PTHREAD_MUTEX_INITIALIZER,
+                .abi_compat = __VERBS_ABI_IS_EXTENDED,
+            },
+    };
+}
+
+static int open_context(struct soft_context *context, struct ibv_device *device,
+                        struct reason *reason)
+{
+    int error = process_prepare(reason);
+
+    if (error)
+        return error;
+    context->mrs_by_key = calloc(KEY_BUCKETS, sizeof(void *));
+    if (!context->mrs_by_key || table_init(&context->qps, LIMIT_QPS) ||
+        table_init(&context->cqs, LIMIT_CQS) || table_init(&context->channels, LIMIT_CHANNELS) ||
+        table_init(&context->mrs, LIMIT_MRS) || table_init(&context->mws, LIMIT_MRS) ||
+        table_init(&context->pds, LIMIT_PDS) || table_init(&context->srqs, LIMIT_SRQS))
+        return -ENOMEM;
+    error = open_at_daemon(context, device->name, reason);
+    if (error)
+        return error;
+    if (!process.stages_all)
+        allow_kernel_copies(context);
+    fill_verbs(context, device);
+    return copier_start(context);
+}
+
+struct ibv_context *soft_open_device(struct ibv_device *device)
+{
+    struct soft_context *context = malloc(sizeof(*context));
+    struct reason reason = {0};
+
+    if (!context)
+        return NULL;
+    *context = (struct soft_context){
+        .copier.fd = -1,
+        .events_lock = PTHREAD_MUTEX_INITIALIZER,
+        .async_events = {-1, -1},
+        .socket = -1,
+        .page_fd = -1,
+        .wake_engine_fd = -1,
+    };
+    arena_init(&context->arena);
+    list_init(&context->ahs);
+    list_init(&context->engine_link.link);
+
+    process_lock();
+    int error = open_context(context, device, &reason);
+    if (error)
+        free_context(context);
+    else
+        list_append(&process.contexts, &context->link);
+    process_unlock();
+
+    if (!error)
+        return &context->verbs.context;
+    log_line("cannot open %s: %s", device->name, *reason.text ? reason.text : strerror(-error));
+    return null_with_errno(error);
+}
+
+bool soft_owns_descriptor(int cmd_fd)
+{
+    struct stat given, ours;
+    bool is_ours = false;
+
+    if (fstat(cmd_fd, &given))
+        return false;
+    process_lock();
+    list_for_each (context, &process.contexts, struct soft_context, link)
+        is_ours |= fstat(context->page_fd, &ours) == 0 && ours.st_dev == given.st_dev &&
+                   ours.st_ino == given.st_ino;
+    process_unlock();
+    return is_ours;
+}
+
+bool soft_needs_gate(struct ibv_context *verbs)
+{
+    const struct soft_context *context = soft_context_of(verbs);
+
+    return context->description.isolation == ISOLATION_PREEMPT ||
+           context->description.isolation == ISOLATION_WINDOW;
+}
+
+int soft_close_device(struct ibv_context *verbs)
+{
+    struct soft_context *context = soft_context_of(verbs);
+
+    copier_stop(context);
+    affinity_restore_all();
+    process_lock();
+    sharing_close_context(context);
+    list_remove(&context->link);
+    client_take_leave(context->socket);
+    free_context(context);
+    process_unwatch_memory();
+    process_unlock();
+    return 0;
+}

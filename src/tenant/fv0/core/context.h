@@ -1,0 +1,98 @@
+/* An open software device: a connection to the daemon, and the memory shared with its engine. */
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include "abi/pages.h"
+#include "abi/queues.h"
+#include "base/table.h"
+#include "ipc/message.h"
+#include "tenant/fv0/core/arena.h"
+#include "tenant/fv0/mr/map_thread.h"
+#include "tenant/fv0/provider/context_thread.h"
+#include "tenant/memory/ranges.h"
+
+/* A socket of events. We hold a writing end too, to speak for a daemon that has died. */
+struct event_socket {
+    int read_fd, write_fd;
+};
+
+struct soft_context {
+    struct context_page *page;
+    const struct engine_page *engine;
+    /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
+    atomic_bool is_orphan;
+    atomic_bool poller_waits; /* A thread naps or yields inside a poll, and so will poll again. */
+    atomic_bool has_spun;     /* A thread has spun on a CQ since the copier's thread last copied. */
+    struct copier copier;
+    struct table qps; /* By the daemon's handles, as are the next six. */
+
+    struct table cqs, channels, mrs, mws, pds, srqs;
+    struct soft_mr **mrs_by_key; /* KEY_BUCKETS chains, for posting. */
+    struct spinlock keys_lock;
+    struct promoter promoter;
+    struct engine_link engine_link; /* It is linked while the engine may make kernel copies. */
+    bool is_operators;
+    struct list ahs;             /* The daemon does not know of these. */
+    pthread_mutex_t events_lock; /* Keeps an object in its table while its event is handed out. */
+    struct event_socket async_events;
+    struct arena arena;
+    struct device_description description;
+    uint32_t device_index;
+    struct list link;
+    int socket;
+    int page_fd;
+    int wake_engine_fd;
+    struct verbs_context behind_faults; /* Its pointers, before faults_patch(). */
+    struct verbs_context verbs;
+};
+
+static inline struct soft_context *soft_context_of(struct ibv_context *verbs)
+{
+    return container_of(verbs, struct soft_context, verbs.context);
+}
+
+/* context_call(), for a caller that does not hold process_lock(). */
+int context_lock_and_call(struct soft_context *context, const struct request *request,
+                          struct reply *reply);
+
+static inline const struct device_traits *soft_traits_of(struct ibv_context *verbs)
+{
+    return &soft_context_of(verbs)->description.traits;
+}
+
+/* Hold process_lock() for the next five. Those that can fail return 0 or a negative errno. */
+
+/* One round trip. A refusal that comes with a reason is shown to the user. */
+int context_call(struct soft_context *context, const struct request *request, struct reply *reply);
+int context_call_with_fds(struct soft_context *context, const struct request *request,
+                          const struct descriptors *sent, struct reply *reply,
+                          struct descriptors *received);
+
+/* Succeeds for an orphan too, whose objects have already gone. */
+int context_destroy_object(struct soft_context *context, enum request_type verb, uint32_t handle);
+int context_share(struct soft_context *context, int fd, const struct share_request *range,
+                  uint32_t *segment);
+
+/* In a child of fork: lets go of all that is the parent's, and leaves an orphan. */
+void context_disown(struct soft_context *context);
+
+static inline void context_ring(struct soft_context *context, uint32_t doorbell)
+{
+    uint32_t word = doorbell / 64;
+
+    atomic_fetch_or(&context->page->doorbells[word], UINT64_C(1) << doorbell % 64);
+    atomic_fetch_or(&context->page->doorbell_groups, UINT64_C(1) << word / DOORBELL_GROUP_WORDS);
+}
+
+/* Call after a doorbell, or after a stamp and a full fence. */
+static inline void context_wake_engine(struct soft_context *context)
+{
+    if (unlikely(context->engine->asleep))
+        eventfd_write(context->wake_engine_fd, 1);
+}
+
+static inline bool context_owes_copies(const struct soft_context *context)
+{
+    return context->page->copies_posted != context->copier.done;
+}

@@ -1,0 +1,212 @@
+#include "tenant/fv0/core/events.h"
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/srq.h"
+
+/* In a fuller socket the engine could take the room that a kept event is about to go back into. */
+#define MOST_EVENTS_SIFTED 128
+
+static int create_channel(struct soft_context *context, struct soft_channel *channel)
+{
+    struct request request = {.type = REQUEST_CREATE_CHANNEL};
+    struct descriptors received;
+    struct reply reply;
+    int error = context_call_with_fds(context, &request, NULL, &reply, &received);
+
+    if (error)
+        return error;
+    if (received.count != 2) {
+        descriptors_close(&received);
+        context_destroy_object(context, REQUEST_DESTROY_CHANNEL, reply.handle);
+        return -EMFILE;
+    }
+    *channel = (struct soft_channel){
+        .verbs = {.context = &context->verbs.context, .fd = received.fds[0]},
+        .events = {.read_fd = received.fds[0], .write_fd = received.fds[1]},
+        .handle = reply.handle,
+    };
+    table_put(&context->channels, reply.handle, channel);
+    return 0;
+}
+
+struct ibv_comp_channel *soft_create_comp_channel(struct ibv_context *verbs)
+{
+    struct soft_channel *channel = malloc(sizeof(*channel));
+
+    if (!channel)
+        return NULL;
+    process_lock();
+    int error = create_channel(soft_context_of(verbs), channel);
+    process_unlock();
+    if (!error)
+        return &channel->verbs;
+    free(channel);
+    return null_with_errno(error);
+}
+
+int soft_destroy_comp_channel(struct ibv_comp_channel *verbs)
+{
+    struct soft_context *context = soft_context_of(verbs->context);
+    struct soft_channel *channel = soft_channel_of(verbs);
+
+    process_lock();
+    int error = context_destroy_object(context, REQUEST_DESTROY_CHANNEL, channel->handle);
+    if (!error) {
+        table_remove(&context->channels, channel->handle);
+        close(channel->events.read_fd);
+        if (channel->events.write_fd >= 0)
+            close(channel->events.write_fd);
+        free(channel);
+    }
+    process_unlock();
+    return positive_errno(error);
+}
+
+void events_send(const struct event_socket *socket, uint32_t type, uint32_t handle)
+{
+    struct event_message message = {.type = type, .handle = handle};
+
+    send(socket->write_fd, &message, sizeof(message), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* Blocks or not as the program has set the descriptor, and a signal interrupts it. */
+static int receive_event(const struct event_socket *socket, struct event_message *message)
+{
+    if (socket->write_fd < 0) /* In a child of fork, the events are the parent's. */
+        return -EIO;
+
+    ssize_t size = read(socket->read_fd, message, sizeof(*message));
+    return size == sizeof(*message) ? 0 : size < 0 ? -errno : -EIO;
+}
+
+int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context)
+{
+    struct soft_context *context = soft_context_of(verbs->context);
+    struct event_message message;
+
+    for (*cq = NULL; !*cq;) {
+        int error = receive_event(&soft_channel_of(verbs)->events, &message);
+
+        if (error)
+            return minus_one_with_errno(error);
+        pthread_mutex_lock(&context->events_lock);
+        struct soft_cq *named = table_get(&context->cqs, message.handle);
+        if (named && named->verbs.channel == verbs) {
+            named->completion_events++;
+            *cq = &named->verbs;
+        }
+        pthread_mutex_unlock(&context->events_lock);
+    }
+    *cq_context = (*cq)->cq_context;
+    return 0;
+}
+
+static bool is_about_port(uint32_t type)
+{
+    return type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE;
+}
+
+/* The table that an asynchronous event's handle is into; NULL for one about the device. */
+static struct table *subject_table(struct soft_context *context, uint32_t type)
+{
+    if (type == IBV_EVENT_DEVICE_FATAL || is_about_port(type))
+        return NULL;
+    if (type == IBV_EVENT_SRQ_LIMIT_REACHED)
+        return &context->srqs;
+    return type == IBV_EVENT_CQ_ERR ? &context->cqs : &context->qps;
+}
+
+/* Returns false if the event's object has been destroyed. */
+static bool deliver(struct soft_context *context, const struct event_message *message,
+                    struct ibv_async_event *event)
+{
+    struct table *table = subject_table(context, message->type);
+    void *subject = table ? table_get(table, message->handle) : NULL;
+
+    *event = (struct ibv_async_event){.event_type = message->type};
+    if (is_about_port(message->type)) {
+        event->element.port_num = 1;
+    } else if (subject && table == &context->cqs) {
+        struct soft_cq *cq = subject;
+
+        cq->async_events++;
+        event->element.cq = &cq->verbs;
+    } else if (subject && table == &context->srqs) {
+        struct soft_srq *srq = subject;
+
+        srq->async_events++;
+        event->element.srq = &srq->verbs;
+    } else if (subject) {
+        struct soft_qp *qp = subject;
+
+        qp->async_events++;
+        event->element.qp = &qp->verbs;
+    }
+    return subject || !table;
+}
+
+int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
+{
+    struct soft_context *context = soft_context_of(verbs);
+    struct event_message message;
+
+    for (bool is_delivered = false; !is_delivered;) {
+        int error = receive_event(&context->async_events, &message);
+
+        if (error)
+            return minus_one_with_errno(error);
+        pthread_mutex_lock(&context->events_lock);
+        is_delivered = deliver(context, &message, event);
+        pthread_mutex_unlock(&context->events_lock);
+    }
+    return 0;
+}
+
+/*
+ * Readers skip the events of objects that have gone, but one who was told by poll(2) that an event
+ * waits would then block. So each waiting event is taken out, and put back if its object lives.
+ */
+static void sift(struct soft_context *context, const struct event_socket *socket)
+{
+    struct event_message message;
+    int size = 0;
+
+    if (socket->write_fd < 0 || ioctl(socket->read_fd, FIONREAD, &size) ||
+        size / sizeof(message) > MOST_EVENTS_SIFTED)
+        return;
+    for (; size > 0 && recv(socket->read_fd, &message, sizeof(message), MSG_DONTWAIT) > 0;
+         size -= sizeof(message)) {
+        struct table *table =
+            socket == &context->async_events ? subject_table(context, message.type) : &context->cqs;
+
+        if (!table || table_get(table, message.handle))
+            events_send(socket, message.type, message.handle);
+    }
+}
+
+void events_retire(struct soft_context *context, struct table *table, uint32_t handle,
+                   struct ibv_comp_channel *channel)
+{
+    pthread_mutex_lock(&context->events_lock);
+    table_remove(table, handle);
+    pthread_mutex_unlock(&context->events_lock);
+    sift(context, &context->async_events);
+    if (channel)
+        sift(context, &soft_channel_of(channel)->events);
+}
+
+void events_await_acks(pthread_mutex_t *mutex, pthread_cond_t *changed,
+                       const uint32_t *acknowledged, uint32_t delivered)
+{
+    pthread_mutex_lock(mutex);
+    while (counter_before(*acknowledged, delivered))
+        pthread_cond_wait(changed, mutex);
+    pthread_mutex_unlock(mutex);
+}

@@ -1,0 +1,66 @@
+#include "tenant/fv0/core/faults.h"
+
+bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb)
+{
+    struct request request = {.type = REQUEST_MEET_CALL, .handle = verb};
+    struct reply reply;
+
+    if (context_lock_and_call(context, &request, &reply) || !reply.number)
+        return false;
+    errno = (int)reply.number;
+    return true;
+}
+
+static const struct verbs_context *behind(struct ibv_context *verbs)
+{
+    return &soft_context_of(verbs)->behind_faults;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
+#define CHECKED(type, member, name, verb, owner, failure, parameters, arguments)                \
+    static type checked_##name parameters                                                       \
+    {                                                                                           \
+        return faults_strike(owner, VERB_##verb) ? (failure) : behind(owner)->member arguments; \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* Each has its place in the context, a name, the verb that it counts as, and what it returns. */
+// clang-format off
+#define POINTED_VERBS(X)                                                                          \
+    X(int, context.ops.post_send, post_send, post_send, qp->context, (*bad = wr, errno),          \
+      (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))       \
+    X(int, context.ops.post_recv, post_recv, post_recv, qp->context, (*bad = wr, errno),          \
+      (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))       \
+    X(int, context.ops.post_srq_recv, post_srq_recv, post_srq_recv, srq->context,                 \
+      (*bad = wr, errno),                                                                         \
+      (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))    \
+    X(int, context.ops.poll_cq, poll_cq, poll_cq, cq->context, -errno,                            \
+      (struct ibv_cq *cq, int most, struct ibv_wc *completions), (cq, most, completions))         \
+    X(int, context.ops.req_notify_cq, req_notify_cq, req_notify_cq, cq->context, errno,           \
+      (struct ibv_cq *cq, int solicited_only), (cq, solicited_only))                              \
+    X(struct ibv_mw *, context.ops.alloc_mw, alloc_mw, alloc_mw, pd->context, NULL,               \
+      (struct ibv_pd *pd, enum ibv_mw_type type), (pd, type))                                     \
+    X(struct ibv_qp *, create_qp_ex, create_qp_ex, create_qp, verbs, NULL,                        \
+      (struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init), (verbs, init))               \
+    X(struct ibv_cq_ex *, create_cq_ex, create_cq_ex, create_cq, verbs, NULL,                     \
+      (struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init), (verbs, init))               \
+    X(int, query_port, query_port, query_port, verbs, errno,                                      \
+      (struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attributes, size_t size),   \
+      (verbs, port, attributes, size))                                                            \
+    X(int, query_device_ex, query_device_ex, query_device, verbs, errno,                          \
+      (struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,                  \
+       struct ibv_device_attr_ex *attributes, size_t size),                                       \
+      (verbs, input, attributes, size))
+// clang-format on
+
+POINTED_VERBS(CHECKED)
+
+void faults_patch(struct ibv_context *verbs)
+{
+    struct soft_context *context = soft_context_of(verbs);
+
+    memcpy(&context->behind_faults, &context->verbs, sizeof(context->verbs));
+#define X(type, member, name, ...) context->verbs.member = checked_##name;
+    POINTED_VERBS(X)
+#undef X
+}

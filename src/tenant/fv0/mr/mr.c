@@ -1,0 +1,272 @@
+/* Registering memory. docs/reference/memory.md describes the paths by which the engine then reaches
+ * it. */
+#include "tenant/fv0/mr/mr.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/mr/mr_map.h"
+#include "tenant/memory/intercept.h"
+#include "tenant/memory/map_events.h"
+
+#define WRITING_ACCESS                                                             \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+     IBV_ACCESS_MW_BIND)
+/* The optional bits and HUGETLB are hints, and ZERO_BASED only chooses the iova. */
+#define UNCHECKED_ACCESS (IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
+
+static struct soft_mr *soft_mr_of(struct ibv_mr *verbs)
+{
+    return container_of(verbs, struct soft_mr, verbs);
+}
+
+/* The link that points to the key's region, or the end of its chain. Hold `keys_lock`. */
+static struct soft_mr **find_key(const struct soft_context *context, uint32_t key)
+{
+    struct soft_mr **link = &context->mrs_by_key[key / (KEY_TAG_MASK + 1) % KEY_BUCKETS];
+
+    while (*link && (*link)->verbs.lkey != key)
+        link = &(*link)->next_by_key;
+    return link;
+}
+
+static void link_key(struct soft_context *context, struct soft_mr *mr)
+{
+    spin_lock(&context->keys_lock);
+    mr->next_by_key = NULL;
+    *find_key(context, mr->verbs.lkey) = mr;
+    spin_unlock(&context->keys_lock);
+    ranges_generation++;
+}
+
+static void unlink_key(struct soft_context *context, const struct soft_mr *mr)
+{
+    spin_lock(&context->keys_lock);
+    *find_key(context, mr->verbs.lkey) = mr->next_by_key;
+    spin_unlock(&context->keys_lock);
+    ranges_generation++;
+}
+
+struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t key)
+{
+    struct soft_context *context = soft_context_of(pd->context);
+    struct readable_region found = {.generation = ranges_generation, .key = key};
+
+    spin_lock(&context->keys_lock);
+
+    /* For a file that the engine has mapped, a system call would cost more than the request. */
+    const struct soft_mr *mr = *find_key(context, key);
+    if (mr && mr->registered.pd == pd->handle && !(mr->has_file && mr->is_mapped) &&
+        range_is_readable(mr->range)) {
+        found.needs_kernel = mr->has_file;
+        found.iova = mr->registered.iova;
+        found.size = mr->registered.size;
+        found.address = mr->registered.address;
+    }
+    spin_unlock(&context->keys_lock);
+    return found;
+}
+
+static void free_range(struct range *range)
+{
+    range_remove(range);
+    free(range);
+}
+
+void region_free(void *object)
+{
+    struct soft_mr *mr = object;
+
+    free_range(mr->range);
+    free(mr);
+}
+
+/* Checks the memory, and from then on follows what the program does with it. */
+static int track(const struct register_mr_request *asked, struct region_survey *survey,
+                 struct range **range)
+{
+    int protection = asked->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
+    uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    if (asked->size > LIMIT_REGION_BYTES || !range_fits(asked->address, asked->size, UINT64_MAX))
+        return -EINVAL;
+    process_watch_memory();
+
+    int error = survey_range(asked->address, asked->size, protection, survey);
+    if (error)
+        return error;
+    map_events_catch_up();
+    *range = malloc(sizeof(**range));
+    if (!*range || range_add(*range, asked->address, asked->size, !survey->has_private)) {
+        free(*range);
+        return -ENOMEM;
+    }
+    if (asked->address > frame && survey->largest.start <= frame)
+        intercept_thread_exit();
+    return 0;
+}
+
+/* Sends the daemon a registration or a change of one. On success `*range` is the caller's. */
+static int ask(struct soft_mr *mr, struct request *request, struct region_survey *survey,
+               struct range **range, struct reply *reply)
+{
+    struct soft_context *context = soft_context_of(mr->verbs.context);
+    int error = track(&request->register_mr, survey, range);
+
+    if (error)
+        return error;
+    request->register_mr.cause = sharing_obstacle(context, &request->register_mr, survey);
+    error = context_call(context, request, reply);
+    if (error)
+        free_range(*range);
+    return error;
+}
+
+static int register_mr(struct soft_mr *mr)
+{
+    struct soft_context *context = soft_context_of(mr->verbs.context);
+    struct request request = {.type = REQUEST_REGISTER_MR, .register_mr = mr->registered};
+    struct region_survey survey;
+    struct reply reply;
+
+    int error = ask(mr, &request, &survey, &mr->range, &reply);
+    if (error)
+        return error;
+    mr->registered = request.register_mr;
+    mr->has_file = survey.has_file;
+    mr->verbs.handle = reply.handle;
+    mr->verbs.lkey = mr->verbs.rkey = reply.number;
+    range_bind(mr->range, &context->page->interlock, reply.handle);
+    table_put(&context->mrs, reply.handle, mr);
+    link_key(context, mr);
+    sharing_add(mr, &survey);
+    return 0;
+}
+
+struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
+                           unsigned access)
+{
+    if (access & IBV_ACCESS_ON_DEMAND)
+        return null_with_errno(-EOPNOTSUPP);
+
+    struct soft_mr *mr = malloc(sizeof(*mr));
+    if (!mr)
+        return NULL;
+    *mr = (struct soft_mr){
+        .verbs = {.context = pd->context, .pd = pd, .addr = address, .length = size},
+        .registered = {.address = (uintptr_t)address,
+                       .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
+                       .size = size,
+                       .pd = pd->handle,
+                       .access = access & ~UNCHECKED_ACCESS},
+    };
+    list_init(&mr->share_link);
+    intercept_prepare();
+    process_lock();
+    int error = register_mr(mr);
+    process_unlock();
+    if (!error)
+        return &mr->verbs;
+    free(mr);
+    return null_with_errno(error);
+}
+
+static void replace_range(struct soft_mr *mr, struct range *range)
+{
+    struct soft_context *context = soft_context_of(mr->verbs.context);
+    struct range *old = mr->range;
+
+    spin_lock(&context->copier.lock);
+    mr->range = range;
+    spin_unlock(&context->copier.lock);
+    free_range(old);
+    range_bind(range, &context->page->interlock, mr->verbs.handle);
+}
+
+/* A new translation pins the pages that are there now. Any other change keeps the old ones. */
+static int reregister(struct soft_mr *mr, const struct register_mr_request *asked, bool pins_anew)
+{
+    struct soft_context *context = soft_context_of(mr->verbs.context);
+    struct request request = {
+        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *asked};
+    struct region_survey survey;
+    struct range *range;
+    struct reply reply;
+
+    request.register_mr.keeps_pages = !pins_anew;
+
+    int error = ask(mr, &request, &survey, &range, &reply);
+    if (error)
+        return error;
+    copier_catch_up(context);
+    unlink_key(context, mr);
+    mr->registered = request.register_mr;
+    if (pins_anew) {
+        sharing_remove(mr);
+        replace_range(mr, range);
+        mr->has_file = survey.has_file;
+        mr->verbs.addr = (void *)asked->address;
+        mr->verbs.length = asked->size;
+        /* The old range's pages may just have been moved back, and may lie in the new one. */
+        if (survey_range(asked->address, asked->size, PROT_READ, &survey) == 0)
+            sharing_add(mr, &survey);
+    } else {
+        free_range(range);
+    }
+    link_key(context, mr);
+    return 0;
+}
+
+/* Every failure is IBV_REREG_MR_ERR_INPUT, which says that the region is as it was. */
+int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *address, size_t size,
+                  int access)
+{
+    struct soft_mr *mr = soft_mr_of(verbs);
+    struct register_mr_request asked = mr->registered;
+
+    if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) ||
+        (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
+        ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && (!address || !size)) ||
+        ((flags & IBV_REREG_MR_CHANGE_PD) && (!pd || pd->context != verbs->context)))
+        return minus_one_with_errno(-EINVAL);
+    if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+        asked.address = asked.iova = (uintptr_t)address;
+        asked.size = size;
+    }
+    if (flags & IBV_REREG_MR_CHANGE_PD)
+        asked.pd = pd->handle;
+    if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+        asked.access = access & ~UNCHECKED_ACCESS;
+    if (access & IBV_ACCESS_ZERO_BASED)
+        asked.iova = 0;
+
+    process_lock();
+    int error = reregister(mr, &asked, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
+    process_unlock();
+    if (error)
+        return minus_one_with_errno(error);
+    if (flags & IBV_REREG_MR_CHANGE_PD)
+        verbs->pd = pd;
+    return 0;
+}
+
+int soft_dereg_mr(struct ibv_mr *verbs)
+{
+    struct soft_context *context = soft_context_of(verbs->context);
+    struct soft_mr *mr = soft_mr_of(verbs);
+
+    process_lock();
+    int error = context_destroy_object(context, REQUEST_DEREGISTER_MR, verbs->handle);
+    if (!error) {
+        /* No copy that the engine has already asked for may touch the memory after we return. */
+        copier_catch_up(context);
+        unlink_key(context, mr);
+        sharing_remove(mr);
+        table_remove(&context->mrs, verbs->handle);
+        region_free(mr);
+    }
+    process_unlock();
+    return positive_errno(error);
+}

@@ -1,0 +1,246 @@
+#include "tenant/fv0/mr/staging.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/copy.h"
+#include "tenant/fv0/mr/mr.h"
+#include "tenant/fv0/queues/qp.h"
+
+#define RUN_COPIES 64
+#define RUN_BYTES BOUNCE_BLOCK_SIZE
+
+/* Small copies that go the same way. Packed together, they take one system call. */
+struct copy_run {
+    bool is_outward;
+    uint32_t count, size;
+    uint32_t piece_count;
+    struct iovec pieces[2 * RUN_COPIES]; /* Of the program's memory. */
+};
+
+static struct copy_request *request_at(const struct soft_context *context, uint32_t ticket)
+{
+    return &context->page->copies[ticket % BOUNCE_BLOCKS];
+}
+
+static uint8_t *bounce_of(const struct soft_context *context, const struct copy_request *request)
+{
+    return context->page->bounce + request->offset;
+}
+
+/*
+ * These two return how many bytes they could copy. syscall() is no cancellation point, as its
+ * wrappers would be under the copier's lock.
+ */
+static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec to)
+{
+    long size = syscall(SYS_process_vm_writev, (long)gettid(), pieces, (long)count, &to, 1L, 0L);
+
+    return size < 0 ? 0 : size;
+}
+
+/* Reading the page's file pins no page. Its seal forbids writing it so. */
+static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
+                        const struct iovec *pieces, uint32_t count)
+{
+    long size = syscall(SYS_preadv, (long)context->page_fd, pieces, (long)count,
+                        from - (const uint8_t *)context->page, 0L);
+
+    return size < 0 ? 0 : size;
+}
+
+/* scatter(), where other cores must see each piece land before the next. */
+static uint32_t scatter_in_order(const struct soft_context *context, const uint8_t *from,
+                                 const struct iovec *pieces, uint32_t count)
+{
+    uint32_t size = 0;
+
+    if (STORES_STAY_IN_ORDER)
+        return scatter(context, from, pieces, count);
+    for (uint32_t i = 0; i < count; size += pieces[i++].iov_len) {
+        if (scatter(context, from + size, &pieces[i], 1) != pieces[i].iov_len)
+            break;
+        atomic_thread_fence(memory_order_release);
+    }
+    return size;
+}
+
+static bool copy_out(const struct soft_context *context, const struct copy_request *request)
+{
+    struct iovec from = {(void *)request->address, request->size};
+
+    return gather(&from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
+           request->size;
+}
+
+/* The bytes that may land in any order. */
+static uint32_t body_size(const struct copy_request *request)
+{
+    return request->size - (request->kind == COPY_IN_LAST_OF_WRITE);
+}
+
+static bool copy_in(const struct soft_context *context, const struct copy_request *request)
+{
+    const uint8_t *bounce = bounce_of(context, request);
+    uint32_t body = body_size(request), rest = request->size - body;
+    struct iovec pieces[] = {{(void *)request->address, body},
+                             {(void *)(request->address + body), rest}};
+
+    return scatter_in_order(context, bounce, pieces, 1 + rest) == request->size;
+}
+
+/* No system call is atomic, so one only makes sure that the word is mapped and writable. */
+static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
+{
+    uint64_t page = align_down(request->address, getpagesize());
+    struct operands operands;
+
+    if (syscall(SYS_madvise, page, 1L, (long)MADV_POPULATE_WRITE))
+        return false;
+    memcpy(&operands, bounce, sizeof(operands));
+
+    uint64_t original = operands_apply(&operands, request->kind == COPY_ADDING,
+                                       (_Atomic uint64_t *)request->address);
+    memcpy(bounce, &original, sizeof(original));
+    return true;
+}
+
+/* Nothing may land after a write that did not, since the program could take it for a flag. */
+static struct soft_qp *writable_qp(struct soft_context *context, const struct copy_request *request)
+{
+    struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
+
+    return qp && !qp->lost_write.happened ? qp : NULL;
+}
+
+/* Whether the bytes are still those that were registered. */
+static bool is_allowed(const struct soft_context *context, const struct copy_request *request)
+{
+    const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
+
+    return mr && range_allows(mr->range, request->address, request->size);
+}
+
+/* Returns how many of the list's WRITEs have landed. Each one's last byte is a piece of its own. */
+static uint32_t land_list(const struct soft_context *context, const struct copy_request *request,
+                          const struct write_list *list)
+{
+    const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
+    struct iovec pieces[2 * WRITE_LIST_LENGTH];
+    uint32_t count = 0, landed = 0;
+
+    for (; mr && count < min_u64(list->count, WRITE_LIST_LENGTH); count++) {
+        uint64_t address = list->writes[count].address, size = list->writes[count].size;
+
+        if (!range_allows(mr->range, address, size))
+            break;
+        pieces[2 * count] = (struct iovec){(void *)address, size - 1};
+        pieces[2 * count + 1] = (struct iovec){(void *)(address + size - 1), 1};
+    }
+    for (uint32_t size = scatter_in_order(context, bounce_of(context, request), pieces, 2 * count);
+         landed < count && list->writes[landed].size <= size; landed++)
+        size -= list->writes[landed].size;
+    return landed;
+}
+
+static bool copy_in_list(const struct soft_context *context, const struct copy_request *request)
+{
+    struct write_list *list = (struct write_list *)bounce_of(context, request) - 1;
+    uint32_t landed = land_list(context, request, list);
+
+    if (landed != list->count)
+        list->landed = landed;
+    return landed == list->count;
+}
+
+static bool make_one(struct soft_context *context, uint32_t ticket)
+{
+    const struct copy_request *request = request_at(context, ticket);
+
+    if (request->kind == COPY_OUT)
+        return is_allowed(context, request) && copy_out(context, request);
+    if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
+        return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
+
+    struct soft_qp *qp = writable_qp(context, request);
+    if (!qp)
+        return false;
+    if (request->kind == COPY_IN_LIST ? copy_in_list(context, request)
+                                      : is_allowed(context, request) && copy_in(context, request))
+        return true;
+    qp->lost_write.ticket = ticket;
+    qp->lost_write.happened = true;
+    return false;
+}
+
+static bool may_join(struct soft_context *context, const struct copy_run *run,
+                     const struct copy_request *request)
+{
+    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size ||
+        !is_allowed(context, request))
+        return false;
+    if (run->is_outward)
+        return request->kind == COPY_OUT;
+    return (request->kind == COPY_IN ||
+            (STORES_STAY_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
+           writable_qp(context, request);
+}
+
+static void join(struct copy_run *run, const struct copy_request *request)
+{
+    uint8_t *start = (uint8_t *)request->address;
+    uint32_t body = body_size(request);
+
+    run->pieces[run->piece_count++] = (struct iovec){start, body};
+    if (body < request->size)
+        run->pieces[run->piece_count++] = (struct iovec){start + body, 1};
+    run->count++;
+    run->size += request->size;
+}
+
+/* Returns how many of the run's copies were made, up to the first that failed. */
+static uint32_t make_run(const struct soft_context *context, struct copy_run *run, uint32_t first)
+{
+    uint8_t *packed = context->page->packed;
+    uint32_t made = 0;
+
+    for (uint32_t i = 0, offset = 0; !run->is_outward && i < run->count; i++) {
+        const struct copy_request *request = request_at(context, first + i);
+
+        memcpy(packed + offset, bounce_of(context, request), request->size);
+        offset += request->size;
+    }
+
+    uint32_t size = run->is_outward
+                        ? gather(run->pieces, run->piece_count, (struct iovec){packed, run->size})
+                        : scatter(context, packed, run->pieces, run->piece_count);
+    for (uint32_t offset = 0; made < run->count; made++) {
+        const struct copy_request *request = request_at(context, first + made);
+
+        if (request->size > size - offset)
+            break;
+        if (run->is_outward)
+            memcpy(bounce_of(context, request), packed + offset, request->size);
+        offset += request->size;
+    }
+    return made;
+}
+
+uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most)
+{
+    struct copy_run run;
+
+    run.is_outward = request_at(context, ticket)->kind == COPY_OUT;
+    run.count = run.size = run.piece_count = 0;
+    while (run.count < most && may_join(context, &run, request_at(context, ticket + run.count)))
+        join(&run, request_at(context, ticket + run.count));
+
+    uint32_t made = run.count > 1 ? make_run(context, &run, ticket) : 0;
+    if (made)
+        return made;
+    if (!make_one(context, ticket))
+        request_at(context, ticket)->failed = true;
+    return 1;
+}

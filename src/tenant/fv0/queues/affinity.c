@@ -1,0 +1,109 @@
+#include "tenant/fv0/queues/affinity.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/spinlock.h"
+
+#define MOST_THREADS 64
+#define CALLS_BETWEEN_RETRIES 256
+
+static struct narrowed {
+    pid_t thread; /* Zero: the slot is free. */
+    int cpu;
+    atomic_bool has_polled;
+    cpu_set_t mask; /* As we set it. */
+} slots[MOST_THREADS];
+
+static struct spinlock lock;
+static _Thread_local struct narrowed *own_slot;
+
+/* A mask that the program has changed since is the program's. */
+static void widen(struct narrowed *slot, pid_t thread)
+{
+    cpu_set_t mask;
+
+    if (sched_getaffinity(thread, sizeof(mask), &mask) == 0 && CPU_EQUAL(&mask, &slot->mask)) {
+        CPU_SET(slot->cpu, &mask);
+        sched_setaffinity(thread, sizeof(mask), &mask);
+    }
+    slot->thread = 0;
+}
+
+static struct narrowed *find_slot(pid_t thread)
+{
+    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++) {
+        if (slot->thread == thread)
+            return slot;
+    }
+    return NULL;
+}
+
+static void narrow(int cpu)
+{
+    struct narrowed *slot = find_slot(gettid());
+
+    if (slot)
+        widen(slot, 0);
+    slot = find_slot(0);
+    if (!slot || sched_getaffinity(0, sizeof(slot->mask), &slot->mask))
+        return;
+    CPU_CLR(cpu, &slot->mask);
+    if (CPU_COUNT(&slot->mask) == 0 || sched_setaffinity(0, sizeof(slot->mask), &slot->mask))
+        return;
+    slot->thread = gettid();
+    slot->cpu = cpu;
+    own_slot = slot;
+}
+
+void affinity_avoid(int reserved_cpu)
+{
+    static _Thread_local uint32_t calls_until_retry;
+
+    if (reserved_cpu < 0)
+        return;
+    /* A thread that is bound to that core alone would pay a system call for every try. */
+    if (unlikely(sched_getcpu() == reserved_cpu) && calls_until_retry-- == 0) {
+        if (spin_try_lock(&lock)) {
+            narrow(reserved_cpu);
+            spin_unlock(&lock);
+        }
+        calls_until_retry = sched_getcpu() == reserved_cpu ? CALLS_BETWEEN_RETRIES : 0;
+    }
+    /* The slot may be another thread's by now, which then only keeps its narrow mask longer. */
+    if (own_slot)
+        atomic_store_explicit(&own_slot->has_polled, true, memory_order_relaxed);
+}
+
+static void restore(bool all)
+{
+    spin_lock(&lock);
+    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++) {
+        if (!slot->thread || (atomic_exchange(&slot->has_polled, false) && !all))
+            continue;
+        /* A thread that has ended may have left its id to another process. */
+        if (tgkill(getpid(), slot->thread, 0) == 0)
+            widen(slot, slot->thread);
+        slot->thread = 0;
+    }
+    spin_unlock(&lock);
+}
+
+void affinity_restore_idle(void)
+{
+    restore(false);
+}
+
+void affinity_restore_all(void)
+{
+    restore(true);
+}
+
+void affinity_after_fork(void)
+{
+    if (own_slot && own_slot->thread)
+        widen(own_slot, 0);
+    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++)
+        slot->thread = 0;
+    lock = (struct spinlock){0};
+}

@@ -1,0 +1,22 @@
+/* Address handles. One is only a checked route, which each datagram carries to the engine. */
+#pragma once
+
+#include "abi/queues.h"
+#include "tenant/fv0/core/context.h"
+
+struct soft_ah {
+    struct ibv_ah verbs;
+    struct route route;
+    struct list link; /* In its context. */
+};
+
+static inline struct soft_ah *soft_ah_of(struct ibv_ah *verbs)
+{
+    return container_of(verbs, struct soft_ah, verbs);
+}
+
+/* What a path's static rate means. Zero is no limit. */
+uint32_t address_rate_mbps(const struct ibv_ah_attr *path);
+
+/* Whether a handle of this PD exists. Hold process_lock(). */
+bool address_uses_pd(const struct ibv_pd *pd);

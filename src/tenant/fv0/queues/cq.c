@@ -1,0 +1,258 @@
+#include "tenant/fv0/queues/cq.h"
+
+#include <stdlib.h>
+
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/events.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/flush.h"
+#include "tenant/fv0/queues/qp.h"
+
+/* Each time round the ring, the engine takes a cache miss to see how far we have polled. */
+#define LEAST_DEPTH 16
+
+#define TIMESTAMP_FIELDS \
+    (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+
+static int create_cq(struct soft_cq *cq, uint32_t depth, bool is_timestamped)
+{
+    struct soft_context *context = cq->context;
+    struct ibv_comp_channel *channel = cq->verbs.channel;
+    int error = arena_allocate(context, cq_memory_size(depth), &cq->first.block);
+
+    if (error)
+        return error;
+
+    struct request request = {
+        .type = REQUEST_CREATE_CQ,
+        .create_cq = {.memory = cq->first.block.location,
+                      .depth = depth,
+                      .channel = channel ? soft_channel_of(channel)->handle : NO_HANDLE,
+                      .is_timestamped = is_timestamped},
+    };
+    struct reply reply;
+    error = context_call(context, &request, &reply);
+    if (error) {
+        arena_free(context, &cq->first.block);
+        return error;
+    }
+    cq->memory = cq_memory_at(cq->first.block.start, depth);
+    cq->first.ring = cq->memory.ring;
+    cq->newest = &cq->first;
+    cq->verbs.cqe = (int)cq->memory.ring.mask + 1;
+    cq->verbs.handle = reply.handle;
+    if (channel)
+        channel->refcnt++;
+    table_put(&context->cqs, reply.handle, cq);
+    return 0;
+}
+
+static struct soft_cq *new_cq(struct ibv_context *verbs, const struct ibv_cq_init_attr_ex *init)
+{
+    struct ibv_comp_channel *channel = init->channel;
+
+    if (init->cqe < 1 || init->cqe > soft_traits_of(verbs)->max_cqe ||
+        init->comp_vector >= (uint32_t)verbs->num_comp_vectors ||
+        (channel && channel->context != verbs))
+        return null_with_errno(-EINVAL);
+
+    struct soft_cq *cq = calloc(1, sizeof(*cq));
+    if (!cq)
+        return NULL;
+    cq->verbs = (struct ibv_cq){
+        .context = verbs,
+        .channel = channel,
+        .cq_context = init->cq_context,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .cond = PTHREAD_COND_INITIALIZER,
+    };
+    cq->context = soft_context_of(verbs);
+    cq->program_sleeps = channel;
+    list_init(&cq->senders);
+    list_init(&cq->receivers);
+
+    process_lock();
+    int error = create_cq(cq, max_u64(init->cqe, LEAST_DEPTH), init->wc_flags & TIMESTAMP_FIELDS);
+    process_unlock();
+    if (!error)
+        return cq;
+    free(cq);
+    return null_with_errno(error);
+}
+
+struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_context,
+                              struct ibv_comp_channel *channel, int vector)
+{
+    struct ibv_cq_init_attr_ex init = {
+        .cqe = depth, .cq_context = cq_context, .channel = channel, .comp_vector = vector};
+    struct soft_cq *cq = new_cq(verbs, &init);
+
+    return cq ? &cq->verbs : NULL;
+}
+
+struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
+{
+    uint32_t flags = init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? init->flags : 0;
+
+    if ((init->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMP_FIELDS)) ||
+        (init->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+        (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+        return null_with_errno(-EOPNOTSUPP);
+
+    struct soft_cq *cq = new_cq(verbs, init);
+    if (!cq)
+        return NULL;
+    cq_extend(cq);
+    return &cq->extended;
+}
+
+uint32_t soft_cq_expected(struct ibv_cq *verbs)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+    const struct cqe *entry;
+    uint32_t count = 0;
+
+    spin_lock(&cq->lock);
+    for (uint32_t index = cq->next; (entry = ring_peek(&cq->memory.ring, index)); index++)
+        count += entry->qp_handle != NO_HANDLE && (entry->opcode & IBV_WC_RECV);
+    list_for_each (queue, &cq->senders, struct work_queue, link) {
+        const struct send_wqe *wqe;
+
+        for (uint32_t index = queue->completed; (wqe = ring_peek(&queue->ring, index)); index++)
+            count += (wqe->flags & IBV_SEND_SIGNALED) != 0;
+    }
+    spin_unlock(&cq->lock);
+    return count;
+}
+
+/* The engine goes on in the new ring at once, and we carry over what was waiting in the old. */
+static int switch_ring(struct soft_cq *cq, struct cq_storage *storage, uint32_t depth)
+{
+    struct request request = {
+        .type = REQUEST_GROW_CQ,
+        .handle = cq->verbs.handle,
+        .grow_cq = {.memory = storage->block.location, .depth = depth},
+    };
+    struct reply reply;
+
+    storage->ring = cq_memory_at(storage->block.start, depth).ring;
+    storage->older = cq->newest;
+    /* A zeroed stamp would be taken for the last index before they wrap. */
+    *ring_stamp(&storage->ring, UINT32_MAX) = 1;
+
+    spin_lock(&cq->lock);
+    int error = context_call(cq->context, &request, &reply);
+    if (!error) {
+        for (uint32_t index = cq->next; index != reply.number; index++)
+            memcpy(ring_entry(&storage->ring, index), ring_entry(&cq->memory.ring, index),
+                   sizeof(struct cqe));
+        cq->memory.ring = storage->ring;
+        cq->newest = storage;
+    }
+    spin_unlock(&cq->lock);
+    return error;
+}
+
+static int grow(struct soft_cq *cq, uint32_t depth)
+{
+    struct cq_storage *storage = malloc(sizeof(*storage));
+    int error =
+        storage ? arena_allocate(cq->context, cq_memory_size(depth), &storage->block) : -ENOMEM;
+
+    if (!error && (error = switch_ring(cq, storage, depth)))
+        arena_free(cq->context, &storage->block);
+    if (error)
+        free(storage);
+    return error;
+}
+
+int soft_resize_cq(struct ibv_cq *verbs, int depth)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+
+    if (depth < 1 || (uint32_t)depth > soft_traits_of(verbs->context)->max_cqe ||
+        (depth < verbs->cqe && (uint32_t)depth < soft_cq_expected(verbs)))
+        return positive_errno(-EINVAL);
+    process_lock();
+    int error = (uint32_t)depth > cq->memory.ring.mask + 1 ? grow(cq, depth) : 0;
+    if (!error)
+        verbs->cqe = depth;
+    process_unlock();
+    return positive_errno(error);
+}
+
+int soft_modify_cq(struct ibv_cq *verbs, struct ibv_modify_cq_attr *attributes)
+{
+    struct request request = {
+        .type = REQUEST_MODERATE_CQ, .handle = verbs->handle, .moderate_cq = attributes->moderate};
+    struct reply reply;
+
+    if (attributes->attr_mask != IBV_CQ_ATTR_MODERATE)
+        return positive_errno(-EINVAL);
+    return positive_errno(context_lock_and_call(soft_cq_of(verbs)->context, &request, &reply));
+}
+
+void cq_free(void *object)
+{
+    struct soft_cq *cq = object;
+
+    for (struct cq_storage *storage = cq->newest, *older; (older = storage->older); storage = older)
+        free(storage);
+    free(cq);
+}
+
+int soft_destroy_cq(struct ibv_cq *verbs)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+    struct soft_context *context = cq->context;
+
+    process_lock();
+    int error = list_is_empty(&cq->senders) && list_is_empty(&cq->receivers)
+                    ? context_destroy_object(context, REQUEST_DESTROY_CQ, verbs->handle)
+                    : -EBUSY;
+    if (!error) {
+        events_retire(context, &context->cqs, verbs->handle, verbs->channel);
+        for (const struct cq_storage *storage = cq->newest; storage; storage = storage->older)
+            arena_free(context, &storage->block);
+        if (verbs->channel)
+            verbs->channel->refcnt--;
+    }
+    process_unlock();
+    if (error)
+        return positive_errno(error);
+
+    events_await_acks(&verbs->mutex, &verbs->cond, &verbs->comp_events_completed,
+                      cq->completion_events);
+    events_await_acks(&verbs->mutex, &verbs->cond, &verbs->async_events_completed,
+                      cq->async_events);
+    cq_free(cq);
+    return 0;
+}
+
+void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible)
+{
+    soft_cq_of(hidden)->program_sleeps = visible->channel;
+}
+
+int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+
+    atomic_fetch_or(&cq->memory.page->armed, solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY);
+    /* Pairs with cq_push(): either the program's next poll sees the entry, or that sees this. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (unlikely(cq->context->is_orphan))
+        orphan_announce(cq);
+    return 0;
+}
+
+void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle)
+{
+    struct cqe *entry;
+
+    cq->is_holding = false;
+    for (uint32_t index = cq->next; (entry = ring_peek(&cq->memory.ring, index)); index++) {
+        if (entry->qp_handle == qp_handle)
+            entry->qp_handle = NO_HANDLE;
+    }
+}

@@ -1,0 +1,61 @@
+/* A completion queue of a software device. */
+#pragma once
+
+#include "abi/queues.h"
+#include "tenant/fv0/core/context.h"
+
+/* A completion that is being kept back until an answer lands. */
+struct hold {
+    const _Atomic uint32_t *writes_landed;
+    uint32_t landed_at_post;
+    uint64_t held_ns;
+};
+
+/* A CQ keeps the rings that it has outgrown, since an empty poll takes no lock. */
+struct cq_storage {
+    struct ring ring;
+    struct arena_block block;
+    struct cq_storage *older;
+};
+
+struct soft_cq {
+    union {
+        struct ibv_cq verbs;
+        struct ibv_cq_ex extended;
+        uint8_t room_for_newer_headers[2 * sizeof(struct ibv_cq_ex)];
+    };
+    struct soft_context *context;
+    struct cq_memory memory; /* The first storage's page, and the newest's ring. */
+    struct cq_storage *_Atomic newest;
+    struct spinlock lock;  /* Over polling, and the two lists. */
+    _Atomic uint32_t next; /* The entry to read. An empty poll reads it with no lock. */
+    /* Hints for waiting.c. */
+    bool program_sleeps; /* It has a channel, and so its own way to wait. */
+    atomic_bool is_holding;
+    struct hold hold;
+    _Atomic uint32_t empty_polls;
+    _Atomic uint64_t backlog_bytes;
+
+    struct list senders, receivers; /* The work queues that complete here. */
+    struct cq_storage first;
+    uint32_t completion_events, async_events; /* Handed to the program. */
+
+    /* For an extended CQ. */
+    struct spinlock session; /* From start_poll to end_poll. */
+    struct ibv_wc current;
+    uint64_t current_ns;
+};
+
+static inline struct soft_cq *soft_cq_of(struct ibv_cq *verbs)
+{
+    return container_of(verbs, struct soft_cq, verbs);
+}
+
+/* Voids the unpolled completions of a QP that has been reset or destroyed. Hold `cq->lock`. */
+void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle);
+
+/* Frees a struct soft_cq, but not what it has in the arena. */
+void cq_free(void *object);
+
+/* poll_ex.c */
+void cq_extend(struct soft_cq *cq);

@@ -1,0 +1,390 @@
+/* Posting: work requests go into the rings, and the engine is told only if it is not looking. */
+#include "abi/cross_channel.h"
+#include "abi/transport.h"
+#include "base/copy.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/ah.h"
+#include "tenant/fv0/queues/flush.h"
+#include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/srq.h"
+#include "tenant/memory/proc.h"
+
+static bool is_full(struct work_queue *queue, uint32_t index)
+{
+    /* Pairs with polling, so that the engine is done with the entry that we reuse. */
+    return index - atomic_load_explicit(&queue->completed, memory_order_acquire) >= queue->depth;
+}
+
+/* Returns the bytes copied, or -EINVAL if there are more than `room`. */
+static int64_t copy_inline(uint8_t *body, const struct ibv_send_wr *wr, uint32_t room)
+{
+    uint32_t size = 0;
+
+    for (int i = 0; i < wr->num_sge; i++) {
+        const struct ibv_sge *sge = &wr->sg_list[i];
+
+        if (sge->length > room - size)
+            return -EINVAL;
+        if (sge->length)
+            memcpy(body + size, (const void *)sge->addr, sge->length);
+        size += sge->length;
+    }
+    return size;
+}
+
+static void copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int count)
+{
+    for (int i = 0; i < count; i++)
+        body[i] = sges[i];
+}
+
+/* Where the CPU can read an SGE's bytes; or NULL, and the engine then judges the SGE. */
+static inline const uint8_t *locate(struct soft_qp *qp, const struct ibv_sge *sge)
+{
+    struct readable_region *region = &qp->source;
+
+    if (unlikely(region->key != sge->lkey ||
+                 region->generation !=
+                     atomic_load_explicit(&ranges_generation, memory_order_relaxed)))
+        *region = region_find_readable(qp->verbs.pd, sge->lkey);
+
+    uint64_t offset = sge->addr - region->iova;
+    return region->size && range_fits(offset, sge->length, region->size)
+               ? (const uint8_t *)(region->address + offset)
+               : NULL;
+}
+
+/* An earlier READ, atomic or WAIT may be what fills the buffer of a later request. */
+static inline bool has_inbound(struct soft_qp *qp)
+{
+    if (unlikely(qp->has_inbound))
+        qp->has_inbound = counter_before(
+            atomic_load_explicit(&qp->send.completed, memory_order_acquire), qp->inbound_end);
+    return qp->has_inbound;
+}
+
+static void note_inbound(struct soft_qp *qp, uint32_t index)
+{
+    qp->has_inbound = true;
+    qp->inbound_end = index + 1;
+}
+
+/*
+ * A NIC reads a small payload within a microsecond of the doorbell, and some programs reuse the
+ * buffer that soon. A copy also spares the engine from reaching into the sender's memory. Returns
+ * the flags that say where the copy is, or zero.
+ */
+static inline uint8_t take_payload(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr,
+                                   uint32_t size)
+{
+    bool fits = size <= qp->capacity.max_inline_data;
+    uint8_t *to = fits ? (uint8_t *)ring_entry(&qp->send.ring, index) + sizeof(struct send_wqe)
+                       : ring_entry(&qp->slots, index);
+
+    for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+        const uint8_t *from = locate(qp, sge);
+
+        if (likely(from && !qp->source.needs_kernel))
+            copy_bytes(to, from, sge->length);
+        else if (!from || !proc_read_memory(to, (uintptr_t)from, sge->length))
+            return 0;
+        to += sge->length;
+    }
+    return fits ? IBV_SEND_INLINE : IBV_SEND_INLINE | SEND_IN_SLOT;
+}
+
+static inline int64_t sum_sges(const struct ibv_sge *sges, int count)
+{
+    int64_t size = 0;
+
+    for (int i = 0; i < count; i++)
+        size += sges[i].length;
+    return size;
+}
+
+/* These fill in all but the stamp. Each returns the request's size, or a negative errno. */
+
+static inline int64_t write_plain(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
+{
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+    uint8_t flags = (wr->send_flags & ~SEND_IN_SLOT) | qp->forced_flags;
+    int64_t size;
+
+    if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_send_sge))
+        return -EINVAL;
+    /* The flag means nothing on a READ, and programs set it on all that is small. */
+    if (wr->opcode == IBV_WR_RDMA_READ) {
+        flags &= ~IBV_SEND_INLINE;
+        note_inbound(qp, index);
+    }
+    if (flags & IBV_SEND_INLINE) {
+        size = copy_inline((uint8_t *)(wqe + 1), wr, qp->capacity.max_inline_data);
+    } else {
+        size = sum_sges(wr->sg_list, wr->num_sge);
+        if (size && size <= SMALL_PAYLOAD_BYTES && !has_inbound(qp))
+            flags |= take_payload(qp, index, wr, size);
+        if (!(flags & IBV_SEND_INLINE))
+            copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
+    }
+    wqe->count = flags & IBV_SEND_INLINE ? size : wr->num_sge;
+    wqe->opcode = wr->opcode;
+    wqe->flags = flags;
+    wqe->wr_id = wr->wr_id;
+    wqe->remote_address = wr->wr.rdma.remote_addr;
+    wqe->rkey = wr->wr.rdma.rkey;
+    wqe->immediate = wr->imm_data;
+    return size;
+}
+
+static int64_t write_datagram(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
+{
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
+    if (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context)
+        return -EINVAL;
+
+    int64_t size = write_plain(qp, index, wr);
+    wqe->remote_address = wr->wr.ud.remote_qpn;
+    wqe->rkey = wr->wr.ud.remote_qkey;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct route) = soft_ah_of(wr->wr.ud.ah)->route;
+    return size;
+}
+
+/* For a request that sends no bytes of its own. */
+static void write_header(const struct soft_qp *qp, struct send_wqe *wqe,
+                         const struct ibv_send_wr *wr)
+{
+    wqe->opcode = wr->opcode;
+    wqe->flags = (wr->send_flags | qp->forced_flags) & ~(IBV_SEND_INLINE | SEND_IN_SLOT);
+    wqe->count = 0;
+    wqe->wr_id = wr->wr_id;
+    wqe->immediate = wr->invalidate_rkey;
+}
+
+static int64_t write_atomic(const struct soft_qp *qp, struct send_wqe *wqe,
+                            const struct ibv_send_wr *wr)
+{
+    if (wr->num_sge != 1)
+        return -EINVAL;
+    write_header(qp, wqe, wr);
+    wqe->count = 1;
+    wqe->remote_address = wr->wr.atomic.remote_addr;
+    wqe->rkey = wr->wr.atomic.rkey;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct operands) =
+        (struct operands){.compare_add = wr->wr.atomic.compare_add, .swap = wr->wr.atomic.swap};
+    copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, 1);
+    return wr->sg_list->length;
+}
+
+static int64_t write_bind(const struct soft_qp *qp, struct send_wqe *wqe,
+                          const struct ibv_send_wr *wr)
+{
+    const struct ibv_mw_bind_info *range = &wr->bind_mw.bind_info;
+
+    if (!wr->bind_mw.mw || (range->length && !range->mr))
+        return -EINVAL;
+    write_header(qp, wqe, wr);
+    wqe->remote_address = range->addr;
+    wqe->rkey = (wr->bind_mw.mw->rkey & ~KEY_TAG_MASK) | (wr->bind_mw.rkey & KEY_TAG_MASK);
+    wqe->immediate = range->length ? range->mr->lkey : 0;
+    *send_wqe_trailer(&qp->send.ring, wqe, struct binding) =
+        (struct binding){.size = range->length, .access = range->mw_access_flags};
+    return 0;
+}
+
+__attribute__((noinline)) static int64_t write_other(struct soft_qp *qp, uint32_t index,
+                                                     const struct ibv_send_wr *wr)
+{
+    struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
+    if (opcodes_include(ATOMIC_OPCODES, wr->opcode) ||
+        ((int)wr->opcode == WR_WAIT && wr->wr.rdma.rkey != WAIT_FOR_NOTHING))
+        note_inbound(qp, index);
+    if ((int)wr->opcode == WR_WAIT || (int)wr->opcode == WR_ENABLE)
+        return write_plain(qp, index, wr);
+    if (!opcodes_include(transport_opcodes(qp->verbs.qp_type), wr->opcode))
+        return -EINVAL;
+    if (qp->verbs.qp_type == IBV_QPT_UD)
+        return write_datagram(qp, index, wr);
+    if (opcodes_include(ATOMIC_OPCODES, wr->opcode))
+        return write_atomic(qp, wqe, wr);
+    if (wr->opcode == IBV_WR_BIND_MW)
+        return write_bind(qp, wqe, wr);
+    write_header(qp, wqe, wr);
+    return 0;
+}
+
+static inline int64_t write_send_wqe(struct soft_qp *qp, uint32_t index,
+                                     const struct ibv_send_wr *wr)
+{
+    return likely(opcodes_include(qp->plain_opcodes, wr->opcode)) ? write_plain(qp, index, wr)
+                                                                  : write_other(qp, index, wr);
+}
+
+static void ring_doorbell(struct soft_qp *qp)
+{
+    context_ring(qp->context, qp->verbs.handle);
+    context_wake_engine(qp->context);
+}
+
+static void announce_sends(struct soft_qp *qp)
+{
+    struct soft_context *context = qp->context;
+
+    /* Pairs with the engine's fence after it stops watching, and before it sleeps. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (likely(atomic_load_explicit(&qp->page->watched, memory_order_relaxed)))
+        context_wake_engine(context);
+    else
+        ring_doorbell(qp);
+    if (unlikely(context->is_orphan))
+        orphan_announce(qp->send.cq);
+}
+
+__attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t index)
+{
+    const struct send_wqe *wqe = ring_entry(&qp->send.ring, index);
+
+    if (wqe->flags & IBV_SEND_SIGNALED)
+        stopwatch_start(&qp->stopwatch, index, clock_now_ns());
+}
+
+/*
+ * The engine has read each of these entries since we last wrote it, so each is a miss. Stores would
+ * meet those a few at a time, and this meets them all at once.
+ */
+static void claim_entries(struct work_queue *queue, uint32_t index, const struct ibv_send_wr *wr)
+{
+    for (; wr && !is_full(queue, index); wr = wr->next, index++)
+        __builtin_prefetch(ring_entry(&queue->ring, index), 1);
+}
+
+static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
+                            bool is_batch)
+{
+    struct work_queue *queue = &qp->send;
+    int64_t size =
+        atomic_load_explicit(&qp->page->state, memory_order_relaxed) < IBV_QPS_RTS ? -EINVAL : 0;
+
+    spin_lock(&queue->lock);
+    uint32_t first = atomic_load_explicit(&queue->posted, memory_order_relaxed);
+    uint32_t index = first;
+    if (wr)
+        claim_entries(queue, first + 1, wr->next);
+    for (; wr && size >= 0; wr = wr->next, index++) {
+        size = is_full(queue, index) ? -ENOMEM : write_send_wqe(qp, index, wr);
+        if (unlikely(size < 0))
+            break;
+        if (index != first)
+            ring_publish(&queue->ring, index);
+    }
+    /* The engine has seen none of them, since it goes in order. */
+    for (; is_batch && size < 0 && index != first; index--)
+        *ring_stamp(&queue->ring, index - 1) = index - 1;
+    if (likely(index != first)) {
+        atomic_store_explicit(&queue->posted, index, memory_order_relaxed);
+        waiting_note_post(qp, index - 1, size);
+        if (stopwatch_is_due(&qp->stopwatch))
+            time_request(qp, index - 1);
+        /* The first goes last, so that the engine does not chase us through the list. */
+        ring_publish(&queue->ring, first);
+    }
+    spin_unlock(&queue->lock);
+
+    if (likely(index != first))
+        announce_sends(qp);
+    if (likely(size >= 0))
+        return 0;
+    *bad_wr = wr;
+    return positive_errno((int)size);
+}
+
+__attribute__((flatten)) int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr,
+                                            struct ibv_send_wr **bad_wr)
+{
+    return post_list(soft_qp_of(verbs), wr, bad_wr, false);
+}
+
+__attribute__((flatten)) int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr)
+{
+    struct ibv_send_wr *refused;
+
+    return post_list(soft_qp_of(verbs), wr, &refused, true);
+}
+
+static int write_receive(const struct ring *ring, uint32_t index, const struct ibv_recv_wr *wr,
+                         uint32_t most_sges)
+{
+    struct recv_wqe *wqe = ring_entry(ring, index);
+
+    if (unlikely((uint32_t)wr->num_sge > most_sges))
+        return -EINVAL;
+    wqe->count = wr->num_sge;
+    wqe->wr_id = wr->wr_id;
+    copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
+    ring_publish(ring, index);
+    return 0;
+}
+
+static int append_receive(struct soft_qp *qp, const struct ibv_recv_wr *wr)
+{
+    struct work_queue *queue = &qp->receive;
+    uint32_t index = atomic_load_explicit(&queue->posted, memory_order_relaxed);
+
+    if (unlikely(is_full(queue, index)))
+        return qp->verbs.srq ? -EINVAL : -ENOMEM;
+
+    int error = write_receive(&queue->ring, index, wr, qp->capacity.max_recv_sge);
+    if (likely(!error))
+        atomic_store_explicit(&queue->posted, index + 1, memory_order_relaxed);
+    return error;
+}
+
+int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    _Atomic uint32_t *state = &qp->page->state;
+    int error = atomic_load_explicit(state, memory_order_relaxed) == IBV_QPS_RESET ? -EINVAL : 0;
+
+    spin_lock(&qp->receive.lock);
+    while (wr && !error && !(error = append_receive(qp, wr)))
+        wr = wr->next;
+    spin_unlock(&qp->receive.lock);
+
+    /* The engine looks for a receive when it needs one. Only a flush has to be asked for. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (unlikely(atomic_load_explicit(state, memory_order_relaxed) == IBV_QPS_ERR))
+        ring_doorbell(qp);
+    if (unlikely(qp->context->is_orphan))
+        orphan_announce(qp->receive.cq);
+    if (error)
+        *bad_wr = wr;
+    return positive_errno(error);
+}
+
+static int append_shared_receive(struct soft_srq *srq, const struct ibv_recv_wr *wr)
+{
+    /* Pairs with srq_note_taken(). The line is the engine's, so it is read only when need be. */
+    if (srq->posted - srq->taken >= srq->depth)
+        srq->taken = atomic_load_explicit(&srq->memory.page->taken, memory_order_acquire);
+    if (unlikely(srq->posted - srq->taken >= srq->depth))
+        return -ENOMEM;
+
+    int error = write_receive(&srq->memory.ring, srq->posted, wr, srq->most_sges);
+    srq->posted += !error;
+    return error;
+}
+
+int soft_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    struct soft_srq *srq = soft_srq_of(verbs);
+    int error = 0;
+
+    spin_lock(&srq->lock);
+    while (wr && !(error = append_shared_receive(srq, wr)))
+        wr = wr->next;
+    spin_unlock(&srq->lock);
+    if (error)
+        *bad_wr = wr;
+    return positive_errno(error);
+}

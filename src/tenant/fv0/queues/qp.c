@@ -1,0 +1,334 @@
+#include "tenant/fv0/queues/qp.h"
+
+#include <stdlib.h>
+
+#include "abi/transport.h"
+#include "tenant/common/process.h"
+#include "tenant/common/wr_builder.h"
+#include "tenant/fv0/core/events.h"
+#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/ah.h"
+
+enum qp_kind {
+    QP_ORDINARY,
+    QP_WITH_BUILDERS,
+    QP_GATES,
+    QP_MANAGED,
+};
+
+static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct list *in_cq)
+{
+    queue->qp = qp;
+    spin_lock(&queue->cq->lock);
+    list_append(in_cq, &queue->link);
+    spin_unlock(&queue->cq->lock);
+}
+
+static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
+{
+    struct soft_context *context = qp->context;
+    struct ibv_qp *verbs = &qp->verbs;
+    int error = arena_allocate(context, qp_memory_size(verbs->qp_type, &qp->capacity), &qp->block);
+
+    if (error)
+        return error;
+
+    struct request request = {
+        .type = REQUEST_CREATE_QP,
+        .create_qp = {.memory = qp->block.location,
+                      .capacity = qp->capacity,
+                      .pd = verbs->pd->handle,
+                      .send_cq = verbs->send_cq->handle,
+                      .receive_cq = verbs->recv_cq->handle,
+                      .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
+                      .type = verbs->qp_type,
+                      .is_managed = kind == QP_MANAGED,
+                      .is_gates = kind == QP_MANAGED || kind == QP_GATES},
+    };
+    struct reply reply;
+    error = context_call(context, &request, &reply);
+    if (error) {
+        arena_free(context, &qp->block);
+        return error;
+    }
+
+    struct qp_memory memory = qp_memory_at(qp->block.start, verbs->qp_type, &qp->capacity);
+    verbs->handle = reply.handle;
+    verbs->qp_num = reply.number;
+    qp->page = memory.page;
+    qp->send.ring = memory.send;
+    qp->receive.ring = memory.receive;
+    qp->slots = memory.slots;
+    attach_queue(qp, &qp->send, &qp->send.cq->senders);
+    attach_queue(qp, &qp->receive, &qp->receive.cq->receivers);
+    table_put(&context->qps, reply.handle, qp);
+    return 0;
+}
+
+/* A send WQE's first cache line has room for this much, so every QP gets it. */
+static struct ibv_qp_cap grant(struct ibv_qp_cap capacity)
+{
+    capacity.max_send_sge = max_u64(capacity.max_send_sge, 1);
+    capacity.max_recv_sge = max_u64(capacity.max_recv_sge, 1);
+    capacity.max_inline_data =
+        max_u64(capacity.max_inline_data, CACHE_LINE - sizeof(struct send_wqe));
+    return capacity;
+}
+
+static bool is_cq_of(const struct ibv_cq *cq, const struct ibv_context *context)
+{
+    return cq && cq->context == context;
+}
+
+static struct soft_qp *new_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *init,
+                              const struct ibv_qp_cap *capacity)
+{
+    struct soft_qp *qp = calloc(1, sizeof(*qp));
+
+    if (!qp)
+        return NULL;
+    qp->verbs = (struct ibv_qp){
+        .context = pd->context,
+        .qp_context = init->qp_context,
+        .pd = pd,
+        .send_cq = init->send_cq,
+        .recv_cq = init->recv_cq,
+        .srq = init->srq,
+        .state = IBV_QPS_RESET,
+        .qp_type = init->qp_type,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .cond = PTHREAD_COND_INITIALIZER,
+    };
+    qp->context = soft_context_of(pd->context);
+    qp->capacity = grant(*capacity);
+    if (init->qp_type != IBV_QPT_UD)
+        qp->plain_opcodes =
+            transport_opcodes(init->qp_type) &
+            (SEND_OPCODES | WRITE_OPCODES | OPCODE(SEND_WITH_INV) | OPCODE(RDMA_READ));
+    qp->forced_flags = init->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+    qp->send = (struct work_queue){.depth = capacity->max_send_wr, .cq = soft_cq_of(init->send_cq)};
+    qp->receive =
+        (struct work_queue){.depth = capacity->max_recv_wr, .cq = soft_cq_of(init->recv_cq)};
+    return qp;
+}
+
+void qp_free(void *object)
+{
+    struct soft_qp *qp = object;
+
+    free(qp->builder);
+    free(qp);
+}
+
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, enum qp_kind kind)
+{
+    struct ibv_qp_cap capacity = init->cap;
+
+    if (init->srq)
+        capacity.max_recv_wr = capacity.max_recv_sge = 0;
+    if (!transport_opcodes(init->qp_type))
+        return null_with_errno(-EOPNOTSUPP);
+    if (!is_cq_of(init->send_cq, pd->context) || !is_cq_of(init->recv_cq, pd->context) ||
+        (init->srq && init->srq->context != pd->context) ||
+        !qp_capacity_is_valid(&capacity, soft_traits_of(pd->context)))
+        return null_with_errno(-EINVAL);
+
+    struct soft_qp *qp = new_qp(pd, init, &capacity);
+    if (!qp)
+        return NULL;
+    if (kind == QP_WITH_BUILDERS) {
+        qp->builder = wr_builder_create(&qp->capacity);
+        wr_builder_patch(&qp->extended);
+    }
+
+    process_lock();
+    int error = kind == QP_WITH_BUILDERS && !qp->builder ? -ENOMEM : create_at_daemon(qp, kind);
+    process_unlock();
+    if (error) {
+        qp_free(qp);
+        return null_with_errno(error);
+    }
+    init->cap = qp->capacity;
+    return &qp->verbs;
+}
+
+struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    return create_qp(pd, init, QP_ORDINARY);
+}
+
+struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
+                                      bool is_managed)
+{
+    return create_qp(pd, init, is_managed ? QP_MANAGED : QP_GATES);
+}
+
+struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
+{
+    uint32_t known =
+        IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    bool has_builders = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+
+    if ((init->comp_mask & ~known) ||
+        ((init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && init->create_flags) ||
+        (has_builders && (init->send_ops_flags & ~(uint64_t)transport_opcodes(init->qp_type))))
+        return null_with_errno(-EOPNOTSUPP);
+    if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd || init->pd->context != verbs)
+        return null_with_errno(-EINVAL);
+
+    /* The extended attributes begin with the plain ones. */
+    struct ibv_qp_init_attr plain;
+    memcpy(&plain, init, sizeof(plain));
+
+    struct ibv_qp *qp = create_qp(init->pd, &plain, has_builders ? QP_WITH_BUILDERS : QP_ORDINARY);
+    init->cap = plain.cap;
+    return qp;
+}
+
+struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+
+    return qp->builder ? &qp->extended : null_with_errno(-EOPNOTSUPP);
+}
+
+static void empty_queue(struct work_queue *queue, bool detach)
+{
+    spin_lock(&queue->cq->lock);
+    cq_void_completions(queue->cq, queue->qp->verbs.handle);
+    queue->posted = queue->completed = 0;
+    if (detach)
+        list_remove(&queue->link);
+    else
+        memset(queue->ring.entries, 0, ring_size(&queue->ring));
+    spin_unlock(&queue->cq->lock);
+}
+
+/* The engine has let go of the QP. No copy for it may land later, and no completion come. */
+static void discard_work(struct soft_qp *qp, bool detach)
+{
+    copier_catch_up(qp->context);
+    empty_queue(&qp->send, detach);
+    empty_queue(&qp->receive, detach);
+    qp->has_inbound = false;
+    qp->lost_write.happened = qp->lost_write.is_told = false;
+}
+
+static int exchange_attributes(struct soft_qp *qp, const struct request *request,
+                               struct ibv_qp_attr *now)
+{
+    struct reply reply;
+    int error = context_call(qp->context, request, &reply);
+
+    if (!error) {
+        *now = reply.qp;
+        qp->verbs.state = reply.qp.qp_state;
+    }
+    return error;
+}
+
+int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct request request = {
+        .type = REQUEST_MODIFY_QP,
+        .handle = verbs->handle,
+        .modify_qp = {.attributes = *attributes,
+                      .mask = mask,
+                      .path_rate_mbps =
+                          mask & IBV_QP_AV ? address_rate_mbps(&attributes->ah_attr) : 0},
+    };
+    struct ibv_qp_attr now;
+
+    process_lock();
+    int error = exchange_attributes(qp, &request, &now);
+    if (!error && now.qp_state == IBV_QPS_RESET) {
+        discard_work(qp, false);
+        stopwatch_cancel(&qp->stopwatch);
+    }
+    process_unlock();
+    return positive_errno(error);
+}
+
+/* The burst and packet sizes are hints, which the engine's bucket has no use for. */
+int soft_modify_qp_rate_limit(struct ibv_qp *verbs, struct ibv_qp_rate_limit_attr *limit)
+{
+    if (limit->comp_mask)
+        return positive_errno(-EINVAL);
+    return soft_modify_qp(verbs, &(struct ibv_qp_attr){.rate_limit = limit->rate_limit},
+                          IBV_QP_RATE_LIMIT);
+}
+
+static int change_groups(struct ibv_qp *verbs, enum request_type verb, const union ibv_gid *gid)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct request request = {.type = verb, .handle = verbs->handle, .group = *gid};
+    struct reply reply;
+
+    process_lock();
+    int error = context_call(qp->context, &request, &reply);
+    if (!error)
+        qp->group_count = reply.number;
+    process_unlock();
+    return error;
+}
+
+int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)lid; /* Ethernet has none. */
+    return positive_errno(change_groups(verbs, REQUEST_ATTACH_GROUP, gid));
+}
+
+int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+{
+    int error = change_groups(verbs, REQUEST_DETACH_GROUP, gid);
+
+    (void)lid;
+    /* An orphan's groups have gone with its daemon. */
+    return error == -EIO ? 0 : positive_errno(error);
+}
+
+int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
+                  struct ibv_qp_init_attr *init)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct request request = {.type = REQUEST_QUERY_QP, .handle = verbs->handle};
+
+    (void)mask; /* It names the least that is wanted. */
+    process_lock();
+    int error = exchange_attributes(qp, &request, attributes);
+    process_unlock();
+    *init = (struct ibv_qp_init_attr){
+        .qp_context = verbs->qp_context,
+        .send_cq = verbs->send_cq,
+        .recv_cq = verbs->recv_cq,
+        .srq = verbs->srq,
+        .cap = qp->capacity,
+        .qp_type = verbs->qp_type,
+        .sq_sig_all = qp->forced_flags != 0,
+    };
+    return positive_errno(error);
+}
+
+int soft_destroy_qp(struct ibv_qp *verbs)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct soft_context *context = qp->context;
+
+    process_lock();
+    int error = qp->group_count && !context->is_orphan
+                    ? -EBUSY
+                    : context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
+    if (!error) {
+        discard_work(qp, true);
+        events_retire(context, &context->qps, verbs->handle, NULL);
+        arena_free(context, &qp->block);
+    }
+    process_unlock();
+    if (error)
+        return positive_errno(error);
+
+    events_await_acks(&verbs->mutex, &verbs->cond, &verbs->events_completed, qp->async_events);
+    qp_free(qp);
+    return 0;
+}

@@ -1,0 +1,193 @@
+#include "tenant/gate/passthrough.h"
+
+/* Counts as in flight the `count` requests that the device has just taken. */
+static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
+{
+    uint32_t end = qp->given + count;
+    uint64_t size = 0, read_bytes = 0;
+
+    while (qp->given != end) {
+        struct gate_record *record = record_at(qp, qp->given);
+
+        record->flags |= flags;
+        size += record->size;
+        read_bytes += record->flags & RECORD_INBOUND ? record->size : 0;
+        in_flight_add(qp, record, now_ns);
+    }
+    qp->issued += count;
+    if (qp->port) {
+        report_of(qp->port)->posted_bytes += size;
+        report_of(qp->port)->read_bytes += read_bytes;
+    }
+    return size;
+}
+
+/* The same, for requests that come straight from the program. */
+static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
+{
+    uint64_t size = commit(qp, count, flags, now_ns);
+
+    qp->posted += count;
+    if (qp->port) {
+        report_of(qp->port)->requests += count;
+        report_of(qp->port)->requested_bytes += size;
+    }
+}
+
+/* What a list comes to. */
+struct post_survey {
+    uint32_t count;
+    uint32_t largest_size;
+    uint64_t cost;
+    bool ends_signalled;
+    bool is_one_way;
+};
+
+/*
+ * Writes a record for each run of the list up to `end`: requests of one direction, of which only
+ * the last may be signalled. Returns false if the list cannot go untouched.
+ */
+static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
+                        const struct ibv_send_wr *end, uint32_t room, struct post_survey *survey)
+{
+    const uint32_t most_sges = qp->setup.capacity.max_send_sge;
+    uint32_t count = 0;
+
+    *survey = (struct post_survey){.is_one_way = true};
+    while (wr != end) {
+        const enum ibv_wr_opcode opcode = wr->opcode;
+        const uint32_t first = count, cost_each = cost_of(wr, 0);
+        enum direction direction = direction_of(wr);
+        uint64_t size = 0, largest = survey->largest_size;
+        bool is_signalled;
+
+        do {
+            if (unlikely(count++ == room || (uint32_t)wr->num_sge > most_sges ||
+                         is_own_id(wr->wr_id)))
+                return false;
+
+            uint64_t own_size = likely(wr->num_sge == 1) ? wr->sg_list->length : request_size(wr);
+            size += own_size;
+            largest = max_u64(largest, own_size);
+            is_signalled = wr->send_flags & IBV_SEND_SIGNALED;
+            wr = wr->next;
+        } while (!is_signalled && wr != end && wr->opcode == opcode);
+
+        uint64_t cost = size + (uint64_t)(count - first) * cost_each;
+        if (unlikely(cost > 2 * GIB || count - first > UINT16_MAX))
+            return false;
+        *record_at(qp, qp->given + first) = (struct gate_record){
+            .request = qp->issued + count - 1,
+            .size = size,
+            .cost = cost,
+            .span = count - first,
+            .flags = direction | RECORD_UNTOUCHED | (is_signalled ? RECORD_VISIBLE : 0),
+        };
+        survey->is_one_way &= direction == (record_at(qp, qp->given)->flags & RECORD_INBOUND);
+        survey->largest_size = largest;
+        survey->cost += cost;
+        survey->ends_signalled = is_signalled;
+    }
+    survey->count = count;
+    return true;
+}
+
+/* Under a policy, only a short list of small requests that clocks the window by itself. */
+static bool is_one_unit(const struct post_survey *survey)
+{
+    return survey->ends_signalled && survey->is_one_way && survey->count <= SHORT_LIST &&
+           survey->largest_size < SMALL_REQUEST_BYTES;
+}
+
+uint64_t pass_held_list(struct batch *batch)
+{
+    struct gate_qp *qp = batch->qp;
+    struct held_request *first = held_at(qp, qp->issued);
+    struct ibv_send_wr *refused = NULL;
+    uint32_t room = min_u64(device_room(qp) - 1, SHORT_LIST);
+    struct post_survey survey;
+
+    if (!first->wr.next || first->size >= SMALL_REQUEST_BYTES || qp->has_failed ||
+        !record_runs(qp, &first->wr, NULL, room, &survey) || !is_one_unit(&survey))
+        return 0;
+    batch_flush(batch);
+    /* What the device refuses stays held, and takes the slower way, which has an answer to that. */
+    if (qp->gate->device->post(qp->setup.device, &first->wr, &refused))
+        record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &survey);
+    charge_caps(qp->port, commit(qp, survey.count, RECORD_TIMED, batch->now_ns), survey.count,
+                batch->now_ns);
+    qp->last_untouched = qp->issued - 1;
+    qp->gate->held -= survey.count;
+    report_of(qp->port)->held_requests -= survey.count;
+    return survey.cost;
+}
+
+bool pass_untouched(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
+{
+    struct ibv_send_wr *list = *next, *refused = NULL;
+    uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
+    struct post_survey survey;
+
+    if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
+        return false;
+
+    bool is_shaped = qp->port->is_shaping;
+    if (is_shaped && !schedule_is_clear(qp, direction_of(list), now_ns))
+        return false;
+    if (!record_runs(qp, list, NULL, room, &survey))
+        return false;
+    if (is_shaped && !is_one_unit(&survey))
+        return false;
+
+    *error = qp->gate->device->post(qp->setup.device, list, &refused);
+    *next = *error ? (refused ? refused : list) : NULL;
+    if (unlikely(*error)) {
+        record_runs(qp, list, *next, room, &survey);
+        is_shaped &= survey.ends_signalled;
+    }
+    commit_new(qp, survey.count, is_shaped ? RECORD_TIMED : 0, now_ns);
+    qp->last_untouched = qp->posted - 1;
+    if (is_shaped)
+        schedule_note_passed(qp, direction_of(list), survey.cost, now_ns);
+    return true;
+}
+
+int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most)
+{
+    struct ibv_send_wr copies[BATCH_REQUESTS], *refused = NULL;
+    struct ibv_send_wr *wr = *next;
+    uint32_t count = 0;
+
+    most = min_u64(most, min_u64(gate_qp_room(qp), device_room(qp)));
+    do {
+        struct ibv_send_wr *copy = &copies[count];
+        bool is_sound = (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
+        uint64_t size = is_sound ? request_size(wr) : 0;
+
+        *copy = *wr;
+        copy->wr_id = OWN_ID | (qp->given + count);
+        copy->next = copy + 1;
+        copy->send_flags = flags_of(qp, wr);
+        *record_at(qp, qp->given + count) = (struct gate_record){
+            .wr_id = wr->wr_id,
+            .request = qp->posted + count,
+            .size = size,
+            .cost = cost_of(wr, size),
+            .span = 1,
+            .flags = direction_of(wr) | (copy->send_flags & IBV_SEND_SIGNALED ? RECORD_VISIBLE : 0),
+        };
+        wr = wr->next;
+    } while (++count < most && wr);
+    copies[count - 1].next = NULL;
+
+    int error = qp->gate->device->post(qp->setup.device, copies, &refused);
+    if (unlikely(error)) {
+        count = refused ? refused - copies : 0;
+        wr = *next;
+        for (uint32_t i = 0; wr && i < count; i++)
+            wr = wr->next;
+    }
+    commit_new(qp, count, 0, 0);
+    *next = wr;
+    return error;
+}

@@ -1,0 +1,91 @@
+/* Looking at the memory that a program asks to register. */
+#include <sys/mman.h>
+
+#include "tenant/fv0/mr/mr.h"
+#include "tenant/memory/map_lock.h"
+#include "tenant/memory/userfault.h"
+
+#define OFFERED_FILE_NAME "/memfd:fairverbs (deleted)"
+/* In a longer range only the last page of each mapping is tried, where a file's end would show. */
+#define MOST_BYTES_PROBED (4 * MIB)
+
+/* The untouched part of a range is estimated, from so many pages, only if the range is this long.
+ */
+#define LEAST_BYTES_SAMPLED (16 * MIB)
+#define SAMPLES 61
+
+static uint64_t estimate_untouched(uint64_t address, uint64_t size)
+{
+    uint64_t step = size / SAMPLES, untouched = 0;
+
+    for (uint64_t i = 0; size >= LEAST_BYTES_SAMPLED && i < SAMPLES; i++) {
+        unsigned char state = 1;
+
+        mincore((void *)align_down(address + i * step + step / 2, getpagesize()), 1, &state);
+        untouched += state & 1 ? 0 : step;
+    }
+    return untouched;
+}
+
+static bool has_pages(uint64_t start, uint64_t end)
+{
+    start = align_down(end - start > MOST_BYTES_PROBED ? end - 1 : start, getpagesize());
+    return OWN_CALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
+}
+
+/* A program that offers us a memfd has promised not to shrink it. */
+static bool can_be_truncated(const struct mapping *mapping)
+{
+    return mapping->inode && !mapping_seems_anonymous(mapping) &&
+           strcmp(mapping->name, OFFERED_FILE_NAME) != 0 &&
+           strcmp(mapping->name, "/dev/zero (deleted)") != 0 &&
+           strncmp(mapping->name, "/SYSV", strlen("/SYSV")) != 0 &&
+           strncmp(mapping->name, "/anon_hugepage", strlen("/anon_hugepage")) != 0;
+}
+
+/* Watching only a part would split the mapping, and a raw mremap across the parts would fail. */
+static void watch(const struct mapping *mapping)
+{
+    if (!(mapping->is_shared && mapping_is_of_moved_pages(mapping)) && maps_have_room())
+        userfault_watch(WATCH_REGISTERED, mapping->start, mapping->end);
+}
+
+int survey_range(uint64_t address, uint64_t size, int protection, struct region_survey *survey)
+{
+    uint64_t covered = address, end = address + size, most_bytes = 0;
+    struct mapping mapping;
+    struct maps maps;
+
+    *survey = (struct region_survey){0};
+    if (size == 0)
+        return 0;
+    if (!maps_open(&maps)) {
+        survey->has_private = true;
+        return has_pages(address, end) ? 0 : -EFAULT;
+    }
+    while (covered < end && maps_find(&maps, covered, &mapping) && mapping.start <= covered) {
+        uint64_t held_end = min_u64(mapping.end, end);
+        bool is_moved = mapping.is_shared && mapping_is_of_moved_pages(&mapping);
+
+        if ((protection & ~mapping.protection) || !has_pages(covered, held_end))
+            break;
+        watch(&mapping);
+        if (!mapping.is_shared && (mapping.protection & PROT_WRITE) &&
+            mapping_seems_anonymous(&mapping))
+            survey->untouched_bytes += estimate_untouched(covered, held_end - covered);
+        survey->has_file |= can_be_truncated(&mapping);
+        survey->has_moved |= is_moved;
+        survey->has_anonymous |= mapping_seems_anonymous(&mapping);
+        survey->has_private |= is_moved || !mapping.is_shared;
+        if (held_end - covered > most_bytes) {
+            most_bytes = held_end - covered;
+            survey->is_offered = mapping.is_shared && strcmp(mapping.name, OFFERED_FILE_NAME) == 0;
+            survey->largest = mapping;
+            survey->largest.name = "";
+            survey->largest.is_shared &= !is_moved;
+        }
+        covered = held_end;
+    }
+    maps_close(&maps);
+    return covered == end ? 0 : -EFAULT;
+}

@@ -1,0 +1,103 @@
+/* A verbs device, as the gate's core sees it. */
+#include "tenant/fv0/core/soft.h"
+#include "tenant/wrapper/context.h"
+
+static int post_to_device(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    return gated_context_of(qp->context)->original.post_send(qp, wr, bad_wr);
+}
+
+int gated_look_at(const struct gated_context *context, struct ibv_cq *cq, int most,
+                  struct ibv_wc *completions, uint64_t *times_ns)
+{
+    return context->is_soft ? soft_look_at_cq(cq, most, completions, times_ns)
+                            : context->original.poll_cq(cq, most, completions);
+}
+
+static struct gate_completion read_timestamped(struct ibv_cq_ex *cq, uint64_t flags)
+{
+    struct gate_completion read = {.wc = {.wr_id = cq->wr_id,
+                                          .status = cq->status,
+                                          .vendor_err = ibv_wc_read_vendor_err(cq),
+                                          .qp_num = ibv_wc_read_qp_num(cq)}};
+
+    if (cq->status != IBV_WC_SUCCESS)
+        return read;
+    read.wc.opcode = ibv_wc_read_opcode(cq);
+    read.wc.byte_len = ibv_wc_read_byte_len(cq);
+    read.wc.wc_flags = ibv_wc_read_wc_flags(cq);
+    if (flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)
+        read.timestamp = ibv_wc_read_completion_ts(cq);
+    if (flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+        read.wallclock_ns = ibv_wc_read_completion_wallclock_ns(cq);
+    return read;
+}
+
+static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
+                            struct gate_completion *completions)
+{
+    int count = 0, error = 0;
+
+    while (count < most && !(error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}))) {
+        completions[count++] = read_timestamped(cq, flags);
+        ibv_end_poll(cq);
+    }
+    /* mlx5 is busy while the kernel sets its clock. */
+    return count || !error || error == ENOENT || error == EBUSY ? count : -1;
+}
+
+static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *completions)
+{
+    struct ibv_wc plain[GATED_AT_ONCE];
+    uint64_t times_ns[GATED_AT_ONCE] = {0};
+    int count = gated_look_at(gated_context_of(cq->context), cq, (int)min_u64(most, GATED_AT_ONCE),
+                              plain, times_ns);
+
+    for (int i = 0; i < count; i++)
+        completions[i] = (struct gate_completion){.wc = plain[i], .done_ns = times_ns[i]};
+    return count;
+}
+
+static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *completions)
+{
+    const struct gated_cq *owner = hidden->cq_context;
+    bool is_timestamped = owner && owner->timestamp_flags;
+    /* An extended poll of a software device may wait, and a plain look has the times as well. */
+    bool is_soft = is_timestamped && owner->context->is_soft;
+    int count = is_timestamped && !is_soft
+                    ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
+                                       completions)
+                    : poll_plain(hidden, most, completions);
+
+    for (int i = 0; is_soft && i < count; i++) {
+        completions[i].timestamp = completions[i].done_ns;
+        completions[i].wallclock_ns = soft_wallclock_ns(completions[i].done_ns);
+    }
+    if (count > 0 && !completions->done_ns && owner && owner->gate.timed_in_flight) {
+        uint64_t seen_ns = clock_now_ns();
+
+        for (int i = 0; i < count; i++)
+            completions[i].done_ns = seen_ns;
+    }
+    return count;
+}
+
+/* The real CQ's own arming decides whether this raises an event, so one-shot rules hold exactly. */
+static bool announce(struct gate_cq *gate)
+{
+    struct gated_cq *cq = container_of(gate, struct gated_cq, gate);
+    struct ibv_send_wr wr = {.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, *bad;
+    struct ibv_recv_wr *bad_receive;
+
+    /* A notification QP that could not pass RTS may refuse sends. A receive is flushed too, if less
+     * promptly. */
+    return cq->notify_qp &&
+           (post_to_device(cq->notify_qp, &wr, &bad) == 0 ||
+            (!cq->context->is_soft &&
+             ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
+}
+
+const struct gate_device gated_device = {.post = post_to_device,
+                                         .poll = poll_device,
+                                         .announce = announce,
+                                         .read_clock_ns = clock_now_ns};

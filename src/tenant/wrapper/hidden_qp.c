@@ -1,0 +1,117 @@
+#include "tenant/wrapper/hidden_qp.h"
+
+#include <netinet/in.h>
+
+#include "tenant/wrapper/provider.h"
+
+/* One for each event that a program takes without polling. */
+#define MOST_UNPOLLED 1024
+
+static const struct ibv_ah_attr no_path = {.port_num = 1};
+
+static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
+{
+    return (struct ibv_qp_init_attr){
+        .send_cq = cq,
+        .recv_cq = cq,
+        .cap = {.max_send_wr = depth, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
+        .qp_type = IBV_QPT_RC,
+    };
+}
+
+/* Changes a QP's state, as its own peer on that path. Returns 0 or a positive errno. */
+static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_ah_attr *path)
+{
+    static const int masks[] = {
+        [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+        [IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+        [IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+                        IBV_QP_MAX_QP_RD_ATOMIC,
+        [IBV_QPS_ERR] = 0,
+    };
+    struct ibv_qp_attr attributes = {.qp_state = state,
+                                     .path_mtu = IBV_MTU_256,
+                                     .dest_qp_num = qp->qp_num,
+                                     .ah_attr = *path,
+                                     .port_num = path->port_num};
+
+    return DRIVER(qp->context, modify_qp)(qp, &attributes, IBV_QP_STATE | masks[state]);
+}
+
+/*
+ * Takes a new QP, which may be NULL, to RTS or ERR. It will never send a packet. On the way to ERR
+ * it passes RTS if the path has a GID and lets it, since mlx5 takes no send on a QP that has not.
+ */
+static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last,
+                               const struct ibv_ah_attr *path)
+{
+    if (!qp)
+        return NULL;
+
+    int error = move_to(qp, IBV_QPS_INIT, path);
+    if (!error && (last == IBV_QPS_RTS || path->is_global) &&
+        !(error = move_to(qp, IBV_QPS_RTR, path)))
+        error = move_to(qp, IBV_QPS_RTS, path);
+    if (last == IBV_QPS_ERR)
+        error = move_to(qp, IBV_QPS_ERR, path);
+    if (!error)
+        return qp;
+    DRIVER(qp->context, destroy_qp)(qp);
+    return null_with_errno(-error);
+}
+
+/* An IPv4 GID is best: the kernel may search the link for a link-local one that it does not use. */
+static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
+{
+    struct ibv_ah_attr path = no_path;
+    struct ibv_port_attr port;
+    union ibv_gid gid;
+
+    for (uint8_t number = 1; number <= context->port_count && !path.is_global; number++) {
+        if (ibv_query_port(context->verbs, number, &port) || port.state != IBV_PORT_ACTIVE)
+            continue;
+        for (int i = 0;
+             i < port.gid_tbl_len && i <= UINT8_MAX && !IN6_IS_ADDR_V4MAPPED(path.grh.dgid.raw);
+             i++) {
+            if (!ibv_query_gid(context->verbs, number, i, &gid) && gid.global.interface_id &&
+                (!path.is_global || IN6_IS_ADDR_V4MAPPED(gid.raw)))
+                path = (struct ibv_ah_attr){{gid, .sgid_index = i, .hop_limit = 1},
+                                            port.lid,
+                                            .is_global = true,
+                                            .port_num = number};
+        }
+    }
+    return path;
+}
+
+struct ibv_qp *hidden_qp_create_failed(struct gated_context *context, struct ibv_cq *cq)
+{
+    struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MOST_UNPOLLED));
+    struct ibv_ah_attr path = context->is_soft ? no_path : find_path_to_self(context);
+
+    if (!context->is_soft)
+        init.cap.max_recv_wr = init.cap.max_send_wr;
+    return bring_to(DRIVER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR, &path);
+}
+
+/* What is made before a failure goes with the context, which is then closed. */
+int hidden_qp_create_control(struct gated_context *context)
+{
+    struct gate_control *control = &context->preemption;
+
+    control->tickets = soft_create_cq(context->verbs, GATE_TICKETS, NULL, NULL, 0);
+    control->releases = soft_create_cq(context->verbs, GATE_TICKETS, NULL, NULL, 0);
+    if (!control->tickets || !control->releases)
+        return -errno;
+
+    struct ibv_qp_init_attr init = init_for(control->releases, GATE_TICKETS);
+    control->releaser =
+        bring_to(soft_create_control_qp(context->pd, &init, false), IBV_QPS_RTS, &no_path);
+    if (!control->releaser)
+        return -errno;
+    init = init_for(control->tickets, GATE_TICKETS);
+    control->control =
+        bring_to(soft_create_control_qp(context->pd, &init, true), IBV_QPS_RTS, &no_path);
+    return control->control ? 0 : -errno;
+}

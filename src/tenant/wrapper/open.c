@@ -1,0 +1,274 @@
+/* Gated contexts: when one is gated, and its end. */
+#include "tenant/wrapper/open.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/faults.h"
+#include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/hidden_qp.h"
+#include "tenant/wrapper/provider.h"
+
+#define MOST_DESCRIPTORS (1 << 20)
+#define VENDOR_MELLANOX 0x02c9
+
+struct table gated_contexts;
+
+/* So that two threads that first see a context at once gate it once. */
+static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
+
+static void patch(struct gated_context *context)
+{
+    struct ibv_context_ops *ops = &context->verbs->ops;
+    struct verbs_context *extended = verbs_get_ctx(context->verbs);
+
+    ops->post_send = gated_post_send;
+    ops->poll_cq = gated_poll_cq;
+    ops->req_notify_cq = gated_req_notify_cq;
+    if (ops->bind_mw)
+        ops->bind_mw = gated_bind_mw;
+    if (extended && extended->create_qp_ex) {
+        context->original_create_qp_ex = extended->create_qp_ex;
+        extended->create_qp_ex = gated_create_qp_ex;
+    }
+    if (extended && extended->create_cq_ex) {
+        context->original_create_cq_ex = extended->create_cq_ex;
+        extended->create_cq_ex = gated_create_cq_ex;
+    }
+    if (extended && extended->query_device_ex && !context->is_soft) {
+        context->original_query_device_ex = extended->query_device_ex;
+        extended->query_device_ex = accounted_query_device_ex;
+    }
+}
+
+static int learn_limits(struct gated_context *context, uint32_t *port_count)
+{
+    struct ibv_device_attr device;
+    struct ibv_port_attr port;
+    int error = DRIVER(context->verbs, query_device)(context->verbs, &device);
+
+    if (error || (error = ibv_query_port(context->verbs, 1, &port)))
+        return -error;
+    context->deepest_queue = device.max_qp_wr;
+    context->deepest_cq = device.max_cqe;
+    context->wakes_for_unpolled = device.vendor_id == VENDOR_MELLANOX;
+    context->largest_message = min_u64(port.max_msg_sz, 2 * GIB);
+    *port_count = min_u64(device.phys_port_cnt, GATED_PORTS);
+    return 0;
+}
+
+static int equip(struct gated_context *context)
+{
+    struct ibv_context *verbs = context->verbs;
+    uint32_t port_count = 0;
+    int error = learn_limits(context, &port_count);
+
+    if (error)
+        return error;
+    if (gate_init(&context->gate, &gated_device) || table_init(&context->cqs, GATE_HANDLES))
+        return -ENOMEM;
+    context->pd = DRIVER(verbs, alloc_pd)(verbs);
+    context->channel = context->pd ? DRIVER(verbs, create_comp_channel)(verbs) : NULL;
+    if (!context->channel || fcntl(context->channel->fd, F_SETFL, O_NONBLOCK))
+        return -errno;
+    for (; context->port_count < port_count; context->port_count++) {
+        error =
+            membership_open(context, &context->ports[context->port_count], context->port_count + 1);
+        if (error)
+            return error;
+    }
+    if (!context->is_soft && port_count &&
+        membership_hold(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
+        return -ENOMEM;
+    if (context->is_soft && context->ports[0].isolation == ISOLATION_PREEMPT) {
+        error = hidden_qp_create_control(context);
+        context->ports[0].gate.control = context->preemption;
+    }
+    return error ? error : progress_thread_start(context);
+}
+
+static void free_context(struct gated_context *context)
+{
+    for (uint32_t handle = 0; handle < context->gate.qps.limit; handle++) {
+        struct gate_qp *qp = table_get(&context->gate.qps, handle);
+
+        if (qp)
+            gated_qp_forget(container_of(qp, struct gated_qp, gate));
+    }
+    list_for_each (cq, &context->all_cqs, struct gated_cq, link)
+        gated_cq_forget(cq);
+    for (uint32_t i = 0; i < context->port_count; i++)
+        membership_close(&context->ports[i]);
+    if (context->channel)
+        DRIVER(context->verbs, destroy_comp_channel)(context->channel);
+    if (context->pd)
+        DRIVER(context->verbs, dealloc_pd)(context->pd);
+    table_destroy(&context->cqs);
+    gate_destroy(&context->gate);
+    free(context);
+}
+
+static int prepare_process(const struct ibv_context *verbs, struct reason *reason)
+{
+    process_lock();
+    int error = process_prepare(reason);
+    if (!error && !gated_contexts.slots)
+        error = table_init(&gated_contexts, MOST_DESCRIPTORS);
+    process_unlock();
+    return error || (uint32_t)verbs->async_fd < MOST_DESCRIPTORS ? error : -EMFILE;
+}
+
+static int attach(struct ibv_context *verbs, struct reason *reason)
+{
+    int error = prepare_process(verbs, reason);
+
+    if (error)
+        return error;
+
+    struct gated_context *context = malloc(sizeof(*context));
+    if (!context)
+        return -ENOMEM;
+    *context = (struct gated_context){
+        .progress.wake_fd = -1,
+        .verbs = verbs,
+        .is_soft = soft_owns(verbs->device),
+        .original = verbs->ops,
+        .control = PTHREAD_MUTEX_INITIALIZER,
+    };
+    list_init(&context->all_cqs);
+    error = equip(context);
+    if (error) {
+        progress_thread_stop(&context->progress);
+        free_context(context);
+        return error;
+    }
+    table_put(&gated_contexts, verbs->async_fd, context);
+    patch(context);
+    return 0;
+}
+
+/* A program is refused a device sooner than let past the gate in silence. */
+static int gate_if_due(struct ibv_context *verbs)
+{
+    struct reason reason = {0};
+    int error = 0;
+
+    if (gated_context_of(verbs) || (soft_owns(verbs->device) && !soft_needs_gate(verbs)))
+        return 0;
+    pthread_mutex_lock(&attaching);
+    if (!gated_context_of(verbs))
+        error = attach(verbs, &reason);
+    pthread_mutex_unlock(&attaching);
+    if (error)
+        log_line("cannot put the gate before %s: %s", verbs->device->name,
+                 *reason.text ? reason.text : strerror(-error));
+    return error;
+}
+
+struct ibv_context *gated_open_device(struct ibv_device *device)
+{
+    bool is_soft = soft_owns(device);
+    struct ibv_context *verbs = (is_soft ? soft_open_device : SYSTEM(ibv_open_device))(device);
+    int error = verbs ? gate_if_due(verbs) : 0;
+    if (!error && verbs && is_soft)
+        faults_patch(verbs);
+    if (!error)
+        return verbs;
+    DRIVER(verbs, close_device)(verbs);
+    return null_with_errno(error);
+}
+
+/* A vendor's library can open a device with no call of ours. No QP comes before a PD. */
+struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
+{
+    /* A provider may allocate one for itself as it opens, before the context is whole. */
+    bool is_whole = context->async_fd >= 0 && context->ops.post_send;
+
+    if (is_whole && !gated_context_of(context) && !soft_owns(context->device)) {
+        int error = gate_if_due(context);
+        if (error)
+            return null_with_errno(error);
+    }
+    return CHARGED(context, QUOTA_PDS, 0, DRIVER(context, alloc_pd)(context));
+}
+
+static void for_each_qp(struct gated_context *context, void (*act)(struct gated_qp *qp))
+{
+    pthread_mutex_lock(&context->control);
+    for (uint32_t handle = 0; context->has_work && handle < context->gate.qps.limit; handle++) {
+        struct gate_qp *qp = table_get(&context->gate.qps, handle);
+
+        if (qp)
+            act(container_of(qp, struct gated_qp, gate));
+    }
+    pthread_mutex_unlock(&context->control);
+}
+
+int gated_close_device(struct ibv_context *verbs)
+{
+    struct gated_context *context = gated_context_of(verbs);
+
+    if (context) {
+        for_each_qp(context, gated_qp_let_finish);
+        progress_thread_stop(&context->progress);
+        pthread_mutex_lock(&attaching);
+        table_remove(&gated_contexts, verbs->async_fd);
+        pthread_mutex_unlock(&attaching);
+        verbs->ops = context->original;
+        free_context(context);
+    }
+    return DRIVER(verbs, close_device)(verbs);
+}
+
+static void let_datagrams_finish(struct gated_qp *qp)
+{
+    if (qp->gate.setup.type == IBV_QPT_UD)
+        gated_qp_let_finish(qp);
+}
+
+/* Devices copy an address as it is posted, so programs destroy handles that a held request names.
+ */
+int gated_destroy_ah(struct ibv_ah *ah)
+{
+    struct gated_context *context = gated_context_of(ah->context);
+
+    if (context && context->has_work)
+        for_each_qp(context, let_datagrams_finish);
+    return DRIVER(ah->context, destroy_ah)(ah);
+}
+
+/* A program may post and exit. If it exits from a signal, inside one of our locks, we give up. */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+    for (uint32_t fd = 0; fd < gated_contexts.limit; fd++) {
+        struct gated_context *context = table_get(&gated_contexts, fd);
+        uint64_t deadline_ns = clock_now_ns() + 10 * MILLISECOND;
+
+        if (!context || !context->has_work || pthread_mutex_trylock(&context->control))
+            continue;
+        pthread_mutex_unlock(&context->control);
+        while (context->lock.held && clock_now_ns() < deadline_ns)
+            sched_yield();
+        if (clock_now_ns() < deadline_ns)
+            for_each_qp(context, gated_qp_let_finish);
+    }
+}
+
+void gating_disown_all(void)
+{
+    attaching = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (uint32_t fd = 0; fd < gated_contexts.limit; fd++) {
+        struct gated_context *context = table_get(&gated_contexts, fd);
+
+        if (!context)
+            continue;
+        /* Our thread may have held either. What is held is the parent's to send, not ours. */
+        context->lock = (struct spinlock){0};
+        context->control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        context->has_work = false;
+        progress_thread_disown(&context->progress);
+        for (uint32_t i = 0; i < context->port_count; i++)
+            membership_disown(&context->ports[i]);
+    }
+}

@@ -1,0 +1,222 @@
+#include "tenant/wrapper/progress_thread.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "tenant/common/process.h"
+#include "tenant/fv0/core/context.h"
+#include "tenant/memory/threads.h"
+#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/provider.h"
+
+/* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
+#define FIRST_LOOK_NS (200 * MICROSECOND)
+#define RAREST_LOOK_NS (8 * MILLISECOND)
+/* A program that calls less often than this, on average, would leave its window empty. */
+#define RAREST_CALL_NS (200 * MICROSECOND)
+/* A new policy may let held work go, and nothing announces one. */
+#define LONGEST_SLEEP_NS (10 * MILLISECOND)
+
+enum {
+    WATCH_WAKE,
+    WATCH_CHANNEL,
+    WATCH_DAEMONS,
+};
+
+struct rounds {
+    struct gated_context *context;
+    bool program_drives; /* As judged at `judged_ns`, when it had made `calls_seen` calls. */
+    uint32_t calls_seen;
+    uint64_t judged_ns;
+    bool was_parked;
+    uint64_t look_ns;
+    uint64_t retry_ns[GATED_PORTS];
+    struct pollfd watched[WATCH_DAEMONS + GATED_PORTS];
+};
+
+/* Arming comes first, so that no completion falls between the look and the sleep. */
+static uint64_t drive(struct gated_context *context, uint64_t now_ns)
+{
+    struct gate *gate = &context->gate;
+
+    list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link)
+        gated_cq_arm_hidden(container_of(cq, struct gated_cq, gate));
+
+    uint64_t deadline_ns = gate_progress(gate, now_ns);
+    list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link) {
+        if (!container_of(cq, struct gated_cq, gate)->hidden_is_armed)
+            deadline_ns = now_ns;
+    }
+    return min_u64(deadline_ns, now_ns + LONGEST_SLEEP_NS);
+}
+
+/*
+ * Returns whether the program was waiting for an event of that CQ too. The CQ is not destroyed
+ * until its event is acknowledged.
+ */
+static bool take_event(struct gated_context *context)
+{
+    struct ibv_cq *hidden;
+    void *owner;
+
+    if (DRIVER(context->verbs, get_cq_event)(context->channel, &hidden, &owner))
+        return false;
+
+    struct gated_cq *cq = owner;
+    spin_lock(&context->lock);
+    bool program_waits = cq->gate.arming != GATE_UNARMED;
+    cq->hidden_is_armed = false;
+    if (cq->gate.device == hidden) {
+        if (program_waits)
+            gated_cq_arm_hidden(cq);
+        gate_refresh(&context->gate);
+        gate_reap(&context->gate, &cq->gate, clock_now_ns());
+    }
+    spin_unlock(&context->lock);
+    ibv_ack_cq_events(hidden, 1);
+    return program_waits;
+}
+
+/* Calls come in bursts, so a verdict stands for a while. A program that woke us has just called. */
+static void judge_program(struct rounds *rounds, uint64_t now_ns)
+{
+    const struct gated_context *context = rounds->context;
+    uint32_t calls = context->progress.calls - rounds->calls_seen;
+    uint64_t span_ns = now_ns - rounds->judged_ns;
+
+    if (span_ns < FIRST_LOOK_NS && !rounds->was_parked)
+        return;
+    rounds->program_drives = rounds->was_parked || calls * RAREST_CALL_NS >= span_ns ||
+                             (context->is_soft && soft_context_of(context->verbs)->poller_waits);
+    rounds->calls_seen += calls;
+    rounds->judged_ns = now_ns;
+}
+
+/* Returns when to come back. */
+static uint64_t look_in(struct rounds *rounds, bool program_waits)
+{
+    struct gated_context *context = rounds->context;
+    struct progress_thread *progress = &context->progress;
+    uint64_t deadline_ns = NEVER;
+
+    spin_lock(&context->lock);
+    gate_refresh(&context->gate);
+
+    uint64_t now_ns = clock_now_ns();
+    judge_program(rounds, now_ns);
+
+    bool program_drives = rounds->program_drives && !program_waits;
+    if (gate_has_work(&context->gate))
+        deadline_ns = program_drives ? now_ns + rounds->look_ns : drive(context, now_ns);
+    rounds->look_ns = program_drives ? min_u64(2 * rounds->look_ns, RAREST_LOOK_NS) : FIRST_LOOK_NS;
+    /* A program that has lately held work would only wake us again, with a system call. */
+    if (deadline_ns == NEVER && progress->has_held)
+        deadline_ns = now_ns + rounds->look_ns;
+    progress->has_held = false;
+    context->has_work = gate_has_work(&context->gate);
+    progress->is_parked = rounds->was_parked = deadline_ns == NEVER;
+    spin_unlock(&context->lock);
+    return deadline_ns;
+}
+
+static uint64_t mind_daemons(struct rounds *rounds)
+{
+    struct gated_context *context = rounds->context;
+    uint64_t deadline_ns = NEVER;
+
+    for (uint32_t i = 0; i < context->port_count; i++) {
+        struct membership *member = &context->ports[i];
+        struct pollfd *watched = &rounds->watched[WATCH_DAEMONS + i];
+        uint64_t now_ns = clock_now_ns();
+
+        if (watched->revents || (member->socket < 0 && now_ns >= rounds->retry_ns[i])) {
+            pthread_mutex_lock(&context->control);
+            rounds->retry_ns[i] = membership_recover(context, member, now_ns);
+            pthread_mutex_unlock(&context->control);
+        }
+        /* With no events asked for, only the socket's end wakes us, and not a reply on it. */
+        *watched = (struct pollfd){.fd = member->socket};
+        if (member->socket < 0)
+            deadline_ns = min_u64(deadline_ns, rounds->retry_ns[i]);
+    }
+    return deadline_ns;
+}
+
+static void sleep_until(struct rounds *rounds, uint64_t deadline_ns)
+{
+    struct timespec timeout = clock_timespec(deadline_ns - min_u64(deadline_ns, clock_now_ns()));
+    eventfd_t count;
+
+    ppoll(rounds->watched, WATCH_DAEMONS + rounds->context->port_count,
+          deadline_ns == NEVER ? NULL : &timeout, NULL);
+    if (rounds->watched[WATCH_WAKE].revents)
+        eventfd_read(rounds->watched[WATCH_WAKE].fd, &count);
+}
+
+static void *run(void *argument)
+{
+    struct gated_context *context = argument;
+    struct rounds rounds = {
+        .context = context,
+        .look_ns = FIRST_LOOK_NS,
+        .watched = {[WATCH_WAKE] = {.fd = context->progress.wake_fd, .events = POLLIN},
+                    [WATCH_CHANNEL] = {.fd = context->channel->fd, .events = POLLIN}},
+    };
+
+    thread_enter();
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (!context->progress.is_stopping) {
+        struct pollfd *channel = &rounds.watched[WATCH_CHANNEL];
+        uint64_t deadline_ns = mind_daemons(&rounds);
+
+        thread_begin_work();
+        bool program_waits = (channel->revents & POLLIN) && take_event(context);
+        deadline_ns = min_u64(deadline_ns, look_in(&rounds, program_waits));
+        thread_end_work();
+        /* A real device that is removed leaves its channel in error for ever. */
+        if (channel->revents & (POLLERR | POLLHUP))
+            channel->fd = -1;
+        sleep_until(&rounds, deadline_ns);
+    }
+    thread_leave();
+    return NULL;
+}
+
+int progress_thread_start(struct gated_context *context)
+{
+    struct progress_thread *progress = &context->progress;
+
+    progress->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (progress->wake_fd < 0)
+        return -errno;
+    process_lock();
+    int error = thread_start(&progress->thread, run, context);
+    process_unlock();
+    progress->has_thread = !error;
+    return error;
+}
+
+void progress_thread_wake(struct progress_thread *progress)
+{
+    if (progress->has_thread)
+        eventfd_write(progress->wake_fd, 1);
+}
+
+void progress_thread_disown(struct progress_thread *progress)
+{
+    if (progress->wake_fd >= 0)
+        close(progress->wake_fd);
+    progress->wake_fd = -1;
+    progress->has_thread = false;
+}
+
+void progress_thread_stop(struct progress_thread *progress)
+{
+    progress->is_stopping = true;
+    progress_thread_wake(progress);
+    if (progress->has_thread)
+        pthread_join(progress->thread, NULL);
+    progress_thread_disown(progress);
+}

@@ -1,0 +1,345 @@
+/* A gated QP's life, and posting to it. */
+#include <stdlib.h>
+
+#include "abi/transport.h"
+#include "tenant/common/wr_builder.h"
+#include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/open.h"
+#include "tenant/wrapper/provider.h"
+
+/* How long work that was held gets to finish, before the program's next step would cut it off. */
+#define FINISH_NS (50 * MILLISECOND)
+/* A real device pins its queues, and on mlx5 an entry takes 256 bytes or more. */
+#define LEAST_PINNED_EXTRA 64
+#define MOST_PINNED_EXTRA 256
+
+/* The extended attributes begin with the plain ones. */
+static struct ibv_qp *create_at_device(struct gated_context *context,
+                                       struct ibv_qp_init_attr_ex *init, bool is_extended)
+{
+    return is_extended
+               ? context->original_create_qp_ex(context->verbs, init)
+               : DRIVER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
+}
+
+/* A device that rounded the deeper queue up would have done so for the program, which may rely on
+ * it. */
+static uint32_t granted_depth(uint32_t asked, uint32_t deeper, uint32_t granted_deeper)
+{
+    return granted_deeper > deeper ? min_u64(round_up_power_of_two(asked), granted_deeper) : asked;
+}
+
+/* Makes the device's QP, deeper if it can, and fills in all of `setup`. */
+static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *init,
+                         bool is_extended, struct gate_qp_setup *setup)
+{
+    struct gated_context *context = qp->context;
+    uint32_t depth = init->cap.max_send_wr;
+    uint32_t deeper = context->is_soft
+                          ? gate_device_depth(depth, context->preemption.control)
+                          : depth + clamp_u64(depth, LEAST_PINNED_EXTRA, MOST_PINNED_EXTRA);
+    uint32_t tries[] = {min_u64(deeper, context->deepest_queue), depth};
+
+    for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
+        struct ibv_qp_init_attr_ex asked = *init;
+
+        asked.send_cq = qp->cq->gate.device;
+        asked.sq_sig_all = 0;
+        asked.cap.max_send_wr = tries[i];
+
+        struct ibv_qp *verbs = create_at_device(context, &asked, is_extended);
+        if (!verbs)
+            continue;
+        *setup = (struct gate_qp_setup){
+            .device = verbs,
+            .handle = verbs->handle,
+            .number = verbs->qp_num,
+            .cq = &qp->cq->gate,
+            .type = init->qp_type,
+            .capacity = asked.cap,
+            .device_depth = asked.cap.max_send_wr,
+            .largest_message = context->largest_message,
+            .signals_all = init->sq_sig_all,
+        };
+        setup->capacity.max_send_wr = granted_depth(depth, tries[i], asked.cap.max_send_wr);
+        return 0;
+    }
+    return -errno;
+}
+
+static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool has_builders)
+{
+    struct gated_context *context = qp->context;
+
+    if (setup->handle >= GATE_HANDLES)
+        return -ENOMEM;
+    if (has_builders && !(qp->builder = wr_builder_create(&setup->capacity)))
+        return -ENOMEM;
+    spin_lock(&context->lock);
+    int error = gate_qp_init(&qp->gate, &context->gate, setup);
+    spin_unlock(&context->lock);
+    if (error)
+        return error;
+    setup->device->send_cq = qp->cq->verbs;
+    if (has_builders)
+        wr_builder_patch((struct ibv_qp_ex *)setup->device);
+    return 0;
+}
+
+/* Hold `context->control`. */
+static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is_extended)
+{
+    struct gate_qp_setup setup = {0};
+    int error = gated_cq_add_sender(qp->cq);
+
+    if (error)
+        return error;
+    error = create_deeper(qp, init, is_extended, &setup);
+    if (setup.device) {
+        error = enrol(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+        if (error)
+            DRIVER(qp->context->verbs, destroy_qp)(setup.device);
+    }
+    if (error) {
+        qp->cq->senders--;
+        return error;
+    }
+    init->cap = setup.capacity;
+    return 0;
+}
+
+static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
+{
+    return init->send_cq && init->send_cq->context == context->verbs &&
+           gated_cq_in(context, init->send_cq) && transport_opcodes(init->qp_type) &&
+           init->cap.max_send_wr && init->cap.max_send_wr <= context->deepest_queue &&
+           !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
+           !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+             (init->send_ops_flags & ~(uint64_t)WR_BUILDER_OPERATIONS));
+}
+
+static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_init_attr_ex *init,
+                                   bool is_extended)
+{
+    if (!can_be_gated(context, init))
+        return create_at_device(context, init, is_extended);
+
+    struct gated_qp *qp = calloc(1, sizeof(*qp));
+    if (!qp)
+        return NULL;
+    qp->context = context;
+    qp->cq = gated_cq_in(context, init->send_cq);
+    pthread_mutex_lock(&context->control);
+    int error = create(qp, init, is_extended);
+    pthread_mutex_unlock(&context->control);
+    if (!error && qp->gate.setup.device)
+        return qp->gate.setup.device;
+    free(qp->builder);
+    free(qp);
+    return null_with_errno(error);
+}
+
+struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    struct gated_context *context = gated_context_of(pd->context);
+    struct ibv_qp_init_attr_ex extended = {0};
+
+    if (!context)
+        return DRIVER(pd->context, create_qp)(pd, init);
+    memcpy(&extended, init, sizeof(*init));
+    extended.comp_mask = IBV_QP_INIT_ATTR_PD;
+    extended.pd = pd;
+
+    struct ibv_qp *verbs =
+        CHARGED(pd->context, QUOTA_QPS, 0, create_gated(context, &extended, false));
+    init->cap = extended.cap;
+    return verbs;
+}
+
+struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
+{
+    return CHARGED(verbs, QUOTA_QPS, 0, create_gated(gated_context_of(verbs), init, true));
+}
+
+void gated_qp_let_finish(struct gated_qp *qp)
+{
+    struct gated_context *context = qp->context;
+    uint64_t now_ns = gated_enter(context);
+    uint64_t deadline_ns = now_ns + FINISH_NS;
+    bool is_unfinished = gate_qp_flush(&qp->gate, now_ns);
+
+    while (is_unfinished && now_ns < deadline_ns) {
+        gated_leave(context);
+        sched_yield();
+        gated_enter(context);
+        now_ns = clock_now_ns();
+        gate_reap(&context->gate, &qp->cq->gate, now_ns);
+        gate_qp_flush(&qp->gate, now_ns);
+        is_unfinished = qp->gate.is_busy && !qp->gate.is_overdue;
+    }
+    gated_leave(context);
+}
+
+/* Hold `context->control`. */
+static void report_qps(struct gated_context *context)
+{
+    for (uint32_t i = 0; i < context->port_count; i++)
+        membership_report_qps(&context->ports[i]);
+}
+
+/* Around a verb that may empty the QP: its provider then cleans the CQ that the QP names. */
+static void lend_to_provider(struct gated_qp *qp, bool is_lent)
+{
+    spin_lock(&qp->context->lock);
+    gate_qp_suspend(&qp->gate, is_lent);
+    qp->gate.setup.device->send_cq = is_lent ? qp->cq->gate.device : qp->cq->verbs;
+    spin_unlock(&qp->context->lock);
+}
+
+static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
+{
+    struct gated_context *context = qp->context;
+    struct gate_qp *gate = &qp->gate;
+    uint32_t port_index = attributes->port_num - 1U;
+
+    spin_lock(&context->lock);
+    if ((mask & IBV_QP_PORT) && !gate->is_ready && !gate->is_busy)
+        gate_qp_set_port(gate, port_index < context->port_count ? &context->ports[port_index].gate
+                                                                : NULL);
+    if ((mask & IBV_QP_AV) && attributes->ah_attr.is_global && gate->port)
+        gid_filter_add(&gate->port->page->peers, &attributes->ah_attr.grh.dgid);
+    if ((mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RESET)
+        gate_qp_reset(gate, clock_now_ns());
+    else if (mask & IBV_QP_STATE)
+        gate->is_ready = attributes->qp_state == IBV_QPS_RTS && gate->port;
+    spin_unlock(&context->lock);
+}
+
+/* A provider may put its own builders back, and other threads may be posting to a QP that sends. */
+static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
+{
+    struct ibv_qp *verbs = qp->gate.setup.device;
+    bool keeps_posters_out = qp->builder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
+                             attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
+
+    if (keeps_posters_out)
+        spin_lock(wr_builder_lock(qp->builder));
+
+    int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    if (qp->builder)
+        wr_builder_patch((struct ibv_qp_ex *)verbs);
+    if (keeps_posters_out)
+        spin_unlock(wr_builder_lock(qp->builder));
+    return error;
+}
+
+static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    if ((mask & IBV_QP_STATE) && attributes->qp_state != IBV_QPS_RTS)
+        gated_qp_let_finish(qp);
+
+    pthread_mutex_lock(&context->control);
+    lend_to_provider(qp, true);
+    int error = modify_at_device(qp, attributes, mask);
+    if (!error)
+        follow_change(qp, attributes, mask);
+    lend_to_provider(qp, false);
+    report_qps(context);
+    pthread_mutex_unlock(&context->control);
+    return error;
+}
+
+int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
+{
+    struct ibv_qp_attr marked = *attributes;
+
+    if (((mask & IBV_QP_AV) && accounted_mark(verbs->context, &marked.ah_attr)) ||
+        ((mask & IBV_QP_ALT_PATH) && accounted_mark(verbs->context, &marked.alt_ah_attr)))
+        return positive_errno(-EPERM);
+    return modify(verbs, &marked, mask);
+}
+
+int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
+                   struct ibv_qp_init_attr *init)
+{
+    struct gated_qp *qp = gated_qp_in(gated_context_of(verbs->context), verbs);
+    int error = DRIVER(verbs->context, query_qp)(verbs, attributes, mask, init);
+
+    if (qp && !error) {
+        attributes->cap.max_send_wr = init->cap.max_send_wr = qp->gate.setup.capacity.max_send_wr;
+        init->sq_sig_all = qp->gate.setup.signals_all;
+    }
+    return error;
+}
+
+/* Hold `context->control`, so that no new QP takes the handle before we have let go of it. */
+static int destroy(struct gated_qp *qp)
+{
+    struct gated_context *context = qp->context;
+    struct ibv_qp *verbs = qp->gate.setup.device;
+
+    lend_to_provider(qp, true);
+    int error = DRIVER(context->verbs, destroy_qp)(verbs);
+    if (error) {
+        lend_to_provider(qp, false);
+        return error;
+    }
+    spin_lock(&context->lock);
+    gate_qp_destroy(&qp->gate, clock_now_ns());
+    spin_unlock(&context->lock);
+    qp->cq->senders--;
+    free(qp->builder);
+    free(qp);
+    return 0;
+}
+
+int gated_destroy_qp(struct ibv_qp *verbs)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return DRIVER(verbs->context, destroy_qp)(verbs);
+    gated_qp_let_finish(qp);
+    pthread_mutex_lock(&context->control);
+    int error = destroy(qp);
+    report_qps(context);
+    pthread_mutex_unlock(&context->control);
+    return error;
+}
+
+void gated_qp_forget(struct gated_qp *qp)
+{
+    gate_qp_destroy(&qp->gate, clock_now_ns());
+    free(qp->builder);
+    free(qp);
+}
+
+int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+    struct gated_qp *qp = gated_qp_in(context, verbs);
+
+    if (!qp)
+        return context->original.post_send(verbs, wr, bad_wr);
+
+    uint64_t now_ns = gated_enter(context);
+    int error = gate_post(&qp->gate, wr, bad_wr, now_ns);
+    gated_leave(context);
+    return positive_errno(-error);
+}
+
+/* A provider would post the bind itself, ahead of whatever we hold. */
+int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+    struct gated_context *context = gated_context_of(verbs->context);
+
+    return (gated_qp_in(context, verbs) ? soft_bind_mw : context->original.bind_mw)(verbs, mw,
+                                                                                    bind);
+}
