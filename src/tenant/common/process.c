@@ -14,10 +14,10 @@
 #include "tenant/memory/wipe_on_fork.h"
 #include "tenant/wrapper/open.h"
 
-struct process process = {.contexts = {&process.contexts, &process.contexts}};
+struct process_settings process = {.contexts = {&process.contexts, &process.contexts}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int holders_cancel_state;
+static int saved_cancel_state;
 static HOOK_THREAD_LOCAL bool holds_lock, is_prepared_to_fork;
 
 void process_lock(void)
@@ -27,13 +27,13 @@ void process_lock(void)
     /* A verb on a real device is no cancellation point, and our round trips would be. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&lock);
-    holders_cancel_state = state;
+    saved_cancel_state = state;
     holds_lock = true;
 }
 
 void process_unlock(void)
 {
-    int state = holders_cancel_state;
+    int state = saved_cancel_state;
 
     holds_lock = false;
     pthread_mutex_unlock(&lock);
@@ -43,14 +43,14 @@ void process_unlock(void)
 static void before_fork(void)
 {
     process_lock();
-    sharing_before_fork();
+    mr_map_before_fork();
     is_prepared_to_fork = true;
 }
 
 /* _Fork() is for signal handlers too, so it waits for the lock only if it has to. */
 static void before_bare_fork(void)
 {
-    if (!holds_lock && ranges_touch_moved(0, UINT64_MAX))
+    if (!holds_lock && ranges_overlap_moved(0, UINT64_MAX))
         before_fork();
 }
 
@@ -59,7 +59,7 @@ static void after_fork_in_parent(void)
     if (!is_prepared_to_fork)
         return;
     is_prepared_to_fork = false;
-    sharing_after_fork_in_parent();
+    mr_map_after_fork_in_parent();
     process_unlock();
 }
 
@@ -73,11 +73,11 @@ static void after_fork_in_child(void)
     if (!is_prepared_to_fork)
         return;
     is_prepared_to_fork = false;
-    backing_forget_all_in_child();
+    backing_after_fork_in_child();
     list_for_each (context, &process.contexts, struct soft_context, link)
-        context_disown(context);
+        detach_from_parent(context);
     affinity_after_fork();
-    gating_disown_all();
+    gated_after_fork();
     process_unlock();
 }
 
@@ -96,7 +96,7 @@ static void move_back_for_hook(uint64_t start, uint64_t end)
     if (holds_lock)
         return;
     process_lock();
-    sharing_move_back(start, end);
+    mr_map_move_back(start, end);
     process_unlock();
 }
 
@@ -104,9 +104,9 @@ static void before_thread_start(void)
 {
     int saved_errno = errno;
 
-    if (!holds_lock && ranges_touch_moved(0, UINT64_MAX) && threads_caller_is_alone()) {
+    if (!holds_lock && ranges_overlap_moved(0, UINT64_MAX) && threads_caller_is_alone()) {
         process_lock();
-        sharing_before_second_thread();
+        mr_map_before_second_thread();
         process_unlock();
     }
     errno = saved_errno;
@@ -144,7 +144,7 @@ static int read_choice(const char *variable, const char *const *choices, const c
     return reason_set(reason, -1, "%s is '%.100s': give %s", variable, text, expected);
 }
 
-int process_prepare(struct reason *reason)
+int process_read_settings(struct reason *reason)
 {
     static const char *const moves[] = {"auto", "any-allocator", "off", NULL};
     static const char *const waits[] = {"auto", "spin", NULL};
@@ -157,7 +157,7 @@ int process_prepare(struct reason *reason)
     int wait = read_choice("FAIRVERBS_WAIT", waits, "auto or spin", reason);
     if (move < 0 || wait < 0 || tenant_spec_import(&process.tenant, reason))
         return -EINVAL;
-    process.stages_all = strcmp(moves[move], "off") == 0;
+    process.stages_all_memory = strcmp(moves[move], "off") == 0;
     process.always_spins = wait;
     is_prepared = true;
     return 0;

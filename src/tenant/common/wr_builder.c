@@ -9,7 +9,7 @@
 #include "tenant/wrapper/context.h"
 
 /* Its SGEs follow it or, if it is inline, one SGE and then the payload. */
-struct recorded {
+struct wr_slot {
     struct ibv_send_wr wr;
     struct ibv_sge sges[];
 };
@@ -19,14 +19,14 @@ struct wr_builder {
     struct ibv_qp_cap capacity;
     uint32_t stride;
     uint32_t count;
-    int error;             /* The batch's first. */
-    struct recorded *last; /* After an error, a spare slot that takes the setters' stores. */
-    alignas(struct recorded) uint8_t slots[];
+    int error;            /* The batch's first. */
+    struct wr_slot *last; /* After an error, a spare slot that takes the setters' stores. */
+    alignas(struct wr_slot) uint8_t slots[];
 };
 
 struct wr_builder *wr_builder_create(const struct ibv_qp_cap *capacity)
 {
-    uint64_t stride = sizeof(struct recorded) + gate_body_size(capacity);
+    uint64_t stride = sizeof(struct wr_slot) + gate_body_size(capacity);
     struct wr_builder *builder =
         malloc(sizeof(*builder) + (capacity->max_send_wr + UINT64_C(1)) * stride);
 
@@ -52,26 +52,26 @@ static struct wr_builder *builder_of(struct ibv_qp_ex *verbs)
     return gated ? gated->builder : soft_qp_of(&verbs->qp_base)->builder;
 }
 
-static void refuse(struct wr_builder *builder, int error)
+static void fail_batch(struct wr_builder *builder, int error)
 {
     if (!builder->error)
         builder->error = error;
 }
 
-static struct recorded *slot_at(struct wr_builder *builder, uint32_t index)
+static struct wr_slot *slot_at(struct wr_builder *builder, uint32_t index)
 {
-    return (struct recorded *)(builder->slots + (size_t)index * builder->stride);
+    return (struct wr_slot *)(builder->slots + (size_t)index * builder->stride);
 }
 
 static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
 {
     struct wr_builder *builder = builder_of(verbs);
-    struct recorded *slot = slot_at(builder, builder->count);
+    struct wr_slot *slot = slot_at(builder, builder->count);
 
     if (!opcodes_include(transport_opcodes(verbs->qp_base.qp_type), opcode))
-        refuse(builder, EINVAL);
+        fail_batch(builder, EINVAL);
     if (builder->count == builder->capacity.max_send_wr)
-        refuse(builder, ENOMEM);
+        fail_batch(builder, ENOMEM);
     else if (builder->count++)
         builder->last->wr.next = &slot->wr;
     /* The setter says whether the data is inline, whatever the flags do. */
@@ -178,13 +178,13 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *verbs, size_t num_buf,
                                     const struct ibv_data_buf *buf_list)
 {
     struct wr_builder *builder = builder_of(verbs);
-    struct recorded *slot = builder->last;
+    struct wr_slot *slot = builder->last;
     uint8_t *payload = (uint8_t *)&slot->sges[1];
     uint32_t size = 0;
 
     for (size_t i = 0; i < num_buf; i++) {
         if (buf_list[i].length > builder->capacity.max_inline_data - size) {
-            refuse(builder, ENOMEM);
+            fail_batch(builder, ENOMEM);
             return;
         }
         if (buf_list[i].length)
@@ -206,7 +206,7 @@ static void wr_set_sge_list(struct ibv_qp_ex *verbs, size_t num_sge, const struc
     struct wr_builder *builder = builder_of(verbs);
 
     if (num_sge > builder->capacity.max_send_sge) {
-        refuse(builder, ENOMEM);
+        fail_batch(builder, ENOMEM);
         return;
     }
     for (size_t i = 0; i < num_sge; i++)
@@ -234,12 +234,12 @@ static void wr_abort(struct ibv_qp_ex *verbs)
 
 static int post_through_gate(struct gated_qp *qp, struct ibv_send_wr *first, uint32_t count)
 {
-    uint64_t now_ns = gated_enter(qp->context);
+    uint64_t now_ns = gated_lock(qp->context);
     struct ibv_send_wr *bad;
     int error =
         gate_qp_room(&qp->gate) < count ? ENOMEM : gate_post(&qp->gate, first, &bad, now_ns);
 
-    gated_leave(qp->context);
+    gated_unlock(qp->context);
     return error;
 }
 
@@ -252,7 +252,7 @@ static int wr_complete(struct ibv_qp_ex *verbs)
     int error = builder->error;
 
     if ((!gated || gated->context->is_soft) &&
-        faults_strike(verbs->qp_base.context, VERB_post_send))
+        faults_inject(verbs->qp_base.context, VERB_post_send))
         error = errno;
     if (!error && builder->count)
         error = gated ? post_through_gate(gated, first, builder->count)

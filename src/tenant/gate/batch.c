@@ -18,10 +18,10 @@ static void post_poison(struct gate_qp *qp, struct ibv_send_wr *refused)
     poison.sg_list = &sge;
     poison.num_sge = 1;
     if (qp->gate->device->post(qp->setup.device, &poison, &bad))
-        complete_as_failed(qp, record_at(qp, (uint32_t)poison.wr_id));
+        gate_cq_push_fatal(qp, record_at(qp, (uint32_t)poison.wr_id));
 }
 
-void batch_flush(struct batch *batch)
+void batch_flush(struct gate_batch *batch)
 {
     struct gate_qp *qp = batch->qp;
     struct ibv_send_wr *next = batch->wrs, *refused = NULL;
@@ -40,7 +40,7 @@ void batch_flush(struct batch *batch)
 }
 
 /* Takes the next slot of the batch and of the QP's records. */
-static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr *wr,
+static struct ibv_send_wr *append(struct gate_batch *batch, const struct ibv_send_wr *wr,
                                   struct gate_record record)
 {
     struct gate_qp *qp = batch->qp;
@@ -50,12 +50,12 @@ static struct ibv_send_wr *append(struct batch *batch, const struct ibv_send_wr 
 
     struct ibv_send_wr *slot = &batch->wrs[batch->count++];
     *slot = *wr;
-    slot->wr_id = OWN_ID | qp->given;
+    slot->wr_id = OWN_ID | qp->submitted;
     slot->next = slot + 1;
     record.flags |= RECORD_TIMED;
     record.span = 1;
-    *record_at(qp, qp->given) = record;
-    in_flight_add(qp, record_at(qp, qp->given), batch->now_ns);
+    *record_at(qp, qp->submitted) = record;
+    in_flight_add(qp, record_at(qp, qp->submitted), batch->now_ns);
     batch->unsignalled_cost += record.cost;
     batch->unsignalled_count++;
     return slot;
@@ -72,11 +72,12 @@ static bool is_splittable(const struct gate_qp *qp, const struct held_request *r
 
     return (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_READ) &&
            qp->setup.type == IBV_QPT_RC && !(wr->send_flags & IBV_SEND_INLINE) &&
-           request->size <= qp->setup.largest_message && wr->num_sge <= BATCH_SGES;
+           request->size <= qp->setup.max_message_bytes && wr->num_sge <= BATCH_SGES;
 }
 
 /* Narrows `wr` to `size` bytes from `offset`. */
-static void cut(struct batch *batch, struct ibv_send_wr *wr, uint32_t offset, uint32_t size)
+static void narrow_to_chunk(struct gate_batch *batch, struct ibv_send_wr *wr, uint32_t offset,
+                            uint32_t size)
 {
     const struct ibv_sge *whole = wr->sg_list;
 
@@ -96,7 +97,7 @@ static void cut(struct batch *batch, struct ibv_send_wr *wr, uint32_t offset, ui
     batch->sge_count += wr->num_sge;
 }
 
-uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes)
+uint32_t batch_add_chunk(struct gate_batch *batch, uint64_t chunk_bytes)
 {
     struct gate_qp *qp = batch->qp;
     struct gate_report *report = report_of(qp->port);
@@ -116,7 +117,7 @@ uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes)
     struct ibv_send_wr *wr = append(batch, &request->wr, record);
 
     if (is_split) {
-        cut(batch, wr, qp->offset, size);
+        narrow_to_chunk(batch, wr, qp->offset, size);
         report->split_requests += qp->offset == 0;
         if (qp->offset)
             wr->send_flags &= ~IBV_SEND_FENCE;
@@ -135,19 +136,19 @@ uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes)
     return record.cost;
 }
 
-void batch_add_internal(struct batch *batch, struct ibv_send_wr wr)
+void batch_add_internal(struct gate_batch *batch, struct ibv_send_wr wr)
 {
     append(batch, &wr, (struct gate_record){.flags = RECORD_INTERNAL});
 }
 
-void batch_signal(struct batch *batch)
+void batch_signal(struct gate_batch *batch)
 {
     if (batch->count)
         batch->wrs[batch->count - 1].send_flags |= IBV_SEND_SIGNALED;
     batch->unsignalled_cost = batch->unsignalled_count = 0;
 }
 
-void batch_close(struct batch *batch)
+void batch_close(struct gate_batch *batch)
 {
     batch_signal(batch);
     batch_flush(batch);

@@ -6,7 +6,7 @@
 #define BATCH_REQUESTS 32
 #define BATCH_SGES 128
 
-struct batch {
+struct gate_batch {
     struct gate_qp *qp;
     uint64_t now_ns;
     uint32_t count, sge_count;
@@ -16,7 +16,7 @@ struct batch {
     struct ibv_sge sges[BATCH_SGES];
 };
 
-static inline void batch_open(struct batch *batch, struct gate_qp *qp, uint64_t now_ns)
+static inline void batch_open(struct gate_batch *batch, struct gate_qp *qp, uint64_t now_ns)
 {
     batch->qp = qp;
     batch->now_ns = now_ns;
@@ -35,7 +35,7 @@ static inline bool cq_has_room(const struct gate_cq *cq)
     return cq->timed_in_flight < GATE_CQ_EXTRA - BATCH_REQUESTS;
 }
 
-static inline bool batch_has_room(const struct batch *batch)
+static inline bool batch_has_room(const struct gate_batch *batch)
 {
     return qp_has_room(batch->qp) && cq_has_room(batch->qp->setup.cq);
 }
@@ -44,25 +44,25 @@ static inline bool batch_has_room(const struct batch *batch)
  * Adds the next piece of the oldest held request: at most `chunk_bytes` of it, if that is not zero
  * and the request can be split. The device's queue has room. Returns the piece's cost.
  */
-uint32_t batch_add_piece(struct batch *batch, uint64_t chunk_bytes);
+uint32_t batch_add_chunk(struct gate_batch *batch, uint64_t chunk_bytes);
 
 /* Adds a WAIT or ENABLE. The device's queue has room. */
-void batch_add_internal(struct batch *batch, struct ibv_send_wr wr);
+void batch_add_internal(struct gate_batch *batch, struct ibv_send_wr wr);
 
 /* Asks for a completion of the last request added, if there is one. */
-void batch_signal(struct batch *batch);
+void batch_signal(struct gate_batch *batch);
 
 /* Posts what has been added. The caller sees to it that a signalled request follows. */
-void batch_flush(struct batch *batch);
+void batch_flush(struct gate_batch *batch);
 
 /* Signals the last request, and posts. */
-void batch_close(struct batch *batch);
+void batch_close(struct gate_batch *batch);
 
 /* turns.c */
 
 /* Call before the first piece. Pauses the batch's QP, if too many would run otherwise. */
-void turns_begin(struct batch *batch);
+void turns_begin(struct gate_batch *batch);
 
 /* Works out the turns that a piece of this cost must give up, and gives up as many as fit. */
 void turns_charge(struct gate_port *port, uint32_t cost);
-void turns_pay(struct batch *batch);
+void turns_pay(struct gate_batch *batch);

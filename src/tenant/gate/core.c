@@ -3,11 +3,11 @@
 
 #include "tenant/gate/request.h"
 
-#define LEAST_EXTRA_DEPTH 64
-#define EXTRA_FOR_PIECES 1920
+#define MIN_EXTRA_DEPTH 64
+#define EXTRA_FOR_CHUNKS 1920
 #define EXTRA_FOR_WAITS 6016
 
-int gate_init(struct gate *gate, const struct gate_device *device)
+int gate_init(struct gate *gate, const struct gate_ops *device)
 {
     *gate = (struct gate){.device = device};
     list_init(&gate->ports);
@@ -27,15 +27,15 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
     if (control)
         port->control = *control;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        list_init(&port->lanes[direction].ready);
+        list_init(&port->run_queues[direction].ready);
     list_init(&port->timed);
     list_append(&gate->ports, &port->link);
 }
 
 uint32_t gate_device_depth(uint32_t depth, bool takes_waits)
 {
-    return depth + clamp_u64((takes_waits ? 47 : 15) * (uint64_t)depth, LEAST_EXTRA_DEPTH,
-                             takes_waits ? EXTRA_FOR_WAITS : EXTRA_FOR_PIECES);
+    return depth + clamp_u64((takes_waits ? 47 : 15) * (uint64_t)depth, MIN_EXTRA_DEPTH,
+                             takes_waits ? EXTRA_FOR_WAITS : EXTRA_FOR_CHUNKS);
 }
 
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)
@@ -77,7 +77,7 @@ void gate_qp_suspend(struct gate_qp *qp, bool is_suspended)
 {
     qp->is_suspended = is_suspended;
     if (qp->port)
-        schedule_review(qp);
+        schedule_update(qp);
 }
 
 void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
@@ -92,12 +92,12 @@ void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
     qp->gate->held -= held;
     qp->polled = qp->issued = qp->posted;
     qp->offset = 0;
-    qp->is_ready = qp->has_failed = qp->has_reported = false;
+    qp->is_ready = qp->has_failed = qp->has_last_failed = false;
     stopwatch_cancel(&qp->stopwatch);
     if (qp->port) {
         report_of(qp->port)->held_requests -= held;
         turns_release_all(qp->port);
-        schedule_review(qp);
+        schedule_update(qp);
     }
     gate_qp_set_port(qp, NULL);
 }
@@ -115,7 +115,7 @@ void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns)
     free(qp->records);
 }
 
-static void take_up_policy(struct gate_port *port)
+static void load_policy(struct gate_port *port)
 {
     struct gate_policy *policy = &port->policy;
     struct gate_report *report = report_of(port);
@@ -129,7 +129,7 @@ static void take_up_policy(struct gate_port *port)
         memset(report->directions[direction].least_delay_ns, 0,
                sizeof(report->directions[direction].least_delay_ns));
         if (!policy->window[direction])
-            port->lanes[direction].paced_ns = 0;
+            port->run_queues[direction].paced_ns = 0;
     }
     __atomic_store_n(&report->epoch, policy->epoch, __ATOMIC_RELEASE);
 }
@@ -141,7 +141,7 @@ bool gate_refresh(struct gate *gate)
     list_for_each (port, &gate->ports, struct gate_port, link) {
         if (unlikely(__atomic_load_n(&port->page->policy.epoch, __ATOMIC_ACQUIRE) !=
                      port->policy.epoch))
-            take_up_policy(port);
+            load_policy(port);
         needs_time |= port->is_shaping || report_of(port)->busy_qps;
     }
     return needs_time;
@@ -164,7 +164,7 @@ uint64_t gate_progress(struct gate *gate, uint64_t now_ns)
         gate_reap(gate, cq, now_ns);
     list_for_each (port, &gate->ports, struct gate_port, link) {
         turns_reap(port);
-        deadline_ns = min_u64(deadline_ns, schedule_pump(port, now_ns));
+        deadline_ns = min_u64(deadline_ns, schedule_run(port, now_ns));
     }
     return deadline_ns;
 }

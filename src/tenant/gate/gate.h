@@ -37,21 +37,21 @@ struct gate_completion {
 
 struct gate_cq;
 
-struct gate_device {
+struct gate_ops {
     int (*post)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
     /* Never waits. Returns how many, or a negative number on failure. */
-    int (*poll)(struct ibv_cq *cq, int most, struct gate_completion *completions);
+    int (*poll)(struct ibv_cq *cq, int max_count, struct gate_completion *completions);
     /*
      * Raises the event of the program's CQ. Returns true if that takes effect later, and the caller
      * will then take one from `cq->announcements`.
      */
-    bool (*announce)(struct gate_cq *cq);
+    bool (*raise_event)(struct gate_cq *cq);
     /* For the few requests whose latency is sampled. With NULL, none is. */
     uint64_t (*read_clock_ns)(void);
 };
 
 struct gate {
-    const struct gate_device *device;
+    const struct gate_ops *device;
     struct table qps; /* By the device's handle. */
     struct list ports;
     struct list busy_cqs;            /* Those with timed requests in flight. */
@@ -68,7 +68,7 @@ struct gate_control {
 };
 
 /* One direction of a port, as this process uses it. */
-struct gate_lane {
+struct gate_run_queue {
     struct list ready; /* QPs whose next held request goes this way, and may. */
     uint64_t in_flight_cost;
     uint64_t paced_ns; /* Nothing is posted before this. */
@@ -80,15 +80,15 @@ struct gate_port {
     struct gate_page *page;
     struct gate_policy policy; /* Our copy. */
     bool is_shaping;
-    struct gate_lane lanes[DIRECTION_COUNT];
-    enum direction last_lane;
+    struct gate_run_queue run_queues[DIRECTION_COUNT];
+    enum direction last_direction;
     struct bucket buckets[CAP_COUNT];
     struct list timed; /* QPs whose work counts against a window, longest without progress first. */
 
     uint32_t timed_qps;
 
     struct gate_control control; /* All NULL unless the device can preempt. */
-    struct gate_qp *holder;      /* The last QP to be given work. */
+    struct gate_qp *current_qp;  /* The last QP to be given work. */
     uint32_t tickets_issued, tickets_passed, tickets_released;
     double turns_owed;
 };
@@ -108,7 +108,7 @@ struct gate_cq {
     uint64_t in_flight_cost;
     struct list busy_link;
     enum gate_arming arming;
-    uint32_t announcements; /* Under way. Nothing can be polled until its event has been raised. */
+    uint32_t pending_events; /* Under way. Nothing can be polled until its event has been raised. */
     bool has_failed;
 };
 
@@ -119,7 +119,7 @@ struct gate_qp_setup {
     enum ibv_qp_type type;
     struct ibv_qp_cap capacity; /* As the program was told. */
     uint32_t device_depth;      /* At least the program's. */
-    uint32_t largest_message;
+    uint32_t max_message_bytes;
     bool signals_all;
 };
 
@@ -133,21 +133,21 @@ struct gate_qp {
 
     /* The program's requests: polled <= issued <= posted. Those from `issued` on are held. */
     uint32_t polled, issued, posted;
-    uint32_t offset;   /* Into the request at `issued`. */
-    uint32_t reported; /* The last to have been completed in error, if `has_reported`. */
-    bool has_reported;
-    uint32_t last_untouched; /* The last to go to the device as the program wrote it. */
+    uint32_t offset;      /* Into the request at `issued`. */
+    uint32_t last_failed; /* The last to have been completed in error, if `has_reported`. */
+    bool has_last_failed;
+    uint32_t last_passthrough; /* The last to go to the device as the program wrote it. */
     uint8_t *held;
     uint32_t held_mask, held_stride;
 
     /* The device's requests. */
-    uint32_t done, given;
+    uint32_t retired, submitted;
     struct gate_record *records;
     uint32_t record_mask;
     uint32_t timed_in_flight;
     uint64_t timed_cost[DIRECTION_COUNT]; /* Its part of each lane's cost in flight. */
     uint64_t progress_ns;
-    uint64_t visit_cost; /* Given since its turn among this process's QPs began. */
+    uint64_t quantum_used; /* Given since its turn among this process's QPs began. */
     bool is_overdue;
     bool is_busy;
     bool is_suspended;
@@ -156,7 +156,7 @@ struct gate_qp {
 };
 
 /* Those that can fail return 0 or -ENOMEM. */
-int gate_init(struct gate *gate, const struct gate_device *device);
+int gate_init(struct gate *gate, const struct gate_ops *device);
 void gate_destroy(struct gate *gate);
 
 /* `control` may be NULL. A port lasts as long as its gate. */
@@ -211,10 +211,10 @@ static inline uint32_t gate_qp_room(const struct gate_qp *qp)
 void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns);
 
 /* Raises the event of an armed CQ for what has been collected and not yet polled, if anything. */
-void gate_announce_unpolled(struct gate *gate, struct gate_cq *cq);
+void gate_notify_unpolled(struct gate *gate, struct gate_cq *cq);
 
 /* Hands the program what has been collected. Returns how many. */
-int gate_take(struct gate_cq *cq, int most, struct gate_completion *completions);
+int gate_take(struct gate_cq *cq, int max_count, struct gate_completion *completions);
 
 /* Whether work is waiting that only gate_progress() will move. */
 bool gate_has_work(const struct gate *gate);

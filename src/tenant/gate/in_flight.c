@@ -9,8 +9,8 @@ void in_flight_add(struct gate_qp *qp, struct gate_record *record, uint64_t now_
     struct gate_cq *cq = qp->setup.cq;
     enum direction direction = record->flags & RECORD_INBOUND;
 
-    record->given_ns = now_ns;
-    qp->given += record->span;
+    record->submitted_ns = now_ns;
+    qp->submitted += record->span;
     cq->in_flight += record->span;
     cq->in_flight_cost += record->cost;
     if (!qp->port)
@@ -24,7 +24,7 @@ void in_flight_add(struct gate_qp *qp, struct gate_record *record, uint64_t now_
     qp->timed_in_flight += record->span;
     qp->timed_cost[direction] += record->cost;
     if (!qp->is_overdue) {
-        qp->port->lanes[direction].in_flight_cost += record->cost;
+        qp->port->run_queues[direction].in_flight_cost += record->cost;
         cq->timed_in_flight += record->span;
     }
     if (!list_is_linked(&cq->busy_link))
@@ -39,7 +39,7 @@ void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue)
         return;
     qp->is_overdue = is_overdue;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        qp->port->lanes[direction].in_flight_cost += sign * qp->timed_cost[direction];
+        qp->port->run_queues[direction].in_flight_cost += sign * qp->timed_cost[direction];
     qp->setup.cq->timed_in_flight += sign * qp->timed_in_flight;
 }
 
@@ -49,8 +49,8 @@ static void note_delay(struct gate_port *port, const struct gate_record *last, u
     struct direction_report *report = &report_of(port)->directions[last->flags & RECORD_INBOUND];
     uint32_t *least_ns =
         &report->least_delay_ns[min_u64(63 - __builtin_clzll(group_cost), DELAY_CLASSES - 1)];
-    uint32_t delay_ns =
-        clamp_u64(max_u64(done_ns, last->given_ns) - last->given_ns, SHORTEST_DELAY_NS, UINT32_MAX);
+    uint32_t delay_ns = clamp_u64(max_u64(done_ns, last->submitted_ns) - last->submitted_ns,
+                                  SHORTEST_DELAY_NS, UINT32_MAX);
 
     if (!*least_ns || delay_ns < *least_ns)
         *least_ns = delay_ns;
@@ -64,7 +64,7 @@ void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_comple
     struct gate_cq *cq = qp->setup.cq;
     uint32_t timed = 0;
 
-    for (uint32_t index = qp->done; index != end;) {
+    for (uint32_t index = qp->retired; index != end;) {
         const struct gate_record *record = record_at(qp, index);
 
         costs[record->flags & RECORD_INBOUND] += record->cost;
@@ -75,9 +75,9 @@ void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_comple
         }
         index += record->span;
     }
-    cq->in_flight -= end - qp->done;
+    cq->in_flight -= end - qp->retired;
     cq->in_flight_cost -= costs[DIRECTION_OUT] + costs[DIRECTION_IN];
-    qp->done = end;
+    qp->retired = end;
     if (!qp->port)
         return;
 
@@ -93,7 +93,7 @@ void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_comple
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         report_of(qp->port)->directions[direction].completed_cost += costs[direction];
         qp->timed_cost[direction] -= timed_costs[direction];
-        qp->port->lanes[direction].in_flight_cost -= timed_costs[direction];
+        qp->port->run_queues[direction].in_flight_cost -= timed_costs[direction];
     }
     if (last_timed && success)
         note_delay(qp->port, last_timed, timed_costs[DIRECTION_OUT] + timed_costs[DIRECTION_IN],

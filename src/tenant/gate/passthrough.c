@@ -3,11 +3,11 @@
 /* Counts as in flight the `count` requests that the device has just taken. */
 static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
-    uint32_t end = qp->given + count;
+    uint32_t end = qp->submitted + count;
     uint64_t size = 0, read_bytes = 0;
 
-    while (qp->given != end) {
-        struct gate_record *record = record_at(qp, qp->given);
+    while (qp->submitted != end) {
+        struct gate_record *record = record_at(qp, qp->submitted);
 
         record->flags |= flags;
         size += record->size;
@@ -35,7 +35,7 @@ static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64
 }
 
 /* What a list comes to. */
-struct post_survey {
+struct list_summary {
     uint32_t count;
     uint32_t largest_size;
     uint64_t cost;
@@ -48,21 +48,21 @@ struct post_survey {
  * the last may be signalled. Returns false if the list cannot go untouched.
  */
 static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
-                        const struct ibv_send_wr *end, uint32_t room, struct post_survey *survey)
+                        const struct ibv_send_wr *end, uint32_t room, struct list_summary *summary)
 {
-    const uint32_t most_sges = qp->setup.capacity.max_send_sge;
+    const uint32_t max_sges = qp->setup.capacity.max_send_sge;
     uint32_t count = 0;
 
-    *survey = (struct post_survey){.is_one_way = true};
+    *summary = (struct list_summary){.is_one_way = true};
     while (wr != end) {
         const enum ibv_wr_opcode opcode = wr->opcode;
         const uint32_t first = count, cost_each = cost_of(wr, 0);
         enum direction direction = direction_of(wr);
-        uint64_t size = 0, largest = survey->largest_size;
+        uint64_t size = 0, largest = summary->largest_size;
         bool is_signalled;
 
         do {
-            if (unlikely(count++ == room || (uint32_t)wr->num_sge > most_sges ||
+            if (unlikely(count++ == room || (uint32_t)wr->num_sge > max_sges ||
                          is_own_id(wr->wr_id)))
                 return false;
 
@@ -76,99 +76,99 @@ static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
         uint64_t cost = size + (uint64_t)(count - first) * cost_each;
         if (unlikely(cost > 2 * GIB || count - first > UINT16_MAX))
             return false;
-        *record_at(qp, qp->given + first) = (struct gate_record){
+        *record_at(qp, qp->submitted + first) = (struct gate_record){
             .request = qp->issued + count - 1,
             .size = size,
             .cost = cost,
             .span = count - first,
-            .flags = direction | RECORD_UNTOUCHED | (is_signalled ? RECORD_VISIBLE : 0),
+            .flags = direction | RECORD_PASSTHROUGH | (is_signalled ? RECORD_VISIBLE : 0),
         };
-        survey->is_one_way &= direction == (record_at(qp, qp->given)->flags & RECORD_INBOUND);
-        survey->largest_size = largest;
-        survey->cost += cost;
-        survey->ends_signalled = is_signalled;
+        summary->is_one_way &= direction == (record_at(qp, qp->submitted)->flags & RECORD_INBOUND);
+        summary->largest_size = largest;
+        summary->cost += cost;
+        summary->ends_signalled = is_signalled;
     }
-    survey->count = count;
+    summary->count = count;
     return true;
 }
 
 /* Under a policy, only a short list of small requests that clocks the window by itself. */
-static bool is_one_unit(const struct post_survey *survey)
+static bool is_one_unit(const struct list_summary *summary)
 {
-    return survey->ends_signalled && survey->is_one_way && survey->count <= SHORT_LIST &&
-           survey->largest_size < SMALL_REQUEST_BYTES;
+    return summary->ends_signalled && summary->is_one_way && summary->count <= SHORT_LIST &&
+           summary->largest_size < SMALL_REQUEST_BYTES;
 }
 
-uint64_t pass_held_list(struct batch *batch)
+uint64_t passthrough_held_list(struct gate_batch *batch)
 {
     struct gate_qp *qp = batch->qp;
     struct held_request *first = held_at(qp, qp->issued);
     struct ibv_send_wr *refused = NULL;
     uint32_t room = min_u64(device_room(qp) - 1, SHORT_LIST);
-    struct post_survey survey;
+    struct list_summary summary;
 
     if (!first->wr.next || first->size >= SMALL_REQUEST_BYTES || qp->has_failed ||
-        !record_runs(qp, &first->wr, NULL, room, &survey) || !is_one_unit(&survey))
+        !record_runs(qp, &first->wr, NULL, room, &summary) || !is_one_unit(&summary))
         return 0;
     batch_flush(batch);
     /* What the device refuses stays held, and takes the slower way, which has an answer to that. */
     if (qp->gate->device->post(qp->setup.device, &first->wr, &refused))
-        record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &survey);
-    charge_caps(qp->port, commit(qp, survey.count, RECORD_TIMED, batch->now_ns), survey.count,
+        record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &summary);
+    charge_caps(qp->port, commit(qp, summary.count, RECORD_TIMED, batch->now_ns), summary.count,
                 batch->now_ns);
-    qp->last_untouched = qp->issued - 1;
-    qp->gate->held -= survey.count;
-    report_of(qp->port)->held_requests -= survey.count;
-    return survey.cost;
+    qp->last_passthrough = qp->issued - 1;
+    qp->gate->held -= summary.count;
+    report_of(qp->port)->held_requests -= summary.count;
+    return summary.cost;
 }
 
-bool pass_untouched(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
+bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
 {
     struct ibv_send_wr *list = *next, *refused = NULL;
     uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
-    struct post_survey survey;
+    struct list_summary summary;
 
     if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
         return false;
 
     bool is_shaped = qp->port->is_shaping;
-    if (is_shaped && !schedule_is_clear(qp, direction_of(list), now_ns))
+    if (is_shaped && !schedule_allows_passthrough(qp, direction_of(list), now_ns))
         return false;
-    if (!record_runs(qp, list, NULL, room, &survey))
+    if (!record_runs(qp, list, NULL, room, &summary))
         return false;
-    if (is_shaped && !is_one_unit(&survey))
+    if (is_shaped && !is_one_unit(&summary))
         return false;
 
     *error = qp->gate->device->post(qp->setup.device, list, &refused);
     *next = *error ? (refused ? refused : list) : NULL;
     if (unlikely(*error)) {
-        record_runs(qp, list, *next, room, &survey);
-        is_shaped &= survey.ends_signalled;
+        record_runs(qp, list, *next, room, &summary);
+        is_shaped &= summary.ends_signalled;
     }
-    commit_new(qp, survey.count, is_shaped ? RECORD_TIMED : 0, now_ns);
-    qp->last_untouched = qp->posted - 1;
+    commit_new(qp, summary.count, is_shaped ? RECORD_TIMED : 0, now_ns);
+    qp->last_passthrough = qp->posted - 1;
     if (is_shaped)
-        schedule_note_passed(qp, direction_of(list), survey.cost, now_ns);
+        schedule_note_passthrough(qp, direction_of(list), summary.cost, now_ns);
     return true;
 }
 
-int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most)
+int passthrough_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t max_count)
 {
     struct ibv_send_wr copies[BATCH_REQUESTS], *refused = NULL;
     struct ibv_send_wr *wr = *next;
     uint32_t count = 0;
 
-    most = min_u64(most, min_u64(gate_qp_room(qp), device_room(qp)));
+    max_count = min_u64(max_count, min_u64(gate_qp_room(qp), device_room(qp)));
     do {
         struct ibv_send_wr *copy = &copies[count];
-        bool is_sound = (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
-        uint64_t size = is_sound ? request_size(wr) : 0;
+        bool has_valid_sges = (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
+        uint64_t size = has_valid_sges ? request_size(wr) : 0;
 
         *copy = *wr;
-        copy->wr_id = OWN_ID | (qp->given + count);
+        copy->wr_id = OWN_ID | (qp->submitted + count);
         copy->next = copy + 1;
         copy->send_flags = flags_of(qp, wr);
-        *record_at(qp, qp->given + count) = (struct gate_record){
+        *record_at(qp, qp->submitted + count) = (struct gate_record){
             .wr_id = wr->wr_id,
             .request = qp->posted + count,
             .size = size,
@@ -177,7 +177,7 @@ int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most)
             .flags = direction_of(wr) | (copy->send_flags & IBV_SEND_SIGNALED ? RECORD_VISIBLE : 0),
         };
         wr = wr->next;
-    } while (++count < most && wr);
+    } while (++count < max_count && wr);
     copies[count - 1].next = NULL;
 
     int error = qp->gate->device->post(qp->setup.device, copies, &refused);

@@ -10,10 +10,10 @@
  * Posts the program's own list, which costs one look at each request. Returns false, having done
  * nothing, if the list needs any change or any wait. Otherwise sets `*error` to the device's.
  */
-bool pass_untouched(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error);
+bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error);
 
 /* The same for a held list, after what is in the batch. Returns its cost, or zero if it stays. */
-uint64_t pass_held_list(struct batch *batch);
+uint64_t passthrough_held_list(struct gate_batch *batch);
 
 /* Posts copies of up to `most` requests, under our own ids. Returns the device's error. */
-int pass_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t most);
+int passthrough_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t max_count);

@@ -92,10 +92,10 @@ static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
     if (unlikely(gate_qp_room(qp) == 0))
         return ENOMEM;
     if (!holds_requests(qp) && device_room(qp)) {
-        if (pass_untouched(qp, next, now_ns, &error))
+        if (passthrough_list(qp, next, now_ns, &error))
             return error;
         if (!is_shaped || !can_be_held(qp, *next))
-            return pass_copies(qp, next, is_shaped ? 1 : BATCH_REQUESTS);
+            return passthrough_copies(qp, next, is_shaped ? 1 : BATCH_REQUESTS);
     }
     return qp->port ? hold_list(qp, next) : EINVAL;
 }
@@ -118,7 +118,8 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (qp->timed_in_flight && qp->timed_in_flight <= FEW_IN_FLIGHT)
         gate_reap(qp->gate, qp->setup.cq, now_ns);
     if (qp->port)
-        report_of(qp->port)->bursts += qp->done == qp->given && !report_of(qp->port)->busy_qps;
+        report_of(qp->port)->bursts +=
+            qp->retired == qp->submitted && !report_of(qp->port)->busy_qps;
     if (stopwatch_is_due(&qp->stopwatch) && wr)
         time_list(qp, wr);
     while (wr && !(error = take(qp, &wr, now_ns)))
@@ -132,8 +133,8 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (holds_requests(qp) && !qp->is_ready) {
         gate_qp_flush(qp, now_ns);
     } else if (holds_requests(qp)) {
-        schedule_review(qp);
-        schedule_pump(qp->port, now_ns);
+        schedule_update(qp);
+        schedule_run(qp->port, now_ns);
     }
     return error;
 }

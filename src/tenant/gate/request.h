@@ -27,13 +27,13 @@ enum record_flags {
     RECORD_VISIBLE = 1 << 2,  /* The last piece of a request that the program signalled. */
     RECORD_TIMED = 1 << 3,    /* Given while shaping, so a signalled request follows it. */
     RECORD_SPLIT = 1 << 4,
-    RECORD_UNTOUCHED = 1 << 5, /* Under the program's own ids, so known only by its order. */
+    RECORD_PASSTHROUGH = 1 << 5, /* Under the program's own ids, so known only by its order. */
 };
 
 /* One request that the device has been given or, if they are untouched, a run of them. */
 struct gate_record {
     uint64_t wr_id;
-    uint64_t given_ns;
+    uint64_t submitted_ns;
     uint32_t request; /* The program's index; of a run's last. */
     uint32_t size;    /* The whole request's, or the run's. */
     uint32_t cost;
@@ -69,7 +69,7 @@ static inline bool holds_requests(const struct gate_qp *qp)
 
 static inline uint32_t device_room(const struct gate_qp *qp)
 {
-    return qp->is_suspended ? 0 : qp->setup.device_depth - (qp->given - qp->done);
+    return qp->is_suspended ? 0 : qp->setup.device_depth - (qp->submitted - qp->retired);
 }
 
 static inline struct gate_report *report_of(const struct gate_port *port)
@@ -132,7 +132,7 @@ void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue);
 /* reap.c */
 
 /* Completes a request in software, for a device that takes no more. */
-void complete_as_failed(struct gate_qp *qp, const struct gate_record *record);
+void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record);
 
 /* Forgets all that the QP has in flight, and its completions that have not been polled. */
 void reap_discard(struct gate_qp *qp, uint64_t now_ns);
@@ -140,19 +140,20 @@ void reap_discard(struct gate_qp *qp, uint64_t now_ns);
 /* schedule.c */
 
 /* Puts a QP on the right list, or none, after any change to what it holds or has in flight. */
-void schedule_review(struct gate_qp *qp);
+void schedule_update(struct gate_qp *qp);
 
 /* Takes the QP's work in flight out of the windows: it is overdue, or will never complete. */
-void schedule_write_off(struct gate_qp *qp);
+void schedule_mark_overdue(struct gate_qp *qp);
 
 /* Whether a small request could go now, in no one's way and owing no turn; and that it has gone. */
-bool schedule_is_clear(const struct gate_qp *qp, enum direction direction, uint64_t now_ns);
-void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t cost,
-                          uint64_t now_ns);
+bool schedule_allows_passthrough(const struct gate_qp *qp, enum direction direction,
+                                 uint64_t now_ns);
+void schedule_note_passthrough(struct gate_qp *qp, enum direction direction, uint64_t cost,
+                               uint64_t now_ns);
 
 /* Posts what the port's policy lets go, and returns when that may next change with no completion.
  */
-uint64_t schedule_pump(struct gate_port *port, uint64_t now_ns);
+uint64_t schedule_run(struct gate_port *port, uint64_t now_ns);
 
 /* turns.c */
 

@@ -5,13 +5,13 @@
  * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,
  * so having many buys neither more turns there nor a longer queue before a neighbour.
  */
-#define WINDOWS_PER_VISIT 4
-#define LONGEST_VISIT_COST MIB
+#define WINDOWS_PER_QUANTUM 4
+#define MAX_QUANTUM_COST MIB
 /* Completions clock the window, so it needs several. */
 #define SIGNALS_PER_WINDOW 4
 #define SIGNALS_PER_QUEUE 4
 
-void schedule_review(struct gate_qp *qp)
+void schedule_update(struct gate_qp *qp)
 {
     struct gate_port *port = qp->port;
     bool is_busy = holds_requests(qp) || qp->timed_in_flight;
@@ -33,33 +33,33 @@ void schedule_review(struct gate_qp *qp)
         bool is_urgent = !qp->timed_in_flight && qp->posted - qp->issued == 1 &&
                          next->size < SMALL_REQUEST_BYTES;
 
-        qp->visit_cost = 0;
-        (is_urgent ? list_prepend : list_append)(&port->lanes[direction_of(&next->wr)].ready,
+        qp->quantum_used = 0;
+        (is_urgent ? list_prepend : list_append)(&port->run_queues[direction_of(&next->wr)].ready,
                                                  &qp->ready_link);
     }
 }
 
-void schedule_write_off(struct gate_qp *qp)
+void schedule_mark_overdue(struct gate_qp *qp)
 {
     if (qp->is_overdue || !qp->timed_in_flight)
         return;
     in_flight_set_overdue(qp, true);
     turns_release_all(qp->port);
-    schedule_review(qp);
+    schedule_update(qp);
 }
 
 /* One QP that waits for its peer's receive must not stop the others, which that may depend on. */
-static uint64_t write_off_overdue(struct gate_port *port, uint64_t now_ns)
+static uint64_t expire_overdue(struct gate_port *port, uint64_t now_ns)
 {
     /* With no policy, a stalled QP can still be keeping others paused. */
-    uint64_t patience_ns = port->policy.overdue_ns ? port->policy.overdue_ns : 10 * MILLISECOND;
+    uint64_t timeout_ns = port->policy.overdue_ns ? port->policy.overdue_ns : 10 * MILLISECOND;
 
     while (!list_is_empty(&port->timed)) {
         struct gate_qp *qp = list_first(&port->timed, struct gate_qp, timed_link);
 
-        if (now_ns < qp->progress_ns + patience_ns)
-            return qp->progress_ns + patience_ns;
-        schedule_write_off(qp);
+        if (now_ns < qp->progress_ns + timeout_ns)
+            return qp->progress_ns + timeout_ns;
+        schedule_mark_overdue(qp);
     }
     return NEVER;
 }
@@ -70,11 +70,11 @@ static uint64_t caps_ready_ns(const struct gate_port *port)
 }
 
 /* The earliest time, from now on, at which the clock lets the lane post. */
-static uint64_t opening_ns(const struct gate_port *port, const struct gate_lane *lane,
-                           uint64_t now_ns)
+static uint64_t earliest_post_ns(const struct gate_port *port,
+                                 const struct gate_run_queue *run_queue, uint64_t now_ns)
 {
     const struct gate_policy *policy = &port->policy;
-    uint64_t at_ns = max_u64(now_ns, max_u64(lane->paced_ns, caps_ready_ns(port)));
+    uint64_t at_ns = max_u64(now_ns, max_u64(run_queue->paced_ns, caps_ready_ns(port)));
 
     if (!policy->cycle_ns)
         return at_ns;
@@ -88,20 +88,20 @@ static bool window_is_open(const struct gate_port *port, enum direction directio
 {
     uint64_t window = port->policy.window[direction];
 
-    return !window || port->lanes[direction].in_flight_cost < window;
+    return !window || port->run_queues[direction].in_flight_cost < window;
 }
 
-static bool next_goes(const struct gate_qp *qp, enum direction direction)
+static bool next_has_direction(const struct gate_qp *qp, enum direction direction)
 {
     return holds_requests(qp) && direction_of(&held_at(qp, qp->issued)->wr) == direction;
 }
 
 /* Adds one piece, or a short list of small requests. */
-static uint64_t add_unit(struct batch *batch, enum direction direction)
+static uint64_t add_unit(struct gate_batch *batch, enum direction direction)
 {
     struct gate_qp *qp = batch->qp;
     struct gate_port *port = qp->port;
-    uint64_t unit_cost = pass_held_list(batch);
+    uint64_t unit_cost = passthrough_held_list(batch);
 
     if (unit_cost) {
         turns_charge(port, unit_cost);
@@ -109,12 +109,12 @@ static uint64_t add_unit(struct batch *batch, enum direction direction)
     }
     for (int count = 1;; count++) {
         const struct held_request *request = held_at(qp, qp->issued);
-        uint32_t cost = batch_add_piece(batch, port->policy.chunk_bytes);
+        uint32_t cost = batch_add_chunk(batch, port->policy.chunk_bytes);
 
         unit_cost += cost;
         turns_charge(port, cost);
         if (request->size >= SMALL_REQUEST_BYTES || !request->wr.next || count == SHORT_LIST ||
-            !batch_has_room(batch) || !next_goes(qp, direction) ||
+            !batch_has_room(batch) || !next_has_direction(qp, direction) ||
             held_at(qp, qp->issued)->size >= SMALL_REQUEST_BYTES)
             return unit_cost;
     }
@@ -126,30 +126,32 @@ static void pace(struct gate_port *port, enum direction direction, uint64_t cost
     uint64_t window = port->policy.window[direction];
 
     if (window && cost > window)
-        port->lanes[direction].paced_ns =
+        port->run_queues[direction].paced_ns =
             now_ns + (uint64_t)((double)cost / (double)window * (double)port->policy.base_rtt_ns);
 }
 
-bool schedule_is_clear(const struct gate_qp *qp, enum direction direction, uint64_t now_ns)
+bool schedule_allows_passthrough(const struct gate_qp *qp, enum direction direction,
+                                 uint64_t now_ns)
 {
     const struct gate_port *port = qp->port;
     const struct gate_policy *policy = &port->policy;
-    const struct gate_lane *lane = &port->lanes[direction];
-    bool needs_ticket = policy->running_qps && port->holder != qp &&
+    const struct gate_run_queue *run_queue = &port->run_queues[direction];
+    bool needs_ticket = policy->running_qps && port->current_qp != qp &&
                         report_of(port)->busy_qps + !qp->is_busy > policy->running_qps;
 
-    return list_is_empty(&lane->ready) && window_is_open(port, direction) &&
-           lane->paced_ns <= now_ns && !qp->is_overdue && !needs_ticket && port->turns_owed < 1 &&
-           !is_capped(policy) && !policy->cycle_ns && cq_has_room(qp->setup.cq);
+    return list_is_empty(&run_queue->ready) && window_is_open(port, direction) &&
+           run_queue->paced_ns <= now_ns && !qp->is_overdue && !needs_ticket &&
+           port->turns_owed < 1 && !is_capped(policy) && !policy->cycle_ns &&
+           cq_has_room(qp->setup.cq);
 }
 
-void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t cost,
-                          uint64_t now_ns)
+void schedule_note_passthrough(struct gate_qp *qp, enum direction direction, uint64_t cost,
+                               uint64_t now_ns)
 {
     struct gate_port *port = qp->port;
-    struct batch batch;
+    struct gate_batch batch;
 
-    port->holder = qp;
+    port->current_qp = qp;
     pace(port, direction, cost, now_ns);
     turns_charge(port, cost);
     if (port->turns_owed >= 1) {
@@ -157,25 +159,25 @@ void schedule_note_passed(struct gate_qp *qp, enum direction direction, uint64_t
         turns_pay(&batch);
         batch_close(&batch);
     }
-    schedule_review(qp);
+    schedule_update(qp);
 }
 
-static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
+static void serve_qp(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
 {
     struct gate_port *port = qp->port;
-    struct gate_lane *lane = &port->lanes[direction];
+    struct gate_run_queue *run_queue = &port->run_queues[direction];
     uint64_t window = port->policy.window[direction];
-    uint64_t longest_cost =
-        window ? min_u64(WINDOWS_PER_VISIT * window, LONGEST_VISIT_COST) : LONGEST_VISIT_COST;
-    struct batch batch;
+    uint64_t quantum =
+        window ? min_u64(WINDOWS_PER_QUANTUM * window, MAX_QUANTUM_COST) : MAX_QUANTUM_COST;
+    struct gate_batch batch;
 
     batch_open(&batch, qp, now_ns);
     turns_begin(&batch);
     /* Turns that there was no room to give up last time. */
     turns_pay(&batch);
-    while (batch_has_room(&batch) && next_goes(qp, direction) && qp->visit_cost < longest_cost &&
-           window_is_open(port, direction) && now_ns >= lane->paced_ns &&
-           now_ns >= caps_ready_ns(port)) {
+    while (batch_has_room(&batch) && next_has_direction(qp, direction) &&
+           qp->quantum_used < quantum && window_is_open(port, direction) &&
+           now_ns >= run_queue->paced_ns && now_ns >= caps_ready_ns(port)) {
         uint64_t cost = add_unit(&batch, direction);
 
         if ((window && batch.unsignalled_cost >= window / SIGNALS_PER_WINDOW) ||
@@ -183,84 +185,84 @@ static void visit(struct gate_qp *qp, enum direction direction, uint64_t now_ns)
             batch_signal(&batch);
         turns_pay(&batch);
         pace(port, direction, cost, now_ns);
-        qp->visit_cost += cost;
+        qp->quantum_used += cost;
     }
     batch_close(&batch);
-    if (qp->visit_cost >= longest_cost || !next_goes(qp, direction))
+    if (qp->quantum_used >= quantum || !next_has_direction(qp, direction))
         list_remove(&qp->ready_link);
-    schedule_review(qp);
+    schedule_update(qp);
 }
 
 /*
  * Handing over from one QP to the next costs the device a few turns, which a handful of small
  * requests would not repay. So theirs gather in software while one QP runs and another is paused.
  */
-static bool must_gather(const struct gate_qp *qp)
+static bool should_accumulate(const struct gate_qp *qp)
 {
     const struct gate_port *port = qp->port;
 
     return port->policy.running_qps && port->timed_qps > port->policy.running_qps &&
-           port->holder != qp && held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES;
+           port->current_qp != qp && held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES;
 }
 
 /* Gives the lane's first QP a visit if it may go. Otherwise lowers `*deadline_ns` as need be. */
-static bool serve_lane(struct gate_port *port, enum direction direction, uint64_t now_ns,
-                       uint64_t *deadline_ns)
+static bool serve_run_queue(struct gate_port *port, enum direction direction, uint64_t now_ns,
+                            uint64_t *deadline_ns)
 {
-    struct gate_lane *lane = &port->lanes[direction];
+    struct gate_run_queue *run_queue = &port->run_queues[direction];
 
-    if (list_is_empty(&lane->ready))
+    if (list_is_empty(&run_queue->ready))
         return false;
 
-    struct gate_qp *qp = list_first(&lane->ready, struct gate_qp, ready_link);
-    uint64_t at_ns = opening_ns(port, lane, now_ns);
-    if (!window_is_open(port, direction) || lane->paced_ns > now_ns)
+    struct gate_qp *qp = list_first(&run_queue->ready, struct gate_qp, ready_link);
+    uint64_t at_ns = earliest_post_ns(port, run_queue, now_ns);
+    if (!window_is_open(port, direction) || run_queue->paced_ns > now_ns)
         report_of(port)->directions[direction].window_stops++;
-    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq) || must_gather(qp))
+    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq) || should_accumulate(qp))
         return false;
     if (at_ns > now_ns) {
         *deadline_ns = min_u64(*deadline_ns, at_ns);
         return false;
     }
-    visit(qp, direction, now_ns);
+    serve_qp(qp, direction, now_ns);
     return true;
 }
 
-uint64_t schedule_pump(struct gate_port *port, uint64_t now_ns)
+uint64_t schedule_run(struct gate_port *port, uint64_t now_ns)
 {
     uint64_t deadline_ns = NEVER;
 
     bucket_set_rate(&port->buckets[CAP_BITS], port->policy.caps[CAP_BITS], now_ns);
     bucket_set_rate(&port->buckets[CAP_MESSAGES], bucket_rate_of(port->policy.caps[CAP_MESSAGES]),
                     now_ns);
-    write_off_overdue(port, now_ns);
+    expire_overdue(port, now_ns);
     /* The lanes share the buckets, so they take turns at going first. */
     for (int idle = 0; idle < DIRECTION_COUNT;) {
-        enum direction direction = (port->last_lane + 1 + idle) % DIRECTION_COUNT;
+        enum direction direction = (port->last_direction + 1 + idle) % DIRECTION_COUNT;
 
-        if (serve_lane(port, direction, now_ns, &deadline_ns)) {
-            port->last_lane = direction;
+        if (serve_run_queue(port, direction, now_ns, &deadline_ns)) {
+            port->last_direction = direction;
             idle = 0;
         } else {
             idle++;
         }
     }
-    return min_u64(deadline_ns, write_off_overdue(port, now_ns));
+    return min_u64(deadline_ns, expire_overdue(port, now_ns));
 }
 
 bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns)
 {
     bool held_any = holds_requests(qp);
-    struct batch batch;
+    struct gate_batch batch;
 
     if (!qp->port)
         return false;
     turns_release_all(qp->port);
     batch_open(&batch, qp, now_ns);
     while (holds_requests(qp) && device_room(qp))
-        batch_add_piece(&batch, 0);
+        batch_add_chunk(&batch, 0);
     batch_close(&batch);
     list_remove(&qp->ready_link);
-    schedule_review(qp);
+    schedule_update(qp);
     return held_any;
 }

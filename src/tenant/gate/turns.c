@@ -11,17 +11,17 @@
 
 /* The WAIT, one piece, and the ENABLE that will end the turn. */
 #define TURN_SLOTS 3
-#define REAP_AT_ONCE 16
+#define REAP_BATCH 16
 
 static int reap(const struct gate_port *port, struct ibv_cq *cq)
 {
-    struct gate_completion completions[REAP_AT_ONCE];
+    struct gate_completion completions[REAP_BATCH];
     int total = 0, count;
 
     do {
-        count = port->gate->device->poll(cq, REAP_AT_ONCE, completions);
+        count = port->gate->device->poll(cq, REAP_BATCH, completions);
         total += count > 0 ? count : 0;
-    } while (count == REAP_AT_ONCE);
+    } while (count == REAP_BATCH);
     return total;
 }
 
@@ -42,7 +42,7 @@ static bool post_signalled(const struct gate_port *port, struct ibv_qp *qp, stru
 /* ENABLEs count from the start, so those that this overtakes will do nothing when they run. */
 void turns_release_all(struct gate_port *port)
 {
-    port->holder = NULL;
+    port->current_qp = NULL;
     if (port->tickets_passed == port->tickets_issued ||
         port->tickets_released == port->tickets_issued)
         return;
@@ -57,14 +57,14 @@ static bool is_running(const struct gate_qp *qp)
     return qp && qp->timed_in_flight && qp->is_ready && !qp->is_overdue && device_room(qp);
 }
 
-void turns_begin(struct batch *batch)
+void turns_begin(struct gate_batch *batch)
 {
     struct gate_qp *qp = batch->qp;
     struct gate_port *port = qp->port;
-    struct gate_qp *previous = port->holder;
+    struct gate_qp *previous = port->current_qp;
     uint64_t running_qps = port->policy.running_qps;
 
-    port->holder = qp;
+    port->current_qp = qp;
     if (!port->control.control || !running_qps || previous == qp || !is_running(previous) ||
         report_of(port)->busy_qps <= running_qps || device_room(qp) < TURN_SLOTS)
         return;
@@ -95,7 +95,7 @@ void turns_charge(struct gate_port *port, uint32_t cost)
         port->turns_owed += owed;
 }
 
-void turns_pay(struct batch *batch)
+void turns_pay(struct gate_batch *batch)
 {
     struct gate_port *port = batch->qp->port;
 

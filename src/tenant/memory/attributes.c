@@ -45,7 +45,7 @@ static uint32_t attribute_of(const char *word)
     return ATTRIBUTE_OTHER;
 }
 
-bool attributes_read(struct proc_file *smaps, struct attributes *attributes)
+bool attributes_read(struct proc_file *smaps, struct vma_attributes *attributes)
 {
     static const char last_label[] = "VmFlags:";
     uint64_t page_kib = 0, resident_kib = 0, key = 0;
@@ -59,13 +59,13 @@ bool attributes_read(struct proc_file *smaps, struct attributes *attributes)
     if (!line)
         return false;
     *attributes =
-        (struct attributes){key ? ATTRIBUTE_OTHER : 0, page_kib * KIB, resident_kib * KIB};
+        (struct vma_attributes){key ? ATTRIBUTE_OTHER : 0, page_kib * KIB, resident_kib * KIB};
     for (const char *space = line; (space = strchr(space, ' ')) && space[1]; space++)
         attributes->flags |= attribute_of(space + 1);
     return true;
 }
 
-int attributes_map_flags(const struct attributes *attributes)
+int attributes_map_flags(const struct vma_attributes *attributes)
 {
     int flags = attributes->flags & ATTRIBUTE_NORESERVE ? MAP_NORESERVE : 0;
 
@@ -82,7 +82,7 @@ struct numa_policy attributes_numa_policy(uint64_t address)
     return policy;
 }
 
-void attributes_apply(const struct attributes *attributes, const struct numa_policy *policy,
+void attributes_apply(const struct vma_attributes *attributes, const struct numa_policy *policy,
                       uint64_t address, uint64_t size)
 {
     for (size_t i = 0; i < ARRAY_SIZE(known); i++) {

@@ -21,7 +21,7 @@ enum attribute {
     ATTRIBUTE_OTHER = 1 << 11,     /* One that we cannot give to another mapping. */
 };
 
-struct attributes {
+struct vma_attributes {
     uint32_t flags; /* enum attribute */
     uint64_t page_size;
     uint64_t resident_bytes;
@@ -33,13 +33,13 @@ struct numa_policy {
 };
 
 /* Reads the rest of a mapping's entry in smaps. Returns false if the file ends first. */
-bool attributes_read(struct proc_file *smaps, struct attributes *attributes);
+bool attributes_read(struct proc_file *smaps, struct vma_attributes *attributes);
 
 /* The flags that mmap() needs for anonymous memory with these attributes. */
-int attributes_map_flags(const struct attributes *attributes);
+int attributes_map_flags(const struct vma_attributes *attributes);
 
 struct numa_policy attributes_numa_policy(uint64_t address);
 
 /* Sets the attributes that mmap() does not, on a new mapping. */
-void attributes_apply(const struct attributes *attributes, const struct numa_policy *policy,
+void attributes_apply(const struct vma_attributes *attributes, const struct numa_policy *policy,
                       uint64_t address, uint64_t size);

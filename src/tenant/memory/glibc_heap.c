@@ -35,7 +35,7 @@ struct arena_heap {
 
 extern void *__curbrk;
 
-static atomic_bool is_glibcs, knows_thread_arenas;
+static atomic_bool is_glibc_allocator, knows_thread_arenas;
 static move_back_function *move_back;
 
 void glibc_heap_recognize(void (*next_free)(void *block))
@@ -43,15 +43,16 @@ void glibc_heap_recognize(void (*next_free)(void *block))
     const char *tunables = getenv("GLIBC_TUNABLES");
     Dl_info allocator, libc;
 
-    is_glibcs = dladdr((void *)next_free, &allocator) && dladdr(gnu_get_libc_version(), &libc) &&
-                allocator.dli_fbase == libc.dli_fbase;
+    is_glibc_allocator = dladdr((void *)next_free, &allocator) &&
+                         dladdr(gnu_get_libc_version(), &libc) &&
+                         allocator.dli_fbase == libc.dli_fbase;
     /* This setting changes the heaps' alignment. */
     knows_thread_arenas = !tunables || !strstr(tunables, "glibc.malloc.hugetlb");
 }
 
 bool glibc_heap_is_in_use(void)
 {
-    return is_glibcs;
+    return is_glibc_allocator;
 }
 
 void glibc_heap_start(move_back_function *move_back_pages)
@@ -60,17 +61,17 @@ void glibc_heap_start(move_back_function *move_back_pages)
 }
 
 /* Discarded pages stay mapped. If they are moved, the engine must be made to let go of them. */
-static void lose_discarded(struct loss loss)
+static void mark_discarded(struct page_loss loss)
 {
     int saved_errno = errno;
 
-    ranges_lose(loss);
-    if (ranges_touch_moved(loss.start, loss.end))
+    ranges_mark_lost(loss);
+    if (ranges_overlap_moved(loss.start, loss.end))
         move_back(loss.start, loss.end);
     errno = saved_errno;
 }
 
-static long proceed_beside_moves(const struct map_call *call)
+static long proceed_under_map_lock(const struct map_call *call)
 {
     map_lock_shared();
 
@@ -87,18 +88,18 @@ static long in_own_mapping(const struct map_call *call, const struct heap_chunk 
     int saved_errno = errno;
     struct map_change change;
 
-    if (!frees && ranges_touch_moved(start, end))
+    if (!frees && ranges_overlap_moved(start, end))
         move_back(start, end);
     map_lock_shared();
-    change_begin(&change, ranges_describe_loss(start, end));
+    ranges_begin_change(&change, ranges_describe_loss(start, end));
     errno = saved_errno;
 
     uint64_t block = call->proceed(call->arguments);
     saved_errno = errno;
     if (block == call->arguments[0])
-        change_end(&change, (uintptr_t)chunk + (chunk->size_and_flags & ~CHUNK_FLAGS));
+        ranges_end_change(&change, (uintptr_t)chunk + (chunk->size_and_flags & ~CHUNK_FLAGS));
     else
-        change_end(&change, frees || block ? start : end);
+        ranges_end_change(&change, frees || block ? start : end);
     map_unlock_shared();
     errno = saved_errno;
     return (long)block;
@@ -111,7 +112,7 @@ static uint64_t end_of_main_heap(void)
 
 static long in_main_heap(const struct map_call *call)
 {
-    struct loss trimmed = ranges_describe_loss(0, end_of_main_heap());
+    struct page_loss trimmed = ranges_describe_loss(0, end_of_main_heap());
 
     map_lock_shared();
 
@@ -120,7 +121,7 @@ static long in_main_heap(const struct map_call *call)
     if (unlikely(trimmed.start < trimmed.end)) {
         int saved_errno = errno;
 
-        ranges_lose(trimmed);
+        ranges_mark_lost(trimmed);
         errno = saved_errno;
     }
     map_unlock_shared();
@@ -144,23 +145,23 @@ static long in_thread_arena(const struct map_call *call, const struct heap_chunk
     const struct arena_heap *heap = (void *)align_down((uintptr_t)chunk, ARENA_HEAP_ALIGNMENT);
     const struct arena_heap *heaps[HEAPS_FOLLOWED];
     struct arena_heap before[HEAPS_FOLLOWED];
-    struct loss trimmed = ranges_describe_loss(0, 0);
+    struct page_loss trimmed = ranges_describe_loss(0, 0);
     size_t count = 0;
 
     for (size_t i = 0; heap && i < HEAPS_FOLLOWED; i++, heap = heap->previous) {
         heaps[count] = heap;
         before[count] = *heap;
-        count += ranges_may_touch((uintptr_t)heap, (uintptr_t)heap + heap->size);
+        count += ranges_may_overlap((uintptr_t)heap, (uintptr_t)heap + heap->size);
     }
     if (!count)
         return call->proceed(call->arguments);
 
-    long result = proceed_beside_moves(call);
+    long result = proceed_under_map_lock(call);
     while (count--) {
         trimmed.start = (uintptr_t)heaps[count] + size_now(heaps[count], &before[count]);
         trimmed.end = (uintptr_t)heaps[count] + before[count].size;
         if (unlikely(trimmed.start < trimmed.end))
-            lose_discarded(trimmed);
+            mark_discarded(trimmed);
     }
     return result;
 }
@@ -168,11 +169,11 @@ static long in_thread_arena(const struct map_call *call, const struct heap_chunk
 /* The entries of /proc/self/pagemap for a stretch of registered pages. */
 struct heap_snapshot {
     struct heap_snapshot *next;
-    struct loss pages;
+    struct page_loss pages;
     uint64_t entries[];
 };
 
-static struct heap_snapshot *take_snapshot(int pagemap, struct loss pages)
+static struct heap_snapshot *take_snapshot(int pagemap, struct page_loss pages)
 {
     size_t size = (pages.end - pages.start) / getpagesize() * sizeof(uint64_t);
     struct heap_snapshot *snapshot = calloc(1, sizeof(*snapshot) + size);
@@ -185,10 +186,10 @@ static struct heap_snapshot *take_snapshot(int pagemap, struct loss pages)
     return snapshot;
 }
 
-static void lose_missing_pages(int pagemap, const struct heap_snapshot *before)
+static void mark_missing_pages(int pagemap, const struct heap_snapshot *before)
 {
     struct heap_snapshot *after = take_snapshot(pagemap, before->pages);
-    struct loss run = before->pages;
+    struct page_loss run = before->pages;
 
     run.end = run.start;
     for (size_t i = 0; after && run.end < before->pages.end; i++) {
@@ -196,12 +197,12 @@ static void lose_missing_pages(int pagemap, const struct heap_snapshot *before)
             (before->entries[i] & PAGEMAP_IS_IN_USE) && !(after->entries[i] & PAGEMAP_IS_IN_USE);
 
         if (!is_lost)
-            lose_discarded(run);
+            mark_discarded(run);
         run.end += getpagesize();
         if (!is_lost)
             run.start = run.end;
     }
-    lose_discarded(run);
+    mark_discarded(run);
     free(after);
 }
 
@@ -209,7 +210,7 @@ static void lose_missing_pages(int pagemap, const struct heap_snapshot *before)
 static long trim_all_heaps(const struct map_call *call)
 {
     int pagemap = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    struct loss pages = ranges_describe_loss(0, UINT64_MAX);
+    struct page_loss pages = ranges_describe_loss(0, UINT64_MAX);
     struct heap_snapshot *snapshots = NULL, *snapshot;
 
     while (pagemap >= 0 && ranges_find_registered(&pages.start, &pages.end) &&
@@ -222,7 +223,7 @@ static long trim_all_heaps(const struct map_call *call)
 
     long result = in_main_heap(call);
     while ((snapshot = snapshots)) {
-        lose_missing_pages(pagemap, snapshot);
+        mark_missing_pages(pagemap, snapshot);
         snapshots = snapshot->next;
         free(snapshot);
     }
@@ -243,5 +244,5 @@ long glibc_heap_intercept(const struct map_call *call)
         return in_own_mapping(call, chunk);
     if (!(chunk->size_and_flags & CHUNK_IS_IN_THREAD_ARENA))
         return in_main_heap(call);
-    return knows_thread_arenas ? in_thread_arena(call, chunk) : proceed_beside_moves(call);
+    return knows_thread_arenas ? in_thread_arena(call, chunk) : proceed_under_map_lock(call);
 }

@@ -32,20 +32,20 @@ static long proceed(const struct map_call *call)
     return result;
 }
 
-static struct loss loss_of(uint64_t address, uint64_t size)
+static struct page_loss loss_of(uint64_t address, uint64_t size)
 {
     return ranges_describe_loss(address, align_up(address + size, getpagesize()));
 }
 
 /* For a call that takes the pages if it succeeds. */
-static long replace_pages(const struct map_call *call, struct loss loss)
+static long replace_pages(const struct map_call *call, struct page_loss loss)
 {
     struct map_change change;
 
-    change_begin(&change, loss);
+    ranges_begin_change(&change, loss);
 
     long result = proceed(call);
-    change_end(&change, result == -1 ? NOTHING_LOST : loss.start);
+    ranges_end_change(&change, result == -1 ? NOTHING_LOST : loss.start);
     return result;
 }
 
@@ -53,7 +53,7 @@ static long replace_pages(const struct map_call *call, struct loss loss)
 static long note_new_mapping(long address, uint64_t size)
 {
     if (address != -1)
-        ranges_lose(loss_of(address, size));
+        ranges_mark_lost(loss_of(address, size));
     return address;
 }
 
@@ -72,13 +72,13 @@ static long intercept_mremap(const struct map_call *call)
     bool must_move = a[3] & (MREMAP_FIXED | MREMAP_DONTUNMAP);
     bool may_move = must_move || ((a[3] & MREMAP_MAYMOVE) && a[2] > a[1]);
     uint64_t new_end = loss_of(a[0], a[2]).end;
-    struct loss old = loss_of(a[0], a[1]);
+    struct page_loss old = loss_of(a[0], a[1]);
     struct map_change source, target;
 
     if (!may_move)
         old.start = new_end;
-    change_begin(&source, old);
-    change_begin(&target, loss_of(a[4], a[3] & MREMAP_FIXED ? a[2] : 0));
+    ranges_begin_change(&source, old);
+    ranges_begin_change(&target, loss_of(a[4], a[3] & MREMAP_FIXED ? a[2] : 0));
 
     int earlier_errno = call_errno;
     long result = proceed(call);
@@ -88,8 +88,8 @@ static long intercept_mremap(const struct map_call *call)
     }
 
     bool has_moved = result != -1 && (uint64_t)result != a[0];
-    change_end(&target, has_moved ? a[4] : NOTHING_LOST);
-    change_end(&source, has_moved ? a[0] : result == -1 ? NOTHING_LOST : new_end);
+    ranges_end_change(&target, has_moved ? a[4] : NOTHING_LOST);
+    ranges_end_change(&source, has_moved ? a[0] : result == -1 ? NOTHING_LOST : new_end);
     if (has_moved)
         note_new_mapping(result, a[2]);
     else if (result != -1 && new_end > old.end)
@@ -97,7 +97,7 @@ static long intercept_mremap(const struct map_call *call)
     return result;
 }
 
-static bool holds_moved_pages(struct loss pages)
+static bool holds_moved_pages(struct page_loss pages)
 {
     bool has_moved_pages;
 
@@ -105,12 +105,12 @@ static bool holds_moved_pages(struct loss pages)
 }
 
 /* The kernel never frees pinned pages, and MADV_FREE does not have to free any. */
-static long advise_free(const struct map_call *call, struct loss pages)
+static long advise_free(const struct map_call *call, struct page_loss pages)
 {
     int earlier_errno = call_errno;
     bool has_moved_pages;
 
-    if (ranges_touch_registered(pages.start, pages.end) &&
+    if (ranges_overlap_registered(pages.start, pages.end) &&
         remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages))
         return 0;
 
@@ -131,7 +131,7 @@ static long succeed_if(bool condition)
 static long intercept_madvise(const struct map_call *call)
 {
     const unsigned long *a = call->arguments;
-    struct loss pages = loss_of(a[0], a[1]);
+    struct page_loss pages = loss_of(a[0], a[1]);
     int advice = (int)a[2];
     struct map_change change;
 
@@ -146,13 +146,13 @@ static long intercept_madvise(const struct map_call *call)
     if (!pages_advice_discards(advice))
         return proceed(call);
     pages.spares_shared = true;
-    change_begin(&change, pages);
-    if (ranges_touch_moved(pages.start, pages.end))
+    ranges_begin_change(&change, pages);
+    if (ranges_overlap_moved(pages.start, pages.end))
         pages_discard(a[0], a[1], advice);
 
     /* With a hole in the range the call fails, but discards the rest. */
     long result = proceed(call);
-    change_end(&change, result == 0 || call_errno == ENOMEM ? pages.start : NOTHING_LOST);
+    ranges_end_change(&change, result == 0 || call_errno == ENOMEM ? pages.start : NOTHING_LOST);
     return result;
 }
 
@@ -162,7 +162,7 @@ static long intercept_mprotect(const struct map_call *call)
 
     if (!(a[2] & PROT_READ) || call->number == SYS_pkey_mprotect)
         ranges_note_unreadable(a[0], a[0] + a[1]);
-    if ((a[2] & PROT_WRITE) || !ranges_touch_registered(a[0], a[0] + a[1]))
+    if ((a[2] & PROT_WRITE) || !ranges_overlap_registered(a[0], a[0] + a[1]))
         return proceed(call);
 
     /* A staged atomic finds its word writable, and only then stores to it. */
@@ -174,7 +174,7 @@ static long intercept_mprotect(const struct map_call *call)
 }
 
 /* The next range of a process_madvise(), which is empty if it cannot be read. */
-static struct loss advised_range(const struct map_call *call, uint64_t index)
+static struct page_loss advised_range(const struct map_call *call, uint64_t index)
 {
     struct iovec range = {0};
 
@@ -197,21 +197,21 @@ static long intercept_process_madvise(const struct map_call *call)
     long result = proceed(call);
 
     for (uint64_t i = 0; result > 0 && i < count_discarded_ranges(call); i++) {
-        struct loss pages = advised_range(call, i);
+        struct page_loss pages = advised_range(call, i);
 
         pages.spares_shared = call->arguments[3] != MADV_REMOVE;
-        ranges_lose(pages);
+        ranges_mark_lost(pages);
     }
     return result;
 }
 
 static long intercept_brk(const struct map_call *call)
 {
-    struct loss heap = ranges_describe_loss(0, align_up(OWN_CALL(SYS_brk, 0), getpagesize()));
+    struct page_loss heap = ranges_describe_loss(0, align_up(OWN_CALL(SYS_brk, 0), getpagesize()));
     long result = proceed(call);
 
     heap.start = align_up(OWN_CALL(SYS_brk, 0), getpagesize());
-    ranges_lose(heap);
+    ranges_mark_lost(heap);
     return result;
 }
 
@@ -228,7 +228,7 @@ static long intercept_shmat(const struct map_call *call)
 
 static long intercept_shmdt(const struct map_call *call)
 {
-    struct file_window segment = {.start = call->arguments[0], .end = call->arguments[0]};
+    struct file_extent segment = {.start = call->arguments[0], .end = call->arguments[0]};
     struct maps maps;
 
     if (maps_open(&maps)) {
@@ -249,7 +249,7 @@ static long intercept_shmdt(const struct map_call *call)
 /* The loader unmaps by raw system calls, so the holes that it leaves are looked for afterwards. */
 static long intercept_dlclose(const struct map_call *call)
 {
-    struct loss hole = ranges_describe_loss(0, 0);
+    struct page_loss hole = ranges_describe_loss(0, 0);
     long result = proceed(call);
     struct maps maps;
 
@@ -257,7 +257,7 @@ static long intercept_dlclose(const struct map_call *call)
         return result;
     maps_for_each (mapping, &maps, 0, UINT64_MAX) {
         hole.end = mapping.start;
-        ranges_lose(hole);
+        ranges_mark_lost(hole);
         hole.start = mapping.end;
     }
     maps_close(&maps);
@@ -265,7 +265,7 @@ static long intercept_dlclose(const struct map_call *call)
 }
 
 /* The range that the program is registering with a userfaultfd of its own. */
-static struct loss range_for_userfaultfd(const struct map_call *call)
+static struct page_loss range_for_userfaultfd(const struct map_call *call)
 {
     struct uffdio_range range = {0};
 
@@ -273,9 +273,9 @@ static struct loss range_for_userfaultfd(const struct map_call *call)
     return loss_of(range.start, range.len);
 }
 
-static void move_back_if_moved(struct loss pages)
+static void move_back_if_moved(struct page_loss pages)
 {
-    if (ranges_touch_moved(pages.start, pages.end))
+    if (ranges_overlap_moved(pages.start, pages.end))
         move_back(pages.start, pages.end);
 }
 
@@ -283,7 +283,7 @@ static void move_back_if_moved(struct loss pages)
 static void prepare(const struct map_call *call)
 {
     const unsigned long *a = call->arguments;
-    struct loss pages = {0};
+    struct page_loss pages = {0};
 
     if (call->number == SYS_ioctl)
         pages = range_for_userfaultfd(call);
@@ -353,7 +353,7 @@ static long intercept(const struct map_call *call)
     return result;
 }
 
-static void lose_stack(void *unused)
+static void mark_stack_lost(void *unused)
 {
     pthread_attr_t attributes;
     size_t size;
@@ -363,7 +363,7 @@ static void lose_stack(void *unused)
     if (pthread_getattr_np(pthread_self(), &attributes))
         return;
     if (pthread_attr_getstack(&attributes, &stack, &size) == 0)
-        ranges_lose(ranges_describe_loss((uintptr_t)stack, (uintptr_t)stack + size));
+        ranges_mark_lost(ranges_describe_loss((uintptr_t)stack, (uintptr_t)stack + size));
     pthread_attr_destroy(&attributes);
 }
 
@@ -392,7 +392,7 @@ bool intercept_start(const struct map_observer *handlers, move_back_function *mo
 
     if (move_back)
         return true;
-    if (!hooks || pthread_key_create(&stack_key, lose_stack))
+    if (!hooks || pthread_key_create(&stack_key, mark_stack_lost))
         return false;
     move_back = move_back_pages;
     glibc_heap_start(move_back_pages);

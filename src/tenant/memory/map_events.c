@@ -19,7 +19,7 @@ static bool has_tried;
 static int stop_fd = -1; /* Open while the thread runs. */
 static pthread_t thread;
 
-static bool take_event(struct loss *loss, int fd)
+static bool take_event(struct page_loss *loss, int fd)
 {
     struct uffd_msg event;
 
@@ -56,7 +56,7 @@ static void *run(void *unused)
     struct pollfd sources[WATCH_COUNT + 1] = {[WATCH_COUNT] = {.fd = stop_fd, .events = POLLIN}};
     bool is_over = false;
 
-    thread_enter();
+    threads_enter();
     for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++)
         sources[watch] = (struct pollfd){.fd = userfault_events_fd(watch), .events = POLLIN};
     while (!is_over) {
@@ -66,14 +66,14 @@ static void *run(void *unused)
             threads_any_blocked(discard_for, NULL);
         for (enum userfault_watch watch = 0; watch < WATCH_COUNT; watch++) {
             if (sources[watch].revents & POLLIN)
-                ranges_lose_atomically(take_event, sources[watch].fd);
+                ranges_mark_lost_atomically(take_event, sources[watch].fd);
             is_over |= sources[watch].revents & ~POLLIN;
         }
         is_over |= sources[WATCH_COUNT].revents;
     }
     /* glibc discards a thread's stack as the thread ends, and nobody would read that event. */
     userfault_close();
-    thread_leave();
+    threads_leave();
     return unused;
 }
 
@@ -93,7 +93,7 @@ void map_events_start(void)
     if (!userfault_open())
         return;
     stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (stop_fd < 0 || thread_start(&thread, run, NULL))
+    if (stop_fd < 0 || threads_start(&thread, run, NULL))
         forget_thread();
 }
 

@@ -8,7 +8,7 @@
 
 /* Every free() near registered memory takes the lock, so threads count in different cache lines. */
 #define STRIPES 32
-#define PATIENCE_NS (100 * MILLISECOND)
+#define TIMEOUT_NS (100 * MILLISECOND)
 #define RETRY_NS (20 * MICROSECOND)
 
 static struct {
@@ -61,7 +61,7 @@ bool map_try_lock_exclusive(void)
     map_calls_are_own++;
     is_exclusive = 1;
     while (others_hold()) {
-        if (clock_now_ns() - start_ns > PATIENCE_NS) {
+        if (clock_now_ns() - start_ns > TIMEOUT_NS) {
             map_unlock_exclusive();
             return false;
         }

@@ -21,7 +21,7 @@ struct map_query {
 #define QUERY_OR_NEXT 0x10
 
 /* Half of what Linux allows by default. */
-#define MOST_MAPPINGS 32768
+#define MAX_MAPPINGS 32768
 #define CALLS_BETWEEN_COUNTS 8192
 
 bool maps_open(struct maps *maps)
@@ -131,17 +131,17 @@ bool mapping_seems_anonymous(const struct mapping *mapping)
              starts_with(name, "/anon_hugepage ")));
 }
 
-bool maps_find_gap(const struct file_window *window, uint64_t *start, uint64_t *end)
+bool maps_find_gap(const struct file_extent *extent, uint64_t *start, uint64_t *end)
 {
     struct maps maps;
 
-    *start = max_u64(*start, window->start);
-    *end = min_u64(*end, window->end);
+    *start = max_u64(*start, extent->start);
+    *end = min_u64(*end, extent->end);
     if (!maps_open(&maps))
         return *start < *end;
     maps_for_each (mapping, &maps, *start, *end) {
-        if (!mapping_shares_file(&mapping, window) ||
-            mapping.start - mapping.file_offset != window->start - window->file_offset)
+        if (!mapping_shares_file(&mapping, extent) ||
+            mapping.start - mapping.file_offset != extent->start - extent->file_offset)
             continue;
         if (mapping.start > *start) {
             *end = mapping.start;
@@ -164,5 +164,5 @@ bool maps_have_room(void)
             count++;
         maps_close(&maps);
     }
-    return count < MOST_MAPPINGS;
+    return count < MAX_MAPPINGS;
 }

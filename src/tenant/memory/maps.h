@@ -13,8 +13,8 @@ struct mapping {
     ino_t inode; /* Zero for anonymous memory. */
     int protection;
     bool is_shared;
-    const char *name;             /* Good until the next mapping is read. */
-    struct attributes attributes; /* Only from maps_open_detailed(). */
+    const char *name;                 /* Good until the next mapping is read. */
+    struct vma_attributes attributes; /* Only from maps_open_detailed(). */
 };
 
 struct maps {
@@ -47,24 +47,24 @@ bool mapping_is_of_moved_pages(const struct mapping *mapping);
 bool mapping_seems_anonymous(const struct mapping *mapping);
 
 /* A part of a file, and where the process has it mapped shared. */
-struct file_window {
+struct file_extent {
     dev_t device;
     ino_t inode;
     uint64_t start, end, file_offset;
 };
 
 static inline bool mapping_shares_file(const struct mapping *mapping,
-                                       const struct file_window *window)
+                                       const struct file_extent *extent)
 {
-    return mapping->is_shared && mapping->inode == window->inode &&
-           mapping->device == window->device;
+    return mapping->is_shared && mapping->inode == extent->inode &&
+           mapping->device == extent->device;
 }
 
 /*
  * Narrows [*start, *end) to its first stretch that lies in the window but no longer shows the
  * window's bytes. Returns false if there is no such stretch.
  */
-bool maps_find_gap(const struct file_window *window, uint64_t *start, uint64_t *end);
+bool maps_find_gap(const struct file_extent *extent, uint64_t *start, uint64_t *end);
 
 /* Whether the process is far enough from vm.max_map_count for us to split its mappings. */
 bool maps_have_room(void);

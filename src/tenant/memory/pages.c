@@ -20,8 +20,8 @@
 /* The program's stores and the device's copies wait while one step is made. */
 #define STEP_BYTES (16 * MIB)
 /* How far from a live frame a moved page must be. */
-#define KEEP_CLEAR (64 * KIB)
-#define LARGEST_STACK_GUARD (64 * KIB)
+#define STACK_MARGIN (64 * KIB)
+#define MAX_STACK_GUARD (64 * KIB)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define PRIVATE_ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 #define ADVICE_GUARD_INSTALL 102
@@ -39,36 +39,36 @@ static bool holds_live_state(uint64_t start, uint64_t end)
         if (written[i] + 4 * KIB - start < end - start + 4 * KIB)
             return true;
     }
-    return frame + KEEP_CLEAR - start < end - start + 2 * KEEP_CLEAR;
+    return frame + STACK_MARGIN - start < end - start + 2 * STACK_MARGIN;
 }
 
 /* What is held still while mappings are replaced. */
-struct exclusion {
+struct move_guard {
     sigset_t signals; /* The caller's mask. */
     bool is_alone;    /* No other thread can store, so no freeze is needed. */
 };
 
-static void end_exclusion(const struct exclusion *exclusion, bool has_map_lock)
+static void leave_guard(const struct move_guard *guard, bool has_map_lock)
 {
     if (has_map_lock)
         map_unlock_exclusive();
-    if (exclusion->is_alone)
-        threads_release_own();
-    pthread_sigmask(SIG_SETMASK, &exclusion->signals, NULL);
+    if (guard->is_alone)
+        threads_resume_own();
+    pthread_sigmask(SIG_SETMASK, &guard->signals, NULL);
 }
 
-static bool begin_exclusion(struct exclusion *exclusion)
+static bool enter_guard(struct move_guard *guard)
 {
     sigset_t all;
 
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &exclusion->signals);
-    exclusion->is_alone = threads_caller_is_alone();
-    if (exclusion->is_alone)
-        threads_hold_own();
+    pthread_sigmask(SIG_SETMASK, &all, &guard->signals);
+    guard->is_alone = threads_caller_is_alone();
+    if (guard->is_alone)
+        threads_pause_own();
     if (map_try_lock_exclusive())
         return true;
-    end_exclusion(exclusion, false);
+    leave_guard(guard, false);
     return false;
 }
 
@@ -133,7 +133,7 @@ static bool is_movable(const struct mapping *mapping, bool may_be_huge)
 
     return !mapping->is_shared && mapping_seems_anonymous(mapping) &&
            mapping->protection == READ_WRITE && !(mapping->attributes.flags & refused) &&
-           !wipe_on_fork_concerns(mapping);
+           !wipe_on_fork_applies(mapping);
 }
 
 /* glibc maps a thread's stack above a small guard, and with MAP_STACK, which forbids huge pages. */
@@ -143,12 +143,12 @@ static bool looks_like_stack(const struct mapping *mapping, const struct mapping
 
     return (frame >= mapping->start && frame < mapping->end) ||
            (below->end == mapping->start && below->protection == PROT_NONE &&
-            below->end - below->start <= LARGEST_STACK_GUARD &&
+            below->end - below->start <= MAX_STACK_GUARD &&
             (mapping->attributes.flags & ATTRIBUTE_NOHUGEPAGE));
 }
 
 /* The longest run of movable pages that all have the same attributes. It may be empty. */
-static struct mapping find_stretch(uint64_t start, uint64_t end, bool may_be_huge)
+static struct mapping find_movable_run(uint64_t start, uint64_t end, bool may_be_huge)
 {
     struct mapping best = {0}, run = {0}, below = {0};
     struct maps maps;
@@ -177,23 +177,23 @@ static struct mapping find_stretch(uint64_t start, uint64_t end, bool may_be_hug
 }
 
 /* A move allocates the pages that were never touched, as pinning does. */
-static bool fits_in_memory(const struct mapping *stretch)
+static bool fits_in_memory(const struct mapping *pages)
 {
-    uint64_t size = stretch->end - stretch->start;
-    uint64_t untouched = size - min_u64(size, stretch->attributes.resident_bytes);
+    uint64_t size = pages->end - pages->start;
+    uint64_t untouched = size - min_u64(size, pages->attributes.resident_bytes);
 
     return untouched <= (uint64_t)sysconf(_SC_AVPHYS_PAGES) * getpagesize() / 2 || untouched <= GIB;
 }
 
-static bool create_file(const struct mapping *stretch, struct moved_pages *moved)
+static bool create_file(const struct mapping *pages, struct moved_pages *moved)
 {
-    bool is_huge = stretch->attributes.flags & ATTRIBUTE_HUGETLB;
-    unsigned huge_flags = MFD_HUGETLB | __builtin_ctzll(stretch->attributes.page_size)
+    bool is_huge = pages->attributes.flags & ATTRIBUTE_HUGETLB;
+    unsigned huge_flags = MFD_HUGETLB | __builtin_ctzll(pages->attributes.page_size)
                                             << MAP_HUGE_SHIFT;
     struct stat status;
 
     *moved = (struct moved_pages){.child_fd = -1};
-    moved->fd = shared_memory_create(MOVED_FILE_NAME, stretch->end - stretch->start + SPARSE_TAIL,
+    moved->fd = shared_memory_create(MOVED_FILE_NAME, pages->end - pages->start + SPARSE_TAIL,
                                      is_huge ? huge_flags : 0);
     if (moved->fd < 0)
         return false;
@@ -203,8 +203,8 @@ static bool create_file(const struct mapping *stretch, struct moved_pages *moved
         close_file(moved);
         return false;
     }
-    moved->window =
-        (struct file_window){status.st_dev, status.st_ino, stretch->start, stretch->start, 0};
+    moved->extent =
+        (struct file_extent){status.st_dev, status.st_ino, pages->start, pages->start, 0};
     return true;
 }
 
@@ -282,34 +282,34 @@ static bool move_step(const struct mapping *step, int fd, bool is_alone, enum un
         userfault_thaw(step->start, step->end);
     userfault_watch(is_moved ? WATCH_MOVED : WATCH_REGISTERED, step->start, step->end);
     if (*cause == UNMAPPED_REMAPPED)
-        ranges_lose(ranges_describe_loss(step->start, step->end));
+        ranges_mark_lost(ranges_describe_loss(step->start, step->end));
     ranges_resume();
     return is_moved;
 }
 
-static bool move_stretch(const struct mapping *stretch, bool is_alone, struct moved_pages *moved,
-                         enum unmapped_cause *cause)
+static bool move_run(const struct mapping *pages, bool is_alone, struct moved_pages *moved,
+                     enum unmapped_cause *cause)
 {
-    uint64_t step_bytes = max_u64(STEP_BYTES, stretch->attributes.page_size);
-    struct mapping step = *stretch;
+    uint64_t step_bytes = max_u64(STEP_BYTES, pages->attributes.page_size);
+    struct mapping step = *pages;
 
     *cause = UNMAPPED_KIND;
-    if (stretch->start == stretch->end || holds_live_state(stretch->start, stretch->end))
+    if (pages->start == pages->end || holds_live_state(pages->start, pages->end))
         return false;
     *cause = UNMAPPED_LIMIT;
-    if (!fits_in_memory(stretch) || !maps_have_room() || !create_file(stretch, moved))
+    if (!fits_in_memory(pages) || !maps_have_room() || !create_file(pages, moved))
         return false;
-    for (; step.start < stretch->end; moved->window.end = step.start = step.end) {
-        step.end = min_u64(step.start + step_bytes, stretch->end);
-        step.file_offset = step.start - stretch->start;
+    for (; step.start < pages->end; moved->extent.end = step.start = step.end) {
+        step.end = min_u64(step.start + step_bytes, pages->end);
+        step.file_offset = step.start - pages->start;
         if (!move_step(&step, moved->fd, is_alone, cause))
             break;
     }
-    if (moved->window.end == stretch->start) {
+    if (moved->extent.end == pages->start) {
         close_file(moved);
         return false;
     }
-    moved->pages = (struct interval){.start = moved->window.start, .end = moved->window.end};
+    moved->pages = (struct interval){.start = moved->extent.start, .end = moved->extent.end};
     ranges_add_moved(&moved->pages);
     return true;
 }
@@ -317,19 +317,19 @@ static bool move_stretch(const struct mapping *stretch, bool is_alone, struct mo
 bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pages *moved,
                 enum unmapped_cause *cause)
 {
-    struct exclusion exclusion;
+    struct move_guard guard;
     bool is_moved = false;
 
     *cause = pins_are_possible() ? UNMAPPED_PINS : UNMAPPED_NOT_BUSY;
-    if (*cause == UNMAPPED_PINS || !begin_exclusion(&exclusion))
+    if (*cause == UNMAPPED_PINS || !enter_guard(&guard))
         return false;
     *cause = UNMAPPED_THREADS;
-    if (exclusion.is_alone || userfault_can_freeze()) {
-        struct mapping stretch = find_stretch(start, end, may_be_huge);
+    if (guard.is_alone || userfault_can_freeze()) {
+        struct mapping pages = find_movable_run(start, end, may_be_huge);
 
-        is_moved = move_stretch(&stretch, exclusion.is_alone, moved, cause);
+        is_moved = move_run(&pages, guard.is_alone, moved, cause);
     }
-    end_exclusion(&exclusion, true);
+    leave_guard(&guard, true);
     return is_moved;
 }
 
@@ -372,7 +372,7 @@ static bool map_anonymous_over(const struct mapping *view, int protection)
         return false;
     userfault_watch(WATCH_REGISTERED, view->start, view->end);
     attributes_apply(&view->attributes, &policy, view->start, size);
-    wipe_on_fork_hand_over(view);
+    wipe_on_fork_pass_to_kernel(view);
     return true;
 }
 
@@ -397,11 +397,11 @@ static bool move_back_alone(const struct mapping *view, int fd)
 /* A raw system call may have put something else in the view's place since it was found. */
 static bool is_still_view(const struct mapping *view)
 {
-    struct file_window window = {view->device, view->inode, view->start, view->end,
+    struct file_extent extent = {view->device, view->inode, view->start, view->end,
                                  view->file_offset};
     uint64_t start = view->start, end = view->end;
 
-    return !maps_find_gap(&window, &start, &end);
+    return !maps_find_gap(&extent, &start, &end);
 }
 
 static bool move_back_frozen(const struct mapping *view, int fd)
@@ -420,7 +420,7 @@ static bool move_back_frozen(const struct mapping *view, int fd)
     }
     if (is_moved) {
         attributes_apply(&view->attributes, &policy, view->start, size);
-        wipe_on_fork_hand_over(view);
+        wipe_on_fork_pass_to_kernel(view);
     } else {
         unmap(copy, size);
     }
@@ -514,7 +514,7 @@ static bool move_back_view(const struct mapping *view, const struct moved_pages 
 /* Views are found by inode: the program may have put something else at their addresses. */
 static bool is_view(const struct mapping *mapping, const struct moved_pages *moved)
 {
-    return mapping_shares_file(mapping, &moved->window) &&
+    return mapping_shares_file(mapping, &moved->extent) &&
            mapping->start != (uintptr_t)moved->spare;
 }
 
@@ -523,7 +523,7 @@ static bool move_back_views(const struct moved_pages *moved, bool is_alone)
     uint64_t gap_start = 0, gap_end = UINT64_MAX;
     /* Views can lie elsewhere only if some have left their place. */
     uint64_t last =
-        maps_find_gap(&moved->window, &gap_start, &gap_end) ? UINT64_MAX : moved->window.end;
+        maps_find_gap(&moved->extent, &gap_start, &gap_end) ? UINT64_MAX : moved->extent.end;
     struct maps maps;
     bool is_moved = true;
 
@@ -539,25 +539,25 @@ static bool move_back_views(const struct moved_pages *moved, bool is_alone)
 bool pages_must_stay_moved(const struct moved_pages *moved)
 {
     uint64_t gap_start = 0, gap_end = UINT64_MAX;
-    bool is_unmapped = maps_find_gap(&moved->window, &gap_start, &gap_end) &&
-                       gap_start == moved->window.start && gap_end == moved->window.end;
+    bool is_unmapped = maps_find_gap(&moved->extent, &gap_start, &gap_end) &&
+                       gap_start == moved->extent.start && gap_end == moved->extent.end;
 
     return !is_unmapped && pins_are_possible();
 }
 
 bool pages_move_back(struct moved_pages *moved)
 {
-    struct exclusion exclusion;
+    struct move_guard guard;
 
-    if (!begin_exclusion(&exclusion))
+    if (!enter_guard(&guard))
         return false;
 
-    bool is_moved = move_back_views(moved, exclusion.is_alone);
+    bool is_moved = move_back_views(moved, guard.is_alone);
     if (is_moved) {
         ranges_remove_moved(&moved->pages);
         close_file(moved);
     }
-    end_exclusion(&exclusion, true);
+    leave_guard(&guard, true);
     return is_moved;
 }
 
@@ -565,7 +565,7 @@ bool pages_move_back(struct moved_pages *moved)
 
 void pages_before_fork(struct moved_pages *moved)
 {
-    uint64_t size = moved->window.end - moved->window.start;
+    uint64_t size = moved->extent.end - moved->extent.start;
 
     moved->child_fd = shared_memory_create(MOVED_FILE_NAME, size + SPARSE_TAIL, 0);
 

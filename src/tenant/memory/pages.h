@@ -10,7 +10,7 @@
 #include "tenant/memory/maps.h"
 
 struct moved_pages {
-    struct file_window window;
+    struct file_extent extent;
     struct interval pages; /* The same addresses, for ranges.h. */
     int fd;
     int child_fd; /* During a fork that the pages stay moved for: the child's copy. Otherwise -1. */

@@ -53,7 +53,7 @@ static void count_in_granules(const struct interval *pages, int change)
         granules[(pages->start / GRANULE_BYTES + i) % GRANULES] += change;
 }
 
-bool ranges_may_touch(uint64_t start, uint64_t end)
+bool ranges_may_overlap(uint64_t start, uint64_t end)
 {
     for (uint64_t i = granule_count(start, end); i-- > 0;) {
         if (atomic_load_explicit(&granules[(start / GRANULE_BYTES + i) % GRANULES],
@@ -63,13 +63,13 @@ bool ranges_may_touch(uint64_t start, uint64_t end)
     return false;
 }
 
-static void enter(struct interval_tree *tree, struct interval *pages)
+static void add_to_tree(struct interval_tree *tree, struct interval *pages)
 {
     interval_tree_add(tree, pages);
     count_in_granules(pages, 1);
 }
 
-static void leave(struct interval_tree *tree, struct interval *pages)
+static void remove_from_tree(struct interval_tree *tree, struct interval *pages)
 {
     interval_tree_remove(tree, pages);
     count_in_granules(pages, -1);
@@ -90,25 +90,26 @@ void ranges_remove_engine(struct engine_link *engine)
     drop_lock();
 }
 
-int range_add(struct range *range, uint64_t address, uint64_t size, bool is_shared)
+int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, bool is_shared)
 {
     uint64_t start = align_down(address, getpagesize());
     uint64_t end = size ? align_up(address + size, getpagesize()) : start;
 
-    *range = (struct range){.pages = {.start = start, .end = end},
-                            .is_shared = is_shared,
-                            .lost = calloc(page_of(end - start) / 64 + 1, sizeof(*range->lost))};
+    *range =
+        (struct tracked_range){.pages = {.start = start, .end = end},
+                               .is_shared = is_shared,
+                               .lost = calloc(page_of(end - start) / 64 + 1, sizeof(*range->lost))};
     if (!range->lost)
         return -ENOMEM;
     take_lock();
     range->serial = ++last_serial;
-    enter(&registered, &range->pages);
+    add_to_tree(&registered, &range->pages);
     drop_lock();
     return 0;
 }
 
 /* Tells the engine whether it may make kernel copies in the range. */
-static void publish(const struct range *range)
+static void publish(const struct tracked_range *range)
 {
     uint64_t bit = UINT64_C(1) << range->handle % 64;
 
@@ -118,7 +119,8 @@ static void publish(const struct range *range)
         range->interlock->staged_only[range->handle / 64] &= ~bit;
 }
 
-void range_bind(struct range *range, struct kernel_copy_interlock *interlock, uint32_t handle)
+void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
+                 uint32_t handle)
 {
     take_lock();
     range->interlock = interlock;
@@ -127,11 +129,11 @@ void range_bind(struct range *range, struct kernel_copy_interlock *interlock, ui
     drop_lock();
 }
 
-void range_remove(struct range *range)
+void ranges_remove(struct tracked_range *range)
 {
     take_lock();
     if (range->serial > last_inherited_serial)
-        leave(&registered, &range->pages);
+        remove_from_tree(&registered, &range->pages);
     ranges_generation++;
     drop_lock();
     free((void *)range->lost);
@@ -140,20 +142,20 @@ void range_remove(struct range *range)
 void ranges_add_moved(struct interval *pages)
 {
     take_lock();
-    enter(&moved, pages);
+    add_to_tree(&moved, pages);
     drop_lock();
 }
 
 void ranges_remove_moved(struct interval *pages)
 {
     take_lock();
-    leave(&moved, pages);
+    remove_from_tree(&moved, pages);
     drop_lock();
 }
 
 static bool find(const struct interval_tree *tree, uint64_t *start, uint64_t *end)
 {
-    if (!ranges_may_touch(*start, *end))
+    if (!ranges_may_overlap(*start, *end))
         return false;
     take_lock();
 
@@ -171,12 +173,12 @@ bool ranges_find_registered(uint64_t *start, uint64_t *end)
     return find(&registered, start, end);
 }
 
-bool ranges_touch_registered(uint64_t start, uint64_t end)
+bool ranges_overlap_registered(uint64_t start, uint64_t end)
 {
     return find(&registered, &start, &end);
 }
 
-bool ranges_touch_moved(uint64_t start, uint64_t end)
+bool ranges_overlap_moved(uint64_t start, uint64_t end)
 {
     return find(&moved, &start, &end);
 }
@@ -199,7 +201,7 @@ void ranges_end_copies(void)
     map_calls_are_own--;
 }
 
-static bool is_changing(const struct range *range, uint64_t start, uint64_t end)
+static bool is_changing(const struct tracked_range *range, uint64_t start, uint64_t end)
 {
     bool is_touched = false;
 
@@ -212,7 +214,7 @@ static bool is_changing(const struct range *range, uint64_t start, uint64_t end)
 }
 
 /* A change marks its lost pages before it ends, so changes are looked at first. */
-bool range_allows(const struct range *range, uint64_t address, uint64_t size)
+bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint64_t size)
 {
     uint64_t offset = address - range->pages.start;
 
@@ -228,7 +230,7 @@ bool range_allows(const struct range *range, uint64_t address, uint64_t size)
     return true;
 }
 
-bool range_is_readable(const struct range *range)
+bool ranges_is_readable(const struct tracked_range *range)
 {
     take_lock();
 
@@ -270,18 +272,19 @@ void ranges_resume(void)
     drop_lock();
 }
 
-struct loss ranges_describe_loss(uint64_t start, uint64_t end)
+struct page_loss ranges_describe_loss(uint64_t start, uint64_t end)
 {
-    return (struct loss){.start = start, .end = end, .serial = last_serial};
+    return (struct page_loss){.start = start, .end = end, .serial = last_serial};
 }
 
 /* The next range that the loss concerns. `previous` may be NULL. */
-static struct range *next_loser(const struct loss *loss, const struct range *previous)
+static struct tracked_range *next_affected(const struct page_loss *loss,
+                                           const struct tracked_range *previous)
 {
     const struct interval *pages = previous ? &previous->pages : NULL;
 
     while ((pages = interval_tree_next(&registered, loss->start, loss->end, pages))) {
-        struct range *range = container_of(pages, struct range, pages);
+        struct tracked_range *range = container_of(pages, struct tracked_range, pages);
 
         if (range->serial <= loss->serial && !(loss->spares_shared && range->is_shared))
             return range;
@@ -289,7 +292,7 @@ static struct range *next_loser(const struct loss *loss, const struct range *pre
     return NULL;
 }
 
-static void mark_lost(struct range *range, uint64_t start, uint64_t end)
+static void mark_lost(struct tracked_range *range, uint64_t start, uint64_t end)
 {
     start = max_u64(start, range->pages.start);
     end = min_u64(end, range->pages.end);
@@ -303,14 +306,14 @@ static void mark_lost(struct range *range, uint64_t start, uint64_t end)
     range->has_lost_pages = true;
 }
 
-void change_begin(struct map_change *change, struct loss loss)
+void ranges_begin_change(struct map_change *change, struct page_loss loss)
 {
     change->loss = loss;
     list_init(&change->link);
-    if (!ranges_may_touch(loss.start, loss.end))
+    if (!ranges_may_overlap(loss.start, loss.end))
         return;
     take_lock();
-    for (struct range *range = NULL; (range = next_loser(&loss, range));) {
+    for (struct tracked_range *range = NULL; (range = next_affected(&loss, range));) {
         if (!list_is_linked(&change->link))
             list_append(&changes, &change->link);
         range->changes++;
@@ -325,12 +328,12 @@ void change_begin(struct map_change *change, struct loss loss)
     }
 }
 
-void change_end(struct map_change *change, uint64_t lost_start)
+void ranges_end_change(struct map_change *change, uint64_t lost_start)
 {
     if (!list_is_linked(&change->link))
         return;
     take_lock();
-    for (struct range *range = NULL; (range = next_loser(&change->loss, range));) {
+    for (struct tracked_range *range = NULL; (range = next_affected(&change->loss, range));) {
         mark_lost(range, max_u64(lost_start, change->loss.start), change->loss.end);
         range->changes--;
         publish(range);
@@ -340,24 +343,24 @@ void change_end(struct map_change *change, uint64_t lost_start)
     drop_lock();
 }
 
-void ranges_lose(struct loss loss)
+void ranges_mark_lost(struct page_loss loss)
 {
     struct map_change change;
 
-    change_begin(&change, loss);
-    change_end(&change, loss.start);
+    ranges_begin_change(&change, loss);
+    ranges_end_change(&change, loss.start);
 }
 
-void ranges_lose_atomically(bool (*take)(struct loss *loss, int argument), int argument)
+void ranges_mark_lost_atomically(bool (*take)(struct page_loss *loss, int argument), int argument)
 {
-    struct loss loss = {0};
+    struct page_loss loss = {0};
 
     ranges_pause();
     take_lock();
     loss.serial = last_serial;
     ranges_generation++;
     if (take(&loss, argument)) {
-        for (struct range *range = NULL; (range = next_loser(&loss, range));) {
+        for (struct tracked_range *range = NULL; (range = next_affected(&loss, range));) {
             mark_lost(range, loss.start, loss.end);
             publish(range);
         }
@@ -368,12 +371,12 @@ void ranges_lose_atomically(bool (*take)(struct loss *loss, int argument), int a
 
 void ranges_note_unreadable(uint64_t start, uint64_t end)
 {
-    struct loss pages = ranges_describe_loss(start, end);
+    struct page_loss pages = ranges_describe_loss(start, end);
 
-    if (!ranges_may_touch(start, end))
+    if (!ranges_may_overlap(start, end))
         return;
     take_lock();
-    for (struct range *range = NULL; (range = next_loser(&pages, range));) {
+    for (struct tracked_range *range = NULL; (range = next_affected(&pages, range));) {
         range->may_be_unreadable = true;
         ranges_generation++;
     }

@@ -17,7 +17,7 @@
 #include "base/list.h"
 
 /* The pages under one registered region. */
-struct range {
+struct tracked_range {
     struct interval pages;
     uint64_t serial; /* Ranges are numbered as they are added. Zero: it is in no tree. */
     bool is_shared;  /* Its mappings are all shared, and so keep their pages when discarded. */
@@ -40,18 +40,19 @@ void ranges_add_engine(struct engine_link *engine);
 void ranges_remove_engine(struct engine_link *engine);
 
 /* Returns 0 or -ENOMEM. */
-int range_add(struct range *range, uint64_t address, uint64_t size, bool is_shared);
-void range_bind(struct range *range, struct kernel_copy_interlock *interlock, uint32_t handle);
-void range_remove(struct range *range);
+int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, bool is_shared);
+void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
+                 uint32_t handle);
+void ranges_remove(struct tracked_range *range);
 
 /* Moved pages need the hooks too, and may outlast their regions. */
 void ranges_add_moved(struct interval *pages);
 void ranges_remove_moved(struct interval *pages);
 
 /* A quick test that takes no lock, and may say yes wrongly. */
-bool ranges_may_touch(uint64_t start, uint64_t end);
-bool ranges_touch_registered(uint64_t start, uint64_t end);
-bool ranges_touch_moved(uint64_t start, uint64_t end);
+bool ranges_may_overlap(uint64_t start, uint64_t end);
+bool ranges_overlap_registered(uint64_t start, uint64_t end);
+bool ranges_overlap_moved(uint64_t start, uint64_t end);
 
 /* The registered pages that come first in [*start, *end). Returns false if there are none. */
 bool ranges_find_registered(uint64_t *start, uint64_t *end);
@@ -61,13 +62,13 @@ bool ranges_begin_copies(void);
 void ranges_end_copies(void);
 
 /* Whether a staged copy may touch these bytes. */
-bool range_allows(const struct range *range, uint64_t address, uint64_t size);
+bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint64_t size);
 
 /*
  * Whether the CPU can read all of the range without a fault. That stays so while
  * `ranges_generation` keeps the value that it had before the call.
  */
-bool range_is_readable(const struct range *range);
+bool ranges_is_readable(const struct tracked_range *range);
 extern _Atomic uint64_t ranges_generation;
 
 /* Returns once no copy by address is under way. None starts until every pause has ended. */
@@ -75,31 +76,31 @@ void ranges_pause(void);
 void ranges_resume(void);
 
 /* The pages that a call takes, and from which ranges. */
-struct loss {
+struct page_loss {
     uint64_t start, end;
     uint64_t serial;    /* Ranges after this one were registered on the new pages. */
     bool spares_shared; /* The call discards only private pages. */
 };
 
 /* A loss for the ranges that exist now. */
-struct loss ranges_describe_loss(uint64_t start, uint64_t end);
+struct page_loss ranges_describe_loss(uint64_t start, uint64_t end);
 
 /* For a loss that has already happened. */
-void ranges_lose(struct loss loss);
+void ranges_mark_lost(struct page_loss loss);
 
 /* The same for a loss that `take` lets happen and describes. `take` returns false if it has none.
  */
-void ranges_lose_atomically(bool (*take)(struct loss *loss, int argument), int argument);
+void ranges_mark_lost_atomically(bool (*take)(struct page_loss *loss, int argument), int argument);
 
 /* A call that may take pages. Copies that touch those pages fail from its beginning to its end. */
 struct map_change {
     struct list link;
-    struct loss loss;
+    struct page_loss loss;
 };
 
-void change_begin(struct map_change *change, struct loss loss);
+void ranges_begin_change(struct map_change *change, struct page_loss loss);
 /* The call took the pages from `lost_start` to the end of its range, which may be none. */
-void change_end(struct map_change *change, uint64_t lost_start);
+void ranges_end_change(struct map_change *change, uint64_t lost_start);
 
 void ranges_note_unreadable(uint64_t start, uint64_t end);
 

@@ -7,18 +7,18 @@
 
 #define OFFERED_FILE_NAME "/memfd:fairverbs (deleted)"
 /* In a longer range only the last page of each mapping is tried, where a file's end would show. */
-#define MOST_BYTES_PROBED (4 * MIB)
+#define MAX_BYTES_PROBED (4 * MIB)
 
 /* The untouched part of a range is estimated, from so many pages, only if the range is this long.
  */
-#define LEAST_BYTES_SAMPLED (16 * MIB)
+#define MIN_BYTES_SAMPLED (16 * MIB)
 #define SAMPLES 61
 
 static uint64_t estimate_untouched(uint64_t address, uint64_t size)
 {
     uint64_t step = size / SAMPLES, untouched = 0;
 
-    for (uint64_t i = 0; size >= LEAST_BYTES_SAMPLED && i < SAMPLES; i++) {
+    for (uint64_t i = 0; size >= MIN_BYTES_SAMPLED && i < SAMPLES; i++) {
         unsigned char state = 1;
 
         mincore((void *)align_down(address + i * step + step / 2, getpagesize()), 1, &state);
@@ -29,7 +29,7 @@ static uint64_t estimate_untouched(uint64_t address, uint64_t size)
 
 static bool has_pages(uint64_t start, uint64_t end)
 {
-    start = align_down(end - start > MOST_BYTES_PROBED ? end - 1 : start, getpagesize());
+    start = align_down(end - start > MAX_BYTES_PROBED ? end - 1 : start, getpagesize());
     return OWN_CALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
 }
 
@@ -50,17 +50,17 @@ static void watch(const struct mapping *mapping)
         userfault_watch(WATCH_REGISTERED, mapping->start, mapping->end);
 }
 
-int survey_range(uint64_t address, uint64_t size, int protection, struct region_survey *survey)
+int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan)
 {
-    uint64_t covered = address, end = address + size, most_bytes = 0;
+    uint64_t covered = address, end = address + size, max_bytes = 0;
     struct mapping mapping;
     struct maps maps;
 
-    *survey = (struct region_survey){0};
+    *scan = (struct memory_scan){0};
     if (size == 0)
         return 0;
     if (!maps_open(&maps)) {
-        survey->has_private = true;
+        scan->has_private = true;
         return has_pages(address, end) ? 0 : -EFAULT;
     }
     while (covered < end && maps_find(&maps, covered, &mapping) && mapping.start <= covered) {
@@ -72,17 +72,18 @@ int survey_range(uint64_t address, uint64_t size, int protection, struct region_
         watch(&mapping);
         if (!mapping.is_shared && (mapping.protection & PROT_WRITE) &&
             mapping_seems_anonymous(&mapping))
-            survey->untouched_bytes += estimate_untouched(covered, held_end - covered);
-        survey->has_file |= can_be_truncated(&mapping);
-        survey->has_moved |= is_moved;
-        survey->has_anonymous |= mapping_seems_anonymous(&mapping);
-        survey->has_private |= is_moved || !mapping.is_shared;
-        if (held_end - covered > most_bytes) {
-            most_bytes = held_end - covered;
-            survey->is_offered = mapping.is_shared && strcmp(mapping.name, OFFERED_FILE_NAME) == 0;
-            survey->largest = mapping;
-            survey->largest.name = "";
-            survey->largest.is_shared &= !is_moved;
+            scan->untouched_bytes += estimate_untouched(covered, held_end - covered);
+        scan->has_truncatable_file |= can_be_truncated(&mapping);
+        scan->has_moved |= is_moved;
+        scan->has_anonymous |= mapping_seems_anonymous(&mapping);
+        scan->has_private |= is_moved || !mapping.is_shared;
+        if (held_end - covered > max_bytes) {
+            max_bytes = held_end - covered;
+            scan->is_offered_memfd =
+                mapping.is_shared && strcmp(mapping.name, OFFERED_FILE_NAME) == 0;
+            scan->largest = mapping;
+            scan->largest.name = "";
+            scan->largest.is_shared &= !is_moved;
         }
         covered = held_end;
     }

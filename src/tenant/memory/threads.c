@@ -15,9 +15,9 @@
 
 static _Atomic uint32_t started, ended;
 static HOOK_THREAD_LOCAL bool is_own;
-static pthread_rwlock_t at_work = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static pthread_rwlock_t work_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
-int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+int threads_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
 {
     int error = thread_start_quiet(thread, "fairverbs", run, argument);
 
@@ -25,34 +25,34 @@ int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument
     return error;
 }
 
-void thread_enter(void)
+void threads_enter(void)
 {
     is_own = true;
 }
 
-void thread_leave(void)
+void threads_leave(void)
 {
     ended++;
 }
 
-void thread_begin_work(void)
+void threads_begin_work(void)
 {
-    pthread_rwlock_rdlock(&at_work);
+    pthread_rwlock_rdlock(&work_lock);
 }
 
-void thread_end_work(void)
+void threads_end_work(void)
 {
-    pthread_rwlock_unlock(&at_work);
+    pthread_rwlock_unlock(&work_lock);
 }
 
-void threads_hold_own(void)
+void threads_pause_own(void)
 {
-    pthread_rwlock_wrlock(&at_work);
+    pthread_rwlock_wrlock(&work_lock);
 }
 
-void threads_release_own(void)
+void threads_resume_own(void)
 {
-    pthread_rwlock_unlock(&at_work);
+    pthread_rwlock_unlock(&work_lock);
 }
 
 /* The order of the three readings means that a thread which comes or goes is not counted as ours.
@@ -105,5 +105,5 @@ bool threads_any_blocked(bool (*test)(const struct blocked_call *call, void *arg
 void threads_reset_in_child(void)
 {
     started = ended = 0;
-    at_work = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    work_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }

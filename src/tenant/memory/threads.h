@@ -9,19 +9,19 @@
  * Starts a thread of the library's, with every signal blocked. Returns 0 or a negative errno. Hold
  * process_lock(), or be at work.
  */
-int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);
+int threads_start(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 /* Such a thread calls these first and last. After the second it counts as the program's. */
-void thread_enter(void);
-void thread_leave(void);
+void threads_enter(void);
+void threads_leave(void);
 
 /* Our threads store into the heap only between these two calls, or under process_lock(). */
-void thread_begin_work(void);
-void thread_end_work(void);
+void threads_begin_work(void);
+void threads_end_work(void);
 
 /* Waits until none of our threads is at work, and keeps them all from starting. */
-void threads_hold_own(void);
-void threads_release_own(void);
+void threads_pause_own(void);
+void threads_resume_own(void);
 
 /* Whether the caller is the program's only thread. A no can be wrong, but a yes cannot. */
 bool threads_caller_is_alone(void);

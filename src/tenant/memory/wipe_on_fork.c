@@ -5,26 +5,26 @@
 #include "base/spinlock.h"
 #include "tenant/memory/map_lock.h"
 
-#define MOST_EXTENTS 256
+#define MAX_EXTENTS 256
 
 /* An extent is unused if it is empty. */
-static struct extent {
+static struct wipe_extent {
     ino_t inode;
     uint64_t start, end; /* Offsets into the file. */
-} extents[MOST_EXTENTS];
+} extents[MAX_EXTENTS];
 
 static struct spinlock lock;
 static atomic_bool is_in_use;
 
-static struct extent extent_of(const struct mapping *mapping)
+static struct wipe_extent extent_of(const struct mapping *mapping)
 {
-    return (struct extent){mapping->inode, mapping->file_offset,
-                           mapping->file_offset + mapping->end - mapping->start};
+    return (struct wipe_extent){mapping->inode, mapping->file_offset,
+                                mapping->file_offset + mapping->end - mapping->start};
 }
 
-static bool add(struct extent added)
+static bool add(struct wipe_extent added)
 {
-    for (struct extent *extent = extents; extent < extents + MOST_EXTENTS; extent++) {
+    for (struct wipe_extent *extent = extents; extent < extents + MAX_EXTENTS; extent++) {
         if (extent->start >= extent->end) {
             *extent = added;
             is_in_use = true;
@@ -34,12 +34,12 @@ static bool add(struct extent added)
     return false;
 }
 
-static bool subtract(struct extent hole)
+static bool subtract(struct wipe_extent hole)
 {
-    for (struct extent *extent = extents; extent < extents + MOST_EXTENTS; extent++) {
+    for (struct wipe_extent *extent = extents; extent < extents + MAX_EXTENTS; extent++) {
         if (extent->inode != hole.inode || extent->start >= hole.end || extent->end <= hole.start)
             continue;
-        if (extent->end > hole.end && !add((struct extent){hole.inode, hole.end, extent->end}))
+        if (extent->end > hole.end && !add((struct wipe_extent){hole.inode, hole.end, extent->end}))
             return false;
         extent->end = hole.start;
     }
@@ -70,10 +70,10 @@ bool wipe_on_fork_advise(uint64_t start, uint64_t end, bool wipes)
 /* Calls `act`, if it is not NULL, on each part of the mapping that has the advice. */
 static bool visit(const struct mapping *mapping, void (*act)(const struct mapping *part))
 {
-    struct extent whole = extent_of(mapping);
+    struct wipe_extent whole = extent_of(mapping);
     bool has_any = false;
 
-    for (size_t i = 0; is_in_use && i < MOST_EXTENTS; i++) {
+    for (size_t i = 0; is_in_use && i < MAX_EXTENTS; i++) {
         uint64_t start = max_u64(extents[i].start, whole.start);
         uint64_t end = min_u64(extents[i].end, whole.end);
         struct mapping part = *mapping;
@@ -89,7 +89,7 @@ static bool visit(const struct mapping *mapping, void (*act)(const struct mappin
     return has_any;
 }
 
-bool wipe_on_fork_concerns(const struct mapping *mapping)
+bool wipe_on_fork_applies(const struct mapping *mapping)
 {
     return visit(mapping, NULL);
 }
@@ -99,7 +99,7 @@ static void advise_kernel(const struct mapping *part)
     OWN_CALL(SYS_madvise, part->start, part->end - part->start, MADV_WIPEONFORK);
 }
 
-void wipe_on_fork_hand_over(const struct mapping *former)
+void wipe_on_fork_pass_to_kernel(const struct mapping *former)
 {
     visit(former, advise_kernel);
 }

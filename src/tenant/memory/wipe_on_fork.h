@@ -10,10 +10,10 @@
 /* Gives or withdraws the advice for a range that seems anonymous. Returns false if it cannot. */
 bool wipe_on_fork_advise(uint64_t start, uint64_t end, bool wipes);
 
-bool wipe_on_fork_concerns(const struct mapping *mapping);
+bool wipe_on_fork_applies(const struct mapping *mapping);
 
 /* Anonymous memory has taken the place of the mapping, and the kernel can take over. */
-void wipe_on_fork_hand_over(const struct mapping *former);
+void wipe_on_fork_pass_to_kernel(const struct mapping *former);
 
 /* In the child of a fork: replaces the pages that have the advice by zeros. */
 void wipe_on_fork_in_child(void);

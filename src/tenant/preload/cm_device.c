@@ -34,7 +34,7 @@ static const char *chosen_device(void)
     return name && *name ? name : NULL;
 }
 
-bool channel_is_wanted(const char *path)
+bool cm_device_is_emulated(const char *path)
 {
     return strcmp(path, NODE) == 0 && (chosen_device() || client_endpoint() ||
                                        NEXT(access)(NODE, F_OK) != 0 || !real_devices_exist());
@@ -55,7 +55,7 @@ static dev_t read_node_number(void)
     return length > 0 && *minor ? makedev(major, strtoul(minor + 1, NULL, 10)) : 0;
 }
 
-static int remember(int fd)
+static int record_fd(int fd)
 {
     struct stat status;
 
@@ -78,7 +78,7 @@ static int remember(int fd)
     return 0;
 }
 
-static ino_t recall(int fd)
+static ino_t recorded_inode(int fd)
 {
     _Atomic ino_t *table = inodes;
 
@@ -87,12 +87,12 @@ static ino_t recall(int fd)
 
 static bool has_status_of_channel(int fd, const struct stat *status)
 {
-    return S_ISSOCK(status->st_mode) && status->st_ino && status->st_ino == recall(fd);
+    return S_ISSOCK(status->st_mode) && status->st_ino && status->st_ino == recorded_inode(fd);
 }
 
-bool channel_is(int fd)
+bool cm_device_owns_fd(int fd)
 {
-    ino_t inode = recall(fd);
+    ino_t inode = recorded_inode(fd);
 
     if (likely(!inode))
         return false;
@@ -106,7 +106,7 @@ bool channel_is(int fd)
     return is_ours;
 }
 
-void channel_disguise(int fd, struct stat *status)
+void cm_device_fix_stat(int fd, struct stat *status)
 {
     if (has_status_of_channel(fd, status)) {
         status->st_mode = S_IFCHR | 0666;
@@ -168,13 +168,13 @@ static int become_channel(int socket, struct reason *reason)
         error = client_call(socket, &(struct request){.type = REQUEST_OPEN_CM, .handle = device},
                             &sockets, &reply, NULL);
     descriptors_close(&sockets);
-    if (!error && !(error = remember(socket)))
+    if (!error && !(error = record_fd(socket)))
         return 0;
     return reason_set(reason, error, "cannot open rdma_cm: %.250s",
                       *reply.reason.text ? reply.reason.text : strerror(-error));
 }
 
-int channel_open(int flags)
+int cm_device_open(int flags)
 {
     struct reason reason;
     int socket = client_connect(&reason);
@@ -250,7 +250,7 @@ static int await_event(int fd, const struct cm_request *request, struct cm_reply
     }
 }
 
-static void close_held(void *fd)
+static void close_duplicate(void *fd)
 {
     close(*(int *)fd);
 }
@@ -259,12 +259,12 @@ static void close_held(void *fd)
  */
 static int get_event(int fd, const struct cm_request *request, struct cm_reply *reply)
 {
-    int held = fcntl(fd, F_DUPFD_CLOEXEC, 0), error;
+    int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0), error;
 
-    if (held < 0)
+    if (duplicate < 0)
         return -errno;
-    pthread_cleanup_push(close_held, &held);
-    error = await_event(held, request, reply);
+    pthread_cleanup_push(close_duplicate, &duplicate);
+    error = await_event(duplicate, request, reply);
     pthread_cleanup_pop(true);
     return error;
 }
@@ -284,7 +284,8 @@ static int execute(int fd, struct cm_request *request, struct cm_reply *reply)
                min_u64(option->optlen, sizeof(request->option)));
         return call(fd, request, reply);
     case RDMA_USER_CM_CMD_MIGRATE_ID:
-        return channel_is((int)request->in.migrate_id.fd) ? call(fd, request, reply) : -EINVAL;
+        return cm_device_owns_fd((int)request->in.migrate_id.fd) ? call(fd, request, reply)
+                                                                 : -EINVAL;
     case RDMA_USER_CM_CMD_DESTROY_ID:
     case RDMA_USER_CM_CMD_LEAVE_MCAST:
         error = call(fd, request, reply);
@@ -294,7 +295,7 @@ static int execute(int fd, struct cm_request *request, struct cm_reply *reply)
     }
 }
 
-int channel_write(int fd, const void *command, size_t size)
+int cm_device_write(int fd, const void *command, size_t size)
 {
     struct rdma_ucm_cmd_hdr header;
     struct cm_request request;

@@ -9,16 +9,16 @@
 #include <sys/stat.h>
 
 /* Whether opening this path is to give a channel of ours, and not the kernel's. */
-bool channel_is_wanted(const char *path);
+bool cm_device_is_emulated(const char *path);
 
 /* `flags` are open()'s. Returns the descriptor. */
-int channel_open(int flags);
+int cm_device_open(int flags);
 
 /* One load in a process that has opened no channel. Safe in a signal handler; keeps errno. */
-bool channel_is(int fd);
+bool cm_device_owns_fd(int fd);
 
 /* If `status` is that of a channel, makes it that of the character device. */
-void channel_disguise(int fd, struct stat *status);
+void cm_device_fix_stat(int fd, struct stat *status);
 
 /* Executes one command, with the kernel's contract. */
-int channel_write(int fd, const void *command, size_t size);
+int cm_device_write(int fd, const void *command, size_t size);

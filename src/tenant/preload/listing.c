@@ -10,65 +10,65 @@
 #define MAX_OPEN_LISTINGS 32
 
 /* There is no lock, since fork() could leave one held. */
-static struct listing {
-    DIR *_Atomic kernels; /* NULL if the slot is free. */
-    DIR *ours;
+static struct merged_listing {
+    DIR *_Atomic kernel_dir; /* NULL if the slot is free. */
+    DIR *tree_dir;
 } listings[MAX_OPEN_LISTINGS];
 static atomic_uint listing_count;
 
-static struct listing *find(const DIR *folder)
+static struct merged_listing *find(const DIR *folder)
 {
     for (size_t i = 0; folder && listing_count && i < MAX_OPEN_LISTINGS; i++) {
-        if (listings[i].kernels == folder)
+        if (listings[i].kernel_dir == folder)
             return &listings[i];
     }
     return NULL;
 }
 
-static void add_twin(DIR *kernels, const char *twin)
+static void add_counterpart(DIR *kernel_dir, const char *counterpart)
 {
     int saved_errno = errno;
-    DIR *ours = NEXT(opendir)(twin);
+    DIR *tree_dir = NEXT(opendir)(counterpart);
 
     errno = saved_errno;
-    if (!ours)
+    if (!tree_dir)
         return;
     for (size_t i = 0; i < MAX_OPEN_LISTINGS; i++) {
         DIR *none = NULL;
 
-        if (atomic_compare_exchange_strong(&listings[i].kernels, &none, kernels)) {
-            listings[i].ours = ours;
+        if (atomic_compare_exchange_strong(&listings[i].kernel_dir, &none, kernel_dir)) {
+            listings[i].tree_dir = tree_dir;
             listing_count++;
             return;
         }
     }
-    NEXT(closedir)(ours);
+    NEXT(closedir)(tree_dir);
 }
 
 DIR *listing_opendir(const char *path)
 {
-    if (likely(!view_covers(path)))
+    if (likely(!redirect_covers(path)))
         return NEXT(opendir)(path);
 
     char *buffer = alloca(PATH_MAX);
-    const char *actual = view_redirect(path, buffer);
+    const char *actual = redirect_path(path, buffer);
     DIR *folder = NEXT(opendir)(actual);
-    if (folder && actual == path && view_find_twin(path, buffer))
-        add_twin(folder, buffer);
+    if (folder && actual == path && redirect_find_counterpart(path, buffer))
+        add_counterpart(folder, buffer);
     return folder;
 }
 
 struct dirent *listing_readdir(DIR *folder)
 {
     struct dirent *entry = NEXT(readdir)(folder);
-    const struct listing *listing = entry ? NULL : find(folder);
+    const struct merged_listing *listing = entry ? NULL : find(folder);
 
     if (!listing)
         return entry;
 
     int saved_errno = errno;
     do
-        entry = NEXT(readdir)(listing->ours);
+        entry = NEXT(readdir)(listing->tree_dir);
     while (entry && NEXT(faccessat)(dirfd(folder), entry->d_name, F_OK, 0) == 0);
     errno = saved_errno;
     return entry;
@@ -76,21 +76,21 @@ struct dirent *listing_readdir(DIR *folder)
 
 void listing_rewinddir(DIR *folder)
 {
-    const struct listing *listing = find(folder);
+    const struct merged_listing *listing = find(folder);
 
     if (listing)
-        NEXT(rewinddir)(listing->ours);
+        NEXT(rewinddir)(listing->tree_dir);
     NEXT(rewinddir)(folder);
 }
 
 int listing_closedir(DIR *folder)
 {
-    struct listing *listing = find(folder);
+    struct merged_listing *listing = find(folder);
 
     if (listing) {
-        NEXT(closedir)(listing->ours);
+        NEXT(closedir)(listing->tree_dir);
         listing_count--;
-        listing->kernels = NULL;
+        listing->kernel_dir = NULL;
     }
     return NEXT(closedir)(folder);
 }
@@ -118,7 +118,7 @@ int listing_scandir(const char *path, struct dirent ***entries,
                     int (*filter)(const struct dirent *),
                     int (*compare)(const struct dirent **, const struct dirent **))
 {
-    if (likely(!view_covers(path)))
+    if (likely(!redirect_covers(path)))
         return NEXT(scandir)(path, entries, filter, compare);
 
     DIR *folder = listing_opendir(path);
@@ -139,7 +139,7 @@ int listing_scandir(const char *path, struct dirent ***entries,
 
 int listing_glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
 {
-    if (likely(!view_covers(pattern)) || (flags & GLOB_ALTDIRFUNC))
+    if (likely(!redirect_covers(pattern)) || (flags & GLOB_ALTDIRFUNC))
         return NEXT(glob)(pattern, flags, on_error, found);
 
     /* These names are the ones that we export. */

@@ -31,7 +31,7 @@ static const char *find_device(int fd, char path[PATH_MAX], bool *is_gid)
 
     ssize_t length = NEXT(readlink)(link, path, PATH_MAX - 1);
     path[length < 0 ? 0 : length] = '\0';
-    if (!view_disguise(path) || strncmp(path, SYSFS_DEVICES "/", sizeof(SYSFS_DEVICES)) != 0)
+    if (!redirect_reverse(path) || strncmp(path, SYSFS_DEVICES "/", sizeof(SYSFS_DEVICES)) != 0)
         return NULL;
 
     char *device = path + sizeof(SYSFS_DEVICES);

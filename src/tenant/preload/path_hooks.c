@@ -22,7 +22,7 @@ static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function mus
 #define REDIRECT(type, name, parameters, arguments) \
     HOOK(type, name, parameters)                    \
     {                                               \
-        path = VIEW(path);                          \
+        path = REDIRECTED(path);                    \
         return NEXT(name) arguments;                \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -42,13 +42,13 @@ static bool is_in_tree(const char *path, const char *actual)
 /* `folder` is NULL for open(), whose own successor must be called. */
 static int open_file(const int *folder, const char *path, int flags, mode_t mode)
 {
-    if (unlikely(view_covers(path)) && channel_is_wanted(path)) {
-        int channel = channel_open(flags);
+    if (unlikely(redirect_covers(path)) && cm_device_is_emulated(path)) {
+        int channel = cm_device_open(flags);
 
         return channel < 0 ? fail(channel) : channel;
     }
 
-    const char *actual = VIEW(path);
+    const char *actual = REDIRECTED(path);
     bool writes = flags & (O_ACCMODE | O_CREAT | O_TRUNC);
 
     if (writes && is_in_tree(path, actual))
@@ -89,7 +89,7 @@ HOOK(int, openat, (int folder, const char *path, int flags, ...))
 
 HOOK(FILE *, fopen, (const char *path, const char *mode))
 {
-    const char *actual = VIEW(path);
+    const char *actual = REDIRECTED(path);
     bool writes = mode[0] != 'r' || strchr(mode, '+');
 
     if (writes && is_in_tree(path, actual)) {
@@ -108,11 +108,11 @@ HOOK(FILE *, fopen, (const char *path, const char *mode))
 
 HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t size))
 {
-    const char *actual = VIEW(path);
+    const char *actual = REDIRECTED(path);
     char *result = NEXT(__realpath_chk)(actual, resolved, size);
 
     if (result && actual != path)
-        view_disguise(result);
+        redirect_reverse(result);
     return result;
 }
 
@@ -121,16 +121,16 @@ HOOK(int, fstat, (int fd, struct stat *status))
     int result = NEXT(fstat)(fd, status);
 
     if (result == 0)
-        channel_disguise(fd, status);
+        cm_device_fix_stat(fd, status);
     return result;
 }
 
 HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 {
-    if (likely(!channel_is(fd)))
+    if (likely(!cm_device_owns_fd(fd)))
         return NEXT(write)(fd, data, size);
 
-    int error = channel_write(fd, data, size);
+    int error = cm_device_write(fd, data, size);
     return error ? fail(error) : (ssize_t)size;
 }
 
@@ -190,10 +190,10 @@ HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *statu
 /* A program that cannot load its verbs module tends to fall back to TCP, and tell nobody. */
 HOOK(char *, dlerror, (void))
 {
-    static atomic_bool is_told;
+    static atomic_bool is_reported;
     char *error = NEXT(dlerror)();
 
-    if (error && strstr(error, "version `IBVERBS_") && !atomic_exchange(&is_told, true))
+    if (error && strstr(error, "version `IBVERBS_") && !atomic_exchange(&is_reported, true))
         log_line("a module needs a newer libibverbs than this system's, and is left out: %s",
                  error);
     return error;

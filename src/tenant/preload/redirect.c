@@ -36,7 +36,7 @@ static const char *find_root(const char *path, const char **rest)
     return NULL;
 }
 
-bool view_covers(const char *path)
+bool redirect_covers(const char *path)
 {
     const char *rest;
 
@@ -65,7 +65,7 @@ static bool exists(const char *path)
     return found;
 }
 
-const char *view_redirect(const char *path, char buffer[PATH_MAX])
+const char *redirect_path(const char *path, char buffer[PATH_MAX])
 {
     const char *rest = "";
     const char *root = find_root(path, &rest);
@@ -81,14 +81,14 @@ const char *view_redirect(const char *path, char buffer[PATH_MAX])
     return place_in_tree(path, strlen(path), buffer) ? buffer : path;
 }
 
-bool view_find_twin(const char *path, char buffer[PATH_MAX])
+bool redirect_find_counterpart(const char *path, char buffer[PATH_MAX])
 {
     const char *rest;
 
     return find_root(path, &rest) && !*rest && place_in_tree(path, strlen(path), buffer);
 }
 
-bool view_disguise(char *resolved)
+bool redirect_reverse(char *resolved)
 {
     const char *tree = strstr(resolved, "/" SYSFS_TREE "/");
 

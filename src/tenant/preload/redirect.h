@@ -10,16 +10,16 @@
 
 /* Whether the path is, or lies in, a folder that shows RDMA devices. It only compares. Takes NULL.
  */
-bool view_covers(const char *path);
+bool redirect_covers(const char *path);
 
 /* For a covered path: returns what to give the kernel, which is `path` itself if it is not ours. */
-const char *view_redirect(const char *path, char buffer[PATH_MAX]);
+const char *redirect_path(const char *path, char buffer[PATH_MAX]);
 
 /* For any path. Only a covered one takes stack, which a signal handler may be short of. */
-#define VIEW(path) (view_covers(path) ? view_redirect(path, alloca(PATH_MAX)) : (path))
+#define REDIRECTED(path) (redirect_covers(path) ? redirect_path(path, alloca(PATH_MAX)) : (path))
 
 /* If the path is one of those folders itself, puts its twin in the tree into `buffer`. */
-bool view_find_twin(const char *path, char buffer[PATH_MAX]);
+bool redirect_find_counterpart(const char *path, char buffer[PATH_MAX]);
 
 /* If a resolved path lies in the tree, cuts it to the path that it stands for. */
-bool view_disguise(char *resolved);
+bool redirect_reverse(char *resolved);

@@ -50,25 +50,24 @@ static bool is_soft(const struct ibv_context *context)
         return gated_##name arguments;           \
     }
 /* A verb that a fault can strike. It then returns `failure`, with errno set. */
-#define UNLESS_STRUCK(name, context, failure, call) \
-    (faults_strike(context, VERB_##name) ? (failure) : (call))
+#define UNLESS_FAULT(name, context, failure, call) \
+    (faults_inject(context, VERB_##name) ? (failure) : (call))
 #define FALLIBLE(type, name, context, failure, parameters, arguments) \
     VERB_AS(type, ibv_##name, context,                                \
-            UNLESS_STRUCK(name, context, failure, soft_##name arguments), parameters, arguments)
-#define FALLIBLE_ACCOUNTED(type, name, context, failure, parameters, arguments) \
-    EITHER(type, ibv_##name, context,                                           \
-           UNLESS_STRUCK(name, context, failure, soft_##name arguments),        \
-           accounted_##name arguments, parameters)
+            UNLESS_FAULT(name, context, failure, soft_##name arguments), parameters, arguments)
+#define FALLIBLE_ACCOUNTED(type, name, context, failure, parameters, arguments)                    \
+    EITHER(type, ibv_##name, context, UNLESS_FAULT(name, context, failure, soft_##name arguments), \
+           accounting_##name arguments, parameters)
 /* The verb that destroys an object which counts toward a quota. */
 #define DESTROY(name, object, quota, size_bytes, ours, theirs)             \
     EITHER(int, ibv_##name, (object)->context,                             \
-           UNLESS_STRUCK(name, (object)->context, errno, ours(object)),    \
+           UNLESS_FAULT(name, (object)->context, errno, ours(object)),     \
            REFUNDED((object)->context, quota, size_bytes, theirs(object)), \
            (struct ibv_##object * object))
 #define FALLIBLE_GATED(type, name, context, failure, parameters, arguments)                      \
     EXPORT type ibv_##name parameters                                                            \
     {                                                                                            \
-        return is_soft(context) && faults_strike(context, VERB_##name) ? (failure)               \
+        return is_soft(context) && faults_inject(context, VERB_##name) ? (failure)               \
                                                                        : gated_##name arguments; \
     }
 #define SYSTEM_ONLY(type, name, context, refusal, parameters, arguments) \
@@ -180,8 +179,7 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
                              unsigned access)
 {
     if (is_soft(pd->context))
-        return UNLESS_STRUCK(reg_mr, pd->context, NULL,
-                             soft_reg_mr(pd, addr, length, iova, access));
+        return UNLESS_FAULT(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
     /* The system's other two would call this one, which is ours, and be charged twice. */
     return CHARGED(pd->context, QUOTA_MRS, length,
                    SYSTEM(ibv_reg_mr_iova2)(pd, addr, length, iova, access));
@@ -289,7 +287,7 @@ FALLIBLE_ACCOUNTED(struct ibv_ah *, create_ah, pd->context, NULL,
      (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
 EITHER(struct ibv_ah *, ibv_create_ah_from_wc, pd->context,
        soft_create_ah_from_wc(pd, wc, grh, port_num),
-       accounted_create_ah_from_wc(pd, wc, grh, port_num),
+       accounting_create_ah_from_wc(pd, wc, grh, port_num),
        (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num))
 VERB(int, init_ah_from_wc, context,
      (struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,

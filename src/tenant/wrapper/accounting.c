@@ -11,13 +11,13 @@ static struct gated_context *real_context_of(const struct ibv_context *verbs)
     return context && !context->is_soft && context->port_count ? context : NULL;
 }
 
-static int hold(const struct charge *charge, int64_t count, int64_t size_bytes)
+static int change_usage(const struct quota_charge *charge, int64_t count, int64_t size_bytes)
 {
     struct gated_context *context = real_context_of(charge->context);
     int64_t changes[QUOTA_COUNT] = {[QUOTA_REGISTERED_BYTES] = size_bytes};
 
     changes[charge->quota] += count;
-    return context ? membership_hold(&context->ports[0], changes) : 0;
+    return context ? daemon_link_charge(&context->ports[0], changes) : 0;
 }
 
 /* An implicit on-demand region has the size of the address space, and pins nothing. */
@@ -26,34 +26,34 @@ static int64_t counted_size(uint64_t size_bytes)
     return size_bytes > LIMIT_REGION_BYTES ? 0 : (int64_t)size_bytes;
 }
 
-int charge_take(const struct charge *charge)
+int accounting_charge(const struct quota_charge *charge)
 {
-    return hold(charge, 1, counted_size(charge->size_bytes));
+    return change_usage(charge, 1, counted_size(charge->size_bytes));
 }
 
-void charge_refund(const struct charge *charge)
+void accounting_refund(const struct quota_charge *charge)
 {
     int cause = errno;
 
-    hold(charge, -1, -counted_size(charge->size_bytes));
+    change_usage(charge, -1, -counted_size(charge->size_bytes));
     errno = cause;
 }
 
-int accounted_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
-                       int access)
+int accounting_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
+                        int access)
 {
-    struct charge charge = {.context = mr->context, .quota = QUOTA_MRS};
+    struct quota_charge charge = {.context = mr->context, .quota = QUOTA_MRS};
     int64_t growth =
         flags & IBV_REREG_MR_CHANGE_TRANSLATION ? counted_size(size) - counted_size(mr->length) : 0;
 
-    if (growth > 0 && hold(&charge, 0, growth)) {
+    if (growth > 0 && change_usage(&charge, 0, growth)) {
         errno = ENOMEM;
         return IBV_REREG_MR_ERR_INPUT;
     }
 
     int failure = SYSTEM(ibv_rereg_mr)(mr, flags, pd, start, size, access), cause = errno;
     if (failure ? growth > 0 : growth < 0)
-        hold(&charge, 0, failure ? -growth : growth);
+        change_usage(&charge, 0, failure ? -growth : growth);
     errno = cause;
     return failure;
 }
@@ -62,7 +62,7 @@ static struct terms terms_of(const struct ibv_context *verbs)
 {
     struct gated_context *context = real_context_of(verbs);
 
-    return context ? membership_read_terms(context) : (struct terms){0};
+    return context ? daemon_link_read_terms(context) : (struct terms){0};
 }
 
 static void lower_limits(const struct ibv_context *context, struct ibv_device_attr *device)
@@ -76,7 +76,7 @@ static void lower_limits(const struct ibv_context *context, struct ibv_device_at
     device->max_mr_size = stricter(device->max_mr_size, terms.values[TERM_MAX_REGISTERED]);
 }
 
-int accounted_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
+int accounting_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
 {
     int failure = SYSTEM(ibv_query_device)(context, attributes);
 
@@ -85,9 +85,9 @@ int accounted_query_device(struct ibv_context *context, struct ibv_device_attr *
     return failure;
 }
 
-int accounted_query_device_ex(struct ibv_context *context,
-                              const struct ibv_query_device_ex_input *input,
-                              struct ibv_device_attr_ex *attributes, size_t size)
+int accounting_query_device_ex(struct ibv_context *context,
+                               const struct ibv_query_device_ex_input *input,
+                               struct ibv_device_attr_ex *attributes, size_t size)
 {
     int failure =
         gated_context_of(context)->original_query_device_ex(context, input, attributes, size);
@@ -97,7 +97,7 @@ int accounted_query_device_ex(struct ibv_context *context,
     return failure;
 }
 
-int accounted_mark(struct ibv_context *context, struct ibv_ah_attr *path)
+int accounting_mark_path(struct ibv_context *context, struct ibv_ah_attr *path)
 {
     struct terms terms = terms_of(context);
     struct reason reason;
@@ -108,20 +108,20 @@ int accounted_mark(struct ibv_context *context, struct ibv_ah_attr *path)
     return error;
 }
 
-struct ibv_ah *accounted_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
+struct ibv_ah *accounting_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
 {
     struct ibv_ah_attr marked = *path;
-    int error = accounted_mark(pd->context, &marked);
+    int error = accounting_mark_path(pd->context, &marked);
 
     return error ? null_with_errno(error) : SYSTEM(ibv_create_ah)(pd, &marked);
 }
 
-struct ibv_ah *accounted_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
-                                           struct ibv_grh *header, uint8_t port)
+struct ibv_ah *accounting_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
+                                            struct ibv_grh *header, uint8_t port)
 {
     struct ibv_ah_attr path;
 
     if (SYSTEM(ibv_init_ah_from_wc)(pd->context, port, completion, header, &path))
         return NULL;
-    return accounted_create_ah(pd, &path);
+    return accounting_create_ah(pd, &path);
 }

@@ -9,48 +9,48 @@
 #include "abi/terms.h"
 
 /* One object, and for a region its size. */
-struct charge {
+struct quota_charge {
     struct ibv_context *context;
     enum quota quota;
     uint64_t size_bytes;
 };
 
 /* Returns 0, or -ENOMEM having said which quota refuses it. */
-int charge_take(const struct charge *charge);
+int accounting_charge(const struct quota_charge *charge);
 /* Keeps errno. */
-void charge_refund(const struct charge *charge);
+void accounting_refund(const struct quota_charge *charge);
 
 /* Evaluates `make`, which gives an object or NULL, unless a quota refuses. */
-#define CHARGED(context, quota, size_bytes, make)                        \
-    ({                                                                   \
-        struct charge charge = {context, quota, size_bytes};             \
-        int refusal = charge_take(&charge);                              \
-        typeof(make) made = refusal ? null_with_errno(refusal) : (make); \
-        if (!refusal && !made)                                           \
-            charge_refund(&charge);                                      \
-        made;                                                            \
+#define CHARGED(context, quota, size_bytes, make)                                     \
+    ({                                                                                \
+        struct quota_charge charge = {context, quota, size_bytes};                    \
+        int charge_error = accounting_charge(&charge);                                \
+        typeof(make) created = charge_error ? null_with_errno(charge_error) : (make); \
+        if (!charge_error && !created)                                                \
+            accounting_refund(&charge);                                               \
+        created;                                                                      \
     })
 
 /* Evaluates `destroy`, which gives 0 or an errno. */
-#define REFUNDED(context, quota, size_bytes, destroy)        \
-    ({                                                       \
-        struct charge charge = {context, quota, size_bytes}; \
-        int failure = (destroy);                             \
-        if (!failure)                                        \
-            charge_refund(&charge);                          \
-        failure;                                             \
+#define REFUNDED(context, quota, size_bytes, destroy)              \
+    ({                                                             \
+        struct quota_charge charge = {context, quota, size_bytes}; \
+        int failure = (destroy);                                   \
+        if (!failure)                                              \
+            accounting_refund(&charge);                            \
+        failure;                                                   \
     })
 
 /* Returns 0, or -EPERM having said why. */
-int accounted_mark(struct ibv_context *context, struct ibv_ah_attr *path);
+int accounting_mark_path(struct ibv_context *context, struct ibv_ah_attr *path);
 
 /* Each has the signature of its verb, and is for a real device only. */
-int accounted_query_device(struct ibv_context *context, struct ibv_device_attr *attributes);
-int accounted_query_device_ex(struct ibv_context *context,
-                              const struct ibv_query_device_ex_input *input,
-                              struct ibv_device_attr_ex *attributes, size_t size);
-int accounted_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
-                       int access);
-struct ibv_ah *accounted_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);
-struct ibv_ah *accounted_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
-                                           struct ibv_grh *header, uint8_t port);
+int accounting_query_device(struct ibv_context *context, struct ibv_device_attr *attributes);
+int accounting_query_device_ex(struct ibv_context *context,
+                               const struct ibv_query_device_ex_input *input,
+                               struct ibv_device_attr_ex *attributes, size_t size);
+int accounting_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
+                        int access);
+struct ibv_ah *accounting_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);
+struct ibv_ah *accounting_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
+                                            struct ibv_grh *header, uint8_t port);

@@ -6,11 +6,11 @@
 #include "tenant/wrapper/daemon_link.h"
 #include "tenant/wrapper/progress_thread.h"
 
-#define GATED_PORTS 4
+#define GATED_MAX_PORTS 4
 /* Completions that are taken in one poll. */
-#define GATED_AT_ONCE 16
+#define GATED_POLL_BATCH 16
 /* A program that always finds a send completion must still get to see its receives. */
-#define LONGEST_STREAK 64
+#define MAX_SEND_STREAK 64
 
 struct gated_context {
     /* Over the gate, and every gated object's part in the data path. No verb blocks under it. */
@@ -23,7 +23,7 @@ struct gated_context {
     struct list all_cqs; /* Under `control`. */
     struct ibv_context *verbs;
     bool is_soft;
-    bool wakes_for_unpolled; /* Arming a CQ that is not empty raises its event at once. */
+    bool arming_fires_if_not_empty; /* Arming a CQ that is not empty raises its event at once. */
     /* What the context's own pointers were. */
     struct ibv_context_ops original;
     struct ibv_qp *(*original_create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
@@ -31,9 +31,9 @@ struct gated_context {
     typeof(((struct verbs_context *)0)->query_device_ex) original_query_device_ex;
 
     pthread_mutex_t control; /* Over the making of hidden objects, and the memberships. */
-    struct membership ports[GATED_PORTS];
+    struct daemon_link ports[GATED_MAX_PORTS];
     uint32_t port_count;
-    uint32_t deepest_queue, deepest_cq, largest_message;
+    uint32_t max_qp_wr, max_cqe, max_message_bytes;
     struct ibv_pd *pd;                /* For hidden QPs. */
     struct ibv_comp_channel *channel; /* For hidden CQs. */
     struct gate_control preemption;
@@ -46,7 +46,7 @@ struct gated_cq {
     struct ibv_cq *verbs;
     uint32_t senders;
     /* Two hints, which any poller uses with no lock and in relaxed order. */
-    _Atomic uint32_t streak;       /* Send completions handed over since the real CQ was polled. */
+    _Atomic uint32_t send_streak;  /* Send completions handed over since the real CQ was polled. */
     _Atomic uint64_t awaited_cost; /* What was in flight at the last poll. */
     bool hidden_is_armed;
     /* A QP in error. A request on it is flushed into the real CQ, which raises the real event. */
@@ -56,9 +56,9 @@ struct gated_cq {
     /* For an extended CQ. */
     uint64_t timestamp_flags;
     struct ibv_cq_ex original;
-    struct spinlock session; /* From start_poll to end_poll. */
-    bool is_in_real;         /* The real CQ's session has been started. */
-    bool is_ours;            /* The current completion is `current`, and not the real CQ's. */
+    struct spinlock poll_lock;  /* From start_poll to end_poll. */
+    bool provider_poll_is_open; /* The real CQ's session has been started. */
+    bool current_is_from_gate;  /* The current completion is `current`, and not the real CQ's. */
     struct gate_completion current;
 };
 
@@ -92,25 +92,25 @@ static inline struct gated_qp *gated_qp_in(struct gated_context *context,
     return qp && qp->setup.device == verbs ? container_of(qp, struct gated_qp, gate) : NULL;
 }
 
-static inline uint32_t gated_streak(const struct gated_cq *cq)
+static inline uint32_t gated_send_streak(const struct gated_cq *cq)
 {
-    return atomic_load_explicit(&cq->streak, memory_order_relaxed);
+    return atomic_load_explicit(&cq->send_streak, memory_order_relaxed);
 }
 
-static inline void gated_set_streak(struct gated_cq *cq, uint32_t streak)
+static inline void gated_set_send_streak(struct gated_cq *cq, uint32_t send_streak)
 {
-    atomic_store_explicit(&cq->streak, streak, memory_order_relaxed);
+    atomic_store_explicit(&cq->send_streak, send_streak, memory_order_relaxed);
 }
 
 /* Takes the lock for one of the program's calls, and returns the time to give the gate. */
-static inline uint64_t gated_enter(struct gated_context *context)
+static inline uint64_t gated_lock(struct gated_context *context)
 {
     spin_lock(&context->lock);
     context->progress.calls++;
     return gate_refresh(&context->gate) ? clock_now_ns() : 0;
 }
 
-static inline void gated_leave(struct gated_context *context)
+static inline void gated_unlock(struct gated_context *context)
 {
     bool has_work = gate_has_work(&context->gate);
     bool must_wake = has_work && context->progress.is_parked;
@@ -130,27 +130,28 @@ static inline void gated_leave(struct gated_context *context)
 int gated_cq_add_sender(struct gated_cq *cq);
 struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init);
 /* For a context that is being closed, with the CQ still in it. */
-void gated_cq_forget(struct gated_cq *cq);
+void gated_cq_free(struct gated_cq *cq);
 
 /* gated_device.c */
 
-extern const struct gate_device gated_device;
+extern const struct gate_ops gated_gate_ops;
 
 /* Polls the device's CQ, and never waits. `times_ns`, which may be NULL, is for a software one. */
-int gated_look_at(const struct gated_context *context, struct ibv_cq *cq, int most,
-                  struct ibv_wc *completions, uint64_t *times_ns);
+int provider_poll_cq(const struct gated_context *context, struct ibv_cq *cq, int max_count,
+                     struct ibv_wc *completions, uint64_t *times_ns);
 
 /* gated_poll.c */
 
-int gated_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
+int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions);
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 
 /* Keeps held work moving, and takes up to `most` send completions of `cq`, which may be NULL. */
-int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
-               struct gate_completion *completions);
+int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
+                     struct gate_completion *completions);
 
 /* Whether a completion of the real CQ is the notification QP's. If so, it has done its job. */
-bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t qp_number);
+bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
+                                   uint32_t qp_number);
 
 /* Asks for an event on the progress thread's channel. Hold the lock. */
 void gated_cq_arm_hidden(struct gated_cq *cq);
@@ -167,5 +168,5 @@ int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *b
 
 /* Gives the device what the QP holds, and some time to send it, as it would have had with no gate.
  */
-void gated_qp_let_finish(struct gated_qp *qp);
-void gated_qp_forget(struct gated_qp *qp);
+void gated_qp_drain(struct gated_qp *qp);
+void gated_qp_free(struct gated_qp *qp);

@@ -9,12 +9,12 @@
 #define TIMESTAMP_FLAGS \
     (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
-static void enter_in_table(struct gated_cq *cq, uint32_t handle, bool is_entered)
+static void set_in_table(struct gated_cq *cq, uint32_t handle, bool is_present)
 {
     struct gated_context *context = cq->context;
 
     spin_lock(&context->lock);
-    if (is_entered)
+    if (is_present)
         table_put(&context->cqs, handle, cq);
     else
         table_remove(&context->cqs, handle);
@@ -22,8 +22,8 @@ static void enter_in_table(struct gated_cq *cq, uint32_t handle, bool is_entered
 }
 
 /* Only QPs that send to a CQ that we saw made are gated. Returns false if memory is short. */
-static bool adopt(struct gated_context *context, struct ibv_cq *verbs,
-                  const struct ibv_cq_init_attr_ex *extended)
+static bool wrap(struct gated_context *context, struct ibv_cq *verbs,
+                 const struct ibv_cq_init_attr_ex *extended)
 {
     if (verbs->handle >= GATE_HANDLES)
         return true;
@@ -40,16 +40,16 @@ static bool adopt(struct gated_context *context, struct ibv_cq *verbs,
     pthread_mutex_lock(&context->control);
     list_append(&context->all_cqs, &cq->link);
     pthread_mutex_unlock(&context->control);
-    enter_in_table(cq, verbs->handle, true);
+    set_in_table(cq, verbs->handle, true);
     return true;
 }
 
-static struct ibv_cq *adopt_or_destroy(struct gated_context *context, struct ibv_cq *verbs,
-                                       const struct ibv_cq_init_attr_ex *extended)
+static struct ibv_cq *wrap_or_destroy(struct gated_context *context, struct ibv_cq *verbs,
+                                      const struct ibv_cq_init_attr_ex *extended)
 {
-    if (!context || !verbs || adopt(context, verbs, extended))
+    if (!context || !verbs || wrap(context, verbs, extended))
         return verbs;
-    DRIVER(context->verbs, destroy_cq)(verbs);
+    PROVIDER(context->verbs, destroy_cq)(verbs);
     return null_with_errno(-ENOMEM);
 }
 
@@ -58,9 +58,9 @@ struct ibv_cq *gated_create_cq(struct ibv_context *context, int depth, void *cq_
 {
     return CHARGED(
         context, QUOTA_CQS, 0,
-        adopt_or_destroy(gated_context_of(context),
-                         DRIVER(context, create_cq)(context, depth, cq_context, channel, vector),
-                         NULL));
+        wrap_or_destroy(gated_context_of(context),
+                        PROVIDER(context, create_cq)(context, depth, cq_context, channel, vector),
+                        NULL));
 }
 
 struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
@@ -74,13 +74,13 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
 
     return (struct ibv_cq_ex *)CHARGED(
         verbs, QUOTA_CQS, 0,
-        adopt_or_destroy(context, (struct ibv_cq *)context->original_create_cq_ex(verbs, &asked),
-                         &asked));
+        wrap_or_destroy(context, (struct ibv_cq *)context->original_create_cq_ex(verbs, &asked),
+                        &asked));
 }
 
 static int hidden_depth(const struct gated_cq *cq, int depth)
 {
-    return (int)min_u64((uint64_t)depth + GATE_CQ_EXTRA, cq->context->deepest_cq);
+    return (int)min_u64((uint64_t)depth + GATE_CQ_EXTRA, cq->context->max_cqe);
 }
 
 static struct ibv_cq *create_hidden(struct gated_cq *cq)
@@ -96,20 +96,20 @@ static struct ibv_cq *create_hidden(struct gated_cq *cq)
 
     struct ibv_cq *hidden =
         cq->timestamp_flags ? ibv_cq_ex_to_cq(context->original_create_cq_ex(verbs, &init))
-                            : DRIVER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
+                            : PROVIDER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
 
     if (hidden && context->is_soft)
-        soft_cq_stand_in(hidden, cq->verbs);
+        soft_cq_inherit_waiting(hidden, cq->verbs);
     return hidden;
 }
 
-static void dismantle(struct gated_cq *cq)
+static void destroy_hidden_objects(struct gated_cq *cq)
 {
     struct gated_context *context = cq->context;
     struct ibv_cq *hidden = cq->gate.device;
 
     if (hidden && table_get(&context->cqs, hidden->handle) == cq)
-        enter_in_table(cq, hidden->handle, false);
+        set_in_table(cq, hidden->handle, false);
     spin_lock(&context->lock);
     struct gate_cq emptied = {.arming = cq->gate.arming};
     gate_cq_destroy(&cq->gate);
@@ -117,18 +117,18 @@ static void dismantle(struct gated_cq *cq)
     cq->hidden_is_armed = false;
     spin_unlock(&context->lock);
     if (cq->notify_qp)
-        DRIVER(context->verbs, destroy_qp)(cq->notify_qp);
+        PROVIDER(context->verbs, destroy_qp)(cq->notify_qp);
     cq->notify_qp = NULL;
     if (hidden)
-        DRIVER(context->verbs, destroy_cq)(hidden);
+        PROVIDER(context->verbs, destroy_cq)(hidden);
 }
 
-static int equip(struct gated_cq *cq)
+static int create_hidden_objects(struct gated_cq *cq)
 {
     struct gated_context *context = cq->context;
 
     if (cq->verbs->channel) {
-        cq->notify_qp = hidden_qp_create_failed(context, cq->verbs);
+        cq->notify_qp = hidden_qp_create_notifier(context, cq->verbs);
         if (!cq->notify_qp)
             return -errno;
         cq->notify_qp_number = cq->notify_qp->qp_num;
@@ -138,7 +138,7 @@ static int equip(struct gated_cq *cq)
     if (!hidden)
         return -errno;
     if (hidden->handle < GATE_HANDLES)
-        enter_in_table(cq, hidden->handle, true);
+        set_in_table(cq, hidden->handle, true);
     spin_lock(&context->lock);
     cq->gate.device = hidden;
     int error = gate_cq_resize(&cq->gate, cq->verbs->cqe);
@@ -150,10 +150,10 @@ static int equip(struct gated_cq *cq)
 
 int gated_cq_add_sender(struct gated_cq *cq)
 {
-    int error = cq->gate.device ? 0 : equip(cq);
+    int error = cq->gate.device ? 0 : create_hidden_objects(cq);
 
     if (error)
-        dismantle(cq);
+        destroy_hidden_objects(cq);
     else
         cq->senders++;
     return error;
@@ -163,7 +163,7 @@ static uint32_t count_waiting(struct gated_cq *cq)
 {
     spin_lock(&cq->context->lock);
     uint32_t count = cq->gate.tail - cq->gate.head +
-                     (cq->context->is_soft ? soft_cq_expected(cq->gate.device) : 0);
+                     (cq->context->is_soft ? soft_cq_pending_count(cq->gate.device) : 0);
     spin_unlock(&cq->context->lock);
     return count;
 }
@@ -174,16 +174,16 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth)
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
     if (!cq || !cq->gate.device)
-        return DRIVER(verbs->context, resize_cq)(verbs, depth);
+        return PROVIDER(verbs->context, resize_cq)(verbs, depth);
 
     /* Completions that wait with us count as being in the CQ. */
-    gated_take(context, cq, 0, NULL);
+    gated_take_sends(context, cq, 0, NULL);
     if (depth >= 0 && depth < verbs->cqe && (uint32_t)depth < count_waiting(cq))
         return positive_errno(-EINVAL);
 
-    int error = DRIVER(verbs->context, resize_cq)(verbs, depth);
+    int error = PROVIDER(verbs->context, resize_cq)(verbs, depth);
     if (!error && hidden_depth(cq, verbs->cqe) > cq->gate.device->cqe)
-        error = DRIVER(verbs->context, resize_cq)(cq->gate.device, hidden_depth(cq, verbs->cqe));
+        error = PROVIDER(verbs->context, resize_cq)(cq->gate.device, hidden_depth(cq, verbs->cqe));
     if (!error) {
         spin_lock(&context->lock);
         error = -gate_cq_resize(&cq->gate, verbs->cqe);
@@ -199,20 +199,20 @@ int gated_destroy_cq(struct ibv_cq *verbs)
     uint32_t handle = verbs->handle;
 
     if (!cq)
-        return DRIVER(verbs->context, destroy_cq)(verbs);
+        return PROVIDER(verbs->context, destroy_cq)(verbs);
     pthread_mutex_lock(&context->control);
     bool is_in_use = cq->senders;
     if (!is_in_use)
-        dismantle(cq);
+        destroy_hidden_objects(cq);
     pthread_mutex_unlock(&context->control);
     if (is_in_use)
         return positive_errno(-EBUSY);
 
     /* Out of the table first, since the device may give the handle to another thread at once. */
-    enter_in_table(cq, handle, false);
-    int error = DRIVER(context->verbs, destroy_cq)(verbs);
+    set_in_table(cq, handle, false);
+    int error = PROVIDER(context->verbs, destroy_cq)(verbs);
     if (error) {
-        enter_in_table(cq, handle, true);
+        set_in_table(cq, handle, true);
         return error;
     }
     pthread_mutex_lock(&context->control);
@@ -222,16 +222,16 @@ int gated_destroy_cq(struct ibv_cq *verbs)
     return 0;
 }
 
-void gated_cq_forget(struct gated_cq *cq)
+void gated_cq_free(struct gated_cq *cq)
 {
-    dismantle(cq);
+    destroy_hidden_objects(cq);
     free(cq);
 }
 
 /* An overrun of a hidden CQ is told as the program's own. */
 int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    int error = DRIVER(context, get_async_event)(context, event);
+    int error = PROVIDER(context, get_async_event)(context, event);
 
     if (error || event->event_type != IBV_EVENT_CQ_ERR)
         return error;

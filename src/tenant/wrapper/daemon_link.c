@@ -10,7 +10,7 @@
 #include "tenant/wrapper/context.h"
 
 /* With no daemon the last policy stands for this long, since one is often just restarting. */
-#define FROZEN_NS (5 * SECOND)
+#define POLICY_GRACE_NS (5 * SECOND)
 #define RETRY_NS (500 * MILLISECOND)
 
 static uint64_t page_size(void)
@@ -19,12 +19,12 @@ static uint64_t page_size(void)
 }
 
 /* Returns the socket, or a negative errno. */
-static int join(const struct gated_context *context, struct membership *member, int page_fd,
-                struct reason *reason)
+static int connect_to_daemon(const struct gated_context *context, struct daemon_link *link,
+                             int page_fd, struct reason *reason)
 {
     struct request request = {
         .type = REQUEST_GATE,
-        .gate = {.port_number = member->port_number, .is_real = !context->is_soft},
+        .gate = {.port_number = link->port_number, .is_real = !context->is_soft},
     };
     struct descriptors sent = {.fds = {page_fd}, .count = 1};
     struct reply reply;
@@ -41,11 +41,11 @@ static int join(const struct gated_context *context, struct membership *member, 
         close(socket);
         return error;
     }
-    member->isolation = reply.number;
+    link->isolation = reply.number;
     return socket;
 }
 
-int membership_open(struct gated_context *context, struct membership *member, uint8_t port_number)
+int daemon_link_open(struct gated_context *context, struct daemon_link *link, uint8_t port_number)
 {
     struct reason reason;
     void *page;
@@ -53,89 +53,88 @@ int membership_open(struct gated_context *context, struct membership *member, ui
 
     if (fd < 0)
         return fd;
-    *member = (struct membership){
+    *link = (struct daemon_link){
         .port_number = port_number, .isolation = ISOLATION_OFF, .lock = PTHREAD_MUTEX_INITIALIZER};
-    member->socket = join(context, member, fd, &reason);
+    link->socket = connect_to_daemon(context, link, fd, &reason);
     close(fd);
-    if (member->socket < 0)
+    if (link->socket < 0)
         log_line("%s is not isolated: %s", context->verbs->device->name, reason.text);
-    gate_port_init(&member->gate, &context->gate, page, NULL);
+    gate_port_init(&link->gate, &context->gate, page, NULL);
     return 0;
 }
 
-static void hang_up(struct membership *member)
+static void disconnect(struct daemon_link *link)
 {
-    pthread_mutex_lock(&member->lock);
+    pthread_mutex_lock(&link->lock);
 
-    int socket = atomic_exchange(&member->socket, -1);
+    int socket = atomic_exchange(&link->socket, -1);
     if (socket >= 0)
         close(socket);
-    pthread_mutex_unlock(&member->lock);
+    pthread_mutex_unlock(&link->lock);
 }
 
-void membership_close(struct membership *member)
+void daemon_link_close(struct daemon_link *link)
 {
-    client_take_leave(member->socket);
-    hang_up(member);
-    munmap(member->gate.page, page_size());
+    client_take_leave(link->socket);
+    disconnect(link);
+    munmap(link->gate.page, page_size());
 }
 
-void membership_disown(struct membership *member)
+void daemon_link_after_fork(struct daemon_link *link)
 {
-    struct gate_report report = member->gate.page->report;
+    struct gate_report report = link->gate.page->report;
 
-    member->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    hang_up(member);
-    shared_memory_disown(member->gate.page, page_size());
-    member->gate.page->report = report;
+    link->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    disconnect(link);
+    shared_memory_disown(link->gate.page, page_size());
+    link->gate.page->report = report;
 }
 
-void membership_report_qps(struct membership *member)
+void daemon_link_report_qps(struct daemon_link *link)
 {
-    uint64_t live_qps = member->gate.page->report.live_qps;
+    uint64_t live_qps = link->gate.page->report.live_qps;
     struct reply reply;
 
-    pthread_mutex_lock(&member->lock);
-    if (!live_qps != !member->reported_qps && member->socket >= 0)
-        client_call(member->socket, &(struct request){.type = REQUEST_GOVERN}, NULL, &reply, NULL);
-    member->reported_qps = live_qps;
-    pthread_mutex_unlock(&member->lock);
+    pthread_mutex_lock(&link->lock);
+    if (!live_qps != !link->reported_qps && link->socket >= 0)
+        client_call(link->socket, &(struct request){.type = REQUEST_GOVERN}, NULL, &reply, NULL);
+    link->reported_qps = live_qps;
+    pthread_mutex_unlock(&link->lock);
 }
 
 /* With no daemon, nothing is refused. Hold the member's lock. */
-static int declare(struct membership *member, const struct hold_request *hold)
+static int send_usage(struct daemon_link *link, const struct hold_request *usage)
 {
-    struct request request = {.type = REQUEST_HOLD, .hold = *hold};
+    struct request request = {.type = REQUEST_HOLD, .hold = *usage};
     struct reply reply;
 
-    if (member->socket >= 0 &&
-        client_call(member->socket, &request, NULL, &reply, NULL) == -ENOMEM &&
+    if (link->socket >= 0 && client_call(link->socket, &request, NULL, &reply, NULL) == -ENOMEM &&
         *reply.reason.text) {
         log_line("%s", reply.reason.text);
         return -ENOMEM;
     }
-    member->held = *hold;
-    member->held.is_past = true;
+    link->usage = *usage;
+    link->usage.is_past = true;
     return 0;
 }
 
-int membership_hold(struct membership *member, const int64_t changes[QUOTA_COUNT])
+int daemon_link_charge(struct daemon_link *link, const int64_t changes[QUOTA_COUNT])
 {
-    pthread_mutex_lock(&member->lock);
+    pthread_mutex_lock(&link->lock);
 
-    struct hold_request hold = member->held;
-    hold.is_past = false;
+    struct hold_request usage = link->usage;
+    usage.is_past = false;
     /* What a vendor's library has made, we see only as it is destroyed. */
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
-        hold.amounts[quota] += changes[quota] < 0 ? -min_u64(-changes[quota], hold.amounts[quota])
-                                                  : (uint64_t)changes[quota];
+        usage.amounts[quota] += changes[quota] < 0 ? -min_u64(-changes[quota], usage.amounts[quota])
+                                                   : (uint64_t)changes[quota];
 
-    int error = declare(member, &hold);
-    pthread_mutex_unlock(&member->lock);
+    int error = send_usage(link, &usage);
+    pthread_mutex_unlock(&link->lock);
     return error;
 }
 
-struct terms membership_read_terms(struct gated_context *context)
+struct terms daemon_link_read_terms(struct gated_context *context)
 {
     struct terms terms;
 
@@ -146,7 +145,7 @@ struct terms membership_read_terms(struct gated_context *context)
 }
 
 /* The old page is sealed, so a new daemon could not map it. */
-static bool rejoin(struct gated_context *context, struct membership *member)
+static bool reconnect(struct gated_context *context, struct daemon_link *link)
 {
     struct reason reason;
     void *start;
@@ -155,13 +154,13 @@ static bool rejoin(struct gated_context *context, struct membership *member)
     if (fd < 0)
         return false;
 
-    struct gate_page *page = start, *old = member->gate.page;
+    struct gate_page *page = start, *old = link->gate.page;
     /* The daemon counts from here. */
     spin_lock(&context->lock);
     page->report = old->report;
     spin_unlock(&context->lock);
 
-    int socket = join(context, member, fd, &reason);
+    int socket = connect_to_daemon(context, link, fd, &reason);
     close(fd);
     if (socket < 0) {
         munmap(page, page_size());
@@ -170,24 +169,24 @@ static bool rejoin(struct gated_context *context, struct membership *member)
     spin_lock(&context->lock);
     page->report = old->report;
     page->peers = old->peers;
-    member->gate.page = page;
-    member->gate.policy.epoch = page->policy.epoch - 1;
+    link->gate.page = page;
+    link->gate.policy.epoch = page->policy.epoch - 1;
     spin_unlock(&context->lock);
     munmap(old, page_size());
-    pthread_mutex_lock(&member->lock);
-    member->socket = socket;
-    if (member->held.is_past)
-        declare(member, &member->held);
-    pthread_mutex_unlock(&member->lock);
-    member->lost_ns = member->reported_qps = 0;
-    membership_report_qps(member);
+    pthread_mutex_lock(&link->lock);
+    link->socket = socket;
+    if (link->usage.is_past)
+        send_usage(link, &link->usage);
+    pthread_mutex_unlock(&link->lock);
+    link->lost_ns = link->reported_qps = 0;
+    daemon_link_report_qps(link);
     return true;
 }
 
 /* The daemon is the policy's only writer, and it has gone. */
-static void open_windows(struct gated_context *context, struct membership *member)
+static void open_windows(struct gated_context *context, struct daemon_link *link)
 {
-    struct gate_policy *policy = &member->gate.page->policy;
+    struct gate_policy *policy = &link->gate.page->policy;
 
     spin_lock(&context->lock);
     *policy = (struct gate_policy){
@@ -198,21 +197,21 @@ static void open_windows(struct gated_context *context, struct membership *membe
     spin_unlock(&context->lock);
 }
 
-uint64_t membership_recover(struct gated_context *context, struct membership *member,
-                            uint64_t now_ns)
+uint64_t daemon_link_recover(struct gated_context *context, struct daemon_link *link,
+                             uint64_t now_ns)
 {
-    hang_up(member);
+    disconnect(link);
     /* A software device has died with its daemon, and what is held only needs to be flushed. */
     if (context->is_soft) {
-        memset(member->gate.page->policy.caps, 0, sizeof(member->gate.page->policy.caps));
-        open_windows(context, member);
+        memset(link->gate.page->policy.caps, 0, sizeof(link->gate.page->policy.caps));
+        open_windows(context, link);
         return NEVER;
     }
-    if (!member->lost_ns)
-        member->lost_ns = now_ns;
-    if (rejoin(context, member))
+    if (!link->lost_ns)
+        link->lost_ns = now_ns;
+    if (reconnect(context, link))
         return NEVER;
-    if (now_ns - member->lost_ns >= FROZEN_NS)
-        open_windows(context, member);
+    if (now_ns - link->lost_ns >= POLICY_GRACE_NS)
+        open_windows(context, link);
     return now_ns + RETRY_NS;
 }

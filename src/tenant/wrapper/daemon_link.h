@@ -8,7 +8,7 @@
 
 struct gated_context;
 
-struct membership {
+struct daemon_link {
     struct gate_port gate;
     uint8_t port_number;
     enum isolation isolation;
@@ -18,27 +18,27 @@ struct membership {
 
     /* Over calls on the socket, and `held`. A provider may register memory under `control`. */
     pthread_mutex_t lock;
-    struct hold_request held; /* A real context's, on its first port. */
+    struct hold_request usage; /* A real context's, on its first port. */
 };
 
 /* Returns 0, or -ENOMEM having said which quota refuses it. It may wait for the control budget. */
-int membership_hold(struct membership *member, const int64_t changes[QUOTA_COUNT]);
+int daemon_link_charge(struct daemon_link *link, const int64_t changes[QUOTA_COUNT]);
 
 /* The account's, as the daemon last showed them. */
-struct terms membership_read_terms(struct gated_context *context);
+struct terms daemon_link_read_terms(struct gated_context *context);
 
 /* Hold `context->control`, or be the only one who knows the context, for the rest. */
 
 /* With no daemon to join, the gate still works, and shapes nothing. Returns 0 or a negative errno.
  */
-int membership_open(struct gated_context *context, struct membership *member, uint8_t port_number);
-void membership_close(struct membership *member);
-void membership_disown(struct membership *member);
+int daemon_link_open(struct gated_context *context, struct daemon_link *link, uint8_t port_number);
+void daemon_link_close(struct daemon_link *link);
+void daemon_link_after_fork(struct daemon_link *link);
 
 /* Has the daemon decide anew, if the port has just got its first QP or lost its last. */
-void membership_report_qps(struct membership *member);
+void daemon_link_report_qps(struct daemon_link *link);
 
 /* The socket has ended, or there is none: does what is due. Returns when to call again, or NEVER.
  */
-uint64_t membership_recover(struct gated_context *context, struct membership *member,
-                            uint64_t now_ns);
+uint64_t daemon_link_recover(struct gated_context *context, struct daemon_link *link,
+                             uint64_t now_ns);

@@ -7,11 +7,11 @@ static int post_to_device(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_
     return gated_context_of(qp->context)->original.post_send(qp, wr, bad_wr);
 }
 
-int gated_look_at(const struct gated_context *context, struct ibv_cq *cq, int most,
-                  struct ibv_wc *completions, uint64_t *times_ns)
+int provider_poll_cq(const struct gated_context *context, struct ibv_cq *cq, int max_count,
+                     struct ibv_wc *completions, uint64_t *times_ns)
 {
-    return context->is_soft ? soft_look_at_cq(cq, most, completions, times_ns)
-                            : context->original.poll_cq(cq, most, completions);
+    return context->is_soft ? soft_poll_cq_nowait(cq, max_count, completions, times_ns)
+                            : context->original.poll_cq(cq, max_count, completions);
 }
 
 static struct gate_completion read_timestamped(struct ibv_cq_ex *cq, uint64_t flags)
@@ -33,12 +33,12 @@ static struct gate_completion read_timestamped(struct ibv_cq_ex *cq, uint64_t fl
     return read;
 }
 
-static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
+static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int max_count,
                             struct gate_completion *completions)
 {
     int count = 0, error = 0;
 
-    while (count < most && !(error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}))) {
+    while (count < max_count && !(error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}))) {
         completions[count++] = read_timestamped(cq, flags);
         ibv_end_poll(cq);
     }
@@ -46,28 +46,28 @@ static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int most,
     return count || !error || error == ENOENT || error == EBUSY ? count : -1;
 }
 
-static int poll_plain(struct ibv_cq *cq, int most, struct gate_completion *completions)
+static int poll_plain(struct ibv_cq *cq, int max_count, struct gate_completion *completions)
 {
-    struct ibv_wc plain[GATED_AT_ONCE];
-    uint64_t times_ns[GATED_AT_ONCE] = {0};
-    int count = gated_look_at(gated_context_of(cq->context), cq, (int)min_u64(most, GATED_AT_ONCE),
-                              plain, times_ns);
+    struct ibv_wc plain[GATED_POLL_BATCH];
+    uint64_t times_ns[GATED_POLL_BATCH] = {0};
+    int count = provider_poll_cq(gated_context_of(cq->context), cq,
+                                 (int)min_u64(max_count, GATED_POLL_BATCH), plain, times_ns);
 
     for (int i = 0; i < count; i++)
         completions[i] = (struct gate_completion){.wc = plain[i], .done_ns = times_ns[i]};
     return count;
 }
 
-static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *completions)
+static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_completion *completions)
 {
     const struct gated_cq *owner = hidden->cq_context;
     bool is_timestamped = owner && owner->timestamp_flags;
     /* An extended poll of a software device may wait, and a plain look has the times as well. */
     bool is_soft = is_timestamped && owner->context->is_soft;
     int count = is_timestamped && !is_soft
-                    ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags, most,
-                                       completions)
-                    : poll_plain(hidden, most, completions);
+                    ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags,
+                                       max_count, completions)
+                    : poll_plain(hidden, max_count, completions);
 
     for (int i = 0; is_soft && i < count; i++) {
         completions[i].timestamp = completions[i].done_ns;
@@ -83,7 +83,7 @@ static int poll_device(struct ibv_cq *hidden, int most, struct gate_completion *
 }
 
 /* The real CQ's own arming decides whether this raises an event, so one-shot rules hold exactly. */
-static bool announce(struct gate_cq *gate)
+static bool raise_event(struct gate_cq *gate)
 {
     struct gated_cq *cq = container_of(gate, struct gated_cq, gate);
     struct ibv_send_wr wr = {.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, *bad;
@@ -97,7 +97,7 @@ static bool announce(struct gate_cq *gate)
              ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
 }
 
-const struct gate_device gated_device = {.post = post_to_device,
-                                         .poll = poll_device,
-                                         .announce = announce,
-                                         .read_clock_ns = clock_now_ns};
+const struct gate_ops gated_gate_ops = {.post = post_to_device,
+                                        .poll = poll_device,
+                                        .raise_event = raise_event,
+                                        .read_clock_ns = clock_now_ns};

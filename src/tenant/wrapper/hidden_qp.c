@@ -5,7 +5,7 @@
 #include "tenant/wrapper/provider.h"
 
 /* One for each event that a program takes without polling. */
-#define MOST_UNPOLLED 1024
+#define MAX_UNPOLLED 1024
 
 static const struct ibv_ah_attr no_path = {.port_num = 1};
 
@@ -20,7 +20,7 @@ static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
 }
 
 /* Changes a QP's state, as its own peer on that path. Returns 0 or a positive errno. */
-static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_ah_attr *path)
+static int modify_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_ah_attr *path)
 {
     static const int masks[] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -36,7 +36,7 @@ static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_
                                      .ah_attr = *path,
                                      .port_num = path->port_num};
 
-    return DRIVER(qp->context, modify_qp)(qp, &attributes, IBV_QP_STATE | masks[state]);
+    return PROVIDER(qp->context, modify_qp)(qp, &attributes, IBV_QP_STATE | masks[state]);
 }
 
 /*
@@ -49,15 +49,15 @@ static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last,
     if (!qp)
         return NULL;
 
-    int error = move_to(qp, IBV_QPS_INIT, path);
+    int error = modify_to(qp, IBV_QPS_INIT, path);
     if (!error && (last == IBV_QPS_RTS || path->is_global) &&
-        !(error = move_to(qp, IBV_QPS_RTR, path)))
-        error = move_to(qp, IBV_QPS_RTS, path);
+        !(error = modify_to(qp, IBV_QPS_RTR, path)))
+        error = modify_to(qp, IBV_QPS_RTS, path);
     if (last == IBV_QPS_ERR)
-        error = move_to(qp, IBV_QPS_ERR, path);
+        error = modify_to(qp, IBV_QPS_ERR, path);
     if (!error)
         return qp;
-    DRIVER(qp->context, destroy_qp)(qp);
+    PROVIDER(qp->context, destroy_qp)(qp);
     return null_with_errno(-error);
 }
 
@@ -85,14 +85,14 @@ static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
     return path;
 }
 
-struct ibv_qp *hidden_qp_create_failed(struct gated_context *context, struct ibv_cq *cq)
+struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct ibv_cq *cq)
 {
-    struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MOST_UNPOLLED));
+    struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MAX_UNPOLLED));
     struct ibv_ah_attr path = context->is_soft ? no_path : find_path_to_self(context);
 
     if (!context->is_soft)
         init.cap.max_recv_wr = init.cap.max_send_wr;
-    return bring_to(DRIVER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR, &path);
+    return bring_to(PROVIDER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR, &path);
 }
 
 /* What is made before a failure goes with the context, which is then closed. */

@@ -10,13 +10,13 @@
 #include "tenant/wrapper/hidden_qp.h"
 #include "tenant/wrapper/provider.h"
 
-#define MOST_DESCRIPTORS (1 << 20)
+#define MAX_DESCRIPTORS (1 << 20)
 #define VENDOR_MELLANOX 0x02c9
 
 struct table gated_contexts;
 
 /* So that two threads that first see a context at once gate it once. */
-static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void patch(struct gated_context *context)
 {
@@ -38,7 +38,7 @@ static void patch(struct gated_context *context)
     }
     if (extended && extended->query_device_ex && !context->is_soft) {
         context->original_query_device_ex = extended->query_device_ex;
-        extended->query_device_ex = accounted_query_device_ex;
+        extended->query_device_ex = accounting_query_device_ex;
     }
 }
 
@@ -46,19 +46,19 @@ static int learn_limits(struct gated_context *context, uint32_t *port_count)
 {
     struct ibv_device_attr device;
     struct ibv_port_attr port;
-    int error = DRIVER(context->verbs, query_device)(context->verbs, &device);
+    int error = PROVIDER(context->verbs, query_device)(context->verbs, &device);
 
     if (error || (error = ibv_query_port(context->verbs, 1, &port)))
         return -error;
-    context->deepest_queue = device.max_qp_wr;
-    context->deepest_cq = device.max_cqe;
-    context->wakes_for_unpolled = device.vendor_id == VENDOR_MELLANOX;
-    context->largest_message = min_u64(port.max_msg_sz, 2 * GIB);
-    *port_count = min_u64(device.phys_port_cnt, GATED_PORTS);
+    context->max_qp_wr = device.max_qp_wr;
+    context->max_cqe = device.max_cqe;
+    context->arming_fires_if_not_empty = device.vendor_id == VENDOR_MELLANOX;
+    context->max_message_bytes = min_u64(port.max_msg_sz, 2 * GIB);
+    *port_count = min_u64(device.phys_port_cnt, GATED_MAX_PORTS);
     return 0;
 }
 
-static int equip(struct gated_context *context)
+static int create_resources(struct gated_context *context)
 {
     struct ibv_context *verbs = context->verbs;
     uint32_t port_count = 0;
@@ -66,20 +66,20 @@ static int equip(struct gated_context *context)
 
     if (error)
         return error;
-    if (gate_init(&context->gate, &gated_device) || table_init(&context->cqs, GATE_HANDLES))
+    if (gate_init(&context->gate, &gated_gate_ops) || table_init(&context->cqs, GATE_HANDLES))
         return -ENOMEM;
-    context->pd = DRIVER(verbs, alloc_pd)(verbs);
-    context->channel = context->pd ? DRIVER(verbs, create_comp_channel)(verbs) : NULL;
+    context->pd = PROVIDER(verbs, alloc_pd)(verbs);
+    context->channel = context->pd ? PROVIDER(verbs, create_comp_channel)(verbs) : NULL;
     if (!context->channel || fcntl(context->channel->fd, F_SETFL, O_NONBLOCK))
         return -errno;
     for (; context->port_count < port_count; context->port_count++) {
-        error =
-            membership_open(context, &context->ports[context->port_count], context->port_count + 1);
+        error = daemon_link_open(context, &context->ports[context->port_count],
+                                 context->port_count + 1);
         if (error)
             return error;
     }
     if (!context->is_soft && port_count &&
-        membership_hold(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
+        daemon_link_charge(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
         return -ENOMEM;
     if (context->is_soft && context->ports[0].isolation == ISOLATION_PREEMPT) {
         error = hidden_qp_create_control(context);
@@ -94,16 +94,16 @@ static void free_context(struct gated_context *context)
         struct gate_qp *qp = table_get(&context->gate.qps, handle);
 
         if (qp)
-            gated_qp_forget(container_of(qp, struct gated_qp, gate));
+            gated_qp_free(container_of(qp, struct gated_qp, gate));
     }
     list_for_each (cq, &context->all_cqs, struct gated_cq, link)
-        gated_cq_forget(cq);
+        gated_cq_free(cq);
     for (uint32_t i = 0; i < context->port_count; i++)
-        membership_close(&context->ports[i]);
+        daemon_link_close(&context->ports[i]);
     if (context->channel)
-        DRIVER(context->verbs, destroy_comp_channel)(context->channel);
+        PROVIDER(context->verbs, destroy_comp_channel)(context->channel);
     if (context->pd)
-        DRIVER(context->verbs, dealloc_pd)(context->pd);
+        PROVIDER(context->verbs, dealloc_pd)(context->pd);
     table_destroy(&context->cqs);
     gate_destroy(&context->gate);
     free(context);
@@ -112,11 +112,11 @@ static void free_context(struct gated_context *context)
 static int prepare_process(const struct ibv_context *verbs, struct reason *reason)
 {
     process_lock();
-    int error = process_prepare(reason);
+    int error = process_read_settings(reason);
     if (!error && !gated_contexts.slots)
-        error = table_init(&gated_contexts, MOST_DESCRIPTORS);
+        error = table_init(&gated_contexts, MAX_DESCRIPTORS);
     process_unlock();
-    return error || (uint32_t)verbs->async_fd < MOST_DESCRIPTORS ? error : -EMFILE;
+    return error || (uint32_t)verbs->async_fd < MAX_DESCRIPTORS ? error : -EMFILE;
 }
 
 static int attach(struct ibv_context *verbs, struct reason *reason)
@@ -137,7 +137,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
         .control = PTHREAD_MUTEX_INITIALIZER,
     };
     list_init(&context->all_cqs);
-    error = equip(context);
+    error = create_resources(context);
     if (error) {
         progress_thread_stop(&context->progress);
         free_context(context);
@@ -149,17 +149,17 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
 }
 
 /* A program is refused a device sooner than let past the gate in silence. */
-static int gate_if_due(struct ibv_context *verbs)
+static int attach_if_needed(struct ibv_context *verbs)
 {
     struct reason reason = {0};
     int error = 0;
 
     if (gated_context_of(verbs) || (soft_owns(verbs->device) && !soft_needs_gate(verbs)))
         return 0;
-    pthread_mutex_lock(&attaching);
+    pthread_mutex_lock(&attach_lock);
     if (!gated_context_of(verbs))
         error = attach(verbs, &reason);
-    pthread_mutex_unlock(&attaching);
+    pthread_mutex_unlock(&attach_lock);
     if (error)
         log_line("cannot put the gate before %s: %s", verbs->device->name,
                  *reason.text ? reason.text : strerror(-error));
@@ -170,12 +170,12 @@ struct ibv_context *gated_open_device(struct ibv_device *device)
 {
     bool is_soft = soft_owns(device);
     struct ibv_context *verbs = (is_soft ? soft_open_device : SYSTEM(ibv_open_device))(device);
-    int error = verbs ? gate_if_due(verbs) : 0;
+    int error = verbs ? attach_if_needed(verbs) : 0;
     if (!error && verbs && is_soft)
         faults_patch(verbs);
     if (!error)
         return verbs;
-    DRIVER(verbs, close_device)(verbs);
+    PROVIDER(verbs, close_device)(verbs);
     return null_with_errno(error);
 }
 
@@ -183,14 +183,14 @@ struct ibv_context *gated_open_device(struct ibv_device *device)
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
 {
     /* A provider may allocate one for itself as it opens, before the context is whole. */
-    bool is_whole = context->async_fd >= 0 && context->ops.post_send;
+    bool is_initialized = context->async_fd >= 0 && context->ops.post_send;
 
-    if (is_whole && !gated_context_of(context) && !soft_owns(context->device)) {
-        int error = gate_if_due(context);
+    if (is_initialized && !gated_context_of(context) && !soft_owns(context->device)) {
+        int error = attach_if_needed(context);
         if (error)
             return null_with_errno(error);
     }
-    return CHARGED(context, QUOTA_PDS, 0, DRIVER(context, alloc_pd)(context));
+    return CHARGED(context, QUOTA_PDS, 0, PROVIDER(context, alloc_pd)(context));
 }
 
 static void for_each_qp(struct gated_context *context, void (*act)(struct gated_qp *qp))
@@ -210,21 +210,21 @@ int gated_close_device(struct ibv_context *verbs)
     struct gated_context *context = gated_context_of(verbs);
 
     if (context) {
-        for_each_qp(context, gated_qp_let_finish);
+        for_each_qp(context, gated_qp_drain);
         progress_thread_stop(&context->progress);
-        pthread_mutex_lock(&attaching);
+        pthread_mutex_lock(&attach_lock);
         table_remove(&gated_contexts, verbs->async_fd);
-        pthread_mutex_unlock(&attaching);
+        pthread_mutex_unlock(&attach_lock);
         verbs->ops = context->original;
         free_context(context);
     }
-    return DRIVER(verbs, close_device)(verbs);
+    return PROVIDER(verbs, close_device)(verbs);
 }
 
-static void let_datagrams_finish(struct gated_qp *qp)
+static void drain_if_ud(struct gated_qp *qp)
 {
     if (qp->gate.setup.type == IBV_QPT_UD)
-        gated_qp_let_finish(qp);
+        gated_qp_drain(qp);
 }
 
 /* Devices copy an address as it is posted, so programs destroy handles that a held request names.
@@ -234,12 +234,12 @@ int gated_destroy_ah(struct ibv_ah *ah)
     struct gated_context *context = gated_context_of(ah->context);
 
     if (context && context->has_work)
-        for_each_qp(context, let_datagrams_finish);
-    return DRIVER(ah->context, destroy_ah)(ah);
+        for_each_qp(context, drain_if_ud);
+    return PROVIDER(ah->context, destroy_ah)(ah);
 }
 
 /* A program may post and exit. If it exits from a signal, inside one of our locks, we give up. */
-__attribute__((destructor)) static void finish_at_exit(void)
+__attribute__((destructor)) static void drain_at_exit(void)
 {
     for (uint32_t fd = 0; fd < gated_contexts.limit; fd++) {
         struct gated_context *context = table_get(&gated_contexts, fd);
@@ -251,13 +251,13 @@ __attribute__((destructor)) static void finish_at_exit(void)
         while (context->lock.held && clock_now_ns() < deadline_ns)
             sched_yield();
         if (clock_now_ns() < deadline_ns)
-            for_each_qp(context, gated_qp_let_finish);
+            for_each_qp(context, gated_qp_drain);
     }
 }
 
-void gating_disown_all(void)
+void gated_after_fork(void)
 {
-    attaching = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    attach_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (uint32_t fd = 0; fd < gated_contexts.limit; fd++) {
         struct gated_context *context = table_get(&gated_contexts, fd);
 
@@ -269,6 +269,6 @@ void gating_disown_all(void)
         context->has_work = false;
         progress_thread_disown(&context->progress);
         for (uint32_t i = 0; i < context->port_count; i++)
-            membership_disown(&context->ports[i]);
+            daemon_link_after_fork(&context->ports[i]);
     }
 }

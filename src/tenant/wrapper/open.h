@@ -25,4 +25,4 @@ int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
 int gated_destroy_qp(struct ibv_qp *verbs);
 
 /* In a child of fork, which has none of our threads and must not speak for its parent. */
-void gating_disown_all(void);
+void gated_after_fork(void);

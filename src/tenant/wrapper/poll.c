@@ -2,19 +2,20 @@
 #include "tenant/fv0/core/soft.h"
 #include "tenant/wrapper/context.h"
 
-bool gated_cq_swallows(struct gated_cq *cq, enum ibv_wc_status status, uint32_t qp_number)
+bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
+                                   uint32_t qp_number)
 {
     if (likely(status == IBV_WC_SUCCESS) || !cq->notify_qp_number ||
         qp_number != cq->notify_qp_number)
         return false;
     spin_lock(&cq->context->lock);
-    cq->gate.announcements -= cq->gate.announcements > 0;
+    cq->gate.pending_events -= cq->gate.pending_events > 0;
     spin_unlock(&cq->context->lock);
     return true;
 }
 
-int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
-               struct gate_completion *completions)
+int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
+                     struct gate_completion *completions)
 {
     bool has_sends = cq && cq->gate.device;
     int count = 0;
@@ -22,45 +23,47 @@ int gated_take(struct gated_context *context, struct gated_cq *cq, int most,
     if (!has_sends && !atomic_load_explicit(&context->has_work, memory_order_relaxed))
         return 0;
 
-    uint64_t now_ns = gated_enter(context);
+    uint64_t now_ns = gated_lock(context);
     bool has_work = gate_has_work(&context->gate);
     if (has_work)
         gate_progress(&context->gate, now_ns);
     if (has_sends) {
         if (!has_work || !list_is_linked(&cq->gate.busy_link))
             gate_reap(&context->gate, &cq->gate, now_ns);
-        count = gate_take(&cq->gate, most, completions);
+        count = gate_take(&cq->gate, max_count, completions);
         atomic_store_explicit(&cq->awaited_cost, cq->gate.in_flight_cost, memory_order_relaxed);
         if (count == 0 && cq->gate.has_failed)
             count = -1;
     }
-    gated_leave(context);
+    gated_unlock(context);
     return count;
 }
 
-static int take_sends(struct gated_context *context, struct gated_cq *cq, int most,
+static int take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
                       struct ibv_wc *completions)
 {
-    struct gate_completion taken[GATED_AT_ONCE];
+    struct gate_completion taken[GATED_POLL_BATCH];
     int total = 0, count;
 
     do {
-        count = gated_take(context, cq, (int)min_u64(most - total, GATED_AT_ONCE), taken);
+        count =
+            gated_take_sends(context, cq, (int)min_u64(max_count - total, GATED_POLL_BATCH), taken);
         for (int i = 0; i < count; i++)
             completions[total++] = taken[i].wc;
-    } while (count == GATED_AT_ONCE && total < most);
+    } while (count == GATED_POLL_BATCH && total < max_count);
     return total ? total : count;
 }
 
 /* Sets `*heard` if the notification QP's completion was among them. */
-static int take_real(struct gated_cq *cq, int most, struct ibv_wc *completions, bool *heard)
+static int poll_program_cq(struct gated_cq *cq, int max_count, struct ibv_wc *completions,
+                           bool *saw_notification)
 {
-    int count = gated_look_at(cq->context, cq->verbs, most, completions, NULL);
+    int count = provider_poll_cq(cq->context, cq->verbs, max_count, completions, NULL);
     int kept = 0;
 
     for (int i = 0; i < count; i++) {
-        if (gated_cq_swallows(cq, completions[i].status, completions[i].qp_num))
-            *heard = true;
+        if (gated_cq_consume_notification(cq, completions[i].status, completions[i].qp_num))
+            *saw_notification = true;
         else
             completions[kept++] = completions[i];
     }
@@ -68,45 +71,45 @@ static int take_real(struct gated_cq *cq, int most, struct ibv_wc *completions, 
 }
 
 /* Sends come first, since a request usually completes before the answer to it arrives. */
-static int poll_both(struct gated_cq *cq, int most, struct ibv_wc *completions)
+static int poll_both(struct gated_cq *cq, int max_count, struct ibv_wc *completions)
 {
-    bool sends_first = gated_streak(cq) < LONGEST_STREAK;
-    int count = sends_first ? take_sends(cq->context, cq, most, completions) : 0;
-    bool heard;
+    bool sends_first = gated_send_streak(cq) < MAX_SEND_STREAK;
+    int count = sends_first ? take_sends(cq->context, cq, max_count, completions) : 0;
+    bool saw_notification;
 
-    if (count < 0 || count == most) {
-        gated_set_streak(cq, gated_streak(cq) + count);
+    if (count < 0 || count == max_count) {
+        gated_set_send_streak(cq, gated_send_streak(cq) + count);
         return count;
     }
-    gated_set_streak(cq, 0);
+    gated_set_send_streak(cq, 0);
     do {
-        heard = false;
+        saw_notification = false;
 
-        int more = take_real(cq, most - count, completions + count, &heard);
+        int more = poll_program_cq(cq, max_count - count, completions + count, &saw_notification);
         if (more < 0)
             return count ? count : more;
         count += more;
-        more = count < most && (heard || !sends_first)
-                   ? take_sends(cq->context, cq, most - count, completions + count)
+        more = count < max_count && (saw_notification || !sends_first)
+                   ? take_sends(cq->context, cq, max_count - count, completions + count)
                    : 0;
         count += more > 0 ? more : 0;
-    } while (heard && count == 0);
+    } while (saw_notification && count == 0);
     return count;
 }
 
-int gated_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions)
 {
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
-    if (!cq || (!cq->gate.device && !cq->notify_qp_number) || most <= 0) {
-        gated_take(context, NULL, 0, NULL);
-        return context->original.poll_cq(verbs, most, completions);
+    if (!cq || (!cq->gate.device && !cq->notify_qp_number) || max_count <= 0) {
+        gated_take_sends(context, NULL, 0, NULL);
+        return context->original.poll_cq(verbs, max_count, completions);
     }
 
-    int count = poll_both(cq, most, completions);
+    int count = poll_both(cq, max_count, completions);
     if (count == 0 && context->is_soft)
-        soft_wait_on_cq(cq->gate.device ? cq->gate.device : verbs, cq->awaited_cost);
+        soft_wait_after_empty_poll(cq->gate.device ? cq->gate.device : verbs, cq->awaited_cost);
     return count;
 }
 
@@ -124,7 +127,7 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     if (!cq || !verbs->channel)
         return context->original.req_notify_cq(verbs, solicited_only);
 
-    uint64_t now_ns = gated_enter(context);
+    uint64_t now_ns = gated_lock(context);
     bool has_sends = cq->gate.device;
     /* What has completed before the arming raises no event. */
     if (has_sends)
@@ -136,9 +139,9 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     if (!error && has_sends) {
         gated_cq_arm_hidden(cq);
         gate_reap(&context->gate, &cq->gate, now_ns);
-        if (context->wakes_for_unpolled)
-            gate_announce_unpolled(&context->gate, &cq->gate);
+        if (context->arming_fires_if_not_empty)
+            gate_notify_unpolled(&context->gate, &cq->gate);
     }
-    gated_leave(context);
+    gated_unlock(context);
     return error;
 }

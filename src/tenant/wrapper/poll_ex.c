@@ -8,35 +8,36 @@ static struct gated_cq *gated_of(struct ibv_cq_ex *verbs)
 
 static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
 {
-    int count = gated_take(cq->context, cq, 1, &cq->current);
+    int count = gated_take_sends(cq->context, cq, 1, &cq->current);
 
-    cq->is_ours = count > 0;
+    cq->current_is_from_gate = count > 0;
     if (count <= 0)
         return count ? EIO : ENOENT;
     verbs->wr_id = cq->current.wc.wr_id;
     verbs->status = cq->current.wc.status;
-    gated_set_streak(cq, gated_streak(cq) + 1);
+    gated_set_send_streak(cq, gated_send_streak(cq) + 1);
     return 0;
 }
 
 /* Sets `*heard` if it passed the notification QP's completion. */
-static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr,
-                     bool *heard)
+static int next_from_provider(struct gated_cq *cq, struct ibv_cq_ex *verbs,
+                              struct ibv_poll_cq_attr *attr, bool *saw_notification)
 {
     bool is_notification;
     int error;
 
-    gated_set_streak(cq, 0);
-    cq->is_ours = false;
+    gated_set_send_streak(cq, 0);
+    cq->current_is_from_gate = false;
     /* A session for each entry: providers disagree on whether one survives a failed next_poll. */
     do {
-        if (cq->is_in_real)
+        if (cq->provider_poll_is_open)
             cq->original.end_poll(verbs);
         error = cq->original.start_poll(verbs, attr);
-        cq->is_in_real = !error;
-        is_notification = !error && verbs->status != IBV_WC_SUCCESS && cq->notify_qp_number &&
-                          gated_cq_swallows(cq, verbs->status, cq->original.read_qp_num(verbs));
-        *heard |= is_notification;
+        cq->provider_poll_is_open = !error;
+        is_notification =
+            !error && verbs->status != IBV_WC_SUCCESS && cq->notify_qp_number &&
+            gated_cq_consume_notification(cq, verbs->status, cq->original.read_qp_num(verbs));
+        *saw_notification |= is_notification;
     } while (is_notification);
     return error;
 }
@@ -44,13 +45,13 @@ static int next_real(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_po
 /* Sends are tried again last, since passing the notification QP's completion lets them through. */
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
-    bool heard = false;
-    bool sends_first = gated_streak(cq) < LONGEST_STREAK;
+    bool saw_notification = false;
+    bool sends_first = gated_send_streak(cq) < MAX_SEND_STREAK;
     int error = sends_first ? next_send(cq, verbs) : ENOENT;
 
     if (error == ENOENT)
-        error = next_real(cq, verbs, attr, &heard);
-    if (error == ENOENT && (heard || !sends_first))
+        error = next_from_provider(cq, verbs, attr, &saw_notification);
+    if (error == ENOENT && (saw_notification || !sends_first))
         error = next_send(cq, verbs);
     return error;
 }
@@ -59,10 +60,10 @@ static void end_poll(struct ibv_cq_ex *verbs)
 {
     struct gated_cq *cq = gated_of(verbs);
 
-    if (cq->is_in_real)
+    if (cq->provider_poll_is_open)
         cq->original.end_poll(verbs);
-    cq->is_in_real = false;
-    spin_unlock(&cq->session);
+    cq->provider_poll_is_open = false;
+    spin_unlock(&cq->poll_lock);
 }
 
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
@@ -71,7 +72,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 
     if (attr->comp_mask)
         return EINVAL;
-    spin_lock(&cq->session);
+    spin_lock(&cq->poll_lock);
 
     int error = advance(cq, verbs, attr);
     if (error)
@@ -101,11 +102,11 @@ static int next_poll(struct ibv_cq_ex *verbs)
     X(uint16_t, cvlan, 0)                                          \
     X(uint32_t, flow_tag, 0)
 
-#define X(type, name, ours)                                            \
-    static type read_##name(struct ibv_cq_ex *verbs)                   \
-    {                                                                  \
-        const struct gated_cq *cq = gated_of(verbs);                   \
-        return cq->is_ours ? (ours) : cq->original.read_##name(verbs); \
+#define X(type, name, ours)                                                         \
+    static type read_##name(struct ibv_cq_ex *verbs)                                \
+    {                                                                               \
+        const struct gated_cq *cq = gated_of(verbs);                                \
+        return cq->current_is_from_gate ? (ours) : cq->original.read_##name(verbs); \
     }
 READERS(X)
 #undef X

@@ -12,12 +12,12 @@
 #include "tenant/wrapper/provider.h"
 
 /* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
-#define FIRST_LOOK_NS (200 * MICROSECOND)
-#define RAREST_LOOK_NS (8 * MILLISECOND)
+#define MIN_CHECK_INTERVAL_NS (200 * MICROSECOND)
+#define MAX_CHECK_INTERVAL_NS (8 * MILLISECOND)
 /* A program that calls less often than this, on average, would leave its window empty. */
-#define RAREST_CALL_NS (200 * MICROSECOND)
+#define MAX_CALL_INTERVAL_NS (200 * MICROSECOND)
 /* A new policy may let held work go, and nothing announces one. */
-#define LONGEST_SLEEP_NS (10 * MILLISECOND)
+#define MAX_SLEEP_NS (10 * MILLISECOND)
 
 enum {
     WATCH_WAKE,
@@ -25,15 +25,15 @@ enum {
     WATCH_DAEMONS,
 };
 
-struct rounds {
+struct progress_state {
     struct gated_context *context;
     bool program_drives; /* As judged at `judged_ns`, when it had made `calls_seen` calls. */
     uint32_t calls_seen;
-    uint64_t judged_ns;
+    uint64_t sampled_ns;
     bool was_parked;
-    uint64_t look_ns;
-    uint64_t retry_ns[GATED_PORTS];
-    struct pollfd watched[WATCH_DAEMONS + GATED_PORTS];
+    uint64_t check_interval_ns;
+    uint64_t retry_ns[GATED_MAX_PORTS];
+    struct pollfd watched[WATCH_DAEMONS + GATED_MAX_PORTS];
 };
 
 /* Arming comes first, so that no completion falls between the look and the sleep. */
@@ -49,7 +49,7 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
         if (!container_of(cq, struct gated_cq, gate)->hidden_is_armed)
             deadline_ns = now_ns;
     }
-    return min_u64(deadline_ns, now_ns + LONGEST_SLEEP_NS);
+    return min_u64(deadline_ns, now_ns + MAX_SLEEP_NS);
 }
 
 /*
@@ -61,7 +61,7 @@ static bool take_event(struct gated_context *context)
     struct ibv_cq *hidden;
     void *owner;
 
-    if (DRIVER(context->verbs, get_cq_event)(context->channel, &hidden, &owner))
+    if (PROVIDER(context->verbs, get_cq_event)(context->channel, &hidden, &owner))
         return false;
 
     struct gated_cq *cq = owner;
@@ -80,24 +80,25 @@ static bool take_event(struct gated_context *context)
 }
 
 /* Calls come in bursts, so a verdict stands for a while. A program that woke us has just called. */
-static void judge_program(struct rounds *rounds, uint64_t now_ns)
+static void sample_call_rate(struct progress_state *state, uint64_t now_ns)
 {
-    const struct gated_context *context = rounds->context;
-    uint32_t calls = context->progress.calls - rounds->calls_seen;
-    uint64_t span_ns = now_ns - rounds->judged_ns;
+    const struct gated_context *context = state->context;
+    uint32_t calls = context->progress.calls - state->calls_seen;
+    uint64_t span_ns = now_ns - state->sampled_ns;
 
-    if (span_ns < FIRST_LOOK_NS && !rounds->was_parked)
+    if (span_ns < MIN_CHECK_INTERVAL_NS && !state->was_parked)
         return;
-    rounds->program_drives = rounds->was_parked || calls * RAREST_CALL_NS >= span_ns ||
-                             (context->is_soft && soft_context_of(context->verbs)->poller_waits);
-    rounds->calls_seen += calls;
-    rounds->judged_ns = now_ns;
+    state->program_drives =
+        state->was_parked || calls * MAX_CALL_INTERVAL_NS >= span_ns ||
+        (context->is_soft && soft_context_of(context->verbs)->poller_is_waiting);
+    state->calls_seen += calls;
+    state->sampled_ns = now_ns;
 }
 
 /* Returns when to come back. */
-static uint64_t look_in(struct rounds *rounds, bool program_waits)
+static uint64_t check_gate(struct progress_state *state, bool program_waits)
 {
-    struct gated_context *context = rounds->context;
+    struct gated_context *context = state->context;
     struct progress_thread *progress = &context->progress;
     uint64_t deadline_ns = NEVER;
 
@@ -105,82 +106,84 @@ static uint64_t look_in(struct rounds *rounds, bool program_waits)
     gate_refresh(&context->gate);
 
     uint64_t now_ns = clock_now_ns();
-    judge_program(rounds, now_ns);
+    sample_call_rate(state, now_ns);
 
-    bool program_drives = rounds->program_drives && !program_waits;
+    bool program_drives = state->program_drives && !program_waits;
     if (gate_has_work(&context->gate))
-        deadline_ns = program_drives ? now_ns + rounds->look_ns : drive(context, now_ns);
-    rounds->look_ns = program_drives ? min_u64(2 * rounds->look_ns, RAREST_LOOK_NS) : FIRST_LOOK_NS;
+        deadline_ns = program_drives ? now_ns + state->check_interval_ns : drive(context, now_ns);
+    state->check_interval_ns = program_drives
+                                   ? min_u64(2 * state->check_interval_ns, MAX_CHECK_INTERVAL_NS)
+                                   : MIN_CHECK_INTERVAL_NS;
     /* A program that has lately held work would only wake us again, with a system call. */
     if (deadline_ns == NEVER && progress->has_held)
-        deadline_ns = now_ns + rounds->look_ns;
+        deadline_ns = now_ns + state->check_interval_ns;
     progress->has_held = false;
     context->has_work = gate_has_work(&context->gate);
-    progress->is_parked = rounds->was_parked = deadline_ns == NEVER;
+    progress->is_parked = state->was_parked = deadline_ns == NEVER;
     spin_unlock(&context->lock);
     return deadline_ns;
 }
 
-static uint64_t mind_daemons(struct rounds *rounds)
+static uint64_t check_daemon_links(struct progress_state *state)
 {
-    struct gated_context *context = rounds->context;
+    struct gated_context *context = state->context;
     uint64_t deadline_ns = NEVER;
 
     for (uint32_t i = 0; i < context->port_count; i++) {
-        struct membership *member = &context->ports[i];
-        struct pollfd *watched = &rounds->watched[WATCH_DAEMONS + i];
+        struct daemon_link *link = &context->ports[i];
+        struct pollfd *watched = &state->watched[WATCH_DAEMONS + i];
         uint64_t now_ns = clock_now_ns();
 
-        if (watched->revents || (member->socket < 0 && now_ns >= rounds->retry_ns[i])) {
+        if (watched->revents || (link->socket < 0 && now_ns >= state->retry_ns[i])) {
             pthread_mutex_lock(&context->control);
-            rounds->retry_ns[i] = membership_recover(context, member, now_ns);
+            state->retry_ns[i] = daemon_link_recover(context, link, now_ns);
             pthread_mutex_unlock(&context->control);
         }
         /* With no events asked for, only the socket's end wakes us, and not a reply on it. */
-        *watched = (struct pollfd){.fd = member->socket};
-        if (member->socket < 0)
-            deadline_ns = min_u64(deadline_ns, rounds->retry_ns[i]);
+        *watched = (struct pollfd){.fd = link->socket};
+        if (link->socket < 0)
+            deadline_ns = min_u64(deadline_ns, state->retry_ns[i]);
     }
     return deadline_ns;
 }
 
-static void sleep_until(struct rounds *rounds, uint64_t deadline_ns)
+static void sleep_until(struct progress_state *state, uint64_t deadline_ns)
 {
     struct timespec timeout = clock_timespec(deadline_ns - min_u64(deadline_ns, clock_now_ns()));
     eventfd_t count;
 
-    ppoll(rounds->watched, WATCH_DAEMONS + rounds->context->port_count,
+    ppoll(state->watched, WATCH_DAEMONS + state->context->port_count,
           deadline_ns == NEVER ? NULL : &timeout, NULL);
-    if (rounds->watched[WATCH_WAKE].revents)
-        eventfd_read(rounds->watched[WATCH_WAKE].fd, &count);
+    if (state->watched[WATCH_WAKE].revents)
+        eventfd_read(state->watched[WATCH_WAKE].fd, &count);
 }
 
 static void *run(void *argument)
 {
     struct gated_context *context = argument;
-    struct rounds rounds = {
+    struct progress_state state = {
         .context = context,
-        .look_ns = FIRST_LOOK_NS,
+        .check_interval_ns = MIN_CHECK_INTERVAL_NS,
         .watched = {[WATCH_WAKE] = {.fd = context->progress.wake_fd, .events = POLLIN},
                     [WATCH_CHANNEL] = {.fd = context->channel->fd, .events = POLLIN}},
     };
 
-    thread_enter();
+    threads_enter();
     prctl(PR_SET_TIMERSLACK, 1);
     while (!context->progress.is_stopping) {
-        struct pollfd *channel = &rounds.watched[WATCH_CHANNEL];
-        uint64_t deadline_ns = mind_daemons(&rounds);
+        struct pollfd *channel = &state.watched[WATCH_CHANNEL];
+        uint64_t deadline_ns = check_daemon_links(&state);
 
-        thread_begin_work();
+        threads_begin_work();
         bool program_waits = (channel->revents & POLLIN) && take_event(context);
-        deadline_ns = min_u64(deadline_ns, look_in(&rounds, program_waits));
-        thread_end_work();
+        deadline_ns = min_u64(deadline_ns, check_gate(&state, program_waits));
+        threads_end_work();
         /* A real device that is removed leaves its channel in error for ever. */
         if (channel->revents & (POLLERR | POLLHUP))
             channel->fd = -1;
-        sleep_until(&rounds, deadline_ns);
+        sleep_until(&state, deadline_ns);
     }
-    thread_leave();
+    threads_leave();
     return NULL;
 }
 
@@ -192,7 +195,7 @@ int progress_thread_start(struct gated_context *context)
     if (progress->wake_fd < 0)
         return -errno;
     process_lock();
-    int error = thread_start(&progress->thread, run, context);
+    int error = threads_start(&progress->thread, run, context);
     process_unlock();
     progress->has_thread = !error;
     return error;

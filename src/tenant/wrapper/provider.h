@@ -4,4 +4,4 @@
 #include "tenant/common/system.h"
 #include "tenant/fv0/core/soft.h"
 
-#define DRIVER(context, name) (soft_owns((context)->device) ? soft_##name : SYSTEM(ibv_##name))
+#define PROVIDER(context, name) (soft_owns((context)->device) ? soft_##name : SYSTEM(ibv_##name))

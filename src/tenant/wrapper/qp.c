@@ -9,10 +9,10 @@
 #include "tenant/wrapper/provider.h"
 
 /* How long work that was held gets to finish, before the program's next step would cut it off. */
-#define FINISH_NS (50 * MILLISECOND)
+#define DRAIN_NS (50 * MILLISECOND)
 /* A real device pins its queues, and on mlx5 an entry takes 256 bytes or more. */
-#define LEAST_PINNED_EXTRA 64
-#define MOST_PINNED_EXTRA 256
+#define MIN_PINNED_EXTRA 64
+#define MAX_PINNED_EXTRA 256
 
 /* The extended attributes begin with the plain ones. */
 static struct ibv_qp *create_at_device(struct gated_context *context,
@@ -20,7 +20,7 @@ static struct ibv_qp *create_at_device(struct gated_context *context,
 {
     return is_extended
                ? context->original_create_qp_ex(context->verbs, init)
-               : DRIVER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
+               : PROVIDER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
 }
 
 /* A device that rounded the deeper queue up would have done so for the program, which may rely on
@@ -38,8 +38,8 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
     uint32_t depth = init->cap.max_send_wr;
     uint32_t deeper = context->is_soft
                           ? gate_device_depth(depth, context->preemption.control)
-                          : depth + clamp_u64(depth, LEAST_PINNED_EXTRA, MOST_PINNED_EXTRA);
-    uint32_t tries[] = {min_u64(deeper, context->deepest_queue), depth};
+                          : depth + clamp_u64(depth, MIN_PINNED_EXTRA, MAX_PINNED_EXTRA);
+    uint32_t tries[] = {min_u64(deeper, context->max_qp_wr), depth};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
         struct ibv_qp_init_attr_ex asked = *init;
@@ -59,7 +59,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
             .type = init->qp_type,
             .capacity = asked.cap,
             .device_depth = asked.cap.max_send_wr,
-            .largest_message = context->largest_message,
+            .max_message_bytes = context->max_message_bytes,
             .signals_all = init->sq_sig_all,
         };
         setup->capacity.max_send_wr = granted_depth(depth, tries[i], asked.cap.max_send_wr);
@@ -68,7 +68,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
     return -errno;
 }
 
-static int enrol(struct gated_qp *qp, const struct gate_qp_setup *setup, bool has_builders)
+static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, bool has_builders)
 {
     struct gated_context *context = qp->context;
 
@@ -97,9 +97,9 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
         return error;
     error = create_deeper(qp, init, is_extended, &setup);
     if (setup.device) {
-        error = enrol(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+        error = add_to_gate(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
         if (error)
-            DRIVER(qp->context->verbs, destroy_qp)(setup.device);
+            PROVIDER(qp->context->verbs, destroy_qp)(setup.device);
     }
     if (error) {
         qp->cq->senders--;
@@ -113,7 +113,7 @@ static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init
 {
     return init->send_cq && init->send_cq->context == context->verbs &&
            gated_cq_in(context, init->send_cq) && transport_opcodes(init->qp_type) &&
-           init->cap.max_send_wr && init->cap.max_send_wr <= context->deepest_queue &&
+           init->cap.max_send_wr && init->cap.max_send_wr <= context->max_qp_wr &&
            !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
            !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
              (init->send_ops_flags & ~(uint64_t)WR_BUILDER_OPERATIONS));
@@ -146,7 +146,7 @@ struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     struct ibv_qp_init_attr_ex extended = {0};
 
     if (!context)
-        return DRIVER(pd->context, create_qp)(pd, init);
+        return PROVIDER(pd->context, create_qp)(pd, init);
     memcpy(&extended, init, sizeof(*init));
     extended.comp_mask = IBV_QP_INIT_ATTR_PD;
     extended.pd = pd;
@@ -162,42 +162,42 @@ struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_
     return CHARGED(verbs, QUOTA_QPS, 0, create_gated(gated_context_of(verbs), init, true));
 }
 
-void gated_qp_let_finish(struct gated_qp *qp)
+void gated_qp_drain(struct gated_qp *qp)
 {
     struct gated_context *context = qp->context;
-    uint64_t now_ns = gated_enter(context);
-    uint64_t deadline_ns = now_ns + FINISH_NS;
+    uint64_t now_ns = gated_lock(context);
+    uint64_t deadline_ns = now_ns + DRAIN_NS;
     bool is_unfinished = gate_qp_flush(&qp->gate, now_ns);
 
     while (is_unfinished && now_ns < deadline_ns) {
-        gated_leave(context);
+        gated_unlock(context);
         sched_yield();
-        gated_enter(context);
+        gated_lock(context);
         now_ns = clock_now_ns();
         gate_reap(&context->gate, &qp->cq->gate, now_ns);
         gate_qp_flush(&qp->gate, now_ns);
         is_unfinished = qp->gate.is_busy && !qp->gate.is_overdue;
     }
-    gated_leave(context);
+    gated_unlock(context);
 }
 
 /* Hold `context->control`. */
 static void report_qps(struct gated_context *context)
 {
     for (uint32_t i = 0; i < context->port_count; i++)
-        membership_report_qps(&context->ports[i]);
+        daemon_link_report_qps(&context->ports[i]);
 }
 
 /* Around a verb that may empty the QP: its provider then cleans the CQ that the QP names. */
-static void lend_to_provider(struct gated_qp *qp, bool is_lent)
+static void expose_hidden_cq(struct gated_qp *qp, bool is_exposed)
 {
     spin_lock(&qp->context->lock);
-    gate_qp_suspend(&qp->gate, is_lent);
-    qp->gate.setup.device->send_cq = is_lent ? qp->cq->gate.device : qp->cq->verbs;
+    gate_qp_suspend(&qp->gate, is_exposed);
+    qp->gate.setup.device->send_cq = is_exposed ? qp->cq->gate.device : qp->cq->verbs;
     spin_unlock(&qp->context->lock);
 }
 
-static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
+static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
 {
     struct gated_context *context = qp->context;
     struct gate_qp *gate = &qp->gate;
@@ -220,16 +220,16 @@ static void follow_change(struct gated_qp *qp, const struct ibv_qp_attr *attribu
 static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
 {
     struct ibv_qp *verbs = qp->gate.setup.device;
-    bool keeps_posters_out = qp->builder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
-                             attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
+    bool blocks_posters = qp->builder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
+                          attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
 
-    if (keeps_posters_out)
+    if (blocks_posters)
         spin_lock(wr_builder_lock(qp->builder));
 
-    int error = DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+    int error = PROVIDER(verbs->context, modify_qp)(verbs, attributes, mask);
     if (qp->builder)
         wr_builder_patch((struct ibv_qp_ex *)verbs);
-    if (keeps_posters_out)
+    if (blocks_posters)
         spin_unlock(wr_builder_lock(qp->builder));
     return error;
 }
@@ -240,16 +240,16 @@ static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
     struct gated_qp *qp = gated_qp_in(context, verbs);
 
     if (!qp)
-        return DRIVER(verbs->context, modify_qp)(verbs, attributes, mask);
+        return PROVIDER(verbs->context, modify_qp)(verbs, attributes, mask);
     if ((mask & IBV_QP_STATE) && attributes->qp_state != IBV_QPS_RTS)
-        gated_qp_let_finish(qp);
+        gated_qp_drain(qp);
 
     pthread_mutex_lock(&context->control);
-    lend_to_provider(qp, true);
+    expose_hidden_cq(qp, true);
     int error = modify_at_device(qp, attributes, mask);
     if (!error)
-        follow_change(qp, attributes, mask);
-    lend_to_provider(qp, false);
+        track_modification(qp, attributes, mask);
+    expose_hidden_cq(qp, false);
     report_qps(context);
     pthread_mutex_unlock(&context->control);
     return error;
@@ -259,8 +259,8 @@ int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int ma
 {
     struct ibv_qp_attr marked = *attributes;
 
-    if (((mask & IBV_QP_AV) && accounted_mark(verbs->context, &marked.ah_attr)) ||
-        ((mask & IBV_QP_ALT_PATH) && accounted_mark(verbs->context, &marked.alt_ah_attr)))
+    if (((mask & IBV_QP_AV) && accounting_mark_path(verbs->context, &marked.ah_attr)) ||
+        ((mask & IBV_QP_ALT_PATH) && accounting_mark_path(verbs->context, &marked.alt_ah_attr)))
         return positive_errno(-EPERM);
     return modify(verbs, &marked, mask);
 }
@@ -269,7 +269,7 @@ int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
                    struct ibv_qp_init_attr *init)
 {
     struct gated_qp *qp = gated_qp_in(gated_context_of(verbs->context), verbs);
-    int error = DRIVER(verbs->context, query_qp)(verbs, attributes, mask, init);
+    int error = PROVIDER(verbs->context, query_qp)(verbs, attributes, mask, init);
 
     if (qp && !error) {
         attributes->cap.max_send_wr = init->cap.max_send_wr = qp->gate.setup.capacity.max_send_wr;
@@ -284,10 +284,10 @@ static int destroy(struct gated_qp *qp)
     struct gated_context *context = qp->context;
     struct ibv_qp *verbs = qp->gate.setup.device;
 
-    lend_to_provider(qp, true);
-    int error = DRIVER(context->verbs, destroy_qp)(verbs);
+    expose_hidden_cq(qp, true);
+    int error = PROVIDER(context->verbs, destroy_qp)(verbs);
     if (error) {
-        lend_to_provider(qp, false);
+        expose_hidden_cq(qp, false);
         return error;
     }
     spin_lock(&context->lock);
@@ -305,8 +305,8 @@ int gated_destroy_qp(struct ibv_qp *verbs)
     struct gated_qp *qp = gated_qp_in(context, verbs);
 
     if (!qp)
-        return DRIVER(verbs->context, destroy_qp)(verbs);
-    gated_qp_let_finish(qp);
+        return PROVIDER(verbs->context, destroy_qp)(verbs);
+    gated_qp_drain(qp);
     pthread_mutex_lock(&context->control);
     int error = destroy(qp);
     report_qps(context);
@@ -314,7 +314,7 @@ int gated_destroy_qp(struct ibv_qp *verbs)
     return error;
 }
 
-void gated_qp_forget(struct gated_qp *qp)
+void gated_qp_free(struct gated_qp *qp)
 {
     gate_qp_destroy(&qp->gate, clock_now_ns());
     free(qp->builder);
@@ -329,9 +329,9 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
     if (!qp)
         return context->original.post_send(verbs, wr, bad_wr);
 
-    uint64_t now_ns = gated_enter(context);
+    uint64_t now_ns = gated_lock(context);
     int error = gate_post(&qp->gate, wr, bad_wr, now_ns);
-    gated_leave(context);
+    gated_unlock(context);
     return positive_errno(-error);
 }
 
@@ -340,6 +340,6 @@ int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *b
 {
     struct gated_context *context = gated_context_of(verbs->context);
 
-    return (gated_qp_in(context, verbs) ? soft_bind_mw : context->original.bind_mw)(verbs, mw,
-                                                                                    bind);
+    return (gated_qp_in(context, verbs) ? bind_mw_by_post : context->original.bind_mw)(verbs, mw,
+                                                                                       bind);
 }

@@ -87,7 +87,7 @@ static int device_poll(struct ibv_cq *device, int most, struct gate_completion *
     return count;
 }
 
-static const struct gate_device device = {.post = device_post, .poll = device_poll};
+static const struct gate_ops device = {.post = device_post, .poll = device_poll};
 
 static void init_device_qp(struct process *process, struct process_qp *qp)
 {
@@ -107,7 +107,7 @@ static void open_qp(struct process *process, uint32_t handle)
         .type = IBV_QPT_RC,
         .capacity = {.max_send_wr = depth, .max_send_sge = 1},
         .device_depth = gate_device_depth(depth, true),
-        .largest_message = GIB,
+        .max_message_bytes = GIB,
     };
 
     init_device_qp(process, qp);

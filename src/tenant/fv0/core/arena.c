@@ -8,7 +8,7 @@
 #include "tenant/fv0/core/context.h"
 
 #define FIRST_SEGMENT_SIZE (64 * KIB)
-#define LARGEST_SEGMENT_SIZE (16 * MIB)
+#define MAX_SEGMENT_SIZE (16 * MIB)
 #define LARGE_QUEUE_SIZE MIB
 
 struct arena_segment {
@@ -61,7 +61,7 @@ static int add_segment(struct soft_context *context, uint64_t size, struct arena
     list_append(&context->arena.segments, &segment->link);
 
     struct share_request range = {.size = segment->size};
-    int error = context_share(context, fd, &range, &segment->handle);
+    int error = context_map_segment(context, fd, &range, &segment->handle);
     close(fd);
     if (error)
         unmap_segment(segment);
@@ -83,7 +83,7 @@ static struct arena_bin *get_bin(struct arena *arena, uint64_t size)
     return bin;
 }
 
-static void cut(struct arena_segment *segment, struct arena_block *block)
+static void carve(struct arena_segment *segment, struct arena_block *block)
 {
     block->start = segment->start + segment->used;
     block->location = (struct location){.segment = segment->handle, .offset = segment->used};
@@ -99,7 +99,7 @@ int arena_allocate(struct soft_context *context, uint64_t size, struct arena_blo
     if (block->size >= LARGE_QUEUE_SIZE) {
         error = add_segment(context, block->size, &block->own_segment);
         if (!error)
-            cut(block->own_segment, block);
+            carve(block->own_segment, block);
         return error;
     }
 
@@ -115,12 +115,12 @@ int arena_allocate(struct soft_context *context, uint64_t size, struct arena_blo
     }
     if (!arena->open || !range_fits(arena->open->used, block->size, arena->open->size)) {
         uint64_t grown =
-            arena->open ? min_u64(2 * arena->open->size, LARGEST_SEGMENT_SIZE) : FIRST_SEGMENT_SIZE;
+            arena->open ? min_u64(2 * arena->open->size, MAX_SEGMENT_SIZE) : FIRST_SEGMENT_SIZE;
 
         error = add_segment(context, max_u64(grown, block->size), &arena->open);
     }
     if (!error)
-        cut(arena->open, block);
+        carve(arena->open, block);
     return error;
 }
 
@@ -150,7 +150,7 @@ void arena_destroy(struct arena *arena)
     }
 }
 
-void arena_disown(struct arena *arena)
+void arena_after_fork(struct arena *arena)
 {
     list_for_each (segment, &arena->segments, struct arena_segment, link)
         shared_memory_disown(segment->start, segment->size);

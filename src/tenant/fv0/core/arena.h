@@ -31,4 +31,4 @@ void arena_free(struct soft_context *context, const struct arena_block *block);
 
 /* The daemon is not told. */
 void arena_destroy(struct arena *arena);
-void arena_disown(struct arena *arena);
+void arena_after_fork(struct arena *arena);

@@ -22,7 +22,7 @@ int context_call_with_fds(struct soft_context *context, const struct request *re
                           const struct descriptors *sent, struct reply *reply,
                           struct descriptors *received)
 {
-    if (context->is_orphan)
+    if (context->is_disconnected)
         return -EIO;
 
     int error = client_call(context->socket, request, sent, reply, received);
@@ -53,8 +53,8 @@ int context_destroy_object(struct soft_context *context, enum request_type verb,
     return error == -EIO ? 0 : error;
 }
 
-int context_share(struct soft_context *context, int fd, const struct share_request *range,
-                  uint32_t *segment)
+int context_map_segment(struct soft_context *context, int fd, const struct share_request *range,
+                        uint32_t *segment)
 {
     struct request request = {.type = REQUEST_SHARE, .share = *range};
     struct descriptors sent = {.fds = {fd}, .count = 1};
@@ -89,17 +89,17 @@ static void close_own_fds(struct soft_context *context)
     }
 }
 
-void context_disown(struct soft_context *context)
+void detach_from_parent(struct soft_context *context)
 {
-    context->is_orphan = true;
+    context->is_disconnected = true;
     context->verbs.context.cmd_fd = -1;
     copier_disown(&context->copier);
-    context->promoter = (struct promoter){0};
+    context->map_thread = (struct map_thread){0};
     context->keys_lock = (struct spinlock){0};
     list_init(&context->engine_link.link);
     close_own_fds(context);
     shared_memory_disown(context->page, sizeof(*context->page));
-    arena_disown(&context->arena);
+    arena_after_fork(&context->arena);
 }
 
 /* As on a real device, objects that the program has not destroyed go with their context. */
@@ -116,7 +116,7 @@ static void free_table(struct table *table, void (*free_object)(void *object))
 
 static void free_context(struct soft_context *context)
 {
-    free_table(&context->mrs, region_free);
+    free_table(&context->mrs, mr_free);
     free(context->mrs_by_key);
     ranges_remove_engine(&context->engine_link);
     close_own_fds(context);
@@ -185,7 +185,7 @@ static int open_at_daemon(struct soft_context *context, const char *name, struct
     if (error)
         return error;
     context->device_index = index;
-    context->is_operators = reply.number;
+    context->is_operator = reply.number;
     return take_descriptors(context, &received);
 }
 
@@ -242,7 +242,7 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
                         .post_recv = soft_post_recv,
                         .post_srq_recv = soft_post_srq_recv,
                         .alloc_mw = soft_alloc_mw,
-                        .bind_mw = soft_bind_mw,
+                        .bind_mw = bind_mw_by_post,
                         .dealloc_mw = soft_dealloc_mw,
                     },
                 /* Programs duplicate it, to import the device. It is sealed against writes. */
@@ -258,7 +258,7 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
 static int open_context(struct soft_context *context, struct ibv_device *device,
                         struct reason *reason)
 {
-    int error = process_prepare(reason);
+    int error = process_read_settings(reason);
 
     if (error)
         return error;
@@ -271,10 +271,10 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
     error = open_at_daemon(context, device->name, reason);
     if (error)
         return error;
-    if (!process.stages_all)
+    if (!process.stages_all_memory)
         allow_kernel_copies(context);
     fill_verbs(context, device);
-    return copier_start(context);
+    return context_thread_start(context);
 }
 
 struct ibv_context *soft_open_device(struct ibv_device *device)
@@ -337,10 +337,10 @@ int soft_close_device(struct ibv_context *verbs)
 {
     struct soft_context *context = soft_context_of(verbs);
 
-    copier_stop(context);
+    context_thread_stop(context);
     affinity_restore_all();
     process_lock();
-    sharing_close_context(context);
+    mr_map_close_context(context);
     list_remove(&context->link);
     client_take_leave(context->socket);
     free_context(context);

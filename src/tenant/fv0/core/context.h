@@ -21,18 +21,20 @@ struct soft_context {
     struct context_page *page;
     const struct engine_page *engine;
     /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
-    atomic_bool is_orphan;
-    atomic_bool poller_waits; /* A thread naps or yields inside a poll, and so will poll again. */
-    atomic_bool has_spun;     /* A thread has spun on a CQ since the copier's thread last copied. */
+    atomic_bool is_disconnected;
+    atomic_bool
+        poller_is_waiting; /* A thread naps or yields inside a poll, and so will poll again. */
+    atomic_bool
+        has_busy_polled; /* A thread has spun on a CQ since the copier's thread last copied. */
     struct copier copier;
     struct table qps; /* By the daemon's handles, as are the next six. */
 
     struct table cqs, channels, mrs, mws, pds, srqs;
     struct soft_mr **mrs_by_key; /* KEY_BUCKETS chains, for posting. */
     struct spinlock keys_lock;
-    struct promoter promoter;
+    struct map_thread map_thread;
     struct engine_link engine_link; /* It is linked while the engine may make kernel copies. */
-    bool is_operators;
+    bool is_operator;
     struct list ahs;             /* The daemon does not know of these. */
     pthread_mutex_t events_lock; /* Keeps an object in its table while its event is handed out. */
     struct event_socket async_events;
@@ -43,7 +45,7 @@ struct soft_context {
     int socket;
     int page_fd;
     int wake_engine_fd;
-    struct verbs_context behind_faults; /* Its pointers, before faults_patch(). */
+    struct verbs_context unchecked_ops; /* Its pointers, before faults_patch(). */
     struct verbs_context verbs;
 };
 
@@ -71,13 +73,13 @@ int context_call_with_fds(struct soft_context *context, const struct request *re
 
 /* Succeeds for an orphan too, whose objects have already gone. */
 int context_destroy_object(struct soft_context *context, enum request_type verb, uint32_t handle);
-int context_share(struct soft_context *context, int fd, const struct share_request *range,
-                  uint32_t *segment);
+int context_map_segment(struct soft_context *context, int fd, const struct share_request *range,
+                        uint32_t *segment);
 
 /* In a child of fork: lets go of all that is the parent's, and leaves an orphan. */
-void context_disown(struct soft_context *context);
+void detach_from_parent(struct soft_context *context);
 
-static inline void context_ring(struct soft_context *context, uint32_t doorbell)
+static inline void context_ring_doorbell(struct soft_context *context, uint32_t doorbell)
 {
     uint32_t word = doorbell / 64;
 
@@ -92,7 +94,7 @@ static inline void context_wake_engine(struct soft_context *context)
         eventfd_write(context->wake_engine_fd, 1);
 }
 
-static inline bool context_owes_copies(const struct soft_context *context)
+static inline bool staging_is_pending(const struct soft_context *context)
 {
     return context->page->copies_posted != context->copier.done;
 }

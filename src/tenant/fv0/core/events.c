@@ -11,7 +11,7 @@
 #include "tenant/fv0/queues/srq.h"
 
 /* In a fuller socket the engine could take the room that a kept event is about to go back into. */
-#define MOST_EVENTS_SIFTED 128
+#define MAX_EVENTS_FILTERED 128
 
 static int create_channel(struct soft_context *context, struct soft_channel *channel)
 {
@@ -77,7 +77,7 @@ void events_send(const struct event_socket *socket, uint32_t type, uint32_t hand
 }
 
 /* Blocks or not as the program has set the descriptor, and a signal interrupts it. */
-static int receive_event(const struct event_socket *socket, struct event_message *message)
+static int events_receive(const struct event_socket *socket, struct event_message *message)
 {
     if (socket->write_fd < 0) /* In a child of fork, the events are the parent's. */
         return -EIO;
@@ -92,7 +92,7 @@ int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void *
     struct event_message message;
 
     for (*cq = NULL; !*cq;) {
-        int error = receive_event(&soft_channel_of(verbs)->events, &message);
+        int error = events_receive(&soft_channel_of(verbs)->events, &message);
 
         if (error)
             return minus_one_with_errno(error);
@@ -108,15 +108,15 @@ int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void *
     return 0;
 }
 
-static bool is_about_port(uint32_t type)
+static bool events_is_port_event(uint32_t type)
 {
     return type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE;
 }
 
 /* The table that an asynchronous event's handle is into; NULL for one about the device. */
-static struct table *subject_table(struct soft_context *context, uint32_t type)
+static struct table *events_object_table(struct soft_context *context, uint32_t type)
 {
-    if (type == IBV_EVENT_DEVICE_FATAL || is_about_port(type))
+    if (type == IBV_EVENT_DEVICE_FATAL || events_is_port_event(type))
         return NULL;
     if (type == IBV_EVENT_SRQ_LIMIT_REACHED)
         return &context->srqs;
@@ -127,29 +127,29 @@ static struct table *subject_table(struct soft_context *context, uint32_t type)
 static bool deliver(struct soft_context *context, const struct event_message *message,
                     struct ibv_async_event *event)
 {
-    struct table *table = subject_table(context, message->type);
-    void *subject = table ? table_get(table, message->handle) : NULL;
+    struct table *table = events_object_table(context, message->type);
+    void *object = table ? table_get(table, message->handle) : NULL;
 
     *event = (struct ibv_async_event){.event_type = message->type};
-    if (is_about_port(message->type)) {
+    if (events_is_port_event(message->type)) {
         event->element.port_num = 1;
-    } else if (subject && table == &context->cqs) {
-        struct soft_cq *cq = subject;
+    } else if (object && table == &context->cqs) {
+        struct soft_cq *cq = object;
 
         cq->async_events++;
         event->element.cq = &cq->verbs;
-    } else if (subject && table == &context->srqs) {
-        struct soft_srq *srq = subject;
+    } else if (object && table == &context->srqs) {
+        struct soft_srq *srq = object;
 
         srq->async_events++;
         event->element.srq = &srq->verbs;
-    } else if (subject) {
-        struct soft_qp *qp = subject;
+    } else if (object) {
+        struct soft_qp *qp = object;
 
         qp->async_events++;
         event->element.qp = &qp->verbs;
     }
-    return subject || !table;
+    return object || !table;
 }
 
 int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
@@ -158,7 +158,7 @@ int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *even
     struct event_message message;
 
     for (bool is_delivered = false; !is_delivered;) {
-        int error = receive_event(&context->async_events, &message);
+        int error = events_receive(&context->async_events, &message);
 
         if (error)
             return minus_one_with_errno(error);
@@ -173,33 +173,34 @@ int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *even
  * Readers skip the events of objects that have gone, but one who was told by poll(2) that an event
  * waits would then block. So each waiting event is taken out, and put back if its object lives.
  */
-static void sift(struct soft_context *context, const struct event_socket *socket)
+static void drop_stale_events(struct soft_context *context, const struct event_socket *socket)
 {
     struct event_message message;
     int size = 0;
 
     if (socket->write_fd < 0 || ioctl(socket->read_fd, FIONREAD, &size) ||
-        size / sizeof(message) > MOST_EVENTS_SIFTED)
+        size / sizeof(message) > MAX_EVENTS_FILTERED)
         return;
     for (; size > 0 && recv(socket->read_fd, &message, sizeof(message), MSG_DONTWAIT) > 0;
          size -= sizeof(message)) {
-        struct table *table =
-            socket == &context->async_events ? subject_table(context, message.type) : &context->cqs;
+        struct table *table = socket == &context->async_events
+                                  ? events_object_table(context, message.type)
+                                  : &context->cqs;
 
         if (!table || table_get(table, message.handle))
             events_send(socket, message.type, message.handle);
     }
 }
 
-void events_retire(struct soft_context *context, struct table *table, uint32_t handle,
-                   struct ibv_comp_channel *channel)
+void events_remove_object(struct soft_context *context, struct table *table, uint32_t handle,
+                          struct ibv_comp_channel *channel)
 {
     pthread_mutex_lock(&context->events_lock);
     table_remove(table, handle);
     pthread_mutex_unlock(&context->events_lock);
-    sift(context, &context->async_events);
+    drop_stale_events(context, &context->async_events);
     if (channel)
-        sift(context, &soft_channel_of(channel)->events);
+        drop_stale_events(context, &soft_channel_of(channel)->events);
 }
 
 void events_await_acks(pthread_mutex_t *mutex, pthread_cond_t *changed,

@@ -21,8 +21,8 @@ void events_send(const struct event_socket *socket, uint32_t type, uint32_t hand
  * For a CQ, QP or SRQ that the daemon has destroyed: takes it out of `table`, and its unread events
  * out of the sockets. `channel` may be NULL.
  */
-void events_retire(struct soft_context *context, struct table *table, uint32_t handle,
-                   struct ibv_comp_channel *channel);
+void events_remove_object(struct soft_context *context, struct table *table, uint32_t handle,
+                          struct ibv_comp_channel *channel);
 
 /* Destroying an object waits until the program has acknowledged every event that it got. */
 void events_await_acks(pthread_mutex_t *mutex, pthread_cond_t *changed,

@@ -11,22 +11,22 @@ bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb)
     return true;
 }
 
-static const struct verbs_context *behind(struct ibv_context *verbs)
+static const struct verbs_context *unchecked(struct ibv_context *verbs)
 {
-    return &soft_context_of(verbs)->behind_faults;
+    return &soft_context_of(verbs)->unchecked_ops;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-#define CHECKED(type, member, name, verb, owner, failure, parameters, arguments)                \
-    static type checked_##name parameters                                                       \
-    {                                                                                           \
-        return faults_strike(owner, VERB_##verb) ? (failure) : behind(owner)->member arguments; \
+#define CHECKED(type, member, name, verb, owner, failure, parameters, arguments)                   \
+    static type checked_##name parameters                                                          \
+    {                                                                                              \
+        return faults_inject(owner, VERB_##verb) ? (failure) : unchecked(owner)->member arguments; \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Each has its place in the context, a name, the verb that it counts as, and what it returns. */
 // clang-format off
-#define POINTED_VERBS(X)                                                                          \
+#define CONTEXT_OPS(X)                                                                          \
     X(int, context.ops.post_send, post_send, post_send, qp->context, (*bad = wr, errno),          \
       (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))       \
     X(int, context.ops.post_recv, post_recv, post_recv, qp->context, (*bad = wr, errno),          \
@@ -35,7 +35,7 @@ static const struct verbs_context *behind(struct ibv_context *verbs)
       (*bad = wr, errno),                                                                         \
       (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))    \
     X(int, context.ops.poll_cq, poll_cq, poll_cq, cq->context, -errno,                            \
-      (struct ibv_cq *cq, int most, struct ibv_wc *completions), (cq, most, completions))         \
+      (struct ibv_cq *cq, int max_count, struct ibv_wc *completions), (cq, max_count, completions))         \
     X(int, context.ops.req_notify_cq, req_notify_cq, req_notify_cq, cq->context, errno,           \
       (struct ibv_cq *cq, int solicited_only), (cq, solicited_only))                              \
     X(struct ibv_mw *, context.ops.alloc_mw, alloc_mw, alloc_mw, pd->context, NULL,               \
@@ -53,14 +53,14 @@ static const struct verbs_context *behind(struct ibv_context *verbs)
       (verbs, input, attributes, size))
 // clang-format on
 
-POINTED_VERBS(CHECKED)
+CONTEXT_OPS(CHECKED)
 
 void faults_patch(struct ibv_context *verbs)
 {
     struct soft_context *context = soft_context_of(verbs);
 
-    memcpy(&context->behind_faults, &context->verbs, sizeof(context->verbs));
+    memcpy(&context->unchecked_ops, &context->verbs, sizeof(context->verbs));
 #define X(type, member, name, ...) context->verbs.member = checked_##name;
-    POINTED_VERBS(X)
+    CONTEXT_OPS(X)
 #undef X
 }

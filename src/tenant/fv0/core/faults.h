@@ -10,7 +10,7 @@
 bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb);
 
 /* Whether this call, on a software device, is to fail. If so, errno says how. */
-static inline bool faults_strike(struct ibv_context *verbs, enum faulty_verb verb)
+static inline bool faults_inject(struct ibv_context *verbs, enum faulty_verb verb)
 {
     struct soft_context *context = soft_context_of(verbs);
     uint32_t faulty = atomic_load_explicit(&context->page->faulty_verbs, memory_order_relaxed);

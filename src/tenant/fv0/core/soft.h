@@ -34,8 +34,8 @@ int soft_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv
 int soft_query_gid_type(struct ibv_context *verbs, uint8_t port, unsigned index, int *type);
 int soft_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
                       struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size);
-ssize_t soft_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries, size_t most,
-                             uint32_t flags, size_t entry_size);
+ssize_t soft_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries,
+                             size_t max_count, uint32_t flags, size_t entry_size);
 int soft_query_pkey(struct ibv_context *verbs, uint8_t port, int index, __be16 *pkey);
 int soft_get_pkey_index(struct ibv_context *verbs, uint8_t port, __be16 pkey);
 
@@ -50,7 +50,7 @@ struct ibv_mw *soft_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int soft_dealloc_mw(struct ibv_mw *mw);
 
 /* It posts by the context's own pointer, so it serves a gated QP of any device too. */
-int soft_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+int bind_mw_by_post(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 
 struct ibv_ah *soft_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);
 int soft_init_ah_from_wc(struct ibv_context *verbs, uint8_t port, struct ibv_wc *completion,
@@ -70,7 +70,7 @@ struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_ini
 int soft_resize_cq(struct ibv_cq *verbs, int depth);
 int soft_modify_cq(struct ibv_cq *verbs, struct ibv_modify_cq_attr *attributes);
 int soft_destroy_cq(struct ibv_cq *verbs);
-int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions);
+int soft_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions);
 int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 
 struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init);
@@ -98,7 +98,7 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr);
 
 /* The completions that a CQ holds, and those that its signalled sends are about to add. */
-uint32_t soft_cq_expected(struct ibv_cq *verbs);
+uint32_t soft_cq_pending_count(struct ibv_cq *verbs);
 
 /* What the real-time clock read at one of the device's timestamps. */
 uint64_t soft_wallclock_ns(uint64_t timestamp_ns);
@@ -111,14 +111,15 @@ struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
                                       bool is_managed);
 
 /* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
-void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible);
+void soft_cq_inherit_waiting(struct ibv_cq *hidden, const struct ibv_cq *visible);
 
 /*
  * The two halves of soft_poll_cq(): the look, and the wait after a look that found nothing.
  * `times_ns`, which may be NULL, gets the time of each completion that has one.
  */
-int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, uint64_t *times_ns);
-void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes);
+int soft_poll_cq_nowait(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions,
+                        uint64_t *times_ns);
+void soft_wait_after_empty_poll(struct ibv_cq *verbs, uint64_t backlog_bytes);
 
 /* For a verb that returns a pointer. `error` is a negative errno. */
 static inline void *null_with_errno(int error)

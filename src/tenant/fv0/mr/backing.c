@@ -10,13 +10,13 @@
 
 #include "tenant/memory/map_lock.h"
 
-#define MOST_BACKINGS 1024
+#define MAX_BACKINGS 1024
 /* Each move keeps a descriptor, and we take no more than a quarter of the program's. */
-#define MOST_MOVES 256
+#define MAX_MOVES 256
 #define DESCRIPTOR_FRACTION 4
 
 /* They are not on the heap, where they could lie in pages that a child shares with its parent. */
-static struct backing backings[MOST_BACKINGS];
+static struct backing backings[MAX_BACKINGS];
 static struct backing *backings_end = backings;
 
 struct backing *backing_next(struct backing *previous)
@@ -34,10 +34,10 @@ static struct backing *find_unused(void)
 
     while (backing < backings_end && backing->kind != BACKING_UNUSED)
         backing++;
-    if (backing == backings + MOST_BACKINGS)
+    if (backing == backings + MAX_BACKINGS)
         return NULL;
     backings_end += backing == backings_end;
-    list_init(&backing->shares);
+    list_init(&backing->segments);
     return backing;
 }
 
@@ -48,7 +48,7 @@ static bool may_keep_descriptor(void)
 
     for_each_backing (backing)
         moves += backing->kind == BACKING_MOVED;
-    return moves < MOST_MOVES && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+    return moves < MAX_MOVES && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
            moves < files.rlim_cur / DESCRIPTOR_FRACTION;
 }
 
@@ -61,25 +61,25 @@ struct backing *backing_move_pages(uint64_t start, uint64_t end, bool may_be_hug
     if (!backing || !pages_move(start, end, may_be_huge, &backing->pages, cause))
         return NULL;
     backing->kind = BACKING_MOVED;
-    backing->window = backing->pages.window;
+    backing->extent = backing->pages.extent;
     return backing;
 }
 
-struct backing *backing_adopt_file(const struct file_window *window, bool is_to_be_sealed,
-                                   enum unmapped_cause *cause)
+struct backing *backing_use_file(const struct file_extent *extent, bool is_to_be_sealed,
+                                 enum unmapped_cause *cause)
 {
     struct backing *backing = find_unused();
 
     *cause = UNMAPPED_LIMIT;
     if (backing) {
-        backing->kind = is_to_be_sealed ? BACKING_SEALED : BACKING_PROGRAMS;
-        backing->window = *window;
+        backing->kind = is_to_be_sealed ? BACKING_SEALED : BACKING_PROGRAM_FILE;
+        backing->extent = *extent;
     }
     return backing;
 }
 
 struct file_search {
-    const struct file_window *window;
+    const struct file_extent *extent;
     int flags, fd;
 };
 
@@ -92,8 +92,8 @@ static bool try_path(int folder, const char *path, void *argument)
 
     if (fd < 0)
         return false;
-    if (fstat(fd, &status) == 0 && status.st_ino == search->window->inode &&
-        status.st_dev == search->window->device)
+    if (fstat(fd, &status) == 0 && status.st_ino == search->extent->inode &&
+        status.st_dev == search->extent->device)
         search->fd = search->flags == O_PATH ? fcntl(fd, F_DUPFD_CLOEXEC, 0)
                                              : openat(folder, path, search->flags | O_CLOEXEC);
     close(fd);
@@ -101,16 +101,16 @@ static bool try_path(int folder, const char *path, void *argument)
 }
 
 /* Only a privileged process may open map_files. Any other needs the file's name or a descriptor. */
-static int open_programs_file(const struct file_window *window, int flags)
+static int open_program_file(const struct file_extent *extent, int flags)
 {
-    struct file_search search = {window, flags, -1};
+    struct file_search search = {extent, flags, -1};
     struct mapping mapping;
     struct maps maps;
     char path[64];
 
     if (!maps_open(&maps))
         return -1;
-    if (maps_find(&maps, window->start, &mapping)) {
+    if (maps_find(&maps, extent->start, &mapping)) {
         snprintf(path, sizeof(path), "/proc/self/map_files/%" PRIx64 "-%" PRIx64, mapping.start,
                  mapping.end);
         if (!try_path(AT_FDCWD, path, &search) && !try_path(AT_FDCWD, mapping.name, &search))
@@ -121,83 +121,83 @@ static int open_programs_file(const struct file_window *window, int flags)
 }
 
 static int send_to_daemon(const struct backing *backing, struct soft_context *context,
-                          uint32_t *segment)
+                          uint32_t *handle)
 {
-    const struct file_window *window = &backing->window;
+    const struct file_extent *extent = &backing->extent;
     struct share_request range = {
-        .file_offset = window->file_offset,
-        .size = window->end - window->start,
-        .address = window->start,
-        .stays_unsealed = context->is_operators && backing->kind != BACKING_SEALED,
+        .file_offset = extent->file_offset,
+        .size = extent->end - extent->start,
+        .address = extent->start,
+        .stays_unsealed = context->is_operator && backing->kind != BACKING_SEALED,
     };
 
     if (backing->kind == BACKING_MOVED)
-        return context_share(context, backing->pages.fd, &range, segment);
+        return context_map_segment(context, backing->pages.fd, &range, handle);
     if (!range.stays_unsealed && backing->kind != BACKING_SEALED)
         return -EPERM;
 
     /* It is opened anew, so that the daemon's seeking does not move the program's file offset. */
-    int fd = open_programs_file(window, range.stays_unsealed ? O_PATH : O_RDWR);
+    int fd = open_program_file(extent, range.stays_unsealed ? O_PATH : O_RDWR);
     if (fd < 0)
         return -ENOENT;
 
     /* Our filling the pages charges them to the tenant's memory, and not to the daemon's. */
     int error = OWN_CALL(SYS_madvise, range.address, range.size, MADV_POPULATE_READ)
                     ? -errno
-                    : context_share(context, fd, &range, segment);
+                    : context_map_segment(context, fd, &range, handle);
     close(fd);
     return error;
 }
 
-static struct file_share *get_share(struct backing *backing, struct soft_context *context)
+static struct backing_segment *get_segment(struct backing *backing, struct soft_context *context)
 {
-    list_for_each (share, &backing->shares, struct file_share, link) {
-        if (share->context == context)
-            return share;
+    list_for_each (segment, &backing->segments, struct backing_segment, link) {
+        if (segment->context == context)
+            return segment;
     }
 
-    struct file_share *share = malloc(sizeof(*share));
-    if (!share || send_to_daemon(backing, context, &share->segment)) {
-        free(share);
+    struct backing_segment *segment = malloc(sizeof(*segment));
+    if (!segment || send_to_daemon(backing, context, &segment->handle)) {
+        free(segment);
         return NULL;
     }
-    share->backing = backing;
-    share->context = context;
-    list_init(&share->mrs);
-    list_append(&backing->shares, &share->link);
-    return share;
+    segment->backing = backing;
+    segment->context = context;
+    list_init(&segment->mrs);
+    list_append(&backing->segments, &segment->link);
+    return segment;
 }
 
 bool backing_attach(struct backing *backing, struct soft_mr *mr, enum unmapped_cause cause)
 {
-    struct file_share *share = get_share(backing, soft_context_of(mr->verbs.context));
+    struct backing_segment *segment = get_segment(backing, soft_context_of(mr->verbs.context));
     struct reply reply;
 
-    if (!share ||
-        context_call(share->context,
+    if (!segment ||
+        context_call(segment->context,
                      &(struct request){.type = REQUEST_ATTACH_MR,
-                                       .attach_mr = {mr->verbs.handle, share->segment, cause}},
+                                       .attach_mr = {mr->verbs.handle, segment->handle, cause}},
                      &reply))
         return false;
     backing_detach(mr);
-    mr->share = share;
+    mr->segment = segment;
     mr->is_mapped = true;
     ranges_generation++;
-    list_append(&share->mrs, &mr->share_link);
+    list_append(&segment->mrs, &mr->segment_link);
     return true;
 }
 
 void backing_detach(struct soft_mr *mr)
 {
-    mr->share = NULL;
+    mr->segment = NULL;
     mr->is_mapped = false;
-    list_remove(&mr->share_link);
+    list_remove(&mr->segment_link);
 }
 
 bool backing_has_regions(const struct backing *backing)
 {
-    list_for_each (share, &backing->shares, struct file_share, link) {
-        if (!list_is_empty(&share->mrs))
+    list_for_each (segment, &backing->segments, struct backing_segment, link) {
+        if (!list_is_empty(&segment->mrs))
             return true;
     }
     return false;
@@ -207,62 +207,62 @@ bool backing_has_regions(const struct backing *backing)
 static void mark_gaps_lost(const struct soft_mr *mr)
 {
     const struct interval *pages = &mr->range->pages;
-    struct loss gap = {.start = pages->start, .end = pages->end, .serial = mr->range->serial};
+    struct page_loss gap = {.start = pages->start, .end = pages->end, .serial = mr->range->serial};
 
-    for (; maps_find_gap(&mr->share->backing->window, &gap.start, &gap.end);
+    for (; maps_find_gap(&mr->segment->backing->extent, &gap.start, &gap.end);
          gap.start = gap.end, gap.end = pages->end)
-        ranges_lose(gap);
+        ranges_mark_lost(gap);
 }
 
-static void forget_share(struct file_share *share)
+static void free_segment(struct backing_segment *segment)
 {
-    list_for_each (mr, &share->mrs, struct soft_mr, share_link)
+    list_for_each (mr, &segment->mrs, struct soft_mr, segment_link)
         backing_detach(mr);
-    list_remove(&share->link);
-    free(share);
+    list_remove(&segment->link);
+    free(segment);
 }
 
-static void end_share(struct file_share *share)
+static void unmap_segment(struct backing_segment *segment)
 {
-    list_for_each (mr, &share->mrs, struct soft_mr, share_link)
+    list_for_each (mr, &segment->mrs, struct soft_mr, segment_link)
         mark_gaps_lost(mr);
-    context_destroy_object(share->context, REQUEST_UNSHARE, share->segment);
-    forget_share(share);
+    context_destroy_object(segment->context, REQUEST_UNSHARE, segment->handle);
+    free_segment(segment);
 }
 
-bool backing_end(struct backing *backing)
+bool backing_release(struct backing *backing)
 {
     bool is_moved = backing->kind == BACKING_MOVED;
 
     if (is_moved && pages_must_stay_moved(&backing->pages))
         return false;
-    list_for_each (share, &backing->shares, struct file_share, link)
-        end_share(share);
+    list_for_each (segment, &backing->segments, struct backing_segment, link)
+        unmap_segment(segment);
     if (is_moved && !pages_move_back(&backing->pages))
         return false;
     backing->kind = BACKING_UNUSED;
     return true;
 }
 
-void backing_leave_context(const struct soft_context *context)
+void backing_unmap_from_context(const struct soft_context *context)
 {
     for_each_backing (backing) {
-        list_for_each (share, &backing->shares, struct file_share, link) {
-            if (share->context == context)
-                end_share(share);
+        list_for_each (segment, &backing->segments, struct backing_segment, link) {
+            if (segment->context == context)
+                unmap_segment(segment);
         }
     }
 }
 
-void backing_forget_all_in_child(void)
+void backing_after_fork_in_child(void)
 {
     for_each_backing (backing) {
         if (backing->kind == BACKING_MOVED)
             pages_after_fork_in_child(&backing->pages);
     }
     for_each_backing (backing) {
-        list_for_each (share, &backing->shares, struct file_share, link)
-            forget_share(share);
+        list_for_each (segment, &backing->segments, struct backing_segment, link)
+            free_segment(segment);
         backing->kind = BACKING_UNUSED;
     }
 }

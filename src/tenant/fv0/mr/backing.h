@@ -11,20 +11,20 @@ struct backing {
     enum backing_kind {
         BACKING_UNUSED,
         BACKING_MOVED,
-        BACKING_PROGRAMS,
+        BACKING_PROGRAM_FILE,
         BACKING_SEALED, /* A program's file that a daemon has sealed, and could not map again. */
     } kind;
-    struct file_window window;
+    struct file_extent extent;
     struct moved_pages pages; /* Only for BACKING_MOVED. */
-    struct list shares;
+    struct list segments;
 };
 
 /* One context's mapping of a backing. */
-struct file_share {
+struct backing_segment {
     struct list link;
     struct backing *backing;
     struct soft_context *context;
-    uint32_t segment;
+    uint32_t handle;
     struct list mrs;
 };
 
@@ -37,8 +37,8 @@ struct backing *backing_next(struct backing *previous);
 /* Each returns NULL, with the cause, if it cannot make one. */
 struct backing *backing_move_pages(uint64_t start, uint64_t end, bool may_be_huge,
                                    enum unmapped_cause *cause);
-struct backing *backing_adopt_file(const struct file_window *window, bool is_to_be_sealed,
-                                   enum unmapped_cause *cause);
+struct backing *backing_use_file(const struct file_extent *extent, bool is_to_be_sealed,
+                                 enum unmapped_cause *cause);
 
 /* Has the engine reach the region through the backing. `cause` is for the rest of the region. */
 bool backing_attach(struct backing *backing, struct soft_mr *mr, enum unmapped_cause cause);
@@ -50,10 +50,10 @@ bool backing_has_regions(const struct backing *backing);
 
 /* Takes it from every daemon, and moves its pages back. Returns false if they have to stay moved.
  */
-bool backing_end(struct backing *backing);
+bool backing_release(struct backing *backing);
 
 /* Takes every backing from one context's daemon. */
-void backing_leave_context(const struct soft_context *context);
+void backing_unmap_from_context(const struct soft_context *context);
 
 /* In the child of a fork, before anything else touches memory that may be the parent's. */
-void backing_forget_all_in_child(void);
+void backing_after_fork_in_child(void);

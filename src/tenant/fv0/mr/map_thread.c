@@ -6,29 +6,29 @@
 
 static bool has_reports(const struct soft_context *context)
 {
-    return context->page->busy_regions_posted != context->promoter.answered;
+    return context->page->busy_regions_posted != context->map_thread.next_report;
 }
 
-bool promoter_is_needed(const struct soft_context *context)
+bool map_thread_is_needed(const struct soft_context *context)
 {
-    return has_reports(context) && !context->promoter.is_running;
+    return has_reports(context) && !context->map_thread.is_running;
 }
 
 /* A report may name a region that has gone, or whose handle is in use again. That costs one move.
  */
-static void answer_report(struct soft_context *context)
+static void handle_report(struct soft_context *context)
 {
     const struct context_page *page = context->page;
-    uint32_t next = context->promoter.answered, posted = page->busy_regions_posted;
+    uint32_t next = context->map_thread.next_report, posted = page->busy_regions_posted;
 
     if (posted - next > BUSY_REGION_SLOTS)
         next = posted - BUSY_REGION_SLOTS;
     process_lock();
 
     struct soft_mr *mr = table_get(&context->mrs, page->busy_regions[next % BUSY_REGION_SLOTS]);
-    if (mr && !context->is_orphan)
-        sharing_promote(mr);
-    context->promoter.answered = next + 1;
+    if (mr && !context->is_disconnected)
+        mr_map_try(mr);
+    context->map_thread.next_report = next + 1;
     process_unlock();
 }
 
@@ -37,30 +37,30 @@ static void *run(void *argument)
 {
     struct soft_context *context = argument;
 
-    thread_enter();
+    threads_enter();
     while (has_reports(context) && !context->copier.is_stopping)
-        answer_report(context);
-    thread_leave();
-    context->promoter.is_running = false;
+        handle_report(context);
+    threads_leave();
+    context->map_thread.is_running = false;
     return NULL;
 }
 
-void promoter_stop(struct soft_context *context)
+void map_thread_stop(struct soft_context *context)
 {
-    if (context->promoter.has_thread)
-        pthread_join(context->promoter.thread, NULL);
-    context->promoter.has_thread = false;
+    if (context->map_thread.has_thread)
+        pthread_join(context->map_thread.thread, NULL);
+    context->map_thread.has_thread = false;
 }
 
-void promoter_start(struct soft_context *context)
+void map_thread_start(struct soft_context *context)
 {
-    struct promoter *promoter = &context->promoter;
+    struct map_thread *map_thread = &context->map_thread;
 
-    promoter_stop(context);
-    promoter->is_running = true;
-    promoter->has_thread = thread_start(&promoter->thread, run, context) == 0;
-    if (!promoter->has_thread) {
-        promoter->answered = context->page->busy_regions_posted;
-        promoter->is_running = false;
+    map_thread_stop(context);
+    map_thread->is_running = true;
+    map_thread->has_thread = threads_start(&map_thread->thread, run, context) == 0;
+    if (!map_thread->has_thread) {
+        map_thread->next_report = context->page->busy_regions_posted;
+        map_thread->is_running = false;
     }
 }

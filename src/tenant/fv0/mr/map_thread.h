@@ -11,18 +11,18 @@
 
 struct soft_context;
 
-struct promoter {
-    _Atomic uint32_t answered; /* The next of the page's `busy_regions`. */
+struct map_thread {
+    _Atomic uint32_t next_report; /* The next of the page's `busy_regions`. */
     atomic_bool is_running;
     bool has_thread; /* One that has not been joined. */
     pthread_t thread;
 };
 
 /* Whether reports are waiting, and no thread is at them. */
-bool promoter_is_needed(const struct soft_context *context);
+bool map_thread_is_needed(const struct soft_context *context);
 
 /* Only the copier's thread calls this, while it is at work. */
-void promoter_start(struct soft_context *context);
+void map_thread_start(struct soft_context *context);
 
 /* Call after the copier has stopped, and without process_lock(). */
-void promoter_stop(struct soft_context *context);
+void map_thread_stop(struct soft_context *context);

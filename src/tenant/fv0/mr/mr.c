@@ -49,18 +49,18 @@ static void unlink_key(struct soft_context *context, const struct soft_mr *mr)
     ranges_generation++;
 }
 
-struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t key)
+struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key)
 {
     struct soft_context *context = soft_context_of(pd->context);
-    struct readable_region found = {.generation = ranges_generation, .key = key};
+    struct readable_mr found = {.generation = ranges_generation, .key = key};
 
     spin_lock(&context->keys_lock);
 
     /* For a file that the engine has mapped, a system call would cost more than the request. */
     const struct soft_mr *mr = *find_key(context, key);
-    if (mr && mr->registered.pd == pd->handle && !(mr->has_file && mr->is_mapped) &&
-        range_is_readable(mr->range)) {
-        found.needs_kernel = mr->has_file;
+    if (mr && mr->registered.pd == pd->handle && !(mr->has_truncatable_file && mr->is_mapped) &&
+        ranges_is_readable(mr->range)) {
+        found.needs_kernel = mr->has_truncatable_file;
         found.iova = mr->registered.iova;
         found.size = mr->registered.size;
         found.address = mr->registered.address;
@@ -69,13 +69,13 @@ struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t ke
     return found;
 }
 
-static void free_range(struct range *range)
+static void free_range(struct tracked_range *range)
 {
-    range_remove(range);
+    ranges_remove(range);
     free(range);
 }
 
-void region_free(void *object)
+void mr_free(void *object)
 {
     struct soft_mr *mr = object;
 
@@ -84,40 +84,40 @@ void region_free(void *object)
 }
 
 /* Checks the memory, and from then on follows what the program does with it. */
-static int track(const struct register_mr_request *asked, struct region_survey *survey,
-                 struct range **range)
+static int track_range(const struct register_mr_request *wanted, struct memory_scan *scan,
+                       struct tracked_range **range)
 {
-    int protection = asked->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
+    int protection = wanted->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
     uint64_t frame = (uintptr_t)__builtin_frame_address(0);
 
-    if (asked->size > LIMIT_REGION_BYTES || !range_fits(asked->address, asked->size, UINT64_MAX))
+    if (wanted->size > LIMIT_REGION_BYTES || !range_fits(wanted->address, wanted->size, UINT64_MAX))
         return -EINVAL;
     process_watch_memory();
 
-    int error = survey_range(asked->address, asked->size, protection, survey);
+    int error = scan_memory(wanted->address, wanted->size, protection, scan);
     if (error)
         return error;
     map_events_catch_up();
     *range = malloc(sizeof(**range));
-    if (!*range || range_add(*range, asked->address, asked->size, !survey->has_private)) {
+    if (!*range || ranges_add(*range, wanted->address, wanted->size, !scan->has_private)) {
         free(*range);
         return -ENOMEM;
     }
-    if (asked->address > frame && survey->largest.start <= frame)
+    if (wanted->address > frame && scan->largest.start <= frame)
         intercept_thread_exit();
     return 0;
 }
 
 /* Sends the daemon a registration or a change of one. On success `*range` is the caller's. */
-static int ask(struct soft_mr *mr, struct request *request, struct region_survey *survey,
-               struct range **range, struct reply *reply)
+static int send_registration(struct soft_mr *mr, struct request *request, struct memory_scan *scan,
+                             struct tracked_range **range, struct reply *reply)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    int error = track(&request->register_mr, survey, range);
+    int error = track_range(&request->register_mr, scan, range);
 
     if (error)
         return error;
-    request->register_mr.cause = sharing_obstacle(context, &request->register_mr, survey);
+    request->register_mr.cause = mr_map_obstacle(context, &request->register_mr, scan);
     error = context_call(context, request, reply);
     if (error)
         free_range(*range);
@@ -128,20 +128,20 @@ static int register_mr(struct soft_mr *mr)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
     struct request request = {.type = REQUEST_REGISTER_MR, .register_mr = mr->registered};
-    struct region_survey survey;
+    struct memory_scan scan;
     struct reply reply;
 
-    int error = ask(mr, &request, &survey, &mr->range, &reply);
+    int error = send_registration(mr, &request, &scan, &mr->range, &reply);
     if (error)
         return error;
     mr->registered = request.register_mr;
-    mr->has_file = survey.has_file;
+    mr->has_truncatable_file = scan.has_truncatable_file;
     mr->verbs.handle = reply.handle;
     mr->verbs.lkey = mr->verbs.rkey = reply.number;
-    range_bind(mr->range, &context->page->interlock, reply.handle);
+    ranges_bind(mr->range, &context->page->interlock, reply.handle);
     table_put(&context->mrs, reply.handle, mr);
     link_key(context, mr);
-    sharing_add(mr, &survey);
+    mr_map_add(mr, &scan);
     return 0;
 }
 
@@ -162,7 +162,7 @@ struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64
                        .pd = pd->handle,
                        .access = access & ~UNCHECKED_ACCESS},
     };
-    list_init(&mr->share_link);
+    list_init(&mr->segment_link);
     intercept_prepare();
     process_lock();
     int error = register_mr(mr);
@@ -173,45 +173,46 @@ struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64
     return null_with_errno(error);
 }
 
-static void replace_range(struct soft_mr *mr, struct range *range)
+static void replace_range(struct soft_mr *mr, struct tracked_range *range)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct range *old = mr->range;
+    struct tracked_range *old = mr->range;
 
     spin_lock(&context->copier.lock);
     mr->range = range;
     spin_unlock(&context->copier.lock);
     free_range(old);
-    range_bind(range, &context->page->interlock, mr->verbs.handle);
+    ranges_bind(range, &context->page->interlock, mr->verbs.handle);
 }
 
 /* A new translation pins the pages that are there now. Any other change keeps the old ones. */
-static int reregister(struct soft_mr *mr, const struct register_mr_request *asked, bool pins_anew)
+static int reregister(struct soft_mr *mr, const struct register_mr_request *wanted,
+                      bool changes_pages)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
     struct request request = {
-        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *asked};
-    struct region_survey survey;
-    struct range *range;
+        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *wanted};
+    struct memory_scan scan;
+    struct tracked_range *range;
     struct reply reply;
 
-    request.register_mr.keeps_pages = !pins_anew;
+    request.register_mr.keeps_pages = !changes_pages;
 
-    int error = ask(mr, &request, &survey, &range, &reply);
+    int error = send_registration(mr, &request, &scan, &range, &reply);
     if (error)
         return error;
-    copier_catch_up(context);
+    staging_drain(context);
     unlink_key(context, mr);
     mr->registered = request.register_mr;
-    if (pins_anew) {
-        sharing_remove(mr);
+    if (changes_pages) {
+        mr_map_remove(mr);
         replace_range(mr, range);
-        mr->has_file = survey.has_file;
-        mr->verbs.addr = (void *)asked->address;
-        mr->verbs.length = asked->size;
+        mr->has_truncatable_file = scan.has_truncatable_file;
+        mr->verbs.addr = (void *)wanted->address;
+        mr->verbs.length = wanted->size;
         /* The old range's pages may just have been moved back, and may lie in the new one. */
-        if (survey_range(asked->address, asked->size, PROT_READ, &survey) == 0)
-            sharing_add(mr, &survey);
+        if (scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
+            mr_map_add(mr, &scan);
     } else {
         free_range(range);
     }
@@ -224,7 +225,7 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
                   int access)
 {
     struct soft_mr *mr = soft_mr_of(verbs);
-    struct register_mr_request asked = mr->registered;
+    struct register_mr_request wanted = mr->registered;
 
     if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) ||
         (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
@@ -232,18 +233,18 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
         ((flags & IBV_REREG_MR_CHANGE_PD) && (!pd || pd->context != verbs->context)))
         return minus_one_with_errno(-EINVAL);
     if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
-        asked.address = asked.iova = (uintptr_t)address;
-        asked.size = size;
+        wanted.address = wanted.iova = (uintptr_t)address;
+        wanted.size = size;
     }
     if (flags & IBV_REREG_MR_CHANGE_PD)
-        asked.pd = pd->handle;
+        wanted.pd = pd->handle;
     if (flags & IBV_REREG_MR_CHANGE_ACCESS)
-        asked.access = access & ~UNCHECKED_ACCESS;
+        wanted.access = access & ~UNCHECKED_ACCESS;
     if (access & IBV_ACCESS_ZERO_BASED)
-        asked.iova = 0;
+        wanted.iova = 0;
 
     process_lock();
-    int error = reregister(mr, &asked, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
+    int error = reregister(mr, &wanted, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
     process_unlock();
     if (error)
         return minus_one_with_errno(error);
@@ -261,11 +262,11 @@ int soft_dereg_mr(struct ibv_mr *verbs)
     int error = context_destroy_object(context, REQUEST_DEREGISTER_MR, verbs->handle);
     if (!error) {
         /* No copy that the engine has already asked for may touch the memory after we return. */
-        copier_catch_up(context);
+        staging_drain(context);
         unlink_key(context, mr);
-        sharing_remove(mr);
+        mr_map_remove(mr);
         table_remove(&context->mrs, verbs->handle);
-        region_free(mr);
+        mr_free(mr);
     }
     process_unlock();
     return positive_errno(error);

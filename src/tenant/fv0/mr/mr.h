@@ -8,24 +8,25 @@
 struct soft_mr {
     struct ibv_mr verbs;
     struct register_mr_request registered;
-    struct range *range; /* It changes only under the copier's lock. */
+    struct tracked_range *range; /* It changes only under the copier's lock. */
     struct soft_mr *next_by_key;
-    bool has_file;         /* As in struct region_survey. */
-    atomic_bool is_mapped; /* Whether it has a `share`, for those who do not hold the lock. */
+    bool has_truncatable_file; /* As in struct region_survey. */
+    atomic_bool is_mapped;     /* Whether it has a `share`, for those who do not hold the lock. */
 
     /* sharing.c's, under process_lock(). */
-    struct file_share *share; /* NULL while the engine has mapped none of the region. */
-    struct list share_link;
-    bool was_shared_before_fork;
-    uint64_t registered_ns, sharing_cost_ns; /* Of a region that was shared as it was registered. */
+    struct backing_segment *segment; /* NULL while the engine has mapped none of the region. */
+    struct list segment_link;
+    bool was_mapped_before_fork;
+    uint64_t registered_ns, mapping_cost_ns; /* Of a region that was shared as it was registered. */
 };
 
 /* What lies under a region. */
-struct region_survey {
-    struct mapping largest; /* The mapping that holds most of it, whole, and without its name. */
-    bool has_file; /* One that the program could truncate, so that reading it would raise SIGBUS. */
+struct memory_scan {
+    struct mapping largest;    /* The mapping that holds most of it, whole, and without its name. */
+    bool has_truncatable_file; /* One that the program could truncate, so that reading it would
+                                  raise SIGBUS. */
     bool has_anonymous, has_moved, has_private;
-    bool is_offered; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
+    bool is_offered_memfd; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
     uint64_t untouched_bytes; /* An estimate, for a large anonymous range. Otherwise zero. */
 };
 
@@ -33,10 +34,10 @@ struct region_survey {
  * Checks the range as pinning would. Returns 0, or -EFAULT if some of it is unmapped, lacks the
  * `protection`, or has no page to give.
  */
-int survey_range(uint64_t address, uint64_t size, int protection, struct region_survey *survey);
+int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan);
 
 /* A region that the CPU can read, as of one value of `ranges_generation`. Zeroed memory is none. */
-struct readable_region {
+struct readable_mr {
     uint64_t generation;
     uint32_t key;
     bool needs_kernel; /* Only a system call can read it safely. */
@@ -44,7 +45,7 @@ struct readable_region {
 };
 
 /* Finds what the key opens to a QP of this PD. The size is zero if that is nothing readable. */
-struct readable_region region_find_readable(const struct ibv_pd *pd, uint32_t key);
+struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key);
 
 /* Frees a struct soft_mr that the daemon has forgotten, and that is no longer shared. */
-void region_free(void *object);
+void mr_free(void *object);

@@ -9,20 +9,20 @@
 #include "tenant/fv0/mr/mr.h"
 #include "tenant/fv0/queues/qp.h"
 
-#define RUN_COPIES 64
-#define RUN_BYTES BOUNCE_BLOCK_SIZE
+#define BATCH_COPIES 64
+#define BATCH_BYTES BOUNCE_BLOCK_SIZE
 
 /* Small copies that go the same way. Packed together, they take one system call. */
-struct copy_run {
+struct copy_batch {
     bool is_outward;
     uint32_t count, size;
     uint32_t piece_count;
-    struct iovec pieces[2 * RUN_COPIES]; /* Of the program's memory. */
+    struct iovec pieces[2 * BATCH_COPIES]; /* Of the program's memory. */
 };
 
-static struct copy_request *request_at(const struct soft_context *context, uint32_t ticket)
+static struct copy_request *request_at(const struct soft_context *context, uint32_t seq)
 {
-    return &context->page->copies[ticket % BOUNCE_BLOCKS];
+    return &context->page->copies[seq % BOUNCE_BLOCKS];
 }
 
 static uint8_t *bounce_of(const struct soft_context *context, const struct copy_request *request)
@@ -108,11 +108,12 @@ static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
 }
 
 /* Nothing may land after a write that did not, since the program could take it for a flag. */
-static struct soft_qp *writable_qp(struct soft_context *context, const struct copy_request *request)
+static struct soft_qp *writable_state(struct soft_context *context,
+                                      const struct copy_request *request)
 {
     struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
 
-    return qp && !qp->lost_write.happened ? qp : NULL;
+    return qp && !qp->failed_write.happened ? qp : NULL;
 }
 
 /* Whether the bytes are still those that were registered. */
@@ -120,12 +121,12 @@ static bool is_allowed(const struct soft_context *context, const struct copy_req
 {
     const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
 
-    return mr && range_allows(mr->range, request->address, request->size);
+    return mr && ranges_allow_copy(mr->range, request->address, request->size);
 }
 
 /* Returns how many of the list's WRITEs have landed. Each one's last byte is a piece of its own. */
-static uint32_t land_list(const struct soft_context *context, const struct copy_request *request,
-                          const struct write_list *list)
+static uint32_t place_write_list(const struct soft_context *context,
+                                 const struct copy_request *request, const struct write_list *list)
 {
     const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
     struct iovec pieces[2 * WRITE_LIST_LENGTH];
@@ -134,7 +135,7 @@ static uint32_t land_list(const struct soft_context *context, const struct copy_
     for (; mr && count < min_u64(list->count, WRITE_LIST_LENGTH); count++) {
         uint64_t address = list->writes[count].address, size = list->writes[count].size;
 
-        if (!range_allows(mr->range, address, size))
+        if (!ranges_allow_copy(mr->range, address, size))
             break;
         pieces[2 * count] = (struct iovec){(void *)address, size - 1};
         pieces[2 * count + 1] = (struct iovec){(void *)(address + size - 1), 1};
@@ -148,99 +149,101 @@ static uint32_t land_list(const struct soft_context *context, const struct copy_
 static bool copy_in_list(const struct soft_context *context, const struct copy_request *request)
 {
     struct write_list *list = (struct write_list *)bounce_of(context, request) - 1;
-    uint32_t landed = land_list(context, request, list);
+    uint32_t landed = place_write_list(context, request, list);
 
     if (landed != list->count)
         list->landed = landed;
     return landed == list->count;
 }
 
-static bool make_one(struct soft_context *context, uint32_t ticket)
+static bool execute_one(struct soft_context *context, uint32_t seq)
 {
-    const struct copy_request *request = request_at(context, ticket);
+    const struct copy_request *request = request_at(context, seq);
 
     if (request->kind == COPY_OUT)
         return is_allowed(context, request) && copy_out(context, request);
     if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
         return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
 
-    struct soft_qp *qp = writable_qp(context, request);
+    struct soft_qp *qp = writable_state(context, request);
     if (!qp)
         return false;
     if (request->kind == COPY_IN_LIST ? copy_in_list(context, request)
                                       : is_allowed(context, request) && copy_in(context, request))
         return true;
-    qp->lost_write.ticket = ticket;
-    qp->lost_write.happened = true;
+    qp->failed_write.seq = seq;
+    qp->failed_write.happened = true;
     return false;
 }
 
-static bool may_join(struct soft_context *context, const struct copy_run *run,
-                     const struct copy_request *request)
+static bool fits_in_batch(struct soft_context *context, const struct copy_batch *batch,
+                          const struct copy_request *request)
 {
-    if (run->count == RUN_COPIES || request->size > RUN_BYTES - run->size ||
+    if (batch->count == BATCH_COPIES || request->size > BATCH_BYTES - batch->size ||
         !is_allowed(context, request))
         return false;
-    if (run->is_outward)
+    if (batch->is_outward)
         return request->kind == COPY_OUT;
     return (request->kind == COPY_IN ||
             (STORES_STAY_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
-           writable_qp(context, request);
+           writable_state(context, request);
 }
 
-static void join(struct copy_run *run, const struct copy_request *request)
+static void add_to_batch(struct copy_batch *batch, const struct copy_request *request)
 {
     uint8_t *start = (uint8_t *)request->address;
     uint32_t body = body_size(request);
 
-    run->pieces[run->piece_count++] = (struct iovec){start, body};
+    batch->pieces[batch->piece_count++] = (struct iovec){start, body};
     if (body < request->size)
-        run->pieces[run->piece_count++] = (struct iovec){start + body, 1};
-    run->count++;
-    run->size += request->size;
+        batch->pieces[batch->piece_count++] = (struct iovec){start + body, 1};
+    batch->count++;
+    batch->size += request->size;
 }
 
 /* Returns how many of the run's copies were made, up to the first that failed. */
-static uint32_t make_run(const struct soft_context *context, struct copy_run *run, uint32_t first)
+static uint32_t execute_batch(const struct soft_context *context, struct copy_batch *batch,
+                              uint32_t first)
 {
     uint8_t *packed = context->page->packed;
-    uint32_t made = 0;
+    uint32_t done_count = 0;
 
-    for (uint32_t i = 0, offset = 0; !run->is_outward && i < run->count; i++) {
+    for (uint32_t i = 0, offset = 0; !batch->is_outward && i < batch->count; i++) {
         const struct copy_request *request = request_at(context, first + i);
 
         memcpy(packed + offset, bounce_of(context, request), request->size);
         offset += request->size;
     }
 
-    uint32_t size = run->is_outward
-                        ? gather(run->pieces, run->piece_count, (struct iovec){packed, run->size})
-                        : scatter(context, packed, run->pieces, run->piece_count);
-    for (uint32_t offset = 0; made < run->count; made++) {
-        const struct copy_request *request = request_at(context, first + made);
+    uint32_t size = batch->is_outward ? gather(batch->pieces, batch->piece_count,
+                                               (struct iovec){packed, batch->size})
+                                      : scatter(context, packed, batch->pieces, batch->piece_count);
+    for (uint32_t offset = 0; done_count < batch->count; done_count++) {
+        const struct copy_request *request = request_at(context, first + done_count);
 
         if (request->size > size - offset)
             break;
-        if (run->is_outward)
+        if (batch->is_outward)
             memcpy(bounce_of(context, request), packed + offset, request->size);
         offset += request->size;
     }
-    return made;
+    return done_count;
 }
 
-uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most)
+uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t max_count)
 {
-    struct copy_run run;
+    struct copy_batch batch;
 
-    run.is_outward = request_at(context, ticket)->kind == COPY_OUT;
-    run.count = run.size = run.piece_count = 0;
-    while (run.count < most && may_join(context, &run, request_at(context, ticket + run.count)))
-        join(&run, request_at(context, ticket + run.count));
+    batch.is_outward = request_at(context, seq)->kind == COPY_OUT;
+    batch.count = batch.size = batch.piece_count = 0;
+    while (batch.count < max_count &&
+           fits_in_batch(context, &batch, request_at(context, seq + batch.count)))
+        add_to_batch(&batch, request_at(context, seq + batch.count));
 
-    uint32_t made = run.count > 1 ? make_run(context, &run, ticket) : 0;
-    if (made)
-        return made;
-    if (!make_one(context, ticket))
-        request_at(context, ticket)->failed = true;
+    uint32_t done_count = batch.count > 1 ? execute_batch(context, &batch, seq) : 0;
+    if (done_count)
+        return done_count;
+    if (!execute_one(context, seq))
+        request_at(context, seq)->failed = true;
     return 1;
 }

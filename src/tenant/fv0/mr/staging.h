@@ -13,4 +13,4 @@ struct soft_context;
  * call. Marks those that fail, and returns how many it has dealt with. Hold the copier's lock, and
  * call ranges_begin_copies() first.
  */
-uint32_t copies_make(struct soft_context *context, uint32_t ticket, uint32_t most);
+uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t max_count);

@@ -23,13 +23,13 @@ static void serve(struct soft_context *context, bool by_poller)
     struct context_page *page = context->page;
     uint32_t posted = atomic_load_explicit(&page->copies_posted, memory_order_acquire);
 
-    for (uint32_t ticket = context->copier.done; ticket != posted && ranges_begin_copies();) {
-        ticket += copies_make(context, ticket, posted - ticket);
+    for (uint32_t seq = context->copier.done; seq != posted && ranges_begin_copies();) {
+        seq += execute_requests(context, seq, posted - seq);
         ranges_end_copies();
-        atomic_store_explicit(&context->copier.done, ticket, memory_order_release);
+        atomic_store_explicit(&context->copier.done, seq, memory_order_release);
         atomic_store_explicit(&page->poller_copies, by_poller, memory_order_relaxed);
-        atomic_store_explicit(&page->copies_done, ticket, memory_order_release);
-        context_ring(context, DOORBELL_COPIES);
+        atomic_store_explicit(&page->copies_done, seq, memory_order_release);
+        context_ring_doorbell(context, DOORBELL_COPIES);
     }
 }
 
@@ -43,20 +43,20 @@ static void serve_and_unlock(struct soft_context *context, bool by_poller)
     errno = saved_errno;
 }
 
-void copier_help(struct soft_context *context)
+void staging_try_serve(struct soft_context *context)
 {
     if (spin_try_lock(&context->copier.lock))
         serve_and_unlock(context, true);
 }
 
-void copier_catch_up(struct soft_context *context)
+void staging_drain(struct soft_context *context)
 {
     uint32_t posted = context->page->copies_posted;
 
     while (counter_before(context->copier.done, posted)) {
         spin_lock(&context->copier.lock);
         serve_and_unlock(context, true);
-        if (!context_owes_copies(context))
+        if (!staging_is_pending(context))
             return;
         if (counter_before(context->copier.done, posted))
             sched_yield();
@@ -69,15 +69,15 @@ static void work_while_needed(struct soft_context *context)
     uint64_t last_copy_ns = 0;
 
     do {
-        thread_begin_work();
-        if (context_owes_copies(context) && spin_try_lock(&context->copier.lock)) {
-            serve_and_unlock(context, atomic_exchange(&context->has_spun, false));
+        threads_begin_work();
+        if (staging_is_pending(context) && spin_try_lock(&context->copier.lock)) {
+            serve_and_unlock(context, atomic_exchange(&context->has_busy_polled, false));
             last_copy_ns = clock_now_ns();
         }
-        if (unlikely(promoter_is_needed(context)))
-            promoter_start(context);
-        thread_end_work();
-        waiting_give_way(context);
+        if (unlikely(map_thread_is_needed(context)))
+            map_thread_start(context);
+        threads_end_work();
+        waiting_yield(context);
     } while (!context->page->poller_copies && clock_now_ns() - last_copy_ns < LINGER_NS &&
              !context->copier.is_stopping);
 }
@@ -88,7 +88,7 @@ static bool sleep_until_needed(struct soft_context *context)
     char bytes[16];
 
     context->page->copier_asleep = 1;
-    if ((context_owes_copies(context) || promoter_is_needed(context)) &&
+    if ((staging_is_pending(context) || map_thread_is_needed(context)) &&
         !context->copier.is_stopping && atomic_exchange(&context->page->copier_asleep, 0))
         return true;
 
@@ -96,7 +96,7 @@ static bool sleep_until_needed(struct soft_context *context)
     while ((size = read(context->copier.fd, bytes, sizeof(bytes))) < 0 &&
            (errno == EAGAIN || errno == EINTR)) {
         affinity_restore_idle();
-        if (promoter_is_needed(context))
+        if (map_thread_is_needed(context))
             return true;
     }
     return size > 0;
@@ -106,28 +106,28 @@ static void *run(void *argument)
 {
     struct soft_context *context = argument;
 
-    thread_enter();
+    threads_enter();
     while (sleep_until_needed(context) && !context->copier.is_stopping)
         work_while_needed(context);
     if (!context->copier.is_stopping)
-        orphan_adopt(context);
-    thread_leave();
+        flush_fail_device(context);
+    threads_leave();
     return NULL;
 }
 
-int copier_start(struct soft_context *context)
+int context_thread_start(struct soft_context *context)
 {
-    struct timeval patience = {.tv_sec = AFFINITY_REVIEW_S};
+    struct timeval timeout = {.tv_sec = AFFINITY_REVIEW_S};
 
-    setsockopt(context->copier.fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    setsockopt(context->copier.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 
-    int error = thread_start(&context->copier.thread, run, context);
+    int error = threads_start(&context->copier.thread, run, context);
 
     context->copier.has_thread = !error;
     return error;
 }
 
-void copier_stop(struct soft_context *context)
+void context_thread_stop(struct soft_context *context)
 {
     struct copier *copier = &context->copier;
 
@@ -137,7 +137,7 @@ void copier_stop(struct soft_context *context)
     shutdown(copier->fd, SHUT_RDWR);
     pthread_join(copier->thread, NULL);
     copier->has_thread = false;
-    promoter_stop(context);
+    map_thread_stop(context);
 }
 
 void copier_disown(struct copier *copier)

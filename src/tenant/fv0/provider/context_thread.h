@@ -21,14 +21,14 @@ struct copier {
 };
 
 /* Hold process_lock(). Returns 0 or a negative errno. */
-int copier_start(struct soft_context *context);
+int context_thread_start(struct soft_context *context);
 
 /* Do not hold process_lock(), which the thread may need. */
-void copier_stop(struct soft_context *context);
+void context_thread_stop(struct soft_context *context);
 void copier_disown(struct copier *copier);
 
 /* Makes the copies that are waiting, unless another thread is at it. */
-void copier_help(struct soft_context *context);
+void staging_try_serve(struct soft_context *context);
 
 /* Returns when every copy that has been asked for so far is done. */
-void copier_catch_up(struct soft_context *context);
+void staging_drain(struct soft_context *context);

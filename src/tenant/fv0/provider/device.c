@@ -12,14 +12,14 @@
 static struct soft_device *devices;
 
 /* Never called. Its address, in a slot that libibverbs no longer uses, marks a device as ours. */
-static void our_mark(struct ibv_context *context)
+static void ownership_marker(struct ibv_context *context)
 {
     (void)context;
 }
 
 bool soft_owns(const struct ibv_device *device)
 {
-    return device->_ops._dummy2 == our_mark;
+    return device->_ops._dummy2 == ownership_marker;
 }
 
 static int describe(int socket, uint32_t index, struct device_description *description)
@@ -43,7 +43,7 @@ int device_find(int socket, const char *name, struct device_description *descrip
     return -ENODEV;
 }
 
-static struct soft_device *remember(uint32_t index, const struct device_description *description)
+static struct soft_device *find_or_add(uint32_t index, const struct device_description *description)
 {
     struct soft_device *device = devices;
 
@@ -59,7 +59,7 @@ static struct soft_device *remember(uint32_t index, const struct device_descript
     struct ibv_device *verbs = &device->verbs;
     device->index = index;
     device->guid = description->guid;
-    verbs->_ops._dummy2 = our_mark;
+    verbs->_ops._dummy2 = ownership_marker;
     verbs->node_type = IBV_NODE_CA;
     verbs->transport_type = IBV_TRANSPORT_IB;
     snprintf(verbs->name, sizeof(verbs->name), "%s", description->name);
@@ -86,7 +86,7 @@ int soft_list_devices(struct ibv_device **list)
     }
     process_lock();
     for (uint32_t index = 0; describe(socket, index, &description) == 0; index++) {
-        struct soft_device *device = remember(index, &description);
+        struct soft_device *device = find_or_add(index, &description);
 
         if (device)
             list[count++] = &device->verbs;

@@ -32,9 +32,8 @@ int soft_dealloc_pd(struct ibv_pd *pd)
     struct soft_context *context = soft_context_of(pd->context);
 
     process_lock();
-    int error = address_uses_pd(pd)
-                    ? -EBUSY
-                    : context_destroy_object(context, REQUEST_DEALLOC_PD, pd->handle);
+    int error =
+        ah_uses_pd(pd) ? -EBUSY : context_destroy_object(context, REQUEST_DEALLOC_PD, pd->handle);
     if (!error) {
         table_remove(&context->pds, pd->handle);
         free(pd);
@@ -70,7 +69,7 @@ struct ibv_mw *soft_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
     return null_with_errno(error);
 }
 
-int soft_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+int bind_mw_by_post(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
     struct ibv_send_wr wr = {
         .wr_id = bind->wr_id,
@@ -96,7 +95,7 @@ int soft_dealloc_mw(struct ibv_mw *mw)
     process_lock();
     int error = context_destroy_object(context, REQUEST_DEALLOC_MW, mw->handle);
     if (!error) {
-        copier_catch_up(context);
+        staging_drain(context);
         table_remove(&context->mws, mw->handle);
         free(mw);
     }

@@ -109,7 +109,7 @@ int soft_query_port_ex(struct ibv_context *verbs, uint8_t port, struct ibv_port_
 {
     const struct soft_context *context = soft_context_of(verbs);
     const struct device_speed *speed = device_speed_of(context->description.link_rate_bps);
-    bool is_down = context->is_orphan || context->page->port_is_down;
+    bool is_down = context->is_disconnected || context->page->port_is_down;
     struct ibv_port_attr ours = {
         .state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = device_mtu_code(soft_traits_of(verbs)),
@@ -183,12 +183,12 @@ int soft_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
     return 0;
 }
 
-ssize_t soft_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries, size_t most,
-                             uint32_t flags, size_t entry_size)
+ssize_t soft_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries,
+                             size_t max_count, uint32_t flags, size_t entry_size)
 {
     uint32_t count = description_of(verbs)->gid_count;
 
-    if (most < count)
+    if (max_count < count)
         return -EINVAL;
     for (uint32_t i = 0; i < count; i++) {
         struct ibv_gid_entry *entry = (void *)((char *)entries + i * entry_size);

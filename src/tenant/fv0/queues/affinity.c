@@ -5,21 +5,21 @@
 
 #include "base/spinlock.h"
 
-#define MOST_THREADS 64
+#define MAX_THREADS 64
 #define CALLS_BETWEEN_RETRIES 256
 
-static struct narrowed {
+static struct narrowed_thread {
     pid_t thread; /* Zero: the slot is free. */
     int cpu;
     atomic_bool has_polled;
     cpu_set_t mask; /* As we set it. */
-} slots[MOST_THREADS];
+} slots[MAX_THREADS];
 
 static struct spinlock lock;
-static _Thread_local struct narrowed *own_slot;
+static _Thread_local struct narrowed_thread *own_slot;
 
 /* A mask that the program has changed since is the program's. */
-static void widen(struct narrowed *slot, pid_t thread)
+static void widen(struct narrowed_thread *slot, pid_t thread)
 {
     cpu_set_t mask;
 
@@ -30,9 +30,9 @@ static void widen(struct narrowed *slot, pid_t thread)
     slot->thread = 0;
 }
 
-static struct narrowed *find_slot(pid_t thread)
+static struct narrowed_thread *find_slot(pid_t thread)
 {
-    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++) {
+    for (struct narrowed_thread *slot = slots; slot < slots + MAX_THREADS; slot++) {
         if (slot->thread == thread)
             return slot;
     }
@@ -41,7 +41,7 @@ static struct narrowed *find_slot(pid_t thread)
 
 static void narrow(int cpu)
 {
-    struct narrowed *slot = find_slot(gettid());
+    struct narrowed_thread *slot = find_slot(gettid());
 
     if (slot)
         widen(slot, 0);
@@ -78,7 +78,7 @@ void affinity_avoid(int reserved_cpu)
 static void restore(bool all)
 {
     spin_lock(&lock);
-    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++) {
+    for (struct narrowed_thread *slot = slots; slot < slots + MAX_THREADS; slot++) {
         if (!slot->thread || (atomic_exchange(&slot->has_polled, false) && !all))
             continue;
         /* A thread that has ended may have left its id to another process. */
@@ -103,7 +103,7 @@ void affinity_after_fork(void)
 {
     if (own_slot && own_slot->thread)
         widen(own_slot, 0);
-    for (struct narrowed *slot = slots; slot < slots + MOST_THREADS; slot++)
+    for (struct narrowed_thread *slot = slots; slot < slots + MAX_THREADS; slot++)
         slot->thread = 0;
     lock = (struct spinlock){0};
 }

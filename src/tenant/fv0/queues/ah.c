@@ -9,14 +9,14 @@
 #include "tenant/common/system.h"
 #include "tenant/fv0/core/soft.h"
 
-uint32_t address_rate_mbps(const struct ibv_ah_attr *path)
+uint32_t ah_rate_mbps(const struct ibv_ah_attr *path)
 {
     int mbps = SYSTEM(ibv_rate_to_mbps)(path->static_rate);
 
     return mbps > 0 ? mbps : 0;
 }
 
-bool address_uses_pd(const struct ibv_pd *pd)
+bool ah_uses_pd(const struct ibv_pd *pd)
 {
     list_for_each (ah, &soft_context_of(pd->context)->ahs, struct soft_ah, link) {
         if (ah->verbs.pd == pd)
@@ -37,7 +37,7 @@ struct ibv_ah *soft_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
         .verbs = {.context = pd->context, .pd = pd},
         .route = {.destination = path->grh.dgid,
                   .flow_label = path->grh.flow_label,
-                  .rate_mbps = address_rate_mbps(path),
+                  .rate_mbps = ah_rate_mbps(path),
                   .source_index = path->grh.sgid_index,
                   .hop_limit = path->grh.hop_limit,
                   .traffic_class = path->grh.traffic_class,
@@ -69,7 +69,8 @@ int soft_destroy_ah(struct ibv_ah *verbs)
 }
 
 /* Fills in the way back, and where the datagram was sent. The engine zeroes what precedes IPv4. */
-static int read_header(const void *area, struct ibv_global_route *back, union ibv_gid *ours)
+static int read_header(const void *area, struct ibv_global_route *reply_route,
+                       union ibv_gid *destination)
 {
     struct ibv_grh ipv6;
     struct iphdr ipv4;
@@ -79,47 +80,47 @@ static int read_header(const void *area, struct ibv_global_route *back, union ib
 
     uint32_t first_word = be32toh(ipv6.version_tclass_flow);
     if (first_word >> 28 == 6) {
-        *back = (struct ibv_global_route){.dgid = ipv6.sgid,
-                                          .flow_label = first_word & FLOW_LABEL_MASK,
-                                          .hop_limit = ipv6.hop_limit,
-                                          .traffic_class = first_word >> 20};
-        *ours = ipv6.dgid;
+        *reply_route = (struct ibv_global_route){.dgid = ipv6.sgid,
+                                                 .flow_label = first_word & FLOW_LABEL_MASK,
+                                                 .hop_limit = ipv6.hop_limit,
+                                                 .traffic_class = first_word >> 20};
+        *destination = ipv6.dgid;
         return 0;
     }
-    *back = (struct ibv_global_route){
+    *reply_route = (struct ibv_global_route){
         .dgid = gid_from_ipv4(ipv4.saddr), .hop_limit = ipv4.ttl, .traffic_class = ipv4.tos};
-    *ours = gid_from_ipv4(ipv4.daddr);
+    *destination = gid_from_ipv4(ipv4.daddr);
     return ipv4.version == IPVERSION ? 0 : -EPROTONOSUPPORT;
 }
 
 /* A datagram may come to any address of the host, and then a GID of its family answers. */
-static int find_source(const struct device_description *device, const union ibv_gid *ours)
+static int find_source(const struct device_description *device, const union ibv_gid *destination)
 {
-    int kindred = -ENOENT;
+    int same_family = -ENOENT;
 
     for (int i = 0; i < (int)device->gid_count; i++) {
-        if (memcmp(&device->gids[i], ours, sizeof(*ours)) == 0)
+        if (memcmp(&device->gids[i], destination, sizeof(*destination)) == 0)
             return i;
-        if (kindred < 0 && gid_is_ipv4(&device->gids[i]) == gid_is_ipv4(ours))
-            kindred = i;
+        if (same_family < 0 && gid_is_ipv4(&device->gids[i]) == gid_is_ipv4(destination))
+            same_family = i;
     }
-    return kindred;
+    return same_family;
 }
 
 int soft_init_ah_from_wc(struct ibv_context *verbs, uint8_t port, struct ibv_wc *completion,
                          struct ibv_grh *header, struct ibv_ah_attr *path)
 {
-    union ibv_gid ours;
+    union ibv_gid destination;
 
     *path = (struct ibv_ah_attr){.port_num = port};
     if (!(completion->wc_flags & IBV_WC_GRH))
         return 0;
 
-    int error = read_header(header, &path->grh, &ours);
-    if (error || gid_is_multicast(&ours))
+    int error = read_header(header, &path->grh, &destination);
+    if (error || gid_is_multicast(&destination))
         return minus_one_with_errno(error ? error : -EINVAL);
 
-    int index = find_source(&soft_context_of(verbs)->description, &ours);
+    int index = find_source(&soft_context_of(verbs)->description, &destination);
     if (index < 0)
         return minus_one_with_errno(index);
     path->grh.sgid_index = index;

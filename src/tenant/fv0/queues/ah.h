@@ -16,7 +16,7 @@ static inline struct soft_ah *soft_ah_of(struct ibv_ah *verbs)
 }
 
 /* What a path's static rate means. Zero is no limit. */
-uint32_t address_rate_mbps(const struct ibv_ah_attr *path);
+uint32_t ah_rate_mbps(const struct ibv_ah_attr *path);
 
 /* Whether a handle of this PD exists. Hold process_lock(). */
-bool address_uses_pd(const struct ibv_pd *pd);
+bool ah_uses_pd(const struct ibv_pd *pd);

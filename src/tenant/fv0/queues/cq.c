@@ -9,7 +9,7 @@
 #include "tenant/fv0/queues/qp.h"
 
 /* Each time round the ring, the engine takes a cache miss to see how far we have polled. */
-#define LEAST_DEPTH 16
+#define MIN_DEPTH 16
 
 #define TIMESTAMP_FIELDS \
     (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
@@ -67,12 +67,12 @@ static struct soft_cq *new_cq(struct ibv_context *verbs, const struct ibv_cq_ini
         .cond = PTHREAD_COND_INITIALIZER,
     };
     cq->context = soft_context_of(verbs);
-    cq->program_sleeps = channel;
+    cq->has_channel = channel;
     list_init(&cq->senders);
     list_init(&cq->receivers);
 
     process_lock();
-    int error = create_cq(cq, max_u64(init->cqe, LEAST_DEPTH), init->wc_flags & TIMESTAMP_FIELDS);
+    int error = create_cq(cq, max_u64(init->cqe, MIN_DEPTH), init->wc_flags & TIMESTAMP_FIELDS);
     process_unlock();
     if (!error)
         return cq;
@@ -106,7 +106,7 @@ struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_ini
     return &cq->extended;
 }
 
-uint32_t soft_cq_expected(struct ibv_cq *verbs)
+uint32_t soft_cq_pending_count(struct ibv_cq *verbs)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
     const struct cqe *entry;
@@ -171,7 +171,7 @@ int soft_resize_cq(struct ibv_cq *verbs, int depth)
     struct soft_cq *cq = soft_cq_of(verbs);
 
     if (depth < 1 || (uint32_t)depth > soft_traits_of(verbs->context)->max_cqe ||
-        (depth < verbs->cqe && (uint32_t)depth < soft_cq_expected(verbs)))
+        (depth < verbs->cqe && (uint32_t)depth < soft_cq_pending_count(verbs)))
         return positive_errno(-EINVAL);
     process_lock();
     int error = (uint32_t)depth > cq->memory.ring.mask + 1 ? grow(cq, depth) : 0;
@@ -211,7 +211,7 @@ int soft_destroy_cq(struct ibv_cq *verbs)
                     ? context_destroy_object(context, REQUEST_DESTROY_CQ, verbs->handle)
                     : -EBUSY;
     if (!error) {
-        events_retire(context, &context->cqs, verbs->handle, verbs->channel);
+        events_remove_object(context, &context->cqs, verbs->handle, verbs->channel);
         for (const struct cq_storage *storage = cq->newest; storage; storage = storage->older)
             arena_free(context, &storage->block);
         if (verbs->channel)
@@ -229,9 +229,9 @@ int soft_destroy_cq(struct ibv_cq *verbs)
     return 0;
 }
 
-void soft_cq_stand_in(struct ibv_cq *hidden, const struct ibv_cq *visible)
+void soft_cq_inherit_waiting(struct ibv_cq *hidden, const struct ibv_cq *visible)
 {
-    soft_cq_of(hidden)->program_sleeps = visible->channel;
+    soft_cq_of(hidden)->has_channel = visible->channel;
 }
 
 int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -241,8 +241,8 @@ int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     atomic_fetch_or(&cq->memory.page->armed, solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY);
     /* Pairs with cq_push(): either the program's next poll sees the entry, or that sees this. */
     atomic_thread_fence(memory_order_seq_cst);
-    if (unlikely(cq->context->is_orphan))
-        orphan_announce(cq);
+    if (unlikely(cq->context->is_disconnected))
+        flush_raise_event(cq);
     return 0;
 }
 
@@ -250,7 +250,7 @@ void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle)
 {
     struct cqe *entry;
 
-    cq->is_holding = false;
+    cq->is_deferring = false;
     for (uint32_t index = cq->next; (entry = ring_peek(&cq->memory.ring, index)); index++) {
         if (entry->qp_handle == qp_handle)
             entry->qp_handle = NO_HANDLE;

@@ -5,10 +5,10 @@
 #include "tenant/fv0/core/context.h"
 
 /* A completion that is being kept back until an answer lands. */
-struct hold {
+struct deferred_cqe {
     const _Atomic uint32_t *writes_landed;
     uint32_t landed_at_post;
-    uint64_t held_ns;
+    uint64_t deferred_ns;
 };
 
 /* A CQ keeps the rings that it has outgrown, since an empty poll takes no lock. */
@@ -30,9 +30,9 @@ struct soft_cq {
     struct spinlock lock;  /* Over polling, and the two lists. */
     _Atomic uint32_t next; /* The entry to read. An empty poll reads it with no lock. */
     /* Hints for waiting.c. */
-    bool program_sleeps; /* It has a channel, and so its own way to wait. */
-    atomic_bool is_holding;
-    struct hold hold;
+    bool has_channel; /* It has a channel, and so its own way to wait. */
+    atomic_bool is_deferring;
+    struct deferred_cqe deferred;
     _Atomic uint32_t empty_polls;
     _Atomic uint64_t backlog_bytes;
 
@@ -41,7 +41,7 @@ struct soft_cq {
     uint32_t completion_events, async_events; /* Handed to the program. */
 
     /* For an extended CQ. */
-    struct spinlock session; /* From start_poll to end_poll. */
+    struct spinlock poll_lock; /* From start_poll to end_poll. */
     struct ibv_wc current;
     uint64_t current_ns;
 };

@@ -4,13 +4,14 @@
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/queues/qp.h"
 
-static int flush_queue(struct work_queue *queue, int most, struct ibv_wc *completions)
+static int flush_queue(struct work_queue *queue, int max_count, struct ibv_wc *completions)
 {
     bool is_receive = queue == &queue->qp->receive;
     const void *wqe;
     int count = 0;
 
-    for (; count < most && (wqe = ring_peek(&queue->ring, queue->completed)); queue->completed++) {
+    for (; count < max_count && (wqe = ring_peek(&queue->ring, queue->completed));
+         queue->completed++) {
         completions[count++] = (struct ibv_wc){
             .wr_id = is_receive ? ((const struct recv_wqe *)wqe)->wr_id
                                 : ((const struct send_wqe *)wqe)->wr_id,
@@ -22,14 +23,14 @@ static int flush_queue(struct work_queue *queue, int most, struct ibv_wc *comple
     return count;
 }
 
-int orphan_flush(struct soft_cq *cq, int most, struct ibv_wc *completions)
+int flush_outstanding(struct soft_cq *cq, int max_count, struct ibv_wc *completions)
 {
     int count = 0;
 
     list_for_each (queue, &cq->senders, struct work_queue, link)
-        count += flush_queue(queue, most - count, completions + count);
+        count += flush_queue(queue, max_count - count, completions + count);
     list_for_each (queue, &cq->receivers, struct work_queue, link)
-        count += flush_queue(queue, most - count, completions + count);
+        count += flush_queue(queue, max_count - count, completions + count);
     return count;
 }
 
@@ -42,7 +43,7 @@ static bool has_outstanding_work(struct list *queues)
     return false;
 }
 
-void orphan_announce(struct soft_cq *cq)
+void flush_raise_event(struct soft_cq *cq)
 {
     if (!cq->verbs.channel)
         return;
@@ -53,10 +54,10 @@ void orphan_announce(struct soft_cq *cq)
         events_send(&soft_channel_of(cq->verbs.channel)->events, 0, cq->verbs.handle);
 }
 
-void orphan_adopt(struct soft_context *context)
+void flush_fail_device(struct soft_context *context)
 {
     process_lock();
-    context->is_orphan = true;
+    context->is_disconnected = true;
     log_line("%s has failed, because its daemon has gone; start fairverbsd and open it again",
              context->description.name);
     events_send(&context->async_events, IBV_EVENT_DEVICE_FATAL, NO_HANDLE);
@@ -67,7 +68,7 @@ void orphan_adopt(struct soft_context *context)
             continue;
         /* The daemon may have died between taking the arming and raising the event. */
         cq->memory.page->armed = ARMED_FOR_ANY;
-        orphan_announce(cq);
+        flush_raise_event(cq);
     }
     process_unlock();
 }

@@ -4,10 +4,10 @@
 #include "tenant/fv0/queues/cq.h"
 
 /* Marks the context, and raises the events that a dead adapter would. */
-void orphan_adopt(struct soft_context *context);
+void flush_fail_device(struct soft_context *context);
 
 /* Completes outstanding work as flushed. Hold `cq->lock`. Returns how many. */
-int orphan_flush(struct soft_cq *cq, int most, struct ibv_wc *completions);
+int flush_outstanding(struct soft_cq *cq, int max_count, struct ibv_wc *completions);
 
 /* Raises the CQ's event, if it is armed and a poll would find something. */
-void orphan_announce(struct soft_cq *cq);
+void flush_raise_event(struct soft_cq *cq);

@@ -4,23 +4,23 @@
 #include "tenant/fv0/queues/qp.h"
 
 /* The engine completes a receive as it posts the copy. If that failed, this puts it right. */
-static enum ibv_wc_status status_after_lost_write(struct soft_qp *qp, const struct cqe *entry)
+static enum ibv_wc_status status_after_failed_write(struct soft_qp *qp, const struct cqe *entry)
 {
-    if (!counter_before(qp->lost_write.ticket, entry->copy_ticket))
+    if (!counter_before(qp->failed_write.seq, entry->copy_ticket))
         return entry->status;
-    if (qp->lost_write.is_told)
+    if (qp->failed_write.is_reported)
         return IBV_WC_WR_FLUSH_ERR;
-    qp->lost_write.is_told = true;
+    qp->failed_write.is_reported = true;
     return IBV_WC_LOC_PROT_ERR;
 }
 
-static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc *completion)
+static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc *completion)
 {
     bool is_receive = entry->opcode & IBV_WC_RECV;
     struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
 
     if (unlikely(counter_before(qp->context->copier.done, entry->copy_ticket)))
-        copier_catch_up(qp->context);
+        staging_drain(qp->context);
     *completion = (struct ibv_wc){
         .wr_id = entry->wr_id,
         .status = entry->status,
@@ -32,8 +32,8 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
         .wc_flags = entry->flags,
         .sl = entry->packet_type,
     };
-    if (unlikely(qp->lost_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
-        completion->status = status_after_lost_write(qp, entry);
+    if (unlikely(qp->failed_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
+        completion->status = status_after_failed_write(qp, entry);
     atomic_store_explicit(&queue->completed, entry->wqe_index + 1, memory_order_release);
     if (is_receive)
         return;
@@ -42,68 +42,69 @@ static void hand_over(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc
         stopwatch_stop(&qp->stopwatch, &qp->context->page->latencies, clock_now_ns());
 }
 
-static int take_completions(struct soft_cq *cq, int most, struct ibv_wc *completions,
+static int take_completions(struct soft_cq *cq, int max_count, struct ibv_wc *completions,
                             uint64_t *times_ns)
 {
     uint32_t next = atomic_load_explicit(&cq->next, memory_order_relaxed);
     const struct cqe *entry;
-    bool is_holding = false;
+    bool is_deferring = false;
     int count = 0;
 
-    for (; count < most && (entry = ring_peek(&cq->memory.ring, next)); next++) {
+    for (; count < max_count && (entry = ring_peek(&cq->memory.ring, next)); next++) {
         struct soft_qp *qp = table_get(&cq->context->qps, entry->qp_handle);
 
         if (unlikely(!qp))
             continue;
-        is_holding = qp->habits.expects_answer && count == 0 &&
-                     !ring_peek(&cq->memory.ring, next + 1) && waiting_holds_back(qp, entry);
-        if (is_holding)
+        is_deferring = qp->pingpong.expects_reply && count == 0 &&
+                       !ring_peek(&cq->memory.ring, next + 1) && waiting_defers(qp, entry);
+        if (is_deferring)
             break;
         if (times_ns)
             times_ns[count] = entry->time_ns;
-        hand_over(qp, entry, &completions[count++]);
+        fill_completion(qp, entry, &completions[count++]);
     }
-    atomic_store_explicit(&cq->is_holding, is_holding, memory_order_relaxed);
+    atomic_store_explicit(&cq->is_deferring, is_deferring, memory_order_relaxed);
     atomic_store_explicit(&cq->next, next, memory_order_relaxed);
     atomic_store_explicit(&cq->memory.page->polled, next, memory_order_release);
     return count;
 }
 
-int soft_look_at_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions, uint64_t *times_ns)
+int soft_poll_cq_nowait(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions,
+                        uint64_t *times_ns)
 {
     struct soft_cq *cq = soft_cq_of(verbs);
     struct soft_context *context = cq->context;
 
-    if (unlikely(context_owes_copies(context)))
-        copier_help(context);
+    if (unlikely(staging_is_pending(context)))
+        staging_try_serve(context);
 
     /* Read first: after it is set the daemon adds nothing, so an empty ring stays empty. */
-    bool is_orphan = context->is_orphan;
+    bool is_disconnected = context->is_disconnected;
     const struct ring *ring = &atomic_load_explicit(&cq->newest, memory_order_acquire)->ring;
     if (!ring_peek(ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) &&
-        likely(!is_orphan))
+        likely(!is_disconnected))
         return 0;
 
     spin_lock(&cq->lock);
-    int count = take_completions(cq, most, completions, times_ns);
-    if (unlikely(is_orphan) && !cq->is_holding)
-        count += orphan_flush(cq, most - count, completions + count);
+    int count = take_completions(cq, max_count, completions, times_ns);
+    if (unlikely(is_disconnected) && !cq->is_deferring)
+        count += flush_outstanding(cq, max_count - count, completions + count);
     spin_unlock(&cq->lock);
-    waiting_has_found |= count;
+    waiting_got_completions |= count;
     return count;
 }
 
-void soft_wait_on_cq(struct ibv_cq *verbs, uint64_t backlog_bytes)
+void soft_wait_after_empty_poll(struct ibv_cq *verbs, uint64_t backlog_bytes)
 {
     waiting_after_empty_poll(soft_cq_of(verbs), backlog_bytes);
 }
 
-int soft_poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *completions)
+int soft_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions)
 {
-    int count = soft_look_at_cq(verbs, most, completions, NULL);
+    int count = soft_poll_cq_nowait(verbs, max_count, completions, NULL);
 
-    if (count == 0 && most > 0)
-        soft_wait_on_cq(
+    if (count == 0 && max_count > 0)
+        soft_wait_after_empty_poll(
             verbs, atomic_load_explicit(&soft_cq_of(verbs)->backlog_bytes, memory_order_relaxed));
     return count;
 }

@@ -20,7 +20,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 {
     struct soft_cq *cq = cq_of(verbs);
 
-    if (!soft_look_at_cq(&cq->verbs, 1, &cq->current, &cq->current_ns))
+    if (!soft_poll_cq_nowait(&cq->verbs, 1, &cq->current, &cq->current_ns))
         return ENOENT;
     verbs->wr_id = cq->current.wr_id;
     verbs->status = cq->current.status;
@@ -29,7 +29,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 
 static void end_poll(struct ibv_cq_ex *verbs)
 {
-    spin_unlock(&cq_of(verbs)->session);
+    spin_unlock(&cq_of(verbs)->poll_lock);
 }
 
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
@@ -38,12 +38,13 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 
     if (attr->comp_mask)
         return EINVAL;
-    spin_lock(&cq->session);
+    spin_lock(&cq->poll_lock);
 
     int error = next_poll(verbs);
     if (error) {
         end_poll(verbs);
-        soft_wait_on_cq(&cq->verbs, atomic_load_explicit(&cq->backlog_bytes, memory_order_relaxed));
+        soft_wait_after_empty_poll(&cq->verbs,
+                                   atomic_load_explicit(&cq->backlog_bytes, memory_order_relaxed));
     }
     return error;
 }

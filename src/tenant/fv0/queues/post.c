@@ -39,14 +39,14 @@ static void copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int coun
 }
 
 /* Where the CPU can read an SGE's bytes; or NULL, and the engine then judges the SGE. */
-static inline const uint8_t *locate(struct soft_qp *qp, const struct ibv_sge *sge)
+static inline const uint8_t *find_sge_bytes(struct soft_qp *qp, const struct ibv_sge *sge)
 {
-    struct readable_region *region = &qp->source;
+    struct readable_mr *region = &qp->source;
 
     if (unlikely(region->key != sge->lkey ||
                  region->generation !=
                      atomic_load_explicit(&ranges_generation, memory_order_relaxed)))
-        *region = region_find_readable(qp->verbs.pd, sge->lkey);
+        *region = mr_find_readable(qp->verbs.pd, sge->lkey);
 
     uint64_t offset = sge->addr - region->iova;
     return region->size && range_fits(offset, sge->length, region->size)
@@ -74,15 +74,15 @@ static void note_inbound(struct soft_qp *qp, uint32_t index)
  * buffer that soon. A copy also spares the engine from reaching into the sender's memory. Returns
  * the flags that say where the copy is, or zero.
  */
-static inline uint8_t take_payload(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr,
-                                   uint32_t size)
+static inline uint8_t copy_small_payload(struct soft_qp *qp, uint32_t index,
+                                         const struct ibv_send_wr *wr, uint32_t size)
 {
     bool fits = size <= qp->capacity.max_inline_data;
     uint8_t *to = fits ? (uint8_t *)ring_entry(&qp->send.ring, index) + sizeof(struct send_wqe)
                        : ring_entry(&qp->slots, index);
 
     for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
-        const uint8_t *from = locate(qp, sge);
+        const uint8_t *from = find_sge_bytes(qp, sge);
 
         if (likely(from && !qp->source.needs_kernel))
             copy_bytes(to, from, sge->length);
@@ -122,7 +122,7 @@ static inline int64_t write_plain(struct soft_qp *qp, uint32_t index, const stru
     } else {
         size = sum_sges(wr->sg_list, wr->num_sge);
         if (size && size <= SMALL_PAYLOAD_BYTES && !has_inbound(qp))
-            flags |= take_payload(qp, index, wr, size);
+            flags |= copy_small_payload(qp, index, wr, size);
         if (!(flags & IBV_SEND_INLINE))
             copy_sges((struct ibv_sge *)(wqe + 1), wr->sg_list, wr->num_sge);
     }
@@ -223,11 +223,11 @@ static inline int64_t write_send_wqe(struct soft_qp *qp, uint32_t index,
 
 static void ring_doorbell(struct soft_qp *qp)
 {
-    context_ring(qp->context, qp->verbs.handle);
+    context_ring_doorbell(qp->context, qp->verbs.handle);
     context_wake_engine(qp->context);
 }
 
-static void announce_sends(struct soft_qp *qp)
+static void notify_engine(struct soft_qp *qp)
 {
     struct soft_context *context = qp->context;
 
@@ -237,8 +237,8 @@ static void announce_sends(struct soft_qp *qp)
         context_wake_engine(context);
     else
         ring_doorbell(qp);
-    if (unlikely(context->is_orphan))
-        orphan_announce(qp->send.cq);
+    if (unlikely(context->is_disconnected))
+        flush_raise_event(qp->send.cq);
 }
 
 __attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t index)
@@ -253,7 +253,7 @@ __attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t 
  * The engine has read each of these entries since we last wrote it, so each is a miss. Stores would
  * meet those a few at a time, and this meets them all at once.
  */
-static void claim_entries(struct work_queue *queue, uint32_t index, const struct ibv_send_wr *wr)
+static void prefetch_entries(struct work_queue *queue, uint32_t index, const struct ibv_send_wr *wr)
 {
     for (; wr && !is_full(queue, index); wr = wr->next, index++)
         __builtin_prefetch(ring_entry(&queue->ring, index), 1);
@@ -270,7 +270,7 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
     uint32_t first = atomic_load_explicit(&queue->posted, memory_order_relaxed);
     uint32_t index = first;
     if (wr)
-        claim_entries(queue, first + 1, wr->next);
+        prefetch_entries(queue, first + 1, wr->next);
     for (; wr && size >= 0; wr = wr->next, index++) {
         size = is_full(queue, index) ? -ENOMEM : write_send_wqe(qp, index, wr);
         if (unlikely(size < 0))
@@ -292,7 +292,7 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
     spin_unlock(&queue->lock);
 
     if (likely(index != first))
-        announce_sends(qp);
+        notify_engine(qp);
     if (likely(size >= 0))
         return 0;
     *bad_wr = wr;
@@ -313,11 +313,11 @@ __attribute__((flatten)) int soft_post_batch(struct ibv_qp *verbs, struct ibv_se
 }
 
 static int write_receive(const struct ring *ring, uint32_t index, const struct ibv_recv_wr *wr,
-                         uint32_t most_sges)
+                         uint32_t max_sges)
 {
     struct recv_wqe *wqe = ring_entry(ring, index);
 
-    if (unlikely((uint32_t)wr->num_sge > most_sges))
+    if (unlikely((uint32_t)wr->num_sge > max_sges))
         return -EINVAL;
     wqe->count = wr->num_sge;
     wqe->wr_id = wr->wr_id;
@@ -355,8 +355,8 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
     atomic_thread_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(state, memory_order_relaxed) == IBV_QPS_ERR))
         ring_doorbell(qp);
-    if (unlikely(qp->context->is_orphan))
-        orphan_announce(qp->receive.cq);
+    if (unlikely(qp->context->is_disconnected))
+        flush_raise_event(qp->receive.cq);
     if (error)
         *bad_wr = wr;
     return positive_errno(error);
@@ -370,7 +370,7 @@ static int append_shared_receive(struct soft_srq *srq, const struct ibv_recv_wr 
     if (unlikely(srq->posted - srq->taken >= srq->depth))
         return -ENOMEM;
 
-    int error = write_receive(&srq->memory.ring, srq->posted, wr, srq->most_sges);
+    int error = write_receive(&srq->memory.ring, srq->posted, wr, srq->max_sges);
     srq->posted += !error;
     return error;
 }

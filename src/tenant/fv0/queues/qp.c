@@ -12,7 +12,7 @@
 enum qp_kind {
     QP_ORDINARY,
     QP_WITH_BUILDERS,
-    QP_GATES,
+    QP_GATE_CONTROL,
     QP_MANAGED,
 };
 
@@ -43,7 +43,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
                       .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
                       .type = verbs->qp_type,
                       .is_managed = kind == QP_MANAGED,
-                      .is_gates = kind == QP_MANAGED || kind == QP_GATES},
+                      .is_gates = kind == QP_MANAGED || kind == QP_GATE_CONTROL},
     };
     struct reply reply;
     error = context_call(context, &request, &reply);
@@ -66,7 +66,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
 }
 
 /* A send WQE's first cache line has room for this much, so every QP gets it. */
-static struct ibv_qp_cap grant(struct ibv_qp_cap capacity)
+static struct ibv_qp_cap round_up_capacity(struct ibv_qp_cap capacity)
 {
     capacity.max_send_sge = max_u64(capacity.max_send_sge, 1);
     capacity.max_recv_sge = max_u64(capacity.max_recv_sge, 1);
@@ -100,7 +100,7 @@ static struct soft_qp *new_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *
         .cond = PTHREAD_COND_INITIALIZER,
     };
     qp->context = soft_context_of(pd->context);
-    qp->capacity = grant(*capacity);
+    qp->capacity = round_up_capacity(*capacity);
     if (init->qp_type != IBV_QPT_UD)
         qp->plain_opcodes =
             transport_opcodes(init->qp_type) &
@@ -160,7 +160,7 @@ struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
                                       bool is_managed)
 {
-    return create_qp(pd, init, is_managed ? QP_MANAGED : QP_GATES);
+    return create_qp(pd, init, is_managed ? QP_MANAGED : QP_GATE_CONTROL);
 }
 
 struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
@@ -207,21 +207,21 @@ static void empty_queue(struct work_queue *queue, bool detach)
 /* The engine has let go of the QP. No copy for it may land later, and no completion come. */
 static void discard_work(struct soft_qp *qp, bool detach)
 {
-    copier_catch_up(qp->context);
+    staging_drain(qp->context);
     empty_queue(&qp->send, detach);
     empty_queue(&qp->receive, detach);
     qp->has_inbound = false;
-    qp->lost_write.happened = qp->lost_write.is_told = false;
+    qp->failed_write.happened = qp->failed_write.is_reported = false;
 }
 
 static int exchange_attributes(struct soft_qp *qp, const struct request *request,
-                               struct ibv_qp_attr *now)
+                               struct ibv_qp_attr *current)
 {
     struct reply reply;
     int error = context_call(qp->context, request, &reply);
 
     if (!error) {
-        *now = reply.qp;
+        *current = reply.qp;
         qp->verbs.state = reply.qp.qp_state;
     }
     return error;
@@ -235,14 +235,13 @@ int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
         .handle = verbs->handle,
         .modify_qp = {.attributes = *attributes,
                       .mask = mask,
-                      .path_rate_mbps =
-                          mask & IBV_QP_AV ? address_rate_mbps(&attributes->ah_attr) : 0},
+                      .path_rate_mbps = mask & IBV_QP_AV ? ah_rate_mbps(&attributes->ah_attr) : 0},
     };
-    struct ibv_qp_attr now;
+    struct ibv_qp_attr current;
 
     process_lock();
-    int error = exchange_attributes(qp, &request, &now);
-    if (!error && now.qp_state == IBV_QPS_RESET) {
+    int error = exchange_attributes(qp, &request, &current);
+    if (!error && current.qp_state == IBV_QPS_RESET) {
         discard_work(qp, false);
         stopwatch_cancel(&qp->stopwatch);
     }
@@ -316,12 +315,12 @@ int soft_destroy_qp(struct ibv_qp *verbs)
     struct soft_context *context = qp->context;
 
     process_lock();
-    int error = qp->group_count && !context->is_orphan
+    int error = qp->group_count && !context->is_disconnected
                     ? -EBUSY
                     : context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
     if (!error) {
         discard_work(qp, true);
-        events_retire(context, &context->qps, verbs->handle, NULL);
+        events_remove_object(context, &context->qps, verbs->handle, NULL);
         arena_free(context, &qp->block);
     }
     process_unlock();

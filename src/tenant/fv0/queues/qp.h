@@ -31,18 +31,18 @@ struct soft_qp {
     struct work_queue send, receive;
     /* For copying small payloads as they are posted, under `send.lock`. */
     struct ring slots;
-    struct readable_region source; /* The last one used. */
-    bool has_inbound;              /* A request before `inbound_end` may still write to memory. */
+    struct readable_mr source; /* The last one used. */
+    bool has_inbound;          /* A request before `inbound_end` may still write to memory. */
     uint32_t inbound_end;
-    struct qp_habits habits;
+    struct pingpong_detector pingpong;
     struct stopwatch stopwatch;
 
     /* A staged write that failed. Receives that completed after it were not really received. */
     struct {
         atomic_bool happened;
-        bool is_told;
-        uint32_t ticket;
-    } lost_write;
+        bool is_reported;
+        uint32_t seq;
+    } failed_write;
     struct arena_block block;
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
     uint32_t group_count;       /* Multicast groups that it is attached to. */

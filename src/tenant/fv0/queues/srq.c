@@ -9,7 +9,7 @@
 static int create_at_daemon(struct soft_srq *srq)
 {
     struct soft_context *context = soft_context_of(srq->verbs.context);
-    int error = arena_allocate(context, srq_memory_size(srq->depth, srq->most_sges), &srq->block);
+    int error = arena_allocate(context, srq_memory_size(srq->depth, srq->max_sges), &srq->block);
 
     if (error)
         return error;
@@ -18,7 +18,7 @@ static int create_at_daemon(struct soft_srq *srq)
         .type = REQUEST_CREATE_SRQ,
         .create_srq = {.memory = srq->block.location,
                        .depth = srq->depth,
-                       .most_sges = srq->most_sges,
+                       .most_sges = srq->max_sges,
                        .pd = srq->verbs.pd->handle},
     };
     struct reply reply;
@@ -27,7 +27,7 @@ static int create_at_daemon(struct soft_srq *srq)
         arena_free(context, &srq->block);
         return error;
     }
-    srq->memory = srq_memory_at(srq->block.start, srq->depth, srq->most_sges);
+    srq->memory = srq_memory_at(srq->block.start, srq->depth, srq->max_sges);
     srq->verbs.handle = reply.handle;
     table_put(&context->srqs, reply.handle, srq);
     return 0;
@@ -48,7 +48,7 @@ struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *ini
                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                   .cond = PTHREAD_COND_INITIALIZER},
         .depth = init->attr.max_wr,
-        .most_sges = max_u64(init->attr.max_sge, 1),
+        .max_sges = max_u64(init->attr.max_sge, 1),
     };
 
     process_lock();
@@ -58,7 +58,7 @@ struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *ini
         free(srq);
         return null_with_errno(error);
     }
-    init->attr.max_sge = srq->most_sges;
+    init->attr.max_sge = srq->max_sges;
     return &srq->verbs;
 }
 
@@ -84,7 +84,7 @@ int soft_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes)
 
     if (!error)
         *attributes = (struct ibv_srq_attr){
-            .max_wr = srq->depth, .max_sge = srq->most_sges, .srq_limit = reply.number};
+            .max_wr = srq->depth, .max_sge = srq->max_sges, .srq_limit = reply.number};
     return positive_errno(error);
 }
 
@@ -96,7 +96,7 @@ int soft_destroy_srq(struct ibv_srq *verbs)
     process_lock();
     int error = context_destroy_object(context, REQUEST_DESTROY_SRQ, verbs->handle);
     if (!error) {
-        events_retire(context, &context->srqs, verbs->handle, NULL);
+        events_remove_object(context, &context->srqs, verbs->handle, NULL);
         arena_free(context, &srq->block);
     }
     process_unlock();

@@ -9,7 +9,7 @@ struct soft_srq {
     struct spinlock lock; /* Over posting. */
     uint32_t posted;
     uint32_t taken; /* The engine's index, when last read. */
-    uint32_t depth, most_sges;
+    uint32_t depth, max_sges;
     struct srq_memory memory;
     struct arena_block block;
     uint32_t async_events; /* Handed to the program. */
