@@ -5,15 +5,28 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <stdalign.h>
+
+#include "base/spinlock.h"
 
 /* The builders that we have. A QP that asks for another is not gated. */
 #define WR_BUILDER_OPERATIONS ((IBV_QP_EX_WITH_SEND_WITH_INV << 1) - 1)
 
+/* Its SGEs follow it or, if it is inline, one SGE and then the payload. */
+struct wr_slot {
+    struct ibv_send_wr wr;
+    struct ibv_sge sges[];
+};
+
+struct wr_builder {
+    struct spinlock lock; /* From wr_start until wr_complete or wr_abort. */
+    struct ibv_qp_cap capacity;
+    uint32_t stride;
+    uint32_t count;
+    int error;            /* The batch's first. */
+    struct wr_slot *last; /* After an error, a spare slot that takes the setters' stores. */
+    alignas(struct wr_slot) uint8_t slots[];
+};
+
 /* Returns NULL if memory is short. Free it with free(). */
 struct wr_builder *wr_builder_create(const struct ibv_qp_cap *capacity);
-
-/* Held from the start of a batch to its end. */
-struct spinlock *wr_builder_lock(struct wr_builder *builder);
-
-/* Call again after every change of state, since some providers then put their own back. */
-void wr_builder_patch(struct ibv_qp_ex *verbs);

@@ -1,6 +1,8 @@
 #include "tenant/gate/batch.h"
 
-/* Not a key that a device hands out together with address zero. */
+#include "tenant/gate/cq.h"
+#include "tenant/gate/in_flight.h"
+
 #define POISON_KEY UINT32_MAX
 
 /*

@@ -57,12 +57,3 @@ void batch_flush(struct gate_batch *batch);
 
 /* Signals the last request, and posts. */
 void batch_close(struct gate_batch *batch);
-
-/* turns.c */
-
-/* Call before the first piece. Pauses the batch's QP, if too many would run otherwise. */
-void turns_begin(struct gate_batch *batch);
-
-/* Works out the turns that a piece of this cost must give up, and gives up as many as fit. */
-void turns_charge(struct gate_port *port, uint32_t cost);
-void turns_pay(struct gate_batch *batch);

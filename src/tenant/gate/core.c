@@ -1,7 +1,9 @@
 /* The gate's objects, and the loop that keeps held work moving. */
 #include <stdlib.h>
 
-#include "tenant/gate/request.h"
+#include "tenant/gate/reap.h"
+#include "tenant/gate/schedule.h"
+#include "tenant/gate/turns.h"
 
 #define MIN_EXTRA_DEPTH 64
 #define EXTRA_FOR_CHUNKS 1920

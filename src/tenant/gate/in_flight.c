@@ -1,5 +1,4 @@
-/* The accounts of what the device has been given, and has not been seen to finish. */
-#include "tenant/gate/request.h"
+#include "tenant/gate/in_flight.h"
 
 /* No device is faster, though a coarse timestamp can say so. */
 #define SHORTEST_DELAY_NS 200

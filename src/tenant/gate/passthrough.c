@@ -1,6 +1,8 @@
 #include "tenant/gate/passthrough.h"
 
-/* Counts as in flight the `count` requests that the device has just taken. */
+#include "tenant/gate/in_flight.h"
+#include "tenant/gate/schedule.h"
+
 static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint32_t end = qp->submitted + count;

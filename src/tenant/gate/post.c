@@ -2,6 +2,7 @@
  */
 #include "abi/transport.h"
 #include "tenant/gate/passthrough.h"
+#include "tenant/gate/schedule.h"
 
 /* A tenant with few requests in flight looks for their completions before it posts another. */
 #define FEW_IN_FLIGHT 8

@@ -41,12 +41,6 @@ struct gate_record {
     uint8_t flags;
 };
 
-struct gate_entry {
-    struct gate_completion completion;
-    struct gate_qp *qp; /* NULL if that has been reset since. */
-    uint32_t request;
-};
-
 static inline struct held_request *held_at(const struct gate_qp *qp, uint32_t index)
 {
     return (struct held_request *)(qp->held + (size_t)(index & qp->held_mask) * qp->held_stride);
@@ -70,6 +64,13 @@ static inline bool holds_requests(const struct gate_qp *qp)
 static inline uint32_t device_room(const struct gate_qp *qp)
 {
     return qp->is_suspended ? 0 : qp->setup.device_depth - (qp->submitted - qp->retired);
+}
+
+/* The QP is then given all that it holds, for the device to flush. */
+static inline void note_failure(struct gate_qp *qp)
+{
+    qp->is_ready = false;
+    qp->has_failed = true;
 }
 
 static inline struct gate_report *report_of(const struct gate_port *port)
@@ -116,47 +117,3 @@ static inline uint32_t cost_of(const struct ibv_send_wr *wr, uint64_t size)
     /* No device sends more, so a request that claims to will fail. */
     return (min_u64(size, 2 * GIB) + COST_PER_REQUEST) * (is_atomic ? 3 : 1);
 }
-
-/* in_flight.c: what is in flight, for each QP, CQ and lane. */
-
-/* `record` is the QP's next, and is filled in but for its time. */
-void in_flight_add(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns);
-
-/* Takes off every record before `end`, and times them as a group if there is a `success`. */
-void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_completion *success,
-                      uint64_t now_ns);
-
-/* An overdue QP's work counts against no window, and not against its CQ's room. */
-void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue);
-
-/* reap.c */
-
-/* Completes a request in software, for a device that takes no more. */
-void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record);
-
-/* Forgets all that the QP has in flight, and its completions that have not been polled. */
-void reap_discard(struct gate_qp *qp, uint64_t now_ns);
-
-/* schedule.c */
-
-/* Puts a QP on the right list, or none, after any change to what it holds or has in flight. */
-void schedule_update(struct gate_qp *qp);
-
-/* Takes the QP's work in flight out of the windows: it is overdue, or will never complete. */
-void schedule_mark_overdue(struct gate_qp *qp);
-
-/* Whether a small request could go now, in no one's way and owing no turn; and that it has gone. */
-bool schedule_allows_passthrough(const struct gate_qp *qp, enum direction direction,
-                                 uint64_t now_ns);
-void schedule_note_passthrough(struct gate_qp *qp, enum direction direction, uint64_t cost,
-                               uint64_t now_ns);
-
-/* Posts what the port's policy lets go, and returns when that may next change with no completion.
- */
-uint64_t schedule_run(struct gate_port *port, uint64_t now_ns);
-
-/* turns.c */
-
-/* Lets every paused QP run, because one that they may be waiting for has stalled or failed. */
-void turns_release_all(struct gate_port *port);
-void turns_reap(struct gate_port *port);

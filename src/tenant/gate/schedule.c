@@ -1,5 +1,8 @@
-/* Which held request goes to the device next, and when. */
+#include "tenant/gate/schedule.h"
+
+#include "tenant/gate/in_flight.h"
 #include "tenant/gate/passthrough.h"
+#include "tenant/gate/turns.h"
 
 /*
  * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,

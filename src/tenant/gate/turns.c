@@ -1,13 +1,6 @@
-/*
- * Preemption, after PeRF. A device serves QPs in turn, so a tenant gives up turns with zero-length
- * WAITs, and takes no more turns for having more QPs by keeping all but a few of them paused.
- *
- * Pausing is by tickets. To move from one QP to the next, the gate parks a signalled WAIT on the
- * managed control QP, puts an ENABLE for it behind the first QP's work, and puts a WAIT for that
- * completion before the second's. The device then hands over with no help from the CPU.
- */
+#include "tenant/gate/turns.h"
+
 #include "abi/cross_channel.h"
-#include "tenant/gate/batch.h"
 
 /* The WAIT, one piece, and the ENABLE that will end the turn. */
 #define TURN_SLOTS 3

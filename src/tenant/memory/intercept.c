@@ -19,6 +19,8 @@
 
 static atomic_bool is_prepared;
 static struct map_hooks *_Atomic hooks;
+static bool is_started;
+static struct map_observer observer;
 static move_back_function *move_back;
 static pthread_key_t stack_key;
 static HOOK_THREAD_LOCAL int call_errno; /* As the program's own call left it. */
@@ -369,7 +371,7 @@ static void mark_stack_lost(void *unused)
 
 void intercept_thread_exit(void)
 {
-    if (move_back && gettid() != getpid())
+    if (is_started && gettid() != getpid())
         pthread_setspecific(stack_key, &stack_key);
 }
 
@@ -386,19 +388,25 @@ void intercept_prepare(void)
     is_prepared = true;
 }
 
-bool intercept_start(const struct map_observer *handlers, move_back_function *move_back_pages)
+void intercept_set_handlers(const struct map_observer *handlers,
+                            move_back_function *move_back_pages)
 {
-    static struct map_observer observer;
-
-    if (move_back)
-        return true;
-    if (!hooks || pthread_key_create(&stack_key, mark_stack_lost))
-        return false;
-    move_back = move_back_pages;
-    glibc_heap_start(move_back_pages);
     observer = *handlers;
+    move_back = move_back_pages;
+}
+
+void intercept_start(void)
+{
+    if (is_started || !hooks || !move_back || pthread_key_create(&stack_key, mark_stack_lost))
+        return;
+    is_started = true;
+    glibc_heap_start(move_back);
     observer.observes_allocator = glibc_heap_is_in_use();
     observer.intercept = intercept;
     atomic_store_explicit(&hooks->observer, &observer, memory_order_release);
-    return true;
+}
+
+bool intercept_is_started(void)
+{
+    return is_started;
 }

@@ -14,11 +14,13 @@
  */
 void intercept_prepare(void);
 
-/*
- * Lasts for the life of the process. `handlers` has all but `intercept`. Returns false if the
- * preload is not loaded. Hold process_lock().
- */
-bool intercept_start(const struct map_observer *handlers, move_back_function *move_back);
+/* Call once, as the library loads. `handlers` has every function but `intercept`. */
+void intercept_set_handlers(const struct map_observer *handlers, move_back_function *move_back);
+
+/* Has the preload pass its calls here for the rest of the process's life. Does nothing if the
+ * preload is not loaded. Hold process_lock() for this function and the next two. */
+void intercept_start(void);
+bool intercept_is_started(void);
 
 /* The calling thread has registered some of its stack, which glibc reuses once the thread ends. */
 void intercept_thread_exit(void);

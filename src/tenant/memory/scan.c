@@ -1,7 +1,8 @@
-/* Looking at the memory that a program asks to register. */
+#include "tenant/memory/scan.h"
+
+#include <errno.h>
 #include <sys/mman.h>
 
-#include "tenant/fv0/mr/mr.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/userfault.h"
 

@@ -1,7 +1,6 @@
 # The drop-in libibverbs.so.1. It lies in a folder of its own, so that it shadows the system's
 # library only for programs under `fairverbs run`.
 set(folder ${CMAKE_BINARY_DIR}/lib/fairverbs)
-set(alias libfairverbs-system-ibverbs.so)
 
 list(GET IBVERBS_LINK_LIBRARIES 0 development_link)
 get_filename_component(system_folder ${development_link} DIRECTORY)
@@ -32,50 +31,11 @@ file(CONFIGURE OUTPUT empty.c CONTENT "")
 add_library(system_alias SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 set_target_properties(system_alias PROPERTIES OUTPUT_NAME fairverbs-system-ibverbs)
 file(MAKE_DIRECTORY ${folder})
-file(CREATE_LINK ${system_library} ${folder}/${alias} SYMBOLIC)
+file(CREATE_LINK ${system_library} ${folder}/${system_ibverbs_alias} SYMBOLIC)
 file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 
-add_library(dropin SHARED
-    ../shim/entry.c
-    ../common/system.c
-    ../common/process.c
-    ../common/wr_builder.c
-    ../fv0/core/arena.c
-    ../fv0/core/context.c
-    ../fv0/core/events.c
-    ../fv0/core/faults.c
-    ../fv0/mr/backing.c
-    ../fv0/mr/staging.c
-    ../fv0/mr/map_thread.c
-    ../fv0/mr/mr.c
-    ../fv0/mr/mr_map.c
-    ../memory/scan.c
-    ../fv0/queues/ah.c
-    ../fv0/queues/affinity.c
-    ../fv0/queues/cq.c
-    ../fv0/queues/qp.c
-    ../fv0/queues/srq.c
-    ../fv0/queues/poll.c
-    ../fv0/queues/poll_ex.c
-    ../fv0/queues/post.c
-    ../fv0/queues/waiting.c
-    ../fv0/queues/flush.c
-    ../fv0/provider/context_thread.c
-    ../fv0/provider/device.c
-    ../fv0/provider/query.c
-    ../fv0/provider/pd.c
-    ../wrapper/accounting.c
-    ../wrapper/cq.c
-    ../wrapper/gate_ops.c
-    ../wrapper/poll.c
-    ../wrapper/poll_ex.c
-    ../wrapper/qp.c
-    ../wrapper/open.c
-    ../wrapper/hidden_qp.c
-    ../wrapper/daemon_link.c
-    ../wrapper/progress_thread.c)
-target_compile_definitions(dropin PRIVATE SYSTEM_IBVERBS_ALIAS="${alias}")
-target_link_libraries(dropin PRIVATE gate memory ipc sysfs abi -Wl,--no-as-needed system_alias -Wl,--as-needed)
+add_library(dropin SHARED entry.c process_hooks.c)
+target_link_libraries(dropin PRIVATE gate_wrapper fv0_provider -Wl,--no-as-needed system_alias -Wl,--as-needed)
 # nodelete: our threads and fork handlers must outlive a dlclose.
 target_link_options(dropin PRIVATE
     -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map,--undefined-version

@@ -5,11 +5,23 @@
 #include <stdlib.h>
 
 #include "abi/limits.h"
+#include "tenant/common/errors.h"
 #include "tenant/common/system.h"
+#include "tenant/fv0/core/events.h"
 #include "tenant/fv0/core/faults.h"
-#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/mr/register.h"
+#include "tenant/fv0/provider/device.h"
+#include "tenant/fv0/provider/get_event.h"
+#include "tenant/fv0/provider/open.h"
+#include "tenant/fv0/provider/pd.h"
+#include "tenant/fv0/provider/query.h"
+#include "tenant/fv0/queues/ah.h"
+#include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/srq.h"
 #include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/cq.h"
 #include "tenant/wrapper/open.h"
+#include "tenant/wrapper/qp.h"
 
 /* verbs.h wraps these in macros of the same names. */
 #undef ibv_query_port
@@ -137,6 +149,16 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
     return soft_owns(device) ? soft_get_device_guid(device) : SYSTEM(ibv_get_device_guid)(device);
 }
 
+/* The fault checks are installed after the gate, so that they see only the program's calls. */
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    struct ibv_context *context = gated_open_device(device);
+
+    if (context && is_soft(context))
+        faults_patch(context);
+    return context;
+}
+
 EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
     return soft_owns_descriptor(cmd_fd) ? NO_OBJECT : SYSTEM(ibv_import_device)(cmd_fd);
@@ -203,7 +225,6 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 }
 
 // clang-format off
-GATED(struct ibv_context *, open_device, (struct ibv_device *device), (device))
 GATED(int, close_device, (struct ibv_context *context), (context))
 FALLIBLE_ACCOUNTED(int, query_device, context, errno,
      (struct ibv_context *context, struct ibv_device_attr *device_attr), (context, device_attr))

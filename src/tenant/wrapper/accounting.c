@@ -1,14 +1,15 @@
 #include "tenant/wrapper/accounting.h"
 
+#include "base/log.h"
 #include "params/marking.h"
 #include "tenant/wrapper/context.h"
-#include "tenant/wrapper/provider.h"
 
 static struct gated_context *real_context_of(const struct ibv_context *verbs)
 {
     struct gated_context *context = gated_context_of(verbs);
 
-    return context && !context->is_soft && context->port_count ? context : NULL;
+    return context && !context->provider.traits.is_run_by_daemon && context->port_count ? context
+                                                                                        : NULL;
 }
 
 static int change_usage(const struct quota_charge *charge, int64_t count, int64_t size_bytes)
@@ -62,7 +63,7 @@ static struct terms terms_of(const struct ibv_context *verbs)
 {
     struct gated_context *context = real_context_of(verbs);
 
-    return context ? daemon_link_read_terms(context) : (struct terms){0};
+    return context ? daemon_link_read_terms(&context->ports[0]) : (struct terms){0};
 }
 
 static void lower_limits(const struct ibv_context *context, struct ibv_device_attr *device)
@@ -90,7 +91,7 @@ int accounting_query_device_ex(struct ibv_context *context,
                                struct ibv_device_attr_ex *attributes, size_t size)
 {
     int failure =
-        gated_context_of(context)->original_query_device_ex(context, input, attributes, size);
+        gated_context_of(context)->provider.query_device_ex(context, input, attributes, size);
 
     if (!failure)
         lower_limits(context, &attributes->orig_attr);

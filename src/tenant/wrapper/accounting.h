@@ -7,6 +7,7 @@
 #include <infiniband/verbs.h>
 
 #include "abi/terms.h"
+#include "tenant/common/errors.h"
 
 /* One object, and for a region its size. */
 struct quota_charge {

@@ -1,10 +1,12 @@
-/* A gated CQ's life, and that of the hidden one that takes its QPs' send completions. */
+#include "tenant/wrapper/cq.h"
+
 #include <stdlib.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/hidden_qp.h"
-#include "tenant/wrapper/open.h"
-#include "tenant/wrapper/provider.h"
+#include "tenant/wrapper/poll.h"
+#include "tenant/wrapper/poll_ex.h"
 
 #define TIMESTAMP_FLAGS \
     (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
@@ -49,7 +51,7 @@ static struct ibv_cq *wrap_or_destroy(struct gated_context *context, struct ibv_
 {
     if (!context || !verbs || wrap(context, verbs, extended))
         return verbs;
-    PROVIDER(context->verbs, destroy_cq)(verbs);
+    PROVIDER(context->provider.verbs, destroy_cq)(verbs);
     return null_with_errno(-ENOMEM);
 }
 
@@ -74,19 +76,19 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
 
     return (struct ibv_cq_ex *)CHARGED(
         verbs, QUOTA_CQS, 0,
-        wrap_or_destroy(context, (struct ibv_cq *)context->original_create_cq_ex(verbs, &asked),
+        wrap_or_destroy(context, (struct ibv_cq *)context->provider.create_cq_ex(verbs, &asked),
                         &asked));
 }
 
 static int hidden_depth(const struct gated_cq *cq, int depth)
 {
-    return (int)min_u64((uint64_t)depth + GATE_CQ_EXTRA, cq->context->max_cqe);
+    return (int)min_u64((uint64_t)depth + GATE_CQ_EXTRA, cq->context->provider.max_cqe);
 }
 
 static struct ibv_cq *create_hidden(struct gated_cq *cq)
 {
     struct gated_context *context = cq->context;
-    struct ibv_context *verbs = context->verbs;
+    struct ibv_context *verbs = context->provider.verbs;
     struct ibv_cq_init_attr_ex init = {
         .cqe = hidden_depth(cq, cq->verbs->cqe),
         .cq_context = cq,
@@ -95,11 +97,11 @@ static struct ibv_cq *create_hidden(struct gated_cq *cq)
     };
 
     struct ibv_cq *hidden =
-        cq->timestamp_flags ? ibv_cq_ex_to_cq(context->original_create_cq_ex(verbs, &init))
+        cq->timestamp_flags ? ibv_cq_ex_to_cq(context->provider.create_cq_ex(verbs, &init))
                             : PROVIDER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
 
-    if (hidden && context->is_soft)
-        soft_cq_inherit_waiting(hidden, cq->verbs);
+    if (hidden)
+        provider_link_hidden_cq(&context->provider, hidden, cq->verbs);
     return hidden;
 }
 
@@ -117,10 +119,10 @@ static void destroy_hidden_objects(struct gated_cq *cq)
     cq->hidden_is_armed = false;
     spin_unlock(&context->lock);
     if (cq->notify_qp)
-        PROVIDER(context->verbs, destroy_qp)(cq->notify_qp);
+        PROVIDER(context->provider.verbs, destroy_qp)(cq->notify_qp);
     cq->notify_qp = NULL;
     if (hidden)
-        PROVIDER(context->verbs, destroy_cq)(hidden);
+        PROVIDER(context->provider.verbs, destroy_cq)(hidden);
 }
 
 static int create_hidden_objects(struct gated_cq *cq)
@@ -163,7 +165,7 @@ static uint32_t count_waiting(struct gated_cq *cq)
 {
     spin_lock(&cq->context->lock);
     uint32_t count = cq->gate.tail - cq->gate.head +
-                     (cq->context->is_soft ? soft_cq_pending_count(cq->gate.device) : 0);
+                     provider_pending_completions(&cq->context->provider, cq->gate.device);
     spin_unlock(&cq->context->lock);
     return count;
 }
@@ -210,7 +212,7 @@ int gated_destroy_cq(struct ibv_cq *verbs)
 
     /* Out of the table first, since the device may give the handle to another thread at once. */
     set_in_table(cq, handle, false);
-    int error = PROVIDER(context->verbs, destroy_cq)(verbs);
+    int error = PROVIDER(context->provider.verbs, destroy_cq)(verbs);
     if (error) {
         set_in_table(cq, handle, true);
         return error;

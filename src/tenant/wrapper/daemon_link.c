@@ -7,7 +7,6 @@
 #include "ipc/client.h"
 #include "ipc/shared_memory.h"
 #include "tenant/common/process.h"
-#include "tenant/wrapper/context.h"
 
 /* With no daemon the last policy stands for this long, since one is often just restarting. */
 #define POLICY_GRACE_NS (5 * SECOND)
@@ -19,20 +18,22 @@ static uint64_t page_size(void)
 }
 
 /* Returns the socket, or a negative errno. */
-static int connect_to_daemon(const struct gated_context *context, struct daemon_link *link,
-                             int page_fd, struct reason *reason)
+static int connect_to_daemon(struct daemon_link *link, int page_fd, struct reason *reason)
 {
     struct request request = {
         .type = REQUEST_GATE,
-        .gate = {.port_number = link->port_number, .is_real = !context->is_soft},
+        .gate = {.port_number = link->port_number,
+                 .is_real = !link->provider->traits.is_run_by_daemon},
     };
     struct descriptors sent = {.fds = {page_fd}, .count = 1};
     struct reply reply;
-    int socket = context->is_soft ? client_connect(reason) : client_connect_gate(reason);
+    int socket = link->provider->traits.is_run_by_daemon ? client_connect(reason)
+                                                         : client_connect_gate(reason);
 
     if (socket < 0)
         return socket;
-    snprintf(request.gate.device, sizeof(request.gate.device), "%s", context->verbs->device->name);
+    snprintf(request.gate.device, sizeof(request.gate.device), "%s",
+             link->provider->verbs->device->name);
 
     int error = client_join(socket, &process.tenant, reason);
     if (!error && (error = client_call(socket, &request, &sent, &reply, NULL)))
@@ -45,7 +46,8 @@ static int connect_to_daemon(const struct gated_context *context, struct daemon_
     return socket;
 }
 
-int daemon_link_open(struct gated_context *context, struct daemon_link *link, uint8_t port_number)
+int daemon_link_open(struct daemon_link *link, const struct provider *provider, struct gate *gate,
+                     struct spinlock *gate_lock, uint8_t port_number)
 {
     struct reason reason;
     void *page;
@@ -53,13 +55,16 @@ int daemon_link_open(struct gated_context *context, struct daemon_link *link, ui
 
     if (fd < 0)
         return fd;
-    *link = (struct daemon_link){
-        .port_number = port_number, .isolation = ISOLATION_OFF, .lock = PTHREAD_MUTEX_INITIALIZER};
-    link->socket = connect_to_daemon(context, link, fd, &reason);
+    *link = (struct daemon_link){.provider = provider,
+                                 .gate_lock = gate_lock,
+                                 .port_number = port_number,
+                                 .isolation = ISOLATION_OFF,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    link->socket = connect_to_daemon(link, fd, &reason);
     close(fd);
     if (link->socket < 0)
-        log_line("%s is not isolated: %s", context->verbs->device->name, reason.text);
-    gate_port_init(&link->gate, &context->gate, page, NULL);
+        log_line("%s is not isolated: %s", link->provider->verbs->device->name, reason.text);
+    gate_port_init(&link->gate, gate, page, NULL);
     return 0;
 }
 
@@ -134,18 +139,18 @@ int daemon_link_charge(struct daemon_link *link, const int64_t changes[QUOTA_COU
     return error;
 }
 
-struct terms daemon_link_read_terms(struct gated_context *context)
+struct terms daemon_link_read_terms(struct daemon_link *link)
 {
     struct terms terms;
 
-    spin_lock(&context->lock);
-    copy_once(&terms, &context->ports[0].gate.page->account, sizeof(terms));
-    spin_unlock(&context->lock);
+    spin_lock(link->gate_lock);
+    copy_once(&terms, &link->gate.page->account, sizeof(terms));
+    spin_unlock(link->gate_lock);
     return terms;
 }
 
 /* The old page is sealed, so a new daemon could not map it. */
-static bool reconnect(struct gated_context *context, struct daemon_link *link)
+static bool reconnect(struct daemon_link *link)
 {
     struct reason reason;
     void *start;
@@ -156,22 +161,22 @@ static bool reconnect(struct gated_context *context, struct daemon_link *link)
 
     struct gate_page *page = start, *old = link->gate.page;
     /* The daemon counts from here. */
-    spin_lock(&context->lock);
+    spin_lock(link->gate_lock);
     page->report = old->report;
-    spin_unlock(&context->lock);
+    spin_unlock(link->gate_lock);
 
-    int socket = connect_to_daemon(context, link, fd, &reason);
+    int socket = connect_to_daemon(link, fd, &reason);
     close(fd);
     if (socket < 0) {
         munmap(page, page_size());
         return false;
     }
-    spin_lock(&context->lock);
+    spin_lock(link->gate_lock);
     page->report = old->report;
     page->peers = old->peers;
     link->gate.page = page;
     link->gate.policy.epoch = page->policy.epoch - 1;
-    spin_unlock(&context->lock);
+    spin_unlock(link->gate_lock);
     munmap(old, page_size());
     pthread_mutex_lock(&link->lock);
     link->socket = socket;
@@ -184,34 +189,33 @@ static bool reconnect(struct gated_context *context, struct daemon_link *link)
 }
 
 /* The daemon is the policy's only writer, and it has gone. */
-static void open_windows(struct gated_context *context, struct daemon_link *link)
+static void open_windows(struct daemon_link *link)
 {
     struct gate_policy *policy = &link->gate.page->policy;
 
-    spin_lock(&context->lock);
+    spin_lock(link->gate_lock);
     *policy = (struct gate_policy){
         .epoch = policy->epoch + 1,
         .caps = {policy->caps[CAP_BITS], policy->caps[CAP_MESSAGES]},
         .chunk_bytes = policy->caps[CAP_BITS] ? policy->chunk_bytes : 0,
     };
-    spin_unlock(&context->lock);
+    spin_unlock(link->gate_lock);
 }
 
-uint64_t daemon_link_recover(struct gated_context *context, struct daemon_link *link,
-                             uint64_t now_ns)
+uint64_t daemon_link_recover(struct daemon_link *link, uint64_t now_ns)
 {
     disconnect(link);
     /* A software device has died with its daemon, and what is held only needs to be flushed. */
-    if (context->is_soft) {
+    if (link->provider->traits.is_run_by_daemon) {
         memset(link->gate.page->policy.caps, 0, sizeof(link->gate.page->policy.caps));
-        open_windows(context, link);
+        open_windows(link);
         return NEVER;
     }
     if (!link->lost_ns)
         link->lost_ns = now_ns;
-    if (reconnect(context, link))
+    if (reconnect(link))
         return NEVER;
     if (now_ns - link->lost_ns >= POLICY_GRACE_NS)
-        open_windows(context, link);
+        open_windows(link);
     return now_ns + RETRY_NS;
 }

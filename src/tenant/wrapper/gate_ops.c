@@ -1,17 +1,10 @@
-/* A verbs device, as the gate's core sees it. */
-#include "tenant/fv0/core/soft.h"
-#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/gate_ops.h"
+
+#include "tenant/wrapper/cq.h"
 
 static int post_to_device(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-    return gated_context_of(qp->context)->original.post_send(qp, wr, bad_wr);
-}
-
-int provider_poll_cq(const struct gated_context *context, struct ibv_cq *cq, int max_count,
-                     struct ibv_wc *completions, uint64_t *times_ns)
-{
-    return context->is_soft ? soft_poll_cq_nowait(cq, max_count, completions, times_ns)
-                            : context->original.poll_cq(cq, max_count, completions);
+    return gated_context_of(qp->context)->provider.ops.post_send(qp, wr, bad_wr);
 }
 
 static struct gate_completion read_timestamped(struct ibv_cq_ex *cq, uint64_t flags)
@@ -50,7 +43,7 @@ static int poll_plain(struct ibv_cq *cq, int max_count, struct gate_completion *
 {
     struct ibv_wc plain[GATED_POLL_BATCH];
     uint64_t times_ns[GATED_POLL_BATCH] = {0};
-    int count = provider_poll_cq(gated_context_of(cq->context), cq,
+    int count = provider_poll_cq(&gated_context_of(cq->context)->provider, cq,
                                  (int)min_u64(max_count, GATED_POLL_BATCH), plain, times_ns);
 
     for (int i = 0; i < count; i++)
@@ -63,15 +56,15 @@ static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_complet
     const struct gated_cq *owner = hidden->cq_context;
     bool is_timestamped = owner && owner->timestamp_flags;
     /* An extended poll of a software device may wait, and a plain look has the times as well. */
-    bool is_soft = is_timestamped && owner->context->is_soft;
-    int count = is_timestamped && !is_soft
+    bool uses_poll_times = is_timestamped && owner->context->provider.traits.times_completions;
+    int count = is_timestamped && !uses_poll_times
                     ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags,
                                        max_count, completions)
                     : poll_plain(hidden, max_count, completions);
 
-    for (int i = 0; is_soft && i < count; i++) {
+    for (int i = 0; uses_poll_times && i < count; i++) {
         completions[i].timestamp = completions[i].done_ns;
-        completions[i].wallclock_ns = soft_wallclock_ns(completions[i].done_ns);
+        completions[i].wallclock_ns = provider_wallclock_ns(completions[i].done_ns);
     }
     if (count > 0 && !completions->done_ns && owner && owner->gate.timed_in_flight) {
         uint64_t seen_ns = clock_now_ns();
@@ -93,7 +86,7 @@ static bool raise_event(struct gate_cq *gate)
      * promptly. */
     return cq->notify_qp &&
            (post_to_device(cq->notify_qp, &wr, &bad) == 0 ||
-            (!cq->context->is_soft &&
+            (cq->context->provider.traits.needs_rts_to_flush &&
              ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
 }
 

@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "tenant/wrapper/provider.h"
+#include "tenant/common/errors.h"
 
 /* One for each event that a program takes without polling. */
 #define MAX_UNPOLLED 1024
@@ -69,13 +69,13 @@ static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
     union ibv_gid gid;
 
     for (uint8_t number = 1; number <= context->port_count && !path.is_global; number++) {
-        if (ibv_query_port(context->verbs, number, &port) || port.state != IBV_PORT_ACTIVE)
+        if (ibv_query_port(context->provider.verbs, number, &port) || port.state != IBV_PORT_ACTIVE)
             continue;
         for (int i = 0;
              i < port.gid_tbl_len && i <= UINT8_MAX && !IN6_IS_ADDR_V4MAPPED(path.grh.dgid.raw);
              i++) {
-            if (!ibv_query_gid(context->verbs, number, i, &gid) && gid.global.interface_id &&
-                (!path.is_global || IN6_IS_ADDR_V4MAPPED(gid.raw)))
+            if (!ibv_query_gid(context->provider.verbs, number, i, &gid) &&
+                gid.global.interface_id && (!path.is_global || IN6_IS_ADDR_V4MAPPED(gid.raw)))
                 path = (struct ibv_ah_attr){{gid, .sgid_index = i, .hop_limit = 1},
                                             port.lid,
                                             .is_global = true,
@@ -88,11 +88,13 @@ static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
 struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct ibv_cq *cq)
 {
     struct ibv_qp_init_attr init = init_for(cq, min_u64(cq->cqe, MAX_UNPOLLED));
-    struct ibv_ah_attr path = context->is_soft ? no_path : find_path_to_self(context);
+    bool needs_rts = context->provider.traits.needs_rts_to_flush;
+    struct ibv_ah_attr path = needs_rts ? find_path_to_self(context) : no_path;
 
-    if (!context->is_soft)
+    if (needs_rts)
         init.cap.max_recv_wr = init.cap.max_send_wr;
-    return bring_to(PROVIDER(context->verbs, create_qp)(context->pd, &init), IBV_QPS_ERR, &path);
+    return bring_to(PROVIDER(context->provider.verbs, create_qp)(context->pd, &init), IBV_QPS_ERR,
+                    &path);
 }
 
 /* What is made before a failure goes with the context, which is then closed. */
@@ -100,8 +102,8 @@ int hidden_qp_create_control(struct gated_context *context)
 {
     struct gate_control *control = &context->preemption;
 
-    control->tickets = soft_create_cq(context->verbs, GATE_TICKETS, NULL, NULL, 0);
-    control->releases = soft_create_cq(context->verbs, GATE_TICKETS, NULL, NULL, 0);
+    control->tickets = soft_create_cq(context->provider.verbs, GATE_TICKETS, NULL, NULL, 0);
+    control->releases = soft_create_cq(context->provider.verbs, GATE_TICKETS, NULL, NULL, 0);
     if (!control->tickets || !control->releases)
         return -errno;
 

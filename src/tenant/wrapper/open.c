@@ -1,71 +1,46 @@
-/* Gated contexts: when one is gated, and its end. */
 #include "tenant/wrapper/open.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
-#include "tenant/fv0/core/faults.h"
 #include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/gate_ops.h"
 #include "tenant/wrapper/hidden_qp.h"
-#include "tenant/wrapper/provider.h"
+#include "tenant/wrapper/poll.h"
+#include "tenant/wrapper/progress_thread.h"
+#include "tenant/wrapper/qp.h"
 
 #define MAX_DESCRIPTORS (1 << 20)
-#define VENDOR_MELLANOX 0x02c9
-
-struct table gated_contexts;
 
 /* So that two threads that first see a context at once gate it once. */
 static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void patch(struct gated_context *context)
 {
-    struct ibv_context_ops *ops = &context->verbs->ops;
-    struct verbs_context *extended = verbs_get_ctx(context->verbs);
+    struct ibv_context_ops *ops = &context->provider.verbs->ops;
+    struct verbs_context *extended = verbs_get_ctx(context->provider.verbs);
 
     ops->post_send = gated_post_send;
     ops->poll_cq = gated_poll_cq;
     ops->req_notify_cq = gated_req_notify_cq;
     if (ops->bind_mw)
         ops->bind_mw = gated_bind_mw;
-    if (extended && extended->create_qp_ex) {
-        context->original_create_qp_ex = extended->create_qp_ex;
+    if (context->provider.create_qp_ex)
         extended->create_qp_ex = gated_create_qp_ex;
-    }
-    if (extended && extended->create_cq_ex) {
-        context->original_create_cq_ex = extended->create_cq_ex;
+    if (context->provider.create_cq_ex)
         extended->create_cq_ex = gated_create_cq_ex;
-    }
-    if (extended && extended->query_device_ex && !context->is_soft) {
-        context->original_query_device_ex = extended->query_device_ex;
+    if (context->provider.query_device_ex && !context->provider.traits.is_run_by_daemon)
         extended->query_device_ex = accounting_query_device_ex;
-    }
-}
-
-static int learn_limits(struct gated_context *context, uint32_t *port_count)
-{
-    struct ibv_device_attr device;
-    struct ibv_port_attr port;
-    int error = PROVIDER(context->verbs, query_device)(context->verbs, &device);
-
-    if (error || (error = ibv_query_port(context->verbs, 1, &port)))
-        return -error;
-    context->max_qp_wr = device.max_qp_wr;
-    context->max_cqe = device.max_cqe;
-    context->arming_fires_if_not_empty = device.vendor_id == VENDOR_MELLANOX;
-    context->max_message_bytes = min_u64(port.max_msg_sz, 2 * GIB);
-    *port_count = min_u64(device.phys_port_cnt, GATED_MAX_PORTS);
-    return 0;
 }
 
 static int create_resources(struct gated_context *context)
 {
-    struct ibv_context *verbs = context->verbs;
-    uint32_t port_count = 0;
-    int error = learn_limits(context, &port_count);
+    struct ibv_context *verbs = context->provider.verbs;
+    uint32_t port_count = min_u64(context->provider.port_count, GATED_MAX_PORTS);
+    int error = 0;
 
-    if (error)
-        return error;
     if (gate_init(&context->gate, &gated_gate_ops) || table_init(&context->cqs, GATE_HANDLES))
         return -ENOMEM;
     context->pd = PROVIDER(verbs, alloc_pd)(verbs);
@@ -73,15 +48,15 @@ static int create_resources(struct gated_context *context)
     if (!context->channel || fcntl(context->channel->fd, F_SETFL, O_NONBLOCK))
         return -errno;
     for (; context->port_count < port_count; context->port_count++) {
-        error = daemon_link_open(context, &context->ports[context->port_count],
-                                 context->port_count + 1);
+        error = daemon_link_open(&context->ports[context->port_count], &context->provider,
+                                 &context->gate, &context->lock, context->port_count + 1);
         if (error)
             return error;
     }
-    if (!context->is_soft && port_count &&
+    if (!context->provider.traits.is_run_by_daemon && port_count &&
         daemon_link_charge(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
         return -ENOMEM;
-    if (context->is_soft && context->ports[0].isolation == ISOLATION_PREEMPT) {
+    if (context->provider.traits.can_preempt && context->ports[0].isolation == ISOLATION_PREEMPT) {
         error = hidden_qp_create_control(context);
         context->ports[0].gate.control = context->preemption;
     }
@@ -101,9 +76,9 @@ static void free_context(struct gated_context *context)
     for (uint32_t i = 0; i < context->port_count; i++)
         daemon_link_close(&context->ports[i]);
     if (context->channel)
-        PROVIDER(context->verbs, destroy_comp_channel)(context->channel);
+        PROVIDER(context->provider.verbs, destroy_comp_channel)(context->channel);
     if (context->pd)
-        PROVIDER(context->verbs, dealloc_pd)(context->pd);
+        PROVIDER(context->provider.verbs, dealloc_pd)(context->pd);
     table_destroy(&context->cqs);
     gate_destroy(&context->gate);
     free(context);
@@ -131,13 +106,12 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
         return -ENOMEM;
     *context = (struct gated_context){
         .progress.wake_fd = -1,
-        .verbs = verbs,
-        .is_soft = soft_owns(verbs->device),
-        .original = verbs->ops,
         .control = PTHREAD_MUTEX_INITIALIZER,
     };
     list_init(&context->all_cqs);
-    error = create_resources(context);
+    error = provider_init(&context->provider, verbs);
+    if (!error)
+        error = create_resources(context);
     if (error) {
         progress_thread_stop(&context->progress);
         free_context(context);
@@ -154,7 +128,7 @@ static int attach_if_needed(struct ibv_context *verbs)
     struct reason reason = {0};
     int error = 0;
 
-    if (gated_context_of(verbs) || (soft_owns(verbs->device) && !soft_needs_gate(verbs)))
+    if (gated_context_of(verbs) || !provider_needs_gate(verbs))
         return 0;
     pthread_mutex_lock(&attach_lock);
     if (!gated_context_of(verbs))
@@ -168,11 +142,9 @@ static int attach_if_needed(struct ibv_context *verbs)
 
 struct ibv_context *gated_open_device(struct ibv_device *device)
 {
-    bool is_soft = soft_owns(device);
-    struct ibv_context *verbs = (is_soft ? soft_open_device : SYSTEM(ibv_open_device))(device);
+    struct ibv_context *verbs = provider_open_device(device);
     int error = verbs ? attach_if_needed(verbs) : 0;
-    if (!error && verbs && is_soft)
-        faults_patch(verbs);
+
     if (!error)
         return verbs;
     PROVIDER(verbs, close_device)(verbs);
@@ -215,7 +187,7 @@ int gated_close_device(struct ibv_context *verbs)
         pthread_mutex_lock(&attach_lock);
         table_remove(&gated_contexts, verbs->async_fd);
         pthread_mutex_unlock(&attach_lock);
-        verbs->ops = context->original;
+        verbs->ops = context->provider.ops;
         free_context(context);
     }
     return PROVIDER(verbs, close_device)(verbs);
@@ -267,7 +239,7 @@ void gated_after_fork(void)
         context->lock = (struct spinlock){0};
         context->control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         context->has_work = false;
-        progress_thread_disown(&context->progress);
+        progress_thread_close(&context->progress);
         for (uint32_t i = 0; i < context->port_count; i++)
             daemon_link_after_fork(&context->ports[i]);
     }

@@ -1,6 +1,4 @@
-/* Polling and arming a gated CQ. */
-#include "tenant/fv0/core/soft.h"
-#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/poll.h"
 
 bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
                                    uint32_t qp_number)
@@ -58,7 +56,7 @@ static int take_sends(struct gated_context *context, struct gated_cq *cq, int ma
 static int poll_program_cq(struct gated_cq *cq, int max_count, struct ibv_wc *completions,
                            bool *saw_notification)
 {
-    int count = provider_poll_cq(cq->context, cq->verbs, max_count, completions, NULL);
+    int count = provider_poll_cq(&cq->context->provider, cq->verbs, max_count, completions, NULL);
     int kept = 0;
 
     for (int i = 0; i < count; i++) {
@@ -104,19 +102,20 @@ int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completion
 
     if (!cq || (!cq->gate.device && !cq->notify_qp_number) || max_count <= 0) {
         gated_take_sends(context, NULL, 0, NULL);
-        return context->original.poll_cq(verbs, max_count, completions);
+        return context->provider.ops.poll_cq(verbs, max_count, completions);
     }
 
     int count = poll_both(cq, max_count, completions);
-    if (count == 0 && context->is_soft)
-        soft_wait_after_empty_poll(cq->gate.device ? cq->gate.device : verbs, cq->awaited_cost);
+    if (count == 0)
+        provider_wait_after_empty_poll(&context->provider,
+                                       cq->gate.device ? cq->gate.device : verbs, cq->awaited_cost);
     return count;
 }
 
 void gated_cq_arm_hidden(struct gated_cq *cq)
 {
     if (!cq->hidden_is_armed && cq->gate.device)
-        cq->hidden_is_armed = cq->context->original.req_notify_cq(cq->gate.device, 0) == 0;
+        cq->hidden_is_armed = cq->context->provider.ops.req_notify_cq(cq->gate.device, 0) == 0;
 }
 
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -125,7 +124,7 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
     if (!cq || !verbs->channel)
-        return context->original.req_notify_cq(verbs, solicited_only);
+        return context->provider.ops.req_notify_cq(verbs, solicited_only);
 
     uint64_t now_ns = gated_lock(context);
     bool has_sends = cq->gate.device;
@@ -133,13 +132,13 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     if (has_sends)
         gate_reap(&context->gate, &cq->gate, now_ns);
 
-    int error = context->original.req_notify_cq(verbs, solicited_only);
+    int error = context->provider.ops.req_notify_cq(verbs, solicited_only);
     if (!error && cq->gate.arming != GATE_ARMED)
         cq->gate.arming = solicited_only ? GATE_ARMED_FOR_ERRORS : GATE_ARMED;
     if (!error && has_sends) {
         gated_cq_arm_hidden(cq);
         gate_reap(&context->gate, &cq->gate, now_ns);
-        if (context->arming_fires_if_not_empty)
+        if (context->provider.arming_fires_if_not_empty)
             gate_notify_unpolled(&context->gate, &cq->gate);
     }
     gated_unlock(context);

@@ -1,5 +1,6 @@
-/* Polling an extended CQ: the gate's send completions and the device's receives, as one stream. */
-#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/poll_ex.h"
+
+#include "tenant/wrapper/poll.h"
 
 static struct gated_cq *gated_of(struct ibv_cq_ex *verbs)
 {

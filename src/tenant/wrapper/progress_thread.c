@@ -6,10 +6,8 @@
 #include <unistd.h>
 
 #include "tenant/common/process.h"
-#include "tenant/fv0/core/context.h"
 #include "tenant/memory/threads.h"
-#include "tenant/wrapper/context.h"
-#include "tenant/wrapper/provider.h"
+#include "tenant/wrapper/poll.h"
 
 /* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
 #define MIN_CHECK_INTERVAL_NS (200 * MICROSECOND)
@@ -61,7 +59,7 @@ static bool take_event(struct gated_context *context)
     struct ibv_cq *hidden;
     void *owner;
 
-    if (PROVIDER(context->verbs, get_cq_event)(context->channel, &hidden, &owner))
+    if (PROVIDER(context->provider.verbs, get_cq_event)(context->channel, &hidden, &owner))
         return false;
 
     struct gated_cq *cq = owner;
@@ -88,9 +86,8 @@ static void sample_call_rate(struct progress_state *state, uint64_t now_ns)
 
     if (span_ns < MIN_CHECK_INTERVAL_NS && !state->was_parked)
         return;
-    state->program_drives =
-        state->was_parked || calls * MAX_CALL_INTERVAL_NS >= span_ns ||
-        (context->is_soft && soft_context_of(context->verbs)->poller_is_waiting);
+    state->program_drives = state->was_parked || calls * MAX_CALL_INTERVAL_NS >= span_ns ||
+                            provider_poller_is_waiting(&context->provider);
     state->calls_seen += calls;
     state->sampled_ns = now_ns;
 }
@@ -136,7 +133,7 @@ static uint64_t check_daemon_links(struct progress_state *state)
 
         if (watched->revents || (link->socket < 0 && now_ns >= state->retry_ns[i])) {
             pthread_mutex_lock(&context->control);
-            state->retry_ns[i] = daemon_link_recover(context, link, now_ns);
+            state->retry_ns[i] = daemon_link_recover(link, now_ns);
             pthread_mutex_unlock(&context->control);
         }
         /* With no events asked for, only the socket's end wakes us, and not a reply on it. */
@@ -201,13 +198,7 @@ int progress_thread_start(struct gated_context *context)
     return error;
 }
 
-void progress_thread_wake(struct progress_thread *progress)
-{
-    if (progress->has_thread)
-        eventfd_write(progress->wake_fd, 1);
-}
-
-void progress_thread_disown(struct progress_thread *progress)
+void progress_thread_close(struct progress_thread *progress)
 {
     if (progress->wake_fd >= 0)
         close(progress->wake_fd);
@@ -218,8 +209,8 @@ void progress_thread_disown(struct progress_thread *progress)
 void progress_thread_stop(struct progress_thread *progress)
 {
     progress->is_stopping = true;
-    progress_thread_wake(progress);
+    gated_wake_progress_thread(progress);
     if (progress->has_thread)
         pthread_join(progress->thread, NULL);
-    progress_thread_disown(progress);
+    progress_thread_close(progress);
 }

@@ -1,12 +1,13 @@
-/* A gated QP's life, and posting to it. */
+#include "tenant/wrapper/qp.h"
+
 #include <stdlib.h>
 
 #include "abi/transport.h"
+#include "tenant/common/bind_mw.h"
+#include "tenant/common/errors.h"
 #include "tenant/common/wr_builder.h"
 #include "tenant/wrapper/accounting.h"
-#include "tenant/wrapper/context.h"
-#include "tenant/wrapper/open.h"
-#include "tenant/wrapper/provider.h"
+#include "tenant/wrapper/wr_ex.h"
 
 /* How long work that was held gets to finish, before the program's next step would cut it off. */
 #define DRAIN_NS (50 * MILLISECOND)
@@ -18,9 +19,9 @@
 static struct ibv_qp *create_at_device(struct gated_context *context,
                                        struct ibv_qp_init_attr_ex *init, bool is_extended)
 {
-    return is_extended
-               ? context->original_create_qp_ex(context->verbs, init)
-               : PROVIDER(context->verbs, create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
+    return is_extended ? context->provider.create_qp_ex(context->provider.verbs, init)
+                       : PROVIDER(context->provider.verbs,
+                                  create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
 }
 
 /* A device that rounded the deeper queue up would have done so for the program, which may rely on
@@ -36,10 +37,10 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
 {
     struct gated_context *context = qp->context;
     uint32_t depth = init->cap.max_send_wr;
-    uint32_t deeper = context->is_soft
-                          ? gate_device_depth(depth, context->preemption.control)
-                          : depth + clamp_u64(depth, MIN_PINNED_EXTRA, MAX_PINNED_EXTRA);
-    uint32_t tries[] = {min_u64(deeper, context->max_qp_wr), depth};
+    uint32_t deeper = context->provider.traits.pins_queues
+                          ? depth + clamp_u64(depth, MIN_PINNED_EXTRA, MAX_PINNED_EXTRA)
+                          : gate_device_depth(depth, context->preemption.control);
+    uint32_t tries[] = {min_u64(deeper, context->provider.max_qp_wr), depth};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
         struct ibv_qp_init_attr_ex asked = *init;
@@ -59,7 +60,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
             .type = init->qp_type,
             .capacity = asked.cap,
             .device_depth = asked.cap.max_send_wr,
-            .max_message_bytes = context->max_message_bytes,
+            .max_message_bytes = context->provider.max_message_bytes,
             .signals_all = init->sq_sig_all,
         };
         setup->capacity.max_send_wr = granted_depth(depth, tries[i], asked.cap.max_send_wr);
@@ -83,7 +84,7 @@ static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, b
         return error;
     setup->device->send_cq = qp->cq->verbs;
     if (has_builders)
-        wr_builder_patch((struct ibv_qp_ex *)setup->device);
+        gated_wr_ex_install((struct ibv_qp_ex *)setup->device);
     return 0;
 }
 
@@ -99,7 +100,7 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
     if (setup.device) {
         error = add_to_gate(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
         if (error)
-            PROVIDER(qp->context->verbs, destroy_qp)(setup.device);
+            PROVIDER(qp->context->provider.verbs, destroy_qp)(setup.device);
     }
     if (error) {
         qp->cq->senders--;
@@ -111,9 +112,9 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
 
 static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
 {
-    return init->send_cq && init->send_cq->context == context->verbs &&
+    return init->send_cq && init->send_cq->context == context->provider.verbs &&
            gated_cq_in(context, init->send_cq) && transport_opcodes(init->qp_type) &&
-           init->cap.max_send_wr && init->cap.max_send_wr <= context->max_qp_wr &&
+           init->cap.max_send_wr && init->cap.max_send_wr <= context->provider.max_qp_wr &&
            !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
            !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
              (init->send_ops_flags & ~(uint64_t)WR_BUILDER_OPERATIONS));
@@ -220,17 +221,18 @@ static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *at
 static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
 {
     struct ibv_qp *verbs = qp->gate.setup.device;
-    bool blocks_posters = qp->builder && !qp->context->is_soft && (mask & IBV_QP_STATE) &&
-                          attributes->qp_state == IBV_QPS_RTS && verbs->state != IBV_QPS_RTR;
+    bool blocks_posters = qp->builder && qp->context->provider.traits.reinstalls_wr_ops &&
+                          (mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RTS &&
+                          verbs->state != IBV_QPS_RTR;
 
     if (blocks_posters)
-        spin_lock(wr_builder_lock(qp->builder));
+        spin_lock(&qp->builder->lock);
 
     int error = PROVIDER(verbs->context, modify_qp)(verbs, attributes, mask);
     if (qp->builder)
-        wr_builder_patch((struct ibv_qp_ex *)verbs);
+        gated_wr_ex_install((struct ibv_qp_ex *)verbs);
     if (blocks_posters)
-        spin_unlock(wr_builder_lock(qp->builder));
+        spin_unlock(&qp->builder->lock);
     return error;
 }
 
@@ -285,7 +287,7 @@ static int destroy(struct gated_qp *qp)
     struct ibv_qp *verbs = qp->gate.setup.device;
 
     expose_hidden_cq(qp, true);
-    int error = PROVIDER(context->verbs, destroy_qp)(verbs);
+    int error = PROVIDER(context->provider.verbs, destroy_qp)(verbs);
     if (error) {
         expose_hidden_cq(qp, false);
         return error;
@@ -327,7 +329,7 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
     struct gated_qp *qp = gated_qp_in(context, verbs);
 
     if (!qp)
-        return context->original.post_send(verbs, wr, bad_wr);
+        return context->provider.ops.post_send(verbs, wr, bad_wr);
 
     uint64_t now_ns = gated_lock(context);
     int error = gate_post(&qp->gate, wr, bad_wr, now_ns);
@@ -340,6 +342,6 @@ int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *b
 {
     struct gated_context *context = gated_context_of(verbs->context);
 
-    return (gated_qp_in(context, verbs) ? bind_mw_by_post : context->original.bind_mw)(verbs, mw,
-                                                                                       bind);
+    return (gated_qp_in(context, verbs) ? bind_mw_by_post
+                                        : context->provider.ops.bind_mw)(verbs, mw, bind);
 }

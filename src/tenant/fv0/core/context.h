@@ -1,20 +1,43 @@
 /* An open software device: a connection to the daemon, and the memory shared with its engine. */
 #pragma once
 
+#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include "abi/pages.h"
 #include "abi/queues.h"
+#include "base/spinlock.h"
 #include "base/table.h"
 #include "ipc/message.h"
 #include "tenant/fv0/core/arena.h"
-#include "tenant/fv0/mr/map_thread.h"
-#include "tenant/fv0/provider/context_thread.h"
 #include "tenant/memory/ranges.h"
 
 /* A socket of events. We hold a writing end too, to speak for a daemon that has died. */
 struct event_socket {
     int read_fd, write_fd;
+};
+
+/* The tenant's side of the staged path. See fv0/mr/staging.h. */
+struct staging_state {
+    _Atomic uint32_t done_seq;  /* The sequence number of the next bounce request to execute. */
+    struct spinlock lock;       /* Held while bounce requests are executed. */
+    struct table failed_writes; /* Each QP's struct failed_write, by the QP's handle. */
+};
+
+/* See fv0/provider/context_thread.h. */
+struct context_thread {
+    int wake_fd; /* The socket on which the thread sleeps. The engine writes to the other end. */
+    pthread_t id;
+    bool is_joinable;
+    atomic_bool is_stopping;
+};
+
+/* See fv0/mr/map_thread.h. */
+struct map_thread {
+    _Atomic uint32_t next_report; /* The next entry of the page's `busy_regions` to handle. */
+    atomic_bool is_running;
+    bool is_joinable;
+    pthread_t id;
 };
 
 struct soft_context {
@@ -26,12 +49,13 @@ struct soft_context {
         poller_is_waiting; /* A thread naps or yields inside a poll, and so will poll again. */
     atomic_bool
         has_busy_polled; /* A thread has spun on a CQ since the copier's thread last copied. */
-    struct copier copier;
+    struct staging_state staging;
     struct table qps; /* By the daemon's handles, as are the next six. */
 
     struct table cqs, channels, mrs, mws, pds, srqs;
     struct soft_mr **mrs_by_key; /* KEY_BUCKETS chains, for posting. */
     struct spinlock keys_lock;
+    struct context_thread thread;
     struct map_thread map_thread;
     struct engine_link engine_link; /* It is linked while the engine may make kernel copies. */
     bool is_operator;
@@ -48,6 +72,9 @@ struct soft_context {
     struct verbs_context unchecked_ops; /* Its pointers, before faults_patch(). */
     struct verbs_context verbs;
 };
+
+/* Every open context of the process. Under process_lock(). */
+extern struct list soft_contexts;
 
 static inline struct soft_context *soft_context_of(struct ibv_context *verbs)
 {
@@ -76,9 +103,6 @@ int context_destroy_object(struct soft_context *context, enum request_type verb,
 int context_map_segment(struct soft_context *context, int fd, const struct share_request *range,
                         uint32_t *segment);
 
-/* In a child of fork: lets go of all that is the parent's, and leaves an orphan. */
-void detach_from_parent(struct soft_context *context);
-
 static inline void context_ring_doorbell(struct soft_context *context, uint32_t doorbell)
 {
     uint32_t word = doorbell / 64;
@@ -92,9 +116,4 @@ static inline void context_wake_engine(struct soft_context *context)
 {
     if (unlikely(context->engine->asleep))
         eventfd_write(context->wake_engine_fd, 1);
-}
-
-static inline bool staging_is_pending(const struct soft_context *context)
-{
-    return context->page->copies_posted != context->copier.done;
 }

@@ -5,10 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
-#include "tenant/fv0/core/soft.h"
-#include "tenant/fv0/queues/qp.h"
-#include "tenant/fv0/queues/srq.h"
 
 /* In a fuller socket the engine could take the room that a kept event is about to go back into. */
 #define MAX_EVENTS_FILTERED 128
@@ -76,8 +74,7 @@ void events_send(const struct event_socket *socket, uint32_t type, uint32_t hand
     send(socket->write_fd, &message, sizeof(message), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Blocks or not as the program has set the descriptor, and a signal interrupts it. */
-static int events_receive(const struct event_socket *socket, struct event_message *message)
+int events_receive(const struct event_socket *socket, struct event_message *message)
 {
     if (socket->write_fd < 0) /* In a child of fork, the events are the parent's. */
         return -EIO;
@@ -86,87 +83,18 @@ static int events_receive(const struct event_socket *socket, struct event_messag
     return size == sizeof(*message) ? 0 : size < 0 ? -errno : -EIO;
 }
 
-int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context)
-{
-    struct soft_context *context = soft_context_of(verbs->context);
-    struct event_message message;
-
-    for (*cq = NULL; !*cq;) {
-        int error = events_receive(&soft_channel_of(verbs)->events, &message);
-
-        if (error)
-            return minus_one_with_errno(error);
-        pthread_mutex_lock(&context->events_lock);
-        struct soft_cq *named = table_get(&context->cqs, message.handle);
-        if (named && named->verbs.channel == verbs) {
-            named->completion_events++;
-            *cq = &named->verbs;
-        }
-        pthread_mutex_unlock(&context->events_lock);
-    }
-    *cq_context = (*cq)->cq_context;
-    return 0;
-}
-
-static bool events_is_port_event(uint32_t type)
+bool events_is_port_event(uint32_t type)
 {
     return type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE;
 }
 
-/* The table that an asynchronous event's handle is into; NULL for one about the device. */
-static struct table *events_object_table(struct soft_context *context, uint32_t type)
+struct table *events_object_table(struct soft_context *context, uint32_t type)
 {
     if (type == IBV_EVENT_DEVICE_FATAL || events_is_port_event(type))
         return NULL;
     if (type == IBV_EVENT_SRQ_LIMIT_REACHED)
         return &context->srqs;
     return type == IBV_EVENT_CQ_ERR ? &context->cqs : &context->qps;
-}
-
-/* Returns false if the event's object has been destroyed. */
-static bool deliver(struct soft_context *context, const struct event_message *message,
-                    struct ibv_async_event *event)
-{
-    struct table *table = events_object_table(context, message->type);
-    void *object = table ? table_get(table, message->handle) : NULL;
-
-    *event = (struct ibv_async_event){.event_type = message->type};
-    if (events_is_port_event(message->type)) {
-        event->element.port_num = 1;
-    } else if (object && table == &context->cqs) {
-        struct soft_cq *cq = object;
-
-        cq->async_events++;
-        event->element.cq = &cq->verbs;
-    } else if (object && table == &context->srqs) {
-        struct soft_srq *srq = object;
-
-        srq->async_events++;
-        event->element.srq = &srq->verbs;
-    } else if (object) {
-        struct soft_qp *qp = object;
-
-        qp->async_events++;
-        event->element.qp = &qp->verbs;
-    }
-    return object || !table;
-}
-
-int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
-{
-    struct soft_context *context = soft_context_of(verbs);
-    struct event_message message;
-
-    for (bool is_delivered = false; !is_delivered;) {
-        int error = events_receive(&context->async_events, &message);
-
-        if (error)
-            return minus_one_with_errno(error);
-        pthread_mutex_lock(&context->events_lock);
-        is_delivered = deliver(context, &message, event);
-        pthread_mutex_unlock(&context->events_lock);
-    }
-    return 0;
 }
 
 /*

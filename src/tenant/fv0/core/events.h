@@ -14,6 +14,19 @@ static inline struct soft_channel *soft_channel_of(struct ibv_comp_channel *verb
     return container_of(verbs, struct soft_channel, verbs);
 }
 
+struct ibv_comp_channel *soft_create_comp_channel(struct ibv_context *verbs);
+int soft_destroy_comp_channel(struct ibv_comp_channel *verbs);
+
+/* Reads one event. It blocks unless the program has made the descriptor non-blocking, and a signal
+ * interrupts it. Returns 0 or a negative errno. */
+int events_receive(const struct event_socket *socket, struct event_message *message);
+
+bool events_is_port_event(uint32_t type);
+
+/* The table that holds the object of an asynchronous event. NULL for an event of the device or its
+ * port. */
+struct table *events_object_table(struct soft_context *context, uint32_t type);
+
 /* Raises an event in the daemon's place. A full socket drops it. */
 void events_send(const struct event_socket *socket, uint32_t type, uint32_t handle);
 

@@ -38,7 +38,7 @@ static void *run(void *argument)
     struct soft_context *context = argument;
 
     threads_enter();
-    while (has_reports(context) && !context->copier.is_stopping)
+    while (has_reports(context) && !context->thread.is_stopping)
         handle_report(context);
     threads_leave();
     context->map_thread.is_running = false;
@@ -47,9 +47,9 @@ static void *run(void *argument)
 
 void map_thread_stop(struct soft_context *context)
 {
-    if (context->map_thread.has_thread)
-        pthread_join(context->map_thread.thread, NULL);
-    context->map_thread.has_thread = false;
+    if (context->map_thread.is_joinable)
+        pthread_join(context->map_thread.id, NULL);
+    context->map_thread.is_joinable = false;
 }
 
 void map_thread_start(struct soft_context *context)
@@ -58,8 +58,8 @@ void map_thread_start(struct soft_context *context)
 
     map_thread_stop(context);
     map_thread->is_running = true;
-    map_thread->has_thread = threads_start(&map_thread->thread, run, context) == 0;
-    if (!map_thread->has_thread) {
+    map_thread->is_joinable = threads_start(&map_thread->id, run, context) == 0;
+    if (!map_thread->is_joinable) {
         map_thread->next_report = context->page->busy_regions_posted;
         map_thread->is_running = false;
     }

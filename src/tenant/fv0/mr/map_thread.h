@@ -4,19 +4,7 @@
  */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-struct soft_context;
-
-struct map_thread {
-    _Atomic uint32_t next_report; /* The next of the page's `busy_regions`. */
-    atomic_bool is_running;
-    bool has_thread; /* One that has not been joined. */
-    pthread_t thread;
-};
+#include "tenant/fv0/core/context.h"
 
 /* Whether reports are waiting, and no thread is at them. */
 bool map_thread_is_needed(const struct soft_context *context);

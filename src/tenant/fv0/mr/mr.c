@@ -1,26 +1,4 @@
-/* Registering memory. docs/reference/memory.md describes the paths by which the engine then reaches
- * it. */
 #include "tenant/fv0/mr/mr.h"
-
-#include <stdlib.h>
-#include <sys/mman.h>
-
-#include "tenant/common/process.h"
-#include "tenant/fv0/core/soft.h"
-#include "tenant/fv0/mr/mr_map.h"
-#include "tenant/memory/intercept.h"
-#include "tenant/memory/map_events.h"
-
-#define WRITING_ACCESS                                                             \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
-     IBV_ACCESS_MW_BIND)
-/* The optional bits and HUGETLB are hints, and ZERO_BASED only chooses the iova. */
-#define UNCHECKED_ACCESS (IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
-
-static struct soft_mr *soft_mr_of(struct ibv_mr *verbs)
-{
-    return container_of(verbs, struct soft_mr, verbs);
-}
 
 /* The link that points to the key's region, or the end of its chain. Hold `keys_lock`. */
 static struct soft_mr **find_key(const struct soft_context *context, uint32_t key)
@@ -32,7 +10,7 @@ static struct soft_mr **find_key(const struct soft_context *context, uint32_t ke
     return link;
 }
 
-static void link_key(struct soft_context *context, struct soft_mr *mr)
+void mr_link_key(struct soft_context *context, struct soft_mr *mr)
 {
     spin_lock(&context->keys_lock);
     mr->next_by_key = NULL;
@@ -41,7 +19,7 @@ static void link_key(struct soft_context *context, struct soft_mr *mr)
     ranges_generation++;
 }
 
-static void unlink_key(struct soft_context *context, const struct soft_mr *mr)
+void mr_unlink_key(struct soft_context *context, const struct soft_mr *mr)
 {
     spin_lock(&context->keys_lock);
     *find_key(context, mr->verbs.lkey) = mr->next_by_key;
@@ -67,207 +45,4 @@ struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key)
     }
     spin_unlock(&context->keys_lock);
     return found;
-}
-
-static void free_range(struct tracked_range *range)
-{
-    ranges_remove(range);
-    free(range);
-}
-
-void mr_free(void *object)
-{
-    struct soft_mr *mr = object;
-
-    free_range(mr->range);
-    free(mr);
-}
-
-/* Checks the memory, and from then on follows what the program does with it. */
-static int track_range(const struct register_mr_request *wanted, struct memory_scan *scan,
-                       struct tracked_range **range)
-{
-    int protection = wanted->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
-    uint64_t frame = (uintptr_t)__builtin_frame_address(0);
-
-    if (wanted->size > LIMIT_REGION_BYTES || !range_fits(wanted->address, wanted->size, UINT64_MAX))
-        return -EINVAL;
-    process_watch_memory();
-
-    int error = scan_memory(wanted->address, wanted->size, protection, scan);
-    if (error)
-        return error;
-    map_events_catch_up();
-    *range = malloc(sizeof(**range));
-    if (!*range || ranges_add(*range, wanted->address, wanted->size, !scan->has_private)) {
-        free(*range);
-        return -ENOMEM;
-    }
-    if (wanted->address > frame && scan->largest.start <= frame)
-        intercept_thread_exit();
-    return 0;
-}
-
-/* Sends the daemon a registration or a change of one. On success `*range` is the caller's. */
-static int send_registration(struct soft_mr *mr, struct request *request, struct memory_scan *scan,
-                             struct tracked_range **range, struct reply *reply)
-{
-    struct soft_context *context = soft_context_of(mr->verbs.context);
-    int error = track_range(&request->register_mr, scan, range);
-
-    if (error)
-        return error;
-    request->register_mr.cause = mr_map_obstacle(context, &request->register_mr, scan);
-    error = context_call(context, request, reply);
-    if (error)
-        free_range(*range);
-    return error;
-}
-
-static int register_mr(struct soft_mr *mr)
-{
-    struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct request request = {.type = REQUEST_REGISTER_MR, .register_mr = mr->registered};
-    struct memory_scan scan;
-    struct reply reply;
-
-    int error = send_registration(mr, &request, &scan, &mr->range, &reply);
-    if (error)
-        return error;
-    mr->registered = request.register_mr;
-    mr->has_truncatable_file = scan.has_truncatable_file;
-    mr->verbs.handle = reply.handle;
-    mr->verbs.lkey = mr->verbs.rkey = reply.number;
-    ranges_bind(mr->range, &context->page->interlock, reply.handle);
-    table_put(&context->mrs, reply.handle, mr);
-    link_key(context, mr);
-    mr_map_add(mr, &scan);
-    return 0;
-}
-
-struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
-                           unsigned access)
-{
-    if (access & IBV_ACCESS_ON_DEMAND)
-        return null_with_errno(-EOPNOTSUPP);
-
-    struct soft_mr *mr = malloc(sizeof(*mr));
-    if (!mr)
-        return NULL;
-    *mr = (struct soft_mr){
-        .verbs = {.context = pd->context, .pd = pd, .addr = address, .length = size},
-        .registered = {.address = (uintptr_t)address,
-                       .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
-                       .size = size,
-                       .pd = pd->handle,
-                       .access = access & ~UNCHECKED_ACCESS},
-    };
-    list_init(&mr->segment_link);
-    intercept_prepare();
-    process_lock();
-    int error = register_mr(mr);
-    process_unlock();
-    if (!error)
-        return &mr->verbs;
-    free(mr);
-    return null_with_errno(error);
-}
-
-static void replace_range(struct soft_mr *mr, struct tracked_range *range)
-{
-    struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct tracked_range *old = mr->range;
-
-    spin_lock(&context->copier.lock);
-    mr->range = range;
-    spin_unlock(&context->copier.lock);
-    free_range(old);
-    ranges_bind(range, &context->page->interlock, mr->verbs.handle);
-}
-
-/* A new translation pins the pages that are there now. Any other change keeps the old ones. */
-static int reregister(struct soft_mr *mr, const struct register_mr_request *wanted,
-                      bool changes_pages)
-{
-    struct soft_context *context = soft_context_of(mr->verbs.context);
-    struct request request = {
-        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = *wanted};
-    struct memory_scan scan;
-    struct tracked_range *range;
-    struct reply reply;
-
-    request.register_mr.keeps_pages = !changes_pages;
-
-    int error = send_registration(mr, &request, &scan, &range, &reply);
-    if (error)
-        return error;
-    staging_drain(context);
-    unlink_key(context, mr);
-    mr->registered = request.register_mr;
-    if (changes_pages) {
-        mr_map_remove(mr);
-        replace_range(mr, range);
-        mr->has_truncatable_file = scan.has_truncatable_file;
-        mr->verbs.addr = (void *)wanted->address;
-        mr->verbs.length = wanted->size;
-        /* The old range's pages may just have been moved back, and may lie in the new one. */
-        if (scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
-            mr_map_add(mr, &scan);
-    } else {
-        free_range(range);
-    }
-    link_key(context, mr);
-    return 0;
-}
-
-/* Every failure is IBV_REREG_MR_ERR_INPUT, which says that the region is as it was. */
-int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *address, size_t size,
-                  int access)
-{
-    struct soft_mr *mr = soft_mr_of(verbs);
-    struct register_mr_request wanted = mr->registered;
-
-    if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) ||
-        (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
-        ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && (!address || !size)) ||
-        ((flags & IBV_REREG_MR_CHANGE_PD) && (!pd || pd->context != verbs->context)))
-        return minus_one_with_errno(-EINVAL);
-    if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
-        wanted.address = wanted.iova = (uintptr_t)address;
-        wanted.size = size;
-    }
-    if (flags & IBV_REREG_MR_CHANGE_PD)
-        wanted.pd = pd->handle;
-    if (flags & IBV_REREG_MR_CHANGE_ACCESS)
-        wanted.access = access & ~UNCHECKED_ACCESS;
-    if (access & IBV_ACCESS_ZERO_BASED)
-        wanted.iova = 0;
-
-    process_lock();
-    int error = reregister(mr, &wanted, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
-    process_unlock();
-    if (error)
-        return minus_one_with_errno(error);
-    if (flags & IBV_REREG_MR_CHANGE_PD)
-        verbs->pd = pd;
-    return 0;
-}
-
-int soft_dereg_mr(struct ibv_mr *verbs)
-{
-    struct soft_context *context = soft_context_of(verbs->context);
-    struct soft_mr *mr = soft_mr_of(verbs);
-
-    process_lock();
-    int error = context_destroy_object(context, REQUEST_DEREGISTER_MR, verbs->handle);
-    if (!error) {
-        /* No copy that the engine has already asked for may touch the memory after we return. */
-        staging_drain(context);
-        unlink_key(context, mr);
-        mr_map_remove(mr);
-        table_remove(&context->mrs, verbs->handle);
-        mr_free(mr);
-    }
-    process_unlock();
-    return positive_errno(error);
 }

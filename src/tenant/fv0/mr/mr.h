@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tenant/fv0/core/context.h"
-#include "tenant/memory/maps.h"
 #include "tenant/memory/ranges.h"
 
 struct soft_mr {
@@ -20,21 +19,9 @@ struct soft_mr {
     uint64_t registered_ns, mapping_cost_ns; /* Of a region that was shared as it was registered. */
 };
 
-/* What lies under a region. */
-struct memory_scan {
-    struct mapping largest;    /* The mapping that holds most of it, whole, and without its name. */
-    bool has_truncatable_file; /* One that the program could truncate, so that reading it would
-                                  raise SIGBUS. */
-    bool has_anonymous, has_moved, has_private;
-    bool is_offered_memfd; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
-    uint64_t untouched_bytes; /* An estimate, for a large anonymous range. Otherwise zero. */
-};
-
-/*
- * Checks the range as pinning would. Returns 0, or -EFAULT if some of it is unmapped, lacks the
- * `protection`, or has no page to give.
- */
-int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan);
+/* Makes the region visible to mr_find_readable(), and invisible again. */
+void mr_link_key(struct soft_context *context, struct soft_mr *mr);
+void mr_unlink_key(struct soft_context *context, const struct soft_mr *mr);
 
 /* A region that the CPU can read, as of one value of `ranges_generation`. Zeroed memory is none. */
 struct readable_mr {
@@ -46,6 +33,3 @@ struct readable_mr {
 
 /* Finds what the key opens to a QP of this PD. The size is zero if that is nothing readable. */
 struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key);
-
-/* Frees a struct soft_mr that the daemon has forgotten, and that is no longer shared. */
-void mr_free(void *object);

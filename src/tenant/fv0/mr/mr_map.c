@@ -5,6 +5,7 @@
 
 #include "tenant/common/process.h"
 #include "tenant/fv0/mr/backing.h"
+#include "tenant/memory/intercept.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/threads.h"
 #include "tenant/memory/userfault.h"
@@ -151,7 +152,7 @@ enum unmapped_cause mr_map_obstacle(const struct soft_context *context,
         return is_allowed && (scan->largest.protection & PROT_WRITE) ? UNMAPPED_NOT_BUSY
                                                                      : UNMAPPED_SHARED;
     }
-    if (process.stages_all_memory || !process.has_map_hooks)
+    if (process.stages_all_memory || !intercept_is_started())
         return UNMAPPED_SWITCHED_OFF;
     if (inner.start == inner.end)
         return UNMAPPED_PARTIAL_PAGES;
@@ -372,6 +373,6 @@ void mr_map_after_fork_in_parent(void)
     if (!fork_unmapped_regions)
         return;
     fork_unmapped_regions = false;
-    list_for_each (context, &process.contexts, struct soft_context, link)
+    list_for_each (context, &soft_contexts, struct soft_context, link)
         remap_after_fork(context, threads_caller_is_alone());
 }

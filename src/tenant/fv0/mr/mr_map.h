@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tenant/fv0/mr/mr.h"
+#include "tenant/memory/scan.h"
 
 /* Why the engine cannot map a region, or UNMAPPED_NOT_BUSY if nothing is known to prevent it. */
 enum unmapped_cause mr_map_obstacle(const struct soft_context *context,

@@ -7,7 +7,6 @@
 
 #include "base/copy.h"
 #include "tenant/fv0/mr/mr.h"
-#include "tenant/fv0/queues/qp.h"
 
 #define BATCH_COPIES 64
 #define BATCH_BYTES BOUNCE_BLOCK_SIZE
@@ -108,12 +107,12 @@ static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
 }
 
 /* Nothing may land after a write that did not, since the program could take it for a flag. */
-static struct soft_qp *writable_state(struct soft_context *context,
-                                      const struct copy_request *request)
+static struct failed_write *writable_state(struct soft_context *context,
+                                           const struct copy_request *request)
 {
-    struct soft_qp *qp = table_get(&context->qps, request->qp_handle);
+    struct failed_write *failure = table_get(&context->staging.failed_writes, request->qp_handle);
 
-    return qp && !qp->failed_write.happened ? qp : NULL;
+    return failure && !failure->happened ? failure : NULL;
 }
 
 /* Whether the bytes are still those that were registered. */
@@ -165,14 +164,14 @@ static bool execute_one(struct soft_context *context, uint32_t seq)
     if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
         return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
 
-    struct soft_qp *qp = writable_state(context, request);
-    if (!qp)
+    struct failed_write *failure = writable_state(context, request);
+    if (!failure)
         return false;
     if (request->kind == COPY_IN_LIST ? copy_in_list(context, request)
                                       : is_allowed(context, request) && copy_in(context, request))
         return true;
-    qp->failed_write.seq = seq;
-    qp->failed_write.happened = true;
+    failure->seq = seq;
+    failure->happened = true;
     return false;
 }
 
@@ -230,7 +229,9 @@ static uint32_t execute_batch(const struct soft_context *context, struct copy_ba
     return done_count;
 }
 
-uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t max_count)
+/* Executes the request `seq`, together with those of the `max_count` from there on that can share
+ * its system call. Returns how many requests it has executed or marked as failed. */
+static uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t max_count)
 {
     struct copy_batch batch;
 
@@ -246,4 +247,68 @@ uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t m
     if (!execute_one(context, seq))
         request_at(context, seq)->failed = true;
     return 1;
+}
+
+/* Hold the lock. It stops early if copies are paused. */
+static void serve(struct soft_context *context, bool by_poller)
+{
+    struct context_page *page = context->page;
+    uint32_t posted = atomic_load_explicit(&page->copies_posted, memory_order_acquire);
+
+    for (uint32_t seq = context->staging.done_seq; seq != posted && ranges_begin_copies();) {
+        seq += execute_requests(context, seq, posted - seq);
+        ranges_end_copies();
+        atomic_store_explicit(&context->staging.done_seq, seq, memory_order_release);
+        atomic_store_explicit(&page->poller_copies, by_poller, memory_order_relaxed);
+        atomic_store_explicit(&page->copies_done, seq, memory_order_release);
+        context_ring_doorbell(context, DOORBELL_COPIES);
+    }
+}
+
+static void serve_and_unlock(struct soft_context *context, bool by_poller)
+{
+    int saved_errno = errno;
+
+    serve(context, by_poller);
+    spin_unlock(&context->staging.lock);
+    context_wake_engine(context);
+    errno = saved_errno;
+}
+
+void staging_try_serve(struct soft_context *context)
+{
+    if (spin_try_lock(&context->staging.lock))
+        serve_and_unlock(context, true);
+}
+
+bool staging_try_serve_in_background(struct soft_context *context)
+{
+    if (!spin_try_lock(&context->staging.lock))
+        return false;
+    serve_and_unlock(context, atomic_exchange(&context->has_busy_polled, false));
+    return true;
+}
+
+void staging_drain(struct soft_context *context)
+{
+    uint32_t posted = context->page->copies_posted;
+
+    while (counter_before(context->staging.done_seq, posted)) {
+        spin_lock(&context->staging.lock);
+        serve_and_unlock(context, true);
+        if (!staging_is_pending(context))
+            return;
+        if (counter_before(context->staging.done_seq, posted))
+            sched_yield();
+    }
+}
+
+void staging_add_qp(struct soft_context *context, uint32_t handle, struct failed_write *failure)
+{
+    table_put(&context->staging.failed_writes, handle, failure);
+}
+
+void staging_remove_qp(struct soft_context *context, uint32_t handle)
+{
+    table_remove(&context->staging.failed_writes, handle);
 }

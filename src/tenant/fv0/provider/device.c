@@ -7,7 +7,6 @@
 #include "ipc/client.h"
 #include "sysfs/devices.h"
 #include "tenant/common/process.h"
-#include "tenant/fv0/core/soft.h"
 
 static struct soft_device *devices;
 

@@ -21,3 +21,15 @@ static inline struct soft_device *soft_device_of(struct ibv_device *verbs)
 /* Asks the daemon at `socket` for the device of this name. Returns its index, or a negative errno.
  */
 int device_find(int socket, const char *name, struct device_description *description);
+
+/* Whether the device is a software device, and not one of the system's. */
+bool soft_owns(const struct ibv_device *device);
+
+/*
+ * Adds the daemon's devices to `list`, which has room for LIMIT_DEVICES. Returns how many, or a
+ * negative errno if descriptors or memory have run out.
+ */
+int soft_list_devices(struct ibv_device **list);
+
+int soft_get_device_index(struct ibv_device *device);
+__be64 soft_get_device_guid(struct ibv_device *device);

@@ -1,9 +1,10 @@
-/* Protection domains and memory windows. */
+#include "tenant/fv0/provider/pd.h"
+
 #include <stdlib.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
-#include "tenant/fv0/core/context.h"
-#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/mr/staging.h"
 #include "tenant/fv0/queues/ah.h"
 
 struct ibv_pd *soft_alloc_pd(struct ibv_context *verbs)
@@ -67,25 +68,6 @@ struct ibv_mw *soft_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
         return mw;
     free(mw);
     return null_with_errno(error);
-}
-
-int bind_mw_by_post(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
-{
-    struct ibv_send_wr wr = {
-        .wr_id = bind->wr_id,
-        .opcode = IBV_WR_BIND_MW,
-        .send_flags = bind->send_flags,
-        .bind_mw = {.mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info},
-    };
-    struct ibv_send_wr *bad;
-
-    if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
-        return positive_errno(-EINVAL);
-
-    int error = ibv_post_send(qp, &wr, &bad);
-    if (!error)
-        mw->rkey = wr.bind_mw.rkey;
-    return error;
 }
 
 int soft_dealloc_mw(struct ibv_mw *mw)

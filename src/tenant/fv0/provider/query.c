@@ -1,11 +1,12 @@
-/* What a software device says of itself: a RoCEv2 adapter with one port. */
+#include "tenant/fv0/provider/query.h"
+
 #include <net/if.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "sysfs/devices.h"
+#include "tenant/common/errors.h"
 #include "tenant/fv0/core/context.h"
-#include "tenant/fv0/core/soft.h"
 
 #define DEFAULT_PKEY 0xffff
 #define PHYSICAL_LINK_DISABLED 3

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "abi/transport.h"
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/common/system.h"
-#include "tenant/fv0/core/soft.h"
 
 uint32_t ah_rate_mbps(const struct ibv_ah_attr *path)
 {

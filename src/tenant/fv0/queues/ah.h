@@ -20,3 +20,10 @@ uint32_t ah_rate_mbps(const struct ibv_ah_attr *path);
 
 /* Whether a handle of this PD exists. Hold process_lock(). */
 bool ah_uses_pd(const struct ibv_pd *pd);
+
+struct ibv_ah *soft_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);
+int soft_init_ah_from_wc(struct ibv_context *verbs, uint8_t port, struct ibv_wc *completion,
+                         struct ibv_grh *header, struct ibv_ah_attr *path);
+struct ibv_ah *soft_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
+                                      struct ibv_grh *header, uint8_t port);
+int soft_destroy_ah(struct ibv_ah *verbs);

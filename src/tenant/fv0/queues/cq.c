@@ -2,19 +2,15 @@
 
 #include <stdlib.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/fv0/core/events.h"
-#include "tenant/fv0/core/soft.h"
-#include "tenant/fv0/queues/flush.h"
-#include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/work_queue.h"
 
 /* Each time round the ring, the engine takes a cache miss to see how far we have polled. */
 #define MIN_DEPTH 16
 
-#define TIMESTAMP_FIELDS \
-    (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
-
-static int create_cq(struct soft_cq *cq, uint32_t depth, bool is_timestamped)
+static int create_at_daemon(struct soft_cq *cq, uint32_t depth, bool is_timestamped)
 {
     struct soft_context *context = cq->context;
     struct ibv_comp_channel *channel = cq->verbs.channel;
@@ -47,7 +43,7 @@ static int create_cq(struct soft_cq *cq, uint32_t depth, bool is_timestamped)
     return 0;
 }
 
-static struct soft_cq *new_cq(struct ibv_context *verbs, const struct ibv_cq_init_attr_ex *init)
+struct soft_cq *cq_create(struct ibv_context *verbs, const struct ibv_cq_init_attr_ex *init)
 {
     struct ibv_comp_channel *channel = init->channel;
 
@@ -72,7 +68,8 @@ static struct soft_cq *new_cq(struct ibv_context *verbs, const struct ibv_cq_ini
     list_init(&cq->receivers);
 
     process_lock();
-    int error = create_cq(cq, max_u64(init->cqe, MIN_DEPTH), init->wc_flags & TIMESTAMP_FIELDS);
+    int error =
+        create_at_daemon(cq, max_u64(init->cqe, MIN_DEPTH), init->wc_flags & CQ_TIMESTAMP_FIELDS);
     process_unlock();
     if (!error)
         return cq;
@@ -85,25 +82,9 @@ struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_con
 {
     struct ibv_cq_init_attr_ex init = {
         .cqe = depth, .cq_context = cq_context, .channel = channel, .comp_vector = vector};
-    struct soft_cq *cq = new_cq(verbs, &init);
+    struct soft_cq *cq = cq_create(verbs, &init);
 
     return cq ? &cq->verbs : NULL;
-}
-
-struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
-{
-    uint32_t flags = init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? init->flags : 0;
-
-    if ((init->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMP_FIELDS)) ||
-        (init->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
-        (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
-        return null_with_errno(-EOPNOTSUPP);
-
-    struct soft_cq *cq = new_cq(verbs, init);
-    if (!cq)
-        return NULL;
-    cq_extend(cq);
-    return &cq->extended;
 }
 
 uint32_t soft_cq_pending_count(struct ibv_cq *verbs)
@@ -232,18 +213,6 @@ int soft_destroy_cq(struct ibv_cq *verbs)
 void soft_cq_inherit_waiting(struct ibv_cq *hidden, const struct ibv_cq *visible)
 {
     soft_cq_of(hidden)->has_channel = visible->channel;
-}
-
-int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
-{
-    struct soft_cq *cq = soft_cq_of(verbs);
-
-    atomic_fetch_or(&cq->memory.page->armed, solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY);
-    /* Pairs with cq_push(): either the program's next poll sees the entry, or that sees this. */
-    atomic_thread_fence(memory_order_seq_cst);
-    if (unlikely(cq->context->is_disconnected))
-        flush_raise_event(cq);
-    return 0;
 }
 
 void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle)

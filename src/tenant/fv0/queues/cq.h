@@ -4,6 +4,9 @@
 #include "abi/queues.h"
 #include "tenant/fv0/core/context.h"
 
+#define CQ_TIMESTAMP_FIELDS \
+    (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+
 /* A completion that is being kept back until an answer lands. */
 struct deferred_cqe {
     const _Atomic uint32_t *writes_landed;
@@ -57,5 +60,17 @@ void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle);
 /* Frees a struct soft_cq, but not what it has in the arena. */
 void cq_free(void *object);
 
-/* poll_ex.c */
-void cq_extend(struct soft_cq *cq);
+struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_context,
+                              struct ibv_comp_channel *channel, int vector);
+int soft_resize_cq(struct ibv_cq *verbs, int depth);
+int soft_modify_cq(struct ibv_cq *verbs, struct ibv_modify_cq_attr *attributes);
+int soft_destroy_cq(struct ibv_cq *verbs);
+
+/* The completions that a CQ holds, and those that its signalled sends are about to add. */
+uint32_t soft_cq_pending_count(struct ibv_cq *verbs);
+
+/* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
+void soft_cq_inherit_waiting(struct ibv_cq *hidden, const struct ibv_cq *visible);
+
+/* Creates a CQ without the extended polling functions. Returns NULL with errno on failure. */
+struct soft_cq *cq_create(struct ibv_context *verbs, const struct ibv_cq_init_attr_ex *init);

@@ -2,11 +2,11 @@
 
 #include "tenant/common/process.h"
 #include "tenant/fv0/core/events.h"
-#include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/work_queue.h"
 
-static int flush_queue(struct work_queue *queue, int max_count, struct ibv_wc *completions)
+static int flush_queue(struct work_queue *queue, bool is_receive, int max_count,
+                       struct ibv_wc *completions)
 {
-    bool is_receive = queue == &queue->qp->receive;
     const void *wqe;
     int count = 0;
 
@@ -17,7 +17,7 @@ static int flush_queue(struct work_queue *queue, int max_count, struct ibv_wc *c
                                 : ((const struct send_wqe *)wqe)->wr_id,
             .status = IBV_WC_WR_FLUSH_ERR,
             .opcode = is_receive ? IBV_WC_RECV : IBV_WC_SEND,
-            .qp_num = queue->qp->verbs.qp_num,
+            .qp_num = queue->qp->qp_num,
         };
     }
     return count;
@@ -28,9 +28,9 @@ int flush_outstanding(struct soft_cq *cq, int max_count, struct ibv_wc *completi
     int count = 0;
 
     list_for_each (queue, &cq->senders, struct work_queue, link)
-        count += flush_queue(queue, max_count - count, completions + count);
+        count += flush_queue(queue, false, max_count - count, completions + count);
     list_for_each (queue, &cq->receivers, struct work_queue, link)
-        count += flush_queue(queue, max_count - count, completions + count);
+        count += flush_queue(queue, true, max_count - count, completions + count);
     return count;
 }
 

@@ -1,5 +1,6 @@
-/* Polling a completion queue. */
-#include "tenant/fv0/core/soft.h"
+#include "tenant/fv0/queues/poll.h"
+
+#include "base/clock.h"
 #include "tenant/fv0/queues/flush.h"
 #include "tenant/fv0/queues/qp.h"
 
@@ -19,7 +20,7 @@ static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct 
     bool is_receive = entry->opcode & IBV_WC_RECV;
     struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
 
-    if (unlikely(counter_before(qp->context->copier.done, entry->copy_ticket)))
+    if (unlikely(counter_before(qp->context->staging.done_seq, entry->copy_ticket)))
         staging_drain(qp->context);
     *completion = (struct ibv_wc){
         .wr_id = entry->wr_id,
@@ -107,4 +108,16 @@ int soft_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions
         soft_wait_after_empty_poll(
             verbs, atomic_load_explicit(&soft_cq_of(verbs)->backlog_bytes, memory_order_relaxed));
     return count;
+}
+
+int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+    struct soft_cq *cq = soft_cq_of(verbs);
+
+    atomic_fetch_or(&cq->memory.page->armed, solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY);
+    /* Pairs with cq_push(): either the program's next poll sees the entry, or that sees this. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (unlikely(cq->context->is_disconnected))
+        flush_raise_event(cq);
+    return 0;
 }

@@ -1,7 +1,9 @@
-/* Polling an extended CQ: an ordinary poll of one completion, which is then read field by field. */
+#include "tenant/fv0/queues/poll_ex.h"
+
 #include "base/clock.h"
-#include "tenant/fv0/core/soft.h"
+#include "tenant/common/errors.h"
 #include "tenant/fv0/queues/cq.h"
+#include "tenant/fv0/queues/poll.h"
 
 static struct soft_cq *cq_of(struct ibv_cq_ex *verbs)
 {
@@ -72,7 +74,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 READERS(X)
 #undef X
 
-void cq_extend(struct soft_cq *cq)
+static void install_poll_ops(struct soft_cq *cq)
 {
     cq->extended.start_poll = start_poll;
     cq->extended.next_poll = next_poll;
@@ -80,4 +82,20 @@ void cq_extend(struct soft_cq *cq)
 #define X(type, name, value) cq->extended.read_##name = read_##name;
     READERS(X)
 #undef X
+}
+
+struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
+{
+    uint32_t flags = init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? init->flags : 0;
+
+    if ((init->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | CQ_TIMESTAMP_FIELDS)) ||
+        (init->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+        (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+        return null_with_errno(-EOPNOTSUPP);
+
+    struct soft_cq *cq = cq_create(verbs, init);
+    if (!cq)
+        return NULL;
+    install_poll_ops(cq);
+    return &cq->extended;
 }

@@ -1,8 +1,10 @@
-/* Posting: work requests go into the rings, and the engine is told only if it is not looking. */
+#include "tenant/fv0/queues/post.h"
+
 #include "abi/cross_channel.h"
 #include "abi/transport.h"
+#include "base/clock.h"
 #include "base/copy.h"
-#include "tenant/fv0/core/soft.h"
+#include "tenant/common/errors.h"
 #include "tenant/fv0/queues/ah.h"
 #include "tenant/fv0/queues/flush.h"
 #include "tenant/fv0/queues/qp.h"

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "abi/transport.h"
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/common/wr_builder.h"
 #include "tenant/fv0/core/events.h"
-#include "tenant/fv0/core/soft.h"
 #include "tenant/fv0/queues/ah.h"
+#include "tenant/fv0/queues/wr_ex.h"
 
 enum qp_kind {
     QP_ORDINARY,
@@ -18,7 +19,7 @@ enum qp_kind {
 
 static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct list *in_cq)
 {
-    queue->qp = qp;
+    queue->qp = &qp->verbs;
     spin_lock(&queue->cq->lock);
     list_append(in_cq, &queue->link);
     spin_unlock(&queue->cq->lock);
@@ -61,6 +62,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
     qp->slots = memory.slots;
     attach_queue(qp, &qp->send, &qp->send.cq->senders);
     attach_queue(qp, &qp->receive, &qp->receive.cq->receivers);
+    staging_add_qp(context, reply.handle, &qp->failed_write);
     table_put(&context->qps, reply.handle, qp);
     return 0;
 }
@@ -138,7 +140,7 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
         return NULL;
     if (kind == QP_WITH_BUILDERS) {
         qp->builder = wr_builder_create(&qp->capacity);
-        wr_builder_patch(&qp->extended);
+        soft_wr_ex_install(&qp->extended);
     }
 
     process_lock();
@@ -195,7 +197,7 @@ struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs)
 static void empty_queue(struct work_queue *queue, bool detach)
 {
     spin_lock(&queue->cq->lock);
-    cq_void_completions(queue->cq, queue->qp->verbs.handle);
+    cq_void_completions(queue->cq, queue->qp->handle);
     queue->posted = queue->completed = 0;
     if (detach)
         list_remove(&queue->link);
@@ -320,6 +322,7 @@ int soft_destroy_qp(struct ibv_qp *verbs)
                     : context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
     if (!error) {
         discard_work(qp, true);
+        staging_remove_qp(context, verbs->handle);
         events_remove_object(context, &context->qps, verbs->handle, NULL);
         arena_free(context, &qp->block);
     }

@@ -2,20 +2,10 @@
 #pragma once
 
 #include "tenant/fv0/mr/mr.h"
+#include "tenant/fv0/mr/staging.h"
 #include "tenant/fv0/queues/cq.h"
 #include "tenant/fv0/queues/waiting.h"
-
-/* Our side of a send or receive ring. */
-struct work_queue {
-    struct spinlock lock; /* Over posting. */
-    _Atomic uint32_t posted;
-    _Atomic uint32_t completed; /* Entries before this have been polled, and may be reused. */
-    uint32_t depth;
-    struct ring ring;
-    struct soft_qp *qp;
-    struct soft_cq *cq;
-    struct list link; /* In that CQ. */
-};
+#include "tenant/fv0/queues/work_queue.h"
 
 struct soft_qp {
     union {
@@ -37,12 +27,7 @@ struct soft_qp {
     struct pingpong_detector pingpong;
     struct stopwatch stopwatch;
 
-    /* A staged write that failed. Receives that completed after it were not really received. */
-    struct {
-        atomic_bool happened;
-        bool is_reported;
-        uint32_t seq;
-    } failed_write;
+    struct failed_write failed_write;
     struct arena_block block;
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
     uint32_t group_count;       /* Multicast groups that it is attached to. */
@@ -56,3 +41,18 @@ static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)
 
 /* Frees a struct soft_qp, but not what it has in the arena. */
 void qp_free(void *object);
+
+struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init);
+struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs);
+int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
+int soft_modify_qp_rate_limit(struct ibv_qp *verbs, struct ibv_qp_rate_limit_attr *limit);
+int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
+                  struct ibv_qp_init_attr *init);
+int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid);
+int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid);
+int soft_destroy_qp(struct ibv_qp *verbs);
+
+/* For the gate. A managed QP's requests run only once an ENABLE lets them: abi/cross_channel.h. */
+struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
+                                      bool is_managed);

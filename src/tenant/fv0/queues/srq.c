@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/fv0/core/events.h"
-#include "tenant/fv0/core/soft.h"
 
 static int create_at_daemon(struct soft_srq *srq)
 {

@@ -19,3 +19,8 @@ static inline struct soft_srq *soft_srq_of(struct ibv_srq *verbs)
 {
     return container_of(verbs, struct soft_srq, verbs);
 }
+
+struct ibv_srq *soft_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init);
+int soft_modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes, int mask);
+int soft_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes);
+int soft_destroy_srq(struct ibv_srq *verbs);

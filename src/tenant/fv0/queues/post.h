@@ -1,0 +1,11 @@
+/* HDR */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+int soft_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* Posts a list whole or not at all. Returns 0 or a positive errno. */
+int soft_post_batch(struct ibv_qp *verbs, struct ibv_send_wr *wr);

@@ -1,0 +1,84 @@
+#include "tenant/wrapper/provider.h"
+
+#include "tenant/fv0/queues/poll_ex.h"
+
+#define VENDOR_MELLANOX 0x02c9
+
+static const struct provider_traits soft_traits = {
+    .is_run_by_daemon = true,
+    .can_preempt = true,
+    .times_completions = true,
+};
+
+static const struct provider_traits real_traits = {
+    .pins_queues = true,
+    .needs_rts_to_flush = true,
+    .reinstalls_wr_ops = true,
+};
+
+struct ibv_context *provider_open_device(struct ibv_device *device)
+{
+    return (soft_owns(device) ? soft_open_device : SYSTEM(ibv_open_device))(device);
+}
+
+bool provider_needs_gate(struct ibv_context *verbs)
+{
+    return !soft_owns(verbs->device) || soft_needs_gate(verbs);
+}
+
+static int query_limits(struct provider *provider)
+{
+    struct ibv_device_attr device;
+    struct ibv_port_attr port;
+    int error = PROVIDER(provider->verbs, query_device)(provider->verbs, &device);
+
+    if (error || (error = ibv_query_port(provider->verbs, 1, &port)))
+        return -error;
+    provider->port_count = device.phys_port_cnt;
+    provider->max_qp_wr = device.max_qp_wr;
+    provider->max_cqe = device.max_cqe;
+    provider->max_message_bytes = min_u64(port.max_msg_sz, 2 * GIB);
+    provider->arming_fires_if_not_empty = device.vendor_id == VENDOR_MELLANOX;
+    return 0;
+}
+
+int provider_init(struct provider *provider, struct ibv_context *verbs)
+{
+    const struct verbs_context *extended = verbs_get_ctx(verbs);
+    bool is_soft = soft_owns(verbs->device);
+
+    *provider = (struct provider){
+        .verbs = verbs,
+        .is_soft = is_soft,
+        .traits = is_soft ? soft_traits : real_traits,
+        .ops = verbs->ops,
+    };
+    if (extended) {
+        provider->create_qp_ex = extended->create_qp_ex;
+        provider->create_cq_ex = extended->create_cq_ex;
+        provider->query_device_ex = extended->query_device_ex;
+    }
+    return query_limits(provider);
+}
+
+void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hidden,
+                             const struct ibv_cq *visible)
+{
+    if (provider->is_soft)
+        soft_cq_inherit_waiting(hidden, visible);
+}
+
+uint32_t provider_pending_completions(const struct provider *provider, struct ibv_cq *cq)
+{
+    return provider->is_soft ? soft_cq_pending_count(cq) : 0;
+}
+
+bool provider_poller_is_waiting(const struct provider *provider)
+{
+    return provider->is_soft && soft_context_of(provider->verbs)->poller_is_waiting;
+}
+
+uint64_t provider_wallclock_ns(uint64_t time_ns)
+{
+    return soft_wallclock_ns(time_ns);
+}
