@@ -17,7 +17,7 @@ void process_lock(void)
 {
     int state;
 
-    /* A verb on a real device is no cancellation point, and our round trips would be. */
+    /* Verbs on a real device are not cancellation points, but a call to the daemon would be one. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&lock);
     saved_cancel_state = state;
@@ -38,7 +38,7 @@ bool process_lock_is_held(void)
     return holds_lock;
 }
 
-/* Returns the index of the variable's value in `choices`, whose first is the default; or -1. */
+/* Returns the index in `choices` of the variable's value: 0 if it is unset, and -1 if invalid. */
 static int read_choice(const char *variable, const char *const *choices, const char *expected,
                        struct reason *reason)
 {

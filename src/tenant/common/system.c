@@ -4,11 +4,12 @@
 
 #include "abi/library.h"
 
+/* Identifies this file as the drop-in. See abi/library.h. */
 __attribute__((used)) static const char stamp[] = LIBRARY_STAMP;
 
 void *system_find(const char *name)
 {
-    /* We have taken its own name, so we link it under an alias: see CMakeLists.txt. */
+    /* The drop-in has that library's name, and links it by an alias. See shim/CMakeLists.txt. */
     void *library = dlopen(SYSTEM_IBVERBS_ALIAS, RTLD_NOW | RTLD_NOLOAD);
 
     return dlsym(library, name);

@@ -1,9 +1,12 @@
-/* The system's own libibverbs, which this library stands in front of. */
+/*
+ * Calls into the system's libibverbs, whose symbols the drop-in shadows. Any thread may call; two
+ * threads that race to look up a function store the same address.
+ */
 #pragma once
 
 #include <stdatomic.h>
 
-/* NULL if that library is too old to have the function. */
+/* Returns NULL if the system's library is too old to have the function. */
 void *system_find(const char *name);
 
 /* The system's version of an exported function, looked up at its first use. */

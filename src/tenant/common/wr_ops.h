@@ -1,4 +1,14 @@
-/* HDR */
+/*
+ * The ibv_wr_* functions, as a template. fv0's provider and the gate's wrapper each compile a copy,
+ * so that neither pays for an indirect call. Before including this file, define three macros, in
+ * which `verbs` is the struct ibv_qp_ex:
+ *
+ *   WR_OPS_BUILDER_OF(verbs)          the QP's struct wr_builder
+ *   WR_OPS_INJECT_FAULT(verbs)        true, with errno set, if this post is to fail
+ *   WR_OPS_POST(verbs, first, count)  posts the list; gives 0 or a positive errno
+ *
+ * Then call install_wr_ops() on each QP. See wr_builder.h for locking.
+ */
 #pragma once
 
 #include <errno.h>
@@ -29,7 +39,7 @@ static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcod
         fail_batch(builder, ENOMEM);
     else if (builder->count++)
         builder->last->wr.next = &slot->wr;
-    /* The setter says whether the data is inline, whatever the flags do. */
+    /* In this API the choice of setter makes a request inline, and the flag is ignored. */
     slot->wr = (struct ibv_send_wr){
         .wr_id = verbs->wr_id,
         .sg_list = slot->sges,

@@ -3,11 +3,12 @@
 #include "tenant/gate/cq.h"
 #include "tenant/gate/in_flight.h"
 
+/* No device has a region with this key at address zero. */
 #define POISON_KEY UINT32_MAX
 
 /*
- * The program was told that this request was posted, and now the device refuses it. In its place
- * goes one that is sure to fail, so that the error comes in order and the rest are flushed.
+ * The device has refused a held request, whose post the program saw succeed. A request that is sure
+ * to fail is posted instead, so that the error completes in order and later requests are flushed.
  */
 static void post_poison(struct gate_qp *qp, struct ibv_send_wr *refused)
 {
@@ -64,10 +65,10 @@ static struct ibv_send_wr *append(struct gate_batch *batch, const struct ibv_sen
 }
 
 /*
- * Not a SEND, whose pieces would each take a receive. Not a WRITE with immediate, whose receiver
- * would be told the last piece's size. Not on UC, where a lost piece would go unseen.
+ * Whether a request has the same effect when it is sent as several. That excludes a SEND, whose
+ * chunks would each consume a receive; a WRITE with immediate, whose receiver would be told only
+ * the last chunk's size; and UC, where a lost chunk would go unnoticed.
  */
-/* Whether a request's bytes may go as several requests, with the same effect. */
 static bool is_splittable(const struct gate_qp *qp, const struct held_request *request)
 {
     const struct ibv_send_wr *wr = &request->wr;
@@ -121,6 +122,7 @@ uint32_t batch_add_chunk(struct gate_batch *batch, uint64_t chunk_bytes)
     if (is_split) {
         narrow_to_chunk(batch, wr, qp->offset, size);
         report->split_requests += qp->offset == 0;
+        /* Only the first chunk keeps the fence, and only the last keeps the program's signal. */
         if (qp->offset)
             wr->send_flags &= ~IBV_SEND_FENCE;
         if (!is_last)

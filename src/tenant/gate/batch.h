@@ -1,4 +1,8 @@
-/* Device requests for one QP, gathered so that they take one post and one doorbell. */
+/*
+ * Turns one QP's held requests into device requests, splitting them as need be, and gathers those
+ * so that they take one post and one doorbell. A batch lives on its caller's stack. See gate.h for
+ * locking.
+ */
 #pragma once
 
 #include "tenant/gate/request.h"
@@ -10,7 +14,7 @@ struct gate_batch {
     struct gate_qp *qp;
     uint64_t now_ns;
     uint32_t count, sge_count;
-    uint64_t unsignalled_cost;
+    uint64_t unsignalled_cost; /* This and the count: added since the last signalled request. */
     uint32_t unsignalled_count;
     struct ibv_send_wr wrs[BATCH_REQUESTS];
     struct ibv_sge sges[BATCH_SGES];
@@ -24,7 +28,9 @@ static inline void batch_open(struct gate_batch *batch, struct gate_qp *qp, uint
     batch->unsignalled_cost = 0;
 }
 
-/* The last slot of a queue that is in use is kept for the ENABLE that ends its turn. */
+/*
+ * While a QP has timed work in flight, its last slot is reserved for the ENABLE that ends its turn.
+ */
 static inline bool qp_has_room(const struct gate_qp *qp)
 {
     return device_room(qp) > (qp->timed_in_flight ? 1 : 0);
@@ -41,18 +47,19 @@ static inline bool batch_has_room(const struct gate_batch *batch)
 }
 
 /*
- * Adds the next piece of the oldest held request: at most `chunk_bytes` of it, if that is not zero
- * and the request can be split. The device's queue has room. Returns the piece's cost.
+ * Adds the next chunk of the oldest held request. That is all of its remaining bytes if
+ * `chunk_bytes` is zero or the request cannot be split. The device's queue must have room. Returns
+ * the chunk's cost.
  */
 uint32_t batch_add_chunk(struct gate_batch *batch, uint64_t chunk_bytes);
 
-/* Adds a WAIT or ENABLE. The device's queue has room. */
+/* Adds a WAIT or ENABLE. The device's queue must have room. */
 void batch_add_internal(struct gate_batch *batch, struct ibv_send_wr wr);
 
-/* Asks for a completion of the last request added, if there is one. */
+/* Makes the last request signalled, if the batch has one. */
 void batch_signal(struct gate_batch *batch);
 
-/* Posts what has been added. The caller sees to it that a signalled request follows. */
+/* Posts what has been added. The caller must ensure that a signalled request follows. */
 void batch_flush(struct gate_batch *batch);
 
 /* Signals the last request, and posts. */

@@ -1,4 +1,4 @@
-/* The gate's objects, and the loop that keeps held work moving. */
+/* Creates and destroys the gate's objects, loads policies, and drives held work. See gate.h. */
 #include <stdlib.h>
 
 #include "tenant/gate/reap.h"
@@ -34,6 +34,7 @@ void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page 
     list_append(&gate->ports, &port->link);
 }
 
+/* The extra depth is in proportion to the program's, within fixed bounds. */
 uint32_t gate_device_depth(uint32_t depth, bool takes_waits)
 {
     return depth + clamp_u64((takes_waits ? 47 : 15) * (uint64_t)depth, MIN_EXTRA_DEPTH,
@@ -127,6 +128,7 @@ static void load_policy(struct gate_port *port)
     port->is_shaping = policy->window[DIRECTION_OUT] || policy->window[DIRECTION_IN] ||
                        policy->chunk_bytes || is_capped(policy) || policy->turn_cost ||
                        policy->running_qps || policy->cycle_ns;
+    /* The least delays are reported for each epoch, so they start again. */
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         memset(report->directions[direction].least_delay_ns, 0,
                sizeof(report->directions[direction].least_delay_ns));

@@ -66,6 +66,7 @@ void gate_cq_push_error(struct gate_qp *qp, const struct gate_record *record,
         return;
     qp->has_last_failed = true;
     qp->last_failed = record->request;
+    /* Drop the chunks of this request that have not been submitted. */
     if (record->request == qp->issued && holds_requests(qp)) {
         qp->offset = 0;
         qp->issued++;
@@ -84,7 +85,10 @@ void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record)
         gate_cq_push_error(qp, record, &completion);
 }
 
-/* It is not counted: a program that arms before each poll would then never get to see them. */
+/*
+ * This event is not added to `pending_events`. If it were, a program that arms before each poll
+ * would never see its completions.
+ */
 void gate_notify_unpolled(struct gate *gate, struct gate_cq *cq)
 {
     if (cq->arming == GATE_ARMED && cq->head != cq->tail && !cq->pending_events) {

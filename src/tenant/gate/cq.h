@@ -1,12 +1,15 @@
-/* HDR */
+/*
+ * The software CQ in which the program's send completions wait to be polled. See gate.h for
+ * locking.
+ */
 #pragma once
 
 #include "tenant/gate/request.h"
 
 struct gate_entry {
     struct gate_completion completion;
-    struct gate_qp *qp; /* NULL if that has been reset since. */
-    uint32_t request;
+    struct gate_qp *qp; /* NULL if the QP has been reset since. */
+    uint32_t request;   /* The program's index. */
 };
 
 static inline uint32_t gate_cq_room(const struct gate_cq *cq)
@@ -14,10 +17,10 @@ static inline uint32_t gate_cq_room(const struct gate_cq *cq)
     return cq->mask + 1 - (cq->tail - cq->head);
 }
 
-/* The functions that push need room for one entry, except for the last. Each raises the program's
- * event if the CQ is armed. */
+/* The first three functions need room for one entry. Each raises the event of an armed CQ. */
 
-/* Queues a completion unchanged. Polling it frees the QP's requests up to and including `request`.
+/*
+ * Queues a completion unchanged. Polling it frees the QP's requests up to and including `request`.
  */
 struct ibv_wc *gate_cq_push(struct gate_qp *qp, uint32_t request,
                             const struct gate_completion *completion);
@@ -26,11 +29,15 @@ struct ibv_wc *gate_cq_push(struct gate_qp *qp, uint32_t request,
 void gate_cq_push_record(struct gate_qp *qp, const struct gate_record *record,
                          const struct gate_completion *completion);
 
-/* Marks the QP as failed. The program gets an error only for the first failed chunk of each
- * request, and none for a WAIT or ENABLE. */
+/*
+ * Marks the QP as failed. The program gets an error only for the first failed chunk of each
+ * request, and none for a WAIT or ENABLE.
+ */
 void gate_cq_push_error(struct gate_qp *qp, const struct gate_record *record,
                         const struct gate_completion *completion);
 
-/* Fails a request in software, for a device that refuses every post. Does nothing if the CQ is
- * full. */
+/*
+ * Fails a request in software, for a device that refuses every post. Does nothing if the CQ is
+ * full.
+ */
 void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record);

@@ -1,12 +1,31 @@
 /*
- * The gate stands between a program's send queues and a device, and changes only their timing. It
- * holds requests back, cuts large ones, and hides the completions that it causes.
+ * The gate stands between a program's send queues and a device, and changes only the timing of
+ * requests. It executes the policy that the daemon's governor writes into each port's page
+ * (governor/policy.h), and reports its counters there. Receives never pass through it.
  *
- * To the device, each QP completes on a CQ that is the gate's alone. What the program should see
- * waits in a gate_cq. Receives never pass through here.
+ * Posting (post.c). A request that need not wait goes straight to the device (passthrough.c). Any
+ * other is copied into its QP's ring of held requests, and no later request of that QP overtakes
+ * it.
  *
- * It does no I/O and reads no clock but through `gate_device`, and takes no lock: calls on one gate
- * must not overlap. It allocates only when an object is made or resized.
+ * Holding (schedule.c). A QP with held requests waits in its port's run queue for the direction of
+ * its next request. The QP at the head is served while the cost in flight is below the window and
+ * the maximum rates allow. Completions reduce the cost in flight, and so release more work.
+ *
+ * Splitting (batch.c). A large WRITE or READ on RC goes to the device as a series of chunks, each a
+ * request of its own. In the mode `preempt`, WAITs go between the chunks (turns.c).
+ *
+ * Completing (reap.c, cq.c). Each device request has a record, and every gated QP completes on a
+ * hidden CQ. A send queue completes in order, so a completion retires all the records up to its
+ * own. The gate signals requests as it needs, and drops those completions. The program gets one
+ * completion, with its own wr_id, for the last chunk of a request that it signalled, or for the
+ * first chunk that fails. That completion waits in a gate_cq until the program polls.
+ *
+ * A request that is submitted under a policy is called timed: it counts against the window, and the
+ * delay until its completion is reported to the governor.
+ *
+ * The gate does I/O and reads the clock only through `gate_ops`. It takes no lock, so calls on one
+ * gate must not overlap: the wrapper holds its context's spinlock. It allocates only when an object
+ * is created or resized.
  */
 #pragma once
 
@@ -20,7 +39,7 @@
 
 /* A QP's handle is below this. */
 #define GATE_HANDLES (1 << 22)
-/* How much larger than the program's the gate's CQ must be. */
+/* How many more entries than the program's CQ the hidden CQ must have. */
 #define GATE_CQ_EXTRA 6144
 /* The depth of the control QP and of its CQ. */
 #define GATE_TICKETS 1024
@@ -29,24 +48,27 @@ struct gate_completion {
     struct ibv_wc wc;
     uint64_t timestamp, wallclock_ns; /* If the device gives them. */
     /*
-     * When it completed, or else a time after it was polled, or zero. `now_ns` is a poor stand-in:
-     * a caller that loses its core makes it too early or too late.
+     * The time of the completion, or else a time just after it was polled, or zero. The caller's
+     * `now_ns` is a poor substitute, because the caller may have been preempted since it read the
+     * clock.
      */
     uint64_t done_ns;
 };
 
 struct gate_cq;
 
+/* The device, as the gate uses it. */
 struct gate_ops {
+    /* As ibv_post_send(). */
     int (*post)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
     /* Never waits. Returns how many, or a negative number on failure. */
     int (*poll)(struct ibv_cq *cq, int max_count, struct gate_completion *completions);
     /*
-     * Raises the event of the program's CQ. Returns true if that takes effect later, and the caller
-     * will then take one from `cq->announcements`.
+     * Raises the event of the program's CQ. Returns true if the event takes effect later. The
+     * gate's owner must then decrement `cq->pending_events` once it has.
      */
     bool (*raise_event)(struct gate_cq *cq);
-    /* For the few requests whose latency is sampled. With NULL, none is. */
+    /* Times the few requests whose latency is sampled. If it is NULL, none is sampled. */
     uint64_t (*read_clock_ns)(void);
 };
 
@@ -54,12 +76,13 @@ struct gate {
     const struct gate_ops *device;
     struct table qps; /* By the device's handle. */
     struct list ports;
-    struct list busy_cqs;            /* Those with timed requests in flight. */
-    uint32_t held;                   /* Requests, in all QPs. */
-    struct gate_qp *by_number[1021]; /* Chains. */
+    struct list busy_cqs; /* CQs with timed requests in flight. */
+    uint32_t held;        /* Held requests, in all QPs. */
+    /* A hash table by QP number, which is all that a completion has. */
+    struct gate_qp *by_number[1021];
 };
 
-/* What pausing QPs takes, on a device with WAIT and ENABLE. */
+/* The objects with which QPs are paused, on a device with WAIT and ENABLE. See turns.c. */
 struct gate_control {
     struct ibv_qp *control; /* Managed, and ready to send. Completes on `tickets`. */
     struct ibv_cq *tickets;
@@ -69,28 +92,31 @@ struct gate_control {
 
 /* One direction of a port, as this process uses it. */
 struct gate_run_queue {
-    struct list ready; /* QPs whose next held request goes this way, and may. */
-    uint64_t in_flight_cost;
-    uint64_t paced_ns; /* Nothing is posted before this. */
+    /* QPs whose next held request goes in this direction, and that have room for it. */
+    struct list ready;
+    uint64_t in_flight_cost; /* Of timed requests, except those of overdue QPs. */
+    uint64_t paced_ns;       /* Nothing is posted before this. */
 };
 
 struct gate_port {
     struct gate *gate;
     struct list link;
     struct gate_page *page;
-    struct gate_policy policy; /* Our copy. */
-    bool is_shaping;
+    struct gate_policy policy; /* A copy of the page's, which changes only in gate_refresh(). */
+    bool is_shaping;           /* The policy sets some limit. */
     struct gate_run_queue run_queues[DIRECTION_COUNT];
-    enum direction last_direction;
-    struct bucket buckets[CAP_COUNT];
-    struct list timed; /* QPs whose work counts against a window, longest without progress first. */
+    enum direction last_direction;    /* The run queue that was served last. */
+    struct bucket buckets[CAP_COUNT]; /* For the maximum rates. */
+    /* QPs whose work counts against a window, in order of their last progress, oldest first. */
+    struct list timed;
 
-    uint32_t timed_qps;
+    uint32_t timed_qps; /* The length of that list. */
 
     struct gate_control control; /* All NULL unless the device can preempt. */
-    struct gate_qp *current_qp;  /* The last QP to be given work. */
+    struct gate_qp *current_qp;  /* The last QP whose work was submitted. */
+    /* Free-running counts: tickets posted, seen to complete, and enabled by turns_release_all(). */
     uint32_t tickets_issued, tickets_passed, tickets_released;
-    double turns_owed;
+    double turns_owed; /* Zero-length WAITs that are due and not yet posted. */
 };
 
 enum gate_arming {
@@ -100,21 +126,24 @@ enum gate_arming {
 };
 
 struct gate_cq {
-    struct ibv_cq *device;
+    struct ibv_cq *device;      /* The hidden CQ. */
     struct gate_entry *entries; /* The ring that the program polls. */
     uint32_t mask, head, tail;
     uint32_t in_flight;       /* Device requests not known to be done. */
-    uint32_t timed_in_flight; /* Those that count against GATE_CQ_EXTRA. */
+    uint32_t timed_in_flight; /* Timed requests, which count against GATE_CQ_EXTRA. */
     uint64_t in_flight_cost;
     struct list busy_link;
     enum gate_arming arming;
-    uint32_t pending_events; /* Under way. Nothing can be polled until its event has been raised. */
-    bool has_failed;
+    /*
+     * Events that are on their way. No completion can be polled before its event has been raised.
+     */
+    uint32_t pending_events;
+    bool has_failed; /* Polling the hidden CQ has failed. */
 };
 
 struct gate_qp_setup {
     struct ibv_qp *device;
-    uint32_t handle, number; /* That QP's. We outlast it. */
+    uint32_t handle, number; /* Copied, because they are needed after `device` is destroyed. */
     struct gate_cq *cq;
     enum ibv_qp_type type;
     struct ibv_qp_cap capacity; /* As the program was told. */
@@ -133,29 +162,31 @@ struct gate_qp {
 
     /* The program's requests: polled <= issued <= posted. Those from `issued` on are held. */
     uint32_t polled, issued, posted;
-    uint32_t offset;      /* Into the request at `issued`. */
-    uint32_t last_failed; /* The last to have been completed in error, if `has_reported`. */
+    uint32_t offset;      /* Bytes of the request at `issued` that have been submitted. */
+    uint32_t last_failed; /* The last request to be completed in error, if `has_last_failed`. */
     bool has_last_failed;
-    uint32_t last_passthrough; /* The last to go to the device as the program wrote it. */
-    uint8_t *held;
+    uint32_t last_passthrough; /* The last request to be submitted with the program's own wr_id. */
+    uint8_t *held;             /* A ring of struct held_request, by the program's index. */
     uint32_t held_mask, held_stride;
 
-    /* The device's requests. */
+    /* Indices of the device's requests, which include chunks and WAITs: retired <= submitted. */
     uint32_t retired, submitted;
-    struct gate_record *records;
+    struct gate_record *records; /* A ring, by the device's index. */
     uint32_t record_mask;
     uint32_t timed_in_flight;
-    uint64_t timed_cost[DIRECTION_COUNT]; /* Its part of each lane's cost in flight. */
-    uint64_t progress_ns;
-    uint64_t quantum_used; /* Given since its turn among this process's QPs began. */
+    uint64_t timed_cost[DIRECTION_COUNT]; /* Its part of each run queue's cost in flight. */
+    uint64_t progress_ns;                 /* Its last completion, or when timed work last began. */
+    uint64_t quantum_used;                /* The cost submitted since it joined the run queue. */
+    /* It has had no completion for too long, and its work counts against no window. */
     bool is_overdue;
-    bool is_busy;
+    bool is_busy; /* It holds requests, or has timed requests in flight. */
     bool is_suspended;
     struct list ready_link, timed_link;
+    /* Samples the time from post to poll, for the tenant's statistics. */
     struct stopwatch stopwatch;
 };
 
-/* Those that can fail return 0 or -ENOMEM. */
+/* The functions that create or resize an object return 0 or -ENOMEM. */
 int gate_init(struct gate *gate, const struct gate_ops *device);
 void gate_destroy(struct gate *gate);
 
@@ -163,11 +194,14 @@ void gate_destroy(struct gate *gate);
 void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page *page,
                     const struct gate_control *control);
 
-/* Zeroed memory is a CQ of no depth. Resizing keeps what is waiting. */
+/* A zeroed gate_cq has depth zero. Resizing keeps the completions that are waiting. */
 int gate_cq_resize(struct gate_cq *cq, uint32_t depth);
 void gate_cq_destroy(struct gate_cq *cq);
 
-/* The room that a kept request needs: for its SGEs, one SGE and its inline payload, or a window. */
+/*
+ * The space after a held request: for its SGEs, for one SGE and an inline payload, or for a copy of
+ * the memory window that it binds.
+ */
 static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
 {
     uint64_t size = max_u64(capacity->max_send_sge * sizeof(struct ibv_sge),
@@ -176,25 +210,28 @@ static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
     return align_up(max_u64(size, sizeof(struct ibv_mw)), sizeof(uint64_t));
 }
 
-/* How deep the device's send queue should be, to leave room for pieces and WAITs. */
+/* How deep the device's send queue should be, to leave room for chunks and WAITs. */
 uint32_t gate_device_depth(uint32_t depth, bool takes_waits);
 
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup);
 void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns);
 
-/* The device's QP has been reset: forgets its port, its work and its unpolled completions. */
+/* Call after the device's QP has been reset. Drops its port, work and unpolled completions. */
 void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns);
 void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port);
 
-/* While it is suspended nothing is posted to the device's QP, which may be reset or destroyed. */
+/* Nothing is posted to a suspended QP, so the device's QP may then be reset or destroyed. */
 void gate_qp_suspend(struct gate_qp *qp, bool is_suspended);
 
-/* Gives the device all that the QP holds, whatever the policy. Returns whether it held anything. */
+/*
+ * Submits the QP's held requests regardless of the policy, as far as the device has room. Returns
+ * whether any were held.
+ */
 bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns);
 
 /*
- * Takes up new policies. Call it before the functions below. If it returns false there is nothing
- * to time, and they may be given any `now_ns`, which spares a program that is alone the clock.
+ * Loads any new policies. Call it before the functions below. If it returns false there is nothing
+ * to time and they accept any `now_ns`, so an unshaped program need not read the clock.
  */
 bool gate_refresh(struct gate *gate);
 
@@ -202,6 +239,7 @@ bool gate_refresh(struct gate *gate);
 int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
               uint64_t now_ns);
 
+/* How many more requests the program may post. */
 static inline uint32_t gate_qp_room(const struct gate_qp *qp)
 {
     return qp->setup.capacity.max_send_wr - (qp->posted - qp->polled);
@@ -210,10 +248,12 @@ static inline uint32_t gate_qp_room(const struct gate_qp *qp)
 /* Collects one CQ's completions from the device. */
 void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns);
 
-/* Raises the event of an armed CQ for what has been collected and not yet polled, if anything. */
+/* Raises the event of an armed CQ if completions are waiting in it, as mlx5 does on arming. */
 void gate_notify_unpolled(struct gate *gate, struct gate_cq *cq);
 
-/* Hands the program what has been collected. Returns how many. */
+/*
+ * Returns collected completions to the program, and frees their send queue slots. Returns how many.
+ */
 int gate_take(struct gate_cq *cq, int max_count, struct gate_completion *completions);
 
 /* Whether work is waiting that only gate_progress() will move. */

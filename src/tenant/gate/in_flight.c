@@ -1,6 +1,6 @@
 #include "tenant/gate/in_flight.h"
 
-/* No device is faster, though a coarse timestamp can say so. */
+/* No device is faster than this, though a coarse timestamp can suggest so. */
 #define SHORTEST_DELAY_NS 200
 
 void in_flight_add(struct gate_qp *qp, struct gate_record *record, uint64_t now_ns)
@@ -42,6 +42,9 @@ void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue)
     qp->setup.cq->timed_in_flight += sign * qp->timed_in_flight;
 }
 
+/*
+ * Keeps the epoch's least delay for each class of cost. The governor detects queueing from those.
+ */
 static void note_delay(struct gate_port *port, const struct gate_record *last, uint64_t group_cost,
                        uint64_t done_ns)
 {

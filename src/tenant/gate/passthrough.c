@@ -3,6 +3,7 @@
 #include "tenant/gate/in_flight.h"
 #include "tenant/gate/schedule.h"
 
+/* Counts as in flight the `count` requests that the device has accepted. Returns their size. */
 static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint32_t end = qp->submitted + count;
@@ -24,7 +25,7 @@ static uint64_t commit(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64
     return size;
 }
 
-/* The same, for requests that come straight from the program. */
+/* Like commit(), for requests that were never held. */
 static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64_t now_ns)
 {
     uint64_t size = commit(qp, count, flags, now_ns);
@@ -36,18 +37,18 @@ static void commit_new(struct gate_qp *qp, uint32_t count, uint8_t flags, uint64
     }
 }
 
-/* What a list comes to. */
 struct list_summary {
     uint32_t count;
     uint32_t largest_size;
     uint64_t cost;
     bool ends_signalled;
-    bool is_one_way;
+    bool is_one_way; /* All of its requests have the same direction. */
 };
 
 /*
- * Writes a record for each run of the list up to `end`: requests of one direction, of which only
- * the last may be signalled. Returns false if the list cannot go untouched.
+ * Writes a record for each run of the list before `end`. A run is a series of requests with one
+ * opcode, of which only the last may be signalled. Returns false if the list cannot be passed
+ * through. The records count only after commit().
  */
 static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
                         const struct ibv_send_wr *end, uint32_t room, struct list_summary *summary)
@@ -94,7 +95,10 @@ static bool record_runs(struct gate_qp *qp, const struct ibv_send_wr *wr,
     return true;
 }
 
-/* Under a policy, only a short list of small requests that clocks the window by itself. */
+/*
+ * Under a policy, a list passes only if it is short, its requests are small, and it ends in a
+ * signalled request, whose completion will reopen the window.
+ */
 static bool is_one_unit(const struct list_summary *summary)
 {
     return summary->ends_signalled && summary->is_one_way && summary->count <= SHORT_LIST &&
@@ -113,7 +117,7 @@ uint64_t passthrough_held_list(struct gate_batch *batch)
         !record_runs(qp, &first->wr, NULL, room, &summary) || !is_one_unit(&summary))
         return 0;
     batch_flush(batch);
-    /* What the device refuses stays held, and takes the slower way, which has an answer to that. */
+    /* Refused requests stay held. batch_flush() will then complete them in error. */
     if (qp->gate->device->post(qp->setup.device, &first->wr, &refused))
         record_runs(qp, &first->wr, refused ? refused : &first->wr, room, &summary);
     charge_caps(qp->port, commit(qp, summary.count, RECORD_TIMED, batch->now_ns), summary.count,

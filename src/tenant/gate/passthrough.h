@@ -1,19 +1,26 @@
 /*
- * Requests that need not wait go to the device at once, and its refusal is the program's answer.
- * The QP holds nothing, and has room for one. `*next` moves past those that the device took.
+ * The gate's fast path: requests that need no splitting go to the device as they are. For a new
+ * list the QP must hold nothing and the device must have room for one request. `*next` is advanced
+ * past the requests that the device accepts, and the device's error goes to the program. See gate.h
+ * for locking.
  */
 #pragma once
 
 #include "tenant/gate/batch.h"
 
 /*
- * Posts the program's own list, which costs one look at each request. Returns false, having done
- * nothing, if the list needs any change or any wait. Otherwise sets `*error` to the device's.
+ * Posts the program's own list, with no copy. Returns false, having posted nothing, if the list has
+ * to wait or be changed. Otherwise stores the device's result in `*error`.
  */
 bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error);
 
-/* The same for a held list, after what is in the batch. Returns its cost, or zero if it stays. */
+/*
+ * Posts the QP's oldest held list, after the batch's contents, if it is a short list of small
+ * requests. Returns its cost, or zero if it stays held.
+ */
 uint64_t passthrough_held_list(struct gate_batch *batch);
 
-/* Posts copies of up to `most` requests, under our own ids. Returns the device's error. */
+/*
+ * Posts copies of up to `max_count` requests, with the gate's wr_ids. Returns the device's error.
+ */
 int passthrough_copies(struct gate_qp *qp, struct ibv_send_wr **next, uint32_t max_count);

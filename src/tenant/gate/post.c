@@ -1,10 +1,9 @@
-/* Taking the program's requests: straight to the device when nothing is shaped, else into a queue.
- */
+/* Takes the program's requests, and either passes them to the device or holds them. See gate.h. */
 #include "abi/transport.h"
 #include "tenant/gate/passthrough.h"
 #include "tenant/gate/schedule.h"
 
-/* A tenant with few requests in flight looks for their completions before it posts another. */
+/* With this few requests in flight, a post first reaps completions, which may open the window. */
 #define FEW_IN_FLIGHT 8
 
 static bool is_inline(const struct ibv_send_wr *wr)
@@ -30,7 +29,10 @@ static void copy_payload(struct held_request *request, struct ibv_sge *sge)
     }
 }
 
-/* Makes the checks that the device would, since later a refusal can only be a failed completion. */
+/*
+ * Copies a request into the ring. It makes the device's checks now, because a later refusal can
+ * only be reported as a failed completion.
+ */
 static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr, bool continues_list)
 {
     struct held_request *request = held_at(qp, qp->posted);
@@ -38,7 +40,7 @@ static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr, bool continues
 
     if (!can_be_held(qp, wr) || (uint32_t)wr->num_sge > qp->setup.capacity.max_send_sge)
         return EINVAL;
-    /* Only a bind uses the last two fifths of the struct. */
+    /* Only a bind uses the end of the struct, so other requests skip copying it. */
     if (likely(wr->opcode != IBV_WR_BIND_MW))
         memcpy(&request->wr, wr, offsetof(struct ibv_send_wr, bind_mw));
     else
@@ -46,7 +48,7 @@ static int hold(struct gate_qp *qp, const struct ibv_send_wr *wr, bool continues
     request->wr.send_flags = flags_of(qp, wr);
     request->size = request_size(wr);
     if (unlikely(wr->opcode == IBV_WR_BIND_MW)) {
-        /* The device reads the window's old key there, and the program is about to change it. */
+        /* The provider reads the old rkey from the ibv_mw, which the program is about to change. */
         request->wr.bind_mw.mw = memcpy(sges, wr->bind_mw.mw, sizeof(struct ibv_mw));
         request->wr.num_sge = 0;
     } else if (is_inline(wr)) {
@@ -84,7 +86,7 @@ static int hold_list(struct gate_qp *qp, struct ibv_send_wr **next)
     return error;
 }
 
-/* Takes one request or more from `*next`. Nothing ever overtakes a held request. */
+/* Takes one or more requests from `*next`. A new request never overtakes a held one. */
 static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
 {
     bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping;

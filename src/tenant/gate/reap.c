@@ -6,7 +6,7 @@
 
 #define REAP_BATCH 16
 
-/* Successes come in order, so this is the oldest run that asked for a completion. */
+/* Successes arrive in order, so this one belongs to the oldest signalled passthrough run. */
 static void collect_passthrough_success(struct gate_qp *qp,
                                         const struct gate_completion *completion, uint64_t now_ns)
 {
@@ -23,8 +23,9 @@ static void collect_passthrough_success(struct gate_qp *qp,
 }
 
 /*
- * Which request of which run failed cannot be told, and need not be: every one from there on gets
- * its own completion, as it is. The runs count as in flight until a later request's clears them.
+ * There is no telling which passthrough request failed, and no need: that request and every later
+ * one get their own completions, with the program's wr_ids. The runs stay in flight until the
+ * completion of a request with a gate's wr_id retires them, or the QP is reset.
  */
 static void collect_passthrough_error(struct gate_qp *qp, const struct gate_completion *completion)
 {
@@ -40,6 +41,7 @@ static void collect_own(struct gate_qp *qp, const struct gate_completion *comple
     const struct gate_record *record = record_at(qp, index);
     bool succeeded = completion->wc.status == IBV_WC_SUCCESS;
 
+    /* The request was retired by a reset. */
     if (index - qp->retired >= qp->submitted - qp->retired)
         return;
     in_flight_retire(qp, index + 1, succeeded ? completion : NULL, now_ns);
@@ -76,7 +78,7 @@ void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns)
     struct gate_completion completions[REAP_BATCH];
     int max_count, count;
 
-    /* If the program lets its CQ fill, completions wait in the device's, which is the larger. */
+    /* If the program lets its CQ fill up, completions stay in the hidden CQ, which is larger. */
     do {
         max_count = (int)min_u64(REAP_BATCH, gate_cq_room(cq));
         count =
@@ -93,8 +95,7 @@ void reap_discard(struct gate_qp *qp, uint64_t now_ns)
 {
     struct gate_cq *cq = qp->setup.cq;
 
-    /* Some devices keep the completions of a QP that has been reset, and they must not outlive it.
-     */
+    /* Some devices keep the completions of a QP that has been reset, so drain those first. */
     gate_reap(qp->gate, cq, now_ns);
     in_flight_retire(qp, qp->submitted, NULL, now_ns);
     for (uint32_t index = cq->head; index != cq->tail; index++) {

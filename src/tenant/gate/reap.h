@@ -1,4 +1,7 @@
-/* HDR */
+/*
+ * Polls the hidden CQ, matches each completion to its records, and queues those that the program
+ * should see. See gate.h for gate_reap(), and for locking.
+ */
 #pragma once
 
 #include "tenant/gate/request.h"

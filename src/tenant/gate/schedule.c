@@ -1,3 +1,9 @@
+/*
+ * Each direction of a port has a round-robin queue of QPs. The QP at the head submits chunks until
+ * its quantum is used, and keeps its place while it waits for the window. Submission also waits for
+ * the token buckets of the maximum rates, for pacing after a request that is larger than the
+ * window, and for the tenant's time slice if the policy has one.
+ */
 #include "tenant/gate/schedule.h"
 
 #include "tenant/gate/in_flight.h"
@@ -5,12 +11,12 @@
 #include "tenant/gate/turns.h"
 
 /*
- * The gate stays with one QP for this many windows. Few of its QPs are then in the device at once,
- * so having many buys neither more turns there nor a longer queue before a neighbour.
+ * A QP's quantum, in windows. A long quantum keeps few of a tenant's QPs in the device at once, so
+ * having many QPs gains no extra turns there and builds no longer queue for other tenants.
  */
 #define WINDOWS_PER_QUANTUM 4
 #define MAX_QUANTUM_COST MIB
-/* Completions clock the window, so it needs several. */
+/* Only a completion reopens the window or frees send queue slots, so each needs several signals. */
 #define SIGNALS_PER_WINDOW 4
 #define SIGNALS_PER_QUEUE 4
 
@@ -32,7 +38,7 @@ void schedule_update(struct gate_qp *qp)
         list_remove(&qp->ready_link);
     } else if (!list_is_linked(&qp->ready_link)) {
         const struct held_request *next = held_at(qp, qp->issued);
-        /* A lone small request need not wait out a visit to its own process's bulk QP. */
+        /* A lone small request goes to the front, and need not wait for a bulk QP's quantum. */
         bool is_urgent = !qp->timed_in_flight && qp->posted - qp->issued == 1 &&
                          next->size < SMALL_REQUEST_BYTES;
 
@@ -51,10 +57,16 @@ void schedule_mark_overdue(struct gate_qp *qp)
     schedule_update(qp);
 }
 
-/* One QP that waits for its peer's receive must not stop the others, which that may depend on. */
+/*
+ * Marks QPs with no recent completion as overdue, and returns when the next will be. A QP that
+ * waits for its peer to post a receive must not block the other QPs, on which that receive may
+ * depend.
+ */
 static uint64_t expire_overdue(struct gate_port *port, uint64_t now_ns)
 {
-    /* With no policy, a stalled QP can still be keeping others paused. */
+    /*
+     * Even with no policy a timeout is needed, because a stalled QP may be keeping others paused.
+     */
     uint64_t timeout_ns = port->policy.overdue_ns ? port->policy.overdue_ns : 10 * MILLISECOND;
 
     while (!list_is_empty(&port->timed)) {
@@ -72,7 +84,9 @@ static uint64_t caps_ready_ns(const struct gate_port *port)
     return max_u64(port->buckets[CAP_BITS].ready_ns, port->buckets[CAP_MESSAGES].ready_ns);
 }
 
-/* The earliest time, from now on, at which the clock lets the lane post. */
+/*
+ * The earliest time from `now_ns` on that pacing, the maximum rates and the time slice all allow.
+ */
 static uint64_t earliest_post_ns(const struct gate_port *port,
                                  const struct gate_run_queue *run_queue, uint64_t now_ns)
 {
@@ -99,7 +113,7 @@ static bool next_has_direction(const struct gate_qp *qp, enum direction directio
     return holds_requests(qp) && direction_of(&held_at(qp, qp->issued)->wr) == direction;
 }
 
-/* Adds one piece, or a short list of small requests. */
+/* Adds one chunk, or a short list of small requests. Returns the cost. */
 static uint64_t add_unit(struct gate_batch *batch, enum direction direction)
 {
     struct gate_qp *qp = batch->qp;
@@ -123,7 +137,7 @@ static uint64_t add_unit(struct gate_batch *batch, enum direction direction)
     }
 }
 
-/* What could not be cut to fit the window is followed by as many round trips of silence. */
+/* After a request that is N times as large as the window, nothing is posted for N round trips. */
 static void pace(struct gate_port *port, enum direction direction, uint64_t cost, uint64_t now_ns)
 {
     uint64_t window = port->policy.window[direction];
@@ -176,7 +190,7 @@ static void serve_qp(struct gate_qp *qp, enum direction direction, uint64_t now_
 
     batch_open(&batch, qp, now_ns);
     turns_begin(&batch);
-    /* Turns that there was no room to give up last time. */
+    /* Post the WAITs for which there was no room last time. */
     turns_pay(&batch);
     while (batch_has_room(&batch) && next_has_direction(qp, direction) &&
            qp->quantum_used < quantum && window_is_open(port, direction) &&
@@ -197,8 +211,8 @@ static void serve_qp(struct gate_qp *qp, enum direction direction, uint64_t now_
 }
 
 /*
- * Handing over from one QP to the next costs the device a few turns, which a handful of small
- * requests would not repay. So theirs gather in software while one QP runs and another is paused.
+ * Switching QPs costs the device a few turns, which a handful of small requests would not repay. So
+ * while one QP runs and another is paused, the small requests of other QPs accumulate in software.
  */
 static bool should_accumulate(const struct gate_qp *qp)
 {
@@ -208,7 +222,10 @@ static bool should_accumulate(const struct gate_qp *qp)
            port->current_qp != qp && held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES;
 }
 
-/* Gives the lane's first QP a visit if it may go. Otherwise lowers `*deadline_ns` as need be. */
+/*
+ * Serves the first QP of a run queue, and returns true, if that QP may submit. If it must wait for
+ * a time, lowers `*deadline_ns` to that time.
+ */
 static bool serve_run_queue(struct gate_port *port, enum direction direction, uint64_t now_ns,
                             uint64_t *deadline_ns)
 {
@@ -239,7 +256,7 @@ uint64_t schedule_run(struct gate_port *port, uint64_t now_ns)
     bucket_set_rate(&port->buckets[CAP_MESSAGES], bucket_rate_of(port->policy.caps[CAP_MESSAGES]),
                     now_ns);
     expire_overdue(port, now_ns);
-    /* The lanes share the buckets, so they take turns at going first. */
+    /* The two directions share the token buckets, so they alternate in going first. */
     for (int idle = 0; idle < DIRECTION_COUNT;) {
         enum direction direction = (port->last_direction + 1 + idle) % DIRECTION_COUNT;
 

@@ -1,8 +1,23 @@
+/*
+ * Preemption, after PeRF. A device serves QPs in turn. A tenant gives up a turn by posting a
+ * zero-length WAIT, and all but a few of its QPs are paused, so that having more QPs gains it no
+ * turns.
+ *
+ * A ticket is a signalled request on the managed control QP, which cannot run until it is enabled.
+ * To hand over from QP A to QP B, the gate:
+ *
+ * 1. posts a ticket;
+ * 2. posts an ENABLE for that ticket on A, behind A's work;
+ * 3. posts a WAIT for the ticket's completion on B, ahead of B's work.
+ *
+ * The device then makes the switch with no help from the CPU. If N QPs may run at once, B waits for
+ * the ticket N - 1 before its own.
+ */
 #include "tenant/gate/turns.h"
 
 #include "abi/cross_channel.h"
 
-/* The WAIT, one piece, and the ENABLE that will end the turn. */
+/* The slots that a turn needs: the WAIT, one chunk, and the ENABLE that ends the turn. */
 #define TURN_SLOTS 3
 #define REAP_BATCH 16
 
@@ -32,7 +47,9 @@ static bool post_signalled(const struct gate_port *port, struct ibv_qp *qp, stru
     return port->gate->device->post(qp, &wr, &bad) == 0;
 }
 
-/* ENABLEs count from the start, so those that this overtakes will do nothing when they run. */
+/*
+ * An ENABLE carries an absolute count, so the earlier ENABLEs that this one overtakes do nothing.
+ */
 void turns_release_all(struct gate_port *port)
 {
     port->current_qp = NULL;

@@ -7,7 +7,7 @@
 
 #define NODE_BITS (8 * sizeof(((struct numa_policy *)0)->nodes))
 
-/* The words of smaps' VmFlags that we understand. Those with no attribute need no carrying over. */
+/* The known words of VmFlags in smaps. A word with no attribute need not be carried over. */
 static const struct {
     char word[3];
     uint32_t attribute;

@@ -1,6 +1,7 @@
 /*
- * What a program can set on a mapping beside its protection: mlock(), madvise() and NUMA policy.
- * A mapping that takes the place of another must be given the same.
+ * The attributes of a mapping other than its protection: mlock(), madvise() and NUMA policy. When
+ * the library replaces a mapping, it must give the new mapping the same attributes. The module has
+ * no state.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ enum attribute {
     ATTRIBUTE_SEQUENTIAL = 1 << 8,
     ATTRIBUTE_RANDOM = 1 << 9,
     ATTRIBUTE_USERFAULT = 1 << 10, /* Registered for write protection, by us or by the program. */
-    ATTRIBUTE_OTHER = 1 << 11,     /* One that we cannot give to another mapping. */
+    ATTRIBUTE_OTHER = 1 << 11,     /* Any attribute that cannot be given to another mapping. */
 };
 
 struct vma_attributes {

@@ -19,7 +19,9 @@ struct heap_chunk {
 #define CHUNK_IS_IN_THREAD_ARENA 4
 #define CHUNK_FLAGS 7
 
-/* A thread's arena is a chain of heaps, each aligned to its greatest size, which start with this.
+/*
+ * A thread's arena is a chain of heaps. Each heap is aligned to its maximum size, and starts with
+ * this header.
  */
 struct arena_heap {
     void *arena;
@@ -60,7 +62,7 @@ void glibc_heap_start(move_back_function *move_back_pages)
     move_back = move_back_pages;
 }
 
-/* Discarded pages stay mapped. If they are moved, the engine must be made to let go of them. */
+/* Discarded pages stay mapped. Moved pages are moved back too, so that the engine unmaps them. */
 static void mark_discarded(struct page_loss loss)
 {
     int saved_errno = errno;
@@ -80,6 +82,7 @@ static long proceed_under_map_lock(const struct map_call *call)
     return result;
 }
 
+/* For a block that is a mapping of its own, which the call may unmap, shrink or move. */
 static long in_own_mapping(const struct map_call *call, const struct heap_chunk *chunk)
 {
     uint64_t start = (uintptr_t)chunk - chunk->padding_before;
@@ -110,6 +113,7 @@ static uint64_t end_of_main_heap(void)
     return align_up((uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED), getpagesize());
 }
 
+/* The main heap loses pages only at its end, when the program break falls. */
 static long in_main_heap(const struct map_call *call)
 {
     struct page_loss trimmed = ranges_describe_loss(0, end_of_main_heap());
@@ -128,7 +132,9 @@ static long in_main_heap(const struct map_call *call)
     return result;
 }
 
-/* An arena's first heap lasts for ever. Any other may have been unmapped, and then has size zero.
+/*
+ * A heap's size after the call. An arena's first heap is never unmapped. Any other may have been,
+ * so it is read by a system call, and has size zero if it is gone.
  */
 static uint64_t size_now(const struct arena_heap *heap, const struct arena_heap *before)
 {
@@ -166,7 +172,7 @@ static long in_thread_arena(const struct map_call *call, const struct heap_chunk
     return result;
 }
 
-/* The entries of /proc/self/pagemap for a stretch of registered pages. */
+/* The entries of /proc/self/pagemap for a run of registered pages. */
 struct heap_snapshot {
     struct heap_snapshot *next;
     struct page_loss pages;
@@ -206,7 +212,10 @@ static void mark_missing_pages(int pagemap, const struct heap_snapshot *before)
     free(after);
 }
 
-/* malloc_trim() discards the inside of every free chunk, so the page tables must say which. */
+/*
+ * malloc_trim() discards the whole pages inside every free chunk. Only a comparison of the page
+ * tables before and after shows which pages those were.
+ */
 static long trim_all_heaps(const struct map_call *call)
 {
     int pagemap = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);

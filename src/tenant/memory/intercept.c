@@ -23,7 +23,7 @@ static bool is_started;
 static struct map_observer observer;
 static move_back_function *move_back;
 static pthread_key_t stack_key;
-static HOOK_THREAD_LOCAL int call_errno; /* As the program's own call left it. */
+static HOOK_THREAD_LOCAL int call_errno; /* The errno that the program is to see. */
 
 static long proceed(const struct map_call *call)
 {
@@ -39,7 +39,7 @@ static struct page_loss loss_of(uint64_t address, uint64_t size)
     return ranges_describe_loss(address, align_up(address + size, getpagesize()));
 }
 
-/* For a call that takes the pages if it succeeds. */
+/* Makes a call that, if it succeeds, unmaps or replaces the pages of `loss`. */
 static long replace_pages(const struct map_call *call, struct page_loss loss)
 {
     struct map_change change;
@@ -51,7 +51,10 @@ static long replace_pages(const struct map_call *call, struct page_loss loss)
     return result;
 }
 
-/* A new mapping on a region's addresses shows that an earlier, unseen call took its pages. */
+/*
+ * If a new mapping overlaps a region, an earlier call that passed no hook must have unmapped those
+ * pages.
+ */
 static long note_new_mapping(long address, uint64_t size)
 {
     if (address != -1)
@@ -84,6 +87,7 @@ static long intercept_mremap(const struct map_call *call)
 
     int earlier_errno = call_errno;
     long result = proceed(call);
+    /* The library may have split what the program knows as one mapping. */
     if (result == -1 && call_errno == EFAULT && a[1]) {
         result = remap_in_pieces(a);
         call_errno = result == -1 ? errno : earlier_errno;
@@ -106,7 +110,10 @@ static bool holds_moved_pages(struct page_loss pages)
     return remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages) && has_moved_pages;
 }
 
-/* The kernel never frees pinned pages, and MADV_FREE does not have to free any. */
+/*
+ * MADV_FREE is allowed to do nothing, and does nothing to the pages that a NIC has pinned. So it is
+ * ignored on registered pages, and on moved pages, where the kernel would refuse it.
+ */
 static long advise_free(const struct map_call *call, struct page_loss pages)
 {
     int earlier_errno = call_errno;
@@ -141,6 +148,7 @@ static long intercept_madvise(const struct map_call *call)
         return proceed(call);
     if (advice == MADV_FREE)
         return advise_free(call, pages);
+    /* MADV_REMOVE fails on private memory, so it must fail on moved pages too. */
     if (advice == MADV_REMOVE)
         return holds_moved_pages(pages) ? succeed_if(false) : replace_pages(call, pages);
     if ((advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK) && holds_moved_pages(pages))
@@ -167,7 +175,10 @@ static long intercept_mprotect(const struct map_call *call)
     if ((a[2] & PROT_WRITE) || !ranges_overlap_registered(a[0], a[0] + a[1]))
         return proceed(call);
 
-    /* A staged atomic finds its word writable, and only then stores to it. */
+    /*
+     * A staged atomic checks that its word is writable and then stores to it. Pause copies, so that
+     * write access is not removed between the two steps.
+     */
     ranges_pause();
 
     long result = proceed(call);
@@ -175,7 +186,7 @@ static long intercept_mprotect(const struct map_call *call)
     return result;
 }
 
-/* The next range of a process_madvise(), which is empty if it cannot be read. */
+/* One range of a process_madvise(). It is empty if the iovec cannot be read. */
 static struct page_loss advised_range(const struct map_call *call, uint64_t index)
 {
     struct iovec range = {0};
@@ -184,7 +195,10 @@ static struct page_loss advised_range(const struct map_call *call, uint64_t inde
     return loss_of((uintptr_t)range.iov_base, range.iov_len);
 }
 
-/* The kernel takes advice that discards only for the caller's own memory. */
+/*
+ * How many ranges the call may discard. The kernel accepts such advice only for the caller's own
+ * memory, so the target process need not be checked.
+ */
 static uint64_t count_discarded_ranges(const struct map_call *call)
 {
     int advice = (int)call->arguments[3];
@@ -248,7 +262,7 @@ static long intercept_shmdt(const struct map_call *call)
     return replace_pages(call, ranges_describe_loss(segment.start, segment.end));
 }
 
-/* The loader unmaps by raw system calls, so the holes that it leaves are looked for afterwards. */
+/* The dynamic loader unmaps by raw system calls, so the map is searched for holes afterwards. */
 static long intercept_dlclose(const struct map_call *call)
 {
     struct page_loss hole = ranges_describe_loss(0, 0);
@@ -281,7 +295,10 @@ static void move_back_if_moved(struct page_loss pages)
         move_back(pages.start, pages.end);
 }
 
-/* Some calls mean one thing on private pages and another on shared ones. */
+/*
+ * Moves pages back before a call that would behave differently on shared memory. Also stops
+ * watching a range that the program wants for its own userfaultfd.
+ */
 static void prepare(const struct map_call *call)
 {
     const unsigned long *a = call->arguments;
@@ -326,7 +343,7 @@ static long dispatch(const struct map_call *call)
         return intercept_shmat(call);
     case SYS_shmdt:
         return intercept_shmdt(call);
-    default: /* It sets an attribute, and only must not meet a move. */
+    default: /* The call only sets an attribute, so holding the map lock is enough. */
         return proceed(call);
     }
 }
@@ -375,7 +392,7 @@ void intercept_thread_exit(void)
         pthread_setspecific(stack_key, &stack_key);
 }
 
-/* Two threads may both come through here the first time, and then store the same values. */
+/* Two threads may both run this the first time. They store the same values. */
 void intercept_prepare(void)
 {
     if (is_prepared)

@@ -12,7 +12,7 @@
 #include "tenant/memory/threads.h"
 #include "tenant/memory/userfault.h"
 
-/* Other threads can make new events without end, and those are not the ones that matter. */
+/* The wait is bounded, because other threads can keep producing new, unrelated events. */
 #define CATCH_UP_LIMIT_NS (50 * MILLISECOND)
 
 static bool has_tried;
@@ -37,8 +37,9 @@ static bool take_event(struct page_loss *loss, int fd)
 }
 
 /*
- * MADV_DONTNEED must zero moved pages before its caller goes on, and the caller goes on as soon as
- * its event is read. So the range is taken from the blocked system call, ahead of the event.
+ * A raw MADV_DONTNEED must zero moved pages before its caller continues, and the caller continues
+ * as soon as its event is read. So the range is read from the blocked call's arguments in /proc,
+ * before the event is.
  */
 static bool discard_for(const struct blocked_call *call, void *unused)
 {
@@ -71,7 +72,7 @@ static void *run(void *unused)
         }
         is_over |= sources[WATCH_COUNT].revents;
     }
-    /* glibc discards a thread's stack as the thread ends, and nobody would read that event. */
+    /* Close first. glibc discards this thread's stack at exit, and nobody would read that event. */
     userfault_close();
     threads_leave();
     return unused;

@@ -6,7 +6,7 @@
 
 #include "base/futex.h"
 
-/* Every free() near registered memory takes the lock, so threads count in different cache lines. */
+/* Most calls of free() take the lock, so readers are counted in separate cache lines. */
 #define STRIPES 32
 #define TIMEOUT_NS (100 * MILLISECOND)
 #define RETRY_NS (20 * MICROSECOND)
@@ -15,7 +15,9 @@ static struct {
     alignas(CACHE_LINE) _Atomic uint32_t holders;
 } stripes[STRIPES];
 
-/* A futex. It and the stripes are accessed with sequential consistency, as in Dekker's algorithm.
+/*
+ * A futex. A reader raises its stripe and then reads this flag, and the writer does the reverse.
+ * Both use sequential consistency, so at least one sees the other.
  */
 static _Atomic uint32_t is_exclusive;
 static _Atomic uint32_t threads_seen;
@@ -44,7 +46,7 @@ void map_unlock_shared(void)
     --*own_stripe;
 }
 
-/* A registration cache may deregister from inside munmap(), so the caller's holds do not count. */
+/* A registration cache may deregister inside munmap(), so the caller's own holds are ignored. */
 static bool others_hold(void)
 {
     for (size_t i = 0; i < STRIPES; i++) {

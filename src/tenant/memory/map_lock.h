@@ -1,10 +1,11 @@
 /*
- * Keeps the program's changes of its memory map apart from ours. Each intercepted call holds this
- * lock shared, and whoever moves pages holds it exclusively.
+ * A reader-writer lock between the program's changes to its memory map and the library's. Each
+ * intercepted call holds it shared, on any thread. A thread that moves pages holds it exclusively,
+ * inside process_lock().
  *
- * An intercepted call can come from inside an allocator, and can lead into another library's hooks,
- * which take locks of their own. So the exclusive holder never allocates or frees, and never waits
- * for the lock without a limit.
+ * An intercepted call can come from inside an allocator, and can enter another library's hooks,
+ * which take locks of their own. To avoid deadlock, the exclusive holder never allocates or frees,
+ * and gives up if it cannot get the lock in time.
  */
 #pragma once
 
@@ -14,14 +15,14 @@
 
 #include "base/util.h"
 
-/* For variables that the hooks use: glibc would allocate any other kind on first use. */
+/* For thread-locals that hooks use. With any other TLS model, glibc may allocate on first use. */
 #define HOOK_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
-/* These may nest. */
+/* Shared holds may nest. */
 void map_lock_shared(void);
 void map_unlock_shared(void);
 
-/* One thread at a time calls this. Returns false if other threads stay too long in their calls. */
+/* Hold process_lock(). Returns false if other threads hold the lock shared for too long. */
 bool map_try_lock_exclusive(void);
 void map_unlock_exclusive(void);
 
@@ -30,7 +31,10 @@ void map_lock_reset_in_child(void);
 /* While this is above zero, the thread's calls are the library's own and are not intercepted. */
 extern HOOK_THREAD_LOCAL volatile int map_calls_are_own;
 
-/* A system call that neither our hooks nor those of a registration cache take for the program's. */
+/*
+ * Makes a system call that neither the preload's hooks nor a registration cache's treat as the
+ * program's.
+ */
 #define OWN_CALL(number, ...) map_own_call(number, (const unsigned long[6]){__VA_ARGS__})
 
 long map_own_call(long number, const unsigned long *arguments);

@@ -87,7 +87,7 @@ static bool look_up(struct maps *maps, uint64_t address, struct mapping *mapping
     return true;
 }
 
-/* Before Linux 6.11, and for a long name, it has to read all the lines up to the wanted one. */
+/* The ioctl fails before Linux 6.11, and for a long name. The file is then read line by line. */
 bool maps_find(struct maps *maps, uint64_t address, struct mapping *mapping)
 {
     bool is_found = !maps->is_detailed && look_up(maps, address, mapping);
@@ -153,7 +153,10 @@ bool maps_find_gap(const struct file_extent *extent, uint64_t *start, uint64_t *
     return *start < *end;
 }
 
-/* Counting takes milliseconds in a large process, and each caller adds at most two mappings. */
+/*
+ * Counting takes milliseconds in a large process, so it is done rarely. Each caller adds at most
+ * two mappings, so the limit cannot be reached between counts.
+ */
 bool maps_have_room(void)
 {
     static uint32_t calls, count;

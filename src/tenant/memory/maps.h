@@ -1,4 +1,7 @@
-/* The process's mappings, as /proc lists them. Nothing here allocates. */
+/*
+ * Reads the process's mappings from /proc. Nothing here allocates, so any thread may call it from
+ * inside a hook. Only maps_have_room() has state, and needs process_lock().
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +16,7 @@ struct mapping {
     ino_t inode; /* Zero for anonymous memory. */
     int protection;
     bool is_shared;
-    const char *name;                 /* Good until the next mapping is read. */
+    const char *name;                 /* Valid until the next mapping is read. */
     struct vma_attributes attributes; /* Only from maps_open_detailed(). */
 };
 
@@ -25,7 +28,7 @@ struct maps {
 
 /* Each returns false if /proc cannot be read, and there is then nothing to close. */
 bool maps_open(struct maps *maps);
-/* The kernel walks the page tables of every mapping that is read, so this kind is slow. */
+/* Reads smaps, which is slow: the kernel walks the page tables of every mapping that is read. */
 bool maps_open_detailed(struct maps *maps);
 void maps_close(struct maps *maps);
 
@@ -40,13 +43,13 @@ bool maps_next_within(struct maps *maps, uint64_t high, struct mapping *mapping)
 
 #define MOVED_FILE_NAME "fairverbs-moved"
 
-/* Whether it maps a memfd onto which we have moved pages. */
+/* Whether it maps a memfd onto which the library has moved pages. */
 bool mapping_is_of_moved_pages(const struct mapping *mapping);
 
-/* Whether the program takes it for private anonymous memory. */
+/* Whether it is private anonymous memory as far as the program knows. That includes moved pages. */
 bool mapping_seems_anonymous(const struct mapping *mapping);
 
-/* A part of a file, and where the process has it mapped shared. */
+/* A part of a file, and the addresses [start, end) at which the process mapped it shared. */
 struct file_extent {
     dev_t device;
     ino_t inode;
@@ -61,10 +64,10 @@ static inline bool mapping_shares_file(const struct mapping *mapping,
 }
 
 /*
- * Narrows [*start, *end) to its first stretch that lies in the window but no longer shows the
- * window's bytes. Returns false if there is no such stretch.
+ * Narrows [*start, *end) to its first gap: a run of the extent's addresses that no longer maps the
+ * extent's bytes. Returns false if there is no gap.
  */
 bool maps_find_gap(const struct file_extent *extent, uint64_t *start, uint64_t *end);
 
-/* Whether the process is far enough from vm.max_map_count for us to split its mappings. */
+/* Whether the process is far enough below vm.max_map_count for the library to split mappings. */
 bool maps_have_room(void);

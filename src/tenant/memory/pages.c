@@ -1,3 +1,30 @@
+/*
+ * Another process cannot map private memory. So a move copies the pages into a memfd, and then puts
+ * a shared mapping of the memfd, called a view, at the same addresses with one mremap(). The
+ * program must never notice, and five things need care.
+ *
+ * Stores between the copy and the mremap() would be lost. Signals are blocked, the map lock keeps
+ * other threads from changing the map, and ranges_pause() stops the device's copies. If the program
+ * has one thread, that thread is the mover, and the library's own threads are paused. If it has
+ * more, the pages are frozen: userfaultfd write-protects them, so that a store blocks until the
+ * view is in place and then lands in it. With threads and no right to freeze, nothing is moved. The
+ * mover's own stack and thread-locals are never moved.
+ *
+ * The kernel may refer to the old pages. A pinned page stays in use by whatever pinned it, so
+ * nothing moves in either direction while pins are possible (pins.h). A shared futex is identified
+ * by its page, so a range with a waiter is not moved, and waiters are woken after a move back.
+ *
+ * The mapping has attributes, such as mlock() and NUMA policy, which are copied to its replacement.
+ * Calls that behave differently on shared memory are emulated by intercept.c.
+ *
+ * Moving back has three methods. With one thread, new anonymous memory replaces the view and is
+ * then filled. With a freeze, a filled copy replaces the view. Otherwise a private mapping of the
+ * same file replaces it, which loses no store even though other threads keep running.
+ *
+ * A child of fork() would share moved pages with its parent. So they are moved back before a fork.
+ * If they cannot be, the parent copies them to a second memfd, from which the child fills private
+ * memory before the program's code runs.
+ */
 #include "tenant/memory/pages.h"
 
 #include <errno.h>
@@ -15,11 +42,14 @@
 #include "tenant/memory/userfault.h"
 #include "tenant/memory/wipe_on_fork.h"
 
-/* A raw mremap may grow a moved range, and would meet SIGBUS past the end of the file. */
+/*
+ * The file is this much longer than its pages, as a hole. A raw mremap() may grow a view, and would
+ * otherwise meet SIGBUS past the end of the file.
+ */
 #define SPARSE_TAIL (1024 * GIB)
-/* The program's stores and the device's copies wait while one step is made. */
+/* Pages move in steps of this size, which bounds how long stores and the device's copies wait. */
 #define STEP_BYTES (16 * MIB)
-/* How far from a live frame a moved page must be. */
+/* The least distance between a moved page and the mover's stack frame. */
 #define STACK_MARGIN (64 * KIB)
 #define MAX_STACK_GUARD (64 * KIB)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -28,7 +58,7 @@
 
 /* ---- Steps that both directions take ---- */
 
-/* The calling thread stores to these while it moves pages. */
+/* Whether the range is near memory that the calling thread itself writes during a move. */
 static bool holds_live_state(uint64_t start, uint64_t end)
 {
     uint64_t frame = (uintptr_t)__builtin_frame_address(0);
@@ -42,7 +72,10 @@ static bool holds_live_state(uint64_t start, uint64_t end)
     return frame + STACK_MARGIN - start < end - start + 2 * STACK_MARGIN;
 }
 
-/* What is held still while mappings are replaced. */
+/*
+ * Keeps signal handlers, changes to the map and, if `is_alone`, the library's threads out of a
+ * move.
+ */
 struct move_guard {
     sigset_t signals; /* The caller's mask. */
     bool is_alone;    /* No other thread can store, so no freeze is needed. */
@@ -93,13 +126,15 @@ static bool populate(uint64_t address, uint64_t size)
     return OWN_CALL(SYS_madvise, address, size, MADV_POPULATE_WRITE) == 0;
 }
 
-/* The mapping at `from` takes the place of the one at `to`, in one step for every thread. */
+/* The mapping at `from` replaces the one at `to`, atomically for every thread. */
 static bool replace(uint64_t to, uint64_t from, uint64_t size)
 {
     return OWN_CALL(SYS_mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
 }
 
-/* The kernel copies the bytes, because they are the program's and no sanitizer may inspect them. */
+/*
+ * The kernel copies the bytes, so that a sanitizer does not check accesses to the program's memory.
+ */
 static bool read_file(int fd, uint64_t offset, uint64_t address, uint64_t size)
 {
     for (uint64_t done = 0; done < size;) {
@@ -112,7 +147,10 @@ static bool read_file(int fd, uint64_t offset, uint64_t address, uint64_t size)
     return true;
 }
 
-/* A futex that is not private is known by its page's file, or else by its address. */
+/*
+ * A shared futex is identified by file and offset on a view, and by address on anonymous memory. So
+ * a move in either direction would separate its waiters from its wakers.
+ */
 static bool waits_on_shared_futex(const struct blocked_call *call, const struct mapping *range)
 {
     return call->number == SYS_futex && !(call->arguments[1] & FUTEX_PRIVATE_FLAG) &&
@@ -213,7 +251,7 @@ static bool has_futex_waiter(const struct blocked_call *call, void *range)
     return waits_on_shared_futex(call, range);
 }
 
-/* A raw system call may have changed the step's mappings since they were surveyed. */
+/* A raw system call may have changed the step's mappings since they were read. */
 static bool is_still_private(const struct mapping *step)
 {
     uint64_t covered = step->start;
@@ -229,7 +267,7 @@ static bool is_still_private(const struct mapping *step)
     return covered == step->end;
 }
 
-/* Pins and futex waiters are looked for after the freeze, since no new one can come then. */
+/* Pins and futex waiters are checked after the freeze, because no new ones can appear then. */
 static bool copy_and_replace(const struct mapping *step, uint64_t view, bool is_alone,
                              enum unmapped_cause *cause)
 {
@@ -335,7 +373,7 @@ bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pag
 
 /* ---- Back to private memory ---- */
 
-/* The address may have been the sanitizer's once, and our raw mmap has not told it otherwise. */
+/* A sanitizer may have poisoned these addresses earlier, and has not seen the raw mmap(). */
 __attribute__((no_sanitize_address)) static bool is_all_zero(uint64_t address, uint64_t size)
 {
     for (const uint64_t *line = (const uint64_t *)address; size; line += 4, size -= 32) {
@@ -361,7 +399,10 @@ static bool fill_from_file(uint64_t address, const struct mapping *view, int fd)
     return is_filled;
 }
 
-/* Puts new zeroed memory over a view. With the attributes set first, it joins its neighbours. */
+/*
+ * Replaces a view by zeroed anonymous memory. The attributes are set before any page is touched, so
+ * that the kernel can merge the mapping with its neighbours.
+ */
 static bool map_anonymous_over(const struct mapping *view, int protection)
 {
     uint64_t size = view->end - view->start;
@@ -382,7 +423,7 @@ static void restore_protection(uint64_t address, uint64_t size, const struct map
         OWN_CALL(SYS_mprotect, address, size, view->protection);
 }
 
-/* No other thread can see the zeros in between. */
+/* With one thread, nothing can see the zeros before they are overwritten. */
 static bool move_back_alone(const struct mapping *view, int fd)
 {
     uint64_t size = view->end - view->start;
@@ -428,7 +469,7 @@ static bool move_back_frozen(const struct mapping *view, int fd)
     return is_moved;
 }
 
-/* The sealed file of a tenant that is no operator can be written only through an old mapping. */
+/* Punching a hole fails on a sealed file, which is then zeroed through a duplicate of `spare`. */
 static void zero_file(const struct moved_pages *moved, uint64_t offset, uint64_t size)
 {
     if (fallocate(moved->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
@@ -443,9 +484,9 @@ static void zero_file(const struct moved_pages *moved, uint64_t offset, uint64_t
 }
 
 /*
- * With threads and no freeze, a private mapping of the same file replaces the shared one, which
- * loses no store. Every page is then made a copy, and the file's pages are zeroed, because
- * MADV_DONTNEED brings those back.
+ * With threads and no freeze, a private mapping of the same file replaces the view, which loses no
+ * store. Every page is then copied on write. The file is zeroed afterwards, because MADV_DONTNEED
+ * would bring its pages back, and the program expects zeros.
  */
 static bool move_back_by_private_mapping(const struct mapping *view,
                                          const struct moved_pages *moved)
@@ -470,7 +511,7 @@ struct old_view {
     int fd;
 };
 
-/* Later wake-ups would miss a thread that began to wait on the file's page. */
+/* Wakes a thread that began its wait on the file's page, which later wake-ups would miss. */
 static bool wake_futex_waiter(const struct blocked_call *call, void *argument)
 {
     const struct old_view *old = argument;
@@ -521,7 +562,7 @@ static bool is_view(const struct mapping *mapping, const struct moved_pages *mov
 static bool move_back_views(const struct moved_pages *moved, bool is_alone)
 {
     uint64_t gap_start = 0, gap_end = UINT64_MAX;
-    /* Views can lie elsewhere only if some have left their place. */
+    /* Search the whole map only if part of the file has left its original addresses. */
     uint64_t last =
         maps_find_gap(&moved->extent, &gap_start, &gap_end) ? UINT64_MAX : moved->extent.end;
     struct maps maps;
@@ -582,7 +623,7 @@ void pages_after_fork_in_parent(struct moved_pages *moved)
     moved->child_fd = -1;
 }
 
-/* `moved` itself may lie in the pages, so it is read first and never written. */
+/* `*shared` may itself lie in pages that the parent shares, so it is copied and never written. */
 void pages_after_fork_in_child(const struct moved_pages *shared)
 {
     struct moved_pages moved = *shared;
@@ -605,7 +646,7 @@ bool pages_advice_discards(int advice)
            advice == ADVICE_GUARD_INSTALL;
 }
 
-/* The engine keeps the old pages, as a NIC would. The kernel stops at the first locked mapping. */
+/* The engine keeps the old pages, as a NIC would. Like the kernel, stop at a locked mapping. */
 void pages_discard(uint64_t address, uint64_t size, int advice)
 {
     uint64_t end = align_up(address + size, getpagesize());

@@ -1,5 +1,7 @@
-/* Whoever has pinned a page keeps using that page, and so is cut off if we put another in its
- * place. */
+/*
+ * Detects whether the process's pages may be pinned. A device or an I/O that has pinned a page
+ * keeps using that page, and would be cut off if a move replaced it. The module has no state.
+ */
 #pragma once
 
 #include <stdbool.h>

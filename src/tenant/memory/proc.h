@@ -1,6 +1,7 @@
 /*
- * Reading /proc, and the process's own memory. These functions allocate nothing and are no
- * cancellation points, because they run inside the program's own calls of munmap() and free().
+ * Reads /proc, and the process's own memory. These functions run inside the program's calls of
+ * munmap() and free(), on any thread, so they allocate nothing and are not cancellation points. The
+ * module has no state.
  */
 #pragma once
 
@@ -9,8 +10,8 @@
 
 struct proc_file {
     int fd;
-    uint32_t next, end; /* The unread part of `buffer`. */
-    bool is_in_long_line;
+    uint32_t next, end;   /* The unread part of `buffer`. */
+    bool is_in_long_line; /* The last line was cut short, and its remainder is to be skipped. */
     char buffer[1024];
 };
 
@@ -18,7 +19,10 @@ struct proc_file {
 bool proc_open(struct proc_file *file, int folder, const char *path);
 void proc_close(struct proc_file *file);
 
-/* The next line without its newline, cut short if need be, until the next call. NULL at the end. */
+/*
+ * Returns the next line without its newline, or NULL at the end. A long line is cut short. The text
+ * is valid until the next call.
+ */
 char *proc_next_line(struct proc_file *file);
 
 /* If the line is `label` and then a decimal number, stores the number and returns true. */

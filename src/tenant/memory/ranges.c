@@ -8,7 +8,7 @@
 #include "base/spinlock.h"
 #include "tenant/memory/map_lock.h"
 
-/* The quick test counts ranges in granules of the address space, which is folded onto itself. */
+/* For the quick test, ranges are counted in each granule of the address space, modulo GRANULES. */
 #define GRANULE_BYTES (16 * MIB)
 #define GRANULES 16384
 
@@ -17,13 +17,20 @@ static struct interval_tree registered, moved;
 static struct list changes = {&changes, &changes}, engines = {&engines, &engines};
 static _Atomic uint32_t granules[GRANULES];
 static _Atomic uint64_t last_serial;
+/* Ranges up to this one came from the parent, and are in no tree. */
 static uint64_t last_inherited_serial;
 _Atomic uint64_t ranges_generation = 1;
 
-/* These two are accessed with sequential consistency, as in Dekker's algorithm. */
+/*
+ * A copier raises `staged_copiers` and then reads `pauses`, and a pauser does the reverse. Both use
+ * sequential consistency, so at least one sees the other.
+ */
 static _Atomic uint32_t pauses, staged_copiers;
 
-/* A signal handler that unmaps memory must not wait for a lock that its own thread holds. */
+/*
+ * Interception is off under the lock. Otherwise a signal handler that unmapped memory would wait
+ * for a lock that its own thread holds.
+ */
 static void take_lock(void)
 {
     map_calls_are_own++;
@@ -187,7 +194,7 @@ bool ranges_begin_copies(void)
 {
     if (pauses)
         return false;
-    map_calls_are_own++; /* A signal handler that paused copies would wait for its own thread. */
+    map_calls_are_own++; /* Or a signal handler could pause copies, and wait for its own thread. */
     staged_copiers++;
     if (likely(!pauses))
         return true;
@@ -213,7 +220,7 @@ static bool is_changing(const struct tracked_range *range, uint64_t start, uint6
     return is_touched;
 }
 
-/* A change marks its lost pages before it ends, so changes are looked at first. */
+/* A change marks its lost pages before it ends, so checking changes first leaves no gap. */
 bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint64_t size)
 {
     uint64_t offset = address - range->pages.start;
@@ -239,6 +246,7 @@ bool ranges_is_readable(const struct tracked_range *range)
     return is_readable;
 }
 
+/* Waits until the engine's current kernel copy has ended, or the daemon has died. */
 static void await_engine(const struct engine_link *engine)
 {
     uint32_t sequence = engine->interlock->sequence;
@@ -277,7 +285,7 @@ struct page_loss ranges_describe_loss(uint64_t start, uint64_t end)
     return (struct page_loss){.start = start, .end = end, .serial = last_serial};
 }
 
-/* The next range that the loss concerns. `previous` may be NULL. */
+/* The next range that the loss affects. `previous` is NULL at first. */
 static struct tracked_range *next_affected(const struct page_loss *loss,
                                            const struct tracked_range *previous)
 {

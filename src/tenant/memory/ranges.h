@@ -1,12 +1,16 @@
 /*
- * Which pages of each registered region are still the ones that were registered.
+ * Tracks which pages of each registered region are still the pages that were registered.
  *
- * A NIC pins a region's pages, so its key never reaches memory that is mapped there later. Staged
- * copies and kernel copies go by address instead. So every page that the program unmaps, replaces
- * or discards is marked here as lost, and no such copy touches a lost page.
+ * A NIC pins a region's pages, so its key never reaches memory that is mapped at those addresses
+ * later. Staged copies and kernel copies go by address instead. So every page that the program
+ * unmaps, replaces or discards is marked here as lost, and no such copy touches a lost page.
+ *
+ * Before a call that may take pages, ranges_begin_change() tells the engine to stage all copies for
+ * the affected regions, and waits for the copies that are under way. The library checks each staged
+ * copy with ranges_allow_copy(). After the call, ranges_end_change() marks what was lost.
  *
  * Any thread may call these functions. One spinlock covers the state. Its holder never allocates
- * and never changes the memory map, so that hooks and the userfaultfd's reader can always take it.
+ * and never changes the memory map, so hooks and the userfaultfd's reader can always take it.
  */
 #pragma once
 
@@ -19,10 +23,10 @@
 /* The pages under one registered region. */
 struct tracked_range {
     struct interval pages;
-    uint64_t serial; /* Ranges are numbered as they are added. Zero: it is in no tree. */
+    uint64_t serial; /* Ranges are numbered from 1 as they are added. */
     bool is_shared;  /* Its mappings are all shared, and so keep their pages when discarded. */
     atomic_bool has_lost_pages;
-    atomic_bool may_be_unreadable; /* mprotect() has taken reading away from some page. */
+    atomic_bool may_be_unreadable; /* mprotect() may have removed read access from a page. */
     _Atomic uint32_t changes;      /* How many calls that may take its pages are under way. */
     _Atomic uint64_t *lost;        /* A bit for each page. */
     struct kernel_copy_interlock *interlock; /* NULL until the region has a handle. */
@@ -33,7 +37,7 @@ struct tracked_range {
 struct engine_link {
     struct list link;
     struct kernel_copy_interlock *interlock;
-    int socket; /* It hangs up if the daemon dies. */
+    int socket; /* The connection to the daemon, which hangs up if the daemon dies. */
 };
 
 void ranges_add_engine(struct engine_link *engine);
@@ -41,23 +45,27 @@ void ranges_remove_engine(struct engine_link *engine);
 
 /* Returns 0 or -ENOMEM. */
 int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, bool is_shared);
+/* Gives the range its region's handle, by which the engine is told when to stage. */
 void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
                  uint32_t handle);
 void ranges_remove(struct tracked_range *range);
 
-/* Moved pages need the hooks too, and may outlast their regions. */
+/* Moved pages are tracked separately: they need the hooks too, and may outlast their regions. */
 void ranges_add_moved(struct interval *pages);
 void ranges_remove_moved(struct interval *pages);
 
-/* A quick test that takes no lock, and may say yes wrongly. */
+/* The first function is a quick test that takes no lock, and can give a false positive. */
 bool ranges_may_overlap(uint64_t start, uint64_t end);
 bool ranges_overlap_registered(uint64_t start, uint64_t end);
 bool ranges_overlap_moved(uint64_t start, uint64_t end);
 
-/* The registered pages that come first in [*start, *end). Returns false if there are none. */
+/* Narrows [*start, *end) to the first registered range in it. Returns false if there is none. */
 bool ranges_find_registered(uint64_t *start, uint64_t *end);
 
-/* Staged copies are made between these two calls. The first returns false if they are paused. */
+/*
+ * Brackets staged copies. If the first function returns false, copies are paused: make none, and do
+ * not call the second.
+ */
 bool ranges_begin_copies(void);
 void ranges_end_copies(void);
 
@@ -71,24 +79,27 @@ bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint
 bool ranges_is_readable(const struct tracked_range *range);
 extern _Atomic uint64_t ranges_generation;
 
-/* Returns once no copy by address is under way. None starts until every pause has ended. */
+/* Returns once no staged copy or kernel copy is under way. None starts until every pause ends. */
 void ranges_pause(void);
 void ranges_resume(void);
 
-/* The pages that a call takes, and from which ranges. */
+/* The pages that a call unmaps, replaces or discards. */
 struct page_loss {
     uint64_t start, end;
-    uint64_t serial;    /* Ranges after this one were registered on the new pages. */
+    uint64_t serial;    /* Ranges with a higher serial were registered later, and are unaffected. */
     bool spares_shared; /* The call discards only private pages. */
 };
 
-/* A loss for the ranges that exist now. */
+/* Describes a loss that affects the ranges which exist now. */
 struct page_loss ranges_describe_loss(uint64_t start, uint64_t end);
 
 /* For a loss that has already happened. */
 void ranges_mark_lost(struct page_loss loss);
 
-/* The same for a loss that `take` lets happen and describes. `take` returns false if it has none.
+/*
+ * Like ranges_mark_lost(), for a loss that is learned from a userfaultfd. `take` reads the event,
+ * which lets the blocked call return, so it runs under the lock and with copies paused. It returns
+ * false if there is no loss.
  */
 void ranges_mark_lost_atomically(bool (*take)(struct page_loss *loss, int argument), int argument);
 
@@ -99,12 +110,15 @@ struct map_change {
 };
 
 void ranges_begin_change(struct map_change *change, struct page_loss loss);
-/* The call took the pages from `lost_start` to the end of its range, which may be none. */
+/*
+ * The call took the pages from `lost_start` to the end of its range. A start beyond that end means
+ * none.
+ */
 void ranges_end_change(struct map_change *change, uint64_t lost_start);
 
 void ranges_note_unreadable(uint64_t start, uint64_t end);
 
-/* The child of a fork cannot use its parent's regions, and only deregisters them. */
+/* Forgets every range. The child of a fork can only deregister its parent's regions. */
 void ranges_reset_in_child(void);
 
 /* Moves back the moved pages that overlap the range. The caller does not hold the map lock. */

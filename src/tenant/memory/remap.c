@@ -6,7 +6,10 @@
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/maps.h"
 
-/* Returns where the last mapping in the range starts, or zero if the range is not as wanted. */
+/*
+ * Returns where the range's last mapping starts, or zero unless the whole range seems anonymous and
+ * has one protection.
+ */
 static uint64_t find_last_piece(uint64_t start, uint64_t end, bool *has_moved_pages)
 {
     struct mapping last = {.end = start};
@@ -51,7 +54,9 @@ static void move_pieces(uint64_t start, uint64_t end, uint64_t target, int flags
     maps_close(&maps);
 }
 
-/* The last piece takes the change of size. It goes first, since only that step is likely to fail.
+/*
+ * The last piece absorbs the change of size. It is remapped first, because only that step is likely
+ * to fail.
  */
 long remap_in_pieces(const unsigned long *arguments)
 {

@@ -1,6 +1,7 @@
 /*
- * mremap() takes one mapping at a time. Watching and moving pages can split what the program made
- * as one, so a call that fails for that reason is repeated for each piece.
+ * mremap() works on one mapping at a time. Watching and moving pages can split what the program
+ * created as one mapping, so a call that fails for that reason is repeated for each piece. The
+ * module has no state, and runs on the thread that made the call.
  */
 #pragma once
 

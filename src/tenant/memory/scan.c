@@ -7,11 +7,12 @@
 #include "tenant/memory/userfault.h"
 
 #define OFFERED_FILE_NAME "/memfd:fairverbs (deleted)"
-/* In a longer range only the last page of each mapping is tried, where a file's end would show. */
+/*
+ * Of a longer part of a mapping, only the last page is probed. That finds a file that is too short.
+ */
 #define MAX_BYTES_PROBED (4 * MIB)
 
-/* The untouched part of a range is estimated, from so many pages, only if the range is this long.
- */
+/* The untouched part of a range is estimated from SAMPLES pages, and only in a range this long. */
 #define MIN_BYTES_SAMPLED (16 * MIB)
 #define SAMPLES 61
 
@@ -34,7 +35,7 @@ static bool has_pages(uint64_t start, uint64_t end)
     return OWN_CALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
 }
 
-/* A program that offers us a memfd has promised not to shrink it. */
+/* A program that offers a memfd by its name has promised not to shrink it. */
 static bool can_be_truncated(const struct mapping *mapping)
 {
     return mapping->inode && !mapping_seems_anonymous(mapping) &&
@@ -44,7 +45,10 @@ static bool can_be_truncated(const struct mapping *mapping)
            strncmp(mapping->name, "/anon_hugepage", strlen("/anon_hugepage")) != 0;
 }
 
-/* Watching only a part would split the mapping, and a raw mremap across the parts would fail. */
+/*
+ * Watches the whole mapping. Watching a part would split it, and a raw mremap() across the parts
+ * would then fail.
+ */
 static void watch(const struct mapping *mapping)
 {
     if (!(mapping->is_shared && mapping_is_of_moved_pages(mapping)) && maps_have_room())

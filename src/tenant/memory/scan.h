@@ -1,13 +1,20 @@
-/* HDR */
+/*
+ * Examines the memory that a program asks to register, and starts to watch its mappings with
+ * userfaultfd. Any thread may call it, while it holds process_lock().
+ */
 #pragma once
 
 #include "tenant/memory/maps.h"
 
-/* What lies under a region. */
+/* The kinds of memory in a range. */
 struct memory_scan {
-    struct mapping largest;    /* The mapping that holds most of it, whole, and without its name. */
-    bool has_truncatable_file; /* One that the program could truncate, so that reading it would
-                                  raise SIGBUS. */
+    /*
+     * The whole mapping that holds most of the range, with no name. Moved pages count as private
+     * here.
+     */
+    struct mapping largest;
+    /* The program could truncate a file in the range, and a load would then raise SIGBUS. */
+    bool has_truncatable_file;
     bool has_anonymous, has_moved, has_private;
     bool is_offered_memfd; /* `largest` is a memfd named "fairverbs", which the daemon may seal. */
     uint64_t untouched_bytes; /* An estimate, for a large anonymous range. Otherwise zero. */

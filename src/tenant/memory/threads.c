@@ -10,7 +10,7 @@
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/proc.h"
 
-/* A folder's link count includes its own name and ".". */
+/* The link count of /proc/self/task is this number plus the number of threads. */
 #define LINKS_OF_EMPTY_FOLDER 2
 
 static _Atomic uint32_t started, ended;
@@ -55,7 +55,9 @@ void threads_resume_own(void)
     pthread_rwlock_unlock(&work_lock);
 }
 
-/* The order of the three readings means that a thread which comes or goes is not counted as ours.
+/*
+ * `started` is read before /proc and `ended` after it. So a library thread that starts or exits
+ * meanwhile can only make the answer false.
  */
 bool threads_caller_is_alone(void)
 {

@@ -7,7 +7,7 @@
 
 #include "tenant/memory/map_lock.h"
 
-/* Linux 6.7 has it. With it, mappings of ordinary files can be watched too. */
+/* UFFD_FEATURE_WP_ASYNC, of Linux 6.7. It lets mappings of ordinary files be watched too. */
 #define FEATURE_WP_ASYNC (1 << 15)
 #define FEATURE_EVENTS \
     (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE)
@@ -80,7 +80,7 @@ int userfault_events_fd(enum userfault_watch watch)
     return watch_fds[watch];
 }
 
-/* The kernel looks for such an event before it finds that the empty range is invalid. */
+/* While an event is unread, the ioctl fails with EAGAIN before it rejects the empty range. */
 bool userfault_has_unread_event(enum userfault_watch watch)
 {
     return watch_fds[watch] >= 0 &&
@@ -95,7 +95,10 @@ static bool register_with(int fd, uint64_t start, uint64_t end)
         &(struct uffdio_register){.range = {start, end - start}, .mode = UFFDIO_REGISTER_MODE_WP});
 }
 
-/* Older kernels let one userfaultfd unregister another's range, but not register it. */
+/*
+ * Registering first proves that the range is ours: older kernels let one userfaultfd unregister
+ * another's range, but not register it.
+ */
 static bool unregister_from(int fd, uint64_t start, uint64_t end)
 {
     return register_with(fd, start, end) &&

@@ -21,8 +21,8 @@
 #define HANG_UP_WAIT_MS 1000
 
 /*
- * By descriptor, the inode of the channel that it last was. There are too many ways to close one to
- * follow them all, so an entry is checked when it is used.
+ * For each descriptor, the inode of the channel that last had its number. There are too many ways
+ * to close a descriptor to hook them all, so an entry is verified when it is used.
  */
 static _Atomic ino_t *_Atomic inodes;
 static _Atomic dev_t node_number;
@@ -40,7 +40,10 @@ bool cm_device_is_emulated(const char *path)
                                        NEXT(access)(NODE, F_OK) != 0 || !real_devices_exist());
 }
 
-/* If the kernel has an rdma_cm, librdmacm has learnt its number and insists on it. */
+/*
+ * If the kernel has an rdma_cm, librdmacm reads its device number and checks the opened file for
+ * it.
+ */
 static dev_t read_node_number(void)
 {
     char text[32] = "", *minor;
@@ -134,7 +137,9 @@ static int find_device(int socket, struct reason *reason)
                       CM_DEVICE_VARIABLE " is '%.100s': give the name of a software device", name);
 }
 
-/* A sandbox may forbid these sockets. A lack of descriptors or memory is the caller's to know. */
+/*
+ * A sandbox may forbid these sockets, which is no error. Only a lack of descriptors or memory is.
+ */
 static int open_sockets(struct descriptors *sockets)
 {
     for (enum cm_socket kind = 0; kind < CM_SOCKET_COUNT; kind++) {
@@ -186,12 +191,12 @@ int cm_device_open(int flags)
             close(socket);
         return error == -ECONNREFUSED ? -ENODEV : error;
     }
-    /* It stays close-on-exec whatever the flags say: the next program would not know it. */
+    /* It is always close-on-exec, because the next program would not recognize it as a channel. */
     fcntl(socket, F_SETFL, flags & O_NONBLOCK);
     return socket;
 }
 
-/* Returns the sockets' error, not the command's. */
+/* Returns an error of the transport. The command's own error is in the reply. */
 static int exchange(int fd, const struct cm_request *request, struct cm_reply *reply)
 {
     int pair[2], error;
@@ -208,11 +213,14 @@ static int exchange(int fd, const struct cm_request *request, struct cm_reply *r
     close(pair[0]);
     if (error != -ECONNRESET)
         return error;
-    /* A daemon that lives has had no room for the descriptor on which to reply. */
+    /*
+     * If the daemon is still alive, it had no free descriptor in which to receive the reply socket.
+     */
     return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, HANG_UP_WAIT_MS) ? -EIO
                                                                                      : -ENOMEM;
 }
 
+/* The daemon keeps a byte queued on the channel while an event waits, which makes it readable. */
 static void take_token(int fd)
 {
     char token;
@@ -235,7 +243,9 @@ static int call(int fd, const struct cm_request *request, struct cm_reply *reply
     return error ? error : reply->error;
 }
 
-/* Peeking obeys O_NONBLOCK, SA_RESTART and cancellation just as the kernel's wait does. */
+/*
+ * Peeking honours O_NONBLOCK, SA_RESTART and cancellation, just as a wait on the real device does.
+ */
 static int await_event(int fd, const struct cm_request *request, struct cm_reply *reply)
 {
     for (;;) {
@@ -255,7 +265,9 @@ static void close_duplicate(void *fd)
     close(*(int *)fd);
 }
 
-/* The kernel holds the file while it waits, so another thread may close the descriptor meanwhile.
+/*
+ * Waits on a duplicate, because another thread may close the descriptor meanwhile. The kernel too
+ * holds a reference to the file while it waits.
  */
 static int get_event(int fd, const struct cm_request *request, struct cm_reply *reply)
 {
@@ -289,7 +301,7 @@ static int execute(int fd, struct cm_request *request, struct cm_reply *reply)
     case RDMA_USER_CM_CMD_DESTROY_ID:
     case RDMA_USER_CM_CMD_LEAVE_MCAST:
         error = call(fd, request, reply);
-        return error == -EIO ? 0 : error; /* It has gone with the daemon. */
+        return error == -EIO ? 0 : error; /* The object has gone with the daemon. */
     default:
         return call(fd, request, reply);
     }

@@ -1,6 +1,10 @@
 /*
- * /dev/infiniband/rdma_cm: the descriptors that stand for it, and the commands that librdmacm
- * writes to them. See abi/cm_protocol.h. Errors are negative errnos.
+ * Emulates /dev/infiniband/rdma_cm. Opening it gives a channel, which is a connection to the
+ * daemon, and the commands that librdmacm writes there become requests. See abi/cm_protocol.h.
+ * Errors are negative errnos.
+ *
+ * Any thread may call these functions, and there is no lock. The table of descriptors is atomic,
+ * and each command has its own reply socket.
  */
 #pragma once
 
@@ -8,16 +12,19 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-/* Whether opening this path is to give a channel of ours, and not the kernel's. */
+/* Whether opening this path should give an emulated channel, and not the kernel's device. */
 bool cm_device_is_emulated(const char *path);
 
 /* `flags` are open()'s. Returns the descriptor. */
 int cm_device_open(int flags);
 
-/* One load in a process that has opened no channel. Safe in a signal handler; keeps errno. */
+/*
+ * Whether `fd` is a channel. It costs one load in a process that has opened none, is safe in a
+ * signal handler, and preserves errno.
+ */
 bool cm_device_owns_fd(int fd);
 
-/* If `status` is that of a channel, makes it that of the character device. */
+/* If `status` describes a channel, changes it to describe the character device. */
 void cm_device_fix_stat(int fd, struct stat *status);
 
 /* Executes one command, with the kernel's contract. */

@@ -1,9 +1,9 @@
-/* Defining a function that takes the place of libc's. */
+/* Macros that define a function which overrides libc's. */
 #pragma once
 
 /*
- * Ours have other names in C. libc's headers promise the compiler that no path is NULL, though
- * programs pass NULL, and may define these names inline.
+ * A hook's C name is hook_NAME, and only its symbol is NAME. libc's headers may define NAME inline,
+ * and they declare its path as never NULL, though programs do pass NULL.
  */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
 #define HOOK(type, name, parameters)                                                   \

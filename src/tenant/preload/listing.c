@@ -6,7 +6,7 @@
 #include "tenant/preload/next.h"
 #include "tenant/preload/redirect.h"
 
-/* One that is opened beyond this number lists only the kernel's entries. */
+/* A folder that is opened beyond this number lists only the kernel's entries. */
 #define MAX_OPEN_LISTINGS 32
 
 /* There is no lock, since fork() could leave one held. */
@@ -142,7 +142,7 @@ int listing_glob(const char *pattern, int flags, int (*on_error)(const char *, i
     if (likely(!redirect_covers(pattern)) || (flags & GLOB_ALTDIRFUNC))
         return NEXT(glob)(pattern, flags, on_error, found);
 
-    /* These names are the ones that we export. */
+    /* These names resolve to the preload's own hooks. */
     found->gl_opendir = (void *(*)(const char *))opendir;
     found->gl_readdir = (struct dirent * (*)(void *)) readdir;
     found->gl_closedir = (void (*)(void *))(void (*)(void))closedir;

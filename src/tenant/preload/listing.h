@@ -1,6 +1,9 @@
 /*
- * Lists a folder that both the kernel and the daemon's tree have: first the kernel's entries, then
- * ours. Each function has the contract of libc's, and takes any folder.
+ * Lists a folder that exists both in the kernel and in the daemon's tree: first the kernel's
+ * entries, then those that only the tree has. Each function has the contract of libc's, and accepts
+ * any folder.
+ *
+ * Any thread may call them. Slots in the table of open listings are claimed atomically.
  */
 #pragma once
 

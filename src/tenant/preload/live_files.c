@@ -22,7 +22,10 @@ static const struct sysfs_counter *find_counter(const char *name)
     return NULL;
 }
 
-/* The kernel knows where the file lies, however the program came to it. NULL if not in the tree. */
+/*
+ * Returns the name of the device that the file belongs to, or NULL if the file is not in the tree.
+ * It asks /proc for the path, because the program may have used a relative path or a link.
+ */
 static const char *find_device(int fd, char path[PATH_MAX], bool *is_gid)
 {
     char link[32];
@@ -88,7 +91,7 @@ static int replace_contents(int fd, const char *text)
     return error;
 }
 
-/* Apart, so that opening any other file takes none of this stack. */
+/* Not inlined, so that opening any other file does not need this large stack frame. */
 __attribute__((noinline)) static int refresh(const char *name, int fd)
 {
     const struct sysfs_counter *counter = find_counter(name);

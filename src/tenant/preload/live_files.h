@@ -1,9 +1,12 @@
-/* The files of the tree whose contents change: a port's counters, and an endpoint's GIDs. */
+/*
+ * The files of the daemon's tree whose contents change: a port's counters, and an endpoint's GIDs.
+ * The module has no state, and runs on the thread that opens the file.
+ */
 #pragma once
 
 /*
- * Call it when `path`, which may be relative, has been opened for reading as `fd`. If that is such
- * a file, `fd` then reads as its present value. Returns 0, leaving errno as it was, or a negative
- * errno.
+ * Call after `path`, which may be relative, has been opened for reading as `fd`. If it is such a
+ * file, `fd` is replaced by a memfd that holds the present value. Returns 0 with errno unchanged,
+ * or a negative errno.
  */
 int live_file_refresh(const char *path, int fd);

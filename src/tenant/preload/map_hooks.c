@@ -1,6 +1,9 @@
 /*
- * The hooks for registered memory: the functions of libc that can change the memory map, or copy it
- * into a child. Until the process registers memory on a software device, each hook costs one load.
+ * The hooks for registered memory: libc's functions that can change the memory map, or copy it into
+ * a child. Each passes its call to the drop-in's observer (memory/intercept.h). Until the process
+ * registers memory on a software device there is no observer, and a hook costs one load.
+ *
+ * The hooks run on any thread and take no lock. The observer is published once, with release order.
  */
 #include <errno.h>
 #include <linux/sched.h>
@@ -34,7 +37,7 @@ static inline long make_call(const struct map_call *call)
 #define POINTER(index) ((void *)a[index])
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-/* Defines how the call is made from `a`, the array of its arguments. */
+/* Defines proceed_NAME(), which makes the real call from `a`, the array of its arguments. */
 #define PROCEED(name, arguments)                                               \
     static long proceed_##name(__attribute__((unused)) const unsigned long *a) \
     {                                                                          \
@@ -120,7 +123,10 @@ static long proceed_free(const unsigned long *a)
     return 0;
 }
 
-/* dlsym() may free an old error message, which leaks if free() itself is being looked up. */
+/*
+ * dlsym() may call free() on an old error message. If free() itself is being looked up, that block
+ * is leaked, to avoid endless recursion.
+ */
 static bool find_next_free(void)
 {
     static _Thread_local bool is_looking __attribute__((tls_model("initial-exec")));
@@ -155,7 +161,9 @@ HOOK(int, pthread_create,
     return NEXT(pthread_create)(thread, attributes, run, argument);
 }
 
-/* A child with any of these is not a separate copy of the process, in which handlers can run. */
+/*
+ * A child with any of these flags is not an independent copy, so fork handlers must not run in it.
+ */
 #define NOT_A_PLAIN_FORK (CLONE_VM | CLONE_FILES | CLONE_SETTLS)
 
 static long fork_observed(long (*proceed)(const unsigned long *), const unsigned long *arguments)
@@ -249,7 +257,9 @@ static bool changes_map(long number, const unsigned long *a)
     }
 }
 
-/* A map_call has no room for a seventh argument, so the number is found from the call itself. */
+/*
+ * `proceed` gets only the six arguments, so the call's number is read from the enclosing map_call.
+ */
 static long proceed_syscall(const unsigned long *a)
 {
     return NEXT(syscall)(container_of(a, struct map_call, arguments)->number, a[0], a[1], a[2],

@@ -1,4 +1,8 @@
-/* The functions that ours stand in front of: libc's, or those of a library that is loaded later. */
+/*
+ * The next definition of each function that the preload hooks: libc's, or that of a library which
+ * is loaded later. Any thread may use it. Threads that race to look up a function store the same
+ * address.
+ */
 #pragma once
 
 #include <dirent.h>
@@ -46,7 +50,10 @@ extern void *_Atomic next_functions[NEXT_COUNT];
 
 void *next_find(enum next_function function);
 
-/* All are found as the library loads, but another library's constructor may run before that. */
+/*
+ * Every function is looked up as the preload loads, but another library's constructor may call a
+ * hook before that.
+ */
 static inline void *next_get(enum next_function function)
 {
     void *found = atomic_load_explicit(&next_functions[function], memory_order_relaxed);

@@ -1,7 +1,9 @@
 /*
- * The hooks for devices: the functions of libc that take a path or list a folder, those
- * that librdmacm uses on its device, and dlerror(). For a path or a descriptor that is not ours,
- * each only compares some bytes before it goes on to libc's.
+ * The hooks that show software devices to a program: libc's functions that take a path or list a
+ * folder, those that librdmacm uses on its device, and dlerror(). For any other path or descriptor,
+ * a hook only compares a few bytes before it calls the next definition.
+ *
+ * The hooks run on any thread, possibly in a signal handler, and take no lock.
  */
 #include <assert.h>
 #include <errno.h>
@@ -18,7 +20,7 @@
 static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function must be NAME");
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-/* The function has a parameter `path`, and needs nothing but to have it redirected. */
+/* Defines a hook that only redirects its parameter `path`. */
 #define REDIRECT(type, name, parameters, arguments) \
     HOOK(type, name, parameters)                    \
     {                                               \
@@ -33,13 +35,13 @@ static int fail(int error)
     return -1;
 }
 
-/* The tree is the daemon's, and read-only even for its owner. */
+/* Whether the path was redirected into the daemon's tree, which is read-only even for its owner. */
 static bool is_in_tree(const char *path, const char *actual)
 {
     return actual != path && strcmp(actual, "/dev/null") != 0;
 }
 
-/* `folder` is NULL for open(), whose own successor must be called. */
+/* `folder` is NULL for open(), which must go on to the next open() and not to openat(). */
 static int open_file(const int *folder, const char *path, int flags, mode_t mode)
 {
     if (unlikely(redirect_covers(path)) && cm_device_is_emulated(path)) {
@@ -171,12 +173,14 @@ HOOK(int, scandir, (const char *path, struct dirent ***entries, int (*filter)(co
 HOOK(int, glob, (const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found))
     { return listing_glob(pattern, flags, on_error, found); }
 
-/* What _FORTIFY_SOURCE makes of open(). */
+/* With _FORTIFY_SOURCE, calls of open() and openat() compile to these. */
 HOOK(int, __open_2, (const char *path, int flags)) { return open_file(NULL, path, flags, 0); }
 HOOK(int, __openat_2, (int folder, const char *path, int flags))
     { return open_file(&folder, path, flags, 0); }
 
-/* What programs call that were built for a glibc before 2.33, as conda's and pip's are. */
+/*
+ * Programs that were built for glibc before 2.33, as conda's and pip's are, call these for stat().
+ */
 #define VERSION __attribute__((unused)) int version
 HOOK(int, __xstat, (VERSION, const char *path, struct stat *status))
     { return hook_stat(path, status); }
@@ -187,7 +191,7 @@ HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *statu
     { return hook_fstatat(folder, path, status, flags); }
 // clang-format on
 
-/* A program that cannot load its verbs module tends to fall back to TCP, and tell nobody. */
+/* Logs a module's failure to load, because programs tend to fall back to TCP in silence. */
 HOOK(char *, dlerror, (void))
 {
     static atomic_bool is_reported;

@@ -69,13 +69,13 @@ const char *redirect_path(const char *path, char buffer[PATH_MAX])
 {
     const char *rest = "";
     const char *root = find_root(path, &rest);
-    /* The entry of the root that the path leads through decides for all below it. */
+    /* The first component below the root decides whether the whole path is redirected. */
     size_t length = strchrnul(rest, '/') - path;
 
     snprintf(buffer, PATH_MAX, "%.*s", (int)length, path);
     if (!root || exists(buffer) || !place_in_tree(path, length, buffer) || !exists(buffer))
         return path;
-    /* A link would not do for lstat(). */
+    /* A device node must look like a character device even to lstat(), so a link would not do. */
     if (strcmp(root, SYSFS_NODES) == 0 && *rest && *rest != '.' && !path[length])
         return "/dev/null";
     return place_in_tree(path, strlen(path), buffer) ? buffer : path;

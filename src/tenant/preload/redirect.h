@@ -1,6 +1,7 @@
 /*
- * Which paths lead into the daemon's tree (sysfs/sysfs.h). Whatever the kernel has under the same
- * name comes first. Nothing here changes errno.
+ * Redirects paths under /sys and /dev that concern software devices into the daemon's tree of plain
+ * files (sysfs/sysfs.h). An entry that the kernel has under the same name takes precedence. The
+ * module has no state, and preserves errno.
  */
 #pragma once
 
@@ -8,18 +9,20 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* Whether the path is, or lies in, a folder that shows RDMA devices. It only compares. Takes NULL.
+/*
+ * Whether the path is in one of the folders that show RDMA devices. It only compares strings, and
+ * accepts NULL.
  */
 bool redirect_covers(const char *path);
 
-/* For a covered path: returns what to give the kernel, which is `path` itself if it is not ours. */
+/* For a covered path: returns the path to give the kernel, which may be `path` itself. */
 const char *redirect_path(const char *path, char buffer[PATH_MAX]);
 
-/* For any path. Only a covered one takes stack, which a signal handler may be short of. */
+/* Redirects any path. Only a covered path takes stack space, which a signal handler may lack. */
 #define REDIRECTED(path) (redirect_covers(path) ? redirect_path(path, alloca(PATH_MAX)) : (path))
 
-/* If the path is one of those folders itself, puts its twin in the tree into `buffer`. */
+/* If the path is one of those folders itself, stores the same folder of the tree in `buffer`. */
 bool redirect_find_counterpart(const char *path, char buffer[PATH_MAX]);
 
-/* If a resolved path lies in the tree, cuts it to the path that it stands for. */
+/* If a resolved path lies in the tree, changes it to the path that the program should see. */
 bool redirect_reverse(char *resolved);

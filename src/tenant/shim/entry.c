@@ -1,6 +1,13 @@
 /*
- * All that the library exports: every function of libibverbs that takes a device or an object,
- * since the system's version would crash on one of ours. Other symbols fall through to it.
+ * The exported symbols of the drop-in libibverbs.so.1. It overrides every function that takes a
+ * device or a verbs object, because the system's version would crash on an object of fv0. Every
+ * other symbol resolves to the system's library.
+ *
+ * A verb goes to fv0's provider (soft_NAME), to the system's library, or to the gate's wrapper
+ * (gated_NAME), which then calls one of those two. Posting and polling do not pass through this
+ * file: verbs.h calls them through the context's function pointers.
+ *
+ * Any thread may call these functions. The file has no state and takes no lock.
  */
 #include <stdlib.h>
 
@@ -33,7 +40,7 @@
 /* Private to rdma-core, whose ibv_devinfo uses it. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type);
 
-/* Newer than the system's libibverbs may be. */
+/* The system's libibverbs may be too old to declare this function. */
 int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed);
 
 static bool is_soft(const struct ibv_context *context)
@@ -44,7 +51,11 @@ static bool is_soft(const struct ibv_context *context)
 #define NO_OBJECT null_with_errno(-EOPNOTSUPP)
 #define NO_SUPPORT positive_errno(-EOPNOTSUPP)
 
-/* A verb that evaluates `ours` on a software device, and is the system's on any other. */
+/*
+ * Each macro below defines one exported verb. EITHER evaluates `ours` on a software device and
+ * `theirs` on a real device. In VERB_AS `theirs` is the system's function, and in VERB `ours` is
+ * soft_NAME as well.
+ */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
 #define VERB_AS(type, name, context, ours, parameters, arguments) \
     EITHER(type, name, context, ours, SYSTEM(name) arguments, parameters)
@@ -55,13 +66,16 @@ static bool is_soft(const struct ibv_context *context)
     }
 #define VERB(type, name, context, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, soft_##name arguments, parameters, arguments)
-/* A verb in which the gate has a part, on either kind of device. */
+/* A verb that goes to the gate's wrapper, on either kind of device. */
 #define GATED(type, name, parameters, arguments) \
     EXPORT type ibv_##name parameters            \
     {                                            \
         return gated_##name arguments;           \
     }
-/* A verb that a fault can strike. It then returns `failure`, with errno set. */
+/*
+ * With FALLIBLE, `fairverbs fault` can make the verb fail on a software device. The verb then
+ * returns `failure` with errno set. With ACCOUNTED, quotas and markings apply on a real device.
+ */
 #define UNLESS_FAULT(name, context, failure, call) \
     (faults_inject(context, VERB_##name) ? (failure) : (call))
 #define FALLIBLE(type, name, context, failure, parameters, arguments) \
@@ -70,7 +84,7 @@ static bool is_soft(const struct ibv_context *context)
 #define FALLIBLE_ACCOUNTED(type, name, context, failure, parameters, arguments)                    \
     EITHER(type, ibv_##name, context, UNLESS_FAULT(name, context, failure, soft_##name arguments), \
            accounting_##name arguments, parameters)
-/* The verb that destroys an object which counts toward a quota. */
+/* A verb that destroys an object, and on a real device refunds the object's quota. */
 #define DESTROY(name, object, quota, size_bytes, ours, theirs)             \
     EITHER(int, ibv_##name, (object)->context,                             \
            UNLESS_FAULT(name, (object)->context, errno, ours(object)),     \
@@ -82,6 +96,7 @@ static bool is_soft(const struct ibv_context *context)
         return is_soft(context) && faults_inject(context, VERB_##name) ? (failure)               \
                                                                        : gated_##name arguments; \
     }
+/* A verb that software devices do not support. */
 #define SYSTEM_ONLY(type, name, context, refusal, parameters, arguments) \
     VERB_AS(type, ibv_##name, context, refusal, parameters, arguments)
 #define SYSTEM_ONLY_VOID(name, object)                  \
@@ -92,7 +107,7 @@ static bool is_soft(const struct ibv_context *context)
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* The list ends with NULL, and after that comes the system's own list, to be freed with it. */
+/* The slot after the terminating NULL holds the system's own list, so that both can be freed. */
 EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     int real_count = 0;
@@ -105,7 +120,7 @@ EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
             SYSTEM(ibv_free_device_list)(real);
         return null_with_errno(-ENOMEM);
     }
-    /* mlx5 would then leave out its locks, and abort on meeting the gate's thread. */
+    /* With this variable mlx5 omits its locks, and aborts when the gate's progress thread posts. */
     if (real_count)
         unsetenv("MLX5_SINGLE_THREADED");
     for (; count < real_count; count++)
@@ -186,7 +201,9 @@ EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
                : NO_SUPPORT;
 }
 
-/* Acknowledging only counts, in the public part of the object, so the system's serves for both. */
+/*
+ * Acknowledging only counts in the object's public struct, so the system's version suits fv0 too.
+ */
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 {
     SYSTEM(ibv_ack_cq_events)(cq, nevents);
@@ -202,7 +219,10 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 {
     if (is_soft(pd->context))
         return UNLESS_FAULT(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
-    /* The system's other two would call this one, which is ours, and be charged twice. */
+    /*
+     * The system's ibv_reg_mr() and ibv_reg_mr_iova() call the exported ibv_reg_mr_iova2(), which
+     * is ours. Calling either of them would charge the region twice.
+     */
     return CHARGED(pd->context, QUOTA_MRS, length,
                    SYSTEM(ibv_reg_mr_iova2)(pd, addr, length, iova, access));
 }
@@ -280,7 +300,10 @@ FALLIBLE_GATED(int, query_qp, qp->context, errno,
       struct ibv_qp_init_attr *init_attr),
      (qp, attr, attr_mask, init_attr))
 DESTROY(destroy_qp, qp, QUOTA_QPS, 0, gated_destroy_qp, gated_destroy_qp)
-/* This asks about all of one request's bytes. We order only the last, and a gate cuts all but SENDs. */
+/*
+ * The verb asks whether all the bytes of a request land in order. fv0 guarantees only that the last
+ * byte lands last, and the gate may split any request other than a SEND.
+ */
 EITHER(int, ibv_query_qp_data_in_order, qp->context, 0,
        op == IBV_WR_SEND ? SYSTEM(ibv_query_qp_data_in_order)(qp, op, flags) : 0,
        (struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags))

@@ -1,4 +1,12 @@
-/* HDR */
+/*
+ * What the library does when the program forks, starts its second thread, or makes a call that
+ * needs moved pages to be private again. These events concern every layer, so they are handled at
+ * the top.
+ *
+ * Each handler runs on the program's thread that caused the event. fork() holds process_lock() from
+ * before_fork() until the handler that follows, in both parent and child. The child therefore never
+ * inherits a control verb that is half done.
+ */
 #include <errno.h>
 #include <pthread.h>
 
@@ -12,7 +20,7 @@
 #include "tenant/memory/wipe_on_fork.h"
 #include "tenant/wrapper/open.h"
 
-static HOOK_THREAD_LOCAL bool is_prepared_to_fork;
+static HOOK_THREAD_LOCAL bool is_prepared_to_fork; /* This thread has run before_fork(). */
 
 static void before_fork(void)
 {
@@ -21,7 +29,10 @@ static void before_fork(void)
     is_prepared_to_fork = true;
 }
 
-/* _Fork() is for signal handlers too, so it waits for the lock only if it has to. */
+/*
+ * For the ways to fork that skip pthread_atfork(). A signal handler may call _Fork(), so the lock
+ * is taken only if there are moved pages, which the child must not share.
+ */
 static void before_bare_fork(void)
 {
     if (!process_lock_is_held() && ranges_overlap_moved(0, UINT64_MAX))
@@ -52,7 +63,7 @@ static void after_fork_in_child(void)
     process_unlock();
 }
 
-/* If a free() of our own has led here, the pages stay moved. */
+/* If the library's own free() has led here, the lock is held already and the pages stay moved. */
 static void move_back_for_hook(uint64_t start, uint64_t end)
 {
     if (process_lock_is_held())
@@ -75,7 +86,10 @@ static void before_thread_start(void)
     errno = saved_errno;
 }
 
-/* A program's own handlers */
+/*
+ * The program registers its own fork handlers after this constructor. They therefore run before
+ * before_fork(), and after the child has been given private pages.
+ */
 __attribute__((constructor)) static void install_hooks(void)
 {
     static const struct map_observer handlers = {.before_fork = before_bare_fork,

@@ -1,6 +1,9 @@
 /*
- * An account's quotas and markings on a real device, whose verbs never reach the daemon. On a
- * software device the daemon applies them itself, and all here does nothing more than the verb.
+ * Applies an account's quotas and markings on a real device, whose verbs never reach the daemon. On
+ * a software device the daemon applies them itself, and these functions change nothing.
+ *
+ * Any thread may call them. The usage is kept in the daemon link of the context's first port, under
+ * that link's mutex.
  */
 #pragma once
 
@@ -16,12 +19,12 @@ struct quota_charge {
     uint64_t size_bytes;
 };
 
-/* Returns 0, or -ENOMEM having said which quota refuses it. */
+/* Returns 0, or logs which quota refuses the object and returns -ENOMEM. */
 int accounting_charge(const struct quota_charge *charge);
-/* Keeps errno. */
+/* Preserves errno. */
 void accounting_refund(const struct quota_charge *charge);
 
-/* Evaluates `make`, which gives an object or NULL, unless a quota refuses. */
+/* Charges the quota, then evaluates `make`, which gives an object or NULL. Refunds on failure. */
 #define CHARGED(context, quota, size_bytes, make)                                     \
     ({                                                                                \
         struct quota_charge charge = {context, quota, size_bytes};                    \
@@ -32,7 +35,7 @@ void accounting_refund(const struct quota_charge *charge);
         created;                                                                      \
     })
 
-/* Evaluates `destroy`, which gives 0 or an errno. */
+/* Evaluates `destroy`, which gives 0 or an errno, and refunds the quota on success. */
 #define REFUNDED(context, quota, size_bytes, destroy)              \
     ({                                                             \
         struct quota_charge charge = {context, quota, size_bytes}; \
@@ -42,7 +45,7 @@ void accounting_refund(const struct quota_charge *charge);
         failure;                                                   \
     })
 
-/* Returns 0, or -EPERM having said why. */
+/* Applies the account's markings to a path. Returns 0, or logs the reason and returns -EPERM. */
 int accounting_mark_path(struct ibv_context *context, struct ibv_ah_attr *path);
 
 /* Each has the signature of its verb, and is for a real device only. */

@@ -1,4 +1,16 @@
-/* A gated context and its objects. */
+/*
+ * The wrapper puts the gate (tenant/gate) in front of any verbs device. The program gets the
+ * provider's own objects with a few function pointers replaced, so that vendor libraries still
+ * recognize them. The wrapper's state is in side tables, indexed by handle. A gated_NAME function
+ * that is named after a verb has that verb's signature and error convention.
+ *
+ * This module holds a gated context's state. The program's threads and the progress thread share
+ * it, under two locks:
+ *
+ * - `control`, a mutex, covers creating and destroying hidden objects, and joining the daemon.
+ * - `lock`, a spinlock that nests inside `control`, covers the gate and the data-path state of
+ *   every gated CQ and QP. Nothing sleeps under it.
+ */
 #pragma once
 
 #include "base/clock.h"
@@ -9,41 +21,41 @@
 
 #define GATED_MAX_PORTS 4
 
+/* See progress_thread.h. */
 struct progress_thread {
     /* Under the context's lock. */
-    uint32_t calls; /* The program's posts and polls. */
-    bool has_held;  /* A call has left requests held since the thread last looked. */
-    bool is_parked; /* The thread sleeps with no timer, since nothing was held. */
+    uint32_t calls; /* Counts the program's posts and polls. */
+    bool has_held;  /* A call has left requests held since the thread's last check. */
+    bool is_parked; /* The thread sleeps with no timeout, because nothing was held. */
 
-    int wake_fd;
+    int wake_fd; /* An eventfd. */
     pthread_t thread;
     bool has_thread;
     atomic_bool is_stopping;
 };
 
 struct gated_context {
-    /* Over the gate, and every gated object's part in the data path. No verb blocks under it. */
     struct spinlock lock;
     atomic_bool has_work; /* gate_has_work(), as of the last unlock. */
     struct gate gate;
     struct progress_thread progress;
-    struct table
-        cqs; /* By handle: the program's CQ, and the gate's own, both lead to a gated_cq. */
+    /* Maps the handles of a program's CQ and of its hidden CQ to their struct gated_cq. */
+    struct table cqs;
     struct list all_cqs; /* Under `control`. */
     struct provider provider;
 
-    pthread_mutex_t control; /* Over the making of hidden objects, and the memberships. */
+    pthread_mutex_t control;
     struct daemon_link ports[GATED_MAX_PORTS];
     uint32_t port_count;
     struct ibv_pd *pd;                /* For hidden QPs. */
     struct ibv_comp_channel *channel; /* For hidden CQs. */
-    struct gate_control preemption;
+    struct gate_control preemption;   /* Only in the mode `preempt`. */
 };
 
-/* By `async_fd`, which no two open contexts share. */
+/* Indexed by `async_fd`, which no two open contexts share. Read with no lock. */
 extern struct table gated_contexts;
 
-/* Each returns NULL for an object that is not gated. */
+/* Returns NULL for a context that is not gated. */
 static inline struct gated_context *gated_context_of(const struct ibv_context *verbs)
 {
     return table_get(&gated_contexts, verbs->async_fd);
@@ -51,7 +63,10 @@ static inline struct gated_context *gated_context_of(const struct ibv_context *v
 
 void gated_wake_progress_thread(struct progress_thread *progress);
 
-/* Takes the lock for one of the program's calls, and returns the time to give the gate. */
+/*
+ * Takes `lock` for one of the program's calls, and loads any new policy. Returns the time to pass
+ * to the gate, which is zero if the gate has nothing to time.
+ */
 static inline uint64_t gated_lock(struct gated_context *context)
 {
     spin_lock(&context->lock);
@@ -59,6 +74,7 @@ static inline uint64_t gated_lock(struct gated_context *context)
     return gate_refresh(&context->gate) ? clock_now_ns() : 0;
 }
 
+/* Releases `lock`, and wakes a parked progress thread if requests are left held. */
 static inline void gated_unlock(struct gated_context *context)
 {
     bool has_work = gate_has_work(&context->gate);

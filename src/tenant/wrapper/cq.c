@@ -23,7 +23,7 @@ static void set_in_table(struct gated_cq *cq, uint32_t handle, bool is_present)
     spin_unlock(&context->lock);
 }
 
-/* Only QPs that send to a CQ that we saw made are gated. Returns false if memory is short. */
+/* Records a new CQ, so that QPs which send to it can be gated. Returns false if memory is short. */
 static bool wrap(struct gated_context *context, struct ibv_cq *verbs,
                  const struct ibv_cq_init_attr_ex *extended)
 {
@@ -70,7 +70,7 @@ struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
     struct gated_context *context = gated_context_of(verbs);
     struct ibv_cq_init_attr_ex asked = *init;
 
-    /* To know the notification QP's completions. */
+    /* The QP number identifies the notification QP's completions. */
     if (asked.channel)
         asked.wc_flags |= IBV_WC_EX_WITH_QP_NUM;
 
@@ -178,7 +178,7 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth)
     if (!cq || !cq->gate.device)
         return PROVIDER(verbs->context, resize_cq)(verbs, depth);
 
-    /* Completions that wait with us count as being in the CQ. */
+    /* Completions that wait in the gate count as being in the CQ. */
     gated_take_sends(context, cq, 0, NULL);
     if (depth >= 0 && depth < verbs->cqe && (uint32_t)depth < count_waiting(cq))
         return positive_errno(-EINVAL);
@@ -210,7 +210,7 @@ int gated_destroy_cq(struct ibv_cq *verbs)
     if (is_in_use)
         return positive_errno(-EBUSY);
 
-    /* Out of the table first, since the device may give the handle to another thread at once. */
+    /* Remove the handle first, because the device may give it to another thread at once. */
     set_in_table(cq, handle, false);
     int error = PROVIDER(context->provider.verbs, destroy_cq)(verbs);
     if (error) {
@@ -230,7 +230,7 @@ void gated_cq_free(struct gated_cq *cq)
     free(cq);
 }
 
-/* An overrun of a hidden CQ is told as the program's own. */
+/* An overrun of a hidden CQ is reported as an overrun of the program's CQ. */
 int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     int error = PROVIDER(context, get_async_event)(context, event);
@@ -242,7 +242,10 @@ int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *e
     if (cq && cq->verbs != event->element.cq) {
         ibv_ack_async_event(event);
         event->element.cq = cq->verbs;
-        /* The device did not give this CQ the event that the program is about to acknowledge. */
+        /*
+         * The program will acknowledge an event that the provider never counted on this CQ. Cancel
+         * that out, or ibv_destroy_cq() would wait for ever.
+         */
         pthread_mutex_lock(&cq->verbs->mutex);
         cq->verbs->async_events_completed--;
         pthread_mutex_unlock(&cq->verbs->mutex);

@@ -8,7 +8,7 @@
 #include "ipc/shared_memory.h"
 #include "tenant/common/process.h"
 
-/* With no daemon the last policy stands for this long, since one is often just restarting. */
+/* The last policy stays in force for this long without a daemon, which may just be restarting. */
 #define POLICY_GRACE_NS (5 * SECOND)
 #define RETRY_NS (500 * MILLISECOND)
 
@@ -107,7 +107,7 @@ void daemon_link_report_qps(struct daemon_link *link)
     pthread_mutex_unlock(&link->lock);
 }
 
-/* With no daemon, nothing is refused. Hold the member's lock. */
+/* Hold `link->lock`. With no daemon, nothing is refused. */
 static int send_usage(struct daemon_link *link, const struct hold_request *usage)
 {
     struct request request = {.type = REQUEST_HOLD, .hold = *usage};
@@ -119,6 +119,7 @@ static int send_usage(struct daemon_link *link, const struct hold_request *usage
         return -ENOMEM;
     }
     link->usage = *usage;
+    /* If this is sent again, to a new daemon, the objects exist and cannot be refused. */
     link->usage.is_past = true;
     return 0;
 }
@@ -129,7 +130,7 @@ int daemon_link_charge(struct daemon_link *link, const int64_t changes[QUOTA_COU
 
     struct hold_request usage = link->usage;
     usage.is_past = false;
-    /* What a vendor's library has made, we see only as it is destroyed. */
+    /* Stop at zero: an object that a vendor's library created is refunded but was never charged. */
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
         usage.amounts[quota] += changes[quota] < 0 ? -min_u64(-changes[quota], usage.amounts[quota])
                                                    : (uint64_t)changes[quota];
@@ -149,7 +150,7 @@ struct terms daemon_link_read_terms(struct daemon_link *link)
     return terms;
 }
 
-/* The old page is sealed, so a new daemon could not map it. */
+/* Joins with a new page, because the old page is sealed and a new daemon could not map it. */
 static bool reconnect(struct daemon_link *link)
 {
     struct reason reason;
@@ -160,7 +161,7 @@ static bool reconnect(struct daemon_link *link)
         return false;
 
     struct gate_page *page = start, *old = link->gate.page;
-    /* The daemon counts from here. */
+    /* The new daemon takes these counters as its baseline. */
     spin_lock(link->gate_lock);
     page->report = old->report;
     spin_unlock(link->gate_lock);
@@ -175,7 +176,7 @@ static bool reconnect(struct daemon_link *link)
     page->report = old->report;
     page->peers = old->peers;
     link->gate.page = page;
-    link->gate.policy.epoch = page->policy.epoch - 1;
+    link->gate.policy.epoch = page->policy.epoch - 1; /* Makes the gate load the new policy. */
     spin_unlock(link->gate_lock);
     munmap(old, page_size());
     pthread_mutex_lock(&link->lock);
@@ -188,7 +189,7 @@ static bool reconnect(struct daemon_link *link)
     return true;
 }
 
-/* The daemon is the policy's only writer, and it has gone. */
+/* Lifts every limit but the maximum rates. The policy's only other writer, the daemon, is gone. */
 static void open_windows(struct daemon_link *link)
 {
     struct gate_policy *policy = &link->gate.page->policy;
@@ -205,7 +206,7 @@ static void open_windows(struct daemon_link *link)
 uint64_t daemon_link_recover(struct daemon_link *link, uint64_t now_ns)
 {
     disconnect(link);
-    /* A software device has died with its daemon, and what is held only needs to be flushed. */
+    /* A software device dies with its daemon, so held requests only need to be flushed. */
     if (link->provider->traits.is_run_by_daemon) {
         memset(link->gate.page->policy.caps, 0, sizeof(link->gate.page->policy.caps));
         open_windows(link);

@@ -35,7 +35,7 @@ static int poll_timestamped(struct ibv_cq_ex *cq, uint64_t flags, int max_count,
         completions[count++] = read_timestamped(cq, flags);
         ibv_end_poll(cq);
     }
-    /* mlx5 is busy while the kernel sets its clock. */
+    /* mlx5 returns EBUSY while the kernel updates its clock. */
     return count || !error || error == ENOENT || error == EBUSY ? count : -1;
 }
 
@@ -55,7 +55,7 @@ static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_complet
 {
     const struct gated_cq *owner = hidden->cq_context;
     bool is_timestamped = owner && owner->timestamp_flags;
-    /* An extended poll of a software device may wait, and a plain look has the times as well. */
+    /* fv0's extended poll may wait, which is not allowed here, and its plain poll has the times. */
     bool uses_poll_times = is_timestamped && owner->context->provider.traits.times_completions;
     int count = is_timestamped && !uses_poll_times
                     ? poll_timestamped((struct ibv_cq_ex *)hidden, owner->timestamp_flags,
@@ -66,6 +66,7 @@ static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_complet
         completions[i].timestamp = completions[i].done_ns;
         completions[i].wallclock_ns = provider_wallclock_ns(completions[i].done_ns);
     }
+    /* The device gave no times, so the time of this poll stands in for them. */
     if (count > 0 && !completions->done_ns && owner && owner->gate.timed_in_flight) {
         uint64_t seen_ns = clock_now_ns();
 
@@ -75,15 +76,20 @@ static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_complet
     return count;
 }
 
-/* The real CQ's own arming decides whether this raises an event, so one-shot rules hold exactly. */
+/*
+ * Flushes a request into the program's CQ. The provider's own arming then decides whether an event
+ * is raised, so the one-shot rule holds exactly.
+ */
 static bool raise_event(struct gate_cq *gate)
 {
     struct gated_cq *cq = container_of(gate, struct gated_cq, gate);
     struct ibv_send_wr wr = {.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, *bad;
     struct ibv_recv_wr *bad_receive;
 
-    /* A notification QP that could not pass RTS may refuse sends. A receive is flushed too, if less
-     * promptly. */
+    /*
+     * A notification QP that could not reach RTS may refuse sends. A receive is flushed too, though
+     * less promptly.
+     */
     return cq->notify_qp &&
            (post_to_device(cq->notify_qp, &wr, &bad) == 0 ||
             (cq->context->provider.traits.needs_rts_to_flush &&

@@ -4,7 +4,7 @@
 
 #include "tenant/common/errors.h"
 
-/* One for each event that a program takes without polling. */
+/* A notification QP uses a slot for each event that the program takes without polling. */
 #define MAX_UNPOLLED 1024
 
 static const struct ibv_ah_attr no_path = {.port_num = 1};
@@ -19,7 +19,7 @@ static struct ibv_qp_init_attr init_for(struct ibv_cq *cq, uint32_t depth)
     };
 }
 
-/* Changes a QP's state, as its own peer on that path. Returns 0 or a positive errno. */
+/* Changes a QP's state, with the QP as its own peer on `path`. Returns 0 or a positive errno. */
 static int modify_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ibv_ah_attr *path)
 {
     static const int masks[] = {
@@ -40,8 +40,9 @@ static int modify_to(struct ibv_qp *qp, enum ibv_qp_state state, const struct ib
 }
 
 /*
- * Takes a new QP, which may be NULL, to RTS or ERR. It will never send a packet. On the way to ERR
- * it passes RTS if the path has a GID and lets it, since mlx5 takes no send on a QP that has not.
+ * Takes a new QP, which may be NULL, to RTS or ERR, and destroys it on failure. The QP never sends
+ * a packet. If the path has a GID, the QP tries to pass through RTS on its way to ERR, because mlx5
+ * refuses sends on a QP that has never been in RTS.
  */
 static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last,
                                const struct ibv_ah_attr *path)
@@ -61,7 +62,10 @@ static struct ibv_qp *bring_to(struct ibv_qp *qp, enum ibv_qp_state last,
     return null_with_errno(-error);
 }
 
-/* An IPv4 GID is best: the kernel may search the link for a link-local one that it does not use. */
+/*
+ * Prefers an IPv4 GID. For a link-local GID that the host does not use, the kernel may start
+ * neighbour discovery on the link.
+ */
 static struct ibv_ah_attr find_path_to_self(const struct gated_context *context)
 {
     struct ibv_ah_attr path = no_path;
@@ -97,7 +101,7 @@ struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct i
                     &path);
 }
 
-/* What is made before a failure goes with the context, which is then closed. */
+/* After a failure the caller closes the context, which destroys whatever was created here. */
 int hidden_qp_create_control(struct gated_context *context)
 {
     struct gate_control *control = &context->preemption;

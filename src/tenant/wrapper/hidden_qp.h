@@ -1,10 +1,19 @@
-/* QPs of the gate's own, which the program never sees. Those that fail return NULL with errno. */
+/*
+ * The QPs that the gate creates for itself, and that the program never sees. The module has no
+ * state. Hold the context's `control`, or be the only thread that can reach the context.
+ */
 #pragma once
 
 #include "tenant/wrapper/context.h"
 
-/* A QP in the error state, whose every request is flushed into `cq`. */
+/*
+ * Creates a QP in the error state, whose every request is flushed into `cq`. Returns NULL with
+ * errno on failure.
+ */
 struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct ibv_cq *cq);
 
-/* Makes `context->preemption`, on a software device. Returns 0 or a negative errno. */
+/*
+ * Creates `context->preemption`. Only fv0 can preempt, so this calls its provider directly. Returns
+ * 0 or a negative errno.
+ */
 int hidden_qp_create_control(struct gated_context *context);

@@ -14,7 +14,7 @@
 
 #define MAX_DESCRIPTORS (1 << 20)
 
-/* So that two threads that first see a context at once gate it once. */
+/* Keeps two threads that first see a context at the same time from both attaching the gate. */
 static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void patch(struct gated_context *context)
@@ -122,7 +122,9 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
     return 0;
 }
 
-/* A program is refused a device sooner than let past the gate in silence. */
+/*
+ * If the gate cannot be attached, the program is refused the device, rather than left unisolated.
+ */
 static int attach_if_needed(struct ibv_context *verbs)
 {
     struct reason reason = {0};
@@ -151,10 +153,13 @@ struct ibv_context *gated_open_device(struct ibv_device *device)
     return null_with_errno(error);
 }
 
-/* A vendor's library can open a device with no call of ours. No QP comes before a PD. */
+/*
+ * A vendor's library can open a device without ibv_open_device(). Every QP needs a PD, so this verb
+ * is a second place to attach the gate in time.
+ */
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
 {
-    /* A provider may allocate one for itself as it opens, before the context is whole. */
+    /* A provider may allocate a PD for itself while it is still initializing the context. */
     bool is_initialized = context->async_fd >= 0 && context->ops.post_send;
 
     if (is_initialized && !gated_context_of(context) && !soft_owns(context->device)) {
@@ -165,6 +170,7 @@ struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
     return CHARGED(context, QUOTA_PDS, 0, PROVIDER(context, alloc_pd)(context));
 }
 
+/* Stops early once the gate has no work left. */
 static void for_each_qp(struct gated_context *context, void (*act)(struct gated_qp *qp))
 {
     pthread_mutex_lock(&context->control);
@@ -199,7 +205,9 @@ static void drain_if_ud(struct gated_qp *qp)
         gated_qp_drain(qp);
 }
 
-/* Devices copy an address as it is posted, so programs destroy handles that a held request names.
+/*
+ * Providers copy an address handle at post time, so a program may destroy one that a held request
+ * still points to. Those requests are posted first.
  */
 int gated_destroy_ah(struct ibv_ah *ah)
 {
@@ -210,7 +218,11 @@ int gated_destroy_ah(struct ibv_ah *ah)
     return PROVIDER(ah->context, destroy_ah)(ah);
 }
 
-/* A program may post and exit. If it exits from a signal, inside one of our locks, we give up. */
+/*
+ * A program may post and then exit, so held requests are drained at exit. A context whose locks
+ * stay held is skipped: exit() may have been called from a signal handler that interrupted the
+ * holder.
+ */
 __attribute__((destructor)) static void drain_at_exit(void)
 {
     for (uint32_t fd = 0; fd < gated_contexts.limit; fd++) {
@@ -235,7 +247,9 @@ void gated_after_fork(void)
 
         if (!context)
             continue;
-        /* Our thread may have held either. What is held is the parent's to send, not ours. */
+        /*
+         * A thread of the parent may have held either lock. Held requests are the parent's to send.
+         */
         context->lock = (struct spinlock){0};
         context->control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         context->has_work = false;

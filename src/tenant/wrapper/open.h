@@ -1,4 +1,9 @@
-/* HDR */
+/*
+ * Attaches the gate to a context and detaches it, and handles what concerns a whole context:
+ * closing, exit and fork. The verbs here work on a context that is not gated too.
+ *
+ * Any thread may call them. One mutex, `attach_lock`, covers changes to `gated_contexts`.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -8,5 +13,5 @@ int gated_close_device(struct ibv_context *verbs);
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context);
 int gated_destroy_ah(struct ibv_ah *ah);
 
-/* In a child of fork, which has none of our threads and must not speak for its parent. */
+/* In the child of a fork, which has no progress thread and must not report for its parent. */
 void gated_after_fork(void);

@@ -26,6 +26,7 @@ int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max
     if (has_work)
         gate_progress(&context->gate, now_ns);
     if (has_sends) {
+        /* gate_progress() has already reaped the busy CQs. */
         if (!has_work || !list_is_linked(&cq->gate.busy_link))
             gate_reap(&context->gate, &cq->gate, now_ns);
         count = gate_take(&cq->gate, max_count, completions);
@@ -52,7 +53,7 @@ static int take_sends(struct gated_context *context, struct gated_cq *cq, int ma
     return total ? total : count;
 }
 
-/* Sets `*heard` if the notification QP's completion was among them. */
+/* Drops the notification QP's completions, and sets `*saw_notification` if there were any. */
 static int poll_program_cq(struct gated_cq *cq, int max_count, struct ibv_wc *completions,
                            bool *saw_notification)
 {
@@ -68,7 +69,7 @@ static int poll_program_cq(struct gated_cq *cq, int max_count, struct ibv_wc *co
     return count < 0 ? count : kept;
 }
 
-/* Sends come first, since a request usually completes before the answer to it arrives. */
+/* Sends come first, because a request usually completes before the reply to it arrives. */
 static int poll_both(struct gated_cq *cq, int max_count, struct ibv_wc *completions)
 {
     bool sends_first = gated_send_streak(cq) < MAX_SEND_STREAK;
@@ -128,7 +129,7 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 
     uint64_t now_ns = gated_lock(context);
     bool has_sends = cq->gate.device;
-    /* What has completed before the arming raises no event. */
+    /* Reap first, because completions from before the arming must raise no event. */
     if (has_sends)
         gate_reap(&context->gate, &cq->gate, now_ns);
 

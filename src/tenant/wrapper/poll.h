@@ -1,4 +1,10 @@
-/* HDR */
+/*
+ * Polling and arming a gated CQ. A poll merges the send completions that wait in the gate with the
+ * entries of the program's own CQ, and it also drives the gate.
+ *
+ * Any thread may call these functions, which take the context's `lock` unless they say otherwise.
+ * The program's own CQ is polled outside that lock.
+ */
 #pragma once
 
 #include "tenant/wrapper/cq.h"
@@ -6,13 +12,19 @@
 int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completions);
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 
-/* Keeps held work moving, and takes up to `most` send completions of `cq`, which may be NULL. */
+/*
+ * Drives the gate, and takes up to `max_count` send completions of `cq`, which may be NULL. Returns
+ * how many, or -1 if the hidden CQ has failed.
+ */
 int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
                      struct gate_completion *completions);
 
-/* Whether a completion of the real CQ is the notification QP's. If so, it has done its job. */
+/*
+ * Whether a completion of the program's CQ is the notification QP's, which the caller must drop. If
+ * so, the send completions that waited for that event become visible.
+ */
 bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
                                    uint32_t qp_number);
 
-/* Asks for an event on the progress thread's channel. Hold the lock. */
+/* Arms the hidden CQ, whose events go to the progress thread. Hold the context's `lock`. */
 void gated_cq_arm_hidden(struct gated_cq *cq);

@@ -20,7 +20,7 @@ static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
     return 0;
 }
 
-/* Sets `*heard` if it passed the notification QP's completion. */
+/* Skips the notification QP's completions, and sets `*saw_notification` if there were any. */
 static int next_from_provider(struct gated_cq *cq, struct ibv_cq_ex *verbs,
                               struct ibv_poll_cq_attr *attr, bool *saw_notification)
 {
@@ -29,7 +29,10 @@ static int next_from_provider(struct gated_cq *cq, struct ibv_cq_ex *verbs,
 
     gated_set_send_streak(cq, 0);
     cq->current_is_from_gate = false;
-    /* A session for each entry: providers disagree on whether one survives a failed next_poll. */
+    /*
+     * Start and end a poll for each entry, because providers disagree on whether end_poll() must
+     * follow a failed next_poll().
+     */
     do {
         if (cq->provider_poll_is_open)
             cq->original.end_poll(verbs);
@@ -43,7 +46,7 @@ static int next_from_provider(struct gated_cq *cq, struct ibv_cq_ex *verbs,
     return error;
 }
 
-/* Sends are tried again last, since passing the notification QP's completion lets them through. */
+/* Sends are tried again at the end, because consuming a notification makes them visible. */
 static int advance(struct gated_cq *cq, struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
     bool saw_notification = false;
@@ -86,7 +89,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
     return advance(gated_of(verbs), verbs, &(struct ibv_poll_cq_attr){0});
 }
 
-/* Each reader, and what it gives for one of the gate's completions. */
+/* Each ibv_wc_read_* function, and its value for a completion that comes from the gate. */
 #define READERS(X)                                                 \
     X(enum ibv_wc_opcode, opcode, cq->current.wc.opcode)           \
     X(uint32_t, vendor_err, cq->current.wc.vendor_err)             \

@@ -9,32 +9,40 @@
 #include "tenant/memory/threads.h"
 #include "tenant/wrapper/poll.h"
 
-/* While the program drives the gate, we look in ever more rarely: each look costs it a core. */
+/*
+ * While the program drives the gate, the interval between checks doubles, because each check may
+ * take the program's core.
+ */
 #define MIN_CHECK_INTERVAL_NS (200 * MICROSECOND)
 #define MAX_CHECK_INTERVAL_NS (8 * MILLISECOND)
 /* A program that calls less often than this, on average, would leave its window empty. */
 #define MAX_CALL_INTERVAL_NS (200 * MICROSECOND)
-/* A new policy may let held work go, and nothing announces one. */
+/* A new policy may release held requests, and the daemon sends no wake-up for it. */
 #define MAX_SLEEP_NS (10 * MILLISECOND)
 
+/* Indices into `watched`. One daemon socket for each port follows the first two. */
 enum {
     WATCH_WAKE,
     WATCH_CHANNEL,
     WATCH_DAEMONS,
 };
 
+/* Private to the thread. */
 struct progress_state {
     struct gated_context *context;
-    bool program_drives; /* As judged at `judged_ns`, when it had made `calls_seen` calls. */
+    bool program_drives; /* As of `sampled_ns`, when the program had made `calls_seen` calls. */
     uint32_t calls_seen;
     uint64_t sampled_ns;
     bool was_parked;
     uint64_t check_interval_ns;
-    uint64_t retry_ns[GATED_MAX_PORTS];
+    uint64_t retry_ns[GATED_MAX_PORTS]; /* When to look for a daemon again. */
     struct pollfd watched[WATCH_DAEMONS + GATED_MAX_PORTS];
 };
 
-/* Arming comes first, so that no completion falls between the look and the sleep. */
+/*
+ * Returns when to drive the gate again. The CQs are armed first, so that no completion is missed
+ * between the poll and the sleep.
+ */
 static uint64_t drive(struct gated_context *context, uint64_t now_ns)
 {
     struct gate *gate = &context->gate;
@@ -51,8 +59,8 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
 }
 
 /*
- * Returns whether the program was waiting for an event of that CQ too. The CQ is not destroyed
- * until its event is acknowledged.
+ * Handles one event of a hidden CQ. Returns whether the program has armed the corresponding CQ. The
+ * hidden CQ cannot be destroyed until its event is acknowledged.
  */
 static bool take_event(struct gated_context *context)
 {
@@ -77,7 +85,11 @@ static bool take_event(struct gated_context *context)
     return program_waits;
 }
 
-/* Calls come in bursts, so a verdict stands for a while. A program that woke us has just called. */
+/*
+ * Decides whether the program calls often enough to drive the gate. Calls come in bursts, so a
+ * sample spans at least MIN_CHECK_INTERVAL_NS. A program that has just unparked this thread counts
+ * as calling.
+ */
 static void sample_call_rate(struct progress_state *state, uint64_t now_ns)
 {
     const struct gated_context *context = state->context;
@@ -92,7 +104,7 @@ static void sample_call_rate(struct progress_state *state, uint64_t now_ns)
     state->sampled_ns = now_ns;
 }
 
-/* Returns when to come back. */
+/* Drives the gate unless the program is doing so. Returns when to check again, or NEVER. */
 static uint64_t check_gate(struct progress_state *state, bool program_waits)
 {
     struct gated_context *context = state->context;
@@ -111,7 +123,7 @@ static uint64_t check_gate(struct progress_state *state, bool program_waits)
     state->check_interval_ns = program_drives
                                    ? min_u64(2 * state->check_interval_ns, MAX_CHECK_INTERVAL_NS)
                                    : MIN_CHECK_INTERVAL_NS;
-    /* A program that has lately held work would only wake us again, with a system call. */
+    /* Do not park if requests were held recently: the next post would pay for a wake-up. */
     if (deadline_ns == NEVER && progress->has_held)
         deadline_ns = now_ns + state->check_interval_ns;
     progress->has_held = false;
@@ -136,7 +148,7 @@ static uint64_t check_daemon_links(struct progress_state *state)
             state->retry_ns[i] = daemon_link_recover(link, now_ns);
             pthread_mutex_unlock(&context->control);
         }
-        /* With no events asked for, only the socket's end wakes us, and not a reply on it. */
+        /* With no events requested, a hang-up wakes the thread and a reply does not. */
         *watched = (struct pollfd){.fd = link->socket};
         if (link->socket < 0)
             deadline_ns = min_u64(deadline_ns, state->retry_ns[i]);
@@ -175,7 +187,7 @@ static void *run(void *argument)
         bool program_waits = (channel->revents & POLLIN) && take_event(context);
         deadline_ns = min_u64(deadline_ns, check_gate(&state, program_waits));
         threads_end_work();
-        /* A real device that is removed leaves its channel in error for ever. */
+        /* After a real device is removed, its channel reports an error for ever. */
         if (channel->revents & (POLLERR | POLLHUP))
             channel->fd = -1;
         sleep_until(&state, deadline_ns);

@@ -1,4 +1,9 @@
-/* HDR */
+/*
+ * The device under the gate: fv0's provider, or a real device's through the system's libibverbs.
+ * This module holds what the wrapper knows of the differences between them.
+ *
+ * A struct provider is constant after provider_init(), so any thread may use it with no lock.
+ */
 #pragma once
 
 #include "tenant/common/system.h"
@@ -19,8 +24,10 @@
 
 /* How fv0 and real devices differ, where the wrapper has to know. */
 struct provider_traits {
-    /* The daemon executes the verbs, so it applies quotas and markings itself, and the device fails
-     * when the daemon dies. */
+    /*
+     * The daemon executes the verbs, so it applies quotas and markings itself, and the device fails
+     * when the daemon dies.
+     */
     bool is_run_by_daemon;
     /* It has WAIT and ENABLE. */
     bool can_preempt;
@@ -38,8 +45,8 @@ struct provider {
     struct ibv_context *verbs;
     bool is_soft; /* For this module's functions. Other code tests `traits`. */
     struct provider_traits traits;
-    bool arming_fires_if_not_empty; /* Arming a CQ that holds completions raises its event at once,
-                                       as on mlx5. */
+    /* Arming a CQ that holds completions raises its event at once, as on mlx5. */
+    bool arming_fires_if_not_empty;
     uint32_t port_count, max_qp_wr, max_cqe, max_message_bytes;
 
     /* The context's function pointers, from before the wrapper replaced them. */
@@ -72,8 +79,10 @@ uint64_t provider_wallclock_ns(uint64_t time_ns);
 
 /* The rest is on the data path, where fv0 is reached by direct calls. */
 
-/* Polls, and never waits. With `traits.times_completions` it fills in `times_ns`, unless that is
- * NULL. */
+/*
+ * Polls, and never waits. With `traits.times_completions` it fills in `times_ns`, unless that is
+ * NULL.
+ */
 static inline int provider_poll_cq(const struct provider *provider, struct ibv_cq *cq,
                                    int max_count, struct ibv_wc *completions, uint64_t *times_ns)
 {

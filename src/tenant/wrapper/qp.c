@@ -9,13 +9,13 @@
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/wr_ex.h"
 
-/* How long work that was held gets to finish, before the program's next step would cut it off. */
+/* How long gated_qp_drain() waits. */
 #define DRAIN_NS (50 * MILLISECOND)
-/* A real device pins its queues, and on mlx5 an entry takes 256 bytes or more. */
+/* Bounds on the extra depth of a pinned send queue. On mlx5 an entry takes 256 bytes or more. */
 #define MIN_PINNED_EXTRA 64
 #define MAX_PINNED_EXTRA 256
 
-/* The extended attributes begin with the plain ones. */
+/* struct ibv_qp_init_attr_ex begins with the members of struct ibv_qp_init_attr. */
 static struct ibv_qp *create_at_device(struct gated_context *context,
                                        struct ibv_qp_init_attr_ex *init, bool is_extended)
 {
@@ -24,14 +24,16 @@ static struct ibv_qp *create_at_device(struct gated_context *context,
                                   create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
 }
 
-/* A device that rounded the deeper queue up would have done so for the program, which may rely on
- * it. */
+/*
+ * The depth to report to the program. A device that rounded the deeper queue up would have rounded
+ * the program's own depth up too, and programs rely on that.
+ */
 static uint32_t granted_depth(uint32_t asked, uint32_t deeper, uint32_t granted_deeper)
 {
     return granted_deeper > deeper ? min_u64(round_up_power_of_two(asked), granted_deeper) : asked;
 }
 
-/* Makes the device's QP, deeper if it can, and fills in all of `setup`. */
+/* Creates the provider's QP, with extra depth if the provider allows it, and fills in `setup`. */
 static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *init,
                          bool is_extended, struct gate_qp_setup *setup)
 {
@@ -189,7 +191,11 @@ static void report_qps(struct gated_context *context)
         daemon_link_report_qps(&context->ports[i]);
 }
 
-/* Around a verb that may empty the QP: its provider then cleans the CQ that the QP names. */
+/*
+ * Brackets a verb that may reset or destroy the QP. The provider then purges the QP's entries from
+ * `send_cq`, so that must point to the hidden CQ meanwhile. The gate posts nothing to the QP in
+ * between.
+ */
 static void expose_hidden_cq(struct gated_qp *qp, bool is_exposed)
 {
     spin_lock(&qp->context->lock);
@@ -198,6 +204,7 @@ static void expose_hidden_cq(struct gated_qp *qp, bool is_exposed)
     spin_unlock(&qp->context->lock);
 }
 
+/* Updates the gate after a successful ibv_modify_qp(). */
 static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
 {
     struct gated_context *context = qp->context;
@@ -217,7 +224,10 @@ static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *at
     spin_unlock(&context->lock);
 }
 
-/* A provider may put its own builders back, and other threads may be posting to a QP that sends. */
+/*
+ * A provider may reinstall its own ibv_wr_* functions here, which would bypass the gate. If the QP
+ * may already be sending, other threads are kept from building a batch until ours are back.
+ */
 static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes, int mask)
 {
     struct ibv_qp *verbs = qp->gate.setup.device;
@@ -280,7 +290,7 @@ int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
     return error;
 }
 
-/* Hold `context->control`, so that no new QP takes the handle before we have let go of it. */
+/* Hold `context->control`, so that no new QP gets the handle before the gate has dropped it. */
 static int destroy(struct gated_qp *qp)
 {
     struct gated_context *context = qp->context;
@@ -337,7 +347,7 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
     return positive_errno(-error);
 }
 
-/* A provider would post the bind itself, ahead of whatever we hold. */
+/* The provider's own ibv_bind_mw() would post directly, and overtake held requests. */
 int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
     struct gated_context *context = gated_context_of(verbs->context);

@@ -1,4 +1,12 @@
-/* HDR */
+/*
+ * The life cycle of a gated QP, and posting to it. The provider's QP is created with a deeper send
+ * queue, for the chunks of split requests, and with the hidden CQ as its send CQ. The program is
+ * shown the depth and the CQ that it asked for. A QP that cannot be gated is passed to the provider
+ * unchanged.
+ *
+ * Any thread may call these verbs. Creating, modifying and destroying take the context's `control`.
+ * Posting takes only its `lock`.
+ */
 #pragma once
 
 #include "tenant/wrapper/cq.h"
@@ -10,6 +18,7 @@ struct gated_qp {
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
 };
 
+/* Returns NULL if the QP is not gated or `context` is NULL. */
 static inline struct gated_qp *gated_qp_in(struct gated_context *context,
                                            const struct ibv_qp *verbs)
 {
@@ -27,8 +36,11 @@ int gated_destroy_qp(struct ibv_qp *verbs);
 int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 
-/* Gives the device what the QP holds, and some time to send it, as it would have had with no gate.
+/*
+ * Posts all of the QP's held requests, and waits a bounded time for them to complete. Without the
+ * gate they would have been sent by now, so call this before anything that would abort them.
  */
 void gated_qp_drain(struct gated_qp *qp);
 
+/* Frees the wrapper's part of a QP that remains when its context is closed. */
 void gated_qp_free(struct gated_qp *qp);

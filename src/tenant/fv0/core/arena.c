@@ -18,7 +18,7 @@ struct arena_segment {
     uint32_t handle;
 };
 
-/* A free block, which keeps the list in its own memory. */
+/* A free block stores its link in its own memory. */
 struct free_block {
     struct free_block *next;
     struct location location;

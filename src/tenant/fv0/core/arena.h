@@ -1,7 +1,11 @@
 /*
- * Where a context's queues lie. A mapping for each would meet vm.max_map_count, so small queues
- * share a few growing segments. A sealed segment cannot give pages back, so their memory is kept
- * for the next queue of the same size. Hold process_lock() throughout.
+ * Allocates a context's queues in segments, which are memfds that the daemon maps too.
+ *
+ * A mapping for each queue would exceed vm.max_map_count, so small queues are carved from a few
+ * segments of growing size. A sealed memfd cannot release pages, so a freed block is kept for the
+ * next queue of the same size. A large queue gets a segment of its own.
+ *
+ * Any thread may call these functions, while it holds process_lock().
  */
 #pragma once
 
@@ -12,13 +16,13 @@ struct soft_context;
 
 struct arena {
     struct list segments;
-    struct arena_segment *open; /* The one that is being cut up. */
-    struct arena_bin *bins;
+    struct arena_segment *open; /* The segment from which new blocks are carved. */
+    struct arena_bin *bins;     /* A free list for each block size. */
 };
 
 struct arena_block {
     void *start;
-    struct location location;
+    struct location location; /* How the daemon finds the block: a segment and an offset. */
     uint64_t size;
     struct arena_segment *own_segment; /* Only for a large queue. */
 };
@@ -29,6 +33,7 @@ void arena_init(struct arena *arena);
 int arena_allocate(struct soft_context *context, uint64_t size, struct arena_block *block);
 void arena_free(struct soft_context *context, const struct arena_block *block);
 
-/* The daemon is not told. */
+/* Unmaps every segment without telling the daemon. For a context that is closing. */
 void arena_destroy(struct arena *arena);
+/* In the child of a fork: replaces the parent's segments by private memory. */
 void arena_after_fork(struct arena *arena);

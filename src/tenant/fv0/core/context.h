@@ -1,4 +1,11 @@
-/* An open software device: a connection to the daemon, and the memory shared with its engine. */
+/*
+ * An open software device: its connection to the daemon, the pages that it shares with the engine,
+ * and the tables of its objects. fv0/provider/open.c creates and destroys it.
+ *
+ * The program's threads, the context thread and the map thread all use a context. Calls to the
+ * daemon, and changes to the tables and lists, are made under process_lock(). The data path reads
+ * the tables with no lock. Members that have another lock say so.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +19,10 @@
 #include "tenant/fv0/core/arena.h"
 #include "tenant/memory/ranges.h"
 
-/* A socket of events. We hold a writing end too, to speak for a daemon that has died. */
+/*
+ * A socket that carries events. The library keeps a writing end too, so that it can raise events
+ * after the daemon has died.
+ */
 struct event_socket {
     int read_fd, write_fd;
 };
@@ -43,33 +53,40 @@ struct map_thread {
 struct soft_context {
     struct context_page *page;
     const struct engine_page *engine;
-    /* The daemon has gone, or this is a child of fork: work is flushed, and destroying succeeds. */
+    /*
+     * Set once the daemon has died, and in the child of a fork. Outstanding work is then flushed,
+     * destroying an object succeeds, and other calls to the daemon fail with EIO.
+     */
     atomic_bool is_disconnected;
-    atomic_bool
-        poller_is_waiting; /* A thread naps or yields inside a poll, and so will poll again. */
-    atomic_bool
-        has_busy_polled; /* A thread has spun on a CQ since the copier's thread last copied. */
+    atomic_bool poller_is_waiting; /* A thread naps or yields in a poll, and so will poll again. */
+    /*
+     * A thread has found an unarmed CQ empty since the context thread last served the staged
+     * path.
+     */
+    atomic_bool has_busy_polled;
     struct staging_state staging;
-    struct table qps; /* By the daemon's handles, as are the next six. */
+    struct table qps; /* This table and the next six are indexed by the daemon's handles. */
 
     struct table cqs, channels, mrs, mws, pds, srqs;
-    struct soft_mr **mrs_by_key; /* KEY_BUCKETS chains, for posting. */
+    /* A hash table of KEY_BUCKETS chains, for posting. Under `keys_lock`. */
+    struct soft_mr **mrs_by_key;
     struct spinlock keys_lock;
     struct context_thread thread;
     struct map_thread map_thread;
-    struct engine_link engine_link; /* It is linked while the engine may make kernel copies. */
-    bool is_operator;
-    struct list ahs;             /* The daemon does not know of these. */
-    pthread_mutex_t events_lock; /* Keeps an object in its table while its event is handed out. */
+    struct engine_link engine_link; /* Linked while the engine may make kernel copies. */
+    bool is_operator;               /* The daemon treats this process as an operator. */
+    struct list ahs;                /* Address handles, which exist only in the library. */
+    /* Keeps an object in its table while one of its events is being returned to the program. */
+    pthread_mutex_t events_lock;
     struct event_socket async_events;
     struct arena arena;
     struct device_description description;
     uint32_t device_index;
-    struct list link;
-    int socket;
-    int page_fd;
-    int wake_engine_fd;
-    struct verbs_context unchecked_ops; /* Its pointers, before faults_patch(). */
+    struct list link;                   /* In `soft_contexts`. */
+    int socket;                         /* The connection to the daemon. */
+    int page_fd;                        /* The memfd behind `page`. */
+    int wake_engine_fd;                 /* An eventfd that ends the engine's sleep. */
+    struct verbs_context unchecked_ops; /* The function pointers from before faults_patch(). */
     struct verbs_context verbs;
 };
 
@@ -90,19 +107,21 @@ static inline const struct device_traits *soft_traits_of(struct ibv_context *ver
     return &soft_context_of(verbs)->description.traits;
 }
 
-/* Hold process_lock() for the next five. Those that can fail return 0 or a negative errno. */
+/* Hold process_lock() for the next four functions. Each returns 0 or a negative errno. */
 
-/* One round trip. A refusal that comes with a reason is shown to the user. */
+/* Sends a request and waits for the reply. If the daemon refuses with a reason, logs the reason. */
 int context_call(struct soft_context *context, const struct request *request, struct reply *reply);
 int context_call_with_fds(struct soft_context *context, const struct request *request,
                           const struct descriptors *sent, struct reply *reply,
                           struct descriptors *received);
 
-/* Succeeds for an orphan too, whose objects have already gone. */
+/* Succeeds on a disconnected context too, whose objects have gone with the daemon. */
 int context_destroy_object(struct soft_context *context, enum request_type verb, uint32_t handle);
+/* Has the daemon map a range of the file `fd`, and stores the handle of that segment. */
 int context_map_segment(struct soft_context *context, int fd, const struct share_request *range,
                         uint32_t *segment);
 
+/* `doorbell` is a QP's handle or DOORBELL_COPIES. Call context_wake_engine() afterwards. */
 static inline void context_ring_doorbell(struct soft_context *context, uint32_t doorbell)
 {
     uint32_t word = doorbell / 64;
@@ -111,7 +130,7 @@ static inline void context_ring_doorbell(struct soft_context *context, uint32_t 
     atomic_fetch_or(&context->page->doorbell_groups, UINT64_C(1) << word / DOORBELL_GROUP_WORDS);
 }
 
-/* Call after a doorbell, or after a stamp and a full fence. */
+/* Call after ringing a doorbell, or after publishing a WQE and then a full fence. */
 static inline void context_wake_engine(struct soft_context *context)
 {
     if (unlikely(context->engine->asleep))

@@ -8,7 +8,10 @@
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 
-/* In a fuller socket the engine could take the room that a kept event is about to go back into. */
+/*
+ * A fuller socket is not filtered: the engine could take the space that a live event needs in order
+ * to be queued again.
+ */
 #define MAX_EVENTS_FILTERED 128
 
 static int create_channel(struct soft_context *context, struct soft_channel *channel)
@@ -76,7 +79,7 @@ void events_send(const struct event_socket *socket, uint32_t type, uint32_t hand
 
 int events_receive(const struct event_socket *socket, struct event_message *message)
 {
-    if (socket->write_fd < 0) /* In a child of fork, the events are the parent's. */
+    if (socket->write_fd < 0) /* In the child of a fork, the events belong to the parent. */
         return -EIO;
 
     ssize_t size = read(socket->read_fd, message, sizeof(*message));
@@ -98,8 +101,9 @@ struct table *events_object_table(struct soft_context *context, uint32_t type)
 }
 
 /*
- * Readers skip the events of objects that have gone, but one who was told by poll(2) that an event
- * waits would then block. So each waiting event is taken out, and put back if its object lives.
+ * Readers skip the events of destroyed objects. But a program that saw the descriptor readable in
+ * poll(2) would then block in its read. So this function reads every queued event, and queues it
+ * again if its object still exists.
  */
 static void drop_stale_events(struct soft_context *context, const struct event_socket *socket)
 {

@@ -24,7 +24,10 @@ static const struct verbs_context *unchecked(struct ibv_context *verbs)
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* Each has its place in the context, a name, the verb that it counts as, and what it returns. */
+/*
+ * Columns: the return type, the member of struct verbs_context, a name, the verb that the call
+ * counts as, the context, the value to return on failure, the parameters and the arguments.
+ */
 // clang-format off
 #define CONTEXT_OPS(X)                                                                          \
     X(int, context.ops.post_send, post_send, post_send, qp->context, (*bad = wr, errno),          \

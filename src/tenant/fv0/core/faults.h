@@ -1,6 +1,10 @@
 /*
- * Calls that `fairverbs fault` makes fail. The check stands before the gate, so that it counts the
- * program's calls and not the gate's. The daemon keeps the count, for all of a tenant's processes.
+ * Makes verbs fail as `fairverbs fault` has ordered. The check comes before the gate, so that it
+ * counts only the program's own calls. The daemon keeps the count, across all of a tenant's
+ * processes.
+ *
+ * Any thread may call these functions. The check is one load from the context's page, unless a rule
+ * names the verb. It then takes process_lock() and asks the daemon.
  */
 #pragma once
 
@@ -9,7 +13,7 @@
 
 bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb);
 
-/* Whether this call, on a software device, is to fail. If so, errno says how. */
+/* Whether this call on a software device is to fail. If so, errno has been set. */
 static inline bool faults_inject(struct ibv_context *verbs, enum faulty_verb verb)
 {
     struct soft_context *context = soft_context_of(verbs);
@@ -18,5 +22,5 @@ static inline bool faults_inject(struct ibv_context *verbs, enum faulty_verb ver
     return unlikely(faulty >> verb & 1) && faults_ask_daemon(context, verb);
 }
 
-/* Puts the check before the verbs that a program reaches through the context's pointers. */
+/* Adds the check to the verbs that programs call through the context's function pointers. */
 void faults_patch(struct ibv_context *verbs);

@@ -11,11 +11,13 @@
 #include "tenant/memory/map_lock.h"
 
 #define MAX_BACKINGS 1024
-/* Each move keeps a descriptor, and we take no more than a quarter of the program's. */
+/* Each move keeps a descriptor open. Moves may take a quarter of the process's limit. */
 #define MAX_MOVES 256
 #define DESCRIPTOR_FRACTION 4
 
-/* They are not on the heap, where they could lie in pages that a child shares with its parent. */
+/*
+ * Static, because heap memory could lie in moved pages, which a new child shares with its parent.
+ */
 static struct backing backings[MAX_BACKINGS];
 static struct backing *backings_end = backings;
 
@@ -83,7 +85,10 @@ struct file_search {
     int flags, fd;
 };
 
-/* Closing an O_PATH descriptor, unlike any other, leaves the program's record locks alone. */
+/*
+ * Opens the path if it is the wanted file. It probes with O_PATH, because closing any other kind of
+ * descriptor would release the program's record locks on that file.
+ */
 static bool try_path(int folder, const char *path, void *argument)
 {
     struct file_search *search = argument;
@@ -100,7 +105,10 @@ static bool try_path(int folder, const char *path, void *argument)
     return search->fd >= 0;
 }
 
-/* Only a privileged process may open map_files. Any other needs the file's name or a descriptor. */
+/*
+ * Only a privileged process may open map_files, so the fallbacks are the file's name and the
+ * program's open descriptors.
+ */
 static int open_program_file(const struct file_extent *extent, int flags)
 {
     struct file_search search = {extent, flags, -1};
@@ -136,12 +144,12 @@ static int send_to_daemon(const struct backing *backing, struct soft_context *co
     if (!range.stays_unsealed && backing->kind != BACKING_SEALED)
         return -EPERM;
 
-    /* It is opened anew, so that the daemon's seeking does not move the program's file offset. */
+    /* The file is opened afresh, so that the daemon's seeks do not move the program's offset. */
     int fd = open_program_file(extent, range.stays_unsealed ? O_PATH : O_RDWR);
     if (fd < 0)
         return -ENOENT;
 
-    /* Our filling the pages charges them to the tenant's memory, and not to the daemon's. */
+    /* Faulting the pages in here charges them to the tenant, and not to the daemon. */
     int error = OWN_CALL(SYS_madvise, range.address, range.size, MADV_POPULATE_READ)
                     ? -errno
                     : context_map_segment(context, fd, &range, handle);
@@ -203,7 +211,10 @@ bool backing_has_regions(const struct backing *backing)
     return false;
 }
 
-/* The region is about to be reached by address, where the program may have put other memory. */
+/*
+ * The engine is about to reach the region by address again. Wherever the program has since mapped
+ * other memory over the backing, the region's pages are lost.
+ */
 static void mark_gaps_lost(const struct soft_mr *mr)
 {
     const struct interval *pages = &mr->range->pages;

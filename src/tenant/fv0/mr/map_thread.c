@@ -14,13 +14,13 @@ bool map_thread_is_needed(const struct soft_context *context)
     return has_reports(context) && !context->map_thread.is_running;
 }
 
-/* A report may name a region that has gone, or whose handle is in use again. That costs one move.
- */
+/* A report may name a region that has gone, or a reused handle. At worst that wastes one move. */
 static void handle_report(struct soft_context *context)
 {
     const struct context_page *page = context->page;
     uint32_t next = context->map_thread.next_report, posted = page->busy_regions_posted;
 
+    /* The engine has overwritten the oldest reports. */
     if (posted - next > BUSY_REGION_SLOTS)
         next = posted - BUSY_REGION_SLOTS;
     process_lock();
@@ -32,7 +32,7 @@ static void handle_report(struct soft_context *context)
     process_unlock();
 }
 
-/* A report that comes just as the thread ends is seen by the copier's thread when it next wakes. */
+/* If a report arrives just as this thread exits, the context thread sees it when it next wakes. */
 static void *run(void *argument)
 {
     struct soft_context *context = argument;

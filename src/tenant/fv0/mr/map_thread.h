@@ -1,16 +1,19 @@
 /*
- * The thread that shares the regions which the engine reports as busy. A move can take seconds, so
- * the copier does not make it. The thread runs only while there are reports to answer.
+ * The map thread maps the regions that the engine reports as busy. A move can take seconds, and
+ * would stall the staged path if the context thread made it.
+ *
+ * The context thread starts a map thread when reports are waiting, and the map thread exits when
+ * none is left. It handles each report under process_lock().
  */
 #pragma once
 
 #include "tenant/fv0/core/context.h"
 
-/* Whether reports are waiting, and no thread is at them. */
+/* Whether reports are waiting and no map thread is running. */
 bool map_thread_is_needed(const struct soft_context *context);
 
-/* Only the copier's thread calls this, while it is at work. */
+/* Only the context thread calls this, between threads_begin_work() and threads_end_work(). */
 void map_thread_start(struct soft_context *context);
 
-/* Call after the copier has stopped, and without process_lock(). */
+/* Joins the thread. Call once the context thread has stopped, and without process_lock(). */
 void map_thread_stop(struct soft_context *context);

@@ -1,6 +1,6 @@
 #include "tenant/fv0/mr/mr.h"
 
-/* The link that points to the key's region, or the end of its chain. Hold `keys_lock`. */
+/* Returns the link that points to the key's region, or else the chain's end. Hold `keys_lock`. */
 static struct soft_mr **find_key(const struct soft_context *context, uint32_t key)
 {
     struct soft_mr **link = &context->mrs_by_key[key / (KEY_TAG_MASK + 1) % KEY_BUCKETS];
@@ -34,7 +34,10 @@ struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key)
 
     spin_lock(&context->keys_lock);
 
-    /* For a file that the engine has mapped, a system call would cost more than the request. */
+    /*
+     * A file that can be truncated must be read by a system call. If the engine has mapped the
+     * file, it is cheaper to let the engine read the payload.
+     */
     const struct soft_mr *mr = *find_key(context, key);
     if (mr && mr->registered.pd == pd->handle && !(mr->has_truncatable_file && mr->is_mapped) &&
         ranges_is_readable(mr->range)) {

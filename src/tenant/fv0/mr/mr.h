@@ -1,4 +1,9 @@
-/* A memory region of a software device. */
+/*
+ * A memory region of a software device, and the lookup by key that posting uses.
+ *
+ * Regions are changed under process_lock(). A posting thread looks one up under the context's
+ * `keys_lock` alone, and caches the result until `ranges_generation` changes.
+ */
 #pragma once
 
 #include "tenant/fv0/core/context.h"
@@ -6,30 +11,35 @@
 
 struct soft_mr {
     struct ibv_mr verbs;
-    struct register_mr_request registered;
-    struct tracked_range *range; /* It changes only under the copier's lock. */
+    struct register_mr_request registered; /* What the daemon was told. */
+    /* Which of its pages are still there. The pointer changes under `staging.lock`. */
+    struct tracked_range *range;
     struct soft_mr *next_by_key;
-    bool has_truncatable_file; /* As in struct region_survey. */
-    atomic_bool is_mapped;     /* Whether it has a `share`, for those who do not hold the lock. */
+    bool has_truncatable_file; /* See struct memory_scan. */
+    atomic_bool is_mapped;     /* Whether `segment` is set, for readers that lack process_lock(). */
 
-    /* sharing.c's, under process_lock(). */
+    /* The rest belongs to mr_map.c and backing.c. */
     struct backing_segment *segment; /* NULL while the engine has mapped none of the region. */
     struct list segment_link;
     bool was_mapped_before_fork;
-    uint64_t registered_ns, mapping_cost_ns; /* Of a region that was shared as it was registered. */
+    /* The cost is zero unless the region was mapped as it was registered. */
+    uint64_t registered_ns, mapping_cost_ns;
 };
 
 /* Makes the region visible to mr_find_readable(), and invisible again. */
 void mr_link_key(struct soft_context *context, struct soft_mr *mr);
 void mr_unlink_key(struct soft_context *context, const struct soft_mr *mr);
 
-/* A region that the CPU can read, as of one value of `ranges_generation`. Zeroed memory is none. */
+/*
+ * A region that the CPU can read while `ranges_generation` equals `generation`. If `size` is zero,
+ * there is no such region.
+ */
 struct readable_mr {
     uint64_t generation;
     uint32_t key;
-    bool needs_kernel; /* Only a system call can read it safely. */
+    bool needs_kernel; /* A load could raise SIGBUS, so read it with a system call. */
     uint64_t iova, size, address;
 };
 
-/* Finds what the key opens to a QP of this PD. The size is zero if that is nothing readable. */
+/* Looks up an lkey for a QP of this PD. */
 struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key);

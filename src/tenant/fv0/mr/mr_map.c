@@ -11,34 +11,37 @@
 #include "tenant/memory/userfault.h"
 
 /*
- * A program with one thread may never call the library again, so its regions are shared as they are
- * registered. That is wasted on a region that is soon deregistered. Such waste may take a small
- * part of the program's time, after a first allowance.
+ * Mapping at registration is wasted if it fails, or if the region lives for less than
+ * SHORT_LIFE_FACTOR times as long as the mapping took. A token bucket limits this waste to one part
+ * in WASTE_FRACTION of elapsed time, with a burst of WASTE_ALLOWANCE_NS.
  */
 #define WASTE_ALLOWANCE_NS (10 * MILLISECOND)
 #define WASTE_FRACTION 200
 #define SHORT_LIFE_FACTOR 20
 
-/* A region with more untouched memory than this is taken for a sparse one, until it proves busy. */
+/* A region with more untouched memory than this is treated as sparse until it proves busy. */
 #define MAX_BYTES_ALLOCATED (2 * GIB)
 
 /* MADV_COLLAPSE, of Linux 6.1. */
 #define ADVICE_COLLAPSE 25
 
-/* Finding out whether pages may be moved back by now means reading every descriptor's name. */
+/* Checking whether pages can be moved back reads every descriptor's name, so it is rate-limited. */
 #define RETRY_MOVING_BACK_NS (100 * MILLISECOND)
 
 /*
- * Pages that are moved back beside threads stay a mapping of their own. So of the moves that were
- * made with no sign of traffic, only the largest few outlast the program's having one thread. Fewer
- * need to if pages can be moved again beside threads.
+ * Pages that are moved back while other threads run remain a separate mapping for good. So when the
+ * program starts its second thread, only this many of the largest moves are kept. Fewer are kept if
+ * userfaultfd will allow a busy region to be moved again later.
  */
 #define MAX_MOVES_KEPT (userfault_can_freeze() ? 4U : 12U)
 
-/* A move takes in the moved pages that it overlaps, unless they are this many times as large. */
+/*
+ * A new move merges with an earlier one if their overlap is at least the smaller one's size divided
+ * by this ratio, and the earlier one is at most this many times as large.
+ */
 #define MAX_MERGE_RATIO 4
 
-static uint64_t waste_repaid_ns; /* When the program's running will have made up for the waste. */
+static uint64_t waste_repaid_ns; /* When the token bucket will be full again. */
 
 static void note_waste(uint64_t cost_ns)
 {
@@ -67,6 +70,7 @@ static uint64_t overlap(const struct backing *backing, uint64_t start, uint64_t 
     return end > start ? end - start : 0;
 }
 
+/* Whether the backing's file is still mapped wherever the backing overlaps [start, end). */
 static bool is_intact(const struct backing *backing, uint64_t start, uint64_t end)
 {
     return !maps_find_gap(&backing->extent, &start, &end);
@@ -99,7 +103,10 @@ static bool holds_most_of(const struct backing *backing, const struct soft_mr *m
     return covered && covered >= (inner.end - inner.start) / 4 * 3;
 }
 
-/* A file that the daemon seals is shared whole, since it can never be mapped again. */
+/*
+ * A file that the daemon seals cannot be mapped writable again, so the daemon gets the program's
+ * whole mapping at once. Of an unsealed file it gets only the region's part.
+ */
 static struct backing *use_file(const struct soft_mr *mr, const struct memory_scan *scan,
                                 enum unmapped_cause *cause)
 {
@@ -115,7 +122,7 @@ static struct backing *use_file(const struct soft_mr *mr, const struct memory_sc
     return backing_use_file(&extent, is_to_be_sealed, cause);
 }
 
-/* A region uses one backing, so moved pages that cover much of it become part of the new move. */
+/* A region can use only one backing, so earlier moves that overlap it much join the new move. */
 static struct backing *move_pages(const struct soft_mr *mr, enum unmapped_cause *cause)
 {
     struct interval inner = inner_pages(&mr->registered), wanted = inner;
@@ -162,6 +169,7 @@ enum unmapped_cause mr_map_obstacle(const struct soft_context *context,
                                                                : UNMAPPED_THREADS;
 }
 
+/* A sealed file cannot be given to the daemon twice, so it is kept while the program maps it. */
 static void release_if_unused(struct backing *backing)
 {
     if (!backing_has_regions(backing) &&
@@ -176,7 +184,7 @@ static bool attach(struct backing *backing, struct soft_mr *mr, enum unmapped_ca
     struct interval inner = inner_pages(&mr->registered);
     bool holds_all = overlap(backing, inner.start, inner.end) == inner.end - inner.start;
 
-    /* A key that has lost pages must not be given those that came in their place. */
+    /* A region that has lost pages must not be given the pages that replaced them. */
     bool is_attached = !mr->range->has_lost_pages &&
                        backing_attach(backing, mr, holds_all ? UNMAPPED_PARTIAL_PAGES : *cause);
     if (!is_attached) {
@@ -190,7 +198,10 @@ static bool attach(struct backing *backing, struct soft_mr *mr, enum unmapped_ca
     return is_attached;
 }
 
-/* Uses a backing that is there, or with `may_add` makes one. Tells the daemon how it went. */
+/*
+ * Attaches the region to an existing backing or, with `may_add`, to a new one. If neither works,
+ * tells the daemon why, for `fairverbs status`.
+ */
 static void map_region(struct soft_mr *mr, const struct memory_scan *scan, bool may_add)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
@@ -214,7 +225,7 @@ static void map_region(struct soft_mr *mr, const struct memory_scan *scan, bool 
     mr->registered.cause = cause;
 }
 
-/* Sealed files stay until the program unmaps them, and moved pages until that is safe. */
+/* Releases the backings that could not be released when their last region went. */
 static void release_unused_backings(void)
 {
     static uint64_t next_retry_ns;
@@ -229,8 +240,8 @@ static void release_unused_backings(void)
 }
 
 /*
- * A NIC allocates a region's pages as it pins them, so the first pass over a new buffer pool is as
- * fast as any other. Allocating those pages in a memfd instead costs little more.
+ * Whether the region looks like a new buffer pool. A NIC allocates such pages as it pins them, so
+ * programs expect no page faults on first use. Allocating them in a memfd costs little more.
  */
 static bool is_new_pool(const struct soft_mr *mr, const struct memory_scan *scan)
 {
@@ -276,9 +287,10 @@ void mr_map_try(struct soft_mr *mr)
 {
     struct memory_scan scan;
 
-    /* A range that fails the survey has lost pages, or is no longer readable. */
+    /* A range that fails the scan has lost pages, or is no longer readable. */
     if (scan_memory(mr->registered.address, mr->registered.size, PROT_READ, &scan) == 0) {
-        mr->registered.cause = UNMAPPED_CAUSE_COUNT; /* The daemon's may differ from ours by now. */
+        /* Matches no cause, so that the daemon is always told the outcome. */
+        mr->registered.cause = UNMAPPED_CAUSE_COUNT;
         map_region(mr, &scan, true);
     }
 }
@@ -312,7 +324,7 @@ void mr_map_move_back(uint64_t start, uint64_t end)
     }
 }
 
-/* The smallest move, if there are more than MOST_MOVES_KEPT. Otherwise NULL. */
+/* Returns the smallest move if there are more than MAX_MOVES_KEPT, and otherwise NULL. */
 static struct backing *find_surplus_move(void)
 {
     struct backing *smallest = NULL;
@@ -350,7 +362,10 @@ void mr_map_before_fork(void)
     }
 }
 
-/* Beside threads, a region has to prove busy again before the cost of a move is paid again. */
+/*
+ * Only a program with one thread gets its regions mapped again at once. In any other, a region must
+ * first prove busy again.
+ */
 static void remap_after_fork(struct soft_context *context, bool is_alone)
 {
     for (uint32_t handle = 0; handle < context->mrs.limit; handle++) {

@@ -1,6 +1,16 @@
 /*
- * Which regions the engine gets to map, and when. Every region works without that, so this is only
- * a speed-up, and any doubt or failure leaves a region as it was. Hold process_lock().
+ * Decides which regions get the mapped path, and when. Every region works without that path, so any
+ * doubt or failure just leaves a region as it was. memory/pages.c explains how pages are moved.
+ *
+ * - At registration, a region is mapped if it is shared memory that the daemon may map, or a large
+ *   untouched buffer pool, or if the program has one thread. Without privilege, pages can be moved
+ *   only while the program has one thread, so that chance may not come again.
+ * - Any other region starts on a slower path. Once the engine has copied enough of it to repay a
+ *   move, the engine reports it as busy, and the map thread calls mr_map_try().
+ * - Moved pages go back when their last region is deregistered, before a fork, and before a call
+ *   that would behave differently on shared memory.
+ *
+ * The program's threads and the map thread call these functions, always under process_lock().
  */
 #pragma once
 
@@ -15,19 +25,25 @@ enum unmapped_cause mr_map_obstacle(const struct soft_context *context,
 /* For a region that has just been registered. */
 void mr_map_add(struct soft_mr *mr, const struct memory_scan *scan);
 
-/* For a region that the engine has reported as busy. */
+/* Maps a region now, if that is possible, whatever it costs. */
 void mr_map_try(struct soft_mr *mr);
 
-/* The daemon has already forgotten the region, or its pages. */
+/* Call once the daemon has dropped the region or its old pages. */
 void mr_map_remove(struct soft_mr *mr);
 void mr_map_close_context(struct soft_context *context);
 
 /* Moves back, where that is safe, the moved pages that overlap the range. */
 void mr_map_move_back(uint64_t start, uint64_t end);
 
-/* The program is about to have more than one thread. */
+/*
+ * Moves back all but the largest few moves, while their pages can still rejoin the neighbouring
+ * mappings.
+ */
 void mr_map_before_second_thread(void);
 
-/* A child needs its own copy of every moved page, from before it first runs. */
+/*
+ * A child must not share moved pages with its parent. So they are moved back before a fork, and a
+ * parent with one thread moves them again afterwards.
+ */
 void mr_map_before_fork(void);
 void mr_map_after_fork_in_parent(void);

@@ -36,7 +36,7 @@ void mr_free(void *object)
     free(mr);
 }
 
-/* Checks the memory, and from then on follows what the program does with it. */
+/* Checks the memory, and starts to track which of its pages the program unmaps or replaces. */
 static int track_range(const struct register_mr_request *wanted, struct memory_scan *scan,
                        struct tracked_range **range)
 {
@@ -57,12 +57,13 @@ static int track_range(const struct register_mr_request *wanted, struct memory_s
         free(*range);
         return -ENOMEM;
     }
+    /* The region lies on the calling thread's stack. */
     if (wanted->address > frame && scan->largest.start <= frame)
         intercept_thread_exit();
     return 0;
 }
 
-/* Sends the daemon a registration or a change of one. On success `*range` is the caller's. */
+/* Sends the daemon a registration or a re-registration. On success the caller owns `*range`. */
 static int send_registration(struct soft_mr *mr, struct request *request, struct memory_scan *scan,
                              struct tracked_range **range, struct reply *reply)
 {
@@ -139,7 +140,10 @@ static void replace_range(struct soft_mr *mr, struct tracked_range *range)
     ranges_bind(range, &context->page->interlock, mr->verbs.handle);
 }
 
-/* A new translation pins the pages that are there now. Any other change keeps the old ones. */
+/*
+ * As on a NIC, a new translation takes the pages that are at its addresses now, and any other
+ * change keeps the old pages.
+ */
 static int reregister(struct soft_mr *mr, const struct register_mr_request *wanted,
                       bool changes_pages)
 {
@@ -164,7 +168,7 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *want
         mr->has_truncatable_file = scan.has_truncatable_file;
         mr->verbs.addr = (void *)wanted->address;
         mr->verbs.length = wanted->size;
-        /* The old range's pages may just have been moved back, and may lie in the new one. */
+        /* Scan again: mr_map_remove() may have moved back pages that lie in the new range. */
         if (scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
             mr_map_add(mr, &scan);
     } else {
@@ -174,7 +178,7 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *want
     return 0;
 }
 
-/* Every failure is IBV_REREG_MR_ERR_INPUT, which says that the region is as it was. */
+/* Every failure returns -1, IBV_REREG_MR_ERR_INPUT, which means that the region is unchanged. */
 int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *address, size_t size,
                   int access)
 {
@@ -215,7 +219,7 @@ int soft_dereg_mr(struct ibv_mr *verbs)
     process_lock();
     int error = context_destroy_object(context, REQUEST_DEREGISTER_MR, verbs->handle);
     if (!error) {
-        /* No copy that the engine has already asked for may touch the memory after we return. */
+        /* No bounce request that is already posted may touch the memory after this verb returns. */
         staging_drain(context);
         mr_unlink_key(context, mr);
         mr_map_remove(mr);

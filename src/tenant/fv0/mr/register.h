@@ -1,4 +1,9 @@
-/* HDR */
+/*
+ * Registering memory on a software device. docs/reference/memory.md describes the three paths by
+ * which the engine then reaches the memory: mapped (mr_map.h), kernel copy, and staged (staging.h).
+ *
+ * Any thread may call the verbs, which take process_lock().
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -9,5 +14,5 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
                   int access);
 int soft_dereg_mr(struct ibv_mr *verbs);
 
-/* Frees a struct soft_mr that the daemon has forgotten, and that is no longer shared. */
+/* Frees a struct soft_mr that the daemon no longer knows or maps. */
 void mr_free(void *object);

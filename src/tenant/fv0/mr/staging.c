@@ -11,9 +11,12 @@
 #define BATCH_COPIES 64
 #define BATCH_BYTES BOUNCE_BLOCK_SIZE
 
-/* Small copies that go the same way. Packed together, they take one system call. */
+/*
+ * Consecutive small requests of one direction. Their bytes are packed together in the page's
+ * `packed` block, so that one system call serves them all.
+ */
 struct copy_batch {
-    bool is_outward;
+    bool is_outward; /* From the program's memory to the bounce buffer. */
     uint32_t count, size;
     uint32_t piece_count;
     struct iovec pieces[2 * BATCH_COPIES]; /* Of the program's memory. */
@@ -30,8 +33,8 @@ static uint8_t *bounce_of(const struct soft_context *context, const struct copy_
 }
 
 /*
- * These two return how many bytes they could copy. syscall() is no cancellation point, as its
- * wrappers would be under the copier's lock.
+ * gather() and scatter() return how many bytes they copied. They use syscall(), because libc's
+ * wrappers may be cancellation points, and the caller holds a spinlock.
  */
 static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec to)
 {
@@ -40,7 +43,10 @@ static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec 
     return size < 0 ? 0 : size;
 }
 
-/* Reading the page's file pins no page. Its seal forbids writing it so. */
+/*
+ * Reads the bounce buffer through its memfd, which pins no page. gather() cannot write it that way,
+ * because the memfd is sealed against write().
+ */
 static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
                         const struct iovec *pieces, uint32_t count)
 {
@@ -50,7 +56,7 @@ static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
     return size < 0 ? 0 : size;
 }
 
-/* scatter(), where other cores must see each piece land before the next. */
+/* Like scatter(), but other cores see each piece land before the next. */
 static uint32_t scatter_in_order(const struct soft_context *context, const uint8_t *from,
                                  const struct iovec *pieces, uint32_t count)
 {
@@ -74,7 +80,7 @@ static bool copy_out(const struct soft_context *context, const struct copy_reque
            request->size;
 }
 
-/* The bytes that may land in any order. */
+/* How many bytes may land in any order. Programs poll a WRITE's last byte, so that lands last. */
 static uint32_t body_size(const struct copy_request *request)
 {
     return request->size - (request->kind == COPY_IN_LAST_OF_WRITE);
@@ -90,7 +96,10 @@ static bool copy_in(const struct soft_context *context, const struct copy_reques
     return scatter_in_order(context, bounce, pieces, 1 + rest) == request->size;
 }
 
-/* No system call is atomic, so one only makes sure that the word is mapped and writable. */
+/*
+ * No system call does an atomic operation, so the CPU does it. madvise() first checks that the word
+ * is mapped and writable.
+ */
 static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
 {
     uint64_t page = align_down(request->address, getpagesize());
@@ -106,7 +115,10 @@ static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
     return true;
 }
 
-/* Nothing may land after a write that did not, since the program could take it for a flag. */
+/*
+ * Returns the QP's state, or NULL if the QP has gone or one of its writes has failed. No later
+ * write may land then, because the program could take it as a sign that the earlier data is there.
+ */
 static struct failed_write *writable_state(struct soft_context *context,
                                            const struct copy_request *request)
 {
@@ -115,7 +127,7 @@ static struct failed_write *writable_state(struct soft_context *context,
     return failure && !failure->happened ? failure : NULL;
 }
 
-/* Whether the bytes are still those that were registered. */
+/* Whether the request's pages are still those that were registered. */
 static bool is_allowed(const struct soft_context *context, const struct copy_request *request)
 {
     const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
@@ -123,7 +135,7 @@ static bool is_allowed(const struct soft_context *context, const struct copy_req
     return mr && ranges_allow_copy(mr->range, request->address, request->size);
 }
 
-/* Returns how many of the list's WRITEs have landed. Each one's last byte is a piece of its own. */
+/* Returns how many of the list's WRITEs have landed. Each last byte is a separate piece. */
 static uint32_t place_write_list(const struct soft_context *context,
                                  const struct copy_request *request, const struct write_list *list)
 {
@@ -200,7 +212,7 @@ static void add_to_batch(struct copy_batch *batch, const struct copy_request *re
     batch->size += request->size;
 }
 
-/* Returns how many of the run's copies were made, up to the first that failed. */
+/* Returns how many of the batch's requests succeeded before the first that failed. */
 static uint32_t execute_batch(const struct soft_context *context, struct copy_batch *batch,
                               uint32_t first)
 {
@@ -229,8 +241,10 @@ static uint32_t execute_batch(const struct soft_context *context, struct copy_ba
     return done_count;
 }
 
-/* Executes the request `seq`, together with those of the `max_count` from there on that can share
- * its system call. Returns how many requests it has executed or marked as failed. */
+/*
+ * Executes the request `seq`, together with those of the `max_count` from there on that can share
+ * its system call. Returns how many requests it has executed or marked as failed.
+ */
 static uint32_t execute_requests(struct soft_context *context, uint32_t seq, uint32_t max_count)
 {
     struct copy_batch batch;
@@ -249,7 +263,7 @@ static uint32_t execute_requests(struct soft_context *context, uint32_t seq, uin
     return 1;
 }
 
-/* Hold the lock. It stops early if copies are paused. */
+/* Hold `staging.lock`. Stops early while ranges_pause() is in force. */
 static void serve(struct soft_context *context, bool by_poller)
 {
     struct context_page *page = context->page;

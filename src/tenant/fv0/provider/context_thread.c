@@ -11,12 +11,12 @@
 #include "tenant/fv0/queues/waiting.h"
 #include "tenant/memory/threads.h"
 
-/* After a copy the thread stays awake this long, since the next is usually on its way. */
+/* The thread stays awake for this long after a copy, because another usually follows. */
 #define LINGER_NS (50 * MICROSECOND)
-/* A thread with nothing to copy wakes this often, to see who has stopped polling. */
+/* An idle thread wakes this often, to restore the affinity of threads that have stopped polling. */
 #define AFFINITY_REVIEW_S 1
 
-/* Leaves when no copy has been needed for a while, or a polling thread has taken over. */
+/* Returns when no copy has been needed for LINGER_NS, or a polling thread has taken over. */
 static void work_while_needed(struct soft_context *context)
 {
     uint64_t last_copy_ns = 0;
@@ -33,7 +33,11 @@ static void work_while_needed(struct soft_context *context)
              !context->thread.is_stopping);
 }
 
-/* Returns false if the socket has ended. */
+/*
+ * Returns false if the socket has closed. The flag is set before the last check for work, so either
+ * that check sees a new request or the engine sees the flag. If the engine has cleared the flag, a
+ * byte is on its way and must be read.
+ */
 static bool sleep_until_needed(struct soft_context *context)
 {
     char bytes[16];

@@ -10,7 +10,7 @@
 
 static struct soft_device *devices;
 
-/* Never called. Its address, in a slot that libibverbs no longer uses, marks a device as ours. */
+/* Never called. Its address, in a slot that libibverbs no longer uses, marks a software device. */
 static void ownership_marker(struct ibv_context *context)
 {
     (void)context;

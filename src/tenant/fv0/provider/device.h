@@ -1,4 +1,7 @@
-/* The daemon's devices, as this process last saw them. */
+/*
+ * The list of software devices. Any thread may call these functions. Devices are added under
+ * process_lock(), and never change afterwards.
+ */
 #pragma once
 
 #include "abi/protocol.h"
@@ -6,10 +9,10 @@
 /* Never freed: programs keep device pointers, and librdmacm tells devices apart by address. */
 struct soft_device {
     struct ibv_device verbs;
-    /* Providers test whether a device is theirs by reading what lies just past the public part. */
+    /* Vendor libraries recognize their devices by reading just past the public struct. */
     uint8_t private_to_providers[128];
     struct soft_device *next;
-    uint32_t index; /* The daemon's. */
+    uint32_t index; /* The daemon's number for the device. */
     __be64 guid;
 };
 
@@ -18,8 +21,7 @@ static inline struct soft_device *soft_device_of(struct ibv_device *verbs)
     return container_of(verbs, struct soft_device, verbs);
 }
 
-/* Asks the daemon at `socket` for the device of this name. Returns its index, or a negative errno.
- */
+/* Asks the daemon for the device of this name. Returns its index, or -ENODEV. */
 int device_find(int socket, const char *name, struct device_description *description);
 
 /* Whether the device is a software device, and not one of the system's. */

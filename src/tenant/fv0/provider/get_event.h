@@ -1,4 +1,11 @@
-/* HDR */
+/*
+ * ibv_get_cq_event() and ibv_get_async_event() on a software device. Both skip the events of
+ * destroyed objects.
+ *
+ * Any thread may call them. They look up the object and count the event under the context's
+ * `events_lock`, so that a concurrent destroy either hides the event or waits for its
+ * acknowledgement.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -36,7 +36,7 @@ static void close_fd(int *fd)
     *fd = -1;
 }
 
-/* The reading ends of event sockets stay, since the program knows their numbers. */
+/* The reading ends of event sockets stay open, because the program holds their numbers. */
 static void close_own_fds(struct soft_context *context)
 {
     close_fd(&context->socket);
@@ -75,7 +75,7 @@ void soft_after_fork_in_child(void)
     affinity_after_fork();
 }
 
-/* As on a real device, objects that the program has not destroyed go with their context. */
+/* As on a real device, closing a context destroys the objects that remain in it. */
 static void free_table(struct table *table, void (*free_object)(void *object))
 {
     for (uint32_t handle = 0; handle < table->limit; handle++) {
@@ -140,7 +140,7 @@ static int open_at_daemon(struct soft_context *context, const char *name, struct
     if (error)
         return error;
 
-    /* By name, since the daemon may have been restarted since the device was listed. */
+    /* Look it up by name: the daemon may have been restarted since the devices were listed. */
     int index = device_find(context->socket, name, &context->description);
     if (index < 0)
         return index;
@@ -172,7 +172,10 @@ static enum staging_cause ask_for_kernel_copies(struct soft_context *context)
     return context_call(context, &request, &reply) ? STAGING_NOT_ASKED : reply.number;
 }
 
-/* Under Yama a process has to name the one that may reach its memory. Elsewhere the prctl fails. */
+/*
+ * Under Yama, a process must name the daemon as its ptracer before the daemon can access its
+ * memory. Without Yama the prctl() fails.
+ */
 static void allow_kernel_copies(struct soft_context *context)
 {
     enum staging_cause cause = ask_for_kernel_copies(context);
@@ -191,7 +194,7 @@ static void allow_kernel_copies(struct soft_context *context)
     ranges_add_engine(&context->engine_link);
 }
 
-/* verbs.h calls through these slots, and takes a null extended one as "not supported". */
+/* verbs.h calls through these pointers, and treats a NULL extended verb as unsupported. */
 static void fill_verbs(struct soft_context *context, struct ibv_device *device)
 {
     context->verbs = (struct verbs_context){
@@ -219,7 +222,7 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
                         .bind_mw = bind_mw_by_post,
                         .dealloc_mw = soft_dealloc_mw,
                     },
-                /* Programs duplicate it, to import the device. It is sealed against writes. */
+                /* Programs duplicate this to import a device. It is sealed against write(). */
                 .cmd_fd = context->page_fd,
                 .async_fd = context->async_events.read_fd,
                 .num_comp_vectors = 1,

@@ -1,4 +1,7 @@
-/* HDR */
+/*
+ * Protection domains and memory windows of a software device. Any thread may call these verbs,
+ * which take process_lock().
+ */
 #pragma once
 
 #include <infiniband/verbs.h>

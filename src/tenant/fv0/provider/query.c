@@ -24,7 +24,7 @@ int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attribu
     struct request request = {.type = REQUEST_DESCRIBE_DEVICE, .handle = context->device_index};
     struct reply reply;
 
-    /* Quotas may have changed since it was opened. */
+    /* Ask again, because quotas may have changed since the device was opened. */
     if (context_lock_and_call(context, &request, &reply))
         reply.device = context->description;
 
@@ -66,7 +66,7 @@ int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attribu
     return 0;
 }
 
-/* The caller's struct may be from an older or a newer header than ours. */
+/* The caller's struct may come from an older or a newer verbs.h. */
 static void copy_to_size(void *theirs, size_t their_size, const void *ours, size_t our_size)
 {
     memset(theirs, 0, their_size);
@@ -78,7 +78,7 @@ int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_devic
 {
     struct ibv_device_attr_ex ours = {
         .completion_timestamp_mask = UINT64_MAX,
-        .hca_core_clock = MILLISECOND, /* In kHz: it counts nanoseconds. */
+        .hca_core_clock = MILLISECOND, /* In kHz. A tick is a nanosecond. */
         .packet_pacing_caps = {.qp_rate_limit_min = 1,
                                .qp_rate_limit_max = UINT32_MAX,
                                .supported_qpts =
@@ -100,7 +100,7 @@ int soft_query_rt_values(struct ibv_context *verbs, struct ibv_values_ex *values
     (void)verbs;
     if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
         return positive_errno(-EINVAL);
-    /* Programs take the nanoseconds for a count of ticks, which is what adapters put there. */
+    /* Adapters put a count of ticks in `tv_nsec`, and programs read it so. */
     values->raw_clock = (struct timespec){.tv_nsec = (long)clock_now_ns()};
     return 0;
 }

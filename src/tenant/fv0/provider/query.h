@@ -1,4 +1,8 @@
-/* HDR */
+/*
+ * The query verbs of a software device, which describes itself as a RoCEv2 adapter with one port.
+ * Any thread may call them. The two that query the device ask the daemon, under process_lock(). The
+ * rest take no lock.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>

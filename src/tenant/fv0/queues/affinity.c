@@ -12,13 +12,13 @@ static struct narrowed_thread {
     pid_t thread; /* Zero: the slot is free. */
     int cpu;
     atomic_bool has_polled;
-    cpu_set_t mask; /* As we set it. */
+    cpu_set_t mask; /* The narrowed mask. */
 } slots[MAX_THREADS];
 
 static struct spinlock lock;
 static _Thread_local struct narrowed_thread *own_slot;
 
-/* A mask that the program has changed since is the program's. */
+/* Restores the core, unless the program has set another mask since. Zero is the calling thread. */
 static void widen(struct narrowed_thread *slot, pid_t thread)
 {
     cpu_set_t mask;
@@ -62,7 +62,7 @@ void affinity_avoid(int reserved_cpu)
 
     if (reserved_cpu < 0)
         return;
-    /* A thread that is bound to that core alone would pay a system call for every try. */
+    /* Retry rarely: a thread that is bound to that core alone would pay a system call each time. */
     if (unlikely(sched_getcpu() == reserved_cpu) && calls_until_retry-- == 0) {
         if (spin_try_lock(&lock)) {
             narrow(reserved_cpu);
@@ -70,7 +70,7 @@ void affinity_avoid(int reserved_cpu)
         }
         calls_until_retry = sched_getcpu() == reserved_cpu ? CALLS_BETWEEN_RETRIES : 0;
     }
-    /* The slot may be another thread's by now, which then only keeps its narrow mask longer. */
+    /* If the slot has gone to another thread, that thread only keeps its narrow mask for longer. */
     if (own_slot)
         atomic_store_explicit(&own_slot->has_polled, true, memory_order_relaxed);
 }
@@ -81,7 +81,7 @@ static void restore(bool all)
     for (struct narrowed_thread *slot = slots; slot < slots + MAX_THREADS; slot++) {
         if (!slot->thread || (atomic_exchange(&slot->has_polled, false) && !all))
             continue;
-        /* A thread that has ended may have left its id to another process. */
+        /* If the thread has exited, its id may now belong to another process. */
         if (tgkill(getpid(), slot->thread, 0) == 0)
             widen(slot, slot->thread);
         slot->thread = 0;

@@ -68,7 +68,11 @@ int soft_destroy_ah(struct ibv_ah *verbs)
     return 0;
 }
 
-/* Fills in the way back, and where the datagram was sent. The engine zeroes what precedes IPv4. */
+/*
+ * Parses the GRH area of a received datagram into the route for a reply, and the address that the
+ * datagram was sent to. Before an IPv4 header the engine writes zeros, so IPv4 is never taken for
+ * IPv6.
+ */
 static int read_header(const void *area, struct ibv_global_route *reply_route,
                        union ibv_gid *destination)
 {
@@ -93,7 +97,10 @@ static int read_header(const void *area, struct ibv_global_route *reply_route,
     return ipv4.version == IPVERSION ? 0 : -EPROTONOSUPPORT;
 }
 
-/* A datagram may come to any address of the host, and then a GID of its family answers. */
+/*
+ * Returns the GID index from which to reply. A datagram may arrive at an address of the host that
+ * is not in the GID table, and the first GID of the same family is then used.
+ */
 static int find_source(const struct device_description *device, const union ibv_gid *destination)
 {
     int same_family = -ENOENT;

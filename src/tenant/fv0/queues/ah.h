@@ -1,4 +1,7 @@
-/* Address handles. One is only a checked route, which each datagram carries to the engine. */
+/*
+ * Address handles. The daemon checks a handle's route but does not store it: each datagram's WQE
+ * carries a copy. Any thread may call the verbs, which take process_lock().
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -15,7 +18,7 @@ static inline struct soft_ah *soft_ah_of(struct ibv_ah *verbs)
     return container_of(verbs, struct soft_ah, verbs);
 }
 
-/* What a path's static rate means. Zero is no limit. */
+/* A path's static rate in Mb/s. Zero is no limit. */
 uint32_t ah_rate_mbps(const struct ibv_ah_attr *path);
 
 /* Whether a handle of this PD exists. Hold process_lock(). */

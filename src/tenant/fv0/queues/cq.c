@@ -7,7 +7,10 @@
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/queues/work_queue.h"
 
-/* Each time round the ring, the engine takes a cache miss to see how far we have polled. */
+/*
+ * The engine takes a cache miss on each lap of the ring, to read how far the library has polled. A
+ * minimum depth keeps that rare.
+ */
 #define MIN_DEPTH 16
 
 static int create_at_daemon(struct soft_cq *cq, uint32_t depth, bool is_timestamped)
@@ -106,7 +109,10 @@ uint32_t soft_cq_pending_count(struct ibv_cq *verbs)
     return count;
 }
 
-/* The engine goes on in the new ring at once, and we carry over what was waiting in the old. */
+/*
+ * The engine switches to the new ring at once, and replies with its next index. The library then
+ * copies the unpolled entries across.
+ */
 static int switch_ring(struct soft_cq *cq, struct cq_storage *storage, uint32_t depth)
 {
     struct request request = {
@@ -118,7 +124,7 @@ static int switch_ring(struct soft_cq *cq, struct cq_storage *storage, uint32_t 
 
     storage->ring = cq_memory_at(storage->block.start, depth).ring;
     storage->older = cq->newest;
-    /* A zeroed stamp would be taken for the last index before they wrap. */
+    /* Index UINT32_MAX has the stamp zero, so its empty entry would otherwise look published. */
     *ring_stamp(&storage->ring, UINT32_MAX) = 1;
 
     spin_lock(&cq->lock);

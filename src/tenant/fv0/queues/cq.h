@@ -1,4 +1,10 @@
-/* A completion queue of a software device. */
+/*
+ * A completion queue of a software device: its state, and the verbs that create, resize and destroy
+ * it. Polling is in poll.c.
+ *
+ * The engine writes the ring. Any thread may call the verbs, which take process_lock() and, inside
+ * that, the CQ's spinlock.
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -7,14 +13,17 @@
 #define CQ_TIMESTAMP_FIELDS \
     (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
-/* A completion that is being kept back until an answer lands. */
+/* The completion of a WRITE, which is deferred until the peer's reply lands. See waiting.c. */
 struct deferred_cqe {
-    const _Atomic uint32_t *writes_landed;
+    const _Atomic uint32_t *writes_landed; /* The QP's counter, which the reply will change. */
     uint32_t landed_at_post;
-    uint64_t deferred_ns;
+    uint64_t deferred_ns; /* How long it has been deferred. */
 };
 
-/* A CQ keeps the rings that it has outgrown, since an empty poll takes no lock. */
+/*
+ * One ring. A resized CQ keeps its old rings, because an empty poll may still be reading one
+ * without the lock.
+ */
 struct cq_storage {
     struct ring ring;
     struct arena_block block;
@@ -28,23 +37,24 @@ struct soft_cq {
         uint8_t room_for_newer_headers[2 * sizeof(struct ibv_cq_ex)];
     };
     struct soft_context *context;
-    struct cq_memory memory; /* The first storage's page, and the newest's ring. */
+    struct cq_memory memory; /* The page of `first`, and the ring of `newest`. */
     struct cq_storage *_Atomic newest;
-    struct spinlock lock;  /* Over polling, and the two lists. */
+    struct spinlock lock;  /* Covers taking completions, `deferred`, and the two lists. */
     _Atomic uint32_t next; /* The entry to read. An empty poll reads it with no lock. */
     /* Hints for waiting.c. */
-    bool has_channel; /* It has a channel, and so its own way to wait. */
+    bool has_channel; /* The program can sleep on events, so polls need not nap. */
     atomic_bool is_deferring;
     struct deferred_cqe deferred;
     _Atomic uint32_t empty_polls;
+    /* An estimate of what the last QP to complete has yet to send. */
     _Atomic uint64_t backlog_bytes;
 
     struct list senders, receivers; /* The work queues that complete here. */
     struct cq_storage first;
-    uint32_t completion_events, async_events; /* Handed to the program. */
+    uint32_t completion_events, async_events; /* How many events the program has been given. */
 
     /* For an extended CQ. */
-    struct spinlock poll_lock; /* From start_poll to end_poll. */
+    struct spinlock poll_lock; /* Held from ibv_start_poll() to ibv_end_poll(). */
     struct ibv_wc current;
     uint64_t current_ns;
 };
@@ -54,10 +64,10 @@ static inline struct soft_cq *soft_cq_of(struct ibv_cq *verbs)
     return container_of(verbs, struct soft_cq, verbs);
 }
 
-/* Voids the unpolled completions of a QP that has been reset or destroyed. Hold `cq->lock`. */
+/* Makes polls skip the completions of a QP that has been reset or destroyed. Hold `cq->lock`. */
 void cq_void_completions(struct soft_cq *cq, uint32_t qp_handle);
 
-/* Frees a struct soft_cq, but not what it has in the arena. */
+/* Frees a struct soft_cq, but not its blocks in the arena. */
 void cq_free(void *object);
 
 struct ibv_cq *soft_create_cq(struct ibv_context *verbs, int depth, void *cq_context,
@@ -66,10 +76,10 @@ int soft_resize_cq(struct ibv_cq *verbs, int depth);
 int soft_modify_cq(struct ibv_cq *verbs, struct ibv_modify_cq_attr *attributes);
 int soft_destroy_cq(struct ibv_cq *verbs);
 
-/* The completions that a CQ holds, and those that its signalled sends are about to add. */
+/* Counts the receive completions in a CQ, and the signalled sends that have not been polled. */
 uint32_t soft_cq_pending_count(struct ibv_cq *verbs);
 
-/* Makes `hidden` wait as `visible` would, now that it takes that one's send completions. */
+/* For the gate: empty polls of `hidden` will wait as those of the program's CQ `visible` would. */
 void soft_cq_inherit_waiting(struct ibv_cq *hidden, const struct ibv_cq *visible);
 
 /* Creates a CQ without the extended polling functions. Returns NULL with errno on failure. */

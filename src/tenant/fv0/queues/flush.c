@@ -66,7 +66,10 @@ void flush_fail_device(struct soft_context *context)
 
         if (!cq || !cq->verbs.channel)
             continue;
-        /* The daemon may have died between taking the arming and raising the event. */
+        /*
+         * Arm the CQ again: the daemon may have died after disarming it and before raising the
+         * event.
+         */
         cq->memory.page->armed = ARMED_FOR_ANY;
         flush_raise_event(cq);
     }

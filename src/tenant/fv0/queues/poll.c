@@ -4,7 +4,10 @@
 #include "tenant/fv0/queues/flush.h"
 #include "tenant/fv0/queues/qp.h"
 
-/* The engine completes a receive as it posts the copy. If that failed, this puts it right. */
+/*
+ * The engine completes a receive as soon as it has posted the bounce request. If that request then
+ * failed, the first affected receive gets a protection error, and later ones are flushed.
+ */
 static enum ibv_wc_status status_after_failed_write(struct soft_qp *qp, const struct cqe *entry)
 {
     if (!counter_before(qp->failed_write.seq, entry->copy_ticket))
@@ -20,6 +23,7 @@ static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct 
     bool is_receive = entry->opcode & IBV_WC_RECV;
     struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
 
+    /* The data must be in the program's memory before the program sees the completion. */
     if (unlikely(counter_before(qp->context->staging.done_seq, entry->copy_ticket)))
         staging_drain(qp->context);
     *completion = (struct ibv_wc){
@@ -54,6 +58,7 @@ static int take_completions(struct soft_cq *cq, int max_count, struct ibv_wc *co
     for (; count < max_count && (entry = ring_peek(&cq->memory.ring, next)); next++) {
         struct soft_qp *qp = table_get(&cq->context->qps, entry->qp_handle);
 
+        /* The QP has been reset or destroyed. */
         if (unlikely(!qp))
             continue;
         is_deferring = qp->pingpong.expects_reply && count == 0 &&
@@ -79,7 +84,10 @@ int soft_poll_cq_nowait(struct ibv_cq *verbs, int max_count, struct ibv_wc *comp
     if (unlikely(staging_is_pending(context)))
         staging_try_serve(context);
 
-    /* Read first: after it is set the daemon adds nothing, so an empty ring stays empty. */
+    /*
+     * Read the flag before the ring. Once it is set the engine adds nothing, so no completion can
+     * follow the flushed ones.
+     */
     bool is_disconnected = context->is_disconnected;
     const struct ring *ring = &atomic_load_explicit(&cq->newest, memory_order_acquire)->ring;
     if (!ring_peek(ring, atomic_load_explicit(&cq->next, memory_order_relaxed)) &&
@@ -115,7 +123,10 @@ int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     struct soft_cq *cq = soft_cq_of(verbs);
 
     atomic_fetch_or(&cq->memory.page->armed, solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ANY);
-    /* Pairs with cq_push(): either the program's next poll sees the entry, or that sees this. */
+    /*
+     * Pairs with the engine's cq_push(): either the program's next poll sees the new entry, or the
+     * engine sees the CQ armed.
+     */
     atomic_thread_fence(memory_order_seq_cst);
     if (unlikely(cq->context->is_disconnected))
         flush_raise_event(cq);

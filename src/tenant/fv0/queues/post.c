@@ -13,7 +13,7 @@
 
 static bool is_full(struct work_queue *queue, uint32_t index)
 {
-    /* Pairs with polling, so that the engine is done with the entry that we reuse. */
+    /* Pairs with the store in poll.c, so that the engine has finished with a reused entry. */
     return index - atomic_load_explicit(&queue->completed, memory_order_acquire) >= queue->depth;
 }
 
@@ -40,7 +40,10 @@ static void copy_sges(struct ibv_sge *body, const struct ibv_sge *sges, int coun
         body[i] = sges[i];
 }
 
-/* Where the CPU can read an SGE's bytes; or NULL, and the engine then judges the SGE. */
+/*
+ * Returns where the CPU can read an SGE's bytes. If it returns NULL, the SGE is left for the engine
+ * to check and read.
+ */
 static inline const uint8_t *find_sge_bytes(struct soft_qp *qp, const struct ibv_sge *sge)
 {
     struct readable_mr *region = &qp->source;
@@ -56,7 +59,10 @@ static inline const uint8_t *find_sge_bytes(struct soft_qp *qp, const struct ibv
                : NULL;
 }
 
-/* An earlier READ, atomic or WAIT may be what fills the buffer of a later request. */
+/*
+ * Whether an earlier READ, atomic or WAIT is still outstanding. A later request's buffer may be
+ * filled by the time that it completes, so the buffer must not be copied yet.
+ */
 static inline bool has_inbound(struct soft_qp *qp)
 {
     if (unlikely(qp->has_inbound))
@@ -72,9 +78,9 @@ static void note_inbound(struct soft_qp *qp, uint32_t index)
 }
 
 /*
- * A NIC reads a small payload within a microsecond of the doorbell, and some programs reuse the
- * buffer that soon. A copy also spares the engine from reaching into the sender's memory. Returns
- * the flags that say where the copy is, or zero.
+ * Copies a small payload at post time. A NIC reads such a payload within a microsecond of the
+ * doorbell, and some programs reuse the buffer that soon. The copy also saves the engine an access
+ * to the sender's memory. Returns the flags that say where the copy is, or zero if none was made.
  */
 static inline uint8_t copy_small_payload(struct soft_qp *qp, uint32_t index,
                                          const struct ibv_send_wr *wr, uint32_t size)
@@ -104,7 +110,10 @@ static inline int64_t sum_sges(const struct ibv_sge *sges, int count)
     return size;
 }
 
-/* These fill in all but the stamp. Each returns the request's size, or a negative errno. */
+/*
+ * The write_* functions fill in a WQE except for its stamp. They return the request's size or a
+ * negative errno.
+ */
 
 static inline int64_t write_plain(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
 {
@@ -114,7 +123,7 @@ static inline int64_t write_plain(struct soft_qp *qp, uint32_t index, const stru
 
     if (unlikely((uint32_t)wr->num_sge > qp->capacity.max_send_sge))
         return -EINVAL;
-    /* The flag means nothing on a READ, and programs set it on all that is small. */
+    /* IBV_SEND_INLINE has no meaning on a READ, but programs set it on every small request. */
     if (wr->opcode == IBV_WR_RDMA_READ) {
         flags &= ~IBV_SEND_INLINE;
         note_inbound(qp, index);
@@ -233,7 +242,10 @@ static void notify_engine(struct soft_qp *qp)
 {
     struct soft_context *context = qp->context;
 
-    /* Pairs with the engine's fence after it stops watching, and before it sleeps. */
+    /*
+     * Pairs with the engine's fences after it clears `watched` and before it sleeps: either the
+     * engine sees the WQE, or this thread sees that it must ring or wake.
+     */
     atomic_thread_fence(memory_order_seq_cst);
     if (likely(atomic_load_explicit(&qp->page->watched, memory_order_relaxed)))
         context_wake_engine(context);
@@ -252,8 +264,8 @@ __attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t 
 }
 
 /*
- * The engine has read each of these entries since we last wrote it, so each is a miss. Stores would
- * meet those a few at a time, and this meets them all at once.
+ * Prefetches the list's WQEs for writing. The engine has read each since it was last written, so
+ * each is a cache miss, and prefetching overlaps more of those misses than stores would.
  */
 static void prefetch_entries(struct work_queue *queue, uint32_t index, const struct ibv_send_wr *wr)
 {
@@ -261,6 +273,7 @@ static void prefetch_entries(struct work_queue *queue, uint32_t index, const str
         __builtin_prefetch(ring_entry(&queue->ring, index), 1);
 }
 
+/* With `is_batch`, a failure withdraws the requests that came before it in the list. */
 static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
                             bool is_batch)
 {
@@ -280,7 +293,7 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
         if (index != first)
             ring_publish(&queue->ring, index);
     }
-    /* The engine has seen none of them, since it goes in order. */
+    /* The engine reads in order and `first` is unpublished, so it has seen none of these WQEs. */
     for (; is_batch && size < 0 && index != first; index--)
         *ring_stamp(&queue->ring, index - 1) = index - 1;
     if (likely(index != first)) {
@@ -288,7 +301,9 @@ static inline int post_list(struct soft_qp *qp, struct ibv_send_wr *wr, struct i
         waiting_note_post(qp, index - 1, size);
         if (stopwatch_is_due(&qp->stopwatch))
             time_request(qp, index - 1);
-        /* The first goes last, so that the engine does not chase us through the list. */
+        /*
+         * Publish the first WQE last, so that the engine does not contend for lines being written.
+         */
         ring_publish(&queue->ring, first);
     }
     spin_unlock(&queue->lock);
@@ -353,7 +368,10 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
         wr = wr->next;
     spin_unlock(&qp->receive.lock);
 
-    /* The engine looks for a receive when it needs one. Only a flush has to be asked for. */
+    /*
+     * The engine reads the receive ring when a message arrives, so a doorbell is needed only to
+     * have a QP in the error state flush. The fence orders the WQE before the load of the state.
+     */
     atomic_thread_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(state, memory_order_relaxed) == IBV_QPS_ERR))
         ring_doorbell(qp);
@@ -366,7 +384,10 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 
 static int append_shared_receive(struct soft_srq *srq, const struct ibv_recv_wr *wr)
 {
-    /* Pairs with srq_note_taken(). The line is the engine's, so it is read only when need be. */
+    /*
+     * Pairs with the engine's srq_note_taken(). The engine writes that cache line, so it is read
+     * only when the ring looks full.
+     */
     if (srq->posted - srq->taken >= srq->depth)
         srq->taken = atomic_load_explicit(&srq->memory.page->taken, memory_order_acquire);
     if (unlikely(srq->posted - srq->taken >= srq->depth))

@@ -1,4 +1,10 @@
-/* HDR */
+/*
+ * Posting to the queues of a software device. Work requests are written straight into the rings
+ * that the engine reads, and a doorbell is rung only if the engine is not polling that ring.
+ *
+ * Any thread may post. Each queue has a spinlock. A WQE is published by a release store of its
+ * stamp (abi/queues.h).
+ */
 #pragma once
 
 #include <infiniband/verbs.h>

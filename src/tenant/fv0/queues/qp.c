@@ -12,9 +12,9 @@
 
 enum qp_kind {
     QP_ORDINARY,
-    QP_WITH_BUILDERS,
-    QP_GATE_CONTROL,
-    QP_MANAGED,
+    QP_WITH_BUILDERS, /* It has the ibv_wr_* functions. */
+    QP_GATE_CONTROL,  /* The gate's own. */
+    QP_MANAGED,       /* The gate's own, and it waits for ENABLEs. */
 };
 
 static void attach_queue(struct soft_qp *qp, struct work_queue *queue, struct list *in_cq)
@@ -67,7 +67,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
     return 0;
 }
 
-/* A send WQE's first cache line has room for this much, so every QP gets it. */
+/* A WQE's first cache line has room for this much, so every QP is granted at least this much. */
 static struct ibv_qp_cap round_up_capacity(struct ibv_qp_cap capacity)
 {
     capacity.max_send_sge = max_u64(capacity.max_send_sge, 1);
@@ -178,7 +178,7 @@ struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_a
     if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd || init->pd->context != verbs)
         return null_with_errno(-EINVAL);
 
-    /* The extended attributes begin with the plain ones. */
+    /* struct ibv_qp_init_attr_ex begins with the members of struct ibv_qp_init_attr. */
     struct ibv_qp_init_attr plain;
     memcpy(&plain, init, sizeof(plain));
 
@@ -206,7 +206,10 @@ static void empty_queue(struct work_queue *queue, bool detach)
     spin_unlock(&queue->cq->lock);
 }
 
-/* The engine has let go of the QP. No copy for it may land later, and no completion come. */
+/*
+ * Call once the engine has reset or destroyed the QP. Afterwards no staged write of the QP's lands,
+ * and none of its completions is polled.
+ */
 static void discard_work(struct soft_qp *qp, bool detach)
 {
     staging_drain(qp->context);
@@ -216,6 +219,7 @@ static void discard_work(struct soft_qp *qp, bool detach)
     qp->failed_write.happened = qp->failed_write.is_reported = false;
 }
 
+/* Sends a request whose reply holds the QP's attributes. */
 static int exchange_attributes(struct soft_qp *qp, const struct request *request,
                                struct ibv_qp_attr *current)
 {
@@ -251,7 +255,7 @@ int soft_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
     return positive_errno(error);
 }
 
-/* The burst and packet sizes are hints, which the engine's bucket has no use for. */
+/* The burst and packet sizes are hints, which the engine's token bucket does not use. */
 int soft_modify_qp_rate_limit(struct ibv_qp *verbs, struct ibv_qp_rate_limit_attr *limit)
 {
     if (limit->comp_mask)
@@ -276,7 +280,7 @@ static int change_groups(struct ibv_qp *verbs, enum request_type verb, const uni
 
 int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
 {
-    (void)lid; /* Ethernet has none. */
+    (void)lid; /* Ethernet has no LIDs. */
     return positive_errno(change_groups(verbs, REQUEST_ATTACH_GROUP, gid));
 }
 
@@ -285,7 +289,7 @@ int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t l
     int error = change_groups(verbs, REQUEST_DETACH_GROUP, gid);
 
     (void)lid;
-    /* An orphan's groups have gone with its daemon. */
+    /* On a disconnected context, the groups have gone with the daemon. */
     return error == -EIO ? 0 : positive_errno(error);
 }
 
@@ -295,7 +299,7 @@ int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
     struct soft_qp *qp = soft_qp_of(verbs);
     struct request request = {.type = REQUEST_QUERY_QP, .handle = verbs->handle};
 
-    (void)mask; /* It names the least that is wanted. */
+    (void)mask; /* The mask is a minimum, and every attribute is returned. */
     process_lock();
     int error = exchange_attributes(qp, &request, attributes);
     process_unlock();

@@ -1,4 +1,10 @@
-/* A queue pair of a software device. */
+/*
+ * A queue pair of a software device: its state, and the verbs that create, change and destroy it.
+ * Posting is in post.c.
+ *
+ * Any thread may call the verbs, which take process_lock(). They take a CQ's lock to attach or
+ * empty a work queue.
+ */
 #pragma once
 
 #include "tenant/fv0/mr/mr.h"
@@ -16,22 +22,23 @@ struct soft_qp {
     struct soft_context *context;
     struct qp_page *page;
     struct ibv_qp_cap capacity;
-    uint32_t plain_opcodes; /* Those that need no more than a send_wqe. */
+    uint32_t plain_opcodes; /* The opcodes whose WQEs have no trailer, as a bit mask. */
     uint8_t forced_flags;   /* IBV_SEND_SIGNALED, with sq_sig_all. */
     struct work_queue send, receive;
     /* For copying small payloads as they are posted, under `send.lock`. */
-    struct ring slots;
-    struct readable_mr source; /* The last one used. */
+    struct ring slots;         /* Space for payloads that do not fit in their WQEs. */
+    struct readable_mr source; /* The region that was last looked up. */
     bool has_inbound;          /* A request before `inbound_end` may still write to memory. */
     uint32_t inbound_end;
     struct pingpong_detector pingpong;
+    /* Samples the time from post to poll, for the tenant's statistics. */
     struct stopwatch stopwatch;
 
     struct failed_write failed_write;
     struct arena_block block;
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
     uint32_t group_count;       /* Multicast groups that it is attached to. */
-    uint32_t async_events;      /* Handed to the program. */
+    uint32_t async_events;      /* How many events the program has been given. */
 };
 
 static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)
@@ -39,7 +46,7 @@ static inline struct soft_qp *soft_qp_of(struct ibv_qp *verbs)
     return container_of(verbs, struct soft_qp, verbs);
 }
 
-/* Frees a struct soft_qp, but not what it has in the arena. */
+/* Frees a struct soft_qp, but not its block in the arena. */
 void qp_free(void *object);
 
 struct ibv_qp *soft_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
@@ -53,6 +60,9 @@ int soft_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t l
 int soft_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid);
 int soft_destroy_qp(struct ibv_qp *verbs);
 
-/* For the gate. A managed QP's requests run only once an ENABLE lets them: abi/cross_channel.h. */
+/*
+ * Creates a QP for the gate's own use, which fault injection ignores. A managed QP runs a request
+ * only after an ENABLE allows it: see abi/cross_channel.h.
+ */
 struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
                                       bool is_managed);

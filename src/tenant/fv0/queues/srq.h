@@ -1,4 +1,7 @@
-/* A shared receive queue of a software device. */
+/*
+ * A shared receive queue of a software device. Any thread may call the verbs, which take
+ * process_lock(). Posting, in post.c, takes only the SRQ's spinlock.
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -6,13 +9,13 @@
 
 struct soft_srq {
     struct ibv_srq verbs;
-    struct spinlock lock; /* Over posting. */
+    struct spinlock lock; /* Covers `posted` and `taken`. */
     uint32_t posted;
-    uint32_t taken; /* The engine's index, when last read. */
+    uint32_t taken; /* A cached copy of the engine's consumer index. */
     uint32_t depth, max_sges;
     struct srq_memory memory;
     struct arena_block block;
-    uint32_t async_events; /* Handed to the program. */
+    uint32_t async_events; /* How many events the program has been given. */
 };
 
 static inline struct soft_srq *soft_srq_of(struct ibv_srq *verbs)

@@ -1,3 +1,9 @@
+/*
+ * An empty poll can yield or nap. But a program that spins on memory, as ib_write_lat does, makes
+ * no call in which to yield, and so keeps its peer off the core. Its last call is the poll for its
+ * own WRITE's completion. So that completion is deferred: the program keeps polling, and those
+ * polls yield, until the reply has landed or a time limit passes.
+ */
 #include "tenant/fv0/queues/waiting.h"
 
 #include "base/futex.h"
@@ -6,20 +12,25 @@
 #include "tenant/fv0/queues/affinity.h"
 #include "tenant/fv0/queues/qp.h"
 
-/* The daemon counts contexts and not threads, so even with cores to spare a poller yields at times.
+/*
+ * The daemon counts contexts and not threads, so it can miss a shortage of cores. A poller
+ * therefore yields now and then even when cores seem plentiful.
  */
 #define POLLS_BETWEEN_YIELDS 2048
 #define MAX_ROUND 32
 #define YIELD_INTERVAL_NS (20 * MICROSECOND)
 
 /*
- * A backlogged sender naps for most of the least time that its backlog can take. Waking costs its
- * neighbours tens of microseconds, so few long naps are best. The margin rules out short ones.
+ * A sender with a backlog naps for most of the shortest time in which the backlog can drain. Each
+ * wake-up costs other threads tens of microseconds, so the margin rules out short naps.
  */
 #define NAP_MARGIN_NS (300 * MICROSECOND)
 #define MAX_NAP_NS (2 * MILLISECOND)
 
-/* A held completion yields, then naps, and is given up on after the second plus its round trip. */
+/*
+ * While a completion is deferred, polls yield for DEFER_YIELDING_NS and then nap. The deferral ends
+ * after DEFER_LIMIT_NS plus an allowance for transferring the message.
+ */
 #define DEFER_YIELDING_NS (50 * MICROSECOND)
 #define DEFER_LIMIT_NS (250 * MICROSECOND)
 #define SLOWEST_BYTES_PER_NS 2
@@ -52,7 +63,7 @@ void waiting_yield(const struct soft_context *context)
     yielding_yield(&yielding);
 }
 
-/* A thread that has its core to itself yields only often enough to notice when that ends. */
+/* A thread that has a core to itself yields only often enough to notice a newcomer. */
 static bool should_yield(const struct soft_context *context)
 {
     static _Thread_local uint64_t yielded_ns;
@@ -67,7 +78,7 @@ static bool should_yield(const struct soft_context *context)
     return true;
 }
 
-/* The engine ends the nap early for `reasons`. `hold` may be NULL. */
+/* Sleeps on a futex, which the engine wakes early for any of `reasons`. `deferred` may be NULL. */
 static void nap(struct soft_context *context, uint32_t reasons, uint64_t duration_ns,
                 const struct deferred_cqe *deferred)
 {
@@ -75,7 +86,7 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
 
     avoid_engine_cpu(context);
     context->page->napping = reasons;
-    /* Copies that a poll has left undone are in the hands of a thread that needs the core. */
+    /* If bounce requests remain after a poll, another thread is executing them: let it run. */
     if (staging_is_pending(context))
         sched_yield();
     else if (!deferred || *deferred->writes_landed == deferred->landed_at_post)
@@ -84,6 +95,7 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
     errno = saved_errno;
 }
 
+/* How long `size` bytes take at the given copy speed, or at the link's rate if that is lower. */
 static uint64_t transfer_ns(const struct soft_context *context, uint64_t size,
                             uint64_t bytes_per_ns)
 {
@@ -107,9 +119,9 @@ static void wait_for_reply(struct soft_cq *cq)
 }
 
 /*
- * A program may poll several CQs in a loop, as UCX does, and has nothing to do only once it has
- * been round them all. So one of them stands for the round, and so does any that is polled twice
- * running.
+ * A program may poll several CQs in a loop, as UCX does, and is idle only after a whole round of
+ * empty polls. A round ends at the CQ that ended the last round, at a CQ that is polled twice in a
+ * row, or after MAX_ROUND polls.
  */
 static bool ends_round(const struct soft_cq *cq)
 {
@@ -153,7 +165,7 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
         waiting_got_completions = false;
         return;
     }
-    /* With a channel, the program has its own way to sleep, and this poll is its last look. */
+    /* A program with a channel sleeps by itself, and this may be its last poll before it does. */
     uint64_t drain_ns = backlog_bytes && !cq->has_channel
                             ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
                             : 0;
@@ -170,7 +182,7 @@ void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry)
     uint32_t behind = relaxed_load(&qp->send.posted) - entry->wqe_index - 1;
     uint64_t size = min_u64(entry->size, relaxed_load(&qp->pingpong.last_size));
 
-    /* The next completion is due after one of them, and must not be slept through alone. */
+    /* Leave one request out, so that the nap ends while the send queue still has work. */
     relaxed_store(&qp->send.cq->backlog_bytes, behind > 1 ? (behind - 1) * size : 0);
     relaxed_store(&qp->send.cq->empty_polls, 0);
 }
@@ -191,13 +203,15 @@ void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size)
         relaxed_store(&pingpong->landed_at_post, landed);
         if (got_reply && backoff)
             relaxed_store(&pingpong->backoff, backoff - 1);
-        /* A thread that has polled while it waited for that answer needs no help. */
+        /*
+         * A thread that made empty polls while it waited for the last reply has yielded in those.
+         */
         expects_reply = got_reply && !backoff && waiting_got_completions;
     }
     relaxed_store(&pingpong->expects_reply, expects_reply);
 }
 
-/* A program that keeps missing pays for ever fewer holds. */
+/* If deferrals keep timing out, back off exponentially. */
 static void end_deferral(struct pingpong_detector *pingpong, bool got_reply)
 {
     relaxed_store(&pingpong->expects_reply, false);
@@ -215,7 +229,10 @@ bool waiting_defers(struct soft_qp *qp, const struct cqe *entry)
     if (entry->opcode != IBV_WC_RDMA_WRITE || entry->status != IBV_WC_SUCCESS)
         return false;
     if (atomic_load_explicit(&qp->page->writes_landed, memory_order_acquire) != landed_at_post) {
-        /* The program is about to spin, and would leave a staged answer to a sleeping thread. */
+        /*
+         * The reply may be staged. Place it now, or the program would spin until the context thread
+         * woke.
+         */
         staging_drain(qp->context);
         end_deferral(pingpong, true);
         return false;

@@ -1,8 +1,11 @@
 /*
- * What a polling thread does with its core when there are more pollers than cores. Verbs programs
- * spin, and two that spin on one core take a scheduler tick for each hop.
- * docs/internals/sharing-cores.md has the rules. Nothing here affects results, only timing, so its
- * hints need no locks.
+ * What a polling thread does with its core when pollers outnumber the cores. Verbs programs spin,
+ * and two threads that spin on one core take a scheduler tick for each message between them.
+ * docs/internals/sharing-cores.md has the rules.
+ *
+ * These functions run on the program's posting and polling threads, and the context thread calls
+ * waiting_yield(). They affect only timing, so the hints that they share are relaxed atomics with
+ * no lock.
  */
 #pragma once
 
@@ -10,30 +13,32 @@
 
 struct soft_qp;
 
-/* What a QP's recent posts suggest about how its program waits. */
+/*
+ * Detects a program that posts a WRITE, polls its completion, and then spins on memory for the
+ * peer's reply.
+ */
 struct pingpong_detector {
-    _Atomic uint32_t last_size;
-    /* For a program that WRITEs, polls that completion, and then spins on memory for an answer. */
+    _Atomic uint32_t last_size; /* Of the last request posted, for estimating the backlog. */
+    /* The last post fits that pattern, so its completion is to be deferred. */
     atomic_bool expects_reply;
-    _Atomic uint32_t landed_at_post;
-    uint64_t deferred_since_ns;
-    uint8_t misses;           /* Holds in a row that no answer ended. */
-    _Atomic uint32_t backoff; /* Answered WRITEs to let pass before the next hold. */
+    _Atomic uint32_t landed_at_post; /* The QP's `writes_landed` at the last such post. */
+    uint64_t deferred_since_ns;      /* Under the send CQ's lock, as is `misses`. */
+    uint8_t misses;                  /* Consecutive deferrals that timed out. */
+    _Atomic uint32_t backoff; /* How many more WRITEs must get a reply before the next deferral. */
 };
 
-/* A poll that gives the thread completions sets this, and its next round of empty polls clears it.
- */
+/* Set when a poll gives this thread completions, and cleared by its next round of empty polls. */
 extern _Thread_local bool waiting_got_completions __attribute__((tls_model("initial-exec")));
 
 /* `index` is the last request of a post. Call before it is published. */
 void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size);
 void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry);
 
-/* Whether to keep back the only completion in the QP's send CQ. Hold that CQ's lock. */
+/* Whether to defer `entry`, the only completion in the QP's send CQ. Hold that CQ's lock. */
 bool waiting_defers(struct soft_qp *qp, const struct cqe *entry);
 
-/* After a poll that gave the program nothing, with `backlog_bytes` still to be sent. */
+/* Call after a poll that found nothing. `backlog_bytes` is what the program has yet to send. */
 void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes);
 
-/* Offers the core to others, and keeps off the engine's. */
+/* Yields the core, after moving off the engine's core if need be. */
 void waiting_yield(const struct soft_context *context);

@@ -1,4 +1,4 @@
-/* HDR */
+/* The ibv_wr_* functions of a software device's QP. See common/wr_builder.h for locking. */
 #pragma once
 
 #include <infiniband/verbs.h>
