@@ -7,8 +7,14 @@
 
 #include "base/self.h"
 #include "config/options.h"
-#include "tools/cli/commands.h"
 #include "tools/common/subcommand.h"
+#include "tools/control/commands.h"
+#include "tools/counters/counters.h"
+#include "tools/doctor/doctor.h"
+#include "tools/helper/commands.h"
+#include "tools/run/commands.h"
+#include "tools/swap/commands.h"
+#include "tools/top/top.h"
 
 /* The helper gets this program's whole command line, which starts one word before `argv`. */
 static int execute_benchmarks(int argc, char **argv)

@@ -1,7 +1,7 @@
 /* Who has QPs on a real port that no gate stands before, from the kernel's own list. */
 #pragma once
 
-#include "tools/inspect/reading.h"
+#include "tools/inspect/host_snapshot.h"
 
 struct qp_owner {
     uint32_t pid;  /* Zero for a part of the kernel. */

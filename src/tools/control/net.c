@@ -1,0 +1,223 @@
+/* `fairverbs net`: applies the intent, shows it, and traces a request through it. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ipc/document.h"
+#include "params/tenant_spec.h"
+#include "tools/common/subcommand.h"
+#include "tools/control/commands.h"
+#include "tools/control/net_client.h"
+
+struct net_options {
+    struct network_request request;
+    bool is_dry_run, as_json;
+    const char *transport, *operation;
+    uint64_t port;
+    const char *operands[2];
+};
+
+OPTION_FLAG(set_dry_run, struct net_options, is_dry_run)
+OPTION_FLAG(set_json, struct net_options, as_json)
+OPTION_TEXT(set_transport, struct net_options, transport)
+OPTION_TEXT(set_operation, struct net_options, operation)
+
+static int set_network(void *options, const char *text, struct reason *reason)
+{
+    return tenant_name_parse(text, ((struct net_options *)options)->request.network, reason);
+}
+
+static int set_port(void *options, const char *text, struct reason *reason)
+{
+    return options_parse_count(text, 1, UINT16_MAX, &((struct net_options *)options)->port, reason);
+}
+
+/* Options may follow the operands too: a --dry-run must never go unseen. */
+static enum options_outcome parse(const struct command_spec *command, size_t wanted, int argc,
+                                  char **argv, struct net_options *options)
+{
+    for (size_t count = 0;; count++) {
+        int first = argc;
+        enum options_outcome outcome = options_parse(command, argc, argv, options, &first);
+
+        if (outcome != OPTIONS_PARSED || (first == argc && count == wanted))
+            return outcome;
+        if (first == argc || count == wanted) {
+            log_line("give %s; see '%s --help'", wanted ? command->operands : "no operand",
+                     command->name);
+            return OPTIONS_REFUSED;
+        }
+        options->operands[count] = argv[first];
+        argv += first;
+        argc -= first;
+    }
+}
+
+static int print_change(const json_t *answer)
+{
+    const json_t *changes = json_object_get(answer, "changes");
+    json_t *line;
+    size_t i;
+
+    json_array_foreach (changes, i, line)
+        puts(json_string_value(line));
+    printf("%s revision %lld\n",
+           !json_array_size(changes) ? "nothing changes; the intent is at"
+           : json_is_true(json_object_get(answer, "dry_run"))
+               ? "nothing is applied; the intent stays at"
+               : "applied as",
+           json_integer_value(json_object_get(answer, "revision")));
+    return 0;
+}
+
+static json_t *send_file(const struct net_options *options, struct reason *reason)
+{
+    const char *path = options->operands[0];
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct reason cause;
+    char *text = NULL;
+    size_t size;
+
+    if (fd < 0) {
+        reason_set(&cause, 0, "%s", strerror(errno));
+    } else {
+        text = document_read(fd, DOCUMENT_MOST_BYTES, &size, &cause);
+        close(fd);
+    }
+
+    json_t *answer = text ? net_ask(&options->request, text, size, &cause) : NULL;
+    free(text);
+    if (!answer)
+        reason_set(reason, 0, "%.80s: %.318s", path, cause.text);
+    json_object_set_new(answer, "dry_run", json_boolean(options->is_dry_run));
+    return answer;
+}
+
+static const struct command_spec apply_command = {
+    .name = "fairverbs net apply",
+    .operands = "FILE",
+    .summary =
+        "Checks an intent whole, and puts all of it in force or none. '-' is standard input.",
+    .example = "fairverbs net apply --dry-run intent.json",
+    .options =
+        (const struct option_spec[]){
+            {"dry-run", NULL, "only show what would change", set_dry_run},
+            {"network", "NAME", "the file has only the rules of this network, which you own",
+             set_network},
+            {"json", NULL, "print JSON", set_json},
+            {0},
+        },
+};
+
+static int apply(int argc, char **argv)
+{
+    struct net_options options = {0};
+    struct reason reason;
+
+    enum options_outcome outcome = parse(&apply_command, 1, argc, argv, &options);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    options.request.action = options.is_dry_run ? NETWORK_TRY : NETWORK_APPLY;
+    return net_present(send_file(&options, &reason), options.as_json, print_change, &reason);
+}
+
+static const struct command_spec show_command = {
+    .name = "fairverbs net show",
+    .summary = "Shows the intent that this host runs, and where each endpoint is. A user sees the\n"
+               "networks of their account.",
+    .example = "fairverbs net show --json >intent.json",
+    .options =
+        (const struct option_spec[]){
+            {"json", NULL, "print the intent with its revision, to edit and apply", set_json},
+            {0},
+        },
+};
+
+static int show(int argc, char **argv)
+{
+    struct net_options options = {0};
+    struct reason reason;
+
+    enum options_outcome outcome = parse(&show_command, 0, argc, argv, &options);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    json_t *answer = net_ask(&(struct network_request){.action = NETWORK_SHOW}, NULL, 0, &reason);
+    if (answer && options.as_json) {
+        json_t *intent = json_pack("{s:O}", "revision", json_object_get(answer, "revision"));
+
+        json_object_update(intent, json_object_get(answer, "intent"));
+        json_decref(answer);
+        answer = intent;
+    }
+    return net_present(answer, options.as_json, net_print_intent, &reason);
+}
+
+static const struct command_spec trace_command = {
+    .name = "fairverbs net trace",
+    .operands = "FROM TO",
+    .summary = "Explains what becomes of a request from an endpoint to another, or to an address.",
+    .example = "fairverbs net trace --operation write --port 7471 red-a red-b",
+    .options =
+        (const struct option_spec[]){
+            {"transport", "NAME", "rc, uc or ud (default: rc)", set_transport},
+            {"operation", "NAME", "send, write, read or atomic (default: send)", set_operation},
+            {"port", "N", "TO listens at this port of rdma_cm (default: none)", set_port},
+            {"json", NULL, "print JSON", set_json},
+            {0},
+        },
+};
+
+static int print_trace(const json_t *answer)
+{
+    json_t *step;
+    size_t i;
+
+    json_array_foreach (json_object_get(answer, "steps"), i, step)
+        printf("%-12s %s\n", json_string_value(json_object_get(step, "stage")),
+               json_string_value(json_object_get(step, "text")));
+    printf("%-12s %s\n", "verdict", json_string_value(json_object_get(answer, "verdict")));
+    return 0;
+}
+
+static int trace(int argc, char **argv)
+{
+    struct net_options options = {.transport = "rc", .operation = "send"};
+    struct reason reason = {"give names in UTF-8"};
+
+    enum options_outcome outcome = parse(&trace_command, 2, argc, argv, &options);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    json_t *question = json_pack("{s:s, s:s, s:s, s:s, s:o*}", "from", options.operands[0], "to",
+                                 options.operands[1], "transport", options.transport, "operation",
+                                 options.operation, "port",
+                                 options.port ? json_integer((json_int_t)options.port) : NULL);
+    char *text = json_dumps(question, 0);
+    json_t *answer = text ? net_ask(&(struct network_request){.action = NETWORK_TRACE}, text,
+                                    strlen(text), &reason)
+                          : NULL;
+    free(text);
+    json_decref(question);
+    return net_present(answer, options.as_json, print_trace, &reason);
+}
+
+static const struct command_spec net_command = {
+    .name = "fairverbs net",
+    .operands = "COMMAND [OPTION]...",
+    .summary = "Virtual networks on fv0. 'fairverbs net COMMAND --help' describes a command.\n\n"
+               "  apply  put an intent, or one network's rules, in force\n"
+               "  show   show the networks, their endpoints and their rules\n"
+               "  trace  explain what becomes of a request",
+    .example = "fairverbs net show",
+    .options = (const struct option_spec[]){{0}},
+};
+
+int command_net(int argc, char **argv)
+{
+    static const struct subcommand actions[] = {
+        {"apply", apply}, {"show", show}, {"trace", trace}, {0}};
+
+    return subcommand_run(&net_command, "command", actions, argc, argv);
+}

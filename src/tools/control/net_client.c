@@ -1,0 +1,159 @@
+#include "tools/control/net_client.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/json_text.h"
+#include "ipc/client.h"
+#include "ipc/document.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
+
+/* A change may list two intents, and say more of each thing than they do. */
+#define ANSWER_MOST_BYTES (8 * DOCUMENT_MOST_BYTES)
+
+static json_t *read_answer(int fd, struct reason *reason)
+{
+    size_t size;
+    struct reason cause;
+    char *text = document_unpack(fd, ANSWER_MOST_BYTES, &size, reason);
+    json_t *answer = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &cause) : NULL;
+
+    if (text && !answer)
+        reason_set(reason, 0, "cannot read the daemon's answer: %.300s", cause.text);
+    free(text);
+    return answer;
+}
+
+json_t *net_ask(const struct network_request *request, const char *text, size_t size,
+                struct reason *reason)
+{
+    struct descriptors sent = {0}, received = {0};
+    struct reply reply;
+
+    if (text && (sent.fds[sent.count++] = document_pack(text, size, reason)) < 0)
+        return NULL;
+
+    int socket = client_connect(reason), error = socket;
+    if (socket >= 0) {
+        error = client_call(socket, &(struct request){REQUEST_NETWORK, .network = *request}, &sent,
+                            &reply, &received);
+        if (error)
+            client_explain(error, &reply, reason);
+        close(socket);
+    }
+
+    json_t *answer = error ? NULL : read_answer(received.count ? received.fds[0] : -1, reason);
+    descriptors_close(&sent);
+    descriptors_close(&received);
+    return answer;
+}
+
+int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
+                const struct reason *reason)
+{
+    if (!answer) {
+        log_line("%s", reason->text);
+        return 1;
+    }
+    if (as_json)
+        return report_print_document(answer) != 0;
+
+    int error = print(answer);
+    json_decref(answer);
+    return error != 0;
+}
+
+static const char *text_of(const json_t *object, const char *key, const char *otherwise)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : otherwise;
+}
+
+static json_int_t number_of(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void add_endpoint(struct columns *columns, const json_t *shown, const json_t *endpoint)
+{
+    const char *gateway = text_of(endpoint, "gateway", NULL),
+               *host = text_of(endpoint, "host", gateway);
+    const json_t *hosts = json_object_get(json_object_get(shown, "intent"), "hosts");
+    bool is_here = strcmp(host, text_of(shown, "host", "")) == 0;
+
+    columns_add(columns, "  %s\t%s\t%s\t%s\t%s%s%s", text_of(endpoint, "name", ""),
+                text_of(endpoint, "address", ""), text_of(endpoint, "account", "-"), host,
+                gateway ? "behind a gateway " : "", is_here ? "here" : text_of(hosts, host, ""),
+                json_is_true(json_object_get(endpoint, "exposed")) ? ", exposed" : "");
+}
+
+static int print_network(const json_t *shown, const json_t *network)
+{
+    struct columns columns = {.alignment = "lllll"};
+    json_t *each;
+    size_t i;
+
+    printf("\nnetwork %s: id %lld%s%s\n", text_of(network, "name", ""), number_of(network, "id"),
+           text_of(network, "owner", NULL) ? ", owner " : "", text_of(network, "owner", ""));
+    columns_add(&columns, "  ENDPOINT\tADDRESS\tACCOUNT\tHOST\tLOCATION");
+    json_array_foreach (json_object_get(network, "endpoints"), i, each)
+        add_endpoint(&columns, shown, each);
+
+    int error = columns_print(&columns);
+    json_array_foreach (json_object_get(network, "rules"), i, each) {
+        printf("  rule %zu: ", i + 1);
+        json_dumpf(each, stdout, 0);
+        putchar('\n');
+    }
+    printf("  default: %s\n", text_of(network, "default", "allow"));
+    return error;
+}
+
+int net_print_intent(const json_t *shown)
+{
+    const json_t *intent = json_object_get(shown, "intent");
+    const char *host = text_of(shown, "host", ""), *name;
+    json_t *each;
+    size_t i;
+    int error = 0;
+
+    if (!number_of(shown, "revision"))
+        printf("no intent has been applied; see 'fairverbs net apply --help'\n");
+    else
+        printf("revision %lld; %s%s\n", number_of(shown, "revision"),
+               *host ? "this is host " : "it has no host at this daemon's --address", host);
+    if (*text_of(shown, "problem", ""))
+        printf("problem: %s\n", text_of(shown, "problem", ""));
+    json_object_foreach (json_object_get(intent, "accounts"), name, each) {
+        printf("account %s: ", name);
+        json_dumpf(each, stdout, 0);
+        putchar('\n');
+    }
+    json_array_foreach (json_object_get(intent, "networks"), i, each)
+        error = error ? error : print_network(shown, each);
+    return error;
+}
+
+int net_print_cluster(const json_t *cluster)
+{
+    struct columns columns = {.alignment = "llrl"};
+    json_t *host;
+    size_t i;
+
+    printf("the intent is at revision %lld\n", number_of(cluster, "revision"));
+    columns_add(&columns, "HOST\tADDRESS\tREVISION\tSTATE");
+    json_array_foreach (json_object_get(cluster, "hosts"), i, host) {
+        const char *name = text_of(host, "host", "-"), *address = text_of(host, "address", "-");
+        json_int_t revision = number_of(host, "revision");
+
+        if (!json_is_integer(json_object_get(host, "revision")))
+            columns_add(&columns, "%s\t%s\t-\tsilent", name, address);
+        else
+            columns_add(&columns, "%s\t%s\t%lld\t%s", name, address, revision,
+                        text_of(host, "problem",
+                                revision == number_of(cluster, "revision") ? "current" : "behind"));
+    }
+    return columns_print(&columns);
+}

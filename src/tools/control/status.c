@@ -1,0 +1,283 @@
+/* `fairverbs status`: the daemon's ports, and what each tenant on them is doing. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "config/options.h"
+#include "ipc/client.h"
+#include "params/network.h"
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
+#include "tools/common/throughput.h"
+#include "tools/control/commands.h"
+#include "tools/control/net_client.h"
+#include "tools/control/status_memory.h"
+
+#define INTERVAL_NS (250 * MILLISECOND)
+
+struct status_options {
+    const char *device; /* NULL: all. */
+    bool as_json, shows_cluster;
+};
+
+/* Two readings: everything is shown as of the second, and rates are for the time between. */
+struct view {
+    struct status before, now;
+    const char *device;
+};
+
+static int set_device(void *target, const char *text, struct reason *reason)
+{
+    if (!*text)
+        return reason_set(reason, -EINVAL, "give a device's name, such as fv0");
+    ((struct status_options *)target)->device = text;
+    return 0;
+}
+
+OPTION_FLAG(set_json, struct status_options, as_json)
+OPTION_FLAG(set_cluster, struct status_options, shows_cluster)
+
+static const struct command_spec command = {
+    .name = "fairverbs status",
+    .summary = "Shows each port and its tenants, with their rates over a quarter of a second.",
+    .example = "fairverbs status --device fv0 --json",
+    .options =
+        (const struct option_spec[]){
+            {"device", "NAME", "show only this device", set_device},
+            {"cluster", NULL, "show instead each host, and the revision that it runs", set_cluster},
+            {"json", NULL, "print JSON, with every counter", set_json},
+            {0},
+        },
+};
+
+static bool shows_port(const struct view *view, const struct port_status *port)
+{
+    return !view->device || strcmp(port->device, view->device) == 0;
+}
+
+static int check_device(const struct view *view, struct reason *reason)
+{
+    for (uint32_t i = 0; i < view->before.header.port_count; i++) {
+        if (shows_port(view, &view->before.ports[i]))
+            return 0;
+    }
+    return reason_set(reason, -ENODEV,
+                      "the daemon has no device '%.100s'; 'fairverbs status' shows those it has",
+                      view->device);
+}
+
+static int read_view(struct view *view, struct reason *reason)
+{
+    int socket = client_connect(reason);
+
+    if (socket < 0)
+        return socket;
+
+    int error = client_read_status(socket, &view->before, reason);
+    if (!error && view->device)
+        error = check_device(view, reason);
+    if (!error) {
+        clock_sleep(INTERVAL_NS);
+        error = client_read_status(socket, &view->now, reason);
+    }
+    close(socket);
+    return error;
+}
+
+static uint64_t interval_ns(const struct view *view)
+{
+    return view->now.header.now_ns - view->before.header.now_ns;
+}
+
+static struct throughput throughput_of(const struct view *view, const struct tenant_status *tenant)
+{
+    const struct tenant_status *earlier = status_find(&view->before, tenant);
+
+    /* A tenant that came between the readings did all that it has done in that time. */
+    return throughput_between(earlier ? &earlier->counters : &(struct tenant_counters){0},
+                              &tenant->counters, interval_ns(view));
+}
+
+static void print_heading(const struct status *status, uint32_t index)
+{
+    const struct port_status *port = &status->ports[index];
+    const char *isolation = isolation_name(port->isolation);
+
+    if (port->is_real)
+        printf("%s port %" PRIu32 ": isolation %s, real device", port->device, port->number,
+               isolation);
+    else
+        printf("%s: isolation %s, link rate %s", port->device, isolation,
+               port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
+                                   : "unlimited");
+    if (status_link(status, index))
+        printf(", address %s, MTU %" PRIu32, ip_format(&status->links[index].address.ip).text,
+               status->links[index].mtu_bytes);
+    putchar('\n');
+}
+
+static int print_port(const struct view *view, uint32_t index)
+{
+    struct columns columns = {.alignment = "lllrrrr"};
+
+    print_heading(&view->now, index);
+    for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
+        const struct tenant_status *tenant = &view->now.tenants[i];
+
+        if (tenant->port != index)
+            continue;
+        if (columns.count == 0)
+            columns_add(&columns, "  TENANT\tACCOUNT\tCLASS\tWEIGHT\tQPS\tBANDWIDTH\tMESSAGES");
+
+        struct throughput throughput = throughput_of(view, tenant);
+        columns_add(&columns, "  %s\t%s\t%s%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%s", tenant->name,
+                    tenant->account, class_name(tenant->class),
+                    tenant->class_is_pinned ? " (pinned)" : "", tenant->weight, tenant->qps,
+                    units_format_si(throughput.rate_bps, "b/s").text,
+                    units_format_si(throughput.messages_per_s, "/s").text);
+    }
+    if (columns.count == 0)
+        printf("  no tenants\n");
+
+    int error = columns_print(&columns);
+    return error ? error : status_memory_print(&view->now, index);
+}
+
+static int print_tables(const struct view *view)
+{
+    int error = 0;
+
+    if (!view->now.header.port_count)
+        printf("no ports: the daemon has no software device, and no tenant has used a real one\n");
+    for (uint32_t i = 0; !error && i < view->now.header.port_count; i++) {
+        if (i > 0 && !view->device)
+            putchar('\n');
+        if (shows_port(view, &view->now.ports[i]))
+            error = print_port(view, i);
+    }
+    return error;
+}
+
+static void set_integer(json_t *object, const char *key, uint64_t value)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)value));
+}
+
+static json_t *integer_or_null(uint64_t value)
+{
+    return value ? json_integer((json_int_t)value) : json_null();
+}
+
+static void set_limits(json_t *object, const struct tenant_limits *limits)
+{
+    json_object_set_new(object, "max_rate_bps", integer_or_null(limits->max_rate_bps));
+    json_object_set_new(object, "chunk_bytes", integer_or_null(limits->chunk_bytes));
+    json_object_set_new(object, "bytes_per_wait",
+                        limits->bytes_per_wait == GOVERNOR_NO_WAITS
+                            ? json_integer(0)
+                            : integer_or_null(limits->bytes_per_wait));
+}
+
+static json_t *tenant_to_json(const struct view *view, const struct tenant_status *tenant)
+{
+    struct throughput throughput = throughput_of(view, tenant);
+    json_t *counters = json_object();
+    json_t *object = json_pack("{s:I, s:s, s:s, s:s, s:b}", "id", (json_int_t)tenant->id, "name",
+                               tenant->name, "account", tenant->account, "class",
+                               class_name(tenant->class), "class_pinned", tenant->class_is_pinned);
+
+    set_integer(object, "weight", tenant->weight);
+    set_limits(object, &tenant->limits);
+    set_integer(object, "rate_bps", llround(throughput.rate_bps));
+    set_integer(object, "messages_per_s", llround(throughput.messages_per_s));
+    set_integer(object, "contexts", tenant->contexts);
+    set_integer(object, "qps", tenant->qps);
+    set_integer(object, "cqs", tenant->cqs);
+    set_integer(object, "mrs", tenant->mrs);
+    set_integer(object, "registered_bytes", tenant->registered_bytes);
+    set_integer(object, "moved_bytes", tenant->moved_bytes);
+    json_object_set_new(object, "memory", status_memory_to_json(tenant));
+#define X(name, help) set_integer(counters, #name, tenant->counters.name);
+    TENANT_COUNTERS(X)
+#undef X
+    json_object_set_new(object, "counters", counters);
+    return object;
+}
+
+static json_t *link_to_json(const struct link_status *link)
+{
+    if (!link)
+        return json_null();
+
+    json_t *counters = json_object();
+#define X(name, help) set_integer(counters, #name, link->counters.name);
+    LINK_COUNTERS(X)
+#undef X
+    return json_pack("{s:s, s:i, s:i, s:o}", "address", ip_format(&link->address.ip).text,
+                     "udp_port", link->address.port, "mtu_bytes", (int)link->mtu_bytes, "counters",
+                     counters);
+}
+
+static json_t *port_to_json(const struct view *view, uint32_t index)
+{
+    const struct port_status *port = &view->now.ports[index];
+    json_t *tenants = json_array();
+
+    for (uint32_t i = 0; i < view->now.header.tenant_count; i++) {
+        if (view->now.tenants[i].port == index)
+            json_array_append_new(tenants, tenant_to_json(view, &view->now.tenants[i]));
+    }
+    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o, s:o}", "device", port->device, "port",
+                     (int)port->number, "real", (int)port->is_real, "isolation",
+                     isolation_name(port->isolation), "link_rate_bps",
+                     integer_or_null(port->link_rate_bps), "link",
+                     link_to_json(status_link(&view->now, index)), "tenants", tenants);
+}
+
+static int print_json(const struct view *view)
+{
+    json_t *ports = json_array();
+
+    for (uint32_t i = 0; i < view->now.header.port_count; i++) {
+        if (shows_port(view, &view->now.ports[i]))
+            json_array_append_new(ports, port_to_json(view, i));
+    }
+    return report_print_document(json_pack("{s:I, s:I, s:o}", "daemon_pid",
+                                           (json_int_t)view->now.header.daemon_pid, "interval_ns",
+                                           (json_int_t)interval_ns(view), "ports", ports));
+}
+
+static int show_cluster(bool as_json)
+{
+    struct reason reason;
+    json_t *cluster =
+        net_ask(&(struct network_request){.action = NETWORK_SHOW_CLUSTER}, NULL, 0, &reason);
+
+    return net_present(cluster, as_json, net_print_cluster, &reason);
+}
+
+int command_status(int argc, char **argv)
+{
+    struct status_options options = {0};
+    struct reason reason;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (options.shows_cluster)
+        return show_cluster(options.as_json);
+
+    struct view view = {.device = options.device};
+    int error = read_view(&view, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    else
+        error = options.as_json ? print_json(&view) : print_tables(&view);
+    status_free(&view.before);
+    status_free(&view.now);
+    return error ? 1 : 0;
+}

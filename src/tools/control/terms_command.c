@@ -1,0 +1,154 @@
+#include "tools/control/terms_command.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "ipc/client.h"
+#include "params/terms.h"
+#include "tools/control/terms_listing.h"
+
+static int set_term(struct terms_request *request, enum term term, const char *text,
+                    struct reason *reason)
+{
+    request->withdrawn |= UINT64_C(1) << term;
+    terms_withdraw(&request->terms, UINT64_C(1) << term);
+    return strcasecmp(text, "default") == 0 ? 0 : terms_parse(&request->terms, term, text, reason);
+}
+
+#define X(name, ...)                                                                             \
+    int set_term_##name(void *options, const char *text, struct reason *reason)                  \
+    {                                                                                            \
+        return set_term(&((struct terms_options *)options)->request, TERM_##name, text, reason); \
+    }
+TERMS(X)
+#undef X
+
+int set_terms_json(void *options, const char *text, struct reason *reason)
+{
+    (void)text, (void)reason;
+    ((struct terms_options *)options)->as_json = true;
+    return 0;
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+    const struct terms_row *a = first, *b = second;
+    int by_account = strcmp(a->account, b->account);
+
+    return by_account ? by_account : strcmp(a->tenant, b->tenant);
+}
+
+static int read_rows(int socket, const struct request *request, struct terms_listing *listing,
+                     struct reason *reason)
+{
+    struct reply reply;
+    int error = client_ask(socket, request, &reply, reason);
+
+    if (error)
+        return error;
+    listing->count = reply.number;
+    listing->rows = calloc(reply.number + 1, sizeof(*listing->rows));
+    error = listing->rows ? 0 : -ENOMEM;
+    for (uint32_t i = 0; !error && i < listing->count; i++)
+        error = message_receive(socket, &listing->rows[i], sizeof(*listing->rows), NULL);
+    if (error)
+        return reason_set(reason, error, "the daemon could not answer: %s", strerror(-error));
+    qsort(listing->rows, listing->count, sizeof(*listing->rows), compare_rows);
+    return 0;
+}
+
+static int list(const struct terms_command *command, int argc, char **argv)
+{
+    struct terms_options options = {0};
+    struct terms_listing listing = {.of_tenants = command->term_count == TENANT_TERM_COUNT};
+    struct request request = {.type = command->list_request};
+    struct reason reason;
+    enum options_outcome outcome = options_parse(&command->list, argc, argv, &options, NULL);
+
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    memcpy(request.device, options.device, sizeof(request.device));
+
+    int socket = client_connect(&reason);
+    int error = socket < 0 ? socket : read_rows(socket, &request, &listing, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    else
+        error = options.as_json ? terms_listing_print_json(&listing)
+                                : terms_listing_print_table(&listing);
+    free(listing.rows);
+    if (socket >= 0)
+        close(socket);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* The name may come before the options, or among them. */
+static enum options_outcome parse_set(const struct terms_command *command, int argc, char **argv,
+                                      struct terms_options *options)
+{
+    struct command_spec after_name = command->set;
+    struct reason reason;
+    int name;
+    enum options_outcome outcome = options_parse(&command->set, argc, argv, options, &name);
+
+    if (outcome != OPTIONS_PARSED)
+        return outcome;
+    if (name == argc) {
+        log_line("the %s's name is missing; see '%s --help'", command->noun, command->set.name);
+        return OPTIONS_REFUSED;
+    }
+    if (command->set_name(&options->request, argv[name], &reason)) {
+        log_line("'%.100s': %s", argv[name], reason.text);
+        return OPTIONS_REFUSED;
+    }
+    after_name.operands = NULL;
+    outcome = options_parse(&after_name, argc - name, argv + name, options, NULL);
+    if (outcome != OPTIONS_PARSED || options->request.withdrawn)
+        return outcome;
+    log_line("say what to set; see '%s --help'", command->set.name);
+    return OPTIONS_REFUSED;
+}
+
+static int set(const struct terms_command *command, int argc, char **argv)
+{
+    struct terms_options options = {0};
+    struct reason reason;
+    struct reply reply;
+    enum options_outcome outcome = parse_set(command, argc, argv, &options);
+
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    struct request request = {.type = command->set_request, .terms = options.request};
+    int socket = client_connect(&reason);
+    int error = socket < 0 ? socket : client_ask(socket, &request, &reply, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    else if (command->remark)
+        command->remark(&options.request, &reply);
+    if (socket >= 0)
+        close(socket);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int terms_command_run(const struct terms_command *command, int argc, char **argv)
+{
+    const char *action = argc < 2 ? "" : argv[1];
+
+    if (strcmp(action, "list") == 0)
+        return list(command, argc - 1, argv + 1);
+    if (strcmp(action, "set") == 0)
+        return set(command, argc - 1, argv + 1);
+    if (strcmp(action, "--help") != 0 && strcmp(action, "-h") != 0) {
+        log_line("say list or set; see 'fairverbs %s --help'", command->noun);
+        return EXIT_USAGE;
+    }
+    printf("Usage: %s [OPTION]...\n       %s NAME OPTION...\n\n%s\n%s\n\nEach has a --help of its "
+           "own.\n\nExample:\n  %s\n",
+           command->list.name, command->set.name, command->list.summary, command->set.summary,
+           command->set.example);
+    return EXIT_SUCCESS;
+}

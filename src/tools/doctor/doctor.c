@@ -1,0 +1,49 @@
+#include "tools/doctor/doctor.h"
+
+#include <unistd.h>
+
+#include "tools/common/private_daemon.h"
+#include "tools/control/net_client.h"
+#include "tools/doctor/diagnosis.h"
+#include "tools/inspect/watch_options.h"
+
+static const struct command_spec command = {
+    .name = "fairverbs doctor",
+    .summary =
+        "Checks the daemon, the library, limits, cores and each port, with a small transfer\n"
+        "within this host, and gives a remedy for each problem. It exits with 1 on any.",
+    .example = "fairverbs doctor --device mlx5_0",
+    .options = (const struct option_spec[]){WATCH_PLACE_OPTIONS, {0}},
+};
+
+int command_doctor(int argc, char **argv)
+{
+    static struct reading reading;
+    struct watch_options options = {0};
+    struct reason reason;
+    int socket = -1;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+
+    struct watch watch = watch_settle(&options, true);
+    private_daemon_want_device(watch.device);
+    reading_take(&reading, &watch);
+    /* As `run` would, so that what is checked is what a program gets. */
+    if (reading.absence == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)
+        reading_take(&reading, &watch);
+
+    struct checkup checkup = {
+        .watch = &watch, .reading = &reading, .has_private_daemon = socket >= 0};
+    if (!reading.absence)
+        checkup.networks =
+            net_ask(&(struct network_request){.action = NETWORK_SHOW}, NULL, 0, &reason);
+
+    int error = checkup_run(&checkup, options.as_json);
+    json_decref(checkup.networks);
+    if (socket >= 0)
+        close(socket);
+    reading_free(&reading);
+    return error || checkup.problems ? 1 : 0;
+}

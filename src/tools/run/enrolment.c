@@ -1,0 +1,129 @@
+#include "tools/run/enrolment.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "abi/library.h"
+#include "base/self.h"
+#include "ipc/client.h"
+#include "params/tenant_limits.h"
+#include "params/tenant_spec.h"
+#include "params/terms.h"
+
+static struct tenant_limits *limits_of(void *spec)
+{
+    return &((struct tenant_spec *)spec)->limits;
+}
+
+int enrolment_set_tenant(void *spec, const char *text, struct reason *reason)
+{
+    return tenant_spec_set_name(spec, text, reason);
+}
+
+int enrolment_set_account(void *spec, const char *text, struct reason *reason)
+{
+    char name[LIMIT_NAME_SIZE];
+
+    (void)spec;
+    if (account_name_parse(text, name, reason))
+        return -EINVAL;
+    return setenv(ACCOUNT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
+}
+
+int enrolment_set_endpoint(void *spec, const char *text, struct reason *reason)
+{
+    char name[LIMIT_NAME_SIZE];
+
+    (void)spec;
+    if (tenant_name_parse(text, name, reason))
+        return -EINVAL;
+    return setenv(ENDPOINT_VARIABLE, name, 1) ? reason_set(reason, -EINVAL, "out of memory") : 0;
+}
+
+int enrolment_set_weight(void *spec, const char *text, struct reason *reason)
+{
+    return tenant_spec_set_weight(spec, text, reason);
+}
+
+int enrolment_set_class(void *spec, const char *text, struct reason *reason)
+{
+    return tenant_spec_set_class(spec, text, reason);
+}
+
+int enrolment_set_max_rate(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_rate(text, &limits_of(spec)->max_rate_bps, reason);
+}
+
+int enrolment_set_chunk_size(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_chunk_size(text, &limits_of(spec)->chunk_bytes, reason);
+}
+
+int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *reason)
+{
+    return limit_parse_bytes_per_wait(text, &limits_of(spec)->bytes_per_wait, reason);
+}
+
+static bool list_holds(const char *list, const char *item)
+{
+    for (const char *at = list; (at = strstr(at, item)); at++) {
+        if ((at == list || at[-1] == ':') && strchr(":", at[strlen(item)]))
+            return true;
+    }
+    return false;
+}
+
+static int add_to_list(const char *variable, const char *item, bool goes_first)
+{
+    const char *old = getenv(variable);
+    char *list;
+
+    if (!old || !*old)
+        return setenv(variable, item, 1) ? -ENOMEM : 0;
+    if (list_holds(old, item))
+        return 0;
+    if (asprintf(&list, "%s:%s", goes_first ? item : old, goes_first ? old : item) < 0)
+        return -ENOMEM;
+
+    int error = setenv(variable, list, 1) ? -ENOMEM : 0;
+    free(list);
+    return error;
+}
+
+/* Adds one of our libraries to LD_PRELOAD, and gives its path. */
+static int preload(const char *relative, char library[PATH_MAX], struct reason *reason)
+{
+    int error = self_find(relative, library, reason);
+
+    if (error)
+        return error;
+    if (strpbrk(library, ":;"))
+        return reason_set(reason, -EINVAL,
+                          "the loader cannot take the ':' or ';' in %.250s; move fairverbs",
+                          library);
+    /* A space would split LD_PRELOAD. The bare name is found on the search path. */
+    if (add_to_list("LD_PRELOAD", strchr(library, ' ') ? strrchr(library, '/') + 1 : library,
+                    false))
+        return reason_set(reason, -ENOMEM, "out of memory");
+    return 0;
+}
+
+/* The search path catches programs that dlopen libibverbs, and the preload those with an RPATH. */
+int enrolment_export(const struct tenant_spec *spec, struct reason *reason)
+{
+    char library[PATH_MAX];
+    int error = preload(LIBRARY_PRELOAD, library, reason);
+
+    if (!error)
+        error = preload(LIBRARY_DROP_IN, library, reason);
+    if (error)
+        return error;
+    /* A sanitized program insists that nothing is loaded before it; we replace no malloc. */
+    if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) ||
+        add_to_list("LD_LIBRARY_PATH", dirname(library), true) || tenant_spec_export(spec))
+        return reason_set(reason, -ENOMEM, "out of memory");
+    return 0;
+}

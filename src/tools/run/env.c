@@ -1,0 +1,227 @@
+/* `fairverbs env`: the environment of `fairverbs run`, for others to apply. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "abi/library.h"
+#include "base/self.h"
+#include "config/options.h"
+#include "ipc/client.h"
+#include "params/tenant_spec.h"
+#include "tools/common/command.h"
+#include "tools/common/report.h"
+#include "tools/run/commands.h"
+#include "tools/run/enrolment.h"
+
+#define CONTAINER_LIBRARIES "/opt/fairverbs/lib"
+
+enum format {
+    FORMAT_SHELL,
+    FORMAT_SLURM,
+    FORMAT_SYSTEMD,
+    FORMAT_CDI,
+};
+
+struct env {
+    struct tenant_spec spec;
+    enum format format;
+};
+
+static int set_format(void *env, const char *text, struct reason *reason)
+{
+    static const char *const names[] = {"shell", "slurm", "systemd", "cdi"};
+
+    for (enum format format = 0; format < ARRAY_SIZE(names); format++) {
+        if (strcasecmp(text, names[format]) == 0) {
+            ((struct env *)env)->format = format;
+            return 0;
+        }
+    }
+    return reason_set(reason, -EINVAL, "give shell, slurm, systemd or cdi");
+}
+
+static int set_cdi(void *env, const char *text, struct reason *reason)
+{
+    (void)text;
+    return set_format(env, "cdi", reason);
+}
+
+static const struct command_spec command = {
+    .name = "fairverbs env",
+    .summary = "Prints the variables that put programs under the running daemon, for a shell, a\n"
+               "Slurm task prolog, a unit's EnvironmentFile or a container runtime.",
+    .example = "eval \"$(fairverbs env --tenant training)\"",
+    .options =
+        (const struct option_spec[]){
+            {"format", "FORMAT", "shell, slurm, systemd or cdi (default: shell)", set_format},
+            {"cdi", NULL, "print a Container Device Interface file", set_cdi},
+            {"tenant", "NAME", "join this tenant (default: one for each program, or Slurm job)",
+             enrolment_set_tenant},
+            ENROLMENT_OPTIONS,
+            {0},
+        },
+};
+
+/* Each variable that enrolment may set, and NULL after the last. */
+static const char *variable_at(size_t index)
+{
+    static const char *const first[] = {ENROLMENT_LISTS, FOLDER_VARIABLE, ACCOUNT_VARIABLE,
+                                        ENDPOINT_VARIABLE};
+
+    return index < ARRAY_SIZE(first) ? first[index]
+                                     : tenant_spec_variable(index - ARRAY_SIZE(first));
+}
+
+static void print_for_systemd(const char *name, const char *value)
+{
+    printf("%s=\"", name);
+    for (; *value; value++)
+        printf("%s%c", strchr("\"\\`$", *value) ? "\\" : "", *value);
+    printf("\"\n");
+}
+
+/* `was_set` has a bit for each variable that our caller has. */
+static int print_lines(enum format format, uint32_t was_set, struct reason *reason)
+{
+    const char *name, *value;
+
+    for (size_t i = 0; format == FORMAT_SLURM && (name = variable_at(i)); i++) {
+        if ((value = getenv(name)) && strchr(value, '\n'))
+            return reason_set(reason, -EINVAL, "a task prolog cannot pass the newline in $%s",
+                              name);
+    }
+    for (size_t i = 0; (name = variable_at(i)); i++) {
+        if (!(value = getenv(name))) {
+            if (was_set >> i & 1)
+                printf("unset %s\n", name);
+        } else if (format == FORMAT_SYSTEMD) {
+            print_for_systemd(name, value);
+        } else if (format == FORMAT_SLURM) {
+            /* No shell reads these lines: Slurm takes all after the '=' as it is. */
+            printf("export %s=%s\n", name, value);
+        } else {
+            printf("export %s=", name);
+            command_print_quoted(stdout, (char *const[]){(char *)value, NULL});
+            putchar('\n');
+        }
+    }
+    return 0;
+}
+
+static bool is_cdi_name(const char *name)
+{
+    for (const char *at = name; *at; at++) {
+        if (!isalnum((unsigned char)*at) && (at == name || !at[1] || !strchr("_-.:", *at)))
+            return false;
+    }
+    return true;
+}
+
+static json_t *describe_mount(const char *host_path, const char *container_path)
+{
+    return json_pack("{s:s, s:s, s:s, s:[s, s, s, s]}", "hostPath", host_path, "containerPath",
+                     container_path, "type", "bind", "options", "bind", "ro", "nosuid", "nodev");
+}
+
+/* It mounts the socket's folder, which outlasts the socket. It keeps the image's search path. */
+static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
+{
+    char libraries[PATH_MAX];
+    const char *name;
+
+    if (!is_cdi_name(spec->name))
+        return reason_set(reason, -EINVAL,
+                          "--tenant names the CDI device, so give letters and digits, with any of "
+                          "_-.: between them");
+    if (self_find(LIBRARY_FOLDER, libraries, reason))
+        return -ENOENT;
+
+    json_t *variables = json_array();
+    json_t *edits = json_pack("{s:o, s:[o, o]}", "env", variables, "mounts",
+                              describe_mount(libraries, CONTAINER_LIBRARIES),
+                              describe_mount(getenv(FOLDER_VARIABLE), FOLDER_OF_SYSTEM));
+    if (!edits)
+        return reason_set(reason, -EINVAL, "a CDI file needs paths that are UTF-8");
+    unsetenv("LD_LIBRARY_PATH");
+    setenv(FOLDER_VARIABLE, FOLDER_OF_SYSTEM, 1);
+    setenv("LD_PRELOAD",
+           CONTAINER_LIBRARIES "/" LIBRARY_PRELOAD_NAME ":" CONTAINER_LIBRARIES
+                               "/" LIBRARY_DROP_IN_NAME,
+           1);
+    for (size_t i = 0; (name = variable_at(i)); i++) {
+        if (getenv(name))
+            json_array_append_new(variables, json_sprintf("%s=%s", name, getenv(name)));
+    }
+    if (report_print_document(json_pack(
+            "{s:s, s:s, s:[{s:s, s:o}]}", "cdiVersion", "0.5.0", "kind", "fairverbs/rdma",
+            "devices", "name", *spec->name ? spec->name : "default", "containerEdits", edits)))
+        return reason_set(reason, -ENOMEM, "cannot print the file");
+    return 0;
+}
+
+static int name_after_job(struct tenant_spec *spec, struct reason *reason)
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    char name[LIMIT_NAME_SIZE];
+
+    if (*spec->name || !job || !*job)
+        return 0;
+    snprintf(name, sizeof(name), "job-%s", job);
+    return tenant_spec_set_name(spec, name, reason);
+}
+
+/* The programs may start anywhere, as any user, and later than the daemon. */
+static int export_folder(struct reason *reason)
+{
+    char folder[PATH_MAX], here[PATH_MAX], absolute[2 * PATH_MAX];
+    struct reason absence;
+    int socket = client_connect(&absence);
+
+    if (socket >= 0)
+        close(socket);
+    else if (socket == -EPERM)
+        return reason_set(reason, socket, "%s", absence.text);
+    else
+        log_line("warning: %s", absence.text);
+    folder_choose(folder);
+    if (*folder != '/' && !getcwd(here, sizeof(here)))
+        return reason_set(reason, -errno, "cannot resolve %.200s: %s", folder, strerror(errno));
+    snprintf(absolute, sizeof(absolute), "%s%s%s", *folder == '/' ? "" : here,
+             *folder == '/' ? "" : "/", folder);
+    return setenv(FOLDER_VARIABLE, absolute, 1) ? reason_set(reason, -ENOMEM, "out of memory") : 0;
+}
+
+static int print_env(struct env *env, struct reason *reason)
+{
+    static const char *const lists[] = {ENROLMENT_LISTS};
+    /* A unit or a container has nothing of the environment that this command runs in. */
+    bool starts_afresh = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
+    uint32_t was_set = 0;
+
+    for (size_t i = 0; !starts_afresh && variable_at(i); i++)
+        was_set |= (getenv(variable_at(i)) != NULL) << i;
+    for (size_t i = 0; starts_afresh && i < ARRAY_SIZE(lists); i++)
+        unsetenv(lists[i]);
+
+    int error = env->format == FORMAT_SLURM ? name_after_job(&env->spec, reason) : 0;
+    if (error || (error = export_folder(reason)) || (error = enrolment_export(&env->spec, reason)))
+        return error;
+    return env->format == FORMAT_CDI ? print_cdi(&env->spec, reason)
+                                     : print_lines(env->format, was_set, reason);
+}
+
+int command_env(int argc, char **argv)
+{
+    struct env env = {0};
+    struct reason reason;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &env, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (print_env(&env, &reason) == 0)
+        return 0;
+    log_line("%s", reason.text);
+    return 1;
+}

@@ -1,0 +1,94 @@
+/* `fairverbs swap serve`. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "services/adapter/adapter.h"
+#include "services/swap/server.h"
+#include "tools/common/subcommand.h"
+#include "tools/swap/commands.h"
+
+struct serve_options {
+    struct server_settings settings;
+    const char *secret_file;
+};
+
+static struct server_settings *settings_of(void *target)
+{
+    return target;
+}
+
+static int set_listen(void *target, const char *text, struct reason *reason)
+{
+    struct address *address = &settings_of(target)->listen;
+    int error = address_parse(text, address, reason);
+
+    return error || address->has_port ? error : reason_set(reason, -EINVAL, "give a port too");
+}
+
+static int parse_size(const char *text, uint64_t *size_bytes, struct reason *reason)
+{
+    return units_parse_size(text, MIN_CHUNK_BYTES, MIB * GIB, size_bytes)
+               ? reason_set(reason, -EINVAL, "give a size of at least 1M, such as 48G")
+               : 0;
+}
+
+static int set_size(void *target, const char *text, struct reason *reason)
+{
+    return parse_size(text, &settings_of(target)->size_bytes, reason);
+}
+
+static int set_quota(void *target, const char *text, struct reason *reason)
+{
+    return parse_size(text, &settings_of(target)->quota_bytes, reason);
+}
+
+static int set_grace(void *target, const char *text, struct reason *reason)
+{
+    return units_parse_time(text, 2 * SECOND, 1000000 * SECOND, &settings_of(target)->grace_ns)
+               ? reason_set(reason, -EINVAL, "give a time from 2s to 1000000s")
+               : 0;
+}
+
+OPTION_TEXT(set_secret, struct serve_options, secret_file)
+
+static const struct command_spec command = {
+    .name = "fairverbs swap serve",
+    .summary = "Offers this host's memory to others, in chunks, as they ask for it.",
+    .example = "fairverbs swap serve --listen :9400 --size 48G --quota 16G",
+    .options =
+        (const struct option_spec[]){
+            {"listen", "IP:PORT", "where rdma_cm finds it; with no IP, on every device",
+             set_listen},
+            {"size", "SIZE", "the most for all clients together", set_size},
+            {"quota", "SIZE", "the most for each client (default: all)", set_quota},
+            {"grace", "TIME", "how long a silent client keeps its pages (default: 600s)",
+             set_grace},
+            {"secret-file", "FILE", "the secret that clients must have (default: the site secret)",
+             set_secret},
+            {0},
+        },
+};
+
+int command_swap_serve(int argc, char **argv)
+{
+    struct serve_options options = {.settings.grace_ns = 600 * SECOND};
+    struct server_settings *settings = &options.settings;
+    struct reason reason;
+
+    enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
+    if (outcome != OPTIONS_PARSED)
+        return options_exit_status(outcome);
+    if (!settings->listen.has_port || !settings->size_bytes) {
+        log_line("give both --listen and --size; see 'fairverbs swap serve --help'");
+        return EXIT_USAGE;
+    }
+    if (!adapter_exists(&(struct site){0}))
+        subcommand_enter_run("swap", argc, argv);
+    settings->quota_bytes = stricter(settings->quota_bytes, settings->size_bytes);
+    if (swap_secret_load(&settings->secret, options.secret_file, &reason) == 0 &&
+        swap_serve(settings, &reason) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
+}

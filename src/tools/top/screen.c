@@ -1,0 +1,238 @@
+#include "tools/top/screen.h"
+
+#include <curses.h>
+#include <errno.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/units.h"
+
+#define NARROWEST_NAME 14
+#define WIDEST_NAME 48
+#define LINES_ABOVE 2
+/* The first figures come sooner than the rest. */
+#define FIRST_INTERVAL_NS (250 * MILLISECOND)
+
+struct screen {
+    const struct watch *watch;
+    struct survey *survey;
+    struct reading readings[2];
+    uint64_t taken;
+    long top;                 /* The first row in view. */
+    int widths[COLUMN_COUNT]; /* Zero if there is no room for it. */
+};
+
+static const struct reading *latest(const struct screen *screen)
+{
+    return &screen->readings[screen->taken % 2];
+}
+
+static void lay_out(struct screen *screen)
+{
+    int room = COLS - NARROWEST_NAME;
+
+    memset(screen->widths, 0, sizeof(screen->widths));
+    /* The column that sorts comes before the first rank. */
+    for (int rank = -1; rank < COLUMN_COUNT; rank++) {
+        for (enum column column = COLUMN_NAME + 1; column < COLUMN_COUNT; column++) {
+            const struct column_spec *spec = &survey_columns[column];
+
+            if ((column == screen->survey->sorted_by ? -1 : spec->rank) == rank &&
+                spec->width < room) {
+                screen->widths[column] = spec->width;
+                room -= spec->width + 1;
+            }
+        }
+    }
+    screen->widths[COLUMN_NAME] = (int)min_u64(NARROWEST_NAME + room, WIDEST_NAME);
+}
+
+/* Fills `width` cells. What the terminal's encoding lacks is shown as question marks. */
+static void draw_text(const char *text, int width, bool is_right)
+{
+    mbstate_t state = {0};
+
+    for (int padding = is_right ? width - (int)strlen(text) : 0; padding > 0; padding--, width--)
+        addch(' ');
+    while (*text) {
+        wchar_t letter;
+        size_t size = mbrtowc(&letter, text, strlen(text), &state);
+
+        if (size > MB_LEN_MAX || wcwidth(letter) < 0) {
+            letter = '?';
+            size = 1;
+            state = (mbstate_t){0};
+        }
+        if (wcwidth(letter) > width)
+            break;
+        addnwstr(&letter, 1);
+        width -= wcwidth(letter);
+        text += size;
+    }
+    for (; width > 0; width--)
+        addch(' ');
+}
+
+/* To the row's own peak. */
+static void draw_history(const struct survey_row *row)
+{
+    const wchar_t *bars = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? L"▁▂▃▄▅▆▇█" : L"_.,-=+*#";
+    float peak = 1;
+
+    for (size_t i = 0; i < SURVEY_HISTORY; i++)
+        peak = fmaxf(peak, row->history[i]);
+    for (size_t i = 0; i < SURVEY_HISTORY; i++) {
+        if (isnan(row->history[i]))
+            addch(' ');
+        else
+            addnwstr(&bars[lroundf(row->history[i] / peak * (float)(wcslen(bars) - 1))], 1);
+    }
+}
+
+/* With NULL, the headings. */
+static void draw_row(const struct screen *screen, int line, const struct survey_row *row)
+{
+    move(line, 0);
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        if (!screen->widths[column])
+            continue;
+        attrset(!row ? A_REVERSE : row->kind == ROW_PORT ? A_BOLD : A_NORMAL);
+        if (column != COLUMN_NAME)
+            addch(' ');
+        if (!row && column == screen->survey->sorted_by)
+            attrset(A_BOLD | A_UNDERLINE);
+        if (row && column == COLUMN_HISTORY)
+            draw_history(row);
+        else
+            draw_text(row ? survey_format(row, column).text : survey_columns[column].heading,
+                      screen->widths[column], column > COLUMN_CLASS && column < COLUMN_HISTORY);
+    }
+    attrset(A_NORMAL);
+}
+
+static void draw(struct screen *screen)
+{
+    const struct survey *survey = screen->survey;
+    long shown = LINES > LINES_ABOVE ? LINES - LINES_ABOVE : 0, count = (long)survey->count;
+    struct reason title;
+
+    screen->top = screen->top > count - shown ? count - shown : screen->top;
+    screen->top = screen->top < 0 ? 0 : screen->top;
+    if (latest(screen)->absence)
+        title = latest(screen)->absence_reason;
+    else
+        reason_set(&title, 0, "by %s%s, rows %ld-%ld of %ld;  < > sort  r reverse  q quit",
+                   survey_columns[survey->sorted_by].name, survey->is_reversed ? " reversed" : "",
+                   (long)min_u64(screen->top + 1, count), (long)min_u64(screen->top + shown, count),
+                   count);
+    erase();
+    lay_out(screen);
+    move(0, 0);
+    draw_text(title.text, COLS, false);
+    if (LINES >= LINES_ABOVE)
+        draw_row(screen, 1, NULL);
+    for (long i = 0; i < shown && screen->top + i < count; i++)
+        draw_row(screen, (int)(LINES_ABOVE + i), &survey->rows[survey->order[screen->top + i]]);
+    refresh();
+}
+
+/* Returns false to quit. */
+static bool take_key(struct screen *screen, int key)
+{
+    struct survey *survey = screen->survey;
+    long page = LINES - LINES_ABOVE;
+
+    if (key == '<' || key == KEY_LEFT)
+        survey->sorted_by = (survey->sorted_by + COLUMN_HISTORY - 1) % COLUMN_HISTORY;
+    else if (key == '>' || key == KEY_RIGHT)
+        survey->sorted_by = (survey->sorted_by + 1) % COLUMN_HISTORY;
+    else if (key == 'r')
+        survey->is_reversed = !survey->is_reversed;
+    else if (key == KEY_UP || key == KEY_DOWN)
+        screen->top += key == KEY_UP ? -1 : 1;
+    else if (key == KEY_PPAGE || key == KEY_NPAGE)
+        screen->top += key == KEY_PPAGE ? -page : page;
+    else if (key == KEY_HOME || key == KEY_END)
+        screen->top = key == KEY_HOME ? 0 : (long)survey->count;
+    survey_sort(survey);
+    return key != 'q' && key != 'Q';
+}
+
+/* Returns false to quit. A terminal that has gone gives no key, at once. */
+static bool interact_until(struct screen *screen, uint64_t deadline_ns)
+{
+    for (uint64_t now_ns; (now_ns = clock_now_ns()) < deadline_ns;) {
+        draw(screen);
+        timeout((int)((deadline_ns - now_ns) / MILLISECOND + 1));
+
+        int key = getch();
+        if (key == ERR ? !isatty(STDIN_FILENO) : !take_key(screen, key))
+            return false;
+    }
+    return true;
+}
+
+static int show(struct screen *screen)
+{
+    const struct watch *watch = screen->watch;
+    uint64_t interval_ns = min_u64(watch->interval_ns, FIRST_INTERVAL_NS);
+    int error = 0;
+
+    while (!error && interact_until(screen, latest(screen)->now_ns + interval_ns) &&
+           (!watch->count || screen->taken < watch->count)) {
+        const struct reading *before = latest(screen);
+
+        reading_take(&screen->readings[++screen->taken % 2], watch);
+        error = survey_update(screen->survey, &(struct reading_interval){before, latest(screen)});
+        interval_ns = watch->interval_ns;
+    }
+    return error;
+}
+
+static int open_and_show(struct screen *screen)
+{
+    setlocale(LC_CTYPE, "");
+
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+    if (!terminal)
+        return -ENOTTY;
+
+    int error = -ENOTTY;
+    if (tigetstr("cup")) {
+        cbreak();
+        noecho();
+        keypad(stdscr, true);
+        curs_set(0);
+        error = show(screen);
+    }
+    endwin();
+    delscreen(terminal);
+    if (error == -ENOMEM)
+        log_line("out of memory");
+    return error;
+}
+
+int screen_run(const struct watch *watch, struct survey *survey)
+{
+    static struct screen screen;
+    struct reason reason;
+
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return -ENOTTY;
+    screen.watch = watch;
+    screen.survey = survey;
+    reading_take(screen.readings, watch);
+
+    int error = reading_check(screen.readings, watch, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    else
+        error = open_and_show(&screen);
+    reading_free(&screen.readings[0]);
+    reading_free(&screen.readings[1]);
+    return error;
+}

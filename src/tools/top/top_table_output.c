@@ -1,0 +1,108 @@
+/* A survey as cells, as plain text and as JSON. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "tools/common/columns.h"
+#include "tools/common/report.h"
+#include "tools/top/top_table.h"
+
+static void format_name(const struct survey_row *row, struct cell *cell)
+{
+    static const char *const indents[] = {"", "  ", "  (", "    ", "    "};
+    char *end = stpcpy(stpcpy(cell->text, indents[row->kind]), row->name);
+
+    if (row->kind == ROW_UNMANAGED)
+        sprintf(end, ")");
+    else if (row->kind == ROW_OWNER && row->id)
+        sprintf(end, " [%" PRIu64 "]", row->id);
+    else if (row->kind == ROW_OWNER)
+        sprintf(end, " [kernel]");
+}
+
+struct cell survey_format(const struct survey_row *row, enum column column)
+{
+    double value = row->values[column];
+    struct cell cell = {"-"};
+
+    if (column == COLUMN_NAME)
+        format_name(row, &cell);
+    else if (column == COLUMN_CLASS)
+        sprintf(cell.text, "%s", row->class ? row->class : "-");
+    else if (isnan(value))
+        return cell;
+    else if (column == COLUMN_BANDWIDTH || column == COLUMN_MESSAGES)
+        sprintf(cell.text, "%s",
+                units_format_si(value, column == COLUMN_BANDWIDTH ? "b/s" : "/s").text);
+    else if (column == COLUMN_SHARE || column == COLUMN_HELD)
+        sprintf(cell.text, "%.0f%%", 100 * value);
+    else if (column == COLUMN_QPS)
+        sprintf(cell.text, "%.0f", value);
+    else
+        sprintf(cell.text, "%s", units_format_time(value).text);
+    return cell;
+}
+
+int survey_print(const struct survey *survey)
+{
+    struct columns columns = {.alignment = "llrrrrrrrr"};
+
+    for (enum column column = 0; column < COLUMN_HISTORY; column++)
+        columns_add(&columns, "%s", survey_columns[column].heading);
+    for (size_t i = 0; i < survey->count; i++) {
+        for (enum column column = 0; column < COLUMN_HISTORY; column++)
+            columns_add(&columns, "%s",
+                        survey_format(&survey->rows[survey->order[i]], column).text);
+    }
+    return columns_print(&columns);
+}
+
+static json_t *row_to_json(const struct survey_row *row)
+{
+    const struct seen_port *port = row->port;
+    json_t *object = row->kind == ROW_PORT
+                         ? json_pack("{s:s, s:i, s:b, s:s?, s:[], s:n}", "device", port->device,
+                                     "port", (int)port->number, "real", port->is_real, "isolation",
+                                     row->class, "accounts", "unmanaged")
+                     : row->kind == ROW_ACCOUNT
+                         ? json_pack("{s:s, s:[]}", "name", row->name, "tenants")
+                     : row->kind == ROW_UNMANAGED ? json_pack("{s:[]}", "owners")
+                     : row->kind == ROW_TENANT
+                         ? json_pack("{s:I, s:s, s:s}", "id", (json_int_t)row->id, "name",
+                                     row->name, "class", row->class)
+                         : json_pack("{s:s, s:o}", "name", row->name, "pid",
+                                     row->id ? json_integer((json_int_t)row->id) : json_null());
+
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        double value = row->values[column];
+        bool is_fraction = column == COLUMN_SHARE || column == COLUMN_HELD;
+
+        if (survey_columns[column].key && (row->kind != ROW_OWNER || column == COLUMN_QPS))
+            json_object_set_new(object, survey_columns[column].key,
+                                is_fraction || isnan(value) ? report_number(value)
+                                                            : json_integer(llround(value)));
+    }
+    return object;
+}
+
+int survey_print_json(const struct survey *survey, const struct reading_interval *interval)
+{
+    json_t *ports = json_array(), *port = NULL, *group = NULL;
+
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct survey_row *row = &survey->rows[survey->order[i]];
+        json_t *object = row_to_json(row);
+
+        if (row->kind == ROW_PORT)
+            json_array_append_new(ports, port = object);
+        else if (row->kind == ROW_ACCOUNT)
+            json_array_append_new(json_object_get(port, "accounts"), group = object);
+        else if (row->kind == ROW_UNMANAGED)
+            json_object_set_new(port, "unmanaged", group = object);
+        else
+            json_array_append_new(
+                json_object_get(group, row->kind == ROW_TENANT ? "tenants" : "owners"), object);
+    }
+    return report_print_document(json_pack(
+        "{s:I, s:o}", "interval_ns", llround(interval_seconds(interval) * SECOND), "ports", ports));
+}
