@@ -6,9 +6,10 @@
 
 #include "ipc/document.h"
 #include "params/tenant_spec.h"
+#include "tools/common/daemon_json.h"
 #include "tools/common/subcommand.h"
 #include "tools/control/commands.h"
-#include "tools/control/net_client.h"
+#include "tools/control/net_output.h"
 
 struct net_options {
     struct network_request request;
@@ -86,7 +87,8 @@ static json_t *send_file(const struct net_options *options, struct reason *reaso
         close(fd);
     }
 
-    json_t *answer = text ? net_ask(&options->request, text, size, &cause) : NULL;
+    struct request request = {.type = REQUEST_NETWORK, .network = options->request};
+    json_t *answer = text ? daemon_json_call(&request, text, size, &cause) : NULL;
     free(text);
     if (!answer)
         reason_set(reason, 0, "%.80s: %.318s", path, cause.text);
@@ -143,7 +145,7 @@ static int show(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    json_t *answer = net_ask(&(struct network_request){.action = NETWORK_SHOW}, NULL, 0, &reason);
+    json_t *answer = daemon_json_show(NETWORK_SHOW, &reason);
     if (answer && options.as_json) {
         json_t *intent = json_pack("{s:O}", "revision", json_object_get(answer, "revision"));
 
@@ -195,9 +197,8 @@ static int trace(int argc, char **argv)
                                  options.operation, "port",
                                  options.port ? json_integer((json_int_t)options.port) : NULL);
     char *text = json_dumps(question, 0);
-    json_t *answer = text ? net_ask(&(struct network_request){.action = NETWORK_TRACE}, text,
-                                    strlen(text), &reason)
-                          : NULL;
+    struct request request = {.type = REQUEST_NETWORK, .network.action = NETWORK_TRACE};
+    json_t *answer = text ? daemon_json_call(&request, text, strlen(text), &reason) : NULL;
     free(text);
     json_decref(question);
     return net_present(answer, options.as_json, print_trace, &reason);

@@ -11,10 +11,11 @@
 #include "ipc/client.h"
 #include "params/network.h"
 #include "tools/common/columns.h"
+#include "tools/common/daemon_json.h"
 #include "tools/common/report.h"
 #include "tools/common/throughput.h"
 #include "tools/control/commands.h"
-#include "tools/control/net_client.h"
+#include "tools/control/net_output.h"
 #include "tools/control/status_memory.h"
 
 #define INTERVAL_NS (250 * MILLISECOND)
@@ -254,8 +255,7 @@ static int print_json(const struct view *view)
 static int show_cluster(bool as_json)
 {
     struct reason reason;
-    json_t *cluster =
-        net_ask(&(struct network_request){.action = NETWORK_SHOW_CLUSTER}, NULL, 0, &reason);
+    json_t *cluster = daemon_json_show(NETWORK_SHOW_CLUSTER, &reason);
 
     return net_present(cluster, as_json, net_print_cluster, &reason);
 }

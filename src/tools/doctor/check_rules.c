@@ -1,33 +1,13 @@
 /* The check of the configuration file's rules, which fail silently by matching no process. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-#include "ipc/client.h"
-#include "ipc/document.h"
+#include "tools/common/daemon_json.h"
 #include "tools/doctor/diagnosis.h"
 
 /* Returns NULL if there is no daemon, or if the caller is not an operator. */
 static json_t *ask_daemon(void)
 {
-    struct descriptors received = {0};
-    struct reason reason;
-    struct reply reply;
-    size_t size;
-    int socket = client_connect(&reason);
+    struct reason ignored;
 
-    if (socket < 0)
-        return NULL;
-    client_call(socket, &(struct request){.type = REQUEST_LIST_RULES}, NULL, &reply, &received);
-    close(socket);
-
-    char *text = received.count
-                     ? document_unpack(received.fds[0], DOCUMENT_MOST_BYTES, &size, &reason)
-                     : NULL;
-    json_t *report = text ? json_loadb(text, size, 0, NULL) : NULL;
-    free(text);
-    descriptors_close(&received);
-    return report;
+    return daemon_json_call(&(struct request){.type = REQUEST_LIST_RULES}, NULL, 0, &ignored);
 }
 
 /* Returns whether the rule names a cgroup and has never matched. */

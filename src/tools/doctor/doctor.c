@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "tools/common/daemon_json.h"
 #include "tools/common/private_daemon.h"
-#include "tools/control/net_client.h"
 #include "tools/doctor/diagnosis.h"
 #include "tools/inspect/watch_options.h"
 
@@ -37,8 +37,7 @@ int command_doctor(int argc, char **argv)
     struct checkup checkup = {
         .watch = &watch, .reading = &reading, .has_private_daemon = socket >= 0};
     if (!reading.absence)
-        checkup.networks =
-            net_ask(&(struct network_request){.action = NETWORK_SHOW}, NULL, 0, &reason);
+        checkup.networks = daemon_json_show(NETWORK_SHOW, &reason);
 
     int error = checkup_run(&checkup, options.as_json);
     json_decref(checkup.networks);

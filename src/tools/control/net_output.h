@@ -2,13 +2,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
-#include "abi/protocol.h"
-
-/* Sends the text with the request, unless it is NULL. Returns the answer, or NULL with the cause.
- */
-json_t *net_ask(const struct network_request *request, const char *text, size_t size,
-                struct reason *reason);
+#include "base/log.h"
 
 /* Prints an answer, whose reference it takes, or why there is none. Returns the exit status. */
 int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),

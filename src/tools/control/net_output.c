@@ -1,53 +1,10 @@
-#include "tools/control/net_client.h"
+#include "tools/control/net_output.h"
 
-#include <stdlib.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "base/json_text.h"
-#include "ipc/client.h"
-#include "ipc/document.h"
 #include "tools/common/columns.h"
 #include "tools/common/report.h"
-
-/* A change may list two intents, and say more of each thing than they do. */
-#define ANSWER_MOST_BYTES (8 * DOCUMENT_MOST_BYTES)
-
-static json_t *read_answer(int fd, struct reason *reason)
-{
-    size_t size;
-    struct reason cause;
-    char *text = document_unpack(fd, ANSWER_MOST_BYTES, &size, reason);
-    json_t *answer = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &cause) : NULL;
-
-    if (text && !answer)
-        reason_set(reason, 0, "cannot read the daemon's answer: %.300s", cause.text);
-    free(text);
-    return answer;
-}
-
-json_t *net_ask(const struct network_request *request, const char *text, size_t size,
-                struct reason *reason)
-{
-    struct descriptors sent = {0}, received = {0};
-    struct reply reply;
-
-    if (text && (sent.fds[sent.count++] = document_pack(text, size, reason)) < 0)
-        return NULL;
-
-    int socket = client_connect(reason), error = socket;
-    if (socket >= 0) {
-        error = client_call(socket, &(struct request){REQUEST_NETWORK, .network = *request}, &sent,
-                            &reply, &received);
-        if (error)
-            client_explain(error, &reply, reason);
-        close(socket);
-    }
-
-    json_t *answer = error ? NULL : read_answer(received.count ? received.fds[0] : -1, reason);
-    descriptors_close(&sent);
-    descriptors_close(&received);
-    return answer;
-}
 
 int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
                 const struct reason *reason)
