@@ -7,6 +7,7 @@
 #include "ipc/document.h"
 #include "params/tenant_spec.h"
 #include "tools/common/daemon_json.h"
+#include "tools/common/json_fields.h"
 #include "tools/common/subcommand.h"
 #include "tools/control/commands.h"
 #include "tools/control/net_output.h"
@@ -64,11 +65,10 @@ static int print_change(const json_t *answer)
     json_array_foreach (changes, i, line)
         puts(json_string_value(line));
     printf("%s revision %lld\n",
-           !json_array_size(changes) ? "nothing changes; the intent is at"
-           : json_is_true(json_object_get(answer, "dry_run"))
-               ? "nothing is applied; the intent stays at"
-               : "applied as",
-           json_integer_value(json_object_get(answer, "revision")));
+           !json_array_size(changes)    ? "nothing changes; the intent is at"
+           : bool_at(answer, "dry_run") ? "nothing is applied; the intent stays at"
+                                        : "applied as",
+           integer_at(answer, "revision"));
     return 0;
 }
 
@@ -177,9 +177,8 @@ static int print_trace(const json_t *answer)
     size_t i;
 
     json_array_foreach (json_object_get(answer, "steps"), i, step)
-        printf("%-12s %s\n", json_string_value(json_object_get(step, "stage")),
-               json_string_value(json_object_get(step, "text")));
-    printf("%-12s %s\n", "verdict", json_string_value(json_object_get(answer, "verdict")));
+        printf("%-12s %s\n", text_at(step, "stage"), text_at(step, "text"));
+    printf("%-12s %s\n", "verdict", text_at(answer, "verdict"));
     return 0;
 }
 

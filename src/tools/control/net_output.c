@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tools/common/columns.h"
+#include "tools/common/json_fields.h"
 #include "tools/common/report.h"
 
 int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
@@ -21,29 +22,17 @@ int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer)
     return error != 0;
 }
 
-static const char *text_of(const json_t *object, const char *key, const char *otherwise)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : otherwise;
-}
-
-static json_int_t number_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static void add_endpoint(struct columns *columns, const json_t *shown, const json_t *endpoint)
 {
-    const char *gateway = text_of(endpoint, "gateway", NULL),
-               *host = text_of(endpoint, "host", gateway);
+    const char *gateway = text_at(endpoint, "gateway"),
+               *host = text_at_or(endpoint, "host", gateway);
     const json_t *hosts = json_object_get(json_object_get(shown, "intent"), "hosts");
-    bool is_here = strcmp(host, text_of(shown, "host", "")) == 0;
+    bool is_here = strcmp(host, text_at_or(shown, "host", "")) == 0;
 
-    columns_add(columns, "  %s\t%s\t%s\t%s\t%s%s%s", text_of(endpoint, "name", ""),
-                text_of(endpoint, "address", ""), text_of(endpoint, "account", "-"), host,
-                gateway ? "behind a gateway " : "", is_here ? "here" : text_of(hosts, host, ""),
-                json_is_true(json_object_get(endpoint, "exposed")) ? ", exposed" : "");
+    columns_add(columns, "  %s\t%s\t%s\t%s\t%s%s%s", text_at_or(endpoint, "name", ""),
+                text_at_or(endpoint, "address", ""), text_at_or(endpoint, "account", "-"), host,
+                gateway ? "behind a gateway " : "", is_here ? "here" : text_at_or(hosts, host, ""),
+                bool_at(endpoint, "exposed") ? ", exposed" : "");
 }
 
 static int print_network(const json_t *shown, const json_t *network)
@@ -52,8 +41,9 @@ static int print_network(const json_t *shown, const json_t *network)
     json_t *each;
     size_t i;
 
-    printf("\nnetwork %s: id %lld%s%s\n", text_of(network, "name", ""), number_of(network, "id"),
-           text_of(network, "owner", NULL) ? ", owner " : "", text_of(network, "owner", ""));
+    printf("\nnetwork %s: id %lld%s%s\n", text_at_or(network, "name", ""),
+           integer_at(network, "id"), text_at(network, "owner") ? ", owner " : "",
+           text_at_or(network, "owner", ""));
     columns_add(&columns, "  ENDPOINT\tADDRESS\tACCOUNT\tHOST\tLOCATION");
     json_array_foreach (json_object_get(network, "endpoints"), i, each)
         add_endpoint(&columns, shown, each);
@@ -64,25 +54,25 @@ static int print_network(const json_t *shown, const json_t *network)
         json_dumpf(each, stdout, 0);
         putchar('\n');
     }
-    printf("  default: %s\n", text_of(network, "default", "allow"));
+    printf("  default: %s\n", text_at_or(network, "default", "allow"));
     return error;
 }
 
 int net_print_intent(const json_t *shown)
 {
     const json_t *intent = json_object_get(shown, "intent");
-    const char *host = text_of(shown, "host", ""), *name;
+    const char *host = text_at_or(shown, "host", ""), *name;
     json_t *each;
     size_t i;
     int error = 0;
 
-    if (!number_of(shown, "revision"))
+    if (!integer_at(shown, "revision"))
         printf("no intent has been applied; see 'fairverbs net apply --help'\n");
     else
-        printf("revision %lld; %s%s\n", number_of(shown, "revision"),
+        printf("revision %lld; %s%s\n", integer_at(shown, "revision"),
                *host ? "this is host " : "it has no host at this daemon's --address", host);
-    if (*text_of(shown, "problem", ""))
-        printf("problem: %s\n", text_of(shown, "problem", ""));
+    if (*text_at_or(shown, "problem", ""))
+        printf("problem: %s\n", text_at_or(shown, "problem", ""));
     json_object_foreach (json_object_get(intent, "accounts"), name, each) {
         printf("account %s: ", name);
         json_dumpf(each, stdout, 0);
@@ -99,18 +89,20 @@ int net_print_cluster(const json_t *cluster)
     json_t *host;
     size_t i;
 
-    printf("the intent is at revision %lld\n", number_of(cluster, "revision"));
+    printf("the intent is at revision %lld\n", integer_at(cluster, "revision"));
     columns_add(&columns, "HOST\tADDRESS\tREVISION\tSTATE");
     json_array_foreach (json_object_get(cluster, "hosts"), i, host) {
-        const char *name = text_of(host, "host", "-"), *address = text_of(host, "address", "-");
-        json_int_t revision = number_of(host, "revision");
+        const char *name = text_at_or(host, "host", "-"),
+                   *address = text_at_or(host, "address", "-");
+        json_int_t revision = integer_at(host, "revision");
 
         if (!json_is_integer(json_object_get(host, "revision")))
             columns_add(&columns, "%s\t%s\t-\tsilent", name, address);
         else
-            columns_add(&columns, "%s\t%s\t%lld\t%s", name, address, revision,
-                        text_of(host, "problem",
-                                revision == number_of(cluster, "revision") ? "current" : "behind"));
+            columns_add(
+                &columns, "%s\t%s\t%lld\t%s", name, address, revision,
+                text_at_or(host, "problem",
+                           revision == integer_at(cluster, "revision") ? "current" : "behind"));
     }
     return columns_print(&columns);
 }

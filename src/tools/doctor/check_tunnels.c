@@ -1,6 +1,7 @@
 /* The checks of the tunnels to other hosts of the virtual networks. */
 #include <stdio.h>
 
+#include "tools/common/json_fields.h"
 #include "tools/doctor/diagnosis.h"
 
 /* Finding a fault on thousands of hosts should not bury the other findings. */
@@ -12,16 +13,9 @@ struct tunnel_finding {
     const char *text, *remedy;
 };
 
-static const char *text_of(const json_t *object, const char *key, const char *otherwise)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : otherwise;
-}
-
 static bool is_in_state(const json_t *host, const char *state)
 {
-    return strcmp(text_of(host, "state", ""), state) == 0;
+    return strcmp(text_at_or(host, "state", ""), state) == 0;
 }
 
 static void name_hosts(struct checkup *checkup, const json_t *hosts,
@@ -33,7 +27,8 @@ static void name_hosts(struct checkup *checkup, const json_t *hosts,
     json_array_foreach (hosts, i, host) {
         if (is_in_state(host, verdict->state) && count++ < MOST_HOSTS_NAMED)
             checkup_add(checkup, verdict->severity, verdict->remedy, "host %s (%s) %s",
-                        text_of(host, "name", "?"), text_of(host, "address", "?"), verdict->text);
+                        text_at_or(host, "name", "?"), text_at_or(host, "address", "?"),
+                        verdict->text);
     }
     if (count > MOST_HOSTS_NAMED)
         checkup_add(checkup, SEVERITY_NOTE, NULL, "the same holds for %zu more hosts",
@@ -56,8 +51,8 @@ void checkup_tunnels(struct checkup *checkup)
 {
     const json_t *tunnels = json_object_get(checkup->networks, "tunnels");
     const json_t *hosts = json_object_get(tunnels, "hosts");
-    const char *secret = text_of(tunnels, "secret", "this daemon's secret");
-    const char *problem = text_of(checkup->networks, "problem", "");
+    const char *secret = text_at_or(tunnels, "secret", "this daemon's secret");
+    const char *problem = text_at_or(checkup->networks, "problem", "");
     struct reason copy;
     const struct tunnel_finding verdicts[] = {
         {"wrong_tags", SEVERITY_PROBLEM, "has another secret, or its packets are forged",

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "tools/common/columns.h"
+#include "tools/common/json_fields.h"
 #include "tools/common/report.h"
 
 json_t *checkup_add(struct checkup *checkup, enum severity severity, const char *remedy,
@@ -27,11 +28,6 @@ json_t *checkup_add(struct checkup *checkup, enum severity severity, const char 
     return json_array_append_new(checkup->findings, finding) ? NULL : finding;
 }
 
-static const char *member(const json_t *finding, const char *key)
-{
-    return json_string_value(json_object_get(finding, key));
-}
-
 static int print_findings(const struct checkup *checkup)
 {
     struct columns columns = {.alignment = "lll"};
@@ -41,11 +37,11 @@ static int print_findings(const struct checkup *checkup)
 
     json_array_foreach (checkup->findings, i, finding) {
         columns_add(&columns, "%s\t%s\t%s",
-                    strcmp(member(finding, "topic"), topic) != 0 ? member(finding, "topic") : "",
-                    member(finding, "severity"), member(finding, "text"));
-        if (member(finding, "remedy"))
-            columns_add(&columns, "\t\t  Remedy: %s", member(finding, "remedy"));
-        topic = member(finding, "topic");
+                    strcmp(text_at(finding, "topic"), topic) != 0 ? text_at(finding, "topic") : "",
+                    text_at(finding, "severity"), text_at(finding, "text"));
+        if (text_at(finding, "remedy"))
+            columns_add(&columns, "\t\t  Remedy: %s", text_at(finding, "remedy"));
+        topic = text_at(finding, "topic");
     }
 
     int error = columns_print(&columns);

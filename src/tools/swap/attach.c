@@ -187,7 +187,7 @@ static int begin_swapping(const char *device, int priority)
 
 static bool may_attach(json_t *status, json_t *chosen, bool overwrites)
 {
-    if (!truth_at(status, "for_swap"))
+    if (!bool_at(status, "for_swap"))
         log_line(
             "that export was started with --not-for-swap; swapping to it could hang this host");
     else if (text_at(chosen, "device"))

@@ -23,7 +23,7 @@ static void print_summary(const json_t *status)
 
     printf("%s: %s stored, %.0f of each page%s", text_at(status, "socket"),
            size_at(status, "stored_bytes").text, number_at(status, "replicas"),
-           truth_at(status, "for_swap") ? "" : ", not for swap");
+           bool_at(status, "for_swap") ? "" : ", not for swap");
     for (size_t i = 0; i < ARRAY_SIZE(troubles); i++) {
         if (number_at(status, troubles[i][0]))
             printf(", %s %s", size_at(status, troubles[i][0]).text, troubles[i][1]);
@@ -65,13 +65,13 @@ int swap_print_status(json_t *status)
     columns_add(&tables[1], "SERVER\tSTATE\tGRANTED\tQUOTA\tDISCONNECTIONS");
     json_array_foreach (json_object_get(status, "servers"), i, each)
         columns_add(&tables[1], "%s\t%s\t%s\t%s\t%.0f", text_at(each, "address"),
-                    truth_at(each, "up") ? "up" : "DOWN", size_at(each, "granted_bytes").text,
+                    bool_at(each, "up") ? "up" : "DOWN", size_at(each, "granted_bytes").text,
                     size_at(each, "quota_bytes").text, number_at(each, "disconnections"));
     columns_add(&tables[2],
                 "APPLICATION\tWEIGHT\tCRITICAL\tCORES\tLOADED\tSTORED\tPREFETCHED\tUSED");
     json_array_foreach (json_object_get(status, "applications"), i, each)
         columns_add(&tables[2], "%s\t%.0f\t%s\t%zu\t%s\t%s\t%s\t%s", name_of(each),
-                    number_at(each, "weight"), truth_at(each, "latency_critical") ? "yes" : "no",
+                    number_at(each, "weight"), bool_at(each, "latency_critical") ? "yes" : "no",
                     json_array_size(json_object_get(each, "cores")),
                     size_at(each, "demand_bytes").text, size_at(each, "store_bytes").text,
                     size_at(each, "prefetch_bytes").text, size_at(each, "prefetch_hit_bytes").text);

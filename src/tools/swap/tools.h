@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "services/swap/export/control.h"
+#include "services/swap/control.h"
+#include "tools/common/json_fields.h"
 
 /* Becomes nbdkit, with our plugin. It returns only on failure. */
 int swap_launch(struct export_settings *settings);
@@ -24,18 +25,3 @@ int swap_detach(json_t *status, const char *name);
 int swap_detach_device(const char *device);
 
 int swap_print_status(json_t *status);
-
-static inline const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static inline double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-static inline bool truth_at(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
