@@ -269,11 +269,6 @@ static int print_table(const struct report *report)
     return error;
 }
 
-json_t *report_number(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *samples_to_json(const struct samples *samples, const char *name, const char *suffix)
 {
     json_t *values = json_array();
@@ -357,18 +352,4 @@ int report_deliver(struct report *report, const struct report_output *output)
     int error = output->as_json ? print_json(report) : print_table(report);
     int page_error = output->html_path ? page_write(report, output->argv[0], output->html_path) : 0;
     return error ? error : page_error;
-}
-
-int report_print_document(json_t *document)
-{
-    char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-
-    json_decref(document);
-    if (!text) {
-        log_line("out of memory");
-        return -ENOMEM;
-    }
-    puts(text);
-    free(text);
-    return 0;
 }

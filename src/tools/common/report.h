@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "tools/common/json_output.h"
 
 #define REPORT_MAX_REPEATS 99
 
@@ -102,12 +103,6 @@ struct report_output {
  * a negative errno having said why.
  */
 int report_deliver(struct report *report, const struct report_output *output);
-
-/* For every command's --json. It takes the reference, which may be the NULL of a failed pack. */
-int report_print_document(json_t *document);
-
-/* JSON has neither NaN nor infinity, so those are null. */
-json_t *report_number(double value);
 
 /* The rest is for the table and the page. */
 

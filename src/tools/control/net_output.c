@@ -5,7 +5,7 @@
 
 #include "tools/common/columns.h"
 #include "tools/common/json_fields.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 
 int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
                 const struct reason *reason)

@@ -11,7 +11,7 @@
 #include "ipc/client.h"
 #include "params/qos.h"
 #include "sysfs/devices.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/control/commands.h"
 
 #define DSCPS_PER_LINE 8

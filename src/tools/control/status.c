@@ -12,7 +12,7 @@
 #include "params/network.h"
 #include "tools/common/columns.h"
 #include "tools/common/daemon_json.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/common/throughput.h"
 #include "tools/control/commands.h"
 #include "tools/control/net_output.h"

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/units.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
 
 struct cause_name {
     const char *key, *text;

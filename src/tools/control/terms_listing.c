@@ -5,7 +5,7 @@
 
 #include "params/terms.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 
 static const char *const held_keys[QUOTA_COUNT] = {"contexts", "pds", "qps",
                                                    "cqs",      "mrs", "registered_bytes"};

@@ -4,8 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/units.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/inspect/port_counters.h"
 
 double analysis_add(struct analysis *analysis, const char *key, const char *label,

@@ -5,7 +5,7 @@
 
 #include "tools/common/columns.h"
 #include "tools/common/json_fields.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 
 json_t *checkup_add(struct checkup *checkup, enum severity severity, const char *remedy,
                     const char *format, ...)

@@ -11,7 +11,7 @@
 #include "ipc/client.h"
 #include "params/tenant_spec.h"
 #include "tools/common/command.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/run/commands.h"
 #include "tools/run/enrolment.h"
 

@@ -1,10 +1,10 @@
+#include "base/units.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
 #include "tools/swap/tools.h"
 
 static struct units_text size_at(const json_t *object, const char *key)
 {
-    return report_format_value(number_at(object, key), UNIT_BYTES);
+    return units_format_size(number_at(object, key));
 }
 
 static const char *name_of(const json_t *object)

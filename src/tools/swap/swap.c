@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/common/subcommand.h"
 #include "tools/swap/commands.h"
 #include "tools/swap/tools.h"

@@ -3,8 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/units.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
+#include "tools/common/json_output.h"
 #include "tools/top/top_table.h"
 
 static void format_name(const struct survey_row *row, struct cell *cell)
