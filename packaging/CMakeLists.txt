@@ -1,6 +1,6 @@
 # What is installed. The programs find the libraries from their own place, so the tree can be moved.
 # Our libibverbs.so.1 stays in lib/fairverbs, where the loader never looks by itself.
-install(TARGETS fairverbs fairverbs-bench fairverbsd RUNTIME DESTINATION bin)
+install(TARGETS fairverbs fairverbs-bench fairverbs-tools fairverbsd RUNTIME DESTINATION bin)
 install(DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs DESTINATION lib)
 
 foreach(page fairverbs.1 fairverbsd.8 fairverbs.conf.5)

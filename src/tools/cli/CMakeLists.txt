@@ -1,4 +1,5 @@
+# A command that needs another library belongs in fairverbs-tools: see main.c.
 add_executable(fairverbs main.c)
-target_link_libraries(fairverbs PRIVATE control_commands run_commands helper_commands)
-# `run`, `swap export`, `bench` and `demo` need these.
-add_dependencies(fairverbs preload swap_plugin fairverbs-bench)
+target_link_libraries(fairverbs PRIVATE control_commands run_commands)
+target_link_options(fairverbs PRIVATE -Wl,--as-needed)
+add_dependencies(fairverbs preload fairverbs-bench fairverbs-tools)

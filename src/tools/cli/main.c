@@ -1,4 +1,11 @@
-/* `fairverbs`: finds the command and hands over to it. */
+/*
+ * The entry point of `fairverbs`.
+ *
+ * Every job starts through `fairverbs run`, and would pay for each library that this program links.
+ * So the program holds only the commands that need nothing beyond libc and Jansson. For any other
+ * command it executes a helper program from its own folder. The helper keeps the process id, the
+ * arguments and the descriptors, so signals and the exit status need no forwarding.
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,49 +16,34 @@
 #include "config/options.h"
 #include "tools/common/subcommand.h"
 #include "tools/control/commands.h"
-#include "tools/counters/counters.h"
-#include "tools/doctor/doctor.h"
-#include "tools/helper/commands.h"
 #include "tools/run/commands.h"
-#include "tools/swap/commands.h"
-#include "tools/top/top.h"
 
-/* The helper gets this program's whole command line, which starts one word before `argv`. */
-static int execute_benchmarks(int argc, char **argv)
-{
-    char helper[PATH_MAX];
-    struct reason reason;
+#define TOOLS_HELPER "fairverbs-tools"
+#define BENCH_HELPER "fairverbs-bench"
 
-    (void)argc;
-    if (self_find("fairverbs-bench", helper, &reason) == 0) {
-        execv(helper, argv - 1);
-        reason_set(&reason, -errno, "cannot run %.250s: %s", helper, strerror(errno));
-    }
-    log_line("%s", reason.text);
-    return EXIT_FAILURE;
-}
-
+/* A command has either a function in this program or a helper. */
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
+    const char *helper;
     const char *summary;
 } commands[] = {
-    {"run", command_run, "run a verbs program as a tenant"},
-    {"env", command_env, "print the variables that enrol a shell, job, unit or container"},
-    {"top", command_top, "watch who uses each port, and who waits"},
-    {"status", command_status, "show the ports, their tenants and their rates"},
-    {"counters", command_counters, "show a port's raw counters, and its likely bottleneck"},
-    {"doctor", command_doctor, "check this host, and say how to mend it"},
-    {"tenant", command_tenant, "list your tenants, or set their weights and rates"},
-    {"account", command_account, "list accounts, or set their shares, rates and quotas"},
-    {"qos", command_qos, "show or set a port's traffic classes"},
-    {"net", command_net, "apply, show and trace virtual networks"},
-    {"fault", command_fault, "make one of your tenants meet an error"},
-    {"capture", command_capture, "write your tenants' packets to a pcap file"},
-    {"swap", command_swap, "use other hosts' memory as swap, or offer this one's"},
-    {"secret", command_secret, "create the site secret, and print its path"},
-    {"demo", execute_benchmarks, "measure two programs with isolation off and on"},
-    {"bench", execute_benchmarks, "run benchmarks against their targets"},
+    {"run", command_run, NULL, "run a verbs program as a tenant"},
+    {"env", command_env, NULL, "print the variables that enrol a shell, job, unit or container"},
+    {"top", NULL, TOOLS_HELPER, "watch who uses each port, and who waits"},
+    {"status", command_status, NULL, "show the ports, their tenants and their rates"},
+    {"counters", NULL, TOOLS_HELPER, "show a port's raw counters, and its likely bottleneck"},
+    {"doctor", NULL, TOOLS_HELPER, "check this host, and say how to mend it"},
+    {"tenant", command_tenant, NULL, "list your tenants, or set their weights and rates"},
+    {"account", command_account, NULL, "list accounts, or set their shares, rates and quotas"},
+    {"qos", command_qos, NULL, "show or set a port's traffic classes"},
+    {"net", command_net, NULL, "apply, show and trace virtual networks"},
+    {"fault", command_fault, NULL, "make one of your tenants meet an error"},
+    {"capture", NULL, TOOLS_HELPER, "write your tenants' packets to a pcap file"},
+    {"swap", NULL, TOOLS_HELPER, "use other hosts' memory as swap, or offer this one's"},
+    {"secret", NULL, TOOLS_HELPER, "create the site secret, and print its path"},
+    {"demo", NULL, BENCH_HELPER, "measure two programs with isolation off and on"},
+    {"bench", NULL, BENCH_HELPER, "run benchmarks against their targets"},
 };
 
 static void print_help(void)
@@ -62,6 +54,20 @@ static void print_help(void)
         printf("  %-10s %s\n", commands[i].name, commands[i].summary);
     printf("\n'fairverbs COMMAND --help' describes a command, and --version prints the version.\n"
            "\nExample:\n  fairverbs run --tenant backup -- ibv_devinfo\n");
+}
+
+/* Returns only on failure, with the exit status. */
+static int execute_helper(const char *helper, char **argv)
+{
+    char path[PATH_MAX];
+    struct reason reason;
+
+    if (self_find(helper, path, &reason) == 0) {
+        execv(path, argv);
+        reason_set(&reason, -errno, "cannot run %.250s: %s", path, strerror(errno));
+    }
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
 }
 
 static int dispatch(int argc, char **argv)
@@ -80,7 +86,8 @@ static int dispatch(int argc, char **argv)
     }
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+            return commands[i].helper ? execute_helper(commands[i].helper, argv)
+                                      : commands[i].run(argc - 1, argv + 1);
     }
     log_line("unknown command '%s'; see 'fairverbs --help'", argv[1]);
     return EXIT_USAGE;

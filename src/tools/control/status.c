@@ -1,7 +1,6 @@
 /* `fairverbs status`: the daemon's ports, and what each tenant on them is doing. */
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -168,6 +167,12 @@ static void set_integer(json_t *object, const char *key, uint64_t value)
     json_object_set_new(object, key, json_integer((json_int_t)value));
 }
 
+/* A rate is never negative. llround() would make `fairverbs` load libm. */
+static uint64_t round_rate(double rate)
+{
+    return (uint64_t)(2 * rate + 1) / 2;
+}
+
 static json_t *integer_or_null(uint64_t value)
 {
     return value ? json_integer((json_int_t)value) : json_null();
@@ -193,8 +198,8 @@ static json_t *tenant_to_json(const struct view *view, const struct tenant_statu
 
     set_integer(object, "weight", tenant->weight);
     set_limits(object, &tenant->limits);
-    set_integer(object, "rate_bps", llround(throughput.rate_bps));
-    set_integer(object, "messages_per_s", llround(throughput.messages_per_s));
+    set_integer(object, "rate_bps", round_rate(throughput.rate_bps));
+    set_integer(object, "messages_per_s", round_rate(throughput.messages_per_s));
     set_integer(object, "contexts", tenant->contexts);
     set_integer(object, "qps", tenant->qps);
     set_integer(object, "cqs", tenant->cqs);
