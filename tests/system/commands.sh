@@ -129,6 +129,19 @@ quick_run_passes_on_signals() {
     finish handler 9
 }
 
+# Every job starts through `fairverbs run`, and pays for each library that the program loads.
+quick_fairverbs_loads_only_libc_and_jansson() {
+    ! is_sanitized || skip "the sanitizers bring libraries of their own"
+    expect_equal "the libraries of fairverbs" "libc libjansson" \
+        "$(ldd "$BUILD/bin/fairverbs" | sed -nE 's/^\s*(lib[^.]+)\.so.*/\1/p' | sort | xargs)"
+}
+
+quick_a_command_whose_helper_is_missing_names_the_helper() {
+    cp "$BUILD/bin/fairverbs" .
+    expect_refusal 1 "cannot find .*/fairverbs-tools" ./fairverbs top
+    expect_refusal 1 "cannot find .*/fairverbs-bench" ./fairverbs demo
+}
+
 slow_demo_measures_every_figure() {
     ! is_sanitized || skip "the demo starts stock programs, which cannot load a sanitized library"
     fairverbs demo --json >demo.json 2>demo.log || fail "the demo failed: $(cat demo.log)"
