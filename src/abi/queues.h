@@ -181,9 +181,9 @@ static_assert(sizeof(struct qp_page) == 128 && sizeof(struct cq_page) == 128, "s
 /* Takes the one-shot arming, if a completion of this kind meets it. Call after a full fence. */
 static inline bool cq_page_disarm(struct cq_page *page, bool solicited)
 {
-    uint32_t meets = solicited ? ARMED_FOR_ANY | ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
+    uint32_t matching_bits = solicited ? ARMED_FOR_ANY | ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
 
-    return (atomic_load_explicit(&page->armed, memory_order_relaxed) & meets) &&
+    return (atomic_load_explicit(&page->armed, memory_order_relaxed) & matching_bits) &&
            atomic_exchange(&page->armed, 0);
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-#define CLUSTER_USUAL_PREFIX "/fairverbs/"
+#define CLUSTER_DEFAULT_PREFIX "/fairverbs/"
 
 /* Each may be empty, but for the prefix. */
 struct cluster_settings {

@@ -58,7 +58,8 @@ int device_settings_set(struct device_settings *device, const char *key, const c
         size_t offset;
         uint32_t low, high;
     } traits[] = {
-#define X(field, key, low, high, usual) {key, offsetof(struct device_traits, field), low, high},
+#define X(field, key, low, high, default_value) \
+    {key, offsetof(struct device_traits, field), low, high},
         DEVICE_TRAITS(X)
 #undef X
     };
@@ -90,7 +91,7 @@ int device_settings_init(struct device_settings *device, const char *name, struc
         return reason_set(reason, -EINVAL,
                           "give a name such as fv0: up to %d letters, digits, '_', '-' and '.'",
                           LIMIT_NAME_SIZE - 1);
-#define X(field, key, low, high, usual) .field = (usual),
+#define X(field, key, low, high, default_value) .field = (default_value),
     *device = (struct device_settings){.isolation = ISOLATION_COUNT, .traits = {DEVICE_TRAITS(X)}};
 #undef X
     memcpy(device->name, name, strlen(name));

@@ -17,9 +17,9 @@ struct ini_reader {
     bool awaits_handler; /* Still so at the next line, if inih could make nothing of this one. */
 };
 
-static char *refuse(struct ini_reader *reading, const char *cause)
+static char *refuse(struct ini_reader *reader, const char *cause)
 {
-    reading->error = reason_set(reading->reason, -EINVAL, "%s", cause);
+    reader->error = reason_set(reader->reason, -EINVAL, "%s", cause);
     return NULL;
 }
 
@@ -45,7 +45,7 @@ static bool has_lone_carriage_return(const char *line)
 }
 
 /* What is wrong with a line that begins a section, or NULL. */
-static const char *find_section_fault(const char *line)
+static const char *check_section_line(const char *line)
 {
     const char *end = strchr(line, ']');
 
@@ -60,46 +60,46 @@ static const char *find_section_fault(const char *line)
 /* inih tells of no section that has no keys, so each is followed by a line with an empty one. */
 static char *read_line(char *line, int size, void *argument)
 {
-    struct ini_reader *reading = argument;
+    struct ini_reader *reader = argument;
 
-    if (reading->began_section)
+    if (reader->began_section)
         return memcpy(line, "=", sizeof("="));
-    if (reading->awaits_handler)
-        return refuse(reading, "write KEY = VALUE, or [SECTION]");
-    if (reading->error || !fgets(line, size - 1, reading->file))
+    if (reader->awaits_handler)
+        return refuse(reader, "write KEY = VALUE, or [SECTION]");
+    if (reader->error || !fgets(line, size - 1, reader->file))
         return NULL;
-    reading->line_number++;
+    reader->line_number++;
 
-    bool is_whole = strchr(line, '\n') || feof(reading->file);
+    bool is_whole = strchr(line, '\n') || feof(reader->file);
     if (!is_whole && (int)strlen(line) < size - 2)
-        return refuse(reading, "this is not text; save the file as UTF-8");
+        return refuse(reader, "this is not text; save the file as UTF-8");
     if (has_lone_carriage_return(line))
-        return refuse(reading, "a line ends in CR alone; save the file with LF or CR LF");
+        return refuse(reader, "a line ends in CR alone; save the file with LF or CR LF");
     trim(line);
     if (!is_whole && *line)
-        return refuse(reading, "the line is too long; keep it within 190 characters");
+        return refuse(reader, "the line is too long; keep it within 190 characters");
     /* A comment may be of any length. */
     for (int each = 0; !is_whole && each != '\n' && each != EOF;)
-        each = fgetc(reading->file);
-    reading->awaits_handler = line[strspn(line, "\r\n")];
-    reading->began_section = *line == '[';
+        each = fgetc(reader->file);
+    reader->awaits_handler = line[strspn(line, "\r\n")];
+    reader->began_section = *line == '[';
 
-    const char *fault = reading->began_section ? find_section_fault(line) : NULL;
-    return fault ? refuse(reading, fault) : line;
+    const char *problem = reader->began_section ? check_section_line(line) : NULL;
+    return problem ? refuse(reader, problem) : line;
 }
 
-static int take_line(void *argument, const char *section, const char *key, const char *value)
+static int handle_line(void *argument, const char *section, const char *key, const char *value)
 {
-    struct ini_reader *reading = argument;
-    struct ini_line line = {reading->line_number, section, reading->began_section ? NULL : key,
+    struct ini_reader *reader = argument;
+    struct ini_line line = {reader->line_number, section, reader->began_section ? NULL : key,
                             value};
 
-    reading->began_section = reading->awaits_handler = false;
-    reading->error = reading->handle(reading->target, &line, reading->reason);
+    reader->began_section = reader->awaits_handler = false;
+    reader->error = reader->handle(reader->target, &line, reader->reason);
     return true;
 }
 
-int ini_file_blame(const char *path, int line_number, struct reason *reason)
+int ini_file_add_location(const char *path, int line_number, struct reason *reason)
 {
     struct reason cause = *reason;
 
@@ -108,17 +108,17 @@ int ini_file_blame(const char *path, int line_number, struct reason *reason)
 
 int ini_file_read(const char *path, ini_line_handler *handle, void *target, struct reason *reason)
 {
-    struct ini_reader reading = {
+    struct ini_reader reader = {
         .file = fopen(path, "re"), .handle = handle, .target = target, .reason = reason};
 
-    if (reading.file)
-        ini_parse_stream(read_line, &reading, take_line, &reading);
+    if (reader.file)
+        ini_parse_stream(read_line, &reader, handle_line, &reader);
 
-    int error = !reading.file || ferror(reading.file)
+    int error = !reader.file || ferror(reader.file)
                     ? reason_set(reason, -errno, "cannot read %.200s: %s", path, strerror(errno))
-                : reading.error ? ini_file_blame(path, reading.line_number, reason)
-                                : 0;
-    if (reading.file)
-        fclose(reading.file);
+                : reader.error ? ini_file_add_location(path, reader.line_number, reason)
+                               : 0;
+    if (reader.file)
+        fclose(reader.file);
     return error;
 }

@@ -17,4 +17,4 @@ typedef int ini_line_handler(void *target, const struct ini_line *line, struct r
 int ini_file_read(const char *path, ini_line_handler *handle, void *target, struct reason *reason);
 
 /* Puts the place before the cause that `reason` holds. Returns -EINVAL. */
-int ini_file_blame(const char *path, int line_number, struct reason *reason);
+int ini_file_add_location(const char *path, int line_number, struct reason *reason);

@@ -7,7 +7,7 @@
 int operator_origins_parse(struct operator_origins *origins, const char *list,
                            struct reason *reason)
 {
-    char copy[OPERATORS_MOST_CGROUPS * RULE_CGROUP_SIZE], *rest = copy;
+    char copy[OPERATORS_MAX_CGROUPS * RULE_CGROUP_SIZE], *rest = copy;
 
     *origins = (struct operator_origins){0};
     if (snprintf(copy, sizeof(copy), "%s", list) >= (int)sizeof(copy))
@@ -15,8 +15,8 @@ int operator_origins_parse(struct operator_origins *origins, const char *list,
     for (const char *item; (item = strtok_r(rest, ", \t", &rest));) {
         if (strcasecmp(item, "host") == 0)
             origins->has_host = true;
-        else if (origins->cgroup_count == OPERATORS_MOST_CGROUPS)
-            return reason_set(reason, -EINVAL, "give at most %d cgroups", OPERATORS_MOST_CGROUPS);
+        else if (origins->cgroup_count == OPERATORS_MAX_CGROUPS)
+            return reason_set(reason, -EINVAL, "give at most %d cgroups", OPERATORS_MAX_CGROUPS);
         else if (cgroup_pattern_parse(item, origins->cgroups[origins->cgroup_count++], reason))
             return reason_set(reason, -EINVAL,
                               "give host, or a cgroup such as /system.slice/admin.service");

@@ -4,12 +4,12 @@
 #include "base/log.h"
 #include "config/rulebook.h"
 
-#define OPERATORS_MOST_CGROUPS 8
+#define OPERATORS_MAX_CGROUPS 8
 
 struct operator_origins {
     bool has_host; /* The kernel's initial PID namespace. */
     uint32_t cgroup_count;
-    char cgroups[OPERATORS_MOST_CGROUPS][RULE_CGROUP_SIZE];
+    char cgroups[OPERATORS_MAX_CGROUPS][RULE_CGROUP_SIZE];
 };
 
 /* Parses a list of the word "host" and cgroup patterns. Returns 0, or -EINVAL with the cause. */

@@ -84,7 +84,7 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
     for (int at = 1; (code = getopt_long(argc, argv, letters, table, NULL)) != -1; at = optind) {
         if (code == 'h') {
             print_help(command);
-            return OPTIONS_HELPED;
+            return OPTIONS_HELP_SHOWN;
         }
         for (int i = 0; code < FIRST_CODE && command->options[i].name; i++) {
             if (has_letter(command->options[i].name) && *command->options[i].name == code)
@@ -123,14 +123,14 @@ int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t 
     return 0;
 }
 
-int options_parse_seconds(const char *text, uint64_t most_s, uint64_t *time_ns,
+int options_parse_seconds(const char *text, uint64_t max_s, uint64_t *time_ns,
                           struct reason *reason)
 {
     uint64_t seconds;
 
-    if (units_parse_count(text, 1, most_s, &seconds) == 0)
+    if (units_parse_count(text, 1, max_s, &seconds) == 0)
         *time_ns = seconds * SECOND;
-    else if (units_parse_time(text, SECOND, most_s * SECOND, time_ns))
-        return reason_set(reason, -EINVAL, "give a time from 1s to %" PRIu64 "s", most_s);
+    else if (units_parse_time(text, SECOND, max_s * SECOND, time_ns))
+        return reason_set(reason, -EINVAL, "give a time from 1s to %" PRIu64 "s", max_s);
     return 0;
 }

@@ -41,7 +41,7 @@ int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t 
                         struct reason *reason);
 
 /* A time with its unit, or a whole number of seconds; from one second to `most_s`. */
-int options_parse_seconds(const char *text, uint64_t most_s, uint64_t *time_ns,
+int options_parse_seconds(const char *text, uint64_t max_s, uint64_t *time_ns,
                           struct reason *reason);
 
 struct command_spec {
@@ -54,9 +54,9 @@ struct command_spec {
 
 enum options_outcome {
     OPTIONS_PARSED,
-    OPTIONS_HELPED,  /* --help was given and answered. */
-    OPTIONS_REFUSED, /* One line has said why. */
-    OPTIONS_FAILED,  /* The same, for a file that an option names. */
+    OPTIONS_HELP_SHOWN, /* --help was given and answered. */
+    OPTIONS_REFUSED,    /* One line has said why. */
+    OPTIONS_FAILED,     /* The same, for a file that an option names. */
 };
 
 #define EXIT_USAGE 2
@@ -71,5 +71,5 @@ enum options_outcome options_parse(const struct command_spec *command, int argc,
 /* What a command other than `run` exits with, when the outcome is not OPTIONS_PARSED. */
 static inline int options_exit_status(enum options_outcome outcome)
 {
-    return outcome == OPTIONS_HELPED ? 0 : outcome == OPTIONS_FAILED ? 1 : EXIT_USAGE;
+    return outcome == OPTIONS_HELP_SHOWN ? 0 : outcome == OPTIONS_FAILED ? 1 : EXIT_USAGE;
 }

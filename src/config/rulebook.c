@@ -22,9 +22,9 @@ int rulebook_add_section(struct rulebook *rulebook, const char *name, int line_n
         return reason_set(
             reason, -EINVAL,
             "name the account, as in [account alice] or [account job-*], with one * at most");
-    if (rulebook->count == RULEBOOK_MOST_SECTIONS)
+    if (rulebook->count == RULEBOOK_MAX_SECTIONS)
         return reason_set(reason, -EINVAL, "there may be %d account sections at most",
-                          RULEBOOK_MOST_SECTIONS);
+                          RULEBOOK_MAX_SECTIONS);
 
     struct account_section *grown =
         reallocarray(rulebook->sections, rulebook->count + 1, sizeof(section));
@@ -58,9 +58,9 @@ static int parse_ids(struct id_ranges *ranges, const char *list, bool is_group,
         char name[LIMIT_NAME_SIZE] = "";
         uint64_t first, last;
 
-        if (ranges->count == RULE_MOST_RANGES)
+        if (ranges->count == RULE_MAX_RANGES)
             return reason_set(reason, -EINVAL, "give %d at most, and the rest in another section",
-                              RULE_MOST_RANGES);
+                              RULE_MAX_RANGES);
         if (units_parse_range(&rest, UINT32_MAX, &first, &last)) {
             sscanf(list, " %63[^,]", name);
             while (*name && strchr(" \t", name[strlen(name) - 1]))
@@ -195,17 +195,18 @@ static bool has_same_rule(const struct account_section *a, const struct account_
            memcmp(&a->gids, &b->gids, sizeof(a->gids)) == 0;
 }
 
-void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *former)
+void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *previous)
 {
-    for (size_t i = 0; i < former->count; i++) {
-        for (size_t j = 0; former->sections[i].has_matched && j < rulebook->count; j++)
+    for (size_t i = 0; i < previous->count; i++) {
+        for (size_t j = 0; previous->sections[i].has_matched && j < rulebook->count; j++)
             rulebook->sections[j].has_matched |=
-                has_same_rule(&former->sections[i], &rulebook->sections[j]);
+                has_same_rule(&previous->sections[i], &rulebook->sections[j]);
     }
 }
 
 /* Where the text is too long, its end is kept, since that is where ids differ. */
-static void fill_in(const char *pattern, struct wildcard_match capture, char name[LIMIT_NAME_SIZE])
+static void expand_pattern(const char *pattern, struct wildcard_match capture,
+                           char name[LIMIT_NAME_SIZE])
 {
     size_t before = strcspn(pattern, "*");
     size_t length = min_u64(capture.length, LIMIT_NAME_SIZE - strlen(pattern));
@@ -231,7 +232,7 @@ struct account_section *rulebook_assign(const struct rulebook *rulebook,
             (*section->cgroup && !is_in_cgroup(section->cgroup, identity->cgroups, &capture)))
             continue;
         if (section_is_pattern(section))
-            fill_in(section->name, capture, name);
+            expand_pattern(section->name, capture, name);
         else
             memcpy(name, section->name, LIMIT_NAME_SIZE);
         return section;
@@ -239,7 +240,7 @@ struct account_section *rulebook_assign(const struct rulebook *rulebook,
     return NULL;
 }
 
-static bool is_about(const struct account_section *section, const char *account)
+static bool section_covers(const struct account_section *section, const char *account)
 {
     size_t before = strcspn(section->name, "*"), length = strlen(account);
 
@@ -258,7 +259,7 @@ struct terms rulebook_terms(const struct rulebook *rulebook, const char *account
     for (size_t i = 0; i < rulebook->count; i++) {
         const struct account_section *section = &rulebook->sections[i];
 
-        if (is_about(section, account))
+        if (section_covers(section, account))
             terms_overlay(section_is_pattern(section) ? &by_pattern : &by_name, &section->terms);
     }
     terms_overlay(&by_pattern, &by_name);
@@ -269,7 +270,7 @@ bool rulebook_knows(const struct rulebook *rulebook, const char *account)
 {
     for (size_t i = 0; i < rulebook->count; i++) {
         if (strcmp(rulebook->sections[i].name, "*") != 0 &&
-            is_about(&rulebook->sections[i], account))
+            section_covers(&rulebook->sections[i], account))
             return true;
     }
     return false;

@@ -6,15 +6,15 @@
 #include "abi/terms.h"
 #include "base/log.h"
 
-#define RULEBOOK_MOST_SECTIONS 4096
-#define RULE_MOST_RANGES 32
+#define RULEBOOK_MAX_SECTIONS 4096
+#define RULE_MAX_RANGES 32
 #define RULE_CGROUP_SIZE 200
 
 struct id_ranges {
     uint32_t count;
     struct {
         uint32_t first, last;
-    } all[RULE_MOST_RANGES];
+    } all[RULE_MAX_RANGES];
 };
 
 struct account_section {
@@ -64,7 +64,7 @@ bool cgroup_pattern_matches(const char *pattern, const char *cgroups);
 bool rulebook_has_cgroup_rule(const struct rulebook *rulebook);
 
 /* For a reload: copies `has_matched` to each rule that the former rulebook has too. */
-void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *former);
+void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *previous);
 
 /* Finds the first rule that takes the process, and names its account. Returns NULL if none does. */
 struct account_section *rulebook_assign(const struct rulebook *rulebook,

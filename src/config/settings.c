@@ -272,7 +272,7 @@ static const struct command_spec command = {
             {"etcd-credentials", "FILE", "log in to etcd with the USER:PASSWORD in here",
              set_etcd_credentials},
             {"etcd-prefix", "TEXT",
-             "the cluster's keys start so (default: " CLUSTER_USUAL_PREFIX ")", set_etcd_prefix},
+             "the cluster's keys start so (default: " CLUSTER_DEFAULT_PREFIX ")", set_etcd_prefix},
             {"chunk-size", "SIZE", "what the gate cuts large messages to (default: chosen)",
              set_chunk_size},
             {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: chosen)",
@@ -314,7 +314,7 @@ static int add_perf_variables(struct settings *settings, struct reason *reason)
 void settings_init(struct settings *settings)
 {
     *settings = (struct settings){.isolation = ISOLATION_AUTO,
-                                  .cluster.prefix = CLUSTER_USUAL_PREFIX,
+                                  .cluster.prefix = CLUSTER_DEFAULT_PREFIX,
                                   .engine_cpu = ENGINE_CPU_AUTO};
 }
 
@@ -375,7 +375,7 @@ static int choose_devices(struct settings *settings, struct reason *reason)
     return 0;
 }
 
-static void fill_in_devices(struct settings *settings)
+static void apply_device_defaults(struct settings *settings)
 {
     for (uint32_t i = 0; i < settings->device_count; i++) {
         struct device_settings *device = &settings->devices[i];
@@ -431,7 +431,7 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
     if (add_perf_variables(settings, &reason) ||
         cluster_settings_check(&settings->cluster, &reason) || choose_devices(settings, &reason))
         outcome = OPTIONS_REFUSED;
-    fill_in_devices(settings);
+    apply_device_defaults(settings);
     if (outcome == OPTIONS_PARSED &&
         config_file_check_minimums(settings, settings_slowest_port_bps(settings), &reason))
         outcome = OPTIONS_FAILED;

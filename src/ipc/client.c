@@ -12,9 +12,9 @@
 
 /* A daemon that is stopped still accepts connections, and would hang every new client. */
 #define GREETING_TIMEOUT_S 10
-#define LEAVE_TIMEOUT_MS 1000
+#define SHUTDOWN_TIMEOUT_MS 1000
 
-static int explain_absence(const struct folder *folder, struct reason *reason)
+static int explain_no_daemon(const struct folder *folder, struct reason *reason)
 {
     return reason_set(reason, -ECONNREFUSED, "no daemon runs in %.200s; %s", folder->path,
                       folder->is_system
@@ -52,8 +52,8 @@ static int send_greeting(int socket, struct greeting greeting)
     return error == -ECONNRESET ? 0 : error;
 }
 
-static int greet(int socket, const struct folder *folder, struct greeting ours,
-                 struct reason *reason)
+static int handshake(int socket, const struct folder *folder, struct greeting ours,
+                     struct reason *reason)
 {
     struct sockaddr_un address = folder_socket_address(folder);
     struct greeting theirs = {0};
@@ -72,7 +72,7 @@ static int greet(int socket, const struct folder *folder, struct greeting ours,
     set_receive_timeout(socket, 0);
 
     if (error == -ENOENT || error == -ECONNREFUSED || error == -ECONNRESET)
-        return explain_absence(folder, reason);
+        return explain_no_daemon(folder, reason);
     if (error == -EAGAIN)
         return reason_set(reason, -ETIMEDOUT,
                           "the daemon in %.200s gave no answer for %d s; see if it is stopped",
@@ -114,12 +114,13 @@ static int connect_with(struct greeting greeting, struct reason *reason)
     if (is_shortage(error))
         return explain_shortage(error, reason);
     if (error)
-        return error == -ENOENT ? explain_absence(&folder, reason) : error;
+        return error == -ENOENT ? explain_no_daemon(&folder, reason) : error;
 
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         error = explain_shortage(-errno, reason);
-    else if ((error = greet(fd, &folder, greeting, reason)) || (error = assume_account(fd, reason)))
+    else if ((error = handshake(fd, &folder, greeting, reason)) ||
+             (error = assume_account(fd, reason)))
         close(fd);
     folder_close(&folder);
     return error ? error : fd;
@@ -162,7 +163,7 @@ int client_connect_gate(struct reason *reason)
 void client_take_leave(int socket)
 {
     if (shutdown(socket, SHUT_WR) == 0)
-        poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, LEAVE_TIMEOUT_MS);
+        poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, SHUTDOWN_TIMEOUT_MS);
 }
 
 int client_call(int socket, const struct request *request, const struct descriptors *sent,
@@ -181,10 +182,10 @@ int client_call(int socket, const struct request *request, const struct descript
     return reply->error;
 }
 
-static int explain_failure(int error, const char *said, struct reason *reason)
+static int explain_failure(int error, const char *message, struct reason *reason)
 {
     return reason_set(reason, error, "the daemon could not answer: %.300s",
-                      *said ? said : strerror(-error));
+                      *message ? message : strerror(-error));
 }
 
 int client_explain(int error, const struct reply *reply, struct reason *reason)

@@ -19,28 +19,28 @@ int document_pack(const char *text, size_t size, struct reason *reason)
     return -ENOMEM;
 }
 
-char *document_read(int fd, size_t most_bytes, size_t *size, struct reason *reason)
+char *document_read(int fd, size_t max_bytes, size_t *size, struct reason *reason)
 {
     /* Only the pages that are read into take memory. */
-    char *text = malloc(most_bytes + 1);
+    char *text = malloc(max_bytes + 1);
     ssize_t count = text ? 1 : -1;
 
-    for (*size = 0; count > 0 && *size <= most_bytes; *size += count > 0 ? count : 0)
-        count = TEMP_FAILURE_RETRY(read(fd, text + *size, most_bytes + 1 - *size));
+    for (*size = 0; count > 0 && *size <= max_bytes; *size += count > 0 ? count : 0)
+        count = TEMP_FAILURE_RETRY(read(fd, text + *size, max_bytes + 1 - *size));
     if (count == 0)
         return text;
     if (count < 0)
         reason_set(reason, -errno, "%s", strerror(errno));
     else
-        reason_set(reason, -EFBIG, "it is over the limit of %zu MiB", (size_t)(most_bytes / MIB));
+        reason_set(reason, -EFBIG, "it is over the limit of %zu MiB", (size_t)(max_bytes / MIB));
     free(text);
     return NULL;
 }
 
-char *document_unpack(int fd, size_t most_bytes, size_t *size, struct reason *reason)
+char *document_unpack(int fd, size_t max_bytes, size_t *size, struct reason *reason)
 {
     if (fcntl(fd, F_GET_SEALS) >= 0)
-        return document_read(fd, most_bytes, size, reason);
+        return document_read(fd, max_bytes, size, reason);
     reason_set(reason, -EINVAL, "no document has come with the message");
     return NULL;
 }

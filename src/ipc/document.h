@@ -11,7 +11,7 @@
 int document_pack(const char *text, size_t size, struct reason *reason);
 
 /* Reads any file to its end, for the caller to free. NULL with the cause. */
-char *document_read(int fd, size_t most_bytes, size_t *size, struct reason *reason);
+char *document_read(int fd, size_t max_bytes, size_t *size, struct reason *reason);
 
 /* The same for one that document_pack() has made, and for no other kind. */
-char *document_unpack(int fd, size_t most_bytes, size_t *size, struct reason *reason);
+char *document_unpack(int fd, size_t max_bytes, size_t *size, struct reason *reason);

@@ -17,7 +17,7 @@ bool fault_is_valid(const struct fault *fault)
 }
 
 /* SplitMix64's finalizer (Steele, Lea and Flood), which needs no state but the count. */
-static uint64_t scramble(uint64_t value)
+static uint64_t mix64(uint64_t value)
 {
     value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
@@ -28,6 +28,6 @@ bool fault_strikes(const struct fault_trigger *trigger, uint64_t count)
 {
     if (trigger->nth)
         return count == trigger->nth;
-    return scramble(scramble(trigger->seed) + count * UINT64_C(0x9e3779b97f4a7c15)) >> 32 <
+    return mix64(mix64(trigger->seed) + count * UINT64_C(0x9e3779b97f4a7c15)) >> 32 <
            trigger->chance;
 }

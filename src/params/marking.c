@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-static uint64_t bend(uint64_t used, uint64_t allowed, uint64_t forced)
+static uint64_t clamp_mask(uint64_t used, uint64_t allowed, uint64_t forced)
 {
     if (forced || !allowed)
         return forced ? forced : used;
@@ -12,12 +12,12 @@ static uint64_t bend(uint64_t used, uint64_t allowed, uint64_t forced)
 
 uint64_t marking_bend_dscps(const struct terms *terms, uint64_t dscps)
 {
-    return bend(dscps, terms->values[TERM_ALLOW_DSCP], terms->values[TERM_FORCE_DSCP]);
+    return clamp_mask(dscps, terms->values[TERM_ALLOW_DSCP], terms->values[TERM_FORCE_DSCP]);
 }
 
 uint64_t marking_bend_sls(const struct terms *terms, uint64_t sls)
 {
-    return bend(sls, terms->values[TERM_ALLOW_SL], terms->values[TERM_FORCE_SL]);
+    return clamp_mask(sls, terms->values[TERM_ALLOW_SL], terms->values[TERM_FORCE_SL]);
 }
 
 uint8_t marking_bend_traffic_class(const struct terms *terms, uint8_t traffic_class)

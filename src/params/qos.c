@@ -7,7 +7,7 @@
 
 #include "base/units.h"
 
-#define MOST_ITEMS 8
+#define MAX_ITEMS 8
 #define ITEM_SIZE 24
 
 const char *const qos_keys[QOS_SETTING_COUNT] = {
@@ -43,9 +43,9 @@ struct qos qos_default(void)
 }
 
 /* Returns how many items the list has, or 0 if it has too many, or an empty or long one. */
-static size_t split(const char *list, char items[MOST_ITEMS][ITEM_SIZE])
+static size_t split(const char *list, char items[MAX_ITEMS][ITEM_SIZE])
 {
-    for (size_t count = 0; count < MOST_ITEMS; list++) {
+    for (size_t count = 0; count < MAX_ITEMS; list++) {
         int used = 0;
         char *item = items[count++];
 
@@ -111,7 +111,7 @@ static int parse_class_item(struct qos *qos, enum qos_setting setting, size_t i,
 }
 
 /* As on an adapter, a DSCP whose entry is deleted has priority 0. */
-static int parse_mapping(struct qos_edit *edit, char items[MOST_ITEMS][ITEM_SIZE])
+static int parse_mapping(struct qos_edit *edit, char items[MAX_ITEMS][ITEM_SIZE])
 {
     uint8_t is_set, dscp, priority;
 
@@ -127,7 +127,7 @@ static int parse_mapping(struct qos_edit *edit, char items[MOST_ITEMS][ITEM_SIZE
 int qos_edit_parse(struct qos_edit *edit, enum qos_setting setting, const char *text,
                    struct reason *reason)
 {
-    char items[MOST_ITEMS][ITEM_SIZE];
+    char items[MAX_ITEMS][ITEM_SIZE];
     size_t count = split(text, items);
     bool is_bad = count != (setting == QOS_TRUST ? 1 : setting == QOS_DSCP2PRIO ? 3 : QOS_CLASSES);
 

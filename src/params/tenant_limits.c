@@ -45,14 +45,14 @@ static void combine(struct tenant_limits *limits, const struct tenant_limits *ot
     limits->bytes_per_wait = choose(limits->bytes_per_wait, other->bytes_per_wait);
 }
 
-static uint64_t newer(uint64_t limit, uint64_t other)
+static uint64_t replace_if_set(uint64_t limit, uint64_t other)
 {
     return other ? other : limit;
 }
 
 void tenant_limits_replace(struct tenant_limits *limits, const struct tenant_limits *other)
 {
-    combine(limits, other, newer);
+    combine(limits, other, replace_if_set);
 }
 
 void tenant_limits_tighten(struct tenant_limits *limits, const struct tenant_limits *other)

@@ -31,7 +31,7 @@ static bool is_printable(const char *name)
 }
 
 /* Loading a locale takes a hundred times as long as this. */
-static bool is_plain(const char *name)
+static bool is_printable_ascii(const char *name)
 {
     while (*name >= ' ' && *name <= '~')
         name++;
@@ -41,7 +41,7 @@ static bool is_plain(const char *name)
 static bool is_name(const char *text)
 {
     return *text && strnlen(text, LIMIT_NAME_SIZE) < LIMIT_NAME_SIZE &&
-           (is_plain(text) || is_printable(text));
+           (is_printable_ascii(text) || is_printable(text));
 }
 
 int tenant_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason)
@@ -103,7 +103,7 @@ static int set_bytes_per_wait(struct tenant_spec *spec, const char *text, struct
     return limit_parse_bytes_per_wait(text, &spec->ceilings.bytes_per_wait, reason);
 }
 
-static struct tenant_limits own_limits(const struct tenant_spec *spec)
+static struct tenant_limits effective_limits(const struct tenant_spec *spec)
 {
     struct tenant_limits limits = spec->limits;
 
@@ -113,7 +113,7 @@ static struct tenant_limits own_limits(const struct tenant_spec *spec)
 
 int tenant_spec_add_perf_variables(struct tenant_spec *spec, struct reason *reason)
 {
-    struct tenant_limits own = own_limits(spec);
+    struct tenant_limits own = effective_limits(spec);
     struct perf_variables perf;
 
     if (perf_variables_read(&perf, reason))
@@ -182,7 +182,7 @@ static void format_number(char value[LIMIT_NAME_SIZE], uint64_t number)
 int tenant_spec_export(const struct tenant_spec *spec)
 {
     char values[VARIABLE_COUNT][LIMIT_NAME_SIZE] = {0};
-    struct tenant_limits limits = own_limits(spec);
+    struct tenant_limits limits = effective_limits(spec);
 
     snprintf(values[VARIABLE_NAME], LIMIT_NAME_SIZE, "%s", spec->name);
     format_number(values[VARIABLE_RUN_ID], spec->run_id);

@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "base/units.h"
-#include "params/marking.h"
 #include "params/tenant_spec.h"
 #include "sched/class.h"
 

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "sysfs/devices.h"
 
-#define MOST_PORTS_OF_DEVICE 255
+#define MAX_PORTS_PER_DEVICE 255
 #define DATA_UNIT_BYTES 4
 
 void real_port_path(const struct real_port *port, const char *name, char path[PATH_MAX])
@@ -57,14 +57,14 @@ bool real_port_read_count(const struct real_port *port, const char *name, uint64
     return read_count(path, count);
 }
 
-double real_port_read_figure(const struct real_port *port, const char *name)
+double real_port_read_number(const struct real_port *port, const char *name)
 {
     char text[REAL_TEXT_SIZE];
 
     return real_port_read(port, name, text) && isdigit(*text) ? strtod(text, NULL) : 0;
 }
 
-static bool file_says(const struct real_port *port, const char *name, const char *expected)
+static bool file_equals(const struct real_port *port, const char *name, const char *expected)
 {
     char text[REAL_TEXT_SIZE];
 
@@ -78,9 +78,9 @@ static bool describe(struct real_port *port)
     if (!real_port_read(port, "state", text))
         return false;
     port->is_active = strtol(text, NULL, 10) == IBV_PORT_ACTIVE;
-    port->is_ethernet = file_says(port, "link_layer", "Ethernet");
-    port->is_ours = file_says(port, "../../node_desc", "fairverbs");
-    port->rate_bps = 1e9 * real_port_read_figure(port, "rate");
+    port->is_ethernet = file_equals(port, "link_layer", "Ethernet");
+    port->is_ours = file_equals(port, "../../node_desc", "fairverbs");
+    port->rate_bps = 1e9 * real_port_read_number(port, "rate");
     real_port_read(port, "gid_attrs/ndevs/0", text);
     snprintf(port->interface, sizeof(port->interface), "%.*s", IF_NAMESIZE - 1, text);
     return true;
@@ -101,7 +101,7 @@ uint32_t real_ports_list(const char *sysfs, struct real_port ports[LIMIT_PORTS])
         const char *name = entries[i]->d_name;
 
         for (uint32_t number = 1;
-             device_name_is_valid(name) && number <= MOST_PORTS_OF_DEVICE && count < LIMIT_PORTS;
+             device_name_is_valid(name) && number <= MAX_PORTS_PER_DEVICE && count < LIMIT_PORTS;
              number++, count++) {
             ports[count] = (struct real_port){.sysfs = sysfs, .number = number};
             memcpy(ports[count].device, name, strlen(name));

@@ -43,7 +43,7 @@ void real_port_path(const struct real_port *port, const char *name, char path[PA
 bool real_port_read(const struct real_port *port, const char *name, char text[REAL_TEXT_SIZE]);
 bool real_port_read_count(const struct real_port *port, const char *name, uint64_t *count);
 /* The number that it starts with, or zero. */
-double real_port_read_figure(const struct real_port *port, const char *name);
+double real_port_read_number(const struct real_port *port, const char *name);
 
 struct wire_counts real_port_count(const struct real_port *port);
 

@@ -9,7 +9,7 @@
 #include "unit.h"
 
 static int sender, receiver;
-static int witness[2]; /* A pipe, which ends once every copy of its writing end is closed. */
+static int probe_pipe[2]; /* A pipe, which ends once every copy of its writing end is closed. */
 static struct descriptors received;
 
 static int open_sockets(void **state)
@@ -17,65 +17,65 @@ static int open_sockets(void **state)
     int pair[2];
 
     (void)state;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) || pipe2(witness, O_NONBLOCK))
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) || pipe2(probe_pipe, O_NONBLOCK))
         return -1;
     sender = pair[0];
     receiver = pair[1];
     return 0;
 }
 
-static void send_witness(size_t size, size_t copies)
+static void send_pipe(size_t size, size_t copies)
 {
     struct descriptors passed = {.count = copies};
 
     for (size_t i = 0; i < copies; i++)
-        passed.fds[i] = witness[1];
+        passed.fds[i] = probe_pipe[1];
     assert_int_equal(message_send(sender, "0123456789", size, &passed), 0);
-    close(witness[1]);
+    close(probe_pipe[1]);
 }
 
-static bool witness_is_closed(void)
+static bool pipe_is_closed(void)
 {
     char byte;
 
-    return read(witness[0], &byte, 1) == 0;
+    return read(probe_pipe[0], &byte, 1) == 0;
 }
 
 TEST(a_message_arrives_with_its_descriptors)
 {
     char text[4];
 
-    send_witness(sizeof(text), MESSAGE_MAX_FDS);
+    send_pipe(sizeof(text), MESSAGE_MAX_FDS);
     assert_int_equal(message_receive(receiver, text, sizeof(text), &received), 0);
     assert_memory_equal(text, "0123", sizeof(text));
     assert_int_equal(received.count, MESSAGE_MAX_FDS);
     for (size_t i = 0; i < received.count; i++)
         assert_int_equal(fcntl(received.fds[i], F_GETFD), FD_CLOEXEC);
-    assert_false(witness_is_closed());
+    assert_false(pipe_is_closed());
     descriptors_close(&received);
-    assert_true(witness_is_closed());
+    assert_true(pipe_is_closed());
 }
 
 TEST(unwanted_descriptors_are_dropped)
 {
     char text[4];
 
-    send_witness(sizeof(text), 2);
+    send_pipe(sizeof(text), 2);
     assert_int_equal(message_receive(receiver, text, sizeof(text), NULL), 0);
-    assert_true(witness_is_closed());
+    assert_true(pipe_is_closed());
 }
 
 TEST(another_size_is_refused_and_leaks_nothing)
 {
     char text[4];
 
-    send_witness(sizeof(text) + 1, 2);
+    send_pipe(sizeof(text) + 1, 2);
     assert_int_equal(message_send(sender, "ab", 2, NULL), 0);
     assert_int_equal(message_send(sender, "next", 4, NULL), 0);
 
     assert_int_equal(message_receive(receiver, text, sizeof(text), &received), -EPROTO);
     assert_int_equal(received.count, 0);
-    assert_true(witness_is_closed());
+    assert_true(pipe_is_closed());
     assert_int_equal(message_receive(receiver, text, sizeof(text), &received), -EPROTO);
     assert_int_equal(message_receive(receiver, text, sizeof(text), &received), 0);
     assert_memory_equal(text, "next", sizeof(text));

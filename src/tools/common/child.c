@@ -32,7 +32,8 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const struct command_line *command, int output, int line, pid_t parent)
+static _Noreturn void exec_child(const struct command_line *command, int output, int line,
+                                 pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
@@ -64,7 +65,7 @@ static int start(struct child *child, const char *name, const struct command_lin
 
     pid_t pid = output < 0 ? -1 : fork();
     if (pid == 0)
-        become(command, output, line, parent);
+        exec_child(command, output, line, parent);
     if (pid < 0) {
         int error = -errno;
 
@@ -108,7 +109,7 @@ bool child_has_ended(struct child *child)
     return child->has_ended;
 }
 
-static int report_end(struct child *child)
+static int report_exit(struct child *child)
 {
     if (WIFSIGNALED(child->status))
         return child_fail(child, "died of a signal: %s", strsignal(WTERMSIG(child->status)));
@@ -119,10 +120,11 @@ static int report_end(struct child *child)
 
 int child_check_running(struct child *child)
 {
-    return child_has_ended(child) ? report_end(child) : 0;
+    return child_has_ended(child) ? report_exit(child) : 0;
 }
 
-int child_await(struct child *child, bool (*holds)(void *context), void *context, const char *goal)
+int child_await(struct child *child, bool (*condition)(void *context), void *context,
+                const char *goal)
 {
     uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
 
@@ -130,10 +132,10 @@ int child_await(struct child *child, bool (*holds)(void *context), void *context
         /* Read first, so that whatever the child did before it ended still counts. */
         bool has_ended = child_has_ended(child);
 
-        if (holds(context))
+        if (condition(context))
             return 0;
         if (has_ended)
-            return report_end(child);
+            return report_exit(child);
         if (clock_now_ns() > deadline_ns)
             return child_fail(child, "did not %s within %d s", goal,
                               (int)(CHILD_PATIENCE_NS / SECOND));
@@ -154,9 +156,9 @@ int child_finish(struct child *child)
     return child_await(child, has_succeeded, child, "finish");
 }
 
-int child_hear(struct child *child, char *line, size_t size, uint64_t patience_ns, const char *goal)
+int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns, const char *goal)
 {
-    uint64_t deadline_ns = clock_now_ns() + patience_ns;
+    uint64_t deadline_ns = clock_now_ns() + timeout_ns;
 
     for (size_t used = 0; used < size && clock_now_ns() < deadline_ns;) {
         if (interrupt_sleep(0))
@@ -168,7 +170,7 @@ int child_hear(struct child *child, char *line, size_t size, uint64_t patience_n
         ssize_t waiting = recv(child->line, line + used, size - used, MSG_PEEK);
         if (waiting <= 0) {
             child_hang_up(child);
-            return child->has_ended ? report_end(child) : child_fail(child, "closed its output");
+            return child->has_ended ? report_exit(child) : child_fail(child, "closed its output");
         }
 
         char *end = memchr(line + used, '\n', waiting);
@@ -178,12 +180,12 @@ int child_hear(struct child *child, char *line, size_t size, uint64_t patience_n
             return 0;
         }
     }
-    return child_fail(child, "did not %s within %d s", goal, (int)(patience_ns / SECOND));
+    return child_fail(child, "did not %s within %d s", goal, (int)(timeout_ns / SECOND));
 }
 
-static void await_end(struct child *child, uint64_t patience_ns)
+static void wait_for_exit(struct child *child, uint64_t timeout_ns)
 {
-    for (uint64_t end_ns = clock_now_ns() + patience_ns;
+    for (uint64_t end_ns = clock_now_ns() + timeout_ns;
          !child_has_ended(child) && clock_now_ns() < end_ns;)
         clock_sleep(MILLISECOND);
 }
@@ -193,7 +195,7 @@ void child_hang_up(struct child *child)
     if (!child->pid)
         return;
     shutdown(child->line, SHUT_WR);
-    await_end(child, CHILD_PATIENCE_NS / 4);
+    wait_for_exit(child, CHILD_PATIENCE_NS / 4);
 }
 
 void child_signal(struct child *child, int number)
@@ -210,7 +212,7 @@ void child_stop(struct child *child)
     child_signal(child, SIGKILL);
 
     /* Even SIGKILL does not end a process that is stuck inside the kernel. */
-    await_end(child, CHILD_PATIENCE_NS);
+    wait_for_exit(child, CHILD_PATIENCE_NS);
     if (!child->has_ended)
         log_line("%s, process %d, outlives SIGKILL", child->name, child->pid);
     close(child->output);
@@ -236,7 +238,7 @@ struct child_output child_read_output(const struct child *child)
 int child_fail(struct child *child, const char *format, ...)
 {
     struct child_output output = child_read_output(child);
-    char deed[200];
+    char what[200];
     char *rest;
     va_list arguments;
 
@@ -245,9 +247,9 @@ int child_fail(struct child *child, const char *format, ...)
     child->is_reported = true;
 
     va_start(arguments, format);
-    vsnprintf(deed, sizeof(deed), format, arguments);
+    vsnprintf(what, sizeof(what), format, arguments);
     va_end(arguments);
-    log_line("%s %s%s", child->name, deed, *output.text ? "; it wrote:" : "");
+    log_line("%s %s%s", child->name, what, *output.text ? "; it wrote:" : "");
 
     for (char *tab = output.text; (tab = strchr(tab, '\t'));)
         *tab = ' ';

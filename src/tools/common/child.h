@@ -36,8 +36,7 @@ int child_start(struct child *child, const char *name, const struct command_line
 int child_start_on_line(struct child *child, const char *name, const struct command_line *command);
 
 /* Reads a whole line from such a child, with no newline. `goal` completes "did not ...". */
-int child_hear(struct child *child, char *line, size_t size, uint64_t patience_ns,
-               const char *goal);
+int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns, const char *goal);
 
 /* Ends its input, and gives it a few seconds to end by itself. */
 void child_hang_up(struct child *child);
@@ -48,7 +47,8 @@ bool child_has_ended(struct child *child);
 int child_check_running(struct child *child);
 
 /* Waits until `holds` does, and fails if the child ends first. `goal` completes "did not ...". */
-int child_await(struct child *child, bool (*holds)(void *context), void *context, const char *goal);
+int child_await(struct child *child, bool (*condition)(void *context), void *context,
+                const char *goal);
 
 /* Waits for the child to end, and fails unless it exits with 0. */
 int child_finish(struct child *child);

@@ -54,7 +54,7 @@ static void print_cells(const struct columns *columns)
 {
     size_t per_row = strlen(columns->alignment);
     int widths[MAX_COLUMNS] = {0};
-    int owed = 0; /* Spaces are printed only before text, so that no line ends in them. */
+    int pending_spaces = 0; /* Spaces are printed only before text, so that no line ends in them. */
 
     assert(per_row > 0 && per_row <= MAX_COLUMNS);
     for (size_t i = 0; i < columns->count; i++)
@@ -66,15 +66,15 @@ static void print_cells(const struct columns *columns)
         int padding = widths[column] - width_of(cell);
         int before = columns->alignment[column] == 'r' ? padding : 0;
 
-        owed += before;
+        pending_spaces += before;
         if (*cell) {
-            printf("%*s%s", owed, "", cell);
-            owed = 0;
+            printf("%*s%s", pending_spaces, "", cell);
+            pending_spaces = 0;
         }
-        owed += padding - before + GAP;
+        pending_spaces += padding - before + GAP;
         if (column == per_row - 1) {
             putchar('\n');
-            owed = 0;
+            pending_spaces = 0;
         }
     }
 }

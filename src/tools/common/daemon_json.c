@@ -8,13 +8,13 @@
 #include "ipc/document.h"
 
 /* A change may list two intents, and say more of each thing than they do. */
-#define ANSWER_MOST_BYTES (8 * DOCUMENT_MOST_BYTES)
+#define MAX_ANSWER_BYTES (8 * DOCUMENT_MOST_BYTES)
 
 static json_t *read_answer(int fd, struct reason *reason)
 {
     size_t size;
     struct reason cause;
-    char *text = document_unpack(fd, ANSWER_MOST_BYTES, &size, reason);
+    char *text = document_unpack(fd, MAX_ANSWER_BYTES, &size, reason);
     json_t *answer = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &cause) : NULL;
 
     if (text && !answer)

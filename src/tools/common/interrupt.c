@@ -7,7 +7,7 @@
 
 static volatile sig_atomic_t caught;
 
-static void note(int number)
+static void record_signal(int number)
 {
     caught = number;
 }
@@ -22,7 +22,7 @@ static void set_handler(void (*handler)(int))
 
 void interrupt_catch(void)
 {
-    set_handler(note);
+    set_handler(record_signal);
 }
 
 int interrupt_sleep(uint64_t duration_ns)

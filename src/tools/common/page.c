@@ -9,7 +9,7 @@
 #include "tools/common/plot.h"
 
 /* A longer table is folded away. */
-#define MOST_OPEN_ROWS 150
+#define MAX_OPEN_ROWS 150
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
@@ -94,7 +94,7 @@ static void print_page(FILE *to, const struct report *report, const char *suite)
     fprintf(
         to,
         "<h2>Figures</h2>\n<details%s><summary>%zu rows</summary><div><table class='figures'>\n",
-        report->row_count > MOST_OPEN_ROWS ? "" : " open", report->row_count);
+        report->row_count > MAX_OPEN_ROWS ? "" : " open", report->row_count);
     print_row(to, report, NULL);
     for (i = 0; i < report->row_count; i++)
         print_row(to, report, &report->rows[i]);

@@ -11,10 +11,10 @@
 #define TOP 14
 #define BOTTOM 48
 #define LINE_HEIGHT 18
-#define MOST_TICKS 7
+#define MAX_TICKS 7
 #define CELL_WIDTH 34
-#define LABEL_ROOM 250
-#define MOST_NAMES 128
+#define LABEL_WIDTH 250
+#define MAX_LABELS 128
 
 #define SVG_START                                                                              \
     "<svg xmlns='http://www.w3.org/2000/svg' role='img' viewBox='0 0 %1$d %2$d' width='%1$d' " \
@@ -94,7 +94,7 @@ double plot_margin(const struct report_row *row)
 }
 
 /* An axis as it is drawn. Its ends and step are in scaled units. */
-struct ruler {
+struct axis_range {
     struct axis axis;
     double low, high, step;
     double from_px, to_px;
@@ -125,41 +125,41 @@ static double coordinate(const json_t *point, size_t dimension)
     return json_real_value(json_array_get(point, dimension));
 }
 
-static struct ruler make_ruler(const json_t *plot, size_t dimension)
+static struct axis_range make_range(const json_t *plot, size_t dimension)
 {
-    struct ruler ruler = {.low = INFINITY,
-                          .high = 0,
-                          .step = 1,
-                          .from_px = dimension ? HEIGHT - BOTTOM : LEFT,
-                          .to_px = dimension ? TOP : WIDTH - RIGHT};
+    struct axis_range range = {.low = INFINITY,
+                               .high = 0,
+                               .step = 1,
+                               .from_px = dimension ? HEIGHT - BOTTOM : LEFT,
+                               .to_px = dimension ? TOP : WIDTH - RIGHT};
     const json_t *curves = json_object_get(plot, "curves");
 
     json_unpack(json_array_get(json_object_get(plot, "axes"), dimension), "[s, i, i]",
-                &ruler.axis.label, &ruler.axis.unit, &ruler.axis.scale);
+                &range.axis.label, &range.axis.unit, &range.axis.scale);
     for (size_t i = 0; i < json_array_size(curves); i++) {
         const json_t *points = json_object_get(json_array_get(curves, i), "points");
 
         for (size_t j = 0; j < json_array_size(points); j++) {
-            double at = scaled(ruler.axis.scale, coordinate(json_array_get(points, j), dimension));
+            double at = scaled(range.axis.scale, coordinate(json_array_get(points, j), dimension));
 
-            ruler.low = fmin(ruler.low, at);
-            ruler.high = fmax(ruler.high, at);
+            range.low = fmin(range.low, at);
+            range.high = fmax(range.high, at);
         }
     }
-    if (ruler.axis.scale == SCALE_LINEAR && ruler.high > 0) {
-        ruler.step = pow(10, floor(log10(ruler.high)) - 1);
-        for (int i = 0; ruler.high / ruler.step > MOST_TICKS; i++)
-            ruler.step *= i % 3 == 1 ? 2.5 : 2;
+    if (range.axis.scale == SCALE_LINEAR && range.high > 0) {
+        range.step = pow(10, floor(log10(range.high)) - 1);
+        for (int i = 0; range.high / range.step > MAX_TICKS; i++)
+            range.step *= i % 3 == 1 ? 2.5 : 2;
     }
-    ruler.low = ruler.axis.scale == SCALE_LINEAR ? 0 : floor(fmin(ruler.low, ruler.high));
-    ruler.high = fmax(ceil(ruler.high / ruler.step - 1e-6) * ruler.step, ruler.low + ruler.step);
-    return ruler;
+    range.low = range.axis.scale == SCALE_LINEAR ? 0 : floor(fmin(range.low, range.high));
+    range.high = fmax(ceil(range.high / range.step - 1e-6) * range.step, range.low + range.step);
+    return range;
 }
 
-static double place(const struct ruler *ruler, double at)
+static double to_pixels(const struct axis_range *range, double at)
 {
-    return ruler->from_px +
-           (at - ruler->low) / (ruler->high - ruler->low) * (ruler->to_px - ruler->from_px);
+    return range->from_px +
+           (at - range->low) / (range->high - range->low) * (range->to_px - range->from_px);
 }
 
 static void draw_text(FILE *to, double x, double y, const char *anchor, int degrees,
@@ -171,20 +171,22 @@ static void draw_text(FILE *to, double x, double y, const char *anchor, int degr
     fputs("</text>\n", to);
 }
 
-static void draw_grid(FILE *to, const struct ruler *x, const struct ruler *y)
+static void draw_grid(FILE *to, const struct axis_range *x, const struct axis_range *y)
 {
     for (int i = 0; x->low + i * x->step < x->high + x->step / 2; i++) {
         double at = x->low + i * x->step;
 
-        fprintf(to, "<path d='M%.1f %dV%d' stroke='#e2e2e2'/>", place(x, at), TOP, HEIGHT - BOTTOM);
-        draw_text(to, place(x, at), HEIGHT - BOTTOM + 16, "middle", 0,
+        fprintf(to, "<path d='M%.1f %dV%d' stroke='#e2e2e2'/>", to_pixels(x, at), TOP,
+                HEIGHT - BOTTOM);
+        draw_text(to, to_pixels(x, at), HEIGHT - BOTTOM + 16, "middle", 0,
                   tick_text(&x->axis, at).text);
     }
     for (int i = 0; y->low + i * y->step < y->high + y->step / 2; i++) {
         double at = y->low + i * y->step;
 
-        fprintf(to, "<path d='M%d %.1fH%d' stroke='#e2e2e2'/>", LEFT, place(y, at), WIDTH - RIGHT);
-        draw_text(to, LEFT - 6, place(y, at) + 4, "end", 0, tick_text(&y->axis, at).text);
+        fprintf(to, "<path d='M%d %.1fH%d' stroke='#e2e2e2'/>", LEFT, to_pixels(y, at),
+                WIDTH - RIGHT);
+        draw_text(to, LEFT - 6, to_pixels(y, at) + 4, "end", 0, tick_text(&y->axis, at).text);
     }
     draw_text(to, (x->from_px + x->to_px) / 2, HEIGHT - BOTTOM + 34, "middle", 0, x->axis.label);
     draw_text(to, 12, (y->from_px + y->to_px) / 2, "middle", -90, y->axis.label);
@@ -193,7 +195,7 @@ static void draw_grid(FILE *to, const struct ruler *x, const struct ruler *y)
 static void draw_curves(FILE *to, const json_t *plot)
 {
     const json_t *curves = json_object_get(plot, "curves");
-    struct ruler x = make_ruler(plot, 0), y = make_ruler(plot, 1);
+    struct axis_range x = make_range(plot, 0), y = make_range(plot, 1);
 
     fprintf(to, SVG_START, WIDTH, HEIGHT + LINE_HEIGHT * (int)json_array_size(curves));
     draw_grid(to, &x, &y);
@@ -209,8 +211,8 @@ static void draw_curves(FILE *to, const json_t *plot)
             const json_t *point = json_array_get(points, j);
 
             fprintf(to, "%c%.1f %.1fh0", j ? 'L' : 'M',
-                    place(&x, scaled(x.axis.scale, coordinate(point, 0))),
-                    place(&y, scaled(y.axis.scale, coordinate(point, 1))));
+                    to_pixels(&x, scaled(x.axis.scale, coordinate(point, 0))),
+                    to_pixels(&y, scaled(y.axis.scale, coordinate(point, 1))));
         }
         fputs("'/>", to);
         draw_text(to, LEFT + 32, key_y + 4, "start", 0,
@@ -243,18 +245,18 @@ static void draw_box(FILE *to, const struct report *report, const struct report_
 }
 
 /* The distinct texts of one of the table's first two columns. */
-struct names {
-    const char *all[MOST_NAMES];
+struct axis_labels {
+    const char *all[MAX_LABELS];
     int count;
 };
 
-static int index_of(struct names *names, const char *name)
+static int index_of(struct axis_labels *names, const char *name)
 {
     for (int i = 0; i < names->count; i++) {
         if (strcmp(names->all[i], name) == 0)
             return i;
     }
-    names->count -= names->count == MOST_NAMES;
+    names->count -= names->count == MAX_LABELS;
     names->all[names->count] = name;
     return names->count++;
 }
@@ -262,21 +264,21 @@ static int index_of(struct names *names, const char *name)
 static void draw_heat_map(FILE *to, const struct report *report)
 {
     const struct report_row *end = report->rows + report->row_count;
-    struct names down = {0}, across = {0};
-    const int top = LABEL_ROOM * 3 / 4;
+    struct axis_labels down = {0}, across = {0};
+    const int top = LABEL_WIDTH * 3 / 4;
 
     for (const struct report_row *row = report->rows; row < end; row++) {
         index_of(&down, row->case_name);
         index_of(&across, row->name);
     }
-    fprintf(to, SVG_START, LABEL_ROOM + across.count * CELL_WIDTH + LABEL_ROOM / 2,
+    fprintf(to, SVG_START, LABEL_WIDTH + across.count * CELL_WIDTH + LABEL_WIDTH / 2,
             top + down.count * LINE_HEIGHT + 4);
     for (int i = 0; i < down.count; i++)
-        draw_text(to, LABEL_ROOM - 6, top + i * LINE_HEIGHT + 13, "end", 0, down.all[i]);
+        draw_text(to, LABEL_WIDTH - 6, top + i * LINE_HEIGHT + 13, "end", 0, down.all[i]);
     for (int i = 0; i < across.count; i++)
-        draw_text(to, LABEL_ROOM + (i + 0.5) * CELL_WIDTH, top - 5, "start", -55, across.all[i]);
+        draw_text(to, LABEL_WIDTH + (i + 0.5) * CELL_WIDTH, top - 5, "start", -55, across.all[i]);
     for (const struct report_row *row = report->rows; row < end; row++) {
-        double x = LABEL_ROOM + index_of(&across, row->name) * CELL_WIDTH,
+        double x = LABEL_WIDTH + index_of(&across, row->name) * CELL_WIDTH,
                y = top + index_of(&down, row->case_name) * LINE_HEIGHT;
         double ratio = row_ratio(row);
 

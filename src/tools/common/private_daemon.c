@@ -17,7 +17,7 @@
 
 #define IDLE_EXIT_SECONDS "10"
 /* Another run's daemon may hold the folder while it starts or leaves. */
-#define PATIENCE_NS (10 * SECOND)
+#define START_TIMEOUT_NS (10 * SECOND)
 #define RETRY_NS (20 * MILLISECOND)
 
 /*
@@ -25,7 +25,7 @@
  * sched(7)). A yield then does not reliably pass a core between the engine and a poller that is
  * bound to it.
  */
-static void leave_terminal(void)
+static void detach_from_terminal(void)
 {
     int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK);
 
@@ -36,19 +36,19 @@ static void leave_terminal(void)
 
 /* The daemon goes by sysfs alone, since the service may not look in /dev. Its user's programs may.
  */
-static bool are_real_devices_out_of_reach(void)
+static bool are_real_devices_inaccessible(void)
 {
     return real_devices_exist() && !real_device_files_exist();
 }
 
 /* The daemon keeps nothing of ours: no terminal, no working folder, no pipe that a caller reads. */
-static _Noreturn void become_daemon(const char *program, int output)
+static _Noreturn void exec_daemon(const char *program, int output)
 {
     sigset_t none;
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    leave_terminal();
+    detach_from_terminal();
     if (fork() != 0)
         _exit(0);
     dup2(output, STDOUT_FILENO);
@@ -57,7 +57,7 @@ static _Noreturn void become_daemon(const char *program, int output)
     closefrom(STDERR_FILENO + 1);
     if (chdir("/") == 0)
         execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
-              are_real_devices_out_of_reach() ? "--device=" DEVICE_USUAL_NAME : NULL, NULL);
+              are_real_devices_inaccessible() ? "--device=" DEVICE_USUAL_NAME : NULL, NULL);
     log_line("cannot run %s: %s", program, strerror(errno));
     _exit(1);
 }
@@ -76,7 +76,7 @@ static int start_daemon(struct reason *first_line)
 
     pid_t child = fork();
     if (child == 0)
-        become_daemon(program, output[1]);
+        exec_daemon(program, output[1]);
     if (child < 0)
         error = reason_set(first_line, -errno, "cannot start a daemon: %s", strerror(errno));
     close(output[1]);
@@ -92,7 +92,7 @@ static int start_daemon(struct reason *first_line)
 }
 
 /* A command that changes its working folder, or its user, must still find the same daemon. */
-static int settle_folder(bool *is_system, struct reason *reason)
+static int export_folder(bool *is_system, struct reason *reason)
 {
     struct folder folder;
     char absolute[PATH_MAX];
@@ -130,7 +130,7 @@ void private_daemon_want_device(const char *name)
 int private_daemon_connect(struct reason *reason)
 {
     bool is_system;
-    int error = settle_folder(&is_system, reason);
+    int error = export_folder(&is_system, reason);
 
     if (error)
         return error;
@@ -139,7 +139,7 @@ int private_daemon_connect(struct reason *reason)
     if (socket != -ECONNREFUSED || is_system)
         return socket;
 
-    uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + START_TIMEOUT_NS;
     struct reason first_line;
     error = check_writable(&first_line);
     while (!error && !(error = start_daemon(&first_line))) {

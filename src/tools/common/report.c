@@ -320,7 +320,7 @@ static int print_json(const struct report *report)
     return report_print_document(document);
 }
 
-static void add_circumstances(struct report *report, char **argv)
+static void add_run_metadata(struct report *report, char **argv)
 {
     char *words = command_quote(argv), *command = NULL, text[400];
     struct utsname system;
@@ -343,7 +343,7 @@ static void add_circumstances(struct report *report, char **argv)
 
 int report_deliver(struct report *report, const struct report_output *output)
 {
-    add_circumstances(report, output->argv);
+    add_run_metadata(report, output->argv);
     if (report->is_out_of_memory) {
         log_line("out of memory");
         return -ENOMEM;

@@ -17,7 +17,7 @@ static int set_name(struct terms_request *request, const char *text, struct reas
 }
 
 /* An account may be set before it connects, so a slip of the finger is no error. */
-static void warn_of_stranger(const struct terms_request *request, const struct reply *reply)
+static void warn_if_unknown(const struct terms_request *request, const struct reply *reply)
 {
     if (request->terms.given && !reply->number && !getpwnam(request->account))
         log_line("warning: no user or rule has the name '%s' yet; it is set all the same",
@@ -54,7 +54,7 @@ static const struct terms_command command = {
             .options = (const struct option_spec[]){TERMS(TERM_OPTION){0}},
         },
     .set_name = set_name,
-    .remark = warn_of_stranger,
+    .after_set = warn_if_unknown,
 };
 
 int command_account(int argc, char **argv)

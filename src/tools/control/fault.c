@@ -13,14 +13,14 @@
 #include "sysfs/devices.h"
 #include "tools/control/commands.h"
 
-struct order {
+struct fault_options {
     struct fault_request request;
     bool has_verb, has_chance, has_seed;
 };
 
-static struct fault *fault_of(void *order)
+static struct fault *fault_of(void *options)
 {
-    return &((struct order *)order)->request.fault;
+    return &((struct fault_options *)options)->request.fault;
 }
 
 static const char *without_prefix(const char *text, const char *prefix)
@@ -28,17 +28,17 @@ static const char *without_prefix(const char *text, const char *prefix)
     return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
-static int set_tenant(void *order, const char *text, struct reason *reason)
+static int set_tenant(void *options, const char *text, struct reason *reason)
 {
-    return tenant_name_parse(text, ((struct order *)order)->request.tenant, reason);
+    return tenant_name_parse(text, ((struct fault_options *)options)->request.tenant, reason);
 }
 
-static int set_device(void *order, const char *text, struct reason *reason)
+static int set_device(void *options, const char *text, struct reason *reason)
 {
-    return device_name_parse(text, ((struct order *)order)->request.device, reason);
+    return device_name_parse(text, ((struct fault_options *)options)->request.device, reason);
 }
 
-static int set_verb(void *order, const char *text, struct reason *reason)
+static int set_verb(void *options, const char *text, struct reason *reason)
 {
 #define X(name) #name,
     static const char *const names[] = {FAULTY_VERBS(X)};
@@ -46,21 +46,21 @@ static int set_verb(void *order, const char *text, struct reason *reason)
 
     for (uint32_t verb = 0; verb < VERB_COUNT; verb++) {
         if (strcasecmp(without_prefix(text, "ibv_"), names[verb]) == 0) {
-            fault_of(order)->subject = verb;
-            ((struct order *)order)->has_verb = true;
+            fault_of(options)->subject = verb;
+            ((struct fault_options *)options)->has_verb = true;
             return 0;
         }
     }
     return reason_set(reason, -EINVAL, "give a verb that 'fairverbs fault call --help' lists");
 }
 
-static int set_errno(void *order, const char *text, struct reason *reason)
+static int set_errno(void *options, const char *text, struct reason *reason)
 {
     for (int error = 1; error <= FAULT_LARGEST_ERRNO; error++) {
         const char *name = strerrorname_np(error);
 
         if (name && strcasecmp(text, name) == 0) {
-            fault_of(order)->effect = error;
+            fault_of(options)->effect = error;
             return 0;
         }
     }
@@ -75,7 +75,7 @@ static int set_errno(void *order, const char *text, struct reason *reason)
     X(GENERAL_ERR)
 // clang-format on
 
-static int set_status(void *order, const char *text, struct reason *reason)
+static int set_status(void *options, const char *text, struct reason *reason)
 {
 #define X(name) [IBV_WC_##name] = #name,
     static const char *const names[] = {STATUSES(X)};
@@ -83,7 +83,7 @@ static int set_status(void *order, const char *text, struct reason *reason)
 
     for (size_t status = 0; status < ARRAY_SIZE(names); status++) {
         if (names[status] && strcasecmp(without_prefix(text, "IBV_WC_"), names[status]) == 0) {
-            fault_of(order)->effect = status;
+            fault_of(options)->effect = status;
             return 0;
         }
     }
@@ -91,47 +91,47 @@ static int set_status(void *order, const char *text, struct reason *reason)
                       "give a status that 'fairverbs fault complete --help' lists");
 }
 
-static int set_time(void *order, const char *text, struct reason *reason)
+static int set_time(void *options, const char *text, struct reason *reason)
 {
-    if (units_parse_time(text, 1, FAULT_LONGEST_DELAY_NS, &fault_of(order)->effect))
+    if (units_parse_time(text, 1, FAULT_LONGEST_DELAY_NS, &fault_of(options)->effect))
         return reason_set(reason, -EINVAL, "give a time of up to 60s, such as 200us or 1.5ms");
     return 0;
 }
 
-static int set_qp(void *order, const char *text, struct reason *reason)
+static int set_qp(void *options, const char *text, struct reason *reason)
 {
     uint64_t number;
 
     if (units_parse_number(text, 1, 0xffffff, &number))
         return reason_set(reason, -EINVAL, "give a QP's number, such as 17 or 0x000011");
-    fault_of(order)->subject = number;
+    fault_of(options)->subject = number;
     return 0;
 }
 
-static int set_nth(void *order, const char *text, struct reason *reason)
+static int set_nth(void *options, const char *text, struct reason *reason)
 {
-    if (units_parse_count(text, 1, UINT64_MAX, &fault_of(order)->trigger.nth))
+    if (units_parse_count(text, 1, UINT64_MAX, &fault_of(options)->trigger.nth))
         return reason_set(reason, -EINVAL, "give a whole number, from 1 for the next");
     return 0;
 }
 
-static int set_probability(void *order, const char *text, struct reason *reason)
+static int set_probability(void *options, const char *text, struct reason *reason)
 {
     char *end;
     double probability = strtod(text, &end);
 
     if (*end || !(probability > 0 && probability <= 1))
         return reason_set(reason, -EINVAL, "give a number above 0 and up to 1, such as 0.01");
-    fault_of(order)->trigger.chance = max_u64(probability * (double)FAULT_ALWAYS, 1);
-    ((struct order *)order)->has_chance = true;
+    fault_of(options)->trigger.chance = max_u64(probability * (double)FAULT_ALWAYS, 1);
+    ((struct fault_options *)options)->has_chance = true;
     return 0;
 }
 
-static int set_seed(void *order, const char *text, struct reason *reason)
+static int set_seed(void *options, const char *text, struct reason *reason)
 {
-    if (units_parse_count(text, 0, UINT64_MAX, &fault_of(order)->trigger.seed))
+    if (units_parse_count(text, 0, UINT64_MAX, &fault_of(options)->trigger.seed))
         return reason_set(reason, -EINVAL, "give a whole number");
-    ((struct order *)order)->has_seed = true;
+    ((struct fault_options *)options)->has_seed = true;
     return 0;
 }
 
@@ -225,35 +225,36 @@ static void print_help(void)
 }
 
 /* Checks the options against each other, and fills in what they leave open. */
-static int complete_order(struct order *order, struct fault_trigger usual, struct reason *reason)
+static int finish_options(struct fault_options *options, struct fault_trigger default_trigger,
+                          struct reason *reason)
 {
-    struct fault *fault = &order->request.fault;
+    struct fault *fault = &options->request.fault;
     struct tenant_spec enclosing;
 
-    if (fault->action == FAULT_CALL && !order->has_verb)
+    if (fault->action == FAULT_CALL && !options->has_verb)
         return reason_set(reason, -EINVAL, "say which verb is to fail, with --verb");
     if (fault->action == FAULT_DELAY && !fault->effect)
         return reason_set(reason, -EINVAL, "say how long the delay is, with --time");
-    if (fault->trigger.nth && order->has_chance)
+    if (fault->trigger.nth && options->has_chance)
         return reason_set(reason, -EINVAL, "give --nth or --probability, not both");
-    if (order->has_seed && !order->has_chance)
+    if (options->has_seed && !options->has_chance)
         return reason_set(reason, -EINVAL, "--seed decides nothing without --probability");
-    if (!fault->trigger.nth && !order->has_chance)
-        fault->trigger = usual;
-    if (*order->request.tenant)
+    if (!fault->trigger.nth && !options->has_chance)
+        fault->trigger = default_trigger;
+    if (*options->request.tenant)
         return 0;
     if (!tenant_spec_is_exported())
         return reason_set(reason, -EINVAL, "name a tenant with --tenant, or use this inside a run");
     if (tenant_spec_import(&enclosing, reason))
         return -EINVAL;
-    memcpy(order->request.tenant, enclosing.name, sizeof(enclosing.name));
-    order->request.run_id = enclosing.run_id;
+    memcpy(options->request.tenant, enclosing.name, sizeof(enclosing.name));
+    options->request.run_id = enclosing.run_id;
     return 0;
 }
 
-static int send_order(const struct order *order, struct reason *reason)
+static int send_fault(const struct fault_options *options, struct reason *reason)
 {
-    struct request request = {.type = REQUEST_FAULT, .fault = order->request};
+    struct request request = {.type = REQUEST_FAULT, .fault = options->request};
     struct reply reply;
     int socket = client_connect(reason);
 
@@ -267,18 +268,19 @@ static int send_order(const struct order *order, struct reason *reason)
 
 static int run_action(size_t index, int argc, char **argv)
 {
-    struct order order = {.request.fault = actions[index].defaults};
+    struct fault_options options = {.request.fault = actions[index].defaults};
     struct reason reason;
 
-    order.request.fault.trigger = (struct fault_trigger){0};
+    options.request.fault.trigger = (struct fault_trigger){0};
 
-    enum options_outcome outcome = options_parse(&actions[index].command, argc, argv, &order, NULL);
+    enum options_outcome outcome =
+        options_parse(&actions[index].command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    int status = complete_order(&order, actions[index].defaults.trigger, &reason) ? EXIT_USAGE
-                 : send_order(&order, &reason)                                    ? EXIT_FAILURE
-                                                                                  : EXIT_SUCCESS;
+    int status = finish_options(&options, actions[index].defaults.trigger, &reason) ? EXIT_USAGE
+                 : send_fault(&options, &reason)                                    ? EXIT_FAILURE
+                                                                                    : EXIT_SUCCESS;
     if (status)
         log_line("%s", reason.text);
     return status;

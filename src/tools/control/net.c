@@ -121,7 +121,7 @@ static int apply(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
     options.request.action = options.is_dry_run ? NETWORK_TRY : NETWORK_APPLY;
-    return net_present(send_file(&options, &reason), options.as_json, print_change, &reason);
+    return net_print_answer(send_file(&options, &reason), options.as_json, print_change, &reason);
 }
 
 static const struct command_spec show_command = {
@@ -153,7 +153,7 @@ static int show(int argc, char **argv)
         json_decref(answer);
         answer = intent;
     }
-    return net_present(answer, options.as_json, net_print_intent, &reason);
+    return net_print_answer(answer, options.as_json, net_print_intent, &reason);
 }
 
 static const struct command_spec trace_command = {
@@ -191,16 +191,16 @@ static int trace(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    json_t *question = json_pack("{s:s, s:s, s:s, s:s, s:o*}", "from", options.operands[0], "to",
-                                 options.operands[1], "transport", options.transport, "operation",
-                                 options.operation, "port",
-                                 options.port ? json_integer((json_int_t)options.port) : NULL);
-    char *text = json_dumps(question, 0);
+    json_t *query = json_pack("{s:s, s:s, s:s, s:s, s:o*}", "from", options.operands[0], "to",
+                              options.operands[1], "transport", options.transport, "operation",
+                              options.operation, "port",
+                              options.port ? json_integer((json_int_t)options.port) : NULL);
+    char *text = json_dumps(query, 0);
     struct request request = {.type = REQUEST_NETWORK, .network.action = NETWORK_TRACE};
     json_t *answer = text ? daemon_json_call(&request, text, strlen(text), &reason) : NULL;
     free(text);
-    json_decref(question);
-    return net_present(answer, options.as_json, print_trace, &reason);
+    json_decref(query);
+    return net_print_answer(answer, options.as_json, print_trace, &reason);
 }
 
 static const struct command_spec net_command = {

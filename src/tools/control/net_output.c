@@ -7,8 +7,8 @@
 #include "tools/common/json_fields.h"
 #include "tools/common/json_output.h"
 
-int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
-                const struct reason *reason)
+int net_print_answer(json_t *answer, bool as_json, int (*print)(const json_t *answer),
+                     const struct reason *reason)
 {
     if (!answer) {
         log_line("%s", reason->text);

@@ -7,8 +7,8 @@
 #include "base/log.h"
 
 /* Prints an answer, whose reference it takes, or why there is none. Returns the exit status. */
-int net_present(json_t *answer, bool as_json, int (*print)(const json_t *answer),
-                const struct reason *reason);
+int net_print_answer(json_t *answer, bool as_json, int (*print)(const json_t *answer),
+                     const struct reason *reason);
 
 /* Each prints such an answer for people, and returns 0 or a negative errno. */
 int net_print_intent(const json_t *shown);

@@ -190,8 +190,8 @@ static int find_software_device(int socket, char name[LIMIT_NAME_SIZE], struct r
                : error;
 }
 
-static int serve_software_device(int socket, uint32_t index, const struct qos_options *options,
-                                 struct reason *reason)
+static int run_on_software_device(int socket, uint32_t index, const struct qos_options *options,
+                                  struct reason *reason)
 {
     struct request request = {.type = REQUEST_QOS, .handle = index, .qos = options->request};
     struct reply reply;
@@ -231,8 +231,8 @@ static bool find_interface(const char *name, char interface[LIMIT_NAME_SIZE])
     return device_name_parse(line, interface, &ignored) == 0;
 }
 
-static int serve_adapter(const struct qos_options *options, const char *interface,
-                         struct reason *reason)
+static int run_on_adapter(const struct qos_options *options, const char *interface,
+                          struct reason *reason)
 {
     if (options->request.resets || options->as_json)
         return reason_set(reason, -EOPNOTSUPP, "--%s is for a software device",
@@ -254,9 +254,9 @@ int command_qos(int argc, char **argv)
     int socket = client_connect(&reason);
     int error = socket < 0 ? socket : find_software_device(socket, options.device, &reason);
     if (error >= 0)
-        error = serve_software_device(socket, error, &options, &reason);
+        error = run_on_software_device(socket, error, &options, &reason);
     else if (*options.device && find_interface(options.device, interface))
-        error = serve_adapter(&options, interface, &reason);
+        error = run_on_adapter(&options, interface, &reason);
     if (error && *reason.text)
         log_line("%s", reason.text);
     if (socket >= 0)

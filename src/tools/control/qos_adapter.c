@@ -7,13 +7,13 @@
 
 #define GBIT 1000000000
 
-static bool gives(const struct qos_edit *edit, enum qos_setting setting)
+static bool is_given(const struct qos_edit *edit, enum qos_setting setting)
 {
     return edit->given >> setting & 1;
 }
 
 /* mlnx_qos takes whole Gb/s. */
-static bool suits_mlnx_qos(const struct qos_edit *edit)
+static bool has_whole_gbps_rates(const struct qos_edit *edit)
 {
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         if (edit->values.max_rates_bps[i] % GBIT)
@@ -25,20 +25,21 @@ static bool suits_mlnx_qos(const struct qos_edit *edit)
 static void print_mlnx_qos(const struct qos_options *options, const char *interface)
 {
     const struct qos_edit *edit = &options->request.edit;
-    bool is_begun = false;
+    bool has_arguments = false;
 
     printf("mlnx_qos -i %s", interface);
     for (enum qos_setting each = 0; each < QOS_SETTING_COUNT; each++) {
-        if (gives(edit, each) && each != QOS_DSCP2PRIO &&
-            (each != QOS_RATELIMIT || suits_mlnx_qos(edit)))
-            is_begun = printf(" --%s %s", qos_keys[each], qos_format(&edit->values, each).text);
+        if (is_given(edit, each) && each != QOS_DSCP2PRIO &&
+            (each != QOS_RATELIMIT || has_whole_gbps_rates(edit)))
+            has_arguments =
+                printf(" --%s %s", qos_keys[each], qos_format(&edit->values, each).text);
     }
     for (enum adapter_setting each = 0; each < ADAPTER_SETTING_COUNT; each++) {
         if (options->for_adapter[each])
-            is_begun = printf(" --%s %s", adapter_keys[each], options->for_adapter[each]);
+            has_arguments = printf(" --%s %s", adapter_keys[each], options->for_adapter[each]);
     }
     /* It refuses a mapping in the same call as --trust. */
-    if (edit->given_dscps && is_begun)
+    if (edit->given_dscps && has_arguments)
         printf("\nmlnx_qos -i %s", interface);
     for (uint32_t dscp = 0; dscp < DSCP_COUNT; dscp++) {
         if (edit->given_dscps >> dscp & 1)
@@ -50,11 +51,11 @@ static void print_mlnx_qos(const struct qos_options *options, const char *interf
 /* A driver trusts DSCP while its table has any such entry. */
 static void print_dcb_app(const struct qos_edit *edit, const char *interface)
 {
-    uint64_t dscps = gives(edit, QOS_TRUST) ? UINT64_MAX : edit->given_dscps;
+    uint64_t dscps = is_given(edit, QOS_TRUST) ? UINT64_MAX : edit->given_dscps;
     struct qos qos = qos_default();
 
     qos_apply(&qos, edit);
-    if (gives(edit, QOS_TRUST) && qos.trust == TRUST_PCP) {
+    if (is_given(edit, QOS_TRUST) && qos.trust == TRUST_PCP) {
         printf("dcb app flush dev %s dscp-prio\n", interface);
         return;
     }
@@ -93,15 +94,15 @@ static void print_dcb(const struct qos_options *options, const char *interface)
     const char *pfc = options->for_adapter[ADAPTER_PFC];
 
     print_dcb_app(edit, interface);
-    if (gives(edit, QOS_PRIO_TC) || gives(edit, QOS_TSA) || gives(edit, QOS_TCBW)) {
+    if (is_given(edit, QOS_PRIO_TC) || is_given(edit, QOS_TSA) || is_given(edit, QOS_TCBW)) {
         printf("dcb ets set dev %s", interface);
         for (enum qos_setting each = QOS_PRIO_TC; each <= QOS_TCBW; each++) {
-            if (gives(edit, each))
+            if (is_given(edit, each))
                 print_dcb_map(ets_keys[each], qos_format(&edit->values, each).text, "");
         }
         putchar('\n');
     }
-    if (gives(edit, QOS_RATELIMIT))
+    if (is_given(edit, QOS_RATELIMIT))
         print_dcb_maxrate(edit, interface);
     if (!pfc)
         return;
@@ -128,7 +129,7 @@ void qos_print_adapter_lines(const struct qos_options *options, const char *inte
     }
     printf("# This is a real adapter, so nothing has been changed. As root, run:\n");
     print_mlnx_qos(options, interface);
-    if (!suits_mlnx_qos(edit))
+    if (!has_whole_gbps_rates(edit))
         print_dcb_maxrate(edit, interface);
     if (needs_mlnx_qos)
         return;

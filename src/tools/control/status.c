@@ -25,7 +25,7 @@ struct status_options {
 };
 
 /* Two readings: everything is shown as of the second, and rates are for the time between. */
-struct view {
+struct status_view {
     struct status before, now;
     const char *device;
 };
@@ -54,12 +54,12 @@ static const struct command_spec command = {
         },
 };
 
-static bool shows_port(const struct view *view, const struct port_status *port)
+static bool shows_port(const struct status_view *view, const struct port_status *port)
 {
     return !view->device || strcmp(port->device, view->device) == 0;
 }
 
-static int check_device(const struct view *view, struct reason *reason)
+static int check_device(const struct status_view *view, struct reason *reason)
 {
     for (uint32_t i = 0; i < view->before.header.port_count; i++) {
         if (shows_port(view, &view->before.ports[i]))
@@ -70,7 +70,7 @@ static int check_device(const struct view *view, struct reason *reason)
                       view->device);
 }
 
-static int read_view(struct view *view, struct reason *reason)
+static int read_view(struct status_view *view, struct reason *reason)
 {
     int socket = client_connect(reason);
 
@@ -88,12 +88,13 @@ static int read_view(struct view *view, struct reason *reason)
     return error;
 }
 
-static uint64_t interval_ns(const struct view *view)
+static uint64_t interval_ns(const struct status_view *view)
 {
     return view->now.header.now_ns - view->before.header.now_ns;
 }
 
-static struct throughput throughput_of(const struct view *view, const struct tenant_status *tenant)
+static struct throughput throughput_of(const struct status_view *view,
+                                       const struct tenant_status *tenant)
 {
     const struct tenant_status *earlier = status_find(&view->before, tenant);
 
@@ -120,7 +121,7 @@ static void print_heading(const struct status *status, uint32_t index)
     putchar('\n');
 }
 
-static int print_port(const struct view *view, uint32_t index)
+static int print_port(const struct status_view *view, uint32_t index)
 {
     struct columns columns = {.alignment = "lllrrrr"};
 
@@ -147,7 +148,7 @@ static int print_port(const struct view *view, uint32_t index)
     return error ? error : status_memory_print(&view->now, index);
 }
 
-static int print_tables(const struct view *view)
+static int print_tables(const struct status_view *view)
 {
     int error = 0;
 
@@ -188,7 +189,7 @@ static void set_limits(json_t *object, const struct tenant_limits *limits)
                             : integer_or_null(limits->bytes_per_wait));
 }
 
-static json_t *tenant_to_json(const struct view *view, const struct tenant_status *tenant)
+static json_t *tenant_to_json(const struct status_view *view, const struct tenant_status *tenant)
 {
     struct throughput throughput = throughput_of(view, tenant);
     json_t *counters = json_object();
@@ -228,7 +229,7 @@ static json_t *link_to_json(const struct link_status *link)
                      counters);
 }
 
-static json_t *port_to_json(const struct view *view, uint32_t index)
+static json_t *port_to_json(const struct status_view *view, uint32_t index)
 {
     const struct port_status *port = &view->now.ports[index];
     json_t *tenants = json_array();
@@ -244,7 +245,7 @@ static json_t *port_to_json(const struct view *view, uint32_t index)
                      link_to_json(status_link(&view->now, index)), "tenants", tenants);
 }
 
-static int print_json(const struct view *view)
+static int print_json(const struct status_view *view)
 {
     json_t *ports = json_array();
 
@@ -262,7 +263,7 @@ static int show_cluster(bool as_json)
     struct reason reason;
     json_t *cluster = daemon_json_show(NETWORK_SHOW_CLUSTER, &reason);
 
-    return net_present(cluster, as_json, net_print_cluster, &reason);
+    return net_print_answer(cluster, as_json, net_print_cluster, &reason);
 }
 
 int command_status(int argc, char **argv)
@@ -276,7 +277,7 @@ int command_status(int argc, char **argv)
     if (options.shows_cluster)
         return show_cluster(options.as_json);
 
-    struct view view = {.device = options.device};
+    struct status_view view = {.device = options.device};
     int error = read_view(&view, &reason);
     if (error)
         log_line("%s", reason.text);

@@ -127,8 +127,8 @@ static int set(const struct terms_command *command, int argc, char **argv)
     int error = socket < 0 ? socket : client_ask(socket, &request, &reply, &reason);
     if (error)
         log_line("%s", reason.text);
-    else if (command->remark)
-        command->remark(&options.request, &reply);
+    else if (command->after_set)
+        command->after_set(&options.request, &reply);
     if (socket >= 0)
         close(socket);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;

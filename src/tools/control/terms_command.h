@@ -26,7 +26,7 @@ struct terms_command {
     /* Takes the operand of `set`. */
     int (*set_name)(struct terms_request *request, const char *text, struct reason *reason);
     /* Called after a `set` that succeeded. It may be NULL. */
-    void (*remark)(const struct terms_request *request, const struct reply *reply);
+    void (*after_set)(const struct terms_request *request, const struct reply *reply);
 };
 
 int terms_command_run(const struct terms_command *command, int argc, char **argv);

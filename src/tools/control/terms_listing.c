@@ -7,8 +7,8 @@
 #include "tools/common/columns.h"
 #include "tools/common/json_output.h"
 
-static const char *const held_keys[QUOTA_COUNT] = {"contexts", "pds", "qps",
-                                                   "cqs",      "mrs", "registered_bytes"};
+static const char *const usage_keys[QUOTA_COUNT] = {"contexts", "pds", "qps",
+                                                    "cqs",      "mrs", "registered_bytes"};
 
 static bool is_quota(enum term term)
 {
@@ -28,9 +28,9 @@ static void describe_limits(const struct terms_row *row, char *text)
             continue;
         end += sprintf(end, "%s%s ", end == text ? "" : ", ", term_specs[term].key);
         if (is_quota(term)) {
-            uint64_t held = row->held[term - quota_term(0)];
+            uint64_t used = row->held[term - quota_term(0)];
 
-            end += sprintf(end, "%s/", held ? term_format(term, held).text : "0");
+            end += sprintf(end, "%s/", used ? term_format(term, used).text : "0");
         }
         end = stpcpy(end, term_format(term, value).text);
     }
@@ -85,7 +85,7 @@ static json_t *term_to_json(const struct terms *terms, enum term term)
 
 static json_t *row_to_json(const struct terms_row *row, bool of_tenant)
 {
-    json_t *ordered = json_array();
+    json_t *overridden = json_array();
     json_t *object = of_tenant ? json_pack("{s:s, s:s, s:b}", "name", row->tenant, "account",
                                            row->account, "running", (int)row->running)
                                : json_pack("{s:s, s:I}", "name", row->account, "tenants",
@@ -94,11 +94,11 @@ static json_t *row_to_json(const struct terms_row *row, bool of_tenant)
     for (enum term term = 0; term < (of_tenant ? TENANT_TERM_COUNT : TERM_COUNT); term++) {
         json_object_set_new(object, term_specs[term].json_key, term_to_json(&row->terms, term));
         if (row->ordered >> term & 1)
-            json_array_append_new(ordered, json_string(term_specs[term].json_key));
+            json_array_append_new(overridden, json_string(term_specs[term].json_key));
     }
     for (enum quota quota = 0; !of_tenant && quota < QUOTA_COUNT; quota++)
-        json_object_set_new(object, held_keys[quota], json_integer((json_int_t)row->held[quota]));
-    json_object_set_new(object, "set_by_command", ordered);
+        json_object_set_new(object, usage_keys[quota], json_integer((json_int_t)row->held[quota]));
+    json_object_set_new(object, "set_by_command", overridden);
     return object;
 }
 

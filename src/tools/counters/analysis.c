@@ -12,7 +12,7 @@
 double analysis_add(struct analysis *analysis, const char *key, const char *label,
                     enum figure_unit unit, double value)
 {
-    assert(analysis->figure_count < ANALYSIS_MOST_FIGURES);
+    assert(analysis->figure_count < ANALYSIS_MAX_FIGURES);
     analysis->figures[analysis->figure_count++] =
         (struct figure){key, label, unit, isfinite(value) ? value : NAN};
     return value;
@@ -22,7 +22,7 @@ static double rate_of(const struct analysis *analysis, const char *group, const 
 {
     const json_t *before = interval_port_before(analysis->interval, analysis->port)->counters;
 
-    return (double)counter_sheet_growth(before, analysis->port->counters, group, name) /
+    return (double)port_counters_delta(before, analysis->port->counters, group, name) /
            interval_seconds(analysis->interval);
 }
 
@@ -37,24 +37,25 @@ double analysis_rate(const struct analysis *analysis, const char *group, const c
     return rate;
 }
 
-void analysis_suspect(struct analysis *analysis, bool holds, const char *bottleneck,
-                      const char *explanation)
+void analysis_try_bottleneck(struct analysis *analysis, bool applies, const char *bottleneck,
+                             const char *explanation)
 {
-    if (holds && !analysis->bottleneck) {
+    if (applies && !analysis->bottleneck) {
         analysis->bottleneck = bottleneck;
         reason_set(&analysis->explanation, 0, "%s", explanation);
     }
 }
 
-static struct analysis analyse(const struct reading_interval *interval,
-                               const struct seen_port *port)
+static struct analysis analyse(const struct snapshot_interval *interval,
+                               const struct port_snapshot *port)
 {
     struct analysis analysis = {.interval = interval, .port = port};
 
     (port->is_real ? analysis_of_real : analysis_of_software)(&analysis);
-    analysis_suspect(&analysis, true, "tenants",
-                     "the port has room, so its programs ask for no more: look at their queue "
-                     "depth, message size and CPU");
+    analysis_try_bottleneck(
+        &analysis, true, "tenants",
+        "the port has room, so its programs ask for no more: look at their queue "
+        "depth, message size and CPU");
     return analysis;
 }
 
@@ -74,24 +75,24 @@ static struct units_text format_figure(const struct figure *figure)
 }
 
 /* The table's right half goes on beside whatever its left half has. */
-struct halves {
+struct analysis_panels {
     struct columns columns;
     const struct figure *next, *end;
 };
 
-static void end_line(struct halves *halves)
+static void end_line(struct analysis_panels *panels)
 {
-    if (halves->next == halves->end) {
-        columns_add(&halves->columns, "|\t\t");
+    if (panels->next == panels->end) {
+        columns_add(&panels->columns, "|\t\t");
         return;
     }
-    columns_add(&halves->columns, "|\t%s\t%s", halves->next->label,
-                format_figure(halves->next).text);
-    halves->next++;
+    columns_add(&panels->columns, "|\t%s\t%s", panels->next->label,
+                format_figure(panels->next).text);
+    panels->next++;
 }
 
-static void add_group(struct halves *halves, const struct analysis *analysis, const char *group,
-                      bool shows_zeros)
+static void add_group(struct analysis_panels *panels, const struct analysis *analysis,
+                      const char *group, bool shows_zeros)
 {
     const char *name;
     json_t *value;
@@ -101,46 +102,46 @@ static void add_group(struct halves *halves, const struct analysis *analysis, co
         if (!shows_zeros && json_integer_value(value) == 0)
             continue;
         if (!has_heading) {
-            columns_add(&halves->columns, "%s\t\t", group);
-            end_line(halves);
+            columns_add(&panels->columns, "%s\t\t", group);
+            end_line(panels);
             has_heading = true;
         }
-        columns_add(&halves->columns, "  %s\t%" JSON_INTEGER_FORMAT "\t%s", name,
+        columns_add(&panels->columns, "  %s\t%" JSON_INTEGER_FORMAT "\t%s", name,
                     json_integer_value(value),
                     units_format_si(rate_of(analysis, group, name), "/s").text);
-        end_line(halves);
+        end_line(panels);
     }
 }
 
 static int print_port(const struct analysis *analysis, bool shows_all)
 {
-    struct halves halves = {
+    struct analysis_panels panels = {
         {.alignment = "lrrllr"}, analysis->figures, analysis->figures + analysis->figure_count};
 
-    printf("%s, over %s\n", reading_name_port(analysis->port).text,
+    printf("%s, over %s\n", host_snapshot_name_port(analysis->port).text,
            units_format_time(interval_seconds(analysis->interval) * SECOND).text);
-    columns_add(&halves.columns, "COUNTER\tTOTAL\tRATE\t|\tANALYSIS\t");
-    add_group(&halves, analysis, "counters", true);
-    add_group(&halves, analysis, "hw_counters", true);
-    add_group(&halves, analysis, "ethtool", shows_all);
+    columns_add(&panels.columns, "COUNTER\tTOTAL\tRATE\t|\tANALYSIS\t");
+    add_group(&panels, analysis, "counters", true);
+    add_group(&panels, analysis, "hw_counters", true);
+    add_group(&panels, analysis, "ethtool", shows_all);
     if (shows_all) {
-        add_group(&halves, analysis, "tenants", true);
-        add_group(&halves, analysis, "link", true);
-        add_group(&halves, analysis, "engine", true);
+        add_group(&panels, analysis, "tenants", true);
+        add_group(&panels, analysis, "link", true);
+        add_group(&panels, analysis, "engine", true);
     }
-    while (halves.next != halves.end) {
-        columns_add(&halves.columns, "\t\t");
-        end_line(&halves);
+    while (panels.next != panels.end) {
+        columns_add(&panels.columns, "\t\t");
+        end_line(&panels);
     }
 
-    int error = columns_print(&halves.columns);
+    int error = columns_print(&panels.columns);
     printf("Likely bottleneck: %s: %s.\n", analysis->bottleneck, analysis->explanation.text);
     for (size_t i = 0; i < analysis->note_count; i++)
         printf("%s\n", analysis->notes[i].text);
     return error;
 }
 
-int analysis_print(const struct reading_interval *interval, bool shows_all)
+int analysis_print(const struct snapshot_interval *interval, bool shows_all)
 {
     int error = 0;
 
@@ -156,7 +157,7 @@ int analysis_print(const struct reading_interval *interval, bool shows_all)
 
 static json_t *port_to_json(const struct analysis *analysis)
 {
-    const struct seen_port *port = analysis->port;
+    const struct port_snapshot *port = analysis->port;
     json_t *figures = json_object(), *notes = json_array();
 
     for (size_t i = 0; i < analysis->figure_count; i++)
@@ -170,7 +171,7 @@ static json_t *port_to_json(const struct analysis *analysis)
                      analysis->explanation.text, "notes", notes);
 }
 
-int analysis_print_json(const struct reading_interval *interval)
+int analysis_print_json(const struct snapshot_interval *interval)
 {
     json_t *ports = json_array();
 

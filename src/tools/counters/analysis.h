@@ -3,8 +3,8 @@
 
 #include "tools/inspect/host_snapshot.h"
 
-#define ANALYSIS_MOST_FIGURES 40
-#define ANALYSIS_MOST_NOTES 4
+#define ANALYSIS_MAX_FIGURES 40
+#define ANALYSIS_MAX_NOTES 4
 /* Whatever is used this much counts as full. */
 #define ANALYSIS_FULL 0.85
 
@@ -22,19 +22,19 @@ struct figure {
 };
 
 struct analysis {
-    const struct reading_interval *interval;
-    const struct seen_port *port;
-    struct figure figures[ANALYSIS_MOST_FIGURES];
+    const struct snapshot_interval *interval;
+    const struct port_snapshot *port;
+    struct figure figures[ANALYSIS_MAX_FIGURES];
     size_t figure_count;
     const char *bottleneck; /* One word. */
     struct reason explanation;
-    struct reason notes[ANALYSIS_MOST_NOTES];
+    struct reason notes[ANALYSIS_MAX_NOTES];
     size_t note_count;
 };
 
 /* Prints every port's counters and analysis. The text leaves out most zeros unless `shows_all`. */
-int analysis_print(const struct reading_interval *interval, bool shows_all);
-int analysis_print_json(const struct reading_interval *interval);
+int analysis_print(const struct snapshot_interval *interval, bool shows_all);
+int analysis_print_json(const struct snapshot_interval *interval);
 
 /* The rest is for the two kinds of port. */
 
@@ -49,8 +49,8 @@ double analysis_add(struct analysis *analysis, const char *key, const char *labe
 double analysis_rate(const struct analysis *analysis, const char *group, const char *names);
 
 /* The first that holds is the bottleneck. */
-void analysis_suspect(struct analysis *analysis, bool holds, const char *bottleneck,
-                      const char *explanation);
+void analysis_try_bottleneck(struct analysis *analysis, bool applies, const char *bottleneck,
+                             const char *explanation);
 
 static inline struct reason *analysis_new_note(struct analysis *analysis)
 {

@@ -18,9 +18,10 @@ static void add_pcie(struct analysis *analysis, double traffic_bps)
         analysis, "pcie_stalls_per_s", "PCIe stalls", FIGURE_PER_S,
         analysis_rate(analysis, "ethtool",
                       "outbound_pci_stalled_rd_events outbound_pci_stalled_wr_events"));
-    analysis_suspect(analysis, (now.capacity_bps > 0 && use >= ANALYSIS_FULL) || stalls > 0, "pcie",
-                     "the bus to the host is full, or stalls; see the adapter's slot, and the NUMA "
-                     "node of the programs' memory");
+    analysis_try_bottleneck(
+        analysis, (now.capacity_bps > 0 && use >= ANALYSIS_FULL) || stalls > 0, "pcie",
+        "the bus to the host is full, or stalls; see the adapter's slot, and the NUMA "
+        "node of the programs' memory");
     if (now.capacity_bps < best.capacity_bps)
         reason_set(analysis_new_note(analysis), 0,
                    "PCIe runs at %g GT/s x%g, and the adapter can do %g GT/s x%g.",
@@ -47,11 +48,11 @@ static double add_traffic(struct analysis *analysis)
     return fmax(sent_bps, received_bps);
 }
 
-static void add_troubles(struct analysis *analysis)
+static void add_error_rates(struct analysis *analysis)
 {
     static const struct {
         const char *key, *label, *group, *names, *bottleneck, *explanation;
-    } troubles[] = {
+    } errors[] = {
         {"discards_per_s", "drops in the adapter", "ethtool", "rx_discards_phy", "host",
          "the adapter drops packets that the host does not take in time"},
         {"pauses_per_s", "pause frames received", "ethtool", "rx_pause_ctrl_phy", "pause",
@@ -67,29 +68,30 @@ static void add_troubles(struct analysis *analysis)
          "a program posts its receives too late, or not at all"},
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(troubles); i++) {
-        double rate = analysis_rate(analysis, troubles[i].group, troubles[i].names);
+    for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
+        double rate = analysis_rate(analysis, errors[i].group, errors[i].names);
 
-        analysis_add(analysis, troubles[i].key, troubles[i].label, FIGURE_PER_S, rate);
-        analysis_suspect(analysis, rate > 0, troubles[i].bottleneck, troubles[i].explanation);
+        analysis_add(analysis, errors[i].key, errors[i].label, FIGURE_PER_S, rate);
+        analysis_try_bottleneck(analysis, rate > 0, errors[i].bottleneck, errors[i].explanation);
     }
 }
 
 void analysis_of_real(struct analysis *analysis)
 {
-    const struct seen_port *port = analysis->port;
+    const struct port_snapshot *port = analysis->port;
     double traffic_bps = add_traffic(analysis);
     double link_use = analysis_add(analysis, "link_use", "use of the link", FIGURE_FRACTION,
                                    traffic_bps / (double)port->rate_bps);
 
-    analysis_suspect(analysis, !port->real.is_active, "down",
-                     "the port is not active; see 'fairverbs doctor'");
-    analysis_suspect(analysis, port->rate_bps && link_use >= ANALYSIS_FULL, "link",
-                     "the port runs at its speed; 'fairverbs top' shows who fills it");
+    analysis_try_bottleneck(analysis, !port->real.is_active, "down",
+                            "the port is not active; see 'fairverbs doctor'");
+    analysis_try_bottleneck(analysis, port->rate_bps && link_use >= ANALYSIS_FULL, "link",
+                            "the port runs at its speed; 'fairverbs top' shows who fills it");
     add_pcie(analysis, traffic_bps);
-    add_troubles(analysis);
-    analysis_suspect(analysis, isnan(traffic_bps), "unknown", "the device counts no traffic");
-    analysis_suspect(analysis, traffic_bps == 0, "none", "there is no traffic");
+    add_error_rates(analysis);
+    analysis_try_bottleneck(analysis, isnan(traffic_bps), "unknown",
+                            "the device counts no traffic");
+    analysis_try_bottleneck(analysis, traffic_bps == 0, "none", "there is no traffic");
     reason_set(
         analysis_new_note(analysis), 0,
         "Only the vendor's tools read the adapter's private counters: misses in its caches of "

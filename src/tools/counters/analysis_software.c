@@ -31,11 +31,12 @@ static void add_engine(struct analysis *analysis)
     for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
         analysis_add(analysis, causes[i][1], causes[i][2], FIGURE_FRACTION,
                      engine_use(analysis, causes[i][0]));
-    analysis_suspect(analysis, use >= ANALYSIS_FULL, "engine",
-                     engine_use(analysis, "copy_ns") > use / 2
-                         ? "its core is busy moving payload, which is as fast as this device goes"
-                         : "its core is busy with requests and packets: larger messages, longer "
-                           "lists or a larger MTU would carry more");
+    analysis_try_bottleneck(
+        analysis, use >= ANALYSIS_FULL, "engine",
+        engine_use(analysis, "copy_ns") > use / 2
+            ? "its core is busy moving payload, which is as fast as this device goes"
+            : "its core is busy with requests and packets: larger messages, longer "
+              "lists or a larger MTU would carry more");
 }
 
 /* Returns the part that is staged, counting both ends of each request. */
@@ -109,28 +110,30 @@ void analysis_of_software(struct analysis *analysis)
                      analysis_rate(analysis, "link", "sent_packets received_packets"));
     double link_use = analysis_add(analysis, "link_use", "use of the link rate", FIGURE_FRACTION,
                                    rate_bps / (double)analysis->port->rate_bps);
-    analysis_suspect(analysis, analysis->port->rate_bps && link_use >= ANALYSIS_FULL, "link",
-                     "the port runs at its link rate; 'fairverbs top' shows who fills it");
+    analysis_try_bottleneck(analysis, analysis->port->rate_bps && link_use >= ANALYSIS_FULL, "link",
+                            "the port runs at its link rate; 'fairverbs top' shows who fills it");
     add_engine(analysis);
 
     double staged = add_copies(analysis);
     add_stalls(analysis);
     add_drops(analysis);
-    analysis_suspect(
+    analysis_try_bottleneck(
         analysis, tenants_rate(analysis, "resent_packets early_packets") > HARMFUL_LOSS * packets,
         "loss", "packets are lost and sent again; see the drops here and at the peer");
-    analysis_suspect(analysis, tenants_rate(analysis, "sent_cnps received_cnps") > 0, "congestion",
-                     "the network or a receiver asks senders to slow down");
-    analysis_suspect(analysis, tenants_rate(analysis, "capped_ns") > SECOND / 2.0, "cap",
-                     "a maximum rate holds work back; see 'fairverbs tenant list', 'fairverbs "
-                     "account list' and 'fairverbs qos'");
-    analysis_suspect(analysis, tenants_rate(analysis, "rnr_waits dropped_packets") > 0, "receives",
-                     "a program posts its receives too late, or not at all");
-    analysis_suspect(analysis, tenants_rate(analysis, "timeouts") > 0, "peer",
-                     "requests get no answer: a peer has gone, or cannot be reached");
-    analysis_suspect(analysis, staged > 0.25, "staging",
-                     "the tenants' own threads copy their memory through a bounce buffer; "
-                     "'fairverbs status' says why");
-    analysis_suspect(analysis, tenants_rate(analysis, "requests request_bytes target_bytes") == 0,
-                     "none", "there is no traffic");
+    analysis_try_bottleneck(analysis, tenants_rate(analysis, "sent_cnps received_cnps") > 0,
+                            "congestion", "the network or a receiver asks senders to slow down");
+    analysis_try_bottleneck(
+        analysis, tenants_rate(analysis, "capped_ns") > SECOND / 2.0, "cap",
+        "a maximum rate holds work back; see 'fairverbs tenant list', 'fairverbs "
+        "account list' and 'fairverbs qos'");
+    analysis_try_bottleneck(analysis, tenants_rate(analysis, "rnr_waits dropped_packets") > 0,
+                            "receives", "a program posts its receives too late, or not at all");
+    analysis_try_bottleneck(analysis, tenants_rate(analysis, "timeouts") > 0, "peer",
+                            "requests get no answer: a peer has gone, or cannot be reached");
+    analysis_try_bottleneck(analysis, staged > 0.25, "staging",
+                            "the tenants' own threads copy their memory through a bounce buffer; "
+                            "'fairverbs status' says why");
+    analysis_try_bottleneck(analysis,
+                            tenants_rate(analysis, "requests request_bytes target_bytes") == 0,
+                            "none", "there is no traffic");
 }

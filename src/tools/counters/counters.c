@@ -26,7 +26,7 @@ static const struct command_spec command = {
         },
 };
 
-static int report(void *context, const struct reading_interval *interval)
+static int report(void *context, const struct snapshot_interval *interval)
 {
     struct counters *counters = context;
 
@@ -46,6 +46,6 @@ int command_counters(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    struct watch watch = watch_settle(&counters.options, true);
+    struct watch watch = watch_with_defaults(&counters.options, true);
     return watch_repeat(&watch, report, &counters) ? 1 : 0;
 }

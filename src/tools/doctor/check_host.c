@@ -14,33 +14,33 @@
 /* A tenant takes about twenty of the daemon's. */
 #define ENOUGH_DESCRIPTORS 8192
 
-static void check_daemon(struct checkup *checkup)
+static void check_daemon(struct diagnosis *diagnosis)
 {
-    const struct reading *reading = checkup->reading;
-    const struct status_header *header = &reading->status.header;
+    const struct host_snapshot *snapshot = diagnosis->snapshot;
+    const struct status_header *header = &snapshot->status.header;
     char folder[PATH_MAX];
 
-    checkup->topic = "daemon";
+    diagnosis->topic = "daemon";
     folder_choose(folder);
-    if (reading->absence)
-        checkup_add(checkup, SEVERITY_PROBLEM,
-                    reading->absence == -EPROTONOSUPPORT ? SAME_RELEASE
-                    : reading->absence == -ECONNREFUSED
-                        ? "systemctl start fairverbsd; journalctl -u fairverbsd says why it stopped"
-                        : "check $" FOLDER_VARIABLE
-                          ", the folder's permissions, and the daemon's log",
-                    "%s", reading->absence_reason.text);
+    if (snapshot->status_error)
+        diagnosis_add(
+            diagnosis, SEVERITY_PROBLEM,
+            snapshot->status_error == -EPROTONOSUPPORT ? SAME_RELEASE
+            : snapshot->status_error == -ECONNREFUSED
+                ? "systemctl start fairverbsd; journalctl -u fairverbsd says why it stopped"
+                : "check $" FOLDER_VARIABLE ", the folder's permissions, and the daemon's log",
+            "%s", snapshot->status_reason.text);
     else if (strcmp(header->version, FAIRVERBS_VERSION) != 0)
-        checkup_add(checkup, SEVERITY_WARNING, SAME_RELEASE,
-                    "it is version %s, and this command " FAIRVERBS_VERSION, header->version);
-    else if (checkup->has_private_daemon)
-        checkup_add(checkup, SEVERITY_NOTE,
-                    "to isolate all users from each other: systemctl enable --now fairverbsd",
-                    "none ran, so this is a private one of version %s in %.200s", header->version,
-                    folder);
+        diagnosis_add(diagnosis, SEVERITY_WARNING, SAME_RELEASE,
+                      "it is version %s, and this command " FAIRVERBS_VERSION, header->version);
+    else if (diagnosis->has_private_daemon)
+        diagnosis_add(diagnosis, SEVERITY_NOTE,
+                      "to isolate all users from each other: systemctl enable --now fairverbsd",
+                      "none ran, so this is a private one of version %s in %.200s", header->version,
+                      folder);
     else
-        checkup_add(checkup, SEVERITY_OK, NULL, "version %s, process %u, in %.200s",
-                    header->version, header->daemon_pid, folder);
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL, "version %s, process %u, in %.200s",
+                      header->version, header->daemon_pid, folder);
 }
 
 /* Gives an empty text if the file has none. */
@@ -65,105 +65,106 @@ static void read_stamp(const char *path, const char *start, char stamp[REAL_TEXT
 
 /* A device's provider loads only if the drop-in has its version of rdma-core's private interface.
  */
-static void check_providers(struct checkup *checkup, const char *drop_in, const char *system)
+static void check_providers(struct diagnosis *diagnosis, const char *drop_in, const char *system)
 {
     char ours[REAL_TEXT_SIZE], theirs[REAL_TEXT_SIZE];
 
     read_stamp(drop_in, "IBVERBS_PRIVATE_", ours);
     read_stamp(system, "IBVERBS_PRIVATE_", theirs);
     if (strcmp(ours, theirs) != 0)
-        checkup_add(checkup, SEVERITY_PROBLEM, "build fairverbs again on this system",
-                    "tenants see no real device: libibverbs has %s, and we were built for %s",
-                    theirs, ours);
+        diagnosis_add(diagnosis, SEVERITY_PROBLEM, "build fairverbs again on this system",
+                      "tenants see no real device: libibverbs has %s, and we were built for %s",
+                      theirs, ours);
 }
 
-static void check_library(struct checkup *checkup)
+static void check_library(struct diagnosis *diagnosis)
 {
     char path[PATH_MAX], system[PATH_MAX], stamp[REAL_TEXT_SIZE];
     struct reason reason;
 
-    checkup->topic = "library";
+    diagnosis->topic = "library";
     if (self_find(LIBRARY_PRELOAD, path, &reason) ||
         self_find(LIBRARY_SYSTEM_ALIAS, system, &reason) ||
         self_find(LIBRARY_DROP_IN, path, &reason)) {
-        checkup_add(checkup, SEVERITY_PROBLEM,
-                    "install libibverbs1, and keep bin and lib/fairverbs together", "%s",
-                    reason.text);
+        diagnosis_add(diagnosis, SEVERITY_PROBLEM,
+                      "install libibverbs1, and keep bin and lib/fairverbs together", "%s",
+                      reason.text);
         return;
     }
     read_stamp(path, LIBRARY_STAMP_START, stamp);
 
     bool is_same = strcmp(stamp, LIBRARY_STAMP) == 0;
-    checkup_add(checkup, is_same ? SEVERITY_OK : SEVERITY_PROBLEM, is_same ? NULL : SAME_RELEASE,
-                "version %s, at %.200s", *stamp ? stamp + strlen(LIBRARY_STAMP_START) : "unknown",
-                path);
-    check_providers(checkup, path, system);
+    diagnosis_add(diagnosis, is_same ? SEVERITY_OK : SEVERITY_PROBLEM,
+                  is_same ? NULL : SAME_RELEASE, "version %s, at %.200s",
+                  *stamp ? stamp + strlen(LIBRARY_STAMP_START) : "unknown", path);
+    check_providers(diagnosis, path, system);
 }
 
-static bool has_real_port(const struct reading *reading)
+static bool has_real_port(const struct host_snapshot *snapshot)
 {
-    return reading->port_count && reading->ports[reading->port_count - 1].is_real;
+    return snapshot->port_count && snapshot->ports[snapshot->port_count - 1].is_real;
 }
 
-static void check_limits(struct checkup *checkup)
+static void check_limits(struct diagnosis *diagnosis)
 {
-    uint64_t descriptors = checkup->reading->status.header.descriptor_limit;
+    uint64_t descriptors = diagnosis->snapshot->status.header.descriptor_limit;
     struct rlimit locked = {0};
 
-    checkup->topic = "limits";
+    diagnosis->topic = "limits";
     getrlimit(RLIMIT_MEMLOCK, &locked);
     if (locked.rlim_cur == RLIM_INFINITY)
-        checkup_add(checkup, SEVERITY_OK, NULL, "locked memory is unlimited");
-    else if (!has_real_port(checkup->reading))
-        checkup_add(checkup, SEVERITY_OK, NULL,
-                    "locked memory is limited to %s, and software devices lock none",
-                    units_format_size((double)locked.rlim_cur).text);
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL, "locked memory is unlimited");
+    else if (!has_real_port(diagnosis->snapshot))
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL,
+                      "locked memory is limited to %s, and software devices lock none",
+                      units_format_size((double)locked.rlim_cur).text);
     else
-        checkup_add(checkup, SEVERITY_WARNING,
-                    "ulimit -l unlimited; 'memlock unlimited' in /etc/security/limits.conf; "
-                    "LimitMEMLOCK=infinity in a unit; or --ulimit memlock=-1 for a container",
-                    "without CAP_IPC_LOCK, a program can register only %s on a real device",
-                    units_format_size((double)locked.rlim_cur).text);
-    if (!checkup->reading->absence)
-        checkup_add(checkup, descriptors < ENOUGH_DESCRIPTORS ? SEVERITY_WARNING : SEVERITY_OK,
-                    descriptors < ENOUGH_DESCRIPTORS
-                        ? "raise its hard limit: ulimit -Hn, or LimitNOFILE= in its unit"
-                        : NULL,
-                    "the daemon may open %lu files, of which a tenant takes up to twenty",
-                    descriptors);
+        diagnosis_add(diagnosis, SEVERITY_WARNING,
+                      "ulimit -l unlimited; 'memlock unlimited' in /etc/security/limits.conf; "
+                      "LimitMEMLOCK=infinity in a unit; or --ulimit memlock=-1 for a container",
+                      "without CAP_IPC_LOCK, a program can register only %s on a real device",
+                      units_format_size((double)locked.rlim_cur).text);
+    if (!diagnosis->snapshot->status_error)
+        diagnosis_add(diagnosis, descriptors < ENOUGH_DESCRIPTORS ? SEVERITY_WARNING : SEVERITY_OK,
+                      descriptors < ENOUGH_DESCRIPTORS
+                          ? "raise its hard limit: ulimit -Hn, or LimitNOFILE= in its unit"
+                          : NULL,
+                      "the daemon may open %lu files, of which a tenant takes up to twenty",
+                      descriptors);
 }
 
-static void check_cores(struct checkup *checkup)
+static void check_cores(struct diagnosis *diagnosis)
 {
     uint32_t cores = self_count_cores();
 
-    checkup->topic = "cores";
+    diagnosis->topic = "cores";
     if (cores > 1)
-        checkup_add(checkup, SEVERITY_OK, NULL,
-                    "%u, of which the engine takes one while a software device is busy", cores);
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL,
+                      "%u, of which the engine takes one while a software device is busy", cores);
     else
-        checkup_add(checkup, SEVERITY_WARNING,
-                    "allow at least two, by taskset, the cpuset or the size of the machine",
-                    "only one, so on a software device each request waits for a context switch");
+        diagnosis_add(diagnosis, SEVERITY_WARNING,
+                      "allow at least two, by taskset, the cpuset or the size of the machine",
+                      "only one, so on a software device each request waits for a context switch");
 }
 
-void checkup_host(struct checkup *checkup)
+void diagnosis_check_host(struct diagnosis *diagnosis)
 {
-    check_daemon(checkup);
-    check_library(checkup);
-    check_limits(checkup);
-    check_cores(checkup);
-    checkup->topic = "devices";
-    if (checkup->watch->device && !checkup->reading->port_count)
-        checkup_add(checkup, SEVERITY_PROBLEM, "leave out --device, to see those that there are",
-                    "there is no device '%.100s'", checkup->watch->device);
-    else if (!checkup->reading->port_count && !checkup->reading->absence)
-        checkup_add(
-            checkup, SEVERITY_PROBLEM,
+    check_daemon(diagnosis);
+    check_library(diagnosis);
+    check_limits(diagnosis);
+    check_cores(diagnosis);
+    diagnosis->topic = "devices";
+    if (diagnosis->watch->device && !diagnosis->snapshot->port_count)
+        diagnosis_add(diagnosis, SEVERITY_PROBLEM,
+                      "leave out --device, to see those that there are",
+                      "there is no device '%.100s'", diagnosis->watch->device);
+    else if (!diagnosis->snapshot->port_count && !diagnosis->snapshot->status_error)
+        diagnosis_add(
+            diagnosis, SEVERITY_PROBLEM,
             "load the adapter's driver and ib_uverbs, or start the daemon with --device fv0",
             "the kernel has no RDMA device, and the daemon no software device");
-    else if (!checkup->watch->device && !has_real_port(checkup->reading))
-        checkup_add(checkup, SEVERITY_NOTE,
-                    "if this host has an adapter, load its driver and ib_uverbs; see 'rdma link'",
-                    "the kernel has no RDMA device");
+    else if (!diagnosis->watch->device && !has_real_port(diagnosis->snapshot))
+        diagnosis_add(diagnosis, SEVERITY_NOTE,
+                      "if this host has an adapter, load its driver and ib_uverbs; see 'rdma link'",
+                      "the kernel has no RDMA device");
 }

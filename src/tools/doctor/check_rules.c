@@ -3,7 +3,7 @@
 #include "tools/doctor/diagnosis.h"
 
 /* Returns NULL if there is no daemon, or if the caller is not an operator. */
-static json_t *ask_daemon(void)
+static json_t *fetch_rules(void)
 {
     struct reason ignored;
 
@@ -11,7 +11,7 @@ static json_t *ask_daemon(void)
 }
 
 /* Returns whether the rule names a cgroup and has never matched. */
-static bool check_rule(struct checkup *checkup, json_t *rule)
+static bool check_rule(struct diagnosis *diagnosis, json_t *rule)
 {
     const char *account, *cgroup;
     int line, has_matched;
@@ -20,30 +20,30 @@ static bool check_rule(struct checkup *checkup, json_t *rule)
                     &cgroup, "has_matched", &has_matched))
         return false;
     if (has_matched)
-        checkup_add(checkup, SEVERITY_OK, NULL, "[account %s] on line %d has matched a process",
-                    account, line);
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL, "[account %s] on line %d has matched a process",
+                      account, line);
     else
-        checkup_add(checkup, SEVERITY_WARNING,
-                    *cgroup ? "if a job has run, compare the rule with the cgroups below"
-                            : "if its users have run a job, check the ids and the earlier rules",
-                    "[account %s] on line %d has never matched a process%s%s", account, line,
-                    *cgroup ? ": cgroup = " : "", cgroup);
+        diagnosis_add(diagnosis, SEVERITY_WARNING,
+                      *cgroup ? "if a job has run, compare the rule with the cgroups below"
+                              : "if its users have run a job, check the ids and the earlier rules",
+                      "[account %s] on line %d has never matched a process%s%s", account, line,
+                      *cgroup ? ": cgroup = " : "", cgroup);
     return !has_matched && *cgroup;
 }
 
-void checkup_rules(struct checkup *checkup)
+void diagnosis_check_rules(struct diagnosis *diagnosis)
 {
-    json_t *report = checkup->reading->status.header.shows_all ? ask_daemon() : NULL, *each;
+    json_t *report = diagnosis->snapshot->status.header.shows_all ? fetch_rules() : NULL, *each;
     bool needs_examples = false;
     size_t i;
 
-    checkup->topic = "rules";
+    diagnosis->topic = "rules";
     json_array_foreach (json_object_get(report, "rules"), i, each)
-        needs_examples |= check_rule(checkup, each);
+        needs_examples |= check_rule(diagnosis, each);
     json_array_foreach (json_object_get(report, "cgroups_seen"), i, each) {
         if (needs_examples)
-            checkup_add(checkup, SEVERITY_NOTE, NULL, "no cgroup rule took a process in %s",
-                        json_string_value(each));
+            diagnosis_add(diagnosis, SEVERITY_NOTE, NULL, "no cgroup rule took a process in %s",
+                          json_string_value(each));
     }
     json_decref(report);
 }

@@ -7,8 +7,8 @@
 #include "tools/common/json_fields.h"
 #include "tools/common/json_output.h"
 
-json_t *checkup_add(struct checkup *checkup, enum severity severity, const char *remedy,
-                    const char *format, ...)
+json_t *diagnosis_add(struct diagnosis *diagnosis, enum severity severity, const char *remedy,
+                      const char *format, ...)
 {
     static const char *const names[] = {"ok", "note", "warning", "problem"};
     struct reason text;
@@ -17,25 +17,25 @@ json_t *checkup_add(struct checkup *checkup, enum severity severity, const char 
     va_start(arguments, format);
     vsnprintf(text.text, sizeof(text.text), format, arguments);
     va_end(arguments);
-    checkup->problems += severity == SEVERITY_PROBLEM;
-    checkup->warnings += severity == SEVERITY_WARNING;
+    diagnosis->problems += severity == SEVERITY_PROBLEM;
+    diagnosis->warnings += severity == SEVERITY_WARNING;
     /* A path may be in any encoding. */
     for (char *byte = text.text; *byte; byte++)
         *byte = (char)(*byte >= ' ' && *byte <= '~' ? *byte : '?');
 
-    json_t *finding = json_pack("{s:s, s:s, s:s, s:s?}", "topic", checkup->topic, "severity",
+    json_t *finding = json_pack("{s:s, s:s, s:s, s:s?}", "topic", diagnosis->topic, "severity",
                                 names[severity], "text", text.text, "remedy", remedy);
-    return json_array_append_new(checkup->findings, finding) ? NULL : finding;
+    return json_array_append_new(diagnosis->findings, finding) ? NULL : finding;
 }
 
-static int print_findings(const struct checkup *checkup)
+static int print_findings(const struct diagnosis *diagnosis)
 {
     struct columns columns = {.alignment = "lll"};
     const char *topic = "";
     json_t *finding;
     size_t i;
 
-    json_array_foreach (checkup->findings, i, finding) {
+    json_array_foreach (diagnosis->findings, i, finding) {
         columns_add(&columns, "%s\t%s\t%s",
                     strcmp(text_at(finding, "topic"), topic) != 0 ? text_at(finding, "topic") : "",
                     text_at(finding, "severity"), text_at(finding, "text"));
@@ -45,24 +45,25 @@ static int print_findings(const struct checkup *checkup)
     }
 
     int error = columns_print(&columns);
-    printf("\n%u problem%s, %u warning%s.\n", checkup->problems, checkup->problems == 1 ? "" : "s",
-           checkup->warnings, checkup->warnings == 1 ? "" : "s");
+    printf("\n%u problem%s, %u warning%s.\n", diagnosis->problems,
+           diagnosis->problems == 1 ? "" : "s", diagnosis->warnings,
+           diagnosis->warnings == 1 ? "" : "s");
     return error;
 }
 
-int checkup_run(struct checkup *checkup, bool as_json)
+int diagnosis_run(struct diagnosis *diagnosis, bool as_json)
 {
-    checkup->findings = json_array();
-    checkup_host(checkup);
-    checkup_rules(checkup);
-    checkup_tunnels(checkup);
-    for (uint32_t i = 0; i < checkup->reading->port_count; i++)
-        checkup_port(checkup, &checkup->reading->ports[i]);
+    diagnosis->findings = json_array();
+    diagnosis_check_host(diagnosis);
+    diagnosis_check_rules(diagnosis);
+    diagnosis_check_tunnels(diagnosis);
+    for (uint32_t i = 0; i < diagnosis->snapshot->port_count; i++)
+        diagnosis_check_port(diagnosis, &diagnosis->snapshot->ports[i]);
 
     int error = as_json ? report_print_document(json_pack(
-                              "{s:i, s:i, s:O}", "problems", (int)checkup->problems, "warnings",
-                              (int)checkup->warnings, "findings", checkup->findings))
-                        : print_findings(checkup);
-    json_decref(checkup->findings);
+                              "{s:i, s:i, s:O}", "problems", (int)diagnosis->problems, "warnings",
+                              (int)diagnosis->warnings, "findings", diagnosis->findings))
+                        : print_findings(diagnosis);
+    json_decref(diagnosis->findings);
     return error;
 }

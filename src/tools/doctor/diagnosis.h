@@ -10,9 +10,9 @@ enum severity {
     SEVERITY_PROBLEM,
 };
 
-struct checkup {
+struct diagnosis {
     const struct watch *watch;
-    const struct reading *reading;
+    const struct host_snapshot *snapshot;
     bool has_private_daemon; /* None ran, and one was started for the checkup. */
     json_t *networks;        /* The daemon's answer to NETWORK_SHOW, or NULL. */
     const char *topic;       /* Of the next findings. */
@@ -21,15 +21,15 @@ struct checkup {
 };
 
 /* Checks everything, and prints the findings. Returns 0, or a negative errno having said why. */
-int checkup_run(struct checkup *checkup, bool as_json);
+int diagnosis_run(struct diagnosis *diagnosis, bool as_json);
 
 /* The rest is for the checks. */
 
 /* `remedy` is NULL for a mere fact. Returns the finding, or NULL. */
-json_t *checkup_add(struct checkup *checkup, enum severity severity, const char *remedy,
-                    const char *format, ...) PRINTF_LIKE(4);
+json_t *diagnosis_add(struct diagnosis *diagnosis, enum severity severity, const char *remedy,
+                      const char *format, ...) PRINTF_LIKE(4);
 
-void checkup_host(struct checkup *checkup);
-void checkup_rules(struct checkup *checkup);
-void checkup_tunnels(struct checkup *checkup);
-void checkup_port(struct checkup *checkup, const struct seen_port *port);
+void diagnosis_check_host(struct diagnosis *diagnosis);
+void diagnosis_check_rules(struct diagnosis *diagnosis);
+void diagnosis_check_tunnels(struct diagnosis *diagnosis);
+void diagnosis_check_port(struct diagnosis *diagnosis, const struct port_snapshot *port);

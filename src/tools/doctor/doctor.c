@@ -18,7 +18,7 @@ static const struct command_spec command = {
 
 int command_doctor(int argc, char **argv)
 {
-    static struct reading reading;
+    static struct host_snapshot snapshot;
     struct watch_options options = {0};
     struct reason reason;
     int socket = -1;
@@ -27,22 +27,22 @@ int command_doctor(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    struct watch watch = watch_settle(&options, true);
+    struct watch watch = watch_with_defaults(&options, true);
     private_daemon_want_device(watch.device);
-    reading_take(&reading, &watch);
+    host_snapshot_take(&snapshot, &watch);
     /* As `run` would, so that what is checked is what a program gets. */
-    if (reading.absence == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)
-        reading_take(&reading, &watch);
+    if (snapshot.status_error == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)
+        host_snapshot_take(&snapshot, &watch);
 
-    struct checkup checkup = {
-        .watch = &watch, .reading = &reading, .has_private_daemon = socket >= 0};
-    if (!reading.absence)
-        checkup.networks = daemon_json_show(NETWORK_SHOW, &reason);
+    struct diagnosis diagnosis = {
+        .watch = &watch, .snapshot = &snapshot, .has_private_daemon = socket >= 0};
+    if (!snapshot.status_error)
+        diagnosis.networks = daemon_json_show(NETWORK_SHOW, &reason);
 
-    int error = checkup_run(&checkup, options.as_json);
-    json_decref(checkup.networks);
+    int error = diagnosis_run(&diagnosis, options.as_json);
+    json_decref(diagnosis.networks);
     if (socket >= 0)
         close(socket);
-    reading_free(&reading);
-    return error || checkup.problems ? 1 : 0;
+    host_snapshot_free(&snapshot);
+    return error || diagnosis.problems ? 1 : 0;
 }

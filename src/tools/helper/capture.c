@@ -19,15 +19,15 @@
 #include "tools/helper/commands.h"
 
 /* The engine wakes nobody, so the ring is looked at this often. */
-#define LOOK_MS 5
+#define POLL_INTERVAL_MS 5
 /* IPv6, UDP and the longest RoCE headers. */
-#define SHORTEST_SNAP_BYTES 88
-#define LONGEST_DURATION_NS (SECOND * 3600 * 24 * 365)
+#define MIN_SNAP_BYTES 88
+#define MAX_DURATION_NS (SECOND * 3600 * 24 * 365)
 
 struct capture_command {
     struct capture_request request;
     const char *path; /* "-" is the standard output. */
-    uint64_t most_packets, duration_ns;
+    uint64_t max_packets, duration_ns;
 
     int socket, signals;
     struct capture_ring *ring;
@@ -53,14 +53,14 @@ static int set_device(void *capture, const char *text, struct reason *reason)
 
 static int set_count(void *capture, const char *text, struct reason *reason)
 {
-    if (units_parse_count(text, 1, UINT64_MAX, &((struct capture_command *)capture)->most_packets))
+    if (units_parse_count(text, 1, UINT64_MAX, &((struct capture_command *)capture)->max_packets))
         return reason_set(reason, -EINVAL, "give a whole number, from 1");
     return 0;
 }
 
 static int set_duration(void *capture, const char *text, struct reason *reason)
 {
-    if (units_parse_time(text, 1, LONGEST_DURATION_NS,
+    if (units_parse_time(text, 1, MAX_DURATION_NS,
                          &((struct capture_command *)capture)->duration_ns))
         return reason_set(reason, -EINVAL, "give a time of up to a year, such as 10s or 500ms");
     return 0;
@@ -70,9 +70,9 @@ static int set_snap_length(void *capture, const char *text, struct reason *reaso
 {
     uint64_t size;
 
-    if (units_parse_size(text, SHORTEST_SNAP_BYTES, GIB, &size))
+    if (units_parse_size(text, MIN_SNAP_BYTES, GIB, &size))
         return reason_set(reason, -EINVAL, "give a size from %d, which holds any headers, to 1G",
-                          SHORTEST_SNAP_BYTES);
+                          MIN_SNAP_BYTES);
     ((struct capture_command *)capture)->request.snap_bytes = min_u64(size, CAPTURE_LARGEST_BYTES);
     return 0;
 }
@@ -95,7 +95,7 @@ static const struct command_spec command = {
             {0}},
 };
 
-static int start_tap(struct capture_command *capture, struct reason *reason)
+static int start_capture(struct capture_command *capture, struct reason *reason)
 {
     struct request request = {.type = REQUEST_CAPTURE, .capture = capture->request};
     struct reply reply;
@@ -144,14 +144,14 @@ static int open_output(struct capture_command *capture, struct reason *reason)
 
 static int catch_signals(struct capture_command *capture, struct reason *reason)
 {
-    sigset_t ending;
+    sigset_t stop_signals;
 
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGTERM);
-    sigaddset(&ending, SIGHUP);
-    sigprocmask(SIG_BLOCK, &ending, NULL);
-    capture->signals = signalfd(-1, &ending, SFD_CLOEXEC);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    capture->signals = signalfd(-1, &stop_signals, SFD_CLOEXEC);
     return capture->signals < 0
                ? reason_set(reason, -errno, "cannot watch for signals: %s", strerror(errno))
                : 0;
@@ -163,7 +163,7 @@ static bool drain(struct capture_command *capture, uint64_t epoch_ns)
     struct capture_ring *ring = capture->ring;
     uint64_t start = ring->read, end = ring->written;
 
-    for (uint64_t cursor = start; cursor != end && capture->packets < capture->most_packets;) {
+    for (uint64_t cursor = start; cursor != end && capture->packets < capture->max_packets;) {
         const struct capture_record *record = capture_record_at(ring, cursor);
         struct timespec time = clock_timespec(epoch_ns + record->time_ns);
         struct pcap_pkthdr header = {{time.tv_sec, time.tv_nsec}, record->kept_size, record->size};
@@ -185,16 +185,16 @@ static uint64_t find_epoch_ns(void)
     return now.tv_sec * SECOND + now.tv_nsec - clock_now_ns();
 }
 
-static int follow(struct capture_command *capture, struct reason *reason)
+static int capture_loop(struct capture_command *capture, struct reason *reason)
 {
-    struct pollfd ends[] = {{.fd = capture->signals, .events = POLLIN},
-                            {.fd = capture->socket, .events = POLLIN}};
+    struct pollfd fds[] = {{.fd = capture->signals, .events = POLLIN},
+                           {.fd = capture->socket, .events = POLLIN}};
     uint64_t deadline_ns = capture->duration_ns ? clock_now_ns() + capture->duration_ns : NEVER;
     uint64_t epoch_ns = find_epoch_ns();
     bool is_last = false, was_busy = false;
 
-    while (!is_last && capture->packets < capture->most_packets) {
-        is_last = poll(ends, ARRAY_SIZE(ends), was_busy ? 0 : LOOK_MS) > 0 ||
+    while (!is_last && capture->packets < capture->max_packets) {
+        is_last = poll(fds, ARRAY_SIZE(fds), was_busy ? 0 : POLL_INTERVAL_MS) > 0 ||
                   clock_now_ns() >= deadline_ns;
         was_busy = drain(capture, epoch_ns);
         if (pcap_dump_flush(capture->file) || ferror(pcap_dump_file(capture->file)))
@@ -207,13 +207,13 @@ static int follow(struct capture_command *capture, struct reason *reason)
                  capture->packets, dropped);
     else
         log_line("wrote %lu packets", capture->packets);
-    return ends[1].revents ? reason_set(reason, -ECONNRESET, "the daemon has gone") : 0;
+    return fds[1].revents ? reason_set(reason, -ECONNRESET, "the daemon has gone") : 0;
 }
 
 int command_capture(int argc, char **argv)
 {
     struct capture_command capture = {
-        .request.snap_bytes = CAPTURE_LARGEST_BYTES, .path = "-", .most_packets = UINT64_MAX};
+        .request.snap_bytes = CAPTURE_LARGEST_BYTES, .path = "-", .max_packets = UINT64_MAX};
     enum options_outcome outcome = options_parse(&command, argc, argv, &capture, NULL);
     struct reason reason;
 
@@ -224,14 +224,14 @@ int command_capture(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    int error = start_tap(&capture, &reason);
+    int error = start_capture(&capture, &reason);
     if (!error)
         error = open_output(&capture, &reason);
     if (!error)
         error = catch_signals(&capture, &reason);
     if (!error) {
         log_line("capture: ready");
-        error = follow(&capture, &reason);
+        error = capture_loop(&capture, &reason);
     }
     if (capture.file)
         pcap_dump_close(capture.file);

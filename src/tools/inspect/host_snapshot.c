@@ -20,7 +20,7 @@ static int read_status(struct status *status, struct reason *reason)
     return error;
 }
 
-static int find_in_status(const struct status *status, const struct seen_port *port)
+static int find_in_status(const struct status *status, const struct port_snapshot *port)
 {
     for (uint32_t i = 0; i < status->header.port_count; i++) {
         const struct port_status *known = &status->ports[i];
@@ -32,67 +32,69 @@ static int find_in_status(const struct status *status, const struct seen_port *p
     return -1;
 }
 
-static void add_port(struct reading *reading, const struct watch *watch, const char *device,
-                     struct seen_port port)
+static void add_port(struct host_snapshot *snapshot, const struct watch *watch, const char *device,
+                     struct port_snapshot port)
 {
     if (watch->device && strcmp(watch->device, device) != 0)
         return;
     memcpy(port.device, device, sizeof(port.device));
-    port.index = find_in_status(&reading->status, &port);
+    port.index = find_in_status(&snapshot->status, &port);
     if (port.is_real)
         port.wire = real_port_count(&port.real);
     if (watch->wants_counters)
-        port.counters = port.is_real ? counter_sheet_of_real(&port.real)
-                                     : counter_sheet_of_software(&reading->status, port.index);
-    reading->ports[reading->port_count++] = port;
+        port.counters = port.is_real ? port_counters_of_real(&port.real)
+                                     : port_counters_of_software(&snapshot->status, port.index);
+    snapshot->ports[snapshot->port_count++] = port;
 }
 
-void reading_free(struct reading *reading)
+void host_snapshot_free(struct host_snapshot *snapshot)
 {
-    for (uint32_t i = 0; i < reading->port_count; i++)
-        json_decref(reading->ports[i].counters);
-    status_free(&reading->status);
-    memset(reading, 0, sizeof(*reading));
+    for (uint32_t i = 0; i < snapshot->port_count; i++)
+        json_decref(snapshot->ports[i].counters);
+    status_free(&snapshot->status);
+    memset(snapshot, 0, sizeof(*snapshot));
 }
 
-void reading_take(struct reading *reading, const struct watch *watch)
+void host_snapshot_take(struct host_snapshot *snapshot, const struct watch *watch)
 {
     struct real_port real[LIMIT_PORTS];
     uint32_t real_count = real_ports_list(watch->sysfs, real);
-    const struct port_status *ports = reading->status.ports;
+    const struct port_status *ports = snapshot->status.ports;
 
-    reading_free(reading);
-    reading->absence = read_status(&reading->status, &reading->absence_reason);
-    if (reading->absence)
-        reading->status = (struct status){0};
+    host_snapshot_free(snapshot);
+    snapshot->status_error = read_status(&snapshot->status, &snapshot->status_reason);
+    if (snapshot->status_error)
+        snapshot->status = (struct status){0};
     /* The daemon's clock may be another time namespace's. */
-    reading->now_ns = clock_now_ns();
-    for (uint32_t i = 0; i < reading->status.header.port_count && !ports[i].is_real; i++)
-        add_port(reading, watch, ports[i].device,
-                 (struct seen_port){.number = ports[i].number, .rate_bps = ports[i].link_rate_bps});
+    snapshot->now_ns = clock_now_ns();
+    for (uint32_t i = 0; i < snapshot->status.header.port_count && !ports[i].is_real; i++)
+        add_port(
+            snapshot, watch, ports[i].device,
+            (struct port_snapshot){.number = ports[i].number, .rate_bps = ports[i].link_rate_bps});
     for (const struct real_port *port = real; port < real + real_count; port++) {
         if (!port->is_ours)
-            add_port(reading, watch, port->device,
-                     (struct seen_port){.number = port->number,
-                                        .is_real = true,
-                                        .rate_bps = port->rate_bps,
-                                        .real = *port});
+            add_port(snapshot, watch, port->device,
+                     (struct port_snapshot){.number = port->number,
+                                            .is_real = true,
+                                            .rate_bps = port->rate_bps,
+                                            .real = *port});
     }
 }
 
-int reading_check(const struct reading *reading, const struct watch *watch, struct reason *reason)
+int host_snapshot_check(const struct host_snapshot *snapshot, const struct watch *watch,
+                        struct reason *reason)
 {
-    if (reading->port_count)
+    if (snapshot->port_count)
         return 0;
-    if (reading->absence)
-        return reason_set(reason, reading->absence, "%s", reading->absence_reason.text);
+    if (snapshot->status_error)
+        return reason_set(reason, snapshot->status_error, "%s", snapshot->status_reason.text);
     if (!watch->device)
         return reason_set(reason, -ENODEV, "the kernel has no RDMA device, and " DEVICE_NONE_TEXT);
     return reason_set(reason, -ENODEV, "there is no device '%.100s'; 'fairverbs doctor' lists them",
                       watch->device);
 }
 
-struct port_name reading_name_port(const struct seen_port *port)
+struct port_name host_snapshot_name_port(const struct port_snapshot *port)
 {
     struct port_name name;
 
@@ -103,21 +105,22 @@ struct port_name reading_name_port(const struct seen_port *port)
     return name;
 }
 
-const char *reading_isolation(const struct reading *reading, const struct seen_port *port)
+const char *host_snapshot_isolation(const struct host_snapshot *snapshot,
+                                    const struct port_snapshot *port)
 {
-    if (reading->absence)
+    if (snapshot->status_error)
         return NULL;
-    return isolation_name(port->index < 0 ? reading->status.header.real_isolation
-                                          : reading->status.ports[port->index].isolation);
+    return isolation_name(port->index < 0 ? snapshot->status.header.real_isolation
+                                          : snapshot->status.ports[port->index].isolation);
 }
 
-const struct seen_port *interval_port_before(const struct reading_interval *interval,
-                                             const struct seen_port *port)
+const struct port_snapshot *interval_port_before(const struct snapshot_interval *interval,
+                                                 const struct port_snapshot *port)
 {
-    const struct reading *before = interval->before;
+    const struct host_snapshot *before = interval->before;
 
-    for (const struct seen_port *each = before->ports; each < before->ports + before->port_count;
-         each++) {
+    for (const struct port_snapshot *each = before->ports;
+         each < before->ports + before->port_count; each++) {
         if (strcmp(each->device, port->device) == 0 && each->number == port->number &&
             each->is_real == port->is_real)
             return each;
@@ -126,13 +129,13 @@ const struct seen_port *interval_port_before(const struct reading_interval *inte
 }
 
 /* A new daemon, like a new tenant, has done all that it has counted within the interval. */
-static bool is_same_daemon(const struct reading_interval *interval)
+static bool is_same_daemon(const struct snapshot_interval *interval)
 {
     return interval->before->status.header.daemon_pid == interval->now->status.header.daemon_pid;
 }
 
-struct tenant_counters interval_totals(const struct reading_interval *interval,
-                                       const struct seen_port *port)
+struct tenant_counters interval_totals(const struct snapshot_interval *interval,
+                                       const struct port_snapshot *port)
 {
     if (port->index < 0)
         return (struct tenant_counters){0};
@@ -143,7 +146,7 @@ struct tenant_counters interval_totals(const struct reading_interval *interval,
     return totals;
 }
 
-struct tenant_status interval_tenant(const struct reading_interval *interval,
+struct tenant_status interval_tenant(const struct snapshot_interval *interval,
                                      const struct tenant_status *tenant)
 {
     const struct tenant_status *earlier = status_find(&interval->before->status, tenant);
@@ -156,8 +159,8 @@ struct tenant_status interval_tenant(const struct reading_interval *interval,
     return change;
 }
 
-struct wire_counts interval_wire(const struct reading_interval *interval,
-                                 const struct seen_port *port)
+struct wire_counts interval_wire(const struct snapshot_interval *interval,
+                                 const struct port_snapshot *port)
 {
     const struct wire_counts *before = &interval_port_before(interval, port)->wire;
     struct wire_counts wire = port->wire;
@@ -172,27 +175,27 @@ struct wire_counts interval_wire(const struct reading_interval *interval,
 }
 
 int watch_repeat(const struct watch *watch,
-                 int (*report)(void *context, const struct reading_interval *interval),
+                 int (*report)(void *context, const struct snapshot_interval *interval),
                  void *context)
 {
-    static struct reading readings[2];
+    static struct host_snapshot snapshots[2];
     struct reason reason;
     int error = 0;
 
     for (uint64_t i = 0; !error && (!watch->count || i <= watch->count); i++) {
-        struct reading *now = &readings[i % 2];
+        struct host_snapshot *now = &snapshots[i % 2];
 
         if (i)
             clock_sleep(watch->interval_ns);
-        reading_take(now, watch);
-        if ((error = reading_check(now, watch, &reason)))
+        host_snapshot_take(now, watch);
+        if ((error = host_snapshot_check(now, watch, &reason)))
             log_line("%s", reason.text);
         else if (i)
-            error = report(context, &(struct reading_interval){&readings[(i + 1) % 2], now});
+            error = report(context, &(struct snapshot_interval){&snapshots[(i + 1) % 2], now});
         if (!error && fflush(stdout))
             error = -EIO;
     }
-    reading_free(&readings[0]);
-    reading_free(&readings[1]);
+    host_snapshot_free(&snapshots[0]);
+    host_snapshot_free(&snapshots[1]);
     return error;
 }

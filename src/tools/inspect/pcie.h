@@ -18,9 +18,9 @@ static inline struct pcie_link pcie_read(const struct real_port *port, const cha
     char name[REAL_TEXT_SIZE];
 
     snprintf(name, sizeof(name), "../../device/%s_link_speed", which);
-    link.gigatransfers = real_port_read_figure(port, name);
+    link.gigatransfers = real_port_read_number(port, name);
     snprintf(name, sizeof(name), "../../device/%s_link_width", which);
-    link.lanes = real_port_read_figure(port, name);
+    link.lanes = real_port_read_number(port, name);
 
     double coding = link.gigatransfers < 8    ? 0.8
                     : link.gigatransfers < 64 ? 128 / 130.0

@@ -10,11 +10,11 @@
 #include "sysfs/real_port.h"
 
 /* Adds "ethtool". */
-json_t *counter_sheet_of_real(const struct real_port *port);
+json_t *port_counters_of_real(const struct real_port *port);
 
 /* Adds "tenants", "link" and "engine", under our own names. */
-json_t *counter_sheet_of_software(const struct status *status, uint32_t port);
+json_t *port_counters_of_software(const struct status *status, uint32_t port);
 
 /* How much a counter has grown from one sheet to the next. Zero if either lacks it. */
-uint64_t counter_sheet_growth(const json_t *before, const json_t *now, const char *group,
-                              const char *name);
+uint64_t port_counters_delta(const json_t *before, const json_t *now, const char *group,
+                             const char *name);

@@ -12,26 +12,26 @@
 #define BUFFER_BYTES 32768
 
 struct owner_search {
-    const struct seen_port *port;
+    const struct port_snapshot *port;
     struct qp_owners *owners;
     int64_t device_index;
 };
 
 typedef const struct nlattr *attribute_table[RDMA_NLDEV_ATTR_MAX];
 
-static int note_attribute(const struct nlattr *attribute, void *table)
+static int index_attribute(const struct nlattr *attribute, void *table)
 {
     if (mnl_attr_get_type(attribute) < RDMA_NLDEV_ATTR_MAX)
         ((const struct nlattr **)table)[mnl_attr_get_type(attribute)] = attribute;
     return MNL_CB_OK;
 }
 
-static int take_device(const struct nlmsghdr *message, void *argument)
+static int parse_device(const struct nlmsghdr *message, void *argument)
 {
     struct owner_search *search = argument;
     attribute_table device = {0};
 
-    mnl_attr_parse(message, 0, note_attribute, device);
+    mnl_attr_parse(message, 0, index_attribute, device);
     if (device[RDMA_NLDEV_ATTR_DEV_NAME] && device[RDMA_NLDEV_ATTR_DEV_INDEX] &&
         strcmp(mnl_attr_get_str(device[RDMA_NLDEV_ATTR_DEV_NAME]), search->port->device) == 0)
         search->device_index = mnl_attr_get_u32(device[RDMA_NLDEV_ATTR_DEV_INDEX]);
@@ -63,13 +63,13 @@ static bool add_qps(struct qp_owners *owners, const struct qp_owner *more)
     return all;
 }
 
-static int take_qp(const struct nlattr *entry, void *argument)
+static int parse_qp(const struct nlattr *entry, void *argument)
 {
     const struct owner_search *search = argument;
     struct qp_owner owner = {.qps = 1};
     attribute_table qp = {0};
 
-    mnl_attr_parse_nested(entry, note_attribute, qp);
+    mnl_attr_parse_nested(entry, index_attribute, qp);
     /* A QP has no port before INIT. One that has failed sends nothing, and gates keep such. */
     if (!qp[RDMA_NLDEV_ATTR_PORT_INDEX] || !qp[RDMA_NLDEV_ATTR_RES_TYPE] ||
         !qp[RDMA_NLDEV_ATTR_RES_STATE] ||
@@ -85,17 +85,17 @@ static int take_qp(const struct nlattr *entry, void *argument)
     return add_qps(search->owners, &owner) ? MNL_CB_OK : MNL_CB_ERROR;
 }
 
-static int take_qps(const struct nlmsghdr *message, void *search)
+static int parse_qp_list(const struct nlmsghdr *message, void *search)
 {
     attribute_table device = {0};
 
-    mnl_attr_parse(message, 0, note_attribute, device);
+    mnl_attr_parse(message, 0, index_attribute, device);
     return device[RDMA_NLDEV_ATTR_RES_QP]
-               ? mnl_attr_parse_nested(device[RDMA_NLDEV_ATTR_RES_QP], take_qp, search)
+               ? mnl_attr_parse_nested(device[RDMA_NLDEV_ATTR_RES_QP], parse_qp, search)
                : MNL_CB_OK;
 }
 
-static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t take,
+static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t parse,
                 struct owner_search *search)
 {
     _Alignas(struct nlmsghdr) char buffer[BUFFER_BYTES];
@@ -111,12 +111,12 @@ static int dump(struct mnl_socket *socket, uint16_t command, mnl_cb_t take,
     while (result > MNL_CB_STOP) {
         ssize_t size = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
 
-        result = size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer, size, 0, 0, take, search);
+        result = size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer, size, 0, 0, parse, search);
     }
     return result == MNL_CB_ERROR ? -errno : 0;
 }
 
-static int list_threads(const struct seen_port *port, struct qp_owners *threads)
+static int list_threads(const struct port_snapshot *port, struct qp_owners *threads)
 {
     struct owner_search search = {port, threads, -1};
     struct mnl_socket *socket = mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC);
@@ -124,11 +124,11 @@ static int list_threads(const struct seen_port *port, struct qp_owners *threads)
     if (!socket)
         return -errno;
 
-    int error = dump(socket, RDMA_NLDEV_CMD_GET, take_device, &search);
+    int error = dump(socket, RDMA_NLDEV_CMD_GET, parse_device, &search);
     if (!error)
         error = search.device_index < 0
                     ? -ENODEV
-                    : dump(socket, RDMA_NLDEV_CMD_RES_QP_GET, take_qps, &search);
+                    : dump(socket, RDMA_NLDEV_CMD_RES_QP_GET, parse_qp_list, &search);
     mnl_socket_close(socket);
     return error;
 }
@@ -152,7 +152,7 @@ static void find_process(struct qp_owner *owner)
     fclose(status);
 }
 
-static void take_away_gated(const struct status *status, int port, struct qp_owner *owner)
+static void subtract_gated_qps(const struct status *status, int port, struct qp_owner *owner)
 {
     for (uint32_t i = 0; owner->pid && i < status->header.gate_count; i++) {
         if ((int)status->gates[i].port == port && status->gates[i].pid == owner->pid)
@@ -167,13 +167,13 @@ static int compare_owners(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-int qp_owners_find_unmanaged(const struct reading *reading, const struct seen_port *port,
+int qp_owners_find_unmanaged(const struct host_snapshot *snapshot, const struct port_snapshot *port,
                              struct qp_owners *owners)
 {
     struct qp_owners threads = {0};
 
     *owners = (struct qp_owners){0};
-    if (!reading->absence && !reading->status.header.shows_all)
+    if (!snapshot->status_error && !snapshot->status.header.shows_all)
         return -EPERM;
 
     int error = list_threads(port, &threads);
@@ -183,7 +183,7 @@ int qp_owners_find_unmanaged(const struct reading *reading, const struct seen_po
     }
     free(threads.all);
     for (size_t i = 0; i < owners->count; i++)
-        take_away_gated(&reading->status, port->index, &owners->all[i]);
+        subtract_gated_qps(&snapshot->status, port->index, &owners->all[i]);
     if (owners->count)
         qsort(owners->all, owners->count, sizeof(*owners->all), compare_owners);
     while (owners->count && !owners->all[owners->count - 1].qps)

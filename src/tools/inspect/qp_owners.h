@@ -18,5 +18,5 @@ struct qp_owners {
  * Returns 0 or a negative errno: -EPERM for one who is not the daemon's operator, and so cannot
  * tell which processes have gates.
  */
-int qp_owners_find_unmanaged(const struct reading *reading, const struct seen_port *port,
+int qp_owners_find_unmanaged(const struct host_snapshot *snapshot, const struct port_snapshot *port,
                              struct qp_owners *owners);

@@ -52,7 +52,7 @@ int watch_set_count(void *options, const char *text, struct reason *reason)
     return options_parse_count(text, 1, UINT32_MAX, &watch_of(options)->count, reason);
 }
 
-struct watch watch_settle(const struct watch_options *options, bool is_once)
+struct watch watch_with_defaults(const struct watch_options *options, bool is_once)
 {
     struct watch watch = options->watch;
 

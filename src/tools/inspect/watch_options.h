@@ -26,4 +26,4 @@ int watch_set_count(void *options, const char *text, struct reason *reason);
 // clang-format on
 
 /* Fills in the defaults. With neither a time nor a count, there is one report if `is_once`. */
-struct watch watch_settle(const struct watch_options *options, bool is_once);
+struct watch watch_with_defaults(const struct watch_options *options, bool is_once);

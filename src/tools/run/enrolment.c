@@ -67,7 +67,7 @@ int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *re
     return limit_parse_bytes_per_wait(text, &limits_of(spec)->bytes_per_wait, reason);
 }
 
-static bool list_holds(const char *list, const char *item)
+static bool list_contains(const char *list, const char *item)
 {
     for (const char *at = list; (at = strstr(at, item)); at++) {
         if ((at == list || at[-1] == ':') && strchr(":", at[strlen(item)]))
@@ -83,7 +83,7 @@ static int add_to_list(const char *variable, const char *item, bool goes_first)
 
     if (!old || !*old)
         return setenv(variable, item, 1) ? -ENOMEM : 0;
-    if (list_holds(old, item))
+    if (list_contains(old, item))
         return 0;
     if (asprintf(&list, "%s:%s", goes_first ? item : old, goes_first ? old : item) < 0)
         return -ENOMEM;

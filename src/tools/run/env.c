@@ -161,7 +161,7 @@ static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
     return 0;
 }
 
-static int name_after_job(struct tenant_spec *spec, struct reason *reason)
+static int name_from_slurm_job(struct tenant_spec *spec, struct reason *reason)
 {
     const char *job = getenv("SLURM_JOB_ID");
     char name[LIMIT_NAME_SIZE];
@@ -176,15 +176,15 @@ static int name_after_job(struct tenant_spec *spec, struct reason *reason)
 static int export_folder(struct reason *reason)
 {
     char folder[PATH_MAX], here[PATH_MAX], absolute[2 * PATH_MAX];
-    struct reason absence;
-    int socket = client_connect(&absence);
+    struct reason connect_reason;
+    int socket = client_connect(&connect_reason);
 
     if (socket >= 0)
         close(socket);
     else if (socket == -EPERM)
-        return reason_set(reason, socket, "%s", absence.text);
+        return reason_set(reason, socket, "%s", connect_reason.text);
     else
-        log_line("warning: %s", absence.text);
+        log_line("warning: %s", connect_reason.text);
     folder_choose(folder);
     if (*folder != '/' && !getcwd(here, sizeof(here)))
         return reason_set(reason, -errno, "cannot resolve %.200s: %s", folder, strerror(errno));
@@ -197,15 +197,15 @@ static int print_env(struct env *env, struct reason *reason)
 {
     static const char *const lists[] = {ENROLMENT_LISTS};
     /* A unit or a container has nothing of the environment that this command runs in. */
-    bool starts_afresh = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
+    bool inherits_nothing = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
     uint32_t was_set = 0;
 
-    for (size_t i = 0; !starts_afresh && variable_at(i); i++)
+    for (size_t i = 0; !inherits_nothing && variable_at(i); i++)
         was_set |= (getenv(variable_at(i)) != NULL) << i;
-    for (size_t i = 0; starts_afresh && i < ARRAY_SIZE(lists); i++)
+    for (size_t i = 0; inherits_nothing && i < ARRAY_SIZE(lists); i++)
         unsetenv(lists[i]);
 
-    int error = env->format == FORMAT_SLURM ? name_after_job(&env->spec, reason) : 0;
+    int error = env->format == FORMAT_SLURM ? name_from_slurm_job(&env->spec, reason) : 0;
     if (error || (error = export_folder(reason)) || (error = enrolment_export(&env->spec, reason)))
         return error;
     return env->format == FORMAT_CDI ? print_cdi(&env->spec, reason)

@@ -118,7 +118,7 @@ static int read_counters(int socket, struct tenant_counters *sum, struct reason 
 }
 
 /* Says in one line what the command moved, and returns the exit status. */
-static int judge_traffic(const char *name, const struct tenant_counters *moved,
+static int check_traffic(const char *name, const struct tenant_counters *moved,
                          uint64_t least_bytes)
 {
     /* A byte between two QPs of one tenant is in both counters, so their sum would be too much. */
@@ -159,7 +159,7 @@ static int execute_requiring_traffic(char **argv, int socket, uint64_t least_byt
     if (read_counters(socket, &after, &reason))
         return fail(&reason);
     counters_subtract(&after, &before);
-    return judge_traffic(argv[0], &after, least_bytes);
+    return check_traffic(argv[0], &after, least_bytes);
 }
 
 int command_run(int argc, char **argv)
@@ -170,7 +170,7 @@ int command_run(int argc, char **argv)
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &run, &first);
     if (outcome != OPTIONS_PARSED)
-        return outcome == OPTIONS_HELPED ? 0 : EXIT_OWN_FAILURE;
+        return outcome == OPTIONS_HELP_SHOWN ? 0 : EXIT_OWN_FAILURE;
     if (first == argc) {
         log_line("the command to run is missing; see 'fairverbs run --help'");
         return EXIT_OWN_FAILURE;

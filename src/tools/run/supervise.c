@@ -13,7 +13,7 @@ static bool has_reached_child(const siginfo_t *info)
     return info->si_code == SI_KERNEL && !(info->si_signo == SIGHUP && getsid(0) == getpid());
 }
 
-static int wait_passing_signals(pid_t child, const sigset_t *signals)
+static int wait_and_forward_signals(pid_t child, const sigset_t *signals)
 {
     siginfo_t info;
     int status;
@@ -26,7 +26,7 @@ static int wait_passing_signals(pid_t child, const sigset_t *signals)
     return status;
 }
 
-static void die_of(int number)
+static void reraise_signal(int number)
 {
     sigset_t only;
 
@@ -65,9 +65,9 @@ int supervise_fork(int *exit_status, struct reason *reason)
         return 0;
     }
 
-    int status = wait_passing_signals(child, &signals);
+    int status = wait_and_forward_signals(child, &signals);
     if (WIFSIGNALED(status))
-        die_of(WTERMSIG(status));
+        reraise_signal(WTERMSIG(status));
     sigprocmask(SIG_SETMASK, &previous_mask, NULL);
     *exit_status = WEXITSTATUS(status);
     return 1;

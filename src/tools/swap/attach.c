@@ -44,7 +44,7 @@ static int run_on(const char *words, const char *last)
 /* Once begun, the steps are finished or undone. */
 static int prepare(void)
 {
-    sigset_t ending;
+    sigset_t stop_signals;
     char *path;
 
     if (geteuid()) {
@@ -55,11 +55,11 @@ static int prepare(void)
         setenv("PATH", path, 1);
         free(path);
     }
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGHUP);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGTERM);
-    sigprocmask(SIG_BLOCK, &ending, NULL);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGHUP);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
     return command_require("nbd-client", "nbd-client");
 }
 
@@ -107,7 +107,7 @@ static int connect_device(const char *path, struct nbd_attachment *attachment)
 }
 
 /* Queue N uses connection N, and which CPU it serves is the kernel's choice. */
-static int tell_export(const char *path, struct control_request *request)
+static int register_device(const char *path, struct control_request *request)
 {
     struct nbd_attachment *attachment = &request->attachment;
     struct reason reason;
@@ -199,21 +199,21 @@ static bool may_attach(json_t *status, json_t *chosen, bool overwrites)
     return false;
 }
 
-int swap_attach(json_t *status, const struct attach_order *order)
+int swap_attach(json_t *status, const struct attach_options *options)
 {
     struct control_request request = {0};
     const char *path = text_at(status, "socket"), *device = request.attachment.device;
-    json_t *chosen = find_export(status, order->name);
+    json_t *chosen = find_export(status, options->name);
     int error;
 
-    if (!chosen || !may_attach(status, chosen, order->overwrites))
+    if (!chosen || !may_attach(status, chosen, options->overwrites))
         return -EINVAL;
     snprintf(request.attachment.name, SWAP_NAME_SIZE, "%s", text_at(chosen, "name"));
     if ((error = prepare()) || (error = command_require("mkswap", "util-linux")) ||
         (error = connect_device(path, &request.attachment)))
         return error;
-    if ((error = tell_export(path, &request)) ||
-        (error = begin_swapping(device, order->priority))) {
+    if ((error = register_device(path, &request)) ||
+        (error = begin_swapping(device, options->priority))) {
         if (!number_at(chosen, "stored_bytes"))
             discard_all(device);
         disconnect_device(device);
@@ -224,7 +224,7 @@ int swap_attach(json_t *status, const struct attach_order *order)
 }
 
 /* It takes both signs, since disconnecting a live export would lose its pages. */
-static bool has_lost_its_export(const char *device)
+static bool is_export_dead(const char *device)
 {
     static alignas(SWAP_PAGE_BYTES) uint8_t page[SWAP_PAGE_BYTES];
     json_t *all = control_find_all(), *status, *each;
@@ -263,7 +263,7 @@ int swap_detach_device(const char *device)
     if (error)
         return error;
 
-    bool is_dead = has_lost_its_export(device);
+    bool is_dead = is_export_dead(device);
     if (is_dead && (error = disconnect_device(device)))
         return error;
     if (swapoff(device) == 0) {

@@ -13,7 +13,7 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define AUTOMATIC "auto:"
-#define USUAL_MEGABYTES_PER_S 1000
+#define DEFAULT_MEGABYTES_PER_S 1000
 
 struct export_options {
     struct export_settings settings;
@@ -122,8 +122,8 @@ static int set_socket(void *target, const char *text, struct reason *reason)
     return 0;
 }
 
-static int choose(const char *text, const char *no, const char *yes, bool *choice,
-                  struct reason *reason)
+static int parse_choice(const char *text, const char *no, const char *yes, bool *choice,
+                        struct reason *reason)
 {
     *choice = strcasecmp(text, yes) == 0;
     return *choice || strcasecmp(text, no) == 0
@@ -133,18 +133,19 @@ static int choose(const char *text, const char *no, const char *yes, bool *choic
 
 static int set_backend(void *target, const char *text, struct reason *reason)
 {
-    return choose(text, "rdma", "dram", &settings_of(target)->is_dram, reason);
+    return parse_choice(text, "rdma", "dram", &settings_of(target)->is_dram, reason);
 }
 
 static int set_measure(void *target, const char *text, struct reason *reason)
 {
-    return choose(text, "latency", "bandwidth", &settings_of(target)->switches.measures_bandwidth,
-                  reason);
+    return parse_choice(text, "latency", "bandwidth",
+                        &settings_of(target)->switches.measures_bandwidth, reason);
 }
 
 static int set_ramp(void *target, const char *text, struct reason *reason)
 {
-    return choose(text, "singly", "at-once", &settings_of(target)->switches.ramps_at_once, reason);
+    return parse_choice(text, "singly", "at-once", &settings_of(target)->switches.ramps_at_once,
+                        reason);
 }
 
 static int set_scheduler(void *target, const char *text, struct reason *reason)
@@ -152,7 +153,7 @@ static int set_scheduler(void *target, const char *text, struct reason *reason)
     struct export_options *options = target;
 
     options->is_always = strcasecmp(text, "always") == 0;
-    if (choose(text, "on-demand", "off", &options->settings.switches.is_off, reason) &&
+    if (parse_choice(text, "on-demand", "off", &options->settings.switches.is_off, reason) &&
         !options->is_always)
         return reason_set(reason, -EINVAL, "give on-demand, always or off");
     return 0;
@@ -200,7 +201,7 @@ static const struct command_spec command = {
         },
 };
 
-static const char *settle_threshold(struct export_options *options)
+static const char *parse_threshold(struct export_options *options)
 {
     struct export_settings *settings = &options->settings;
     const char *text = options->threshold;
@@ -209,7 +210,7 @@ static const char *settle_threshold(struct export_options *options)
     uint64_t level;
 
     if (options->is_always || is_bandwidth)
-        settings->tuning.threshold = options->is_always ? 0 : USUAL_MEGABYTES_PER_S;
+        settings->tuning.threshold = options->is_always ? 0 : DEFAULT_MEGABYTES_PER_S;
     if (!text)
         return NULL;
     if (options->is_always || settings->switches.is_off)
@@ -228,7 +229,7 @@ static const char *settle_threshold(struct export_options *options)
     return NULL;
 }
 
-static const char *find_fault(struct export_options *options)
+static const char *check_options(struct export_options *options)
 {
     const struct export_settings *settings = &options->settings;
 
@@ -238,7 +239,7 @@ static const char *find_fault(struct export_options *options)
         return "--backend dram takes neither --server nor --replicas";
     if (!settings->is_dram && settings->server_count < settings->replicas)
         return "give a --server for each replica";
-    return settle_threshold(options);
+    return parse_threshold(options);
 }
 
 int command_swap_export(int argc, char **argv)
@@ -250,9 +251,9 @@ int command_swap_export(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    const char *fault = find_fault(&options);
-    if (fault) {
-        log_line("%s; see 'fairverbs swap export --help'", fault);
+    const char *problem = check_options(&options);
+    if (problem) {
+        log_line("%s; see 'fairverbs swap export --help'", problem);
         return EXIT_USAGE;
     }
     if (!options.settings.is_dram && !adapter_exists(&(struct site){0}))

@@ -4,32 +4,32 @@
 
 #include "tools/swap/tools.h"
 
-#define MOST_FILE_BYTES (256 * KIB)
+#define MAX_FILE_BYTES (256 * KIB)
 
 /* Sets the roster or the tuning, if its file is there. */
-static int read_file(const char *folder, bool is_app_table, struct control_request *request,
+static int read_file(const char *folder, bool is_proc_config, struct control_request *request,
                      struct reason *reason)
 {
-    static char text[MOST_FILE_BYTES + 2];
+    static char text[MAX_FILE_BYTES + 2];
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s/%sConfig.txt", folder, is_app_table ? "Proc" : "Scheduler");
+    snprintf(path, sizeof(path), "%s/%sConfig.txt", folder, is_proc_config ? "Proc" : "Scheduler");
 
     FILE *file = fopen(path, "re");
     if (!file)
         return errno == ENOENT ? 0
                                : reason_set(reason, -errno, "%.300s: %s", path, strerror(errno));
 
-    size_t size = fread(text, 1, MOST_FILE_BYTES + 1, file);
-    int error = ferror(file) ? -errno : size > MOST_FILE_BYTES ? -EFBIG : 0;
+    size_t size = fread(text, 1, MAX_FILE_BYTES + 1, file);
+    int error = ferror(file) ? -errno : size > MAX_FILE_BYTES ? -EFBIG : 0;
 
     fclose(file);
     if (error)
         return reason_set(reason, error, "%.300s: %s", path, strerror(-error));
     text[size] = '\0';
-    *(is_app_table ? &request->has_app_table : &request->has_tuning) = true;
-    return is_app_table ? app_table_parse(text, size, path, &request->app_table, reason)
-                        : tuning_parse(text, size, path, &request->tuning, reason);
+    *(is_proc_config ? &request->has_roster : &request->has_tuning) = true;
+    return is_proc_config ? roster_parse(text, size, path, &request->roster, reason)
+                          : tuning_parse(text, size, path, &request->tuning, reason);
 }
 
 int swap_read_files(const char *folder, struct control_request *request)

@@ -13,7 +13,7 @@
 #define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"
 
 /* Removes a socket that nobody listens at any more, and nothing else. */
-static int clear_way(const struct sockaddr_un *address)
+static int remove_stale_socket(const struct sockaddr_un *address)
 {
     const char *path = address->sun_path;
     struct stat file;
@@ -65,8 +65,8 @@ int swap_launch(struct export_settings *settings)
         return error;
     }
     memcpy(nbd.sun_path, settings->socket, sizeof(nbd.sun_path));
-    if ((error = command_require("nbdkit", "nbdkit")) || (error = clear_way(&control)) ||
-        (error = clear_way(&nbd)))
+    if ((error = command_require("nbdkit", "nbdkit")) || (error = remove_stale_socket(&control)) ||
+        (error = remove_stale_socket(&nbd)))
         return error;
     snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
     if (settings->is_for_swap)

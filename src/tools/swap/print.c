@@ -14,7 +14,7 @@ static const char *name_of(const json_t *object)
 
 static void print_summary(const json_t *status)
 {
-    static const char *const troubles[][2] = {
+    static const char *const degradations[][2] = {
         {"degraded_bytes", "with too few copies"},
         {"unreachable_bytes", "only on servers that are down"},
         {"lost_bytes", "LOST"},
@@ -24,9 +24,9 @@ static void print_summary(const json_t *status)
     printf("%s: %s stored, %.0f of each page%s", text_at(status, "socket"),
            size_at(status, "stored_bytes").text, number_at(status, "replicas"),
            bool_at(status, "for_swap") ? "" : ", not for swap");
-    for (size_t i = 0; i < ARRAY_SIZE(troubles); i++) {
-        if (number_at(status, troubles[i][0]))
-            printf(", %s %s", size_at(status, troubles[i][0]).text, troubles[i][1]);
+    for (size_t i = 0; i < ARRAY_SIZE(degradations); i++) {
+        if (number_at(status, degradations[i][0]))
+            printf(", %s %s", size_at(status, degradations[i][0]).text, degradations[i][1]);
     }
     printf("; %.0f bad copies, %.0f failed requests\n", number_at(status, "bad_checksums"),
            number_at(status, "failed_requests"));

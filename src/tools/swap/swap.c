@@ -11,7 +11,7 @@
 
 struct swap_options {
     const char *socket, *operand;
-    struct attach_order order;
+    struct attach_options attach;
     bool as_json, only_checks;
 };
 
@@ -28,12 +28,12 @@ static int set_priority(void *target, const char *text, struct reason *reason)
     uint64_t priority = 0;
     int error = options_parse_count(text, 0, HIGHEST_PRIORITY, &priority, reason);
 
-    ((struct swap_options *)target)->order.priority = (int)priority;
+    ((struct swap_options *)target)->attach.priority = (int)priority;
     return error;
 }
 
-OPTION_TEXT(set_export, struct swap_options, order.name)
-OPTION_FLAG(set_overwrite, struct swap_options, order.overwrites)
+OPTION_TEXT(set_export, struct swap_options, attach.name)
+OPTION_FLAG(set_overwrite, struct swap_options, attach.overwrites)
 OPTION_FLAG(set_json, struct swap_options, as_json)
 OPTION_FLAG(set_check, struct swap_options, only_checks)
 
@@ -45,7 +45,7 @@ OPTION_FLAG(set_check, struct swap_options, only_checks)
 static int parse_and_run(const struct command_spec *command, int argc, char **argv,
                          int (*run)(const struct swap_options *options))
 {
-    struct swap_options options = {.order.priority = -1};
+    struct swap_options options = {.attach.priority = -1};
 
     for (int first = argc;; argc -= first, argv += first) {
         enum options_outcome outcome = options_parse(command, argc, argv, &options, &first);
@@ -63,7 +63,7 @@ static int parse_and_run(const struct command_spec *command, int argc, char **ar
 }
 
 /* Returns its status, or NULL having said why. */
-static json_t *ask(const char *path, struct control_request *request)
+static json_t *call_export(const char *path, struct control_request *request)
 {
     json_t *all = path ? NULL : control_find_all(), *status = NULL;
     struct reason reason;
@@ -83,8 +83,8 @@ static json_t *ask(const char *path, struct control_request *request)
 
 static int attach(const struct swap_options *options)
 {
-    json_t *status = ask(options->socket, &(struct control_request){0});
-    int error = status ? swap_attach(status, &options->order) : -ENOENT;
+    json_t *status = call_export(options->socket, &(struct control_request){0});
+    int error = status ? swap_attach(status, &options->attach) : -ENOENT;
 
     json_decref(status);
     return error;
@@ -95,14 +95,14 @@ static int detach(const struct swap_options *options)
     if (options->operand)
         return swap_detach_device(options->operand);
 
-    json_t *status = ask(options->socket, &(struct control_request){0});
-    int error = status ? swap_detach(status, options->order.name) : -ENOENT;
+    json_t *status = call_export(options->socket, &(struct control_request){0});
+    int error = status ? swap_detach(status, options->attach.name) : -ENOENT;
 
     json_decref(status);
     return error;
 }
 
-static void warn_of_absent_cores(const struct control_request *request)
+static void warn_if_core_is_missing(const struct control_request *request)
 {
     for (size_t i = 0; request->has_tuning && i < SWAP_THREADS; i++) {
         if (request->tuning.cores[i] >= sysconf(_SC_NPROCESSORS_CONF)) {
@@ -121,10 +121,10 @@ static int apply(const struct swap_options *options)
     if (error || options->only_checks)
         return error;
 
-    json_t *status = ask(options->socket, &request);
+    json_t *status = call_export(options->socket, &request);
     if (!status)
         return -ENOENT;
-    warn_of_absent_cores(&request);
+    warn_if_core_is_missing(&request);
     error = swap_print_status(status);
     json_decref(status);
     return error;
@@ -132,7 +132,7 @@ static int apply(const struct swap_options *options)
 
 static int show_status(const struct swap_options *options)
 {
-    json_t *status = ask(options->socket, &(struct control_request){0});
+    json_t *status = call_export(options->socket, &(struct control_request){0});
 
     if (!status)
         return -ENOENT;

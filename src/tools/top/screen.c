@@ -19,44 +19,45 @@
 
 struct screen {
     const struct watch *watch;
-    struct survey *survey;
-    struct reading readings[2];
-    uint64_t taken;
+    struct top_table *table;
+    struct host_snapshot snapshots[2];
+    uint64_t interval_count;
     long top;                 /* The first row in view. */
     int widths[COLUMN_COUNT]; /* Zero if there is no room for it. */
 };
 
-static const struct reading *latest(const struct screen *screen)
+static const struct host_snapshot *latest(const struct screen *screen)
 {
-    return &screen->readings[screen->taken % 2];
+    return &screen->snapshots[screen->interval_count % 2];
 }
 
 static void lay_out(struct screen *screen)
 {
-    int room = COLS - NARROWEST_NAME;
+    int free_width = COLS - NARROWEST_NAME;
 
     memset(screen->widths, 0, sizeof(screen->widths));
     /* The column that sorts comes before the first rank. */
     for (int rank = -1; rank < COLUMN_COUNT; rank++) {
         for (enum column column = COLUMN_NAME + 1; column < COLUMN_COUNT; column++) {
-            const struct column_spec *spec = &survey_columns[column];
+            const struct column_spec *spec = &top_columns[column];
 
-            if ((column == screen->survey->sorted_by ? -1 : spec->rank) == rank &&
-                spec->width < room) {
+            if ((column == screen->table->sorted_by ? -1 : spec->rank) == rank &&
+                spec->width < free_width) {
                 screen->widths[column] = spec->width;
-                room -= spec->width + 1;
+                free_width -= spec->width + 1;
             }
         }
     }
-    screen->widths[COLUMN_NAME] = (int)min_u64(NARROWEST_NAME + room, WIDEST_NAME);
+    screen->widths[COLUMN_NAME] = (int)min_u64(NARROWEST_NAME + free_width, WIDEST_NAME);
 }
 
 /* Fills `width` cells. What the terminal's encoding lacks is shown as question marks. */
-static void draw_text(const char *text, int width, bool is_right)
+static void draw_text(const char *text, int width, bool aligns_right)
 {
     mbstate_t state = {0};
 
-    for (int padding = is_right ? width - (int)strlen(text) : 0; padding > 0; padding--, width--)
+    for (int padding = aligns_right ? width - (int)strlen(text) : 0; padding > 0;
+         padding--, width--)
         addch(' ');
     while (*text) {
         wchar_t letter;
@@ -78,14 +79,14 @@ static void draw_text(const char *text, int width, bool is_right)
 }
 
 /* To the row's own peak. */
-static void draw_history(const struct survey_row *row)
+static void draw_history(const struct top_row *row)
 {
     const wchar_t *bars = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? L"▁▂▃▄▅▆▇█" : L"_.,-=+*#";
     float peak = 1;
 
-    for (size_t i = 0; i < SURVEY_HISTORY; i++)
+    for (size_t i = 0; i < TOP_HISTORY; i++)
         peak = fmaxf(peak, row->history[i]);
-    for (size_t i = 0; i < SURVEY_HISTORY; i++) {
+    for (size_t i = 0; i < TOP_HISTORY; i++) {
         if (isnan(row->history[i]))
             addch(' ');
         else
@@ -94,7 +95,7 @@ static void draw_history(const struct survey_row *row)
 }
 
 /* With NULL, the headings. */
-static void draw_row(const struct screen *screen, int line, const struct survey_row *row)
+static void draw_row(const struct screen *screen, int line, const struct top_row *row)
 {
     move(line, 0);
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
@@ -103,12 +104,12 @@ static void draw_row(const struct screen *screen, int line, const struct survey_
         attrset(!row ? A_REVERSE : row->kind == ROW_PORT ? A_BOLD : A_NORMAL);
         if (column != COLUMN_NAME)
             addch(' ');
-        if (!row && column == screen->survey->sorted_by)
+        if (!row && column == screen->table->sorted_by)
             attrset(A_BOLD | A_UNDERLINE);
         if (row && column == COLUMN_HISTORY)
             draw_history(row);
         else
-            draw_text(row ? survey_format(row, column).text : survey_columns[column].heading,
+            draw_text(row ? top_table_format(row, column).text : top_columns[column].heading,
                       screen->widths[column], column > COLUMN_CLASS && column < COLUMN_HISTORY);
     }
     attrset(A_NORMAL);
@@ -116,17 +117,17 @@ static void draw_row(const struct screen *screen, int line, const struct survey_
 
 static void draw(struct screen *screen)
 {
-    const struct survey *survey = screen->survey;
-    long shown = LINES > LINES_ABOVE ? LINES - LINES_ABOVE : 0, count = (long)survey->count;
+    const struct top_table *table = screen->table;
+    long shown = LINES > LINES_ABOVE ? LINES - LINES_ABOVE : 0, count = (long)table->count;
     struct reason title;
 
     screen->top = screen->top > count - shown ? count - shown : screen->top;
     screen->top = screen->top < 0 ? 0 : screen->top;
-    if (latest(screen)->absence)
-        title = latest(screen)->absence_reason;
+    if (latest(screen)->status_error)
+        title = latest(screen)->status_reason;
     else
         reason_set(&title, 0, "by %s%s, rows %ld-%ld of %ld;  < > sort  r reverse  q quit",
-                   survey_columns[survey->sorted_by].name, survey->is_reversed ? " reversed" : "",
+                   top_columns[table->sorted_by].name, table->is_reversed ? " reversed" : "",
                    (long)min_u64(screen->top + 1, count), (long)min_u64(screen->top + shown, count),
                    count);
     erase();
@@ -136,29 +137,29 @@ static void draw(struct screen *screen)
     if (LINES >= LINES_ABOVE)
         draw_row(screen, 1, NULL);
     for (long i = 0; i < shown && screen->top + i < count; i++)
-        draw_row(screen, (int)(LINES_ABOVE + i), &survey->rows[survey->order[screen->top + i]]);
+        draw_row(screen, (int)(LINES_ABOVE + i), &table->rows[table->order[screen->top + i]]);
     refresh();
 }
 
 /* Returns false to quit. */
-static bool take_key(struct screen *screen, int key)
+static bool handle_key(struct screen *screen, int key)
 {
-    struct survey *survey = screen->survey;
+    struct top_table *table = screen->table;
     long page = LINES - LINES_ABOVE;
 
     if (key == '<' || key == KEY_LEFT)
-        survey->sorted_by = (survey->sorted_by + COLUMN_HISTORY - 1) % COLUMN_HISTORY;
+        table->sorted_by = (table->sorted_by + COLUMN_HISTORY - 1) % COLUMN_HISTORY;
     else if (key == '>' || key == KEY_RIGHT)
-        survey->sorted_by = (survey->sorted_by + 1) % COLUMN_HISTORY;
+        table->sorted_by = (table->sorted_by + 1) % COLUMN_HISTORY;
     else if (key == 'r')
-        survey->is_reversed = !survey->is_reversed;
+        table->is_reversed = !table->is_reversed;
     else if (key == KEY_UP || key == KEY_DOWN)
         screen->top += key == KEY_UP ? -1 : 1;
     else if (key == KEY_PPAGE || key == KEY_NPAGE)
         screen->top += key == KEY_PPAGE ? -page : page;
     else if (key == KEY_HOME || key == KEY_END)
-        screen->top = key == KEY_HOME ? 0 : (long)survey->count;
-    survey_sort(survey);
+        screen->top = key == KEY_HOME ? 0 : (long)table->count;
+    top_table_sort(table);
     return key != 'q' && key != 'Q';
 }
 
@@ -170,7 +171,7 @@ static bool interact_until(struct screen *screen, uint64_t deadline_ns)
         timeout((int)((deadline_ns - now_ns) / MILLISECOND + 1));
 
         int key = getch();
-        if (key == ERR ? !isatty(STDIN_FILENO) : !take_key(screen, key))
+        if (key == ERR ? !isatty(STDIN_FILENO) : !handle_key(screen, key))
             return false;
     }
     return true;
@@ -183,11 +184,12 @@ static int show(struct screen *screen)
     int error = 0;
 
     while (!error && interact_until(screen, latest(screen)->now_ns + interval_ns) &&
-           (!watch->count || screen->taken < watch->count)) {
-        const struct reading *before = latest(screen);
+           (!watch->count || screen->interval_count < watch->count)) {
+        const struct host_snapshot *before = latest(screen);
 
-        reading_take(&screen->readings[++screen->taken % 2], watch);
-        error = survey_update(screen->survey, &(struct reading_interval){before, latest(screen)});
+        host_snapshot_take(&screen->snapshots[++screen->interval_count % 2], watch);
+        error =
+            top_table_update(screen->table, &(struct snapshot_interval){before, latest(screen)});
         interval_ns = watch->interval_ns;
     }
     return error;
@@ -216,7 +218,7 @@ static int open_and_show(struct screen *screen)
     return error;
 }
 
-int screen_run(const struct watch *watch, struct survey *survey)
+int screen_run(const struct watch *watch, struct top_table *table)
 {
     static struct screen screen;
     struct reason reason;
@@ -224,15 +226,15 @@ int screen_run(const struct watch *watch, struct survey *survey)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return -ENOTTY;
     screen.watch = watch;
-    screen.survey = survey;
-    reading_take(screen.readings, watch);
+    screen.table = table;
+    host_snapshot_take(screen.snapshots, watch);
 
-    int error = reading_check(screen.readings, watch, &reason);
+    int error = host_snapshot_check(screen.snapshots, watch, &reason);
     if (error)
         log_line("%s", reason.text);
     else
         error = open_and_show(&screen);
-    reading_free(&screen.readings[0]);
-    reading_free(&screen.readings[1]);
+    host_snapshot_free(&screen.snapshots[0]);
+    host_snapshot_free(&screen.snapshots[1]);
     return error;
 }

@@ -8,15 +8,15 @@
 
 struct top {
     struct watch_options options;
-    struct survey survey;
+    struct top_table table;
     bool has_reported;
 };
 
 static int set_sort(void *top, const char *text, struct reason *reason)
 {
     for (enum column column = 0; column < COLUMN_HISTORY; column++) {
-        if (strcasecmp(text, survey_columns[column].name) == 0) {
-            ((struct top *)top)->survey.sorted_by = column;
+        if (strcasecmp(text, top_columns[column].name) == 0) {
+            ((struct top *)top)->table.sorted_by = column;
             return 0;
         }
     }
@@ -38,37 +38,37 @@ static const struct command_spec command = {
         },
 };
 
-static int report(void *context, const struct reading_interval *interval)
+static int report(void *context, const struct snapshot_interval *interval)
 {
     struct top *top = context;
 
-    if (survey_update(&top->survey, interval)) {
+    if (top_table_update(&top->table, interval)) {
         log_line("out of memory");
         return -ENOMEM;
     }
-    if (interval->now->absence && !top->has_reported)
-        log_line("%s", interval->now->absence_reason.text);
+    if (interval->now->status_error && !top->has_reported)
+        log_line("%s", interval->now->status_reason.text);
     if (top->has_reported && !top->options.as_json)
         putchar('\n');
     top->has_reported = true;
-    return top->options.as_json ? survey_print_json(&top->survey, interval)
-                                : survey_print(&top->survey);
+    return top->options.as_json ? top_table_print_json(&top->table, interval)
+                                : top_table_print(&top->table);
 }
 
 int command_top(int argc, char **argv)
 {
-    struct top top = {.survey.sorted_by = COLUMN_BANDWIDTH};
+    struct top top = {.table.sorted_by = COLUMN_BANDWIDTH};
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &top, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    struct watch watch = watch_settle(&top.options, false);
-    int error = top.options.as_json ? -ENOTTY : screen_run(&watch, &top.survey);
+    struct watch watch = watch_with_defaults(&top.options, false);
+    int error = top.options.as_json ? -ENOTTY : screen_run(&watch, &top.table);
     if (error == -ENOTTY) {
-        watch = watch_settle(&top.options, true);
+        watch = watch_with_defaults(&top.options, true);
         error = watch_repeat(&watch, report, &top);
     }
-    survey_free(&top.survey);
+    top_table_free(&top.table);
     return error ? 1 : 0;
 }

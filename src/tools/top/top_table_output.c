@@ -8,7 +8,7 @@
 #include "tools/common/json_output.h"
 #include "tools/top/top_table.h"
 
-static void format_name(const struct survey_row *row, struct cell *cell)
+static void format_name(const struct top_row *row, struct cell *cell)
 {
     static const char *const indents[] = {"", "  ", "  (", "    ", "    "};
     char *end = stpcpy(stpcpy(cell->text, indents[row->kind]), row->name);
@@ -21,7 +21,7 @@ static void format_name(const struct survey_row *row, struct cell *cell)
         sprintf(end, " [kernel]");
 }
 
-struct cell survey_format(const struct survey_row *row, enum column column)
+struct cell top_table_format(const struct top_row *row, enum column column)
 {
     double value = row->values[column];
     struct cell cell = {"-"};
@@ -44,23 +44,23 @@ struct cell survey_format(const struct survey_row *row, enum column column)
     return cell;
 }
 
-int survey_print(const struct survey *survey)
+int top_table_print(const struct top_table *table)
 {
     struct columns columns = {.alignment = "llrrrrrrrr"};
 
     for (enum column column = 0; column < COLUMN_HISTORY; column++)
-        columns_add(&columns, "%s", survey_columns[column].heading);
-    for (size_t i = 0; i < survey->count; i++) {
+        columns_add(&columns, "%s", top_columns[column].heading);
+    for (size_t i = 0; i < table->count; i++) {
         for (enum column column = 0; column < COLUMN_HISTORY; column++)
             columns_add(&columns, "%s",
-                        survey_format(&survey->rows[survey->order[i]], column).text);
+                        top_table_format(&table->rows[table->order[i]], column).text);
     }
     return columns_print(&columns);
 }
 
-static json_t *row_to_json(const struct survey_row *row)
+static json_t *row_to_json(const struct top_row *row)
 {
-    const struct seen_port *port = row->port;
+    const struct port_snapshot *port = row->port;
     json_t *object = row->kind == ROW_PORT
                          ? json_pack("{s:s, s:i, s:b, s:s?, s:[], s:n}", "device", port->device,
                                      "port", (int)port->number, "real", port->is_real, "isolation",
@@ -78,20 +78,20 @@ static json_t *row_to_json(const struct survey_row *row)
         double value = row->values[column];
         bool is_fraction = column == COLUMN_SHARE || column == COLUMN_HELD;
 
-        if (survey_columns[column].key && (row->kind != ROW_OWNER || column == COLUMN_QPS))
-            json_object_set_new(object, survey_columns[column].key,
+        if (top_columns[column].key && (row->kind != ROW_OWNER || column == COLUMN_QPS))
+            json_object_set_new(object, top_columns[column].key,
                                 is_fraction || isnan(value) ? report_number(value)
                                                             : json_integer(llround(value)));
     }
     return object;
 }
 
-int survey_print_json(const struct survey *survey, const struct reading_interval *interval)
+int top_table_print_json(const struct top_table *table, const struct snapshot_interval *interval)
 {
     json_t *ports = json_array(), *port = NULL, *group = NULL;
 
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct survey_row *row = &survey->rows[survey->order[i]];
+    for (size_t i = 0; i < table->count; i++) {
+        const struct top_row *row = &table->rows[table->order[i]];
         json_t *object = row_to_json(row);
 
         if (row->kind == ROW_PORT)
