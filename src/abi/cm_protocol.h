@@ -1,10 +1,14 @@
 /*
- * An rdma_cm channel: what a connection carries after REQUEST_OPEN_CM, whose handle is the device
- * that the channel's ids use. The socket is the descriptor that the program polls, so it is
- * readable only while an event waits: the daemon then keeps a token of one byte in it.
+ * The protocol of an rdma_cm event channel. A connection to the daemon becomes a channel by
+ * REQUEST_OPEN_CM, whose handle selects the device for the channel's ids. The preload library
+ * writes each cm_request, and the daemon writes each cm_reply.
  *
- * Replies must therefore go another way. Each request brings one end of a socket pair for its own,
- * so threads and forked processes share a channel without a lock.
+ * The connection is also the descriptor that the program polls, so it must be readable only while
+ * an event is pending. During that time the daemon keeps a one-byte token in the socket.
+ *
+ * Replies therefore cannot use the connection. Each request passes one end of a socket pair, on
+ * which the daemon sends the reply. This also lets threads and forked processes share a channel
+ * without a lock.
  */
 #pragma once
 
@@ -15,12 +19,13 @@
 
 #include <rdma/rdma_user_cm.h>
 
+/* The environment variable that names the device for rdma_cm. */
 #define CM_DEVICE_VARIABLE "FAIRVERBS_CM_DEVICE"
 
 /*
- * REQUEST_OPEN_CM brings these, new and unbound, for the daemon to look into the client's network
- * namespace. A client that may not make them brings none. Unless its namespace is the daemon's, it
- * then has only loopback addresses.
+ * The sockets that a client passes with REQUEST_OPEN_CM, new and unbound. The daemon queries the
+ * client's network namespace through them. A client that may not create sockets passes none, and
+ * then has only loopback addresses, unless it is in the daemon's network namespace.
  */
 enum cm_socket {
     CM_SOCKET_NETLINK,
@@ -40,8 +45,9 @@ static inline int cm_socket_open(enum cm_socket kind)
     return fd < 0 ? -errno : fd;
 }
 
-/* The kernel's commands. The addresses in them mean nothing to the daemon. */
+/* A command of the kernel's ucma interface. The daemon ignores the pointers in the arguments. */
 struct cm_request {
+    /* RDMA_USER_CM_CMD_* */
     uint32_t command;
     union {
         uint8_t byte;
@@ -49,7 +55,7 @@ struct cm_request {
     } option; /* What set_option.optval points to. */
     union cm_arguments {
         struct rdma_ucm_create_id create_id;
-        struct rdma_ucm_destroy_id destroy_id; /* Also to leave a group. */
+        struct rdma_ucm_destroy_id destroy_id; /* Also for leaving a multicast group. */
         struct rdma_ucm_bind_ip bind_ip;
         struct rdma_ucm_resolve_ip resolve_ip;
         struct rdma_ucm_resolve_route resolve_route;
@@ -60,7 +66,7 @@ struct cm_request {
         struct rdma_ucm_reject reject;
         struct rdma_ucm_disconnect disconnect;
         struct rdma_ucm_init_qp_attr init_qp_attr;
-        struct rdma_ucm_get_event get_event; /* Never waits: -EAGAIN. */
+        struct rdma_ucm_get_event get_event; /* Never blocks; fails with -EAGAIN instead. */
         struct rdma_ucm_set_option set_option;
         struct rdma_ucm_notify notify;
         struct rdma_ucm_join_ip_mcast join;
@@ -70,8 +76,9 @@ struct cm_request {
 
 struct cm_reply {
     int32_t error;
-    uint8_t takes_token;        /* The client must take one token out of the channel, */
-    uint8_t takes_source_token; /* or out of the one that an id has migrated from. */
+    uint8_t takes_token; /* The client must read one token from this channel. */
+    /* The client must read one token from the channel that an id has migrated from. */
+    uint8_t takes_source_token;
     union cm_response {
         uint32_t id;
         uint32_t events_reported;

@@ -1,6 +1,7 @@
 /*
- * The one list of what is counted: for each tenant on each port, for each link, and for the engine.
- * Names are public, as JSON keys and in metrics.
+ * The counters of each tenant on each port, of each link, and of the engine. These lists generate
+ * the structs, the JSON keys and the metrics, so the names are public. Only the daemon writes the
+ * structs; clients receive copies in a status reply.
  */
 #pragma once
 
@@ -51,7 +52,7 @@
     X(replayed_packets,                                                                           \
       "Authentic packets in VXLAN that had come before, or were not known to be fresh")
 
-/* What the engine's time went to. The rest is spent waiting. */
+/* The engine's busy time, by activity. The engine is idle for the rest of the time. */
 #define ENGINE_COUNTERS(X)                                                        \
     X(copy_ns, "Turns that mostly moved payload")                                 \
     X(request_ns, "Turns that mostly handled requests, packets and system calls") \
@@ -84,7 +85,7 @@ static inline void counters_add(struct tenant_counters *sum, const struct tenant
 #undef X
 }
 
-/* `earlier` is what `counters` once was. One that has gone back counts as still. */
+/* Turns `counters` into the growth since `earlier`. A counter that has decreased gives zero. */
 static inline void counters_subtract(struct tenant_counters *counters,
                                      const struct tenant_counters *earlier)
 {

@@ -1,28 +1,32 @@
-/* What can be set apart for each software device. The library reports it; the daemon enforces it.
+/*
+ * The limits and identifiers that can be configured for each software device. The daemon sends and
+ * enforces them, and the library reports them to the program.
  */
 #pragma once
 
 #include "abi/limits.h"
 
-/* The gate's own queues are this deep, and a context under it has up to this many of its objects.
+/*
+ * The lowest limits that may be configured. The gate's internal queues need this depth, and the
+ * gate creates up to this many internal objects in a context.
  */
 #define MIN_QUEUE_LIMIT 1024
 #define MIN_OBJECT_LIMIT 8
 
 /* The field, its key in `--device`, its least and greatest values, and its default. */
-#define DEVICE_TRAITS(X)                                                                 \
-    X(max_pd, "max-pd", MIN_OBJECT_LIMIT, LIMIT_PDS, LIMIT_PDS)                          \
-    X(max_mr, "max-mr", MIN_OBJECT_LIMIT, LIMIT_MRS, LIMIT_MRS)                          \
-    X(max_cq, "max-cq", MIN_OBJECT_LIMIT, LIMIT_CQS, LIMIT_CQS)                          \
-    X(max_qp, "max-qp", MIN_OBJECT_LIMIT, LIMIT_QPS, LIMIT_QPS)                          \
-    X(max_srq, "max-srq", 1, LIMIT_SRQS, LIMIT_SRQS)                                     \
-    X(max_cqe, "max-cqe", MIN_QUEUE_LIMIT, LIMIT_CQ_DEPTH, LIMIT_CQ_DEPTH)               \
-    X(max_qp_wr, "max-qp-wr", MIN_QUEUE_LIMIT, LIMIT_QUEUE_DEPTH, LIMIT_QUEUE_DEPTH)     \
-    X(max_sge, "max-sge", 1, LIMIT_SGES, LIMIT_SGES)                                     \
-    X(max_inline, "max-inline", 32, LIMIT_INLINE_BYTES, LIMIT_INLINE_BYTES)              \
-    X(mtu_bytes, "mtu", 256, LIMIT_DATAGRAM_BYTES, LIMIT_DATAGRAM_BYTES)                 \
-    /* A locally administered OUI, "fv", and a part that nobody takes for a vendor's. */ \
-    X(vendor_id, "vendor-id", 1, 0xffffff, 0x026676)                                     \
+#define DEVICE_TRAITS(X)                                                                \
+    X(max_pd, "max-pd", MIN_OBJECT_LIMIT, LIMIT_PDS, LIMIT_PDS)                         \
+    X(max_mr, "max-mr", MIN_OBJECT_LIMIT, LIMIT_MRS, LIMIT_MRS)                         \
+    X(max_cq, "max-cq", MIN_OBJECT_LIMIT, LIMIT_CQS, LIMIT_CQS)                         \
+    X(max_qp, "max-qp", MIN_OBJECT_LIMIT, LIMIT_QPS, LIMIT_QPS)                         \
+    X(max_srq, "max-srq", 1, LIMIT_SRQS, LIMIT_SRQS)                                    \
+    X(max_cqe, "max-cqe", MIN_QUEUE_LIMIT, LIMIT_CQ_DEPTH, LIMIT_CQ_DEPTH)              \
+    X(max_qp_wr, "max-qp-wr", MIN_QUEUE_LIMIT, LIMIT_QUEUE_DEPTH, LIMIT_QUEUE_DEPTH)    \
+    X(max_sge, "max-sge", 1, LIMIT_SGES, LIMIT_SGES)                                    \
+    X(max_inline, "max-inline", 32, LIMIT_INLINE_BYTES, LIMIT_INLINE_BYTES)             \
+    X(mtu_bytes, "mtu", 256, LIMIT_DATAGRAM_BYTES, LIMIT_DATAGRAM_BYTES)                \
+    /* A locally administered OUI, "fv", so that no program takes it for a vendor's. */ \
+    X(vendor_id, "vendor-id", 1, 0xffffff, 0x026676)                                    \
     X(part_id, "part-id", 0, 0xffff, 0x6676)
 
 struct device_traits {
@@ -31,7 +35,7 @@ struct device_traits {
 #undef X
 };
 
-/* As enum ibv_mtu has it. */
+/* The device's MTU as an enum ibv_mtu. */
 static inline int device_mtu_code(const struct device_traits *traits)
 {
     return __builtin_ctz(traits->mtu_bytes / 128);

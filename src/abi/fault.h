@@ -1,4 +1,7 @@
-/* Faults that a user orders for one of their own tenants, on a software device. */
+/*
+ * A fault that a user injects into one of the user's own tenants, on a software device. `fairverbs
+ * fault` writes these structs, and the daemon validates them.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +9,7 @@
 
 #include "base/clock.h"
 
-/* The verbs that can be made to fail, without their `ibv_`. Each stands for its `_ex` form too. */
+/* The verbs that can be made to fail, without the prefix `ibv_`. Each includes its `_ex` form. */
 // clang-format off
 #define FAULTY_VERBS(X) \
     X(open_device) X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) \
@@ -23,6 +26,7 @@ enum faulty_verb {
     VERB_COUNT,
 };
 
+/* The comments give the meanings of `subject` and `effect` in struct fault. */
 enum fault_action {
     FAULT_CALL,     /* subject: a verb. effect: a positive errno. */
     FAULT_COMPLETE, /* effect: an ibv_wc_status. */
@@ -39,14 +43,14 @@ enum fault_action {
 
 #define FAULT_LONGEST_DELAY_NS (60 * SECOND)
 #define FAULT_LARGEST_ERRNO 4095
-/* A probability of 1. */
+/* The value of `chance` that means a probability of 1. */
 #define FAULT_ALWAYS (UINT64_C(1) << 32)
 
-/* Which of the calls or requests from now on a fault strikes. */
+/* Selects the calls, requests or packets that a fault affects, counted from its injection. */
 struct fault_trigger {
-    uint64_t nth;    /* That one alone, counting from 1; or zero, and then... */
-    uint64_t chance; /* ...each with this chance in FAULT_ALWAYS, as the seed decides. */
-    uint64_t seed;
+    uint64_t nth;    /* If nonzero, only the nth is affected, counting from 1. */
+    uint64_t chance; /* Otherwise each is affected with the probability chance / FAULT_ALWAYS. */
+    uint64_t seed;   /* Makes the random choice repeatable. */
 };
 
 struct fault {

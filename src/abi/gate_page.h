@@ -1,4 +1,8 @@
-/* One gate's page. Each half has one writer, and is read by aligned words with no lock. */
+/*
+ * The page that one gate shares with the governor. The daemon writes the first half and the gate
+ * writes the second. Neither side takes a lock: fields are aligned 64-bit words, so a reader never
+ * sees a torn word, but may see words from two different updates.
+ */
 #pragma once
 
 #include <assert.h>
@@ -10,16 +14,31 @@
 #include "governor/policy.h"
 
 struct gate_page {
-    /* The daemon's. It stores `epoch` last, with release order. */
+    /*
+     * Written by the daemon, which stores `policy.epoch` last, with release order. Pairs with the
+     * gate's acquire load of the epoch, which tells the gate to copy the new policy.
+     */
     alignas(CACHE_LINE) struct gate_policy policy;
-    struct terms account; /* For the quotas that queries report, and the marking of paths. */
-    /* The gate's. */
+    /*
+     * Written by the daemon. The library takes the quotas that queries report, and the allowed
+     * DSCPs and service levels, from here.
+     */
+    struct terms account;
+    /*
+     * This and the following fields are written by the gate. The gate stores `report.epoch` with
+     * release order once it has applied a policy. Pairs with the daemon's acquire load of the
+     * epoch, which precedes its loads of the other words.
+     */
     alignas(CACHE_LINE) struct gate_report report;
     struct latencies latencies;
-    struct gid_filter peers; /* Of every QP that it has connected. */
+    struct gid_filter peers; /* The destination GID of every QP that the gate has connected. */
 };
 
-/* Changing any of these, or a meaning, raises GATE_PROTOCOL_VERSION and strands running gates. */
+/*
+ * A gate outlives its daemon, and must be able to rejoin a daemon of a later release. A change to
+ * any of these numbers or layouts, or to their meaning, must raise GATE_PROTOCOL_VERSION, and
+ * running gates then cannot rejoin.
+ */
 static_assert(REQUEST_JOIN == 2 && REQUEST_GATE == 5 && REQUEST_GOVERN == 6 &&
                   REQUEST_ASSUME == 10 && REQUEST_HOLD == 16,
               "a gate's requests");

@@ -1,4 +1,6 @@
-/* A set of GIDs in fixed room. Two sets may seem to meet when they do not, but never the reverse.
+/*
+ * A set of GIDs as a Bloom filter with one hash function. A test for intersection can give a false
+ * positive, but never a false negative.
  */
 #pragma once
 
@@ -10,11 +12,11 @@
 #define GID_FILTER_WORDS 128
 
 struct gid_filter {
-    uint64_t count; /* Of additions. */
+    uint64_t count; /* How many GIDs have been added, repeats included. */
     uint64_t words[GID_FILTER_WORDS];
 };
 
-/* The gate and the daemon must agree on this hash, whatever their releases. */
+/* The hash is FNV-1a. Gates and daemons of different releases must agree on it. */
 static inline void gid_filter_add(struct gid_filter *filter, const union ibv_gid *gid)
 {
     uint32_t hash = 0x811c9dc5;
@@ -25,7 +27,7 @@ static inline void gid_filter_add(struct gid_filter *filter, const union ibv_gid
     filter->count++;
 }
 
-/* The second may be in memory that another process writes. */
+/* Whether the two sets may share a GID. Another process may be writing `theirs`. */
 static inline bool gid_filters_meet(const struct gid_filter *ours,
                                     const volatile struct gid_filter *theirs)
 {

@@ -1,8 +1,8 @@
-/* The ways in which a port can be shared. */
+/* The isolation modes of a port. docs/reference/isolation.md describes them. */
 #pragma once
 
 enum isolation {
-    ISOLATION_AUTO, /* The first of the others that the device has. */
+    ISOLATION_AUTO, /* The first of the following modes that the device supports. */
     ISOLATION_ENGINE,
     ISOLATION_PREEMPT,
     ISOLATION_WINDOW,

@@ -1,4 +1,4 @@
-/* The libraries that a tenant loads. Their paths start from the folder of our programs. */
+/* The libraries that a tenant loads. The paths are relative to the folder of our programs. */
 #pragma once
 
 #include "abi/protocol.h"
@@ -13,7 +13,10 @@
 #define LIBRARY_QUOTE(text) #text
 #define LIBRARY_QUOTE_VALUE(macro) LIBRARY_QUOTE(macro)
 
-/* The drop-in holds this text, so that its version can be read without loading it. */
+/*
+ * The drop-in contains this string, so that `fairverbs doctor` can read the drop-in's version
+ * without loading the library.
+ */
 #define LIBRARY_STAMP_START "@(#)fairverbs "
 #define LIBRARY_STAMP \
     LIBRARY_STAMP_START FAIRVERBS_VERSION " (protocol " LIBRARY_QUOTE_VALUE(PROTOCOL_VERSION) ")"

@@ -1,7 +1,10 @@
-/* Why registered memory is not on the fastest path. The names are public, in `fairverbs status`. */
+/*
+ * The reasons why registered memory is not on the fastest memory path. `fairverbs status` prints
+ * the names, so they are public. docs/reference/memory.md describes the paths.
+ */
 #pragma once
 
-/* Why the engine has not mapped some of a region. */
+/* Why the engine has not mapped a part of a region. The library reports the cause. */
 #define UNMAPPED_CAUSES(X)                                                                      \
     X(NOT_BUSY, not_busy, "too little traffic so far to repay moving the pages")                \
     X(PARTIAL_PAGES, partial_pages, "parts of pages, which the region shares with other data")  \
@@ -13,7 +16,10 @@
     X(REMAPPED, remapped, "the program has unmapped or replaced some of the region")            \
     X(SWITCHED_OFF, switched_off, "FAIRVERBS_MOVE_PAGES is off, or our preload is missing")
 
-/* Why the engine cannot make kernel copies for a context, whose unmapped bytes are then staged. */
+/*
+ * Why the engine cannot make kernel copies for a context, so that unmapped memory is staged through
+ * the bounce buffer. The daemon determines the cause.
+ */
 #define STAGING_CAUSES(X)                                                 \
     X(NOT_ASKED, switched_off, "FAIRVERBS_MOVE_PAGES is off")             \
     X(NOT_OPERATOR, not_operator, "the tenant's user is not an operator") \

@@ -1,4 +1,7 @@
-/* Where a device is on the network, and who may talk to it. IPv4 is held in its mapped form. */
+/*
+ * The UDP address of a software device, and the list of peers that may reach the device. An IPv4
+ * address is stored as an IPv4-mapped IPv6 address.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -17,10 +20,10 @@ struct udp_address {
 
 struct subnet {
     union ibv_gid ip;
-    uint32_t prefix_bits; /* Of the 128. */
+    uint32_t prefix_bits; /* Counted in the 128-bit form, also for IPv4. */
 };
 
-/* With no subnet, anyone. */
+/* An empty list allows every address. */
 struct peer_list {
     uint32_t count;
     struct subnet subnets[LIMIT_PEER_SUBNETS];

@@ -1,4 +1,13 @@
-/* The memory through which a context and the engine get each other's attention. */
+/*
+ * The shared pages through which a context and the engine notify each other, and the bounce buffer
+ * through which they copy memory that the engine cannot reach.
+ *
+ * Several flags follow one pattern, which prevents lost wake-ups. The side that is about to sleep
+ * sets its flag, executes a full barrier, and checks for work once more. The other side publishes
+ * work, executes a full barrier, and reads the flag. At least one side sees the other's store.
+ *
+ * A tenant can write anything to its context page, so the daemon trusts no field of that page.
+ */
 #pragma once
 
 #include <assert.h>
@@ -8,27 +17,39 @@
 #include "abi/limits.h"
 #include "base/stopwatch.h"
 
-/* In place of the number of the engine's core. */
+/* Special values in place of the number of the engine's core. */
 enum {
-    ENGINE_CPU_AUTO = -2, /* As a setting: the last core that it may use, while cores are short. */
+    /* Only as a setting: reserve the last allowed core while cores are scarce. */
+    ENGINE_CPU_AUTO = -2,
     ENGINE_CPU_NONE = -1,
 };
 
-/* One for the daemon. Tenants can only read it. */
+/*
+ * The daemon has one such page, and writes every field. Tenants map the page read-only. The fields
+ * other than `asleep` are hints, and need no ordering.
+ */
 struct engine_page {
-    /* Set while the engine sleeps: after a doorbell, write to the context's eventfd too. */
+    /*
+     * Set while the engine sleeps. The library must then write to the context's eventfd after
+     * posting. The engine's fence between setting the flag and its last scan for work pairs with
+     * the library's barrier between a stamp or doorbell and its load of the flag.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t asleep;
-    /* Set while pollers may outnumber the cores, so that waiting must give the core away. */
+    /* Set while polling threads may outnumber the cores, so that an idle poller must yield. */
     alignas(CACHE_LINE) _Atomic uint32_t crowded;
-    /* The core that the engine keeps for itself, or ENGINE_CPU_NONE. */
+    /* The core that the engine has reserved, which pollers should avoid; or ENGINE_CPU_NONE. */
     _Atomic int32_t reserved_cpu;
-    /* Where the engine was when it was last idle. */
+    /* The core on which the engine was last idle. */
     _Atomic int32_t current_cpu;
-    /* How fast the engine copies large messages; at least 1. */
+    /* The engine's copy speed for large messages; at least 1. */
     uint32_t bytes_per_ns;
 };
 
-/* A doorbell is a bit: a QP's handle, or the one after the last. */
+/*
+ * A context's doorbells are a bitmap that is indexed by QP handle. The bit after the last QP's
+ * announces completed bounce requests. Each bit of `doorbell_groups` covers DOORBELL_GROUP_WORDS
+ * words of the bitmap.
+ */
 #define DOORBELL_COPIES LIMIT_QPS
 #define DOORBELL_WORDS ((LIMIT_QPS + 1) / 64)
 #define DOORBELL_GROUP_WORDS (DOORBELL_WORDS / 64)
@@ -38,94 +59,152 @@ struct engine_page {
 
 enum copy_kind {
     COPY_OUT,              /* From the tenant's memory to the bounce buffer. */
-    COPY_IN,               /* The other way. */
-    COPY_IN_LAST_OF_WRITE, /* The same, with the last byte landing last. */
-    /* Atomics: the bounce buffer has struct operands, and gets what the word held. */
+    COPY_IN,               /* From the bounce buffer to the tenant's memory. */
+    COPY_IN_LAST_OF_WRITE, /* Like COPY_IN, but the last byte becomes visible last. */
+    /*
+     * Fetch-and-add, and compare-and-swap. The bounce buffer holds a struct operands, which the
+     * library overwrites with the word's original value.
+     */
     COPY_ADDING,
     COPY_SWAPPING,
-    /* Whole WRITEs, end to end. The block starts with a struct write_list, which says where to. */
+    /* Several whole WRITEs. The block holds a struct write_list and then the packed payloads. */
     COPY_IN_LIST,
 };
 
 #define WRITE_LIST_LENGTH 63
 
+/* The destinations of a COPY_IN_LIST. The engine fills in the list. */
 struct write_list {
     alignas(16) uint32_t count;
-    uint32_t landed; /* The library's answer, if it says that the copy has failed. */
+    uint32_t landed; /* If the request fails, the library stores how many WRITEs it has placed. */
     struct {
         uint64_t address, size;
     } writes[WRITE_LIST_LENGTH];
 };
 
-/* The engine asks the tenant to copy between its own memory and the bounce buffer. */
+/*
+ * A bounce request: the engine asks the library to copy between the tenant's memory and the bounce
+ * buffer. The engine writes every field, and the library then changes only `failed`.
+ */
 struct copy_request {
-    uint64_t address;
+    uint64_t address; /* In the tenant's address space. */
     uint32_t size;
     uint32_t qp_handle;
     uint32_t mr_handle;
     uint32_t offset; /* Into the bounce buffer. */
     uint8_t kind;    /* enum copy_kind */
-    uint8_t failed;  /* The library's answer. */
+    uint8_t failed;  /* The library sets it if the copy fails. */
     uint8_t padding[6];
 };
 
 /*
- * How the library keeps the engine's kernel copies away from pages that are about to change. The
- * engine makes `sequence` odd, and then reads the other fields. The library writes those fields,
- * and then waits for an odd `sequence` to change. Both use sequentially consistent accesses.
+ * Keeps the engine's kernel copies away from pages whose mapping is about to change.
+ *
+ * The engine makes `sequence` odd, reads `is_paused` and `staged_only`, copies if they allow it,
+ * and makes `sequence` even with release order. The library sets `is_paused` or a bit of
+ * `staged_only`, reads `sequence`, and waits for an odd value to change. The first store and the
+ * loads of each side are sequentially consistent, so either the engine sees the flag, or the
+ * library sees the copy in progress and waits for its end.
  */
 struct kernel_copy_interlock {
-    alignas(CACHE_LINE) _Atomic uint32_t sequence; /* Odd while the engine is in a kernel copy. */
-    uint8_t probe;   /* Every kernel copy starts with this byte, at the tenant's address for it. */
-    uint64_t cookie; /* The daemon reads it back through the kernel, to be sure of the process. */
+    alignas(CACHE_LINE) _Atomic uint32_t sequence; /* The engine writes it. */
+    /*
+     * Every kernel copy accesses this byte first, at its address in the tenant. If the tenant has
+     * called exec, that address is no longer mapped, and the copy stops.
+     */
+    uint8_t probe;
+    /*
+     * The daemon writes a random number here and reads it back with process_vm_readv(), to verify
+     * the tenant's pid and the page's address.
+     */
+    uint64_t cookie;
+    /* The library sets it to stop all kernel copies. */
     alignas(CACHE_LINE) _Atomic uint32_t is_paused;
-    /* A bit for each region, by its handle, whose every access the library must check. */
+    /*
+     * A bitmap by region handle. The library sets the bit of a region whose pages are changing or
+     * lost, so that every access becomes a bounce request, which the library can check.
+     */
     alignas(CACHE_LINE) _Atomic uint64_t staged_only[LIMIT_MRS / 64];
 };
 
 #define BUSY_REGION_SLOTS 256
 
-/* What ends a poller's nap early. */
+/* The events that wake a sleeping poller early. */
 enum nap_reason {
-    NAP_UNTIL_WORK = 1,  /* A receive has completed, or a copy is wanted. */
-    NAP_UNTIL_WRITE = 2, /* A peer's WRITE has landed. */
+    NAP_UNTIL_WORK = 1,  /* A receive has completed, or a bounce request is pending. */
+    NAP_UNTIL_WRITE = 2, /* A peer's WRITE has been placed. */
 };
 
-/* One for each context. */
+/* Each context has one such page. The library allocates the page, and the engine maps it. */
 struct context_page {
-    /* The library sets a doorbell, then its group. The engine clears them in the other order. */
+    /*
+     * The library sets a doorbell's bit and then its group's bit. The engine clears the group's bit
+     * and then the doorbell's, so no doorbell is lost. Both sides use sequentially consistent
+     * read-modify-write operations.
+     */
     alignas(CACHE_LINE) _Atomic uint64_t doorbell_groups;
     alignas(CACHE_LINE) _Atomic uint64_t doorbells[DOORBELL_WORDS];
 
-    /* A futex. A poller sets bits of enum nap_reason, and the engine clears them to wake it. */
+    /*
+     * A futex. A poller stores bits of enum nap_reason before it sleeps, and zero afterwards. The
+     * engine stores zero and wakes the poller when such an event occurs. The engine executes no
+     * fence, so a wake-up can be missed; the sleep has a short timeout.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t napping;
-    /* The library sets it while a thread polls on the engine's core. */
+    /* A hint. The library sets it while a thread polls on the engine's core. */
     _Atomic uint32_t polls_beside_engine;
 
-    /* Free-running tickets into `copies`, each stored with release order by its one writer. */
+    /*
+     * The producer's sequence number in the DMA queue `copies`; it runs freely. The engine stores
+     * it with release order after it has written the requests and their data. Pairs with the
+     * library's acquire load.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t copies_posted;
+    /*
+     * The consumer's sequence number. The library stores it with release order after it has written
+     * the results. Pairs with the engine's acquire load.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t copies_done;
-    /* Whether the last copies were made by a polling thread, which will likely make the next. */
+    /*
+     * A hint. The library sets it if a polling thread served the last requests. That thread will
+     * probably serve the next too, so the engine does not wake the copier thread at once.
+     */
     _Atomic uint32_t poller_copies;
-    /* The library's thread sets it before it sleeps, and the engine clears it to wake it. */
+    /*
+     * The library's copier thread sets it, checks `copies_posted` once more, and sleeps. Pairs with
+     * the engine's fence between storing `copies_posted` and loading this flag. Both sides clear
+     * the flag by an exchange. If the engine clears it, the engine wakes the thread.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t copier_asleep;
 
-    /* The engine's. A bit for each enum faulty_verb whose calls it must be asked about. */
+    /*
+     * The engine writes this field and the next, for injected faults. A bit for each enum
+     * faulty_verb: the library must send REQUEST_MEET_CALL before each call of such a verb.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t faulty_verbs;
     _Atomic uint32_t port_is_down;
 
-    /* The engine names regions that would repay being mapped, and may overwrite unread names. */
+    /*
+     * A ring with the handles of regions that have had enough traffic to be worth mapping. The
+     * engine stores a handle and then the count, and the library loads the count and then the
+     * handles, all sequentially consistent. The engine may overwrite handles that are unread.
+     */
     _Atomic uint32_t busy_regions_posted;
     _Atomic uint32_t busy_regions[BUSY_REGION_SLOTS];
 
-    /* The library's. */
+    /* The library adds samples, and the daemon reads them for reports, with no ordering. */
     alignas(CACHE_LINE) struct latencies latencies;
 
     struct kernel_copy_interlock interlock;
 
+    /* The DMA queue, indexed by sequence number modulo its size. */
     alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
-    /* The library packs small copies here, so that one read of this file scatters them all. */
+    /*
+     * Only the library uses this block. It packs small copies here, so that one preadv() of the
+     * page's memfd scatters them all.
+     */
     alignas(BOUNCE_BLOCK_SIZE) uint8_t packed[BOUNCE_BLOCK_SIZE];
+    /* The engine writes the data of inward copies, and the library the data of outward copies. */
     uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
 };
 
@@ -133,7 +212,10 @@ static_assert(sizeof(struct copy_request) == 32 && sizeof(struct write_list) == 
               "shared layout");
 static_assert(sizeof(struct context_page) == MIB + 152 * KIB, "shared layout");
 
-/* One message on a completion channel's socket, or on a context's asynchronous one. */
+/*
+ * An event that the daemon sends on a completion channel's socket, or on a context's socket for
+ * asynchronous events.
+ */
 struct event_message {
     uint32_t type;   /* enum ibv_event_type; unused on a channel. */
     uint32_t handle; /* Of the CQ, QP or SRQ. */

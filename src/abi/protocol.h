@@ -1,8 +1,13 @@
 /*
- * The control socket: SOCK_SEQPACKET, private to one build of library and daemon. Each side first
- * sends a greeting, the client with its /proc/self/ns/pid. The daemon then sends a reply that
- * admits the client or says why not. Then the client sends one request at a time, and each gets one
- * reply.
+ * The protocol of the control socket, a SOCK_SEQPACKET socket. The protocol is private: the client
+ * and the daemon must have the same version.
+ *
+ * 1. Each side sends a greeting. The client passes /proc/self/ns/pid with its greeting.
+ * 2. The daemon sends a reply that admits the client, or gives the reason for refusing.
+ * 3. The client sends one request at a time, and the daemon answers each with one reply.
+ *
+ * The client writes struct request and every struct *_request, and the daemon trusts none of their
+ * fields. The daemon writes struct reply and the structs that describe devices, status and terms.
  */
 #pragma once
 
@@ -21,83 +26,110 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 
-/* Raise it with any change to a message or to a layout in this folder. */
+/* Raise this version with any change to a message or a layout in this folder. */
 #define PROTOCOL_VERSION 10
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
- * The gate of a real port outlives its daemon, and must be able to rejoin a later release. So it
- * greets with a version of its own, which covers only what gate_page.h pins down.
+ * The gate of a real port outlives its daemon, and must be able to rejoin a daemon of a later
+ * release. So the gate greets with a separate version, which covers only the requests and layouts
+ * that gate_page.h pins.
  */
 #define GATE_PROTOCOL_VERSION 1
 #define GATE_PROTOCOL_MAGIC 0x46564754
 
-/* The one message whose layout never changes, so that any two versions can refuse each other. */
+/* This layout must never change, so that any two versions can recognize a mismatch. */
 struct greeting {
     uint32_t magic;
     uint32_t version;
 };
 
+/*
+ * Each comment begins with the members of struct request that the request uses. "Reply" names the
+ * members of struct reply that carry the result.
+ */
 enum request_type {
-    REQUEST_DESCRIBE_DEVICE, /* handle: an index; -ENODEV past the last. Reply: device. */
-    REQUEST_STATUS,    /* Reply: status, and its tenant as the number. See client_read_status(). */
-    REQUEST_JOIN,      /* join. The tenant lives as long as some connection has joined it. */
-    REQUEST_START_RUN, /* The same from `fairverbs run`, whose flags replace the user's earlier
-                          orders. */
-    REQUEST_OPEN,      /* handle: a device; with the context page's memfd. See open_fd. The reply's
-                          number says whether the caller is an operator. */
-    REQUEST_GATE,   /* gate, with the page's memfd, after joining. The reply's number: isolation. */
-    REQUEST_GOVERN, /* A gate has got its first QP, or lost its last: runs an epoch at once. */
-    REQUEST_OPEN_CM, /* After joining. From its reply on, the connection is an rdma_cm channel. */
-    REQUEST_FAULT,   /* fault */
-    REQUEST_CAPTURE, /* capture, with a memfd of a struct capture_ring. It ends with the connection.
-                      */
+    /* handle: a device's index. Reply: device, or -ENODEV past the last device. */
+    REQUEST_DESCRIBE_DEVICE,
+    /* Reply: status, and in `number` the connection's tenant. The arrays of ipc/status.h follow. */
+    REQUEST_STATUS,
+    /* join. Adds the connection to a tenant, which exists for as long as it has a connection. */
+    REQUEST_JOIN,
+    /* join. Like REQUEST_JOIN, but the flags of `fairverbs run` replace the user's overrides. */
+    REQUEST_START_RUN,
+    /*
+     * handle: a device's index. Opens a context, and passes the memfd of its page. Reply: the
+     * descriptors of enum open_fd, and in `number` whether the caller is an operator.
+     */
+    REQUEST_OPEN,
+    /* gate. Passes the gate page's memfd, after joining. Reply: in `number`, an enum isolation. */
+    REQUEST_GATE,
+    /* Runs a governor epoch at once, because a gate has got its first QP or lost its last. */
+    REQUEST_GOVERN,
+    /* handle: a device's index. After joining, makes the connection an rdma_cm channel. */
+    REQUEST_OPEN_CM,
+    REQUEST_FAULT, /* fault */
+    /* capture. Passes the memfd of a struct capture_ring. The capture ends with the connection. */
+    REQUEST_CAPTURE,
 
-    REQUEST_ASSUME, /* terms.account. An operator becomes a mere member of it, before all else. */
-    REQUEST_SET_ACCOUNT, /* terms. The reply's number says whether the daemon knows of the account.
-                          */
+    /*
+     * terms.account. Turns an operator's connection into that of an ordinary member of the account.
+     * It must precede all other requests.
+     */
+    REQUEST_ASSUME,
+    REQUEST_SET_ACCOUNT, /* terms. Reply: in `number`, whether the daemon knows the account. */
     REQUEST_SET_TENANT,  /* terms */
-    REQUEST_LIST_ACCOUNTS, /* device. So many of struct terms_row follow as the reply's number says.
-                            */
-    REQUEST_LIST_TENANTS,  /* The same. */
-    REQUEST_QOS,           /* handle: a device; qos, which may change nothing. Reply: qos. */
-    REQUEST_HOLD,          /* hold, from the gate of a real port. */
+    /* device. Reply: in `number`, how many messages of struct terms_row follow. */
+    REQUEST_LIST_ACCOUNTS,
+    REQUEST_LIST_TENANTS, /* Like REQUEST_LIST_ACCOUNTS. */
+    REQUEST_QOS,  /* handle: a device's index; qos, which may be an empty edit. Reply: qos. */
+    REQUEST_HOLD, /* hold. The gate of a real port charges its objects to the account's quotas. */
 
-    REQUEST_ATTACH_VPORT, /* endpoint. Before joining: the connection moves to that virtual network.
-                           */
-    REQUEST_NETWORK,    /* network, with a document unless it only shows. The reply carries one. */
-    REQUEST_LIST_RULES, /* For an operator. The reply carries a document. */
+    /* endpoint. Before joining, attaches the connection to a virtual network's endpoint. */
+    REQUEST_ATTACH_VPORT,
+    /* network. Passes a document, unless the action only shows. The reply passes a document. */
+    REQUEST_NETWORK,
+    REQUEST_LIST_RULES, /* Only for an operator. The reply passes a document. */
 
-    /* On an open context. Those that make an object reply with its handle. */
-    REQUEST_SHARE,   /* share, with a memfd: makes a segment. */
-    REQUEST_UNSHARE, /* handle. Regions that used the segment are unmapped from then on. */
+    /*
+     * The remaining requests need an open context. A request that creates an object gets the
+     * object's handle in the reply.
+     */
+    REQUEST_SHARE,   /* share. Passes a memfd, which becomes a segment. */
+    REQUEST_UNSHARE, /* handle: a segment. Regions that used the segment become unmapped. */
     REQUEST_ALLOC_PD,
-    REQUEST_DEALLOC_PD,      /* handle */
-    REQUEST_REGISTER_MR,     /* register_mr. The reply's number is the key. */
-    REQUEST_ATTACH_MR,       /* attach_mr */
-    REQUEST_DEREGISTER_MR,   /* handle */
-    REQUEST_CREATE_CHANNEL,  /* The reply carries the socket's reading end, then its writing end. */
+    REQUEST_DEALLOC_PD,    /* handle */
+    REQUEST_REGISTER_MR,   /* register_mr. Reply: in `number`, the key. */
+    REQUEST_ATTACH_MR,     /* attach_mr */
+    REQUEST_DEREGISTER_MR, /* handle */
+    /* The reply passes the socket's reading end, and then its writing end. */
+    REQUEST_CREATE_CHANNEL,
     REQUEST_DESTROY_CHANNEL, /* handle */
     REQUEST_CREATE_CQ,       /* create_cq */
     REQUEST_DESTROY_CQ,      /* handle */
-    REQUEST_CREATE_QP,       /* create_qp. The reply's number is the QPN. */
+    REQUEST_CREATE_QP,       /* create_qp. Reply: in `number`, the QPN. */
     REQUEST_MODIFY_QP,       /* handle and modify_qp. Reply: qp. */
     REQUEST_QUERY_QP,        /* handle. Reply: qp. */
     REQUEST_DESTROY_QP,      /* handle */
-    REQUEST_REREGISTER_MR,   /* handle and register_mr. The key stays. */
-    REQUEST_ALLOC_MW,        /* alloc_mw. The reply's number is the key. */
+    REQUEST_REREGISTER_MR,   /* handle and register_mr. The key does not change. */
+    REQUEST_ALLOC_MW,        /* alloc_mw. Reply: in `number`, the key. */
     REQUEST_DEALLOC_MW,      /* handle */
-    REQUEST_GROW_CQ,         /* handle and grow_cq. Reply's number: the new ring's first index. */
-    REQUEST_MODERATE_CQ,     /* handle and moderate_cq */
-    REQUEST_CREATE_SRQ,      /* create_srq */
-    REQUEST_ARM_SRQ,         /* handle and srq_limit */
-    REQUEST_QUERY_SRQ,       /* handle. The reply's number is the limit. */
-    REQUEST_DESTROY_SRQ,     /* handle */
-    REQUEST_FIND_PATH,       /* path. The reply's number says whether it leads to this host. */
-    REQUEST_ATTACH_GROUP,    /* handle: a QP; group. The reply's number: how many it is in. */
-    REQUEST_DETACH_GROUP,    /* The same. */
-    REQUEST_MEET_CALL,       /* handle: a faulty verb. The reply's number: its errno, or zero. */
-    REQUEST_KERNEL_COPIES,   /* page_address. The reply's number: enum staging_cause. */
+    REQUEST_GROW_CQ,      /* handle and grow_cq. Reply: in `number`, the new ring's first index. */
+    REQUEST_MODERATE_CQ,  /* handle and moderate_cq */
+    REQUEST_CREATE_SRQ,   /* create_srq */
+    REQUEST_ARM_SRQ,      /* handle and srq_limit */
+    REQUEST_QUERY_SRQ,    /* handle. Reply: in `number`, the SRQ's limit. */
+    REQUEST_DESTROY_SRQ,  /* handle */
+    REQUEST_FIND_PATH,    /* path. Reply: in `number`, whether the destination is on this host. */
+    REQUEST_ATTACH_GROUP, /* handle: a QP; group. Reply: in `number`, the QP's count of groups. */
+    REQUEST_DETACH_GROUP, /* Like REQUEST_ATTACH_GROUP. */
+    /* handle: an enum faulty_verb. Reply: in `number`, the errno to inject, or zero. */
+    REQUEST_MEET_CALL,
+    /*
+     * page_address. Asks the engine to make kernel copies. Reply: in `number`, an enum
+     * staging_cause.
+     */
+    REQUEST_KERNEL_COPIES,
     REQUEST_COUNT,
 };
 
@@ -105,7 +137,7 @@ enum request_type {
 enum open_fd {
     OPEN_FD_ENGINE_PAGE,
     OPEN_FD_WAKE_ENGINE, /* An eventfd. */
-    OPEN_FD_WAKE_COPIER, /* A socket, which also ends when the daemon does. */
+    OPEN_FD_WAKE_COPIER, /* A socket. Its end of file also tells of the daemon's death. */
     OPEN_FD_ASYNC_READ,
     OPEN_FD_ASYNC_WRITE,
     OPEN_FD_COUNT,
@@ -113,7 +145,7 @@ enum open_fd {
 
 #define NO_HANDLE UINT32_MAX
 
-/* Where a queue lies in the memory that a context has shared. */
+/* The place of a queue in a segment that the context has shared. */
 struct location {
     uint32_t segment;
     uint32_t offset;
@@ -122,8 +154,8 @@ struct location {
 struct share_request {
     uint64_t file_offset;
     uint64_t size;
-    uint64_t address; /* Where the tenant has these bytes mapped. */
-    /* For operators only: the file gets no seals, and its descriptor may be an O_PATH one. */
+    uint64_t address; /* The address of these bytes in the tenant. */
+    /* Only for operators: the file gets no seals, and the descriptor may be an O_PATH one. */
     uint64_t stays_unsealed;
 };
 
@@ -132,13 +164,13 @@ struct register_mr_request {
     uint32_t pd;
     uint32_t access;
     uint32_t cause;       /* enum unmapped_cause */
-    uint32_t keeps_pages; /* For a change that leaves the region on the pages that it has. */
+    uint32_t keeps_pages; /* For a reregistration that leaves the region on its present pages. */
 };
 
-/* Lets the engine reach, through the segment, whatever part of the region the segment covers. */
+/* Gives the engine direct access to the part of a region that a segment covers. */
 struct attach_mr_request {
     uint32_t mr;
-    uint32_t segment; /* NO_HANDLE only changes the cause. */
+    uint32_t segment; /* With NO_HANDLE, the request changes only the cause. */
     uint32_t cause;   /* enum unmapped_cause, for the rest of the region. */
 };
 
@@ -151,10 +183,13 @@ struct create_cq_request {
     struct location memory;
     uint32_t depth;
     uint32_t channel;        /* Or NO_HANDLE. */
-    uint32_t is_timestamped; /* The clock is read for each completion. */
+    uint32_t is_timestamped; /* The engine must read the clock for each completion. */
 };
 
-/* The memory is laid out as a new CQ's, but only its ring is used. Indices run on. */
+/*
+ * The memory has the layout of a new CQ, but only its ring is used. The CQ keeps its page, and its
+ * indices continue.
+ */
 struct grow_cq_request {
     struct location memory;
     uint32_t depth;
@@ -172,24 +207,24 @@ struct create_qp_request {
     uint32_t pd, send_cq, receive_cq;
     uint32_t srq;        /* Or NO_HANDLE. */
     uint32_t type;       /* enum ibv_qp_type */
-    uint32_t is_managed; /* Its requests run only once an ENABLE has let them. */
-    uint32_t is_gates;   /* The gate's own, which faults pass by. */
+    uint32_t is_managed; /* The QP executes a request only after an ENABLE has released it. */
+    uint32_t is_gates;   /* The QP is internal to the gate, so injected faults skip it. */
 };
 
 struct modify_qp_request {
     struct ibv_qp_attr attributes;
     uint32_t mask;
-    uint32_t path_rate_mbps; /* What the path's static rate means. Zero: no limit. */
+    uint32_t path_rate_mbps; /* The path's static rate in Mb/s. Zero means no limit. */
 };
 
-/* A connection has at most one gate, which lasts as long as it does. */
+/* A connection has at most one gate, which ends with the connection. */
 struct gate_request {
     char device[LIMIT_NAME_SIZE];
     uint32_t port_number;
-    uint32_t is_real; /* Otherwise it is one of the daemon's own devices. */
+    uint32_t is_real; /* Zero for one of the daemon's software devices. */
 };
 
-/* For one of the caller's own tenants, named as in struct tenant_spec. */
+/* `tenant` and `run_id` select one of the caller's tenants, as in struct tenant_spec. */
 struct fault_request {
     char tenant[LIMIT_NAME_SIZE];
     uint64_t run_id;
@@ -197,42 +232,42 @@ struct fault_request {
     struct fault fault;
 };
 
-/* Of the caller's own tenants, present and future. */
+/* Captures packets of the caller's tenants, including tenants that start later. */
 struct capture_request {
-    char tenant[LIMIT_NAME_SIZE]; /* Empty: all of them. */
+    char tenant[LIMIT_NAME_SIZE]; /* Empty: all of the caller's tenants. */
     char device[LIMIT_NAME_SIZE]; /* Empty: every software device. */
-    uint32_t snap_bytes;          /* The most to keep of a packet. */
+    uint32_t snap_bytes;          /* The most bytes to keep of each packet. */
 };
 
 struct terms_request {
-    char account[LIMIT_NAME_SIZE]; /* For a tenant it may be empty, if the name is enough. */
+    char account[LIMIT_NAME_SIZE]; /* May be empty if `tenant` alone identifies a tenant. */
     char tenant[LIMIT_NAME_SIZE];
     struct terms terms;
-    uint64_t withdrawn; /* A bit for each term that goes back to its default. */
+    uint64_t withdrawn; /* A bit for each term whose override is to be removed. */
 };
 
 struct qos_request {
     struct qos_edit edit;
-    uint64_t resets; /* Earlier commands are withdrawn first. */
+    uint64_t resets; /* Remove all earlier overrides before applying the edit. */
 };
 
-/* All that a context on a real device is about to hold. */
+/* The totals that a context on a real device is about to hold, by enum quota. */
 struct hold_request {
     uint64_t amounts[QUOTA_COUNT];
-    uint64_t is_past; /* It does already, so nothing is refused. */
+    uint64_t is_past; /* The context holds these amounts already, so the daemon must not refuse. */
 };
 
 enum network_action {
     NETWORK_SHOW,
     NETWORK_SHOW_CLUSTER,
     NETWORK_TRACE,
-    NETWORK_TRY,
+    NETWORK_TRY, /* Like NETWORK_APPLY, but only reports what would change. */
     NETWORK_APPLY,
 };
 
 struct network_request {
     uint32_t action;               /* enum network_action */
-    char network[LIMIT_NAME_SIZE]; /* Unless it is empty, only this one's rules are applied. */
+    char network[LIMIT_NAME_SIZE]; /* If set, only this network's rules are applied. */
 };
 
 struct request {
@@ -248,7 +283,8 @@ struct request {
         struct hold_request hold;
         struct network_request network;
         char endpoint[LIMIT_NAME_SIZE];
-        char device[LIMIT_NAME_SIZE]; /* Empty: for each quota, the device where most is held. */
+        /* Empty: report the highest usage of each quota on any device. */
+        char device[LIMIT_NAME_SIZE];
         struct share_request share;
         struct register_mr_request register_mr;
         struct attach_mr_request attach_mr;
@@ -274,17 +310,18 @@ struct device_description {
     uint32_t gid_count;
     union ibv_gid gids[LIMIT_GIDS];
     struct device_traits traits;
-    uint64_t largest_region_bytes; /* Zero: any. A reply has this and `traits` within the quotas. */
-    struct udp_address address;    /* With no port, it reaches only this host. */
+    /* Zero: no limit. In a reply, this field and `traits` are lowered to the account's quotas. */
+    uint64_t largest_region_bytes;
+    struct udp_address address; /* Without a UDP port, the device reaches only this host. */
     char interface[IF_NAMESIZE];
 };
 
 struct status_header {
-    uint64_t now_ns; /* When the counters were read, all at once. */
+    uint64_t now_ns; /* The instant at which all counters were read. */
     uint32_t daemon_pid;
     uint32_t port_count, tenant_count, gate_count;
-    uint32_t real_isolation; /* enum isolation: what a real port gets. */
-    uint32_t shows_all;      /* The caller is an operator. */
+    uint32_t real_isolation; /* enum isolation: the mode for real ports. */
+    uint32_t shows_all;      /* The caller is an operator, and sees every tenant. */
     char version[16];
     uint64_t descriptor_limit;
     struct engine_counters engine;
@@ -293,19 +330,19 @@ struct status_header {
 /* A process that has a gate on a real port. */
 struct gate_status {
     uint32_t port; /* An index into the ports. */
-    uint32_t pid;  /* As the daemon sees it. */
+    uint32_t pid;  /* In the daemon's PID namespace. */
     uint64_t qps;
 };
 
 struct port_status {
     char device[LIMIT_NAME_SIZE];
-    uint64_t link_rate_bps; /* Zero: as fast as memory, or real. */
+    uint64_t link_rate_bps; /* Zero for a real port, and for a port as fast as memory. */
     uint64_t is_real;
     uint32_t number;
     uint32_t isolation; /* enum isolation */
 };
 
-/* A software port's place on the network. Devices with the same address have the same counters. */
+/* The UDP link of a software port. Devices that share an address share these counters. */
 struct link_status {
     struct udp_address address;
     uint32_t mtu_bytes;
@@ -314,7 +351,7 @@ struct link_status {
 
 /* One tenant on one port. */
 struct tenant_status {
-    uint64_t id; /* The tenant's, never reused by this daemon. */
+    uint64_t id; /* The tenant's id, which this daemon never reuses. */
     char name[LIMIT_NAME_SIZE];
     char account[LIMIT_NAME_SIZE];
     uint32_t port; /* An index into the ports. */
@@ -324,9 +361,10 @@ struct tenant_status {
     struct tenant_limits limits;
     uint32_t contexts, qps, cqs, mrs;
     uint64_t registered_bytes;
-    uint64_t moved_bytes; /* The part of those that the engine has mapped. */
-    uint64_t unmapped_bytes[UNMAPPED_CAUSE_COUNT]; /* The rest. */
-    uint64_t staged_bytes[STAGING_CAUSE_COUNT];    /* The part of the rest with no kernel copies. */
+    uint64_t moved_bytes; /* The registered bytes that the engine has mapped. */
+    uint64_t unmapped_bytes[UNMAPPED_CAUSE_COUNT]; /* The other registered bytes, by cause. */
+    /* The unmapped bytes for which the engine cannot make kernel copies, by cause. */
+    uint64_t staged_bytes[STAGING_CAUSE_COUNT];
     struct tenant_counters counters;
     struct latencies latencies;
 };
@@ -335,10 +373,10 @@ struct tenant_status {
 struct terms_row {
     char account[LIMIT_NAME_SIZE];
     char tenant[LIMIT_NAME_SIZE]; /* Empty for an account. */
-    uint64_t running;             /* An account's tenants; or whether the tenant is. */
+    uint64_t running; /* An account's count of tenants, or whether a tenant is running. */
     struct terms terms;
-    uint64_t ordered; /* A bit for each term that a command has set. */
-    uint64_t held[QUOTA_COUNT];
+    uint64_t ordered;           /* A bit for each term that a command has overridden. */
+    uint64_t held[QUOTA_COUNT]; /* An account's usage, by enum quota. */
 };
 
 struct reply {
@@ -346,7 +384,7 @@ struct reply {
     uint32_t handle;
     uint32_t number;
     union {
-        struct reason reason; /* With an error; empty if the errno says it all. */
+        struct reason reason; /* Only with an error. Empty if the errno is explanation enough. */
         struct device_description device;
         struct status_header status;
         struct ibv_qp_attr qp;

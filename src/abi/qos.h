@@ -1,4 +1,7 @@
-/* A software port's traffic classes, in the words of mlnx_qos. Zeroed memory is no edit at all. */
+/*
+ * The traffic classes of a software port, in the terms of mlnx_qos. `fairverbs qos` sends edits,
+ * and the daemon replies with the resulting settings.
+ */
 #pragma once
 
 #include "abi/limits.h"
@@ -6,16 +9,16 @@
 #define QOS_PRIORITIES 8
 #define QOS_CLASSES 8
 
-/* Where a request's priority comes from: its service level, or its DSCP. */
+/* The source of a request's priority: its service level, or its DSCP. */
 enum qos_trust {
     TRUST_PCP,
     TRUST_DSCP,
 };
 
-/* How a class is served. */
+/* A class's transmission selection algorithm. */
 enum qos_algorithm {
-    TSA_VENDOR, /* As an ETS class with an eighth of the bandwidth. */
-    TSA_STRICT, /* Before all lower classes, and all that are not strict. */
+    TSA_VENDOR, /* Served like an ETS class with an eighth of the bandwidth. */
+    TSA_STRICT, /* Served before lower strict classes, and before all other classes. */
     TSA_ETS,
 };
 
@@ -23,9 +26,9 @@ struct qos {
     uint8_t trust; /* enum qos_trust */
     uint8_t priority_of_dscp[DSCP_COUNT];
     uint8_t class_of_priority[QOS_PRIORITIES];
-    uint8_t algorithms[QOS_CLASSES]; /* enum qos_algorithm */
-    uint8_t percentages[QOS_CLASSES];
-    uint64_t max_rates_bps[QOS_CLASSES]; /* Zero: none. */
+    uint8_t algorithms[QOS_CLASSES];     /* enum qos_algorithm */
+    uint8_t percentages[QOS_CLASSES];    /* Each ETS class's share of the bandwidth. */
+    uint64_t max_rates_bps[QOS_CLASSES]; /* Zero: no limit. */
 };
 
 /* The settings, and their keys as flags and in the configuration file. */
@@ -44,9 +47,9 @@ enum qos_setting {
     QOS_SETTING_COUNT,
 };
 
-/* A change to some of the settings. */
+/* A change to some of the settings. A zeroed edit changes nothing. */
 struct qos_edit {
-    uint64_t given;       /* A bit for each setting. */
-    uint64_t given_dscps; /* `dscp2prio` changes these entries only. */
+    uint64_t given;       /* A bit for each enum qos_setting that the edit changes. */
+    uint64_t given_dscps; /* A bit for each entry of `priority_of_dscp` that the edit changes. */
     struct qos values;
 };

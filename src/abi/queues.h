@@ -1,9 +1,12 @@
 /*
- * The memory of QPs, SRQs and CQs, which the library allocates and the engine maps.
+ * The memory of QPs, SRQs and CQs, which the library allocates and the engine maps. The library
+ * produces WQEs and the engine consumes them. The engine produces CQEs and the library consumes
+ * them. The producer writes every field of an entry.
  *
- * A ring has a power-of-two depth and free-running indices, and shares no cursor: entry `i` is
- * valid once its stamp is `i + 1`. The producer writes the stamp last, with release order, so a
- * consumer that waits for an entry touches one cache line. Rings start zeroed.
+ * A ring has a power-of-two depth and free-running indices, and starts zeroed. There is no shared
+ * producer index: entry `i` is valid once its first word, the stamp, is `i + 1`. The producer
+ * stores the stamp last, with release order, and the consumer loads the stamp with acquire order.
+ * Waiting for an entry and reading the entry therefore touch the same cache line.
  */
 #pragma once
 
@@ -16,6 +19,7 @@
 #include "abi/device_traits.h"
 #include "base/util.h"
 
+/* One process's private description of a shared ring. */
 struct ring {
     uint8_t *entries;
     uint32_t mask;   /* The depth, less one. */
@@ -38,6 +42,7 @@ static inline _Atomic uint32_t *ring_stamp(const struct ring *ring, uint32_t ind
     return ring_entry(ring, index);
 }
 
+/* Hands a complete entry to the consumer. Pairs with ring_peek(). */
 static inline void ring_publish(const struct ring *ring, uint32_t index)
 {
     atomic_store_explicit(ring_stamp(ring, index), index + 1, memory_order_release);
@@ -52,8 +57,8 @@ static inline void *ring_peek(const struct ring *ring, uint32_t index)
 }
 
 /*
- * SGEs follow it or, with IBV_SEND_INLINE, the payload. Some requests have a trailer too, and give
- * the last three fields other meanings:
+ * The header of a send WQE. The SGEs follow the header, or the payload if IBV_SEND_INLINE is set.
+ * Some requests also have a trailer, and give the last three fields other meanings:
  *
  *                trailer           remote_address   rkey      immediate
  *   datagram     struct route      QP number        Q_Key
@@ -65,7 +70,7 @@ struct send_wqe {
     uint32_t stamp;
     uint8_t opcode; /* enum ibv_wr_opcode */
     uint8_t flags;  /* enum ibv_send_flags; sq_sig_all is already applied. */
-    uint16_t count; /* SGEs, or inline bytes. */
+    uint16_t count; /* The number of SGEs, or of inline bytes. */
     uint64_t wr_id;
     uint64_t remote_address;
     uint32_t rkey;
@@ -73,29 +78,38 @@ struct send_wqe {
 };
 
 /*
- * The library copies a payload of up to this size as it is posted. If the entry has no room for the
- * copy, the copy goes into the entry's payload slot, and the entry gets both SEND_IN_SLOT and
+ * The library copies a payload of up to this size when the request is posted. If the WQE has no
+ * room for the copy, the library uses the WQE's payload slot, and sets both SEND_IN_SLOT and
  * IBV_SEND_INLINE.
  */
 #define SMALL_PAYLOAD_BYTES 256
 #define SEND_IN_SLOT 0x80
 
-/* An address handle's contents. Each datagram has a copy, so the handle may go once it is posted.
+/*
+ * The contents of an address handle. Each UD WQE has a copy, so the daemon keeps no address
+ * handles, and the program may destroy a handle right after posting.
  */
 struct route {
     union ibv_gid destination;
     uint32_t flow_label;
     uint32_t rate_mbps; /* Zero: no limit. */
     uint8_t source_index, hop_limit, traffic_class, service_level;
-    uint8_t is_local; /* A tenant that lies gains nothing that another address would not give. */
+    /*
+     * Whether the destination is on this host. The engine need not verify the claim: a tenant that
+     * lies reaches nothing that another address would not reach.
+     */
+    uint8_t is_local;
 };
 
+/* The operands of an atomic request. */
 struct operands {
     uint64_t compare_add, swap;
 };
 
-/* With the processor's own instructions, so it is atomic for all who map the word. Returns what was
- * there. */
+/*
+ * Executes a fetch-and-add or a compare-and-swap, and returns the word's original value. It uses
+ * the CPU's atomic instructions, so it is atomic for every process that maps the word.
+ */
 static inline uint64_t operands_apply(const struct operands *operands, bool adds,
                                       _Atomic uint64_t *word)
 {
@@ -107,20 +121,24 @@ static inline uint64_t operands_apply(const struct operands *operands, bool adds
     return original;
 }
 
-/* The part of a window's key that a bind may choose. */
+/* The bits of a memory window's key that a bind may choose. */
 #define KEY_TAG_MASK 0xffU
-/* Both sides find a region by the rest of its key, in so many chains. */
+/* The library and the engine each hash regions by the other bits, into this many buckets. */
 #define KEY_BUCKETS 65536
 
+/* The length and the access flags of a memory window's bind. */
 struct binding {
     uint64_t size;
     uint32_t access;
 };
 
-/* A trailer ends where its entry does. Only a route needs room of its own there. */
+/*
+ * A trailer occupies the last bytes of its ring entry. Only a route enlarges the entry; the other
+ * trailers fit into space that their requests leave unused.
+ */
 #define send_wqe_trailer(ring, wqe, type) ((type *)((uintptr_t)(wqe) + (ring)->stride) - 1)
 
-/* SGEs follow it. */
+/* The header of a receive WQE. The SGEs follow the header. */
 struct recv_wqe {
     uint32_t stamp;
     uint32_t count;
@@ -131,31 +149,53 @@ struct cqe {
     alignas(CACHE_LINE) uint32_t stamp;
     uint32_t qp_handle;
     uint64_t wr_id;
-    uint64_t time_ns;   /* When its last byte leaves the wire, to within a turn of the engine. */
-    uint32_t wqe_index; /* Polling frees the ring up to and including this entry. */
+    /* When the request's last byte leaves the wire, to within one turn of the engine. */
+    uint64_t time_ns;
+    uint32_t wqe_index; /* Polling this CQE frees the work queue up to and including this WQE. */
     uint32_t size;
     uint32_t immediate;
     uint32_t source_qpn;
-    uint32_t copy_ticket; /* The staged copies before this one must be done before it is seen. */
-    uint8_t status;       /* enum ibv_wc_status */
-    uint8_t opcode;       /* enum ibv_wc_opcode; IBV_WC_RECV is right in error entries too. */
-    uint8_t flags;        /* enum ibv_wc_flags */
-    uint8_t packet_type;  /* enum packet_type, or zero. */
+    /*
+     * A sequence number in the DMA queue. The library must finish all earlier bounce requests
+     * before it returns this completion.
+     */
+    uint32_t copy_ticket;
+    uint8_t status;      /* enum ibv_wc_status */
+    uint8_t opcode;      /* enum ibv_wc_opcode. The IBV_WC_RECV bit is valid in an error CQE too. */
+    uint8_t flags;       /* enum ibv_wc_flags */
+    uint8_t packet_type; /* enum packet_type, or zero. */
 };
 
-/* The send ring follows it, then the receive ring and the payload slots. The engine writes every
- * field. */
+/*
+ * The start of a QP's memory. The send ring, the receive ring and the payload slots follow. The
+ * engine writes every field.
+ */
 struct qp_page {
-    /* While set, the engine finds new send WQEs with no doorbell. */
+    /*
+     * While it is set, the engine polls the send ring, and the library need not ring a doorbell.
+     * The engine clears the flag, executes a fence, and checks the ring once more. Pairs with the
+     * library's fence between storing a stamp and loading the flag.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t watched;
-    _Atomic uint32_t state; /* enum ibv_qp_state */
-    /* Changes when a WRITE from the peer has landed. */
+    /*
+     * enum ibv_qp_state. The engine executes a fence after it stores a state other than RTS. Pairs
+     * with the library's fence after posting a receive: either the library sees the error state and
+     * rings the doorbell, or the engine's flush sees the WQE.
+     */
+    _Atomic uint32_t state;
+    /*
+     * Counts the peer's WRITEs that consume no receive. The engine stores it with release order
+     * after the payload. Pairs with the acquire load in the library's ping-pong detection.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t writes_landed;
 };
 
-/* The ring of receives follows it. */
+/* The start of an SRQ's memory. The ring of receive WQEs follows. */
 struct srq_page {
-    /* The engine has copied out every entry before this, so those may be reused. */
+    /*
+     * The engine has copied every WQE before this index, so the library may reuse those entries.
+     * The engine stores it with release order. Pairs with the library's acquire load.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t taken;
 };
 
@@ -164,11 +204,19 @@ enum cq_arming {
     ARMED_FOR_ANY = 2,
 };
 
-/* The ring follows it. */
+/* The start of a CQ's memory. The ring of CQEs follows. */
 struct cq_page {
-    /* The library's next index. The engine reads it only when the ring looks full. */
+    /*
+     * The index of the next CQE to poll. The library stores it with release order. Pairs with the
+     * engine's acquire load, which the engine makes only when the ring seems full.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t polled;
-    /* The library sets bits of enum cq_arming, and whoever raises the event clears them. */
+    /*
+     * Bits of enum cq_arming. The library sets them, executes a fence, and polls. Pairs with the
+     * engine's fence between publishing a CQE and loading this word: either the poll finds the CQE,
+     * or the engine raises the event. The side that raises the event clears the bits; after the
+     * daemon's death that is the library.
+     */
     alignas(CACHE_LINE) _Atomic uint32_t armed;
 };
 
@@ -178,7 +226,10 @@ static_assert(sizeof(struct binding) == 16 && sizeof(struct srq_page) == 64, "sh
 static_assert(sizeof(struct cqe) == 64 && sizeof(struct ibv_sge) == 16, "shared layout");
 static_assert(sizeof(struct qp_page) == 128 && sizeof(struct cq_page) == 128, "shared layout");
 
-/* Takes the one-shot arming, if a completion of this kind meets it. Call after a full fence. */
+/*
+ * If the CQ is armed for a completion of this kind, disarms the CQ and returns true. The caller
+ * must have executed a full fence after publishing the completion.
+ */
 static inline bool cq_page_disarm(struct cq_page *page, bool solicited)
 {
     uint32_t matching_bits = solicited ? ARMED_FOR_ANY | ARMED_FOR_SOLICITED : ARMED_FOR_ANY;
@@ -187,10 +238,11 @@ static inline bool cq_page_disarm(struct cq_page *page, bool solicited)
            atomic_exchange(&page->armed, 0);
 }
 
+/* These three structs are one process's private pointers into the shared memory. */
 struct qp_memory {
     struct qp_page *page;
     struct ring send, receive;
-    struct ring slots; /* One for each entry of `send`. They have no stamps. */
+    struct ring slots; /* One payload slot for each entry of `send`. Slots have no stamps. */
 };
 
 struct srq_memory {
@@ -203,7 +255,10 @@ struct cq_memory {
     struct ring ring;
 };
 
-/* Both sides work out the layout with these. Sizes within abi/limits.h cannot overflow. */
+/*
+ * The library and the engine both compute the layout with these functions. The arithmetic cannot
+ * overflow for capacities within abi/limits.h.
+ */
 bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity, const struct device_traits *traits);
 uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity);
 struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type,

@@ -1,4 +1,7 @@
-/* What can hold a tenant back. In each field, lower is stricter and zero is not set. */
+/*
+ * The limits that a process can ask for its own tenant. In each field a lower value is stricter,
+ * and zero means that the limit is not set.
+ */
 #pragma once
 
 #include "governor/governor.h"

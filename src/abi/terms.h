@@ -1,6 +1,7 @@
 /*
- * The terms on which an account or a tenant is served: one table for the commands, the
- * configuration file, the state file and JSON. Keys of both kinds are public.
+ * The terms of an account or a tenant: weight, rates, class, quotas and markings. One table
+ * generates the flags and the keys of the configuration file, the state file and JSON. All those
+ * keys are public.
  */
 #pragma once
 
@@ -8,7 +9,10 @@
 
 #include "abi/limits.h"
 
-/* The name, its key as a flag and in the file, its key in JSON, its form, and its help. */
+/*
+ * The columns are the name, the key as a flag and in the file, the JSON key, the form of the value
+ * (enum term_form in params/terms.h), and the help text.
+ */
 // clang-format off
 #define TENANT_TERMS(X) \
     X(WEIGHT, "weight", "weight", WEIGHT, "its share of a port, from 1 to 1000") \
@@ -42,7 +46,7 @@ enum term {
     TERM_COUNT,
 };
 
-/* A tenant has the terms before the quotas. */
+/* A tenant has only the terms that precede the quotas. An account has all terms. */
 #define TENANT_TERM_COUNT TERM_MAX_CONTEXTS
 
 static inline bool term_is_cap(enum term term)
@@ -50,7 +54,7 @@ static inline bool term_is_cap(enum term term)
     return term == TERM_MAX_RATE || term == TERM_MAX_MESSAGE_RATE;
 }
 
-/* What an account holds on a device. Each is bounded by quota_term(). */
+/* The resources that an account uses on a device. quota_term() gives each one's limit. */
 enum quota {
     QUOTA_CONTEXTS,
     QUOTA_PDS,
@@ -66,10 +70,12 @@ static inline enum term quota_term(enum quota quota)
     return TERM_MAX_CONTEXTS + quota;
 }
 
-/* A value of zero is "none". A term that is not given is zero too, and leaves the choice to others.
+/*
+ * A value of zero means "none". A term that is not given is zero too, but lets a source of lower
+ * precedence supply the value.
  */
 struct terms {
-    uint64_t given; /* A bit for each. */
+    uint64_t given; /* A bit for each enum term that is given. */
     uint64_t values[TERM_COUNT];
 };
 

@@ -1,4 +1,4 @@
-/* What each transport carries, and how datagrams are addressed. */
+/* The opcodes that each transport supports, the addressing of datagrams, and tests on GIDs. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -12,7 +12,7 @@
 #define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
 #define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
 
-/* Empty for a transport that neither the software devices nor the gate has. */
+/* Returns the empty set for a transport that the software devices and the gate do not support. */
 static inline uint32_t transport_opcodes(uint32_t qp_type)
 {
     switch (qp_type) {
@@ -36,14 +36,18 @@ static inline bool opcodes_include(uint32_t opcodes, uint32_t opcode)
 #define MULTICAST_QPN QPN_MASK
 #define FLOW_LABEL_MASK 0xfffff
 
-/* A datagram's receive starts with its IPv6 header, or with 20 bytes and then its IPv4 header. */
+/*
+ * The receive buffer of a datagram starts with the GRH area. The area holds the IPv6 header, or 20
+ * unused bytes and then the IPv4 header.
+ */
 #define GRH_BYTES 40
 #define GRH_IPV4_OFFSET 20
 #define GID_IPV4_OFFSET 12
 
 /*
- * What a datagram's completion has for a service level. Ethernet has none, and mlx5 says there what
- * kind of packet came. UCX relies on that to find the destination in the GRH area, on any device.
+ * The value of `sl` in a datagram's completion. Ethernet has no service level, and mlx5 reports the
+ * packet type in that field. UCX relies on the value to find the destination address in the GRH
+ * area, on any device.
  */
 enum packet_type {
     PACKET_UDP_IPV6 = 0x9,
@@ -77,7 +81,7 @@ static inline bool gid_is_multicast(const union ibv_gid *gid)
     return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] >> 4 == 0xe : gid->raw[0] == 0xff;
 }
 
-/* Whether it can be one host's: not a group, not all zeros, and not IPv4's broadcast. */
+/* Whether the GID can be one host's address: not multicast, not zero, and not broadcast. */
 static inline bool gid_is_unicast(const union ibv_gid *gid)
 {
     if (gid_is_ipv4(gid))
