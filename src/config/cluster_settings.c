@@ -7,7 +7,7 @@
 
 #define LONGEST_URL 300
 
-/* A password in one would show in every message that names the member. */
+/* A URL must not hold a password, which would appear in every message that names the member. */
 static bool is_url(const char *text, size_t length)
 {
     size_t scheme = !strncasecmp(text, "https://", 8)  ? 8

@@ -9,7 +9,7 @@
 #include "params/network.h"
 #include "sysfs/devices.h"
 
-/* Below this, the smallest piece would hold the wire for longer than a tenth of a second. */
+/* At a lower rate, the smallest unit that the engine sends would occupy the link for over 0.1 s. */
 #define SLOWEST_LINK_BPS 100000
 
 int device_parse_isolation(const char *text, enum isolation *isolation, struct reason *reason)

@@ -1,4 +1,6 @@
-/* One software device, as `--device NAME[,KEY=VALUE]...` and its section of the file describe it.
+/*
+ * The settings of one software device, from `--device NAME[,KEY=VALUE]...` or from the device's
+ * section of the configuration file. The module has no state.
  */
 #pragma once
 
@@ -8,20 +10,20 @@
 #include "abi/qos.h"
 #include "base/log.h"
 
-/* In place of a name: the daemon is to have no software device. */
+/* As a device's name, this word asks for no software device. */
 #define DEVICE_NO_NAME "none"
 
 struct device_settings {
     char name[LIMIT_NAME_SIZE];
-    enum isolation isolation;   /* ISOLATION_COUNT: the daemon's. */
-    uint64_t link_rate_bps;     /* Zero: the daemon's. */
-    struct udp_address address; /* With no port: the daemon's. */
+    enum isolation isolation;   /* ISOLATION_COUNT: use the daemon-wide setting. */
+    uint64_t link_rate_bps;     /* Zero: use the daemon-wide setting. */
+    struct udp_address address; /* Without a UDP port: use the daemon-wide setting. */
     struct device_traits traits;
     struct qos_edit qos;
-    bool has_flag;
+    bool has_flag; /* A --device option has named the device. */
 };
 
-/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+/* These four parse a user's text, and return 0 or -EINVAL with the form that was expected. */
 int device_settings_init(struct device_settings *device, const char *name, struct reason *reason);
 int device_settings_set(struct device_settings *device, const char *key, const char *value,
                         struct reason *reason);

@@ -23,8 +23,8 @@ struct config_reader {
     struct settings *settings;
     enum section_kind kind;
     struct device_settings *device;
-    int qos_line_numbers[LIMIT_DEVICES];
-    uint32_t key_count; /* Of this section. */
+    int qos_line_numbers[LIMIT_DEVICES]; /* Each device's last line with a QoS key, for messages. */
+    uint32_t key_count;                  /* The keys seen in this section, to detect repeats. */
     uint64_t key_digests[MAX_KEYS];
 };
 
@@ -78,7 +78,7 @@ static int set_key(struct config_reader *reader, const struct ini_line *line, st
                : settings_set(settings, line->key, line->value, reason);
 }
 
-/* A second value would replace the first in silence, except where they add up. */
+/* Refuses a repeated key, whose value would silently replace the first. Lists may repeat. */
 static int check_duplicate_key(struct config_reader *reader, const char *key, struct reason *reason)
 {
     static const char *const lists[] = {"peers", "dscp2prio", "uid", "gid"};
@@ -130,6 +130,7 @@ int config_file_read(const char *path, struct settings *settings, struct reason 
     return error;
 }
 
+/* Whether no later section of the same name replaces this section's min-rate. */
 static bool is_last_minimum(const struct rulebook *rulebook, size_t index)
 {
     for (size_t i = index + 1; i < rulebook->count; i++) {

@@ -1,15 +1,20 @@
-/* The configuration file: its sections [daemon], [device NAME] and [account NAME]. */
+/*
+ * Reads the configuration file, whose sections are [daemon], [device NAME] and [account NAME]. The
+ * module has no state.
+ */
 #pragma once
 
 #include "config/settings.h"
 
 /*
- * Each returns 0, or a negative errno with the file, the line and the cause. The first starts from
- * the defaults; whatever it returns, call rulebook_free().
+ * Resets `settings` to the defaults, and applies the file. Returns 0, or a negative errno with the
+ * file, the line and the cause. The caller must call rulebook_free() in both cases.
  */
 int config_file_read(const char *path, struct settings *settings, struct reason *reason);
 
-/* Whether its minimums fit their accounts' maximums, and a port of that speed. Zero is any speed.
+/*
+ * Checks that each account's minimum rate is within its maximum, and that the minimums together fit
+ * a port of `port_bps`, unless that is zero. Reports errors as config_file_read() does.
  */
 int config_file_check_minimums(const struct settings *settings, uint64_t port_bps,
                                struct reason *reason);

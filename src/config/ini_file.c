@@ -1,9 +1,15 @@
+/*
+ * inih splits the lines into keys and values. On its own it would silently truncate or skip some
+ * malformed input, and it does not report a section that has no keys. So read_line() checks and
+ * normalizes each line before inih sees the line, and inserts a dummy key after each section
+ * header, which handle_line() reports as the start of the section.
+ */
 #include "config/ini_file.h"
 
 #include <errno.h>
 #include <ini.h>
 
-/* inih would cut a longer one short in silence. */
+/* inih would silently truncate a longer section name. */
 #define LONGEST_SECTION 49
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -13,8 +19,9 @@ struct ini_reader {
     void *target;
     struct reason *reason;
     int line_number, error;
-    bool began_section;
-    bool awaits_handler; /* Still so at the next line, if inih could make nothing of this one. */
+    bool began_section; /* The last line was a section header, so the dummy key is due. */
+    /* If it is still set at the next line, inih could not parse the last line. */
+    bool awaits_handler;
 };
 
 static char *refuse(struct ini_reader *reader, const char *cause)
@@ -23,7 +30,7 @@ static char *refuse(struct ini_reader *reader, const char *cause)
     return NULL;
 }
 
-/* Indentation would make inih take the line for a continuation. */
+/* Removes a byte order mark, a comment, and indentation, which inih takes for a continuation. */
 static void trim(char *line)
 {
     const char *start = line + byte_order_mark_size(line, strlen(line));
@@ -36,7 +43,7 @@ static void trim(char *line)
     }
 }
 
-/* inih would take all the lines of such a file for one, and ignore most of it. */
+/* inih would take a file with CR line endings for one line, and ignore most of the file. */
 static bool has_lone_carriage_return(const char *line)
 {
     const char *first = strchr(line, '\r');
@@ -44,7 +51,7 @@ static bool has_lone_carriage_return(const char *line)
     return first && first[strspn(first, "\r\n \t")];
 }
 
-/* What is wrong with a line that begins a section, or NULL. */
+/* Returns what is wrong with a section header, or NULL. */
 static const char *check_section_line(const char *line)
 {
     const char *end = strchr(line, ']');
@@ -57,7 +64,7 @@ static const char *check_section_line(const char *line)
     return strchr("#;", *end) ? NULL : "put what follows the ] on a line of its own";
 }
 
-/* inih tells of no section that has no keys, so each is followed by a line with an empty one. */
+/* The line reader that inih calls in place of fgets(). */
 static char *read_line(char *line, int size, void *argument)
 {
     struct ini_reader *reader = argument;
@@ -78,7 +85,7 @@ static char *read_line(char *line, int size, void *argument)
     trim(line);
     if (!is_whole && *line)
         return refuse(reader, "the line is too long; keep it within 190 characters");
-    /* A comment may be of any length. */
+    /* Only a comment may exceed the buffer. Skip the rest of it. */
     for (int each = 0; !is_whole && each != '\n' && each != EOF;)
         each = fgetc(reader->file);
     reader->awaits_handler = line[strspn(line, "\r\n")];

@@ -1,4 +1,7 @@
-/* The places, beyond the daemon's own PID namespace, where root is an operator. */
+/*
+ * The setting --operators-from: where root counts as an operator, besides the daemon's own PID
+ * namespace. The module has no state.
+ */
 #pragma once
 
 #include "base/log.h"

@@ -10,7 +10,7 @@
 #include "base/units.h"
 
 #define MAX_OPTIONS 62
-/* getopt_long() returns this plus an option's index, which no short option can be taken for. */
+/* getopt_long() returns this code plus the option's index, which no short option can equal. */
 #define FIRST_CODE 256
 
 static bool has_letter(const char *name)
@@ -37,7 +37,7 @@ static void print_option(const char *name, const char *argument, const char *hel
 
     if (has_letter(name))
         end += sprintf(left, "-%c, ", *name);
-    /* Completion and the man pages take a word after a single space for a required value. */
+    /* Completion and the man pages recognize a required value by the single space before it. */
     snprintf(end, left + sizeof(left) - end, "--%s%s %s", long_name(name),
              kind == optional_argument ? argument : "", kind == required_argument ? argument : "");
     printf("  %-23s %s\n", left, help);

@@ -1,4 +1,7 @@
-/* Command-line options from a table, which also gives `--help` and the wording of every refusal. */
+/*
+ * Parses command-line options from a table, which also generates `--help` and the error messages.
+ * The parser uses getopt's global state, so only one thread may call it.
+ */
 #pragma once
 
 #include <errno.h>
@@ -7,11 +10,11 @@
 #include "base/log.h"
 
 /*
- * An `argument` such as "[=SIZE]" marks a value that may be left out. Such a value can only follow
- * an equals sign, and `set` gets NULL without it.
+ * An `argument` such as "[=SIZE]" marks an optional value. Such a value must follow an equals sign,
+ * and `set` gets NULL if the value is absent.
  */
 struct option_spec {
-    const char *name;     /* Without dashes; "d,device" adds a letter. NULL ends the table. */
+    const char *name;     /* Without dashes. "d,device" also defines -d. NULL ends the table. */
     const char *argument; /* What --help calls the value; NULL if the option takes none. */
     const char *help;
     /* Stores `text` in `target`. Returns 0, or -EINVAL with the form that was expected. */
@@ -27,7 +30,7 @@ struct option_spec {
         ((type *)target)->member = true;                                       \
         return 0;                                                              \
     }
-/* The same, for one whose value is any text but an empty one. */
+/* Defines the `set` of an option whose value is any text that is not empty. */
 #define OPTION_TEXT(function, type, member)                                    \
     static int function(void *target, const char *text, struct reason *reason) \
     {                                                                          \
@@ -36,11 +39,11 @@ struct option_spec {
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* For a `set`. */
+/* Parses a whole number from `low` to `high`. It reports errors as a `set` function must. */
 int options_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count,
                         struct reason *reason);
 
-/* A time with its unit, or a whole number of seconds; from one second to `most_s`. */
+/* Parses a time with a unit, or a whole number of seconds, from 1 s to `max_s`. */
 int options_parse_seconds(const char *text, uint64_t max_s, uint64_t *time_ns,
                           struct reason *reason);
 
@@ -54,9 +57,9 @@ struct command_spec {
 
 enum options_outcome {
     OPTIONS_PARSED,
-    OPTIONS_HELP_SHOWN, /* --help was given and answered. */
-    OPTIONS_REFUSED,    /* One line has said why. */
-    OPTIONS_FAILED,     /* The same, for a file that an option names. */
+    OPTIONS_HELP_SHOWN, /* The help text has been printed. */
+    OPTIONS_REFUSED,    /* Wrong usage, which has been logged. */
+    OPTIONS_FAILED,     /* An error in a file that an option names, which has been logged. */
 };
 
 #define EXIT_USAGE 2
@@ -68,7 +71,7 @@ enum options_outcome {
 enum options_outcome options_parse(const struct command_spec *command, int argc, char **argv,
                                    void *target, int *first_operand);
 
-/* What a command other than `run` exits with, when the outcome is not OPTIONS_PARSED. */
+/* The exit status for an outcome other than OPTIONS_PARSED. `run` has statuses of its own. */
 static inline int options_exit_status(enum options_outcome outcome)
 {
     return outcome == OPTIONS_HELP_SHOWN ? 0 : outcome == OPTIONS_FAILED ? 1 : EXIT_USAGE;

@@ -127,6 +127,7 @@ int rulebook_check_section(const struct account_section *section, struct reason 
     return 0;
 }
 
+/* Whether any of the ids is in a range. An empty list of ranges is no condition, and matches. */
 static bool includes(const struct id_ranges *ranges, const uint32_t *ids, size_t count)
 {
     for (uint32_t i = 0; i < ranges->count; i++) {
@@ -138,13 +139,16 @@ static bool includes(const struct id_ranges *ranges, const uint32_t *ids, size_t
     return !ranges->count;
 }
 
-/* What the last * of a pattern stood for. */
+/* The text that the last * of a pattern has matched. */
 struct wildcard_match {
     const char *start;
     size_t length;
 };
 
-/* Whether the path, which ends with its line, is one that the pattern names or lies below one. */
+/*
+ * Whether the pattern matches the path or one of its ancestors. A newline or a zero ends the path.
+ * A * matches within one component.
+ */
 // NOLINTNEXTLINE(misc-no-recursion): once for each * that the operator wrote.
 static bool matches_path(const char *pattern, const char *path, struct wildcard_match *capture)
 {
@@ -164,7 +168,7 @@ static bool matches_path(const char *pattern, const char *path, struct wildcard_
     return false;
 }
 
-/* Each line is a number, controllers and a path, with colons between. Only a path has a slash. */
+/* Each line has the form ID:CONTROLLERS:PATH, and only the path contains a slash. */
 static bool is_in_cgroup(const char *pattern, const char *cgroups, struct wildcard_match *capture)
 {
     for (const char *path = cgroups; (path = strchr(path, '/')); path += strcspn(path, "\n")) {
@@ -204,7 +208,10 @@ void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *
     }
 }
 
-/* Where the text is too long, its end is kept, since that is where ids differ. */
+/*
+ * Replaces the * in an account's name with the matched text. Of a text that is too long the end is
+ * kept, because job ids differ at the end.
+ */
 static void expand_pattern(const char *pattern, struct wildcard_match capture,
                            char name[LIMIT_NAME_SIZE])
 {

@@ -1,4 +1,8 @@
-/* The configuration file's sections on accounts: who belongs to which, and on what terms. */
+/*
+ * The [account] sections of the configuration file: the rules that assign a connection to an
+ * account, and each account's terms. The module takes no lock. The daemon holds its registry's lock
+ * while it matches connections against the running rulebook, and while it replaces that rulebook.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -19,16 +23,19 @@ struct id_ranges {
 
 struct account_section {
     int line_number;
-    char name[LIMIT_NAME_SIZE]; /* A * in it stands for any text. */
+    char name[LIMIT_NAME_SIZE]; /* A * in the name matches any text. */
     struct terms terms;
 
-    /* Its rule takes a connection that meets all of these that are given, if any is. */
+    /*
+     * The section's rule. A connection matches if it meets every condition that is given. A section
+     * that gives no condition has no rule.
+     */
     struct id_ranges uids, gids;
     char cgroup[RULE_CGROUP_SIZE];
-    bool has_matched; /* The daemon sets this once the rule has taken a connection. */
+    bool has_matched; /* The daemon sets it once the rule has matched a connection. */
 };
 
-/* Zeroed memory is an empty one. */
+/* A zeroed rulebook is empty. */
 struct rulebook {
     struct account_section *sections;
     size_t count;
@@ -39,18 +46,18 @@ struct identity {
     uid_t uid;
     const gid_t *gids;
     size_t gid_count;
-    const char *cgroups; /* As /proc/PID/cgroup has them. */
+    const char *cgroups; /* The contents of /proc/PID/cgroup. */
     uid_t user;          /* The owner of `uid` if that is a subordinate uid, and otherwise `uid`. */
 };
 
-/* Each of these three returns 0, or a negative errno with the cause. */
+/* The next three functions return 0, or a negative errno with the cause. */
 
 int rulebook_add_section(struct rulebook *rulebook, const char *name, int line_number,
                          struct reason *reason);
-/* Adds to the last section. */
+/* Sets a key of the last section. */
 int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
                  struct reason *reason);
-/* Whether the section makes sense as a whole. */
+/* Checks that a complete section is consistent. */
 int rulebook_check_section(const struct account_section *section, struct reason *reason);
 
 /* Returns 0, or -EINVAL with the cause. */
@@ -58,15 +65,18 @@ int cgroup_pattern_parse(const char *text, char pattern[RULE_CGROUP_SIZE], struc
 
 void rulebook_free(struct rulebook *rulebook);
 
-/* `cgroups` is as /proc/PID/cgroup has them. */
+/* `cgroups` is the contents of /proc/PID/cgroup. A cgroup below a matching one matches too. */
 bool cgroup_pattern_matches(const char *pattern, const char *cgroups);
 
 bool rulebook_has_cgroup_rule(const struct rulebook *rulebook);
 
-/* For a reload: copies `has_matched` to each rule that the former rulebook has too. */
+/* For a reload: copies `has_matched` to each rule that is unchanged from the previous rulebook. */
 void rulebook_inherit_matches(struct rulebook *rulebook, const struct rulebook *previous);
 
-/* Finds the first rule that takes the process, and names its account. Returns NULL if none does. */
+/*
+ * Returns the first section whose rule matches the process, and gives the account's name. Returns
+ * NULL if no rule matches.
+ */
 struct account_section *rulebook_assign(const struct rulebook *rulebook,
                                         const struct identity *identity,
                                         char name[LIMIT_NAME_SIZE]);
@@ -81,8 +91,11 @@ static inline bool section_is_pattern(const struct account_section *section)
     return strchr(section->name, '*');
 }
 
-/* What the patterns that match give, in their order, and over that what its own sections do. */
+/*
+ * Returns an account's terms. Sections whose pattern matches the name apply first, in the file's
+ * order, and sections with the exact name override them.
+ */
 struct terms rulebook_terms(const struct rulebook *rulebook, const char *account);
 
-/* Whether any section but `[account *]` is about it. */
+/* Whether any section other than `[account *]` covers the account. */
 bool rulebook_knows(const struct rulebook *rulebook, const char *account);

@@ -18,7 +18,7 @@
 #include "sysfs/real_port.h"
 
 #define LONGEST_DEVICE_TEXT 1000
-/* The options before these are for the command line alone. */
+/* The index of the first option that the file may set. Earlier options are only flags. */
 #define FIRST_FILE_OPTION 4
 
 struct device_settings *settings_get_device(struct settings *settings, const char *name,
@@ -330,7 +330,7 @@ int settings_set(struct settings *settings, const char *key, const char *value,
                       "the keys are those that 'fairverbsd --help' lists after --device");
 }
 
-/* Returns a setting that is given and means nothing without a software device, or NULL. */
+/* Returns the name of a given setting that needs a software device, or NULL. */
 static const char *find_software_setting(const struct settings *settings)
 {
     return settings->address.port    ? "address"
@@ -355,8 +355,8 @@ static int choose_no_device(struct settings *settings, struct reason *reason)
 }
 
 /*
- * Libraries such as UCX use every device that is listed, so beside a real one there is no software
- * device unless it was asked for. The variable is how a private daemon is asked.
+ * Libraries such as UCX use every device that is listed, so a host with a real device gets a
+ * software device only on request. A private daemon gets that request through CM_DEVICE_VARIABLE.
  */
 static int choose_devices(struct settings *settings, struct reason *reason)
 {
@@ -400,7 +400,10 @@ uint64_t settings_slowest_port_bps(const struct settings *settings)
     return rate_bps;
 }
 
-/* The flags have been read once, to find the file. They are read again over it. */
+/*
+ * The flags have been parsed once, to find the file. Reading the file resets the settings, so the
+ * flags are parsed again, and override the file.
+ */
 static enum options_outcome add_file(struct settings *settings, int argc, char **argv)
 {
     bool has_address = settings->address.port, has_peers = settings->peers.count;

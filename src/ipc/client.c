@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A daemon that is stopped still accepts connections, and would hang every new client. */
+/* Connecting to a stopped daemon succeeds, so without a timeout every new client would hang. */
 #define GREETING_TIMEOUT_S 10
 #define SHUTDOWN_TIMEOUT_MS 1000
 
@@ -36,7 +36,7 @@ static void set_receive_timeout(int socket, time_t seconds)
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 }
 
-/* The daemon learns from the PID namespace which container this process is in. */
+/* Passes this process's PID namespace, from which the daemon identifies the container. */
 static int send_greeting(int socket, struct greeting greeting)
 {
     int pid_namespace = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
@@ -48,7 +48,7 @@ static int send_greeting(int socket, struct greeting greeting)
 
     int error = message_send(socket, &greeting, sizeof(greeting), &passed);
     descriptors_close(&passed);
-    /* A daemon that turns us away may have stopped reading, and still says why. */
+    /* A daemon that refuses the client may have stopped reading, but still sends its reason. */
     return error == -ECONNRESET ? 0 : error;
 }
 
@@ -173,7 +173,10 @@ int client_call(int socket, const struct request *request, const struct descript
 
     if (!error) {
         error = message_receive(socket, reply, sizeof(*reply), received);
-        /* The caller counts the descriptors, and needs the reply to undo what the request made. */
+        /*
+         * The reply has arrived, but some descriptors have not. The caller notices that from their
+         * count, and needs the reply in order to destroy what the request has created.
+         */
         if (error == -EMFILE)
             error = 0;
     }

@@ -21,7 +21,7 @@ int document_pack(const char *text, size_t size, struct reason *reason)
 
 char *document_read(int fd, size_t max_bytes, size_t *size, struct reason *reason)
 {
-    /* Only the pages that are read into take memory. */
+    /* The buffer is large, but only the pages that read() fills use memory. */
     char *text = malloc(max_bytes + 1);
     ssize_t count = text ? 1 : -1;
 

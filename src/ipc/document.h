@@ -1,17 +1,23 @@
-/* A text that is too long for a message, and travels beside one in a memfd. */
+/*
+ * Documents: texts that are too long for a message, and are passed with the message as a memfd. The
+ * module has no state.
+ */
 #pragma once
 
 #include "base/log.h"
 
 #define DOCUMENT_MOST_BYTES (64 * MIB)
-/* The rules that owners add can make a stored intent larger than any one document. */
+/* The rules that networks' owners add can make a stored intent larger than any one document. */
 #define DOCUMENT_MOST_STORED_BYTES GIB
 
-/* Returns a descriptor, or a negative errno with the cause. */
+/* Copies the text to a new memfd. Returns the memfd, or a negative errno with the cause. */
 int document_pack(const char *text, size_t size, struct reason *reason);
 
-/* Reads any file to its end, for the caller to free. NULL with the cause. */
+/* Reads any file to its end. Returns a buffer that the caller frees, or NULL with the cause. */
 char *document_read(int fd, size_t max_bytes, size_t *size, struct reason *reason);
 
-/* The same for one that document_pack() has made, and for no other kind. */
+/*
+ * Like document_read(), for a descriptor from a peer. It refuses anything but a memory file, since
+ * a read of a pipe, for example, could block for ever.
+ */
 char *document_unpack(int fd, size_t max_bytes, size_t *size, struct reason *reason);

@@ -31,7 +31,7 @@ bool folder_choose(char path[PATH_MAX])
         chosen = access(FOLDER_OF_SYSTEM, F_OK) == 0 ? FOLDER_OF_SYSTEM : NULL;
     if (chosen)
         snprintf(path, PATH_MAX, "%s", chosen);
-    else /* Not $XDG_RUNTIME_DIR: a user's terminals, ssh sessions and jobs must all agree. */
+    else /* $XDG_RUNTIME_DIR can differ among a user's terminals, ssh sessions and batch jobs. */
         snprintf(path, PATH_MAX, "/tmp/fairverbs-%u", geteuid());
     return !chosen;
 }

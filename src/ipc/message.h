@@ -1,4 +1,7 @@
-/* Whole messages, with descriptors, on a SOCK_SEQPACKET socket. Neither call raises SIGPIPE. */
+/*
+ * Sends and receives whole messages, with descriptors, on a SOCK_SEQPACKET socket. No call raises
+ * SIGPIPE. The module has no state.
+ */
 #pragma once
 
 #include <errno.h>
@@ -16,10 +19,12 @@ struct descriptors {
 int message_send(int socket, const void *message, size_t size, const struct descriptors *passed);
 
 /*
- * Receives a message of exactly `size` bytes, or returns a negative errno: -ECONNRESET if the peer
- * has gone, -EPROTO for another size. Descriptors are close-on-exec and the caller's to close; with
- * `passed` NULL they are dropped. -EMFILE means that the message has come whole, but that this
- * process had no room for some of its descriptors.
+ * Receives a message of exactly `size` bytes. The caller must close the descriptors, which are
+ * close-on-exec; if `passed` is NULL, they are discarded.
+ *
+ * Returns 0 or a negative errno: -ECONNRESET if the peer has gone, -EPROTO for a message of another
+ * size, or -EMFILE if the message is complete but this process had no room for some of the
+ * descriptors.
  */
 int message_receive(int socket, void *message, size_t size, struct descriptors *passed);
 

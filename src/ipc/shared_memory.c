@@ -17,7 +17,7 @@ int shared_memory_create(const char *name, uint64_t size, unsigned flags)
 {
     struct rlimit limit;
 
-    /* Past the limit, ftruncate would kill the program with SIGXFSZ. */
+    /* Beyond RLIMIT_FSIZE, ftruncate() would kill the program with SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &limit) || size > limit.rlim_cur)
         return -EFBIG;
 

@@ -1,14 +1,19 @@
-/* The memfds that a client shares with the daemon. */
+/* Creates the memfds that a client shares with the daemon. The module has no state. */
 #pragma once
 
 #include <stdint.h>
 
-/* A sealable, close-on-exec memfd of `size` bytes, with more MFD_* flags. Returns it or -errno. */
+/*
+ * Creates a sealable, close-on-exec memfd of `size` bytes. `flags` adds MFD_* flags. Returns the
+ * memfd or a negative errno.
+ */
 int shared_memory_create(const char *name, uint64_t size, unsigned flags);
 
-/* The same, filled with zeros and mapped at `*start`. */
+/* Like shared_memory_create(), but also maps the memfd at `*start` and allocates every page. */
 int shared_memory_allocate(uint64_t size, void **start);
 
-/* In a child of fork: swaps the mapping for zeros of its own, so that the parent's are left alone.
+/*
+ * For a forked child: replaces a shared mapping with private zeroed pages, so that the child cannot
+ * disturb the parent's memory.
  */
 void shared_memory_disown(void *start, uint64_t size);

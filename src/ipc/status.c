@@ -5,7 +5,7 @@
 
 #include "ipc/message.h"
 
-/* Well within the least buffer that a socket has by default. */
+/* The size of one message, which must fit well within a socket's default send buffer. */
 #define PART_BYTES (32 * KIB)
 
 int status_allocate(struct status *status)

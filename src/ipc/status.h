@@ -1,4 +1,7 @@
-/* One reading of a daemon: every port, and the tenants that the caller may see. */
+/*
+ * A snapshot of the daemon's status, with every port and the tenants that the caller may see, and
+ * its transfer over the control socket. The module has no state.
+ */
 #pragma once
 
 #include "abi/protocol.h"
@@ -6,27 +9,33 @@
 struct status {
     struct status_header header;
     struct port_status ports[LIMIT_PORTS];
-    /* For all tenants that there ever were. On a software port, as the engine has counted. */
+    /*
+     * For each port, the sum over all tenants, including those that have left. For a software port,
+     * these are the engine's counts.
+     */
     struct tenant_counters totals[LIMIT_PORTS];
     struct link_status links[LIMIT_DEVICES];
-    struct tenant_status *tenants; /* In the order of their ids, then of their ports. */
+    struct tenant_status *tenants; /* Sorted by id, and then by port. */
     struct gate_status *gates;
-    uint32_t own_tenant; /* The low half of the id of the one that the connection joined, or 0. */
+    uint32_t own_tenant; /* The low 32 bits of the id of the connection's tenant, or 0. */
 };
 
-/* Makes room for as many tenants and gates as the header says. Returns 0 or -ENOMEM. */
+/* Allocates `tenants` and `gates` for the counts in the header. Returns 0 or -ENOMEM. */
 int status_allocate(struct status *status);
 void status_free(struct status *status);
 
-/* What follows the reply that carries the header. Each returns 0 or a negative errno. */
+/*
+ * These transfer the arrays, which follow the reply that carries the header. They return 0 or a
+ * negative errno. status_receive() needs the header, and allocates the arrays.
+ */
 int status_send(int socket, const struct status *status);
 int status_receive(int socket, struct status *status);
 
-/* The row of the same tenant and port as `row`, which is from another reading; or NULL. */
+/* Finds the tenant and port of `row`, which is from another snapshot. Returns NULL if absent. */
 const struct tenant_status *status_find(const struct status *status,
                                         const struct tenant_status *row);
 
-/* NULL unless the port is a software one with an address. */
+/* Returns NULL unless the port is a software port that has an address. */
 static inline const struct link_status *status_link(const struct status *status, uint32_t port)
 {
     return !status->ports[port].is_real && status->links[port].address.port ? &status->links[port]

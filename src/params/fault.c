@@ -16,7 +16,9 @@ bool fault_is_valid(const struct fault *fault)
     }
 }
 
-/* SplitMix64's finalizer (Steele, Lea and Flood), which needs no state but the count. */
+/*
+ * The finalizer of SplitMix64 (Steele, Lea and Flood). Hashing the count needs no generator state.
+ */
 static uint64_t mix64(uint64_t value)
 {
     value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);

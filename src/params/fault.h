@@ -1,10 +1,13 @@
-/* Validates an injected fault, and decides which calls or requests the fault affects. */
+/*
+ * Validates an injected fault, and decides which calls, requests or packets the fault affects. The
+ * functions are pure.
+ */
 #pragma once
 
 #include "abi/fault.h"
 
-/* For the daemon, which trusts no field. */
+/* Checks every field of a fault that a client has sent. */
 bool fault_is_valid(const struct fault *fault);
 
-/* Whether the `count`th occasion is struck. The same trigger always strikes the same ones. */
+/* Whether the fault affects event number `count`. The answer depends only on the arguments. */
 bool fault_strikes(const struct fault_trigger *trigger, uint64_t count);

@@ -65,7 +65,7 @@ uint32_t ip_parse(const char *text, union ibv_gid *ip)
     return IPV4_BITS;
 }
 
-/* Cuts `*host` down to the host, and returns the port's text, or NULL. */
+/* Splits HOST:PORT or [HOST]:PORT in place. Returns the port's text, or NULL if there is none. */
 static char *cut_off_port(char **host)
 {
     char *end = strstr(*host, "]:");
@@ -155,7 +155,7 @@ int peer_list_add(struct peer_list *list, const char *text, struct reason *reaso
                               (int)min_u64(length, LONGEST_TEXT), text);
         text += length;
     }
-    /* An empty list would let anyone in, which is not what an unset shell variable should do. */
+    /* An empty list allows every peer, which must not result from an unset shell variable. */
     if (list->count == count_before)
         return reason_set(reason, -EINVAL, "give addresses or subnets, such as 192.0.2.0/24");
     return 0;

@@ -1,4 +1,7 @@
-/* Parses, formats and converts IP addresses, UDP addresses and lists of subnets. */
+/*
+ * Parses, formats and converts IP addresses, UDP addresses and lists of subnets. The module has no
+ * state.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,10 +15,10 @@ union socket_address {
     struct sockaddr_in6 ipv6;
 };
 
-/* Returns the size of what it wrote. */
+/* Returns the size of the socket address. */
 socklen_t udp_address_to_socket(const struct udp_address *address, union socket_address *to);
 
-/* Gives no address, which is all zeros, for NULL and for a family other than IP's. */
+/* Returns all zeros for NULL, and for a family other than IPv4 and IPv6. */
 struct udp_address udp_address_from_socket(const struct sockaddr *from);
 
 /* Short enough to return by value, for use as a printf argument. */
@@ -25,16 +28,16 @@ struct ip_text {
 
 struct ip_text ip_format(const union ibv_gid *ip);
 
-/* Returns the address's length in bits, or zero if the text is none. */
+/* Returns the address's length in bits, or zero if the text is not an address. */
 uint32_t ip_parse(const char *text, union ibv_gid *ip);
 
-/* An address, with /BITS or without. */
+/* Parses ADDRESS or ADDRESS/BITS. */
 bool subnet_parse(const char *given, struct subnet *subnet);
 bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip);
 
-/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+/* These three parse a user's text, and return 0 or -EINVAL with the form that was expected. */
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
-/* It needs a port, and may be the address that stands for all. */
+/* The text must have a port, and may have the wildcard address. */
 int listening_address_parse(const char *text, struct udp_address *address, struct reason *reason);
 int peer_list_add(struct peer_list *list, const char *text, struct reason *reason);
 

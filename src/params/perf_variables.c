@@ -10,9 +10,9 @@
 struct perf_variable {
     const char *name;
     uint64_t *setting;
-    uint64_t factor;        /* From its unit to the setting's. */
-    uint64_t lowest, step;  /* In its unit. */
-    uint64_t highest_value; /* In the setting's. */
+    uint64_t factor;        /* Converts the variable's unit to the setting's. */
+    uint64_t lowest, step;  /* In the variable's unit. */
+    uint64_t highest_value; /* In the setting's unit. */
     const char *meaning;
 };
 
@@ -33,8 +33,8 @@ static int read_variable(const struct perf_variable *variable, struct reason *re
 }
 
 /*
- * PERF_IS_SERVER, PERF_GIDX, PERF_REMOTE_IP, PERF_READ_PORT and PERF_IB_PORT may hold anything.
- * They describe PeRF's own QPs and sockets, and the gate needs to be told nothing of the kind.
+ * PERF_IS_SERVER, PERF_GIDX, PERF_REMOTE_IP, PERF_READ_PORT and PERF_IB_PORT are ignored. They
+ * configure PeRF's own QPs and sockets, and the gate needs no such configuration.
  */
 int perf_variables_read(struct perf_variables *values, struct reason *reason)
 {

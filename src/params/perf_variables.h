@@ -1,14 +1,16 @@
-/* PeRF's environment variables, in our units. docs/reference/preempt-compatibility.md describes
- * them. */
+/*
+ * Reads PeRF's environment variables, and converts them to our units. The module has no state.
+ * docs/reference/preempt-compatibility.md describes the variables.
+ */
 #pragma once
 
 #include "abi/tenant_limits.h"
 #include "base/log.h"
 
-/* Zero where a variable is unset or empty. */
+/* A field is zero if its variable is unset or empty. */
 struct perf_variables {
     struct tenant_limits tenant;
-    /* For the daemon. */
+    /* Only the daemon uses the following fields. */
     uint64_t enable;
     uint64_t nic_rate_bps, nic_qp_messages_per_s, nic_qps;
 };

@@ -42,7 +42,10 @@ struct qos qos_default(void)
     return qos;
 }
 
-/* Returns how many items the list has, or 0 if it has too many, or an empty or long one. */
+/*
+ * Splits a list at its commas. Returns the number of items, or 0 if there are too many, or if an
+ * item is empty or too long.
+ */
 static size_t split(const char *list, char items[MAX_ITEMS][ITEM_SIZE])
 {
     for (size_t count = 0; count < MAX_ITEMS; list++) {
@@ -78,8 +81,7 @@ static int parse_byte(const char *text, uint8_t high, uint8_t *value)
     return error;
 }
 
-/* mlnx_qos counts in Gb/s alone, and prints that unit as "Gbps". Any other unit must be explicit.
- */
+/* A bare number or "Gbps" means Gb/s, as in mlnx_qos. Any other unit must be unambiguous. */
 static int parse_gbps(const char *text, uint64_t *rate_bps)
 {
     char with_unit[ITEM_SIZE + sizeof("Gbit")];

@@ -1,4 +1,4 @@
-/* Parses, checks and formats the traffic class settings of a software port. */
+/* Parses, checks and formats the traffic classes of a software port. The functions are pure. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,25 +9,27 @@
 extern const char *const qos_keys[QOS_SETTING_COUNT];
 extern const char *const qos_trust_names[2], *const qos_algorithm_names[3];
 
-/* Every priority is in class 0, so that no DSCP or service level gains a tenant anything. */
+/* By default every priority is in class 0, so no DSCP or service level favours a tenant. */
 struct qos qos_default(void);
 
-/* Adds a user's text to an edit. Returns 0, or -EINVAL with the form that was expected. */
+/* Parses one setting into the edit. Returns 0, or -EINVAL with the form that was expected. */
 int qos_edit_parse(struct qos_edit *edit, enum qos_setting setting, const char *text,
                    struct reason *reason);
 
-/* For the daemon, which trusts no field. */
+/* Checks every field of an edit that a client has sent. */
 bool qos_edit_is_valid(const struct qos_edit *edit);
 
 void qos_apply(struct qos *qos, const struct qos_edit *edit);
 
-/* Makes `edit` do what it did, and then what `later` does. */
+/* Merges `later` into `edit`. Where both change a setting, `later` wins. */
 void qos_edit_extend(struct qos_edit *edit, const struct qos_edit *later);
 
 /* Whether the settings agree with each other. Returns 0, or -EINVAL with the cause. */
 int qos_check(const struct qos *qos, struct reason *reason);
 
-/* The same, for what `edit` has just made them. It must also give no share that would be ignored.
+/*
+ * Like qos_check(), for settings to which `edit` has just been applied. It also refuses an edit
+ * that gives a bandwidth share to a class that is not ETS.
  */
 int qos_check_edit(const struct qos *qos, const struct qos_edit *edit, struct reason *reason);
 
@@ -35,5 +37,8 @@ struct qos_text {
     char text[QOS_CLASSES * 24];
 };
 
-/* As a user would write it. Not for `dscp2prio`, which takes a text for each entry. */
+/*
+ * Formats a setting as a user would write it. It does not support `dscp2prio`, which needs one text
+ * for each entry.
+ */
 struct qos_text qos_format(const struct qos *qos, enum qos_setting setting);

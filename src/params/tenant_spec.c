@@ -13,7 +13,7 @@
 #include "params/perf_variables.h"
 #include "params/tenant_limits.h"
 
-/* Printable UTF-8, whatever the locale of the program that we are in. */
+/* Whether the name is printable UTF-8, regardless of the calling program's locale. */
 static bool is_printable(const char *name)
 {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
@@ -30,7 +30,7 @@ static bool is_printable(const char *name)
     return printable;
 }
 
-/* Loading a locale takes a hundred times as long as this. */
+/* The fast path: loading a locale takes a hundred times as long as this check. */
 static bool is_printable_ascii(const char *name)
 {
     while (*name >= ' ' && *name <= '~')
@@ -137,7 +137,10 @@ void tenant_spec_name_after(struct tenant_spec *spec, const char *command)
                 *c = '?';
         }
     }
-    /* Whoever knows the id can join the run, even from another container. */
+    /*
+     * The id must be unguessable: a process that knows it can join the run, even from another
+     * container.
+     */
     arc4random_buf(&spec->run_id, sizeof(spec->run_id));
     spec->run_id |= 1;
 }

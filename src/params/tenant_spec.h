@@ -1,38 +1,47 @@
-/* Builds a tenant_spec from flags or from the environment, and exports the spec to a command. */
+/*
+ * Builds a tenant_spec from flags or from the environment, and exports the spec to a command. The
+ * module has no state but the environment, so tenant_spec_export() is not thread-safe.
+ */
 #pragma once
 
 #include "abi/tenant_spec.h"
 #include "base/log.h"
 
-/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+/* These four parse a user's text, and return 0 or -EINVAL with the form that was expected. */
 int tenant_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);
 int tenant_spec_set_name(struct tenant_spec *spec, const char *text, struct reason *reason);
 int tenant_spec_set_weight(struct tenant_spec *spec, const char *text, struct reason *reason);
 int tenant_spec_set_class(struct tenant_spec *spec, const char *text, struct reason *reason);
 
 /*
- * Adds PeRF's variables to the ceilings. The spec's own sizes beat theirs, and the lower rate
- * holds. Returns 0 or -EINVAL.
+ * Adds PeRF's variables to the ceilings. A size that the spec already has overrides PeRF's, and the
+ * lower of two rates applies. Returns 0 or -EINVAL.
  */
 int tenant_spec_add_perf_variables(struct tenant_spec *spec, struct reason *reason);
 
-/* Makes the spec a new tenant that is named after a command, whatever bytes its path has. */
+/*
+ * Names a new tenant after a command, and gives the tenant a random run id. The command's path may
+ * hold any bytes.
+ */
 void tenant_spec_name_after(struct tenant_spec *spec, const char *command);
 
-/* For the daemon, which trusts no field. */
+/* Checks every field of a spec that a client has sent. */
 bool tenant_spec_is_valid(const struct tenant_spec *spec);
 
-/* Sets or removes every variable, so that an outer run's do not leak in. Returns 0 or -ENOMEM. */
+/*
+ * Writes the spec to the environment. Variables that the spec leaves unset are removed, so that the
+ * values of an enclosing run are not inherited. Returns 0 or -ENOMEM.
+ */
 int tenant_spec_export(const struct tenant_spec *spec);
 
-/* The name of each of those variables, and NULL after the last. */
+/* Returns the name of a variable that tenant_spec_export() writes, or NULL after the last. */
 const char *tenant_spec_variable(size_t index);
 
 /* Whether the environment names a tenant, as it does inside a run. */
 bool tenant_spec_is_exported(void);
 
 /*
- * Reads our variables and PeRF's. With no name there, this process is a tenant of its own. Returns
+ * Reads our variables and PeRF's. If they name no tenant, the process becomes a new tenant. Returns
  * 0 or -EINVAL.
  */
 int tenant_spec_import(struct tenant_spec *spec, struct reason *reason);

@@ -38,7 +38,7 @@ static bool is_list(enum term_form form)
     return form == FORM_DSCPS || form == FORM_SLS;
 }
 
-/* "None" would read as allowing nothing. */
+/* A list uses "any", because "none" would suggest that nothing is allowed. */
 static const char *word_for_zero(enum term_form form)
 {
     return is_list(form) ? "any" : "none";
@@ -183,7 +183,7 @@ static void format_mask(struct term_text *out, uint64_t mask)
     }
 }
 
-/* Under the largest prefix that leaves a whole number. */
+/* Uses the largest prefix that leaves a whole number. */
 static void format_scaled(struct term_text *out, uint64_t value, uint64_t step, const char *unit)
 {
     static const char *const prefixes[] = {"", "K", "M", "G"};

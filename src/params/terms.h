@@ -1,10 +1,12 @@
-/* Parses, checks, combines and formats the terms of an account or a tenant. */
+/*
+ * Parses, checks, combines and formats the terms of accounts and tenants. The functions are pure.
+ */
 #pragma once
 
 #include "abi/terms.h"
 #include "base/log.h"
 
-/* The last four are masks, with a bit for each number. */
+/* The kinds of value. The last four are stored as masks, with a bit for each DSCP or SL. */
 enum term_form {
     FORM_WEIGHT,
     FORM_RATE,
@@ -22,36 +24,42 @@ extern const struct term_spec {
     enum term_form form;
 } term_specs[TERM_COUNT];
 
-/* Takes a user's text. Returns 0, or -EINVAL with the form that was expected. */
+/* Parses one term from a user's text. Returns 0, or -EINVAL with the form that was expected. */
 int terms_parse(struct terms *terms, enum term term, const char *text, struct reason *reason);
 
-/* For the daemon, which trusts no field. Only the first `count` terms may be given. */
+/* Checks terms that a client has sent. Only the first `count` terms may be given. */
 bool terms_are_valid(const struct terms *terms, uint32_t count);
 
-/* Whether the minimum of the one with this name is within its maximum. Returns 0 or -ERANGE. */
+/* Checks that min-rate is at most max-rate. `name` is for the message. Returns 0 or -ERANGE. */
 int terms_check_minimum(const struct terms *terms, const char *name, struct reason *reason);
 
-/* Whether minimums that add up to `total_bps` fit a port, if its speed is known. The same. */
+/*
+ * Checks that the sum of the minimum rates fits a port, unless `port_bps` is zero. Returns 0 or
+ * -ERANGE.
+ */
 int terms_check_total(uint64_t total_bps, uint64_t port_bps, struct reason *reason);
 
-/* Takes each term that `over` gives. */
+/* Copies each term that is given in `over`. */
 void terms_overlay(struct terms *terms, const struct terms *over);
 
-/* `mask` has a bit for each term that is to be given no longer. */
+/* Removes each term whose bit is set in `mask`. */
 void terms_withdraw(struct terms *terms, uint64_t mask);
 
 struct term_text {
     char text[160];
 };
 
-/* As a user would write it. */
+/* Formats a value as a user would write it. */
 struct term_text term_format(enum term term, uint64_t value);
 
 /*
- * A stored text may be a rate that terms_parse() refuses as ambiguous. If so, this returns true
- * with an unambiguous text of the value that the rate had when it was stored.
+ * A stored file may hold a rate that terms_parse() refuses as ambiguous. For such a text, this
+ * function returns true, and gives an unambiguous spelling of the value that was stored.
  */
 bool term_respell_stored(enum term term, const char *text, struct term_text *respelled);
 
-/* Takes a user's text. An account's name is safe on a terminal, and is no pattern. */
+/*
+ * Parses an account's name, which must be printable and must not be a pattern. Returns 0 or
+ * -EINVAL.
+ */
 int account_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);

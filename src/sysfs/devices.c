@@ -41,7 +41,7 @@ const struct device_speed *device_speed_of(uint64_t link_rate_bps)
     return &speeds[i];
 }
 
-/* Asks the kernel itself, since under `fairverbs run` libc shows software devices too. */
+/* Bypasses libc, because under `fairverbs run` the preload adds the software devices. */
 static int open_real_folder(const char *path)
 {
     return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -1,4 +1,7 @@
-/* Devices by name: what one may be called, and which real ones the kernel has. */
+/*
+ * Valid device names, the speeds that a software device reports, and tests for the kernel's RDMA
+ * devices. The module has no state.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +9,15 @@
 #include "abi/limits.h"
 #include "base/log.h"
 
-/* A software device's index, and the N of its uverbsN: far from the kernel's, which start at 0. */
+/*
+ * The index of the first software device, which is also the N in its uverbsN. The value is far from
+ * the kernel's indices, which start at 0.
+ */
 #define DEVICE_FIRST_INDEX 0x6600
 
-/* The software device of a daemon that names none. */
+/* The name of the default software device. */
 #define DEVICE_USUAL_NAME "fv0"
-/* The cause and the remedy, for whatever needs a software device and finds none. */
+/* The message for a command that needs a software device and finds none. */
 #define DEVICE_NONE_TEXT \
     "the daemon has no software device; start it with --device " DEVICE_USUAL_NAME
 
@@ -21,13 +27,16 @@ struct device_speed {
     const char *name;
 };
 
-/* Verbs can name only certain speeds. This is the slowest that is at least the link's. */
+/*
+ * Verbs can report only certain speeds. Returns the slowest speed that is at least the link's rate,
+ * or the fastest speed if there is none or the rate is zero.
+ */
 const struct device_speed *device_speed_of(uint64_t link_rate_bps);
 
-/* Reads at most LIMIT_NAME_SIZE bytes. A valid name is safe in a path, and on a terminal. */
+/* Reads at most LIMIT_NAME_SIZE bytes. A valid name is safe in a path and on a terminal. */
 bool device_name_is_valid(const char *name);
 
-/* Takes a user's text. Returns 0, or -EINVAL with the form that was expected. */
+/* Parses a user's text. Returns 0, or -EINVAL with the form that was expected. */
 int device_name_parse(const char *text, char name[LIMIT_NAME_SIZE], struct reason *reason);
 
 /* `device` must be a valid name. */
@@ -35,5 +44,8 @@ bool real_port_exists(const char *device, uint32_t port_number);
 
 bool real_devices_exist(void);
 
-/* A container may see the host's devices in sysfs, and have no file to open them by. */
+/*
+ * Whether /dev/infiniband has entries. A container may see the host's devices in sysfs, but lack
+ * the files through which they are opened.
+ */
 bool real_device_files_exist(void);

@@ -12,6 +12,7 @@
 #include "sysfs/devices.h"
 
 #define MAX_PORTS_PER_DEVICE 255
+/* port_xmit_data and port_rcv_data count in units of this size. */
 #define DATA_UNIT_BYTES 4
 
 void real_port_path(const struct real_port *port, const char *name, char path[PATH_MAX])

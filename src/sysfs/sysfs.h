@@ -1,6 +1,7 @@
 /*
- * What the kernel would show of the software devices. The daemon keeps it as plain files in its
- * folder, each under the path that it stands for, and the preload library leads programs there.
+ * The layout of the software devices' emulated sysfs and /dev entries. The daemon keeps them as
+ * plain files under SYSFS_TREE in its folder, each at the path that the kernel would use. The
+ * preload library redirects programs' paths into that tree.
  */
 #pragma once
 
@@ -18,12 +19,15 @@
 #define SYSFS_CM_NAME "rdma_cm"
 #define SYSFS_PORT "ports/1"
 
-/* A counter's file is blank. Whoever opens it is given the daemon's figure of that moment. */
+/*
+ * A counter's file in the tree is empty. When a program opens the file, the preload supplies the
+ * daemon's current value.
+ */
 struct sysfs_counter {
-    const char *folder; /* In the port's. */
+    const char *folder; /* A subfolder of the port's folder. */
     const char *name;
     size_t offset; /* In struct tenant_counters. */
-    uint64_t unit;
+    uint64_t unit; /* The divisor of the value. */
 };
 
 #define SYSFS_OWN_COUNTER(name)                                         \
@@ -40,7 +44,7 @@ static const struct sysfs_counter sysfs_counters[] = {
     SYSFS_OWN_COUNTER(error_completions),
     SYSFS_OWN_COUNTER(rnr_waits),
     SYSFS_OWN_COUNTER(timeouts),
-    /* As mlx5 calls them. */
+    /* Aliases under mlx5's names. */
     {"hw_counters", "out_of_buffer", offsetof(struct tenant_counters, dropped_packets), 1},
     {"hw_counters", "rnr_nak_retry_err", offsetof(struct tenant_counters, rnr_waits), 1},
     {"hw_counters", "local_ack_timeout_err", offsetof(struct tenant_counters, timeouts), 1},
@@ -58,7 +62,7 @@ static inline uint64_t sysfs_counter_value(const struct sysfs_counter *counter,
     return *(const uint64_t *)((const char *)totals + counter->offset) / counter->unit;
 }
 
-/* As groups of four hexadecimal digits, which is how GUIDs and GIDs are written. */
+/* Formats a GUID or a GID as sysfs does, in groups of four hexadecimal digits. */
 static inline void sysfs_format_identifier(const void *value, size_t size, char *text)
 {
     const uint8_t *bytes = value;

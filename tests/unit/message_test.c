@@ -1,3 +1,4 @@
+/* Messages on the control socket, and the descriptors that are passed with them. */
 #include "ipc/message.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@
 #include "unit.h"
 
 static int sender, receiver;
-static int probe_pipe[2]; /* A pipe, which ends once every copy of its writing end is closed. */
+static int probe_pipe[2]; /* It reaches end of file once every copy of its writing end is closed. */
 static struct descriptors received;
 
 static int open_sockets(void **state)

@@ -1,3 +1,4 @@
+/* The daemon's settings, from flags and from PeRF's variables. */
 #include "config/settings.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* A tenant's spec, and its round trip through the environment. */
 #include "params/tenant_spec.h"
 
 #include <errno.h>
@@ -87,7 +88,7 @@ TEST(any_command_gives_a_valid_name)
         {"./größe", "größe"},
         {"a\nb\xff", "a?b?"},
         {"folder/", "unnamed"},
-        /* The limit falls in the middle of the last letter. */
+        /* The length limit falls inside the last UTF-8 character. */
         {"0123456789012345678901234567890123456789012345678901234567890_ö",
          "0123456789012345678901234567890123456789012345678901234567890_?"},
     };

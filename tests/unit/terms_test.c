@@ -1,4 +1,4 @@
-/* Terms as users write them, what they do to a path, and whose they are by the operator's rules. */
+/* Parsing terms, enforcing markings on a path, and the rules that assign accounts. */
 #include <errno.h>
 
 #include "abi/qos.h"
