@@ -21,7 +21,7 @@
 #define POLL_NS (10 * MILLISECOND)
 #define EXIT_CANNOT_RUN 127
 
-/* perftest ends a timed run by SIGALRM, so it must not inherit that as blocked or ignored. */
+/* perftest ends a timed run with SIGALRM, so it must not inherit a blocked or ignored signal. */
 static void reset_signals(void)
 {
     sigset_t none;
@@ -60,7 +60,7 @@ static int start(struct child *child, const char *name, const struct command_lin
     pid_t parent = getpid();
     int output = memfd_create("output", MFD_CLOEXEC);
 
-    /* If our own parent left SIGCHLD ignored, the kernel would throw exit statuses away. */
+    /* If SIGCHLD was inherited as ignored, the kernel would discard exit statuses. */
     signal(SIGCHLD, SIG_DFL);
 
     pid_t pid = output < 0 ? -1 : fork();
@@ -129,7 +129,7 @@ int child_await(struct child *child, bool (*condition)(void *context), void *con
     uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
 
     for (;;) {
-        /* Read first, so that whatever the child did before it ended still counts. */
+        /* Check for the exit first, so that the condition sees all that the child did before it. */
         bool has_ended = child_has_ended(child);
 
         if (condition(context))
@@ -200,7 +200,7 @@ void child_hang_up(struct child *child)
 
 void child_signal(struct child *child, int number)
 {
-    /* Until we have reaped it, nobody else can have its pid. */
+    /* The pid cannot be reused until we have reaped the child. */
     if (child->pid && !child->has_ended)
         kill(child->pid, number);
 }

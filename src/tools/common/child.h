@@ -1,7 +1,7 @@
 /*
- * A supervised process. It has a session of its own, as if it came from another terminal, and the
- * kernel kills it if we die. Every wait is bounded. A call that fails has said why on stderr, with
- * the child's last output, and returns a negative errno.
+ * A supervised child process, for a single-threaded parent. The child runs in a new session, and
+ * the kernel kills it if the parent dies. Every wait has a timeout. A call that fails logs the
+ * cause and the child's last output, and returns a negative errno.
  */
 #pragma once
 
@@ -11,34 +11,36 @@
 #include "base/clock.h"
 #include "tools/common/command.h"
 
-/* How long any one step may take before its process counts as stuck. */
+/* The timeout of one step, after which the child counts as stuck. */
 #define CHILD_PATIENCE_NS (20 * SECOND)
 
-/* Zeroed memory is a child that was never started. */
+/* A zeroed struct is a child that has not been started. */
 struct child {
     char name[64]; /* For messages. */
     pid_t pid;
-    int output; /* A memfd with its stdout and stderr, so it never blocks on us. */
-    int line;   /* A socket that is its stdin and stdout instead, or negative. */
+    int output; /* A memfd that collects stdout and stderr, so the child never blocks on output. */
+    int line;   /* A socket that is the child's stdin and stdout, or -1. */
     bool has_ended;
-    bool is_reported; /* Its failure has been told. */
-    int status;       /* From waitpid(), once it has ended. */
+    bool is_reported; /* The child's failure has been logged. */
+    int status;       /* From waitpid(), once the child has ended. */
 };
 
-/* The end of what a child has written. */
+/* The last part of a child's output. */
 struct child_output {
     char text[4096];
 };
 
 int child_start(struct child *child, const char *name, const struct command_line *command);
 
-/* Starts one that talks with us. It is to end when its input does. */
+/* Starts a child whose stdin and stdout are a socket. The child must exit at end of input. */
 int child_start_on_line(struct child *child, const char *name, const struct command_line *command);
 
-/* Reads a whole line from such a child, with no newline. `goal` completes "did not ...". */
+/*
+ * Reads one line from that socket, without the newline. `goal` completes the message "did not ...".
+ */
 int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns, const char *goal);
 
-/* Ends its input, and gives it a few seconds to end by itself. */
+/* Closes the child's input, and waits a few seconds for the child to exit. */
 void child_hang_up(struct child *child);
 
 bool child_has_ended(struct child *child);
@@ -46,14 +48,17 @@ bool child_has_ended(struct child *child);
 /* Fails if the child has ended. */
 int child_check_running(struct child *child);
 
-/* Waits until `holds` does, and fails if the child ends first. `goal` completes "did not ...". */
+/*
+ * Polls `condition` until it is true. Fails if the child ends first, or on a timeout. `goal`
+ * completes the message "did not ...".
+ */
 int child_await(struct child *child, bool (*condition)(void *context), void *context,
                 const char *goal);
 
 /* Waits for the child to end, and fails unless it exits with 0. */
 int child_finish(struct child *child);
 
-/* Does nothing to a child that has ended. */
+/* Does nothing if the child has ended. */
 void child_signal(struct child *child, int number);
 
 /* Kills the child if it still runs, and frees everything. */
@@ -61,5 +66,5 @@ void child_stop(struct child *child);
 
 struct child_output child_read_output(const struct child *child);
 
-/* Says that the child did what `format` tells, and shows its output, once. Returns -ECHILD. */
+/* Logs the child's name, the message and the child's output, once per child. Returns -ECHILD. */
 int child_fail(struct child *child, const char *format, ...) PRINTF_LIKE(2);

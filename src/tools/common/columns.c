@@ -40,7 +40,7 @@ void columns_add(struct columns *columns, const char *format, ...)
         add_cell(columns, strsep(&rest, "\t"));
 }
 
-/* How many cells of a terminal the text takes: two for each Chinese character, none for accents. */
+/* The text's width on a terminal. A CJK character takes two columns, and a combining mark none. */
 static int width_of(const char *text)
 {
     wchar_t wide[MAX_TEXT_SIZE];
@@ -54,7 +54,7 @@ static void print_cells(const struct columns *columns)
 {
     size_t per_row = strlen(columns->alignment);
     int widths[MAX_COLUMNS] = {0};
-    int pending_spaces = 0; /* Spaces are printed only before text, so that no line ends in them. */
+    int pending_spaces = 0; /* Printed only before text, so no line has trailing spaces. */
 
     assert(per_row > 0 && per_row <= MAX_COLUMNS);
     for (size_t i = 0; i < columns->count; i++)

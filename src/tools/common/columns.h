@@ -1,4 +1,4 @@
-/* A table for the terminal, whose columns line up whatever UTF-8 its cells hold. */
+/* Prints a table on the terminal, with columns that stay aligned for any UTF-8 text. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,14 +7,14 @@
 
 struct columns {
     const char *alignment; /* A letter for each column: 'l' for left or 'r' for right. */
-    /* The rest starts zeroed. */
+    /* The other members must start as zero. */
     char **cells;
     size_t count;
     bool is_out_of_memory;
 };
 
-/* Adds the cells that tabs divide the formatted text into. A row ends when it is full. */
+/* Splits the formatted text at tabs, and adds the cells. A row ends when it is full. */
 void columns_add(struct columns *columns, const char *format, ...) PRINTF_LIKE(2);
 
-/* Prints the table on stdout and frees it. Returns 0, or -ENOMEM having said so. */
+/* Prints the table on stdout, and frees it. Returns 0, or -ENOMEM after logging the error. */
 int columns_print(struct columns *columns);

@@ -7,7 +7,7 @@
 #include "ipc/client.h"
 #include "ipc/document.h"
 
-/* A change may list two intents, and say more of each thing than they do. */
+/* The answer to a change may describe two intents, each at more length than its source. */
 #define MAX_ANSWER_BYTES (8 * DOCUMENT_MOST_BYTES)
 
 static json_t *read_answer(int fd, struct reason *reason)

@@ -1,7 +1,7 @@
 /*
- * Ctrl-C and SIGTERM as an error that unwinds a measurement, so that every child has gone by the
- * time we have. Throughout this folder -EINTR means that, and is the one error that goes
- * unreported.
+ * Turns SIGINT and SIGTERM into the error -EINTR, so that a command can unwind and stop its
+ * children before it exits. The commands pass -EINTR up without logging it. The only state is one
+ * flag, which the signal handler sets.
  */
 #pragma once
 
@@ -9,8 +9,8 @@
 
 void interrupt_catch(void);
 
-/* Returns 0, or -EINTR as soon as a signal has been caught. */
+/* Sleeps, and returns 0. Returns -EINTR if a signal has been caught before or during the sleep. */
 int interrupt_sleep(uint64_t duration_ns);
 
-/* Stops catching, and dies of the signal that was caught, if any. */
+/* Restores the default handlers, and raises the caught signal again, if there was one. */
 void interrupt_release(void);

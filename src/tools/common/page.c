@@ -8,7 +8,7 @@
 
 #include "tools/common/plot.h"
 
-/* A longer table is folded away. */
+/* A table with more rows starts collapsed. */
 #define MAX_OPEN_ROWS 150
 
 static const char head[] =

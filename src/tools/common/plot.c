@@ -28,7 +28,7 @@ enum plot_kind {
     KIND_MARGINS
 };
 
-/* Okabe and Ito's, which stay apart for readers who are colour-blind. */
+/* Okabe and Ito's palette, whose colours stay distinct for colour-blind readers. */
 static const char *const colours[] = {"#0072b2", "#d55e00", "#009e73",
                                       "#cc79a7", "#e69f00", "#56b4e9"};
 
@@ -93,7 +93,7 @@ double plot_margin(const struct report_row *row)
                 row->target.at_most ? row->target.at_most / value : INFINITY);
 }
 
-/* An axis as it is drawn. Its ends and step are in scaled units. */
+/* The range and the position of an axis. `low`, `high` and `step` are in scaled units. */
 struct axis_range {
     struct axis axis;
     double low, high, step;
@@ -220,7 +220,7 @@ static void draw_curves(FILE *to, const json_t *plot)
     }
 }
 
-/* Blue within the target and orange beyond it, and deeper the farther. */
+/* A box is blue if the row meets its target and orange if not, and darker for a wider margin. */
 static void draw_box(FILE *to, const struct report *report, const struct report_row *row, double x,
                      double y, double width)
 {
@@ -244,7 +244,7 @@ static void draw_box(FILE *to, const struct report *report, const struct report_
     fputs("</title></rect>", to);
 }
 
-/* The distinct texts of one of the table's first two columns. */
+/* The distinct values in one of the table's first two columns. */
 struct axis_labels {
     const char *all[MAX_LABELS];
     int count;
@@ -295,7 +295,7 @@ static void draw_heat_map(FILE *to, const struct report *report)
     }
 }
 
-/* A bar grows from the bound, by halvings and doublings. */
+/* Each bar starts at the target, and its length is the logarithm of the margin. */
 static void draw_margins(FILE *to, const struct report *report)
 {
     const double middle = 560, px_per_doubling = 60;

@@ -1,4 +1,6 @@
-/* The plots of a report's page. They are kept as JSON until they are drawn, as SVG. */
+/*
+ * The plots of a report's HTML page. A report stores its plots as JSON, and they are drawn as SVG.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -9,7 +11,7 @@ enum scale {
     SCALE_LINEAR, /* From zero. */
     SCALE_DECADES,
     SCALE_OCTAVES,
-    SCALE_NINES, /* Fractions such as 0.5, 0.9 and 0.99, evenly apart. */
+    SCALE_NINES, /* Quantiles such as 0.9, 0.99 and 0.999, evenly spaced. */
 };
 
 struct axis {
@@ -18,25 +20,33 @@ struct axis {
     enum scale scale;
 };
 
-/* Each returns what the next takes, which stays the report's. All take the NULL of a failure. */
+/*
+ * plot_add_curves() adds a chart, plot_add_curve() adds a curve to that chart, and plot_add_point()
+ * adds a point to that curve. The report owns the returned values. Each function accepts the NULL
+ * of a failed earlier call.
+ */
 json_t *plot_add_curves(struct report *report, const char *title, struct axis x, struct axis y);
 json_t *plot_add_curve(json_t *curves, const char *name);
 void plot_add_point(json_t *curve, double x, double y);
 
-/* The fractions at which a distribution of latencies is drawn. */
+/* The quantiles at which a latency distribution is drawn. */
 #define PLOT_QUANTILES                                        \
     {                                                         \
         0.1, 0.5, 0.75, 0.9, 0.95, 0.99, 0.995, 0.999, 0.9999 \
     }
+/* Like plot_add_curves(), with the axes of a latency distribution. */
 json_t *plot_add_distributions(struct report *report, const char *title);
 
-/* A grid with a cell for each row that has a target: cases down, and names across. */
+/* Adds a grid with a cell for each row of the report: cases run down, and names run across. */
 void plot_add_heat_map(struct report *report, const char *title);
 
-/* A bar for each row that has a target. */
+/* Adds a chart with a bar for each row that has a target. */
 void plot_add_margins(struct report *report);
 
-/* How far a row is within its target: 1 on the bound, less beyond it, and NaN if it has failed. */
+/*
+ * The factor by which a row meets its target: 1 at the bound, below 1 for a miss, and NaN if the
+ * row could not be measured.
+ */
 double plot_margin(const struct report_row *row);
 
 void plot_draw(FILE *to, const struct report *report, const json_t *plot);

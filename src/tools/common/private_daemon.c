@@ -16,14 +16,16 @@
 #include "sysfs/devices.h"
 
 #define IDLE_EXIT_SECONDS "10"
-/* Another run's daemon may hold the folder while it starts or leaves. */
+/*
+ * Another run's daemon may hold the folder while that daemon starts or exits, so starts are
+ * retried.
+ */
 #define START_TIMEOUT_NS (10 * SECOND)
 #define RETRY_NS (20 * MILLISECOND)
 
 /*
- * setsid() would also put the daemon into a scheduling group of its own (see autogroups in
- * sched(7)). A yield then does not reliably pass a core between the engine and a poller that is
- * bound to it.
+ * Avoids setsid(), which would also give the daemon its own autogroup (see sched(7)). sched_yield()
+ * would then not reliably pass a core between the engine and a poller that is bound to that core.
  */
 static void detach_from_terminal(void)
 {
@@ -34,14 +36,16 @@ static void detach_from_terminal(void)
         ioctl(terminal, TIOCNOTTY);
 }
 
-/* The daemon goes by sysfs alone, since the service may not look in /dev. Its user's programs may.
+/*
+ * The daemon detects real devices only by sysfs, because the systemd service cannot see them in
+ * /dev. So the client checks whether its programs could open them, and asks for fv0 if not.
  */
 static bool are_real_devices_inaccessible(void)
 {
     return real_devices_exist() && !real_device_files_exist();
 }
 
-/* The daemon keeps nothing of ours: no terminal, no working folder, no pipe that a caller reads. */
+/* The daemon must not keep the caller's terminal, working directory, or any of its pipes. */
 static _Noreturn void exec_daemon(const char *program, int output)
 {
     sigset_t none;
@@ -62,7 +66,7 @@ static _Noreturn void exec_daemon(const char *program, int output)
     _exit(1);
 }
 
-/* Waits for the daemon's first line, which says that it is ready or why it is not. */
+/* Starts the daemon, and reads its first line, which reports readiness or the cause of failure. */
 static int start_daemon(struct reason *first_line)
 {
     char program[PATH_MAX];
@@ -91,7 +95,10 @@ static int start_daemon(struct reason *first_line)
     return error;
 }
 
-/* A command that changes its working folder, or its user, must still find the same daemon. */
+/*
+ * Exports the folder's absolute path, so that a command finds the same daemon after it has changed
+ * its working directory or its user.
+ */
 static int export_folder(bool *is_system, struct reason *reason)
 {
     struct folder folder;
@@ -110,7 +117,7 @@ static int export_folder(bool *is_system, struct reason *reason)
     return 0;
 }
 
-/* Whether a daemon could make its socket, which is better learnt now than after much patience. */
+/* Checks that a daemon could create its socket, to fail at once and not after all retries. */
 static int check_writable(struct reason *reason)
 {
     const char *path = getenv(FOLDER_VARIABLE);

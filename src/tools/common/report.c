@@ -23,7 +23,7 @@ static const struct {
     [VERDICT_FAILED] = {"FAILED", "failed"},
 };
 
-/* How each unit ends a JSON key. */
+/* The suffix that each unit adds to a JSON key. */
 static const char *const unit_suffixes[] = {
     [UNIT_BITS_PER_S] = "bps", [UNIT_MESSAGES_PER_S] = "per_s",
     [UNIT_NANOSECONDS] = "ns", [UNIT_BYTES] = "bytes",
@@ -46,7 +46,7 @@ void report_add_row(struct report *report, const char *case_name, const char *na
     snprintf(added->name, sizeof(added->name), "%s", name);
 }
 
-/* JSON takes only UTF-8, and a path or a host's name may be any bytes. */
+/* JSON strings must be UTF-8, but a path or a host name may hold any bytes. */
 static json_t *text_to_json(const char *text)
 {
     json_t *string = json_string(text);

@@ -1,4 +1,7 @@
-/* The results of any `fairverbs bench` command: as a table, as JSON, and as a page with plots. */
+/*
+ * Collects the results of a `fairverbs bench` command, judges them against their targets, and
+ * prints them as a table, as JSON, or as an HTML page with plots. A report belongs to one thread.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -22,7 +25,7 @@ enum unit {
     UNIT_RATIO,
 };
 
-/* Bounds on a row's ratio, or on its figure if it has no baseline. Zero is no bound. */
+/* Bounds on a row's ratio, or on its figure if the row has no baseline. Zero means no bound. */
 struct target {
     double at_least, at_most;
 };
@@ -44,19 +47,19 @@ static inline struct samples samples_of(double value)
     return (struct samples){{value}, 1};
 }
 
-/* NaN if there are none. */
+/* Returns NaN if there are no samples. */
 double samples_median(const struct samples *samples);
 
-/* A figure and what it is compared with, each the median of its samples. */
+/* A measured figure and its baseline. The report shows the median of each. */
 struct report_row {
     char case_name[48], name[64];
-    const char *baseline_name; /* NULL if the figure stands alone. */
+    const char *baseline_name; /* NULL if the row has no baseline. */
     enum unit unit;
     struct target target;
     struct samples figure, baseline;
     bool has_failed; /* Some repeat could not be measured. */
-    bool is_marked;  /* With an asterisk, which a note explains. */
-    bool is_minor;   /* The terminal's table leaves it out. */
+    bool is_marked;  /* The row gets an asterisk, which a note must explain. */
+    bool is_minor;   /* The row is left out of the terminal's table. */
 };
 
 enum target_verdict {
@@ -70,19 +73,19 @@ enum target_verdict {
 double row_ratio(const struct report_row *row);
 enum target_verdict row_judge(const struct report_row *row);
 
-/* Zeroed memory is an empty report. */
+/* A zeroed struct is an empty report. */
 struct report {
-    const char *headings[2]; /* Of the first two columns, if not "CASE" and "WHAT". */
+    const char *headings[2]; /* Replace the headings "CASE" and "WHAT", unless NULL. */
     struct report_row *rows;
     size_t row_count;
-    json_t *about;   /* An object of texts, such as the device. */
-    json_t *notes;   /* An array of texts. */
+    json_t *about;   /* An object of strings that describe the run, such as the device. */
+    json_t *notes;   /* An array of strings. */
     json_t *plots;   /* See plot.h. */
-    json_t *figures; /* An object with more members for the JSON. */
+    json_t *figures; /* An object whose members are added to the JSON output. */
     bool is_out_of_memory;
 };
 
-/* Copies the row, with these names. */
+/* Adds a copy of the row, under the given names. */
 void report_add_row(struct report *report, const char *case_name, const char *name,
                     const struct report_row *row);
 void report_add_fact(struct report *report, const char *key, const char *text);
@@ -95,16 +98,16 @@ bool report_is_met(const struct report *report);
 struct report_output {
     bool as_json;
     const char *html_path; /* Or NULL. */
-    char **argv;           /* From the suite's name on. */
+    char **argv;           /* The command line, starting at the suite's name. */
 };
 
 /*
- * Adds the command and the versions, prints the report on stdout and writes its page. Returns 0, or
- * a negative errno having said why.
+ * Records the command line and the versions, prints the report on stdout, and writes the page if
+ * one is wanted. Returns 0, or a negative errno after logging the error.
  */
 int report_deliver(struct report *report, const struct report_output *output);
 
-/* The rest is for the table and the page. */
+/* The rest is shared by the terminal's table and the HTML page. */
 
 #define REPORT_COLUMNS 8
 
@@ -112,7 +115,7 @@ struct row_text {
     char cells[REPORT_COLUMNS][64];
 };
 
-/* With NULL, the headings. */
+/* Formats the headings if `row` is NULL. */
 struct row_text report_format_row(const struct report *report, const struct report_row *row);
 struct units_text report_format_value(double value, enum unit unit);
 struct reason report_summary(const struct report *report);

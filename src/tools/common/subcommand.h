@@ -1,4 +1,4 @@
-/* Commands of two words, such as `fairverbs bench load`. */
+/* Dispatches subcommands, such as `load` in `fairverbs bench load`. */
 #pragma once
 
 #include "config/options.h"
@@ -8,15 +8,19 @@ struct subcommand {
     int (*run)(int argc, char **argv);
 };
 
-/* Hands over to the one that is named. `noun` is what messages call it. Returns the exit status. */
+/*
+ * Runs the subcommand that the first operand names, and returns the exit status. Error messages
+ * call a subcommand `noun`.
+ */
 int subcommand_run(const struct command_spec *command, const char *noun,
                    const struct subcommand *table, int argc, char **argv);
 
-/* Flushes the standard output, and returns the exit status: a failure if output has been lost. */
+/* Flushes stdout. Returns `status`, or a failure status if output has been lost. */
 int subcommand_finish(int status);
 
 /*
- * A software device is seen only inside a run. Unless this is one already, it becomes `fairverbs
- * run` of the same subcommand, and returns only if it cannot.
+ * Executes the same subcommand again under `fairverbs run`, because software devices are visible
+ * only there. `first_word` is the command that precedes `argv`. Returns if the process is already
+ * inside a run, or if the exec fails.
  */
 void subcommand_enter_run(char *first_word, int argc, char **argv);

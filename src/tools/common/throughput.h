@@ -1,11 +1,11 @@
-/* A tenant's rates, from two readings of its counters. */
+/* Computes a tenant's rates from two snapshots of its counters. */
 #pragma once
 
 #include "abi/counters.h"
 #include "base/clock.h"
 
 struct throughput {
-    double rate_bps; /* Payload of its own requests. */
+    double rate_bps; /* The payload of the tenant's own requests. */
     double messages_per_s;
 };
 

@@ -16,7 +16,7 @@ static int set_name(struct terms_request *request, const char *text, struct reas
     return account_name_parse(text, request->account, reason);
 }
 
-/* An account may be set before it connects, so a slip of the finger is no error. */
+/* An account may be set before it first connects, so a mistyped name can get only a warning. */
 static void warn_if_unknown(const struct terms_request *request, const struct reply *reply)
 {
     if (request->terms.given && !reply->number && !getpwnam(request->account))

@@ -1,4 +1,4 @@
-/* `fairverbs fault`: orders a fault for one of the user's own tenants. */
+/* `fairverbs fault`: injects a fault into one of the user's own tenants. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -224,7 +224,7 @@ static void print_help(void)
            actions[0].command.example);
 }
 
-/* Checks the options against each other, and fills in what they leave open. */
+/* Checks that the options are consistent, and fills in the default trigger and tenant. */
 static int finish_options(struct fault_options *options, struct fault_trigger default_trigger,
                           struct reason *reason)
 {

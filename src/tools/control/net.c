@@ -1,4 +1,4 @@
-/* `fairverbs net`: applies the intent, shows it, and traces a request through it. */
+/* `fairverbs net`: applies the intent of the virtual networks, shows it, and traces a request. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +35,10 @@ static int set_port(void *options, const char *text, struct reason *reason)
     return options_parse_count(text, 1, UINT16_MAX, &((struct net_options *)options)->port, reason);
 }
 
-/* Options may follow the operands too: a --dry-run must never go unseen. */
+/*
+ * Parses the options and exactly `wanted` operands. Options may follow the operands, so that a
+ * trailing --dry-run is never missed.
+ */
 static enum options_outcome parse(const struct command_spec *command, size_t wanted, int argc,
                                   char **argv, struct net_options *options)
 {

@@ -1,4 +1,4 @@
-/* `fairverbs qos`: a port's traffic classes, with mlnx_qos's options and in its shape. */
+/* `fairverbs qos`: shows and sets a port's traffic classes, with mlnx_qos's options and output. */
 #include "tools/control/qos.h"
 
 #include <errno.h>
@@ -89,7 +89,7 @@ static const struct command_spec command = {
         },
 };
 
-/* As mlnx_qos has them: highest first, in rows. */
+/* Prints the DSCPs of one priority as mlnx_qos does: highest first, in rows. */
 static void print_dscps(const struct qos *qos, uint32_t priority)
 {
     uint32_t count = 0;
@@ -169,7 +169,10 @@ static int print_json(const struct qos *qos, const char *device)
         bytes_to_json(qos->class_of_priority, QOS_PRIORITIES), "classes", classes));
 }
 
-/* Returns its index, and fills in an empty name; or a negative errno. */
+/*
+ * Returns the device's index, or a negative errno. An empty name selects the first device, and is
+ * filled in.
+ */
 static int find_software_device(int socket, char name[LIMIT_NAME_SIZE], struct reason *reason)
 {
     struct request request = {.type = REQUEST_DESCRIBE_DEVICE};
@@ -214,7 +217,10 @@ static int run_on_software_device(int socket, uint32_t index, const struct qos_o
     return 0;
 }
 
-/* The names that we take are safe in a shell. */
+/*
+ * Finds the network interface of a real device, or accepts an interface's own name. The result is
+ * printed in command lines, so it must be a name that needs no quoting.
+ */
 static bool find_interface(const char *name, char interface[LIMIT_NAME_SIZE])
 {
     char path[PATH_MAX], line[LIMIT_NAME_SIZE] = "";

@@ -1,11 +1,11 @@
-/* What `fairverbs qos` was asked, and its two kinds of answer. */
+/* The options of `fairverbs qos`, shared by its code for software devices and real adapters. */
 #pragma once
 
 #include <net/if.h>
 
 #include "abi/protocol.h"
 
-/* mlnx_qos's options that mean something only to an adapter. */
+/* The options of mlnx_qos that apply only to a real adapter. */
 #define ADAPTER_SETTINGS(X)                   \
     X(PFC, "f,", "pfc", "LIST")               \
     X(DCBX, "d,", "dcbx", "fw|os")            \
@@ -24,11 +24,11 @@ enum adapter_setting {
 extern const char *const adapter_keys[ADAPTER_SETTING_COUNT];
 
 struct qos_options {
-    char device[LIMIT_NAME_SIZE]; /* Or an interface. Empty: the daemon's first device. */
+    char device[LIMIT_NAME_SIZE]; /* A device or an interface. Empty: the first software device. */
     struct qos_request request;
     const char *for_adapter[ADAPTER_SETTING_COUNT]; /* Letters, digits and commas; or NULL. */
     bool shows_all_classes, as_json;
 };
 
-/* qos_adapter.c: prints the command lines that do the same to a real adapter. */
+/* Prints the mlnx_qos and dcb commands that apply the options to a real adapter. */
 void qos_print_adapter_lines(const struct qos_options *options, const char *interface);

@@ -1,4 +1,7 @@
-/* A real adapter's classes are its driver's to set, so we only say how. */
+/*
+ * Only a real adapter's driver can set its traffic classes, so `fairverbs qos` prints the
+ * equivalent commands of mlnx_qos and dcb.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -12,7 +15,7 @@ static bool is_given(const struct qos_edit *edit, enum qos_setting setting)
     return edit->given >> setting & 1;
 }
 
-/* mlnx_qos takes whole Gb/s. */
+/* mlnx_qos accepts only whole Gb/s. */
 static bool has_whole_gbps_rates(const struct qos_edit *edit)
 {
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
@@ -38,7 +41,7 @@ static void print_mlnx_qos(const struct qos_options *options, const char *interf
         if (options->for_adapter[each])
             has_arguments = printf(" --%s %s", adapter_keys[each], options->for_adapter[each]);
     }
-    /* It refuses a mapping in the same call as --trust. */
+    /* mlnx_qos refuses --dscp2prio in the same call as --trust. */
     if (edit->given_dscps && has_arguments)
         printf("\nmlnx_qos -i %s", interface);
     for (uint32_t dscp = 0; dscp < DSCP_COUNT; dscp++) {
@@ -48,7 +51,7 @@ static void print_mlnx_qos(const struct qos_options *options, const char *interf
     putchar('\n');
 }
 
-/* A driver trusts DSCP while its table has any such entry. */
+/* dcb has no trust setting: the driver trusts DSCP while its APP table has any DSCP entry. */
 static void print_dcb_app(const struct qos_edit *edit, const char *interface)
 {
     uint64_t dscps = is_given(edit, QOS_TRUST) ? UINT64_MAX : edit->given_dscps;

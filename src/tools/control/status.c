@@ -1,4 +1,4 @@
-/* `fairverbs status`: the daemon's ports, and what each tenant on them is doing. */
+/* `fairverbs status`: shows the daemon's ports, and the activity of each tenant. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@ struct status_options {
     bool as_json, shows_cluster;
 };
 
-/* Two readings: everything is shown as of the second, and rates are for the time between. */
+/* Two snapshots. Values come from the second, and rates from the difference between the two. */
 struct status_view {
     struct status before, now;
     const char *device;
@@ -98,7 +98,7 @@ static struct throughput throughput_of(const struct status_view *view,
 {
     const struct tenant_status *earlier = status_find(&view->before, tenant);
 
-    /* A tenant that came between the readings did all that it has done in that time. */
+    /* A tenant that is missing from the first snapshot started during the interval, from zero. */
     return throughput_between(earlier ? &earlier->counters : &(struct tenant_counters){0},
                               &tenant->counters, interval_ns(view));
 }

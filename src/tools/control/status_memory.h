@@ -1,12 +1,11 @@
-/* The part of `fairverbs status` that says how the engine reaches each tenant's registered memory.
- */
+/* The part of `fairverbs status` that shows the memory path of each tenant's registered memory. */
 #pragma once
 
 #include <jansson.h>
 
 #include "ipc/status.h"
 
-/* Prints nothing if no tenant of the port has registered any. Returns 0 or a negative errno. */
+/* Prints nothing if no tenant of the port has registered memory. Returns 0 or a negative errno. */
 int status_memory_print(const struct status *status, uint32_t port);
 
 json_t *status_memory_to_json(const struct tenant_status *tenant);

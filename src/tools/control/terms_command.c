@@ -10,6 +10,7 @@
 #include "params/terms.h"
 #include "tools/control/terms_listing.h"
 
+/* Each option removes the term's override. Any value but "default" then sets a new override. */
 static int set_term(struct terms_request *request, enum term term, const char *text,
                     struct reason *reason)
 {
@@ -85,7 +86,7 @@ static int list(const struct terms_command *command, int argc, char **argv)
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* The name may come before the options, or among them. */
+/* Options may precede and follow the name. */
 static enum options_outcome parse_set(const struct terms_command *command, int argc, char **argv,
                                       struct terms_options *options)
 {

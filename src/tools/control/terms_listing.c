@@ -15,7 +15,7 @@ static bool is_quota(enum term term)
     return term >= quota_term(0) && term < quota_term(QUOTA_COUNT);
 }
 
-/* An account's quotas and markings, where it has any: "max-qp 3/64, force-dscp 26". */
+/* Formats the quotas and markings that an account has, as in "max-qp 3/64, force-dscp 26". */
 static void describe_limits(const struct terms_row *row, char *text)
 {
     char *end = text;

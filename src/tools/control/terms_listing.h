@@ -1,4 +1,4 @@
-/* Accounts or tenants with their terms, as a table or as JSON. */
+/* Prints accounts or tenants with their terms, as a table or as JSON. */
 #pragma once
 
 #include "abi/protocol.h"
@@ -9,6 +9,6 @@ struct terms_listing {
     uint32_t count;
 };
 
-/* These print on stdout. Each returns 0, or a negative errno having said why. */
+/* These print on stdout. They return 0, or a negative errno after logging the error. */
 int terms_listing_print_table(const struct terms_listing *listing);
 int terms_listing_print_json(const struct terms_listing *listing);

@@ -74,7 +74,10 @@ static struct units_text format_figure(const struct figure *figure)
     return text;
 }
 
-/* The table's right half goes on beside whatever its left half has. */
+/*
+ * The table has two independent panels: counters on the left, and figures on the right. Each line
+ * on the left is completed by the next figure.
+ */
 struct analysis_panels {
     struct columns columns;
     const struct figure *next, *end;

@@ -1,11 +1,11 @@
-/* What a port's counters mean over an interval, and what most likely limits it. */
+/* Derives figures from a port's counters over an interval, and names the likely bottleneck. */
 #pragma once
 
 #include "tools/inspect/host_snapshot.h"
 
 #define ANALYSIS_MAX_FIGURES 40
 #define ANALYSIS_MAX_NOTES 4
-/* Whatever is used this much counts as full. */
+/* The utilization from which a resource counts as saturated. */
 #define ANALYSIS_FULL 0.85
 
 enum figure_unit {
@@ -32,23 +32,29 @@ struct analysis {
     size_t note_count;
 };
 
-/* Prints every port's counters and analysis. The text leaves out most zeros unless `shows_all`. */
+/*
+ * Prints every port's counters and analysis. Without `shows_all`, the text omits ethtool's counters
+ * that are zero, and a software device's internal counters.
+ */
 int analysis_print(const struct snapshot_interval *interval, bool shows_all);
 int analysis_print_json(const struct snapshot_interval *interval);
 
-/* The rest is for the two kinds of port. */
+/* The rest is for analysis_real.c and analysis_software.c. */
 
 void analysis_of_real(struct analysis *analysis);
 void analysis_of_software(struct analysis *analysis);
 
-/* Returns the value. */
+/* Adds a figure, and returns `value`. */
 double analysis_add(struct analysis *analysis, const char *key, const char *label,
                     enum figure_unit unit, double value);
 
-/* How fast the counters of these names, with spaces between, grow together in a second. */
+/* Returns the combined growth per second of the counters in `names`, a list with spaces between. */
 double analysis_rate(const struct analysis *analysis, const char *group, const char *names);
 
-/* The first that holds is the bottleneck. */
+/*
+ * Records the bottleneck if it applies and none is recorded yet, so the order of calls is the order
+ * of precedence.
+ */
 void analysis_try_bottleneck(struct analysis *analysis, bool applies, const char *bottleneck,
                              const char *explanation);
 

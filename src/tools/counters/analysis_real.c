@@ -1,4 +1,7 @@
-/* The analysis of a real port. Counters go by mlx5's names, which others share, and by rxe's. */
+/*
+ * The analysis of a real port. It knows the counter names of mlx5, which other drivers share, and
+ * those of rxe.
+ */
 #include <math.h>
 
 #include "tools/counters/analysis.h"
@@ -28,7 +31,7 @@ static void add_pcie(struct analysis *analysis, double traffic_bps)
                    now.gigatransfers, now.lanes, best.gigatransfers, best.lanes);
 }
 
-/* Returns the larger direction's rate, or NaN. */
+/* Returns the rate of the busier direction, or NaN if the traffic is not known. */
 static double add_traffic(struct analysis *analysis)
 {
     struct wire_counts wire = interval_wire(analysis->interval, analysis->port);

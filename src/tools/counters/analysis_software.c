@@ -3,7 +3,7 @@
 
 #include "tools/counters/analysis.h"
 
-/* Of packets. Each loss costs a window, so a few are many. */
+/* The fraction of lost packets that counts as a bottleneck. One loss resends a whole window. */
 #define HARMFUL_LOSS 0.001
 
 static double tenants_rate(const struct analysis *analysis, const char *names)
@@ -39,7 +39,7 @@ static void add_engine(struct analysis *analysis)
               "lists or a larger MTU would carry more");
 }
 
-/* Returns the part that is staged, counting both ends of each request. */
+/* Returns the fraction of the payload that is staged, counting both ends of each request. */
 static double add_copies(struct analysis *analysis)
 {
     double staged = tenants_rate(analysis, "staged_bytes");

@@ -1,4 +1,4 @@
-/* The checks that concern no one port: our own parts, limits and cores. */
+/* The checks of the host as a whole: the daemon, the libraries, resource limits and cores. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "tools/doctor/diagnosis.h"
 
 #define SAME_RELEASE "install one release throughout, and restart the daemon"
-/* A tenant takes about twenty of the daemon's. */
+/* A tenant uses about twenty of the daemon's descriptors. */
 #define ENOUGH_DESCRIPTORS 8192
 
 static void check_daemon(struct diagnosis *diagnosis)
@@ -43,7 +43,10 @@ static void check_daemon(struct diagnosis *diagnosis)
                       header->version, header->daemon_pid, folder);
 }
 
-/* Gives an empty text if the file has none. */
+/*
+ * Finds the first string in a binary that contains `start`, and gives the string from there on.
+ * Gives an empty text if there is none.
+ */
 static void read_stamp(const char *path, const char *start, char stamp[REAL_TEXT_SIZE])
 {
     FILE *file = fopen(path, "re");
@@ -63,8 +66,7 @@ static void read_stamp(const char *path, const char *start, char stamp[REAL_TEXT
     fclose(file);
 }
 
-/* A device's provider loads only if the drop-in has its version of rdma-core's private interface.
- */
+/* A provider loads only if the drop-in has the same version of rdma-core's private ABI. */
 static void check_providers(struct diagnosis *diagnosis, const char *drop_in, const char *system)
 {
     char ours[REAL_TEXT_SIZE], theirs[REAL_TEXT_SIZE];

@@ -1,4 +1,6 @@
-/* The checks of one port: its state, its GIDs, what escapes its isolation, and a transfer. */
+/*
+ * The checks of one port: its state, its GIDs, traffic that escapes isolation, and a test transfer.
+ */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -105,7 +107,7 @@ static void check_gids(struct diagnosis *diagnosis, const struct real_port *port
                             "gid_index", json_integer(index));
 }
 
-/* The daemon keeps a sysfs of its devices in its folder. */
+/* The daemon emulates sysfs in its folder, so the reader for real ports works on that tree. */
 static void check_software_gids(struct diagnosis *diagnosis, const struct port_snapshot *port)
 {
     char sysfs[PATH_MAX + sizeof(SYSFS_TREE REAL_SYSFS) + 1];
@@ -207,7 +209,7 @@ static void check_active(struct diagnosis *diagnosis, const struct port_snapshot
     else
         check_software_gids(diagnosis, port);
     check_isolation(diagnosis, port);
-    /* The kernel knows nothing of a device that another tree describes. */
+    /* With --sysfs-root the device need not exist in this kernel, so skip the live checks. */
     if (port->is_real && strcmp(port->real.sysfs, REAL_SYSFS) != 0)
         return;
     if (port->is_real)

@@ -1,4 +1,7 @@
-/* The check of the configuration file's rules, which fail silently by matching no process. */
+/*
+ * Checks that each rule of the configuration file has matched a process. A wrong rule gives no
+ * other sign.
+ */
 #include "tools/common/daemon_json.h"
 #include "tools/doctor/diagnosis.h"
 

@@ -1,14 +1,14 @@
-/* The checks of the tunnels to other hosts of the virtual networks. */
+/* Checks the virtual networks' tunnels to other hosts. */
 #include <stdio.h>
 
 #include "tools/common/json_fields.h"
 #include "tools/doctor/diagnosis.h"
 
-/* Finding a fault on thousands of hosts should not bury the other findings. */
+/* A problem that affects thousands of hosts must not bury the other findings. */
 #define MAX_HOSTS_LISTED 32
 
 struct tunnel_finding {
-    const char *state; /* As the daemon names it. */
+    const char *state; /* The tunnel's state in the daemon's answer. */
     enum severity severity;
     const char *text, *remedy;
 };

@@ -19,7 +19,7 @@ json_t *diagnosis_add(struct diagnosis *diagnosis, enum severity severity, const
     va_end(arguments);
     diagnosis->problems += severity == SEVERITY_PROBLEM;
     diagnosis->warnings += severity == SEVERITY_WARNING;
-    /* A path may be in any encoding. */
+    /* A path may have any encoding, but JSON needs UTF-8. */
     for (char *byte = text.text; *byte; byte++)
         *byte = (char)(*byte >= ' ' && *byte <= '~' ? *byte : '?');
 

@@ -1,4 +1,4 @@
-/* What `doctor` finds: facts, and problems with their remedies. */
+/* Runs the checks of `doctor`, and collects their findings: facts, and problems with remedies. */
 #pragma once
 
 #include "tools/inspect/host_snapshot.h"
@@ -6,26 +6,26 @@
 enum severity {
     SEVERITY_OK,
     SEVERITY_NOTE,
-    SEVERITY_WARNING, /* Programs run, but worse than they could or not all under isolation. */
+    SEVERITY_WARNING, /* Programs run, but more slowly than they could, or without isolation. */
     SEVERITY_PROBLEM,
 };
 
 struct diagnosis {
     const struct watch *watch;
     const struct host_snapshot *snapshot;
-    bool has_private_daemon; /* None ran, and one was started for the checkup. */
+    bool has_private_daemon; /* No daemon was running, so `doctor` has started one. */
     json_t *networks;        /* The daemon's answer to NETWORK_SHOW, or NULL. */
-    const char *topic;       /* Of the next findings. */
+    const char *topic;       /* The topic under which the next findings are listed. */
     json_t *findings;
     unsigned problems, warnings;
 };
 
-/* Checks everything, and prints the findings. Returns 0, or a negative errno having said why. */
+/* Runs every check, and prints the findings. Returns 0, or a negative errno after logging it. */
 int diagnosis_run(struct diagnosis *diagnosis, bool as_json);
 
-/* The rest is for the checks. */
+/* The rest is for the files check_*.c. */
 
-/* `remedy` is NULL for a mere fact. Returns the finding, or NULL. */
+/* Adds a finding. `remedy` may be NULL. Returns the finding, or NULL if memory runs out. */
 json_t *diagnosis_add(struct diagnosis *diagnosis, enum severity severity, const char *remedy,
                       const char *format, ...) PRINTF_LIKE(4);
 

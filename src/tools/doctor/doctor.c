@@ -30,7 +30,7 @@ int command_doctor(int argc, char **argv)
     struct watch watch = watch_with_defaults(&options, true);
     private_daemon_want_device(watch.device);
     host_snapshot_take(&snapshot, &watch);
-    /* As `run` would, so that what is checked is what a program gets. */
+    /* Start a private daemon as `run` would, so that the checks see what a program would get. */
     if (snapshot.status_error == -ECONNREFUSED && (socket = private_daemon_connect(&reason)) >= 0)
         host_snapshot_take(&snapshot, &watch);
 

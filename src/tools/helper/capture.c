@@ -18,9 +18,9 @@
 #include "tools/common/private_daemon.h"
 #include "tools/helper/commands.h"
 
-/* The engine wakes nobody, so the ring is looked at this often. */
+/* The engine does not signal new packets, so the command polls the ring at this interval. */
 #define POLL_INTERVAL_MS 5
-/* IPv6, UDP and the longest RoCE headers. */
+/* Enough for the IPv6 and UDP headers and the longest RoCE headers. */
 #define MIN_SNAP_BYTES 88
 #define MAX_DURATION_NS (SECOND * 3600 * 24 * 365)
 
@@ -122,7 +122,7 @@ static int explain_output(const struct capture_command *capture, struct reason *
                       strerror(errno));
 }
 
-/* A capture holds payloads and keys, so a new file is the user's alone. */
+/* A capture contains payloads and keys, so only the user may read a new file. */
 static int open_output(struct capture_command *capture, struct reason *reason)
 {
     int fd = strcmp(capture->path, "-") == 0
@@ -157,7 +157,7 @@ static int catch_signals(struct capture_command *capture, struct reason *reason)
                : 0;
 }
 
-/* Writes what the ring holds now. Returns whether that was anything. */
+/* Writes the records that are in the ring to the file. Returns whether there were any. */
 static bool drain(struct capture_command *capture, uint64_t epoch_ns)
 {
     struct capture_ring *ring = capture->ring;
@@ -176,7 +176,7 @@ static bool drain(struct capture_command *capture, uint64_t epoch_ns)
     return start != end;
 }
 
-/* The time of day at which the monotonic clock read zero. */
+/* Returns the wall-clock time at which the monotonic clock was zero. */
 static uint64_t find_epoch_ns(void)
 {
     struct timespec now;

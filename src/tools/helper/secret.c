@@ -1,4 +1,4 @@
-/* `fairverbs secret`: creates the site secret if it is missing, and says where it is. */
+/* `fairverbs secret`: creates the site secret if it is missing, and prints its path. */
 #include <stdio.h>
 #include <string.h>
 
@@ -36,7 +36,7 @@ int command_secret(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    /* Loading shows that a file which exists already can serve. */
+    /* Load the secret too, to check that an existing file is usable. */
     if ((options.path && site_secret_create(options.path, &reason)) ||
         site_secret_load(&secret, options.path, &reason)) {
         log_line("%s", reason.text);

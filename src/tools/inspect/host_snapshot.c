@@ -65,7 +65,7 @@ void host_snapshot_take(struct host_snapshot *snapshot, const struct watch *watc
     snapshot->status_error = read_status(&snapshot->status, &snapshot->status_reason);
     if (snapshot->status_error)
         snapshot->status = (struct status){0};
-    /* The daemon's clock may be another time namespace's. */
+    /* Use our own clock, because the daemon may be in another time namespace. */
     snapshot->now_ns = clock_now_ns();
     for (uint32_t i = 0; i < snapshot->status.header.port_count && !ports[i].is_real; i++)
         add_port(
@@ -128,7 +128,9 @@ const struct port_snapshot *interval_port_before(const struct snapshot_interval 
     return port;
 }
 
-/* A new daemon, like a new tenant, has done all that it has counted within the interval. */
+/*
+ * The counters of a restarted daemon began at zero within the interval, so nothing is subtracted.
+ */
 static bool is_same_daemon(const struct snapshot_interval *interval)
 {
     return interval->before->status.header.daemon_pid == interval->now->status.header.daemon_pid;

@@ -26,7 +26,7 @@ static void add_folder(json_t *groups, const struct real_port *port, const char 
         return;
     for (int i = 0; i < count; i++) {
         snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
-        /* That one is a setting: how long the kernel keeps a value. */
+        /* "lifespan" is a setting, not a counter: the time for which the kernel caches values. */
         if (strcmp(entries[i]->d_name, "lifespan") != 0 && real_port_read_count(port, path, &value))
             set_counter(groups, folder, entries[i]->d_name, value);
         free(entries[i]);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The kernel's types 0 and 1 are the management QPs that every port has. */
+/* The kernel's QP types 0 and 1 are the SMI and GSI QPs, which the port itself owns. */
 #define FIRST_ORDINARY_TYPE 2
 #define BUFFER_BYTES 32768
 
@@ -45,7 +45,7 @@ static void set_name(struct qp_owner *owner, const char *name)
         *letter = (char)(isascii(*letter) && isprint(*letter) ? *letter : '?');
 }
 
-/* Returns false if memory is short. */
+/* Adds the QPs to their owner's entry, or to a new entry. Returns false if memory runs out. */
 static bool add_qps(struct qp_owners *owners, const struct qp_owner *more)
 {
     for (struct qp_owner *each = owners->all; each && each < owners->all + owners->count; each++) {
@@ -70,7 +70,10 @@ static int parse_qp(const struct nlattr *entry, void *argument)
     attribute_table qp = {0};
 
     mnl_attr_parse_nested(entry, index_attribute, qp);
-    /* A QP has no port before INIT. One that has failed sends nothing, and gates keep such. */
+    /*
+     * Skip a QP before INIT, which has no port. Skip a QP in the error state too: it sends nothing,
+     * and gates keep such QPs for their own use.
+     */
     if (!qp[RDMA_NLDEV_ATTR_PORT_INDEX] || !qp[RDMA_NLDEV_ATTR_RES_TYPE] ||
         !qp[RDMA_NLDEV_ATTR_RES_STATE] ||
         mnl_attr_get_u8(qp[RDMA_NLDEV_ATTR_RES_STATE]) == IBV_QPS_ERR ||
@@ -133,7 +136,7 @@ static int list_threads(const struct port_snapshot *port, struct qp_owners *thre
     return error;
 }
 
-/* The kernel names the thread that made a QP. */
+/* The kernel reports the thread that created a QP. Replace the thread with its process. */
 static void find_process(struct qp_owner *owner)
 {
     char path[32], line[128];

@@ -1,9 +1,10 @@
-/* What `top`, `counters` and `doctor` share. Their options' target starts with this struct. */
+/* The options that `top`, `counters` and `doctor` share. */
 #pragma once
 
 #include "config/options.h"
 #include "tools/inspect/host_snapshot.h"
 
+/* The target of the options must start with this struct. */
 struct watch_options {
     struct watch watch;
     bool as_json;
@@ -25,5 +26,8 @@ int watch_set_count(void *options, const char *text, struct reason *reason);
     {"count", "N", "stop after this many reports", watch_set_count}
 // clang-format on
 
-/* Fills in the defaults. With neither a time nor a count, there is one report if `is_once`. */
+/*
+ * Fills in the defaults. If `is_once`, and neither an interval nor a count was given, the count
+ * becomes 1.
+ */
 struct watch watch_with_defaults(const struct watch_options *options, bool is_once);

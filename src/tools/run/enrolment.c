@@ -104,14 +104,17 @@ static int preload(const char *relative, char library[PATH_MAX], struct reason *
         return reason_set(reason, -EINVAL,
                           "the loader cannot take the ':' or ';' in %.250s; move fairverbs",
                           library);
-    /* A space would split LD_PRELOAD. The bare name is found on the search path. */
+    /* The loader splits LD_PRELOAD at spaces, so use the bare name and rely on LD_LIBRARY_PATH. */
     if (add_to_list("LD_PRELOAD", strchr(library, ' ') ? strrchr(library, '/') + 1 : library,
                     false))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;
 }
 
-/* The search path catches programs that dlopen libibverbs, and the preload those with an RPATH. */
+/*
+ * The drop-in goes into two variables. LD_LIBRARY_PATH covers programs that dlopen() libibverbs,
+ * and LD_PRELOAD covers programs that have an RPATH.
+ */
 int enrolment_export(const struct tenant_spec *spec, struct reason *reason)
 {
     char library[PATH_MAX];
@@ -121,7 +124,10 @@ int enrolment_export(const struct tenant_spec *spec, struct reason *reason)
         error = preload(LIBRARY_DROP_IN, library, reason);
     if (error)
         return error;
-    /* A sanitized program insists that nothing is loaded before it; we replace no malloc. */
+    /*
+     * ASan refuses to run unless it is loaded first. We do not replace malloc(), so skip that
+     * check.
+     */
     if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) ||
         add_to_list("LD_LIBRARY_PATH", dirname(library), true) || tenant_spec_export(spec))
         return reason_set(reason, -ENOMEM, "out of memory");

@@ -1,10 +1,13 @@
-/* The variables that put a process under fairverbs, and the options of `run` and `env` for them. */
+/*
+ * Sets the environment variables that put a process under fairverbs, and defines the options that
+ * `run` and `env` share.
+ */
 #pragma once
 
 #include "abi/tenant_spec.h"
 #include "base/log.h"
 
-/* The options' target starts with a struct tenant_spec. */
+/* The setters of those options. The target must start with a struct tenant_spec. */
 int enrolment_set_tenant(void *spec, const char *text, struct reason *reason);
 int enrolment_set_account(void *spec, const char *text, struct reason *reason);
 int enrolment_set_endpoint(void *spec, const char *text, struct reason *reason);
@@ -25,8 +28,11 @@ int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *re
     {"bytes-per-wait", "SIZE", "preempt: payload for each WAIT, or none (default: the daemon's)", enrolment_set_bytes_per_wait}
 // clang-format on
 
-/* The variables that are lists, to which we add. */
+/* The variables that hold lists, which enrolment extends and does not replace. */
 #define ENROLMENT_LISTS "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS"
 
-/* Sets them in our own environment. Twice is as once. Returns 0 or a negative errno. */
+/*
+ * Sets the variables in this process's environment. It is idempotent. Returns 0 or a negative
+ * errno.
+ */
 int enrolment_export(const struct tenant_spec *spec, struct reason *reason);

@@ -1,4 +1,7 @@
-/* `fairverbs env`: the environment of `fairverbs run`, for others to apply. */
+/*
+ * `fairverbs env` prints the environment that `fairverbs run` would set, for a shell, Slurm,
+ * systemd or a container runtime to apply.
+ */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,7 +67,7 @@ static const struct command_spec command = {
         },
 };
 
-/* Each variable that enrolment may set, and NULL after the last. */
+/* Returns the name of a variable that enrolment may set, or NULL after the last. */
 static const char *variable_at(size_t index)
 {
     static const char *const first[] = {ENROLMENT_LISTS, FOLDER_VARIABLE, ACCOUNT_VARIABLE,
@@ -82,7 +85,7 @@ static void print_for_systemd(const char *name, const char *value)
     printf("\"\n");
 }
 
-/* `was_set` has a bit for each variable that our caller has. */
+/* `was_set` has a bit for each variable that this process inherited, and may have to unset. */
 static int print_lines(enum format format, uint32_t was_set, struct reason *reason)
 {
     const char *name, *value;
@@ -99,7 +102,7 @@ static int print_lines(enum format format, uint32_t was_set, struct reason *reas
         } else if (format == FORMAT_SYSTEMD) {
             print_for_systemd(name, value);
         } else if (format == FORMAT_SLURM) {
-            /* No shell reads these lines: Slurm takes all after the '=' as it is. */
+            /* Slurm takes everything after the '=' literally, so the value is not quoted. */
             printf("export %s=%s\n", name, value);
         } else {
             printf("export %s=", name);
@@ -125,7 +128,11 @@ static json_t *describe_mount(const char *host_path, const char *container_path)
                      container_path, "type", "bind", "options", "bind", "ro", "nosuid", "nodev");
 }
 
-/* It mounts the socket's folder, which outlasts the socket. It keeps the image's search path. */
+/*
+ * Prints a Container Device Interface file. The file mounts the socket's folder, because a
+ * restarted daemon creates a new socket. It does not set LD_LIBRARY_PATH, which would replace the
+ * image's value.
+ */
 static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
 {
     char libraries[PATH_MAX];
@@ -172,7 +179,10 @@ static int name_from_slurm_job(struct tenant_spec *spec, struct reason *reason)
     return tenant_spec_set_name(spec, name, reason);
 }
 
-/* The programs may start anywhere, as any user, and later than the daemon. */
+/*
+ * Exports the daemon's folder as an absolute path, because the programs may start in any directory
+ * and as any user. A missing daemon gets only a warning, because it may start before the programs.
+ */
 static int export_folder(struct reason *reason)
 {
     char folder[PATH_MAX], here[PATH_MAX], absolute[2 * PATH_MAX];
@@ -196,7 +206,7 @@ static int export_folder(struct reason *reason)
 static int print_env(struct env *env, struct reason *reason)
 {
     static const char *const lists[] = {ENROLMENT_LISTS};
-    /* A unit or a container has nothing of the environment that this command runs in. */
+    /* A unit or a container does not inherit this command's environment. */
     bool inherits_nothing = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
     uint32_t was_set = 0;
 

@@ -1,6 +1,7 @@
 /*
- * `fairverbs run` becomes the command, with our two libraries in its environment. So signals, job
- * control and the exit status are the command's own. Only --require-traffic makes it stay.
+ * `fairverbs run` joins a tenant, adds the preload and the drop-in to the environment, and executes
+ * the command. Signals, job control and the exit status therefore need no forwarding. Only with
+ * --require-traffic does it stay as the command's parent, to read the counters afterwards.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -19,14 +20,14 @@
 #include "tools/run/enrolment.h"
 #include "tools/run/supervise.h"
 
-/* As env(1) has them. */
+/* The exit statuses of env(1). */
 enum {
     EXIT_OWN_FAILURE = 125,
     EXIT_CANNOT_EXECUTE = 126,
     EXIT_NOT_FOUND = 127,
 };
 
-/* Clear of the descriptors that shell scripts redirect. */
+/* Above the descriptors that shell scripts redirect. */
 #define LOWEST_INHERITED_FD 100
 
 #define TRAFFIC_ADVICE "see if it skipped its work, or chose another transport"
@@ -34,7 +35,7 @@ enum {
 struct run_command {
     struct tenant_spec spec;
     bool requires_traffic;
-    uint64_t least_traffic_bytes; /* With 0, a request that has no payload is enough. */
+    uint64_t least_traffic_bytes; /* With 0, any request is enough, even without payload. */
 };
 
 static int require_traffic(void *target, const char *text, struct reason *reason)
@@ -67,8 +68,8 @@ static const struct command_spec command = {
 };
 
 /*
- * Returns the connection, or a negative errno. The command inherits it, which keeps tenant and
- * daemon alive until it is done.
+ * Returns the connection, or a negative errno. The command inherits the connection, which keeps the
+ * tenant and a private daemon alive until the command ends.
  */
 static int join(const struct tenant_spec *spec, struct reason *reason)
 {
@@ -117,11 +118,11 @@ static int read_counters(int socket, struct tenant_counters *sum, struct reason 
     return 0;
 }
 
-/* Says in one line what the command moved, and returns the exit status. */
+/* Logs how much the command has transferred, and returns the exit status. */
 static int check_traffic(const char *name, const struct tenant_counters *moved,
                          uint64_t least_bytes)
 {
-    /* A byte between two QPs of one tenant is in both counters, so their sum would be too much. */
+    /* Traffic between two QPs of one tenant is in both counters, so a sum would count it twice. */
     uint64_t bytes = max_u64(moved->request_bytes, moved->target_bytes);
 
     if (!bytes && !moved->requests) {

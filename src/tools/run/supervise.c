@@ -7,7 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A terminal signals the whole job, apart from a hang-up, which goes to the session's leader. */
+/*
+ * Whether the child has received this signal too. A terminal signals the whole foreground process
+ * group, except that a hang-up goes only to the session leader.
+ */
 static bool has_reached_child(const siginfo_t *info)
 {
     return info->si_code == SI_KERNEL && !(info->si_signo == SIGHUP && getsid(0) == getpid());
@@ -30,13 +33,13 @@ static void reraise_signal(int number)
 {
     sigset_t only;
 
-    prctl(PR_SET_DUMPABLE, 0); /* Our core would replace the command's. */
+    prctl(PR_SET_DUMPABLE, 0); /* Our core dump would overwrite the command's. */
     signal(number, SIG_DFL);
     sigemptyset(&only);
     sigaddset(&only, number);
     sigprocmask(SIG_UNBLOCK, &only, NULL);
     raise(number);
-    _exit(128 + number); /* The first process of a container is immune. */
+    _exit(128 + number); /* Process 1 of a container survives the signal. */
 }
 
 int supervise_fork(int *exit_status, struct reason *reason)
@@ -44,20 +47,20 @@ int supervise_fork(int *exit_status, struct reason *reason)
     sigset_t signals, previous_mask;
     pid_t parent = getpid();
 
-    /* Job control must stop us too, or the shell would not see that the job has stopped. */
+    /* Job control signals must stop the parent too, or the shell would not see the job stop. */
     sigfillset(&signals);
     sigdelset(&signals, SIGTSTP);
     sigdelset(&signals, SIGTTIN);
     sigdelset(&signals, SIGTTOU);
     sigprocmask(SIG_BLOCK, &signals, &previous_mask);
 
-    /* If it were ignored, the child's status would be lost. */
+    /* If SIGCHLD were ignored, the kernel would discard the child's status. */
     sighandler_t previous_action = signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
     if (child < 0)
         return reason_set(reason, -errno, "cannot start the command: %s", strerror(errno));
     if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* The one signal that cannot be passed on. */
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* The parent cannot forward SIGKILL. */
         if (getppid() != parent)
             raise(SIGKILL);
         signal(SIGCHLD, previous_action);

@@ -1,11 +1,13 @@
-/* Staying as a command's parent, for a run that has something to do once the command has ended. */
+/* Runs a command as a child while behaving, to the caller's shell, like the command itself. */
 #pragma once
 
 #include "base/log.h"
 
 /*
- * Forks. The child gets 0 and goes on with its signals as they were. The parent passes signals on
- * to it, and gets 1 and the exit status when it has exited; if a signal ends it, the same signal
- * ends the parent. Returns a negative errno if there is no child.
+ * Forks. In the child it returns 0, with the signal mask and dispositions unchanged.
+ *
+ * The parent forwards signals to the child. When the child exits, the parent stores the exit status
+ * and returns 1. If a signal kills the child, the parent dies of the same signal. Returns a
+ * negative errno if fork() fails.
  */
 int supervise_fork(int *exit_status, struct reason *reason);

@@ -1,4 +1,7 @@
-/* The kernel's side: an NBD device, its swap header, and swapon. */
+/*
+ * Attaches an export to the kernel as a swap device, by nbd-client, mkswap and swapon(), and
+ * detaches it again.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -16,8 +19,8 @@
 #define DEVICE_PREFIX "/dev/nbd"
 #define DISCARD_PAGES 0x40000 /* The kernel's SWAP_FLAG_DISCARD_PAGES. */
 /*
- * After this long the kernel sends a request again on another connection, where the first could
- * overtake a newer write. The export gives up long before.
+ * After this timeout the kernel would resend a request on another connection, and the original
+ * could then overwrite newer data. The export fails a request long before that.
  */
 #define KERNEL_TIMEOUT_S 864000
 
@@ -41,7 +44,7 @@ static int run_on(const char *words, const char *last)
     return run(&command, NULL);
 }
 
-/* Once begun, the steps are finished or undone. */
+/* Checks for root and nbd-client, and blocks signals so that the steps are completed or undone. */
 static int prepare(void)
 {
     sigset_t stop_signals;
@@ -106,7 +109,10 @@ static int connect_device(const char *path, struct nbd_attachment *attachment)
     return 0;
 }
 
-/* Queue N uses connection N, and which CPU it serves is the kernel's choice. */
+/*
+ * Tells the export its NBD device, and which CPU each of the device's queues serves. Queue N uses
+ * connection N, but the kernel chooses the CPU.
+ */
 static int register_device(const char *path, struct control_request *request)
 {
     struct nbd_attachment *attachment = &request->attachment;
@@ -132,7 +138,9 @@ static int register_device(const char *path, struct control_request *request)
     return status ? 0 : -EIO;
 }
 
-/* Gives the servers their memory back. A failure costs only that. */
+/*
+ * Discards every block, which frees the servers' memory. A failure only leaves the memory in use.
+ */
 static void discard_all(const char *device)
 {
     int fd = open(device, O_WRONLY | O_CLOEXEC);
@@ -152,7 +160,8 @@ static int disconnect_device(const char *device)
     return run_on("nbd-client -d", device);
 }
 
-/* The export has set memory aside for requests of this size. Newer kernels would make larger ones.
+/*
+ * The export has reserved memory for requests of this size. Newer kernels would send larger ones.
  */
 static int limit_requests(const char *device)
 {
@@ -223,7 +232,10 @@ int swap_attach(json_t *status, const struct attach_options *options)
     return 0;
 }
 
-/* It takes both signs, since disconnecting a live export would lose its pages. */
+/*
+ * An export counts as dead only if no running export claims the device and a read fails with EIO.
+ * Both are required, because disconnecting a live export would lose its pages.
+ */
 static bool is_export_dead(const char *device)
 {
     static alignas(SWAP_PAGE_BYTES) uint8_t page[SWAP_PAGE_BYTES];
@@ -246,8 +258,9 @@ static bool is_export_dead(const char *device)
 }
 
 /*
- * The device stays connected for as long as any page is on it. But what a dead export was asked
- * ends only with the connection, and swapoff would wait for that.
+ * Normally swapoff() comes first, because the device must stay connected while it holds pages. If
+ * the export is dead, the device is disconnected first: pending requests fail only then, and
+ * swapoff() would wait for them.
  */
 int swap_detach_device(const char *device)
 {

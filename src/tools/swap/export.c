@@ -1,4 +1,4 @@
-/* `fairverbs swap export`. */
+/* `fairverbs swap export`: serves other hosts' memory as NBD exports. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -109,7 +109,7 @@ static int add_export(void *target, const char *text, struct reason *reason)
     return add_partition(target, &config, size, reason);
 }
 
-/* It is made absolute, so that other commands can find it. */
+/* The path is made absolute, so that commands in other directories can find the socket. */
 static int set_socket(void *target, const char *text, struct reason *reason)
 {
     char folder[PATH_MAX] = "";
@@ -201,6 +201,10 @@ static const struct command_spec command = {
         },
 };
 
+/*
+ * Converts --threshold to the scheduler's form: microseconds or MB/s, negated after "auto:".
+ * Returns NULL, or what is wrong with the options.
+ */
 static const char *parse_threshold(struct export_options *options)
 {
     struct export_settings *settings = &options->settings;
@@ -229,6 +233,7 @@ static const char *parse_threshold(struct export_options *options)
     return NULL;
 }
 
+/* Returns NULL, or what is wrong with the options. */
 static const char *check_options(struct export_options *options)
 {
     const struct export_settings *settings = &options->settings;

@@ -1,3 +1,4 @@
+/* Reads RemoteSwap's two configuration files for `fairverbs swap apply`. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -6,7 +7,7 @@
 
 #define MAX_FILE_BYTES (256 * KIB)
 
-/* Sets the roster or the tuning, if its file is there. */
+/* Parses ProcConfig.txt or SchedulerConfig.txt into the request. A missing file is no error. */
 static int read_file(const char *folder, bool is_proc_config, struct control_request *request,
                      struct reason *reason)
 {

@@ -1,3 +1,4 @@
+/* Starts an export: executes nbdkit with our plugin, and passes the settings in a memfd. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,7 +13,7 @@
 
 #define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"
 
-/* Removes a socket that nobody listens at any more, and nothing else. */
+/* Removes the path only if it is a socket without a listener. Fails if it is anything else. */
 static int remove_stale_socket(const struct sockaddr_un *address)
 {
     const char *path = address->sun_path;
@@ -33,6 +34,10 @@ static int remove_stale_socket(const struct sockaddr_un *address)
     return -EADDRINUSE;
 }
 
+/*
+ * Lists the software devices if their daemon has not locked its memory. Swapping through such a
+ * device could deadlock, because the daemon's own pages may be swapped out.
+ */
 static void find_unsafe_devices(struct export_settings *settings)
 {
     static_assert(ARRAY_SIZE(settings->unsafe_devices) >= LIMIT_DEVICES, "there is room for all");
@@ -71,9 +76,9 @@ int swap_launch(struct export_settings *settings)
     snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
     if (settings->is_for_swap)
         find_unsafe_devices(settings);
-    settings->ready_fd = dup(STDOUT_FILENO); /* nbdkit closes the standard one. */
+    settings->ready_fd = dup(STDOUT_FILENO); /* nbdkit closes stdout. */
 
-    /* The secret is among the settings, so they are on no command line. */
+    /* The settings include the secret, so they must not appear on the command line. */
     int fd = memfd_create("fairverbs-swap", 0);
     command_add(&command, "nbdkit --foreground --log=stderr --threads %u --unix",
                 threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));

@@ -1,3 +1,4 @@
+/* Prints an export's status as text. */
 #include "base/units.h"
 #include "tools/common/columns.h"
 #include "tools/swap/tools.h"

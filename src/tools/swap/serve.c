@@ -1,4 +1,4 @@
-/* `fairverbs swap serve`. */
+/* `fairverbs swap serve`: runs the memory server, which offers this host's memory to exports. */
 #include <stdlib.h>
 
 #include "base/clock.h"

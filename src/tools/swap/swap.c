@@ -1,4 +1,4 @@
-/* `fairverbs swap`, and those of its commands that talk to a running export. */
+/* `fairverbs swap`, and its subcommands that act on a running export. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -41,7 +41,7 @@ OPTION_FLAG(set_check, struct swap_options, only_checks)
 #define SOCKET_OPTION {"socket", "PATH", "the export's (default: the only one that runs)", set_socket}
 // clang-format on
 
-/* Any operand may come before options too. */
+/* Parses at most one operand, with options before or after it, and calls `run`. */
 static int parse_and_run(const struct command_spec *command, int argc, char **argv,
                          int (*run)(const struct swap_options *options))
 {
@@ -62,7 +62,10 @@ static int parse_and_run(const struct command_spec *command, int argc, char **ar
     }
 }
 
-/* Returns its status, or NULL having said why. */
+/*
+ * Sends the request to the export at `path`, or to the only running export if `path` is NULL.
+ * Returns the export's status, or NULL after logging the error.
+ */
 static json_t *call_export(const char *path, struct control_request *request)
 {
     json_t *all = path ? NULL : control_find_all(), *status = NULL;

@@ -1,27 +1,33 @@
-/* What `fairverbs swap` does around an export. Each that fails has said why, and returns an errno.
+/*
+ * The operations of `fairverbs swap` on an export: starting, configuring, attaching and printing
+ * it. The caller is single-threaded. A function that fails logs the cause, and returns a negative
+ * errno.
  */
 #pragma once
 
 #include "services/swap/control.h"
 #include "tools/common/json_fields.h"
 
-/* Becomes nbdkit, with our plugin. It returns only on failure. */
+/* Executes nbdkit with our plugin. Returns only on failure. */
 int swap_launch(struct export_settings *settings);
 
-/* Fills in a request from RemoteSwap's files, of which one may be missing. */
+/* Reads RemoteSwap's ProcConfig.txt and SchedulerConfig.txt into a request. One may be missing. */
 int swap_read_files(const char *folder, struct control_request *request);
 
 struct attach_options {
-    const char *name; /* NULL: the only one, or else the shared one. */
+    const char *name; /* The export. NULL: the only export, or else the shared export. */
     int priority;     /* Negative: the kernel's choice. */
-    bool overwrites;
+    bool overwrites;  /* Attach even if the export holds data. */
 };
 
-/* These take an export's status. A step that fails undoes those before it. */
+/*
+ * These take the status of the export's process. If a step of attaching fails, the earlier steps
+ * are undone.
+ */
 int swap_attach(json_t *status, const struct attach_options *options);
 int swap_detach(json_t *status, const char *name);
 
-/* For when the export has gone. */
+/* Detaches a device by its path, which works even if its export has died. */
 int swap_detach_device(const char *device);
 
 int swap_print_status(json_t *status);

@@ -14,7 +14,7 @@
 #define NARROWEST_NAME 14
 #define WIDEST_NAME 48
 #define LINES_ABOVE 2
-/* The first figures come sooner than the rest. */
+/* The first interval is short, so that the screen is not empty for long. */
 #define FIRST_INTERVAL_NS (250 * MILLISECOND)
 
 struct screen {
@@ -23,7 +23,7 @@ struct screen {
     struct host_snapshot snapshots[2];
     uint64_t interval_count;
     long top;                 /* The first row in view. */
-    int widths[COLUMN_COUNT]; /* Zero if there is no room for it. */
+    int widths[COLUMN_COUNT]; /* Zero for a column that does not fit. */
 };
 
 static const struct host_snapshot *latest(const struct screen *screen)
@@ -31,12 +31,15 @@ static const struct host_snapshot *latest(const struct screen *screen)
     return &screen->snapshots[screen->interval_count % 2];
 }
 
+/*
+ * Chooses the columns that fit the terminal, in order of rank. The name gets the remaining width.
+ */
 static void lay_out(struct screen *screen)
 {
     int free_width = COLS - NARROWEST_NAME;
 
     memset(screen->widths, 0, sizeof(screen->widths));
-    /* The column that sorts comes before the first rank. */
+    /* The sort column has rank -1, so it is placed first. */
     for (int rank = -1; rank < COLUMN_COUNT; rank++) {
         for (enum column column = COLUMN_NAME + 1; column < COLUMN_COUNT; column++) {
             const struct column_spec *spec = &top_columns[column];
@@ -51,7 +54,7 @@ static void lay_out(struct screen *screen)
     screen->widths[COLUMN_NAME] = (int)min_u64(NARROWEST_NAME + free_width, WIDEST_NAME);
 }
 
-/* Fills `width` cells. What the terminal's encoding lacks is shown as question marks. */
+/* Draws the text, cut or padded to `width`. Characters that the terminal lacks become '?'. */
 static void draw_text(const char *text, int width, bool aligns_right)
 {
     mbstate_t state = {0};
@@ -78,7 +81,7 @@ static void draw_text(const char *text, int width, bool aligns_right)
         addch(' ');
 }
 
-/* To the row's own peak. */
+/* Draws a sparkline of the row's bandwidth, scaled to the row's own peak. */
 static void draw_history(const struct top_row *row)
 {
     const wchar_t *bars = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? L"▁▂▃▄▅▆▇█" : L"_.,-=+*#";
@@ -94,7 +97,7 @@ static void draw_history(const struct top_row *row)
     }
 }
 
-/* With NULL, the headings. */
+/* Draws the headings if `row` is NULL. */
 static void draw_row(const struct screen *screen, int line, const struct top_row *row)
 {
     move(line, 0);
@@ -163,7 +166,10 @@ static bool handle_key(struct screen *screen, int key)
     return key != 'q' && key != 'Q';
 }
 
-/* Returns false to quit. A terminal that has gone gives no key, at once. */
+/*
+ * Handles keys until the deadline. Returns false to quit. After the terminal has hung up, getch()
+ * fails at once, so that case must quit too.
+ */
 static bool interact_until(struct screen *screen, uint64_t deadline_ns)
 {
     for (uint64_t now_ns; (now_ns = clock_now_ns()) < deadline_ns;) {

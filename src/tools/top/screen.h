@@ -1,10 +1,10 @@
-/* A survey on a terminal, kept up to date. */
+/* The interactive display of `top`, drawn with ncurses. */
 #pragma once
 
 #include "tools/top/top_table.h"
 
 /*
- * Runs until the user quits or the count is done, and outlasts the daemon. Returns 0, -ENOTTY if
- * there is no terminal that can show it, or another negative errno having said why.
+ * Runs until the user quits or the count is reached, even if the daemon exits. Returns 0, -ENOTTY
+ * if there is no capable terminal, or another negative errno after logging the error.
  */
 int screen_run(const struct watch *watch, struct top_table *table);

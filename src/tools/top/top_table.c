@@ -18,7 +18,7 @@ struct top_table_builder {
     const struct snapshot_interval *interval;
     double seconds;
     const struct port_snapshot *port;
-    struct top_row *rows; /* With room for all. */
+    struct top_row *rows; /* add_port() makes room for all rows that a port can add. */
     size_t count;
 };
 
@@ -35,7 +35,7 @@ static size_t add_row(struct top_table_builder *builder, enum row_kind kind, siz
     return builder->count++;
 }
 
-/* A share is of a software port's time, and of a real port's speed. */
+/* The share is a fraction of a software port's time, or of a real port's speed. */
 static void set_traffic(const struct top_table_builder *builder, struct top_row *row,
                         const struct tenant_counters *counters)
 {
@@ -49,6 +49,7 @@ static void set_traffic(const struct top_table_builder *builder, struct top_row 
         values[COLUMN_SHARE] = values[COLUMN_BANDWIDTH] / rate_bps;
 }
 
+/* A sum starts as NaN, which fmax() turns into zero. */
 static void add_value(struct top_row *sum, const struct top_row *row, enum column column)
 {
     sum->values[column] = fmax(sum->values[column], 0) + row->values[column];
@@ -93,7 +94,11 @@ static void add_tenant(struct top_table_builder *builder, size_t port,
     add_to_ancestors(builder, row);
 }
 
-/* The payload that the port has sent and no gate has given it. Returns its size. */
+/*
+ * Adds the rows for a real port's unmanaged traffic, and returns its size in bytes. The size is an
+ * estimate: the bytes that the port has sent, less packet headers, less the payload that gates have
+ * posted. READs are left out of that payload, because their data arrives.
+ */
 static uint64_t add_unmanaged(struct top_table_builder *builder, size_t port,
                               const struct tenant_counters *gated, const struct qp_owners *owners)
 {
@@ -125,7 +130,7 @@ static int add_port(struct top_table_builder *builder)
     struct tenant_counters totals = interval_totals(builder->interval, builder->port);
     struct qp_owners owners = {0};
 
-    /* Without them there is still much to show, and `doctor` says why they are missing. */
+    /* Ignore a failure: the other rows are still useful, and `doctor` reports the cause. */
     if (builder->port->is_real)
         qp_owners_find_unmanaged(now, builder->port, &owners);
 
@@ -207,6 +212,7 @@ static int depth_of(const struct top_row *row)
     return row->kind == ROW_PORT ? 0 : row->kind < ROW_TENANT ? 1 : 2;
 }
 
+/* Orders the tree depth first. Two rows compare as their ancestors that are siblings do. */
 static int compare_rows(const void *first, const void *second, void *argument)
 {
     const struct top_table *table = argument;

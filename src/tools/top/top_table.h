@@ -1,11 +1,14 @@
-/* What `top` shows: a tree of ports, accounts and tenants, with their figures over an interval. */
+/*
+ * The table that `top` shows: a tree of ports, accounts and tenants, with their figures over one
+ * interval.
+ */
 #pragma once
 
 #include "tools/inspect/host_snapshot.h"
 
 #define TOP_HISTORY 16
 
-/* The member, its name for --sort, its heading, its width, its JSON key, and when it is dropped. */
+/* Each column's enum name, name for --sort, heading, width, JSON key and rank. */
 #define TOP_COLUMNS(X)                                          \
     X(CLASS, "class", "CLASS", 7, NULL, 4)                      \
     X(BANDWIDTH, "bandwidth", "BANDWIDTH", 9, "rate_bps", 0)    \
@@ -30,12 +33,15 @@ struct column_spec {
     const char *name, *heading;
     int width;
     const char *key;
-    int rank; /* A narrow terminal keeps the lowest. */
+    int rank; /* A narrow terminal keeps the columns of the lowest rank. */
 };
 
 extern const struct column_spec top_columns[COLUMN_COUNT];
 
-/* A port's children are its accounts and what is unmanaged; theirs are tenants and QPs' owners. */
+/*
+ * The children of a port are its accounts and, for a real port, the unmanaged traffic. The children
+ * of an account are its tenants, and those of the unmanaged traffic are owners of QPs.
+ */
 enum row_kind {
     ROW_PORT,
     ROW_ACCOUNT,
@@ -46,21 +52,21 @@ enum row_kind {
 
 struct top_row {
     enum row_kind kind;
-    size_t parent; /* A port is its own. */
+    size_t parent; /* An index into the rows. A port is its own parent. */
     const struct port_snapshot *port;
     char name[2 * LIMIT_NAME_SIZE];
-    uint64_t id;                 /* A tenant's, or an owner's pid. */
-    const char *class;           /* A tenant's, or a port's isolation; or NULL. */
+    uint64_t id;                 /* A tenant's id, or an owner's pid. */
+    const char *class;           /* A tenant's class, a port's isolation mode, or NULL. */
     double values[COLUMN_COUNT]; /* NaN: not known. */
     struct latencies latencies;
-    uint64_t identity;
-    float history[TOP_HISTORY]; /* Of bandwidth, the latest last. NaN: it was not there. */
+    uint64_t identity;          /* A hash of the row's path in the tree, which finds its history. */
+    float history[TOP_HISTORY]; /* Past bandwidths, the latest last. NaN if the row was absent. */
 };
 
-/* Zeroed memory is an empty one. It is good while the interval's later reading is. */
+/* A zeroed table is empty. The rows point into the later snapshot of the last interval. */
 struct top_table {
     struct top_row *rows;
-    size_t *order; /* Each row is followed by its children. */
+    size_t *order; /* The rows' indices in display order: each row, then its children. */
     size_t count;
     enum column sorted_by;
     bool is_reversed;
@@ -69,7 +75,7 @@ struct top_table {
 /* Replaces the rows, which keep their histories, and sorts them. Returns 0, or -ENOMEM. */
 int top_table_update(struct top_table *table, const struct snapshot_interval *interval);
 
-/* Names go up and figures go down, among the children of each row. */
+/* Sorts the children of each row: names in ascending order, and figures in descending order. */
 void top_table_sort(struct top_table *table);
 void top_table_free(struct top_table *table);
 
@@ -77,9 +83,9 @@ struct cell {
     char text[4 * LIMIT_NAME_SIZE];
 };
 
-/* Any column but the history. A name is indented by its depth. */
+/* Formats any column but the history. A name is indented by its depth in the tree. */
 struct cell top_table_format(const struct top_row *row, enum column column);
 
-/* Each prints on stdout, and returns 0, or a negative errno having said why. */
+/* These print on stdout. They return 0, or a negative errno after logging the error. */
 int top_table_print(const struct top_table *table);
 int top_table_print_json(const struct top_table *table, const struct snapshot_interval *interval);

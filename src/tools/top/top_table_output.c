@@ -1,4 +1,4 @@
-/* A survey as cells, as plain text and as JSON. */
+/* Formats the table of `top` as cells, as plain text and as JSON. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
