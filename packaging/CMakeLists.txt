@@ -1,5 +1,6 @@
-# What is installed. The programs find the libraries from their own place, so the tree can be moved.
-# Our libibverbs.so.1 stays in lib/fairverbs, where the loader never looks by itself.
+# The installed files. The programs find their helpers and libraries relative to their own folder, so
+# the tree can be moved. Our libibverbs.so.1 goes into lib/fairverbs, which is not on the loader's
+# search path, so that only tenants load it.
 install(TARGETS fairverbs fairverbs-bench fairverbs-tools fairverbsd RUNTIME DESTINATION bin)
 install(DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs DESTINATION lib)
 
@@ -21,6 +22,6 @@ install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
 install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)
 
-# The unit names the daemon by its path, which is known only now.
+# The unit contains the daemon's path, which is known only at install time.
 install(CODE "configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/fairverbsd.service.in\"
     \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/fairverbsd.service\" @ONLY)")

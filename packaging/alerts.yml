@@ -1,4 +1,4 @@
-# Prometheus rules for fairverbsd --metrics. The first takes the scrape job to be named fairverbs.
+# Prometheus rules for fairverbsd --metrics. The first rule assumes a scrape job named fairverbs.
 groups:
   - name: fairverbs
     rules:
@@ -20,7 +20,8 @@ groups:
         annotations:
           summary: "{{ $labels.tenant }} waits for {{ $labels.device }} most of the time: see fairverbs top."
 
-      # Headers are up to 78 bytes a packet, and the payload of a READ comes in.
+      # Subtracts headers, at up to 78 bytes a packet, and the payload that tenants have sent.
+      # A READ's payload is received, so it does not count as sent.
       - alert: FairverbsUnmanagedTraffic
         expr: >
           rate(fairverbs_wire_sent_bytes_total[5m]) - 78 * rate(fairverbs_wire_sent_packets_total[5m])

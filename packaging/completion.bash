@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for fairverbs and fairverbsd. It asks --help, so it is never out of date.
+# Completion for fairverbs and fairverbsd. Commands and options are read from --help.
 
 _fairverbs() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
@@ -36,7 +36,7 @@ _fairverbs() {
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
 
-# A help text lists them in a table, or has lines of usage for list and set.
+# Prints the subcommands in a help text: the rows of its table, or list and set from its usage lines.
 _fairverbs_subcommands() {
     sed -nE 's/^  ([a-z][a-z-]*)  +[a-zA-Z].*/\1/p; s/^ {7}fairverbs [a-z]+ set .*/list\nset/p' <<<"$1"
 }
