@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "params/tenant_limits.h"
 #include "params/terms.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
@@ -219,24 +218,16 @@ struct registry_change {
     struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
 };
 
-static struct share_config allot(const struct terms *terms)
-{
-    return (struct share_config){
-        terms_weight(terms),
-        terms->values[TERM_MIN_RATE],
-        {terms->values[TERM_MAX_RATE], terms->values[TERM_MAX_MESSAGE_RATE]}};
-}
-
 static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
 {
     struct governor_tenant *governed = &gated->governed;
 
     governed->account = tenant->account->id;
-    governed->own = allot(&tenant->terms);
-    governed->of_account = allot(&tenant->account->terms);
+    governed->own = convert_terms_to_share(&tenant->terms);
+    governed->of_account = convert_terms_to_share(&tenant->account->terms);
     governed->classifier.pinned = tenant->terms.values[TERM_CLASS];
-    governed->chunk_bytes = tenant->limits.chunk_bytes;
-    governed->bytes_per_wait = tenant->limits.bytes_per_wait;
+    governed->chunk_bytes = tenant->chunking.chunk_bytes;
+    governed->bytes_per_wait = tenant->chunking.bytes_per_wait;
     gated_tenant_publish(gated, &tenant->account->terms);
 }
 
@@ -288,22 +279,14 @@ void registry_enforce(struct registry *registry, const char *name)
 static void apply_spec(struct registry *registry, struct tenant *tenant,
                        const struct tenant_spec *spec, bool starts_run)
 {
-    struct tenant_limits before = tenant->limits;
-    struct terms flags = {0};
+    struct tenant_chunking before = tenant->chunking;
+    struct terms flags = convert_spec_to_terms(spec, &tenant->flags, &tenant->chunking);
 
-    tenant_limits_replace(&tenant->limits, &spec->limits);
-    tenant_limits_tighten(&tenant->limits, &spec->ceilings);
-    if (spec->weight)
-        terms_set(&flags, TERM_WEIGHT, spec->weight);
-    if (spec->pinned_class != CLASS_IDLE)
-        terms_set(&flags, TERM_CLASS, spec->pinned_class);
-    if (spec->limits.max_rate_bps || spec->ceilings.max_rate_bps)
-        terms_set(&flags, TERM_MAX_RATE, tenant->limits.max_rate_bps);
     terms_overlay(&tenant->flags, &flags);
     if (starts_run)
         tenant->newer_flags |= flags.given;
     if (review_tenant(registry, tenant) || tenant->members == 1 ||
-        memcmp(&before, &tenant->limits, sizeof(before)) != 0)
+        memcmp(&before, &tenant->chunking, sizeof(before)) != 0)
         engine_call(registry->nic->engine, spread_terms,
                     &(struct registry_change){.registry = registry, .tenant = tenant});
 }

@@ -5,6 +5,7 @@
 #include "abi/owner.h"
 #include "host/cm/id.h"
 #include "host/identity/cgroups.h"
+#include "host/policy/convert.h"
 #include "host/policy/overrides.h"
 #include "host/ports/ports.h"
 #include "host/usage/ledger.h"
@@ -50,10 +51,10 @@ struct tenant {
     char name[LIMIT_NAME_SIZE];       /* Unique within the account. */
     char asked_name[LIMIT_NAME_SIZE]; /* It differs if another tenant had that name already. */
     uint64_t run_id;
-    uint32_t members;            /* Connections. */
-    struct terms flags;          /* What its processes asked for as they joined. */
-    uint64_t newer_flags;        /* A bit for each of those that came after its owner's override. */
-    struct tenant_limits limits; /* The same, for the gate. */
+    uint32_t members;     /* Connections. */
+    struct terms flags;   /* What its processes asked for as they joined. */
+    uint64_t newer_flags; /* A bit for each of those that came after its owner's override. */
+    struct tenant_chunking chunking;
     /* By `tenant set` in its container. A stored override could reach a later tenant elsewhere. */
     struct terms chosen_in_container;
     struct terms terms;

@@ -21,10 +21,7 @@ static bool is_seen(const struct stats_snapshot *snapshot, const struct tenant *
 static void describe_terms(const struct tenant *tenant, struct tenant_status *row)
 {
     row->id = tenant->id;
-    row->weight = terms_weight(&tenant->terms);
-    row->class_is_pinned = tenant->terms.values[TERM_CLASS] != CLASS_IDLE;
-    row->limits = tenant->limits;
-    row->limits.max_rate_bps = tenant->terms.values[TERM_MAX_RATE];
+    convert_terms_to_status(&tenant->terms, &tenant->chunking, row);
     memcpy(row->name, tenant->name, sizeof(row->name));
     memcpy(row->account, tenant->account->name, sizeof(row->account));
 }
