@@ -14,6 +14,7 @@
 
 struct cluster {
     struct networks *networks;
+    struct ports *ports;
     const char *prefix;
     atomic_bool is_stopping;
     struct etcd_reporter reporter;
@@ -60,7 +61,7 @@ static void heed_sensitive(struct cluster *cluster, const json_t *answer)
         if (etcd_number(pair, "lease") != cluster->reporter.lease)
             json_array_append_new(announcements, etcd_value_of(pair));
     }
-    sensitivity_heed(&cluster->networks->policy->registry->ports, announcements);
+    sensitivity_heed(cluster->ports, announcements);
     json_decref(announcements);
 }
 
@@ -103,17 +104,20 @@ static void *follow(void *argument)
     return NULL;
 }
 
-int cluster_join(struct networks *networks, struct reason *reason)
+int cluster_join(struct cluster **joined, const struct cluster_settings *settings,
+                 struct networks *networks, struct ports *ports, struct reason *reason)
 {
-    const struct cluster_settings *settings = &networks->policy->registry->settings->cluster;
-
+    *joined = NULL;
     if (!*settings->members)
         return 0;
 
-    struct cluster *cluster = networks->cluster = malloc(sizeof(*cluster));
+    struct cluster *cluster = *joined = malloc(sizeof(*cluster));
     if (!cluster)
         return reason_set(reason, -ENOMEM, "out of memory");
-    *cluster = (struct cluster){networks, settings->prefix, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *cluster = (struct cluster){.networks = networks,
+                                .ports = ports,
+                                .prefix = settings->prefix,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .store.prefix = settings->prefix};
 
     struct etcd_options options = {settings->members,          settings->authority_path,
@@ -121,7 +125,8 @@ int cluster_join(struct networks *networks, struct reason *reason)
                                    settings->credentials_path, &cluster->is_stopping};
     if (!(cluster->commands_etcd = etcd_open(&options, reason)) ||
         !(cluster->followers_etcd = etcd_open(&options, reason)) ||
-        etcd_reporter_start(&cluster->reporter, networks, &options, reason))
+        etcd_reporter_start(&cluster->reporter, networks, ports, settings->prefix, &options,
+                            reason))
         return -ENOMEM;
 
     int error = thread_start_quiet(&cluster->follower, "follower", follow, cluster);

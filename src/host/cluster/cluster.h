@@ -7,10 +7,13 @@
 
 #include "host/cluster/networks.h"
 
+struct cluster;
+
 /* Each that can fail returns 0, or a negative errno with the cause. */
 
 /* Sets `networks->cluster`, if the settings name an etcd. That need not be up. */
-int cluster_join(struct networks *networks, struct reason *reason);
+int cluster_join(struct cluster **joined, const struct cluster_settings *settings,
+                 struct networks *networks, struct ports *ports, struct reason *reason);
 
 /* Takes NULL. */
 void cluster_leave(struct cluster *cluster);

@@ -95,14 +95,14 @@ static json_t *make_report(const struct etcd_reporter *reporter)
 
 static bool tell_all(struct etcd_reporter *reporter)
 {
-    struct ports *ports = &reporter->networks->policy->registry->ports;
     char own[32];
 
     snprintf(own, sizeof(own), "%jx", (uintmax_t)reporter->lease);
     return keep_lease(reporter) &&
            tell(reporter, KEYS_HOSTS, reporter->address, make_report(reporter),
                 &reporter->told_report) &&
-           tell(reporter, KEYS_SENSITIVE, own, sensitivity_announce(&reporter->sensitivity, ports),
+           tell(reporter, KEYS_SENSITIVE, own,
+                sensitivity_announce(&reporter->sensitivity, reporter->ports),
                 &reporter->told_sensitivity);
 }
 
@@ -123,19 +123,22 @@ static void *run(void *argument)
 }
 
 int etcd_reporter_start(struct etcd_reporter *reporter, struct networks *networks,
-                        const struct etcd_options *options, struct reason *reason)
+                        struct ports *ports, const char *prefix, const struct etcd_options *options,
+                        struct reason *reason)
 {
-    const struct registry *registry = networks->policy->registry;
+    const struct nic *nic = networks->nic;
 
-    *reporter = (struct etcd_reporter){networks, etcd_open(options, reason),
-                                       registry->settings->cluster.prefix,
+    *reporter = (struct etcd_reporter){.networks = networks,
+                                       .ports = ports,
+                                       .etcd = etcd_open(options, reason),
+                                       .prefix = prefix,
                                        .is_stopping = options->is_stopping};
     if (!reporter->etcd)
         return -ENOMEM;
     reporter->lease = ((uint64_t)arc4random() << 31 ^ arc4random()) | 1;
-    if (registry->nic->link_count)
+    if (nic->link_count)
         snprintf(reporter->address, sizeof(reporter->address), "%s",
-                 ip_format(&registry->nic->links[0]->socket.address.ip).text);
+                 ip_format(&nic->links[0]->socket.address.ip).text);
     else
         gethostname(reporter->address, sizeof(reporter->address) - 1);
     sem_init(&reporter->wake, 0, 0);

@@ -13,6 +13,7 @@
 
 struct etcd_reporter {
     struct networks *networks;
+    struct ports *ports;
     struct etcd *etcd;
     const char *prefix;
     const atomic_bool *is_stopping;
@@ -29,7 +30,8 @@ struct etcd_reporter {
 
 /* Returns 0, or a negative errno with the cause. */
 int etcd_reporter_start(struct etcd_reporter *reporter, struct networks *networks,
-                        const struct etcd_options *options, struct reason *reason);
+                        struct ports *ports, const char *prefix, const struct etcd_options *options,
+                        struct reason *reason);
 
 /* Call it when the running revision has changed. */
 void etcd_reporter_wake(struct etcd_reporter *reporter);

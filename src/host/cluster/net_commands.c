@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "host/cluster/cluster.h"
 #include "host/cluster/tunnel_report.h"
 #include "host/net/changes.h"
 #include "host/net/trace.h"
@@ -17,8 +16,9 @@
 
 struct edit {
     struct networks *networks;
-    const char *account; /* NULL for an operator. */
-    const char *network; /* Empty for the whole intent. */
+    struct cluster *cluster; /* NULL without etcd. */
+    const char *account;     /* NULL for an operator. */
+    const char *network;     /* Empty for the whole intent. */
     json_t *given;
     const json_t *expected; /* The revision that it was made from, if it says. */
     bool is_dry_run;
@@ -55,8 +55,7 @@ static struct running read_for(struct networks *networks, const struct caller *c
 static json_t *show(struct networks *networks, const struct caller *caller)
 {
     struct running running = read_for(networks, caller);
-    json_t *tunnels =
-        tunnel_report_describe(&networks->policy->registry->nic->overlay, running.edition.document);
+    json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.edition.document);
 
     return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.edition.revision,
                      "host", running.host, "problem", running.problem.text, "intent",
@@ -112,15 +111,15 @@ static int commit(struct edit *edit, const struct edition *base, json_t *next,
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
     if (edit->is_dry_run || (base->revision && !json_array_size(edit->changes)))
         return 0;
-    if (networks->cluster)
-        return cluster_write(networks->cluster, base->revision, next, &edit->revision, reason);
+    if (edit->cluster)
+        return cluster_write(edit->cluster, base->revision, next, &edit->revision, reason);
     return networks_replace(networks, &(struct edition){next, ++edit->revision}, reason);
 }
 
 /* Returns -EAGAIN if another host's edit has come between. */
 static int attempt(struct edit *edit, struct reason *reason)
 {
-    struct cluster *cluster = edit->networks->cluster;
+    struct cluster *cluster = edit->cluster;
     struct edition base;
 
     if (!cluster)
@@ -169,8 +168,8 @@ static void record(const struct caller *caller, const struct edit *edit, const j
                        (uintmax_t)edit->revision, changes);
 }
 
-static json_t *answer(struct networks *networks, const struct caller *caller,
-                      const struct command *command)
+static json_t *answer(struct networks *networks, struct cluster *cluster,
+                      const struct caller *caller, const struct command *command)
 {
     const struct network_request *request = &command->request->network;
     struct reason *reason = &command->reply->reason;
@@ -186,10 +185,13 @@ static json_t *answer(struct networks *networks, const struct caller *caller,
         return NULL;
     }
     if (request->action == NETWORK_SHOW_CLUSTER)
-        return cluster_describe(networks->cluster, reason);
+        return cluster_describe(cluster, reason);
 
-    struct edit edit = {networks, caller->is_operator ? NULL : caller->account->name,
-                        request->network, receive(caller, command),
+    struct edit edit = {.networks = networks,
+                        .cluster = cluster,
+                        .account = caller->is_operator ? NULL : caller->account->name,
+                        .network = request->network,
+                        .given = receive(caller, command),
                         .is_dry_run = request->action != NETWORK_APPLY};
     json_t *result = !edit.given ? NULL
                      : request->action == NETWORK_TRACE
@@ -201,14 +203,14 @@ static json_t *answer(struct networks *networks, const struct caller *caller,
     return result;
 }
 
-int net_command_execute(struct networks *networks, const struct caller *caller,
-                        const struct command *command)
+int net_command_execute(struct networks *networks, struct cluster *cluster,
+                        const struct caller *caller, const struct command *command)
 {
     const struct network_request *request = &command->request->network;
 
     if (request->action > NETWORK_APPLY || !memchr(request->network, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
 
-    json_t *result = answer(networks, caller, command);
+    json_t *result = answer(networks, cluster, caller, command);
     return result ? json_reply_attach(command, result) : -EINVAL;
 }

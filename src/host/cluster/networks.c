@@ -9,15 +9,10 @@
 
 #define FORMAT_VERSION 1
 
-static struct nic *nic_of(const struct networks *networks)
-{
-    return networks->policy->registry->nic;
-}
-
 static struct net_table *build(const struct networks *networks, json_t *document,
                                struct reason *reason)
 {
-    const struct nic *nic = nic_of(networks);
+    const struct nic *nic = networks->nic;
     union ibv_gid addresses[LIMIT_DEVICES];
     struct net_table *table = NULL;
     struct intent intent;
@@ -35,8 +30,7 @@ static struct net_table *build(const struct networks *networks, json_t *document
 static int prepare(struct networks *networks, const struct net_table *table,
                    struct overlay_update *update, struct reason *reason)
 {
-    int error = overlay_update_prepare(
-        nic_of(networks), table, networks->policy->registry->settings->secret_path, update, reason);
+    int error = overlay_update_prepare(networks->nic, table, networks->secret_path, update, reason);
 
     return error ? error : policy_check_intended(networks->policy, table, reason);
 }
@@ -44,7 +38,7 @@ static int prepare(struct networks *networks, const struct net_table *table,
 static void install(struct networks *networks, struct net_table *table,
                     struct overlay_update *update)
 {
-    overlay_update_install(nic_of(networks), update);
+    overlay_update_install(networks->nic, update);
     policy_adopt_intended(networks->policy, table);
     net_table_free(networks->table);
     networks->table = table;
@@ -158,9 +152,12 @@ static int restore(const json_t *copy, void *networks, struct reason *reason)
     return impose(networks, &edition, reason) ? 0 : -EINVAL;
 }
 
-int networks_start(struct networks *networks, struct policy *policy, struct reason *reason)
+int networks_start(struct networks *networks, struct nic *nic, struct policy *policy,
+                   const char *secret_path, struct reason *reason)
 {
-    *networks = (struct networks){.policy = policy,
+    *networks = (struct networks){.nic = nic,
+                                  .policy = policy,
+                                  .secret_path = secret_path,
                                   .edit_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .swap_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -170,7 +167,7 @@ int networks_start(struct networks *networks, struct policy *policy, struct reas
         if (state_file_load(networks->path, FORMAT_VERSION, restore, networks, reason))
             return -EINVAL;
     }
-    return net_agent_start(&networks->agent, nic_of(networks), reason);
+    return net_agent_start(&networks->agent, networks->nic, reason);
 }
 
 void networks_stop(struct networks *networks)

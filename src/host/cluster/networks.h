@@ -4,7 +4,6 @@
 #include "host/net/table.h"
 #include "host/policy/policy.h"
 
-struct cluster;
 struct net_agent;
 
 /* Nobody changes its document, so any thread may read it. */
@@ -20,8 +19,9 @@ struct running {
 };
 
 struct networks {
+    struct nic *nic;
     struct policy *policy;
-    struct cluster *cluster; /* NULL without etcd. */
+    const char *secret_path;
     struct net_agent *agent;
     char path[PATH_MAX + 16];  /* Empty: no copy is kept. */
     pthread_mutex_t edit_lock; /* Over a whole `net apply`. */
@@ -34,7 +34,8 @@ struct networks {
 /* Each that can fail returns 0, or a negative errno with the cause. */
 
 /* Runs the last good copy. Whatever it returns, call networks_stop(). */
-int networks_start(struct networks *networks, struct policy *policy, struct reason *reason);
+int networks_start(struct networks *networks, struct nic *nic, struct policy *policy,
+                   const char *secret_path, struct reason *reason);
 void networks_stop(struct networks *networks);
 
 /* The caller gets a reference to the document. */

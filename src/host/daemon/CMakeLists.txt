@@ -1,5 +1,5 @@
 add_library(daemon STATIC capture.c daemon.c injection.c listener.c server.c session.c)
-target_link_libraries(daemon PUBLIC cluster report policy PkgConfig::SYSTEMD)
+target_link_libraries(daemon PUBLIC cluster cm report policy PkgConfig::SYSTEMD)
 
 add_executable(fairverbsd main.c)
 target_link_libraries(fairverbsd PRIVATE daemon)

@@ -14,7 +14,7 @@ static void attach(void *argument)
 {
     struct tap_attachment *attachment = argument;
     struct capture *capture = attachment->capture;
-    const struct nic *nic = capture->registry->nic;
+    const struct nic *nic = capture->nic;
     const char *device = capture->tap.wanted.device;
 
     attachment->error = nic->port_count ? reason_set(attachment->reason, -ENODEV,
@@ -34,7 +34,7 @@ static void attach(void *argument)
     }
 }
 
-int capture_open(struct capture *capture, struct registry *registry, const struct caller *caller,
+int capture_open(struct capture *capture, struct nic *nic, const struct caller *caller,
                  const struct command *command)
 {
     const struct capture_request *wanted = &command->request->capture;
@@ -44,14 +44,14 @@ int capture_open(struct capture *capture, struct registry *registry, const struc
     if (capture->account || command->received->count != 1 ||
         !memchr(wanted->tenant, 0, LIMIT_NAME_SIZE) || !memchr(wanted->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
-    capture->registry = registry;
+    capture->nic = nic;
     capture->account = caller->account;
     attachment.error = segment_map(command->received->fds[0], &range, 0, &capture->segment);
     if (!attachment.error) {
         capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
                                     .wanted = *wanted,
                                     .owner = caller->owner};
-        engine_call(registry->nic->engine, attach, &attachment);
+        engine_call(nic->engine, attach, &attachment);
     }
     if (attachment.error)
         capture_close(capture);
@@ -62,7 +62,7 @@ static void detach(void *argument)
 {
     struct capture *capture = argument;
 
-    for (uint32_t i = 0; i < capture->registry->nic->port_count; i++)
+    for (uint32_t i = 0; i < capture->nic->port_count; i++)
         tap_detach(&capture->tap, &capture->account->ports[i].taps);
 }
 
@@ -70,7 +70,7 @@ void capture_close(struct capture *capture)
 {
     if (!capture->account)
         return;
-    engine_call(capture->registry->nic->engine, detach, capture);
+    engine_call(capture->nic->engine, detach, capture);
     segment_unmap(capture->segment);
     *capture = (struct capture){0};
 }

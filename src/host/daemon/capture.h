@@ -6,13 +6,13 @@
 
 /* Zeroed memory is one that is not open. */
 struct capture {
-    struct registry *registry;
+    struct nic *nic;
     struct account *account;
     struct segment *segment;
     struct tap tap;
 };
 
 /* Answers REQUEST_CAPTURE. Returns 0 or a negative errno. */
-int capture_open(struct capture *capture, struct registry *registry, const struct caller *caller,
+int capture_open(struct capture *capture, struct nic *nic, const struct caller *caller,
                  const struct command *command);
 void capture_close(struct capture *capture);

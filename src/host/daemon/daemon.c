@@ -7,7 +7,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/swap_path.h"
-#include "host/cluster/cluster.h"
 #include "host/cm/agent.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
@@ -58,64 +57,64 @@ static int cannot_serve(int error, struct reason *reason)
     return reason_set(reason, error, "cannot serve: %s", strerror(-error));
 }
 
-static int announce_and_serve(const struct daemon *daemon, int listener, const sigset_t *caught,
+static int announce_and_serve(struct daemon *daemon, int listener, const sigset_t *caught,
                               struct reason *reason)
 {
     struct exporter exporter;
-    int error = exporter_start(&exporter, daemon->registry, reason);
+    int error = exporter_start(&exporter, &daemon->registry, &daemon->settings->metrics, reason);
 
     if (error)
         return error;
     printf("fairverbsd: ready\n");
     fflush(stdout);
-    if (daemon->registry->settings->has_no_device_choice && !daemon->registry->nic->port_count)
+    if (daemon->settings->has_no_device_choice && !daemon->nic->port_count)
         log_line("this host has a real device, so there is no software one; to have both, add "
                  "--device " DEVICE_USUAL_NAME);
     sd_notify(false, "READY=1");
-    error = server_run(daemon, listener, caught, daemon->registry->settings->idle_exit_ns);
+    error = server_run(daemon, listener, caught, daemon->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
     return error ? cannot_serve(error, reason) : 0;
 }
 
-static int serve_networks(struct policy *policy, int listener, const sigset_t *caught,
-                          struct reason *reason)
+static int run_with_networks(struct daemon *daemon, int listener, const sigset_t *caught,
+                             struct reason *reason)
 {
-    struct networks networks;
-    int error = networks_start(&networks, policy, reason);
+    const struct settings *settings = daemon->settings;
+    int error = networks_start(&daemon->networks, daemon->nic, &daemon->policy,
+                               settings->secret_path, reason);
 
     if (!error)
-        error = cluster_join(&networks, reason);
+        error = cluster_join(&daemon->cluster, &settings->cluster, &daemon->networks,
+                             &daemon->ports, reason);
     if (!error)
-        error = announce_and_serve(&(struct daemon){policy->registry, policy, &networks}, listener,
-                                   caught, reason);
-    cluster_leave(networks.cluster);
-    networks_stop(&networks);
+        error = announce_and_serve(daemon, listener, caught, reason);
+    cluster_leave(daemon->cluster);
+    networks_stop(&daemon->networks);
     return error;
 }
 
-static int serve_clients(struct policy *policy, int listener, const sigset_t *caught,
-                         struct reason *reason)
+static int run_with_engine(struct daemon *daemon, int listener, const sigset_t *caught,
+                           struct reason *reason)
 {
-    struct registry *registry = policy->registry;
     struct cm_agent *agent;
-    int error = nic_start(registry->nic, registry->settings->engine_cpu);
+    int error = nic_start(daemon->nic, daemon->settings->engine_cpu);
 
-    if (error || (error = cm_exchange_init(&registry->cm, registry->nic)))
+    if (error || (error = cm_exchange_init(&daemon->cm, daemon->nic)))
         return cannot_serve(error, reason);
-    error = cm_agent_start(&agent, &registry->cm, registry->nic);
-    error = error ? cannot_serve(error, reason) : serve_networks(policy, listener, caught, reason);
+    error = cm_agent_start(&agent, &daemon->cm, daemon->nic);
+    error =
+        error ? cannot_serve(error, reason) : run_with_networks(daemon, listener, caught, reason);
     cm_agent_stop(agent);
-    cm_exchange_destroy(&registry->cm);
+    cm_exchange_destroy(&daemon->cm);
     return error;
 }
 
-static int serve(struct settings *settings, const struct listener *listener, const sigset_t *caught,
-                 struct reason *reason)
+static int run_with_nic(struct settings *settings, const struct listener *listener,
+                        const sigset_t *caught, struct reason *reason)
 {
     static struct device_description devices[LIMIT_DEVICES];
-    static struct registry registry;
-    struct policy policy;
+    static struct daemon daemon; /* Too large for the stack. */
 
     describe_devices(settings, devices);
 
@@ -126,15 +125,21 @@ static int serve(struct settings *settings, const struct listener *listener, con
     for (uint32_t i = 0; i < settings->device_count; i++)
         devices[i] = nic->ports[i].description;
 
-    registry_init(&registry, nic, settings);
-    registry.ports.folder = &listener->folder;
+    daemon.settings = settings;
+    daemon.nic = nic;
+    daemon.cluster = NULL;
+    ports_init(&daemon.ports, nic, settings, &listener->folder);
+    ledger_init(&daemon.ledger);
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        nic->links[i]->most_paths = daemon.ledger.most_paths / nic->link_count;
+    registry_init(&daemon.registry, nic, &daemon.ports, &daemon.ledger, settings);
 
-    int error = policy_start(&policy, &registry, &listener->folder, reason);
+    int error = policy_start(&daemon.policy, &daemon.registry, &listener->folder, reason);
     if (!error)
         error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
     if (!error)
-        error = serve_clients(&policy, listener->fd, caught, reason);
-    policy_stop(&policy);
+        error = run_with_engine(&daemon, listener->fd, caught, reason);
+    policy_stop(&daemon.policy);
     nic_destroy(nic);
     return error;
 }
@@ -153,7 +158,7 @@ int daemon_run(struct settings *settings)
 
     int error = listener_open(&listener, &reason);
     if (!error) {
-        error = serve(settings, &listener, &caught, &reason);
+        error = run_with_nic(settings, &listener, &caught, &reason);
         sysfs_tree_remove(&listener.folder);
         listener_close(&listener);
     }

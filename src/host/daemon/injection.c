@@ -38,22 +38,23 @@ static struct tenant *find_tenant(const struct registry *registry, const struct 
     return tenant && owner_covers(caller->owner, tenant->owner) ? tenant : NULL;
 }
 
-int injection_order(struct registry *registry, const struct caller *caller,
+int injection_order(struct daemon *daemon, const struct caller *caller,
                     const struct fault_request *request, struct reason *reason)
 {
-    struct injection injection = {.request = request, .nic = registry->nic};
+    struct registry *registry = &daemon->registry;
+    struct injection injection = {.request = request, .nic = daemon->nic};
 
     if (!fault_is_valid(&request->fault) || !memchr(request->tenant, 0, LIMIT_NAME_SIZE) ||
         !memchr(request->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
-    if (!registry->nic->port_count)
+    if (!daemon->nic->port_count)
         return reason_set(reason, -ENODEV, DEVICE_NONE_TEXT);
     pthread_mutex_lock(&registry->lock);
     injection.tenant = find_tenant(registry, caller, request);
 
     bool has_other_users = injection.tenant && injection.tenant->has_other_users;
     if (injection.tenant && !has_other_users)
-        engine_call(registry->nic->engine, inject, &injection);
+        engine_call(daemon->nic->engine, inject, &injection);
     pthread_mutex_unlock(&registry->lock);
 
     if (!injection.tenant)

@@ -19,7 +19,7 @@
 #define MOST_PENDING_ACCEPTS 8
 
 struct server {
-    const struct daemon *daemon;
+    struct daemon *daemon;
     sem_t pending_accepts;
     struct list connections;
     int ended_fd;    /* An eventfd that a connection's thread writes as it ends. */
@@ -138,11 +138,11 @@ static bool take_signal(struct server *server, int signals)
 
     if (read(signals, &signal, sizeof(signal)) != sizeof(signal) || signal.ssi_signo != SIGHUP)
         return false;
-    if (policy_reload(server->daemon->policy, &reason))
+    if (policy_reload(&server->daemon->policy, &reason))
         log_line("%s; the running policy stays", reason.text);
     else
         log_line_always("policy: uid %u (pid %u) reloaded %.200s", signal.ssi_uid, signal.ssi_pid,
-                        server->daemon->registry->settings->file_path);
+                        server->daemon->settings->file_path);
     return true;
 }
 
@@ -168,8 +168,7 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
     }
 }
 
-int server_run(const struct daemon *daemon, int listener, const sigset_t *caught,
-               uint64_t idle_exit_ns)
+int server_run(struct daemon *daemon, int listener, const sigset_t *caught, uint64_t idle_exit_ns)
 {
     struct server server = {.daemon = daemon,
                             .ended_fd = eventfd(0, EFD_CLOEXEC),

@@ -10,5 +10,4 @@
  * or until there has been no client for `idle_exit_ns`, if that is not zero. Every session has
  * ended when it returns 0.
  */
-int server_run(const struct daemon *daemon, int listener, const sigset_t *caught,
-               uint64_t idle_exit_ns);
+int server_run(struct daemon *daemon, int listener, const sigset_t *caught, uint64_t idle_exit_ns);

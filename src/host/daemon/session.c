@@ -30,9 +30,7 @@ static const struct reason out_of_descriptors = {
     "the daemon is at its limit of open files; ask its operator to raise the limit"};
 
 struct session {
-    struct registry *registry;
-    struct policy *policy;
-    struct networks *networks;
+    struct daemon *daemon;
     int socket;
     bool is_gates;         /* The client speaks the protocol of a real port's gate. */
     bool sent_descriptors; /* In the latest reply. */
@@ -52,18 +50,18 @@ struct session {
 
 static struct terms terms_of(const struct session *session)
 {
-    return ledger_read_terms(&session->registry->ledger, session->usage.account_usage);
+    return ledger_read_terms(&session->daemon->ledger, session->usage.account_usage);
 }
 
 static int describe_device(const struct session *session, const struct command *command)
 {
-    struct nic *nic = session->registry->nic;
+    struct nic *nic = session->daemon->nic;
     struct device_description *device = &command->reply->device;
     struct terms terms = terms_of(session);
 
     if (command->request->handle >= nic->port_count ||
         (!session->context && !session->vport.network &&
-         !ports_offer_software(&session->registry->ports)))
+         !ports_offer_software(&session->daemon->ports)))
         return -ENODEV;
     links_describe_device(&nic->ports[command->request->handle], device);
     vport_describe(&session->vport, device);
@@ -79,8 +77,8 @@ static int join(struct session *session, const struct request *request)
 {
     if (session->tenant || !tenant_spec_is_valid(&request->join))
         return -EINVAL;
-    ports_offer_software(&session->registry->ports); /* Its program may read sysfs first. */
-    session->tenant = registry_join(session->registry, &session->caller, &request->join,
+    ports_offer_software(&session->daemon->ports); /* Its program may read sysfs first. */
+    session->tenant = registry_join(&session->daemon->registry, &session->caller, &request->join,
                                     request->type == REQUEST_START_RUN);
     return session->tenant ? 0 : -ENOMEM;
 }
@@ -88,7 +86,7 @@ static int join(struct session *session, const struct request *request)
 /* Takes what the request needs before it is executed, so that two connections cannot overshoot. */
 static int execute_within_quotas(struct session *session, struct command *command)
 {
-    const struct nic *nic = session->registry->nic;
+    const struct nic *nic = session->daemon->nic;
     struct resources resources = resources_of(nic, session->context, command->request);
     int error = session_usage_request(&session->usage, &resources, &command->reply->reason);
 
@@ -109,15 +107,15 @@ static int open_device(struct session *session, struct command *command)
 
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
-    if (port >= session->registry->nic->port_count)
+    if (port >= session->daemon->nic->port_count)
         return -ENODEV;
-    if (vport_check(&session->vport, &session->registry->nic->overlay, &command->reply->reason))
+    if (vport_check(&session->vport, &session->daemon->nic->overlay, &command->reply->reason))
         return -EACCES;
     session->usage.port = port;
 
     int error = execute_within_quotas(session, command);
     if (!error)
-        registry_note_open(session->registry, session->tenant, port);
+        registry_note_open(&session->daemon->registry, session->tenant, port);
     return error;
 }
 
@@ -158,18 +156,18 @@ static int hold(struct session *session, const struct hold_request *request, str
 
 static int open_gate(struct session *session, const struct command *command)
 {
-    struct registry *registry = session->registry;
+    struct daemon *daemon = session->daemon;
     struct share_request range = {.size = align_up(sizeof(struct gate_page), getpagesize())};
     struct segment *page;
 
     if (!session->tenant || session->context || session->gate_page || command->received->count != 1)
         return -EINVAL;
 
-    int port = ports_get(&registry->ports, &command->request->gate, &command->reply->reason);
+    int port = ports_get(&daemon->ports, &command->request->gate, &command->reply->reason);
     int error = port < 0 ? port : segment_map(command->received->fds[0], &range, 0, &page);
     if (error)
         return error;
-    error = registry_add_gate(registry, session->tenant, port, &session->gate,
+    error = registry_add_gate(&daemon->registry, session->tenant, port, &session->gate,
                               (struct gate_page *)page->base, session->caller.pid);
     if (error) {
         segment_unmap(page);
@@ -177,13 +175,13 @@ static int open_gate(struct session *session, const struct command *command)
     }
     session->gate_page = page;
     session->usage.port = port;
-    command->reply->number = registry->ports.all[port].description.isolation;
+    command->reply->number = daemon->ports.all[port].description.isolation;
     return 0;
 }
 
 static int open_cm(struct session *session, const struct command *command)
 {
-    struct nic *nic = session->registry->nic;
+    struct nic *nic = session->daemon->nic;
 
     if (!session->tenant || session->context || session->gate_page)
         return -EINVAL;
@@ -195,7 +193,7 @@ static int open_cm(struct session *session, const struct command *command)
     struct cm_client client = {session->socket, session->caller.owner.uid, &session->vport,
                                &session->usage, command->received};
     int error =
-        cm_netns_join(&session->cm_netns, &session->registry->cm, &client, &command->reply->reason);
+        cm_netns_join(&session->cm_netns, &session->daemon->cm, &client, &command->reply->reason);
     if (!error)
         session->cm_device = &nic->ports[command->request->handle].description;
     return error;
@@ -210,7 +208,7 @@ static int govern(const struct session *session)
 {
     if (!session->gate_page)
         return -EINVAL;
-    engine_call(session->registry->nic->engine, run_epoch, session->gate.tenant->port);
+    engine_call(session->daemon->nic->engine, run_epoch, session->gate.tenant->port);
     return 0;
 }
 
@@ -222,17 +220,17 @@ static void unlink_gate(void *gate)
 static void close_gate(struct session *session)
 {
     if (session->gate_page)
-        engine_call(session->registry->nic->engine, unlink_gate, &session->gate);
+        engine_call(session->daemon->nic->engine, unlink_gate, &session->gate);
     segment_unmap(session->gate_page);
 }
 
 static int open_usage(struct session *session, struct reason *reason)
 {
-    struct registry *registry = session->registry;
-    struct resources resources = resources_of(registry->nic, NULL, NULL);
+    struct daemon *daemon = session->daemon;
+    struct resources resources = resources_of(daemon->nic, NULL, NULL);
 
     session->usage =
-        (struct session_usage){.ledger = &registry->ledger,
+        (struct session_usage){.ledger = &daemon->ledger,
                                .account_usage = &session->caller.account->account_usage,
                                .account = session->caller.account->name,
                                .is_operators = session->caller.is_operator};
@@ -243,7 +241,7 @@ static int open_usage(struct session *session, struct reason *reason)
 static void close_usage(struct session *session)
 {
     session_usage_settle(&session->usage, &(struct resources){0});
-    registry_release_account(session->registry, session->caller.account);
+    registry_release_account(&session->daemon->registry, session->caller.account);
 }
 
 static int assume(struct session *session, const char *name, struct reason *reason)
@@ -253,13 +251,13 @@ static int assume(struct session *session, const char *name, struct reason *reas
     if (session->tenant || session->capture.segment || session->vport.network)
         return -EINVAL;
 
-    int error = caller_assume(&member, session->registry, name, reason);
+    int error = caller_assume(&member, &session->daemon->registry, name, reason);
     if (error)
         return error;
 
     bool is_same_account = member.account == session->caller.account;
     if (is_same_account) /* The connection stays charged, or its place could be taken meanwhile. */
-        registry_release_account(session->registry, member.account);
+        registry_release_account(&session->daemon->registry, member.account);
     else
         close_usage(session);
     session->caller = member;
@@ -273,14 +271,15 @@ static int attach_vport(struct session *session, const char *endpoint, struct re
         return -EINVAL;
     if (caller_check_networks(&session->caller, reason))
         return -EACCES;
-    if (!session->registry->nic->port_count)
+    if (!session->daemon->nic->port_count)
         return reason_set(reason, -ENODEV,
                           "endpoints are on software devices, and " DEVICE_NONE_TEXT);
-    return tunnel_attach_vport(&session->vport, &session->registry->nic->overlay, endpoint, reason);
+    return tunnel_attach_vport(&session->vport, &session->daemon->nic->overlay, endpoint, reason);
 }
 
 static int execute(struct session *session, struct command *command)
 {
+    struct daemon *daemon = session->daemon;
     const struct request *request = command->request;
     const struct caller *caller = &session->caller;
     struct reply *reply = command->reply;
@@ -298,25 +297,25 @@ static int execute(struct session *session, struct command *command)
     case REQUEST_HOLD:
         return hold(session, &request->hold, &reply->reason);
     case REQUEST_FAULT:
-        return injection_order(session->registry, caller, &request->fault, &reply->reason);
+        return injection_order(daemon, caller, &request->fault, &reply->reason);
     case REQUEST_CAPTURE:
-        return capture_open(&session->capture, session->registry, caller, command);
+        return capture_open(&session->capture, daemon->nic, caller, command);
     case REQUEST_ASSUME:
         return assume(session, request->terms.account, &reply->reason);
     case REQUEST_SET_ACCOUNT:
-        return policy_set_account(session->policy, caller, request, reply);
+        return policy_set_account(&daemon->policy, caller, request, reply);
     case REQUEST_SET_TENANT:
-        return policy_set_tenant(session->policy, caller, request, reply);
+        return policy_set_tenant(&daemon->policy, caller, request, reply);
     case REQUEST_QOS:
-        return policy_qos(session->policy, caller, request, reply);
+        return policy_qos(&daemon->policy, caller, request, reply);
     case REQUEST_ATTACH_VPORT:
         return attach_vport(session, request->endpoint, &reply->reason);
     case REQUEST_NETWORK:
         return caller_check_networks(caller, &reply->reason)
                    ? -EACCES
-                   : net_command_execute(session->networks, caller, command);
+                   : net_command_execute(&daemon->networks, daemon->cluster, caller, command);
     case REQUEST_LIST_RULES:
-        return rule_report_send(session->registry, caller, command);
+        return rule_report_send(&daemon->registry, caller, command);
     case REQUEST_GOVERN:
         return govern(session);
     case REQUEST_OPEN_CM:
@@ -352,7 +351,7 @@ static int send_status(const struct session *session, struct reply *reply)
 {
     struct status status;
 
-    reply->error = stats_snapshot_take(session->registry, &session->caller, &status, NULL);
+    reply->error = stats_snapshot_take(&session->daemon->registry, &session->caller, &status, NULL);
     reply->number = session->tenant ? session->tenant->id : 0;
     if (!reply->error)
         reply->status = status.header;
@@ -369,8 +368,8 @@ static int send_terms(const struct session *session, const struct request *reque
 {
     struct terms_report report;
 
-    reply->error =
-        terms_report_make(&report, session->registry, &session->caller, request, &reply->reason);
+    reply->error = terms_report_make(&report, &session->daemon->registry, &session->caller, request,
+                                     &reply->reason);
     reply->number = report.count;
 
     int error = message_send(session->socket, reply, sizeof(*reply), NULL);
@@ -504,7 +503,7 @@ static bool greet(struct session *session, const struct credentials *credentials
     if (theirs.magic != ours.magic || theirs.version != ours.version || passed->count > 1)
         return false;
     session->is_gates = ours.magic == GATE_PROTOCOL_MAGIC;
-    caller_settle(&session->caller, credentials, session->registry,
+    caller_settle(&session->caller, credentials, &session->daemon->registry,
                   passed->count ? passed->fds[0] : -1, session->is_gates);
     session->usage.is_operators = session->caller.is_operator;
     /*
@@ -520,26 +519,26 @@ static bool greet(struct session *session, const struct credentials *credentials
 
 static void serve(struct session *session)
 {
-    struct registry *registry = session->registry;
+    struct daemon *daemon = session->daemon;
 
     while (!session->cm_device && serve_request(session) == 0)
         continue;
     if (session->cm_device)
-        cm_channel_serve(&registry->cm, session->socket, session->caller.owner,
+        cm_channel_serve(&daemon->cm, session->socket, session->caller.owner,
                          &session->caller.account->cm_objects, session->cm_device, &session->vport,
                          session->cm_netns);
     capture_close(&session->capture);
     close_gate(session);
     context_close(session->context);
-    registry_leave(registry, session->tenant);
+    registry_leave(&daemon->registry, session->tenant);
 }
 
-void session_serve(const struct daemon *daemon, int socket, sem_t *pending_accepts, int stopping_fd)
+void session_serve(struct daemon *daemon, int socket, sem_t *pending_accepts, int stopping_fd)
 {
-    struct session session = {daemon->registry, daemon->policy, daemon->networks, .socket = socket};
+    struct session session = {.daemon = daemon, .socket = socket};
     struct credentials credentials;
     struct reason reason;
-    int error = caller_identify(&session.caller, &credentials, session.registry, socket, &reason);
+    int error = caller_identify(&session.caller, &credentials, &daemon->registry, socket, &reason);
 
     if (!error)
         error = open_usage(&session, &reason);
@@ -550,7 +549,7 @@ void session_serve(const struct daemon *daemon, int socket, sem_t *pending_accep
         serve(&session);
     descriptors_close(&session.pid_namespace);
     if (has_unread_descriptors(&session)) {
-        struct resources connection = resources_of(session.registry->nic, NULL, NULL);
+        struct resources connection = resources_of(daemon->nic, NULL, NULL);
 
         session_usage_settle(&session.usage, &connection);
         await_unread_descriptors(&session, stopping_fd);

@@ -13,8 +13,7 @@
  * posts `pending_accepts` once the connection counts against an account, or has been turned away.
  * `stopping_fd` becomes readable when the daemon stops.
  */
-void session_serve(const struct daemon *daemon, int socket, sem_t *pending_accepts,
-                   int stopping_fd);
+void session_serve(struct daemon *daemon, int socket, sem_t *pending_accepts, int stopping_fd);
 
 /* Tells a client why it is not served, and does not wait for the client. */
 void session_turn_away(int socket, int error, const struct reason *reason);

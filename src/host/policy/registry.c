@@ -9,14 +9,14 @@
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 
-void registry_init(struct registry *registry, struct nic *nic, struct settings *settings)
+void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
+                   struct ledger *ledger, struct settings *settings)
 {
-    *registry =
-        (struct registry){.nic = nic, .lock = PTHREAD_MUTEX_INITIALIZER, .settings = settings};
-    ports_init(&registry->ports, nic, settings);
-    ledger_init(&registry->ledger);
-    for (uint32_t i = 0; i < nic->link_count; i++)
-        nic->links[i]->most_paths = registry->ledger.most_paths / nic->link_count;
+    *registry = (struct registry){.nic = nic,
+                                  .ports = ports,
+                                  .ledger = ledger,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .settings = settings};
     list_init(&registry->overrides);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
@@ -61,7 +61,7 @@ static void review_account(struct registry *registry, struct account *account)
 {
     account->terms = registry_account_terms(registry, account->name);
     terms_set(&account->terms, TERM_MIN_RATE, registry_reserved_bps(registry, account->name));
-    ledger_set_terms(&registry->ledger, &account->account_usage, &account->terms);
+    ledger_set_terms(registry->ledger, &account->account_usage, &account->terms);
 }
 
 /*
@@ -205,17 +205,11 @@ static struct tenant *make_tenant(struct registry *registry, const struct caller
     return tenant;
 }
 
-/* What the engine's thread is asked to do something to, while the caller holds the lock. */
-struct registry_change {
+/* The argument of a call on the engine's thread. The waiting thread holds the registry's lock. */
+struct registry_call {
     struct registry *registry;
     struct tenant *tenant;
-    const char *account; /* For new terms, with no tenant: all of this one, or with NULL of any. */
-                         /* For a new gate. */
-    uint32_t port;
-    struct governed_gate *gate;
-    struct gate_page *page;
-    pid_t pid;
-    struct gated_tenant *first; /* Its memory, if the tenant has had no gate on the port. */
+    const char *account; /* With no `tenant`, selects this account's tenants, or with NULL all. */
 };
 
 static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
@@ -238,20 +232,20 @@ static bool is_of(const struct account *account, const char *name)
 
 static void spread_terms(void *argument)
 {
-    const struct registry_change *change = argument;
-    struct registry *registry = change->registry;
+    const struct registry_call *call = argument;
+    struct registry *registry = call->registry;
     struct nic *nic = registry->nic;
     uint64_t gated_ports = 0;
 
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (change->tenant ? tenant != change->tenant : !is_of(tenant->account, change->account))
+        if (call->tenant ? tenant != call->tenant : !is_of(tenant->account, call->account))
             continue;
         for (uint32_t i = 0; i < nic->port_count; i++) {
             port_account_set_terms(&tenant->account->ports[i], &nic->ports[i],
                                    &tenant->account->terms);
             port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
         }
-        for (uint32_t i = 0; i < registry->ports.count; i++) {
+        for (uint32_t i = 0; i < registry->ports->count; i++) {
             if (tenant->gated[i]) {
                 tell_gates(tenant, tenant->gated[i]);
                 gated_ports |= UINT64_C(1) << i;
@@ -259,7 +253,7 @@ static void spread_terms(void *argument)
         }
     }
     for (; gated_ports; gated_ports &= gated_ports - 1)
-        gated_port_govern(&registry->ports.all[__builtin_ctzll(gated_ports)]);
+        gated_port_govern(&registry->ports->all[__builtin_ctzll(gated_ports)]);
 }
 
 void registry_enforce(struct registry *registry, const char *name)
@@ -273,7 +267,7 @@ void registry_enforce(struct registry *registry, const char *name)
             review_tenant(registry, tenant);
     }
     engine_call(registry->nic->engine, spread_terms,
-                &(struct registry_change){.registry = registry, .account = name});
+                &(struct registry_call){.registry = registry, .account = name});
 }
 
 static void apply_spec(struct registry *registry, struct tenant *tenant,
@@ -288,15 +282,15 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
     if (review_tenant(registry, tenant) || tenant->members == 1 ||
         memcmp(&before, &tenant->chunking, sizeof(before)) != 0)
         engine_call(registry->nic->engine, spread_terms,
-                    &(struct registry_change){.registry = registry, .tenant = tenant});
+                    &(struct registry_call){.registry = registry, .tenant = tenant});
 }
 
 static void end_captures(void *argument)
 {
-    const struct registry_change *change = argument;
+    const struct registry_call *call = argument;
 
-    for (uint32_t i = 0; i < change->registry->nic->port_count; i++)
-        change->tenant->ports[i].hook.owner.uid = OWNER_NOBODY;
+    for (uint32_t i = 0; i < call->registry->nic->port_count; i++)
+        call->tenant->ports[i].hook.owner.uid = OWNER_NOBODY;
 }
 
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
@@ -310,7 +304,7 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
     if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
         tenant->has_other_users = true;
         engine_call(registry->nic->engine, end_captures,
-                    &(struct registry_change){.registry = registry, .tenant = tenant});
+                    &(struct registry_call){.registry = registry, .tenant = tenant});
     }
     if (tenant)
         tenant->members++;
@@ -352,14 +346,14 @@ void registry_describe(const struct registry *registry, struct tenant *tenant,
 
 static void leave_ports(void *argument)
 {
-    const struct registry_change *change = argument;
-    struct tenant *tenant = change->tenant;
+    const struct registry_call *call = argument;
+    struct tenant *tenant = call->tenant;
 
     tenant->account->used_ports |= tenant->used_ports;
     for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
         struct tenant_status row = {.port = __builtin_ctzll(ports)};
 
-        registry_describe(change->registry, tenant, &row, &change->registry->departed[row.port]);
+        registry_describe(call->registry, tenant, &row, &call->registry->departed[row.port]);
         counters_add(&tenant->account->departed[row.port], &row.counters);
         if (tenant->gated[row.port])
             gated_tenant_remove(tenant->gated[row.port]);
@@ -374,7 +368,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     if (--tenant->members == 0) {
         if (tenant->used_ports)
             engine_call(registry->nic->engine, leave_ports,
-                        &(struct registry_change){.registry = registry, .tenant = tenant});
+                        &(struct registry_call){.registry = registry, .tenant = tenant});
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);
@@ -391,18 +385,28 @@ void registry_note_open(struct registry *registry, struct tenant *tenant, uint32
     pthread_mutex_unlock(&registry->lock);
 }
 
+struct gate_attachment {
+    const struct registry *registry;
+    struct tenant *tenant;
+    uint32_t port;
+    struct governed_gate *gate;
+    struct gate_page *page;
+    pid_t pid;
+    struct gated_tenant *first; /* Uninitialised memory for a tenant that is new on the port. */
+};
+
 static void link_gate(void *argument)
 {
-    const struct registry_change *change = argument;
-    struct tenant *tenant = change->tenant;
-    uint32_t port = change->port;
+    const struct gate_attachment *call = argument;
+    struct tenant *tenant = call->tenant;
+    uint32_t port = call->port;
 
-    if (change->first) {
-        gated_tenant_add(change->first, &change->registry->ports.all[port]);
-        if (port < change->registry->nic->port_count)
-            change->first->ungated_requests = tenant->ports[port].counters.requests;
+    if (call->first) {
+        gated_tenant_add(call->first, &call->registry->ports->all[port]);
+        if (port < call->registry->nic->port_count)
+            call->first->ungated_requests = tenant->ports[port].counters.requests;
     }
-    gate_add(change->gate, tenant->gated[port], change->page, change->pid);
+    gate_add(call->gate, tenant->gated[port], call->page, call->pid);
     tell_gates(tenant, tenant->gated[port]);
     gated_port_govern(tenant->gated[port]->port);
 }
@@ -410,21 +414,21 @@ static void link_gate(void *argument)
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
                       struct governed_gate *gate, struct gate_page *page, pid_t pid)
 {
-    struct registry_change change = {.registry = registry,
-                                     .tenant = tenant,
-                                     .port = port,
-                                     .gate = gate,
-                                     .page = page,
-                                     .pid = pid};
+    struct gate_attachment call = {.registry = registry,
+                                   .tenant = tenant,
+                                   .port = port,
+                                   .gate = gate,
+                                   .page = page,
+                                   .pid = pid};
 
     pthread_mutex_lock(&registry->lock);
     if (!tenant->gated[port])
-        tenant->gated[port] = change.first = malloc(sizeof(*change.first));
+        tenant->gated[port] = call.first = malloc(sizeof(*call.first));
 
     int error = tenant->gated[port] ? 0 : -ENOMEM;
     if (!error) {
         tenant->used_ports |= UINT64_C(1) << port;
-        engine_call(registry->nic->engine, link_gate, &change);
+        engine_call(registry->nic->engine, link_gate, &call);
     }
     pthread_mutex_unlock(&registry->lock);
     return error;

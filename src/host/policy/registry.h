@@ -3,7 +3,6 @@
 #pragma once
 
 #include "abi/owner.h"
-#include "host/cm/id.h"
 #include "host/identity/cgroups.h"
 #include "host/policy/convert.h"
 #include "host/policy/overrides.h"
@@ -12,9 +11,8 @@
 
 struct registry {
     struct nic *nic;
-    struct ports ports;
-    struct cm_exchange cm;
-    struct ledger ledger;
+    struct ports *ports;
+    struct ledger *ledger;
 
     pthread_mutex_t
         lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
@@ -95,7 +93,8 @@ static inline const char *caller_operator_hint(const struct caller *caller)
                                    : "";
 }
 
-void registry_init(struct registry *registry, struct nic *nic, struct settings *settings);
+void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
+                   struct ledger *ledger, struct settings *settings);
 
 /* Finds or makes an account, and keeps it. The caller holds the lock. NULL if memory is short. */
 struct account *registry_hold_account(struct registry *registry, const char *name);

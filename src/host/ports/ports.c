@@ -16,9 +16,11 @@ static int add_port(struct ports *ports, const char *device, struct port_status 
     return (int)ports->count++;
 }
 
-void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings)
+void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings,
+                const struct folder *folder)
 {
-    *ports = (struct ports){.nic = nic, .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *ports = (struct ports){
+        .nic = nic, .settings = settings, .folder = folder, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct device_description *device = &nic->ports[i].description;
 

@@ -20,7 +20,8 @@ struct ports {
     struct gated_port all[LIMIT_PORTS];
 };
 
-void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings);
+void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings,
+                const struct folder *folder);
 
 /*
  * Whether programs may still find the software devices. An fv0 that nobody asked for is withdrawn

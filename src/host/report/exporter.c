@@ -87,9 +87,9 @@ static enum MHD_Result answer(void *exporter, struct MHD_Connection *connection,
                : MHD_queue_response(connection, MHD_HTTP_OK, ((struct exporter *)exporter)->page);
 }
 
-int exporter_start(struct exporter *exporter, struct registry *registry, struct reason *reason)
+int exporter_start(struct exporter *exporter, struct registry *registry,
+                   const struct udp_address *wanted, struct reason *reason)
 {
-    const struct udp_address *wanted = &registry->settings->metrics;
     union socket_address address;
 
     *exporter = (struct exporter){.registry = registry};

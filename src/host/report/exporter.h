@@ -12,5 +12,6 @@ struct exporter {
 };
 
 /* Does nothing if the settings name no address. Returns 0, or a negative errno with the cause. */
-int exporter_start(struct exporter *exporter, struct registry *registry, struct reason *reason);
+int exporter_start(struct exporter *exporter, struct registry *registry,
+                   const struct udp_address *wanted, struct reason *reason);
 void exporter_stop(struct exporter *exporter);

@@ -33,7 +33,7 @@ static void list_gates(const struct registry *registry, struct status *status)
 
     *count = 0;
     for (uint32_t i = registry->nic->port_count; i < status->header.port_count; i++) {
-        list_for_each (gate, &registry->ports.all[i].gates, struct governed_gate, port_link) {
+        list_for_each (gate, &registry->ports->all[i].gates, struct governed_gate, port_link) {
             if (*count < room)
                 status->gates[(*count)++] = (struct gate_status){
                     i, gate->pid, __atomic_load_n(&gate->page->report.live_qps, __ATOMIC_RELAXED)};
@@ -126,8 +126,8 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
     getrlimit(RLIMIT_NOFILE, &files);
     pthread_mutex_lock(&registry->lock);
     *header = (struct status_header){.daemon_pid = getpid(),
-                                     .port_count = registry->ports.count,
-                                     .real_isolation = ports_real_isolation(&registry->ports),
+                                     .port_count = registry->ports->count,
+                                     .real_isolation = ports_real_isolation(registry->ports),
                                      .shows_all = caller->is_operator,
                                      .version = FAIRVERBS_VERSION,
                                      .descriptor_limit = files.rlim_cur};
@@ -147,7 +147,7 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
         error = sum_accounts(registry, status, accounts);
     pthread_mutex_unlock(&registry->lock);
     for (uint32_t i = 0; i < header->port_count; i++)
-        status->ports[i] = registry->ports.all[i].description;
+        status->ports[i] = registry->ports->all[i].description;
     links_report(registry->nic, status->links);
     return error;
 }

@@ -39,7 +39,7 @@ static void list_accounts(struct terms_report *report, struct registry *registry
 
         if (row) {
             row->running = account->tenants;
-            ledger_read_quotas(&registry->ledger, &account->account_usage, port, row->held);
+            ledger_read_quotas(registry->ledger, &account->account_usage, port, row->held);
         }
     }
     if (!caller->is_operator)
@@ -108,10 +108,10 @@ int terms_report_make(struct terms_report *report, struct registry *registry,
     *report = (struct terms_report){0};
     if (!memchr(request->device, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
-    while (port < registry->ports.count &&
-           strcmp(registry->ports.all[port].description.device, request->device) != 0)
+    while (port < registry->ports->count &&
+           strcmp(registry->ports->all[port].description.device, request->device) != 0)
         port++;
-    if (*request->device && port == registry->ports.count)
+    if (*request->device && port == registry->ports->count)
         return reason_set(reason, -ENODEV,
                           "the daemon has no device '%s'; 'fairverbs status' shows those it has",
                           request->device);
