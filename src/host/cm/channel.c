@@ -79,5 +79,5 @@ void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner own
     list_for_each (id, &channel.ids, struct cm_id, link)
         cm_destroy_id(id, clock_now_ns());
     pthread_mutex_unlock(&exchange->lock);
-    cm_netns_release(netns, exchange);
+    cm_netns_release(netns, &exchange->namespaces);
 }

@@ -1,7 +1,7 @@
 /* A connection that has become an rdma_cm channel. Its thread keeps the time for its ids. */
 #pragma once
 
-#include "host/cm/netns.h"
+#include "host/cm/id.h"
 
 /* Answers until the client leaves or breaks the protocol, then destroys its ids and releases
  * `netns`. */

@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "host/cm/netns.h"
 #include "host/nic/control/address.h"
 #include "roce/psn.h"
 #include "sched/shared_limit.h"
@@ -19,7 +18,7 @@
 int cm_exchange_init(struct cm_exchange *exchange, struct nic *nic)
 {
     *exchange = (struct cm_exchange){nic, .lock = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&exchange->namespaces);
+    cm_netns_table_init(&exchange->namespaces);
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
         list_init(&exchange->bound[i]);
     for (size_t i = 0; i < CM_WIRE_BUCKETS; i++) {

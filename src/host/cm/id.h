@@ -22,13 +22,13 @@
 #include "abi/owner.h"
 #include "base/list.h"
 #include "base/table.h"
+#include "host/cm/addr.h"
+#include "host/cm/netns.h"
 #include "host/nic/verbs/directory.h"
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
 #define CM_WIRE_BUCKETS 1024
-/* In place of a namespace's cookie. Other hosts and virtual networks lead here too. */
-#define CM_NETNS_OF_DAEMON 0
 
 struct cm_channel {
     struct cm_exchange *exchange;
@@ -53,7 +53,7 @@ struct cm_exchange {
     struct table ids, groups;
     uint16_t last_ephemeral_port;
     struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
-    struct list namespaces;
+    struct cm_netns_table namespaces;   /* It has a lock of its own. */
 
     /* Ids whose peer is on another host, by communication id; the passive ones by the peer's too.
      */
@@ -63,14 +63,6 @@ struct cm_exchange {
     struct cm_channel departed;
     uint32_t departed_count;
     int wake_fd; /* The agent's. */
-};
-
-/* An IP address and port. IPv4 addresses are kept in their mapped form. */
-struct cm_address {
-    sa_family_t family; /* AF_UNSPEC if there is none. */
-    uint16_t port;
-    uint32_t scope;
-    struct in6_addr ip;
 };
 
 enum cm_stage {

@@ -7,13 +7,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "host/cm/ports.h"
+#include "abi/cm_protocol.h"
 #include "host/nic/control/address.h"
 
 /* The kernel gives no namespace this cookie. */
 #define NO_COOKIE 0
 /* In /proc/net/unix, the columns before a socket's inode. */
 #define COLUMNS_BEFORE_INODE 6
+
+void cm_netns_table_init(struct cm_netns_table *table)
+{
+    *table = (struct cm_netns_table){.lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&table->entries);
+}
 
 static uint64_t cookie_of(int socket)
 {
@@ -132,25 +138,25 @@ bool cm_netns_have_same_owner(const struct cm_netns *a, const struct cm_netns *b
 }
 
 /* Returns the one that its owner has already, held, or else `made`. */
-static struct cm_netns *share(struct cm_netns *made, struct cm_exchange *exchange)
+static struct cm_netns *share(struct cm_netns *made, struct cm_netns_table *table)
 {
     struct cm_netns *shared = made;
 
-    pthread_mutex_lock(&exchange->lock);
-    list_for_each (each, &exchange->namespaces, struct cm_netns, link) {
+    pthread_mutex_lock(&table->lock);
+    list_for_each (each, &table->entries, struct cm_netns, link) {
         if (each->cookie == made->cookie && cm_netns_have_same_owner(each, made))
             shared = each;
     }
     shared->holders++;
     if (shared == made && made->netlink_fd >= 0)
-        list_append(&exchange->namespaces, &made->link);
-    pthread_mutex_unlock(&exchange->lock);
+        list_append(&table->entries, &made->link);
+    pthread_mutex_unlock(&table->lock);
     if (shared != made)
         free_netns(made);
     return shared;
 }
 
-int cm_netns_join(struct cm_netns **netns, struct cm_exchange *exchange,
+int cm_netns_join(struct cm_netns **netns, struct cm_netns_table *table,
                   const struct cm_client *client, struct reason *reason)
 {
     struct cm_netns *made = malloc(sizeof(*made));
@@ -172,39 +178,39 @@ int cm_netns_join(struct cm_netns **netns, struct cm_exchange *exchange,
     if (error)
         free_netns(made);
     else
-        *netns = share(made, exchange);
+        *netns = share(made, table);
     return error;
 }
 
-void cm_netns_release(struct cm_netns *netns, struct cm_exchange *exchange)
+void cm_netns_release(struct cm_netns *netns, struct cm_netns_table *table)
 {
-    pthread_mutex_lock(&exchange->lock);
+    pthread_mutex_lock(&table->lock);
 
     bool is_last = --netns->holders == 0;
     if (is_last)
         list_remove(&netns->link);
-    pthread_mutex_unlock(&exchange->lock);
+    pthread_mutex_unlock(&table->lock);
     if (is_last)
         free_netns(netns);
 }
 
-struct cm_netns **cm_netns_hold_all(struct cm_exchange *exchange, size_t *count)
+struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count)
 {
     size_t listed = 0;
 
-    pthread_mutex_lock(&exchange->lock);
-    list_for_each (each, &exchange->namespaces, struct cm_netns, link)
+    pthread_mutex_lock(&table->lock);
+    list_for_each (each, &table->entries, struct cm_netns, link)
         listed++;
 
     struct cm_netns **all = listed ? calloc(listed, sizeof(struct cm_netns *)) : NULL;
     *count = 0;
-    list_for_each (each, &exchange->namespaces, struct cm_netns, link) {
+    list_for_each (each, &table->entries, struct cm_netns, link) {
         if (all) {
             each->holders++;
             all[(*count)++] = each;
         }
     }
-    pthread_mutex_unlock(&exchange->lock);
+    pthread_mutex_unlock(&table->lock);
     return all;
 }
 

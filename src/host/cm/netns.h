@@ -5,11 +5,15 @@
  */
 #pragma once
 
-#include "host/cm/id.h"
+#include "host/cm/addr.h"
 #include "host/cm/netlink.h"
 #include "host/cm/probe.h"
+#include "host/nic/overlay/vport.h"
 #include "host/usage/ledger.h"
 #include "ipc/message.h"
+
+/* In place of a namespace's cookie. Other hosts and virtual networks lead here too. */
+#define CM_NETNS_OF_DAEMON 0
 
 /*
  * A namespace, as the channels of one user and account share it. Whoever passed the sockets can
@@ -27,6 +31,11 @@ struct cm_netns {
     pthread_mutex_t netlink_lock;
 };
 
+struct cm_netns_table {
+    pthread_mutex_t lock; /* Protects the list, and the `holders` of every namespace. */
+    struct list entries;
+};
+
 /* A connection that asks to become a channel. */
 struct cm_client {
     int socket;
@@ -36,13 +45,15 @@ struct cm_client {
     const struct descriptors *passed;
 };
 
+void cm_netns_table_init(struct cm_netns_table *table);
+
 /* Gives the client's namespace, held. Returns 0, or a negative errno with the cause. */
-int cm_netns_join(struct cm_netns **netns, struct cm_exchange *exchange,
+int cm_netns_join(struct cm_netns **netns, struct cm_netns_table *table,
                   const struct cm_client *client, struct reason *reason);
-void cm_netns_release(struct cm_netns *netns, struct cm_exchange *exchange);
+void cm_netns_release(struct cm_netns *netns, struct cm_netns_table *table);
 
 /* Holds all that have sockets. The caller releases each, and frees the array. NULL if none. */
-struct cm_netns **cm_netns_hold_all(struct cm_exchange *exchange, size_t *count);
+struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count);
 
 bool cm_netns_have_same_owner(const struct cm_netns *a, const struct cm_netns *b);
 

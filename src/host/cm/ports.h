@@ -6,18 +6,6 @@
 
 #include "host/cm/id.h"
 
-/* Takes a sockaddr_in too. Returns 0, also for AF_UNSPEC, or -EAFNOSUPPORT. */
-int cm_address_read(struct cm_address *address, const struct sockaddr_in6 *given);
-void cm_address_write(const struct cm_address *address, struct sockaddr_in6 *shown);
-
-struct cm_address cm_address_of_gid(const uint8_t gid[16], uint16_t port, uint32_t scope);
-struct udp_address cm_address_to_udp(const struct cm_address *address);
-struct cm_address cm_address_any(sa_family_t family);
-struct cm_address cm_address_loopback(sa_family_t family, uint16_t port);
-bool cm_address_is_any(const struct cm_address *address);
-bool cm_address_is_loopback(const struct cm_address *address);
-bool cm_address_is_multicast(const struct cm_address *address);
-
 /* Gives a new id its source, with a free port if that is 0. Returns 0 or a negative errno. */
 int cm_ports_bind(struct cm_id *id, const struct cm_address *address);
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "host/cm/ports.h"
 #include "host/nic/control/address.h"
 
 #define DEFAULT_PKEY 0xffff

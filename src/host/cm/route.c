@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "host/cm/netns.h"
-#include "host/cm/ports.h"
 #include "host/nic/control/address.h"
 
 /* Which namespace, other than the caller's, does an address lead to? */
@@ -178,7 +177,7 @@ static void choose_candidates(struct route_search *search, size_t held_count)
             cm_netns_has_address(other, search->destination))
             search->others[search->other_count++] = other;
         else
-            cm_netns_release(other, channel->exchange);
+            cm_netns_release(other, &channel->exchange->namespaces);
     }
 }
 
@@ -187,14 +186,15 @@ static struct cm_route route_across(const struct cm_channel *channel,
                                     const struct cm_address *destination)
 {
     size_t held_count;
-    struct route_search search = {channel, source, destination,
-                                  .others = cm_netns_hold_all(channel->exchange, &held_count)};
+    struct route_search search = {
+        channel, source, destination,
+        .others = cm_netns_hold_all(&channel->exchange->namespaces, &held_count)};
 
     choose_candidates(&search, held_count);
 
     struct cm_route route = run_search(&search);
     for (size_t i = 0; i < search.other_count; i++)
-        cm_netns_release(search.others[i], channel->exchange);
+        cm_netns_release(search.others[i], &channel->exchange->namespaces);
     free((void *)search.others);
     return route;
 }

@@ -1,20 +1,19 @@
 #include "host/cm/vport.h"
 
-#include "host/cm/ports.h"
 #include "host/cm/wire.h"
 #include "host/nic/control/qp_acl.h"
 #include "host/nic/link/tunnel.h"
 
-static struct nic *nic_of(const struct cm_id *id)
+static struct overlay *overlay_of(const struct cm_id *id)
 {
-    return id->channel->exchange->nic;
+    return &id->channel->exchange->nic->overlay;
 }
 
 bool cm_vport_is_held(const struct cm_id *id)
 {
     struct reason ignored;
 
-    return vport_check(&id->vport, &nic_of(id)->overlay, &ignored) == 0;
+    return vport_check(&id->vport, overlay_of(id), &ignored) == 0;
 }
 
 bool cm_vport_own_address(const struct vport *vport, struct cm_address *address)
@@ -36,11 +35,11 @@ bool cm_vport_route(struct cm_id *id, const struct cm_address *destination)
 
     if (cm_vport_own_address(&id->vport, &to))
         to.ip = own.ip;
-    if (to.family != own.family || (!cm_address_is_multicast(&to) &&
-                                    !vport_locate(&id->vport, &nic_of(id)->overlay, &to.ip, &peer)))
+    if (to.family != own.family ||
+        (!cm_address_is_multicast(&to) && !vport_locate(&id->vport, overlay_of(id), &to.ip, &peer)))
         return false;
 
-    const struct link *link = tunnel_route(&id->vport, &nic_of(id)->overlay, &to.ip, 0, &av);
+    const struct link *link = tunnel_route(&id->vport, overlay_of(id), &to.ip, 0, &av);
     if (!net_is_local(&peer) && !link)
         return false;
     cm_id_set_source(id, &own);
@@ -63,8 +62,8 @@ bool cm_vport_allows(const struct cm_id *id, const void *peer, uint16_t port, bo
     memcpy(&out.to, peer, sizeof(out.to));
 
     struct net_query in = {out.to, out.from, out.transport, out.port, !is_passive};
-    return vport_allowed(&id->vport, &nic_of(id)->overlay, &out) ||
-           vport_allowed(&id->vport, &nic_of(id)->overlay, &in);
+    return vport_allowed(&id->vport, overlay_of(id), &out) ||
+           vport_allowed(&id->vport, overlay_of(id), &in);
 }
 
 void cm_vport_introduce(struct cm_channel *channel, uint32_t handle, uint32_t qp_number)

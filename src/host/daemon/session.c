@@ -192,8 +192,8 @@ static int open_cm(struct session *session, const struct command *command)
 
     struct cm_client client = {session->socket, session->caller.owner.uid, &session->vport,
                                &session->usage, command->received};
-    int error =
-        cm_netns_join(&session->cm_netns, &session->daemon->cm, &client, &command->reply->reason);
+    int error = cm_netns_join(&session->cm_netns, &session->daemon->cm.namespaces, &client,
+                              &command->reply->reason);
     if (!error)
         session->cm_device = &nic->ports[command->request->handle].description;
     return error;

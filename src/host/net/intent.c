@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json_text.h"
-#include "host/net/place.h"
+#include "host/net/rules.h"
 #include "params/terms.h"
 
 #define USUAL_VXLAN_PORT 4789

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <errno.h>
+#include <jansson.h>
 
-#include "host/net/intent.h"
+#include "abi/network.h"
+#include "base/log.h"
 
 /* A member or an element, and the chain of those that hold it. */
 struct json_place {
@@ -51,7 +53,3 @@ int place_read_flag(const struct json_place *place, bool *flag);
 /* One of `words`, in any letter case. `expected` lists them. */
 int place_read_word(const struct json_place *place, const char *const *words, const char *expected,
                     uint32_t *index);
-
-/* In rules.c: a network's "rules" and "default". Its endpoints have been read. */
-int rules_compile(const struct json_place *place, const struct intent *intent,
-                  struct intent_network *network);

@@ -1,8 +1,8 @@
-/* A network's rules, from the document to its flows. */
+#include "host/net/rules.h"
+
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "host/net/place.h"
 #include "params/network.h"
 
 static int read_verdict(const struct json_place *place, bool *allows)
