@@ -95,7 +95,7 @@ static void read_and_check(struct intent_store *store, json_t *const documents[2
 {
     struct reason reason = {""};
     int error = intent_store_read(store, NULL, &reason);
-    const json_t *document = store->edition.document;
+    const json_t *document = store->snapshot.document;
 
     REQUIRE(!error || *reason.text);
     REQUIRE(!document || json_equal(document, documents[0]) || json_equal(document, documents[1]));
@@ -122,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         struct reason reason = {""};
 
         if (code & 2)
-            REQUIRE(intent_store_write(store, NULL, store->edition.revision,
+            REQUIRE(intent_store_write(store, NULL, store->snapshot.revision,
                                        documents[code / 4 % 2], &reason) == 0 ||
                     *reason.text);
         else

@@ -126,7 +126,8 @@ static void require_to_open_again(const struct list *overrides)
             REQUIRE(memcmp(before.max_rates_bps, after.max_rates_bps,
                            sizeof(after.max_rates_bps)) == 0);
         else
-            REQUIRE(memcmp(&read->imposed, &override->imposed, sizeof(read->imposed)) == 0);
+            REQUIRE(memcmp(&read->by_operator, &override->by_operator, sizeof(read->by_operator)) ==
+                    0);
     }
     overrides_free(&again);
     free(stored);
@@ -176,14 +177,14 @@ static void store_raw_overrides(struct input *input)
     struct list overrides;
 
     list_init(&overrides);
-    terms_set(&account.imposed, take(input, 1) % TERM_COUNT,
+    terms_set(&account.by_operator, take(input, 1) % TERM_COUNT,
               (uint64_t)take(input, 4) << take(input, 1) % 33 | take(input, 1));
     device.qos = (struct qos_edit){take(input, 1), .values = qos_default()};
     spoil(input, &device.qos, sizeof(device.qos));
-    if (terms_are_valid(&account.imposed, TERM_COUNT))
-        overrides_exchange(&overrides, &account);
+    if (terms_are_valid(&account.by_operator, TERM_COUNT))
+        overrides_swap(&overrides, &account);
     if (qos_edit_is_valid(&device.qos))
-        overrides_exchange(&overrides, &device);
+        overrides_swap(&overrides, &device);
     require_to_open_again(&overrides);
     overrides_free(&overrides);
 }

@@ -7,7 +7,7 @@
 #include "host/cluster/cluster_keys.h"
 #include "host/cluster/etcd_reporter.h"
 #include "host/cluster/intent_store.h"
-#include "host/cluster/sensitivity.h"
+#include "host/cluster/sensitive_ports.h"
 #include "host/etcd/keys.h"
 
 #define RETRY_NS (250 * MILLISECOND)
@@ -20,25 +20,25 @@ struct cluster {
     struct etcd_reporter reporter;
     pthread_t follower;
     bool has_follower;
-    struct etcd *followers_etcd;
+    struct etcd *watch_etcd;
 
     pthread_mutex_t lock; /* Over the rest. */
-    struct etcd *commands_etcd;
+    struct etcd *command_etcd;
     struct intent_store store;
-    struct edition offered; /* To this host. */
+    struct intent_snapshot applied; /* To this host. */
 };
 
 /* The caller holds the lock. An etcd with no intent is new or has lost it, so the host keeps its
  * own. */
-static void offer(struct cluster *cluster)
+static void apply_newest(struct cluster *cluster)
 {
-    const struct edition *newest = &cluster->store.edition;
+    const struct intent_snapshot *newest = &cluster->store.snapshot;
 
-    if (!newest->revision || (newest->revision == cluster->offered.revision &&
-                              newest->document == cluster->offered.document))
+    if (!newest->revision || (newest->revision == cluster->applied.revision &&
+                              newest->document == cluster->applied.document))
         return;
-    json_decref(cluster->offered.document);
-    cluster->offered = (struct edition){json_incref(newest->document), newest->revision};
+    json_decref(cluster->applied.document);
+    cluster->applied = (struct intent_snapshot){json_incref(newest->document), newest->revision};
     networks_follow(cluster->networks, newest);
     etcd_reporter_wake(&cluster->reporter);
 }
@@ -48,34 +48,34 @@ static int catch_up(struct cluster *cluster, struct etcd *etcd, struct reason *r
     int error = intent_store_read(&cluster->store, etcd, reason);
 
     if (!error)
-        offer(cluster);
+        apply_newest(cluster);
     return error;
 }
 
-static void heed_sensitive(struct cluster *cluster, const json_t *answer)
+static void apply_remote_gids(struct cluster *cluster, const json_t *response)
 {
     json_t *announcements = json_array(), *pair;
     size_t i;
 
-    json_array_foreach (json_object_get(answer, "kvs"), i, pair) {
+    json_array_foreach (json_object_get(response, "kvs"), i, pair) {
         if (etcd_number(pair, "lease") != cluster->reporter.lease)
             json_array_append_new(announcements, etcd_value_of(pair));
     }
-    sensitivity_heed(cluster->ports, announcements);
+    sensitive_ports_set_remote(cluster->ports, announcements);
     json_decref(announcements);
 }
 
 /* Returns the revision from which on changes may have been missed, or zero with the cause. */
 static uint64_t synchronise(struct cluster *cluster, struct reason *reason)
 {
-    json_t *answer = etcd_call(cluster->followers_etcd, "kv/range",
-                               etcd_folder(cluster->prefix, KEYS_SENSITIVE), reason);
-    uint64_t revision = etcd_revision_of(answer);
+    json_t *response = etcd_call(cluster->watch_etcd, "kv/range",
+                                 etcd_folder(cluster->prefix, KEYS_SENSITIVE), reason);
+    uint64_t revision = etcd_revision_of(response);
 
-    heed_sensitive(cluster, answer);
-    json_decref(answer);
+    apply_remote_gids(cluster, response);
+    json_decref(response);
     pthread_mutex_lock(&cluster->lock);
-    if (revision && catch_up(cluster, cluster->followers_etcd, reason))
+    if (revision && catch_up(cluster, cluster->watch_etcd, reason))
         revision = 0;
     pthread_mutex_unlock(&cluster->lock);
     return revision;
@@ -84,18 +84,18 @@ static uint64_t synchronise(struct cluster *cluster, struct reason *reason)
 static void *follow(void *argument)
 {
     struct cluster *cluster = argument;
-    bool was_lost = false;
+    bool was_unreachable = false;
 
     while (!cluster->is_stopping) {
         struct reason reason = {"etcd has given no revision"};
         uint64_t revision = synchronise(cluster, &reason), start_ns = clock_now_ns();
 
-        if (!revision && !was_lost && !cluster->is_stopping)
+        if (!revision && !was_unreachable && !cluster->is_stopping)
             log_line("%.300s; the running intent stays", reason.text);
-        if (revision && was_lost)
+        if (revision && was_unreachable)
             log_line("following etcd again");
-        was_lost = !revision;
-        if (revision && etcd_await_change(cluster->followers_etcd,
+        was_unreachable = !revision;
+        if (revision && etcd_await_change(cluster->watch_etcd,
                                           etcd_folder(cluster->prefix, KEYS_WATCHED), revision))
             continue;
         if (!cluster->is_stopping && clock_now_ns() - start_ns < RETRY_NS)
@@ -123,8 +123,8 @@ int cluster_join(struct cluster **joined, const struct cluster_settings *setting
     struct etcd_options options = {settings->members,          settings->authority_path,
                                    settings->certificate_path, settings->key_path,
                                    settings->credentials_path, &cluster->is_stopping};
-    if (!(cluster->commands_etcd = etcd_open(&options, reason)) ||
-        !(cluster->followers_etcd = etcd_open(&options, reason)) ||
+    if (!(cluster->command_etcd = etcd_open(&options, reason)) ||
+        !(cluster->watch_etcd = etcd_open(&options, reason)) ||
         etcd_reporter_start(&cluster->reporter, networks, ports, settings->prefix, &options,
                             reason))
         return -ENOMEM;
@@ -142,22 +142,23 @@ void cluster_leave(struct cluster *cluster)
     if (cluster->has_follower)
         pthread_join(cluster->follower, NULL);
     etcd_reporter_stop(&cluster->reporter);
-    etcd_close(cluster->followers_etcd);
-    etcd_close(cluster->commands_etcd);
+    etcd_close(cluster->watch_etcd);
+    etcd_close(cluster->command_etcd);
     intent_store_clear(&cluster->store);
-    json_decref(cluster->offered.document);
+    json_decref(cluster->applied.document);
     free(cluster);
 }
 
-int cluster_read(struct cluster *cluster, struct edition *edition, struct reason *reason)
+int cluster_read(struct cluster *cluster, struct intent_snapshot *snapshot, struct reason *reason)
 {
     pthread_mutex_lock(&cluster->lock);
 
-    int error = catch_up(cluster, cluster->commands_etcd, reason);
+    int error = catch_up(cluster, cluster->command_etcd, reason);
     if (!error) {
-        *edition = cluster->store.edition;
-        edition->document = edition->revision ? json_incref(edition->document)
-                                              : networks_read(cluster->networks).edition.document;
+        *snapshot = cluster->store.snapshot;
+        snapshot->document = snapshot->revision
+                                 ? json_incref(snapshot->document)
+                                 : networks_read(cluster->networks).snapshot.document;
     }
     pthread_mutex_unlock(&cluster->lock);
     return error;
@@ -168,22 +169,22 @@ int cluster_write(struct cluster *cluster, uint64_t base_revision, json_t *docum
 {
     pthread_mutex_lock(&cluster->lock);
 
-    int error = intent_store_write(&cluster->store, cluster->commands_etcd, base_revision, document,
-                                   reason);
-    *revision = cluster->store.edition.revision;
-    offer(cluster);
+    int error =
+        intent_store_write(&cluster->store, cluster->command_etcd, base_revision, document, reason);
+    *revision = cluster->store.snapshot.revision;
+    apply_newest(cluster);
     pthread_mutex_unlock(&cluster->lock);
     return error;
 }
 
 /* A row for each daemon that reports, and for each host of the intent that has none. */
-static json_t *list_hosts(const json_t *answer, const json_t *document)
+static json_t *list_hosts(const json_t *response, const json_t *document)
 {
     json_t *rows = json_array(), *silent = json_copy(json_object_get(document, "hosts")), *each;
     const char *name;
     size_t i;
 
-    json_array_foreach (json_object_get(answer, "kvs"), i, each) {
+    json_array_foreach (json_object_get(response, "kvs"), i, each) {
         json_t *report = etcd_value_of(each);
 
         if ((name = json_string_value(json_object_get(report, "host"))))
@@ -200,24 +201,25 @@ static json_t *list_hosts(const json_t *answer, const json_t *document)
 
 json_t *cluster_describe(struct cluster *cluster, struct reason *reason)
 {
-    struct edition edition;
+    struct intent_snapshot snapshot;
 
     if (!cluster) {
         reason_set(reason, 0, "the daemon is in no cluster; start it with --etcd");
         return NULL;
     }
-    if (cluster_read(cluster, &edition, reason))
+    if (cluster_read(cluster, &snapshot, reason))
         return NULL;
     pthread_mutex_lock(&cluster->lock);
 
-    json_t *answer = etcd_call(cluster->commands_etcd, "kv/range",
-                               etcd_folder(cluster->prefix, KEYS_HOSTS), reason);
+    json_t *response = etcd_call(cluster->command_etcd, "kv/range",
+                                 etcd_folder(cluster->prefix, KEYS_HOSTS), reason);
     pthread_mutex_unlock(&cluster->lock);
 
-    json_t *description = answer ? json_pack("{s:I, s:o}", "revision", (json_int_t)edition.revision,
-                                             "hosts", list_hosts(answer, edition.document))
-                                 : NULL;
-    json_decref(answer);
-    json_decref(edition.document);
+    json_t *description = response
+                              ? json_pack("{s:I, s:o}", "revision", (json_int_t)snapshot.revision,
+                                          "hosts", list_hosts(response, snapshot.document))
+                              : NULL;
+    json_decref(response);
+    json_decref(snapshot.document);
     return description;
 }

@@ -19,7 +19,7 @@ int cluster_join(struct cluster **joined, const struct cluster_settings *setting
 void cluster_leave(struct cluster *cluster);
 
 /* The newest intent, or the running one if etcd has none. The caller gets a reference. */
-int cluster_read(struct cluster *cluster, struct edition *edition, struct reason *reason);
+int cluster_read(struct cluster *cluster, struct intent_snapshot *snapshot, struct reason *reason);
 
 /* Returns -EAGAIN unless the intent is still at `base_revision`. This host runs it on return. */
 int cluster_write(struct cluster *cluster, uint64_t base_revision, json_t *document,

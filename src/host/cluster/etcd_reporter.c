@@ -11,7 +11,7 @@
 
 #define LEASE_S 10
 #define RENEWAL_NS (3 * SECOND)
-#define LOOK_NS (100 * MILLISECOND)
+#define POLL_NS (100 * MILLISECOND)
 #define RETRY_NS SECOND
 
 static json_t *call(struct etcd_reporter *reporter, const char *method, json_t *request)
@@ -21,25 +21,25 @@ static json_t *call(struct etcd_reporter *reporter, const char *method, json_t *
     return etcd_call(reporter->etcd, method, request, &ignored);
 }
 
-static bool succeeds(struct etcd_reporter *reporter, const char *method, json_t *request)
+static bool call_succeeds(struct etcd_reporter *reporter, const char *method, json_t *request)
 {
-    json_t *answer = call(reporter, method, request);
+    json_t *response = call(reporter, method, request);
 
-    json_decref(answer);
-    return answer;
+    json_decref(response);
+    return response;
 }
 
-static json_t *name_lease(const struct etcd_reporter *reporter)
+static json_t *lease_request(const struct etcd_reporter *reporter)
 {
     return json_pack("{s:o, s:i}", "ID", json_sprintf("%ju", (uintmax_t)reporter->lease), "TTL",
                      LEASE_S);
 }
 
-static void forget_what_was_told(struct etcd_reporter *reporter)
+static void forget_stored_values(struct etcd_reporter *reporter)
 {
-    json_decref(reporter->told_report);
-    json_decref(reporter->told_sensitivity);
-    reporter->told_report = reporter->told_sensitivity = NULL;
+    json_decref(reporter->stored_report);
+    json_decref(reporter->stored_gids);
+    reporter->stored_report = reporter->stored_gids = NULL;
 }
 
 static bool keep_lease(struct etcd_reporter *reporter)
@@ -47,63 +47,63 @@ static bool keep_lease(struct etcd_reporter *reporter)
     if (reporter->has_lease && clock_now_ns() < reporter->renewal_ns)
         return true;
 
-    json_t *answer = call(reporter, "lease/keepalive", name_lease(reporter));
-    const json_t *result = json_object_get(answer, "result");
+    json_t *response = call(reporter, "lease/keepalive", lease_request(reporter));
+    const json_t *result = json_object_get(response, "result");
     reporter->has_lease = etcd_number(result, "TTL");
     if (result && !reporter->has_lease) {
-        forget_what_was_told(reporter);
-        reporter->has_lease = succeeds(reporter, "lease/grant", name_lease(reporter));
+        forget_stored_values(reporter);
+        reporter->has_lease = call_succeeds(reporter, "lease/grant", lease_request(reporter));
     }
-    json_decref(answer);
+    json_decref(response);
     reporter->renewal_ns = clock_now_ns() + RENEWAL_NS;
     return reporter->has_lease;
 }
 
 /* Takes the reference to `value`, which is NULL for a key that is to go. */
-static bool tell(struct etcd_reporter *reporter, const char *folder, const char *name,
-                 json_t *value, json_t **told)
+static bool sync_key(struct etcd_reporter *reporter, const char *folder, const char *name,
+                     json_t *value, json_t **stored)
 {
     char path[ETCD_KEY_SIZE];
-    bool is_told = value ? json_equal(value, *told) : !*told;
+    bool is_stored = value ? json_equal(value, *stored) : !*stored;
 
     snprintf(path, sizeof(path), "%s%s", folder, name);
     json_t *key = etcd_key(reporter->prefix, path);
-    if (is_told) {
+    if (is_stored) {
         json_decref(key);
     } else if (value) {
         json_object_set_new(key, "lease", json_sprintf("%ju", (uintmax_t)reporter->lease));
-        is_told = succeeds(reporter, "kv/put", etcd_pair(key, json_incref(value)));
+        is_stored = call_succeeds(reporter, "kv/put", etcd_pair(key, json_incref(value)));
     } else {
-        is_told = succeeds(reporter, "kv/deleterange", key);
+        is_stored = call_succeeds(reporter, "kv/deleterange", key);
     }
-    json_decref(is_told ? *told : value);
-    if (is_told)
-        *told = value;
-    return is_told;
+    json_decref(is_stored ? *stored : value);
+    if (is_stored)
+        *stored = value;
+    return is_stored;
 }
 
-static json_t *make_report(const struct etcd_reporter *reporter)
+static json_t *build_report(const struct etcd_reporter *reporter)
 {
-    struct running running = networks_read(reporter->networks);
+    struct networks_status running = networks_read(reporter->networks);
 
-    json_decref(running.edition.document);
+    json_decref(running.snapshot.document);
     return json_pack("{s:i, s:s?, s:s, s:I, s:s?}", "version", CLUSTER_FORMAT_VERSION, "host",
                      *running.host ? running.host : NULL, "address", reporter->address, "revision",
-                     (json_int_t)running.edition.revision, "problem",
+                     (json_int_t)running.snapshot.revision, "problem",
                      *running.problem.text ? running.problem.text : NULL);
 }
 
-static bool tell_all(struct etcd_reporter *reporter)
+static bool sync_keys(struct etcd_reporter *reporter)
 {
-    char own[32];
+    char lease_name[32];
 
-    snprintf(own, sizeof(own), "%jx", (uintmax_t)reporter->lease);
+    snprintf(lease_name, sizeof(lease_name), "%jx", (uintmax_t)reporter->lease);
     return keep_lease(reporter) &&
-           tell(reporter, KEYS_HOSTS, reporter->address, make_report(reporter),
-                &reporter->told_report) &&
-           tell(reporter, KEYS_SENSITIVE, own,
-                sensitivity_announce(&reporter->sensitivity, reporter->ports),
-                &reporter->told_sensitivity);
+           sync_key(reporter, KEYS_HOSTS, reporter->address, build_report(reporter),
+                    &reporter->stored_report) &&
+           sync_key(reporter, KEYS_SENSITIVE, lease_name,
+                    sensitive_ports_announce(&reporter->sensitive_ports, reporter->ports),
+                    &reporter->stored_gids);
 }
 
 static void *run(void *argument)
@@ -111,14 +111,14 @@ static void *run(void *argument)
     struct etcd_reporter *reporter = argument;
 
     while (!*reporter->is_stopping) {
-        reporter->has_lease = tell_all(reporter);
+        reporter->has_lease = sync_keys(reporter);
 
         struct timespec until =
-            clock_timespec(clock_now_ns() + (reporter->has_lease ? LOOK_NS : RETRY_NS));
+            clock_timespec(clock_now_ns() + (reporter->has_lease ? POLL_NS : RETRY_NS));
         sem_clockwait(&reporter->wake, CLOCK_MONOTONIC, &until);
     }
     if (reporter->has_lease)
-        succeeds(reporter, "lease/revoke", name_lease(reporter));
+        call_succeeds(reporter, "lease/revoke", lease_request(reporter));
     return NULL;
 }
 
@@ -159,7 +159,7 @@ void etcd_reporter_stop(struct etcd_reporter *reporter)
         etcd_reporter_wake(reporter);
         pthread_join(reporter->thread, NULL);
     }
-    forget_what_was_told(reporter);
-    sensitivity_clear(&reporter->sensitivity);
+    forget_stored_values(reporter);
+    sensitive_ports_clear(&reporter->sensitive_ports);
     etcd_close(reporter->etcd);
 }

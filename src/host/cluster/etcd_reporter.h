@@ -8,7 +8,7 @@
 #include <semaphore.h>
 
 #include "host/cluster/networks.h"
-#include "host/cluster/sensitivity.h"
+#include "host/cluster/sensitive_ports.h"
 #include "host/etcd/etcd.h"
 
 struct etcd_reporter {
@@ -24,8 +24,8 @@ struct etcd_reporter {
     uint64_t renewal_ns;
     bool has_lease;
     char address[LIMIT_NAME_SIZE + 1];
-    json_t *told_report, *told_sensitivity;
-    struct sensitivity sensitivity;
+    json_t *stored_report, *stored_gids;
+    struct sensitive_ports sensitive_ports;
 };
 
 /* Returns 0, or a negative errno with the cause. */

@@ -8,11 +8,11 @@
 #include "params/network.h"
 #include "roce/icrc.h"
 
-#define PACKETS_PER_TURN 64
+#define PACKETS_PER_BATCH 64
 
-static int watch(const struct gateway *gateway, int fd, struct door *door)
+static int add_to_epoll(const struct gateway *gateway, int fd, struct gateway_proxy *proxy)
 {
-    struct epoll_event event = {EPOLLIN, .data.ptr = door};
+    struct epoll_event event = {EPOLLIN, .data.ptr = proxy};
 
     return epoll_ctl(gateway->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
@@ -21,57 +21,57 @@ int gateway_open(struct gateway *gateway, struct nic *nic)
 {
     gateway->nic = nic;
     gateway->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    list_init(&gateway->doors);
+    list_init(&gateway->proxies);
 
     int error = gateway->epoll_fd < 0 ? -errno : 0;
     for (uint32_t i = 0; !error && i < nic->link_count; i++)
-        error = watch(gateway, nic->links[i]->gateway_fds[1], NULL);
+        error = add_to_epoll(gateway, nic->links[i]->gateway_fds[1], NULL);
     return error;
 }
 
-static void close_door(struct door *door)
+static void close_proxy(struct gateway_proxy *proxy)
 {
-    if (door->socket.fd >= 0)
-        udp_close(&door->socket);
-    list_remove(&door->link);
-    free(door);
+    if (proxy->socket.fd >= 0)
+        udp_close(&proxy->socket);
+    list_remove(&proxy->link);
+    free(proxy);
 }
 
 void gateway_close(struct gateway *gateway)
 {
-    list_for_each (door, &gateway->doors, struct door, link)
-        close_door(door);
+    list_for_each (proxy, &gateway->proxies, struct gateway_proxy, link)
+        close_proxy(proxy);
     if (gateway->epoll_fd >= 0)
         close(gateway->epoll_fd);
 }
 
-static struct door *find_door(const struct gateway *gateway, uint32_t network,
-                              const union ibv_gid *address)
+static struct gateway_proxy *find_proxy(const struct gateway *gateway, uint32_t network,
+                                        const union ibv_gid *address)
 {
-    list_for_each (door, &gateway->doors, struct door, link) {
-        if (door->network == network && gid_equals(&door->socket.address.ip, address))
-            return door;
+    list_for_each (proxy, &gateway->proxies, struct gateway_proxy, link) {
+        if (proxy->network == network && gid_equals(&proxy->socket.address.ip, address))
+            return proxy;
     }
     return NULL;
 }
 
-static void open_door(struct gateway *gateway, uint32_t network, const union ibv_gid *ip)
+static void open_proxy(struct gateway *gateway, uint32_t network, const union ibv_gid *ip)
 {
     struct udp_address address = {*ip, .port = ROCE_UDP_PORT};
-    struct door *known = find_door(gateway, network, ip);
-    struct door *door = known ? known : malloc(sizeof(*door));
+    struct gateway_proxy *known = find_proxy(gateway, network, ip);
+    struct gateway_proxy *proxy = known ? known : malloc(sizeof(*proxy));
 
-    if (!door || (known && known->socket.fd >= 0))
+    if (!proxy || (known && known->socket.fd >= 0))
         return;
     if (!known)
-        list_append(&gateway->doors, &door->link);
-    door->network = network;
+        list_append(&gateway->proxies, &proxy->link);
+    proxy->network = network;
 
-    int error = udp_open(&door->socket, &address);
-    if (!error && (error = watch(gateway, door->socket.fd, door)))
-        udp_close(&door->socket);
+    int error = udp_open(&proxy->socket, &address);
+    if (!error && (error = add_to_epoll(gateway, proxy->socket.fd, proxy)))
+        udp_close(&proxy->socket);
     if (error)
-        door->socket = (struct udp_socket){-1, address};
+        proxy->socket = (struct udp_socket){-1, address};
     if (error && !known)
         log_line("warning: the gateway cannot stand for %s: %s; give this host that address",
                  ip_format(ip).text, strerror(-error));
@@ -83,35 +83,35 @@ static bool is_exposed_here(const struct carried_network *network,
     return location && network->has_gateway_here && location->is_exposed;
 }
 
-void gateway_arrange(struct gateway *gateway)
+void gateway_update(struct gateway *gateway)
 {
     const struct net_table *table = overlay_lock(&gateway->nic->overlay);
 
-    list_for_each (door, &gateway->doors, struct door, link) {
-        const struct carried_network *network = net_find_network(table, door->network);
+    list_for_each (proxy, &gateway->proxies, struct gateway_proxy, link) {
+        const struct carried_network *network = net_find_network(table, proxy->network);
 
-        if (!is_exposed_here(network, net_locate(network, &door->socket.address.ip)))
-            close_door(door);
+        if (!is_exposed_here(network, net_locate(network, &proxy->socket.address.ip)))
+            close_proxy(proxy);
     }
     for (uint32_t i = 0; table && i < table->network_count; i++) {
         const struct carried_network *network = &table->networks[i];
 
         for (uint32_t j = 0; network->has_gateway_here && j < network->location_count; j++) {
             if (is_exposed_here(network, &network->locations[j]))
-                open_door(gateway, network->id, &network->locations[j].address);
+                open_proxy(gateway, network->id, &network->locations[j].address);
         }
     }
     overlay_unlock(&gateway->nic->overlay);
 }
 
-static void let_in(const struct net_table *table, struct link *link, const struct door *door,
-                   const struct udp_datagram *datagram)
+static void encapsulate(const struct net_table *table, struct link *link,
+                        const struct gateway_proxy *proxy, const struct udp_datagram *datagram)
 {
-    const struct address_vector *come = &datagram->av;
-    const struct carried_network *network = net_find_network(table, door->network);
-    const struct net_location *from = net_locate(network, &come->peer);
-    const struct net_location *to = net_locate(network, &door->socket.address.ip);
-    struct ip_fields fields = link_fields_in(&door->socket, come);
+    const struct address_vector *received = &datagram->av;
+    const struct carried_network *network = net_find_network(table, proxy->network);
+    const struct net_location *from = net_locate(network, &received->peer);
+    const struct net_location *to = net_locate(network, &proxy->socket.address.ip);
+    struct ip_fields fields = link_fields_in(&proxy->socket, received);
 
     if (!from || !from->is_physical || !from->is_here || !is_exposed_here(network, to) ||
         !link_reaches(link, &to->host)) {
@@ -120,9 +120,9 @@ static void let_in(const struct net_table *table, struct link *link, const struc
     }
 
     struct address_vector av = link_tunnel_av(
-        link, &to->host, come->traffic_class,
-        (struct tunnel){network->id, .hop_limit = come->hop_limit, from->address, to->address});
-    av.traffic_class = come->traffic_class;
+        link, &to->host, received->traffic_class,
+        (struct tunnel){network->id, .hop_limit = received->hop_limit, from->address, to->address});
+    av.traffic_class = received->traffic_class;
     for (uint32_t at = 0; at < datagram->size; at += datagram->segment_size) {
         uint32_t size = min_u64(datagram->segment_size, datagram->size - at);
         struct packet packet;
@@ -136,46 +136,48 @@ static void let_in(const struct net_table *table, struct link *link, const struc
 }
 
 /* Each of these two returns whether there was a packet. */
-static bool relay_inward(struct gateway *gateway, const struct door *door)
+static bool relay_inward(struct gateway *gateway, const struct gateway_proxy *proxy)
 {
     struct overlay *overlay = &gateway->nic->overlay;
-    struct udp_datagram datagram = {.bytes = gateway->room};
+    struct udp_datagram datagram = {.bytes = gateway->buffer};
 
-    if (!udp_receive(&door->socket, &datagram, 1))
+    if (!udp_receive(&proxy->socket, &datagram, 1))
         return false;
 
     const struct net_table *table = overlay_lock(overlay);
     if (overlay->link)
-        let_in(table, overlay->link, door, &datagram);
+        encapsulate(table, overlay->link, proxy, &datagram);
     overlay_unlock(overlay);
     return true;
 }
 
 static bool relay_outward(struct gateway *gateway, struct link *link)
 {
-    struct address_vector come;
-    struct iovec parts[] = {{&come, sizeof(come)}, {gateway->room, sizeof(gateway->room)}};
+    struct address_vector received;
+    struct iovec parts[] = {{&received, sizeof(received)},
+                            {gateway->buffer, sizeof(gateway->buffer)}};
     ssize_t size = recvmsg(link->gateway_fds[1],
                            &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_DONTWAIT);
 
-    if (size < (ssize_t)sizeof(come))
+    if (size < (ssize_t)sizeof(received))
         return false;
 
-    const struct door *door = find_door(gateway, come.tunnel.network, &come.tunnel.far);
-    struct address_vector av = {come.tunnel.near, ROCE_UDP_PORT, come.traffic_class,
-                                .hop_limit = come.tunnel.hop_limit};
-    if (door && door->socket.fd >= 0)
-        link_send_written(&door->socket, &av, gateway->room, size - sizeof(come));
+    const struct gateway_proxy *proxy =
+        find_proxy(gateway, received.tunnel.network, &received.tunnel.far);
+    struct address_vector av = {received.tunnel.near, ROCE_UDP_PORT, received.traffic_class,
+                                .hop_limit = received.tunnel.hop_limit};
+    if (proxy && proxy->socket.fd >= 0)
+        link_send_written(&proxy->socket, &av, gateway->buffer, size - sizeof(received));
     else
         link->stray_management++;
     return true;
 }
 
-static bool relay_one(struct gateway *gateway, const struct door *door)
+static bool relay_one(struct gateway *gateway, const struct gateway_proxy *proxy)
 {
-    bool has_relayed = door && relay_inward(gateway, door);
+    bool has_relayed = proxy && relay_inward(gateway, proxy);
 
-    for (uint32_t i = 0; !door && i < gateway->nic->link_count; i++)
+    for (uint32_t i = 0; !proxy && i < gateway->nic->link_count; i++)
         has_relayed |= relay_outward(gateway, gateway->nic->links[i]);
     return has_relayed;
 }
@@ -186,7 +188,7 @@ void gateway_relay(struct gateway *gateway)
     int count = epoll_wait(gateway->epoll_fd, events, ARRAY_SIZE(events), 0);
 
     for (int i = 0; i < count; i++) {
-        for (int left = PACKETS_PER_TURN; left && relay_one(gateway, events[i].data.ptr); left--)
+        for (int left = PACKETS_PER_BATCH; left && relay_one(gateway, events[i].data.ptr); left--)
             continue;
     }
 }

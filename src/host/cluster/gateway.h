@@ -7,7 +7,7 @@
 #include "host/nic/verbs/directory.h"
 
 /* The socket at one exposed address. */
-struct door {
+struct gateway_proxy {
     struct list link;
     uint32_t network;
     struct udp_socket socket; /* Its descriptor is negative while this host lacks the address. */
@@ -16,8 +16,8 @@ struct door {
 struct gateway {
     struct nic *nic;
     int epoll_fd; /* Readable when gateway_relay() has work. */
-    struct list doors;
-    uint8_t room[64 * KIB];
+    struct list proxies;
+    uint8_t buffer[64 * KIB];
 };
 
 /* Returns 0 or a negative errno. */
@@ -25,6 +25,6 @@ int gateway_open(struct gateway *gateway, struct nic *nic);
 void gateway_close(struct gateway *gateway);
 
 /* Opens and closes doors as the table in force has them. */
-void gateway_arrange(struct gateway *gateway);
+void gateway_update(struct gateway *gateway);
 
 void gateway_relay(struct gateway *gateway);

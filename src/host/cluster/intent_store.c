@@ -34,14 +34,14 @@ static int set_by_hash(json_t *object, const json_t *name, json_t *value)
 
 void intent_store_clear(struct intent_store *store)
 {
-    json_decref(store->edition.document);
+    json_decref(store->snapshot.document);
     json_decref(store->names);
     json_decref(store->texts);
     *store = (struct intent_store){.prefix = store->prefix};
 }
 
 /* Keeps `next` unless there is an error, which it returns. */
-static int settle(struct intent_store *store, struct intent_store *next, int error)
+static int replace_unless_error(struct intent_store *store, struct intent_store *next, int error)
 {
     intent_store_clear(error ? next : store);
     if (!error)
@@ -65,7 +65,7 @@ static json_t *transact(struct etcd *etcd, json_t *operations, struct reason *re
     return etcd_call(etcd, "kv/txn", json_pack("{s:o}", "success", operations), reason);
 }
 
-static bool is_piece(const json_t *text, const json_t *name)
+static bool matches_hash(const json_t *text, const json_t *name)
 {
     return json_string_length(text) &&
            strncmp(piece_cut(json_string_value(text), json_string_length(text)).hash,
@@ -73,8 +73,8 @@ static bool is_piece(const json_t *text, const json_t *name)
 }
 
 /* As they were at that revision, since a later writer may have deleted them. */
-static int fetch(struct intent_store *next, struct etcd *etcd, const json_t *names,
-                 uint64_t revision, struct reason *reason)
+static int fetch_pieces(struct intent_store *next, struct etcd *etcd, const json_t *names,
+                        uint64_t revision, struct reason *reason)
 {
     json_t *operations = json_array(), *name;
     size_t i;
@@ -86,21 +86,21 @@ static int fetch(struct intent_store *next, struct etcd *etcd, const json_t *nam
         json_array_append_new(operations, json_pack("{s:o}", "request_range", range));
     }
 
-    json_t *answer = transact(etcd, operations, reason);
-    int error = answer ? 0 : -EIO;
+    json_t *response = transact(etcd, operations, reason);
+    int error = response ? 0 : -EIO;
     for (i = 0; !error && i < json_array_size(names); i++) {
         name = json_array_get(names, i);
-        set_by_hash(next->texts, name, etcd_decode(json_object_get(pair_in(answer, i), "value")));
-        if (!is_piece(find_by_hash(next->texts, name), name))
+        set_by_hash(next->texts, name, etcd_decode(json_object_get(pair_in(response, i), "value")));
+        if (!matches_hash(find_by_hash(next->texts, name), name))
             error = reason_set(reason, -EBADMSG, "etcd has lost piece %.100s of the intent",
                                json_string_value(name));
     }
-    json_decref(answer);
+    json_decref(response);
     return error;
 }
 
-static int gather(const struct intent_store *store, struct intent_store *next, struct etcd *etcd,
-                  uint64_t revision, struct reason *reason)
+static int collect_pieces(const struct intent_store *store, struct intent_store *next,
+                          struct etcd *etcd, uint64_t revision, struct reason *reason)
 {
     json_t *missing = json_array();
     size_t count = json_array_size(next->names);
@@ -116,7 +116,7 @@ static int gather(const struct intent_store *store, struct intent_store *next, s
         else
             json_array_append(missing, name);
         if (!error && json_array_size(missing) >= (i + 1 == count ? 1 : PIECES_PER_REQUEST)) {
-            error = fetch(next, etcd, missing, revision, reason);
+            error = fetch_pieces(next, etcd, missing, revision, reason);
             json_array_clear(missing);
         }
     }
@@ -124,7 +124,7 @@ static int gather(const struct intent_store *store, struct intent_store *next, s
     return error;
 }
 
-static int assemble(struct intent_store *next, struct reason *reason)
+static int parse_pieces(struct intent_store *next, struct reason *reason)
 {
     char *whole = NULL;
     size_t size = 0, i;
@@ -146,10 +146,10 @@ static int assemble(struct intent_store *next, struct reason *reason)
             fwrite(json_string_value(text), 1, json_string_length(text), stream);
     }
     fclose(stream);
-    next->edition.document = json_text_parse(whole, size, JSON_TEXT_ANY_COUNT, reason);
-    intent_respell_stored(next->edition.document);
+    next->snapshot.document = json_text_parse(whole, size, JSON_TEXT_ANY_COUNT, reason);
+    intent_respell_stored(next->snapshot.document);
     free(whole);
-    return next->edition.document ? 0 : -EBADMSG;
+    return next->snapshot.document ? 0 : -EBADMSG;
 }
 
 static int read_manifest(const json_t *pair, struct intent_store *next, struct reason *reason)
@@ -169,38 +169,38 @@ static int read_manifest(const json_t *pair, struct intent_store *next, struct r
 
 int intent_store_read(struct intent_store *store, struct etcd *etcd, struct reason *reason)
 {
-    json_t *answer = etcd_call(etcd, "kv/range", etcd_key(store->prefix, KEY_MANIFEST), reason);
-    struct intent_store next = {store->prefix, .edition.revision =
-                                                   etcd_number(first_pair(answer), "mod_revision")};
-    int error = answer ? 0 : -EIO;
+    json_t *response = etcd_call(etcd, "kv/range", etcd_key(store->prefix, KEY_MANIFEST), reason);
+    struct intent_store next = {
+        store->prefix, .snapshot.revision = etcd_number(first_pair(response), "mod_revision")};
+    int error = response ? 0 : -EIO;
 
-    if (!error && next.edition.revision)
-        error = read_manifest(first_pair(answer), &next, reason);
+    if (!error && next.snapshot.revision)
+        error = read_manifest(first_pair(response), &next, reason);
     if (json_equal(next.names, store->names))
-        next.edition.document = json_incref(store->edition.document);
+        next.snapshot.document = json_incref(store->snapshot.document);
     if (!error)
-        error = gather(store, &next, etcd, etcd_revision_of(answer), reason);
-    if (!error && next.edition.revision && !next.edition.document)
-        error = assemble(&next, reason);
-    json_decref(answer);
-    return settle(store, &next, error);
+        error = collect_pieces(store, &next, etcd, etcd_revision_of(response), reason);
+    if (!error && next.snapshot.revision && !next.snapshot.document)
+        error = parse_pieces(&next, reason);
+    json_decref(response);
+    return replace_unless_error(store, &next, error);
 }
 
 /* Empties `operations`. */
-static int flush(struct etcd *etcd, json_t *operations, struct reason *reason)
+static int flush_operations(struct etcd *etcd, json_t *operations, struct reason *reason)
 {
     if (!json_array_size(operations))
         return 0;
 
-    json_t *answer = transact(etcd, json_incref(operations), reason);
+    json_t *response = transact(etcd, json_incref(operations), reason);
     json_array_clear(operations);
-    json_decref(answer);
-    return answer ? 0 : -EIO;
+    json_decref(response);
+    return response ? 0 : -EIO;
 }
 
 /* Cuts the text into `next`, and stores the pieces that the present manifest does not list. */
-static int upload(const struct intent_store *store, struct intent_store *next, struct etcd *etcd,
-                  const char *text, struct reason *reason)
+static int upload_pieces(const struct intent_store *store, struct intent_store *next,
+                         struct etcd *etcd, const char *text, struct reason *reason)
 {
     json_t *stored = json_object(), *puts = json_array(), *name;
     uint32_t writer = arc4random();
@@ -226,15 +226,15 @@ static int upload(const struct intent_store *store, struct intent_store *next, s
         text += piece.size;
         left -= piece.size;
         if (!error && (!left || json_array_size(puts) == PIECES_PER_REQUEST))
-            error = flush(etcd, puts, reason);
+            error = flush_operations(etcd, puts, reason);
     }
     json_decref(stored);
     json_decref(puts);
     return error;
 }
 
-static int commit(struct intent_store *next, struct etcd *etcd, uint64_t base_revision,
-                  struct reason *reason)
+static int commit_manifest(struct intent_store *next, struct etcd *etcd, uint64_t base_revision,
+                           struct reason *reason)
 {
     json_t *manifest =
         json_pack("{s:i, s:O}", "version", CLUSTER_FORMAT_VERSION, "pieces", next->names);
@@ -244,27 +244,27 @@ static int commit(struct intent_store *next, struct etcd *etcd, uint64_t base_re
     json_object_set_new(condition, "target", json_string("MOD"));
     json_object_set_new(condition, "mod_revision", json_integer((json_int_t)base_revision));
 
-    json_t *answer = etcd_call(
+    json_t *response = etcd_call(
         etcd, "kv/txn",
         json_pack("{s:[o], s:[{s:o}], s:[{s:o}]}", "compare", condition, "success", "request_put",
                   etcd_pair(etcd_key(next->prefix, KEY_MANIFEST), json_incref(manifest)), "failure",
                   "request_range", etcd_key(next->prefix, KEY_MANIFEST)),
         &cause);
-    json_t *found = etcd_value_of(pair_in(answer, 0));
+    json_t *found = etcd_value_of(pair_in(response, 0));
     int error = 0;
 
-    if (!answer)
+    if (!response)
         error =
             reason_set(reason, -EIO,
                        "%.250s; 'fairverbs net show' will tell whether it was applied", cause.text);
-    else if (json_is_true(json_object_get(answer, "succeeded")))
-        next->edition.revision = etcd_revision_of(answer);
+    else if (json_is_true(json_object_get(response, "succeeded")))
+        next->snapshot.revision = etcd_revision_of(response);
     else if (json_equal(found, manifest)) /* A member took it, and failed before it could say so. */
-        next->edition.revision = etcd_number(pair_in(answer, 0), "mod_revision");
+        next->snapshot.revision = etcd_number(pair_in(response, 0), "mod_revision");
     else
         error = -EAGAIN;
     json_decref(found);
-    json_decref(answer);
+    json_decref(response);
     json_decref(manifest);
     return error;
 }
@@ -273,7 +273,7 @@ static int commit(struct intent_store *next, struct etcd *etcd, uint64_t base_re
  * Deletes unlisted pieces from before the commit. Whoever wrote them can commit no more, and a
  * later manifest lists only ours and newer ones. What a failure leaves, the next writer deletes.
  */
-static void sweep(const struct intent_store *store, struct etcd *etcd)
+static void delete_unlisted_pieces(const struct intent_store *store, struct etcd *etcd)
 {
     json_t *range = etcd_folder(store->prefix, KEYS_PIECES), *listed = json_object(),
            *deletions = json_array(), *each;
@@ -285,20 +285,20 @@ static void sweep(const struct intent_store *store, struct etcd *etcd)
         error |= json_object_set(listed, json_string_value(each), each);
     json_object_set_new(range, "keys_only", json_true());
 
-    json_t *answer = etcd_call(etcd, "kv/range", range, &ignored);
-    json_array_foreach (json_object_get(answer, "kvs"), i, each) {
+    json_t *response = etcd_call(etcd, "kv/range", range, &ignored);
+    json_array_foreach (json_object_get(response, "kvs"), i, each) {
         char name[ETCD_KEY_SIZE];
 
         etcd_name_of(each, store->prefix, name);
-        if (!error && etcd_number(each, "create_revision") <= store->edition.revision &&
+        if (!error && etcd_number(each, "create_revision") <= store->snapshot.revision &&
             !json_object_get(listed, basename(name)))
             json_array_append_new(deletions, json_pack("{s:o}", "request_delete_range",
                                                        etcd_key(store->prefix, name)));
         if (json_array_size(deletions) == DELETIONS_PER_REQUEST)
-            error = flush(etcd, deletions, &ignored);
+            error = flush_operations(etcd, deletions, &ignored);
     }
-    flush(etcd, deletions, &ignored);
-    json_decref(answer);
+    flush_operations(etcd, deletions, &ignored);
+    json_decref(response);
     json_decref(deletions);
     json_decref(listed);
 }
@@ -310,16 +310,16 @@ int intent_store_write(struct intent_store *store, struct etcd *etcd, uint64_t b
         store->prefix, {.document = json_incref(document)}, json_array(), json_object()};
     char *text = json_dumps(document, JSON_COMPACT);
     int error = !text ? reason_set(reason, -ENOMEM, "the daemon is out of memory")
-                : store->edition.revision != base_revision
+                : store->snapshot.revision != base_revision
                     ? -EAGAIN
-                    : upload(store, &next, etcd, text, reason);
+                    : upload_pieces(store, &next, etcd, text, reason);
 
     free(text);
     if (!error)
-        error = commit(&next, etcd, base_revision, reason);
+        error = commit_manifest(&next, etcd, base_revision, reason);
     if (error == -EAGAIN)
         reason_set(reason, error, "another change has come between; look at it, and apply again");
     if (!error)
-        sweep(&next, etcd);
-    return settle(store, &next, error);
+        delete_unlisted_pieces(&next, etcd);
+    return replace_unless_error(store, &next, error);
 }

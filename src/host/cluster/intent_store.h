@@ -10,9 +10,9 @@
 /* It holds what was last read or written, so that only other pieces have to move. */
 struct intent_store {
     const char *prefix;
-    struct edition edition; /* With no revision, it has no document. */
-    json_t *names;          /* The manifest's. */
-    json_t *texts;          /* By hash. */
+    struct intent_snapshot snapshot; /* With no revision, it has no document. */
+    json_t *names;                   /* The manifest's. */
+    json_t *texts;                   /* By hash. */
 };
 
 /* Each of these returns 0, or a negative errno with the cause. */

@@ -11,7 +11,7 @@
 #include "host/cluster/tunnel_report.h"
 #include "host/nic/control/ud_verbs.h"
 
-#define FAULT_LOG_GAP_NS (60 * SECOND)
+#define FAULT_LOG_INTERVAL_NS (60 * SECOND)
 
 struct net_agent {
     pthread_t thread;
@@ -29,12 +29,12 @@ static uint64_t refresh(struct net_agent *agent)
     bool carries_any = table && table->network_count;
 
     overlay_unlock(&nic->overlay);
-    gateway_arrange(&agent->gateway);
+    gateway_update(&agent->gateway);
     if (!carries_any)
         return NEVER;
     ud_announce_groups(nic);
     if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&nic->overlay))
-        agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_GAP_NS;
+        agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_INTERVAL_NS;
     return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;
 }
 
@@ -73,20 +73,21 @@ int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *re
     if (!nic->link_count)
         return 0;
 
-    struct net_agent *made = calloc(1, sizeof(*made));
-    if (!made)
+    struct net_agent *created = calloc(1, sizeof(*created));
+    if (!created)
         return reason_set(reason, -ENOMEM, "out of memory");
 
-    int error = gateway_open(&made->gateway, nic);
-    made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int error = gateway_open(&created->gateway, nic);
+    created->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (!error)
-        error =
-            made->wake_fd < 0 ? -errno : thread_start_quiet(&made->thread, "networks", run, made);
+        error = created->wake_fd < 0
+                    ? -errno
+                    : thread_start_quiet(&created->thread, "networks", run, created);
     if (error) {
-        destroy(made);
+        destroy(created);
         return reason_set(reason, error, "cannot serve networks: %s", strerror(-error));
     }
-    *agent = made;
+    *agent = created;
     return 0;
 }
 

@@ -10,11 +10,11 @@
 #include "host/report/json_reply.h"
 #include "ipc/document.h"
 
-#define USERS_MOST_BYTES MIB
+#define USER_MAX_BYTES MIB
 /* Edits of different networks' rules merge, so one that loses a race is made again. */
 #define RULES_TRIES 8
 
-struct edit {
+struct intent_edit {
     struct networks *networks;
     struct cluster *cluster; /* NULL without etcd. */
     const char *account;     /* NULL for an operator. */
@@ -26,13 +26,13 @@ struct edit {
     uint64_t revision;
 };
 
-static json_t *receive(const struct caller *caller, const struct command *command)
+static json_t *receive_document(const struct caller *caller, const struct command *command)
 {
     struct reason *reason = &command->reply->reason;
     size_t size;
-    char *text = document_unpack(command->received->count == 1 ? command->received->fds[0] : -1,
-                                 caller->is_operator ? DOCUMENT_MOST_BYTES : USERS_MOST_BYTES,
-                                 &size, reason);
+    char *text =
+        document_unpack(command->received->count == 1 ? command->received->fds[0] : -1,
+                        caller->is_operator ? DOCUMENT_MOST_BYTES : USER_MAX_BYTES, &size, reason);
     json_t *document = text ? intent_load(text, size, reason) : NULL;
 
     free(text);
@@ -40,13 +40,13 @@ static json_t *receive(const struct caller *caller, const struct command *comman
 }
 
 /* The caller gets a reference to the document. */
-static struct running read_for(struct networks *networks, const struct caller *caller)
+static struct networks_status read_visible(struct networks *networks, const struct caller *caller)
 {
-    struct running running = networks_read(networks);
-    json_t *whole = running.edition.document;
+    struct networks_status running = networks_read(networks);
+    json_t *whole = running.snapshot.document;
 
     if (!caller->is_operator) {
-        running.edition.document = changes_view_for(whole, caller->account->name);
+        running.snapshot.document = changes_view_for(whole, caller->account->name);
         json_decref(whole);
     }
     return running;
@@ -54,29 +54,30 @@ static struct running read_for(struct networks *networks, const struct caller *c
 
 static json_t *show(struct networks *networks, const struct caller *caller)
 {
-    struct running running = read_for(networks, caller);
-    json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.edition.document);
+    struct networks_status running = read_visible(networks, caller);
+    json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.snapshot.document);
 
-    return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.edition.revision,
+    return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.snapshot.revision,
                      "host", running.host, "problem", running.problem.text, "intent",
-                     running.edition.document, "tunnels", tunnels);
+                     running.snapshot.document, "tunnels", tunnels);
 }
 
-static json_t *trace(struct networks *networks, const struct caller *caller, json_t *question,
+static json_t *trace(struct networks *networks, const struct caller *caller, json_t *request,
                      struct reason *reason)
 {
-    json_t *document = read_for(networks, caller).edition.document;
+    json_t *document = read_visible(networks, caller).snapshot.document;
     struct intent intent;
-    json_t *answer =
-        intent_compile(document, &intent, reason) ? NULL : trace_explain(&intent, question, reason);
+    json_t *dispatch =
+        intent_compile(document, &intent, reason) ? NULL : trace_explain(&intent, request, reason);
 
     intent_free(&intent);
     json_decref(document);
-    return answer;
+    return dispatch;
 }
 
 /* Returns a reference to the next document, or NULL with the cause. */
-static json_t *derive(const struct edit *edit, const struct edition *base, struct reason *reason)
+static json_t *build_next(const struct intent_edit *edit, const struct intent_snapshot *base,
+                          struct reason *reason)
 {
     if (edit->expected && (uint64_t)json_integer_value(edit->expected) != base->revision) {
         reason_set(reason, 0,
@@ -96,8 +97,8 @@ static json_t *derive(const struct edit *edit, const struct edition *base, struc
     return next;
 }
 
-static int commit(struct edit *edit, const struct edition *base, json_t *next,
-                  struct reason *reason)
+static int commit_edit(struct intent_edit *edit, const struct intent_snapshot *base, json_t *next,
+                       struct reason *reason)
 {
     struct networks *networks = edit->networks;
     int error = networks_check(networks, next, reason);
@@ -113,28 +114,28 @@ static int commit(struct edit *edit, const struct edition *base, json_t *next,
         return 0;
     if (edit->cluster)
         return cluster_write(edit->cluster, base->revision, next, &edit->revision, reason);
-    return networks_replace(networks, &(struct edition){next, ++edit->revision}, reason);
+    return networks_replace(networks, &(struct intent_snapshot){next, ++edit->revision}, reason);
 }
 
 /* Returns -EAGAIN if another host's edit has come between. */
-static int attempt(struct edit *edit, struct reason *reason)
+static int try_edit(struct intent_edit *edit, struct reason *reason)
 {
     struct cluster *cluster = edit->cluster;
-    struct edition base;
+    struct intent_snapshot base;
 
     if (!cluster)
-        base = networks_read(edit->networks).edition;
+        base = networks_read(edit->networks).snapshot;
     else if (cluster_read(cluster, &base, reason))
         return -EIO;
 
-    json_t *next = derive(edit, &base, reason);
-    int error = next ? commit(edit, &base, next, reason) : -EINVAL;
+    json_t *next = build_next(edit, &base, reason);
+    int error = next ? commit_edit(edit, &base, next, reason) : -EINVAL;
     json_decref(next);
     json_decref(base.document);
     return error;
 }
 
-static json_t *apply(struct edit *edit, struct reason *reason)
+static json_t *apply(struct intent_edit *edit, struct reason *reason)
 {
     json_t *expected = json_incref(json_object_get(edit->given, "revision"));
     int error = -EAGAIN;
@@ -146,7 +147,7 @@ static json_t *apply(struct edit *edit, struct reason *reason)
             reason_set(reason, -EINVAL, "revision: give the number that 'fairverbs net show' does");
     pthread_mutex_lock(&edit->networks->edit_lock);
     for (int tries = *edit->network ? RULES_TRIES : 1; tries && error == -EAGAIN; tries--)
-        error = attempt(edit, reason);
+        error = try_edit(edit, reason);
     pthread_mutex_unlock(&edit->networks->edit_lock);
     json_decref(expected);
     if (!error)
@@ -156,7 +157,8 @@ static json_t *apply(struct edit *edit, struct reason *reason)
     return NULL;
 }
 
-static void record(const struct caller *caller, const struct edit *edit, const json_t *result)
+static void log_edit(const struct caller *caller, const struct intent_edit *edit,
+                     const json_t *result)
 {
     size_t changes = json_array_size(json_object_get(result, "changes"));
 
@@ -168,8 +170,8 @@ static void record(const struct caller *caller, const struct edit *edit, const j
                        (uintmax_t)edit->revision, changes);
 }
 
-static json_t *answer(struct networks *networks, struct cluster *cluster,
-                      const struct caller *caller, const struct command *command)
+static json_t *dispatch(struct networks *networks, struct cluster *cluster,
+                        const struct caller *caller, const struct command *command)
 {
     const struct network_request *request = &command->request->network;
     struct reason *reason = &command->reply->reason;
@@ -187,18 +189,18 @@ static json_t *answer(struct networks *networks, struct cluster *cluster,
     if (request->action == NETWORK_SHOW_CLUSTER)
         return cluster_describe(cluster, reason);
 
-    struct edit edit = {.networks = networks,
-                        .cluster = cluster,
-                        .account = caller->is_operator ? NULL : caller->account->name,
-                        .network = request->network,
-                        .given = receive(caller, command),
-                        .is_dry_run = request->action != NETWORK_APPLY};
+    struct intent_edit edit = {.networks = networks,
+                               .cluster = cluster,
+                               .account = caller->is_operator ? NULL : caller->account->name,
+                               .network = request->network,
+                               .given = receive_document(caller, command),
+                               .is_dry_run = request->action != NETWORK_APPLY};
     json_t *result = !edit.given ? NULL
                      : request->action == NETWORK_TRACE
                          ? trace(networks, caller, edit.given, reason)
                          : apply(&edit, reason);
     if (result && request->action == NETWORK_APPLY)
-        record(caller, &edit, result);
+        log_edit(caller, &edit, result);
     json_decref(edit.given);
     return result;
 }
@@ -211,6 +213,6 @@ int net_command_execute(struct networks *networks, struct cluster *cluster,
     if (request->action > NETWORK_APPLY || !memchr(request->network, 0, LIMIT_NAME_SIZE))
         return -EINVAL;
 
-    json_t *result = answer(networks, cluster, caller, command);
+    json_t *result = dispatch(networks, cluster, caller, command);
     return result ? json_reply_attach(command, result) : -EINVAL;
 }

@@ -9,8 +9,8 @@
 
 #define FORMAT_VERSION 1
 
-static struct net_table *build(const struct networks *networks, json_t *document,
-                               struct reason *reason)
+static struct net_table *build_table(const struct networks *networks, json_t *document,
+                                     struct reason *reason)
 {
     const struct nic *nic = networks->nic;
     union ibv_gid addresses[LIMIT_DEVICES];
@@ -27,50 +27,51 @@ static struct net_table *build(const struct networks *networks, json_t *document
 }
 
 /* Whatever it returns, the installation must be made or abandoned. */
-static int prepare(struct networks *networks, const struct net_table *table,
-                   struct overlay_update *update, struct reason *reason)
+static int prepare_table(struct networks *networks, const struct net_table *table,
+                         struct overlay_update *update, struct reason *reason)
 {
     int error = overlay_update_prepare(networks->nic, table, networks->secret_path, update, reason);
 
-    return error ? error : policy_check_intended(networks->policy, table, reason);
+    return error ? error : policy_check_intent(networks->policy, table, reason);
 }
 
-static void install(struct networks *networks, struct net_table *table,
-                    struct overlay_update *update)
+static void install_table(struct networks *networks, struct net_table *table,
+                          struct overlay_update *update)
 {
     overlay_update_install(networks->nic, update);
-    policy_adopt_intended(networks->policy, table);
+    policy_apply_intent(networks->policy, table);
     net_table_free(networks->table);
     networks->table = table;
     net_agent_wake(networks->agent);
 }
 
 /* With no edition, the running one stays. */
-static void publish(struct networks *networks, const struct edition *edition,
-                    const struct reason *problem)
+static void publish_status(struct networks *networks, const struct intent_snapshot *snapshot,
+                           const struct reason *problem)
 {
-    struct running *running = &networks->running;
+    struct networks_status *running = &networks->running;
 
     pthread_mutex_lock(&networks->lock);
 
-    json_t *former = edition ? running->edition.document : NULL;
-    if (edition) {
-        running->edition = (struct edition){json_incref(edition->document), edition->revision};
+    json_t *old = snapshot ? running->snapshot.document : NULL;
+    if (snapshot) {
+        running->snapshot =
+            (struct intent_snapshot){json_incref(snapshot->document), snapshot->revision};
         memcpy(running->host, networks->table->host_name, sizeof(running->host));
     }
     running->problem = *problem;
     pthread_mutex_unlock(&networks->lock);
-    json_decref(former);
+    json_decref(old);
 }
 
-static int store(const struct networks *networks, const struct edition *edition,
-                 struct reason *reason)
+static int store_copy(const struct networks *networks, const struct intent_snapshot *snapshot,
+                      struct reason *reason)
 {
     if (!*networks->path)
         return 0;
 
     json_t *copy = json_pack("{s:i, s:I, s:O}", "version", FORMAT_VERSION, "revision",
-                             (json_int_t)edition->revision, "intent", edition->document);
+                             (json_int_t)snapshot->revision, "intent", snapshot->document);
     char *contents = json_dumps(copy, JSON_COMPACT);
     int error = contents ? state_file_write(networks->path, contents, reason)
                          : reason_set(reason, -ENOMEM, "the daemon is out of memory");
@@ -80,76 +81,77 @@ static int store(const struct networks *networks, const struct edition *edition,
 }
 
 /* With no revision, it is only tried. */
-int networks_replace(struct networks *networks, const struct edition *edition,
+int networks_replace(struct networks *networks, const struct intent_snapshot *snapshot,
                      struct reason *reason)
 {
-    struct net_table *table = build(networks, edition->document, reason);
+    struct net_table *table = build_table(networks, snapshot->document, reason);
     struct overlay_update update;
 
     if (!table)
         return -EINVAL;
-    pthread_mutex_lock(&networks->swap_lock);
+    pthread_mutex_lock(&networks->table_lock);
 
-    int error = prepare(networks, table, &update, reason);
-    if (error || !edition->revision || (error = store(networks, edition, reason))) {
+    int error = prepare_table(networks, table, &update, reason);
+    if (error || !snapshot->revision || (error = store_copy(networks, snapshot, reason))) {
         overlay_update_abandon(&update);
         net_table_free(table);
     } else {
-        install(networks, table, &update);
-        publish(networks, edition, &(struct reason){""});
+        install_table(networks, table, &update);
+        publish_status(networks, snapshot, &(struct reason){""});
     }
-    pthread_mutex_unlock(&networks->swap_lock);
+    pthread_mutex_unlock(&networks->table_lock);
     return error;
 }
 
 int networks_check(struct networks *networks, json_t *document, struct reason *reason)
 {
-    return networks_replace(networks, &(struct edition){.document = document}, reason);
+    return networks_replace(networks, &(struct intent_snapshot){.document = document}, reason);
 }
 
 /* Returns false, with the cause, if it cannot be compiled. */
-static bool impose(struct networks *networks, const struct edition *edition, struct reason *problem)
+static bool install_best_effort(struct networks *networks, const struct intent_snapshot *snapshot,
+                                struct reason *problem)
 {
-    struct net_table *table = build(networks, edition->document, problem);
+    struct net_table *table = build_table(networks, snapshot->document, problem);
     struct overlay_update update;
 
     if (!table)
         return false;
-    if (prepare(networks, table, &update, problem))
+    if (prepare_table(networks, table, &update, problem))
         log_line("warning: %s", problem->text);
     else
         *problem->text = '\0';
-    install(networks, table, &update);
-    publish(networks, edition, problem);
+    install_table(networks, table, &update);
+    publish_status(networks, snapshot, problem);
     return true;
 }
 
-void networks_follow(struct networks *networks, const struct edition *edition)
+void networks_follow(struct networks *networks, const struct intent_snapshot *snapshot)
 {
     struct reason cause, problem;
 
-    pthread_mutex_lock(&networks->swap_lock);
-    if (!impose(networks, edition, &cause)) {
-        reason_set(&problem, 0, "cannot run revision %ju: %.300s", (uintmax_t)edition->revision,
+    pthread_mutex_lock(&networks->table_lock);
+    if (!install_best_effort(networks, snapshot, &cause)) {
+        reason_set(&problem, 0, "cannot run revision %ju: %.300s", (uintmax_t)snapshot->revision,
                    cause.text);
         log_line("%s", problem.text);
-        publish(networks, NULL, &problem);
+        publish_status(networks, NULL, &problem);
     } else {
         log_line_always("policy: revision %ju of the cluster's intent is in force",
-                        (uintmax_t)edition->revision);
-        if (store(networks, edition, &cause))
+                        (uintmax_t)snapshot->revision);
+        if (store_copy(networks, snapshot, &cause))
             log_line("warning: cannot keep a copy of the intent in %.200s", networks->path);
     }
-    pthread_mutex_unlock(&networks->swap_lock);
+    pthread_mutex_unlock(&networks->table_lock);
 }
 
-static int restore(const json_t *copy, void *networks, struct reason *reason)
+static int restore_copy(const json_t *copy, void *networks, struct reason *reason)
 {
-    struct edition edition = {json_object_get(copy, "intent"),
-                              json_integer_value(json_object_get(copy, "revision"))};
+    struct intent_snapshot snapshot = {json_object_get(copy, "intent"),
+                                       json_integer_value(json_object_get(copy, "revision"))};
 
-    intent_respell_stored(edition.document);
-    return impose(networks, &edition, reason) ? 0 : -EINVAL;
+    intent_respell_stored(snapshot.document);
+    return install_best_effort(networks, &snapshot, reason) ? 0 : -EINVAL;
 }
 
 int networks_start(struct networks *networks, struct nic *nic, struct policy *policy,
@@ -159,12 +161,12 @@ int networks_start(struct networks *networks, struct nic *nic, struct policy *po
                                   .policy = policy,
                                   .secret_path = secret_path,
                                   .edit_lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .swap_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .table_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .running.edition.document = intent_blank()};
+                                  .running.snapshot.document = intent_blank()};
     if (*policy->state_path) {
         snprintf(networks->path, sizeof(networks->path), "%s.intent", policy->state_path);
-        if (state_file_load(networks->path, FORMAT_VERSION, restore, networks, reason))
+        if (state_file_load(networks->path, FORMAT_VERSION, restore_copy, networks, reason))
             return -EINVAL;
     }
     return net_agent_start(&networks->agent, networks->nic, reason);
@@ -175,16 +177,16 @@ void networks_stop(struct networks *networks)
     net_agent_stop(networks->agent);
     networks->agent = NULL;
     if (networks->table)
-        install(networks, NULL, &(struct overlay_update){.socket.fd = -1});
-    json_decref(networks->running.edition.document);
+        install_table(networks, NULL, &(struct overlay_update){.socket.fd = -1});
+    json_decref(networks->running.snapshot.document);
 }
 
-struct running networks_read(struct networks *networks)
+struct networks_status networks_read(struct networks *networks)
 {
     pthread_mutex_lock(&networks->lock);
 
-    struct running running = networks->running;
-    json_incref(running.edition.document);
+    struct networks_status running = networks->running;
+    json_incref(running.snapshot.document);
     pthread_mutex_unlock(&networks->lock);
     return running;
 }

@@ -2,7 +2,7 @@
 
 #include "params/network.h"
 
-static const char *name_state(const struct keyring *keyring, const struct net_peer *host)
+static const char *state_name(const struct keyring *keyring, const struct net_peer *host)
 {
     static const char *const names[] = {[TUNNEL_SILENT] = "silent",
                                         [TUNNEL_AUTHENTICATED] = "authenticated",
@@ -25,7 +25,7 @@ json_t *tunnel_report_describe(struct overlay *overlay, const json_t *view)
         if (json_object_get(json_object_get(view, "hosts"), host->name))
             json_array_append_new(hosts, json_pack("{s:s, s:s, s:s}", "name", host->name, "address",
                                                    ip_format(&host->address).text, "state",
-                                                   name_state(keyring, host)));
+                                                   state_name(keyring, host)));
     }
 
     /* A path that is not in UTF-8 is left out. */
@@ -35,8 +35,8 @@ json_t *tunnel_report_describe(struct overlay *overlay, const json_t *view)
     return report;
 }
 
-static void explain(const struct keyring *keyring, const struct net_peer *host,
-                    enum tunnel_state state, struct reason *line)
+static void format_fault(const struct keyring *keyring, const struct net_peer *host,
+                         enum tunnel_state state, struct reason *line)
 {
     if (state == TUNNEL_WRONG_TAGS)
         reason_set(line, 0,
@@ -63,7 +63,7 @@ bool tunnel_report_log_fault(struct overlay *overlay)
 
         if ((state == TUNNEL_WRONG_TAGS || state == TUNNEL_NO_TAGS) &&
             atomic_exchange(&peer->has_unreported_fault, false) && !faulty++)
-            explain(overlay->keyring, &table->peers[i], state, &line);
+            format_fault(overlay->keyring, &table->peers[i], state, &line);
     }
     overlay_unlock(overlay);
     if (faulty)

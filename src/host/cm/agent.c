@@ -7,66 +7,66 @@
 #include <unistd.h>
 
 #include "host/cm/delivery.h"
-#include "host/cm/ports.h"
-#include "host/cm/vport.h"
+#include "host/cm/endpoint.h"
+#include "host/cm/port_space.h"
 #include "host/nic/control/address.h"
 #include "roce/mad.h"
 
 #define MAX_EARLY_REQUESTS 64
-#define EARLY_GAP_NS (20 * MILLISECOND)
+#define EARLY_RETRY_NS (20 * MILLISECOND)
 
 /* A request that has found no listener yet. Its sender may take seconds to try again. */
 struct early_request {
     struct cm_arrival arrival;
-    uint64_t refuse_ns;
+    uint64_t reject_ns;
 };
 
 struct cm_agent {
-    struct cm_exchange *exchange;
+    struct cm_manager *manager;
     const struct nic *nic;
     pthread_t thread;
     _Atomic bool is_stopping;
     struct early_request early[MAX_EARLY_REQUESTS];
     uint32_t early_count;
-    uint64_t next_offer_ns;
+    uint64_t next_retry_ns;
 };
 
-static void answer_stray(const struct cm_arrival *arrival)
+static void reject_stray(const struct cm_arrival *arrival)
 {
     struct cm_output output;
 
     arrival->link->stray_management++;
     cm_receive_stray(&arrival->message, &output);
-    cm_wire_answer(arrival, &output.message);
+    cm_remote_reply(arrival, &output.message);
 }
 
 /* Returns false if nobody listens to that caller. */
-static bool offer(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
+static bool try_listener(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
 {
     const struct cm_message *request = &arrival->message;
     struct cm_id *listener = NULL;
 
     if (gid_equals(&arrival->vport.address, request->service.gid))
-        listener = cm_ports_find_service(agent->exchange, arrival->vport.network, request);
+        listener = cm_port_space_find_service(agent->manager, arrival->vport.network, request);
     if (!listener ||
-        !cm_vport_allows(listener, request->parameters.gid, listener->source.port, true))
+        !cm_endpoint_allows(listener, request->parameters.gid, listener->source.port, true))
         return false;
-    cm_offer_arrival(listener, arrival, now_ns);
+    cm_deliver_remote_request(listener, arrival, now_ns);
     return true;
 }
 
-static void offer_early_requests(struct cm_agent *agent, uint64_t now_ns)
+static void retry_early_requests(struct cm_agent *agent, uint64_t now_ns)
 {
-    if (now_ns < agent->next_offer_ns)
+    if (now_ns < agent->next_retry_ns)
         return;
-    agent->next_offer_ns = now_ns + EARLY_GAP_NS;
+    agent->next_retry_ns = now_ns + EARLY_RETRY_NS;
     for (uint32_t i = agent->early_count; i-- > 0;) {
         struct early_request *early = &agent->early[i];
 
-        if (!offer(agent, &early->arrival, now_ns)) {
-            if (now_ns < early->refuse_ns)
+        if (!try_listener(agent, &early->arrival, now_ns)) {
+            if (now_ns < early->reject_ns)
                 continue;
-            answer_stray(&early->arrival);
+            reject_stray(&early->arrival);
         }
         *early = agent->early[--agent->early_count];
     }
@@ -87,22 +87,22 @@ static struct early_request *find_early(struct cm_agent *agent, const struct cm_
     return NULL;
 }
 
-static void take(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
+static void dispatch(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
 {
     const struct cm_message *message = &arrival->message;
-    struct cm_id *id = cm_wire_find(agent->exchange, arrival);
+    struct cm_id *id = cm_remote_find(agent->manager, arrival);
     struct early_request *early = message->destination ? NULL : find_early(agent, arrival);
 
     if (id) {
-        cm_deliver_arrival(id, message, now_ns);
+        cm_deliver_remote(id, message, now_ns);
     } else if (early) {
         if (message->type == CM_REJ)
             *early = agent->early[--agent->early_count];
     } else if (!cm_is_request(message)) {
-        answer_stray(arrival);
-    } else if (!offer(agent, arrival, now_ns)) {
+        reject_stray(arrival);
+    } else if (!try_listener(agent, arrival, now_ns)) {
         if (agent->early_count == MAX_EARLY_REQUESTS)
-            answer_stray(arrival);
+            reject_stray(arrival);
         else
             agent->early[agent->early_count++] =
                 (struct early_request){*arrival, now_ns + CM_RETRY_NS};
@@ -132,23 +132,23 @@ static void receive(struct cm_agent *agent, struct link *link)
     arrival.vport.network = datagram.network;
     arrival.vport.address = datagram.network ? datagram.destination : link->socket.address.ip;
     memcpy(sender, &datagram.source, sizeof(datagram.source));
-    pthread_mutex_lock(&agent->exchange->lock);
-    take(agent, &arrival, clock_now_ns());
-    pthread_mutex_unlock(&agent->exchange->lock);
+    pthread_mutex_lock(&agent->manager->lock);
+    dispatch(agent, &arrival, clock_now_ns());
+    pthread_mutex_unlock(&agent->manager->lock);
 }
 
 /* Returns how long until there is more to do, or NEVER. */
-static uint64_t keep_time(struct cm_agent *agent)
+static uint64_t run_timers(struct cm_agent *agent)
 {
-    pthread_mutex_lock(&agent->exchange->lock);
+    pthread_mutex_lock(&agent->manager->lock);
 
     uint64_t now_ns = clock_now_ns();
-    offer_early_requests(agent, now_ns);
+    retry_early_requests(agent, now_ns);
 
-    uint64_t next_ns = cm_deliver_departed(agent->exchange, now_ns);
-    pthread_mutex_unlock(&agent->exchange->lock);
+    uint64_t next_ns = cm_deliver_lingering(agent->manager, now_ns);
+    pthread_mutex_unlock(&agent->manager->lock);
     if (agent->early_count)
-        next_ns = min_u64(next_ns, agent->next_offer_ns);
+        next_ns = min_u64(next_ns, agent->next_retry_ns);
     return next_ns == NEVER ? NEVER : next_ns - now_ns;
 }
 
@@ -161,9 +161,9 @@ static void *run(void *argument)
 
     for (uint32_t i = 0; i < nic->link_count; i++)
         watched[i] = (struct pollfd){.fd = nic->links[i]->management_fds[1], .events = POLLIN};
-    *waker = (struct pollfd){.fd = agent->exchange->wake_fd, .events = POLLIN};
+    *waker = (struct pollfd){.fd = agent->manager->wake_fd, .events = POLLIN};
     while (!agent->is_stopping) {
-        uint64_t wait_ns = keep_time(agent);
+        uint64_t wait_ns = run_timers(agent);
         struct timespec timeout = clock_timespec(wait_ns);
 
         if (ppoll(watched, nic->link_count + 1, wait_ns == NEVER ? NULL : &timeout, NULL) <= 0)
@@ -178,28 +178,29 @@ static void *run(void *argument)
     return NULL;
 }
 
-int cm_agent_start(struct cm_agent **agent, struct cm_exchange *exchange, const struct nic *nic)
+int cm_agent_start(struct cm_agent **agent, struct cm_manager *manager, const struct nic *nic)
 {
     *agent = NULL;
     if (!nic->link_count)
         return 0;
 
-    struct cm_agent *made = calloc(1, sizeof(*made));
-    if (!made)
+    struct cm_agent *created = calloc(1, sizeof(*created));
+    if (!created)
         return -ENOMEM;
-    made->exchange = exchange;
-    made->nic = nic;
-    exchange->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    created->manager = manager;
+    created->nic = nic;
+    manager->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-    int error = exchange->wake_fd < 0 ? -errno : -pthread_create(&made->thread, NULL, run, made);
+    int error =
+        manager->wake_fd < 0 ? -errno : -pthread_create(&created->thread, NULL, run, created);
     if (error) {
-        if (exchange->wake_fd >= 0)
-            close(exchange->wake_fd);
-        free(made);
+        if (manager->wake_fd >= 0)
+            close(manager->wake_fd);
+        free(created);
         return error;
     }
-    pthread_setname_np(made->thread, "cm");
-    *agent = made;
+    pthread_setname_np(created->thread, "cm");
+    *agent = created;
     return 0;
 }
 
@@ -208,8 +209,8 @@ void cm_agent_stop(struct cm_agent *agent)
     if (!agent)
         return;
     agent->is_stopping = true;
-    eventfd_write(agent->exchange->wake_fd, 1);
+    eventfd_write(agent->manager->wake_fd, 1);
     pthread_join(agent->thread, NULL);
-    close(agent->exchange->wake_fd);
+    close(agent->manager->wake_fd);
     free(agent);
 }

@@ -6,7 +6,7 @@
 struct cm_agent;
 
 /* Returns 0 or a negative errno. An engine with no link needs none, and `*agent` is then NULL. */
-int cm_agent_start(struct cm_agent **agent, struct cm_exchange *exchange, const struct nic *nic);
+int cm_agent_start(struct cm_agent **agent, struct cm_manager *manager, const struct nic *nic);
 
 /* Every channel must have ended. Takes NULL. */
 void cm_agent_stop(struct cm_agent *agent);

@@ -9,7 +9,7 @@
 #include "ipc/message.h"
 
 /* The daemon must not be made to write, with its own credentials, to some service. */
-static bool is_of_a_pair(int socket)
+static bool is_socketpair(int socket)
 {
     struct sockaddr_un peer = {0};
     socklen_t size = sizeof(peer);
@@ -28,7 +28,7 @@ static int serve_request(struct cm_channel *channel)
 
     if (error && error != -EMFILE)
         return error;
-    if (received.count == 1 && is_of_a_pair(received.fds[0])) {
+    if (received.count == 1 && is_socketpair(received.fds[0])) {
         memset(&reply, 0, sizeof(reply));
         cm_execute(channel, &request, &reply);
         send(received.fds[0], &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -43,24 +43,24 @@ static void await_request(struct cm_channel *channel)
     struct pollfd watched = {.fd = channel->socket, .events = POLLIN};
 
     while (!watched.revents) {
-        pthread_mutex_lock(&channel->exchange->lock);
+        pthread_mutex_lock(&channel->manager->lock);
 
         uint64_t now_ns = clock_now_ns();
         cm_deliver_overdue(channel, now_ns);
 
         uint64_t deadline_ns = channel->deadline_ns;
-        pthread_mutex_unlock(&channel->exchange->lock);
+        pthread_mutex_unlock(&channel->manager->lock);
 
         struct timespec timeout = clock_timespec(deadline_ns - now_ns);
         ppoll(&watched, 1, deadline_ns == NEVER ? NULL : &timeout, NULL);
     }
 }
 
-void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
-                      uint32_t *objects, const struct device_description *device,
-                      const struct vport *vport, struct cm_netns *netns)
+void cm_channel_serve(struct cm_manager *manager, int socket, struct owner owner, uint32_t *objects,
+                      const struct device_description *device, const struct vport *vport,
+                      struct cm_netns *netns)
 {
-    struct cm_channel channel = {.exchange = exchange,
+    struct cm_channel channel = {.manager = manager,
                                  .socket = socket,
                                  .owner = owner,
                                  .device = device,
@@ -75,9 +75,9 @@ void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner own
         await_request(&channel);
     while (serve_request(&channel) == 0);
 
-    pthread_mutex_lock(&exchange->lock);
+    pthread_mutex_lock(&manager->lock);
     list_for_each (id, &channel.ids, struct cm_id, link)
         cm_destroy_id(id, clock_now_ns());
-    pthread_mutex_unlock(&exchange->lock);
-    cm_netns_release(netns, &exchange->namespaces);
+    pthread_mutex_unlock(&manager->lock);
+    cm_netns_put(netns, &manager->namespaces);
 }

@@ -5,6 +5,6 @@
 
 /* Answers until the client leaves or breaks the protocol, then destroys its ids and releases
  * `netns`. */
-void cm_channel_serve(struct cm_exchange *exchange, int socket, struct owner owner,
-                      uint32_t *objects, const struct device_description *device,
-                      const struct vport *vport, struct cm_netns *netns);
+void cm_channel_serve(struct cm_manager *manager, int socket, struct owner owner, uint32_t *objects,
+                      const struct device_description *device, const struct vport *vport,
+                      struct cm_netns *netns);

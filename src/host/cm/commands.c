@@ -5,11 +5,11 @@
 
 #include "abi/transport.h"
 #include "host/cm/delivery.h"
+#include "host/cm/endpoint.h"
 #include "host/cm/netns.h"
-#include "host/cm/ports.h"
+#include "host/cm/port_space.h"
 #include "host/cm/queries.h"
 #include "host/cm/route.h"
-#include "host/cm/vport.h"
 #include "host/nic/control/address.h"
 
 #define MAX_BACKLOG 1024
@@ -26,7 +26,7 @@ struct cm_call {
     struct cm_id *id; /* The one that the command names, if it is of that kind. */
     uint64_t now_ns;
     /* For binding and resolving. */
-    struct cm_address source, destination;
+    struct cm_addr source, destination;
     struct cm_route route;
 };
 
@@ -42,7 +42,7 @@ static int create_id(const struct cm_call *call)
     if (qp_type != IBV_QPT_RC && qp_type != IBV_QPT_UC && qp_type != IBV_QPT_UD)
         return -EINVAL;
 
-    struct cm_id *id = cm_id_make(call->channel, in->ps, qp_type);
+    struct cm_id *id = cm_id_create(call->channel, in->ps, qp_type);
     if (!id)
         return -ENOMEM;
     id->uid = in->uid;
@@ -62,54 +62,54 @@ static int bind_ip(const struct cm_call *call)
 {
     if (call->id->stage != CM_STAGE_NEW || call->source.family == AF_UNSPEC)
         return -EINVAL;
-    return cm_ports_bind(call->id, &call->source);
+    return cm_port_space_bind(call->id, &call->source);
 }
 
-static int announce(struct cm_id *id, enum ucm_event type, int status)
+static int post_event(struct cm_id *id, enum ucm_event type, int status)
 {
     return cm_event_add(id, type, status) ? 0 : -ENOMEM;
 }
 
 /* Takes the id's device and source from the way to another host. Returns false if there is none. */
-static bool route_to_wire(struct cm_id *id, const struct cm_address *destination)
+static bool route_remotely(struct cm_id *id, const struct cm_addr *destination)
 {
     const struct device_description *device = address_device_toward(id->device, &destination->ip);
-    struct cm_address source = id->source;
+    struct cm_addr source = id->source;
 
-    if (!device || (!cm_address_is_any(&source) && !gid_equals(&device->address.ip, &source.ip)))
+    if (!device || (!cm_addr_is_any(&source) && !gid_equals(&device->address.ip, &source.ip)))
         return false;
     memcpy(&source.ip, &device->address.ip, sizeof(source.ip));
     source.scope = device->address.scope;
     id->device = device;
     cm_id_set_source(id, &source);
     id->destination = *destination;
-    cm_wire_attach(id, address_link(device));
+    cm_remote_attach(id, address_link(device));
     return true;
 }
 
-static void route_locally(struct cm_id *id, const struct cm_address *destination,
+static void route_locally(struct cm_id *id, const struct cm_addr *destination,
                           const struct cm_route *route)
 {
-    struct cm_address loopback = cm_address_loopback(destination->family, destination->port);
-    struct cm_address source = id->source;
+    struct cm_addr loopback = cm_addr_loopback(destination->family, destination->port);
+    struct cm_addr source = id->source;
 
-    id->destination = cm_address_is_any(destination) ? loopback : *destination;
+    id->destination = cm_addr_is_any(destination) ? loopback : *destination;
     id->destination_netns = route->netns;
     id->seen_source = route->seen_source;
-    if (cm_address_is_any(&source)) {
+    if (cm_addr_is_any(&source)) {
         source.ip = route->source.ip;
         source.scope = id->destination.scope;
     }
     cm_id_set_source(id, &source);
 }
 
-static bool take_route(struct cm_id *id, const struct cm_address *destination,
-                       const struct cm_route *route)
+static bool apply_route(struct cm_id *id, const struct cm_addr *destination,
+                        const struct cm_route *route)
 {
     if (id->vport.network)
-        return cm_vport_route(id, destination);
+        return cm_endpoint_route(id, destination);
     if (route->kind != CM_ROUTE_LOCAL)
-        return route->kind == CM_ROUTE_WIRE && route_to_wire(id, destination);
+        return route->kind == CM_ROUTE_REMOTE && route_remotely(id, destination);
     route_locally(id, destination, route);
     return true;
 }
@@ -117,24 +117,24 @@ static bool take_route(struct cm_id *id, const struct cm_address *destination,
 static int resolve_ip(const struct cm_call *call)
 {
     struct cm_id *id = call->id;
-    struct cm_address destination = call->destination;
-    struct cm_address source = id->stage == CM_STAGE_NEW ? call->source : id->source;
+    struct cm_addr destination = call->destination;
+    struct cm_addr source = id->stage == CM_STAGE_NEW ? call->source : id->source;
 
     if (source.family == AF_UNSPEC)
-        source = cm_address_any(destination.family);
+        source = cm_addr_any(destination.family);
     if (id->stage > CM_STAGE_BOUND || !destination.family || source.family != destination.family)
         return -EINVAL;
     if (call->channel->event_count >= MAX_WAITING_EVENTS || !cm_channel_has_room(call->channel))
         return -ENOBUFS;
 
-    int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &source) : 0;
+    int error = id->stage == CM_STAGE_NEW ? cm_port_space_bind(id, &source) : 0;
     if (error)
         return error;
-    if (!take_route(id, &destination, &call->route))
-        return announce(id, UCM_ADDR_ERROR, -EHOSTUNREACH);
-    id->end.service = cm_ports_name_service(id);
+    if (!apply_route(id, &destination, &call->route))
+        return post_event(id, UCM_ADDR_ERROR, -EHOSTUNREACH);
+    id->end.service = cm_port_space_service_of(id);
     id->stage = CM_STAGE_ADDRESS_RESOLVED;
-    return announce(id, UCM_ADDR_RESOLVED, 0);
+    return post_event(id, UCM_ADDR_RESOLVED, 0);
 }
 
 static int resolve_route(const struct cm_call *call)
@@ -142,7 +142,7 @@ static int resolve_route(const struct cm_call *call)
     if (call->id->stage != CM_STAGE_ADDRESS_RESOLVED)
         return -EINVAL;
     call->id->stage = CM_STAGE_ROUTE_RESOLVED;
-    return announce(call->id, UCM_ROUTE_RESOLVED, 0);
+    return post_event(call->id, UCM_ROUTE_RESOLVED, 0);
 }
 
 static int query_route(const struct cm_call *call)
@@ -159,13 +159,14 @@ static int init_qp_attr(const struct cm_call *call)
 static int start_listening(const struct cm_call *call)
 {
     struct cm_id *id = call->id;
-    struct cm_address any = cm_address_any(AF_INET);
+    struct cm_addr any = cm_addr_any(AF_INET);
     uint32_t backlog = call->in->listen.backlog;
 
     if (id->stage > CM_STAGE_BOUND)
         return -EINVAL;
 
-    int error = id->stage == CM_STAGE_NEW ? cm_ports_bind(id, &any) : cm_ports_check_listener(id);
+    int error =
+        id->stage == CM_STAGE_NEW ? cm_port_space_bind(id, &any) : cm_port_space_check_listener(id);
     if (error)
         return error;
     id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
@@ -174,15 +175,16 @@ static int start_listening(const struct cm_call *call)
 }
 
 /* Finishes a call on the id's end. */
-static int act(const struct cm_call *call, int error, const struct cm_output *output)
+static int deliver_output(const struct cm_call *call, int error, const struct cm_output *output)
 {
     cm_deliver(call->id, output, call->now_ns);
     return error;
 }
 
 /* The end keeps its parameters as they were unless `propose` succeeds. */
-static int propose_with(const struct cm_call *call, const struct rdma_ucm_conn_param *given,
-                        const struct rdma_ucm_ece *ece, __typeof__(cm_connect) *propose)
+static int send_with_parameters(const struct cm_call *call, const struct rdma_ucm_conn_param *given,
+                                const struct rdma_ucm_ece *ece,
+                                __typeof__(cm_connect) *send_message)
 {
     struct cm_end *end = &call->id->end;
     struct cm_parameters previous = end->local;
@@ -198,11 +200,11 @@ static int propose_with(const struct cm_call *call, const struct rdma_ucm_conn_p
     end->local.ece_vendor = ece->vendor_id;
     end->local.ece_options = ece->attr_mod;
 
-    int error = propose(end, (struct cm_private){given->private_data, given->private_data_len},
-                        call->now_ns, &output);
+    int error = send_message(end, (struct cm_private){given->private_data, given->private_data_len},
+                             call->now_ns, &output);
     if (error)
         end->local = previous;
-    return act(call, error, &output);
+    return deliver_output(call, error, &output);
 }
 
 static int start_connecting(const struct cm_call *call)
@@ -211,9 +213,9 @@ static int start_connecting(const struct cm_call *call)
 
     if (call->id->stage != CM_STAGE_ROUTE_RESOLVED || !in->conn_param.valid)
         return -EINVAL;
-    if (!cm_vport_allows(call->id, &call->id->destination.ip, call->id->destination.port, false))
+    if (!cm_endpoint_allows(call->id, &call->id->destination.ip, call->id->destination.port, false))
         return -EACCES;
-    return propose_with(call, &in->conn_param, &in->ece, cm_connect);
+    return send_with_parameters(call, &in->conn_param, &in->ece, cm_connect);
 }
 
 /* With no parameters, it is the active end's answer to a reply. */
@@ -224,10 +226,10 @@ static int accept_peer(const struct cm_call *call)
     struct cm_output output;
 
     if (!in->conn_param.valid)
-        return act(call, cm_confirm(&id->end, &output), &output);
+        return deliver_output(call, cm_confirm(&id->end, &output), &output);
     if (id->end.state == CM_REQ_RECEIVED)
         id->uid = in->uid;
-    return propose_with(call, &in->conn_param, &in->ece, cm_accept);
+    return send_with_parameters(call, &in->conn_param, &in->ece, cm_accept);
 }
 
 static int reject_peer(const struct cm_call *call)
@@ -239,14 +241,14 @@ static int reject_peer(const struct cm_call *call)
 
     if (reason != CM_REJ_CONSUMER && reason != CM_REJ_VENDOR_OPTION)
         return -EINVAL;
-    return act(call, cm_reject(&call->id->end, reason, private, &output), &output);
+    return deliver_output(call, cm_reject(&call->id->end, reason, private, &output), &output);
 }
 
 static int disconnect(const struct cm_call *call)
 {
     struct cm_output output;
 
-    return act(call, cm_disconnect(&call->id->end, call->now_ns, &output), &output);
+    return deliver_output(call, cm_disconnect(&call->id->end, call->now_ns, &output), &output);
 }
 
 static int notify(const struct cm_call *call)
@@ -255,7 +257,7 @@ static int notify(const struct cm_call *call)
 
     if (call->in->notify.event != IBV_EVENT_COMM_EST)
         return -EINVAL;
-    return act(call, cm_notify(&call->id->end, &output), &output);
+    return deliver_output(call, cm_notify(&call->id->end, &output), &output);
 }
 
 static int get_event(const struct cm_call *call)
@@ -308,7 +310,7 @@ static int set_option(const struct cm_call *call)
     case RDMA_OPTION_ID_AFONLY:
         if (in->optlen != sizeof(int) || id->stage > CM_STAGE_BOUND)
             return -EINVAL;
-        id->takes_both_families = !is_on;
+        id->is_dual_stack = !is_on;
         return 0;
     default:
         return -ENOSYS;
@@ -318,13 +320,13 @@ static int set_option(const struct cm_call *call)
 /* On one host there is nobody to ask. It is attaching a QP that makes a member. */
 static int join_group(const struct cm_call *call)
 {
-    struct table *groups = &call->channel->exchange->groups;
+    struct table *groups = &call->channel->manager->groups;
     struct cm_id *id = call->id;
-    struct cm_address address;
+    struct cm_addr address;
     uint32_t handle;
 
-    if (cm_address_read(&address, &call->in->join.addr) || !cm_address_is_multicast(&address) ||
-        !id->end.is_datagram || cm_address_is_any(&id->source) ||
+    if (cm_addr_read(&address, &call->in->join.addr) || !cm_addr_is_multicast(&address) ||
+        !id->end.is_datagram || cm_addr_is_any(&id->source) ||
         (id->stage != CM_STAGE_BOUND && id->stage != CM_STAGE_ADDRESS_RESOLVED))
         return -EINVAL;
     if (call->channel->event_count >= MAX_WAITING_EVENTS || !cm_channel_has_room(call->channel))
@@ -339,7 +341,7 @@ static int join_group(const struct cm_call *call)
     *group = (struct cm_group){.id = id, .handle = handle};
     list_append(&id->groups, &group->link);
     table_put(groups, handle, group);
-    cm_channel_count(id->channel, 1);
+    cm_channel_charge(id->channel, 1);
 
     struct cm_parameters sender = id->end.local;
     cm_id_choose_gid(id, address.family, sender.gid);
@@ -354,7 +356,7 @@ static int join_group(const struct cm_call *call)
 
 static int leave_group(const struct cm_call *call)
 {
-    struct cm_group *group = table_get(&call->channel->exchange->groups, call->in->destroy_id.id);
+    struct cm_group *group = table_get(&call->channel->manager->groups, call->in->destroy_id.id);
 
     if (!group || group->id->channel != call->channel)
         return -ENOENT;
@@ -369,7 +371,7 @@ static int leave_group(const struct cm_call *call)
  */
 static int migrate_id(const struct cm_call *call)
 {
-    struct cm_id *id = table_get(&call->channel->exchange->ids, call->in->migrate_id.id);
+    struct cm_id *id = table_get(&call->channel->manager->ids, call->in->migrate_id.id);
 
     if (!id || !owner_covers(call->channel->owner, id->channel->owner) ||
         !cm_netns_have_same_owner(id->channel->netns, call->channel->netns) ||
@@ -379,7 +381,7 @@ static int migrate_id(const struct cm_call *call)
 
     struct cm_channel *source = id->channel;
     cm_id_move(id, call->channel);
-    call->reply->takes_source_token = cm_channel_settle_token(source, false);
+    call->reply->takes_source_token = cm_channel_update_token(source, false);
     call->reply->out.events_reported = id->events_reported;
     return 0;
 }
@@ -415,14 +417,14 @@ static const struct {
 /* Only this thread can change the id meanwhile. One that cannot be resolved gets no route. */
 static void find_route(struct cm_call *call)
 {
-    struct cm_exchange *exchange = call->channel->exchange;
+    struct cm_manager *manager = call->channel->manager;
 
-    pthread_mutex_lock(&exchange->lock);
+    pthread_mutex_lock(&manager->lock);
 
     const struct cm_id *id = cm_id_find(call->channel, call->in->resolve_ip.id);
     bool may_resolve = id && id->stage <= CM_STAGE_BOUND && call->destination.family;
-    struct cm_address source = id && id->stage == CM_STAGE_BOUND ? id->source : call->source;
-    pthread_mutex_unlock(&exchange->lock);
+    struct cm_addr source = id && id->stage == CM_STAGE_BOUND ? id->source : call->source;
+    pthread_mutex_unlock(&manager->lock);
     if (may_resolve && (!source.family || source.family == call->destination.family))
         call->route = cm_route_find(call->channel, &source, &call->destination);
 }
@@ -434,16 +436,16 @@ static int read_addresses(struct cm_call *call)
     int error = 0;
 
     if (call->request->command == RDMA_USER_CM_CMD_BIND_IP) {
-        error = cm_address_read(&call->source, &call->in->bind_ip.addr);
+        error = cm_addr_read(&call->source, &call->in->bind_ip.addr);
     } else if (resolves) {
-        error = cm_address_read(&call->source, &call->in->resolve_ip.src_addr);
+        error = cm_addr_read(&call->source, &call->in->resolve_ip.src_addr);
         if (!error)
-            error = cm_address_read(&call->destination, &call->in->resolve_ip.dst_addr);
+            error = cm_addr_read(&call->destination, &call->in->resolve_ip.dst_addr);
     }
     if (error)
         return error;
     if (call->channel->vport->network)
-        return cm_vport_own_address(call->channel->vport, &call->source) ? 0 : -EADDRNOTAVAIL;
+        return cm_endpoint_map_address(call->channel->vport, &call->source) ? 0 : -EADDRNOTAVAIL;
     if (!cm_route_is_source(call->channel, &call->source))
         return -EADDRNOTAVAIL;
     if (resolves)
@@ -466,14 +468,14 @@ static int dispatch(struct cm_call *call)
     return commands[command].run(call);
 }
 
-static void introduce(struct cm_channel *channel, const struct cm_request *request)
+static void register_qp(struct cm_channel *channel, const struct cm_request *request)
 {
     const union cm_arguments *in = &request->in;
 
     if (request->command == RDMA_USER_CM_CMD_CONNECT)
-        cm_vport_introduce(channel, in->connect.id, in->connect.conn_param.qp_num & QPN_MASK);
+        cm_endpoint_register_qp(channel, in->connect.id, in->connect.conn_param.qp_num & QPN_MASK);
     else if (request->command == RDMA_USER_CM_CMD_ACCEPT && in->accept.conn_param.valid)
-        cm_vport_introduce(channel, in->accept.id, in->accept.conn_param.qp_num & QPN_MASK);
+        cm_endpoint_register_qp(channel, in->accept.id, in->accept.conn_param.qp_num & QPN_MASK);
 }
 
 void cm_execute(struct cm_channel *channel, const struct cm_request *request,
@@ -486,12 +488,12 @@ void cm_execute(struct cm_channel *channel, const struct cm_request *request,
     if (reply->error)
         return;
     if (channel->vport->network)
-        introduce(channel, request);
-    pthread_mutex_lock(&channel->exchange->lock);
+        register_qp(channel, request);
+    pthread_mutex_lock(&channel->manager->lock);
     call.now_ns = clock_now_ns();
     reply->error = dispatch(&call);
     /* One token wakes one waiting thread, so the next event needs another. */
     reply->takes_token =
-        cm_channel_settle_token(channel, request->command == RDMA_USER_CM_CMD_GET_EVENT);
-    pthread_mutex_unlock(&channel->exchange->lock);
+        cm_channel_update_token(channel, request->command == RDMA_USER_CM_CMD_GET_EVENT);
+    pthread_mutex_unlock(&channel->manager->lock);
 }

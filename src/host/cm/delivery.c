@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "host/cm/ports.h"
+#include "host/cm/port_space.h"
 #include "host/nic/control/address.h"
 
 /* Deadlines may be this late, so that many of them do not keep the lock held. */
-#define SWEEP_GAP_NS (50 * MILLISECOND)
+#define TIMER_SLACK_NS (50 * MILLISECOND)
 
 static void describe_connection(const struct cm_message *message, struct rdma_ucm_conn_param *to)
 {
@@ -52,7 +52,7 @@ static void describe(const struct cm_id *id, const struct cm_message *message,
 }
 
 /* `cause` is NULL if no message brought the event about. */
-static void report(struct cm_id *id, enum cm_event what, const struct cm_message *cause)
+static void post_event(struct cm_id *id, enum cm_event what, const struct cm_message *cause)
 {
     static const enum ucm_event types[] = {
         [CM_EVENT_REPLY] = UCM_CONNECT_RESPONSE,    [CM_EVENT_ESTABLISHED] = UCM_ESTABLISHED,
@@ -72,13 +72,13 @@ static void report(struct cm_id *id, enum cm_event what, const struct cm_message
 }
 
 /* Returns the new id. With no room the request is dropped, and its sender will try again. */
-static struct cm_id *offer(struct cm_id *listener, const struct cm_message *request,
-                           uint64_t now_ns)
+static struct cm_id *create_passive_id(struct cm_id *listener, const struct cm_message *request,
+                                       uint64_t now_ns)
 {
     if (!listener->backlog)
         return NULL;
 
-    struct cm_id *id = cm_id_make(listener->channel, listener->port_space, listener->qp_type);
+    struct cm_id *id = cm_id_create(listener->channel, listener->port_space, listener->qp_type);
     if (!id)
         return NULL;
 
@@ -107,10 +107,10 @@ static struct cm_id *offer(struct cm_id *listener, const struct cm_message *requ
     return id;
 }
 
-static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
-                            const struct cm_message *request, uint64_t now_ns)
+static void deliver_local_request(struct cm_id *listener, struct cm_id *caller,
+                                  const struct cm_message *request, uint64_t now_ns)
 {
-    struct cm_id *id = offer(listener, request, now_ns);
+    struct cm_id *id = create_passive_id(listener, request, now_ns);
 
     if (!id)
         return;
@@ -124,7 +124,8 @@ static void offer_from_here(struct cm_id *listener, struct cm_id *caller,
     caller->peer = id;
 }
 
-void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, uint64_t now_ns)
+void cm_deliver_remote_request(struct cm_id *listener, const struct cm_arrival *arrival,
+                               uint64_t now_ns)
 {
     const struct cm_message *request = &arrival->message;
     const struct device_description *device =
@@ -137,23 +138,21 @@ void cm_offer_arrival(struct cm_id *listener, const struct cm_arrival *arrival, 
         struct cm_output refusal;
 
         cm_refuse_mtu(request, largest_mtu, &refusal);
-        cm_wire_answer(arrival, &refusal.message);
+        cm_remote_reply(arrival, &refusal.message);
         return;
     }
 
-    struct cm_id *id = offer(listener, request, now_ns);
+    struct cm_id *id = create_passive_id(listener, request, now_ns);
     if (!id)
         return;
 
-    struct cm_address source =
-        cm_address_of_gid(request->service.gid, listener->source.port, scope);
+    struct cm_addr source = cm_addr_of_gid(request->service.gid, listener->source.port, scope);
     id->device = device;
     cm_id_set_source(id, &source);
-    id->destination =
-        cm_address_of_gid(request->parameters.gid, request->service.caller_port, scope);
+    id->destination = cm_addr_of_gid(request->parameters.gid, request->service.caller_port, scope);
     if (request->type == CM_REQ)
         id->end.local.mtu = mtu;
-    cm_wire_attach(id, arrival->link);
+    cm_remote_attach(id, arrival->link);
 }
 
 /*
@@ -166,52 +165,52 @@ static bool is_early(const struct cm_end *end)
            (end->tries_left == CM_TRIES - 1 || end->gap_ns < CM_RETRY_NS);
 }
 
-void cm_deliver_arrival(struct cm_id *id, const struct cm_message *message, uint64_t now_ns)
+void cm_deliver_remote(struct cm_id *id, const struct cm_message *message, uint64_t now_ns)
 {
     struct cm_output output;
 
     if (message->type == CM_REJ && message->status == CM_REJ_INVALID_SERVICE && is_early(&id->end))
         return;
     cm_receive(&id->end, message, now_ns, &output);
-    report(id, output.event, message);
-    cm_wire_send(id, &output.message);
+    post_event(id, output.event, message);
+    cm_remote_send(id, &output.message);
 }
 
 /* Takes a message to the peer, or to a listener. `output` gets the answer. */
-static void carry(struct cm_id *from, const struct cm_message *message, uint64_t now_ns,
-                  struct cm_output *output)
+static void deliver_locally(struct cm_id *from, const struct cm_message *message, uint64_t now_ns,
+                            struct cm_output *output)
 {
     struct cm_id *to = from->peer;
 
     if (to) {
         cm_receive(&to->end, message, now_ns, output);
-        report(to, output->event, message);
+        post_event(to, output->event, message);
         return;
     }
 
-    struct cm_id *listener = cm_is_request(message) ? cm_ports_find_listener(from) : NULL;
+    struct cm_id *listener = cm_is_request(message) ? cm_port_space_find_listener(from) : NULL;
     *output = (struct cm_output){0};
     if (listener)
-        offer_from_here(listener, from, message, now_ns);
+        deliver_local_request(listener, from, message, now_ns);
     else if (!is_early(&from->end))
         cm_receive_stray(message, output);
 }
 
 void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_ns)
 {
-    struct cm_output answer, last_word;
+    struct cm_output reply, final;
 
-    report(id, output->event, NULL);
-    if (id->wire)
-        cm_wire_send(id, &output->message);
-    if (id->wire || output->message.type == CM_NO_MESSAGE)
+    post_event(id, output->event, NULL);
+    if (id->remote_link)
+        cm_remote_send(id, &output->message);
+    if (id->remote_link || output->message.type == CM_NO_MESSAGE)
         return;
-    carry(id, &output->message, now_ns, &answer);
-    if (answer.message.type == CM_NO_MESSAGE)
+    deliver_locally(id, &output->message, now_ns, &reply);
+    if (reply.message.type == CM_NO_MESSAGE)
         return;
     /* Nothing is lost here, so an answer needs no answer. */
-    cm_receive(&id->end, &answer.message, now_ns, &last_word);
-    report(id, last_word.event, &answer.message);
+    cm_receive(&id->end, &reply.message, now_ns, &final);
+    post_event(id, final.event, &reply.message);
 }
 
 void cm_deliver_overdue(struct cm_channel *channel, uint64_t now_ns)
@@ -225,17 +224,17 @@ void cm_deliver_overdue(struct cm_channel *channel, uint64_t now_ns)
         cm_expire(&id->end, now_ns, &output);
         cm_deliver(id, &output, now_ns);
     }
-    channel->deadline_ns = max_u64(channel->deadline_ns, now_ns + SWEEP_GAP_NS);
+    channel->deadline_ns = max_u64(channel->deadline_ns, now_ns + TIMER_SLACK_NS);
 }
 
-uint64_t cm_deliver_departed(struct cm_exchange *exchange, uint64_t now_ns)
+uint64_t cm_deliver_lingering(struct cm_manager *manager, uint64_t now_ns)
 {
-    struct cm_channel *departed = &exchange->departed;
+    struct cm_channel *lingering = &manager->lingering;
 
-    cm_deliver_overdue(departed, now_ns);
-    list_for_each (id, &departed->ids, struct cm_id, link) {
-        if (now_ns < id->forget_ns)
-            return min_u64(departed->deadline_ns, id->forget_ns);
+    cm_deliver_overdue(lingering, now_ns);
+    list_for_each (id, &lingering->ids, struct cm_id, link) {
+        if (now_ns < id->linger_until_ns)
+            return min_u64(lingering->deadline_ns, id->linger_until_ns);
         cm_id_free(id);
     }
     return NEVER;
@@ -251,13 +250,13 @@ void cm_destroy_group(struct cm_group *group)
                 cm_event_free(event);
         }
     }
-    table_remove(&channel->exchange->groups, group->handle);
-    cm_channel_count(channel, -1);
+    table_remove(&channel->manager->groups, group->handle);
+    cm_channel_charge(channel, -1);
     list_remove(&group->link);
     free(group);
 }
 
-static void say_goodbye(struct cm_id *id, uint64_t now_ns)
+static void abandon_connection(struct cm_id *id, uint64_t now_ns)
 {
     struct cm_output output;
 
@@ -266,10 +265,10 @@ static void say_goodbye(struct cm_id *id, uint64_t now_ns)
 }
 
 /* Its last word to another host may be lost, and a late repeat must not pass for a new request. */
-static void dismiss(struct cm_id *id, uint64_t now_ns)
+static void free_or_linger(struct cm_id *id, uint64_t now_ns)
 {
-    if (id->wire && (id->end.is_passive || id->end.last.type != CM_NO_MESSAGE))
-        cm_id_depart(id, now_ns);
+    if (id->remote_link && (id->end.is_passive || id->end.last.type != CM_NO_MESSAGE))
+        cm_id_linger(id, now_ns);
     else
         cm_id_free(id);
 }
@@ -283,8 +282,8 @@ static void drop_events(struct cm_id *id, uint64_t now_ns)
         struct cm_queued_event *event = container_of(link, struct cm_queued_event, link);
 
         if (event->id == id && event->request) {
-            say_goodbye(event->request, now_ns);
-            dismiss(event->request, now_ns);
+            abandon_connection(event->request, now_ns);
+            free_or_linger(event->request, now_ns);
         }
         link = link->next;
         if (event->id == id)
@@ -294,10 +293,10 @@ static void drop_events(struct cm_id *id, uint64_t now_ns)
 
 void cm_destroy_id(struct cm_id *id, uint64_t now_ns)
 {
-    cm_ports_release(id);
-    say_goodbye(id, now_ns);
+    cm_port_space_release(id);
+    abandon_connection(id, now_ns);
     drop_events(id, now_ns);
     list_for_each (group, &id->groups, struct cm_group, link)
         cm_destroy_group(group);
-    dismiss(id, now_ns);
+    free_or_linger(id, now_ns);
 }

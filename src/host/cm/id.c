@@ -10,62 +10,62 @@
 #include "sched/shared_limit.h"
 
 #define MAX_HANDLES (1 << 20)
-#define MAX_DEPARTED 4096
-#define DEPARTED_NS (CM_TRIES * CM_RETRY_NS)
+#define MAX_LINGERING 4096
+#define LINGER_NS (CM_TRIES * CM_RETRY_NS)
 #define DEFAULT_ACK_TIMEOUT 17   /* Half a second. */
 #define DATAGRAM_QKEY 0x01234567 /* RDMA_UDP_QKEY */
 
-int cm_exchange_init(struct cm_exchange *exchange, struct nic *nic)
+int cm_manager_init(struct cm_manager *manager, struct nic *nic)
 {
-    *exchange = (struct cm_exchange){nic, .lock = PTHREAD_MUTEX_INITIALIZER};
-    cm_netns_table_init(&exchange->namespaces);
+    *manager = (struct cm_manager){nic, .lock = PTHREAD_MUTEX_INITIALIZER};
+    cm_netns_table_init(&manager->namespaces);
     for (size_t i = 0; i < CM_PORT_BUCKETS; i++)
-        list_init(&exchange->bound[i]);
-    for (size_t i = 0; i < CM_WIRE_BUCKETS; i++) {
-        list_init(&exchange->by_id[i]);
-        list_init(&exchange->by_caller[i]);
+        list_init(&manager->bound[i]);
+    for (size_t i = 0; i < CM_REMOTE_BUCKETS; i++) {
+        list_init(&manager->by_id[i]);
+        list_init(&manager->by_caller[i]);
     }
-    arc4random_buf(&exchange->hash_key, sizeof(exchange->hash_key));
-    exchange->departed = (struct cm_channel){
-        .exchange = exchange, .objects = &exchange->departed_objects, .deadline_ns = NEVER};
-    list_init(&exchange->departed.ids);
-    if (table_init(&exchange->ids, MAX_HANDLES))
+    arc4random_buf(&manager->hash_key, sizeof(manager->hash_key));
+    manager->lingering = (struct cm_channel){
+        .manager = manager, .objects = &manager->lingering_objects, .deadline_ns = NEVER};
+    list_init(&manager->lingering.ids);
+    if (table_init(&manager->ids, MAX_HANDLES))
         return -ENOMEM;
-    if (table_init(&exchange->groups, MAX_HANDLES) == 0)
+    if (table_init(&manager->groups, MAX_HANDLES) == 0)
         return 0;
-    table_destroy(&exchange->ids);
+    table_destroy(&manager->ids);
     return -ENOMEM;
 }
 
-void cm_exchange_destroy(struct cm_exchange *exchange)
+void cm_manager_destroy(struct cm_manager *manager)
 {
-    list_for_each (id, &exchange->departed.ids, struct cm_id, link)
+    list_for_each (id, &manager->lingering.ids, struct cm_id, link)
         cm_id_free(id);
-    table_destroy(&exchange->ids);
-    table_destroy(&exchange->groups);
+    table_destroy(&manager->ids);
+    table_destroy(&manager->groups);
 }
 
-uint32_t cm_id_draw(void)
+uint32_t cm_id_random_comm_id(void)
 {
     return 1 + arc4random_uniform(UINT32_MAX);
 }
 
 bool cm_channel_has_room(const struct cm_channel *channel)
 {
-    return shared_limit_admits(*channel->objects + 1, channel->exchange->objects + 1, MAX_HANDLES);
+    return shared_limit_admits(*channel->objects + 1, channel->manager->objects + 1, MAX_HANDLES);
 }
 
-void cm_channel_count(struct cm_channel *channel, int change)
+void cm_channel_charge(struct cm_channel *channel, int change)
 {
     *channel->objects += change;
-    channel->exchange->objects += change;
+    channel->manager->objects += change;
 }
 
-struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type)
+struct cm_id *cm_id_create(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type)
 {
-    struct cm_exchange *exchange = channel->exchange;
+    struct cm_manager *manager = channel->manager;
     uint32_t handle;
-    struct cm_id *id = !cm_channel_has_room(channel) || table_find_free(&exchange->ids, &handle)
+    struct cm_id *id = !cm_channel_has_room(channel) || table_find_free(&manager->ids, &handle)
                            ? NULL
                            : malloc(sizeof(*id));
 
@@ -79,51 +79,51 @@ struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_
         .device = channel->device,
         .vport = *channel->vport,
         .netns = channel->netns->cookie,
-        .takes_both_families = true,
+        .is_dual_stack = true,
     };
     list_init(&id->link);
     list_init(&id->bound_link);
     list_init(&id->groups);
     list_init(&id->id_link);
     list_init(&id->caller_link);
-    cm_init(&id->end, cm_id_draw(), qp_type == IBV_QPT_UD);
+    cm_init(&id->end, cm_id_random_comm_id(), qp_type == IBV_QPT_UD);
     id->end.local.psn = arc4random() & PSN_MASK;
     id->end.local.qkey = DATAGRAM_QKEY;
     id->end.local.ack_timeout = DEFAULT_ACK_TIMEOUT;
-    table_put(&exchange->ids, handle, id);
-    cm_channel_count(channel, 1);
+    table_put(&manager->ids, handle, id);
+    cm_channel_charge(channel, 1);
     return id;
 }
 
-void cm_id_depart(struct cm_id *id, uint64_t now_ns)
+void cm_id_linger(struct cm_id *id, uint64_t now_ns)
 {
-    struct cm_exchange *exchange = id->channel->exchange;
-    struct cm_channel *departed = &exchange->departed;
+    struct cm_manager *manager = id->channel->manager;
+    struct cm_channel *lingering = &manager->lingering;
 
-    if (exchange->departed_count == MAX_DEPARTED)
-        cm_id_free(list_first(&departed->ids, struct cm_id, link));
-    table_remove(&exchange->ids, id->handle);
+    if (manager->lingering_count == MAX_LINGERING)
+        cm_id_free(list_first(&lingering->ids, struct cm_id, link));
+    table_remove(&manager->ids, id->handle);
     id->uid = 0;
-    id->forget_ns = now_ns + DEPARTED_NS;
-    cm_id_move(id, departed);
-    exchange->departed_count++;
-    eventfd_write(exchange->wake_fd, 1);
+    id->linger_until_ns = now_ns + LINGER_NS;
+    cm_id_move(id, lingering);
+    manager->lingering_count++;
+    eventfd_write(manager->wake_fd, 1);
 }
 
 void cm_id_free(struct cm_id *id)
 {
-    struct cm_exchange *exchange = id->channel->exchange;
+    struct cm_manager *manager = id->channel->manager;
 
     if (id->peer)
         id->peer->peer = NULL;
-    if (id->channel == &exchange->departed)
-        exchange->departed_count--;
+    if (id->channel == &manager->lingering)
+        manager->lingering_count--;
     else
-        table_remove(&exchange->ids, id->handle);
+        table_remove(&manager->ids, id->handle);
     list_remove(&id->id_link);
     list_remove(&id->caller_link);
     list_remove(&id->link);
-    cm_channel_count(id->channel, -1);
+    cm_channel_charge(id->channel, -1);
     free(id);
 }
 
@@ -143,7 +143,7 @@ void cm_id_choose_gid(const struct cm_id *id, sa_family_t family, uint8_t gid[16
         address_choose_gid(id->device, family, gid);
 }
 
-void cm_id_set_source(struct cm_id *id, const struct cm_address *source)
+void cm_id_set_source(struct cm_id *id, const struct cm_addr *source)
 {
     const struct device_description *device = address_device_at(id->device, &source->ip);
 
@@ -157,25 +157,25 @@ void cm_id_set_source(struct cm_id *id, const struct cm_address *source)
 
 struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)
 {
-    struct cm_id *id = table_get(&channel->exchange->ids, handle);
+    struct cm_id *id = table_get(&channel->manager->ids, handle);
 
     return id && id->channel == channel && list_is_linked(&id->link) ? id : NULL;
 }
 
 /* It fails only if the client leaves its tokens in the socket, or has gone. */
-static void give_token(struct cm_channel *channel)
+static void send_token(struct cm_channel *channel)
 {
     if (!channel->has_token && channel->event_count)
         channel->has_token = send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
-bool cm_channel_settle_token(struct cm_channel *channel, bool must_wake_again)
+bool cm_channel_update_token(struct cm_channel *channel, bool must_wake_again)
 {
     bool is_stale = channel->has_token && (must_wake_again || !channel->event_count);
 
     if (is_stale)
         channel->has_token = false;
-    give_token(channel);
+    send_token(channel);
     return is_stale;
 }
 
@@ -183,15 +183,15 @@ static void enqueue(struct cm_channel *channel, struct cm_queued_event *event)
 {
     list_append(&channel->events, &event->link);
     channel->event_count++;
-    cm_channel_count(channel, 1);
-    give_token(channel);
+    cm_channel_charge(channel, 1);
+    send_token(channel);
 }
 
 static void dequeue(struct cm_queued_event *event)
 {
     list_remove(&event->link);
     event->id->channel->event_count--;
-    cm_channel_count(event->id->channel, -1);
+    cm_channel_charge(event->id->channel, -1);
 }
 
 struct cm_queued_event *cm_event_add(struct cm_id *id, enum ucm_event type, int status)
@@ -217,14 +217,14 @@ void cm_event_free(struct cm_queued_event *event)
     free(event);
 }
 
-static void hand_over(struct cm_id *id, struct cm_channel *to)
+static void transfer_charge(struct cm_id *id, struct cm_channel *to)
 {
     int objects = 1;
 
     list_for_each (group, &id->groups, struct cm_group, link)
         objects++;
-    cm_channel_count(id->channel, -objects);
-    cm_channel_count(to, objects);
+    cm_channel_charge(id->channel, -objects);
+    cm_channel_charge(to, objects);
     id->channel = to;
 }
 
@@ -236,7 +236,7 @@ static void move_events(struct cm_id *id, struct cm_channel *to)
         dequeue(event);
         enqueue(to, event);
         if (event->request)
-            hand_over(event->request, to);
+            transfer_charge(event->request, to);
     }
 }
 
@@ -248,6 +248,6 @@ void cm_id_move(struct cm_id *id, struct cm_channel *to)
         move_events(id, to);
     list_remove(&id->link);
     list_append(&to->ids, &id->link);
-    hand_over(id, to);
+    transfer_charge(id, to);
     to->deadline_ns = min_u64(to->deadline_ns, id->end.deadline_ns);
 }

@@ -28,10 +28,10 @@
 #include "roce/cm.h"
 
 #define CM_PORT_BUCKETS 1024
-#define CM_WIRE_BUCKETS 1024
+#define CM_REMOTE_BUCKETS 1024
 
 struct cm_channel {
-    struct cm_exchange *exchange;
+    struct cm_manager *manager;
     int socket;
     struct owner owner;
     const struct device_description *device;
@@ -46,10 +46,10 @@ struct cm_channel {
 };
 
 /* One for the daemon. */
-struct cm_exchange {
+struct cm_manager {
     struct nic *nic;
     pthread_mutex_t lock;
-    uint32_t objects, departed_objects;
+    uint32_t objects, lingering_objects;
     struct table ids, groups;
     uint16_t last_ephemeral_port;
     struct list bound[CM_PORT_BUCKETS]; /* Ids, by port. */
@@ -57,11 +57,11 @@ struct cm_exchange {
 
     /* Ids whose peer is on another host, by communication id; the passive ones by the peer's too.
      */
-    struct list by_id[CM_WIRE_BUCKETS], by_caller[CM_WIRE_BUCKETS];
+    struct list by_id[CM_REMOTE_BUCKETS], by_caller[CM_REMOTE_BUCKETS];
     uint64_t hash_key;
     /* Such ids stay here a while when they are destroyed, oldest first. It has no program. */
-    struct cm_channel departed;
-    uint32_t departed_count;
+    struct cm_channel lingering;
+    uint32_t lingering_count;
     int wake_fd; /* The agent's. */
 };
 
@@ -85,19 +85,20 @@ struct cm_id {
     const struct device_description *device;
     struct vport vport;
     uint64_t netns, destination_netns; /* Cookies. */
-    struct cm_address source, destination;
-    struct cm_address seen_source; /* Set if the destination is in another namespace. */
+    struct cm_addr source, destination;
+    struct cm_addr seen_source; /* Set if the destination is in another namespace. */
     struct list bound_link;
     bool reuses_address;
-    bool takes_both_families;                /* An IPv6 wildcard takes IPv4 too. */
+    bool is_dual_stack;                      /* An IPv6 wildcard takes IPv4 too. */
     bool has_traffic_class, has_ack_timeout; /* Set by the program. */
     uint32_t backlog;                        /* Requests that a listener may still queue. */
     struct list groups;
     struct cm_end end;
     struct cm_id *peer; /* Mutual. NULL before a request has found a listener, or if it has gone. */
-    const struct link *wire; /* If the peer is on another host. `peer` is then always NULL. */
+    const struct link
+        *remote_link; /* If the peer is on another host. `peer` is then always NULL. */
     struct list id_link, caller_link;
-    uint64_t forget_ns; /* Once it has departed. */
+    uint64_t linger_until_ns; /* Once it has departed. */
 };
 
 /* A multicast group that an id has joined. */
@@ -117,21 +118,21 @@ struct cm_queued_event {
 };
 
 /* Returns 0 or -ENOMEM. */
-int cm_exchange_init(struct cm_exchange *exchange, struct nic *nic);
-void cm_exchange_destroy(struct cm_exchange *exchange);
+int cm_manager_init(struct cm_manager *manager, struct nic *nic);
+void cm_manager_destroy(struct cm_manager *manager);
 
 /* The id is not yet on the channel's list, so no command finds it. NULL if memory is short. */
-struct cm_id *cm_id_make(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type);
+struct cm_id *cm_id_create(struct cm_channel *channel, uint16_t port_space, uint8_t qp_type);
 
 /* A communication id that is hard to guess. */
-uint32_t cm_id_draw(void);
+uint32_t cm_id_random_comm_id(void);
 
 /* For each of these, it must have no events, groups or port. */
-void cm_id_depart(struct cm_id *id, uint64_t now_ns);
+void cm_id_linger(struct cm_id *id, uint64_t now_ns);
 void cm_id_free(struct cm_id *id);
 
 /* If the address is a device's, the id is on that device from now on. */
-void cm_id_set_source(struct cm_id *id, const struct cm_address *source);
+void cm_id_set_source(struct cm_id *id, const struct cm_addr *source);
 
 uint8_t cm_mtu_code(const struct device_description *device, const struct vport *vport);
 
@@ -149,10 +150,10 @@ void cm_event_free(struct cm_queued_event *event);
 void cm_id_move(struct cm_id *id, struct cm_channel *to);
 
 /* Returns whether the client must take a token out of the channel, which is now stale. */
-bool cm_channel_settle_token(struct cm_channel *channel, bool must_wake_again);
+bool cm_channel_update_token(struct cm_channel *channel, bool must_wake_again);
 
 /* Whether the channel's account may have one more id, event or group. */
 bool cm_channel_has_room(const struct cm_channel *channel);
 
 /* It has got so many more, or fewer. */
-void cm_channel_count(struct cm_channel *channel, int change);
+void cm_channel_charge(struct cm_channel *channel, int change);

@@ -9,42 +9,43 @@
 #define REQUEST_BYTES 256
 #define BATCH_BYTES (32 * KIB)
 /* Enough for 10,000 addresses of a family. */
-#define MOST_BATCHES 40
+#define MAX_BATCHES 40
 
-typedef void reader(const struct nlmsghdr *message, void *context);
+typedef void message_handler(const struct nlmsghdr *message, void *context);
 
 /* Returns whether more of the answer is to come. */
-static bool read_batch(const void *batch, int size, reader *take, void *context)
+static bool read_batch(const void *batch, int size, message_handler *handle, void *context)
 {
     bool has_more = false;
 
     for (const struct nlmsghdr *message = batch; mnl_nlmsg_ok(message, size);
          message = mnl_nlmsg_next(message, &size)) {
         if (message->nlmsg_type >= NLMSG_MIN_TYPE)
-            take(message, context);
+            handle(message, context);
         has_more = message->nlmsg_type != NLMSG_DONE && (message->nlmsg_flags & NLM_F_MULTI);
     }
     return has_more;
 }
 
 /* The kernel has queued each batch by the time that the call before it returns. */
-static void ask(int socket, const struct nlmsghdr *request, reader *take, void *context)
+static void query(int socket, const struct nlmsghdr *request, message_handler *handle,
+                  void *context)
 {
     alignas(struct nlmsghdr) char batch[BATCH_BYTES];
     const struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
 
     /* The rest of an overlong answer must not pass for this one. */
-    for (int i = 0; i < MOST_BATCHES && recv(socket, batch, sizeof(batch), MSG_DONTWAIT) > 0; i++)
+    for (int i = 0; i < MAX_BATCHES && recv(socket, batch, sizeof(batch), MSG_DONTWAIT) > 0; i++)
         continue;
     if (sendto(socket, request, request->nlmsg_len, MSG_DONTWAIT, (const struct sockaddr *)&kernel,
                sizeof(kernel)) < 0)
         return;
-    for (int i = 0; i < MOST_BATCHES; i++) {
+    for (int i = 0; i < MAX_BATCHES; i++) {
         struct sockaddr_nl sender = {0};
         ssize_t size = recvfrom(socket, batch, sizeof(batch), MSG_DONTWAIT,
                                 (struct sockaddr *)&sender, &(socklen_t){sizeof(sender)});
 
-        if (size <= 0 || sender.nl_pid != 0 || !read_batch(batch, (int)size, take, context))
+        if (size <= 0 || sender.nl_pid != 0 || !read_batch(batch, (int)size, handle, context))
             return;
     }
 }
@@ -90,7 +91,7 @@ struct address_search {
     bool is_found;
 };
 
-static void take_address(const struct nlmsghdr *message, void *context)
+static void handle_address(const struct nlmsghdr *message, void *context)
 {
     struct address_search *search = context;
     union ibv_gid ip = {0};
@@ -113,11 +114,11 @@ bool cm_netlink_has_address(int socket, const union ibv_gid *ip)
     request->nlmsg_type = RTM_GETADDR;
     request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
     header->ifa_family = family_of(ip);
-    ask(socket, request, take_address, &search);
+    query(socket, request, handle_address, &search);
     return search.is_found;
 }
 
-static void take_route(const struct nlmsghdr *message, void *context)
+static void handle_route(const struct nlmsghdr *message, void *context)
 {
     const struct rtmsg *header = mnl_nlmsg_get_payload(message);
     struct kernel_route *route = context;
@@ -147,7 +148,7 @@ bool cm_netlink_find_route(int socket, const union ibv_gid *from, const struct u
     if (to->scope)
         mnl_attr_put_u32(request, RTA_OIF, to->scope);
     *route = (struct kernel_route){0};
-    ask(socket, request, take_route, route);
+    query(socket, request, handle_route, route);
     if (from)
         route->source = *from;
     return route->interface && gid_is_unicast(&route->source);

@@ -58,7 +58,7 @@ static bool is_listed_in_proc(int socket)
 }
 
 /* The accepted end of a Unix connection is in the namespace of the socket that connected. */
-static int identify(int connection, uint64_t *cookie, struct reason *reason)
+static int identify_netns(int connection, uint64_t *cookie, struct reason *reason)
 {
     uint64_t theirs = cookie_of(connection);
 
@@ -112,7 +112,7 @@ static int keep_sockets(struct cm_netns *netns, const struct cm_client *client,
                           "pass a netlink and a UDP socket of the connection's network namespace");
     resources.shared[SHARED_DESCRIPTORS] += CM_SOCKET_COUNT;
 
-    int error = session_usage_request(client->usage, &resources, reason);
+    int error = session_usage_reserve(client->usage, &resources, reason);
     if (error)
         return error;
     netns->netlink_fd = fcntl(client->passed->fds[CM_SOCKET_NETLINK], F_DUPFD_CLOEXEC, 0);
@@ -138,55 +138,56 @@ bool cm_netns_have_same_owner(const struct cm_netns *a, const struct cm_netns *b
 }
 
 /* Returns the one that its owner has already, held, or else `made`. */
-static struct cm_netns *share(struct cm_netns *made, struct cm_netns_table *table)
+static struct cm_netns *find_or_insert(struct cm_netns *created, struct cm_netns_table *table)
 {
-    struct cm_netns *shared = made;
+    struct cm_netns *shared = created;
 
     pthread_mutex_lock(&table->lock);
     list_for_each (each, &table->entries, struct cm_netns, link) {
-        if (each->cookie == made->cookie && cm_netns_have_same_owner(each, made))
+        if (each->cookie == created->cookie && cm_netns_have_same_owner(each, created))
             shared = each;
     }
-    shared->holders++;
-    if (shared == made && made->netlink_fd >= 0)
-        list_append(&table->entries, &made->link);
+    shared->references++;
+    if (shared == created && created->netlink_fd >= 0)
+        list_append(&table->entries, &created->link);
     pthread_mutex_unlock(&table->lock);
-    if (shared != made)
-        free_netns(made);
+    if (shared != created)
+        free_netns(created);
     return shared;
 }
 
-int cm_netns_join(struct cm_netns **netns, struct cm_netns_table *table,
-                  const struct cm_client *client, struct reason *reason)
+int cm_netns_get(struct cm_netns **netns, struct cm_netns_table *table,
+                 const struct cm_client *client, struct reason *reason)
 {
-    struct cm_netns *made = malloc(sizeof(*made));
+    struct cm_netns *created = malloc(sizeof(*created));
 
-    if (!made)
+    if (!created)
         return -ENOMEM;
-    *made = (struct cm_netns){.cookie = CM_NETNS_OF_DAEMON,
-                              .uid = client->uid,
-                              .netlink_fd = -1,
-                              .udp.fd = -1,
-                              .netlink_lock = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&made->link);
-    memcpy(made->account, client->vport->account, sizeof(made->account));
+    *created = (struct cm_netns){.cookie = CM_NETNS_OF_DAEMON,
+                                 .uid = client->uid,
+                                 .netlink_fd = -1,
+                                 .udp.fd = -1,
+                                 .netlink_lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&created->link);
+    memcpy(created->account, client->vport->account, sizeof(created->account));
 
     /* An endpoint of a virtual network is the same in every namespace. */
-    int error = client->vport->network ? 0 : identify(client->socket, &made->cookie, reason);
-    if (!error && made->cookie != CM_NETNS_OF_DAEMON && client->passed->count)
-        error = keep_sockets(made, client, reason);
+    int error =
+        client->vport->network ? 0 : identify_netns(client->socket, &created->cookie, reason);
+    if (!error && created->cookie != CM_NETNS_OF_DAEMON && client->passed->count)
+        error = keep_sockets(created, client, reason);
     if (error)
-        free_netns(made);
+        free_netns(created);
     else
-        *netns = share(made, table);
+        *netns = find_or_insert(created, table);
     return error;
 }
 
-void cm_netns_release(struct cm_netns *netns, struct cm_netns_table *table)
+void cm_netns_put(struct cm_netns *netns, struct cm_netns_table *table)
 {
     pthread_mutex_lock(&table->lock);
 
-    bool is_last = --netns->holders == 0;
+    bool is_last = --netns->references == 0;
     if (is_last)
         list_remove(&netns->link);
     pthread_mutex_unlock(&table->lock);
@@ -194,7 +195,7 @@ void cm_netns_release(struct cm_netns *netns, struct cm_netns_table *table)
         free_netns(netns);
 }
 
-struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count)
+struct cm_netns **cm_netns_get_all(struct cm_netns_table *table, size_t *count)
 {
     size_t listed = 0;
 
@@ -206,7 +207,7 @@ struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count)
     *count = 0;
     list_for_each (each, &table->entries, struct cm_netns, link) {
         if (all) {
-            each->holders++;
+            each->references++;
             all[(*count)++] = each;
         }
     }
@@ -214,19 +215,19 @@ struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count)
     return all;
 }
 
-bool cm_netns_has_address(struct cm_netns *netns, const struct cm_address *address)
+bool cm_netns_has_address(struct cm_netns *netns, const struct cm_addr *address)
 {
-    struct udp_address wanted = cm_address_to_udp(address);
+    struct udp_address wanted = cm_addr_to_udp(address);
 
     if (netns->cookie == CM_NETNS_OF_DAEMON)
         return address_is_of_host(&address->ip);
-    if (cm_address_is_loopback(address) || netns->netlink_fd < 0)
-        return cm_address_is_loopback(address);
+    if (cm_addr_is_loopback(address) || netns->netlink_fd < 0)
+        return cm_addr_is_loopback(address);
     pthread_mutex_lock(&netns->netlink_lock);
 
-    bool has_it = cm_netlink_has_address(netns->netlink_fd, &wanted.ip);
+    bool is_found = cm_netlink_has_address(netns->netlink_fd, &wanted.ip);
     pthread_mutex_unlock(&netns->netlink_lock);
-    return has_it;
+    return is_found;
 }
 
 static bool find_own_route(const union ibv_gid *from, const struct udp_address *to,

@@ -9,7 +9,7 @@
 #include "host/cm/netlink.h"
 #include "host/cm/probe.h"
 #include "host/nic/overlay/vport.h"
-#include "host/usage/ledger.h"
+#include "host/usage/usage.h"
 #include "ipc/message.h"
 
 /* In place of a namespace's cookie. Other hosts and virtual networks lead here too. */
@@ -20,9 +20,9 @@
  * still read from them, so no other user's channels depend on them.
  */
 struct cm_netns {
-    struct list link; /* On the exchange's list, if it has sockets. */
-    uint32_t holders; /* Under the exchange's lock. */
-    uint64_t cookie;  /* The kernel's; but CM_NETNS_OF_DAEMON for the daemon's own. */
+    struct list link;    /* On the exchange's list, if it has sockets. */
+    uint32_t references; /* Under the exchange's lock. */
+    uint64_t cookie;     /* The kernel's; but CM_NETNS_OF_DAEMON for the daemon's own. */
     uid_t uid;
     char account[LIMIT_NAME_SIZE];
     /* Both are -1 in the daemon's own namespace, and if the client could make none. */
@@ -48,17 +48,17 @@ struct cm_client {
 void cm_netns_table_init(struct cm_netns_table *table);
 
 /* Gives the client's namespace, held. Returns 0, or a negative errno with the cause. */
-int cm_netns_join(struct cm_netns **netns, struct cm_netns_table *table,
-                  const struct cm_client *client, struct reason *reason);
-void cm_netns_release(struct cm_netns *netns, struct cm_netns_table *table);
+int cm_netns_get(struct cm_netns **netns, struct cm_netns_table *table,
+                 const struct cm_client *client, struct reason *reason);
+void cm_netns_put(struct cm_netns *netns, struct cm_netns_table *table);
 
 /* Holds all that have sockets. The caller releases each, and frees the array. NULL if none. */
-struct cm_netns **cm_netns_hold_all(struct cm_netns_table *table, size_t *count);
+struct cm_netns **cm_netns_get_all(struct cm_netns_table *table, size_t *count);
 
 bool cm_netns_have_same_owner(const struct cm_netns *a, const struct cm_netns *b);
 
 /* Whether an address is a loopback one, or on one of the namespace's interfaces. */
-bool cm_netns_has_address(struct cm_netns *netns, const struct cm_address *address);
+bool cm_netns_has_address(struct cm_netns *netns, const struct cm_addr *address);
 
 /* As cm_netlink_find_route(). With `netns` NULL, in the daemon's own namespace. */
 bool cm_netns_find_route(struct cm_netns *netns, const union ibv_gid *from,

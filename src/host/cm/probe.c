@@ -8,11 +8,11 @@
 #include "params/network.h"
 
 /* Long enough for ARP or neighbour discovery to try twice. */
-#define PATIENCE_NS (2 * SECOND)
-#define FIRST_GAP_NS MILLISECOND
-#define LONGEST_GAP_NS (128 * MILLISECOND)
+#define PROBE_TIMEOUT_NS (2 * SECOND)
+#define FIRST_RETRY_NS MILLISECOND
+#define MAX_RETRY_NS (128 * MILLISECOND)
 /* More than a socket of the default size holds. */
-#define MOST_READS 512
+#define MAX_READS 512
 
 int probe_socket_init(struct probe_socket *udp, int fd)
 {
@@ -20,7 +20,7 @@ int probe_socket_init(struct probe_socket *udp, int fd)
     socklen_t size = sizeof(address);
 
     *udp = (struct probe_socket){.fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&udp->awaited);
+    list_init(&udp->pending);
     if (getsockname(fd, &address.any, &size))
         return -errno;
     if (address.any.sa_family == AF_INET6)
@@ -32,15 +32,15 @@ int probe_socket_init(struct probe_socket *udp, int fd)
     return 0;
 }
 
-static void expect(struct probe_socket *udp, struct probe_leg *leg)
+static void register_leg(struct probe_socket *udp, struct probe_leg *leg)
 {
     arc4random_buf(leg->nonce, sizeof(leg->nonce));
     pthread_mutex_lock(&udp->lock);
-    list_append(&udp->awaited, &leg->link);
+    list_append(&udp->pending, &leg->link);
     pthread_mutex_unlock(&udp->lock);
 }
 
-static void give_up(struct probe_socket *udp, struct probe_leg *leg)
+static void unregister_leg(struct probe_socket *udp, struct probe_leg *leg)
 {
     pthread_mutex_lock(&udp->lock);
     list_remove(&leg->link);
@@ -48,17 +48,17 @@ static void give_up(struct probe_socket *udp, struct probe_leg *leg)
 }
 
 /* Marks the legs that have arrived, those of other threads too. */
-static void collect(struct probe_socket *udp)
+static void receive_legs(struct probe_socket *udp)
 {
     pthread_mutex_lock(&udp->lock);
-    for (int i = 0; i < MOST_READS; i++) {
+    for (int i = 0; i < MAX_READS; i++) {
         uint8_t nonce[sizeof((struct probe_leg){0}.nonce)] = {0};
         union socket_address sender = {0};
 
         if (recvfrom(udp->fd, nonce, sizeof(nonce), MSG_DONTWAIT, &sender.any,
                      &(socklen_t){sizeof(sender)}) < 0)
             break;
-        list_for_each (leg, &udp->awaited, struct probe_leg, link) {
+        list_for_each (leg, &udp->pending, struct probe_leg, link) {
             if (!leg->has_arrived && memcmp(leg->nonce, nonce, sizeof(nonce)) == 0) {
                 leg->sender = udp_address_from_socket(&sender.any);
                 leg->has_arrived = true;
@@ -111,17 +111,17 @@ static bool advance(struct probe_socket *origin, const union ibv_gid *source,
                     struct udp_address destination, struct probe *probe)
 {
     destination.port = probe->target->port;
-    collect(probe->target);
+    receive_legs(probe->target);
     if (!probe->out.has_arrived) {
         send_leg(origin, source, &destination, &probe->out);
-        collect(probe->target);
+        receive_legs(probe->target);
     }
     if (!probe->out.has_arrived)
         return false;
-    collect(origin);
+    receive_legs(origin);
     if (!probe->back.has_arrived) {
         send_leg(probe->target, &destination.ip, &probe->out.sender, &probe->back);
-        collect(origin);
+        receive_legs(origin);
     }
     return probe->back.has_arrived;
 }
@@ -129,14 +129,14 @@ static bool advance(struct probe_socket *origin, const union ibv_gid *source,
 void probes_run(struct probe_socket *origin, const union ibv_gid *source,
                 const struct udp_address *destination, struct probe *probes, size_t count)
 {
-    uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + PROBE_TIMEOUT_NS;
     bool is_last_round = false;
 
     for (size_t i = 0; i < count; i++) {
-        expect(probes[i].target, &probes[i].out);
-        expect(origin, &probes[i].back);
+        register_leg(probes[i].target, &probes[i].out);
+        register_leg(origin, &probes[i].back);
     }
-    for (uint64_t gap_ns = FIRST_GAP_NS;; gap_ns = min_u64(2 * gap_ns, LONGEST_GAP_NS)) {
+    for (uint64_t gap_ns = FIRST_RETRY_NS;; gap_ns = min_u64(2 * gap_ns, MAX_RETRY_NS)) {
         size_t returned = 0;
 
         for (size_t i = 0; i < count; i++)
@@ -148,7 +148,7 @@ void probes_run(struct probe_socket *origin, const union ibv_gid *source,
         clock_sleep(gap_ns);
     }
     for (size_t i = 0; i < count; i++) {
-        give_up(probes[i].target, &probes[i].out);
-        give_up(origin, &probes[i].back);
+        unregister_leg(probes[i].target, &probes[i].out);
+        unregister_leg(origin, &probes[i].back);
     }
 }

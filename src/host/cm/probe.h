@@ -15,7 +15,7 @@ struct probe_socket {
     int fd;
     uint16_t port;
     pthread_mutex_t lock; /* Over reading it, and over the legs that it awaits. */
-    struct list awaited;
+    struct list pending;
 };
 
 /* One direction of a probe. */

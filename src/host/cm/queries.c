@@ -11,7 +11,7 @@
 /* An id that is bound to a wildcard is on no device. */
 static bool has_device(const struct cm_id *id)
 {
-    return id->stage != CM_STAGE_NEW && !cm_address_is_any(&id->source);
+    return id->stage != CM_STAGE_NEW && !cm_addr_is_any(&id->source);
 }
 
 void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *route)
@@ -19,8 +19,8 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     struct ib_user_path_rec *path = &route->ib_route[0];
     const struct cm_end *end = &id->end;
 
-    cm_address_write(&id->source, &route->src_addr);
-    cm_address_write(&id->destination, &route->dst_addr);
+    cm_addr_write(&id->source, &route->src_addr);
+    cm_addr_write(&id->destination, &route->dst_addr);
     route->ibdev_index = MATCH_DEVICE_BY_GUID;
     if (!has_device(id))
         return;
@@ -28,7 +28,7 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     route->port_num = ADDRESS_PORT_NUMBER;
     path->pkey = DEFAULT_PKEY;
     cm_id_choose_gid(id, id->source.family, path->sgid);
-    if (id->wire || (id->vport.network && id->destination.family))
+    if (id->remote_link || (id->vport.network && id->destination.family))
         memcpy(path->dgid, &id->destination.ip, sizeof(path->dgid));
     else if (id->stage >= CM_STAGE_ADDRESS_RESOLVED)
         memcpy(path->dgid, end->remote_id ? end->remote.gid : path->sgid, sizeof(path->dgid));

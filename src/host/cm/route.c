@@ -9,29 +9,30 @@
 /* Which namespace, other than the caller's, does an address lead to? */
 struct route_search {
     const struct cm_channel *channel;
-    const struct cm_address *source, *destination;
-    bool includes_daemons;    /* The daemon's namespace is a candidate, */
-    struct cm_netns **others; /* and so is each of these. */
+    const struct cm_addr *source, *destination;
+    bool includes_daemon_netns; /* The daemon's namespace is a candidate, */
+    struct cm_netns **others;   /* and so is each of these. */
     size_t other_count;
 };
 
-static bool is_in_daemons_netns(const struct cm_channel *channel)
+static bool is_in_daemon_netns(const struct cm_channel *channel)
 {
     return channel->netns->cookie == CM_NETNS_OF_DAEMON;
 }
 
-bool cm_route_is_source(const struct cm_channel *channel, const struct cm_address *address)
+bool cm_route_is_source(const struct cm_channel *channel, const struct cm_addr *address)
 {
-    return cm_address_is_any(address) ||
-           (is_in_daemons_netns(channel) && address_device_at(channel->device, &address->ip)) ||
+    return cm_addr_is_any(address) ||
+           (is_in_daemon_netns(channel) && address_device_at(channel->device, &address->ip)) ||
            cm_netns_has_address(channel->netns, address);
 }
 
 /* Once the daemon is on the network, another of its namespace's addresses may be another daemon's.
  */
-static bool is_daemons(const struct device_description *device, const struct cm_address *address)
+static bool is_daemon_address(const struct device_description *device,
+                              const struct cm_addr *address)
 {
-    struct cm_address loopback = cm_address_loopback(address->family, 0);
+    struct cm_addr loopback = cm_addr_loopback(address->family, 0);
 
     if (!address_has_network(device))
         return address_is_of_host(&address->ip);
@@ -39,32 +40,32 @@ static bool is_daemons(const struct device_description *device, const struct cm_
            address_device_at(device, &address->ip);
 }
 
-static bool stays_in_netns(const struct cm_channel *channel, const struct cm_address *destination)
+static bool stays_in_netns(const struct cm_channel *channel, const struct cm_addr *destination)
 {
-    if (cm_address_is_any(destination) || cm_address_is_multicast(destination))
+    if (cm_addr_is_any(destination) || cm_addr_is_multicast(destination))
         return true;
-    return is_in_daemons_netns(channel) ? is_daemons(channel->device, destination)
-                                        : cm_netns_has_address(channel->netns, destination);
+    return is_in_daemon_netns(channel) ? is_daemon_address(channel->device, destination)
+                                       : cm_netns_has_address(channel->netns, destination);
 }
 
 /* A group's address only picks the device. */
 static struct cm_route route_within(const struct cm_channel *channel,
-                                    const struct cm_address *destination)
+                                    const struct cm_addr *destination)
 {
     struct cm_route route = {CM_ROUTE_LOCAL, channel->netns->cookie, .source = *destination};
 
-    if (cm_address_is_any(destination) || cm_address_is_multicast(destination))
-        route.source = cm_address_loopback(destination->family, 0);
+    if (cm_addr_is_any(destination) || cm_addr_is_multicast(destination))
+        route.source = cm_addr_loopback(destination->family, 0);
     return route;
 }
 
-static bool find_way_out(const struct cm_channel *channel, const struct cm_address *source,
-                         const struct cm_address *destination, struct kernel_route *way)
+static bool find_kernel_route(const struct cm_channel *channel, const struct cm_addr *source,
+                              const struct cm_addr *destination, struct kernel_route *kernel)
 {
-    struct udp_address from = cm_address_to_udp(source), to = cm_address_to_udp(destination);
+    struct udp_address from = cm_addr_to_udp(source), to = cm_addr_to_udp(destination);
 
-    return cm_netns_find_route(channel->netns, cm_address_is_any(source) ? NULL : &from.ip, &to,
-                               way);
+    return cm_netns_find_route(channel->netns, cm_addr_is_any(source) ? NULL : &from.ip, &to,
+                               kernel);
 }
 
 /* The probe of the daemon's namespace, if there is one, comes last. */
@@ -74,8 +75,9 @@ static uint64_t cookie_of_probe(const struct route_search *search, size_t index)
 }
 
 /* If probes reach two namespaces, someone in the one passes them on to the other. Neither wins. */
-static struct cm_route judge(const struct route_search *search, const struct probe *probes,
-                             size_t count, const struct kernel_route *way)
+static struct cm_route evaluate_probes(const struct route_search *search,
+                                       const struct probe *probes, size_t count,
+                                       const struct kernel_route *kernel)
 {
     struct cm_route route = {.kind = CM_ROUTE_NONE};
 
@@ -86,8 +88,8 @@ static struct cm_route judge(const struct route_search *search, const struct pro
             route = (struct cm_route){
                 .kind = CM_ROUTE_LOCAL,
                 .netns = cookie_of_probe(search, i),
-                .source = cm_address_of_gid(way->source.raw, 0, search->destination->scope),
-                .seen_source = cm_address_of_gid(seen->ip.raw, 0, seen->scope),
+                .source = cm_addr_of_gid(kernel->source.raw, 0, search->destination->scope),
+                .seen_source = cm_addr_of_gid(seen->ip.raw, 0, seen->scope),
             };
     }
     for (size_t i = 0; i < count; i++) {
@@ -99,21 +101,21 @@ static struct cm_route judge(const struct route_search *search, const struct pro
 
 /* `own` is a socket in the daemon's namespace, if the caller or a candidate is there. */
 static struct cm_route probe_candidates(const struct route_search *search, struct probe_socket *own,
-                                        const struct kernel_route *way)
+                                        const struct kernel_route *kernel)
 {
     const struct cm_channel *channel = search->channel;
-    struct udp_address destination = cm_address_to_udp(search->destination);
-    size_t count = search->other_count + search->includes_daemons;
+    struct udp_address destination = cm_addr_to_udp(search->destination);
+    size_t count = search->other_count + search->includes_daemon_netns;
     struct probe *probes = calloc(count, sizeof(*probes));
 
     if (!probes)
         return (struct cm_route){.kind = CM_ROUTE_NONE};
     for (size_t i = 0; i < count; i++)
         probes[i].target = i < search->other_count ? &search->others[i]->udp : own;
-    probes_run(is_in_daemons_netns(channel) ? own : &channel->netns->udp, &way->source,
+    probes_run(is_in_daemon_netns(channel) ? own : &channel->netns->udp, &kernel->source,
                &destination, probes, count);
 
-    struct cm_route route = judge(search, probes, count, way);
+    struct cm_route route = evaluate_probes(search, probes, count, kernel);
     free(probes);
     return route;
 }
@@ -123,37 +125,37 @@ static struct cm_route run_search(const struct route_search *search)
 {
     struct cm_route route = {.kind = CM_ROUTE_NONE};
     struct probe_socket own;
-    struct kernel_route way;
+    struct kernel_route kernel;
 
-    if (!(search->other_count + search->includes_daemons) ||
-        !find_way_out(search->channel, search->source, search->destination, &way))
+    if (!(search->other_count + search->includes_daemon_netns) ||
+        !find_kernel_route(search->channel, search->source, search->destination, &kernel))
         return route;
-    if (!search->includes_daemons && !is_in_daemons_netns(search->channel))
-        return probe_candidates(search, NULL, &way);
+    if (!search->includes_daemon_netns && !is_in_daemon_netns(search->channel))
+        return probe_candidates(search, NULL, &kernel);
 
     int fd = cm_socket_open(CM_SOCKET_UDP);
     if (fd < 0)
         return route;
     if (probe_socket_init(&own, fd) == 0)
-        route = probe_candidates(search, &own, &way);
+        route = probe_candidates(search, &own, &kernel);
     close(fd);
     return route;
 }
 
 /* Whether the daemon's namespace routes an address to the device's network, or to a router. */
-static bool is_on_the_wire(const struct device_description *device,
-                           const struct cm_address *address)
+static bool is_routed_off_host(const struct device_description *device,
+                               const struct cm_addr *address)
 {
-    struct udp_address to = cm_address_to_udp(address);
-    struct kernel_route way;
+    struct udp_address to = cm_addr_to_udp(address);
+    struct kernel_route kernel;
     struct in6_addr gateway;
 
     device = address_device_toward(device, &address->ip);
-    if (!device || !cm_netns_find_route(NULL, &device->address.ip, &to, &way))
+    if (!device || !cm_netns_find_route(NULL, &device->address.ip, &to, &kernel))
         return false;
-    memcpy(&gateway, &way.gateway, sizeof(gateway));
-    return way.interface == if_nametoindex(device->interface) ||
-           (gid_is_unicast(&way.gateway) && !address_is_of_host(&gateway));
+    memcpy(&gateway, &kernel.gateway, sizeof(gateway));
+    return kernel.interface == if_nametoindex(device->interface) ||
+           (gid_is_unicast(&kernel.gateway) && !address_is_of_host(&gateway));
 }
 
 /*
@@ -165,10 +167,10 @@ static void choose_candidates(struct route_search *search, size_t held_count)
 {
     const struct cm_channel *channel = search->channel;
     bool is_reserved = held_count && (address_is_of_host(&search->destination->ip) ||
-                                      is_on_the_wire(channel->device, search->destination));
+                                      is_routed_off_host(channel->device, search->destination));
 
-    search->includes_daemons =
-        !is_in_daemons_netns(channel) && is_daemons(channel->device, search->destination);
+    search->includes_daemon_netns =
+        !is_in_daemon_netns(channel) && is_daemon_address(channel->device, search->destination);
     for (size_t i = 0; i < held_count; i++) {
         struct cm_netns *other = search->others[i];
 
@@ -177,54 +179,54 @@ static void choose_candidates(struct route_search *search, size_t held_count)
             cm_netns_has_address(other, search->destination))
             search->others[search->other_count++] = other;
         else
-            cm_netns_release(other, &channel->exchange->namespaces);
+            cm_netns_put(other, &channel->manager->namespaces);
     }
 }
 
-static struct cm_route route_across(const struct cm_channel *channel,
-                                    const struct cm_address *source,
-                                    const struct cm_address *destination)
+static struct cm_route route_across(const struct cm_channel *channel, const struct cm_addr *source,
+                                    const struct cm_addr *destination)
 {
     size_t held_count;
-    struct route_search search = {
-        channel, source, destination,
-        .others = cm_netns_hold_all(&channel->exchange->namespaces, &held_count)};
+    struct route_search search = {channel, source, destination,
+                                  .others =
+                                      cm_netns_get_all(&channel->manager->namespaces, &held_count)};
 
     choose_candidates(&search, held_count);
 
     struct cm_route route = run_search(&search);
     for (size_t i = 0; i < search.other_count; i++)
-        cm_netns_release(search.others[i], &channel->exchange->namespaces);
+        cm_netns_put(search.others[i], &channel->manager->namespaces);
     free((void *)search.others);
     return route;
 }
 
 /* A caller elsewhere borrows a device's address, so it must reach that as well as have a route. */
-static bool may_use_wire(const struct cm_channel *channel, const struct cm_address *destination)
+static bool may_reach_other_hosts(const struct cm_channel *channel,
+                                  const struct cm_addr *destination)
 {
     const struct device_description *device =
         address_device_toward(channel->device, &destination->ip);
-    struct cm_address any = cm_address_any(destination->family);
-    struct kernel_route way;
+    struct cm_addr any = cm_addr_any(destination->family);
+    struct kernel_route kernel;
 
-    if (!device || is_in_daemons_netns(channel))
+    if (!device || is_in_daemon_netns(channel))
         return device;
 
-    struct cm_address own = cm_address_of_gid(device->address.ip.raw, 0, destination->scope);
-    struct route_search search = {channel, &any, &own, .includes_daemons = true};
-    return find_way_out(channel, &any, destination, &way) &&
+    struct cm_addr own = cm_addr_of_gid(device->address.ip.raw, 0, destination->scope);
+    struct route_search search = {channel, &any, &own, .includes_daemon_netns = true};
+    return find_kernel_route(channel, &any, destination, &kernel) &&
            run_search(&search).kind == CM_ROUTE_LOCAL;
 }
 
-struct cm_route cm_route_find(const struct cm_channel *channel, const struct cm_address *source,
-                              const struct cm_address *destination)
+struct cm_route cm_route_find(const struct cm_channel *channel, const struct cm_addr *source,
+                              const struct cm_addr *destination)
 {
     if (stays_in_netns(channel, destination))
         return route_within(channel, destination);
 
     struct cm_route route = route_across(channel, source, destination);
     if (route.kind == CM_ROUTE_NONE && !address_device_at(channel->device, &destination->ip) &&
-        may_use_wire(channel, destination))
-        route.kind = CM_ROUTE_WIRE;
+        may_reach_other_hosts(channel, destination))
+        route.kind = CM_ROUTE_REMOTE;
     return route;
 }

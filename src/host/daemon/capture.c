@@ -10,7 +10,7 @@ struct tap_attachment {
     int error;
 };
 
-static void attach(void *argument)
+static void attach_tap(void *argument)
 {
     struct tap_attachment *attachment = argument;
     struct capture *capture = attachment->capture;
@@ -51,14 +51,14 @@ int capture_open(struct capture *capture, struct nic *nic, const struct caller *
         capture->tap = (struct tap){.ring = (struct capture_ring *)capture->segment->base,
                                     .wanted = *wanted,
                                     .owner = caller->owner};
-        engine_call(nic->engine, attach, &attachment);
+        engine_call(nic->engine, attach_tap, &attachment);
     }
     if (attachment.error)
         capture_close(capture);
     return attachment.error;
 }
 
-static void detach(void *argument)
+static void detach_tap(void *argument)
 {
     struct capture *capture = argument;
 
@@ -70,7 +70,7 @@ void capture_close(struct capture *capture)
 {
     if (!capture->account)
         return;
-    engine_call(capture->nic->engine, detach, capture);
+    engine_call(capture->nic->engine, detach_tap, capture);
     segment_unmap(capture->segment);
     *capture = (struct capture){0};
 }

@@ -40,14 +40,14 @@ static void prepare_process(sigset_t *caught)
 static void describe_devices(const struct settings *settings, struct device_description *devices)
 {
     for (uint32_t i = 0; i < settings->device_count; i++) {
-        const struct device_settings *asked = &settings->devices[i];
+        const struct device_settings *configured = &settings->devices[i];
 
-        memcpy(devices[i].name, asked->name, sizeof(asked->name));
-        devices[i].link_rate_bps = asked->link_rate_bps;
+        memcpy(devices[i].name, configured->name, sizeof(configured->name));
+        devices[i].link_rate_bps = configured->link_rate_bps;
         devices[i].isolation =
-            asked->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : asked->isolation;
-        devices[i].traits = asked->traits;
-        devices[i].address = asked->address;
+            configured->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : configured->isolation;
+        devices[i].traits = configured->traits;
+        devices[i].address = configured->address;
         address_assign(&devices[i]);
     }
 }
@@ -100,13 +100,13 @@ static int run_with_engine(struct daemon *daemon, int listener, const sigset_t *
     struct cm_agent *agent;
     int error = nic_start(daemon->nic, daemon->settings->engine_cpu);
 
-    if (error || (error = cm_exchange_init(&daemon->cm, daemon->nic)))
+    if (error || (error = cm_manager_init(&daemon->cm, daemon->nic)))
         return cannot_serve(error, reason);
     error = cm_agent_start(&agent, &daemon->cm, daemon->nic);
     error =
         error ? cannot_serve(error, reason) : run_with_networks(daemon, listener, caught, reason);
     cm_agent_stop(agent);
-    cm_exchange_destroy(&daemon->cm);
+    cm_manager_destroy(&daemon->cm);
     return error;
 }
 
@@ -129,14 +129,14 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
     daemon.nic = nic;
     daemon.cluster = NULL;
     ports_init(&daemon.ports, nic, settings, &listener->folder);
-    ledger_init(&daemon.ledger);
+    host_usage_init(&daemon.host_usage);
     for (uint32_t i = 0; i < nic->link_count; i++)
-        nic->links[i]->most_paths = daemon.ledger.most_paths / nic->link_count;
-    registry_init(&daemon.registry, nic, &daemon.ports, &daemon.ledger, settings);
+        nic->links[i]->most_paths = daemon.host_usage.most_paths / nic->link_count;
+    registry_init(&daemon.registry, nic, &daemon.ports, &daemon.host_usage, settings);
 
     int error = policy_start(&daemon.policy, &daemon.registry, &listener->folder, reason);
     if (!error)
-        error = sysfs_tree_make(&listener->folder, devices, settings->device_count, reason);
+        error = sysfs_tree_create(&listener->folder, devices, settings->device_count, reason);
     if (!error)
         error = run_with_engine(&daemon, listener->fd, caught, reason);
     policy_stop(&daemon.policy);

@@ -38,8 +38,8 @@ static struct tenant *find_tenant(const struct registry *registry, const struct 
     return tenant && owner_covers(caller->owner, tenant->owner) ? tenant : NULL;
 }
 
-int injection_order(struct daemon *daemon, const struct caller *caller,
-                    const struct fault_request *request, struct reason *reason)
+int injection_execute(struct daemon *daemon, const struct caller *caller,
+                      const struct fault_request *request, struct reason *reason)
 {
     struct registry *registry = &daemon->registry;
     struct injection injection = {.request = request, .nic = daemon->nic};

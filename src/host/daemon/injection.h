@@ -4,5 +4,5 @@
 #include "host/daemon/parts.h"
 
 /* Answers REQUEST_FAULT. Returns 0 or a negative errno. */
-int injection_order(struct daemon *daemon, const struct caller *caller,
-                    const struct fault_request *request, struct reason *reason);
+int injection_execute(struct daemon *daemon, const struct caller *caller,
+                      const struct fault_request *request, struct reason *reason);

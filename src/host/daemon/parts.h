@@ -27,10 +27,10 @@ struct daemon {
     struct settings *settings;
     struct nic *nic;
     struct ports ports;
-    struct ledger ledger;
+    struct host_usage host_usage;
     struct registry registry;
     struct policy policy;
-    struct cm_exchange cm;
+    struct cm_manager cm;
     struct networks networks;
     struct cluster *cluster; /* NULL without etcd. */
 };

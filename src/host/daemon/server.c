@@ -16,9 +16,9 @@
 /* With no descriptor to spare, the listener stays readable and must not be spun on. */
 #define ACCEPT_RETRY_NS (100 * MILLISECOND)
 /* Connections whose account is not yet known, and which so count against none. */
-#define MOST_PENDING_ACCEPTS 8
+#define MAX_PENDING_ACCEPTS 8
 
-struct server {
+struct control_server {
     struct daemon *daemon;
     sem_t pending_accepts;
     struct list connections;
@@ -29,9 +29,9 @@ struct server {
     bool is_refusing;
 };
 
-struct connection {
+struct client_connection {
     struct list link;
-    struct server *server;
+    struct control_server *server;
     int socket;
     pthread_t thread;
     atomic_bool has_ended;
@@ -39,8 +39,8 @@ struct connection {
 
 static void *serve_connection(void *argument)
 {
-    struct connection *connection = argument;
-    struct server *server = connection->server;
+    struct client_connection *connection = argument;
+    struct control_server *server = connection->server;
 
     session_serve(server->daemon, connection->socket, &server->pending_accepts,
                   server->stopping_fd);
@@ -49,9 +49,9 @@ static void *serve_connection(void *argument)
     return NULL;
 }
 
-static int start_connection(struct server *server, int socket)
+static int start_connection(struct control_server *server, int socket)
 {
-    struct connection *connection = calloc(1, sizeof(*connection));
+    struct client_connection *connection = calloc(1, sizeof(*connection));
     pthread_attr_t attributes;
 
     if (!connection)
@@ -74,18 +74,18 @@ static int start_connection(struct server *server, int socket)
     return error;
 }
 
-static void turn_away(int socket, int error)
+static void reject_client(int socket, int error)
 {
     struct reason reason;
 
     reason_set(&reason, error,
                "the daemon cannot take more clients: %s; ask its operator to raise its limits",
                strerror(-error));
-    session_turn_away(socket, -ENOMEM, &reason);
+    session_reject(socket, -ENOMEM, &reason);
     close(socket);
 }
 
-static void accept_client(struct server *server, int listener)
+static void accept_client(struct control_server *server, int listener)
 {
     int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     int error = socket < 0 ? -errno : start_connection(server, socket);
@@ -102,14 +102,14 @@ static void accept_client(struct server *server, int listener)
         server->spare_fd = -1;
     }
     if (error && socket >= 0)
-        turn_away(socket, error);
+        reject_client(socket, error);
     if (server->spare_fd < 0)
         server->spare_fd = eventfd(0, EFD_CLOEXEC);
     if (socket < 0)
         clock_sleep(ACCEPT_RETRY_NS);
 }
 
-static void free_connection(struct connection *connection)
+static void free_connection(struct client_connection *connection)
 {
     pthread_join(connection->thread, NULL);
     list_remove(&connection->link);
@@ -117,12 +117,12 @@ static void free_connection(struct connection *connection)
     free(connection);
 }
 
-static void free_ended_connections(struct server *server)
+static void free_ended_connections(struct control_server *server)
 {
     eventfd_t count;
 
     eventfd_read(server->ended_fd, &count);
-    list_for_each (connection, &server->connections, struct connection, link) {
+    list_for_each (connection, &server->connections, struct client_connection, link) {
         if (connection->has_ended)
             free_connection(connection);
     }
@@ -131,7 +131,7 @@ static void free_ended_connections(struct server *server)
 }
 
 /* Returns whether the daemon is to go on. */
-static bool take_signal(struct server *server, int signals)
+static bool handle_signal(struct control_server *server, int signals)
 {
     struct signalfd_siginfo signal;
     struct reason reason;
@@ -146,7 +146,7 @@ static bool take_signal(struct server *server, int signals)
     return true;
 }
 
-static void serve(struct server *server, int listener, int signals, uint64_t idle_exit_ns)
+static void serve(struct control_server *server, int listener, int signals, uint64_t idle_exit_ns)
 {
     struct pollfd watched[] = {
         {.fd = signals, .events = POLLIN},
@@ -156,10 +156,10 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
     struct timespec idle_exit = clock_timespec(idle_exit_ns);
 
     for (;;) {
-        bool may_leave = idle_exit_ns && list_is_empty(&server->connections);
-        int ready = ppoll(watched, ARRAY_SIZE(watched), may_leave ? &idle_exit : NULL, NULL);
+        bool may_exit = idle_exit_ns && list_is_empty(&server->connections);
+        int ready = ppoll(watched, ARRAY_SIZE(watched), may_exit ? &idle_exit : NULL, NULL);
 
-        if (ready == 0 || (watched[0].revents && !take_signal(server, signals)))
+        if (ready == 0 || (watched[0].revents && !handle_signal(server, signals)))
             return;
         if (watched[1].revents)
             free_ended_connections(server);
@@ -170,21 +170,21 @@ static void serve(struct server *server, int listener, int signals, uint64_t idl
 
 int server_run(struct daemon *daemon, int listener, const sigset_t *caught, uint64_t idle_exit_ns)
 {
-    struct server server = {.daemon = daemon,
-                            .ended_fd = eventfd(0, EFD_CLOEXEC),
-                            .stopping_fd = eventfd(0, EFD_CLOEXEC),
-                            .spare_fd = eventfd(0, EFD_CLOEXEC)};
+    struct control_server server = {.daemon = daemon,
+                                    .ended_fd = eventfd(0, EFD_CLOEXEC),
+                                    .stopping_fd = eventfd(0, EFD_CLOEXEC),
+                                    .spare_fd = eventfd(0, EFD_CLOEXEC)};
     int signals = signalfd(-1, caught, SFD_CLOEXEC);
     int error = signals < 0 || server.ended_fd < 0 || server.stopping_fd < 0 ? -errno : 0;
 
     list_init(&server.connections);
-    sem_init(&server.pending_accepts, 0, MOST_PENDING_ACCEPTS);
+    sem_init(&server.pending_accepts, 0, MAX_PENDING_ACCEPTS);
     if (!error)
         serve(&server, listener, signals, idle_exit_ns);
     eventfd_write(server.stopping_fd, 1);
-    list_for_each (connection, &server.connections, struct connection, link)
+    list_for_each (connection, &server.connections, struct client_connection, link)
         shutdown(connection->socket, SHUT_RDWR);
-    list_for_each (connection, &server.connections, struct connection, link)
+    list_for_each (connection, &server.connections, struct client_connection, link)
         free_connection(connection);
     descriptors_close(
         &(struct descriptors){{signals, server.ended_fd, server.stopping_fd, server.spare_fd}, 4});

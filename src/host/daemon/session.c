@@ -24,7 +24,7 @@
 #include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 
-#define LONGEST_UNREAD_PAUSE_MS 1000
+#define MAX_UNREAD_POLL_MS 1000
 
 static const struct reason out_of_descriptors = {
     "the daemon is at its limit of open files; ask its operator to raise the limit"};
@@ -32,8 +32,8 @@ static const struct reason out_of_descriptors = {
 struct session {
     struct daemon *daemon;
     int socket;
-    bool is_gates;         /* The client speaks the protocol of a real port's gate. */
-    bool sent_descriptors; /* In the latest reply. */
+    bool uses_gate_protocol; /* The client speaks the protocol of a real port's gate. */
+    bool sent_descriptors;   /* In the latest reply. */
     /* A container's namespace stays open, so that no later container gets the same id. */
     struct descriptors pid_namespace;
     struct caller caller;
@@ -50,7 +50,7 @@ struct session {
 
 static struct terms terms_of(const struct session *session)
 {
-    return ledger_read_terms(&session->daemon->ledger, session->usage.account_usage);
+    return account_usage_read_terms(&session->daemon->host_usage, session->usage.account_usage);
 }
 
 static int describe_device(const struct session *session, const struct command *command)
@@ -61,7 +61,7 @@ static int describe_device(const struct session *session, const struct command *
 
     if (command->request->handle >= nic->port_count ||
         (!session->context && !session->vport.network &&
-         !ports_offer_software(&session->daemon->ports)))
+         !ports_software_is_visible(&session->daemon->ports)))
         return -ENODEV;
     links_describe_device(&nic->ports[command->request->handle], device);
     vport_describe(&session->vport, device);
@@ -77,7 +77,7 @@ static int join(struct session *session, const struct request *request)
 {
     if (session->tenant || !tenant_spec_is_valid(&request->join))
         return -EINVAL;
-    ports_offer_software(&session->daemon->ports); /* Its program may read sysfs first. */
+    ports_software_is_visible(&session->daemon->ports); /* Its program may read sysfs first. */
     session->tenant = registry_join(&session->daemon->registry, &session->caller, &request->join,
                                     request->type == REQUEST_START_RUN);
     return session->tenant ? 0 : -ENOMEM;
@@ -88,7 +88,7 @@ static int execute_within_quotas(struct session *session, struct command *comman
 {
     const struct nic *nic = session->daemon->nic;
     struct resources resources = resources_of(nic, session->context, command->request);
-    int error = session_usage_request(&session->usage, &resources, &command->reply->reason);
+    int error = session_usage_reserve(&session->usage, &resources, &command->reply->reason);
 
     if (error)
         return error;
@@ -97,7 +97,7 @@ static int execute_within_quotas(struct session *session, struct command *comman
                                             &session->vport, command);
     session->context = command->context;
     resources = resources_of(nic, session->context, NULL);
-    session_usage_settle(&session->usage, &resources);
+    session_usage_record(&session->usage, &resources);
     return error;
 }
 
@@ -115,7 +115,7 @@ static int open_device(struct session *session, struct command *command)
 
     int error = execute_within_quotas(session, command);
     if (!error)
-        registry_note_open(&session->daemon->registry, session->tenant, port);
+        registry_mark_port_used(&session->daemon->registry, session->tenant, port);
     return error;
 }
 
@@ -139,7 +139,8 @@ static int execute_verb(struct session *session, struct command *command)
     return execute_within_quotas(session, &verb);
 }
 
-static int hold(struct session *session, const struct hold_request *request, struct reason *reason)
+static int report_held(struct session *session, const struct hold_request *request,
+                       struct reason *reason)
 {
     struct resources resources = session->usage.held;
 
@@ -149,8 +150,8 @@ static int hold(struct session *session, const struct hold_request *request, str
         resources.quotas[quota] =
             min_u64(request->amounts[quota], quota == QUOTA_CONTEXTS ? 1 : LIMIT_REGION_BYTES);
     if (!request->is_past)
-        return session_usage_request(&session->usage, &resources, reason);
-    session_usage_settle(&session->usage, &resources);
+        return session_usage_reserve(&session->usage, &resources, reason);
+    session_usage_record(&session->usage, &resources);
     return 0;
 }
 
@@ -192,8 +193,8 @@ static int open_cm(struct session *session, const struct command *command)
 
     struct cm_client client = {session->socket, session->caller.owner.uid, &session->vport,
                                &session->usage, command->received};
-    int error = cm_netns_join(&session->cm_netns, &session->daemon->cm.namespaces, &client,
-                              &command->reply->reason);
+    int error = cm_netns_get(&session->cm_netns, &session->daemon->cm.namespaces, &client,
+                             &command->reply->reason);
     if (!error)
         session->cm_device = &nic->ports[command->request->handle].description;
     return error;
@@ -201,10 +202,10 @@ static int open_cm(struct session *session, const struct command *command)
 
 static void run_epoch(void *port)
 {
-    gated_port_govern(port);
+    gated_port_run_epoch(port);
 }
 
-static int govern(const struct session *session)
+static int request_epoch(const struct session *session)
 {
     if (!session->gate_page)
         return -EINVAL;
@@ -214,7 +215,7 @@ static int govern(const struct session *session)
 
 static void unlink_gate(void *gate)
 {
-    gate_remove(gate);
+    governed_gate_remove(gate);
 }
 
 static void close_gate(struct session *session)
@@ -230,38 +231,38 @@ static int open_usage(struct session *session, struct reason *reason)
     struct resources resources = resources_of(daemon->nic, NULL, NULL);
 
     session->usage =
-        (struct session_usage){.ledger = &daemon->ledger,
+        (struct session_usage){.host_usage = &daemon->host_usage,
                                .account_usage = &session->caller.account->account_usage,
                                .account = session->caller.account->name,
-                               .is_operators = session->caller.is_operator};
+                               .is_exempt = session->caller.is_operator};
     memcpy(session->vport.account, session->caller.account->name, LIMIT_NAME_SIZE);
-    return session_usage_request(&session->usage, &resources, reason);
+    return session_usage_reserve(&session->usage, &resources, reason);
 }
 
 static void close_usage(struct session *session)
 {
-    session_usage_settle(&session->usage, &(struct resources){0});
-    registry_release_account(&session->daemon->registry, session->caller.account);
+    session_usage_record(&session->usage, &(struct resources){0});
+    registry_put_account(&session->daemon->registry, session->caller.account);
 }
 
-static int assume(struct session *session, const char *name, struct reason *reason)
+static int switch_account(struct session *session, const char *name, struct reason *reason)
 {
-    struct caller member = session->caller;
+    struct caller switched = session->caller;
 
     if (session->tenant || session->capture.segment || session->vport.network)
         return -EINVAL;
 
-    int error = caller_assume(&member, &session->daemon->registry, name, reason);
+    int error = caller_switch_account(&switched, &session->daemon->registry, name, reason);
     if (error)
         return error;
 
-    bool is_same_account = member.account == session->caller.account;
+    bool is_same_account = switched.account == session->caller.account;
     if (is_same_account) /* The connection stays charged, or its place could be taken meanwhile. */
-        registry_release_account(&session->daemon->registry, member.account);
+        registry_put_account(&session->daemon->registry, switched.account);
     else
         close_usage(session);
-    session->caller = member;
-    session->usage.is_operators = false;
+    session->caller = switched;
+    session->usage.is_exempt = false;
     return is_same_account ? 0 : open_usage(session, reason);
 }
 
@@ -295,13 +296,13 @@ static int execute(struct session *session, struct command *command)
     case REQUEST_GATE:
         return open_gate(session, command);
     case REQUEST_HOLD:
-        return hold(session, &request->hold, &reply->reason);
+        return report_held(session, &request->hold, &reply->reason);
     case REQUEST_FAULT:
-        return injection_order(daemon, caller, &request->fault, &reply->reason);
+        return injection_execute(daemon, caller, &request->fault, &reply->reason);
     case REQUEST_CAPTURE:
         return capture_open(&session->capture, daemon->nic, caller, command);
     case REQUEST_ASSUME:
-        return assume(session, request->terms.account, &reply->reason);
+        return switch_account(session, request->terms.account, &reply->reason);
     case REQUEST_SET_ACCOUNT:
         return policy_set_account(&daemon->policy, caller, request, reply);
     case REQUEST_SET_TENANT:
@@ -317,7 +318,7 @@ static int execute(struct session *session, struct command *command)
     case REQUEST_LIST_RULES:
         return rule_report_send(&daemon->registry, caller, command);
     case REQUEST_GOVERN:
-        return govern(session);
+        return request_epoch(session);
     case REQUEST_OPEN_CM:
         return open_cm(session, command);
     default:
@@ -326,8 +327,8 @@ static int execute(struct session *session, struct command *command)
 }
 
 /* Returns the socket's error, not the request's. */
-static int answer(struct session *session, const struct request *request,
-                  const struct descriptors *received, struct reply *reply)
+static int execute_and_reply(struct session *session, const struct request *request,
+                             const struct descriptors *received, struct reply *reply)
 {
     struct descriptors sent = {0};
     struct command command = {
@@ -368,8 +369,8 @@ static int send_terms(const struct session *session, const struct request *reque
 {
     struct terms_report report;
 
-    reply->error = terms_report_make(&report, &session->daemon->registry, &session->caller, request,
-                                     &reply->reason);
+    reply->error = terms_report_build(&report, &session->daemon->registry, &session->caller,
+                                      request, &reply->reason);
     reply->number = report.count;
 
     int error = message_send(session->socket, reply, sizeof(*reply), NULL);
@@ -409,11 +410,11 @@ static void await_unread_descriptors(struct session *session, int stopping_fd)
     struct pollfd stopping = {.fd = stopping_fd, .events = POLLIN};
 
     for (int pause_ms = 1; has_unread_descriptors(session) && poll(&stopping, 1, pause_ms) == 0;)
-        pause_ms = (int)min_u64(2 * (uint64_t)pause_ms, LONGEST_UNREAD_PAUSE_MS);
+        pause_ms = (int)min_u64(2 * (uint64_t)pause_ms, MAX_UNREAD_POLL_MS);
 }
 
 /* The requests that gate_page.h pins down. */
-static bool is_for_gates(uint32_t type)
+static bool is_gate_request(uint32_t type)
 {
     return type == REQUEST_JOIN || type == REQUEST_GATE || type == REQUEST_GOVERN ||
            type == REQUEST_ASSUME || type == REQUEST_HOLD;
@@ -442,7 +443,8 @@ static int serve_request(struct session *session)
 
     uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     memset(&reply, 0, sizeof(reply));
-    if (has_unread_descriptors(session) || (session->is_gates && !is_for_gates(request.type)))
+    if (has_unread_descriptors(session) ||
+        (session->uses_gate_protocol && !is_gate_request(request.type)))
         error = -EPROTO;
     else if (error)
         error = refuse_for_descriptors(session, &reply);
@@ -451,7 +453,7 @@ static int serve_request(struct session *session)
     else if (request.type == REQUEST_LIST_ACCOUNTS || request.type == REQUEST_LIST_TENANTS)
         error = send_terms(session, &request, &reply);
     else
-        error = answer(session, &request, &received, &reply);
+        error = execute_and_reply(session, &request, &received, &reply);
     descriptors_close(&received);
     if (is_budgeted)
         session_usage_spend_budget(&session->usage,
@@ -479,7 +481,7 @@ static void send_admission(int socket, int error, const struct reason *reason)
     message_send(socket, &admission, sizeof(admission), NULL);
 }
 
-void session_turn_away(int socket, int error, const struct reason *reason)
+void session_reject(int socket, int error, const struct reason *reason)
 {
     struct greeting theirs = {0};
 
@@ -490,7 +492,7 @@ void session_turn_away(int socket, int error, const struct reason *reason)
 }
 
 /* Returns whether the client is admitted. */
-static bool greet(struct session *session, const struct credentials *credentials)
+static bool handshake(struct session *session, const struct credentials *credentials)
 {
     struct descriptors *passed = &session->pid_namespace;
     struct greeting theirs = {0};
@@ -502,10 +504,10 @@ static bool greet(struct session *session, const struct credentials *credentials
     struct greeting ours = answer_greeting(session->socket, theirs);
     if (theirs.magic != ours.magic || theirs.version != ours.version || passed->count > 1)
         return false;
-    session->is_gates = ours.magic == GATE_PROTOCOL_MAGIC;
-    caller_settle(&session->caller, credentials, &session->daemon->registry,
-                  passed->count ? passed->fds[0] : -1, session->is_gates);
-    session->usage.is_operators = session->caller.is_operator;
+    session->uses_gate_protocol = ours.magic == GATE_PROTOCOL_MAGIC;
+    caller_set_rights(&session->caller, credentials, &session->daemon->registry,
+                      passed->count ? passed->fds[0] : -1, session->uses_gate_protocol);
+    session->usage.is_exempt = session->caller.is_operator;
     /*
      * Keep the passed file only if the file is a container's PID namespace. A client could pass its
      * own end of this socket, and the daemon would then never see the client disconnect.
@@ -544,14 +546,14 @@ void session_serve(struct daemon *daemon, int socket, sem_t *pending_accepts, in
         error = open_usage(&session, &reason);
     sem_post(pending_accepts);
     if (error)
-        session_turn_away(socket, error, &reason);
-    else if (greet(&session, &credentials))
+        session_reject(socket, error, &reason);
+    else if (handshake(&session, &credentials))
         serve(&session);
     descriptors_close(&session.pid_namespace);
     if (has_unread_descriptors(&session)) {
         struct resources connection = resources_of(daemon->nic, NULL, NULL);
 
-        session_usage_settle(&session.usage, &connection);
+        session_usage_record(&session.usage, &connection);
         await_unread_descriptors(&session, stopping_fd);
     }
     if (session.caller.account)

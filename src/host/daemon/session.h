@@ -16,4 +16,4 @@
 void session_serve(struct daemon *daemon, int socket, sem_t *pending_accepts, int stopping_fd);
 
 /* Tells a client why it is not served, and does not wait for the client. */
-void session_turn_away(int socket, int error, const struct reason *reason);
+void session_reject(int socket, int error, const struct reason *reason);

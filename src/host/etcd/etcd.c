@@ -12,36 +12,36 @@
 #define CALL_MS 4000
 /* A member that is cut off from the rest keeps a watch open, and says nothing. */
 #define WATCH_MS 10000
-#define MOST_ANSWER_BYTES (64 * MIB)
-#define MOST_ANSWER_CONTAINERS 500000 /* An answer has about one for each key. */
-#define LONGEST_LINE 1024
+#define MAX_RESPONSE_BYTES (64 * MIB)
+#define MAX_RESPONSE_CONTAINERS 500000 /* An answer has about one for each key. */
+#define LINE_SIZE 1024
 
 struct etcd {
     struct etcd_options options;
     CURL *curl;
     const char *member;         /* In `options.members`. */
     struct curl_slist *headers; /* With the token, once there is one. */
-    uint64_t patient_until_ns;
-    char failure[CURL_ERROR_SIZE];
+    uint64_t grace_until_ns;
+    char curl_error[CURL_ERROR_SIZE];
 };
 
-struct answer {
+struct etcd_response {
     char *text;
     size_t size;
     FILE *stream;
-    uint32_t lines, most_lines;
+    uint32_t lines, max_lines;
 };
 
-static size_t collect(char *bytes, size_t one, size_t size, void *argument)
+static size_t append_response(char *bytes, size_t one, size_t size, void *argument)
 {
-    struct answer *answer = argument;
+    struct etcd_response *response = argument;
 
-    for (size_t i = 0; answer->most_lines && i < size; i++)
-        answer->lines += bytes[i] == '\n';
-    if ((answer->most_lines && answer->lines >= answer->most_lines) ||
-        ftell(answer->stream) > (long)MOST_ANSWER_BYTES)
+    for (size_t i = 0; response->max_lines && i < size; i++)
+        response->lines += bytes[i] == '\n';
+    if ((response->max_lines && response->lines >= response->max_lines) ||
+        ftell(response->stream) > (long)MAX_RESPONSE_BYTES)
         return 0;
-    return fwrite(bytes, one, size, answer->stream);
+    return fwrite(bytes, one, size, response->stream);
 }
 
 static int check_for_stop(void *argument, curl_off_t expected_in, curl_off_t in,
@@ -50,7 +50,7 @@ static int check_for_stop(void *argument, curl_off_t expected_in, curl_off_t in,
     const struct etcd *etcd = argument;
 
     (void)expected_in, (void)in, (void)expected_out, (void)out;
-    return *etcd->options.is_stopping && clock_now_ns() >= etcd->patient_until_ns;
+    return *etcd->options.is_stopping && clock_now_ns() >= etcd->grace_until_ns;
 }
 
 static void set_path(CURL *curl, CURLoption option, const char *path)
@@ -74,8 +74,8 @@ struct etcd *etcd_open(const struct etcd_options *options, struct reason *reason
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, etcd->failure);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, etcd->curl_error);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_response);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_for_stop);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, etcd);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -104,25 +104,25 @@ static int member_length(const struct etcd *etcd)
 
 /* Returns the HTTP status, or zero if none has come whole. The caller frees the answer's text. */
 static long post(struct etcd *etcd, const char *method, const json_t *request,
-                 struct answer *answer)
+                 struct etcd_response *response)
 {
-    char url[LONGEST_LINE], *body = json_dumps(request, JSON_COMPACT);
+    char url[LINE_SIZE], *body = json_dumps(request, JSON_COMPACT);
     long status = 0;
 
-    snprintf(etcd->failure, sizeof(etcd->failure), "out of memory");
+    snprintf(etcd->curl_error, sizeof(etcd->curl_error), "out of memory");
     snprintf(url, sizeof(url), "%.*s/v3/%s", member_length(etcd), etcd->member, method);
-    answer->stream = body ? open_memstream(&answer->text, &answer->size) : NULL;
-    etcd->patient_until_ns = answer->most_lines ? 0 : clock_now_ns() + SECOND;
-    if (answer->stream) {
+    response->stream = body ? open_memstream(&response->text, &response->size) : NULL;
+    etcd->grace_until_ns = response->max_lines ? 0 : clock_now_ns() + SECOND;
+    if (response->stream) {
         curl_easy_setopt(etcd->curl, CURLOPT_URL, url);
         curl_easy_setopt(etcd->curl, CURLOPT_POSTFIELDS, body);
         curl_easy_setopt(etcd->curl, CURLOPT_HTTPHEADER, etcd->headers);
-        curl_easy_setopt(etcd->curl, CURLOPT_WRITEDATA, answer);
+        curl_easy_setopt(etcd->curl, CURLOPT_WRITEDATA, response);
         curl_easy_setopt(etcd->curl, CURLOPT_TIMEOUT_MS,
-                         (long)(answer->most_lines ? WATCH_MS : CALL_MS));
+                         (long)(response->max_lines ? WATCH_MS : CALL_MS));
         if (curl_easy_perform(etcd->curl) == CURLE_OK)
             curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, &status);
-        fclose(answer->stream);
+        fclose(response->stream);
     }
     if (body)
         explicit_bzero(body, strlen(body));
@@ -130,36 +130,37 @@ static long post(struct etcd *etcd, const char *method, const json_t *request,
     return status;
 }
 
-static json_t *ask_member(struct etcd *etcd, const char *method, const json_t *request,
-                          long *status, struct reason *reason)
+static json_t *call_member(struct etcd *etcd, const char *method, const json_t *request,
+                           long *status, struct reason *reason)
 {
-    struct answer answer = {0};
+    struct etcd_response response = {0};
 
-    *status = post(etcd, method, request, &answer);
+    *status = post(etcd, method, request, &response);
 
-    struct reason fault = {"its answer is no JSON object"};
-    json_t *parsed =
-        *status ? json_text_parse(answer.text, answer.size, MOST_ANSWER_CONTAINERS, &fault) : NULL;
+    struct reason parse_error = {"its answer is no JSON object"};
+    json_t *parsed = *status ? json_text_parse(response.text, response.size,
+                                               MAX_RESPONSE_CONTAINERS, &parse_error)
+                             : NULL;
     if (*status != 200 || !json_is_object(parsed)) {
-        const char *said = json_string_value(json_object_get(parsed, "error"));
-        const char *cause = said             ? said
+        const char *error_text = json_string_value(json_object_get(parsed, "error"));
+        const char *cause = error_text       ? error_text
                             : *status == 404 ? "it has no JSON gateway; set enable-grpc-gateway"
-                            : *status == 200 ? fault.text
-                            : *status        ? answer.text
-                                             : etcd->failure;
+                            : *status == 200 ? parse_error.text
+                            : *status        ? response.text
+                                             : etcd->curl_error;
 
         reason_set(reason, 0, "etcd at %.*s: %.*s", member_length(etcd), etcd->member,
                    (int)strcspn(cause, "\r\n"), cause);
         json_decref(parsed);
         parsed = NULL;
     }
-    free(answer.text);
+    free(response.text);
     return parsed;
 }
 
 static json_t *read_credentials(const char *path, struct reason *reason)
 {
-    char line[LONGEST_LINE] = "";
+    char line[LINE_SIZE] = "";
     FILE *file = fopen(path, "re");
 
     if (!file) {
@@ -189,45 +190,46 @@ static bool log_in(struct etcd *etcd, struct reason *reason)
     curl_slist_free_all(etcd->headers);
     etcd->headers = NULL;
 
-    json_t *answer =
-        credentials ? ask_member(etcd, "auth/authenticate", credentials, &status, reason) : NULL;
-    const char *token = json_string_value(json_object_get(answer, "token"));
+    json_t *response =
+        credentials ? call_member(etcd, "auth/authenticate", credentials, &status, reason) : NULL;
+    const char *token = json_string_value(json_object_get(response, "token"));
     if (token && asprintf(&header, "Authorization: %s", token) >= 0) {
         etcd->headers = curl_slist_append(NULL, header);
         free(header);
     }
-    if (answer && !etcd->headers)
+    if (response && !etcd->headers)
         reason_set(reason, 0, "etcd has given no token");
 
     /* Hosts may be given their credentials before etcd is told to ask for them. */
-    bool is_open = !answer && strstr(reason->text, "authentication is not enabled");
-    json_decref(answer);
+    bool needs_no_login = !response && strstr(reason->text, "authentication is not enabled");
+    json_decref(response);
     json_decref(credentials);
-    return etcd->headers || is_open;
+    return etcd->headers || needs_no_login;
 }
 
 /* A token lapses with time, with a restart, and with any change of etcd's users. */
-static json_t *ask_as_user(struct etcd *etcd, const char *method, const json_t *request,
-                           struct reason *reason)
+static json_t *call_with_login(struct etcd *etcd, const char *method, const json_t *request,
+                               struct reason *reason)
 {
     bool has_user = *etcd->options.credentials_path;
     long status = 0;
 
     if (!has_user || etcd->headers) {
-        json_t *answer = ask_member(etcd, method, request, &status, reason);
+        json_t *response = call_member(etcd, method, request, &status, reason);
 
-        if (answer || !has_user || !status)
-            return answer;
+        if (response || !has_user || !status)
+            return response;
     }
-    return log_in(etcd, reason) ? ask_member(etcd, method, request, &status, reason) : NULL;
+    return log_in(etcd, reason) ? call_member(etcd, method, request, &status, reason) : NULL;
 }
 
 json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct reason *reason)
 {
     const char *first = etcd->member;
-    json_t *answer;
+    json_t *response;
 
-    while (!(answer = ask_as_user(etcd, method, request, reason)) && !*etcd->options.is_stopping) {
+    while (!(response = call_with_login(etcd, method, request, reason)) &&
+           !*etcd->options.is_stopping) {
         const char *comma = strchr(etcd->member, ',');
 
         etcd->member = comma ? comma + 1 : etcd->options.members;
@@ -235,19 +237,19 @@ json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct
             break;
     }
     json_decref(request);
-    return answer;
+    return response;
 }
 
 /* The first line says that the watch stands. The next has a change, or word of a compaction. */
 bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision)
 {
-    struct answer answer = {.most_lines = 2};
+    struct etcd_response response = {.max_lines = 2};
 
     json_object_set_new(range, "start_revision", json_integer((json_int_t)revision + 1));
 
     json_t *request = json_pack("{s:o}", "create_request", range);
-    post(etcd, "watch", request, &answer);
+    post(etcd, "watch", request, &response);
     json_decref(request);
-    free(answer.text);
-    return answer.lines >= answer.most_lines;
+    free(response.text);
+    return response.lines >= response.max_lines;
 }

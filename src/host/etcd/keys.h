@@ -29,7 +29,7 @@ json_t *etcd_value_of(const json_t *pair);
 /* Numbers of 64 bits come as texts, and zero as nothing. */
 uint64_t etcd_number(const json_t *object, const char *member);
 
-static inline uint64_t etcd_revision_of(const json_t *answer)
+static inline uint64_t etcd_revision_of(const json_t *response)
 {
-    return etcd_number(json_object_get(answer, "header"), "revision");
+    return etcd_number(json_object_get(response, "header"), "revision");
 }

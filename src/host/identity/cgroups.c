@@ -84,7 +84,7 @@ int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct r
 /* Returns the length of the path that has the most levels, and points `deepest` at that path. */
 static size_t find_deepest(const char *cgroups, const char **deepest)
 {
-    size_t most_levels = 0, its_length = 0;
+    size_t max_levels = 0, deepest_length = 0;
 
     *deepest = "";
     for (const char *path = cgroups; (path = strchr(path, '/')); path += strcspn(path, "\n")) {
@@ -92,13 +92,13 @@ static size_t find_deepest(const char *cgroups, const char **deepest)
 
         for (size_t i = 0; i < length; i++)
             levels += path[i] == '/';
-        if (levels > most_levels || (levels == most_levels && length > its_length)) {
+        if (levels > max_levels || (levels == max_levels && length > deepest_length)) {
             *deepest = path;
-            most_levels = levels;
-            its_length = length;
+            max_levels = levels;
+            deepest_length = length;
         }
     }
-    return its_length;
+    return deepest_length;
 }
 
 /*
@@ -132,7 +132,7 @@ int cgroups_check_namespace(const struct rulebook *rulebook,
     return 0;
 }
 
-void cgroup_examples_note(struct cgroup_examples *examples, const char *cgroups)
+void cgroup_examples_add(struct cgroup_examples *examples, const char *cgroups)
 {
     char path[RULE_CGROUP_SIZE];
     const char *deepest;

@@ -27,4 +27,4 @@ int cgroups_check_namespace(const struct rulebook *rulebook,
                             const struct operator_origins *operators_from, struct reason *reason);
 
 /* Notes the deepest of the paths in `cgroups`. */
-void cgroup_examples_note(struct cgroup_examples *examples, const char *cgroups);
+void cgroup_examples_add(struct cgroup_examples *examples, const char *cgroups);

@@ -30,7 +30,7 @@
  * a pidfd can be read where /proc hides other users' processes. Returns 0 if the process has gone,
  * and otherwise a negative errno: -ENOSYS before Linux 5.5.
  */
-static int take_depth(int pidfd)
+static int read_depth_and_close(int pidfd)
 {
     char path[48], line[512];
     int depth = -ENOSYS;
@@ -66,19 +66,19 @@ static int open_peer(int socket, pid_t pid)
     return errno == ENOPROTOOPT ? pidfd_open(pid, 0) : -1;
 }
 
-int container_ask_kernel(int socket, pid_t pid)
+int container_peer_namespace(int socket, pid_t pid)
 {
     /* Only the daemon's namespace and its descendants have pids that the daemon can see. */
     if (!pid)
         return PEER_NAMESPACE_OTHER;
 
-    int own = take_depth(pidfd_open(getpid(), 0));
-    int peers = own < 0 ? own : take_depth(open_peer(socket, pid));
-    if (is_shortage(peers))
-        return peers;
-    if (peers < 0)
+    int own_depth = read_depth_and_close(pidfd_open(getpid(), 0));
+    int peer_depth = own_depth < 0 ? own_depth : read_depth_and_close(open_peer(socket, pid));
+    if (is_shortage(peer_depth))
+        return peer_depth;
+    if (peer_depth < 0)
         return PEER_NAMESPACE_UNKNOWN;
-    return peers == own ? PEER_NAMESPACE_OWN : PEER_NAMESPACE_OTHER;
+    return peer_depth == own_depth ? PEER_NAMESPACE_OWN : PEER_NAMESPACE_OTHER;
 }
 
 static uint64_t inode_of(int fd)
@@ -118,28 +118,29 @@ static bool has_own_user_namespace(int fd)
  * An inner namespace proves nothing, because root in the outer namespace can start it as any uid.
  */
 // NOLINTNEXTLINE(misc-no-recursion): PID namespaces nest 32 deep at most.
-static bool is_rootless(int fd, uint64_t daemons_namespace)
+static bool is_rootless(int fd, uint64_t daemon_namespace)
 {
     int parent = ioctl(fd, NS_GET_PARENT);
 
     if (parent < 0)
         return false;
 
-    bool result = inode_of(parent) == daemons_namespace ? has_own_user_namespace(fd)
-                                                        : is_rootless(parent, daemons_namespace);
+    bool result = inode_of(parent) == daemon_namespace ? has_own_user_namespace(fd)
+                                                       : is_rootless(parent, daemon_namespace);
     close(parent);
     return result;
 }
 
-struct container container_identify(int fd, enum peer_namespace kernel_says)
+struct container container_identify(int fd, enum peer_namespace peer_namespace)
 {
     static _Atomic uint64_t next_anonymous_id = FIRST_ANONYMOUS_ID;
-    uint64_t own = inode_at("/proc/self/ns/pid");
+    uint64_t own_inode = inode_at("/proc/self/ns/pid");
     uint64_t claimed = container_is_namespace(fd) ? inode_of(fd) : 0;
 
-    if (claimed == own && kernel_says != PEER_NAMESPACE_OTHER)
+    if (claimed == own_inode && peer_namespace != PEER_NAMESPACE_OTHER)
         return (struct container){0};
-    if (!claimed || claimed == own)
+    if (!claimed || claimed == own_inode)
         return (struct container){.id = next_anonymous_id++};
-    return (struct container){claimed, claimed == INITIAL_PID_NAMESPACE, is_rootless(fd, own)};
+    return (struct container){claimed, claimed == INITIAL_PID_NAMESPACE,
+                              is_rootless(fd, own_inode)};
 }

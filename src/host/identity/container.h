@@ -25,7 +25,7 @@ struct container {
 };
 
 /* `pid` is the peer's, from SO_PEERCRED. Returns an enum peer_namespace, or -EMFILE or the like. */
-int container_ask_kernel(int socket, pid_t pid);
+int container_peer_namespace(int socket, pid_t pid);
 
 /* Whether a descriptor from a client is a PID namespace. */
 bool container_is_namespace(int fd);
@@ -34,4 +34,4 @@ bool container_is_namespace(int fd);
  * `fd` is the namespace file that the client passed. A client that passed no such file (-1) is
  * alone in a container of its own.
  */
-struct container container_identify(int fd, enum peer_namespace kernel_says);
+struct container container_identify(int fd, enum peer_namespace peer_namespace);

@@ -27,13 +27,13 @@ static void find_owner(uid_t *uid)
 static int read_groups(struct user *user, int socket, gid_t primary, const struct passwd *owner)
 {
     socklen_t size = 0;
-    int owners_count = 0;
+    int owner_gid_count = 0;
     gid_t none;
 
     getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
     if (owner)
-        getgrouplist(owner->pw_name, owner->pw_gid, &none, &owners_count);
-    user->gids = malloc(size + (1 + owners_count) * sizeof(gid_t));
+        getgrouplist(owner->pw_name, owner->pw_gid, &none, &owner_gid_count);
+    user->gids = malloc(size + (1 + owner_gid_count) * sizeof(gid_t));
     if (!user->gids)
         return -ENOMEM;
     user->gids[0] = primary;
@@ -41,8 +41,8 @@ static int read_groups(struct user *user, int socket, gid_t primary, const struc
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, user->gids + 1, &size) == 0)
         user->gid_count += size / sizeof(gid_t);
     if (owner && getgrouplist(owner->pw_name, owner->pw_gid, user->gids + user->gid_count,
-                              &owners_count) > 0)
-        user->gid_count += owners_count;
+                              &owner_gid_count) > 0)
+        user->gid_count += owner_gid_count;
     return 0;
 }
 

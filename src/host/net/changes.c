@@ -2,61 +2,61 @@
 
 #include <stdlib.h>
 
-#include "host/net/place.h"
+#include "host/net/field.h"
 
-static const char *const owners_keys[] = {"default", "rules"};
+static const char *const owner_keys[] = {"default", "rules"};
 
-static const char *text_of(const json_t *object, const char *key)
+static const char *string_member(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
 }
 
-static bool has_text(const json_t *object, const char *key, const char *text)
+static bool member_equals(const json_t *object, const char *key, const char *text)
 {
-    return text_of(object, key) && strcmp(text_of(object, key), text) == 0;
+    return string_member(object, key) && strcmp(string_member(object, key), text) == 0;
 }
 
-static void add_fact(json_t *facts, json_t *subject, json_t *value)
+static void add_item(json_t *items, json_t *subject, json_t *value)
 {
-    json_object_set_new(facts, json_string_value(subject), value);
+    json_object_set_new(items, json_string_value(subject), value);
     json_decref(subject);
 }
 
-static void add_network(json_t *facts, json_t *network)
+static void add_network(json_t *items, json_t *network)
 {
-    const char *name = text_of(network, "name");
+    const char *name = string_member(network, "name");
     json_t *own = json_copy(network), *each;
     size_t i;
 
     json_object_del(own, "name");
     json_object_del(own, "endpoints");
     json_object_del(own, "rules");
-    add_fact(facts, json_sprintf("network %s", name), own);
+    add_item(items, json_sprintf("network %s", name), own);
     json_array_foreach (json_object_get(network, "endpoints"), i, each) {
         own = json_copy(each);
         json_object_del(own, "name");
-        add_fact(facts, json_sprintf("endpoint %s of %s", text_of(each, "name"), name), own);
+        add_item(items, json_sprintf("endpoint %s of %s", string_member(each, "name"), name), own);
     }
     json_array_foreach (json_object_get(network, "rules"), i, each)
-        add_fact(facts, json_sprintf("rule %zu of %s", i + 1, name), json_incref(each));
+        add_item(items, json_sprintf("rule %zu of %s", i + 1, name), json_incref(each));
 }
 
 /* An object with a member for each thing that can change by itself. */
 static json_t *flatten(const json_t *document)
 {
-    json_t *facts = json_object(), *each;
+    json_t *items = json_object(), *each;
     const char *name;
     size_t i;
 
     if ((each = json_object_get(document, "vxlan_port")))
-        json_object_set(facts, "vxlan_port", each);
+        json_object_set(items, "vxlan_port", each);
     json_object_foreach (json_object_get(document, "hosts"), name, each)
-        add_fact(facts, json_sprintf("host %s", name), json_incref(each));
+        add_item(items, json_sprintf("host %s", name), json_incref(each));
     json_object_foreach (json_object_get(document, "accounts"), name, each)
-        add_fact(facts, json_sprintf("account %s", name), json_incref(each));
+        add_item(items, json_sprintf("account %s", name), json_incref(each));
     json_array_foreach (json_object_get(document, "networks"), i, each)
-        add_network(facts, each);
-    return facts;
+        add_network(items, each);
+    return items;
 }
 
 static void add_line(json_t *lines, char sign, const char *subject, const json_t *value)
@@ -78,12 +78,12 @@ json_t *changes_list(const json_t *before, const json_t *after)
             add_line(lines, '-', subject, value);
     }
     json_object_foreach (new, subject, value) {
-        const json_t *former = json_object_get(old, subject);
+        const json_t *previous = json_object_get(old, subject);
 
-        if (json_equal(former, value))
+        if (json_equal(previous, value))
             continue;
-        if (former)
-            add_line(lines, '-', subject, former);
+        if (previous)
+            add_line(lines, '-', subject, previous);
         add_line(lines, '+', subject, value);
     }
     json_decref(old);
@@ -97,15 +97,16 @@ void changes_keep_owners_rules(const json_t *current, json_t *next)
     size_t i;
 
     json_array_foreach (json_object_get(current, "networks"), i, network)
-        json_object_set(owned, text_of(network, "name"), network);
+        json_object_set(owned, string_member(network, "name"), network);
     json_array_foreach (json_object_get(next, "networks"), i, network) {
-        const json_t *former = json_object_get(owned, text_of(network, "name"));
+        const json_t *previous = json_object_get(owned, string_member(network, "name"));
 
-        if (!text_of(former, "owner") || !has_text(network, "owner", text_of(former, "owner")))
+        if (!string_member(previous, "owner") ||
+            !member_equals(network, "owner", string_member(previous, "owner")))
             continue;
-        for (size_t j = 0; j < ARRAY_SIZE(owners_keys); j++) {
-            if (!json_object_get(network, owners_keys[j]))
-                json_object_set(network, owners_keys[j], json_object_get(former, owners_keys[j]));
+        for (size_t j = 0; j < ARRAY_SIZE(owner_keys); j++) {
+            if (!json_object_get(network, owner_keys[j]))
+                json_object_set(network, owner_keys[j], json_object_get(previous, owner_keys[j]));
         }
     }
     json_decref(owned);
@@ -114,36 +115,36 @@ void changes_keep_owners_rules(const json_t *current, json_t *next)
 int changes_edit_rules(json_t *document, const char *network, const json_t *edit,
                        const char *account, struct reason *reason)
 {
-    struct json_place root = {.value = (json_t *)edit, .reason = reason};
-    struct json_place version = place_member(&root, "version");
+    struct json_field root = {.value = (json_t *)edit, .reason = reason};
+    struct json_field version = field_member(&root, "version");
     json_t *edited = intent_find_network(document, network);
 
-    if (!edited || (account && !has_text(edited, "owner", account)))
+    if (!edited || (account && !member_equals(edited, "owner", account)))
         return reason_set(reason, account ? -EPERM : -ENOENT, "%s no network '%s'",
                           account ? "your account owns" : "there is", network);
-    if (place_require_object(&root, (const char *[]){"version", "default", "rules", NULL}) ||
-        place_read_number(&version, INTENT_VERSION, INTENT_VERSION, &(uint32_t){0}))
+    if (field_require_object(&root, (const char *[]){"version", "default", "rules", NULL}) ||
+        field_read_number(&version, INTENT_VERSION, INTENT_VERSION, &(uint32_t){0}))
         return -EINVAL;
-    for (size_t i = 0; i < ARRAY_SIZE(owners_keys); i++) {
-        json_t *value = json_object_get(edit, owners_keys[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(owner_keys); i++) {
+        json_t *value = json_object_get(edit, owner_keys[i]);
 
-        json_object_del(edited, owners_keys[i]);
-        if (value && json_object_set(edited, owners_keys[i], value))
+        json_object_del(edited, owner_keys[i]);
+        if (value && json_object_set(edited, owner_keys[i], value))
             return reason_set(reason, -ENOMEM, "out of memory");
     }
     return 0;
 }
 
-static bool concerns(const json_t *network, const char *account)
+static bool involves_account(const json_t *network, const char *account)
 {
     json_t *endpoint;
     size_t i;
 
     json_array_foreach (json_object_get(network, "endpoints"), i, endpoint) {
-        if (has_text(endpoint, "account", account))
+        if (member_equals(endpoint, "account", account))
             return true;
     }
-    return has_text(network, "owner", account);
+    return member_equals(network, "owner", account);
 }
 
 json_t *changes_view_for(const json_t *document, const char *account)
@@ -154,11 +155,12 @@ json_t *changes_view_for(const json_t *document, const char *account)
 
     json_object_set(view, "vxlan_port", json_object_get(document, "vxlan_port"));
     json_array_foreach (json_object_get(document, "networks"), i, network) {
-        if (!concerns(network, account))
+        if (!involves_account(network, account))
             continue;
         json_array_append(json_object_get(view, "networks"), network);
         json_array_foreach (json_object_get(network, "endpoints"), j, endpoint) {
-            const char *host = text_of(endpoint, text_of(endpoint, "host") ? "host" : "gateway");
+            const char *host =
+                string_member(endpoint, string_member(endpoint, "host") ? "host" : "gateway");
 
             json_object_set(json_object_get(view, "hosts"), host,
                             json_object_get(json_object_get(document, "hosts"), host));

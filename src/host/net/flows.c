@@ -1,27 +1,29 @@
 #include "host/net/flows.h"
+
 #include "params/network.h"
 
 const char *const net_transport_names[] = {"rc", "uc", "ud", NULL};
 const char *const net_operation_names[] = {"send", "write", "read", "atomic", NULL};
 
 /* A rule with a port is about a connection, from its caller to its listener, whichever end asks. */
-static bool covers(const struct net_rule *rule, const struct net_query *query)
+static bool rule_matches(const struct net_rule *rule, const struct net_query *query)
 {
-    bool is_turned = rule->first_port && query->from_listens;
+    bool is_reversed = rule->first_port && query->from_listens;
 
     return rule->transports >> query->transport & 1 &&
            (!rule->first_port ||
             (query->port >= rule->first_port && query->port <= rule->last_port)) &&
-           (!rule->has_from || subnet_holds(&rule->from, is_turned ? &query->to : &query->from)) &&
-           (!rule->has_to || subnet_holds(&rule->to, is_turned ? &query->from : &query->to));
+           (!rule->has_from ||
+            subnet_holds(&rule->from, is_reversed ? &query->to : &query->from)) &&
+           (!rule->has_to || subnet_holds(&rule->to, is_reversed ? &query->from : &query->to));
 }
 
 /* From the rule at `index` on, the first that is about any of those operations. */
-static uint32_t search(const struct flows *flows, const struct net_query *query, uint32_t index,
-                       uint32_t operations)
+static uint32_t find_rule(const struct flows *flows, const struct net_query *query, uint32_t index,
+                          uint32_t operations)
 {
-    while (index < flows->rule_count &&
-           !(flows->rules[index].operations & operations && covers(&flows->rules[index], query)))
+    while (index < flows->rule_count && !(flows->rules[index].operations & operations &&
+                                          rule_matches(&flows->rules[index], query)))
         index++;
     return index;
 }
@@ -29,7 +31,7 @@ static uint32_t search(const struct flows *flows, const struct net_query *query,
 uint32_t flows_match(const struct flows *flows, const struct net_query *query,
                      enum net_operation operation)
 {
-    return search(flows, query, 0, 1U << operation);
+    return find_rule(flows, query, 0, 1U << operation);
 }
 
 uint32_t flows_allowed(const struct flows *flows, const struct net_query *query)
@@ -37,7 +39,7 @@ uint32_t flows_allowed(const struct flows *flows, const struct net_query *query)
     uint32_t undecided = net_operations_of(query->transport), allowed = 0;
 
     for (uint32_t i = 0;
-         undecided && (i = search(flows, query, i, undecided)) < flows->rule_count;) {
+         undecided && (i = find_rule(flows, query, i, undecided)) < flows->rule_count;) {
         allowed |= flows->rules[i].allows ? flows->rules[i].operations & undecided : 0;
         undecided &= ~flows->rules[i].operations;
     }

@@ -6,7 +6,7 @@
 
 #include "abi/network.h"
 
-#define NET_MOST_RULES 4096
+#define NET_MAX_RULES 4096
 
 /* Sets of each have a bit for every one. */
 enum net_transport {

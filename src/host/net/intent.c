@@ -7,21 +7,21 @@
 #include "host/net/rules.h"
 #include "params/terms.h"
 
-#define USUAL_VXLAN_PORT 4789
-#define HIGHEST_ID 0xffffff
-#define MOST_NETWORKS 65536
-#define MOST_ENDPOINTS (1 << 20) /* Of one network. */
+#define DEFAULT_VXLAN_PORT 4789
+#define MAX_VNI 0xffffff
+#define MAX_NETWORKS 65536
+#define MAX_ENDPOINTS (1 << 20) /* Of one network. */
 /* Objects and arrays. A document of the largest size has room for 1.5 million endpoints. */
-#define MOST_NEW_CONTAINERS 2000000
+#define MAX_JSON_CONTAINERS 2000000
 
-struct compiler {
+struct intent_compiler {
     struct intent *intent;
-    json_t *taken; /* What may be used once, each with the name of what has it. */
+    json_t *used_values; /* What may be used once, each with the name of what has it. */
 };
 
 json_t *intent_load(const char *text, size_t size, struct reason *reason)
 {
-    return json_text_parse(text, size, MOST_NEW_CONTAINERS, reason);
+    return json_text_parse(text, size, MAX_JSON_CONTAINERS, reason);
 }
 
 /* An intent gives a term as a string or as an integer. */
@@ -55,103 +55,104 @@ json_t *intent_blank(void)
     return json_pack("{s:i, s:{}, s:[]}", "version", INTENT_VERSION, "hosts", "networks");
 }
 
-static int out_of_memory(const struct json_place *place)
+static int out_of_memory(const struct json_field *field)
 {
-    return reason_set(place->reason, -ENOMEM, "out of memory");
+    return reason_set(field->reason, -ENOMEM, "out of memory");
 }
 
 /* Claims `size` bytes of a value, within one scope of a kind, for `holder`. */
-static int claim(struct compiler *compiler, const struct json_place *place, uint32_t scope,
-                 const void *value, size_t size, const char *holder)
+static int require_unique(struct intent_compiler *compiler, const struct json_field *field,
+                          uint32_t scope, const void *value, size_t size, const char *holder)
 {
     char key[sizeof(scope) + LIMIT_NAME_SIZE];
 
     memcpy(mempcpy(key, &scope, sizeof(scope)), value, size);
 
-    const json_t *earlier = json_object_getn(compiler->taken, key, sizeof(scope) + size);
+    const json_t *earlier = json_object_getn(compiler->used_values, key, sizeof(scope) + size);
     if (earlier)
-        return REFUSE(place, "'%s' has that already", json_string_value(earlier));
-    if (json_object_setn_new_nocheck(compiler->taken, key, sizeof(scope) + size,
+        return REFUSE(field, "'%s' has that already", json_string_value(earlier));
+    if (json_object_setn_new_nocheck(compiler->used_values, key, sizeof(scope) + size,
                                      json_string_nocheck(holder)))
-        return out_of_memory(place);
+        return out_of_memory(field);
     return 0;
 }
 
 /* Those up to HIGHEST_ID are networks' addresses. */
 enum {
-    SCOPE_HOST_ADDRESS = HIGHEST_ID + 1,
+    SCOPE_HOST_ADDRESS = MAX_VNI + 1,
     SCOPE_NETWORK_NAME,
     SCOPE_NETWORK_ID,
 };
 
-static int read_hosts(struct compiler *compiler, const struct json_place *hosts)
+static int read_hosts(struct intent_compiler *compiler, const struct json_field *hosts)
 {
     struct intent *intent = compiler->intent;
     const char *name;
     json_t *value;
 
-    if (place_require_object(hosts, NULL))
+    if (field_require_object(hosts, NULL))
         return -EINVAL;
     if (!(intent->hosts = calloc(json_object_size(hosts->value) + 1, sizeof(*intent->hosts))))
         return out_of_memory(hosts);
     json_object_foreach (hosts->value, name, value) {
         struct intent_host *host = &intent->hosts[intent->host_count];
-        struct json_place place = place_member(hosts, name);
+        struct json_field field = field_member(hosts, name);
 
         host->name = name;
-        if (place_read_name(&place, name) || place_read_address(&place, &host->address) ||
-            claim(compiler, &place, SCOPE_HOST_ADDRESS, &host->address, sizeof(host->address),
-                  name))
+        if (field_read_name(&field, name) || field_read_address(&field, &host->address) ||
+            require_unique(compiler, &field, SCOPE_HOST_ADDRESS, &host->address,
+                           sizeof(host->address), name))
             return -EINVAL;
         if (gid_is_ipv4(&host->address) != gid_is_ipv4(&intent->hosts->address))
-            return REFUSE(&place, "give all hosts IPv4 addresses, or all IPv6 ones");
+            return REFUSE(&field, "give all hosts IPv4 addresses, or all IPv6 ones");
         if (json_object_set_new(intent->host_indices, name, json_integer(intent->host_count++)))
             return out_of_memory(hosts);
     }
     return 0;
 }
 
-static int read_location(const struct intent *intent, const struct json_place *place,
+static int read_location(const struct intent *intent, const struct json_field *field,
                          struct intent_endpoint *endpoint)
 {
-    struct json_place host = place_member(place, "host"), gateway = place_member(place, "gateway");
-    const struct json_place *given = gateway.value ? &gateway : &host;
+    struct json_field host = field_member(field, "host"), gateway = field_member(field, "gateway");
+    const struct json_field *given = gateway.value ? &gateway : &host;
     const char *name = json_string_value(given->value);
     const json_t *index = name ? json_object_get(intent->host_indices, name) : NULL;
 
     endpoint->is_physical = gateway.value;
     if (gateway.value && (host.value || endpoint->account || endpoint->is_exposed))
-        return REFUSE(place, "a peer behind a gateway has no host, account or exposed");
+        return REFUSE(field, "a peer behind a gateway has no host, account or exposed");
     if (!index)
         return REFUSE(given, "%sgive one of the names in \"hosts\"", name ? "" : "it is missing; ");
     endpoint->host = &intent->hosts[json_integer_value(index)];
     return 0;
 }
 
-static int read_endpoint(struct compiler *compiler, const struct json_place *place,
+static int read_endpoint(struct intent_compiler *compiler, const struct json_field *field,
                          struct intent_network *network)
 {
     static const char *const keys[] = {"name",    "host",    "address", "account",
                                        "gateway", "exposed", NULL};
     struct intent *intent = compiler->intent;
     struct intent_endpoint *endpoint = &network->endpoints[network->endpoint_count++];
-    struct json_place name = place_member(place, "name"), address = place_member(place, "address");
-    struct json_place account = place_member(place, "account"),
-                      exposed = place_member(place, "exposed");
+    struct json_field name = field_member(field, "name"), address = field_member(field, "address");
+    struct json_field account = field_member(field, "account"),
+                      exposed = field_member(field, "exposed");
 
     endpoint->network = network;
     endpoint->name = json_string_value(name.value);
-    if (place_require_object(place, keys) || place_read_name(&name, endpoint->name) ||
-        place_read_address(&address, &endpoint->address) ||
-        place_read_account(&account, &endpoint->account) ||
-        place_read_flag(&exposed, &endpoint->is_exposed) ||
-        read_location(intent, place, endpoint) ||
-        claim(compiler, &address, network->id, &endpoint->address, sizeof(endpoint->address),
-              endpoint->name))
+    if (field_require_object(field, keys) || field_read_name(&name, endpoint->name) ||
+        field_read_address(&address, &endpoint->address) ||
+        field_read_account(&account, &endpoint->account) ||
+        field_read_flag(&exposed, &endpoint->is_exposed) ||
+        read_location(intent, field, endpoint) ||
+        require_unique(compiler, &address, network->id, &endpoint->address,
+                       sizeof(endpoint->address), endpoint->name))
         return -EINVAL;
     /* An exposed address is one of the physical network's too. */
-    if (endpoint->is_exposed && claim(compiler, &address, SCOPE_HOST_ADDRESS, &endpoint->address,
-                                      sizeof(endpoint->address), endpoint->name))
+    if (endpoint->is_exposed &&
+        require_unique(compiler, &address, SCOPE_HOST_ADDRESS, &endpoint->address,
+                       sizeof(endpoint->address), endpoint->name))
         return -EINVAL;
     if (gid_is_ipv4(&endpoint->address) != gid_is_ipv4(&network->endpoints->address))
         return REFUSE(&address, "give a network IPv4 addresses, or else IPv6 ones");
@@ -159,44 +160,45 @@ static int read_endpoint(struct compiler *compiler, const struct json_place *pla
         return REFUSE(&name, "another endpoint has that name");
     return json_object_set_new_nocheck(intent->endpoint_indices, endpoint->name,
                                        json_integer(intent->endpoint_count++))
-               ? out_of_memory(place)
+               ? out_of_memory(field)
                : 0;
 }
 
-static int read_network(struct compiler *compiler, const struct json_place *place)
+static int read_network(struct intent_compiler *compiler, const struct json_field *field)
 {
     static const char *const keys[] = {"name",    "id",    "owner", "endpoints",
                                        "default", "rules", NULL};
     struct intent *intent = compiler->intent;
     struct intent_network *network = &intent->networks[intent->network_count++];
-    struct json_place name = place_member(place, "name"), id = place_member(place, "id");
-    struct json_place owner = place_member(place, "owner"),
-                      endpoints = place_member(place, "endpoints");
+    struct json_field name = field_member(field, "name"), id = field_member(field, "id");
+    struct json_field owner = field_member(field, "owner"),
+                      endpoints = field_member(field, "endpoints");
 
     network->name = json_string_value(name.value);
     network->endpoints = intent->endpoints + intent->endpoint_count;
-    if (place_require_object(place, keys) || place_read_name(&name, network->name) ||
-        claim(compiler, &name, SCOPE_NETWORK_NAME, network->name, strlen(network->name),
-              network->name) ||
-        place_read_number(&id, 1, HIGHEST_ID, &network->id) ||
-        claim(compiler, &id, SCOPE_NETWORK_ID, &network->id, sizeof(network->id), network->name) ||
-        place_read_account(&owner, &network->owner) ||
-        place_require_array(&endpoints, MOST_ENDPOINTS))
+    if (field_require_object(field, keys) || field_read_name(&name, network->name) ||
+        require_unique(compiler, &name, SCOPE_NETWORK_NAME, network->name, strlen(network->name),
+                       network->name) ||
+        field_read_number(&id, 1, MAX_VNI, &network->id) ||
+        require_unique(compiler, &id, SCOPE_NETWORK_ID, &network->id, sizeof(network->id),
+                       network->name) ||
+        field_read_account(&owner, &network->owner) ||
+        field_require_array(&endpoints, MAX_ENDPOINTS))
         return -EINVAL;
     for (size_t i = 0; i < json_array_size(endpoints.value); i++) {
-        struct json_place endpoint = place_element(&endpoints, i);
+        struct json_field endpoint = field_element(&endpoints, i);
 
         if (read_endpoint(compiler, &endpoint, network))
             return -EINVAL;
     }
-    return rules_compile(place, intent, network);
+    return rules_compile(field, intent, network);
 }
 
-static int read_networks(struct compiler *compiler, const struct json_place *networks)
+static int read_networks(struct intent_compiler *compiler, const struct json_field *networks)
 {
     struct intent *intent = compiler->intent;
     size_t count = json_array_size(networks->value), endpoints = 0;
-    int error = place_require_array(networks, MOST_NETWORKS);
+    int error = field_require_array(networks, MAX_NETWORKS);
 
     for (size_t i = 0; i < count; i++)
         endpoints +=
@@ -205,61 +207,61 @@ static int read_networks(struct compiler *compiler, const struct json_place *net
                    !(intent->endpoints = calloc(endpoints + 1, sizeof(*intent->endpoints)))))
         return out_of_memory(networks);
     for (size_t i = 0; !error && i < count; i++) {
-        struct json_place network = place_element(networks, i);
+        struct json_field network = field_element(networks, i);
 
         error = read_network(compiler, &network);
     }
     return error;
 }
 
-static int read_term(const struct json_place *place, struct net_account *account)
+static int read_term(const struct json_field *field, struct net_account *account)
 {
     enum term term = 0;
     struct term_text number;
     struct reason cause;
 
-    if (strcmp(place->key, "confined") == 0)
-        return place_read_flag(place, &account->is_confined);
-    while (term < TERM_COUNT && strcmp(place->key, term_specs[term].key) != 0)
+    if (strcmp(field->key, "confined") == 0)
+        return field_read_flag(field, &account->is_confined);
+    while (term < TERM_COUNT && strcmp(field->key, term_specs[term].key) != 0)
         term++;
     if (term == TERM_COUNT)
-        return REFUSE(place, "the keys are confined, and the options of 'fairverbs account set'");
-    if (terms_parse(&account->terms, term, text_of_term(place->value, &number), &cause))
-        return REFUSE(place, "%.150s", cause.text);
+        return REFUSE(field, "the keys are confined, and the options of 'fairverbs account set'");
+    if (terms_parse(&account->terms, term, text_of_term(field->value, &number), &cause))
+        return REFUSE(field, "%.150s", cause.text);
     return 0;
 }
 
-static int read_account(const struct json_place *place, struct net_account *account)
+static int read_account(const struct json_field *field, struct net_account *account)
 {
     struct reason cause;
     const char *key;
     json_t *value;
 
-    if (place_check_account(place, place->key, account->name) || place_require_object(place, NULL))
+    if (field_check_account(field, field->key, account->name) || field_require_object(field, NULL))
         return -EINVAL;
-    json_object_foreach (place->value, key, value) {
-        struct json_place term = place_member(place, key);
+    json_object_foreach (field->value, key, value) {
+        struct json_field term = field_member(field, key);
 
         if (read_term(&term, account))
             return -EINVAL;
     }
     return terms_check_minimum(&account->terms, account->name, &cause)
-               ? REFUSE(place, "%.150s", cause.text)
+               ? REFUSE(field, "%.150s", cause.text)
                : 0;
 }
 
-static int read_accounts(struct intent *intent, const struct json_place *accounts)
+static int read_accounts(struct intent *intent, const struct json_field *accounts)
 {
     const char *name;
     json_t *value;
 
-    if (accounts->value && place_require_object(accounts, NULL))
+    if (accounts->value && field_require_object(accounts, NULL))
         return -EINVAL;
     if (!(intent->accounts =
               calloc(json_object_size(accounts->value) + 1, sizeof(*intent->accounts))))
         return out_of_memory(accounts);
     json_object_foreach (accounts->value, name, value) {
-        struct json_place account = place_member(accounts, name);
+        struct json_field account = field_member(accounts, name);
 
         if (read_account(&account, &intent->accounts[intent->account_count++]))
             return -EINVAL;
@@ -267,23 +269,23 @@ static int read_accounts(struct intent *intent, const struct json_place *account
     return 0;
 }
 
-static int read_document(struct compiler *compiler, const struct json_place *root)
+static int read_document(struct intent_compiler *compiler, const struct json_field *root)
 {
     static const char *const keys[] = {"version",  "vxlan_port", "hosts",
                                        "networks", "accounts",   NULL};
-    struct json_place version = place_member(root, "version"),
-                      port = place_member(root, "vxlan_port");
-    struct json_place hosts = place_member(root, "hosts"),
-                      networks = place_member(root, "networks");
-    struct json_place accounts = place_member(root, "accounts");
-    uint32_t vxlan_port = USUAL_VXLAN_PORT;
+    struct json_field version = field_member(root, "version"),
+                      port = field_member(root, "vxlan_port");
+    struct json_field hosts = field_member(root, "hosts"),
+                      networks = field_member(root, "networks");
+    struct json_field accounts = field_member(root, "accounts");
+    uint32_t vxlan_port = DEFAULT_VXLAN_PORT;
     int error;
 
     if (json_is_object(root->value) && json_integer_value(version.value) != INTENT_VERSION)
         return REFUSE(&version, "give the number %d, which is the version that this release reads",
                       INTENT_VERSION);
-    if (place_require_object(root, keys) ||
-        (port.value && place_read_number(&port, 1, UINT16_MAX, &vxlan_port)))
+    if (field_require_object(root, keys) ||
+        (port.value && field_read_number(&port, 1, UINT16_MAX, &vxlan_port)))
         return -EINVAL;
     compiler->intent->vxlan_port = vxlan_port;
     if ((hosts.value && (error = read_hosts(compiler, &hosts))) ||
@@ -294,15 +296,15 @@ static int read_document(struct compiler *compiler, const struct json_place *roo
 
 int intent_compile(json_t *document, struct intent *intent, struct reason *reason)
 {
-    struct compiler compiler = {intent, json_object()};
-    struct json_place root = {.value = document, .reason = reason};
+    struct intent_compiler compiler = {intent, json_object()};
+    struct json_field root = {.value = document, .reason = reason};
 
     *intent = (struct intent){.document = json_incref(document),
                               .host_indices = json_object(),
                               .endpoint_indices = json_object()};
 
     int error = read_document(&compiler, &root);
-    json_decref(compiler.taken);
+    json_decref(compiler.used_values);
     return error;
 }
 

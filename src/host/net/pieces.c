@@ -3,20 +3,20 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
-#define LEAST_BYTES (8 * KIB)
+#define MIN_BYTES (8 * KIB)
 #define CUT_BITS 15 /* Pieces are then about 40 KiB. */
-#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 /* The rolling hash's top bits depend on the last 64 bytes. */
 static size_t find_end(const char *text, size_t size)
 {
     uint64_t rolling = 0;
 
-    size = min_u64(size, PIECE_MOST_BYTES);
-    for (size_t i = LEAST_BYTES; i < size; i++) {
-        uint64_t scattered = ((uint8_t)text[i] + 1) * SCATTER;
+    size = min_u64(size, PIECE_MAX_BYTES);
+    for (size_t i = MIN_BYTES; i < size; i++) {
+        uint64_t mixed = ((uint8_t)text[i] + 1) * HASH_MULTIPLIER;
 
-        rolling = (rolling << 1) + (scattered ^ scattered >> 29) * SCATTER;
+        rolling = (rolling << 1) + (mixed ^ mixed >> 29) * HASH_MULTIPLIER;
         if (!(rolling >> (64 - CUT_BITS)))
             return i + 1;
     }

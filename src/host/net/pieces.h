@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-#define PIECE_MOST_BYTES (256 * KIB)
+#define PIECE_MAX_BYTES (256 * KIB)
 #define PIECE_HASH_DIGITS 32
 
 struct piece {

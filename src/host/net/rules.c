@@ -5,73 +5,74 @@
 #include "base/units.h"
 #include "params/network.h"
 
-static int read_verdict(const struct json_place *place, bool *allows)
+static int read_action(const struct json_field *field, bool *allows)
 {
     uint32_t index = 0;
     int error =
-        place_read_word(place, (const char *[]){"deny", "allow", NULL}, "allow or deny", &index);
+        field_read_word(field, (const char *[]){"deny", "allow", NULL}, "allow or deny", &index);
 
     *allows = index;
     return error;
 }
 
 /* One word or an array of them. A missing one is all. */
-static int read_set(const struct json_place *place, const char *const *words, const char *expected,
+static int read_set(const struct json_field *field, const char *const *words, const char *expected,
                     uint8_t *set)
 {
-    *set = place->value ? 0 : UINT8_MAX;
-    for (size_t i = 0; place->value && i < max_u64(json_array_size(place->value), 1); i++) {
-        struct json_place word = json_array_size(place->value) ? place_element(place, i) : *place;
+    *set = field->value ? 0 : UINT8_MAX;
+    for (size_t i = 0; field->value && i < max_u64(json_array_size(field->value), 1); i++) {
+        struct json_field word = json_array_size(field->value) ? field_element(field, i) : *field;
         uint32_t index;
 
-        if (place_read_word(&word, words, expected, &index))
+        if (field_read_word(&word, words, expected, &index))
             return -EINVAL;
         *set |= 1U << index;
     }
     return 0;
 }
 
-static int read_party(const struct json_place *place, const struct intent *intent,
-                      const struct intent_network *network, bool *is_given, struct subnet *subnet)
+static int read_address_match(const struct json_field *field, const struct intent *intent,
+                              const struct intent_network *network, bool *is_given,
+                              struct subnet *subnet)
 {
-    const char *text = json_string_value(place->value);
+    const char *text = json_string_value(field->value);
     const struct intent_endpoint *endpoint = text ? intent_find_endpoint(intent, text) : NULL;
 
-    *is_given = place->value;
+    *is_given = field->value;
     if (endpoint && endpoint->network == network)
         *subnet = (struct subnet){endpoint->address, 8 * sizeof(endpoint->address)};
-    else if (place->value && !(text && subnet_parse(text, subnet)))
-        return REFUSE(place, "give an endpoint of this network, an address or a subnet");
+    else if (field->value && !(text && subnet_parse(text, subnet)))
+        return REFUSE(field, "give an endpoint of this network, an address or a subnet");
     return 0;
 }
 
-static int read_ports(const struct json_place *place, struct net_rule *rule)
+static int read_ports(const struct json_field *field, struct net_rule *rule)
 {
-    const char *rest = json_string_value(place->value);
-    uint64_t first = json_integer_value(place->value), last = first;
+    const char *rest = json_string_value(field->value);
+    uint64_t first = json_integer_value(field->value), last = first;
 
-    if (!place->value)
+    if (!field->value)
         return 0;
     if ((rest && (units_parse_range(&rest, UINT16_MAX, &first, &last) || rest)) || !first ||
         last > UINT16_MAX)
-        return REFUSE(place, "give a port from 1 to 65535, or a range such as \"7000-7099\"");
+        return REFUSE(field, "give a port from 1 to 65535, or a range such as \"7000-7099\"");
     rule->first_port = first;
     rule->last_port = last;
     return 0;
 }
 
-static int read_rule(const struct json_place *place, const struct intent *intent,
+static int read_rule(const struct json_field *field, const struct intent *intent,
                      const struct intent_network *network, struct net_rule *rule)
 {
     static const char *const keys[] = {"action",    "from", "to", "transport",
                                        "operation", "port", NULL};
-    struct json_place members[ARRAY_SIZE(keys) - 1];
+    struct json_field members[ARRAY_SIZE(keys) - 1];
 
     for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-        members[i] = place_member(place, keys[i]);
-    return place_require_object(place, keys) || read_verdict(&members[0], &rule->allows) ||
-                   read_party(&members[1], intent, network, &rule->has_from, &rule->from) ||
-                   read_party(&members[2], intent, network, &rule->has_to, &rule->to) ||
+        members[i] = field_member(field, keys[i]);
+    return field_require_object(field, keys) || read_action(&members[0], &rule->allows) ||
+                   read_address_match(&members[1], intent, network, &rule->has_from, &rule->from) ||
+                   read_address_match(&members[2], intent, network, &rule->has_to, &rule->to) ||
                    read_set(&members[3], net_transport_names, "rc, uc or ud", &rule->transports) ||
                    read_set(&members[4], net_operation_names, "send, write, read or atomic",
                             &rule->operations) ||
@@ -80,22 +81,22 @@ static int read_rule(const struct json_place *place, const struct intent *intent
                : 0;
 }
 
-int rules_compile(const struct json_place *place, const struct intent *intent,
+int rules_compile(const struct json_field *field, const struct intent *intent,
                   struct intent_network *network)
 {
-    struct json_place rules = place_member(place, "rules"),
-                      fallback = place_member(place, "default");
+    struct json_field rules = field_member(field, "rules"),
+                      fallback = field_member(field, "default");
     struct flows *flows = &network->flows;
 
     flows->allows_by_default = true;
-    if ((fallback.value && read_verdict(&fallback, &flows->allows_by_default)) ||
-        place_require_array(&rules, NET_MOST_RULES))
+    if ((fallback.value && read_action(&fallback, &flows->allows_by_default)) ||
+        field_require_array(&rules, NET_MAX_RULES))
         return -EINVAL;
     flows->rule_count = json_array_size(rules.value);
     if (!(flows->rules = calloc(flows->rule_count + 1, sizeof(*flows->rules))))
-        return reason_set(place->reason, -ENOMEM, "out of memory");
+        return reason_set(field->reason, -ENOMEM, "out of memory");
     for (uint32_t i = 0; i < flows->rule_count; i++) {
-        struct json_place rule = place_element(&rules, i);
+        struct json_field rule = field_element(&rules, i);
 
         if (read_rule(&rule, intent, network, &flows->rules[i]))
             return -EINVAL;

@@ -3,20 +3,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct host_facts {
+struct host_role {
     bool is_daemon, is_peer;
 };
 
-struct builder {
+struct table_builder {
     struct net_table *table;
     const struct intent *intent;
     const struct intent_host *host; /* This one, or NULL. */
-    struct host_facts *facts;       /* In the order of the intent's hosts. */
+    struct host_role *roles;        /* In the order of the intent's hosts. */
 };
 
-static struct host_facts *facts_of(const struct builder *builder, const struct intent_host *host)
+static struct host_role *role_of(const struct table_builder *builder,
+                                 const struct intent_host *host)
 {
-    return &builder->facts[host - builder->intent->hosts];
+    return &builder->roles[host - builder->intent->hosts];
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -41,11 +42,11 @@ static void *duplicate(const void *elements, size_t count, size_t size)
     return copy ? memcpy(copy, elements, count * size) : NULL;
 }
 
-static void add_location(const struct builder *builder, struct carried_network *network,
+static void add_location(const struct table_builder *builder, struct carried_network *network,
                          const struct intent_endpoint *endpoint)
 {
     struct net_table *table = builder->table;
-    struct host_facts *facts = facts_of(builder, endpoint->host);
+    struct host_role *role = role_of(builder, endpoint->host);
     bool is_here = endpoint->host == builder->host;
     struct net_location *location = &network->locations[network->location_count++];
 
@@ -54,8 +55,8 @@ static void add_location(const struct builder *builder, struct carried_network *
                                       is_here,
                                       endpoint->is_physical,
                                       .is_exposed = endpoint->is_exposed,
-                                      .host_is_daemon = facts->is_daemon};
-    facts->is_peer |= !net_is_local(location);
+                                      .host_is_daemon = role->is_daemon};
+    role->is_peer |= !net_is_local(location);
     network->has_gateway_here |= is_here && endpoint->is_physical;
     if (!is_here) {
         network->hosts[network->host_count++] = location->host;
@@ -68,7 +69,7 @@ static void add_location(const struct builder *builder, struct carried_network *
     }
 }
 
-static void keep_each_host_once(struct carried_network *network)
+static void deduplicate_hosts(struct carried_network *network)
 {
     uint32_t kept = 0;
 
@@ -80,7 +81,7 @@ static void keep_each_host_once(struct carried_network *network)
     network->host_count = kept;
 }
 
-static bool carry(const struct builder *builder, const struct intent_network *source)
+static bool add_network(const struct table_builder *builder, const struct intent_network *source)
 {
     struct net_table *table = builder->table;
     struct carried_network *network = &table->networks[table->network_count++];
@@ -99,7 +100,7 @@ static bool carry(const struct builder *builder, const struct intent_network *so
         add_location(builder, network, &source->endpoints[i]);
     qsort(network->locations, network->location_count, sizeof(*network->locations),
           compare_addresses);
-    keep_each_host_once(network);
+    deduplicate_hosts(network);
     return true;
 }
 
@@ -115,23 +116,23 @@ static const struct intent_host *find_host(const struct intent *intent,
     return NULL;
 }
 
-static bool list_peers(const struct builder *builder)
+static bool list_peers(const struct table_builder *builder)
 {
     struct net_table *table = builder->table;
     const struct intent *intent = builder->intent;
     size_t count = 1;
 
     for (uint32_t i = 0; i < intent->host_count; i++)
-        count += builder->facts[i].is_peer;
+        count += builder->roles[i].is_peer;
     if (!(table->peers = calloc(count, sizeof(*table->peers))))
         return false;
     for (uint32_t i = 0; i < intent->host_count; i++) {
         struct net_peer *peer = &table->peers[table->peer_count];
 
-        if (!builder->facts[i].is_peer)
+        if (!builder->roles[i].is_peer)
             continue;
         peer->address = intent->hosts[i].address;
-        peer->is_daemon = builder->facts[i].is_daemon;
+        peer->is_daemon = builder->roles[i].is_daemon;
         snprintf(peer->name, sizeof(peer->name), "%s", intent->hosts[i].name);
         table->peer_count++;
         table->daemon_count += peer->is_daemon;
@@ -140,30 +141,30 @@ static bool list_peers(const struct builder *builder)
     return true;
 }
 
-static bool fill(const struct builder *builder)
+static bool fill_table(const struct table_builder *builder)
 {
     struct net_table *table = builder->table;
     const struct intent *intent = builder->intent;
     const struct intent_host *host = builder->host;
-    const struct intent_network *latest = NULL;
-    size_t here = 1;
+    const struct intent_network *last_added = NULL;
+    size_t local_count = 1;
 
     for (uint32_t i = 0; i < intent->endpoint_count; i++) {
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
-        here += endpoint->host == host;
-        facts_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
+        local_count += endpoint->host == host;
+        role_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
     }
-    table->networks = calloc(here, sizeof(*table->networks));
-    table->endpoints = calloc(here, sizeof(*table->endpoints));
+    table->networks = calloc(local_count, sizeof(*table->networks));
+    table->endpoints = calloc(local_count, sizeof(*table->endpoints));
     table->accounts = duplicate(intent->accounts, intent->account_count, sizeof(*table->accounts));
     if (!table->networks || !table->endpoints || !table->accounts)
         return false;
     for (uint32_t i = 0; host && i < intent->endpoint_count; i++) {
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
-        if (endpoint->host == host && endpoint->network != latest &&
-            !carry(builder, latest = endpoint->network))
+        if (endpoint->host == host && endpoint->network != last_added &&
+            !add_network(builder, last_added = endpoint->network))
             return false;
     }
     table->account_count = intent->account_count;
@@ -178,10 +179,11 @@ struct net_table *net_table_build(const struct intent *intent, const union ibv_g
 {
     const struct intent_host *host = find_host(intent, addresses, count);
     struct net_table *table = calloc(1, sizeof(*table));
-    struct host_facts *facts = calloc(intent->host_count + 1, sizeof(*facts));
-    bool is_filled = table && facts && fill(&(struct builder){table, intent, host, facts});
+    struct host_role *roles = calloc(intent->host_count + 1, sizeof(*roles));
+    bool is_filled =
+        table && roles && fill_table(&(struct table_builder){table, intent, host, roles});
 
-    free(facts);
+    free(roles);
     if (!is_filled) {
         net_table_free(table);
         return NULL;

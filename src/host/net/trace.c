@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "host/net/place.h"
+#include "host/net/field.h"
 #include "params/network.h"
 
-struct trace {
+struct net_trace {
     const struct intent *intent;
     const struct intent_endpoint *from, *to;
     const char *target; /* As it was given. */
@@ -14,24 +14,24 @@ struct trace {
     json_t *steps;
 };
 
-static void step(const struct trace *trace, const char *stage, json_t *text)
+static void add_step(const struct net_trace *trace, const char *stage, json_t *text)
 {
     json_array_append_new(trace->steps, json_pack("{s:s, s:o}", "stage", stage, "text", text));
 }
 
-static int read_question(struct trace *trace, const struct json_place *root)
+static int read_request(struct net_trace *trace, const struct json_field *root)
 {
-    struct json_place from = place_member(root, "from"), to = place_member(root, "to");
-    struct json_place transport = place_member(root, "transport"),
-                      port = place_member(root, "port");
-    struct json_place operation = place_member(root, "operation");
+    struct json_field from = field_member(root, "from"), to = field_member(root, "to");
+    struct json_field transport = field_member(root, "transport"),
+                      port = field_member(root, "port");
+    struct json_field operation = field_member(root, "operation");
     uint32_t transport_index = NET_RC, port_number = 0;
 
     if ((transport.value &&
-         place_read_word(&transport, net_transport_names, "rc, uc or ud", &transport_index)) ||
-        (operation.value && place_read_word(&operation, net_operation_names,
+         field_read_word(&transport, net_transport_names, "rc, uc or ud", &transport_index)) ||
+        (operation.value && field_read_word(&operation, net_operation_names,
                                             "send, write, read or atomic", &trace->operation)) ||
-        (port.value && place_read_number(&port, 1, UINT16_MAX, &port_number)))
+        (port.value && field_read_number(&port, 1, UINT16_MAX, &port_number)))
         return -EINVAL;
     if (!json_is_string(from.value) || !json_is_string(to.value))
         return REFUSE(root, "give two endpoints");
@@ -50,7 +50,7 @@ static int read_question(struct trace *trace, const struct json_place *root)
                       json_string_value((trace->from ? &to : &from)->value));
 }
 
-static bool find_destination(struct trace *trace)
+static bool find_destination(struct net_trace *trace)
 {
     const struct intent_network *network = trace->from->network;
 
@@ -59,11 +59,11 @@ static bool find_destination(struct trace *trace)
             trace->to = &network->endpoints[i];
     }
     if (!trace->to) {
-        step(trace, "destination",
-             json_sprintf("no endpoint of %s has %s", network->name, trace->target));
+        add_step(trace, "destination",
+                 json_sprintf("no endpoint of %s has %s", network->name, trace->target));
         return false;
     }
-    step(
+    add_step(
         trace, "destination",
         json_sprintf("%s is %s in network %s%s", trace->to->name,
                      ip_format(&trace->to->address).text, trace->to->network->name,
@@ -71,7 +71,7 @@ static bool find_destination(struct trace *trace)
     return trace->to->network == network;
 }
 
-static bool run_rules(struct trace *trace)
+static bool run_rules(struct net_trace *trace)
 {
     const struct intent_network *network = trace->from->network;
     const struct flows *flows = &network->flows;
@@ -83,61 +83,62 @@ static bool run_rules(struct trace *trace)
     const char *transport = net_transport_names[trace->query.transport];
     const char *operation = net_operation_names[trace->operation];
     if (index == flows->rule_count) {
-        step(trace, "rules",
-             json_sprintf("none of %u matches %s %s, and the default is to %s", index, transport,
-                          operation, flows->allows_by_default ? "allow" : "deny"));
+        add_step(trace, "rules",
+                 json_sprintf("none of %u matches %s %s, and the default is to %s", index,
+                              transport, operation, flows->allows_by_default ? "allow" : "deny"));
         return flows->allows_by_default;
     }
 
     const json_t *source = intent_find_network(trace->intent->document, network->name);
     char *rule = json_dumps(json_array_get(json_object_get(source, "rules"), index), 0);
-    step(trace, "rules",
-         json_sprintf("rule %u is the first to match %s %s: %s", index + 1, transport, operation,
-                      rule ? rule : "?"));
+    add_step(trace, "rules",
+             json_sprintf("rule %u is the first to match %s %s: %s", index + 1, transport,
+                          operation, rule ? rule : "?"));
     free(rule);
     return flows->rules[index].allows;
 }
 
-static bool cross_gateway(const struct trace *trace, const struct intent_endpoint *physical,
+static bool cross_gateway(const struct net_trace *trace, const struct intent_endpoint *physical,
                           const struct intent_endpoint *inner)
 {
     if (!physical->is_physical)
         return true;
-    step(trace, "gateway",
-         inner->is_exposed ? json_sprintf("host %s relays plain RoCEv2 between %s and %s",
-                                          physical->host->name, physical->name, inner->name)
-                           : json_sprintf("%s is not exposed to physical peers", inner->name));
+    add_step(trace, "gateway",
+             inner->is_exposed ? json_sprintf("host %s relays plain RoCEv2 between %s and %s",
+                                              physical->host->name, physical->name, inner->name)
+                               : json_sprintf("%s is not exposed to physical peers", inner->name));
     return inner->is_exposed;
 }
 
-static bool follow(struct trace *trace)
+static bool trace_path(struct net_trace *trace)
 {
     const struct intent_endpoint *from = trace->from;
 
-    step(trace, "source",
-         json_sprintf("%s is %s in network %s (id %u), %s host %s", from->name,
-                      ip_format(&from->address).text, from->network->name, from->network->id,
-                      from->is_physical ? "behind" : "on", from->host->name));
+    add_step(trace, "source",
+             json_sprintf("%s is %s in network %s (id %u), %s host %s", from->name,
+                          ip_format(&from->address).text, from->network->name, from->network->id,
+                          from->is_physical ? "behind" : "on", from->host->name));
     if (!find_destination(trace) || !cross_gateway(trace, from, trace->to) || !run_rules(trace))
         return false;
 
     const struct intent_host *host = trace->to->host;
-    step(trace, "location",
-         host == from->host
-             ? json_sprintf("host %s has both, so nothing crosses to another", host->name)
-             : json_sprintf("VXLAN with VNI %u to host %s at %s, UDP port %u", from->network->id,
-                            host->name, ip_format(&host->address).text, trace->intent->vxlan_port));
+    add_step(trace, "location",
+             host == from->host
+                 ? json_sprintf("host %s has both, so nothing crosses to another", host->name)
+                 : json_sprintf("VXLAN with VNI %u to host %s at %s, UDP port %u",
+                                from->network->id, host->name, ip_format(&host->address).text,
+                                trace->intent->vxlan_port));
     return cross_gateway(trace, trace->to, from);
 }
 
-json_t *trace_explain(const struct intent *intent, json_t *question, struct reason *reason)
+json_t *trace_explain(const struct intent *intent, json_t *request, struct reason *reason)
 {
-    struct trace trace = {.intent = intent, .operation = NET_SEND};
+    struct net_trace trace = {.intent = intent, .operation = NET_SEND};
 
-    if (read_question(&trace, &(struct json_place){.value = question, .reason = reason}))
+    if (read_request(&trace, &(struct json_field){.value = request, .reason = reason}))
         return NULL;
     trace.steps = json_array();
 
-    bool passes = follow(&trace);
+    bool passes = trace_path(&trace);
     return json_pack("{s:o, s:s}", "steps", trace.steps, "verdict", passes ? "allow" : "deny");
 }

@@ -7,4 +7,4 @@
  * The question has "from" and "to", and may have "transport", "operation" and "port". Returns
  * {"steps": [{"stage", "text"}], "verdict"}, or NULL with the cause.
  */
-json_t *trace_explain(const struct intent *intent, json_t *question, struct reason *reason);
+json_t *trace_explain(const struct intent *intent, json_t *request, struct reason *reason);

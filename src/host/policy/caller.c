@@ -7,12 +7,12 @@
 #include "host/identity/user.h"
 #include "params/terms.h"
 
-static bool has_operators_uid(const struct caller *caller)
+static bool has_operator_uid(const struct caller *caller)
 {
     return caller->owner.uid == 0 || caller->owner.uid == geteuid();
 }
 
-static bool is_in_any(const struct operator_origins *origins, const char *cgroups)
+static bool matches_any_cgroup(const struct operator_origins *origins, const char *cgroups)
 {
     for (uint32_t i = 0; i < origins->cgroup_count; i++) {
         if (cgroup_pattern_matches(origins->cgroups[i], cgroups))
@@ -22,7 +22,8 @@ static bool is_in_any(const struct operator_origins *origins, const char *cgroup
 }
 
 /* Holds the account that a rule gives, or else the user's own. Returns 0 or -ENOMEM. */
-static int assign(struct caller *caller, struct registry *registry, const struct identity *identity)
+static int assign_account(struct caller *caller, struct registry *registry,
+                          const struct identity *identity)
 {
     char name[LIMIT_NAME_SIZE];
 
@@ -34,25 +35,27 @@ static int assign(struct caller *caller, struct registry *registry, const struct
     caller->is_confined = rule && *rule->cgroup;
     /* Only a few examples are kept, so skip operators, whose commands would displace jobs. */
     if (!caller->is_confined && (!caller->is_operator || !*registry->cgroup_examples.paths[0]))
-        cgroup_examples_note(&registry->cgroup_examples, identity->cgroups);
-    caller->account = registry_hold_account(registry, name);
+        cgroup_examples_add(&registry->cgroup_examples, identity->cgroups);
+    caller->account = registry_get_account(registry, name);
     return caller->account ? 0 : -ENOMEM;
 }
 
-static int admit(struct caller *caller, struct credentials *credentials, struct registry *registry,
-                 const struct ucred *peer, const struct user *user, struct reason *reason)
+static int match_rules(struct caller *caller, struct credentials *credentials,
+                       struct registry *registry, const struct ucred *peer, const struct user *user,
+                       struct reason *reason)
 {
     char cgroups[CGROUPS_BYTES];
     struct identity identity = {peer->uid, user->gids, user->gid_count, cgroups, user->uid};
     struct reason cause;
     int error = cgroups_read(peer, cgroups, &cause);
 
-    credentials->is_in_operators_cgroup = is_in_any(&registry->settings->operators_from, cgroups);
+    credentials->is_in_operators_cgroup =
+        matches_any_cgroup(&registry->settings->operators_from, cgroups);
     pthread_mutex_lock(&registry->lock);
     /* Otherwise a process could leave its job's account by hiding its cgroup. */
     if (error && rulebook_has_cgroup_rule(&registry->settings->rulebook))
         reason_set(reason, error, "the daemon has rules on cgroups, and %.300s", cause.text);
-    else if ((error = assign(caller, registry, &identity)))
+    else if ((error = assign_account(caller, registry, &identity)))
         reason_set(reason, error, "the daemon is out of memory");
     pthread_mutex_unlock(&registry->lock);
     return error;
@@ -64,44 +67,44 @@ int caller_identify(struct caller *caller, struct credentials *credentials,
     struct ucred peer;
     struct user user;
     socklen_t size = sizeof(peer);
-    int kernel_says = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)
-                          ? -errno
-                          : container_ask_kernel(socket, peer.pid);
-    int error = kernel_says < 0 ? kernel_says : user_find(&user, socket, &peer);
+    int peer_namespace = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)
+                             ? -errno
+                             : container_peer_namespace(socket, peer.pid);
+    int error = peer_namespace < 0 ? peer_namespace : user_find(&user, socket, &peer);
 
     if (error)
         return reason_set(reason, error, "the daemon cannot tell who you are: %s",
                           strerror(-error));
     *caller = (struct caller){.owner.uid = peer.uid, .pid = peer.pid};
     memcpy(caller->user_name, user.name, sizeof(caller->user_name));
-    credentials->pid_namespace = kernel_says;
-    caller->is_operator = has_operators_uid(caller) && kernel_says != PEER_NAMESPACE_OTHER;
-    error = admit(caller, credentials, registry, &peer, &user, reason);
+    credentials->pid_namespace = peer_namespace;
+    caller->is_operator = has_operator_uid(caller) && peer_namespace != PEER_NAMESPACE_OTHER;
+    error = match_rules(caller, credentials, registry, &peer, &user, reason);
     caller->is_operator =
-        has_operators_uid(caller) &&
+        has_operator_uid(caller) &&
         (credentials->is_in_operators_cgroup || (caller->is_operator && !caller->is_confined));
     free(user.gids);
     return error;
 }
 
-void caller_settle(struct caller *caller, const struct credentials *credentials,
-                   const struct registry *registry, int namespace_fd, bool is_gate)
+void caller_set_rights(struct caller *caller, const struct credentials *credentials,
+                       const struct registry *registry, int namespace_fd, bool is_gate)
 {
     struct container container = container_identify(namespace_fd, credentials->pid_namespace);
-    bool is_like_host =
+    bool counts_as_host =
         credentials->is_in_operators_cgroup ||
         (container.is_host && registry->settings->operators_from.has_host) ||
         (is_gate && namespace_fd < 0 && credentials->pid_namespace == PEER_NAMESPACE_OWN);
 
-    caller->owner.container = is_like_host ? 0 : container.id;
+    caller->owner.container = counts_as_host ? 0 : container.id;
     caller->can_choose_account = caller->owner.container && !container.is_rootless &&
                                  !container.is_host && !caller->is_confined;
-    caller->is_operator = has_operators_uid(caller) && !caller->owner.container &&
+    caller->is_operator = has_operator_uid(caller) && !caller->owner.container &&
                           (!caller->is_confined || credentials->is_in_operators_cgroup);
 }
 
-int caller_assume(struct caller *caller, struct registry *registry, const char *name,
-                  struct reason *reason)
+int caller_switch_account(struct caller *caller, struct registry *registry, const char *name,
+                          struct reason *reason)
 {
     char checked[LIMIT_NAME_SIZE];
 
@@ -112,7 +115,7 @@ int caller_assume(struct caller *caller, struct registry *registry, const char *
                           "only root and the daemon's owner may choose an account%s; yours is '%s'",
                           caller_operator_hint(caller), caller->account->name);
     pthread_mutex_lock(&registry->lock);
-    caller->account = registry_hold_account(registry, checked);
+    caller->account = registry_get_account(registry, checked);
     pthread_mutex_unlock(&registry->lock);
     caller->is_operator = false;
     caller->is_confined = true;

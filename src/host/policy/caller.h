@@ -21,15 +21,15 @@ int caller_identify(struct caller *caller, struct credentials *credentials,
  * Settles the caller's rights by the PID namespace that came with the greeting, or -1. The gate's
  * protocol does not require that file, so for a gate the kernel's word is enough.
  */
-void caller_settle(struct caller *caller, const struct credentials *credentials,
-                   const struct registry *registry, int namespace_fd, bool is_gate);
+void caller_set_rights(struct caller *caller, const struct credentials *credentials,
+                       const struct registry *registry, int namespace_fd, bool is_gate);
 
 /*
  * Makes an operator an ordinary member of an account, and holds that account. The former account is
  * not released.
  */
-int caller_assume(struct caller *caller, struct registry *registry, const char *name,
-                  struct reason *reason);
+int caller_switch_account(struct caller *caller, struct registry *registry, const char *name,
+                          struct reason *reason);
 
 /* Returns -EACCES, with the cause, unless the caller may use its account's virtual networks. */
 int caller_check_networks(const struct caller *caller, struct reason *reason);

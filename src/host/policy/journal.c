@@ -1,18 +1,19 @@
 #include "host/policy/journal.h"
-#include "params/qos.h"
-#include "params/terms.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "params/qos.h"
+#include "params/terms.h"
+
 /* A line has room for one setting of any length, so a long change takes several lines. */
-#define MOST_SETTINGS_BYTES 200
+#define MAX_SETTINGS_BYTES 200
 
 /* The settings of one change, as they are gathered. */
-struct entry {
+struct journal_entry {
     const struct caller *caller;
     char subject[3 * LIMIT_NAME_SIZE];
-    char settings[2 * MOST_SETTINGS_BYTES];
+    char settings[2 * MAX_SETTINGS_BYTES];
 };
 
 void journal_record(const struct caller *caller, const char *format, ...)
@@ -27,17 +28,17 @@ void journal_record(const struct caller *caller, const char *format, ...)
                     caller->pid, caller->owner.container ? ", in a container" : "", change);
 }
 
-static void flush(struct entry *entry)
+static void flush_entry(struct journal_entry *entry)
 {
     if (*entry->settings)
         journal_record(entry->caller, "set %s:%s", entry->subject, entry->settings);
     *entry->settings = '\0';
 }
 
-static void add_setting(struct entry *entry, const char *key, const char *value)
+static void add_setting(struct journal_entry *entry, const char *key, const char *value)
 {
-    if (strlen(entry->settings) + strlen(key) + strlen(value) > MOST_SETTINGS_BYTES)
-        flush(entry);
+    if (strlen(entry->settings) + strlen(key) + strlen(value) > MAX_SETTINGS_BYTES)
+        flush_entry(entry);
 
     size_t length = strlen(entry->settings);
     snprintf(entry->settings + length, sizeof(entry->settings) - length, " %s=%s", key, value);
@@ -46,7 +47,7 @@ static void add_setting(struct entry *entry, const char *key, const char *value)
 void journal_record_terms(const struct caller *caller, const struct subject *subject,
                           const struct terms_request *request)
 {
-    struct entry entry = {.caller = caller};
+    struct journal_entry entry = {.caller = caller};
 
     if (*subject->tenant)
         snprintf(entry.subject, sizeof(entry.subject), "tenant '%s' of account '%s'",
@@ -60,14 +61,14 @@ void journal_record_terms(const struct caller *caller, const struct subject *sub
         else if (request->withdrawn >> term & 1)
             add_setting(&entry, term_specs[term].key, "default");
     }
-    flush(&entry);
+    flush_entry(&entry);
 }
 
 void journal_record_qos(const struct caller *caller, const char *device,
                         const struct qos_request *request)
 {
     const struct qos_edit *edit = &request->edit;
-    struct entry entry = {.caller = caller};
+    struct journal_entry entry = {.caller = caller};
 
     snprintf(entry.subject, sizeof(entry.subject), "the traffic classes of %s", device);
     if (request->resets)
@@ -83,5 +84,5 @@ void journal_record_qos(const struct caller *caller, const char *device,
         if (edit->given_dscps >> dscp & 1)
             add_setting(&entry, qos_keys[QOS_DSCP2PRIO], text);
     }
-    flush(&entry);
+    flush_entry(&entry);
 }

@@ -13,5 +13,4 @@ uint64_t minimums_capacity_bps(const struct registry *registry);
  * Checks them after a change. A total that has not grown past `former_total_bps` passes, so one
  * that is too high can be mended step by step. Returns 0, or -ERANGE with the cause.
  */
-int minimums_check(const struct registry *registry, uint64_t former_total_bps,
-                   struct reason *reason);
+int minimums_check(const struct registry *registry, uint64_t old_total_bps, struct reason *reason);

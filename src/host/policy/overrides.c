@@ -1,8 +1,9 @@
 #include "host/policy/overrides.h"
-#include "params/terms.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+#include "params/terms.h"
 
 static bool subject_equals(const struct subject *a, const struct subject *b)
 {
@@ -21,28 +22,28 @@ static struct override *find(const struct list *overrides, const struct subject 
 
 const struct override *overrides_find(const struct list *overrides, const struct subject *subject)
 {
-    static const struct override silence;
+    static const struct override empty;
     const struct override *override = find(overrides, subject);
 
-    return override ? override : &silence;
+    return override ? override : &empty;
 }
 
-int overrides_exchange(struct list *overrides, struct override *override)
+int overrides_swap(struct list *overrides, struct override *override)
 {
-    struct override *former = find(overrides, &override->subject);
+    struct override *old = find(overrides, &override->subject);
 
-    if (override->imposed.given || override->chosen.given || override->qos.given) {
-        struct override *kept = malloc(sizeof(*kept));
+    if (override->by_operator.given || override->by_owner.given || override->qos.given) {
+        struct override *copy = malloc(sizeof(*copy));
 
-        if (!kept)
+        if (!copy)
             return -ENOMEM;
-        *kept = *override;
-        list_append(overrides, &kept->link);
+        *copy = *override;
+        list_append(overrides, &copy->link);
     }
-    if (former)
-        list_remove(&former->link);
-    *override = former ? *former : (struct override){.subject = override->subject};
-    free(former);
+    if (old)
+        list_remove(&old->link);
+    *override = old ? *old : (struct override){.subject = override->subject};
+    free(old);
     return 0;
 }
 
@@ -54,16 +55,16 @@ void overrides_free(struct list *overrides)
 }
 
 uint64_t overrides_tenant_minimums_bps(const struct list *overrides, const char *account,
-                                       bool only_imposed)
+                                       bool operator_only)
 {
     uint64_t total_bps = 0;
 
     list_for_each (override, overrides, struct override, link) {
-        bool is_imposed = only_imposed || terms_give(&override->imposed, TERM_MIN_RATE);
+        bool is_by_operator = operator_only || terms_give(&override->by_operator, TERM_MIN_RATE);
 
         if (*override->subject.tenant && strcmp(override->subject.account, account) == 0)
-            total_bps +=
-                (is_imposed ? &override->imposed : &override->chosen)->values[TERM_MIN_RATE];
+            total_bps += (is_by_operator ? &override->by_operator : &override->by_owner)
+                             ->values[TERM_MIN_RATE];
     }
     return total_bps;
 }
@@ -72,7 +73,7 @@ struct terms override_tenant_terms(const struct override *override, const struct
 {
     struct terms terms = *own;
 
-    terms_overlay(&terms, &override->imposed);
+    terms_overlay(&terms, &override->by_operator);
     for (enum term term = 0; term < TENANT_TERM_COUNT; term++) {
         if (term_is_cap(term))
             terms.values[term] = stricter(terms.values[term], own->values[term]);
@@ -80,8 +81,8 @@ struct terms override_tenant_terms(const struct override *override, const struct
     return terms;
 }
 
-void override_impose_all(struct override *override)
+void override_merge_owner_terms(struct override *override)
 {
-    override->imposed = override_tenant_terms(override, &override->chosen);
-    override->chosen = (struct terms){0};
+    override->by_operator = override_tenant_terms(override, &override->by_owner);
+    override->by_owner = (struct terms){0};
 }

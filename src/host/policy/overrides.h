@@ -22,8 +22,8 @@ struct subject {
 struct override {
     struct list link;
     struct subject subject;
-    struct terms imposed; /* By an operator. */
-    struct terms chosen;  /* By a tenant's owner. */
+    struct terms by_operator; /* By an operator. */
+    struct terms by_owner;    /* By a tenant's owner. */
     uid_t owner;
     struct qos_edit qos;
     bool is_from_file; /* An earlier daemon stored it. */
@@ -34,16 +34,16 @@ const struct override *overrides_find(const struct list *overrides, const struct
 
 /* Replaces the override on that subject, and leaves the old one in `*override`. Returns 0 or
  * -ENOMEM. */
-int overrides_exchange(struct list *overrides, struct override *override);
+int overrides_swap(struct list *overrides, struct override *override);
 
 void overrides_free(struct list *overrides);
 
 /* The sum of the minimums of an account's tenants: those that are imposed, or all. */
 uint64_t overrides_tenant_minimums_bps(const struct list *overrides, const char *account,
-                                       bool only_imposed);
+                                       bool operator_only);
 
 /* Puts what is imposed over a tenant's `own` terms. Of two maximum rates, the lower holds. */
 struct terms override_tenant_terms(const struct override *override, const struct terms *own);
 
 /* Treats the chosen terms as imposed, so that a container cannot undo what was set outside it. */
-void override_impose_all(struct override *override);
+void override_merge_owner_terms(struct override *override);

@@ -15,7 +15,7 @@
 #define SYSTEM_STATE_PATH "/var/lib/fairverbs/state.json"
 #define STATE_FILE "state.json"
 /* Of those that users choose. */
-#define MOST_OVERRIDES 4096
+#define MAX_OWNER_OVERRIDES 4096
 /* A run on a real device outlives the daemon, and has joined the next one by then. */
 #define REJOIN_NS (60 * SECOND)
 
@@ -50,7 +50,7 @@ static int check_qos(const struct registry *registry, struct reason *reason)
     return error;
 }
 
-static void arrange_ports(void *argument)
+static void push_qos_to_ports(void *argument)
 {
     struct registry *registry = argument;
 
@@ -90,7 +90,7 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
     /* They fitted when they were set, and only a running daemon can change them. */
     if (minimums_check(registry, 0, reason) || check_qos(registry, reason))
         log_line("warning: %s", reason->text);
-    engine_call(registry->nic->engine, arrange_ports, registry);
+    engine_call(registry->nic->engine, push_qos_to_ports, registry);
     return 0;
 }
 
@@ -112,7 +112,7 @@ static void begin_change(struct policy *policy)
 
         if (has_ended &&
             (!override->is_from_file || clock_now_ns() - policy->started_ns > REJOIN_NS))
-            overrides_exchange(&registry->overrides, &(struct override){.subject = *subject});
+            overrides_swap(&registry->overrides, &(struct override){.subject = *subject});
     }
 }
 
@@ -124,7 +124,7 @@ static int end_change(struct policy *policy, int error)
 }
 
 /* Tenants come and go while the disk is waited for. */
-static int store(struct policy *policy, struct reason *reason)
+static int write_state(struct policy *policy, struct reason *reason)
 {
     struct registry *registry = policy->registry;
 
@@ -143,8 +143,8 @@ static int store(struct policy *policy, struct reason *reason)
 }
 
 /* A user's minimums for their tenants divide the account's, and cannot add to it. */
-static int check_chosen(const struct registry *registry, const struct override *override,
-                        struct reason *reason)
+static int check_owner_minimums(const struct registry *registry, const struct override *override,
+                                struct reason *reason)
 {
     const char *account = override->subject.account;
     uint64_t total_bps = overrides_tenant_minimums_bps(&registry->overrides, account, false);
@@ -163,25 +163,25 @@ static int replace_override(struct policy *policy, const struct override *overri
                             struct reason *reason)
 {
     struct registry *registry = policy->registry;
-    uint64_t former_total_bps = minimums_total_bps(registry);
-    struct override former = *override;
+    uint64_t old_total_bps = minimums_total_bps(registry);
+    struct override old = *override;
 
-    former.is_from_file = false;
-    if (overrides_exchange(&registry->overrides, &former))
+    old.is_from_file = false;
+    if (overrides_swap(&registry->overrides, &old))
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
 
     int error = *override->subject.device ? check_qos(registry, reason)
-                                          : minimums_check(registry, former_total_bps, reason);
-    if (!error && override->chosen.values[TERM_MIN_RATE] > former.chosen.values[TERM_MIN_RATE])
-        error = check_chosen(registry, override, reason);
+                                          : minimums_check(registry, old_total_bps, reason);
+    if (!error && override->by_owner.values[TERM_MIN_RATE] > old.by_owner.values[TERM_MIN_RATE])
+        error = check_owner_minimums(registry, override, reason);
     if (!error)
-        error = store(policy, reason);
+        error = write_state(policy, reason);
     if (error)
-        overrides_exchange(&registry->overrides, &former);
+        overrides_swap(&registry->overrides, &old);
     if (*override->subject.device)
-        engine_call(registry->nic->engine, arrange_ports, registry);
+        engine_call(registry->nic->engine, push_qos_to_ports, registry);
     else
-        registry_enforce(registry, override->subject.account);
+        registry_apply_terms(registry, override->subject.account);
     return error;
 }
 
@@ -191,27 +191,27 @@ static int refuse_user(const struct caller *caller, const char *what, struct rea
                       caller_operator_hint(caller));
 }
 
-static void edit(struct terms *terms, const struct terms_request *request)
+static void edit_terms(struct terms *terms, const struct terms_request *request)
 {
     terms_withdraw(terms, request->withdrawn);
     terms_overlay(terms, &request->terms);
 }
 
-static bool is_sound(const struct terms_request *request, uint32_t term_count)
+static bool is_valid_request(const struct terms_request *request, uint32_t term_count)
 {
     return memchr(request->account, 0, LIMIT_NAME_SIZE) &&
            memchr(request->tenant, 0, LIMIT_NAME_SIZE) &&
            terms_are_valid(&request->terms, term_count);
 }
 
-static bool is_known(const struct registry *registry, const char *name)
+static bool is_known_account(const struct registry *registry, const char *name)
 {
     list_for_each (account, &registry->accounts, struct account, link) {
         if (strcmp(account->name, name) == 0)
             return true;
     }
     return rulebook_knows(&registry->settings->rulebook, name) ||
-           net_find_account(registry->intended, name);
+           net_find_account(registry->intent_table, name);
 }
 
 int policy_set_account(struct policy *policy, const struct caller *caller,
@@ -219,7 +219,7 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
 {
     struct subject subject = {0};
 
-    if (!is_sound(&request->terms, TERM_COUNT) ||
+    if (!is_valid_request(&request->terms, TERM_COUNT) ||
         account_name_parse(request->terms.account, subject.account, &reply->reason))
         return -EINVAL;
     if (!caller->is_operator)
@@ -228,8 +228,8 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
 
     struct override override = *overrides_find(&policy->registry->overrides, &subject);
     override.subject = subject;
-    edit(&override.imposed, &request->terms);
-    reply->number = is_known(policy->registry, subject.account);
+    edit_terms(&override.by_operator, &request->terms);
+    reply->number = is_known_account(policy->registry, subject.account);
 
     int error = replace_override(policy, &override, &reply->reason);
     if (!error)
@@ -245,18 +245,18 @@ struct tenant_search {
     bool is_ambiguous;
 };
 
-static void consider(struct tenant_search *search, const struct subject *subject,
-                     struct owner owner)
+static void consider_tenant(struct tenant_search *search, const struct subject *subject,
+                            struct owner owner)
 {
-    const char *home = search->caller->account->name, *wanted = search->request->account;
+    const char *own_account = search->caller->account->name, *wanted = search->request->account;
     const struct subject *found = &search->found.subject;
 
     if (strcmp(subject->tenant, search->request->tenant) != 0 ||
         (*wanted && strcmp(subject->account, wanted) != 0) ||
         !caller_sees(search->caller, owner, subject->account) ||
-        strcmp(found->account, subject->account) == 0 || strcmp(found->account, home) == 0)
+        strcmp(found->account, subject->account) == 0 || strcmp(found->account, own_account) == 0)
         return;
-    search->is_ambiguous = *found->account && strcmp(subject->account, home) != 0;
+    search->is_ambiguous = *found->account && strcmp(subject->account, own_account) != 0;
     search->found = (struct override){.subject = *subject, .owner = owner.uid};
 }
 
@@ -270,10 +270,10 @@ static int find_tenant_override(const struct registry *registry, const struct ca
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         struct subject subject = registry_subject_of(tenant);
 
-        consider(&search, &subject, tenant->owner);
+        consider_tenant(&search, &subject, tenant->owner);
     }
     list_for_each (each, &registry->overrides, struct override, link)
-        consider(&search, &each->subject, (struct owner){.uid = each->owner});
+        consider_tenant(&search, &each->subject, (struct owner){.uid = each->owner});
     if (!*search.found.subject.tenant)
         return reason_set(reason, -ENOENT, "you have no tenant '%s'; see 'fairverbs tenant list'",
                           request->tenant);
@@ -287,61 +287,63 @@ static int find_tenant_override(const struct registry *registry, const struct ca
     return 0;
 }
 
-static int check_user_may(const struct registry *registry, const struct override *override,
-                          const struct terms *asked, struct reason *reason)
+static int check_owner_may_set(const struct registry *registry, const struct override *override,
+                               const struct terms *requested, struct reason *reason)
 {
-    struct terms imposed = override->imposed;
+    struct terms by_operator = override->by_operator;
     uint64_t pinned =
         registry_account_terms(registry, override->subject.account).values[TERM_CLASS];
     uint64_t own = 1, all = 1;
 
-    if (pinned && !terms_give(&imposed, TERM_CLASS))
-        terms_set(&imposed, TERM_CLASS, pinned);
+    if (pinned && !terms_give(&by_operator, TERM_CLASS))
+        terms_set(&by_operator, TERM_CLASS, pinned);
     for (enum term term = 0; term < TENANT_TERM_COUNT; term++) {
-        bool lowers = term_is_cap(term) &&
-                      stricter(asked->values[term], imposed.values[term]) == asked->values[term];
+        bool lowers =
+            term_is_cap(term) &&
+            stricter(requested->values[term], by_operator.values[term]) == requested->values[term];
 
-        if (terms_give(asked, term) && terms_give(&imposed, term) && !lowers)
+        if (terms_give(requested, term) && terms_give(&by_operator, term) && !lowers)
             return reason_set(reason, -EPERM, "the operator has set the %s of '%s' to %s",
                               term_specs[term].key, override->subject.tenant,
-                              term_format(term, imposed.values[term]).text);
+                              term_format(term, by_operator.values[term]).text);
     }
     list_for_each (each, &registry->overrides, struct override, link) {
-        all += each->chosen.given != 0;
+        all += each->by_owner.given != 0;
         own +=
-            each->chosen.given && (each->owner == override->owner ||
-                                   strcmp(each->subject.account, override->subject.account) == 0);
+            each->by_owner.given && (each->owner == override->owner ||
+                                     strcmp(each->subject.account, override->subject.account) == 0);
     }
-    if (asked->given && !override->chosen.given && !shared_limit_admits(own, all, MOST_OVERRIDES))
+    if (requested->given && !override->by_owner.given &&
+        !shared_limit_admits(own, all, MAX_OWNER_OVERRIDES))
         return reason_set(reason, -ENOSPC,
                           "you have set too many tenants; put some back to their defaults");
     return 0;
 }
 
 /* An operator's word on a tenant of their own replaces its flags, as any owner's does. */
-static void edit_tenant(struct override *override, const struct caller *caller,
-                        const struct terms_request *request)
+static void edit_tenant_override(struct override *override, const struct caller *caller,
+                                 const struct terms_request *request)
 {
-    struct terms_request chosen = *request, imposed = *request;
+    struct terms_request by_owner = *request, by_operator = *request;
     uint64_t all = request->withdrawn | request->terms.given;
-    uint64_t to_impose = !caller->is_operator                   ? 0
-                         : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
-                                                                : all;
+    uint64_t operator_mask = !caller->is_operator                   ? 0
+                             : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
+                                                                    : all;
 
-    terms_withdraw(&chosen.terms, to_impose);
-    terms_withdraw(&imposed.terms, ~to_impose);
-    imposed.withdrawn = caller->is_operator ? all : 0;
-    edit(&override->chosen, &chosen);
-    edit(&override->imposed, &imposed);
+    terms_withdraw(&by_owner.terms, operator_mask);
+    terms_withdraw(&by_operator.terms, ~operator_mask);
+    by_operator.withdrawn = caller->is_operator ? all : 0;
+    edit_terms(&override->by_owner, &by_owner);
+    edit_terms(&override->by_operator, &by_operator);
 }
 
-static int set_in_override(struct policy *policy, const struct caller *caller,
-                           struct override *override, const struct terms_request *request,
-                           struct reason *reason)
+static int store_tenant_terms(struct policy *policy, const struct caller *caller,
+                              struct override *override, const struct terms_request *request,
+                              struct reason *reason)
 {
-    edit_tenant(override, caller, request);
+    edit_tenant_override(override, caller, request);
 
-    struct terms terms = override_tenant_terms(override, &override->chosen);
+    struct terms terms = override_tenant_terms(override, &override->by_owner);
     int error = terms_check_minimum(&terms, override->subject.tenant, reason);
     return error ? error : replace_override(policy, override, reason);
 }
@@ -354,13 +356,13 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
     int error = find_tenant_override(registry, caller, request, &override, reason);
 
     if (caller->owner.container)
-        override_impose_all(&override);
+        override_merge_owner_terms(&override);
     if (!error && !caller->is_operator)
-        error = check_user_may(registry, &override, &request->terms, reason);
+        error = check_owner_may_set(registry, &override, &request->terms, reason);
     if (!error && caller->owner.container && request->terms.values[TERM_MIN_RATE])
         error = reason_set(reason, -EPERM, "a min-rate can be set only from outside containers");
     if (!error && !caller->owner.container)
-        error = set_in_override(policy, caller, &override, request, reason);
+        error = store_tenant_terms(policy, caller, &override, request, reason);
     if (error)
         return error;
     journal_record_terms(caller, &override.subject, request);
@@ -369,11 +371,11 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
                                           override.subject.tenant, override.subject.run_id);
     if (tenant && caller->owner.uid == override.owner) {
         if (caller->owner.container)
-            edit(&tenant->chosen_in_container, request);
+            edit_terms(&tenant->by_container, request);
         else
-            terms_withdraw(&tenant->chosen_in_container, request->withdrawn | request->terms.given);
-        tenant->newer_flags &= ~request->terms.given;
-        registry_enforce(registry, override.subject.account);
+            terms_withdraw(&tenant->by_container, request->withdrawn | request->terms.given);
+        tenant->spec_is_newer &= ~request->terms.given;
+        registry_apply_terms(registry, override.subject.account);
     }
     return 0;
 }
@@ -381,7 +383,7 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
 int policy_set_tenant(struct policy *policy, const struct caller *caller,
                       const struct request *request, struct reply *reply)
 {
-    if (!is_sound(&request->terms, TENANT_TERM_COUNT) || !*request->terms.tenant)
+    if (!is_valid_request(&request->terms, TENANT_TERM_COUNT) || !*request->terms.tenant)
         return -EINVAL;
     begin_change(policy);
     return end_change(policy, set_tenant(policy, caller, &request->terms, &reply->reason));
@@ -391,12 +393,12 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
                struct reply *reply)
 {
     struct registry *registry = policy->registry;
-    const struct qos_request *asked = &request->qos;
-    bool changes = asked->edit.given || asked->resets;
+    const struct qos_request *requested = &request->qos;
+    bool changes = requested->edit.given || requested->resets;
 
     if (request->handle >= registry->nic->port_count)
         return -ENODEV;
-    if (!qos_edit_is_valid(&asked->edit))
+    if (!qos_edit_is_valid(&requested->edit))
         return -EINVAL;
     if (changes && !caller->is_operator)
         return refuse_user(caller, "traffic classes", &reply->reason);
@@ -404,92 +406,92 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
 
     struct override override = {
         .subject = subject_of_device(registry->settings->devices[request->handle].name)};
-    if (!asked->resets)
+    if (!requested->resets)
         override.qos = overrides_find(&registry->overrides, &override.subject)->qos;
-    qos_edit_extend(&override.qos, &asked->edit);
+    qos_edit_extend(&override.qos, &requested->edit);
 
     struct qos qos = qos_of(registry, request->handle);
-    qos_apply(&qos, &asked->edit);
+    qos_apply(&qos, &requested->edit);
 
-    int error = changes && !asked->resets ? qos_check_edit(&qos, &asked->edit, &reply->reason) : 0;
+    int error =
+        changes && !requested->resets ? qos_check_edit(&qos, &requested->edit, &reply->reason) : 0;
     if (!error && changes)
         error = replace_override(policy, &override, &reply->reason);
     if (!error && changes)
-        journal_record_qos(caller, override.subject.device, asked);
+        journal_record_qos(caller, override.subject.device, requested);
     if (!error)
         reply->qos = qos_of(registry, request->handle);
     return end_change(policy, error);
 }
 
 /* Swaps what a reload may change. A device that the file does not name has no edit. */
-static void exchange_rules(struct settings *running, struct settings *fresh)
+static void swap_reloadable(struct settings *running, struct settings *loaded)
 {
     struct rulebook rulebook = running->rulebook;
 
-    running->rulebook = fresh->rulebook;
-    fresh->rulebook = rulebook;
+    running->rulebook = loaded->rulebook;
+    loaded->rulebook = rulebook;
     for (uint32_t i = 0; i < running->device_count; i++) {
         struct reason ignored;
-        struct device_settings *theirs =
-            settings_get_device(fresh, running->devices[i].name, &ignored);
+        struct device_settings *reloaded =
+            settings_get_device(loaded, running->devices[i].name, &ignored);
 
-        if (theirs) {
+        if (reloaded) {
             struct qos_edit qos = running->devices[i].qos;
 
-            running->devices[i].qos = theirs->qos;
-            theirs->qos = qos;
+            running->devices[i].qos = reloaded->qos;
+            reloaded->qos = qos;
         }
     }
 }
 
-static int adopt(struct policy *policy, struct settings *fresh, struct reason *reason)
+static int apply_settings(struct policy *policy, struct settings *loaded, struct reason *reason)
 {
     struct registry *registry = policy->registry;
-    uint64_t former_total_bps = minimums_total_bps(registry);
+    uint64_t old_total_bps = minimums_total_bps(registry);
     struct reason cause;
     uint64_t capacity_bps = minimums_capacity_bps(registry);
     int error = config_file_check_minimums(
-        fresh, capacity_bps ? max_u64(capacity_bps, former_total_bps) : 0, reason);
+        loaded, capacity_bps ? max_u64(capacity_bps, old_total_bps) : 0, reason);
 
     if (!error)
         error =
-            cgroups_check_namespace(&fresh->rulebook, &registry->settings->operators_from, reason);
+            cgroups_check_namespace(&loaded->rulebook, &registry->settings->operators_from, reason);
     if (error)
         return error;
-    rulebook_inherit_matches(&fresh->rulebook, &registry->settings->rulebook);
-    exchange_rules(registry->settings, fresh);
-    if (minimums_check(registry, former_total_bps, &cause) || check_qos(registry, &cause)) {
-        exchange_rules(registry->settings, fresh);
+    rulebook_inherit_matches(&loaded->rulebook, &registry->settings->rulebook);
+    swap_reloadable(registry->settings, loaded);
+    if (minimums_check(registry, old_total_bps, &cause) || check_qos(registry, &cause)) {
+        swap_reloadable(registry->settings, loaded);
         return reason_set(reason, -ERANGE, "%.100s: with what commands have set, %s",
-                          fresh->file_path, cause.text);
+                          loaded->file_path, cause.text);
     }
-    engine_call(registry->nic->engine, arrange_ports, registry);
-    registry_enforce(registry, NULL);
+    engine_call(registry->nic->engine, push_qos_to_ports, registry);
+    registry_apply_terms(registry, NULL);
     return 0;
 }
 
 int policy_reload(struct policy *policy, struct reason *reason)
 {
     const struct settings *running = policy->registry->settings;
-    struct settings fresh;
+    struct settings loaded;
 
     if (!running->file_path)
         return reason_set(reason, -ENOENT, "the daemon was started with no --config");
 
-    int error = config_file_read(running->file_path, &fresh, reason);
+    int error = config_file_read(running->file_path, &loaded, reason);
     if (!error) {
         begin_change(policy);
-        error = end_change(policy, adopt(policy, &fresh, reason));
+        error = end_change(policy, apply_settings(policy, &loaded, reason));
     }
-    if (!error && fresh.fixed_digest != running->fixed_digest)
+    if (!error && loaded.fixed_digest != running->fixed_digest)
         log_line("what has changed of [daemon] and the devices, but for traffic classes, waits for "
                  "a restart");
-    rulebook_free(&fresh.rulebook);
+    rulebook_free(&loaded.rulebook);
     return error;
 }
 
-int policy_check_intended(struct policy *policy, const struct net_table *table,
-                          struct reason *reason)
+int policy_check_intent(struct policy *policy, const struct net_table *table, struct reason *reason)
 {
     struct registry *registry = policy->registry;
 
@@ -497,19 +499,19 @@ int policy_check_intended(struct policy *policy, const struct net_table *table,
         return 0;
     begin_change(policy);
 
-    const struct net_table *running = registry->intended;
-    uint64_t former_total_bps = minimums_total_bps(registry);
-    registry->intended = table;
+    const struct net_table *running = registry->intent_table;
+    uint64_t old_total_bps = minimums_total_bps(registry);
+    registry->intent_table = table;
 
-    int error = minimums_check(registry, former_total_bps, reason);
-    registry->intended = running;
+    int error = minimums_check(registry, old_total_bps, reason);
+    registry->intent_table = running;
     return end_change(policy, error);
 }
 
-void policy_adopt_intended(struct policy *policy, const struct net_table *table)
+void policy_apply_intent(struct policy *policy, const struct net_table *table)
 {
     begin_change(policy);
-    policy->registry->intended = table;
-    registry_enforce(policy->registry, NULL);
+    policy->registry->intent_table = table;
+    registry_apply_terms(policy->registry, NULL);
     end_change(policy, 0);
 }

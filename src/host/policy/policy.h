@@ -22,9 +22,9 @@ void policy_stop(struct policy *policy);
 int policy_reload(struct policy *policy, struct reason *reason);
 
 /* The accounts' terms in a table of the intent. The second keeps it, and cannot fail. */
-int policy_check_intended(struct policy *policy, const struct net_table *table,
-                          struct reason *reason);
-void policy_adopt_intended(struct policy *policy, const struct net_table *table);
+int policy_check_intent(struct policy *policy, const struct net_table *table,
+                        struct reason *reason);
+void policy_apply_intent(struct policy *policy, const struct net_table *table);
 
 /* These answer the requests of the same names. */
 int policy_set_account(struct policy *policy, const struct caller *caller,

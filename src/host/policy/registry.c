@@ -10,11 +10,11 @@
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 
 void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
-                   struct ledger *ledger, struct settings *settings)
+                   struct host_usage *host_usage, struct settings *settings)
 {
     *registry = (struct registry){.nic = nic,
                                   .ports = ports,
-                                  .ledger = ledger,
+                                  .host_usage = host_usage,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .settings = settings};
     list_init(&registry->overrides);
@@ -43,11 +43,11 @@ struct terms registry_account_terms(const struct registry *registry, const char 
 {
     struct subject subject = subject_of_account(name);
     struct terms terms = rulebook_terms(&registry->settings->rulebook, name);
-    const struct net_account *intended = net_find_account(registry->intended, name);
+    const struct net_account *intent_table = net_find_account(registry->intent_table, name);
 
-    if (intended)
-        terms_overlay(&terms, &intended->terms);
-    terms_overlay(&terms, &overrides_find(&registry->overrides, &subject)->imposed);
+    if (intent_table)
+        terms_overlay(&terms, &intent_table->terms);
+    terms_overlay(&terms, &overrides_find(&registry->overrides, &subject)->by_operator);
     return terms;
 }
 
@@ -57,58 +57,59 @@ uint64_t registry_reserved_bps(const struct registry *registry, const char *acco
                    overrides_tenant_minimums_bps(&registry->overrides, account, true));
 }
 
-static void review_account(struct registry *registry, struct account *account)
+static void update_account_terms(struct registry *registry, struct account *account)
 {
     account->terms = registry_account_terms(registry, account->name);
     terms_set(&account->terms, TERM_MIN_RATE, registry_reserved_bps(registry, account->name));
-    ledger_set_terms(registry->ledger, &account->account_usage, &account->terms);
+    account_usage_set_terms(registry->host_usage, &account->account_usage, &account->terms);
 }
 
 /*
  * Tenants of several containers may ask for one name. What an operator has imposed on that name
  * binds each of those tenants, except for the minimum, which is reserved only once.
  */
-static struct override override_for(const struct registry *registry, const struct tenant *tenant)
+static struct override effective_override(const struct registry *registry,
+                                          const struct tenant *tenant)
 {
     struct subject subject = registry_subject_of(tenant);
     struct override override = *overrides_find(&registry->overrides, &subject);
 
-    if (!tenant->run_id && strcmp(tenant->name, tenant->asked_name) != 0) {
-        memcpy(subject.tenant, tenant->asked_name, sizeof(subject.tenant));
+    if (!tenant->run_id && strcmp(tenant->name, tenant->requested_name) != 0) {
+        memcpy(subject.tenant, tenant->requested_name, sizeof(subject.tenant));
 
-        struct terms imposed = overrides_find(&registry->overrides, &subject)->imposed;
-        terms_withdraw(&imposed, 1U << TERM_MIN_RATE);
-        terms_overlay(&imposed, &override.imposed);
-        override.imposed = imposed;
+        struct terms by_operator = overrides_find(&registry->overrides, &subject)->by_operator;
+        terms_withdraw(&by_operator, 1U << TERM_MIN_RATE);
+        terms_overlay(&by_operator, &override.by_operator);
+        override.by_operator = by_operator;
     }
     if (tenant->owner.container)
-        override_impose_all(&override);
+        override_merge_owner_terms(&override);
     return override;
 }
 
 /* Returns whether its terms have changed. */
-static bool review_tenant(const struct registry *registry, struct tenant *tenant)
+static bool update_tenant_terms(const struct registry *registry, struct tenant *tenant)
 {
-    struct override override = override_for(registry, tenant);
-    struct terms own = tenant->flags, chosen = override.chosen, former = tenant->terms;
+    struct override override = effective_override(registry, tenant);
+    struct terms own = tenant->from_spec, by_owner = override.by_owner, old = tenant->terms;
     uint64_t pinned = tenant->account->terms.values[TERM_CLASS];
 
-    terms_overlay(&chosen, &tenant->chosen_in_container);
-    terms_withdraw(&chosen, tenant->newer_flags);
-    terms_overlay(&own, &chosen);
+    terms_overlay(&by_owner, &tenant->by_container);
+    terms_withdraw(&by_owner, tenant->spec_is_newer);
+    terms_overlay(&own, &by_owner);
     if (pinned)
         terms_set(&own, TERM_CLASS, pinned);
     tenant->terms = override_tenant_terms(&override, &own);
-    return memcmp(&former, &tenant->terms, sizeof(former)) != 0;
+    return memcmp(&old, &tenant->terms, sizeof(old)) != 0;
 }
 
-struct account *registry_hold_account(struct registry *registry, const char *name)
+struct account *registry_get_account(struct registry *registry, const char *name)
 {
     struct nic *nic = registry->nic;
 
     list_for_each (account, &registry->accounts, struct account, link) {
         if (strcmp(account->name, name) == 0) {
-            account->users++;
+            account->references++;
             return account;
         }
     }
@@ -117,20 +118,20 @@ struct account *registry_hold_account(struct registry *registry, const char *nam
         calloc(1, sizeof(*account) + nic->port_count * sizeof(*account->ports));
     if (!account)
         return NULL;
-    account->id = ++registry->accounts_made;
-    account->users = 1;
+    account->id = ++registry->last_account_id;
+    account->references = 1;
     snprintf(account->name, sizeof(account->name), "%s", name);
-    review_account(registry, account);
+    update_account_terms(registry, account);
     for (uint32_t i = 0; i < nic->port_count; i++)
         port_account_init(&account->ports[i], &nic->ports[i]);
     list_append(&registry->accounts, &account->link);
     return account;
 }
 
-void registry_release_account(struct registry *registry, struct account *account)
+void registry_put_account(struct registry *registry, struct account *account)
 {
     pthread_mutex_lock(&registry->lock);
-    if (--account->users == 0) {
+    if (--account->references == 0) {
         list_remove(&account->link);
         free(account);
     }
@@ -159,7 +160,7 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
             tenant->owner.container == caller->owner.container &&
             (!tenant->run_id || tenant->owner.uid == caller->owner.uid) &&
             (strcmp(tenant->name, name) == 0 ||
-             (!tenant->run_id && strcmp(tenant->asked_name, name) == 0)))
+             (!tenant->run_id && strcmp(tenant->requested_name, name) == 0)))
             return tenant;
     }
     return NULL;
@@ -181,8 +182,8 @@ static void name_tenant(struct registry *registry, struct tenant *tenant, const 
     }
 }
 
-static struct tenant *make_tenant(struct registry *registry, const struct caller *caller,
-                                  const struct tenant_spec *spec)
+static struct tenant *create_tenant(struct registry *registry, const struct caller *caller,
+                                    const struct tenant_spec *spec)
 {
     struct nic *nic = registry->nic;
     struct account *account = caller->account;
@@ -190,11 +191,11 @@ static struct tenant *make_tenant(struct registry *registry, const struct caller
 
     if (!tenant)
         return NULL;
-    tenant->id = ++registry->tenants_made;
+    tenant->id = ++registry->last_tenant_id;
     tenant->account = account;
     tenant->run_id = spec->run_id;
     tenant->owner = caller->owner;
-    memcpy(tenant->asked_name, spec->name, sizeof(tenant->asked_name));
+    memcpy(tenant->requested_name, spec->name, sizeof(tenant->requested_name));
     name_tenant(registry, tenant, spec->name);
     for (uint32_t i = 0; i < nic->port_count; i++) {
         port_tenant_init(&tenant->ports[i], &nic->ports[i], &account->ports[i], tenant->name);
@@ -212,7 +213,7 @@ struct registry_call {
     const char *account; /* With no `tenant`, selects this account's tenants, or with NULL all. */
 };
 
-static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
+static void configure_gates(const struct tenant *tenant, struct gated_tenant *gated)
 {
     struct governor_tenant *governed = &gated->governed;
 
@@ -225,12 +226,12 @@ static void tell_gates(const struct tenant *tenant, struct gated_tenant *gated)
     gated_tenant_publish(gated, &tenant->account->terms);
 }
 
-static bool is_of(const struct account *account, const char *name)
+static bool account_matches(const struct account *account, const char *name)
 {
     return !name || strcmp(account->name, name) == 0;
 }
 
-static void spread_terms(void *argument)
+static void push_terms_to_ports(void *argument)
 {
     const struct registry_call *call = argument;
     struct registry *registry = call->registry;
@@ -238,7 +239,8 @@ static void spread_terms(void *argument)
     uint64_t gated_ports = 0;
 
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (call->tenant ? tenant != call->tenant : !is_of(tenant->account, call->account))
+        if (call->tenant ? tenant != call->tenant
+                         : !account_matches(tenant->account, call->account))
             continue;
         for (uint32_t i = 0; i < nic->port_count; i++) {
             port_account_set_terms(&tenant->account->ports[i], &nic->ports[i],
@@ -247,26 +249,26 @@ static void spread_terms(void *argument)
         }
         for (uint32_t i = 0; i < registry->ports->count; i++) {
             if (tenant->gated[i]) {
-                tell_gates(tenant, tenant->gated[i]);
+                configure_gates(tenant, tenant->gated[i]);
                 gated_ports |= UINT64_C(1) << i;
             }
         }
     }
     for (; gated_ports; gated_ports &= gated_ports - 1)
-        gated_port_govern(&registry->ports->all[__builtin_ctzll(gated_ports)]);
+        gated_port_run_epoch(&registry->ports->all[__builtin_ctzll(gated_ports)]);
 }
 
-void registry_enforce(struct registry *registry, const char *name)
+void registry_apply_terms(struct registry *registry, const char *name)
 {
     list_for_each (account, &registry->accounts, struct account, link) {
-        if (is_of(account, name))
-            review_account(registry, account);
+        if (account_matches(account, name))
+            update_account_terms(registry, account);
     }
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (is_of(tenant->account, name))
-            review_tenant(registry, tenant);
+        if (account_matches(tenant->account, name))
+            update_tenant_terms(registry, tenant);
     }
-    engine_call(registry->nic->engine, spread_terms,
+    engine_call(registry->nic->engine, push_terms_to_ports,
                 &(struct registry_call){.registry = registry, .account = name});
 }
 
@@ -274,18 +276,18 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
                        const struct tenant_spec *spec, bool starts_run)
 {
     struct tenant_chunking before = tenant->chunking;
-    struct terms flags = convert_spec_to_terms(spec, &tenant->flags, &tenant->chunking);
+    struct terms from_spec = convert_spec_to_terms(spec, &tenant->from_spec, &tenant->chunking);
 
-    terms_overlay(&tenant->flags, &flags);
+    terms_overlay(&tenant->from_spec, &from_spec);
     if (starts_run)
-        tenant->newer_flags |= flags.given;
-    if (review_tenant(registry, tenant) || tenant->members == 1 ||
+        tenant->spec_is_newer |= from_spec.given;
+    if (update_tenant_terms(registry, tenant) || tenant->members == 1 ||
         memcmp(&before, &tenant->chunking, sizeof(before)) != 0)
-        engine_call(registry->nic->engine, spread_terms,
+        engine_call(registry->nic->engine, push_terms_to_ports,
                     &(struct registry_call){.registry = registry, .tenant = tenant});
 }
 
-static void end_captures(void *argument)
+static void revoke_captures(void *argument)
 {
     const struct registry_call *call = argument;
 
@@ -300,10 +302,10 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
 
     struct tenant *tenant = registry_find_own(registry, caller, spec->name, spec->run_id);
     if (!tenant)
-        tenant = make_tenant(registry, caller, spec);
+        tenant = create_tenant(registry, caller, spec);
     if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {
         tenant->has_other_users = true;
-        engine_call(registry->nic->engine, end_captures,
+        engine_call(registry->nic->engine, revoke_captures,
                     &(struct registry_call){.registry = registry, .tenant = tenant});
     }
     if (tenant)
@@ -353,8 +355,8 @@ static void leave_ports(void *argument)
     for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
         struct tenant_status row = {.port = __builtin_ctzll(ports)};
 
-        registry_describe(call->registry, tenant, &row, &call->registry->departed[row.port]);
-        counters_add(&tenant->account->departed[row.port], &row.counters);
+        registry_describe(call->registry, tenant, &row, &call->registry->ended_tenants[row.port]);
+        counters_add(&tenant->account->ended_tenants[row.port], &row.counters);
         if (tenant->gated[row.port])
             gated_tenant_remove(tenant->gated[row.port]);
     }
@@ -378,7 +380,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
     pthread_mutex_unlock(&registry->lock);
 }
 
-void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port)
+void registry_mark_port_used(struct registry *registry, struct tenant *tenant, uint32_t port)
 {
     pthread_mutex_lock(&registry->lock);
     tenant->used_ports |= UINT64_C(1) << port;
@@ -406,9 +408,9 @@ static void link_gate(void *argument)
         if (port < call->registry->nic->port_count)
             call->first->ungated_requests = tenant->ports[port].counters.requests;
     }
-    gate_add(call->gate, tenant->gated[port], call->page, call->pid);
-    tell_gates(tenant, tenant->gated[port]);
-    gated_port_govern(tenant->gated[port]->port);
+    governed_gate_add(call->gate, tenant->gated[port], call->page, call->pid);
+    configure_gates(tenant, tenant->gated[port]);
+    gated_port_run_epoch(tenant->gated[port]->port);
 }
 
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,

@@ -7,54 +7,54 @@
 #include "host/policy/convert.h"
 #include "host/policy/overrides.h"
 #include "host/ports/ports.h"
-#include "host/usage/ledger.h"
+#include "host/usage/usage.h"
 
 struct registry {
     struct nic *nic;
     struct ports *ports;
-    struct ledger *ledger;
+    struct host_usage *host_usage;
 
     pthread_mutex_t
         lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
     struct settings *settings;              /* Only its rulebook and its devices' `qos` change. */
-    const struct net_table *intended;       /* For its accounts' terms. It may be NULL. */
+    const struct net_table *intent_table;   /* For its accounts' terms. It may be NULL. */
     struct cgroup_examples cgroup_examples; /* Of clients that no cgroup rule took. */
     struct list overrides;
     struct list accounts;
     struct list tenants; /* Oldest first. */
-    uint64_t accounts_made, tenants_made;
-    struct tenant_counters departed[LIMIT_PORTS]; /* Of tenants that have left. */
+    uint64_t last_account_id, last_tenant_id;
+    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* Of tenants that have left. */
 };
 
 struct account {
     struct list link;
     uint64_t id;
     char name[LIMIT_NAME_SIZE];
-    uint32_t users; /* Connections. */
+    uint32_t references; /* Connections. */
     uint32_t tenants;
     struct terms terms; /* Its minimum is raised to cover those that are imposed on its tenants. */
     struct account_usage account_usage;
-    uint64_t used_ports;                          /* A bit for each that a tenant has left. */
-    struct tenant_counters departed[LIMIT_PORTS]; /* What those tenants counted. */
-    uint32_t cm_objects;                          /* Under the exchange's lock. */
-    struct port_account ports[];                  /* One for each software port. */
+    uint64_t used_ports;                               /* A bit for each that a tenant has left. */
+    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* What those tenants counted. */
+    uint32_t cm_objects;                               /* Under the exchange's lock. */
+    struct port_account ports[];                       /* One for each software port. */
 };
 
 struct tenant {
     struct list link;
     uint64_t id;
     struct account *account;
-    struct owner owner;               /* Of its first process. */
-    bool has_other_users;             /* Then nobody may capture its packets or inject faults. */
-    char name[LIMIT_NAME_SIZE];       /* Unique within the account. */
-    char asked_name[LIMIT_NAME_SIZE]; /* It differs if another tenant had that name already. */
+    struct owner owner;         /* Of its first process. */
+    bool has_other_users;       /* Then nobody may capture its packets or inject faults. */
+    char name[LIMIT_NAME_SIZE]; /* Unique within the account. */
+    char requested_name[LIMIT_NAME_SIZE]; /* It differs if another tenant had that name already. */
     uint64_t run_id;
-    uint32_t members;     /* Connections. */
-    struct terms flags;   /* What its processes asked for as they joined. */
-    uint64_t newer_flags; /* A bit for each of those that came after its owner's override. */
+    uint32_t members;       /* Connections. */
+    struct terms from_spec; /* What its processes asked for as they joined. */
+    uint64_t spec_is_newer; /* A bit for each of those that came after its owner's override. */
     struct tenant_chunking chunking;
     /* By `tenant set` in its container. A stored override could reach a later tenant elsewhere. */
-    struct terms chosen_in_container;
+    struct terms by_container;
     struct terms terms;
     uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
     struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until its first gate on that port. */
@@ -94,11 +94,11 @@ static inline const char *caller_operator_hint(const struct caller *caller)
 }
 
 void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
-                   struct ledger *ledger, struct settings *settings);
+                   struct host_usage *host_usage, struct settings *settings);
 
 /* Finds or makes an account, and keeps it. The caller holds the lock. NULL if memory is short. */
-struct account *registry_hold_account(struct registry *registry, const char *name);
-void registry_release_account(struct registry *registry, struct account *account);
+struct account *registry_get_account(struct registry *registry, const char *name);
+void registry_put_account(struct registry *registry, struct account *account);
 
 /* Finds or makes the tenant, and applies what the spec sets. Returns NULL if memory is short. */
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
@@ -115,7 +115,7 @@ void registry_describe(const struct registry *registry, struct tenant *tenant,
                        struct tenant_status *row, struct tenant_counters *total);
 
 /* Records that the tenant has opened a software port. */
-void registry_note_open(struct registry *registry, struct tenant *tenant, uint32_t port);
+void registry_mark_port_used(struct registry *registry, struct tenant *tenant, uint32_t port);
 
 /* Puts a gate, whose page is mapped, under a port's governor. Returns 0 or -ENOMEM. */
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
@@ -141,4 +141,4 @@ uint64_t registry_reserved_bps(const struct registry *registry, const char *acco
 
 /* Puts the file and the overrides into force, for the account of that name or, with NULL, for all.
  */
-void registry_enforce(struct registry *registry, const char *name);
+void registry_apply_terms(struct registry *registry, const char *name);

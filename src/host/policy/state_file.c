@@ -63,11 +63,11 @@ static json_t *encode_override(const struct override *override)
                          encode_qos(&override->qos));
     if (!*subject->tenant)
         return json_pack("{s:s, s:o}", "account", subject->account, "imposed",
-                         encode_terms(&override->imposed));
+                         encode_terms(&override->by_operator));
     return json_pack("{s:s, s:s, s:I, s:I, s:o, s:o}", "account", subject->account, "tenant",
                      subject->tenant, "run", (json_int_t)subject->run_id, "uid",
-                     (json_int_t) override->owner, "imposed", encode_terms(&override->imposed),
-                     "chosen", encode_terms(&override->chosen));
+                     (json_int_t) override->owner, "imposed", encode_terms(&override->by_operator),
+                     "chosen", encode_terms(&override->by_owner));
 }
 
 char *state_file_encode(const struct list *overrides)
@@ -115,26 +115,25 @@ static int decode_settings(const json_t *settings, struct terms *terms, struct q
 static int decode_override(json_t *object, struct list *overrides, struct reason *reason)
 {
     const char *device = NULL, *account = "", *tenant = NULL;
-    json_t *imposed = NULL, *chosen = NULL, *qos = NULL;
+    json_t *by_operator = NULL, *by_owner = NULL, *qos = NULL;
     json_int_t run_id = 0, uid = 0;
     struct override override = {.is_from_file = true};
     json_error_t error;
 
     if (json_unpack_ex(object, &error, JSON_STRICT, "{s?s, s?s, s?s, s?I, s?I, s?o, s?o, s?o}",
                        "device", &device, "account", &account, "tenant", &tenant, "run", &run_id,
-                       "uid", &uid, "imposed", &imposed, "chosen", &chosen, "qos", &qos))
+                       "uid", &uid, "imposed", &by_operator, "chosen", &by_owner, "qos", &qos))
         return reason_set(reason, -EINVAL, "%s", error.text);
     override.subject.run_id = run_id;
     override.owner = uid;
     if ((device ? device_name_parse(device, override.subject.device, reason)
                 : account_name_parse(account, override.subject.account, reason)) ||
         (tenant && tenant_name_parse(tenant, override.subject.tenant, reason)) ||
-        decode_settings(imposed, &override.imposed, NULL, reason) ||
-        decode_settings(chosen, &override.chosen, NULL, reason) ||
+        decode_settings(by_operator, &override.by_operator, NULL, reason) ||
+        decode_settings(by_owner, &override.by_owner, NULL, reason) ||
         decode_settings(qos, NULL, &override.qos, reason))
         return -EINVAL;
-    return overrides_exchange(overrides, &override) ? reason_set(reason, -ENOMEM, "out of memory")
-                                                    : 0;
+    return overrides_swap(overrides, &override) ? reason_set(reason, -ENOMEM, "out of memory") : 0;
 }
 
 static int decode_overrides(const json_t *document, void *overrides, struct reason *reason)
@@ -183,7 +182,7 @@ static json_t *read_document(int fd, struct reason *reason)
     return document;
 }
 
-static void leave(int signal_number)
+static void exit_at_once(int signal_number)
 {
     (void)signal_number;
     _exit(EXIT_SUCCESS);
@@ -193,17 +192,17 @@ static void leave(int signal_number)
  * The daemon blocks its signals and reads them only once it serves, but a large file takes seconds.
  * Nothing has been served or stored yet, so the daemon may end at any point of this.
  */
-static int decode_unless_stopped(int fd, int version, state_decoder *decode, void *target,
-                                 struct reason *reason)
+static int decode_interruptibly(int fd, int version, state_decoder *decode, void *target,
+                                struct reason *reason)
 {
-    struct sigaction leaving = {.sa_handler = leave}, on_term, on_interrupt;
+    struct sigaction exiting = {.sa_handler = exit_at_once}, on_term, on_interrupt;
     sigset_t stops, blocked;
 
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
-    sigaction(SIGTERM, &leaving, &on_term);
-    sigaction(SIGINT, &leaving, &on_interrupt);
+    sigaction(SIGTERM, &exiting, &on_term);
+    sigaction(SIGINT, &exiting, &on_interrupt);
     pthread_sigmask(SIG_UNBLOCK, &stops, &blocked);
 
     json_t *document = read_document(fd, reason);
@@ -230,7 +229,7 @@ int state_file_load(const char *path, int version, state_decoder *decode, void *
                    ? 0
                    : reason_set(reason, -errno, "cannot read %.200s: %s", path, strerror(errno));
 
-    int error = decode_unless_stopped(fd, version, decode, target, &cause);
+    int error = decode_interruptibly(fd, version, decode, target, &cause);
     close(fd);
     return error ? reason_set(reason, error,
                               "cannot use %.150s: %s; mend it, or move it away to start without "
@@ -252,7 +251,7 @@ static bool sync_and_close(FILE *file)
     return fclose(file) == 0 && is_synced;
 }
 
-static bool write_new(char *path_template, const char *contents)
+static bool write_temporary(char *path_template, const char *contents)
 {
     int fd = mkostemp(path_template, O_CLOEXEC);
     FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
@@ -276,7 +275,7 @@ int state_file_write(const char *path, const char *contents, struct reason *reas
 
     const char *folder = dirname(copy);
     mkdir(folder, 0700);
-    if (!write_new(temporary, contents) || rename(temporary, path)) {
+    if (!write_temporary(temporary, contents) || rename(temporary, path)) {
         int error = reason_set(reason, -errno,
                                "nothing is changed, since the daemon cannot write %.200s: %s", path,
                                strerror(errno));
@@ -286,8 +285,8 @@ int state_file_write(const char *path, const char *contents, struct reason *reas
     }
 
     /* The new file is in place whatever comes of this. */
-    FILE *listing = fopen(folder, "re");
-    if (listing)
-        sync_and_close(listing);
+    FILE *folder_file = fopen(folder, "re");
+    if (folder_file)
+        sync_and_close(folder_file);
     return 0;
 }

@@ -26,7 +26,7 @@ static void publish(void *shared, const void *value, size_t size)
         atomic_store_explicit(&words[i], ((const uint64_t *)value)[i], memory_order_release);
 }
 
-void gated_port_govern(struct gated_port *port)
+void gated_port_run_epoch(struct gated_port *port)
 {
     struct engine *engine = port->engine;
     uint64_t now_ns = clock_now_ns();
@@ -38,11 +38,11 @@ void gated_port_govern(struct gated_port *port)
             port->description.is_real && gate->governed.report.live_qps &&
             gid_filters_meet(port->sensitive_peers, &gate->page->peers);
         if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
-            gate->tenant->departed.held_ns += now_ns - port->governed_ns;
+            gate->tenant->closed_gates.held_ns += now_ns - port->last_epoch_ns;
             gate->tenant->held_until_ns = now_ns;
         }
     }
-    port->governed_ns = now_ns;
+    port->last_epoch_ns = now_ns;
 
     uint64_t next_ns = governor_run(&port->governor, now_ns);
     list_for_each (gate, &port->gates, struct governed_gate, port_link)
@@ -55,7 +55,7 @@ void gated_port_govern(struct gated_port *port)
 
 static void start_epoch(struct timer *timer)
 {
-    gated_port_govern(container_of(timer, struct gated_port, next_epoch));
+    gated_port_run_epoch(container_of(timer, struct gated_port, next_epoch));
 }
 
 void gated_port_init(struct gated_port *port, struct engine *engine,
@@ -115,7 +115,7 @@ static uint64_t count_gate(const struct governed_gate *gate, struct tenant_count
 void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
                            struct tenant_status *row)
 {
-    struct tenant_counters sum = tenant->departed;
+    struct tenant_counters sum = tenant->closed_gates;
 
     /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
     row->qps = 0;
@@ -143,8 +143,8 @@ void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms 
         publish(&gate->page->account, terms, sizeof(*terms));
 }
 
-void gate_add(struct governed_gate *gate, struct gated_tenant *tenant, struct gate_page *page,
-              pid_t pid)
+void governed_gate_add(struct governed_gate *gate, struct gated_tenant *tenant,
+                       struct gate_page *page, pid_t pid)
 {
     struct tenant_counters inherited = {0};
 
@@ -152,20 +152,20 @@ void gate_add(struct governed_gate *gate, struct gated_tenant *tenant, struct ga
     count_gate(gate, &inherited);
     gate->inherited = inherited;
     if (list_is_empty(&tenant->port->gates))
-        tenant->port->governed_ns = clock_now_ns();
+        tenant->port->last_epoch_ns = clock_now_ns();
     list_append(&tenant->gates, &gate->tenant_link);
     list_append(&tenant->port->gates, &gate->port_link);
     governor_add_gate(&tenant->governed, &gate->governed);
 }
 
-void gate_remove(struct governed_gate *gate)
+void governed_gate_remove(struct governed_gate *gate)
 {
     struct gated_tenant *tenant = gate->tenant;
 
-    count_gate(gate, &tenant->departed);
+    count_gate(gate, &tenant->closed_gates);
     latencies_add(&tenant->latencies, &gate->page->latencies);
     list_remove(&gate->tenant_link);
     list_remove(&gate->port_link);
     governor_remove_gate(&tenant->governed, &gate->governed);
-    gated_port_govern(tenant->port);
+    gated_port_run_epoch(tenant->port);
 }

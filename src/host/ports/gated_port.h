@@ -15,7 +15,7 @@ struct gated_port {
     const struct gid_filter *sensitive_peers;
     struct timer next_epoch;
     struct list gates;
-    uint64_t governed_ns; /* When the last epoch ran. */
+    uint64_t last_epoch_ns; /* When the last epoch ran. */
 };
 
 /* One tenant on one port, from its first gate there until the tenant ends. */
@@ -23,10 +23,11 @@ struct gated_tenant {
     struct gated_port *port;
     struct governor_tenant governed;
     struct list gates;
-    struct tenant_counters departed; /* What gates counted that have since left; and `held_ns`. */
-    struct latencies latencies;      /* The same. */
-    uint64_t held_until_ns;          /* The last epoch that found one of its gates holding work. */
-    uint64_t ungated_requests;       /* What the engine had counted when the first one came. */
+    struct tenant_counters
+        closed_gates;           /* What gates counted that have since left; and `held_ns`. */
+    struct latencies latencies; /* The same. */
+    uint64_t held_until_ns;     /* The last epoch that found one of its gates holding work. */
+    uint64_t ungated_requests;  /* What the engine had counted when the first one came. */
 };
 
 struct governed_gate {
@@ -44,7 +45,7 @@ void gated_port_init(struct gated_port *port, struct engine *engine,
                      const struct gid_filter *sensitive_peers);
 
 /* Runs an epoch now, and sets the timer for the next. */
-void gated_port_govern(struct gated_port *port);
+void gated_port_run_epoch(struct gated_port *port);
 
 void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port);
 
@@ -59,7 +60,7 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);
 
 /* Its page has a policy from the next epoch on. */
-void gate_add(struct governed_gate *gate, struct gated_tenant *tenant, struct gate_page *page,
-              pid_t pid);
+void governed_gate_add(struct governed_gate *gate, struct gated_tenant *tenant,
+                       struct gate_page *page, pid_t pid);
 /* Runs an epoch. */
-void gate_remove(struct governed_gate *gate);
+void governed_gate_remove(struct governed_gate *gate);

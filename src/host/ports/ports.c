@@ -31,23 +31,23 @@ void ports_init(struct ports *ports, struct nic *nic, const struct settings *set
     }
 }
 
-bool ports_offer_software(struct ports *ports)
+bool ports_software_is_visible(struct ports *ports)
 {
     if (!ports->nic->port_count)
         return false;
     if (!ports->settings->has_no_device_choice)
         return true;
     pthread_mutex_lock(&ports->lock);
-    if (!ports->is_fv0_withdrawn && real_devices_exist()) {
-        ports->is_fv0_withdrawn = true;
+    if (!ports->is_fv0_hidden && real_devices_exist()) {
+        ports->is_fv0_hidden = true;
         sysfs_tree_remove(ports->folder);
         log_line("a real device has appeared, so programs no longer find " DEVICE_USUAL_NAME
                  "; to have both, start the daemon with --device " DEVICE_USUAL_NAME);
     }
 
-    bool is_offered = !ports->is_fv0_withdrawn;
+    bool is_visible = !ports->is_fv0_hidden;
     pthread_mutex_unlock(&ports->lock);
-    return is_offered;
+    return is_visible;
 }
 
 static int find_port(const struct ports *ports, const struct gate_request *wanted)
@@ -70,7 +70,7 @@ enum isolation ports_real_isolation(const struct ports *ports)
 static int add_real_port(struct ports *ports, const struct gate_request *wanted,
                          struct reason *reason)
 {
-    enum isolation asked = ports->settings->isolation;
+    enum isolation configured = ports->settings->isolation;
 
     if (!wanted->is_real || !real_port_exists(wanted->device, wanted->port_number))
         return reason_set(reason, -ENODEV, "the daemon sees no port %u of a device %s",
@@ -78,9 +78,9 @@ static int add_real_port(struct ports *ports, const struct gate_request *wanted,
     if (ports->count == LIMIT_PORTS)
         return reason_set(reason, -ENOSPC, "the daemon already has its limit of %d ports",
                           LIMIT_PORTS);
-    if (asked == ISOLATION_ENGINE || asked == ISOLATION_PREEMPT)
+    if (configured == ISOLATION_ENGINE || configured == ISOLATION_PREEMPT)
         log_line("%s port %u: using isolation window, since only software devices have %s",
-                 wanted->device, wanted->port_number, isolation_name(asked));
+                 wanted->device, wanted->port_number, isolation_name(configured));
     return add_port(ports, wanted->device,
                     (struct port_status){
                         .number = wanted->port_number,

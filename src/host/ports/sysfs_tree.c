@@ -15,20 +15,20 @@
 #define TEXT_SIZE 256
 
 /* Adds entries to one folder at a time. After the first error it does nothing. */
-struct writer {
+struct tree_writer {
     int root;
     int folder;
     int error;
 };
 
-static void check(struct writer *writer, int result)
+static void record_error(struct tree_writer *writer, int result)
 {
     if (result < 0 && !writer->error)
         writer->error = -errno;
 }
 
 /* Makes the folder `parent`/`child`, where `parent` is absolute, and goes there. */
-static void enter(struct writer *writer, const char *parent, const char *child)
+static void enter_folder(struct tree_writer *writer, const char *parent, const char *child)
 {
     char path[TEXT_SIZE];
 
@@ -43,29 +43,30 @@ static void enter(struct writer *writer, const char *parent, const char *child)
     if (writer->folder >= 0)
         close(writer->folder);
     writer->folder = openat(writer->root, path, FOLDER_FLAGS);
-    check(writer, writer->folder);
+    record_error(writer, writer->folder);
 }
 
-static void add_file(struct writer *writer, const char *name, const char *line)
+static void add_file(struct tree_writer *writer, const char *name, const char *line)
 {
     if (writer->error)
         return;
 
     int fd = openat(writer->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    check(writer, fd);
+    record_error(writer, fd);
     if (fd < 0)
         return;
-    check(writer, dprintf(fd, "%s\n", line));
+    record_error(writer, dprintf(fd, "%s\n", line));
     close(fd);
 }
 
-static void add_link(struct writer *writer, const char *name, const char *target)
+static void add_link(struct tree_writer *writer, const char *name, const char *target)
 {
     if (!writer->error)
-        check(writer, symlinkat(target, writer->folder, name));
+        record_error(writer, symlinkat(target, writer->folder, name));
 }
 
-static void add_identifier(struct writer *writer, const char *name, const void *value, size_t size)
+static void add_identifier(struct tree_writer *writer, const char *name, const void *value,
+                           size_t size)
 {
     char text[TEXT_SIZE];
 
@@ -73,32 +74,32 @@ static void add_identifier(struct writer *writer, const char *name, const void *
     add_file(writer, name, text);
 }
 
-static void add_gids(struct writer *writer, const char *home,
+static void add_gids(struct tree_writer *writer, const char *device_path,
                      const struct device_description *device)
 {
     for (uint32_t i = 0; i < LIMIT_GIDS; i++) {
         char name[16];
 
         snprintf(name, sizeof(name), "%u", i);
-        enter(writer, home, SYSFS_PORT "/gids");
+        enter_folder(writer, device_path, SYSFS_PORT "/gids");
         add_identifier(writer, name, &device->gids[i], sizeof(device->gids[i]));
         if (i >= device->gid_count)
             continue;
-        enter(writer, home, SYSFS_PORT "/gid_attrs/ndevs");
+        enter_folder(writer, device_path, SYSFS_PORT "/gid_attrs/ndevs");
         add_file(writer, name, device->interface);
-        enter(writer, home, SYSFS_PORT "/gid_attrs/types");
+        enter_folder(writer, device_path, SYSFS_PORT "/gid_attrs/types");
         add_file(writer, name, "RoCE v2");
     }
 }
 
-static void add_port(struct writer *writer, const char *home,
+static void add_port(struct tree_writer *writer, const char *device_path,
                      const struct device_description *device)
 {
     const struct device_speed *speed = device_speed_of(device->link_rate_bps);
     char rate[TEXT_SIZE];
 
     snprintf(rate, sizeof(rate), "%u Gb/sec (%s)", speed->gbps, speed->name);
-    enter(writer, home, SYSFS_PORT);
+    enter_folder(writer, device_path, SYSFS_PORT);
     add_file(writer, "state", "4: ACTIVE");
     add_file(writer, "phys_state", "5: LinkUp");
     add_file(writer, "link_layer", "Ethernet");
@@ -108,49 +109,50 @@ static void add_port(struct writer *writer, const char *home,
     add_file(writer, "sm_lid", "0x0");
     add_file(writer, "sm_sl", "0");
     add_file(writer, "cap_mask", "0x04000000"); /* IBV_PORT_IP_BASED_GIDS */
-    enter(writer, home, SYSFS_PORT "/pkeys");
+    enter_folder(writer, device_path, SYSFS_PORT "/pkeys");
     add_file(writer, "0", "0xffff");
-    add_gids(writer, home, device);
+    add_gids(writer, device_path, device);
     for (size_t i = 0; i < ARRAY_SIZE(sysfs_counters); i++) {
         char folder[LIMIT_NAME_SIZE];
 
         snprintf(folder, sizeof(folder), SYSFS_PORT "/%s", sysfs_counters[i].folder);
-        enter(writer, home, folder);
+        enter_folder(writer, device_path, folder);
         add_file(writer, sysfs_counters[i].name, "");
     }
 }
 
-static void add_device(struct writer *writer, const struct device_description *device,
+static void add_device(struct tree_writer *writer, const struct device_description *device,
                        uint32_t index)
 {
-    char home[2 * LIMIT_NAME_SIZE], target[TEXT_SIZE], node[LIMIT_NAME_SIZE], interface[TEXT_SIZE];
+    char device_path[2 * LIMIT_NAME_SIZE], target[TEXT_SIZE], node[LIMIT_NAME_SIZE],
+        interface[TEXT_SIZE];
 
-    snprintf(home, sizeof(home), SYSFS_DEVICES "/%s", device->name);
-    snprintf(target, sizeof(target), "../..%s", home + strlen("/sys"));
+    snprintf(device_path, sizeof(device_path), SYSFS_DEVICES "/%s", device->name);
+    snprintf(target, sizeof(target), "../..%s", device_path + strlen("/sys"));
     snprintf(node, sizeof(node), "uverbs%u", DEVICE_FIRST_INDEX + index);
 
-    enter(writer, home, "");
+    enter_folder(writer, device_path, "");
     add_file(writer, "node_type", "1: CA");
     add_file(writer, "node_desc", "fairverbs");
     add_file(writer, "fw_ver", FAIRVERBS_VERSION);
     add_identifier(writer, "node_guid", &device->guid, sizeof(device->guid));
     add_identifier(writer, "sys_image_guid", &device->guid, sizeof(device->guid));
-    enter(writer, home, "device");
+    enter_folder(writer, device_path, "device");
     add_file(writer, "numa_node", "-1");
-    enter(writer, home, "device/net");
+    enter_folder(writer, device_path, "device/net");
     snprintf(interface, sizeof(interface), "/sys/class/net/%s", device->interface);
     add_link(writer, device->interface, interface);
-    add_port(writer, home, device);
+    add_port(writer, device_path, device);
 
-    enter(writer, SYSFS_CLASS, "");
+    enter_folder(writer, SYSFS_CLASS, "");
     add_link(writer, device->name, target);
     /* With no `dev` file here, the system's libibverbs does not take the device for the kernel's.
      */
-    enter(writer, SYSFS_VERBS_CLASS, node);
+    enter_folder(writer, SYSFS_VERBS_CLASS, node);
     add_file(writer, "ibdev", device->name);
     snprintf(target, sizeof(target), "../../infiniband/%s/device", device->name);
     add_link(writer, "device", target);
-    enter(writer, SYSFS_NODES, "");
+    enter_folder(writer, SYSFS_NODES, "");
     add_link(writer, node, "/dev/null");
 }
 
@@ -183,20 +185,20 @@ void sysfs_tree_remove(const struct folder *folder)
     remove_entry(folder->fd, SYSFS_TREE);
 }
 
-int sysfs_tree_make(const struct folder *folder, const struct device_description *devices,
-                    uint32_t count, struct reason *reason)
+int sysfs_tree_create(const struct folder *folder, const struct device_description *devices,
+                      uint32_t count, struct reason *reason)
 {
-    struct writer writer = {.folder = -1};
+    struct tree_writer writer = {.folder = -1};
     mode_t previous = umask(022); /* The folder's permissions decide who may look. */
 
     sysfs_tree_remove(folder);
-    check(&writer, mkdirat(folder->fd, SYSFS_TREE, 0755));
+    record_error(&writer, mkdirat(folder->fd, SYSFS_TREE, 0755));
     writer.root = openat(folder->fd, SYSFS_TREE, FOLDER_FLAGS);
-    check(&writer, writer.root);
+    record_error(&writer, writer.root);
     for (uint32_t i = 0; i < count; i++)
         add_device(&writer, &devices[i], i);
     if (count) {
-        enter(&writer, SYSFS_NODES, "");
+        enter_folder(&writer, SYSFS_NODES, "");
         add_link(&writer, SYSFS_CM_NAME, "/dev/null");
     }
     umask(previous);

@@ -5,7 +5,7 @@
 #include "ipc/folder.h"
 
 /* Replaces a dead daemon's tree. Returns 0 or a negative errno. Call it before threads start. */
-int sysfs_tree_make(const struct folder *folder, const struct device_description *devices,
-                    uint32_t count, struct reason *reason);
+int sysfs_tree_create(const struct folder *folder, const struct device_description *devices,
+                      uint32_t count, struct reason *reason);
 
 void sysfs_tree_remove(const struct folder *folder);

@@ -7,19 +7,19 @@
 #include "params/network.h"
 
 /* However many ask, the engine is interrupted no more often than this. */
-#define FRESH_NS (100 * MILLISECOND)
-#define MOST_CONNECTIONS 64
-#define MOST_CONNECTIONS_OF_HOST 16
+#define PAGE_MAX_AGE_NS (100 * MILLISECOND)
+#define MAX_CONNECTIONS 64
+#define MAX_CONNECTIONS_PER_IP 16
 #define IDLE_TIMEOUT_S 10
 
-static struct MHD_Response *respond_with(const char *type, struct MHD_Response *response)
+static struct MHD_Response *with_content_type(const char *type, struct MHD_Response *response)
 {
     if (response)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     return response;
 }
 
-static void forget_page(struct exporter *exporter)
+static void drop_page(struct exporter *exporter)
 {
     if (exporter->page)
         MHD_destroy_response(exporter->page);
@@ -32,9 +32,9 @@ static bool refresh_page(struct exporter *exporter)
     char *text = NULL;
     size_t size = 0;
 
-    if (exporter->page && clock_now_ns() - exporter->page_ns < FRESH_NS)
+    if (exporter->page && clock_now_ns() - exporter->page_ns < PAGE_MAX_AGE_NS)
         return true;
-    forget_page(exporter);
+    drop_page(exporter);
 
     FILE *page = open_memstream(&text, &size);
     if (!page)
@@ -43,19 +43,20 @@ static bool refresh_page(struct exporter *exporter)
     bool has_failed = metrics_write(page, exporter->registry) || ferror(page);
     if (fclose(page) == 0 && !has_failed)
         exporter->page =
-            respond_with("text/plain; version=0.0.4; charset=utf-8",
-                         MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE));
+            with_content_type("text/plain; version=0.0.4; charset=utf-8",
+                              MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE));
     if (!exporter->page)
         free(text);
     exporter->page_ns = clock_now_ns();
     return exporter->page;
 }
 
-static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *text)
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status,
+                                 const char *text)
 {
     struct MHD_Response *response =
-        respond_with("text/plain", MHD_create_response_from_buffer(strlen(text), (char *)text,
-                                                                   MHD_RESPMEM_PERSISTENT));
+        with_content_type("text/plain", MHD_create_response_from_buffer(strlen(text), (char *)text,
+                                                                        MHD_RESPMEM_PERSISTENT));
 
     if (!response)
         return MHD_NO;
@@ -67,23 +68,23 @@ static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, c
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): the library gives the type.
-static enum MHD_Result answer(void *exporter, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *body,
-                              size_t *body_size, void **state)
+static enum MHD_Result handle_request(void *exporter, struct MHD_Connection *connection,
+                                      const char *path, const char *method, const char *version,
+                                      const char *body, size_t *body_size, void **state)
 // NOLINTEND(readability-non-const-parameter)
 {
     bool is_health = strcmp(path, "/healthz") == 0;
 
     (void)version, (void)body, (void)body_size, (void)state;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return say(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
+        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
     if (!is_health && strcmp(path, "/metrics") != 0)
-        return say(connection, MHD_HTTP_NOT_FOUND, "see /metrics and /healthz\n");
+        return send_text(connection, MHD_HTTP_NOT_FOUND, "see /metrics and /healthz\n");
     /* A fresh page shows that the registry and the engine answer. */
     if (!refresh_page(exporter))
-        return say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon is out of memory\n");
+        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon is out of memory\n");
     return is_health
-               ? say(connection, MHD_HTTP_OK, "ok\n")
+               ? send_text(connection, MHD_HTTP_OK, "ok\n")
                : MHD_queue_response(connection, MHD_HTTP_OK, ((struct exporter *)exporter)->page);
 }
 
@@ -100,10 +101,10 @@ int exporter_start(struct exporter *exporter, struct registry *registry,
     // clang-format off
     exporter->server = MHD_start_daemon(
         MHD_USE_EPOLL_INTERNAL_THREAD | (address.any.sa_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0),
-        wanted->port, NULL, NULL, answer, exporter,
+        wanted->port, NULL, NULL, handle_request, exporter,
         MHD_OPTION_SOCK_ADDR, &address.any,
-        MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
-        MHD_OPTION_PER_IP_CONNECTION_LIMIT, MOST_CONNECTIONS_OF_HOST,
+        MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_IP,
         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S,
         MHD_OPTION_END);
     // clang-format on
@@ -118,5 +119,5 @@ void exporter_stop(struct exporter *exporter)
 {
     if (exporter->server)
         MHD_stop_daemon(exporter->server);
-    forget_page(exporter);
+    drop_page(exporter);
 }

@@ -9,30 +9,30 @@
 /* A histogram's buckets end at every second doubling: 1.024 us, 4.096 us and so on. */
 #define BUCKET_STRIDE (2 << LATENCY_STEP_BITS)
 
-struct counter {
+struct counter_metric {
     const char *name, *help;
     size_t offset;
 };
 
-static const struct counter tenant_counters[] = {
+static const struct counter_metric tenant_counters[] = {
 #define X(name, help) {#name, help, offsetof(struct tenant_counters, name)},
     TENANT_COUNTERS(X)
 #undef X
 };
 
-static const struct counter link_counters[] = {
+static const struct counter_metric link_counters[] = {
 #define X(name, help) {#name, help, offsetof(struct link_counters, name)},
     LINK_COUNTERS(X)
 #undef X
 };
 
-static const struct counter engine_counters[] = {
+static const struct counter_metric engine_counters[] = {
 #define X(name, help) {#name, help, offsetof(struct engine_counters, name)},
     ENGINE_COUNTERS(X)
 #undef X
 };
 
-static const struct counter wire_counters[] = {
+static const struct counter_metric wire_counters[] = {
     {"sent_bytes", "Sent by a real port, with headers", offsetof(struct wire_counts, sent_bytes)},
     {"sent_packets", "Sent by a real port", offsetof(struct wire_counts, sent_packets)},
     {"received_bytes", "Received by a real port, with headers",
@@ -41,7 +41,7 @@ static const struct counter wire_counters[] = {
 };
 
 /* What a series is about. Each byte of a name takes at most two. */
-struct subject_labels {
+struct metric_series {
     char text[8 * LIMIT_NAME_SIZE];
     const void *counters, *row;
 };
@@ -51,7 +51,7 @@ struct metric_family {
     FILE *page;
     const char *kind;
     size_t count;
-    struct subject_labels subjects[METRICS_MOST_ROWS];
+    struct metric_series series[METRICS_MAX_ROWS];
     char name[128]; /* Of the metric that is being written. */
 };
 
@@ -73,74 +73,74 @@ static char *add_label(char *end, const char *label, const char *value)
 }
 
 /* Returns the end of its labels. A device's name needs no escape. */
-static char *add_subject(struct metric_family *family, const char *device, uint32_t port,
-                         const void *counters, const void *row)
+static char *add_series(struct metric_family *family, const char *device, uint32_t port,
+                        const void *counters, const void *row)
 {
-    struct subject_labels *subject = &family->subjects[family->count++];
+    struct metric_series *series = &family->series[family->count++];
 
-    subject->counters = counters;
-    subject->row = row;
-    return subject->text + sprintf(subject->text, "device=\"%s\",port=\"%u\"", device, port);
+    series->counters = counters;
+    series->row = row;
+    return series->text + sprintf(series->text, "device=\"%s\",port=\"%u\"", device, port);
 }
 
-static void declare(struct metric_family *family, const char *name, const char *type,
-                    const char *help)
+static void declare_metric(struct metric_family *family, const char *name, const char *type,
+                           const char *help)
 {
     snprintf(family->name, sizeof(family->name), "fairverbs_%s_%s", family->kind, name);
     fprintf(family->page, "# HELP %s %s.\n# TYPE %s %s\n", family->name, help, family->name, type);
 }
 
-static void put(const struct metric_family *family, size_t subject, uint64_t value)
+static void write_sample(const struct metric_family *family, size_t index, uint64_t value)
 {
-    fprintf(family->page, "%s{%s} %" PRIu64 "\n", family->name, family->subjects[subject].text,
-            value);
+    fprintf(family->page, "%s{%s} %" PRIu64 "\n", family->name, family->series[index].text, value);
 }
 
-static uint64_t value_of(const void *counters, const struct counter *counter)
+static uint64_t value_of(const void *counters, const struct counter_metric *counter)
 {
     return *(const uint64_t *)((const char *)counters + counter->offset);
 }
 
-static void write_counters(struct metric_family *family, const struct counter *counters,
+static void write_counters(struct metric_family *family, const struct counter_metric *counters,
                            size_t count)
 {
-    for (const struct counter *each = counters; family->count && each < counters + count; each++) {
+    for (const struct counter_metric *each = counters; family->count && each < counters + count;
+         each++) {
         int stem = (int)(strlen(each->name) - strlen("_ns"));
         bool is_time = strcmp(each->name + stem, "_ns") == 0;
         char name[64];
 
         snprintf(name, sizeof(name), "%.*s%s_total", is_time ? stem : INT_MAX, each->name,
                  is_time ? "_seconds" : "");
-        declare(family, name, "counter", each->help);
+        declare_metric(family, name, "counter", each->help);
         for (size_t i = 0; i < family->count; i++) {
-            uint64_t value = value_of(family->subjects[i].counters, each);
+            uint64_t value = value_of(family->series[i].counters, each);
 
             if (is_time)
-                fprintf(family->page, "%s{%s} %.9f\n", family->name, family->subjects[i].text,
+                fprintf(family->page, "%s{%s} %.9f\n", family->name, family->series[i].text,
                         (double)value / SECOND);
             else
-                put(family, i, value);
+                write_sample(family, i, value);
         }
     }
 }
 
 /* `value` is an expression in `row`. */
-#define WRITE_GAUGE(family, type, name, help, value)     \
-    do {                                                 \
-        declare(family, name, "gauge", help);            \
-        for (size_t i = 0; i < (family)->count; i++) {   \
-            const type *row = (family)->subjects[i].row; \
-            put(family, i, value);                       \
-        }                                                \
+#define WRITE_GAUGE(family, type, name, help, value)   \
+    do {                                               \
+        declare_metric(family, name, "gauge", help);   \
+        for (size_t i = 0; i < (family)->count; i++) { \
+            const type *row = (family)->series[i].row; \
+            write_sample(family, i, value);            \
+        }                                              \
     } while (0)
 
 static void write_daemon(struct metric_family *family, const struct status_header *header)
 {
     begin_kind(family, "build");
-    declare(family, "info", "gauge", "The daemon's version");
+    declare_metric(family, "info", "gauge", "The daemon's version");
     fprintf(family->page, "%s{version=\"%s\"} 1\n", family->name, header->version);
     begin_kind(family, "engine");
-    declare(family, "seconds_total", "counter", "The time of the software devices' engine");
+    declare_metric(family, "seconds_total", "counter", "The time of the software devices' engine");
     for (size_t i = 0; i < ARRAY_SIZE(engine_counters); i++) {
         const char *name = engine_counters[i].name;
 
@@ -156,18 +156,19 @@ static void write_ports(struct metric_family *family, const struct status *statu
 
     begin_kind(family, "port");
     for (uint32_t i = 0; i < status->header.port_count; i++)
-        add_subject(family, ports[i].device, ports[i].number, &status->totals[i], NULL);
-    declare(family, "info", "gauge", "A port's isolation mode, and whether its device is real");
+        add_series(family, ports[i].device, ports[i].number, &status->totals[i], NULL);
+    declare_metric(family, "info", "gauge",
+                   "A port's isolation mode, and whether its device is real");
     for (size_t i = 0; i < family->count; i++)
         fprintf(family->page, "%s{%s,isolation=\"%s\",real=\"%s\"} 1\n", family->name,
-                family->subjects[i].text, isolation_name(ports[i].isolation),
+                family->series[i].text, isolation_name(ports[i].isolation),
                 ports[i].is_real ? "true" : "false");
     write_counters(family, tenant_counters, ARRAY_SIZE(tenant_counters));
 
     begin_kind(family, "link");
     for (uint32_t i = 0; i < status->header.port_count; i++) {
         if (status_link(status, i))
-            add_subject(family, ports[i].device, ports[i].number, &status->links[i].counters, NULL);
+            add_series(family, ports[i].device, ports[i].number, &status->links[i].counters, NULL);
     }
     write_counters(family, link_counters, ARRAY_SIZE(link_counters));
 }
@@ -182,7 +183,7 @@ static void write_wires(struct metric_family *family)
     for (uint32_t i = 0; i < count; i++) {
         counts[i] = ports[i].is_ours ? (struct wire_counts){0} : real_port_count(&ports[i]);
         if (counts[i].source != WIRE_UNKNOWN)
-            add_subject(family, ports[i].device, ports[i].number, &counts[i], &ports[i]);
+            add_series(family, ports[i].device, ports[i].number, &counts[i], &ports[i]);
     }
     write_counters(family, wire_counters, ARRAY_SIZE(wire_counters));
     if (family->count)
@@ -212,7 +213,7 @@ static int compare_tenants(const void *a, const void *b)
 
 static void write_omitted(struct metric_family *family, size_t all)
 {
-    declare(family, "omitted", "gauge", "How many have no series, since there are too many");
+    declare_metric(family, "omitted", "gauge", "How many have no series, since there are too many");
     fprintf(family->page, "%s %zu\n", family->name, all - family->count);
 }
 
@@ -221,11 +222,11 @@ static void write_accounts(struct metric_family *family, const struct status *st
 {
     begin_kind(family, "account");
     qsort(accounts->rows, accounts->count, sizeof(*accounts->rows), compare_accounts);
-    for (size_t i = 0; i < min_u64(accounts->count, METRICS_MOST_ROWS); i++) {
+    for (size_t i = 0; i < min_u64(accounts->count, METRICS_MAX_ROWS); i++) {
         const struct account_status *row = &accounts->rows[i];
         const struct port_status *port = &status->ports[row->port];
 
-        add_label(add_subject(family, port->device, port->number, &row->counters, row), "account",
+        add_label(add_series(family, port->device, port->number, &row->counters, row), "account",
                   row->name);
     }
     write_omitted(family, accounts->count);
@@ -258,26 +259,26 @@ static void write_tenants(struct metric_family *family, struct status *status)
 
     begin_kind(family, "tenant");
     qsort(rows, status->header.tenant_count, sizeof(*rows), compare_tenants);
-    for (size_t i = 0; i < min_u64(status->header.tenant_count, METRICS_MOST_ROWS); i++) {
+    for (size_t i = 0; i < min_u64(status->header.tenant_count, METRICS_MAX_ROWS); i++) {
         const struct port_status *port = &status->ports[rows[i].port];
-        char *end = add_subject(family, port->device, port->number, &rows[i].counters, &rows[i]);
+        char *end = add_series(family, port->device, port->number, &rows[i].counters, &rows[i]);
 
         add_label(add_label(end, "account", rows[i].account), "tenant", rows[i].name);
     }
     write_omitted(family, status->header.tenant_count);
-    declare(family, "info", "gauge", "A tenant's class");
+    declare_metric(family, "info", "gauge", "A tenant's class");
     for (size_t i = 0; i < family->count; i++)
-        fprintf(family->page, "%s{%s,class=\"%s\"} 1\n", family->name, family->subjects[i].text,
+        fprintf(family->page, "%s{%s,class=\"%s\"} 1\n", family->name, family->series[i].text,
                 class_name(rows[i].class));
     WRITE_GAUGE(family, struct tenant_status, "weight", "Within its account", row->weight);
     WRITE_GAUGE(family, struct tenant_status, "qps", "Queue pairs on the port", row->qps);
     WRITE_GAUGE(family, struct tenant_status, "registered_bytes", "On a software port",
                 row->registered_bytes);
     write_counters(family, tenant_counters, ARRAY_SIZE(tenant_counters));
-    declare(family, "latency_seconds", "histogram",
-            "A sample of requests, from post until the program had their completion");
+    declare_metric(family, "latency_seconds", "histogram",
+                   "A sample of requests, from post until the program had their completion");
     for (size_t i = 0; i < family->count; i++)
-        write_latencies(family, family->subjects[i].text, &rows[i].latencies);
+        write_latencies(family, family->series[i].text, &rows[i].latencies);
 }
 
 int metrics_write(FILE *page, struct registry *registry)

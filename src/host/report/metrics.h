@@ -6,7 +6,7 @@
 #include "host/policy/registry.h"
 
 /* Of tenants, and of accounts, each counted once for each port. The busiest are kept. */
-#define METRICS_MOST_ROWS 256
+#define METRICS_MAX_ROWS 256
 
 /* Returns 0 or -ENOMEM. */
 int metrics_write(FILE *page, struct registry *registry);

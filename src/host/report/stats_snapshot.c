@@ -13,12 +13,12 @@ struct stats_snapshot {
     struct status *status;
 };
 
-static bool is_seen(const struct stats_snapshot *snapshot, const struct tenant *tenant)
+static bool is_visible(const struct stats_snapshot *snapshot, const struct tenant *tenant)
 {
     return caller_sees(snapshot->caller, tenant->owner, tenant->account->name);
 }
 
-static void describe_terms(const struct tenant *tenant, struct tenant_status *row)
+static void describe_tenant(const struct tenant *tenant, struct tenant_status *row)
 {
     row->id = tenant->id;
     convert_terms_to_status(&tenant->terms, &tenant->chunking, row);
@@ -29,12 +29,12 @@ static void describe_terms(const struct tenant *tenant, struct tenant_status *ro
 /* The header's count is the room that there is, until this sets it. */
 static void list_gates(const struct registry *registry, struct status *status)
 {
-    uint32_t room = status->header.gate_count, *count = &status->header.gate_count;
+    uint32_t capacity = status->header.gate_count, *count = &status->header.gate_count;
 
     *count = 0;
     for (uint32_t i = registry->nic->port_count; i < status->header.port_count; i++) {
         list_for_each (gate, &registry->ports->all[i].gates, struct governed_gate, port_link) {
-            if (*count < room)
+            if (*count < capacity)
                 status->gates[(*count)++] = (struct gate_status){
                     i, gate->pid, __atomic_load_n(&gate->page->report.live_qps, __ATOMIC_RELAXED)};
         }
@@ -48,14 +48,14 @@ static void read_counters(void *argument)
     const struct registry *registry = snapshot->registry;
     struct status *status = snapshot->status;
     struct tenant_status *next = status->tenants;
-    struct tenant_status unseen;
+    struct tenant_status hidden_row;
 
     status->header.now_ns = registry->nic->engine->now_ns;
     status->header.engine = registry->nic->engine->counters;
-    memcpy(status->totals, registry->departed, sizeof(status->totals));
+    memcpy(status->totals, registry->ended_tenants, sizeof(status->totals));
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
-            struct tenant_status *row = is_seen(snapshot, tenant) ? next++ : &unseen;
+            struct tenant_status *row = is_visible(snapshot, tenant) ? next++ : &hidden_row;
 
             row->port = __builtin_ctzll(ports);
             registry_describe(registry, tenant, row, &status->totals[row->port]);
@@ -70,8 +70,9 @@ static void prepare_rows(const struct stats_snapshot *snapshot)
     struct tenant_status *next = snapshot->status->tenants;
 
     list_for_each (tenant, &snapshot->registry->tenants, struct tenant, link) {
-        for (int i = __builtin_popcountll(tenant->used_ports); i && is_seen(snapshot, tenant); i--)
-            describe_terms(tenant, next++);
+        for (int i = __builtin_popcountll(tenant->used_ports); i && is_visible(snapshot, tenant);
+             i--)
+            describe_tenant(tenant, next++);
     }
 }
 
@@ -80,8 +81,9 @@ static struct account_status *add_account(struct account_stats *accounts,
 {
     struct account_status *row = &accounts->rows[accounts->count++];
 
-    *row = (struct account_status){
-        .port = port, .weight = terms_weight(&account->terms), .counters = account->departed[port]};
+    *row = (struct account_status){.port = port,
+                                   .weight = terms_weight(&account->terms),
+                                   .counters = account->ended_tenants[port]};
     memcpy(row->name, account->name, sizeof(row->name));
     return row;
 }
@@ -89,11 +91,11 @@ static struct account_status *add_account(struct account_stats *accounts,
 static int sum_accounts(const struct registry *registry, const struct status *status,
                         struct account_stats *accounts)
 {
-    size_t most = status->header.tenant_count + 1;
+    size_t capacity = status->header.tenant_count + 1;
 
     list_for_each (account, &registry->accounts, struct account, link)
-        most += __builtin_popcountll(account->used_ports);
-    if (!(accounts->rows = calloc(most, sizeof(*accounts->rows))))
+        capacity += __builtin_popcountll(account->used_ports);
+    if (!(accounts->rows = calloc(capacity, sizeof(*accounts->rows))))
         return -ENOMEM;
     list_for_each (account, &registry->accounts, struct account, link) {
         struct account_status *rows[LIMIT_PORTS] = {0};
@@ -132,7 +134,7 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
                                      .version = FAIRVERBS_VERSION,
                                      .descriptor_limit = files.rlim_cur};
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (is_seen(&snapshot, tenant))
+        if (is_visible(&snapshot, tenant))
             header->tenant_count += __builtin_popcountll(tenant->used_ports);
         /* A member has at most one gate. */
         header->gate_count += caller->is_operator ? tenant->members : 0;

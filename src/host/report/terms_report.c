@@ -18,13 +18,13 @@ static struct terms_row *add_account(struct terms_report *report, const struct r
     memcpy(row->account, name, LIMIT_NAME_SIZE);
     memcpy(subject.account, name, LIMIT_NAME_SIZE);
     row->terms = registry_account_terms(registry, name);
-    row->ordered = overrides_find(&registry->overrides, &subject)->imposed.given;
+    row->ordered = overrides_find(&registry->overrides, &subject)->by_operator.given;
     return row;
 }
 
-static uint32_t count_intended(const struct registry *registry)
+static uint32_t count_intent_accounts(const struct registry *registry)
 {
-    return registry->intended ? registry->intended->account_count : 0;
+    return registry->intent_table ? registry->intent_table->account_count : 0;
 }
 
 static void list_accounts(struct terms_report *report, struct registry *registry,
@@ -39,7 +39,8 @@ static void list_accounts(struct terms_report *report, struct registry *registry
 
         if (row) {
             row->running = account->tenants;
-            ledger_read_quotas(registry->ledger, &account->account_usage, port, row->held);
+            account_usage_read_quotas(registry->host_usage, &account->account_usage, port,
+                                      row->held);
         }
     }
     if (!caller->is_operator)
@@ -48,8 +49,8 @@ static void list_accounts(struct terms_report *report, struct registry *registry
         if (!section_is_pattern(&rulebook->sections[i]))
             add_account(report, registry, rulebook->sections[i].name);
     }
-    for (uint32_t i = 0; i < count_intended(registry); i++)
-        add_account(report, registry, registry->intended->accounts[i].name);
+    for (uint32_t i = 0; i < count_intent_accounts(registry); i++)
+        add_account(report, registry, registry->intent_table->accounts[i].name);
     list_for_each (override, &registry->overrides, struct override, link) {
         if (*override->subject.account)
             add_account(report, registry, override->subject.account);
@@ -64,11 +65,11 @@ static void add_tenant(struct terms_report *report, const struct subject *subjec
     memcpy(row->account, subject->account, LIMIT_NAME_SIZE);
     memcpy(row->tenant, subject->tenant, LIMIT_NAME_SIZE);
     row->running = tenant != NULL;
-    row->terms = tenant ? tenant->terms : override_tenant_terms(override, &override->chosen);
-    row->ordered = override->chosen.given;
+    row->terms = tenant ? tenant->terms : override_tenant_terms(override, &override->by_owner);
+    row->ordered = override->by_owner.given;
     if (tenant)
-        row->ordered = (row->ordered | tenant->chosen_in_container.given) & ~tenant->newer_flags;
-    row->ordered |= override->imposed.given;
+        row->ordered = (row->ordered | tenant->by_container.given) & ~tenant->spec_is_newer;
+    row->ordered |= override->by_operator.given;
 }
 
 static void list_tenants(struct terms_report *report, const struct registry *registry,
@@ -99,9 +100,9 @@ static size_t length_of(const struct list *list)
     return length;
 }
 
-int terms_report_make(struct terms_report *report, struct registry *registry,
-                      const struct caller *caller, const struct request *request,
-                      struct reason *reason)
+int terms_report_build(struct terms_report *report, struct registry *registry,
+                       const struct caller *caller, const struct request *request,
+                       struct reason *reason)
 {
     uint32_t port = *request->device ? 0 : LIMIT_PORTS;
 
@@ -118,12 +119,12 @@ int terms_report_make(struct terms_report *report, struct registry *registry,
 
     bool of_accounts = request->type == REQUEST_LIST_ACCOUNTS;
     pthread_mutex_lock(&registry->lock);
-    report->rows =
-        calloc(1 + length_of(&registry->overrides) +
-                   (of_accounts ? length_of(&registry->accounts) +
-                                      registry->settings->rulebook.count + count_intended(registry)
-                                : length_of(&registry->tenants)),
-               sizeof(*report->rows));
+    report->rows = calloc(1 + length_of(&registry->overrides) +
+                              (of_accounts ? length_of(&registry->accounts) +
+                                                 registry->settings->rulebook.count +
+                                                 count_intent_accounts(registry)
+                                           : length_of(&registry->tenants)),
+                          sizeof(*report->rows));
     if (report->rows && of_accounts)
         list_accounts(report, registry, caller, port);
     else if (report->rows)

@@ -9,6 +9,6 @@ struct terms_report {
 };
 
 /* Answers either request with what the caller may see. Returns 0 or a negative errno. */
-int terms_report_make(struct terms_report *report, struct registry *registry,
-                      const struct caller *caller, const struct request *request,
-                      struct reason *reason);
+int terms_report_build(struct terms_report *report, struct registry *registry,
+                       const struct caller *caller, const struct request *request,
+                       struct reason *reason);

@@ -1,2 +1,2 @@
-add_library(usage STATIC ledger.c resources.c)
+add_library(usage STATIC resources.c usage.c)
 target_link_libraries(usage PUBLIC nic)

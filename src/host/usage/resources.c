@@ -16,14 +16,14 @@
 #define QP_BYTES (sizeof(struct qp) + PACKET_LARGEST_BYTES + sizeof(struct wire))
 #define BYTES_PER_PAGE_TABLE_BYTE 512
 
-struct inventory {
+struct object_counts {
     uint64_t quotas[QUOTA_COUNT];
     uint64_t srqs, channels, segments, shared_bytes;
 };
 
-static struct inventory take_inventory(const struct context *context)
+static struct object_counts count_objects(const struct context *context)
 {
-    return (struct inventory){
+    return (struct object_counts){
         .quotas = {[QUOTA_CONTEXTS] = 1,
                    [QUOTA_PDS] = context->pds.count,
                    [QUOTA_QPS] = context->qps.count,
@@ -37,53 +37,53 @@ static struct inventory take_inventory(const struct context *context)
     };
 }
 
-static void add_request(struct inventory *inventory, const struct context *context,
+static void add_request(struct object_counts *objects, const struct context *context,
                         const struct request *request)
 {
     uint32_t type = request->type;
-    const struct mr *former =
+    const struct mr *old_mr =
         type == REQUEST_REREGISTER_MR ? table_get(&context->mrs, request->handle) : NULL;
 
-    inventory->quotas[QUOTA_PDS] += type == REQUEST_ALLOC_PD;
-    inventory->quotas[QUOTA_QPS] += type == REQUEST_CREATE_QP;
-    inventory->quotas[QUOTA_CQS] += type == REQUEST_CREATE_CQ;
-    inventory->quotas[QUOTA_MRS] += type == REQUEST_REGISTER_MR || type == REQUEST_ALLOC_MW;
-    inventory->srqs += type == REQUEST_CREATE_SRQ;
-    inventory->channels += type == REQUEST_CREATE_CHANNEL;
+    objects->quotas[QUOTA_PDS] += type == REQUEST_ALLOC_PD;
+    objects->quotas[QUOTA_QPS] += type == REQUEST_CREATE_QP;
+    objects->quotas[QUOTA_CQS] += type == REQUEST_CREATE_CQ;
+    objects->quotas[QUOTA_MRS] += type == REQUEST_REGISTER_MR || type == REQUEST_ALLOC_MW;
+    objects->srqs += type == REQUEST_CREATE_SRQ;
+    objects->channels += type == REQUEST_CREATE_CHANNEL;
     if (type == REQUEST_SHARE) {
-        inventory->segments++;
-        inventory->shared_bytes += min_u64(request->share.size, LIMIT_SEGMENT_BYTES);
+        objects->segments++;
+        objects->shared_bytes += min_u64(request->share.size, LIMIT_SEGMENT_BYTES);
     }
-    if (type == REQUEST_REGISTER_MR || (former && !former->mw_type))
-        inventory->quotas[QUOTA_REGISTERED_BYTES] +=
-            min_u64(request->register_mr.size, LIMIT_REGION_BYTES) - (former ? former->size : 0);
+    if (type == REQUEST_REGISTER_MR || (old_mr && !old_mr->mw_type))
+        objects->quotas[QUOTA_REGISTERED_BYTES] +=
+            min_u64(request->register_mr.size, LIMIT_REGION_BYTES) - (old_mr ? old_mr->size : 0);
 }
 
 struct resources resources_of(const struct nic *nic, const struct context *context,
                               const struct request *request)
 {
-    struct inventory inventory = context ? take_inventory(context) : (struct inventory){0};
-    const uint64_t *counts = inventory.quotas;
+    struct object_counts objects = context ? count_objects(context) : (struct object_counts){0};
+    const uint64_t *counts = objects.quotas;
 
     if (request && context)
-        add_request(&inventory, context, request);
+        add_request(&objects, context, request);
     else if (request)
-        inventory.quotas[QUOTA_CONTEXTS] = request->type == REQUEST_OPEN;
+        objects.quotas[QUOTA_CONTEXTS] = request->type == REQUEST_OPEN;
 
     uint64_t contexts = counts[QUOTA_CONTEXTS];
-    uint64_t objects = counts[QUOTA_PDS] + counts[QUOTA_CQS] + counts[QUOTA_MRS] + inventory.srqs +
-                       inventory.channels + inventory.segments;
+    uint64_t small_objects = counts[QUOTA_PDS] + counts[QUOTA_CQS] + counts[QUOTA_MRS] +
+                             objects.srqs + objects.channels + objects.segments;
     struct resources resources = {
         .shared = {
             [SHARED_THREADS] = 1,
             [SHARED_DESCRIPTORS] =
-                CONNECTION_DESCRIPTORS + contexts * CONTEXT_DESCRIPTORS + inventory.channels,
+                CONNECTION_DESCRIPTORS + contexts * CONTEXT_DESCRIPTORS + objects.channels,
             [SHARED_MAPPINGS] =
-                CONNECTION_MAPPINGS + contexts * CONTEXT_MAPPINGS + inventory.segments,
+                CONNECTION_MAPPINGS + contexts * CONTEXT_MAPPINGS + objects.segments,
             [SHARED_MEMORY_BYTES] =
                 CONNECTION_BYTES + nic->port_count * sizeof(struct port_tenant) +
-                contexts * CONTEXT_BYTES + objects * OBJECT_BYTES + counts[QUOTA_QPS] * QP_BYTES +
-                inventory.shared_bytes / BYTES_PER_PAGE_TABLE_BYTE,
+                contexts * CONTEXT_BYTES + small_objects * OBJECT_BYTES +
+                counts[QUOTA_QPS] * QP_BYTES + objects.shared_bytes / BYTES_PER_PAGE_TABLE_BYTE,
         }};
     memcpy(resources.quotas, counts, sizeof(resources.quotas));
     return resources;

@@ -26,7 +26,7 @@ struct resources {
     uint64_t shared[SHARED_COUNT];
 };
 
-struct ledger {
+struct host_usage {
     pthread_mutex_t lock; /* Protects the ledger and every account's usage. */
     uint64_t sizes[SHARED_COUNT], used[SHARED_COUNT];
     uint64_t contexts;
@@ -44,31 +44,33 @@ struct account_usage {
 
 /* One connection's part of its account's usage. */
 struct session_usage {
-    struct ledger *ledger;
+    struct host_usage *host_usage;
     struct account_usage *account_usage;
     const char *account;
-    bool is_operators; /* Exempt from the shared limits, so that an operator can always connect. */
-    uint32_t port;     /* It may change while no quota is held. */
+    bool is_exempt; /* Exempt from the shared limits, so that an operator can always connect. */
+    uint32_t port;  /* It may change while no quota is held. */
     struct resources held;
 };
 
 /* Sizes the shared resources by this process's limits. */
-void ledger_init(struct ledger *ledger);
+void host_usage_init(struct host_usage *host_usage);
 
-void ledger_set_terms(struct ledger *ledger, struct account_usage *account_usage,
-                      const struct terms *terms);
-struct terms ledger_read_terms(struct ledger *ledger, const struct account_usage *account_usage);
+void account_usage_set_terms(struct host_usage *host_usage, struct account_usage *account_usage,
+                             const struct terms *terms);
+struct terms account_usage_read_terms(struct host_usage *host_usage,
+                                      const struct account_usage *account_usage);
 
 /* On one port; or, with LIMIT_PORTS, the most that is held of each on any. */
-void ledger_read_quotas(struct ledger *ledger, const struct account_usage *account_usage,
-                        uint32_t port, uint64_t held[QUOTA_COUNT]);
+void account_usage_read_quotas(struct host_usage *host_usage,
+                               const struct account_usage *account_usage, uint32_t port,
+                               uint64_t held[QUOTA_COUNT]);
 
 /* Returns 0; or -ENOMEM, changing nothing, if some amount would grow past a limit. */
-int session_usage_request(struct session_usage *usage, const struct resources *wanted,
+int session_usage_reserve(struct session_usage *usage, const struct resources *wanted,
                           struct reason *reason);
 
 /* Records what is really held. */
-void session_usage_settle(struct session_usage *usage, const struct resources *held);
+void session_usage_record(struct session_usage *usage, const struct resources *held);
 
 /* Waits until the account's budget has room for a verb, or `socket` is hung up. */
 void session_usage_await_budget(struct session_usage *usage, int socket);

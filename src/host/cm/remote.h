@@ -11,11 +11,11 @@ struct cm_arrival {
 };
 
 /* From now on the id's messages go by that link. It must have sent none yet. */
-void cm_wire_attach(struct cm_id *id, const struct link *link);
+void cm_remote_attach(struct cm_id *id, const struct link *link);
 
 /* Only an id whose peer has the sender's address is found. NULL if there is none. */
-struct cm_id *cm_wire_find(struct cm_exchange *exchange, const struct cm_arrival *arrival);
+struct cm_id *cm_remote_find(struct cm_manager *manager, const struct cm_arrival *arrival);
 
 /* Each does nothing for CM_NO_MESSAGE. A message that cannot be sent is as good as lost. */
-void cm_wire_send(const struct cm_id *id, const struct cm_message *message);
-void cm_wire_answer(const struct cm_arrival *arrival, const struct cm_message *answer);
+void cm_remote_send(const struct cm_id *id, const struct cm_message *message);
+void cm_remote_reply(const struct cm_arrival *arrival, const struct cm_message *answer);

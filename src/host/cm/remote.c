@@ -1,60 +1,60 @@
-#include "host/cm/wire.h"
+#include "host/cm/remote.h"
 
 #include "host/nic/control/address.h"
 #include "host/nic/link/tunnel.h"
 #include "roce/mad.h"
 
-static struct list *bucket_of_id(struct cm_exchange *exchange, uint32_t id)
+static struct list *bucket_of_id(struct cm_manager *manager, uint32_t id)
 {
-    return &exchange->by_id[id % CM_WIRE_BUCKETS];
+    return &manager->by_id[id % CM_REMOTE_BUCKETS];
 }
 
 /* Other hosts choose these numbers, and must not be able to put them all in one bucket. */
-static struct list *bucket_of_caller(struct cm_exchange *exchange, uint32_t id)
+static struct list *bucket_of_caller(struct cm_manager *manager, uint32_t id)
 {
-    return &exchange->by_caller[(id * exchange->hash_key >> 32) % CM_WIRE_BUCKETS];
+    return &manager->by_caller[(id * manager->hash_key >> 32) % CM_REMOTE_BUCKETS];
 }
 
-static struct cm_id *find_by_id(struct cm_exchange *exchange, uint32_t wanted)
+static struct cm_id *find_by_id(struct cm_manager *manager, uint32_t wanted)
 {
-    list_for_each (id, bucket_of_id(exchange, wanted), struct cm_id, id_link) {
+    list_for_each (id, bucket_of_id(manager, wanted), struct cm_id, id_link) {
         if (id->end.id == wanted)
             return id;
     }
     return NULL;
 }
 
-void cm_wire_attach(struct cm_id *id, const struct link *link)
+void cm_remote_attach(struct cm_id *id, const struct link *link)
 {
-    struct cm_exchange *exchange = id->channel->exchange;
+    struct cm_manager *manager = id->channel->manager;
 
-    id->wire = link;
+    id->remote_link = link;
     /* Linux would take a repeated SIDR_REQ that crosses its answer for a new one. */
     id->end.is_hasty = !id->end.is_datagram;
-    while (find_by_id(exchange, id->end.id))
-        id->end.id = cm_id_draw();
-    list_append(bucket_of_id(exchange, id->end.id), &id->id_link);
+    while (find_by_id(manager, id->end.id))
+        id->end.id = cm_id_random_comm_id();
+    list_append(bucket_of_id(manager, id->end.id), &id->id_link);
     if (id->end.is_passive)
-        list_append(bucket_of_caller(exchange, id->end.remote_id), &id->caller_link);
+        list_append(bucket_of_caller(manager, id->end.remote_id), &id->caller_link);
 }
 
 static bool is_from_peer(const struct cm_id *id, const struct cm_arrival *arrival)
 {
-    return id->wire == arrival->link && id->vport.network == arrival->vport.network &&
+    return id->remote_link == arrival->link && id->vport.network == arrival->vport.network &&
            (!id->vport.network || gid_equals(&id->vport.address, &arrival->vport.address)) &&
            memcmp(&id->destination.ip, arrival->message.parameters.gid, sizeof(union ibv_gid)) == 0;
 }
 
-struct cm_id *cm_wire_find(struct cm_exchange *exchange, const struct cm_arrival *arrival)
+struct cm_id *cm_remote_find(struct cm_manager *manager, const struct cm_arrival *arrival)
 {
     const struct cm_message *message = &arrival->message;
 
     if (message->destination) {
-        struct cm_id *id = find_by_id(exchange, message->destination);
+        struct cm_id *id = find_by_id(manager, message->destination);
 
         return id && is_from_peer(id, arrival) ? id : NULL;
     }
-    list_for_each (id, bucket_of_caller(exchange, message->source), struct cm_id, caller_link) {
+    list_for_each (id, bucket_of_caller(manager, message->source), struct cm_id, caller_link) {
         if (id->end.remote_id == message->source && is_from_peer(id, arrival))
             return id;
     }
@@ -88,14 +88,15 @@ static void send_to(const struct link *link, const struct vport *vport, const vo
         link_send_now(link, &av, &packet);
 }
 
-void cm_wire_send(const struct cm_id *id, const struct cm_message *message)
+void cm_remote_send(const struct cm_id *id, const struct cm_message *message)
 {
     /* The specification has no MRA for a SIDR_REQ. */
     if (message->type != CM_MRA || !id->end.is_datagram)
-        send_to(id->wire, &id->vport, &id->destination.ip, id->end.local.traffic_class, message);
+        send_to(id->remote_link, &id->vport, &id->destination.ip, id->end.local.traffic_class,
+                message);
 }
 
-void cm_wire_answer(const struct cm_arrival *arrival, const struct cm_message *answer)
+void cm_remote_reply(const struct cm_arrival *arrival, const struct cm_message *answer)
 {
     const struct cm_parameters *theirs = &arrival->message.parameters;
 

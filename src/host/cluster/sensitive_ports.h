@@ -10,14 +10,14 @@
 #include "host/ports/ports.h"
 
 /* Zeroed memory is the start. */
-struct sensitivity {
+struct sensitive_ports {
     uint64_t until_ns[LIMIT_PORTS];
     json_t *gids[LIMIT_PORTS];
 };
 
 /* Returns a new announcement, or NULL while there is nothing to say. */
-json_t *sensitivity_announce(struct sensitivity *sensitivity, struct ports *ports);
-void sensitivity_clear(struct sensitivity *sensitivity);
+json_t *sensitive_ports_announce(struct sensitive_ports *sensitive_ports, struct ports *ports);
+void sensitive_ports_clear(struct sensitive_ports *sensitive_ports);
 
 /* Takes an array of all that other hosts now announce. */
-void sensitivity_heed(struct ports *ports, const json_t *announcements);
+void sensitive_ports_set_remote(struct ports *ports, const json_t *announcements);

@@ -1,4 +1,4 @@
-#include "host/cluster/sensitivity.h"
+#include "host/cluster/sensitive_ports.h"
 
 #include "host/cluster/cluster_keys.h"
 #include "params/network.h"
@@ -6,22 +6,22 @@
 
 /* Every host hears of every change, so a tenant that pauses must not cause any. */
 #define LINGER_NS (3 * SECOND)
-#define MOST_GIDS 256
+#define MAX_GIDS 256
 
-struct look {
+struct port_scan {
     const struct ports *ports;
-    struct sensitivity *sensitivity;
+    struct sensitive_ports *sensitive_ports;
 };
 
-static void look_at_ports(void *argument)
+static void scan_ports(void *argument)
 {
-    const struct look *look = argument;
+    const struct port_scan *scan = argument;
 
-    for (uint32_t i = look->ports->nic->port_count; i < look->ports->count; i++) {
-        const struct gated_port *port = &look->ports->all[i];
+    for (uint32_t i = scan->ports->nic->port_count; i < scan->ports->count; i++) {
+        const struct gated_port *port = &scan->ports->all[i];
 
         if (port->governor.census.sensitive > port->governor.has_remote_neighbour)
-            look->sensitivity->until_ns[i] = clock_now_ns() + LINGER_NS;
+            scan->sensitive_ports->until_ns[i] = clock_now_ns() + LINGER_NS;
     }
 }
 
@@ -31,7 +31,7 @@ static json_t *read_gids(const struct port_status *description)
     json_t *gids = json_array();
 
     memcpy(port.device, description->device, sizeof(port.device));
-    for (uint32_t i = 0; i < MOST_GIDS; i++) {
+    for (uint32_t i = 0; i < MAX_GIDS; i++) {
         char name[16], text[REAL_TEXT_SIZE];
         union ibv_gid gid;
 
@@ -42,20 +42,20 @@ static json_t *read_gids(const struct port_status *description)
     return gids;
 }
 
-json_t *sensitivity_announce(struct sensitivity *sensitivity, struct ports *ports)
+json_t *sensitive_ports_announce(struct sensitive_ports *sensitive_ports, struct ports *ports)
 {
     json_t *all = json_array();
 
     if (ports->count > ports->nic->port_count)
-        engine_call(ports->nic->engine, look_at_ports, &(struct look){ports, sensitivity});
+        engine_call(ports->nic->engine, scan_ports, &(struct port_scan){ports, sensitive_ports});
     for (uint32_t i = 0; i < ports->count; i++) {
-        if (clock_now_ns() >= sensitivity->until_ns[i]) {
-            json_decref(sensitivity->gids[i]);
-            sensitivity->gids[i] = NULL;
-        } else if (!sensitivity->gids[i]) {
-            sensitivity->gids[i] = read_gids(&ports->all[i].description);
+        if (clock_now_ns() >= sensitive_ports->until_ns[i]) {
+            json_decref(sensitive_ports->gids[i]);
+            sensitive_ports->gids[i] = NULL;
+        } else if (!sensitive_ports->gids[i]) {
+            sensitive_ports->gids[i] = read_gids(&ports->all[i].description);
         }
-        json_array_extend(all, sensitivity->gids[i]);
+        json_array_extend(all, sensitive_ports->gids[i]);
     }
     if (json_array_size(all))
         return json_pack("{s:i, s:o}", "version", CLUSTER_FORMAT_VERSION, "gids", all);
@@ -63,27 +63,27 @@ json_t *sensitivity_announce(struct sensitivity *sensitivity, struct ports *port
     return NULL;
 }
 
-void sensitivity_clear(struct sensitivity *sensitivity)
+void sensitive_ports_clear(struct sensitive_ports *sensitive_ports)
 {
     for (uint32_t i = 0; i < LIMIT_PORTS; i++)
-        json_decref(sensitivity->gids[i]);
+        json_decref(sensitive_ports->gids[i]);
 }
 
-struct sensitivity_update {
+struct remote_gids_update {
     struct ports *ports;
     struct gid_filter sensitive;
 };
 
-static void take_news(void *argument)
+static void store_remote_gids(void *argument)
 {
-    const struct sensitivity_update *news = argument;
+    const struct remote_gids_update *update = argument;
 
-    news->ports->sensitive_peers = news->sensitive;
+    update->ports->sensitive_peers = update->sensitive;
 }
 
-void sensitivity_heed(struct ports *ports, const json_t *announcements)
+void sensitive_ports_set_remote(struct ports *ports, const json_t *announcements)
 {
-    struct sensitivity_update news = {.ports = ports};
+    struct remote_gids_update update = {.ports = ports};
     json_t *announcement, *text;
     size_t i, j;
 
@@ -92,8 +92,8 @@ void sensitivity_heed(struct ports *ports, const json_t *announcements)
             union ibv_gid gid;
 
             if (json_is_string(text) && ip_parse(json_string_value(text), &gid))
-                gid_filter_add(&news.sensitive, &gid);
+                gid_filter_add(&update.sensitive, &gid);
         }
     }
-    engine_call(ports->nic->engine, take_news, &news);
+    engine_call(ports->nic->engine, store_remote_gids, &update);
 }

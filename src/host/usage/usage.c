@@ -1,4 +1,4 @@
-#include "host/usage/ledger.h"
+#include "host/usage/usage.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -10,15 +10,15 @@
 #include "params/terms.h"
 #include "sched/shared_limit.h"
 
-#define MOST_THREADS 16384
-#define USUAL_MAPPINGS 65530
+#define MAX_THREADS 16384
+#define DEFAULT_MAX_MAP_COUNT 65530
 
 /* With no `control-rate`, while another account has a device open. */
-#define USUAL_VERBS_PER_S 10000
+#define DEFAULT_VERBS_PER_S 10000
 #define CPU_PER_VERB_NS (20 * MICROSECOND)
 /* An account may run this far ahead of its budget, which covers most programs' start. */
 #define BUDGET_CREDIT_NS SECOND
-#define BUDGET_REVIEW_NS (50 * MILLISECOND)
+#define BUDGET_RECHECK_NS (50 * MILLISECOND)
 
 static uint64_t process_limit(int resource)
 {
@@ -28,31 +28,32 @@ static uint64_t process_limit(int resource)
     return limit.rlim_cur;
 }
 
-static uint64_t most_mappings(void)
+static uint64_t read_max_map_count(void)
 {
     FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
     char text[24] = "";
 
     if (!file)
-        return USUAL_MAPPINGS;
+        return DEFAULT_MAX_MAP_COUNT;
 
-    uint64_t count = fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : USUAL_MAPPINGS;
+    uint64_t count =
+        fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : DEFAULT_MAX_MAP_COUNT;
     fclose(file);
     return count;
 }
 
 /* A part of each is kept back, for the daemon itself and for its operator. */
-void ledger_init(struct ledger *ledger)
+void host_usage_init(struct host_usage *host_usage)
 {
     uint64_t descriptors = min_u64(process_limit(RLIMIT_NOFILE), INT32_MAX);
 
-    *ledger = (struct ledger){
+    *host_usage = (struct host_usage){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .sizes =
             {
-                [SHARED_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MOST_THREADS) / 8 * 7,
+                [SHARED_THREADS] = min_u64(process_limit(RLIMIT_NPROC), MAX_THREADS) / 8 * 7,
                 [SHARED_DESCRIPTORS] = descriptors / 4 * 3,
-                [SHARED_MAPPINGS] = most_mappings() / 8 * 7,
+                [SHARED_MAPPINGS] = read_max_map_count() / 8 * 7,
                 [SHARED_MEMORY_BYTES] =
                     min_u64(sysconf(_SC_PHYS_PAGES) * getpagesize(), process_limit(RLIMIT_RSS)) / 2,
             },
@@ -60,38 +61,40 @@ void ledger_init(struct ledger *ledger)
     };
 }
 
-static void review_budget(const struct ledger *ledger, struct account_usage *account_usage,
-                          uint64_t now_ns)
+static void update_budget_rate(const struct host_usage *host_usage,
+                               struct account_usage *account_usage, uint64_t now_ns)
 {
     uint64_t verbs_per_s = terms_give(&account_usage->terms, TERM_CONTROL_RATE)
                                ? account_usage->terms.values[TERM_CONTROL_RATE]
-                           : ledger->contexts > account_usage->contexts ? USUAL_VERBS_PER_S
-                                                                        : 0;
+                           : host_usage->contexts > account_usage->contexts ? DEFAULT_VERBS_PER_S
+                                                                            : 0;
 
     bucket_set_rate(&account_usage->control, bucket_rate_of(verbs_per_s), now_ns);
 }
 
-void ledger_set_terms(struct ledger *ledger, struct account_usage *account_usage,
-                      const struct terms *terms)
+void account_usage_set_terms(struct host_usage *host_usage, struct account_usage *account_usage,
+                             const struct terms *terms)
 {
-    pthread_mutex_lock(&ledger->lock);
+    pthread_mutex_lock(&host_usage->lock);
     account_usage->terms = *terms;
-    pthread_mutex_unlock(&ledger->lock);
+    pthread_mutex_unlock(&host_usage->lock);
 }
 
-struct terms ledger_read_terms(struct ledger *ledger, const struct account_usage *account_usage)
+struct terms account_usage_read_terms(struct host_usage *host_usage,
+                                      const struct account_usage *account_usage)
 {
-    pthread_mutex_lock(&ledger->lock);
+    pthread_mutex_lock(&host_usage->lock);
 
     struct terms terms = account_usage->terms;
-    pthread_mutex_unlock(&ledger->lock);
+    pthread_mutex_unlock(&host_usage->lock);
     return terms;
 }
 
-void ledger_read_quotas(struct ledger *ledger, const struct account_usage *account_usage,
-                        uint32_t port, uint64_t held[QUOTA_COUNT])
+void account_usage_read_quotas(struct host_usage *host_usage,
+                               const struct account_usage *account_usage, uint32_t port,
+                               uint64_t held[QUOTA_COUNT])
 {
-    pthread_mutex_lock(&ledger->lock);
+    pthread_mutex_lock(&host_usage->lock);
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
         held[quota] = 0;
         for (uint32_t i = 0; i < LIMIT_PORTS; i++) {
@@ -99,7 +102,7 @@ void ledger_read_quotas(struct ledger *ledger, const struct account_usage *accou
                 held[quota] = max_u64(held[quota], account_usage->quotas[i][quota]);
         }
     }
-    pthread_mutex_unlock(&ledger->lock);
+    pthread_mutex_unlock(&host_usage->lock);
 }
 
 static int check_quotas(const struct session_usage *usage, const struct resources *wanted,
@@ -128,58 +131,58 @@ static int check_shared_limits(const struct session_usage *usage, const struct r
                                                     "file descriptors", "memory mappings",
                                                     "bytes of memory"};
 
-    for (enum shared_resource resource = 0; resource < SHARED_COUNT && !usage->is_operators;
+    for (enum shared_resource resource = 0; resource < SHARED_COUNT && !usage->is_exempt;
          resource++) {
-        uint64_t more = wanted->shared[resource] - usage->held.shared[resource];
+        uint64_t increase = wanted->shared[resource] - usage->held.shared[resource];
 
         if (wanted->shared[resource] > usage->held.shared[resource] &&
-            !shared_limit_admits(usage->account_usage->shared[resource] + more,
-                                 usage->ledger->used[resource] + more,
-                                 usage->ledger->sizes[resource]))
+            !shared_limit_admits(usage->account_usage->shared[resource] + increase,
+                                 usage->host_usage->used[resource] + increase,
+                                 usage->host_usage->sizes[resource]))
             return reason_set(
                 reason, -ENOMEM,
                 "account '%s' has %lu of the daemon's %lu %s, which is as many as are left; free "
                 "some, or ask its operator to raise the daemon's limit",
                 usage->account, usage->account_usage->shared[resource],
-                usage->ledger->sizes[resource], names[resource]);
+                usage->host_usage->sizes[resource], names[resource]);
     }
     return 0;
 }
 
 static void record(struct session_usage *usage, const struct resources *held)
 {
-    uint64_t more_contexts = held->quotas[QUOTA_CONTEXTS] - usage->held.quotas[QUOTA_CONTEXTS];
+    uint64_t added_contexts = held->quotas[QUOTA_CONTEXTS] - usage->held.quotas[QUOTA_CONTEXTS];
 
-    usage->account_usage->contexts += more_contexts;
-    usage->ledger->contexts += more_contexts;
+    usage->account_usage->contexts += added_contexts;
+    usage->host_usage->contexts += added_contexts;
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
         usage->account_usage->quotas[usage->port][quota] +=
             held->quotas[quota] - usage->held.quotas[quota];
     for (enum shared_resource resource = 0; resource < SHARED_COUNT; resource++) {
         usage->account_usage->shared[resource] +=
             held->shared[resource] - usage->held.shared[resource];
-        usage->ledger->used[resource] += held->shared[resource] - usage->held.shared[resource];
+        usage->host_usage->used[resource] += held->shared[resource] - usage->held.shared[resource];
     }
     usage->held = *held;
 }
 
-int session_usage_request(struct session_usage *usage, const struct resources *wanted,
+int session_usage_reserve(struct session_usage *usage, const struct resources *wanted,
                           struct reason *reason)
 {
-    pthread_mutex_lock(&usage->ledger->lock);
+    pthread_mutex_lock(&usage->host_usage->lock);
 
     int error = check_quotas(usage, wanted, reason);
     if (!error && !(error = check_shared_limits(usage, wanted, reason)))
         record(usage, wanted);
-    pthread_mutex_unlock(&usage->ledger->lock);
+    pthread_mutex_unlock(&usage->host_usage->lock);
     return error;
 }
 
-void session_usage_settle(struct session_usage *usage, const struct resources *held)
+void session_usage_record(struct session_usage *usage, const struct resources *held)
 {
-    pthread_mutex_lock(&usage->ledger->lock);
+    pthread_mutex_lock(&usage->host_usage->lock);
     record(usage, held);
-    pthread_mutex_unlock(&usage->ledger->lock);
+    pthread_mutex_unlock(&usage->host_usage->lock);
 }
 
 /* Returns the budget as it is after that. */
@@ -187,28 +190,28 @@ static struct bucket take_verbs(struct session_usage *usage, uint64_t count)
 {
     uint64_t now_ns = clock_now_ns();
 
-    pthread_mutex_lock(&usage->ledger->lock);
-    review_budget(usage->ledger, usage->account_usage, now_ns);
+    pthread_mutex_lock(&usage->host_usage->lock);
+    update_budget_rate(usage->host_usage, usage->account_usage, now_ns);
     bucket_take(&usage->account_usage->control, count, now_ns);
 
     struct bucket budget = usage->account_usage->control;
-    pthread_mutex_unlock(&usage->ledger->lock);
+    pthread_mutex_unlock(&usage->host_usage->lock);
     return budget;
 }
 
 /* Each waiter takes its verb first, so they go in the order in which they came. */
 void session_usage_await_budget(struct session_usage *usage, int socket)
 {
-    struct bucket ticket = take_verbs(usage, 1);
+    struct bucket reservation = take_verbs(usage, 1);
     struct pollfd hung_up = {.fd = socket, .events = POLLRDHUP};
 
     for (uint64_t now_ns;
-         !hung_up.revents && ticket.ready_ns > (now_ns = clock_now_ns()) + BUDGET_CREDIT_NS;) {
-        struct timespec wait =
-            clock_timespec(min_u64(ticket.ready_ns - now_ns - BUDGET_CREDIT_NS, BUDGET_REVIEW_NS));
+         !hung_up.revents && reservation.ready_ns > (now_ns = clock_now_ns()) + BUDGET_CREDIT_NS;) {
+        struct timespec wait = clock_timespec(
+            min_u64(reservation.ready_ns - now_ns - BUDGET_CREDIT_NS, BUDGET_RECHECK_NS));
 
         ppoll(&hung_up, 1, &wait, NULL);
-        bucket_set_rate(&ticket, take_verbs(usage, 0).rate_bps, clock_now_ns());
+        bucket_set_rate(&reservation, take_verbs(usage, 0).rate_bps, clock_now_ns());
     }
 }
 

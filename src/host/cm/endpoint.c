@@ -1,42 +1,42 @@
-#include "host/cm/vport.h"
+#include "host/cm/endpoint.h"
 
-#include "host/cm/wire.h"
+#include "host/cm/remote.h"
 #include "host/nic/control/qp_acl.h"
 #include "host/nic/link/tunnel.h"
 
 static struct overlay *overlay_of(const struct cm_id *id)
 {
-    return &id->channel->exchange->nic->overlay;
+    return &id->channel->manager->nic->overlay;
 }
 
-bool cm_vport_is_held(const struct cm_id *id)
+bool cm_endpoint_is_authorized(const struct cm_id *id)
 {
     struct reason ignored;
 
     return vport_check(&id->vport, overlay_of(id), &ignored) == 0;
 }
 
-bool cm_vport_own_address(const struct vport *vport, struct cm_address *address)
+bool cm_endpoint_map_address(const struct vport *vport, struct cm_addr *address)
 {
-    struct cm_address own = cm_address_of_gid(vport->address.raw, address->port, 0);
-    struct cm_address loopback = cm_address_loopback(own.family, 0);
+    struct cm_addr own = cm_addr_of_gid(vport->address.raw, address->port, 0);
+    struct cm_addr loopback = cm_addr_loopback(own.family, 0);
 
     if (IN6_ARE_ADDR_EQUAL(&address->ip, &loopback.ip))
         *address = own;
-    return cm_address_is_any(address) || IN6_ARE_ADDR_EQUAL(&address->ip, &own.ip);
+    return cm_addr_is_any(address) || IN6_ARE_ADDR_EQUAL(&address->ip, &own.ip);
 }
 
-bool cm_vport_route(struct cm_id *id, const struct cm_address *destination)
+bool cm_endpoint_route(struct cm_id *id, const struct cm_addr *destination)
 {
-    struct cm_address own = cm_address_of_gid(id->vport.address.raw, id->source.port, 0);
-    struct cm_address to = *destination;
+    struct cm_addr own = cm_addr_of_gid(id->vport.address.raw, id->source.port, 0);
+    struct cm_addr to = *destination;
     struct net_location peer = {.is_here = true};
     struct address_vector av;
 
-    if (cm_vport_own_address(&id->vport, &to))
+    if (cm_endpoint_map_address(&id->vport, &to))
         to.ip = own.ip;
     if (to.family != own.family ||
-        (!cm_address_is_multicast(&to) && !vport_locate(&id->vport, overlay_of(id), &to.ip, &peer)))
+        (!cm_addr_is_multicast(&to) && !vport_locate(&id->vport, overlay_of(id), &to.ip, &peer)))
         return false;
 
     const struct link *link = tunnel_route(&id->vport, overlay_of(id), &to.ip, 0, &av);
@@ -45,14 +45,14 @@ bool cm_vport_route(struct cm_id *id, const struct cm_address *destination)
     cm_id_set_source(id, &own);
     id->destination = to;
     if (!net_is_local(&peer))
-        cm_wire_attach(id, link);
+        cm_remote_attach(id, link);
     return true;
 }
 
-bool cm_vport_allows(const struct cm_id *id, const void *peer, uint16_t port, bool is_passive)
+bool cm_endpoint_allows(const struct cm_id *id, const void *peer, uint16_t port, bool is_passive)
 {
     if (!id->vport.network)
-        return cm_vport_is_held(id);
+        return cm_endpoint_is_authorized(id);
 
     /* A datagram belongs to no connection, and so has no port. */
     struct net_query out = {.from = id->vport.address,
@@ -66,11 +66,11 @@ bool cm_vport_allows(const struct cm_id *id, const void *peer, uint16_t port, bo
            vport_allowed(&id->vport, overlay_of(id), &in);
 }
 
-void cm_vport_introduce(struct cm_channel *channel, uint32_t handle, uint32_t qp_number)
+void cm_endpoint_register_qp(struct cm_channel *channel, uint32_t handle, uint32_t qp_number)
 {
     struct acl_service service = {0};
 
-    pthread_mutex_lock(&channel->exchange->lock);
+    pthread_mutex_lock(&channel->manager->lock);
 
     const struct cm_id *id = cm_id_find(channel, handle);
     if (id && !id->end.is_datagram && id->stage == CM_STAGE_ROUTE_RESOLVED) {
@@ -78,7 +78,7 @@ void cm_vport_introduce(struct cm_channel *channel, uint32_t handle, uint32_t qp
         service.is_passive = id->end.is_passive;
         service.port = service.is_passive ? id->source.port : id->destination.port;
     }
-    pthread_mutex_unlock(&channel->exchange->lock);
+    pthread_mutex_unlock(&channel->manager->lock);
     if (service.port)
-        qp_acl_set_service(channel->exchange->nic, channel->vport, qp_number, &service);
+        qp_acl_set_service(channel->manager->nic, channel->vport, qp_number, &service);
 }
