@@ -1,3 +1,18 @@
+/*
+ * The follower thread is level-triggered. It repeats three steps:
+ *
+ *     1. Read the other hosts' sensitive GIDs, and note the revision of that response.
+ *     2. Read the intent's manifest and any new pieces, and run the intent if it has changed.
+ *     3. Watch the live/ keys from the noted revision, until any event or a timeout.
+ *
+ * The contents of an event are never used. A first start, a lost event, a compaction and a
+ * reconnection are therefore all the same case. The watch starts from the revision of the first
+ * read, so a change during step 2 ends step 3 at once.
+ *
+ * While etcd is unreachable, the host keeps running its intent, and the follower retries after a
+ * random delay. A session that reads or writes the intent performs step 2 itself, on a second
+ * connection, so `fairverbs net apply` does not wait for the follower.
+ */
 #include "host/cluster/cluster.h"
 
 #include <errno.h>
@@ -20,16 +35,18 @@ struct cluster {
     struct etcd_reporter reporter;
     pthread_t follower;
     bool has_follower;
-    struct etcd *watch_etcd;
+    struct etcd *watch_etcd; /* Only the follower uses this connection. */
 
-    pthread_mutex_t lock; /* Over the rest. */
+    pthread_mutex_t lock; /* Protects the members below. */
     struct etcd *command_etcd;
     struct intent_store store;
-    struct intent_snapshot applied; /* To this host. */
+    struct intent_snapshot applied; /* The last intent that was passed to networks_follow(). */
 };
 
-/* The caller holds the lock. An etcd with no intent is new or has lost it, so the host keeps its
- * own. */
+/*
+ * Runs the store's intent if it is new. The caller holds the lock. If etcd has no intent, etcd is
+ * new or has lost its data, so the host keeps the intent that it has.
+ */
 static void apply_newest(struct cluster *cluster)
 {
     const struct intent_snapshot *newest = &cluster->store.snapshot;
@@ -52,6 +69,7 @@ static int catch_up(struct cluster *cluster, struct etcd *etcd, struct reason *r
     return error;
 }
 
+/* This host's own announcement is recognised by its lease, and skipped. */
 static void apply_remote_gids(struct cluster *cluster, const json_t *response)
 {
     json_t *announcements = json_array(), *pair;
@@ -65,7 +83,7 @@ static void apply_remote_gids(struct cluster *cluster, const json_t *response)
     json_decref(announcements);
 }
 
-/* Returns the revision from which on changes may have been missed, or zero with the cause. */
+/* Steps 1 and 2. Returns the revision to watch from, or zero with the cause. */
 static uint64_t synchronise(struct cluster *cluster, struct reason *reason)
 {
     json_t *response = etcd_call(cluster->watch_etcd, "kv/range",
@@ -177,7 +195,7 @@ int cluster_write(struct cluster *cluster, uint64_t base_revision, json_t *docum
     return error;
 }
 
-/* A row for each daemon that reports, and for each host of the intent that has none. */
+/* Returns a row for each daemon that reports, and for each host of the intent that does not. */
 static json_t *list_hosts(const json_t *response, const json_t *document)
 {
     json_t *rows = json_array(), *silent = json_copy(json_object_get(document, "hosts")), *each;

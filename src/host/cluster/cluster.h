@@ -1,7 +1,10 @@
 /*
- * A daemon's part in a cluster. One thread follows etcd: it reads what is there, and waits for word
- * that it may have changed. No event's contents matter, so neither does a lost one, or a
- * compaction.
+ * Keeps this daemon in step with the intent in etcd, and writes changes to that intent. cluster.c
+ * explains the method.
+ *
+ * The main thread joins and leaves. Sessions' threads read, write and describe the intent, and two
+ * threads of the cluster's own follow etcd and report to it. The cluster's lock serialises all use
+ * of the stored intent.
  */
 #pragma once
 
@@ -9,21 +12,33 @@
 
 struct cluster;
 
-/* Each that can fail returns 0, or a negative errno with the cause. */
+/* Each function that returns an int returns 0, or a negative errno with the cause. */
 
-/* Sets `networks->cluster`, if the settings name an etcd. That need not be up. */
+/*
+ * Starts the cluster's threads. etcd need not be reachable yet. Sets `*joined` to NULL if the
+ * settings name no etcd. Call cluster_leave() afterwards even if this fails.
+ */
 int cluster_join(struct cluster **joined, const struct cluster_settings *settings,
                  struct networks *networks, struct ports *ports, struct reason *reason);
 
 /* Takes NULL. */
 void cluster_leave(struct cluster *cluster);
 
-/* The newest intent, or the running one if etcd has none. The caller gets a reference. */
+/*
+ * Reads the newest intent from etcd. If etcd has none, gives the running document with revision
+ * zero. The caller gets a reference to the document.
+ */
 int cluster_read(struct cluster *cluster, struct intent_snapshot *snapshot, struct reason *reason);
 
-/* Returns -EAGAIN unless the intent is still at `base_revision`. This host runs it on return. */
+/*
+ * Writes a new intent, which this host runs by the time of the return. Returns -EAGAIN if the
+ * intent in etcd is no longer at `base_revision`.
+ */
 int cluster_write(struct cluster *cluster, uint64_t base_revision, json_t *document,
                   uint64_t *revision, struct reason *reason);
 
-/* What `fairverbs status --cluster --json` prints; or NULL with the cause, as for no cluster. */
+/*
+ * Returns what `fairverbs status --cluster --json` prints, or NULL with the cause. A NULL `cluster`
+ * is such an error.
+ */
 json_t *cluster_describe(struct cluster *cluster, struct reason *reason);

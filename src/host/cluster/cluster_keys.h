@@ -1,4 +1,4 @@
-/* What a cluster keeps in etcd, under its prefix. See docs/services/cluster.md. */
+/* The keys that a cluster keeps in etcd, under its prefix. See docs/services/cluster.md. */
 #pragma once
 
 #define CLUSTER_FORMAT_VERSION 1

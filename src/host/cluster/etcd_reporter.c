@@ -16,7 +16,7 @@
 
 static json_t *call(struct etcd_reporter *reporter, const char *method, json_t *request)
 {
-    struct reason ignored; /* The follower says when etcd is lost. */
+    struct reason ignored; /* The follower logs when etcd is unreachable. */
 
     return etcd_call(reporter->etcd, method, request, &ignored);
 }
@@ -42,6 +42,10 @@ static void forget_stored_values(struct etcd_reporter *reporter)
     reporter->stored_report = reporter->stored_gids = NULL;
 }
 
+/*
+ * Renews the lease when that is due. If the lease has expired, its keys are gone too, so it is
+ * granted again under the same id and the keys are rewritten.
+ */
 static bool keep_lease(struct etcd_reporter *reporter)
 {
     if (reporter->has_lease && clock_now_ns() < reporter->renewal_ns)
@@ -59,7 +63,10 @@ static bool keep_lease(struct etcd_reporter *reporter)
     return reporter->has_lease;
 }
 
-/* Takes the reference to `value`, which is NULL for a key that is to go. */
+/*
+ * Writes `value` to a key unless `*stored` shows that etcd has that value, and consumes the
+ * reference. A NULL `value` deletes the key. Returns whether etcd is up to date.
+ */
 static bool sync_key(struct etcd_reporter *reporter, const char *folder, const char *name,
                      json_t *value, json_t **stored)
 {

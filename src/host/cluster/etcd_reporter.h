@@ -1,7 +1,9 @@
 /*
  * The thread that reports this host to the cluster: the revision of the intent that the host runs,
- * and whether the host has a tenant that is sensitive to delay. Both keys are under an etcd lease,
- * so they expire when the daemon ends.
+ * and the GIDs of its sensitive ports. Both keys are under an etcd lease, so they expire when the
+ * daemon ends. The follower cannot do this work, because it blocks in watches.
+ *
+ * While the thread runs, other threads use only `wake` and `lease`, so there is no lock.
  */
 #pragma once
 
@@ -20,11 +22,12 @@ struct etcd_reporter {
     bool has_thread;
     pthread_t thread;
     sem_t wake;
-    uint64_t lease; /* It never changes, and any thread may read it. */
+    uint64_t lease; /* The lease's id. It never changes, so any thread may read it. */
     uint64_t renewal_ns;
     bool has_lease;
+    /* Names this host's key: its IP address, or else its hostname. */
     char address[LIMIT_NAME_SIZE + 1];
-    json_t *stored_report, *stored_gids;
+    json_t *stored_report, *stored_gids; /* The values that etcd has, or NULL. */
     struct sensitive_ports sensitive_ports;
 };
 
@@ -33,8 +36,8 @@ int etcd_reporter_start(struct etcd_reporter *reporter, struct networks *network
                         struct ports *ports, const char *prefix, const struct etcd_options *options,
                         struct reason *reason);
 
-/* Call it when the running revision has changed. */
+/* Call this when the running revision has changed. */
 void etcd_reporter_wake(struct etcd_reporter *reporter);
 
-/* Call it after setting the options' `is_stopping` flag. It accepts zeroed memory too. */
+/* Call this after setting the options' `is_stopping` flag. It also accepts zeroed memory. */
 void etcd_reporter_stop(struct etcd_reporter *reporter);

@@ -104,6 +104,7 @@ void gateway_update(struct gateway *gateway)
     overlay_unlock(&gateway->nic->overlay);
 }
 
+/* Checks a datagram from a physical peer, and sends its packets into the tunnel. */
 static void encapsulate(const struct net_table *table, struct link *link,
                         const struct gateway_proxy *proxy, const struct udp_datagram *datagram)
 {
@@ -135,7 +136,7 @@ static void encapsulate(const struct net_table *table, struct link *link,
     }
 }
 
-/* Each of these two returns whether there was a packet. */
+/* This function and the next return whether a packet was waiting. */
 static bool relay_inward(struct gateway *gateway, const struct gateway_proxy *proxy)
 {
     struct overlay *overlay = &gateway->nic->overlay;
@@ -173,6 +174,7 @@ static bool relay_outward(struct gateway *gateway, struct link *link)
     return true;
 }
 
+/* A NULL `proxy` stands for the sockets on which the engine passes outbound packets. */
 static bool relay_one(struct gateway *gateway, const struct gateway_proxy *proxy)
 {
     bool has_relayed = proxy && relay_inward(gateway, proxy);

@@ -9,11 +9,17 @@
 #include "host/net/pieces.h"
 #include "ipc/document.h"
 
-/* etcd takes 1.5 MiB and 128 operations in a request, and its gateway answers with 4 MiB. */
+/*
+ * etcd accepts 1.5 MiB and 128 operations in a request, and its gateway's responses are limited to
+ * 4 MiB.
+ */
 #define PIECES_PER_REQUEST 5
 #define DELETIONS_PER_REQUEST 100
 
-/* A piece's name is its hash and then a number of its writer's, so no two writers share one. */
+/*
+ * A piece's name is its hash and a random number that its writer chose. Two writers therefore never
+ * share a key, and one writer's cleanup cannot delete the other's new piece.
+ */
 static json_t *key_of(const struct intent_store *store, const json_t *name)
 {
     char key[ETCD_KEY_SIZE];
@@ -40,7 +46,7 @@ void intent_store_clear(struct intent_store *store)
     *store = (struct intent_store){.prefix = store->prefix};
 }
 
-/* Keeps `next` unless there is an error, which it returns. */
+/* Replaces `store` by `next`, or frees `next` if there is an error. Returns `error`. */
 static int replace_unless_error(struct intent_store *store, struct intent_store *next, int error)
 {
     intent_store_clear(error ? next : store);
@@ -72,7 +78,7 @@ static bool matches_hash(const json_t *text, const json_t *name)
                    json_string_value(name), PIECE_HASH_DIGITS) == 0;
 }
 
-/* As they were at that revision, since a later writer may have deleted them. */
+/* Reads the pieces as of `revision`, because a later writer may have deleted them since. */
 static int fetch_pieces(struct intent_store *next, struct etcd *etcd, const json_t *names,
                         uint64_t revision, struct reason *reason)
 {
@@ -186,7 +192,7 @@ int intent_store_read(struct intent_store *store, struct etcd *etcd, struct reas
     return replace_unless_error(store, &next, error);
 }
 
-/* Empties `operations`. */
+/* Executes the operations in one transaction, and empties the array. */
 static int flush_operations(struct etcd *etcd, json_t *operations, struct reason *reason)
 {
     if (!json_array_size(operations))
@@ -198,7 +204,7 @@ static int flush_operations(struct etcd *etcd, json_t *operations, struct reason
     return response ? 0 : -EIO;
 }
 
-/* Cuts the text into `next`, and stores the pieces that the present manifest does not list. */
+/* Cuts the text into the pieces of `next`, and uploads those that the current manifest lacks. */
 static int upload_pieces(const struct intent_store *store, struct intent_store *next,
                          struct etcd *etcd, const char *text, struct reason *reason)
 {
@@ -259,7 +265,8 @@ static int commit_manifest(struct intent_store *next, struct etcd *etcd, uint64_
                        "%.250s; 'fairverbs net show' will tell whether it was applied", cause.text);
     else if (json_is_true(json_object_get(response, "succeeded")))
         next->snapshot.revision = etcd_revision_of(response);
-    else if (json_equal(found, manifest)) /* A member took it, and failed before it could say so. */
+    /* The request was retried: a member committed it, and failed before responding. */
+    else if (json_equal(found, manifest))
         next->snapshot.revision = etcd_number(pair_in(response, 0), "mod_revision");
     else
         error = -EAGAIN;
@@ -270,8 +277,9 @@ static int commit_manifest(struct intent_store *next, struct etcd *etcd, uint64_
 }
 
 /*
- * Deletes unlisted pieces from before the commit. Whoever wrote them can commit no more, and a
- * later manifest lists only ours and newer ones. What a failure leaves, the next writer deletes.
+ * Deletes the unlisted pieces that were created before this commit. Their writers started from an
+ * older manifest and can no longer commit, and a later manifest can list only this manifest's
+ * pieces and newer pieces. After a failure, the next writer deletes what remains.
  */
 static void delete_unlisted_pieces(const struct intent_store *store, struct etcd *etcd)
 {

@@ -11,6 +11,11 @@
 #include "host/cluster/tunnel_report.h"
 #include "host/nic/control/ud_verbs.h"
 
+/*
+ * A wrong secret is a lasting condition that each refresh finds again, so it is logged once in this
+ * interval. The log's own rate limit would print a burst of identical lines, and then notes of
+ * omitted lines.
+ */
 #define FAULT_LOG_INTERVAL_NS (60 * SECOND)
 
 struct net_agent {
@@ -21,7 +26,7 @@ struct net_agent {
     struct gateway gateway;
 };
 
-/* Returns when to do so again. */
+/* Does the periodic work, and returns the time at which it is next due. */
 static uint64_t refresh(struct net_agent *agent)
 {
     struct nic *nic = agent->gateway.nic;

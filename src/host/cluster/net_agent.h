@@ -1,6 +1,7 @@
 /*
- * The thread that runs the gateway, keeps other hosts told of this host's multicast groups, and
- * logs the faults of tunnels.
+ * The thread for the background work of virtual networks. It runs the gateway, periodically
+ * announces this host's multicast groups to other hosts, and logs authentication failures on
+ * tunnels. Other threads only wake it and stop it, through an eventfd and an atomic flag.
  */
 #pragma once
 
@@ -8,9 +9,12 @@
 
 struct net_agent;
 
-/* Returns 0, or a negative errno with the cause. An engine with no link gets NULL. */
+/*
+ * Returns 0, or a negative errno with the cause. If the NIC has no link, no thread is needed and
+ * `*agent` is NULL.
+ */
 int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *reason);
 
-/* Each takes NULL. Call the first when the table has changed. */
+/* Both functions take NULL. Wake the agent whenever the table has changed. */
 void net_agent_wake(struct net_agent *agent);
 void net_agent_stop(struct net_agent *agent);

@@ -11,7 +11,10 @@
 #include "ipc/document.h"
 
 #define USER_MAX_BYTES MIB
-/* Edits of different networks' rules merge, so one that loses a race is made again. */
+/*
+ * Edits of different networks' rules do not conflict, so an edit that loses a race with another
+ * host is retried on the newer intent.
+ */
 #define RULES_TRIES 8
 
 struct intent_edit {
@@ -19,8 +22,8 @@ struct intent_edit {
     struct cluster *cluster; /* NULL without etcd. */
     const char *account;     /* NULL for an operator. */
     const char *network;     /* Empty for the whole intent. */
-    json_t *given;
-    const json_t *expected; /* The revision that it was made from, if it says. */
+    json_t *given;           /* The document that the user sent. */
+    const json_t *expected;  /* The revision on which the user based the document, or NULL. */
     bool is_dry_run;
     json_t *changes;
     uint64_t revision;
@@ -39,7 +42,7 @@ static json_t *receive_document(const struct caller *caller, const struct comman
     return document;
 }
 
-/* The caller gets a reference to the document. */
+/* Returns the status, with a new reference to the part of the intent that the caller may see. */
 static struct networks_status read_visible(struct networks *networks, const struct caller *caller)
 {
     struct networks_status running = networks_read(networks);
@@ -117,7 +120,7 @@ static int commit_edit(struct intent_edit *edit, const struct intent_snapshot *b
     return networks_replace(networks, &(struct intent_snapshot){next, ++edit->revision}, reason);
 }
 
-/* Returns -EAGAIN if another host's edit has come between. */
+/* Returns -EAGAIN if another host has changed the intent meanwhile. */
 static int try_edit(struct intent_edit *edit, struct reason *reason)
 {
     struct cluster *cluster = edit->cluster;

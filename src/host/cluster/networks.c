@@ -26,7 +26,7 @@ static struct net_table *build_table(const struct networks *networks, json_t *do
     return table;
 }
 
-/* Whatever it returns, the installation must be made or abandoned. */
+/* Even after an error, the caller must install or abandon `update`. */
 static int prepare_table(struct networks *networks, const struct net_table *table,
                          struct overlay_update *update, struct reason *reason)
 {
@@ -45,7 +45,7 @@ static void install_table(struct networks *networks, struct net_table *table,
     net_agent_wake(networks->agent);
 }
 
-/* With no edition, the running one stays. */
+/* With a NULL `snapshot`, updates only the problem. */
 static void publish_status(struct networks *networks, const struct intent_snapshot *snapshot,
                            const struct reason *problem)
 {
@@ -80,7 +80,6 @@ static int store_copy(const struct networks *networks, const struct intent_snaps
     return error;
 }
 
-/* With no revision, it is only tried. */
 int networks_replace(struct networks *networks, const struct intent_snapshot *snapshot,
                      struct reason *reason)
 {
@@ -108,7 +107,10 @@ int networks_check(struct networks *networks, json_t *document, struct reason *r
     return networks_replace(networks, &(struct intent_snapshot){.document = document}, reason);
 }
 
-/* Returns false, with the cause, if it cannot be compiled. */
+/*
+ * Installs an intent even if a part cannot work here, and sets `problem` to the cause. Returns
+ * false, installing nothing, if the intent does not compile.
+ */
 static bool install_best_effort(struct networks *networks, const struct intent_snapshot *snapshot,
                                 struct reason *problem)
 {

@@ -4,7 +4,7 @@
 #include "params/network.h"
 #include "sysfs/real_port.h"
 
-/* Every host hears of every change, so a tenant that pauses must not cause any. */
+/* Each change wakes every host, so a port stays announced through a tenant's short pauses. */
 #define LINGER_NS (3 * SECOND)
 #define MAX_GIDS 256
 
@@ -20,6 +20,7 @@ static void scan_ports(void *argument)
     for (uint32_t i = scan->ports->nic->port_count; i < scan->ports->count; i++) {
         const struct gated_port *port = &scan->ports->all[i];
 
+        /* The census counts a remote neighbour as one sensitive tenant, which is not announced. */
         if (port->governor.census.sensitive > port->governor.has_remote_neighbour)
             scan->sensitive_ports->until_ns[i] = clock_now_ns() + LINGER_NS;
     }

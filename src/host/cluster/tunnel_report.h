@@ -1,4 +1,7 @@
-/* Tells people how this host's tunnels are doing. Not for the engine's thread. */
+/*
+ * Reports the authentication state of this host's tunnels, for `fairverbs net show` and the log.
+ * Any thread but the engine's may call these functions, which take the overlay's lock.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -6,10 +9,13 @@
 #include "host/nic/overlay/overlay.h"
 
 /*
- * Returns the path of the `secret`, and `hosts` with the `name`, `address` and `state` of each peer
- * that the intent `view` has. Returns NULL without memory.
+ * Returns {"secret": PATH, "hosts": [{"name", "address", "state"}]}, with the peers that the intent
+ * `view` lists. Returns NULL if memory is short.
  */
 json_t *tunnel_report_describe(struct overlay *overlay, const json_t *view);
 
-/* Logs a peer whose packets have lately failed authentication. Returns whether there was any. */
+/*
+ * Logs one line if any peer's packets have failed authentication since the last call. Returns
+ * whether a line was logged.
+ */
 bool tunnel_report_log_fault(struct overlay *overlay);

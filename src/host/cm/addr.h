@@ -13,7 +13,7 @@ struct cm_addr {
     struct in6_addr ip;
 };
 
-/* Takes a sockaddr_in too. Returns 0, also for AF_UNSPEC, or -EAFNOSUPPORT. */
+/* `given` may also be a sockaddr_in, or have the family AF_UNSPEC. Returns 0 or -EAFNOSUPPORT. */
 int cm_addr_read(struct cm_addr *address, const struct sockaddr_in6 *given);
 void cm_addr_write(const struct cm_addr *address, struct sockaddr_in6 *shown);
 

@@ -15,7 +15,10 @@
 #define MAX_EARLY_REQUESTS 64
 #define EARLY_RETRY_NS (20 * MILLISECOND)
 
-/* A request that has found no listener yet. Its sender may take seconds to try again. */
+/*
+ * A request that arrived before its listener. The agent retries the request for a while before
+ * rejecting it, because the sender may wait seconds before it retransmits.
+ */
 struct early_request {
     struct cm_arrival arrival;
     uint64_t reject_ns;
@@ -40,7 +43,7 @@ static void reject_stray(const struct cm_arrival *arrival)
     cm_remote_reply(arrival, &output.message);
 }
 
-/* Returns false if nobody listens to that caller. */
+/* Returns false if there is no listener, or if the network's rules deny the connection. */
 static bool try_listener(struct cm_agent *agent, const struct cm_arrival *arrival, uint64_t now_ns)
 {
     const struct cm_message *request = &arrival->message;
@@ -121,12 +124,19 @@ static void receive(struct cm_agent *agent, struct link *link)
         link->malformed_management++;
         return;
     }
-    /* A QP's packets go only to the host that asked for them, and never to one of our own QPs. */
+    /*
+     * Drop a message that claims to come from one of this daemon's own addresses. Otherwise a
+     * remote sender could get a QP connected to another QP of this host.
+     */
     if (!datagram.network &&
         address_device_at(&agent->nic->ports[0].description, &datagram.source)) {
         link->stray_management++;
         return;
     }
+    /*
+     * A request must name its sender's GID, so that a QP's packets go only to the host that asked
+     * for them. No listener has the service id zero.
+     */
     if (cm_is_request(&arrival.message) && !gid_equals(&datagram.source, sender))
         arrival.message.service.id = 0;
     arrival.vport.network = datagram.network;
@@ -137,7 +147,7 @@ static void receive(struct cm_agent *agent, struct link *link)
     pthread_mutex_unlock(&agent->manager->lock);
 }
 
-/* Returns how long until there is more to do, or NEVER. */
+/* Returns the time until the next timer is due, or NEVER. */
 static uint64_t run_timers(struct cm_agent *agent)
 {
     pthread_mutex_lock(&agent->manager->lock);

@@ -8,7 +8,10 @@
 #include "host/cm/delivery.h"
 #include "ipc/message.h"
 
-/* The daemon must not be made to write, with its own credentials, to some service. */
+/*
+ * A reply goes only to a socket with an unnamed Unix peer. Otherwise a client could make the daemon
+ * write to some service with the daemon's credentials.
+ */
 static bool is_socketpair(int socket)
 {
     struct sockaddr_un peer = {0};
@@ -37,7 +40,10 @@ static int serve_request(struct cm_channel *channel)
     return 0;
 }
 
-/* Only this thread brings a deadline forward, so nobody has to wake it. */
+/*
+ * Runs the ids' timers until a request arrives. Only this thread's own commands make a deadline
+ * earlier, so no other thread needs to wake it.
+ */
 static void await_request(struct cm_channel *channel)
 {
     struct pollfd watched = {.fd = channel->socket, .events = POLLIN};

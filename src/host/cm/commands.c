@@ -13,7 +13,7 @@
 #include "host/nic/control/address.h"
 
 #define MAX_BACKLOG 1024
-/* With so many events unread, a channel takes no command that would only add another. */
+/* With this many unread events, a channel refuses to resolve an address or join a group. */
 #define MAX_WAITING_EVENTS 65536
 #define MAX_RETRIES 7
 #define MAX_ACK_TIMEOUT 31
@@ -23,9 +23,9 @@ struct cm_call {
     const struct cm_request *request;
     const union cm_arguments *in;
     struct cm_reply *reply;
-    struct cm_id *id; /* The one that the command names, if it is of that kind. */
+    struct cm_id *id; /* The id that the command names, or NULL if the table below says NO_ID. */
     uint64_t now_ns;
-    /* For binding and resolving. */
+    /* The members below are for binding and resolving. */
     struct cm_addr source, destination;
     struct cm_route route;
 };
@@ -70,7 +70,10 @@ static int post_event(struct cm_id *id, enum ucm_event type, int status)
     return cm_event_add(id, type, status) ? 0 : -ENOMEM;
 }
 
-/* Takes the id's device and source from the way to another host. Returns false if there is none. */
+/*
+ * Sets the id's device and source address for a destination on another host. Returns false if no
+ * device reaches the destination from the id's address.
+ */
 static bool route_remotely(struct cm_id *id, const struct cm_addr *destination)
 {
     const struct device_description *device = address_device_toward(id->device, &destination->ip);
@@ -174,14 +177,16 @@ static int start_listening(const struct cm_call *call)
     return 0;
 }
 
-/* Finishes a call on the id's end. */
+/* Delivers the output of a call on the id's state machine, and returns `error`. */
 static int deliver_output(const struct cm_call *call, int error, const struct cm_output *output)
 {
     cm_deliver(call->id, output, call->now_ns);
     return error;
 }
 
-/* The end keeps its parameters as they were unless `propose` succeeds. */
+/*
+ * Connects or accepts with the program's parameters. On an error the old parameters are restored.
+ */
 static int send_with_parameters(const struct cm_call *call, const struct rdma_ucm_conn_param *given,
                                 const struct rdma_ucm_ece *ece,
                                 __typeof__(cm_connect) *send_message)
@@ -218,7 +223,7 @@ static int start_connecting(const struct cm_call *call)
     return send_with_parameters(call, &in->conn_param, &in->ece, cm_connect);
 }
 
-/* With no parameters, it is the active end's answer to a reply. */
+/* Without parameters, an accept is the active end's confirmation of a REP, which sends the RTU. */
 static int accept_peer(const struct cm_call *call)
 {
     const struct rdma_ucm_accept *in = &call->in->accept;
@@ -317,7 +322,10 @@ static int set_option(const struct cm_call *call)
     }
 }
 
-/* On one host there is nobody to ask. It is attaching a QP that makes a member. */
+/*
+ * A join succeeds at once, because RoCE has no subnet administrator to ask. A QP becomes a member
+ * when the program attaches it to the group.
+ */
 static int join_group(const struct cm_call *call)
 {
     struct table *groups = &call->channel->manager->groups;
@@ -366,8 +374,9 @@ static int leave_group(const struct cm_call *call)
 }
 
 /*
- * The daemon cannot tell which descriptor is which channel, so any channel will do that has the
- * same user, container, account and port space.
+ * The command names the source channel by a descriptor of the client, which the daemon cannot
+ * resolve. So the id may come from any channel with the same user, container, account and port
+ * space.
  */
 static int migrate_id(const struct cm_call *call)
 {
@@ -389,7 +398,10 @@ static int migrate_id(const struct cm_call *call)
 #define NO_ID (-1)
 #define ID_IN(arguments) ((int)offsetof(struct rdma_ucm_##arguments, id))
 
-/* The rest are for AF_IB addresses. When the first of them fails, librdmacm does without. */
+/*
+ * The missing commands are for AF_IB addresses. librdmacm tries one of them, and then uses only the
+ * IP commands.
+ */
 static const struct {
     int (*run)(const struct cm_call *call);
     int id_offset;
@@ -414,7 +426,10 @@ static const struct {
     [RDMA_USER_CM_CMD_MIGRATE_ID] = {migrate_id, NO_ID},
 };
 
-/* Only this thread can change the id meanwhile. One that cannot be resolved gets no route. */
+/*
+ * The lock is dropped for the search, during which only this thread could change the id. An id in
+ * the wrong state gets no route, and resolve_ip() then refuses it.
+ */
 static void find_route(struct cm_call *call)
 {
     struct cm_manager *manager = call->channel->manager;
@@ -429,7 +444,7 @@ static void find_route(struct cm_call *call)
         call->route = cm_route_find(call->channel, &source, &call->destination);
 }
 
-/* Asking the kernel about addresses and routes may wait, so it is done before taking the lock. */
+/* Queries of the kernel's addresses and routes can block, so they precede the command's lock. */
 static int read_addresses(struct cm_call *call)
 {
     bool resolves = call->request->command == RDMA_USER_CM_CMD_RESOLVE_IP;
@@ -492,7 +507,7 @@ void cm_execute(struct cm_channel *channel, const struct cm_request *request,
     pthread_mutex_lock(&channel->manager->lock);
     call.now_ns = clock_now_ns();
     reply->error = dispatch(&call);
-    /* One token wakes one waiting thread, so the next event needs another. */
+    /* Reading an event always replaces the token, so that the next event wakes another thread. */
     reply->takes_token =
         cm_channel_update_token(channel, request->command == RDMA_USER_CM_CMD_GET_EVENT);
     pthread_mutex_unlock(&channel->manager->lock);

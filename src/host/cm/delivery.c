@@ -6,7 +6,7 @@
 #include "host/cm/port_space.h"
 #include "host/nic/control/address.h"
 
-/* Deadlines may be this late, so that many of them do not keep the lock held. */
+/* Timers may fire this late, which bounds how often a channel's ids are scanned under the lock. */
 #define TIMER_SLACK_NS (50 * MILLISECOND)
 
 static void describe_connection(const struct cm_message *message, struct rdma_ucm_conn_param *to)
@@ -19,7 +19,7 @@ static void describe_connection(const struct cm_message *message, struct rdma_uc
         return;
     to->qp_num = theirs->qpn;
     to->srq = theirs->has_srq;
-    /* As the receiver would have to set them. */
+    /* Swapped, as in the kernel: the event gives the values from the receiver's point of view. */
     to->responder_resources = theirs->initiator_depth;
     to->initiator_depth = theirs->responder_resources;
     to->flow_control = theirs->has_flow_control;
@@ -51,7 +51,10 @@ static void describe(const struct cm_id *id, const struct cm_message *message,
         describe_connection(message, &to->param.conn);
 }
 
-/* `cause` is NULL if no message brought the event about. */
+/*
+ * Queues an event, and updates the channel's deadline. `cause` is the message that caused the
+ * event, or NULL.
+ */
 static void post_event(struct cm_id *id, enum cm_event what, const struct cm_message *cause)
 {
     static const enum ucm_event types[] = {
@@ -62,7 +65,10 @@ static void post_event(struct cm_id *id, enum cm_event what, const struct cm_mes
     bool is_failure = what == CM_EVENT_UNREACHABLE || what == CM_EVENT_DISCONNECTED;
 
     id->channel->deadline_ns = min_u64(id->channel->deadline_ns, id->end.deadline_ns);
-    /* As with the kernel, a request that was withdrawn shows only in that accepting it fails. */
+    /*
+     * An id has no uid until its request is accepted. As with the kernel, the program learns that
+     * such a request was withdrawn only when accepting it fails.
+     */
     if (what == CM_NO_EVENT || !id->uid)
         return;
 
@@ -71,7 +77,10 @@ static void post_event(struct cm_id *id, enum cm_event what, const struct cm_mes
         describe(id, cause, &event->contents);
 }
 
-/* Returns the new id. With no room the request is dropped, and its sender will try again. */
+/*
+ * Creates the passive id for a request, and queues the listener's event. Returns NULL if the
+ * backlog is full or memory is short. The request is then dropped, and its sender retries.
+ */
 static struct cm_id *create_passive_id(struct cm_id *listener, const struct cm_message *request,
                                        uint64_t now_ns)
 {
@@ -156,8 +165,9 @@ void cm_deliver_remote_request(struct cm_id *listener, const struct cm_arrival *
 }
 
 /*
- * Programs such as perftest call just as their peer starts to listen, and count on hardware being
- * slow to set up. So a request's first tries are not refused for want of a listener.
+ * Returns whether a request is still in its first tries, during which a missing listener is no
+ * reason to reject it. Programs such as perftest connect just as their peer starts to listen, and
+ * rely on hardware being slow to set up a connection.
  */
 static bool is_early(const struct cm_end *end)
 {
@@ -176,7 +186,10 @@ void cm_deliver_remote(struct cm_id *id, const struct cm_message *message, uint6
     cm_remote_send(id, &output.message);
 }
 
-/* Takes a message to the peer, or to a listener. `output` gets the answer. */
+/*
+ * Delivers a message to the id's local peer, or a first request to a listener. `output` gets the
+ * reply.
+ */
 static void deliver_locally(struct cm_id *from, const struct cm_message *message, uint64_t now_ns,
                             struct cm_output *output)
 {
@@ -208,7 +221,7 @@ void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_n
     deliver_locally(id, &output->message, now_ns, &reply);
     if (reply.message.type == CM_NO_MESSAGE)
         return;
-    /* Nothing is lost here, so an answer needs no answer. */
+    /* Local delivery loses nothing, so any reply to this reply is not needed. */
     cm_receive(&id->end, &reply.message, now_ns, &final);
     post_event(id, final.event, &reply.message);
 }
@@ -264,7 +277,10 @@ static void abandon_connection(struct cm_id *id, uint64_t now_ns)
     cm_deliver(id, &output, now_ns);
 }
 
-/* Its last word to another host may be lost, and a late repeat must not pass for a new request. */
+/*
+ * An id with a remote peer lingers: its last message may need retransmitting, and a late duplicate
+ * of the peer's request must not look like a new request.
+ */
 static void free_or_linger(struct cm_id *id, uint64_t now_ns)
 {
     if (id->remote_link && (id->end.is_passive || id->end.last.type != CM_NO_MESSAGE))
@@ -273,7 +289,7 @@ static void free_or_linger(struct cm_id *id, uint64_t now_ns)
         cm_id_free(id);
 }
 
-/* Requests that a listener has not shown to its program are refused. */
+/* Frees the id's queued events. Connection requests that the program has not read are rejected. */
 static void drop_events(struct cm_id *id, uint64_t now_ns)
 {
     struct list *link = id->channel->events.next;

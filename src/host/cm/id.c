@@ -162,7 +162,7 @@ struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)
     return id && id->channel == channel && list_is_linked(&id->link) ? id : NULL;
 }
 
-/* It fails only if the client leaves its tokens in the socket, or has gone. */
+/* The send fails only if the client has gone, or leaves its tokens unread. */
 static void send_token(struct cm_channel *channel)
 {
     if (!channel->has_token && channel->event_count)

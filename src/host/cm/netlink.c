@@ -13,7 +13,7 @@
 
 typedef void message_handler(const struct nlmsghdr *message, void *context);
 
-/* Returns whether more of the answer is to come. */
+/* Returns whether the response has more batches. */
 static bool read_batch(const void *batch, int size, message_handler *handle, void *context)
 {
     bool has_more = false;
@@ -27,14 +27,16 @@ static bool read_batch(const void *batch, int size, message_handler *handle, voi
     return has_more;
 }
 
-/* The kernel has queued each batch by the time that the call before it returns. */
+/*
+ * The kernel queues each batch during the preceding send or receive, so there is no need to wait.
+ */
 static void query(int socket, const struct nlmsghdr *request, message_handler *handle,
                   void *context)
 {
     alignas(struct nlmsghdr) char batch[BATCH_BYTES];
     const struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
 
-    /* The rest of an overlong answer must not pass for this one. */
+    /* Discard what remains of an earlier response that was too long. */
     for (int i = 0; i < MAX_BATCHES && recv(socket, batch, sizeof(batch), MSG_DONTWAIT) > 0; i++)
         continue;
     if (sendto(socket, request, request->nlmsg_len, MSG_DONTWAIT, (const struct sockaddr *)&kernel,
@@ -98,7 +100,9 @@ static void handle_address(const struct nlmsghdr *message, void *context)
 
     if (message->nlmsg_type != RTM_NEWADDR)
         return;
-    /* On a point-to-point link, the first is the peer's. */
+    /*
+     * On a point-to-point link, IFA_ADDRESS is the peer's address and IFA_LOCAL is the link's own.
+     */
     read_ip(find_attribute(message, sizeof(struct ifaddrmsg), IFA_ADDRESS), &ip);
     read_ip(find_attribute(message, sizeof(struct ifaddrmsg), IFA_LOCAL), &ip);
     search->is_found |= gid_equals(&ip, search->wanted);

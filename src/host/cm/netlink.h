@@ -1,7 +1,8 @@
 /*
- * Asks the kernel about the addresses and routes of the network namespace in which a NETLINK_ROUTE
- * socket was made. Calls on one socket must not overlap. A client may hold the socket too, so no
- * call waits for a message, and each reads only so many.
+ * Queries the addresses and routes of the network namespace in which a NETLINK_ROUTE socket was
+ * created. Channels' threads call these functions, and must not overlap calls on one socket. The
+ * client may still hold the socket and interfere, so no call blocks, and each call reads a bounded
+ * number of messages.
  */
 #pragma once
 
@@ -13,7 +14,10 @@ struct kernel_route {
     uint32_t interface;
 };
 
-/* The question does not name the address, since the socket's other holder can read the answer. */
+/*
+ * Dumps all addresses and searches them here. A query that named the address would reveal it to the
+ * client, which can also read the socket.
+ */
 bool cm_netlink_has_address(int socket, const union ibv_gid *ip);
 
 /*

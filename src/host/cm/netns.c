@@ -39,8 +39,9 @@ static ino_t read_inode(char *line)
 }
 
 /*
- * The table lists only the sockets of our own namespace. A socket's name can hold a newline, but
- * only a process in this namespace can put one there.
+ * The fallback for kernels without SO_NETNS_COOKIE. The file lists only the sockets of the daemon's
+ * namespace. A socket's name could forge a line with a newline, but only a process in this
+ * namespace can create such a socket.
  */
 static bool is_listed_in_proc(int socket)
 {
@@ -98,7 +99,10 @@ static bool are_sockets_of(const struct descriptors *passed, uint64_t cookie)
            option_of(udp, SO_PROTOCOL) == IPPROTO_UDP;
 }
 
-/* Binding takes a socket's lock, which its client can hold. So the client's own thread does it. */
+/*
+ * bind() takes the socket's lock in the kernel, which the client can hold. So the sockets are bound
+ * here, on the client's own session thread.
+ */
 static int keep_sockets(struct cm_netns *netns, const struct cm_client *client,
                         struct reason *reason)
 {
@@ -137,7 +141,9 @@ bool cm_netns_have_same_owner(const struct cm_netns *a, const struct cm_netns *b
     return a->uid == b->uid && strcmp(a->account, b->account) == 0;
 }
 
-/* Returns the one that its owner has already, held, or else `made`. */
+/*
+ * Returns a reference to the owner's existing entry and frees `created`, or else inserts `created`.
+ */
 static struct cm_netns *find_or_insert(struct cm_netns *created, struct cm_netns_table *table)
 {
     struct cm_netns *shared = created;

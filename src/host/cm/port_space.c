@@ -11,7 +11,7 @@
 #define FIRST_EPHEMERAL_PORT 32768
 #define LAST_EPHEMERAL_PORT 60999
 
-/* Whether an id that is bound to `bound` would take what is sent to `address`. */
+/* Whether an id that is bound to `bound` receives requests for `address`. */
 static bool binding_matches(const struct cm_id *id, const struct cm_addr *bound,
                             const struct cm_addr *address)
 {
@@ -58,8 +58,8 @@ static int choose_port(const struct cm_id *id, struct cm_addr *address)
 }
 
 /*
- * A program that has ended holds no port, though the thread of its channel may not have run yet.
- * Otherwise a server that is started again at once could find its port taken.
+ * Releases the port from ids whose client has hung up, but whose channel's thread has not yet
+ * noticed. Otherwise a server that restarts at once could find its port in use.
  */
 static void release_closed_channels(struct list *bucket, uint16_t port)
 {

@@ -11,7 +11,7 @@
 #define PROBE_TIMEOUT_NS (2 * SECOND)
 #define FIRST_RETRY_NS MILLISECOND
 #define MAX_RETRY_NS (128 * MILLISECOND)
-/* More than a socket of the default size holds. */
+/* More datagrams than a socket buffer of the default size holds. */
 #define MAX_READS 512
 
 int probe_socket_init(struct probe_socket *udp, int fd)
@@ -47,7 +47,7 @@ static void unregister_leg(struct probe_socket *udp, struct probe_leg *leg)
     pthread_mutex_unlock(&udp->lock);
 }
 
-/* Marks the legs that have arrived, those of other threads too. */
+/* Drains the socket, and marks the legs that have arrived, including other threads' legs. */
 static void receive_legs(struct probe_socket *udp)
 {
     pthread_mutex_lock(&udp->lock);
@@ -77,7 +77,7 @@ static void put_control(struct msghdr *message, int level, int type, const void 
     message->msg_controllen = CMSG_SPACE(size);
 }
 
-/* A datagram that cannot be sent is as good as lost. */
+/* A failure to send is treated as a loss. */
 static void send_leg(const struct probe_socket *udp, const union ibv_gid *source,
                      const struct udp_address *destination, struct probe_leg *leg)
 {
@@ -104,8 +104,8 @@ static void send_leg(const struct probe_socket *udp, const union ibv_gid *source
 }
 
 /*
- * Takes a probe as far as it goes at once, which between namespaces is usually all the way. Returns
- * whether it has come back. A socket is also read before it is sent to, to make room in it.
+ * Advances a probe without waiting, which between namespaces usually completes it. Returns whether
+ * the probe has come back. A socket is drained before each send to it, so that its buffer has room.
  */
 static bool advance(struct probe_socket *origin, const union ibv_gid *source,
                     struct udp_address destination, struct probe *probe)
@@ -143,7 +143,7 @@ void probes_run(struct probe_socket *origin, const union ibv_gid *source,
             returned += advance(origin, source, *destination, &probes[i]);
         if (returned == count || is_last_round)
             break;
-        /* The others get one more round, so that the caller learns if two targets answer. */
+        /* Run one more round after a success, to detect a second target that also answers. */
         is_last_round = returned || clock_now_ns() >= deadline_ns;
         clock_sleep(gap_ns);
     }

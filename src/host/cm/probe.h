@@ -1,7 +1,10 @@
 /*
- * Finds out which network namespace an address leads to, by sending a UDP datagram there and
- * another back. Each carries a random nonce. So bridges, routes, NAT and firewalls all have their
- * say, and a namespace gains nothing by giving itself an address that is not routed to it.
+ * Finds the network namespace that an address leads to. Several namespaces may have the same
+ * address, so the daemon sends a UDP datagram with a random nonce to that address, sees which
+ * namespace's socket receives it, and sends a second nonce back. Bridges, routes, NAT and firewalls
+ * therefore all apply, and a namespace gains nothing by taking an address that is not routed to it.
+ *
+ * Channels' threads probe without the manager's lock. Each socket has a lock of its own.
  */
 #pragma once
 
@@ -14,8 +17,8 @@
 struct probe_socket {
     int fd;
     uint16_t port;
-    pthread_mutex_t lock; /* Over reading it, and over the legs that it awaits. */
-    struct list pending;
+    pthread_mutex_t lock; /* Serialises reading the socket, and protects `pending`. */
+    struct list pending;  /* The legs that are expected to arrive at this socket. */
 };
 
 /* One direction of a probe. */
@@ -23,20 +26,20 @@ struct probe_leg {
     struct list link;
     uint8_t nonce[16];
     _Atomic bool has_arrived;
-    struct udp_address sender; /* As the receiver saw it. */
+    struct udp_address sender; /* The source address that the receiver saw. */
 };
 
 struct probe {
-    struct probe_socket *target; /* The caller sets this, and zeroes the rest. */
+    struct probe_socket *target; /* The caller sets this member, and zeroes the legs. */
     struct probe_leg out, back;
 };
 
-/* Binds the socket, which it does not own. Returns 0 or a negative errno. */
+/* Binds the socket to a free port. The caller still owns `fd`. Returns 0 or a negative errno. */
 int probe_socket_init(struct probe_socket *udp, int fd);
 
 /*
- * Probes `destination` for each of the targets. It returns soon after the first probe has come
- * back, or after two seconds.
+ * Sends a probe from `origin` to `destination` for each target. Returns one round after the first
+ * probe has come back, or after about two seconds.
  */
 void probes_run(struct probe_socket *origin, const union ibv_gid *source,
                 const struct udp_address *destination, struct probe *probes, size_t count);

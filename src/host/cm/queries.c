@@ -42,7 +42,7 @@ void cm_query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *ro
     path->packet_life_time = end->local.ack_timeout ? end->local.ack_timeout - 1 : 0;
 }
 
-/* The passive end says in its reply what both will do. */
+/* The passive end's REP decides the RDMA READ and atomic depths for both ends. */
 static uint8_t responder_resources(const struct cm_end *end)
 {
     return end->is_passive ? end->local.responder_resources : end->remote.initiator_depth;
@@ -83,7 +83,7 @@ static void to_ready_to_receive(const struct cm_id *id, struct ib_uverbs_qp_attr
         return;
     qp->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     qp->max_dest_rd_atomic = responder_resources(end);
-    qp->min_rnr_timer = 0; /* 655 ms, which is what programs get from the kernel too. */
+    qp->min_rnr_timer = 0; /* This code means 655 ms. The kernel's default is the same. */
 }
 
 static void to_ready_to_send(const struct cm_id *id, struct ib_uverbs_qp_attr *qp)

@@ -9,7 +9,7 @@ static struct list *bucket_of_id(struct cm_manager *manager, uint32_t id)
     return &manager->by_id[id % CM_REMOTE_BUCKETS];
 }
 
-/* Other hosts choose these numbers, and must not be able to put them all in one bucket. */
+/* The hash is keyed, because other hosts choose these ids and could otherwise fill one bucket. */
 static struct list *bucket_of_caller(struct cm_manager *manager, uint32_t id)
 {
     return &manager->by_caller[(id * manager->hash_key >> 32) % CM_REMOTE_BUCKETS];
@@ -29,7 +29,10 @@ void cm_remote_attach(struct cm_id *id, const struct link *link)
     struct cm_manager *manager = id->channel->manager;
 
     id->remote_link = link;
-    /* Linux would take a repeated SIDR_REQ that crosses its answer for a new one. */
+    /*
+     * Retransmit early, except a SIDR_REQ: Linux treats a duplicate that crosses its reply as a new
+     * request.
+     */
     id->end.is_hasty = !id->end.is_datagram;
     while (find_by_id(manager, id->end.id))
         id->end.id = cm_id_random_comm_id();

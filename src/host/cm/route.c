@@ -6,12 +6,12 @@
 #include "host/cm/netns.h"
 #include "host/nic/control/address.h"
 
-/* Which namespace, other than the caller's, does an address lead to? */
+/* A search for the namespace, other than the caller's, that an address leads to. */
 struct route_search {
     const struct cm_channel *channel;
     const struct cm_addr *source, *destination;
-    bool includes_daemon_netns; /* The daemon's namespace is a candidate, */
-    struct cm_netns **others;   /* and so is each of these. */
+    bool includes_daemon_netns; /* The daemon's namespace is a candidate. */
+    struct cm_netns **others;   /* The other candidates. */
     size_t other_count;
 };
 
@@ -27,7 +27,10 @@ bool cm_route_is_source(const struct cm_channel *channel, const struct cm_addr *
            cm_netns_has_address(channel->netns, address);
 }
 
-/* Once the daemon is on the network, another of its namespace's addresses may be another daemon's.
+/*
+ * Whether an address of the daemon's namespace leads to this daemon. If a device has a network
+ * address, only the loopback address and the devices' addresses do, because another daemon may use
+ * the host's other addresses.
  */
 static bool is_daemon_address(const struct device_description *device,
                               const struct cm_addr *address)
@@ -48,7 +51,7 @@ static bool stays_in_netns(const struct cm_channel *channel, const struct cm_add
                                        : cm_netns_has_address(channel->netns, destination);
 }
 
-/* A group's address only picks the device. */
+/* For a wildcard or a multicast group, the route only selects the device. */
 static struct cm_route route_within(const struct cm_channel *channel,
                                     const struct cm_addr *destination)
 {
@@ -74,7 +77,10 @@ static uint64_t cookie_of_probe(const struct route_search *search, size_t index)
     return index < search->other_count ? search->others[index]->cookie : CM_NETNS_OF_DAEMON;
 }
 
-/* If probes reach two namespaces, someone in the one passes them on to the other. Neither wins. */
+/*
+ * If probes arrive in two namespaces, a process in one is forwarding them to the other. The daemon
+ * cannot tell which is the real destination, so there is no route.
+ */
 static struct cm_route evaluate_probes(const struct route_search *search,
                                        const struct probe *probes, size_t count,
                                        const struct kernel_route *kernel)
@@ -99,7 +105,9 @@ static struct cm_route evaluate_probes(const struct route_search *search,
     return route;
 }
 
-/* `own` is a socket in the daemon's namespace, if the caller or a candidate is there. */
+/*
+ * `own` is a socket in the daemon's namespace. It is needed if the caller or a candidate is there.
+ */
 static struct cm_route probe_candidates(const struct route_search *search, struct probe_socket *own,
                                         const struct kernel_route *kernel)
 {
@@ -120,7 +128,7 @@ static struct cm_route probe_candidates(const struct route_search *search, struc
     return route;
 }
 
-/* In its own namespace the daemon has a UDP port open only while it probes. */
+/* The daemon opens a UDP port in its own namespace only for the time of a search. */
 static struct cm_route run_search(const struct route_search *search)
 {
     struct cm_route route = {.kind = CM_ROUTE_NONE};
@@ -159,9 +167,11 @@ static bool is_routed_off_host(const struct device_description *device,
 }
 
 /*
- * A user with a process at an address can pass probes on from there to a namespace that they have
- * made. So the daemon's addresses, and those of other hosts, are not looked for in the namespaces
- * of other users.
+ * Keeps the namespaces that have the destination address, and drops the references to the rest.
+ *
+ * A user with a process at an address could forward probes from there into a namespace of their
+ * own, and so capture connections. For an address of the daemon's namespace or of another host,
+ * other users' namespaces are therefore not candidates.
  */
 static void choose_candidates(struct route_search *search, size_t held_count)
 {
@@ -200,7 +210,10 @@ static struct cm_route route_across(const struct cm_channel *channel, const stru
     return route;
 }
 
-/* A caller elsewhere borrows a device's address, so it must reach that as well as have a route. */
+/*
+ * A caller in another namespace connects to other hosts from a device's address. That is allowed
+ * only if the caller has a route to the destination and can also reach the device's address.
+ */
 static bool may_reach_other_hosts(const struct cm_channel *channel,
                                   const struct cm_addr *destination)
 {

@@ -1,10 +1,14 @@
-/* A connection's capture: a tap on its user's account, and the ring that the client has shared. */
+/*
+ * A session's packet capture: a tap on the caller's account, which writes into a ring that the
+ * client has shared. The session's thread calls these functions. The tap is attached and detached
+ * on the engine's thread.
+ */
 #pragma once
 
 #include "host/nic/control/command.h"
 #include "host/policy/registry.h"
 
-/* Zeroed memory is one that is not open. */
+/* Zeroed memory is a capture that is not open. */
 struct capture {
     struct nic *nic;
     struct account *account;

@@ -20,7 +20,7 @@ static void prepare_process(sigset_t *caught)
 {
     struct rlimit files;
 
-    /* Blocked before any thread starts, so that they reach only the server's signalfd. */
+    /* Block the signals before any thread starts, so that only the server's signalfd gets them. */
     sigemptyset(caught);
     sigaddset(caught, SIGINT);
     sigaddset(caught, SIGTERM);
@@ -33,7 +33,7 @@ static void prepare_process(sigset_t *caught)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    /* Sessions rarely allocate at once, and an arena for each would outlast it. */
+    /* Sessions rarely allocate concurrently, and glibc never frees a thread's own arena. */
     mallopt(M_ARENA_MAX, 1);
 }
 
@@ -121,7 +121,7 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
     struct nic *nic = nic_create(devices, settings->device_count, &settings->peers, reason);
     if (!nic)
         return -1;
-    /* The engine has found their interfaces. */
+    /* nic_create() has added each device's network interface to its description. */
     for (uint32_t i = 0; i < settings->device_count; i++)
         devices[i] = nic->ports[i].description;
 

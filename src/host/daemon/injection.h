@@ -1,4 +1,8 @@
-/* Passes a fault to the engine, for one of the caller's own tenants. */
+/*
+ * Executes `fairverbs fault` for one of the caller's own tenants. The session's thread calls this.
+ * It holds the registry's lock, which keeps the tenant alive, while the engine's thread applies the
+ * fault.
+ */
 #pragma once
 
 #include "host/daemon/parts.h"

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* An empty file that is never removed, since two daemons could then lock two different ones. */
+/* The lock file is never removed, or two daemons could each lock a different file of that name. */
 #define LOCK_FILE "lock"
 
 static int lock_folder(struct listener *listener)
@@ -25,8 +25,7 @@ static int make_socket(struct listener *listener)
     struct sockaddr_un address = folder_socket_address(&listener->folder);
     struct stat old;
 
-    /* We hold the lock, so a socket here is a dead daemon's. Anything else is not ours to remove.
-     */
+    /* With the lock held, a socket here must be a dead daemon's. Leave any other kind of file. */
     if (fstatat(listener->folder.fd, FOLDER_SOCKET, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISSOCK(old.st_mode))
         unlinkat(listener->folder.fd, FOLDER_SOCKET, 0);
@@ -35,7 +34,7 @@ static int make_socket(struct listener *listener)
     if (fd < 0)
         return -errno;
 
-    /* The folder's permissions decide who may connect, and not the socket's. */
+    /* Open the socket to all: the folder's permissions decide who may connect. */
     mode_t previous = umask(0111);
     int error = bind(fd, (struct sockaddr *)&address, sizeof(address)) || listen(fd, SOMAXCONN)
                     ? -errno

@@ -1,4 +1,7 @@
-/* The daemon's claim on its folder, and the socket in it. */
+/*
+ * Locks the daemon's folder against a second daemon, and creates the control socket in the folder.
+ * Only the main thread uses it.
+ */
 #pragma once
 
 #include "ipc/folder.h"
@@ -9,6 +12,6 @@ struct listener {
     int fd;
 };
 
-/* Returns 0 or a negative errno, with a line that says what to do. */
+/* Returns 0, or a negative errno with the cause. */
 int listener_open(struct listener *listener, struct reason *reason);
 void listener_close(struct listener *listener);

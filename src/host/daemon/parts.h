@@ -9,7 +9,7 @@
  *     3. networks.table_lock     replacing this host's table
  *     4. policy.lock             one change of policy, including writing the state file
  *     5. registry.lock           accounts, tenants, overrides and the rulebook
- *     6. usage.lock              what accounts use
+ *     6. host_usage.lock         what accounts use
  *
  * The rdma_cm manager's lock is never held together with any of those six. The NIC's overlay lock
  * may be taken under the manager's lock, and under locks 1 to 3. Every other lock in the parts

@@ -13,9 +13,11 @@
 #include "ipc/message.h"
 
 #define SESSION_STACK_SIZE (256 * KIB)
-/* With no descriptor to spare, the listener stays readable and must not be spun on. */
+/*
+ * If accept() fails for lack of descriptors, the listener stays readable. Sleep, to avoid spinning.
+ */
 #define ACCEPT_RETRY_NS (100 * MILLISECOND)
-/* Connections whose account is not yet known, and which so count against none. */
+/* The limit on connections whose account is not yet known, and which no quota therefore bounds. */
 #define MAX_PENDING_ACCEPTS 8
 
 struct control_server {
@@ -24,9 +26,11 @@ struct control_server {
     struct list connections;
     int ended_fd;    /* An eventfd that a connection's thread writes as it ends. */
     int stopping_fd; /* An eventfd that is written when the daemon stops. */
-    int spare_fd; /* Closed at the limit of open files, so that a client can be told of the limit.
-                   */
-    bool is_refusing;
+    /*
+     * Closed at the limit of open files, so that one client can be accepted and told of the limit.
+     */
+    int spare_fd;
+    bool is_refusing; /* The last accept failed, and that has been logged. */
 };
 
 struct client_connection {
@@ -130,7 +134,7 @@ static void free_ended_connections(struct control_server *server)
         malloc_trim(0);
 }
 
-/* Returns whether the daemon is to go on. */
+/* Returns false if the daemon must stop. */
 static bool handle_signal(struct control_server *server, int signals)
 {
     struct signalfd_siginfo signal;

@@ -1,4 +1,7 @@
-/* The daemon's main thread: it accepts clients, and gives each a thread. */
+/*
+ * The main thread's loop. It accepts clients, starts a thread for each session, joins the threads
+ * that have ended, and handles signals. Only the main thread uses the list of connections.
+ */
 #pragma once
 
 #include <signal.h>
@@ -6,8 +9,8 @@
 #include "host/daemon/parts.h"
 
 /*
- * Serves until a signal other than SIGHUP comes, of those that the caller has blocked in `caught`,
- * or until there has been no client for `idle_exit_ns`, if that is not zero. Every session has
- * ended when it returns 0.
+ * The caller has blocked the signals in `caught`. SIGHUP reloads the configuration file, and any
+ * other signal stops the server. So does a time of `idle_exit_ns` without clients, unless that is
+ * zero. Every session has ended on return. Returns 0 or a negative errno.
  */
 int server_run(struct daemon *daemon, int listener, const sigset_t *caught, uint64_t idle_exit_ns);

@@ -1,3 +1,26 @@
+/*
+ * A session goes through four steps.
+ *
+ * 1. Identification. The socket's credentials give the caller's account, and the connection is
+ * charged to that account before anything is read.
+ *
+ * 2. Handshake. The client sends a greeting with its protocol version and its PID namespace, which
+ * fixes the caller's rights. The daemon replies with its own greeting, and with an admission or a
+ * refusal.
+ *
+ * 3. Requests, one at a time, each with one reply. A command such as `fairverbs status` needs no
+ * tenant. A verbs program joins a tenant, and then uses the connection for exactly one of these:
+ *
+ *     REQUEST_OPEN      a context on a software device; control verbs follow
+ *     REQUEST_GATE      a gate, whose shared page is put under the port's governor
+ *     REQUEST_OPEN_CM   an rdma_cm channel; host/cm takes over the socket and the thread
+ *
+ * Each request first waits for the account's budget of control verbs. A verb reserves its quotas
+ * before it executes. The data path does not pass through the session.
+ *
+ * 4. Teardown. When the socket closes, for whatever reason, the session frees the client's objects
+ * and leaves the tenant. A client that crashes therefore needs no special handling.
+ */
 #include "host/daemon/session.h"
 
 #include <errno.h>
@@ -32,8 +55,8 @@ static const struct reason out_of_descriptors = {
 struct session {
     struct daemon *daemon;
     int socket;
-    bool uses_gate_protocol; /* The client speaks the protocol of a real port's gate. */
-    bool sent_descriptors;   /* In the latest reply. */
+    bool uses_gate_protocol; /* A real port's gate, which may send only the pinned requests. */
+    bool sent_descriptors;   /* The last reply had descriptors, which may be unread. */
     /* A container's namespace stays open, so that no later container gets the same id. */
     struct descriptors pid_namespace;
     struct caller caller;
@@ -44,7 +67,7 @@ struct session {
     struct segment *gate_page; /* NULL if the connection has no gate. */
     struct governed_gate gate;
     struct capture capture;
-    const struct device_description *cm_device; /* Set once it is an rdma_cm channel. */
+    const struct device_description *cm_device; /* Set once the session is an rdma_cm channel. */
     struct cm_netns *cm_netns;
 };
 
@@ -77,13 +100,17 @@ static int join(struct session *session, const struct request *request)
 {
     if (session->tenant || !tenant_spec_is_valid(&request->join))
         return -EINVAL;
-    ports_software_is_visible(&session->daemon->ports); /* Its program may read sysfs first. */
+    /* Hide fv0 now if that is due, because the program may read sysfs before it lists devices. */
+    ports_software_is_visible(&session->daemon->ports);
     session->tenant = registry_join(&session->daemon->registry, &session->caller, &request->join,
                                     request->type == REQUEST_START_RUN);
     return session->tenant ? 0 : -ENOMEM;
 }
 
-/* Takes what the request needs before it is executed, so that two connections cannot overshoot. */
+/*
+ * Reserves the request's resources before executing it, so that two sessions cannot together exceed
+ * a quota. Afterwards, records what the session really holds.
+ */
 static int execute_within_quotas(struct session *session, struct command *command)
 {
     const struct nic *nic = session->daemon->nic;
@@ -119,6 +146,7 @@ static int open_device(struct session *session, struct command *command)
     return error;
 }
 
+/* Applies the account's DSCP and SL markings to any address in the verb, and executes the verb. */
 static int execute_verb(struct session *session, struct command *command)
 {
     struct request marked = *command->request;
@@ -139,6 +167,10 @@ static int execute_verb(struct session *session, struct command *command)
     return execute_within_quotas(session, &verb);
 }
 
+/*
+ * On a real device the library creates the objects, and reports their counts here. With `is_past`
+ * the change has already happened, so it is recorded and cannot be refused.
+ */
 static int report_held(struct session *session, const struct hold_request *request,
                        struct reason *reason)
 {
@@ -257,7 +289,8 @@ static int switch_account(struct session *session, const char *name, struct reas
         return error;
 
     bool is_same_account = switched.account == session->caller.account;
-    if (is_same_account) /* The connection stays charged, or its place could be taken meanwhile. */
+    /* Keep the charge, or another connection could take the freed resources meanwhile. */
+    if (is_same_account)
         registry_put_account(&session->daemon->registry, switched.account);
     else
         close_usage(session);
@@ -326,7 +359,7 @@ static int execute(struct session *session, struct command *command)
     }
 }
 
-/* Returns the socket's error, not the request's. */
+/* Returns the socket's error. The request's error goes into the reply. */
 static int execute_and_reply(struct session *session, const struct request *request,
                              const struct descriptors *received, struct reply *reply)
 {
@@ -380,8 +413,10 @@ static int send_terms(const struct session *session, const struct request *reque
     return error;
 }
 
-/* A request waits for the budget in its socket, where the descriptors that it brings are not yet
- * ours. */
+/*
+ * Waits for a request, and then for the budget. The request stays in the socket meanwhile, so the
+ * descriptors that it carries are not yet open in the daemon.
+ */
 static void await_request(struct session *session)
 {
     struct pollfd request = {.fd = session->socket, .events = POLLIN};
@@ -402,8 +437,8 @@ static bool has_unread_descriptors(struct session *session)
 
 /*
  * The kernel counts descriptors that wait in a client's socket against the daemon's limit, even
- * after the daemon has closed its end. So the connection counts against its account until the
- * client has read or closed that socket. No event tells of either.
+ * after the daemon has closed its end. So the connection stays charged to its account until the
+ * client has read or closed that socket. Neither raises an event, so this function polls.
  */
 static void await_unread_descriptors(struct session *session, int stopping_fd)
 {
@@ -413,7 +448,7 @@ static void await_unread_descriptors(struct session *session, int stopping_fd)
         pause_ms = (int)min_u64(2 * (uint64_t)pause_ms, MAX_UNREAD_POLL_MS);
 }
 
-/* The requests that gate_page.h pins down. */
+/* The requests whose layouts abi/gate_page.h pins. */
 static bool is_gate_request(uint32_t type)
 {
     return type == REQUEST_JOIN || type == REQUEST_GATE || type == REQUEST_GOVERN ||
@@ -432,7 +467,9 @@ static int serve_request(struct session *session)
     struct descriptors received;
     struct request request;
     struct reply reply;
-    /* An operator must be able to look, and to mend a budget, however small their own is. */
+    /*
+     * An operator's commands are exempt, so that an operator can always inspect and raise a budget.
+     */
     bool is_budgeted = !session->caller.is_operator || session->context || session->gate_page;
     if (is_budgeted)
         await_request(session);
@@ -461,7 +498,7 @@ static int serve_request(struct session *session)
     return error;
 }
 
-/* A client of another version gets our greeting too, so that it can say what is wrong. */
+/* Also answers a client of another version, so that the client can report the mismatch. */
 static struct greeting answer_greeting(int socket, struct greeting theirs)
 {
     struct greeting ours = theirs.magic == GATE_PROTOCOL_MAGIC
@@ -485,7 +522,7 @@ void session_reject(int socket, int error, const struct reason *reason)
 {
     struct greeting theirs = {0};
 
-    shutdown(socket, SHUT_RD); /* The client's greeting is not waited for. */
+    shutdown(socket, SHUT_RD); /* Makes the receive below return at once. */
     message_receive(socket, &theirs, sizeof(theirs), NULL);
     answer_greeting(socket, theirs);
     send_admission(socket, error, reason);

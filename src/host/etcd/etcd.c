@@ -10,18 +10,18 @@
 
 #define CONNECT_MS 1500
 #define CALL_MS 4000
-/* A member that is cut off from the rest keeps a watch open, and says nothing. */
+/* A partitioned member keeps a watch open and sends nothing, so a watch must time out. */
 #define WATCH_MS 10000
 #define MAX_RESPONSE_BYTES (64 * MIB)
-#define MAX_RESPONSE_CONTAINERS 500000 /* An answer has about one for each key. */
+#define MAX_RESPONSE_CONTAINERS 500000 /* A response has about one for each key. */
 #define LINE_SIZE 1024
 
 struct etcd {
     struct etcd_options options;
     CURL *curl;
-    const char *member;         /* In `options.members`. */
-    struct curl_slist *headers; /* With the token, once there is one. */
-    uint64_t grace_until_ns;
+    const char *member;         /* The current member, in `options.members`. */
+    struct curl_slist *headers; /* The Authorization header, after a login. */
+    uint64_t grace_until_ns;    /* `is_stopping` does not abort the call before this time. */
     char curl_error[CURL_ERROR_SIZE];
 };
 
@@ -29,7 +29,7 @@ struct etcd_response {
     char *text;
     size_t size;
     FILE *stream;
-    uint32_t lines, max_lines;
+    uint32_t lines, max_lines; /* Only a watch sets `max_lines`, and ends on reaching it. */
 };
 
 static size_t append_response(char *bytes, size_t one, size_t size, void *argument)
@@ -80,7 +80,7 @@ struct etcd *etcd_open(const struct etcd_options *options, struct reason *reason
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, etcd);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     set_path(curl, CURLOPT_CAINFO, options->authority_path);
-    /* An operator who names an authority trusts no other. */
+    /* If the operator names a CA, do not also trust the system's CAs. */
     if (*options->authority_path)
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     set_path(curl, CURLOPT_SSLCERT, options->certificate_path);
@@ -102,7 +102,10 @@ static int member_length(const struct etcd *etcd)
     return (int)strcspn(etcd->member, ",");
 }
 
-/* Returns the HTTP status, or zero if none has come whole. The caller frees the answer's text. */
+/*
+ * Returns the HTTP status, or zero if no complete response arrived. The caller frees the response's
+ * text.
+ */
 static long post(struct etcd *etcd, const char *method, const json_t *request,
                  struct etcd_response *response)
 {
@@ -200,14 +203,17 @@ static bool log_in(struct etcd *etcd, struct reason *reason)
     if (response && !etcd->headers)
         reason_set(reason, 0, "etcd has given no token");
 
-    /* Hosts may be given their credentials before etcd is told to ask for them. */
+    /* Hosts may get their credentials before authentication is enabled in etcd. */
     bool needs_no_login = !response && strstr(reason->text, "authentication is not enabled");
     json_decref(response);
     json_decref(credentials);
     return etcd->headers || needs_no_login;
 }
 
-/* A token lapses with time, with a restart, and with any change of etcd's users. */
+/*
+ * A token expires with time, with a restart of etcd, and with any change to etcd's users. So after
+ * any HTTP error, log in again and retry once.
+ */
 static json_t *call_with_login(struct etcd *etcd, const char *method, const json_t *request,
                                struct reason *reason)
 {
@@ -240,7 +246,7 @@ json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct
     return response;
 }
 
-/* The first line says that the watch stands. The next has a change, or word of a compaction. */
+/* etcd's first line confirms the watch. A second line reports a change or a compaction. */
 bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision)
 {
     struct etcd_response response = {.max_lines = 2};

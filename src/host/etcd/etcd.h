@@ -1,4 +1,7 @@
-/* A connection to etcd's JSON gateway, at whichever member answers. For one thread at a time. */
+/*
+ * A client of etcd's JSON gateway, with TLS, login, and failover among the members. Calls block. A
+ * `struct etcd` has no lock, so only one thread at a time may use it.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -7,28 +10,33 @@
 
 #include "base/log.h"
 
-/* All but the first may be empty. They must outlive the connection. */
+/* Every string but `members` may be empty. The strings must outlive the client. */
 struct etcd_options {
-    const char *members; /* URLs, with commas between. */
+    const char *members; /* URLs, separated by commas. */
     const char *authority_path, *certificate_path, *key_path;
-    const char *credentials_path;   /* One line, USER:PASSWORD. It is read at each login. */
-    const atomic_bool *is_stopping; /* Once it is set, a watch ends and a call has a second. */
+    const char *credentials_path; /* One line, USER:PASSWORD. The file is read at each login. */
+    /*
+     * Once this flag is set, a watch is aborted, and so is any other call that has run for a
+     * second.
+     */
+    const atomic_bool *is_stopping;
 };
 
 struct etcd;
 
-/* NULL with the cause. It does not connect yet. */
+/* Does not connect yet. Returns NULL, with the cause, on an error. */
 struct etcd *etcd_open(const struct etcd_options *options, struct reason *reason);
 void etcd_close(struct etcd *etcd);
 
 /*
- * Takes the reference to `request`, and posts it to a method such as "kv/range". Returns the
- * answer, or NULL with the cause. A request may take effect twice, or though the call fails.
+ * Posts `request` to a method such as "kv/range", trying each member in turn, and releases
+ * `request`. Returns the response, or NULL with the cause. A request may take effect twice, and may
+ * take effect even though the call fails.
  */
 json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct reason *reason);
 
 /*
- * Takes the reference to `range`. Returns true as soon as it may have changed since that revision,
- * and false after some seconds or a failure.
+ * Watches a range of keys, and releases `range`. Returns true as soon as the keys may have changed
+ * since `revision`, and false after a timeout or a failure.
  */
 bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision);

@@ -25,7 +25,7 @@ json_t *etcd_decode(const json_t *encoded)
     char *bytes = length >= 4 ? malloc(length) : NULL;
     int size = bytes ? EVP_DecodeBlock((uint8_t *)bytes, (const uint8_t *)text, (int)length) : 0;
 
-    /* OpenSSL counts the padding in. */
+    /* OpenSSL's size includes the padding. */
     json_t *decoded = size > 0 ? json_stringn_nocheck(bytes, size - (text[length - 1] == '=') -
                                                                  (text[length - 2] == '='))
                                : NULL;

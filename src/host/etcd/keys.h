@@ -1,4 +1,6 @@
-/* Keys, values and numbers as etcd's gateway has them. Each json_t that is returned is a new one.
+/*
+ * Encodes and decodes keys, values and numbers as etcd's JSON gateway represents them. These are
+ * pure functions, and each returned json_t is a new reference.
  */
 #pragma once
 
@@ -8,25 +10,29 @@
 
 #define ETCD_KEY_SIZE 512
 
+/* Returns the bytes in Base64. */
 json_t *etcd_encode(const void *bytes, size_t size);
 
-/* Gives a string of any bytes, or NULL. */
+/* Decodes Base64 into a string that may hold any bytes. Returns NULL on an error. */
 json_t *etcd_decode(const json_t *encoded);
 
-/* {"key"}, for `name` under `prefix`. */
+/* Returns {"key"} for `name` under `prefix`. */
 json_t *etcd_key(const char *prefix, const char *name);
 
-/* {"key", "range_end"}, for all that start so. `folder` ends with a slash. */
+/* Returns {"key", "range_end"} for every key in `folder`, which ends with a slash. */
 json_t *etcd_folder(const char *prefix, const char *folder);
 
-/* Takes the references to `key` and `value`, and gives what "kv/put" takes. */
+/* Adds `value` to `key`, which makes a request for "kv/put". Consumes both references. */
 json_t *etcd_pair(json_t *key, json_t *value);
 
-/* Of a pair in an answer: its key less the prefix, or an empty text; and its value, or NULL. */
+/*
+ * These read a key-value pair of a response. The name is the key without the prefix, and the value
+ * is parsed as JSON. On an error, the name is empty and the value is NULL.
+ */
 void etcd_name_of(const json_t *pair, const char *prefix, char name[ETCD_KEY_SIZE]);
 json_t *etcd_value_of(const json_t *pair);
 
-/* Numbers of 64 bits come as texts, and zero as nothing. */
+/* The gateway writes 64-bit numbers as strings, and omits a number that is zero. */
 uint64_t etcd_number(const json_t *object, const char *member);
 
 static inline uint64_t etcd_revision_of(const json_t *response)

@@ -56,11 +56,11 @@ int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct r
                           "the host's");
     snprintf(path, sizeof(path), "/proc/%d", peer->pid);
 
-    /* The peer may have left since it connected, and another user's process may have its pid. */
+    /* Check the uid, because the peer may have exited and another user's process reused the pid. */
     int process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (process >= 0 && fstat(process, &status) == 0 && status.st_uid == peer->uid)
         read_text(process, "cgroup", cgroups, CGROUPS_BYTES);
-    /* Version 1, whose lines do not start with 0, shows an exiting process in the root cgroup. */
+    /* cgroup v1, whose lines do not start with 0, shows an exiting process in the root cgroup. */
     if (*cgroups && *cgroups != '0' && is_exiting(process))
         *cgroups = '\0';
 
@@ -102,8 +102,9 @@ static size_t find_deepest(const char *cgroups, const char **deepest)
 }
 
 /*
- * A system container, whose init process arranges cgroups for the daemon and the jobs alike, hides
- * nothing. A namespace that was made for the daemon alone has the daemon at its root.
+ * Returns whether the daemon's cgroup namespace hides the paths of clients. In a system container
+ * it does not, because the container's init process places both the daemon and the jobs below the
+ * namespace's root. A namespace that was made for the daemon alone has the daemon at its root.
  */
 static bool hides_clients(void)
 {

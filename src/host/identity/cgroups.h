@@ -1,4 +1,7 @@
-/* The cgroups of clients, which rules go by. */
+/*
+ * Reads a client's cgroups from /proc, for the rules that assign accounts by cgroup. Any thread may
+ * call these functions. The registry's lock protects the daemon's one `struct cgroup_examples`.
+ */
 #pragma once
 
 #include <sys/socket.h>
@@ -8,14 +11,17 @@
 #define CGROUPS_BYTES (16 * KIB)
 #define CGROUP_EXAMPLES 3
 
-/* Paths that clients have lately had, the newest first. Zeroed memory holds no path. */
+/*
+ * Cgroup paths of recent clients, newest first, which help an operator to write a rule. Zeroed
+ * memory holds no path.
+ */
 struct cgroup_examples {
     char paths[CGROUP_EXAMPLES][RULE_CGROUP_SIZE];
 };
 
 /*
- * Reads the peer's /proc/PID/cgroup. Returns 0; or, with `cgroups` empty, a negative errno and the
- * cause if a rule could not be matched against that file.
+ * Reads the peer's /proc/PID/cgroup. Returns 0; or a negative errno with the cause, and `cgroups`
+ * empty, if the file is unreadable or its paths lie outside the daemon's cgroup namespace.
  */
 int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct reason *reason);
 
@@ -26,5 +32,5 @@ int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct r
 int cgroups_check_namespace(const struct rulebook *rulebook,
                             const struct operator_origins *operators_from, struct reason *reason);
 
-/* Notes the deepest of the paths in `cgroups`. */
+/* Makes the deepest path in `cgroups` the newest example. */
 void cgroup_examples_add(struct cgroup_examples *examples, const char *cgroups);

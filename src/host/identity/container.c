@@ -22,13 +22,14 @@
 
 /* The kernel's PROC_PID_INIT_INO. */
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFC
-/* No inode has a number as large. */
+/* Ids for clients that pass no namespace start here, above every inode number. */
 #define FIRST_ANONYMOUS_ID (UINT64_C(1) << 63)
 
 /*
- * Closes the pidfd, and returns how many namespaces number its process. Unlike /proc/PID/status,
- * a pidfd can be read where /proc hides other users' processes. Returns 0 if the process has gone,
- * and otherwise a negative errno: -ENOSYS before Linux 5.5.
+ * Returns the depth of the process's PID namespace, which is the number of pids in its NSpid line,
+ * and closes the pidfd. Unlike /proc/PID/status, a pidfd's fdinfo is readable where /proc hides
+ * other users' processes. Returns 0 if the process has exited, or a negative errno: -ENOSYS before
+ * Linux 5.5.
  */
 static int read_depth_and_close(int pidfd)
 {
@@ -55,7 +56,7 @@ static int read_depth_and_close(int pidfd)
     return depth;
 }
 
-/* On a kernel without SO_PEERPIDFD, the peer may have left and another process may have its pid. */
+/* Without SO_PEERPIDFD there is a race: the peer may have exited, and its pid been reused. */
 static int open_peer(int socket, pid_t pid)
 {
     socklen_t size = sizeof(int);

@@ -1,9 +1,10 @@
 /*
- * Which PID namespace a client is in. Any namespace other than the daemon's is a container.
+ * Finds a client's PID namespace. Any namespace other than the daemon's is a container. Each
+ * session's thread calls these functions, which need no lock.
  *
  * An unprivileged daemon cannot open another user's /proc/PID/ns/pid, so the client passes that
- * file with its greeting. The kernel is asked too, and a client is in the daemon's namespace only
- * if neither source says otherwise.
+ * file with its greeting. The daemon also asks the kernel, and counts a client as being in the
+ * daemon's namespace only if neither source says otherwise.
  */
 #pragma once
 
@@ -19,12 +20,15 @@ enum peer_namespace {
 };
 
 struct container {
-    uint64_t id;      /* Zero for the daemon's namespace. Unique while `fd` stays open. */
-    bool is_host;     /* The namespace is the kernel's initial PID namespace. */
+    uint64_t id;  /* Zero for the daemon's namespace. Unique while the namespace file stays open. */
+    bool is_host; /* The namespace is the kernel's initial PID namespace. */
     bool is_rootless; /* A user namespace limits the uids that its processes can take. */
 };
 
-/* `pid` is the peer's, from SO_PEERCRED. Returns an enum peer_namespace, or -EMFILE or the like. */
+/*
+ * `pid` comes from SO_PEERCRED. Returns an enum peer_namespace, or a negative errno if the daemon
+ * is short of descriptors or memory.
+ */
 int container_peer_namespace(int socket, pid_t pid);
 
 /* Whether a descriptor from a client is a PID namespace. */

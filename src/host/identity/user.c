@@ -10,7 +10,7 @@
 #include "ipc/message.h"
 #include "params/terms.h"
 
-/* Leaves `uid` as it is unless /etc/subuid, or what stands in for that file, delegates the uid. */
+/* Replaces a subordinate uid (see subuid(5)) by the uid of its owner, and leaves any other uid. */
 static void find_owner(uid_t *uid)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* libsubid has static state. */

@@ -1,4 +1,7 @@
-/* The user behind a connection, as the system's databases have them. They may ask the network. */
+/*
+ * Looks up the user and the groups behind a connection. Each session's thread calls this without
+ * holding a lock, because NSS may wait for the network.
+ */
 #pragma once
 
 #include <sys/socket.h>

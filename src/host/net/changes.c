@@ -41,7 +41,7 @@ static void add_network(json_t *items, json_t *network)
         add_item(items, json_sprintf("rule %zu of %s", i + 1, name), json_incref(each));
 }
 
-/* An object with a member for each thing that can change by itself. */
+/* Returns an object with a member for each host, account, network, endpoint and rule. */
 static json_t *flatten(const json_t *document)
 {
     json_t *items = json_object(), *each;

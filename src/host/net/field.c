@@ -63,7 +63,7 @@ int field_require_array(const struct json_field *field, size_t max_count)
                                                      : 0;
 }
 
-/* No name can be taken for an address or an option. */
+/* Refuses a name that could be mistaken for an address or a command-line option. */
 int field_read_name(const struct json_field *field, const char *text)
 {
     size_t length = text ? strspn(text, NAME_LETTERS) : 0;
@@ -82,7 +82,7 @@ int field_check_account(const struct json_field *field, const char *text,
 
     if (account_name_parse(text, name, &cause))
         return REFUSE(field, "%.150s", cause.text);
-    /* It would name another account than the one that is meant. */
+    /* Surrounding spaces are valid in a name, but would silently name a different account. */
     return *name == ' ' || name[strlen(name) - 1] == ' '
                ? REFUSE(field, "leave out the spaces around the name")
                : 0;

@@ -1,4 +1,6 @@
-/* Reading a document's values, so that each fault is told with its place. Private to this folder.
+/*
+ * Reads and validates the fields of a JSON document. An error message starts with the field's path,
+ * such as "networks[2].id". These functions keep no state, and are private to this folder.
  */
 #pragma once
 
@@ -9,12 +11,12 @@
 #include "abi/network.h"
 #include "base/log.h"
 
-/* A member or an element, and the chain of those that hold it. */
+/* An object's member or an array's element, with the chain of its parents. */
 struct json_field {
     const struct json_field *parent;
-    const char *key; /* NULL for an element, and for the document. */
+    const char *key; /* NULL for an array's element, and for the root. */
     size_t index;
-    json_t *value; /* NULL if it is missing. */
+    json_t *value; /* NULL if the field is missing. */
     struct reason *reason;
 };
 
@@ -29,15 +31,18 @@ static inline struct json_field field_element(const struct json_field *array, si
                                array->reason};
 }
 
+/* Sets the field's `reason` to the field's path and the message. */
 void field_set_error(const struct json_field *field, const char *format, ...) PRINTF_LIKE(2);
 #define REFUSE(...) (field_set_error(__VA_ARGS__), -EINVAL)
 
-/* Each of these returns 0 or -EINVAL. */
+/* Each function below returns 0, or -EINVAL after setting the field's `reason`. */
 
-/* An object with no key but these, which a NULL ends. With no `keys`, any will do. */
+/*
+ * Requires an object with no keys but `keys`, which ends with NULL. A NULL `keys` allows any key.
+ */
 int field_require_object(const struct json_field *field, const char *const *keys);
 
-/* A missing one is empty. */
+/* A missing field counts as an empty array. */
 int field_require_array(const struct json_field *field, size_t max_count);
 
 int field_read_name(const struct json_field *field, const char *text);
@@ -48,9 +53,9 @@ int field_read_address(const struct json_field *field, union ibv_gid *address);
 int field_read_number(const struct json_field *field, uint32_t low, uint32_t high,
                       uint32_t *number);
 
-/* A missing one is false. */
+/* A missing field counts as false. */
 int field_read_flag(const struct json_field *field, bool *flag);
 
-/* One of `words`, in any letter case. `expected` lists them. */
+/* Requires one of `words`, in any letter case. `expected` lists the words for the error message. */
 int field_read_word(const struct json_field *field, const char *const *words, const char *expected,
                     uint32_t *index);

@@ -5,7 +5,10 @@
 const char *const net_transport_names[] = {"rc", "uc", "ud", NULL};
 const char *const net_operation_names[] = {"send", "write", "read", "atomic", NULL};
 
-/* A rule with a port is about a connection, from its caller to its listener, whichever end asks. */
+/*
+ * A rule with a port describes a connection: `from` is the active end and `to` is the listener.
+ * Such a rule covers the requests of both ends.
+ */
 static bool rule_matches(const struct net_rule *rule, const struct net_query *query)
 {
     bool is_reversed = rule->first_port && query->from_listens;
@@ -18,7 +21,7 @@ static bool rule_matches(const struct net_rule *rule, const struct net_query *qu
            (!rule->has_to || subnet_holds(&rule->to, is_reversed ? &query->from : &query->to));
 }
 
-/* From the rule at `index` on, the first that is about any of those operations. */
+/* Returns the first rule from `index` on that matches the query and any of the operations. */
 static uint32_t find_rule(const struct flows *flows, const struct net_query *query, uint32_t index,
                           uint32_t operations)
 {

@@ -1,6 +1,7 @@
 /*
- * A network's logical pipeline, the upper of NVP's two layers (Koponen et al.): its rules over
- * virtual addresses, with nothing of where anything is. It is the same on every host.
+ * Evaluates a network's access rules, in which the first match decides. The rules refer only to
+ * virtual addresses, so they are the same on every host. This is the logical pipeline, the upper of
+ * the two layers in NVP (Koponen et al.); table.h is the lower layer. These are pure functions.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 #define NET_MAX_RULES 4096
 
-/* Sets of each have a bit for every one. */
+/* A set of transports or of operations is a mask, with a bit for each value. */
 enum net_transport {
     NET_RC,
     NET_UC,
@@ -32,7 +33,8 @@ extern const char *const net_operation_names[NET_OPERATIONS + 1];
 struct net_rule {
     bool allows, has_from, has_to;
     uint8_t transports, operations;
-    uint16_t first_port, last_port; /* Zero: any, and none. */
+    /* If zero, the rule matches any port, and traffic without a port. */
+    uint16_t first_port, last_port;
     struct subnet from, to;
 };
 
@@ -42,19 +44,19 @@ struct flows {
     struct net_rule *rules;
 };
 
-/* Requests from one address to another. */
+/* Describes the requests that one address sends to another. */
 struct net_query {
     union ibv_gid from, to;
     enum net_transport transport;
-    uint16_t port; /* The listener's, if rdma_cm made the connection. */
-    bool from_listens;
+    uint16_t port;     /* The listener's port if rdma_cm made the connection, and otherwise zero. */
+    bool from_listens; /* `from` is the connection's passive end. */
 };
 
-/* The first rule that matches, or `rule_count` for none. */
+/* Returns the index of the first rule that matches, or `rule_count` if none does. */
 uint32_t flows_match(const struct flows *flows, const struct net_query *query,
                      enum net_operation operation);
 
-/* The set of those that pass. */
+/* Returns the set of operations that the rules allow. */
 uint32_t flows_allowed(const struct flows *flows, const struct net_query *query);
 
 static inline enum net_transport net_transport_of(enum ibv_qp_type type)
@@ -62,7 +64,7 @@ static inline enum net_transport net_transport_of(enum ibv_qp_type type)
     return type == IBV_QPT_RC ? NET_RC : type == IBV_QPT_UC ? NET_UC : NET_UD;
 }
 
-/* As a set, which is empty for an opcode that goes to no peer. */
+/* Returns the opcode's operation as a set, which is empty for a local opcode such as a bind. */
 static inline uint32_t net_operation_of(uint32_t opcode)
 {
     return opcodes_include(SEND_OPCODES | OPCODE(SEND_WITH_INV), opcode) << NET_SEND |
@@ -71,7 +73,7 @@ static inline uint32_t net_operation_of(uint32_t opcode)
            opcodes_include(ATOMIC_OPCODES, opcode) << NET_ATOMIC;
 }
 
-/* What a transport can do. */
+/* Returns the set of operations that a transport supports. */
 static inline uint32_t net_operations_of(enum net_transport transport)
 {
     return transport == NET_RC   ? NET_ALL_OPERATIONS

@@ -10,13 +10,13 @@
 #define DEFAULT_VXLAN_PORT 4789
 #define MAX_VNI 0xffffff
 #define MAX_NETWORKS 65536
-#define MAX_ENDPOINTS (1 << 20) /* Of one network. */
-/* Objects and arrays. A document of the largest size has room for 1.5 million endpoints. */
+#define MAX_ENDPOINTS (1 << 20) /* In one network. */
+/* The limit on JSON objects and arrays. The largest document has room for 1.5 million endpoints. */
 #define MAX_JSON_CONTAINERS 2000000
 
 struct intent_compiler {
     struct intent *intent;
-    json_t *used_values; /* What may be used once, each with the name of what has it. */
+    json_t *used_values; /* Maps each value that must be unique to the name of its holder. */
 };
 
 json_t *intent_load(const char *text, size_t size, struct reason *reason)
@@ -60,7 +60,7 @@ static int out_of_memory(const struct json_field *field)
     return reason_set(field->reason, -ENOMEM, "out of memory");
 }
 
-/* Claims `size` bytes of a value, within one scope of a kind, for `holder`. */
+/* Records that `holder` uses a value, and fails if the value is already used within `scope`. */
 static int require_unique(struct intent_compiler *compiler, const struct json_field *field,
                           uint32_t scope, const void *value, size_t size, const char *holder)
 {
@@ -77,7 +77,7 @@ static int require_unique(struct intent_compiler *compiler, const struct json_fi
     return 0;
 }
 
-/* Those up to HIGHEST_ID are networks' addresses. */
+/* The scope of an endpoint's address is its network's id, so the other scopes follow MAX_VNI. */
 enum {
     SCOPE_HOST_ADDRESS = MAX_VNI + 1,
     SCOPE_NETWORK_NAME,
@@ -149,7 +149,7 @@ static int read_endpoint(struct intent_compiler *compiler, const struct json_fie
         require_unique(compiler, &address, network->id, &endpoint->address,
                        sizeof(endpoint->address), endpoint->name))
         return -EINVAL;
-    /* An exposed address is one of the physical network's too. */
+    /* An exposed address is also on the physical network, so it must be unique there too. */
     if (endpoint->is_exposed &&
         require_unique(compiler, &address, SCOPE_HOST_ADDRESS, &endpoint->address,
                        sizeof(endpoint->address), endpoint->name))

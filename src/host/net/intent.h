@@ -1,5 +1,8 @@
-/* The intent: one JSON document for all hosts, checked whole and compiled. See
- * docs/services/virtual-networks.md. */
+/*
+ * Validates the intent, the JSON document that describes every host and virtual network, and
+ * compiles it into structs. docs/services/virtual-networks.md describes the document. These
+ * functions keep no state, so any thread may call them.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -18,11 +21,11 @@ struct intent_host {
 struct intent_endpoint {
     union ibv_gid address;
     const char *name;
-    const char *account; /* NULL: it is no program under a daemon. */
+    const char *account; /* NULL if no daemon serves the endpoint. */
     const struct intent_network *network;
     const struct intent_host *host;
-    bool is_physical; /* A RoCE peer outside, whose `host` is its gateway. */
-    bool is_exposed;  /* To the network's physical peers. */
+    bool is_physical; /* A physical RoCEv2 peer. `host` is then its gateway. */
+    bool is_exposed;  /* The network's physical peers may reach this endpoint. */
 };
 
 struct intent_network {
@@ -39,7 +42,7 @@ struct net_account {
     struct terms terms;
 };
 
-/* Its texts are the document's. Everything is in the document's order. */
+/* The strings point into `document`. Every array is in the document's order. */
 struct intent {
     json_t *document;
     uint16_t vxlan_port;
@@ -48,10 +51,10 @@ struct intent {
     struct intent_network *networks;
     struct intent_endpoint *endpoints;
     struct net_account *accounts;
-    json_t *host_indices, *endpoint_indices; /* By name. */
+    json_t *host_indices, *endpoint_indices; /* These map a name to an index. */
 };
 
-/* Parses a text as a user has saved it. NULL with the line and the cause. */
+/* Parses a user's JSON text. Returns NULL, with the line number and the cause, on an error. */
 json_t *intent_load(const char *text, size_t size, struct reason *reason);
 
 /*
@@ -60,18 +63,18 @@ json_t *intent_load(const char *text, size_t size, struct reason *reason);
  */
 void intent_respell_stored(json_t *document);
 
-/* The document of a host that has been given none. */
+/* Returns the empty document, which a host runs until an intent is applied. */
 json_t *intent_blank(void);
 
 /*
- * A pure function of the document, to which it keeps a reference. Returns 0, or a negative errno
- * with the place and the cause. Call intent_free() either way.
+ * Compiles a document, and keeps a reference to it. Returns 0, or a negative errno with the path of
+ * the faulty field and the cause. Call intent_free() in either case.
  */
 int intent_compile(json_t *document, struct intent *intent, struct reason *reason);
 void intent_free(struct intent *intent);
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such endpoint. */
 const struct intent_endpoint *intent_find_endpoint(const struct intent *intent, const char *name);
 
-/* The network of that name in any document, or NULL. */
+/* Returns the named network's object, or NULL. The document need not be valid. */
 json_t *intent_find_network(const json_t *document, const char *name);

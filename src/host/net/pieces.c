@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #define MIN_BYTES (8 * KIB)
-#define CUT_BITS 15 /* Pieces are then about 40 KiB. */
+#define CUT_BITS 15 /* A cut falls every 32 KiB on average, so pieces average 40 KiB. */
 #define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
-/* The rolling hash's top bits depend on the last 64 bytes. */
+/* A gear hash: each step shifts left by one bit, so the top bits depend on the last 64 bytes. */
 static size_t find_end(const char *text, size_t size)
 {
     uint64_t rolling = 0;

@@ -1,6 +1,7 @@
 /*
- * A text cut into pieces where its own bytes say, as in LBFS (Muthitacharoen et al.), so that a
- * change leaves all pieces but its own as they were.
+ * Content-defined chunking, as in LBFS (Muthitacharoen et al.). A text is cut into pieces wherever
+ * a rolling hash has a certain value, so an edit changes only the pieces around it. This is a pure
+ * function.
  */
 #pragma once
 
@@ -11,8 +12,8 @@
 
 struct piece {
     size_t size;
-    char hash[PIECE_HASH_DIGITS + 1]; /* Half of its SHA-256. */
+    char hash[PIECE_HASH_DIGITS + 1]; /* The first half of the piece's SHA-256, in hex. */
 };
 
-/* The first piece of these bytes, of which there is at least one. */
+/* Returns the first piece of the text, which must not be empty. */
 struct piece piece_cut(const char *text, size_t size);

@@ -15,7 +15,7 @@ static int read_action(const struct json_field *field, bool *allows)
     return error;
 }
 
-/* One word or an array of them. A missing one is all. */
+/* Reads one word, or an array of words, as a set. A missing field is the set of all words. */
 static int read_set(const struct json_field *field, const char *const *words, const char *expected,
                     uint8_t *set)
 {

@@ -10,7 +10,7 @@ struct host_role {
 struct table_builder {
     struct net_table *table;
     const struct intent *intent;
-    const struct intent_host *host; /* This one, or NULL. */
+    const struct intent_host *host; /* This host, or NULL if the intent does not list it. */
     struct host_role *roles;        /* In the order of the intent's hosts. */
 };
 

@@ -1,32 +1,38 @@
 /*
- * One host's table, the lower layer: the flows of the networks that it carries, with each address's
- * location filled in. It never changes; a new one takes its place whole.
+ * One host's forwarding table: the rules of each network that has an endpoint on the host, and the
+ * location of every address in those networks. This is the lower of NVP's two layers; see flows.h.
+ * A table never changes once it is built, so any thread may read it. A new intent replaces the
+ * whole table.
  */
 #pragma once
 
 #include "host/net/intent.h"
 
-/* Each of these four begins with what it is found by. */
+/*
+ * Where an address of a network is. Each struct in a sorted array below starts with its sort key,
+ * which the comparison functions rely on.
+ */
 struct net_location {
     union ibv_gid address, host;
-    bool is_here; /* Or, for a physical peer, its gateway is. */
+    bool is_here; /* The endpoint, or a physical peer's gateway, is on this host. */
     bool is_physical, is_exposed;
     bool host_is_daemon;
-    char account[LIMIT_NAME_SIZE]; /* Empty if it is elsewhere. */
+    char account[LIMIT_NAME_SIZE]; /* Empty for an endpoint on another host. */
 };
 
-/* Whether it is a vport of this host's, which is reached with no packet. */
+/* Whether the address is an endpoint on this host, which is reached without sending packets. */
 static inline bool net_is_local(const struct net_location *location)
 {
     return location->is_here && !location->is_physical;
 }
 
+/* A network that has an endpoint or a gateway on this host. */
 struct carried_network {
     uint32_t id;
     struct flows flows;
     uint32_t location_count, host_count;
     struct net_location *locations; /* By address. */
-    union ibv_gid *hosts;           /* The others that carry it. */
+    union ibv_gid *hosts;           /* The other hosts that carry the network. */
     bool has_gateway_here;
 };
 
@@ -36,16 +42,16 @@ struct local_endpoint {
     union ibv_gid address;
 };
 
-/* A host that this one has a tunnel to. A gateway has one to itself. */
+/* A host to which this host has a tunnel. A gateway has a tunnel to itself. */
 struct net_peer {
     union ibv_gid address;
-    /* A gateway, or a host with an account's endpoint in any network. It must authenticate. */
+    /* The host is a gateway or has an account's endpoint, so its packets must be authenticated. */
     bool is_daemon;
     char name[LIMIT_NAME_SIZE];
 };
 
 struct net_table {
-    bool has_host; /* The intent names this one. */
+    bool has_host; /* The intent lists this host. */
     char host_name[LIMIT_NAME_SIZE];
     union ibv_gid host;
     uint16_t vxlan_port;
@@ -54,19 +60,22 @@ struct net_table {
     struct net_peer *peers;            /* By address. */
     struct carried_network *networks;  /* By id. */
     struct local_endpoint *endpoints;  /* By name. */
-    struct net_account *accounts;      /* The same. */
+    struct net_account *accounts;      /* By name. */
 };
 
-/* For the host that has the first of these addresses that any has. NULL without memory. */
+/*
+ * Builds the table of the host with the first of `addresses` that the intent lists. If none is
+ * listed, the table has no networks. Returns NULL if memory is short.
+ */
 struct net_table *net_table_build(const struct intent *intent, const union ibv_gid *addresses,
                                   size_t count);
 void net_table_free(struct net_table *table);
 
-/* Each takes NULL for its first argument, and returns NULL if there is none. */
+/* Each lookup accepts NULL as its first argument, and returns NULL if nothing matches. */
 const struct carried_network *net_find_network(const struct net_table *table, uint32_t id);
 const struct net_location *net_locate(const struct carried_network *network, const void *address);
 const struct local_endpoint *net_find_endpoint(const struct net_table *table, const char *name);
 const struct net_account *net_find_account(const struct net_table *table, const char *name);
 
-/* Whether another host has the network, which may be NULL. */
+/* Whether `host` is another host that carries the network. `network` may be NULL. */
 bool net_is_carried_by(const struct carried_network *network, const union ibv_gid *host);

@@ -8,7 +8,7 @@
 struct net_trace {
     const struct intent *intent;
     const struct intent_endpoint *from, *to;
-    const char *target; /* As it was given. */
+    const char *target; /* The destination as the user wrote it. */
     struct net_query query;
     uint32_t operation;
     json_t *steps;

@@ -1,10 +1,13 @@
-/* The way of one request through the pipeline, step by step, for people. */
+/*
+ * `fairverbs net trace`: explains, step by step, what the intent does with one request. This is a
+ * pure function.
+ */
 #pragma once
 
 #include "host/net/intent.h"
 
 /*
- * The question has "from" and "to", and may have "transport", "operation" and "port". Returns
+ * The request has "from" and "to", and may have "transport", "operation" and "port". Returns
  * {"steps": [{"stage", "text"}], "verdict"}, or NULL with the cause.
  */
 json_t *trace_explain(const struct intent *intent, json_t *request, struct reason *reason);

@@ -21,7 +21,10 @@ static bool matches_any_cgroup(const struct operator_origins *origins, const cha
     return false;
 }
 
-/* Holds the account that a rule gives, or else the user's own. Returns 0 or -ENOMEM. */
+/*
+ * Takes a reference to the account that a rule assigns, or else to the user's own account. The
+ * caller holds the registry's lock. Returns 0 or -ENOMEM.
+ */
 static int assign_account(struct caller *caller, struct registry *registry,
                           const struct identity *identity)
 {
@@ -33,7 +36,7 @@ static int assign_account(struct caller *caller, struct registry *registry,
     if (rule)
         rule->has_matched = true;
     caller->is_confined = rule && *rule->cgroup;
-    /* Only a few examples are kept, so skip operators, whose commands would displace jobs. */
+    /* Few examples are kept, so do not let an operator's commands displace the cgroups of jobs. */
     if (!caller->is_confined && (!caller->is_operator || !*registry->cgroup_examples.paths[0]))
         cgroup_examples_add(&registry->cgroup_examples, identity->cgroups);
     caller->account = registry_get_account(registry, name);
@@ -52,7 +55,7 @@ static int match_rules(struct caller *caller, struct credentials *credentials,
     credentials->is_in_operators_cgroup =
         matches_any_cgroup(&registry->settings->operators_from, cgroups);
     pthread_mutex_lock(&registry->lock);
-    /* Otherwise a process could leave its job's account by hiding its cgroup. */
+    /* Refuse an unreadable cgroup, or a process could escape its job's account by hiding it. */
     if (error && rulebook_has_cgroup_rule(&registry->settings->rulebook))
         reason_set(reason, error, "the daemon has rules on cgroups, and %.300s", cause.text);
     else if ((error = assign_account(caller, registry, &identity)))

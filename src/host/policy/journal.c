@@ -6,10 +6,13 @@
 #include "params/qos.h"
 #include "params/terms.h"
 
-/* A line has room for one setting of any length, so a long change takes several lines. */
+/*
+ * A line is ended once its settings would pass this size, so a long change takes several lines. The
+ * buffer is twice as large, to hold one setting of any length.
+ */
 #define MAX_SETTINGS_BYTES 200
 
-/* The settings of one change, as they are gathered. */
+/* A line that is being built. */
 struct journal_entry {
     const struct caller *caller;
     char subject[3 * LIMIT_NAME_SIZE];

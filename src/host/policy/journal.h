@@ -1,4 +1,7 @@
-/* The daemon's log of changes of policy: a line for each change, with who made the change. */
+/*
+ * Logs each change of policy, with the user and the process that made the change. These lines are
+ * exempt from the log's rate limit. Any thread but the engine's may call these functions.
+ */
 #pragma once
 
 #include "host/policy/registry.h"
@@ -6,7 +9,7 @@
 /* The text starts with a verb, such as "set account 'alice': weight 2". */
 void journal_record(const struct caller *caller, const char *format, ...) PRINTF_LIKE(2);
 
-/* For the subject of `account set` or `tenant set`. */
+/* Logs an `account set` or a `tenant set`. */
 void journal_record_terms(const struct caller *caller, const struct subject *subject,
                           const struct terms_request *request);
 

@@ -9,7 +9,10 @@ static bool has_minimum(const struct terms *terms)
     return terms->values[TERM_MIN_RATE];
 }
 
-/* Whether a section before `end`, or an override before `last`, reserves for the account. */
+/*
+ * Returns whether one of the first `end` sections, or an override before `last`, gives the account
+ * a minimum. With `last` NULL, no override is considered.
+ */
 static bool was_visited(const struct registry *registry, const char *account, size_t end,
                         const struct override *last)
 {
@@ -33,7 +36,10 @@ static bool is_in_intent(const struct registry *registry, const char *account)
     return net_find_account(registry->intent_table, account);
 }
 
-/* Visits once each account that may have a minimum, until a visit fails. */
+/*
+ * Calls `visit` once for each account that may have a minimum in the intent, the configuration file
+ * or an override. Stops at the first error.
+ */
 static int visit_accounts(const struct registry *registry, account_visitor *visit, void *argument)
 {
     const struct rulebook *rulebook = &registry->settings->rulebook;

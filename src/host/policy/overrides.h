@@ -1,7 +1,7 @@
 /*
- * Overrides: what `fairverbs account`, `tenant` and `qos` have set. An override takes precedence
- * over the configuration file until it is withdrawn. The state file calls them orders. The
- * registry's lock protects the list.
+ * Overrides are the settings that `fairverbs account set`, `tenant set` and `qos` have made. An
+ * override takes precedence over the configuration file until it is withdrawn; registry.h has the
+ * full order. The registry's lock protects the daemon's list of overrides.
  */
 #pragma once
 
@@ -11,39 +11,55 @@
 #include "abi/terms.h"
 #include "base/list.h"
 
-/* What an override is about: a device, or an account, or one of its tenants. The rest is zero. */
+/*
+ * What an override applies to: a device, an account, or a tenant of an account. The fields that do
+ * not apply are zero.
+ */
 struct subject {
     char device[LIMIT_NAME_SIZE];
     char account[LIMIT_NAME_SIZE];
     char tenant[LIMIT_NAME_SIZE];
-    uint64_t run_id; /* As in struct tenant_spec. With one, the tenant's name does not count. */
+    /* As in `struct tenant_spec`. If not zero, it identifies the tenant in place of the name. */
+    uint64_t run_id;
 };
 
 struct override {
     struct list link;
     struct subject subject;
-    struct terms by_operator; /* By an operator. */
-    struct terms by_owner;    /* By a tenant's owner. */
-    uid_t owner;
-    struct qos_edit qos;
-    bool is_from_file; /* An earlier daemon stored it. */
+    struct terms by_operator; /* The state file's "imposed". */
+    struct terms by_owner;    /* The state file's "chosen". Only a tenant has an owner. */
+    uid_t owner;              /* The uid of the tenant's owner. */
+    struct qos_edit qos;      /* For a device. */
+    bool is_from_file;        /* Read from the state file, and not changed since. */
 };
 
 /* Never returns NULL. A subject with no override gets an override that sets nothing. */
 const struct override *overrides_find(const struct list *overrides, const struct subject *subject);
 
-/* Replaces the override on that subject, and leaves the old one in `*override`. Returns 0 or
- * -ENOMEM. */
+/*
+ * Puts a copy of `*override` in the list, and returns the subject's previous override in
+ * `*override`, so that a second call undoes the first. An override that sets nothing is removed
+ * from the list. Returns 0 or -ENOMEM.
+ */
 int overrides_swap(struct list *overrides, struct override *override);
 
 void overrides_free(struct list *overrides);
 
-/* The sum of the minimums of an account's tenants: those that are imposed, or all. */
+/*
+ * Sums the minimums that overrides give the tenants of an account. Where both have set a minimum,
+ * the operator's counts and the owner's does not.
+ */
 uint64_t overrides_tenant_minimums_bps(const struct list *overrides, const char *account,
                                        bool operator_only);
 
-/* Puts what is imposed over a tenant's `own` terms. Of two maximum rates, the lower holds. */
+/*
+ * Returns `own` with the operator's terms laid over it. Where both set a maximum rate, the lower
+ * rate holds.
+ */
 struct terms override_tenant_terms(const struct override *override, const struct terms *own);
 
-/* Treats the chosen terms as imposed, so that a container cannot undo what was set outside it. */
+/*
+ * Moves the owner's terms into the operator's, so that a process in a container cannot undo what
+ * its user has set from outside.
+ */
 void override_merge_owner_terms(struct override *override);

@@ -14,9 +14,12 @@
 
 #define SYSTEM_STATE_PATH "/var/lib/fairverbs/state.json"
 #define STATE_FILE "state.json"
-/* Of those that users choose. */
+/* The number of overrides by tenants' owners, which all users share. */
 #define MAX_OWNER_OVERRIDES 4096
-/* A run on a real device outlives the daemon, and has joined the next one by then. */
+/*
+ * A run on a real device outlives its daemon, and joins the next daemon within this time. A stored
+ * override of a run is kept at least this long after the start.
+ */
 #define REJOIN_NS (60 * SECOND)
 
 static struct subject subject_of_device(const char *name)
@@ -61,7 +64,10 @@ static void push_qos_to_ports(void *argument)
     }
 }
 
-/* A private daemon leaves when it is idle, and its user would not expect it to remember. */
+/*
+ * By default a private daemon stores nothing: it exits when idle, and its user would not expect the
+ * next daemon to remember.
+ */
 static void choose_state_path(const struct settings *settings, const struct folder *folder,
                               char path[PATH_MAX])
 {
@@ -87,7 +93,10 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
         error = state_file_read(policy->state_path, &registry->overrides, reason);
     if (error)
         return error;
-    /* They fitted when they were set, and only a running daemon can change them. */
+    /*
+     * Only warn: the overrides were valid when they were set, and correcting them needs a running
+     * daemon.
+     */
     if (minimums_check(registry, 0, reason) || check_qos(registry, reason))
         log_line("warning: %s", reason->text);
     engine_call(registry->nic->engine, push_qos_to_ports, registry);
@@ -99,6 +108,7 @@ void policy_stop(struct policy *policy)
     overrides_free(&policy->registry->overrides);
 }
 
+/* Takes both locks, and drops the overrides of runs that have ended. */
 static void begin_change(struct policy *policy)
 {
     struct registry *registry = policy->registry;
@@ -123,7 +133,7 @@ static int end_change(struct policy *policy, int error)
     return error;
 }
 
-/* Tenants come and go while the disk is waited for. */
+/* Drops the registry's lock during the write, so that tenants can join and leave meanwhile. */
 static int write_state(struct policy *policy, struct reason *reason)
 {
     struct registry *registry = policy->registry;
@@ -142,7 +152,7 @@ static int write_state(struct policy *policy, struct reason *reason)
     return error;
 }
 
-/* A user's minimums for their tenants divide the account's, and cannot add to it. */
+/* The minimums that an owner gives tenants must fit within the account's minimum. */
 static int check_owner_minimums(const struct registry *registry, const struct override *override,
                                 struct reason *reason)
 {
@@ -159,6 +169,7 @@ static int check_owner_minimums(const struct registry *registry, const struct ov
     return 0;
 }
 
+/* Checks, stores and applies an override. If that fails, restores the previous override. */
 static int replace_override(struct policy *policy, const struct override *override,
                             struct reason *reason)
 {
@@ -237,7 +248,10 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
     return end_change(policy, error);
 }
 
-/* The tenants that a name may mean. One in the caller's own account hides the others. */
+/*
+ * Finds the tenant that a `tenant set` names, among those that the caller may see. A match in the
+ * caller's own account takes precedence. Otherwise, matches in two accounts are ambiguous.
+ */
 struct tenant_search {
     const struct caller *caller;
     const struct terms_request *request;
@@ -260,7 +274,7 @@ static void consider_tenant(struct tenant_search *search, const struct subject *
     search->found = (struct override){.subject = *subject, .owner = owner.uid};
 }
 
-/* It runs, or has an override from when it did. */
+/* Copies the override of the named tenant, which must be running or have a stored override. */
 static int find_tenant_override(const struct registry *registry, const struct caller *caller,
                                 const struct terms_request *request, struct override *override,
                                 struct reason *reason)
@@ -287,6 +301,10 @@ static int find_tenant_override(const struct registry *registry, const struct ca
     return 0;
 }
 
+/*
+ * An owner may not change a term that an operator has set, except to lower a maximum rate. The
+ * number of overrides is limited too.
+ */
 static int check_owner_may_set(const struct registry *registry, const struct override *override,
                                const struct terms *requested, struct reason *reason)
 {
@@ -320,7 +338,11 @@ static int check_owner_may_set(const struct registry *registry, const struct ove
     return 0;
 }
 
-/* An operator's word on a tenant of their own replaces its flags, as any owner's does. */
+/*
+ * Divides a request between the owner's terms and the operator's. An operator who owns the tenant
+ * acts as its owner, so that the new terms replace the tenant's flags. The minimum is the
+ * exception, because only an operator's minimum can raise the account's.
+ */
 static void edit_tenant_override(struct override *override, const struct caller *caller,
                                  const struct terms_request *request)
 {
@@ -424,7 +446,10 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
     return end_change(policy, error);
 }
 
-/* Swaps what a reload may change. A device that the file does not name has no edit. */
+/*
+ * Swaps the settings that a reload may change, so that a second call undoes the first. A device
+ * that the file does not name gets the default traffic classes.
+ */
 static void swap_reloadable(struct settings *running, struct settings *loaded)
 {
     struct rulebook rulebook = running->rulebook;

@@ -1,6 +1,12 @@
 /*
- * Changes of policy, by command and by reloading the file. Each is checked, then stored, and only
- * then put into force. All return 0, or a negative errno with the cause, having changed nothing.
+ * Changes of policy: by command, by reloading the configuration file, and by a new intent.
+ *
+ * A change is first made in the registry's copy of the policy and checked there, then written to
+ * the state file if it is an override, and only then pushed to the ports. A change that fails is
+ * undone. Each function that can fail returns 0, or a negative errno with the cause.
+ *
+ * Sessions' threads, the main thread (on SIGHUP) and the cluster's follower call these functions.
+ * `policy.lock` serialises whole changes.
  */
 #pragma once
 
@@ -9,24 +15,31 @@
 
 struct policy {
     struct registry *registry;
-    pthread_mutex_t lock;      /* Over a whole change. It is taken before the registry's. */
-    char state_path[PATH_MAX]; /* Empty: overrides end with the daemon. */
+    pthread_mutex_t lock;      /* Held for a whole change, and taken before the registry's lock. */
+    char state_path[PATH_MAX]; /* If empty, overrides are not stored. */
     uint64_t started_ns;
 };
 
-/* Reads the stored overrides, and arranges the ports. Whatever it returns, call policy_stop(). */
+/*
+ * Reads the stored overrides, and sets the ports' traffic classes. Call policy_stop() afterwards
+ * even if this fails.
+ */
 int policy_start(struct policy *policy, struct registry *registry, const struct folder *folder,
                  struct reason *reason);
 void policy_stop(struct policy *policy);
 
+/* Reads the configuration file again. Only its accounts and its traffic classes take effect. */
 int policy_reload(struct policy *policy, struct reason *reason);
 
-/* The accounts' terms in a table of the intent. The second keeps it, and cannot fail. */
+/*
+ * The first function checks the terms that a table of the intent gives accounts. The second puts
+ * those terms into force, and keeps the pointer until its next call; it also takes NULL.
+ */
 int policy_check_intent(struct policy *policy, const struct net_table *table,
                         struct reason *reason);
 void policy_apply_intent(struct policy *policy, const struct net_table *table);
 
-/* These answer the requests of the same names. */
+/* These execute REQUEST_SET_ACCOUNT, REQUEST_SET_TENANT and REQUEST_QOS. */
 int policy_set_account(struct policy *policy, const struct caller *caller,
                        const struct request *request, struct reply *reply);
 int policy_set_tenant(struct policy *policy, const struct caller *caller,

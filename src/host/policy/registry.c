@@ -65,8 +65,8 @@ static void update_account_terms(struct registry *registry, struct account *acco
 }
 
 /*
- * Tenants of several containers may ask for one name. What an operator has imposed on that name
- * binds each of those tenants, except for the minimum, which is reserved only once.
+ * Tenants in several containers may request one name. An operator's override of that name binds
+ * each of those tenants, except for the minimum, which is reserved only once.
  */
 static struct override effective_override(const struct registry *registry,
                                           const struct tenant *tenant)
@@ -87,7 +87,7 @@ static struct override effective_override(const struct registry *registry,
     return override;
 }
 
-/* Returns whether its terms have changed. */
+/* Recomputes the terms in force, as registry.h describes. Returns whether they have changed. */
 static bool update_tenant_terms(const struct registry *registry, struct tenant *tenant)
 {
     struct override override = effective_override(registry, tenant);
@@ -149,7 +149,10 @@ struct tenant *registry_find(const struct registry *registry, const char *accoun
     return NULL;
 }
 
-/* A run's id is random and so cannot be guessed, but a name holds only within one container. */
+/*
+ * A run's id is random and cannot be guessed, so it is valid in any container. A name is valid only
+ * within one container.
+ */
 struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
                                  const char *name, uint64_t run_id)
 {
@@ -166,7 +169,10 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
     return NULL;
 }
 
-/* A second run of a command is NAME.ID, since the id is unique and takes no search to find. */
+/*
+ * If the name is taken, uses NAME.ID. The tenant's id is unique, so the first try nearly always
+ * succeeds.
+ */
 static void name_tenant(struct registry *registry, struct tenant *tenant, const char *wanted)
 {
     snprintf(tenant->name, sizeof(tenant->name), "%s", wanted);
@@ -176,7 +182,7 @@ static void name_tenant(struct registry *registry, struct tenant *tenant, const 
         size_t room = sizeof(tenant->name) - 1 - sprintf(suffix, ".%lu", number);
         size_t kept = min_u64(strlen(wanted), room);
 
-        while ((wanted[kept] & 0xc0) == 0x80) /* Cut between characters. */
+        while ((wanted[kept] & 0xc0) == 0x80) /* Do not cut inside a UTF-8 character. */
             kept--;
         memcpy(tenant->name + kept, suffix, strlen(suffix) + 1);
     }

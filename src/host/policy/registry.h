@@ -1,5 +1,29 @@
-/* Who is who: accounts and their tenants, and the terms that are in force for each. Any thread may
- * call. */
+/*
+ * The accounts and tenants that are connected, and the terms that are in force for each.
+ *
+ * The terms in force are never edited directly. They are recomputed from their sources whenever a
+ * source changes, so a reload of the file cannot undo a command. Later sources override earlier
+ * sources, term by term. For an account:
+ *
+ *     1. its sections in the configuration file;
+ *     2. its entry in the intent;
+ *     3. an operator's override.
+ *
+ * The account's minimum rate is then raised to the sum of the minimums that operators have given
+ * its tenants. For a tenant:
+ *
+ *     1. the flags and variables of its processes (`from_spec`);
+ *     2. its owner's override, and then what was set from its container, except for the terms
+ *        that a later `fairverbs run` has set again (`spec_is_newer`);
+ *     3. the class that its account pins;
+ *     4. an operator's override, which can lower a maximum rate from 1 or 2 but not raise it.
+ *
+ * For a tenant in a container, the owner's override counts as part of step 4. The results are
+ * pushed to the NIC's ports and to the governors in a call on the engine's thread.
+ *
+ * Any thread but the engine's may call these functions. A function takes `registry.lock` itself
+ * unless its comment says otherwise.
+ */
 #pragma once
 
 #include "abi/owner.h"
@@ -14,61 +38,72 @@ struct registry {
     struct ports *ports;
     struct host_usage *host_usage;
 
-    pthread_mutex_t
-        lock; /* Over the rest, and all in the lists' elements that is not the engine's. */
-    struct settings *settings;              /* Only its rulebook and its devices' `qos` change. */
-    const struct net_table *intent_table;   /* For its accounts' terms. It may be NULL. */
-    struct cgroup_examples cgroup_examples; /* Of clients that no cgroup rule took. */
+    /*
+     * Protects the members below, and the accounts and tenants. The exceptions are their `ports`
+     * and what `gated` points to, which belong to the engine's thread.
+     */
+    pthread_mutex_t lock;
+    struct settings *settings; /* Only the rulebook and the devices' `qos` ever change. */
+    const struct net_table *intent_table;   /* The running intent's table, or NULL. */
+    struct cgroup_examples cgroup_examples; /* Of clients that matched no cgroup rule. */
     struct list overrides;
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t last_account_id, last_tenant_id;
-    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* Of tenants that have left. */
+    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* The sum of their counters on each port. */
 };
 
 struct account {
     struct list link;
     uint64_t id;
     char name[LIMIT_NAME_SIZE];
-    uint32_t references; /* Connections. */
+    uint32_t references; /* One for each session. */
     uint32_t tenants;
-    struct terms terms; /* Its minimum is raised to cover those that are imposed on its tenants. */
+    struct terms terms; /* The terms in force. */
     struct account_usage account_usage;
-    uint64_t used_ports;                               /* A bit for each that a tenant has left. */
-    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* What those tenants counted. */
-    uint32_t cm_objects;                               /* Under the exchange's lock. */
-    struct port_account ports[];                       /* One for each software port. */
+    uint64_t used_ports; /* A bit for each port that an ended tenant has used. */
+    struct tenant_counters ended_tenants[LIMIT_PORTS]; /* The sum of their counters on each port. */
+    /* The account's rdma_cm objects. The rdma_cm manager's lock protects this count. */
+    uint32_t cm_objects;
+    struct port_account ports[]; /* One for each software port. */
 };
 
 struct tenant {
     struct list link;
     uint64_t id;
     struct account *account;
-    struct owner owner;         /* Of its first process. */
-    bool has_other_users;       /* Then nobody may capture its packets or inject faults. */
+    struct owner owner;         /* The owner of the tenant's first process. */
+    bool has_other_users;       /* If so, packet capture and fault injection are refused. */
     char name[LIMIT_NAME_SIZE]; /* Unique within the account. */
-    char requested_name[LIMIT_NAME_SIZE]; /* It differs if another tenant had that name already. */
+    char requested_name[LIMIT_NAME_SIZE]; /* Differs from `name` if another tenant had that name. */
     uint64_t run_id;
-    uint32_t members;       /* Connections. */
-    struct terms from_spec; /* What its processes asked for as they joined. */
-    uint64_t spec_is_newer; /* A bit for each of those that came after its owner's override. */
+    uint32_t members;       /* The sessions that have joined. */
+    struct terms from_spec; /* What the owner's processes asked for when they joined. */
+    /* A bit for each term that a `fairverbs run` has set after the owner's last `tenant set`. */
+    uint64_t spec_is_newer;
     struct tenant_chunking chunking;
-    /* By `tenant set` in its container. A stored override could reach a later tenant elsewhere. */
+    /*
+     * Set by `tenant set` in the tenant's container. These terms are not stored as an override,
+     * which could reach a later tenant of that name in another container.
+     */
     struct terms by_container;
-    struct terms terms;
-    uint64_t used_ports;                     /* A bit for each port that it has opened or gated. */
-    struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until its first gate on that port. */
+    struct terms terms;  /* The terms in force. */
+    uint64_t used_ports; /* A bit for each port on which the tenant has had a context or a gate. */
+    struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until the first gate on that port. */
     struct port_tenant ports[];              /* One for each software port. */
 };
 
-/* Whoever is at the other end of a connection. */
+/* The client of a connection. caller.h fills it in. */
 struct caller {
     struct owner owner;
     pid_t pid;
     char user_name[LIMIT_NAME_SIZE];
     struct account *account;
     bool is_operator;
-    /* To its account: by choice, or by a cgroup, whose uid may be any container's. */
+    /*
+     * The caller has no rights outside its account. Either it asked for the account, or a cgroup
+     * rule assigned the account, and then its uid may be shared with other containers.
+     */
     bool is_confined;
     /* The account follows from a uid that root in the caller's container could have chosen. */
     bool can_choose_account;
@@ -85,7 +120,7 @@ static inline bool caller_sees(const struct caller *caller, struct owner owner, 
     return caller->is_operator || caller_owns(caller, owner, account);
 }
 
-/* Ends a refusal that starts with "only root and the daemon's owner may". */
+/* The end of a refusal that starts with "only root and the daemon's owner may". */
 static inline const char *caller_operator_hint(const struct caller *caller)
 {
     return caller->owner.container ? ", and from another PID namespace than the daemon's only if "
@@ -96,20 +131,30 @@ static inline const char *caller_operator_hint(const struct caller *caller)
 void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
                    struct host_usage *host_usage, struct settings *settings);
 
-/* Finds or makes an account, and keeps it. The caller holds the lock. NULL if memory is short. */
+/*
+ * Finds or creates an account, and takes a reference. The caller holds the lock. Returns NULL if
+ * memory is short.
+ */
 struct account *registry_get_account(struct registry *registry, const char *name);
+
+/* Drops a reference, and frees the account with the last reference. */
 void registry_put_account(struct registry *registry, struct account *account);
 
-/* Finds or makes the tenant, and applies what the spec sets. Returns NULL if memory is short. */
+/*
+ * Adds the caller to the tenant that `spec` names, creating the tenant if necessary. The spec's
+ * terms apply only if the caller has the owner's uid. Returns NULL if memory is short.
+ */
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
                              const struct tenant_spec *spec, bool starts_run);
 
-/* The member's context must be closed, and its gate removed. Takes NULL. */
+/*
+ * Frees the tenant with its last member. The member's context and gate must be closed. Takes NULL.
+ */
 void registry_leave(struct registry *registry, struct tenant *tenant);
 
 /*
- * Fills in what the engine and the gates know of the tenant on `row->port`, and adds its part to
- * that port's `total`. For the engine's thread.
+ * Fills in what the engine and the gates know of the tenant on `row->port`, and adds the tenant's
+ * counters to that port's `total`. Runs in engine_call(), while the waiting thread holds the lock.
  */
 void registry_describe(const struct registry *registry, struct tenant *tenant,
                        struct tenant_status *row, struct tenant_counters *total);
@@ -121,9 +166,9 @@ void registry_mark_port_used(struct registry *registry, struct tenant *tenant, u
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
                       struct governed_gate *gate, struct gate_page *page, pid_t pid);
 
-/* The caller of the rest holds the lock. */
+/* The caller of each function below holds the lock. */
 
-/* By its run if `run_id` is not zero, else by its name. NULL if there is none. */
+/* Finds a tenant by `run_id`, or by name if `run_id` is zero. Returns NULL if there is none. */
 struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
                              uint64_t run_id);
 
@@ -133,12 +178,17 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
 
 struct subject registry_subject_of(const struct tenant *tenant);
 
-/* What the file, the intent and the overrides give an account, whether it is connected or not. */
+/* The terms that the file, the intent and the overrides give an account, connected or not. */
 struct terms registry_account_terms(const struct registry *registry, const char *name);
 
-/* Its own minimum or the sum of those that are imposed on its tenants, whichever is more. */
+/*
+ * The account's own minimum, or the sum of the minimums that operators have given its tenants if
+ * that sum is higher.
+ */
 uint64_t registry_reserved_bps(const struct registry *registry, const char *account);
 
-/* Puts the file and the overrides into force, for the account of that name or, with NULL, for all.
+/*
+ * Recomputes the terms of the named account and its tenants, and pushes them to the ports. With
+ * NULL, does so for every account.
  */
 void registry_apply_terms(struct registry *registry, const char *name);

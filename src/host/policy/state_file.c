@@ -18,7 +18,7 @@
 
 #define FORMAT_VERSION 1
 
-/* Settings are kept as a user writes them, so the file depends on none of our numbering. */
+/* Settings are stored as a user would write them, so the file does not depend on any enum. */
 static void add_setting(json_t *settings, const char *key, const char *text)
 {
     json_array_append_new(settings, json_pack("[s, s]", key, text));
@@ -84,7 +84,7 @@ char *state_file_encode(const struct list *overrides)
     return contents;
 }
 
-/* Into `terms`, or else into `edit`. */
+/* Decodes into `terms`, or into `edit` if `terms` is NULL. */
 static int decode_settings(const json_t *settings, struct terms *terms, struct qos_edit *edit,
                            struct reason *reason)
 {
@@ -174,8 +174,7 @@ static json_t *read_document(int fd, struct reason *reason)
         return NULL;
     }
 
-    /* Under --for-swap, all that is allocated is locked, so the buffer is no larger than the file.
-     */
+    /* Size the buffer by the file, because --for-swap locks all allocated memory. */
     char *text = document_read(fd, (size_t)status.st_size, &size, reason);
     json_t *document = text ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, reason) : NULL;
     free(text);
@@ -189,8 +188,9 @@ static void exit_at_once(int signal_number)
 }
 
 /*
- * The daemon blocks its signals and reads them only once it serves, but a large file takes seconds.
- * Nothing has been served or stored yet, so the daemon may end at any point of this.
+ * The daemon blocks its signals until it serves clients, but parsing a large file takes seconds. So
+ * let SIGTERM and SIGINT through. Nothing has been served or stored yet, and exiting at any point
+ * is safe.
  */
 static int decode_interruptibly(int fd, int version, state_decoder *decode, void *target,
                                 struct reason *reason)
@@ -243,7 +243,7 @@ int state_file_read(const char *path, struct list *overrides, struct reason *rea
     return state_file_load(path, FORMAT_VERSION, decode_overrides, overrides, reason);
 }
 
-/* Each of these two returns whether it succeeded, and otherwise leaves errno. */
+/* This function and the next return whether they succeeded, and set errno otherwise. */
 static bool sync_and_close(FILE *file)
 {
     bool is_synced = fflush(file) == 0 && fsync(fileno(file)) == 0;
@@ -284,7 +284,7 @@ int state_file_write(const char *path, const char *contents, struct reason *reas
         return error;
     }
 
-    /* The new file is in place whatever comes of this. */
+    /* Make the rename durable. A failure is ignored, because the new file is already in place. */
     FILE *folder_file = fopen(folder, "re");
     if (folder_file)
         sync_and_close(folder_file);

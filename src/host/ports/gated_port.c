@@ -5,7 +5,10 @@
 static_assert(offsetof(struct gate_policy, epoch) == 0, "publish() stores it last");
 static_assert(offsetof(struct gate_report, epoch) == 0, "copy_report() loads it first");
 
-/* By words, since memcpy() does not promise to leave one whole. */
+/*
+ * The gate writes its report concurrently, so load whole words: memcpy() could tear a counter. The
+ * epoch is loaded first, so the other fields are at least as new as that epoch.
+ */
 static void copy_report(struct gate_report *copy, const struct gate_page *page)
 {
     const _Atomic uint64_t *words = (const _Atomic uint64_t *)&page->report;
@@ -17,7 +20,10 @@ static void copy_report(struct gate_report *copy, const struct gate_page *page)
     }
 }
 
-/* By words, the first one last. */
+/*
+ * Stores whole words, and the first word last. A gate that sees a new epoch in that word therefore
+ * also sees the rest of the policy.
+ */
 static void publish(void *shared, const void *value, size_t size)
 {
     _Atomic uint64_t *words = shared;
@@ -91,7 +97,10 @@ void gated_tenant_remove(struct gated_tenant *tenant)
     governor_remove_tenant(&tenant->port->governor, &tenant->governed);
 }
 
-/* Adds the gate's counters as they are now, which may be long after an epoch. Returns its QPs. */
+/*
+ * Adds the gate's current counters to `sum`, and returns the gate's number of QPs. Reads the page,
+ * because the last epoch's copy may be old.
+ */
 static uint64_t count_gate(const struct governed_gate *gate, struct tenant_counters *sum)
 {
     struct gate_report report;
@@ -117,7 +126,10 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
 {
     struct tenant_counters sum = tenant->closed_gates;
 
-    /* The engine takes chunks and WAITs for requests, and counts the gate's own QP. */
+    /*
+     * Replace the engine's counts of QPs and requests: they include the gate's own QP, and count
+     * each chunk and WAIT as a request.
+     */
     row->qps = 0;
     row->latencies = tenant->latencies;
     list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link) {

@@ -1,6 +1,9 @@
 /*
- * A port as its gates see it: their pages, and the governor between them. All of it belongs to the
- * engine's thread, where epochs run on a timer, so it has no lock.
+ * Connects the gates on one port to that port's governor. In each epoch it copies every gate's
+ * report from the gate's shared page, runs the governor, and writes the resulting policies back.
+ *
+ * Except for gated_port_init(), only the engine's thread calls these functions, so the state has no
+ * lock. Epochs run on one of the engine's timers.
  */
 #pragma once
 
@@ -12,34 +15,34 @@ struct gated_port {
     struct port_status description; /* Never changes. */
     struct engine *engine;
     struct governor governor;
-    const struct gid_filter *sensitive_peers;
+    const struct gid_filter *sensitive_peers; /* See `struct ports`. */
     struct timer next_epoch;
     struct list gates;
     uint64_t last_epoch_ns; /* When the last epoch ran. */
 };
 
-/* One tenant on one port, from its first gate there until the tenant ends. */
+/* One tenant on one port. It exists from the tenant's first gate there until the tenant ends. */
 struct gated_tenant {
     struct gated_port *port;
     struct governor_tenant governed;
     struct list gates;
-    struct tenant_counters
-        closed_gates;           /* What gates counted that have since left; and `held_ns`. */
-    struct latencies latencies; /* The same. */
-    uint64_t held_until_ns;     /* The last epoch that found one of its gates holding work. */
-    uint64_t ungated_requests;  /* What the engine had counted when the first one came. */
+    struct tenant_counters closed_gates; /* Their counts, and the tenant's `held_ns`. */
+    struct latencies latencies;          /* The latencies of closed gates. */
+    uint64_t held_until_ns;              /* The last epoch in which a gate held work. */
+    uint64_t ungated_requests;           /* The engine's count of requests before the first gate. */
 };
 
+/* The daemon's side of one gate. The tenant can write to `page` at any time. */
 struct governed_gate {
     struct gated_tenant *tenant;
     struct gate_page *page;
     struct governor_gate governed;
-    struct tenant_counters inherited; /* What it had counted under an earlier daemon. */
+    struct tenant_counters inherited; /* What the gate counted under an earlier daemon. */
     pid_t pid;
     struct list port_link, tenant_link;
 };
 
-/* Any thread may call this one. The port's isolation decides the settings' `shaping`. */
+/* Any thread may call this. The port's isolation mode replaces `settings.shaping`. */
 void gated_port_init(struct gated_port *port, struct engine *engine,
                      const struct port_status *description, struct governor_settings settings,
                      const struct gid_filter *sensitive_peers);
@@ -49,18 +52,21 @@ void gated_port_run_epoch(struct gated_port *port);
 
 void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port);
 
-/* It must have no gates. */
+/* The tenant must have no gates left. */
 void gated_tenant_remove(struct gated_tenant *tenant);
 
-/* Puts what the gates know in a row, which on a software port already has what the engine does. */
+/*
+ * Adds the gates' view of the tenant to a status row. On a software port, the row must already have
+ * the engine's view.
+ */
 void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
                            struct tenant_status *row);
 
-/* Shows each of its gates the terms of its account. */
+/* Writes the terms of the tenant's account to the page of each of the tenant's gates. */
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);
 
-/* Its page has a policy from the next epoch on. */
+/* The gate's page gets its first policy in the next epoch. */
 void governed_gate_add(struct governed_gate *gate, struct gated_tenant *tenant,
                        struct gate_page *page, pid_t pid);
-/* Runs an epoch. */
+/* Also runs an epoch, which gives the gate's share to the other gates. */
 void governed_gate_remove(struct governed_gate *gate);

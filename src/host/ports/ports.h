@@ -1,6 +1,9 @@
 /*
- * Every port that the daemon knows: the engine's, in its order, then real ones as gates name them.
- * None ever leaves. Any thread may call.
+ * The table of every port that the daemon knows. The software ports come first, with the NIC's
+ * indices. A real port is appended when a gate first asks for it, and no port is ever removed.
+ *
+ * Any thread may call these functions. An entry is complete before the atomic `count` includes it,
+ * so reading a port's description needs no lock.
  */
 #pragma once
 
@@ -12,11 +15,15 @@
 struct ports {
     struct nic *nic;
     const struct settings *settings;
-    const struct folder *folder; /* It holds the software devices' sysfs. */
-    pthread_mutex_t lock;        /* Over adding one, and over the next field. */
+    const struct folder *folder; /* Holds the sysfs tree of the software devices. */
+    pthread_mutex_t lock;        /* Serialises adding a port, and protects `is_fv0_hidden`. */
     bool is_fv0_hidden;
     _Atomic uint32_t count;
-    struct gid_filter sensitive_peers; /* Real ports of other hosts. It is the engine's. */
+    /*
+     * The GIDs of other hosts' real ports that have a latency or rate tenant. Only the engine's
+     * thread uses this filter.
+     */
+    struct gid_filter sensitive_peers;
     struct gated_port all[LIMIT_PORTS];
 };
 
@@ -24,12 +31,14 @@ void ports_init(struct ports *ports, struct nic *nic, const struct settings *set
                 const struct folder *folder);
 
 /*
- * Whether programs may still find the software devices. An fv0 that nobody asked for is withdrawn
- * for good, from sysfs too, by the first call that finds a real device. Its contexts go on working.
+ * Returns whether programs may still find the software devices. If fv0 exists only because the host
+ * had no real device, the first call that finds a real device hides fv0 permanently and removes its
+ * sysfs tree. Open contexts on fv0 keep working.
  */
 bool ports_software_is_visible(struct ports *ports);
 
 /* Finds or adds the port that a gate asks for. Returns its index, or a negative errno. */
 int ports_get(struct ports *ports, const struct gate_request *wanted, struct reason *reason);
 
+/* The isolation mode of every real port. */
 enum isolation ports_real_isolation(const struct ports *ports);

@@ -14,7 +14,7 @@
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define TEXT_SIZE 256
 
-/* Adds entries to one folder at a time. After the first error it does nothing. */
+/* Adds entries to the current `folder`. After the first error, further calls do nothing. */
 struct tree_writer {
     int root;
     int folder;
@@ -27,7 +27,9 @@ static void record_error(struct tree_writer *writer, int result)
         writer->error = -errno;
 }
 
-/* Makes the folder `parent`/`child`, where `parent` is absolute, and goes there. */
+/*
+ * Creates `parent`/`child` under the root, and makes it the current folder. `parent` is absolute.
+ */
 static void enter_folder(struct tree_writer *writer, const char *parent, const char *child)
 {
     char path[TEXT_SIZE];
@@ -146,8 +148,7 @@ static void add_device(struct tree_writer *writer, const struct device_descripti
 
     enter_folder(writer, SYSFS_CLASS, "");
     add_link(writer, device->name, target);
-    /* With no `dev` file here, the system's libibverbs does not take the device for the kernel's.
-     */
+    /* There is no `dev` file here, so the system's libibverbs ignores the device. */
     enter_folder(writer, SYSFS_VERBS_CLASS, node);
     add_file(writer, "ibdev", device->name);
     snprintf(target, sizeof(target), "../../infiniband/%s/device", device->name);
@@ -156,7 +157,7 @@ static void add_device(struct tree_writer *writer, const struct device_descripti
     add_link(writer, node, "/dev/null");
 }
 
-/* Follows no link, and enters no folder of another user's. */
+/* Removes an entry recursively. Follows no symbolic link, and enters no folder of another user. */
 static void remove_entry(int parent, const char *name) // NOLINT(misc-no-recursion)
 {
     struct stat status;
@@ -189,7 +190,7 @@ int sysfs_tree_create(const struct folder *folder, const struct device_descripti
                       uint32_t count, struct reason *reason)
 {
     struct tree_writer writer = {.folder = -1};
-    mode_t previous = umask(022); /* The folder's permissions decide who may look. */
+    mode_t previous = umask(022); /* The permissions of the daemon's folder control access. */
 
     sysfs_tree_remove(folder);
     record_error(&writer, mkdirat(folder->fd, SYSFS_TREE, 0755));

@@ -6,7 +6,7 @@
 #include "host/report/metrics.h"
 #include "params/network.h"
 
-/* However many ask, the engine is interrupted no more often than this. */
+/* The page is cached this long, which bounds how often scrapers can interrupt the engine. */
 #define PAGE_MAX_AGE_NS (100 * MILLISECOND)
 #define MAX_CONNECTIONS 64
 #define MAX_CONNECTIONS_PER_IP 16
@@ -80,7 +80,9 @@ static enum MHD_Result handle_request(void *exporter, struct MHD_Connection *con
         return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
     if (!is_health && strcmp(path, "/metrics") != 0)
         return send_text(connection, MHD_HTTP_NOT_FOUND, "see /metrics and /healthz\n");
-    /* A fresh page shows that the registry and the engine answer. */
+    /*
+     * The health check also needs a recent page, which proves that the registry and engine respond.
+     */
     if (!refresh_page(exporter))
         return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon is out of memory\n");
     return is_health

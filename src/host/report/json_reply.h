@@ -1,4 +1,7 @@
-/* A reply that carries JSON in a memfd, because the text may be too long for a message. */
+/*
+ * Attaches JSON to a reply in a memfd, because the text may be too long for a message. The
+ * session's thread calls this.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -6,7 +6,7 @@
 #include "host/report/stats_snapshot.h"
 #include "sysfs/real_port.h"
 
-/* A histogram's buckets end at every second doubling: 1.024 us, 4.096 us and so on. */
+/* The bounds of the exported histogram's buckets grow fourfold: 1.024 us, 4.096 us and so on. */
 #define BUCKET_STRIDE (2 << LATENCY_STEP_BITS)
 
 struct counter_metric {
@@ -40,19 +40,19 @@ static const struct counter_metric wire_counters[] = {
     {"received_packets", "Received by a real port", offsetof(struct wire_counts, received_packets)},
 };
 
-/* What a series is about. Each byte of a name takes at most two. */
+/* The labels of one port, account or tenant, and its values. Escaping can double a name's size. */
 struct metric_series {
     char text[8 * LIMIT_NAME_SIZE];
     const void *counters, *row;
 };
 
-/* The subjects of one kind, which is the second word of their metrics' names. */
+/* The series of one kind, such as "tenant". Its metrics are named fairverbs_KIND_NAME. */
 struct metric_family {
     FILE *page;
     const char *kind;
     size_t count;
     struct metric_series series[METRICS_MAX_ROWS];
-    char name[128]; /* Of the metric that is being written. */
+    char name[128]; /* The metric that is being written. */
 };
 
 static void begin_kind(struct metric_family *family, const char *kind)
@@ -72,7 +72,7 @@ static char *add_label(char *end, const char *label, const char *value)
     return stpcpy(end, "\"");
 }
 
-/* Returns the end of its labels. A device's name needs no escape. */
+/* Returns the end of the new series' labels. A device's name needs no escaping. */
 static char *add_series(struct metric_family *family, const char *device, uint32_t port,
                         const void *counters, const void *row)
 {

@@ -1,4 +1,7 @@
-/* The answer to REQUEST_LIST_RULES: which rules of the configuration file have matched a client. */
+/*
+ * Answers REQUEST_LIST_RULES: which rules of the configuration file have matched a client. The
+ * session's thread calls this, and it takes the registry's lock.
+ */
 #pragma once
 
 #include "host/nic/control/command.h"

@@ -26,7 +26,10 @@ static void describe_tenant(const struct tenant *tenant, struct tenant_status *r
     memcpy(row->account, tenant->account->name, sizeof(row->account));
 }
 
-/* The header's count is the room that there is, until this sets it. */
+/*
+ * On entry, the header's `gate_count` is the capacity of `status->gates`. On return it is the
+ * number of gates.
+ */
 static void list_gates(const struct registry *registry, struct status *status)
 {
     uint32_t capacity = status->header.gate_count, *count = &status->header.gate_count;
@@ -41,7 +44,7 @@ static void list_gates(const struct registry *registry, struct status *status)
     }
 }
 
-/* On the engine's thread. */
+/* Runs on the engine's thread. Tenants that the caller may not see still count in the totals. */
 static void read_counters(void *argument)
 {
     const struct stats_snapshot *snapshot = argument;
@@ -64,7 +67,10 @@ static void read_counters(void *argument)
     list_gates(registry, status);
 }
 
-/* So that the engine meets no fresh page. */
+/*
+ * Fills in the rows' names and terms beforehand, so that the engine's thread takes no page fault on
+ * the rows.
+ */
 static void prepare_rows(const struct stats_snapshot *snapshot)
 {
     struct tenant_status *next = snapshot->status->tenants;

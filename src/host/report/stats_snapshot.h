@@ -1,13 +1,17 @@
 /*
  * A snapshot of every port's and tenant's counters, for status and metrics. Any thread but the
- * engine's may take a snapshot, without holding the registry's lock.
+ * engine's may take a snapshot. The function takes the registry's lock, and reads the counters in
+ * one call on the engine's thread, so that they are consistent.
  */
 #pragma once
 
 #include "host/policy/registry.h"
 #include "ipc/status.h"
 
-/* One account on one port, with the tenants that it has had since it last connected. */
+/*
+ * One account on one port. The counters include the tenants that have ended since the account last
+ * had no connection.
+ */
 struct account_status {
     char name[LIMIT_NAME_SIZE];
     uint32_t port;

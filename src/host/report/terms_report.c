@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Returns NULL if the account has its row. */
+/* Returns NULL if the account already has a row. */
 static struct terms_row *add_account(struct terms_report *report, const struct registry *registry,
                                      const char *name)
 {

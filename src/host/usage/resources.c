@@ -2,16 +2,16 @@
 
 #include "host/nic/wire/wire.h"
 
-/* A connection's socket, its PID namespace, and those that a request or a reply may be carrying. */
+/* A session's socket, its PID namespace, and the descriptors in one request or reply. */
 #define CONNECTION_DESCRIPTORS 4
-/* A stack and its guard, and the page of a gate or a capture. */
+/* The thread's stack and guard page, and the shared memory of a gate or a capture. */
 #define CONNECTION_MAPPINGS 4
 #define CONNECTION_BYTES (256 * KIB)
 #define CONTEXT_DESCRIPTORS 3
-/* Its tables, its keys and its page. */
+/* A context's handle tables, key table and shared page. */
 #define CONTEXT_MAPPINGS 9
 #define CONTEXT_BYTES MIB
-/* For any object but a QP, with its slot in a table. */
+/* The size of any object but a QP, including its slot in a handle table. */
 #define OBJECT_BYTES 512
 #define QP_BYTES (sizeof(struct qp) + PACKET_LARGEST_BYTES + sizeof(struct wire))
 #define BYTES_PER_PAGE_TABLE_BYTE 512

@@ -1,9 +1,15 @@
-/* What a connection and its objects take of the quotas and of the daemon. */
+/*
+ * Computes how much of the quotas and of the daemon's shared resources a session and its objects
+ * use. The session's thread calls this, and needs no lock.
+ */
 #pragma once
 
 #include "host/nic/verbs/directory.h"
 #include "host/usage/usage.h"
 
-/* `context` may be NULL. With a `request`, it is what they take if that succeeds. */
+/*
+ * `context` is NULL if the session has none. With a `request`, returns what the session will use if
+ * that request succeeds.
+ */
 struct resources resources_of(const struct nic *nic, const struct context *context,
                               const struct request *request);

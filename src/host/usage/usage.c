@@ -13,10 +13,10 @@
 #define MAX_THREADS 16384
 #define DEFAULT_MAX_MAP_COUNT 65530
 
-/* With no `control-rate`, while another account has a device open. */
+/* The rate of an account that has no `control-rate`, while another account has a device open. */
 #define DEFAULT_VERBS_PER_S 10000
 #define CPU_PER_VERB_NS (20 * MICROSECOND)
-/* An account may run this far ahead of its budget, which covers most programs' start. */
+/* An account may run this far ahead of its budget, which covers the start of most programs. */
 #define BUDGET_CREDIT_NS SECOND
 #define BUDGET_RECHECK_NS (50 * MILLISECOND)
 
@@ -42,7 +42,7 @@ static uint64_t read_max_map_count(void)
     return count;
 }
 
-/* A part of each is kept back, for the daemon itself and for its operator. */
+/* A part of each resource is kept back for the daemon itself and for operators. */
 void host_usage_init(struct host_usage *host_usage)
 {
     uint64_t descriptors = min_u64(process_limit(RLIMIT_NOFILE), INT32_MAX);
@@ -185,7 +185,7 @@ void session_usage_record(struct session_usage *usage, const struct resources *h
     pthread_mutex_unlock(&usage->host_usage->lock);
 }
 
-/* Returns the budget as it is after that. */
+/* Returns a copy of the budget after the verbs have been taken. */
 static struct bucket take_verbs(struct session_usage *usage, uint64_t count)
 {
     uint64_t now_ns = clock_now_ns();
@@ -199,7 +199,10 @@ static struct bucket take_verbs(struct session_usage *usage, uint64_t count)
     return budget;
 }
 
-/* Each waiter takes its verb first, so they go in the order in which they came. */
+/*
+ * A waiter takes its verb before it waits, so waiters proceed in order of arrival. The wait is cut
+ * into slices so that a change of the rate also affects verbs that are already waiting.
+ */
 void session_usage_await_budget(struct session_usage *usage, int socket)
 {
     struct bucket reservation = take_verbs(usage, 1);

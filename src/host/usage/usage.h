@@ -1,8 +1,9 @@
 /*
- * What each account uses, checked against its quotas and against the daemon's shared resources; and
- * each account's budget of control verbs.
+ * Counts what each account uses, and checks the counts against the account's quotas and the
+ * daemon's shared resources. Also paces each account's control verbs.
  *
- * Any thread but the engine's may call these functions, which take the ledger's lock.
+ * Usage is counted at three levels: a session, its account, and the host. `host_usage.lock`
+ * protects the last two, and these functions take it. Any thread but the engine's may call them.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #include "base/log.h"
 #include "sched/bucket.h"
 
-/* The daemon's resources that all accounts share, by the rule of sched/shared_limit.h. */
+/* The resources that all accounts share. An account may hold no more than remains free. */
 enum shared_resource {
     SHARED_THREADS,
     SHARED_DESCRIPTORS,
@@ -27,28 +28,28 @@ struct resources {
 };
 
 struct host_usage {
-    pthread_mutex_t lock; /* Protects the ledger and every account's usage. */
+    pthread_mutex_t lock; /* Protects this struct and every account's usage. */
     uint64_t sizes[SHARED_COUNT], used[SHARED_COUNT];
-    uint64_t contexts;
-    uint32_t most_paths; /* The descriptors that are set aside for sockets to other hosts. */
+    uint64_t contexts;   /* Open contexts of all accounts. */
+    uint32_t most_paths; /* Descriptors that are set aside for sockets to other hosts. */
 };
 
 /* One account's usage. Zeroed memory is an account that uses nothing. */
 struct account_usage {
-    struct terms terms;
+    struct terms terms; /* A copy of the account's terms, which needs no lock of the registry. */
     uint64_t quotas[LIMIT_PORTS][QUOTA_COUNT];
     uint64_t shared[SHARED_COUNT];
     uint64_t contexts;
-    struct bucket control;
+    struct bucket control; /* The budget of control verbs. One token is one verb. */
 };
 
-/* One connection's part of its account's usage. */
+/* One session's part of its account's usage. Only the session's thread uses it. */
 struct session_usage {
     struct host_usage *host_usage;
     struct account_usage *account_usage;
-    const char *account;
-    bool is_exempt; /* Exempt from the shared limits, so that an operator can always connect. */
-    uint32_t port;  /* It may change while no quota is held. */
+    const char *account; /* The account's name, for messages. */
+    bool is_exempt;      /* From the shared limits, so that an operator can always connect. */
+    uint32_t port;       /* May change only while the session holds no quota. */
     struct resources held;
 };
 
@@ -60,20 +61,29 @@ void account_usage_set_terms(struct host_usage *host_usage, struct account_usage
 struct terms account_usage_read_terms(struct host_usage *host_usage,
                                       const struct account_usage *account_usage);
 
-/* On one port; or, with LIMIT_PORTS, the most that is held of each on any. */
+/*
+ * Reads what the account holds on `port`. With LIMIT_PORTS, reads each quota's highest count on any
+ * port.
+ */
 void account_usage_read_quotas(struct host_usage *host_usage,
                                const struct account_usage *account_usage, uint32_t port,
                                uint64_t held[QUOTA_COUNT]);
 
-/* Returns 0; or -ENOMEM, changing nothing, if some amount would grow past a limit. */
+/*
+ * Sets the session's usage to `wanted`. Returns 0; or -ENOMEM, changing nothing, if an amount would
+ * grow past a limit.
+ */
 int session_usage_reserve(struct session_usage *usage, const struct resources *wanted,
                           struct reason *reason);
 
-/* Records what is really held. */
+/* Sets the session's usage to `held` without checking any limit. */
 void session_usage_record(struct session_usage *usage, const struct resources *held);
 
-/* Waits until the account's budget has room for a verb, or `socket` is hung up. */
+/*
+ * Takes one verb from the account's budget, and waits until that verb is due or the client hangs up
+ * `socket`.
+ */
 void session_usage_await_budget(struct session_usage *usage, int socket);
 
-/* Charges a verb that took much CPU time as several verbs. */
+/* Charges a verb that took much CPU time as several verbs. One of them was charged beforehand. */
 void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns);
