@@ -131,7 +131,7 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
     ports_init(&daemon.ports, nic, settings, &listener->folder);
     host_usage_init(&daemon.host_usage);
     for (uint32_t i = 0; i < nic->link_count; i++)
-        nic->links[i]->most_paths = daemon.host_usage.most_paths / nic->link_count;
+        nic->links[i]->most_paths = daemon.host_usage.path_descriptors / nic->link_count;
     registry_init(&daemon.registry, nic, &daemon.ports, &daemon.host_usage, settings);
 
     int error = policy_start(&daemon.policy, &daemon.registry, &listener->folder, reason);

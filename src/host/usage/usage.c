@@ -57,7 +57,7 @@ void host_usage_init(struct host_usage *host_usage)
                 [SHARED_MEMORY_BYTES] =
                     min_u64(sysconf(_SC_PHYS_PAGES) * getpagesize(), process_limit(RLIMIT_RSS)) / 2,
             },
-        .most_paths = descriptors / 8,
+        .path_descriptors = descriptors / 8,
     };
 }
 

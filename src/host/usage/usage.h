@@ -30,8 +30,8 @@ struct resources {
 struct host_usage {
     pthread_mutex_t lock; /* Protects this struct and every account's usage. */
     uint64_t sizes[SHARED_COUNT], used[SHARED_COUNT];
-    uint64_t contexts;   /* Open contexts of all accounts. */
-    uint32_t most_paths; /* Descriptors that are set aside for sockets to other hosts. */
+    uint64_t contexts;         /* Open contexts of all accounts. */
+    uint32_t path_descriptors; /* Set aside for sockets to other hosts. */
 };
 
 /* One account's usage. Zeroed memory is an account that uses nothing. */
