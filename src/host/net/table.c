@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct host_role {
+struct host_flags {
     bool is_daemon, is_peer;
 };
 
@@ -11,13 +11,13 @@ struct table_builder {
     struct net_table *table;
     const struct intent *intent;
     const struct intent_host *host; /* This host, or NULL if the intent does not list it. */
-    struct host_role *roles;        /* In the order of the intent's hosts. */
+    struct host_flags *flags;       /* In the order of the intent's hosts. */
 };
 
-static struct host_role *role_of(const struct table_builder *builder,
-                                 const struct intent_host *host)
+static struct host_flags *flags_of(const struct table_builder *builder,
+                                   const struct intent_host *host)
 {
-    return &builder->roles[host - builder->intent->hosts];
+    return &builder->flags[host - builder->intent->hosts];
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -46,7 +46,7 @@ static void add_location(const struct table_builder *builder, struct carried_net
                          const struct intent_endpoint *endpoint)
 {
     struct net_table *table = builder->table;
-    struct host_role *role = role_of(builder, endpoint->host);
+    struct host_flags *flags = flags_of(builder, endpoint->host);
     bool is_here = endpoint->host == builder->host;
     struct net_location *location = &network->locations[network->location_count++];
 
@@ -55,8 +55,8 @@ static void add_location(const struct table_builder *builder, struct carried_net
                                       is_here,
                                       endpoint->is_physical,
                                       .is_exposed = endpoint->is_exposed,
-                                      .host_is_daemon = role->is_daemon};
-    role->is_peer |= !net_is_local(location);
+                                      .host_is_daemon = flags->is_daemon};
+    flags->is_peer |= !net_is_local(location);
     network->has_gateway_here |= is_here && endpoint->is_physical;
     if (!is_here) {
         network->hosts[network->host_count++] = location->host;
@@ -123,16 +123,16 @@ static bool list_peers(const struct table_builder *builder)
     size_t count = 1;
 
     for (uint32_t i = 0; i < intent->host_count; i++)
-        count += builder->roles[i].is_peer;
+        count += builder->flags[i].is_peer;
     if (!(table->peers = calloc(count, sizeof(*table->peers))))
         return false;
     for (uint32_t i = 0; i < intent->host_count; i++) {
         struct net_peer *peer = &table->peers[table->peer_count];
 
-        if (!builder->roles[i].is_peer)
+        if (!builder->flags[i].is_peer)
             continue;
         peer->address = intent->hosts[i].address;
-        peer->is_daemon = builder->roles[i].is_daemon;
+        peer->is_daemon = builder->flags[i].is_daemon;
         snprintf(peer->name, sizeof(peer->name), "%s", intent->hosts[i].name);
         table->peer_count++;
         table->daemon_count += peer->is_daemon;
@@ -153,7 +153,7 @@ static bool fill_table(const struct table_builder *builder)
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
         local_count += endpoint->host == host;
-        role_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
+        flags_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
     }
     table->networks = calloc(local_count, sizeof(*table->networks));
     table->endpoints = calloc(local_count, sizeof(*table->endpoints));
@@ -179,11 +179,11 @@ struct net_table *net_table_build(const struct intent *intent, const union ibv_g
 {
     const struct intent_host *host = find_host(intent, addresses, count);
     struct net_table *table = calloc(1, sizeof(*table));
-    struct host_role *roles = calloc(intent->host_count + 1, sizeof(*roles));
+    struct host_flags *flags = calloc(intent->host_count + 1, sizeof(*flags));
     bool is_filled =
-        table && roles && fill_table(&(struct table_builder){table, intent, host, roles});
+        table && flags && fill_table(&(struct table_builder){table, intent, host, flags});
 
-    free(roles);
+    free(flags);
     if (!is_filled) {
         net_table_free(table);
         return NULL;
