@@ -30,8 +30,8 @@ static enum job_outcome run(struct job *job)
     struct turn *turn = &port->engine->turn;
 
     turn->was_throttled = turn->is_throttled;
-    while (!turn->is_throttled && turn_goes_on(turn) &&
-           (load->offset || turn->work < turn->run_limit)) {
+    while (!turn->is_throttled && turn_may_continue(turn) &&
+           (load->offset || turn->work < turn->new_request_limit)) {
         uint64_t size = min_u64(load->size_bytes - load->offset, turn_allowance(turn));
 
         turn->requests += load->offset == 0;
@@ -125,9 +125,10 @@ static void run_for(uint64_t time_ns)
     for (uint64_t end_ns = network.now_ns + time_ns; network.now_ns < end_ns;) {
         nic->engine->now_ns = network.now_ns;
         if (!nic_step(nic))
-            network.now_ns = clamp_u64(
-                min_u64(port_ready_ns(port), timers_next_ns(&nic->engine->deferrable_timers)),
-                network.now_ns + 1, end_ns);
+            network.now_ns =
+                clamp_u64(min_u64(port_ready_ns(port),
+                                  timer_next_deadline_ns(&nic->engine->deferrable_timers)),
+                          network.now_ns + 1, end_ns);
     }
 }
 
@@ -187,13 +188,13 @@ TEST(a_maximum_rate_holds_at_any_rate_and_size)
 TEST(tenants_divide_their_accounts_maximum_by_weight_and_the_rest_goes_to_others)
 {
     open_port(LINK_BPS);
-    struct load *heavy = add(0, MIB, 0), *light = add(0, 8 * KIB, 0), *stranger = add(1, MIB, 0);
+    struct load *heavy = add(0, MIB, 0), *light = add(0, 8 * KIB, 0), *other = add(1, MIB, 0);
     set_tenant(heavy, TERM_WEIGHT, 3);
     set_account(0, TERM_MAX_RATE, 8 * GBIT);
     measure(100 * MILLISECOND);
     expect_near(gbps(heavy), 6);
     expect_near(gbps(light), 2);
-    expect_near(gbps(stranger), 32);
+    expect_near(gbps(other), 32);
     set_tenant(heavy, TERM_MAX_RATE, GBIT);
     measure(100 * MILLISECOND);
     expect_near(gbps(heavy), 1);
@@ -216,17 +217,17 @@ TEST(a_maximum_message_rate_holds)
 TEST(a_minimum_comes_before_weights_and_strict_classes_and_is_no_bonus)
 {
     open_port(LINK_BPS);
-    struct load *assured = add(0, 64 * KIB, 0), *other = add(1, MIB, 56);
+    struct load *guaranteed = add(0, 64 * KIB, 0), *other = add(1, MIB, 56);
     set_account(0, TERM_MIN_RATE, 10 * GBIT);
     measure(50 * MILLISECOND);
-    expect_near(gbps(assured), 20);
+    expect_near(gbps(guaranteed), 20);
     set_account(1, TERM_WEIGHT, 100);
     measure(50 * MILLISECOND);
-    expect_near(gbps(assured), 10);
+    expect_near(gbps(guaranteed), 10);
     set_classes(
         (const char *[]){"tsa", "vendor,vendor,vendor,vendor,vendor,vendor,vendor,strict", NULL});
     measure(50 * MILLISECOND);
-    expect_near(gbps(assured), 10);
+    expect_near(gbps(guaranteed), 10);
     expect_near(gbps(other), 30);
     close_port();
 }
@@ -234,12 +235,12 @@ TEST(a_minimum_comes_before_weights_and_strict_classes_and_is_no_bonus)
 TEST(a_tenants_minimum_comes_out_of_its_accounts_part)
 {
     open_port(LINK_BPS);
-    struct load *assured = add(0, MIB, 0), *sibling = add(0, MIB, 0), *stranger = add(1, MIB, 0);
-    set_tenant(assured, TERM_MIN_RATE, 15 * GBIT);
+    struct load *guaranteed = add(0, MIB, 0), *sibling = add(0, MIB, 0), *other = add(1, MIB, 0);
+    set_tenant(guaranteed, TERM_MIN_RATE, 15 * GBIT);
     measure(50 * MILLISECOND);
-    expect_near(gbps(assured), 15);
+    expect_near(gbps(guaranteed), 15);
     expect_near(gbps(sibling), 5);
-    expect_near(gbps(stranger), 20);
+    expect_near(gbps(other), 20);
     close_port();
 }
 
@@ -262,11 +263,11 @@ TEST(a_strict_class_goes_first_up_to_its_limit_and_ets_classes_share_the_rest)
 TEST(running_traffic_leaves_a_class_that_its_account_may_no_longer_use)
 {
     open_port(LINK_BPS);
-    struct load *climber = add(0, MIB, 56), *other = add(1, MIB, 0);
+    struct load *marked = add(0, MIB, 56), *other = add(1, MIB, 0);
     set_classes(
         (const char *[]){"tsa", "vendor,vendor,vendor,vendor,vendor,vendor,vendor,strict", NULL});
     measure(20 * MILLISECOND);
-    expect_near(gbps(climber), 40);
+    expect_near(gbps(marked), 40);
     set_account(0, TERM_ALLOW_DSCP, 0xff);
     measure(20 * MILLISECOND);
     expect_near(gbps(other), 20);

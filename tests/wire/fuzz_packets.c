@@ -29,13 +29,13 @@ static const char intent_text[] =
     "{\"name\": \"y\", \"host\": \"b\", \"address\": \"10.0.0.2\", \"account\": \"ann\"},"
     "{\"name\": \"z\", \"gateway\": \"a\", \"address\": \"10.0.0.3\"}]}]}";
 
-static struct program programs[2], *program, stranger;
-static struct end ends[TRANSPORTS];
-static const struct end peer = {.program = &stranger, .number = 0x1234};
+static struct program programs[2], *program, remote;
+static struct test_qp qps[TRANSPORTS];
+static const struct test_qp peer = {.program = &remote, .number = 0x1234};
 
 /* The stranger has the secret. */
-static struct tunnel_key strangers_key;
-static uint64_t strangers_sequence;
+static struct tunnel_key remote_key;
+static uint64_t remote_sequence;
 
 static struct keyring *keyring(void)
 {
@@ -44,12 +44,12 @@ static struct keyring *keyring(void)
 
 static void start_incarnation(void)
 {
-    struct tunnel_direction direction = {stranger.host->address, keyring()->host, VXLAN_PORT,
-                                         strangers_key.incarnation};
+    struct tunnel_direction direction = {remote.host->address, keyring()->host, VXLAN_PORT,
+                                         remote_key.incarnation};
 
     direction.incarnation.bytes[0]++;
-    strangers_sequence = 0;
-    REQUIRE(tunnel_derive(keyring()->deriver, &direction, &strangers_key));
+    remote_sequence = 0;
+    REQUIRE(tunnel_mac_derive_key(keyring()->kdf, &direction, &remote_key));
 }
 
 /* There is room for a trailer after the bytes. A `code` below 224 leaves it as a daemon would. */
@@ -57,9 +57,9 @@ static void inject_signed(struct input *input, uint32_t code, const struct addre
                           uint8_t *bytes, uint32_t size)
 {
     if (code >= 224 && code % 4 == 0)
-        strangers_sequence += (uint64_t)(int8_t)take(input, 1) << take(input, 1) % 64;
+        remote_sequence += (uint64_t)(int8_t)take(input, 1) << take(input, 1) % 64;
     REQUIRE(
-        tagger_sign(&keyring()->shared_signer, &strangers_key, strangers_sequence++, bytes, size));
+        tunnel_mac_sign(&keyring()->shared_signer, &remote_key, remote_sequence++, bytes, size));
     size += TUNNEL_TRAILER_BYTES;
     if (code >= 224 && code % 4 == 1)
         spoil(input, bytes + size - TUNNEL_TRAILER_BYTES, TUNNEL_TRAILER_BYTES);
@@ -71,7 +71,7 @@ static void inject_signed(struct input *input, uint32_t code, const struct addre
 /* Its answer is to the challenge that is out, if any is. */
 static void inject_challenge(struct input *input, uint32_t code)
 {
-    struct address_vector av = {stranger.host->address, .port = VXLAN_PORT};
+    struct address_vector av = {remote.host->address, .port = VXLAN_PORT};
     struct vxlan_challenge message = {{{code & 8}}, keyring_find(keyring(), &av.peer)->challenge};
     uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
 
@@ -103,33 +103,33 @@ static void inject_arp(struct input *input, const struct address_vector *av,
 static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uint8_t traffic_class)
 {
     static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
-    struct address_vector av = {stranger.host->address, 50000, traffic_class, .hop_limit = 64};
+    struct address_vector av = {remote.host->address, 50000, traffic_class, .hop_limit = 64};
     struct ip_fields fields = link_fields_in(&program->host->nic->links[0]->socket, &av);
-    uint8_t sealed[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
+    uint8_t payload[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
     uint32_t start = 0, code = program->vport.network ? take(input, 1) : 0;
 
     if (program->vport.network) {
-        fields.source = stranger.vport.address;
+        fields.source = remote.vport.address;
         fields.destination = gid_from_ipv4(htonl(destinations[code < 192 ? 0 : code % 4]));
         start = vxlan_prefix_size(&fields.source);
-        vxlan_write(1, &fields, size, sealed);
+        vxlan_write(1, &fields, size, payload);
     }
     if (code % 16 >= 12)
         inject_arp(input, &av, &fields);
     if (code % 16 == 11)
         inject_challenge(input, take(input, 1));
-    memcpy(sealed + start, bytes, size);
+    memcpy(payload + start, bytes, size);
     if (size >= BTH_BYTES + ICRC_BYTES && traffic_class != UINT8_MAX)
-        icrc_write(&fields, sealed + start, size);
+        icrc_write(&fields, payload + start, size);
     if (code & 16)
-        spoil(input, sealed, start + BTH_BYTES);
+        spoil(input, payload, start + BTH_BYTES);
     if (start)
-        inject_signed(input, take(input, 1), &av, sealed, start + size);
+        inject_signed(input, take(input, 1), &av, payload, start + size);
     else
-        network_inject(program->host, ROCE_UDP_PORT, &av, sealed, size);
+        network_inject(program->host, ROCE_UDP_PORT, &av, payload, size);
 }
 
-static void inject_bytes(struct input *input, const struct end *end)
+static void inject_bytes(struct input *input, const struct test_qp *local)
 {
     uint8_t bytes[PACKET_LARGEST_BYTES + 8] = {0};
     uint32_t size = take(input, 2) % sizeof(bytes);
@@ -137,34 +137,34 @@ static void inject_bytes(struct input *input, const struct end *end)
     for (uint32_t i = 0, count = take(input, 1) % 48; i < count; i++)
         bytes[i] = take(input, 1);
     if (bytes[4] % 2 == 0)
-        memcpy(bytes + 4, &(uint32_t){htonl(end->number)}, sizeof(uint32_t));
+        memcpy(bytes + 4, &(uint32_t){htonl(local->number)}, sizeof(uint32_t));
     inject(input, bytes, size, take(input, 1));
 }
 
-static void inject_packet(struct input *input, const struct end *end)
+static void inject_packet(struct input *input, const struct test_qp *local)
 {
     static const uint8_t opcode_bases[TRANSPORTS] = {0x00, 0x20, 0x60};
     uint8_t bytes[PACKET_LARGEST_BYTES] = {0, 0, 0xff, 0xff};
-    uint32_t mtu = mtu_bytes(end->qp->attributes.path_mtu);
+    uint32_t mtu = mtu_bytes(local->qp->attributes.path_mtu);
     uint32_t code = take(input, 1), flags = take(input, 1);
     struct packet packet;
     uint32_t size = 16;
 
     /* The reader knows the layouts: the shortest size that it takes has no payload. */
-    bytes[0] = code % 32 == 31 ? 0x81 : opcode_bases[end - ends] | code % 32;
+    bytes[0] = code % 32 == 31 ? 0x81 : opcode_bases[local - qps] | code % 32;
     while (size <= 48 && !packet_read(&packet, bytes, size))
         size += 4;
     if (size > 48)
         return;
 
-    const struct wire *wire = end->qp->wire;
+    const struct wire *wire = local->qp->wire;
     uint32_t due = packet.kind.role == ROLE_REQUEST ? wire->responder.receiver.expected
                                                     : wire->requester.sender.unanswered;
-    packet.qpn = end->number;
+    packet.qpn = local->number;
     packet.psn = psn_add(due, flags % 4 ? 0 : (uint32_t)(int8_t)take(input, 1) << flags / 64 * 5);
     packet.wants_ack = flags & 4;
     packet.syndrome = take(input, 1);
-    packet.qkey = QUEUE_KEY + (code >= 224);
+    packet.qkey = TEST_QKEY + (code >= 224);
     packet.remote.lkey = packet.immediate = program->key + (code >= 224);
     packet.remote.addr = SPAN_START + take(input, 2);
     packet.remote.length = take_size(input, mtu) << (flags % 64 == 63 ? 16 : 0);
@@ -174,55 +174,55 @@ static void inject_packet(struct input *input, const struct end *end)
     inject(input, bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
 }
 
-static void post(struct input *input, struct end *end)
+static void post(struct input *input, struct test_qp *local)
 {
-    uint32_t mtu = mtu_bytes(end->qp->attributes.path_mtu);
+    uint32_t mtu = mtu_bytes(local->qp->attributes.path_mtu);
     struct work work = {.opcode = take(input, 1) % 10, .offset = SPAN_START + take(input, 2)};
 
     work.size = verb_is_atomic(work.opcode) ? sizeof(uint64_t) : take_size(input, mtu);
-    if (end_has_room(end))
-        end_post(end, &peer, work);
+    if (test_qp_has_room(local))
+        test_qp_post_send(local, &peer, work);
 }
 
 /* A tenant may change a request while it is out. */
-static void scribble(struct input *input, const struct end *end)
+static void corrupt_wqe(struct input *input, const struct test_qp *local)
 {
-    const struct ring *ring = &end->qp->memory.send;
-    uint8_t *entry = ring_entry(ring, end->sends - 1 - take(input, 1) % 4);
+    const struct ring *ring = &local->qp->memory.send;
+    uint8_t *entry = ring_entry(ring, local->sends - 1 - take(input, 1) % 4);
     uint32_t offset = take(input, 1) % ring->stride;
 
     entry[offset] = take(input, 1);
 }
 
-static void let_run(uint64_t most_ns)
+static void run_engine(uint64_t most_ns)
 {
     for (int i = 0; i < 3; i++) {
         network_tick(most_ns);
-        program_copy(program);
+        program_serve_staging(program);
     }
 }
 
 static void take_step(struct input *input)
 {
     uint32_t code = take(input, 1);
-    struct end *end = &ends[code % 4 % TRANSPORTS];
+    struct test_qp *local = &qps[code % 4 % TRANSPORTS];
 
     switch (code / 4 % 8) {
     case 0:
-        inject_bytes(input, end);
+        inject_bytes(input, local);
         break;
     case 1:
-        post(input, end);
+        post(input, local);
         break;
     case 2:
-        if (end->receives < QUEUE_DEPTH)
-            end_post_receive(end, SPAN_START + take(input, 2), 256 * (code / 32 + 1) * 8);
+        if (local->receives < QUEUE_DEPTH)
+            test_qp_post_receive(local, SPAN_START + take(input, 2), 256 * (code / 32 + 1) * 8);
         break;
     case 3:
-        code < 224 ? let_run(MICROSECOND << code / 32 * 3) : scribble(input, end);
+        code < 224 ? run_engine(MICROSECOND << code / 32 * 3) : corrupt_wqe(input, local);
         break;
     default:
-        inject_packet(input, end);
+        inject_packet(input, local);
     }
     if (code & 32)
         network_tick(MICROSECOND);
@@ -239,8 +239,8 @@ static void set_up(void)
     REQUIRE(!tunnel_attach_vport(&vport, &host->nic->overlay, "x", &reason));
     program_open(&programs[0], host, MEMORY_BYTES - SPAN_BYTES / 2);
     program_open_at(&programs[1], host, vport, MEMORY_BYTES - SPAN_BYTES / 2);
-    stranger.host = &network.hosts[1];
-    stranger.host->is_unplugged = true;
+    remote.host = &network.hosts[1];
+    remote.host->is_unplugged = true;
 }
 
 /* Whatever the last input did to the tunnel, a restarted peer must be able to bring it up. */
@@ -249,46 +249,46 @@ static void bring_tunnel_up(struct input *input)
     start_incarnation();
     for (int i = 0; i < 2; i++) {
         inject_challenge(input, 8);
-        while (!list_is_empty(&program->host->parsed))
-            let_run(MICROSECOND);
+        while (!list_is_empty(&program->host->arrived))
+            run_engine(MICROSECOND);
     }
 
-    const struct tunnel_peer *daemon = keyring_find(keyring(), &stranger.host->address);
-    REQUIRE(memcmp(&daemon->receiving_key, &strangers_key, sizeof(strangers_key)) == 0);
+    const struct tunnel_peer *tunnel_peer = keyring_find(keyring(), &remote.host->address);
+    REQUIRE(memcmp(&tunnel_peer->receiving_key, &remote_key, sizeof(remote_key)) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct input input = {bytes, size};
-    struct ibv_qp_attr attributes = usual_attributes();
+    struct ibv_qp_attr attributes = test_qp_default_attributes();
 
     if (!program)
         set_up();
     program = &programs[take(&input, 1) % 2];
     if (program->vport.network)
         bring_tunnel_up(&input);
-    stranger.vport =
+    remote.vport =
         (struct vport){gid_from_ipv4(htonl(0x0a000002)), program->vport.network, .account = ""};
     attributes.path_mtu = IBV_MTU_256 + take(&input, 1) % 5;
     attributes.sq_psn = attributes.rq_psn = PSN_MASK - 2;
     attributes.max_rd_atomic = 2;
     attributes.rnr_retry = attributes.retry_cnt = 2;
     for (int i = 0; i < TRANSPORTS; i++) {
-        end_open(&ends[i], program, IBV_QPT_RC + i);
-        end_connect(&ends[i], &peer, attributes);
+        test_qp_create(&qps[i], program, IBV_QPT_RC + i);
+        test_qp_connect(&qps[i], &peer, attributes);
     }
     while (input.size)
         take_step(&input);
-    while (!list_is_empty(&program->host->parsed))
-        let_run(MICROSECOND);
+    while (!list_is_empty(&program->host->arrived))
+        run_engine(MICROSECOND);
     for (int i = 0; i < TRANSPORTS; i++)
-        end_destroy(&ends[i]);
-    let_run(MICROSECOND);
+        test_qp_destroy(&qps[i]);
+    run_engine(MICROSECOND);
 
     const struct link *link = program->host->nic->links[0];
-    REQUIRE(program_guards_are_whole(program));
+    REQUIRE(program_guards_are_intact(program));
     if (link->inbox.rx_packets_in_use || link->inbox.rx_buffers_in_use || link->outbox.count ||
-        !list_is_empty(&link->peers) || program->tenant.queued_jobs > 1 ||
+        !list_is_empty(&link->hosts) || program->tenant.queued_jobs > 1 ||
         program->tenant.backlog.packets)
         abort();
     return 0;

@@ -9,12 +9,12 @@
 #include "host/nic/nic.h"
 
 #define MOST_DESCRIPTORS 1024
-#define USUAL_RATE_BPS UINT64_C(25000000000)
-#define USUAL_WORK_PER_NS 28
+#define DEFAULT_RATE_BPS UINT64_C(25000000000)
+#define DEFAULT_WORK_PER_NS 28
 #define FRAME_OVERHEAD_BYTES 66
 #define LONGEST_EXTRA_DELAY_NS (100 * MICROSECOND)
 #define RECEIVE_CALL_NS 300
-#define RECEIVE_RUN_PACKETS 15
+#define RECEIVE_BATCH_PACKETS 15
 
 enum stage {
     LEAVING,
@@ -22,8 +22,8 @@ enum stage {
     ARRIVING,
 };
 
-struct flight {
-    struct heap_node place; /* The key is when its stage ends. */
+struct sim_packet {
+    struct heap_node node; /* The key is when its stage ends. */
     struct list link;
     enum stage stage;
     int fd;
@@ -36,7 +36,7 @@ struct flight {
 
 struct network network;
 
-static struct heap flights;
+static struct heap in_flight;
 static uint32_t unsent_bytes[MOST_DESCRIPTORS];
 
 /* While an engine takes a step, its clock runs ahead by the work that it has done. */
@@ -88,27 +88,28 @@ static bool happens(uint32_t per_mille)
     return per_mille && random_below(&network.random, 1000) < per_mille;
 }
 
-static struct flight *flight_new(struct host *to, uint16_t to_port, const struct address_vector *av,
-                                 const uint8_t *bytes, uint32_t size)
+static struct sim_packet *sim_packet_new(struct host *to, uint16_t to_port,
+                                         const struct address_vector *av, const uint8_t *bytes,
+                                         uint32_t size)
 {
-    struct flight *flight = malloc(sizeof(*flight) + size);
+    struct sim_packet *sim = malloc(sizeof(*sim) + size);
 
-    if (!flight)
+    if (!sim)
         abort();
-    *flight = (struct flight){.to = to, .to_port = to_port, .av = *av, .size = size};
-    memcpy(flight->bytes, bytes, size);
-    return flight;
+    *sim = (struct sim_packet){.to = to, .to_port = to_port, .av = *av, .size = size};
+    memcpy(sim->bytes, bytes, size);
+    return sim;
 }
 
-static void fly(struct flight *flight, enum stage stage, uint64_t until_ns)
+static void schedule(struct sim_packet *sim, enum stage stage, uint64_t until_ns)
 {
-    flight->stage = stage;
-    flight->place.key = until_ns;
-    heap_insert(&flights, &flight->place);
+    sim->stage = stage;
+    sim->node.key = until_ns;
+    heap_insert(&in_flight, &sim->node);
 }
 
 /* Returns when the packet has crossed the hop, or zero if it is dropped. */
-static uint64_t cross(struct hop *hop, struct flight *flight, uint64_t now_ns)
+static uint64_t cross_hop(struct hop *hop, struct sim_packet *sim, uint64_t now_ns)
 {
     uint64_t start_ns = max_u64(hop->free_ns, now_ns);
     uint64_t queued_bytes = (start_ns - now_ns) * hop->rate_bps / (8 * SECOND);
@@ -117,43 +118,42 @@ static uint64_t cross(struct hop *hop, struct flight *flight, uint64_t now_ns)
         network.overflows++;
         return 0;
     }
-    if (hop->mark_bytes && queued_bytes > hop->mark_bytes && (flight->av.traffic_class & ECN_MASK))
-        flight->av.traffic_class |= ECN_CONGESTED;
-    hop->free_ns =
-        start_ns + 8 * SECOND * (flight->size + FRAME_OVERHEAD_BYTES) / hop->rate_bps + 1;
+    if (hop->mark_bytes && queued_bytes > hop->mark_bytes && (sim->av.traffic_class & ECN_MASK))
+        sim->av.traffic_class |= ECN_CONGESTED;
+    hop->free_ns = start_ns + 8 * SECOND * (sim->size + FRAME_OVERHEAD_BYTES) / hop->rate_bps + 1;
     return hop->free_ns;
 }
 
-static void leave(struct flight *flight)
+static void leave_host(struct sim_packet *sim)
 {
-    uint64_t arrival_ns = flight->place.key + network.delay_ns;
+    uint64_t arrival_ns = sim->node.key + network.delay_ns;
 
-    unsent_bytes[flight->fd] -= flight->size;
+    unsent_bytes[sim->fd] -= sim->size;
     if (happens(network.repeated_per_mille))
-        fly(flight_new(flight->to, flight->to_port, &flight->av, flight->bytes, flight->size),
-            AT_SWITCH, arrival_ns + 1 + random_below(&network.random, LONGEST_EXTRA_DELAY_NS));
+        schedule(sim_packet_new(sim->to, sim->to_port, &sim->av, sim->bytes, sim->size), AT_SWITCH,
+                 arrival_ns + 1 + random_below(&network.random, LONGEST_EXTRA_DELAY_NS));
     if (happens(network.delayed_per_mille))
         arrival_ns += random_below(&network.random, LONGEST_EXTRA_DELAY_NS);
     if (happens(network.lost_per_mille))
-        free(flight);
+        free(sim);
     else
-        fly(flight, AT_SWITCH, arrival_ns);
+        schedule(sim, AT_SWITCH, arrival_ns);
 }
 
-static void end_stage(struct flight *flight)
+static void end_stage(struct sim_packet *sim)
 {
     uint64_t crossed_ns;
 
-    heap_remove(&flights, &flight->place);
-    if (flight->stage == LEAVING)
-        leave(flight);
-    else if (flight->stage == ARRIVING)
-        list_append(&flight->to->parsed, &flight->link);
-    else if (flight->to && !flight->to->is_unplugged &&
-             (crossed_ns = cross(&flight->to->in, flight, flight->place.key)))
-        fly(flight, ARRIVING, crossed_ns);
+    heap_remove(&in_flight, &sim->node);
+    if (sim->stage == LEAVING)
+        leave_host(sim);
+    else if (sim->stage == ARRIVING)
+        list_append(&sim->to->arrived, &sim->link);
+    else if (sim->to && !sim->to->is_unplugged &&
+             (crossed_ns = cross_hop(&sim->to->in, sim, sim->node.key)))
+        schedule(sim, ARRIVING, crossed_ns);
     else
-        free(flight);
+        free(sim);
 }
 
 /* Aborts if an engine sends what no engine could read. */
@@ -165,15 +165,15 @@ static bool is_intercepted(const struct host *from, const struct address_vector 
 
     if (size == VXLAN_ARP_BYTES && start && bytes[VXLAN_FRAME_BYTES - 1] == (ETHERTYPE_ARP & 0xff))
         return true;
-    if (network.wiretap && network.wiretap(from, av, bytes, size))
+    if (network.payload_filter && network.payload_filter(from, av, bytes, size))
         return true;
     if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}))
         return false;
-    if (!link_find_daemon(from->nic->overlay.keyring, av))
+    if (!link_find_tunnel_peer(from->nic->overlay.keyring, av))
         end = size;
     if (!packet_read(&packet, bytes + start, end - start))
         abort();
-    return network.spy && network.spy(from, &packet);
+    return network.packet_filter && network.packet_filter(from, &packet);
 }
 
 static void send_packet(const struct udp_socket *udp, const struct address_vector *av,
@@ -184,12 +184,12 @@ static void send_packet(const struct udp_socket *udp, const struct address_vecto
     if (is_intercepted(from, av, bytes, size) || from->is_unplugged)
         return;
 
-    struct flight *flight = flight_new(host_at(&av->peer), av->port, av, bytes, size);
-    flight->fd = udp->fd;
-    flight->av.peer = udp->address.ip;
-    flight->av.port = udp->address.port;
+    struct sim_packet *sim = sim_packet_new(host_at(&av->peer), av->port, av, bytes, size);
+    sim->fd = udp->fd;
+    sim->av.peer = udp->address.ip;
+    sim->av.port = udp->address.port;
     unsent_bytes[udp->fd] += size;
-    fly(flight, LEAVING, cross(&from->out, flight, local_now_ns()));
+    schedule(sim, LEAVING, cross_hop(&from->out, sim, local_now_ns()));
 }
 
 int udp_open(struct udp_socket *udp, const struct udp_address *address)
@@ -210,22 +210,22 @@ void udp_close(const struct udp_socket *udp)
 int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams, uint32_t count)
 {
     step_ns = local_now_ns() + network.send_call_ns;
-    for (const struct udp_datagram *run = datagrams; run < datagrams + count; run++) {
-        for (uint32_t offset = 0; offset < run->size; offset += run->segment_size)
-            send_packet(udp, &run->av, run->bytes + offset,
-                        min_u64(run->segment_size, run->size - offset));
+    for (const struct udp_datagram *batch = datagrams; batch < datagrams + count; batch++) {
+        for (uint32_t offset = 0; offset < batch->size; offset += batch->segment_size)
+            send_packet(udp, &batch->av, batch->bytes + offset,
+                        min_u64(batch->segment_size, batch->size - offset));
     }
     return (int)count;
 }
 
 /* Joins packets as the kernel's GRO does. */
-static bool continues(const struct udp_datagram *run, const struct flight *flight)
+static bool extends_batch(const struct udp_datagram *batch, const struct sim_packet *sim)
 {
-    return flight->size && memcmp(&run->av.peer, &flight->av.peer, 16) == 0 &&
-           run->av.port == flight->av.port && run->av.traffic_class == flight->av.traffic_class &&
-           flight->size <= run->segment_size && run->size % run->segment_size == 0 &&
-           run->size < RECEIVE_RUN_PACKETS * run->segment_size &&
-           run->size + flight->size <= UDP_LARGEST_BYTES;
+    return sim->size && memcmp(&batch->av.peer, &sim->av.peer, 16) == 0 &&
+           batch->av.port == sim->av.port && batch->av.traffic_class == sim->av.traffic_class &&
+           sim->size <= batch->segment_size && batch->size % batch->segment_size == 0 &&
+           batch->size < RECEIVE_BATCH_PACKETS * batch->segment_size &&
+           batch->size + sim->size <= UDP_LARGEST_BYTES;
 }
 
 uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagrams, uint32_t count)
@@ -233,23 +233,23 @@ uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagram
     struct host *host = host_at(&udp->address.ip);
     uint32_t filled = 0;
 
-    list_for_each (flight, &host->parsed, struct flight, link) {
-        if (flight->to_port != udp->address.port)
+    list_for_each (sim, &host->arrived, struct sim_packet, link) {
+        if (sim->to_port != udp->address.port)
             continue;
-        if (!filled || !continues(&datagrams[filled - 1], flight)) {
+        if (!filled || !extends_batch(&datagrams[filled - 1], sim)) {
             if (filled == count)
                 return filled;
             datagrams[filled] =
-                (struct udp_datagram){flight->av, datagrams[filled].bytes, 0, flight->size};
+                (struct udp_datagram){sim->av, datagrams[filled].bytes, 0, sim->size};
             filled++;
             step_start_ns += RECEIVE_CALL_NS;
         }
 
-        struct udp_datagram *run = &datagrams[filled - 1];
-        memcpy(run->bytes + run->size, flight->bytes, flight->size);
-        run->size += flight->size;
-        list_remove(&flight->link);
-        free(flight);
+        struct udp_datagram *batch = &datagrams[filled - 1];
+        memcpy(batch->bytes + batch->size, sim->bytes, sim->size);
+        batch->size += sim->size;
+        list_remove(&sim->link);
+        free(sim);
     }
     return filled;
 }
@@ -275,7 +275,7 @@ int udp_find_interface(const struct udp_socket *udp, char name[IF_NAMESIZE])
 void network_inject(struct host *to, uint16_t port, const struct address_vector *av,
                     const uint8_t *bytes, uint32_t size)
 {
-    list_append(&to->parsed, &flight_new(to, port, av, bytes, size)->link);
+    list_append(&to->arrived, &sim_packet_new(to, port, av, bytes, size)->link);
 }
 
 static void open_host(struct host *host, uint32_t number, bool is_ipv6)
@@ -289,14 +289,14 @@ static void open_host(struct host *host, uint32_t number, bool is_ipv6)
 
     host->address = is_ipv6 ? (union ibv_gid){.raw = {0x20, 0x01, 0x0d, 0xb8, [15] = number}}
                             : gid_from_ipv4(htonl(0xc0000200 + number));
-    host->out.rate_bps = host->in.rate_bps = USUAL_RATE_BPS;
-    list_init(&host->parsed);
+    host->out.rate_bps = host->in.rate_bps = DEFAULT_RATE_BPS;
+    list_init(&host->arrived);
     device.address = (struct udp_address){.ip = host->address, .port = ROCE_UDP_PORT};
     address_assign(&device);
     host->nic = nic_create(&device, 1, &anyone, &reason);
     if (!host->nic)
         abort();
-    host->nic->engine->work_per_ns = USUAL_WORK_PER_NS;
+    host->nic->engine->work_per_ns = DEFAULT_WORK_PER_NS;
     host->nic->engine->now_ns = network.now_ns;
     port_account_init(&host->account, &host->nic->ports[0]);
 }
@@ -313,11 +313,11 @@ void network_open(uint64_t seed, uint32_t host_count, bool is_ipv6)
 
 void network_close(void)
 {
-    while (flights.least)
-        end_stage(container_of(flights.least, struct flight, place));
+    while (in_flight.least)
+        end_stage(container_of(in_flight.least, struct sim_packet, node));
     for (struct host *host = network.hosts; host < network.hosts + network.host_count; host++) {
-        list_for_each (flight, &host->parsed, struct flight, link)
-            free(flight);
+        list_for_each (sim, &host->arrived, struct sim_packet, link)
+            free(sim);
         nic_destroy(host->nic);
     }
 }
@@ -338,21 +338,21 @@ static uint64_t step(struct host *host)
         host->busy_until_ns = local_now_ns() + (has_worked ? 100 : 0);
         stepping = NULL;
     }
-    return has_worked || !list_is_empty(&host->parsed)
+    return has_worked || !list_is_empty(&host->arrived)
                ? network.now_ns
-               : min_u64(timers_next_ns(&nic->engine->timers),
-                         timers_next_ns(&nic->engine->deferrable_timers));
+               : min_u64(timer_next_deadline_ns(&nic->engine->timers),
+                         timer_next_deadline_ns(&nic->engine->deferrable_timers));
 }
 
 void network_tick(uint64_t most_ns)
 {
     uint64_t due_ns = network.now_ns + most_ns;
 
-    while (flights.least && flights.least->key <= network.now_ns)
-        end_stage(container_of(flights.least, struct flight, place));
+    while (in_flight.least && in_flight.least->key <= network.now_ns)
+        end_stage(container_of(in_flight.least, struct sim_packet, node));
     for (struct host *host = network.hosts; host < network.hosts + network.host_count; host++)
         due_ns = min_u64(due_ns, step(host));
-    if (flights.least)
-        due_ns = min_u64(due_ns, flights.least->key);
+    if (in_flight.least)
+        due_ns = min_u64(due_ns, in_flight.least->key);
     network.now_ns = max_u64(due_ns, network.now_ns + MICROSECOND);
 }

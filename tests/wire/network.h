@@ -25,7 +25,7 @@ struct host {
     struct hop out, in;
     bool is_unplugged;
     uint64_t busy_until_ns;
-    struct list parsed;
+    struct list arrived;
     struct port_account account;
 };
 
@@ -37,10 +37,10 @@ struct network {
     uint32_t lost_per_mille, repeated_per_mille, delayed_per_mille;
     uint64_t overflows; /* Packets that a hop has dropped. */
     /* If set, sees each packet that is sent, and returns whether it is lost. */
-    bool (*spy)(const struct host *from, const struct packet *packet);
+    bool (*packet_filter)(const struct host *from, const struct packet *packet);
     /* The same for the whole UDP payload, challenges included. */
-    bool (*wiretap)(const struct host *from, const struct address_vector *av, const uint8_t *bytes,
-                    uint32_t size);
+    bool (*payload_filter)(const struct host *from, const struct address_vector *av,
+                           const uint8_t *bytes, uint32_t size);
     struct host hosts[MOST_HOSTS];
     uint32_t host_count;
 };

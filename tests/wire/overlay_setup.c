@@ -7,12 +7,12 @@
 #include "host/nic/control/overlay_update.h"
 #include "services/require.h"
 
-static void exchange(struct host *host, struct overlay_update *update)
+static void replace_table(struct host *host, struct overlay_update *update)
 {
-    const struct net_table *former = host->nic->overlay.table;
+    const struct net_table *old = host->nic->overlay.table;
 
     overlay_update_install(host->nic, update);
-    net_table_free((struct net_table *)former);
+    net_table_free((struct net_table *)old);
 }
 
 void overlay_setup_install(struct host *host, const char *intent_text, const char *secret)
@@ -29,7 +29,7 @@ void overlay_setup_install(struct host *host, const char *intent_text, const cha
     REQUIRE(!intent_compile(document, &intent, &reason));
     REQUIRE(!overlay_update_prepare(host->nic, net_table_build(&intent, &host->address, 1), path,
                                     &update, &reason));
-    exchange(host, &update);
+    replace_table(host, &update);
     intent_free(&intent);
     json_decref(document);
     close(fd);
@@ -37,5 +37,5 @@ void overlay_setup_install(struct host *host, const char *intent_text, const cha
 
 void overlay_setup_remove(struct host *host)
 {
-    exchange(host, &(struct overlay_update){.socket.fd = -1});
+    replace_table(host, &(struct overlay_update){.socket.fd = -1});
 }

@@ -19,7 +19,7 @@ static void require(bool condition, const char *what)
     }
 }
 
-struct reply program_try(struct program *program, struct request request, int fd)
+struct reply program_try_verb(struct program *program, struct request request, int fd)
 {
     struct descriptors received = {{fd}, fd >= 0}, sent = {0};
     struct reply reply = {0};
@@ -30,17 +30,17 @@ struct reply program_try(struct program *program, struct request request, int fd
                               .sent = &sent};
 
     reply.error = request.type == REQUEST_OPEN
-                      ? context_open(&program->tenant, &program->vport, &command)
-                      : context_execute(&command);
+                      ? context_verbs_open(&program->tenant, &program->vport, &command)
+                      : context_verbs_execute(&command);
     program->context = command.context;
     descriptors_close(&received);
     descriptors_close(&sent);
     return reply;
 }
 
-static struct reply ask(struct program *program, struct request request, int fd)
+static struct reply run_verb(struct program *program, struct request request, int fd)
 {
-    struct reply reply = program_try(program, request, fd);
+    struct reply reply = program_try_verb(program, request, fd);
 
     require(!reply.error, "have a verb carried out");
     return reply;
@@ -64,25 +64,26 @@ void program_open_at(struct program *program, struct host *host, struct vport vp
 {
     *program = (struct program){.host = host, .vport = vport, .srq = NO_HANDLE};
     port_tenant_init(&program->tenant, &host->nic->ports[0], &host->account, "simulated");
-    ask(program, (struct request){.type = REQUEST_OPEN}, filled_file(sizeof(struct context_page)));
+    run_verb(program, (struct request){.type = REQUEST_OPEN},
+             filled_file(sizeof(struct context_page)));
 
     /* It uses the engine's own mapping. */
     program->arena_segment =
-        ask(program, (struct request){.type = REQUEST_SHARE, .share.size = ARENA_BYTES},
-            filled_file(ARENA_BYTES))
+        run_verb(program, (struct request){.type = REQUEST_SHARE, .share.size = ARENA_BYTES},
+                 filled_file(ARENA_BYTES))
             .handle;
 
     struct segment *segment = table_get(&program->context->segments, program->arena_segment);
     program->arena = segment->base;
     program->memory = program->arena + QUEUES_BYTES + GUARD_BYTES;
-    program->pd = ask(program, (struct request){.type = REQUEST_ALLOC_PD}, -1).handle;
+    program->pd = run_verb(program, (struct request){.type = REQUEST_ALLOC_PD}, -1).handle;
 
     struct register_mr_request region = {.address = (uintptr_t)program->memory,
                                          .size = MEMORY_BYTES,
                                          .pd = program->pd,
                                          .access = EVERY_ACCESS};
     struct reply registered =
-        ask(program, (struct request){.type = REQUEST_REGISTER_MR, .register_mr = region}, -1);
+        run_verb(program, (struct request){.type = REQUEST_REGISTER_MR, .register_mr = region}, -1);
     program->key = registered.number;
     program->mapped = (struct segment){.base = program->memory + mapped_from,
                                        .size = MEMORY_BYTES - mapped_from,
@@ -92,10 +93,10 @@ void program_open_at(struct program *program, struct host *host, struct vport vp
 
 void program_close(struct program *program)
 {
-    context_close(program->context);
+    context_verbs_close(program->context);
 }
 
-bool program_guards_are_whole(const struct program *program)
+bool program_guards_are_intact(const struct program *program)
 {
     static const uint8_t zeros[GUARD_BYTES];
 
@@ -103,7 +104,7 @@ bool program_guards_are_whole(const struct program *program)
            memcmp(program->memory + MEMORY_BYTES, zeros, GUARD_BYTES) == 0;
 }
 
-void program_ring(struct program *program, uint32_t doorbell)
+void program_ring_doorbell(struct program *program, uint32_t doorbell)
 {
     struct context_page *page = program->context->page;
 
@@ -111,7 +112,7 @@ void program_ring(struct program *program, uint32_t doorbell)
     page->doorbell_groups |= UINT64_C(1) << doorbell / 64 / DOORBELL_GROUP_WORDS;
 }
 
-static void land_list(const struct program *program, const uint8_t *bytes)
+static void apply_write_list(const struct program *program, const uint8_t *bytes)
 {
     const struct write_list *list = (const struct write_list *)bytes - 1;
 
@@ -124,7 +125,7 @@ static void land_list(const struct program *program, const uint8_t *bytes)
     }
 }
 
-void program_copy(struct program *program)
+void program_serve_staging(struct program *program)
 {
     struct context_page *page = program->context->page;
 
@@ -136,7 +137,7 @@ void program_copy(struct program *program)
                     range_fits(own - program->memory, request->size, MEMORY_BYTES),
                 "copy outside its region");
         if (request->kind == COPY_IN_LIST)
-            land_list(program, bounce);
+            apply_write_list(program, bounce);
         else if (request->kind == COPY_OUT)
             memcpy(bounce, own, request->size);
         else if (request->kind == COPY_IN || request->kind == COPY_IN_LAST_OF_WRITE)
@@ -144,11 +145,11 @@ void program_copy(struct program *program)
         else
             *(uint64_t *)bounce = operands_apply(
                 (struct operands *)bounce, request->kind == COPY_ADDING, (_Atomic uint64_t *)own);
-        program_ring(program, DOORBELL_COPIES);
+        program_ring_doorbell(program, DOORBELL_COPIES);
     }
 }
 
-struct location program_allot(struct program *program, uint64_t size)
+struct location program_alloc_queue(struct program *program, uint64_t size)
 {
     struct location location = {program->arena_segment, program->arena_used};
 
@@ -160,48 +161,52 @@ struct location program_allot(struct program *program, uint64_t size)
 
 static uint32_t open_cq(struct program *program, struct cq_memory *memory)
 {
-    struct create_cq_request asked = {program_allot(program, cq_memory_size(QUEUE_DEPTH)),
-                                      QUEUE_DEPTH, NO_HANDLE, false};
+    struct create_cq_request args = {program_alloc_queue(program, cq_memory_size(QUEUE_DEPTH)),
+                                     QUEUE_DEPTH, NO_HANDLE, false};
 
-    *memory = cq_memory_at(program->arena + asked.memory.offset, QUEUE_DEPTH);
-    return ask(program, (struct request){.type = REQUEST_CREATE_CQ, .create_cq = asked}, -1).handle;
+    *memory = cq_memory_at(program->arena + args.memory.offset, QUEUE_DEPTH);
+    return run_verb(program, (struct request){.type = REQUEST_CREATE_CQ, .create_cq = args}, -1)
+        .handle;
 }
 
-void end_open(struct end *end, struct program *program, enum ibv_qp_type type)
+void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_qp_type type)
 {
-    struct create_qp_request asked = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, 0},
-                                      .pd = program->pd,
-                                      .srq = type == IBV_QPT_UC ? NO_HANDLE : program->srq,
-                                      .type = type};
+    struct create_qp_request args = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, 0},
+                                     .pd = program->pd,
+                                     .srq = type == IBV_QPT_UC ? NO_HANDLE : program->srq,
+                                     .type = type};
 
-    *end = (struct end){.program = program};
-    asked.send_cq = open_cq(program, &end->sent);
-    asked.receive_cq = open_cq(program, &end->received);
-    asked.memory = program_allot(program, qp_memory_size(type, &asked.capacity));
-    end->qp = table_get(
+    *test_qp = (struct test_qp){.program = program};
+    args.send_cq = open_cq(program, &test_qp->sent);
+    args.receive_cq = open_cq(program, &test_qp->received);
+    args.memory = program_alloc_queue(program, qp_memory_size(type, &args.capacity));
+    test_qp->qp = table_get(
         &program->context->qps,
-        ask(program, (struct request){.type = REQUEST_CREATE_QP, .create_qp = asked}, -1).handle);
-    end->number = end->qp->number;
-    end->cqs[0] = asked.send_cq;
-    end->cqs[1] = asked.receive_cq;
+        run_verb(program, (struct request){.type = REQUEST_CREATE_QP, .create_qp = args}, -1)
+            .handle);
+    test_qp->number = test_qp->qp->number;
+    test_qp->cqs[0] = args.send_cq;
+    test_qp->cqs[1] = args.receive_cq;
 }
 
-void end_destroy(struct end *end)
+void test_qp_destroy(struct test_qp *test_qp)
 {
-    struct program *program = end->program;
+    struct program *program = test_qp->program;
 
-    ask(program, (struct request){.type = REQUEST_DESTROY_QP, .handle = end->qp->handle}, -1);
-    for (size_t i = 0; i < ARRAY_SIZE(end->cqs); i++)
-        ask(program, (struct request){.type = REQUEST_DESTROY_CQ, .handle = end->cqs[i]}, -1);
+    run_verb(program, (struct request){.type = REQUEST_DESTROY_QP, .handle = test_qp->qp->handle},
+             -1);
+    for (size_t i = 0; i < ARRAY_SIZE(test_qp->cqs); i++)
+        run_verb(program, (struct request){.type = REQUEST_DESTROY_CQ, .handle = test_qp->cqs[i]},
+                 -1);
     if (!program->context->qps.count)
         program->arena_used = 0;
 }
 
-struct ibv_qp_attr usual_attributes(void)
+struct ibv_qp_attr test_qp_default_attributes(void)
 {
     return (struct ibv_qp_attr){
         .path_mtu = IBV_MTU_4096,
-        .qkey = QUEUE_KEY,
+        .qkey = TEST_QKEY,
         .rq_psn = PSN_MASK - 100,
         .sq_psn = PSN_MASK - 100,
         .qp_access_flags = EVERY_ACCESS,
@@ -216,7 +221,8 @@ struct ibv_qp_attr usual_attributes(void)
     };
 }
 
-void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr attributes)
+void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
+                     struct ibv_qp_attr attributes)
 {
     const uint32_t to_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
     const uint32_t to_rtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
@@ -233,12 +239,12 @@ void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr att
     attributes.dest_qp_num = peer->number;
     for (int step = 0; step < 3; step++) {
         attributes.qp_state = IBV_QPS_INIT + step;
-        ask(end->program,
-            (struct request){
-                .type = REQUEST_MODIFY_QP,
-                .handle = end->qp->handle,
-                .modify_qp = {attributes, IBV_QP_STATE | masks[end->qp->type][step], 0}},
-            -1);
+        run_verb(test_qp->program,
+                 (struct request){
+                     .type = REQUEST_MODIFY_QP,
+                     .handle = test_qp->qp->handle,
+                     .modify_qp = {attributes, IBV_QP_STATE | masks[test_qp->qp->type][step], 0}},
+                 -1);
     }
 }
 
@@ -253,41 +259,41 @@ static uint32_t scatter(const struct program *program, uint32_t offset, uint32_t
     return 1 + (first < size);
 }
 
-void end_post(struct end *end, const struct end *peer, struct work work)
+void test_qp_post_send(struct test_qp *test_qp, const struct test_qp *peer, struct work work)
 {
-    const struct ring *queue = &end->qp->memory.send;
-    struct send_wqe *wqe = ring_entry(queue, end->sends);
+    const struct ring *queue = &test_qp->qp->memory.send;
+    struct send_wqe *wqe = ring_entry(queue, test_qp->sends);
 
     *wqe = (struct send_wqe){
         .opcode = work.opcode,
         .flags = IBV_SEND_SIGNALED,
-        .count = scatter(end->program, work.offset, work.size, (struct ibv_sge *)(wqe + 1)),
-        .wr_id = end->sends,
+        .count = scatter(test_qp->program, work.offset, work.size, (struct ibv_sge *)(wqe + 1)),
+        .wr_id = test_qp->sends,
         .remote_address = work.remote_offset,
         .rkey = peer->program->key,
         .immediate = work.immediate,
     };
     if (verb_is_atomic(work.opcode))
         *send_wqe_trailer(queue, wqe, struct operands) = work.operands;
-    if (end->qp->type == IBV_QPT_UD) {
+    if (test_qp->qp->type == IBV_QPT_UD) {
         wqe->remote_address = peer->number;
-        wqe->rkey = QUEUE_KEY;
+        wqe->rkey = TEST_QKEY;
         *send_wqe_trailer(queue, wqe, struct route) =
             (struct route){.destination = program_address(peer->program),
-                           .is_local = peer->program->host == end->program->host};
+                           .is_local = peer->program->host == test_qp->program->host};
     }
-    ring_publish(queue, end->sends++);
-    program_ring(end->program, end->qp->handle);
+    ring_publish(queue, test_qp->sends++);
+    program_ring_doorbell(test_qp->program, test_qp->qp->handle);
 }
 
-void end_post_receive(struct end *end, uint32_t offset, uint32_t size)
+void test_qp_post_receive(struct test_qp *test_qp, uint32_t offset, uint32_t size)
 {
-    const struct ring *queue = &end->qp->memory.receive;
-    struct recv_wqe *wqe = ring_entry(queue, end->receives);
+    const struct ring *queue = &test_qp->qp->memory.receive;
+    struct recv_wqe *wqe = ring_entry(queue, test_qp->receives);
 
-    wqe->wr_id = end->receives;
-    wqe->count = scatter(end->program, offset, size, (struct ibv_sge *)(wqe + 1));
-    ring_publish(queue, end->receives++);
+    wqe->wr_id = test_qp->receives;
+    wqe->count = scatter(test_qp->program, offset, size, (struct ibv_sge *)(wqe + 1));
+    ring_publish(queue, test_qp->receives++);
 }
 
 static const struct cqe *poll_one(struct program *program, struct cq_memory *cq, uint32_t *polled)
@@ -297,17 +303,17 @@ static const struct cqe *poll_one(struct program *program, struct cq_memory *cq,
     if (!entry)
         return NULL;
     if (counter_before(program->context->page->copies_done, entry->copy_ticket))
-        program_copy(program);
+        program_serve_staging(program);
     cq->page->polled = ++*polled;
     return entry;
 }
 
-const struct cqe *end_poll_send(struct end *end)
+const struct cqe *test_qp_poll_send(struct test_qp *test_qp)
 {
-    return poll_one(end->program, &end->sent, &end->polled_sends);
+    return poll_one(test_qp->program, &test_qp->sent, &test_qp->polled_sends);
 }
 
-const struct cqe *end_poll_receive(struct end *end)
+const struct cqe *test_qp_poll_receive(struct test_qp *test_qp)
 {
-    return poll_one(end->program, &end->received, &end->polled_receives);
+    return poll_one(test_qp->program, &test_qp->received, &test_qp->polled_receives);
 }

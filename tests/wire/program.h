@@ -5,7 +5,7 @@
 #include "network.h"
 
 #define QUEUE_DEPTH 64
-#define QUEUE_KEY 0x1234
+#define TEST_QKEY 0x1234
 
 /* What is registered. A guard lies on either side of it. */
 #define MEMORY_BYTES (4 * MIB)
@@ -25,7 +25,7 @@ struct program {
 };
 
 /* A QP, with a CQ for each of its queues. */
-struct end {
+struct test_qp {
     struct program *program;
     struct qp *qp;
     uint32_t number, cqs[2];
@@ -59,33 +59,34 @@ static inline union ibv_gid program_address(const struct program *program)
 }
 
 /* `fd` is -1, or a descriptor that goes with the request and is then closed. */
-struct reply program_try(struct program *program, struct request request, int fd);
+struct reply program_try_verb(struct program *program, struct request request, int fd);
 
 /* Zeroed room for a queue, until the last QP is destroyed. */
-struct location program_allot(struct program *program, uint64_t size);
-void program_ring(struct program *program, uint32_t doorbell);
+struct location program_alloc_queue(struct program *program, uint64_t size);
+void program_ring_doorbell(struct program *program, uint32_t doorbell);
 
-bool program_guards_are_whole(const struct program *program);
+bool program_guards_are_intact(const struct program *program);
 
 /* Makes the staged copies that the engine has asked for. */
-void program_copy(struct program *program);
+void program_serve_staging(struct program *program);
 
-void end_open(struct end *end, struct program *program, enum ibv_qp_type type);
-void end_destroy(struct end *end);
+void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_qp_type type);
+void test_qp_destroy(struct test_qp *test_qp);
 
 /* Patient, and with PSNs that soon wrap. */
-struct ibv_qp_attr usual_attributes(void);
-void end_connect(struct end *end, const struct end *peer, struct ibv_qp_attr attributes);
+struct ibv_qp_attr test_qp_default_attributes(void);
+void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
+                     struct ibv_qp_attr attributes);
 
 /* Requests are signalled, and their ids count up from zero. */
-void end_post(struct end *end, const struct end *peer, struct work work);
-void end_post_receive(struct end *end, uint32_t offset, uint32_t size);
+void test_qp_post_send(struct test_qp *test_qp, const struct test_qp *peer, struct work work);
+void test_qp_post_receive(struct test_qp *test_qp, uint32_t offset, uint32_t size);
 
 /* The next completion, or NULL. */
-const struct cqe *end_poll_send(struct end *end);
-const struct cqe *end_poll_receive(struct end *end);
+const struct cqe *test_qp_poll_send(struct test_qp *test_qp);
+const struct cqe *test_qp_poll_receive(struct test_qp *test_qp);
 
-static inline bool end_has_room(const struct end *end)
+static inline bool test_qp_has_room(const struct test_qp *test_qp)
 {
-    return end->sends - end->polled_sends < QUEUE_DEPTH;
+    return test_qp->sends - test_qp->polled_sends < QUEUE_DEPTH;
 }

@@ -11,8 +11,8 @@
 #define MOST_SAMPLES 20000
 #define MEASURED_NS (60 * MILLISECOND)
 
-enum trouble {
-    NO_TROUBLE,
+enum stall {
+    NO_STALL,
     NO_PEER,     /* The other QPs never become ready. */
     NO_RECEIVES, /* They answer with RNR. */
     NO_COPIES,   /* The requester's memory is staged, and it has stopped. */
@@ -24,10 +24,10 @@ struct load {
     enum ibv_qp_type type;
     enum ibv_wr_opcode opcode;
     uint32_t size, depth, qp_count, weight;
-    enum trouble trouble;
+    enum stall stall;
 
     struct program requester, responder;
-    struct end ends[MOST_QPS], peers[MOST_QPS];
+    struct test_qp qps[MOST_QPS], peers[MOST_QPS];
     uint64_t posted_ns, bytes_before;
     uint64_t samples[MOST_SAMPLES];
     uint32_t sample_count;
@@ -61,16 +61,16 @@ static struct load *add_probe(int from, int to)
 static void open_load(struct load *load)
 {
     program_open(&load->requester, &network.hosts[load->from],
-                 load->trouble == NO_COPIES ? MEMORY_BYTES : 0);
+                 load->stall == NO_COPIES ? MEMORY_BYTES : 0);
     program_open(&load->responder, &network.hosts[load->to], 0);
     port_tenant_set_terms(&load->requester.tenant,
                           &(struct terms){.values[TERM_WEIGHT] = load->weight});
     for (uint32_t i = 0; i < load->qp_count; i++) {
-        end_open(&load->ends[i], &load->requester, load->type);
-        end_open(&load->peers[i], &load->responder, load->type);
-        end_connect(&load->ends[i], &load->peers[i], usual_attributes());
-        if (load->trouble != NO_PEER)
-            end_connect(&load->peers[i], &load->ends[i], usual_attributes());
+        test_qp_create(&load->qps[i], &load->requester, load->type);
+        test_qp_create(&load->peers[i], &load->responder, load->type);
+        test_qp_connect(&load->qps[i], &load->peers[i], test_qp_default_attributes());
+        if (load->stall != NO_PEER)
+            test_qp_connect(&load->peers[i], &load->qps[i], test_qp_default_attributes());
     }
 }
 
@@ -79,20 +79,21 @@ static void feed(struct load *load)
     const struct cqe *completion;
 
     for (uint32_t i = 0; i < load->qp_count; i++) {
-        struct end *end = &load->ends[i], *peer = &load->peers[i];
+        struct test_qp *local = &load->qps[i], *peer = &load->peers[i];
 
-        while ((completion = end_poll_send(end))) {
+        while ((completion = test_qp_poll_send(local))) {
             assert_int_equal(completion->status, IBV_WC_SUCCESS);
             if (load->sample_count < MOST_SAMPLES)
                 load->samples[load->sample_count++] = network.now_ns - load->posted_ns;
         }
-        while (end_poll_receive(peer))
+        while (test_qp_poll_receive(peer))
             continue;
-        while (load->opcode == IBV_WR_SEND && load->trouble != NO_RECEIVES &&
+        while (load->opcode == IBV_WR_SEND && load->stall != NO_RECEIVES &&
                peer->receives - peer->polled_receives < QUEUE_DEPTH)
-            end_post_receive(peer, 0, load->size + GRH_BYTES);
-        while (end->sends - end->polled_sends < load->depth) {
-            end_post(end, peer, (struct work){.opcode = load->opcode, .size = load->size});
+            test_qp_post_receive(peer, 0, load->size + GRH_BYTES);
+        while (local->sends - local->polled_sends < load->depth) {
+            test_qp_post_send(local, peer,
+                              (struct work){.opcode = load->opcode, .size = load->size});
             load->posted_ns = network.now_ns;
         }
     }
@@ -213,11 +214,11 @@ TEST(latency_is_kept_beside_a_third_hosts_writes_to_the_server)
 
 TEST(qps_in_trouble_cannot_keep_the_window_from_others)
 {
-    for (enum trouble trouble = NO_PEER; trouble <= NO_COPIES; trouble++) {
+    for (enum stall stall = NO_PEER; stall <= NO_COPIES; stall++) {
         open_slow(AT_SWITCH);
         network.hosts[1].in.rate_bps = 10 * GBIT;
-        add_bulk(0, 1, trouble == NO_COPIES ? IBV_WR_RDMA_READ : IBV_WR_SEND, MOST_QPS)->trouble =
-            trouble;
+        add_bulk(0, 1, stall == NO_COPIES ? IBV_WR_RDMA_READ : IBV_WR_SEND, MOST_QPS)->stall =
+            stall;
 
         const struct load *bulk = add_bulk(0, 1, IBV_WR_RDMA_WRITE, 1);
         measure();

@@ -5,7 +5,7 @@
 #include "unit/unit.h"
 
 #define SLOT_BYTES (20 * KIB)
-#define PATIENCE_NS (30 * SECOND)
+#define TIMEOUT_NS (30 * SECOND)
 
 /* Each program's memory: a word for the peer's atomics, then slots for each use. */
 enum area {
@@ -15,7 +15,7 @@ enum area {
 };
 
 static struct program programs[2];
-static struct end ends[2];
+static struct test_qp qps[2];
 
 static uint32_t slot(enum area area, uint32_t index)
 {
@@ -28,10 +28,10 @@ static void open_pair(uint64_t seed, enum ibv_qp_type type, struct ibv_qp_attr a
     network_open(seed, 2, seed % 2);
     for (int i = 0; i < 2; i++) {
         program_open(&programs[i], &network.hosts[i], mapped_from);
-        end_open(&ends[i], &programs[i], type);
+        test_qp_create(&qps[i], &programs[i], type);
     }
-    end_connect(&ends[0], &ends[1], attributes);
-    end_connect(&ends[1], &ends[0], attributes);
+    test_qp_connect(&qps[0], &qps[1], attributes);
+    test_qp_connect(&qps[1], &qps[0], attributes);
 }
 
 static void close_pair(void)
@@ -42,18 +42,18 @@ static void close_pair(void)
         program_close(&programs[i]);
         assert_int_equal(link->counters.corrupt_packets + link->counters.malformed_packets, 0);
         assert_int_equal(link->inbox.rx_packets_in_use + link->inbox.rx_buffers_in_use, 0);
-        assert_true(list_is_empty(&link->peers));
+        assert_true(list_is_empty(&link->hosts));
     }
     network_close();
 }
 
 static void tick(uint64_t start_ns)
 {
-    assert_true(network.now_ns - start_ns < PATIENCE_NS);
+    assert_true(network.now_ns - start_ns < TIMEOUT_NS);
     network_tick(MILLISECOND);
     for (int i = 0; i < 2; i++) {
         if (random_below(&network.random, 2))
-            program_copy(&programs[i]);
+            program_serve_staging(&programs[i]);
     }
 }
 
@@ -63,11 +63,11 @@ static void pass_time(uint64_t time_ns)
         tick(start_ns);
 }
 
-static enum ibv_wc_status await_send(struct end *end)
+static enum ibv_wc_status await_send(struct test_qp *local)
 {
     const struct cqe *completion;
 
-    for (uint64_t start_ns = network.now_ns; !(completion = end_poll_send(end));)
+    for (uint64_t start_ns = network.now_ns; !(completion = test_qp_poll_send(local));)
         tick(start_ns);
     return completion->status;
 }
@@ -95,7 +95,7 @@ static void expect_filled(const uint8_t *bytes, uint32_t size, uint32_t seed)
 
 /* One direction of random traffic. */
 struct script {
-    struct end *end, *peer;
+    struct test_qp *local, *peer;
     struct work works[RANDOM_REQUESTS];
     uint32_t next_received; /* The request that the next receive is for, or one before it. */
     uint64_t word;          /* What the peer's must hold once all atomics so far have run. */
@@ -113,7 +113,7 @@ static void post_random(struct script *script)
                                                  IBV_WR_RDMA_WRITE_WITH_IMM,
                                                  IBV_WR_ATOMIC_FETCH_AND_ADD};
     static const uint32_t limits[] = {2, 300, 4200, SLOT_BYTES};
-    uint32_t index = script->end->sends;
+    uint32_t index = script->local->sends;
     struct work *work = &script->works[index];
 
     *work = (struct work){
@@ -135,16 +135,16 @@ static void post_random(struct script *script)
     } else if (work->opcode == IBV_WR_RDMA_READ) {
         fill(script->peer->program->memory + work->remote_offset, work->size, index);
     } else {
-        fill(script->end->program->memory + work->offset, work->size, index);
+        fill(script->local->program->memory + work->offset, work->size, index);
     }
-    end_post(script->end, script->peer, *work);
+    test_qp_post_send(script->local, script->peer, *work);
 }
 
 static void check_sent(const struct script *script, const struct cqe *completion)
 {
-    uint32_t index = script->end->polled_sends - 1;
+    uint32_t index = script->local->polled_sends - 1;
     const struct work *work = &script->works[index];
-    const uint8_t *own = script->end->program->memory + work->offset;
+    const uint8_t *own = script->local->program->memory + work->offset;
 
     assert_int_equal(completion->status, IBV_WC_SUCCESS);
     assert_int_equal(completion->wr_id, index);
@@ -158,10 +158,10 @@ static void check_sent(const struct script *script, const struct cqe *completion
 
 static void check_received(struct script *script, const struct cqe *completion)
 {
-    while (script->next_received < script->end->sends &&
+    while (script->next_received < script->local->sends &&
            !operation_find(script->works[script->next_received].opcode)->takes_receive)
         script->next_received++;
-    assert_true(script->next_received < script->end->sends);
+    assert_true(script->next_received < script->local->sends);
 
     uint32_t index = script->next_received++;
     const struct work *work = &script->works[index];
@@ -176,18 +176,18 @@ static void check_received(struct script *script, const struct cqe *completion)
 /* Receives are few and late, so that RNR mixes with the rest. Returns whether there is more. */
 static bool advance_script(struct script *script)
 {
-    struct end *end = script->end, *peer = script->peer;
+    struct test_qp *local = script->local, *peer = script->peer;
     const struct cqe *completion;
 
-    while ((completion = end_poll_receive(peer)))
+    while ((completion = test_qp_poll_receive(peer)))
         check_received(script, completion);
-    while ((completion = end_poll_send(end)))
+    while ((completion = test_qp_poll_send(local)))
         check_sent(script, completion);
-    while (end->sends < RANDOM_REQUESTS && end_has_room(end))
+    while (local->sends < RANDOM_REQUESTS && test_qp_has_room(local))
         post_random(script);
     if (peer->receives - peer->polled_receives < 8 && random_below(&network.random, 4) == 0)
-        end_post_receive(peer, slot(AREA_RECEIVES, peer->receives), SLOT_BYTES);
-    return end->polled_sends < RANDOM_REQUESTS;
+        test_qp_post_receive(peer, slot(AREA_RECEIVES, peer->receives), SLOT_BYTES);
+    return local->polled_sends < RANDOM_REQUESTS;
 }
 
 static void run_scripts(uint64_t seed)
@@ -195,7 +195,7 @@ static void run_scripts(uint64_t seed)
     static const uint32_t mapped_from[] = {0, MEMORY_BYTES, MEMORY_BYTES / 2 + 4 * KIB};
     static const uint32_t per_mille[] = {0, 10, 50, 200};
     static struct script scripts[2];
-    struct ibv_qp_attr attributes = usual_attributes();
+    struct ibv_qp_attr attributes = test_qp_default_attributes();
 
     attributes.path_mtu = IBV_MTU_256 + seed % 5;
     attributes.max_rd_atomic = 1 << seed / 5 % 5;
@@ -204,7 +204,7 @@ static void run_scripts(uint64_t seed)
     network.repeated_per_mille = per_mille[random_below(&network.random, 4)];
     network.delayed_per_mille = per_mille[random_below(&network.random, 4)];
     for (int i = 0; i < 2; i++)
-        scripts[i] = (struct script){.end = &ends[i], .peer = &ends[1 - i]};
+        scripts[i] = (struct script){.local = &qps[i], .peer = &qps[1 - i]};
 
     uint64_t start_ns = network.now_ns;
     for (bool has_more = true; has_more; tick(start_ns)) {
@@ -235,40 +235,40 @@ TEST(every_request_runs_once_and_in_order_whatever_the_link_does)
 static struct {
     uint32_t by_role[ROLE_CONGESTION + 1];
     uint32_t reads_out, most_reads_out;
-    uint32_t answers_to_lose;
+    uint32_t responses_to_lose;
 } seen;
 
-static bool watch(const struct host *from, const struct packet *packet)
+static bool count_packet(const struct host *from, const struct packet *packet)
 {
     seen.by_role[packet->kind.role]++;
     seen.reads_out += packet->kind.role == ROLE_REQUEST && packet->kind.verb == IBV_WR_RDMA_READ;
     seen.reads_out -= packet->kind.role == ROLE_READ_RESPONSE && packet->kind.ends;
     seen.most_reads_out = max_u64(seen.most_reads_out, seen.reads_out);
-    if (from != &network.hosts[1] || !seen.answers_to_lose)
+    if (from != &network.hosts[1] || !seen.responses_to_lose)
         return false;
-    seen.answers_to_lose--;
+    seen.responses_to_lose--;
     return true;
 }
 
-static void open_watched(struct ibv_qp_attr attributes)
+static void open_counted(struct ibv_qp_attr attributes)
 {
     open_pair(2, IBV_QPT_RC, attributes, 0);
     memset(&seen, 0, sizeof(seen));
-    network.spy = watch;
+    network.packet_filter = count_packet;
 }
 
 static void post(enum ibv_wr_opcode opcode, uint32_t size, uint32_t remote_offset)
 {
-    end_post(&ends[0], &ends[1],
-             (struct work){opcode, 0, size, remote_offset, .operands.compare_add = 1});
+    test_qp_post_send(&qps[0], &qps[1],
+                      (struct work){opcode, 0, size, remote_offset, .operands.compare_add = 1});
 }
 
 TEST(one_ack_stands_for_many_packets)
 {
-    open_watched(usual_attributes());
+    open_counted(test_qp_default_attributes());
     network.hosts[0].out.rate_bps = network.hosts[1].in.rate_bps = UINT64_C(200000000000);
     post(IBV_WR_RDMA_WRITE, MEMORY_BYTES, 0);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
     assert_int_equal(seen.by_role[ROLE_REQUEST], MEMORY_BYTES / 4096);
     assert_in_range(seen.by_role[ROLE_ACKNOWLEDGE], 1, seen.by_role[ROLE_REQUEST] / 8);
     close_pair();
@@ -277,14 +277,14 @@ TEST(one_ack_stands_for_many_packets)
 TEST(no_more_reads_are_out_than_the_qp_allows)
 {
     for (uint8_t limit = 1; limit <= LIMIT_READS; limit *= 4) {
-        struct ibv_qp_attr attributes = usual_attributes();
+        struct ibv_qp_attr attributes = test_qp_default_attributes();
 
         attributes.max_rd_atomic = limit;
-        open_watched(attributes);
+        open_counted(attributes);
         for (int i = 0; i < QUEUE_DEPTH; i++)
             post(IBV_WR_RDMA_READ, 100, 0);
         for (int i = 0; i < QUEUE_DEPTH; i++)
-            assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
+            assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
         assert_int_equal(seen.most_reads_out, limit);
         close_pair();
     }
@@ -292,10 +292,10 @@ TEST(no_more_reads_are_out_than_the_qp_allows)
 
 TEST(atomic_whose_answers_are_lost_runs_once)
 {
-    open_watched(usual_attributes());
-    seen.answers_to_lose = 3;
+    open_counted(test_qp_default_attributes());
+    seen.responses_to_lose = 3;
     post(IBV_WR_ATOMIC_FETCH_AND_ADD, sizeof(uint64_t), 0);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
     assert_int_equal(seen.by_role[ROLE_REQUEST], 4);
     assert_int_equal(*(uint64_t *)programs[1].memory, 1);
     assert_int_equal(*(uint64_t *)programs[0].memory, 0);
@@ -305,19 +305,19 @@ TEST(atomic_whose_answers_are_lost_runs_once)
 TEST(silence_fails_a_request_when_its_retries_are_used_up)
 {
     for (uint8_t retries = 0; retries <= 7; retries++) {
-        struct ibv_qp_attr attributes = usual_attributes();
+        struct ibv_qp_attr attributes = test_qp_default_attributes();
         uint64_t budget_ns = (retries + 1) * (UINT64_C(4096) << attributes.timeout);
 
         attributes.retry_cnt = retries;
-        open_watched(attributes);
+        open_counted(attributes);
         network.hosts[1].is_unplugged = true;
         post(IBV_WR_RDMA_WRITE, MIB, 0);
         post(IBV_WR_RDMA_WRITE, 1, 0);
 
         uint64_t start_ns = network.now_ns;
-        assert_int_equal(await_send(&ends[0]), IBV_WC_RETRY_EXC_ERR);
+        assert_int_equal(await_send(&qps[0]), IBV_WC_RETRY_EXC_ERR);
         assert_in_range(network.now_ns - start_ns, budget_ns, budget_ns + 2 * MILLISECOND);
-        assert_int_equal(await_send(&ends[0]), IBV_WC_WR_FLUSH_ERR);
+        assert_int_equal(await_send(&qps[0]), IBV_WC_WR_FLUSH_ERR);
         /* A first window, and then single probes. */
         assert_in_range(seen.by_role[ROLE_REQUEST], retries + 1, 40);
         close_pair();
@@ -326,15 +326,15 @@ TEST(silence_fails_a_request_when_its_retries_are_used_up)
 
 TEST(missing_receive_is_waited_for_as_long_and_as_often_as_the_qps_say)
 {
-    struct ibv_qp_attr attributes = usual_attributes();
+    struct ibv_qp_attr attributes = test_qp_default_attributes();
 
     attributes.min_rnr_timer = 18; /* 5.12 ms */
     attributes.rnr_retry = 3;
-    open_watched(attributes);
+    open_counted(attributes);
     post(IBV_WR_SEND, 100, 0);
 
     uint64_t start_ns = network.now_ns;
-    assert_int_equal(await_send(&ends[0]), IBV_WC_RNR_RETRY_EXC_ERR);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_RNR_RETRY_EXC_ERR);
     assert_in_range(network.now_ns - start_ns, 3 * 5120 * MICROSECOND, 17 * MILLISECOND);
     assert_int_equal(seen.by_role[ROLE_REQUEST], 4);
     close_pair();
@@ -342,27 +342,27 @@ TEST(missing_receive_is_waited_for_as_long_and_as_often_as_the_qps_say)
 
 TEST(lost_refusal_is_repeated_for_a_qp_that_has_failed)
 {
-    open_watched(usual_attributes());
-    seen.answers_to_lose = 2;
+    open_counted(test_qp_default_attributes());
+    seen.responses_to_lose = 2;
     post(IBV_WR_RDMA_WRITE, 100, 0);
     post(IBV_WR_RDMA_WRITE, 100, MEMORY_BYTES);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_REM_ACCESS_ERR);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_REM_ACCESS_ERR);
     close_pair();
 }
 
 TEST(lost_ack_is_repeated_for_a_qp_that_is_gone)
 {
-    open_watched(usual_attributes());
-    seen.answers_to_lose = 2;
-    end_post_receive(&ends[1], 0, 100);
+    open_counted(test_qp_default_attributes());
+    seen.responses_to_lose = 2;
+    test_qp_post_receive(&qps[1], 0, 100);
     post(IBV_WR_SEND, 100, 0);
-    for (uint64_t start_ns = network.now_ns; !end_poll_receive(&ends[1]);)
+    for (uint64_t start_ns = network.now_ns; !test_qp_poll_receive(&qps[1]);)
         tick(start_ns);
-    end_destroy(&ends[1]);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
+    test_qp_destroy(&qps[1]);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
     post(IBV_WR_SEND, 100, 0);
-    assert_int_equal(await_send(&ends[0]), IBV_WC_RETRY_EXC_ERR);
+    assert_int_equal(await_send(&qps[0]), IBV_WC_RETRY_EXC_ERR);
     close_pair();
 }
 
@@ -371,23 +371,23 @@ static void send_unreliably(enum ibv_qp_type type, uint32_t size, uint32_t heade
     const uint32_t count = 500;
     const struct cqe *completion;
 
-    open_pair(3, type, usual_attributes(), 0);
+    open_pair(3, type, test_qp_default_attributes(), 0);
     network.lost_per_mille = network.delayed_per_mille = 50;
     for (uint32_t index = 0; index < count; index++) {
-        while (ends[1].receives - ends[1].polled_receives < QUEUE_DEPTH)
-            end_post_receive(&ends[1], slot(AREA_RECEIVES, ends[1].receives), SLOT_BYTES);
+        while (qps[1].receives - qps[1].polled_receives < QUEUE_DEPTH)
+            test_qp_post_receive(&qps[1], slot(AREA_RECEIVES, qps[1].receives), SLOT_BYTES);
         fill(programs[0].memory, size, index);
-        end_post(&ends[0], &ends[1],
-                 (struct work){IBV_WR_SEND_WITH_IMM, 0, size, .immediate = index});
-        assert_int_equal(await_send(&ends[0]), IBV_WC_SUCCESS);
-        while ((completion = end_poll_receive(&ends[1]))) {
+        test_qp_post_send(&qps[0], &qps[1],
+                          (struct work){IBV_WR_SEND_WITH_IMM, 0, size, .immediate = index});
+        assert_int_equal(await_send(&qps[0]), IBV_WC_SUCCESS);
+        while ((completion = test_qp_poll_receive(&qps[1]))) {
             assert_int_equal(completion->status, IBV_WC_SUCCESS);
             assert_int_equal(completion->size, header_size + size);
             expect_filled(programs[1].memory + slot(AREA_RECEIVES, completion->wr_id) + header_size,
                           size, completion->immediate);
         }
     }
-    assert_in_range(ends[1].polled_receives, count / 3, count - 1);
+    assert_in_range(qps[1].polled_receives, count / 3, count - 1);
     assert_int_equal(programs[0].tenant.counters.resent_packets, 0);
     close_pair();
 }

@@ -32,7 +32,7 @@ struct recording {
 };
 
 static struct program programs[D];
-static struct end ends[D];
+static struct test_qp qps[D];
 static struct recording records[MOST_RECORDS];
 static uint32_t record_count;
 static bool loses_packets;
@@ -80,7 +80,7 @@ static void restart_tunnels(int host)
     install(host, VXLAN_PORT, "", SECRET);
 }
 
-static void open_end(int host, enum ibv_qp_type type)
+static void open_qp(int host, enum ibv_qp_type type)
 {
     struct vport vport = {.account = "ann"};
 
@@ -88,23 +88,23 @@ static void open_end(int host, enum ibv_qp_type type)
                                          (char[]){(char)('a' + host), 0}, &(struct reason){0}),
                      0);
     program_open_at(&programs[host], &network.hosts[host], vport, 0);
-    end_open(&ends[host], &programs[host], type);
+    test_qp_create(&qps[host], &programs[host], type);
 }
 
 static void open_hosts(enum ibv_qp_type type, const char *secret_of_b)
 {
     network_open(1, HOSTS, false);
-    network.wiretap = record_packet;
+    network.payload_filter = record_packet;
     record_count = 0;
     loses_packets = false;
     for (int host = A; host < D; host++) {
         install(host, VXLAN_PORT, "", host == B ? secret_of_b : SECRET);
-        open_end(host, type);
+        open_qp(host, type);
     }
     for (int host = A; host < D; host++) {
-        end_connect(&ends[host], &ends[host == A ? B : A], usual_attributes());
+        test_qp_connect(&qps[host], &qps[host == A ? B : A], test_qp_default_attributes());
         for (int i = 0; i < QUEUE_DEPTH; i++)
-            end_post_receive(&ends[host], 0, 64 * KIB);
+            test_qp_post_receive(&qps[host], 0, 64 * KIB);
     }
     pass_time(MILLISECOND);
 }
@@ -137,7 +137,7 @@ static uint32_t count_received(int host)
     uint32_t count = 0;
 
     pass_time(MILLISECOND);
-    while (end_poll_receive(&ends[host]))
+    while (test_qp_poll_receive(&qps[host]))
         count++;
     return count;
 }
@@ -147,9 +147,9 @@ static struct recording send_datagram(int from, int to)
 {
     uint32_t index = record_count;
 
-    end_post(&ends[from], &ends[to], (struct work){IBV_WR_SEND, .size = MESSAGE_BYTES});
+    test_qp_post_send(&qps[from], &qps[to], (struct work){IBV_WR_SEND, .size = MESSAGE_BYTES});
     pass_time(MILLISECOND);
-    assert_non_null(end_poll_send(&ends[from]));
+    assert_non_null(test_qp_poll_send(&qps[from]));
     while (index < record_count && records[index].size < MESSAGE_BYTES)
         index++;
     assert_true(index < record_count);
@@ -389,10 +389,10 @@ TEST(connection_recovers_on_a_bad_network_after_lost_challenges)
     network.lost_per_mille = network.repeated_per_mille = network.delayed_per_mille = 50;
     for (uint32_t i = 0; i < MIB; i++)
         programs[A].memory[i] = i % 251;
-    end_post(&ends[A], &ends[B], (struct work){IBV_WR_RDMA_WRITE, .size = MIB});
+    test_qp_post_send(&qps[A], &qps[B], (struct work){IBV_WR_RDMA_WRITE, .size = MIB});
     pass_time(SECOND);
 
-    const struct cqe *completion = end_poll_send(&ends[A]);
+    const struct cqe *completion = test_qp_poll_send(&qps[A]);
     assert_true(completion && completion->status == IBV_WC_SUCCESS);
     assert_memory_equal(programs[B].memory, programs[A].memory, MIB);
     assert_int_equal(counters(B)->wrong_tag_packets, 0);

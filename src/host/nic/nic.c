@@ -17,42 +17,42 @@
 static bool poll_links(struct nic *nic)
 {
     struct engine *engine = nic->engine;
-    bool heard = false;
+    bool received = false;
 
     if (likely(!nic->link_count) || (engine->is_busy && engine->now_ns < engine->next_poll_ns))
         return false;
     for (uint32_t i = 0; i < nic->link_count; i++)
-        heard |= receive_poll(nic, nic->links[i]);
+        received |= receive_poll(nic, nic->links[i]);
 
     uint64_t cost_ns = engine_advance_clock(engine);
     engine->next_poll_ns = engine->now_ns + max_u64(cost_ns, POLL_GAP_NS);
-    if (heard) {
+    if (received) {
         engine->counters.receive_ns += cost_ns;
         engine_note_packets(engine);
     }
-    return heard;
+    return received;
 }
 
 static void fire_timers(struct engine *engine, struct heap *timers)
 {
-    if (likely(timers_next_ns(timers) > engine->now_ns))
+    if (likely(timer_next_deadline_ns(timers) > engine->now_ns))
         return;
 
-    engine->woken = NULL;
+    engine->last_woken_job = NULL;
     do {
-        struct timer *timer = container_of(timers->least, struct timer, place);
+        struct timer *timer = container_of(timers->least, struct timer, node);
 
         timer_cancel(timers, timer);
         timer->fire(timer);
-    } while (timers_next_ns(timers) <= engine->now_ns);
+    } while (timer_next_deadline_ns(timers) <= engine->now_ns);
     /*
      * Charge the time spent in timers to the last job that they woke, and not to the next turn. On
      * average that bills the tenant with the most timers.
      */
     uint64_t cost_ns = engine_advance_clock(engine);
     engine->counters.timer_ns += cost_ns;
-    if (engine->woken)
-        job_bill_outside_turn(engine->woken, cost_ns);
+    if (engine->last_woken_job)
+        job_charge_outside_turn(engine->last_woken_job, cost_ns);
 }
 
 /* Gives each ready port a turn. Returns whether any port was ready. */
@@ -72,19 +72,19 @@ static bool serve_ports(struct nic *nic)
 bool nic_step(struct nic *nic)
 {
     struct engine *engine = nic->engine;
-    bool heard = poll_links(nic);
+    bool received = poll_links(nic);
 
     fire_timers(engine, &engine->deferrable_timers);
     fire_timers(engine, &engine->timers);
     doorbell_poller_scan(&engine->poller);
     engine->is_busy = serve_ports(nic);
     staging_publish(engine);
-    return engine->is_busy || heard;
+    return engine->is_busy || received;
 }
 
 static uint64_t next_deadline_ns(const struct nic *nic)
 {
-    uint64_t deadline_ns = timers_next_ns(&nic->engine->timers);
+    uint64_t deadline_ns = timer_next_deadline_ns(&nic->engine->timers);
 
     for (uint32_t i = 0; i < nic->port_count; i++)
         deadline_ns = min_u64(deadline_ns, port_ready_ns(&nic->ports[i]));
@@ -102,7 +102,7 @@ static void *run(void *argument)
     engine->now_ns = clock_now_ns();
     for (;;) {
         if (unlikely(atomic_load_explicit(&engine->calls, memory_order_relaxed))) {
-            engine_answer_calls(engine);
+            engine_run_calls(engine);
             if (engine->stopping)
                 break;
         }

@@ -84,15 +84,15 @@ bool address_has_network(const struct device_description *device)
 }
 
 static const struct device_description *search(const struct device_description *device,
-                                               bool (*suits)(const struct link *, const void *),
+                                               bool (*matches)(const struct link *, const void *),
                                                const void *wanted)
 {
     const struct nic *nic = port_of(device)->nic;
 
-    if (address_link(device) && suits(address_link(device), wanted))
+    if (address_link(device) && matches(address_link(device), wanted))
         return device;
     for (uint32_t i = 0; i < nic->port_count; i++) {
-        if (nic->ports[i].link && suits(nic->ports[i].link, wanted))
+        if (nic->ports[i].link && matches(nic->ports[i].link, wanted))
             return &nic->ports[i].description;
     }
     return NULL;

@@ -19,43 +19,43 @@ static int count_call(const struct command *command)
     return 0;
 }
 
-static int meet_call(const struct command *command)
+static int check_injected_call(const struct command *command)
 {
     return command_run_on_engine(command, count_call);
 }
 
-int context_execute(const struct command *command)
+int context_verbs_execute(const struct command *command)
 {
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
-        [REQUEST_MEET_CALL] = meet_call,
-        [REQUEST_KERNEL_COPIES] = memory_enable_kernel_copies,
-        [REQUEST_SHARE] = memory_share,
-        [REQUEST_UNSHARE] = memory_unshare,
-        [REQUEST_ALLOC_PD] = pd_alloc,
-        [REQUEST_DEALLOC_PD] = pd_dealloc,
-        [REQUEST_REGISTER_MR] = mr_register,
-        [REQUEST_ATTACH_MR] = mr_attach,
-        [REQUEST_DEREGISTER_MR] = mr_deregister,
-        [REQUEST_CREATE_CHANNEL] = channel_create,
-        [REQUEST_DESTROY_CHANNEL] = channel_destroy,
-        [REQUEST_CREATE_CQ] = cq_create,
-        [REQUEST_DESTROY_CQ] = cq_destroy,
-        [REQUEST_CREATE_QP] = qp_create,
-        [REQUEST_MODIFY_QP] = qp_modify,
-        [REQUEST_QUERY_QP] = qp_query,
-        [REQUEST_DESTROY_QP] = qp_destroy,
-        [REQUEST_REREGISTER_MR] = mr_reregister,
-        [REQUEST_ALLOC_MW] = mw_alloc,
-        [REQUEST_DEALLOC_MW] = mw_dealloc,
-        [REQUEST_GROW_CQ] = cq_grow,
-        [REQUEST_MODERATE_CQ] = cq_moderate,
-        [REQUEST_CREATE_SRQ] = srq_create,
-        [REQUEST_ARM_SRQ] = srq_arm,
-        [REQUEST_QUERY_SRQ] = srq_query,
-        [REQUEST_DESTROY_SRQ] = srq_destroy,
-        [REQUEST_FIND_PATH] = ud_find_path,
-        [REQUEST_ATTACH_GROUP] = ud_attach_group,
-        [REQUEST_DETACH_GROUP] = ud_detach_group,
+        [REQUEST_MEET_CALL] = check_injected_call,
+        [REQUEST_KERNEL_COPIES] = memory_verbs_enable_kernel_copies,
+        [REQUEST_SHARE] = memory_verbs_share,
+        [REQUEST_UNSHARE] = memory_verbs_unshare,
+        [REQUEST_ALLOC_PD] = memory_verbs_alloc_pd,
+        [REQUEST_DEALLOC_PD] = memory_verbs_dealloc_pd,
+        [REQUEST_REGISTER_MR] = memory_verbs_register_mr,
+        [REQUEST_ATTACH_MR] = memory_verbs_attach_mr,
+        [REQUEST_DEREGISTER_MR] = memory_verbs_deregister_mr,
+        [REQUEST_CREATE_CHANNEL] = cq_verbs_create_channel,
+        [REQUEST_DESTROY_CHANNEL] = cq_verbs_destroy_channel,
+        [REQUEST_CREATE_CQ] = cq_verbs_create,
+        [REQUEST_DESTROY_CQ] = cq_verbs_destroy,
+        [REQUEST_CREATE_QP] = qp_verbs_create,
+        [REQUEST_MODIFY_QP] = qp_verbs_modify,
+        [REQUEST_QUERY_QP] = qp_verbs_query,
+        [REQUEST_DESTROY_QP] = qp_verbs_destroy,
+        [REQUEST_REREGISTER_MR] = memory_verbs_reregister_mr,
+        [REQUEST_ALLOC_MW] = memory_verbs_alloc_mw,
+        [REQUEST_DEALLOC_MW] = memory_verbs_dealloc_mw,
+        [REQUEST_GROW_CQ] = cq_verbs_grow,
+        [REQUEST_MODERATE_CQ] = cq_verbs_moderate,
+        [REQUEST_CREATE_SRQ] = srq_verbs_create,
+        [REQUEST_ARM_SRQ] = srq_verbs_arm,
+        [REQUEST_QUERY_SRQ] = srq_verbs_query,
+        [REQUEST_DESTROY_SRQ] = srq_verbs_destroy,
+        [REQUEST_FIND_PATH] = ud_verbs_find_path,
+        [REQUEST_ATTACH_GROUP] = ud_verbs_attach_group,
+        [REQUEST_DETACH_GROUP] = ud_verbs_detach_group,
     };
     uint32_t type = command->request->type;
 
@@ -121,10 +121,10 @@ static int acquire_resources(struct context *context, const struct command *comm
     return error;
 }
 
-static void review_contexts(struct context *context)
+static void update_context_count(struct context *context)
 {
     port_tenant_update_class(context->tenant);
-    context->engine->cores.contexts = context->engine->poller.doorbell_count;
+    context->engine->cores.context_count = context->engine->poller.doorbell_count;
     cores_update(&context->engine->cores);
 }
 
@@ -144,10 +144,11 @@ static void link_context(void *argument)
     list_append(&context->tenant->contexts, &context->tenant_link);
     fault_injection_publish(context);
     context->tenant->objects.contexts++;
-    review_contexts(context);
+    update_context_count(context);
 }
 
-int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command)
+int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
+                       struct command *command)
 {
     struct context *context = calloc(1, sizeof(*context));
 
@@ -187,11 +188,11 @@ static void unlink_context(void *argument)
     doorbell_poller_remove(&context->engine->poller, &context->doorbell_job);
     job_cancel(&context->doorbell_job);
     staging_abandon(&context->memory.staging);
-    event_withdraw(&context->async_events, &context->port_event);
+    event_cancel(&context->async_events, &context->port_event);
     list_remove(&context->tenant_link);
     latencies_add(&context->tenant->latencies, &context->page->latencies);
     context->tenant->objects.contexts--;
-    review_contexts(context);
+    update_context_count(context);
 }
 
 /* By the tenant's own verbs, so that there is one way to destroy each kind of object. */
@@ -203,11 +204,11 @@ static void destroy_all(struct context *context, struct table *table, enum reque
 
     for (; request.handle < table->limit; request.handle++) {
         if (table_get(table, request.handle))
-            context_execute(&command);
+            context_verbs_execute(&command);
     }
 }
 
-void context_close(struct context *context)
+void context_verbs_close(struct context *context)
 {
     if (!context)
         return;

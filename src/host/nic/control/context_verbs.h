@@ -7,10 +7,11 @@
 #include "host/nic/control/command.h"
 
 /* Answers REQUEST_OPEN, and sets `command->context`. Returns 0 or a negative errno. */
-int context_open(struct port_tenant *tenant, const struct vport *vport, struct command *command);
+int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
+                       struct command *command);
 
 /* Answers any request that needs an open context. Returns 0 or a negative errno. */
-int context_execute(const struct command *command);
+int context_verbs_execute(const struct command *command);
 
 /* Destroys whatever the tenant left. Takes NULL. */
-void context_close(struct context *context);
+void context_verbs_close(struct context *context);

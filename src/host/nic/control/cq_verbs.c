@@ -5,7 +5,7 @@
 
 #include "host/nic/verbs/cq.h"
 
-int channel_create(const struct command *command)
+int cq_verbs_create_channel(const struct command *command)
 {
     struct context *context = command->context;
     int error = command_reserve_handle(command, &context->channels, "completion channels");
@@ -24,7 +24,7 @@ int channel_create(const struct command *command)
     return error;
 }
 
-int channel_destroy(const struct command *command)
+int cq_verbs_destroy_channel(const struct command *command)
 {
     struct table *channels = &command->context->channels;
     struct comp_channel *channel = table_get(channels, command->request->handle);
@@ -39,19 +39,18 @@ int channel_destroy(const struct command *command)
     return 0;
 }
 
-int cq_create(const struct command *command)
+int cq_verbs_create(const struct command *command)
 {
-    const struct create_cq_request *asked = &command->request->create_cq;
+    const struct create_cq_request *args = &command->request->create_cq;
     struct context *context = command->context;
-    struct comp_channel *channel = table_get(&context->channels, asked->channel);
+    struct comp_channel *channel = table_get(&context->channels, args->channel);
     struct segment *segment;
 
-    if (asked->depth > context_traits(context)->max_cqe ||
-        (!channel && asked->channel != NO_HANDLE))
+    if (args->depth > context_traits(context)->max_cqe || (!channel && args->channel != NO_HANDLE))
         return -EINVAL;
 
     void *start =
-        command_locate_queue(command, asked->memory, cq_memory_size(asked->depth), &segment);
+        command_locate_queue(command, args->memory, cq_memory_size(args->depth), &segment);
     int error =
         start ? command_reserve_handle(command, &context->cqs, "completion queues") : -EINVAL;
     if (error)
@@ -61,10 +60,10 @@ int cq_create(const struct command *command)
     if (!cq)
         return -ENOMEM;
     *cq = (struct cq){
-        .memory = cq_memory_at(start, asked->depth),
+        .memory = cq_memory_at(start, args->depth),
         .channel = channel,
         .context = context,
-        .is_timestamped = asked->is_timestamped,
+        .is_timestamped = args->is_timestamped,
         .segment = segment,
         .ring_segment = segment,
     };
@@ -80,19 +79,19 @@ int cq_create(const struct command *command)
 /* The library carries over the completions that it has not polled. */
 static int switch_ring(const struct command *command)
 {
-    const struct grow_cq_request *asked = &command->request->grow_cq;
+    const struct grow_cq_request *args = &command->request->grow_cq;
     struct cq *cq = table_get(&command->context->cqs, command->request->handle);
     struct segment *segment;
 
-    if (!cq || asked->depth > context_traits(command->context)->max_cqe ||
-        asked->depth <= cq->memory.ring.mask)
+    if (!cq || args->depth > context_traits(command->context)->max_cqe ||
+        args->depth <= cq->memory.ring.mask)
         return -EINVAL;
 
     void *start =
-        command_locate_queue(command, asked->memory, cq_memory_size(asked->depth), &segment);
+        command_locate_queue(command, args->memory, cq_memory_size(args->depth), &segment);
     if (!start)
         return -EINVAL;
-    cq->memory.ring = cq_memory_at(start, asked->depth).ring;
+    cq->memory.ring = cq_memory_at(start, args->depth).ring;
     cq->ring_segment->queues--;
     cq->ring_segment = segment;
     segment->queues++;
@@ -100,7 +99,7 @@ static int switch_ring(const struct command *command)
     return 0;
 }
 
-int cq_grow(const struct command *command)
+int cq_verbs_grow(const struct command *command)
 {
     return command_run_on_engine(command, switch_ring);
 }
@@ -115,7 +114,7 @@ static int set_moderation(const struct command *command)
     return 0;
 }
 
-int cq_moderate(const struct command *command)
+int cq_verbs_moderate(const struct command *command)
 {
     return command_run_on_engine(command, set_moderation);
 }
@@ -125,7 +124,7 @@ static void unlink_cq(void *argument)
     cq_stop(argument);
 }
 
-int cq_destroy(const struct command *command)
+int cq_verbs_destroy(const struct command *command)
 {
     struct context *context = command->context;
     struct cq *cq = table_get(&context->cqs, command->request->handle);

@@ -6,9 +6,9 @@
 
 #include "host/nic/control/command.h"
 
-int channel_create(const struct command *command);
-int channel_destroy(const struct command *command);
-int cq_create(const struct command *command);
-int cq_grow(const struct command *command);
-int cq_moderate(const struct command *command);
-int cq_destroy(const struct command *command);
+int cq_verbs_create_channel(const struct command *command);
+int cq_verbs_destroy_channel(const struct command *command);
+int cq_verbs_create(const struct command *command);
+int cq_verbs_grow(const struct command *command);
+int cq_verbs_moderate(const struct command *command);
+int cq_verbs_destroy(const struct command *command);

@@ -48,7 +48,7 @@ static bool break_if_named(struct qp *qp, const struct fault *fault)
         qp->state == IBV_QPS_RESET || qp->state == IBV_QPS_ERR)
         return false;
     qp_fail(qp);
-    qp_raise(qp, IBV_EVENT_QP_FATAL);
+    qp_raise_event(qp, IBV_EVENT_QP_FATAL);
     return true;
 }
 
@@ -60,7 +60,7 @@ static bool apply_to_qps(struct context *context, const struct fault *fault)
     for (uint32_t handle = 0; handle < context->qps.limit; handle++) {
         struct qp *qp = table_get(&context->qps, handle);
 
-        if (qp && !qp->is_gates) {
+        if (qp && !qp->is_gate_qp) {
             broke |= break_if_named(qp, fault);
             slow_path_update(qp);
         }

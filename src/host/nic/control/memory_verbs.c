@@ -8,7 +8,7 @@
 
 #define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
 
-int memory_share(const struct command *command)
+int memory_verbs_share(const struct command *command)
 {
     struct table *segments = &command->context->segments;
     struct segment *segment;
@@ -29,7 +29,7 @@ int memory_share(const struct command *command)
     return 0;
 }
 
-int memory_unshare(const struct command *command)
+int memory_verbs_unshare(const struct command *command)
 {
     struct context *context = command->context;
     struct segment *segment = table_get(&context->segments, command->request->handle);
@@ -39,7 +39,7 @@ int memory_unshare(const struct command *command)
     if (segment->queues)
         return -EBUSY;
     list_for_each (mr, &segment->mrs, struct mr, segment_link)
-        mr_set_path(mr, NULL, UNMAPPED_NOT_BUSY);
+        mr_set_segment(mr, NULL, UNMAPPED_NOT_BUSY);
     table_remove(&context->segments, command->request->handle);
     context->shared_bytes -= segment->size;
     engine_sync(context->engine);
@@ -47,7 +47,7 @@ int memory_unshare(const struct command *command)
     return 0;
 }
 
-int pd_alloc(const struct command *command)
+int memory_verbs_alloc_pd(const struct command *command)
 {
     struct context *context = command->context;
     int error = command_reserve_handle(command, &context->pds, "protection domains");
@@ -63,7 +63,7 @@ int pd_alloc(const struct command *command)
     return 0;
 }
 
-int pd_dealloc(const struct command *command)
+int memory_verbs_dealloc_pd(const struct command *command)
 {
     struct table *pds = &command->context->pds;
     struct pd *pd = table_get(pds, command->request->handle);
@@ -78,7 +78,7 @@ int pd_dealloc(const struct command *command)
 }
 
 /* Adds a copy of `model` under a new key, and replies with its handle and key. */
-static int mr_add(const struct command *command, const struct mr *model)
+static int mr_add(const struct command *command, const struct mr *initial)
 {
     struct context *context = command->context;
     int error = command_reserve_handle(command, &context->mrs, "memory regions and windows");
@@ -89,7 +89,7 @@ static int mr_add(const struct command *command, const struct mr *model)
     struct mr *mr = malloc(sizeof(*mr));
     if (!mr)
         return -ENOMEM;
-    *mr = *model;
+    *mr = *initial;
     mr->handle = command->reply->handle;
     list_init(&mr->segment_link);
     mr->pd->users++;
@@ -105,22 +105,22 @@ static void mr_remove(struct context *context, uint32_t handle)
     table_remove(&context->mrs, handle);
 }
 
-static bool is_sound(const struct register_mr_request *asked)
+static bool is_valid(const struct register_mr_request *args)
 {
-    return !(asked->access & ~KNOWN_ACCESS) && asked->size <= LIMIT_REGION_BYTES &&
-           asked->cause < UNMAPPED_CAUSE_COUNT &&
-           (!(asked->access & NEEDS_LOCAL_WRITE) || (asked->access & IBV_ACCESS_LOCAL_WRITE)) &&
-           range_fits(asked->address, asked->size, UINT64_MAX) &&
-           range_fits(asked->iova, asked->size, UINT64_MAX);
+    return !(args->access & ~KNOWN_ACCESS) && args->size <= LIMIT_REGION_BYTES &&
+           args->cause < UNMAPPED_CAUSE_COUNT &&
+           (!(args->access & NEEDS_LOCAL_WRITE) || (args->access & IBV_ACCESS_LOCAL_WRITE)) &&
+           range_fits(args->address, args->size, UINT64_MAX) &&
+           range_fits(args->iova, args->size, UINT64_MAX);
 }
 
-static void describe(struct mr *mr, struct pd *pd, const struct register_mr_request *asked)
+static void describe(struct mr *mr, struct pd *pd, const struct register_mr_request *args)
 {
     mr->pd = pd;
-    mr->access = asked->access;
-    mr->iova = asked->iova;
-    mr->size = asked->size;
-    mr->address = asked->address;
+    mr->access = args->access;
+    mr->iova = args->iova;
+    mr->size = args->size;
+    mr->address = args->address;
 }
 
 static void count_registered(struct context *context, uint64_t change_bytes)
@@ -129,24 +129,24 @@ static void count_registered(struct context *context, uint64_t change_bytes)
     context->tenant->objects.registered_bytes += change_bytes;
 }
 
-int mr_register(const struct command *command)
+int memory_verbs_register_mr(const struct command *command)
 {
-    const struct register_mr_request *asked = &command->request->register_mr;
+    const struct register_mr_request *args = &command->request->register_mr;
     struct context *context = command->context;
-    struct pd *pd = table_get(&context->pds, asked->pd);
-    struct mr model = {0};
+    struct pd *pd = table_get(&context->pds, args->pd);
+    struct mr initial = {0};
 
-    if (!pd || !is_sound(asked))
+    if (!pd || !is_valid(args))
         return -EINVAL;
-    model.cause = asked->cause;
-    describe(&model, pd, asked);
+    initial.cause = args->cause;
+    describe(&initial, pd, args);
 
-    int error = mr_add(command, &model);
+    int error = mr_add(command, &initial);
     if (error)
         return error;
-    mr_count_paths(&model, 1);
+    mr_count_bytes(&initial, 1);
     context->tenant->objects.mrs++;
-    count_registered(context, asked->size);
+    count_registered(context, args->size);
     return 0;
 }
 
@@ -159,40 +159,40 @@ static struct mr *find_region(const struct context *context, uint32_t handle)
 
 static int change_region(const struct command *command)
 {
-    const struct register_mr_request *asked = &command->request->register_mr;
+    const struct register_mr_request *args = &command->request->register_mr;
     struct context *context = command->context;
     struct mr *mr = find_region(context, command->request->handle);
-    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct pd *pd = table_get(&context->pds, args->pd);
 
-    if (!mr || !pd || !is_sound(asked))
+    if (!mr || !pd || !is_valid(args))
         return -EINVAL;
     if (mr->bound_mws)
         return -EBUSY;
-    if (!asked->keeps_pages || asked->address != mr->address || asked->size != mr->size)
-        mr_set_path(mr, NULL, asked->cause);
-    mr_count_paths(mr, -1);
+    if (!args->keeps_pages || args->address != mr->address || args->size != mr->size)
+        mr_set_segment(mr, NULL, args->cause);
+    mr_count_bytes(mr, -1);
     mr->pd->users--;
     pd->users++;
-    count_registered(context, asked->size - mr->size);
-    describe(mr, pd, asked);
-    mr_count_paths(mr, 1);
+    count_registered(context, args->size - mr->size);
+    describe(mr, pd, args);
+    mr_count_bytes(mr, 1);
     return 0;
 }
 
-int mr_reregister(const struct command *command)
+int memory_verbs_reregister_mr(const struct command *command)
 {
     return command_run_on_engine(command, change_region);
 }
 
-int mr_attach(const struct command *command)
+int memory_verbs_attach_mr(const struct command *command)
 {
-    const struct attach_mr_request *asked = &command->request->attach_mr;
-    struct mr *mr = find_region(command->context, asked->mr);
-    struct segment *segment = table_get(&command->context->segments, asked->segment);
+    const struct attach_mr_request *args = &command->request->attach_mr;
+    struct mr *mr = find_region(command->context, args->mr);
+    struct segment *segment = table_get(&command->context->segments, args->segment);
 
-    if (!mr || (!segment && asked->segment != NO_HANDLE) || asked->cause >= UNMAPPED_CAUSE_COUNT)
+    if (!mr || (!segment && args->segment != NO_HANDLE) || args->cause >= UNMAPPED_CAUSE_COUNT)
         return -EINVAL;
-    mr_set_path(mr, segment ? segment : mr->segment, asked->cause);
+    mr_set_segment(mr, segment ? segment : mr->segment, args->cause);
     return 0;
 }
 
@@ -204,7 +204,7 @@ static int unlink_region(const struct command *command)
     return 0;
 }
 
-int mr_deregister(const struct command *command)
+int memory_verbs_deregister_mr(const struct command *command)
 {
     struct context *context = command->context;
     struct mr *mr = find_region(context, command->request->handle);
@@ -217,7 +217,7 @@ int mr_deregister(const struct command *command)
         context->qps.count ? command_run_on_engine(command, unlink_region) : unlink_region(command);
     if (error)
         return error;
-    mr_count_paths(mr, -1);
+    mr_count_bytes(mr, -1);
     list_remove(&mr->segment_link);
     mr->pd->users--;
     context->tenant->objects.mrs--;
@@ -226,14 +226,14 @@ int mr_deregister(const struct command *command)
     return 0;
 }
 
-int mw_alloc(const struct command *command)
+int memory_verbs_alloc_mw(const struct command *command)
 {
-    const struct alloc_mw_request *asked = &command->request->alloc_mw;
-    struct pd *pd = table_get(&command->context->pds, asked->pd);
+    const struct alloc_mw_request *args = &command->request->alloc_mw;
+    struct pd *pd = table_get(&command->context->pds, args->pd);
 
-    if (!pd || (asked->type != IBV_MW_TYPE_1 && asked->type != IBV_MW_TYPE_2))
+    if (!pd || (args->type != IBV_MW_TYPE_1 && args->type != IBV_MW_TYPE_2))
         return -EINVAL;
-    return mr_add(command, &(struct mr){.pd = pd, .mw_type = asked->type});
+    return mr_add(command, &(struct mr){.pd = pd, .mw_type = args->type});
 }
 
 static void unlink_mw(void *argument)
@@ -241,7 +241,7 @@ static void unlink_mw(void *argument)
     mw_invalidate(argument);
 }
 
-int mw_dealloc(const struct command *command)
+int memory_verbs_dealloc_mw(const struct command *command)
 {
     struct context *context = command->context;
     struct mr *mw = table_get(&context->mrs, command->request->handle);
@@ -255,7 +255,7 @@ int mw_dealloc(const struct command *command)
     return 0;
 }
 
-int memory_enable_kernel_copies(const struct command *command)
+int memory_verbs_enable_kernel_copies(const struct command *command)
 {
     struct context *context = command->context;
     struct kernel_copier *copier = &context->memory.kernel_copier;

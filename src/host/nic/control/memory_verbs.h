@@ -6,14 +6,14 @@
 
 #include "host/nic/control/command.h"
 
-int memory_share(const struct command *command);
-int memory_unshare(const struct command *command);
-int pd_alloc(const struct command *command);
-int pd_dealloc(const struct command *command);
-int mr_register(const struct command *command);
-int mr_reregister(const struct command *command);
-int mr_attach(const struct command *command);
-int mr_deregister(const struct command *command);
-int mw_alloc(const struct command *command);
-int mw_dealloc(const struct command *command);
-int memory_enable_kernel_copies(const struct command *command);
+int memory_verbs_share(const struct command *command);
+int memory_verbs_unshare(const struct command *command);
+int memory_verbs_alloc_pd(const struct command *command);
+int memory_verbs_dealloc_pd(const struct command *command);
+int memory_verbs_register_mr(const struct command *command);
+int memory_verbs_reregister_mr(const struct command *command);
+int memory_verbs_attach_mr(const struct command *command);
+int memory_verbs_deregister_mr(const struct command *command);
+int memory_verbs_alloc_mw(const struct command *command);
+int memory_verbs_dealloc_mw(const struct command *command);
+int memory_verbs_enable_kernel_copies(const struct command *command);

@@ -42,7 +42,7 @@ int overlay_update_prepare(struct nic *nic, const struct net_table *table, const
     int error = is_open_at(update->link, table->vxlan_port) ? 0 : open_socket(nic, update, reason);
     if (error || !table->daemon_count)
         return error;
-    return keyring_make(&update->keyring, table, nic->overlay.keyring, secret_path, reason);
+    return keyring_create(&update->keyring, table, nic->overlay.keyring, secret_path, reason);
 }
 
 void overlay_update_abandon(struct overlay_update *update)
@@ -52,32 +52,32 @@ void overlay_update_abandon(struct overlay_update *update)
         udp_close(&update->socket);
 }
 
-struct exchange {
+struct swap_call {
     struct overlay *overlay;
     struct overlay_update *update; /* It comes back with the former socket and keyring. */
 };
 
-static void exchange_tables(void *argument)
+static void swap_tables(void *argument)
 {
-    const struct exchange *exchange = argument;
-    struct overlay_update *update = exchange->update;
-    struct overlay *overlay = exchange->overlay;
-    struct udp_socket fresh = update->socket;
-    struct keyring *former = overlay->keyring;
+    const struct swap_call *call = argument;
+    struct overlay_update *update = call->update;
+    struct overlay *overlay = call->overlay;
+    struct udp_socket new_socket = update->socket;
+    struct keyring *old = overlay->keyring;
 
-    if (overlay->link && (overlay->link != update->link || fresh.fd >= 0)) {
+    if (overlay->link && (overlay->link != update->link || new_socket.fd >= 0)) {
         update->socket = overlay->link->tunnel_socket;
         overlay->link->tunnel_socket = (struct udp_socket){.fd = -1};
     } else {
         update->socket.fd = -1;
     }
     overlay->link = update->link;
-    if (fresh.fd >= 0)
-        overlay->link->tunnel_socket = fresh;
+    if (new_socket.fd >= 0)
+        overlay->link->tunnel_socket = new_socket;
     overlay->table = update->table;
     overlay->generation++;
     overlay->keyring = update->keyring;
-    update->keyring = former;
+    update->keyring = old;
     tunnel_auth_restart(overlay);
 }
 
@@ -85,9 +85,9 @@ void overlay_update_install(struct nic *nic, struct overlay_update *update)
 {
     pthread_rwlock_wrlock(&nic->overlay.lock);
     pthread_mutex_lock(&nic->overlay.keyring_lock);
-    engine_call(nic->engine, exchange_tables, &(struct exchange){&nic->overlay, update});
+    engine_call(nic->engine, swap_tables, &(struct swap_call){&nic->overlay, update});
     pthread_mutex_unlock(&nic->overlay.keyring_lock);
     pthread_rwlock_unlock(&nic->overlay.lock);
     overlay_update_abandon(update);
-    qp_acl_enforce_all(nic);
+    qp_acl_reapply_all(nic);
 }

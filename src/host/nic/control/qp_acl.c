@@ -53,7 +53,7 @@ bool qp_acl_update(struct qp *qp)
  * Do not fail a QP that was already denied everything: rdma_cm may not yet have reported the QP's
  * port, which a rule may allow.
  */
-static void enforce(struct qp *qp)
+static void reapply_acl(struct qp *qp)
 {
     const struct qp_acl *acl = &qp->acl;
     bool was_usable =
@@ -61,7 +61,7 @@ static void enforce(struct qp *qp)
 
     if (!vport_is_held(&qp->context->vport, qp->context->nic->overlay.table) ||
         (!qp_acl_update(qp) && was_usable)) {
-        qp_raise(qp, IBV_EVENT_QP_FATAL);
+        qp_raise_event(qp, IBV_EVENT_QP_FATAL);
         qp_fail(qp);
     } else if (qp->context->vport.network) {
         slow_path_update(qp);
@@ -78,42 +78,42 @@ static void sweep_some(void *argument)
     struct sweep *sweep = argument;
     uint32_t end = min_u64(sweep->bucket + BUCKETS_PER_CALL, QP_BUCKETS);
 
-    for (uint32_t reviewed = 0; sweep->bucket < end && reviewed < QPS_PER_CALL; sweep->bucket++) {
+    for (uint32_t checked = 0; sweep->bucket < end && checked < QPS_PER_CALL; sweep->bucket++) {
         for (struct qp *qp = sweep->nic->qps[sweep->bucket]; qp; qp = qp->next_in_bucket) {
-            reviewed += qp->context->vport.network != 0;
+            checked += qp->context->vport.network != 0;
             if (qp_is_ready(qp))
-                enforce(qp);
+                reapply_acl(qp);
         }
     }
 }
 
-void qp_acl_enforce_all(struct nic *nic)
+void qp_acl_reapply_all(struct nic *nic)
 {
     for (struct sweep sweep = {nic, 0}; sweep.bucket < QP_BUCKETS;)
         engine_call(nic->engine, sweep_some, &sweep);
 }
 
-struct service_note {
+struct service_call {
     struct nic *nic;
     const struct vport *vport;
     uint32_t qp_number;
     const struct acl_service *service;
 };
 
-static void note_service(void *argument)
+static void set_service(void *argument)
 {
-    const struct service_note *note = argument;
-    struct qp *qp = directory_find_qp(note->nic, note->qp_number);
+    const struct service_call *call = argument;
+    struct qp *qp = directory_find_qp(call->nic, call->qp_number);
 
-    if (!qp || !vport_equals(&qp->context->vport, note->vport))
+    if (!qp || !vport_equals(&qp->context->vport, call->vport))
         return;
-    qp->acl.service = *note->service;
+    qp->acl.service = *call->service;
     if (qp_is_ready(qp))
-        enforce(qp);
+        reapply_acl(qp);
 }
 
 void qp_acl_set_service(struct nic *nic, const struct vport *vport, uint32_t qp_number,
                         const struct acl_service *service)
 {
-    engine_call(nic->engine, note_service, &(struct service_note){nic, vport, qp_number, service});
+    engine_call(nic->engine, set_service, &(struct service_call){nic, vport, qp_number, service});
 }

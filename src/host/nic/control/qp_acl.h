@@ -14,7 +14,7 @@ bool qp_acl_update(struct qp *qp);
 /* Any thread but the engine's may call the functions below. */
 
 /* Runs the rules for every ready QP, a few in each engine_call(), and fails the forbidden QPs. */
-void qp_acl_enforce_all(struct nic *nic);
+void qp_acl_reapply_all(struct nic *nic);
 
 /* Tells the QP of that number, if it has this vport. */
 void qp_acl_set_service(struct nic *nic, const struct vport *vport, uint32_t qp_number,

@@ -34,7 +34,7 @@ static const struct transition {
 };
 
 /* The attributes that a transport does not have. */
-static uint32_t foreign_attributes(enum ibv_qp_type type)
+static uint32_t unsupported_attributes(enum ibv_qp_type type)
 {
     uint32_t reliable = RETRY_ATTRIBUTES | RESPONDER_ATTRIBUTES;
 
@@ -46,38 +46,38 @@ static uint32_t foreign_attributes(enum ibv_qp_type type)
 static bool is_legal(enum ibv_qp_type type, enum ibv_qp_state from, enum ibv_qp_state to,
                      uint32_t mask)
 {
-    uint32_t foreign = foreign_attributes(type);
+    uint32_t unsupported = unsupported_attributes(type);
 
     mask &= ~IBV_QP_STATE;
     if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
         return mask == 0 && !(from == IBV_QPS_RESET && to == IBV_QPS_ERR);
     for (const struct transition *t = transitions; t < transitions + ARRAY_SIZE(transitions); t++) {
         if (t->from == from && t->to == to)
-            return !(mask & foreign) && (mask & ~t->optional) == (t->required & ~foreign);
+            return !(mask & unsupported) && (mask & ~t->optional) == (t->required & ~unsupported);
     }
     return false;
 }
 
-static bool are_in_range(const struct ibv_qp_attr *asked, uint32_t mask,
+static bool are_in_range(const struct ibv_qp_attr *args, uint32_t mask,
                          const struct device_description *device)
 {
-    const struct ibv_ah_attr *path = &asked->ah_attr;
+    const struct ibv_ah_attr *path = &args->ah_attr;
     const struct {
         uint32_t bit, value, low, high;
     } ranges[] = {
-        {IBV_QP_PKEY_INDEX, asked->pkey_index, 0, 0},
-        {IBV_QP_PORT, asked->port_num, 1, 1},
+        {IBV_QP_PKEY_INDEX, args->pkey_index, 0, 0},
+        {IBV_QP_PORT, args->port_num, 1, 1},
         {IBV_QP_AV, path->port_num, 1, 1},
         {IBV_QP_AV, path->is_global ? path->grh.sgid_index : 0, 0, device->gid_count - 1},
-        {IBV_QP_PATH_MTU, asked->path_mtu, IBV_MTU_256, device_mtu_code(&device->traits)},
-        {IBV_QP_DEST_QPN, asked->dest_qp_num, 0, QPN_MASK},
-        {IBV_QP_TIMEOUT, asked->timeout, 0, 31},
-        {IBV_QP_MIN_RNR_TIMER, asked->min_rnr_timer, 0, 31},
-        {IBV_QP_RETRY_CNT, asked->retry_cnt, 0, 7},
-        {IBV_QP_RNR_RETRY, asked->rnr_retry, 0, RNR_RETRY_FOREVER},
-        {IBV_QP_MAX_QP_RD_ATOMIC, asked->max_rd_atomic, 0, LIMIT_READS},
-        {IBV_QP_MAX_DEST_RD_ATOMIC, asked->max_dest_rd_atomic, 0, LIMIT_READS},
-        {IBV_QP_PATH_MIG_STATE, asked->path_mig_state, IBV_MIG_MIGRATED, IBV_MIG_MIGRATED},
+        {IBV_QP_PATH_MTU, args->path_mtu, IBV_MTU_256, device_mtu_code(&device->traits)},
+        {IBV_QP_DEST_QPN, args->dest_qp_num, 0, QPN_MASK},
+        {IBV_QP_TIMEOUT, args->timeout, 0, 31},
+        {IBV_QP_MIN_RNR_TIMER, args->min_rnr_timer, 0, 31},
+        {IBV_QP_RETRY_CNT, args->retry_cnt, 0, 7},
+        {IBV_QP_RNR_RETRY, args->rnr_retry, 0, RNR_RETRY_FOREVER},
+        {IBV_QP_MAX_QP_RD_ATOMIC, args->max_rd_atomic, 0, LIMIT_READS},
+        {IBV_QP_MAX_DEST_RD_ATOMIC, args->max_dest_rd_atomic, 0, LIMIT_READS},
+        {IBV_QP_PATH_MIG_STATE, args->path_mig_state, IBV_MIG_MIGRATED, IBV_MIG_MIGRATED},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
@@ -89,26 +89,26 @@ static bool are_in_range(const struct ibv_qp_attr *asked, uint32_t mask,
 }
 
 int qp_attributes_check(enum ibv_qp_type type, enum ibv_qp_state state,
-                        const struct modify_qp_request *asked,
+                        const struct modify_qp_request *args,
                         const struct device_description *device)
 {
-    const struct ibv_qp_attr *attributes = &asked->attributes;
-    enum ibv_qp_state to = asked->mask & IBV_QP_STATE ? attributes->qp_state : state;
+    const struct ibv_qp_attr *attributes = &args->attributes;
+    enum ibv_qp_state to = args->mask & IBV_QP_STATE ? attributes->qp_state : state;
 
-    if (asked->mask & IBV_QP_ALT_PATH)
+    if (args->mask & IBV_QP_ALT_PATH)
         return -EOPNOTSUPP;
-    if ((asked->mask & IBV_QP_CUR_STATE) && attributes->cur_qp_state != state)
+    if ((args->mask & IBV_QP_CUR_STATE) && attributes->cur_qp_state != state)
         return -EINVAL;
-    if (!is_legal(type, state, to, asked->mask) || !are_in_range(attributes, asked->mask, device))
+    if (!is_legal(type, state, to, args->mask) || !are_in_range(attributes, args->mask, device))
         return -EINVAL;
     return 0;
 }
 
-void qp_attributes_merge(struct ibv_qp_attr *kept, const struct ibv_qp_attr *asked, uint32_t mask)
+void qp_attributes_merge(struct ibv_qp_attr *current, const struct ibv_qp_attr *args, uint32_t mask)
 {
-#define FIELD(bit, name)                                             \
-    {                                                                \
-        bit, offsetof(struct ibv_qp_attr, name), sizeof(asked->name) \
+#define FIELD(bit, name)                                            \
+    {                                                               \
+        bit, offsetof(struct ibv_qp_attr, name), sizeof(args->name) \
     }
     static const struct {
         uint32_t bit, offset, size;
@@ -135,10 +135,10 @@ void qp_attributes_merge(struct ibv_qp_attr *kept, const struct ibv_qp_attr *ask
 
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
         if (mask & fields[i].bit)
-            memcpy((char *)kept + fields[i].offset, (const char *)asked + fields[i].offset,
+            memcpy((char *)current + fields[i].offset, (const char *)args + fields[i].offset,
                    fields[i].size);
     }
     /* Programs pass random 32-bit numbers, and every device takes the low bits. */
-    kept->rq_psn &= PSN_MASK;
-    kept->sq_psn &= PSN_MASK;
+    current->rq_psn &= PSN_MASK;
+    current->sq_psn &= PSN_MASK;
 }

@@ -5,8 +5,9 @@
 
 /* Returns 0, -EINVAL, or -EOPNOTSUPP for a legal change that the device cannot make. */
 int qp_attributes_check(enum ibv_qp_type type, enum ibv_qp_state state,
-                        const struct modify_qp_request *asked,
+                        const struct modify_qp_request *args,
                         const struct device_description *device);
 
 /* Copies the attributes in `mask`, other than the state. */
-void qp_attributes_merge(struct ibv_qp_attr *kept, const struct ibv_qp_attr *asked, uint32_t mask);
+void qp_attributes_merge(struct ibv_qp_attr *current, const struct ibv_qp_attr *args,
+                         uint32_t mask);

@@ -51,12 +51,12 @@ static void unlink_qp(void *argument)
 
     qp_halt(qp, IBV_QPS_ERR, true);
     multicast_leave_all(&qp->context->nic->groups, qp);
-    event_withdraw(&qp->context->async_events, &qp->async_event);
+    event_cancel(&qp->context->async_events, &qp->async_event);
     directory_remove_qp(qp->context->nic, qp);
     table_remove(&qp->context->qps, qp->handle);
 }
 
-static void count_as_user(struct qp *qp, int change)
+static void add_references(struct qp *qp, int change)
 {
     qp->pd->users += change;
     qp->send_cq->users += change;
@@ -67,23 +67,23 @@ static void count_as_user(struct qp *qp, int change)
     qp->context->tenant->objects.qps += change;
 }
 
-int qp_create(const struct command *command)
+int qp_verbs_create(const struct command *command)
 {
-    const struct create_qp_request *asked = &command->request->create_qp;
+    const struct create_qp_request *args = &command->request->create_qp;
     struct context *context = command->context;
-    struct pd *pd = table_get(&context->pds, asked->pd);
-    struct cq *send_cq = table_get(&context->cqs, asked->send_cq);
-    struct cq *receive_cq = table_get(&context->cqs, asked->receive_cq);
-    struct srq *srq = table_get(&context->srqs, asked->srq);
+    struct pd *pd = table_get(&context->pds, args->pd);
+    struct cq *send_cq = table_get(&context->cqs, args->send_cq);
+    struct cq *receive_cq = table_get(&context->cqs, args->receive_cq);
+    struct srq *srq = table_get(&context->srqs, args->srq);
     struct segment *segment;
 
-    if (!pd || !send_cq || !receive_cq || (!srq && asked->srq != NO_HANDLE) ||
-        !transport_opcodes(asked->type) ||
-        !qp_capacity_is_valid(&asked->capacity, context_traits(context)))
+    if (!pd || !send_cq || !receive_cq || (!srq && args->srq != NO_HANDLE) ||
+        !transport_opcodes(args->type) ||
+        !qp_capacity_is_valid(&args->capacity, context_traits(context)))
         return -EINVAL;
 
-    void *start = command_locate_queue(command, asked->memory,
-                                       qp_memory_size(asked->type, &asked->capacity), &segment);
+    void *start = command_locate_queue(command, args->memory,
+                                       qp_memory_size(args->type, &args->capacity), &segment);
     int error = start ? command_reserve_handle(command, &context->qps, "queue pairs") : -EINVAL;
     if (error)
         return error;
@@ -93,17 +93,17 @@ int qp_create(const struct command *command)
         return -ENOMEM;
     *qp = (struct qp){
         .number = QP_FIRST_NUMBER + arc4random_uniform(QP_LAST_NUMBER - QP_FIRST_NUMBER + 1),
-        .type = asked->type,
+        .type = args->type,
         .handle = command->reply->handle,
         .context = context,
         .pd = pd,
-        .is_managed = asked->is_managed,
-        .is_gates = asked->is_gates,
+        .is_managed = args->is_managed,
+        .is_gate_qp = args->is_gates,
         .send_cq = send_cq,
         .receive_cq = receive_cq,
         .srq = srq,
-        .memory = qp_memory_at(start, asked->type, &asked->capacity),
-        .attributes.cap = asked->capacity,
+        .memory = qp_memory_at(start, args->type, &args->capacity),
+        .attributes.cap = args->capacity,
         .segment = segment,
     };
     job_init(&qp->job, context->tenant, qp_job_run);
@@ -115,20 +115,20 @@ int qp_create(const struct command *command)
         return error;
     }
     choose_transport(qp);
-    count_as_user(qp, 1);
+    add_references(qp, 1);
     engine_call(context->engine, link_qp, qp);
     command->reply->number = qp->number;
     return 0;
 }
 
-int qp_destroy(const struct command *command)
+int qp_verbs_destroy(const struct command *command)
 {
     struct qp *qp = table_get(&command->context->qps, command->request->handle);
 
     if (!qp)
         return -EINVAL;
     engine_call(qp->context->engine, unlink_qp, qp);
-    count_as_user(qp, -1);
+    add_references(qp, -1);
     wire_close(qp->wire);
     free(qp);
     return 0;
@@ -137,7 +137,7 @@ int qp_destroy(const struct command *command)
 /* The engine may fail a QP at any moment, so a change is checked and made on its thread. */
 struct qp_change {
     struct qp *qp;
-    const struct modify_qp_request *asked; /* NULL for a query. */
+    const struct modify_qp_request *args; /* NULL for a query. */
     bool peer_is_local;
     struct wire *wire; /* For a new address on another host. It comes back as one to close. */
     struct reply *reply;
@@ -148,7 +148,7 @@ static enum ibv_qp_state visible_state(const struct qp *qp)
     return qp->drain == DRAIN_NONE ? qp->state : IBV_QPS_SQD;
 }
 
-static void enter(struct qp *qp, enum ibv_qp_state state)
+static void enter_state(struct qp *qp, enum ibv_qp_state state)
 {
     if (state == IBV_QPS_RESET) {
         reset(qp);
@@ -164,37 +164,37 @@ static void enter(struct qp *qp, enum ibv_qp_state state)
 }
 
 /* A connection that is under way cannot move to or from another host. */
-static bool would_move(const struct qp *qp, const struct qp_change *change)
+static bool changes_remote_host(const struct qp *qp, const struct qp_change *change)
 {
-    return (change->asked->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
-           !gid_equals(&change->asked->attributes.ah_attr.grh.dgid,
+    return (change->args->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
+           !gid_equals(&change->args->attributes.ah_attr.grh.dgid,
                        &qp->attributes.ah_attr.grh.dgid);
 }
 
 /* Refuse the transition if the account no longer owns this context's endpoint. */
-static bool would_trespass(const struct qp *qp, const struct qp_change *change)
+static bool lacks_endpoint(const struct qp *qp, const struct qp_change *change)
 {
-    return (change->asked->mask & IBV_QP_STATE) &&
-           change->asked->attributes.qp_state == IBV_QPS_RTR &&
+    return (change->args->mask & IBV_QP_STATE) &&
+           change->args->attributes.qp_state == IBV_QPS_RTR &&
            !vport_is_held(&qp->context->vport, qp->context->nic->overlay.table);
 }
 
 static void apply(struct qp *qp, struct qp_change *change)
 {
-    const struct ibv_qp_attr *asked = &change->asked->attributes;
-    uint32_t mask = change->asked->mask;
+    const struct ibv_qp_attr *args = &change->args->attributes;
+    uint32_t mask = change->args->mask;
 
-    qp_attributes_merge(&qp->attributes, asked, mask);
+    qp_attributes_merge(&qp->attributes, args, mask);
     if (mask & IBV_QP_AV) {
         qp->peer_is_local = change->peer_is_local;
-        qp->path_rate_mbps = change->asked->path_rate_mbps;
-        qp_mark(qp, asked->ah_attr.grh.traffic_class, asked->ah_attr.sl);
+        qp->path_rate_mbps = change->args->path_rate_mbps;
+        qp_set_marking(qp, args->ah_attr.grh.traffic_class, args->ah_attr.sl);
     }
     if ((mask & IBV_QP_AV) && !qp_is_ready(qp)) {
-        struct wire *former = qp->wire;
+        struct wire *old = qp->wire;
 
         qp->wire = change->wire;
-        change->wire = former;
+        change->wire = old;
         choose_transport(qp);
     }
     if (mask & IBV_QP_RQ_PSN)
@@ -202,7 +202,7 @@ static void apply(struct qp *qp, struct qp_change *change)
     if (mask & IBV_QP_SQ_PSN)
         qp->requester.message.psn = qp->attributes.sq_psn;
     if (mask & IBV_QP_STATE)
-        enter(qp, asked->qp_state);
+        enter_state(qp, args->qp_state);
     if (qp->wire)
         wire_transport_modify(qp, mask);
     if (mask & IBV_QP_AV)
@@ -216,12 +216,12 @@ static void change_and_report(void *argument)
     struct qp *qp = change->qp;
     struct reply *reply = change->reply;
 
-    if (change->asked) {
+    if (change->args) {
         reply->error =
-            qp_attributes_check(qp->type, visible_state(qp), change->asked, qp->context->device);
-        if (!reply->error && would_trespass(qp, change))
+            qp_attributes_check(qp->type, visible_state(qp), change->args, qp->context->device);
+        if (!reply->error && lacks_endpoint(qp, change))
             reply->error = -EACCES;
-        if (!reply->error && would_move(qp, change))
+        if (!reply->error && changes_remote_host(qp, change))
             reply->error = -EOPNOTSUPP;
         if (reply->error)
             return;
@@ -244,9 +244,9 @@ static int submit(const struct command *command, struct qp_change *change)
     return command->reply->error;
 }
 
-static int find_way(const struct command *command, struct qp_change *change)
+static int resolve_destination(const struct command *command, struct qp_change *change)
 {
-    const struct ibv_ah_attr *path = &change->asked->attributes.ah_attr;
+    const struct ibv_ah_attr *path = &change->args->attributes.ah_attr;
     struct context *context = command->context;
     struct qp *qp = table_get(&context->qps, command->request->handle);
     struct net_location peer = {.host = path->grh.dgid};
@@ -263,10 +263,10 @@ static int find_way(const struct command *command, struct qp_change *change)
     return wire_open(qp, &peer.host, &change->wire);
 }
 
-int qp_modify(const struct command *command)
+int qp_verbs_modify(const struct command *command)
 {
-    struct qp_change change = {.asked = &command->request->modify_qp};
-    int error = change.asked->mask & IBV_QP_AV ? find_way(command, &change) : 0;
+    struct qp_change change = {.args = &command->request->modify_qp};
+    int error = change.args->mask & IBV_QP_AV ? resolve_destination(command, &change) : 0;
 
     if (!error)
         error = submit(command, &change);
@@ -274,7 +274,7 @@ int qp_modify(const struct command *command)
     return error;
 }
 
-int qp_query(const struct command *command)
+int qp_verbs_query(const struct command *command)
 {
     return submit(command, &(struct qp_change){0});
 }

@@ -6,7 +6,7 @@
 
 #include "host/nic/control/command.h"
 
-int qp_create(const struct command *command);
-int qp_modify(const struct command *command);
-int qp_query(const struct command *command);
-int qp_destroy(const struct command *command);
+int qp_verbs_create(const struct command *command);
+int qp_verbs_modify(const struct command *command);
+int qp_verbs_query(const struct command *command);
+int qp_verbs_destroy(const struct command *command);

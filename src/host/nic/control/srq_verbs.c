@@ -5,18 +5,18 @@
 
 #include "host/nic/verbs/srq.h"
 
-int srq_create(const struct command *command)
+int srq_verbs_create(const struct command *command)
 {
-    const struct create_srq_request *asked = &command->request->create_srq;
+    const struct create_srq_request *args = &command->request->create_srq;
     struct context *context = command->context;
-    struct pd *pd = table_get(&context->pds, asked->pd);
+    struct pd *pd = table_get(&context->pds, args->pd);
     struct segment *segment;
 
-    if (!pd || !srq_capacity_is_valid(asked->depth, asked->most_sges, context_traits(context)))
+    if (!pd || !srq_capacity_is_valid(args->depth, args->most_sges, context_traits(context)))
         return -EINVAL;
 
-    void *start = command_locate_queue(command, asked->memory,
-                                       srq_memory_size(asked->depth, asked->most_sges), &segment);
+    void *start = command_locate_queue(command, args->memory,
+                                       srq_memory_size(args->depth, args->most_sges), &segment);
     int error =
         start ? command_reserve_handle(command, &context->srqs, "shared receive queues") : -EINVAL;
     if (error)
@@ -26,9 +26,9 @@ int srq_create(const struct command *command)
     if (!srq)
         return -ENOMEM;
     *srq = (struct srq){
-        .memory = srq_memory_at(start, asked->depth, asked->most_sges),
-        .depth = asked->depth,
-        .most_sges = asked->most_sges,
+        .memory = srq_memory_at(start, args->depth, args->most_sges),
+        .depth = args->depth,
+        .most_sges = args->most_sges,
         .pd = pd,
         .context = context,
         .segment = segment,
@@ -56,7 +56,7 @@ static int set_limit(const struct command *command)
     return 0;
 }
 
-int srq_arm(const struct command *command)
+int srq_verbs_arm(const struct command *command)
 {
     return command_run_on_engine(command, set_limit);
 }
@@ -71,7 +71,7 @@ static int get_limit(const struct command *command)
     return 0;
 }
 
-int srq_query(const struct command *command)
+int srq_verbs_query(const struct command *command)
 {
     return command_run_on_engine(command, get_limit);
 }
@@ -80,10 +80,10 @@ static void withdraw_events(void *argument)
 {
     struct srq *srq = argument;
 
-    event_withdraw(&srq->context->async_events, &srq->async_event);
+    event_cancel(&srq->context->async_events, &srq->async_event);
 }
 
-int srq_destroy(const struct command *command)
+int srq_verbs_destroy(const struct command *command)
 {
     struct srq *srq = find(command);
 

@@ -5,7 +5,7 @@
 #include "host/nic/control/address.h"
 #include "host/nic/link/tunnel.h"
 
-int ud_find_path(const struct command *command)
+int ud_verbs_find_path(const struct command *command)
 {
     const struct ibv_ah_attr *path = &command->request->path;
     const struct context *context = command->context;
@@ -33,7 +33,7 @@ static int attach(const struct command *command)
     return error;
 }
 
-int ud_attach_group(const struct command *command)
+int ud_verbs_attach_group(const struct command *command)
 {
     struct context *context = command->context;
     int error = command_run_on_engine(command, attach);
@@ -56,7 +56,7 @@ static int detach(const struct command *command)
     return 0;
 }
 
-int ud_detach_group(const struct command *command)
+int ud_verbs_detach_group(const struct command *command)
 {
     return command_run_on_engine(command, detach);
 }
@@ -85,7 +85,7 @@ static void list_groups(void *argument)
     }
 }
 
-void ud_announce_groups(struct nic *nic)
+void ud_verbs_announce_groups(struct nic *nic)
 {
     struct group_list list = {.groups = &nic->groups};
 

@@ -8,13 +8,13 @@
 #include "host/nic/verbs/directory.h"
 
 /* Answers REQUEST_FIND_PATH. Address handles are the library's own. */
-int ud_find_path(const struct command *command);
+int ud_verbs_find_path(const struct command *command);
 
-int ud_attach_group(const struct command *command);
-int ud_detach_group(const struct command *command);
+int ud_verbs_attach_group(const struct command *command);
+int ud_verbs_detach_group(const struct command *command);
 
 /*
  * Tells the other hosts of each virtual network which groups have members here. Any thread but the
  * engine's may call this.
  */
-void ud_announce_groups(struct nic *nic);
+void ud_verbs_announce_groups(struct nic *nic);

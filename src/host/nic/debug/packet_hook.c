@@ -2,23 +2,23 @@
 
 #define REORDER_DELAY_NS MILLISECOND
 
-static enum packet_action draw(struct faults *faults)
+static enum packet_action choose_action(struct faults *faults)
 {
     bool is_lost = fault_rule_count(&faults->loss);
-    bool is_doubled = fault_rule_count(&faults->duplicate);
-    bool is_late = fault_rule_count(&faults->reorder);
+    bool is_duplicated = fault_rule_count(&faults->duplicate);
+    bool is_delayed = fault_rule_count(&faults->reorder);
 
-    return is_lost      ? PACKET_ACTION_DROP
-           : is_doubled ? PACKET_ACTION_DUPLICATE
-           : is_late    ? PACKET_ACTION_DELAY
-                        : PACKET_ACTION_PASS;
+    return is_lost         ? PACKET_ACTION_DROP
+           : is_duplicated ? PACKET_ACTION_DUPLICATE
+           : is_delayed    ? PACKET_ACTION_DELAY
+                           : PACKET_ACTION_PASS;
 }
 
-enum packet_action packet_hook_draw(struct packet_hook *hook, struct packet_hook *other)
+enum packet_action packet_hook_choose_action(struct packet_hook *hook, struct packet_hook *other)
 {
-    enum packet_action first = draw(hook->faults);
+    enum packet_action first = choose_action(hook->faults);
     enum packet_action second = other && other != hook && first != PACKET_ACTION_DROP
-                                    ? draw(other->faults)
+                                    ? choose_action(other->faults)
                                     : PACKET_ACTION_PASS;
 
     return second == PACKET_ACTION_PASS ? first : second;
@@ -37,7 +37,7 @@ static void release(struct packet_hook *hook)
     struct packet_in_transit transit = hook->delayed.transit;
 
     packet_hook_forget(hook, transit.qp);
-    transit.proceed(&transit);
+    transit.forward(&transit);
 }
 
 static void release_on_timeout(struct timer *timer)
@@ -72,11 +72,11 @@ bool packet_hook_apply(struct packet_hook *hook, const struct packet_in_transit 
         delay(hook, transit);
         return true;
     }
-    if (!transit->proceed(transit))
+    if (!transit->forward(transit))
         return false;
     if (action == PACKET_ACTION_DUPLICATE)
-        transit->proceed(transit);
-    if (delayed->qp == transit->qp && delayed->proceed == transit->proceed)
+        transit->forward(transit);
+    if (delayed->qp == transit->qp && delayed->forward == transit->forward)
         release(hook);
     return true;
 }
@@ -95,7 +95,7 @@ bool packet_hook_is_tapped(const struct packet_hook *hook)
     return false;
 }
 
-static bool feeds(const struct packet_hook *hook, const struct tap *tap)
+static bool is_recorded_by(const struct packet_hook *hook, const struct tap *tap)
 {
     for (uint32_t i = 0; i < hook->taps->count; i++) {
         if (hook->taps->all[i] == tap)
@@ -105,13 +105,13 @@ static bool feeds(const struct packet_hook *hook, const struct tap *tap)
 }
 
 /* Skips the taps that `done` has already given the packet to. `done` may be NULL. */
-static void record(const struct packet_hook *hook, const struct packet_hook *done,
+static void record(const struct packet_hook *hook, const struct packet_hook *recorded,
                    const struct captured_packet *captured)
 {
     for (uint32_t i = 0; i < hook->taps->count; i++) {
         struct tap *tap = hook->taps->all[i];
 
-        if (is_wanted_by(hook, tap) && !(done && feeds(done, tap)))
+        if (is_wanted_by(hook, tap) && !(recorded && is_recorded_by(recorded, tap)))
             hook->engine->turn.work += WORK_PER_REQUEST + 2 * tap_write(tap, captured);
     }
 }

@@ -29,7 +29,7 @@ enum packet_action {
 struct packet_in_transit {
     struct qp *qp;
     /* Delivers or sends the packet. Returns false if the caller should try again later. */
-    bool (*proceed)(const struct packet_in_transit *transit);
+    bool (*forward)(const struct packet_in_transit *transit);
     /* Follows `proceed` when a timer releases the packet, since no turn will end. May be NULL. */
     void (*flush)(struct qp *qp);
     struct address_vector av;
@@ -74,7 +74,7 @@ static inline bool packet_hook_is_active(const struct packet_hook *hook)
 
 /* Counts a packet against the faults of both tenants, and returns what is to happen to the packet.
  */
-enum packet_action packet_hook_draw(struct packet_hook *hook, struct packet_hook *other);
+enum packet_action packet_hook_choose_action(struct packet_hook *hook, struct packet_hook *other);
 
 /* `hook` belongs to the tenant of `transit->qp`. Returns false if `transit->proceed` did. */
 bool packet_hook_apply(struct packet_hook *hook, const struct packet_in_transit *transit,

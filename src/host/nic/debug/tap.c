@@ -40,10 +40,10 @@ uint32_t tap_write(struct tap *tap, const struct captured_packet *captured)
     uint32_t headers = ip_write_header(&captured->fields, captured->size, record->bytes);
     headers += ip_write_udp_header(&captured->fields, captured->size, record->bytes + headers);
 
-    uint32_t kept = min_u64(headers + captured->known_size, tap->wanted.snap_bytes);
-    memcpy(record->bytes + headers, captured->bytes, kept - min_u64(kept, headers));
-    *record = (struct capture_record){clock_now_ns(), headers + captured->size, kept};
-    tap->written += capture_record_span(kept);
+    uint32_t snap_size = min_u64(headers + captured->known_size, tap->wanted.snap_bytes);
+    memcpy(record->bytes + headers, captured->bytes, snap_size - min_u64(snap_size, headers));
+    *record = (struct capture_record){clock_now_ns(), headers + captured->size, snap_size};
+    tap->written += capture_record_span(snap_size);
     atomic_store_explicit(&ring->written, tap->written, memory_order_release);
-    return kept;
+    return snap_size;
 }

@@ -21,8 +21,8 @@ static int choose_cpu(const struct cores *cores, bool crowded)
 
 void cores_update(struct cores *cores)
 {
-    bool crowded = cores->contexts + 2 * cores->is_networked >= cores->count;
-    int cpu = choose_cpu(cores, crowded && !cores->is_contested &&
+    bool crowded = cores->context_count + 2 * cores->is_networked >= cores->count;
+    int cpu = choose_cpu(cores, crowded && !cores->is_contended &&
                                     !(cores->is_networked && cores_are_shared(cores)));
     cpu_set_t mask = cores->allowed;
 

@@ -13,9 +13,9 @@ struct cores {
     cpu_set_t allowed; /* As the daemon was started. */
     uint32_t count;
     int setting; /* A core's number, ENGINE_CPU_AUTO or ENGINE_CPU_NONE. */
-    uint32_t contexts;
+    uint32_t context_count;
     bool is_networked; /* Packets have lately come. */
-    bool is_contested; /* Programs compute on the engine's core, so reserving it gains nothing. */
+    bool is_contended; /* Programs compute on the engine's core, so reserving it gains nothing. */
     struct engine_page *page;
 };
 

@@ -6,11 +6,10 @@
 
 static bool has_fired(const struct sq_watch *watch)
 {
-    return atomic_load_explicit(watch->stamp, memory_order_relaxed) == watch->awaited;
+    return atomic_load_explicit(watch->stamp, memory_order_relaxed) == watch->expected_stamp;
 }
 
-static void hand_over_to_doorbell(const struct doorbell_poller *poller,
-                                  const struct sq_watch *watch)
+static void evict_watch(const struct doorbell_poller *poller, const struct sq_watch *watch)
 {
     /* Pairs with the fence between a tenant's stamp and its look at `watched`. */
     atomic_store_explicit(watch->watched, 0, memory_order_relaxed);
@@ -25,9 +24,9 @@ void doorbell_poller_watch(struct doorbell_poller *poller, const struct sq_watch
 
     while (i < poller->watch_count && poller->watches[i].job != watch->job)
         i++;
-    if (i == POLLER_WATCHES) {
-        i = poller->next_evicted++ % POLLER_WATCHES;
-        hand_over_to_doorbell(poller, &poller->watches[i]);
+    if (i == DOORBELL_POLLER_WATCHES) {
+        i = poller->next_evicted++ % DOORBELL_POLLER_WATCHES;
+        evict_watch(poller, &poller->watches[i]);
     } else if (i == poller->watch_count) {
         poller->watch_count++;
     }
@@ -49,7 +48,7 @@ void doorbell_poller_unwatch(struct doorbell_poller *poller, const struct job *j
 
 bool doorbell_poller_add(struct doorbell_poller *poller, const struct polled_doorbell *doorbell)
 {
-    if (poller->doorbell_count == POLLER_DOORBELLS)
+    if (poller->doorbell_count == DOORBELL_POLLER_DOORBELLS)
         return false;
     poller->doorbells[poller->doorbell_count++] = *doorbell;
     return true;

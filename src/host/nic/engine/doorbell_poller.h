@@ -12,8 +12,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define POLLER_WATCHES 8
-#define POLLER_DOORBELLS 16384
+#define DOORBELL_POLLER_WATCHES 8
+#define DOORBELL_POLLER_DOORBELLS 16384
 
 struct job;
 
@@ -23,7 +23,7 @@ struct job;
  */
 struct sq_watch {
     const _Atomic uint32_t *stamp;
-    uint32_t awaited;
+    uint32_t expected_stamp;
     _Atomic uint32_t *watched;
     struct job *job;
 };
@@ -39,8 +39,8 @@ struct doorbell_poller {
         struct job *job); /* Queues the job. Returns false if the job was queued already. */
     uint32_t watch_count, next_evicted;
     uint32_t doorbell_count, next_doorbell;
-    struct sq_watch watches[POLLER_WATCHES];
-    struct polled_doorbell doorbells[POLLER_DOORBELLS];
+    struct sq_watch watches[DOORBELL_POLLER_WATCHES];
+    struct polled_doorbell doorbells[DOORBELL_POLLER_DOORBELLS];
 };
 
 /*

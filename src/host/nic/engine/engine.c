@@ -13,9 +13,9 @@
 /* A sleep is not worth its cost for less, and ends this early so that the wire is never late. */
 #define SLEEP_MARGIN_NS (100 * MICROSECOND)
 
-#define NETWORKED_NS SECOND
+#define NETWORK_IDLE_NS SECOND
 /* The engine gives up its core for this long when programs compute there. */
-#define CONTEST_NS (500 * MILLISECOND)
+#define CONTENDED_UNPIN_NS (500 * MILLISECOND)
 
 struct engine_call {
     struct engine_call *next;
@@ -59,7 +59,7 @@ uint64_t engine_advance_clock(struct engine *engine)
     return engine->now_ns - start_ns;
 }
 
-void engine_answer_calls(struct engine *engine)
+void engine_run_calls(struct engine *engine)
 {
     struct engine_call *call = atomic_exchange(&engine->calls, NULL);
 
@@ -76,21 +76,21 @@ void engine_answer_calls(struct engine *engine)
     engine->counters.control_ns += engine_advance_clock(engine);
 }
 
-static void review_network(struct timer *timer)
+static void update_networked(struct timer *timer)
 {
-    struct engine *engine = container_of(timer, struct engine, network_review);
+    struct engine *engine = container_of(timer, struct engine, network_timer);
 
-    engine->cores.is_networked = engine->now_ns - engine->heard_ns < NETWORKED_NS;
+    engine->cores.is_networked = engine->now_ns - engine->last_rx_ns < NETWORK_IDLE_NS;
     cores_update(&engine->cores);
     if (engine->cores.is_networked)
-        timer_set(&engine->deferrable_timers, timer, engine->heard_ns + NETWORKED_NS);
+        timer_set(&engine->deferrable_timers, timer, engine->last_rx_ns + NETWORK_IDLE_NS);
 }
 
 void engine_note_packets(struct engine *engine)
 {
-    engine->heard_ns = engine->now_ns;
+    engine->last_rx_ns = engine->now_ns;
     if (!engine->cores.is_networked)
-        review_network(&engine->network_review);
+        update_networked(&engine->network_timer);
 }
 
 static void sleep_until(struct engine *engine, uint64_t deadline_ns)
@@ -109,27 +109,27 @@ static void sleep_until(struct engine *engine, uint64_t deadline_ns)
     doorbell_poller_scan_all(&engine->poller);
 }
 
-static void review_contest(struct timer *timer)
+static void update_contention(struct timer *timer)
 {
-    struct engine *engine = container_of(timer, struct engine, contest_review);
+    struct engine *engine = container_of(timer, struct engine, contention_timer);
 
-    engine->cores.is_contested = idling_core_is_contested(&engine->idling, engine->now_ns);
+    engine->cores.is_contended = idling_core_is_contended(&engine->idling, engine->now_ns);
     cores_update(&engine->cores);
-    if (engine->cores.is_contested)
-        timer_set(&engine->deferrable_timers, timer, engine->now_ns + CONTEST_NS);
+    if (engine->cores.is_contended)
+        timer_set(&engine->deferrable_timers, timer, engine->now_ns + CONTENDED_UNPIN_NS);
 }
 
 void engine_idle(struct engine *engine, uint64_t deadline_ns)
 {
     cores_publish_cpu(&engine->cores);
-    if (!engine->cores.is_contested && idling_core_is_contested(&engine->idling, engine->now_ns))
-        review_contest(&engine->contest_review);
+    if (!engine->cores.is_contended && idling_core_is_contended(&engine->idling, engine->now_ns))
+        update_contention(&engine->contention_timer);
     if (idling_prefers_sleep(&engine->idling, engine->now_ns) &&
         deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;
 
-        sleep_until(engine,
-                    clamp_u64(timers_next_ns(&engine->deferrable_timers), engine->now_ns, wake_ns));
+        sleep_until(engine, clamp_u64(timer_next_deadline_ns(&engine->deferrable_timers),
+                                      engine->now_ns, wake_ns));
         return;
     }
     engine->now_ns = idling_spin(&engine->idling, engine->now_ns, cores_are_shared(&engine->cores));
@@ -231,8 +231,8 @@ int engine_create(struct engine **created, bool (*wake)(struct job *job))
     }
     engine->epoch = 1;
     engine->poller.wake = wake;
-    engine->network_review.fire = review_network;
-    engine->contest_review.fire = review_contest;
+    engine->network_timer.fire = update_networked;
+    engine->contention_timer.fire = update_contention;
     cores_init(&engine->cores, ENGINE_CPU_NONE, engine->page);
     *created = engine;
     return 0;

@@ -27,10 +27,10 @@ struct staging;
 struct engine {
     uint64_t now_ns; /* Read once for each turn. */
     struct turn turn;
-    struct staging *unpublished; /* Has copies that its tenant has not been told of. */
-    struct job *woken;           /* The last to be queued. It is good only while timers fire. */
-    uint64_t work_per_ns;        /* Calibrated. */
-    uint64_t epoch;              /* Changes with each call, bind and invalidation. Never zero. */
+    struct staging *unpublished_staging; /* Has copies that its tenant has not been told of. */
+    struct job *last_woken_job; /* The last to be queued. It is good only while timers fire. */
+    uint64_t work_per_ns;       /* Calibrated. */
+    uint64_t epoch;             /* Changes with each call, bind and invalidation. Never zero. */
     struct heap timers;
     struct heap
         deferrable_timers; /* These may fire a wake-up late, so the engine never spins for one. */
@@ -40,8 +40,8 @@ struct engine {
 
     bool is_busy; /* The last step gave a turn. */
 
-    uint64_t next_poll_ns, heard_ns;
-    struct timer network_review;
+    uint64_t next_poll_ns, last_rx_ns;
+    struct timer network_timer;
 
     struct engine_page *page;
     int page_fd;
@@ -49,7 +49,7 @@ struct engine {
     int wake_fd;
     struct cores cores;
     struct idling idling;
-    struct timer contest_review;
+    struct timer contention_timer;
     pthread_t thread;
     bool has_thread;
 
@@ -93,7 +93,7 @@ int engine_watch_socket(struct engine *engine, int fd, struct reason *reason);
 uint64_t engine_advance_clock(struct engine *engine);
 
 /* Runs the functions that other threads have passed to engine_call(). */
-void engine_answer_calls(struct engine *engine);
+void engine_run_calls(struct engine *engine);
 
 /* Records that packets have just arrived, which leaves the engine less of the machine's cores. */
 void engine_note_packets(struct engine *engine);

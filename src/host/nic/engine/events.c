@@ -9,19 +9,20 @@
 
 /* Many programs never read their asynchronous events, so retries grow rare. */
 #define FIRST_RETRY_NS (200 * MICROSECOND)
-#define LAST_RETRY_NS SECOND
+#define LONGEST_RETRY_NS SECOND
 #define SENDS_PER_ATTEMPT 8
 
-static bool send_first_owed(struct event_queue *queue)
+static bool send_first_pending(struct event_queue *queue)
 {
     struct event_source *source = list_first(&queue->backlog, struct event_source, link);
-    struct event_message message = {.type = __builtin_ctz(source->owed), .handle = source->handle};
+    struct event_message message = {.type = __builtin_ctz(source->pending_types),
+                                    .handle = source->handle};
 
     queue->engine->turn.work += WORK_PER_SYSTEM_CALL;
     if (send(queue->fd, &message, sizeof(message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         return false;
-    source->owed &= source->owed - 1;
-    if (!source->owed)
+    source->pending_types &= source->pending_types - 1;
+    if (!source->pending_types)
         list_remove(&source->link);
     return true;
 }
@@ -30,8 +31,8 @@ static void send_backlog(struct timer *retry)
 {
     struct event_queue *queue = container_of(retry, struct event_queue, retry);
 
-    queue->retry_ns = min_u64(2 * queue->retry_ns, LAST_RETRY_NS);
-    for (int i = 0; i < SENDS_PER_ATTEMPT && send_first_owed(queue); i++) {
+    queue->retry_ns = min_u64(2 * queue->retry_ns, LONGEST_RETRY_NS);
+    for (int i = 0; i < SENDS_PER_ATTEMPT && send_first_pending(queue); i++) {
         queue->retry_ns = FIRST_RETRY_NS;
         if (list_is_empty(&queue->backlog))
             return;
@@ -70,16 +71,16 @@ void event_source_init(struct event_source *source, uint32_t handle)
 
 void event_raise(struct event_queue *queue, struct event_source *source, uint32_t type)
 {
-    source->owed |= UINT32_C(1) << type;
+    source->pending_types |= UINT32_C(1) << type;
     if (!list_is_linked(&source->link))
         list_append(&queue->backlog, &source->link);
     if (!timer_is_set(&queue->retry))
         send_backlog(&queue->retry);
 }
 
-void event_withdraw(struct event_queue *queue, struct event_source *source)
+void event_cancel(struct event_queue *queue, struct event_source *source)
 {
-    source->owed = 0;
+    source->pending_types = 0;
     list_remove(&source->link);
     if (list_is_empty(&queue->backlog))
         timer_cancel(&queue->engine->timers, &queue->retry);

@@ -23,7 +23,7 @@ struct event_queue {
 struct event_source {
     struct list link;
     uint32_t handle;
-    uint32_t owed; /* A bit for each type. */
+    uint32_t pending_types; /* A bit for each type. */
 };
 
 /* Adds the socket's reading end and a writing end to `for_tenant`. Returns 0 or a negative errno.
@@ -38,4 +38,4 @@ void event_source_init(struct event_source *source, uint32_t handle);
 
 /* On the engine's thread. */
 void event_raise(struct event_queue *queue, struct event_source *source, uint32_t type);
-void event_withdraw(struct event_queue *queue, struct event_source *source);
+void event_cancel(struct event_queue *queue, struct event_source *source);

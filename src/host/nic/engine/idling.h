@@ -17,16 +17,17 @@
 #include "base/yielding.h"
 
 struct idling {
-    uint64_t worked_ns, offered_ns; /* When the engine last worked, and last offered its core. */
-    uint64_t spell_ns, spell_end_ns;
+    uint64_t worked_ns, yielded_ns; /* When the engine last worked, and last offered its core. */
+    uint64_t sleep_period_ns, sleep_period_end_ns;
     struct yielding yielding;
-    bool is_awaited; /* A poller on this core has been given something, and has not run since. */
+    bool poller_has_work; /* A poller on this core has been given something, and has not run since.
+                           */
 };
 
 bool idling_prefers_sleep(const struct idling *idling, uint64_t now_ns);
 
 /* Whether threads have kept computing on the engine's core, spell after spell. */
-bool idling_core_is_contested(const struct idling *idling, uint64_t now_ns);
+bool idling_core_is_contended(const struct idling *idling, uint64_t now_ns);
 
 /* One pass of spinning. With `must_yield` it offers the core in any case. Returns the time. */
 uint64_t idling_spin(struct idling *idling, uint64_t now_ns, bool must_yield);

@@ -14,7 +14,7 @@
 static inline void tenant_poller_notify(struct engine *engine, const struct context_page *page)
 {
     if (unlikely(atomic_load_explicit(&page->polls_beside_engine, memory_order_relaxed)))
-        engine->idling.is_awaited = true;
+        engine->idling.poller_has_work = true;
 }
 
 /*

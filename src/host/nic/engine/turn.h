@@ -20,7 +20,7 @@ struct turn {
     uint32_t piece_bytes; /* The most to copy between reviews. */
     uint64_t work_limit;
     uint64_t wire_limit_bytes;
-    uint64_t run_limit;                /* Start no message after this much work. */
+    uint64_t new_request_limit;        /* Start no message after this much work. */
     struct doorbell_poller *interrupt; /* If set, the turn ends when this finds another job. */
     uint64_t next_check;               /* The work at which the terms are next looked at. */
     bool is_throttled; /* A maximum rate lets it send nothing new. All else goes on. */
@@ -29,7 +29,7 @@ struct turn {
     /* What the job has done. */
     uint64_t work;
     uint64_t wire_bytes;
-    uint64_t extra_bytes; /* Of those, what is sent again, and READ responses. */
+    uint64_t unmetered_bytes; /* Of those, what is sent again, and READ responses. */
     uint64_t requests;
     uint32_t kernel_copies;
     uint64_t requested_bytes; /* The whole size of each request begun. */
@@ -39,7 +39,7 @@ struct turn {
 bool turn_check(struct turn *turn);
 
 /* A job asks this before each step. */
-static inline bool turn_goes_on(struct turn *turn)
+static inline bool turn_may_continue(struct turn *turn)
 {
     return likely(turn->work < turn->next_check) || turn_check(turn);
 }
@@ -50,7 +50,7 @@ static inline void turn_end(struct turn *turn)
 }
 
 /* Before the first step. Limits on bytes, and interruptions, still end it sooner. */
-static inline void turn_lengthen(struct turn *turn, uint64_t least_work)
+static inline void turn_extend(struct turn *turn, uint64_t least_work)
 {
     turn->work_limit = max_u64(turn->work_limit, least_work);
 }

@@ -29,7 +29,7 @@ void inbox_release_rx_buffer(struct inbox *inbox, struct rx_buffer *rx_buffer)
     inbox->rx_buffers_in_use--;
 }
 
-static struct rx_packet *take_rx_packet(struct inbox *inbox)
+static struct rx_packet *process_rx_packet(struct inbox *inbox)
 {
     inbox->rx_packets_in_use++;
     if (list_is_empty(&inbox->free_rx_packets))
@@ -40,21 +40,21 @@ static struct rx_packet *take_rx_packet(struct inbox *inbox)
     return rx_packet;
 }
 
-struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                             const struct parsed_packet *parsed)
+struct rx_packet *inbox_add(struct inbox *inbox, struct port_tenant *tenant,
+                            const struct parsed_packet *parsed)
 {
     if (!shared_limit_admits(tenant->backlog.packets + 1, inbox->rx_packets_in_use + 1,
                              INBOX_RX_PACKETS))
         return NULL;
 
-    struct rx_packet *rx_packet = take_rx_packet(inbox);
+    struct rx_packet *rx_packet = process_rx_packet(inbox);
     tenant->backlog.packets++;
     list_init(&rx_packet->link);
     rx_packet->tenant = tenant;
     rx_packet->av = *parsed->av;
     rx_packet->size = parsed->size;
     rx_packet->packet = parsed->packet;
-    rx_packet->is_opened = false;
+    rx_packet->is_started = false;
     if (likely(parsed->rx_buffer && inbox->rx_buffers_in_use <= INBOX_RX_BUFFERS - INBOX_BATCH)) {
         rx_packet->rx_buffer = parsed->rx_buffer;
         rx_packet->rx_buffer->users++;

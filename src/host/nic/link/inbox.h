@@ -33,7 +33,7 @@ struct rx_packet {
     const uint8_t *bytes;
     uint32_t size;
     struct packet packet;
-    bool is_opened; /* It has been checked, and its QP has begun on it. */
+    bool is_started; /* It has been checked, and its QP has begun on it. */
     uint8_t copy[PACKET_LARGEST_BYTES];
 };
 
@@ -62,6 +62,6 @@ struct parsed_packet {
 };
 
 /* Returns NULL if the tenant already has as many packets waiting as there are free slots. */
-struct rx_packet *inbox_keep(struct inbox *inbox, struct port_tenant *tenant,
-                             const struct parsed_packet *parsed);
+struct rx_packet *inbox_add(struct inbox *inbox, struct port_tenant *tenant,
+                            const struct parsed_packet *parsed);
 void inbox_discard(struct inbox *inbox, struct rx_packet *rx_packet);

@@ -9,7 +9,7 @@
 
 static_assert(NETWORK_USUAL_PORT == ROCE_UDP_PORT, "the default is the standard's");
 
-static void explain(int error, const struct udp_address *address, struct reason *reason)
+static void explain_open_error(int error, const struct udp_address *address, struct reason *reason)
 {
     reason_set(reason, error, "cannot use UDP port %u of %s: %s", address->port,
                ip_format(&address->ip).text,
@@ -43,7 +43,7 @@ struct link *link_open(struct overlay *overlay, const struct udp_address *addres
     if (!error && (error = open_pairs(link)))
         udp_close(&link->socket);
     if (error) {
-        explain(error, address, reason);
+        explain_open_error(error, address, reason);
         free(link);
         return NULL;
     }
@@ -53,7 +53,7 @@ struct link *link_open(struct overlay *overlay, const struct udp_address *addres
     link->allowed = allowed;
     link->most_paths = UINT32_MAX;
     pthread_mutex_init(&link->lock, NULL);
-    list_init(&link->peers);
+    list_init(&link->hosts);
     outbox_init(&link->outbox, link);
     inbox_init(&link->inbox);
     return link;
@@ -91,7 +91,7 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer)
 }
 
 /* A packet that is sent by itself, with room for all that a tunnel adds. */
-struct single {
+struct packet_buffer {
     uint8_t bytes[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES];
     uint32_t size;
 };
@@ -103,82 +103,82 @@ static bool send_bytes(const struct udp_socket *socket, const struct address_vec
 }
 
 /* Completes a packet of `size` bytes that lies after the room for its prefix. */
-static void wrap(const struct link *link, const struct address_vector *av, struct single *single,
-                 uint32_t size)
+static void encapsulate(const struct link *link, const struct address_vector *av,
+                        struct packet_buffer *buffer, uint32_t size)
 {
     struct ip_fields fields = link_fields_out(&link->socket, av);
     uint32_t prefix = link_prefix_size(av);
 
-    icrc_write(&fields, single->bytes + prefix, size);
+    icrc_write(&fields, buffer->bytes + prefix, size);
     if (prefix)
-        vxlan_write(av->tunnel.network, &fields, size, single->bytes);
-    single->size = prefix + size;
+        vxlan_write(av->tunnel.network, &fields, size, buffer->bytes);
+    buffer->size = prefix + size;
 }
 
-static void compose(const struct link *link, const struct address_vector *av,
-                    const struct packet *packet, struct single *single)
+static void build_packet(const struct link *link, const struct address_vector *av,
+                         const struct packet *packet, struct packet_buffer *buffer)
 {
-    uint8_t *bytes = single->bytes + link_prefix_size(av);
+    uint8_t *bytes = buffer->bytes + link_prefix_size(av);
     uint32_t size = packet_write(packet, bytes);
 
     if (packet->size)
         memcpy(bytes + packet_headers_size(packet), packet->payload, packet->size);
-    wrap(link, av, single, size);
+    encapsulate(link, av, buffer, size);
 }
 
 /* Adds a trailer if the packet goes through a tunnel to a daemon. */
 static void sign(struct keyring *keyring, bool is_on_engine, const struct address_vector *av,
-                 struct single *single)
+                 struct packet_buffer *buffer)
 {
-    struct tunnel_peer *daemon = link_find_daemon(keyring, av);
+    struct tunnel_peer *tunnel_peer = link_find_tunnel_peer(keyring, av);
 
-    if (!daemon)
+    if (!tunnel_peer)
         return;
-    tunnel_peer_sign(daemon, is_on_engine ? &keyring->signer : &keyring->shared_signer,
-                     single->bytes, single->size);
-    single->size += TUNNEL_TRAILER_BYTES;
+    keyring_sign(tunnel_peer, is_on_engine ? &keyring->signer : &keyring->shared_signer,
+                 buffer->bytes, buffer->size);
+    buffer->size += TUNNEL_TRAILER_BYTES;
 }
 
 static bool send_off_engine(const struct link *link, const struct address_vector *av,
-                            struct single *single)
+                            struct packet_buffer *buffer)
 {
     struct overlay *overlay = link->overlay;
 
     pthread_mutex_lock(&overlay->keyring_lock);
-    sign(overlay->keyring, false, av, single);
+    sign(overlay->keyring, false, av, buffer);
     pthread_mutex_unlock(&overlay->keyring_lock);
     return link_reaches(link, &av->peer) &&
-           send_bytes(&link->socket, av, single->bytes, single->size);
+           send_bytes(&link->socket, av, buffer->bytes, buffer->size);
 }
 
 bool link_send_now(const struct link *link, const struct address_vector *av,
                    const struct packet *packet)
 {
-    struct single single;
+    struct packet_buffer buffer;
 
-    compose(link, av, packet, &single);
-    return send_off_engine(link, av, &single);
+    build_packet(link, av, packet, &buffer);
+    return send_off_engine(link, av, &buffer);
 }
 
 bool link_send_on_engine(const struct link *link, const struct address_vector *av,
                          const struct packet *packet)
 {
-    struct single single;
+    struct packet_buffer buffer;
 
-    compose(link, av, packet, &single);
-    sign(link->overlay->keyring, true, av, &single);
+    build_packet(link, av, packet, &buffer);
+    sign(link->overlay->keyring, true, av, &buffer);
     return link_reaches(link, &av->peer) &&
-           send_bytes(&link->socket, av, single.bytes, single.size);
+           send_bytes(&link->socket, av, buffer.bytes, buffer.size);
 }
 
 bool link_relay(const struct link *link, const struct address_vector *av, const uint8_t *packet,
                 uint32_t size)
 {
-    struct single single;
+    struct packet_buffer buffer;
 
-    memcpy(single.bytes + link_prefix_size(av), packet, size);
-    wrap(link, av, &single, size);
-    return send_off_engine(link, av, &single);
+    memcpy(buffer.bytes + link_prefix_size(av), packet, size);
+    encapsulate(link, av, &buffer, size);
+    return send_off_engine(link, av, &buffer);
 }
 
 bool link_send_written(const struct udp_socket *socket, const struct address_vector *av,

@@ -10,7 +10,7 @@
 #include "host/nic/link/time_wait.h"
 #include "host/nic/overlay/overlay.h"
 
-#define LINK_USUAL_HOP_LIMIT 64
+#define LINK_DEFAULT_HOP_LIMIT 64
 /* The most that a tunnel adds to a packet. */
 #define TUNNEL_OVERHEAD_BYTES (VXLAN_LARGEST_PREFIX_BYTES + TUNNEL_TRAILER_BYTES)
 /* Computing a tag over a byte takes about as long as copying so many. */
@@ -39,7 +39,7 @@ struct link {
     _Atomic uint64_t malformed_management, stray_management; /* Its reader counts these. */
 
     pthread_mutex_t lock; /* Over `peers`, and their lists and users. The engine never takes it. */
-    struct list peers;
+    struct list hosts;
     uint32_t paths, most_paths; /* Each takes a descriptor. */
 
     struct time_wait_table time_wait;
@@ -95,16 +95,17 @@ static inline struct address_vector link_tunnel_av(const struct link *link,
 
     av.port = link->tunnel_socket.address.port;
     av.tunnel = tunnel;
-    av.tunnel.hop_limit = tunnel.hop_limit ? tunnel.hop_limit : LINK_USUAL_HOP_LIMIT;
+    av.tunnel.hop_limit = tunnel.hop_limit ? tunnel.hop_limit : LINK_DEFAULT_HOP_LIMIT;
     return av;
 }
 
 /* For an answer to what has come with that address vector. */
 static inline struct address_vector
-link_reply_av(const struct link *link, const struct address_vector *come, uint8_t traffic_class)
+link_reply_av(const struct link *link, const struct address_vector *received, uint8_t traffic_class)
 {
-    return come->tunnel.network ? link_tunnel_av(link, &come->peer, traffic_class, come->tunnel)
-                                : link_av(link, &come->peer, traffic_class, 0);
+    return received->tunnel.network
+               ? link_tunnel_av(link, &received->peer, traffic_class, received->tunnel)
+               : link_av(link, &received->peer, traffic_class, 0);
 }
 
 /* What goes before a packet. */
@@ -114,8 +115,8 @@ static inline uint32_t link_prefix_size(const struct address_vector *av)
 }
 
 /* Whose key signs a packet; NULL in the physical network, and for a plain VXLAN peer. */
-static inline struct tunnel_peer *link_find_daemon(const struct keyring *keyring,
-                                                   const struct address_vector *av)
+static inline struct tunnel_peer *link_find_tunnel_peer(const struct keyring *keyring,
+                                                        const struct address_vector *av)
 {
     return av->tunnel.network ? keyring_find(keyring, &av->peer) : NULL;
 }

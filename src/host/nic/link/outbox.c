@@ -16,14 +16,15 @@ uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const stru
     return outbox->bytes + outbox->used + prefix_bytes + packet_headers_size(packet);
 }
 
-static bool may_extend(const struct outbox *outbox, const struct udp_datagram *run,
+static bool may_extend(const struct outbox *outbox, const struct udp_datagram *batch,
                        const struct address_vector *av, uint32_t size)
 {
-    return gid_equals(&run->av.peer, &av->peer) && tunnel_equals(&run->av.tunnel, &av->tunnel) &&
-           run->av.traffic_class == av->traffic_class && run->av.hop_limit == av->hop_limit &&
-           size <= run->segment_size && run->size % run->segment_size == 0 &&
-           run->size + size <= UDP_LARGEST_BYTES &&
-           run->size < outbox->most_segments * run->segment_size;
+    return gid_equals(&batch->av.peer, &av->peer) &&
+           tunnel_equals(&batch->av.tunnel, &av->tunnel) &&
+           batch->av.traffic_class == av->traffic_class && batch->av.hop_limit == av->hop_limit &&
+           size <= batch->segment_size && batch->size % batch->segment_size == 0 &&
+           batch->size + size <= UDP_LARGEST_BYTES &&
+           batch->size < outbox->most_segments * batch->segment_size;
 }
 
 void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
@@ -34,7 +35,7 @@ void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
     uint32_t prefix = link_prefix_size(av), size = prefix + packet_write(packet, bytes + prefix);
     struct udp_datagram *next = &outbox->datagrams[outbox->count];
 
-    if (link_find_daemon(outbox->link->overlay->keyring, av))
+    if (link_find_tunnel_peer(outbox->link->overlay->keyring, av))
         size += TUNNEL_TRAILER_BYTES;
     if (outbox->count && may_extend(outbox, next - 1, av, size)) {
         next[-1].size += size;
@@ -55,26 +56,26 @@ void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
         outbox_flush(outbox);
 }
 
-static uint32_t packets_in(const struct udp_datagram *run)
+static uint32_t packets_in(const struct udp_datagram *batch)
 {
-    return (run->size + run->segment_size - 1) / run->segment_size;
+    return (batch->size + batch->segment_size - 1) / batch->segment_size;
 }
 
-static void seal(const struct outbox *outbox, const struct udp_datagram *run)
+static void finalize_packets(const struct outbox *outbox, const struct udp_datagram *batch)
 {
-    struct ip_fields fields = link_fields_out(outbox->socket, &run->av);
+    struct ip_fields fields = link_fields_out(outbox->socket, &batch->av);
     struct keyring *keyring = outbox->link->overlay->keyring;
-    struct tunnel_peer *daemon = link_find_daemon(keyring, &run->av);
-    uint32_t prefix = link_prefix_size(&run->av);
-    uint32_t added = prefix + (daemon ? TUNNEL_TRAILER_BYTES : 0);
+    struct tunnel_peer *tunnel_peer = link_find_tunnel_peer(keyring, &batch->av);
+    uint32_t prefix = link_prefix_size(&batch->av);
+    uint32_t added = prefix + (tunnel_peer ? TUNNEL_TRAILER_BYTES : 0);
     bool is_tapped = outbox->hook->taps->count;
 
-    for (uint32_t offset = 0; offset < run->size; offset += run->segment_size) {
-        uint32_t size = min_u64(run->segment_size, run->size - offset) - added;
-        uint8_t *packet = run->bytes + offset + prefix;
+    for (uint32_t offset = 0; offset < batch->size; offset += batch->segment_size) {
+        uint32_t size = min_u64(batch->segment_size, batch->size - offset) - added;
+        uint8_t *packet = batch->bytes + offset + prefix;
 
         /* A tag covers all that an ICRC does, so only a capture would read the ICRC. */
-        if (daemon && !is_tapped)
+        if (tunnel_peer && !is_tapped)
             memset(packet + size - ICRC_BYTES, 0, ICRC_BYTES);
         else
             icrc_write(&fields, packet, size);
@@ -83,33 +84,33 @@ static void seal(const struct outbox *outbox, const struct udp_datagram *run)
                                &(struct captured_packet){fields, packet, size, size});
         if (!prefix)
             fields.identification++;
-        else if (offset && size + added == run->segment_size)
-            memcpy(packet - prefix, run->bytes, prefix);
+        else if (offset && size + added == batch->segment_size)
+            memcpy(packet - prefix, batch->bytes, prefix);
         else
-            vxlan_write(run->av.tunnel.network, &fields, size, packet - prefix);
-        if (daemon)
-            tunnel_peer_sign(daemon, &keyring->signer, packet - prefix, prefix + size);
+            vxlan_write(batch->av.tunnel.network, &fields, size, packet - prefix);
+        if (tunnel_peer)
+            keyring_sign(tunnel_peer, &keyring->signer, packet - prefix, prefix + size);
     }
 }
 
 void outbox_flush(struct outbox *outbox)
 {
     struct link_counters *counters = &outbox->link->counters;
-    const struct udp_datagram *run = outbox->datagrams, *end = run + outbox->count;
+    const struct udp_datagram *batch = outbox->datagrams, *end = batch + outbox->count;
 
     if (outbox->last_request)
         packet_ask_for_ack(outbox->last_request);
-    for (const struct udp_datagram *each = run; each < end; each++)
-        seal(outbox, each);
-    while (run < end) {
-        int sent = udp_send(outbox->socket, run, end - run);
+    for (const struct udp_datagram *each = batch; each < end; each++)
+        finalize_packets(outbox, each);
+    while (batch < end) {
+        int sent = udp_send(outbox->socket, batch, end - batch);
 
         if (sent == -EIO)
             outbox->most_segments = 1;
         if (sent < 0)
-            counters->unsent_packets += packets_in(run++);
+            counters->unsent_packets += packets_in(batch++);
         for (; sent > 0; sent--)
-            counters->sent_packets += packets_in(run++);
+            counters->sent_packets += packets_in(batch++);
     }
     outbox->count = outbox->used = 0;
     outbox->last_request = NULL;

@@ -7,27 +7,27 @@
 #include "sched/shared_limit.h"
 
 /* A host, an account's part of it, or a tenant's part of that. It lasts while it has users. */
-struct branch {
-    struct list link, branches;
-    struct branch *parent;
+struct path_node {
+    struct list link, children;
+    struct path_node *parent;
     const void *key;
     uint32_t users;
 };
 
-struct host_branch {
-    struct branch branch;
+struct host_node {
+    struct path_node node;
     union ibv_gid address;
     struct remote_host remote_host;
     struct wait_queue common;
 };
 
-struct account_branch {
-    struct branch branch;
-    struct fair_node node;
+struct account_node {
+    struct path_node node;
+    struct fair_node share;
 };
 
-struct tenant_branch {
-    struct branch branch;
+struct tenant_node {
+    struct path_node node;
     struct link *link;
     struct port_account *account;
     struct wait_queue wait_queue;
@@ -35,51 +35,51 @@ struct tenant_branch {
 };
 
 /* Returns a zeroed struct of `size` that starts with a branch which has no users yet; or NULL. */
-static void *grow(struct list *siblings, struct branch *parent, const void *key, size_t size)
+static void *add_node(struct list *siblings, struct path_node *parent, const void *key, size_t size)
 {
-    struct branch *branch = calloc(1, size);
+    struct path_node *node = calloc(1, size);
 
-    if (!branch)
+    if (!node)
         return NULL;
-    *branch = (struct branch){.parent = parent, .key = key};
-    list_init(&branch->branches);
-    list_append(siblings, &branch->link);
+    *node = (struct path_node){.parent = parent, .key = key};
+    list_init(&node->children);
+    list_append(siblings, &node->link);
     if (parent)
         parent->users++;
-    return branch;
+    return node;
 }
 
 /* Frees a branch that has no users, and any above it that only it used. */
-static void prune(struct branch *branch)
+static void free_unused(struct path_node *node)
 {
-    while (branch && !branch->users) {
-        struct branch *parent = branch->parent;
+    while (node && !node->users) {
+        struct path_node *parent = node->parent;
 
-        list_remove(&branch->link);
-        free(branch);
+        list_remove(&node->link);
+        free(node);
         if (parent)
             parent->users--;
-        branch = parent;
+        node = parent;
     }
 }
 
-static void *find(struct branch *parent, const void *key)
+static void *find_child(struct path_node *parent, const void *key)
 {
-    list_for_each (branch, &parent->branches, struct branch, link) {
-        if (branch->key == key)
-            return branch;
+    list_for_each (node, &parent->children, struct path_node, link) {
+        if (node->key == key)
+            return node;
     }
     return NULL;
 }
 
-static struct host_branch *get_host(struct link *link, const union ibv_gid *address)
+static struct host_node *get_host(struct link *link, const union ibv_gid *address)
 {
-    list_for_each (host, &link->peers, struct host_branch, branch.link) {
+    list_for_each (host, &link->hosts, struct host_node, node.link) {
         if (gid_equals(&host->address, address))
             return host;
     }
 
-    struct host_branch *host = grow(&link->peers, NULL, NULL, sizeof(*host));
+    struct host_node *host = add_node(&link->hosts, NULL, NULL, sizeof(*host));
     if (host) {
         host->address = *address;
         remote_host_init(&host->remote_host);
@@ -88,36 +88,36 @@ static struct host_branch *get_host(struct link *link, const union ibv_gid *addr
     return host;
 }
 
-static struct account_branch *get_account(struct host_branch *host, const void *key)
+static struct account_node *get_account(struct host_node *host, const void *key)
 {
-    struct account_branch *account = find(&host->branch, key);
+    struct account_node *account = find_child(&host->node, key);
 
-    if (!account && (account = grow(&host->branch.branches, &host->branch, key, sizeof(*account))))
-        fair_init(&account->node, &host->remote_host.accounts, 1);
+    if (!account && (account = add_node(&host->node.children, &host->node, key, sizeof(*account))))
+        fair_init(&account->share, &host->remote_host.accounts, 1);
     return account;
 }
 
-static int add_tenant(struct host_branch *host, struct account_branch *account,
-                      const struct port_tenant *tenant, struct tenant_branch **added)
+static int add_tenant(struct host_node *host, struct account_node *account,
+                      const struct port_tenant *tenant, struct tenant_node **added)
 {
     struct link *link = tenant->port->link;
     struct udp_address any_port = {link->socket.address.ip, link->socket.address.scope, 0};
-    struct tenant_branch *leaf =
-        grow(&account->branch.branches, &account->branch, tenant, sizeof(*leaf));
+    struct tenant_node *leaf =
+        add_node(&account->node.children, &account->node, tenant, sizeof(*leaf));
     int error = !leaf ? -ENOMEM
                 : shared_limit_admits(tenant->account->paths + 1, link->paths + 1, link->most_paths)
                     ? tx_socket_open(&leaf->path.tx_socket, &any_port)
                     : -EMFILE;
 
     if (error) {
-        prune(leaf ? &leaf->branch : &account->branch);
+        free_unused(leaf ? &leaf->node : &account->node);
         return error;
     }
     leaf->link = link;
     leaf->account = tenant->account;
     leaf->account->paths++;
     link->paths++;
-    wait_queue_init(&leaf->wait_queue, &account->node);
+    wait_queue_init(&leaf->wait_queue, &account->share);
     leaf->path.remote_host = &host->remote_host;
     leaf->path.wait_queue = port_is_isolated(tenant->port) ? &leaf->wait_queue : &host->common;
     *added = leaf;
@@ -126,19 +126,19 @@ static int add_tenant(struct host_branch *host, struct account_branch *account,
 
 static int get_locked(struct port_tenant *tenant, const union ibv_gid *address, struct path **path)
 {
-    struct host_branch *host = get_host(tenant->port->link, address);
-    struct account_branch *account = host ? get_account(host, tenant->account) : NULL;
+    struct host_node *host = get_host(tenant->port->link, address);
+    struct account_node *account = host ? get_account(host, tenant->account) : NULL;
 
     if (!account) {
-        prune(host ? &host->branch : NULL);
+        free_unused(host ? &host->node : NULL);
         return -ENOMEM;
     }
 
-    struct tenant_branch *leaf = find(&account->branch, tenant);
+    struct tenant_node *leaf = find_child(&account->node, tenant);
     int error = leaf ? 0 : add_tenant(host, account, tenant, &leaf);
     if (error)
         return error;
-    leaf->branch.users++;
+    leaf->node.users++;
     *path = &leaf->path;
     return 0;
 }
@@ -158,14 +158,14 @@ void path_put(struct path *path)
     if (!path)
         return;
 
-    struct tenant_branch *leaf = container_of(path, struct tenant_branch, path);
+    struct tenant_node *leaf = container_of(path, struct tenant_node, path);
     struct link *link = leaf->link;
     pthread_mutex_lock(&link->lock);
-    if (--leaf->branch.users == 0) {
+    if (--leaf->node.users == 0) {
         udp_close(&path->tx_socket.socket);
         leaf->account->paths--;
         link->paths--;
     }
-    prune(&leaf->branch);
+    free_unused(&leaf->node);
     pthread_mutex_unlock(&link->lock);
 }

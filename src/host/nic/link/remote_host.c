@@ -4,9 +4,9 @@
 
 #define LARGEST_WINDOW_BYTES (4 * MIB)
 /* Two full runs of the largest packets. */
-#define LARGEST_BURST_BYTES (30 * packet_cost(4096))
+#define LARGEST_BURST_BYTES (30 * link_packet_cost(4096))
 /* A small packet whose turn it is may overstep the window, so that it waits for no answer. */
-#define SMALL_COST_BYTES packet_cost(1024)
+#define SMALL_COST_BYTES link_packet_cost(1024)
 #define HEADROOM_BYTES 4096
 #define MOST_CHARGED_ROUND_TRIPS 1000
 
@@ -67,8 +67,8 @@ void remote_host_charge(struct remote_host *host, struct wait_queue *wait_queue,
     wait_queue_charge(wait_queue, waiter, cost_bytes);
 }
 
-void remote_host_withdraw(struct remote_host *host, struct wait_queue *wait_queue,
-                          struct waiter *waiter)
+void remote_host_dequeue(struct remote_host *host, struct wait_queue *wait_queue,
+                         struct waiter *waiter)
 {
     if (!list_is_linked(&waiter->link))
         return;

@@ -15,7 +15,7 @@ struct remote_host {
 };
 
 /* Headers, and the work that any packet makes for both ends. */
-static inline uint32_t packet_cost(uint32_t payload_size)
+static inline uint32_t link_packet_cost(uint32_t payload_size)
 {
     return payload_size + 256;
 }
@@ -32,8 +32,8 @@ uint32_t remote_host_acquire(struct remote_host *host, struct wait_queue *wait_q
 /* The waiter has sent so much, which is now in flight. It goes behind its tenant's others. */
 void remote_host_charge(struct remote_host *host, struct wait_queue *wait_queue,
                         struct waiter *waiter, uint32_t cost_bytes);
-void remote_host_withdraw(struct remote_host *host, struct wait_queue *wait_queue,
-                          struct waiter *waiter);
+void remote_host_dequeue(struct remote_host *host, struct wait_queue *wait_queue,
+                         struct waiter *waiter);
 
 /* Wakes the job of the first waiter, if it may go. Call after paying, or withdraw. */
 void remote_host_wake_next(struct remote_host *host);

@@ -2,7 +2,7 @@
 
 #include "host/nic/link/link.h"
 
-#define LIFE_NS (2 * SECOND)
+#define TIME_WAIT_NS (2 * SECOND)
 
 static struct time_wait_entry *slot_of(struct link *link, uint32_t qp_number)
 {
@@ -10,10 +10,10 @@ static struct time_wait_entry *slot_of(struct link *link, uint32_t qp_number)
 }
 
 void time_wait_enter(struct link *link, uint32_t qp_number, const struct address_vector *av,
-                     const struct packet *answer)
+                     const struct packet *response)
 {
     *slot_of(link, qp_number) =
-        (struct time_wait_entry){qp_number, link->engine->now_ns + LIFE_NS, *av, *answer};
+        (struct time_wait_entry){qp_number, link->engine->now_ns + TIME_WAIT_NS, *av, *response};
 }
 
 void time_wait_cancel(struct link *link, uint32_t qp_number)
@@ -22,7 +22,7 @@ void time_wait_cancel(struct link *link, uint32_t qp_number)
         slot_of(link, qp_number)->until_ns = 0;
 }
 
-void time_wait_answer(struct link *link, const struct parsed_packet *parsed)
+void time_wait_respond(struct link *link, const struct parsed_packet *parsed)
 {
     const struct packet *packet = &parsed->packet;
     const struct time_wait_entry *entry = slot_of(link, packet->qpn);
@@ -32,8 +32,8 @@ void time_wait_answer(struct link *link, const struct parsed_packet *parsed)
         !(packet->wants_ack || verb_has_response(packet->kind.verb)) ||
         !gid_equals(&entry->av.peer, &parsed->av->peer) ||
         !tunnel_equals(&entry->av.tunnel, &parsed->av->tunnel) ||
-        (entry->answer.syndrome == SYNDROME_ACK && psn_before(entry->answer.psn, packet->psn)))
+        (entry->response.syndrome == SYNDROME_ACK && psn_before(entry->response.psn, packet->psn)))
         return;
     if (link_verify(link, parsed->av, parsed->bytes, parsed->size))
-        link->counters.sent_packets += link_send_on_engine(link, &entry->av, &entry->answer);
+        link->counters.sent_packets += link_send_on_engine(link, &entry->av, &entry->response);
 }

@@ -17,7 +17,7 @@ struct time_wait_entry {
     uint32_t qp_number;
     uint64_t until_ns;
     struct address_vector av;
-    struct packet answer;
+    struct packet response;
 };
 
 /* The slots are indexed by QP number, and a newer entry replaces an older entry. */
@@ -26,8 +26,8 @@ struct time_wait_table {
 };
 
 void time_wait_enter(struct link *link, uint32_t qp_number, const struct address_vector *av,
-                     const struct packet *answer);
+                     const struct packet *response);
 void time_wait_cancel(struct link *link, uint32_t qp_number);
 
 /* Repeats the final answer, if an entry matches a packet that no QP has taken. */
-void time_wait_answer(struct link *link, const struct parsed_packet *parsed);
+void time_wait_respond(struct link *link, const struct parsed_packet *parsed);

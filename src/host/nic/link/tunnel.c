@@ -8,20 +8,20 @@ int tunnel_attach_vport(struct vport *vport, struct overlay *overlay, const char
     const struct net_table *table = overlay_lock(overlay);
     const struct local_endpoint *found = net_find_endpoint(table, endpoint);
     const struct link *link = overlay->link;
-    struct vport taken = *vport;
+    struct vport attached = *vport;
 
     if (found) {
-        taken.network = found->network;
-        taken.address = found->address;
+        attached.network = found->network;
+        attached.address = found->address;
     }
 
-    bool is_given = found && vport_is_held(&taken, table), has_host = table && table->has_host;
+    bool is_granted = found && vport_is_held(&attached, table), has_host = table && table->has_host;
     overlay_unlock(overlay);
     if (!has_host)
         return reason_set(
             reason, -ENOENT,
             "no intent has a host at this daemon's --address; see 'fairverbs net show'");
-    if (!is_given)
+    if (!is_granted)
         return reason_set(
             reason, -EACCES,
             "account '%s' has no endpoint '%s' on this host; see 'fairverbs net show'",
@@ -31,8 +31,8 @@ int tunnel_attach_vport(struct vport *vport, struct overlay *overlay, const char
                    : LIMIT_DATAGRAM_BYTES;
     if (mtu < 0)
         return reason_set(reason, mtu, "no packet in VXLAN fits this host's interface");
-    taken.mtu_bytes = mtu;
-    *vport = taken;
+    attached.mtu_bytes = mtu;
+    *vport = attached;
     return 0;
 }
 

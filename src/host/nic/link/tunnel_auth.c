@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Between challenges that authentic packets call for. It is shorter than any timeout of a QP. */
-#define PROMPT_GAP_NS (2 * MILLISECOND)
+#define SHORTEST_CHALLENGE_GAP_NS (2 * MILLISECOND)
 #define RETRY_GAP_NS SECOND
 #define TRIES 3
 /* Challenging thousands of hosts at once would hold up the tenants. */
@@ -26,7 +26,7 @@ static void send_challenge(struct link *link, struct tunnel_peer *peer,
     if (!link_reaches(link, &peer->address))
         return;
     vxlan_write_challenge(message, bytes);
-    tunnel_peer_sign(peer, &link->overlay->keyring->signer, bytes, VXLAN_CHALLENGE_BYTES);
+    keyring_sign(peer, &link->overlay->keyring->signer, bytes, VXLAN_CHALLENGE_BYTES);
     udp_send(&link->tunnel_socket, &(struct udp_datagram){av, bytes, sizeof(bytes), sizeof(bytes)},
              1);
 }
@@ -49,15 +49,15 @@ static uint64_t retry_ns(const struct tunnel_peer *peer)
 
 static void schedule(struct overlay *overlay, uint64_t due_ns)
 {
-    struct timer *timer = &overlay->challenging;
+    struct timer *timer = &overlay->challenge_timer;
 
-    if (due_ns < (timer_is_set(timer) ? timer->place.key : NEVER))
+    if (due_ns < (timer_is_set(timer) ? timer->node.key : NEVER))
         timer_set(&overlay->engine->deferrable_timers, timer, due_ns);
 }
 
-static void challenge_some(struct timer *timer)
+static void send_due_challenges(struct timer *timer)
 {
-    struct overlay *overlay = container_of(timer, struct overlay, challenging);
+    struct overlay *overlay = container_of(timer, struct overlay, challenge_timer);
     const struct engine *engine = overlay->engine;
     const struct keyring *keyring = overlay->keyring;
     uint64_t next_ns = NEVER;
@@ -76,13 +76,13 @@ static void challenge_some(struct timer *timer)
 
 void tunnel_auth_restart(struct overlay *overlay)
 {
-    timer_cancel(&overlay->engine->deferrable_timers, &overlay->challenging);
-    overlay->challenging.fire = challenge_some;
+    timer_cancel(&overlay->engine->deferrable_timers, &overlay->challenge_timer);
+    overlay->challenge_timer.fire = send_due_challenges;
     if (overlay->keyring)
         schedule(overlay, overlay->engine->now_ns);
 }
 
-static void keep_trying(struct link *link, struct tunnel_peer *peer, uint32_t tries)
+static void schedule_retries(struct link *link, struct tunnel_peer *peer, uint32_t tries)
 {
     peer->tries_left = max_u64(peer->tries_left, tries);
     schedule(link->overlay, retry_ns(peer));
@@ -97,7 +97,8 @@ static void set_state(struct tunnel_peer *peer, enum tunnel_state state)
  * The challenge tells a forgery from a fault of the peer's daemon: a daemon with our secret answers
  * and so clears the state, and a daemon with another secret learns of the mismatch too.
  */
-static void refuse(struct link *link, struct tunnel_peer *peer, const struct parsed_packet *parsed)
+static void reject_packet(struct link *link, struct tunnel_peer *peer,
+                          const struct parsed_packet *parsed)
 {
     struct ip_fields inner;
     uint32_t network;
@@ -107,8 +108,8 @@ static void refuse(struct link *link, struct tunnel_peer *peer, const struct par
     link->counters.untagged_packets += is_plain;
     link->counters.wrong_tag_packets += !is_plain;
     set_state(peer, is_plain ? TUNNEL_NO_TAGS : TUNNEL_WRONG_TAGS);
-    atomic_store_explicit(&peer->has_unreported_fault, true, memory_order_relaxed);
-    keep_trying(link, peer, 1);
+    atomic_store_explicit(&peer->has_unreported_failure, true, memory_order_relaxed);
+    schedule_retries(link, peer, 1);
 }
 
 static bool is_current(const struct tunnel_peer *peer, const struct incarnation *incarnation)
@@ -123,17 +124,17 @@ static bool verify(struct keyring *keyring, const struct tunnel_peer *peer, cons
 {
     if (likely(is_current(peer, &trailer->incarnation)))
         *key = peer->receiving_key;
-    else if (!tunnel_derive(keyring->deriver,
-                            &(struct tunnel_direction){peer->address, keyring->host, keyring->port,
-                                                       trailer->incarnation},
-                            key))
+    else if (!tunnel_mac_derive_key(keyring->kdf,
+                                    &(struct tunnel_direction){peer->address, keyring->host,
+                                                               keyring->port, trailer->incarnation},
+                                    key))
         return false;
-    return tagger_verify(&keyring->verifier, key, bytes, size, trailer);
+    return tunnel_mac_verify(&keyring->verifier, key, bytes, size, trailer);
 }
 
 /* An answer was signed after the challenge was drawn, and so was every later packet. */
-static void take_answer(struct tunnel_peer *peer, const struct vxlan_nonce *answer,
-                        const struct tunnel_key *key, uint64_t sequence)
+static void check_answer(struct tunnel_peer *peer, const struct vxlan_nonce *answer,
+                         const struct tunnel_key *key, uint64_t sequence)
 {
     if (!is_set(&peer->challenge) || CRYPTO_memcmp(answer, &peer->challenge, sizeof(*answer)))
         return;
@@ -150,12 +151,12 @@ static void take_answer(struct tunnel_peer *peer, const struct vxlan_nonce *answ
  * The peer has restarted, or this daemon has, or the packet is a replay from before either. A
  * challenge that the packet brings is answered even so, or two new daemons would never meet.
  */
-static void meet_unconfirmed(struct link *link, struct tunnel_peer *peer,
-                             const struct vxlan_nonce *asked)
+static void handle_unconfirmed(struct link *link, struct tunnel_peer *peer,
+                               const struct vxlan_nonce *question)
 {
-    if (is_set(asked) || link->engine->now_ns - peer->challenged_ns >= PROMPT_GAP_NS)
-        challenge(link, peer, asked);
-    keep_trying(link, peer, TRIES);
+    if (is_set(question) || link->engine->now_ns - peer->challenged_ns >= SHORTEST_CHALLENGE_GAP_NS)
+        challenge(link, peer, question);
+    schedule_retries(link, peer, TRIES);
 }
 
 bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parsed_packet *parsed)
@@ -168,17 +169,17 @@ bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parse
     memcpy(&trailer, parsed->bytes + size, parsed->size - size);
     if (unlikely(!size ||
                  !verify(link->overlay->keyring, peer, parsed->bytes, size, &trailer, &key))) {
-        refuse(link, peer, parsed);
+        reject_packet(link, peer, parsed);
         return false;
     }
 
-    uint64_t sequence = tunnel_sequence_of(&trailer);
+    uint64_t sequence = tunnel_mac_sequence_of(&trailer);
     bool is_challenge = vxlan_read_challenge(parsed->bytes, size, &message);
     if (unlikely(is_challenge))
-        take_answer(peer, &message.answer, &key, sequence);
+        check_answer(peer, &message.answer, &key, sequence);
     if (unlikely(!is_current(peer, &trailer.incarnation))) {
         link->counters.replayed_packets += !is_challenge;
-        meet_unconfirmed(link, peer, &message.question);
+        handle_unconfirmed(link, peer, &message.question);
         return false;
     }
     if (unlikely(!replay_window_admit(&peer->window, sequence))) {

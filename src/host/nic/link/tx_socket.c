@@ -60,7 +60,7 @@ uint64_t tx_socket_acquire(struct tx_socket *tx_socket, struct waiter *waiter,
     return now_ns;
 }
 
-void tx_socket_withdraw(struct tx_socket *tx_socket, struct waiter *waiter)
+void tx_socket_dequeue(struct tx_socket *tx_socket, struct waiter *waiter)
 {
     bool was_first = tx_socket->waiters.next == &waiter->link;
 

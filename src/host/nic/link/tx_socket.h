@@ -38,4 +38,4 @@ static inline void tx_socket_charge(struct tx_socket *tx_socket, uint32_t cost_b
     tx_socket->unsent_bytes += cost_bytes;
 }
 
-void tx_socket_withdraw(struct tx_socket *tx_socket, struct waiter *waiter);
+void tx_socket_dequeue(struct tx_socket *tx_socket, struct waiter *waiter);

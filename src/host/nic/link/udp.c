@@ -19,13 +19,13 @@
 /* What each family calls the same things. */
 static const struct ip_family {
     int domain, level;
-    int discover_mtu, traffic_class, hop_limit, tell_traffic_class, tell_hop_limit;
+    int discover_mtu, traffic_class, hop_limit, receive_traffic_class, receive_hop_limit;
 } ipv4 = {AF_INET, IPPROTO_IP, IP_MTU_DISCOVER, IP_TOS, IP_TTL, IP_RECVTOS, IP_RECVTTL},
   ipv6 = {AF_INET6,      IPPROTO_IPV6,    IPV6_MTU_DISCOVER, IPV6_TCLASS,
           IPV6_HOPLIMIT, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT};
 
 /* What one message points to. */
-struct parts {
+struct message_parts {
     union socket_address address;
     struct iovec bytes;
     alignas(struct cmsghdr) uint8_t control[CONTROL_BYTES];
@@ -55,7 +55,7 @@ static void enlarge_receive_buffer(const struct udp_socket *udp)
             granted / 1024, (int)BUFFER_BYTES);
 }
 
-static int prepare(const struct udp_socket *udp)
+static int set_options(const struct udp_socket *udp)
 {
     const struct ip_family *family = family_of(udp);
     bool listens = udp->address.port;
@@ -64,8 +64,8 @@ static int prepare(const struct udp_socket *udp)
     return set_option(udp, family->level, family->discover_mtu, IP_PMTUDISC_DO) ||
            set_option(udp, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES) ||
            set_option(udp, SOL_SOCKET, SO_RCVBUF, 0) ||
-           set_option(udp, family->level, family->tell_traffic_class, listens) ||
-           set_option(udp, family->level, family->tell_hop_limit, listens) ||
+           set_option(udp, family->level, family->receive_traffic_class, listens) ||
+           set_option(udp, family->level, family->receive_hop_limit, listens) ||
            set_option(udp, SOL_UDP, UDP_GRO, listens);
 }
 
@@ -78,7 +78,7 @@ int udp_open(struct udp_socket *udp, const struct udp_address *address)
     udp->fd = socket(family_of(udp)->domain, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (udp->fd < 0)
         return -errno;
-    if (prepare(udp) || bind(udp->fd, &bound.any, size) ||
+    if (set_options(udp) || bind(udp->fd, &bound.any, size) ||
         getsockname(udp->fd, &bound.any, &size)) {
         int error = -errno;
 
@@ -96,7 +96,7 @@ void udp_close(const struct udp_socket *udp)
     close(udp->fd);
 }
 
-static struct mmsghdr message_of(struct parts *parts)
+static struct mmsghdr message_of(struct message_parts *parts)
 {
     return (struct mmsghdr){.msg_hdr = {.msg_name = &parts->address,
                                         .msg_namelen = sizeof(parts->address),
@@ -131,7 +131,7 @@ static void read_message(const struct ip_family *family, struct mmsghdr *message
 uint32_t udp_receive(const struct udp_socket *udp, struct udp_datagram *datagrams, uint32_t count)
 {
     struct mmsghdr messages[UDP_MOST_DATAGRAMS];
-    struct parts parts[UDP_MOST_DATAGRAMS];
+    struct message_parts parts[UDP_MOST_DATAGRAMS];
 
     for (uint32_t i = 0; i < count; i++) {
         messages[i] = message_of(&parts[i]);
@@ -156,7 +156,8 @@ static void add_control(struct msghdr *header, int level, int type, const void *
 }
 
 static struct mmsghdr write_message(const struct udp_socket *udp,
-                                    const struct udp_datagram *datagram, struct parts *parts)
+                                    const struct udp_datagram *datagram,
+                                    struct message_parts *parts)
 {
     const struct ip_family *family = family_of(udp);
     const struct address_vector *av = &datagram->av;
@@ -180,7 +181,7 @@ static struct mmsghdr write_message(const struct udp_socket *udp,
 int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams, uint32_t count)
 {
     struct mmsghdr messages[UDP_MOST_DATAGRAMS];
-    struct parts parts[UDP_MOST_DATAGRAMS];
+    struct message_parts parts[UDP_MOST_DATAGRAMS];
 
     for (uint32_t i = 0; i < count; i++)
         messages[i] = write_message(udp, &datagrams[i], &parts[i]);
@@ -199,11 +200,11 @@ uint32_t udp_unsent_bytes(const struct udp_socket *udp)
 
 uint32_t udp_dropped_packets(const struct udp_socket *udp)
 {
-    uint32_t figures[SK_MEMINFO_VARS] = {0};
-    socklen_t size = sizeof(figures);
+    uint32_t meminfo[SK_MEMINFO_VARS] = {0};
+    socklen_t size = sizeof(meminfo);
 
-    getsockopt(udp->fd, SOL_SOCKET, SO_MEMINFO, figures, &size);
-    return figures[SK_MEMINFO_DROPS];
+    getsockopt(udp->fd, SOL_SOCKET, SO_MEMINFO, meminfo, &size);
+    return meminfo[SK_MEMINFO_DROPS];
 }
 
 int udp_find_interface(const struct udp_socket *udp, char name[IF_NAMESIZE])

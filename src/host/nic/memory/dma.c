@@ -16,7 +16,7 @@ static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *
 {
     const struct staging *staging = &span->space->staging;
 
-    return kernel_copy_is_open(span) &&
+    return kernel_copy_is_allowed(span) &&
            (span->size >= SMALL_COPY_BYTES ||
             (dma->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
              staging->posted == staging->reaped &&
@@ -32,9 +32,9 @@ static uint32_t kernel_piece_size(const struct dma_queue *dma, uint32_t size)
 }
 
 static bool writes_by_kernel(const struct dma_queue *dma, const struct span *to,
-                             const struct write_label *label)
+                             const struct dma_write_info *info)
 {
-    return list_is_empty(&dma->writes) && !(label->is_polled_for && to->size < SMALL_COPY_BYTES) &&
+    return list_is_empty(&dma->writes) && !(info->is_polled_for && to->size < SMALL_COPY_BYTES) &&
            prefers_kernel_copy(dma, to);
 }
 
@@ -49,30 +49,30 @@ static struct bounce_request *start_write(struct dma_queue *dma, const struct sp
 }
 
 static uint32_t post_write(struct bounce_request *request, const struct span *to,
-                           const struct write_label *label)
+                           const struct dma_write_info *info)
 {
     staging_post(request, to,
-                 label->ends_write && request->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
-                 label->qp_handle);
+                 info->ends_write && request->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+                 info->qp_handle);
     return request->size;
 }
 
 uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
-                        const struct write_label *label)
+                        const struct dma_write_info *info)
 {
-    if (writes_by_kernel(dma, to, label)) {
+    if (writes_by_kernel(dma, to, info)) {
         struct span piece = *to;
 
         piece.size = kernel_piece_size(dma, to->size);
-        if (kernel_copy_write(&piece, data, label->ends_write && piece.size == to->size))
+        if (kernel_copy_write(&piece, data, info->ends_write && piece.size == to->size))
             return piece.size;
     }
 
-    struct bounce_request *request = start_write(dma, to, label->tag);
+    struct bounce_request *request = start_write(dma, to, info->tag);
     if (!request)
         return 0;
     copy_bytes(staging_bytes(request), data, request->size);
-    return post_write(request, to, label);
+    return post_write(request, to, info);
 }
 
 struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag)
@@ -92,10 +92,11 @@ struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *f
 bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
                      uint32_t size)
 {
-    if (list->listed == WRITE_LIST_LENGTH || list->skew + list->size + size > BOUNCE_BLOCK_SIZE)
+    if (list->write_count == WRITE_LIST_LENGTH ||
+        list->skew + list->size + size > BOUNCE_BLOCK_SIZE)
         return false;
-    staging_write_list(list)->writes[list->listed].address = address;
-    staging_write_list(list)->writes[list->listed++].size = size;
+    staging_write_list(list)->writes[list->write_count].address = address;
+    staging_write_list(list)->writes[list->write_count++].size = size;
     copy_bytes(staging_bytes(list) + list->size, data, size);
     list->size += size;
     return true;
@@ -103,11 +104,11 @@ bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_
 
 void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle)
 {
-    if (!list->listed) {
+    if (!list->write_count) {
         staging_free(list);
         return;
     }
-    staging_write_list(list)->count = list->listed;
+    staging_write_list(list)->count = list->write_count;
     staging_write_list(list)->landed = 0;
     staging_post(list, first, COPY_IN_LIST, qp_handle);
     staging_publish(list->staging->space->engine);
@@ -116,7 +117,7 @@ void dma_close_list(struct bounce_request *list, const struct span *first, uint3
 bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t request_size)
 {
     return !dma->must_fetch && list_is_empty(&dma->fetches) &&
-           (request_size >= SMALL_COPY_BYTES ? kernel_copy_is_open(from)
+           (request_size >= SMALL_COPY_BYTES ? kernel_copy_is_allowed(from)
                                              : prefers_kernel_copy(dma, from));
 }
 
@@ -128,35 +129,35 @@ static uint32_t fall_back_to_fetch(struct dma_queue *dma)
 }
 
 uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct span *from,
-                  const struct write_label *label)
+                  const struct dma_write_info *info)
 {
     struct span source = *from, piece = *to;
-    struct write_label piece_label = *label;
+    struct dma_write_info piece_info = *info;
 
     source.size = piece.size = kernel_piece_size(dma, to->size);
-    piece_label.ends_write &= piece.size == to->size;
+    piece_info.ends_write &= piece.size == to->size;
     if (to->direct) {
         if (!list_is_empty(&dma->writes))
             return 0;
         atomic_thread_fence(memory_order_release);
-        return kernel_copy_read(&source, to->direct, piece_label.ends_write)
+        return kernel_copy_read(&source, to->direct, piece_info.ends_write)
                    ? source.size
                    : fall_back_to_fetch(dma);
     }
-    if (to->size < PIPELINED_BYTES && writes_by_kernel(dma, to, label)) {
+    if (to->size < PIPELINED_BYTES && writes_by_kernel(dma, to, info)) {
         uint8_t *scratch = dma->owner->engine->scratch + to->address % CACHE_LINE;
 
         return kernel_copy_read(&source, scratch, false)
-                   ? dma_post_write(dma, &piece, scratch, &piece_label)
+                   ? dma_post_write(dma, &piece, scratch, &piece_info)
                    : fall_back_to_fetch(dma);
     }
 
-    struct bounce_request *request = staging_allocate(dma, &piece, POOL_WRITES, label->tag, true);
+    struct bounce_request *request = staging_allocate(dma, &piece, POOL_WRITES, info->tag, true);
     if (!request)
         return 0;
     source.size = request->size;
     if (kernel_copy_read(&source, staging_bytes(request), false))
-        return post_write(request, to, label);
+        return post_write(request, to, info);
     staging_free(request);
     return fall_back_to_fetch(dma);
 }
@@ -215,7 +216,7 @@ const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size)
 {
     const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
 
-    if (!request->is_done || (dma->fault && !counter_before(request->tag, dma->fault_tag)))
+    if (!request->is_done || (dma->error && !counter_before(request->tag, dma->error_tag)))
         return NULL;
     *size = min_u64(*size, request->size - request->used);
     return staging_bytes(request) + request->used;

@@ -13,7 +13,7 @@
 #include "host/nic/memory/staging.h"
 
 /* What a write is part of. */
-struct write_label {
+struct dma_write_info {
     uint32_t tag;
     uint32_t qp_handle; /* In the context written to. */
     bool ends_write;    /* Its last byte is the last of an RDMA WRITE, and must land last. */
@@ -21,19 +21,19 @@ struct write_label {
 };
 
 uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
-                        const struct write_label *label);
+                        const struct dma_write_info *info);
 
 /* Writes a span, or its start. Returns the bytes taken; after 0, the job will be woken. */
 static inline uint32_t dma_write(struct dma_queue *dma, const struct span *to, const uint8_t *data,
-                                 const struct write_label *label)
+                                 const struct dma_write_info *info)
 {
     if (unlikely(!to->direct))
-        return dma_post_write(dma, to, data, label);
+        return dma_post_write(dma, to, data, info);
     if (unlikely(!list_is_empty(&dma->writes)))
         return 0;
-    if (label->ends_write)
+    if (info->ends_write)
         return place_end_of_write(dma->turn, to->direct, data, to->size);
-    return place(dma->turn, to->direct, data, to->size);
+    return place_bytes(dma->turn, to->direct, data, to->size);
 }
 
 /*
@@ -50,7 +50,7 @@ bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t
 
 /* stream_write(), with a kernel copy of the source in place of `data`. */
 uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct span *from,
-                  const struct write_label *label);
+                  const struct dma_write_info *info);
 
 /*
  * Asks for a staged span, or its start, and returns the bytes asked for; a mapped one needs no

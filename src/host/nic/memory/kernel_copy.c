@@ -11,15 +11,15 @@
 #define WORK_PER_BYTE 2
 
 static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
-                           const struct iovec *ours, size_t count, struct iovec theirs)
+                           const struct iovec *engine_iov, size_t count, struct iovec tenant_iov)
 {
     /*
      * The process may have called exec, and its socket may not have told us yet. The probe's
      * address is then no longer mapped, and the call stops there.
      */
-    struct iovec remote[] = {{(void *)copier->probe_address, 1}, theirs};
+    struct iovec remote[] = {{(void *)copier->probe_address, 1}, tenant_iov};
 
-    return (writes ? process_vm_writev : process_vm_readv)(copier->pid, ours, count, remote,
+    return (writes ? process_vm_writev : process_vm_readv)(copier->pid, engine_iov, count, remote,
                                                            ARRAY_SIZE(remote), 0);
 }
 
@@ -27,12 +27,12 @@ static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
 static enum staging_cause try_access(struct memory_space *space, uint64_t page_address)
 {
     uint64_t cookie = (uint64_t)arc4random() << 32 | arc4random(), echo = ~cookie;
-    struct iovec theirs = {(void *)(page_address + offsetof(struct context_page, interlock.cookie)),
-                           sizeof(echo)};
+    struct iovec tenant_iov = {
+        (void *)(page_address + offsetof(struct context_page, interlock.cookie)), sizeof(echo)};
 
     space->page->interlock.cookie = cookie;
-    process_vm_readv(space->kernel_copier.pid, &(struct iovec){&echo, sizeof(echo)}, 1, &theirs, 1,
-                     0);
+    process_vm_readv(space->kernel_copier.pid, &(struct iovec){&echo, sizeof(echo)}, 1, &tenant_iov,
+                     1, 0);
     return echo == cookie ? STAGING_NONE : STAGING_NO_ACCESS;
 }
 
@@ -45,7 +45,7 @@ void kernel_copy_enable(struct memory_space *space, pid_t pid, uint64_t page_add
     copier->cause = try_access(space, page_address);
 }
 
-bool kernel_copy_is_open(const struct span *span)
+bool kernel_copy_is_allowed(const struct span *span)
 {
     const struct kernel_copy_interlock *interlock = &span->space->page->interlock;
     uint32_t handle = span->region->handle;
@@ -60,19 +60,20 @@ static bool transfer(const struct span *span, bool writes, uint8_t *bytes, bool 
     struct kernel_copier *copier = &span->space->kernel_copier;
     uint32_t body = span->size - ends_write;
     uint8_t probe = 0;
-    struct iovec ours[] = {{&probe, 1}, {bytes, body}, {bytes + body, ends_write}};
-    struct iovec theirs = {(void *)span->address, span->size};
+    struct iovec engine_iov[] = {{&probe, 1}, {bytes, body}, {bytes + body, ends_write}};
+    struct iovec tenant_iov = {(void *)span->address, span->size};
 
     errno = 0;
     if (!STORES_STAY_IN_ORDER && ends_write) {
-        if (call_kernel(copier, writes, ours, 2, (struct iovec){theirs.iov_base, body}) != 1 + body)
+        if (call_kernel(copier, writes, engine_iov, 2, (struct iovec){tenant_iov.iov_base, body}) !=
+            1 + body)
             return false;
         atomic_thread_fence(memory_order_release);
-        ours[1].iov_len = 0;
-        theirs = (struct iovec){(void *)(span->address + body), 1};
+        engine_iov[1].iov_len = 0;
+        tenant_iov = (struct iovec){(void *)(span->address + body), 1};
     }
-    return call_kernel(copier, writes, ours, ARRAY_SIZE(ours), theirs) ==
-           (ssize_t)theirs.iov_len + 1;
+    return call_kernel(copier, writes, engine_iov, ARRAY_SIZE(engine_iov), tenant_iov) ==
+           (ssize_t)tenant_iov.iov_len + 1;
 }
 
 static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
@@ -83,11 +84,11 @@ static bool copy(const struct span *span, bool writes, uint8_t *bytes, bool ends
 
     space->page->interlock.sequence = ++copier->sequence;
 
-    bool is_open = kernel_copy_is_open(span);
-    bool is_done = is_open && transfer(span, writes, bytes, ends_write);
+    bool is_allowed = kernel_copy_is_allowed(span);
+    bool is_done = is_allowed && transfer(span, writes, bytes, ends_write);
     atomic_store_explicit(&space->page->interlock.sequence, ++copier->sequence,
                           memory_order_release);
-    if (is_open && !is_done && (errno == EPERM || errno == ESRCH))
+    if (is_allowed && !is_done && (errno == EPERM || errno == ESRCH))
         copier->cause = STAGING_NO_ACCESS;
     turn->work += WORK_PER_CALL + WORK_PER_BYTE * span->size;
     turn->kernel_copies++;

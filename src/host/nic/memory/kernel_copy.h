@@ -20,7 +20,7 @@
 void kernel_copy_enable(struct memory_space *space, pid_t pid, uint64_t page_address);
 
 /* Whether a kernel copy of an unmapped span is worth trying. */
-bool kernel_copy_is_open(const struct span *span);
+bool kernel_copy_is_allowed(const struct span *span);
 
 /* Each copies all of the span or returns false. With `ends_write`, the last byte lands last. */
 bool kernel_copy_read(const struct span *from, uint8_t *to, bool ends_write);

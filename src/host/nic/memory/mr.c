@@ -74,7 +74,7 @@ uint64_t mr_overlap(const struct mr *mr, const struct segment *segment, uint64_t
     return end > start ? end - start : 0;
 }
 
-void mr_count_paths(const struct mr *mr, int sign)
+void mr_count_bytes(const struct mr *mr, int sign)
 {
     struct memory_space *space = mr->pd->space;
     uint64_t offset, mapped = mr->segment ? mr_overlap(mr, mr->segment, &offset) : 0;
@@ -83,9 +83,9 @@ void mr_count_paths(const struct mr *mr, int sign)
     space->unmapped_bytes[mr->cause] += sign * (mr->size - mapped);
 }
 
-void mr_set_path(struct mr *mr, struct segment *segment, enum unmapped_cause cause)
+void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause cause)
 {
-    mr_count_paths(mr, -1);
+    mr_count_bytes(mr, -1);
     list_remove(&mr->segment_link);
     if (segment)
         list_append(&segment->mrs, &mr->segment_link);
@@ -93,7 +93,7 @@ void mr_set_path(struct mr *mr, struct segment *segment, enum unmapped_cause cau
         mr->unmapped_cost = mr->reported_cost = 0;
     mr->segment = segment;
     mr->cause = cause;
-    mr_count_paths(mr, 1);
+    mr_count_bytes(mr, 1);
 }
 
 /* A region is reported again each time that its cost doubles, since an obstacle may have gone. */

@@ -43,10 +43,10 @@ void mr_link(struct memory_space *space, struct mr *mr);
 void mr_unlink(struct memory_space *space, struct mr *mr);
 
 /* With a `sign` of 1, adds a region's bytes to the status. With -1, takes the bytes out. */
-void mr_count_paths(const struct mr *mr, int sign);
+void mr_count_bytes(const struct mr *mr, int sign);
 
 /* Sets the segment through which the engine reaches a region. `segment` may be NULL. */
-void mr_set_path(struct mr *mr, struct segment *segment, enum unmapped_cause cause);
+void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause cause);
 
 /* What has this key, apart from the tag that a bind may change; or NULL. */
 struct mr *mr_find(const struct memory_space *space, uint32_t key);

@@ -82,7 +82,8 @@ static inline bool mr_lookup_resolve_list(struct mr_lookup *lookup, const struct
 }
 
 /* Copies a scatter list out of a ring, and returns its size. */
-static inline uint64_t sges_load(struct ibv_sge *sges, const struct ibv_sge *shared, uint32_t count)
+static inline uint64_t mr_lookup_load_sges(struct ibv_sge *sges, const struct ibv_sge *shared,
+                                           uint32_t count)
 {
     uint64_t size = 0;
 

@@ -10,7 +10,8 @@
 
 #include "host/nic/engine/turn.h"
 
-static inline uint32_t place(struct turn *turn, uint8_t *to, const uint8_t *data, uint32_t size)
+static inline uint32_t place_bytes(struct turn *turn, uint8_t *to, const uint8_t *data,
+                                   uint32_t size)
 {
     /* Nothing that was placed earlier may land after these bytes. */
     atomic_thread_fence(memory_order_release);
@@ -24,7 +25,7 @@ static inline uint32_t place_end_of_write(struct turn *turn, uint8_t *to, const 
     uint8_t *end = to + size;
     bool ends_in_word = size >= sizeof(uint64_t) && (uintptr_t)end % sizeof(uint64_t) == 0;
     uint32_t body = size - (ends_in_word ? sizeof(uint64_t) : 1);
-    uint32_t placed = place(turn, to, data, body);
+    uint32_t placed = place_bytes(turn, to, data, body);
     uint64_t word;
 
     if (placed < body)

@@ -33,14 +33,14 @@ static struct list views = {&views, &views};
  * An operator's program may truncate a file that we have mapped. A NIC would keep the pages that it
  * has pinned, where nobody sees them. Here the engine gets a page of zeros of its own instead.
  */
-static void replace_truncated_page(int number, siginfo_t *fault, void *unused)
+static void replace_truncated_page(int number, siginfo_t *info, void *unused)
 {
     bool is_replaced = false;
 
     (void)unused;
     pthread_mutex_lock(&views_lock);
     list_for_each (view, &views, struct file_view, link) {
-        uint64_t offset = (uintptr_t)fault->si_addr - (uintptr_t)view->base;
+        uint64_t offset = (uintptr_t)info->si_addr - (uintptr_t)view->base;
 
         if (view->page_size && offset < view->size)
             is_replaced = mmap(view->base + align_down(offset, view->page_size), view->page_size,
@@ -121,7 +121,7 @@ static int map_view(int fd, struct file_view *view)
     return 0;
 }
 
-static struct file_view *hold_same_view(const struct file_view *wanted)
+static struct file_view *get_same_view(const struct file_view *wanted)
 {
     struct file_view *found = NULL;
 
@@ -158,8 +158,8 @@ static int add_view(int fd, const struct file_view *wanted, struct file_view **a
     return 0;
 }
 
-static int hold_view(int fd, const struct share_request *range, pid_t process,
-                     struct file_view **view)
+static int get_view(int fd, const struct share_request *range, pid_t process,
+                    struct file_view **view)
 {
     struct file_view wanted = {.size = range->size, .file_offset = range->file_offset, .users = 1};
     struct stat status;
@@ -178,7 +178,7 @@ static int hold_view(int fd, const struct share_request *range, pid_t process,
     wanted.device = status.st_dev;
     wanted.inode = status.st_ino;
     wanted.process = process;
-    *view = hold_same_view(&wanted);
+    *view = get_same_view(&wanted);
     return *view ? 0 : add_view(fd, &wanted, view);
 }
 
@@ -192,7 +192,7 @@ int segment_map(int fd, const struct share_request *range, pid_t process, struct
     if (!segment)
         return -ENOMEM;
 
-    int error = hold_view(fd, range, process, &segment->view);
+    int error = get_view(fd, range, process, &segment->view);
     if (error) {
         free(segment);
         return error;

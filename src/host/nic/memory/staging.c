@@ -8,17 +8,17 @@
 
 #define LARGEST_COPY (128 * KIB)
 
-#define COPIES_PER_ANNOUNCEMENT 32
+#define REQUESTS_PER_PUBLISH 32
 
 /* What follows when a tenant owes a copy for so long, and makes none. */
 #define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
 #define RELEASE_NS (2 * MILLISECOND)      /* Streams let go of other tenants' bounce buffers. */
-#define GIVE_UP_NS (5 * SECOND)           /* Other contexts' streams fail. */
-#define RAREST_REMINDER_NS (200 * MILLISECOND)
+#define TIMEOUT_NS (5 * SECOND)           /* Other contexts' streams fail. */
+#define LONGEST_STALL_CHECK_NS (200 * MILLISECOND)
 
 static uint32_t block_of(const struct bounce_request *request)
 {
-    return request - request->staging->copies;
+    return request - request->staging->requests;
 }
 
 static bool is_fetch(const struct bounce_request *request)
@@ -70,7 +70,7 @@ static int take_blocks(struct bounce_pool *pool, uint32_t count)
 }
 
 /* The stream keeps `awaited`, which lets it pass those who still wait. */
-static void call_next_waiter(struct bounce_pool *pool)
+static void wake_next_waiter(struct bounce_pool *pool)
 {
     if (list_is_empty(&pool->waiters))
         return;
@@ -87,11 +87,11 @@ void staging_free(struct bounce_request *request)
     list_remove(&request->link);
     request->dma = NULL;
     flip_blocks(pool, block_of(request) % POOL_BLOCKS, blocks_for(request->skew + request->size));
-    call_next_waiter(pool);
+    wake_next_waiter(pool);
 }
 
 /* The tenant may still be using the blocks of a copy that is not done. */
-static void give_up(struct bounce_request *request)
+static void detach(struct bounce_request *request)
 {
     list_remove(&request->link);
     request->dma = NULL;
@@ -99,37 +99,37 @@ static void give_up(struct bounce_request *request)
         staging_free(request);
 }
 
-static void remind_soon(struct staging *staging)
+static void arm_stall_timer(struct staging *staging)
 {
     struct engine *engine = staging->space->engine;
     uint64_t deadline_ns = engine->now_ns + WAKE_COPIER_NS;
 
-    if (!timer_is_set(&staging->reminder) || staging->reminder.place.key > deadline_ns)
-        timer_set(&engine->timers, &staging->reminder, deadline_ns);
+    if (!timer_is_set(&staging->stall_timer) || staging->stall_timer.node.key > deadline_ns)
+        timer_set(&engine->timers, &staging->stall_timer, deadline_ns);
 }
 
 /* Streams get room in the order in which they first found none. */
-static struct bounce_request *take_copy(struct dma_queue *dma, struct staging *staging,
-                                        int pool_index, uint32_t size, bool needed)
+static struct bounce_request *take_request(struct dma_queue *dma, struct staging *staging,
+                                           int pool_index, uint32_t size, bool needed)
 {
     struct bounce_pool *pool = &staging->pools[pool_index];
-    bool is_waiting = dma->awaited == pool && list_is_linked(&dma->waiter_link);
-    bool was_called = dma->awaited == pool && !is_waiting;
+    bool is_waiting = dma->awaited_pool == pool && list_is_linked(&dma->waiter_link);
+    bool was_woken = dma->awaited_pool == pool && !is_waiting;
     int block =
-        was_called || list_is_empty(&pool->waiters) ? take_blocks(pool, blocks_for(size)) : -1;
+        was_woken || list_is_empty(&pool->waiters) ? take_blocks(pool, blocks_for(size)) : -1;
 
     if (block >= 0) {
-        if (was_called) {
-            dma->awaited = NULL;
-            call_next_waiter(pool);
+        if (was_woken) {
+            dma->awaited_pool = NULL;
+            wake_next_waiter(pool);
         }
-        return &staging->copies[pool_index * POOL_BLOCKS + block];
+        return &staging->requests[pool_index * POOL_BLOCKS + block];
     }
     if (needed && !is_waiting) {
         list_remove(&dma->waiter_link);
-        (was_called ? list_prepend : list_append)(&pool->waiters, &dma->waiter_link);
-        dma->awaited = pool;
-        remind_soon(staging);
+        (was_woken ? list_prepend : list_append)(&pool->waiters, &dma->waiter_link);
+        dma->awaited_pool = pool;
+        arm_stall_timer(staging);
     }
     return NULL;
 }
@@ -149,13 +149,13 @@ void staging_wake_copier(struct staging *staging)
 
 void staging_publish(struct engine *engine)
 {
-    struct staging *staging = engine->unpublished;
+    struct staging *staging = engine->unpublished_staging;
 
     if (likely(!staging))
         return;
 
     struct context_page *page = staging->space->page;
-    engine->unpublished = NULL;
+    engine->unpublished_staging = NULL;
     atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
     tenant_poller_wake(engine, page, NAP_UNTIL_WORK);
     if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
@@ -182,13 +182,13 @@ static void post(struct bounce_request *request, enum copy_kind kind, uint32_t q
     staging->block_by_sequence[slot] = block_of(request);
     if (staging->posted++ == staging->reaped) {
         staging->progress_ns = engine->now_ns;
-        remind_soon(staging);
+        arm_stall_timer(staging);
     }
     engine->turn.work += WORK_PER_REQUEST;
-    if (engine->unpublished != staging)
+    if (engine->unpublished_staging != staging)
         staging_publish(engine);
-    engine->unpublished = staging;
-    if (request->size > SHORT_COPY_BYTES || staging->posted % COPIES_PER_ANNOUNCEMENT == 0)
+    engine->unpublished_staging = staging;
+    if (request->size > SHORT_COPY_BYTES || staging->posted % REQUESTS_PER_PUBLISH == 0)
         staging_publish(engine);
 }
 
@@ -198,7 +198,7 @@ struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span
     struct staging *staging = &span->space->staging;
     uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
     uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
-    struct bounce_request *request = take_copy(dma, staging, pool_index, skew + size, needed);
+    struct bounce_request *request = take_request(dma, staging, pool_index, skew + size, needed);
 
     if (!request) {
         if (needed)
@@ -207,7 +207,7 @@ struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span
     }
     /* Short copies that all began their blocks would compete for one set of the cache. */
     if (span->size <= SHORT_COPY_BYTES)
-        skew = (request - staging->copies) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
+        skew = (request - staging->requests) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
     *request = (struct bounce_request){.dma = dma,
                                        .staging = staging,
                                        .address = span->address,
@@ -235,17 +235,18 @@ bool staging_has_room(const struct staging *staging, uint32_t writes)
     return writes <= POOL_BLOCKS;
 }
 
-bool staging_is_silent(const struct staging *staging)
+bool staging_has_timed_out(const struct staging *staging)
 {
     return staging->posted != staging->reaped &&
-           staging->space->engine->now_ns - staging->progress_ns >= GIVE_UP_NS;
+           staging->space->engine->now_ns - staging->progress_ns >= TIMEOUT_NS;
 }
 
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle)
 {
     struct staging *staging = &to->space->staging;
     struct bounce_request *request =
-        &staging->copies[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
+        &staging
+             ->requests[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
 
     *request = (struct bounce_request){.staging = staging,
                                        .address = to->address,
@@ -267,7 +268,7 @@ void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space 
 void dma_queue_drop_fetches(struct dma_queue *dma)
 {
     list_for_each (request, &dma->fetches, struct bounce_request, link)
-        give_up(request);
+        detach(request);
 }
 
 void dma_queue_reset(struct dma_queue *dma)
@@ -275,20 +276,20 @@ void dma_queue_reset(struct dma_queue *dma)
     list_remove(&dma->waiter_link);
     dma_queue_drop_fetches(dma);
     list_for_each (request, &dma->writes, struct bounce_request, link)
-        give_up(request);
+        detach(request);
     dma_queue_init(dma, dma->job, dma->owner);
 }
 
-static void set_fault(struct dma_queue *dma, enum dma_fault fault, uint32_t tag)
+static void set_error(struct dma_queue *dma, enum dma_error error, uint32_t tag)
 {
-    if (!dma->fault || counter_before(tag, dma->fault_tag)) {
-        dma->fault = fault;
-        dma->fault_tag = tag;
+    if (!dma->error || counter_before(tag, dma->error_tag)) {
+        dma->error = error;
+        dma->error_tag = tag;
     }
     job_wake(dma->job);
 }
 
-static void finish_copy(struct bounce_request *request, bool failed)
+static void finish_request(struct bounce_request *request, bool failed)
 {
     struct dma_queue *dma = request->dma;
     struct memory_space *space = request->staging->space;
@@ -297,10 +298,11 @@ static void finish_copy(struct bounce_request *request, bool failed)
     space->engine->turn.work += WORK_PER_REQUEST;
     request->is_done = true;
     if (dma && failed)
-        set_fault(dma, dma->owner == space ? DMA_FAULT_LOCAL : DMA_FAULT_REMOTE,
-                  request->tag + (request->listed ? min_u64(staging_write_list(request)->landed,
-                                                            request->listed - 1)
-                                                  : 0));
+        set_error(dma, dma->owner == space ? DMA_ERROR_LOCAL : DMA_ERROR_REMOTE,
+                  request->tag +
+                      (request->write_count
+                           ? min_u64(staging_write_list(request)->landed, request->write_count - 1)
+                           : 0));
     else if (dma)
         job_wake(dma->job);
     if (!dma || !is_fetch(request))
@@ -317,27 +319,28 @@ void staging_reap(struct staging *staging)
     for (; staging->reaped != done; staging->reaped++) {
         uint32_t slot = staging->reaped % BOUNCE_BLOCKS;
 
-        finish_copy(&staging->copies[staging->block_by_sequence[slot]], page->copies[slot].failed);
+        finish_request(&staging->requests[staging->block_by_sequence[slot]],
+                       page->copies[slot].failed);
     }
     staging->progress_ns = staging->space->engine->now_ns;
-    remind_soon(staging);
+    arm_stall_timer(staging);
 }
 
-static void give_up_on_tenant(struct staging *staging)
+static void fail_other_contexts(struct staging *staging)
 {
     for (uint32_t block = 0; block < BOUNCE_BLOCKS; block++) {
-        struct bounce_request *request = &staging->copies[block];
+        struct bounce_request *request = &staging->requests[block];
 
         if (request->dma && request->dma->owner != staging->space) {
-            set_fault(request->dma, DMA_FAULT_TIMEOUT, request->tag);
-            give_up(request);
+            set_error(request->dma, DMA_ERROR_TIMEOUT, request->tag);
+            detach(request);
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
         list_for_each (dma, &staging->pools[i].waiters, struct dma_queue, waiter_link) {
             if (dma->owner != staging->space) {
                 list_remove(&dma->waiter_link);
-                set_fault(dma, DMA_FAULT_TIMEOUT, dma->waiting_tag);
+                set_error(dma, DMA_ERROR_TIMEOUT, dma->waiting_tag);
             }
         }
     }
@@ -347,7 +350,7 @@ static void give_up_on_tenant(struct staging *staging)
 static void release_blocked_writers(struct staging *staging)
 {
     for (uint32_t block = 0; block < POOL_BLOCKS; block++) {
-        struct dma_queue *dma = staging->copies[POOL_WRITES * POOL_BLOCKS + block].dma;
+        struct dma_queue *dma = staging->requests[POOL_WRITES * POOL_BLOCKS + block].dma;
 
         if (dma)
             dma_queue_drop_fetches(dma);
@@ -356,38 +359,38 @@ static void release_blocked_writers(struct staging *staging)
         dma_queue_drop_fetches(dma);
 }
 
-static void remind(struct timer *reminder)
+static void check_for_stall(struct timer *stall_timer)
 {
-    struct staging *staging = container_of(reminder, struct staging, reminder);
+    struct staging *staging = container_of(stall_timer, struct staging, stall_timer);
     struct engine *engine = staging->space->engine;
-    bool is_owed = staging->posted != staging->reaped;
-    uint64_t stalled_ns = is_owed ? engine->now_ns - staging->progress_ns : 0;
+    bool is_pending = staging->posted != staging->reaped;
+    uint64_t stalled_ns = is_pending ? engine->now_ns - staging->progress_ns : 0;
     bool has_waiters = false;
 
     /* A poller on the engine's core has had no chance yet. */
-    if (stalled_ns >= (engine->idling.is_awaited ? RELEASE_NS : WAKE_COPIER_NS))
+    if (stalled_ns >= (engine->idling.poller_has_work ? RELEASE_NS : WAKE_COPIER_NS))
         staging_wake_copier(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
-    if (staging_is_silent(staging))
-        give_up_on_tenant(staging);
+    if (staging_has_timed_out(staging))
+        fail_other_contexts(staging);
     /* A waiter that was called may never have come, and then no copy's end will call the next. */
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
-        if (!is_owed)
-            call_next_waiter(&staging->pools[i]);
+        if (!is_pending)
+            wake_next_waiter(&staging->pools[i]);
         has_waiters |= !list_is_empty(&staging->pools[i].waiters);
     }
-    if (is_owed || has_waiters)
-        timer_set(&engine->timers, reminder,
-                  engine->now_ns + clamp_u64(stalled_ns, WAKE_COPIER_NS, RAREST_REMINDER_NS));
+    if (is_pending || has_waiters)
+        timer_set(&engine->timers, stall_timer,
+                  engine->now_ns + clamp_u64(stalled_ns, WAKE_COPIER_NS, LONGEST_STALL_CHECK_NS));
 }
 
 void staging_abandon(struct staging *staging)
 {
     staging_publish(staging->space->engine);
     staging_reap(staging);
-    give_up_on_tenant(staging);
-    timer_cancel(&staging->space->engine->timers, &staging->reminder);
+    fail_other_contexts(staging);
+    timer_cancel(&staging->space->engine->timers, &staging->stall_timer);
 }
 
 int staging_open(struct staging *staging, struct memory_space *space,
@@ -396,7 +399,7 @@ int staging_open(struct staging *staging, struct memory_space *space,
     int ends[2];
 
     staging->space = space;
-    staging->reminder.fire = remind;
+    staging->stall_timer.fire = check_for_stall;
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
         list_init(&staging->pools[i].waiters);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))

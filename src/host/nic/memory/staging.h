@@ -22,11 +22,11 @@ struct span {
     uint64_t address; /* In the tenant. */
 };
 
-enum dma_fault {
-    DMA_FAULT_NONE,
-    DMA_FAULT_LOCAL,   /* The stream's owner could not make a copy. */
-    DMA_FAULT_REMOTE,  /* Another context could not. */
-    DMA_FAULT_TIMEOUT, /* Another context has closed, or has long made no copy. */
+enum dma_error {
+    DMA_ERROR_NONE,
+    DMA_ERROR_LOCAL,   /* The stream's owner could not make a copy. */
+    DMA_ERROR_REMOTE,  /* Another context could not. */
+    DMA_ERROR_TIMEOUT, /* Another context has closed, or has long made no copy. */
 };
 
 /* The ordered memory accesses of one QP's requests, in whichever contexts they fall. */
@@ -38,11 +38,11 @@ struct dma_queue {
     struct list writes;  /* Not yet done, oldest first. */
     struct list fetches; /* Not yet used up, oldest first. */
     struct list waiter_link;
-    const struct bounce_pool *awaited; /* The pool that it waits for, or has been called by. */
+    const struct bounce_pool *awaited_pool; /* The pool that it waits for, or has been called by. */
     uint32_t waiting_tag;
     bool must_fetch; /* A kernel copy of the current source has failed. */
-    enum dma_fault fault;
-    uint32_t fault_tag; /* Of the earliest access that failed. */
+    enum dma_error error;
+    uint32_t error_tag; /* Of the earliest access that failed. */
 };
 
 /* A request to the tenant. It is named by its first block of the bounce buffer. */
@@ -53,10 +53,11 @@ struct bounce_request {
     uint64_t address;
     uint32_t size;
     uint32_t mr_handle;
-    uint32_t used;  /* Of a fetch. */
-    uint32_t tag;   /* Which of the stream's requests it serves. */
-    uint16_t skew;  /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
-    uint8_t listed; /* How many WRITEs it holds, if it is a list. They have consecutive tags. */
+    uint32_t used; /* Of a fetch. */
+    uint32_t tag;  /* Which of the stream's requests it serves. */
+    uint16_t skew; /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
+    uint8_t
+        write_count; /* How many WRITEs it holds, if it is a list. They have consecutive tags. */
     bool is_done;
 };
 
@@ -77,11 +78,11 @@ struct staging {
     struct memory_space *space;
     uint32_t posted, reaped; /* Tickets. */
     uint64_t progress_ns;    /* Since when the tenant has owed a copy and made none. */
-    struct timer reminder;
+    struct timer stall_timer;
     int copier_fd;
     struct bounce_pool pools[2];
     uint16_t block_by_sequence[BOUNCE_BLOCKS];
-    struct bounce_request copies[BOUNCE_BLOCKS];
+    struct bounce_request requests[BOUNCE_BLOCKS];
 };
 
 /* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
@@ -106,7 +107,7 @@ void staging_abandon(struct staging *staging);
 bool staging_has_room(const struct staging *staging, uint32_t writes);
 
 /* Whether the tenant has owed a copy for so long that others should no longer wait for it. */
-bool staging_is_silent(const struct staging *staging);
+bool staging_has_timed_out(const struct staging *staging);
 
 /* Writes a staged span of at most one block. Nobody waits for it, and only its tenant hears of a
  * failure. */
@@ -140,7 +141,7 @@ void dma_queue_reset(struct dma_queue *dma);
 void dma_queue_drop_fetches(struct dma_queue *dma);
 
 /* The tag of the oldest entry of `stream->writes` or `stream->fetches`, which is not empty. */
-static inline uint32_t dma_queue_oldest_tag(const struct list *copies)
+static inline uint32_t dma_queue_oldest_tag(const struct list *requests)
 {
-    return list_first(copies, struct bounce_request, link)->tag;
+    return list_first(requests, struct bounce_request, link)->tag;
 }

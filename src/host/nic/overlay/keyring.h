@@ -8,7 +8,7 @@
 
 #include "host/net/table.h"
 #include "host/nic/overlay/replay_window.h"
-#include "host/nic/overlay/tunnel_tag.h"
+#include "host/nic/overlay/tunnel_mac.h"
 #include "roce/vxlan.h"
 
 /* What the latest packets from a peer's address have shown. */
@@ -21,11 +21,11 @@ enum tunnel_state {
 
 struct tunnel_peer {
     union ibv_gid address;
-    uint32_t keyrings; /* That hold it. */
+    uint32_t refcount; /* That hold it. */
     struct tunnel_key sending_key;
     _Atomic uint64_t next_sequence;
     _Atomic enum tunnel_state state; /* The engine writes it. */
-    _Atomic bool has_unreported_fault;
+    _Atomic bool has_unreported_failure;
 
     /* The rest is the engine's. */
     bool is_confirmed; /* The incarnation of `receiving_key` has answered a challenge. */
@@ -44,10 +44,10 @@ struct keyring {
     struct tunnel_peer **peers; /* By address. */
 
     /* The engine's, once the keyring is in force. */
-    EVP_MAC_CTX *deriver;
-    struct tagger signer, verifier;
+    EVP_MAC_CTX *kdf;
+    struct tunnel_mac signer, verifier;
 
-    struct tagger shared_signer; /* For other threads, under the overlay's `keyring_lock`. */
+    struct tunnel_mac shared_signer; /* For other threads, under the overlay's `keyring_lock`. */
 };
 
 /*
@@ -55,18 +55,18 @@ struct keyring {
  * `former` is NULL is read as site_secret_load() reads `secret_path`. Returns 0, or a negative
  * errno with the cause. One thread at a time makes and frees keyrings.
  */
-int keyring_make(struct keyring **made, const struct net_table *table, const struct keyring *former,
-                 const char *secret_path, struct reason *reason);
+int keyring_create(struct keyring **created, const struct net_table *table,
+                   const struct keyring *old, const char *secret_path, struct reason *reason);
 
 /* Each of these two takes NULL for the keyring. */
 void keyring_free(struct keyring *keyring);
 struct tunnel_peer *keyring_find(const struct keyring *keyring, const union ibv_gid *address);
 
 /* Writes a trailer after a VXLAN packet of `size` bytes. If OpenSSL fails, the tag is wrong. */
-static inline void tunnel_peer_sign(struct tunnel_peer *peer, struct tagger *tagger, uint8_t *bytes,
-                                    uint32_t size)
+static inline void keyring_sign(struct tunnel_peer *peer, struct tunnel_mac *mac, uint8_t *bytes,
+                                uint32_t size)
 {
-    tagger_sign(tagger, &peer->sending_key,
-                atomic_fetch_add_explicit(&peer->next_sequence, 1, memory_order_relaxed), bytes,
-                size);
+    tunnel_mac_sign(mac, &peer->sending_key,
+                    atomic_fetch_add_explicit(&peer->next_sequence, 1, memory_order_relaxed), bytes,
+                    size);
 }

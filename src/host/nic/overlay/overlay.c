@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 void overlay_init(struct overlay *overlay, struct engine *engine)
 {
@@ -11,15 +11,16 @@ void overlay_init(struct overlay *overlay, struct engine *engine)
     overlay->keyring_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-static uint64_t fold(const union ibv_gid *address)
+static uint64_t hash_address(const union ibv_gid *address)
 {
-    return (address->global.subnet_prefix * SCATTER ^ address->global.interface_id) * SCATTER;
+    return (address->global.subnet_prefix * HASH_MULTIPLIER ^ address->global.interface_id) *
+           HASH_MULTIPLIER;
 }
 
 const struct flow_entry *overlay_lookup_flow(struct overlay *overlay, uint32_t network,
                                              const union ibv_gid *from, const union ibv_gid *to)
 {
-    uint64_t hash = (fold(from) >> 20 ^ fold(to) >> 32 ^ network) * SCATTER;
+    uint64_t hash = (hash_address(from) >> 20 ^ hash_address(to) >> 32 ^ network) * HASH_MULTIPLIER;
     struct flow_entry *flow = &overlay->flows[(hash >> 40) % OVERLAY_FLOWS];
 
     if (likely(flow->generation == overlay->generation && flow->network == network &&
@@ -33,7 +34,7 @@ const struct flow_entry *overlay_lookup_flow(struct overlay *overlay, uint32_t n
                                 *to,
                                 net_locate(carried, from),
                                 .destination = net_locate(carried, to)};
-    flow->passes =
+    flow->is_allowed =
         flow->source && flow->destination &&
         flows_allowed(&carried->flows, &(struct net_query){*from, *to, .transport = NET_UD});
     overlay->engine->turn.work += carried ? carried->flows.rule_count * sizeof(struct net_rule) : 0;

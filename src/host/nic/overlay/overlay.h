@@ -20,7 +20,7 @@ struct flow_entry {
     uint32_t generation, network;
     union ibv_gid from, to;
     const struct net_location *source, *destination; /* NULL if the network has none such. */
-    bool passes;
+    bool is_allowed;
 };
 
 struct overlay {
@@ -32,7 +32,7 @@ struct overlay {
     struct keyring *keyring; /* NULL while it has no tunnel to a daemon, or cannot have one. */
     /* Other threads than the engine hold this to sign. A change of `keyring` holds both locks. */
     pthread_mutex_t keyring_lock;
-    struct timer challenging; /* Sends the challenges that are due. */
+    struct timer challenge_timer; /* Sends the challenges that are due. */
     struct flow_entry flows[OVERLAY_FLOWS];
     struct remote_members remote_members;
 };
@@ -48,7 +48,7 @@ struct acl_service {
 struct qp_acl {
     uint8_t denied_out, denied_in;
     struct acl_service service;
-    struct flow_entry latest; /* On UD. */
+    struct flow_entry last_flow; /* On UD. */
 };
 
 /* For other threads than the engine's. The table is NULL if there is none. */

@@ -26,8 +26,8 @@ struct remote_members {
 };
 
 /* For the engine's thread. If the table is full, the announcement is dropped. */
-void remote_members_note(struct remote_members *remote_members, struct remote_member heard,
-                         uint64_t now_ns);
+void remote_members_refresh(struct remote_members *remote_members, struct remote_member announced,
+                            uint64_t now_ns);
 
 /*
  * Returns the group's first host from `*index` on and sets `*index` to its entry; or returns NULL.

@@ -7,24 +7,24 @@ struct quantum {
     uint32_t piece_bytes;
     uint64_t piece_ns;     /* It is smaller on a machine that would take longer over it. */
     uint64_t wire_ns;      /* A piece is on the wire for this long, and cannot be interrupted. */
-    uint64_t contested_ns; /* A turn's length while another tenant is waiting. */
+    uint64_t contended_ns; /* A turn's length while another tenant is waiting. */
 };
 
 /* A packet cannot interrupt a turn, since looking for one takes a system call. */
-#define UNWATCHED_TURN_NS (6 * MICROSECOND)
+#define NETWORK_TURN_NS (6 * MICROSECOND)
 
 static const struct quantum fine = {
-    .piece_bytes = 32 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 1500};
+    .piece_bytes = 32 * KIB, .piece_ns = 1000, .wire_ns = 800, .contended_ns = 1500};
 /* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
 static const struct quantum crowded = {
-    .piece_bytes = 40 * KIB, .piece_ns = 1000, .wire_ns = 800, .contested_ns = 4000};
+    .piece_bytes = 40 * KIB, .piece_ns = 1000, .wire_ns = 800, .contended_ns = 4000};
 static const struct quantum coarse = {.piece_bytes = 128 * KIB,
                                       .piece_ns = LONGEST_TURN_NS,
                                       .wire_ns = LONGEST_TURN_NS,
-                                      .contested_ns = LONGEST_TURN_NS};
+                                      .contended_ns = LONGEST_TURN_NS};
 
 /* Unless the isolation is `engine`, a QP's turn is one whole message or this many small ones. */
-#define UNISOLATED_RUN 32
+#define UNISOLATED_REQUESTS 32
 /* A backlogged wire makes up for this much of the engine's lateness. */
 #define WIRE_CATCH_UP_NS MILLISECOND
 /* Work that misses every cache can take this many times its estimate. More means a lost core. */
@@ -44,7 +44,7 @@ static const struct quantum *choose_quantum(struct port *port)
     return port->engine->page->crowded ? &crowded : &fine;
 }
 
-static void open_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)
+static void start_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)
 {
     struct engine *engine = port->engine;
     const struct quantum *quantum = choose_quantum(port);
@@ -55,16 +55,16 @@ static void open_turn(struct port *port, const struct port_tenant *tenant, struc
     uint32_t piece_bytes = align_up((uint32_t)((float)piece_work * speed), SMALLEST_PIECE_BYTES);
 
     if (isolated && run_queues_have_other_tenants(tenant))
-        length_ns = quantum->contested_ns;
+        length_ns = quantum->contended_ns;
     else if (port->link && port_has_other_sensitive_tenant(tenant))
-        length_ns = UNWATCHED_TURN_NS;
+        length_ns = NETWORK_TURN_NS;
 
     *turn = (struct turn){
         .piece_bytes = piece_bytes,
         .next_check = piece_bytes,
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
-        .run_limit = isolated ? UINT64_MAX : UNISOLATED_RUN * WORK_PER_REQUEST,
+        .new_request_limit = isolated ? UINT64_MAX : UNISOLATED_REQUESTS * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->poller : NULL,
     };
     if (port->wire_ns_per_byte)
@@ -77,18 +77,18 @@ static void update_slowdown(struct port_tenant *tenant, const struct turn *turn,
     if (turn->work < SMALLEST_PIECE_BYTES)
         return;
 
-    float seen = ((float)engine_ns - TURN_OVERHEAD_NS) * (float)tenant->port->engine->work_per_ns /
-                 (float)turn->work;
-    float most = SLOWDOWN_MAX_STEP * tenant->slowdown;
+    float measured = ((float)engine_ns - TURN_OVERHEAD_NS) *
+                     (float)tenant->port->engine->work_per_ns / (float)turn->work;
+    float ceiling = SLOWDOWN_MAX_STEP * tenant->slowdown;
 
-    tenant->slowdown += (float)SLOWDOWN_GAIN * ((seen < 1      ? 1
-                                                 : seen > most ? most
-                                                               : seen) -
+    tenant->slowdown += (float)SLOWDOWN_GAIN * ((measured < 1         ? 1
+                                                 : measured > ceiling ? ceiling
+                                                                      : measured) -
                                                 tenant->slowdown);
 }
 
 /* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
-static uint64_t settle_turn(struct port_tenant *tenant, const struct turn *turn, uint64_t start_ns)
+static uint64_t finish_turn(struct port_tenant *tenant, const struct turn *turn, uint64_t start_ns)
 {
     struct port *port = tenant->port;
     struct engine *engine = port->engine;
@@ -105,7 +105,7 @@ static uint64_t settle_turn(struct port_tenant *tenant, const struct turn *turn,
     return max_u64(engine_ns, wire_ns);
 }
 
-static void put_back(struct port *port, struct job *job, enum job_outcome outcome)
+static void requeue(struct port *port, struct job *job, enum job_outcome outcome)
 {
     if (outcome == JOB_WAITS)
         return;
@@ -117,10 +117,10 @@ static void put_back(struct port *port, struct job *job, enum job_outcome outcom
     }
 }
 
-static bool is_throttled(const struct port *port, const struct job *job)
+static bool has_rate_limit(const struct port *port, const struct job *job)
 {
-    return unlikely(limiter_is_on(&job->tenant->limiter) ||
-                    limiter_is_on(&job->tenant->account->limiter) || port->has_classes ||
+    return unlikely(rate_limiter_is_on(&job->tenant->limiter) ||
+                    rate_limiter_is_on(&job->tenant->account->limiter) || port->has_classes ||
                     job->limiter);
 }
 
@@ -138,7 +138,7 @@ __attribute__((noinline)) static enum job_outcome run_rate_limited(struct port *
     rate_limits_restrict(&limits, job, turn);
 
     enum job_outcome outcome = job->run(job);
-    rate_limits_settle(&limits, job, turn, outcome);
+    rate_limits_charge(&limits, job, turn, outcome);
     return outcome;
 }
 
@@ -146,7 +146,7 @@ void arbiter_serve(struct port *port)
 {
     struct engine *engine = port->engine;
     struct turn *turn = &engine->turn;
-    struct arbiter_choice choice = run_queues_choose(port);
+    struct run_queues_choice choice = run_queues_choose(port);
     struct job *job = choice.job;
     struct run_queue *run_queue = job->run_queue;
     struct port_tenant *tenant = job->tenant;
@@ -154,12 +154,12 @@ void arbiter_serve(struct port *port)
 
     port_tenant_count_held(tenant);
     run_queues_remove(job);
-    open_turn(port, tenant, turn);
+    start_turn(port, tenant, turn);
     turn->class = run_queue->class;
-    put_back(port, job, is_throttled(port, job) ? run_rate_limited(port, job) : job->run(job));
+    requeue(port, job, has_rate_limit(port, job) ? run_rate_limited(port, job) : job->run(job));
     engine->now_ns = clock_now_ns();
 
-    uint64_t cost_ns = settle_turn(tenant, turn, start_ns);
+    uint64_t cost_ns = finish_turn(tenant, turn, start_ns);
     run_queues_deactivate_if_empty(run_queue, tenant);
     run_queues_charge(&choice, run_queue, cost_ns, turn->wire_bytes);
 
@@ -170,7 +170,7 @@ void arbiter_serve(struct port *port)
         engine->counters.request_ns += engine->now_ns - start_ns;
     tenant->counters.service_ns += cost_ns;
     tenant->counters.requests += turn->requests;
-    tenant->counters.request_bytes += turn->wire_bytes - turn->extra_bytes;
+    tenant->counters.request_bytes += turn->wire_bytes - turn->unmetered_bytes;
     if (turn->requests) {
         classifier_observe(&tenant->classifier, turn->requests, turn->requested_bytes,
                            tenant->queued_jobs == 0, engine->now_ns);

@@ -13,11 +13,11 @@ __attribute__((noinline)) bool job_wake(struct job *job)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
     port_tenant_count_held(job->tenant);
     run_queues_add(job);
-    port->engine->woken = job;
+    port->engine->last_woken_job = job;
     return true;
 }
 
-void job_bill_outside_turn(struct job *job, uint64_t cost_ns)
+void job_charge_outside_turn(struct job *job, uint64_t cost_ns)
 {
     cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
     fair_charge(&job->run_queue->share, cost_ns);
@@ -26,7 +26,7 @@ void job_bill_outside_turn(struct job *job, uint64_t cost_ns)
 
 void job_cancel(struct job *job)
 {
-    rate_limits_withdraw(job);
+    rate_limits_dequeue(job);
     if (!list_is_linked(&job->link))
         return;
     run_queues_remove(job);

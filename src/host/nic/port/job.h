@@ -15,7 +15,7 @@ enum job_outcome {
 };
 
 struct run_queue;
-struct limiter;
+struct rate_limiter;
 struct port_tenant;
 
 struct job {
@@ -27,7 +27,7 @@ struct job {
     uint64_t dscps, sls;
 
     /* While a maximum rate holds it back. */
-    struct limiter *limiter;
+    struct rate_limiter *limiter;
     struct wait_queue *wait_queue;
     struct waiter waiter;
 };
@@ -44,4 +44,4 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
 bool job_wake(struct job *job);
 void job_cancel(struct job *job);
 /* Bills a queued job for work before its turn, such as the timers that woke it. */
-void job_bill_outside_turn(struct job *job, uint64_t cost_ns);
+void job_charge_outside_turn(struct job *job, uint64_t cost_ns);

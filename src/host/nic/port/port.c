@@ -4,7 +4,7 @@
 #include "params/qos.h"
 
 /* The engine can be counted on for half of the speed that it was calibrated at. */
-#define SURE_BITS_PER_BYTE 4
+#define GUARANTEED_BITS_PER_BYTE 4
 
 static void run_queue_init(struct run_queue *run_queue, struct fair_node *parent, uint32_t class)
 {
@@ -21,15 +21,15 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
         .engine = engine,
         .description = *device,
         .largest_mtu_bytes = device->traits.mtu_bytes,
-        .capacity_bps =
-            stricter(device->link_rate_bps, engine->work_per_ns * SURE_BITS_PER_BYTE * SECOND),
+        .capacity_bps = stricter(device->link_rate_bps,
+                                 engine->work_per_ns * GUARANTEED_BITS_PER_BYTE * SECOND),
     };
     list_init(&port->sensitive);
     if (device->link_rate_bps)
         port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         run_queue_init(&port->classes[i].common, &port->classes[i].share, i);
-        limiter_init(&port->classes[i].limiter, engine);
+        rate_limiter_init(&port->classes[i].limiter, engine);
     }
     run_queues_set_classes(port, &qos);
 }
@@ -37,7 +37,7 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
 void port_account_init(struct port_account *account, struct port *port)
 {
     *account = (struct port_account){0};
-    limiter_init(&account->limiter, port->engine);
+    rate_limiter_init(&account->limiter, port->engine);
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         fair_init(&account->shares[i], &port->classes[i].share, 1);
         fair_init(&account->class_limit_queues[i], &port->classes[i].limiter.waiting, 1);
@@ -54,7 +54,7 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
                                         .tenant_name = name};
     list_init(&tenant->contexts);
     list_init(&tenant->sensitive_link);
-    limiter_init(&tenant->limiter, port->engine);
+    rate_limiter_init(&tenant->limiter, port->engine);
     wait_queue_init(&tenant->own_limit_queue, &tenant->limiter.waiting);
     wait_queue_init(&tenant->account_limit_queue, &account->limiter.waiting);
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
@@ -64,16 +64,16 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
 }
 
 static void set_rates(const struct port *port, const struct terms *terms, struct min_rate *min_rate,
-                      struct heap *min_rates, struct limiter *limiter)
+                      struct heap *min_rates, struct rate_limiter *limiter)
 {
     bool is_gated = !port_is_isolated(port) && port->description.isolation != ISOLATION_OFF;
 
-    heap_remove(min_rates, &min_rate->place);
+    heap_remove(min_rates, &min_rate->node);
     bucket_set_rate(&min_rate->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
                     port->engine->now_ns);
     /* A gate cannot recall what it has posted; and its chunks would pass for messages. */
-    limiter_set(limiter, terms->values[TERM_MAX_RATE],
-                is_gated ? 0 : terms->values[TERM_MAX_MESSAGE_RATE]);
+    rate_limiter_set(limiter, terms->values[TERM_MAX_RATE],
+                     is_gated ? 0 : terms->values[TERM_MAX_MESSAGE_RATE]);
 }
 
 void port_account_set_terms(struct port_account *account, struct port *port,
@@ -116,7 +116,7 @@ void port_set_qos(struct port *port, const struct qos *qos)
         run_queues_add(job);
     }
     for (uint32_t i = 0; i < QOS_CLASSES; i++)
-        limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
+        rate_limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
 }
 
 void port_tenant_update_class(struct port_tenant *tenant)

@@ -19,14 +19,14 @@ struct run_queue {
 /* A guaranteed minimum rate. Its owner is due for a turn while the bucket is out of debt. */
 struct min_rate {
     struct bucket bucket;
-    struct heap_node place;
+    struct heap_node node;
 };
 
 struct traffic_class {
     struct fair_node share;
     struct run_queue common; /* For every tenant, unless the isolation is `engine`. */
     uint32_t rank;           /* Higher is better. */
-    struct limiter limiter;
+    struct rate_limiter limiter;
 };
 
 struct port {
@@ -56,7 +56,7 @@ struct port_account {
     uint32_t queued_jobs;
     struct min_rate min_rate;
     struct heap min_rates; /* Of its tenants that have work. */
-    struct limiter limiter;
+    struct rate_limiter limiter;
     struct fair_node shares[QOS_CLASSES];
     struct fair_node
         class_limit_queues[QOS_CLASSES]; /* Its place in the queue of each class's limiter. */
@@ -66,10 +66,10 @@ struct port_account {
 };
 
 /* The packets of a tenant that wait in the link's inbox. */
-struct backlog {
+struct rx_backlog {
     uint32_t packets;
-    uint32_t noted_packets; /* So many waited at `noted_ns`. */
-    uint64_t noted_ns, next_cnp_ns;
+    uint32_t sampled_packets; /* So many waited at `noted_ns`. */
+    uint64_t sampled_ns, next_cnp_ns;
     bool is_growing;
 };
 
@@ -81,9 +81,9 @@ struct port_tenant {
     uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
     float slowdown;         /* How many times longer than calibrated its work has lately taken. */
     struct min_rate min_rate;
-    struct limiter limiter;
+    struct rate_limiter limiter;
     struct run_queue run_queues[QOS_CLASSES];
-    struct backlog backlog;
+    struct rx_backlog backlog;
     struct classifier classifier;
     struct list sensitive_link;
     struct tenant_counters counters;

@@ -14,19 +14,19 @@
 
 struct engine;
 
-struct limiter {
+struct rate_limiter {
     struct engine *engine;
     struct bucket bytes, messages;
-    struct timer paid;
+    struct timer refill_timer;
     struct fair_node waiting;
 };
 
-void limiter_init(struct limiter *limiter, struct engine *engine);
+void rate_limiter_init(struct rate_limiter *limiter, struct engine *engine);
 
 /* A rate of zero means no limit. */
-void limiter_set(struct limiter *limiter, uint64_t rate_bps, uint64_t messages_per_s);
+void rate_limiter_set(struct rate_limiter *limiter, uint64_t rate_bps, uint64_t messages_per_s);
 
-static inline bool limiter_is_on(const struct limiter *limiter)
+static inline bool rate_limiter_is_on(const struct rate_limiter *limiter)
 {
     return limiter->bytes.rate_bps || limiter->messages.rate_bps;
 }
@@ -35,16 +35,16 @@ static inline bool limiter_is_on(const struct limiter *limiter)
 struct rate_limits {
     uint32_t count;
     struct rate_limit {
-        struct limiter *limiter;
+        struct rate_limiter *limiter;
         struct wait_queue *wait_queue;
     } all[3];
-    const struct rate_limit *holder; /* The innermost limit that blocks the job, or NULL. */
+    const struct rate_limit *blocker; /* The innermost limit that blocks the job, or NULL. */
 };
 
-static inline void rate_limits_add(struct rate_limits *limits, struct limiter *limiter,
+static inline void rate_limits_add(struct rate_limits *limits, struct rate_limiter *limiter,
                                    struct wait_queue *wait_queue)
 {
-    if (limiter_is_on(limiter))
+    if (rate_limiter_is_on(limiter))
         limits->all[limits->count++] = (struct rate_limit){limiter, wait_queue};
 }
 
@@ -52,8 +52,8 @@ static inline void rate_limits_add(struct rate_limits *limits, struct limiter *l
 void rate_limits_restrict(struct rate_limits *limits, const struct job *job, struct turn *turn);
 
 /* Charges the turn to each limiter, and queues the job if the job was throttled. */
-void rate_limits_settle(const struct rate_limits *limits, struct job *job, const struct turn *turn,
+void rate_limits_charge(const struct rate_limits *limits, struct job *job, const struct turn *turn,
                         enum job_outcome outcome);
 
 /* Takes a job out of any limiter's queue. */
-void rate_limits_withdraw(struct job *job);
+void rate_limits_dequeue(struct job *job);

@@ -65,15 +65,14 @@ uint32_t run_queues_classify(const struct job *job)
 }
 
 /* Keeps a minimum rate in the heap while its owner has work. An idle owner earns no credit. */
-static void review_min_rate(struct min_rate *min_rate, struct heap *min_rates, bool has_work,
+static void update_min_rate(struct min_rate *min_rate, struct heap *min_rates, bool has_work,
                             uint64_t now_ns)
 {
     if (!has_work || !min_rate->bucket.rate_bps) {
-        heap_remove(min_rates, &min_rate->place);
-    } else if (!heap_holds(&min_rate->place)) {
-        min_rate->place.key = min_rate->bucket.ready_ns =
-            max_u64(min_rate->bucket.ready_ns, now_ns);
-        heap_insert(min_rates, &min_rate->place);
+        heap_remove(min_rates, &min_rate->node);
+    } else if (!heap_holds(&min_rate->node)) {
+        min_rate->node.key = min_rate->bucket.ready_ns = max_u64(min_rate->bucket.ready_ns, now_ns);
+        heap_insert(min_rates, &min_rate->node);
     }
 }
 
@@ -82,9 +81,9 @@ void run_queues_update_min_rates(struct port_tenant *tenant)
     struct port_account *account = tenant->account;
     struct port *port = tenant->port;
 
-    review_min_rate(&tenant->min_rate, &account->min_rates, tenant->queued_jobs,
+    update_min_rate(&tenant->min_rate, &account->min_rates, tenant->queued_jobs,
                     port->engine->now_ns);
-    review_min_rate(&account->min_rate, &port->min_rates, account->queued_jobs,
+    update_min_rate(&account->min_rate, &port->min_rates, account->queued_jobs,
                     port->engine->now_ns);
 }
 
@@ -131,12 +130,12 @@ void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_ten
 static struct min_rate *find_due(const struct heap *min_rates, uint64_t now_ns)
 {
     return unlikely(min_rates->least) && min_rates->least->key <= now_ns
-               ? container_of(min_rates->least, struct min_rate, place)
+               ? container_of(min_rates->least, struct min_rate, node)
                : NULL;
 }
 
 /* The part of the tree that is served next. It has work. */
-static struct fair_node *choose_branch(struct port *port, struct arbiter_choice *choice)
+static struct fair_node *choose_subtree(struct port *port, struct run_queues_choice *choice)
 {
     struct min_rate *min_rate = find_due(&port->min_rates, port->engine->now_ns);
     struct fair_node **root = port->roots;
@@ -158,11 +157,11 @@ static struct fair_node *choose_branch(struct port *port, struct arbiter_choice 
     return &account->shares[best];
 }
 
-struct arbiter_choice run_queues_choose(struct port *port)
+struct run_queues_choice run_queues_choose(struct port *port)
 {
-    struct arbiter_choice choice = {0};
+    struct run_queues_choice choice = {0};
     struct run_queue *run_queue =
-        container_of(fair_next(choose_branch(port, &choice)), struct run_queue, share);
+        container_of(fair_next(choose_subtree(port, &choice)), struct run_queue, share);
 
     choice.job = list_first(&run_queue->jobs, struct job, link);
 
@@ -173,7 +172,7 @@ struct arbiter_choice run_queues_choose(struct port *port)
     run_queue = &container_of(min_rate, struct port_tenant, min_rate)->run_queues[run_queue->class];
     if (list_is_empty(&run_queue->jobs))
         return choice;
-    return (struct arbiter_choice){list_first(&run_queue->jobs, struct job, link), true};
+    return (struct run_queues_choice){list_first(&run_queue->jobs, struct job, link), true};
 }
 
 bool run_queues_have_other_tenants(const struct port_tenant *tenant)
@@ -187,14 +186,14 @@ static void charge_min_rate(struct min_rate *min_rate, struct heap *min_rates, u
 {
     min_rate->bucket.ready_ns = min_u64(min_rate->bucket.ready_ns, now_ns);
     bucket_take(&min_rate->bucket, size, now_ns);
-    if (!heap_holds(&min_rate->place))
+    if (!heap_holds(&min_rate->node))
         return;
-    heap_remove(min_rates, &min_rate->place);
-    min_rate->place.key = min_rate->bucket.ready_ns;
-    heap_insert(min_rates, &min_rate->place);
+    heap_remove(min_rates, &min_rate->node);
+    min_rate->node.key = min_rate->bucket.ready_ns;
+    heap_insert(min_rates, &min_rate->node);
 }
 
-void run_queues_charge(const struct arbiter_choice *choice, struct run_queue *run_queue,
+void run_queues_charge(const struct run_queues_choice *choice, struct run_queue *run_queue,
                        uint64_t cost_ns, uint64_t size_bytes)
 {
     struct port_tenant *tenant = choice->job->tenant;

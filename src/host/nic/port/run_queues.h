@@ -21,19 +21,19 @@ void run_queues_add(struct job *job);
 void run_queues_remove(struct job *job);
 void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_tenant *tenant);
 
-struct arbiter_choice {
+struct run_queues_choice {
     struct job *job;
     bool is_out_of_turn; /* The job was chosen to meet a minimum rate. */
 };
 
 /* Some job must be queued. The chosen job stays queued. */
-struct arbiter_choice run_queues_choose(struct port *port);
+struct run_queues_choice run_queues_choose(struct port *port);
 
 /* Whether another tenant has work for the engine. */
 bool run_queues_have_other_tenants(const struct port_tenant *tenant);
 
 /* Bills a turn of a job from `run_queue`, which moved `size_bytes`. */
-void run_queues_charge(const struct arbiter_choice *choice, struct run_queue *run_queue,
+void run_queues_charge(const struct run_queues_choice *choice, struct run_queue *run_queue,
                        uint64_t cost_ns, uint64_t size_bytes);
 
 /* Call when the minimum of the tenant or of its account has changed. */

@@ -5,7 +5,7 @@ static enum verdict execute_wait(struct qp *qp, uint32_t cq_handle, uint32_t cou
     struct cq_waiter *waiter = &qp->requester.waiter;
 
     if (cq_handle == WAIT_FOR_NOTHING) {
-        qp->context->engine->turn.run_limit = 0;
+        qp->context->engine->turn.new_request_limit = 0;
         return VERDICT_DONE;
     }
 

@@ -38,7 +38,7 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     /* A route is the tenant's own word, so its account's terms are applied here. */
     route->traffic_class =
         marking_bend_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
-    qp_mark(qp, route->traffic_class, route->service_level);
+    qp_set_marking(qp, route->traffic_class, route->service_level);
 
     struct ip_fields fields = request_packet_ip_fields(qp);
     datagram_write_header(qp->packet, &fields,
@@ -48,7 +48,8 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     return IBV_WC_SUCCESS;
 }
 
-enum verdict datagram_take(struct qp *receiver, const struct packet *packet, const uint8_t *bytes)
+enum verdict datagram_receive(struct qp *receiver, const struct packet *packet,
+                              const uint8_t *bytes)
 {
     struct message message = {
         .operation = operation_find(packet->kind.verb),
@@ -58,71 +59,70 @@ enum verdict datagram_take(struct qp *receiver, const struct packet *packet, con
     };
 
     receiver->context->engine->turn.work += packet->size;
-    enum verdict verdict = responder_take_datagram(
+    enum verdict verdict = responder_receive_datagram(
         receiver, &message, &(struct ud_header){packet->source_qpn, packet->qkey, bytes});
-    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_NOT_READY;
+    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_RNR;
     return verdict;
 }
 
-static bool hand_over(const struct packet_in_transit *transit)
+static bool forward_to_receiver(const struct packet_in_transit *transit)
 {
-    return datagram_take(transit->qp, &transit->packet, transit->bytes) != VERDICT_CONGESTED;
+    return datagram_receive(transit->qp, &transit->packet, transit->bytes) != VERDICT_NO_BUFFER;
 }
 
-static bool is_observed(const struct qp *qp, const struct qp *receiver)
+static bool is_hooked(const struct qp *qp, const struct qp *receiver)
 {
     return packet_hook_is_active(qp_hook(qp)) || packet_hook_is_active(qp_hook(receiver));
 }
 
-static bool offer_under_observation(struct qp *qp, struct qp *receiver)
+static bool deliver_through_hook(struct qp *qp, struct qp *receiver)
 {
     struct requester *requester = &qp->requester;
     struct packet_in_transit transit = {.qp = receiver,
-                                        .proceed = hand_over,
+                                        .forward = forward_to_receiver,
                                         .packet = request_packet_describe_datagram(qp),
                                         .bytes = qp->packet,
                                         .size = GRH_BYTES + requester->work.size};
 
-    if (!requester->has_drawn_action) {
-        requester->action = packet_hook_draw(qp_hook(qp), qp_hook(receiver));
+    if (!requester->has_action) {
+        requester->action = packet_hook_choose_action(qp_hook(qp), qp_hook(receiver));
         if (requester->action != PACKET_ACTION_DROP)
             loopback_capture_add_datagram(qp, receiver);
     }
-    requester->has_drawn_action =
-        !packet_hook_apply(qp_hook(receiver), &transit, requester->action);
-    return !requester->has_drawn_action;
+    requester->has_action = !packet_hook_apply(qp_hook(receiver), &transit, requester->action);
+    return !requester->has_action;
 }
 
 /* Returns false if the datagram should be offered again. `receiver` may be NULL. */
-static bool offer(struct qp *qp, struct qp *receiver)
+static bool deliver_to(struct qp *qp, struct qp *receiver)
 {
-    if (!receiver || !loopback_links(qp, receiver) || receiver->type != IBV_QPT_UD ||
+    if (!receiver || !loopback_is_reachable(qp, receiver) || receiver->type != IBV_QPT_UD ||
         !qp_is_ready(receiver)) {
         loopback_capture_add_datagram(qp, NULL);
         qp->context->tenant->counters.undeliverable_messages++;
         return true;
     }
-    if (unlikely(is_observed(qp, receiver)))
-        return offer_under_observation(qp, receiver);
+    if (unlikely(is_hooked(qp, receiver)))
+        return deliver_through_hook(qp, receiver);
 
     struct packet packet = request_packet_describe_datagram(qp);
-    enum verdict verdict = datagram_take(receiver, &packet, qp->packet);
-    qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_ANSWER;
+    enum verdict verdict = datagram_receive(receiver, &packet, qp->packet);
+    qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_RESPONSE;
     if (verdict == VERDICT_DONE)
         lookahead_datagram(qp, receiver);
-    return verdict != VERDICT_CONGESTED;
+    return verdict != VERDICT_NO_BUFFER;
 }
 
 /* The pipeline's verdict on a datagram of this QP's, in its virtual network. */
-static const struct flow_entry *judge(struct qp *qp, const union ibv_gid *to)
+static const struct flow_entry *lookup_flow(struct qp *qp, const union ibv_gid *to)
 {
     struct overlay *overlay = &qp->context->nic->overlay;
     const struct vport *vport = &qp->context->vport;
-    struct flow_entry *latest = &qp->acl.latest;
+    struct flow_entry *last_flow = &qp->acl.last_flow;
 
-    if (unlikely(latest->generation != overlay->generation || !gid_equals(&latest->to, to)))
-        *latest = *overlay_lookup_flow(overlay, vport->network, &vport->address, to);
-    return latest;
+    if (unlikely(last_flow->generation != overlay->generation || !gid_equals(&last_flow->to, to)))
+        *last_flow = *overlay_lookup_flow(overlay, vport->network, &vport->address, to);
+    return last_flow;
 }
 
 /* The steps after the local members': one for each other host that has any. */
@@ -148,7 +148,7 @@ static enum verdict copy_to_remote_members(struct qp *qp)
 }
 
 /* One member in each step, so that a large group does not make a long turn. */
-static enum verdict offer_to_group(struct qp *qp)
+static enum verdict deliver_to_group(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct nic *nic = qp->context->nic;
@@ -162,10 +162,10 @@ static enum verdict offer_to_group(struct qp *qp)
     for (; requester->next_member < LIMIT_GROUP_MEMBERS; requester->next_member++) {
         struct qp *member = group ? group->members[requester->next_member] : NULL;
 
-        if (!member || (network && !judge(qp, &member->context->vport.address)->passes))
+        if (!member || (network && !lookup_flow(qp, &member->context->vport.address)->is_allowed))
             continue;
-        if (!offer(qp, member))
-            return VERDICT_CONGESTED;
+        if (!deliver_to(qp, member))
+            return VERDICT_NO_BUFFER;
         requester->next_member++;
         return VERDICT_UNFINISHED;
     }
@@ -175,14 +175,14 @@ static enum verdict offer_to_group(struct qp *qp)
 /* The library's word that a route is local counts for nothing here. */
 static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
 {
-    const struct flow_entry *flow = judge(qp, &qp->requester.work.route.destination);
+    const struct flow_entry *flow = lookup_flow(qp, &qp->requester.work.route.destination);
 
-    if (flow->passes && !net_is_local(flow->destination) && qp->wire)
+    if (flow->is_allowed && !net_is_local(flow->destination) && qp->wire)
         return qp->transport->send_datagram(qp, &flow->destination->host);
 
-    struct qp *receiver = flow->passes ? directory_find_qp(qp->context->nic, number) : NULL;
+    struct qp *receiver = flow->is_allowed ? directory_find_qp(qp->context->nic, number) : NULL;
     bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to);
-    return offer(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_CONGESTED;
+    return deliver_to(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_NO_BUFFER;
 }
 
 static enum verdict deliver(struct qp *qp)
@@ -191,14 +191,14 @@ static enum verdict deliver(struct qp *qp)
     uint32_t number = work->wqe.remote_address & QPN_MASK;
 
     if (gid_is_multicast(&work->route.destination))
-        return number == MULTICAST_QPN ? offer_to_group(qp) : VERDICT_DONE;
+        return number == MULTICAST_QPN ? deliver_to_group(qp) : VERDICT_DONE;
     if (qp->context->vport.network)
         return deliver_in_network(qp, number);
     if (!work->route.is_local && qp->wire)
         return qp->transport->send_datagram(qp, &work->route.destination);
 
     struct qp *receiver = work->route.is_local ? directory_find_qp(qp->context->nic, number) : NULL;
-    return offer(qp, receiver) ? VERDICT_DONE : VERDICT_CONGESTED;
+    return deliver_to(qp, receiver) ? VERDICT_DONE : VERDICT_NO_BUFFER;
 }
 
 enum verdict datagram_send(struct qp *qp, struct qp *peer, uint32_t *size)

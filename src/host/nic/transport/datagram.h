@@ -16,4 +16,5 @@ enum ibv_wc_status datagram_prepare(struct qp *qp);
 enum verdict datagram_send(struct qp *qp, struct qp *peer, uint32_t *size);
 
 /* As responder_take_datagram(). `bytes` are the GRH area and then the packet's payload. */
-enum verdict datagram_take(struct qp *receiver, const struct packet *packet, const uint8_t *bytes);
+enum verdict datagram_receive(struct qp *receiver, const struct packet *packet,
+                              const uint8_t *bytes);

@@ -2,7 +2,7 @@
 
 #include "host/nic/verbs/qp.h"
 
-static void answer(struct context *context, uint32_t doorbell)
+static void handle_doorbell(struct context *context, uint32_t doorbell)
 {
     struct qp *qp = table_get(&context->qps, doorbell);
 
@@ -13,14 +13,14 @@ static void answer(struct context *context, uint32_t doorbell)
         staging_reap(&context->memory.staging);
 }
 
-static void answer_word(struct context *context, uint32_t index)
+static void handle_word(struct context *context, uint32_t index)
 {
     _Atomic uint64_t *word = &context->page->doorbells[index];
 
     if (!atomic_load_explicit(word, memory_order_relaxed))
         return;
     for (uint64_t rung = atomic_exchange(word, 0); rung; rung &= rung - 1)
-        answer(context, index * 64 + __builtin_ctzll(rung));
+        handle_doorbell(context, index * 64 + __builtin_ctzll(rung));
 }
 
 enum job_outcome doorbell_run(struct job *job)
@@ -33,9 +33,9 @@ enum job_outcome doorbell_run(struct job *job)
     while (context->rung_groups) {
         uint32_t group = __builtin_ctzll(context->rung_groups);
 
-        if (!turn_goes_on(turn))
+        if (!turn_may_continue(turn))
             return JOB_HAS_MORE;
-        answer_word(context, group * DOORBELL_GROUP_WORDS + context->next_word);
+        handle_word(context, group * DOORBELL_GROUP_WORDS + context->next_word);
         turn->work += CACHE_LINE;
         if (++context->next_word == DOORBELL_GROUP_WORDS) {
             context->next_word = 0;

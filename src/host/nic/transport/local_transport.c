@@ -9,25 +9,25 @@
 #define CAPTURE_PIECE_BYTES (8 * KIB)
 
 /* Loopback has no packets, so an injected loss drops a whole attempt at a request. */
-static bool is_lost_on_the_way(struct qp *qp, struct qp *peer)
+static bool is_dropped_by_fault(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;
 
-    if (!requester->has_drawn_action)
-        requester->has_drawn_action =
-            packet_hook_draw(qp_hook(qp), peer ? qp_hook(peer) : NULL) != PACKET_ACTION_DROP;
-    return !requester->has_drawn_action;
+    if (!requester->has_action)
+        requester->has_action = packet_hook_choose_action(
+                                    qp_hook(qp), peer ? qp_hook(peer) : NULL) != PACKET_ACTION_DROP;
+    return !requester->has_action;
 }
 
 /* One step of a transfer or an atomic on RC or UC, within this host. */
-static enum verdict carry(struct qp *qp, struct qp *peer, uint32_t *size)
+static enum verdict send_step(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
-    bool is_atomic = requester->work.operation->kind == KIND_ATOMIC;
+    bool is_atomic = requester->work.operation->kind == OPERATION_ATOMIC;
 
-    if (qp->is_observed && requester->offset == 0 && !requester->atomic.has_acted &&
-        is_lost_on_the_way(qp, peer))
-        return VERDICT_NO_ANSWER;
+    if (qp->is_hooked && requester->offset == 0 && !requester->atomic.is_applied &&
+        is_dropped_by_fault(qp, peer))
+        return VERDICT_NO_RESPONSE;
     if (requester->capture_mtu)
         *size = min_u64(*size, CAPTURE_PIECE_BYTES);
 
@@ -47,13 +47,13 @@ static enum verdict send_unreliably(struct qp *qp, struct qp *peer, uint32_t *si
     uint32_t allowed = *size;
 
     if (!requester->is_lost) {
-        enum verdict verdict = carry(qp, peer, size);
+        enum verdict verdict = send_step(qp, peer, size);
 
         if (verdict == VERDICT_DONE || verdict == VERDICT_BLOCKED ||
             verdict == VERDICT_LOCAL_PROTECTION)
             return verdict;
         requester->is_lost = true;
-        if (verdict == VERDICT_NOT_READY)
+        if (verdict == VERDICT_RNR)
             peer->context->tenant->counters.dropped_packets++;
         else
             qp->context->tenant->counters.undeliverable_messages++;
@@ -67,15 +67,15 @@ static enum verdict send_reliably(struct qp *qp, struct qp *peer, uint32_t *size
 {
     const struct requester *requester = &qp->requester;
 
-    if (requester->work.operation->kind == KIND_ATOMIC &&
+    if (requester->work.operation->kind == OPERATION_ATOMIC &&
         requester->completed != requester->executed)
         return VERDICT_BLOCKED;
-    return carry(qp, peer, size);
+    return send_step(qp, peer, size);
 }
 
 static enum ibv_wc_status prepare_connected(struct qp *qp)
 {
-    if (qp->is_observed)
+    if (qp->is_hooked)
         loopback_capture_begin(qp, qp->requester.peer);
     return IBV_WC_SUCCESS;
 }

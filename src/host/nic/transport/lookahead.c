@@ -5,25 +5,25 @@
 #define ENTRIES 16
 #define PAYLOAD_BYTES KIB
 
-static void fetch(const void *start, size_t size)
+static void prefetch(const void *start, size_t size)
 {
     for (const char *line = start; line < (const char *)start + size; line += CACHE_LINE)
         __builtin_prefetch(line);
 }
 
 /* The parts of a QP that a plain request uses, at either end. */
-static void fetch_state(const struct qp *qp)
+static void prefetch_state(const struct qp *qp)
 {
-    fetch(qp, offsetof(struct qp, responder.sges) + CACHE_LINE);
+    prefetch(qp, offsetof(struct qp, responder.sges) + CACHE_LINE);
 }
 
-static void fetch_entries(const struct ring *ring, uint32_t index)
+static void prefetch_entries(const struct ring *ring, uint32_t index)
 {
     for (uint32_t i = 0; i < min_u64(ENTRIES, ring->mask); i++)
         __builtin_prefetch(ring_entry(ring, index + i));
 }
 
-static void fetch_payload(const struct mr_lookup *lookup, const struct ibv_sge *shared)
+static void prefetch_payload(const struct mr_lookup *lookup, const struct ibv_sge *shared)
 {
     struct ibv_sge sge;
 
@@ -31,7 +31,7 @@ static void fetch_payload(const struct mr_lookup *lookup, const struct ibv_sge *
 
     const uint8_t *bytes = mr_translation_find(&lookup->translation, sge.addr, sge.length);
     if (bytes)
-        fetch(bytes, min_u64(sge.length, PAYLOAD_BYTES));
+        prefetch(bytes, min_u64(sge.length, PAYLOAD_BYTES));
 }
 
 static const struct qp *peer_of(const struct qp *qp)
@@ -59,12 +59,12 @@ void lookahead_run(const struct qp *qp)
 
     if (!next)
         return;
-    fetch_payload(&next->requester.lookup,
-                  (const struct ibv_sge *)((struct send_wqe *)ring_entry(&next->memory.send,
-                                                                         next->requester.executed) +
-                                           1));
+    prefetch_payload(&next->requester.lookup,
+                     (const struct ibv_sge *)((struct send_wqe *)ring_entry(
+                                                  &next->memory.send, next->requester.executed) +
+                                              1));
     if ((peer = peer_of(next)) && !peer->srq)
-        fetch_payload(
+        prefetch_payload(
             &peer->responder.lookup,
             (const struct ibv_sge *)((struct recv_wqe *)ring_entry(&peer->memory.receive,
                                                                    peer->responder.consumed) +
@@ -73,20 +73,20 @@ void lookahead_run(const struct qp *qp)
     if (!(next = next_qp(running, &next->job.link)))
         return;
     if ((peer = peer_of(next)) && !peer->srq)
-        fetch_entries(&peer->memory.receive, peer->responder.consumed);
+        prefetch_entries(&peer->memory.receive, peer->responder.consumed);
 
     if (!(next = next_qp(running, &next->job.link)))
         return;
     __builtin_prefetch(next->memory.page);
-    fetch_entries(&next->memory.send, next->requester.executed);
+    prefetch_entries(&next->memory.send, next->requester.executed);
     if ((peer = peer_of(next)))
-        fetch_state(peer);
+        prefetch_state(peer);
 
     if (next->job.link.next == &running->run_queue->jobs)
         return;
     next = container_of(next->job.link.next, struct qp, job.link);
-    fetch_state(next);
-    fetch(&next->requester, offsetof(struct requester, work.sges) + CACHE_LINE);
+    prefetch_state(next);
+    prefetch(&next->requester, offsetof(struct requester, work.sges) + CACHE_LINE);
 }
 
 /* NULL unless they are mapped, and are not the `current` ones, which are at hand. */
@@ -101,7 +101,7 @@ static const uint8_t *find_other_bytes(const struct mr_lookup *lookup, const str
                                      : mr_translation_find(&lookup->translation, sge.addr, *size);
 }
 
-static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)
+static void prefetch_next_source(const struct qp *qp, const struct send_wqe *next)
 {
     const struct send_work *work = &qp->requester.work;
     uint32_t last = work->wqe.count - 1, size = work->size;
@@ -112,10 +112,10 @@ static void fetch_next_source(const struct qp *qp, const struct send_wqe *next)
     const uint8_t *bytes = find_other_bytes(
         &qp->requester.lookup, (const struct ibv_sge *)(next + 1) + last, &work->sges[last], &size);
     if (bytes)
-        fetch(bytes, size);
+        prefetch(bytes, size);
 }
 
-static void fetch_next_destination(const struct qp *receiver, uint32_t size)
+static void prefetch_next_destination(const struct qp *receiver, uint32_t size)
 {
     const struct responder *responder = &receiver->responder;
     const struct cq *cq = receiver->receive_cq;
@@ -138,7 +138,7 @@ void lookahead_datagram(const struct qp *qp, const struct qp *receiver)
 
     if (!next)
         return;
-    fetch_next_source(qp, next);
+    prefetch_next_source(qp, next);
     if (!receiver->srq)
-        fetch_next_destination(receiver, GRH_BYTES + qp->requester.work.size);
+        prefetch_next_destination(receiver, GRH_BYTES + qp->requester.work.size);
 }

@@ -5,19 +5,19 @@
 #include "host/nic/transport/source.h"
 #include "host/nic/verbs/directory.h"
 
-bool loopback_links(const struct qp *qp, const struct qp *peer)
+bool loopback_is_reachable(const struct qp *qp, const struct qp *peer)
 {
     return qp->context->vport.network == peer->context->vport.network &&
            !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
 }
 
 /* In the physical network, any of this host's addresses will do. */
-static bool is_addressed_by(const struct qp *qp, const struct qp *caller)
+static bool is_addressed_by(const struct qp *qp, const struct qp *sender)
 {
     const struct vport *vport = &qp->context->vport;
 
-    return caller->peer_is_local &&
-           (!vport->network || gid_equals(qp_peer_address(caller), &vport->address));
+    return sender->peer_is_local &&
+           (!vport->network || gid_equals(qp_peer_address(sender), &vport->address));
 }
 
 struct qp *loopback_find_peer(struct qp *qp)
@@ -34,14 +34,14 @@ struct qp *loopback_find_peer(struct qp *qp)
     bool is_mutual = peer && peer->type == qp->type && is_addressed_by(qp, peer) &&
                      is_addressed_by(peer, qp) && peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
-    requester->peer = is_mutual && loopback_links(qp, peer) ? peer : NULL;
+    requester->peer = is_mutual && loopback_is_reachable(qp, peer) ? peer : NULL;
     requester->dma.peer = requester->peer ? peer->context->tenant : NULL;
-    qp->is_observed = packet_hook_is_active(qp_hook(qp)) ||
-                      (requester->peer && packet_hook_is_active(qp_hook(peer)));
+    qp->is_hooked = packet_hook_is_active(qp_hook(qp)) ||
+                    (requester->peer && packet_hook_is_active(qp_hook(peer)));
     return requester->peer;
 }
 
-static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
+static enum verdict execute_send_or_write(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
     struct fragment fragment = {.offset = requester->offset,
@@ -54,7 +54,7 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
     if (unlikely(verdict != VERDICT_DONE))
         return verdict;
     if (unlikely(!peer))
-        return VERDICT_NO_ANSWER;
+        return VERDICT_NO_RESPONSE;
 
     verdict = responder_place(peer, &requester->message, &fragment);
     if (unlikely(requester->capture_mtu) && verdict == VERDICT_DONE)
@@ -66,15 +66,16 @@ static enum verdict transfer_out(struct qp *qp, struct qp *peer, uint32_t *size)
     return verdict;
 }
 
-static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
+static enum verdict execute_read(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     struct requester *requester = &qp->requester;
     struct span from = {.size = *size};
 
     if (unlikely(!peer))
-        return VERDICT_NO_ANSWER;
+        return VERDICT_NO_RESPONSE;
 
-    enum verdict verdict = responder_locate(peer, &requester->message, requester->offset, &from);
+    enum verdict verdict =
+        responder_locate_read(peer, &requester->message, requester->offset, &from);
     if (verdict != VERDICT_DONE)
         return verdict;
     if (from.size) {
@@ -83,7 +84,7 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         const uint8_t *data = from.direct || pulls
                                   ? from.direct
                                   : source_read_staged(qp, peer, requester->offset, &from);
-        struct write_label label = {.tag = requester->executed, .qp_handle = qp->handle};
+        struct dma_write_info info = {.tag = requester->executed, .qp_handle = qp->handle};
         struct span to = {.size = from.size};
 
         if (!data && !pulls)
@@ -91,8 +92,8 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
         if (unlikely(!mr_lookup_resolve_list(&requester->lookup, requester->work.sges,
                                              requester->offset, IBV_ACCESS_LOCAL_WRITE, &to)))
             return VERDICT_LOCAL_PROTECTION;
-        *size = pulls ? dma_pull(&requester->dma, &to, &from, &label)
-                      : dma_write(&requester->dma, &to, data, &label);
+        *size = pulls ? dma_pull(&requester->dma, &to, &from, &info)
+                      : dma_write(&requester->dma, &to, data, &info);
         if (!*size)
             return VERDICT_BLOCKED;
         if (unlikely(requester->capture_mtu))
@@ -108,6 +109,6 @@ static enum verdict transfer_in(struct qp *qp, struct qp *peer, uint32_t *size)
 
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size)
 {
-    return operation_is_read(qp->requester.work.operation) ? transfer_in(qp, peer, size)
-                                                           : transfer_out(qp, peer, size);
+    return operation_is_read(qp->requester.work.operation) ? execute_read(qp, peer, size)
+                                                           : execute_send_or_write(qp, peer, size);
 }

@@ -14,4 +14,4 @@ struct qp *loopback_find_peer(struct qp *qp);
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size);
 
 /* Whether both are in one network, and their ports are up. */
-bool loopback_links(const struct qp *qp, const struct qp *peer);
+bool loopback_is_reachable(const struct qp *qp, const struct qp *peer);

@@ -81,7 +81,7 @@ static void record_request(const struct qp *qp, const struct qp *peer, uint32_t 
 }
 
 /* Messages are numbered by their place in the send queue. */
-static struct packet answer_at(const struct qp *qp, uint32_t offset, uint8_t syndrome)
+static struct packet response_at(const struct qp *qp, uint32_t offset, uint8_t syndrome)
 {
     return packet_acknowledge(psn_at(qp, offset), syndrome,
                               psn_add(qp->requester.executed, syndrome == SYNDROME_ACK));
@@ -91,21 +91,21 @@ static struct packet answer_at(const struct qp *qp, uint32_t offset, uint8_t syn
 static void record_payload(const struct qp *qp, const struct qp *peer, uint32_t offset,
                            uint32_t end)
 {
-    struct packet answer = answer_at(qp, offset, SYNDROME_ACK);
+    struct packet response = response_at(qp, offset, SYNDROME_ACK);
     bool ends = end == qp->requester.work.size;
 
     if (!operation_is_read(qp->requester.work.operation)) {
         record_request(qp, peer, offset, qp->packet);
         if (ends && qp->type == IBV_QPT_RC)
-            record_from(peer, qp, &answer);
+            record_from(peer, qp, &response);
         return;
     }
     if (offset == 0)
         record_request(qp, peer, 0, NULL);
-    answer.kind = (struct packet_kind){ROLE_READ_RESPONSE, 0, offset == 0, ends};
-    answer.payload = qp->packet;
-    answer.size = end - offset;
-    record_from(peer, qp, &answer);
+    response.kind = (struct packet_kind){ROLE_READ_RESPONSE, 0, offset == 0, ends};
+    response.payload = qp->packet;
+    response.size = end - offset;
+    record_from(peer, qp, &response);
 }
 
 void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *data, uint32_t size)
@@ -127,26 +127,26 @@ void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *d
 
 void loopback_capture_add_atomic(struct qp *qp, const struct qp *peer)
 {
-    struct packet answer = answer_at(qp, 0, SYNDROME_ACK);
+    struct packet response = response_at(qp, 0, SYNDROME_ACK);
 
     record_request(qp, peer, 0, NULL);
-    answer.kind.role = ROLE_ATOMIC_RESPONSE;
-    answer.original = qp->requester.atomic.original;
+    response.kind.role = ROLE_ATOMIC_RESPONSE;
+    response.original = qp->requester.atomic.original;
     if (peer)
-        record_from(peer, qp, &answer);
+        record_from(peer, qp, &response);
 }
 
 void loopback_capture_add_verdict(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
     uint32_t offset = qp->requester.offset - qp->requester.offset % qp->requester.capture_mtu;
-    uint8_t syndrome = verdict == VERDICT_NOT_READY ? SYNDROME_RNR | peer->attributes.min_rnr_timer
-                                                    : verdict_syndrome(verdict);
-    struct packet answer = answer_at(qp, offset, syndrome);
+    uint8_t syndrome = verdict == VERDICT_RNR ? SYNDROME_RNR | peer->attributes.min_rnr_timer
+                                              : verdict_syndrome(verdict);
+    struct packet response = response_at(qp, offset, syndrome);
 
-    if (syndrome || verdict == VERDICT_NO_ANSWER)
+    if (syndrome || verdict == VERDICT_NO_RESPONSE)
         record_request(qp, peer, offset, NULL);
     if (syndrome && qp->type == IBV_QPT_RC)
-        record_from(peer, qp, &answer);
+        record_from(peer, qp, &response);
 }
 
 void loopback_capture_add_datagram(const struct qp *qp, const struct qp *peer)

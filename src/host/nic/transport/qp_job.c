@@ -12,7 +12,7 @@ static enum job_outcome flush(struct qp *qp)
         qp->transport->send_final_ack(qp, false);
     while (requester_flush_one(qp) || responder_flush_one(qp)) {
         turn->work += WORK_PER_REQUEST;
-        if (!turn_goes_on(turn))
+        if (!turn_may_continue(turn))
             return JOB_HAS_MORE;
     }
     return JOB_WAITS;

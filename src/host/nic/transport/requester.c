@@ -7,22 +7,23 @@
 #include "roce/sender.h"
 
 /* The wait for a datagram that finds no room is doubled up to so many times. */
-#define CONGESTION_DOUBLINGS 7
+#define NO_BUFFER_DOUBLINGS 7
 
-static void end_backoff(struct timer *backoff)
+static void on_backoff_timer(struct timer *backoff_timer)
 {
-    job_wake(&container_of(backoff, struct qp, requester.backoff)->job);
+    job_wake(&container_of(backoff_timer, struct qp, requester.backoff_timer)->job);
 }
 
-static void end_pause(struct timer *pause)
+static void on_pause_timer(struct timer *pause_timer)
 {
-    job_wake(&container_of(pause, struct qp, requester.pause)->job);
+    job_wake(&container_of(pause_timer, struct qp, requester.pause_timer)->job);
 }
 
 void requester_init(struct qp *qp)
 {
-    qp->requester = (struct requester){
-        .backoff.fire = end_backoff, .pause.fire = end_pause, .waiter.job = &qp->job};
+    qp->requester = (struct requester){.backoff_timer.fire = on_backoff_timer,
+                                       .pause_timer.fire = on_pause_timer,
+                                       .waiter.job = &qp->job};
     list_init(&qp->requester.waiter.link);
     mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
     dma_queue_init(&qp->requester.dma, &qp->job, &qp->context->memory);
@@ -33,10 +34,10 @@ void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv
     struct requester *requester = &qp->requester;
 
     dma_queue_drop_fetches(&requester->dma);
-    requester->executed = requester->answered;
+    requester->executed = requester->acked;
     requester->offset = offset;
     requester->message.psn = first_psn;
-    requester->has_work = false;
+    requester->has_current = false;
     requester->failure = failure;
 }
 
@@ -89,48 +90,48 @@ static void fail_oldest(struct qp *qp, enum ibv_wc_status status)
 }
 
 /* A copy that a tenant failed to make is told as the error that a NIC's DMA would have met. */
-static void fail_for_fault(struct qp *qp, struct qp *peer)
+static void fail_for_dma_error(struct qp *qp, struct qp *peer)
 {
-    enum dma_fault fault = qp->requester.dma.fault;
+    enum dma_error error = qp->requester.dma.error;
     struct send_wqe wqe;
 
     copy_once(&wqe, ring_entry(&qp->memory.send, qp->requester.completed), sizeof(wqe));
 
     const struct operation *operation = operation_find(wqe.opcode);
-    bool by_key = operation && operation->remote_access;
-    if (fault == DMA_FAULT_REMOTE && peer)
-        responder_refuse(peer, by_key ? VERDICT_REMOTE_ACCESS : VERDICT_REMOTE_OPERATION);
-    fail_oldest(qp, fault == DMA_FAULT_LOCAL     ? IBV_WC_LOC_PROT_ERR
-                    : fault == DMA_FAULT_TIMEOUT ? IBV_WC_RETRY_EXC_ERR
-                    : by_key                     ? IBV_WC_REM_ACCESS_ERR
+    bool uses_rkey = operation && operation->remote_access;
+    if (error == DMA_ERROR_REMOTE && peer)
+        responder_refuse(peer, uses_rkey ? VERDICT_REMOTE_ACCESS : VERDICT_REMOTE_OPERATION);
+    fail_oldest(qp, error == DMA_ERROR_LOCAL     ? IBV_WC_LOC_PROT_ERR
+                    : error == DMA_ERROR_TIMEOUT ? IBV_WC_RETRY_EXC_ERR
+                    : uses_rkey                  ? IBV_WC_REM_ACCESS_ERR
                                                  : IBV_WC_REM_OP_ERR);
 }
 
 /* On UC a peer's fault only loses the message. Fetches go too, since it may hide a fault of theirs.
  */
-static void overlook_fault(struct requester *requester)
+static void ignore_dma_error(struct requester *requester)
 {
     requester->is_lost |= requester->completed == requester->executed;
-    requester->dma.fault = DMA_FAULT_NONE;
+    requester->dma.error = DMA_ERROR_NONE;
     dma_queue_drop_fetches(&requester->dma);
 }
 
 /* Completes the oldest request if its fate is known. Returns false if it is not. */
-static bool settle_oldest(struct qp *qp, struct qp *peer)
+static bool retire_oldest(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;
     const struct dma_queue *dma = &requester->dma;
 
-    if (dma->fault && !counter_before(requester->completed, dma->fault_tag)) {
-        if (qp->type == IBV_QPT_RC || dma->fault == DMA_FAULT_LOCAL)
-            fail_for_fault(qp, peer);
+    if (dma->error && !counter_before(requester->completed, dma->error_tag)) {
+        if (qp->type == IBV_QPT_RC || dma->error == DMA_ERROR_LOCAL)
+            fail_for_dma_error(qp, peer);
         else
-            overlook_fault(requester);
+            ignore_dma_error(requester);
     } else if (requester->completed == requester->executed) {
         if (!requester->failure)
             return false;
         fail_oldest(qp, requester->failure);
-    } else if (!(requester->awaits_answers && requester->completed == requester->answered) &&
+    } else if (!(requester->awaits_acks && requester->completed == requester->acked) &&
                (list_is_empty(&dma->writes) ||
                 dma_queue_oldest_tag(&dma->writes) != requester->completed)) {
         complete_oldest(qp, IBV_WC_SUCCESS);
@@ -146,20 +147,20 @@ static void back_off(struct qp *qp, uint64_t wait_ns)
 
     qp->requester.offset = 0;
     dma_queue_drop_fetches(&qp->requester.dma);
-    timer_set(&engine->timers, &qp->requester.backoff, engine->now_ns + wait_ns);
+    timer_set(&engine->timers, &qp->requester.backoff_timer, engine->now_ns + wait_ns);
 }
 
-static void wait_for_room(struct qp *qp)
+static void wait_for_buffer(struct qp *qp)
 {
     struct engine *engine = qp->context->engine;
     struct requester *requester = &qp->requester;
 
-    timer_set(&engine->timers, &requester->backoff,
-              engine->now_ns + (CONGESTION_WAIT_NS << requester->rnr_waits));
-    requester->rnr_waits += requester->rnr_waits < CONGESTION_DOUBLINGS;
+    timer_set(&engine->timers, &requester->backoff_timer,
+              engine->now_ns + (NO_BUFFER_WAIT_NS << requester->rnr_waits));
+    requester->rnr_waits += requester->rnr_waits < NO_BUFFER_DOUBLINGS;
 }
 
-static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict verdict)
+static void handle_failure(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
     static const enum ibv_wc_status statuses[] = {
         [VERDICT_LOCAL_OPERATION] = IBV_WC_LOC_QP_OP_ERR,
@@ -172,14 +173,14 @@ static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict ve
     struct requester *requester = &qp->requester;
     struct tenant_counters *counters = &qp->context->tenant->counters;
 
-    if (verdict == VERDICT_CONGESTED) {
-        wait_for_room(qp);
-    } else if (verdict == VERDICT_NO_ANSWER) {
+    if (verdict == VERDICT_NO_BUFFER) {
+        wait_for_buffer(qp);
+    } else if (verdict == VERDICT_NO_RESPONSE) {
         counters->timeouts++;
         if (requester->timeouts++ == qp->attributes.retry_cnt)
             requester->failure = IBV_WC_RETRY_EXC_ERR;
         back_off(qp, ack_timeout_ns(qp->attributes.timeout));
-    } else if (verdict == VERDICT_NOT_READY) {
+    } else if (verdict == VERDICT_RNR) {
         counters->rnr_waits++;
         if (qp->attributes.rnr_retry != RNR_RETRY_FOREVER &&
             requester->rnr_waits++ == qp->attributes.rnr_retry)
@@ -195,7 +196,7 @@ static void handle_refusal(struct qp *qp, const struct qp *peer, enum verdict ve
 }
 
 /* A bad key anywhere in the list sends nothing. A list of one is checked when it is used. */
-static bool keys_are_good(const struct qp *qp, const struct send_work *work)
+static bool keys_are_valid(const struct qp *qp, const struct send_work *work)
 {
     uint32_t access = operation_is_read(work->operation) ? IBV_ACCESS_LOCAL_WRITE : 0;
 
@@ -208,27 +209,27 @@ static bool keys_are_good(const struct qp *qp, const struct send_work *work)
     return true;
 }
 
-static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *turn)
+static void begin_request(struct qp *qp, const struct send_wqe *shared, struct turn *turn)
 {
     struct requester *requester = &qp->requester;
     struct send_work *work = &requester->work;
 
     requester->failure =
         send_work_load(work, &qp->memory, requester->executed, &qp->attributes.cap);
-    if (unlikely(!requester->failure && !keys_are_good(qp, work)))
+    if (unlikely(!requester->failure && !keys_are_valid(qp, work)))
         requester->failure = IBV_WC_LOC_PROT_ERR;
     if (unlikely(requester->failure))
         return;
     requester->is_fast_path =
-        work->operation->kind == KIND_TRANSFER && !qp->needs_slow_path && !qp->is_observed;
+        work->operation->kind == OPERATION_TRANSFER && !qp->needs_slow_path && !qp->is_hooked;
     requester->capture_mtu = 0;
     if (unlikely(!requester->is_fast_path) && (requester->failure = slow_path_prepare(qp, shared)))
         return;
 
-    bool is_repeat = requester_is_repeating(requester);
-    if (unlikely(requester->awaits_answers) && !is_repeat)
-        requester->begun = requester->executed + 1;
-    requester->has_work = true;
+    bool is_rewound = requester_is_rewound(requester);
+    if (unlikely(requester->awaits_acks) && !is_rewound)
+        requester->started = requester->executed + 1;
+    requester->has_current = true;
     requester->message.next_psn = requester->message.psn;
     if (unlikely(operation_is_local(work->operation)))
         return;
@@ -236,23 +237,23 @@ static void begin(struct qp *qp, const struct send_wqe *shared, struct turn *tur
     send_work_describe(work, &requester->message);
     requester->message.next_psn =
         psn_add(requester->message.psn, packets_for(work->size, qp->attributes.path_mtu));
-    if (unlikely(is_repeat))
+    if (unlikely(is_rewound))
         return;
     if (work->wqe.flags & IBV_SEND_SIGNALED)
-        cq_expect_push(qp->send_cq);
+        cq_prefetch_next(qp->send_cq);
     if (work->operation->takes_receive && requester->peer)
-        cq_expect_push(requester->peer->receive_cq);
+        cq_prefetch_next(requester->peer->receive_cq);
     turn->requests++;
     turn->requested_bytes += work->size;
 }
 
-static void end(struct qp *qp)
+static void end_request(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
     struct dma_queue *dma = &requester->dma;
 
     if (likely(requester->completed == requester->executed && list_is_empty(&dma->writes) &&
-               !requester->awaits_answers))
+               !requester->awaits_acks))
         complete(qp, &requester->work, IBV_WC_SUCCESS);
     /* Left over if the source was moved while it was being fetched. */
     if (unlikely(!list_is_empty(&dma->fetches)) &&
@@ -260,13 +261,13 @@ static void end(struct qp *qp)
         dma_queue_drop_fetches(dma);
     requester->executed++;
     requester->message.psn = requester->message.next_psn;
-    if (unlikely(requester->awaits_answers)) {
-        requester->issued += counter_before(requester->issued, requester->executed);
+    if (unlikely(requester->awaits_acks)) {
+        requester->sent += counter_before(requester->sent, requester->executed);
         qp->transport->end_request(qp);
     } else if (!operation_is_local(requester->work.operation)) {
         requester->follows_write = !operation_is_read(requester->work.operation);
     }
-    requester->has_work = false;
+    requester->has_current = false;
     requester->offset = requester->timeouts = requester->rnr_waits = 0;
 }
 
@@ -296,14 +297,14 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
         return false;
     if (unlikely(verdict != VERDICT_DONE)) {
         if (verdict != VERDICT_UNFINISHED)
-            handle_refusal(qp, peer, verdict);
+            handle_failure(qp, peer, verdict);
         return true;
     }
     turn->work += size;
     turn->wire_bytes += size;
     requester->offset += size;
     if (requester->offset == requester->work.size) {
-        end(qp);
+        end_request(qp);
         if (wqe_burst_may_follow(qp))
             wqe_burst_run(qp, peer);
     }
@@ -315,7 +316,7 @@ static void watch_for_work(struct qp *qp)
     uint32_t index = qp->requester.executed;
     struct sq_watch watch = {
         .stamp = ring_stamp(&qp->memory.send, index),
-        .awaited = index + 1,
+        .expected_stamp = index + 1,
         .watched = &qp->memory.page->watched,
         .job = &qp->job,
     };
@@ -324,38 +325,39 @@ static void watch_for_work(struct qp *qp)
 }
 
 /* Whether nothing may be sent until the oldest request is settled. */
-static bool is_held_up(const struct requester *requester, uint32_t ring_mask)
+static bool is_stalled(const struct requester *requester, uint32_t ring_mask)
 {
     const struct dma_queue *dma = &requester->dma;
 
     return requester->failure || requester->executed - requester->completed > ring_mask ||
-           (dma->fault && !counter_before(requester->executed, dma->fault_tag));
+           (dma->error && !counter_before(requester->executed, dma->error_tag));
 }
 
 /* Completes what can be. Returns whether the QP may go on to send; if not, sets `*outcome`. */
-static bool settle(struct qp *qp, struct qp *peer, struct turn *turn, enum job_outcome *outcome)
+static bool retire_requests(struct qp *qp, struct qp *peer, struct turn *turn,
+                            enum job_outcome *outcome)
 {
     struct requester *requester = &qp->requester;
-    bool is_backing_off = timer_is_set(&requester->backoff);
+    bool is_backing_off = timer_is_set(&requester->backoff_timer);
 
     *outcome = JOB_WAITS;
     /* The last timeout runs its course before it is told. */
     while (!(is_backing_off && requester->completed == requester->executed) &&
-           qp->state == IBV_QPS_RTS && settle_oldest(qp, peer)) {
+           qp->state == IBV_QPS_RTS && retire_oldest(qp, peer)) {
         turn->work += WORK_PER_REQUEST;
-        if (!turn_goes_on(turn)) {
+        if (!turn_may_continue(turn)) {
             *outcome = JOB_HAS_MORE;
             return false;
         }
     }
     return qp->state == IBV_QPS_RTS && !is_backing_off &&
-           !is_held_up(requester, qp->memory.send.mask);
+           !is_stalled(requester, qp->memory.send.mask);
 }
 
-static bool is_settled(const struct requester *requester)
+static bool has_nothing_to_retire(const struct requester *requester)
 {
     return requester->completed == requester->executed && !requester->failure &&
-           !requester->dma.fault && !timer_is_set(&requester->backoff);
+           !requester->dma.error && !timer_is_set(&requester->backoff_timer);
 }
 
 /* The next WQE, or NULL once something will wake the QP when there is one. */
@@ -364,7 +366,7 @@ static const struct send_wqe *peek_next(struct qp *qp)
     const struct requester *requester = &qp->requester;
     const struct send_wqe *shared = ring_peek(&qp->memory.send, requester->executed);
 
-    if (unlikely(qp->needs_slow_path) && !requester_is_repeating(requester) &&
+    if (unlikely(qp->needs_slow_path) && !requester_is_rewound(requester) &&
         !slow_path_may_begin(qp))
         return NULL;
     if (!shared)
@@ -390,21 +392,22 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
     enum job_outcome outcome;
 
     while (likely(qp->state == IBV_QPS_RTS)) {
-        if (unlikely(!is_settled(requester)) && !settle(qp, peer, turn, &outcome))
+        if (unlikely(!has_nothing_to_retire(requester)) &&
+            !retire_requests(qp, peer, turn, &outcome))
             return outcome;
-        if (!requester->has_work) {
+        if (!requester->has_current) {
             const struct send_wqe *shared = peek_next(qp);
 
             if (!shared || is_throttled(qp, turn))
                 return JOB_WAITS;
-            if (turn->work >= turn->run_limit || !turn_goes_on(turn))
+            if (turn->work >= turn->new_request_limit || !turn_may_continue(turn))
                 return JOB_HAS_MORE;
-            begin(qp, shared, turn);
+            begin_request(qp, shared, turn);
             if (unlikely(requester->failure))
                 continue;
         } else if (is_throttled(qp, turn)) {
             return JOB_WAITS;
-        } else if (!turn_goes_on(turn)) {
+        } else if (!turn_may_continue(turn)) {
             return JOB_MID_MESSAGE;
         }
         if (!advance(qp, peer, turn))

@@ -42,8 +42,8 @@ static bool copy_receive(struct responder *responder, const struct recv_wqe *sha
         return false;
     copy_once(&wqe, shared, sizeof(wqe));
     responder->wr_id = wqe.wr_id;
-    responder->capacity = sges_load(responder->sges, (const struct ibv_sge *)(shared + 1),
-                                    wqe.count <= most_sges ? wqe.count : 0);
+    responder->capacity = mr_lookup_load_sges(responder->sges, (const struct ibv_sge *)(shared + 1),
+                                              wqe.count <= most_sges ? wqe.count : 0);
     responder->has_receive = true;
     return true;
 }
@@ -79,9 +79,9 @@ bool responder_flush_one(struct qp *qp)
         fail_receive(qp, IBV_WC_WR_FLUSH_ERR);
         return true;
     }
-    if (qp->srq && !responder->has_told_last_receive) {
-        responder->has_told_last_receive = true;
-        qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+    if (qp->srq && !responder->has_raised_last_wqe) {
+        responder->has_raised_last_wqe = true;
+        qp_raise_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
     }
     return false;
 }
@@ -90,9 +90,9 @@ enum verdict responder_refuse(struct qp *qp, enum verdict verdict)
 {
     if (qp->type != IBV_QPT_RC)
         return verdict;
-    qp_raise(qp, verdict == VERDICT_REMOTE_ACCESS     ? IBV_EVENT_QP_ACCESS_ERR
-                 : verdict == VERDICT_INVALID_REQUEST ? IBV_EVENT_QP_REQ_ERR
-                                                      : IBV_EVENT_QP_FATAL);
+    qp_raise_event(qp, verdict == VERDICT_REMOTE_ACCESS     ? IBV_EVENT_QP_ACCESS_ERR
+                       : verdict == VERDICT_INVALID_REQUEST ? IBV_EVENT_QP_REQ_ERR
+                                                            : IBV_EVENT_QP_FATAL);
     qp_fail(qp);
     return verdict;
 }
@@ -116,37 +116,37 @@ static bool invalidates(const struct operation *operation)
     return operation->receive_flags == IBV_WC_WITH_INV;
 }
 
-static void tell_established(struct qp *qp)
+static void raise_comm_est(struct qp *qp)
 {
-    if (!qp->responder.has_told_established)
-        qp_raise(qp, IBV_EVENT_COMM_EST);
-    qp->responder.has_told_established = true;
+    if (!qp->responder.has_raised_comm_est)
+        qp_raise_event(qp, IBV_EVENT_COMM_EST);
+    qp->responder.has_raised_comm_est = true;
 }
 
 /* The checks that come before any key, in the specification's order. */
-static enum verdict admit(struct qp *qp, const struct message *message, uint32_t offset)
+static enum verdict check_request(struct qp *qp, const struct message *message, uint32_t offset)
 {
     struct responder *responder = &qp->responder;
 
     if (unlikely(qp->state != IBV_QPS_RTS)) {
         if (qp->state != IBV_QPS_RTR)
-            return VERDICT_NO_ANSWER;
-        tell_established(qp);
+            return VERDICT_NO_RESPONSE;
+        raise_comm_est(qp);
     }
     if (unlikely(message->psn != responder->expected_psn)) {
         /* UC expects losses, and falls in with the start of any message. */
         if (qp->type == IBV_QPT_RC || offset)
-            return VERDICT_NO_ANSWER;
+            return VERDICT_NO_RESPONSE;
         responder->expected_psn = message->psn;
     }
     if (unlikely(offset && offset != responder->offset))
-        return VERDICT_NO_ANSWER;
+        return VERDICT_NO_RESPONSE;
     if (unlikely(!allows(qp, message->operation)))
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);
     if (!message->operation->takes_receive)
         return VERDICT_DONE;
     if (!load_receive(qp))
-        return VERDICT_NOT_READY;
+        return VERDICT_RNR;
     if (unlikely(invalidates(message->operation)) &&
         !mw_find_to_invalidate(qp, message->immediate, true))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
@@ -223,7 +223,7 @@ void responder_advance(struct qp *qp, const struct message *message, uint32_t of
 enum verdict responder_place(struct qp *qp, const struct message *message,
                              struct fragment *fragment)
 {
-    enum verdict verdict = admit(qp, message, fragment->offset);
+    enum verdict verdict = check_request(qp, message, fragment->offset);
 
     if (verdict != VERDICT_DONE)
         return verdict;
@@ -235,7 +235,7 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
         if (verdict != VERDICT_DONE)
             return verdict;
 
-        struct write_label label = {
+        struct dma_write_info info = {
             .tag = fragment->tag,
             .qp_handle = qp->handle,
             .ends_write = message->operation->remote_access &&
@@ -245,8 +245,8 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
                 !atomic_load_explicit(&qp->receive_cq->memory.page->armed, memory_order_relaxed),
         };
         fragment->size = likely(fragment->data)
-                             ? dma_write(fragment->dma, &span, fragment->data, &label)
-                             : dma_pull(fragment->dma, &span, &fragment->source, &label);
+                             ? dma_write(fragment->dma, &span, fragment->data, &info)
+                             : dma_pull(fragment->dma, &span, &fragment->source, &info);
         if (!fragment->size)
             return VERDICT_BLOCKED;
     }
@@ -255,7 +255,8 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
 }
 
 /* Finds where `size` bytes of the receive lie. Returns how many spans, or 0 if a key is bad. */
-static uint32_t survey_receive(struct qp *qp, uint32_t size, struct span *spans, uint32_t *staged)
+static uint32_t resolve_receive_spans(struct qp *qp, uint32_t size, struct span *spans,
+                                      uint32_t *staged)
 {
     uint32_t count = 0;
 
@@ -270,8 +271,8 @@ static uint32_t survey_receive(struct qp *qp, uint32_t size, struct span *spans,
     return count;
 }
 
-enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
-                                     const struct ud_header *header)
+enum verdict responder_receive_datagram(struct qp *qp, const struct message *message,
+                                        const struct ud_header *header)
 {
     struct context *context = qp->context;
     struct cqe completion = describe_receive(message, header->source_qpn);
@@ -279,9 +280,9 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
     uint32_t staged = 0;
 
     if (qp->type != IBV_QPT_UD || !qp_is_ready(qp) || header->qkey != qp->attributes.qkey)
-        return VERDICT_NO_ANSWER;
+        return VERDICT_NO_RESPONSE;
     if (!load_receive(qp))
-        return VERDICT_NOT_READY;
+        return VERDICT_RNR;
     completion.size += GRH_BYTES;
     completion.flags |= IBV_WC_GRH;
     completion.packet_type = header->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
@@ -291,11 +292,12 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
         return VERDICT_INVALID_REQUEST;
     }
 
-    uint32_t count = survey_receive(qp, completion.size, spans, &staged);
+    uint32_t count = resolve_receive_spans(qp, completion.size, spans, &staged);
     if (!count)
         return refuse_with_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_REMOTE_OPERATION);
     if (staged && !staging_has_room(&context->memory.staging, staged))
-        return staging_is_silent(&context->memory.staging) ? VERDICT_NO_ANSWER : VERDICT_CONGESTED;
+        return staging_has_timed_out(&context->memory.staging) ? VERDICT_NO_RESPONSE
+                                                               : VERDICT_NO_BUFFER;
 
     const uint8_t *bytes = header->bytes;
     for (uint32_t i = 0; i < count; bytes += spans[i++].size) {
@@ -311,7 +313,7 @@ enum verdict responder_take_datagram(struct qp *qp, const struct message *messag
 
 enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word)
 {
-    enum verdict verdict = admit(qp, message, 0);
+    enum verdict verdict = check_request(qp, message, 0);
 
     if (verdict != VERDICT_DONE)
         return verdict;
@@ -328,20 +330,20 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
     return VERDICT_DONE;
 }
 
-bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
-                            struct span *span)
+bool responder_peek_read(struct qp *qp, const struct message *message, uint32_t offset,
+                         struct span *span)
 {
     return allows(qp, message->operation) &&
            mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
                              IBV_ACCESS_REMOTE_READ, span);
 }
 
-enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
-                              struct span *span)
+enum verdict responder_locate_read(struct qp *qp, const struct message *message, uint32_t offset,
+                                   struct span *span)
 {
-    enum verdict verdict = admit(qp, message, offset);
+    enum verdict verdict = check_request(qp, message, offset);
 
-    if (verdict == VERDICT_DONE && span->size && !responder_would_locate(qp, message, offset, span))
+    if (verdict == VERDICT_DONE && span->size && !responder_peek_read(qp, message, offset, span))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
     return verdict;
 }

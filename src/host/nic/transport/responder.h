@@ -4,7 +4,7 @@
 #include "host/nic/verbs/qp.h"
 
 /* A datagram that finds no room in a bounce buffer is offered again after so long. */
-#define CONGESTION_WAIT_NS (10 * MICROSECOND)
+#define NO_BUFFER_WAIT_NS (10 * MICROSECOND)
 
 /* A part of a message's payload, on its way through `stream`. */
 struct fragment {
@@ -35,19 +35,19 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
  * Takes a datagram whole or not at all, since many QPs may be sending here. Only after
  * VERDICT_CONGESTED is it worth offering again.
  */
-enum verdict responder_take_datagram(struct qp *qp, const struct message *message,
-                                     const struct ud_header *header);
+enum verdict responder_receive_datagram(struct qp *qp, const struct message *message,
+                                        const struct ud_header *header);
 
 /* Checks an atomic, and finds its word. */
 enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word);
 
 /* Checks a READ, and finds its bytes at `offset`. `span->size` comes in as the most wanted. */
-enum verdict responder_locate(struct qp *qp, const struct message *message, uint32_t offset,
-                              struct span *span);
+enum verdict responder_locate_read(struct qp *qp, const struct message *message, uint32_t offset,
+                                   struct span *span);
 
 /* The same with no effect on the QP, for a READ whose time has not come. */
-bool responder_would_locate(struct qp *qp, const struct message *message, uint32_t offset,
-                            struct span *span);
+bool responder_peek_read(struct qp *qp, const struct message *message, uint32_t offset,
+                         struct span *span);
 
 /* The bytes that were located, or their start, have gone to the requester. */
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset,

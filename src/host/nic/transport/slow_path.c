@@ -27,13 +27,13 @@ void slow_path_update(struct qp *qp)
         job_wake(&qp->job);
 }
 
-static void note_drained(struct qp *qp)
+static void check_drained(struct qp *qp)
 {
     if (qp->drain != DRAIN_UNDER_WAY || qp->requester.completed != qp->requester.executed)
         return;
     qp->drain = DRAIN_DONE;
     if (qp->attributes.en_sqd_async_notify)
-        qp_raise(qp, IBV_EVENT_SQ_DRAINED);
+        qp_raise_event(qp, IBV_EVENT_SQ_DRAINED);
 }
 
 __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
@@ -43,12 +43,12 @@ __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
 
     if (qp->drain != DRAIN_NONE) {
         dma_queue_drop_fetches(&requester->dma);
-        note_drained(qp);
+        check_drained(qp);
         return false;
     }
     if (requester->bucket.ready_ns > engine->now_ns) {
         dma_queue_drop_fetches(&requester->dma);
-        timer_set(&engine->timers, &requester->pause, requester->bucket.ready_ns);
+        timer_set(&engine->timers, &requester->pause_timer, requester->bucket.ready_ns);
         return false;
     }
     return !qp->is_managed || counter_before(requester->executed, requester->enabled);
@@ -60,19 +60,19 @@ static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *sha
     const struct ring *ring = &qp->memory.send;
 
     switch (work->operation->kind) {
-    case KIND_TRANSFER:
+    case OPERATION_TRANSFER:
         if (qp->type != IBV_QPT_UD)
             return IBV_WC_SUCCESS;
         copy_once(&work->route, send_wqe_trailer(ring, shared, struct route), sizeof(work->route));
         set_rate(qp, work->route.rate_mbps);
         return IBV_WC_SUCCESS;
-    case KIND_ATOMIC:
+    case OPERATION_ATOMIC:
         copy_once(&work->operands, send_wqe_trailer(ring, shared, struct operands),
                   sizeof(work->operands));
         return work->inline_data || work->wqe.count > 1 ? IBV_WC_LOC_QP_OP_ERR
                : work->size != sizeof(uint64_t)         ? IBV_WC_LOC_LEN_ERR
                                                         : IBV_WC_SUCCESS;
-    case KIND_BIND:
+    case OPERATION_BIND:
         copy_once(&work->binding, send_wqe_trailer(ring, shared, struct binding),
                   sizeof(work->binding));
         break;
@@ -81,7 +81,7 @@ static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *sha
 }
 
 /* Returns the status that a fault gives the current request, and sets its delay. */
-static enum ibv_wc_status meet_faults(struct qp *qp)
+static enum ibv_wc_status apply_injected_faults(struct qp *qp)
 {
     struct faults *faults = &qp->context->tenant->faults;
 
@@ -98,10 +98,10 @@ static bool is_delayed(struct qp *qp)
 
     /* It is the newest request that waits, and not those that are sent again. */
     if (requester->delayed_ns <= engine->now_ns ||
-        (requester->awaits_answers && requester->executed + 1 != requester->begun))
+        (requester->awaits_acks && requester->executed + 1 != requester->started))
         return false;
     dma_queue_drop_fetches(&requester->dma);
-    timer_set(&engine->timers, &requester->pause, requester->delayed_ns);
+    timer_set(&engine->timers, &requester->pause_timer, requester->delayed_ns);
     return true;
 }
 
@@ -111,21 +111,21 @@ __attribute__((noinline)) enum ibv_wc_status slow_path_prepare(struct qp *qp,
     struct requester *requester = &qp->requester;
     const struct send_work *work = &requester->work;
 
-    if (work->operation->kind != KIND_CROSS_CHANNEL &&
+    if (work->operation->kind != OPERATION_CROSS_CHANNEL &&
         !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
         return IBV_WC_LOC_QP_OP_ERR;
     if (unlikely(qp->acl.denied_out) && qp->acl.denied_out & net_operation_of(work->wqe.opcode))
         return IBV_WC_REM_ACCESS_ERR;
-    requester->is_gathered = requester->atomic.has_acted = requester->is_lost =
-        requester->has_drawn_action = false;
+    requester->is_gathered = requester->atomic.is_applied = requester->is_lost =
+        requester->has_action = false;
 
     enum ibv_wc_status status = load_trailer(qp, shared);
     if (!status && qp->transport->prepare && !operation_is_local(work->operation))
         status = qp->transport->prepare(qp);
-    if (status || requester_is_repeating(requester))
+    if (status || requester_is_rewound(requester))
         return status;
-    if (!requester->injected_status && work->operation->kind != KIND_CROSS_CHANNEL)
-        requester->injected_status = meet_faults(qp);
+    if (!requester->injected_status && work->operation->kind != OPERATION_CROSS_CHANNEL)
+        requester->injected_status = apply_injected_faults(qp);
     if (!requester->injected_status)
         bucket_take(&requester->bucket, work->size, qp->context->engine->now_ns);
     return requester->injected_status;
@@ -149,10 +149,10 @@ __attribute__((noinline)) enum verdict slow_path_execute(struct qp *qp, struct q
     enum operation_kind kind = work->operation->kind;
 
     /* When packets are sent again, what lies between them has had its effect. */
-    if (operation_is_local(work->operation) && requester->awaits_answers &&
-        counter_before(requester->executed, requester->issued))
+    if (operation_is_local(work->operation) && requester->awaits_acks &&
+        counter_before(requester->executed, requester->sent))
         return VERDICT_DONE;
-    if (kind == KIND_CROSS_CHANNEL)
+    if (kind == OPERATION_CROSS_CHANNEL)
         return cross_channel_execute(qp);
     if (is_delayed(qp))
         return VERDICT_BLOCKED;
@@ -162,7 +162,7 @@ __attribute__((noinline)) enum verdict slow_path_execute(struct qp *qp, struct q
     /* A bind or an invalidation acts as if it were fenced. */
     if (requester->completed != requester->executed)
         return VERDICT_BLOCKED;
-    if (kind == KIND_INVALIDATE)
+    if (kind == OPERATION_INVALIDATE)
         return invalidate(qp);
     return mw_bind(qp, &work->wqe, &work->binding) ? VERDICT_DONE : VERDICT_BAD_BIND;
 }

@@ -17,7 +17,7 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
         struct span span = {.size = work->size - ahead->offset};
 
         if (operation_is_read(work->operation)
-                ? !peer || !responder_would_locate(peer, &message, ahead->offset, &span)
+                ? !peer || !responder_peek_read(peer, &message, ahead->offset, &span)
                 : !mr_lookup_resolve_list(&requester->lookup, work->sges, ahead->offset, 0, &span))
             return false;
         span.size = dma_fetch_if_staged(&requester->dma, &span, ahead->index);
@@ -52,7 +52,7 @@ static void read_ahead(struct qp *qp, struct qp *peer)
             send_work_load(&later, &qp->memory, ahead->index, &qp->attributes.cap) !=
                 IBV_WC_SUCCESS ||
             (later.wqe.flags & IBV_SEND_FENCE) ||
-            (later.operation->kind != KIND_TRANSFER &&
+            (later.operation->kind != OPERATION_TRANSFER &&
              (later.wqe.opcode != WR_WAIT || later.wqe.rkey != WAIT_FOR_NOTHING)) ||
             (later.size &&
              operation_is_read(later.operation) != operation_is_read(current->operation)) ||

@@ -96,7 +96,7 @@ static bool complete(struct qp *qp, const struct burst_entry *entry, uint32_t in
 
 static uint64_t work_allowed(const struct turn *turn)
 {
-    return max_u64(min_u64(turn->next_check, turn->run_limit), turn->work) - turn->work;
+    return max_u64(min_u64(turn->next_check, turn->new_request_limit), turn->work) - turn->work;
 }
 
 /* Accounts for the requests before `index`, which carried `size` bytes and ended before `psn`. */
@@ -178,7 +178,7 @@ __attribute__((flatten)) static void run_mapped(struct qp *qp, struct qp *peer)
            parse_entry(&burst, shared, index, &entry)) {
         __builtin_prefetch(ring_entry(&ring, index + PREFETCH_DISTANCE));
         if (burst.is_read)
-            place(turn, entry.local, entry.remote, entry.size);
+            place_bytes(turn, entry.local, entry.remote, entry.size);
         else
             place_end_of_write(turn, entry.remote, entry.local, entry.size);
         work += WORK_PER_REQUEST + entry.size;

@@ -21,7 +21,7 @@ static inline bool wqe_burst_may_follow(const struct qp *qp)
     return requester->work.size - 1 < WQE_BURST_LARGEST_BYTES &&
            !requester->work.operation->takes_receive && requester->is_fast_path &&
            ring_peek(&qp->memory.send, requester->executed) && qp->state == IBV_QPS_RTS &&
-           list_is_empty(&requester->dma.fetches) && !requester->dma.fault;
+           list_is_empty(&requester->dma.fetches) && !requester->dma.error;
 }
 
 void wqe_burst_run(struct qp *qp, struct qp *peer);

@@ -4,21 +4,21 @@
 
 #include "host/nic/engine/tenant_poller.h"
 
-static void announce(struct cq *cq)
+static void raise_completion_event(struct cq *cq)
 {
     cq->deferred_completions = 0;
-    timer_cancel(&cq->context->engine->timers, &cq->deferral);
+    timer_cancel(&cq->context->engine->timers, &cq->moderation_timer);
     event_raise(&cq->channel->events, &cq->completion_event, 0);
 }
 
-static void end_deferral(struct timer *deferral)
+static void on_moderation_timeout(struct timer *moderation_timer)
 {
-    announce(container_of(deferral, struct cq, deferral));
+    raise_completion_event(container_of(moderation_timer, struct cq, moderation_timer));
 }
 
 void cq_init_events(struct cq *cq, uint32_t handle)
 {
-    cq->deferral.fire = end_deferral;
+    cq->moderation_timer.fire = on_moderation_timeout;
     list_init(&cq->waiters);
     event_source_init(&cq->completion_event, handle);
     event_source_init(&cq->async_event, handle);
@@ -28,7 +28,7 @@ void cq_set_moderation(struct cq *cq, struct ibv_moderate_cq moderation)
 {
     cq->moderation = moderation;
     if (cq->deferred_completions)
-        announce(cq);
+        raise_completion_event(cq);
 }
 
 static void wake_waiters(struct cq *cq, bool all)
@@ -45,10 +45,10 @@ static void wake_waiters(struct cq *cq, bool all)
 void cq_stop(struct cq *cq)
 {
     wake_waiters(cq, true);
-    timer_cancel(&cq->context->engine->timers, &cq->deferral);
-    event_withdraw(&cq->context->async_events, &cq->async_event);
+    timer_cancel(&cq->context->engine->timers, &cq->moderation_timer);
+    event_cancel(&cq->context->async_events, &cq->async_event);
     if (cq->channel)
-        event_withdraw(&cq->channel->events, &cq->completion_event);
+        event_cancel(&cq->channel->events, &cq->completion_event);
 }
 
 static bool has_room(struct cq *cq)
@@ -74,14 +74,14 @@ static uint64_t wire_time_ns(const struct cq *cq)
 }
 
 /* An event waits for the moderation's count of completions, but no longer than its period. */
-static void announce_in_moderation(struct cq *cq)
+static void moderate_event(struct cq *cq)
 {
     struct engine *engine = cq->context->engine;
 
     if (++cq->deferred_completions >= cq->moderation.cq_count || !cq->moderation.cq_period)
-        announce(cq);
-    else if (!timer_is_set(&cq->deferral))
-        timer_set(&engine->timers, &cq->deferral,
+        raise_completion_event(cq);
+    else if (!timer_is_set(&cq->moderation_timer))
+        timer_set(&engine->timers, &cq->moderation_timer,
                   engine->now_ns + cq->moderation.cq_period * MICROSECOND);
 }
 
@@ -90,7 +90,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     if (!has_room(cq))
         return false;
 
-    if (unlikely(cq->context->engine->unpublished == &cq->context->memory.staging))
+    if (unlikely(cq->context->engine->unpublished_staging == &cq->context->memory.staging))
         staging_publish(cq->context->engine);
 
     struct cqe *entry = ring_entry(&cq->memory.ring, cq->next);
@@ -115,7 +115,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
         atomic_thread_fence(memory_order_seq_cst);
         if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS) ||
             cq->deferred_completions)
-            announce_in_moderation(cq);
+            moderate_event(cq);
     }
     return true;
 }

@@ -26,7 +26,7 @@ struct cq {
     bool is_timestamped;
     struct ibv_moderate_cq moderation;
     uint32_t deferred_completions; /* Completions that the deferred event stands for. */
-    struct timer deferral;
+    struct timer moderation_timer;
     struct context *context;
     struct event_source completion_event, async_event;
     struct segment *segment, *ring_segment; /* They differ once it has grown. */
@@ -44,7 +44,7 @@ void cq_set_moderation(struct cq *cq, struct ibv_moderate_cq moderation);
 void cq_stop(struct cq *cq);
 
 /* The tenant polls the next entry, so taking its line is a miss. Started early, those overlap. */
-static inline void cq_expect_push(const struct cq *cq)
+static inline void cq_prefetch_next(const struct cq *cq)
 {
     __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next), 1);
 }

@@ -15,7 +15,7 @@ struct multicast_group *multicast_find(struct multicast_table *groups, uint32_t 
     return NULL;
 }
 
-static bool have_one_account(const struct qp *a, const struct qp *b)
+static bool have_same_account(const struct qp *a, const struct qp *b)
 {
     return strcmp(a->context->vport.account, b->context->vport.account) == 0;
 }
@@ -34,21 +34,21 @@ static const struct qp *first_member(const struct multicast_group *group)
 static struct multicast_group *start_group(struct multicast_table *groups, const struct qp *qp,
                                            const union ibv_gid *gid)
 {
-    uint32_t own = 1, used = 1, vacant = 0;
+    uint32_t own = 1, used = 1, free_slot = 0;
 
     for (uint32_t i = LIMIT_GROUPS; i--;) {
         if (groups->groups[i].count) {
             used++;
-            own += have_one_account(first_member(&groups->groups[i]), qp);
+            own += have_same_account(first_member(&groups->groups[i]), qp);
         } else {
-            vacant = i;
+            free_slot = i;
         }
     }
     if (!shared_limit_admits(own, used, LIMIT_GROUPS))
         return NULL;
-    groups->gids[vacant] = *gid;
-    groups->groups[vacant].network = qp->context->vport.network;
-    return &groups->groups[vacant];
+    groups->gids[free_slot] = *gid;
+    groups->groups[free_slot].network = qp->context->vport.network;
+    return &groups->groups[free_slot];
 }
 
 static bool has_room_for(const struct multicast_group *group, const struct qp *qp)
@@ -56,12 +56,12 @@ static bool has_room_for(const struct multicast_group *group, const struct qp *q
     uint32_t own = 1;
 
     for (uint32_t i = 0; i < LIMIT_GROUP_MEMBERS; i++)
-        own += group->members[i] && have_one_account(group->members[i], qp);
+        own += group->members[i] && have_same_account(group->members[i], qp);
     return shared_limit_admits(own, group->count + 1, LIMIT_GROUP_MEMBERS);
 }
 
 /* With no `qp`, it finds a gap. */
-static struct qp **find_place(struct multicast_group *group, const struct qp *qp)
+static struct qp **find_slot(struct multicast_group *group, const struct qp *qp)
 {
     for (uint32_t i = 0; group && i < LIMIT_GROUP_MEMBERS; i++) {
         if (group->members[i] == qp)
@@ -72,11 +72,11 @@ static struct qp **find_place(struct multicast_group *group, const struct qp *qp
 
 bool multicast_leave(struct multicast_group *group, struct qp *qp)
 {
-    struct qp **place = find_place(group, qp);
+    struct qp **slot = find_slot(group, qp);
 
-    if (!place)
+    if (!slot)
         return false;
-    *place = NULL;
+    *slot = NULL;
     group->count--;
     qp->group_count--;
     return true;
@@ -98,13 +98,13 @@ int multicast_join(struct multicast_table *groups, struct qp *qp, const union ib
         return reason_set(reason, -ENOMEM,
                           "account '%s' has as many multicast groups as are left; leave some",
                           vport->account);
-    if (find_place(group, qp))
+    if (find_slot(group, qp))
         return 0;
     if (!has_room_for(group, qp))
         return reason_set(reason, -ENOMEM,
                           "account '%s' has as many places in this multicast group as are left",
                           vport->account);
-    *find_place(group, NULL) = qp;
+    *find_slot(group, NULL) = qp;
     group->count++;
     qp->group_count++;
     return 0;

@@ -8,12 +8,12 @@
 #include "roce/packet.h"
 
 enum operation_kind {
-    KIND_TRANSFER, /* A SEND, WRITE or READ. */
-    KIND_ATOMIC,
+    OPERATION_TRANSFER, /* A SEND, WRITE or READ. */
+    OPERATION_ATOMIC,
     /* No responder ever sees the rest. */
-    KIND_BIND,
-    KIND_INVALIDATE,
-    KIND_CROSS_CHANNEL,
+    OPERATION_BIND,
+    OPERATION_INVALIDATE,
+    OPERATION_CROSS_CHANNEL,
 };
 
 /* The facts about an opcode. */
@@ -30,25 +30,27 @@ struct operation {
 static inline const struct operation *operation_find(uint32_t opcode)
 {
     static const struct operation operations[] = {
-        [IBV_WR_RDMA_WRITE] = {KIND_TRANSFER, IBV_WC_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE, false, 0,
-                               0},
-        [IBV_WR_RDMA_WRITE_WITH_IMM] = {KIND_TRANSFER, IBV_WC_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE,
-                                        true, IBV_WC_RECV_RDMA_WITH_IMM, IBV_WC_WITH_IMM},
-        [IBV_WR_SEND] = {KIND_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV, 0},
-        [IBV_WR_SEND_WITH_IMM] = {KIND_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV,
+        [IBV_WR_RDMA_WRITE] = {OPERATION_TRANSFER, IBV_WC_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE,
+                               false, 0, 0},
+        [IBV_WR_RDMA_WRITE_WITH_IMM] = {OPERATION_TRANSFER, IBV_WC_RDMA_WRITE,
+                                        IBV_ACCESS_REMOTE_WRITE, true, IBV_WC_RECV_RDMA_WITH_IMM,
+                                        IBV_WC_WITH_IMM},
+        [IBV_WR_SEND] = {OPERATION_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV, 0},
+        [IBV_WR_SEND_WITH_IMM] = {OPERATION_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV,
                                   IBV_WC_WITH_IMM},
-        [IBV_WR_RDMA_READ] = {KIND_TRANSFER, IBV_WC_RDMA_READ, IBV_ACCESS_REMOTE_READ, false, 0, 0},
-        [IBV_WR_ATOMIC_CMP_AND_SWP] = {KIND_ATOMIC, IBV_WC_COMP_SWAP, IBV_ACCESS_REMOTE_ATOMIC,
+        [IBV_WR_RDMA_READ] = {OPERATION_TRANSFER, IBV_WC_RDMA_READ, IBV_ACCESS_REMOTE_READ, false,
+                              0, 0},
+        [IBV_WR_ATOMIC_CMP_AND_SWP] = {OPERATION_ATOMIC, IBV_WC_COMP_SWAP, IBV_ACCESS_REMOTE_ATOMIC,
                                        false, 0, 0},
-        [IBV_WR_ATOMIC_FETCH_AND_ADD] = {KIND_ATOMIC, IBV_WC_FETCH_ADD, IBV_ACCESS_REMOTE_ATOMIC,
-                                         false, 0, 0},
-        [IBV_WR_LOCAL_INV] = {KIND_INVALIDATE, IBV_WC_LOCAL_INV, 0, false, 0, 0},
-        [IBV_WR_BIND_MW] = {KIND_BIND, IBV_WC_BIND_MW, 0, false, 0, 0},
-        [IBV_WR_SEND_WITH_INV] = {KIND_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV,
+        [IBV_WR_ATOMIC_FETCH_AND_ADD] = {OPERATION_ATOMIC, IBV_WC_FETCH_ADD,
+                                         IBV_ACCESS_REMOTE_ATOMIC, false, 0, 0},
+        [IBV_WR_LOCAL_INV] = {OPERATION_INVALIDATE, IBV_WC_LOCAL_INV, 0, false, 0, 0},
+        [IBV_WR_BIND_MW] = {OPERATION_BIND, IBV_WC_BIND_MW, 0, false, 0, 0},
+        [IBV_WR_SEND_WITH_INV] = {OPERATION_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV,
                                   IBV_WC_WITH_INV},
     };
 
-    static const struct operation cross_channel = {.kind = KIND_CROSS_CHANNEL,
+    static const struct operation cross_channel = {.kind = OPERATION_CROSS_CHANNEL,
                                                    .completion = WC_CROSS_CHANNEL};
 
     if (opcode < sizeof(operations) / sizeof(*operations))
@@ -58,7 +60,7 @@ static inline const struct operation *operation_find(uint32_t opcode)
 
 static inline bool operation_is_local(const struct operation *operation)
 {
-    return operation->kind > KIND_ATOMIC;
+    return operation->kind > OPERATION_ATOMIC;
 }
 
 static inline bool operation_is_read(const struct operation *operation)
@@ -76,8 +78,8 @@ struct message {
 };
 
 /* An atomic that is under way. Zeroed memory is one that has not begun. */
-struct atomic_run {
-    bool has_acted;
+struct atomic_state {
+    bool is_applied;
     uint64_t original; /* What it found. */
 };
 
@@ -85,10 +87,10 @@ struct atomic_run {
 enum verdict {
     VERDICT_DONE,
     VERDICT_UNFINISHED, /* Progress that is not measured in bytes. */
-    VERDICT_CONGESTED,  /* A datagram finds no room in a bounce buffer, and nothing will wake it. */
+    VERDICT_NO_BUFFER,  /* A datagram finds no room in a bounce buffer, and nothing will wake it. */
     VERDICT_BLOCKED,    /* It waits for a tenant's copy or for a CQ, and will be woken. */
-    VERDICT_NO_ANSWER,  /* A wire would have shown a timeout. */
-    VERDICT_NOT_READY,  /* RNR. */
+    VERDICT_NO_RESPONSE, /* A wire would have shown a timeout. */
+    VERDICT_RNR,         /* RNR. */
     VERDICT_LOCAL_OPERATION,
     VERDICT_LOCAL_PROTECTION,
     VERDICT_BAD_BIND,

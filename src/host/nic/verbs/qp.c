@@ -18,8 +18,8 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 
 static void stop_requester(struct qp *qp)
 {
-    timer_cancel(&qp->context->engine->timers, &qp->requester.backoff);
-    timer_cancel(&qp->context->engine->timers, &qp->requester.pause);
+    timer_cancel(&qp->context->engine->timers, &qp->requester.backoff_timer);
+    timer_cancel(&qp->context->engine->timers, &qp->requester.pause_timer);
     list_remove(&qp->requester.waiter.link);
     dma_queue_reset(&qp->requester.dma);
 }
@@ -37,7 +37,7 @@ void qp_halt(struct qp *qp, enum ibv_qp_state state, bool is_closing)
     job_cancel(&qp->job);
 }
 
-void qp_mark(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
+void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
 {
     struct job *doorbells = &qp->context->doorbell_job;
 
@@ -55,7 +55,7 @@ __attribute__((noinline, cold)) void qp_fail(struct qp *qp)
     job_wake(&qp->job);
 }
 
-void qp_raise(struct qp *qp, enum ibv_event_type type)
+void qp_raise_event(struct qp *qp, enum ibv_event_type type)
 {
     event_raise(&qp->context->async_events, &qp->async_event, type);
 }
@@ -66,7 +66,7 @@ void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool soli
     if (unlikely(completion->status != IBV_WC_SUCCESS))
         qp->context->tenant->counters.error_completions++;
     if (unlikely(!cq_push(cq, completion, solicited)) && qp->state != IBV_QPS_ERR) {
-        qp_raise(qp, IBV_EVENT_QP_FATAL);
+        qp_raise_event(qp, IBV_EVENT_QP_FATAL);
         qp_fail(qp);
     }
 }

@@ -29,9 +29,9 @@ struct qp {
     struct wire *wire; /* NULL unless the QP can reach another host. */
     struct qp_memory memory;
     bool needs_slow_path; /* All its requests take the slow path. */
-    bool is_observed;     /* So they do if a capture or a fault may want their packets. */
+    bool is_hooked;       /* So they do if a capture or a fault may want their packets. */
     bool is_managed;
-    bool is_gates;      /* The gate's own, which faults pass by. */
+    bool is_gate_qp;    /* The gate's own, which faults pass by. */
     bool peer_is_local; /* Its address is one of this host's. */
     enum drain drain;
     uint32_t path_rate_mbps;
@@ -82,11 +82,11 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state);
 void qp_halt(struct qp *qp, enum ibv_qp_state state, bool is_closing);
 
 /* Says what the QP's traffic is now marked with, which decides its traffic class. */
-void qp_mark(struct qp *qp, uint8_t traffic_class, uint8_t service_level);
+void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level);
 
 /* Moves to the error state. The flush follows in the QP's own turns. */
 void qp_fail(struct qp *qp);
-void qp_raise(struct qp *qp, enum ibv_event_type type);
+void qp_raise_event(struct qp *qp, enum ibv_event_type type);
 
 /* Adds a completion of this QP. If the CQ overruns, the QP fails. */
 void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited);

@@ -12,7 +12,7 @@ struct requester {
      */
     uint32_t completed, executed;
     uint32_t offset;   /* Into the request at `executed`. */
-    bool has_work;     /* Whether `work` and `message` hold that request. */
+    bool has_current;  /* Whether `work` and `message` hold that request. */
     bool is_fast_path; /* That request takes the fast path. */
     bool follows_write;
     uint8_t timeouts, rnr_waits; /* Of that request. */
@@ -22,7 +22,7 @@ struct requester {
     struct mr_lookup lookup;
     uint32_t enabled; /* A managed QP stops at this index. */
     struct cq_waiter waiter;
-    struct timer backoff;
+    struct timer backoff_timer;
     struct dma_queue dma; /* Its tags are ring indices. */
     struct read_ahead {
         uint32_t index, offset;
@@ -32,16 +32,16 @@ struct requester {
 
     /* For the slow path. */
     struct bucket bucket;
-    struct timer pause;                 /* Until the bucket's debt is paid, or a delay is over. */
+    struct timer pause_timer;           /* Until the bucket's debt is paid, or a delay is over. */
     uint64_t delayed_ns;                /* A fault holds the request back until then. */
     enum ibv_wc_status injected_status; /* What a fault has given the next new request. */
     bool is_gathered;                   /* The datagram. */
     bool is_lost;                       /* The rest of the UC message goes nowhere. */
     uint32_t next_member;               /* Of the datagram's multicast group. */
-    struct atomic_run atomic;
-    uint32_t capture_mtu;  /* Zero unless the request is being captured. */
-    bool has_drawn_action; /* The fault's action for this request, or this copy of a datagram, has
-                              been drawn. */
+    struct atomic_state atomic;
+    uint32_t capture_mtu; /* Zero unless the request is being captured. */
+    bool has_action;      /* The fault's action for this request, or this copy of a datagram, has
+                                   been drawn. */
     enum packet_action action;
 
     /*
@@ -49,12 +49,12 @@ struct requester {
      * have been acknowledged, those before `issued` sent whole at least once, and those before
      * `begun` taken up.
      */
-    bool awaits_answers;
-    uint32_t answered, issued, begun;
+    bool awaits_acks;
+    uint32_t acked, sent, started;
 };
 
-static inline bool requester_is_repeating(const struct requester *requester)
+static inline bool requester_is_rewound(const struct requester *requester)
 {
-    return unlikely(requester->awaits_answers) &&
-           counter_before(requester->executed, requester->begun);
+    return unlikely(requester->awaits_acks) &&
+           counter_before(requester->executed, requester->started);
 }

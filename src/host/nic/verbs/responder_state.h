@@ -10,7 +10,7 @@ struct responder {
     uint32_t offset;   /* Into the message that is under way. */
     uint32_t consumed; /* The index of the next receive. */
     uint32_t writes_landed;
-    bool has_told_established, has_told_last_receive;
+    bool has_raised_comm_est, has_raised_last_wqe;
     bool has_receive; /* Whether the rest holds a checked copy of that receive. */
     uint64_t wr_id;
     uint64_t capacity;

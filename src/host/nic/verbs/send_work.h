@@ -52,7 +52,8 @@ static inline enum ibv_wc_status send_work_load(struct send_work *work,
     if (unlikely(work->wqe.count > capacity->max_send_sge))
         return IBV_WC_LOC_QP_OP_ERR;
 
-    uint64_t size = sges_load(work->sges, (const struct ibv_sge *)(shared + 1), work->wqe.count);
+    uint64_t size =
+        mr_lookup_load_sges(work->sges, (const struct ibv_sge *)(shared + 1), work->wqe.count);
     work->inline_data = NULL;
     work->size = size;
     return likely(size <= LIMIT_MESSAGE_BYTES) ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR;

@@ -6,7 +6,7 @@
 #include "roce/icrc.h"
 
 /* The sender has run the rules already, if it is a daemon and as far on as we are. */
-static bool is_cleared(const struct qp *qp, struct link *link, const struct parsed_packet *parsed)
+static bool passes_acl(const struct qp *qp, struct link *link, const struct parsed_packet *parsed)
 {
     const struct tunnel *tunnel = &parsed->av->tunnel;
     const struct vport *vport = &qp->context->vport;
@@ -19,7 +19,7 @@ static bool is_cleared(const struct qp *qp, struct link *link, const struct pars
     if (qp->type == IBV_QPT_UD)
         is_denied =
             !overlay_lookup_flow(link->overlay, vport->network, &tunnel->far, &vport->address)
-                 ->passes;
+                 ->is_allowed;
     else
         is_denied = qp->acl.denied_in & net_operation_of(parsed->packet.kind.verb);
     link->counters.denied_packets += is_denied;
@@ -38,26 +38,26 @@ bool demux_accepts(const struct qp *qp, struct link *link, const struct parsed_p
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
            (qp->type == IBV_QPT_UD || (gid_equals(&wire->av.peer, &av->peer) &&
                                        tunnel_equals(&wire->av.tunnel, &av->tunnel))) &&
-           (!av->tunnel.network || is_cleared(qp, link, parsed));
+           (!av->tunnel.network || passes_acl(qp, link, parsed));
 }
 
 static void queue(struct qp *qp, const struct parsed_packet *parsed)
 {
     struct wire *wire = qp->wire;
-    struct rx_packet *rx_packet = inbox_keep(&wire->link->inbox, qp->context->tenant, parsed);
+    struct rx_packet *rx_packet = inbox_add(&wire->link->inbox, qp->context->tenant, parsed);
 
     if (unlikely(!rx_packet)) {
         wire->link->counters.overflowed_packets++;
         qp->context->tenant->counters.dropped_packets++;
         return;
     }
-    list_append(parsed->packet.kind.role == ROLE_REQUEST ? &wire->requests : &wire->answers,
+    list_append(parsed->packet.kind.role == ROLE_REQUEST ? &wire->rx_requests : &wire->rx_responses,
                 &rx_packet->link);
     job_wake(&qp->job);
     /* A tag is checked before anything else is read, and so outside the owner's turn. */
     if (parsed->av->tunnel.is_verified)
-        job_bill_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)parsed->size /
-                                            qp->context->engine->work_per_ns);
+        job_charge_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)parsed->size /
+                                              qp->context->engine->work_per_ns);
 }
 
 /* A packet with a tag may have come without its ICRC, which a capture should show. */
@@ -75,7 +75,7 @@ static void record_arrival(const struct packet_in_transit *transit)
     packet_hook_record(qp_hook(qp), NULL, &captured);
 }
 
-static bool come_in(const struct packet_in_transit *transit)
+static bool forward_inbound(const struct packet_in_transit *transit)
 {
     struct qp *qp = transit->qp;
 
@@ -95,10 +95,10 @@ void demux_enqueue(struct qp *qp, const struct parsed_packet *parsed)
     }
 
     struct packet_in_transit transit = {.qp = qp,
-                                        .proceed = come_in,
+                                        .forward = forward_inbound,
                                         .av = *parsed->av,
                                         .packet = parsed->packet,
                                         .bytes = parsed->bytes,
                                         .size = parsed->size};
-    packet_hook_apply(hook, &transit, packet_hook_draw(hook, NULL));
+    packet_hook_apply(hook, &transit, packet_hook_choose_action(hook, NULL));
 }

@@ -13,7 +13,7 @@ static bool is_management(const struct packet *packet)
            packet->size == MANAGEMENT_BYTES;
 }
 
-static void pass_to_manager(struct link *link, const struct parsed_packet *parsed)
+static void pass_to_cm(struct link *link, const struct parsed_packet *parsed)
 {
     const struct tunnel *tunnel = &parsed->av->tunnel;
     struct management_datagram datagram = {.source =
@@ -28,22 +28,22 @@ static void pass_to_manager(struct link *link, const struct parsed_packet *parse
         link->counters.overflowed_packets++;
 }
 
-static void sort(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+static void dispatch(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
 {
     struct qp *qp = directory_find_qp(nic, parsed->packet.qpn);
 
     if (likely(qp && demux_accepts(qp, link, parsed))) {
         demux_enqueue(qp, parsed);
     } else if (is_management(&parsed->packet)) {
-        pass_to_manager(link, parsed);
+        pass_to_cm(link, parsed);
     } else {
         link->counters.stray_packets++;
-        time_wait_answer(link, parsed);
+        time_wait_respond(link, parsed);
     }
 }
 
-static void unpack(struct nic *nic, struct link *link, struct rx_buffer *rx_buffer,
-                   struct udp_datagram *datagram, bool is_tunnelled)
+static void split_datagram(struct nic *nic, struct link *link, struct rx_buffer *rx_buffer,
+                           struct udp_datagram *datagram, bool is_tunnelled)
 {
     struct parsed_packet parsed = {.rx_buffer = rx_buffer, .av = &datagram->av};
     bool is_allowed = peer_list_allows(link->allowed, &datagram->av.peer);
@@ -56,9 +56,9 @@ static void unpack(struct nic *nic, struct link *link, struct rx_buffer *rx_buff
         link->counters.received_packets++;
         if (unlikely(!is_allowed))
             link->counters.refused_packets++;
-        else if (is_tunnelled ? tunnel_unwrap(nic, link, &datagram->av, &parsed)
+        else if (is_tunnelled ? tunnel_receive(nic, link, &datagram->av, &parsed)
                               : packet_read(&parsed.packet, parsed.bytes, parsed.size))
-            sort(nic, link, &parsed);
+            dispatch(nic, link, &parsed);
         else
             link->counters.malformed_packets += !is_tunnelled;
     } while (offset < datagram->size);
@@ -76,7 +76,7 @@ static bool poll_socket(struct nic *nic, struct link *link, const struct udp_soc
 
     uint32_t count = udp_receive(socket, datagrams, INBOX_BATCH);
     for (uint32_t i = 0; i < count; i++)
-        unpack(nic, link, rx_buffers[i], &datagrams[i], socket == &link->tunnel_socket);
+        split_datagram(nic, link, rx_buffers[i], &datagrams[i], socket == &link->tunnel_socket);
     for (uint32_t i = INBOX_BATCH; i-- > 0;)
         inbox_release_rx_buffer(&link->inbox, rx_buffers[i]);
     return count;
@@ -84,8 +84,8 @@ static bool poll_socket(struct nic *nic, struct link *link, const struct udp_soc
 
 bool receive_poll(struct nic *nic, struct link *link)
 {
-    bool has_heard = poll_socket(nic, link, &link->socket);
+    bool has_received = poll_socket(nic, link, &link->socket);
 
     return (link->tunnel_socket.fd >= 0 && poll_socket(nic, link, &link->tunnel_socket)) ||
-           has_heard;
+           has_received;
 }

@@ -26,28 +26,30 @@ static const struct flow_entry *check_source(struct link *link, const struct add
 static void answer_arp(struct link *link, const struct address_vector *av)
 {
     const struct flow_entry *flow = check_source(link, av);
-    struct address_vector back = link_reply_av(link, av, 0);
-    struct ip_fields fields = link_fields_out(&link->socket, &back);
+    struct address_vector reply_av = link_reply_av(link, av, 0);
+    struct ip_fields fields = link_fields_out(&link->socket, &reply_av);
     uint8_t bytes[VXLAN_ARP_BYTES];
 
     if (!flow || !flow->destination || !flow->destination->is_here)
         return;
-    vxlan_write_arp(back.tunnel.network, &fields, bytes);
-    udp_send(&link->socket, &(struct udp_datagram){back, bytes, sizeof(bytes), sizeof(bytes)}, 1);
+    vxlan_write_arp(reply_av.tunnel.network, &fields, bytes);
+    udp_send(&link->socket, &(struct udp_datagram){reply_av, bytes, sizeof(bytes), sizeof(bytes)},
+             1);
 }
 
-static void take_multicast(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+static void receive_multicast(struct nic *nic, struct link *link,
+                              const struct parsed_packet *parsed)
 {
     const struct address_vector *av = parsed->av;
     const struct multicast_group *group =
         multicast_find(&nic->groups, av->tunnel.network, &av->tunnel.near);
 
     if (parsed->packet.qpn == ANNOUNCEMENT_QPN) {
-        remote_members_note(&nic->overlay.remote_members,
-                            (struct remote_member){.network = av->tunnel.network,
-                                                   .group = av->tunnel.near,
-                                                   .host = av->peer},
-                            nic->engine->now_ns);
+        remote_members_refresh(&nic->overlay.remote_members,
+                               (struct remote_member){.network = av->tunnel.network,
+                                                      .group = av->tunnel.near,
+                                                      .host = av->peer},
+                               nic->engine->now_ns);
         return;
     }
     link->counters.stray_packets += !group || parsed->packet.qpn != MULTICAST_QPN;
@@ -82,12 +84,12 @@ static void count_unreadable(struct link *link, const struct parsed_packet *pars
         link->counters.malformed_packets++;
 }
 
-bool tunnel_unwrap(struct nic *nic, struct link *link, struct address_vector *av,
-                   struct parsed_packet *parsed)
+bool tunnel_receive(struct nic *nic, struct link *link, struct address_vector *av,
+                    struct parsed_packet *parsed)
 {
-    struct tunnel_peer *daemon = keyring_find(link->overlay->keyring, &av->peer);
+    struct tunnel_peer *tunnel_peer = keyring_find(link->overlay->keyring, &av->peer);
 
-    if (daemon && !tunnel_auth_admit(link, daemon, parsed))
+    if (tunnel_peer && !tunnel_auth_admit(link, tunnel_peer, parsed))
         return false;
 
     struct ip_fields inner = {0};
@@ -96,7 +98,7 @@ bool tunnel_unwrap(struct nic *nic, struct link *link, struct address_vector *av
 
     av->tunnel =
         (struct tunnel){network,           inner.source_port, inner.hop_limit,
-                        inner.destination, inner.source,      .is_verified = daemon != NULL};
+                        inner.destination, inner.source,      .is_verified = tunnel_peer != NULL};
     if (unlikely(is_arp)) {
         answer_arp(link, av);
         return false;
@@ -120,7 +122,7 @@ bool tunnel_unwrap(struct nic *nic, struct link *link, struct address_vector *av
     if (likely(flow->destination && net_is_local(flow->destination)))
         return true;
     if (gid_is_multicast(&inner.destination))
-        take_multicast(nic, link, parsed);
+        receive_multicast(nic, link, parsed);
     else if (flow->destination && flow->destination->is_here)
         pass_to_gateway(link, parsed);
     else

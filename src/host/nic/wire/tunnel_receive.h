@@ -9,5 +9,5 @@
  * address. Returns whether `parsed`, whose address vector is `av`, is a packet for one QP of this
  * host. Any other packet has been handled or counted.
  */
-bool tunnel_unwrap(struct nic *nic, struct link *link, struct address_vector *av,
-                   struct parsed_packet *parsed);
+bool tunnel_receive(struct nic *nic, struct link *link, struct address_vector *av,
+                    struct parsed_packet *parsed);

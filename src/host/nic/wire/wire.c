@@ -5,15 +5,15 @@
 
 #include "params/marking.h"
 
-static void end_pause(struct timer *pause)
+static void on_pause_timer(struct timer *pause_timer)
 {
-    job_wake(container_of(pause, struct tx_state, pause)->waiter.job);
+    job_wake(container_of(pause_timer, struct tx_state, pause_timer)->waiter.job);
 }
 
 static void tx_state_init(struct tx_state *tx, struct qp *qp)
 {
     waiter_init(&tx->waiter, &qp->job);
-    tx->pause.fire = end_pause;
+    tx->pause_timer.fire = on_pause_timer;
 }
 
 void wire_init(struct wire *wire, struct qp *qp, struct path *path, union ibv_gid host)
@@ -25,8 +25,8 @@ void wire_init(struct wire *wire, struct qp *qp, struct path *path, union ibv_gi
                           .path = path,
                           .host = host,
                           .prefix_bytes = vport->network ? vxlan_prefix_size(&vport->address) : 0};
-    list_init(&wire->requests);
-    list_init(&wire->answers);
+    list_init(&wire->rx_requests);
+    list_init(&wire->rx_responses);
     tx_state_init(&wire->requester.tx, qp);
     tx_state_init(&wire->responder.tx, qp);
     dma_queue_init(&wire->responder.dma, &qp->job, &qp->context->memory);
@@ -76,7 +76,7 @@ static void add_to_outbox(struct qp *qp, const struct address_vector *av,
     outbox_add(&wire->link->outbox, qp_hook(qp), &wire->path->tx_socket.socket, av, packet);
 }
 
-static bool go_out(const struct packet_in_transit *transit)
+static bool forward_outbound(const struct packet_in_transit *transit)
 {
     memcpy(wire_payload(transit->qp, &transit->packet), transit->bytes, transit->size);
     add_to_outbox(transit->qp, &transit->av, &transit->packet);
@@ -92,11 +92,11 @@ static void emit_with_faults(struct qp *qp, const struct address_vector *av,
                              const struct packet *packet)
 {
     uint8_t payload[PACKET_LARGEST_PAYLOAD];
-    struct packet_in_transit transit = {qp,      go_out,  flush_outbox, *av,
-                                        *packet, payload, packet->size};
+    struct packet_in_transit transit = {qp,      forward_outbound, flush_outbox, *av,
+                                        *packet, payload,          packet->size};
 
     transit.packet.payload = memcpy(payload, wire_payload(qp, packet), packet->size);
-    packet_hook_apply(qp_hook(qp), &transit, packet_hook_draw(qp_hook(qp), NULL));
+    packet_hook_apply(qp_hook(qp), &transit, packet_hook_choose_action(qp_hook(qp), NULL));
 }
 
 void wire_emit_to(struct qp *qp, const struct address_vector *av, const struct packet *packet)
@@ -112,7 +112,8 @@ void wire_emit_to(struct qp *qp, const struct address_vector *av, const struct p
         add_to_outbox(qp, av, packet);
     else
         emit_with_faults(qp, av, packet);
-    throttle_take(&wire->path->throttle, packet_cost(packet->size), qp->context->engine->now_ns);
+    throttle_take(&wire->path->throttle, link_packet_cost(packet->size),
+                  qp->context->engine->now_ns);
 }
 
 void wire_emit(struct qp *qp, struct packet *packet)
@@ -127,21 +128,21 @@ void wire_emit(struct qp *qp, struct packet *packet)
 }
 
 enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet *packet,
-                         uint32_t offset, payload_source *source)
+                         uint32_t offset, wire_payload_source *source)
 {
     uint8_t *payload = wire_payload(qp, packet);
-    uint32_t gathered = tx->stashed;
+    uint32_t gathered = tx->partial_bytes;
 
     if (unlikely(gathered))
-        memcpy(payload, tx->stash, gathered);
-    tx->stashed = 0;
+        memcpy(payload, tx->partial_payload, gathered);
+    tx->partial_bytes = 0;
     while (gathered < packet->size) {
         uint32_t size = packet->size - gathered;
         enum verdict verdict = source(qp, offset + gathered, payload + gathered, &size);
 
         if (unlikely(verdict != VERDICT_DONE)) {
-            memcpy(tx->stash, payload, gathered);
-            tx->stashed = gathered;
+            memcpy(tx->partial_payload, payload, gathered);
+            tx->partial_bytes = gathered;
             return verdict;
         }
         gathered += size;
@@ -154,7 +155,7 @@ static bool is_due(struct qp *qp, struct tx_state *tx, uint64_t ready_ns)
     struct engine *engine = qp->context->engine;
 
     if (ready_ns > engine->now_ns && ready_ns != NEVER)
-        timer_set(&engine->timers, &tx->pause, ready_ns);
+        timer_set(&engine->timers, &tx->pause_timer, ready_ns);
     return ready_ns <= engine->now_ns;
 }
 
@@ -167,13 +168,13 @@ bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_
 {
     struct wire *wire = qp->wire;
 
-    tx->waiter.cost_bytes = packet_cost(payload_size);
-    tx->is_held_back =
+    tx->waiter.cost_bytes = link_packet_cost(payload_size);
+    tx->is_blocked =
         !is_due(qp, tx,
                 tx_socket_acquire(&wire->path->tx_socket, &tx->waiter, &wire->link->outbox,
                                   wire_wants_low_delay(qp), qp->context->engine->now_ns)) ||
         !wire_passes_throttle(qp, tx);
-    return !tx->is_held_back;
+    return !tx->is_blocked;
 }
 
 bool wire_wants_low_delay(const struct qp *qp)

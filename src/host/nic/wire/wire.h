@@ -13,17 +13,17 @@
 /* One role's means of sending. */
 struct tx_state {
     struct waiter waiter;
-    bool is_held_back; /* In this turn, so it keeps its place in the queue. */
-    struct timer pause;
+    bool is_blocked; /* In this turn, so it keeps its place in the queue. */
+    struct timer pause_timer;
     /* The start of a payload, whose rest the tenant has yet to copy. */
-    uint32_t stashed;
-    uint8_t stash[PACKET_LARGEST_PAYLOAD];
+    uint32_t partial_bytes;
+    uint8_t partial_payload[PACKET_LARGEST_PAYLOAD];
 };
 
 struct wire_requester {
     struct sender sender;
-    struct timer alarm;
-    uint32_t counted_bytes; /* What the peer counts as in flight for this QP. */
+    struct timer retransmit_timer;
+    uint32_t charged_bytes; /* What the peer counts as in flight for this QP. */
 
     /* The burst that is being sent. */
     uint32_t allowance_bytes, burst_bytes;
@@ -47,10 +47,10 @@ struct wire_responder {
     uint32_t progress; /* Bytes placed, or for a READ sent. */
     uint32_t fetched;  /* How far a READ's staged source has been asked for. */
     bool is_checked;   /* A READ's key. */
-    struct atomic_run atomic;
+    struct atomic_state atomic;
 
-    uint8_t refusal; /* The syndrome that failed the QP, or zero. */
-    uint32_t refused_psn;
+    uint8_t nak_syndrome; /* The syndrome that failed the QP, or zero. */
+    uint32_t nak_psn;
     bool has_sent_final_ack;
 
     struct tx_state tx;
@@ -64,9 +64,9 @@ struct wire {
     union ibv_gid host;       /* To which its path leads. */
     uint32_t prefix_bytes;    /* Before each of its packets. */
     bool is_unreachable;      /* The link may not send there. */
-    bool answers_first;       /* The roles take turns at going first. */
+    bool requester_first;     /* The roles take turns at going first. */
     uint64_t next_cnp_ns;
-    struct list requests, answers; /* Received packets. */
+    struct list rx_requests, rx_responses; /* Received packets. */
     struct wire_requester requester;
     struct wire_responder responder;
 };
@@ -94,11 +94,12 @@ static inline uint8_t *wire_payload(const struct qp *qp, const struct packet *pa
 }
 
 /* Copies part of a payload. As source_copy(), which is one. */
-typedef enum verdict payload_source(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size);
+typedef enum verdict wire_payload_source(struct qp *qp, uint32_t offset, uint8_t *to,
+                                         uint32_t *size);
 
 /* Puts a packet's payload, from `offset` on, in the outbox. After VERDICT_BLOCKED, call again. */
 enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet *packet,
-                         uint32_t offset, payload_source *source);
+                         uint32_t offset, wire_payload_source *source);
 
 /* Adds a packet to the outbox, for the connected peer or for `av`. */
 void wire_emit(struct qp *qp, struct packet *packet);

@@ -10,70 +10,70 @@ static_assert(LIMIT_READS <= SENDER_MOST_READS, "the sender keeps track of each"
 /* With fewer READs out at once, each must ask for more of the window. */
 #define LARGEST_READ_BYTES MIB
 
-static void ring_alarm(struct timer *alarm)
+static void on_retransmit_timer(struct timer *retransmit_timer)
 {
-    job_wake(&container_of(alarm, struct wire, requester.alarm)->qp->job);
+    job_wake(&container_of(retransmit_timer, struct wire, requester.retransmit_timer)->qp->job);
 }
 
 void wire_requester_init(struct qp *qp)
 {
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
 
-    sender_init(&ours->sender, &qp->attributes, qp->attributes.sq_psn);
-    ours->alarm.fire = ring_alarm;
-    ours->oldest_psn = qp->attributes.sq_psn;
-    qp->requester.awaits_answers = qp->type == IBV_QPT_RC;
+    sender_init(&state->sender, &qp->attributes, qp->attributes.sq_psn);
+    state->retransmit_timer.fire = on_retransmit_timer;
+    state->oldest_psn = qp->attributes.sq_psn;
+    qp->requester.awaits_acks = qp->type == IBV_QPT_RC;
 }
 
-static void withdraw(struct wire *wire)
+static void dequeue_waiter(struct wire *wire)
 {
     struct waiter *waiter = &wire->requester.tx.waiter;
 
     if (wire->qp->type == IBV_QPT_RC)
-        remote_host_withdraw(wire->path->remote_host, wire->path->wait_queue, waiter);
+        remote_host_dequeue(wire->path->remote_host, wire->path->wait_queue, waiter);
     else
-        tx_socket_withdraw(&wire->path->tx_socket, waiter);
+        tx_socket_dequeue(&wire->path->tx_socket, waiter);
 }
 
 void wire_requester_stop(struct qp *qp)
 {
     struct wire *wire = qp->wire;
-    struct wire_requester *ours = &wire->requester;
+    struct wire_requester *state = &wire->requester;
 
-    timer_cancel(&qp->context->engine->deferrable_timers, &ours->alarm);
-    withdraw(wire);
-    remote_host_release(wire->path->remote_host, ours->counted_bytes);
-    ours->counted_bytes = ours->allowance_bytes = ours->burst_bytes = 0;
+    timer_cancel(&qp->context->engine->deferrable_timers, &state->retransmit_timer);
+    dequeue_waiter(wire);
+    remote_host_release(wire->path->remote_host, state->charged_bytes);
+    state->charged_bytes = state->allowance_bytes = state->burst_bytes = 0;
 }
 
 static void end_burst(struct qp *qp)
 {
     struct wire *wire = qp->wire;
-    struct wire_requester *ours = &wire->requester;
+    struct wire_requester *state = &wire->requester;
 
-    ours->allowance_bytes = 0;
-    if (!ours->burst_bytes)
+    state->allowance_bytes = 0;
+    if (!state->burst_bytes)
         return;
-    sender_end_burst(&ours->sender, ours->burst_bytes, ours->burst_repeats,
+    sender_end_burst(&state->sender, state->burst_bytes, state->burst_repeats,
                      qp->context->engine->now_ns);
-    remote_host_charge(wire->path->remote_host, wire->path->wait_queue, &ours->tx.waiter,
-                       ours->burst_bytes);
-    ours->counted_bytes += ours->burst_bytes;
-    ours->burst_bytes = 0;
-    ours->burst_repeats = false;
+    remote_host_charge(wire->path->remote_host, wire->path->wait_queue, &state->tx.waiter,
+                       state->burst_bytes);
+    state->charged_bytes += state->burst_bytes;
+    state->burst_bytes = 0;
+    state->burst_repeats = false;
 }
 
 /* Whether the peer's window has room for a packet. If not, the QP will be woken. */
 static bool passes_window(struct qp *qp, uint32_t cost_bytes)
 {
     struct path *path = qp->wire->path;
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
     const struct port_tenant *tenant = qp->context->tenant;
 
     /* A probe takes no room, or QPs that get no answer could keep the window shut. */
-    if (sender_probes_silence(&ours->sender) || cost_bytes <= ours->allowance_bytes)
+    if (sender_probes_silence(&state->sender) || cost_bytes <= state->allowance_bytes)
         return true;
-    if (ours->burst_bytes) {
+    if (state->burst_bytes) {
         /* Each burst has a turn to itself, so that it is timed from when it leaves. */
         turn_end(&qp->context->engine->turn);
         job_wake(&qp->job);
@@ -82,46 +82,46 @@ static bool passes_window(struct qp *qp, uint32_t cost_bytes)
             path->wait_queue->node.weight = tenant->run_queues[0].share.weight;
             path->wait_queue->node.parent->weight = tenant->account->shares[0].weight;
         }
-        ours->allowance_bytes =
-            remote_host_acquire(path->remote_host, path->wait_queue, &ours->tx.waiter, cost_bytes);
+        state->allowance_bytes =
+            remote_host_acquire(path->remote_host, path->wait_queue, &state->tx.waiter, cost_bytes);
     }
-    ours->tx.is_held_back = cost_bytes > ours->allowance_bytes;
-    return !ours->tx.is_held_back;
+    state->tx.is_blocked = cost_bytes > state->allowance_bytes;
+    return !state->tx.is_blocked;
 }
 
 static bool may_send(struct qp *qp, uint32_t payload_size)
 {
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
 
     if (qp->type != IBV_QPT_RC)
-        return wire_passes_tx_socket(qp, &ours->tx, payload_size);
+        return wire_passes_tx_socket(qp, &state->tx, payload_size);
     /* Answers that wait may be waiting for the tenant, and must not pile up. */
-    return sender_may_send(&ours->sender, qp->context->engine->now_ns) &&
-           list_is_empty(&qp->wire->answers) && wire_passes_throttle(qp, &ours->tx) &&
-           passes_window(qp, packet_cost(payload_size));
+    return sender_may_send(&state->sender, qp->context->engine->now_ns) &&
+           list_is_empty(&qp->wire->rx_responses) && wire_passes_throttle(qp, &state->tx) &&
+           passes_window(qp, link_packet_cost(payload_size));
 }
 
 /* `size` is the payload of the packet, or of the `psns` responses that it asks for. */
-static void note_sent(struct qp *qp, const struct packet *packet, uint32_t psns, uint32_t size)
+static void record_sent(struct qp *qp, const struct packet *packet, uint32_t psns, uint32_t size)
 {
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
     struct engine *engine = qp->context->engine;
-    uint32_t cost_bytes = size + psns * packet_cost(0);
+    uint32_t cost_bytes = size + psns * link_packet_cost(0);
 
     if (qp->type != IBV_QPT_RC) {
         tx_socket_charge(&qp->wire->path->tx_socket, cost_bytes);
         return;
     }
-    if (wire_is_resending(qp)) {
-        ours->burst_repeats = true;
-        engine->turn.extra_bytes += size;
+    if (wire_requester_is_resending(qp)) {
+        state->burst_repeats = true;
+        engine->turn.unmetered_bytes += size;
         qp->context->tenant->counters.resent_packets++;
     }
-    if (!sender_probes_silence(&ours->sender)) {
-        ours->burst_bytes += cost_bytes;
-        ours->allowance_bytes -= min_u64(ours->allowance_bytes, cost_bytes);
+    if (!sender_probes_silence(&state->sender)) {
+        state->burst_bytes += cost_bytes;
+        state->allowance_bytes -= min_u64(state->allowance_bytes, cost_bytes);
     }
-    sender_note_sent(&ours->sender, psns, verb_has_response(packet->kind.verb), engine->now_ns);
+    sender_note_sent(&state->sender, psns, verb_has_response(packet->kind.verb), engine->now_ns);
 }
 
 /* The next packet of the current request, apart from its payload. */
@@ -153,7 +153,7 @@ static enum verdict send_payload(struct qp *qp, uint32_t *size)
         wire_gather(qp, &qp->wire->requester.tx, &packet, requester->offset, source_copy);
     if (verdict == VERDICT_DONE) {
         wire_emit(qp, &packet);
-        note_sent(qp, &packet, 1, *size);
+        record_sent(qp, &packet, 1, *size);
     }
     return verdict;
 }
@@ -162,18 +162,18 @@ static enum verdict send_payload(struct qp *qp, uint32_t *size)
  * Nothing acknowledges a response, so a READ is asked for in parts, each of which the window has
  * room for. An atomic is one part.
  */
-static enum verdict ask_for_response(struct qp *qp, uint32_t *size)
+static enum verdict send_read_or_atomic(struct qp *qp, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
     uint32_t mtu = mtu_bytes(qp->attributes.path_mtu);
     uint32_t left = requester->work.size - requester->offset;
     uint32_t part_bytes = min_u64(qp->wire->path->remote_host->congestion.window_bytes /
                                       clamp_u64(qp->attributes.max_rd_atomic, 1, 4),
                                   LARGEST_READ_BYTES);
     uint32_t psns =
-        sender_read_psns(&ours->sender, clamp_u64(part_bytes / packet_cost(mtu), 1,
-                                                  packets_for(left, qp->attributes.path_mtu)));
+        sender_read_psns(&state->sender, clamp_u64(part_bytes / link_packet_cost(mtu), 1,
+                                                   packets_for(left, qp->attributes.path_mtu)));
 
     *size = min_u64(left, (uint64_t)psns * mtu);
     if (!psns || !may_send(qp, *size))
@@ -183,11 +183,11 @@ static enum verdict ask_for_response(struct qp *qp, uint32_t *size)
     packet.remote.addr += requester->offset;
     packet.remote.length = *size;
     wire_emit(qp, &packet);
-    note_sent(qp, &packet, psns, *size);
+    record_sent(qp, &packet, psns, *size);
     return VERDICT_DONE;
 }
 
-enum verdict wire_send(struct qp *qp, struct qp *peer, uint32_t *size)
+enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
     const struct send_work *work = &requester->work;
@@ -196,14 +196,14 @@ enum verdict wire_send(struct qp *qp, struct qp *peer, uint32_t *size)
     /* The program has changed a request that was under way. */
     if (unlikely(requester->offset && requester->offset >= work->size))
         return VERDICT_LOCAL_OPERATION;
-    if (work->operation->kind == KIND_ATOMIC &&
+    if (work->operation->kind == OPERATION_ATOMIC &&
         !mr_check(qp->pd, &work->sges[0], IBV_ACCESS_LOCAL_WRITE))
         return VERDICT_LOCAL_PROTECTION;
-    return verb_has_response(work->wqe.opcode) ? ask_for_response(qp, size)
+    return verb_has_response(work->wqe.opcode) ? send_read_or_atomic(qp, size)
                                                : send_payload(qp, size);
 }
 
-enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host)
+enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host)
 {
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
@@ -227,89 +227,90 @@ enum verdict wire_send_datagram(struct qp *qp, const union ibv_gid *host)
     struct packet packet = request_packet_describe_datagram(qp);
     copy_bytes(wire_payload(qp, &packet), packet.payload, packet.size);
     wire_emit_to(qp, &av, &packet);
-    note_sent(qp, &packet, 1, work->size);
+    record_sent(qp, &packet, 1, work->size);
     return VERDICT_DONE;
 }
 
 /* What the program has changed in the ring since it was sent misleads only its own connection. */
 static const struct send_work *load_oldest(struct qp *qp)
 {
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
 
-    if (!ours->has_oldest && send_work_load(&ours->oldest, &qp->memory, qp->requester.answered,
-                                            &qp->attributes.cap) != IBV_WC_SUCCESS)
-        ours->oldest = (struct send_work){.operation = operation_find(IBV_WR_SEND)};
-    ours->has_oldest = true;
-    return &ours->oldest;
+    if (!state->has_oldest && send_work_load(&state->oldest, &qp->memory, qp->requester.acked,
+                                             &qp->attributes.cap) != IBV_WC_SUCCESS)
+        state->oldest = (struct send_work){.operation = operation_find(IBV_WR_SEND)};
+    state->has_oldest = true;
+    return &state->oldest;
 }
 
-void wire_update_answered(struct qp *qp)
+void wire_requester_update_acked(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
 
-    for (; requester->answered != requester->issued; requester->answered++) {
+    for (; requester->acked != requester->sent; requester->acked++) {
         const struct send_work *work = load_oldest(qp);
         uint32_t psns = operation_is_local(work->operation)
                             ? 0
                             : packets_for(work->size, qp->attributes.path_mtu);
 
-        if (psn_distance(ours->oldest_psn, ours->sender.unanswered) < psns)
+        if (psn_distance(state->oldest_psn, state->sender.unanswered) < psns)
             return;
-        ours->oldest_psn = psn_add(ours->oldest_psn, psns);
-        ours->has_oldest = false;
+        state->oldest_psn = psn_add(state->oldest_psn, psns);
+        state->has_oldest = false;
         qp->context->engine->turn.work += WORK_PER_REQUEST;
     }
 }
 
 /* The offset of the first unanswered byte into the oldest request. */
-static uint32_t unanswered_offset(const struct qp *qp)
+static uint32_t unacked_offset(const struct qp *qp)
 {
-    const struct wire_requester *ours = &qp->wire->requester;
+    const struct wire_requester *state = &qp->wire->requester;
 
-    return psn_distance(ours->oldest_psn, ours->sender.unanswered) *
+    return psn_distance(state->oldest_psn, state->sender.unanswered) *
            mtu_bytes(qp->attributes.path_mtu);
 }
 
 /* Acts on what a call of the sender's has changed. `next_before` was its `next`. */
-static void follow_sender(struct qp *qp, uint32_t next_before, const struct sender_news *news,
-                          bool wants_low_delay)
+static void apply_sender_changes(struct qp *qp, uint32_t next_before,
+                                 const struct sender_news *events, bool wants_low_delay)
 {
-    struct wire_requester *ours = &qp->wire->requester;
-    const struct sender *sender = &ours->sender;
-    struct remote_host *peer = qp->wire->path->remote_host;
+    struct wire_requester *state = &qp->wire->requester;
+    const struct sender *sender = &state->sender;
+    struct remote_host *host = qp->wire->path->remote_host;
     struct tenant_counters *counters = &qp->context->tenant->counters;
     uint64_t now_ns = qp->context->engine->now_ns;
 
-    wire_update_answered(qp);
+    wire_requester_update_acked(qp);
     if (sender->next != next_before || sender->failure) {
-        requester_seek(qp, unanswered_offset(qp), ours->oldest_psn, sender->failure);
-        ours->tx.stashed = 0;
+        requester_seek(qp, unacked_offset(qp), state->oldest_psn, sender->failure);
+        state->tx.partial_bytes = 0;
     }
-    counters->timeouts += news->timeouts;
-    counters->rnr_waits += news->rnr_waits;
-    if (news->round_trip_ns)
-        congestion_observe(&peer->congestion, news->timed_bytes, news->round_trip_ns,
+    counters->timeouts += events->timeouts;
+    counters->rnr_waits += events->rnr_waits;
+    if (events->round_trip_ns)
+        congestion_observe(&host->congestion, events->timed_bytes, events->round_trip_ns,
                            wants_low_delay, now_ns);
-    if (news->met_loss)
-        congestion_note_loss(&peer->congestion, now_ns);
+    if (events->met_loss)
+        congestion_note_loss(&host->congestion, now_ns);
     /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
-    if (news->silence_ns)
-        remote_host_charge_timeout(peer, qp->wire->path->wait_queue, ours->counted_bytes,
-                                   news->silence_ns);
-    if (ours->counted_bytes != sender->in_flight_bytes)
-        remote_host_release(peer, ours->counted_bytes - sender->in_flight_bytes);
-    ours->counted_bytes = sender->in_flight_bytes;
+    if (events->silence_ns)
+        remote_host_charge_timeout(host, qp->wire->path->wait_queue, state->charged_bytes,
+                                   events->silence_ns);
+    if (state->charged_bytes != sender->in_flight_bytes)
+        remote_host_release(host, state->charged_bytes - sender->in_flight_bytes);
+    state->charged_bytes = sender->in_flight_bytes;
 }
 
 static enum ibv_wc_status check_response(struct qp *qp, const struct packet *packet)
 {
     const struct send_work *work = load_oldest(qp);
-    uint32_t offset = unanswered_offset(qp);
+    uint32_t offset = unacked_offset(qp);
     bool is_atomic = packet->kind.role == ROLE_ATOMIC_RESPONSE;
 
     if (work->inline_data || offset > work->size ||
-        (is_atomic ? work->operation->kind != KIND_ATOMIC : !operation_is_read(work->operation)) ||
+        (is_atomic ? work->operation->kind != OPERATION_ATOMIC
+                   : !operation_is_read(work->operation)) ||
         (is_atomic ? sizeof(packet->original) : packet->size) !=
             min_u64(work->size - offset, mtu_bytes(qp->attributes.path_mtu)))
         return IBV_WC_BAD_RESP_ERR;
@@ -319,40 +320,40 @@ static enum ibv_wc_status check_response(struct qp *qp, const struct packet *pac
 static enum verdict place_response(struct qp *qp, const struct packet *packet)
 {
     struct requester *requester = &qp->requester;
-    struct wire_requester *ours = &qp->wire->requester;
+    struct wire_requester *state = &qp->wire->requester;
     bool is_atomic = packet->kind.role == ROLE_ATOMIC_RESPONSE;
     const uint8_t *data = is_atomic ? (const uint8_t *)&packet->original : packet->payload;
     uint32_t size = is_atomic ? sizeof(packet->original) : packet->size;
-    struct write_label label = {.tag = requester->answered, .qp_handle = qp->handle};
+    struct dma_write_info info = {.tag = requester->acked, .qp_handle = qp->handle};
 
-    while (ours->placed < size) {
-        struct span to = {.size = size - ours->placed};
+    while (state->placed < size) {
+        struct span to = {.size = size - state->placed};
 
-        if (!mr_lookup_resolve_list(&requester->lookup, ours->oldest.sges,
-                                    unanswered_offset(qp) + ours->placed, IBV_ACCESS_LOCAL_WRITE,
+        if (!mr_lookup_resolve_list(&requester->lookup, state->oldest.sges,
+                                    unacked_offset(qp) + state->placed, IBV_ACCESS_LOCAL_WRITE,
                                     &to))
             return VERDICT_LOCAL_PROTECTION;
 
-        uint32_t taken = dma_write(&requester->dma, &to, data + ours->placed, &label);
+        uint32_t taken = dma_write(&requester->dma, &to, data + state->placed, &info);
         if (!taken)
             return VERDICT_BLOCKED;
-        ours->placed += taken;
+        state->placed += taken;
     }
     qp->context->engine->turn.work += size;
     return VERDICT_DONE;
 }
 
-bool wire_take_answer(struct qp *qp, const struct packet *packet)
+bool wire_requester_receive(struct qp *qp, const struct packet *packet)
 {
-    struct wire_requester *ours = &qp->wire->requester;
-    struct sender *sender = &ours->sender;
+    struct wire_requester *state = &qp->wire->requester;
+    struct sender *sender = &state->sender;
     uint64_t now_ns = qp->context->engine->now_ns;
     uint32_t next_before = sender->next;
-    struct sender_news news = {0};
+    struct sender_news events = {0};
     enum verdict verdict = VERDICT_DONE;
 
-    if (sender_receive(sender, packet, now_ns, &news)) {
-        wire_update_answered(qp);
+    if (sender_receive(sender, packet, now_ns, &events)) {
+        wire_requester_update_acked(qp);
 
         enum ibv_wc_status status = check_response(qp, packet);
         if (!status && (verdict = place_response(qp, packet)) == VERDICT_LOCAL_PROTECTION)
@@ -360,23 +361,24 @@ bool wire_take_answer(struct qp *qp, const struct packet *packet)
         if (status)
             sender_fail(sender, status);
         else if (verdict == VERDICT_DONE)
-            sender_take_response(sender, now_ns, &news);
+            sender_take_response(sender, now_ns, &events);
         else
             sender_forget_bursts(sender);
     }
-    follow_sender(qp, next_before, &news, packet->asks_restraint || wire_wants_low_delay(qp));
+    apply_sender_changes(qp, next_before, &events,
+                         packet->asks_restraint || wire_wants_low_delay(qp));
     if (verdict != VERDICT_BLOCKED)
-        ours->placed = 0;
+        state->placed = 0;
     return verdict != VERDICT_BLOCKED;
 }
 
 /* The alarm is only ever brought forward, since a wake-up for nothing costs less than moving it. */
-static void set_alarm(struct qp *qp, uint64_t deadline_ns)
+static void arm_retransmit_timer(struct qp *qp, uint64_t deadline_ns)
 {
-    struct timer *alarm = &qp->wire->requester.alarm;
+    struct timer *retransmit_timer = &qp->wire->requester.retransmit_timer;
 
-    if (deadline_ns < (timer_is_set(alarm) ? alarm->place.key : NEVER))
-        timer_set(&qp->context->engine->deferrable_timers, alarm, deadline_ns);
+    if (deadline_ns < (timer_is_set(retransmit_timer) ? retransmit_timer->node.key : NEVER))
+        timer_set(&qp->context->engine->deferrable_timers, retransmit_timer, deadline_ns);
 }
 
 enum job_outcome wire_requester_run(struct qp *qp)
@@ -386,24 +388,24 @@ enum job_outcome wire_requester_run(struct qp *qp)
     uint64_t now_ns = qp->context->engine->now_ns;
 
     /* While answers wait here, the delay is not the peer's. */
-    if (sender_deadline_ns(sender, now_ns) <= now_ns && list_is_empty(&wire->answers)) {
+    if (sender_deadline_ns(sender, now_ns) <= now_ns && list_is_empty(&wire->rx_responses)) {
         uint32_t next_before = sender->next;
-        struct sender_news news = {0};
+        struct sender_news events = {0};
 
-        sender_expire(sender, now_ns, &news);
-        follow_sender(qp, next_before, &news, false);
+        sender_expire(sender, now_ns, &events);
+        apply_sender_changes(qp, next_before, &events, false);
     }
-    wire->requester.tx.is_held_back = false;
+    wire->requester.tx.is_blocked = false;
 
     enum job_outcome outcome = requester_run(qp);
     if (qp->state != IBV_QPS_RTS)
         return outcome;
     end_burst(qp);
-    if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.tx.is_held_back))
+    if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.tx.is_blocked))
         remote_host_wake_next(wire->path->remote_host);
-    else if (!wire->requester.tx.is_held_back)
-        withdraw(wire);
-    if (list_is_empty(&wire->answers))
-        set_alarm(qp, sender_deadline_ns(sender, now_ns));
+    else if (!wire->requester.tx.is_blocked)
+        dequeue_waiter(wire);
+    if (list_is_empty(&wire->rx_responses))
+        arm_retransmit_timer(qp, sender_deadline_ns(sender, now_ns));
     return outcome;
 }

@@ -8,7 +8,7 @@
 
 /* A tenant with so many packets waiting is congested, unless their number is falling. */
 #define CONGESTED_PACKETS 512
-#define BACKLOG_REVIEW_NS (250 * MICROSECOND)
+#define BACKLOG_SAMPLE_NS (250 * MICROSECOND)
 #define BACKLOG_JITTER_PACKETS 16
 #define CNP_GAP_NS (50 * MICROSECOND)
 /* DSCP 48, where adapters and switches expect CNPs. */
@@ -49,17 +49,17 @@ static void stop(struct qp *qp)
     struct engine *engine = qp->context->engine;
 
     wire_requester_stop(qp);
-    tx_socket_withdraw(&wire->path->tx_socket, &wire->responder.tx.waiter);
-    timer_cancel(&engine->timers, &wire->requester.tx.pause);
-    timer_cancel(&engine->timers, &wire->responder.tx.pause);
+    tx_socket_dequeue(&wire->path->tx_socket, &wire->responder.tx.waiter);
+    timer_cancel(&engine->timers, &wire->requester.tx.pause_timer);
+    timer_cancel(&engine->timers, &wire->responder.tx.pause_timer);
     dma_queue_drop_fetches(&wire->responder.dma);
     /* A discarded received packet stays as it is until the link is next polled, which is between
      * turns. */
-    discard_all(wire, &wire->requests);
-    discard_all(wire, &wire->answers);
+    discard_all(wire, &wire->rx_requests);
+    discard_all(wire, &wire->rx_responses);
 }
 
-static void notify_congestion(struct qp *qp, const struct rx_packet *rx_packet)
+static void send_cnp(struct qp *qp, const struct rx_packet *rx_packet)
 {
     struct wire *wire = qp->wire;
     uint64_t now_ns = qp->context->engine->now_ns;
@@ -81,14 +81,14 @@ static void notify_congestion(struct qp *qp, const struct rx_packet *rx_packet)
  * CNPs sent while a backlog drains would slow its senders far below what it can take. They are
  * spaced out for the whole tenant, since one for each QP would leave it no time to drain.
  */
-static bool backlog_needs_cnp(struct backlog *backlog, uint64_t now_ns)
+static bool backlog_needs_cnp(struct rx_backlog *backlog, uint64_t now_ns)
 {
     if (likely(backlog->packets <= CONGESTED_PACKETS))
         return false;
-    if (now_ns - backlog->noted_ns >= BACKLOG_REVIEW_NS) {
-        backlog->is_growing = backlog->packets + BACKLOG_JITTER_PACKETS >= backlog->noted_packets;
-        backlog->noted_packets = backlog->packets;
-        backlog->noted_ns = now_ns;
+    if (now_ns - backlog->sampled_ns >= BACKLOG_SAMPLE_NS) {
+        backlog->is_growing = backlog->packets + BACKLOG_JITTER_PACKETS >= backlog->sampled_packets;
+        backlog->sampled_packets = backlog->packets;
+        backlog->sampled_ns = now_ns;
     }
     if (!backlog->is_growing || now_ns < backlog->next_cnp_ns)
         return false;
@@ -97,13 +97,13 @@ static bool backlog_needs_cnp(struct backlog *backlog, uint64_t now_ns)
 }
 
 /* The first look at a packet. Returns false if there is no more to do with it. */
-static bool open_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
+static bool begin_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
 {
     const struct packet *packet = &rx_packet->packet;
     struct port_tenant *tenant = qp->context->tenant;
     struct engine *engine = qp->context->engine;
 
-    rx_packet->is_opened = true;
+    rx_packet->is_started = true;
     engine->turn.work += link_work(rx_packet->size);
     if (unlikely(!link_verify(qp->wire->link, &rx_packet->av, rx_packet->bytes, rx_packet->size)))
         return false;
@@ -114,56 +114,56 @@ static bool open_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
     }
     if (packet->size && unlikely((rx_packet->av.traffic_class & ECN_MASK) == ECN_CONGESTED ||
                                  backlog_needs_cnp(&tenant->backlog, engine->now_ns)))
-        notify_congestion(qp, rx_packet);
+        send_cnp(qp, rx_packet);
     if (packet->kind.role == ROLE_REQUEST)
-        wire_begin_request(qp, packet);
+        wire_responder_begin(qp, packet);
     return true;
 }
 
-static enum verdict take_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
+static enum verdict process_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
 {
-    if (!rx_packet->is_opened && !open_rx_packet(qp, rx_packet))
+    if (!rx_packet->is_started && !begin_rx_packet(qp, rx_packet))
         return VERDICT_DONE;
     if (rx_packet->packet.kind.role == ROLE_REQUEST)
-        return wire_take_request(qp, rx_packet);
-    return wire_take_answer(qp, &rx_packet->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
+        return wire_responder_execute(qp, rx_packet);
+    return wire_requester_receive(qp, &rx_packet->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
 }
 
 /* Takes at least one step, if there is any to take. Returns whether the turn ran out. */
-static bool take_rx_packets(struct qp *qp, struct list *rx_packets)
+static bool process_rx_packets(struct qp *qp, struct list *rx_packets)
 {
     struct turn *turn = &qp->context->engine->turn;
 
     while (!list_is_empty(rx_packets)) {
         struct rx_packet *rx_packet = list_first(rx_packets, struct rx_packet, link);
-        enum verdict verdict = take_rx_packet(qp, rx_packet);
+        enum verdict verdict = process_rx_packet(qp, rx_packet);
 
         if (verdict == VERDICT_BLOCKED || !qp_is_ready(qp))
             return false;
         if (verdict == VERDICT_DONE)
             inbox_discard(&qp->wire->link->inbox, rx_packet);
-        if (!turn_goes_on(turn))
+        if (!turn_may_continue(turn))
             return !list_is_empty(rx_packets);
     }
     return false;
 }
 
-static bool serve_requests(struct qp *qp)
+static bool serve_responder(struct qp *qp)
 {
     struct wire *wire = qp->wire;
     struct tx_state *tx = &wire->responder.tx;
 
-    tx->is_held_back = false;
+    tx->is_blocked = false;
 
-    bool has_more = take_rx_packets(qp, &wire->requests);
-    if (!tx->is_held_back)
-        tx_socket_withdraw(&wire->path->tx_socket, &tx->waiter);
+    bool has_more = process_rx_packets(qp, &wire->rx_requests);
+    if (!tx->is_blocked)
+        tx_socket_dequeue(&wire->path->tx_socket, &tx->waiter);
     return has_more;
 }
 
 static bool serve_requester(struct qp *qp)
 {
-    bool has_more = take_rx_packets(qp, &qp->wire->answers);
+    bool has_more = process_rx_packets(qp, &qp->wire->rx_responses);
 
     return (qp->state == IBV_QPS_RTS && wire_requester_run(qp) != JOB_WAITS) || has_more;
 }
@@ -178,35 +178,35 @@ static enum job_outcome run(struct qp *qp)
      * slower still for each byte, until it had one packet.
      */
     if (!wire_wants_low_delay(qp))
-        turn_lengthen(&qp->context->engine->turn, FULL_OUTBOX_WORK);
-    wire->answers_first = !wire->answers_first;
-    if (wire->answers_first) {
+        turn_extend(&qp->context->engine->turn, FULL_OUTBOX_WORK);
+    wire->requester_first = !wire->requester_first;
+    if (wire->requester_first) {
         has_more = serve_requester(qp);
-        has_more |= serve_requests(qp);
+        has_more |= serve_responder(qp);
     } else {
-        has_more = serve_requests(qp);
+        has_more = serve_responder(qp);
         has_more |= serve_requester(qp);
     }
     if (qp_is_ready(qp))
-        wire_acknowledge(qp);
+        wire_responder_acknowledge(qp);
     outbox_flush(&wire->link->outbox);
     return has_more ? JOB_HAS_MORE : JOB_WAITS;
 }
 
 const struct transport_ops wire_transport_connected = {
-    .send = wire_send,
+    .send = wire_requester_send,
     .run = run,
-    .is_resending = wire_is_resending,
-    .end_request = wire_update_answered,
+    .is_resending = wire_requester_is_resending,
+    .end_request = wire_requester_update_acked,
     .stop = stop,
-    .send_final_ack = wire_send_final_ack,
+    .send_final_ack = wire_responder_send_final_ack,
 };
 
 const struct transport_ops wire_transport_ud = {
     .prepare = datagram_prepare,
     .send = datagram_send,
     .run = run,
-    .send_datagram = wire_send_datagram,
+    .send_datagram = wire_requester_send_datagram,
     .stop = stop,
-    .send_final_ack = wire_send_final_ack,
+    .send_final_ack = wire_responder_send_final_ack,
 };

@@ -40,7 +40,7 @@ struct tunnel_key {
 };
 
 /* For one thread at a time, and never moved. Using a key again is faster than changing keys. */
-struct tagger {
+struct tunnel_mac {
     EVP_CIPHER_CTX *aes;
     GCM128_CONTEXT *gcm;
     struct tunnel_key key;
@@ -50,20 +50,20 @@ struct tagger {
 /* Each function returns NULL or false if OpenSSL fails. Only the two that make things allocate. */
 
 /* A deriver serves one thread at a time. Free it with EVP_MAC_CTX_free(). */
-EVP_MAC_CTX *tunnel_make_deriver(const struct site_secret *secret);
-bool tunnel_derive(EVP_MAC_CTX *deriver, const struct tunnel_direction *direction,
-                   struct tunnel_key *key);
+EVP_MAC_CTX *tunnel_mac_create_kdf(const struct site_secret *secret);
+bool tunnel_mac_derive_key(EVP_MAC_CTX *kdf, const struct tunnel_direction *direction,
+                           struct tunnel_key *key);
 
 /* Call tagger_destroy() whatever this returns. */
-bool tagger_make(struct tagger *tagger);
-void tagger_destroy(struct tagger *tagger);
+bool tunnel_mac_init(struct tunnel_mac *mac);
+void tunnel_mac_destroy(struct tunnel_mac *mac);
 
 /* Writes a trailer after the `size` bytes. A key must never be given a sequence number twice. */
-bool tagger_sign(struct tagger *tagger, const struct tunnel_key *key, uint64_t sequence,
-                 uint8_t *bytes, uint32_t size);
+bool tunnel_mac_sign(struct tunnel_mac *mac, const struct tunnel_key *key, uint64_t sequence,
+                     uint8_t *bytes, uint32_t size);
 
 /* Whether `trailer` is right for the `size` bytes. */
-bool tagger_verify(struct tagger *tagger, const struct tunnel_key *key, const uint8_t *bytes,
-                   uint32_t size, const struct tunnel_trailer *trailer);
+bool tunnel_mac_verify(struct tunnel_mac *mac, const struct tunnel_key *key, const uint8_t *bytes,
+                       uint32_t size, const struct tunnel_trailer *trailer);
 
-uint64_t tunnel_sequence_of(const struct tunnel_trailer *trailer);
+uint64_t tunnel_mac_sequence_of(const struct tunnel_trailer *trailer);
