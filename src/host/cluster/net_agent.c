@@ -37,7 +37,7 @@ static uint64_t refresh(struct net_agent *agent)
     gateway_update(&agent->gateway);
     if (!carries_any)
         return NEVER;
-    ud_announce_groups(nic);
+    ud_verbs_announce_groups(nic);
     if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&nic->overlay))
         agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_INTERVAL_NS;
     return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;

@@ -62,7 +62,7 @@ bool tunnel_report_log_fault(struct overlay *overlay)
         enum tunnel_state state = peer ? peer->state : TUNNEL_SILENT;
 
         if ((state == TUNNEL_WRONG_TAGS || state == TUNNEL_NO_TAGS) &&
-            atomic_exchange(&peer->has_unreported_fault, false) && !faulty++)
+            atomic_exchange(&peer->has_unreported_failure, false) && !faulty++)
             format_fault(overlay->keyring, &table->peers[i], state, &line);
     }
     overlay_unlock(overlay);

@@ -119,8 +119,8 @@ static int execute_within_quotas(struct session *session, struct command *comman
 
     if (error)
         return error;
-    error = session->context ? context_execute(command)
-                             : context_open(&session->tenant->ports[session->usage.port],
+    error = session->context ? context_verbs_execute(command)
+                             : context_verbs_open(&session->tenant->ports[session->usage.port],
                                             &session->vport, command);
     session->context = command->context;
     resources = resources_of(nic, session->context, NULL);
@@ -568,7 +568,7 @@ static void serve(struct session *session)
                          session->cm_netns);
     capture_close(&session->capture);
     close_gate(session);
-    context_close(session->context);
+    context_verbs_close(session->context);
     registry_leave(&daemon->registry, session->tenant);
 }
 
