@@ -1,4 +1,4 @@
-# The engine's own code, with network.c in place of its sockets, its clock and its random numbers.
+# The real NIC code, with network.c in place of its sockets, its clock and its random numbers.
 add_library(simulated_network OBJECT network.c overlay_setup.c program.c)
 target_include_directories(simulated_network PUBLIC ..)
 target_link_libraries(simulated_network PUBLIC nic)

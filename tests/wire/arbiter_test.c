@@ -97,7 +97,10 @@ static void set_account(size_t account, enum term term, uint64_t value)
         port_tenant_set_terms(&loads[i].tenant, &loads[i].terms);
 }
 
-/* Each DSCP's priority is its class. `settings` are keys and values, up to a NULL. */
+/*
+ * Maps each priority to the traffic class of the same number. `settings` holds keys and values, and
+ * ends with NULL.
+ */
 static void set_classes(const char *const *settings)
 {
     struct qos qos = qos_default();
@@ -117,7 +120,7 @@ static void set_classes(const char *const *settings)
     port_set_qos(port, &qos);
 }
 
-/* The engine takes no time, so the wire is all that there is to share. */
+/* The engine takes no virtual time here, so the wire is the only resource to share. */
 static void run_for(uint64_t time_ns)
 {
     struct nic *nic = port->nic;

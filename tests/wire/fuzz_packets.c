@@ -1,8 +1,8 @@
 /*
  * A libFuzzer target for the packet path. An input is a list of steps against one host that has a
- * QP of each transport, in the physical network or a virtual one. Most packets get a right ICRC, a
- * right tag and numbers near the right ones, or they would stop at the first check. No input may
- * crash the engine, write outside the region, or leave anything behind.
+ * QP of each transport, on the physical network or in a virtual network. Most packets get a valid
+ * ICRC, a valid tag and nearly valid numbers, or they would stop at the first check. No input may
+ * crash the engine, write outside the region, or leak a resource.
  */
 #include <net/if_arp.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include "services/require.h"
 
 #define TRANSPORTS 3
-/* Half of what requests may name is staged, and it ends where the region does. */
+/* Requests address a span at the end of the region. The first half of the span is unmapped. */
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
 
@@ -33,7 +33,7 @@ static struct program programs[2], *program, remote;
 static struct test_qp qps[TRANSPORTS];
 static const struct test_qp peer = {.program = &remote, .number = 0x1234};
 
-/* The stranger has the secret. */
+/* The remote host knows the site secret. */
 static struct tunnel_key remote_key;
 static uint64_t remote_sequence;
 
@@ -52,7 +52,7 @@ static void start_incarnation(void)
     REQUIRE(tunnel_mac_derive_key(keyring()->kdf, &direction, &remote_key));
 }
 
-/* There is room for a trailer after the bytes. A `code` below 224 leaves it as a daemon would. */
+/* `bytes` must have room for a trailer. With a `code` below 224, the trailer is valid. */
 static void inject_signed(struct input *input, uint32_t code, const struct address_vector *av,
                           uint8_t *bytes, uint32_t size)
 {
@@ -68,7 +68,7 @@ static void inject_signed(struct input *input, uint32_t code, const struct addre
     network_inject(&network.hosts[0], VXLAN_PORT, av, bytes, size);
 }
 
-/* Its answer is to the challenge that is out, if any is. */
+/* The message answers the outstanding challenge, if there is one. */
 static void inject_challenge(struct input *input, uint32_t code)
 {
     struct address_vector av = {remote.host->address, .port = VXLAN_PORT};
@@ -81,7 +81,7 @@ static void inject_challenge(struct input *input, uint32_t code)
     inject_signed(input, code, &av, bytes, VXLAN_CHALLENGE_BYTES);
 }
 
-/* Mostly a multiple of the MTU, give or take a little. */
+/* Returns a size that is often at or just above a multiple of the MTU. */
 static uint32_t take_size(struct input *input, uint32_t mtu)
 {
     uint32_t code = take(input, 1);
@@ -150,7 +150,10 @@ static void inject_packet(struct input *input, const struct test_qp *local)
     struct packet packet;
     uint32_t size = 16;
 
-    /* The reader knows the layouts: the shortest size that it takes has no payload. */
+    /*
+     * Find the size of the opcode's headers: the shortest packet that packet_read() accepts has no
+     * payload.
+     */
     bytes[0] = code % 32 == 31 ? 0x81 : opcode_bases[local - qps] | code % 32;
     while (size <= 48 && !packet_read(&packet, bytes, size))
         size += 4;
@@ -184,7 +187,7 @@ static void post(struct input *input, struct test_qp *local)
         test_qp_post_send(local, &peer, work);
 }
 
-/* A tenant may change a request while it is out. */
+/* A tenant may change a WQE while its request is in flight. */
 static void corrupt_wqe(struct input *input, const struct test_qp *local)
 {
     const struct ring *ring = &local->qp->memory.send;
@@ -243,7 +246,9 @@ static void set_up(void)
     remote.host->is_unplugged = true;
 }
 
-/* Whatever the last input did to the tunnel, a restarted peer must be able to bring it up. */
+/*
+ * Whatever the last input did to the tunnel, a restarted peer must be able to bring the tunnel up.
+ */
 static void bring_tunnel_up(struct input *input)
 {
     start_incarnation();

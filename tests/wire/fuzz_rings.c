@@ -1,7 +1,8 @@
 /*
- * A libFuzzer target for the memory that a tenant shares with the engine. A rogue's QPs are their
- * own peers, and it overwrites its rings and pages between the engine's steps. It even knows its
- * neighbour's key. The neighbour's memory must stay as it is, and its requests complete.
+ * A libFuzzer target for the memory that a tenant shares with the engine. A hostile tenant connects
+ * each of its QPs to itself, and overwrites its rings and pages between the engine's steps. It even
+ * knows its neighbour's key. The neighbour's memory must not change, and the neighbour's requests
+ * must complete.
  */
 #include "fuzz_input.h"
 #include "program.h"
@@ -16,7 +17,8 @@ static struct test_qp qps[TRANSPORTS], neighbour_qp;
 static struct srq_memory srq;
 static uint32_t shared_receives;
 static struct reply windows[2];
-static bool has_corrupted_staging; /* About its staged copies, which it then makes no more. */
+/* Once this is set, the tenant executes no more bounce requests. */
+static bool has_corrupted_staging;
 
 static uint32_t take_key(struct input *input)
 {

@@ -23,13 +23,13 @@ enum stage {
 };
 
 struct sim_packet {
-    struct heap_node node; /* The key is when its stage ends. */
+    struct heap_node node; /* The key is when the packet's current stage ends. */
     struct list link;
     enum stage stage;
     int fd;
     struct host *to;
     uint16_t to_port;
-    struct address_vector av; /* As its receiver sees it. */
+    struct address_vector av; /* As the receiver sees it. */
     uint32_t size;
     uint8_t bytes[];
 };
@@ -39,7 +39,7 @@ struct network network;
 static struct heap in_flight;
 static uint32_t unsent_bytes[MOST_DESCRIPTORS];
 
-/* While an engine takes a step, its clock runs ahead by the work that it has done. */
+/* During an engine's step, that engine's clock advances by the work that the step has done. */
 static struct host *stepping;
 static uint64_t step_start_ns, step_ns;
 
@@ -52,7 +52,7 @@ static uint64_t local_now_ns(void)
     return step_ns;
 }
 
-/* The linker sends the engine's calls here. */
+/* The linker redirects the engine's calls to these functions. */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
 uint32_t __wrap_arc4random(void);
 uint32_t __wrap_arc4random_uniform(uint32_t limit);
@@ -156,7 +156,10 @@ static void end_stage(struct sim_packet *sim)
         free(sim);
 }
 
-/* Aborts if an engine sends what no engine could read. */
+/*
+ * Returns whether the packet is to be dropped. Aborts if an engine sends a packet that cannot be
+ * parsed.
+ */
 static bool is_intercepted(const struct host *from, const struct address_vector *av,
                            const uint8_t *bytes, uint32_t size)
 {
@@ -218,7 +221,7 @@ int udp_send(const struct udp_socket *udp, const struct udp_datagram *datagrams,
     return (int)count;
 }
 
-/* Joins packets as the kernel's GRO does. */
+/* Whether the kernel's GRO would append the packet to the batch. */
 static bool extends_batch(const struct udp_datagram *batch, const struct sim_packet *sim)
 {
     return sim->size && memcmp(&batch->av.peer, &sim->av.peer, 16) == 0 &&
@@ -334,7 +337,7 @@ static uint64_t step(struct host *host)
             max_u64(network.now_ns, host->busy_until_ns);
         nic->engine->turn.work = 0;
         has_worked = nic_step(nic);
-        /* No turn is free, however little it does. */
+        /* Even a step that counts no work takes some time. */
         host->busy_until_ns = local_now_ns() + (has_worked ? 100 : 0);
         stepping = NULL;
     }

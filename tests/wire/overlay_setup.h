@@ -5,8 +5,11 @@
 
 #define VXLAN_PORT 4789
 
-/* Puts an intent in force. If it has the host's first tunnel to a daemon, `secret` is adopted. */
+/*
+ * Puts an intent in force. `secret` is used only if the intent has the host's first tunnel to a
+ * daemon.
+ */
 void overlay_setup_install(struct host *host, const char *intent_text, const char *secret);
 
-/* Leaves the host with no intent, as network_close() needs it. */
+/* Removes the host's intent. Call this before network_close(). */
 void overlay_setup_remove(struct host *host);

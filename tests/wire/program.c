@@ -67,7 +67,7 @@ void program_open_at(struct program *program, struct host *host, struct vport vp
     run_verb(program, (struct request){.type = REQUEST_OPEN},
              filled_file(sizeof(struct context_page)));
 
-    /* It uses the engine's own mapping. */
+    /* The simulated program uses the daemon's own mapping of the segment. */
     program->arena_segment =
         run_verb(program, (struct request){.type = REQUEST_SHARE, .share.size = ARENA_BYTES},
                  filled_file(ARENA_BYTES))
@@ -248,7 +248,9 @@ void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
     }
 }
 
-/* In two parts where it can be, so that packets and SGEs do not line up. */
+/*
+ * Splits the range into two SGEs where possible, so that the boundaries of packets and SGEs differ.
+ */
 static uint32_t scatter(const struct program *program, uint32_t offset, uint32_t size,
                         struct ibv_sge *sges)
 {

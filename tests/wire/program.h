@@ -1,5 +1,4 @@
-/* A tenant on a simulated host. It does to the engine what the library would, in the fewest steps.
- */
+/* A tenant on a simulated host. It drives the engine as the library would, in the fewest steps. */
 #pragma once
 
 #include "network.h"
@@ -7,7 +6,7 @@
 #define QUEUE_DEPTH 64
 #define TEST_QKEY 0x1234
 
-/* What is registered. A guard lies on either side of it. */
+/* The size of the registered region, and of the guard area on each side of the region. */
 #define MEMORY_BYTES (4 * MIB)
 #define GUARD_BYTES (8 * KIB)
 
@@ -16,10 +15,10 @@ struct program {
     struct port_tenant tenant;
     struct vport vport;
     struct context *context;
-    uint8_t *arena; /* Shared with the engine: queues, then memory. */
+    uint8_t *arena; /* Shared with the engine. It holds the queues, and then `memory`. */
     uint32_t arena_segment, arena_used;
     uint32_t pd, key;
-    uint32_t srq; /* For the RC and UD QPs that are made next, or NO_HANDLE. */
+    uint32_t srq; /* The SRQ of the RC and UD QPs that are created next, or NO_HANDLE. */
     uint8_t *memory;
     struct segment mapped; /* The part of `memory` that the engine reaches directly. */
 };
@@ -30,7 +29,7 @@ struct test_qp {
     struct qp *qp;
     uint32_t number, cqs[2];
     struct cq_memory sent, received;
-    uint32_t sends, receives; /* Posted. */
+    uint32_t sends, receives; /* The requests posted so far. */
     uint32_t polled_sends, polled_receives;
 };
 
@@ -43,7 +42,7 @@ struct work {
     struct operands operands;
 };
 
-/* The pages of its memory that are not staged are those from `mapped_from` on. */
+/* The program's memory is mapped from offset `mapped_from` on, and staged before that offset. */
 void program_open_at(struct program *program, struct host *host, struct vport vport,
                      uint32_t mapped_from);
 void program_close(struct program *program);
@@ -58,22 +57,25 @@ static inline union ibv_gid program_address(const struct program *program)
     return program->vport.network ? program->vport.address : program->host->address;
 }
 
-/* `fd` is -1, or a descriptor that goes with the request and is then closed. */
+/*
+ * Executes a control verb. `fd` is -1, or a descriptor that is passed with the request and then
+ * closed.
+ */
 struct reply program_try_verb(struct program *program, struct request request, int fd);
 
-/* Zeroed room for a queue, until the last QP is destroyed. */
+/* Returns zeroed memory for a queue, which is valid until the program's last QP is destroyed. */
 struct location program_alloc_queue(struct program *program, uint64_t size);
 void program_ring_doorbell(struct program *program, uint32_t doorbell);
 
 bool program_guards_are_intact(const struct program *program);
 
-/* Makes the staged copies that the engine has asked for. */
+/* Executes the bounce requests that the engine has posted. */
 void program_serve_staging(struct program *program);
 
 void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_qp_type type);
 void test_qp_destroy(struct test_qp *test_qp);
 
-/* Patient, and with PSNs that soon wrap. */
+/* Returns attributes with the most retries, and with PSNs that soon wrap. */
 struct ibv_qp_attr test_qp_default_attributes(void);
 void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
                      struct ibv_qp_attr attributes);
@@ -82,7 +84,7 @@ void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
 void test_qp_post_send(struct test_qp *test_qp, const struct test_qp *peer, struct work work);
 void test_qp_post_receive(struct test_qp *test_qp, uint32_t offset, uint32_t size);
 
-/* The next completion, or NULL. */
+/* Each function returns the next completion, or NULL. */
 const struct cqe *test_qp_poll_send(struct test_qp *test_qp);
 const struct cqe *test_qp_poll_receive(struct test_qp *test_qp);
 

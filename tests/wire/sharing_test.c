@@ -1,4 +1,4 @@
-/* Who gets what of a simulated network, when the bottleneck is a wire, a switch or a receiver. */
+/* How tenants share a simulated network, when the bottleneck is a wire, a switch or a receiver. */
 #include <stdlib.h>
 
 #include "program.h"
@@ -13,9 +13,9 @@
 
 enum stall {
     NO_STALL,
-    NO_PEER,     /* The other QPs never become ready. */
-    NO_RECEIVES, /* They answer with RNR. */
-    NO_COPIES,   /* The requester's memory is staged, and it has stopped. */
+    NO_PEER,     /* The peer QPs never become ready. */
+    NO_RECEIVES, /* The peer QPs respond with RNR NAKs. */
+    NO_COPIES, /* The requester's memory is staged, and the requester executes no bounce request. */
 };
 
 /* Two tenants, one of which keeps `depth` requests posted on each of its QPs. */
@@ -32,7 +32,7 @@ struct load {
     uint64_t samples[MOST_SAMPLES];
     uint32_t sample_count;
 
-    double gbps;        /* As it arrives. */
+    double gbps;        /* Measured at the responder. */
     uint64_t median_ns; /* From post to completion, with a depth of one. */
 };
 
@@ -114,7 +114,7 @@ static int compare(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-/* Runs the loads that were added on the network that was opened, and closes both. */
+/* Runs the loads that have been added, and then closes the loads and the network. */
 static void measure(void)
 {
     for (struct load *load = loads; load < loads + load_count; load++)
@@ -154,7 +154,10 @@ enum bottleneck {
     AT_SWITCH,
 };
 
-/* The way from host 0 to host 1 has 1 Gb/s, behind a long queue. */
+/*
+ * Opens a network in which the path from host 0 to host 1 carries 1 Gb/s, behind an unlimited
+ * queue.
+ */
 static void open_slow(enum bottleneck bottleneck)
 {
     load_count = 0;
@@ -290,7 +293,7 @@ TEST(incast_is_even_behind_a_deep_queue)
     expect_even(4, 9.5, 0.15);
 }
 
-/* Losses then set the rates, and a host with more QPs loses less time to each. */
+/* Losses then determine the rates, and a host with more QPs loses less time to each loss. */
 TEST(incast_starves_nobody_behind_a_shallow_queue)
 {
     open_incast(4, IBV_QPT_RC, (struct hop){10 * GBIT, .limit_bytes = 128 * KIB});
@@ -333,7 +336,7 @@ TEST(flood_at_a_slow_receiver_is_notified_and_nobody_else)
     assert_int_equal(probe->responder.tenant.counters.sent_cnps, 0);
     assert_int_equal(probe->requester.tenant.counters.resent_packets, 0);
     assert_in_range(probe->median_ns, 1, 80 * MICROSECOND);
-    /* Beside the probe a turn is one packet, and the receiver then takes 5.4 Gb/s at most. */
+    /* While the probe runs, each turn is one packet, which limits the receiver to 5.4 Gb/s. */
     expect_between(flood->gbps, 4, 8);
 }
 
@@ -358,7 +361,7 @@ TEST(path_that_has_grown_longer_is_filled_again)
 
     congestion_init(&congestion, 4 * MIB);
     for (uint64_t base_ns = 50 * MICROSECOND; base_ns <= 2 * MILLISECOND; base_ns *= 40) {
-        /* It carries a byte each nanosecond. */
+        /* The path carries one byte each nanosecond. */
         for (uint64_t end_ns = now_ns + 15 * SECOND; now_ns < end_ns;) {
             uint64_t delay_ns = max_u64(base_ns, congestion.window_bytes);
 
@@ -387,7 +390,7 @@ TEST(slow_system_calls_do_not_shrink_the_bursts)
 
         const struct load *bulk = add_bulk(0, 1, opcodes[i], 1);
         measure();
-        /* A packet for each call would make 1.6. */
+        /* Sending one packet in each call would give 1.6 Gb/s. */
         expect_between(bulk->gbps, 15, 25);
     }
 }

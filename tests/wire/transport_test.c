@@ -7,7 +7,9 @@
 #define SLOT_BYTES (20 * KIB)
 #define TIMEOUT_NS (30 * SECOND)
 
-/* Each program's memory: a word for the peer's atomics, then slots for each use. */
+/*
+ * Each program's memory has a word for the peer's atomics, and then an area of slots for each use.
+ */
 enum area {
     AREA_OWN,
     AREA_TARGET,
@@ -97,8 +99,9 @@ static void expect_filled(const uint8_t *bytes, uint32_t size, uint32_t seed)
 struct script {
     struct test_qp *local, *peer;
     struct work works[RANDOM_REQUESTS];
-    uint32_t next_received; /* The request that the next receive is for, or one before it. */
-    uint64_t word;          /* What the peer's must hold once all atomics so far have run. */
+    /* The search for the request that matches the next receive starts here. */
+    uint32_t next_received;
+    uint64_t word; /* The value of the peer's word once all atomics posted so far have run. */
     uint64_t originals[RANDOM_REQUESTS];
 };
 
@@ -173,7 +176,10 @@ static void check_received(struct script *script, const struct cqe *completion)
                       work->size, index);
 }
 
-/* Receives are few and late, so that RNR mixes with the rest. Returns whether there is more. */
+/*
+ * Posts few receives, and late, so that RNR NAKs mix with the other events. Returns whether
+ * requests remain.
+ */
 static bool advance_script(struct script *script)
 {
     struct test_qp *local = script->local, *peer = script->peer;

@@ -1,6 +1,6 @@
 /*
- * Tunnels between engines, against somebody who records, changes and sends packets from any
- * address. Datagrams carry the traffic, since UD would deliver every copy that a tunnel let in.
+ * Tunnels between engines, against an attacker who records, changes and sends packets from any
+ * address. The traffic is UD, because UD would deliver every duplicate that a tunnel admitted.
  */
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -73,7 +73,10 @@ static void pass_time(uint64_t time_ns)
         network_tick(end_ns - network.now_ns);
 }
 
-/* With another port in between, the tunnels begin anew, while the QPs stay for replays to reach. */
+/*
+ * Changing the VXLAN port and back restarts the tunnels, but keeps the QPs for replayed packets to
+ * reach.
+ */
 static void restart_tunnels(int host)
 {
     install(host, VXLAN_PORT + 1, "", SECRET);
@@ -131,7 +134,7 @@ static enum tunnel_state state_of(int host, int peer)
         ->state;
 }
 
-/* How many messages the host's QP has got since the last call. */
+/* Returns how many messages the host's QP has received since the last call. */
 static uint32_t count_received(int host)
 {
     uint32_t count = 0;
@@ -142,7 +145,7 @@ static uint32_t count_received(int host)
     return count;
 }
 
-/* Returns the datagram as it left. */
+/* Returns the datagram as it was sent. */
 static struct recording send_datagram(int from, int to)
 {
     uint32_t index = record_count;
@@ -184,7 +187,7 @@ static void expect_delivery(int from, int to)
     assert_int_equal(count_received(to), 1);
 }
 
-/* The datagram to B in plain VXLAN, with the source of that host's endpoint and a right ICRC. */
+/* Rewrites a datagram to B as plain VXLAN with a valid ICRC, from the endpoint of host `source`. */
 static struct recording rewrite_as_plain(struct recording record, int source)
 {
     struct ip_fields inner;
@@ -249,7 +252,7 @@ TEST(only_a_host_without_accounts_may_send_plain_vxlan_and_only_for_itself)
             assert_int_equal(count_received(B), source == D && sender == D);
         }
     }
-    /* All from A and C, and B's own address with B's own endpoint. */
+    /* That is every packet from A and C, and the packet from B's own address and endpoint. */
     assert_int_equal(counters(B)->untagged_packets, 2 * HOSTS + 1);
 }
 
@@ -310,7 +313,10 @@ static void replay_all(uint32_t count)
     assert_int_equal(count_received(A) + count_received(B), 0);
 }
 
-/* The challenges and their answers are replayed too: first with the real hosts cut off. */
+/*
+ * Replays everything, including challenges and answers: first while the real hosts are cut off, and
+ * then with the tunnels up.
+ */
 static void expect_no_replay_after_restart(bool of_sender, bool of_receiver)
 {
     open_hosts(IBV_QPT_UD, SECRET);
@@ -398,8 +404,9 @@ TEST(connection_recovers_on_a_bad_network_after_lost_challenges)
     assert_int_equal(counters(B)->wrong_tag_packets, 0);
 }
 
-/* Builds the trailer as docs/services/virtual-networks.md describes it, through other calls than
- * the product's. */
+/*
+ * Builds the trailer as the manual describes it, with different OpenSSL calls from the product's.
+ */
 TEST(trailer_is_as_documented)
 {
     open_hosts(IBV_QPT_UD, SECRET);

@@ -10,10 +10,13 @@
 #include "host/nic/port/arbiter.h"
 #include "host/nic/wire/receive.h"
 
-/* Looking for packets is a system call. A busy engine looks no more often than this. */
+/* Polling for packets takes a system call, so a busy engine polls no more often than this. */
 #define POLL_GAP_NS (2 * MICROSECOND)
 
-/* Returns whether any packet came. A flood of packets gets at most half of a busy engine's time. */
+/*
+ * Returns whether any packet arrived. A busy engine waits at least as long as the last poll took
+ * before it polls again, so a flood of packets gets at most half of the engine's time.
+ */
 static bool poll_links(struct nic *nic)
 {
     struct engine *engine = nic->engine;
@@ -47,7 +50,7 @@ static void fire_timers(struct engine *engine, struct heap *timers)
     } while (timer_next_deadline_ns(timers) <= engine->now_ns);
     /*
      * Charge the time spent in timers to the last job that they woke, and not to the next turn. On
-     * average that bills the tenant with the most timers.
+     * average that charges the tenant with the most timers.
      */
     uint64_t cost_ns = engine_advance_clock(engine);
     engine->counters.timer_ns += cost_ns;

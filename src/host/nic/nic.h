@@ -1,6 +1,19 @@
 /*
  * Creates the software NIC, which is every software device of the daemon, and runs the main loop of
  * the NIC's engine. The daemon's main thread creates, starts and destroys the NIC.
+ *
+ * The folders include each other in one direction. From the bottom, they are:
+ *
+ *   engine     the thread, its clock and timers, the turn, and doorbell polling
+ *   debug      injected faults and packet capture
+ *   port       the arbiter, which decides whose job gets the next turn
+ *   overlay    the state of virtual networks, and the keys of their tunnels
+ *   link       UDP sockets, packet queues, and congestion control toward other hosts
+ *   memory     regions and keys, and DMA to and from tenants' memory
+ *   verbs      the state of contexts, QPs, CQs, SRQs and multicast groups
+ *   transport  the requester and the responder, and delivery within this host
+ *   wire       RoCEv2 packets between a QP and other hosts
+ *   control    the control verbs, which run on the daemon's session threads
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "host/nic/verbs/directory.h"
 #include "params/network.h"
 
-/* Marks an EUI-64 as locally administered, so that it is no vendor's. */
+/* Marks an EUI-64 as locally administered, so that it collides with no vendor's. */
 #define LOCAL_GUID_PREFIX (UINT64_C(0x026676) << 40)
 
 enum {
@@ -22,7 +22,10 @@ static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
     return hash;
 }
 
-/* Connection managers tell hosts apart by GUID, and every host has an fv0. */
+/*
+ * Connection managers tell hosts apart by GUID, and every host has an fv0. So hash the address as
+ * well as the name.
+ */
 static uint64_t hash_identity(const struct device_description *device)
 {
     uint64_t hash = hash_bytes(0xcbf29ce484222325, device->name, strlen(device->name));
@@ -160,7 +163,9 @@ bool address_is_local(const struct port *port, const struct ibv_ah_attr *path)
 {
     const struct nic *nic = port->nic;
 
-    /* A program written for InfiniBand gives only a LID, and ours is the only one there is. */
+    /*
+     * A program written for InfiniBand gives only a LID, and this host has the only LID there is.
+     */
     if (!path->is_global)
         return true;
     for (const struct port *each = nic->ports; each < nic->ports + nic->port_count; each++) {
@@ -169,6 +174,6 @@ bool address_is_local(const struct port *port, const struct ibv_ah_attr *path)
                 return true;
         }
     }
-    /* Another of the host's addresses may be another daemon's. */
+    /* If the port has a link, another address of this host may belong to another daemon. */
     return !port->link && is_on_an_interface(&path->grh.dgid);
 }

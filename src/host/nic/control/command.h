@@ -6,26 +6,30 @@
 
 #include "host/nic/verbs/context.h"
 
-/* One control verb: what came in, and what goes back. */
+/* One control verb, with its request and its reply. */
 struct command {
     struct context *context;
     struct context_peer peer;
     const struct request *request;
     const struct descriptors *received;
     struct reply *reply;
-    struct descriptors *sent; /* Closed by the caller once sent, or if the verb fails. */
+    /* The caller closes these after sending them, or if the verb fails. */
+    struct descriptors *sent;
 };
 
-/* Runs `verb` on the engine's thread, for a change that cannot be made anywhere else. */
+/* Runs `verb` on the engine's thread, and returns its result. */
 int command_run_on_engine(const struct command *command,
                           int (*verb)(const struct command *command));
 
-/* Finds a handle for a new object and puts it in the reply. Returns 0 or -ENOMEM. */
+/*
+ * Finds a free handle for a new object, and puts the handle in the reply. `plural` names the
+ * objects in the error message. Returns 0 or -ENOMEM.
+ */
 int command_reserve_handle(const struct command *command, struct table *table, const char *plural);
 
 /*
- * Checks that a queue fits where the tenant says, and returns its start, or NULL. The caller counts
- * itself in `(*segment)->queues`.
+ * Checks that a queue of `size` bytes fits at the location that the tenant gave. Returns the
+ * queue's address, or NULL. The caller must then increment `(*segment)->queues`.
  */
 void *command_locate_queue(const struct command *command, struct location location, uint64_t size,
                            struct segment **segment);

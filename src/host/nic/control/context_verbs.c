@@ -195,7 +195,7 @@ static void unlink_context(void *argument)
     update_context_count(context);
 }
 
-/* By the tenant's own verbs, so that there is one way to destroy each kind of object. */
+/* Uses the ordinary verbs, so that there is only one way to destroy each kind of object. */
 static void destroy_all(struct context *context, struct table *table, enum request_type verb)
 {
     struct request request = {.type = verb};

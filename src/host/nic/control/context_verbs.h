@@ -13,5 +13,5 @@ int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
 /* Answers any request that needs an open context. Returns 0 or a negative errno. */
 int context_verbs_execute(const struct command *command);
 
-/* Destroys whatever the tenant left. Takes NULL. */
+/* Destroys the context and every object that the tenant left in it. Takes NULL. */
 void context_verbs_close(struct context *context);

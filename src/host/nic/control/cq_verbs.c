@@ -68,6 +68,7 @@ int cq_verbs_create(const struct command *command)
         .ring_segment = segment,
     };
     cq_init_events(cq, command->reply->handle);
+    /* One reference is for the CQ's page, and one for its ring. */
     segment->queues += 2;
     if (channel)
         channel->users++;
@@ -76,7 +77,7 @@ int cq_verbs_create(const struct command *command)
     return 0;
 }
 
-/* The library carries over the completions that it has not polled. */
+/* The library moves the completions that it has not polled to the new ring. */
 static int switch_ring(const struct command *command)
 {
     const struct grow_cq_request *args = &command->request->grow_cq;

@@ -52,7 +52,7 @@ static bool break_if_named(struct qp *qp, const struct fault *fault)
     return true;
 }
 
-/* Returns whether it broke any. */
+/* Returns whether the fault broke any QP. */
 static bool apply_to_qps(struct context *context, const struct fault *fault)
 {
     bool broke = false;

@@ -6,11 +6,14 @@
 
 #include "host/nic/verbs/context.h"
 
-/* Takes a valid fault. Returns false for a break that found no QP. */
+/* `fault` must be valid. Returns false if the fault is a `break` that matched no QP. */
 bool fault_injection_apply(struct port_tenant *tenant, const struct fault *fault);
 
-/* Tells a context which verbs it must ask about, and how its port is. */
+/* Writes to a context's page which verbs have injected faults, and whether the port is down. */
 void fault_injection_publish(struct context *context);
 
-/* Counts a call. Returns 0, or the negative errno that it is to fail with. */
+/*
+ * Counts a call of a verb. Returns 0, or the negative errno with which an injected fault fails the
+ * call.
+ */
 int fault_injection_count_call(struct port_tenant *tenant, uint32_t verb);

@@ -1,14 +1,20 @@
-/* Which link each port has, and what follows from that for the port. Not for the engine's thread.
+/*
+ * Gives ports their links, and reports the links' MTUs and counters. links_attach() runs before the
+ * engine starts. Any thread but the engine's may call the other functions, which use engine_call()
+ * for the state that the engine owns.
  */
 #pragma once
 
 #include "host/nic/verbs/directory.h"
 
-/* Gives a port that has an address its link and its MTU. Returns 0 or a negative errno. */
+/*
+ * If the port has an address, opens or shares a link for the port and sets its MTU. Returns 0 or a
+ * negative errno.
+ */
 int links_attach(struct port *port, const struct peer_list *allowed, struct reason *reason);
 
-/* Describes the port's device, whose MTU first catches up with its interface's. */
+/* Updates the port's MTU from its network interface, and then copies the device's description. */
 void links_describe_device(struct port *port, struct device_description *device);
 
-/* By port. One that has no link gets only its MTU. */
+/* Fills in one report for each port. The report of a port with no link has no counters. */
 void links_report(struct nic *nic, struct link_status reports[LIMIT_DEVICES]);

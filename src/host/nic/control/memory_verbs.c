@@ -77,7 +77,7 @@ int memory_verbs_dealloc_pd(const struct command *command)
     return 0;
 }
 
-/* Adds a copy of `model` under a new key, and replies with its handle and key. */
+/* Adds a copy of `initial` under a new key, and replies with the handle and the key. */
 static int mr_add(const struct command *command, const struct mr *initial)
 {
     struct context *context = command->context;
@@ -212,7 +212,10 @@ int memory_verbs_deregister_mr(const struct command *command)
     if (!mr)
         return -EINVAL;
 
-    /* Only a QP can lead the engine to a region. */
+    /*
+     * The engine reaches a region only through a QP, so a context with no QP needs no
+     * engine_call().
+     */
     int error =
         context->qps.count ? command_run_on_engine(command, unlink_region) : unlink_region(command);
     if (error)

@@ -54,7 +54,7 @@ void overlay_update_abandon(struct overlay_update *update)
 
 struct swap_call {
     struct overlay *overlay;
-    struct overlay_update *update; /* It comes back with the former socket and keyring. */
+    struct overlay_update *update; /* On return, this holds the old socket and keyring. */
 };
 
 static void swap_tables(void *argument)

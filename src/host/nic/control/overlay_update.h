@@ -1,4 +1,6 @@
-/* Puts a new table of virtual networks in force, with the socket and the keys that the table needs.
+/*
+ * Puts a new table of virtual networks in force, with the socket and the keys that the table needs.
+ * One thread at a time calls these functions, and never the engine's thread.
  */
 #pragma once
 
@@ -8,17 +10,21 @@
 struct overlay_update {
     const struct net_table *table;
     struct link *link;
-    struct udp_socket socket; /* Its descriptor is negative if it could not be opened. */
+    /* A new VXLAN socket. The descriptor is negative if no socket was opened. */
+    struct udp_socket socket;
     struct keyring *keyring;
 };
 
 /*
- * One thread at a time calls these. The first opens the socket that the table needs, reads the
- * secret if the table has the first tunnel to a daemon, and returns 0 or a negative errno with the
- * cause. One of the others must follow, and either may after a failure.
+ * Opens the socket that the table needs, and reads the secret if the table has the host's first
+ * tunnel to a daemon. Returns 0, or a negative errno with the cause. Even after a failure, the
+ * caller must then either abandon or install the update.
  */
 int overlay_update_prepare(struct nic *nic, const struct net_table *table, const char *secret_path,
                            struct overlay_update *update, struct reason *reason);
 void overlay_update_abandon(struct overlay_update *update);
-/* When it returns, the former table is unused, and each QP that this one forbids has failed. */
+/*
+ * When this returns, the old table is no longer in use, and every QP that the new table forbids has
+ * failed.
+ */
 void overlay_update_install(struct nic *nic, struct overlay_update *update);

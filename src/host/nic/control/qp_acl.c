@@ -5,11 +5,13 @@
 #include "host/nic/transport/slow_path.h"
 #include "host/nic/wire/wire.h"
 
-/* So many are reviewed at a time, since each may take thousands of rules. */
+/* One engine_call() checks only this many QPs, because each QP may run thousands of rules. */
 #define QPS_PER_CALL 8
 #define BUCKETS_PER_CALL 4096
 
-/* A connection does not follow its peer to another host. */
+/*
+ * Whether the QP's path leads to the peer's host. A connection does not follow a peer that moves.
+ */
 static bool leads_to(const struct qp *qp, const struct net_location *peer)
 {
     return net_is_local(peer) ? qp->peer_is_local

@@ -7,8 +7,10 @@
 
 #include "host/nic/verbs/directory.h"
 
-/* Only the engine's thread calls this. */
-/* Call when a QP has been given an address. Returns whether anything can pass. */
+/*
+ * Recomputes the QP's denied operations and its tunnel. Call this on the engine's thread, when the
+ * QP has been given an address. Returns whether any operation is allowed.
+ */
 bool qp_acl_update(struct qp *qp);
 
 /* Any thread but the engine's may call the functions below. */
@@ -16,6 +18,9 @@ bool qp_acl_update(struct qp *qp);
 /* Runs the rules for every ready QP, a few in each engine_call(), and fails the forbidden QPs. */
 void qp_acl_reapply_all(struct nic *nic);
 
-/* Tells the QP of that number, if it has this vport. */
+/*
+ * Records the rdma_cm connection of the QP with that number, if the QP belongs to `vport`, and runs
+ * the rules again.
+ */
 void qp_acl_set_service(struct nic *nic, const struct vport *vport, uint32_t qp_number,
                         const struct acl_service *service);

@@ -14,8 +14,8 @@
      IBV_QP_PATH_MIG_STATE | IBV_QP_RATE_LIMIT)
 
 /*
- * As the InfiniBand specification has them, with the attributes of all transports together. Any
- * state may also go to RESET or ERR.
+ * The transitions of the InfiniBand specification, with the attributes of all transports together.
+ * Any state may also go to RESET, and any but RESET to ERR.
  */
 static const struct transition {
     enum ibv_qp_state from, to;
@@ -33,7 +33,7 @@ static const struct transition {
     {IBV_QPS_SQD, IBV_QPS_RTS, 0, RUNNING_ATTRIBUTES},
 };
 
-/* The attributes that a transport does not have. */
+/* Returns the attributes that do not apply to a transport. */
 static uint32_t unsupported_attributes(enum ibv_qp_type type)
 {
     uint32_t reliable = RETRY_ATTRIBUTES | RESPONDER_ATTRIBUTES;
@@ -138,7 +138,7 @@ void qp_attributes_merge(struct ibv_qp_attr *current, const struct ibv_qp_attr *
             memcpy((char *)current + fields[i].offset, (const char *)args + fields[i].offset,
                    fields[i].size);
     }
-    /* Programs pass random 32-bit numbers, and every device takes the low bits. */
+    /* Programs pass random 32-bit PSNs, and every device keeps the low 24 bits. */
     current->rq_psn &= PSN_MASK;
     current->sq_psn &= PSN_MASK;
 }

@@ -1,4 +1,7 @@
-/* Which changes to a QP are legal: the state machine, and each attribute's range. */
+/*
+ * Checks the arguments of ibv_modify_qp(): the state machine, and each attribute's range. This
+ * module has no state.
+ */
 #pragma once
 
 #include "abi/protocol.h"

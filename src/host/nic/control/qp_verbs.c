@@ -134,12 +134,18 @@ int qp_verbs_destroy(const struct command *command)
     return 0;
 }
 
-/* The engine may fail a QP at any moment, so a change is checked and made on its thread. */
+/*
+ * The engine may fail a QP at any moment, so a change is checked and applied on the engine's
+ * thread.
+ */
 struct qp_change {
     struct qp *qp;
     const struct modify_qp_request *args; /* NULL for a query. */
     bool peer_is_local;
-    struct wire *wire; /* For a new address on another host. It comes back as one to close. */
+    /*
+     * The wire for a new address on another host. On return, the wire that the caller must close.
+     */
+    struct wire *wire;
     struct reply *reply;
 };
 
@@ -163,7 +169,7 @@ static void enter_state(struct qp *qp, enum ibv_qp_state state)
     }
 }
 
-/* A connection that is under way cannot move to or from another host. */
+/* A QP in RTR or RTS cannot change its destination to or from another host. */
 static bool changes_remote_host(const struct qp *qp, const struct qp_change *change)
 {
     return (change->args->mask & IBV_QP_AV) && qp_is_ready(qp) && (qp->wire || change->wire) &&
@@ -171,7 +177,7 @@ static bool changes_remote_host(const struct qp *qp, const struct qp_change *cha
                        &qp->attributes.ah_attr.grh.dgid);
 }
 
-/* Refuse the transition if the account no longer owns this context's endpoint. */
+/* Whether the QP would enter RTR although its account no longer owns the context's endpoint. */
 static bool lacks_endpoint(const struct qp *qp, const struct qp_change *change)
 {
     return (change->args->mask & IBV_QP_STATE) &&

@@ -7,7 +7,10 @@
 #include "host/nic/control/command.h"
 #include "host/nic/verbs/directory.h"
 
-/* Answers REQUEST_FIND_PATH. Address handles are the library's own. */
+/*
+ * Checks an address vector, and replies whether it is local. The library keeps the address handle
+ * itself.
+ */
 int ud_verbs_find_path(const struct command *command);
 
 int ud_verbs_attach_group(const struct command *command);

@@ -1,23 +1,29 @@
-/* The faults that stand ordered for one tenant on one port. All of it runs on the engine's thread.
+/*
+ * The injected faults that are in force for one tenant on one port. Only the engine's thread uses
+ * this state.
  */
 #pragma once
 
 #include "abi/fault.h"
 
 struct fault_rule {
-    struct fault_trigger trigger;
-    uint64_t effect; /* Zero: there is no rule. */
-    uint64_t count;  /* Of the occasions so far. */
+    struct fault_trigger trigger; /* Which occasions the fault applies to. */
+    /* A status, an errno, a delay or just non-zero, depending on the rule. Zero means no fault. */
+    uint64_t effect;
+    uint64_t count; /* The occasions so far. */
 };
 
 struct faults {
     bool port_is_down;
-    struct fault_rule complete, delay;
-    struct fault_rule loss, duplicate, reorder;
-    struct fault_rule calls[VERB_COUNT];
+    struct fault_rule complete, delay;          /* Applied to each send request. */
+    struct fault_rule loss, duplicate, reorder; /* Applied to each packet. */
+    struct fault_rule calls[VERB_COUNT];        /* Applied to calls of control verbs. */
 };
 
-/* Counts an occasion. Returns the rule's effect if it strikes, and otherwise zero. */
+/*
+ * Counts one occasion. Returns the rule's effect if the fault applies this time, and otherwise
+ * zero.
+ */
 uint64_t fault_rule_count(struct fault_rule *rule);
 
 static inline bool faults_affect_requests(const struct faults *faults)

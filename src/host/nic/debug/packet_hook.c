@@ -104,7 +104,7 @@ static bool is_recorded_by(const struct packet_hook *hook, const struct tap *tap
     return false;
 }
 
-/* Skips the taps that `done` has already given the packet to. `done` may be NULL. */
+/* Skips the taps to which `recorded` has already given the packet. `recorded` may be NULL. */
 static void record(const struct packet_hook *hook, const struct packet_hook *recorded,
                    const struct captured_packet *captured)
 {

@@ -30,7 +30,10 @@ struct packet_in_transit {
     struct qp *qp;
     /* Delivers or sends the packet. Returns false if the caller should try again later. */
     bool (*forward)(const struct packet_in_transit *transit);
-    /* Follows `proceed` when a timer releases the packet, since no turn will end. May be NULL. */
+    /*
+     * Called after `forward` if a timer releases the packet, because no turn's end will flush it.
+     * May be NULL.
+     */
     void (*flush)(struct qp *qp);
     struct address_vector av;
     struct packet packet;
@@ -72,11 +75,12 @@ static inline bool packet_hook_is_active(const struct packet_hook *hook)
     return hook->taps->count || packet_hook_has_faults(hook);
 }
 
-/* Counts a packet against the faults of both tenants, and returns what is to happen to the packet.
+/*
+ * Counts a packet against the faults of both tenants, and returns what is to happen to the packet.
  */
 enum packet_action packet_hook_choose_action(struct packet_hook *hook, struct packet_hook *other);
 
-/* `hook` belongs to the tenant of `transit->qp`. Returns false if `transit->proceed` did. */
+/* `hook` belongs to the tenant of `transit->qp`. Returns false if `transit->forward` did. */
 bool packet_hook_apply(struct packet_hook *hook, const struct packet_in_transit *transit,
                        enum packet_action action);
 

@@ -1,4 +1,8 @@
-/* A tap copies the packets of one user's tenants into a capture's ring. */
+/*
+ * A tap copies the packets of one user's tenants into the ring of a `fairverbs capture`. Only the
+ * engine's thread attaches, detaches and writes to taps. The ring has one writer and one reader,
+ * which synchronize through its `written` and `read` counts.
+ */
 #pragma once
 
 #include "abi/capture.h"
@@ -7,10 +11,11 @@
 #include "roce/ip.h"
 
 struct tap {
-    struct capture_ring *ring; /* The client's. A wrong `read` spoils only its own capture. */
-    uint64_t written;
+    /* Shared with the client. A wrong `read` count corrupts only that client's capture. */
+    struct capture_ring *ring;
+    uint64_t written; /* A private copy of the ring's count. */
     struct capture_request wanted;
-    struct owner owner;
+    struct owner owner; /* The user who is capturing. */
 };
 
 /* The taps of one account on one port. */
@@ -19,14 +24,12 @@ struct tap_set {
     struct tap *all[LIMIT_CAPTURES];
 };
 
-/* A packet from its BTH on, of which only the first `known_size` bytes need be at `bytes`. */
+/* A packet of `size` bytes from its BTH on. Only the first `known_size` bytes are at `bytes`. */
 struct captured_packet {
     struct ip_fields fields;
     const uint8_t *bytes;
     uint32_t size, known_size;
 };
-
-/* Only the engine's thread calls these functions. */
 
 /* The set must have room for the tap. */
 void tap_attach(struct tap *tap, struct tap_set *set);

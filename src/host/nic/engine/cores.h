@@ -1,6 +1,9 @@
 /*
- * Where the engine runs. Verbs programs spin, and so does the engine. When they outnumber the
- * cores, the engine keeps one core to itself and tells tenants to share the rest by yielding.
+ * Chooses the CPU on which the engine runs. Verbs programs busy-poll, and so does the engine. When
+ * the pollers outnumber the cores, the engine pins itself to one core and tells tenants, through
+ * the engine page, to share the other cores by yielding.
+ *
+ * Once the engine has started, only the engine's thread uses this state.
  */
 #pragma once
 
@@ -10,21 +13,22 @@
 #include "abi/pages.h"
 
 struct cores {
-    cpu_set_t allowed; /* As the daemon was started. */
-    uint32_t count;
-    int setting; /* A core's number, ENGINE_CPU_AUTO or ENGINE_CPU_NONE. */
-    uint32_t context_count;
-    bool is_networked; /* Packets have lately come. */
-    bool is_contended; /* Programs compute on the engine's core, so reserving it gains nothing. */
+    cpu_set_t allowed;      /* The affinity with which the daemon was started. */
+    uint32_t count;         /* The number of cores in `allowed`. */
+    int setting;            /* A core's number, ENGINE_CPU_AUTO or ENGINE_CPU_NONE. */
+    uint32_t context_count; /* Each open context is assumed to have a polling thread. */
+    bool is_networked;      /* Packets have arrived recently. */
+    /* Programs compute on the engine's core, so pinning the engine there gains nothing. */
+    bool is_contended;
     struct engine_page *page;
 };
 
 void cores_init(struct cores *cores, int setting, struct engine_page *page);
 
-/* Call on the engine's thread, whenever `contexts` or one of the flags has changed. */
+/* Sets the engine's affinity. Call this whenever `context_count` or a flag has changed. */
 void cores_update(struct cores *cores);
 
-/* Tells pollers where the engine runs now. Call on the engine's thread. */
+/* Tells tenants' polling threads which CPU the engine is on. */
 static inline void cores_publish_cpu(const struct cores *cores)
 {
     int cpu = sched_getcpu();
@@ -34,8 +38,9 @@ static inline void cores_publish_cpu(const struct cores *cores)
 }
 
 /*
- * Whether the engine can have no core to itself, and must give way whenever it is idle. The network
- * needs a core too: for the kernel's work or, when the hosts are namespaces, for the peer.
+ * Whether the engine cannot have a core to itself, and so must yield whenever it is idle. Network
+ * traffic needs a core too: for the kernel's stack or, when the hosts are network namespaces of one
+ * machine, for the peer's engine.
  */
 static inline bool cores_are_shared(const struct cores *cores)
 {

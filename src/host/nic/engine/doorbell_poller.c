@@ -11,7 +11,7 @@ static bool has_fired(const struct sq_watch *watch)
 
 static void evict_watch(const struct doorbell_poller *poller, const struct sq_watch *watch)
 {
-    /* Pairs with the fence between a tenant's stamp and its look at `watched`. */
+    /* Pairs with the fence between a tenant's store of the stamp and its load of `watched`. */
     atomic_store_explicit(watch->watched, 0, memory_order_relaxed);
     atomic_thread_fence(memory_order_seq_cst);
     if (has_fired(watch))

@@ -18,7 +18,7 @@
 struct job;
 
 /*
- * A send queue that is being polled. `job` is woken when `*stamp` becomes `awaited`. While
+ * A send queue that is being polled. `job` is woken when `*stamp` becomes `expected_stamp`. While
  * `*watched` is set, the tenant does not ring the doorbell.
  */
 struct sq_watch {
@@ -35,8 +35,8 @@ struct polled_doorbell {
 };
 
 struct doorbell_poller {
-    bool (*wake)(
-        struct job *job); /* Queues the job. Returns false if the job was queued already. */
+    /* Queues the job. Returns false if the job was queued already. */
+    bool (*wake)(struct job *job);
     uint32_t watch_count, next_evicted;
     uint32_t doorbell_count, next_doorbell;
     struct sq_watch watches[DOORBELL_POLLER_WATCHES];
@@ -44,8 +44,8 @@ struct doorbell_poller {
 };
 
 /*
- * A watch ends when it fires. If a newer watch evicts it, the tenant is told to ring the doorbell
- * again.
+ * Starts polling a send queue. The watch ends when it fires. If a newer watch evicts it, the tenant
+ * is told to ring the doorbell again.
  */
 void doorbell_poller_watch(struct doorbell_poller *poller, const struct sq_watch *watch);
 void doorbell_poller_unwatch(struct doorbell_poller *poller, const struct job *job);
@@ -57,6 +57,9 @@ void doorbell_poller_remove(struct doorbell_poller *poller, const struct job *jo
 /* Prefetches the cache lines that the next scan will read. */
 void doorbell_poller_prefetch(const struct doorbell_poller *poller);
 
-/* Each function returns whether it woke a job. The first reads only a few doorbells. */
+/*
+ * Each function returns whether it woke a job. Both read every watch, but the first reads only a
+ * few doorbells.
+ */
 bool doorbell_poller_scan(struct doorbell_poller *poller);
 bool doorbell_poller_scan_all(struct doorbell_poller *poller);

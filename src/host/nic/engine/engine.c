@@ -10,11 +10,15 @@
 
 #include "base/futex.h"
 
-/* A sleep is not worth its cost for less, and ends this early so that the wire is never late. */
+/*
+ * The engine wakes this long before a deadline and spins for the rest, so that it is not late. It
+ * does not sleep at all for less than this.
+ */
 #define SLEEP_MARGIN_NS (100 * MICROSECOND)
 
+/* The host counts as networked until no packet has arrived for this long. */
 #define NETWORK_IDLE_NS SECOND
-/* The engine gives up its core for this long when programs compute there. */
+/* When programs compute on the engine's core, the engine stays unpinned for this long. */
 #define CONTENDED_UNPIN_NS (500 * MILLISECOND)
 
 struct engine_call {
@@ -68,7 +72,10 @@ void engine_run_calls(struct engine *engine)
         struct engine_call *next = call->next;
 
         call->function(call->argument);
-        /* The caller may return at once. A wake-up on its dead frame is harmless. */
+        /*
+         * The caller may return as soon as it sees `done`. Waking a futex in a stack frame that is
+         * gone is harmless.
+         */
         atomic_store_explicit(&call->done, 1, memory_order_release);
         futex_wake(&call->done);
         call = next;
@@ -98,7 +105,7 @@ static void sleep_until(struct engine *engine, uint64_t deadline_ns)
     struct epoll_event events[64];
     struct timespec timeout = clock_timespec(deadline_ns - engine->now_ns);
 
-    /* Pairs with the fence between a tenant's doorbell and its look at `asleep`. */
+    /* Pairs with the fence between a tenant's doorbell and its load of `asleep`. */
     engine->page->asleep = 1;
     atomic_thread_fence(memory_order_seq_cst);
     if (!doorbell_poller_scan_all(&engine->poller) && !engine->calls)
@@ -135,7 +142,10 @@ void engine_idle(struct engine *engine, uint64_t deadline_ns)
     engine->now_ns = idling_spin(&engine->idling, engine->now_ns, cores_are_shared(&engine->cores));
 }
 
-/* The best of a few copies that outgrow the nearest caches. Returns 0 if memory is short. */
+/*
+ * Times a few copies that are too large for the nearest caches, and takes the fastest. Returns 0 if
+ * memory is short.
+ */
 static uint64_t calibrate_work_per_ns(void)
 {
     uint8_t *buffer =
@@ -155,7 +165,9 @@ static uint64_t calibrate_work_per_ns(void)
     return max_u64(MIB / best_ns, 1);
 }
 
-/* Sealed after we have mapped it, so that tenants can only read it. */
+/*
+ * The file is sealed after the daemon has mapped it, so that tenants can map it only for reading.
+ */
 static int create_page(struct engine *engine)
 {
     engine->page_fd = memfd_create("fairverbs-engine", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -176,7 +188,10 @@ static int create_page(struct engine *engine)
 
 int engine_open_waker(struct engine *engine)
 {
-    /* Each write is an edge, so the engine never reads: a tenant could make that block. */
+    /*
+     * The eventfd is edge-triggered so that the engine never has to read it. A tenant shares the
+     * file, and could make a read block.
+     */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
@@ -195,7 +210,7 @@ void engine_close_waker(struct engine *engine, int fd)
 {
     if (fd < 0)
         return;
-    /* Closing would not do it while a tenant keeps its copy. */
+    /* close() alone would leave the file in the epoll set while a tenant holds a duplicate. */
     epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
     close(fd);
 }

@@ -18,38 +18,48 @@
 #include "host/nic/engine/timer.h"
 #include "host/nic/engine/turn.h"
 
-/* The most that one kernel copy moves. */
+/* The most bytes that one kernel copy moves. */
 #define ENGINE_SCRATCH_BYTES (256 * KIB)
 
 struct job;
 struct staging;
 
 struct engine {
-    uint64_t now_ns; /* Read once for each turn. */
-    struct turn turn;
-    struct staging *unpublished_staging; /* Has copies that its tenant has not been told of. */
-    struct job *last_woken_job; /* The last to be queued. It is good only while timers fire. */
-    uint64_t work_per_ns;       /* Calibrated. */
-    uint64_t epoch;             /* Changes with each call, bind and invalidation. Never zero. */
-    struct heap timers;
-    struct heap
-        deferrable_timers; /* These may fire a wake-up late, so the engine never spins for one. */
+    /* The cached clock. It is read again after each turn, and does not advance within a turn. */
+    uint64_t now_ns;
+    struct turn turn; /* The turn that is running, or the last turn. */
+    /* The one context that has bounce requests which are not yet published, or NULL. */
+    struct staging *unpublished_staging;
+    /* The job that job_wake() queued last. Valid only while timers fire. */
+    struct job *last_woken_job;
+    uint64_t work_per_ns; /* The bytes that memcpy() moves in a nanosecond, measured at start. */
+    /*
+     * Changes whenever an engine_call() runs or a memory window is unbound. Cached MR translations
+     * and cached peer QPs are valid for one epoch. Never zero.
+     */
+    uint64_t epoch;
+    struct heap timers; /* The engine wakes early and spins, so that these fire on time. */
+    /* These may fire late by the latency of a wake-up, so the engine never spins for them. */
+    struct heap deferrable_timers;
+    /* A lock-free stack of pending calls, to which any thread may push. */
     struct engine_call *_Atomic calls;
     bool stopping;
     struct engine_counters counters;
 
-    bool is_busy; /* The last step gave a turn. */
+    bool is_busy; /* The last pass of the main loop gave a turn. */
 
+    /* When a busy engine may next poll the links, and when a packet last arrived. */
     uint64_t next_poll_ns, last_rx_ns;
-    struct timer network_timer;
+    struct timer network_timer; /* Clears `cores.is_networked` once packets stop. */
 
-    struct engine_page *page;
+    struct engine_page *page; /* Shared with every tenant, read-only. */
     int page_fd;
-    int epoll_fd; /* What it sleeps on: `wake_fd`, an eventfd for each context, and the links. */
-    int wake_fd;
+    /* The engine sleeps on this: `wake_fd`, an eventfd for each context, and the links' sockets. */
+    int epoll_fd;
+    int wake_fd; /* An eventfd with which engine_call() wakes the engine. */
     struct cores cores;
     struct idling idling;
-    struct timer contention_timer;
+    struct timer contention_timer; /* Clears `cores.is_contended` once the core is free. */
     pthread_t thread;
     bool has_thread;
 
@@ -74,17 +84,20 @@ void engine_stop(struct engine *engine);
 /* The thread must have ended. Takes NULL. */
 void engine_destroy(struct engine *engine);
 
-/* Runs `function` on the engine's thread, between turns, and waits for it. */
+/*
+ * Runs `function` on the engine's thread, between turns, and waits until it has returned. The
+ * engine's own thread must not call this.
+ */
 void engine_call(struct engine *engine, void (*function)(void *argument), void *argument);
 
 /* Returns once the engine can no longer hold a pointer that it looked up before this call. */
 void engine_sync(struct engine *engine);
 
-/* Makes an eventfd that ends the engine's sleep. Returns it or a negative errno. */
+/* Creates an eventfd that wakes the engine. Returns the descriptor or a negative errno. */
 int engine_open_waker(struct engine *engine);
 void engine_close_waker(struct engine *engine, int fd);
 
-/* Makes a readable socket end the engine's sleep. Returns 0, or a negative errno with the cause. */
+/* Makes a readable socket wake the engine. Returns 0, or a negative errno with the cause. */
 int engine_watch_socket(struct engine *engine, int fd, struct reason *reason);
 
 /* Only the engine's thread calls the functions below, which are the parts of its main loop. */
@@ -95,7 +108,7 @@ uint64_t engine_advance_clock(struct engine *engine);
 /* Runs the functions that other threads have passed to engine_call(). */
 void engine_run_calls(struct engine *engine);
 
-/* Records that packets have just arrived, which leaves the engine less of the machine's cores. */
+/* Records that packets have just arrived. Network traffic takes CPU time, which affects cores.h. */
 void engine_note_packets(struct engine *engine);
 
 /* Spins once or sleeps, because no work is ready. Returns no later than `deadline_ns`. */

@@ -7,7 +7,7 @@
 
 #include "host/nic/engine/engine.h"
 
-/* Many programs never read their asynchronous events, so retries grow rare. */
+/* Many programs never read their asynchronous events, so retries back off exponentially. */
 #define FIRST_RETRY_NS (200 * MICROSECOND)
 #define LONGEST_RETRY_NS SECOND
 #define SENDS_PER_ATTEMPT 8

@@ -3,10 +3,13 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-/* On a core of its own the engine spins this long before it sleeps, since waking costs a tenant. */
+/*
+ * On a core of its own the engine spins this long before it sleeps, because a tenant pays a system
+ * call to wake the engine.
+ */
 #define SPIN_NS (300 * MICROSECOND)
 #define YIELD_INTERVAL_NS (50 * MICROSECOND)
-/* This is long enough for a poller on another core to answer what it has just been given. */
+/* This is long enough for a poller on another core to react to what it has just been given. */
 #define SHARED_YIELD_INTERVAL_NS (5 * MICROSECOND)
 
 /* A yield that returns sooner than this has run no other thread. */
@@ -49,7 +52,10 @@ uint64_t idling_spin(struct idling *idling, uint64_t now_ns, bool must_yield)
     yielding_yield(&idling->yielding);
     idling->yielded_ns = clock_now_ns();
 
-    /* The scheduler may pass over a poller in another group, which it thinks has had its share. */
+    /*
+     * A yield may not run the poller, if the poller is in another scheduling group that has had its
+     * share. So keep yielding for a while.
+     */
     uint64_t off_cpu_ns = idling->yielded_ns - now_ns;
     idling->poller_has_work &=
         off_cpu_ns < SHORTEST_OFF_CPU_NS && now_ns - idling->worked_ns < YIELD_INTERVAL_NS;

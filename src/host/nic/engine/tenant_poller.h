@@ -9,8 +9,7 @@
 #include "base/futex.h"
 #include "host/nic/engine/engine.h"
 
-/* If the tenant's poller shares the engine's core, the engine yields to the poller when it idles.
- */
+/* If the tenant's poller shares the engine's core, makes the engine yield as soon as it is idle. */
 static inline void tenant_poller_notify(struct engine *engine, const struct context_page *page)
 {
     if (unlikely(atomic_load_explicit(&page->polls_beside_engine, memory_order_relaxed)))

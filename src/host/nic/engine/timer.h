@@ -1,4 +1,7 @@
-/* One-shot timers. They fire on the engine's thread, between turns. */
+/*
+ * One-shot timers, kept in a heap. Only the engine's thread sets and cancels timers, and they fire
+ * on that thread between turns.
+ */
 #pragma once
 
 #include "base/clock.h"

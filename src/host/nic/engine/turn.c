@@ -1,6 +1,6 @@
 #include "host/nic/engine/turn.h"
 
-/* Copying this much takes about as long as a line takes to come from a far core. */
+/* Copying this much takes about as long as fetching a cache line from a distant core. */
 #define TAIL_BYTES (8 * KIB)
 
 static bool is_interrupted(struct turn *turn)
@@ -21,7 +21,10 @@ bool turn_check(struct turn *turn)
     return true;
 }
 
-/* Looking at a ring is a miss once its tenant has posted, so that line is asked for early. */
+/*
+ * Reading a watched send queue is a cache miss once its tenant has posted. So prefetch the watched
+ * lines shortly before the piece ends, which hides the miss behind the rest of the copy.
+ */
 static void copy_piece(const struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
 {
     uint32_t head = turn->interrupt && size > 2 * TAIL_BYTES ? size - TAIL_BYTES : 0;

@@ -1,6 +1,25 @@
 /*
- * All that the engine does for a tenant is a job, and a job runs in turns. A turn is measured in
- * work, whose unit is the effort of copying one byte, so that a job reads no clock.
+ * The turn: the unit in which the engine's time is given out.
+ *
+ * Everything that the engine does for a tenant is a job (port/job.h). The arbiter picks a job, sets
+ * the limits in `struct turn`, and runs the job. Nothing preempts a job. The job works in steps,
+ * adds what each step did to the turn, and returns once turn_may_continue() is false.
+ *
+ * Work. Reading the clock costs about as much as a small request, so a job does not measure time.
+ * It counts work instead, in units of the effort of copying one byte. A request adds
+ * WORK_PER_REQUEST, and a system call adds WORK_PER_SYSTEM_CALL. The arbiter converts between work
+ * and time.
+ *
+ * Pieces. A turn is divided into pieces of `piece_bytes` of work. The limits are checked only
+ * between pieces, so within a piece turn_may_continue() is one comparison. A turn always gets at
+ * least one piece, so every job makes progress.
+ *
+ * Interruption. Short turns would give low latency, but would spend much of the bandwidth on
+ * scheduling. So a turn may be long, and between pieces the engine polls for new work, even in the
+ * middle of a copy. If that wakes another job, the turn ends. A tenant that has just posted
+ * therefore waits for one piece of the running turn, and not for all of it.
+ *
+ * port/arbiter.c explains how a turn is sized and charged. Only the engine's thread uses a turn.
  */
 #pragma once
 
@@ -16,29 +35,39 @@
 #define WORK_PER_SYSTEM_CALL (64 * KIB)
 
 struct turn {
-    /* The arbiter's terms. */
-    uint32_t piece_bytes; /* The most to copy between reviews. */
+    /* The limits, which the arbiter sets. */
+    uint32_t piece_bytes; /* The most work between two checks of the limits. */
     uint64_t work_limit;
-    uint64_t wire_limit_bytes;
-    uint64_t new_request_limit;        /* Start no message after this much work. */
-    struct doorbell_poller *interrupt; /* If set, the turn ends when this finds another job. */
-    uint64_t next_check;               /* The work at which the terms are next looked at. */
-    bool is_throttled; /* A maximum rate lets it send nothing new. All else goes on. */
-    uint32_t class;    /* The traffic class that it is billed to. */
+    uint64_t wire_limit_bytes;  /* The most payload that the turn may move. */
+    uint64_t new_request_limit; /* No new request starts after this much work. */
+    /* If set, the turn ends when a scan of this poller wakes a job. */
+    struct doorbell_poller *interrupt;
+    uint64_t next_check; /* The value of `work` at which the limits are next checked. */
+    /*
+     * A rate limit forbids sending anything new. The job may still complete requests and respond.
+     */
+    bool is_throttled;
+    uint32_t class; /* The traffic class that the turn is charged to. */
 
     /* What the job has done. */
     uint64_t work;
-    uint64_t wire_bytes;
-    uint64_t unmetered_bytes; /* Of those, what is sent again, and READ responses. */
-    uint64_t requests;
+    uint64_t wire_bytes; /* Payload moved, within this host too. */
+    /*
+     * The part of `wire_bytes` that rate limits ignore: retransmissions, and READ responses to
+     * other hosts.
+     */
+    uint64_t unmetered_bytes;
+    uint64_t requests; /* Requests started. */
     uint32_t kernel_copies;
-    uint64_t requested_bytes; /* The whole size of each request begun. */
-    bool was_throttled;       /* It had something to send, and will be woken for that. */
+    uint64_t requested_bytes; /* The total size of the requests started. */
+    /* `is_throttled` held something back, so the limiter must wake the job later. */
+    bool was_throttled;
 };
 
+/* The slow half of turn_may_continue(): checks the limits, and polls for new work. */
 bool turn_check(struct turn *turn);
 
-/* A job asks this before each step. */
+/* A job calls this before each step, and returns if the result is false. */
 static inline bool turn_may_continue(struct turn *turn)
 {
     return likely(turn->work < turn->next_check) || turn_check(turn);
@@ -49,13 +78,18 @@ static inline void turn_end(struct turn *turn)
     turn->work_limit = turn->next_check = 0;
 }
 
-/* Before the first step. Limits on bytes, and interruptions, still end it sooner. */
+/*
+ * Raises the work limit. Call this before the first step. The limit on bytes, and interruption, can
+ * still end the turn sooner.
+ */
 static inline void turn_extend(struct turn *turn, uint64_t least_work)
 {
     turn->work_limit = max_u64(turn->work_limit, least_work);
 }
 
-/* For the arbiter, as it opens a turn: it is to move about this much, and at least one piece. */
+/*
+ * Limits a turn that has not begun to about `size_bytes`, but to no less than the smallest piece.
+ */
 static inline void turn_limit_bytes(struct turn *turn, uint64_t size_bytes)
 {
     size_bytes = max_u64(align_down(size_bytes, SMALLEST_PIECE_BYTES), SMALLEST_PIECE_BYTES);
@@ -63,7 +97,9 @@ static inline void turn_limit_bytes(struct turn *turn, uint64_t size_bytes)
     turn->next_check = turn->piece_bytes = min_u64(turn->piece_bytes, size_bytes);
 }
 
-/* The most that the next step may move. The turn goes on. */
+/*
+ * Returns the most bytes that the next step may move. turn_may_continue() must have returned true.
+ */
 static inline uint64_t turn_allowance(const struct turn *turn)
 {
     uint64_t work_left = max_u64(turn->work_limit, turn->work) - turn->work;
@@ -72,9 +108,15 @@ static inline uint64_t turn_allowance(const struct turn *turn)
                    turn->piece_bytes);
 }
 
-/* Copies piece by piece until the turn is interrupted. Returns how much, at least one piece. */
+/*
+ * Copies piece by piece, and stops early if the turn is interrupted. Returns the bytes copied,
+ * which are at least one piece.
+ */
 uint32_t turn_copy_pieces(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size);
 
+/*
+ * Returns the bytes copied. A copy of at most one piece is always whole. The caller adds the work.
+ */
 static inline uint32_t turn_copy(struct turn *turn, uint8_t *to, const uint8_t *from, uint32_t size)
 {
     if (size > SMALLEST_PIECE_BYTES && size > turn->piece_bytes)

@@ -90,7 +90,7 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer)
            peer_list_allows(link->allowed, peer);
 }
 
-/* A packet that is sent by itself, with room for all that a tunnel adds. */
+/* A packet that bypasses the outbox, with room for all that a tunnel adds. */
 struct packet_buffer {
     uint8_t bytes[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES];
     uint32_t size;
@@ -102,7 +102,10 @@ static bool send_bytes(const struct udp_socket *socket, const struct address_vec
     return udp_send(socket, &(struct udp_datagram){*av, bytes, size, size}, 1) == 1;
 }
 
-/* Completes a packet of `size` bytes that lies after the room for its prefix. */
+/*
+ * Adds the ICRC and any VXLAN prefix to a packet of `size` bytes, which starts after the room for
+ * the prefix.
+ */
 static void encapsulate(const struct link *link, const struct address_vector *av,
                         struct packet_buffer *buffer, uint32_t size)
 {

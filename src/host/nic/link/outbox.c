@@ -61,6 +61,7 @@ static uint32_t packets_in(const struct udp_datagram *batch)
     return (batch->size + batch->segment_size - 1) / batch->segment_size;
 }
 
+/* Writes each packet's ICRC, VXLAN prefix and tag, and gives the packet to any capture. */
 static void finalize_packets(const struct outbox *outbox, const struct udp_datagram *batch)
 {
     struct ip_fields fields = link_fields_out(outbox->socket, &batch->av);
@@ -74,7 +75,7 @@ static void finalize_packets(const struct outbox *outbox, const struct udp_datag
         uint32_t size = min_u64(batch->segment_size, batch->size - offset) - added;
         uint8_t *packet = batch->bytes + offset + prefix;
 
-        /* A tag covers all that an ICRC does, so only a capture would read the ICRC. */
+        /* A tag covers everything that an ICRC does, so only a capture would read the ICRC. */
         if (tunnel_peer && !is_tapped)
             memset(packet + size - ICRC_BYTES, 0, ICRC_BYTES);
         else

@@ -1,7 +1,10 @@
 /*
- * Packets on their way to the kernel. A turn builds them here back to back, and one system call
- * sends them all, in runs that cross the network stack as one (GSO). A payload is copied here
- * first: its ICRC must cover the very bytes that are sent, whatever the tenant does meanwhile.
+ * Packets on their way to the kernel. A turn builds its packets here back to back, and one system
+ * call sends them all. Consecutive packets of one size and destination form a batch, which crosses
+ * the network stack as one datagram (GSO). A payload is copied here first, because its ICRC must
+ * cover exactly the bytes that are sent, whatever the tenant writes meanwhile.
+ *
+ * Only the engine's thread calls these functions. The outbox is empty between turns.
  */
 #pragma once
 
@@ -14,24 +17,28 @@ struct link;
 
 struct outbox {
     struct link *link;
-    const struct packet_hook *hook;
+    const struct packet_hook *hook; /* Of the tenant whose packets are in the outbox. */
     const struct udp_socket *socket;
-    uint32_t most_segments;
-    uint32_t count, used;  /* Datagrams, and bytes. */
-    uint8_t *last_request; /* On RC. It alone asks for an acknowledgement. */
+    uint32_t most_segments; /* The packets in one batch. 1 if the interface cannot do GSO. */
+    uint32_t count, used;   /* The datagrams and the bytes in use. */
+    /* The last SEND or WRITE packet on RC, or NULL. Only this packet asks for an ACK. */
+    uint8_t *last_request;
     struct udp_datagram datagrams[UDP_MOST_DATAGRAMS];
     uint8_t bytes[OUTBOX_BYTES];
 };
 
 void outbox_init(struct outbox *outbox, struct link *link);
 
-/* Where the next packet's payload goes. Nothing is added until outbox_add(). */
+/* Returns where the next packet's payload goes. Nothing is added until outbox_add(). */
 uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const struct packet *packet);
 
-/* Adds a packet, whose payload is in place. All that is sent together has one tenant and socket. */
+/*
+ * Adds a packet whose payload is already in place, and flushes the outbox if it is then full. All
+ * the packets between two flushes must have the same hook and socket.
+ */
 void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
                 const struct udp_socket *socket, const struct address_vector *av,
                 const struct packet *packet);
 
-/* What the kernel refuses is lost, and counted. */
+/* Sends everything. Packets that the kernel rejects are dropped and counted. */
 void outbox_flush(struct outbox *outbox);

@@ -6,12 +6,15 @@
 #include "host/nic/link/link.h"
 #include "sched/shared_limit.h"
 
-/* A host, an account's part of it, or a tenant's part of that. It lasts while it has users. */
+/*
+ * Paths are the leaves of a tree of hosts, accounts and tenants, which mirrors each host's fair
+ * queue. A node is freed when it has no users.
+ */
 struct path_node {
     struct list link, children;
     struct path_node *parent;
-    const void *key;
-    uint32_t users;
+    const void *key; /* The port_account or port_tenant. NULL for a host. */
+    uint32_t users;  /* Children, or for a leaf, references. */
 };
 
 struct host_node {
@@ -34,7 +37,9 @@ struct tenant_node {
     struct path path;
 };
 
-/* Returns a zeroed struct of `size` that starts with a branch which has no users yet; or NULL. */
+/*
+ * Returns a zeroed struct of `size` bytes that starts with a node which has no users yet, or NULL.
+ */
 static void *add_node(struct list *siblings, struct path_node *parent, const void *key, size_t size)
 {
     struct path_node *node = calloc(1, size);
@@ -49,7 +54,7 @@ static void *add_node(struct list *siblings, struct path_node *parent, const voi
     return node;
 }
 
-/* Frees a branch that has no users, and any above it that only it used. */
+/* Frees the node if it has no users, and then each ancestor that is left with no users. */
 static void free_unused(struct path_node *node)
 {
     while (node && !node->users) {

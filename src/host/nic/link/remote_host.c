@@ -3,9 +3,12 @@
 #include "host/nic/port/job.h"
 
 #define LARGEST_WINDOW_BYTES (4 * MIB)
-/* Two full runs of the largest packets. */
+/* Two full GSO batches of the largest packets. */
 #define LARGEST_BURST_BYTES (30 * link_packet_cost(4096))
-/* A small packet whose turn it is may overstep the window, so that it waits for no answer. */
+/*
+ * A small packet at the head of the queue may exceed the window by HEADROOM_BYTES, so that it need
+ * not wait for an ACK of another tenant's burst.
+ */
 #define SMALL_COST_BYTES link_packet_cost(1024)
 #define HEADROOM_BYTES 4096
 #define MOST_CHARGED_ROUND_TRIPS 1000
@@ -18,8 +21,9 @@ void remote_host_init(struct remote_host *host)
 }
 
 /*
- * Whether the waiter, which is the first, may go. A large packet waits for room for a fair burst,
- * or the window would crumble into small ones, each with its system calls and its ACK.
+ * Whether the window has room for the first waiter. A large packet waits until there is room for a
+ * sizeable burst. Otherwise the window would fragment into small bursts, each with its own system
+ * calls and ACK.
  */
 static bool admits(struct remote_host *host, const struct waiter *waiter)
 {
@@ -55,7 +59,10 @@ uint32_t remote_host_acquire(struct remote_host *host, struct wait_queue *wait_q
         remote_host_wake_next(host);
         return 0;
     }
-    /* With two bursts out, one end works while the other does. */
+    /*
+     * Grant at most half of the window. With two bursts in flight, both hosts work at the same
+     * time.
+     */
     uint32_t room = window - min_u64(window, host->in_flight_bytes);
     return max_u64(min_u64(room, min_u64(window / 2, LARGEST_BURST_BYTES)), cost_bytes);
 }

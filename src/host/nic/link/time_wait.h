@@ -1,7 +1,7 @@
 /*
  * TIME-WAIT for RC. When a QP fails or is destroyed, its final ACK or NAK may be lost. The peer
- * then retransmits to a QP that no longer answers, and a request that was executed would time out.
- * So for a short while the link repeats that final answer.
+ * then retransmits to a QP that no longer responds, and a request that was executed would time out.
+ * So for a short while the link repeats that final response.
  *
  * Only the engine's thread calls these functions.
  */
@@ -29,5 +29,5 @@ void time_wait_enter(struct link *link, uint32_t qp_number, const struct address
                      const struct packet *response);
 void time_wait_cancel(struct link *link, uint32_t qp_number);
 
-/* Repeats the final answer, if an entry matches a packet that no QP has taken. */
+/* Repeats the final response, if an entry matches a packet that no QP has accepted. */
 void time_wait_respond(struct link *link, const struct parsed_packet *parsed);

@@ -7,10 +7,17 @@
 #include "host/nic/link/link.h"
 #include "host/nic/overlay/vport.h"
 
+/*
+ * Attaches a vport to its account's endpoint of that name. Returns 0, or a negative errno with the
+ * cause.
+ */
 int tunnel_attach_vport(struct vport *vport, struct overlay *overlay, const char *endpoint,
                         struct reason *reason);
 
-/* Returns the link that leads to an address of the vport's network, and fills in `av`; or NULL. */
+/*
+ * Returns the link that leads to an address in the vport's network, and fills in `av`. Returns NULL
+ * if there is no route.
+ */
 const struct link *tunnel_route(const struct vport *vport, struct overlay *overlay,
                                 const void *address, uint8_t traffic_class,
                                 struct address_vector *av);

@@ -3,7 +3,10 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-/* Between challenges that authentic packets call for. It is shorter than any timeout of a QP. */
+/*
+ * The least time between challenges that are triggered by authentic packets of an unconfirmed
+ * incarnation. It is short, so that the tunnel is up before a QP runs out of retries.
+ */
 #define SHORTEST_CHALLENGE_GAP_NS (2 * MILLISECOND)
 #define RETRY_GAP_NS SECOND
 #define TRIES 3
@@ -16,7 +19,10 @@ static bool is_set(const struct vxlan_nonce *nonce)
     return memcmp(nonce, &(struct vxlan_nonce){0}, sizeof(*nonce)) != 0;
 }
 
-/* From the socket that sends nothing else, so that dead hosts hold up no other packet. */
+/*
+ * Sends from the link's VXLAN socket, which sends nothing else, so that challenges to dead hosts
+ * delay no other packet.
+ */
 static void send_challenge(struct link *link, struct tunnel_peer *peer,
                            const struct vxlan_challenge *message)
 {
@@ -94,8 +100,9 @@ static void set_state(struct tunnel_peer *peer, enum tunnel_state state)
 }
 
 /*
- * The challenge tells a forgery from a fault of the peer's daemon: a daemon with our secret answers
- * and so clears the state, and a daemon with another secret learns of the mismatch too.
+ * Counts a packet that failed authentication, and challenges its apparent sender. The challenge
+ * distinguishes a forgery from a misconfigured peer. A daemon with the same secret answers, which
+ * clears the state. A daemon with another secret learns of the mismatch too.
  */
 static void reject_packet(struct link *link, struct tunnel_peer *peer,
                           const struct parsed_packet *parsed)
@@ -118,7 +125,7 @@ static bool is_current(const struct tunnel_peer *peer, const struct incarnation 
            memcmp(&peer->receiving_key.incarnation, incarnation, sizeof(*incarnation)) == 0;
 }
 
-/* Finds the key that the trailer names, and returns whether the tag is right under that key. */
+/* Finds the key that the trailer names, and returns whether the tag is valid under that key. */
 static bool verify(struct keyring *keyring, const struct tunnel_peer *peer, const uint8_t *bytes,
                    uint32_t size, const struct tunnel_trailer *trailer, struct tunnel_key *key)
 {
@@ -132,7 +139,10 @@ static bool verify(struct keyring *keyring, const struct tunnel_peer *peer, cons
     return tunnel_mac_verify(&keyring->verifier, key, bytes, size, trailer);
 }
 
-/* An answer was signed after the challenge was drawn, and so was every later packet. */
+/*
+ * Confirms the incarnation if `answer` matches the outstanding challenge. The answer was signed
+ * after the challenge was chosen, so the answer and every later sequence number are fresh.
+ */
 static void check_answer(struct tunnel_peer *peer, const struct vxlan_nonce *answer,
                          const struct tunnel_key *key, uint64_t sequence)
 {
@@ -148,8 +158,9 @@ static void check_answer(struct tunnel_peer *peer, const struct vxlan_nonce *ans
 }
 
 /*
- * The peer has restarted, or this daemon has, or the packet is a replay from before either. A
- * challenge that the packet brings is answered even so, or two new daemons would never meet.
+ * Handles an authentic packet of an unconfirmed incarnation. Either daemon may have restarted, or
+ * the packet may be an old replay. A challenge in the packet is still answered, or two newly
+ * started daemons would never confirm each other.
  */
 static void handle_unconfirmed(struct link *link, struct tunnel_peer *peer,
                                const struct vxlan_nonce *question)

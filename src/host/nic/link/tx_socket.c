@@ -2,9 +2,10 @@
 
 #include "host/nic/port/job.h"
 
-/* It fits the socket buffer that any user is granted. */
+/* This fits the socket buffer that an unprivileged user gets. */
 #define MOST_UNSENT_BYTES (192 * KIB)
 #define SHORTEST_WAIT_NS MICROSECOND
+/* Bytes that have not drained for this long no longer count against the window. */
 #define STUCK_NS (20 * MILLISECOND)
 
 int tx_socket_open(struct tx_socket *tx_socket, const struct udp_address *address)
@@ -40,6 +41,7 @@ uint64_t tx_socket_acquire(struct tx_socket *tx_socket, struct waiter *waiter,
         tx_socket->unsent_bytes + waiter->cost_bytes <= congestion->window_bytes)
         return now_ns;
 
+    /* The window seems full. Wait until the kernel has drained half of the window. */
     outbox_flush(outbox);
     read_unsent(tx_socket, now_ns);
     if (!tx_socket->full_ns) {
@@ -50,7 +52,7 @@ uint64_t tx_socket_acquire(struct tx_socket *tx_socket, struct waiter *waiter,
     uint64_t waited_ns = now_ns - tx_socket->full_ns;
     if (tx_socket->unsent_bytes > congestion->window_bytes / 2)
         return now_ns + clamp_u64(waited_ns / 32, SHORTEST_WAIT_NS, MILLISECOND);
-    /* The time that all of it would have taken to drain. */
+    /* Extrapolate to the time that all of the bytes would have taken to drain. */
     if (tx_socket->full_bytes > tx_socket->unsent_bytes)
         waited_ns =
             waited_ns * tx_socket->full_bytes / (tx_socket->full_bytes - tx_socket->unsent_bytes);

@@ -16,7 +16,7 @@
 #define BUFFER_BYTES (4 * MIB)
 #define CONTROL_BYTES (3 * CMSG_SPACE(sizeof(int)))
 
-/* What each family calls the same things. */
+/* The names of the same socket options in IPv4 and in IPv6. */
 static const struct ip_family {
     int domain, level;
     int discover_mtu, traffic_class, hop_limit, receive_traffic_class, receive_hop_limit;
@@ -24,7 +24,7 @@ static const struct ip_family {
   ipv6 = {AF_INET6,      IPPROTO_IPV6,    IPV6_MTU_DISCOVER, IPV6_TCLASS,
           IPV6_HOPLIMIT, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT};
 
-/* What one message points to. */
+/* The storage that one `struct mmsghdr` points to. */
 struct message_parts {
     union socket_address address;
     struct iovec bytes;
@@ -60,7 +60,10 @@ static int set_options(const struct udp_socket *udp)
     const struct ip_family *family = family_of(udp);
     bool listens = udp->address.port;
 
-    /* RoCE is never fragmented. On an unconnected socket this also fixes the identification. */
+    /*
+     * RoCE packets are never fragmented. On an unconnected socket, forbidding fragmentation also
+     * makes the IPv4 identification predictable, which the ICRC needs.
+     */
     return set_option(udp, family->level, family->discover_mtu, IP_PMTUDISC_DO) ||
            set_option(udp, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES) ||
            set_option(udp, SOL_SOCKET, SO_RCVBUF, 0) ||

@@ -4,14 +4,19 @@
 
 #include "host/nic/memory/kernel_copy.h"
 
-/* A kernel copy of less than this is mostly the cost of the call. A tenant can batch such copies.
+/*
+ * The cost of a kernel copy of less than this is mostly the system call. A tenant can batch such
+ * copies, so staging may be quicker.
  */
 #define SMALL_COPY_BYTES (8 * KIB)
 #define SMALL_KERNEL_COPIES_PER_TURN 4
-/* Between two unmapped regions, the tenant makes the second copy of so much, beside the engine. */
+/*
+ * Between two unmapped regions, a copy of at least this size is pipelined: the engine reads the
+ * source while the destination's tenant writes the previous piece.
+ */
 #define PIPELINED_BYTES (32 * KIB)
 
-/* A lone small copy is not worth waking the tenant for, but a run of them is. */
+/* A single small copy is not worth waking the tenant for, but a series of small copies is. */
 static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *span)
 {
     const struct staging *staging = &span->space->staging;
@@ -23,7 +28,10 @@ static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *
              atomic_load_explicit(&span->space->page->copier_asleep, memory_order_relaxed)));
 }
 
-/* A kernel copy cannot be interrupted, so beside a tenant that needs low latency it is short. */
+/*
+ * A kernel copy cannot be interrupted, so keep it short while a latency-sensitive tenant is
+ * present.
+ */
 static uint32_t kernel_piece_size(const struct dma_queue *dma, uint32_t size)
 {
     return min_u64(size, port_has_sensitive_third_tenant(dma->owner->tenant, dma->peer)
@@ -38,7 +46,10 @@ static bool writes_by_kernel(const struct dma_queue *dma, const struct span *to,
            prefers_kernel_copy(dma, to);
 }
 
-/* A staged copy cannot be interrupted, since its size is settled first. */
+/*
+ * The copy into the bounce buffer cannot be interrupted, because the request's size is fixed first.
+ * So limit the request to one piece.
+ */
 static struct bounce_request *start_write(struct dma_queue *dma, const struct span *to,
                                           uint32_t tag)
 {
@@ -167,7 +178,9 @@ uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uin
     if (from->direct)
         return from->size;
 
-    /* A kernel copy takes the engine's own time, so nothing is gained by making it early. */
+    /*
+     * A kernel copy takes the engine's own time, so nothing is gained by making it ahead of need.
+     */
     bool is_first = list_is_empty(&dma->fetches);
     bool by_kernel = prefers_kernel_copy(dma, from);
     struct span piece = *from;
@@ -195,7 +208,10 @@ bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum c
 
     if (!request)
         return false;
-    /* With no write to wait for, the stream is never made to let go of this fetch. */
+    /*
+     * An atomic must not be applied twice. A queue that waits for no write is never made to drop
+     * its fetches, so leave any list of waiters.
+     */
     list_remove(&dma->waiter_link);
     memcpy(staging_bytes(request), operands, sizeof(*operands));
     staging_post(request, word, kind, NO_HANDLE);
@@ -226,7 +242,10 @@ const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag)
 {
     if (dma_is_fetching(dma, from, tag))
         return dma_fetched(dma, &from->size);
-    /* Unless room is short, a session has just moved or dropped the region: look at it again. */
+    /*
+     * If the queue is not waiting for room, a session thread has just moved or deregistered the
+     * region. Run the job again, to repeat the lookup.
+     */
     if (!list_is_linked(&dma->waiter_link))
         job_wake(dma->job);
     return NULL;

@@ -5,7 +5,9 @@
 
 #include "host/nic/memory/mr.h"
 
-/* What a call costs beyond a memcpy() of its bytes. Most of that is looking up and pinning pages.
+/*
+ * The work of a kernel copy, beyond a memcpy() of its bytes. Most of it is finding and pinning
+ * pages.
  */
 #define WORK_PER_CALL (64 * KIB)
 #define WORK_PER_BYTE 2
@@ -14,8 +16,9 @@ static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
                            const struct iovec *engine_iov, size_t count, struct iovec tenant_iov)
 {
     /*
-     * The process may have called exec, and its socket may not have told us yet. The probe's
-     * address is then no longer mapped, and the call stops there.
+     * The process may have called exec before the daemon has seen its socket close. Each call
+     * therefore starts with a probe byte in the context page. After an exec the probe is unmapped,
+     * and the call stops there.
      */
     struct iovec remote[] = {{(void *)copier->probe_address, 1}, tenant_iov};
 
@@ -23,7 +26,10 @@ static ssize_t call_kernel(const struct kernel_copier *copier, bool writes,
                                                            ARRAY_SIZE(remote), 0);
 }
 
-/* The kernel gives back our own random number only if the pid and the address are right. */
+/*
+ * Writes a random cookie to the shared page and reads it back through the kernel, which succeeds
+ * only if the pid and the address are right.
+ */
 static enum staging_cause try_access(struct memory_space *space, uint64_t page_address)
 {
     uint64_t cookie = (uint64_t)arc4random() << 32 | arc4random(), echo = ~cookie;
@@ -54,7 +60,10 @@ bool kernel_copy_is_allowed(const struct span *span)
            !(interlock->staged_only[handle / 64] >> handle % 64 & 1);
 }
 
-/* The pieces of one call are copied in order, but only x86 makes them visible in order. */
+/*
+ * The kernel copies the iovecs of one call in order, but only x86 makes the stores visible in that
+ * order. Elsewhere the last byte of a WRITE takes a second call.
+ */
 static bool transfer(const struct span *span, bool writes, uint8_t *bytes, bool ends_write)
 {
     struct kernel_copier *copier = &span->space->kernel_copier;

@@ -6,8 +6,9 @@
 #include "abi/queues.h"
 
 /*
- * Costs, in bytes of a staged or kernel copy. Pages are moved once the copies that this would have
- * saved cost as much as the move, so the total is at most twice the best that was possible.
+ * Costs, in bytes of a staged copy or kernel copy. To map a region, the tenant must move its pages
+ * to a shared file. The tenant is asked to do so once the copies have cost as much as the move
+ * would, so the total cost is at most twice the optimum.
  */
 #define COST_PER_ACCESS (8 * KIB)
 #define MOVE_COST_PER_BYTE 16
@@ -27,7 +28,7 @@ struct mr *mr_find(const struct memory_space *space, uint32_t key)
     return mr;
 }
 
-/* All 32 bits are random, so that a key tells a peer nothing of any other. */
+/* All 32 bits are random, so that a peer cannot guess one key from another. */
 static uint32_t make_key(const struct memory_space *space)
 {
     uint32_t key;
@@ -96,7 +97,10 @@ void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause 
     mr_count_bytes(mr, 1);
 }
 
-/* A region is reported again each time that its cost doubles, since an obstacle may have gone. */
+/*
+ * A region is reported again each time its cost doubles, because whatever prevented the move may
+ * have gone.
+ */
 void mr_note_unmapped_access(struct mr *region, uint32_t size)
 {
     struct memory_space *space = region->pd->space;

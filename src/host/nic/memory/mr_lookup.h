@@ -33,7 +33,7 @@ static inline uint8_t *mr_translation_find(const struct mr_translation *translat
 struct mr_lookup {
     struct mr_translation translation;
     const struct pd *pd;
-    const uint64_t *epoch; /* The engine's. */
+    const uint64_t *epoch; /* Points to the engine's epoch. */
     uint32_t qp_number;    /* Zero for an SRQ. */
 };
 
@@ -81,7 +81,7 @@ static inline bool mr_lookup_resolve_list(struct mr_lookup *lookup, const struct
     return mr_lookup_resolve(lookup, sges, offset, access, span);
 }
 
-/* Copies a scatter list out of a ring, and returns its size. */
+/* Copies a scatter list out of a tenant's ring, and returns the list's total length. */
 static inline uint64_t mr_lookup_load_sges(struct ibv_sge *sges, const struct ibv_sge *shared,
                                            uint32_t count)
 {

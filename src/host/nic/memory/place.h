@@ -1,7 +1,7 @@
 /*
- * Storing into a tenant's memory in the order that programs rely on. Each function returns how much
- * it placed, which is less than `size` only if that is more than a piece and the turn was cut
- * short.
+ * Stores into a tenant's mapped memory, in the order that programs rely on. Each function returns
+ * the bytes stored, which are fewer than `size` only if the turn was interrupted between pieces.
+ * Only the engine's thread calls these functions.
  */
 #pragma once
 
@@ -18,7 +18,10 @@ static inline uint32_t place_bytes(struct turn *turn, uint8_t *to, const uint8_t
     return turn_copy(turn, to, data, size);
 }
 
-/* A program may be spinning on a WRITE's last byte, or on its last word if that is aligned. */
+/*
+ * A program may be spinning on a WRITE's last byte, or on its last word if that is aligned. So
+ * store that byte or word last, with release order.
+ */
 static inline uint32_t place_end_of_write(struct turn *turn, uint8_t *to, const uint8_t *data,
                                           uint32_t size)
 {

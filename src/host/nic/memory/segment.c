@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* One mapping of the daemon's. */
+/* One mapping in the daemon, which several segments may share. */
 struct file_view {
     struct list link;
     uint8_t *base;
@@ -25,13 +25,17 @@ struct file_view {
     uint32_t users;
 };
 
-/* No thread touches a tenant's memory, or waits for a tenant, while it holds this. */
+/*
+ * Protects `views` and each view's `users`. No thread touches a tenant's memory, or waits for a
+ * tenant, while it holds this lock. So the SIGBUS handler can take the lock.
+ */
 static pthread_mutex_t views_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list views = {&views, &views};
 
 /*
- * An operator's program may truncate a file that we have mapped. A NIC would keep the pages that it
- * has pinned, where nobody sees them. Here the engine gets a page of zeros of its own instead.
+ * Handles SIGBUS. An operator's program may truncate a file that the daemon has mapped. A real NIC
+ * would go on using its pinned pages, which the program can no longer see. To the same effect, map
+ * a private page of zeros over the lost page.
  */
 static void replace_truncated_page(int number, siginfo_t *info, void *unused)
 {
@@ -54,7 +58,10 @@ static void replace_truncated_page(int number, siginfo_t *info, void *unused)
     }
 }
 
-/* Seals are asked for first: other calls could wait on a file system that the tenant serves. */
+/*
+ * Ask for the seals first, because the other calls could block on a file system that the tenant
+ * serves.
+ */
 static bool is_plain_memfd(int fd)
 {
     struct statfs system;
@@ -71,7 +78,9 @@ static bool seal(int fd)
                  F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) == 0;
 }
 
-/* The tenant fills the pages, so that they count against its memory and not ours. */
+/*
+ * The tenant must allocate the pages, so that they are charged to the tenant and not to the daemon.
+ */
 static bool is_filled(int fd, const struct file_view *view)
 {
     struct stat status;
@@ -81,7 +90,10 @@ static bool is_filled(int fd, const struct file_view *view)
                (off_t)(view->file_offset + view->size);
 }
 
-/* Only a file in memory will do: writing to any other could make the engine wait for a disk. */
+/*
+ * Accepts only a file in memory, because writing to any other file could make the engine wait for a
+ * disk.
+ */
 static int reopen_unsealed(int fd, struct file_view *view)
 {
     struct statfs system;
@@ -107,14 +119,17 @@ static int map_view(int fd, struct file_view *view)
     if (view->base == MAP_FAILED)
         return -errno;
 
-    /* Populating for reading is quicker, and a file in memory is mapped writable all the same. */
+    /* Populating for reading is quicker, and still maps an unsealed file in memory as writable. */
     bool is_sealed = !view->page_size;
     if ((is_sealed && !(seal(fd) && is_filled(fd, view))) ||
         madvise(view->base, view->size, is_sealed ? MADV_POPULATE_WRITE : MADV_POPULATE_READ)) {
         munmap(view->base, view->size);
         return -EINVAL;
     }
-    /* Neither is needed: one keeps tenants' data out of our core dumps, the other out of swap. */
+    /*
+     * Both calls may fail harmlessly. They keep tenants' data out of the daemon's core dumps and
+     * out of swap.
+     */
     madvise(view->base, view->size, MADV_DONTDUMP);
     if (is_sealed)
         mlock(view->base, view->size);

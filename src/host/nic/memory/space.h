@@ -10,10 +10,11 @@
 struct mr;
 
 struct kernel_copier {
-    _Atomic enum staging_cause cause; /* STAGING_NONE while kernel copies are made. */
+    /* Why kernel copies are not allowed, or STAGING_NONE if they are. */
+    _Atomic enum staging_cause cause;
     pid_t pid;
-    uint64_t probe_address; /* In the tenant: see struct kernel_copy_interlock. */
-    uint32_t sequence;
+    uint64_t probe_address; /* An address in the tenant. See `struct kernel_copy_interlock`. */
+    uint32_t sequence;      /* The daemon's own copy of the interlock's sequence number. */
 };
 
 struct memory_space {

@@ -10,10 +10,10 @@
 
 #define REQUESTS_PER_PUBLISH 32
 
-/* What follows when a tenant owes a copy for so long, and makes none. */
-#define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped polling. */
-#define RELEASE_NS (2 * MILLISECOND)      /* Streams let go of other tenants' bounce buffers. */
-#define TIMEOUT_NS (5 * SECOND)           /* Other contexts' streams fail. */
+/* What happens when a tenant has requests outstanding and makes no progress for this long. */
+#define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped, so wake its copier thread. */
+#define RELEASE_NS (2 * MILLISECOND)      /* Blocked writers free their fetches. */
+#define TIMEOUT_NS (5 * SECOND)           /* Other contexts' accesses fail. */
 #define LONGEST_STALL_CHECK_NS (200 * MILLISECOND)
 
 static uint32_t block_of(const struct bounce_request *request)
@@ -51,7 +51,10 @@ static void flip_blocks(struct bounce_pool *pool, uint32_t first, uint32_t count
     pool->taken[first / 64] ^= ((UINT64_C(1) << count) - 1) << first % 64;
 }
 
-/* Takes the lowest run of free blocks, which is the likeliest to be in a cache. -1: none. */
+/*
+ * Takes the lowest run of free blocks, which is the most likely to be cached. Returns the first
+ * block, or -1.
+ */
 static int take_blocks(struct bounce_pool *pool, uint32_t count)
 {
     for (uint32_t word = 0; word < ARRAY_SIZE(pool->taken); word++) {
@@ -69,7 +72,10 @@ static int take_blocks(struct bounce_pool *pool, uint32_t count)
     return -1;
 }
 
-/* The stream keeps `awaited`, which lets it pass those who still wait. */
+/*
+ * The DMA queue keeps its `awaited_pool`, which lets it allocate ahead of the queues that still
+ * wait.
+ */
 static void wake_next_waiter(struct bounce_pool *pool)
 {
     if (list_is_empty(&pool->waiters))
@@ -90,7 +96,10 @@ void staging_free(struct bounce_request *request)
     wake_next_waiter(pool);
 }
 
-/* The tenant may still be using the blocks of a copy that is not done. */
+/*
+ * The tenant may still be using the blocks of an unfinished request, so those are freed when the
+ * request is reaped.
+ */
 static void detach(struct bounce_request *request)
 {
     list_remove(&request->link);
@@ -108,7 +117,7 @@ static void arm_stall_timer(struct staging *staging)
         timer_set(&engine->timers, &staging->stall_timer, deadline_ns);
 }
 
-/* Streams get room in the order in which they first found none. */
+/* DMA queues get room in the order in which they began to wait. */
 static struct bounce_request *take_request(struct dma_queue *dma, struct staging *staging,
                                            int pool_index, uint32_t size, bool needed)
 {
@@ -138,7 +147,7 @@ void staging_wake_copier(struct staging *staging)
 {
     struct memory_space *space = staging->space;
 
-    /* Pairs with the copier's last look for work, after it has set the flag. */
+    /* Pairs with the copier's last check for work, which follows its setting of `copier_asleep`. */
     atomic_thread_fence(memory_order_seq_cst);
     if (atomic_load_explicit(&space->page->copier_asleep, memory_order_relaxed) &&
         atomic_exchange(&space->page->copier_asleep, 0)) {
@@ -162,7 +171,10 @@ void staging_publish(struct engine *engine)
         staging_wake_copier(staging);
 }
 
-/* The tenant hears of short copies in batches, so that it makes many with one system call. */
+/*
+ * Short requests are published in batches, so that the tenant can execute many with one system
+ * call.
+ */
 static void post(struct bounce_request *request, enum copy_kind kind, uint32_t qp_handle)
 {
     struct staging *staging = request->staging;
@@ -205,7 +217,10 @@ struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span
             dma->waiting_tag = tag;
         return NULL;
     }
-    /* Short copies that all began their blocks would compete for one set of the cache. */
+    /*
+     * Stagger short copies. If each started at its block's first byte, all would compete for one
+     * cache set.
+     */
     if (span->size <= SHORT_COPY_BYTES)
         skew = (request - staging->requests) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
     *request = (struct bounce_request){.dma = dma,
@@ -314,6 +329,7 @@ void staging_reap(struct staging *staging)
     struct context_page *page = staging->space->page;
     uint32_t done = atomic_load_explicit(&page->copies_done, memory_order_acquire);
 
+    /* Ignore a count that lies outside the outstanding requests. */
     if (done == staging->reaped || done - staging->reaped > staging->posted - staging->reaped)
         return;
     for (; staging->reaped != done; staging->reaped++) {
@@ -346,7 +362,10 @@ static void fail_other_contexts(struct staging *staging)
     }
 }
 
-/* Streams that cannot write here must not sit on bytes that they fetched from someone else. */
+/*
+ * A DMA queue that cannot write to this tenant must not keep holding bounce blocks that it has
+ * fetched from another tenant.
+ */
 static void release_blocked_writers(struct staging *staging)
 {
     for (uint32_t block = 0; block < POOL_BLOCKS; block++) {
@@ -367,14 +386,17 @@ static void check_for_stall(struct timer *stall_timer)
     uint64_t stalled_ns = is_pending ? engine->now_ns - staging->progress_ns : 0;
     bool has_waiters = false;
 
-    /* A poller on the engine's core has had no chance yet. */
+    /* A poller on the engine's core has not had a chance to run yet, so give it longer. */
     if (stalled_ns >= (engine->idling.poller_has_work ? RELEASE_NS : WAKE_COPIER_NS))
         staging_wake_copier(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
     if (staging_has_timed_out(staging))
         fail_other_contexts(staging);
-    /* A waiter that was called may never have come, and then no copy's end will call the next. */
+    /*
+     * A waiter that was woken may never have allocated. With no request outstanding, nothing else
+     * would wake the next waiter.
+     */
     for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
         if (!is_pending)
             wake_next_waiter(&staging->pools[i]);

@@ -1,8 +1,23 @@
 /*
- * How the engine reaches memory that it has not mapped. Where a kernel copy is not possible or not
- * the quicker way, it asks the tenant to copy between that memory and a bounce buffer, and does not
- * wait. Like a NIC's DMA, writes are posted and reads are
- * fetched ahead. Everything here runs on the engine's thread, apart from opening and closing.
+ * The staged path, by which the engine reaches memory that it has not mapped. The engine asks the
+ * tenant's library to copy between that memory and a bounce buffer in the shared context page, and
+ * does not wait. dma.h chooses when to use this path, and explains the ordering. A bounce request
+ * goes through these steps:
+ *
+ *   1. staging_allocate() takes blocks of the bounce buffer, and appends the request to a DMA
+ *      queue. For a write, the caller then fills the blocks.
+ *   2. staging_post() puts the request in the page's ring. Short requests are published in batches.
+ *   3. The library executes the requests in order, in a polling thread or in its copier thread. It
+ *      then advances its count of finished requests and rings a doorbell.
+ *   4. staging_reap() wakes each request's job. A write is freed then, and a fetch is freed once
+ *      its bytes have been used.
+ *
+ * The engine keeps its own copy of each request, and trusts nothing that the library writes. A
+ * tenant may also stop executing requests, and must not block other tenants by doing so. A timer
+ * therefore escalates: it wakes the copier thread, then drops the fetches that are held for writes
+ * to the stalled tenant, and finally fails other contexts' accesses.
+ *
+ * A session thread opens and closes the state. Only the engine's thread calls the other functions.
  */
 #pragma once
 
@@ -12,11 +27,11 @@
 struct memory_space;
 struct mr;
 
-/* Bytes of one tenant's memory that are all reached in the same way. */
+/* A range of one tenant's memory that is either all mapped or all unmapped. */
 struct span {
-    uint8_t *direct; /* NULL if the engine has not mapped them. */
+    uint8_t *direct; /* The daemon's address of the bytes, or NULL if they are unmapped. */
     uint32_t size;
-    /* Only if it has not. */
+    /* The members below are valid only if `direct` is NULL. */
     struct memory_space *space;
     struct mr *region;
     uint64_t address; /* In the tenant. */
@@ -24,40 +39,51 @@ struct span {
 
 enum dma_error {
     DMA_ERROR_NONE,
-    DMA_ERROR_LOCAL,   /* The stream's owner could not make a copy. */
-    DMA_ERROR_REMOTE,  /* Another context could not. */
-    DMA_ERROR_TIMEOUT, /* Another context has closed, or has long made no copy. */
+    DMA_ERROR_LOCAL,   /* The context that owns the DMA queue failed to access its memory. */
+    DMA_ERROR_REMOTE,  /* Another context failed to access its memory. */
+    DMA_ERROR_TIMEOUT, /* Another context has closed, or has stopped executing bounce requests. */
 };
 
-/* The ordered memory accesses of one QP's requests, in whichever contexts they fall. */
+/*
+ * The outstanding bounce requests of one requester or responder, in order. On loopback they may be
+ * in the peer's context as well as in the QP's own.
+ */
 struct dma_queue {
-    struct job *job; /* Woken when a copy is done, when there is room, and on a fault. */
+    /* Woken when a request finishes or fails, and when the bounce buffer has room. */
+    struct job *job;
     struct memory_space *owner;
-    const struct port_tenant *peer; /* On this host, or NULL. It is only compared. */
+    /* The peer's tenant if it is on this host, or NULL. Only compared, and never dereferenced. */
+    const struct port_tenant *peer;
     struct turn *turn;
-    struct list writes;  /* Not yet done, oldest first. */
-    struct list fetches; /* Not yet used up, oldest first. */
-    struct list waiter_link;
-    const struct bounce_pool *awaited_pool; /* The pool that it waits for, or has been called by. */
-    uint32_t waiting_tag;
-    bool must_fetch; /* A kernel copy of the current source has failed. */
+    struct list writes;      /* Writes that have not landed, oldest first. */
+    struct list fetches;     /* Fetches whose bytes have not all been used, oldest first. */
+    struct list waiter_link; /* In a pool's `waiters`. */
+    /* The pool that the queue waits for, or that has woken the queue. */
+    const struct bounce_pool *awaited_pool;
+    uint32_t waiting_tag; /* The tag of the access that found no room. */
+    /* A kernel copy of the current source has failed, so dma_pull() must not be used. */
+    bool must_fetch;
     enum dma_error error;
-    uint32_t error_tag; /* Of the earliest access that failed. */
+    uint32_t error_tag; /* The tag of the earliest access that failed. */
 };
 
-/* A request to the tenant. It is named by its first block of the bounce buffer. */
+/* The engine's record of a request to the tenant, indexed by the request's first bounce block. */
 struct bounce_request {
     struct list link;
-    struct dma_queue *dma; /* NULL once the stream has given it up. */
+    struct dma_queue *dma; /* NULL if no DMA queue waits for the request. */
     struct staging *staging;
     uint64_t address;
     uint32_t size;
     uint32_t mr_handle;
-    uint32_t used; /* Of a fetch. */
-    uint32_t tag;  /* Which of the stream's requests it serves. */
-    uint16_t skew; /* Into its block: aligned as in the tenant, the kernel copies at full speed. */
-    uint8_t
-        write_count; /* How many WRITEs it holds, if it is a list. They have consecutive tags. */
+    uint32_t used; /* The bytes of a fetch that have been consumed. */
+    uint32_t tag;  /* Identifies the work request that this access belongs to. */
+    /*
+     * The data's offset in the first block. A long copy is aligned as in the tenant's memory, which
+     * lets the kernel copy at full speed.
+     */
+    uint16_t skew;
+    /* For a list of WRITEs, how many it holds. The WRITEs have consecutive tags. */
+    uint8_t write_count;
     bool is_done;
 };
 
@@ -68,19 +94,24 @@ enum {
     POOL_FETCHES,
 };
 
-/* Writes and fetches have a half each, so that fetched bytes can always be written somewhere. */
+/*
+ * Writes and fetches each have half of the bounce buffer. Otherwise fetches could fill the buffer,
+ * and leave no room to write the fetched bytes.
+ */
 struct bounce_pool {
-    uint64_t taken[POOL_BLOCKS / 64];
-    struct list waiters;
+    uint64_t taken[POOL_BLOCKS / 64]; /* A bit for each block. */
+    struct list waiters;              /* DMA queues that wait for room, in FIFO order. */
 };
 
 struct staging {
     struct memory_space *space;
-    uint32_t posted, reaped; /* Tickets. */
-    uint64_t progress_ns;    /* Since when the tenant has owed a copy and made none. */
+    /* Free-running counts of the requests that have been posted, and seen to finish. */
+    uint32_t posted, reaped;
+    uint64_t progress_ns; /* While requests are outstanding, when the tenant last made progress. */
     struct timer stall_timer;
-    int copier_fd;
+    int copier_fd; /* A socket that wakes the tenant's copier thread. */
     struct bounce_pool pools[2];
+    /* The first block of the request in each slot of the ring. */
     uint16_t block_by_sequence[BOUNCE_BLOCKS];
     struct bounce_request requests[BOUNCE_BLOCKS];
 };
@@ -90,27 +121,37 @@ int staging_open(struct staging *staging, struct memory_space *space,
                  struct descriptors *for_tenant);
 void staging_close(struct staging *staging);
 
-/* Tells a tenant of the copies that have been kept back for a batch. Call before the engine rests.
+/*
+ * Publishes the requests that have been held back to form a batch. Call this before the engine
+ * idles, and before writing a CQE that depends on them.
  */
 void staging_publish(struct engine *engine);
 
 /* Wakes the tenant's copier thread, if it sleeps. */
 void staging_wake_copier(struct staging *staging);
 
-/* Takes note of the copies that the tenant has made. */
+/* Processes the requests that the tenant has finished. */
 void staging_reap(struct staging *staging);
 
-/* The context is closing: faults every stream that still depends on it. */
+/*
+ * For a context that is closing: fails every other context's DMA queue that depends on this
+ * context.
+ */
 void staging_abandon(struct staging *staging);
 
-/* Whether so many calls of staging_post_write() would find room. */
+/* Whether this many calls of staging_post_write() would find room. */
 bool staging_has_room(const struct staging *staging, uint32_t writes);
 
-/* Whether the tenant has owed a copy for so long that others should no longer wait for it. */
+/*
+ * Whether the tenant has made no progress for so long that other tenants should stop waiting for
+ * it.
+ */
 bool staging_has_timed_out(const struct staging *staging);
 
-/* Writes a staged span of at most one block. Nobody waits for it, and only its tenant hears of a
- * failure. */
+/*
+ * Writes an unmapped span of at most one block, outside any DMA queue. staging_has_room() must be
+ * true. Nothing waits for the write, and only the tenant that is written to learns of a failure.
+ */
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle);
 
 /*
@@ -136,11 +177,14 @@ struct write_list *staging_write_list(const struct bounce_request *request);
 
 void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space *owner);
 
-/* Gives up every access, and forgets any fault. Posted writes may still land. */
+/* Abandons every access, and clears any error. Writes that have been posted may still land. */
 void dma_queue_reset(struct dma_queue *dma);
 void dma_queue_drop_fetches(struct dma_queue *dma);
 
-/* The tag of the oldest entry of `stream->writes` or `stream->fetches`, which is not empty. */
+/*
+ * Returns the tag of the oldest request in a queue's `writes` or `fetches`, which must not be
+ * empty.
+ */
 static inline uint32_t dma_queue_oldest_tag(const struct list *requests)
 {
     return list_first(requests, struct bounce_request, link)->tag;

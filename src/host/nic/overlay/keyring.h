@@ -1,6 +1,10 @@
 /*
- * The daemons that this host has tunnels to, with their keys. Each table gets a new keyring, which
- * shares the peers that remain with the former keyring, so a change of intent loses no packet.
+ * The daemons that this host has tunnels to, with their keys and replay windows. Each table of
+ * virtual networks gets a new keyring. The new keyring shares the remaining peers with the old
+ * keyring, so a change of intent loses no packet.
+ *
+ * One thread at a time creates and frees keyrings. The engine's thread uses the keyring that is in
+ * force without a lock, and other threads hold the overlay's `keyring_lock` to sign.
  */
 #pragma once
 
@@ -11,7 +15,7 @@
 #include "host/nic/overlay/tunnel_mac.h"
 #include "roce/vxlan.h"
 
-/* What the latest packets from a peer's address have shown. */
+/* What the most recent packets from a peer's address have shown. */
 enum tunnel_state {
     TUNNEL_SILENT,
     TUNNEL_AUTHENTICATED,
@@ -21,17 +25,18 @@ enum tunnel_state {
 
 struct tunnel_peer {
     union ibv_gid address;
-    uint32_t refcount; /* That hold it. */
+    uint32_t refcount; /* The keyrings that hold the peer. */
     struct tunnel_key sending_key;
-    _Atomic uint64_t next_sequence;
-    _Atomic enum tunnel_state state; /* The engine writes it. */
+    _Atomic uint64_t next_sequence;  /* Any thread that signs takes a number. */
+    _Atomic enum tunnel_state state; /* Only the engine's thread writes this. */
+    /* Set by the engine when a packet fails authentication, and cleared by the reporter. */
     _Atomic bool has_unreported_failure;
 
-    /* The rest is the engine's. */
+    /* Only the engine's thread uses the members below. */
     bool is_confirmed; /* The incarnation of `receiving_key` has answered a challenge. */
     struct tunnel_key receiving_key;
-    struct vxlan_nonce challenge; /* Zero: none is out. */
-    uint32_t tries_left;
+    struct vxlan_nonce challenge; /* The challenge that awaits an answer, or zero. */
+    uint32_t tries_left;          /* How many more times the timer sends a challenge. */
     uint64_t challenged_ns;
     struct replay_window window;
 };
@@ -41,9 +46,9 @@ struct keyring {
     union ibv_gid host;
     uint16_t port;
     uint32_t peer_count;
-    struct tunnel_peer **peers; /* By address. */
+    struct tunnel_peer **peers; /* Sorted by address. */
 
-    /* The engine's, once the keyring is in force. */
+    /* Only the engine's thread uses these, once the keyring is in force. */
     EVP_MAC_CTX *kdf;
     struct tunnel_mac signer, verifier;
 
@@ -51,14 +56,14 @@ struct keyring {
 };
 
 /*
- * Makes the keyring of a table that has tunnels to daemons. The secret is that of `former`, or if
- * `former` is NULL is read as site_secret_load() reads `secret_path`. Returns 0, or a negative
- * errno with the cause. One thread at a time makes and frees keyrings.
+ * Creates the keyring for a table that has tunnels to daemons. The secret is taken from `old`. If
+ * `old` is NULL, site_secret_load() reads the secret from `secret_path`. Returns 0, or a negative
+ * errno with the cause.
  */
 int keyring_create(struct keyring **created, const struct net_table *table,
                    const struct keyring *old, const char *secret_path, struct reason *reason);
 
-/* Each of these two takes NULL for the keyring. */
+/* Both functions accept a NULL keyring. */
 void keyring_free(struct keyring *keyring);
 struct tunnel_peer *keyring_find(const struct keyring *keyring, const union ibv_gid *address);
 

@@ -1,7 +1,11 @@
 /*
- * The table in force, and what it means for each QP. The rules are run when a QP is connected or
- * the table changes, and once for each pair of addresses on UD. The data path reads only the
- * results.
+ * The table of virtual networks that is in force, and a cache of the table's results for pairs of
+ * addresses. The rules run when a QP is connected, when the table changes, and once for each pair
+ * of addresses on UD. The data path reads only the results.
+ *
+ * The table, the link and the keyring are replaced inside an engine_call(), while the caller holds
+ * both locks. So the engine's thread reads them without a lock, and other threads hold `lock` for
+ * reading. Only the engine's thread uses `flows` and `remote_members`.
  */
 #pragma once
 
@@ -15,43 +19,49 @@
 
 struct link;
 
-/* What the table says of datagrams from one address to another. */
+/* The cached result of the table for datagrams from one address to another. */
 struct flow_entry {
     uint32_t generation, network;
     union ibv_gid from, to;
-    const struct net_location *source, *destination; /* NULL if the network has none such. */
+    const struct net_location *source, *destination; /* NULL if the network has no such address. */
     bool is_allowed;
 };
 
 struct overlay {
     struct engine *engine;
-    pthread_rwlock_t lock; /* For others than the engine, which never takes it. */
+    pthread_rwlock_t lock;
     const struct net_table *table;
-    uint32_t generation;     /* Of the table. Never zero while there is one. */
-    struct link *link;       /* This host's, while it carries any network. */
-    struct keyring *keyring; /* NULL while it has no tunnel to a daemon, or cannot have one. */
-    /* Other threads than the engine hold this to sign. A change of `keyring` holds both locks. */
+    uint32_t generation; /* Counts the tables. Cached results of another generation are stale. */
+    /* The link at this host's address, or NULL if the host carries no network. */
+    struct link *link;
+    /* NULL if the host has no tunnel to a daemon, or if the keyring could not be created. */
+    struct keyring *keyring;
+    /* Threads other than the engine's hold this to sign a packet. */
     pthread_mutex_t keyring_lock;
-    struct timer challenge_timer; /* Sends the challenges that are due. */
-    struct flow_entry flows[OVERLAY_FLOWS];
+    struct timer challenge_timer;           /* Sends the challenges that are due. */
+    struct flow_entry flows[OVERLAY_FLOWS]; /* Direct-mapped. */
     struct remote_members remote_members;
 };
 
-/* The connection that rdma_cm has made for a QP. */
+/* The connection that rdma_cm has made for a QP. Rules can match on its port. */
 struct acl_service {
     union ibv_gid peer;
-    uint16_t port; /* The listener's. Zero: there is none. */
+    uint16_t port; /* The listener's port, or zero if rdma_cm has made no connection. */
     bool is_passive;
 };
 
-/* A QP's part. On a connected one, the sets of operations that it may not ask, or be asked. */
+/* What the rules of a virtual network mean for one QP. */
 struct qp_acl {
+    /* On a connected QP, the operations that it may not send, and may not receive. */
     uint8_t denied_out, denied_in;
     struct acl_service service;
-    struct flow_entry last_flow; /* On UD. */
+    struct flow_entry last_flow; /* On UD, the result for the last destination. */
 };
 
-/* For other threads than the engine's. The table is NULL if there is none. */
+/*
+ * Takes the read lock and returns the table, which may be NULL. The engine's thread must not call
+ * this.
+ */
 static inline const struct net_table *overlay_lock(struct overlay *overlay)
 {
     pthread_rwlock_rdlock(&overlay->lock);

@@ -11,7 +11,7 @@
 
 #define REMOTE_MEMBERS_SIZE 4096
 #define REMOTE_MEMBERS_REFRESH_NS (2 * SECOND)
-/* An announcement is an empty datagram to the group, for this QP, which RoCE does not have. */
+/* An announcement is an empty datagram to the group, addressed to QP 0, which RoCE does not use. */
 #define ANNOUNCEMENT_QPN 0
 
 struct remote_member {
@@ -21,16 +21,17 @@ struct remote_member {
 };
 
 struct remote_members {
-    uint32_t limit; /* No entry from this index on has been used. */
+    uint32_t limit; /* No entry from this index on has ever been used. */
     struct remote_member hosts[REMOTE_MEMBERS_SIZE];
 };
 
-/* For the engine's thread. If the table is full, the announcement is dropped. */
+/* Records an announcement. If the table is full, the announcement is dropped. */
 void remote_members_refresh(struct remote_members *remote_members, struct remote_member announced,
                             uint64_t now_ns);
 
 /*
- * Returns the group's first host from `*index` on and sets `*index` to its entry; or returns NULL.
+ * Returns the first host of the group at or after `*index`, and sets `*index` to that entry.
+ * Returns NULL if there is none.
  */
 const union ibv_gid *remote_members_next(const struct remote_members *remote_members,
                                          uint32_t network, const union ibv_gid *group,

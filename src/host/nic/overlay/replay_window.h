@@ -1,4 +1,7 @@
-/* Which of a sender's latest sequence numbers have been seen: a ring of bits, as in RFC 6479. */
+/*
+ * Records which of a sender's recent sequence numbers have been seen, in a ring of bits as in RFC
+ * 6479. Only the engine's thread uses a window.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -17,14 +20,14 @@ struct replay_window {
     uint64_t seen[REPLAY_WINDOW_WORDS];
 };
 
-/* Forgets everything, and from now on refuses any number below `first`. */
+/* Empties the window, and from then on rejects any number below `first`. */
 static inline void replay_window_start(struct replay_window *window, uint64_t first)
 {
     window->first = window->highest = first;
     memset(window->seen, 0, sizeof(window->seen));
 }
 
-/* Notes the number, and returns false if it has been seen or is too old to tell. */
+/* Records the number. Returns false if the number has been seen before, or is too old to tell. */
 static inline bool replay_window_admit(struct replay_window *window, uint64_t sequence)
 {
     uint64_t *word = &window->seen[sequence / 64 % REPLAY_WINDOW_WORDS];

@@ -27,7 +27,9 @@ EVP_MAC_CTX *tunnel_mac_create_kdf(const struct site_secret *secret)
     return NULL;
 }
 
-/* One CMAC over fields of fixed size. HKDF would allocate, and the engine may not. */
+/*
+ * The KDF is one CMAC over fields of fixed size. HKDF would allocate, which the engine must not do.
+ */
 bool tunnel_mac_derive_key(EVP_MAC_CTX *kdf, const struct tunnel_direction *direction,
                            struct tunnel_key *key)
 {
@@ -43,7 +45,7 @@ bool tunnel_mac_derive_key(EVP_MAC_CTX *kdf, const struct tunnel_direction *dire
            EVP_MAC_final(kdf, key->bytes, &size, sizeof(key->bytes));
 }
 
-/* OpenSSL's GCM calls this, with the tagger in place of a key schedule. */
+/* OpenSSL's GCM calls this, and passes the `struct tunnel_mac` in place of a key schedule. */
 static void encrypt_block(const unsigned char in[BLOCK_BYTES], unsigned char out[BLOCK_BYTES],
                           const void *schedule)
 {
@@ -77,8 +79,9 @@ void tunnel_mac_destroy(struct tunnel_mac *mac)
 }
 
 /*
- * Leaves the tag to be read or compared. The EVP interface to GCM gives the same tag, but looks up
- * its parameters by name for each packet, which took a tenth of a sending engine's time.
+ * Leaves the tag in the GCM context, for the caller to read or compare. The EVP interface to GCM
+ * gives the same tag, but looks up its parameters by name for each packet, which costs a tenth of a
+ * sending engine's time.
  */
 static bool compute_gmac(struct tunnel_mac *mac, const struct tunnel_key *key, const uint8_t *bytes,
                          uint32_t size, const struct tunnel_trailer *trailer)

@@ -1,6 +1,8 @@
 /*
- * The trailer that authenticates a VXLAN packet between two daemons. Its tag is AES-128-GMAC over
- * the whole UDP payload before the trailer. Every use of a tunnel's key is here.
+ * The trailer that authenticates a VXLAN packet between two daemons. The trailer's tag is
+ * AES-128-GMAC over the whole UDP payload before the trailer. Every use of a tunnel's key is in
+ * this module. The module has no locks: each KDF and each `struct tunnel_mac` serves one thread at
+ * a time.
  */
 #pragma once
 
@@ -14,20 +16,20 @@
 
 #define TUNNEL_TRAILER_BYTES 36
 
-/* A random number that a sender draws whenever its sequence numbers start again. */
+/* A random number that a sender chooses whenever its sequence numbers restart. */
 struct incarnation {
     uint8_t bytes[12];
 };
 
 struct tunnel_trailer {
     struct incarnation incarnation;
-    uint8_t sequence[8]; /* Big-endian. It is also the nonce. */
+    uint8_t sequence[8]; /* Big-endian. The sequence number is also the nonce. */
     uint8_t tag[16];
 };
 
 static_assert(sizeof(struct tunnel_trailer) == TUNNEL_TRAILER_BYTES, "it goes on the wire");
 
-/* What a key is good for: one direction between two hosts, and one incarnation of the sender. */
+/* The scope of one key: one direction between two hosts, and one incarnation of the sender. */
 struct tunnel_direction {
     union ibv_gid from, to;
     uint16_t port;
@@ -39,7 +41,10 @@ struct tunnel_key {
     uint8_t bytes[16];
 };
 
-/* For one thread at a time, and never moved. Using a key again is faster than changing keys. */
+/*
+ * A GMAC context. It points to itself, so it must not be moved. It caches the last key, so using a
+ * key again is faster than changing keys.
+ */
 struct tunnel_mac {
     EVP_CIPHER_CTX *aes;
     GCM128_CONTEXT *gcm;
@@ -47,14 +52,17 @@ struct tunnel_mac {
     bool has_key;
 };
 
-/* Each function returns NULL or false if OpenSSL fails. Only the two that make things allocate. */
+/*
+ * Each function returns NULL or false if OpenSSL fails. Only tunnel_mac_create_kdf() and
+ * tunnel_mac_init() allocate.
+ */
 
-/* A deriver serves one thread at a time. Free it with EVP_MAC_CTX_free(). */
+/* Returns the context from which keys are derived. Free it with EVP_MAC_CTX_free(). */
 EVP_MAC_CTX *tunnel_mac_create_kdf(const struct site_secret *secret);
 bool tunnel_mac_derive_key(EVP_MAC_CTX *kdf, const struct tunnel_direction *direction,
                            struct tunnel_key *key);
 
-/* Call tagger_destroy() whatever this returns. */
+/* Call tunnel_mac_destroy() even if this fails. */
 bool tunnel_mac_init(struct tunnel_mac *mac);
 void tunnel_mac_destroy(struct tunnel_mac *mac);
 
@@ -62,7 +70,7 @@ void tunnel_mac_destroy(struct tunnel_mac *mac);
 bool tunnel_mac_sign(struct tunnel_mac *mac, const struct tunnel_key *key, uint64_t sequence,
                      uint8_t *bytes, uint32_t size);
 
-/* Whether `trailer` is right for the `size` bytes. */
+/* Whether the tag in `trailer` is valid for the `size` bytes. */
 bool tunnel_mac_verify(struct tunnel_mac *mac, const struct tunnel_key *key, const uint8_t *bytes,
                        uint32_t size, const struct tunnel_trailer *trailer);
 

@@ -1,9 +1,9 @@
 /*
- * A vport is the place of a context or an rdma_cm id: an endpoint of a virtual network, or the
- * physical network. The daemon assigns the vport, and the tenant's library cannot change it.
+ * A vport attaches a context or an rdma_cm id to a network: to an endpoint of a virtual network, or
+ * to the physical network. The daemon assigns the vport, and the tenant's library cannot change it.
  *
- * Any thread but the engine's may call these functions, which take the overlay's lock to read its
- * table.
+ * The functions that take an overlay hold the overlay's lock while they read its table, so the
+ * engine's thread must not call them.
  */
 #pragma once
 
@@ -11,9 +11,7 @@
 #include "host/nic/overlay/overlay.h"
 #include "roce/psn.h"
 
-/*
- * A vport outlives the table that granted it, so a later table may have taken it from its account.
- */
+/* A vport outlives the table that granted it, so a later table may have revoked the endpoint. */
 struct vport {
     union ibv_gid address;
     uint32_t network; /* Zero is the physical network. */
@@ -28,17 +26,11 @@ static inline bool vport_equals(const struct vport *a, const struct vport *b)
                                                         strcmp(a->account, b->account) == 0));
 }
 
-/*
- * Returns whether the table still grants the vport to its account. The engine's thread may call
- * this.
- */
+/* Returns whether the table still grants the vport to its account. Any thread may call this. */
 bool vport_is_held(const struct vport *vport, const struct net_table *table);
 
-/* Returns 0, or -EACCES with the cause. */
+/* Returns 0 if the table in force still grants the vport, or else -EACCES with the cause. */
 int vport_check(const struct vport *vport, struct overlay *overlay, struct reason *reason);
-
-/* Moves a vport to its account's endpoint of that name. Returns 0, or a negative errno with the
- * cause. */
 
 /* Changes a device's GIDs and MTU to those that the vport sees. */
 void vport_describe(const struct vport *vport, struct device_description *device);

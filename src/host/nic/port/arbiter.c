@@ -1,21 +1,45 @@
+/*
+ * How a turn is sized. The quantum gives the turn's length and the size of its pieces. The arbiter
+ * uses a small quantum while a latency-sensitive tenant is on the port, and a large quantum
+ * otherwise. The turn is also shorter while another tenant has work queued. Lengths are times, but
+ * a job counts work (engine/turn.h), so they are converted at the engine's calibrated speed. That
+ * speed is divided by the tenant's `slowdown`, a moving average of measured time over estimated
+ * time. A tenant whose memory is cold therefore gets less work in a turn, and its turns last no
+ * longer than another tenant's.
+ *
+ * How a turn is charged. The estimate only bounds a turn. The charge is the time that the clock
+ * shows afterwards or, on a port with a link rate, the time for which the turn's bytes occupy the
+ * wire, whichever is greater. So a tenant pays for cache misses, system calls and tiny requests as
+ * well as for bytes. The charge advances the tenant and its account in the fair queue
+ * (run_queues.h).
+ *
+ * Unless the port's isolation is `engine`, turns are not interrupted by new work, and a QP keeps
+ * the head of its queue until its message ends, as on an ordinary NIC.
+ */
 #include "host/nic/port/arbiter.h"
 
 #include "host/nic/port/run_queues.h"
 
-/* How a turn is cut. Between pieces the engine looks for new work, which ends the turn. */
+/* The lengths of a turn and of its pieces. */
 struct quantum {
     uint32_t piece_bytes;
-    uint64_t piece_ns;     /* It is smaller on a machine that would take longer over it. */
-    uint64_t wire_ns;      /* A piece is on the wire for this long, and cannot be interrupted. */
+    /*
+     * A piece is smaller than `piece_bytes` if the machine would take longer than this to copy it.
+     */
+    uint64_t piece_ns;
+    uint64_t wire_ns;      /* With a link rate, a turn occupies the wire for about this long. */
     uint64_t contended_ns; /* A turn's length while another tenant is waiting. */
 };
 
-/* A packet cannot interrupt a turn, since looking for one takes a system call. */
+/*
+ * The length of a turn while a latency-sensitive tenant may be waiting for a packet. A packet
+ * cannot interrupt a turn, because polling for packets takes a system call.
+ */
 #define NETWORK_TURN_NS (6 * MICROSECOND)
 
 static const struct quantum fine = {
     .piece_bytes = 32 * KIB, .piece_ns = 1000, .wire_ns = 800, .contended_ns = 1500};
-/* Tenants that share a core take a context switch for each hop, which hides a longer piece. */
+/* Tenants that share a core pay a context switch for each message, which hides a longer piece. */
 static const struct quantum crowded = {
     .piece_bytes = 40 * KIB, .piece_ns = 1000, .wire_ns = 800, .contended_ns = 4000};
 static const struct quantum coarse = {.piece_bytes = 128 * KIB,
@@ -23,15 +47,22 @@ static const struct quantum coarse = {.piece_bytes = 128 * KIB,
                                       .wire_ns = LONGEST_TURN_NS,
                                       .contended_ns = LONGEST_TURN_NS};
 
-/* Unless the isolation is `engine`, a QP's turn is one whole message or this many small ones. */
+/*
+ * Unless the isolation is `engine`, a QP's turn is one whole message or this many small messages.
+ */
 #define UNISOLATED_REQUESTS 32
-/* A backlogged wire makes up for this much of the engine's lateness. */
+/* If the engine serves a backlogged port late, the port may catch up on this much wire time. */
 #define WIRE_CATCH_UP_NS MILLISECOND
-/* Work that misses every cache can take this many times its estimate. More means a lost core. */
+/*
+ * Work that misses every cache can take this many times its estimate. If a turn took longer, the
+ * engine was descheduled, and the tenant is not charged for the excess.
+ */
 #define WORST_SLOWDOWN 128
 #define TURN_OVERHEAD_NS 250
-/* A tenant's slowness goes this part of the way toward a turn's, which counts up to so many times
- * it. */
+/*
+ * The gain of the moving average of a tenant's slowdown. One turn's sample is capped at
+ * SLOWDOWN_MAX_STEP times the average.
+ */
 #define SLOWDOWN_GAIN 0.125
 #define SLOWDOWN_MAX_STEP 4
 
@@ -39,7 +70,10 @@ static const struct quantum *choose_quantum(struct port *port)
 {
     if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
         return &coarse;
-    /* A class also lapses by silence. Looking at one tenant a turn finds that soon enough. */
+    /*
+     * A tenant also stops being sensitive by going idle. Checking the first tenant on each turn
+     * notices that soon enough.
+     */
     port_tenant_update_class(list_first(&port->sensitive, struct port_tenant, sensitive_link));
     return port->engine->page->crowded ? &crowded : &fine;
 }
@@ -71,7 +105,7 @@ static void start_turn(struct port *port, const struct port_tenant *tenant, stru
         turn_limit_bytes(turn, quantum->wire_ns / port->wire_ns_per_byte);
 }
 
-/* So that a tenant whose memory is cold gets turns and pieces that are as short as any other's. */
+/* Compares the turn's measured time with its estimate. A very short turn is too noisy to count. */
 static void update_slowdown(struct port_tenant *tenant, const struct turn *turn, uint64_t engine_ns)
 {
     if (turn->work < SMALLEST_PIECE_BYTES)
@@ -87,7 +121,10 @@ static void update_slowdown(struct port_tenant *tenant, const struct turn *turn,
                                                 tenant->slowdown);
 }
 
-/* Occupies the wire, and returns what the turn cost: the larger of engine time and wire time. */
+/*
+ * Updates the slowdown and the wire's schedule. Returns the turn's cost, which is the greater of
+ * engine time and wire time.
+ */
 static uint64_t finish_turn(struct port_tenant *tenant, const struct turn *turn, uint64_t start_ns)
 {
     struct port *port = tenant->port;

@@ -8,7 +8,7 @@ __attribute__((noinline)) bool job_wake(struct job *job)
 
     if (list_is_linked(&job->link))
         return false;
-    /* An idle wire saves up nothing. */
+    /* An idle wire earns no credit. */
     if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
         port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
     port_tenant_count_held(job->tenant);

@@ -9,9 +9,9 @@
 #include "host/nic/port/wait_queue.h"
 
 enum job_outcome {
-    JOB_WAITS,       /* Nothing to do until something calls job_wake(). */
+    JOB_WAITS,       /* The job has nothing to do until something calls job_wake(). */
     JOB_HAS_MORE,    /* The turn ran out. */
-    JOB_MID_MESSAGE, /* The same, with a message part sent. */
+    JOB_MID_MESSAGE, /* The turn ran out in the middle of a message. */
 };
 
 struct run_queue;
@@ -19,14 +19,18 @@ struct rate_limiter;
 struct port_tenant;
 
 struct job {
-    struct list link; /* Linked while it waits for a turn, and not during one. */
+    /* In a run queue while the job waits for a turn, and unlinked during the turn. */
+    struct list link;
     struct port_tenant *tenant;
     enum job_outcome (*run)(struct job *job);
-    struct run_queue *run_queue; /* Where it waits, or last did. */
-    /* A bit for each DSCP and service level that it works for. They decide its traffic class. */
+    struct run_queue *run_queue; /* The run queue in which the job waits, or last waited. */
+    /*
+     * A bit for each DSCP and service level that the job's traffic uses. These decide the job's
+     * traffic class.
+     */
     uint64_t dscps, sls;
 
-    /* While a maximum rate holds it back. */
+    /* Set while the job waits for a rate limiter. `limiter` is NULL otherwise. */
     struct rate_limiter *limiter;
     struct wait_queue *wait_queue;
     struct waiter waiter;
@@ -40,8 +44,9 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
     waiter_init(&job->waiter, job);
 }
 
-/* Queues the job for a turn. Returns false if it was queued already. */
+/* Queues the job for a turn. Returns false if the job was queued already. */
 bool job_wake(struct job *job);
+/* Takes the job out of its run queue and out of any rate limiter's queue. */
 void job_cancel(struct job *job);
-/* Bills a queued job for work before its turn, such as the timers that woke it. */
+/* Charges a queued job for time spent before its turn, such as in the timer that woke the job. */
 void job_charge_outside_turn(struct job *job, uint64_t cost_ns);

@@ -3,7 +3,7 @@
 #include "host/nic/port/run_queues.h"
 #include "params/qos.h"
 
-/* The engine can be counted on for half of the speed that it was calibrated at. */
+/* The engine can guarantee half of its calibrated speed, so a byte counts as 4 bits and not 8. */
 #define GUARANTEED_BITS_PER_BYTE 4
 
 static void run_queue_init(struct run_queue *run_queue, struct fair_node *parent, uint32_t class)
@@ -71,7 +71,11 @@ static void set_rates(const struct port *port, const struct terms *terms, struct
     heap_remove(min_rates, &min_rate->node);
     bucket_set_rate(&min_rate->bucket, port_is_isolated(port) ? terms->values[TERM_MIN_RATE] : 0,
                     port->engine->now_ns);
-    /* A gate cannot recall what it has posted; and its chunks would pass for messages. */
+    /*
+     * On a gated port the byte rate is still enforced here, because a gate cannot recall what it
+     * has posted. The message rate is not, because each of the gate's chunks would count as a
+     * message.
+     */
     rate_limiter_set(limiter, terms->values[TERM_MAX_RATE],
                      is_gated ? 0 : terms->values[TERM_MAX_MESSAGE_RATE]);
 }
@@ -102,6 +106,7 @@ void port_set_qos(struct port *port, const struct qos *qos)
 {
     struct list jobs;
 
+    /* Every job's class may change, so empty the run queues and queue the jobs again. */
     list_init(&jobs);
     while (port->queued_jobs) {
         struct job *job = run_queues_choose(port).job;

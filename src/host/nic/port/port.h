@@ -1,4 +1,17 @@
-/* A port's arbiter: it gives turns, says how long they are, and bills for them. */
+/*
+ * The scheduling state of a software device's port, and of each account and tenant on the port.
+ *
+ * Jobs wait in run queues, which are the leaves of a fair queue (sched/fair.h):
+ *
+ *     traffic class -> account -> tenant's run queue -> jobs, round-robin
+ *
+ * Unless the port's isolation is `engine`, all the jobs of a class share one run queue.
+ * run_queues.h chooses the next job, rate_limits.h applies maximum rates, and arbiter.h runs the
+ * turn.
+ *
+ * Any thread may initialize these structures. After that only the engine's thread changes them,
+ * except where a member's comment says otherwise.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,23 +22,26 @@
 struct link;
 struct nic;
 
-/* Jobs that are served round-robin, so more QPs only divide their tenant's own share. */
+/* Jobs that are served round-robin. Opening more QPs only divides a tenant's own share. */
 struct run_queue {
     struct fair_node share;
     struct list jobs;
     uint32_t class;
 };
 
-/* A guaranteed minimum rate. Its owner is due for a turn while the bucket is out of debt. */
+/*
+ * A guaranteed minimum rate. The account or tenant is due for a turn while `bucket` is not in debt.
+ */
 struct min_rate {
     struct bucket bucket;
+    /* In a heap while the owner has work. The key is when the owner is next due. */
     struct heap_node node;
 };
 
 struct traffic_class {
     struct fair_node share;
-    struct run_queue common; /* For every tenant, unless the isolation is `engine`. */
-    uint32_t rank;           /* Higher is better. */
+    struct run_queue common; /* The run queue of every tenant, unless the isolation is `engine`. */
+    uint32_t rank;           /* A class of higher rank is preferred. */
     struct rate_limiter limiter;
 };
 
@@ -34,68 +50,79 @@ struct port {
     struct nic *nic;   /* The directory that lists the port. */
     struct link *link; /* NULL if the port has no IP address. */
     struct device_description description;
-    uint32_t largest_mtu_bytes; /* As it was set. The description's follows the interface. */
-    struct list sensitive;      /* Tenants that were latency or rate ones when last seen. */
-    uint64_t wire_free_ns;      /* With a link rate: when the wire has sent what it was given. */
-    double wire_ns_per_byte;
-    uint64_t capacity_bps; /* What it can be counted on for. */
+    /* The configured MTU. The MTU in `description` is also limited by the network interface. */
+    uint32_t largest_mtu_bytes;
+    /* The latency-sensitive tenants, whose class was `latency` or `rate` when last checked. */
+    struct list sensitive;
+    /* With a link rate, when the modelled wire will have sent all that it has been given. */
+    uint64_t wire_free_ns;
+    double wire_ns_per_byte; /* Zero if the port has no link rate. */
+    uint64_t capacity_bps;   /* The bandwidth that the port can guarantee. */
 
     uint32_t queued_jobs;
-    bool has_classes; /* Otherwise all is in class 0, which has no limit. */
+    bool has_classes; /* If false, all traffic is in class 0, which has no rate limit. */
     uint32_t root_count;
-    struct fair_node
-        *roots[QOS_CLASSES + 1]; /* The strict classes, highest first; then `shared`. */
-    struct heap min_rates;       /* Of accounts that have work. */
-    struct fair_node shared;     /* Over the classes that are not strict. */
+    /* The roots of the fair queue, by precedence: the strict classes, and then `shared`. */
+    struct fair_node *roots[QOS_CLASSES + 1];
+    struct heap min_rates;   /* The minimum rates of the accounts that have work. */
+    struct fair_node shared; /* The parent of the classes that are not strict. */
     struct qos qos;
     struct traffic_class classes[QOS_CLASSES];
 };
 
-/* One account on one port. Only the engine's thread changes it. */
+/* One account on one port. */
 struct port_account {
     uint32_t queued_jobs;
     struct min_rate min_rate;
-    struct heap min_rates; /* Of its tenants that have work. */
+    struct heap min_rates; /* The minimum rates of the account's tenants that have work. */
     struct rate_limiter limiter;
-    struct fair_node shares[QOS_CLASSES];
-    struct fair_node
-        class_limit_queues[QOS_CLASSES]; /* Its place in the queue of each class's limiter. */
+    struct fair_node shares[QOS_CLASSES]; /* The account's node under each traffic class. */
+    /* The account's node in the queue of each class's rate limiter. */
+    struct fair_node class_limit_queues[QOS_CLASSES];
     struct terms terms;
     struct tap_set taps;
-    uint32_t paths; /* Under the link's lock. */
+    uint32_t paths; /* The account's paths to other hosts. Protected by the link's lock. */
 };
 
-/* The packets of a tenant that wait in the link's inbox. */
+/* The packets of a tenant that wait in the link's inbox. A growing backlog triggers CNPs. */
 struct rx_backlog {
     uint32_t packets;
-    uint32_t sampled_packets; /* So many waited at `noted_ns`. */
+    uint32_t sampled_packets; /* The value of `packets` at `sampled_ns`. */
     uint64_t sampled_ns, next_cnp_ns;
     bool is_growing;
 };
 
-/* One tenant on one port. Only the engine's thread changes it, apart from `held`. */
+/* One tenant on one port. */
 struct port_tenant {
     struct port *port;
     struct port_account *account;
+    /* Jobs in run queues, and jobs in rate limiters' queues. */
     uint32_t queued_jobs, throttled_jobs;
-    uint64_t held_since_ns; /* When that was last counted; or when its own turn leaves the wire. */
-    float slowdown;         /* How many times longer than calibrated its work has lately taken. */
+    /*
+     * Waiting time has been counted up to here. After a turn, this is when the turn's bytes leave
+     * the wire.
+     */
+    uint64_t held_since_ns;
+    /* How many times longer than estimated the tenant's recent turns have taken. At least 1. */
+    float slowdown;
     struct min_rate min_rate;
     struct rate_limiter limiter;
     struct run_queue run_queues[QOS_CLASSES];
     struct rx_backlog backlog;
-    struct classifier classifier;
-    struct list sensitive_link;
+    struct classifier classifier; /* Derives the tenant's class from its traffic. */
+    struct list sensitive_link;   /* In the port's `sensitive` list. */
     struct tenant_counters counters;
+    /* What the tenant has created. Session threads change these counts too. */
     struct {
         _Atomic uint32_t contexts, qps, cqs, mrs;
         _Atomic uint64_t registered_bytes, moved_bytes;
     } objects;
-    struct list contexts;
-    struct faults faults;
+    struct list contexts; /* The tenant's open contexts on this port. */
+    struct faults faults; /* Injected faults. */
+    /* Where the tenant's jobs wait for its own limiter, its account's, and each class's. */
     struct wait_queue own_limit_queue, account_limit_queue, class_limit_queues[QOS_CLASSES];
     struct packet_hook hook;
-    struct latencies latencies; /* Of contexts that have closed. */
+    struct latencies latencies; /* The samples of contexts that have closed. */
 };
 
 static inline bool port_is_isolated(const struct port *port)
@@ -107,15 +134,16 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
 
 void port_account_init(struct port_account *account, struct port *port);
 
-/* `name` must outlive it. */
+/* `name` must outlive the tenant. */
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name);
 
-/* The rest run on the engine's thread. */
+/* Only the engine's thread calls the functions below. */
 
 /*
- * Each takes the terms that are in force. Weights and minimums act under `engine`, and maximum
- * rates in every mode. An account's tenants must be given theirs next.
+ * These apply weights, minimum rates and maximum rates. Weights and minimum rates take effect only
+ * if the isolation is `engine`. After setting an account's values, set those of each of its
+ * tenants.
  */
 void port_account_set_terms(struct port_account *account, struct port *port,
                             const struct terms *terms);
@@ -123,19 +151,24 @@ void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms
 
 void port_set_qos(struct port *port, const struct qos *qos);
 
-/* Call when the tenant's class may have changed, or it has opened or closed a context. */
+/*
+ * Call this when the tenant's class may have changed, or the tenant has opened or closed a context.
+ */
 void port_tenant_update_class(struct port_tenant *tenant);
 
-/* Brings `held_ns` and `capped_ns` up to now. */
+/* Brings the tenant's counters of waiting time, `held_ns` and `capped_ns`, up to date. */
 void port_tenant_count_held(struct port_tenant *tenant);
 
-/* Whether the port isolates, and another of its tenants minds delay. */
+/*
+ * Whether the isolation is `engine`, and the port has a latency-sensitive tenant other than
+ * `tenant`.
+ */
 bool port_has_other_sensitive_tenant(const struct port_tenant *tenant);
-/* The same, not counting the tenant at the other end of a request. */
+/* As above, but also ignores `peer`, the tenant at the other end of a request. */
 bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
                                      const struct port_tenant *peer);
 
-/* When the port can next give a turn: NEVER if no job waits. */
+/* Returns when the port can next give a turn, or NEVER if no job is queued. */
 static inline uint64_t port_ready_ns(const struct port *port)
 {
     return port->queued_jobs ? port->wire_free_ns : NEVER;

@@ -2,9 +2,14 @@
 
 #include "host/nic/port/port.h"
 
-/* A turn moves what the rate allows in this time, which is also how long it holds up the next. */
+/*
+ * A turn moves what the rate allows in this time, so it delays the limiter's next job by this long.
+ */
 #define LIMITED_TURN_NS (50 * MICROSECOND)
-/* A tenant or an engine that loses its core for this long still reaches the rate. */
+/*
+ * The buckets' depth. A tenant or an engine that is descheduled for this long still reaches the
+ * rate.
+ */
 #define DEPTH_NS (10 * MILLISECOND)
 /* In a limiter's queue, a message counts as this much more than its bytes. */
 #define MESSAGE_COST_BYTES 64
@@ -14,6 +19,7 @@ static uint64_t ready_ns(const struct rate_limiter *limiter)
     return max_u64(limiter->bytes.ready_ns, limiter->messages.ready_ns);
 }
 
+/* Wakes the first waiting job, or sets the timer if the limiter is in debt. */
 static void wake_next(struct rate_limiter *limiter)
 {
     struct engine *engine = limiter->engine;
@@ -51,7 +57,11 @@ static uint64_t amount_per_turn(const struct bucket *bucket)
     return bucket->rate_bps / (8 * SECOND / LIMITED_TURN_NS);
 }
 
-/* A job that waits at an outer limiter has had its turn at the inner ones. */
+/*
+ * Returns the innermost limit that is in debt or has another job at the head of its queue. A job
+ * that waits at an outer limiter has already passed the inner queues, and does not wait in them
+ * again.
+ */
 static const struct rate_limit *find_blocker(struct rate_limits *limits, const struct job *job)
 {
     const struct rate_limit *blocker = NULL;

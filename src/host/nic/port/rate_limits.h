@@ -16,9 +16,9 @@ struct engine;
 
 struct rate_limiter {
     struct engine *engine;
-    struct bucket bytes, messages;
-    struct timer refill_timer;
-    struct fair_node waiting;
+    struct bucket bytes, messages; /* Token buckets. */
+    struct timer refill_timer;     /* Fires when both buckets are out of debt. */
+    struct fair_node waiting;      /* The root of the fair queue of throttled jobs. */
 };
 
 void rate_limiter_init(struct rate_limiter *limiter, struct engine *engine);
@@ -48,7 +48,9 @@ static inline void rate_limits_add(struct rate_limits *limits, struct rate_limit
         limits->all[limits->count++] = (struct rate_limit){limiter, wait_queue};
 }
 
-/* Shortens a turn that has been opened to what the limits allow. */
+/*
+ * Marks a turn as throttled if a limiter blocks the job, and shortens the turn to suit the rates.
+ */
 void rate_limits_restrict(struct rate_limits *limits, const struct job *job, struct turn *turn);
 
 /* Charges the turn to each limiter, and queues the job if the job was throttled. */

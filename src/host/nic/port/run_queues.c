@@ -6,7 +6,7 @@
 #define WEIGHT_PER_PERCENT 10
 #define VENDOR_WEIGHT (100 * WEIGHT_PER_PERCENT / QOS_CLASSES)
 
-/* In the order of precedence. Classes that share the rest go by their weights. */
+/* Strict classes rank highest, in order of precedence. The other classes rank by weight. */
 static void rank_classes(struct port *port)
 {
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
@@ -27,7 +27,10 @@ void run_queues_set_classes(struct port *port, const struct qos *qos)
     for (uint32_t i = QOS_CLASSES; i-- > 0;) {
         struct fair_node *share = &port->classes[i].share;
         uint64_t present = share->present;
-        /* A class that is alone needs no queue above it. */
+        /*
+         * Without traffic classes only class 0 is used. Making it a root saves a level of the
+         * queue.
+         */
         bool is_strict = port->has_classes ? qos->algorithms[i] == TSA_STRICT : i == 0;
 
         fair_init(share, is_strict ? NULL : &port->shared,
@@ -134,7 +137,7 @@ static struct min_rate *find_due(const struct heap *min_rates, uint64_t now_ns)
                : NULL;
 }
 
-/* The part of the tree that is served next. It has work. */
+/* Returns the subtree to serve next, which has work. */
 static struct fair_node *choose_subtree(struct port *port, struct run_queues_choice *choice)
 {
     struct min_rate *min_rate = find_due(&port->min_rates, port->engine->now_ns);
@@ -180,7 +183,7 @@ bool run_queues_have_other_tenants(const struct port_tenant *tenant)
     return tenant->port->queued_jobs > tenant->queued_jobs;
 }
 
-/* Service beyond the minimum is no debt against it. */
+/* Service beyond the minimum rate does not count as debt against the minimum. */
 static void charge_min_rate(struct min_rate *min_rate, struct heap *min_rates, uint64_t size,
                             uint64_t now_ns)
 {
@@ -203,7 +206,10 @@ void run_queues_charge(const struct run_queues_choice *choice, struct run_queue 
                                                                                cost_ns);
     if (!has_min_rate(tenant))
         return;
-    /* A minimum is also that part of the port's time, or small requests would take all of it. */
+    /*
+     * Charge at least the bytes that the port could have moved in that time. Otherwise a tenant
+     * with small requests would need all of the port's time to reach its minimum.
+     */
     size_bytes = max_u64(size_bytes, (double)cost_ns * (double)port->capacity_bps / (8.0 * SECOND));
     charge_min_rate(&tenant->min_rate, &tenant->account->min_rates, size_bytes,
                     port->engine->now_ns);

@@ -12,12 +12,17 @@
 /* Builds the port's tree of traffic classes. The port must have no job queued. */
 void run_queues_set_classes(struct port *port, const struct qos *qos);
 
-/* The traffic class that the job now belongs in. */
+/*
+ * Returns the traffic class in which the job belongs. With several markings, the best class counts.
+ */
 uint32_t run_queues_classify(const struct job *job);
 
 /* The job must not be queued. */
 void run_queues_add(struct job *job);
-/* The job must be queued. Its run queue stays in the fair queue until run_queues_rest(). */
+/*
+ * The job must be queued. Its run queue stays active in the fair queue, and so keeps its place
+ * during the job's turn, until run_queues_deactivate_if_empty().
+ */
 void run_queues_remove(struct job *job);
 void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_tenant *tenant);
 
@@ -32,9 +37,11 @@ struct run_queues_choice run_queues_choose(struct port *port);
 /* Whether another tenant has work for the engine. */
 bool run_queues_have_other_tenants(const struct port_tenant *tenant);
 
-/* Bills a turn of a job from `run_queue`, which moved `size_bytes`. */
+/*
+ * Charges the chosen job's turn, which moved `size_bytes`, to the fair queue and the minimum rates.
+ */
 void run_queues_charge(const struct run_queues_choice *choice, struct run_queue *run_queue,
                        uint64_t cost_ns, uint64_t size_bytes);
 
-/* Call when the minimum of the tenant or of its account has changed. */
+/* Call this when the minimum rate of the tenant or of its account has changed. */
 void run_queues_update_min_rates(struct port_tenant *tenant);

@@ -30,7 +30,7 @@ void wait_queue_init(struct wait_queue *wait_queue, struct fair_node *parent);
 void wait_queue_add(struct wait_queue *wait_queue, struct waiter *waiter);
 void wait_queue_remove(struct wait_queue *wait_queue, struct waiter *waiter);
 
-/* Charges the queue. If `waiter` is not NULL and is in this queue, it moves to the tail. */
+/* Charges the queue. If `waiter` is not NULL and is queued, the waiter moves to the tail. */
 void wait_queue_charge(struct wait_queue *wait_queue, struct waiter *waiter, uint64_t cost_bytes);
 
 /* Returns the waiter that is served next, or NULL. */

@@ -33,7 +33,7 @@ enum verdict atomic_apply(struct atomic_state *state, struct qp *responder,
     if (verdict != VERDICT_DONE || list_is_empty(&request->dma->fetches))
         return verdict;
 
-    /* The word's tenant says what a staged atomic found. */
+    /* The tenant applied the atomic, and returns the original value through the bounce buffer. */
     const uint8_t *fetched = dma_fetched(request->dma, &size);
     if (!fetched)
         return VERDICT_BLOCKED;

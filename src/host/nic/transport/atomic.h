@@ -1,9 +1,12 @@
-/* Atomics: applying one at a responder, and the whole of one between two QPs of one engine. */
+/*
+ * Applies atomics at a responder, and executes whole atomics between two QPs of this host. Only the
+ * engine's thread calls these functions.
+ */
 #pragma once
 
 #include "host/nic/verbs/qp.h"
 
-/* An atomic, and the stream through which a staged word is reached. */
+/* An atomic, with the DMA queue and tag to use if its word is unmapped. */
 struct atomic_request {
     const struct message *message;
     struct operands operands;
@@ -11,9 +14,15 @@ struct atomic_request {
     uint32_t tag;
 };
 
-/* Applies it once, however often it is called. With VERDICT_DONE, `run->original` is known. */
+/*
+ * Applies the atomic exactly once, however often this is called with the same `state`. After
+ * VERDICT_DONE, `state->original` is valid. `responder` may be NULL.
+ */
 enum verdict atomic_apply(struct atomic_state *state, struct qp *responder,
                           const struct atomic_request *request);
 
-/* As loopback_transfer(), once every earlier request has completed. The bytes are the result's. */
+/*
+ * As loopback_transfer(), where the bytes moved are the atomic's result. Every earlier request must
+ * have completed.
+ */
 enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size);

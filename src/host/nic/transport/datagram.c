@@ -11,7 +11,7 @@
 #include "host/nic/verbs/directory.h"
 #include "params/marking.h"
 
-/* What RoCEv2 puts round a payload: base transport and datagram headers, and a CRC. */
+/* What RoCEv2 adds to a UD payload: the BTH, the DETH and the ICRC. */
 #define OVERHEAD_BYTES (BTH_BYTES + 8 + ICRC_BYTES)
 
 static_assert(GRH_IPV4_OFFSET + IPV4_HEADER_BYTES == GRH_BYTES, "the header ends the area");
@@ -35,7 +35,7 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     if (route->source_index >= device->gid_count)
         return IBV_WC_LOC_QP_OP_ERR;
 
-    /* A route is the tenant's own word, so its account's terms are applied here. */
+    /* The tenant wrote the route, so the account's limits on marking must be applied here. */
     route->traffic_class =
         marking_bend_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
     qp_set_marking(qp, route->traffic_class, route->service_level);
@@ -93,7 +93,7 @@ static bool deliver_through_hook(struct qp *qp, struct qp *receiver)
     return !requester->has_action;
 }
 
-/* Returns false if the datagram should be offered again. `receiver` may be NULL. */
+/* Returns false if the delivery must be tried again. `receiver` may be NULL. */
 static bool deliver_to(struct qp *qp, struct qp *receiver)
 {
     if (!receiver || !loopback_is_reachable(qp, receiver) || receiver->type != IBV_QPT_UD ||
@@ -113,7 +113,7 @@ static bool deliver_to(struct qp *qp, struct qp *receiver)
     return verdict != VERDICT_NO_BUFFER;
 }
 
-/* The pipeline's verdict on a datagram of this QP's, in its virtual network. */
+/* Returns the virtual network's result for a datagram from this QP to an address. */
 static const struct flow_entry *lookup_flow(struct qp *qp, const union ibv_gid *to)
 {
     struct overlay *overlay = &qp->context->nic->overlay;
@@ -125,7 +125,7 @@ static const struct flow_entry *lookup_flow(struct qp *qp, const union ibv_gid *
     return last_flow;
 }
 
-/* The steps after the local members': one for each other host that has any. */
+/* After the local members, each step sends the datagram to one other host that has members. */
 static enum verdict copy_to_remote_members(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
@@ -139,7 +139,7 @@ static enum verdict copy_to_remote_members(struct qp *qp)
     if (!host)
         return VERDICT_DONE;
 
-    /* It may have lost the network since it spoke. */
+    /* The host may have left the network since its announcement. */
     enum verdict verdict = net_is_carried_by(net_find_network(nic->overlay.table, network), host)
                                ? qp->transport->send_datagram(qp, host)
                                : VERDICT_DONE;
@@ -147,7 +147,7 @@ static enum verdict copy_to_remote_members(struct qp *qp)
     return verdict == VERDICT_DONE ? VERDICT_UNFINISHED : verdict;
 }
 
-/* One member in each step, so that a large group does not make a long turn. */
+/* Each step delivers to one member, so that a large group does not make a long turn. */
 static enum verdict deliver_to_group(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
@@ -172,7 +172,10 @@ static enum verdict deliver_to_group(struct qp *qp)
     return network && qp->wire ? copy_to_remote_members(qp) : VERDICT_DONE;
 }
 
-/* The library's word that a route is local counts for nothing here. */
+/*
+ * In a virtual network the table decides where the destination is. The route's `is_local` is
+ * ignored.
+ */
 static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
 {
     const struct flow_entry *flow = lookup_flow(qp, &qp->requester.work.route.destination);
@@ -207,7 +210,9 @@ enum verdict datagram_send(struct qp *qp, struct qp *peer, uint32_t *size)
     struct turn *turn = &qp->context->engine->turn;
 
     (void)peer;
-    /* Each datagram has a class of its own, and waits for a turn of that one. */
+    /*
+     * Each datagram has its own marking, and must be sent in a turn of the matching traffic class.
+     */
     if (unlikely(run_queues_classify(&qp->job) != turn->class)) {
         turn_end(turn);
         return VERDICT_UNFINISHED;
@@ -220,7 +225,7 @@ enum verdict datagram_send(struct qp *qp, struct qp *peer, uint32_t *size)
             return verdict;
         requester->is_gathered = true;
     }
-    /* The last piece counts as sent only once every receiver has had its chance. */
+    /* The last piece counts as sent only after delivery has been tried at every receiver. */
     *size = requester->work.size - requester->offset;
     return deliver(qp);
 }

@@ -19,7 +19,7 @@ static bool is_dropped_by_fault(struct qp *qp, struct qp *peer)
     return !requester->has_action;
 }
 
-/* One step of a transfer or an atomic on RC or UC, within this host. */
+/* Executes one step of a transfer or an atomic on RC or UC. */
 static enum verdict send_step(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
@@ -40,7 +40,7 @@ static enum verdict send_step(struct qp *qp, struct qp *peer, uint32_t *size)
     return verdict;
 }
 
-/* On UC, a message that the responder does not take is lost, and its sender is not told. */
+/* On UC, a message that the responder does not accept is lost, and the sender is not told. */
 static enum verdict send_unreliably(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     struct requester *requester = &qp->requester;

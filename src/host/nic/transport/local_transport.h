@@ -1,4 +1,7 @@
-/* The transports of QPs that can reach only other QPs of this host. */
+/*
+ * The transport operations of QPs that can reach only other QPs of this host. Only the engine's
+ * thread calls the operations.
+ */
 #pragma once
 
 #include "host/nic/verbs/transport_ops.h"

@@ -1,6 +1,6 @@
 #include "host/nic/transport/lookahead.h"
 
-/* Fewer jobs than this stay in the nearest caches anyway. */
+/* With fewer jobs than this, the QPs stay in the nearest caches anyway. */
 #define FEWEST_JOBS 32
 #define ENTRIES 16
 #define PAYLOAD_BYTES KIB
@@ -11,7 +11,7 @@ static void prefetch(const void *start, size_t size)
         __builtin_prefetch(line);
 }
 
-/* The parts of a QP that a plain request uses, at either end. */
+/* Prefetches the parts of a QP that a fast-path request uses at either end. */
 static void prefetch_state(const struct qp *qp)
 {
     prefetch(qp, offsetof(struct qp, responder.sges) + CACHE_LINE);
@@ -39,7 +39,10 @@ static const struct qp *peer_of(const struct qp *qp)
     return qp->requester.peer_epoch == qp->context->engine->epoch ? qp->requester.peer : NULL;
 }
 
-/* The QP whose job waits after `link` in the same run queue, or NULL. */
+/*
+ * Returns the QP whose job follows `link` in the run queue. Returns NULL at the end, or if that job
+ * is not a QP's.
+ */
 static const struct qp *next_qp(const struct job *running, const struct list *link)
 {
     const struct job *job = container_of(link->next, struct job, link);
@@ -89,7 +92,10 @@ void lookahead_run(const struct qp *qp)
     prefetch(&next->requester, offsetof(struct requester, work.sges) + CACHE_LINE);
 }
 
-/* NULL unless they are mapped, and are not the `current` ones, which are at hand. */
+/*
+ * Returns the bytes of an SGE. Returns NULL if they are not in the cached translation, or if they
+ * are the `current` bytes, which are in the cache already.
+ */
 static const uint8_t *find_other_bytes(const struct mr_lookup *lookup, const struct ibv_sge *shared,
                                        const struct ibv_sge *current, uint32_t *size)
 {

@@ -11,7 +11,7 @@ bool loopback_is_reachable(const struct qp *qp, const struct qp *peer)
            !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
 }
 
-/* In the physical network, any of this host's addresses will do. */
+/* On the physical network, any of this host's addresses reaches any QP. */
 static bool is_addressed_by(const struct qp *qp, const struct qp *sender)
 {
     const struct vport *vport = &qp->context->vport;
@@ -25,7 +25,7 @@ struct qp *loopback_find_peer(struct qp *qp)
     struct engine *engine = qp->context->engine;
     struct requester *requester = &qp->requester;
 
-    /* Only a call can make, connect or destroy a QP, or take a port down. */
+    /* Only an engine_call() can create, connect or destroy a QP, or take a port down. */
     if (likely(requester->peer_epoch == engine->epoch))
         return requester->peer;
 
@@ -59,7 +59,9 @@ static enum verdict execute_send_or_write(struct qp *qp, struct qp *peer, uint32
     verdict = responder_place(peer, &requester->message, &fragment);
     if (unlikely(requester->capture_mtu) && verdict == VERDICT_DONE)
         loopback_capture_add(qp, peer, fragment.data, fragment.size);
-    /* An overrun of the peer's CQ can have stopped this very QP, and dropped its fetches. */
+    /*
+     * If the QP is its own peer, a CQ overrun may just have stopped the QP and dropped its fetches.
+     */
     if (verdict == VERDICT_DONE && is_staged && qp->state == IBV_QPS_RTS)
         dma_use_fetched(&requester->dma, fragment.size);
     *size = fragment.size;

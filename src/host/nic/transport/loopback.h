@@ -1,10 +1,16 @@
-/* The path between two QPs of one engine: a request's bytes go from memory to memory in one copy.
+/*
+ * Loopback: transfers between two connected QPs of this host. There are no packets. The requester
+ * calls the peer's responder directly, and mapped bytes move in one copy. Only the engine's thread
+ * calls these functions.
  */
 #pragma once
 
 #include "host/nic/verbs/qp.h"
 
-/* The QP that this one is connected to, if that is connected back; otherwise NULL. */
+/*
+ * Returns the QP of this host that `qp` is connected to, if that QP is reachable and is connected
+ * back. Otherwise returns NULL. The result is cached for one epoch.
+ */
 struct qp *loopback_find_peer(struct qp *qp);
 
 /*
@@ -13,5 +19,5 @@ struct qp *loopback_find_peer(struct qp *qp);
  */
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size);
 
-/* Whether both are in one network, and their ports are up. */
+/* Whether both QPs are in the same network, and neither's port is down. */
 bool loopback_is_reachable(const struct qp *qp, const struct qp *peer);

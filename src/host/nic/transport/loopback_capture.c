@@ -4,7 +4,7 @@
 #include "host/nic/transport/request_packet.h"
 #include "roce/icrc.h"
 
-/* Adapters send from a port in this range, which they derive from the QP. */
+/* NICs derive their UDP source port from the QP, within the range that starts here. */
 #define FIRST_SOURCE_PORT 0xc000
 
 static bool is_tapped(const struct qp *qp, const struct qp *peer)
@@ -17,7 +17,7 @@ void loopback_capture_begin(struct qp *qp, const struct qp *peer)
     qp->requester.capture_mtu = is_tapped(qp, peer) ? mtu_bytes(qp->attributes.path_mtu) : 0;
 }
 
-/* A packet with no `payload` is given as far as its headers. */
+/* If the packet has a size but no `payload`, only its headers are captured. */
 static void record(const struct qp *sender, const struct qp *receiver, const struct packet *packet,
                    struct ip_fields fields)
 {
@@ -63,7 +63,10 @@ static uint32_t psn_at(const struct qp *qp, uint32_t offset)
     return psn_add(qp->requester.message.psn, offset / qp->requester.capture_mtu);
 }
 
-/* The request's packet that starts at `offset`; or for a READ or an atomic, its only one. */
+/*
+ * Records the request packet that starts at `offset`. A READ or an atomic has only one request
+ * packet.
+ */
 static void record_request(const struct qp *qp, const struct qp *peer, uint32_t offset,
                            const uint8_t *payload)
 {
@@ -80,14 +83,17 @@ static void record_request(const struct qp *qp, const struct qp *peer, uint32_t 
     record_from(qp, peer, &packet);
 }
 
-/* Messages are numbered by their place in the send queue. */
+/* The MSN is derived from the request's index in the send queue. */
 static struct packet response_at(const struct qp *qp, uint32_t offset, uint8_t syndrome)
 {
     return packet_acknowledge(psn_at(qp, offset), syndrome,
                               psn_add(qp->requester.executed, syndrome == SYNDROME_ACK));
 }
 
-/* The payload from `offset` to `end` has been gathered. */
+/*
+ * Records the packet whose payload, from `offset` to `end`, has been assembled in the QP's
+ * `packet`.
+ */
 static void record_payload(const struct qp *qp, const struct qp *peer, uint32_t offset,
                            uint32_t end)
 {

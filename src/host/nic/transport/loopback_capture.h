@@ -7,16 +7,16 @@
 
 #include "host/nic/verbs/qp.h"
 
-/* Call it as an RC or UC request begins. A request is captured whole or not at all. */
+/* Call this when an RC or UC request begins. A request is captured whole or not at all. */
 void loopback_capture_begin(struct qp *qp, const struct qp *peer);
 
 /*
- * Records that the next `size` bytes have moved, in either direction. Call it once for an empty
- * message.
+ * Records that the next `size` bytes have moved, in either direction. For an empty message, call
+ * this once with a `size` of zero.
  */
 void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *data, uint32_t size);
 
-/* An atomic has got its result. */
+/* Records an atomic that has its result. */
 void loopback_capture_add_atomic(struct qp *qp, const struct qp *peer);
 
 /* Records the verdict of a step. A refused request is captured with its headers only. */

@@ -24,7 +24,7 @@ enum job_outcome qp_job_run(struct job *job)
     enum job_outcome outcome = JOB_WAITS;
 
     lookahead_run(qp);
-    /* Storing what is there already would take the line from the tenant. */
+    /* Load before storing, because a needless store would take the cache line from the tenant. */
     if (likely(qp->state == IBV_QPS_RTS) &&
         !atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))
         qp_set_watched(qp, true);

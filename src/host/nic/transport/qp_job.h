@@ -1,4 +1,4 @@
-/* The job of a QP: the work that the engine does when the arbiter gives the QP a turn. */
+/* The job of a QP: the work that the engine's thread does when the arbiter gives the QP a turn. */
 #pragma once
 
 #include "host/nic/port/job.h"

@@ -1,6 +1,6 @@
 #include "host/nic/transport/request_packet.h"
 
-/* A request with this bit in its Q_Key uses its QP's own. */
+/* If this bit is set in a request's Q_Key, the QP's own Q_Key is used. */
 #define OWN_QKEY 0x80000000
 
 struct packet request_packet_describe(const struct qp *qp, bool starts, bool ends)

@@ -1,3 +1,30 @@
+/*
+ * The requester keeps no queue of its own. Its state is a few free-running indices into the
+ * tenant's send queue, and a checked copy of the current request. Within this host, and on UC and
+ * UD, two indices are enough:
+ *
+ *     completed                            executed
+ *         |-- executed, writes not landed --|-- current request --|-- posted --
+ *
+ * `executed` is the current request, of which `offset` bytes have been sent. Usually `completed`
+ * equals `executed`, and a request completes as soon as it ends. `completed` lags only while staged
+ * writes are outstanding. An error in the current request is kept in `failure` until `completed`
+ * catches up, so that completions stay in order.
+ *
+ * RC to another host must also wait for ACKs, and adds three indices:
+ *
+ *     completed          acked           executed          sent
+ *         |-- to complete --|-- in flight --|-- to resend --|-- never sent whole --
+ *
+ * Without loss, `executed` equals `sent`. After a loss, requester_seek() moves `executed` back to
+ * `acked`, and the same loop loads the WQEs from the ring again and rereads their payloads. This is
+ * safe because a program may not reuse a WQE or its buffers before the completion, so no payload is
+ * kept for retransmission. wire/wire_requester.c decides when to rewind.
+ *
+ * `sent` and `started` never move back, and keep a request from having an effect twice. A bind or
+ * another local operation before `sent` is skipped. A request before `started`, which is `sent` or
+ * `sent + 1`, is not counted, rate-limited or given an injected fault again.
+ */
 #include "host/nic/transport/requester.h"
 
 #include "host/nic/transport/loopback.h"
@@ -6,7 +33,7 @@
 #include "host/nic/transport/wqe_burst.h"
 #include "roce/sender.h"
 
-/* The wait for a datagram that finds no room is doubled up to so many times. */
+/* The wait of a datagram that finds no bounce buffer doubles at most this many times. */
 #define NO_BUFFER_DOUBLINGS 7
 
 static void on_backoff_timer(struct timer *backoff_timer)
@@ -58,7 +85,9 @@ static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_st
     qp_complete(qp, qp->send_cq, &completion, false);
 }
 
-/* Completes the oldest request from the ring. What the tenant changed there misleads only itself.
+/*
+ * Completes the oldest request, reading its WQE from the ring again. A tenant that has changed the
+ * WQE corrupts only its own completion.
  */
 static void complete_oldest(struct qp *qp, enum ibv_wc_status status)
 {
@@ -84,12 +113,12 @@ bool requester_flush_one(struct qp *qp)
 
 static void fail_oldest(struct qp *qp, enum ibv_wc_status status)
 {
-    /* The state changes first, so that whoever sees the completion finds the QP in error. */
+    /* Change the state first, so that a program that sees the completion finds the QP in error. */
     qp_fail(qp);
     complete_oldest(qp, status);
 }
 
-/* A copy that a tenant failed to make is told as the error that a NIC's DMA would have met. */
+/* Reports a failed bounce request as the error that a real NIC would give for a failed DMA. */
 static void fail_for_dma_error(struct qp *qp, struct qp *peer)
 {
     enum dma_error error = qp->requester.dma.error;
@@ -107,7 +136,9 @@ static void fail_for_dma_error(struct qp *qp, struct qp *peer)
                                                  : IBV_WC_REM_OP_ERR);
 }
 
-/* On UC a peer's fault only loses the message. Fetches go too, since it may hide a fault of theirs.
+/*
+ * On UC, a DMA error at the peer only loses the message. Drop the fetches too, because a queue
+ * records only its earliest error, which may hide a failed fetch.
  */
 static void ignore_dma_error(struct requester *requester)
 {
@@ -116,7 +147,10 @@ static void ignore_dma_error(struct requester *requester)
     dma_queue_drop_fetches(&requester->dma);
 }
 
-/* Completes the oldest request if its fate is known. Returns false if it is not. */
+/*
+ * Completes or fails the oldest request if its result is known. Returns false if the result is not
+ * known yet.
+ */
 static bool retire_oldest(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;
@@ -141,6 +175,7 @@ static bool retire_oldest(struct qp *qp, struct qp *peer)
     return true;
 }
 
+/* Restarts the current request from its first byte, after a wait. */
 static void back_off(struct qp *qp, uint64_t wait_ns)
 {
     struct engine *engine = qp->context->engine;
@@ -160,6 +195,7 @@ static void wait_for_buffer(struct qp *qp)
     requester->rnr_waits += requester->rnr_waits < NO_BUFFER_DOUBLINGS;
 }
 
+/* Schedules a retry of the current request, or records its error. */
 static void handle_failure(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
     static const enum ibv_wc_status statuses[] = {
@@ -195,7 +231,10 @@ static void handle_failure(struct qp *qp, const struct qp *peer, enum verdict ve
     }
 }
 
-/* A bad key anywhere in the list sends nothing. A list of one is checked when it is used. */
+/*
+ * A request with a bad key anywhere in its list must send nothing. A single SGE is checked when it
+ * is used.
+ */
 static bool keys_are_valid(const struct qp *qp, const struct send_work *work)
 {
     uint32_t access = operation_is_read(work->operation) ? IBV_ACCESS_LOCAL_WRITE : 0;
@@ -209,6 +248,7 @@ static bool keys_are_valid(const struct qp *qp, const struct send_work *work)
     return true;
 }
 
+/* Loads the WQE at `executed` as the current request, or sets `failure`. */
 static void begin_request(struct qp *qp, const struct send_wqe *shared, struct turn *turn)
 {
     struct requester *requester = &qp->requester;
@@ -247,6 +287,10 @@ static void begin_request(struct qp *qp, const struct send_wqe *shared, struct t
     turn->requested_bytes += work->size;
 }
 
+/*
+ * Moves on from a request that has been sent whole, and completes the request if nothing is
+ * outstanding.
+ */
 static void end_request(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
@@ -255,7 +299,7 @@ static void end_request(struct qp *qp)
     if (likely(requester->completed == requester->executed && list_is_empty(&dma->writes) &&
                !requester->awaits_acks))
         complete(qp, &requester->work, IBV_WC_SUCCESS);
-    /* Left over if the source was moved while it was being fetched. */
+    /* Fetches are left over if the source became mapped while it was being fetched. */
     if (unlikely(!list_is_empty(&dma->fetches)) &&
         dma_queue_oldest_tag(&dma->fetches) == requester->executed)
         dma_queue_drop_fetches(dma);
@@ -271,7 +315,10 @@ static void end_request(struct qp *qp)
     requester->offset = requester->timeouts = requester->rnr_waits = 0;
 }
 
-/* A fence waits for earlier READs to land, and a READ for earlier WRITEs. */
+/*
+ * A fenced request waits for all earlier requests to complete, and a READ waits for earlier writes
+ * to land.
+ */
 static bool must_wait_for_earlier(const struct requester *requester)
 {
     const struct send_work *work = &requester->work;
@@ -281,7 +328,7 @@ static bool must_wait_for_earlier(const struct requester *requester)
             (requester->follows_write && operation_is_read(work->operation)));
 }
 
-/* Moves one piece of the current request. Returns false if it is blocked. */
+/* Executes one step of the current request. Returns false if the request is blocked. */
 static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
 {
     struct requester *requester = &qp->requester;
@@ -324,7 +371,7 @@ static void watch_for_work(struct qp *qp)
     doorbell_poller_watch(&qp->context->engine->poller, &watch);
 }
 
-/* Whether nothing may be sent until the oldest request is settled. */
+/* Whether nothing may be sent until earlier requests have completed. */
 static bool is_stalled(const struct requester *requester, uint32_t ring_mask)
 {
     const struct dma_queue *dma = &requester->dma;
@@ -333,7 +380,10 @@ static bool is_stalled(const struct requester *requester, uint32_t ring_mask)
            (dma->error && !counter_before(requester->executed, dma->error_tag));
 }
 
-/* Completes what can be. Returns whether the QP may go on to send; if not, sets `*outcome`. */
+/*
+ * Completes every request whose result is known. Returns whether the QP may go on to send. If not,
+ * sets `*outcome`.
+ */
 static bool retire_requests(struct qp *qp, struct qp *peer, struct turn *turn,
                             enum job_outcome *outcome)
 {
@@ -341,7 +391,7 @@ static bool retire_requests(struct qp *qp, struct qp *peer, struct turn *turn,
     bool is_backing_off = timer_is_set(&requester->backoff_timer);
 
     *outcome = JOB_WAITS;
-    /* The last timeout runs its course before it is told. */
+    /* When the retries are used up, the last timeout still elapses before the error is reported. */
     while (!(is_backing_off && requester->completed == requester->executed) &&
            qp->state == IBV_QPS_RTS && retire_oldest(qp, peer)) {
         turn->work += WORK_PER_REQUEST;
@@ -360,7 +410,10 @@ static bool has_nothing_to_retire(const struct requester *requester)
            !requester->dma.error && !timer_is_set(&requester->backoff_timer);
 }
 
-/* The next WQE, or NULL once something will wake the QP when there is one. */
+/*
+ * Returns the next WQE. If the result is NULL, the QP will be woken when it has a WQE that may
+ * start.
+ */
 static const struct send_wqe *peek_next(struct qp *qp)
 {
     const struct requester *requester = &qp->requester;
@@ -374,7 +427,7 @@ static const struct send_wqe *peek_next(struct qp *qp)
     return shared;
 }
 
-/* A maximum rate counts payload once, so what a wire has lost may be sent again. */
+/* A maximum rate counts each payload byte once, so retransmissions are never throttled. */
 static bool is_throttled(const struct qp *qp, struct turn *turn)
 {
     if (likely(!turn->is_throttled) ||

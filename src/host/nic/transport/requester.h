@@ -1,4 +1,7 @@
-/* A QP's requester: it takes send WQEs in order, carries them to the responder, and completes them.
+/*
+ * A QP's requester takes send WQEs in order, executes them through the QP's transport, and
+ * completes them in order. Only the engine's thread calls these functions, except that a session
+ * thread may call requester_init() on a new QP.
  */
 #pragma once
 
@@ -6,11 +9,17 @@
 
 void requester_init(struct qp *qp);
 
-/* One turn of a QP that is ready to send. The QP may fail in it. */
+/* Runs one turn of a QP in RTS. The QP may fail during the turn. */
 enum job_outcome requester_run(struct qp *qp);
 
-/* Goes on from `offset` into the request at `answered`; or, with a `failure`, fails that one. */
+/*
+ * Makes the request at `acked`, whose first PSN is `first_psn`, the current request, and resumes at
+ * `offset` into it. If `failure` is set, that request fails instead.
+ */
 void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure);
 
-/* In the error state: completes the next request as flushed. Returns false if there is none. */
+/*
+ * For a QP in the error state, completes the next request as flushed. Returns false if there is
+ * none.
+ */
 bool requester_flush_one(struct qp *qp);

@@ -4,7 +4,10 @@
 #include "host/nic/memory/dma.h"
 #include "host/nic/verbs/mw.h"
 
-/* An SGE may be staged at both ends and mapped between, and one block is the most for a span. */
+/*
+ * Each SGE may be unmapped at both ends and mapped in between, and a span is at most one bounce
+ * block.
+ */
 #define MOST_DATAGRAM_SPANS (3 * LIMIT_SGES + 2)
 
 static_assert(MOST_DATAGRAM_SPANS <= POOL_BLOCKS, "an idle bounce buffer takes any datagram");
@@ -32,7 +35,9 @@ static void fail_receive(struct qp *qp, enum ibv_wc_status status)
     complete_receive(qp, &(struct cqe){.opcode = IBV_WC_RECV, .status = status}, false);
 }
 
-/* A receive with too many SGEs can only be a scribble, and is taken as one with none. */
+/*
+ * The library never posts too many SGEs, so such a WQE is corrupt. It is treated as having no SGE.
+ */
 static bool copy_receive(struct responder *responder, const struct recv_wqe *shared,
                          uint32_t most_sges)
 {
@@ -74,7 +79,7 @@ bool responder_flush_one(struct qp *qp)
 {
     struct responder *responder = &qp->responder;
 
-    /* What is still in an SRQ is left for its other QPs. */
+    /* The WQEs that remain in an SRQ are left for the SRQ's other QPs. */
     if (qp->srq ? responder->has_receive : load_receive(qp)) {
         fail_receive(qp, IBV_WC_WR_FLUSH_ERR);
         return true;
@@ -97,7 +102,7 @@ enum verdict responder_refuse(struct qp *qp, enum verdict verdict)
     return verdict;
 }
 
-/* The error is the receive's own, so its completion tells of it and no event is due. */
+/* The receive's completion reports the error, so no asynchronous event is raised. */
 static enum verdict refuse_with_receive(struct qp *qp, enum ibv_wc_status status,
                                         enum verdict verdict)
 {
@@ -134,7 +139,7 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
         raise_comm_est(qp);
     }
     if (unlikely(message->psn != responder->expected_psn)) {
-        /* UC expects losses, and falls in with the start of any message. */
+        /* UC expects losses, and resynchronizes at the start of any message. */
         if (qp->type == IBV_QPT_RC || offset)
             return VERDICT_NO_RESPONSE;
         responder->expected_psn = message->psn;
@@ -184,7 +189,9 @@ static struct cqe describe_receive(const struct message *message, uint32_t sourc
     };
 }
 
-/* The program may have freed the window since the key was checked, which does as well. */
+/*
+ * The program may have freed the window since the key was checked, and then there is nothing to do.
+ */
 static void invalidate(const struct qp *qp, uint32_t key)
 {
     struct mr *mw = mw_find_to_invalidate(qp, key, true);
@@ -227,7 +234,7 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
 
     if (verdict != VERDICT_DONE)
         return verdict;
-    /* A request for no bytes needs no key. */
+    /* A request of zero length needs no valid key. */
     if (fragment->size) {
         struct span span = {.size = fragment->size};
 
@@ -254,7 +261,10 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
     return VERDICT_DONE;
 }
 
-/* Finds where `size` bytes of the receive lie. Returns how many spans, or 0 if a key is bad. */
+/*
+ * Finds the spans of the first `size` bytes of the receive, and adds the unmapped spans to
+ * `*staged`. Returns the number of spans, or 0 if a key is bad.
+ */
 static uint32_t resolve_receive_spans(struct qp *qp, uint32_t size, struct span *spans,
                                       uint32_t *staged)
 {
@@ -286,7 +296,7 @@ enum verdict responder_receive_datagram(struct qp *qp, const struct message *mes
     completion.size += GRH_BYTES;
     completion.flags |= IBV_WC_GRH;
     completion.packet_type = header->bytes[0] ? PACKET_UDP_IPV6 : PACKET_UDP_IPV4;
-    /* Anyone may have sent it, so it costs a receive and not the QP. */
+    /* Any peer can send an oversized datagram, so that fails only the receive and not the QP. */
     if (completion.size > qp->responder.capacity) {
         fail_receive(qp, IBV_WC_LOC_LEN_ERR);
         return VERDICT_INVALID_REQUEST;
@@ -323,7 +333,7 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
     if (!mr_lookup_resolve(&qp->responder.lookup, &message->remote, 0, IBV_ACCESS_REMOTE_ATOMIC,
                            word))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
-    /* A region's iova need not be aligned as its memory is. */
+    /* A region's iova may be aligned differently from its memory, so check the real address too. */
     if (word->size < sizeof(uint64_t) ||
         (word->direct ? (uintptr_t)word->direct : word->address) % sizeof(uint64_t))
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);

@@ -80,7 +80,7 @@ static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *sha
     return work->wqe.count ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_SUCCESS;
 }
 
-/* Returns the status that a fault gives the current request, and sets its delay. */
+/* Sets the current request's injected delay, and returns its injected status. */
 static enum ibv_wc_status apply_injected_faults(struct qp *qp)
 {
     struct faults *faults = &qp->context->tenant->faults;
@@ -96,7 +96,7 @@ static bool is_delayed(struct qp *qp)
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
 
-    /* It is the newest request that waits, and not those that are sent again. */
+    /* Only the newest request is delayed, and not earlier requests that are being retransmitted. */
     if (requester->delayed_ns <= engine->now_ns ||
         (requester->awaits_acks && requester->executed + 1 != requester->started))
         return false;
@@ -148,7 +148,7 @@ __attribute__((noinline)) enum verdict slow_path_execute(struct qp *qp, struct q
     const struct send_work *work = &requester->work;
     enum operation_kind kind = work->operation->kind;
 
-    /* When packets are sent again, what lies between them has had its effect. */
+    /* A rewind passes over local operations that have already had their effect. */
     if (operation_is_local(work->operation) && requester->awaits_acks &&
         counter_before(requester->executed, requester->sent))
         return VERDICT_DONE;

@@ -22,7 +22,5 @@ enum ibv_wc_status slow_path_prepare(struct qp *qp, const struct send_wqe *share
 /* Executes one step of a request of any kind, with the contract of loopback_transfer(). */
 enum verdict slow_path_execute(struct qp *qp, struct qp *peer, uint32_t *size);
 
-/*
- * Decides again whether the QP needs the slow path. Call it after a change of state or attributes.
- */
+/* Decides whether the QP needs the slow path. Call this after a change of state or attributes. */
 void slow_path_update(struct qp *qp);

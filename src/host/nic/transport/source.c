@@ -5,7 +5,10 @@
 /* How many requests past the current one may have their staged source fetched. */
 #define READ_AHEAD_REQUESTS 64
 
-/* Fetches the staged parts of one request's source. Returns whether it got to the end. */
+/*
+ * Starts fetching the unmapped parts of one request's source. Returns whether it reached the
+ * request's end.
+ */
 static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work *work)
 {
     struct requester *requester = &qp->requester;
@@ -29,9 +32,10 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 }
 
 /*
- * Keeps the tenant's copies ahead of the engine. It stops at a fence, at all but transfers and
- * empty WAITs, and where the direction changes, since a READ must see what was written before it.
- * A QP with a rate limit would sit on the bounce buffer, so it fetches only what it needs now.
+ * Starts the fetches of later requests, so that the tenant copies while the engine works. Stops at
+ * a fence, at any request other than a transfer or an empty WAIT, and at a change between READs and
+ * other transfers, because a READ must see what was written before it. A rate-limited QP would hold
+ * bounce blocks for long, so it fetches only for its current request.
  */
 static void read_ahead(struct qp *qp, struct qp *peer)
 {

@@ -53,7 +53,10 @@ static struct wqe_burst start_burst(const struct qp *qp, const struct qp *peer)
     };
 }
 
-/* Every entry has room for one SGE, whatever the QP's capacity. */
+/*
+ * Returns false if the WQE cannot join the burst. Every WQE has room for one SGE, whatever the QP's
+ * capacity.
+ */
 static bool parse_entry(const struct wqe_burst *burst, struct send_wqe *shared, uint32_t index,
                         struct burst_entry *entry)
 {
@@ -117,7 +120,10 @@ static void end_burst(struct qp *qp, struct qp *peer, uint32_t index, uint32_t p
     responder_end_burst(peer, &requester->message, size);
 }
 
-/* The WRITEs go to the peer's tenant as one list, and complete once that has landed. */
+/*
+ * Sends inline WRITEs to the peer's tenant as one bounce request. They complete when that request
+ * has landed.
+ */
 __attribute__((noinline)) static void run_staged(struct qp *qp, struct qp *peer)
 {
     struct requester *requester = &qp->requester;

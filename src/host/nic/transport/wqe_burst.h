@@ -13,7 +13,7 @@
 
 #define WQE_BURST_LARGEST_BYTES 1024
 
-/* Call when the requester has just ended a request. */
+/* Call this when the requester has just ended a request. */
 static inline bool wqe_burst_may_follow(const struct qp *qp)
 {
     const struct requester *requester = &qp->requester;

@@ -1,6 +1,8 @@
 /*
- * One open device of one process, and the objects that it owns. Control verbs on a context run on
- * one thread at a time, never the engine's.
+ * A context is one open device of one process, with the objects that the process has created on the
+ * device. The client's session thread executes the context's control verbs, and is the only thread
+ * that adds or removes objects, directly or inside an engine_call(). The engine's thread reads the
+ * tables of regions, QPs and CQs without a lock.
  */
 #pragma once
 
@@ -12,7 +14,7 @@
 
 /* The process at the other end of a context's socket. */
 struct context_peer {
-    pid_t pid; /* Zero if the daemon cannot see it. */
+    pid_t pid; /* Zero if the process is not visible in the daemon's PID namespace. */
     bool is_operator;
 };
 
@@ -22,15 +24,17 @@ struct context {
     struct engine *engine;
     struct nic *nic;
     struct port_tenant *tenant;
-    struct context_page *page;
-    const struct device_description
-        *device; /* Its port's, or in a virtual network `vport_device`. */
+    struct context_page *page; /* Shared with the tenant, and so untrusted. */
+    /* The port's description or, in a virtual network, `vport_device`. */
+    const struct device_description *device;
     struct vport vport;
-    struct table mrs, qps, cqs; /* The engine reads these three. */
+    struct table mrs, qps, cqs; /* By handle. */
 
+    /* Only the engine's thread uses these three. See transport/doorbell.h. */
     struct job doorbell_job;
-    uint64_t rung_groups; /* Taken from the page, and not yet looked into. */
-    uint32_t next_word;   /* Within the lowest of those groups. */
+    /* Groups of doorbells that have been taken from the page, and not yet scanned. */
+    uint64_t rung_groups;
+    uint32_t next_word; /* The next word to scan in the lowest of those groups. */
 
     struct table segments, pds, channels, srqs;
     uint64_t registered_bytes, shared_bytes;
@@ -38,7 +42,7 @@ struct context {
     struct event_queue async_events;
     struct event_source port_event;
     struct list tenant_link;
-    int wake_fd;
+    int wake_fd; /* The eventfd with which the tenant wakes a sleeping engine. */
     struct context_peer peer;
     struct memory_space memory;
     struct device_description vport_device;

@@ -64,6 +64,10 @@ static bool has_room(struct cq *cq)
     return !cq->has_overrun;
 }
 
+/*
+ * Returns a CQE's timestamp. With a link rate, that includes the wire time of the turn's bytes so
+ * far.
+ */
 static uint64_t wire_time_ns(const struct cq *cq)
 {
     const struct context *context = cq->context;
@@ -73,7 +77,7 @@ static uint64_t wire_time_ns(const struct cq *cq)
            (uint64_t)((double)engine->turn.wire_bytes * context->tenant->port->wire_ns_per_byte);
 }
 
-/* An event waits for the moderation's count of completions, but no longer than its period. */
+/* Defers the event until the moderation's count of completions is reached, or its period ends. */
 static void moderate_event(struct cq *cq)
 {
     struct engine *engine = cq->context->engine;
@@ -90,6 +94,10 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     if (!has_room(cq))
         return false;
 
+    /*
+     * The CQE counts the bounce requests posted so far, so the library must be able to see them
+     * all.
+     */
     if (unlikely(cq->context->engine->unpublished_staging == &cq->context->memory.staging))
         staging_publish(cq->context->engine);
 
@@ -111,7 +119,10 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     tenant_poller_notify(cq->context->engine, cq->context->page);
 
     if (cq->channel) {
-        /* Pairs with arming: either the tenant's next poll sees the entry, or we see the arming. */
+        /*
+         * Pairs with the fence in arming: either the tenant's next poll sees the CQE, or the engine
+         * sees the CQ armed.
+         */
         atomic_thread_fence(memory_order_seq_cst);
         if (cq_page_disarm(cq->memory.page, solicited || completion->status != IBV_WC_SUCCESS) ||
             cq->deferred_completions)

@@ -1,4 +1,8 @@
-/* Completion queues, and the channels that announce them. */
+/*
+ * Completion queues and completion channels. The engine's thread is the only producer of a CQ, and
+ * publishes each CQE with a release store of the CQE's stamp. A session thread creates and frees
+ * both kinds of object, and maintains `users` and the segments.
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -9,7 +13,7 @@ struct comp_channel {
     uint32_t users;
 };
 
-/* A QP that a WAIT holds up until a CQ has had `count` completions. */
+/* A QP whose WAIT request is blocked until a CQ has had `count` completions. */
 struct cq_waiter {
     struct list link;
     struct job *job;
@@ -18,22 +22,22 @@ struct cq_waiter {
 
 struct cq {
     struct cq_memory memory;
-    uint32_t next;   /* The entry to write. */
-    uint32_t polled; /* The tenant's index, when last read. */
+    uint32_t next;   /* The producer index. */
+    uint32_t polled; /* The tenant's consumer index, as last read. */
     struct comp_channel *channel;
     struct list waiters;
     bool has_overrun;
     bool is_timestamped;
     struct ibv_moderate_cq moderation;
-    uint32_t deferred_completions; /* Completions that the deferred event stands for. */
+    uint32_t deferred_completions; /* The completions that the deferred event will report. */
     struct timer moderation_timer;
     struct context *context;
     struct event_source completion_event, async_event;
-    struct segment *segment, *ring_segment; /* They differ once it has grown. */
+    struct segment *segment, *ring_segment; /* These differ once the CQ has been resized. */
     uint32_t users;
 };
 
-/* Completes a new CQ, whose events will carry `handle`. */
+/* Finishes initializing a new CQ, whose events will carry `handle`. */
 void cq_init_events(struct cq *cq, uint32_t handle);
 
 /* Only the engine's thread calls the functions below. */
@@ -43,11 +47,16 @@ void cq_set_moderation(struct cq *cq, struct ibv_moderate_cq moderation);
 /* Wakes the QPs that wait on a CQ which is being destroyed, and drops the CQ's pending events. */
 void cq_stop(struct cq *cq);
 
-/* The tenant polls the next entry, so taking its line is a miss. Started early, those overlap. */
+/*
+ * The tenant polls the next CQE's cache line, so writing the CQE is a cache miss. Prefetching the
+ * line overlaps that miss with the request's other work.
+ */
 static inline void cq_prefetch_next(const struct cq *cq)
 {
     __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next), 1);
 }
 
-/* Adds a completion; its stamp is ignored. Returns false if the CQ has overrun, which is final. */
+/*
+ * Adds a completion, ignoring its stamp. Returns false if the CQ has overrun, which is permanent.
+ */
 bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited);

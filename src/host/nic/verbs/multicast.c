@@ -30,7 +30,7 @@ static const struct qp *first_member(const struct multicast_group *group)
     return *member;
 }
 
-/* Returns NULL if the QP's account holds as many groups as are left. */
+/* Returns NULL if the QP's account already holds as many groups as remain free. */
 static struct multicast_group *start_group(struct multicast_table *groups, const struct qp *qp,
                                            const union ibv_gid *gid)
 {
@@ -60,7 +60,7 @@ static bool has_room_for(const struct multicast_group *group, const struct qp *q
     return shared_limit_admits(own, group->count + 1, LIMIT_GROUP_MEMBERS);
 }
 
-/* With no `qp`, it finds a gap. */
+/* With a NULL `qp`, finds a free slot. */
 static struct qp **find_slot(struct multicast_group *group, const struct qp *qp)
 {
     for (uint32_t i = 0; group && i < LIMIT_GROUP_MEMBERS; i++) {

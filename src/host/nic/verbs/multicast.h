@@ -1,4 +1,7 @@
-/* Multicast groups: which of the engine's UD QPs get a datagram that is sent to a group's GID. */
+/*
+ * Multicast groups: which of this host's UD QPs receive a datagram that is sent to a group's GID.
+ * Only the engine's thread uses the table.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -6,20 +9,22 @@
 #include "host/nic/verbs/qp.h"
 
 struct multicast_group {
-    uint32_t count; /* Zero: the slot is free. */
+    uint32_t count; /* Zero if the slot is free. */
     uint32_t network;
-    /* With gaps, so that a member keeps its place while a datagram is being handed round. */
+    /*
+     * The array may have gaps, so that a member keeps its index while a datagram is being
+     * delivered.
+     */
     struct qp *members[LIMIT_GROUP_MEMBERS];
 };
 
 struct multicast_table {
-    union ibv_gid gids[LIMIT_GROUPS]; /* Apart, for a quick search. */
+    /* Kept apart from the groups, so that a search reads few cache lines. */
+    union ibv_gid gids[LIMIT_GROUPS];
     struct multicast_group groups[LIMIT_GROUPS];
 };
 
-/* Only the engine's thread calls these functions. */
-
-/* NULL if the group has no member. */
+/* Returns NULL if the group has no member. */
 struct multicast_group *multicast_find(struct multicast_table *groups, uint32_t network,
                                        const union ibv_gid *gid);
 /* Joining again does nothing. Returns 0, or -ENOMEM with the cause. */

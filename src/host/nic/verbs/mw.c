@@ -10,7 +10,7 @@ void mw_invalidate(struct mr *mw)
     mw->region = NULL;
     mw->access = 0;
     mw->size = 0;
-    /* QPs remember the last key that they checked. */
+    /* Invalidate every cached MR translation. */
     mw->pd->space->engine->epoch++;
 }
 
@@ -23,7 +23,7 @@ struct mr *mw_find_to_invalidate(const struct qp *qp, uint32_t key, bool is_remo
     return is_remote && mw->qp_number != qp->number ? NULL : mw;
 }
 
-/* The region that the bind names, if it may be shown so. */
+/* Returns the region that the bind names, if the region allows the window's range and access. */
 static struct mr *find_region(const struct qp *qp, const struct send_wqe *wqe,
                               const struct binding *binding)
 {

@@ -1,4 +1,7 @@
-/* What requester and responder both know of a request. */
+/*
+ * The descriptions of a request that the requester and the responder share. This module has no
+ * state.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,23 +13,25 @@
 enum operation_kind {
     OPERATION_TRANSFER, /* A SEND, WRITE or READ. */
     OPERATION_ATOMIC,
-    /* No responder ever sees the rest. */
+    /* The kinds below are local: no responder sees them. */
     OPERATION_BIND,
     OPERATION_INVALIDATE,
     OPERATION_CROSS_CHANNEL,
 };
 
-/* The facts about an opcode. */
+/* The properties of an opcode. */
 struct operation {
-    uint8_t kind;          /* enum operation_kind */
-    uint8_t completion;    /* enum ibv_wc_opcode, at the requester. */
-    uint8_t remote_access; /* What the responder's QP and region must allow; none for a SEND. */
+    uint8_t kind;       /* enum operation_kind */
+    uint8_t completion; /* enum ibv_wc_opcode, at the requester. */
+    /* The access that the responder's QP and region must allow. Zero for a SEND. */
+    uint8_t remote_access;
     bool takes_receive;
     uint8_t receive_completion; /* enum ibv_wc_opcode, at the responder. */
-    uint8_t receive_flags; /* enum ibv_wc_flags: what the request's immediate is, if anything. */
+    /* enum ibv_wc_flags: whether `immediate` is immediate data or a key to invalidate. */
+    uint8_t receive_flags;
 };
 
-/* NULL for an opcode that the device does not have. */
+/* Returns NULL for an opcode that the device does not support. */
 static inline const struct operation *operation_find(uint32_t opcode)
 {
     static const struct operation operations[] = {
@@ -71,26 +76,34 @@ static inline bool operation_is_read(const struct operation *operation)
 /* A request as the responder sees it. */
 struct message {
     const struct operation *operation;
-    struct ibv_sge remote; /* `length` is the message's size, for a SEND too; `lkey` the rkey. */
+    /* `lkey` holds the rkey. `length` is the message's size, for a SEND too. */
+    struct ibv_sge remote;
     uint32_t immediate;
-    uint32_t psn, next_psn;
+    uint32_t psn, next_psn; /* The first PSN of this message, and of the next. */
     bool solicited;
 };
 
-/* An atomic that is under way. Zeroed memory is one that has not begun. */
+/* The progress of an atomic. Zeroed memory is an atomic that has not begun. */
 struct atomic_state {
     bool is_applied;
-    uint64_t original; /* What it found. */
+    uint64_t original; /* The word's value before the atomic. */
 };
 
-/* How one step of a request went. */
+/* The result of one step of a request. */
 enum verdict {
+    /* The step succeeded, though the request may need more steps. */
     VERDICT_DONE,
-    VERDICT_UNFINISHED, /* Progress that is not measured in bytes. */
-    VERDICT_NO_BUFFER,  /* A datagram finds no room in a bounce buffer, and nothing will wake it. */
-    VERDICT_BLOCKED,    /* It waits for a tenant's copy or for a CQ, and will be woken. */
-    VERDICT_NO_RESPONSE, /* A wire would have shown a timeout. */
-    VERDICT_RNR,         /* RNR. */
+    VERDICT_UNFINISHED, /* The step made progress that is not measured in bytes. Call again. */
+    /*
+     * A datagram found no room in a bounce buffer. Nothing will wake the job, so the caller must
+     * set a timer.
+     */
+    VERDICT_NO_BUFFER,
+    VERDICT_BLOCKED, /* The step waits for something that will wake the job. */
+    /* The responder ignored the request. On a wire, the requester would time out. */
+    VERDICT_NO_RESPONSE,
+    VERDICT_RNR, /* The responder has no receive posted. */
+    /* The rest are errors, which correspond to completion statuses. */
     VERDICT_LOCAL_OPERATION,
     VERDICT_LOCAL_PROTECTION,
     VERDICT_BAD_BIND,
@@ -99,7 +112,7 @@ enum verdict {
     VERDICT_REMOTE_OPERATION,
 };
 
-/* The syndrome with which a responder refuses a request for good, or zero for any other verdict. */
+/* Returns the NAK syndrome for a responder's fatal error, or zero for any other verdict. */
 static inline uint8_t verdict_syndrome(enum verdict verdict)
 {
     return verdict == VERDICT_INVALID_REQUEST    ? SYNDROME_INVALID_REQUEST

@@ -12,7 +12,10 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
         return;
     doorbell_poller_unwatch(&qp->context->engine->poller, &qp->job);
     qp_set_watched(qp, false);
-    /* Pairs with the fence after a post: it sees the new state and rings, or the flush sees it. */
+    /*
+     * Pairs with the fence after a post: either the tenant sees the new state and rings the
+     * doorbell, or the flush sees the WQE.
+     */
     atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -43,12 +46,14 @@ void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
 
     qp->job.dscps = UINT64_C(1) << (traffic_class >> DSCP_SHIFT);
     qp->job.sls = 1U << service_level % SL_COUNT;
-    /* One job answers all of a context's doorbells, so it goes in the best class of any QP. */
+    /* One job serves all of a context's doorbells, so that job takes the best class of any QP. */
     doorbells->dscps |= qp->job.dscps;
     doorbells->sls |= qp->job.sls;
 }
 
-/* Inlined at each place where the data path can fail, it would take minutes to compile. */
+/*
+ * If this were inlined at every place where the data path can fail, compiling would take minutes.
+ */
 __attribute__((noinline, cold)) void qp_fail(struct qp *qp)
 {
     qp_halt(qp, IBV_QPS_ERR, false);

@@ -1,4 +1,8 @@
-/* Queue pairs: their life, their states, and the flush that follows an error. */
+/*
+ * Queue pairs: their state, and the changes of state that the data path can cause. A session thread
+ * allocates and frees a QP. While the QP is in the directory, only the engine's thread changes it,
+ * so control verbs go through engine_call().
+ */
 #pragma once
 
 #include "host/nic/verbs/requester_state.h"
@@ -8,41 +12,53 @@
 
 struct wire;
 
-/* A QP in SQD is kept as one in RTS that begins no request. */
+/*
+ * SQD is represented as RTS with a `drain` other than DRAIN_NONE. Such a QP starts no new request.
+ */
 enum drain {
     DRAIN_NONE,
     DRAIN_UNDER_WAY,
     DRAIN_DONE,
 };
 
+/*
+ * transport/lookahead.c prefetches a QP by the offsets of its members, so their order affects
+ * speed.
+ */
 struct qp {
     struct job job;
-    enum ibv_qp_state state;
+    enum ibv_qp_state state; /* Never IBV_QPS_SQD. See `enum drain`. */
     enum ibv_qp_type type;
-    uint32_t number, handle;
-    struct qp *next_in_bucket;
+    uint32_t number, handle;   /* The QPN, and the index in the context's table. */
+    struct qp *next_in_bucket; /* In the directory's hash table. */
     struct context *context;
     struct pd *pd;
     struct cq *send_cq, *receive_cq;
-    struct srq *srq; /* Or NULL. */
+    struct srq *srq; /* NULL if the QP has a receive queue of its own. */
     const struct transport_ops *transport;
     struct wire *wire; /* NULL unless the QP can reach another host. */
+    /* The rings and the page that are shared with the tenant, and so untrusted. */
     struct qp_memory memory;
-    bool needs_slow_path; /* All its requests take the slow path. */
-    bool is_hooked;       /* So they do if a capture or a fault may want their packets. */
-    bool is_managed;
-    bool is_gate_qp;    /* The gate's own, which faults pass by. */
-    bool peer_is_local; /* Its address is one of this host's. */
+    bool needs_slow_path; /* Every request takes the slow path. slow_path_update() sets this. */
+    /* This QP's packet hook or its local peer's is active, which also forces the slow path. */
+    bool is_hooked;
+    bool is_managed; /* The QP executes only the requests that an ENABLE has released. */
+    /* The gate created the QP for its own use, so `fairverbs fault` does not break the QP. */
+    bool is_gate_qp;
+    bool peer_is_local; /* The destination address is on this host. */
     enum drain drain;
-    uint32_t path_rate_mbps;
-    uint32_t group_count;
+    uint32_t path_rate_mbps; /* The address vector's static rate, or zero. */
+    uint32_t group_count;    /* The multicast groups that the QP has joined. */
     struct ibv_qp_attr attributes;
     struct event_source async_event;
-    struct segment *segment;
+    struct segment *segment; /* The segment that holds `memory`. */
     struct responder responder;
     struct requester requester;
-    struct qp_acl acl; /* In a virtual network. */
-    /* On UD, the datagram that is being sent, from its GRH area on. Else, one for a capture. */
+    struct qp_acl acl; /* Used only in a virtual network. */
+    /*
+     * On UD, the datagram that is being sent, starting with its GRH area. On RC and UC, the payload
+     * of a packet that is being assembled for a loopback capture.
+     */
     uint8_t packet[];
 };
 
@@ -53,14 +69,14 @@ static inline struct packet_hook *qp_hook(const struct qp *qp)
     return &qp->context->tenant->hook;
 }
 
-/* The address of a connected QP's peer, in the QP's own network. */
+/* Returns the address of a connected QP's peer, in the QP's own network. */
 static inline const union ibv_gid *qp_peer_address(const struct qp *qp)
 {
     return qp->attributes.ah_attr.is_global ? &qp->attributes.ah_attr.grh.dgid
                                             : &qp->context->vport.address;
 }
 
-/* Whether it takes a peer's requests. */
+/* Whether the QP accepts requests from a peer. */
 static inline bool qp_is_ready(const struct qp *qp)
 {
     return qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_RTR;
@@ -81,7 +97,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state);
  */
 void qp_halt(struct qp *qp, enum ibv_qp_state state, bool is_closing);
 
-/* Says what the QP's traffic is now marked with, which decides its traffic class. */
+/* Records the marking of the QP's traffic, which decides the QP's traffic class. */
 void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level);
 
 /* Moves to the error state. The flush follows in the QP's own turns. */

@@ -1,4 +1,6 @@
-/* The part of a QP that transport/requester.c works on. Only the engine's thread uses this state.
+/*
+ * The part of a QP that transport/requester.c works on. That file explains the indices. Only the
+ * engine's thread uses this state.
  */
 #pragma once
 
@@ -8,51 +10,61 @@
 struct qp;
 
 struct requester {
-    /* Ring indices. Requests from `completed` to `executed` wait for their staged writes to land.
+    /*
+     * Free-running indices into the send queue: the next request to complete, and the current
+     * request.
      */
     uint32_t completed, executed;
-    uint32_t offset;   /* Into the request at `executed`. */
-    bool has_current;  /* Whether `work` and `message` hold that request. */
-    bool is_fast_path; /* That request takes the fast path. */
+    uint32_t offset;   /* The bytes of the current request that have been sent. */
+    bool has_current;  /* Whether `work` and `message` hold the current request. */
+    bool is_fast_path; /* The current request takes the fast path. */
+    /* The last request was not a READ, so a READ must wait for its writes to land. */
     bool follows_write;
-    uint8_t timeouts, rnr_waits; /* Of that request. */
-    enum ibv_wc_status failure;  /* The same. It is told once all before it have completed. */
-    struct qp *peer;
-    uint64_t peer_epoch; /* When that was looked up. */
+    uint8_t timeouts, rnr_waits; /* The retries that the current request has used on loopback. */
+    /* The current request's error, which is reported once all earlier requests have completed. */
+    enum ibv_wc_status failure;
+    struct qp *peer;     /* The connected QP on this host, or NULL. */
+    uint64_t peer_epoch; /* The epoch in which `peer` was looked up. */
     struct mr_lookup lookup;
-    uint32_t enabled; /* A managed QP stops at this index. */
-    struct cq_waiter waiter;
-    struct timer backoff_timer;
-    struct dma_queue dma; /* Its tags are ring indices. */
+    uint32_t enabled;           /* A managed QP stops at this index. */
+    struct cq_waiter waiter;    /* For a WAIT request. */
+    struct timer backoff_timer; /* Set while the QP waits to retry. */
+    struct dma_queue dma;       /* The tags are indices into the send queue. */
+    /* How far the fetching of staged sources has got. */
     struct read_ahead {
         uint32_t index, offset;
     } ahead;
     struct message message;
     struct send_work work;
 
-    /* For the slow path. */
-    struct bucket bucket;
-    struct timer pause_timer;           /* Until the bucket's debt is paid, or a delay is over. */
-    uint64_t delayed_ns;                /* A fault holds the request back until then. */
-    enum ibv_wc_status injected_status; /* What a fault has given the next new request. */
-    bool is_gathered;                   /* The datagram. */
-    bool is_lost;                       /* The rest of the UC message goes nowhere. */
-    uint32_t next_member;               /* Of the datagram's multicast group. */
+    /* Only the slow path uses the members below. */
+    struct bucket bucket;     /* The QP's own rate limit. */
+    struct timer pause_timer; /* Fires when `bucket` is out of debt, or an injected delay ends. */
+    uint64_t delayed_ns;      /* An injected delay holds the newest request until this time. */
+    /* The status with which an injected fault fails the next new request. */
+    enum ibv_wc_status injected_status;
+    bool is_gathered;     /* The whole datagram has been copied to the QP's `packet`. */
+    bool is_lost;         /* The rest of the UC message is discarded. */
+    uint32_t next_member; /* The next member of the multicast group to deliver to. */
     struct atomic_state atomic;
     uint32_t capture_mtu; /* Zero unless the request is being captured. */
-    bool has_action;      /* The fault's action for this request, or this copy of a datagram, has
-                                   been drawn. */
+    /* The packet hook has chosen `action` for this request, or for this copy of a datagram. */
+    bool has_action;
     enum packet_action action;
 
-    /*
-     * On RC to another host, `executed` goes back when packets are lost. Requests before `answered`
-     * have been acknowledged, those before `issued` sent whole at least once, and those before
-     * `begun` taken up.
-     */
+    /* Only for RC to another host, where `executed` moves back after a loss. */
     bool awaits_acks;
+    /*
+     * The first request that has not been acknowledged, never been sent whole, and never been
+     * loaded.
+     */
     uint32_t acked, sent, started;
 };
 
+/*
+ * Whether the request at `executed` has been loaded before, so that loading it again is part of a
+ * retransmission.
+ */
 static inline bool requester_is_rewound(const struct requester *requester)
 {
     return unlikely(requester->awaits_acks) &&

@@ -1,4 +1,5 @@
-/* The part of a QP that transport/responder.c works on. Only the engine's thread uses this state.
+/*
+ * The part of a QP that transport/responder.c works on. Only the engine's thread uses this state.
  */
 #pragma once
 
@@ -7,12 +8,12 @@
 struct responder {
     struct mr_lookup lookup;
     uint32_t expected_psn;
-    uint32_t offset;   /* Into the message that is under way. */
-    uint32_t consumed; /* The index of the next receive. */
-    uint32_t writes_landed;
+    uint32_t offset;        /* The bytes of the current message that have been executed. */
+    uint32_t consumed;      /* The index of the next receive WQE. */
+    uint32_t writes_landed; /* Counts the WRITEs that have ended, and is published to the tenant. */
     bool has_raised_comm_est, has_raised_last_wqe;
-    bool has_receive; /* Whether the rest holds a checked copy of that receive. */
+    bool has_receive; /* Whether the members below hold a copy of the next receive WQE. */
     uint64_t wr_id;
-    uint64_t capacity;
+    uint64_t capacity; /* The total length of `sges`. */
     struct ibv_sge sges[LIMIT_SGES];
 };

@@ -1,4 +1,7 @@
-/* A send WQE, copied out of the tenant's ring and checked. */
+/*
+ * A send WQE that has been copied out of the tenant's ring and checked. The tenant can change the
+ * ring at any time, so the engine decides only from the copy. These functions keep no state.
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -9,7 +12,8 @@ struct send_work {
     struct send_wqe wqe;
     const struct operation *operation;
     uint32_t size;
-    const uint8_t *inline_data; /* Still in the ring, since nothing depends on its value. */
+    /* Points into the ring. No check depends on the payload, so it needs no copy. */
+    const uint8_t *inline_data;
     struct ibv_sge sges[LIMIT_SGES];
     /* The trailer, which slow_path_prepare() loads. */
     union {
@@ -19,7 +23,10 @@ struct send_work {
     };
 };
 
-/* Where an inline request's bytes are, or NULL if there is no room for so many. `wqe` is a copy. */
+/*
+ * Returns an inline request's payload, or NULL if the length exceeds the QP's limit. `wqe` must be
+ * a copy.
+ */
 static inline uint8_t *send_work_payload(const struct send_wqe *wqe, const struct qp_memory *memory,
                                          uint32_t index, uint32_t inline_limit)
 {
@@ -30,7 +37,7 @@ static inline uint8_t *send_work_payload(const struct send_wqe *wqe, const struc
                : NULL;
 }
 
-/* Whatever the status, `work->wqe` is filled in. */
+/* Copies and checks the WQE at `index`. `work->wqe` is filled in even if the check fails. */
 static inline enum ibv_wc_status send_work_load(struct send_work *work,
                                                 const struct qp_memory *memory, uint32_t index,
                                                 const struct ibv_qp_cap *capacity)
@@ -59,7 +66,7 @@ static inline enum ibv_wc_status send_work_load(struct send_work *work,
     return likely(size <= LIMIT_MESSAGE_BYTES) ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR;
 }
 
-/* Fills in all of `message` but its PSNs. */
+/* Fills in all of `message` except the PSNs. */
 static inline void send_work_describe(const struct send_work *work, struct message *message)
 {
     message->operation = work->operation;

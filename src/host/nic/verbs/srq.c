@@ -4,7 +4,7 @@
 
 void srq_note_taken(struct srq *srq)
 {
-    /* Pairs with posting, which then reuses the entry. */
+    /* The release pairs with the library's posting, which may then reuse the WQE. */
     atomic_store_explicit(&srq->memory.page->taken, ++srq->taken, memory_order_release);
     __builtin_prefetch(ring_entry(&srq->memory.ring, srq->taken));
     if (srq->limit && !ring_peek(&srq->memory.ring, srq->taken + srq->limit - 1)) {

@@ -1,4 +1,7 @@
-/* Shared receive queues. */
+/*
+ * Shared receive queues. A session thread creates and frees an SRQ, and maintains `users`. Only the
+ * engine's thread takes receives and changes `limit`.
+ */
 #pragma once
 
 #include "abi/queues.h"
@@ -8,7 +11,10 @@
 struct srq {
     struct srq_memory memory;
     uint32_t taken; /* The index of the next receive. */
-    uint32_t limit; /* An event is due when fewer receives than this are left. */
+    /*
+     * The limit event is raised when fewer receives than this remain. Zero if the SRQ is not armed.
+     */
+    uint32_t limit;
     uint32_t depth, most_sges;
     struct mr_lookup lookup; /* Receives name regions of the SRQ's PD, not of the QP's. */
     struct pd *pd;
@@ -18,5 +24,5 @@ struct srq {
     uint32_t users;
 };
 
-/* On the engine's thread: a QP has copied out the next receive. */
+/* Call this when a QP has copied out the next receive WQE. */
 void srq_note_taken(struct srq *srq);

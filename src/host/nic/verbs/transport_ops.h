@@ -18,7 +18,7 @@ struct transport_ops {
 
     /*
      * Sends up to `*size` bytes of the requester's current request, from its current offset, and
-     * leaves in `*size` how many bytes were sent. `peer` is the connected QP of this host, or NULL.
+     * leaves in `*size` how many bytes were sent. `peer` is the connected QP on this host, or NULL.
      */
     enum verdict (*send)(struct qp *qp, struct qp *peer, uint32_t *size);
 
@@ -36,7 +36,10 @@ struct transport_ops {
     /* Called when an RC requester has sent the whole of a request. */
     void (*end_request)(struct qp *qp);
 
-    /* Drops the timers, received packets and congestion window of a QP that stops being ready. */
+    /*
+     * Drops the timers, received packets and share of the congestion window of a QP that stops
+     * being ready.
+     */
     void (*stop)(struct qp *qp);
 
     /* Sends a stopped QP's last ACK or NAK. `is_closing` means that the QP gets no more turns. */

@@ -5,7 +5,10 @@
 #include "host/nic/wire/wire.h"
 #include "roce/icrc.h"
 
-/* The sender has run the rules already, if it is a daemon and as far on as we are. */
+/*
+ * The sender may have applied the rules already. But the sender may not be a daemon, or may have an
+ * older table, so apply the rules here too.
+ */
 static bool passes_acl(const struct qp *qp, struct link *link, const struct parsed_packet *parsed)
 {
     const struct tunnel *tunnel = &parsed->av->tunnel;
@@ -54,13 +57,15 @@ static void queue(struct qp *qp, const struct parsed_packet *parsed)
     list_append(parsed->packet.kind.role == ROLE_REQUEST ? &wire->rx_requests : &wire->rx_responses,
                 &rx_packet->link);
     job_wake(&qp->job);
-    /* A tag is checked before anything else is read, and so outside the owner's turn. */
+    /*
+     * The tag was verified before the packet's owner was known, so charge the owner for that now.
+     */
     if (parsed->av->tunnel.is_verified)
         job_charge_outside_turn(&qp->job, TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)parsed->size /
                                               qp->context->engine->work_per_ns);
 }
 
-/* A packet with a tag may have come without its ICRC, which a capture should show. */
+/* A packet with a tag may have been sent without an ICRC, so compute the ICRC for the capture. */
 static void record_arrival(const struct packet_in_transit *transit)
 {
     const struct qp *qp = transit->qp;

@@ -7,8 +7,8 @@
 #include "host/nic/link/link.h"
 #include "host/nic/verbs/qp.h"
 
-/* Whether the packet is for this QP, and the QP ready for it. */
+/* Whether the packet belongs to this QP, and the QP is ready to receive. */
 bool demux_accepts(const struct qp *qp, struct link *link, const struct parsed_packet *parsed);
 
-/* Queues such a packet for the QP's next turn, or drops it. */
+/* Queues a packet that demux_accepts() has accepted. Drops the packet if the inbox is full. */
 void demux_enqueue(struct qp *qp, const struct parsed_packet *parsed);

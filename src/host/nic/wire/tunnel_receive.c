@@ -3,7 +3,10 @@
 #include "host/nic/link/tunnel_auth.h"
 #include "host/nic/wire/demux.h"
 
-/* The table's word on the packet's addresses; NULL if its sender may not speak for the source. */
+/*
+ * Returns the table's entry for the packet's inner addresses, or NULL if the sending host may not
+ * use that source address.
+ */
 static const struct flow_entry *check_source(struct link *link, const struct address_vector *av)
 {
     const struct tunnel *tunnel = &av->tunnel;
@@ -14,7 +17,10 @@ static const struct flow_entry *check_source(struct link *link, const struct add
         link->counters.forged_packets++;
         return NULL;
     }
-    /* No key is kept for this host itself unless it is a gateway, nor for any without a secret. */
+    /*
+     * A daemon's packets must be tagged. They arrive here unverified if the keyring has no key for
+     * the sender: the sender is this host, which is not a gateway, or there is no secret.
+     */
     if (unlikely(flow->source->host_is_daemon && !tunnel->is_verified)) {
         link->counters.untagged_packets++;
         return NULL;
@@ -22,7 +28,7 @@ static const struct flow_entry *check_source(struct link *link, const struct add
     return flow;
 }
 
-/* Only a peer that is no daemon asks. */
+/* Only plain VXLAN peers send ARP requests. */
 static void answer_arp(struct link *link, const struct address_vector *av)
 {
     const struct flow_entry *flow = check_source(link, av);
@@ -71,7 +77,10 @@ static void pass_to_gateway(struct link *link, const struct parsed_packet *parse
         link->counters.overflowed_packets++;
 }
 
-/* A daemon that runs another revision of the intent may sign packets that we have no key for. */
+/*
+ * A daemon that runs another revision of the intent may sign packets for which this host has no
+ * key.
+ */
 static void count_unreadable(struct link *link, const struct parsed_packet *parsed)
 {
     uint32_t size = parsed->size - min_u64(parsed->size, TUNNEL_TRAILER_BYTES);
@@ -113,7 +122,7 @@ bool tunnel_receive(struct nic *nic, struct link *link, struct address_vector *a
         link->counters.malformed_packets++;
         return false;
     }
-    /* A switch marks the outer header. */
+    /* Switches set ECN in the outer header. */
     av->traffic_class = (inner.traffic_class & ~ECN_MASK) | (av->traffic_class & ECN_MASK);
 
     const struct flow_entry *flow = check_source(link, av);

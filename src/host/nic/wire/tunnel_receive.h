@@ -1,5 +1,7 @@
-/* Decapsulates and checks the VXLAN packets that a link receives. Only the engine's thread calls
- * this. */
+/*
+ * Decapsulates and checks the VXLAN packets that a link receives. Only the engine's thread calls
+ * this.
+ */
 #pragma once
 
 #include "host/nic/verbs/directory.h"

@@ -120,7 +120,7 @@ void wire_emit(struct qp *qp, struct packet *packet)
 {
     struct address_vector av = qp->wire->av;
 
-    /* The account's terms may have changed since the QP was connected. */
+    /* The account's limits on marking may have changed since the QP was connected. */
     av.traffic_class =
         marking_bend_traffic_class(&qp->context->tenant->account->terms, av.traffic_class);
     packet->qpn = qp->attributes.dest_qp_num;
@@ -150,6 +150,9 @@ enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet
     return VERDICT_DONE;
 }
 
+/*
+ * Returns whether `ready_ns` has come. If it is a time in the future, sets the timer for that time.
+ */
 static bool is_due(struct qp *qp, struct tx_state *tx, uint64_t ready_ns)
 {
     struct engine *engine = qp->context->engine;

@@ -1,6 +1,11 @@
 /*
- * The way between a QP and other hosts. The QP's requester and responder are the same as on one
- * host; this turns their requests into packets and back, in the QP's own turns.
+ * A wire is the state of a QP that can reach other hosts. The QP uses the same requester and
+ * responder as on loopback. wire_requester.h and wire_responder.h convert between their requests
+ * and RoCEv2 packets, in the QP's own turns. This module has the state, and the sending that both
+ * roles share.
+ *
+ * A session thread opens and closes a wire. While a QP has the wire, only the engine's thread uses
+ * the wire.
  */
 #pragma once
 
@@ -10,46 +15,55 @@
 #include "roce/receiver.h"
 #include "roce/sender.h"
 
-/* One role's means of sending. */
+/* The sending state of the requester or of the responder. */
 struct tx_state {
-    struct waiter waiter;
-    bool is_blocked; /* In this turn, so it keeps its place in the queue. */
-    struct timer pause_timer;
-    /* The start of a payload, whose rest the tenant has yet to copy. */
+    struct waiter waiter; /* In the queue of the remote host's window, or of the path's socket. */
+    bool is_blocked;      /* Sending was blocked in this turn, so the waiter stays queued. */
+    struct timer pause_timer; /* Wakes the QP when it should try again. */
+    /*
+     * The start of a payload whose remainder is still being fetched. The outbox cannot keep it
+     * between turns.
+     */
     uint32_t partial_bytes;
     uint8_t partial_payload[PACKET_LARGEST_PAYLOAD];
 };
 
 struct wire_requester {
-    struct sender sender;
-    struct timer retransmit_timer;
-    uint32_t charged_bytes; /* What the peer counts as in flight for this QP. */
+    struct sender sender;          /* The PSN state machine. */
+    struct timer retransmit_timer; /* Wakes the QP for the sender's next deadline. */
+    uint32_t charged_bytes;        /* The QP's part of the remote host's `in_flight_bytes`. */
 
-    /* The burst that is being sent. */
+    /*
+     * The current burst: the allowance that remains, the cost so far, and whether any packet is a
+     * retransmission.
+     */
     uint32_t allowance_bytes, burst_bytes;
     bool burst_repeats;
 
-    /* The request at the requester's `answered`. */
+    /*
+     * The oldest unacknowledged request, which is at the requester's `acked`: its first PSN, and a
+     * copy of its WQE.
+     */
     uint32_t oldest_psn;
     bool has_oldest;
     struct send_work oldest;
-    uint32_t placed; /* Of the first waiting response. */
+    uint32_t placed; /* The bytes of the first packet in `rx_responses` that have been placed. */
 
     struct tx_state tx;
 };
 
 struct wire_responder {
-    struct receiver receiver;
-    struct dma_queue dma;
+    struct receiver receiver; /* The PSN state machine. */
+    struct dma_queue dma;     /* The tags are derived from PSNs. */
 
-    /* The first waiting request. */
-    enum arrival arrival;
-    uint32_t progress; /* Bytes placed, or for a READ sent. */
-    uint32_t fetched;  /* How far a READ's staged source has been asked for. */
-    bool is_checked;   /* A READ's key. */
+    /* The progress of the first packet in `rx_requests`. */
+    enum arrival arrival; /* Whether its PSN is expected, a duplicate, or out of sequence. */
+    uint32_t progress;    /* The bytes placed or, for a READ, sent. */
+    uint32_t fetched;     /* The bytes of a READ's source for which fetches have started. */
+    bool is_checked;      /* A READ has passed the responder's checks. */
     struct atomic_state atomic;
 
-    uint8_t nak_syndrome; /* The syndrome that failed the QP, or zero. */
+    uint8_t nak_syndrome; /* The syndrome of the error that failed the QP, or zero. */
     uint32_t nak_psn;
     bool has_sent_final_ack;
 
@@ -60,54 +74,65 @@ struct wire {
     struct qp *qp;
     struct link *link;
     struct path *path;
-    struct address_vector av; /* Of a connected QP. */
-    union ibv_gid host;       /* To which its path leads. */
-    uint32_t prefix_bytes;    /* Before each of its packets. */
-    bool is_unreachable;      /* The link may not send there. */
-    bool requester_first;     /* The roles take turns at going first. */
-    uint64_t next_cnp_ns;
-    struct list rx_requests, rx_responses; /* Received packets. */
+    struct address_vector av; /* The destination of a connected QP. */
+    union ibv_gid host;       /* The host that `path` leads to. Zero for UD. */
+    uint32_t prefix_bytes;    /* The size of the tunnel headers before each packet. */
+    bool is_unreachable;      /* The link may not send to `av`, so packets are dropped. */
+    bool requester_first;     /* Alternates each turn, so that neither role starves the other. */
+    uint64_t next_cnp_ns;     /* The QP sends no CNP before this time. */
+    /* Received packets that wait for the QP's turn. Responses include ACKs, NAKs and CNPs. */
+    struct list rx_requests, rx_responses;
     struct wire_requester requester;
     struct wire_responder responder;
 };
 
-/* Returns a wire to its initial state. */
+/* Puts a wire in its initial state. */
 void wire_init(struct wire *wire, struct qp *qp, struct path *path, union ibv_gid host);
 
-/* For a QP on a port that has a link. `peer` is NULL for UD. Returns 0 or a negative errno. */
+/* The QP's port must have a link. `peer` is NULL for UD. Returns 0 or a negative errno. */
 int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened);
 
-/* It must be stopped. Takes NULL. */
+/* The wire's QP must have been stopped. Takes NULL. */
 void wire_close(struct wire *wire);
 
-/* The rest run on the engine's thread. */
+/* Only the engine's thread calls the functions below. */
 
-/* For a connected QP in a virtual network, whose peer is at its wire's host. */
+/*
+ * Sets the address vector of a connected QP in a virtual network. `peer` must be on the wire's
+ * host.
+ */
 void wire_set_tunnel(struct qp *qp, const struct net_location *peer);
 
-/* For the two roles. */
-
-/* Where the next packet's payload goes. */
+/* Returns where the next packet's payload goes in the outbox. */
 static inline uint8_t *wire_payload(const struct qp *qp, const struct packet *packet)
 {
     return outbox_payload(&qp->wire->link->outbox, qp->wire->prefix_bytes, packet);
 }
 
-/* Copies part of a payload. As source_copy(), which is one. */
+/* Copies part of a payload, with the contract of source_copy(). */
 typedef enum verdict wire_payload_source(struct qp *qp, uint32_t offset, uint8_t *to,
                                          uint32_t *size);
 
-/* Puts a packet's payload, from `offset` on, in the outbox. After VERDICT_BLOCKED, call again. */
+/*
+ * Copies a packet's payload, which starts at `offset` in its message, into the outbox. After
+ * VERDICT_BLOCKED, call this again for the same packet.
+ */
 enum verdict wire_gather(struct qp *qp, struct tx_state *tx, const struct packet *packet,
                          uint32_t offset, wire_payload_source *source);
 
-/* Adds a packet to the outbox, for the connected peer or for `av`. */
+/*
+ * Each function adds a packet to the outbox, for the connected peer or for `av`. The payload must
+ * be in place.
+ */
 void wire_emit(struct qp *qp, struct packet *packet);
 void wire_emit_to(struct qp *qp, const struct address_vector *av, const struct packet *packet);
 
-/* Each returns whether a packet may be sent now. If not, the QP will be woken. */
+/*
+ * Each function returns whether a packet may be sent now. If not, the QP will be woken. The first
+ * checks the rate limit that CNPs impose, and the second also checks the socket's window.
+ */
 bool wire_passes_throttle(struct qp *qp, struct tx_state *tx);
 bool wire_passes_tx_socket(struct qp *qp, struct tx_state *tx, uint32_t payload_size);
 
-/* Whether delay should be kept to the least, for the sake of another tenant. */
+/* Whether queues should be kept short, because another tenant on the port is latency-sensitive. */
 bool wire_wants_low_delay(const struct qp *qp);

@@ -1,3 +1,21 @@
+/*
+ * Loss recovery on RC is go-back-N, and is divided among three modules. roce/sender.h works only in
+ * PSNs, and decides what has been acknowledged and when to go back. transport/requester.c works
+ * only in WQE indices and byte offsets. This file translates between them.
+ *
+ * The translation rests on one pair of values: the requester's `acked` is the oldest request that
+ * is not wholly acknowledged, and `oldest_psn` is that request's first PSN. When the sender's first
+ * unacknowledged PSN advances, wire_requester_update_acked() reads the WQEs' lengths from the ring
+ * and steps both values over each finished request. The PSNs that are left over give the offset
+ * into the oldest request, and that offset is also where a READ response is placed.
+ *
+ * A NAK, a missing response or a timeout makes the sender move its `next` PSN to the first
+ * unacknowledged PSN. An ACK can do so too, in the forward direction, if it covers packets that
+ * were about to be resent. apply_sender_changes() sees that `next` has moved, and calls
+ * requester_seek() with the matching request and offset. From there the requester retransmits by
+ * its ordinary loop. apply_sender_changes() also passes round-trip times and losses to the host's
+ * congestion window (link/remote_host.h), and releases the bytes that are no longer in flight.
+ */
 #include "host/nic/wire/wire_requester.h"
 
 #include "host/nic/memory/dma.h"
@@ -7,7 +25,7 @@
 
 static_assert(LIMIT_READS <= SENDER_MOST_READS, "the sender keeps track of each");
 
-/* With fewer READs out at once, each must ask for more of the window. */
+/* The most that one READ request packet asks for. */
 #define LARGEST_READ_BYTES MIB
 
 static void on_retransmit_timer(struct timer *retransmit_timer)
@@ -63,21 +81,24 @@ static void end_burst(struct qp *qp)
     state->burst_repeats = false;
 }
 
-/* Whether the peer's window has room for a packet. If not, the QP will be woken. */
+/* Whether the remote host's window has room for a packet. If not, the QP will be woken. */
 static bool passes_window(struct qp *qp, uint32_t cost_bytes)
 {
     struct path *path = qp->wire->path;
     struct wire_requester *state = &qp->wire->requester;
     const struct port_tenant *tenant = qp->context->tenant;
 
-    /* A probe takes no room, or QPs that get no answer could keep the window shut. */
+    /* A probe takes no room. Otherwise QPs whose peers are silent could keep the window closed. */
     if (sender_probes_silence(&state->sender) || cost_bytes <= state->allowance_bytes)
         return true;
     if (state->burst_bytes) {
-        /* Each burst has a turn to itself, so that it is timed from when it leaves. */
+        /*
+         * Each burst gets a turn of its own, so that its round trip is timed from when it is sent.
+         */
         turn_end(&qp->context->engine->turn);
         job_wake(&qp->job);
     } else {
+        /* The weights may have changed since the path was created. */
         if (port_is_isolated(tenant->port)) {
             path->wait_queue->node.weight = tenant->run_queues[0].share.weight;
             path->wait_queue->node.parent->weight = tenant->account->shares[0].weight;
@@ -95,13 +116,16 @@ static bool may_send(struct qp *qp, uint32_t payload_size)
 
     if (qp->type != IBV_QPT_RC)
         return wire_passes_tx_socket(qp, &state->tx, payload_size);
-    /* Answers that wait may be waiting for the tenant, and must not pile up. */
+    /*
+     * Queued responses may be blocked on the tenant's staged writes. Send nothing more, so that
+     * they do not pile up.
+     */
     return sender_may_send(&state->sender, qp->context->engine->now_ns) &&
            list_is_empty(&qp->wire->rx_responses) && wire_passes_throttle(qp, &state->tx) &&
            passes_window(qp, link_packet_cost(payload_size));
 }
 
-/* `size` is the payload of the packet, or of the `psns` responses that it asks for. */
+/* `size` is the payload of the packet, or of the `psns` responses that the packet asks for. */
 static void record_sent(struct qp *qp, const struct packet *packet, uint32_t psns, uint32_t size)
 {
     struct wire_requester *state = &qp->wire->requester;
@@ -124,7 +148,7 @@ static void record_sent(struct qp *qp, const struct packet *packet, uint32_t psn
     sender_note_sent(&state->sender, psns, verb_has_response(packet->kind.verb), engine->now_ns);
 }
 
-/* The next packet of the current request, apart from its payload. */
+/* Describes the next packet of the current request, except for its payload. */
 static struct packet describe_packet(const struct qp *qp, bool starts, bool ends)
 {
     const struct requester *requester = &qp->requester;
@@ -159,8 +183,9 @@ static enum verdict send_payload(struct qp *qp, uint32_t *size)
 }
 
 /*
- * Nothing acknowledges a response, so a READ is asked for in parts, each of which the window has
- * room for. An atomic is one part.
+ * Nothing acknowledges a READ response, so only the requester can pace the responses. A READ is
+ * therefore requested in parts, each of which fits the window. If the QP allows few outstanding
+ * READs, each part is a larger fraction of the window. An atomic is one part.
  */
 static enum verdict send_read_or_atomic(struct qp *qp, uint32_t *size)
 {
@@ -193,7 +218,7 @@ enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size)
     const struct send_work *work = &requester->work;
 
     (void)peer;
-    /* The program has changed a request that was under way. */
+    /* The program has shortened a WQE that is being retransmitted. */
     if (unlikely(requester->offset && requester->offset >= work->size))
         return VERDICT_LOCAL_OPERATION;
     if (work->operation->kind == OPERATION_ATOMIC &&
@@ -231,7 +256,10 @@ enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *ho
     return VERDICT_DONE;
 }
 
-/* What the program has changed in the ring since it was sent misleads only its own connection. */
+/*
+ * Reads the oldest request's WQE from the ring again. A program that has changed the WQE corrupts
+ * only its own connection.
+ */
 static const struct send_work *load_oldest(struct qp *qp)
 {
     struct wire_requester *state = &qp->wire->requester;
@@ -262,7 +290,7 @@ void wire_requester_update_acked(struct qp *qp)
     }
 }
 
-/* The offset of the first unanswered byte into the oldest request. */
+/* Returns the offset of the first unacknowledged byte in the oldest request. */
 static uint32_t unacked_offset(const struct qp *qp)
 {
     const struct wire_requester *state = &qp->wire->requester;
@@ -271,7 +299,10 @@ static uint32_t unacked_offset(const struct qp *qp)
            mtu_bytes(qp->attributes.path_mtu);
 }
 
-/* Acts on what a call of the sender's has changed. `next_before` was its `next`. */
+/*
+ * Call this after the sender has processed a packet or a timeout. `next_before` is the sender's
+ * `next` from before that.
+ */
 static void apply_sender_changes(struct qp *qp, uint32_t next_before,
                                  const struct sender_news *events, bool wants_low_delay)
 {
@@ -293,7 +324,10 @@ static void apply_sender_changes(struct qp *qp, uint32_t next_before,
                            wants_low_delay, now_ns);
     if (events->met_loss)
         congestion_note_loss(&host->congestion, now_ns);
-    /* Silence says nothing of the path: the QP at the other end may be gone, or not yet ready. */
+    /*
+     * A timeout does not shrink the window, because the peer QP may simply be gone or not yet
+     * ready. Charge the tenant instead.
+     */
     if (events->silence_ns)
         remote_host_charge_timeout(host, qp->wire->path->wait_queue, state->charged_bytes,
                                    events->silence_ns);
@@ -372,7 +406,10 @@ bool wire_requester_receive(struct qp *qp, const struct packet *packet)
     return verdict != VERDICT_BLOCKED;
 }
 
-/* The alarm is only ever brought forward, since a wake-up for nothing costs less than moving it. */
+/*
+ * Only ever moves the timer earlier, because a needless wake-up costs less than moving the timer
+ * for each ACK.
+ */
 static void arm_retransmit_timer(struct qp *qp, uint64_t deadline_ns)
 {
     struct timer *retransmit_timer = &qp->wire->requester.retransmit_timer;
@@ -387,7 +424,10 @@ enum job_outcome wire_requester_run(struct qp *qp)
     struct sender *sender = &wire->requester.sender;
     uint64_t now_ns = qp->context->engine->now_ns;
 
-    /* While answers wait here, the delay is not the peer's. */
+    /*
+     * Do not time out while responses are queued, because that delay is this host's and not the
+     * peer's.
+     */
     if (sender_deadline_ns(sender, now_ns) <= now_ns && list_is_empty(&wire->rx_responses)) {
         uint32_t next_before = sender->next;
         struct sender_news events = {0};

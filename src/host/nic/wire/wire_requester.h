@@ -1,4 +1,7 @@
-/* Sending a QP's requests as packets, and completing them by what comes back. */
+/*
+ * Sends a QP's requests as packets, and processes the ACKs, NAKs and responses that come back. Only
+ * the engine's thread calls these functions.
+ */
 #pragma once
 
 #include "host/nic/wire/wire.h"
@@ -6,16 +9,19 @@
 void wire_requester_init(struct qp *qp);
 void wire_requester_stop(struct qp *qp);
 
-/* As loopback_transfer(), for one packet of a transfer or an atomic on RC or UC. */
+/* The `send` operation of RC and UC. Each call sends one packet. */
 enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size);
 
-/* Sends the datagram that the requester has gathered, to or by way of that host. */
+/* Sends the datagram that the requester has gathered, to `host` or through a tunnel to `host`. */
 enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host);
 
-/* Takes an ACK, a NAK or a response. Returns false if it must be given again, once woken. */
+/*
+ * Processes an ACK, a NAK or a response. Returns false if the packet must be passed again after the
+ * QP is woken.
+ */
 bool wire_requester_receive(struct qp *qp, const struct packet *packet);
 
-/* Brings the requester's `answered` up to date. Call when it has ended a request. */
+/* Advances the requester's `acked` over the requests whose PSNs have all been acknowledged. */
 void wire_requester_update_acked(struct qp *qp);
 
 static inline bool wire_requester_is_resending(const struct qp *qp)
@@ -25,5 +31,5 @@ static inline bool wire_requester_is_resending(const struct qp *qp)
     return sender->next != sender->furthest;
 }
 
-/* The requester's part of a turn. */
+/* Runs the requester's part of a turn. */
 enum job_outcome wire_requester_run(struct qp *qp);

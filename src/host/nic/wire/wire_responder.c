@@ -7,7 +7,10 @@
 
 static_assert(LIMIT_READS <= RECEIVER_KEPT_ATOMICS, "any atomic that is out may be repeated");
 
-/* A stream's tags wrap at 32 bits, so the PSN goes at the top. The rest says what failed. */
+/*
+ * DMA tags wrap at 32 bits, so the 24-bit PSN goes in the top bits. The low bit tells a SEND from
+ * other requests, which decides the NAK after a DMA error.
+ */
 #define TAG_PSN_SHIFT 8
 #define TAG_IS_SEND 1
 
@@ -23,7 +26,7 @@ static void emit_response(struct qp *qp, struct packet *response)
     wire_emit(qp, response);
 }
 
-/* A server that only answers has the class of what it is asked. */
+/* A server that only responds is classified by the requests that it receives. */
 static void classify(struct qp *qp, uint64_t size)
 {
     struct port_tenant *tenant = qp->context->tenant;
@@ -54,7 +57,10 @@ void wire_responder_begin(struct qp *qp, const struct packet *packet)
         classify(qp, max_u64(state->receiver.offset + packet->size, state->receiver.remote.length));
 }
 
-/* The receiver has checked the order of packets, so the message's PSN is the one expected. */
+/*
+ * `struct receiver` has already checked the packet's PSN, so give the message the PSN that the
+ * responder expects.
+ */
 static struct message describe(const struct qp *qp, const struct packet *packet,
                                struct ibv_sge remote, uint32_t psns)
 {
@@ -95,7 +101,10 @@ static enum verdict place_payload(struct qp *qp, const struct packet *packet)
     const struct receiver *receiver = &state->receiver;
     struct message message = describe(qp, packet, receiver->remote, 1);
 
-    /* Only its last packet tells a SEND's size. Until then, it is known to have a byte more. */
+    /*
+     * A SEND's size is known only at its last packet. Until then, claim one more byte, so that the
+     * message does not complete.
+     */
     if (receiver->verb == IBV_WR_SEND)
         message.remote.length = receiver->offset + packet->size + !packet->kind.ends;
     do {
@@ -158,7 +167,7 @@ static void fetch_ahead(struct qp *qp, const struct message *message, uint32_t t
     }
 }
 
-/* A payload_source, for the READ that is the first of the waiting requests. */
+/* A wire_payload_source for the READ at the head of `rx_requests`. */
 static enum verdict copy_response(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *size)
 {
     struct wire_responder *state = &qp->wire->responder;
@@ -202,7 +211,9 @@ static enum verdict check_read(struct qp *qp, const struct packet *request)
     return verdict;
 }
 
-/* Sends the next response. A READ that is repeated is read again, so nothing is kept for it. */
+/*
+ * Sends the next READ response. A duplicate READ reads the memory again, so no response is stored.
+ */
 static enum verdict respond_to_read(struct qp *qp, const struct packet *request)
 {
     struct wire_responder *state = &qp->wire->responder;
@@ -225,7 +236,10 @@ static enum verdict respond_to_read(struct qp *qp, const struct packet *request)
     verdict = wire_gather(qp, &state->tx, &response, state->progress, copy_response);
     if (verdict == VERDICT_REMOTE_ACCESS) {
         dma_queue_drop_fetches(&state->dma);
-        /* A repeat may be a stale copy, of a READ whose region has rightly gone since. */
+        /*
+         * A duplicate may be a stale copy of a READ whose region the program has since
+         * deregistered.
+         */
         if (state->arrival == ARRIVAL_REPEATED)
             return VERDICT_DONE;
         state->receiver.expected = response.psn;
@@ -255,7 +269,9 @@ static enum verdict execute(struct qp *qp, const struct packet *packet)
         return VERDICT_DONE;
     if (!verb_has_response(packet->kind.verb))
         return state->arrival == ARRIVAL_DUE ? place_payload(qp, packet) : VERDICT_DONE;
-    /* A response vouches for all before it. */
+    /*
+     * A response implicitly acknowledges every earlier request, so earlier writes must have landed.
+     */
     if (!list_is_empty(&state->dma.writes))
         return VERDICT_BLOCKED;
     return verb_is_atomic(packet->kind.verb) ? respond_to_atomic(qp, packet)
@@ -268,7 +284,10 @@ static void record_nak(struct wire_responder *state, enum verdict verdict, uint3
     state->nak_psn = psn;
 }
 
-/* A copy that the tenant failed to make. Returns the verdict on the request that it was for. */
+/*
+ * Records the NAK for a failed bounce request, and returns the verdict on the request that it
+ * served.
+ */
 static enum verdict record_dma_error(struct wire_responder *state)
 {
     uint32_t tag = state->dma.error_tag;
@@ -279,7 +298,7 @@ static enum verdict record_dma_error(struct wire_responder *state)
     return verdict;
 }
 
-/* Returns whether the QP is still ready. */
+/* Fails the QP if a bounce request has failed. Returns whether the QP is still ready. */
 static bool check_dma_error(struct qp *qp)
 {
     if (unlikely(qp->wire->responder.dma.error))
@@ -310,7 +329,7 @@ enum verdict wire_responder_execute(struct qp *qp, const struct rx_packet *rx_pa
     return VERDICT_DONE;
 }
 
-/* The first PSN that no answer may vouch for yet. */
+/* Returns the first PSN that must not be acknowledged yet. */
 static uint32_t first_unlanded_psn(const struct wire_responder *state)
 {
     return list_is_empty(&state->dma.writes)
@@ -359,7 +378,10 @@ void wire_responder_send_final_ack(struct qp *qp, bool is_closing)
         return;
     state->has_sent_final_ack = true;
     response.qpn = qp->attributes.dest_qp_num;
-    /* An ACK from beyond a response that was cut short would only make the peer ask again. */
+    /*
+     * Skip a repeated ACK. If a READ's responses were cut short, the ACK would only make the peer
+     * ask again.
+     */
     if (sends_nak || response.psn != state->receiver.acked_psn)
         emit_response(qp, &response);
     outbox_flush(&wire->link->outbox);

@@ -1,6 +1,8 @@
 /*
- * Giving the responder the requests that come as packets, and answering them. They are executed
- * strictly in order, so a READ's responses have all left before the next request begins.
+ * Passes request packets to a QP's responder, and sends the ACKs, NAKs and responses.
+ * roce/receiver.h tracks the PSNs. Requests are executed strictly in order, so all of a READ's
+ * responses are sent before the next request begins. Only the engine's thread calls these
+ * functions.
  */
 #pragma once
 
@@ -9,17 +11,23 @@
 
 void wire_responder_init(struct qp *qp);
 
-/* Call when a request is first taken up. */
+/* Call this once for each request packet, before wire_responder_execute(). */
 void wire_responder_begin(struct qp *qp, const struct packet *packet);
 
-/* Goes on with it. VERDICT_BLOCKED and VERDICT_UNFINISHED say that it must be given again. */
+/*
+ * Executes one step of a request packet. After VERDICT_BLOCKED or VERDICT_UNFINISHED, the same
+ * packet must be passed again.
+ */
 enum verdict wire_responder_execute(struct qp *qp, const struct rx_packet *rx_packet);
 
-/* Ends a turn: sends the acknowledgement that is owed, as far as the bytes have landed. */
+/*
+ * Call this at the end of a turn. Sends any ACK or NAK that is due, but acknowledges only the
+ * packets whose bytes have landed.
+ */
 void wire_responder_acknowledge(struct qp *qp);
 
 /*
- * For a QP that is no longer ready: gives its last answer, once. It waits for staged bytes to land,
- * unless the QP `is_going`, for a reset or for good.
+ * Sends the last ACK or NAK of a QP that is no longer ready, once, and enters TIME-WAIT. Waits for
+ * staged writes to land first, unless `is_closing` says that the QP is being reset or destroyed.
  */
 void wire_responder_send_final_ack(struct qp *qp, bool is_closing);

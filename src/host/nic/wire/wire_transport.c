@@ -6,14 +6,17 @@
 #include "host/nic/wire/wire_requester.h"
 #include "host/nic/wire/wire_responder.h"
 
-/* A tenant with so many packets waiting is congested, unless their number is falling. */
+/* A tenant with more packets than this in the inbox is congested, unless the number is falling. */
 #define CONGESTED_PACKETS 512
 #define BACKLOG_SAMPLE_NS (250 * MICROSECOND)
 #define BACKLOG_JITTER_PACKETS 16
 #define CNP_GAP_NS (50 * MICROSECOND)
-/* DSCP 48, where adapters and switches expect CNPs. */
+/* DSCP 48, which NICs and switches use for CNPs. */
 #define CNP_TRAFFIC_CLASS (48 << 2)
-/* Each byte counts three times, and the system calls about once more. */
+/*
+ * The work of filling the outbox: each byte counts three times, and the system calls about once
+ * more.
+ */
 #define FULL_OUTBOX_WORK (4 * OUTBOX_BYTES)
 
 void wire_transport_modify(struct qp *qp, uint32_t mask)
@@ -53,8 +56,10 @@ static void stop(struct qp *qp)
     timer_cancel(&engine->timers, &wire->requester.tx.pause_timer);
     timer_cancel(&engine->timers, &wire->responder.tx.pause_timer);
     dma_queue_drop_fetches(&wire->responder.dma);
-    /* A discarded received packet stays as it is until the link is next polled, which is between
-     * turns. */
+    /*
+     * The caller may be processing one of these packets. That is safe, because a slot is reused
+     * only when the link is polled, between turns.
+     */
     discard_all(wire, &wire->rx_requests);
     discard_all(wire, &wire->rx_responses);
 }
@@ -71,15 +76,17 @@ static void send_cnp(struct qp *qp, const struct rx_packet *rx_packet)
 
     if (now_ns < wire->next_cnp_ns)
         return;
-    av.tunnel.near = qp->context->vport.address; /* And not a group's. */
+    /* The packet may have been addressed to a multicast group. */
+    av.tunnel.near = qp->context->vport.address;
     wire->next_cnp_ns = now_ns + CNP_GAP_NS;
     qp->context->tenant->counters.sent_cnps++;
     wire_emit_to(qp, &av, &cnp);
 }
 
 /*
- * CNPs sent while a backlog drains would slow its senders far below what it can take. They are
- * spaced out for the whole tenant, since one for each QP would leave it no time to drain.
+ * CNPs that are sent while a backlog drains would slow the senders far below what the tenant can
+ * receive. CNPs are spaced out for the whole tenant, because sending one for each QP would leave no
+ * time to drain the backlog.
  */
 static bool backlog_needs_cnp(struct rx_backlog *backlog, uint64_t now_ns)
 {
@@ -96,7 +103,10 @@ static bool backlog_needs_cnp(struct rx_backlog *backlog, uint64_t now_ns)
     return true;
 }
 
-/* The first look at a packet. Returns false if there is no more to do with it. */
+/*
+ * Checks a packet's ICRC and handles congestion, once for each packet. Returns false if the packet
+ * needs nothing more.
+ */
 static bool begin_rx_packet(struct qp *qp, struct rx_packet *rx_packet)
 {
     const struct packet *packet = &rx_packet->packet;
@@ -129,7 +139,10 @@ static enum verdict process_rx_packet(struct qp *qp, struct rx_packet *rx_packet
     return wire_requester_receive(qp, &rx_packet->packet) ? VERDICT_DONE : VERDICT_BLOCKED;
 }
 
-/* Takes at least one step, if there is any to take. Returns whether the turn ran out. */
+/*
+ * Takes at least one step if a packet is queued, even if the turn is used up. Returns whether the
+ * turn ran out with packets left.
+ */
 static bool process_rx_packets(struct qp *qp, struct list *rx_packets)
 {
     struct turn *turn = &qp->context->engine->turn;
@@ -174,8 +187,8 @@ static enum job_outcome run(struct qp *qp)
     bool has_more;
 
     /*
-     * Much of a system call's cost is fixed. A turn that was shortened for being slow would be
-     * slower still for each byte, until it had one packet.
+     * Much of a system call's cost is fixed. If slow calls were allowed to shorten the turn, each
+     * byte would cost still more, until every turn sent one packet.
      */
     if (!wire_wants_low_delay(qp))
         turn_extend(&qp->context->engine->turn, FULL_OUTBOX_WORK);

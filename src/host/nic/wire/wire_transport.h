@@ -11,5 +11,5 @@
 /* The first table is for RC and UC. */
 extern const struct transport_ops wire_transport_connected, wire_transport_ud;
 
-/* Call when the QP's attributes have been changed, with the mask of those that were. */
+/* Call this after a QP has been modified, with the mask of the attributes that changed. */
 void wire_transport_modify(struct qp *qp, uint32_t mask);
