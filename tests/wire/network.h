@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "host/nic/link/link.h"
 #include "host/nic/verbs/directory.h"
 #include "unit/random.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 #include "host/nic/control/links.h"
@@ -150,8 +149,7 @@ int nic_start(struct nic *nic, int engine_cpu)
 void nic_destroy(struct nic *nic)
 {
     engine_stop(nic->engine);
-    for (uint32_t i = 0; i < nic->link_count; i++)
-        link_close(nic->links[i]);
+    links_close(nic);
     engine_destroy(nic->engine);
     free(nic);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "host/nic/link/link.h"
 #include "params/network.h"
 
 static int find_or_open(struct port *port, const struct peer_list *allowed, struct reason *reason)
@@ -43,6 +44,12 @@ int links_attach(struct port *port, const struct peer_list *allowed, struct reas
             mtu == -EMSGSIZE ? "its MTU is too small for any packet" : strerror(-mtu));
     device->traits.mtu_bytes = min_u64(port->largest_mtu_bytes, mtu);
     return 0;
+}
+
+void links_close(struct nic *nic)
+{
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        link_close(nic->links[i]);
 }
 
 struct description_call {

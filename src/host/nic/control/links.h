@@ -1,7 +1,7 @@
 /*
- * Gives ports their links, and reports the links' MTUs and counters. links_attach() runs before the
- * engine starts. Any thread but the engine's may call the other functions, which use engine_call()
- * for the state that the engine owns.
+ * Gives ports their links, and reports the links' MTUs and counters. The daemon's main thread
+ * attaches and closes links while the engine is not running. Any thread but the engine's may call
+ * the other functions, which use engine_call() for the state that the engine owns.
  */
 #pragma once
 
@@ -12,6 +12,9 @@
  * negative errno.
  */
 int links_attach(struct port *port, const struct peer_list *allowed, struct reason *reason);
+
+/* The engine must have stopped. */
+void links_close(struct nic *nic);
 
 /* Updates the port's MTU from its network interface, and then copies the device's description. */
 void links_describe_device(struct port *port, struct device_description *device);

@@ -1,7 +1,5 @@
 #include "host/nic/control/overlay_update.h"
 
-#include <errno.h>
-
 #include "host/nic/control/qp_acl.h"
 #include "host/nic/link/tunnel_auth.h"
 #include "params/network.h"

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "host/nic/link/link.h"
 #include "host/nic/verbs/directory.h"
 
 /* A table that is ready to be put in force. */
@@ -23,6 +24,7 @@ struct overlay_update {
 int overlay_update_prepare(struct nic *nic, const struct net_table *table, const char *secret_path,
                            struct overlay_update *update, struct reason *reason);
 void overlay_update_abandon(struct overlay_update *update);
+
 /*
  * When this returns, the old table is no longer in use, and every QP that the new table forbids has
  * failed.

@@ -1,7 +1,5 @@
 #include "host/nic/control/qp_acl.h"
 
-#include <errno.h>
-
 #include "host/nic/transport/slow_path.h"
 #include "host/nic/wire/wire.h"
 

@@ -21,7 +21,6 @@
 /* The most bytes that one kernel copy moves. */
 #define ENGINE_SCRATCH_BYTES (256 * KIB)
 
-struct job;
 struct staging;
 
 struct engine {
@@ -48,8 +47,8 @@ struct engine {
 
     bool is_busy; /* The last pass of the main loop gave a turn. */
 
-    /* When a busy engine may next poll the links, and when a packet last arrived. */
-    uint64_t next_poll_ns, last_rx_ns;
+    uint64_t next_poll_ns;      /* When a busy engine may next poll the links. */
+    uint64_t last_rx_ns;        /* When a packet last arrived. */
     struct timer network_timer; /* Clears `cores.is_networked` once packets stop. */
 
     struct engine_page *page; /* Shared with every tenant, read-only. */

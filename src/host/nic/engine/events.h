@@ -41,5 +41,6 @@ void event_queue_close(struct event_queue *queue);
 void event_source_init(struct event_source *source, uint32_t handle);
 
 void event_raise(struct event_queue *queue, struct event_source *source, uint32_t type);
+
 /* Drops the source's pending events. */
 void event_cancel(struct event_queue *queue, struct event_source *source);

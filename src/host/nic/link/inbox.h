@@ -68,5 +68,6 @@ struct parsed_packet {
  */
 struct rx_packet *inbox_add(struct inbox *inbox, struct port_tenant *tenant,
                             const struct parsed_packet *parsed);
+
 /* Unlinks the packet and frees its slot. */
 void inbox_discard(struct inbox *inbox, struct rx_packet *rx_packet);

@@ -81,6 +81,7 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer);
 /* For any thread but the engine's. */
 bool link_send_now(const struct link *link, const struct address_vector *av,
                    const struct packet *packet);
+
 /* For the engine's thread. */
 bool link_send_on_engine(const struct link *link, const struct address_vector *av,
                          const struct packet *packet);
@@ -191,4 +192,13 @@ static inline struct ip_fields link_fields_in(const struct udp_socket *socket,
 static inline uint64_t link_work(uint32_t size)
 {
     return WORK_PER_REQUEST + 2 * (uint64_t)size;
+}
+
+/*
+ * What a packet counts for in a congestion window. The constant stands for headers and per-packet
+ * work at both ends.
+ */
+static inline uint32_t link_packet_cost(uint32_t payload_size)
+{
+    return payload_size + 256;
 }

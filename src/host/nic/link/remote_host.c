@@ -1,5 +1,6 @@
 #include "host/nic/link/remote_host.h"
 
+#include "host/nic/link/link.h"
 #include "host/nic/port/job.h"
 
 #define LARGEST_WINDOW_BYTES (4 * MIB)

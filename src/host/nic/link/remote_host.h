@@ -32,15 +32,6 @@ struct remote_host {
     struct fair_node accounts;
 };
 
-/*
- * What a packet counts for in a window. The constant stands for headers and per-packet work at both
- * ends.
- */
-static inline uint32_t link_packet_cost(uint32_t payload_size)
-{
-    return payload_size + 256;
-}
-
 void remote_host_init(struct remote_host *host);
 
 /*

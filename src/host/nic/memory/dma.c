@@ -1,7 +1,5 @@
 #include "host/nic/memory/dma.h"
 
-#include <errno.h>
-
 #include "host/nic/memory/kernel_copy.h"
 
 /*

@@ -101,7 +101,9 @@ bool dma_is_fetching(const struct dma_queue *dma, const struct span *from, uint3
  * fetch has not finished or has failed, and the job will be woken.
  */
 const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size);
+
 /* As dma_fetched(), for a span whose fetch has just been requested and may not have started. */
 const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag);
+
 /* Consumes bytes of the oldest fetch, and frees the fetch when all are consumed. */
 void dma_use_fetched(struct dma_queue *dma, uint32_t size);

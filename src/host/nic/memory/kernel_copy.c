@@ -1,7 +1,9 @@
 #include "host/nic/memory/kernel_copy.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 
 #include "host/nic/memory/mr.h"
 

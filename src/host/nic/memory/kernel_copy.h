@@ -11,9 +11,8 @@
  */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
-#include <sys/uio.h>
+#include <sys/types.h>
 
 #include "host/nic/memory/space.h"
 

@@ -1,6 +1,5 @@
 #include "host/nic/memory/mr.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "abi/queues.h"

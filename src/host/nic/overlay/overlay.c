@@ -1,7 +1,5 @@
 #include "host/nic/overlay/overlay.h"
 
-#include <errno.h>
-
 #define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 void overlay_init(struct overlay *overlay, struct engine *engine)

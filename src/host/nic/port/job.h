@@ -46,7 +46,9 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
 
 /* Queues the job for a turn. Returns false if the job was queued already. */
 bool job_wake(struct job *job);
+
 /* Takes the job out of its run queue and out of any rate limiter's queue. */
 void job_cancel(struct job *job);
+
 /* Charges a queued job for time spent before its turn, such as in the timer that woke the job. */
 void job_charge_outside_turn(struct job *job, uint64_t cost_ns);

@@ -96,8 +96,8 @@ struct rx_backlog {
 struct port_tenant {
     struct port *port;
     struct port_account *account;
-    /* Jobs in run queues, and jobs in rate limiters' queues. */
-    uint32_t queued_jobs, throttled_jobs;
+    uint32_t queued_jobs;    /* In run queues. */
+    uint32_t throttled_jobs; /* In rate limiters' queues. */
     /*
      * Waiting time has been counted up to here. After a turn, this is when the turn's bytes leave
      * the wire.
@@ -164,6 +164,7 @@ void port_tenant_count_held(struct port_tenant *tenant);
  * `tenant`.
  */
 bool port_has_other_sensitive_tenant(const struct port_tenant *tenant);
+
 /* As above, but also ignores `peer`, the tenant at the other end of a request. */
 bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
                                      const struct port_tenant *peer);

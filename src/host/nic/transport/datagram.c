@@ -1,7 +1,5 @@
 #include "host/nic/transport/datagram.h"
 
-#include <errno.h>
-
 #include "host/nic/port/run_queues.h"
 #include "host/nic/transport/lookahead.h"
 #include "host/nic/transport/loopback.h"

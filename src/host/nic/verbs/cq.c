@@ -1,7 +1,5 @@
 #include "host/nic/verbs/cq.h"
 
-#include <errno.h>
-
 #include "host/nic/engine/tenant_poller.h"
 
 static void raise_completion_event(struct cq *cq)

@@ -7,13 +7,16 @@
  */
 #pragma once
 
-#include "host/nic/link/link.h"
+#include "host/nic/overlay/overlay.h"
+#include "host/nic/port/port.h"
 #include "host/nic/verbs/multicast.h"
 
 #define QP_BUCKETS 65536
 /* 0 and 1 are the management QPs, and all ones is multicast. */
 #define QP_FIRST_NUMBER 2
 #define QP_LAST_NUMBER 0xfffffe
+
+struct link;
 
 struct nic {
     struct engine *engine;

@@ -70,24 +70,6 @@ static struct qp **find_slot(struct multicast_group *group, const struct qp *qp)
     return NULL;
 }
 
-bool multicast_leave(struct multicast_group *group, struct qp *qp)
-{
-    struct qp **slot = find_slot(group, qp);
-
-    if (!slot)
-        return false;
-    *slot = NULL;
-    group->count--;
-    qp->group_count--;
-    return true;
-}
-
-void multicast_leave_all(struct multicast_table *groups, struct qp *qp)
-{
-    for (uint32_t i = 0; qp->group_count && i < LIMIT_GROUPS; i++)
-        multicast_leave(&groups->groups[i], qp);
-}
-
 int multicast_join(struct multicast_table *groups, struct qp *qp, const union ibv_gid *gid,
                    struct reason *reason)
 {
@@ -108,4 +90,22 @@ int multicast_join(struct multicast_table *groups, struct qp *qp, const union ib
     group->count++;
     qp->group_count++;
     return 0;
+}
+
+bool multicast_leave(struct multicast_group *group, struct qp *qp)
+{
+    struct qp **slot = find_slot(group, qp);
+
+    if (!slot)
+        return false;
+    *slot = NULL;
+    group->count--;
+    qp->group_count--;
+    return true;
+}
+
+void multicast_leave_all(struct multicast_table *groups, struct qp *qp)
+{
+    for (uint32_t i = 0; qp->group_count && i < LIMIT_GROUPS; i++)
+        multicast_leave(&groups->groups[i], qp);
 }

@@ -27,6 +27,7 @@ struct multicast_table {
 /* Returns NULL if the group has no member. */
 struct multicast_group *multicast_find(struct multicast_table *groups, uint32_t network,
                                        const union ibv_gid *gid);
+
 /* Joining again does nothing. Returns 0, or -ENOMEM with the cause. */
 int multicast_join(struct multicast_table *groups, struct qp *qp, const union ibv_gid *gid,
                    struct reason *reason);

@@ -1,7 +1,5 @@
 #include "host/nic/verbs/mw.h"
 
-#include <errno.h>
-
 void mw_invalidate(struct mr *mw)
 {
     if (!mw->region)

@@ -1,7 +1,5 @@
 #include "host/nic/verbs/qp.h"
 
-#include <errno.h>
-
 #include "params/marking.h"
 
 void qp_set_state(struct qp *qp, enum ibv_qp_state state)

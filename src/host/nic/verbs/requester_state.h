@@ -10,14 +10,12 @@
 struct qp;
 
 struct requester {
-    /*
-     * Free-running indices into the send queue: the next request to complete, and the current
-     * request.
-     */
-    uint32_t completed, executed;
-    uint32_t offset;   /* The bytes of the current request that have been sent. */
-    bool has_current;  /* Whether `work` and `message` hold the current request. */
-    bool is_fast_path; /* The current request takes the fast path. */
+    /* Every index is a free-running index into the send queue. */
+    uint32_t completed; /* The next request to complete. */
+    uint32_t executed;  /* The current request. */
+    uint32_t offset;    /* The bytes of the current request that have been sent. */
+    bool has_current;   /* Whether `work` and `message` hold the current request. */
+    bool is_fast_path;  /* The current request takes the fast path. */
     /* The last request was not a READ, so a READ must wait for its writes to land. */
     bool follows_write;
     uint8_t timeouts, rnr_waits; /* The retries that the current request has used on loopback. */
@@ -54,11 +52,9 @@ struct requester {
 
     /* Only for RC to another host, where `executed` moves back after a loss. */
     bool awaits_acks;
-    /*
-     * The first request that has not been acknowledged, never been sent whole, and never been
-     * loaded.
-     */
-    uint32_t acked, sent, started;
+    uint32_t acked;   /* The first request that is not wholly acknowledged. */
+    uint32_t sent;    /* The first request that has never been sent whole. */
+    uint32_t started; /* The first request that has never been loaded. */
 };
 
 /*

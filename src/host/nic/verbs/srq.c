@@ -1,7 +1,5 @@
 #include "host/nic/verbs/srq.h"
 
-#include <errno.h>
-
 void srq_note_taken(struct srq *srq)
 {
     /* The release pairs with the library's posting, which may then reuse the WQE. */

@@ -1,7 +1,5 @@
 #include "host/nic/wire/demux.h"
 
-#include <errno.h>
-
 #include "host/nic/wire/wire.h"
 #include "roce/icrc.h"
 

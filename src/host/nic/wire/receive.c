@@ -1,7 +1,5 @@
 #include "host/nic/wire/receive.h"
 
-#include <errno.h>
-
 #include "host/nic/wire/demux.h"
 #include "host/nic/wire/tunnel_receive.h"
 #include "params/network.h"

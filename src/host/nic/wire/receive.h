@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "host/nic/link/link.h"
 #include "host/nic/verbs/directory.h"
 
 /* Takes one batch of packets from each socket. Returns whether any packet had arrived. */

@@ -11,7 +11,7 @@
 
 #include "host/nic/link/link.h"
 #include "host/nic/link/path.h"
-#include "host/nic/transport/atomic.h"
+#include "host/nic/verbs/qp.h"
 #include "roce/receiver.h"
 #include "roce/sender.h"
 
@@ -33,12 +33,10 @@ struct wire_requester {
     struct timer retransmit_timer; /* Wakes the QP for the sender's next deadline. */
     uint32_t charged_bytes;        /* The QP's part of the remote host's `in_flight_bytes`. */
 
-    /*
-     * The current burst: the allowance that remains, the cost so far, and whether any packet is a
-     * retransmission.
-     */
-    uint32_t allowance_bytes, burst_bytes;
-    bool burst_repeats;
+    /* The burst that is being sent. */
+    uint32_t allowance_bytes; /* What the window still allows. */
+    uint32_t burst_bytes;     /* What has been sent. */
+    bool burst_repeats;       /* The burst includes a retransmission. */
 
     /*
      * The oldest unacknowledged request, which is at the requester's `acked`: its first PSN, and a

@@ -1,6 +1,7 @@
 #include "host/nic/wire/wire_responder.h"
 
 #include "host/nic/memory/dma.h"
+#include "host/nic/transport/atomic.h"
 #include "host/nic/transport/datagram.h"
 #include "host/nic/transport/responder.h"
 #include "host/nic/wire/wire.h"

@@ -1,7 +1,5 @@
 #include "host/nic/wire/wire_transport.h"
 
-#include <errno.h>
-
 #include "host/nic/transport/datagram.h"
 #include "host/nic/wire/wire_requester.h"
 #include "host/nic/wire/wire_responder.h"
