@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "host/cluster/cluster_keys.h"
 #include "host/etcd/keys.h"
+#include "host/nic/link/link.h"
 #include "params/network.h"
 
 #define LEASE_S 10

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "host/nic/link/link.h"
 #include "host/nic/verbs/directory.h"
 
 /* The socket that stands in for one exposed endpoint. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/nic/link/link.h"
 #include "params/terms.h"
 
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");

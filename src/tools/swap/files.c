@@ -28,8 +28,8 @@ static int read_file(const char *folder, bool is_proc_config, struct control_req
     if (error)
         return reason_set(reason, error, "%.300s: %s", path, strerror(-error));
     text[size] = '\0';
-    *(is_proc_config ? &request->has_roster : &request->has_tuning) = true;
-    return is_proc_config ? roster_parse(text, size, path, &request->roster, reason)
+    *(is_proc_config ? &request->has_app_table : &request->has_tuning) = true;
+    return is_proc_config ? app_table_parse(text, size, path, &request->app_table, reason)
                           : tuning_parse(text, size, path, &request->tuning, reason);
 }
 

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "services/adapter/adapter.h"
-#include "services/swap/server.h"
+#include "services/swap/server/server.h"
 #include "tools/common/subcommand.h"
 #include "tools/swap/commands.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "services/swap/control.h"
+#include "services/swap/export/control.h"
 #include "tools/common/json_fields.h"
 
 /* Executes nbdkit with our plugin. Returns only on failure. */
