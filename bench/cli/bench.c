@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "bench/cli/commands.h"
-#include "bench/services/duet.h"
+#include "bench/services/service_pair.h"
 #include "tools/common/page.h"
 #include "tools/common/subcommand.h"
 

@@ -1,3 +1,4 @@
 add_library(load STATIC
-    demand.c load.c meeting.c plan.c requester.c responder.c station.c storm.c worker.c)
-target_link_libraries(load PUBLIC adapter Threads::Threads)
+    endpoint.c footprint.c load.c load_run.c oob.c plan.c requester.c responder.c snapshot.c storm.c
+    worker.c)
+target_link_libraries(load PUBLIC adapter tools_common Threads::Threads)

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/futex.h"
-#include "bench/load/meeting.h"
+#include "bench/load/oob.h"
 
 /* Raise it with any change to what the two ends tell each other. */
 #define MAGIC UINT64_C(0x66766c6f61640001)

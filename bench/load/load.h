@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bench/load/demand.h"
+#include "bench/load/footprint.h"
 #include "bench/load/worker.h"
 
 #define LOAD_USUAL_PORT 18600

@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 
 #include "base/futex.h"
-#include "bench/load/meeting.h"
+#include "bench/load/oob.h"
 
 #define STACK_BYTES (256 * KIB)
 #define LOOK_NS (100 * MILLISECOND)

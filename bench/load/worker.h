@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "bench/load/station.h"
-#include "bench/load/tally.h"
+#include "bench/load/endpoint.h"
+#include "bench/load/stats.h"
 
 enum phase {
     PHASE_STARTING,

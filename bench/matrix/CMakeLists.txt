@@ -1,3 +1,4 @@
 add_library(matrix STATIC
-    actor.c catalogue.c findings.c husky_file.c journal.c matrix.c scripts.c search.c stage.c trial.c)
-target_link_libraries(matrix PUBLIC bench)
+    catalogue.c deployment.c husky_file.c journal.c load_process.c matrix.c measure.c scripts.c
+    search.c verdicts.c)
+target_link_libraries(matrix PUBLIC bench_harness load)

@@ -1,7 +1,7 @@
 /* Husky's configuration: a JSON object that says where the victim and the attacker run. */
 #pragma once
 
-#include "bench/matrix/stage.h"
+#include "bench/matrix/deployment.h"
 
 struct husky_file {
     double alpha; /* Zero: not given. */

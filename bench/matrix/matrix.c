@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "bench/matrix/actor.h"
+#include "bench/matrix/load_process.h"
 #include "tools/common/interrupt.h"
 
 /* A shorter run is sooner repeated than resumed. */

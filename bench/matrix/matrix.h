@@ -2,9 +2,9 @@
  */
 #pragma once
 
+#include "bench/load/snapshot.h"
+#include "bench/matrix/deployment.h"
 #include "bench/matrix/journal.h"
-#include "bench/matrix/stage.h"
-#include "bench/suites/snapshot.h"
 
 #define MATRIX_MOST_STAGE_WORDS 40
 

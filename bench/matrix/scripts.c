@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/folders.h"
-#include "bench/matrix/actor.h"
+#include "bench/matrix/load_process.h"
 #include "bench/matrix/matrix.h"
 
 #define HEAD "#!/bin/sh\n# Written by 'fairverbs bench isolation', which may replace it.\n"

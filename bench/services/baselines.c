@@ -5,8 +5,8 @@
 #include <openssl/evp.h>
 
 #include "base/self.h"
-#include "bench/services/duet.h"
-#include "services/datagram/packet_io.h"
+#include "bench/services/service_pair.h"
+#include "services/datagram/carrier.h"
 
 static int start(struct trial *trial, const struct workload *workload)
 {

@@ -1,7 +1,7 @@
 /* What the device and the cipher do with no protocol on them. Errors are as in child.h. */
 #pragma once
 
-#include "bench/suites/scenario.h"
+#include "bench/harness/scenario.h"
 
 /* Each finds its QUANTITY_RAW_*: the better of stock perftest and our own echo, where both can. */
 int baseline_round_trip(struct trial *trial, uint32_t size_bytes);

@@ -3,7 +3,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "bench/services/duet.h"
+#include "bench/services/service_pair.h"
 #include "services/adapter/address.h"
 #include "services/datagram/queues.h"
 

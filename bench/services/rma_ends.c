@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/services/duet.h"
+#include "bench/services/service_pair.h"
 #include "fairverbs/rma.h"
 
 #define REGION 0

@@ -1,8 +1,8 @@
+#include "bench/harness/rows.h"
 #include "bench/services/baselines.h"
-#include "bench/services/duet.h"
-#include "bench/services/rma_incast.h"
+#include "bench/services/service_pair.h"
 #include "bench/services/suites.h"
-#include "bench/suites/rows.h"
+#include "bench/simulator/rma_incast.h"
 #include "fairverbs/rma.h"
 
 #define SMALL 64

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "bench/services/duet.h"
+#include "bench/services/service_pair.h"
 #include "fairverbs/rpc.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* The benchmarks of the libraries. */
 #pragma once
 
-#include "bench/suites/suite.h"
+#include "bench/harness/suite.h"
 
 extern const struct suite rpc_suite, rma_suite, swap_suite;

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bench/harness/process_usage.h"
+#include "bench/harness/rows.h"
+#include "bench/harness/suite.h"
 #include "bench/services/suites.h"
-#include "bench/suites/process.h"
-#include "bench/suites/rows.h"
-#include "bench/suites/suite.h"
-#include "services/swap/store/page_cipher.h"
+#include "services/swap/page_cipher.h"
 #include "tools/swap/tools.h"
 
 #define SIZE "64M"

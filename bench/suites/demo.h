@@ -1,7 +1,7 @@
 /* The measurements of `fairverbs demo`. */
 #pragma once
 
-#include "bench/suites/scenario.h"
+#include "bench/harness/scenario.h"
 #include "bench/suites/workloads.h"
 
 #define DEMO_LINK_RATE_BPS (40 * GBIT)

@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
+#include "bench/harness/rows.h"
 #include "bench/suites/experiments.h"
 #include "bench/suites/gate_cases.h"
-#include "bench/suites/rows.h"
 #include "bench/suites/workloads.h"
 
 /* Each runs for about a second. */

@@ -5,9 +5,9 @@
 #include <math.h>
 #include <signal.h>
 
-#include "bench/suites/meter.h"
-#include "bench/suites/process.h"
-#include "bench/suites/system_calls.h"
+#include "bench/harness/process_usage.h"
+#include "bench/harness/sampler.h"
+#include "bench/harness/system_calls.h"
 #include "tools/common/interrupt.h"
 
 #define REPORTED_RUN_S 2

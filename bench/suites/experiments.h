@@ -1,7 +1,7 @@
 /* What a scenario can do with its workloads. Each returns 0 or a negative errno. */
 #pragma once
 
-#include "bench/suites/scenario.h"
+#include "bench/harness/scenario.h"
 
 /* The load alone. Finds BANDWIDTH and MESSAGE_RATE, as perftest reports them. */
 int experiment_bandwidth(struct trial *trial);

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "bench/harness/rows.h"
 #include "bench/suites/experiments.h"
-#include "bench/suites/rows.h"
 #include "bench/suites/workloads.h"
 
 #define LINK_RATE_BPS (100 * GBIT)

@@ -1,7 +1,7 @@
 /* The cases of `fairverbs bench device` that measure the gate. */
 #pragma once
 
-#include "bench/suites/suite.h"
+#include "bench/harness/suite.h"
 
 #define GATE_MAX_CASES 64
 

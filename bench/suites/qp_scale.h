@@ -1,7 +1,7 @@
 /* How total bandwidth holds up as processes open more and more QPs. */
 #pragma once
 
-#include "bench/suites/load_run.h"
+#include "bench/load/load_run.h"
 
 #define QP_SCALE_MOST_STEPS 32
 

@@ -1,0 +1,50 @@
+/* A table of named scenarios, with the figures to report from each, and how it is run. */
+#pragma once
+
+#include "bench/harness/scenario.h"
+#include "tools/common/report.h"
+
+#define SUITE_MAX_CASES 128
+#define CASE_MAX_ROWS 4
+
+struct row_spec {
+    const char *name; /* NULL ends the rows. */
+    enum quantity figure;
+    enum quantity baseline;
+    struct target target;
+};
+
+struct bench_case {
+    const char *name;
+    const char *summary;
+    struct scenario scenario;
+    struct row_spec rows[CASE_MAX_ROWS];
+};
+
+struct suite {
+    const struct bench_case *cases;
+    size_t count;
+};
+
+/* Zeroed memory selects every case. */
+struct selection {
+    bool is_narrowed;
+    bool has[SUITE_MAX_CASES];
+};
+
+/* Adds the cases that a list such as "idle,window-*" matches. Returns 0 or -EINVAL. */
+int suite_select(const struct suite *suite, const char *names, struct selection *selection,
+                 struct reason *reason);
+
+static inline bool selection_has(const struct selection *selection, size_t index)
+{
+    return !selection->is_narrowed || selection->has[index];
+}
+
+/*
+ * Runs each selected case once, `repeats` times over, with progress on stderr. A case that fails is
+ * marked so in the report, and the rest go on. Returns 0, or a negative errno having said why.
+ * It adds to an empty report.
+ */
+int suite_run(const struct suite *suite, const struct selection *selection, unsigned repeats,
+              struct report *report);

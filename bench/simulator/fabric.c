@@ -1,0 +1,275 @@
+#include "bench/simulator/fabric.h"
+
+#include <stdlib.h>
+
+#define FRAMING_BYTES 90 /* Of RoCEv2 on Ethernet, with the gap. */
+#define STEP_NS 200      /* From one turn of a node's loop to the next. */
+#define BATCH 32
+
+struct flight {
+    struct heap_node event; /* It has left its sender, or else arrived. */
+    struct list link;       /* Among its sender's, until then. */
+    struct node *sender;
+    struct endpoint_address to;
+    struct zero_copy zero_copy;
+    struct datagram datagram;
+    uint8_t bytes[];
+};
+
+void fabric_init(struct fabric *fabric, uint32_t seed)
+{
+    *fabric = (struct fabric){.link_bps = 25e9,
+                              .delay_ns = 2 * MICROSECOND,
+                              .now_ns = SECOND,
+                              .random = {0x330e, seed, seed >> 16}};
+}
+
+uint64_t fabric_random(struct fabric *fabric, uint64_t limit)
+{
+    return (uint64_t)(erand48(fabric->random) * (double)limit);
+}
+
+static bool happens(struct fabric *fabric, double probability)
+{
+    return probability > 0 && erand48(fabric->random) < probability;
+}
+
+static struct flight *create_flight(const struct endpoint_address *from, uint32_t size)
+{
+    struct flight *flight = malloc(sizeof(*flight) + size);
+
+    if (!flight)
+        abort(); /* A simulation that went on would tell of a loss that it had not chosen. */
+    *flight = (struct flight){.datagram = {*from, size, flight->bytes}};
+    list_init(&flight->link);
+    return flight;
+}
+
+static struct flight *copy_to_flight(const struct datagram *datagram)
+{
+    struct flight *flight = create_flight(&datagram->from, datagram->size);
+
+    memcpy(flight->bytes, datagram->bytes, datagram->size);
+    return flight;
+}
+
+static void schedule(struct fabric *fabric, struct flight *flight, uint64_t due_ns)
+{
+    flight->event.key = due_ns;
+    heap_insert(&fabric->flights, &flight->event);
+}
+
+static uint64_t wire_ns(const struct fabric *fabric, uint64_t bytes)
+{
+    return (bytes + FRAMING_BYTES) * 8 * SECOND / fabric->link_bps;
+}
+
+static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_address *to,
+                              uint32_t size, const struct zero_copy *zero_copy)
+{
+    struct node *node = container_of(io, struct node, io);
+    struct fabric *fabric = node->fabric;
+    struct flight *flight =
+        create_flight(&io->own.address, size + (zero_copy ? zero_copy->size : 0));
+
+    if (!packet_io_room(io) || flight->datagram.size > io->own.mtu_bytes)
+        abort(); /* The core has broken the carrier's contract. */
+    flight->sender = node;
+    flight->to = *to;
+    flight->zero_copy = zero_copy ? *zero_copy : flight->zero_copy;
+    io->sent++;
+    node->uplink_free_ns =
+        max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, flight->datagram.size);
+    list_append(&node->leaving, &flight->link);
+    schedule(fabric, flight, node->uplink_free_ns);
+    return flight->bytes;
+}
+
+static void wake(struct node *node, uint64_t due_ns)
+{
+    due_ns = max_u64(due_ns, node->paused_until_ns);
+    if (due_ns == NEVER || (heap_holds(&node->wake) && node->wake.key <= due_ns))
+        return;
+    heap_remove(&node->fabric->wakes, &node->wake);
+    node->wake.key = due_ns;
+    heap_insert(&node->fabric->wakes, &node->wake);
+}
+
+static struct node *find_node(const struct fabric *fabric, const struct endpoint_address *place)
+{
+    struct node *node = place->gid[15] < fabric->node_count ? fabric->nodes[place->gid[15]] : NULL;
+
+    return node && endpoint_address_equals(&node->io.own.address, place) ? node : NULL;
+}
+
+static void cross_switch(struct fabric *fabric, struct flight *flight)
+{
+    struct node *node = find_node(fabric, &flight->to);
+
+    if (!node || happens(fabric, fabric->weather.loss)) {
+        free(flight);
+        return;
+    }
+
+    uint64_t start_ns = max_u64(node->downlink_free_ns, fabric->now_ns);
+    if (fabric->queue_bytes && start_ns - fabric->now_ns > wire_ns(fabric, fabric->queue_bytes)) {
+        node->dropped++;
+        free(flight);
+        return;
+    }
+    node->downlink_free_ns = start_ns + wire_ns(fabric, flight->datagram.size);
+
+    uint64_t late_ns = happens(fabric, fabric->weather.reordering)
+                           ? fabric_random(fabric, fabric->weather.reordering_ns)
+                           : 0;
+    schedule(fabric, flight, node->downlink_free_ns + fabric->delay_ns + late_ns);
+}
+
+/* A loan is read as late as a device may read it. */
+static void leave(struct fabric *fabric, struct flight *flight)
+{
+    if (flight->zero_copy.size)
+        memcpy(flight->bytes + flight->datagram.size - flight->zero_copy.size,
+               flight->zero_copy.bytes, flight->zero_copy.size);
+    flight->sender->io.completed++;
+    wake(flight->sender, fabric->now_ns + STEP_NS);
+    flight->sender = NULL;
+    list_remove(&flight->link);
+    if (happens(fabric, fabric->weather.duplication)) {
+        struct flight *twin = copy_to_flight(&flight->datagram);
+
+        twin->to = flight->to;
+        cross_switch(fabric, twin);
+    }
+    cross_switch(fabric, flight);
+}
+
+static void receive(struct node *node, struct flight *flight)
+{
+    if (node->waiting == node->io.receive_depth) {
+        node->dropped++;
+        free(flight);
+        return;
+    }
+    node->waiting++;
+    list_append(&node->inbox, &flight->link);
+    wake(node, node->fabric->now_ns + STEP_NS);
+}
+
+static void arrive(struct fabric *fabric, struct flight *flight)
+{
+    struct node *node = find_node(fabric, &flight->to);
+
+    if (node && node->protocol && (!fabric->tap || fabric->tap(fabric, node, &flight->datagram)))
+        receive(node, flight);
+    else
+        free(flight);
+}
+
+void node_inject(struct node *node, const struct datagram *datagram)
+{
+    receive(node, copy_to_flight(datagram));
+}
+
+static bool can_take(const struct node *node)
+{
+    return node->waiting && packet_io_room(&node->io) >= PROTOCOL_MAX_REPLIES;
+}
+
+static void run_node(struct node *node)
+{
+    struct protocol *protocol = node->protocol;
+    uint64_t now_ns = node->fabric->now_ns;
+    struct list taken;
+
+    list_init(&taken);
+    for (size_t i = 0; i < BATCH && can_take(node); i++) {
+        struct flight *flight = list_first(&node->inbox, struct flight, link);
+
+        list_remove(&flight->link);
+        list_append(&taken, &flight->link);
+        node->waiting--;
+        if (protocol->prefetch)
+            protocol->prefetch(protocol, &flight->datagram, 1);
+        protocol->receive(protocol, &flight->datagram, now_ns);
+    }
+    protocol->advance(protocol, now_ns);
+    list_for_each (flight, &taken, struct flight, link)
+        free(flight);
+    wake(node, max_u64(now_ns + STEP_NS, can_take(node) ? 0 : protocol->deadline_ns(protocol)));
+}
+
+static uint64_t due_ns(const struct heap *heap)
+{
+    return heap->least ? heap->least->key : NEVER;
+}
+
+void fabric_run(struct fabric *fabric, uint64_t duration_ns)
+{
+    uint64_t end_ns = fabric->now_ns + duration_ns, next_ns;
+
+    for (uint32_t i = 0; i < fabric->node_count; i++)
+        wake(fabric->nodes[i], fabric->now_ns);
+    while ((next_ns = min_u64(due_ns(&fabric->flights), due_ns(&fabric->wakes))) <= end_ns) {
+        fabric->now_ns = next_ns;
+        if (due_ns(&fabric->flights) == next_ns) {
+            struct flight *flight = container_of(fabric->flights.least, struct flight, event);
+
+            heap_remove(&fabric->flights, &flight->event);
+            (flight->sender ? leave : arrive)(fabric, flight);
+            continue;
+        }
+
+        struct node *node = container_of(fabric->wakes.least, struct node, wake);
+        heap_remove(&fabric->wakes, &node->wake);
+        if (node->paused_until_ns > next_ns)
+            wake(node, 0);
+        else if (node->protocol)
+            run_node(node);
+    }
+    fabric->now_ns = end_ns;
+}
+
+static void draw_incarnation(struct node *node)
+{
+    node->io.own.incarnation = fabric_random(node->fabric, UINT64_C(1) << 48) << 16 | 1;
+}
+
+void fabric_add(struct fabric *fabric, struct node *node, uint32_t mtu_bytes,
+                uint32_t receive_depth)
+{
+    node->io = (struct packet_io){
+        .send = send_datagram,
+        .own = {{.gid[15] = fabric->node_count, .qpn = 2}, .mtu_bytes = mtu_bytes},
+        .receive_depth = receive_depth,
+        .link_bps = fabric->link_bps};
+    node->fabric = fabric;
+    list_init(&node->leaving);
+    list_init(&node->inbox);
+    draw_incarnation(node);
+    fabric->nodes[fabric->node_count++] = node;
+}
+
+void node_crash(struct node *node)
+{
+    list_append_all(&node->inbox, &node->leaving);
+    list_for_each (flight, &node->inbox, struct flight, link) {
+        heap_remove(&node->fabric->flights, &flight->event);
+        free(flight);
+    }
+    list_init(&node->inbox);
+    node->waiting = 0;
+    node->protocol = NULL;
+    node->io.completed = node->io.sent;
+    draw_incarnation(node);
+}
+
+void fabric_destroy(struct fabric *fabric)
+{
+    for (uint32_t i = 0; i < fabric->node_count; i++)
+        node_crash(fabric->nodes[i]);
+    for (struct heap_node *event; (event = fabric->flights.least);) {
+        heap_remove(&fabric->flights, event);
+        free(container_of(event, struct flight, event));
+    }
+}

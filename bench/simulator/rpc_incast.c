@@ -1,0 +1,107 @@
+#include "bench/simulator/rpc_incast.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/histogram.h"
+#include "bench/simulator/rpc_node.h"
+
+#define WARM_UP_NS (50 * MILLISECOND)
+#define MEASURED_NS (150 * MILLISECOND)
+
+struct rpc_sender {
+    struct rpc_node node;
+    struct fv_rpc_session *session;
+    const void *request;
+    int error;
+};
+
+struct rpc_incast_run {
+    struct fabric fabric;
+    struct rpc_node server;
+    struct rpc_sender senders[RPC_INCAST_CLIENTS];
+    struct histogram round_trips;
+    uint64_t bytes;
+};
+
+static bool observe(struct fabric *fabric, struct node *to, const struct datagram *datagram)
+{
+    struct rpc_incast_run *incast = container_of(fabric, struct rpc_incast_run, fabric);
+    struct rpc_header header;
+
+    memcpy(&header, datagram->bytes, sizeof(header));
+    if (to == &incast->server.node)
+        incast->bytes += datagram->size - sizeof(header);
+    else if (header.stamp)
+        histogram_note(&incast->round_trips, stamp_age_ns(header.stamp, fabric->now_ns));
+    return true;
+}
+
+static void acknowledge(struct fv_rpc_request *request, const void *data, size_t size,
+                        void *context)
+{
+    (void)size, (void)context;
+    request_set_response(request, data, 0, false);
+    request_answer(request);
+}
+
+static void send_next(int status, const void *response, size_t size, void *context)
+{
+    struct rpc_sender *sender = context;
+    struct fv_rpc_submission call = {
+        .request = sender->request, .request_size = MIB, .done = send_next, .context = sender};
+
+    (void)response, (void)size;
+    sender->error = status ? status : call_submit(sender->session, &call, 0, NULL);
+}
+
+static int start(struct rpc_incast_run *incast, uint32_t flags)
+{
+    static const uint8_t request[MIB];
+    struct fv_rpc_options options = {.flags = flags, .max_sessions = 64, .max_calls = 256};
+    int error;
+
+    fabric_add(&incast->fabric, &incast->server.node, MAX_MTU_BYTES, 1024);
+    if ((error = rpc_node_start(&incast->server, options)) ||
+        (error = server_set_handler(&incast->server.core.server, 0,
+                                    (struct handler){.run = acknowledge})))
+        return error;
+    for (size_t i = 0; i < RPC_INCAST_CLIENTS; i++) {
+        struct rpc_sender *sender = &incast->senders[i];
+
+        fabric_add(&incast->fabric, &sender->node.node, MAX_MTU_BYTES, 1024);
+        if ((error = rpc_node_start(&sender->node, options)) ||
+            (error = rpc_node_connect(&sender->node, &incast->server, &sender->session)))
+            return error;
+        sender->request = request;
+        send_next(0, NULL, 0, sender);
+    }
+    return 0;
+}
+
+int rpc_incast_run(uint32_t flags, struct rpc_incast *figures)
+{
+    struct rpc_incast_run *incast = calloc(1, sizeof(*incast));
+
+    if (!incast)
+        return -ENOMEM;
+    fabric_init(&incast->fabric, 1);
+
+    int error = start(incast, flags);
+    if (!error) {
+        fabric_run(&incast->fabric, WARM_UP_NS);
+        incast->fabric.tap = observe;
+        fabric_run(&incast->fabric, MEASURED_NS);
+    }
+    *figures = (struct rpc_incast){histogram_quantile(&incast->round_trips, 0.5),
+                                   histogram_quantile(&incast->round_trips, 0.99),
+                                   8.0 * SECOND * (double)incast->bytes / MEASURED_NS};
+    for (size_t i = 0; i < RPC_INCAST_CLIENTS; i++) {
+        error = error ? error : incast->senders[i].error;
+        rpc_node_kill(&incast->senders[i].node);
+    }
+    rpc_node_kill(&incast->server);
+    fabric_destroy(&incast->fabric);
+    free(incast);
+    return error;
+}
