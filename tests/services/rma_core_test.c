@@ -1,7 +1,7 @@
 /* RMA's commands and transfers, on virtual time. */
 #include <errno.h>
 
-#include "bench/services/rma_incast.h"
+#include "bench/simulator/rma_incast.h"
 #include "services/rma_world.h"
 #include "unit/unit.h"
 

@@ -1,7 +1,7 @@
 /* A target and two clients on the simulated network, and a record of the packets between them. */
 #pragma once
 
-#include "bench/services/rma_node.h"
+#include "bench/simulator/rma_node.h"
 #include "services/pattern.h"
 #include "services/require.h"
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "bench/services/rpc_incast.h"
+#include "bench/simulator/rpc_incast.h"
 #include "rpc_world.h"
 #include "unit/unit.h"
 

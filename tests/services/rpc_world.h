@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bench/services/rpc_node.h"
+#include "bench/simulator/rpc_node.h"
 
 #define WORLD_CLIENTS 3
 #define WORLD_CALLS 4096
