@@ -1,12 +1,6 @@
 /* `fairverbs bench`: finds the suite and hands over to it. */
-#include "bench/cli/bench.h"
-
-#include <errno.h>
-#include <stdlib.h>
-
 #include "bench/cli/commands.h"
 #include "bench/services/service_pair.h"
-#include "tools/common/page.h"
 #include "tools/common/subcommand.h"
 
 /* Not for users: the libraries' suites start their servers and clients so. */
@@ -42,27 +36,6 @@ static const struct command_spec command = {
     .example = "fairverbs bench isolation --html isolation.html",
     .options = (const struct option_spec[]){{0}},
 };
-
-int bench_set_json(void *output, const char *text, struct reason *reason)
-{
-    (void)text, (void)reason;
-    ((struct report_output *)output)->as_json = true;
-    return 0;
-}
-
-int bench_set_html(void *output, const char *text, struct reason *reason)
-{
-    ((struct report_output *)output)->html_path = text;
-    return page_check_path(text, reason);
-}
-
-int bench_conclude(int error, struct report *report, const struct report_output *output)
-{
-    bool is_met = !error && report_deliver(report, output) == 0 && report_is_met(report);
-
-    report_free(report);
-    return is_met ? EXIT_SUCCESS : EXIT_FAILURE;
-}
 
 int command_bench(int argc, char **argv)
 {

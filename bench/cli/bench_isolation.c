@@ -2,7 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "bench/cli/bench.h"
+#include "bench/cli/commands.h"
+#include "bench/cli/output.h"
 #include "bench/matrix/husky_file.h"
 #include "bench/matrix/matrix.h"
 #include "config/device_settings.h"
@@ -205,7 +206,7 @@ static const struct command_spec command = {
              set_write_scripts},
             {"directory", "FOLDER", "where to (default: the file's Directory)", set_scripts_folder},
             {"verbose", NULL, "print each command that is started", set_verbose},
-            BENCH_OUTPUT_OPTIONS,
+            OUTPUT_OPTIONS,
             {0},
         },
 };
@@ -337,7 +338,7 @@ int command_bench_isolation(int argc, char **argv)
                               : matrix_write_scripts(matrix, options.scripts_folder))
                    ? EXIT_FAILURE
                    : EXIT_SUCCESS;
-    return bench_conclude(options.search_ns ? matrix_search(matrix, options.search_ns, &report)
-                                            : matrix_run(matrix, &report),
-                          &report, &options.output);
+    return output_finish(options.search_ns ? matrix_search(matrix, options.search_ns, &report)
+                                           : matrix_run(matrix, &report),
+                         &report, &options.output);
 }

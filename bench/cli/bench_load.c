@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 #include "abi/tenant_spec.h"
-#include "bench/cli/bench.h"
+#include "bench/cli/commands.h"
+#include "bench/cli/output.h"
 #include "bench/suites/qp_scale.h"
 #include "tools/common/private_daemon.h"
 #include "tools/common/subcommand.h"
@@ -139,7 +140,7 @@ static const struct command_spec load_command = {
         PLAN_SETTINGS(PLAN_OPTION)
         {"controlled", NULL, "answer each line of input with the totals, and stop at its end", set_controlled},
         {"monitor-key", "KEY", "add the ethtool counters KEY_bytes and KEY_packets to those", set_monitor_key},
-        BENCH_OUTPUT_OPTIONS,
+        OUTPUT_OPTIONS,
         {0},
     },
 };
@@ -155,7 +156,7 @@ static const struct command_spec scale_command = {
         {"duration", "TIME", "how long each is measured (default: 1s)", set_duration_ns},
         {"server_ip", "HOST", "be the client of a server there", set_connect},
         SITE_OPTIONS,
-        BENCH_OUTPUT_OPTIONS,
+        OUTPUT_OPTIONS,
         {0},
     },
 };
@@ -217,7 +218,7 @@ int command_bench_load(int argc, char **argv)
     if (error || options.run.is_controlled)
         return error ? EXIT_FAILURE : EXIT_SUCCESS;
     load_report(&options.run, &measured, &report);
-    return bench_conclude(0, &report, &options.output);
+    return output_finish(0, &report, &options.output);
 }
 
 int command_bench_qp_scale(int argc, char **argv)
@@ -236,5 +237,5 @@ int command_bench_qp_scale(int argc, char **argv)
     if (options.run.is_server)
         return load_run(&options.run, &served) ? EXIT_FAILURE : EXIT_SUCCESS;
     qp_scale_run(&options.run, &options.processes, &options.qps, &report);
-    return bench_conclude(0, &report, &options.output);
+    return output_finish(0, &report, &options.output);
 }

@@ -1,5 +1,6 @@
 /* `fairverbs bench device` and its like: a table of cases, each against its targets. */
-#include "bench/cli/bench.h"
+#include "bench/cli/commands.h"
+#include "bench/cli/output.h"
 #include "bench/services/suites.h"
 #include "bench/suites/device.h"
 #include "tools/common/columns.h"
@@ -34,7 +35,7 @@ static const struct option_spec option_specs[] = {
      set_only},
     {"repeat", "N", "report the medians of N runs (default: 3)", set_repeat},
     {"list", NULL, "list the cases and run nothing", set_list},
-    BENCH_OUTPUT_OPTIONS,
+    OUTPUT_OPTIONS,
     {0},
 };
 
@@ -101,8 +102,8 @@ static int run(const struct command_spec *command, const struct suite *suite, in
         return options_exit_status(outcome);
     if (options.list)
         return list_cases(&options) ? 1 : 0;
-    return bench_conclude(suite_run(options.suite, &options.selection, options.repeats, &report),
-                          &report, &options.output);
+    return output_finish(suite_run(options.suite, &options.selection, options.repeats, &report),
+                         &report, &options.output);
 }
 
 int command_bench_device(int argc, char **argv)

@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "solo.h"
+#include "bench/programs/loopback_tenant.h"
 
 #define DEPTH 16
 #define REGION_BYTES 256

@@ -1,4 +1,4 @@
-#include "solo.h"
+#include "bench/programs/loopback_tenant.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /*
- * bench-crowd TENANTS SECONDS, under `fairverbs run`
+ * bench-many-tenants TENANTS SECONDS, under `fairverbs run`
  * Keeps so many tenants busy. Each has deep queues and seldom wakes, so that they contend for the
  * device and not for a core. They differ in their number of QPs.
  */
@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "solo.h"
+#include "bench/programs/loopback_tenant.h"
 
 #define DEPTH 1024
 #define REFILL_US 200000
@@ -81,7 +81,7 @@ __attribute__((noreturn)) static void be_tenant(unsigned number)
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        errx(EXIT_FAILURE, "usage: bench-crowd TENANTS SECONDS");
+        errx(EXIT_FAILURE, "usage: bench-many-tenants TENANTS SECONDS");
     alarm(strtoul(argv[2], NULL, 10));
     for (unsigned i = 0; i < strtoul(argv[1], NULL, 10); i++) {
         pid_t child = fork();

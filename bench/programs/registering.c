@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "solo.h"
+#include "bench/programs/loopback_tenant.h"
 
 #define BUFFER_BYTES (64 * KIB)
 #define BUFFERS 64

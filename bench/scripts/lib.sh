@@ -1,34 +1,112 @@
 # shellcheck shell=bash
-# Figures and their table, for the benchmarks that are scripts.
-# shellcheck disable=SC2034 # Those read MISSED.
-declare -A FIGURES=()
-MISSED=false
+# What the benchmark scripts share. A benchmark is a script only if its set-up needs shell, such as
+# namespaces, guests, Ceph or MPI. The script sets up and takes samples. bench-report computes the
+# medians, judges them and prints the report, with the code that `fairverbs bench` uses.
+#
+# Every script has this command line, and exits with 1 if a target is missed or a case fails:
+#
+#     [REPEAT=N] SCRIPT BUILD [PATTERN]... [--json] [--html FILE]
+#
+# A pattern is an extended regular expression for the names of the cases; the default is every case.
+#
+# A script first sources a set-up library of the tests. Then it sets REPEAT, lists its cases in
+# CASES, defines run_case, which measures $CASE, and ends with `run_benchmark "$@"`.
 
+declare -A SAMPLES=() # By key, the values that `sample` has stored, with spaces between them.
+PROGRAMS=()           # The CMake targets in bench/programs that the script runs.
+
+# calculate FORMAT EXPRESSION: floating-point arithmetic.
 calculate() {
     awk "BEGIN { printf(\"$1\", $2) }"
 }
 
-note() {
-    FIGURES[$1]+="$2"$'\n'
+# Prints each core that this shell may use, on a line of its own.
+list_cores() {
+    taskset --cpu-list --pid $$ | awk '{ print $NF }' | tr , '\n' |
+        awk -F - '{ for (core = $1; core <= $NF; core++) print core }'
 }
 
-median() {
-    sort -g <<<"${FIGURES[$1]%$'\n'}" | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'
+# repeat_times COUNT COMMAND...
+repeat_times() {
+    for _ in $(seq "$1"); do
+        "${@:2}"
+    done
 }
 
-# row WHAT UNIT FIGURE [BASELINE ITS_NAME [LEAST_RATIO MOST_RATIO]]: the figures are by their keys.
+repeat() {
+    repeat_times "$REPEAT" "$@"
+}
+
+# sample KEY VALUE: a value that is missing, or is no number, fails the rows that use the key.
+sample() {
+    SAMPLES[$1]+="${2:-missing} "
+}
+
+# row NAME UNIT KEY [BASELINE_KEY BASELINE_NAME [MIN_RATIO MAX_RATIO]]: adds a row to the report.
+# Either bound may be empty. bench/cli/script_report.c has the record's format and the units.
 row() {
-    local figure baseline='' ratio='' target='' verdict=met
+    echo "row|$CASE|$1|$2|${SAMPLES[$3]-}|${5-}|${4:+${SAMPLES[$4]-}}|${6-}|${7-}"
+}
 
-    figure=$(median "$3")
-    if (($# > 3)); then
-        ratio=$(calculate %.3f "$figure / $(median "$4")")
-        baseline=$(printf '%7.4g %-4s %s' "$(median "$4")" "$2" "$5")
+# Sets BUILD, CHOSEN_CASES and REPORT_OPTIONS.
+parse_arguments() {
+    local pattern='' name
+
+    BUILD=$(realpath -m "${1:-/nonexistent}") CHOSEN_CASES=() REPORT_OPTIONS=()
+    COMMAND_LINE="$0 $*"
+    while shift && (($#)); do
+        case $1 in
+        --json) REPORT_OPTIONS+=("$1") ;;
+        --html) REPORT_OPTIONS+=("$1" "${2-}") && shift ;;
+        *) pattern+=${pattern:+|}$1 ;;
+        esac
+    done
+    # shellcheck disable=SC2153 # The script sets CASES.
+    for name in "${CASES[@]}"; do
+        [[ ! $name =~ ${pattern:-.} ]] || CHOSEN_CASES+=("$name")
+    done
+    if [[ ! -d $BUILD || ${#CHOSEN_CASES[@]} == 0 || ! $REPEAT =~ ^[1-9][0-9]*$ ]]; then
+        echo "usage: [REPEAT=N] $0 BUILD [PATTERN]... [--json] [--html FILE]" >&2
+        echo "the cases are: ${CASES[*]}" >&2
+        exit 2
     fi
-    if (($# > 5)); then
-        (($(calculate %d "$ratio >= ${6:-0} && $ratio <= ${7:-1e9}"))) || verdict=MISSED MISSED=true
-        target=$(printf '%-13s %s' "$([[ $6 && $7 ]] && echo "$6 to $7" || echo "${6:+>= $6}${7:+<= $7}")" "$verdict")
+}
+
+# record_outcome NAME COMMAND...: passes on the command's rows, and says so if it skips or fails.
+record_outcome() {
+    local output status=0
+
+    output=$("${@:2}") || status=$?
+    case $status in
+    0) echo "$output" ;;
+    77) echo "note|$1 was skipped${output:+: ${output##*$'\n'}}" ;;
+    *) printf '%s\nfailed|%s\n' "$output" "$1" ;;
+    esac
+}
+
+# print_report DEVICE: reads the records on its input, and returns the benchmark's exit status.
+print_report() {
+    { printf 'about|%s|%s\n' device "$1" command "$COMMAND_LINE" && cat; } |
+        "$BUILD/tests/bench-report" "${REPORT_OPTIONS[@]}"
+}
+
+# Each case has a process of its own, because a case may enter namespaces or give up privileges.
+run_chosen_cases() {
+    local name number=0
+
+    for name in "${CHOSEN_CASES[@]}"; do
+        echo "[$((++number))/${#CHOSEN_CASES[@]}] $name" >&2
+        record_outcome "$name" env -u IN_OWN_NETWORK "$0" --case "$BUILD" "$name"
+    done
+}
+
+run_benchmark() {
+    if [[ ${1-} == --case ]]; then
+        CASE=$3
+        run_test "$2" run_case
+        return
     fi
-    printf '%-30s %7.4g %-4s %-23s %6s  %s\n' "$1" "$figure" "$2" "$baseline" "$ratio" "$target" |
-        sed 's/ *$//'
+    parse_arguments "$@"
+    ((${#PROGRAMS[@]} == 0)) || cmake --build "$BUILD" --target "${PROGRAMS[@]}" >&2
+    run_chosen_cases | print_report "fv0 (software)"
 }
