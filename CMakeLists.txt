@@ -60,20 +60,6 @@ add_subdirectory(src)
 add_subdirectory(bench)
 add_subdirectory(packaging)
 
-# For `make bench`, which needs none of the tests' packages.
-add_executable(bench-table EXCLUDE_FROM_ALL tests/networks/table_time.c)
-add_executable(bench-decisions EXCLUDE_FROM_ALL tests/system/decisions.c)
-add_executable(bench-crowd EXCLUDE_FROM_ALL tests/system/crowd.c tests/system/solo.c)
-add_executable(bench-growth EXCLUDE_FROM_ALL tests/system/growth.c tests/system/solo.c)
-add_executable(bench-registering EXCLUDE_FROM_ALL tests/system/registering.c tests/system/solo.c)
-set_target_properties(bench-decisions bench-crowd bench-growth bench-registering bench-table PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
-target_link_libraries(bench-decisions PRIVATE nic)
-target_link_libraries(bench-table PRIVATE net)
-target_link_libraries(bench-crowd PRIVATE PkgConfig::IBVERBS)
-target_link_libraries(bench-growth PRIVATE PkgConfig::IBVERBS)
-target_link_libraries(bench-registering PRIVATE PkgConfig::IBVERBS)
-
 # The benchmarks and the tests both run stock programs with a second thread, and as in a container.
 add_library(idle-thread MODULE tests/system/idle_thread.c)
 add_executable(container-seccomp tests/system/container_seccomp.c)

@@ -29,13 +29,10 @@ bench: all
 	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
 		--html $(BUILD)/isolation.html || status=1; \
 	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
-	cmake --build $(BUILD) --target bench-decisions bench-crowd bench-growth && \
-		tests/system/bench $(BUILD) || status=1; \
-	tests/conformance/bench $(BUILD) || status=1; \
-	tests/hosts/bench $(BUILD) || [ $$? = 77 ] || status=1; \
-	cmake --build $(BUILD) --target bench-table && \
-		tests/networks/bench $(BUILD) || [ $$? = 77 ] || status=1; \
-	tests/guest/bench-window $(BUILD) && exit $$status
+	for script in policy applications hosts networks soft-roce; do \
+		bench/scripts/$$script $(BUILD) || [ $$? = 77 ] || status=1; \
+	done; \
+	exit $$status
 
 # Twenty minutes of checked traffic under injected failures. SEED picks them.
 soak:
