@@ -328,7 +328,9 @@ static void add_run_metadata(struct report *report, char **argv)
 
     if (!words || asprintf(&command, "fairverbs bench %s", words) < 0)
         command = NULL;
-    report_add_fact(report, "command", command);
+    /* A benchmark script supplies its own command line. */
+    if (!json_object_get(report->about, "command"))
+        report_add_fact(report, "command", command);
     free(command);
     free(words);
     uname(&system);
