@@ -163,4 +163,16 @@ quick_bad_loads_get_one_line() {
     expect_refusal 1 "no device mlx5_9" fairverbs bench load -d mlx5_9
 }
 
+quick_figures_of_benchmark_scripts_are_judged() {
+    local status=0 rows=('row|a|within|us|3 1 2 |alone|1 ||2' 'row|a|no target|Gb/s|5 ||||')
+
+    printf '%s\n' 'about|command|a script' "${rows[@]}" | bench-report --json >report.json
+    expect_equal "the report" '[1,true,"a script",2000,2,5000000000]' "$(jq -c '[.version, .met, .about.command,
+        .rows[0].figure.median_ns, .rows[0].ratio, .rows[1].figure.median_bps]' report.json)"
+    printf '%s\n' "${rows[@]}" 'row|b|too low|M/s|1 |alone|2 |0.6|' 'row|b|no number|us|1 missing ||||' \
+        'row|b|no baseline|us|1 |alone|||2' 'row|b|cut short' 'failed|c' | bench-report --json >report.json || status=$?
+    expect_equal "the verdicts" "1 met reported missed failed failed failed failed" \
+        "$status $(jq -r '[.rows[].verdict] | join(" ")' report.json)"
+}
+
 run_test "$@"
