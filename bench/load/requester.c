@@ -238,7 +238,7 @@ static int take(struct load_requester *self, const struct ibv_wc *completion, ui
     connection->completed_bytes += size;
     tally->request_bytes += size;
     tally->requests += count;
-    histogram_note(&tally->latencies_ns, (now_ns - completion->wr_id) & TIME_MASK);
+    histogram_record(&tally->latencies_ns, (now_ns - completion->wr_id) & TIME_MASK);
     self->unfinished_qps -= connection->completed == plan->count;
     return fill(self, qp, now_ns);
 }

@@ -128,7 +128,7 @@ int storm_run(struct shift *shift)
         now_ns = clock_now_ns();
         if (is_due && !error) {
             tally->requests++;
-            histogram_note(&tally->latencies_ns, now_ns - due_ns);
+            histogram_record(&tally->latencies_ns, now_ns - due_ns);
         }
     }
     free(objects);

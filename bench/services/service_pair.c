@@ -38,7 +38,7 @@ bool lap_note_answer(struct lap *lap)
     bool goes_on = lap_goes_on(lap);
 
     lap->done++;
-    histogram_note(&lap->times, lap->now_ns - asked_ns);
+    histogram_record(&lap->times, lap->now_ns - asked_ns);
     return goes_on;
 }
 

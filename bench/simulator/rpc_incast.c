@@ -33,7 +33,7 @@ static bool observe(struct fabric *fabric, struct node *to, const struct datagra
     if (to == &incast->server.node)
         incast->bytes += datagram->size - sizeof(header);
     else if (header.stamp)
-        histogram_note(&incast->round_trips, stamp_age_ns(header.stamp, fabric->now_ns));
+        histogram_record(&incast->round_trips, stamp_age_ns(header.stamp, fabric->now_ns));
     return true;
 }
 

@@ -8,22 +8,13 @@
 #include <stdbool.h>
 
 #include "base/clock.h"
+#include "base/histogram.h"
 #include "base/util.h"
-
-/* Four buckets for each doubling, from 256 ns to a minute. */
-#define LATENCY_STEP_BITS 2
-#define LATENCY_FIRST_BITS 8
-#define LATENCY_BUCKETS (28 << LATENCY_STEP_BITS)
 
 /* A QP times one post in so many, which costs it a nanosecond each; or, if more, one in this time.
  */
 #define STOPWATCH_LONGEST_STRIDE 64
 #define STOPWATCH_PERIOD_NS (20 * MILLISECOND)
-
-struct latencies {
-    uint64_t counts[LATENCY_BUCKETS];
-    uint64_t sum_ns;
-};
 
 /* Zeroed memory is one that is due. */
 struct stopwatch {
@@ -68,14 +59,3 @@ static inline void stopwatch_cancel(struct stopwatch *watch)
 
 /* Any number of stopwatches may share `latencies`. */
 void stopwatch_stop(struct stopwatch *watch, struct latencies *latencies, uint64_t now_ns);
-
-/* `more` may be changing, and may hold anything. */
-void latencies_add(struct latencies *sum, const struct latencies *more);
-/* `earlier` is what `latencies` once was. */
-void latencies_subtract(struct latencies *latencies, const struct latencies *earlier);
-
-/* Where a bucket starts, and the one before it ends. */
-uint64_t latencies_bound_ns(uint32_t bucket);
-
-/* The time that this fraction of all are at or below; NaN if there are none. */
-double latencies_quantile_ns(const struct latencies *latencies, double fraction);
