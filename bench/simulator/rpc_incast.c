@@ -22,6 +22,7 @@ struct rpc_incast_run {
     struct rpc_sender senders[RPC_INCAST_CLIENTS];
     struct histogram round_trips;
     uint64_t bytes;
+    uint8_t request[MIB];
 };
 
 static bool observe(struct fabric *fabric, struct node *to, const struct datagram *datagram)
@@ -57,7 +58,6 @@ static void send_next(int status, const void *response, size_t size, void *conte
 
 static int start(struct rpc_incast_run *incast, uint32_t flags)
 {
-    static const uint8_t request[MIB];
     struct fv_rpc_options options = {.flags = flags, .max_sessions = 64, .max_calls = 256};
     int error;
 
@@ -73,7 +73,7 @@ static int start(struct rpc_incast_run *incast, uint32_t flags)
         if ((error = rpc_node_start(&sender->node, options)) ||
             (error = rpc_node_connect(&sender->node, &incast->server, &sender->session)))
             return error;
-        sender->request = request;
+        sender->request = incast->request;
         send_next(0, NULL, 0, sender);
     }
     return 0;
