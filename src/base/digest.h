@@ -2,12 +2,20 @@
 #pragma once
 
 #include <ctype.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* One step of FNV-1a. */
 static inline uint64_t digest_byte(uint64_t hash, unsigned char byte)
 {
     return (hash ^ byte) * 0x100000001b3;
+}
+
+static inline uint64_t digest_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        hash = digest_byte(hash, ((const unsigned char *)bytes)[i]);
+    return hash;
 }
 
 /* In any letter case. */

@@ -36,11 +36,7 @@ static uint64_t digest_without_numbers(const char *text)
 
 static uint64_t digest_exactly(const char *text)
 {
-    uint64_t key = 1;
-
-    while (*text)
-        key = digest_byte(key, (unsigned char)*text++);
-    return key;
+    return digest_bytes(1, text, strlen(text));
 }
 
 /*

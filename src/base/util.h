@@ -32,6 +32,17 @@ static inline uint64_t clamp_u64(uint64_t value, uint64_t low, uint64_t high)
     return min_u64(max_u64(value, low), high);
 }
 
+/* Unlike fmin() and fmax(), these need no libm, and return `b` if either number is NaN. */
+static inline double min_double(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double max_double(double a, double b)
+{
+    return a > b ? a : b;
+}
+
 /* Of two limits, where zero is no limit. */
 static inline uint64_t stricter(uint64_t a, uint64_t b)
 {
