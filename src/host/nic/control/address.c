@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <ifaddrs.h>
 
+#include "base/digest.h"
 #include "host/nic/verbs/directory.h"
 #include "params/network.h"
 
@@ -14,23 +15,16 @@ enum {
     GID_IPV4,
 };
 
-/* FNV-1a, so that a device keeps its GUID from one start to the next. */
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-    return hash;
-}
-
 /*
  * Connection managers tell hosts apart by GUID, and every host has an fv0. So hash the address as
- * well as the name.
+ * well as the name. The hash is fixed, so a device keeps its GUID from one start to the next.
  */
 static uint64_t hash_identity(const struct device_description *device)
 {
-    uint64_t hash = hash_bytes(0xcbf29ce484222325, device->name, strlen(device->name));
+    uint64_t hash = digest_bytes(0xcbf29ce484222325, device->name, strlen(device->name));
 
-    return hash_bytes(hash, &device->address.ip, device->address.port ? sizeof(union ibv_gid) : 0);
+    return digest_bytes(hash, &device->address.ip,
+                        device->address.port ? sizeof(union ibv_gid) : 0);
 }
 
 void address_assign(struct device_description *device)
