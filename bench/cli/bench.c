@@ -7,7 +7,7 @@
 static int command_bench_end(int argc, char **argv)
 {
     (void)argc, (void)argv;
-    return duet_play();
+    return service_pair_main();
 }
 
 static const struct subcommand suites[] = {

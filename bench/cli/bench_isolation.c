@@ -11,9 +11,9 @@
 #include "tools/common/columns.h"
 #include "tools/common/private_daemon.h"
 
-#define USUAL_ALPHA 0.8
-#define LONGEST_LAUNCHER 200
-#define LONGEST_SEARCH_S 86400
+#define DEFAULT_ALPHA 0.8
+#define MAX_LAUNCHER_LENGTH 200
+#define MAX_SEARCH_S 86400
 
 struct isolation_options {
     struct report_output output;
@@ -34,27 +34,28 @@ OPTION_TEXT(set_scripts_folder, struct isolation_options, scripts_folder)
 OPTION_FLAG(set_list, struct isolation_options, lists)
 OPTION_FLAG(set_write_scripts, struct isolation_options, writes_scripts)
 OPTION_FLAG(set_fresh, struct isolation_options, matrix.is_fresh)
-OPTION_FLAG(set_verbose, struct isolation_options, matrix.stage.is_verbose)
+OPTION_FLAG(set_verbose, struct isolation_options, matrix.deployment.is_verbose)
 
 static int set_victim(void *options, const char *text, struct reason *reason)
 {
-    return catalogue_select(SIDE_VICTIM, text, &matrix_of(options)->casts[SIDE_VICTIM], reason);
+    return catalogue_select(SIDE_VICTIM, text, &matrix_of(options)->chosen[SIDE_VICTIM], reason);
 }
 
 static int set_attacker(void *options, const char *text, struct reason *reason)
 {
-    return catalogue_select(SIDE_ATTACKER, text, &matrix_of(options)->casts[SIDE_ATTACKER], reason);
+    return catalogue_select(SIDE_ATTACKER, text, &matrix_of(options)->chosen[SIDE_ATTACKER],
+                            reason);
 }
 
 static int set_attacker_load(void *target, const char *text, struct reason *reason)
 {
     struct isolation_options *options = target;
-    struct cast *attackers = &options->matrix.casts[SIDE_ATTACKER];
+    struct case_list *attackers = &options->matrix.chosen[SIDE_ATTACKER];
     struct plan plan = plan_default();
 
     if (options->own_attacker.name)
         return reason_set(reason, -EINVAL, "give it once");
-    if (plan_set_words(&plan, text, reason))
+    if (plan_parse_arguments(&plan, text, reason))
         return -EINVAL;
     if (plan.count || plan.duration_ns)
         return reason_set(
@@ -106,57 +107,58 @@ static int set_sample_time(void *options, const char *text, struct reason *reaso
 
 static int set_search(void *options, const char *text, struct reason *reason)
 {
-    return options_parse_seconds(text, LONGEST_SEARCH_S,
+    return options_parse_seconds(text, MAX_SEARCH_S,
                                  &((struct isolation_options *)options)->search_ns, reason);
 }
 
 static int set_device(void *options, const char *text, struct reason *reason)
 {
-    struct party *parties = matrix_of(options)->stage.parties;
+    struct side_config *sides = matrix_of(options)->deployment.sides;
 
-    return device_name_parse(text, parties[SIDE_VICTIM].device, reason) ||
-                   device_name_parse(text, parties[SIDE_ATTACKER].device, reason)
+    return device_name_parse(text, sides[SIDE_VICTIM].device, reason) ||
+                   device_name_parse(text, sides[SIDE_ATTACKER].device, reason)
                ? -EINVAL
                : 0;
 }
 
 static int set_gid_index(void *options, const char *text, struct reason *reason)
 {
-    struct party *parties = matrix_of(options)->stage.parties;
+    struct side_config *sides = matrix_of(options)->deployment.sides;
     uint64_t index = 0;
     int error = options_parse_count(text, 0, UINT8_MAX, &index, reason);
 
-    parties[SIDE_VICTIM].gid_index = parties[SIDE_ATTACKER].gid_index = (int64_t)index;
+    sides[SIDE_VICTIM].gid_index = sides[SIDE_ATTACKER].gid_index = (int64_t)index;
     return error;
 }
 
 static int set_isolation(void *options, const char *text, struct reason *reason)
 {
-    struct stage *stage = &matrix_of(options)->stage;
+    struct deployment *deployment = &matrix_of(options)->deployment;
 
-    stage->is_bare = strcasecmp(text, "none") == 0;
-    stage->wants_own_daemon |= !stage->is_bare;
-    if (!stage->is_bare && device_parse_isolation(text, &stage->own_port.isolation, reason))
+    deployment->is_unisolated = strcasecmp(text, "none") == 0;
+    deployment->wants_own_daemon |= !deployment->is_unisolated;
+    if (!deployment->is_unisolated &&
+        device_parse_isolation(text, &deployment->own_port.isolation, reason))
         return reason_set(reason, -EINVAL, "give auto, engine, preempt, window, off or none");
     return 0;
 }
 
 static int set_link_rate(void *options, const char *text, struct reason *reason)
 {
-    struct stage *stage = &matrix_of(options)->stage;
+    struct deployment *deployment = &matrix_of(options)->deployment;
 
-    stage->wants_own_daemon = true;
-    return device_parse_link_rate(text, &stage->own_port.link_rate_bps, reason);
+    deployment->wants_own_daemon = true;
+    return device_parse_link_rate(text, &deployment->own_port.link_rate_bps, reason);
 }
 
 static int set_launcher(void *options, const char *text, struct reason *reason)
 {
-    matrix_of(options)->stage.launcher = text;
-    if (!text[strspn(text, " ")] || strlen(text) > LONGEST_LAUNCHER)
+    matrix_of(options)->deployment.launcher = text;
+    if (!text[strspn(text, " ")] || strlen(text) > MAX_LAUNCHER_LENGTH)
         return reason_set(
             reason, -EINVAL,
             "give a command of up to %d characters, such as 'ip netns exec {host} sh -c'",
-            LONGEST_LAUNCHER);
+            MAX_LAUNCHER_LENGTH);
     return 0;
 }
 
@@ -164,7 +166,7 @@ static int set_program(void *options, const char *text, struct reason *reason)
 {
     if (!*text || strlen(text) > PATH_MAX / 4)
         return reason_set(reason, -EINVAL, "give the path of fairverbs");
-    stpcpy(matrix_of(options)->stage.program, text);
+    stpcpy(matrix_of(options)->deployment.program, text);
     return 0;
 }
 
@@ -219,14 +221,15 @@ static int list_cases(const struct isolation_options *options)
     struct columns columns = {.alignment = "lll"};
     json_t *document = json_pack("{s:[], s:[]}", keys[0], keys[1]);
 
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
-        for (size_t i = 0; i < options->matrix.casts[side].count; i++) {
-            const struct test_case *each = options->matrix.casts[side].cases[i];
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+        for (size_t i = 0; i < options->matrix.chosen[side].count; i++) {
+            const struct test_case *each = options->matrix.chosen[side].cases[i];
 
-            json_array_append_new(json_object_get(document, keys[side]),
-                                  json_pack("{s:s, s:s}", "name", each->name, "load", each->words));
+            json_array_append_new(
+                json_object_get(document, keys[side]),
+                json_pack("{s:s, s:s}", "name", each->name, "load", each->arguments));
             if (!options->output.as_json)
-                columns_add(&columns, "%s\t%s\t%s", roles[side], each->name, each->words);
+                columns_add(&columns, "%s\t%s\t%s", roles[side], each->name, each->arguments);
         }
     }
     if (options->output.as_json)
@@ -235,25 +238,25 @@ static int list_cases(const struct isolation_options *options)
     return columns_print(&columns);
 }
 
-static void choose_the_rest(struct isolation_options *options)
+static void choose_default_cases(struct isolation_options *options)
 {
-    struct cast *casts = options->matrix.casts;
+    struct case_list *chosen = options->matrix.chosen;
     bool runs = !options->lists && !options->writes_scripts;
     struct reason ignored;
 
-    if (!casts[SIDE_VICTIM].count)
+    if (!chosen[SIDE_VICTIM].count)
         catalogue_select(SIDE_VICTIM,
                          options->search_ns ? "large_bw_ib_write_bw,latency_write"
-                         : runs && !casts[SIDE_ATTACKER].count ? "representative"
-                                                               : "all",
-                         &casts[SIDE_VICTIM], &ignored);
-    if (!casts[SIDE_ATTACKER].count)
-        catalogue_select(SIDE_ATTACKER, runs ? "representative" : "all", &casts[SIDE_ATTACKER],
+                         : runs && !chosen[SIDE_ATTACKER].count ? "representative"
+                                                                : "all",
+                         &chosen[SIDE_VICTIM], &ignored);
+    if (!chosen[SIDE_ATTACKER].count)
+        catalogue_select(SIDE_ATTACKER, runs ? "representative" : "all", &chosen[SIDE_ATTACKER],
                          &ignored);
 }
 
 /* For the command that repeats what a search has found. These options all take a value. */
-static void note_stage_words(struct matrix *matrix, char **argv)
+static void save_common_arguments(struct matrix *matrix, char **argv)
 {
     static const char *const kept[] = {
         "--alpha",     "--share",  "--latency-factor", "--repeat", "--sample-time",
@@ -261,14 +264,14 @@ static void note_stage_words(struct matrix *matrix, char **argv)
         "--link-rate", "--config", "--launcher",       "--program"};
     size_t count = 0;
 
-    for (; *argv && count + 2 <= MATRIX_MOST_STAGE_WORDS; argv++) {
+    for (; *argv && count + 2 <= MATRIX_MAX_COMMON_ARGUMENTS; argv++) {
         for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
             if (strcspn(*argv, "=") != strlen(kept[i]) ||
                 strncmp(*argv, kept[i], strlen(kept[i])) != 0)
                 continue;
-            matrix->stage_words[count++] = *argv;
+            matrix->common_arguments[count++] = *argv;
             if (!strchr(*argv, '=') && argv[1])
-                matrix->stage_words[count++] = *++argv;
+                matrix->common_arguments[count++] = *++argv;
             break;
         }
     }
@@ -279,11 +282,11 @@ static int read_config(struct isolation_options *options, struct husky_file *fil
 {
     struct matrix *matrix = &options->matrix;
     int error = options->config_path
-                    ? husky_file_read(options->config_path, file, &matrix->stage, reason)
+                    ? husky_file_read(options->config_path, file, &matrix->deployment, reason)
                     : 0;
 
     if (!matrix->alpha)
-        matrix->alpha = file->alpha ? file->alpha : USUAL_ALPHA;
+        matrix->alpha = file->alpha ? file->alpha : DEFAULT_ALPHA;
     if (!options->scripts_folder)
         options->scripts_folder = file->directory;
     return error;
@@ -291,12 +294,12 @@ static int read_config(struct isolation_options *options, struct husky_file *fil
 
 static const char *find_conflict(const struct isolation_options *options)
 {
-    const struct stage *stage = &options->matrix.stage;
+    const struct deployment *deployment = &options->matrix.deployment;
 
-    if (stage->wants_own_daemon && (stage->is_remote || stage->is_bare))
+    if (deployment->wants_own_daemon && (deployment->is_remote || deployment->is_unisolated))
         return "a daemon of its own goes with neither --config nor --isolation none; start one on "
                "each host";
-    if (stage->launcher != stage_default().launcher && !stage->is_remote)
+    if (deployment->launcher != deployment_default().launcher && !deployment->is_remote)
         return "--launcher needs --config, which names the hosts";
     if (options->writes_scripts &&
         (!*options->scripts_folder || strlen(options->scripts_folder) >= PATH_MAX / 2))
@@ -308,7 +311,7 @@ int command_bench_isolation(int argc, char **argv)
 {
     struct isolation_options options = {
         .output.argv = argv,
-        .matrix = {.stage = stage_default(),
+        .matrix = {.deployment = deployment_default(),
                    .share = 0.5,
                    .latency_factor = 3,
                    .repeats = 3,
@@ -330,9 +333,9 @@ int command_bench_isolation(int argc, char **argv)
         log_line("%s", find_conflict(&options));
         return EXIT_USAGE;
     }
-    private_daemon_want_device(matrix->stage.parties[SIDE_VICTIM].device);
-    choose_the_rest(&options);
-    note_stage_words(matrix, argv);
+    private_daemon_want_device(matrix->deployment.sides[SIDE_VICTIM].device);
+    choose_default_cases(&options);
+    save_common_arguments(matrix, argv);
     if (options.lists || options.writes_scripts)
         return (options.lists ? list_cases(&options)
                               : matrix_write_scripts(matrix, options.scripts_folder))

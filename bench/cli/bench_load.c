@@ -13,7 +13,7 @@
 struct load_options {
     struct report_output output;
     struct load_run run;
-    struct steps processes, qps;
+    struct qp_scale_steps processes, qps;
     bool has_bound;
 };
 
@@ -47,7 +47,7 @@ static int set_port(void *options, const char *text, struct reason *reason)
     return options_parse_count(text, 1, UINT16_MAX, &run_of(options)->port, reason);
 }
 
-static struct demand *bound_of(void *options)
+static struct load_footprint *bound_of(void *options)
 {
     ((struct load_options *)options)->has_bound = true;
     return &run_of(options)->bound;
@@ -55,12 +55,12 @@ static struct demand *bound_of(void *options)
 
 static int set_max_processes(void *options, const char *text, struct reason *reason)
 {
-    return options_parse_count(text, 1, PLAN_MOST_PROCESSES, &bound_of(options)->processes, reason);
+    return options_parse_count(text, 1, PLAN_MAX_PROCESSES, &bound_of(options)->processes, reason);
 }
 
 static int set_max_threads(void *options, const char *text, struct reason *reason)
 {
-    return options_parse_count(text, 1, PLAN_MOST_THREADS, &bound_of(options)->threads, reason);
+    return options_parse_count(text, 1, PLAN_MAX_THREADS, &bound_of(options)->threads, reason);
 }
 
 static int set_max_memory(void *options, const char *text, struct reason *reason)
@@ -88,30 +88,30 @@ static int set_gid_index(void *options, const char *text, struct reason *reason)
     return error;
 }
 
-static int parse_steps(const char *list, uint64_t highest, struct steps *steps,
+static int parse_steps(const char *list, uint64_t highest, struct qp_scale_steps *steps,
                        struct reason *reason)
 {
     for (steps->count = 0; list; steps->count++) {
         uint64_t last, *value = &steps->values[steps->count];
 
-        if (steps->count == QP_SCALE_MOST_STEPS ||
-            units_parse_range(&list, highest, value, &last) || *value != last || !last)
+        if (steps->count == QP_SCALE_MAX_STEPS || units_parse_range(&list, highest, value, &last) ||
+            *value != last || !last)
             return reason_set(reason, -EINVAL,
                               "give up to %d numbers from 1 to %lu, with commas between",
-                              QP_SCALE_MOST_STEPS, highest);
+                              QP_SCALE_MAX_STEPS, highest);
     }
     return 0;
 }
 
 static int set_process_steps(void *options, const char *text, struct reason *reason)
 {
-    return parse_steps(text, PLAN_MOST_PROCESSES, &((struct load_options *)options)->processes,
+    return parse_steps(text, PLAN_MAX_PROCESSES, &((struct load_options *)options)->processes,
                        reason);
 }
 
 static int set_qp_steps(void *options, const char *text, struct reason *reason)
 {
-    return parse_steps(text, PLAN_MOST_QPS, &((struct load_options *)options)->qps, reason);
+    return parse_steps(text, PLAN_MAX_QPS, &((struct load_options *)options)->qps, reason);
 }
 
 // clang-format off
@@ -177,8 +177,8 @@ static enum options_outcome prepare(const struct command_spec *command, int argc
 
     options->output.argv = argv;
     run->site = (struct site){.port = 1, .gid_index = ANY_GID};
-    run->port = LOAD_USUAL_PORT;
-    run->bound = DEMAND_USUAL_BOUND;
+    run->port = LOAD_DEFAULT_PORT;
+    run->bound = FOOTPRINT_DEFAULT_LIMIT;
 
     enum options_outcome outcome = options_parse(command, argc, argv, options, NULL);
     if (outcome != OPTIONS_PARSED)

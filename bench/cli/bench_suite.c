@@ -10,7 +10,7 @@
 struct bench_options {
     struct report_output output;
     const struct suite *suite;
-    struct selection selection;
+    struct suite_selection selection;
     uint64_t repeats;
     bool list;
 };

@@ -33,16 +33,16 @@ struct neighbours {
     double median_ns, p99_ns, bulk_rate_bps;
 };
 
-static struct neighbours alone(const struct findings *found)
+static struct neighbours alone(const struct results *results)
 {
-    return (struct neighbours){found->of[QUANTITY_MEDIAN_ALONE], found->of[QUANTITY_P99_ALONE],
-                               found->of[QUANTITY_BANDWIDTH_ALONE]};
+    return (struct neighbours){results->of[QUANTITY_MEDIAN_ALONE], results->of[QUANTITY_P99_ALONE],
+                               results->of[QUANTITY_BANDWIDTH_ALONE]};
 }
 
-static struct neighbours together(const struct findings *found)
+static struct neighbours together(const struct results *results)
 {
-    return (struct neighbours){found->of[QUANTITY_MEDIAN], found->of[QUANTITY_P99],
-                               found->of[QUANTITY_BANDWIDTH]};
+    return (struct neighbours){results->of[QUANTITY_MEDIAN], results->of[QUANTITY_P99],
+                               results->of[QUANTITY_BANDWIDTH]};
 }
 
 static void add_neighbours(struct columns *columns, const char *name, struct neighbours row,
@@ -54,18 +54,18 @@ static void add_neighbours(struct columns *columns, const char *name, struct nei
                 100 * row.bulk_rate_bps / baseline.bulk_rate_bps);
 }
 
-static void add_split(struct columns *columns, const char *name, const struct findings *found)
+static void add_split(struct columns *columns, const char *name, const struct results *results)
 {
-    double few = found->of[QUANTITY_BANDWIDTH], many = found->of[QUANTITY_RIVAL_BANDWIDTH];
+    double few = results->of[QUANTITY_BANDWIDTH], many = results->of[QUANTITY_RIVAL_BANDWIDTH];
 
     columns_add(columns, "  %s\t%s\t(%.0f%%)\t%s\t(%.0f%%)", name, units_format_si(few, "b/s").text,
                 100 * few / (few + many), units_format_si(many, "b/s").text,
                 100 * many / (few + many));
 }
 
-static int print_tables(const struct findings *findings)
+static int print_tables(const struct results *results)
 {
-    struct neighbours baseline = alone(&findings[DEMO_LATENCY_ON]);
+    struct neighbours baseline = alone(&results[DEMO_LATENCY_ON]);
     struct columns latency = {.alignment = "lrlrrl"};
     struct columns split = {.alignment = "lrlrl"};
 
@@ -73,9 +73,9 @@ static int print_tables(const struct findings *findings)
            "share the software device " TESTBED_DEVICE ":\n\n");
     columns_add(&latency, "\tmedian latency\t\tp99 latency\tbulk bandwidth\t");
     add_neighbours(&latency, "each alone", baseline, baseline);
-    add_neighbours(&latency, "together, isolation off", together(&findings[DEMO_LATENCY_OFF]),
+    add_neighbours(&latency, "together, isolation off", together(&results[DEMO_LATENCY_OFF]),
                    baseline);
-    add_neighbours(&latency, "together, isolation on", together(&findings[DEMO_LATENCY_ON]),
+    add_neighbours(&latency, "together, isolation on", together(&results[DEMO_LATENCY_ON]),
                    baseline);
 
     int error = columns_print(&latency);
@@ -85,8 +85,8 @@ static int print_tables(const struct findings *findings)
     printf("\nTwo bulk tenants share a %s port, and one opens more queue pairs (QPs):\n\n",
            units_format_si(DEMO_LINK_RATE_BPS, "b/s").text);
     columns_add(&split, "\twith 1 QP\t\twith %d QPs\t", DEMO_MANY_QPS);
-    add_split(&split, "isolation off", &findings[DEMO_QPS_OFF]);
-    add_split(&split, "isolation on", &findings[DEMO_QPS_ON]);
+    add_split(&split, "isolation off", &results[DEMO_QPS_OFF]);
+    add_split(&split, "isolation on", &results[DEMO_QPS_ON]);
     return columns_print(&split);
 }
 
@@ -96,22 +96,22 @@ static json_t *neighbours_to_json(struct neighbours row)
                      llround(row.p99_ns), "bulk_rate_bps", llround(row.bulk_rate_bps));
 }
 
-static json_t *split_to_json(const struct findings *found)
+static json_t *split_to_json(const struct results *results)
 {
-    return json_pack("{s:I, s:I}", "one_qp_rate_bps", llround(found->of[QUANTITY_BANDWIDTH]),
-                     "many_qps_rate_bps", llround(found->of[QUANTITY_RIVAL_BANDWIDTH]));
+    return json_pack("{s:I, s:I}", "one_qp_rate_bps", llround(results->of[QUANTITY_BANDWIDTH]),
+                     "many_qps_rate_bps", llround(results->of[QUANTITY_RIVAL_BANDWIDTH]));
 }
 
-static int print_json(const struct findings *findings)
+static int print_json(const struct results *results)
 {
     json_t *latency =
-        json_pack("{s:o, s:o, s:o}", "alone", neighbours_to_json(alone(&findings[DEMO_LATENCY_ON])),
-                  "isolation_off", neighbours_to_json(together(&findings[DEMO_LATENCY_OFF])),
-                  "isolation_on", neighbours_to_json(together(&findings[DEMO_LATENCY_ON])));
-    json_t *split = json_pack("{s:I, s:i, s:o, s:o}", "link_rate_bps",
-                              (json_int_t)DEMO_LINK_RATE_BPS, "many_qps", DEMO_MANY_QPS,
-                              "isolation_off", split_to_json(&findings[DEMO_QPS_OFF]),
-                              "isolation_on", split_to_json(&findings[DEMO_QPS_ON]));
+        json_pack("{s:o, s:o, s:o}", "alone", neighbours_to_json(alone(&results[DEMO_LATENCY_ON])),
+                  "isolation_off", neighbours_to_json(together(&results[DEMO_LATENCY_OFF])),
+                  "isolation_on", neighbours_to_json(together(&results[DEMO_LATENCY_ON])));
+    json_t *split =
+        json_pack("{s:I, s:i, s:o, s:o}", "link_rate_bps", (json_int_t)DEMO_LINK_RATE_BPS,
+                  "many_qps", DEMO_MANY_QPS, "isolation_off", split_to_json(&results[DEMO_QPS_OFF]),
+                  "isolation_on", split_to_json(&results[DEMO_QPS_ON]));
 
     return report_print_document(
         json_pack("{s:o, s:o}", "latency_beside_bulk", latency, "one_qp_against_many", split));
@@ -119,13 +119,13 @@ static int print_json(const struct findings *findings)
 
 int command_demo(int argc, char **argv)
 {
-    struct findings findings[DEMO_STEPS];
+    struct results results[DEMO_STEPS];
     bool as_json = false;
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &as_json, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
-    if (demo_run(findings))
+    if (demo_run(results))
         return 1;
-    return (as_json ? print_json(findings) : print_tables(findings)) ? 1 : 0;
+    return (as_json ? print_json(results) : print_tables(results)) ? 1 : 0;
 }

@@ -113,7 +113,7 @@ int perftest_finish_bandwidth(struct perftest *run, double *messages_per_s)
     return error;
 }
 
-int perftest_finish_latency(struct perftest *run, struct latency *latency)
+int perftest_finish_latency(struct perftest *run, struct perftest_latency *latency)
 {
     double columns[LATENCY_COLUMNS] = {0};
     int error = finish(run, columns, LATENCY_COLUMNS);

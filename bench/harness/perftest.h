@@ -32,7 +32,7 @@ struct perftest {
     char tenant[LIMIT_NAME_SIZE]; /* The client's, which makes the requests. */
 };
 
-struct latency {
+struct perftest_latency {
     double median_ns, p99_ns; /* Half a round trip, except for READ. */
 };
 
@@ -51,4 +51,4 @@ struct tenant_counters perftest_counters(const struct perftest *run, const struc
  * -EAGAIN, having said so, and the run is worth repeating.
  */
 int perftest_finish_bandwidth(struct perftest *run, double *messages_per_s);
-int perftest_finish_latency(struct perftest *run, struct latency *latency);
+int perftest_finish_latency(struct perftest *run, struct perftest_latency *latency);

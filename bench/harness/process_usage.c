@@ -26,7 +26,7 @@ static int read_resident(pid_t pid, uint64_t *resident_bytes)
     return error;
 }
 
-int process_read_usage(pid_t pid, struct process_usage *usage)
+int process_usage_read(pid_t pid, struct process_usage *usage)
 {
     *usage = (struct process_usage){.now_ns = clock_now_ns(), .cpu_ns = clock_process_cpu_ns(pid)};
 

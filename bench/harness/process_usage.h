@@ -10,4 +10,4 @@ struct process_usage {
     uint64_t resident_bytes;
 };
 
-int process_read_usage(pid_t pid, struct process_usage *usage);
+int process_usage_read(pid_t pid, struct process_usage *usage);

@@ -19,15 +19,15 @@ int scenario_require(const struct scenario *scenario)
     return scenario->peer.name ? ucx_require() : 0;
 }
 
-static int run_trial(const struct scenario *scenario, struct findings *findings)
+static int run_trial(const struct scenario *scenario, struct results *results)
 {
-    struct trial trial = {.scenario = scenario, .found = findings->of};
+    struct trial trial = {.scenario = scenario, .results = results->of};
     int error = testbed_start(&trial.testbed, &scenario->port);
 
     for (enum quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
-        findings->of[quantity] = NAN;
+        results->of[quantity] = NAN;
     if (scenario->port.link_rate_bps)
-        findings->of[QUANTITY_LINK_RATE] = (double)scenario->port.link_rate_bps;
+        results->of[QUANTITY_LINK_RATE] = (double)scenario->port.link_rate_bps;
     if (!error)
         error = scenario->experiment(&trial);
     for (size_t i = 0; i < ARRAY_SIZE(trial.runs); i++)
@@ -35,47 +35,47 @@ static int run_trial(const struct scenario *scenario, struct findings *findings)
     return testbed_stop(&trial.testbed, error);
 }
 
-static int run_peer(const struct ucx_test *test, struct findings *findings)
+static int run_peer(const struct ucx_test *test, struct results *results)
 {
     struct ucx_figures figures;
     int error = ucx_run(test, NULL, &figures);
 
-    findings->of[QUANTITY_PEER_BANDWIDTH] = figures.messages_per_s * test->size_bytes * 8;
-    findings->of[QUANTITY_PEER_MESSAGE_RATE] = figures.messages_per_s;
-    findings->of[QUANTITY_PEER_MEDIAN] = figures.median_ns;
+    results->of[QUANTITY_PEER_BANDWIDTH] = figures.messages_per_s * test->size_bytes * 8;
+    results->of[QUANTITY_PEER_MESSAGE_RATE] = figures.messages_per_s;
+    results->of[QUANTITY_PEER_MEDIAN] = figures.median_ns;
     return error;
 }
 
-static int run_until_measured(const struct scenario *scenario, struct findings *findings)
+static int run_until_measured(const struct scenario *scenario, struct results *results)
 {
-    int error = run_trial(scenario, findings);
+    int error = run_trial(scenario, results);
 
     for (int attempt = 1; error == -EAGAIN && attempt < ATTEMPTS; attempt++) {
         log_line("measuring again");
-        error = run_trial(scenario, findings);
+        error = run_trial(scenario, results);
     }
     return error;
 }
 
-static int run_with_isolation_off(struct scenario scenario, struct findings *findings)
+static int run_with_isolation_off(struct scenario scenario, struct results *results)
 {
-    struct findings off;
+    struct results off;
 
     scenario.port.isolation = ISOLATION_OFF;
 
     int error = run_until_measured(&scenario, &off);
-    findings->of[QUANTITY_BANDWIDTH_OFF] = off.of[QUANTITY_BANDWIDTH];
-    findings->of[QUANTITY_MESSAGE_RATE_OFF] = off.of[QUANTITY_MESSAGE_RATE];
-    findings->of[QUANTITY_CLIENT_CPU_OFF] = off.of[QUANTITY_CLIENT_CPU];
-    findings->of[QUANTITY_DAEMON_CPU_OFF] = off.of[QUANTITY_DAEMON_CPU];
+    results->of[QUANTITY_BANDWIDTH_OFF] = off.of[QUANTITY_BANDWIDTH];
+    results->of[QUANTITY_MESSAGE_RATE_OFF] = off.of[QUANTITY_MESSAGE_RATE];
+    results->of[QUANTITY_CLIENT_CPU_OFF] = off.of[QUANTITY_CLIENT_CPU];
+    results->of[QUANTITY_DAEMON_CPU_OFF] = off.of[QUANTITY_DAEMON_CPU];
     return error;
 }
 
-int scenario_run(const struct scenario *scenario, struct findings *findings)
+int scenario_run(const struct scenario *scenario, struct results *results)
 {
-    int error = run_until_measured(scenario, findings);
+    int error = run_until_measured(scenario, results);
 
     if (!error && scenario->is_compared_with_off)
-        error = run_with_isolation_off(*scenario, findings);
-    return error || !scenario->peer.name ? error : run_peer(&scenario->peer, findings);
+        error = run_with_isolation_off(*scenario, results);
+    return error || !scenario->peer.name ? error : run_peer(&scenario->peer, results);
 }

@@ -41,7 +41,7 @@ enum quantity {
     /* A library's other figures. */
     QUANTITY_SERVER_MEMORY,
     QUANTITY_DELIVERED,
-    QUANTITY_EVENNESS,
+    QUANTITY_FAIRNESS,
     /* Remote swap's, and nbdkit's beside it. */
     QUANTITY_FIXED_MEMORY,
     QUANTITY_GROWN_MEMORY,
@@ -68,7 +68,7 @@ enum quantity {
 };
 
 /* In b/s, messages/s, ns, cores and bytes. What the experiment did not find is NaN. */
-struct findings {
+struct results {
     double of[QUANTITY_COUNT];
 };
 
@@ -91,17 +91,17 @@ enum scenario_role {
     ROLE_COUNT,
 };
 
-#define CROWD_SIZE 20
+#define MANY_TENANTS 20
 
 /* One run of a scenario, as its experiment sees it. Whatever still runs afterwards is stopped. */
 struct trial {
     const struct scenario *scenario;
     struct testbed testbed;
-    struct perftest runs[CROWD_SIZE]; /* By enum scenario_role, unless they are a crowd. */
-    double *found;                    /* By enum quantity. */
+    struct perftest runs[MANY_TENANTS]; /* By enum scenario_role, unless they are a crowd. */
+    double *results;                    /* By enum quantity. */
 };
 
 /* Fails if a program that the scenario runs is missing. */
 int scenario_require(const struct scenario *scenario);
 
-int scenario_run(const struct scenario *scenario, struct findings *findings);
+int scenario_run(const struct scenario *scenario, struct results *results);

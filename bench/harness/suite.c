@@ -37,7 +37,7 @@ static const struct {
     [QUANTITY_CIPHER_BANDWIDTH] = {UNIT_BITS_PER_S, "AES-GCM"},
     [QUANTITY_SERVER_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_DELIVERED] = {UNIT_RATIO, NULL},
-    [QUANTITY_EVENNESS] = {UNIT_RATIO, NULL},
+    [QUANTITY_FAIRNESS] = {UNIT_RATIO, NULL},
     [QUANTITY_FIXED_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_GROWN_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_EXPORT_SIZE] = {UNIT_BYTES, "its size"},
@@ -58,7 +58,7 @@ static const struct {
     [QUANTITY_DAEMON_SYSTEM_CALLS] = {UNIT_CALLS_PER_REQUEST, NULL},
 };
 
-int suite_select(const struct suite *suite, const char *names, struct selection *selection,
+int suite_select(const struct suite *suite, const char *names, struct suite_selection *selection,
                  struct reason *reason)
 {
     selection->is_narrowed = true;
@@ -107,8 +107,8 @@ static void add_rows(struct report *report, const struct bench_case *bench_case)
 /* Adds one sample to each of the case's rows. Only an interruption is an error. */
 static int run_case(const struct bench_case *bench_case, struct report_row *rows)
 {
-    struct findings findings;
-    int error = scenario_run(&bench_case->scenario, &findings);
+    struct results results;
+    int error = scenario_run(&bench_case->scenario, &results);
 
     for (size_t i = 0; i < count_rows(bench_case); i++) {
         const struct row_spec *spec = &bench_case->rows[i];
@@ -118,9 +118,9 @@ static int run_case(const struct bench_case *bench_case, struct report_row *rows
             row->has_failed = true;
             continue;
         }
-        row->figure.values[row->figure.count++] = findings.of[spec->figure];
+        row->figure.values[row->figure.count++] = results.of[spec->figure];
         if (row->baseline_name)
-            row->baseline.values[row->baseline.count++] = findings.of[spec->baseline];
+            row->baseline.values[row->baseline.count++] = results.of[spec->baseline];
     }
     return error == -EINTR ? error : 0;
 }
@@ -142,7 +142,7 @@ static int run_rounds(const struct bench_case *const *cases, size_t count, unsig
     return error;
 }
 
-int suite_run(const struct suite *suite, const struct selection *selection, unsigned repeats,
+int suite_run(const struct suite *suite, const struct suite_selection *selection, unsigned repeats,
               struct report *report)
 {
     const struct bench_case *cases[SUITE_MAX_CASES];

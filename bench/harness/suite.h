@@ -27,16 +27,16 @@ struct suite {
 };
 
 /* Zeroed memory selects every case. */
-struct selection {
+struct suite_selection {
     bool is_narrowed;
     bool has[SUITE_MAX_CASES];
 };
 
 /* Adds the cases that a list such as "idle,window-*" matches. Returns 0 or -EINVAL. */
-int suite_select(const struct suite *suite, const char *names, struct selection *selection,
+int suite_select(const struct suite *suite, const char *names, struct suite_selection *selection,
                  struct reason *reason);
 
-static inline bool selection_has(const struct selection *selection, size_t index)
+static inline bool selection_has(const struct suite_selection *selection, size_t index)
 {
     return !selection->is_narrowed || selection->has[index];
 }
@@ -46,5 +46,5 @@ static inline bool selection_has(const struct selection *selection, size_t index
  * marked so in the report, and the rest go on. Returns 0, or a negative errno having said why.
  * It adds to an empty report.
  */
-int suite_run(const struct suite *suite, const struct selection *selection, unsigned repeats,
+int suite_run(const struct suite *suite, const struct suite_selection *selection, unsigned repeats,
               struct report *report);

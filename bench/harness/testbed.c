@@ -21,7 +21,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 }
 
 /* The pipe ends when we and the daemon have both gone or let go, even if SIGKILL was the cause. */
-static _Noreturn void become_janitor(const char *folder, int pipe_end)
+static _Noreturn void run_cleaner(const char *folder, int pipe_end)
 {
     char byte;
 
@@ -32,7 +32,7 @@ static _Noreturn void become_janitor(const char *folder, int pipe_end)
     _exit(nftw(folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) ? 1 : 0);
 }
 
-static int start_janitor(struct testbed *testbed, const char *folder)
+static int start_cleaner(struct testbed *testbed, const char *folder)
 {
     int ends[2];
 
@@ -41,12 +41,12 @@ static int start_janitor(struct testbed *testbed, const char *folder)
 
     pid_t pid = fork();
     if (pid == 0)
-        become_janitor(folder, ends[0]);
+        run_cleaner(folder, ends[0]);
 
     int error = pid < 0 ? -errno : 0;
     close(ends[0]);
-    testbed->janitor_pipe = ends[1];
-    testbed->janitor = pid;
+    testbed->cleaner_pipe = ends[1];
+    testbed->cleaner = pid;
     return error;
 }
 
@@ -63,7 +63,7 @@ static int make_folder(struct testbed *testbed, struct reason *reason)
                           "cannot make a folder in %.200s: %s; set TMPDIR to one that you own",
                           parent, strerror(errno));
 
-    int error = setenv(FOLDER_VARIABLE, folder, 1) ? -errno : start_janitor(testbed, folder);
+    int error = setenv(FOLDER_VARIABLE, folder, 1) ? -errno : start_cleaner(testbed, folder);
     if (error) {
         rmdir(folder);
         return reason_set(reason, error, "cannot start a process: %s", strerror(-error));
@@ -89,19 +89,19 @@ static int start_daemon(struct testbed *testbed, const char *program,
 
     int error = child_start(&testbed->daemon, "the daemon", &command);
     /* Only the daemon inherits the pipe. */
-    fcntl(testbed->janitor_pipe, F_SETFD, FD_CLOEXEC);
+    fcntl(testbed->cleaner_pipe, F_SETFD, FD_CLOEXEC);
     return error ? error : child_await(&testbed->daemon, is_ready, &testbed->daemon, "get ready");
 }
 
 static int connect_to_daemon(struct testbed *testbed)
 {
-    struct timeval patience = {.tv_sec = CHILD_PATIENCE_NS / SECOND};
+    struct timeval timeout = {.tv_sec = CHILD_PATIENCE_NS / SECOND};
     struct reason reason;
 
     testbed->socket = client_connect(&reason);
     if (testbed->socket < 0)
         return child_fail(&testbed->daemon, "refused us (%s)", reason.text);
-    setsockopt(testbed->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    setsockopt(testbed->socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
     return 0;
 }
 
@@ -110,7 +110,7 @@ int testbed_start(struct testbed *testbed, const struct port_setup *setup)
     char daemon[PATH_MAX];
     struct reason reason;
 
-    *testbed = (struct testbed){.socket = -1, .janitor_pipe = -1};
+    *testbed = (struct testbed){.socket = -1, .cleaner_pipe = -1};
 
     int error = self_find("fairverbs", testbed->fairverbs, &reason);
     if (!error)
@@ -137,10 +137,10 @@ int testbed_stop(struct testbed *testbed, int error)
         error = error ? error : daemon_error;
     }
     child_stop(&testbed->daemon);
-    if (testbed->janitor_pipe >= 0)
-        close(testbed->janitor_pipe);
-    if (testbed->janitor > 0)
-        waitpid(testbed->janitor, NULL, 0);
+    if (testbed->cleaner_pipe >= 0)
+        close(testbed->cleaner_pipe);
+    if (testbed->cleaner > 0)
+        waitpid(testbed->cleaner, NULL, 0);
     return error;
 }
 

@@ -18,8 +18,8 @@ struct testbed {
     char fairverbs[PATH_MAX]; /* The program that runs tenants. */
     struct child daemon;
     int socket;
-    pid_t janitor; /* Removes the folder, however we end. */
-    int janitor_pipe;
+    pid_t cleaner; /* Removes the folder, however we end. */
+    int cleaner_pipe;
 };
 
 /* Call testbed_stop() even if it fails. */

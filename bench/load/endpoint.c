@@ -24,13 +24,13 @@ static const int masks[][IBV_QPS_RTS + 1] = {
 };
 
 /* Its regions and its QPs' numbers follow it. */
-struct station_address {
+struct load_address {
     union ibv_gid gid;
     uint16_t lid;
     uint8_t mtu, reads;
 };
 
-void *station_allocate(const struct plan *plan, uint64_t size, struct reason *reason)
+void *load_endpoint_allocate(const struct plan *plan, uint64_t size, struct reason *reason)
 {
     void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        (plan->shares_memory ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
@@ -41,83 +41,85 @@ void *station_allocate(const struct plan *plan, uint64_t size, struct reason *re
     return NULL;
 }
 
-static unsigned remote_access(const struct station *station)
+static unsigned remote_access(const struct load_endpoint *endpoint)
 {
-    bool has_atomics = station->adapter.limits.atomic_cap != IBV_ATOMIC_NONE;
+    bool has_atomics = endpoint->adapter.limits.atomic_cap != IBV_ATOMIC_NONE;
 
     return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
            (has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
-static int register_memory(struct station *station, struct reason *reason)
+static int register_memory(struct load_endpoint *endpoint, struct reason *reason)
 {
-    uint64_t mrs = station->plan->mrs, stride = align_up(station->geometry.mr_bytes, getpagesize());
-    unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access(station);
-    uint8_t *bytes = station_allocate(station->plan, mrs * stride, reason);
+    uint64_t mrs = endpoint->plan->mrs,
+             stride = align_up(endpoint->geometry.mr_bytes, getpagesize());
+    unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access(endpoint);
+    uint8_t *bytes = load_endpoint_allocate(endpoint->plan, mrs * stride, reason);
 
     /* One region over all lets a software device move the pages at once, and not region by region.
      */
-    if (!bytes || (mrs > 1 && !ibv_reg_mr(station->pd, bytes, mrs * stride, access)))
+    if (!bytes || (mrs > 1 && !ibv_reg_mr(endpoint->pd, bytes, mrs * stride, access)))
         return bytes ? adapter_blame("ibv_reg_mr", reason) : -ENOMEM;
     for (uint64_t i = 0; i < mrs; i++) {
-        struct ibv_mr *mr = ibv_reg_mr(station->pd, bytes + i * stride, stride, access);
+        struct ibv_mr *mr = ibv_reg_mr(endpoint->pd, bytes + i * stride, stride, access);
 
         if (!mr)
             return adapter_blame("ibv_reg_mr", reason);
-        station->regions[i] = (struct load_region){(uintptr_t)mr->addr, mr->lkey, mr->rkey};
+        endpoint->regions[i] = (struct load_region){(uintptr_t)mr->addr, mr->lkey, mr->rkey};
     }
     return 0;
 }
 
-static struct ibv_qp_cap capacity_of(const struct station *station)
+static struct ibv_qp_cap capacity_of(const struct load_endpoint *endpoint)
 {
-    const struct plan *plan = station->plan;
+    const struct plan *plan = endpoint->plan;
     struct ibv_qp_cap capacity = {1, 1, 1, 1, 0};
 
-    if (station->role == ROLE_REQUESTER) {
+    if (endpoint->role == ROLE_REQUESTER) {
         capacity.max_send_wr = plan->depth * (plan->verifies ? 2 : 1);
-        capacity.max_send_sge = station->geometry.most_sges;
-        capacity.max_inline_data = plan->is_inline ? station->geometry.largest_bytes : 0;
-    } else if (station->geometry.has_receives) {
+        capacity.max_send_sge = endpoint->geometry.max_sges;
+        capacity.max_inline_data = plan->is_inline ? endpoint->geometry.largest_bytes : 0;
+    } else if (endpoint->geometry.has_receives) {
         capacity.max_recv_wr = plan->receive_depth;
         capacity.max_recv_sge = plan->receive_sges;
     }
     return capacity;
 }
 
-static int open_desk(struct station *station, struct desk *desk, struct reason *reason)
+static int create_thread_cq(struct load_endpoint *endpoint, struct thread_cq *queue,
+                            struct reason *reason)
 {
-    const struct plan *plan = station->plan;
-    struct ibv_context *context = station->adapter.context;
-    struct ibv_qp_cap capacity = capacity_of(station);
+    const struct plan *plan = endpoint->plan;
+    struct ibv_context *context = endpoint->adapter.context;
+    struct ibv_qp_cap capacity = capacity_of(endpoint);
     uint64_t depth = (plan->qps + plan->threads - 1) / plan->threads *
                      max_u64(capacity.max_send_wr, capacity.max_recv_wr);
 
-    if (depth > (uint64_t)station->adapter.limits.max_cqe)
+    if (depth > (uint64_t)endpoint->adapter.limits.max_cqe)
         return reason_set(reason, -EINVAL,
                           "a thread's QPs need %lu completions, and a CQ holds %d; add threads",
-                          depth, station->adapter.limits.max_cqe);
-    if (plan->uses_events && !(desk->channel = ibv_create_comp_channel(context)))
+                          depth, endpoint->adapter.limits.max_cqe);
+    if (plan->uses_events && !(queue->channel = ibv_create_comp_channel(context)))
         return adapter_blame("ibv_create_comp_channel", reason);
-    desk->cq = ibv_create_cq(context, (int)depth, NULL, desk->channel, 0);
-    return desk->cq ? 0 : adapter_blame("ibv_create_cq", reason);
+    queue->cq = ibv_create_cq(context, (int)depth, NULL, queue->channel, 0);
+    return queue->cq ? 0 : adapter_blame("ibv_create_cq", reason);
 }
 
-static int create_qps(struct station *station, struct reason *reason)
+static int create_qps(struct load_endpoint *endpoint, struct reason *reason)
 {
-    const struct plan *plan = station->plan;
+    const struct plan *plan = endpoint->plan;
 
     for (uint64_t i = 0; i < plan->qps + plan->idle_qps; i++) {
-        struct ibv_cq *cq = station->desks[i % plan->threads].cq;
+        struct ibv_cq *cq = endpoint->thread_cqs[i % plan->threads].cq;
         struct ibv_qp_init_attr init = {
-            .qp_context = &station->connections[i],
+            .qp_context = &endpoint->connections[i],
             .send_cq = cq,
             .recv_cq = cq,
-            .cap = i < plan->qps ? capacity_of(station) : (struct ibv_qp_cap){1, 1, 1, 1, 0},
+            .cap = i < plan->qps ? capacity_of(endpoint) : (struct ibv_qp_cap){1, 1, 1, 1, 0},
             .qp_type = qp_types[plan->transport],
         };
 
-        if (!(station->connections[i].qp = ibv_create_qp(station->pd, &init)))
+        if (!(endpoint->connections[i].qp = ibv_create_qp(endpoint->pd, &init)))
             return adapter_blame(errno == EINVAL
                                      ? "ibv_create_qp, with this depth, entries and inline size,"
                                      : "ibv_create_qp",
@@ -126,71 +128,73 @@ static int create_qps(struct station *station, struct reason *reason)
     return 0;
 }
 
-int station_open(struct station *station, const struct plan *plan, const struct site *site,
-                 enum station_role role, struct reason *reason)
+int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
+                       const struct site *site, enum load_role role, struct reason *reason)
 {
-    *station = (struct station){
+    *endpoint = (struct load_endpoint){
         .plan = plan,
         .geometry = plan_geometry(plan),
         .role = role,
         .regions = calloc(plan->mrs, sizeof(struct load_region)),
         .peer_regions = calloc(plan->mrs, sizeof(struct load_region)),
-        .desks = calloc(plan->threads, sizeof(struct desk)),
+        .thread_cqs = calloc(plan->threads, sizeof(struct thread_cq)),
         .connections = calloc(plan->qps + plan->idle_qps, sizeof(struct load_connection)),
     };
-    if (!station->regions || !station->peer_regions || !station->desks || !station->connections)
+    if (!endpoint->regions || !endpoint->peer_regions || !endpoint->thread_cqs ||
+        !endpoint->connections)
         return reason_set(reason, -ENOMEM, "out of memory");
 
-    int error = adapter_open(&station->adapter, site, reason);
+    int error = adapter_open(&endpoint->adapter, site, reason);
     if (error)
         return error;
-    station->pd = ibv_alloc_pd(station->adapter.context);
-    error = station->pd ? register_memory(station, reason) : adapter_blame("ibv_alloc_pd", reason);
+    endpoint->pd = ibv_alloc_pd(endpoint->adapter.context);
+    error =
+        endpoint->pd ? register_memory(endpoint, reason) : adapter_blame("ibv_alloc_pd", reason);
     for (uint64_t i = 0; !error && i < plan->threads; i++)
-        error = open_desk(station, &station->desks[i], reason);
-    return error ? error : create_qps(station, reason);
+        error = create_thread_cq(endpoint, &endpoint->thread_cqs[i], reason);
+    return error ? error : create_qps(endpoint, reason);
 }
 
 /* The requester speaks first, since both at once could fill the socket. */
-static bool swap(const struct station *station, int socket, const void *own, void *peers,
-                 size_t size)
+static bool exchange(const struct load_endpoint *endpoint, int socket, const void *own, void *peers,
+                     size_t size)
 {
-    if (station->role == ROLE_REQUESTER)
-        return meeting_tell(socket, own, size) && meeting_hear(socket, peers, size);
-    return meeting_hear(socket, peers, size) && meeting_tell(socket, own, size);
+    if (endpoint->role == ROLE_REQUESTER)
+        return oob_send(socket, own, size) && oob_receive(socket, peers, size);
+    return oob_receive(socket, peers, size) && oob_send(socket, own, size);
 }
 
-static bool swap_numbers(struct station *station, int socket)
+static bool exchange_qp_numbers(struct load_endpoint *endpoint, int socket)
 {
-    uint64_t count = station->plan->qps + station->plan->idle_qps;
+    uint64_t count = endpoint->plan->qps + endpoint->plan->idle_qps;
     uint32_t *numbers = calloc(2 * count, sizeof(*numbers));
 
     for (uint64_t i = 0; numbers && i < count; i++)
-        numbers[i] = station->connections[i].qp->qp_num;
+        numbers[i] = endpoint->connections[i].qp->qp_num;
 
     bool is_done =
-        numbers && swap(station, socket, numbers, numbers + count, count * sizeof(*numbers));
+        numbers && exchange(endpoint, socket, numbers, numbers + count, count * sizeof(*numbers));
     for (uint64_t i = 0; is_done && i < count; i++)
-        station->connections[i].peer_number = numbers[count + i];
+        endpoint->connections[i].remote_qpn = numbers[count + i];
     free(numbers);
     return is_done;
 }
 
-static int choose_path(struct station *station, const struct station_address *own,
-                       const struct station_address *peer, struct reason *reason)
+static int choose_path(struct load_endpoint *endpoint, const struct load_address *own,
+                       const struct load_address *peer, struct reason *reason)
 {
-    const struct plan *plan = station->plan;
-    const struct adapter *adapter = &station->adapter;
+    const struct plan *plan = endpoint->plan;
+    const struct adapter *adapter = &endpoint->adapter;
     uint64_t mtu_bytes = UINT64_C(128) << clamp_u64(peer->mtu, IBV_MTU_256, own->mtu);
 
     if (plan->mtu_bytes > mtu_bytes ||
-        (plan->transport == TRANSPORT_UD && station->geometry.largest_bytes > mtu_bytes))
+        (plan->transport == TRANSPORT_UD && endpoint->geometry.largest_bytes > mtu_bytes))
         return reason_set(reason, -EMSGSIZE, "the ports' MTU is only %lu", mtu_bytes);
-    station->path = (struct ibv_qp_attr){
+    endpoint->path = (struct ibv_qp_attr){
         .path_mtu = __builtin_ctzll(stricter(mtu_bytes, plan->mtu_bytes) / 128),
-        .qkey = STATION_QUEUE_KEY,
+        .qkey = LOAD_QKEY,
         .qp_access_flags =
-            plan->transport == TRANSPORT_RC ? remote_access(station) : IBV_ACCESS_REMOTE_WRITE,
+            plan->transport == TRANSPORT_RC ? remote_access(endpoint) : IBV_ACCESS_REMOTE_WRITE,
         .ah_attr = {.grh = {.dgid = peer->gid,
                             .sgid_index = adapter->gid_index,
                             .hop_limit = HOP_LIMIT,
@@ -208,55 +212,56 @@ static int choose_path(struct station *station, const struct station_address *ow
         .rnr_retry = plan->rnr_retry,
     };
     if (plan->transport == TRANSPORT_UD &&
-        !(station->ah = ibv_create_ah(station->pd, &station->path.ah_attr)))
+        !(endpoint->ah = ibv_create_ah(endpoint->pd, &endpoint->path.ah_attr)))
         return adapter_blame("ibv_create_ah", reason);
     return 0;
 }
 
-static int advance(const struct station *station, const struct load_connection *connection,
-                   enum ibv_qp_state first, struct reason *reason)
+static int modify_to_rts(const struct load_endpoint *endpoint,
+                         const struct load_connection *connection, enum ibv_qp_state first,
+                         struct reason *reason)
 {
-    struct ibv_qp_attr attributes = station->path;
+    struct ibv_qp_attr attributes = endpoint->path;
 
-    attributes.dest_qp_num = connection->peer_number;
+    attributes.dest_qp_num = connection->remote_qpn;
     for (attributes.qp_state = first; attributes.qp_state <= IBV_QPS_RTS; attributes.qp_state++) {
         if ((errno = ibv_modify_qp(connection->qp, &attributes,
                                    IBV_QP_STATE |
-                                       masks[station->plan->transport][attributes.qp_state])))
+                                       masks[endpoint->plan->transport][attributes.qp_state])))
             return adapter_blame("ibv_modify_qp", reason);
     }
     return 0;
 }
 
-int station_connect(struct station *station, int socket, struct reason *reason)
+int load_endpoint_connect(struct load_endpoint *endpoint, int socket, struct reason *reason)
 {
-    const struct plan *plan = station->plan;
-    const struct adapter *adapter = &station->adapter;
-    struct station_address own =
-                               {
-                                   .gid = adapter->gid,
-                                   .lid = adapter->port.lid,
-                                   .mtu = adapter->port.active_mtu,
-                                   .reads = min_u64(plan->reads,
-                                                    min_u64(adapter->limits.max_qp_rd_atom,
-                                                            adapter->limits.max_qp_init_rd_atom)),
-                               },
-                           peer;
+    const struct plan *plan = endpoint->plan;
+    const struct adapter *adapter = &endpoint->adapter;
+    struct load_address own =
+                            {
+                                .gid = adapter->gid,
+                                .lid = adapter->port.lid,
+                                .mtu = adapter->port.active_mtu,
+                                .reads = min_u64(plan->reads,
+                                                 min_u64(adapter->limits.max_qp_rd_atom,
+                                                         adapter->limits.max_qp_init_rd_atom)),
+                            },
+                        peer;
 
-    if (!swap(station, socket, &own, &peer, sizeof(own)) ||
-        !swap(station, socket, station->regions, station->peer_regions,
-              plan->mrs * sizeof(struct load_region)) ||
-        !swap_numbers(station, socket))
+    if (!exchange(endpoint, socket, &own, &peer, sizeof(own)) ||
+        !exchange(endpoint, socket, endpoint->regions, endpoint->peer_regions,
+                  plan->mrs * sizeof(struct load_region)) ||
+        !exchange_qp_numbers(endpoint, socket))
         return reason_set(reason, -EPIPE, "the other end left before it had connected");
 
-    int error = choose_path(station, &own, &peer, reason);
+    int error = choose_path(endpoint, &own, &peer, reason);
     for (uint64_t i = 0; !error && i < plan->qps + plan->idle_qps; i++)
-        error = advance(station, &station->connections[i], IBV_QPS_INIT, reason);
+        error = modify_to_rts(endpoint, &endpoint->connections[i], IBV_QPS_INIT, reason);
     return error;
 }
 
-int station_revive(const struct station *station, const struct load_connection *connection,
-                   struct reason *reason)
+int load_endpoint_reconnect(const struct load_endpoint *endpoint,
+                            const struct load_connection *connection, struct reason *reason)
 {
-    return advance(station, connection, IBV_QPS_RESET, reason);
+    return modify_to_rts(endpoint, connection, IBV_QPS_RESET, reason);
 }

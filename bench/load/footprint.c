@@ -15,11 +15,11 @@
 #define REGION_BYTES 512
 #define RECEIVE_BYTES 192
 #define RECEIVE_ENTRY_BYTES 64
-#define MOST_BYTES (UINT64_C(1) << 60)
+#define MAX_BYTES (UINT64_C(1) << 60)
 
-struct demand demand_of(const struct plan *plan, uint64_t page_bytes)
+struct load_footprint footprint_of(const struct plan *plan, uint64_t page_bytes)
 {
-    struct geometry geometry = plan_geometry(plan);
+    struct plan_geometry geometry = plan_geometry(plan);
     uint64_t receives = geometry.has_receives ? plan->qps * plan->receive_depth : 0;
     uint64_t queues = (plan->qps + plan->idle_qps) * QP_BYTES +
                       receives * (RECEIVE_BYTES + plan->receive_sges * RECEIVE_ENTRY_BYTES);
@@ -28,21 +28,23 @@ struct demand demand_of(const struct plan *plan, uint64_t page_bytes)
     double size = (double)plan->processes *
                   (regions + (double)(PROCESS_BYTES + plan->threads * THREAD_BYTES + queues));
 
-    return (struct demand){plan->processes, plan->processes * plan->threads,
-                           size < (double)MOST_BYTES ? align_up((uint64_t)size, MIB) : MOST_BYTES};
+    return (struct load_footprint){plan->processes, plan->processes * plan->threads,
+                                   size < (double)MAX_BYTES ? align_up((uint64_t)size, MIB)
+                                                            : MAX_BYTES};
 }
 
-int demand_check(const struct plan *plan, const struct demand *bound, struct reason *reason)
+int footprint_check(const struct plan *plan, const struct load_footprint *bound,
+                    struct reason *reason)
 {
-    struct demand demand = demand_of(plan, getpagesize());
+    struct load_footprint footprint = footprint_of(plan, getpagesize());
     char options[160], *end = options;
 
-    if (demand.processes > bound->processes)
-        end += sprintf(end, " --max-processes %" PRIu64, demand.processes);
-    if (demand.threads > bound->threads)
-        end += sprintf(end, " --max-threads %" PRIu64, demand.threads);
-    if (demand.memory_bytes > bound->memory_bytes)
-        end += sprintf(end, " --max-memory %" PRIu64 "M", demand.memory_bytes / MIB);
+    if (footprint.processes > bound->processes)
+        end += sprintf(end, " --max-processes %" PRIu64, footprint.processes);
+    if (footprint.threads > bound->threads)
+        end += sprintf(end, " --max-threads %" PRIu64, footprint.threads);
+    if (footprint.memory_bytes > bound->memory_bytes)
+        end += sprintf(end, " --max-memory %" PRIu64 "M", footprint.memory_bytes / MIB);
     if (end == options)
         return 0;
     return reason_set(reason, -EDQUOT,

@@ -17,34 +17,35 @@
 /* Raise it with any change to what the two ends tell each other. */
 #define MAGIC UINT64_C(0x66766c6f61640001)
 #define POLL_NS MILLISECOND
-#define START_PATIENCE_NS (600 * SECOND)
-#define STOP_PATIENCE_NS (10 * SECOND)
+#define START_TIMEOUT_NS (600 * SECOND)
+#define STOP_TIMEOUT_NS (10 * SECOND)
 
 struct load_page {
-    alignas(CACHE_LINE) _Atomic uint32_t phase;
+    alignas(CACHE_LINE) _Atomic uint32_t state;
 };
 
 /* Opens every connection. Those after the first are the workers', and bear the same token. */
-struct hello {
+struct load_hello {
     uint64_t magic, token;
 };
 
-struct offer {
+struct load_request {
     struct plan plan;
-    uint64_t has_sequel;
+    uint64_t has_next_plan;
 };
 
 /* The server's answer to the offer, and later its last word. */
-struct load_verdict {
+struct load_reply {
     int64_t error;
     struct reason reason;
-    struct tally tally;
+    struct load_stats stats;
 };
 
 static int map_shared(struct load *load, uint32_t worker_count, struct reason *reason)
 {
-    size_t tallies_bytes = worker_count * load->plan.threads * sizeof(struct tally);
-    size_t size = sizeof(struct load_page) + tallies_bytes + worker_count * sizeof(struct post);
+    size_t stats_bytes = worker_count * load->plan.threads * sizeof(struct load_stats);
+    size_t size =
+        sizeof(struct load_page) + stats_bytes + worker_count * sizeof(struct worker_status);
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     if (shared == MAP_FAILED)
@@ -52,13 +53,13 @@ static int map_shared(struct load *load, uint32_t worker_count, struct reason *r
     load->worker_count = worker_count;
     load->shared_bytes = size;
     load->page = shared;
-    load->tallies = (struct tally *)(load->page + 1);
-    load->posts = (struct post *)((char *)load->tallies + tallies_bytes);
+    load->thread_stats = (struct load_stats *)(load->page + 1);
+    load->statuses = (struct worker_status *)((char *)load->thread_stats + stats_bytes);
     return 0;
 }
 
 /* Takes the socket. The worker closes `foreign`, so that the ends of others are not kept open. */
-static int start_worker(struct load *load, enum station_role role, int socket, int foreign,
+static int start_worker(struct load *load, enum load_role role, int socket, int unused_socket,
                         struct reason *reason)
 {
     uint32_t index = load->started_count;
@@ -72,9 +73,9 @@ static int start_worker(struct load *load, enum station_role role, int socket, i
             .socket = socket,
             .index = index,
             .count = load->worker_count,
-            .phase = &load->page->phase,
-            .post = &load->posts[index],
-            .tallies = load->tallies + index * load->plan.threads,
+            .state = &load->page->state,
+            .status = &load->statuses[index],
+            .thread_stats = load->thread_stats + index * load->plan.threads,
         };
 
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -82,30 +83,31 @@ static int start_worker(struct load *load, enum station_role role, int socket, i
         if (getppid() != parent)
             _exit(EXIT_FAILURE);
         close(STDIN_FILENO);
-        close(foreign);
+        close(unused_socket);
         worker_run(&worker);
     }
 
     int error = pid < 0 ? adapter_blame("fork", reason) : 0;
     close(socket);
     if (!error)
-        load->posts[load->started_count++].pid = pid;
+        load->statuses[load->started_count++].pid = pid;
     return error;
 }
 
-static void reap(struct post *post)
+static void reap(struct worker_status *status)
 {
-    int status;
+    int wait_status;
 
-    if (!post->pid || waitpid(post->pid, &status, WNOHANG) != post->pid)
+    if (!status->pid || waitpid(status->pid, &wait_status, WNOHANG) != status->pid)
         return;
-    if (status && !post->error)
-        post->error = reason_set(&post->reason, -ECHILD, "a worker died: %s",
-                                 WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
-    post->pid = 0;
+    if (wait_status && !status->error)
+        status->error =
+            reason_set(&status->reason, -ECHILD, "a worker died: %s",
+                       WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status)) : "it exited");
+    status->pid = 0;
 }
 
-static bool peer_has_spoken(const struct load *load)
+static bool peer_is_readable(const struct load *load)
 {
     return poll(&(struct pollfd){.fd = load->peer, .events = POLLIN}, 1, 0) == 1;
 }
@@ -114,20 +116,21 @@ bool load_is_over(struct load *load)
 {
     uint64_t finished_threads = 0;
 
-    for (struct post *post = load->posts; post < load->posts + load->started_count; post++) {
-        reap(post);
-        if (post->error)
+    for (struct worker_status *status = load->statuses;
+         status < load->statuses + load->started_count; status++) {
+        reap(status);
+        if (status->error)
             return true;
-        finished_threads += post->finished_threads;
+        finished_threads += status->finished_threads;
     }
-    return peer_has_spoken(load) ||
+    return peer_is_readable(load) ||
            (!load->is_server && finished_threads >= load->plan.processes * load->plan.threads);
 }
 
-static void set_phase(const struct load *load, enum phase phase)
+static void set_state(const struct load *load, enum load_state state)
 {
-    load->page->phase = phase;
-    futex_wake(&load->page->phase);
+    load->page->state = state;
+    futex_wake(&load->page->state);
 }
 
 /* Where the kernel schedules by session, the workers' own policy counts only within theirs. */
@@ -151,9 +154,9 @@ static int await_workers(struct load *load, struct reason *reason)
         uint64_t waited_ns = clock_now_ns() - start_ns;
 
         /* Many loads that start at once must leave the cores to their workers. */
-        if (load->posts[ready].is_ready)
+        if (load->statuses[ready].is_ready)
             ready++;
-        else if (load_is_over(load) || waited_ns > START_PATIENCE_NS)
+        else if (load_is_over(load) || waited_ns > START_TIMEOUT_NS)
             return reason_set(reason, -EPIPE, "the load did not get ready");
         else
             clock_sleep(clamp_u64(waited_ns / 8, POLL_NS, 100 * POLL_NS));
@@ -161,7 +164,7 @@ static int await_workers(struct load *load, struct reason *reason)
     if (load->plan.is_background)
         put_session_in_background();
     load->start_ns = clock_now_ns();
-    set_phase(load, PHASE_RUNNING);
+    set_state(load, LOAD_RUNNING);
     return 0;
 }
 
@@ -194,49 +197,49 @@ int load_start(struct load *load, const struct plan *plan, const struct site *si
     return error ? error : await_workers(load, reason);
 }
 
-static int hear_verdict(struct load *load, struct reason *reason)
+static int receive_reply(struct load *load, struct reason *reason)
 {
-    struct load_verdict verdict;
+    struct load_reply reply;
 
-    if (!meeting_hear(load->peer, &verdict, sizeof(verdict)))
+    if (!oob_receive(load->peer, &reply, sizeof(reply)))
         return reason_set(
             reason, -EPIPE,
             "the server has gone, or is not a 'fairverbs bench load' of this version");
-    load->remote = verdict.tally;
-    for (char *each = verdict.reason.text; each < verdict.reason.text + sizeof(verdict.reason);
-         each++)
+    load->remote = reply.stats;
+    for (char *each = reply.reason.text; each < reply.reason.text + sizeof(reply.reason); each++)
         *each = *each && (*each < ' ' || *each == 0x7f) ? '?' : *each;
-    return verdict.error ? reason_set(reason, verdict.error == -EPIPE ? -EPIPE : -EREMOTEIO,
-                                      "at the server: %.350s", verdict.reason.text)
-                         : 0;
+    return reply.error ? reason_set(reason, reply.error == -EPIPE ? -EPIPE : -EREMOTEIO,
+                                    "at the server: %.350s", reply.reason.text)
+                       : 0;
 }
 
-static int call(const char *host, uint16_t port, const struct hello *hello, struct reason *reason)
+static int connect_to_server(const char *host, uint16_t port, const struct load_hello *hello,
+                             struct reason *reason)
 {
-    int socket = meeting_connect(host, port, reason);
+    int socket = oob_connect(host, port, reason);
 
     if (socket >= 0)
-        meeting_tell(socket, hello, sizeof(*hello));
+        oob_send(socket, hello, sizeof(*hello));
     return socket;
 }
 
 int load_start_client(struct load *load, const struct plan *plan, const struct site *site,
-                      const char *host, uint16_t port, bool has_sequel, struct reason *reason)
+                      const char *host, uint16_t port, bool has_next_plan, struct reason *reason)
 {
-    struct hello hello = {MAGIC, (uint64_t)arc4random() << 32 | arc4random()};
+    struct load_hello hello = {MAGIC, (uint64_t)arc4random() << 32 | arc4random()};
 
     load_init(load, site);
     load->plan = *plan;
-    if ((load->peer = call(host, port, &hello, reason)) < 0)
+    if ((load->peer = connect_to_server(host, port, &hello, reason)) < 0)
         return load->peer;
-    load->site.address = meeting_address(load->peer);
-    meeting_tell(load->peer, &(struct offer){*plan, has_sequel}, sizeof(struct offer));
+    load->site.address = oob_local_gid(load->peer);
+    oob_send(load->peer, &(struct load_request){*plan, has_next_plan}, sizeof(struct load_request));
 
-    int error = hear_verdict(load, reason);
+    int error = receive_reply(load, reason);
     if (!error)
         error = map_shared(load, plan->processes, reason);
     while (!error && load->started_count < load->worker_count) {
-        int socket = call(host, port, &hello, reason);
+        int socket = connect_to_server(host, port, &hello, reason);
 
         error =
             socket < 0 ? socket : start_worker(load, ROLE_REQUESTER, socket, load->peer, reason);
@@ -245,14 +248,14 @@ int load_start_client(struct load *load, const struct plan *plan, const struct s
 }
 
 /* Returns the socket. With a token, callers that bear another are turned away. */
-static int answer(int listener, struct hello *hello, struct reason *reason)
+static int accept_client(int listener, struct load_hello *hello, struct reason *reason)
 {
     for (uint64_t token = hello->token;;) {
-        int socket = meeting_accept(listener);
+        int socket = oob_accept(listener);
 
         if (socket < 0)
             return reason_set(reason, socket, "no client came: %s", strerror(-socket));
-        if (meeting_hear(socket, hello, sizeof(*hello)) && hello->magic == MAGIC &&
+        if (oob_receive(socket, hello, sizeof(*hello)) && hello->magic == MAGIC &&
             (!token || hello->token == token))
             return socket;
         close(socket);
@@ -263,29 +266,29 @@ static int answer(int listener, struct hello *hello, struct reason *reason)
 }
 
 int load_start_server(struct load *load, int listener, const struct site *site,
-                      const struct demand *bound, struct reason *reason)
+                      const struct load_footprint *bound, struct reason *reason)
 {
-    struct hello hello = {0};
-    struct offer offer;
+    struct load_hello hello = {0};
+    struct load_request request;
 
     load_init(load, site);
     load->is_server = true;
-    if ((load->peer = answer(listener, &hello, reason)) < 0)
+    if ((load->peer = accept_client(listener, &hello, reason)) < 0)
         return load->peer;
-    if (!meeting_hear(load->peer, &offer, sizeof(offer)))
+    if (!oob_receive(load->peer, &request, sizeof(request)))
         return reason_set(reason, -EPIPE, "the client left before it had said what it wanted");
-    load->site.address = meeting_address(load->peer);
-    load->plan = offer.plan;
-    load->has_sequel = offer.has_sequel;
+    load->site.address = oob_local_gid(load->peer);
+    load->plan = request.plan;
+    load->has_next_plan = request.has_next_plan;
 
-    int error = offer.plan.storm ? reason_set(reason, -EINVAL, "a storm needs no server")
-                                 : plan_finish(&load->plan, reason);
-    if (error || (error = demand_check(&load->plan, bound, reason)) ||
+    int error = request.plan.storm ? reason_set(reason, -EINVAL, "a storm needs no server")
+                                   : plan_finish(&load->plan, reason);
+    if (error || (error = footprint_check(&load->plan, bound, reason)) ||
         (error = map_shared(load, load->plan.processes, reason)))
         return error;
-    meeting_tell(load->peer, &(struct load_verdict){0}, sizeof(struct load_verdict));
+    oob_send(load->peer, &(struct load_reply){0}, sizeof(struct load_reply));
     while (!error && load->started_count < load->worker_count) {
-        int socket = answer(listener, &hello, reason);
+        int socket = accept_client(listener, &hello, reason);
 
         error =
             socket < 0 ? socket : start_worker(load, ROLE_RESPONDER, socket, load->peer, reason);
@@ -293,39 +296,43 @@ int load_start_server(struct load *load, int listener, const struct site *site,
     return error ? error : await_workers(load, reason);
 }
 
-void load_read(const struct load *load, struct tally *tally)
+void load_read(const struct load *load, struct load_stats *stats)
 {
     uint64_t threads = load->plan.threads;
 
-    *tally = (struct tally){.now_ns = clock_now_ns()};
+    *stats = (struct load_stats){.now_ns = clock_now_ns()};
     for (uint64_t i = 0; i < load->started_count * threads; i++)
-        tally_add(tally, &load->tallies[i]);
+        load_stats_add(stats, &load->thread_stats[i]);
     for (uint64_t i = 0; i < load->started_count * threads; i++) {
-        if (load->tallies[i].requests)
-            histogram_add(&tally->latencies_ns, &load->tallies[i].latencies_ns);
+        if (load->thread_stats[i].requests)
+            histogram_add(&stats->latencies_ns, &load->thread_stats[i].latencies_ns);
     }
-    for (const struct post *post = load->posts; post < load->posts + load->started_count; post++)
-        tally->cpu_ns += max_u64(post->cpu_ns, post->pid ? clock_process_cpu_ns(post->pid) : 0);
+    for (const struct worker_status *status = load->statuses;
+         status < load->statuses + load->started_count; status++)
+        stats->cpu_ns +=
+            max_u64(status->cpu_ns, status->pid ? clock_process_cpu_ns(status->pid) : 0);
 }
 
 static void end_workers(struct load *load, bool is_orderly)
 {
-    uint64_t deadline_ns = clock_now_ns() + (is_orderly ? STOP_PATIENCE_NS : 10 * POLL_NS);
+    uint64_t deadline_ns = clock_now_ns() + (is_orderly ? STOP_TIMEOUT_NS : 10 * POLL_NS);
 
-    set_phase(load, PHASE_STOPPING);
-    for (struct post *post = load->posts; post < load->posts + load->started_count; post++) {
-        for (reap(post); post->pid && clock_now_ns() < deadline_ns; reap(post))
+    set_state(load, LOAD_STOPPING);
+    for (struct worker_status *status = load->statuses;
+         status < load->statuses + load->started_count; status++) {
+        for (reap(status); status->pid && clock_now_ns() < deadline_ns; reap(status))
             clock_sleep(POLL_NS);
-        if (post->pid) {
-            kill(post->pid, SIGKILL);
-            waitpid(post->pid, NULL, 0);
-            post->pid = 0;
+        if (status->pid) {
+            kill(status->pid, SIGKILL);
+            waitpid(status->pid, NULL, 0);
+            status->pid = 0;
         }
     }
 }
 
 /* That the other end has left is seldom the first cause. */
-static int prefer(int error, struct reason *reason, int other, const struct reason *other_reason)
+static int prefer_first_cause(int error, struct reason *reason, int other,
+                              const struct reason *other_reason)
 {
     if (!other || (error && (error != -EPIPE || other == -EPIPE)))
         return error;
@@ -333,38 +340,40 @@ static int prefer(int error, struct reason *reason, int other, const struct reas
     return other;
 }
 
-static int take_leave(struct load *load, int error, struct tally *last, struct reason *reason)
+static int finish_with_peer(struct load *load, int error, struct load_stats *last,
+                            struct reason *reason)
 {
-    struct reason theirs;
+    struct reason remote_reason;
 
     if (load->is_server) {
-        struct load_verdict verdict = {.error = error, .tally = *last};
+        struct load_reply reply = {.error = error, .stats = *last};
 
         if (error)
-            snprintf(verdict.reason.text, sizeof(verdict.reason), "%s", reason->text);
-        meeting_tell(load->peer, &verdict, sizeof(verdict));
+            snprintf(reply.reason.text, sizeof(reply.reason), "%s", reason->text);
+        oob_send(load->peer, &reply, sizeof(reply));
     } else if (load->page) {
         shutdown(load->peer, SHUT_WR);
-        error = prefer(error, reason, hear_verdict(load, &theirs), &theirs);
+        error =
+            prefer_first_cause(error, reason, receive_reply(load, &remote_reason), &remote_reason);
         load->remote.cpu_ns = 0;
-        tally_add(last, &load->remote);
+        load_stats_add(last, &load->remote);
     }
     close(load->peer);
     return error;
 }
 
-int load_stop(struct load *load, int error, struct tally *last, struct reason *reason)
+int load_stop(struct load *load, int error, struct load_stats *last, struct reason *reason)
 {
-    *last = (struct tally){0};
+    *last = (struct load_stats){0};
     if (load->page) {
-        end_workers(load, load->page->phase == PHASE_RUNNING && !load->plan.stopped);
-        for (const struct post *post = load->posts; post < load->posts + load->started_count;
-             post++)
-            error = prefer(error, reason, post->error, &post->reason);
+        end_workers(load, load->page->state == LOAD_RUNNING && !load->plan.stopped);
+        for (const struct worker_status *status = load->statuses;
+             status < load->statuses + load->started_count; status++)
+            error = prefer_first_cause(error, reason, status->error, &status->reason);
         load_read(load, last);
     }
     if (load->peer >= 0)
-        error = take_leave(load, error, last, reason);
+        error = finish_with_peer(load, error, last, reason);
     if (load->page)
         munmap(load->page, load->shared_bytes);
     load->page = NULL;

@@ -14,7 +14,7 @@
 #define COUNTED_INTERVAL_NS (100 * MILLISECOND) /* When nobody knows how long it will take. */
 
 /* Waits a little. Returns false if the input has ended. */
-static bool serve_input(const struct load_run *run, const struct load *load, int timeout_ms)
+static bool handle_input(const struct load_run *run, const struct load *load, int timeout_ms)
 {
     struct pollfd input = {.fd = run->is_controlled ? STDIN_FILENO : -1, .events = POLLIN};
     struct snapshot snapshot;
@@ -31,22 +31,22 @@ static bool serve_input(const struct load_run *run, const struct load *load, int
     return true;
 }
 
-static void note_interval(const struct load *load, struct tally *former, uint64_t start_ns,
-                          struct load_outcome *outcome)
+static void record_interval(const struct load *load, struct load_stats *previous, uint64_t start_ns,
+                            struct load_outcome *outcome)
 {
-    struct tally now, span;
+    struct load_stats now, span;
 
     load_read(load, &now);
     span = now;
-    tally_subtract(&span, former);
+    load_stats_subtract(&span, previous);
     samples_add(&outcome->times_ns, (double)(now.now_ns - start_ns));
-    samples_add(&outcome->rates_bps, 8 * tally_per_s(&span, span.request_bytes));
-    samples_add(&outcome->requests_per_s, tally_per_s(&span, span.requests));
-    *former = now;
+    samples_add(&outcome->rates_bps, 8 * load_stats_per_s(&span, span.request_bytes));
+    samples_add(&outcome->requests_per_s, load_stats_per_s(&span, span.requests));
+    *previous = now;
 }
 
 /* How often to see whether the load is over. Nobody is in a hurry at the end of a long one. */
-static uint64_t look_ns(const struct load_run *run, const struct plan *plan)
+static uint64_t check_interval_ns(const struct load_run *run, const struct plan *plan)
 {
     if (plan->count)
         return MILLISECOND;
@@ -54,45 +54,46 @@ static uint64_t look_ns(const struct load_run *run, const struct plan *plan)
                      SECOND / 2);
 }
 
-static void watch(const struct load_run *run, struct load *load, struct load_outcome *outcome)
+static void monitor_load(const struct load_run *run, struct load *load,
+                         struct load_outcome *outcome)
 {
     uint64_t duration_ns = load->plan.duration_ns, now_ns;
     uint64_t interval_ns = max_u64(duration_ns / TIMELINE_POINTS, SHORTEST_INTERVAL_NS);
-    struct tally first, former;
+    struct load_stats first, previous;
 
     interrupt_sleep(run->warm_up_ns);
     load_read(load, &first);
     /* A short count may be done already. */
     if (!run->warm_up_ns)
-        first = (struct tally){.now_ns = load->start_ns, .cpu_ns = first.cpu_ns};
-    former = first;
+        first = (struct load_stats){.now_ns = load->start_ns, .cpu_ns = first.cpu_ns};
+    previous = first;
     if (load->plan.count)
         interval_ns = min_u64(interval_ns, COUNTED_INTERVAL_NS);
     /* A server waits for its client's word, though not for ever. */
     if (run->is_server)
         duration_ns += 60 * SECOND;
-    while (
-        (now_ns = clock_now_ns()) < first.now_ns + duration_ns && !load_is_over(load) &&
-        !interrupt_sleep(0) &&
-        serve_input(run, load,
-                    (int)(min_u64(look_ns(run, &load->plan), first.now_ns + duration_ns - now_ns) /
-                          MILLISECOND))) {
-        if (!run->is_controlled && clock_now_ns() >= former.now_ns + interval_ns)
-            note_interval(load, &former, first.now_ns, outcome);
+    while ((now_ns = clock_now_ns()) < first.now_ns + duration_ns && !load_is_over(load) &&
+           !interrupt_sleep(0) &&
+           handle_input(run, load,
+                        (int)(min_u64(check_interval_ns(run, &load->plan),
+                                      first.now_ns + duration_ns - now_ns) /
+                              MILLISECOND))) {
+        if (!run->is_controlled && clock_now_ns() >= previous.now_ns + interval_ns)
+            record_interval(load, &previous, first.now_ns, outcome);
     }
     snapshot_take(&outcome->measured, load, NULL);
-    tally_subtract(&outcome->measured.tally, &first);
+    load_stats_subtract(&outcome->measured.stats, &first);
 }
 
 static int run_once(const struct load_run *run, int listener, struct load_outcome *outcome,
-                    bool *has_sequel)
+                    bool *has_next_plan)
 {
     struct reason reason;
     struct load load;
     int error = run->is_server
                     ? load_start_server(&load, listener, &run->site, &run->bound, &reason)
                 : run->server ? load_start_client(&load, &run->plan, &run->site, run->server,
-                                                  run->port, run->has_sequel, &reason)
+                                                  run->port, run->has_next_plan, &reason)
                               : load_start(&load, &run->plan, &run->site, &reason);
 
     *outcome = (struct load_outcome){0};
@@ -102,9 +103,9 @@ static int run_once(const struct load_run *run, int listener, struct load_outcom
     }
     if (!error) {
         interrupt_catch();
-        watch(run, &load, outcome);
+        monitor_load(run, &load, outcome);
     }
-    *has_sequel = load.has_sequel;
+    *has_next_plan = load.has_next_plan;
     error = load_stop(&load, error, &outcome->last, &reason);
     if (!error && outcome->last.wrong_payloads)
         error = reason_set(&reason, -EILSEQ, "%" PRIu64 " of %" PRIu64 " payloads were wrong",
@@ -126,13 +127,13 @@ static bool await_client(const struct load_run *run, int listener)
 int load_run(const struct load_run *run, struct load_outcome *outcome)
 {
     struct reason reason;
-    bool has_sequel = true;
+    bool has_next_plan = true;
     int error = -EPIPE;
 
     if (!run->is_server)
-        return run_once(run, -1, outcome, &has_sequel);
+        return run_once(run, -1, outcome, &has_next_plan);
 
-    int listener = meeting_listen(run->listen, run->port, &reason);
+    int listener = oob_listen(run->listen, run->port, &reason);
     if (listener < 0) {
         log_line("%s", reason.text);
         return listener;
@@ -142,8 +143,8 @@ int load_run(const struct load_run *run, struct load_outcome *outcome)
     else
         log_line("listening on port %" PRIu64 "; ready", run->port);
     fflush(stdout);
-    while (has_sequel && await_client(run, listener))
-        error = run_once(run, listener, outcome, &has_sequel);
+    while (has_next_plan && await_client(run, listener))
+        error = run_once(run, listener, outcome, &has_next_plan);
     close(listener);
     return error;
 }
@@ -179,7 +180,7 @@ static void add_latencies(struct report *report, const struct histogram *latenci
 
 static void add_timeline(struct report *report, const struct load_outcome *outcome)
 {
-    bool has_bytes = outcome->measured.tally.request_bytes;
+    bool has_bytes = outcome->measured.stats.request_bytes;
     json_t *curves = plot_add_curves(
         report, "Rate over time", (struct axis){"time", UNIT_NANOSECONDS, SCALE_LINEAR},
         (struct axis){"rate", has_bytes ? UNIT_BITS_PER_S : UNIT_MESSAGES_PER_S, SCALE_LINEAR});
@@ -193,18 +194,18 @@ static void add_timeline(struct report *report, const struct load_outcome *outco
 void load_report(const struct load_run *run, const struct load_outcome *outcome,
                  struct report *report)
 {
-    const struct tally *span = &outcome->measured.tally, *last = &outcome->last;
+    const struct load_stats *span = &outcome->measured.stats, *last = &outcome->last;
 
     report->figures = json_object();
     report_add_fact(report, "device", snapshot_describe_device(&outcome->measured).text);
     add_figure(report, "run", "time", "duration_ns", UNIT_NANOSECONDS, (double)span->now_ns);
     add_figure(report, "run", run->server || run->is_server ? "CPU, this end" : "CPU", "cpu_cores",
-               UNIT_CORES, tally_per_s(span, span->cpu_ns) / SECOND);
+               UNIT_CORES, load_stats_per_s(span, span->cpu_ns) / SECOND);
     if (!run->is_server) {
         add_figure(report, "requests", "bandwidth", "rate_bps", UNIT_BITS_PER_S,
-                   8 * tally_per_s(span, span->request_bytes));
+                   8 * load_stats_per_s(span, span->request_bytes));
         add_figure(report, "requests", "rate", "messages_per_s", UNIT_MESSAGES_PER_S,
-                   tally_per_s(span, span->requests));
+                   load_stats_per_s(span, span->requests));
         add_figure(report, "requests", "completed", "requests", UNIT_COUNT, (double)last->requests);
         add_figure(report, "requests", "failed on purpose", "failed_requests", UNIT_COUNT,
                    (double)last->failed_requests);

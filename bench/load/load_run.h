@@ -7,12 +7,12 @@
 struct load_run {
     struct plan plan;
     struct site site;
-    const char *server;  /* The host to connect to, or NULL for both ends here. */
-    const char *listen;  /* For a server: its address, or NULL for all. */
-    struct demand bound; /* For a server: the most that a client may ask for. */
+    const char *server;          /* The host to connect to, or NULL for both ends here. */
+    const char *listen;          /* For a server: its address, or NULL for all. */
+    struct load_footprint bound; /* For a server: the most that a client may ask for. */
     uint64_t port;
     bool is_server;
-    bool has_sequel;
+    bool has_next_plan;
     bool is_controlled; /* It answers its input with snapshots, and stops when that ends. */
     const char *monitor_key;
     uint64_t warm_up_ns; /* Before the time that counts. */
@@ -20,7 +20,7 @@ struct load_run {
 
 struct load_outcome {
     struct snapshot measured; /* Over the time that counts. */
-    struct tally last;        /* Of the whole run, and both ends. */
+    struct load_stats last;   /* Of the whole run, and both ends. */
     struct samples times_ns, rates_bps, requests_per_s;
 };
 

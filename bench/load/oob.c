@@ -10,10 +10,10 @@
 #include "base/clock.h"
 #include "services/adapter/address.h"
 
-#define CONNECT_PATIENCE_NS (5 * SECOND)
+#define CONNECT_TIMEOUT_NS (5 * SECOND)
 #define CONNECT_RETRY_NS (20 * MILLISECOND)
 /* The other end may be registering gigabytes. */
-#define TALK_PATIENCE_MS 120000
+#define IO_TIMEOUT_MS 120000
 
 static void turn_on(int socket, int level, int option)
 {
@@ -23,14 +23,14 @@ static void turn_on(int socket, int level, int option)
 static int open_socket(const struct addrinfo *address, bool listens)
 {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct timespec patience = clock_timespec(CONNECT_PATIENCE_NS);
+    struct timespec timeout = clock_timespec(CONNECT_TIMEOUT_NS);
 
     if (fd < 0)
         return -errno;
     turn_on(fd, SOL_SOCKET, SO_REUSEADDR);
     turn_on(fd, SOL_SOCKET, SO_KEEPALIVE);
     turn_on(fd, IPPROTO_TCP, TCP_NODELAY);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = patience.tv_sec},
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = timeout.tv_sec},
                sizeof(struct timeval));
     if (listens ? bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, SOMAXCONN)
                 : connect(fd, address->ai_addr, address->ai_addrlen)) {
@@ -63,16 +63,16 @@ static int open_any(const char *host, uint16_t port, bool listens, struct reason
     return fd;
 }
 
-int meeting_listen(const char *host, uint16_t port, struct reason *reason)
+int oob_listen(const char *host, uint16_t port, struct reason *reason)
 {
     int fd = open_any(host ? host : "::", port, true, reason);
 
     return !host && fd == -EAFNOSUPPORT ? open_any("0.0.0.0", port, true, reason) : fd;
 }
 
-int meeting_connect(const char *host, uint16_t port, struct reason *reason)
+int oob_connect(const char *host, uint16_t port, struct reason *reason)
 {
-    uint64_t deadline_ns = clock_now_ns() + CONNECT_PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + CONNECT_TIMEOUT_NS;
     int fd;
 
     while ((fd = open_any(host, port, false, reason)) == -ECONNREFUSED &&
@@ -83,10 +83,10 @@ int meeting_connect(const char *host, uint16_t port, struct reason *reason)
 
 static bool await(int socket, short event)
 {
-    return poll(&(struct pollfd){.fd = socket, .events = event}, 1, TALK_PATIENCE_MS) == 1;
+    return poll(&(struct pollfd){.fd = socket, .events = event}, 1, IO_TIMEOUT_MS) == 1;
 }
 
-int meeting_accept(int listener)
+int oob_accept(int listener)
 {
     if (!await(listener, POLLIN))
         return -ETIMEDOUT;
@@ -95,7 +95,7 @@ int meeting_accept(int listener)
     return fd < 0 ? -errno : fd;
 }
 
-union ibv_gid meeting_address(int socket)
+union ibv_gid oob_local_gid(int socket)
 {
     union ip_address own = {0};
 
@@ -103,7 +103,7 @@ union ibv_gid meeting_address(int socket)
     return address_to_gid(&own);
 }
 
-bool meeting_tell(int socket, const void *message, size_t size)
+bool oob_send(int socket, const void *message, size_t size)
 {
     for (ssize_t sent; size; size -= sent, message = (const char *)message + sent) {
         if (!await(socket, POLLOUT) ||
@@ -113,10 +113,10 @@ bool meeting_tell(int socket, const void *message, size_t size)
     return true;
 }
 
-bool meeting_hear(int socket, void *message, size_t size)
+bool oob_receive(int socket, void *message, size_t size)
 {
-    for (ssize_t heard; size; size -= heard, message = (char *)message + heard) {
-        if (!await(socket, POLLIN) || (heard = recv(socket, message, size, 0)) <= 0)
+    for (ssize_t received; size; size -= received, message = (char *)message + received) {
+        if (!await(socket, POLLIN) || (received = recv(socket, message, size, 0)) <= 0)
             return false;
     }
     return true;

@@ -26,7 +26,7 @@ static inline void pattern_fill(uint8_t *bytes, uint64_t size, uint64_t seed)
 }
 
 /* Wipes the bytes, so that they cannot pass twice. */
-static inline bool pattern_take(uint8_t *bytes, uint64_t size, uint64_t seed)
+static inline bool pattern_check_and_clear(uint8_t *bytes, uint64_t size, uint64_t seed)
 {
     bool is_right = true;
 

@@ -13,10 +13,10 @@
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
 #define LARGEST_DATAGRAM_BYTES 4096
 /* A completion stands for at most so many requests, and about so many bytes. */
-#define MOST_UNSIGNALLED 64
+#define MAX_UNSIGNALLED 64
 #define SIGNALLED_BYTES (128 * KIB)
 
-enum form {
+enum plan_form {
     FORM_COUNT,
     FORM_SIZE,
     FORM_TIME,
@@ -24,13 +24,13 @@ enum form {
     FORM_CHOICE
 };
 
-static const struct setting {
+static const struct plan_option {
     const char *option, *argument;
-    enum form form;
+    enum plan_form form;
     size_t offset;
     uint64_t low, high;
 } settings[PLAN_SETTING_COUNT] = {
-#define X(member, option, form, argument, low, high, usual, help) \
+#define X(member, option, form, argument, low, high, default_value, help) \
     {option, argument, FORM_##form, offsetof(struct plan, member), low, high},
     PLAN_SETTINGS(X)
 #undef X
@@ -39,7 +39,7 @@ static const struct setting {
 /* In the order of enum ibv_wr_opcode. */
 static const char operations[] = "write|write-imm|send|send-imm|read|cas|faa";
 
-static uint64_t *value_of(struct plan *plan, const struct setting *setting)
+static uint64_t *value_of(struct plan *plan, const struct plan_option *setting)
 {
     return (uint64_t *)((char *)plan + setting->offset);
 }
@@ -48,27 +48,27 @@ struct plan plan_default(void)
 {
     return (struct plan){.kind_count = 1,
                          .kinds = {{IBV_WR_RDMA_WRITE, 1, {64 * KIB}}},
-#define X(member, option, form, argument, low, high, usual, help) .member = (usual),
+#define X(member, option, form, argument, low, high, default_value, help) .member = (default_value),
                          PLAN_SETTINGS(X)
 #undef X
     };
 }
 
-static int parse_choice(const char *text, const char *words, uint64_t *index)
+static int parse_choice(const char *text, const char *choices, uint64_t *index)
 {
-    for (*index = 0; *words; ++*index) {
-        size_t length = strcspn(words, "|");
+    for (*index = 0; *choices; ++*index) {
+        size_t length = strcspn(choices, "|");
 
-        if (strlen(text) == length && strncasecmp(text, words, length) == 0)
+        if (strlen(text) == length && strncasecmp(text, choices, length) == 0)
             return 0;
-        words += length + (words[length] == '|');
+        choices += length + (choices[length] == '|');
     }
     return -EINVAL;
 }
 
 int plan_set(struct plan *plan, enum plan_setting which, const char *text, struct reason *reason)
 {
-    const struct setting *setting = &settings[which];
+    const struct plan_option *setting = &settings[which];
     uint64_t *value = value_of(plan, setting), low = setting->low, high = setting->high;
 
     switch (setting->form) {
@@ -108,7 +108,7 @@ static int parse_kind(char *text, struct request_kind *kind)
     if (!text && kind_is_atomic(kind))
         kind->sizes[kind->sge_count++] = ATOMIC_BYTES;
     while (text) {
-        if (kind->sge_count == PLAN_MOST_SGES ||
+        if (kind->sge_count == PLAN_MAX_SGES ||
             units_parse_size(strsep(&text, "+"), 0, LARGEST_MESSAGE_BYTES, &size))
             return -EINVAL;
         kind->sizes[kind->sge_count++] = size;
@@ -122,17 +122,17 @@ int plan_set_mix(struct plan *plan, const char *text, struct reason *reason)
     int error = snprintf(copy, sizeof(copy), "%s", text) < (int)sizeof(copy) ? 0 : -EINVAL;
 
     for (plan->kind_count = 0; !error && rest; plan->kind_count++)
-        error = plan->kind_count < PLAN_MOST_KINDS
+        error = plan->kind_count < PLAN_MAX_KINDS
                     ? parse_kind(strsep(&rest, ","), &plan->kinds[plan->kind_count])
                     : -EINVAL;
     return error ? reason_set(reason, error,
                               "give up to %d of OPERATION:SIZE[+SIZE]..., such as "
                               "write:64K,send:16+4K,faa; the operations are %s",
-                              PLAN_MOST_KINDS, operations)
+                              PLAN_MAX_KINDS, operations)
                  : 0;
 }
 
-static int set_word(struct plan *plan, const char *option, char **rest, struct reason *reason)
+static int parse_option(struct plan *plan, const char *option, char **rest, struct reason *reason)
 {
     bool is_mix = strcmp(option, "--request") == 0;
     enum plan_setting which = 0;
@@ -153,22 +153,22 @@ static int set_word(struct plan *plan, const char *option, char **rest, struct r
     return 0;
 }
 
-int plan_set_words(struct plan *plan, const char *words, struct reason *reason)
+int plan_parse_arguments(struct plan *plan, const char *arguments, struct reason *reason)
 {
-    char copy[PLAN_LONGEST_WORDS + 1], *rest;
+    char copy[PLAN_MAX_ARGUMENTS_LENGTH + 1], *rest;
     int error = 0;
 
-    if (snprintf(copy, sizeof(copy), "%s", words) > PLAN_LONGEST_WORDS)
-        return reason_set(reason, -EINVAL, "give at most %d characters", PLAN_LONGEST_WORDS);
+    if (snprintf(copy, sizeof(copy), "%s", arguments) > PLAN_MAX_ARGUMENTS_LENGTH)
+        return reason_set(reason, -EINVAL, "give at most %d characters", PLAN_MAX_ARGUMENTS_LENGTH);
     for (char *word = strtok_r(copy, " ", &rest); word && !error; word = strtok_r(NULL, " ", &rest))
-        error = set_word(plan, word, &rest, reason);
+        error = parse_option(plan, word, &rest, reason);
     return error;
 }
 
 static int check_kind(const struct plan *plan, const struct request_kind *kind,
                       struct reason *reason)
 {
-    if (kind->opcode > IBV_WR_ATOMIC_FETCH_AND_ADD || kind->sge_count - 1 >= PLAN_MOST_SGES ||
+    if (kind->opcode > IBV_WR_ATOMIC_FETCH_AND_ADD || kind->sge_count - 1 >= PLAN_MAX_SGES ||
         kind_size(kind) > LARGEST_MESSAGE_BYTES)
         return reason_set(reason, -EINVAL, "a request may be 2G at most");
     if (kind_is_atomic(kind) && (kind->sge_count != 1 || kind->sizes[0] != ATOMIC_BYTES))
@@ -185,15 +185,15 @@ static int check_kind(const struct plan *plan, const struct request_kind *kind,
 
 static int check_whole(const struct plan *plan, struct reason *reason)
 {
-    if (plan->processes * plan->threads > PLAN_MOST_THREADS)
-        return reason_set(reason, -EINVAL, "there may be %d threads in all", PLAN_MOST_THREADS);
+    if (plan->processes * plan->threads > PLAN_MAX_THREADS)
+        return reason_set(reason, -EINVAL, "there may be %d threads in all", PLAN_MAX_THREADS);
     if (plan->storm)
         return plan->stopped ? reason_set(reason, -EINVAL, "a storm has no end to --stop") : 0;
     if (plan->threads > plan->qps)
         return reason_set(reason, -EINVAL, "each thread needs a QP; raise --qps to %" PRIu64,
                           plan->threads);
-    if (plan->qps + plan->idle_qps > PLAN_MOST_QPS)
-        return reason_set(reason, -EINVAL, "a process may have %d QPs", PLAN_MOST_QPS);
+    if (plan->qps + plan->idle_qps > PLAN_MAX_QPS)
+        return reason_set(reason, -EINVAL, "a process may have %d QPs", PLAN_MAX_QPS);
     if (plan->list > plan->depth || plan->receive_list > plan->receive_depth)
         return reason_set(reason, -EINVAL, "a list cannot be longer than its queue is deep");
     if (plan->count % plan->list)
@@ -222,11 +222,11 @@ static int check_memory(const struct plan *plan, struct reason *reason)
                      : plan->storm           ? 0
                                              : 2.0 * (double)plan->mrs;
     double size = regions * (double)plan->processes * (double)plan_geometry(plan).mr_bytes;
-    double most = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    double limit = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
 
-    if (size > most)
+    if (size > limit)
         return reason_set(reason, -EINVAL, "the load would register %s, and this host can spare %s",
-                          units_format_size(size).text, units_format_size(most).text);
+                          units_format_size(size).text, units_format_size(limit).text);
     return 0;
 }
 
@@ -235,16 +235,17 @@ int plan_finish(struct plan *plan, struct reason *reason)
     int error = 0;
 
     if (!plan->duration_ns)
-        plan->duration_ns = plan->count ? settings[PLAN_duration_ns].high : PLAN_USUAL_DURATION_NS;
+        plan->duration_ns =
+            plan->count ? settings[PLAN_duration_ns].high : PLAN_DEFAULT_DURATION_NS;
     if (!plan->receive_depth)
         plan->receive_depth = min_u64(2 * plan->depth, settings[PLAN_receive_depth].high);
     if (!plan->receive_list)
         plan->receive_list = clamp_u64(plan->receive_depth / 4, 1, 32);
-    for (const struct setting *each = settings; each < settings + PLAN_SETTING_COUNT; each++) {
+    for (const struct plan_option *each = settings; each < settings + PLAN_SETTING_COUNT; each++) {
         if (*value_of(plan, each) < each->low || *value_of(plan, each) > each->high)
             return reason_set(reason, -EINVAL, "--%s is out of range", each->option);
     }
-    if (plan->kind_count - 1 >= PLAN_MOST_KINDS)
+    if (plan->kind_count - 1 >= PLAN_MAX_KINDS)
         return reason_set(reason, -EINVAL, "--request is out of range");
     for (uint64_t i = 0; !error && i < plan->kind_count; i++)
         error = check_kind(plan, &plan->kinds[i], reason);
@@ -257,7 +258,7 @@ int plan_finish(struct plan *plan, struct reason *reason)
  */
 static uint64_t choose_signalling(const struct plan *plan, uint64_t largest_bytes)
 {
-    uint64_t every = clamp_u64(SIGNALLED_BYTES / max_u64(largest_bytes, 1), 1, MOST_UNSIGNALLED);
+    uint64_t every = clamp_u64(SIGNALLED_BYTES / max_u64(largest_bytes, 1), 1, MAX_UNSIGNALLED);
 
     if (plan->verifies || plan_expects_failures(plan))
         return 1;
@@ -270,14 +271,15 @@ static uint64_t choose_signalling(const struct plan *plan, uint64_t largest_byte
     return every;
 }
 
-struct geometry plan_geometry(const struct plan *plan)
+struct plan_geometry plan_geometry(const struct plan *plan)
 {
-    struct geometry geometry = {.header_bytes = plan->transport == TRANSPORT_UD ? GRH_BYTES : 0};
+    struct plan_geometry geometry = {.header_bytes =
+                                         plan->transport == TRANSPORT_UD ? GRH_BYTES : 0};
 
     for (const struct request_kind *kind = plan->kinds; kind < plan->kinds + plan->kind_count;
          kind++) {
         geometry.largest_bytes = max_u64(geometry.largest_bytes, kind_size(kind));
-        geometry.most_sges = max_u64(geometry.most_sges, kind->sge_count);
+        geometry.max_sges = max_u64(geometry.max_sges, kind->sge_count);
         geometry.has_receives |= kind_takes_receive(kind) && !plan->withholds_receives;
     }
     geometry.signal_every = choose_signalling(plan, geometry.largest_bytes);

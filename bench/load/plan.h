@@ -7,28 +7,28 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define PLAN_MOST_KINDS 16
-#define PLAN_MOST_SGES 32
-#define PLAN_MOST_PROCESSES 256
-#define PLAN_MOST_THREADS 16384
-#define PLAN_MOST_QPS 65535
-#define PLAN_MOST_LIST 1024
-#define PLAN_LONGEST_WORDS 400
-#define PLAN_USUAL_DURATION_NS (5 * SECOND)
+#define PLAN_MAX_KINDS 16
+#define PLAN_MAX_SGES 32
+#define PLAN_MAX_PROCESSES 256
+#define PLAN_MAX_THREADS 16384
+#define PLAN_MAX_QPS 65535
+#define PLAN_MAX_LIST 1024
+#define PLAN_MAX_ARGUMENTS_LENGTH 400
+#define PLAN_DEFAULT_DURATION_NS (5 * SECOND)
 
 /* The member, its option, its form, its argument, its limits, its default, and its help. */
 // clang-format off
 #define PLAN_SETTINGS(X) \
     X(transport, "transport", CHOICE, "rc|uc|ud", 0, 2, 0, "the type of QP (default: rc)") \
-    X(processes, "processes", COUNT, "N", 1, PLAN_MOST_PROCESSES, 1, "processes at each end, all alike (default: 1)") \
+    X(processes, "processes", COUNT, "N", 1, PLAN_MAX_PROCESSES, 1, "processes at each end, all alike (default: 1)") \
     X(threads, "threads", COUNT, "N", 1, 4096, 1, "threads in each, up to one for each QP (default: 1)") \
-    X(qps, "qps", COUNT, "N", 1, PLAN_MOST_QPS, 1, "QPs in each (default: 1)") \
-    X(idle_qps, "idle-qps", COUNT, "N", 0, PLAN_MOST_QPS, 0, "more QPs in each, connected and never used") \
+    X(qps, "qps", COUNT, "N", 1, PLAN_MAX_QPS, 1, "QPs in each (default: 1)") \
+    X(idle_qps, "idle-qps", COUNT, "N", 0, PLAN_MAX_QPS, 0, "more QPs in each, connected and never used") \
     X(depth, "depth", COUNT, "N", 1, 32768, 128, "requests outstanding on a QP (default: 128)") \
-    X(list, "post-list", COUNT, "N", 1, PLAN_MOST_LIST, 1, "requests in one post (default: 1)") \
+    X(list, "post-list", COUNT, "N", 1, PLAN_MAX_LIST, 1, "requests in one post (default: 1)") \
     X(receive_depth, "receive-depth", COUNT, "N", 0, 32768, 0, "receives posted on a QP (default: twice the depth)") \
-    X(receive_list, "receive-list", COUNT, "N", 0, PLAN_MOST_LIST, 0, "receives in one post (default: up to 32)") \
-    X(receive_sges, "receive-sges", COUNT, "N", 1, PLAN_MOST_SGES, 1, "entries in a receive (default: 1)") \
+    X(receive_list, "receive-list", COUNT, "N", 0, PLAN_MAX_LIST, 0, "receives in one post (default: up to 32)") \
+    X(receive_sges, "receive-sges", COUNT, "N", 1, PLAN_MAX_SGES, 1, "entries in a receive (default: 1)") \
     X(withholds_receives, "withhold-receives", FLAG, NULL, 0, 1, 0, "post no receive") \
     X(mrs, "mrs", COUNT, "N", 1, 1048576, 1, "regions that requests rotate over, at both ends (default: 1)") \
     X(mr_bytes, "mr-size", SIZE, "SIZE", 0, 1024 * GIB, 0, "each one's size (default: one request's)") \
@@ -95,7 +95,7 @@ enum {
 struct request_kind {
     uint32_t opcode; /* enum ibv_wr_opcode */
     uint32_t sge_count;
-    uint32_t sizes[PLAN_MOST_SGES];
+    uint32_t sizes[PLAN_MAX_SGES];
 };
 
 /* A client sends it to its server as it is. */
@@ -104,7 +104,7 @@ struct plan {
     PLAN_SETTINGS(X)
 #undef X
     uint64_t kind_count;
-    struct request_kind kinds[PLAN_MOST_KINDS];
+    struct request_kind kinds[PLAN_MAX_KINDS];
 };
 
 struct plan plan_default(void);
@@ -115,7 +115,7 @@ int plan_set_mix(struct plan *plan, const char *text, struct reason *reason);
 
 /* Takes options with spaces between them, such as "--request read:4K --qps 8". Returns 0 or
  * -EINVAL. */
-int plan_set_words(struct plan *plan, const char *words, struct reason *reason);
+int plan_parse_arguments(struct plan *plan, const char *arguments, struct reason *reason);
 
 /* Checks all of it, trusting nothing, and fills in the defaults that depend on other settings. */
 int plan_finish(struct plan *plan, struct reason *reason);
@@ -156,8 +156,8 @@ static inline bool plan_stalls(const struct plan *plan)
 }
 
 /* What follows from a finished plan. */
-struct geometry {
-    uint64_t largest_bytes, most_sges;
+struct plan_geometry {
+    uint64_t largest_bytes, max_sges;
     uint64_t header_bytes; /* Before a received payload. */
     bool has_receives;
     uint64_t signal_every;
@@ -167,7 +167,7 @@ struct geometry {
     uint64_t slots_per_qp; /* With --verify, each QP has its own; otherwise zero. */
 };
 
-struct geometry plan_geometry(const struct plan *plan);
+struct plan_geometry plan_geometry(const struct plan *plan);
 
 /* The payload of a QP's first `count` requests. */
 uint64_t plan_bytes(const struct plan *plan, uint64_t count);

@@ -5,15 +5,15 @@
 #include "bench/load/pattern.h"
 #include "bench/load/worker.h"
 
-#define POLLED_AT_ONCE 64
+#define POLL_BATCH 64
 /* A request's id is its QP above the time at which it was due. */
 #define TIME_BITS 48
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
 #define WRONG_KEY_BITS 0x5a00005a
 
 struct load_requester {
-    struct shift *shift;
-    struct station *station;
+    struct worker_thread *thread;
+    struct load_endpoint *endpoint;
     const struct plan *plan;
     struct ibv_send_wr *wrs; /* With --verify, up to two for each request of a list. */
     struct ibv_sge *sges;
@@ -31,12 +31,12 @@ static const struct request_kind *kind_at(const struct plan *plan, uint64_t requ
     return &plan->kinds[request % plan->kind_count];
 }
 
-static void describe(const struct load_requester *self, struct ibv_send_wr *wr,
+static void build_wr(const struct load_requester *self, struct ibv_send_wr *wr,
                      const struct request_kind *kind, uint64_t local_slot, uint64_t remote_slot)
 {
-    const struct station *station = self->station;
-    struct load_region local = station_slot(station, station->regions, local_slot);
-    struct load_region remote = station_slot(station, station->peer_regions, remote_slot);
+    const struct load_endpoint *endpoint = self->endpoint;
+    struct load_region local = load_endpoint_slot(endpoint, endpoint->regions, local_slot);
+    struct load_region remote = load_endpoint_slot(endpoint, endpoint->peer_regions, remote_slot);
     bool is_outbound = kind->opcode < IBV_WR_RDMA_READ;
 
     local.lkey ^= self->plan->failure == FAIL_LOCAL ? WRONG_KEY_BITS : 0;
@@ -51,9 +51,9 @@ static void describe(const struct load_requester *self, struct ibv_send_wr *wr,
             wr->sg_list[wr->num_sge++] =
                 (struct ibv_sge){local.address, kind->sizes[i], local.lkey};
     }
-    if (station->ah) {
-        wr->wr.ud.ah = station->ah;
-        wr->wr.ud.remote_qkey = STATION_QUEUE_KEY;
+    if (endpoint->ah) {
+        wr->wr.ud.ah = endpoint->ah;
+        wr->wr.ud.remote_qkey = LOAD_QKEY;
     } else if (kind_is_atomic(kind)) {
         wr->wr.atomic = (typeof(wr->wr.atomic)){
             .remote_addr = remote.address, .compare_add = 1, .rkey = remote.rkey};
@@ -68,66 +68,67 @@ static bool is_read_back(const struct plan *plan, const struct request_kind *kin
 }
 
 /* On RC a WRITE is followed by a READ of what it wrote, and a READ follows such a WRITE. */
-static struct ibv_send_wr *describe_checked(const struct load_requester *self,
-                                            struct ibv_send_wr *wr, uint64_t qp, uint64_t request)
+static struct ibv_send_wr *build_verified_wr(const struct load_requester *self,
+                                             struct ibv_send_wr *wr, uint64_t qp, uint64_t request)
 {
-    const struct station *station = self->station;
+    const struct load_endpoint *endpoint = self->endpoint;
     struct request_kind kind = *kind_at(self->plan, request);
-    uint64_t slot = station_request_slot(station, qp, request),
-             back = station_inbound_slot(station, qp, request);
+    uint64_t slot = load_endpoint_request_slot(endpoint, qp, request),
+             back = load_endpoint_inbound_slot(endpoint, qp, request);
 
     if (kind_is_atomic(&kind)) {
-        uint64_t before = station->connections[qp].posted_atomics++;
+        uint64_t before = endpoint->connections[qp].posted_atomics++;
 
-        memset(station_bytes(station, back), 0xff, sizeof(before));
-        describe(self, wr, &kind, back, station_word_slot(station, qp));
+        memset(load_endpoint_bytes(endpoint, back), 0xff, sizeof(before));
+        build_wr(self, wr, &kind, back, load_endpoint_word_slot(endpoint, qp));
         wr->wr.atomic.swap = before + 1;
         wr->wr.atomic.compare_add = kind.opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? before : 1;
         return wr;
     }
-    pattern_fill(station_bytes(station, slot), kind_size(&kind),
+    pattern_fill(load_endpoint_bytes(endpoint, slot), kind_size(&kind),
                  pattern_seed(self->plan, qp, request));
     if (kind.opcode == IBV_WR_RDMA_READ)
         kind.opcode = IBV_WR_RDMA_WRITE;
-    describe(self, wr, &kind, slot, slot);
+    build_wr(self, wr, &kind, slot, slot);
     wr->imm_data = request;
     if (!is_read_back(self->plan, &kind))
         return wr;
     kind.opcode = IBV_WR_RDMA_READ;
-    describe(self, wr + 1, &kind, back, slot);
+    build_wr(self, wr + 1, &kind, back, slot);
     return wr + 1;
 }
 
 static void check(const struct load_requester *self, uint64_t qp, uint64_t request)
 {
     const struct request_kind *kind = kind_at(self->plan, request);
-    uint8_t *bytes = station_bytes(self->station, station_inbound_slot(self->station, qp, request));
-    struct tally *tally = self->shift->tally;
+    uint8_t *bytes = load_endpoint_bytes(self->endpoint,
+                                         load_endpoint_inbound_slot(self->endpoint, qp, request));
+    struct load_stats *stats = self->thread->stats;
 
     if (kind_is_atomic(kind))
-        tally->wrong_payloads +=
-            *(uint64_t *)bytes != self->station->connections[qp].completed_atomics++;
+        stats->wrong_payloads +=
+            *(uint64_t *)bytes != self->endpoint->connections[qp].completed_atomics++;
     else if (is_read_back(self->plan, kind))
-        tally->wrong_payloads +=
-            !pattern_take(bytes, kind_size(kind), pattern_seed(self->plan, qp, request));
+        stats->wrong_payloads +=
+            !pattern_check_and_clear(bytes, kind_size(kind), pattern_seed(self->plan, qp, request));
     else
         return;
-    tally->checked_payloads++;
+    stats->checked_payloads++;
 }
 
-static void write_list(struct load_requester *self, uint64_t qp, uint64_t id)
+static void build_list(struct load_requester *self, uint64_t qp, uint64_t id)
 {
     const struct plan *plan = self->plan;
-    uint64_t first = self->station->connections[qp].posted;
+    uint64_t first = self->endpoint->connections[qp].posted;
     struct ibv_send_wr *wr = self->wrs;
 
     for (uint64_t request = first; request < first + plan->list; request++, wr++) {
         if (plan->verifies) {
-            wr = describe_checked(self, wr, qp, request);
+            wr = build_verified_wr(self, wr, qp, request);
             wr->wr_id = id;
             wr->send_flags |= IBV_SEND_SIGNALED;
         } else {
-            describe(self, wr, kind_at(plan, request), self->next_slot, self->next_slot);
+            build_wr(self, wr, kind_at(plan, request), self->next_slot, self->next_slot);
             self->next_slot++;
         }
     }
@@ -143,26 +144,26 @@ static bool has_room(const struct plan *plan, const struct load_connection *conn
 static int post_list(struct load_requester *self, uint64_t qp, uint64_t due_ns)
 {
     const struct plan *plan = self->plan;
-    struct load_connection *connection = &self->station->connections[qp];
+    struct load_connection *connection = &self->endpoint->connections[qp];
     uint64_t id = qp << TIME_BITS | (due_ns & TIME_MASK);
-    uint32_t every = self->station->geometry.signal_every;
+    uint32_t every = self->endpoint->geometry.signal_every;
     uint32_t first_signalled = plan->verifies ? plan->list : every - 1 - connection->posted % every;
-    struct ibv_send_wr *refused;
+    struct ibv_send_wr *bad_wr;
 
     if (!self->is_uniform)
-        write_list(self, qp, id);
-    for (uint32_t i = 0; self->station->ah && i < plan->list; i++)
-        self->wrs[i].wr.ud.remote_qpn = connection->peer_number;
+        build_list(self, qp, id);
+    for (uint32_t i = 0; self->endpoint->ah && i < plan->list; i++)
+        self->wrs[i].wr.ud.remote_qpn = connection->remote_qpn;
     for (uint32_t i = first_signalled; i < plan->list; i += every) {
         self->wrs[i].wr_id = id;
         self->wrs[i].send_flags |= IBV_SEND_SIGNALED;
     }
-    if (unlikely(errno = ibv_post_send(connection->qp, self->wrs, &refused)))
-        return adapter_blame("ibv_post_send", &self->shift->reason);
+    if (unlikely(errno = ibv_post_send(connection->qp, self->wrs, &bad_wr)))
+        return adapter_blame("ibv_post_send", &self->thread->reason);
     for (uint32_t i = first_signalled; i < plan->list; i += every)
         self->wrs[i].send_flags &= ~IBV_SEND_SIGNALED;
     connection->posted += plan->list;
-    self->shift->tally->posted_requests += plan->list;
+    self->thread->stats->posted_requests += plan->list;
     return 0;
 }
 
@@ -170,11 +171,11 @@ static int fill(struct load_requester *self, uint64_t qp, uint64_t now_ns)
 {
     int error = 0;
 
-    if (unlikely(self->plan->think_ns) && has_room(self->plan, &self->station->connections[qp])) {
+    if (unlikely(self->plan->think_ns) && has_room(self->plan, &self->endpoint->connections[qp])) {
         clock_sleep(self->plan->think_ns);
         now_ns = clock_now_ns();
     }
-    while (!error && !self->period_ns && has_room(self->plan, &self->station->connections[qp]))
+    while (!error && !self->period_ns && has_room(self->plan, &self->endpoint->connections[qp]))
         error = post_list(self, qp, now_ns);
     return error;
 }
@@ -191,112 +192,113 @@ static int post_arrivals(struct load_requester *self, uint64_t now_ns)
     int error = 0;
 
     while (!error && next_arrival_ns(self) <= now_ns &&
-           has_room(plan, &self->station->connections[self->next_qp])) {
+           has_room(plan, &self->endpoint->connections[self->next_qp])) {
         error = post_list(self, self->next_qp, next_arrival_ns(self));
         self->arrivals++;
         self->next_qp += plan->threads;
         if (self->next_qp >= plan->qps)
-            self->next_qp = self->shift->index;
+            self->next_qp = self->thread->index;
     }
     return error;
 }
 
-static int take_failure(struct load_requester *self, const struct ibv_wc *completion)
+static int handle_failure(struct load_requester *self, const struct ibv_wc *completion)
 {
     if (!plan_expects_failures(self->plan))
-        return reason_set(&self->shift->reason, -EIO, "a request completed with: %s",
+        return reason_set(&self->thread->reason, -EIO, "a request completed with: %s",
                           ibv_wc_status_str(completion->status));
 
     struct load_connection *connection =
-        &self->station->connections[completion->wr_id >> TIME_BITS];
-    self->shift->tally->failed_requests++;
-    self->shift->tally->requests++;
+        &self->endpoint->connections[completion->wr_id >> TIME_BITS];
+    self->thread->stats->failed_requests++;
+    self->thread->stats->requests++;
     if (++connection->completed < connection->posted)
         return 0;
 
-    int error = station_revive(self->station, connection, &self->shift->reason);
+    int error = load_endpoint_reconnect(self->endpoint, connection, &self->thread->reason);
     return error ? error : fill(self, completion->wr_id >> TIME_BITS, clock_now_ns());
 }
 
-static int take(struct load_requester *self, const struct ibv_wc *completion, uint64_t now_ns)
+static int handle_completion(struct load_requester *self, const struct ibv_wc *completion,
+                             uint64_t now_ns)
 {
     const struct plan *plan = self->plan;
-    struct tally *tally = self->shift->tally;
-    uint64_t qp = completion->wr_id >> TIME_BITS, count = self->station->geometry.signal_every;
+    struct load_stats *stats = self->thread->stats;
+    uint64_t qp = completion->wr_id >> TIME_BITS, count = self->endpoint->geometry.signal_every;
 
     if (unlikely(completion->status != IBV_WC_SUCCESS))
-        return take_failure(self, completion);
+        return handle_failure(self, completion);
 
-    struct load_connection *connection = &self->station->connections[qp];
+    struct load_connection *connection = &self->endpoint->connections[qp];
     if (plan->verifies)
         check(self, qp, connection->completed);
     connection->completed += count;
 
     uint64_t size = plan->kind_count == 1
-                        ? count * self->station->geometry.largest_bytes
+                        ? count * self->endpoint->geometry.largest_bytes
                         : plan_bytes(plan, connection->completed) - connection->completed_bytes;
     connection->completed_bytes += size;
-    tally->request_bytes += size;
-    tally->requests += count;
-    histogram_record(&tally->latencies_ns, (now_ns - completion->wr_id) & TIME_MASK);
+    stats->request_bytes += size;
+    stats->requests += count;
+    histogram_record(&stats->latencies_ns, (now_ns - completion->wr_id) & TIME_MASK);
     self->unfinished_qps -= connection->completed == plan->count;
     return fill(self, qp, now_ns);
 }
 
 static int serve(struct load_requester *self)
 {
-    struct shift *shift = self->shift;
-    struct ibv_cq *cq = self->station->desks[shift->index].cq;
-    struct ibv_wc completions[POLLED_AT_ONCE];
+    struct worker_thread *thread = self->thread;
+    struct ibv_cq *cq = self->endpoint->thread_cqs[thread->index].cq;
+    struct ibv_wc completions[POLL_BATCH];
     int error = 0;
 
-    for (uint64_t qp = shift->index; !error && qp < self->plan->qps; qp += self->plan->threads) {
+    for (uint64_t qp = thread->index; !error && qp < self->plan->qps; qp += self->plan->threads) {
         self->unfinished_qps++;
         error = fill(self, qp, clock_now_ns());
     }
-    while (!error && self->unfinished_qps && shift_goes_on(shift)) {
-        int count = ibv_poll_cq(cq, POLLED_AT_ONCE, completions);
+    while (!error && self->unfinished_qps && worker_thread_is_running(thread)) {
+        int count = ibv_poll_cq(cq, POLL_BATCH, completions);
         uint64_t now_ns = count || self->period_ns ? clock_now_ns() : 0;
 
         if (unlikely(count < 0))
-            return reason_set(&shift->reason, -EIO, "ibv_poll_cq failed");
+            return reason_set(&thread->reason, -EIO, "ibv_poll_cq failed");
         for (int i = 0; !error && i < count; i++)
-            error = take(self, &completions[i], now_ns);
+            error = handle_completion(self, &completions[i], now_ns);
         if (!error && self->period_ns)
             error = post_arrivals(self, now_ns);
         if (!error && !count && !self->plan->think_ns)
-            error = shift_rest(shift, self->period_ns && next_arrival_ns(self) > now_ns
-                                          ? next_arrival_ns(self)
-                                          : NEVER);
+            error = worker_thread_wait(thread, self->period_ns && next_arrival_ns(self) > now_ns
+                                                   ? next_arrival_ns(self)
+                                                   : NEVER);
     }
     return error;
 }
 
-int requester_run(struct shift *shift)
+int requester_run(struct worker_thread *thread)
 {
-    struct station *station = &shift->worker->station;
-    const struct plan *plan = station->plan;
-    uint64_t most_sges = station->geometry.most_sges;
+    struct load_endpoint *endpoint = &thread->worker->endpoint;
+    const struct plan *plan = endpoint->plan;
+    uint64_t max_sges = endpoint->geometry.max_sges;
     struct load_requester self = {
-        .shift = shift,
-        .station = station,
+        .thread = thread,
+        .endpoint = endpoint,
         .plan = plan,
         .wrs = calloc(2 * plan->list, sizeof(*self.wrs)),
-        .sges = calloc(2 * plan->list * most_sges, sizeof(*self.sges)),
+        .sges = calloc(2 * plan->list * max_sges, sizeof(*self.sges)),
         .is_uniform = plan->list % plan->kind_count == 0 &&
-                      plan->mrs * station->geometry.slots_per_mr == 1 && !plan->verifies,
-        .period_ns = shift_period_ns(shift, plan->list),
-        .next_qp = shift->index,
+                      plan->mrs * endpoint->geometry.slots_per_mr == 1 && !plan->verifies,
+        .period_ns = worker_thread_period_ns(thread, plan->list),
+        .next_qp = thread->index,
     };
-    int error = reason_set(&shift->reason, -ENOMEM, "out of memory");
+    int error = reason_set(&thread->reason, -ENOMEM, "out of memory");
 
     if (self.wrs && self.sges) {
         for (uint64_t i = 0; i < 2 * plan->list; i++)
-            self.wrs[i].sg_list = self.sges + i * most_sges;
+            self.wrs[i].sg_list = self.sges + i * max_sges;
         if (self.is_uniform)
-            write_list(&self, shift->index, 0);
+            build_list(&self, thread->index, 0);
         self.start_ns =
-            clock_now_ns() + (uint64_t)(self.period_ns * shift->index / (double)plan->threads);
+            clock_now_ns() + (uint64_t)(self.period_ns * thread->index / (double)plan->threads);
         error = serve(&self);
     }
     free(self.wrs);

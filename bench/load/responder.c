@@ -5,36 +5,37 @@
 #include "bench/load/pattern.h"
 #include "bench/load/worker.h"
 
-#define POLLED_AT_ONCE 64
+#define POLL_BATCH 64
 
 /* One post's worth of receives. */
-struct receives {
+struct receive_batch {
     struct ibv_recv_wr *wrs;
     struct ibv_sge *sges;
     uint64_t next_slot;
     bool is_written; /* Once for all, since there is only one slot. */
 };
 
-static int receives_init(struct receives *receives, const struct plan *plan, struct reason *reason)
+static int receives_init(struct receive_batch *receives, const struct plan *plan,
+                         struct reason *reason)
 {
-    *receives = (struct receives){
+    *receives = (struct receive_batch){
         .wrs = calloc(plan->receive_list, sizeof(*receives->wrs)),
         .sges = calloc(plan->receive_list * plan->receive_sges, sizeof(*receives->sges)),
     };
     return receives->wrs && receives->sges ? 0 : reason_set(reason, -ENOMEM, "out of memory");
 }
 
-static void receives_free(struct receives *receives)
+static void receives_free(struct receive_batch *receives)
 {
     free(receives->wrs);
     free(receives->sges);
 }
 
-static void describe(const struct station *station, struct ibv_recv_wr *wr, struct ibv_sge *sges,
-                     uint64_t slot)
+static void build_wr(const struct load_endpoint *endpoint, struct ibv_recv_wr *wr,
+                     struct ibv_sge *sges, uint64_t slot)
 {
-    struct load_region region = station_slot(station, station->regions, slot);
-    uint64_t left = station->geometry.slot_bytes, count = station->plan->receive_sges;
+    struct load_region region = load_endpoint_slot(endpoint, endpoint->regions, slot);
+    uint64_t left = endpoint->geometry.slot_bytes, count = endpoint->plan->receive_sges;
 
     *wr = (struct ibv_recv_wr){.next = wr + 1, .sg_list = sges, .num_sge = (int)count};
     for (; count; count--, sges++) {
@@ -44,48 +45,50 @@ static void describe(const struct station *station, struct ibv_recv_wr *wr, stru
     }
 }
 
-static int replenish(struct station *station, struct receives *receives, uint64_t qp,
+static int replenish(struct load_endpoint *endpoint, struct receive_batch *receives, uint64_t qp,
                      struct reason *reason)
 {
-    const struct plan *plan = station->plan;
-    struct load_connection *connection = &station->connections[qp];
-    struct ibv_recv_wr *refused;
+    const struct plan *plan = endpoint->plan;
+    struct load_connection *connection = &endpoint->connections[qp];
+    struct ibv_recv_wr *bad_wr;
 
     while (connection->posted + plan->receive_list - connection->completed <= plan->receive_depth) {
         for (uint64_t i = 0; i < plan->receive_list; i++) {
             if (!receives->is_written)
-                describe(station, &receives->wrs[i], receives->sges + i * plan->receive_sges,
-                         plan->verifies ? station_inbound_slot(station, qp, connection->posted + i)
-                                        : receives->next_slot++);
+                build_wr(endpoint, &receives->wrs[i], receives->sges + i * plan->receive_sges,
+                         plan->verifies
+                             ? load_endpoint_inbound_slot(endpoint, qp, connection->posted + i)
+                             : receives->next_slot++);
             receives->wrs[i].wr_id = qp;
         }
         receives->wrs[plan->receive_list - 1].next = NULL;
-        receives->is_written = plan->mrs * station->geometry.slots_per_mr == 1;
-        if (unlikely(errno = ibv_post_recv(connection->qp, receives->wrs, &refused)))
+        receives->is_written = plan->mrs * endpoint->geometry.slots_per_mr == 1;
+        if (unlikely(errno = ibv_post_recv(connection->qp, receives->wrs, &bad_wr)))
             return adapter_blame("ibv_post_recv", reason);
         connection->posted += plan->receive_list;
     }
     return 0;
 }
 
-int responder_prepare(struct station *station, struct reason *reason)
+int responder_prepare(struct load_endpoint *endpoint, struct reason *reason)
 {
-    struct receives receives;
-    int error = receives_init(&receives, station->plan, reason);
+    struct receive_batch receives;
+    int error = receives_init(&receives, endpoint->plan, reason);
 
-    for (uint64_t qp = 0; !error && station->geometry.has_receives && qp < station->plan->qps; qp++)
-        error = replenish(station, &receives, qp, reason);
+    for (uint64_t qp = 0; !error && endpoint->geometry.has_receives && qp < endpoint->plan->qps;
+         qp++)
+        error = replenish(endpoint, &receives, qp, reason);
     receives_free(&receives);
     return error;
 }
 
-static bool is_as_sent(const struct station *station, const struct ibv_wc *completion)
+static bool is_as_sent(const struct load_endpoint *endpoint, const struct ibv_wc *completion)
 {
-    const struct plan *plan = station->plan;
-    uint64_t qp = completion->wr_id, size = completion->byte_len - station->geometry.header_bytes;
-    struct load_connection *connection = &station->connections[qp];
-    uint8_t *bytes =
-        station_bytes(station, station_inbound_slot(station, qp, connection->completed));
+    const struct plan *plan = endpoint->plan;
+    uint64_t qp = completion->wr_id, size = completion->byte_len - endpoint->geometry.header_bytes;
+    struct load_connection *connection = &endpoint->connections[qp];
+    uint8_t *bytes = load_endpoint_bytes(
+        endpoint, load_endpoint_inbound_slot(endpoint, qp, connection->completed));
 
     while (!kind_takes_receive(&plan->kinds[connection->next_request % plan->kind_count]))
         connection->next_request++;
@@ -96,71 +99,73 @@ static bool is_as_sent(const struct station *station, const struct ibv_wc *compl
          ((completion->wc_flags & IBV_WC_WITH_IMM) && completion->imm_data != (uint32_t)request)))
         return false;
     return completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM ||
-           (size <= station->geometry.largest_bytes &&
-            pattern_take(bytes + station->geometry.header_bytes, size,
-                         pattern_seed(plan, qp, request)));
+           (size <= endpoint->geometry.largest_bytes &&
+            pattern_check_and_clear(bytes + endpoint->geometry.header_bytes, size,
+                                    pattern_seed(plan, qp, request)));
 }
 
-static int take(struct shift *shift, struct receives *receives, const struct ibv_wc *completion)
+static int handle_completion(struct worker_thread *thread, struct receive_batch *receives,
+                             const struct ibv_wc *completion)
 {
-    struct station *station = &shift->worker->station;
+    struct load_endpoint *endpoint = &thread->worker->endpoint;
 
     if (unlikely(completion->status != IBV_WC_SUCCESS))
-        return plan_expects_failures(station->plan)
+        return plan_expects_failures(endpoint->plan)
                    ? 0
-                   : reason_set(&shift->reason, -EIO, "a receive completed with: %s",
+                   : reason_set(&thread->reason, -EIO, "a receive completed with: %s",
                                 ibv_wc_status_str(completion->status));
-    if (station->plan->verifies) {
-        shift->tally->checked_payloads++;
-        shift->tally->wrong_payloads += !is_as_sent(station, completion);
+    if (endpoint->plan->verifies) {
+        thread->stats->checked_payloads++;
+        thread->stats->wrong_payloads += !is_as_sent(endpoint, completion);
     }
-    shift->tally->received_messages++;
-    shift->tally->received_bytes += completion->byte_len - station->geometry.header_bytes;
-    station->connections[completion->wr_id].completed++;
-    return replenish(station, receives, completion->wr_id, &shift->reason);
+    thread->stats->received_messages++;
+    thread->stats->received_bytes += completion->byte_len - endpoint->geometry.header_bytes;
+    endpoint->connections[completion->wr_id].completed++;
+    return replenish(endpoint, receives, completion->wr_id, &thread->reason);
 }
 
-int responder_run(struct shift *shift)
+int responder_run(struct worker_thread *thread)
 {
-    struct station *station = &shift->worker->station;
-    struct ibv_wc completions[POLLED_AT_ONCE];
-    struct receives receives;
-    int error = receives_init(&receives, station->plan, &shift->reason);
+    struct load_endpoint *endpoint = &thread->worker->endpoint;
+    struct ibv_wc completions[POLL_BATCH];
+    struct receive_batch receives;
+    int error = receives_init(&receives, endpoint->plan, &thread->reason);
 
     /* What has come by the time that it is told to stop still counts. */
     for (bool is_last = false; !error && !is_last;) {
-        bool is_stopping = !shift_goes_on(shift);
-        int count = ibv_poll_cq(station->desks[shift->index].cq, POLLED_AT_ONCE, completions);
+        bool is_stopping = !worker_thread_is_running(thread);
+        int count = ibv_poll_cq(endpoint->thread_cqs[thread->index].cq, POLL_BATCH, completions);
 
         if (unlikely(count < 0))
-            error = reason_set(&shift->reason, -EIO, "ibv_poll_cq failed");
+            error = reason_set(&thread->reason, -EIO, "ibv_poll_cq failed");
         for (int i = 0; !error && i < count; i++)
-            error = take(shift, &receives, &completions[i]);
-        is_last = is_stopping && count < POLLED_AT_ONCE;
+            error = handle_completion(thread, &receives, &completions[i]);
+        is_last = is_stopping && count < POLL_BATCH;
         if (!error && !count && !is_last)
-            error = shift_rest(shift, NEVER);
+            error = worker_thread_wait(thread, NEVER);
     }
     receives_free(&receives);
     return error;
 }
 
 /* Any packet may be lost, so a byte is right if it is the pattern's or was never written. */
-void responder_check_writes(const struct station *station, struct tally *tally)
+void responder_check_writes(const struct load_endpoint *endpoint, struct load_stats *stats)
 {
-    const struct plan *plan = station->plan;
+    const struct plan *plan = endpoint->plan;
 
     for (uint64_t i = 0;
          plan->verifies && plan->transport == TRANSPORT_UC && i < plan->qps * plan->depth; i++) {
         uint64_t qp = i / plan->depth, seed = pattern_seed(plan, qp, i);
-        const uint8_t *bytes = station_bytes(station, station_request_slot(station, qp, i));
+        const uint8_t *bytes =
+            load_endpoint_bytes(endpoint, load_endpoint_request_slot(endpoint, qp, i));
         bool is_written = false, is_wrong = false;
 
-        for (uint64_t at = 0; at < station->geometry.slot_bytes; at++) {
+        for (uint64_t at = 0; at < endpoint->geometry.slot_bytes; at++) {
             is_written |= bytes[at];
             is_wrong |=
                 bytes[at] && bytes[at] != (uint8_t)(pattern_word(seed, at - at % 8) >> at % 8 * 8);
         }
-        tally->checked_payloads += is_written;
-        tally->wrong_payloads += is_wrong;
+        stats->checked_payloads += is_written;
+        stats->wrong_payloads += is_wrong;
     }
 }

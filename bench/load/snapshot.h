@@ -6,10 +6,10 @@
 #include "bench/load/load.h"
 
 #define SNAPSHOT_READY "ready"
-#define SNAPSHOT_LONGEST_LINE (64 * KIB)
+#define SNAPSHOT_MAX_LINE_BYTES (64 * KIB)
 
 struct snapshot {
-    struct tally tally;
+    struct load_stats stats;
     uint64_t cores;
     char device[IBV_SYSFS_NAME_MAX];
     bool is_software, has_counters;

@@ -7,7 +7,7 @@
 #define DEPTH 64
 
 /* The members that its storm makes. */
-struct object {
+struct storm_object {
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_cq *cq;
@@ -18,13 +18,13 @@ struct object {
 struct storm {
     const struct plan *plan;
     struct adapter *adapter;
-    struct object common; /* A PD and a CQ for all. */
+    struct storm_object common; /* A PD and a CQ for all. */
     uint8_t *bytes;
     uint64_t mr_bytes;
     struct reason *reason;
 };
 
-static int destroy(struct object *object, struct reason *reason)
+static int destroy(struct storm_object *object, struct reason *reason)
 {
     if ((object->mr && (errno = ibv_dereg_mr(object->mr))) ||
         (object->qp && (errno = ibv_destroy_qp(object->qp))) ||
@@ -32,12 +32,12 @@ static int destroy(struct object *object, struct reason *reason)
         (object->pd && (errno = ibv_dealloc_pd(object->pd))) ||
         (object->context && ibv_close_device(object->context)))
         return adapter_blame("destroying an object", reason);
-    *object = (struct object){0};
+    *object = (struct storm_object){0};
     return 0;
 }
 
 /* On a QP in error, even an empty list asks the device to look. */
-static int make_qp(const struct storm *storm, struct object *object)
+static int make_qp(const struct storm *storm, struct storm_object *object)
 {
     struct ibv_qp_init_attr init = {.send_cq = storm->common.cq,
                                     .recv_cq = storm->common.cq,
@@ -57,7 +57,7 @@ static int make_qp(const struct storm *storm, struct object *object)
     return 0;
 }
 
-static int make(const struct storm *storm, struct object *object, uint64_t index)
+static int make(const struct storm *storm, struct storm_object *object, uint64_t index)
 {
     struct ibv_context *context = storm->adapter->context;
     uint64_t kind = storm->plan->storm;
@@ -76,16 +76,16 @@ static int make(const struct storm *storm, struct object *object, uint64_t index
     return kind == STORM_QP || kind == STORM_DOORBELL ? make_qp(storm, object) : 0;
 }
 
-static int step(const struct storm *storm, struct object *object, uint64_t index)
+static int step(const struct storm *storm, struct storm_object *object, uint64_t index)
 {
-    struct ibv_send_wr *refused_send;
-    struct ibv_recv_wr *refused_receive;
+    struct ibv_send_wr *bad_send_wr;
+    struct ibv_recv_wr *bad_receive_wr;
 
     if (storm->plan->storm != STORM_DOORBELL || !object->qp)
         return destroy(object, storm->reason) ? -EIO : make(storm, object, index);
     /* Whether a device refuses these is its own affair. */
-    ibv_post_send(object->qp, NULL, &refused_send);
-    ibv_post_recv(object->qp, NULL, &refused_receive);
+    ibv_post_send(object->qp, NULL, &bad_send_wr);
+    ibv_post_recv(object->qp, NULL, &bad_receive_wr);
     return 0;
 }
 
@@ -97,38 +97,39 @@ static int prepare(struct storm *storm)
         !(storm->common.cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
         return adapter_blame("making a PD and a CQ", storm->reason);
     if (storm->plan->storm == STORM_MR &&
-        !(storm->bytes =
-              station_allocate(storm->plan, storm->plan->objects * storm->mr_bytes, storm->reason)))
+        !(storm->bytes = load_endpoint_allocate(storm->plan, storm->plan->objects * storm->mr_bytes,
+                                                storm->reason)))
         return -ENOMEM;
     return 0;
 }
 
-int storm_run(struct shift *shift)
+int storm_run(struct worker_thread *thread)
 {
-    const struct plan *plan = shift->worker->plan;
-    struct storm storm = {plan, &shift->worker->station.adapter,
-                          .mr_bytes = plan_geometry(plan).mr_bytes, .reason = &shift->reason};
-    struct object *objects = calloc(plan->objects, sizeof(*objects));
-    struct tally *tally = shift->tally;
-    double period_ns = shift_period_ns(shift, 1);
+    const struct plan *plan = thread->worker->plan;
+    struct storm storm = {plan, &thread->worker->endpoint.adapter,
+                          .mr_bytes = plan_geometry(plan).mr_bytes, .reason = &thread->reason};
+    struct storm_object *objects = calloc(plan->objects, sizeof(*objects));
+    struct load_stats *stats = thread->stats;
+    double period_ns = worker_thread_period_ns(thread, 1);
 
     if (!objects)
-        return reason_set(&shift->reason, -ENOMEM, "out of memory");
+        return reason_set(&thread->reason, -ENOMEM, "out of memory");
 
     int error = prepare(&storm);
     for (uint64_t start_ns = clock_now_ns(), now_ns = start_ns;
-         !error && shift_goes_on(shift) && (!plan->count || tally->requests < plan->count);) {
+         !error && worker_thread_is_running(thread) &&
+         (!plan->count || stats->requests < plan->count);) {
         uint64_t due_ns =
-            period_ns ? start_ns + (uint64_t)((double)tally->requests * period_ns) : now_ns;
-        uint64_t index = tally->requests % plan->objects;
+            period_ns ? start_ns + (uint64_t)((double)stats->requests * period_ns) : now_ns;
+        uint64_t index = stats->requests % plan->objects;
         bool is_due = due_ns <= now_ns;
 
-        tally->posted_requests += is_due;
-        error = is_due ? step(&storm, &objects[index], index) : shift_rest(shift, due_ns);
+        stats->posted_requests += is_due;
+        error = is_due ? step(&storm, &objects[index], index) : worker_thread_wait(thread, due_ns);
         now_ns = clock_now_ns();
         if (is_due && !error) {
-            tally->requests++;
-            histogram_record(&tally->latencies_ns, now_ns - due_ns);
+            stats->requests++;
+            histogram_record(&stats->latencies_ns, now_ns - due_ns);
         }
     }
     free(objects);

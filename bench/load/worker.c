@@ -13,7 +13,7 @@
 #include "bench/load/oob.h"
 
 #define STACK_BYTES (256 * KIB)
-#define LOOK_NS (100 * MILLISECOND)
+#define CHECK_INTERVAL_NS (100 * MILLISECOND)
 
 static void stop(struct worker *worker)
 {
@@ -23,102 +23,103 @@ static void stop(struct worker *worker)
 
 static void fail(struct worker *worker, int error, const struct reason *reason)
 {
-    if (atomic_compare_exchange_strong(&worker->post->error, &(int){0}, error))
-        worker->post->reason = *reason;
+    if (atomic_compare_exchange_strong(&worker->status->error, &(int){0}, error))
+        worker->status->reason = *reason;
     stop(worker);
 }
 
-int shift_rest(struct shift *shift, uint64_t deadline_ns)
+int worker_thread_wait(struct worker_thread *thread, uint64_t deadline_ns)
 {
-    struct worker *worker = shift->worker;
-    struct desk *desk =
-        worker->plan->storm ? &(struct desk){0} : &worker->station.desks[shift->index];
+    struct worker *worker = thread->worker;
+    struct thread_cq *queue =
+        worker->plan->storm ? &(struct thread_cq){0} : &worker->endpoint.thread_cqs[thread->index];
     struct ibv_cq *cq;
     void *unused;
 
-    if (!desk->channel && !worker->plan->storm)
+    if (!queue->channel && !worker->plan->storm)
         return 0;
-    if (desk->channel && !desk->is_armed) {
-        desk->is_armed = true;
-        return (errno = ibv_req_notify_cq(desk->cq, 0))
-                   ? adapter_blame("ibv_req_notify_cq", &shift->reason)
+    if (queue->channel && !queue->is_armed) {
+        queue->is_armed = true;
+        return (errno = ibv_req_notify_cq(queue->cq, 0))
+                   ? adapter_blame("ibv_req_notify_cq", &thread->reason)
                    : 0;
     }
 
     struct pollfd watched[] = {{.fd = worker->stop_fd, .events = POLLIN},
-                               {.fd = desk->channel ? desk->channel->fd : -1, .events = POLLIN}};
+                               {.fd = queue->channel ? queue->channel->fd : -1, .events = POLLIN}};
     struct timespec timeout = clock_timespec(deadline_ns - min_u64(deadline_ns, clock_now_ns()));
     if (ppoll(watched, ARRAY_SIZE(watched), deadline_ns == NEVER ? NULL : &timeout, NULL) <= 0 ||
         !watched[1].revents)
         return 0;
-    if (ibv_get_cq_event(desk->channel, &cq, &unused))
-        return adapter_blame("ibv_get_cq_event", &shift->reason);
+    if (ibv_get_cq_event(queue->channel, &cq, &unused))
+        return adapter_blame("ibv_get_cq_event", &thread->reason);
     ibv_ack_cq_events(cq, 1);
-    desk->is_armed = false;
+    queue->is_armed = false;
     return 0;
 }
 
-double shift_period_ns(const struct shift *shift, uint64_t requests_per_post)
+double worker_thread_period_ns(const struct worker_thread *thread, uint64_t requests_per_post)
 {
-    const struct plan *plan = shift->worker->plan;
+    const struct plan *plan = thread->worker->plan;
 
     return plan->rate ? (double)(SECOND * requests_per_post * plan->processes * plan->threads) /
                             (double)plan->rate
                       : 0;
 }
 
-static void *run_shift(void *argument)
+static void *run_thread(void *argument)
 {
-    struct shift *shift = argument;
-    struct worker *worker = shift->worker;
-    int error = worker->plan->storm              ? storm_run(shift)
-                : worker->role == ROLE_REQUESTER ? requester_run(shift)
-                                                 : responder_run(shift);
+    struct worker_thread *thread = argument;
+    struct worker *worker = thread->worker;
+    int error = worker->plan->storm              ? storm_run(thread)
+                : worker->role == ROLE_REQUESTER ? requester_run(thread)
+                                                 : responder_run(thread);
 
     if (error)
-        fail(worker, error, &shift->reason);
+        fail(worker, error, &thread->reason);
     else
-        worker->post->finished_threads++;
+        worker->status->finished_threads++;
     return NULL;
 }
 
 static int prepare(struct worker *worker, struct reason *reason)
 {
-    struct station *station = &worker->station;
+    struct load_endpoint *endpoint = &worker->endpoint;
     char token = 0;
     int error;
 
     if (worker->plan->storm)
-        error = adapter_open(&station->adapter, &worker->site, reason);
-    else if (!(error = station_open(station, worker->plan, &worker->site, worker->role, reason)))
-        error = station_connect(station, worker->socket, reason);
+        error = adapter_open(&endpoint->adapter, &worker->site, reason);
+    else if (!(error =
+                   load_endpoint_open(endpoint, worker->plan, &worker->site, worker->role, reason)))
+        error = load_endpoint_connect(endpoint, worker->socket, reason);
     if (error)
         return error;
-    snprintf(worker->post->device, sizeof(worker->post->device), "%s",
-             ibv_get_device_name(station->adapter.context->device));
-    worker->post->is_software = adapter_is_software(&station->adapter);
-    memcpy(worker->post->interface, station->adapter.interface, IF_NAMESIZE);
+    snprintf(worker->status->device, sizeof(worker->status->device), "%s",
+             ibv_get_device_name(endpoint->adapter.context->device));
+    worker->status->is_software = adapter_is_software(&endpoint->adapter);
+    memcpy(worker->status->interface, endpoint->adapter.interface, IF_NAMESIZE);
     if (worker->plan->storm)
         return 0;
-    if (worker->role == ROLE_RESPONDER && (error = responder_prepare(station, reason)))
+    if (worker->role == ROLE_RESPONDER && (error = responder_prepare(endpoint, reason)))
         return error;
-    if (!(worker->role == ROLE_RESPONDER ? meeting_tell(worker->socket, &token, 1)
-                                         : meeting_hear(worker->socket, &token, 1)))
+    if (!(worker->role == ROLE_RESPONDER ? oob_send(worker->socket, &token, 1)
+                                         : oob_receive(worker->socket, &token, 1)))
         return reason_set(reason, -EPIPE, "the other end left before it was ready");
     return 0;
 }
 
 /* A request with a wrong key breaks the responder's QP too. */
-static int take_event(struct worker *worker, struct reason *reason)
+static int handle_async_event(struct worker *worker, struct reason *reason)
 {
     struct ibv_async_event event;
 
-    if (ibv_get_async_event(worker->station.adapter.context, &event))
+    if (ibv_get_async_event(worker->endpoint.adapter.context, &event))
         return adapter_blame("ibv_get_async_event", reason);
     ibv_ack_async_event(&event);
     /* The next such request may break it halfway, and then brings another event. */
     if (event.event_type == IBV_EVENT_QP_ACCESS_ERR && worker->plan->failure == FAIL_REMOTE)
-        station_revive(&worker->station, event.element.qp->qp_context, reason);
+        load_endpoint_reconnect(&worker->endpoint, event.element.qp->qp_context, reason);
     return event.event_type == IBV_EVENT_DEVICE_FATAL
                ? reason_set(reason, -EIO, "the device has failed")
                : 0;
@@ -129,46 +130,45 @@ static int await_end(struct worker *worker, struct reason *reason)
 {
     int error = 0;
 
-    while (worker->role == ROLE_REQUESTER && !worker->is_stopping &&
-           *worker->phase == PHASE_RUNNING)
-        futex_wait(worker->phase, PHASE_RUNNING, LOOK_NS);
+    while (worker->role == ROLE_REQUESTER && !worker->is_stopping && *worker->state == LOAD_RUNNING)
+        futex_wait(worker->state, LOAD_RUNNING, CHECK_INTERVAL_NS);
     while (worker->role == ROLE_RESPONDER && !error) {
         struct pollfd watched[] = {
-            {.fd = worker->station.adapter.context->async_fd, .events = POLLIN},
+            {.fd = worker->endpoint.adapter.context->async_fd, .events = POLLIN},
             {.fd = worker->socket, .events = POLLIN},
             {.fd = worker->stop_fd, .events = POLLIN}};
 
-        poll(watched, ARRAY_SIZE(watched), LOOK_NS / MILLISECOND);
-        if (watched[1].revents || watched[2].revents || *worker->phase == PHASE_STOPPING)
+        poll(watched, ARRAY_SIZE(watched), CHECK_INTERVAL_NS / MILLISECOND);
+        if (watched[1].revents || watched[2].revents || *worker->state == LOAD_STOPPING)
             break;
         if (watched[0].revents)
-            error = take_event(worker, reason);
+            error = handle_async_event(worker, reason);
     }
     return error;
 }
 
 static int work(struct worker *worker, struct reason *reason)
 {
-    bool is_passive = worker->role == ROLE_RESPONDER && !worker->station.geometry.has_receives;
+    bool is_passive = worker->role == ROLE_RESPONDER && !worker->endpoint.geometry.has_receives;
     uint32_t count = is_passive ? 0 : worker->plan->threads, started = 0;
-    struct shift *shifts = calloc(count + 1, sizeof(*shifts));
+    struct worker_thread *states = calloc(count + 1, sizeof(*states));
     pthread_t *threads = calloc(count + 1, sizeof(*threads));
     pthread_attr_t attributes;
-    int error = shifts && threads ? 0 : reason_set(reason, -ENOMEM, "out of memory");
+    int error = states && threads ? 0 : reason_set(reason, -ENOMEM, "out of memory");
 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    while (shifts && threads && !error && started < count) {
-        shifts[started] =
-            (struct shift){.worker = worker, .index = started, .tally = &worker->tallies[started]};
-        if ((errno = pthread_create(&threads[started], &attributes, run_shift, &shifts[started])))
+    while (states && threads && !error && started < count) {
+        states[started] = (struct worker_thread){
+            .worker = worker, .index = started, .stats = &worker->thread_stats[started]};
+        if ((errno = pthread_create(&threads[started], &attributes, run_thread, &states[started])))
             error = adapter_blame("pthread_create", reason);
         else
             started++;
     }
     if (!error && worker->plan->stopped ==
                       (worker->role == ROLE_REQUESTER ? STOP_REQUESTER : STOP_RESPONDER)) {
-        clock_sleep(LOOK_NS);
+        clock_sleep(CHECK_INTERVAL_NS);
         raise(SIGSTOP);
     }
     if (!error)
@@ -176,7 +176,7 @@ static int work(struct worker *worker, struct reason *reason)
     stop(worker);
     while (started--)
         pthread_join(threads[started], NULL);
-    free(shifts);
+    free(states);
     free(threads);
     return error;
 }
@@ -213,13 +213,13 @@ _Noreturn void worker_run(struct worker *worker)
     int error = worker->stop_fd < 0 ? adapter_blame("eventfd", &reason) : prepare(worker, &reason);
     if (worker->plan->is_background)
         sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
-    worker->post->is_ready = !error;
-    while (!error && worker->role == ROLE_REQUESTER && *worker->phase == PHASE_STARTING)
-        futex_wait(worker->phase, PHASE_STARTING, NEVER);
+    worker->status->is_ready = !error;
+    while (!error && worker->role == ROLE_REQUESTER && *worker->state == LOAD_STARTING)
+        futex_wait(worker->state, LOAD_STARTING, NEVER);
     if (error || (error = work(worker, &reason)))
         fail(worker, error, &reason);
     else if (worker->role == ROLE_RESPONDER)
-        responder_check_writes(&worker->station, worker->tallies);
-    worker->post->cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    _exit(worker->post->error ? EXIT_FAILURE : EXIT_SUCCESS);
+        responder_check_writes(&worker->endpoint, worker->thread_stats);
+    worker->status->cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    _exit(worker->status->error ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -7,19 +7,19 @@
 
 // clang-format off
 /* One case for each of WRITE, READ and SEND, named as perftest's program or by Husky's letter. */
-#define BY_PROGRAM(name, size, words) \
-    {name "_ib_write_bw.sh", "--request write:" size " " words, PLACE_FORWARD}, \
-    {name "_ib_read_bw.sh", "--request read:" size " " words, PLACE_FORWARD}, \
-    {name "_ib_send_bw.sh", "--request send:" size " " words, PLACE_FORWARD}
-#define BY_LETTER(name, ending, size, words) \
-    {name "_w" ending ".sh", "--request write:" size " " words, PLACE_FORWARD}, \
-    {name "_r" ending ".sh", "--request read:" size " " words, PLACE_FORWARD}, \
-    {name "_s" ending ".sh", "--request send:" size " " words, PLACE_FORWARD}
-#define BOTH_WAYS(name, words) \
-    {name "_forward.sh", words, PLACE_FORWARD}, {name "_backward.sh", words, PLACE_BACKWARD}
-#define AT_EACH_HOST(name, words) \
-    {name "_sender.sh", words, PLACE_SENDER}, {name "_receiver.sh", words, PLACE_RECEIVER}
-#define FORWARD(name, words) {name ".sh", words, PLACE_FORWARD}
+#define BY_PROGRAM(name, size, arguments) \
+    {name "_ib_write_bw.sh", "--request write:" size " " arguments, PLACE_FORWARD}, \
+    {name "_ib_read_bw.sh", "--request read:" size " " arguments, PLACE_FORWARD}, \
+    {name "_ib_send_bw.sh", "--request send:" size " " arguments, PLACE_FORWARD}
+#define BY_LETTER(name, ending, size, arguments) \
+    {name "_w" ending ".sh", "--request write:" size " " arguments, PLACE_FORWARD}, \
+    {name "_r" ending ".sh", "--request read:" size " " arguments, PLACE_FORWARD}, \
+    {name "_s" ending ".sh", "--request send:" size " " arguments, PLACE_FORWARD}
+#define BOTH_WAYS(name, arguments) \
+    {name "_forward.sh", arguments, PLACE_FORWARD}, {name "_backward.sh", arguments, PLACE_BACKWARD}
+#define AT_EACH_HOST(name, arguments) \
+    {name "_sender.sh", arguments, PLACE_SENDER}, {name "_receiver.sh", arguments, PLACE_RECEIVER}
+#define FORWARD(name, arguments) {name ".sh", arguments, PLACE_FORWARD}
 
 #define UNRECEIVED "--request send:4K --depth 1 --withhold-receives"
 #define TINY " --processes 8 --qps 8 --post-list 8"
@@ -130,7 +130,7 @@ static bool is_script(const char *pattern, const char *name)
            fnmatch(with_ending, name, FNM_CASEFOLD) == 0;
 }
 
-static bool is_named(enum side side, size_t index, const char *pattern)
+static bool is_named(enum matrix_side side, size_t index, const char *pattern)
 {
     const char *name = sides[side].cases[index].name, *dash = strchr(pattern, '-');
 
@@ -147,16 +147,17 @@ static bool is_named(enum side side, size_t index, const char *pattern)
            is_script(pattern, name);
 }
 
-static void cast_add(struct cast *cast, const struct test_case *test_case)
+static void case_list_add(struct case_list *selection, const struct test_case *test_case)
 {
-    for (size_t i = 0; i < cast->count; i++) {
-        if (cast->cases[i] == test_case)
+    for (size_t i = 0; i < selection->count; i++) {
+        if (selection->cases[i] == test_case)
             return;
     }
-    cast->cases[cast->count++] = test_case;
+    selection->cases[selection->count++] = test_case;
 }
 
-int catalogue_select(enum side side, const char *list, struct cast *cast, struct reason *reason)
+int catalogue_select(enum matrix_side side, const char *list, struct case_list *selection,
+                     struct reason *reason)
 {
     for (;; list++) {
         size_t length = strcspn(list, ",");
@@ -166,7 +167,7 @@ int catalogue_select(enum side side, const char *list, struct cast *cast, struct
         snprintf(pattern, sizeof(pattern), "%.*s", (int)length, list);
         for (size_t i = 0; i < sides[side].count; i++) {
             if (is_named(side, i, pattern)) {
-                cast_add(cast, &sides[side].cases[i]);
+                case_list_add(selection, &sides[side].cases[i]);
                 matches = true;
             }
         }
@@ -183,6 +184,6 @@ struct plan test_case_plan(const struct test_case *test_case)
 {
     struct plan plan = plan_default();
 
-    plan_set_words(&plan, test_case->words, &(struct reason){0});
+    plan_parse_arguments(&plan, test_case->arguments, &(struct reason){0});
     return plan;
 }

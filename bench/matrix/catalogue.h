@@ -8,9 +8,9 @@
 
 #include "bench/load/plan.h"
 
-#define CATALOGUE_MOST_CASES 128
+#define CATALOGUE_MAX_CASES 128
 
-enum side {
+enum matrix_side {
     SIDE_VICTIM,
     SIDE_ATTACKER,
     SIDE_COUNT,
@@ -26,12 +26,12 @@ enum case_place {
 
 struct test_case {
     const char *name;
-    const char *words;
+    const char *arguments;
     enum case_place place;
 };
 
-struct cast {
-    const struct test_case *cases[CATALOGUE_MOST_CASES];
+struct case_list {
+    const struct test_case *cases[CATALOGUE_MAX_CASES];
     size_t count;
 };
 
@@ -39,7 +39,8 @@ struct cast {
  * Adds the cases that a list names: by a script's name, with or without ".sh"; by a pattern; by a
  * family such as "PU-all"; or by "all", "husky" or "representative". Returns 0 or -EINVAL.
  */
-int catalogue_select(enum side side, const char *list, struct cast *cast, struct reason *reason);
+int catalogue_select(enum matrix_side side, const char *list, struct case_list *selection,
+                     struct reason *reason);
 
 /* The words must be sound, as the catalogue's are. */
 struct plan test_case_plan(const struct test_case *test_case);

@@ -5,19 +5,20 @@
 #include "base/self.h"
 #include "base/units.h"
 
-struct stage stage_default(void)
+struct deployment deployment_default(void)
 {
-    struct stage stage = {.launcher = STAGE_USUAL_LAUNCHER,
-                          .own_port = {.isolation = ISOLATION_AUTO}};
+    struct deployment deployment = {.launcher = DEPLOYMENT_DEFAULT_LAUNCHER,
+                                    .own_port = {.isolation = ISOLATION_AUTO}};
 
-    for (enum side side = 0; side < SIDE_COUNT; side++)
-        stage.parties[side].gid_index = stage.parties[side].tos = stage.parties[side].port = -1;
-    self_find("fairverbs", stage.program, &(struct reason){0});
-    return stage;
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++)
+        deployment.sides[side].gid_index = deployment.sides[side].tos =
+            deployment.sides[side].port = -1;
+    self_find("fairverbs", deployment.program, &(struct reason){0});
+    return deployment;
 }
 
 /* Returns whether a daemon runs. */
-static bool ask_daemon(struct stage *stage)
+static bool ask_daemon(struct deployment *deployment)
 {
     struct request request = {.type = REQUEST_ASSUME, .terms.account = "bench-victim"};
     struct reason reason;
@@ -26,46 +27,48 @@ static bool ask_daemon(struct stage *stage)
 
     if (socket < 0)
         return false;
-    stage->has_accounts = client_ask(socket, &request, &reply, &reason) == 0;
+    deployment->has_accounts = client_ask(socket, &request, &reply, &reason) == 0;
     close(socket);
     return true;
 }
 
-int stage_open(struct stage *stage)
+int deployment_open(struct deployment *deployment)
 {
-    const struct party *parties = stage->parties;
+    const struct side_config *sides = deployment->sides;
 
     /* Two users are two accounts as it is, and root may be two. */
-    if (stage->is_remote)
-        stage->has_accounts = strcmp(parties[SIDE_VICTIM].user, "root") == 0 &&
-                              strcmp(parties[SIDE_ATTACKER].user, "root") == 0;
-    if (stage->is_remote || stage->is_bare || (!stage->wants_own_daemon && ask_daemon(stage)))
+    if (deployment->is_remote)
+        deployment->has_accounts = strcmp(sides[SIDE_VICTIM].user, "root") == 0 &&
+                                   strcmp(sides[SIDE_ATTACKER].user, "root") == 0;
+    if (deployment->is_remote || deployment->is_unisolated ||
+        (!deployment->wants_own_daemon && ask_daemon(deployment)))
         return 0;
-    stage->has_own_daemon = stage->has_accounts = true;
-    return testbed_start(&stage->testbed, &stage->own_port);
+    deployment->has_own_daemon = deployment->has_accounts = true;
+    return testbed_start(&deployment->testbed, &deployment->own_port);
 }
 
-int stage_close(struct stage *stage, int error)
+int deployment_close(struct deployment *deployment, int error)
 {
-    return stage->has_own_daemon ? testbed_stop(&stage->testbed, error) : error;
+    return deployment->has_own_daemon ? testbed_stop(&deployment->testbed, error) : error;
 }
 
-struct reason stage_describe_isolation(const struct stage *stage)
+struct reason deployment_describe_isolation(const struct deployment *deployment)
 {
-    const struct port_setup *port = &stage->own_port;
+    const struct port_setup *port = &deployment->own_port;
     bool are_two_users =
-        strcmp(stage->parties[SIDE_VICTIM].user, stage->parties[SIDE_ATTACKER].user) != 0;
+        strcmp(deployment->sides[SIDE_VICTIM].user, deployment->sides[SIDE_ATTACKER].user) != 0;
     struct reason text;
 
-    if (stage->is_bare)
+    if (deployment->is_unisolated)
         reason_set(&text, 0, "none of ours");
-    else if (stage->has_own_daemon)
+    else if (deployment->has_own_daemon)
         reason_set(&text, 0, "%s, under a daemon of its own whose software link is %s",
                    isolation_name(port->isolation),
                    port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
                                        : "as fast as memory");
     else
         reason_set(&text, 0, "the running daemon's, between two %s",
-                   stage->has_accounts || are_two_users ? "accounts" : "tenants of one account");
+                   deployment->has_accounts || are_two_users ? "accounts"
+                                                             : "tenants of one account");
     return text;
 }

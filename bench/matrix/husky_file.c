@@ -8,17 +8,16 @@
 
 #include "bench/load/load.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:%@"
 
 static const char *const prefixes[SIDE_COUNT] = {"Victim", "Attacker"};
 
 /* These end up as words of ssh's and of ours, so none may pass for an option. */
-static int read_name(const json_t *value, char name[STAGE_TEXT_SIZE], struct reason *reason)
+static int read_name(const json_t *value, char name[DEPLOYMENT_TEXT_SIZE], struct reason *reason)
 {
     const char *text = json_string_value(value);
 
-    if (!text || *text == '-' || strlen(text) >= STAGE_TEXT_SIZE ||
+    if (!text || *text == '-' || strlen(text) >= DEPLOYMENT_TEXT_SIZE ||
         text[strspn(text, NAME_CHARACTERS)])
         return reason_set(reason, -EINVAL,
                           "give a name or an address, in quotes and with no spaces");
@@ -26,7 +25,7 @@ static int read_name(const json_t *value, char name[STAGE_TEXT_SIZE], struct rea
     return 0;
 }
 
-static int read_pair(const json_t *value, char names[HOST_COUNT][STAGE_TEXT_SIZE],
+static int read_pair(const json_t *value, char names[HOST_COUNT][DEPLOYMENT_TEXT_SIZE],
                      struct reason *reason)
 {
     if (json_array_size(value) != HOST_COUNT ||
@@ -50,7 +49,8 @@ static double number_of(const json_t *value)
     return *text && !*end ? number : NAN;
 }
 
-static int read_whole(const json_t *value, int low, int high, int64_t *whole, struct reason *reason)
+static int read_integer(const json_t *value, int low, int high, int64_t *whole,
+                        struct reason *reason)
 {
     double number = number_of(value);
 
@@ -60,36 +60,36 @@ static int read_whole(const json_t *value, int low, int high, int64_t *whole, st
     return 0;
 }
 
-static int read_party_key(struct party *party, const char *key, const json_t *value,
-                          struct reason *reason)
+static int read_side_key(struct side_config *config, const char *key, const json_t *value,
+                         struct reason *reason)
 {
     if (strcasecmp(key, "UserName") == 0)
-        return read_name(value, party->user, reason);
+        return read_name(value, config->user, reason);
     if (strcasecmp(key, "Device") == 0)
-        return read_name(value, party->device, reason);
+        return read_name(value, config->device, reason);
     if (strcasecmp(key, "MgmtIpList") == 0)
-        return read_pair(value, party->hosts, reason);
+        return read_pair(value, config->hosts, reason);
     if (strcasecmp(key, "DataIpList") == 0)
-        return read_pair(value, party->addresses, reason);
+        return read_pair(value, config->addresses, reason);
     if (strcasecmp(key, "Gid") == 0)
-        return read_whole(value, 0, UINT8_MAX, &party->gid_index, reason);
+        return read_integer(value, 0, UINT8_MAX, &config->gid_index, reason);
     if (strcasecmp(key, "Tos") == 0)
-        return read_whole(value, 0, UINT8_MAX, &party->tos, reason);
-    return strcasecmp(key, "Port") == 0 ? read_whole(value, 1, UINT16_MAX, &party->port, reason)
+        return read_integer(value, 0, UINT8_MAX, &config->tos, reason);
+    return strcasecmp(key, "Port") == 0 ? read_integer(value, 1, UINT16_MAX, &config->port, reason)
                                         : -ENOENT;
 }
 
 /* Returns -ENOENT for a key that Husky does not have. */
-static int read_key(struct husky_file *file, struct stage *stage, const char *key,
+static int read_key(struct husky_file *file, struct deployment *deployment, const char *key,
                     const json_t *value, struct reason *reason)
 {
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
         if (strncasecmp(key, prefixes[side], strlen(prefixes[side])) == 0)
-            return read_party_key(&stage->parties[side], key + strlen(prefixes[side]), value,
-                                  reason);
+            return read_side_key(&deployment->sides[side], key + strlen(prefixes[side]), value,
+                                 reason);
     }
     if (strcasecmp(key, "MonitorKey") == 0)
-        return read_name(value, stage->monitor_key, reason);
+        return read_name(value, deployment->monitor_key, reason);
     if (strcasecmp(key, "Alpha") == 0) {
         file->alpha = number_of(value);
         return file->alpha > 0 && file->alpha <= 1
@@ -98,7 +98,7 @@ static int read_key(struct husky_file *file, struct stage *stage, const char *ke
                                 "give a fraction above 0 and up to 1, such as 0.8");
     }
     if (strcasecmp(key, "Verbose") == 0) {
-        stage->is_verbose |= json_is_true(value);
+        deployment->is_verbose |= json_is_true(value);
         return json_is_boolean(value) ? 0 : reason_set(reason, -EINVAL, "give true or false");
     }
     if (strcasecmp(key, "Directory") != 0)
@@ -110,36 +110,36 @@ static int read_key(struct husky_file *file, struct stage *stage, const char *ke
 }
 
 static int read_object(const char *path, json_t *object, struct husky_file *file,
-                       struct stage *stage, struct reason *reason)
+                       struct deployment *deployment, struct reason *reason)
 {
     struct reason cause;
     const char *key;
     json_t *value;
 
     json_object_foreach (object, key, value) {
-        int error = json_is_null(value) ? 0 : read_key(file, stage, key, value, &cause);
+        int error = json_is_null(value) ? 0 : read_key(file, deployment, key, value, &cause);
 
         if (error == -ENOENT)
             log_line("warning: %.200s: the key '%.60s' is unknown, and is ignored", path, key);
         else if (error)
             return reason_set(reason, error, "%.200s: %s: %s", path, key, cause.text);
     }
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
-        struct party *party = &stage->parties[side];
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+        struct side_config *config = &deployment->sides[side];
 
-        if (!*party->hosts[0] || !*party->addresses[0])
+        if (!*config->hosts[0] || !*config->addresses[0])
             return reason_set(reason, -EINVAL, "%.200s: %s%s is missing", path, prefixes[side],
-                              *party->hosts[0] ? "DataIpList" : "MgmtIpList");
-        if (!*party->user && strstr(stage->launcher, "{user}"))
+                              *config->hosts[0] ? "DataIpList" : "MgmtIpList");
+        if (!*config->user && strstr(deployment->launcher, "{user}"))
             return reason_set(reason, -EINVAL, "%.200s: %sUserName is missing", path,
                               prefixes[side]);
-        if (party->port < 0)
-            party->port = LOAD_USUAL_PORT + side;
+        if (config->port < 0)
+            config->port = LOAD_DEFAULT_PORT + side;
     }
     return 0;
 }
 
-int husky_file_read(const char *path, struct husky_file *file, struct stage *stage,
+int husky_file_read(const char *path, struct husky_file *file, struct deployment *deployment,
                     struct reason *reason)
 {
     char text[64 * KIB];
@@ -162,8 +162,8 @@ int husky_file_read(const char *path, struct husky_file *file, struct stage *sta
     if (!object)
         return reason_set(reason, -EINVAL, "%.200s:%d: %s; it must be JSON, in UTF-8", path,
                           syntax.line, syntax.text);
-    stage->is_remote = true;
-    error = read_object(path, object, file, stage, reason);
+    deployment->is_remote = true;
+    error = read_object(path, object, file, deployment, reason);
     json_decref(object);
     return error;
 }

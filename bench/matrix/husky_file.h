@@ -9,5 +9,5 @@ struct husky_file {
 };
 
 /* Fills in the stage's parties too. Returns 0, or a negative errno with the key and the cause. */
-int husky_file_read(const char *path, struct husky_file *file, struct stage *stage,
+int husky_file_read(const char *path, struct husky_file *file, struct deployment *deployment,
                     struct reason *reason);

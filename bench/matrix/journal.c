@@ -13,7 +13,7 @@
 #include "base/json_text.h"
 
 #define FORMAT_VERSION 1
-#define LONGEST_LINE MIB
+#define MAX_LINE_BYTES MIB
 
 static const char *const series_keys[SERIES_COUNT] = {
 #define X(name, key) key,
@@ -21,13 +21,13 @@ static const char *const series_keys[SERIES_COUNT] = {
 #undef X
 };
 
-static struct reason key_of(struct entry_name name)
+static struct reason key_of(struct journal_key name)
 {
-    static const char *const companies[] = {"alone",      "saturated", "attacked",
-                                            "background", "retrial",   "timeline"};
+    static const char *const phase_names[] = {"alone",      "saturated", "attacked",
+                                              "background", "retrial",   "timeline"};
     struct reason key;
 
-    reason_set(&key, 0, "%s %s %s", name.victim, companies[name.company], name.attacker);
+    reason_set(&key, 0, "%s %s %s", name.victim, phase_names[name.phase], name.attacker);
     return key;
 }
 
@@ -59,8 +59,8 @@ static void write_line(struct journal *journal, json_t *line)
 /* NULL at the end of the file, and for a line that is damaged or cut short. */
 static json_t *read_line(FILE *file)
 {
-    char *text = malloc(LONGEST_LINE);
-    size_t size = text && fgets(text, LONGEST_LINE, file) ? strlen(text) : 0;
+    char *text = malloc(MAX_LINE_BYTES);
+    size_t size = text && fgets(text, MAX_LINE_BYTES, file) ? strlen(text) : 0;
     json_t *line = size && text[size - 1] == '\n'
                        ? json_text_parse(text, size, JSON_TEXT_ANY_COUNT, &(struct reason){0})
                        : NULL;
@@ -119,7 +119,7 @@ void journal_close(struct journal *journal, bool is_finished)
     *journal = (struct journal){0};
 }
 
-bool journal_get(const struct journal *journal, struct entry_name name,
+bool journal_get(const struct journal *journal, struct journal_key name,
                  struct measurement *measurement)
 {
     const json_t *entry = json_object_get(journal->entries, key_of(name).text);
@@ -138,7 +138,7 @@ bool journal_get(const struct journal *journal, struct entry_name name,
     return entry;
 }
 
-void journal_put(struct journal *journal, struct entry_name name,
+void journal_put(struct journal *journal, struct journal_key name,
                  const struct measurement *measurement)
 {
     json_t *entry = json_object(), *line = json_pack("{s:o}", key_of(name).text, entry);

@@ -34,23 +34,23 @@ struct measurement {
     struct samples of[SERIES_COUNT];
 };
 
-static inline double measured(const struct measurement *measurement, enum series series)
+static inline double measurement_median(const struct measurement *measurement, enum series series)
 {
     return samples_median(&measurement->of[series]);
 }
 
 /* What went on beside the victim. */
-enum company {
-    COMPANY_NONE,
-    COMPANY_SATURATED, /* Nothing, but the victim's requests came as fast as they could. */
-    COMPANY_ATTACKER,
-    COMPANY_BACKGROUND, /* The attacker, with only the CPU time that the victim left. */
-    COMPANY_RETRIAL,    /* The attacker as it last was, right after baselines of this pair's own. */
-    COMPANY_TIMELINE,   /* The attacker, for the middle of the time. */
+enum matrix_phase {
+    PHASE_ALONE,
+    PHASE_SATURATED, /* Nothing, but the victim's requests came as fast as they could. */
+    PHASE_ATTACKED,
+    PHASE_BACKGROUND, /* The attacker, with only the CPU time that the victim left. */
+    PHASE_RETRY,      /* The attacker as it last was, right after baselines of this pair's own. */
+    PHASE_TIMELINE,   /* The attacker, for the middle of the time. */
 };
 
-struct entry_name {
-    enum company company;
+struct journal_key {
+    enum matrix_phase phase;
     const char *victim, *attacker; /* The second is "" for baselines that serve every pair. */
 };
 
@@ -70,8 +70,8 @@ void journal_attach(struct journal *journal, const char *settings, bool is_fresh
 /* A finished run's file is removed. */
 void journal_close(struct journal *journal, bool is_finished);
 
-bool journal_get(const struct journal *journal, struct entry_name name,
+bool journal_get(const struct journal *journal, struct journal_key name,
                  struct measurement *measurement);
-void journal_put(struct journal *journal, struct entry_name name,
+void journal_put(struct journal *journal, struct journal_key name,
                  const struct measurement *measurement);
 void journal_put_all(struct journal *journal, const struct journal *more);

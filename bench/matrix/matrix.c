@@ -8,10 +8,10 @@
 #include "tools/common/interrupt.h"
 
 /* A shorter run is sooner repeated than resumed. */
-#define FEWEST_KEPT_PAIRS 20
+#define MIN_JOURNALED_PAIRS 20
 
 /* All that a measurement depends on: the commands that start its loads, and its timing. */
-static void keep_journal(struct matrix *matrix)
+static void open_journal(struct matrix *matrix)
 {
     char *settings = NULL;
     size_t size;
@@ -20,13 +20,13 @@ static void keep_journal(struct matrix *matrix)
     if (!stream)
         return;
     fprintf(stream, "%s %" PRIu64 " %" PRIu64 " %s ", FAIRVERBS_VERSION, matrix->repeats,
-            matrix->sample_ns, stage_describe_isolation(&matrix->stage).text);
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
-        for (size_t i = 0; i < matrix->casts[side].count; i++) {
+            matrix->sample_ns, deployment_describe_isolation(&matrix->deployment).text);
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+        for (size_t i = 0; i < matrix->chosen[side].count; i++) {
             struct command_line command = {0};
 
-            actor_command(&matrix->stage, side, matrix->casts[side].cases[i], END_CLIENT, "",
-                          &command);
+            load_process_command(&matrix->deployment, side, matrix->chosen[side].cases[i],
+                                 END_CLIENT, "", &command);
             command_print_quoted(stream, command.words);
         }
     }
@@ -49,40 +49,40 @@ static void show_progress(const struct matrix *matrix, const char *name)
 
 static int measure_all(struct matrix *matrix)
 {
-    const struct cast *victims = &matrix->casts[SIDE_VICTIM],
-                      *attackers = &matrix->casts[SIDE_ATTACKER];
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM],
+                           *attackers = &matrix->chosen[SIDE_ATTACKER];
     struct measurement first;
     int error = 0;
 
     for (size_t i = 0; !error && i < victims->count; i++) {
         log_line("measuring %s alone", victims->cases[i]->name);
-        error = trial_victim(matrix, victims->cases[i]);
+        error = measure_victim(matrix, victims->cases[i]);
     }
     matrix->start_ns = clock_now_ns();
     for (size_t i = 0; !error && i < attackers->count; i++) {
         show_progress(matrix, attackers->cases[i]->name);
-        error = trial_attacker(matrix, attackers->cases[i]);
+        error = measure_attacker(matrix, attackers->cases[i]);
         matrix->pairs_done += victims->count;
     }
     if (error || !journal_get(&matrix->journal,
-                              (struct entry_name){COMPANY_ATTACKER, victims->cases[0]->name,
-                                                  attackers->cases[0]->name},
+                              (struct journal_key){PHASE_ATTACKED, victims->cases[0]->name,
+                                                   attackers->cases[0]->name},
                               &first))
         return error;
-    return trial_timeline(matrix, victims->cases[0], attackers->cases[0]);
+    return measure_timeline(matrix, victims->cases[0], attackers->cases[0]);
 }
 
 int matrix_run(struct matrix *matrix, struct report *report)
 {
-    matrix->pair_count = matrix->casts[SIDE_VICTIM].count * matrix->casts[SIDE_ATTACKER].count;
+    matrix->pair_count = matrix->chosen[SIDE_VICTIM].count * matrix->chosen[SIDE_ATTACKER].count;
     interrupt_catch();
 
-    int error = stage_open(&matrix->stage);
-    if (!error && matrix->pair_count >= FEWEST_KEPT_PAIRS)
-        keep_journal(matrix);
+    int error = deployment_open(&matrix->deployment);
+    if (!error && matrix->pair_count >= MIN_JOURNALED_PAIRS)
+        open_journal(matrix);
     if (!error && !(error = measure_all(matrix)))
-        findings_report(matrix, report);
-    error = stage_close(&matrix->stage, error);
+        verdicts_report(matrix, report);
+    error = deployment_close(&matrix->deployment, error);
     journal_close(&matrix->journal, !error);
     interrupt_release();
     return error;

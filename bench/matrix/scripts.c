@@ -10,7 +10,8 @@
 #define HEAD "#!/bin/sh\n# Written by 'fairverbs bench isolation', which may replace it.\n"
 #define ENDING "--duration 60s"
 
-static void choose_path(char path[PATH_MAX], const char *folder, enum side side, const char *name)
+static void choose_path(char path[PATH_MAX], const char *folder, enum matrix_side side,
+                        const char *name)
 {
     if (side == SIDE_VICTIM)
         snprintf(path, PATH_MAX, "%s/victim/%s", folder, name);
@@ -35,18 +36,18 @@ static bool is_foreign(const char *path)
 }
 
 /* The server leaves with its client. */
-static int print_script(FILE *file, const struct stage *stage, enum side side,
+static int print_script(FILE *file, const struct deployment *deployment, enum matrix_side side,
                         const struct test_case *test_case)
 {
     int error = 0;
 
     fputs(HEAD "# It runs for a minute.\n", file);
-    for (int end = actor_has_server(stage, test_case) ? END_SERVER : END_CLIENT; !error && end >= 0;
-         end--) {
+    for (int end = load_process_has_server(deployment, test_case) ? END_SERVER : END_CLIENT;
+         !error && end >= 0; end--) {
         struct command_line command = {0};
 
-        error =
-            actor_command(stage, side, test_case, end, end == END_SERVER ? "" : ENDING, &command);
+        error = load_process_command(deployment, side, test_case, end,
+                                     end == END_SERVER ? "" : ENDING, &command);
         fputs(end == END_SERVER ? "" : "exec ", file);
         command_print_quoted(file, command.words);
         fputs(end == END_SERVER ? " >/dev/null &\n" : "\n", file);
@@ -54,7 +55,7 @@ static int print_script(FILE *file, const struct stage *stage, enum side side,
     return error;
 }
 
-static int write_script(char *path, const struct stage *stage, enum side side,
+static int write_script(char *path, const struct deployment *deployment, enum matrix_side side,
                         const struct test_case *test_case)
 {
     folders_make_above(path, 0777);
@@ -66,7 +67,7 @@ static int write_script(char *path, const struct stage *stage, enum side side,
         umask(mask);
 
         bool is_written =
-            !print_script(file, stage, side, test_case) && !fchmod(fileno(file), 0777 & ~mask);
+            !print_script(file, deployment, side, test_case) && !fchmod(fileno(file), 0777 & ~mask);
         if (fclose(file) == 0 && is_written)
             return 0;
     }
@@ -81,20 +82,21 @@ int matrix_write_scripts(struct matrix *matrix, const char *folder)
 
     /* Nothing is written unless all can be. */
     for (int writes = 0; writes < 2; writes++) {
-        for (enum side side = 0; side < SIDE_COUNT; side++) {
-            for (size_t i = 0; !error && i < matrix->casts[side].count; i++) {
-                choose_path(path, folder, side, matrix->casts[side].cases[i]->name);
+        for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+            for (size_t i = 0; !error && i < matrix->chosen[side].count; i++) {
+                choose_path(path, folder, side, matrix->chosen[side].cases[i]->name);
                 if (is_foreign(path)) {
                     log_line("%s is not a script of ours; move it, or name another folder", path);
                     return -EEXIST;
                 }
                 if (writes)
-                    error = write_script(path, &matrix->stage, side, matrix->casts[side].cases[i]);
+                    error = write_script(path, &matrix->deployment, side,
+                                         matrix->chosen[side].cases[i]);
             }
         }
     }
     if (!error)
-        printf("Wrote %zu victims and %zu attackers under %s\n", matrix->casts[SIDE_VICTIM].count,
-               matrix->casts[SIDE_ATTACKER].count, folder);
+        printf("Wrote %zu victims and %zu attackers under %s\n", matrix->chosen[SIDE_VICTIM].count,
+               matrix->chosen[SIDE_ATTACKER].count, folder);
     return error;
 }

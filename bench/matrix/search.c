@@ -10,17 +10,17 @@
 #include "tools/common/interrupt.h"
 #include "tools/common/plot.h"
 
-#define MOST_CHOICES 12
+#define MAX_CHOICES 12
 /* The part of the time that goes to the catalogue. */
 #define CATALOGUE_PART 0.25
 /* A step that eases the victims by this factor is at first taken one time in e. */
 #define FIRST_TEMPERATURE 0.15
 /* A candidate stays within these, so that trying it takes about a second. */
-#define MOST_QPS 1024
-#define MOST_QUEUED_REQUESTS (1 << 20)
-#define MOST_REGISTERED_BYTES GIB
+#define MAX_QPS 1024
+#define MAX_QUEUED_REQUESTS (1 << 20)
+#define MAX_REGISTERED_BYTES GIB
 
-enum dimension {
+enum search_dimension {
     OPERATION,
     SIZE,
     TRANSPORT,
@@ -30,14 +30,14 @@ enum dimension {
     LIST,
     REGIONS,
     MEMORY,
-    MISCHIEF,
+    MISBEHAVIOUR,
     DIMENSION_COUNT
 };
 
 /* A step changes one of them. The first choices together are a sound load. */
 static const struct {
     const char *before;
-    const char *choices[MOST_CHOICES];
+    const char *choices[MAX_CHOICES];
 } dimensions[DIMENSION_COUNT] = {
     [OPERATION] = {"--request ", {"write", "read", "send", "write-imm", "faa", "cas"}},
     [SIZE] = {":",
@@ -49,89 +49,90 @@ static const struct {
     [LIST] = {" --post-list ", {"16", "1", "128"}},
     [REGIONS] = {" --mrs ", {"1", "64", "1024"}},
     [MEMORY] = {"", {"", " --mr-size 1M", " --mr-size 256M", " --shared-memory", " --inline"}},
-    [MISCHIEF] = {"",
-                  {"", " --withhold-receives --rnr-timer 1", " --fail local", " --fail remote",
-                   " --stop responder", " --stop requester", " --idle-qps 512"}},
+    [MISBEHAVIOUR] = {"",
+                      {"", " --withhold-receives --rnr-timer 1", " --fail local", " --fail remote",
+                       " --stop responder", " --stop requester", " --idle-qps 512"}},
 };
 
-struct candidate {
+struct search_candidate {
     uint32_t choices[DIMENSION_COUNT];
-    char name[32], words[PLAN_LONGEST_WORDS + 1];
+    char name[32], arguments[PLAN_MAX_ARGUMENTS_LENGTH + 1];
     double margin; /* The least of its victims'. */
 };
 
-static uint32_t count_choices(enum dimension dimension)
+static uint32_t count_choices(enum search_dimension dimension)
 {
     uint32_t count = 0;
 
-    while (count < MOST_CHOICES && dimensions[dimension].choices[count])
+    while (count < MAX_CHOICES && dimensions[dimension].choices[count])
         count++;
     return count;
 }
 
 /* Returns whether the choices make a sound load. */
-static bool spell(struct candidate *candidate)
+static bool build_arguments(struct search_candidate *candidate)
 {
     struct plan plan = plan_default();
     struct reason ignored;
-    char *end = candidate->words;
+    char *end = candidate->arguments;
 
-    for (enum dimension each = 0; each < DIMENSION_COUNT; each++)
+    for (enum search_dimension each = 0; each < DIMENSION_COUNT; each++)
         end = stpcpy(stpcpy(end, dimensions[each].before),
                      dimensions[each].choices[candidate->choices[each]]);
-    if (plan_set_words(&plan, candidate->words, &ignored) || plan_finish(&plan, &ignored))
+    if (plan_parse_arguments(&plan, candidate->arguments, &ignored) || plan_finish(&plan, &ignored))
         return false;
 
-    struct geometry geometry = plan_geometry(&plan);
-    return plan.processes * (plan.qps + plan.idle_qps) <= MOST_QPS &&
-           plan.processes * plan.qps * plan.depth <= MOST_QUEUED_REQUESTS &&
-           plan.processes * plan.mrs * geometry.mr_bytes <= MOST_REGISTERED_BYTES &&
-           plan.processes * plan.mrs <= MOST_QPS &&
-           plan.processes * plan.qps * geometry.largest_bytes <= MOST_REGISTERED_BYTES &&
+    struct plan_geometry geometry = plan_geometry(&plan);
+    return plan.processes * (plan.qps + plan.idle_qps) <= MAX_QPS &&
+           plan.processes * plan.qps * plan.depth <= MAX_QUEUED_REQUESTS &&
+           plan.processes * plan.mrs * geometry.mr_bytes <= MAX_REGISTERED_BYTES &&
+           plan.processes * plan.mrs <= MAX_QPS &&
+           plan.processes * plan.qps * geometry.largest_bytes <= MAX_REGISTERED_BYTES &&
            !(plan.is_inline && geometry.largest_bytes > CACHE_LINE) &&
            !(plan.withholds_receives && !kind_takes_receive(plan.kinds));
 }
 
 /* Some loads are sound only if two choices change together. */
-static struct candidate step_from(const struct candidate *from)
+static struct search_candidate step_from(const struct search_candidate *from)
 {
-    struct candidate next;
+    struct search_candidate next;
 
     do {
         next = *from;
         for (uint32_t changes = 1 + arc4random_uniform(2); changes > 0; changes--) {
-            enum dimension dimension = arc4random_uniform(DIMENSION_COUNT);
+            enum search_dimension dimension = arc4random_uniform(DIMENSION_COUNT);
 
             next.choices[dimension] = arc4random_uniform(count_choices(dimension));
         }
-    } while (memcmp(next.choices, from->choices, sizeof(next.choices)) == 0 || !spell(&next));
+    } while (memcmp(next.choices, from->choices, sizeof(next.choices)) == 0 ||
+             !build_arguments(&next));
     return next;
 }
 
 /* An attacker that could not be measured has done no harm. */
-static int try(struct matrix *matrix, const struct test_case *attacker, double *margin)
+static int try_attacker(struct matrix *matrix, const struct test_case *attacker, double *margin)
 {
-    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
-    int error = trial_attacker(matrix, attacker);
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
+    int error = measure_attacker(matrix, attacker);
 
     *margin = INFINITY;
     for (size_t i = 0; i < victims->count; i++) {
-        struct report_row row = findings_judge(matrix, victims->cases[i], attacker);
+        struct report_row row = verdicts_judge(matrix, victims->cases[i], attacker);
 
         *margin = fmin(*margin, plot_margin(&row));
     }
     if (!error)
-        log_line_always("%.2f times the target: %s", *margin, attacker->words);
+        log_line_always("%.2f times the target: %s", *margin, attacker->arguments);
     return error;
 }
 
-static int anneal(struct matrix *matrix, uint64_t end_ns, struct candidate *best)
+static int anneal(struct matrix *matrix, uint64_t end_ns, struct search_candidate *best)
 {
-    struct candidate current = {.margin = INFINITY}, next = current;
+    struct search_candidate current = {.margin = INFINITY}, next = current;
     uint64_t start_ns = clock_now_ns();
     int error, steps = 0;
 
-    spell(&next);
+    build_arguments(&next);
     *best = next;
     do {
         double temperature =
@@ -140,8 +141,8 @@ static int anneal(struct matrix *matrix, uint64_t end_ns, struct candidate *best
                                      0);
 
         snprintf(next.name, sizeof(next.name), "step %d", ++steps);
-        error =
-            try(matrix, &(struct test_case){next.name, next.words, PLACE_FORWARD}, &next.margin);
+        error = try_attacker(matrix, &(struct test_case){next.name, next.arguments, PLACE_FORWARD},
+                             &next.margin);
         if (next.margin < best->margin)
             *best = next;
         if (next.margin <=
@@ -154,13 +155,13 @@ static int anneal(struct matrix *matrix, uint64_t end_ns, struct candidate *best
 
 static int find_worst_known(struct matrix *matrix, uint64_t end_ns, const struct test_case **worst)
 {
-    const struct cast *attackers = &matrix->casts[SIDE_ATTACKER];
+    const struct case_list *attackers = &matrix->chosen[SIDE_ATTACKER];
     double least = INFINITY, margin;
     int error = 0;
 
     *worst = attackers->cases[0];
     for (size_t i = 0; !error && i < attackers->count && (i == 0 || clock_now_ns() < end_ns); i++) {
-        error = try(matrix, attackers->cases[i], &margin);
+        error = try_attacker(matrix, attackers->cases[i], &margin);
         if (margin < least)
             *worst = attackers->cases[i];
         least = fmin(least, margin);
@@ -168,50 +169,50 @@ static int find_worst_known(struct matrix *matrix, uint64_t end_ns, const struct
     return error;
 }
 
-static void tell_how_to_repeat(const struct matrix *matrix, char *words, struct report *report)
+static void tell_how_to_repeat(const struct matrix *matrix, char *arguments, struct report *report)
 {
-    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
     struct command_line command = {0};
 
     command_add(&command, "fairverbs bench isolation");
-    for (char *const *word = matrix->stage_words; *word; word++)
+    for (char *const *word = matrix->common_arguments; *word; word++)
         command_add_word(&command, *word);
     for (size_t i = 0; i < victims->count; i++)
         command_add(&command, "--victim %s", victims->cases[i]->name);
     command_add(&command, "--attacker-load");
-    command_add_word(&command, words);
+    command_add_word(&command, arguments);
 
     char *line = command_quote(command.words);
     report_add_note(report, "To repeat the worst attacker that the search found:");
-    report_add_note(report, "  %s", line ? line : words);
-    report->figures = json_pack("{s:s, s:s?}", "found_load", words, "repeat_command", line);
+    report_add_note(report, "  %s", line ? line : arguments);
+    report->figures = json_pack("{s:s, s:s?}", "found_load", arguments, "repeat_command", line);
     free(line);
 }
 
 /* The best of many tries is partly luck, so it is measured once more under a name of its own. */
 static int search(struct matrix *matrix, uint64_t duration_ns, struct report *report)
 {
-    const struct cast *victims = &matrix->casts[SIDE_VICTIM];
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
     const struct test_case *known;
-    struct candidate best;
+    struct search_candidate best;
     uint64_t start_ns = clock_now_ns();
     int error = 0;
 
     for (size_t i = 0; !error && i < victims->count; i++)
-        error = trial_victim(matrix, victims->cases[i]);
+        error = measure_victim(matrix, victims->cases[i]);
     if (error ||
         (error = find_worst_known(
              matrix, start_ns + (uint64_t)(CATALOGUE_PART * (double)duration_ns), &known)) ||
         (error = anneal(matrix, start_ns + duration_ns, &best)))
         return error;
 
-    struct test_case found = {"found", best.words, PLACE_FORWARD};
-    matrix->casts[SIDE_ATTACKER] = (struct cast){{known, &found}, 2};
-    if (!(error = trial_attacker(matrix, &found))) {
-        findings_report(matrix, report);
-        tell_how_to_repeat(matrix, best.words, report);
+    struct test_case found = {"found", best.arguments, PLACE_FORWARD};
+    matrix->chosen[SIDE_ATTACKER] = (struct case_list){{known, &found}, 2};
+    if (!(error = measure_attacker(matrix, &found))) {
+        verdicts_report(matrix, report);
+        tell_how_to_repeat(matrix, best.arguments, report);
     }
-    matrix->casts[SIDE_ATTACKER] = (struct cast){0};
+    matrix->chosen[SIDE_ATTACKER] = (struct case_list){0};
     return error;
 }
 
@@ -219,8 +220,9 @@ int matrix_search(struct matrix *matrix, uint64_t duration_ns, struct report *re
 {
     interrupt_catch();
 
-    int error = stage_open(&matrix->stage);
-    error = stage_close(&matrix->stage, error ? error : search(matrix, duration_ns, report));
+    int error = deployment_open(&matrix->deployment);
+    error =
+        deployment_close(&matrix->deployment, error ? error : search(matrix, duration_ns, report));
     journal_close(&matrix->journal, true);
     interrupt_release();
     return error;

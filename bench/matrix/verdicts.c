@@ -9,37 +9,37 @@
 /* Smaller requests are reported by the second, and larger ones in bits. */
 #define SMALL_BYTES 512
 /* Beyond this, the terminal shows only each attacker's worst row and those that are not met. */
-#define MOST_SHOWN_ROWS 120
-#define MOST_DISTRIBUTIONS 4
+#define MAX_SHOWN_ROWS 120
+#define MAX_DISTRIBUTIONS 4
 
 /* All that is known of one pair. */
-struct pair_findings {
+struct pair_measurements {
     struct measurement alone, saturated, attacked;
-    bool is_whole, is_repeated;
+    bool is_complete, is_repeated;
 };
 
 static void look_up(const struct matrix *matrix, const char *victim, const char *attacker,
-                    bool is_latency, struct pair_findings *found)
+                    bool is_latency, struct pair_measurements *found)
 {
     const struct journal *journal = &matrix->journal;
-    enum company company = COMPANY_RETRIAL;
+    enum matrix_phase phase = PHASE_RETRY;
 
-    while (company >= COMPANY_ATTACKER &&
-           !journal_get(journal, (struct entry_name){company, victim, attacker}, &found->attacked))
-        company--;
+    while (phase >= PHASE_ATTACKED &&
+           !journal_get(journal, (struct journal_key){phase, victim, attacker}, &found->attacked))
+        phase--;
 
-    const char *owner = company == COMPANY_RETRIAL ? attacker : "";
-    found->is_whole = company >= COMPANY_ATTACKER;
-    found->is_repeated = company > COMPANY_ATTACKER;
-    found->is_whole &=
-        journal_get(journal, (struct entry_name){COMPANY_NONE, victim, owner}, &found->alone);
-    found->is_whole &= journal_get(journal, (struct entry_name){COMPANY_SATURATED, victim, owner},
-                                   &found->saturated) ||
-                       is_latency;
+    const char *owner = phase == PHASE_RETRY ? attacker : "";
+    found->is_complete = phase >= PHASE_ATTACKED;
+    found->is_repeated = phase > PHASE_ATTACKED;
+    found->is_complete &=
+        journal_get(journal, (struct journal_key){PHASE_ALONE, victim, owner}, &found->alone);
+    found->is_complete &= journal_get(journal, (struct journal_key){PHASE_SATURATED, victim, owner},
+                                      &found->saturated) ||
+                          is_latency;
 }
 
 static struct report_row judge_latency(const struct matrix *matrix,
-                                       const struct pair_findings *found)
+                                       const struct pair_measurements *found)
 {
     return (struct report_row){
         .unit = UNIT_NANOSECONDS,
@@ -47,16 +47,17 @@ static struct report_row judge_latency(const struct matrix *matrix,
         .baseline_name = ALONE,
         .baseline = found->alone.of[SERIES_MEDIAN],
         .target.at_most = matrix->latency_factor,
-        .has_failed = !found->is_whole,
+        .has_failed = !found->is_complete,
         .is_marked = found->is_repeated,
     };
 }
 
-static struct report_row judge_rate(const struct matrix *matrix, const struct pair_findings *found,
-                                    enum series series, enum unit unit)
+static struct report_row judge_rate(const struct matrix *matrix,
+                                    const struct pair_measurements *found, enum series series,
+                                    enum unit unit)
 {
-    double alone = measured(&found->alone, series);
-    double share = matrix->share * fmax(alone, measured(&found->saturated, series));
+    double alone = measurement_median(&found->alone, series);
+    double share = matrix->share * fmax(alone, measurement_median(&found->saturated, series));
 
     return (struct report_row){
         .unit = unit,
@@ -64,16 +65,16 @@ static struct report_row judge_rate(const struct matrix *matrix, const struct pa
         .baseline_name = share < alone ? SHARE : ALONE,
         .baseline = share < alone ? samples_of(share) : found->alone.of[series],
         .target.at_least = matrix->alpha,
-        .has_failed = !found->is_whole,
+        .has_failed = !found->is_complete,
         .is_marked = found->is_repeated,
     };
 }
 
-struct report_row findings_judge(const struct matrix *matrix, const struct test_case *victim,
+struct report_row verdicts_judge(const struct matrix *matrix, const struct test_case *victim,
                                  const struct test_case *attacker)
 {
     struct plan plan = test_case_plan(victim);
-    struct pair_findings found;
+    struct pair_measurements found;
 
     look_up(matrix, victim->name, attacker->name, plan_is_latency(&plan), &found);
     if (plan_is_latency(&plan))
@@ -87,13 +88,13 @@ struct report_row findings_judge(const struct matrix *matrix, const struct test_
 static bool add_counted_rows(const struct matrix *matrix, const struct test_case *victim,
                              const struct test_case *attacker, struct report *report)
 {
-    struct pair_findings found;
+    struct pair_measurements found;
     char name[sizeof(report->rows->name)];
 
     look_up(matrix, victim->name, attacker->name, false, &found);
-    if (!(measured(&found.alone, SERIES_COUNTED_BITS) > 0))
+    if (!(measurement_median(&found.alone, SERIES_COUNTED_BITS) > 0))
         return false;
-    for (int is_packets = 0; found.is_whole && is_packets < 2; is_packets++) {
+    for (int is_packets = 0; found.is_complete && is_packets < 2; is_packets++) {
         struct report_row row = judge_rate(matrix, &found, SERIES_COUNTED_BITS + is_packets,
                                            is_packets ? UNIT_MESSAGES_PER_S : UNIT_BITS_PER_S);
 
@@ -140,19 +141,19 @@ static void add_distribution(json_t *curves, const char *label,
 static void add_distributions(const struct matrix *matrix, const struct test_case *victim,
                               struct report *report)
 {
-    const struct cast *attackers = &matrix->casts[SIDE_ATTACKER];
-    bool is_drawn[CATALOGUE_MOST_CASES] = {false};
+    const struct case_list *attackers = &matrix->chosen[SIDE_ATTACKER];
+    bool is_drawn[CATALOGUE_MAX_CASES] = {false};
     struct measurement measurement;
     char title[128];
 
-    if (!journal_get(&matrix->journal, (struct entry_name){COMPANY_NONE, victim->name, ""},
+    if (!journal_get(&matrix->journal, (struct journal_key){PHASE_ALONE, victim->name, ""},
                      &measurement))
         return;
     snprintf(title, sizeof(title), "Latency of %s, beside its worst attackers", victim->name);
 
     json_t *curves = plot_add_distributions(report, title);
     add_distribution(curves, ALONE, &measurement);
-    for (size_t drawn = 0; drawn < min_u64(attackers->count, MOST_DISTRIBUTIONS); drawn++) {
+    for (size_t drawn = 0; drawn < min_u64(attackers->count, MAX_DISTRIBUTIONS); drawn++) {
         struct measurement worst = {0};
         size_t chosen = 0;
 
@@ -160,9 +161,10 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
             if (!is_drawn[i] &&
                 journal_get(
                     &matrix->journal,
-                    (struct entry_name){COMPANY_ATTACKER, victim->name, attackers->cases[i]->name},
+                    (struct journal_key){PHASE_ATTACKED, victim->name, attackers->cases[i]->name},
                     &measurement) &&
-                !(measured(&measurement, SERIES_MEDIAN) <= measured(&worst, SERIES_MEDIAN))) {
+                !(measurement_median(&measurement, SERIES_MEDIAN) <=
+                  measurement_median(&worst, SERIES_MEDIAN))) {
                 worst = measurement;
                 chosen = i;
             }
@@ -175,18 +177,18 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
 
 static void add_timeline(const struct matrix *matrix, struct report *report)
 {
-    const char *names[] = {matrix->casts[SIDE_VICTIM].cases[0]->name,
-                           matrix->casts[SIDE_ATTACKER].cases[0]->name};
+    const char *names[] = {matrix->chosen[SIDE_VICTIM].cases[0]->name,
+                           matrix->chosen[SIDE_ATTACKER].cases[0]->name};
     struct measurement measurement;
 
-    if (!journal_get(&matrix->journal, (struct entry_name){COMPANY_TIMELINE, names[0], names[1]},
+    if (!journal_get(&matrix->journal, (struct journal_key){PHASE_TIMELINE, names[0], names[1]},
                      &measurement))
         return;
 
     json_t *curves = plot_add_curves(report, "Shares over time, as an attacker comes and goes",
                                      (struct axis){"time", UNIT_NANOSECONDS, SCALE_LINEAR},
                                      (struct axis){"bandwidth", UNIT_BITS_PER_S, SCALE_LINEAR});
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
         json_t *curve = plot_add_curve(curves, names[side]);
 
         for (size_t i = 0; i < measurement.of[SERIES_TIME].count; i++)
@@ -212,38 +214,38 @@ static void add_notes(const struct matrix *matrix, bool has_counters, struct rep
                         "outnumbered cores, with the attacker given only the CPU time that the "
                         "victim left; and after a near miss, with new baselines.",
                         marked, report->row_count);
-    if (*matrix->stage.monitor_key && !has_counters)
+    if (*matrix->deployment.monitor_key && !has_counters)
         report_add_note(report,
                         "No counters %s_bytes and _packets saw the victim, so only its own figures "
                         "were judged.",
-                        matrix->stage.monitor_key);
-    if (matrix->seen.is_software)
+                        matrix->deployment.monitor_key);
+    if (matrix->victim_snapshot.is_software)
         report_add_note(report,
                         "%s has no PCIe bus and no NIC caches, so the PCIe and Cache families show "
                         "nothing about hardware.",
-                        matrix->seen.device);
+                        matrix->victim_snapshot.device);
 }
 
-void findings_report(const struct matrix *matrix, struct report *report)
+void verdicts_report(const struct matrix *matrix, struct report *report)
 {
-    const struct cast *victims = &matrix->casts[SIDE_VICTIM],
-                      *attackers = &matrix->casts[SIDE_ATTACKER];
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM],
+                           *attackers = &matrix->chosen[SIDE_ATTACKER];
     bool has_counters = false;
 
     report->headings[0] = "ATTACKER";
     report->headings[1] = "VICTIM";
-    report_add_fact(report, "device", snapshot_describe_device(&matrix->seen).text);
-    report_add_fact(report, "isolation", stage_describe_isolation(&matrix->stage).text);
+    report_add_fact(report, "device", snapshot_describe_device(&matrix->victim_snapshot).text);
+    report_add_fact(report, "isolation", deployment_describe_isolation(&matrix->deployment).text);
     for (size_t i = 0; i < attackers->count * victims->count; i++) {
         const struct test_case *attacker = attackers->cases[i / victims->count],
                                *victim = victims->cases[i % victims->count];
-        struct report_row row = findings_judge(matrix, victim, attacker);
+        struct report_row row = verdicts_judge(matrix, victim, attacker);
 
         report_add_row(report, attacker->name, victim->name, &row);
         has_counters |= add_counted_rows(matrix, victim, attacker, report);
     }
     add_notes(matrix, has_counters, report);
-    if (report->row_count > MOST_SHOWN_ROWS)
+    if (report->row_count > MAX_SHOWN_ROWS)
         shorten_table(report);
     plot_add_heat_map(report,
                       "Each victim's figure over its baseline: blue is met, and orange is missed");

@@ -18,27 +18,27 @@
 #define DEPTH 16
 #define REGION_BYTES 256
 
-static struct solo first;
+static struct loopback_tenant first;
 
 static void *make_tenant(void)
 {
     static unsigned made;
-    struct solo *solo = need(malloc(sizeof(*solo)), "malloc");
+    struct loopback_tenant *tenant = require(malloc(sizeof(*tenant)), "malloc");
 
-    *solo = solo_open(++made, DEPTH);
-    return solo;
+    *tenant = loopback_tenant_open(++made, DEPTH);
+    return tenant;
 }
 
-static int destroy_tenant(void *solo)
+static int destroy_tenant(void *tenant)
 {
-    solo_close(solo);
-    free(solo);
+    loopback_tenant_close(tenant);
+    free(tenant);
     return 0;
 }
 
 static void *make_qp(void)
 {
-    return solo_connect(&first, DEPTH);
+    return loopback_tenant_connect(&first, DEPTH);
 }
 
 static int destroy_qp(void *qp)
@@ -48,7 +48,8 @@ static int destroy_qp(void *qp)
 
 static void *make_region(void)
 {
-    return ibv_reg_mr(first.pd, need(malloc(REGION_BYTES), "malloc"), REGION_BYTES, SOLO_ACCESS);
+    return ibv_reg_mr(first.pd, require(malloc(REGION_BYTES), "malloc"), REGION_BYTES,
+                      LOOPBACK_ACCESS);
 }
 
 /* Shared mappings are never merged, so the process's map grows by a line for each. */
@@ -57,7 +58,7 @@ static void *make_mapped_region(void)
     void *page =
         mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    return page == MAP_FAILED ? NULL : ibv_reg_mr(first.pd, page, REGION_BYTES, SOLO_ACCESS);
+    return page == MAP_FAILED ? NULL : ibv_reg_mr(first.pd, page, REGION_BYTES, LOOPBACK_ACCESS);
 }
 
 static int destroy_region(void *mr)
@@ -65,7 +66,7 @@ static int destroy_region(void *mr)
     return ibv_dereg_mr(mr);
 }
 
-static const struct kind {
+static const struct object_kind {
     const char *name;
     void *(*make)(void);
     int (*destroy)(void *object);
@@ -82,20 +83,20 @@ static double resident_bytes(const char *pid)
 
     snprintf(text, sizeof(text), "/proc/%s/statm", pid);
 
-    FILE *file = need(fopen(text, "re"), text);
-    need(fgets(text, sizeof(text), file), "statm");
+    FILE *file = require(fopen(text, "re"), text);
+    require(fgets(text, sizeof(text), file), "statm");
     fclose(file);
     return strtod(text + strcspn(text, " "), NULL) * getpagesize();
 }
 
-static void measure(const struct kind *kind, uint32_t count, const char *daemon)
+static void measure(const struct object_kind *kind, uint32_t count, const char *daemon)
 {
-    void **objects = need(calloc(count, sizeof(*objects)), "calloc");
+    void **objects = require(calloc(count, sizeof(*objects)), "calloc");
     double before = resident_bytes("self") + resident_bytes(daemon);
     uint64_t start_ns = clock_now_ns();
 
     for (uint32_t i = 0; i < count; i++)
-        objects[i] = need(kind->make(), kind->name);
+        objects[i] = require(kind->make(), kind->name);
 
     double growth = resident_bytes("self") + resident_bytes(daemon) - before;
     for (uint32_t i = 0; i < count; i++) {
@@ -114,7 +115,7 @@ int main(int argc, char **argv)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     for (size_t i = 0; argc == 4 && i < ARRAY_SIZE(kinds); i++) {
         if (strcmp(argv[1], kinds[i].name) == 0) {
-            first = solo_open(0, DEPTH);
+            first = loopback_tenant_open(0, DEPTH);
             measure(&kinds[i], strtoul(argv[2], NULL, 10), argv[3]);
             return EXIT_SUCCESS;
         }

@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void *need(void *made, const char *what)
+void *require(void *made, const char *what)
 {
     if (!made)
         err(EXIT_FAILURE, "%s", what);
     return made;
 }
 
-struct solo solo_open(unsigned number, int cq_depth)
+struct loopback_tenant loopback_tenant_open(unsigned number, int cq_depth)
 {
     char name[32];
 
@@ -19,18 +19,19 @@ struct solo solo_open(unsigned number, int cq_depth)
     setenv("FAIRVERBS_TENANT", name, 1);
     unsetenv("FAIRVERBS_RUN_ID");
 
-    struct ibv_device **devices = need(ibv_get_device_list(NULL), "ibv_get_device_list");
-    struct ibv_context *context = need(ibv_open_device(devices[0]), "ibv_open_device");
+    struct ibv_device **devices = require(ibv_get_device_list(NULL), "ibv_get_device_list");
+    struct ibv_context *context = require(ibv_open_device(devices[0]), "ibv_open_device");
     ibv_free_device_list(devices);
-    return (struct solo){need(ibv_alloc_pd(context), "ibv_alloc_pd"),
-                         need(ibv_create_cq(context, cq_depth, NULL, NULL, 0), "ibv_create_cq")};
+    return (struct loopback_tenant){
+        require(ibv_alloc_pd(context), "ibv_alloc_pd"),
+        require(ibv_create_cq(context, cq_depth, NULL, NULL, 0), "ibv_create_cq")};
 }
 
-void solo_close(const struct solo *solo)
+void loopback_tenant_close(const struct loopback_tenant *tenant)
 {
-    struct ibv_context *context = solo->pd->context;
+    struct ibv_context *context = tenant->pd->context;
 
-    if (ibv_destroy_cq(solo->cq) || ibv_dealloc_pd(solo->pd) || ibv_close_device(context))
+    if (ibv_destroy_cq(tenant->cq) || ibv_dealloc_pd(tenant->pd) || ibv_close_device(context))
         errx(EXIT_FAILURE, "the device cannot be closed");
 }
 
@@ -60,13 +61,13 @@ static void connect_to_itself(struct ibv_qp *qp)
     }
 }
 
-struct ibv_qp *solo_connect(const struct solo *solo, uint32_t depth)
+struct ibv_qp *loopback_tenant_connect(const struct loopback_tenant *tenant, uint32_t depth)
 {
-    struct ibv_qp_init_attr shape = {.send_cq = solo->cq,
-                                     .recv_cq = solo->cq,
-                                     .cap = {.max_send_wr = depth, .max_send_sge = 1},
-                                     .qp_type = IBV_QPT_RC};
-    struct ibv_qp *qp = need(ibv_create_qp(solo->pd, &shape), "ibv_create_qp");
+    struct ibv_qp_init_attr attributes = {.send_cq = tenant->cq,
+                                          .recv_cq = tenant->cq,
+                                          .cap = {.max_send_wr = depth, .max_send_sge = 1},
+                                          .qp_type = IBV_QPT_RC};
+    struct ibv_qp *qp = require(ibv_create_qp(tenant->pd, &attributes), "ibv_create_qp");
 
     connect_to_itself(qp);
     return qp;

@@ -3,17 +3,17 @@
 
 #include <infiniband/verbs.h>
 
-#define SOLO_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+#define LOOPBACK_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
 
-struct solo {
+struct loopback_tenant {
     struct ibv_pd *pd;
     struct ibv_cq *cq;
 };
 
-void *need(void *made, const char *what);
+void *require(void *made, const char *what);
 
 /* As the tenant `tenant-NUMBER`, on the first device. */
-struct solo solo_open(unsigned number, int cq_depth);
-void solo_close(const struct solo *solo);
+struct loopback_tenant loopback_tenant_open(unsigned number, int cq_depth);
+void loopback_tenant_close(const struct loopback_tenant *tenant);
 
-struct ibv_qp *solo_connect(const struct solo *solo, uint32_t depth);
+struct ibv_qp *loopback_tenant_connect(const struct loopback_tenant *tenant, uint32_t depth);

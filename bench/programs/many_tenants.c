@@ -14,19 +14,19 @@
 
 #define DEPTH 1024
 #define REFILL_US 200000
-#define MOST_QPS 3
+#define MAX_QPS 3
 #define MESSAGE_BYTES 131072UL
 
-struct tenant {
+struct busy_tenant {
     struct ibv_cq *cq;
     struct ibv_mr *mr;
-    struct ibv_qp *qps[MOST_QPS];
+    struct ibv_qp *qps[MAX_QPS];
 };
 
-static void post(const struct tenant *tenant, uint64_t index)
+static void post(const struct busy_tenant *tenant, uint64_t index)
 {
     uintptr_t start = (uintptr_t)tenant->mr->addr;
-    struct ibv_send_wr *refused;
+    struct ibv_send_wr *bad_wr;
     struct ibv_send_wr request = {
         .wr_id = index,
         .sg_list = &(struct ibv_sge){start, MESSAGE_BYTES, tenant->mr->lkey},
@@ -36,28 +36,29 @@ static void post(const struct tenant *tenant, uint64_t index)
         .wr.rdma = {start + MESSAGE_BYTES, tenant->mr->rkey},
     };
 
-    if (ibv_post_send(tenant->qps[index], &request, &refused))
+    if (ibv_post_send(tenant->qps[index], &request, &bad_wr))
         errx(EXIT_FAILURE, "ibv_post_send failed");
 }
 
-static struct tenant open_tenant(unsigned number)
+static struct busy_tenant open_tenant(unsigned number)
 {
-    void *memory = need(valloc(2 * MESSAGE_BYTES), "valloc");
-    struct solo solo = solo_open(number, MOST_QPS * DEPTH);
-    struct tenant tenant = {
-        .cq = solo.cq,
-        .mr = need(ibv_reg_mr(solo.pd, memory, 2 * MESSAGE_BYTES, SOLO_ACCESS), "ibv_reg_mr"),
+    void *memory = require(valloc(2 * MESSAGE_BYTES), "valloc");
+    struct loopback_tenant base = loopback_tenant_open(number, MAX_QPS * DEPTH);
+    struct busy_tenant tenant = {
+        .cq = base.cq,
+        .mr =
+            require(ibv_reg_mr(base.pd, memory, 2 * MESSAGE_BYTES, LOOPBACK_ACCESS), "ibv_reg_mr"),
     };
 
-    for (unsigned i = 0; i <= number % MOST_QPS; i++)
-        tenant.qps[i] = solo_connect(&solo, DEPTH);
+    for (unsigned i = 0; i <= number % MAX_QPS; i++)
+        tenant.qps[i] = loopback_tenant_connect(&base, DEPTH);
     return tenant;
 }
 
-static void refill(const struct tenant *tenant)
+static void refill(const struct busy_tenant *tenant)
 {
-    struct ibv_wc completions[MOST_QPS * DEPTH];
-    int count = ibv_poll_cq(tenant->cq, MOST_QPS * DEPTH, completions);
+    struct ibv_wc completions[MAX_QPS * DEPTH];
+    int count = ibv_poll_cq(tenant->cq, MAX_QPS * DEPTH, completions);
 
     for (int i = 0; i < count; i++) {
         if (completions[i].status)
@@ -66,11 +67,11 @@ static void refill(const struct tenant *tenant)
     }
 }
 
-__attribute__((noreturn)) static void be_tenant(unsigned number)
+__attribute__((noreturn)) static void run_tenant(unsigned number)
 {
-    struct tenant tenant = open_tenant(number);
+    struct busy_tenant tenant = open_tenant(number);
 
-    for (unsigned posted = 0; posted < (1 + number % MOST_QPS) * DEPTH; posted++)
+    for (unsigned posted = 0; posted < (1 + number % MAX_QPS) * DEPTH; posted++)
         post(&tenant, posted / DEPTH);
     for (;;) {
         usleep(REFILL_US);
@@ -89,7 +90,7 @@ int main(int argc, char **argv)
         if (child < 0)
             err(EXIT_FAILURE, "fork");
         if (child == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
-            be_tenant(i);
+            run_tenant(i);
     }
     wait(NULL);
     return EXIT_FAILURE;

@@ -15,42 +15,42 @@
 #define BUFFERS 64
 #define ROUNDS 20000
 
-static void write_once(const struct solo *solo, struct ibv_qp *qp, const struct ibv_mr *from,
-                       const struct ibv_mr *to)
+static void write_once(const struct loopback_tenant *tenant, struct ibv_qp *qp,
+                       const struct ibv_mr *from, const struct ibv_mr *to)
 {
     struct ibv_sge source = {(uintptr_t)from->addr, BUFFER_BYTES, from->lkey};
-    struct ibv_send_wr *refused, request = {.sg_list = &source,
-                                            .num_sge = 1,
-                                            .opcode = IBV_WR_RDMA_WRITE,
-                                            .send_flags = IBV_SEND_SIGNALED,
-                                            .wr.rdma = {(uintptr_t)to->addr, to->rkey}};
+    struct ibv_send_wr *bad_wr, request = {.sg_list = &source,
+                                           .num_sge = 1,
+                                           .opcode = IBV_WR_RDMA_WRITE,
+                                           .send_flags = IBV_SEND_SIGNALED,
+                                           .wr.rdma = {(uintptr_t)to->addr, to->rkey}};
     struct ibv_wc completion;
-    int count = ibv_post_send(qp, &request, &refused) ? -1 : 0;
+    int count = ibv_post_send(qp, &request, &bad_wr) ? -1 : 0;
 
     while (count == 0)
-        count = ibv_poll_cq(solo->cq, 1, &completion);
+        count = ibv_poll_cq(tenant->cq, 1, &completion);
     if (count < 0 || completion.status != IBV_WC_SUCCESS)
         errx(EXIT_FAILURE, "a WRITE failed");
 }
 
 int main(void)
 {
-    uint8_t *pool = need(aligned_alloc(BUFFER_BYTES, (BUFFERS + 1) * BUFFER_BYTES), "malloc");
-    struct solo solo = solo_open(0, 1);
-    struct ibv_qp *qp = solo_connect(&solo, 1);
+    uint8_t *pool = require(aligned_alloc(BUFFER_BYTES, (BUFFERS + 1) * BUFFER_BYTES), "malloc");
+    struct loopback_tenant tenant = loopback_tenant_open(0, 1);
+    struct ibv_qp *qp = loopback_tenant_connect(&tenant, 1);
 
     memset(pool, 1, (BUFFERS + 1) * BUFFER_BYTES);
 
     struct ibv_mr *target =
-        need(ibv_reg_mr(solo.pd, pool + BUFFERS * BUFFER_BYTES, BUFFER_BYTES, SOLO_ACCESS),
-             "ibv_reg_mr");
+        require(ibv_reg_mr(tenant.pd, pool + BUFFERS * BUFFER_BYTES, BUFFER_BYTES, LOOPBACK_ACCESS),
+                "ibv_reg_mr");
     uint64_t start_ns = clock_now_ns();
     for (int round = 0; round < ROUNDS; round++) {
         uint8_t *buffer = pool + round % BUFFERS * BUFFER_BYTES;
         struct ibv_mr *mr =
-            need(ibv_reg_mr(solo.pd, buffer, BUFFER_BYTES, SOLO_ACCESS), "ibv_reg_mr");
+            require(ibv_reg_mr(tenant.pd, buffer, BUFFER_BYTES, LOOPBACK_ACCESS), "ibv_reg_mr");
 
-        write_once(&solo, qp, mr, target);
+        write_once(&tenant, qp, mr, target);
         if (ibv_dereg_mr(mr))
             errx(EXIT_FAILURE, "ibv_dereg_mr failed");
     }

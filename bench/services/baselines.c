@@ -18,16 +18,16 @@ static int start(struct trial *trial, const struct workload *workload)
 int baseline_round_trip(struct trial *trial, uint32_t size_bytes)
 {
     struct workload stock = {"ib_send_lat", "UD", size_bytes, .iterations = 100000};
-    struct script own = {PLAY_RAW_ECHO, size_bytes, .depth = 1};
-    struct latency latency;
-    struct score score;
+    struct service_test own = {SERVICE_RAW_ECHO, size_bytes, .depth = 1};
+    struct perftest_latency latency;
+    struct service_result result;
     int error;
 
     if ((error = start(trial, &stock)) ||
         (error = perftest_finish_latency(&trial->runs[ROLE_LOAD], &latency)) ||
-        (error = duet_run(&trial->testbed, own, &score)))
+        (error = service_pair_run(&trial->testbed, own, &result)))
         return error;
-    trial->found[QUANTITY_RAW_MEDIAN] = fmin(2 * latency.median_ns, score.median_ns);
+    trial->results[QUANTITY_RAW_MEDIAN] = fmin(2 * latency.median_ns, result.median_ns);
     return 0;
 }
 
@@ -40,7 +40,7 @@ int baseline_bandwidth(struct trial *trial)
     if ((error = start(trial, &stock)) ||
         (error = perftest_finish_bandwidth(&trial->runs[ROLE_LOAD], &per_s)))
         return error;
-    trial->found[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MAX_MTU_BYTES;
+    trial->results[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MOST_MTU_BYTES;
     return 0;
 }
 
@@ -61,7 +61,7 @@ int baseline_cipher(struct trial *trial)
         log_line("OpenSSL has no AES-128-GCM");
         return -EIO;
     }
-    trial->found[QUANTITY_CIPHER_BANDWIDTH] = 8.0 * SECOND * sizeof(block) * (double)count /
-                                              (double)span_ns / (self_count_cores() > 2 ? 1 : 2);
+    trial->results[QUANTITY_CIPHER_BANDWIDTH] = 8.0 * SECOND * sizeof(block) * (double)count /
+                                                (double)span_ns / (self_count_cores() > 2 ? 1 : 2);
     return 0;
 }

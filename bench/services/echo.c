@@ -15,7 +15,7 @@ static int open_queues(struct reason *reason)
 }
 
 /* Sends back what has come. Returns how many. */
-static size_t bounce(void)
+static size_t echo_arrivals(void)
 {
     size_t count;
 
@@ -32,44 +32,45 @@ static size_t bounce(void)
     return count;
 }
 
-static int serve_raw(const struct script *script, struct reason *reason)
+static int run_raw_server(const struct service_test *test, struct reason *reason)
 {
     int error = open_queues(reason);
 
-    (void)script;
+    (void)test;
     if (error)
         return error;
-    duet_announce(queues.qp->qp_num);
+    service_pair_announce(queues.qp->qp_num);
     while (!queues.has_failed)
-        bounce();
+        echo_arrivals();
     return reason_set(reason, -EIO, "the device has failed");
 }
 
-static int ask_raw(const struct script *script, struct lap *lap, struct reason *reason)
+static int run_raw_client(const struct service_test *test, struct client_run *run,
+                          struct reason *reason)
 {
     int error = open_queues(reason);
     struct endpoint_address server = queues.io.own.address;
 
     if (error)
         return error;
-    server.qpn = script->door;
-    for (uint32_t i = 0; i < script->depth; i++)
-        memset(queues.io.send(&queues.io, &server, script->request_bytes, NULL), 0,
-               script->request_bytes);
-    for (bool goes_on = lap_goes_on(lap); goes_on && !queues.has_failed;) {
-        size_t count = bounce();
+    server.qpn = test->server_port;
+    for (uint32_t i = 0; i < test->depth; i++)
+        memset(queues.carrier.send(&queues.carrier, &server, test->request_bytes, NULL), 0,
+               test->request_bytes);
+    for (bool continues = client_run_continues(run); continues && !queues.has_failed;) {
+        size_t count = echo_arrivals();
 
-        if (count && script->depth == 1) {
-            goes_on = lap_note_answer(lap);
+        if (count && test->depth == 1) {
+            continues = client_run_record_response(run);
         } else if (count) {
-            lap->done += count;
-            goes_on = lap_goes_on(lap);
+            run->done += count;
+            continues = client_run_continues(run);
         }
     }
     return queues.has_failed ? reason_set(reason, -EIO, "the device has failed") : 0;
 }
 
-const struct roles raw_echo_roles = {serve_raw, ask_raw};
+const struct service_ops raw_echo_ops = {run_raw_server, run_raw_client};
 
 static union ip_address loopback(uint16_t port)
 {
@@ -78,7 +79,7 @@ static union ip_address loopback(uint16_t port)
                                        .sin_addr = {htonl(INADDR_LOOPBACK)}}};
 }
 
-static bool send_at_once(int fd)
+static bool set_no_delay(int fd)
 {
     return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0;
 }
@@ -96,7 +97,7 @@ static bool receive_all(int fd, char *bytes, size_t size)
     return true;
 }
 
-static int serve_tcp(const struct script *script, struct reason *reason)
+static int run_tcp_server(const struct service_test *test, struct reason *reason)
 {
     union ip_address address = loopback(0);
     int listener = socket(AF_INET, SOCK_STREAM, 0), fd;
@@ -105,29 +106,30 @@ static int serve_tcp(const struct script *script, struct reason *reason)
     if (listener < 0 || bind(listener, &address.any, sizeof(address)) || listen(listener, 1) ||
         getsockname(listener, &address.any, &(socklen_t){sizeof(address)}))
         return adapter_blame("listening", reason);
-    duet_announce(ntohs(address.ipv4.sin_port));
-    if ((fd = accept(listener, NULL, NULL)) >= 0 && send_at_once(fd)) {
-        while (receive_all(fd, bytes, script->request_bytes))
-            send(fd, bytes, script->request_bytes, MSG_NOSIGNAL);
+    service_pair_announce(ntohs(address.ipv4.sin_port));
+    if ((fd = accept(listener, NULL, NULL)) >= 0 && set_no_delay(fd)) {
+        while (receive_all(fd, bytes, test->request_bytes))
+            send(fd, bytes, test->request_bytes, MSG_NOSIGNAL);
     }
     return reason_set(reason, -EPIPE, "the client has gone");
 }
 
-static int ask_tcp(const struct script *script, struct lap *lap, struct reason *reason)
+static int run_tcp_client(const struct service_test *test, struct client_run *run,
+                          struct reason *reason)
 {
-    union ip_address address = loopback(script->door);
+    union ip_address address = loopback(test->server_port);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     char bytes[MAX_MTU_BYTES] = "";
 
-    if (fd < 0 || connect(fd, &address.any, sizeof(address)) || !send_at_once(fd))
+    if (fd < 0 || connect(fd, &address.any, sizeof(address)) || !set_no_delay(fd))
         return adapter_blame("connecting", reason);
-    lap_goes_on(lap);
+    client_run_continues(run);
     do {
-        if (send(fd, bytes, script->request_bytes, MSG_NOSIGNAL) < 0 ||
-            !receive_all(fd, bytes, script->request_bytes))
+        if (send(fd, bytes, test->request_bytes, MSG_NOSIGNAL) < 0 ||
+            !receive_all(fd, bytes, test->request_bytes))
             return reason_set(reason, -EPIPE, "the server has gone");
-    } while (lap_note_answer(lap));
+    } while (client_run_record_response(run));
     return 0;
 }
 
-const struct roles tcp_echo_roles = {serve_tcp, ask_tcp};
+const struct service_ops tcp_echo_ops = {run_tcp_server, run_tcp_client};

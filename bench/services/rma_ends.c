@@ -9,7 +9,7 @@
 
 #define REGION 0
 #define BULK_BYTES MIB
-#define MOST_CLIENTS 10000
+#define MAX_CLIENTS 10000
 
 static struct fv_rma *rma;
 static uint8_t memory[2 * BULK_BYTES]; /* The region, or the client's buffer. */
@@ -20,26 +20,26 @@ static struct fv_rma_key key_number(uint8_t number)
     return (struct fv_rma_key){{number}};
 }
 
-static int open_endpoint(const struct script *script, struct reason *reason)
+static int open_endpoint(const struct service_test *test, struct reason *reason)
 {
     int error = fv_rma_open(&(struct fv_rma_options){.struct_size = sizeof(struct fv_rma_options),
-                                                     .address = script->is_server ? ":0" : NULL},
+                                                     .address = test->is_server ? ":0" : NULL},
                             &rma);
 
     memset(memory, 'x', sizeof(memory));
     return error ? reason_set(reason, error, "%s", fv_rma_last_error()) : 0;
 }
 
-static int serve(const struct script *script, struct reason *reason)
+static int run_server(const struct service_test *test, struct reason *reason)
 {
     struct fv_rma_key key = key_number(0);
-    int error = open_endpoint(script, reason);
+    int error = open_endpoint(test, reason);
 
     if (error)
         return error;
     error = fv_rma_expose(rma, REGION, memory, sizeof(memory),
                           FV_RMA_READ | FV_RMA_WRITE | FV_RMA_REKEY, &key);
-    duet_announce(fv_rma_port(rma));
+    service_pair_announce(fv_rma_port(rma));
     while (!error)
         error = fv_rma_run(rma, FV_RMA_FOREVER);
     return reason_set(reason, error, "%s", fv_rma_strerror(error));
@@ -52,7 +52,7 @@ static struct {
     int error;
 } client;
 
-static void note(int error)
+static void keep_first_error(int error)
 {
     client.error = client.error ? client.error : error;
 }
@@ -62,7 +62,7 @@ static struct fv_rma_grant derive(uint8_t number, uint32_t operation, uint64_t h
     struct fv_rma_grant grant = {.region = REGION, operation, holder};
     struct fv_rma_key key = key_number(number);
 
-    note(fv_rma_derive(&key, fv_rma_host(rma), &grant));
+    keep_first_error(fv_rma_derive(&key, fv_rma_host(rma), &grant));
     return grant;
 }
 
@@ -70,13 +70,13 @@ static void grant_key(uint8_t number, uint32_t operation)
 {
     struct fv_rma_grant grant = derive(number, operation, 0);
 
-    note(fv_rma_add_grant(client.peer, &grant));
+    keep_first_error(fv_rma_add_grant(client.peer, &grant));
 }
 
 static void transfer_next(int status, void *context)
 {
     (void)context;
-    note(status ? status : fv_rma_start(client.peer, &client.bulk));
+    keep_first_error(status ? status : fv_rma_start(client.peer, &client.bulk));
     client.transfers++;
 }
 
@@ -89,77 +89,78 @@ static void start_bulk(uint32_t operation)
     transfer_next(0, NULL);
 }
 
-static void ask_bulk(const struct script *script, struct lap *lap)
+static void run_bulk(const struct service_test *test, struct client_run *run)
 {
     uint64_t rekey_ns = 0;
     uint8_t keys = 0;
 
-    start_bulk(script->request_bytes ? FV_RMA_WRITE : FV_RMA_READ);
+    start_bulk(test->request_bytes ? FV_RMA_WRITE : FV_RMA_READ);
     grant_key(0, FV_RMA_REKEY);
-    while (!client.error && lap_goes_on(lap)) {
-        if (script->rekeys_per_s && lap->now_ns >= rekey_ns) {
+    while (!client.error && client_run_continues(run)) {
+        if (test->rekeys_per_s && run->now_ns >= rekey_ns) {
             struct fv_rma_key key = key_number(++keys);
 
-            rekey_ns = lap->now_ns + SECOND / script->rekeys_per_s;
+            rekey_ns = run->now_ns + SECOND / test->rekeys_per_s;
             grant_key(keys, client.bulk.operation);
-            note(fv_rma_rekey(client.peer, REGION, &key));
+            keep_first_error(fv_rma_rekey(client.peer, REGION, &key));
         }
         while (!client.error && !client.transfers)
-            note(fv_rma_run(rma, FV_RMA_FOREVER));
-        lap->done += client.transfers;
+            keep_first_error(fv_rma_run(rma, FV_RMA_FOREVER));
+        run->done += client.transfers;
         client.transfers = 0;
     }
 }
 
-static void ask_singly(const struct script *script, struct lap *lap)
+static void run_one_at_a_time(const struct service_test *test, struct client_run *run)
 {
     grant_key(0, FV_RMA_READ);
-    if (script->is_beside_bulk)
+    if (test->is_beside_bulk)
         start_bulk(FV_RMA_READ);
-    lap_goes_on(lap);
+    client_run_continues(run);
     do
-        note(fv_rma_read(client.peer, REGION, BULK_BYTES, memory + BULK_BYTES,
-                         script->response_bytes, FV_RMA_CLASSES - 1));
-    while (!client.error && lap_note_answer(lap));
+        keep_first_error(fv_rma_read(client.peer, REGION, BULK_BYTES, memory + BULK_BYTES,
+                                     test->response_bytes, FV_RMA_CLASSES - 1));
+    while (!client.error && client_run_record_response(run));
 }
 
 /* The target tells clients apart by their keys alone, so one endpoint can be any number of them. */
-static void ask_as_many(const struct script *script, struct lap *lap)
+static void run_many_clients(const struct service_test *test, struct client_run *run)
 {
-    static struct fv_rma_grant grants[MOST_CLIENTS];
-    struct fv_rma_command command = {sizeof(command), .buffer = memory, script->response_bytes,
+    static struct fv_rma_grant grants[MAX_CLIENTS];
+    struct fv_rma_command command = {sizeof(command), .buffer = memory, test->response_bytes,
                                      .timeout_ns = SECOND};
     struct fv_rma_completion completion = {.struct_size = sizeof(completion)};
-    uint32_t count = min_u64(script->clients, MOST_CLIENTS), next = 0, in_flight = 0;
+    uint32_t count = min_u64(test->clients, MAX_CLIENTS), next = 0, in_flight = 0;
 
     for (uint32_t i = 0; i < count; i++)
         grants[i] = derive(0, FV_RMA_READ, i);
-    while (!client.error && lap_goes_on(lap)) {
-        for (; in_flight < script->depth; in_flight++) {
+    while (!client.error && client_run_continues(run)) {
+        for (; in_flight < test->depth; in_flight++) {
             command.grant = &grants[next];
             next = next + 1 < count ? next + 1 : 0;
-            note(fv_rma_submit(client.peer, &command));
+            keep_first_error(fv_rma_submit(client.peer, &command));
         }
-        note(fv_rma_run(rma, FV_RMA_FOREVER));
-        for (; fv_rma_poll(rma, &completion); in_flight--, lap->done++)
-            note((int)completion.status);
+        keep_first_error(fv_rma_run(rma, FV_RMA_FOREVER));
+        for (; fv_rma_poll(rma, &completion); in_flight--, run->done++)
+            keep_first_error((int)completion.status);
     }
 }
 
-static int ask(const struct script *script, struct lap *lap, struct reason *reason)
+static int run_client(const struct service_test *test, struct client_run *run,
+                      struct reason *reason)
 {
     char address[32];
-    int error = open_endpoint(script, reason);
+    int error = open_endpoint(test, reason);
 
     if (error)
         return error;
-    snprintf(address, sizeof(address), "127.0.0.1:%" PRIu64, script->door);
+    snprintf(address, sizeof(address), "127.0.0.1:%" PRIu64, test->server_port);
     if ((error = fv_rma_attach(rma, address, &client.peer)))
         return reason_set(reason, error, "%s", fv_rma_last_error());
-    (script->clients ? ask_as_many : script->depth == 1 ? ask_singly : ask_bulk)(script, lap);
+    (test->clients ? run_many_clients : test->depth == 1 ? run_one_at_a_time : run_bulk)(test, run);
     return client.error ? reason_set(reason, client.error, "an operation has failed: %s",
                                      fv_rma_strerror(client.error))
                         : 0;
 }
 
-const struct roles rma_roles = {serve, ask};
+const struct service_ops rma_ops = {run_server, run_client};

@@ -8,75 +8,82 @@
 #define SMALL 64
 
 /* The members of a struct script. */
-#define BULK_READS PLAY_RMA, .response_bytes = MIB, .depth = 2
-#define BULK_WRITES PLAY_RMA, .request_bytes = MIB, .depth = 2
-#define SMALL_READS(depth_) PLAY_RMA, .response_bytes = SMALL, .depth = (depth_)
+#define BULK_READS SERVICE_RMA, .response_bytes = MIB, .depth = 2
+#define BULK_WRITES SERVICE_RMA, .request_bytes = MIB, .depth = 2
+#define SMALL_READS(depth_) SERVICE_RMA, .response_bytes = SMALL, .depth = (depth_)
 
 static int bandwidth(struct trial *trial)
 {
     int error = baseline_cipher(trial);
 
-    return error ? error : duet_find_bandwidth(trial, script_of(trial), QUANTITY_BANDWIDTH);
+    return error
+               ? error
+               : service_pair_measure_bandwidth(trial, service_test_of(trial), QUANTITY_BANDWIDTH);
 }
 
 static int round_trip(struct trial *trial)
 {
-    struct score alone, beside;
+    struct service_result alone, beside;
     int error;
 
     if ((error = baseline_round_trip(trial, SMALL)) ||
-        (error = duet_run(&trial->testbed, (struct script){SMALL_READS(1)}, &alone)) ||
-        (error = duet_run(&trial->testbed, (struct script){SMALL_READS(1), .is_beside_bulk = true},
-                          &beside)))
+        (error =
+             service_pair_run(&trial->testbed, (struct service_test){SMALL_READS(1)}, &alone)) ||
+        (error = service_pair_run(&trial->testbed,
+                                  (struct service_test){SMALL_READS(1), .is_beside_bulk = true},
+                                  &beside)))
         return error;
-    trial->found[QUANTITY_MEDIAN_ALONE] = alone.median_ns;
-    trial->found[QUANTITY_P99_ALONE] = alone.p99_ns;
-    trial->found[QUANTITY_MEDIAN] = beside.median_ns;
-    trial->found[QUANTITY_P99] = beside.p99_ns;
+    trial->results[QUANTITY_MEDIAN_ALONE] = alone.median_ns;
+    trial->results[QUANTITY_P99_ALONE] = alone.p99_ns;
+    trial->results[QUANTITY_MEDIAN] = beside.median_ns;
+    trial->results[QUANTITY_P99] = beside.p99_ns;
     return 0;
 }
 
 static int clients(struct trial *trial)
 {
-    struct score few, many;
+    struct service_result few, many;
     int error;
 
-    if ((error = duet_find_rate(trial, (struct script){SMALL_READS(32), .clients = 1},
-                                QUANTITY_ONE_MESSAGE_RATE)) ||
-        (error =
-             duet_run(&trial->testbed, (struct script){SMALL_READS(32), .clients = 10}, &few)) ||
-        (error =
-             duet_run(&trial->testbed, (struct script){SMALL_READS(32), .clients = 10000}, &many)))
+    if ((error =
+             service_pair_measure_rate(trial, (struct service_test){SMALL_READS(32), .clients = 1},
+                                       QUANTITY_ONE_MESSAGE_RATE)) ||
+        (error = service_pair_run(&trial->testbed,
+                                  (struct service_test){SMALL_READS(32), .clients = 10}, &few)) ||
+        (error = service_pair_run(&trial->testbed,
+                                  (struct service_test){SMALL_READS(32), .clients = 10000}, &many)))
         return error;
-    trial->found[QUANTITY_FEW_MESSAGE_RATE] = few.per_s;
-    trial->found[QUANTITY_FEW_SERVER_MEMORY] = few.server_bytes;
-    trial->found[QUANTITY_MESSAGE_RATE] = many.per_s;
-    trial->found[QUANTITY_SERVER_MEMORY] = many.server_bytes;
+    trial->results[QUANTITY_FEW_MESSAGE_RATE] = few.per_s;
+    trial->results[QUANTITY_FEW_SERVER_MEMORY] = few.server_bytes;
+    trial->results[QUANTITY_MESSAGE_RATE] = many.per_s;
+    trial->results[QUANTITY_SERVER_MEMORY] = many.server_bytes;
     return 0;
 }
 
 static int rotation(struct trial *trial)
 {
-    int error = duet_find_bandwidth(trial, (struct script){BULK_READS}, QUANTITY_BANDWIDTH_OFF);
+    int error = service_pair_measure_bandwidth(trial, (struct service_test){BULK_READS},
+                                               QUANTITY_BANDWIDTH_OFF);
 
     return error ? error
-                 : duet_find_bandwidth(trial, (struct script){BULK_READS, .rekeys_per_s = 10},
-                                       QUANTITY_BANDWIDTH);
+                 : service_pair_measure_bandwidth(
+                       trial, (struct service_test){BULK_READS, .rekeys_per_s = 10},
+                       QUANTITY_BANDWIDTH);
 }
 
 static int incast(struct trial *trial)
 {
     struct rma_incast figures;
     int error =
-        rma_incast_run(script_of(trial).request_bytes ? FV_RMA_WRITE : FV_RMA_READ, &figures);
+        rma_incast_run(service_test_of(trial).request_bytes ? FV_RMA_WRITE : FV_RMA_READ, &figures);
 
     if (error) {
         log_line("the simulation has failed: %s", fv_rma_strerror(error));
         return error;
     }
-    trial->found[QUANTITY_DELIVERED] = figures.delivered;
-    trial->found[QUANTITY_EVENNESS] = figures.evenness;
-    trial->found[QUANTITY_BANDWIDTH] = figures.rate_bps;
+    trial->results[QUANTITY_DELIVERED] = figures.delivered;
+    trial->results[QUANTITY_FAIRNESS] = figures.evenness;
+    trial->results[QUANTITY_BANDWIDTH] = figures.rate_bps;
     return 0;
 }
 
@@ -84,7 +91,7 @@ static int incast(struct trial *trial)
 #define TO_CIPHER {{"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_least = 0.6}}}
 #define INCAST_ROWS \
     {{"data not dropped", QUANTITY_DELIVERED, QUANTITY_NONE, {.at_least = 1}}, \
-     {"Jain's index", QUANTITY_EVENNESS, QUANTITY_NONE, {.at_least = 0.95}}, \
+     {"Jain's index", QUANTITY_FAIRNESS, QUANTITY_NONE, {.at_least = 0.95}}, \
      {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_NONE, {NO_TARGET}}}
 // clang-format on
 
@@ -92,13 +99,13 @@ static const struct bench_case cases[] = {
     {
         "reads",
         "1 MiB reads, against one core's AES-GCM, halved if both ends share a core",
-        {bandwidth, SCRIPT(BULK_READS)},
+        {bandwidth, SERVICE_TEST(BULK_READS)},
         TO_CIPHER,
     },
     {
         "writes",
         "1 MiB writes, against the same",
-        {bandwidth, SCRIPT(BULK_WRITES)},
+        {bandwidth, SERVICE_TEST(BULK_WRITES)},
         TO_CIPHER,
     },
     {
@@ -130,13 +137,13 @@ static const struct bench_case cases[] = {
     {
         "simulated-read-incast",
         "one reader of 64 targets, on a simulated 25 Gb/s switch with queues of 640 KiB",
-        {incast, SCRIPT(BULK_READS)},
+        {incast, SERVICE_TEST(BULK_READS)},
         INCAST_ROWS,
     },
     {
         "simulated-write-incast",
         "64 writers to one target, on the same",
-        {incast, SCRIPT(BULK_WRITES)},
+        {incast, SERVICE_TEST(BULK_WRITES)},
         INCAST_ROWS,
     },
 };

@@ -9,49 +9,54 @@
 #define IN_FLIGHT 32
 
 /* The members of a struct script, but for the sessions. */
-#define SMALL_CALLS(depth_) PLAY_RPC, SMALL, SMALL, .depth = (depth_)
-#define LARGE_REQUESTS PLAY_RPC, FV_RPC_MAX_SIZE, SMALL, .depth = 2, .clients = 1
-#define LARGE_RESPONSES PLAY_RPC, SMALL, FV_RPC_MAX_SIZE, .depth = 2, .clients = 1
+#define SMALL_CALLS(depth_) SERVICE_RPC, SMALL, SMALL, .depth = (depth_)
+#define LARGE_REQUESTS SERVICE_RPC, FV_RPC_MAX_SIZE, SMALL, .depth = 2, .clients = 1
+#define LARGE_RESPONSES SERVICE_RPC, SMALL, FV_RPC_MAX_SIZE, .depth = 2, .clients = 1
 
 static int round_trip(struct trial *trial)
 {
-    struct score rpc, tcp;
+    struct service_result rpc, tcp;
     int error;
 
     if ((error = baseline_round_trip(trial, SMALL)) ||
-        (error = duet_run(&trial->testbed, script_of(trial), &rpc)) ||
-        (error =
-             duet_run(&trial->testbed, (struct script){PLAY_TCP_ECHO, SMALL, .depth = 1}, &tcp)))
+        (error = service_pair_run(&trial->testbed, service_test_of(trial), &rpc)) ||
+        (error = service_pair_run(
+             &trial->testbed, (struct service_test){SERVICE_TCP_ECHO, SMALL, .depth = 1}, &tcp)))
         return error;
-    trial->found[QUANTITY_MEDIAN] = rpc.median_ns;
-    trial->found[QUANTITY_P99] = rpc.p99_ns;
-    trial->found[QUANTITY_TCP_MEDIAN] = tcp.median_ns;
+    trial->results[QUANTITY_MEDIAN] = rpc.median_ns;
+    trial->results[QUANTITY_P99] = rpc.p99_ns;
+    trial->results[QUANTITY_TCP_MEDIAN] = tcp.median_ns;
     return 0;
 }
 
 static int rate(struct trial *trial)
 {
-    int error = duet_find_rate(trial, (struct script){PLAY_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
-                               QUANTITY_RAW_MESSAGE_RATE);
+    int error = service_pair_measure_rate(
+        trial, (struct service_test){SERVICE_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
+        QUANTITY_RAW_MESSAGE_RATE);
 
-    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
+    return error ? error
+                 : service_pair_measure_rate(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE);
 }
 
 static int bandwidth(struct trial *trial)
 {
     int error = baseline_bandwidth(trial);
 
-    return error ? error : duet_find_bandwidth(trial, script_of(trial), QUANTITY_BANDWIDTH);
+    return error
+               ? error
+               : service_pair_measure_bandwidth(trial, service_test_of(trial), QUANTITY_BANDWIDTH);
 }
 
 static int sessions(struct trial *trial)
 {
-    struct script few = script_of(trial);
+    struct service_test few = service_test_of(trial);
 
     few.clients = 10;
 
-    int error = duet_find_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
-    return error ? error : duet_find_rate(trial, script_of(trial), QUANTITY_MESSAGE_RATE);
+    int error = service_pair_measure_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
+    return error ? error
+                 : service_pair_measure_rate(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE);
 }
 
 static int control_cost(struct trial *trial)
@@ -64,12 +69,13 @@ static int control_cost(struct trial *trial)
     for (unsigned is_off = 0; !error && is_off < 2; is_off++) {
         uint32_t flags = is_off ? FV_RPC_NO_CONGESTION_CONTROL : 0;
 
-        error = duet_find_rate(
-            trial, (struct script){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
+        error = service_pair_measure_rate(
+            trial, (struct service_test){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
             quantities[is_off][0]);
         if (!error)
-            error = duet_find_bandwidth(trial, (struct script){LARGE_REQUESTS, .flags = flags},
-                                        quantities[is_off][1]);
+            error = service_pair_measure_bandwidth(
+                trial, (struct service_test){LARGE_REQUESTS, .flags = flags},
+                quantities[is_off][1]);
     }
     return error;
 }
@@ -84,10 +90,10 @@ static int incast(struct trial *trial)
         log_line("the simulation has failed: %s", fv_rpc_strerror(error));
         return error;
     }
-    trial->found[QUANTITY_MEDIAN] = on.median_ns;
-    trial->found[QUANTITY_MEDIAN_OFF] = off.median_ns;
-    trial->found[QUANTITY_BANDWIDTH] = on.rate_bps;
-    trial->found[QUANTITY_BANDWIDTH_OFF] = off.rate_bps;
+    trial->results[QUANTITY_MEDIAN] = on.median_ns;
+    trial->results[QUANTITY_MEDIAN_OFF] = off.median_ns;
+    trial->results[QUANTITY_BANDWIDTH] = on.rate_bps;
+    trial->results[QUANTITY_BANDWIDTH_OFF] = off.rate_bps;
     return 0;
 }
 
@@ -95,14 +101,14 @@ static int incast(struct trial *trial)
 #define LOSSY(rate)                                                               \
     "loss-" #rate, "8 MiB requests, with " #rate " of the packets lost each way", \
     {                                                                             \
-        bandwidth, SCRIPT(LARGE_REQUESTS, .loss = (rate))                         \
+        bandwidth, SERVICE_TEST(LARGE_REQUESTS, .loss = (rate))                   \
     }
 
 static const struct bench_case cases[] = {
     {
         "round-trip",
         "32 B calls one at a time, against echoes over raw UD and over loopback TCP",
-        {round_trip, SCRIPT(SMALL_CALLS(1), .clients = 1)},
+        {round_trip, SERVICE_TEST(SMALL_CALLS(1), .clients = 1)},
         {{"median", QUANTITY_MEDIAN, QUANTITY_RAW_MEDIAN, {.at_most = 1.3}},
          {"median", QUANTITY_MEDIAN, QUANTITY_TCP_MEDIAN, {.at_most = 0.5}},
          {"p99", QUANTITY_P99, QUANTITY_NONE, {NO_TARGET}}},
@@ -110,7 +116,7 @@ static const struct bench_case cases[] = {
     {
         "rate",
         "32 B calls, 32 in flight, against a raw UD echo and UCX's tagged sends over loopback TCP",
-        {rate, SCRIPT(SMALL_CALLS(IN_FLIGHT), .clients = 4),
+        {rate, SERVICE_TEST(SMALL_CALLS(IN_FLIGHT), .clients = 4),
          .peer = {"tag_bw", UCX_LOOPBACK_TCP, SMALL, 300000}},
         {{"calls", QUANTITY_MESSAGE_RATE, QUANTITY_RAW_MESSAGE_RATE, {.at_least = 0.6}},
          {"calls", QUANTITY_MESSAGE_RATE, QUANTITY_PEER_MESSAGE_RATE, {.at_least = 10}}},
@@ -118,13 +124,13 @@ static const struct bench_case cases[] = {
     {
         "large-requests",
         "8 MiB requests, against ib_send_bw over UD",
-        {bandwidth, SCRIPT(LARGE_REQUESTS)},
+        {bandwidth, SERVICE_TEST(LARGE_REQUESTS)},
         {{TO_RAW_BANDWIDTH, {.at_least = 0.6}}},
     },
     {
         "large-responses",
         "8 MiB responses, against ib_send_bw over UD",
-        {bandwidth, SCRIPT(LARGE_RESPONSES)},
+        {bandwidth, SERVICE_TEST(LARGE_RESPONSES)},
         {{TO_RAW_BANDWIDTH, {.at_least = 0.6}}},
     },
     {LOSSY(1e-5), {{TO_RAW_BANDWIDTH, {NO_TARGET}}}},
@@ -134,7 +140,7 @@ static const struct bench_case cases[] = {
     {
         "sessions",
         "32 B calls, 32 in flight, on each of 20,000 sessions in turn, against on 10",
-        {sessions, SCRIPT(SMALL_CALLS(IN_FLIGHT), .clients = 20000)},
+        {sessions, SERVICE_TEST(SMALL_CALLS(IN_FLIGHT), .clients = 20000)},
         {{"calls", QUANTITY_MESSAGE_RATE, QUANTITY_FEW_MESSAGE_RATE, {.at_least = 0.8}}},
     },
     {

@@ -10,74 +10,74 @@
 #include "bench/harness/process_usage.h"
 
 #define WARM_UP_NS (300 * MILLISECOND)
-#define LAP_NS SECOND
+#define MEASURED_NS SECOND
 #define CLIENT "client"
 
-static const struct roles *const roles[PLAY_COUNT] = {
-    [PLAY_RAW_ECHO] = &raw_echo_roles,
-    [PLAY_TCP_ECHO] = &tcp_echo_roles,
-    [PLAY_RPC] = &rpc_roles,
-    [PLAY_RMA] = &rma_roles,
+static const struct service_ops *const ops[SERVICE_COUNT] = {
+    [SERVICE_RAW_ECHO] = &raw_echo_ops,
+    [SERVICE_TCP_ECHO] = &tcp_echo_ops,
+    [SERVICE_RPC] = &rpc_ops,
+    [SERVICE_RMA] = &rma_ops,
 };
 
-bool lap_goes_on(struct lap *lap)
+bool client_run_continues(struct client_run *run)
 {
     uint64_t now_ns = clock_now_ns();
 
-    if (!lap->start_ns)
-        lap->start_ns = now_ns;
-    if (!lap->is_warm && now_ns - lap->start_ns >= WARM_UP_NS)
-        *lap = (struct lap){.start_ns = now_ns, .is_warm = true};
-    lap->now_ns = now_ns;
-    return now_ns - lap->start_ns < LAP_NS;
+    if (!run->start_ns)
+        run->start_ns = now_ns;
+    if (!run->is_warm && now_ns - run->start_ns >= WARM_UP_NS)
+        *run = (struct client_run){.start_ns = now_ns, .is_warm = true};
+    run->now_ns = now_ns;
+    return now_ns - run->start_ns < MEASURED_NS;
 }
 
-bool lap_note_answer(struct lap *lap)
+bool client_run_record_response(struct client_run *run)
 {
-    uint64_t asked_ns = lap->now_ns;
-    bool goes_on = lap_goes_on(lap);
+    uint64_t sent_ns = run->now_ns;
+    bool continues = client_run_continues(run);
 
-    lap->done++;
-    histogram_record(&lap->times, lap->now_ns - asked_ns);
-    return goes_on;
+    run->done++;
+    histogram_record(&run->times, run->now_ns - sent_ns);
+    return continues;
 }
 
-void duet_announce(uint64_t door)
+void service_pair_announce(uint64_t server_port)
 {
-    dprintf(STDOUT_FILENO, "%" PRIu64 "\n", door);
+    dprintf(STDOUT_FILENO, "%" PRIu64 "\n", server_port);
 }
 
-static void *end_with_input(void *unused)
+static void *exit_at_end_of_input(void *unused)
 {
     (void)unused;
     _exit(read(STDIN_FILENO, &(char){0}, 1) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-int duet_play(void)
+int service_pair_main(void)
 {
-    static struct lap lap;
-    struct script script;
+    static struct client_run run;
+    struct service_test test;
     struct reason reason;
     pthread_t watcher;
 
-    duet_announce(0);
-    if (recv(STDIN_FILENO, &script, sizeof(script), MSG_WAITALL) != sizeof(script) ||
-        script.play >= PLAY_COUNT || pthread_create(&watcher, NULL, end_with_input, NULL)) {
+    service_pair_announce(0);
+    if (recv(STDIN_FILENO, &test, sizeof(test), MSG_WAITALL) != sizeof(test) ||
+        test.kind >= SERVICE_COUNT || pthread_create(&watcher, NULL, exit_at_end_of_input, NULL)) {
         log_line("this is one end of a benchmark, which starts it");
         return EXIT_FAILURE;
     }
-    if (script.is_server ? roles[script.play]->serve(&script, &reason)
-                         : roles[script.play]->ask(&script, &lap, &reason)) {
+    if (test.is_server ? ops[test.kind]->run_server(&test, &reason)
+                       : ops[test.kind]->run_client(&test, &run, &reason)) {
         log_line("%s", reason.text);
         _exit(EXIT_FAILURE);
     }
     dprintf(STDOUT_FILENO, "%f %f %f\n",
-            (double)lap.done * SECOND / (double)(lap.now_ns - lap.start_ns),
-            histogram_quantile(&lap.times, 0.5), histogram_quantile(&lap.times, 0.99));
+            (double)run.done * SECOND / (double)(run.now_ns - run.start_ns),
+            histogram_quantile(&run.times, 0.5), histogram_quantile(&run.times, 0.99));
     return pthread_join(watcher, NULL);
 }
 
-static int order_loss(const struct testbed *testbed, double loss)
+static int inject_loss(const struct testbed *testbed, double loss)
 {
     struct command_line command = {0};
     struct child child = {0};
@@ -93,46 +93,47 @@ static int order_loss(const struct testbed *testbed, double loss)
 }
 
 /* Leaves in `line` what it says to the script. */
-static int cue(struct child *child, const struct testbed *testbed, const struct script *script,
-               char line[200])
+static int start_end(struct child *child, const struct testbed *testbed,
+                     const struct service_test *test, char line[200])
 {
     struct command_line command = {0};
     int error;
 
     command_add_word(&command, testbed->fairverbs);
-    command_add(&command, "run --tenant %s --", script->is_server ? "server" : CLIENT);
+    command_add(&command, "run --tenant %s --", test->is_server ? "server" : CLIENT);
     command_add_word(&command, testbed->fairverbs);
     command_add(&command, "bench end");
-    if ((error = child_start_on_line(child, script->is_server ? "the server" : "the client",
-                                     &command)) ||
+    if ((error =
+             child_start_on_line(child, test->is_server ? "the server" : "the client", &command)) ||
         (error = child_hear(child, line, 200, CHILD_PATIENCE_NS, "start")) ||
-        (!script->is_server && script->loss > 0 && (error = order_loss(testbed, script->loss))))
+        (!test->is_server && test->loss > 0 && (error = inject_loss(testbed, test->loss))))
         return error;
-    send(child->line, script, sizeof(*script), MSG_NOSIGNAL);
+    send(child->line, test, sizeof(*test), MSG_NOSIGNAL);
     return child_hear(child, line, 200, CHILD_PATIENCE_NS, "answer");
 }
 
-int duet_run(const struct testbed *testbed, struct script script, struct score *score)
+int service_pair_run(const struct testbed *testbed, struct service_test test,
+                     struct service_result *result)
 {
     struct child server = {0}, client = {0};
     struct process_usage usage = {0};
     char line[200] = "", *rest = line;
 
-    script.is_server = true;
+    test.is_server = true;
 
-    int error = cue(&server, testbed, &script, line);
-    script.is_server = false;
-    script.door = strtoull(line, NULL, 10);
+    int error = start_end(&server, testbed, &test, line);
+    test.is_server = false;
+    test.server_port = strtoull(line, NULL, 10);
     if (!error)
-        error = cue(&client, testbed, &script, line);
-    score->per_s = strtod(rest, &rest);
-    score->median_ns = strtod(rest, &rest);
-    score->p99_ns = strtod(rest, &rest);
+        error = start_end(&client, testbed, &test, line);
+    result->per_s = strtod(rest, &rest);
+    result->median_ns = strtod(rest, &rest);
+    result->p99_ns = strtod(rest, &rest);
     if (error != -EINTR && server.pid && child_check_running(&server))
         error = -ECHILD;
     if (!error)
-        error = process_read_usage(server.pid, &usage);
-    score->server_bytes = (double)usage.resident_bytes;
+        error = process_usage_read(server.pid, &usage);
+    result->server_bytes = (double)usage.resident_bytes;
     child_hang_up(&client);
     child_hang_up(&server);
     child_stop(&client);
@@ -140,19 +141,20 @@ int duet_run(const struct testbed *testbed, struct script script, struct score *
     return error;
 }
 
-int duet_find_rate(struct trial *trial, struct script script, enum quantity quantity)
+int service_pair_measure_rate(struct trial *trial, struct service_test test, enum quantity quantity)
 {
-    struct score score;
-    int error = duet_run(&trial->testbed, script, &score);
+    struct service_result result;
+    int error = service_pair_run(&trial->testbed, test, &result);
 
-    trial->found[quantity] = score.per_s;
+    trial->results[quantity] = result.per_s;
     return error;
 }
 
-int duet_find_bandwidth(struct trial *trial, struct script script, enum quantity quantity)
+int service_pair_measure_bandwidth(struct trial *trial, struct service_test test,
+                                   enum quantity quantity)
 {
-    int error = duet_find_rate(trial, script, quantity);
+    int error = service_pair_measure_rate(trial, test, quantity);
 
-    trial->found[quantity] *= 8.0 * (double)max_u64(script.request_bytes, script.response_bytes);
+    trial->results[quantity] *= 8.0 * (double)max_u64(test.request_bytes, test.response_bytes);
     return error;
 }

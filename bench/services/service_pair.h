@@ -7,16 +7,16 @@
 #include "base/histogram.h"
 #include "bench/harness/scenario.h"
 
-enum play {
-    PLAY_RAW_ECHO,
-    PLAY_TCP_ECHO,
-    PLAY_RPC,
-    PLAY_RMA, /* A request of some bytes is a write, and a response a read. */
-    PLAY_COUNT,
+enum service_kind {
+    SERVICE_RAW_ECHO,
+    SERVICE_TCP_ECHO,
+    SERVICE_RPC,
+    SERVICE_RMA, /* A request of some bytes is a write, and a response a read. */
+    SERVICE_COUNT,
 };
 
-struct script {
-    enum play play;
+struct service_test {
+    enum service_kind kind;
     uint32_t request_bytes, response_bytes;
     uint32_t depth;   /* Requests in flight. With one, each is timed. */
     uint32_t clients; /* Sessions, or holders of keys. */
@@ -26,50 +26,54 @@ struct script {
     bool is_beside_bulk;
 
     bool is_server;
-    uint64_t door; /* What the server has announced: a port, or a QP's number. */
+    uint64_t server_port; /* What the server has announced: a port, or a QP's number. */
 };
 
-struct score {
+struct service_result {
     double per_s, median_ns, p99_ns;
     double server_bytes; /* Resident. */
 };
 
-int duet_run(const struct testbed *testbed, struct script script, struct score *score);
+int service_pair_run(const struct testbed *testbed, struct service_test test,
+                     struct service_result *result);
 
 /* For a struct scenario. */
-#define SCRIPT(...)                  \
-    .detail = &(const struct script) \
-    {                                \
-        __VA_ARGS__                  \
+#define SERVICE_TEST(...)                  \
+    .detail = &(const struct service_test) \
+    {                                      \
+        __VA_ARGS__                        \
     }
 
-static inline struct script script_of(const struct trial *trial)
+static inline struct service_test service_test_of(const struct trial *trial)
 {
-    return *(const struct script *)trial->scenario->detail;
+    return *(const struct service_test *)trial->scenario->detail;
 }
 
 /* Runs the script, and finds its requests a second, or the bits of their larger message. */
-int duet_find_rate(struct trial *trial, struct script script, enum quantity quantity);
-int duet_find_bandwidth(struct trial *trial, struct script script, enum quantity quantity);
+int service_pair_measure_rate(struct trial *trial, struct service_test test,
+                              enum quantity quantity);
+int service_pair_measure_bandwidth(struct trial *trial, struct service_test test,
+                                   enum quantity quantity);
 
 /* The rest is for the ends. This is their main(). */
-int duet_play(void);
+int service_pair_main(void);
 
-struct lap;
+struct client_run;
 
 /* Each returns 0, or a negative errno with the cause. A server announces itself, and never returns
  * 0. */
-struct roles {
-    int (*serve)(const struct script *script, struct reason *reason);
-    int (*ask)(const struct script *script, struct lap *lap, struct reason *reason);
+struct service_ops {
+    int (*run_server)(const struct service_test *test, struct reason *reason);
+    int (*run_client)(const struct service_test *test, struct client_run *run,
+                      struct reason *reason);
 };
 
-extern const struct roles raw_echo_roles, tcp_echo_roles, rpc_roles, rma_roles;
+extern const struct service_ops raw_echo_ops, tcp_echo_ops, rpc_ops, rma_ops;
 
-void duet_announce(uint64_t door);
+void service_pair_announce(uint64_t server_port);
 
 /* A client's count and times, after its warm-up. */
-struct lap {
+struct client_run {
     uint64_t done;
     struct histogram times;
     uint64_t start_ns, now_ns;
@@ -77,7 +81,7 @@ struct lap {
 };
 
 /* Reads the clock, and says whether to go on. The first call starts the lap. */
-bool lap_goes_on(struct lap *lap);
+bool client_run_continues(struct client_run *run);
 
 /* The same for a client with one request in flight, which has just been answered. */
-bool lap_note_answer(struct lap *lap);
+bool client_run_record_response(struct client_run *run);

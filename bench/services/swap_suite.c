@@ -17,11 +17,11 @@
 #define RANDOM_READS "--rw=randread --bs=4k"
 #define SLOW_PORT .link_rate_bps = 2000000000
 #define LARGE_EXPORT_BYTES (48 * GIB)
-#define MOST_JOBS 2
+#define MAX_JOBS 2
 #define TIMED_PAGES 100000
 
 /* The processes of one case. */
-struct rig {
+struct swap_bench {
     struct trial *trial;
     struct child children[4];
     size_t count;
@@ -44,65 +44,65 @@ static bool exists(void *path)
     return access(path, F_OK) == 0;
 }
 
-static struct child *last_of(struct rig *rig)
+static struct child *last_of(struct swap_bench *bench)
 {
-    return &rig->children[rig->count - 1];
+    return &bench->children[bench->count - 1];
 }
 
-static int start(struct rig *rig, const char *name, const struct command_line *command)
+static int start(struct swap_bench *bench, const char *name, const struct command_line *command)
 {
-    return child_start(&rig->children[rig->count++], name, command);
+    return child_start(&bench->children[bench->count++], name, command);
 }
 
-static void stop_to(struct rig *rig, size_t count)
+static void stop_all_but_first(struct swap_bench *bench, size_t count)
 {
-    while (rig->count > count)
-        child_stop(&rig->children[--rig->count]);
-    unlink(rig->socket);
-    unlink(control_address(rig->socket).sun_path);
+    while (bench->count > count)
+        child_stop(&bench->children[--bench->count]);
+    unlink(bench->socket);
+    unlink(control_address(bench->socket).sun_path);
 }
 
-static int start_ours(struct rig *rig, const char *words, const char *flags)
+static int start_swap_command(struct swap_bench *bench, const char *words, const char *flags)
 {
     struct command_line command = {0};
     bool is_export = flags;
 
     /* A secret that is made for the benchmark goes with the testbed's folder. */
-    command_set_variable(&command, "XDG_CONFIG_HOME", rig->folder);
-    command_add_word(&command, rig->trial->testbed.fairverbs);
+    command_set_variable(&command, "XDG_CONFIG_HOME", bench->folder);
+    command_add_word(&command, bench->trial->testbed.fairverbs);
     command_add(&command, "run --");
-    command_add_word(&command, rig->trial->testbed.fairverbs);
+    command_add_word(&command, bench->trial->testbed.fairverbs);
     command_add(&command, "swap %s %s", words, is_export ? flags : "");
     if (is_export) {
         command_add(&command, "--not-for-swap --server 127.0.0.1:" PORT " --socket");
-        command_add_word(&command, rig->socket);
+        command_add_word(&command, bench->socket);
     }
 
-    int error = start(rig, is_export ? "the export" : "the memory server", &command);
-    return error ? error : child_await(last_of(rig), is_ready, last_of(rig), "get ready");
+    int error = start(bench, is_export ? "the export" : "the memory server", &command);
+    return error ? error : child_await(last_of(bench), is_ready, last_of(bench), "get ready");
 }
 
-static int start_nbdkit(struct rig *rig, const char *where, const char *plugin)
+static int start_nbdkit(struct swap_bench *bench, const char *where, const char *plugin)
 {
     struct command_line command = {0};
     char started[PATH_MAX + 8];
 
-    snprintf(started, sizeof(started), "%s.pid", rig->socket);
+    snprintf(started, sizeof(started), "%s.pid", bench->socket);
     command_add(&command, "nbdkit --foreground --pidfile");
     command_add_word(&command, started);
     command_add(&command, "%s", where ? where : "--unix");
     if (!where)
-        command_add_word(&command, rig->socket);
+        command_add_word(&command, bench->socket);
     command_add(&command, "%s", plugin);
 
-    int error = start(rig, "nbdkit", &command);
+    int error = start(bench, "nbdkit", &command);
     if (!error)
-        error = child_await(last_of(rig), exists, started, "listen");
+        error = child_await(last_of(bench), exists, started, "listen");
     unlink(started);
     return error;
 }
 
-static void read_findings(json_t *report, struct fio_job *jobs, size_t count)
+static void read_fio_results(json_t *report, struct fio_job *jobs, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         json_t *read = json_object_get(json_array_get(json_object_get(report, "jobs"), i), "read");
@@ -113,7 +113,7 @@ static void read_findings(json_t *report, struct fio_job *jobs, size_t count)
     }
 }
 
-static int run_fio(struct rig *rig, const char *flags, struct fio_job *jobs, size_t count)
+static int run_fio(struct swap_bench *bench, const char *flags, struct fio_job *jobs, size_t count)
 {
     struct command_line command = {0};
     struct child fio = {0};
@@ -122,10 +122,10 @@ static int run_fio(struct rig *rig, const char *flags, struct fio_job *jobs, siz
     command_add(&command, "fio --ioengine=nbd --size=" SIZE " --output-format=json %s", flags);
     for (size_t i = 0; i < count; i++) {
         command_add(&command, "--name=%zu --iodepth=%u %s", i, jobs[i].depth, jobs[i].flags);
-        snprintf(word, sizeof(word), "--uri=nbd+unix:///%s?socket=%s", jobs[i].name, rig->socket);
+        snprintf(word, sizeof(word), "--uri=nbd+unix:///%s?socket=%s", jobs[i].name, bench->socket);
         command_add_word(&command, word);
     }
-    snprintf(word, sizeof(word), "--output=%s.json", rig->socket);
+    snprintf(word, sizeof(word), "--output=%s.json", bench->socket);
     command_add_word(&command, word);
 
     int error = child_start(&fio, "fio", &command);
@@ -134,7 +134,7 @@ static int run_fio(struct rig *rig, const char *flags, struct fio_job *jobs, siz
 
     if (!error && !report)
         error = child_fail(&fio, "wrote no report");
-    read_findings(report, jobs, count);
+    read_fio_results(report, jobs, count);
     json_decref(report);
     unlink(path);
     child_stop(&fio);
@@ -142,30 +142,30 @@ static int run_fio(struct rig *rig, const char *flags, struct fio_job *jobs, siz
 }
 
 /* Pages that were never written would not be read from anywhere. */
-static int measure(struct rig *rig, struct fio_job *jobs, size_t count)
+static int measure(struct swap_bench *bench, struct fio_job *jobs, size_t count)
 {
-    struct fio_job fills[MOST_JOBS];
+    struct fio_job fills[MAX_JOBS];
 
     for (size_t i = 0; i < count; i++)
         fills[i] = (struct fio_job){jobs[i].name, "--rw=write --bs=1M", .depth = 2};
 
-    int error = run_fio(rig, "", fills, count);
-    return error ? error : run_fio(rig, "--time_based --ramp_time=1 --runtime=2", jobs, count);
+    int error = run_fio(bench, "", fills, count);
+    return error ? error : run_fio(bench, "--time_based --ramp_time=1 --runtime=2", jobs, count);
 }
 
 /* Measures what has just been started, and stops it. */
-static int find_iops(struct rig *rig, int error, unsigned depth, enum quantity quantity)
+static int measure_iops(struct swap_bench *bench, int error, unsigned depth, enum quantity quantity)
 {
     struct fio_job job = {"", RANDOM_READS, .depth = depth};
 
     if (!error)
-        error = measure(rig, &job, 1);
-    rig->trial->found[quantity] = job.per_s;
-    stop_to(rig, 1);
+        error = measure(bench, &job, 1);
+    bench->trial->results[quantity] = job.per_s;
+    stop_all_but_first(bench, 1);
     return error;
 }
 
-static int start_forwarding(struct rig *rig)
+static int start_forwarding(struct swap_bench *bench)
 {
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -177,20 +177,21 @@ static int start_forwarding(struct rig *rig)
     close(fd);
     snprintf(words, sizeof(words), "--ipaddr 127.0.0.1 --port %u", ntohs(address.sin_port));
 
-    int error = start_nbdkit(rig, words, "memory " SIZE);
+    int error = start_nbdkit(bench, words, "memory " SIZE);
     snprintf(words, sizeof(words), "nbd hostname=127.0.0.1 port=%u", ntohs(address.sin_port));
-    return error ? error : start_nbdkit(rig, NULL, words);
+    return error ? error : start_nbdkit(bench, NULL, words);
 }
 
-static int compare_reads(struct rig *rig, unsigned depth)
+static int compare_reads(struct swap_bench *bench, unsigned depth)
 {
-    int error =
-        find_iops(rig, start_ours(rig, "export", "--size " SIZE), depth, QUANTITY_MESSAGE_RATE);
+    int error = measure_iops(bench, start_swap_command(bench, "export", "--size " SIZE), depth,
+                             QUANTITY_MESSAGE_RATE);
 
     if (!error)
-        error = find_iops(rig, start_nbdkit(rig, NULL, "memory " SIZE), depth,
-                          QUANTITY_LOCAL_MESSAGE_RATE);
-    return error ? error : find_iops(rig, start_forwarding(rig), depth, QUANTITY_TCP_MESSAGE_RATE);
+        error = measure_iops(bench, start_nbdkit(bench, NULL, "memory " SIZE), depth,
+                             QUANTITY_LOCAL_MESSAGE_RATE);
+    return error ? error
+                 : measure_iops(bench, start_forwarding(bench), depth, QUANTITY_TCP_MESSAGE_RATE);
 }
 
 /* Decrypts pages as an export does, with nothing else in the loop. */
@@ -215,64 +216,69 @@ static int time_cipher(double *bandwidth_bps)
 
 /* At depth 1, the reads' bandwidth over the cipher's is the part of a read that decrypting takes.
  */
-static int shallow_reads(struct rig *rig)
+static int shallow_reads(struct swap_bench *bench)
 {
-    double *found = rig->trial->found;
-    int error = compare_reads(rig, 1);
+    double *results = bench->trial->results;
+    int error = compare_reads(bench, 1);
 
-    found[QUANTITY_BANDWIDTH] = found[QUANTITY_MESSAGE_RATE] * 8 * SWAP_PAGE_BYTES;
-    return error ? error : time_cipher(&found[QUANTITY_CIPHER_BANDWIDTH]);
+    results[QUANTITY_BANDWIDTH] = results[QUANTITY_MESSAGE_RATE] * 8 * SWAP_PAGE_BYTES;
+    return error ? error : time_cipher(&results[QUANTITY_CIPHER_BANDWIDTH]);
 }
 
-static int deep_reads(struct rig *rig)
+static int deep_reads(struct swap_bench *bench)
 {
-    return compare_reads(rig, 32);
+    return compare_reads(bench, 32);
 }
 
-static int weights(struct rig *rig)
+static int weights(struct swap_bench *bench)
 {
     struct fio_job jobs[] = {{"heavy", "--rw=randread --bs=64k", .depth = 16},
                              {"light", "--rw=randread --bs=64k", .depth = 16}};
-    int error = start_ours(rig, "export", "--export heavy=" SIZE ",weight=3 --export light=" SIZE);
-    double *found = rig->trial->found;
+    int error = start_swap_command(bench, "export",
+                                   "--export heavy=" SIZE ",weight=3 --export light=" SIZE);
+    double *results = bench->trial->results;
 
     if (!error)
-        error = measure(rig, jobs, 2);
-    found[QUANTITY_BANDWIDTH] = jobs[0].per_s * 8 * 64 * KIB;
-    found[QUANTITY_RIVAL_BANDWIDTH] = jobs[1].per_s * 8 * 64 * KIB;
-    found[QUANTITY_TOTAL_BANDWIDTH] = found[QUANTITY_BANDWIDTH] + found[QUANTITY_RIVAL_BANDWIDTH];
+        error = measure(bench, jobs, 2);
+    results[QUANTITY_BANDWIDTH] = jobs[0].per_s * 8 * 64 * KIB;
+    results[QUANTITY_RIVAL_BANDWIDTH] = jobs[1].per_s * 8 * 64 * KIB;
+    results[QUANTITY_TOTAL_BANDWIDTH] =
+        results[QUANTITY_BANDWIDTH] + results[QUANTITY_RIVAL_BANDWIDTH];
     return error;
 }
 
-static int critical(struct rig *rig)
+static int critical(struct swap_bench *bench)
 {
     struct fio_job jobs[] = {{"shop", RANDOM_READS, .depth = 1},
                              {"stream", "--rw=read --bs=128k", .depth = 16}};
-    int error =
-        start_ours(rig, "export", "--export shop=" SIZE ",latency-critical --export stream=" SIZE);
-    double *found = rig->trial->found;
+    int error = start_swap_command(bench, "export",
+                                   "--export shop=" SIZE ",latency-critical --export stream=" SIZE);
+    double *results = bench->trial->results;
 
     if (!error)
-        error = measure(rig, jobs, 1);
-    found[QUANTITY_P99_ALONE] = jobs[0].p99_ns;
+        error = measure(bench, jobs, 1);
+    results[QUANTITY_P99_ALONE] = jobs[0].p99_ns;
     if (!error)
-        error = measure(rig, jobs, 2);
-    found[QUANTITY_P99] = jobs[0].p99_ns;
-    found[QUANTITY_TOTAL_BANDWIDTH] = 8.0 * KIB * (4 * jobs[0].per_s + 128 * jobs[1].per_s);
+        error = measure(bench, jobs, 2);
+    results[QUANTITY_P99] = jobs[0].p99_ns;
+    results[QUANTITY_TOTAL_BANDWIDTH] = 8.0 * KIB * (4 * jobs[0].per_s + 128 * jobs[1].per_s);
     return error;
 }
 
-static int scheduler_cost(struct rig *rig)
+static int scheduler_cost(struct swap_bench *bench)
 {
-    int error = find_iops(rig, start_ours(rig, "export", "--size " SIZE), 1, QUANTITY_MESSAGE_RATE);
+    int error = measure_iops(bench, start_swap_command(bench, "export", "--size " SIZE), 1,
+                             QUANTITY_MESSAGE_RATE);
 
-    return error ? error
-                 : find_iops(rig, start_ours(rig, "export", "--size " SIZE " --scheduler off"), 1,
-                             QUANTITY_MESSAGE_RATE_OFF);
+    return error
+               ? error
+               : measure_iops(
+                     bench, start_swap_command(bench, "export", "--size " SIZE " --scheduler off"),
+                     1, QUANTITY_MESSAGE_RATE_OFF);
 }
 
 /* The fixed pool is all that a small export has. */
-static int memory(struct rig *rig)
+static int memory(struct swap_bench *bench)
 {
     const uint64_t sizes[] = {64 * MIB, LARGE_EXPORT_BYTES};
     struct process_usage usages[2] = {0};
@@ -282,42 +288,42 @@ static int memory(struct rig *rig)
         char flags[40];
 
         snprintf(flags, sizeof(flags), "--size %" PRIu64, sizes[i]);
-        if (!(error = start_ours(rig, "export", flags)) &&
-            !(error = measure(rig, &(struct fio_job){"", RANDOM_READS, .depth = 32}, 1)))
-            error = process_read_usage(last_of(rig)->pid, &usages[i]);
-        stop_to(rig, 1);
+        if (!(error = start_swap_command(bench, "export", flags)) &&
+            !(error = measure(bench, &(struct fio_job){"", RANDOM_READS, .depth = 32}, 1)))
+            error = process_usage_read(last_of(bench)->pid, &usages[i]);
+        stop_all_but_first(bench, 1);
     }
-    rig->trial->found[QUANTITY_FIXED_MEMORY] = (double)usages[0].resident_bytes;
-    rig->trial->found[QUANTITY_GROWN_MEMORY] =
+    bench->trial->results[QUANTITY_FIXED_MEMORY] = (double)usages[0].resident_bytes;
+    bench->trial->results[QUANTITY_GROWN_MEMORY] =
         (double)usages[1].resident_bytes - (double)usages[0].resident_bytes;
-    rig->trial->found[QUANTITY_SERVER_MEMORY] = (double)usages[1].resident_bytes;
-    rig->trial->found[QUANTITY_EXPORT_SIZE] = (double)LARGE_EXPORT_BYTES;
+    bench->trial->results[QUANTITY_SERVER_MEMORY] = (double)usages[1].resident_bytes;
+    bench->trial->results[QUANTITY_EXPORT_SIZE] = (double)LARGE_EXPORT_BYTES;
     return error;
 }
 
-struct recipe {
-    int (*run)(struct rig *rig);
+struct swap_case {
+    int (*run)(struct swap_bench *bench);
 };
 
 static int with_server(struct trial *trial)
 {
-    const struct recipe *recipe = trial->scenario->detail;
-    struct rig rig = {.trial = trial};
+    const struct swap_case *swap_case = trial->scenario->detail;
+    struct swap_bench bench = {.trial = trial};
     int error;
 
-    if (!realpath(getenv("FAIRVERBS_DIR"), rig.folder))
+    if (!realpath(getenv("FAIRVERBS_DIR"), bench.folder))
         return child_fail(&trial->testbed.daemon, "has lost its folder");
-    snprintf(rig.socket, sizeof(rig.socket), "%s/nbd", getenv("FAIRVERBS_DIR"));
+    snprintf(bench.socket, sizeof(bench.socket), "%s/nbd", getenv("FAIRVERBS_DIR"));
     if (!(error = command_require("nbdkit", "nbdkit")) &&
         !(error = command_require("fio", "fio")) &&
-        !(error = start_ours(&rig, "serve --listen :" PORT " --size 48G", NULL)))
-        error = recipe->run(&rig);
-    stop_to(&rig, 0);
+        !(error = start_swap_command(&bench, "serve --listen :" PORT " --size 48G", NULL)))
+        error = swap_case->run(&bench);
+    stop_all_but_first(&bench, 0);
     return error;
 }
 
 // clang-format off
-#define RECIPE(function) with_server, .detail = &(const struct recipe){function}
+#define SWAP_CASE(function) with_server, .detail = &(const struct swap_case){function}
 #define READS_ROWS \
     {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_LOCAL_MESSAGE_RATE, {.at_least = 0.6}}, \
     {"reads", QUANTITY_MESSAGE_RATE, QUANTITY_TCP_MESSAGE_RATE, {.at_least = 1}}
@@ -327,33 +333,33 @@ static const struct bench_case cases[] = {
     {
         "depth-1",
         "4 KiB random reads, against nbdkit's memory plugin, and nbdkit forwarding to it over TCP",
-        {RECIPE(shallow_reads)},
+        {SWAP_CASE(shallow_reads)},
         {READS_ROWS,
          {"decrypted", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_most = 0.15}}},
     },
-    {"depth-32", "the same, 32 at a time", {RECIPE(deep_reads)}, {READS_ROWS}},
+    {"depth-32", "the same, 32 at a time", {SWAP_CASE(deep_reads)}, {READS_ROWS}},
     {
         "weights",
         "two applications of weights 3 and 1 that read 64 KiB, on a 2 Gb/s port",
-        {RECIPE(weights), .port = {SLOW_PORT}},
+        {SWAP_CASE(weights), .port = {SLOW_PORT}},
         {{SHARE_TO_RIVAL("weight 3"), {2.7, 3.3}}, {TOTAL_TO_LINK, {NO_TARGET}}},
     },
     {
         "latency-critical",
         "its 4 KiB reads beside a stream on that port, against alone",
-        {RECIPE(critical), .port = {SLOW_PORT}},
+        {SWAP_CASE(critical), .port = {SLOW_PORT}},
         {{P99_TO_ALONE, {.at_most = 3}}, {TOTAL_TO_LINK, {NO_TARGET}}},
     },
     {
         "scheduler-cost",
         "reads below the threshold, against with the scheduler off",
-        {RECIPE(scheduler_cost)},
+        {SWAP_CASE(scheduler_cost)},
         {{"reads", QUANTITY_MESSAGE_RATE, QUANTITY_MESSAGE_RATE_OFF, {.at_least = 0.97}}},
     },
     {
         "memory",
         "the memory of a small export, how much more one of 48 GiB has, and its total",
-        {RECIPE(memory)},
+        {SWAP_CASE(memory)},
         {{"fixed", QUANTITY_FIXED_MEMORY, QUANTITY_NONE, {NO_TARGET}},
          {"more", QUANTITY_GROWN_MEMORY, QUANTITY_EXPORT_SIZE, {NO_TARGET}},
          {"in all", QUANTITY_SERVER_MEMORY, QUANTITY_EXPORT_SIZE, {.at_most = 0.01}}},

@@ -6,7 +6,7 @@
 #define STEP_NS 200      /* From one turn of a node's loop to the next. */
 #define BATCH 32
 
-struct flight {
+struct fabric_packet {
     struct heap_node event; /* It has left its sender, or else arrived. */
     struct list link;       /* Among its sender's, until then. */
     struct node *sender;
@@ -34,29 +34,29 @@ static bool happens(struct fabric *fabric, double probability)
     return probability > 0 && erand48(fabric->random) < probability;
 }
 
-static struct flight *create_flight(const struct endpoint_address *from, uint32_t size)
+static struct fabric_packet *create_packet(const struct endpoint_place *from, uint32_t size)
 {
-    struct flight *flight = malloc(sizeof(*flight) + size);
+    struct fabric_packet *packet = malloc(sizeof(*packet) + size);
 
-    if (!flight)
+    if (!packet)
         abort(); /* A simulation that went on would tell of a loss that it had not chosen. */
-    *flight = (struct flight){.datagram = {*from, size, flight->bytes}};
-    list_init(&flight->link);
-    return flight;
+    *packet = (struct fabric_packet){.datagram = {*from, size, packet->bytes}};
+    list_init(&packet->link);
+    return packet;
 }
 
-static struct flight *copy_to_flight(const struct datagram *datagram)
+static struct fabric_packet *copy_to_packet(const struct datagram *datagram)
 {
-    struct flight *flight = create_flight(&datagram->from, datagram->size);
+    struct fabric_packet *packet = create_packet(&datagram->from, datagram->size);
 
-    memcpy(flight->bytes, datagram->bytes, datagram->size);
-    return flight;
+    memcpy(packet->bytes, datagram->bytes, datagram->size);
+    return packet;
 }
 
-static void schedule(struct fabric *fabric, struct flight *flight, uint64_t due_ns)
+static void schedule(struct fabric *fabric, struct fabric_packet *packet, uint64_t due_ns)
 {
-    flight->event.key = due_ns;
-    heap_insert(&fabric->flights, &flight->event);
+    packet->event.key = due_ns;
+    heap_insert(&fabric->packets, &packet->event);
 }
 
 static uint64_t wire_ns(const struct fabric *fabric, uint64_t bytes)
@@ -69,20 +69,20 @@ static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_addres
 {
     struct node *node = container_of(io, struct node, io);
     struct fabric *fabric = node->fabric;
-    struct flight *flight =
-        create_flight(&io->own.address, size + (zero_copy ? zero_copy->size : 0));
+    struct fabric_packet *packet =
+        create_packet(&carrier->own.place, size + (loan ? loan->size : 0));
 
-    if (!packet_io_room(io) || flight->datagram.size > io->own.mtu_bytes)
+    if (!carrier_room(carrier) || packet->datagram.size > carrier->own.mtu_bytes)
         abort(); /* The core has broken the carrier's contract. */
-    flight->sender = node;
-    flight->to = *to;
-    flight->zero_copy = zero_copy ? *zero_copy : flight->zero_copy;
-    io->sent++;
+    packet->sender = node;
+    packet->to = *to;
+    packet->loan = loan ? *loan : packet->loan;
+    carrier->sent++;
     node->uplink_free_ns =
-        max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, flight->datagram.size);
-    list_append(&node->leaving, &flight->link);
-    schedule(fabric, flight, node->uplink_free_ns);
-    return flight->bytes;
+        max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, packet->datagram.size);
+    list_append(&node->leaving, &packet->link);
+    schedule(fabric, packet, node->uplink_free_ns);
+    return packet->bytes;
 }
 
 static void wake(struct node *node, uint64_t due_ns)
@@ -102,76 +102,76 @@ static struct node *find_node(const struct fabric *fabric, const struct endpoint
     return node && endpoint_address_equals(&node->io.own.address, place) ? node : NULL;
 }
 
-static void cross_switch(struct fabric *fabric, struct flight *flight)
+static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
 {
-    struct node *node = find_node(fabric, &flight->to);
+    struct node *node = find_node(fabric, &packet->to);
 
     if (!node || happens(fabric, fabric->weather.loss)) {
-        free(flight);
+        free(packet);
         return;
     }
 
     uint64_t start_ns = max_u64(node->downlink_free_ns, fabric->now_ns);
     if (fabric->queue_bytes && start_ns - fabric->now_ns > wire_ns(fabric, fabric->queue_bytes)) {
         node->dropped++;
-        free(flight);
+        free(packet);
         return;
     }
-    node->downlink_free_ns = start_ns + wire_ns(fabric, flight->datagram.size);
+    node->downlink_free_ns = start_ns + wire_ns(fabric, packet->datagram.size);
 
     uint64_t late_ns = happens(fabric, fabric->weather.reordering)
                            ? fabric_random(fabric, fabric->weather.reordering_ns)
                            : 0;
-    schedule(fabric, flight, node->downlink_free_ns + fabric->delay_ns + late_ns);
+    schedule(fabric, packet, node->downlink_free_ns + fabric->delay_ns + late_ns);
 }
 
 /* A loan is read as late as a device may read it. */
-static void leave(struct fabric *fabric, struct flight *flight)
+static void leave_sender(struct fabric *fabric, struct fabric_packet *packet)
 {
-    if (flight->zero_copy.size)
-        memcpy(flight->bytes + flight->datagram.size - flight->zero_copy.size,
-               flight->zero_copy.bytes, flight->zero_copy.size);
-    flight->sender->io.completed++;
-    wake(flight->sender, fabric->now_ns + STEP_NS);
-    flight->sender = NULL;
-    list_remove(&flight->link);
+    if (packet->loan.size)
+        memcpy(packet->bytes + packet->datagram.size - packet->loan.size, packet->loan.bytes,
+               packet->loan.size);
+    packet->sender->carrier.finished++;
+    wake(packet->sender, fabric->now_ns + STEP_NS);
+    packet->sender = NULL;
+    list_remove(&packet->link);
     if (happens(fabric, fabric->weather.duplication)) {
-        struct flight *twin = copy_to_flight(&flight->datagram);
+        struct fabric_packet *duplicate = copy_to_packet(&packet->datagram);
 
-        twin->to = flight->to;
-        cross_switch(fabric, twin);
+        duplicate->to = packet->to;
+        cross_switch(fabric, duplicate);
     }
-    cross_switch(fabric, flight);
+    cross_switch(fabric, packet);
 }
 
-static void receive(struct node *node, struct flight *flight)
+static void receive(struct node *node, struct fabric_packet *packet)
 {
     if (node->waiting == node->io.receive_depth) {
         node->dropped++;
-        free(flight);
+        free(packet);
         return;
     }
     node->waiting++;
-    list_append(&node->inbox, &flight->link);
+    list_append(&node->inbox, &packet->link);
     wake(node, node->fabric->now_ns + STEP_NS);
 }
 
-static void arrive(struct fabric *fabric, struct flight *flight)
+static void arrive(struct fabric *fabric, struct fabric_packet *packet)
 {
-    struct node *node = find_node(fabric, &flight->to);
+    struct node *node = find_node(fabric, &packet->to);
 
-    if (node && node->protocol && (!fabric->tap || fabric->tap(fabric, node, &flight->datagram)))
-        receive(node, flight);
+    if (node && node->protocol && (!fabric->tap || fabric->tap(fabric, node, &packet->datagram)))
+        receive(node, packet);
     else
-        free(flight);
+        free(packet);
 }
 
 void node_inject(struct node *node, const struct datagram *datagram)
 {
-    receive(node, copy_to_flight(datagram));
+    receive(node, copy_to_packet(datagram));
 }
 
-static bool can_take(const struct node *node)
+static bool can_receive(const struct node *node)
 {
     return node->waiting && packet_io_room(&node->io) >= PROTOCOL_MAX_REPLIES;
 }
@@ -183,20 +183,20 @@ static void run_node(struct node *node)
     struct list taken;
 
     list_init(&taken);
-    for (size_t i = 0; i < BATCH && can_take(node); i++) {
-        struct flight *flight = list_first(&node->inbox, struct flight, link);
+    for (size_t i = 0; i < BATCH && can_receive(node); i++) {
+        struct fabric_packet *packet = list_first(&node->inbox, struct fabric_packet, link);
 
-        list_remove(&flight->link);
-        list_append(&taken, &flight->link);
+        list_remove(&packet->link);
+        list_append(&taken, &packet->link);
         node->waiting--;
-        if (protocol->prefetch)
-            protocol->prefetch(protocol, &flight->datagram, 1);
-        protocol->receive(protocol, &flight->datagram, now_ns);
+        if (protocol->foresee)
+            protocol->foresee(protocol, &packet->datagram, 1);
+        protocol->take(protocol, &packet->datagram, now_ns);
     }
     protocol->advance(protocol, now_ns);
-    list_for_each (flight, &taken, struct flight, link)
-        free(flight);
-    wake(node, max_u64(now_ns + STEP_NS, can_take(node) ? 0 : protocol->deadline_ns(protocol)));
+    list_for_each (packet, &taken, struct fabric_packet, link)
+        free(packet);
+    wake(node, max_u64(now_ns + STEP_NS, can_receive(node) ? 0 : protocol->deadline_ns(protocol)));
 }
 
 static uint64_t due_ns(const struct heap *heap)
@@ -210,13 +210,14 @@ void fabric_run(struct fabric *fabric, uint64_t duration_ns)
 
     for (uint32_t i = 0; i < fabric->node_count; i++)
         wake(fabric->nodes[i], fabric->now_ns);
-    while ((next_ns = min_u64(due_ns(&fabric->flights), due_ns(&fabric->wakes))) <= end_ns) {
+    while ((next_ns = min_u64(due_ns(&fabric->packets), due_ns(&fabric->wakes))) <= end_ns) {
         fabric->now_ns = next_ns;
-        if (due_ns(&fabric->flights) == next_ns) {
-            struct flight *flight = container_of(fabric->flights.least, struct flight, event);
+        if (due_ns(&fabric->packets) == next_ns) {
+            struct fabric_packet *packet =
+                container_of(fabric->packets.least, struct fabric_packet, event);
 
-            heap_remove(&fabric->flights, &flight->event);
-            (flight->sender ? leave : arrive)(fabric, flight);
+            heap_remove(&fabric->packets, &packet->event);
+            (packet->sender ? leave_sender : arrive)(fabric, packet);
             continue;
         }
 
@@ -230,7 +231,7 @@ void fabric_run(struct fabric *fabric, uint64_t duration_ns)
     fabric->now_ns = end_ns;
 }
 
-static void draw_incarnation(struct node *node)
+static void choose_incarnation(struct node *node)
 {
     node->io.own.incarnation = fabric_random(node->fabric, UINT64_C(1) << 48) << 16 | 1;
 }
@@ -246,30 +247,30 @@ void fabric_add(struct fabric *fabric, struct node *node, uint32_t mtu_bytes,
     node->fabric = fabric;
     list_init(&node->leaving);
     list_init(&node->inbox);
-    draw_incarnation(node);
+    choose_incarnation(node);
     fabric->nodes[fabric->node_count++] = node;
 }
 
 void node_crash(struct node *node)
 {
     list_append_all(&node->inbox, &node->leaving);
-    list_for_each (flight, &node->inbox, struct flight, link) {
-        heap_remove(&node->fabric->flights, &flight->event);
-        free(flight);
+    list_for_each (packet, &node->inbox, struct fabric_packet, link) {
+        heap_remove(&node->fabric->packets, &packet->event);
+        free(packet);
     }
     list_init(&node->inbox);
     node->waiting = 0;
     node->protocol = NULL;
-    node->io.completed = node->io.sent;
-    draw_incarnation(node);
+    node->carrier.finished = node->carrier.sent;
+    choose_incarnation(node);
 }
 
 void fabric_destroy(struct fabric *fabric)
 {
     for (uint32_t i = 0; i < fabric->node_count; i++)
         node_crash(fabric->nodes[i]);
-    for (struct heap_node *event; (event = fabric->flights.least);) {
-        heap_remove(&fabric->flights, event);
-        free(container_of(event, struct flight, event));
+    for (struct heap_node *event; (event = fabric->packets.least);) {
+        heap_remove(&fabric->packets, event);
+        free(container_of(event, struct fabric_packet, event));
     }
 }

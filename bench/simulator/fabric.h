@@ -8,7 +8,7 @@
 #include "base/list.h"
 #include "services/datagram/packet_io.h"
 
-#define FABRIC_MOST_NODES 128
+#define FABRIC_MAX_NODES 128
 
 struct weather {
     double loss, duplication, reordering; /* Of each datagram. */
@@ -37,8 +37,8 @@ struct fabric {
 
     uint64_t now_ns;
     unsigned short random[3];
-    struct heap flights, wakes;
-    struct node *nodes[FABRIC_MOST_NODES];
+    struct heap packets, wakes;
+    struct node *nodes[FABRIC_MAX_NODES];
     uint32_t node_count;
 };
 

@@ -14,7 +14,7 @@ static void look_up(struct rpc_core *core, struct fv_rpc_session *session)
         list_append(&node_of(core)->lookups, &session->user);
 }
 
-static void part(struct rpc_core *core, struct fv_rpc_session *session)
+static void forget_session(struct rpc_core *core, struct fv_rpc_session *session)
 {
     (void)core;
     list_remove(&session->user);
@@ -35,7 +35,7 @@ static bool map_chunk(struct pool *pool, size_t index, void *address, uint32_t *
 static bool advance(struct protocol *protocol, uint64_t now_ns)
 {
     struct rpc_node *node = container_of(protocol, struct rpc_node, core.protocol);
-    bool has_told = core_advance(protocol, now_ns);
+    bool has_progressed = core_advance(protocol, now_ns);
 
     list_for_each (session, &node->lookups, struct fv_rpc_session, user) {
         const struct node *server = session->directory_entry;
@@ -48,13 +48,13 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
         list_remove(&request->link);
         request_run(request);
     }
-    return has_told;
+    return has_progressed;
 }
 
 int rpc_node_start(struct rpc_node *node, struct fv_rpc_options options)
 {
-    static const struct rpc_owner owner = {look_up, part, delegate};
-    int error = core_resolve_options(&options, &(struct reason){0});
+    static const struct rpc_owner owner = {look_up, forget_session, delegate};
+    int error = core_settle_options(&options, &(struct reason){0});
 
     if (error)
         return error;

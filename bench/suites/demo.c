@@ -21,7 +21,7 @@ static const struct {
                       .load = {BULK("write")}, .rival = {BULK("write"), .qps = DEMO_MANY_QPS}}},
 };
 
-int demo_run(struct findings findings[DEMO_STEPS])
+int demo_run(struct results results[DEMO_STEPS])
 {
     int error = 0;
 
@@ -31,7 +31,7 @@ int demo_run(struct findings findings[DEMO_STEPS])
     interrupt_catch();
     for (enum demo_step step = 0; !error && step < DEMO_STEPS; step++) {
         log_line("[%d/%d] measuring %s", step + 1, DEMO_STEPS, steps[step].progress);
-        error = scenario_run(&steps[step].scenario, &findings[step]);
+        error = scenario_run(&steps[step].scenario, &results[step]);
     }
     interrupt_release();
     return error;

@@ -18,4 +18,4 @@ enum demo_step {
 };
 
 /* Shows its progress on stderr. Returns 0, or a negative errno having said why. */
-int demo_run(struct findings findings[DEMO_STEPS]);
+int demo_run(struct results results[DEMO_STEPS]);

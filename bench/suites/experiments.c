@@ -19,7 +19,7 @@
 #define PROBE_POLL_NS (10 * MILLISECOND)
 /* A probe that is merely slow must be reported, so only one at under a third by then is dropped. */
 #define PROBE_LIMIT_NS (4 * SECOND)
-#define PROBE_FEWEST_ITERATIONS 100
+#define PROBE_MIN_ITERATIONS 100
 
 #define HAND_OVER_POLL_NS MILLISECOND
 #define HAND_OVER_READINGS 200
@@ -30,12 +30,13 @@
 #define IDLE_SETTLE_NS (500 * MILLISECOND)
 #define IDLE_MEASURE_NS (2 * SECOND)
 
-static_assert(CROWD_SIZE <= METER_MAX_RUNS, "raise METER_MAX_RUNS");
+static_assert(MANY_TENANTS <= SAMPLER_MAX_RUNS, "raise METER_MAX_RUNS");
 
 /* Watches the first `count` runs. */
-static struct meter meter_of(struct trial *trial, size_t count)
+static struct counter_sampler sampler_of(struct trial *trial, size_t count)
 {
-    return (struct meter){.testbed = &trial->testbed, .runs = trial->runs, .count = count};
+    return (struct counter_sampler){
+        .testbed = &trial->testbed, .runs = trial->runs, .count = count};
 }
 
 static int start_for(struct trial *trial, size_t run, struct workload workload, uint32_t duration_s)
@@ -48,12 +49,12 @@ static int start_for(struct trial *trial, size_t run, struct workload workload, 
 /* Starts the load, and the rival if `count` is 2. Returns when their traffic is steady. */
 static int start_loads(struct trial *trial, size_t count)
 {
-    struct meter meter = meter_of(trial, count);
+    struct counter_sampler sampler = sampler_of(trial, count);
     int error = start_for(trial, ROLE_LOAD, trial->scenario->load, BACKGROUND_RUN_S);
 
     if (!error && count > ROLE_NEIGHBOUR)
         error = start_for(trial, ROLE_NEIGHBOUR, trial->scenario->rival, BACKGROUND_RUN_S);
-    return error ? error : meter_await_traffic(&meter);
+    return error ? error : sampler_await_traffic(&sampler);
 }
 
 int experiment_bandwidth(struct trial *trial)
@@ -64,8 +65,8 @@ int experiment_bandwidth(struct trial *trial)
 
     if (!error)
         error = perftest_finish_bandwidth(&trial->runs[ROLE_LOAD], &messages_per_s);
-    trial->found[QUANTITY_MESSAGE_RATE] = messages_per_s;
-    trial->found[QUANTITY_BANDWIDTH] = messages_per_s * load->size_bytes * 8;
+    trial->results[QUANTITY_MESSAGE_RATE] = messages_per_s;
+    trial->results[QUANTITY_BANDWIDTH] = messages_per_s * load->size_bytes * 8;
     return error;
 }
 
@@ -77,15 +78,15 @@ int experiment_ucx(struct trial *trial)
     test.transports = UCX_VERBS;
 
     int error = ucx_run(&test, &trial->testbed, &figures);
-    trial->found[QUANTITY_MESSAGE_RATE] = figures.messages_per_s;
-    trial->found[QUANTITY_BANDWIDTH] = figures.messages_per_s * test.size_bytes * 8;
-    trial->found[QUANTITY_MEDIAN] = figures.median_ns;
+    trial->results[QUANTITY_MESSAGE_RATE] = figures.messages_per_s;
+    trial->results[QUANTITY_BANDWIDTH] = figures.messages_per_s * test.size_bytes * 8;
+    trial->results[QUANTITY_MEDIAN] = figures.median_ns;
     return error;
 }
 
 /* The first and the last reading that were taken while the probe was making round trips. */
 struct time_overlap {
-    struct meter_reading first, last;
+    struct counter_reading first, last;
 };
 
 /*
@@ -94,16 +95,16 @@ struct time_overlap {
  */
 static int follow_probe(struct trial *trial, uint32_t iterations, struct time_overlap *overlap)
 {
-    struct meter meter = meter_of(trial, ROLE_COUNT);
+    struct counter_sampler sampler = sampler_of(trial, ROLE_COUNT);
     struct child *client = &trial->runs[ROLE_NEIGHBOUR].pair.ends[PAIR_CLIENT];
     uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
 
     *overlap = (struct time_overlap){0};
     while (!child_has_ended(client)) {
-        struct meter_reading reading;
+        struct counter_reading reading;
         int error = interrupt_sleep(PROBE_POLL_NS);
 
-        if (error || (error = meter_read(&meter, &reading)))
+        if (error || (error = sampler_read(&sampler, &reading)))
             return error;
 
         uint64_t requests = reading.runs[ROLE_NEIGHBOUR].requests;
@@ -125,7 +126,8 @@ static int follow_probe(struct trial *trial, uint32_t iterations, struct time_ov
 }
 
 /* perftest gives percentiles only for a fixed count, which may be far too many for this machine. */
-static int run_probe(struct trial *trial, struct latency *latency, struct time_overlap *overlap)
+static int run_probe(struct trial *trial, struct perftest_latency *latency,
+                     struct time_overlap *overlap)
 {
     struct perftest *run = &trial->runs[ROLE_NEIGHBOUR];
     struct workload probe = trial->scenario->probe;
@@ -135,7 +137,7 @@ static int run_probe(struct trial *trial, struct latency *latency, struct time_o
 
         if (!error)
             error = follow_probe(trial, probe.iterations, overlap);
-        if (!error || (error == -ETIME && probe.iterations == PROBE_FEWEST_ITERATIONS))
+        if (!error || (error == -ETIME && probe.iterations == PROBE_MIN_ITERATIONS))
             error = perftest_finish_latency(run, latency);
         pair_stop(&run->pair);
         if (error != -ETIME)
@@ -144,25 +146,25 @@ static int run_probe(struct trial *trial, struct latency *latency, struct time_o
         uint32_t made = overlap->last.runs[ROLE_NEIGHBOUR].requests;
         log_line("%s made only %u of %u round trips in %d s; starting again with fewer",
                  probe.program, made, probe.iterations, (int)(PROBE_LIMIT_NS / SECOND));
-        probe.iterations = max_u64(made / 4, PROBE_FEWEST_ITERATIONS);
+        probe.iterations = max_u64(made / 4, PROBE_MIN_ITERATIONS);
     }
 }
 
 int experiment_latency(struct trial *trial)
 {
-    struct latency latency = {0};
+    struct perftest_latency latency = {0};
     struct time_overlap overlap = {0};
     int error = run_probe(trial, &latency, &overlap);
 
-    trial->found[QUANTITY_MEDIAN] = latency.median_ns;
-    trial->found[QUANTITY_P99] = latency.p99_ns;
+    trial->results[QUANTITY_MEDIAN] = latency.median_ns;
+    trial->results[QUANTITY_P99] = latency.p99_ns;
     return error;
 }
 
 int experiment_latency_beside_load(struct trial *trial)
 {
-    struct meter load_meter = meter_of(trial, 1);
-    struct latency alone = {0}, beside = {0};
+    struct counter_sampler load_sampler = sampler_of(trial, 1);
+    struct perftest_latency alone = {0}, beside = {0};
     struct throughput before, after;
     struct time_overlap overlap = {0};
     int error = run_probe(trial, &alone, &overlap);
@@ -170,11 +172,11 @@ int experiment_latency_beside_load(struct trial *trial)
     if (!error)
         error = start_loads(trial, 1);
     if (!error)
-        error = meter_measure(&load_meter, MEASURE_NS / 2, &before);
+        error = sampler_measure(&load_sampler, MEASURE_NS / 2, &before);
     if (!error)
         error = run_probe(trial, &beside, &overlap);
     if (!error)
-        error = meter_measure(&load_meter, MEASURE_NS / 2, &after);
+        error = sampler_measure(&load_sampler, MEASURE_NS / 2, &after);
     if (error)
         return error;
     if (overlap.last.now_ns == overlap.first.now_ns) {
@@ -183,31 +185,32 @@ int experiment_latency_beside_load(struct trial *trial)
         return -EAGAIN;
     }
 
-    struct throughput load = meter_throughput(&overlap.first, &overlap.last, ROLE_LOAD);
-    trial->found[QUANTITY_MEDIAN_ALONE] = alone.median_ns;
-    trial->found[QUANTITY_P99_ALONE] = alone.p99_ns;
-    trial->found[QUANTITY_MEDIAN] = beside.median_ns;
-    trial->found[QUANTITY_P99] = beside.p99_ns;
-    trial->found[QUANTITY_BANDWIDTH_ALONE] = (before.rate_bps + after.rate_bps) / 2;
-    trial->found[QUANTITY_MESSAGE_RATE_ALONE] = (before.messages_per_s + after.messages_per_s) / 2;
-    trial->found[QUANTITY_BANDWIDTH] = load.rate_bps;
-    trial->found[QUANTITY_MESSAGE_RATE] = load.messages_per_s;
+    struct throughput load = sampler_throughput(&overlap.first, &overlap.last, ROLE_LOAD);
+    trial->results[QUANTITY_MEDIAN_ALONE] = alone.median_ns;
+    trial->results[QUANTITY_P99_ALONE] = alone.p99_ns;
+    trial->results[QUANTITY_MEDIAN] = beside.median_ns;
+    trial->results[QUANTITY_P99] = beside.p99_ns;
+    trial->results[QUANTITY_BANDWIDTH_ALONE] = (before.rate_bps + after.rate_bps) / 2;
+    trial->results[QUANTITY_MESSAGE_RATE_ALONE] =
+        (before.messages_per_s + after.messages_per_s) / 2;
+    trial->results[QUANTITY_BANDWIDTH] = load.rate_bps;
+    trial->results[QUANTITY_MESSAGE_RATE] = load.messages_per_s;
     return 0;
 }
 
 static int measure_shares(struct trial *trial)
 {
-    struct meter meter = meter_of(trial, ROLE_COUNT);
+    struct counter_sampler sampler = sampler_of(trial, ROLE_COUNT);
     struct throughput shares[ROLE_COUNT];
-    int error = meter_measure(&meter, MEASURE_NS, shares);
+    int error = sampler_measure(&sampler, MEASURE_NS, shares);
 
     if (error)
         return error;
-    trial->found[QUANTITY_BANDWIDTH] = shares[ROLE_LOAD].rate_bps;
-    trial->found[QUANTITY_MESSAGE_RATE] = shares[ROLE_LOAD].messages_per_s;
-    trial->found[QUANTITY_RIVAL_BANDWIDTH] = shares[ROLE_NEIGHBOUR].rate_bps;
-    trial->found[QUANTITY_RIVAL_MESSAGE_RATE] = shares[ROLE_NEIGHBOUR].messages_per_s;
-    trial->found[QUANTITY_TOTAL_BANDWIDTH] =
+    trial->results[QUANTITY_BANDWIDTH] = shares[ROLE_LOAD].rate_bps;
+    trial->results[QUANTITY_MESSAGE_RATE] = shares[ROLE_LOAD].messages_per_s;
+    trial->results[QUANTITY_RIVAL_BANDWIDTH] = shares[ROLE_NEIGHBOUR].rate_bps;
+    trial->results[QUANTITY_RIVAL_MESSAGE_RATE] = shares[ROLE_NEIGHBOUR].messages_per_s;
+    trial->results[QUANTITY_TOTAL_BANDWIDTH] =
         shares[ROLE_LOAD].rate_bps + shares[ROLE_NEIGHBOUR].rate_bps;
     return 0;
 }
@@ -221,51 +224,52 @@ int experiment_share(struct trial *trial)
 
 int experiment_load_beside_rival(struct trial *trial)
 {
-    struct meter load_meter = meter_of(trial, 1), meter = meter_of(trial, ROLE_COUNT);
+    struct counter_sampler load_sampler = sampler_of(trial, 1),
+                           sampler = sampler_of(trial, ROLE_COUNT);
     struct throughput alone;
     int error = start_loads(trial, 1);
 
     if (!error)
-        error = meter_measure(&load_meter, MEASURE_NS, &alone);
+        error = sampler_measure(&load_sampler, MEASURE_NS, &alone);
     if (!error)
         error = start_for(trial, ROLE_NEIGHBOUR, trial->scenario->rival, BACKGROUND_RUN_S);
-    if (error || (error = meter_await_traffic(&meter)))
+    if (error || (error = sampler_await_traffic(&sampler)))
         return error;
-    trial->found[QUANTITY_BANDWIDTH_ALONE] = alone.rate_bps;
-    trial->found[QUANTITY_MESSAGE_RATE_ALONE] = alone.messages_per_s;
+    trial->results[QUANTITY_BANDWIDTH_ALONE] = alone.rate_bps;
+    trial->results[QUANTITY_MESSAGE_RATE_ALONE] = alone.messages_per_s;
     return measure_shares(trial);
 }
 
-int experiment_crowd(struct trial *trial)
+int experiment_many_tenants(struct trial *trial)
 {
-    struct meter meter = meter_of(trial, CROWD_SIZE);
-    struct throughput shares[CROWD_SIZE];
+    struct counter_sampler sampler = sampler_of(trial, MANY_TENANTS);
+    struct throughput shares[MANY_TENANTS];
     double total_bps = 0, least_bps = INFINITY;
     int error = 0;
 
-    for (size_t i = 0; !error && i < CROWD_SIZE; i++)
+    for (size_t i = 0; !error && i < MANY_TENANTS; i++)
         error = start_for(trial, i, trial->scenario->load, BACKGROUND_RUN_S);
     if (!error)
-        error = meter_await_traffic(&meter);
-    if (error || (error = meter_measure(&meter, MEASURE_NS, shares)))
+        error = sampler_await_traffic(&sampler);
+    if (error || (error = sampler_measure(&sampler, MEASURE_NS, shares)))
         return error;
-    for (size_t i = 0; i < CROWD_SIZE; i++) {
+    for (size_t i = 0; i < MANY_TENANTS; i++) {
         total_bps += shares[i].rate_bps;
         least_bps = fmin(least_bps, shares[i].rate_bps);
     }
-    trial->found[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
-    trial->found[QUANTITY_MEAN_BANDWIDTH] = total_bps / CROWD_SIZE;
-    trial->found[QUANTITY_BANDWIDTH] = least_bps;
+    trial->results[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
+    trial->results[QUANTITY_MEAN_BANDWIDTH] = total_bps / MANY_TENANTS;
+    trial->results[QUANTITY_BANDWIDTH] = least_bps;
     return 0;
 }
 
 /* The first reading to begin a window in which the load has the link and the rival has nothing. */
-static const struct meter_reading *find_hand_over(const struct meter_reading *readings,
-                                                  size_t count, double link_rate_bps)
+static const struct counter_reading *find_hand_over(const struct counter_reading *readings,
+                                                    size_t count, double link_rate_bps)
 {
-    const struct meter_reading *to = readings;
+    const struct counter_reading *to = readings;
 
-    for (const struct meter_reading *from = readings;; from++) {
+    for (const struct counter_reading *from = readings;; from++) {
         while (to < readings + count && to->now_ns < from->now_ns + HAND_OVER_WINDOW_NS)
             to++;
         if (to == readings + count)
@@ -276,15 +280,15 @@ static const struct meter_reading *find_hand_over(const struct meter_reading *re
         const struct tenant_counters *rival = &from->runs[ROLE_NEIGHBOUR];
         bool is_served = from[1].runs[ROLE_NEIGHBOUR].request_bytes > rival->request_bytes;
         if (!is_served &&
-            meter_throughput(from, to, ROLE_LOAD).rate_bps >= HAND_OVER_FILL * link_rate_bps)
+            sampler_throughput(from, to, ROLE_LOAD).rate_bps >= HAND_OVER_FILL * link_rate_bps)
             return from;
     }
 }
 
 int experiment_hand_over(struct trial *trial)
 {
-    struct meter_reading readings[HAND_OVER_READINGS];
-    struct meter meter = meter_of(trial, ROLE_COUNT);
+    struct counter_reading readings[HAND_OVER_READINGS];
+    struct counter_sampler sampler = sampler_of(trial, ROLE_COUNT);
     int error = start_loads(trial, ROLE_COUNT);
 
     if (error || (error = pair_check_running(&trial->runs[ROLE_NEIGHBOUR].pair)))
@@ -293,14 +297,14 @@ int experiment_hand_over(struct trial *trial)
     uint64_t killed_ns = clock_now_ns();
     child_signal(&trial->runs[ROLE_NEIGHBOUR].pair.ends[PAIR_CLIENT], SIGKILL);
     for (size_t i = 0; i < HAND_OVER_READINGS; i++) {
-        if ((error = meter_read(&meter, &readings[i])) ||
+        if ((error = sampler_read(&sampler, &readings[i])) ||
             (error = interrupt_sleep(HAND_OVER_POLL_NS)))
             return error;
     }
 
-    const struct meter_reading *first =
-        find_hand_over(readings, HAND_OVER_READINGS, trial->found[QUANTITY_LINK_RATE]);
-    trial->found[QUANTITY_HAND_OVER] = first ? (double)(first->now_ns - killed_ns) : INFINITY;
+    const struct counter_reading *first =
+        find_hand_over(readings, HAND_OVER_READINGS, trial->results[QUANTITY_LINK_RATE]);
+    trial->results[QUANTITY_HAND_OVER] = first ? (double)(first->now_ns - killed_ns) : INFINITY;
     return pair_check_running(&trial->runs[ROLE_LOAD].pair);
 }
 
@@ -310,20 +314,20 @@ static double cores_between(const struct process_usage *from, const struct proce
 }
 
 /* Finds DAEMON_MEMORY, and the daemon's CPU as `cpu`. The traffic has just ended. */
-static int watch_resting_daemon(struct trial *trial, enum quantity cpu)
+static int measure_idle_daemon(struct trial *trial, enum quantity cpu)
 {
     pid_t daemon = trial->testbed.daemon.pid;
     struct process_usage from, to;
     int error = interrupt_sleep(IDLE_SETTLE_NS);
 
     if (!error)
-        error = process_read_usage(daemon, &from);
+        error = process_usage_read(daemon, &from);
     if (!error)
         error = interrupt_sleep(IDLE_MEASURE_NS);
-    if (error || (error = process_read_usage(daemon, &to)))
+    if (error || (error = process_usage_read(daemon, &to)))
         return error;
-    trial->found[cpu] = cores_between(&from, &to);
-    trial->found[QUANTITY_DAEMON_MEMORY] = (double)to.resident_bytes;
+    trial->results[cpu] = cores_between(&from, &to);
+    trial->results[QUANTITY_DAEMON_MEMORY] = (double)to.resident_bytes;
     return 0;
 }
 
@@ -332,67 +336,67 @@ int experiment_idle(struct trial *trial)
     int error = start_loads(trial, 1);
 
     pair_stop(&trial->runs[ROLE_LOAD].pair);
-    return error ? error : watch_resting_daemon(trial, QUANTITY_DAEMON_CPU);
+    return error ? error : measure_idle_daemon(trial, QUANTITY_DAEMON_CPU);
 }
 
 /* What the load has done and cost so far. */
-struct expense {
-    struct meter_reading reading;
+struct cpu_reading {
+    struct counter_reading reading;
     struct process_usage client, daemon;
 };
 
-static int read_expense(struct trial *trial, struct expense *expense)
+static int read_cpu(struct trial *trial, struct cpu_reading *usage)
 {
-    struct meter meter = meter_of(trial, 1);
+    struct counter_sampler sampler = sampler_of(trial, 1);
     struct pair *pair = &trial->runs[ROLE_LOAD].pair;
     int error = pair_check_running(pair);
 
     if (!error)
-        error = meter_read(&meter, &expense->reading);
+        error = sampler_read(&sampler, &usage->reading);
     if (!error)
-        error = process_read_usage(pair->ends[PAIR_CLIENT].pid, &expense->client);
-    return error ? error : process_read_usage(trial->testbed.daemon.pid, &expense->daemon);
+        error = process_usage_read(pair->ends[PAIR_CLIENT].pid, &usage->client);
+    return error ? error : process_usage_read(trial->testbed.daemon.pid, &usage->daemon);
 }
 
 int experiment_cpu(struct trial *trial)
 {
     struct child *client = &trial->runs[ROLE_LOAD].pair.ends[PAIR_CLIENT];
-    struct expense from, to;
+    struct cpu_reading from, to;
     int error = start_loads(trial, 1);
 
     if (!error)
-        error = read_expense(trial, &from);
+        error = read_cpu(trial, &from);
     if (!error)
         error = interrupt_sleep(MEASURE_NS);
-    if (error || (error = read_expense(trial, &to)))
+    if (error || (error = read_cpu(trial, &to)))
         return error;
-    trial->found[QUANTITY_BANDWIDTH] =
-        meter_throughput(&from.reading, &to.reading, ROLE_LOAD).rate_bps;
-    trial->found[QUANTITY_CLIENT_CPU] = cores_between(&from.client, &to.client);
-    trial->found[QUANTITY_DAEMON_CPU] = cores_between(&from.daemon, &to.daemon);
+    trial->results[QUANTITY_BANDWIDTH] =
+        sampler_throughput(&from.reading, &to.reading, ROLE_LOAD).rate_bps;
+    trial->results[QUANTITY_CLIENT_CPU] = cores_between(&from.client, &to.client);
+    trial->results[QUANTITY_DAEMON_CPU] = cores_between(&from.daemon, &to.daemon);
     if (trial->scenario->port.isolation == ISOLATION_OFF)
         return 0;
     if (to.reading.runs[ROLE_LOAD].split_requests == from.reading.runs[ROLE_LOAD].split_requests)
         return child_fail(client, "had no request split");
     child_signal(client, SIGSTOP);
-    return watch_resting_daemon(trial, QUANTITY_EPOCH_CPU);
+    return measure_idle_daemon(trial, QUANTITY_EPOCH_CPU);
 }
 
 int experiment_system_calls(struct trial *trial)
 {
-    struct meter meter = meter_of(trial, 1);
-    struct meter_reading from, to;
+    struct counter_sampler sampler = sampler_of(trial, 1);
+    struct counter_reading from, to;
     uint64_t calls;
     int error = start_loads(trial, 1);
 
     if (!error)
-        error = meter_read(&meter, &from);
+        error = sampler_read(&sampler, &from);
     if (!error)
         error = system_calls_count(trial->testbed.daemon.pid, MEASURE_NS, &calls);
-    if (error || (error = meter_read(&meter, &to)))
+    if (error || (error = sampler_read(&sampler, &to)))
         return error;
 
     uint64_t requests = to.runs[ROLE_LOAD].requests - from.runs[ROLE_LOAD].requests;
-    trial->found[QUANTITY_DAEMON_SYSTEM_CALLS] = (double)calls / (double)requests;
+    trial->results[QUANTITY_DAEMON_SYSTEM_CALLS] = (double)calls / (double)requests;
     return pair_check_running(&trial->runs[ROLE_LOAD].pair);
 }

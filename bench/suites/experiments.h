@@ -26,7 +26,7 @@ int experiment_share(struct trial *trial);
 int experiment_load_beside_rival(struct trial *trial);
 
 /* CROWD_SIZE loads together. Finds TOTAL_BANDWIDTH, MEAN_BANDWIDTH, and the least BANDWIDTH. */
-int experiment_crowd(struct trial *trial);
+int experiment_many_tenants(struct trial *trial);
 
 /*
  * The load, whose requests must be split unless the isolation is `off`. Finds BANDWIDTH, CLIENT_CPU

@@ -98,7 +98,7 @@ static const struct bench_case in_each_mode[] = {
     {
         "twenty",
         "twenty tenants' 1 MiB WRITEs at 100Gbit",
-        {experiment_crowd, .port = {LINK}, .load = {BULK("write"), ONE_TENANT}},
+        {experiment_many_tenants, .port = {LINK}, .load = {BULK("write"), ONE_TENANT}},
         {{TOTAL_TO_LINK, {.at_least = 0.9}},
          {"slowest", QUANTITY_BANDWIDTH, QUANTITY_MEAN_BANDWIDTH, {NO_TARGET}}},
     },

@@ -5,7 +5,8 @@
 
 #include "tools/common/plot.h"
 
-#define WORDS "--request send:1K --depth 16 --post-list 4 --receive-depth 32 --rnr-timer 1 --pin"
+#define LOAD_ARGUMENTS \
+    "--request send:1K --depth 16 --post-list 4 --receive-depth 32 --rnr-timer 1 --pin"
 #define WARM_UP_NS (300 * MILLISECOND)
 
 /* NaN if it failed. */
@@ -14,18 +15,19 @@ static double measure_bps(struct load_run *run, struct report *report)
     struct load_outcome outcome;
     struct reason reason;
 
-    if (plan_set_words(&run->plan, WORDS, &reason) || plan_finish(&run->plan, &reason)) {
+    if (plan_parse_arguments(&run->plan, LOAD_ARGUMENTS, &reason) ||
+        plan_finish(&run->plan, &reason)) {
         log_line("%s", reason.text);
         return NAN;
     }
     if (load_run(run, &outcome))
         return NAN;
     report_add_fact(report, "device", snapshot_describe_device(&outcome.measured).text);
-    return 8 * tally_per_s(&outcome.measured.tally, outcome.measured.tally.request_bytes);
+    return 8 * load_stats_per_s(&outcome.measured.stats, outcome.measured.stats.request_bytes);
 }
 
-void qp_scale_run(const struct load_run *base, const struct steps *processes,
-                  const struct steps *qps, struct report *report)
+void qp_scale_run(const struct load_run *base, const struct qp_scale_steps *processes,
+                  const struct qp_scale_steps *qps, struct report *report)
 {
     json_t *curves =
         plot_add_curves(report, "Total bandwidth of 1 KiB SENDs",
@@ -43,7 +45,7 @@ void qp_scale_run(const struct load_run *base, const struct steps *processes,
 
         run.plan.processes = processes->values[step / qps->count];
         run.plan.qps = qps->values[step % qps->count];
-        run.has_sequel = step + 1 < count;
+        run.has_next_plan = step + 1 < count;
         run.warm_up_ns = WARM_UP_NS;
         snprintf(case_name, sizeof(case_name), "%" PRIu64 " process%s", run.plan.processes,
                  run.plan.processes > 1 ? "es" : "");

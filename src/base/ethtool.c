@@ -13,16 +13,16 @@
 /* A kernel may fill in all that there are, and a driver can gain some between two calls. */
 #define SPARE_COUNTERS 16384
 
-static int ask(int socket, const char *interface, void *question)
+static int ethtool_ioctl(int socket, const char *interface, void *command)
 {
-    struct ifreq request = {.ifr_data = question};
+    struct ifreq request = {.ifr_data = command};
 
     snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
     return ioctl(socket, SIOCETHTOOL, &request) ? -errno : 0;
 }
 
-static int read_counted(int socket, const char *interface, uint32_t count,
-                        struct ethtool_counters *counters)
+static int read_counters(int socket, const char *interface, uint32_t count,
+                         struct ethtool_counters *counters)
 {
     size_t room = count + SPARE_COUNTERS;
     struct ethtool_gstrings *names = calloc(1, sizeof(*names) + room * ETH_GSTRING_LEN);
@@ -34,7 +34,8 @@ static int read_counted(int socket, const char *interface, uint32_t count,
         *names = (struct ethtool_gstrings){
             .cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_STATS, .len = count};
         *values = (struct ethtool_stats){.cmd = ETHTOOL_GSTATS, .n_stats = count};
-        if (!(error = ask(socket, interface, names)) && !(error = ask(socket, interface, values)))
+        if (!(error = ethtool_ioctl(socket, interface, names)) &&
+            !(error = ethtool_ioctl(socket, interface, values)))
             error = names->len == count && values->n_stats == count ? 0 : -EAGAIN;
     }
     for (; !error && counters->count < count; counters->count++) {
@@ -58,10 +59,10 @@ int ethtool_read(const char *interface, struct ethtool_counters *counters)
     if (fd < 0)
         return -errno;
 
-    int error = ask(fd, interface, &driver);
+    int error = ethtool_ioctl(fd, interface, &driver);
     if (!error)
         error =
-            driver.n_stats ? read_counted(fd, interface, driver.n_stats, counters) : -EOPNOTSUPP;
+            driver.n_stats ? read_counters(fd, interface, driver.n_stats, counters) : -EOPNOTSUPP;
     close(fd);
     return error;
 }

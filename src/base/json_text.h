@@ -15,5 +15,5 @@
  * key is refused. So is a text that has more than `most_containers` objects and arrays, more than
  * four times as many values, or more of either for its size than a document of ours can have.
  */
-json_t *json_text_parse(const char *text, size_t size, size_t most_containers,
+json_t *json_text_parse(const char *text, size_t size, size_t max_containers,
                         struct reason *reason);

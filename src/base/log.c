@@ -19,7 +19,7 @@ static struct {
     _Atomic pid_t holder; /* The lock, which is never held during a write. Zero is unlocked. */
     _Atomic pid_t owner;  /* The process whose lines `limit` has counted. */
     struct log_limit limit;
-} history;
+} limiter;
 
 void log_set_name(const char *name)
 {
@@ -30,25 +30,25 @@ void log_set_name(const char *name)
  * A forked child takes the lock from a thread that only its parent has. The wait is bounded, since
  * a signal handler may have interrupted the holder. Returns whether the lock was taken.
  */
-static bool lock_history(void)
+static bool lock_limiter(void)
 {
     pid_t self = getpid();
 
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
-        if (atomic_exchange(&history.holder, self) == self) {
+        if (atomic_exchange(&limiter.holder, self) == self) {
             sched_yield();
             continue;
         }
-        if (atomic_exchange(&history.owner, self) != self)
-            memset(&history.limit, 0, sizeof(history.limit));
+        if (atomic_exchange(&limiter.owner, self) != self)
+            memset(&limiter.limit, 0, sizeof(limiter.limit));
         return true;
     }
     return false;
 }
 
-static void unlock_history(void)
+static void unlock_limiter(void)
 {
-    history.holder = 0;
+    limiter.holder = 0;
 }
 
 static void print(char *text, const char *remark)
@@ -66,10 +66,10 @@ static void report_omissions(uint64_t now_ns)
     struct log_omission omission;
     char text[sizeof(omission.text) + 64];
 
-    while (lock_history()) {
-        bool has_any = log_limit_take_omission(&history.limit, now_ns, &omission);
+    while (lock_limiter()) {
+        bool has_any = log_limit_take_omission(&limiter.limit, now_ns, &omission);
 
-        unlock_history();
+        unlock_limiter();
         if (!has_any)
             return;
         snprintf(text, sizeof(text), "left out %" PRIu64 " more %s like: %s", omission.count,
@@ -80,20 +80,20 @@ static void report_omissions(uint64_t now_ns)
 
 __attribute__((destructor)) static void report_omissions_at_exit(void)
 {
-    if (history.owner)
+    if (limiter.owner)
         report_omissions(NEVER);
 }
 
-static enum log_verdict judge(const char *text)
+static enum log_verdict apply_limit(const char *text)
 {
     uint64_t now_ns = clock_now_ns();
 
     report_omissions(now_ns);
-    if (!lock_history())
+    if (!lock_limiter())
         return LOG_PRINT;
 
-    enum log_verdict verdict = log_limit_judge(&history.limit, text, now_ns);
-    unlock_history();
+    enum log_verdict verdict = log_limit_judge(&limiter.limit, text, now_ns);
+    unlock_limiter();
     return verdict;
 }
 
@@ -105,7 +105,7 @@ __attribute__((format(printf, 2, 0))) static void write_line(bool is_limited, co
 
     vsnprintf(text, sizeof(text), format, arguments);
 
-    enum log_verdict verdict = is_limited ? judge(text) : LOG_PRINT;
+    enum log_verdict verdict = is_limited ? apply_limit(text) : LOG_PRINT;
     if (verdict != LOG_OMIT)
         print(text, verdict == LOG_PRINT_LAST ? " (repeats will be counted, and left out)" : "");
     errno = saved_errno;

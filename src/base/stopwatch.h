@@ -13,7 +13,7 @@
 
 /* A QP times one post in so many, which costs it a nanosecond each; or, if more, one in this time.
  */
-#define STOPWATCH_LONGEST_STRIDE 64
+#define STOPWATCH_MAX_STRIDE 64
 #define STOPWATCH_PERIOD_NS (20 * MILLISECOND)
 
 /* Zeroed memory is one that is due. */
@@ -39,7 +39,7 @@ static inline void stopwatch_start(struct stopwatch *watch, uint32_t request, ui
 {
     watch->stride =
         clamp_u64(watch->stride * STOPWATCH_PERIOD_NS / (now_ns - watch->last_start_ns + 1), 1,
-                  STOPWATCH_LONGEST_STRIDE);
+                  STOPWATCH_MAX_STRIDE);
     watch->posts_to_skip = watch->stride - 1;
     watch->last_start_ns = now_ns;
     watch->request = request;

@@ -13,13 +13,13 @@
 #define FLAGS_FIELD 7
 
 /* So that no first call has to read a file. */
-static int load_code(struct dl_phdr_info *object, size_t size, void *unused)
+static int lock_segments(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;
-    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
-         part++) {
-        if (part->p_type == PT_LOAD &&
-            mlock((void *)(object->dlpi_addr + part->p_vaddr), part->p_filesz))
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
+         segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD &&
+            mlock((void *)(object->dlpi_addr + segment->p_vaddr), segment->p_filesz))
             return -1;
     }
     return 0;
@@ -32,7 +32,7 @@ int swap_path_enter(struct reason *reason)
                           "cannot become an I/O flusher, which takes CAP_SYS_RESOURCE: %s",
                           strerror(errno));
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
-    if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) || dl_iterate_phdr(load_code, NULL))
+    if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) || dl_iterate_phdr(lock_segments, NULL))
         return reason_set(reason, -EPERM, "cannot lock its memory: %s", strerror(errno));
 
     FILE *score = fopen("/proc/self/oom_score_adj", "we");

@@ -11,7 +11,7 @@
 #include "base/util.h"
 
 #define DIGITS "0123456789"
-#define LONGEST_NUMBER 64
+#define MAX_NUMBER_LENGTH 64
 #define BINARY_PREFIXES 4
 /* Whoever gives less than this with no unit has more likely left out a prefix than meant bytes. */
 #define SMALLEST_LIKELY_BITS_PER_S 1000000
@@ -59,7 +59,7 @@ int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_
 }
 
 /* A number, and what follows the number and an optional space. */
-struct quantity_form {
+struct quantity_text {
     /* The number is their quotient. Dividing last keeps 2.01G exact. */
     long double digits, divisor;
     int length;       /* Of the number in the text; zero if there is no number. */
@@ -67,14 +67,14 @@ struct quantity_form {
 };
 
 /* strtod would follow the host program's locale. */
-static struct quantity_form split_quantity(const char *text)
+static struct quantity_text split_quantity(const char *text)
 {
     size_t whole = strspn(text, DIGITS);
     size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
     size_t length = whole + (fraction ? fraction + 1 : 0);
-    struct quantity_form quantity = {.divisor = 1, .unit = text};
+    struct quantity_text quantity = {.divisor = 1, .unit = text};
 
-    if (length > LONGEST_NUMBER)
+    if (length > MAX_NUMBER_LENGTH)
         return quantity;
     for (size_t i = 0; i < length; i++) {
         if (i != whole)
@@ -88,7 +88,7 @@ static struct quantity_form split_quantity(const char *text)
 }
 
 /* Stores the quantity in units of 1 / `factor`, rounded down. */
-static int scale(const struct quantity_form *quantity, long double factor, uint64_t low,
+static int scale(const struct quantity_text *quantity, long double factor, uint64_t low,
                  uint64_t high, uint64_t *value)
 {
     long double scaled = quantity->digits * factor / quantity->divisor;
@@ -99,7 +99,7 @@ static int scale(const struct quantity_form *quantity, long double factor, uint6
     return 0;
 }
 
-static const struct prefix {
+static const struct unit_prefix {
     const char *name;
     double factor;
 } unit_prefixes[] = {
@@ -108,9 +108,9 @@ static const struct prefix {
 };
 
 /* Moves `*unit` past its prefix, which may be in any letter case, or empty. */
-static const struct prefix *take_prefix(const char **unit)
+static const struct unit_prefix *take_prefix(const char **unit)
 {
-    const struct prefix *prefix = unit_prefixes;
+    const struct unit_prefix *prefix = unit_prefixes;
 
     while (strncasecmp(*unit, prefix->name, strlen(prefix->name)) != 0)
         prefix++;
@@ -118,7 +118,7 @@ static const struct prefix *take_prefix(const char **unit)
     return prefix;
 }
 
-static bool is_binary(const struct prefix *prefix)
+static bool is_binary(const struct unit_prefix *prefix)
 {
     return strlen(prefix->name) == 2;
 }
@@ -137,8 +137,8 @@ static bool is_among(const char *word, int (*compare)(const char *, const char *
 
 int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *size_bytes)
 {
-    struct quantity_form size = split_quantity(text);
-    const struct prefix *prefix = take_prefix(&size.unit);
+    struct quantity_text size = split_quantity(text);
+    const struct unit_prefix *prefix = take_prefix(&size.unit);
     bool may_name_bytes = is_binary(prefix) || !*prefix->name;
 
     if (*size.unit && !(may_name_bytes && IS_IN_ANY_CASE(size.unit, "B")))
@@ -173,7 +173,7 @@ static enum rate_unit classify_rate(const char *prefixed_unit)
     return IS_IN_ANY_CASE(unit, "", "b", "bps", "b/s", "b/sec") ? RATE_AMBIGUOUS : RATE_UNKNOWN;
 }
 
-static int scale_rate(struct quantity_form *rate, enum rate_unit unit, uint64_t *rate_bps)
+static int scale_rate(struct quantity_text *rate, enum rate_unit unit, uint64_t *rate_bps)
 {
     if (unit != RATE_BITS && unit != RATE_BYTES)
         return -EINVAL;
@@ -183,14 +183,14 @@ static int scale_rate(struct quantity_form *rate, enum rate_unit unit, uint64_t 
 
 int units_parse_rate(const char *text, uint64_t *rate_bps)
 {
-    struct quantity_form rate = split_quantity(text);
+    struct quantity_text rate = split_quantity(text);
 
     return scale_rate(&rate, classify_rate(rate.unit), rate_bps);
 }
 
 int units_parse_stored_rate(const char *text, uint64_t *rate_bps)
 {
-    struct quantity_form rate = split_quantity(text);
+    struct quantity_text rate = split_quantity(text);
     const char *unit = rate.unit;
 
     take_prefix(&unit);
@@ -203,7 +203,7 @@ int units_parse_stored_rate(const char *text, uint64_t *rate_bps)
 
 int units_refuse_rate(const char *text, const char *expected, struct reason *reason)
 {
-    struct quantity_form rate = split_quantity(text);
+    struct quantity_text rate = split_quantity(text);
 
     if (rate.digits == 0 || classify_rate(rate.unit) != RATE_AMBIGUOUS)
         return reason_set(reason, -EINVAL, "give %s", expected);
@@ -221,8 +221,8 @@ int units_refuse_rate(const char *text, const char *expected, struct reason *rea
 
 int units_refuse_size(const char *text, const char *expected, struct reason *reason)
 {
-    struct quantity_form size = split_quantity(text);
-    const struct prefix *prefix = take_prefix(&size.unit);
+    struct quantity_text size = split_quantity(text);
+    const struct unit_prefix *prefix = take_prefix(&size.unit);
     uint64_t decimal_bytes;
 
     if (!*prefix->name || is_binary(prefix) || !IS_IN_ANY_CASE(size.unit, "B") ||
@@ -236,9 +236,9 @@ int units_refuse_size(const char *text, const char *expected, struct reason *rea
 
 int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_t *per_s)
 {
-    struct quantity_form frequency = split_quantity(text);
+    struct quantity_text frequency = split_quantity(text);
     bool is_milli = *frequency.unit == 'm';
-    const struct prefix *prefix = take_prefix(&frequency.unit);
+    const struct unit_prefix *prefix = take_prefix(&frequency.unit);
 
     if (!IS_IN_ANY_CASE(frequency.unit, "/s"))
         return units_parse_count(text, low, high, per_s);
@@ -250,9 +250,9 @@ int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_
 int units_parse_time(const char *text, uint64_t low_ns, uint64_t high_ns, uint64_t *time_ns)
 {
     /* Unicode has both a micro sign and the Greek letter. */
-    static const struct prefix units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3},
-                                          {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
-    struct quantity_form time = split_quantity(text);
+    static const struct unit_prefix units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3},
+                                               {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+    struct quantity_text time = split_quantity(text);
 
     for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
         if (strcasecmp(time.unit, units[i].name) == 0)

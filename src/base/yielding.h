@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/resource.h>
 
-#define YIELDS_PER_FINDING 64
+#define YIELDS_PER_CHECK 64
 
 /* Each thread has its own. Zeroed memory is a valid start. */
 struct yielding {
@@ -30,6 +30,6 @@ static inline void yielding_yield(struct yielding *yielding)
     sched_yield();
     if ((yielding->yields_left && --yielding->yields_left) || getrusage(RUSAGE_THREAD, &usage))
         return;
-    yielding->yields_left = usage.ru_nivcsw != yielding->preemptions ? YIELDS_PER_FINDING : 0;
+    yielding->yields_left = usage.ru_nivcsw != yielding->preemptions ? YIELDS_PER_CHECK : 0;
     yielding->preemptions = usage.ru_nivcsw;
 }
