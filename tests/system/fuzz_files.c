@@ -148,20 +148,20 @@ static int read_state(void)
 
 static int read_husky(void)
 {
-    struct stage stage = stage_default();
+    struct deployment deployment = deployment_default();
 
-    return husky_file_read(path, &(struct husky_file){0}, &stage, &reason);
+    return husky_file_read(path, &(struct husky_file){0}, &deployment, &reason);
 }
 
 static int read_journal(void)
 {
     struct journal journal = {0};
     struct measurement measurement;
-    struct entry_name name = {COMPANY_NONE, "v", ""};
+    struct journal_key name = {PHASE_ALONE, "v", ""};
 
     journal_attach(&journal, "", false);
     journal_get(&journal, name, &measurement);
-    measured(&measurement, SERIES_BITS);
+    measurement_median(&measurement, SERIES_BITS);
     journal_put(&journal, name, &measurement);
     journal_close(&journal, false);
     journal_attach(&journal, "", false);
