@@ -1,9 +1,9 @@
-/* `fairverbs bench`: finds the suite and hands over to it. */
+/* `fairverbs bench`: runs the suite that its first argument names. */
 #include "bench/cli/commands.h"
 #include "bench/services/service_pair.h"
 #include "tools/common/subcommand.h"
 
-/* Not for users: the libraries' suites start their servers and clients so. */
+/* An internal command: service_pair.c starts its servers and clients with it. */
 static int command_bench_end(int argc, char **argv)
 {
     (void)argc, (void)argv;

@@ -255,7 +255,7 @@ static void choose_default_cases(struct isolation_options *options)
                          &ignored);
 }
 
-/* For the command that repeats what a search has found. These options all take a value. */
+/* Saves the options that the command for repeating a search's result needs. Each takes a value. */
 static void save_common_arguments(struct matrix *matrix, char **argv)
 {
     static const char *const kept[] = {

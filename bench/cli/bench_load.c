@@ -162,6 +162,7 @@ static const struct command_spec scale_command = {
 };
 // clang-format on
 
+/* fv0 is visible only under `fairverbs run`, so a load that finds no device starts again there. */
 static void enter_run_if_needed(const struct load_run *run, int argc, char **argv)
 {
     private_daemon_want_device(run->site.device);

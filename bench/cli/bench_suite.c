@@ -1,4 +1,4 @@
-/* `fairverbs bench device` and its like: a table of cases, each against its targets. */
+/* `fairverbs bench device`, `rpc`, `rma` and `swap`: each runs a suite of cases with targets. */
 #include "bench/cli/commands.h"
 #include "bench/cli/output.h"
 #include "bench/services/suites.h"

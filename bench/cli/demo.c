@@ -1,4 +1,4 @@
-/* `fairverbs demo`: what isolation does, in two small tables. */
+/* `fairverbs demo`: shows the effect of isolation in two small tables. */
 #include <math.h>
 #include <stdio.h>
 

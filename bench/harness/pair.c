@@ -58,8 +58,9 @@ struct listening_socket {
 };
 
 /*
- * These servers accept one connection only, so trying to connect is no way to ask. The socket must
- * be the server's own: if a stranger took the port first, the client must not call on it.
+ * Looks in /proc, because these servers accept only one connection and a trial connection would use
+ * it up. The socket must belong to the server: if another process has taken the port, the client
+ * must not connect to it.
  */
 static bool is_listening(void *context)
 {
@@ -101,7 +102,7 @@ int pair_start(struct pair *pair, const char *program, int port,
     return error ? error : start_end(pair, PAIR_CLIENT, program, &commands[PAIR_CLIENT]);
 }
 
-/* When one end fails the other soon does, and either may hold the cause: both are reported. */
+/* When one end fails the other soon follows, and either may show the cause, so both are checked. */
 int pair_check_running(struct pair *pair)
 {
     int client_error = child_check_running(&pair->ends[PAIR_CLIENT]);

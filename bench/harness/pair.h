@@ -1,4 +1,7 @@
-/* A server and its client, which meet on a TCP port of the loopback. Errors are as in child.h. */
+/*
+ * Runs a stock program's server and client, which meet on a loopback TCP port. A function that
+ * fails has logged the cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "tools/common/child.h"
@@ -16,10 +19,13 @@ struct pair {
     struct child ends[PAIR_ENDS];
 };
 
-/* Returns a port that was free just now, or a negative errno. */
+/* Returns a TCP port that was free during the call, or a negative errno. */
 int pair_pick_port(void);
 
-/* Starts the server, and the client once the server listens on `port`. Call pair_stop() anyway. */
+/*
+ * Starts the server, and then the client once the server listens on `port`. Call pair_stop() even
+ * after an error.
+ */
 int pair_start(struct pair *pair, const char *program, int port,
                const struct command_line commands[PAIR_ENDS]);
 
@@ -32,7 +38,7 @@ int pair_finish(struct pair *pair);
 void pair_stop(struct pair *pair);
 
 /*
- * Reads the first `count` numbers of the line after the client's first line that has `heading` in
- * it. Spaces or commas divide them.
+ * Finds the first line of the client's output that contains `heading`, and reads `count` numbers
+ * from the next line. Spaces or commas separate the numbers.
  */
 int pair_read_figures(struct pair *pair, const char *heading, double *figures, size_t count);

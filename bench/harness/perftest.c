@@ -8,7 +8,7 @@
 
 #define HEADING "#bytes"
 
-/* The columns of the two reports, as far as we read them. */
+/* The columns that we read from perftest's bandwidth and latency reports. */
 enum {
     BANDWIDTH_MILLIONS_PER_S = 4,
     BANDWIDTH_COLUMNS
@@ -62,7 +62,7 @@ static void add_perftest(struct command_line *command, const struct workload *wo
 int perftest_start(struct perftest *run, const struct testbed *testbed,
                    const struct workload *workload)
 {
-    /* A name is never used twice, or a run could inherit the counters of one that is leaving. */
+    /* Each run gets new tenant names, or it could inherit the counters of a run that is exiting. */
     static unsigned serial;
     struct command_line commands[PAIR_ENDS] = {0};
     char server[LIMIT_NAME_SIZE];

@@ -1,4 +1,7 @@
-/* Stock perftest pairs, each end under `fairverbs run`. Errors are as in child.h. */
+/*
+ * Runs stock perftest pairs, each end under `fairverbs run`. A function that fails has logged the
+ * cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/pair.h"
@@ -14,12 +17,13 @@ struct workload {
     bool uses_events;
 
     /* For `fairverbs run`. */
-    bool is_one_tenant; /* Otherwise each end is a tenant, and neither is ever alone. */
+    /* Both ends are one tenant. Otherwise they are two, and neither is ever alone on the port. */
+    bool is_one_tenant;
     enum load_class server_class;
     uint32_t weight;
     uint64_t max_rate_bps;
-    bool has_no_waits;
-    bool is_staged; /* Neither end lets the engine map its memory. */
+    bool has_no_waits; /* `preempt` splits messages, but puts no WAITs between the chunks. */
+    bool is_staged;    /* Both ends use the staged memory path. */
 
     /* One of these bounds the run. */
     uint32_t iterations;
@@ -29,26 +33,30 @@ struct workload {
 /* Zeroed memory is a run that was never started. */
 struct perftest {
     struct pair pair;
-    char tenant[LIMIT_NAME_SIZE]; /* The client's, which makes the requests. */
+    char tenant[LIMIT_NAME_SIZE]; /* The client's tenant, which makes the requests. */
 };
 
 struct perftest_latency {
     double median_ns, p99_ns; /* Half a round trip, except for READ. */
 };
 
+/* Fails if the workload's program is not installed. */
 int perftest_require(const struct workload *workload);
 
 /* Call pair_stop() even if it fails. */
 int perftest_start(struct perftest *run, const struct testbed *testbed,
                    const struct workload *workload);
 
-/* The client's counters in `status`. They are zero before it opens the device and after it ends. */
+/*
+ * The client's counters in `status`. They are zero before the client opens the device, and after it
+ * exits.
+ */
 struct tenant_counters perftest_counters(const struct perftest *run, const struct status *status);
 
 /*
- * Each waits for the run to end and reads the client's report. perftest times its clock against
- * the kernel's, and prints nonsense if it is preempted at the wrong moment. These then return
- * -EAGAIN, having said so, and the run is worth repeating.
+ * Each waits for the run to end, and reads the client's report. perftest calibrates its cycle
+ * counter against the kernel's clock, and prints nonsense if it is preempted during that. These
+ * functions then return -EAGAIN, and the caller should repeat the run.
  */
 int perftest_finish_bandwidth(struct perftest *run, double *messages_per_s);
 int perftest_finish_latency(struct perftest *run, struct perftest_latency *latency);

@@ -1,4 +1,4 @@
-/* The figures and baselines that several tables of cases report, as fields of a struct row_spec. */
+/* Initializers of a struct row_spec that several suites use: a name, a figure and a baseline. */
 #pragma once
 
 #define MEDIAN_TO_ALONE "median", QUANTITY_MEDIAN, QUANTITY_MEDIAN_ALONE

@@ -1,4 +1,7 @@
-/* Rates of running tenants, from the daemon's counters. Errors are as in child.h. */
+/*
+ * Measures the rates of running perftest pairs from the daemon's counters, since perftest reports
+ * only at its end. A function that fails has logged the cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/perftest.h"
@@ -6,7 +9,7 @@
 
 #define SAMPLER_MAX_RUNS 32
 
-/* The runs that are watched. Every array of results follows their order. */
+/* The runs to sample. Every array of results is in the same order. */
 struct counter_sampler {
     struct testbed *testbed;
     struct perftest *runs;
@@ -21,10 +24,10 @@ struct counter_reading {
 
 int sampler_read(const struct counter_sampler *sampler, struct counter_reading *reading);
 
-/* Waits until every run has made a request, and a little longer for them to settle. */
+/* Waits until every run has made a request, and then a little longer for the rates to settle. */
 int sampler_await_traffic(const struct counter_sampler *sampler);
 
-/* Reads twice, `duration_ns` apart. Fails unless every run lasted that long. */
+/* Takes two readings `duration_ns` apart. Fails if any run has ended by the second. */
 int sampler_measure(const struct counter_sampler *sampler, uint64_t duration_ns,
                     struct throughput *throughputs);
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
-/* For experiments that end with -EAGAIN, as they do when perftest's clock fails it. */
+/* How often to try an experiment that returns -EAGAIN, as after a failed clock calibration. */
 #define ATTEMPTS 4
 
 int scenario_require(const struct scenario *scenario)

@@ -1,35 +1,39 @@
 /*
- * Experiments on fv0. A scenario is data: which experiment, on what port, with which workloads.
- * Each run of one has a fresh daemon. Errors are as in child.h.
+ * A scenario describes one measurement on fv0: an experiment, a port and the workloads. A trial is
+ * one run of a scenario, with a fresh daemon. The harness runs in one thread, one trial at a time.
+ * A function that fails has logged the cause, and returns a negative errno.
  */
 #pragma once
 
 #include "bench/harness/perftest.h"
 #include "bench/harness/ucx.h"
 
-/* What an experiment can find. */
+/* The quantities that an experiment can measure. */
 enum quantity {
     QUANTITY_NONE,
 
-    /* The load's. */
+    /* Of the load. */
     QUANTITY_BANDWIDTH,
     QUANTITY_BANDWIDTH_ALONE,
     QUANTITY_MESSAGE_RATE,
     QUANTITY_MESSAGE_RATE_ALONE,
     QUANTITY_CLIENT_CPU,
-    /* The probe's. */
+    /* Of the probe. */
     QUANTITY_MEDIAN,
     QUANTITY_MEDIAN_ALONE,
     QUANTITY_P99,
     QUANTITY_P99_ALONE,
-    /* The rival's. */
+    /* Of the rival. */
     QUANTITY_RIVAL_BANDWIDTH,
     QUANTITY_RIVAL_MESSAGE_RATE,
-    /* UCX's, if the scenario names a test. */
+    /* Of UCX, if the scenario has a `peer`. */
     QUANTITY_PEER_BANDWIDTH,
     QUANTITY_PEER_MESSAGE_RATE,
     QUANTITY_PEER_MEDIAN,
-    /* A library's baselines: the bare device, the kernel's TCP, ten clients or one, the cipher. */
+    /*
+     * Baselines for the RPC and RMA libraries: raw UD, the kernel's TCP, ten clients (FEW), one
+     * client, and the cipher alone.
+     */
     QUANTITY_RAW_BANDWIDTH,
     QUANTITY_RAW_MESSAGE_RATE,
     QUANTITY_RAW_MEDIAN,
@@ -38,23 +42,23 @@ enum quantity {
     QUANTITY_FEW_SERVER_MEMORY,
     QUANTITY_ONE_MESSAGE_RATE,
     QUANTITY_CIPHER_BANDWIDTH,
-    /* A library's other figures. */
+    /* Other figures of those libraries. */
     QUANTITY_SERVER_MEMORY,
     QUANTITY_DELIVERED,
     QUANTITY_FAIRNESS,
-    /* Remote swap's, and nbdkit's beside it. */
+    /* Of remote swap, and of nbdkit as its baseline. */
     QUANTITY_FIXED_MEMORY,
     QUANTITY_GROWN_MEMORY,
     QUANTITY_EXPORT_SIZE,
     QUANTITY_LOCAL_MESSAGE_RATE,
     QUANTITY_TCP_MESSAGE_RATE,
-    /* With isolation off, or whatever else the scenario is about. */
+    /* Measured with isolation off, or without whichever feature the scenario tests. */
     QUANTITY_MEDIAN_OFF,
     QUANTITY_BANDWIDTH_OFF,
     QUANTITY_MESSAGE_RATE_OFF,
     QUANTITY_CLIENT_CPU_OFF,
     QUANTITY_DAEMON_CPU_OFF,
-    /* The port's and the daemon's. */
+    /* Of the port and of the daemon. */
     QUANTITY_MEAN_BANDWIDTH,
     QUANTITY_TOTAL_BANDWIDTH,
     QUANTITY_LINK_RATE,
@@ -67,7 +71,10 @@ enum quantity {
     QUANTITY_COUNT,
 };
 
-/* In b/s, messages/s, ns, cores and bytes. What the experiment did not find is NaN. */
+/*
+ * Indexed by enum quantity, in b/s, messages/s, ns, cores and bytes. A quantity that the experiment
+ * did not measure is NaN.
+ */
 struct results {
     double of[QUANTITY_COUNT];
 };
@@ -75,14 +82,14 @@ struct results {
 struct trial;
 
 struct scenario {
-    int (*experiment)(struct trial *trial); /* Such as those of experiments.h. */
+    int (*experiment)(struct trial *trial); /* See bench/suites/experiments.h for examples. */
     struct port_setup port;
-    struct workload load;      /* A bandwidth test, which the experiment bounds if need be. */
-    struct workload rival;     /* Another. */
+    struct workload load;      /* A bandwidth test. The experiment sets its duration. */
+    struct workload rival;     /* A second bandwidth test, which competes with the load. */
     struct workload probe;     /* A latency test, with its iterations. */
-    struct ucx_test peer;      /* Runs right after the experiment, with the daemon gone. */
+    struct ucx_test peer;      /* A baseline that runs after the daemon has stopped. */
     bool is_compared_with_off; /* The experiment is repeated under isolation `off`. */
-    const void *detail;        /* Whatever else the experiment needs. */
+    const void *detail;        /* Parameters that only this experiment understands. */
 };
 
 enum scenario_role {
@@ -93,15 +100,16 @@ enum scenario_role {
 
 #define MANY_TENANTS 20
 
-/* One run of a scenario, as its experiment sees it. Whatever still runs afterwards is stopped. */
+/* What an experiment works with. Any of `runs` that it leaves running is stopped afterwards. */
 struct trial {
     const struct scenario *scenario;
     struct testbed testbed;
-    struct perftest runs[MANY_TENANTS]; /* By enum scenario_role, unless they are a crowd. */
-    double *results;                    /* By enum quantity. */
+    struct perftest runs[MANY_TENANTS]; /* By enum scenario_role, except with many tenants. */
+    double *results;                    /* Where to store the results, by enum quantity. */
 };
 
 /* Fails if a program that the scenario runs is missing. */
 int scenario_require(const struct scenario *scenario);
 
+/* Runs a trial, and then the scenario's baselines: a trial with isolation off, and the UCX test. */
 int scenario_run(const struct scenario *scenario, struct results *results);

@@ -104,7 +104,7 @@ static void add_rows(struct report *report, const struct bench_case *bench_case)
     }
 }
 
-/* Adds one sample to each of the case's rows. Only an interruption is an error. */
+/* Adds one sample to each of the case's rows, or marks them as failed. Returns 0 or -EINTR. */
 static int run_case(const struct bench_case *bench_case, struct report_row *rows)
 {
     struct results results;
@@ -125,7 +125,7 @@ static int run_case(const struct bench_case *bench_case, struct report_row *rows
     return error == -EINTR ? error : 0;
 }
 
-/* A case's repeats lie far apart, so that one noisy moment cannot spoil most of them. */
+/* Each round runs every case once, so that one noisy moment affects only one sample of a case. */
 static int run_rounds(const struct bench_case *const *cases, size_t count, unsigned repeats,
                       struct report *report)
 {

@@ -1,4 +1,7 @@
-/* A table of named scenarios, with the figures to report from each, and how it is run. */
+/*
+ * A suite is a table of cases. A case is a named scenario, with the rows to report from it and
+ * their targets. tools/common/report.h judges and prints the rows.
+ */
 #pragma once
 
 #include "bench/harness/scenario.h"
@@ -10,6 +13,7 @@
 struct row_spec {
     const char *name; /* NULL ends the rows. */
     enum quantity figure;
+    /* With QUANTITY_NONE, the target applies to the figure and not to a ratio. */
     enum quantity baseline;
     struct target target;
 };
@@ -42,9 +46,9 @@ static inline bool selection_has(const struct suite_selection *selection, size_t
 }
 
 /*
- * Runs each selected case once, `repeats` times over, with progress on stderr. A case that fails is
- * marked so in the report, and the rest go on. Returns 0, or a negative errno having said why.
- * It adds to an empty report.
+ * Runs the selected cases `repeats` times, with progress on stderr, and fills `report`, which must
+ * be empty. A case that fails is marked as failed, and the others still run. Returns 0, or a
+ * negative errno if a program is missing or the user interrupts.
  */
 int suite_run(const struct suite *suite, const struct suite_selection *selection, unsigned repeats,
               struct report *report);

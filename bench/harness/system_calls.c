@@ -18,7 +18,7 @@
 
 struct tracer {
     pid_t child;
-    pid_t threads[MAX_THREADS]; /* Those that are still traced. */
+    pid_t threads[MAX_THREADS]; /* The threads that are still traced. */
     size_t thread_count;
     uint64_t stops; /* A call stops its thread on the way in, and on the way out. */
 };
@@ -49,10 +49,10 @@ static int seize_threads(struct tracer *tracer)
     return error;
 }
 
-/* If the thread has stopped, lets it go on by `request`. Returns whether it is still traced. */
+/* If the thread has stopped, resumes it with `request`. Returns whether it is still traced. */
 static bool serve_thread(struct tracer *tracer, pid_t thread, int request)
 {
-    /* The end of the whole process is for its supervisor to collect. */
+    /* Do not reap the main thread: its exit status belongs to the child's struct child. */
     int events = WSTOPPED | (thread == tracer->child ? 0 : WEXITED);
     siginfo_t stop = {0};
 
@@ -64,7 +64,7 @@ static bool serve_thread(struct tracer *tracer, pid_t thread, int request)
         return false;
     tracer->stops += stop.si_status == SYSTEM_CALL_STOP;
 
-    /* Any other stop has a status beyond the signals, and a signal must still be delivered. */
+    /* Pass on a real signal. A stop that ptrace itself caused has a status above the signals. */
     long signal_number = stop.si_status < NSIG ? stop.si_status : 0;
     ptrace(request, thread, NULL, signal_number);
     return request != PTRACE_DETACH;

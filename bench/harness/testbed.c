@@ -20,7 +20,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-/* The pipe ends when we and the daemon have both gone or let go, even if SIGKILL was the cause. */
+/*
+ * Removes the folder when the pipe reaches its end. That happens once this program and the daemon
+ * have both closed the pipe, even if SIGKILL closed it for them.
+ */
 static _Noreturn void run_cleaner(const char *folder, int pipe_end)
 {
     char byte;
@@ -88,7 +91,7 @@ static int start_daemon(struct testbed *testbed, const char *program,
         command_add(&command, "--link-rate %" PRIu64 "bit", setup->link_rate_bps);
 
     int error = child_start(&testbed->daemon, "the daemon", &command);
-    /* Only the daemon inherits the pipe. */
+    /* The daemon has inherited the pipe. Later children must not. */
     fcntl(testbed->cleaner_pipe, F_SETFD, FD_CLOEXEC);
     return error ? error : child_await(&testbed->daemon, is_ready, &testbed->daemon, "get ready");
 }
@@ -129,7 +132,7 @@ int testbed_stop(struct testbed *testbed, int error)
 {
     if (testbed->socket >= 0)
         close(testbed->socket);
-    /* After a failure too: a daemon that crashed is the likeliest cause of it. */
+    /* Check the daemon's exit after a failure too, since a crash is the likeliest cause. */
     if (testbed->daemon.pid && !testbed->daemon.is_reported && error != -EINTR) {
         child_signal(&testbed->daemon, SIGTERM);
 

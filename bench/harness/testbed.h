@@ -1,6 +1,7 @@
 /*
- * A daemon of our own in a temporary folder, so that a measurement never meets the user's tenants.
- * One runs at a time, since $FAIRVERBS_DIR names it. Errors are as in child.h.
+ * Runs a daemon in a temporary folder, so that a measurement never meets the user's tenants. Only
+ * one testbed can run at a time, because it sets $FAIRVERBS_DIR for the whole process. A function
+ * that fails has logged the cause, and returns a negative errno.
  */
 #pragma once
 
@@ -15,17 +16,19 @@ struct port_setup {
 };
 
 struct testbed {
-    char fairverbs[PATH_MAX]; /* The program that runs tenants. */
+    char fairverbs[PATH_MAX]; /* The path of `fairverbs`. */
     struct child daemon;
-    int socket;
-    pid_t cleaner; /* Removes the folder, however we end. */
+    int socket;    /* Connected to the daemon, for reading its status. */
+    pid_t cleaner; /* A process that removes the folder, even if this program is killed. */
     int cleaner_pipe;
 };
 
 /* Call testbed_stop() even if it fails. */
 int testbed_start(struct testbed *testbed, const struct port_setup *setup);
 
-/* `error` is how the measurement went. If it is 0, returns whether the daemon left cleanly. */
+/*
+ * Returns `error`, the measurement's result. If that is 0, fails unless the daemon exits cleanly.
+ */
 int testbed_stop(struct testbed *testbed, int error);
 
 /* As client_read_status(). */

@@ -9,7 +9,7 @@
 #define PROGRAM "ucx_perftest"
 #define HEADING "overall_mr"
 
-/* The columns of its CSV report. */
+/* The columns of ucx_perftest's CSV report. */
 enum {
     COLUMN_MEDIAN_US = 1,
     COLUMN_MESSAGES_PER_S = 7,

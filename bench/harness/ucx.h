@@ -1,4 +1,7 @@
-/* Stock `ucx_perftest` pairs: the peer that fv0 is compared with. Errors are as in child.h. */
+/*
+ * Runs stock `ucx_perftest` pairs, which are the baselines for fv0's speed. A function that fails
+ * has logged the cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/testbed.h"
@@ -12,7 +15,7 @@ struct ucx_test {
     const char *name; /* Such as "tag_lat". */
     const char *transports;
     uint32_t size_bytes;
-    uint32_t iterations; /* A tenth as many go before them, to warm up. */
+    uint32_t iterations; /* A warm-up of a tenth as many comes first. */
 };
 
 struct ucx_figures {
@@ -23,6 +26,9 @@ struct ucx_figures {
 /* Fails unless UCX is installed and each end can have a core. */
 int ucx_require(void);
 
-/* Runs each end as a tenant of the testbed or, if that is NULL, pinned to a core of its own. */
+/*
+ * Runs each end as a tenant of the testbed. With a NULL testbed, each end runs without fv0, pinned
+ * to a core of its own.
+ */
 int ucx_run(const struct ucx_test *test, const struct testbed *testbed,
             struct ucx_figures *figures);

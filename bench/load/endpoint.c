@@ -11,7 +11,7 @@
 
 static const enum ibv_qp_type qp_types[] = {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD};
 
-/* What the steps to INIT, RTR and RTS take, by transport. */
+/* The attribute masks of the transitions to INIT, RTR and RTS, by transport. */
 #define CONNECTED_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define CONNECTED_RTR (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 static const int masks[][IBV_QPS_RTS + 1] = {
@@ -23,11 +23,11 @@ static const int masks[][IBV_QPS_RTS + 1] = {
     [TRANSPORT_UD] = {0, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN},
 };
 
-/* Its regions and its QPs' numbers follow it. */
+/* The first message between two workers. Their MRs and their QP numbers follow. */
 struct load_address {
     union ibv_gid gid;
     uint16_t lid;
-    uint8_t mtu, reads;
+    uint8_t mtu, reads; /* An enum ibv_mtu, and the most outstanding READs and atomics. */
 };
 
 void *load_endpoint_allocate(const struct plan *plan, uint64_t size, struct reason *reason)
@@ -56,7 +56,8 @@ static int register_memory(struct load_endpoint *endpoint, struct reason *reason
     unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access(endpoint);
     uint8_t *bytes = load_endpoint_allocate(endpoint->plan, mrs * stride, reason);
 
-    /* One region over all lets a software device move the pages at once, and not region by region.
+    /*
+     * One MR over the whole buffer lets fv0 move its pages in one step, and not once for each MR.
      */
     if (!bytes || (mrs > 1 && !ibv_reg_mr(endpoint->pd, bytes, mrs * stride, access)))
         return bytes ? adapter_blame("ibv_reg_mr", reason) : -ENOMEM;
@@ -155,7 +156,7 @@ int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
     return error ? error : create_qps(endpoint, reason);
 }
 
-/* The requester speaks first, since both at once could fill the socket. */
+/* The requester sends first. If both ends sent at once, full socket buffers could block both. */
 static bool exchange(const struct load_endpoint *endpoint, int socket, const void *own, void *peers,
                      size_t size)
 {

@@ -1,4 +1,7 @@
-/* The verbs objects of one process of a load. They last until the process ends. */
+/*
+ * The verbs objects of one worker process. The worker's main thread creates and connects them
+ * before the other threads start. They are never destroyed, and go when the process exits.
+ */
 #pragma once
 
 #include "bench/load/plan.h"
@@ -19,14 +22,15 @@ struct load_region {
 struct load_connection {
     struct ibv_qp *qp;
     uint32_t remote_qpn;
-    /* Requests, or at a responder receives. Only the QP's thread uses these. */
+    /* Counts of requests, or of receives at a responder. Only the QP's thread uses the counts. */
     uint64_t posted, completed;
     uint64_t completed_bytes;
     uint64_t posted_atomics, completed_atomics;
-    uint64_t next_request; /* At a responder: the first that may not have come yet. */
+    /* At a responder: the index of the first request that has not been checked. */
+    uint64_t next_request;
 };
 
-/* A thread's CQ. QP number `i` belongs to thread `i % threads`. */
+/* A thread's CQ. The QP with index `i` belongs to thread `i % threads`. */
 struct thread_cq {
     struct ibv_cq *cq;
     struct ibv_comp_channel *channel; /* NULL without --events. */
@@ -41,9 +45,9 @@ struct load_endpoint {
     struct ibv_pd *pd;
     struct load_region *regions, *peer_regions;
     struct thread_cq *thread_cqs;
-    struct load_connection *connections; /* The idle ones last. */
-    struct ibv_qp_attr path;             /* All that connecting takes, but the peer's number. */
-    struct ibv_ah *ah;
+    struct load_connection *connections; /* The --idle-qps come last. */
+    struct ibv_qp_attr path; /* Every attribute for connecting a QP, except dest_qp_num. */
+    struct ibv_ah *ah;       /* NULL unless the transport is UD. */
 };
 
 /* These return 0, or a negative errno with the cause. */
@@ -51,17 +55,20 @@ struct load_endpoint {
 int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
                        const struct site *site, enum load_role role, struct reason *reason);
 
-/* Swaps addresses with the station at the socket's other end, and connects every QP. */
+/* Exchanges addresses, keys and QP numbers with the peer on `socket`, and takes every QP to RTS. */
 int load_endpoint_connect(struct load_endpoint *endpoint, int socket, struct reason *reason);
 
 /* Resets a QP that has failed, and connects it again. */
 int load_endpoint_reconnect(const struct load_endpoint *endpoint,
                             const struct load_connection *connection, struct reason *reason);
 
-/* Untouched pages, or NULL with a cause. */
+/* Maps untouched pages, which are shared with --shared-memory. Returns NULL with the cause. */
 void *load_endpoint_allocate(const struct plan *plan, uint64_t size, struct reason *reason);
 
-/* A slot of this end's regions or of the peer's. Slots go round the regions first. */
+/*
+ * The address and keys of a slot in `regions`, which are this end's or the peer's. Consecutive
+ * slots lie in consecutive MRs, so that requests rotate over all MRs.
+ */
 static inline struct load_region load_endpoint_slot(const struct load_endpoint *endpoint,
                                                     const struct load_region *regions,
                                                     uint64_t slot)
@@ -73,7 +80,10 @@ static inline struct load_region load_endpoint_slot(const struct load_endpoint *
     return region;
 }
 
-/* With --verify a QP has slots for its requests, then for what comes back or in, then one word. */
+/*
+ * With --verify, a QP's slots are: `depth` for its requests, then those for inbound data (READ
+ * responses, atomic results and receives), and last the word on which its atomics work.
+ */
 static inline uint64_t load_endpoint_request_slot(const struct load_endpoint *endpoint, uint64_t qp,
                                                   uint64_t request)
 {

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 /*
- * What each thing costs the worker and its device together. A device rounds a queue's depth and
- * its entries' size up to powers of two, and a receive also has a place in a CQ.
+ * What each object costs the worker and its device together. The figures allow for a device that
+ * rounds a queue's depth and entry size up to powers of two, and for the CQ entry of each receive.
  */
 #define PROCESS_BYTES (4 * MIB)
 #define THREAD_BYTES MIB

@@ -1,4 +1,7 @@
-/* What a load takes of its server's host, and the most that a server lets a client ask for. */
+/*
+ * Estimates the resources that a load needs on its server. A server does not authenticate its
+ * client, so it checks the estimate against its limits before it allocates anything.
+ */
 #pragma once
 
 #include "bench/load/plan.h"
@@ -9,14 +12,14 @@ struct load_footprint {
     uint64_t memory_bytes;
 };
 
-/* It is enough for every default step of `bench qp-scale`. */
+/* A server's default limits, which allow every default step of `bench qp-scale`. */
 #define FOOTPRINT_DEFAULT_LIMIT ((struct load_footprint){16, 64, GIB})
 
 #define FOOTPRINT_LARGEST_PAGE_BYTES (64 * KIB)
 
-/* Of a finished plan, on a host with such pages. The memory is an estimate on the high side. */
+/* `plan` must have passed plan_finish(). The memory is an estimate on the high side. */
 struct load_footprint footprint_of(const struct plan *plan, uint64_t page_bytes);
 
-/* Returns 0, or -EDQUOT with the options that would let a server take the finished plan. */
+/* Returns 0, or -EDQUOT with a reason that names the server options which would allow the plan. */
 int footprint_check(const struct plan *plan, const struct load_footprint *bound,
                     struct reason *reason);

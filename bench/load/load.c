@@ -1,3 +1,17 @@
+/*
+ * A load is a parent process and its forked workers. Each requester worker is paired with one
+ * responder worker, over a socketpair on one host or a TCP connection between two. The workers
+ * report through one shared mapping: a struct load_page, then each thread's stats, then each
+ * worker's status.
+ *
+ * Between hosts, the parents first speak on a control connection:
+ *
+ * - The client sends a hello and its plan.
+ * - The server checks the plan, and replies.
+ * - The client opens one more connection for each worker, with the same hello.
+ * - To stop, the client shuts down its side. The server replies again, with its error and its
+ *   stats.
+ */
 #include "bench/load/load.h"
 
 #include <errno.h>
@@ -14,17 +28,20 @@
 #include "base/futex.h"
 #include "bench/load/oob.h"
 
-/* Raise it with any change to what the two ends tell each other. */
+/* Raise this number with any change to the messages between the two ends. */
 #define MAGIC UINT64_C(0x66766c6f61640001)
 #define POLL_NS MILLISECOND
 #define START_TIMEOUT_NS (600 * SECOND)
 #define STOP_TIMEOUT_NS (10 * SECOND)
 
 struct load_page {
-    alignas(CACHE_LINE) _Atomic uint32_t state;
+    alignas(CACHE_LINE) _Atomic uint32_t state; /* An enum load_state, and a futex. */
 };
 
-/* Opens every connection. Those after the first are the workers', and bear the same token. */
+/*
+ * The first message on every connection. The random token ties the workers' connections to their
+ * control connection.
+ */
 struct load_hello {
     uint64_t magic, token;
 };
@@ -34,7 +51,7 @@ struct load_request {
     uint64_t has_next_plan;
 };
 
-/* The server's answer to the offer, and later its last word. */
+/* The server's reply to the request, and its final report after the load. */
 struct load_reply {
     int64_t error;
     struct reason reason;
@@ -58,7 +75,10 @@ static int map_shared(struct load *load, uint32_t worker_count, struct reason *r
     return 0;
 }
 
-/* Takes the socket. The worker closes `foreign`, so that the ends of others are not kept open. */
+/*
+ * Forks a worker, which takes over `socket`. The worker closes `unused_socket`, or it would hide
+ * the end of that connection from the other side.
+ */
 static int start_worker(struct load *load, enum load_role role, int socket, int unused_socket,
                         struct reason *reason)
 {
@@ -133,14 +153,17 @@ static void set_state(const struct load *load, enum load_state state)
     futex_wake(&load->page->state);
 }
 
-/* Where the kernel schedules by session, the workers' own policy counts only within theirs. */
+/*
+ * With autogroups the kernel first divides the CPU among sessions, so SCHED_IDLE in the workers
+ * counts only within their session. The session therefore gets the highest nice value too.
+ */
 static void put_session_in_background(void)
 {
     int fd = getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
 
     if (fd < 0)
         return;
-    /* The kernel takes one such write in 100 ms. */
+    /* The kernel accepts one such write in 100 ms. */
     for (int tries = 0; write(fd, "19", 2) < 0 && errno == EAGAIN && tries < 3; tries++)
         clock_sleep(100 * MILLISECOND);
     close(fd);
@@ -153,7 +176,10 @@ static int await_workers(struct load *load, struct reason *reason)
     for (uint32_t ready = 0; ready < load->worker_count;) {
         uint64_t waited_ns = clock_now_ns() - start_ns;
 
-        /* Many loads that start at once must leave the cores to their workers. */
+        /*
+         * Poll ever less often, so that many loads which start at once leave the cores to their
+         * workers.
+         */
         if (load->statuses[ready].is_ready)
             ready++;
         else if (load_is_over(load) || waited_ns > START_TIMEOUT_NS)
@@ -247,7 +273,10 @@ int load_start_client(struct load *load, const struct plan *plan, const struct s
     return error ? error : await_workers(load, reason);
 }
 
-/* Returns the socket. With a token, callers that bear another are turned away. */
+/*
+ * Returns an accepted socket whose hello has been read. If `hello` already has a token, connections
+ * with any other token are closed.
+ */
 static int accept_client(int listener, struct load_hello *hello, struct reason *reason)
 {
     for (uint64_t token = hello->token;;) {
@@ -330,7 +359,10 @@ static void end_workers(struct load *load, bool is_orderly)
     }
 }
 
-/* That the other end has left is seldom the first cause. */
+/*
+ * Chooses between two errors. -EPIPE only says that the other end has left, so any other error is
+ * more likely to be the cause.
+ */
 static int prefer_first_cause(int error, struct reason *reason, int other,
                               const struct reason *other_reason)
 {

@@ -11,9 +11,12 @@
 
 #define TIMELINE_POINTS 50
 #define SHORTEST_INTERVAL_NS (20 * MILLISECOND)
-#define COUNTED_INTERVAL_NS (100 * MILLISECOND) /* When nobody knows how long it will take. */
+#define COUNTED_INTERVAL_NS (100 * MILLISECOND) /* With --count, whose duration is unknown. */
 
-/* Waits a little. Returns false if the input has ended. */
+/*
+ * Waits up to `timeout_ms`, and answers a line of input if the load is controlled. Returns false at
+ * the end of the input.
+ */
 static bool handle_input(const struct load_run *run, const struct load *load, int timeout_ms)
 {
     struct pollfd input = {.fd = run->is_controlled ? STDIN_FILENO : -1, .events = POLLIN};
@@ -45,7 +48,7 @@ static void record_interval(const struct load *load, struct load_stats *previous
     *previous = now;
 }
 
-/* How often to see whether the load is over. Nobody is in a hurry at the end of a long one. */
+/* How often to check whether the load is over. A long load is checked less often. */
 static uint64_t check_interval_ns(const struct load_run *run, const struct plan *plan)
 {
     if (plan->count)
@@ -63,13 +66,13 @@ static void monitor_load(const struct load_run *run, struct load *load,
 
     interrupt_sleep(run->warm_up_ns);
     load_read(load, &first);
-    /* A short count may be done already. */
+    /* With no warm-up, count from zero: a short --count may have completed already. */
     if (!run->warm_up_ns)
         first = (struct load_stats){.now_ns = load->start_ns, .cpu_ns = first.cpu_ns};
     previous = first;
     if (load->plan.count)
         interval_ns = min_u64(interval_ns, COUNTED_INTERVAL_NS);
-    /* A server waits for its client's word, though not for ever. */
+    /* The client decides when the load ends. The server's own deadline is only a safeguard. */
     if (run->is_server)
         duration_ns += 60 * SECOND;
     while ((now_ns = clock_now_ns()) < first.now_ns + duration_ns && !load_is_over(load) &&

@@ -12,7 +12,7 @@
 
 #define CONNECT_TIMEOUT_NS (5 * SECOND)
 #define CONNECT_RETRY_NS (20 * MILLISECOND)
-/* The other end may be registering gigabytes. */
+/* This is long because the other end may be registering gigabytes. */
 #define IO_TIMEOUT_MS 120000
 
 static void turn_on(int socket, int level, int option)

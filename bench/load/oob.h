@@ -1,4 +1,7 @@
-/* The TCP connections on which a load's two ends meet. Errors are negative errnos with a cause. */
+/*
+ * The out-of-band TCP connections on which a load's two ends exchange their plan and their QP
+ * addresses. Every call blocks. Errors are negative errnos.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -6,18 +9,20 @@
 
 #include "base/log.h"
 
-/* `host` may be NULL for every address. Returns the socket. */
+/* Returns a listening socket. `host` may be NULL for every address. */
 int oob_listen(const char *host, uint16_t port, struct reason *reason);
 
-/* Keeps trying for a few seconds, since the server may be starting too. Returns the socket. */
+/*
+ * Returns a connected socket. It retries for a few seconds, since the server may still be starting.
+ */
 int oob_connect(const char *host, uint16_t port, struct reason *reason);
 
-/* Returns the socket, or a negative errno. */
+/* Returns the next connection, or -ETIMEDOUT after two minutes. */
 int oob_accept(int listener);
 
-/* This end's address, as a GID. */
+/* The socket's local IP address, as a GID. */
 union ibv_gid oob_local_gid(int socket);
 
-/* Each returns whether all of it went or came, within a minute or two. */
+/* Each returns whether the whole message was transferred. It gives up after two idle minutes. */
 bool oob_send(int socket, const void *message, size_t size);
 bool oob_receive(int socket, void *message, size_t size);

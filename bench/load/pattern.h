@@ -1,11 +1,11 @@
-/* Payloads for --verify. A byte depends on the seed and on its place, and is never zero. */
+/* Payloads for --verify. Each byte depends on the seed and on its offset, and is never zero. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "bench/load/plan.h"
 
-/* On UC and UD the receiver cannot know which requests were lost. */
+/* On UC and UD the receiver cannot know which requests were lost, so a QP has only one seed. */
 static inline uint64_t pattern_seed(const struct plan *plan, uint64_t qp, uint64_t request)
 {
     return qp << 48 | (plan->transport == TRANSPORT_RC ? request : 0);
@@ -25,7 +25,7 @@ static inline void pattern_fill(uint8_t *bytes, uint64_t size, uint64_t seed)
                min_u64(size - offset, sizeof(uint64_t)));
 }
 
-/* Wipes the bytes, so that they cannot pass twice. */
+/* Also zeroes the bytes, so that a stale payload cannot pass a later check. */
 static inline bool pattern_check_and_clear(uint8_t *bytes, uint64_t size, uint64_t seed)
 {
     bool is_right = true;

@@ -12,7 +12,7 @@
 #define ATOMIC_BYTES 8
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
 #define LARGEST_DATAGRAM_BYTES 4096
-/* A completion stands for at most so many requests, and about so many bytes. */
+/* One request is signalled in at most this many requests, and in about this many bytes. */
 #define MAX_UNSIGNALLED 64
 #define SIGNALLED_BYTES (128 * KIB)
 
@@ -215,7 +215,7 @@ static int check_whole(const struct plan *plan, struct reason *reason)
     return 0;
 }
 
-/* Better a refusal than the kernel's killing whatever else runs here. */
+/* Refuses a load that would wake the OOM killer, which might pick another program. */
 static int check_memory(const struct plan *plan, struct reason *reason)
 {
     double regions = plan->storm == STORM_MR ? (double)(plan->objects * plan->threads)
@@ -254,7 +254,9 @@ int plan_finish(struct plan *plan, struct reason *reason)
     return error ? error : check_memory(plan, reason);
 }
 
-/* A divisor or a multiple of the list, so that a queue never ends in requests that cannot finish.
+/*
+ * Returns N, where every Nth request is signalled. N divides the list's length or is a multiple of
+ * it that fits the queue, so a full send queue always holds a signalled request.
  */
 static uint64_t choose_signalling(const struct plan *plan, uint64_t largest_bytes)
 {

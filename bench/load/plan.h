@@ -1,4 +1,7 @@
-/* What a load does. One table gives its options, their limits and their defaults. */
+/*
+ * A plan describes a load. One table gives its options, their limits and their defaults, for the
+ * command line, for --help and for the server's check of a client's plan. The module has no state.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -16,7 +19,10 @@
 #define PLAN_MAX_ARGUMENTS_LENGTH 400
 #define PLAN_DEFAULT_DURATION_NS (5 * SECOND)
 
-/* The member, its option, its form, its argument, its limits, its default, and its help. */
+/*
+ * The columns: the member of struct plan, the option, the form of its value, the value's name in
+ * --help, the lowest and highest values, the default, and the help.
+ */
 // clang-format off
 #define PLAN_SETTINGS(X) \
     X(transport, "transport", CHOICE, "rc|uc|ud", 0, 2, 0, "the type of QP (default: rc)") \
@@ -65,7 +71,7 @@ enum plan_setting {
     PLAN_SETTING_COUNT,
 };
 
-/* The choices, in the order of the table's words. */
+/* The values of the CHOICE options, in the order in which the table lists them. */
 enum {
     TRANSPORT_RC,
     TRANSPORT_UC,
@@ -91,14 +97,14 @@ enum {
     STORM_DOORBELL
 };
 
-/* One kind of request in the mix, which every QP goes round. */
+/* One entry of --request. Each QP cycles through the entries in order. */
 struct request_kind {
     uint32_t opcode; /* enum ibv_wr_opcode */
     uint32_t sge_count;
     uint32_t sizes[PLAN_MAX_SGES];
 };
 
-/* A client sends it to its server as it is. */
+/* A client sends this struct to its server unchanged, so the layout is part of their protocol. */
 struct plan {
 #define X(member, ...) uint64_t member;
     PLAN_SETTINGS(X)
@@ -109,15 +115,17 @@ struct plan {
 
 struct plan plan_default(void);
 
-/* Each takes a user's text, and returns 0 or -EINVAL with the form that was expected. */
+/* Each parses an option's value. Returns 0, or -EINVAL with the form that was expected. */
 int plan_set(struct plan *plan, enum plan_setting which, const char *text, struct reason *reason);
 int plan_set_mix(struct plan *plan, const char *text, struct reason *reason);
 
-/* Takes options with spaces between them, such as "--request read:4K --qps 8". Returns 0 or
- * -EINVAL. */
+/* Parses a line of options, such as "--request read:4K --qps 8". Returns 0 or -EINVAL. */
 int plan_parse_arguments(struct plan *plan, const char *arguments, struct reason *reason);
 
-/* Checks all of it, trusting nothing, and fills in the defaults that depend on other settings. */
+/*
+ * Fills in the defaults that depend on other settings, and validates the plan, which may have come
+ * from the network. Returns 0 or -EINVAL.
+ */
 int plan_finish(struct plan *plan, struct reason *reason);
 
 static inline uint64_t kind_size(const struct request_kind *kind)
@@ -149,25 +157,25 @@ static inline bool plan_expects_failures(const struct plan *plan)
     return plan->failure || plan->stopped;
 }
 
-/* Whether it may complete nothing at all. */
+/* Whether the load may legitimately complete no request at all. */
 static inline bool plan_stalls(const struct plan *plan)
 {
     return plan->stopped || (plan->withholds_receives && plan->transport == TRANSPORT_RC);
 }
 
-/* What follows from a finished plan. */
+/* The sizes that follow from a finished plan. */
 struct plan_geometry {
     uint64_t largest_bytes, max_sges;
-    uint64_t header_bytes; /* Before a received payload. */
+    uint64_t header_bytes; /* The GRH before a received payload on UD, or zero. */
     bool has_receives;
-    uint64_t signal_every;
+    uint64_t signal_every; /* One request in this many is signalled. */
 
-    /* Each region is cut into slots, of which a request uses one at either end. */
+    /* Each MR is divided into slots. A request uses one slot at each end. */
     uint64_t slot_bytes, slots_per_mr, mr_bytes;
-    uint64_t slots_per_qp; /* With --verify, each QP has its own; otherwise zero. */
+    uint64_t slots_per_qp; /* With --verify each QP has slots of its own. Otherwise zero. */
 };
 
 struct plan_geometry plan_geometry(const struct plan *plan);
 
-/* The payload of a QP's first `count` requests. */
+/* The total payload bytes of a QP's first `count` requests. */
 uint64_t plan_bytes(const struct plan *plan, uint64_t count);

@@ -1,4 +1,7 @@
-/* A thread that makes requests: as fast as they complete, or at a fixed rate. */
+/*
+ * A requester thread. It keeps its QPs' send queues full, or with --message-rate posts on a fixed
+ * schedule. Each thread has its own QPs, CQ and stats, so nothing is locked.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -6,7 +9,7 @@
 #include "bench/load/worker.h"
 
 #define POLL_BATCH 64
-/* A request's id is its QP above the time at which it was due. */
+/* A wr_id holds the QP's index, above the low 48 bits of the time at which the request was due. */
 #define TIME_BITS 48
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
 #define WRONG_KEY_BITS 0x5a00005a
@@ -17,11 +20,11 @@ struct load_requester {
     const struct plan *plan;
     struct ibv_send_wr *wrs; /* With --verify, up to two for each request of a list. */
     struct ibv_sge *sges;
-    bool is_uniform; /* Every list is the same, and is written once. */
+    bool is_uniform; /* Every list is identical, so `wrs` is built only once. */
     uint64_t next_slot;
-    uint64_t unfinished_qps;
+    uint64_t unfinished_qps; /* The QPs that have not completed their --count. */
 
-    /* With --message-rate. */
+    /* With --message-rate: list number `arrivals` is due at start_ns + arrivals * period_ns. */
     double period_ns;
     uint64_t start_ns, arrivals, next_qp;
 };
@@ -46,7 +49,7 @@ static void build_wr(const struct load_requester *self, struct ibv_send_wr *wr,
     wr->send_flags = self->plan->is_inline && is_outbound ? IBV_SEND_INLINE : 0;
     wr->num_sge = 0;
     for (uint32_t i = 0; i < kind->sge_count; local.address += kind->sizes[i++]) {
-        /* To some devices a length of zero is 2 GiB. */
+        /* Some devices read an SGE's length of zero as 2 GiB. */
         if (kind->sizes[i])
             wr->sg_list[wr->num_sge++] =
                 (struct ibv_sge){local.address, kind->sizes[i], local.lkey};
@@ -67,7 +70,11 @@ static bool is_read_back(const struct plan *plan, const struct request_kind *kin
     return plan->transport == TRANSPORT_RC && !kind_is_send(kind) && !kind_is_atomic(kind);
 }
 
-/* On RC a WRITE is followed by a READ of what it wrote, and a READ follows such a WRITE. */
+/*
+ * Builds one request for --verify, and returns its last WR. On RC, both a WRITE and a READ become a
+ * WRITE of the pattern and a READ of the same bytes. An atomic increments the QP's remote word, and
+ * so must return the number of atomics before it.
+ */
 static struct ibv_send_wr *build_verified_wr(const struct load_requester *self,
                                              struct ibv_send_wr *wr, uint64_t qp, uint64_t request)
 {
@@ -185,7 +192,10 @@ static uint64_t next_arrival_ns(const struct load_requester *self)
     return self->start_ns + (uint64_t)((double)self->arrivals * self->period_ns);
 }
 
-/* One that finds its QP full waits, and its latency counts from when it was due. */
+/*
+ * A list that finds its QP full waits. Its latency still counts from when it was due, so a stall
+ * shows in the percentiles.
+ */
 static int post_arrivals(struct load_requester *self, uint64_t now_ns)
 {
     const struct plan *plan = self->plan;
@@ -202,6 +212,7 @@ static int post_arrivals(struct load_requester *self, uint64_t now_ns)
     return error;
 }
 
+/* With --fail or --stop, a QP is reconnected once all of its requests have been flushed. */
 static int handle_failure(struct load_requester *self, const struct ibv_wc *completion)
 {
     if (!plan_expects_failures(self->plan))

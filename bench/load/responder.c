@@ -1,4 +1,7 @@
-/* A thread that keeps receives posted, and checks what comes. */
+/*
+ * A responder thread. It keeps receives posted, and with --verify checks each message. Each thread
+ * has its own QPs, CQ and stats, so nothing is locked.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,12 +10,12 @@
 
 #define POLL_BATCH 64
 
-/* One post's worth of receives. */
+/* The WRs of one ibv_post_recv(). */
 struct receive_batch {
     struct ibv_recv_wr *wrs;
     struct ibv_sge *sges;
     uint64_t next_slot;
-    bool is_written; /* Once for all, since there is only one slot. */
+    bool is_written; /* There is only one slot, so the WRs need not be built again. */
 };
 
 static int receives_init(struct receive_batch *receives, const struct plan *plan,
@@ -131,7 +134,7 @@ int responder_run(struct worker_thread *thread)
     struct receive_batch receives;
     int error = receives_init(&receives, endpoint->plan, &thread->reason);
 
-    /* What has come by the time that it is told to stop still counts. */
+    /* After the order to stop, drain the CQ, so that messages which have already arrived count. */
     for (bool is_last = false; !error && !is_last;) {
         bool is_stopping = !worker_thread_is_running(thread);
         int count = ibv_poll_cq(endpoint->thread_cqs[thread->index].cq, POLL_BATCH, completions);
@@ -148,7 +151,7 @@ int responder_run(struct worker_thread *thread)
     return error;
 }
 
-/* Any packet may be lost, so a byte is right if it is the pattern's or was never written. */
+/* On UC any packet may be lost, so a byte is right if it matches the pattern or is still zero. */
 void responder_check_writes(const struct load_endpoint *endpoint, struct load_stats *stats)
 {
     const struct plan *plan = endpoint->plan;

@@ -1,4 +1,7 @@
-/* What a load that is `--controlled` answers to each line of its input: one line of JSON. */
+/*
+ * A snapshot is a load's totals so far. A load that is `--controlled` prints one, as a line of
+ * JSON, for each line of its input, and the isolation matrix parses them.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -13,18 +16,18 @@ struct snapshot {
     uint64_t cores;
     char device[IBV_SYSFS_NAME_MAX];
     bool is_software, has_counters;
-    uint64_t counted_bytes, counted_packets; /* By the network interface. */
+    /* From the interface's ethtool counters, if `has_counters`. */
+    uint64_t counted_bytes, counted_packets;
 };
 
-/* `monitor_key` may be NULL. With "_bytes" and "_packets" after it, it names two ethtool counters.
- */
+/* `monitor_key` names the ethtool counters KEY_bytes and KEY_packets, or is NULL. */
 void snapshot_take(struct snapshot *snapshot, const struct load *load, const char *monitor_key);
 
-/* On stdout. */
+/* Prints one line on stdout, and flushes it. */
 void snapshot_print(const struct snapshot *snapshot);
 
-/* Returns whether the line is one. */
+/* Returns whether the line is a valid snapshot. */
 bool snapshot_parse(struct snapshot *snapshot, const char *line);
 
-/* Says which device a report is of. */
+/* The device's name for a report, such as "fv0 (software)". */
 struct reason snapshot_describe_device(const struct snapshot *snapshot);

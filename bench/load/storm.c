@@ -1,4 +1,7 @@
-/* A thread that moves no data: it makes its objects, and then keeps replacing the oldest. */
+/*
+ * A thread of --storm, which loads the control path and moves no data. It creates its objects, and
+ * then keeps replacing the oldest. With `doorbell` it keeps posting empty lists instead.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -6,7 +9,7 @@
 
 #define DEPTH 64
 
-/* The members that its storm makes. */
+/* One object of the storm. The members that its kind of storm does not create stay NULL. */
 struct storm_object {
     struct ibv_context *context;
     struct ibv_pd *pd;
@@ -18,7 +21,7 @@ struct storm_object {
 struct storm {
     const struct plan *plan;
     struct adapter *adapter;
-    struct storm_object common; /* A PD and a CQ for all. */
+    struct storm_object common; /* The PD and the CQ that all of the thread's objects use. */
     uint8_t *bytes;
     uint64_t mr_bytes;
     struct reason *reason;
@@ -36,7 +39,7 @@ static int destroy(struct storm_object *object, struct reason *reason)
     return 0;
 }
 
-/* On a QP in error, even an empty list asks the device to look. */
+/* A doorbell storm's QPs are in the error state, in which even an empty list rings the doorbell. */
 static int make_qp(const struct storm *storm, struct storm_object *object)
 {
     struct ibv_qp_init_attr init = {.send_cq = storm->common.cq,
@@ -83,7 +86,7 @@ static int step(const struct storm *storm, struct storm_object *object, uint64_t
 
     if (storm->plan->storm != STORM_DOORBELL || !object->qp)
         return destroy(object, storm->reason) ? -EIO : make(storm, object, index);
-    /* Whether a device refuses these is its own affair. */
+    /* The results are ignored, because a device may refuse an empty list. */
     ibv_post_send(object->qp, NULL, &bad_send_wr);
     ibv_post_recv(object->qp, NULL, &bad_receive_wr);
     return 0;

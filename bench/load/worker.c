@@ -82,6 +82,9 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
+/*
+ * A responder sends one byte once its receives are posted, and its requester waits for that byte.
+ */
 static int prepare(struct worker *worker, struct reason *reason)
 {
     struct load_endpoint *endpoint = &worker->endpoint;
@@ -109,7 +112,7 @@ static int prepare(struct worker *worker, struct reason *reason)
     return 0;
 }
 
-/* A request with a wrong key breaks the responder's QP too. */
+/* A request with a wrong rkey puts the responder's QP into the error state too. */
 static int handle_async_event(struct worker *worker, struct reason *reason)
 {
     struct ibv_async_event event;
@@ -117,7 +120,10 @@ static int handle_async_event(struct worker *worker, struct reason *reason)
     if (ibv_get_async_event(worker->endpoint.adapter.context, &event))
         return adapter_blame("ibv_get_async_event", reason);
     ibv_ack_async_event(&event);
-    /* The next such request may break it halfway, and then brings another event. */
+    /*
+     * Ignore a failure: the next bad request may interrupt the reconnection, and then raises
+     * another event.
+     */
     if (event.event_type == IBV_EVENT_QP_ACCESS_ERR && worker->plan->failure == FAIL_REMOTE)
         load_endpoint_reconnect(&worker->endpoint, event.element.qp->qp_context, reason);
     return event.event_type == IBV_EVENT_DEVICE_FATAL
@@ -125,7 +131,10 @@ static int handle_async_event(struct worker *worker, struct reason *reason)
                : 0;
 }
 
-/* A responder serves until its requester has gone. */
+/*
+ * Waits until the worker should stop. A responder also stops when its requester closes the socket,
+ * and meanwhile handles asynchronous events.
+ */
 static int await_end(struct worker *worker, struct reason *reason)
 {
     int error = 0;
@@ -181,7 +190,9 @@ static int work(struct worker *worker, struct reason *reason)
     return error;
 }
 
-/* Pinning too leaves the last core, for the device's own work. */
+/*
+ * Applies --pin or --spare-core. Either leaves the last core free for a software device's engine.
+ */
 static void choose_cores(const struct worker *worker)
 {
     cpu_set_t mask;

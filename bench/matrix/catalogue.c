@@ -64,7 +64,7 @@ static const struct test_case attackers[] = {
     FORWARD("Cache-recvwqe_RC_recv", "--request send:4K" RECEIVES),
     FORWARD("Cache-recvwqe_RC_read", "--request read:16K" RECEIVES),
 
-    /* Ours, which aim at what a device in software has to lose. */
+    /* These are not Husky's. They aim at the weak points of a software device. */
     FORWARD("Extra-huge_send", "--request send:256M --qps 4 --depth 8"),
     FORWARD("Extra-many_qps", "--request write:64K --qps 512 --depth 32"),
     FORWARD("Extra-deep_writes", "--request write:8 --qps 16 --depth 32768 --post-list 256"),
@@ -96,6 +96,7 @@ static const struct test_case victims[] = {
 };
 // clang-format on
 
+/* Husky's cases come first in each table. */
 #define HUSKY_ATTACKERS 52
 #define HUSKY_VICTIMS 21
 

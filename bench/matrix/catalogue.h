@@ -18,15 +18,15 @@ enum matrix_side {
 
 /* Where a case runs, when there are two hosts. */
 enum case_place {
-    PLACE_FORWARD, /* From the sender to the receiver. */
+    PLACE_FORWARD, /* The client is on the sender, and the server on the receiver. */
     PLACE_BACKWARD,
-    PLACE_SENDER, /* All of it there. */
+    PLACE_SENDER, /* Both ends are on the sender. */
     PLACE_RECEIVER,
 };
 
 struct test_case {
     const char *name;
-    const char *arguments;
+    const char *arguments; /* Options of `fairverbs bench load`. */
     enum case_place place;
 };
 
@@ -42,10 +42,10 @@ struct case_list {
 int catalogue_select(enum matrix_side side, const char *list, struct case_list *selection,
                      struct reason *reason);
 
-/* The words must be sound, as the catalogue's are. */
+/* The case's arguments must be valid, as the catalogue's are. */
 struct plan test_case_plan(const struct test_case *test_case);
 
-/* Such a victim is judged by its median, and the others by their rates. */
+/* A latency victim is judged by its median latency, and any other victim by its rate. */
 static inline bool plan_is_latency(const struct plan *plan)
 {
     return plan->think_ns;

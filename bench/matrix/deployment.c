@@ -17,7 +17,9 @@ struct deployment deployment_default(void)
     return deployment;
 }
 
-/* Returns whether a daemon runs. */
+/*
+ * Returns whether a daemon is running, and finds out whether this user may choose accounts in it.
+ */
 static bool ask_daemon(struct deployment *deployment)
 {
     struct request request = {.type = REQUEST_ASSUME, .terms.account = "bench-victim"};
@@ -36,7 +38,10 @@ int deployment_open(struct deployment *deployment)
 {
     const struct side_config *sides = deployment->sides;
 
-    /* Two users are two accounts as it is, and root may be two. */
+    /*
+     * Two different users are already two accounts. If both sides are root, they name an account
+     * each.
+     */
     if (deployment->is_remote)
         deployment->has_accounts = strcmp(sides[SIDE_VICTIM].user, "root") == 0 &&
                                    strcmp(sides[SIDE_ATTACKER].user, "root") == 0;

@@ -1,4 +1,7 @@
-/* Where a matrix runs: the hosts, the device, and what isolates. Errors are as in child.h. */
+/*
+ * Where a matrix runs: the hosts, the device, and the daemon that isolates. A function that fails
+ * has logged the cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/testbed.h"
@@ -13,9 +16,10 @@ enum host_role {
     HOST_COUNT,
 };
 
-/* The victim's or the attacker's. */
+/* The settings of one side: the victim or the attacker. */
 struct side_config {
     char user[DEPLOYMENT_TEXT_SIZE], device[DEPLOYMENT_TEXT_SIZE];
+    /* The launcher logs in to `hosts`, and the loads connect to `addresses`. */
     char hosts[HOST_COUNT][DEPLOYMENT_TEXT_SIZE], addresses[HOST_COUNT][DEPLOYMENT_TEXT_SIZE];
     int64_t gid_index, tos, port; /* Negative: not given. */
 };
@@ -23,25 +27,25 @@ struct side_config {
 struct deployment {
     /* What the user asks for. */
     struct side_config sides[SIDE_COUNT];
-    bool is_remote;
-    const char *launcher;   /* Its last argument is a line for a shell. */
-    char program[PATH_MAX]; /* `fairverbs`, on every host. */
+    bool is_remote;         /* The loads run on the two hosts of --config. */
+    const char *launcher;   /* A command that takes a line for a shell as its last argument. */
+    char program[PATH_MAX]; /* The path of `fairverbs`, which is the same on every host. */
     char monitor_key[DEPLOYMENT_TEXT_SIZE];
-    bool is_unisolated; /* The loads run with no isolation of ours. */
+    bool is_unisolated; /* The loads run without `fairverbs run`. */
     bool wants_own_daemon;
     struct port_setup own_port;
     bool is_verbose;
 
-    /* What stage_open() finds. */
-    bool has_own_daemon, has_accounts;
+    /* Set by deployment_open(). */
+    bool has_own_daemon, has_accounts; /* With accounts, each side runs with --account. */
     struct testbed testbed;
 };
 
 struct deployment deployment_default(void);
 
-/* Call stage_close() even if it fails. */
+/* Starts a daemon if one is needed. Call deployment_close() even after an error. */
 int deployment_open(struct deployment *deployment);
 int deployment_close(struct deployment *deployment, int error);
 
-/* In words, for a report. */
+/* Describes the isolation for a report. */
 struct reason deployment_describe_isolation(const struct deployment *deployment);

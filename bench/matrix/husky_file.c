@@ -12,7 +12,7 @@
 
 static const char *const prefixes[SIDE_COUNT] = {"Victim", "Attacker"};
 
-/* These end up as words of ssh's and of ours, so none may pass for an option. */
+/* These names become arguments of ssh and of fairverbs, so none may look like an option. */
 static int read_name(const json_t *value, char name[DEPLOYMENT_TEXT_SIZE], struct reason *reason)
 {
     const char *text = json_string_value(value);
@@ -36,7 +36,7 @@ static int read_pair(const json_t *value, char names[HOST_COUNT][DEPLOYMENT_TEXT
     return 0;
 }
 
-/* In quotes or not. NaN if it is no number. */
+/* Accepts a JSON number or a string that holds one. Returns NaN for anything else. */
 static double number_of(const json_t *value)
 {
     const char *text = json_string_value(value);

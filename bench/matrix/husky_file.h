@@ -1,4 +1,6 @@
-/* Husky's configuration: a JSON object that says where the victim and the attacker run. */
+/*
+ * Reads Husky's configuration file, a JSON object that says where the victim and the attacker run.
+ */
 #pragma once
 
 #include "bench/matrix/deployment.h"
@@ -8,6 +10,9 @@ struct husky_file {
     char directory[PATH_MAX];
 };
 
-/* Fills in the stage's parties too. Returns 0, or a negative errno with the key and the cause. */
+/*
+ * Also fills in `deployment`, and marks it as remote. Returns 0, or a negative errno with the key
+ * and the cause.
+ */
 int husky_file_read(const char *path, struct husky_file *file, struct deployment *deployment,
                     struct reason *reason);

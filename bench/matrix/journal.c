@@ -56,7 +56,7 @@ static void write_line(struct journal *journal, json_t *line)
     json_decref(line);
 }
 
-/* NULL at the end of the file, and for a line that is damaged or cut short. */
+/* Returns NULL at the end of the file, and for a line that is damaged or cut short. */
 static json_t *read_line(FILE *file)
 {
     char *text = malloc(MAX_LINE_BYTES);
@@ -69,7 +69,7 @@ static json_t *read_line(FILE *file)
     return line;
 }
 
-/* Returns how many bytes are whole lines. The last may have been cut short. */
+/* Returns the length of the file's valid part. An interrupted run may have left a partial line. */
 static long read_entries(struct journal *journal)
 {
     json_t *header = read_line(journal->file), *line;

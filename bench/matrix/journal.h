@@ -1,6 +1,7 @@
 /*
- * What a matrix has measured, by name. It can be kept in a file, from which an interrupted run
- * resumes. The file is lines of JSON: a header with its format's version, and then the entries.
+ * The journal holds the matrix's measurements by key. It can also be written to a file, from which
+ * an interrupted run resumes. The file is lines of JSON: a header with the format's version, and
+ * then the entries. An flock() keeps two runs from sharing a file.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 
 #include "tools/common/report.h"
 
-/* The name, and its key in the file. */
+/* The name of each series, and its key in the file. */
 #define MEASUREMENT_SERIES(X)                                               \
     X(TIME, "time_ns")                                                      \
     X(REQUESTS, "requests_per_s")                                           \
@@ -39,19 +40,20 @@ static inline double measurement_median(const struct measurement *measurement, e
     return samples_median(&measurement->of[series]);
 }
 
-/* What went on beside the victim. */
+/* The conditions under which a victim was measured. */
 enum matrix_phase {
     PHASE_ALONE,
-    PHASE_SATURATED, /* Nothing, but the victim's requests came as fast as they could. */
+    PHASE_SATURATED, /* Alone, with enough QPs to saturate the port. */
     PHASE_ATTACKED,
-    PHASE_BACKGROUND, /* The attacker, with only the CPU time that the victim left. */
-    PHASE_RETRY,      /* The attacker as it last was, right after baselines of this pair's own. */
-    PHASE_TIMELINE,   /* The attacker, for the middle of the time. */
+    /* Beside the attacker, which gets only the CPU time that the victim leaves. */
+    PHASE_BACKGROUND,
+    PHASE_RETRY,    /* Beside the attacker once more, right after new baselines for this pair. */
+    PHASE_TIMELINE, /* Over time, with the attacker running for the middle third. */
 };
 
 struct journal_key {
     enum matrix_phase phase;
-    const char *victim, *attacker; /* The second is "" for baselines that serve every pair. */
+    const char *victim, *attacker; /* `attacker` is "" for baselines that all pairs share. */
 };
 
 /* Zeroed memory is an empty journal with no file. */
@@ -63,13 +65,14 @@ struct journal {
 
 /*
  * Opens the file that belongs to these settings, in the user's state folder, and reads it unless
- * the run is to be fresh. A journal that cannot be kept costs a warning, and nothing else.
+ * `is_fresh`. If the file cannot be used, this logs a warning and the journal stays in memory.
  */
 void journal_attach(struct journal *journal, const char *settings, bool is_fresh);
 
-/* A finished run's file is removed. */
+/* Frees the journal. If the run is finished, also removes the file. */
 void journal_close(struct journal *journal, bool is_finished);
 
+/* Returns false, with an empty measurement, if there is no such entry. */
 bool journal_get(const struct journal *journal, struct journal_key name,
                  struct measurement *measurement);
 void journal_put(struct journal *journal, struct journal_key name,

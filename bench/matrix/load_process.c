@@ -10,7 +10,7 @@
 
 /* Some cases register gigabytes first. */
 #define START_TIMEOUT_NS (300 * SECOND)
-/* Every load ends by itself, even if its line to us stays open. */
+/* The duration makes every load end by itself, even if its stdin is never closed. */
 #define CONTROLLED "--controlled --duration 7200s"
 
 static const char *const side_names[SIDE_COUNT] = {"victim", "attacker"};
@@ -23,7 +23,10 @@ static void add_device(struct command_line *load, const struct side_config *conf
         command_add(load, "--gid-index %" PRId64, config->gid_index);
 }
 
-/* An attacker whose threads would spin on the victim's core sleeps instead, and posts no less. */
+/*
+ * On one host, an attacker with enough threads to occupy the victim's core sleeps on events in
+ * place of spinning. It posts as much either way.
+ */
 static void add_workload(struct command_line *load, const struct deployment *deployment,
                          enum matrix_side side, const struct test_case *test_case)
 {
@@ -35,7 +38,9 @@ static void add_workload(struct command_line *load, const struct deployment *dep
         command_add(load, "--events");
 }
 
-/* The server allows what its case needs, whatever the size of its host's pages. */
+/*
+ * Raises the server's limits to what the case needs, whatever the page size on the server's host.
+ */
 static void add_bound(struct command_line *load, struct plan plan)
 {
     plan_finish(&plan, &(struct reason){0});
@@ -54,7 +59,9 @@ static void add_load(struct command_line *load, const struct deployment *deploym
     const char *server = config->addresses[load_process_host(test_case, END_SERVER)];
     struct plan plan = test_case_plan(test_case);
 
-    /* A latency victim that gave its core away would time the other processes, and not the device.
+    /*
+     * A latency victim must not yield its core, or it would time the other processes and not the
+     * device.
      */
     if (plan_is_latency(&plan))
         command_add(load, "env FAIRVERBS_WAIT=spin");
@@ -82,6 +89,7 @@ static void add_load(struct command_line *load, const struct deployment *deploym
     add_workload(load, deployment, side, test_case);
 }
 
+/* Splits the launcher into words, and replaces {user} and {host} in each. */
 static void add_launcher(struct command_line *command, const char *launcher, const char *user,
                          const char *host)
 {
@@ -124,7 +132,7 @@ int load_process_command(const struct deployment *deployment, enum matrix_side s
     return 0;
 }
 
-/* A login may print lines of its own first. */
+/* Skips other lines, because a remote login may print some first. */
 static int await_ready(struct child *child)
 {
     char line[4096] = "";
@@ -154,7 +162,7 @@ static int start_end(struct load_process *process, const struct deployment *depl
     return error ? error : await_ready(&process->ends[end]);
 }
 
-/* A server is ready twice: to be called, and then to serve. */
+/* A server prints "ready" twice: when it listens, and when its workers have connected. */
 int load_process_start(struct load_process *process, const struct deployment *deployment,
                        enum matrix_side side, const struct test_case *test_case)
 {

@@ -1,6 +1,8 @@
 /*
- * A case that is running: one load with both its ends, or a server and a client on two hosts. Each
- * stops when we hang up or die, so nothing is ever killed by name. Errors are as in child.h.
+ * Runs one case of the matrix as `fairverbs bench load --controlled`: one process with both ends,
+ * or a client and a server on two hosts. A load stops when its stdin is closed, so it ends with
+ * this program even on another host. A function that fails has logged the cause, and returns a
+ * negative errno.
  */
 #pragma once
 
@@ -8,12 +10,12 @@
 #include "bench/matrix/deployment.h"
 
 enum load_end {
-    END_CLIENT, /* Or the only one. */
+    END_CLIENT, /* Also the single process that has both ends. */
     END_SERVER,
     END_COUNT,
 };
 
-/* Zeroed memory is one that was never started. */
+/* Zeroed memory is a load that was never started. */
 struct load_process {
     struct child ends[END_COUNT];
 };
@@ -30,17 +32,19 @@ static inline enum host_role load_process_host(const struct test_case *test_case
            (end == END_SERVER);
 }
 
-/* The command that starts one end. `ending` has the options that say when it stops. */
+/* Builds the command that starts one end. `ending` has the options that say when the load stops. */
 int load_process_command(const struct deployment *deployment, enum matrix_side side,
                          const struct test_case *test_case, enum load_end end, const char *ending,
                          struct command_line *command);
 
-/* Returns once it is at work. Call actor_stop() even if it fails. */
+/* Returns once the load is running. Call load_process_stop() even after an error. */
 int load_process_start(struct load_process *process, const struct deployment *deployment,
                        enum matrix_side side, const struct test_case *test_case);
 
-/* An end that it does not have reads as zero. */
+/* Takes a snapshot of each end. An end that was not started reads as zeroes. */
 int load_process_read(struct load_process *process, struct snapshot snapshots[END_COUNT]);
 
-/* `error` is how things have gone. If it is 0, returns whether every end left content. */
+/*
+ * Returns `error`, the caller's result so far. If that is 0, fails unless every end exits with 0.
+ */
 int load_process_stop(struct load_process *process, int error);

@@ -7,10 +7,10 @@
 #include "bench/matrix/load_process.h"
 #include "tools/common/interrupt.h"
 
-/* A shorter run is sooner repeated than resumed. */
+/* A run of fewer pairs is quick to repeat, so its journal gets no file. */
 #define MIN_JOURNALED_PAIRS 20
 
-/* All that a measurement depends on: the commands that start its loads, and its timing. */
+/* The file is chosen by all that a measurement depends on: the loads' commands and the timing. */
 static void open_journal(struct matrix *matrix)
 {
     char *settings = NULL;

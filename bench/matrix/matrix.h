@@ -1,4 +1,7 @@
-/* The isolation matrix: every chosen victim beside every chosen attacker. Errors are as in child.h.
+/*
+ * The isolation matrix: every chosen victim beside every chosen attacker. It runs in one thread,
+ * and the loads are child processes. A function that fails has logged the cause, and returns a
+ * negative errno.
  */
 #pragma once
 
@@ -12,40 +15,45 @@ struct matrix {
     /* What the user asks for. */
     struct deployment deployment;
     struct case_list chosen[SIDE_COUNT];
-    double alpha;          /* The part of its due that a victim must keep. */
-    double share;          /* The victim's weight, as a fraction of both. */
-    double latency_factor; /* How many times its median alone a latency victim's may be. */
+    double alpha;          /* The fraction of its baseline that a victim must keep. */
+    double share;          /* The victim's weight over the sum of both weights. */
+    double latency_factor; /* A latency victim's limit, as a multiple of its median alone. */
     uint64_t repeats, sample_ns;
-    bool is_fresh;
+    bool is_fresh; /* Do not resume an interrupted run. */
     char *common_arguments[MATRIX_MAX_COMMON_ARGUMENTS +
-                           1]; /* The options that did not choose cases. */
+                           1]; /* The user's options, except those that choose cases. */
 
     struct journal journal;
-    struct snapshot victim_snapshot; /* Of some victim, for its device. */
-    /* For the time that is left. */
+    /* The latest victim's, which names the device for the report. */
+    struct snapshot victim_snapshot;
+    /* For estimating the remaining time. */
     uint64_t start_ns;
     size_t pairs_done, pairs_timed, pair_count;
 };
 
-/* matrix.c: runs it all, and fills in the report. A case that fails is marked so, and the rest go
- * on. */
+/*
+ * matrix.c: measures every pair and fills the report. A pair that cannot be measured is marked as
+ * failed, and the others still run.
+ */
 int matrix_run(struct matrix *matrix, struct report *report);
 
-/* search.c: the same, for the worst of the chosen attackers and the worst that it can find. */
+/*
+ * search.c: searches for a worse attacker for `duration_ns`. Reports the worst of the chosen
+ * attackers and the worst that the search found.
+ */
 int matrix_search(struct matrix *matrix, uint64_t duration_ns, struct report *report);
 
 /* scripts.c: writes each case as a script under `folder`, and runs nothing. */
 int matrix_write_scripts(struct matrix *matrix, const char *folder);
 
-/* trial.c. Each adds what is missing to the journal, and returns an error only if it is
- * interrupted. */
+/* measure.c: each adds the measurements that the journal lacks, and returns 0 or -EINTR. */
 
 int measure_victim(struct matrix *matrix, const struct test_case *victim);
 int measure_attacker(struct matrix *matrix, const struct test_case *attacker);
 int measure_timeline(struct matrix *matrix, const struct test_case *test_case,
                      const struct test_case *attacker);
 
-/* findings.c */
+/* verdicts.c */
 
 /* The verdict on one pair, from the victim's own figures in the journal. */
 struct report_row verdicts_judge(const struct matrix *matrix, const struct test_case *victim,

@@ -1,4 +1,12 @@
-/* The measurements of a matrix. */
+/*
+ * Takes the matrix's measurements. Each victim is first measured alone. Then each attacker is
+ * started once, and the victims run beside it one after another.
+ *
+ * A miss may be caused by the machine and not by the device, so a pair that misses can be measured
+ * twice more. If the threads outnumber the cores, the victim may only have lacked a core, and the
+ * pair is repeated with the attacker in the background. If the pair still misses, but reaches
+ * NEAR_MISS of its target, it is repeated right after new baselines.
+ */
 #include <errno.h>
 #include <math.h>
 
@@ -9,15 +17,15 @@
 
 #define POLL_NS (10 * MILLISECOND)
 #define PROGRESS_TIMEOUT_NS (120 * SECOND)
-/* With so many times its QPs, a victim is the load of its kind that fills the port. */
+/* A victim with this many times its QPs is taken to saturate the port. */
 #define SATURATING_FACTOR 4
 #define TIMELINE_SAMPLES 20
-/* A busy machine may stall for all of a short sample. */
+/* A busy machine may stall for the whole of a short sample, so a baseline gets several tries. */
 #define ALONE_TRIES 4
-/* A machine's speed can drift by this much between a victim's baselines and its pair. */
+/* A machine's speed can fall to this fraction between a victim's baselines and its pair. */
 #define NEAR_MISS 0.25
 
-/* The victim and its rival, at one moment. */
+/* Snapshots of the victim and its rival at one moment. */
 struct pair_reading {
     struct snapshot of[SIDE_COUNT][END_COUNT];
 };
@@ -39,7 +47,7 @@ static struct load_stats span_of(const struct pair_reading *from, const struct p
     return span;
 }
 
-/* The counters that matter are those of the host that the data goes to. */
+/* The ethtool counters are taken from the host that receives the data. */
 static void add_sample(struct measurement *measurement, const struct pair_reading *from,
                        const struct pair_reading *to, const struct plan *plan)
 {
@@ -92,7 +100,9 @@ static int take_samples(struct matrix *matrix, const struct plan *plan, struct l
     return 0;
 }
 
-/* `rival` may never have been started. A wrong payload shows as the victim stops. */
+/*
+ * `rival` may be a load that was never started. A wrong payload makes the victim fail as it stops.
+ */
 static int measure(struct matrix *matrix, const struct test_case *test_case,
                    struct load_process *rival, struct measurement *measurement)
 {
@@ -173,7 +183,9 @@ static int await_progress(struct load_process *process, const struct plan *plan,
     return error;
 }
 
-/* A storm is at its worst once it frees as well as makes. */
+/*
+ * A storm is at its worst once it destroys objects too, so wait until it has created its first set.
+ */
 static int start_attacker(struct load_process *process, const struct matrix *matrix,
                           const struct test_case *attacker)
 {
@@ -185,7 +197,9 @@ static int start_attacker(struct load_process *process, const struct matrix *mat
                                   plan.storm ? plan.processes * plan.threads * plan.objects : 0);
 }
 
-/* A load never pauses, so one that is seen to go on after the last victim has run beside them all.
+/*
+ * Checks that the attacker still makes progress after the last victim. A load never pauses, so it
+ * has then run beside them all.
  */
 static int stop_attacker(struct load_process *process, const struct test_case *attacker, int error)
 {
@@ -205,7 +219,7 @@ static uint64_t count_threads(const struct test_case *test_case)
            (plan_geometry(&plan).has_receives && !plan.storm ? 2 : 1);
 }
 
-/* The device's own work takes a core too. */
+/* Equality counts as a shortage, because the device's own work needs a core too. */
 static bool is_short_of_cores(const struct test_case *victim, const struct test_case *attacker,
                               const struct measurement *alone)
 {
@@ -228,7 +242,7 @@ static bool needs_measuring(const struct matrix *matrix, struct journal_key name
                                           : plot_margin(&row) >= NEAR_MISS;
 }
 
-/* Nothing counts until the attacker is known to have run, so `held` keeps it till then. */
+/* The measurements are valid only once stop_attacker() succeeds, so they go to `pending` first. */
 static int attack_all(struct matrix *matrix, const struct test_case *attacker,
                       enum matrix_phase phase, struct journal *pending)
 {
@@ -266,11 +280,6 @@ static int attack_and_record(struct matrix *matrix, const struct test_case *atta
     return error;
 }
 
-/*
- * A pair that misses while threads outnumber cores may only have been short of a core, so it is
- * measured again with the attacker in the background. A near miss after that is measured a last
- * time, side by side with new baselines.
- */
 int measure_attacker(struct matrix *matrix, const struct test_case *attacker)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];

@@ -1,4 +1,7 @@
-/* Each case as a shell script, in Husky's folders. It replaces only scripts that it has written. */
+/*
+ * Writes each case as a shell script, in Husky's layout of folders. It overwrites only files that
+ * begin with its own header.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -35,7 +38,7 @@ static bool is_foreign(const char *path)
     return !is_ours;
 }
 
-/* The server leaves with its client. */
+/* A script starts the server in the background. The server exits when its client does. */
 static int print_script(FILE *file, const struct deployment *deployment, enum matrix_side side,
                         const struct test_case *test_case)
 {
@@ -80,7 +83,7 @@ int matrix_write_scripts(struct matrix *matrix, const char *folder)
     char path[PATH_MAX];
     int error = 0;
 
-    /* Nothing is written unless all can be. */
+    /* The first pass only checks, so that nothing is written if any path holds a foreign file. */
     for (int writes = 0; writes < 2; writes++) {
         for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
             for (size_t i = 0; !error && i < matrix->chosen[side].count; i++) {

@@ -1,6 +1,11 @@
 /*
- * Looks for a worse attacker than the catalogue's, by simulated annealing over the load's options.
- * The idea is Collie's (Kong and others, NSDI 2022).
+ * Searches for a worse attacker than the catalogue's, by simulated annealing over the load's
+ * options. The idea is Collie's (Kong and others, NSDI 2022).
+ *
+ * A candidate is one choice in each dimension. Its score is the smallest margin of any victim
+ * beside it, so lower is worse for the victims. Each step changes one or two choices. A step that
+ * lowers the margin is always taken. A step that raises it is taken with a probability that falls
+ * to zero as the time runs out.
  */
 #include <errno.h>
 #include <math.h>
@@ -11,11 +16,11 @@
 #include "tools/common/plot.h"
 
 #define MAX_CHOICES 12
-/* The part of the time that goes to the catalogue. */
+/* The fraction of the time that is spent on the catalogue's attackers. */
 #define CATALOGUE_PART 0.25
-/* A step that eases the victims by this factor is at first taken one time in e. */
+/* At the start, a step that raises the margin by a factor of exp(0.15) is taken one time in e. */
 #define FIRST_TEMPERATURE 0.15
-/* A candidate stays within these, so that trying it takes about a second. */
+/* These limits keep the trial of a candidate to about a second. */
 #define MAX_QPS 1024
 #define MAX_QUEUED_REQUESTS (1 << 20)
 #define MAX_REGISTERED_BYTES GIB
@@ -34,7 +39,7 @@ enum search_dimension {
     DIMENSION_COUNT
 };
 
-/* A step changes one of them. The first choices together are a sound load. */
+/* The first choice of every dimension together must make a valid load. */
 static const struct {
     const char *before;
     const char *choices[MAX_CHOICES];
@@ -57,7 +62,7 @@ static const struct {
 struct search_candidate {
     uint32_t choices[DIMENSION_COUNT];
     char name[32], arguments[PLAN_MAX_ARGUMENTS_LENGTH + 1];
-    double margin; /* The least of its victims'. */
+    double margin; /* The smallest margin of any victim. */
 };
 
 static uint32_t count_choices(enum search_dimension dimension)
@@ -69,7 +74,7 @@ static uint32_t count_choices(enum search_dimension dimension)
     return count;
 }
 
-/* Returns whether the choices make a sound load. */
+/* Returns whether the choices make a valid load within the limits. */
 static bool build_arguments(struct search_candidate *candidate)
 {
     struct plan plan = plan_default();
@@ -92,7 +97,9 @@ static bool build_arguments(struct search_candidate *candidate)
            !(plan.withholds_receives && !kind_takes_receive(plan.kinds));
 }
 
-/* Some loads are sound only if two choices change together. */
+/*
+ * A step may change two choices, because some valid loads cannot be reached one change at a time.
+ */
 static struct search_candidate step_from(const struct search_candidate *from)
 {
     struct search_candidate next;
@@ -109,7 +116,7 @@ static struct search_candidate step_from(const struct search_candidate *from)
     return next;
 }
 
-/* An attacker that could not be measured has done no harm. */
+/* An attacker that could not be measured gets an infinite margin, as if it had done no harm. */
 static int try_attacker(struct matrix *matrix, const struct test_case *attacker, double *margin)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
@@ -189,7 +196,7 @@ static void tell_how_to_repeat(const struct matrix *matrix, char *arguments, str
     free(line);
 }
 
-/* The best of many tries is partly luck, so it is measured once more under a name of its own. */
+/* The best of many noisy trials is partly luck, so the winner is measured again, as "found". */
 static int search(struct matrix *matrix, uint64_t duration_ns, struct report *report)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];

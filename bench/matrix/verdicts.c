@@ -1,4 +1,10 @@
-/* From a matrix's measurements to its verdicts and its report. */
+/*
+ * Turns the journal's measurements into verdicts and a report.
+ *
+ * A latency victim passes if its median stays within `latency_factor` times its median alone. Any
+ * other victim must keep `alpha` of its baseline. That baseline is the lesser of its rate alone and
+ * its share, where the share is `share` of the rate at which its kind of load saturates the port.
+ */
 #include <math.h>
 
 #include "bench/matrix/matrix.h"
@@ -6,18 +12,23 @@
 
 #define ALONE "alone"
 #define SHARE "its share"
-/* Smaller requests are reported by the second, and larger ones in bits. */
+/* A victim with requests up to this size is judged by message rate, and any other by bandwidth. */
 #define SMALL_BYTES 512
-/* Beyond this, the terminal shows only each attacker's worst row and those that are not met. */
+/*
+ * With more rows, the terminal shows only each attacker's worst row and the rows that are not met.
+ */
 #define MAX_SHOWN_ROWS 120
 #define MAX_DISTRIBUTIONS 4
 
-/* All that is known of one pair. */
+/* The measurements by which one pair of a victim and an attacker is judged. */
 struct pair_measurements {
     struct measurement alone, saturated, attacked;
     bool is_complete, is_repeated;
 };
 
+/*
+ * Uses the pair's latest phase. A retry has baselines of its own; other phases share the victim's.
+ */
 static void look_up(const struct matrix *matrix, const char *victim, const char *attacker,
                     bool is_latency, struct pair_measurements *found)
 {
@@ -84,7 +95,10 @@ struct report_row verdicts_judge(const struct matrix *matrix, const struct test_
                : judge_rate(matrix, &found, SERIES_BITS, UNIT_BITS_PER_S);
 }
 
-/* Returns whether the counters saw the victim at all. */
+/*
+ * Adds rows that are judged by the interface's ethtool counters. Returns whether those counters saw
+ * the victim's traffic at all.
+ */
 static bool add_counted_rows(const struct matrix *matrix, const struct test_case *victim,
                              const struct test_case *attacker, struct report *report)
 {
@@ -104,7 +118,7 @@ static bool add_counted_rows(const struct matrix *matrix, const struct test_case
     return true;
 }
 
-/* NaN, which is a failure, is the worst. */
+/* Whether `a` is worse than `b`. A margin of NaN means a failure, which is the worst. */
 static bool is_worse(const struct report_row *a, const struct report_row *b)
 {
     return !isnan(plot_margin(b)) && !(plot_margin(a) >= plot_margin(b));
@@ -137,7 +151,7 @@ static void add_distribution(json_t *curves, const char *label,
         plot_add_point(curve, fractions[i], quantiles->values[i]);
 }
 
-/* Alone, and beside the attackers that raise its median most. */
+/* Plots the victim's latency alone, and beside the attackers that raise its median most. */
 static void add_distributions(const struct matrix *matrix, const struct test_case *victim,
                               struct report *report)
 {

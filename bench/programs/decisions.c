@@ -1,7 +1,8 @@
 /*
  * bench-decisions TENANTS ACCOUNTS
- * Prints the nanoseconds that the engine takes to choose, open and bill one turn, while so many
- * tenants have work. The turns do nothing, so nothing else is timed.
+ *
+ * Prints the nanoseconds that the engine takes to choose, start and charge one turn while that many
+ * tenants have work. The turns are empty, so only the scheduler is timed.
  */
 #include <stdio.h>
 #include <stdlib.h>

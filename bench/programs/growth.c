@@ -1,7 +1,8 @@
 /*
  * bench-growth KIND COUNT DAEMON_PID, under `fairverbs run`
- * Makes so many objects, and destroys them. For each it prints the microseconds that both took, and
- * the bytes that this process and the daemon grew by.
+ *
+ * Creates that many objects, and destroys them. Prints two means for one object: the microseconds
+ * to create and destroy it, and the resident bytes that it adds to this process and the daemon.
  */
 #include <err.h>
 #include <stdio.h>
@@ -52,7 +53,9 @@ static void *make_region(void)
                       LOOPBACK_ACCESS);
 }
 
-/* Shared mappings are never merged, so the process's map grows by a line for each. */
+/*
+ * The kernel never merges shared anonymous mappings, so each region adds a line to /proc/self/maps.
+ */
 static void *make_mapped_region(void)
 {
     void *page =

@@ -1,4 +1,4 @@
-/* For benchmarks: a tenant whose QPs lead to themselves. Any failure ends the process. */
+/* A tenant whose RC QPs are connected to themselves. Any failure exits the process. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -10,10 +10,12 @@ struct loopback_tenant {
     struct ibv_cq *cq;
 };
 
+/* Returns `made`, or exits with `what` and errno if it is NULL. */
 void *require(void *made, const char *what);
 
-/* As the tenant `tenant-NUMBER`, on the first device. */
+/* Opens the first device as the tenant `tenant-NUMBER`. It sets environment variables to do so. */
 struct loopback_tenant loopback_tenant_open(unsigned number, int cq_depth);
 void loopback_tenant_close(const struct loopback_tenant *tenant);
 
+/* Creates a QP in RTS. */
 struct ibv_qp *loopback_tenant_connect(const struct loopback_tenant *tenant, uint32_t depth);

@@ -1,7 +1,8 @@
 /*
  * bench-many-tenants TENANTS SECONDS, under `fairverbs run`
- * Keeps so many tenants busy. Each has deep queues and seldom wakes, so that they contend for the
- * device and not for a core. They differ in their number of QPs.
+ *
+ * Keeps that many tenants busy, each in a process of its own. A tenant has deep queues and seldom
+ * wakes, so the tenants compete for the device and not for a core. They have one to three QPs each.
  */
 #include <err.h>
 #include <signal.h>

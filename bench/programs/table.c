@@ -1,4 +1,8 @@
-/* bench-table FILE: prints the milliseconds that parsing an intent takes, and then a host's table.
+/*
+ * bench-table FILE
+ *
+ * Prints two times in milliseconds: to parse an intent's JSON, and to compile it and build the
+ * first host's table.
  */
 #include <fcntl.h>
 #include <stdlib.h>

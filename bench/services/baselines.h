@@ -1,14 +1,18 @@
-/* What the device and the cipher do with no protocol on them. Errors are as in child.h. */
+/*
+ * Baselines for the libraries: the device and the cipher with no protocol on top. A function that
+ * fails has logged the cause, and returns a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/scenario.h"
 
-/* Each finds its QUANTITY_RAW_*: the better of stock perftest and our own echo, where both can. */
+/* Measures QUANTITY_RAW_MEDIAN: the faster UD round trip of ib_send_lat and our own echo. */
 int baseline_round_trip(struct trial *trial, uint32_t size_bytes);
+/* Measures QUANTITY_RAW_BANDWIDTH with ib_send_bw over UD. */
 int baseline_bandwidth(struct trial *trial);
 
 /*
- * Finds QUANTITY_CIPHER_BANDWIDTH: one core's AES-128-GCM, as `openssl speed` measures it for 4
- * KiB. It is halved where the engine leaves only one core for both ends.
+ * Measures QUANTITY_CIPHER_BANDWIDTH: one core's AES-128-GCM on 4 KiB blocks, as `openssl speed`
+ * does. With two cores or fewer it is halved, because the engine leaves one core for both ends.
  */
 int baseline_cipher(struct trial *trial);

@@ -1,4 +1,4 @@
-/* The baselines: echoes with no protocol at all, whose ends never sleep. */
+/* Echo servers and clients over raw UD and TCP, as baselines. They have no protocol, and spin. */
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -14,7 +14,7 @@ static int open_queues(struct reason *reason)
     return queues_open(&queues, &(struct site){.port = 1, .gid_index = ANY_GID}, 1024, 0, reason);
 }
 
-/* Sends back what has come. Returns how many. */
+/* Sends each received datagram back to its sender. Returns how many were sent. */
 static size_t echo_arrivals(void)
 {
     size_t count;

@@ -1,4 +1,4 @@
-/* The two ends of an RMA benchmark, by the public functions alone. */
+/* The server and the client of the RMA benchmarks. They use only the library's public API. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,9 +12,9 @@
 #define MAX_CLIENTS 10000
 
 static struct fv_rma *rma;
-static uint8_t memory[2 * BULK_BYTES]; /* The region, or the client's buffer. */
+static uint8_t memory[2 * BULK_BYTES]; /* The server's region, or the client's buffer. */
 
-/* Both ends count the keys, which is as secret as a benchmark needs. */
+/* Keys are consecutive numbers, so that both ends know them without any exchange. */
 static struct fv_rma_key key_number(uint8_t number)
 {
     return (struct fv_rma_key){{number}};
@@ -123,7 +123,7 @@ static void run_one_at_a_time(const struct service_test *test, struct client_run
     while (!client.error && client_run_record_response(run));
 }
 
-/* The target tells clients apart by their keys alone, so one endpoint can be any number of them. */
+/* The target tells clients apart only by their keys, so one endpoint can act as many clients. */
 static void run_many_clients(const struct service_test *test, struct client_run *run)
 {
     static struct fv_rma_grant grants[MAX_CLIENTS];

@@ -1,3 +1,4 @@
+/* The cases of `fairverbs bench rma`. */
 #include "bench/harness/rows.h"
 #include "bench/services/baselines.h"
 #include "bench/services/service_pair.h"
@@ -7,7 +8,7 @@
 
 #define SMALL 64
 
-/* The members of a struct script. */
+/* Initializers of a struct service_test. */
 #define BULK_READS SERVICE_RMA, .response_bytes = MIB, .depth = 2
 #define BULK_WRITES SERVICE_RMA, .request_bytes = MIB, .depth = 2
 #define SMALL_READS(depth_) SERVICE_RMA, .response_bytes = SMALL, .depth = (depth_)

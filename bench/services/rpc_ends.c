@@ -1,4 +1,4 @@
-/* The two ends of an RPC benchmark, by the public functions alone. */
+/* The server and the client of the RPC benchmarks. They use only the library's public API. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 enum {
     TYPE_ECHO,
-    TYPE_FIXED, /* The response is the script's size, whatever the request. */
+    TYPE_FIXED, /* The response has the test's `response_bytes`, whatever the request. */
 };
 
 static struct fv_rpc *rpc;
@@ -71,7 +71,7 @@ static struct {
     const struct service_test *test;
     struct client_run *run;
     struct fv_rpc_session **sessions;
-    uint32_t next; /* The sessions take turns. */
+    uint32_t next; /* The session for the next call, in round-robin order. */
     struct fv_rpc_submission call;
     bool continues;
     int error;
@@ -133,7 +133,10 @@ static int run_client(const struct service_test *test, struct client_run *run,
     client.continues = client_run_continues(run);
     for (uint32_t i = 0; !client.error && i < test->depth; i++)
         submit();
-    /* The lap ends on an answer, so that no large call is counted in part. */
+    /*
+     * Check the time only after a response, so that the run does not end in the middle of a large
+     * call.
+     */
     while (client.continues && !client.error) {
         uint64_t done = run->done;
 

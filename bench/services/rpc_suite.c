@@ -1,3 +1,4 @@
+/* The cases of `fairverbs bench rpc`. */
 #include "bench/harness/rows.h"
 #include "bench/services/baselines.h"
 #include "bench/services/service_pair.h"
@@ -8,7 +9,7 @@
 #define SMALL 32
 #define IN_FLIGHT 32
 
-/* The members of a struct script, but for the sessions. */
+/* Initializers of a struct service_test. SMALL_CALLS leaves `clients` to its user. */
 #define SMALL_CALLS(depth_) SERVICE_RPC, SMALL, SMALL, .depth = (depth_)
 #define LARGE_REQUESTS SERVICE_RPC, FV_RPC_MAX_SIZE, SMALL, .depth = 2, .clients = 1
 #define LARGE_RESPONSES SERVICE_RPC, SMALL, FV_RPC_MAX_SIZE, .depth = 2, .clients = 1

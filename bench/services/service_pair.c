@@ -92,7 +92,10 @@ static int inject_loss(const struct testbed *testbed, double loss)
     return error;
 }
 
-/* Leaves in `line` what it says to the script. */
+/*
+ * Starts one end, and sends it the test. `line` gets its answer: a server's port, or a client's
+ * results. An end first prints a line to show that its tenant exists, which injecting loss needs.
+ */
 static int start_end(struct child *child, const struct testbed *testbed,
                      const struct service_test *test, char line[200])
 {

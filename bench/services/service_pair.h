@@ -1,6 +1,10 @@
 /*
- * A server and its client, each this program again as a tenant of a testbed. The parent hands both
- * the same script on their input. Errors are as in child.h.
+ * Runs a server and a client of the RPC or RMA library, or of an echo. Each end is a tenant of a
+ * testbed, and is this program again, as `fairverbs bench end`. The parent sends each end a struct
+ * service_test on its stdin, and reads lines from its stdout. An end runs the test in its main
+ * thread, while a second thread exits the process when stdin closes.
+ *
+ * In the parent, a function that fails has logged the cause, and returns a negative errno.
  */
 #pragma once
 
@@ -11,33 +15,34 @@ enum service_kind {
     SERVICE_RAW_ECHO,
     SERVICE_TCP_ECHO,
     SERVICE_RPC,
-    SERVICE_RMA, /* A request of some bytes is a write, and a response a read. */
+    SERVICE_RMA, /* With `request_bytes` the operation is a write, and otherwise a read. */
     SERVICE_COUNT,
 };
 
 struct service_test {
     enum service_kind kind;
     uint32_t request_bytes, response_bytes;
-    uint32_t depth;   /* Requests in flight. With one, each is timed. */
-    uint32_t clients; /* Sessions, or holders of keys. */
-    uint32_t flags;   /* For the library. */
-    double loss;      /* Of the client's packets, each way. */
+    uint32_t depth;   /* Requests in flight. At a depth of one, each request is timed. */
+    uint32_t clients; /* The number of RPC sessions, or of RMA clients with keys of their own. */
+    uint32_t flags;   /* The `flags` of struct fv_rpc_options. */
+    double loss; /* The probability of losing each of the client's packets, in either direction. */
     uint32_t rekeys_per_s;
     bool is_beside_bulk;
 
+    /* service_pair_run() sets these two. */
     bool is_server;
-    uint64_t server_port; /* What the server has announced: a port, or a QP's number. */
+    uint64_t server_port; /* What the server has announced: a port, or for raw UD a QP number. */
 };
 
 struct service_result {
     double per_s, median_ns, p99_ns;
-    double server_bytes; /* Resident. */
+    double server_bytes; /* The server's resident memory. */
 };
 
 int service_pair_run(const struct testbed *testbed, struct service_test test,
                      struct service_result *result);
 
-/* For a struct scenario. */
+/* Initializes the `detail` of a struct scenario. */
 #define SERVICE_TEST(...)                  \
     .detail = &(const struct service_test) \
     {                                      \
@@ -49,19 +54,24 @@ static inline struct service_test service_test_of(const struct trial *trial)
     return *(const struct service_test *)trial->scenario->detail;
 }
 
-/* Runs the script, and finds its requests a second, or the bits of their larger message. */
+/*
+ * Each runs the test, and stores requests a second or bits a second as `quantity`. The bandwidth
+ * counts the larger of the request and the response.
+ */
 int service_pair_measure_rate(struct trial *trial, struct service_test test,
                               enum quantity quantity);
 int service_pair_measure_bandwidth(struct trial *trial, struct service_test test,
                                    enum quantity quantity);
 
-/* The rest is for the ends. This is their main(). */
+/* The rest is for the two ends. This is their main(), and returns the exit status. */
 int service_pair_main(void);
 
 struct client_run;
 
-/* Each returns 0, or a negative errno with the cause. A server announces itself, and never returns
- * 0. */
+/*
+ * Each returns 0, or a negative errno with the cause. A server calls service_pair_announce() once
+ * it is ready, and returns only if it fails.
+ */
 struct service_ops {
     int (*run_server)(const struct service_test *test, struct reason *reason);
     int (*run_client)(const struct service_test *test, struct client_run *run,
@@ -72,16 +82,19 @@ extern const struct service_ops raw_echo_ops, tcp_echo_ops, rpc_ops, rma_ops;
 
 void service_pair_announce(uint64_t server_port);
 
-/* A client's count and times, after its warm-up. */
+/* A client's measurement. It starts again from zero when the warm-up ends. */
 struct client_run {
-    uint64_t done;
+    uint64_t done; /* Completed requests. */
     struct histogram times;
     uint64_t start_ns, now_ns;
     bool is_warm;
 };
 
-/* Reads the clock, and says whether to go on. The first call starts the lap. */
+/* Reads the clock, and returns whether to continue. The first call starts the warm-up. */
 bool client_run_continues(struct client_run *run);
 
-/* The same for a client with one request in flight, which has just been answered. */
+/*
+ * For a client with one request in flight: records a response and its latency, and returns whether
+ * to continue.
+ */
 bool client_run_record_response(struct client_run *run);

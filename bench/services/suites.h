@@ -1,4 +1,4 @@
-/* The benchmarks of the libraries. */
+/* The suites of `fairverbs bench rpc`, `rma` and `swap`. */
 #pragma once
 
 #include "bench/harness/suite.h"

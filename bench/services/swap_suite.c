@@ -1,4 +1,7 @@
-/* `fairverbs bench swap`: fio's NBD engine, on our export and on nbdkit's own plugins. */
+/*
+ * The cases of `fairverbs bench swap`. They run fio's NBD engine against our export, and against
+ * nbdkit's own plugins as baselines. Nothing is really swapped.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <netinet/in.h>
@@ -13,14 +16,14 @@
 #include "tools/swap/tools.h"
 
 #define SIZE "64M"
-#define PORT "9400" /* Of the testbed's own daemon. */
+#define PORT "9400" /* An rdma_cm port of the testbed's daemon, so no other program has it. */
 #define RANDOM_READS "--rw=randread --bs=4k"
 #define SLOW_PORT .link_rate_bps = 2000000000
 #define LARGE_EXPORT_BYTES (48 * GIB)
 #define MAX_JOBS 2
 #define TIMED_PAGES 100000
 
-/* The processes of one case. */
+/* The processes of one case. The first child is the memory server. */
 struct swap_bench {
     struct trial *trial;
     struct child children[4];
@@ -29,9 +32,9 @@ struct swap_bench {
 };
 
 struct fio_job {
-    const char *name, *flags; /* The export's name. */
+    const char *name, *flags; /* The export's name, and more options for fio. */
     unsigned depth;
-    double per_s, p99_ns; /* What it has found. */
+    double per_s, p99_ns; /* The results. */
 };
 
 static bool is_ready(void *child)
@@ -62,12 +65,15 @@ static void stop_all_but_first(struct swap_bench *bench, size_t count)
     unlink(control_address(bench->socket).sun_path);
 }
 
+/*
+ * Starts `fairverbs swap WORDS`: an export with these flags, or with NULL flags the memory server.
+ */
 static int start_swap_command(struct swap_bench *bench, const char *words, const char *flags)
 {
     struct command_line command = {0};
     bool is_export = flags;
 
-    /* A secret that is made for the benchmark goes with the testbed's folder. */
+    /* The site secret is created in the testbed's folder, and is removed with it. */
     command_set_variable(&command, "XDG_CONFIG_HOME", bench->folder);
     command_add_word(&command, bench->trial->testbed.fairverbs);
     command_add(&command, "run --");
@@ -141,7 +147,7 @@ static int run_fio(struct swap_bench *bench, const char *flags, struct fio_job *
     return error;
 }
 
-/* Pages that were never written would not be read from anywhere. */
+/* Writes the whole range first, because reading an unwritten page would not reach the server. */
 static int measure(struct swap_bench *bench, struct fio_job *jobs, size_t count)
 {
     struct fio_job fills[MAX_JOBS];
@@ -153,7 +159,7 @@ static int measure(struct swap_bench *bench, struct fio_job *jobs, size_t count)
     return error ? error : run_fio(bench, "--time_based --ramp_time=1 --runtime=2", jobs, count);
 }
 
-/* Measures what has just been started, and stops it. */
+/* Measures the NBD server that has just been started, with the result `error`, and stops it. */
 static int measure_iops(struct swap_bench *bench, int error, unsigned depth, enum quantity quantity)
 {
     struct fio_job job = {"", RANDOM_READS, .depth = depth};
@@ -171,7 +177,7 @@ static int start_forwarding(struct swap_bench *bench)
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     char words[100];
 
-    /* If there is no free port, nbdkit says so. */
+    /* If no port is free, nbdkit reports the error. */
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
     close(fd);
@@ -214,7 +220,9 @@ static int time_cipher(double *bandwidth_bps)
     return is_right ? 0 : -EIO;
 }
 
-/* At depth 1, the reads' bandwidth over the cipher's is the part of a read that decrypting takes.
+/*
+ * At depth 1, the reads' bandwidth over the cipher's is the fraction of a read's time that goes to
+ * decryption.
  */
 static int shallow_reads(struct swap_bench *bench)
 {
@@ -277,7 +285,7 @@ static int scheduler_cost(struct swap_bench *bench)
                      1, QUANTITY_MESSAGE_RATE_OFF);
 }
 
-/* The fixed pool is all that a small export has. */
+/* A small export shows the fixed cost, and a large export what grows with the size. */
 static int memory(struct swap_bench *bench)
 {
     const uint64_t sizes[] = {64 * MIB, LARGE_EXPORT_BYTES};

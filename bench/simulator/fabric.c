@@ -1,14 +1,21 @@
+/*
+ * A discrete-event simulation with two heaps: one of packets and one of nodes' wake-ups. A packet
+ * has two events. It leaves its sender once the uplink has serialized it, and then meets loss,
+ * duplication and the switch's queue. It arrives after the downlink has serialized it and the
+ * propagation delay has passed.
+ */
 #include "bench/simulator/fabric.h"
 
 #include <stdlib.h>
 
-#define FRAMING_BYTES 90 /* Of RoCEv2 on Ethernet, with the gap. */
-#define STEP_NS 200      /* From one turn of a node's loop to the next. */
+#define FRAMING_BYTES 90 /* The overhead of RoCEv2 on Ethernet, with the inter-frame gap. */
+#define STEP_NS 200      /* The time between two iterations of a node's event loop. */
 #define BATCH 32
 
 struct fabric_packet {
-    struct heap_node event; /* It has left its sender, or else arrived. */
-    struct list link;       /* Among its sender's, until then. */
+    /* When the packet leaves `sender`, or if that is NULL when it arrives. */
+    struct heap_node event;
+    struct list link; /* In the sender's `leaving`, or in the receiver's `inbox`. */
     struct node *sender;
     struct endpoint_address to;
     struct zero_copy zero_copy;
@@ -39,7 +46,7 @@ static struct fabric_packet *create_packet(const struct endpoint_place *from, ui
     struct fabric_packet *packet = malloc(sizeof(*packet) + size);
 
     if (!packet)
-        abort(); /* A simulation that went on would tell of a loss that it had not chosen. */
+        abort(); /* Continuing would add a loss that the seed did not choose. */
     *packet = (struct fabric_packet){.datagram = {*from, size, packet->bytes}};
     list_init(&packet->link);
     return packet;
@@ -125,7 +132,10 @@ static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
     schedule(fabric, packet, node->downlink_free_ns + fabric->delay_ns + late_ns);
 }
 
-/* A loan is read as late as a device may read it. */
+/*
+ * The sender's zero-copy buffer is read only here, as late as a device may read it, so that a core
+ * which reuses the buffer too early is caught.
+ */
 static void leave_sender(struct fabric *fabric, struct fabric_packet *packet)
 {
     if (packet->loan.size)

@@ -5,9 +5,9 @@
 
 #include "bench/simulator/rma_node.h"
 
-#define WARM_UP_NS (20 * MILLISECOND) /* For each half. */
+#define WARM_UP_NS (20 * MILLISECOND) /* After each half of the senders has joined. */
 #define MEASURED_NS (60 * MILLISECOND)
-/* A quarter more than one window, and a sixth of what the senders' first windows come to. */
+/* This is 1.25 congestion windows, and a sixth of the sum of the senders' initial windows. */
 #define SWITCH_QUEUE_BYTES (640 * KIB)
 
 struct rma_sender {

@@ -1,4 +1,4 @@
-/* Many clients that send large requests to one server, on the simulated network. */
+/* An RPC incast on the simulated network: many clients send large requests to one server. */
 #pragma once
 
 #include <stdint.h>

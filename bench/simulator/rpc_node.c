@@ -41,8 +41,8 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
         const struct node *server = session->directory_entry;
 
         list_remove(&session->user);
-        /* A host that is down says nothing. */
-        session_on_lookup(session, server->protocol ? 0 : -EAGAIN, &server->io.own);
+        /* A server that is down does not answer the lookup. */
+        session_learn(session, server->protocol ? 0 : -EAGAIN, &server->carrier.own);
     }
     list_for_each (request, &node->delegated, struct fv_rpc_request, link) {
         list_remove(&request->link);

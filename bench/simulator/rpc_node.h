@@ -1,4 +1,7 @@
-/* The RPC core on a node of the simulated network, with lookups and workers that take no time. */
+/*
+ * Runs the RPC core on a node of the simulated network. Address lookups and worker threads are
+ * replaced by lists, which each iteration of the node's loop serves in no time.
+ */
 #pragma once
 
 #include "bench/simulator/fabric.h"
@@ -7,13 +10,16 @@
 struct rpc_node {
     struct node node;
     struct rpc_core core;
-    struct list lookups, delegated;
+    struct list lookups, delegated; /* Sessions to look up, and requests for a worker thread. */
 };
 
-/* On a node that is plugged in and down. Returns 0, -EINVAL or -ENOMEM. */
+/*
+ * Starts the core on a node that fabric_add() has added and that is down. Returns 0, -EINVAL or
+ * -ENOMEM.
+ */
 int rpc_node_start(struct rpc_node *node, struct fv_rpc_options options);
 
-/* As if its process were killed. Harmless on one that is down. */
+/* Acts as if the node's process were killed. Does nothing if the node is down. */
 void rpc_node_kill(struct rpc_node *node);
 
 /* As fv_rpc_connect(). */

@@ -17,5 +17,5 @@ enum demo_step {
     DEMO_STEPS,
 };
 
-/* Shows its progress on stderr. Returns 0, or a negative errno having said why. */
+/* Shows its progress on stderr. Returns 0, or a negative errno after logging the cause. */
 int demo_run(struct results results[DEMO_STEPS]);

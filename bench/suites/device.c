@@ -7,7 +7,7 @@
 #include "bench/suites/gate_cases.h"
 #include "bench/suites/workloads.h"
 
-/* Each runs for about a second. */
+/* The counts make each UCX test last about a second. */
 #define UCX_BULK(test) test, UCX_SHARED_MEMORY, MIB, 30000
 #define UCX_RATE "tag_bw", UCX_SHARED_MEMORY, 16, 20000000
 #define UCX_LATENCY "tag_lat", UCX_LOOPBACK_TCP, 16, 100000

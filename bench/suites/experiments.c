@@ -11,19 +11,22 @@
 #include "tools/common/interrupt.h"
 
 #define REPORTED_RUN_S 2
-/* Longer than any experiment takes. A load is stopped when it has served. */
+/* Longer than any experiment takes. A background load is stopped when its trial ends. */
 #define BACKGROUND_RUN_S 60
 #define MEASURE_NS SECOND
 
-/* Rare enough that our own wake-ups stay far out of the probe's p99. */
+/* Polling the status disturbs the probe, so it must be too rare to reach the probe's p99. */
 #define PROBE_POLL_NS (10 * MILLISECOND)
-/* A probe that is merely slow must be reported, so only one at under a third by then is dropped. */
+/*
+ * A probe that has made under a third of its round trips in this time starts again with fewer. A
+ * probe that is only somewhat slow runs to its end.
+ */
 #define PROBE_LIMIT_NS (4 * SECOND)
 #define PROBE_MIN_ITERATIONS 100
 
 #define HAND_OVER_POLL_NS MILLISECOND
 #define HAND_OVER_READINGS 200
-/* The load has the link once it fills this much of it, for this long. */
+/* The hand-over is complete once the load fills this fraction of the link for a whole window. */
 #define HAND_OVER_FILL 0.95
 #define HAND_OVER_WINDOW_NS (10 * MILLISECOND)
 
@@ -32,7 +35,7 @@
 
 static_assert(MANY_TENANTS <= SAMPLER_MAX_RUNS, "raise METER_MAX_RUNS");
 
-/* Watches the first `count` runs. */
+/* Samples the first `count` runs. */
 static struct counter_sampler sampler_of(struct trial *trial, size_t count)
 {
     return (struct counter_sampler){
@@ -90,8 +93,9 @@ struct time_overlap {
 };
 
 /*
- * Follows the probe until its last round trip, or returns -ETIME if that is too long in coming.
- * perftest spins on its clock before and after, and neither belongs to the overlap.
+ * Samples the counters until the probe's last round trip. Returns -ETIME if the probe is too slow.
+ * perftest spins to calibrate its clock before and after its traffic, and those times are left out
+ * of the overlap.
  */
 static int follow_probe(struct trial *trial, uint32_t iterations, struct time_overlap *overlap)
 {
@@ -125,7 +129,10 @@ static int follow_probe(struct trial *trial, uint32_t iterations, struct time_ov
     return 0;
 }
 
-/* perftest gives percentiles only for a fixed count, which may be far too many for this machine. */
+/*
+ * perftest gives percentiles only for a fixed number of round trips. That number may take far too
+ * long on a slow machine, so it is reduced until the probe finishes.
+ */
 static int run_probe(struct trial *trial, struct perftest_latency *latency,
                      struct time_overlap *overlap)
 {
@@ -263,7 +270,10 @@ int experiment_many_tenants(struct trial *trial)
     return 0;
 }
 
-/* The first reading to begin a window in which the load has the link and the rival has nothing. */
+/*
+ * Returns the first reading that begins a window in which the load fills the link and the rival is
+ * no longer served, or NULL.
+ */
 static const struct counter_reading *find_hand_over(const struct counter_reading *readings,
                                                     size_t count, double link_rate_bps)
 {
@@ -275,7 +285,9 @@ static const struct counter_reading *find_hand_over(const struct counter_reading
         if (to == readings + count)
             return NULL;
 
-        /* The rival's counters vanish with it, so only the next reading can show it still served.
+        /*
+         * The rival's counters vanish when it exits, so compare with the next reading, and not with
+         * the window's end.
          */
         const struct tenant_counters *rival = &from->runs[ROLE_NEIGHBOUR];
         bool is_served = from[1].runs[ROLE_NEIGHBOUR].request_bytes > rival->request_bytes;
@@ -313,7 +325,9 @@ static double cores_between(const struct process_usage *from, const struct proce
     return (double)(to->cpu_ns - from->cpu_ns) / (double)(to->now_ns - from->now_ns);
 }
 
-/* Finds DAEMON_MEMORY, and the daemon's CPU as `cpu`. The traffic has just ended. */
+/*
+ * Call when the traffic has just ended. Measures DAEMON_MEMORY, and the daemon's CPU use as `cpu`.
+ */
 static int measure_idle_daemon(struct trial *trial, enum quantity cpu)
 {
     pid_t daemon = trial->testbed.daemon.pid;
@@ -339,7 +353,7 @@ int experiment_idle(struct trial *trial)
     return error ? error : measure_idle_daemon(trial, QUANTITY_DAEMON_CPU);
 }
 
-/* What the load has done and cost so far. */
+/* The load's counters and CPU times at one moment. */
 struct cpu_reading {
     struct counter_reading reading;
     struct process_usage client, daemon;

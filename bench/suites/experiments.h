@@ -1,48 +1,56 @@
-/* What a scenario can do with its workloads. Each returns 0 or a negative errno. */
+/*
+ * The experiments of `fairverbs bench device` and the demo. Each stores the quantities that its
+ * comment names in `trial->results`, and returns 0 or a negative errno.
+ */
 #pragma once
 
 #include "bench/harness/scenario.h"
 
-/* The load alone. Finds BANDWIDTH and MESSAGE_RATE, as perftest reports them. */
+/* Runs the load alone. Measures BANDWIDTH and MESSAGE_RATE, as perftest reports them. */
 int experiment_bandwidth(struct trial *trial);
 
-/* The peer's UCX test, but over the device. Finds BANDWIDTH, MESSAGE_RATE and MEDIAN. */
+/* Runs the scenario's UCX test over fv0. Measures BANDWIDTH, MESSAGE_RATE and MEDIAN. */
 int experiment_ucx(struct trial *trial);
 
-/* The probe alone. Finds MEDIAN and P99, as perftest reports them. */
+/* Runs the probe alone. Measures MEDIAN and P99, as perftest reports them. */
 int experiment_latency(struct trial *trial);
 
 /*
- * The probe alone, the load alone, both, and the load alone again, which cancels a drift in the
- * machine's speed. Finds the probe's and the load's quantities. The load's are from the daemon's
- * counters: beside the probe, only while that was making round trips.
+ * Runs the probe alone, the load alone, both together, and the load alone again. Averaging the
+ * load's two runs alone cancels a drift in the machine's speed. Measures MEDIAN, P99, BANDWIDTH and
+ * MESSAGE_RATE, each also _ALONE. The load's rates come from the daemon's counters, and beside the
+ * probe they cover only the time in which the probe was making round trips.
  */
 int experiment_latency_beside_load(struct trial *trial);
 
-/* The load and its rival together. Finds the rates of each, and TOTAL_BANDWIDTH, from counters. */
+/* Runs the load and its rival together. Measures each one's rates, and TOTAL_BANDWIDTH. */
 int experiment_share(struct trial *trial);
 
-/* The load alone, then as experiment_share(). Also finds the load's rates alone. */
+/* Measures the load's rates alone, and then continues as experiment_share(). */
 int experiment_load_beside_rival(struct trial *trial);
 
-/* CROWD_SIZE loads together. Finds TOTAL_BANDWIDTH, MEAN_BANDWIDTH, and the least BANDWIDTH. */
+/*
+ * Runs MANY_TENANTS copies of the load. Measures TOTAL_BANDWIDTH, MEAN_BANDWIDTH, and the slowest
+ * copy's BANDWIDTH.
+ */
 int experiment_many_tenants(struct trial *trial);
 
 /*
- * The load, whose requests must be split unless the isolation is `off`. Finds BANDWIDTH, CLIENT_CPU
- * and DAEMON_CPU. Then it stops the client, so that the engine rests while the governor goes on,
- * and finds EPOCH_CPU: what the daemon still uses.
+ * Runs the load, and measures BANDWIDTH, CLIENT_CPU and DAEMON_CPU. Unless isolation is `off`, it
+ * fails if the gate split no request, and then stops the client with SIGSTOP. The engine is then
+ * idle while the governor keeps running, and the daemon's CPU use is EPOCH_CPU.
  */
 int experiment_cpu(struct trial *trial);
 
 /*
- * The load and its rival together, until the rival's client is killed. Finds HAND_OVER: the time
- * from then until the load has the link to itself, or infinity if it never has. Needs a link rate.
+ * Runs the load and its rival together, and kills the rival's client. Measures HAND_OVER: the time
+ * from the kill until the load has the whole link, or infinity if that never happens. The port must
+ * have a link rate.
  */
 int experiment_hand_over(struct trial *trial);
 
-/* The daemon after the load has come and gone. Finds DAEMON_CPU and DAEMON_MEMORY. */
+/* Starts and stops the load. Then measures the idle daemon's DAEMON_CPU and DAEMON_MEMORY. */
 int experiment_idle(struct trial *trial);
 
-/* The load alone, with the daemon traced. Finds DAEMON_SYSTEM_CALLS, for each request. */
+/* Runs the load while tracing the daemon. Measures DAEMON_SYSTEM_CALLS for each request. */
 int experiment_system_calls(struct trial *trial);

@@ -10,9 +10,11 @@
 #define LINK_RATE_BPS (100 * GBIT)
 #define LINK .link_rate_bps = LINK_RATE_BPS
 
-/* With no other tenant on the port such a pair is alone, and so gives an unshaped baseline. */
+/*
+ * If both ends are one tenant, the gate sees it as alone on the port, and the baseline is unshaped.
+ */
 #define ONE_TENANT .is_one_tenant = true
-/* perftest takes no duration with events. This many of 1 MiB fill the link for 17 s. */
+/* perftest accepts no duration with events. This many messages of 1 MiB fill the link for 17 s. */
 #define EVENT_DRIVEN .uses_events = true, .iterations = 200000
 #define HALF_CAPPED .max_rate_bps = (LINK_RATE_BPS / 2)
 
@@ -26,7 +28,7 @@
 
 static const enum isolation modes[] = {ISOLATION_PREEMPT, ISOLATION_WINDOW};
 
-/* Each runs in every mode, whose name goes before its own. */
+/* Each case runs in every mode, under the name MODE-NAME. */
 static const struct bench_case in_each_mode[] = {
     {
         "lat-write",
@@ -116,9 +118,10 @@ static const struct bench_case in_each_mode[] = {
     },
     {
         /*
-         * A poller takes a core whatever the gate does, so this client sleeps on events, which
-         * perftest allows for READ and not for WRITE. Its idle server is the latency tenant. The
-         * engine spins while its wire is busy, so only the last row shows what governing costs.
+         * A polling client uses a whole core whatever the gate does, so this client sleeps on
+         * events, which perftest allows for READ but not for WRITE. Its idle server is declared a
+         * latency tenant, which makes the gate split the READs. The engine spins while the link is
+         * busy, so only the last row shows the governor's cost.
          */
         "cpu",
         "the CPU that shaping event-driven 1 MiB READs at 100Gbit takes, against isolation off",

@@ -9,7 +9,7 @@
     "--request send:1K --depth 16 --post-list 4 --receive-depth 32 --rnr-timer 1 --pin"
 #define WARM_UP_NS (300 * MILLISECOND)
 
-/* NaN if it failed. */
+/* Returns NaN if the load failed. */
 static double measure_bps(struct load_run *run, struct report *report)
 {
     struct load_outcome outcome;

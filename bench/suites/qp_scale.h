@@ -1,4 +1,4 @@
-/* How total bandwidth holds up as processes open more and more QPs. */
+/* `fairverbs bench qp-scale`: total bandwidth as processes open more and more QPs. */
 #pragma once
 
 #include "bench/load/load_run.h"
@@ -10,6 +10,9 @@ struct qp_scale_steps {
     size_t count;
 };
 
-/* `base` says where and for how long. A step that fails is marked so, and the rest go on. */
+/*
+ * Runs one load for each pair of a process count and a QP count. `base` gives the device, the
+ * server and the duration. A step that fails is marked as failed, and the others still run.
+ */
 void qp_scale_run(const struct load_run *base, const struct qp_scale_steps *processes,
                   const struct qp_scale_steps *qps, struct report *report);

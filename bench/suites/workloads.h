@@ -1,4 +1,6 @@
-/* The perftest lines that the demo and the benchmarks share, as fields of a struct workload. */
+/*
+ * The perftest runs that the demo and the benchmarks share, as initializers of a struct workload.
+ */
 #pragma once
 
 #include "base/util.h"
@@ -10,5 +12,5 @@
 #define RATE(verb) .program = "ib_" verb "_bw", .size_bytes = 16, .list_length = 32
 #define LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 200000
 
-/* For a probe that is staged or waits behind whole bulk messages, so that it takes no longer. */
+/* Fewer round trips, for a probe that is staged or waits behind whole bulk messages. */
 #define SLOW_LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 20000

@@ -1,4 +1,6 @@
-/* The monotonic clock. All times in this project are its nanoseconds. */
+/*
+ * The monotonic clock. Every time in this project is in its nanoseconds, and NEVER is no deadline.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -9,7 +11,7 @@
 #define SECOND (1000 * MILLISECOND)
 #define NEVER UINT64_MAX
 
-/* Any of the kernel's clocks; zero if it cannot be read. */
+/* Reads any of the kernel's clocks. Returns zero if the clock cannot be read. */
 static inline uint64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now = {0};
@@ -23,7 +25,10 @@ static inline uint64_t clock_now_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
-/* What all of a process's threads have used, or zero if it has gone. /proc has only ticks. */
+/*
+ * The CPU time of all of a process's threads, or zero if the process has exited. /proc has the same
+ * figure only in clock ticks.
+ */
 static inline uint64_t clock_process_cpu_ns(pid_t pid)
 {
     clockid_t clock;
@@ -31,7 +36,9 @@ static inline uint64_t clock_process_cpu_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) ? 0 : clock_read_ns(clock);
 }
 
-/* NEVER if that is too far. */
+/*
+ * The deadline `duration_ns` from now, or NEVER if the duration is so long that it could overflow.
+ */
 static inline uint64_t clock_after(uint64_t now_ns, uint64_t duration_ns)
 {
     return duration_ns > NEVER / 2 ? NEVER : now_ns + duration_ns;

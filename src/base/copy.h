@@ -1,9 +1,9 @@
-/* Copying payloads. */
+/* A fast copy for payloads on the data path. It has no state. */
 #pragma once
 
 #include "base/util.h"
 
-/* Whether other cores see the pieces of one system call's copy land in order. */
+/* Whether other cores see the pieces that one system call copies in the order of copying. */
 #ifdef __x86_64__
 #define STORES_STAY_IN_ORDER 1
 #else
@@ -11,10 +11,10 @@
 #endif
 
 #define ALIASING_PERIOD 4096
-/* The C library uses no string instruction for this little. */
+/* The C library does not use `rep movsb` for a copy of up to this size. */
 #define SHORT_COPY_BYTES 2048
 
-/* For `width` to twice as many bytes. */
+/* Copies `width` to `2 * width` bytes as two moves of a fixed size, which may overlap. */
 static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t size, size_t width)
 {
     memmove(to, from, width);
@@ -22,13 +22,16 @@ static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t size,
 }
 
 /*
- * memmove(), but for overlapping ranges it promises only to stay within them. AMD's string
- * instructions run at a twelfth of their speed when the destination is a few bytes further into its
- * page than the source, as a buffer from malloc() is beside an aligned one.
+ * Copies as memmove() does, except that overlapping ranges get undefined contents; no byte outside
+ * the ranges is touched.
+ *
+ * On AMD CPUs `rep movsb` runs at a twelfth of its speed when the destination is a few bytes
+ * further into its page than the source, as happens between a buffer from malloc() and an aligned
+ * buffer. Such a copy is made in pieces that are too short for that instruction.
  */
 static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
 {
-    /* A call costs more than so few bytes do. */
+    /* For so few bytes, a call to memmove() costs more than the copy. */
     if (size >= 8 && size <= 32) {
         if (size <= 16)
             copy_both_ends(to, from, size, 8);
@@ -41,7 +44,8 @@ static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
         for (; size > SHORT_COPY_BYTES; size -= SHORT_COPY_BYTES) {
             size_t piece = SHORT_COPY_BYTES;
 
-            __asm__("" : "+r"(piece)); /* Or the compiler puts in the string instruction. */
+            /* Hides the constant size, or the compiler would emit `rep movsb` itself. */
+            __asm__("" : "+r"(piece));
             memmove(to, from, piece);
             to += piece;
             from += piece;

@@ -1,11 +1,13 @@
-/* A hash of texts, for telling whether they have changed. It is no defence against anyone. */
+/*
+ * 64-bit FNV-1a, for noticing changes and deriving names. It is not a cryptographic hash. Each
+ * function continues from `hash` and returns the new hash.
+ */
 #pragma once
 
 #include <ctype.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* One step of FNV-1a. */
 static inline uint64_t digest_byte(uint64_t hash, unsigned char byte)
 {
     return (hash ^ byte) * 0x100000001b3;
@@ -18,7 +20,7 @@ static inline uint64_t digest_bytes(uint64_t hash, const void *bytes, size_t siz
     return hash;
 }
 
-/* In any letter case. */
+/* Ignores letter case, and includes the terminating NUL. */
 static inline uint64_t digest_text(uint64_t hash, const char *text)
 {
     do

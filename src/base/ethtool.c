@@ -10,7 +10,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* A kernel may fill in all that there are, and a driver can gain some between two calls. */
+/*
+ * A kernel may write all of a driver's counters, whatever size the caller gives, and a driver can
+ * gain counters between two calls. The buffers therefore have this much spare room.
+ */
 #define SPARE_COUNTERS 16384
 
 static int ethtool_ioctl(int socket, const char *interface, void *command)

@@ -11,10 +11,10 @@ struct ethtool_counters {
     struct ethtool_counter {
         char name[ETHTOOL_NAME_SIZE];
         uint64_t value;
-    } * all; /* The caller frees it. */
+    } * all; /* The caller frees the array, even after an error. */
 };
 
-/* Returns 0 or a negative errno: -EOPNOTSUPP if the driver has none. */
+/* Returns 0 or a negative errno, which is -EOPNOTSUPP if the driver has no counters. */
 int ethtool_read(const char *interface, struct ethtool_counters *counters);
 
 bool ethtool_find(const struct ethtool_counters *counters, const char *name, uint64_t *value);

@@ -1,4 +1,4 @@
-/* Sleeping on a word, which may lie in memory that several processes share. */
+/* Waiting on a futex, which may lie in memory that several processes share. */
 #pragma once
 
 #include <limits.h>
@@ -17,6 +17,7 @@ static inline void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_
     syscall(SYS_futex, word, FUTEX_WAIT, expected, timeout_ns == NEVER ? NULL : &timeout);
 }
 
+/* Wakes every waiter. */
 static inline void futex_wake(_Atomic uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);

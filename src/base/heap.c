@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-/* Joins two trees. On a tie `first` stays on top, so that earlier arrivals tend to go first. */
+/* Joins two trees. On a tie `first` stays on top, so that equal keys tend to leave in order. */
 static struct heap_node *meld(struct heap_node *first, struct heap_node *second)
 {
     if (!first || !second)
@@ -20,7 +20,7 @@ static struct heap_node *meld(struct heap_node *first, struct heap_node *second)
     return top;
 }
 
-/* The two passes that give the heap its name: pair from the left, then fold from the right. */
+/* Joins a list of siblings in two passes: pairs from the left, then the pairs from the right. */
 static struct heap_node *meld_siblings(struct heap_node *node)
 {
     struct heap_node *pairs = NULL;

@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-/* A node's address stands in for a random number. */
+/* A treap needs a random priority for each node. A hash of the node's address serves. */
 static uint64_t priority_of(const struct interval *node)
 {
     uint64_t mixed = (uintptr_t)node * UINT64_C(0x9e3779b97f4a7c15);
@@ -17,6 +17,7 @@ static bool is_before(const struct interval *a, const struct interval *b)
     return a->start != b->start ? a->start < b->start : (uintptr_t)a < (uintptr_t)b;
 }
 
+/* Recomputes `greatest_end` after the node's children have changed. */
 static struct interval *refresh(struct interval *node)
 {
     node->greatest_end = max_u64(node->end, max_u64(node->left ? node->left->greatest_end : 0,
@@ -26,7 +27,7 @@ static struct interval *refresh(struct interval *node)
 
 // NOLINTBEGIN(misc-no-recursion): the expected depth is logarithmic.
 
-/* Every node of `low` comes before every node of `high`. */
+/* Joins two trees. Every node of `low` must come before every node of `high`. */
 static struct interval *join(struct interval *low, struct interval *high)
 {
     if (!low || !high)

@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 struct interval {
-    uint64_t start, end; /* These must not change while the interval is in a tree. */
-    uint64_t greatest_end;
+    uint64_t start, end;   /* Neither may change while the interval is in a tree. */
+    uint64_t greatest_end; /* Of this node and all nodes below it. */
     struct interval *left, *right;
 };
 

@@ -4,12 +4,12 @@
 #include <stdbool.h>
 
 /*
- * Our densest documents are intents that have little but accounts, each like "abc":{}, or little
- * but words in arrays, each like "rc". Those take 9 and 5 bytes with their commas.
+ * These limits admit our densest valid documents. An intent of little but accounts, each like
+ * "abc":{}, has a container for every 9 bytes. An array of words like "rc" has a value for every 5.
  */
 #define MIN_BYTES_PER_CONTAINER 8
 #define MIN_BYTES_PER_VALUE 4
-/* So few containers or values cost little, however dense they are. */
+/* This many containers or values cost little memory, and are allowed in a text of any size. */
 #define UNCHECKED_COUNT 65536
 #define MAX_VALUES_PER_CONTAINER 4
 
@@ -18,7 +18,10 @@ struct json_counts {
     size_t containers, commas;
 };
 
-/* Jansson reads a valid text alike, and stops at the first fault of any other. */
+/*
+ * The counts are right for valid JSON. In any other text they are right up to the first syntax
+ * error, at which Jansson stops allocating.
+ */
 static struct json_counts count_tokens(const char *text, size_t size)
 {
     struct json_counts counts = {0};

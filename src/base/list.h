@@ -1,4 +1,7 @@
-/* A circular, intrusive, doubly linked list. A link that is on no list points to itself. */
+/*
+ * A circular, intrusive, doubly linked list, which takes no lock. A head or link needs list_init(),
+ * and points to itself while it is empty or on no list.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -37,7 +40,7 @@ static inline void list_prepend(struct list *head, struct list *link)
     list_append(head->next, link);
 }
 
-/* Moves all of `others` to the end, in order. */
+/* Moves every element of `others` to the end of `head`, in order. */
 static inline void list_append_all(struct list *head, struct list *others)
 {
     if (list_is_empty(others))
@@ -49,7 +52,7 @@ static inline void list_append_all(struct list *head, struct list *others)
     list_init(others);
 }
 
-/* Harmless on a link that is on no list. */
+/* Does nothing if the link is on no list. */
 static inline void list_remove(struct list *link)
 {
     link->previous->next = link->next;
@@ -59,7 +62,10 @@ static inline void list_remove(struct list *link)
 
 #define list_first(head, type, member) container_of((head)->next, type, member)
 
-/* Visits each element as `item`. The body may remove or free that one, and may not `break`. */
+/*
+ * Visits each element as `item`. The body may remove or free `item`, but not the next element.
+ * `break` does not leave the loop.
+ */
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` and `type` appear in declarations.
 #define list_for_each(item, head, type, member)                                             \
     for (struct list *item##_link = (head)->next, *item##_next = item##_link->next;         \

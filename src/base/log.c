@@ -16,8 +16,9 @@
 static const char *program_name = "fairverbs";
 
 static struct {
-    _Atomic pid_t holder; /* The lock, which is never held during a write. Zero is unlocked. */
-    _Atomic pid_t owner;  /* The process whose lines `limit` has counted. */
+    /* The lock: the pid of the holding process, or zero. It is never held during a write. */
+    _Atomic pid_t holder;
+    _Atomic pid_t owner; /* The process whose lines `limit` has counted. */
     struct log_limit limit;
 } limiter;
 
@@ -27,8 +28,9 @@ void log_set_name(const char *name)
 }
 
 /*
- * A forked child takes the lock from a thread that only its parent has. The wait is bounded, since
- * a signal handler may have interrupted the holder. Returns whether the lock was taken.
+ * Returns whether the lock was taken. The lock holds a pid so that a forked child can take it over
+ * from a thread that exists only in the parent. The wait is bounded, because the caller may be a
+ * signal handler that has interrupted the holder.
  */
 static bool lock_limiter(void)
 {
@@ -53,7 +55,7 @@ static void unlock_limiter(void)
 
 static void print(char *text, const char *remark)
 {
-    /* Users' text is quoted in messages, and must not start a new line or drive the terminal. */
+    /* Messages quote users' text, which must not start a new line or send terminal escapes. */
     for (char *c = text; *c; c++) {
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';

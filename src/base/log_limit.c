@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/util.h"
 
-/* The length of the number at `at`, or zero if there is none or it is part of a longer word. */
+/* The length of the number at `at`, or zero if no number starts there or it is part of a word. */
 static size_t lone_number_length(const char *text, const char *at)
 {
     if (at != text && !strchr(" (", at[-1]))
@@ -23,7 +23,7 @@ static size_t lone_number_length(const char *text, const char *at)
 
 static uint64_t digest_without_numbers(const char *text)
 {
-    uint64_t key = 2; /* An exact text's digest starts from 1. */
+    uint64_t key = 2; /* Differs from the seed of digest_exactly(), so that a line has two keys. */
 
     for (const char *at = text; *at;) {
         size_t length = lone_number_length(text, at);
@@ -40,8 +40,9 @@ static uint64_t digest_exactly(const char *text)
 }
 
 /*
- * A new key replaces the fullest bucket, so one-off lines never push out a repeating one. A bucket
- * that has an omission to report stays. Returns NULL if every bucket must stay.
+ * Finds the key's bucket, or reuses the bucket with the most tokens, so that one-off lines never
+ * evict a repeating line. `in_use` and buckets with an unreported omission are never reused.
+ * Returns NULL if no bucket can be reused, and the line is then not limited.
  */
 static struct log_bucket *find_bucket(struct log_limit *limit, uint64_t key,
                                       const struct log_bucket *in_use)

@@ -1,6 +1,7 @@
 /*
- * A lock for the data path: one atomic step to take and a plain store to release. A waiter yields,
- * because with more pollers than cores the holder is often not running. Zero is unlocked.
+ * A lock for the data path: one atomic exchange to take, and a plain store to release. A waiter
+ * yields, because the holder is often descheduled when pollers outnumber cores. Zeroed memory is
+ * unlocked.
  */
 #pragma once
 

@@ -8,11 +8,14 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-/* The kernel's PF_MEMALLOC_NOIO and PF_LOCAL_THROTTLE, and their field after the name in stat. */
+/*
+ * PR_SET_IO_FLUSHER sets PF_MEMALLOC_NOIO and PF_LOCAL_THROTTLE in the task's flags, which are the
+ * seventh field after the name in /proc/PID/stat.
+ */
 #define FLUSHER_FLAGS 0x180000
 #define FLAGS_FIELD 7
 
-/* So that no first call has to read a file. */
+/* Reads in and locks a loaded object's segments, so that no later page fault has to read a file. */
 static int lock_segments(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;

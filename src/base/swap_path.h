@@ -1,4 +1,7 @@
-/* A process that the kernel waits for as it swaps must never wait for the kernel to swap. */
+/*
+ * Prepares a process to serve a swap device. The kernel waits for such a process while it swaps, so
+ * the process would deadlock if it ever had to wait for swapping itself.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,11 +10,12 @@
 #include "base/log.h"
 
 /*
- * Before any thread starts: locks this process's memory, marks it an I/O flusher, and exempts it
- * from the OOM killer. Its code is read in now, and the rest is locked as it is touched, since
- * tables reserve far more than they use. Returns 0, or a negative errno with the cause.
+ * Call before any thread starts. Locks the process's memory, marks the process as an I/O flusher,
+ * and exempts it from the OOM killer. Code is read in at once. Other memory is locked only as it is
+ * touched, because tables reserve far more than they use. Returns 0, or a negative errno with the
+ * cause.
  */
 int swap_path_enter(struct reason *reason);
 
-/* Whether that process is marked so. */
+/* Whether the process is marked as an I/O flusher. */
 bool swap_path_has(pid_t pid);

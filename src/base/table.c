@@ -10,7 +10,7 @@ int table_init(struct table *table, uint32_t capacity)
 
     if (slots == MAP_FAILED)
         return -ENOMEM;
-    /* One by one, since a static table may be looked up before it is made. */
+    /* Not a struct assignment: another thread may call table_get() on a zeroed static table. */
     table->limit = table->count = table->first_free = 0;
     table->slots = slots;
     table->capacity = capacity;
@@ -37,7 +37,7 @@ int table_find_free(struct table *table, uint32_t *handle)
 
 void table_put(struct table *table, uint32_t handle, void *object)
 {
-    /* Pairs with table_get(). */
+    /* Pairs with the acquire load in table_get(). */
     atomic_store_explicit(&table->slots[handle], object, memory_order_release);
     if (handle >= table->limit)
         table->limit = handle + 1;

@@ -1,6 +1,7 @@
 /*
- * Objects by small integer handle. One thread at a time changes a table, and any thread may look
- * up. Whoever removes an object must know that no reader still holds it before freeing it.
+ * Maps small integer handles to objects. The caller serializes all changes, and any thread may call
+ * table_get() without a lock. Before freeing a removed object, the caller must make sure that no
+ * reader still uses it.
  */
 #pragma once
 
@@ -9,8 +10,9 @@
 #include <stdint.h>
 
 struct table {
-    void *_Atomic *slots;   /* Reserved whole, so it never moves; untouched pages cost nothing. */
-    _Atomic uint32_t limit; /* No handle in use reaches this. */
+    /* Mapped at full capacity, so it never moves. Untouched pages use no memory. */
+    void *_Atomic *slots;
+    _Atomic uint32_t limit; /* Every handle in use is below this. */
     uint32_t capacity;
     uint32_t count;
     uint32_t first_free; /* No handle below this is free. */
@@ -23,11 +25,11 @@ void table_destroy(struct table *table);
 /* Finds the lowest free handle, for table_put(). Returns 0, or -ENOMEM when the table is full. */
 int table_find_free(struct table *table, uint32_t *handle);
 
-/* Publishes a finished object under a free handle. */
+/* Publishes a fully initialized object under a free handle. */
 void table_put(struct table *table, uint32_t handle, void *object);
 void table_remove(struct table *table, uint32_t handle);
 
-/* Takes any number, and returns NULL for one that names nothing. */
+/* `handle` may be untrusted. Returns NULL if it is not in use. */
 static inline void *table_get(const struct table *table, uint32_t handle)
 {
     if (handle >= atomic_load_explicit(&table->limit, memory_order_relaxed))

@@ -1,10 +1,13 @@
-/* Threads that a library starts in someone else's program. */
+/* Starts the threads that our libraries run inside a tenant's program. */
 #pragma once
 
 #include <pthread.h>
 #include <signal.h>
 
-/* Blocks every signal in it: those are for the program's threads. Returns 0 or a negative errno. */
+/*
+ * The new thread blocks every signal, so that signals still go to the program's own threads.
+ * Returns 0 or a negative errno.
+ */
 static inline int thread_start_quiet(pthread_t *thread, const char *name,
                                      void *(*run)(void *argument), void *argument)
 {

@@ -13,7 +13,7 @@
 #define DIGITS "0123456789"
 #define MAX_NUMBER_LENGTH 64
 #define BINARY_PREFIXES 4
-/* Whoever gives less than this with no unit has more likely left out a prefix than meant bytes. */
+/* A bare number below this more likely lacks a prefix such as G than means bytes a second. */
 #define SMALLEST_LIKELY_BITS_PER_S 1000000
 
 static int parse_digits(const char *text, const char *digits, int base, uint64_t low, uint64_t high,
@@ -60,13 +60,13 @@ int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_
 
 /* A number, and what follows the number and an optional space. */
 struct quantity_text {
-    /* The number is their quotient. Dividing last keeps 2.01G exact. */
+    /* The number is digits / divisor. Dividing last keeps a value such as 2.01G exact. */
     long double digits, divisor;
-    int length;       /* Of the number in the text; zero if there is no number. */
-    const char *unit; /* With its prefix. */
+    int length;       /* The number's length in the text, or zero if there is no number. */
+    const char *unit; /* The rest of the text: a prefix and a unit. */
 };
 
-/* strtod would follow the host program's locale. */
+/* This avoids strtod(), which follows the locale of the tenant's program. */
 static struct quantity_text split_quantity(const char *text)
 {
     size_t whole = strspn(text, DIGITS);
@@ -87,7 +87,7 @@ static struct quantity_text split_quantity(const char *text)
     return quantity;
 }
 
-/* Stores the quantity in units of 1 / `factor`, rounded down. */
+/* Stores the number times `factor`, rounded down, if that is from `low` to `high`. */
 static int scale(const struct quantity_text *quantity, long double factor, uint64_t low,
                  uint64_t high, uint64_t *value)
 {
@@ -123,7 +123,7 @@ static bool is_binary(const struct unit_prefix *prefix)
     return strlen(prefix->name) == 2;
 }
 
-/* Whether `word` is in the list, which NULL ends. */
+/* Whether `word` is in the NULL-terminated list. */
 static bool is_among(const char *word, int (*compare)(const char *, const char *),
                      const char *const *list)
 {
@@ -160,7 +160,10 @@ enum rate_unit {
 static enum rate_unit classify_rate(const char *prefixed_unit)
 {
     const char *unit = prefixed_unit;
-    /* Whoever types gb/s or GB/S has not chosen the case of the b. The SI's k is small. */
+    /*
+     * A user who types gb/s or GB/S has not chosen the case of the b, so it does not tell bits from
+     * bytes. A small k is no such sign, because SI writes kilo that way.
+     */
     bool has_small_prefix = *unit && strchr("mgt", *unit);
 
     take_prefix(&unit);
@@ -297,7 +300,7 @@ struct units_text units_format_size(double size_bytes)
 
     for (; size_bytes >= 1023.5 && i + 1 < ARRAY_SIZE(prefixes); i++)
         size_bytes /= 1024;
-    /* %g would give a large number an exponent, which no parser here takes. */
+    /* %g would print a large number with an exponent, which the parsers do not accept. */
     snprintf(out.text, sizeof(out.text), i == 0 || size_bytes >= 999.5 ? "%.0f %sB" : "%.4g %sB",
              size_bytes, prefixes[i]);
     return out;

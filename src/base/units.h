@@ -1,6 +1,7 @@
 /*
- * Quantities as people write them. Each parser returns 0 or -EINVAL, and takes the whole text. The
- * parsers take all that the formatters print, so a space may stand between a number and its unit.
+ * Parses and formats sizes, rates, times and counts. It has no state. Each parser must consume the
+ * whole text, and returns 0 or -EINVAL. The parsers accept all that the formatters print, so a
+ * space may stand between a number and its unit.
  */
 #pragma once
 
@@ -11,12 +12,12 @@
 /* A decimal whole number from `low` to `high`. */
 int units_parse_count(const char *text, uint64_t low, uint64_t high, uint64_t *count);
 
-/* The same, or in hexadecimal after 0x. */
+/* As units_parse_count(), but also accepts hexadecimal after 0x. */
 int units_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *number);
 
 /*
- * The next item of a list such as "0, 8-15", of numbers up to `high`. It moves `*list` past the
- * item, or to NULL after the last.
+ * Parses the next item of a list such as "0, 8-15", whose numbers are at most `high`. Moves `*list`
+ * past the item, or sets it to NULL after the last item.
  */
 int units_parse_range(const char **list, uint64_t high, uint64_t *first, uint64_t *last);
 
@@ -35,19 +36,19 @@ int units_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *si
 int units_parse_rate(const char *text, uint64_t *rate_bps);
 
 /*
- * The same for a rate that fairverbs has stored or exported, where tc's spellings keep tc's
- * meanings: a bare number is bits, and "bps" is bytes.
+ * As units_parse_rate(), for a rate that fairverbs has stored or exported. Here tc's spellings keep
+ * tc's meanings: a bare number is bits a second, and "bps" is bytes a second.
  */
 int units_parse_stored_rate(const char *text, uint64_t *rate_bps);
 
 /*
- * Each says why `text` was refused, and returns -EINVAL. For an ambiguous text the cause names the
- * unambiguous forms. For any other text the cause is "give " and `expected`.
+ * Each explains why a parser refused `text`, and returns -EINVAL. For an ambiguous text the reason
+ * gives the unambiguous spellings. For any other text it is "give " followed by `expected`.
  */
 int units_refuse_rate(const char *text, const char *expected, struct reason *reason);
 int units_refuse_size(const char *text, const char *expected, struct reason *reason);
 
-/* Events a second, from `low` to `high`: a whole number, or such as 590/s and 5.31 k/s. */
+/* Events a second, from `low` to `high`: a whole number, or a rate such as 590/s or 5.31 k/s. */
 int units_parse_frequency(const char *text, uint64_t low, uint64_t high, uint64_t *per_s);
 
 /* A time from `low_ns` to `high_ns`, with its unit in any letter case: 200us, 1.5ms, 2s. */

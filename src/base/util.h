@@ -43,7 +43,7 @@ static inline double max_double(double a, double b)
     return a > b ? a : b;
 }
 
-/* Of two limits, where zero is no limit. */
+/* The stricter of two limits, where zero means no limit. */
 static inline uint64_t stricter(uint64_t a, uint64_t b)
 {
     return a && b ? min_u64(a, b) : a + b;
@@ -71,20 +71,23 @@ static inline int range_fits(uint64_t offset, uint64_t size, uint64_t limit)
     return offset <= limit && size <= limit - offset;
 }
 
-/* Order of two free-running counters that are less than 2^31 apart. */
+/* Whether `a` is before `b`, for wrapping counters that are less than 2^31 apart. */
 static inline int counter_before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
 }
 
-/* Copies from memory that another process may change. The compiler cannot read it a second time. */
+/*
+ * Copies from memory that another process may change. The barrier keeps the compiler from reading
+ * the source again in place of the copy, so a check of the copy stays true.
+ */
 static inline void copy_once(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);
     __asm__ volatile("" ::: "memory");
 }
 
-/* Of the mark with which some editors begin a UTF-8 file; or zero. */
+/* The size of the UTF-8 byte order mark at the start of `text`, or zero if there is none. */
 static inline size_t byte_order_mark_size(const char *text, size_t size)
 {
     return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;

@@ -1,6 +1,8 @@
 /*
- * For a thread that spins. Yielding keeps it from starving another thread on its core, but takes
- * most of a microsecond even when there is none. So the thread finds out which is the case.
+ * Tells a spinning thread whether it shares its core. sched_yield() keeps the thread from starving
+ * another thread on that core, but takes most of a microsecond even when there is none. So after a
+ * yield the thread checks its count of involuntary context switches. If the count has risen, the
+ * core counts as shared for the next YIELDS_PER_CHECK yields.
  */
 #pragma once
 
@@ -11,10 +13,10 @@
 
 #define YIELDS_PER_CHECK 64
 
-/* Each thread has its own. Zeroed memory is a valid start. */
+/* Each thread has its own. Zeroed memory is a valid initial state. */
 struct yielding {
-    long preemptions;     /* The kernel's count of the times that the thread lost its core. */
-    uint32_t yields_left; /* Until that count is read again. */
+    long preemptions;     /* The thread's ru_nivcsw at the last check. */
+    uint32_t yields_left; /* Until the next check. Zero if the core is not shared. */
 };
 
 /* Whether another thread has lately run on the core. */
