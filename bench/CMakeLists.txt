@@ -6,4 +6,10 @@ add_subdirectory(matrix)
 add_subdirectory(simulator)
 add_subdirectory(services)
 add_subdirectory(cli)
-add_subdirectory(programs)
+
+# A build with tests also builds the scripts' programs, so that a change cannot break them unseen.
+if(BUILD_TESTING)
+    add_subdirectory(programs)
+else()
+    add_subdirectory(programs EXCLUDE_FROM_ALL)
+endif()
