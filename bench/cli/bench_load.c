@@ -177,7 +177,7 @@ static enum options_outcome prepare(const struct command_spec *command, int argc
     struct reason reason;
 
     options->output.argv = argv;
-    run->site = (struct site){.port = 1, .gid_index = ANY_GID};
+    run->site = (struct adapter_spec){.port = 1, .gid_index = ANY_GID};
     run->port = LOAD_DEFAULT_PORT;
     run->bound = FOOTPRINT_DEFAULT_LIMIT;
 

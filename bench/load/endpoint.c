@@ -37,7 +37,7 @@ void *load_endpoint_allocate(const struct plan *plan, uint64_t size, struct reas
 
     if (bytes != MAP_FAILED)
         return bytes;
-    adapter_blame("mmap", reason);
+    adapter_error("mmap", reason);
     return NULL;
 }
 
@@ -60,12 +60,12 @@ static int register_memory(struct load_endpoint *endpoint, struct reason *reason
      * One MR over the whole buffer lets fv0 move its pages in one step, and not once for each MR.
      */
     if (!bytes || (mrs > 1 && !ibv_reg_mr(endpoint->pd, bytes, mrs * stride, access)))
-        return bytes ? adapter_blame("ibv_reg_mr", reason) : -ENOMEM;
+        return bytes ? adapter_error("ibv_reg_mr", reason) : -ENOMEM;
     for (uint64_t i = 0; i < mrs; i++) {
         struct ibv_mr *mr = ibv_reg_mr(endpoint->pd, bytes + i * stride, stride, access);
 
         if (!mr)
-            return adapter_blame("ibv_reg_mr", reason);
+            return adapter_error("ibv_reg_mr", reason);
         endpoint->regions[i] = (struct load_region){(uintptr_t)mr->addr, mr->lkey, mr->rkey};
     }
     return 0;
@@ -101,9 +101,9 @@ static int create_thread_cq(struct load_endpoint *endpoint, struct thread_cq *qu
                           "a thread's QPs need %lu completions, and a CQ holds %d; add threads",
                           depth, endpoint->adapter.limits.max_cqe);
     if (plan->uses_events && !(queue->channel = ibv_create_comp_channel(context)))
-        return adapter_blame("ibv_create_comp_channel", reason);
+        return adapter_error("ibv_create_comp_channel", reason);
     queue->cq = ibv_create_cq(context, (int)depth, NULL, queue->channel, 0);
-    return queue->cq ? 0 : adapter_blame("ibv_create_cq", reason);
+    return queue->cq ? 0 : adapter_error("ibv_create_cq", reason);
 }
 
 static int create_qps(struct load_endpoint *endpoint, struct reason *reason)
@@ -121,7 +121,7 @@ static int create_qps(struct load_endpoint *endpoint, struct reason *reason)
         };
 
         if (!(endpoint->connections[i].qp = ibv_create_qp(endpoint->pd, &init)))
-            return adapter_blame(errno == EINVAL
+            return adapter_error(errno == EINVAL
                                      ? "ibv_create_qp, with this depth, entries and inline size,"
                                      : "ibv_create_qp",
                                  reason);
@@ -130,7 +130,7 @@ static int create_qps(struct load_endpoint *endpoint, struct reason *reason)
 }
 
 int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
-                       const struct site *site, enum load_role role, struct reason *reason)
+                       const struct adapter_spec *site, enum load_role role, struct reason *reason)
 {
     *endpoint = (struct load_endpoint){
         .plan = plan,
@@ -150,7 +150,7 @@ int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
         return error;
     endpoint->pd = ibv_alloc_pd(endpoint->adapter.context);
     error =
-        endpoint->pd ? register_memory(endpoint, reason) : adapter_blame("ibv_alloc_pd", reason);
+        endpoint->pd ? register_memory(endpoint, reason) : adapter_error("ibv_alloc_pd", reason);
     for (uint64_t i = 0; !error && i < plan->threads; i++)
         error = create_thread_cq(endpoint, &endpoint->thread_cqs[i], reason);
     return error ? error : create_qps(endpoint, reason);
@@ -214,7 +214,7 @@ static int choose_path(struct load_endpoint *endpoint, const struct load_address
     };
     if (plan->transport == TRANSPORT_UD &&
         !(endpoint->ah = ibv_create_ah(endpoint->pd, &endpoint->path.ah_attr)))
-        return adapter_blame("ibv_create_ah", reason);
+        return adapter_error("ibv_create_ah", reason);
     return 0;
 }
 
@@ -229,7 +229,7 @@ static int modify_to_rts(const struct load_endpoint *endpoint,
         if ((errno = ibv_modify_qp(connection->qp, &attributes,
                                    IBV_QP_STATE |
                                        masks[endpoint->plan->transport][attributes.qp_state])))
-            return adapter_blame("ibv_modify_qp", reason);
+            return adapter_error("ibv_modify_qp", reason);
     }
     return 0;
 }

@@ -53,7 +53,7 @@ struct load_endpoint {
 /* These return 0, or a negative errno with the cause. */
 
 int load_endpoint_open(struct load_endpoint *endpoint, const struct plan *plan,
-                       const struct site *site, enum load_role role, struct reason *reason);
+                       const struct adapter_spec *site, enum load_role role, struct reason *reason);
 
 /* Exchanges addresses, keys and QP numbers with the peer on `socket`, and takes every QP to RTS. */
 int load_endpoint_connect(struct load_endpoint *endpoint, int socket, struct reason *reason);

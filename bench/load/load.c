@@ -66,7 +66,7 @@ static int map_shared(struct load *load, uint32_t worker_count, struct reason *r
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     if (shared == MAP_FAILED)
-        return adapter_blame("mmap", reason);
+        return adapter_error("mmap", reason);
     load->worker_count = worker_count;
     load->shared_bytes = size;
     load->page = shared;
@@ -107,7 +107,7 @@ static int start_worker(struct load *load, enum load_role role, int socket, int 
         worker_run(&worker);
     }
 
-    int error = pid < 0 ? adapter_blame("fork", reason) : 0;
+    int error = pid < 0 ? adapter_error("fork", reason) : 0;
     close(socket);
     if (!error)
         load->statuses[load->started_count++].pid = pid;
@@ -194,14 +194,14 @@ static int await_workers(struct load *load, struct reason *reason)
     return 0;
 }
 
-static void load_init(struct load *load, const struct site *site)
+static void load_init(struct load *load, const struct adapter_spec *site)
 {
     *load = (struct load){.site = *site, .peer = -1};
     fflush(NULL);
     signal(SIGCHLD, SIG_DFL);
 }
 
-int load_start(struct load *load, const struct plan *plan, const struct site *site,
+int load_start(struct load *load, const struct plan *plan, const struct adapter_spec *site,
                struct reason *reason)
 {
     int ends[2];
@@ -214,7 +214,7 @@ int load_start(struct load *load, const struct plan *plan, const struct site *si
         if (plan->storm)
             error = start_worker(load, ROLE_REQUESTER, -1, -1, reason);
         else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-            error = adapter_blame("socketpair", reason);
+            error = adapter_error("socketpair", reason);
         else if ((error = start_worker(load, ROLE_REQUESTER, ends[0], ends[1], reason)))
             close(ends[1]);
         else
@@ -249,7 +249,7 @@ static int connect_to_server(const char *host, uint16_t port, const struct load_
     return socket;
 }
 
-int load_start_client(struct load *load, const struct plan *plan, const struct site *site,
+int load_start_client(struct load *load, const struct plan *plan, const struct adapter_spec *site,
                       const char *host, uint16_t port, bool has_next_plan, struct reason *reason)
 {
     struct load_hello hello = {MAGIC, (uint64_t)arc4random() << 32 | arc4random()};
@@ -294,7 +294,7 @@ static int accept_client(int listener, struct load_hello *hello, struct reason *
     }
 }
 
-int load_start_server(struct load *load, int listener, const struct site *site,
+int load_start_server(struct load *load, int listener, const struct adapter_spec *site,
                       const struct load_footprint *bound, struct reason *reason)
 {
     struct load_hello hello = {0};

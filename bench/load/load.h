@@ -12,7 +12,7 @@
 
 struct load {
     struct plan plan;
-    struct site site;
+    struct adapter_spec site;
     int peer; /* The control connection to the other host, or negative. */
     bool is_server;
     bool has_next_plan; /* The client will connect again with another plan. */
@@ -34,11 +34,11 @@ struct load {
  * Each starts a load and returns once it runs: with both ends on this host, with the requesters
  * only, or with the responders of the next client's plan. Call load_stop() even after an error.
  */
-int load_start(struct load *load, const struct plan *plan, const struct site *site,
+int load_start(struct load *load, const struct plan *plan, const struct adapter_spec *site,
                struct reason *reason);
-int load_start_client(struct load *load, const struct plan *plan, const struct site *site,
+int load_start_client(struct load *load, const struct plan *plan, const struct adapter_spec *site,
                       const char *host, uint16_t port, bool has_next_plan, struct reason *reason);
-int load_start_server(struct load *load, int listener, const struct site *site,
+int load_start_server(struct load *load, int listener, const struct adapter_spec *site,
                       const struct load_footprint *bound, struct reason *reason);
 
 /* Whether the load has completed its --count, has failed, or has lost its other end. */

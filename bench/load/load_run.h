@@ -9,7 +9,7 @@
 
 struct load_run {
     struct plan plan;
-    struct site site;
+    struct adapter_spec site;
     const char *server;          /* The host to connect to, or NULL for both ends here. */
     const char *listen;          /* For a server: its address, or NULL for all. */
     struct load_footprint bound; /* For a server: the most resources that a client may ask for. */

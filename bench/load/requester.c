@@ -166,7 +166,7 @@ static int post_list(struct load_requester *self, uint64_t qp, uint64_t due_ns)
         self->wrs[i].send_flags |= IBV_SEND_SIGNALED;
     }
     if (unlikely(errno = ibv_post_send(connection->qp, self->wrs, &bad_wr)))
-        return adapter_blame("ibv_post_send", &self->thread->reason);
+        return adapter_error("ibv_post_send", &self->thread->reason);
     for (uint32_t i = first_signalled; i < plan->list; i += every)
         self->wrs[i].send_flags &= ~IBV_SEND_SIGNALED;
     connection->posted += plan->list;

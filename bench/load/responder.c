@@ -67,7 +67,7 @@ static int replenish(struct load_endpoint *endpoint, struct receive_batch *recei
         receives->wrs[plan->receive_list - 1].next = NULL;
         receives->is_written = plan->mrs * endpoint->geometry.slots_per_mr == 1;
         if (unlikely(errno = ibv_post_recv(connection->qp, receives->wrs, &bad_wr)))
-            return adapter_blame("ibv_post_recv", reason);
+            return adapter_error("ibv_post_recv", reason);
         connection->posted += plan->receive_list;
     }
     return 0;

@@ -34,7 +34,7 @@ static int destroy(struct storm_object *object, struct reason *reason)
         (object->cq && (errno = ibv_destroy_cq(object->cq))) ||
         (object->pd && (errno = ibv_dealloc_pd(object->pd))) ||
         (object->context && ibv_close_device(object->context)))
-        return adapter_blame("destroying an object", reason);
+        return adapter_error("destroying an object", reason);
     *object = (struct storm_object){0};
     return 0;
 }
@@ -50,13 +50,13 @@ static int make_qp(const struct storm *storm, struct storm_object *object)
                                      .port_num = storm->adapter->port_number};
 
     if (!(object->qp = ibv_create_qp(storm->common.pd, &init)))
-        return adapter_blame("ibv_create_qp", storm->reason);
+        return adapter_error("ibv_create_qp", storm->reason);
     errno = ibv_modify_qp(object->qp, &attributes,
                           IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     attributes.qp_state = IBV_QPS_ERR;
     if (errno || (storm->plan->storm == STORM_DOORBELL &&
                   (errno = ibv_modify_qp(object->qp, &attributes, IBV_QP_STATE))))
-        return adapter_blame("ibv_modify_qp", storm->reason);
+        return adapter_error("ibv_modify_qp", storm->reason);
     return 0;
 }
 
@@ -66,16 +66,16 @@ static int make(const struct storm *storm, struct storm_object *object, uint64_t
     uint64_t kind = storm->plan->storm;
 
     if (kind == STORM_CONTEXT && !(object->context = ibv_open_device(context->device)))
-        return adapter_blame("ibv_open_device", storm->reason);
+        return adapter_error("ibv_open_device", storm->reason);
     if ((kind == STORM_PD || storm->plan->has_pd_per_mr) && !(object->pd = ibv_alloc_pd(context)))
-        return adapter_blame("ibv_alloc_pd", storm->reason);
+        return adapter_error("ibv_alloc_pd", storm->reason);
     if (kind == STORM_CQ && !(object->cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
-        return adapter_blame("ibv_create_cq", storm->reason);
+        return adapter_error("ibv_create_cq", storm->reason);
     if (kind == STORM_MR &&
         !(object->mr = ibv_reg_mr(object->pd ? object->pd : storm->common.pd,
                                   storm->bytes + index * storm->mr_bytes, storm->mr_bytes,
                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)))
-        return adapter_blame("ibv_reg_mr", storm->reason);
+        return adapter_error("ibv_reg_mr", storm->reason);
     return kind == STORM_QP || kind == STORM_DOORBELL ? make_qp(storm, object) : 0;
 }
 
@@ -98,7 +98,7 @@ static int prepare(struct storm *storm)
 
     if (!(storm->common.pd = ibv_alloc_pd(context)) ||
         !(storm->common.cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0)))
-        return adapter_blame("making a PD and a CQ", storm->reason);
+        return adapter_error("making a PD and a CQ", storm->reason);
     if (storm->plan->storm == STORM_MR &&
         !(storm->bytes = load_endpoint_allocate(storm->plan, storm->plan->objects * storm->mr_bytes,
                                                 storm->reason)))

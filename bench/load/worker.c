@@ -41,7 +41,7 @@ int worker_thread_wait(struct worker_thread *thread, uint64_t deadline_ns)
     if (queue->channel && !queue->is_armed) {
         queue->is_armed = true;
         return (errno = ibv_req_notify_cq(queue->cq, 0))
-                   ? adapter_blame("ibv_req_notify_cq", &thread->reason)
+                   ? adapter_error("ibv_req_notify_cq", &thread->reason)
                    : 0;
     }
 
@@ -52,7 +52,7 @@ int worker_thread_wait(struct worker_thread *thread, uint64_t deadline_ns)
         !watched[1].revents)
         return 0;
     if (ibv_get_cq_event(queue->channel, &cq, &unused))
-        return adapter_blame("ibv_get_cq_event", &thread->reason);
+        return adapter_error("ibv_get_cq_event", &thread->reason);
     ibv_ack_cq_events(cq, 1);
     queue->is_armed = false;
     return 0;
@@ -118,7 +118,7 @@ static int handle_async_event(struct worker *worker, struct reason *reason)
     struct ibv_async_event event;
 
     if (ibv_get_async_event(worker->endpoint.adapter.context, &event))
-        return adapter_blame("ibv_get_async_event", reason);
+        return adapter_error("ibv_get_async_event", reason);
     ibv_ack_async_event(&event);
     /*
      * Ignore a failure: the next bad request may interrupt the reconnection, and then raises
@@ -171,7 +171,7 @@ static int work(struct worker *worker, struct reason *reason)
         states[started] = (struct worker_thread){
             .worker = worker, .index = started, .stats = &worker->thread_stats[started]};
         if ((errno = pthread_create(&threads[started], &attributes, run_thread, &states[started])))
-            error = adapter_blame("pthread_create", reason);
+            error = adapter_error("pthread_create", reason);
         else
             started++;
     }
@@ -221,7 +221,7 @@ _Noreturn void worker_run(struct worker *worker)
     choose_cores(worker);
     worker->stop_fd = eventfd(0, EFD_CLOEXEC);
 
-    int error = worker->stop_fd < 0 ? adapter_blame("eventfd", &reason) : prepare(worker, &reason);
+    int error = worker->stop_fd < 0 ? adapter_error("eventfd", &reason) : prepare(worker, &reason);
     if (worker->plan->is_background)
         sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
     worker->status->is_ready = !error;

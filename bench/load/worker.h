@@ -31,7 +31,7 @@ struct worker_status {
 
 struct worker {
     const struct plan *plan;
-    struct site site;
+    struct adapter_spec site;
     enum load_role role;
     int socket;              /* To the worker at the other end; negative in a storm. */
     uint32_t index, count;   /* Among the load's workers on this host. */

@@ -6,7 +6,7 @@
 
 #include "base/self.h"
 #include "bench/services/service_pair.h"
-#include "services/datagram/carrier.h"
+#include "services/datagram/packet_io.h"
 
 static int start(struct trial *trial, const struct workload *workload)
 {
@@ -40,7 +40,7 @@ int baseline_bandwidth(struct trial *trial)
     if ((error = start(trial, &stock)) ||
         (error = perftest_finish_bandwidth(&trial->runs[ROLE_LOAD], &per_s)))
         return error;
-    trial->results[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MOST_MTU_BYTES;
+    trial->results[QUANTITY_RAW_BANDWIDTH] = per_s * 8 * MAX_MTU_BYTES;
     return 0;
 }
 

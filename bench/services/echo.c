@@ -11,7 +11,8 @@ static struct queues queues;
 
 static int open_queues(struct reason *reason)
 {
-    return queues_open(&queues, &(struct site){.port = 1, .gid_index = ANY_GID}, 1024, 0, reason);
+    return queues_open(&queues, &(struct adapter_spec){.port = 1, .gid_index = ANY_GID}, 1024, 0,
+                       reason);
 }
 
 /* Sends each received datagram back to its sender. Returns how many were sent. */
@@ -55,7 +56,7 @@ static int run_raw_client(const struct service_test *test, struct client_run *ru
         return error;
     server.qpn = test->server_port;
     for (uint32_t i = 0; i < test->depth; i++)
-        memset(queues.carrier.send(&queues.carrier, &server, test->request_bytes, NULL), 0,
+        memset(queues.io.send(&queues.io, &server, test->request_bytes, NULL), 0,
                test->request_bytes);
     for (bool continues = client_run_continues(run); continues && !queues.has_failed;) {
         size_t count = echo_arrivals();
@@ -105,7 +106,7 @@ static int run_tcp_server(const struct service_test *test, struct reason *reason
 
     if (listener < 0 || bind(listener, &address.any, sizeof(address)) || listen(listener, 1) ||
         getsockname(listener, &address.any, &(socklen_t){sizeof(address)}))
-        return adapter_blame("listening", reason);
+        return adapter_error("listening", reason);
     service_pair_announce(ntohs(address.ipv4.sin_port));
     if ((fd = accept(listener, NULL, NULL)) >= 0 && set_no_delay(fd)) {
         while (receive_all(fd, bytes, test->request_bytes))
@@ -122,7 +123,7 @@ static int run_tcp_client(const struct service_test *test, struct client_run *ru
     char bytes[MAX_MTU_BYTES] = "";
 
     if (fd < 0 || connect(fd, &address.any, sizeof(address)) || !set_no_delay(fd))
-        return adapter_blame("connecting", reason);
+        return adapter_error("connecting", reason);
     client_run_continues(run);
     do {
         if (send(fd, bytes, test->request_bytes, MSG_NOSIGNAL) < 0 ||

@@ -83,7 +83,7 @@ static int incast(struct trial *trial)
         return error;
     }
     trial->results[QUANTITY_DELIVERED] = figures.delivered;
-    trial->results[QUANTITY_FAIRNESS] = figures.evenness;
+    trial->results[QUANTITY_FAIRNESS] = figures.fairness;
     trial->results[QUANTITY_BANDWIDTH] = figures.rate_bps;
     return 0;
 }

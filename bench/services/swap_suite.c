@@ -12,7 +12,7 @@
 #include "bench/harness/rows.h"
 #include "bench/harness/suite.h"
 #include "bench/services/suites.h"
-#include "services/swap/page_cipher.h"
+#include "services/swap/store/page_cipher.h"
 #include "tools/swap/tools.h"
 
 #define SIZE "64M"

@@ -41,7 +41,7 @@ static bool happens(struct fabric *fabric, double probability)
     return probability > 0 && erand48(fabric->random) < probability;
 }
 
-static struct fabric_packet *create_packet(const struct endpoint_place *from, uint32_t size)
+static struct fabric_packet *create_packet(const struct endpoint_address *from, uint32_t size)
 {
     struct fabric_packet *packet = malloc(sizeof(*packet) + size);
 
@@ -77,14 +77,14 @@ static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_addres
     struct node *node = container_of(io, struct node, io);
     struct fabric *fabric = node->fabric;
     struct fabric_packet *packet =
-        create_packet(&carrier->own.place, size + (loan ? loan->size : 0));
+        create_packet(&io->own.address, size + (zero_copy ? zero_copy->size : 0));
 
-    if (!carrier_room(carrier) || packet->datagram.size > carrier->own.mtu_bytes)
+    if (!packet_io_room(io) || packet->datagram.size > io->own.mtu_bytes)
         abort(); /* The core has broken the carrier's contract. */
     packet->sender = node;
     packet->to = *to;
-    packet->loan = loan ? *loan : packet->loan;
-    carrier->sent++;
+    packet->zero_copy = zero_copy ? *zero_copy : packet->zero_copy;
+    io->sent++;
     node->uplink_free_ns =
         max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, packet->datagram.size);
     list_append(&node->leaving, &packet->link);
@@ -113,7 +113,7 @@ static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
 {
     struct node *node = find_node(fabric, &packet->to);
 
-    if (!node || happens(fabric, fabric->weather.loss)) {
+    if (!node || happens(fabric, fabric->impairments.loss)) {
         free(packet);
         return;
     }
@@ -126,8 +126,8 @@ static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
     }
     node->downlink_free_ns = start_ns + wire_ns(fabric, packet->datagram.size);
 
-    uint64_t late_ns = happens(fabric, fabric->weather.reordering)
-                           ? fabric_random(fabric, fabric->weather.reordering_ns)
+    uint64_t late_ns = happens(fabric, fabric->impairments.reordering)
+                           ? fabric_random(fabric, fabric->impairments.reordering_ns)
                            : 0;
     schedule(fabric, packet, node->downlink_free_ns + fabric->delay_ns + late_ns);
 }
@@ -138,14 +138,14 @@ static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
  */
 static void leave_sender(struct fabric *fabric, struct fabric_packet *packet)
 {
-    if (packet->loan.size)
-        memcpy(packet->bytes + packet->datagram.size - packet->loan.size, packet->loan.bytes,
-               packet->loan.size);
-    packet->sender->carrier.finished++;
+    if (packet->zero_copy.size)
+        memcpy(packet->bytes + packet->datagram.size - packet->zero_copy.size,
+               packet->zero_copy.bytes, packet->zero_copy.size);
+    packet->sender->io.completed++;
     wake(packet->sender, fabric->now_ns + STEP_NS);
     packet->sender = NULL;
     list_remove(&packet->link);
-    if (happens(fabric, fabric->weather.duplication)) {
+    if (happens(fabric, fabric->impairments.duplication)) {
         struct fabric_packet *duplicate = copy_to_packet(&packet->datagram);
 
         duplicate->to = packet->to;
@@ -199,9 +199,9 @@ static void run_node(struct node *node)
         list_remove(&packet->link);
         list_append(&taken, &packet->link);
         node->waiting--;
-        if (protocol->foresee)
-            protocol->foresee(protocol, &packet->datagram, 1);
-        protocol->take(protocol, &packet->datagram, now_ns);
+        if (protocol->prefetch)
+            protocol->prefetch(protocol, &packet->datagram, 1);
+        protocol->receive(protocol, &packet->datagram, now_ns);
     }
     protocol->advance(protocol, now_ns);
     list_for_each (packet, &taken, struct fabric_packet, link)
@@ -271,7 +271,7 @@ void node_crash(struct node *node)
     list_init(&node->inbox);
     node->waiting = 0;
     node->protocol = NULL;
-    node->carrier.finished = node->carrier.sent;
+    node->io.completed = node->io.sent;
     choose_incarnation(node);
 }
 

@@ -11,13 +11,13 @@
 
 #define FABRIC_MAX_NODES 128
 
-struct weather {
+struct impairments {
     double loss, duplication, reordering; /* The probability for each datagram. */
     uint64_t reordering_ns;               /* The longest delay of a reordered datagram. */
 };
 
 struct node {
-    struct carrier carrier;
+    struct packet_io io;
     struct protocol *protocol; /* The core that runs on the node, or NULL while the node is down. */
     uint64_t paused_until_ns;  /* The node's event loop does not run before this time. */
     /* Datagrams for this node that found its switch queue or its receive queue full. */
@@ -33,7 +33,7 @@ struct node {
 struct fabric {
     uint64_t link_bps, delay_ns; /* Each link's rate, and the delay from node to node. */
     uint64_t queue_bytes;        /* The size of each switch queue. Zero is lossless, as with PFC. */
-    struct weather weather;
+    struct impairments impairments;
     /* If set, is called as each datagram reaches a node. Returning false drops the datagram. */
     bool (*tap)(struct fabric *fabric, struct node *to, const struct datagram *datagram);
 

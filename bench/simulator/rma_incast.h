@@ -7,7 +7,7 @@
 
 struct rma_incast {
     double delivered; /* The fraction of data packets that no queue dropped. */
-    double evenness;  /* Jain's index of the senders' bytes. */
+    double fairness;  /* Jain's index of the senders' bytes. */
     double rate_bps;
 };
 

@@ -9,9 +9,9 @@ static void look_up(struct fv_rma_peer *peer)
 
 int rma_node_start(struct rma_node *node, struct fv_rma_options options)
 {
-    uint64_t incarnation = node->node.carrier.own.incarnation;
+    uint64_t incarnation = node->node.io.own.incarnation;
     struct rma_seed seed = {{{incarnation, ~incarnation}}, 3 * incarnation, 5 * incarnation};
-    int error = rma_settle_options(&options, &(struct reason){0});
+    int error = rma_resolve_options(&options, &(struct reason){0});
 
     if (error)
         return error;

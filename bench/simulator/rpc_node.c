@@ -42,7 +42,7 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
 
         list_remove(&session->user);
         /* A server that is down does not answer the lookup. */
-        session_learn(session, server->protocol ? 0 : -EAGAIN, &server->carrier.own);
+        session_on_lookup(session, server->protocol ? 0 : -EAGAIN, &server->io.own);
     }
     list_for_each (request, &node->delegated, struct fv_rpc_request, link) {
         list_remove(&request->link);
@@ -54,7 +54,7 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
 int rpc_node_start(struct rpc_node *node, struct fv_rpc_options options)
 {
     static const struct rpc_owner owner = {look_up, forget_session, delegate};
-    int error = core_settle_options(&options, &(struct reason){0});
+    int error = core_resolve_options(&options, &(struct reason){0});
 
     if (error)
         return error;

@@ -43,6 +43,11 @@ static inline double max_double(double a, double b)
     return a > b ? a : b;
 }
 
+static inline double clamp_double(double value, double low, double high)
+{
+    return min_double(max_double(value, low), high);
+}
+
 /* The stricter of two limits, where zero means no limit. */
 static inline uint64_t stricter(uint64_t a, uint64_t b)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "governor/governor.h"
-#include "sched/minmax.h"
+#include "base/util.h"
 
 /* The largest chunk while no tenant is sensitive. */
 #define COARSE_CHUNK_BYTES (256 * KIB)
@@ -33,13 +33,13 @@ static inline uint64_t round_to_chunk(double size_bytes)
 static inline bool has_active_neighbour(const struct governor *governor,
                                         const struct governor_tenant *tenant)
 {
-    return governor->census.active > (tenant->class != CLASS_IDLE);
+    return governor->tenant_counts.active > (tenant->class != CLASS_IDLE);
 }
 
 static inline bool has_sensitive_neighbour(const struct governor *governor,
                                            const struct governor_tenant *tenant)
 {
-    return governor->census.sensitive > class_is_sensitive(tenant->class);
+    return governor->tenant_counts.sensitive > class_is_sensitive(tenant->class);
 }
 
 /*

@@ -127,10 +127,10 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
         return NEVER;
     group_accounts(governor);
     /* A tenant that is alone is not shaped. Another tenant's first QP triggers an early epoch. */
-    if (governor->settings.shaping != SHAPING_NONE && governor->census.live > 1)
+    if (governor->settings.shaping != SHAPING_NONE && governor->tenant_counts.live > 1)
         length_ns = shape(governor);
     /* The windows of idle tenants need no adjusting, so run less often. */
-    if (governor->census.active == 0)
+    if (governor->tenant_counts.active == 0)
         length_ns = max_u64(length_ns, IDLE_EPOCH_NS / 4);
     caps_divide(governor);
     return now_ns + length_ns;

@@ -64,7 +64,7 @@ struct governor {
 
     uint64_t epoch;
     uint64_t now_ns, span_ns; /* When the last epoch ended, and how long it was. */
-    struct tenant_counts census;
+    struct tenant_counts tenant_counts;
 
     /* The port's measured peak rates, in cost or requests per nanosecond. */
     struct windowed_max cost_rate, request_rate, qp_request_rate;

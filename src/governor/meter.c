@@ -215,13 +215,13 @@ void meter_read(struct governor *governor)
 {
     uint32_t remote = governor->has_remote_neighbour;
 
-    governor->census = (struct tenant_counts){remote, remote, remote};
+    governor->tenant_counts = (struct tenant_counts){remote, remote, remote};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         read_tenant(governor, tenant);
         sum_up_flows(governor, tenant);
-        governor->census.live += tenant->live;
-        governor->census.active += tenant->class != CLASS_IDLE;
-        governor->census.sensitive += class_is_sensitive(tenant->class);
+        governor->tenant_counts.live += tenant->live;
+        governor->tenant_counts.active += tenant->class != CLASS_IDLE;
+        governor->tenant_counts.sensitive += class_is_sensitive(tenant->class);
     }
     sample_rates(governor);
     if (governor->now_ns - governor->period_start_ns >= PERIOD_NS)

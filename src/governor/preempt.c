@@ -285,7 +285,7 @@ uint64_t preempt_decide(struct governor *governor)
         }
     }
 
-    bool sliced = governor->census.sensitive && bulk_tenants > MAX_BULK_TENANTS;
+    bool sliced = governor->tenant_counts.sensitive && bulk_tenants > MAX_BULK_TENANTS;
     /* Feedback would undo the effect of time slices, and of a configured number of WAITs. */
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         share_of(tenant)->exempt =

@@ -109,9 +109,9 @@ static double target_ns(const struct governor *governor, double base_ns)
 {
     double queue_ns = FINE_QUEUE_NS;
 
-    if (!governor->census.sensitive)
+    if (!governor->tenant_counts.sensitive)
         queue_ns = max_double(COARSE_QUEUE_NS,
-                              clamp_double(governor->census.active, 2, MAX_QUEUED_CHUNKS) *
+                              clamp_double(governor->tenant_counts.active, 2, MAX_QUEUED_CHUNKS) *
                                   meter_coarse_chunk(governor) / meter_rate(governor));
     /*
      * A gate refills its window a quarter at a time, so keeping the port full takes a delay of a
@@ -297,13 +297,13 @@ static void write_policies(const struct governor *governor, struct governor_tena
 
 uint64_t window_decide(struct governor *governor)
 {
-    uint64_t fine_chunk_bytes = governor->census.sensitive ? choose_fine_chunk(governor) : 0;
-    bool is_short = governor->census.sensitive && governor->epoch % 2;
+    uint64_t fine_chunk_bytes = governor->tenant_counts.sensitive ? choose_fine_chunk(governor) : 0;
+    bool is_short = governor->tenant_counts.sensitive && governor->epoch % 2;
 
     /*
      * Restart the searches when the port stops being shared, or when the target delay changes kind.
      */
-    if (governor->census.active < 2 || !fine_chunk_bytes != !governor->fine_chunk_bytes)
+    if (governor->tenant_counts.active < 2 || !fine_chunk_bytes != !governor->fine_chunk_bytes)
         memset(governor->searches, 0, sizeof(governor->searches));
     governor->fine_chunk_bytes = fine_chunk_bytes;
     if (governor->wants_drain && governor->epoch >= governor->drain_epoch + DRAIN_SPACING_EPOCHS) {
@@ -319,7 +319,7 @@ uint64_t window_decide(struct governor *governor)
     }
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         write_policies(governor, tenant);
-    if (governor->census.active < 2)
+    if (governor->tenant_counts.active < 2)
         return LONG_EPOCH_NS;
     return clamp_u64(EPOCH_RTTS * governor->rtt_ns, is_short ? SHORT_EPOCH_NS : LONG_EPOCH_NS,
                      MAX_EPOCH_NS);

@@ -37,7 +37,7 @@ static void await_answer(struct cm_end *end, enum cm_state state, uint64_t now_n
 {
     end->state = state;
     end->tries_left = CM_TRIES - 1;
-    end->gap_ns = end->is_hasty ? CM_HASTY_RETRY_NS : CM_RETRY_NS;
+    end->gap_ns = end->retries_fast ? CM_FAST_RETRY_NS : CM_RETRY_NS;
     end->deadline_ns = now_ns + end->gap_ns;
 }
 

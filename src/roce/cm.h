@@ -19,7 +19,7 @@
 #include "base/clock.h"
 
 #define CM_RETRY_NS (500 * MILLISECOND)
-#define CM_HASTY_RETRY_NS (CM_RETRY_NS / 8)
+#define CM_FAST_RETRY_NS (CM_RETRY_NS / 8)
 #define CM_TRIES 60
 /* At least CM_RETRY_NS, so that a received message never brings a deadline forward. */
 #define CM_TIME_WAIT_NS SECOND
@@ -130,7 +130,7 @@ struct cm_end {
     enum cm_state state;
     bool is_datagram;
     bool is_passive;
-    bool is_hasty; /* Losses are likely, so the first retransmissions come sooner. */
+    bool retries_fast; /* Losses are likely, so the first retransmissions come sooner. */
     uint32_t id, remote_id;
     uint64_t transaction;
     struct cm_service service;  /* The caller sets this before cm_connect(). */

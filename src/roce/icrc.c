@@ -19,7 +19,7 @@
  */
 #define HIDDEN_WORD_OFFSET 4
 #define HIDDEN_BITS 0x0040ffff
-#define MAX_WORDS ((IPV4_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_LARGEST_BYTES) / 4)
+#define MAX_WORDS ((IPV4_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_MAX_BYTES) / 4)
 
 /* Entry n is x^(-32n) modulo the polynomial. Multiplying by it moves a CRC back over n words. */
 static uint32_t inverse_powers[MAX_WORDS];

@@ -153,7 +153,7 @@ uint32_t packet_write(const struct packet *packet, uint8_t *bytes)
 
     put32(&at, (uint32_t)opcode << 24 | (packet->solicited ? BTH_SOLICITED : 0) |
                    (opcode == OPCODE_CNP ? 0 : BTH_MIGRATED) | pad << BTH_PAD_SHIFT | DEFAULT_PKEY);
-    put32(&at, (opcode == OPCODE_CNP || packet->asks_restraint ? BTH_BACKWARD_CONGESTION : 0) |
+    put32(&at, (opcode == OPCODE_CNP || packet->becn ? BTH_BACKWARD_CONGESTION : 0) |
                    (packet->qpn & NUMBER_MASK));
     put32(&at, (packet->wants_ack ? BTH_WANTS_ACK : 0) | packet->psn);
     if (parts & DETH) {
@@ -234,7 +234,7 @@ static void read_extensions(struct packet *packet, uint16_t parts, const uint8_t
 
 bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
 {
-    if (size < BTH_BYTES + ICRC_BYTES || size > PACKET_LARGEST_BYTES || size % 4)
+    if (size < BTH_BYTES + ICRC_BYTES || size > PACKET_MAX_BYTES || size % 4)
         return false;
 
     const uint8_t *at = bytes;
@@ -246,7 +246,7 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
 
     if (layout.kind.role == ROLE_NONE || (first & BTH_VERSION) ||
         (uint16_t)(first | PKEY_FULL_MEMBER) != DEFAULT_PKEY || size < overhead ||
-        size - overhead > (layout.parts & PAYLOAD ? PACKET_LARGEST_PAYLOAD : 0))
+        size - overhead > (layout.parts & PAYLOAD ? PACKET_MAX_PAYLOAD : 0))
         return false;
     *packet = (struct packet){
         .transport = transport == OPCODE_UD   ? IBV_QPT_UD
@@ -255,7 +255,7 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
         .kind = layout.kind,
         .solicited = first & BTH_SOLICITED,
         .wants_ack = third & BTH_WANTS_ACK,
-        .asks_restraint = second & BTH_BACKWARD_CONGESTION,
+        .becn = second & BTH_BACKWARD_CONGESTION,
         .qpn = second & NUMBER_MASK,
         .psn = third & PSN_MASK,
         .payload = bytes + headers,

@@ -11,10 +11,10 @@
 
 #define BTH_BYTES 12
 #define ICRC_BYTES 4
-#define PACKET_LARGEST_PAYLOAD 4096
+#define PACKET_MAX_PAYLOAD 4096
 /* The most that surrounds a payload: a BTH, a RETH, an immediate and the ICRC. */
 #define PACKET_OVERHEAD_BYTES (BTH_BYTES + 16 + 4 + ICRC_BYTES)
-#define PACKET_LARGEST_BYTES (PACKET_LARGEST_PAYLOAD + PACKET_OVERHEAD_BYTES)
+#define PACKET_MAX_BYTES (PACKET_MAX_PAYLOAD + PACKET_OVERHEAD_BYTES)
 
 /* QP 1, on which the connection manager exchanges management datagrams of a fixed size. */
 #define MANAGEMENT_QPN 1
@@ -60,7 +60,7 @@ struct packet {
     struct packet_kind kind;
     bool solicited, wants_ack;
     /* On an ACK or a response, fv0 sets BECN to say that its host has a sensitive tenant. */
-    bool asks_restraint;
+    bool becn;
     uint8_t syndrome;
     uint32_t qpn, psn;
     uint32_t msn;

@@ -30,7 +30,7 @@ static enum arrival classify_duplicate(struct receiver *receiver, const struct p
     uint32_t age = psn_distance(packet->psn, receiver->expected);
 
     if (verb_has_response(packet->kind.verb))
-        return psns_of(packet, mtu) <= age ? ARRIVAL_REPEATED : ARRIVAL_EARLY;
+        return psns_of(packet, mtu) <= age ? ARRIVAL_DUPLICATE : ARRIVAL_OUT_OF_SEQUENCE;
     /*
      * Acknowledge everything received, unless a READ or an atomic lies in between. The requester
      * would take an ACK beyond that request to mean that its response was lost.
@@ -39,7 +39,7 @@ static enum arrival classify_duplicate(struct receiver *receiver, const struct p
         (!receiver->pending_syndrome || receiver->pending_syndrome == SYNDROME_ACK))
         queue_ack(receiver, SYNDROME_ACK,
                   age <= receiver->since_response ? psn_previous(receiver->expected) : packet->psn);
-    return ARRIVAL_REPEATED;
+    return ARRIVAL_DUPLICATE;
 }
 
 /*
@@ -52,7 +52,7 @@ static enum arrival classify_out_of_sequence(struct receiver *receiver, uint32_t
         queue_ack(receiver, SYNDROME_SEQUENCE, receiver->expected);
     receiver->has_sent_nak = true;
     receiver->last_gap_psn = psn;
-    return ARRIVAL_EARLY;
+    return ARRIVAL_OUT_OF_SEQUENCE;
 }
 
 static bool has_valid_length(const struct receiver *receiver, const struct packet *packet,
@@ -69,8 +69,8 @@ static bool has_valid_length(const struct receiver *receiver, const struct packe
     return packet->kind.ends ? end == receiver->remote.length : end < receiver->remote.length;
 }
 
-enum arrival receiver_judge(struct receiver *receiver, const struct packet *packet,
-                            enum ibv_mtu mtu)
+enum arrival receiver_classify(struct receiver *receiver, const struct packet *packet,
+                               enum ibv_mtu mtu)
 {
     uint8_t verb = verb_of_start(packet->kind.verb);
 
@@ -85,7 +85,7 @@ enum arrival receiver_judge(struct receiver *receiver, const struct packet *pack
         receiver_drop_message(receiver);
     } else if (packet->psn != receiver->expected || !receiver->is_in_message) {
         receiver_drop_message(receiver);
-        return ARRIVAL_EARLY;
+        return ARRIVAL_OUT_OF_SEQUENCE;
     }
     if (packet->kind.starts == receiver->is_in_message ||
         (receiver->is_in_message && verb != receiver->verb))
@@ -95,7 +95,7 @@ enum arrival receiver_judge(struct receiver *receiver, const struct packet *pack
         receiver->offset = 0;
         receiver->remote = packet->remote;
     }
-    return has_valid_length(receiver, packet, mtu) ? ARRIVAL_DUE : ARRIVAL_INVALID;
+    return has_valid_length(receiver, packet, mtu) ? ARRIVAL_EXPECTED : ARRIVAL_INVALID;
 }
 
 void receiver_accept(struct receiver *receiver, const struct packet *packet, enum ibv_mtu mtu)
@@ -117,23 +117,23 @@ void receiver_accept(struct receiver *receiver, const struct packet *packet, enu
         queue_ack(receiver, SYNDROME_ACK, packet->psn);
 }
 
-void receiver_put_off(struct receiver *receiver, uint8_t rnr_code)
+void receiver_queue_rnr_nak(struct receiver *receiver, uint8_t rnr_code)
 {
     queue_ack(receiver, SYNDROME_RNR | rnr_code, receiver->expected);
     receiver->has_sent_nak = true;
     receiver->last_gap_psn = receiver->expected;
 }
 
-void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original)
+void receiver_save_atomic(struct receiver *receiver, uint32_t psn, uint64_t original)
 {
     memmove(receiver->atomics + 1, receiver->atomics,
             sizeof(receiver->atomics) - sizeof(*receiver->atomics));
     receiver->atomics[0].psn = psn;
     receiver->atomics[0].original = original;
-    receiver->saved_atomics += receiver->saved_atomics < RECEIVER_KEPT_ATOMICS;
+    receiver->saved_atomics += receiver->saved_atomics < RECEIVER_SAVED_ATOMICS;
 }
 
-bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original)
+bool receiver_find_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original)
 {
     for (uint32_t i = 0; i < receiver->saved_atomics; i++) {
         if (receiver->atomics[i].psn == psn) {
@@ -144,7 +144,7 @@ bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint6
     return false;
 }
 
-uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns)
+uint64_t receiver_delay_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns)
 {
     bool is_single = receiver->pending_syndrome == SYNDROME_ACK && !receiver->is_in_message &&
                      psn_distance(receiver->acked_psn, receiver->pending_psn) == 1;
@@ -161,7 +161,7 @@ uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t 
     return receiver->replies_promptly ? receiver->ack_pending_ns + MAX_ACK_DELAY_NS : 0;
 }
 
-bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer)
+bool receiver_take_ack(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer)
 {
     if (!receiver->pending_syndrome)
         return false;

@@ -16,13 +16,13 @@
 #include "base/clock.h"
 #include "roce/packet.h"
 
-#define RECEIVER_KEPT_ATOMICS 16
+#define RECEIVER_SAVED_ATOMICS 16
 
 enum arrival {
-    ARRIVAL_DUE,      /* Execute the request, and then call receiver_accept() or refuse it. */
-    ARRIVAL_REPEATED, /* Already executed. The caller answers a READ or an atomic again. */
-    ARRIVAL_EARLY,    /* An earlier packet is missing. Drop this packet. */
-    ARRIVAL_INVALID,  /* The packet breaks the rules for opcode sequences or lengths. */
+    ARRIVAL_EXPECTED,  /* Execute the request, and then call receiver_accept() or refuse it. */
+    ARRIVAL_DUPLICATE, /* Already executed. The caller answers a READ or an atomic again. */
+    ARRIVAL_OUT_OF_SEQUENCE, /* An earlier packet is missing. Drop this packet. */
+    ARRIVAL_INVALID,         /* The packet breaks the rules for opcode sequences or lengths. */
 };
 
 struct receiver {
@@ -51,7 +51,7 @@ struct receiver {
     struct {
         uint32_t psn;
         uint64_t original;
-    } atomics[RECEIVER_KEPT_ATOMICS];
+    } atomics[RECEIVER_SAVED_ATOMICS];
 };
 
 void receiver_init(struct receiver *receiver, uint32_t psn);
@@ -60,14 +60,14 @@ void receiver_init(struct receiver *receiver, uint32_t psn);
  * Call this once for each request packet. For ARRIVAL_EXPECTED, `remote` and `offset` then say
  * where in its message the packet belongs.
  */
-enum arrival receiver_judge(struct receiver *receiver, const struct packet *packet,
-                            enum ibv_mtu mtu);
+enum arrival receiver_classify(struct receiver *receiver, const struct packet *packet,
+                               enum ibv_mtu mtu);
 
 /* Advances past the expected request, once it has been executed or, for a READ, checked. */
 void receiver_accept(struct receiver *receiver, const struct packet *packet, enum ibv_mtu mtu);
 
 /* The expected request found no receive posted. Queues an RNR NAK with this timer code. */
-void receiver_put_off(struct receiver *receiver, uint8_t rnr_code);
+void receiver_queue_rnr_nak(struct receiver *receiver, uint8_t rnr_code);
 
 /* For UC: discards the rest of the current message. */
 static inline void receiver_drop_message(struct receiver *receiver)
@@ -76,8 +76,8 @@ static inline void receiver_drop_message(struct receiver *receiver)
 }
 
 /* Saves an atomic's result, and finds it for a duplicate. The search fails if it is too old. */
-void receiver_keep_atomic(struct receiver *receiver, uint32_t psn, uint64_t original);
-bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original);
+void receiver_save_atomic(struct receiver *receiver, uint32_t psn, uint64_t original);
+bool receiver_find_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original);
 
 /*
  * Delayed ACKs. An ACK costs each end a system call, unless it leaves together with a request. So
@@ -85,11 +85,11 @@ bool receiver_recall_atomic(const struct receiver *receiver, uint32_t psn, uint6
  * time until which to delay the ACK, or zero to send it now. `is_sending` says that a request of
  * this QP is leaving now.
  */
-uint64_t receiver_hold_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns);
+uint64_t receiver_delay_ack(struct receiver *receiver, bool is_sending, uint64_t now_ns);
 
 /*
  * Takes the next pending ACK or NAK, and returns false if there is none. Call it until then. An
  * acknowledgement covers all earlier requests, so it must not cover `unsettled_psn`, the first
  * request whose bytes are not yet in memory. If all are, pass `expected`.
  */
-bool receiver_take_answer(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer);
+bool receiver_take_ack(struct receiver *receiver, uint32_t unsettled_psn, struct packet *answer);

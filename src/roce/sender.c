@@ -17,7 +17,7 @@
 void sender_init(struct sender *sender, const struct ibv_qp_attr *attributes, uint32_t psn)
 {
     *sender =
-        (struct sender){.attributes = attributes, .unanswered = psn, .next = psn, .furthest = psn};
+        (struct sender){.attributes = attributes, .unacked = psn, .next = psn, .furthest = psn};
 }
 
 static uint64_t timeout_ns(const struct sender *sender)
@@ -36,12 +36,12 @@ static uint64_t probe_wait_ns(const struct sender *sender)
 
 static bool awaits_answer(const struct sender *sender)
 {
-    return sender->next != sender->unanswered;
+    return sender->next != sender->unacked;
 }
 
 static const struct pending_read *read_at(const struct sender *sender, uint32_t index)
 {
-    return &sender->reads[(sender->first_read + index) % SENDER_MOST_READS];
+    return &sender->reads[(sender->first_read + index) % SENDER_MAX_READS];
 }
 
 static struct burst *burst_at(struct sender *sender, uint32_t index)
@@ -53,14 +53,14 @@ bool sender_may_send(const struct sender *sender, uint64_t now_ns)
 {
     return !sender->failure && now_ns >= sender->resume_ns &&
            !(sender->is_probing && awaits_answer(sender)) &&
-           psn_distance(sender->unanswered, sender->next) < MAX_PSNS_IN_FLIGHT;
+           psn_distance(sender->unacked, sender->next) < MAX_PSNS_IN_FLIGHT;
 }
 
 uint32_t sender_read_psns(const struct sender *sender, uint32_t wanted)
 {
     if (sender->next == sender->furthest)
         return sender->read_count <
-                       clamp_u64(sender->attributes->max_rd_atomic, 1, SENDER_MOST_READS)
+                       clamp_u64(sender->attributes->max_rd_atomic, 1, SENDER_MAX_READS)
                    ? wanted
                    : 0;
     for (uint32_t i = 0; i < sender->read_count; i++) {
@@ -79,7 +79,7 @@ void sender_note_sent(struct sender *sender, uint32_t psns, bool has_response, u
     if (!sender->timeout_ns)
         sender->timeout_ns = now_ns + timeout_ns(sender);
     if (sender->next == sender->furthest && has_response)
-        sender->reads[(sender->first_read + sender->read_count++) % SENDER_MOST_READS] =
+        sender->reads[(sender->first_read + sender->read_count++) % SENDER_MAX_READS] =
             (struct pending_read){sender->next, end_psn};
     sender->next = end_psn;
     if (psn_before(sender->furthest, end_psn))
@@ -102,7 +102,7 @@ void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_retran
 
 static void go_back(struct sender *sender, bool probes)
 {
-    sender->next = sender->unanswered;
+    sender->next = sender->unacked;
     sender->is_probing = sender->is_speculative = probes;
     sender_forget_bursts(sender);
 }
@@ -125,11 +125,11 @@ static void time_round_trip(struct sender *sender, uint64_t sample_ns)
     sender->probes = 0;
 }
 
-static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_news *events)
+static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_events *events)
 {
     struct burst last = {0};
 
-    while (sender->burst_count && !psn_before(sender->unanswered, burst_at(sender, 0)->end_psn)) {
+    while (sender->burst_count && !psn_before(sender->unacked, burst_at(sender, 0)->end_psn)) {
         last = *burst_at(sender, 0);
         sender->in_flight_bytes -= last.cost_bytes;
         sender->first_burst++;
@@ -152,19 +152,19 @@ static void retire_bursts(struct sender *sender, uint64_t now_ns, struct sender_
 
 /* Records that every PSN before `psn` has been answered. `psn` is at most `furthest`. */
 static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns,
-                    struct sender_news *events)
+                    struct sender_events *events)
 {
-    if (psn == sender->unanswered)
+    if (psn == sender->unacked)
         return;
     if (psn_before(sender->next, psn))
         sender->next = psn;
-    sender->unanswered = psn;
+    sender->unacked = psn;
     if (sender->read_count && read_at(sender, 0)->end_psn == psn) {
         sender->first_read++;
         sender->read_count--;
     }
     /* If the answer to a probe does not cover everything sent, the silence was a loss. */
-    events->met_loss |= sender_probes_silence(sender) && psn != sender->furthest;
+    events->saw_loss |= sender_probes_silence(sender) && psn != sender->furthest;
     /*
      * Keep half of the doublings. If the path has become slower, the wait must stay long enough for
      * a packet to be timed without being retransmitted.
@@ -183,13 +183,13 @@ static void advance(struct sender *sender, uint32_t psn, uint64_t now_ns,
  * if it stopped.
  */
 static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
-                        struct sender_news *events)
+                        struct sender_events *events)
 {
     uint32_t limit = sender->furthest;
 
     if (sender->read_count)
-        limit = psn_before(read_at(sender, 0)->first_psn, sender->unanswered)
-                    ? sender->unanswered
+        limit = psn_before(read_at(sender, 0)->first_psn, sender->unacked)
+                    ? sender->unacked
                     : read_at(sender, 0)->first_psn;
 
     bool has_gap = psn_before(limit, psn);
@@ -201,10 +201,10 @@ static bool acknowledge(struct sender *sender, uint32_t psn, uint64_t now_ns,
  * Goes back once per missing response. Answers from beyond the gap arrive in order, so if their
  * PSNs start over, the response was lost again.
  */
-static void handle_gap(struct sender *sender, uint32_t psn, struct sender_news *events)
+static void handle_gap(struct sender *sender, uint32_t psn, struct sender_events *events)
 {
     if (!sender->is_in_gap || psn_before(psn, sender->last_gap_psn)) {
-        events->met_loss = true;
+        events->saw_loss = true;
         go_back(sender, false);
     }
     sender->is_in_gap = true;
@@ -212,7 +212,7 @@ static void handle_gap(struct sender *sender, uint32_t psn, struct sender_news *
 }
 
 static void handle_rnr_nak(struct sender *sender, uint8_t code, uint64_t now_ns,
-                           struct sender_news *events)
+                           struct sender_events *events)
 {
     /* Nothing has been sent since the last RNR NAK, so this NAK is a duplicate. */
     if (sender->is_probing && !awaits_answer(sender))
@@ -237,15 +237,15 @@ static enum ibv_wc_status status_of(uint8_t syndrome)
 }
 
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
-                    struct sender_news *events)
+                    struct sender_events *events)
 {
     bool is_response = packet->kind.role != ROLE_ACKNOWLEDGE;
     uint8_t kind = is_response ? 0 : packet->syndrome & SYNDROME_KIND;
     bool is_ack = !is_response && !kind;
     bool is_fatal = kind && kind != SYNDROME_RNR && packet->syndrome != SYNDROME_SEQUENCE;
 
-    if (sender->failure || psn_distance(sender->unanswered, packet->psn) >=
-                               psn_distance(sender->unanswered, sender->furthest))
+    if (sender->failure || psn_distance(sender->unacked, packet->psn) >=
+                               psn_distance(sender->unacked, sender->furthest))
         return false;
 
     bool is_in_order = acknowledge(sender, psn_add(packet->psn, is_ack), now_ns, events);
@@ -256,16 +256,16 @@ bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t
     } else if (kind == SYNDROME_RNR) {
         handle_rnr_nak(sender, packet->syndrome & SYNDROME_DETAIL, now_ns, events);
     } else if (kind) {
-        events->met_loss = true;
+        events->saw_loss = true;
         go_back(sender, false);
     }
     return is_response && is_in_order && sender->read_count &&
            !psn_before(packet->psn, read_at(sender, 0)->first_psn);
 }
 
-void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *events)
+void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_events *events)
 {
-    advance(sender, psn_add(sender->unanswered, 1), now_ns, events);
+    advance(sender, psn_add(sender->unacked, 1), now_ns, events);
 }
 
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns)
@@ -277,7 +277,7 @@ uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns)
     return stricter(sender->timeout_ns, awaits_answer(sender) ? sender->probe_ns : NEVER);
 }
 
-void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *events)
+void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_events *events)
 {
     if (sender_deadline_ns(sender, now_ns) > now_ns)
         return;

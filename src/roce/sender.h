@@ -28,7 +28,7 @@
 #include "base/clock.h"
 #include "roce/packet.h"
 
-#define SENDER_MOST_READS 16
+#define SENDER_MAX_READS 16
 #define SENDER_MAX_BURSTS 32
 #define RNR_RETRY_FOREVER 7
 
@@ -64,7 +64,7 @@ struct pending_read {
 struct sender {
     const struct ibv_qp_attr
         *attributes; /* For the QP's timeout, retry counts and max_rd_atomic. */
-    uint32_t unanswered, next, furthest;
+    uint32_t unacked, next, furthest;
     uint32_t in_flight_bytes; /* The sum of the bursts' costs. */
     /* If set, the request that contains `unacked` has failed for good. */
     enum ibv_wc_status failure;
@@ -83,15 +83,15 @@ struct sender {
     /* Two rings: the outstanding READs and atomics, and the bursts in flight. */
     uint32_t first_read, read_count;
     uint32_t first_burst, burst_count;
-    struct pending_read reads[SENDER_MOST_READS];
+    struct pending_read reads[SENDER_MAX_READS];
     struct burst bursts[SENDER_MAX_BURSTS];
 };
 
 /* What calls have observed, for congestion control and counters. The caller zeroes it first. */
-struct sender_news {
+struct sender_events {
     uint64_t round_trip_ns; /* Of a burst, or zero if none was timed. */
     uint32_t timed_bytes;   /* That burst's cost. */
-    bool met_loss;          /* An answer showed that a packet was lost. */
+    bool saw_loss;          /* An answer showed that a packet was lost. */
     uint64_t silence_ns;    /* If it went back after silence, how long it had waited. */
     uint32_t timeouts, rnr_waits;
 };
@@ -123,8 +123,8 @@ void sender_end_burst(struct sender *sender, uint32_t cost_bytes, bool is_retran
  * packet may be passed again.
  */
 bool sender_receive(struct sender *sender, const struct packet *packet, uint64_t now_ns,
-                    struct sender_news *events);
-void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_news *events);
+                    struct sender_events *events);
+void sender_take_response(struct sender *sender, uint64_t now_ns, struct sender_events *events);
 
 /*
  * Stops counting the bursts as in flight, for instance when their responses have arrived but cannot
@@ -143,7 +143,7 @@ static inline bool sender_probes_silence(const struct sender *sender)
 
 /* When to call sender_expire(), and to ask sender_may_send() again; or NEVER. */
 uint64_t sender_deadline_ns(const struct sender *sender, uint64_t now_ns);
-void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_news *events);
+void sender_expire(struct sender *sender, uint64_t now_ns, struct sender_events *events);
 
 /* Fails the QP with `status`, unless it has failed already, and forgets what is in flight. */
 void sender_fail(struct sender *sender, enum ibv_wc_status status);

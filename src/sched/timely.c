@@ -1,6 +1,7 @@
 #include "sched/timely.h"
 
-#include "sched/minmax.h"
+#include "base/util.h"
+
 
 #define HIGH_OVER_LOW 20
 #define SMOOTHING 0.46

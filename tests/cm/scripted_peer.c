@@ -47,7 +47,7 @@ static void send_bytes(const struct host *host, const uint8_t mad[MANAGEMENT_BYT
                             .source_qpn = MANAGEMENT_QPN,
                             .qkey = MANAGEMENT_QKEY,
                             .size = MANAGEMENT_BYTES};
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
     uint32_t size = packet_write(&packet, bytes);
 
     memcpy(bytes + packet_headers_size(&packet), mad, MANAGEMENT_BYTES);
@@ -68,7 +68,7 @@ static struct cm_message expect(const struct host *host, enum cm_message_type ty
                                 uint32_t destination)
 {
     for (uint64_t start_ns = clock_now_ns();; keep_waiting(start_ns, "a message")) {
-        uint8_t bytes[PACKET_LARGEST_BYTES];
+        uint8_t bytes[PACKET_MAX_BYTES];
         struct cm_message message;
         struct packet packet;
 

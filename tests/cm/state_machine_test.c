@@ -119,12 +119,12 @@ TEST(unanswered_request_is_repeated_and_then_given_up)
     assert_int_equal(output.message.status, CM_REJ_TIMEOUT);
 }
 
-TEST(hasty_end_repeats_sooner_at_first)
+TEST(end_that_retries_fast_repeats_sooner_at_first)
 {
     start(false);
-    active.is_hasty = true;
+    active.retries_fast = true;
     cm_connect(&active, NO_DATA, now_ns, &output);
-    for (uint64_t gap_ns = CM_HASTY_RETRY_NS; gap_ns < 4 * CM_RETRY_NS; gap_ns *= 2) {
+    for (uint64_t gap_ns = CM_FAST_RETRY_NS; gap_ns < 4 * CM_RETRY_NS; gap_ns *= 2) {
         assert_int_equal(active.deadline_ns - now_ns, gap_ns < CM_RETRY_NS ? gap_ns : CM_RETRY_NS);
         expire(&active);
     }
@@ -287,7 +287,7 @@ int main(void)
         cmocka_unit_test(private_data_is_bounded_and_padded),
         cmocka_unit_test(calls_in_a_wrong_state_are_refused),
         cmocka_unit_test(unanswered_request_is_repeated_and_then_given_up),
-        cmocka_unit_test(hasty_end_repeats_sooner_at_first),
+        cmocka_unit_test(end_that_retries_fast_repeats_sooner_at_first),
         cmocka_unit_test(answers_carry_the_transaction_of_their_request),
         cmocka_unit_test(slow_program_is_waited_for),
         cmocka_unit_test(lost_rtu_is_made_up_for),

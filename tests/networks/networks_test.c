@@ -133,7 +133,7 @@ TEST(vxlan_is_read_as_written_and_never_past_its_end)
                                  .destination_port = NETWORK_USUAL_PORT},
                          read;
         uint32_t prefix = vxlan_prefix_size(&sent.source), network = 0;
-        uint8_t whole[VXLAN_LARGEST_PREFIX_BYTES + 16] = {0};
+        uint8_t whole[VXLAN_MAX_PREFIX_BYTES + 16] = {0};
 
         vxlan_write(0xabcdef, &sent, 16, whole);
         assert_memory_equal(whole, "\x08\0\0\0\xab\xcd\xef\0", 8);

@@ -63,7 +63,7 @@ TEST(transfers_are_exact_through_loss_disorder_and_restarts)
 
     for (uint32_t seed = 0; seed < 30; seed++) {
         open_world(seed, MIN_MTU_BYTES << seed % 5, (struct fv_rma_options){0});
-        world.fabric.weather = (struct weather){0.01, 0.03, 0.03, 3 * MILLISECOND};
+        world.fabric.impairments = (struct impairments){0.01, 0.03, 0.03, 3 * MILLISECOND};
         memcpy(expected, world.region, REGION_BYTES);
         for (uint32_t i = 0; i < 12; i++) {
             size_t size = fabric_random(&world.fabric, (REGION_BYTES >> i % 4 * 5) + 1);
@@ -232,7 +232,7 @@ TEST(rotation_fails_no_transfer_if_the_grants_come_first)
 
     for (uint32_t seed = 0; seed < 8; seed++) {
         open_world(seed, 1024, (struct fv_rma_options){0});
-        world.fabric.weather = (struct weather){seed % 2 * 0.04, 0.02, 0.05, 100 * MICROSECOND};
+        world.fabric.impairments = (struct impairments){seed % 2 * 0.04, 0.02, 0.05, 100 * MICROSECOND};
         for (uint32_t i = 0; i < 25; i++) {
             int read, written;
 
@@ -280,7 +280,7 @@ TEST(an_incast_drops_nothing_and_is_shared_evenly)
         struct rma_incast figures;
 
         assert_int_equal(rma_incast_run(operation, &figures), 0);
-        assert_true(figures.delivered == 1 && figures.evenness >= 0.95 && figures.rate_bps > 20e9);
+        assert_true(figures.delivered == 1 && figures.fairness >= 0.95 && figures.rate_bps > 20e9);
     }
 }
 

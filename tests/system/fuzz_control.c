@@ -245,7 +245,7 @@ static void command_something(struct connection *connection)
 
 static void hear_daemon(int timeout_ms)
 {
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
     struct packet packet;
 
     for (; poll(&(struct pollfd){peer_socket, POLLIN, 0}, 1, timeout_ms) == 1; timeout_ms = 0) {
@@ -269,7 +269,7 @@ static void send_datagram(void)
     struct ip_fields fields = {gid_from_ipv4(peer.sin_addr.s_addr),
                                gid_from_ipv4(here.sin_addr.s_addr), .source_port = ROCE_UDP_PORT,
                                .destination_port = ROCE_UDP_PORT};
-    uint8_t bytes[PACKET_LARGEST_BYTES], *mad = bytes + packet_headers_size(&packet);
+    uint8_t bytes[PACKET_MAX_BYTES], *mad = bytes + packet_headers_size(&packet);
     uint32_t code = take(&input, 1), size = packet_write(&packet, bytes);
 
     hear_daemon(0);

@@ -105,7 +105,7 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
     static const uint32_t destinations[] = {0x0a000001, 0x0a000002, 0x0a000003, 0xe0000001};
     struct address_vector av = {remote.host->address, 50000, traffic_class, .hop_limit = 64};
     struct ip_fields fields = link_fields_in(&program->host->nic->links[0]->socket, &av);
-    uint8_t payload[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES + 8];
+    uint8_t payload[TUNNEL_OVERHEAD_BYTES + PACKET_MAX_BYTES + 8];
     uint32_t start = 0, code = program->vport.network ? take(input, 1) : 0;
 
     if (program->vport.network) {
@@ -131,7 +131,7 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
 
 static void inject_bytes(struct input *input, const struct test_qp *local)
 {
-    uint8_t bytes[PACKET_LARGEST_BYTES + 8] = {0};
+    uint8_t bytes[PACKET_MAX_BYTES + 8] = {0};
     uint32_t size = take(input, 2) % sizeof(bytes);
 
     for (uint32_t i = 0, count = take(input, 1) % 48; i < count; i++)
@@ -144,7 +144,7 @@ static void inject_bytes(struct input *input, const struct test_qp *local)
 static void inject_packet(struct input *input, const struct test_qp *local)
 {
     static const uint8_t opcode_bases[TRANSPORTS] = {0x00, 0x20, 0x60};
-    uint8_t bytes[PACKET_LARGEST_BYTES] = {0, 0, 0xff, 0xff};
+    uint8_t bytes[PACKET_MAX_BYTES] = {0, 0, 0xff, 0xff};
     uint32_t mtu = mtu_bytes(local->qp->attributes.path_mtu);
     uint32_t code = take(input, 1), flags = take(input, 1);
     struct packet packet;
@@ -162,7 +162,7 @@ static void inject_packet(struct input *input, const struct test_qp *local)
 
     const struct wire *wire = local->qp->wire;
     uint32_t due = packet.kind.role == ROLE_REQUEST ? wire->responder.receiver.expected
-                                                    : wire->requester.sender.unanswered;
+                                                    : wire->requester.sender.unacked;
     packet.qpn = local->number;
     packet.psn = psn_add(due, flags % 4 ? 0 : (uint32_t)(int8_t)take(input, 1) << flags / 64 * 5);
     packet.wants_ack = flags & 4;
@@ -172,7 +172,7 @@ static void inject_packet(struct input *input, const struct test_qp *local)
     packet.remote.addr = SPAN_START + take(input, 2);
     packet.remote.length = take_size(input, mtu) << (flags % 64 == 63 ? 16 : 0);
     if (packet_read(&(struct packet){0}, bytes, size + 4))
-        packet.size = min_u64(flags & 8 ? mtu : take_size(input, mtu), PACKET_LARGEST_PAYLOAD);
+        packet.size = min_u64(flags & 8 ? mtu : take_size(input, mtu), PACKET_MAX_PAYLOAD);
     memset(bytes, 0xff, sizeof(bytes));
     inject(input, bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
 }

@@ -40,7 +40,7 @@ TEST(write_with_immediate_has_the_specifications_layout)
                             .remote = {0x0102030405060708, 1, 0xaabbccdd},
                             .immediate = htonl(0x11223344),
                             .size = 1};
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
 
     memset(bytes, 'x', sizeof(bytes));
     assert_int_equal(packet_write(&packet, bytes), sizeof(expected) + ICRC_BYTES);
@@ -85,17 +85,17 @@ static uint32_t random_packet(struct random *random, uint8_t *bytes)
 {
     struct packet packet = {.transport = IBV_QPT_RC,
                             .kind = packet_kind_of_request(IBV_WR_RDMA_WRITE_WITH_IMM, true, true),
-                            .size = random_below(random, 2) ? PACKET_LARGEST_PAYLOAD
+                            .size = random_below(random, 2) ? PACKET_MAX_PAYLOAD
                                                             : random_below(random, 4096)};
 
-    random_fill(random, bytes, PACKET_LARGEST_BYTES);
+    random_fill(random, bytes, PACKET_MAX_BYTES);
     return packet_write(&packet, bytes);
 }
 
 TEST(icrc_survives_what_routers_change_and_what_a_socket_hides)
 {
     struct random random = {2};
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
 
     for (int i = 0; i < 1000; i++) {
         struct ip_fields sent = fields_of(i % 2), seen = sent;
@@ -112,7 +112,7 @@ TEST(icrc_survives_what_routers_change_and_what_a_socket_hides)
 TEST(icrc_finds_damage)
 {
     struct random random = {3};
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
     int passed[2] = {0};
 
     for (int i = 0; i < 20000; i++) {

@@ -21,7 +21,7 @@ static void scan_ports(void *argument)
         const struct gated_port *port = &scan->ports->all[i];
 
         /* The census counts a remote neighbour as one sensitive tenant, which is not announced. */
-        if (port->governor.census.sensitive > port->governor.has_remote_neighbour)
+        if (port->governor.tenant_counts.sensitive > port->governor.has_remote_neighbour)
             scan->sensitive_ports->until_ns[i] = clock_now_ns() + LINGER_NS;
     }
 }

@@ -33,7 +33,7 @@ void cm_remote_attach(struct cm_id *id, const struct link *link)
      * Retransmit early, except a SIDR_REQ: Linux treats a duplicate that crosses its reply as a new
      * request.
      */
-    id->end.is_hasty = !id->end.is_datagram;
+    id->end.retries_fast = !id->end.is_datagram;
     while (find_by_id(manager, id->end.id))
         id->end.id = cm_id_random_comm_id();
     list_append(bucket_of_id(manager, id->end.id), &id->id_link);

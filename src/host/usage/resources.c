@@ -13,7 +13,7 @@
 #define CONTEXT_BYTES MIB
 /* The size of any object but a QP, including its slot in a handle table. */
 #define OBJECT_BYTES 512
-#define QP_BYTES (sizeof(struct qp) + PACKET_LARGEST_BYTES + sizeof(struct wire))
+#define QP_BYTES (sizeof(struct qp) + PACKET_MAX_BYTES + sizeof(struct wire))
 #define BYTES_PER_PAGE_TABLE_BYTE 512
 
 struct object_counts {

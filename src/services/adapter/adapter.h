@@ -14,7 +14,7 @@
 #define ANY_GID (-1)
 
 /* The user's choice of device, port and GID. */
-struct site {
+struct adapter_spec {
     const char *device; /* A name or an index. NULL: the first. */
     uint8_t port;
     int gid_index;
@@ -32,19 +32,19 @@ struct adapter {
 };
 
 /* Scores a GID, from 1 up. The first GID with the highest score is the one to use. */
-int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct site *site);
+int adapter_rate_gid(const struct ibv_gid_entry *entry, const struct adapter_spec *spec);
 
 /* Whether libibverbs lists the device. */
-bool adapter_exists(const struct site *site);
+bool adapter_exists(const struct adapter_spec *spec);
 
 /*
  * Points `spec` at the first active port of any device, if there is one. `name` is the storage for
  * the device's name.
  */
-void adapter_find_active(struct site *site, char name[IBV_SYSFS_NAME_MAX]);
+void adapter_find_active(struct adapter_spec *spec, char name[IBV_SYSFS_NAME_MAX]);
 
 /* Returns 0, or a negative errno with the cause. */
-int adapter_open(struct adapter *adapter, const struct site *site, struct reason *reason);
+int adapter_open(struct adapter *adapter, const struct adapter_spec *spec, struct reason *reason);
 
 /* The link rate that the port reports. */
 uint64_t adapter_link_bps(const struct adapter *adapter);
@@ -62,4 +62,4 @@ int adapter_open_channel(struct rdma_event_channel **channel, struct reason *rea
 const char *adapter_explain_bind(int number);
 
 /* Sets `reason` to say that the call `verb` failed with errno. Returns a negative errno. */
-int adapter_blame(const char *verb, struct reason *reason);
+int adapter_error(const char *verb, struct reason *reason);

@@ -12,13 +12,13 @@ int registered_create(struct registered *memory, struct ibv_pd *pd, void *addres
     int fd = memfd_create("fairverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
     if (fd < 0)
-        return adapter_blame("memfd_create", reason);
+        return adapter_error("memfd_create", reason);
 
     void *bytes = ftruncate(fd, (off_t)size) ? MAP_FAILED
                                              : mmap(address, size, PROT_READ | PROT_WRITE,
                                                     MAP_SHARED | (address ? MAP_FIXED : 0), fd, 0);
     if (bytes == MAP_FAILED) {
-        int error = adapter_blame("mmap", reason);
+        int error = adapter_error("mmap", reason);
 
         close(fd);
         return error;

@@ -43,7 +43,7 @@ int directory_bind(struct directory *directory, const struct address *address,
     union ip_address ip = address->ip;
 
     if (rdma_create_id(directory->channel, &directory->listener, NULL, RDMA_PS_UDP))
-        return adapter_blame("rdma_create_id", reason);
+        return adapter_error("rdma_create_id", reason);
     if (rdma_bind_addr(directory->listener, &ip.any) ||
         (address->has_port && rdma_listen(directory->listener, LOOKUP_BACKLOG)))
         return reason_set(reason, -errno, "%s", adapter_explain_bind(errno));
@@ -71,7 +71,7 @@ int directory_join(struct directory *directory, const char *text, struct list *u
     }
     if (!*found) {
         if (!(*found = calloc(1, sizeof(**found))))
-            return adapter_blame("calloc", reason);
+            return adapter_error("calloc", reason);
         (*found)->ip = address.ip;
         list_init(&(*found)->users);
         list_append(&directory->entries, &(*found)->link);

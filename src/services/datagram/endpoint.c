@@ -15,7 +15,7 @@
 #define CHECK_INTERVAL_NS MILLISECOND
 #define LINGER_NS (200 * MILLISECOND)
 
-static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct site *site,
+static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct adapter_spec *spec,
                         struct reason *reason)
 {
     size_t length = strcspn(text, ":");
@@ -25,12 +25,12 @@ static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct 
         (text[length] && units_parse_count(text + length + 1, 1, UINT8_MAX, &port)))
         return reason_set(reason, -EINVAL, "the device '%.100s' is not NAME or NAME:PORT", text);
     snprintf(name, IBV_SYSFS_NAME_MAX, "%.*s", (int)length, text);
-    site->device = name;
-    site->port = port;
+    spec->device = name;
+    spec->port = port;
     return 0;
 }
 
-static int take_address(struct endpoint *endpoint, const char *text, struct site *site,
+static int take_address(struct endpoint *endpoint, const char *text, struct adapter_spec *spec,
                         struct reason *reason)
 {
     struct address address;
@@ -44,10 +44,10 @@ static int take_address(struct endpoint *endpoint, const char *text, struct site
                           cause.text);
 
     struct rdma_cm_id *bound = endpoint->directory.listener;
-    site->address = address_to_gid(&address.ip);
-    if (bound->verbs && !site->device) {
-        site->device = ibv_get_device_name(bound->verbs->device);
-        site->port = bound->port_num;
+    spec->address = address_to_gid(&address.ip);
+    if (bound->verbs && !spec->device) {
+        spec->device = ibv_get_device_name(bound->verbs->device);
+        spec->port = bound->port_num;
     }
     endpoint->port = address.has_port ? ntohs(rdma_get_src_port(bound)) : 0;
     return 0;
@@ -58,14 +58,14 @@ static int open_descriptors(struct endpoint *endpoint, struct reason *reason)
     if ((endpoint->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (endpoint->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         (endpoint->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
-        return adapter_blame("making a descriptor", reason);
+        return adapter_error("making a descriptor", reason);
 
     int fds[] = {endpoint->wake_fd, endpoint->timer_fd, endpoint->queues.channel->fd,
                  endpoint->directory.channel->fd};
     for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
         if (epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_ADD, fds[i],
                       &(struct epoll_event){EPOLLIN, {.fd = fds[i]}}))
-            return adapter_blame("epoll_ctl", reason);
+            return adapter_error("epoll_ctl", reason);
     }
     return 0;
 }
@@ -74,9 +74,9 @@ int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opti
                   struct reason *reason)
 {
     struct endpoint_info *own = &endpoint->queues.io.own;
-    struct site site = {.port = 1, .gid_index = ANY_GID};
+    struct adapter_spec spec = {.port = 1, .gid_index = ANY_GID};
     char name[IBV_SYSFS_NAME_MAX];
-    int error = options->device ? parse_device(options->device, name, &site, reason) : 0;
+    int error = options->device ? parse_device(options->device, name, &spec, reason) : 0;
 
     endpoint->epoll_fd = endpoint->wake_fd = endpoint->timer_fd = -1;
     endpoint->spin_ns = options->spin_ns;
@@ -84,11 +84,11 @@ int endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opti
     endpoint->directory.own = own;
     endpoint->directory.routes = &endpoint->queues.routes;
     if (error || (error = directory_open(&endpoint->directory, reason)) ||
-        (options->address && (error = take_address(endpoint, options->address, &site, reason))))
+        (options->address && (error = take_address(endpoint, options->address, &spec, reason))))
         return error;
-    if (!site.device)
-        adapter_find_active(&site, name);
-    if ((error = queues_open(&endpoint->queues, &site, options->receive_depth,
+    if (!spec.device)
+        adapter_find_active(&spec, name);
+    if ((error = queues_open(&endpoint->queues, &spec, options->receive_depth,
                              options->traffic_class, reason)))
         return error;
     own->protocol = options->protocol;

@@ -168,10 +168,10 @@ static int create_qp(struct queues *queues, struct reason *reason)
                           context->device->name, queues->adapter.limits.max_qp_wr);
     if (!(queues->channel = ibv_create_comp_channel(context)) ||
         fcntl(queues->channel->fd, F_SETFL, O_NONBLOCK))
-        return adapter_blame("ibv_create_comp_channel", reason);
+        return adapter_error("ibv_create_comp_channel", reason);
     if (!(queues->cq =
               ibv_create_cq(context, (int)depth + PACKET_IO_DEPTH, NULL, queues->channel, 0)))
-        return adapter_blame("ibv_create_cq", reason);
+        return adapter_error("ibv_create_cq", reason);
 
     /* No verb reports a device's inline limit, so try smaller sizes until one works. */
     for (queues->inline_bytes = QUEUES_INLINE_BYTES;; queues->inline_bytes /= 2) {
@@ -182,7 +182,7 @@ static int create_qp(struct queues *queues, struct reason *reason)
                                                                  .cap = {PACKET_IO_DEPTH, depth, 2,
                                                                          1, queues->inline_bytes}});
         if (queues->qp || errno != EINVAL || !queues->inline_bytes)
-            return queues->qp ? 0 : adapter_blame("ibv_create_qp", reason);
+            return queues->qp ? 0 : adapter_error("ibv_create_qp", reason);
     }
 }
 
@@ -196,7 +196,7 @@ static int start_qp(struct queues *queues, struct reason *reason)
     while (++attributes.qp_state <= IBV_QPS_RTS) {
         if ((errno =
                  ibv_modify_qp(queues->qp, &attributes, IBV_QP_STATE | needs[attributes.qp_state])))
-            return adapter_blame("ibv_modify_qp", reason);
+            return adapter_error("ibv_modify_qp", reason);
     }
     for (uint32_t i = 0; i < queues->io.receive_depth; i += RECEIVES_PER_POST)
         post_receives(queues);
@@ -214,12 +214,12 @@ static void prepare_sends(struct queues *queues)
     }
 }
 
-int queues_open(struct queues *queues, const struct site *site, uint32_t receive_depth,
+int queues_open(struct queues *queues, const struct adapter_spec *spec, uint32_t receive_depth,
                 uint8_t traffic_class, struct reason *reason)
 {
     struct adapter *adapter = &queues->adapter;
     struct packet_io *io = &queues->io;
-    int error = adapter_open(adapter, site, reason);
+    int error = adapter_open(adapter, spec, reason);
 
     if (error)
         return error;
@@ -229,9 +229,9 @@ int queues_open(struct queues *queues, const struct site *site, uint32_t receive
                              .link_bps = adapter_link_bps(adapter)};
     queues->stride = CACHE_LINE + io->own.mtu_bytes;
     if (!(queues->pd = ibv_alloc_pd(adapter->context)))
-        return adapter_blame("ibv_alloc_pd", reason);
+        return adapter_error("ibv_alloc_pd", reason);
     if (!(queues->arrivals = calloc(io->receive_depth, sizeof(*queues->arrivals))))
-        return adapter_blame("calloc", reason);
+        return adapter_error("calloc", reason);
     routes_init(&queues->routes, queues->pd, adapter, traffic_class);
     if ((error = create_qp(queues, reason)) ||
         (error = registered_create(&queues->memory, queues->pd, NULL,

@@ -40,7 +40,7 @@ struct queues {
 };
 
 /* `queues` must be zeroed. Returns 0 or a negative errno; call queues_close() either way. */
-int queues_open(struct queues *queues, const struct site *site, uint32_t receive_depth,
+int queues_open(struct queues *queues, const struct adapter_spec *spec, uint32_t receive_depth,
                 uint8_t traffic_class, struct reason *reason);
 
 /* Destroys the QP, so that the device reads no more buffers, and sets `has_failed`. Idempotent. */

@@ -112,7 +112,7 @@ static int start(struct fv_rma *rma, const struct fv_rma_options *options)
     if (error)
         return error;
     if (madvise(rma, sizeof(*rma), MADV_WIPEONFORK))
-        return adapter_blame("madvise", &last_error);
+        return adapter_error("madvise", &last_error);
     if (RAND_bytes((uint8_t *)&seed, sizeof(seed)) != 1)
         return reason_set(&last_error, -EIO, "OpenSSL has no random numbers");
     if (rma_init(&rma->core, options, io, &seed))
@@ -150,7 +150,7 @@ int fv_rma_open(const struct fv_rma_options *options, struct fv_rma **opened)
     struct fv_rma *rma =
         mmap(NULL, sizeof(*rma), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (rma == MAP_FAILED)
-        return adapter_blame("mmap", &last_error);
+        return adapter_error("mmap", &last_error);
     if ((error = start(rma, &resolved)))
         destroy(rma);
     else

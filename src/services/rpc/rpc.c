@@ -143,7 +143,7 @@ int fv_rpc_open(const struct fv_rpc_options *options, struct fv_rpc **opened)
 
     struct fv_rpc *rpc = calloc(1, sizeof(*rpc));
     if (!rpc)
-        return adapter_blame("calloc", &last_error);
+        return adapter_error("calloc", &last_error);
     workers_init(&rpc->workers, &rpc->endpoint);
     if ((error = start(rpc, &resolved)))
         destroy(rpc);

@@ -87,7 +87,7 @@ static void check_gids(struct diagnosis *diagnosis, const struct real_port *port
                       ip_format(&row.entry.gid).text, row.type, *row.interface ? ", on " : "",
                       row.interface);
 
-        int rating = adapter_rate_gid(&row.entry, &(struct site){0});
+        int rating = adapter_rate_gid(&row.entry, &(struct adapter_spec){0});
         if (rating > best_rating) {
             best_rating = rating;
             best = row;

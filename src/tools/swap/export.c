@@ -261,7 +261,7 @@ int command_swap_export(int argc, char **argv)
         log_line("%s; see 'fairverbs swap export --help'", problem);
         return EXIT_USAGE;
     }
-    if (!options.settings.is_dram && !adapter_exists(&(struct site){0}))
+    if (!options.settings.is_dram && !adapter_exists(&(struct adapter_spec){0}))
         subcommand_enter_run("swap", argc, argv);
 
     struct reason reason;

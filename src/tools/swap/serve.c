@@ -83,7 +83,7 @@ int command_swap_serve(int argc, char **argv)
         log_line("give both --listen and --size; see 'fairverbs swap serve --help'");
         return EXIT_USAGE;
     }
-    if (!adapter_exists(&(struct site){0}))
+    if (!adapter_exists(&(struct adapter_spec){0}))
         subcommand_enter_run("swap", argc, argv);
     settings->quota_bytes = stricter(settings->quota_bytes, settings->size_bytes);
     if (swap_secret_load(&settings->secret, options.secret_file, &reason) == 0 &&

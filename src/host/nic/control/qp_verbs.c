@@ -88,7 +88,7 @@ int qp_verbs_create(const struct command *command)
     if (error)
         return error;
 
-    struct qp *qp = malloc(sizeof(*qp) + GRH_BYTES + PACKET_LARGEST_PAYLOAD);
+    struct qp *qp = malloc(sizeof(*qp) + GRH_BYTES + PACKET_MAX_PAYLOAD);
     if (!qp)
         return -ENOMEM;
     *qp = (struct qp){

@@ -48,7 +48,7 @@ struct packet_in_transit {
 struct delayed_packet {
     struct timer timer;
     struct packet_in_transit transit;
-    uint8_t bytes[GRH_BYTES + PACKET_LARGEST_BYTES];
+    uint8_t bytes[GRH_BYTES + PACKET_MAX_BYTES];
 };
 
 /* The hook of one tenant on one port. */

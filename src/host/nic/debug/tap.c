@@ -4,7 +4,7 @@
 
 #include "roce/packet.h"
 
-static_assert(IPV6_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_LARGEST_BYTES <= CAPTURE_LARGEST_BYTES,
+static_assert(IPV6_HEADER_BYTES + UDP_HEADER_BYTES + PACKET_MAX_BYTES <= CAPTURE_LARGEST_BYTES,
               "a record holds any packet");
 
 void tap_attach(struct tap *tap, struct tap_set *set)

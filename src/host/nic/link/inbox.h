@@ -35,7 +35,7 @@ struct rx_packet {
     uint32_t size;
     struct packet packet;
     bool is_started; /* The ICRC has been checked, and the QP has started to process the packet. */
-    uint8_t copy[PACKET_LARGEST_BYTES];
+    uint8_t copy[PACKET_MAX_BYTES];
 };
 
 /* Free buffers and packets are reused newest first, so memory is touched only as queues grow. */

@@ -92,7 +92,7 @@ bool link_reaches(const struct link *link, const union ibv_gid *peer)
 
 /* A packet that bypasses the outbox, with room for all that a tunnel adds. */
 struct packet_buffer {
-    uint8_t bytes[TUNNEL_OVERHEAD_BYTES + PACKET_LARGEST_BYTES];
+    uint8_t bytes[TUNNEL_OVERHEAD_BYTES + PACKET_MAX_BYTES];
     uint32_t size;
 };
 

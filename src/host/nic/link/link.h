@@ -16,7 +16,7 @@
 
 #define LINK_DEFAULT_HOP_LIMIT 64
 /* The most that a tunnel adds to a packet. */
-#define TUNNEL_OVERHEAD_BYTES (VXLAN_LARGEST_PREFIX_BYTES + TUNNEL_TRAILER_BYTES)
+#define TUNNEL_OVERHEAD_BYTES (VXLAN_MAX_PREFIX_BYTES + TUNNEL_TRAILER_BYTES)
 /* Computing a tag over one byte takes about as long as copying this many bytes. */
 #define TUNNEL_TAG_WORK_PER_BYTE 4
 

@@ -52,7 +52,7 @@ void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
         !verb_has_response(packet->kind.verb))
         outbox->last_request = bytes + prefix;
     if (outbox->count == UDP_MOST_DATAGRAMS ||
-        outbox->used > OUTBOX_BYTES - TUNNEL_OVERHEAD_BYTES - PACKET_LARGEST_BYTES)
+        outbox->used > OUTBOX_BYTES - TUNNEL_OVERHEAD_BYTES - PACKET_MAX_BYTES)
         outbox_flush(outbox);
 }
 

@@ -21,7 +21,7 @@ void loopback_capture_begin(struct qp *qp, const struct qp *peer)
 static void record(const struct qp *sender, const struct qp *receiver, const struct packet *packet,
                    struct ip_fields fields)
 {
-    uint8_t bytes[PACKET_LARGEST_BYTES];
+    uint8_t bytes[PACKET_MAX_BYTES];
     uint32_t size = packet_write(packet, bytes), headers_size = packet_headers_size(packet);
     bool is_whole = packet->payload || !packet->size;
 

@@ -69,7 +69,7 @@ static void record_arrival(const struct packet_in_transit *transit)
     const struct qp *qp = transit->qp;
     struct captured_packet captured = {link_fields_in(&qp->wire->link->socket, &transit->av),
                                        transit->bytes, transit->size, transit->size};
-    uint8_t copy[PACKET_LARGEST_BYTES];
+    uint8_t copy[PACKET_MAX_BYTES];
 
     if (transit->av.tunnel.is_verified && packet_hook_is_tapped(qp_hook(qp))) {
         captured.bytes = memcpy(copy, transit->bytes, transit->size);

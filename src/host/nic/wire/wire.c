@@ -91,7 +91,7 @@ static void flush_outbox(struct qp *qp)
 static void emit_with_faults(struct qp *qp, const struct address_vector *av,
                              const struct packet *packet)
 {
-    uint8_t payload[PACKET_LARGEST_PAYLOAD];
+    uint8_t payload[PACKET_MAX_PAYLOAD];
     struct packet_in_transit transit = {qp,      forward_outbound, flush_outbox, *av,
                                         *packet, payload,          packet->size};
 

@@ -25,7 +25,7 @@ struct tx_state {
      * between turns.
      */
     uint32_t partial_bytes;
-    uint8_t partial_payload[PACKET_LARGEST_PAYLOAD];
+    uint8_t partial_payload[PACKET_MAX_PAYLOAD];
 };
 
 struct wire_requester {

@@ -23,7 +23,7 @@
 #include "host/nic/transport/requester.h"
 #include "host/nic/transport/source.h"
 
-static_assert(LIMIT_READS <= SENDER_MOST_READS, "the sender keeps track of each");
+static_assert(LIMIT_READS <= SENDER_MAX_READS, "the sender keeps track of each");
 
 /* The most that one READ request packet asks for. */
 #define LARGEST_READ_BYTES MIB
@@ -282,7 +282,7 @@ void wire_requester_update_acked(struct qp *qp)
                             ? 0
                             : packets_for(work->size, qp->attributes.path_mtu);
 
-        if (psn_distance(state->oldest_psn, state->sender.unanswered) < psns)
+        if (psn_distance(state->oldest_psn, state->sender.unacked) < psns)
             return;
         state->oldest_psn = psn_add(state->oldest_psn, psns);
         state->has_oldest = false;
@@ -295,7 +295,7 @@ static uint32_t unacked_offset(const struct qp *qp)
 {
     const struct wire_requester *state = &qp->wire->requester;
 
-    return psn_distance(state->oldest_psn, state->sender.unanswered) *
+    return psn_distance(state->oldest_psn, state->sender.unacked) *
            mtu_bytes(qp->attributes.path_mtu);
 }
 
@@ -304,7 +304,7 @@ static uint32_t unacked_offset(const struct qp *qp)
  * `next` from before that.
  */
 static void apply_sender_changes(struct qp *qp, uint32_t next_before,
-                                 const struct sender_news *events, bool wants_low_delay)
+                                 const struct sender_events *events, bool wants_low_delay)
 {
     struct wire_requester *state = &qp->wire->requester;
     const struct sender *sender = &state->sender;
@@ -322,7 +322,7 @@ static void apply_sender_changes(struct qp *qp, uint32_t next_before,
     if (events->round_trip_ns)
         congestion_observe(&host->congestion, events->timed_bytes, events->round_trip_ns,
                            wants_low_delay, now_ns);
-    if (events->met_loss)
+    if (events->saw_loss)
         congestion_note_loss(&host->congestion, now_ns);
     /*
      * A timeout does not shrink the window, because the peer QP may simply be gone or not yet
@@ -383,7 +383,7 @@ bool wire_requester_receive(struct qp *qp, const struct packet *packet)
     struct sender *sender = &state->sender;
     uint64_t now_ns = qp->context->engine->now_ns;
     uint32_t next_before = sender->next;
-    struct sender_news events = {0};
+    struct sender_events events = {0};
     enum verdict verdict = VERDICT_DONE;
 
     if (sender_receive(sender, packet, now_ns, &events)) {
@@ -399,8 +399,7 @@ bool wire_requester_receive(struct qp *qp, const struct packet *packet)
         else
             sender_forget_bursts(sender);
     }
-    apply_sender_changes(qp, next_before, &events,
-                         packet->asks_restraint || wire_wants_low_delay(qp));
+    apply_sender_changes(qp, next_before, &events, packet->becn || wire_wants_low_delay(qp));
     if (verdict != VERDICT_BLOCKED)
         state->placed = 0;
     return verdict != VERDICT_BLOCKED;
@@ -430,7 +429,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
      */
     if (sender_deadline_ns(sender, now_ns) <= now_ns && list_is_empty(&wire->rx_responses)) {
         uint32_t next_before = sender->next;
-        struct sender_news events = {0};
+        struct sender_events events = {0};
 
         sender_expire(sender, now_ns, &events);
         apply_sender_changes(qp, next_before, &events, false);

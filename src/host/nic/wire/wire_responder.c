@@ -6,7 +6,7 @@
 #include "host/nic/transport/responder.h"
 #include "host/nic/wire/wire.h"
 
-static_assert(LIMIT_READS <= RECEIVER_KEPT_ATOMICS, "any atomic that is out may be repeated");
+static_assert(LIMIT_READS <= RECEIVER_SAVED_ATOMICS, "any atomic that is out may be repeated");
 
 /*
  * DMA tags wrap at 32 bits, so the 24-bit PSN goes in the top bits. The low bit tells a SEND from
@@ -23,7 +23,7 @@ static uint32_t tag_of(const struct packet *packet)
 
 static void emit_response(struct qp *qp, struct packet *response)
 {
-    response->asks_restraint = wire_wants_low_delay(qp);
+    response->becn = wire_wants_low_delay(qp);
     wire_emit(qp, response);
 }
 
@@ -51,10 +51,10 @@ void wire_responder_begin(struct qp *qp, const struct packet *packet)
     state->is_checked = state->atomic.is_applied = false;
     if (qp->type == IBV_QPT_UD)
         return;
-    state->arrival = receiver_judge(&state->receiver, packet, qp->attributes.path_mtu);
-    counters->repeated_packets += state->arrival == ARRIVAL_REPEATED;
-    counters->early_packets += state->arrival == ARRIVAL_EARLY;
-    if (state->arrival == ARRIVAL_DUE && packet->kind.ends)
+    state->arrival = receiver_classify(&state->receiver, packet, qp->attributes.path_mtu);
+    counters->repeated_packets += state->arrival == ARRIVAL_DUPLICATE;
+    counters->early_packets += state->arrival == ARRIVAL_OUT_OF_SEQUENCE;
+    if (state->arrival == ARRIVAL_EXPECTED && packet->kind.ends)
         classify(qp, max_u64(state->receiver.offset + packet->size, state->receiver.remote.length));
 }
 
@@ -79,7 +79,7 @@ static enum verdict receive_datagram(struct qp *qp, const struct rx_packet *rx_p
 {
     const struct packet *packet = &rx_packet->packet;
     struct ip_fields fields = link_fields_in(&qp->wire->link->socket, &rx_packet->av);
-    uint8_t bytes[GRH_BYTES + PACKET_LARGEST_PAYLOAD];
+    uint8_t bytes[GRH_BYTES + PACKET_MAX_PAYLOAD];
     struct engine *engine = qp->context->engine;
 
     fields.traffic_class &= ~ECN_MASK;
@@ -132,7 +132,7 @@ static enum verdict respond_to_atomic(struct qp *qp, const struct packet *packet
     struct wire_responder *state = &qp->wire->responder;
     struct packet response = packet_acknowledge(packet->psn, SYNDROME_ACK, 0);
 
-    if (state->arrival == ARRIVAL_DUE) {
+    if (state->arrival == ARRIVAL_EXPECTED) {
         struct message message = describe(qp, packet, packet->remote, 1);
         struct atomic_request atomic = {
             .message = &message,
@@ -145,11 +145,11 @@ static enum verdict respond_to_atomic(struct qp *qp, const struct packet *packet
         if (verdict != VERDICT_DONE)
             return verdict;
         receiver_accept(&state->receiver, packet, qp->attributes.path_mtu);
-        receiver_keep_atomic(&state->receiver, packet->psn, state->atomic.original);
+        receiver_save_atomic(&state->receiver, packet->psn, state->atomic.original);
     }
     response.kind.role = ROLE_ATOMIC_RESPONSE;
     response.msn = state->receiver.msn;
-    if (receiver_recall_atomic(&state->receiver, packet->psn, &response.original))
+    if (receiver_find_atomic(&state->receiver, packet->psn, &response.original))
         emit_response(qp, &response);
     return VERDICT_DONE;
 }
@@ -223,7 +223,7 @@ static enum verdict respond_to_read(struct qp *qp, const struct packet *request)
     uint32_t left = request->remote.length - state->progress;
     enum verdict verdict = VERDICT_DONE;
 
-    if (state->arrival == ARRIVAL_DUE && !state->is_checked &&
+    if (state->arrival == ARRIVAL_EXPECTED && !state->is_checked &&
         (verdict = check_read(qp, request)) != VERDICT_DONE)
         return verdict;
 
@@ -241,7 +241,7 @@ static enum verdict respond_to_read(struct qp *qp, const struct packet *request)
          * A duplicate may be a stale copy of a READ whose region the program has since
          * deregistered.
          */
-        if (state->arrival == ARRIVAL_REPEATED)
+        if (state->arrival == ARRIVAL_DUPLICATE)
             return VERDICT_DONE;
         state->receiver.expected = response.psn;
         return responder_refuse(qp, verdict);
@@ -266,10 +266,10 @@ static enum verdict execute(struct qp *qp, const struct packet *packet)
 
     if (state->arrival == ARRIVAL_INVALID)
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);
-    if (state->arrival == ARRIVAL_EARLY)
+    if (state->arrival == ARRIVAL_OUT_OF_SEQUENCE)
         return VERDICT_DONE;
     if (!verb_has_response(packet->kind.verb))
-        return state->arrival == ARRIVAL_DUE ? place_payload(qp, packet) : VERDICT_DONE;
+        return state->arrival == ARRIVAL_EXPECTED ? place_payload(qp, packet) : VERDICT_DONE;
     /*
      * A response implicitly acknowledges every earlier request, so earlier writes must have landed.
      */
@@ -323,7 +323,7 @@ enum verdict wire_responder_execute(struct qp *qp, const struct rx_packet *rx_pa
         qp->context->tenant->counters.dropped_packets++;
         receiver_drop_message(&state->receiver);
     } else if (verdict == VERDICT_RNR) {
-        receiver_put_off(&state->receiver, qp->attributes.min_rnr_timer);
+        receiver_queue_rnr_nak(&state->receiver, qp->attributes.min_rnr_timer);
     } else if (verdict != VERDICT_NO_RESPONSE) {
         record_nak(state, verdict, state->receiver.expected);
     }
@@ -348,12 +348,12 @@ void wire_responder_acknowledge(struct qp *qp)
         return;
 
     uint64_t until_ns =
-        receiver_hold_ack(&state->receiver, qp->wire->link->outbox.last_request, engine->now_ns);
+        receiver_delay_ack(&state->receiver, qp->wire->link->outbox.last_request, engine->now_ns);
     if (until_ns) {
         timer_set(&engine->timers, &state->tx.pause_timer, until_ns);
         return;
     }
-    while (receiver_take_answer(&state->receiver, first_unlanded_psn(state), &response))
+    while (receiver_take_ack(&state->receiver, first_unlanded_psn(state), &response))
         emit_response(qp, &response);
 }
 

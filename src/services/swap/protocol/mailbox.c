@@ -29,7 +29,7 @@ int mailbox_open(struct mailbox *mailbox, struct ibv_pd *pd, struct reason *reas
         fcntl(mailbox->channel->fd, F_SETFL, O_NONBLOCK) ||
         !(mailbox->cq = ibv_create_cq(pd->context, DEPTH, NULL, mailbox->channel, 0)) ||
         (errno = ibv_req_notify_cq(mailbox->cq, 0)))
-        return adapter_blame("making a completion queue", reason);
+        return adapter_error("making a completion queue", reason);
     return registered_create(&mailbox->memory, pd, NULL, SWAP_PAGE_BYTES, 0, reason);
 }
 

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "sched/minmax.h"
+#include "base/util.h"
+
 
 /* The load must fall this far below the threshold before the scheduler stops. */
 #define HYSTERESIS 0.8

@@ -186,7 +186,7 @@ static void welcome(struct swap_server *server, struct swap_client *client, stru
          !mailbox_post_receive(&client->mailbox, id->qp) ||
          rdma_accept(id, &(struct rdma_conn_param){&answer, sizeof(answer),
                                                    .responder_resources = RDMA_MAX_RESP_RES})))
-        error = adapter_blame("accepting", &reason);
+        error = adapter_error("accepting", &reason);
     if (error) {
         log_line("no connection for %s: %s", client->host, reason.text);
         close_connection(client);
@@ -351,7 +351,7 @@ int swap_serve(const struct server_settings *settings, struct reason *reason)
 
     int signals = signalfd(-1, &ending, SFD_CLOEXEC);
     if (signals < 0)
-        return adapter_blame("signalfd", reason);
+        return adapter_error("signalfd", reason);
 
     int error = start_listening(&server, reason);
     if (!error)

@@ -127,7 +127,7 @@ int traffic_start_pollers(struct store *store, struct reason *reason)
     struct traffic *traffic = &store->traffic;
 
     if ((traffic->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return adapter_blame("eventfd", reason);
+        return adapter_error("eventfd", reason);
     for (; traffic->poller_count < SWAP_THREADS; traffic->poller_count++) {
         struct swap_poller *poller = &traffic->pollers[traffic->poller_count];
 

@@ -131,7 +131,7 @@ static int prepare(struct swap_link *link, struct reason *reason)
     int error;
 
     if (rdma_create_id(link->channel, &link->id, NULL, RDMA_PS_TCP))
-        return adapter_blame("rdma_create_id", reason);
+        return adapter_error("rdma_create_id", reason);
     rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ACK_TIMEOUT},
                     1);
     if (rdma_resolve_addr(link->id, NULL, &ip.any, RESOLVE_TIMEOUT_MS) ||
@@ -147,7 +147,7 @@ static int prepare(struct swap_link *link, struct reason *reason)
                                                   .recv_cq = link->mailbox.cq,
                                                   .cap = {LINK_QUEUE_DEPTH, 1, 1, 1, 0},
                                                   .qp_type = IBV_QPT_RC}))
-        return adapter_blame("rdma_create_qp", reason);
+        return adapter_error("rdma_create_qp", reason);
     return 0;
 }
 
@@ -191,7 +191,7 @@ static int connect_with_proof(struct swap_link *link, struct reason *reason)
     if (rdma_connect(link->id, &(struct rdma_conn_param){&handshake.hello, sizeof(handshake.hello),
                                                          .initiator_depth = RDMA_MAX_INIT_DEPTH,
                                                          .retry_count = RETRIES}))
-        return adapter_blame("rdma_connect", reason);
+        return adapter_error("rdma_connect", reason);
 
     struct link_event result = await_cm_event(link);
     if (result.type == RDMA_CM_EVENT_REJECTED)
@@ -299,7 +299,7 @@ static int open_link(struct swap_link *link, struct reason *reason)
     if (error)
         return error;
     if ((link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return adapter_blame("eventfd", reason);
+        return adapter_error("eventfd", reason);
     if ((error = connect_link(link, &cause)))
         return reason_set(reason, error, "cannot use the server %.80s: %.290s", link->name,
                           cause.text);

@@ -52,7 +52,7 @@ static int open_queue(struct store *store, struct ibv_context *device, struct re
         fcntl(traffic->channel->fd, F_SETFL, O_NONBLOCK) ||
         !(traffic->cq = ibv_create_cq(device, (int)(LINK_QUEUE_DEPTH * store->link_count), NULL,
                                       traffic->channel, 0)))
-        return adapter_blame("making a completion queue", reason);
+        return adapter_error("making a completion queue", reason);
     return 0;
 }
 
