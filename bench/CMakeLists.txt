@@ -1,4 +1,5 @@
 # The benchmarks and the demo. They are a program of their own, which `fairverbs` executes.
+add_subdirectory(report)
 add_subdirectory(load)
 add_subdirectory(harness)
 add_subdirectory(suites)

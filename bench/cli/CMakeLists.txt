@@ -4,5 +4,5 @@ target_link_libraries(fairverbs-bench PRIVATE matrix service_suites device_suite
 
 # Only the scripts in bench/scripts run this program, so it is not installed.
 add_executable(bench-report output.c script_report.c)
-target_link_libraries(bench-report PRIVATE tools_common)
+target_link_libraries(bench-report PRIVATE bench_report)
 set_target_properties(bench-report PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

@@ -233,7 +233,7 @@ static int list_cases(const struct isolation_options *options)
         }
     }
     if (options->output.as_json)
-        return report_print_document(document);
+        return json_output_print(document);
     json_decref(document);
     return columns_print(&columns);
 }

@@ -87,7 +87,7 @@ static int list_cases(const struct bench_options *options)
         else
             columns_add(&columns, "%s\t%s", bench_case->name, bench_case->summary);
     }
-    return options->output.as_json ? report_print_document(json_pack("{s:o}", "cases", cases))
+    return options->output.as_json ? json_output_print(json_pack("{s:o}", "cases", cases))
                                    : columns_print(&columns);
 }
 

@@ -4,10 +4,10 @@
 
 #include "base/units.h"
 #include "bench/cli/commands.h"
+#include "bench/report/report.h"
 #include "bench/suites/demo.h"
 #include "config/options.h"
 #include "tools/common/columns.h"
-#include "tools/common/report.h"
 
 static int set_json(void *as_json, const char *text, struct reason *reason)
 {
@@ -113,7 +113,7 @@ static int print_json(const struct results *results)
                   "many_qps", DEMO_MANY_QPS, "isolation_off", split_to_json(&results[DEMO_QPS_OFF]),
                   "isolation_on", split_to_json(&results[DEMO_QPS_ON]));
 
-    return report_print_document(
+    return json_output_print(
         json_pack("{s:o, s:o}", "latency_beside_bulk", latency, "one_qp_against_many", split));
 }
 

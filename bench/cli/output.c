@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "tools/common/page.h"
+#include "bench/report/page.h"
 
 int output_set_json(void *output, const char *text, struct reason *reason)
 {

@@ -1,8 +1,8 @@
 /* The --json and --html options of every benchmark, and the exit status that a report leads to. */
 #pragma once
 
+#include "bench/report/report.h"
 #include "config/options.h"
-#include "tools/common/report.h"
 
 /* A benchmark's options struct must begin with a struct report_output, which these fill in. */
 int output_set_json(void *output, const char *text, struct reason *reason);

@@ -15,7 +15,7 @@
 #include <stdlib.h>
 
 #include "bench/cli/output.h"
-#include "tools/common/plot.h"
+#include "bench/report/plot.h"
 #include "tools/common/subcommand.h"
 
 enum row_field {

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/report/plot.h"
 #include "tools/common/interrupt.h"
-#include "tools/common/plot.h"
 
 static const struct {
     enum unit unit;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bench/harness/scenario.h"
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 #define SUITE_MAX_CASES 128
 #define CASE_MAX_ROWS 4

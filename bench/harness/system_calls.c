@@ -106,7 +106,7 @@ int system_calls_count(pid_t child, uint64_t duration_ns, uint64_t *count)
         log_line("cannot trace process %d to count its system calls: %s", child, strerror(-error));
     else
         serve(&tracer, PTRACE_SYSCALL, duration_ns, &wake);
-    serve(&tracer, PTRACE_DETACH, CHILD_PATIENCE_NS, &wake);
+    serve(&tracer, PTRACE_DETACH, CHILD_TIMEOUT_NS, &wake);
     sigprocmask(SIG_SETMASK, &previous, NULL);
     *count = tracer.stops / 2;
     return error;

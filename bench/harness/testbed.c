@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
@@ -98,7 +98,7 @@ static int start_daemon(struct testbed *testbed, const char *program,
 
 static int connect_to_daemon(struct testbed *testbed)
 {
-    struct timeval timeout = {.tv_sec = CHILD_PATIENCE_NS / SECOND};
+    struct timeval timeout = {.tv_sec = CHILD_TIMEOUT_NS / SECOND};
     struct reason reason;
 
     testbed->socket = client_connect(&reason);

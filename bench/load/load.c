@@ -25,7 +25,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 #include "bench/load/oob.h"
 
 /* Raise this number with any change to the messages between the two ends. */

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "bench/load/oob.h"
+#include "bench/report/plot.h"
 #include "tools/common/interrupt.h"
-#include "tools/common/plot.h"
 
 #define TIMELINE_POINTS 50
 #define SHORTEST_INTERVAL_NS (20 * MILLISECOND)
@@ -159,7 +159,7 @@ static void add_figure(struct report *report, const char *group, const char *nam
                    &(struct report_row){.unit = unit, .figure = samples_of(value)});
     json_object_set_new(report->figures, key,
                         unit == UNIT_COUNT ? json_integer((json_int_t)value)
-                                           : report_number(value));
+                                           : json_output_number(value));
 }
 
 static void add_latencies(struct report *report, const struct histogram *latencies_ns)

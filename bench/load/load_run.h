@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bench/load/snapshot.h"
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 struct load_run {
     struct plan plan;

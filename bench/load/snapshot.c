@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/ethtool.h"
-#include "base/self.h"
+#include "base/os/ethtool.h"
+#include "base/os/self.h"
 #include "sysfs/devices.h"
 
 static bool find_counter(const struct ethtool_counters *counters, const char *key,

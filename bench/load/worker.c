@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 #include "bench/load/oob.h"
 
 #define STACK_BYTES (256 * KIB)

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "base/units.h"
 
 struct deployment deployment_default(void)
@@ -22,7 +22,7 @@ struct deployment deployment_default(void)
  */
 static bool ask_daemon(struct deployment *deployment)
 {
-    struct request request = {.type = REQUEST_ASSUME, .terms.account = "bench-victim"};
+    struct request request = {.type = REQUEST_ASSUME_ACCOUNT, .terms.account = "bench-victim"};
     struct reason reason;
     struct reply reply;
     int socket = client_connect(&reason);

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/digest.h"
-#include "base/folders.h"
 #include "base/json_text.h"
+#include "base/os/folders.h"
 
 #define FORMAT_VERSION 1
 #define MAX_LINE_BYTES MIB
@@ -147,7 +147,7 @@ void journal_put(struct journal *journal, struct journal_key name,
         json_t *values = json_array();
 
         for (size_t i = 0; i < measurement->of[series].count; i++)
-            json_array_append_new(values, report_number(measurement->of[series].values[i]));
+            json_array_append_new(values, json_output_number(measurement->of[series].values[i]));
         json_object_set_new(entry, series_keys[series], values);
     }
     journal_put_all(journal, &(struct journal){.entries = line});

@@ -8,7 +8,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 /* The name of each series, and its key in the file. */
 #define MEASUREMENT_SERIES(X)                                               \

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "bench/load/footprint.h"
 
 /* Some cases register gigabytes first. */
@@ -139,7 +139,7 @@ static int await_ready(struct child *child)
     int error = 0;
 
     while (!error && strcmp(line, SNAPSHOT_READY) != 0)
-        error = child_hear(child, line, sizeof(line), START_TIMEOUT_NS, "get ready");
+        error = child_read_line(child, line, sizeof(line), START_TIMEOUT_NS, "get ready");
     return error;
 }
 
@@ -158,7 +158,7 @@ static int start_end(struct load_process *process, const struct deployment *depl
         command_print_quoted(stderr, command.words);
         fputc('\n', stderr);
     }
-    error = child_start_on_line(&process->ends[end], name, &command);
+    error = child_start_with_socket(&process->ends[end], name, &command);
     return error ? error : await_ready(&process->ends[end]);
 }
 
@@ -185,7 +185,8 @@ int load_process_read(struct load_process *process, struct snapshot snapshots[EN
             send(process->ends[end].line, "\n", 1, MSG_NOSIGNAL);
     }
     for (enum load_end end = 0; !error && end < END_COUNT && process->ends[end].pid; end++) {
-        error = child_hear(&process->ends[end], line, sizeof(line), CHILD_PATIENCE_NS, "answer");
+        error =
+            child_read_line(&process->ends[end], line, sizeof(line), CHILD_TIMEOUT_NS, "answer");
         if (!error && !snapshot_parse(&snapshots[end], line))
             error = child_fail(&process->ends[end], "gave an answer that is not a load's");
     }
@@ -195,7 +196,7 @@ int load_process_read(struct load_process *process, struct snapshot snapshots[EN
 int load_process_stop(struct load_process *process, int error)
 {
     for (enum load_end end = 0; end < END_COUNT; end++) {
-        child_hang_up(&process->ends[end]);
+        child_close_input(&process->ends[end]);
         if (!error && process->ends[end].pid)
             error = child_finish(&process->ends[end]);
         child_stop(&process->ends[end]);

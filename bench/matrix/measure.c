@@ -12,8 +12,8 @@
 
 #include "bench/matrix/load_process.h"
 #include "bench/matrix/matrix.h"
+#include "bench/report/plot.h"
 #include "tools/common/interrupt.h"
-#include "tools/common/plot.h"
 
 #define POLL_NS (10 * MILLISECOND)
 #define PROGRESS_TIMEOUT_NS (120 * SECOND)

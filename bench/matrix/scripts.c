@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/folders.h"
+#include "base/os/folders.h"
 #include "bench/matrix/load_process.h"
 #include "bench/matrix/matrix.h"
 

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 
 #include "bench/matrix/matrix.h"
+#include "bench/report/plot.h"
 #include "tools/common/interrupt.h"
-#include "tools/common/plot.h"
 
 #define MAX_CHOICES 12
 /* The fraction of the time that is spent on the catalogue's attackers. */

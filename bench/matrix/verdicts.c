@@ -8,7 +8,7 @@
 #include <math.h>
 
 #include "bench/matrix/matrix.h"
-#include "tools/common/plot.h"
+#include "bench/report/plot.h"
 
 #define ALONE "alone"
 #define SHARE "its share"

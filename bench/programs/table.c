@@ -17,7 +17,7 @@ int main(int argc, char **argv)
     struct intent intent = {0};
     size_t size;
     char *text = document_read(argc == 2 ? open(argv[1], O_RDONLY | O_CLOEXEC) : -1,
-                               DOCUMENT_MOST_BYTES, &size, &reason);
+                               DOCUMENT_MAX_BYTES, &size, &reason);
     uint64_t start_ns = clock_now_ns();
     json_t *document = text ? json_loadb(text, size, 0, NULL) : NULL;
     uint64_t parsed_ns = clock_now_ns();

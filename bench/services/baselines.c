@@ -4,7 +4,7 @@
 #include <math.h>
 #include <openssl/evp.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "bench/services/service_pair.h"
 #include "services/datagram/packet_io.h"
 

@@ -106,13 +106,13 @@ static int start_end(struct child *child, const struct testbed *testbed,
     command_add(&command, "run --tenant %s --", test->is_server ? "server" : CLIENT);
     command_add_word(&command, testbed->fairverbs);
     command_add(&command, "bench end");
-    if ((error =
-             child_start_on_line(child, test->is_server ? "the server" : "the client", &command)) ||
-        (error = child_hear(child, line, 200, CHILD_PATIENCE_NS, "start")) ||
+    if ((error = child_start_with_socket(child, test->is_server ? "the server" : "the client",
+                                         &command)) ||
+        (error = child_read_line(child, line, 200, CHILD_TIMEOUT_NS, "start")) ||
         (!test->is_server && test->loss > 0 && (error = inject_loss(testbed, test->loss))))
         return error;
     send(child->line, test, sizeof(*test), MSG_NOSIGNAL);
-    return child_hear(child, line, 200, CHILD_PATIENCE_NS, "answer");
+    return child_read_line(child, line, 200, CHILD_TIMEOUT_NS, "answer");
 }
 
 int service_pair_run(const struct testbed *testbed, struct service_test test,
@@ -137,8 +137,8 @@ int service_pair_run(const struct testbed *testbed, struct service_test test,
     if (!error)
         error = process_usage_read(server.pid, &usage);
     result->server_bytes = (double)usage.resident_bytes;
-    child_hang_up(&client);
-    child_hang_up(&server);
+    child_close_input(&client);
+    child_close_input(&server);
     child_stop(&client);
     child_stop(&server);
     return error;

@@ -101,7 +101,7 @@ static int follow_probe(struct trial *trial, uint32_t iterations, struct time_ov
 {
     struct counter_sampler sampler = sampler_of(trial, ROLE_COUNT);
     struct child *client = &trial->runs[ROLE_NEIGHBOUR].pair.ends[PAIR_CLIENT];
-    uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + CHILD_TIMEOUT_NS;
 
     *overlap = (struct time_overlap){0};
     while (!child_has_ended(client)) {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "tools/common/plot.h"
+#include "bench/report/plot.h"
 
 #define LOAD_ARGUMENTS \
     "--request send:1K --depth 16 --post-list 4 --receive-depth 32 --rnr-timer 1 --pin"
@@ -60,7 +60,7 @@ void qp_scale_run(const struct load_run *base, const struct qp_scale_steps *proc
         plot_add_point(curve, (double)run.plan.qps, rate_bps);
         json_array_append_new(points, json_pack("{s:i, s:i, s:o}", "processes",
                                                 (int)run.plan.processes, "qps", (int)run.plan.qps,
-                                                "rate_bps", report_number(rate_bps)));
+                                                "rate_bps", json_output_number(rate_bps)));
         report_add_row(report, case_name, name,
                        &(struct report_row){.unit = UNIT_BITS_PER_S,
                                             .figure = samples_of(rate_bps),

@@ -6,6 +6,27 @@
 
 #include "abi/limits.h"
 
+/* The isolation modes of a port. docs/reference/isolation.md describes them. */
+enum isolation {
+    ISOLATION_AUTO, /* The first of the following modes that the device supports. */
+    ISOLATION_ENGINE,
+    ISOLATION_PREEMPT,
+    ISOLATION_WINDOW,
+    ISOLATION_OFF,
+    ISOLATION_COUNT,
+};
+
+static inline const char *isolation_name(enum isolation isolation)
+{
+    static const char *const names[ISOLATION_COUNT] = {
+        [ISOLATION_AUTO] = "auto",       [ISOLATION_ENGINE] = "engine",
+        [ISOLATION_PREEMPT] = "preempt", [ISOLATION_WINDOW] = "window",
+        [ISOLATION_OFF] = "off",
+    };
+
+    return names[isolation];
+}
+
 /*
  * The lowest limits that may be configured. The gate's internal queues need this depth, and the
  * gate creates up to this many internal objects in a context.

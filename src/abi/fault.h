@@ -11,7 +11,7 @@
 
 /* The verbs that can be made to fail, without the prefix `ibv_`. Each includes its `_ex` form. */
 // clang-format off
-#define FAULTY_VERBS(X) \
+#define FAULT_VERBS(X) \
     X(open_device) X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) \
     X(reg_mr) X(rereg_mr) X(dereg_mr) X(alloc_mw) X(create_comp_channel) \
     X(create_cq) X(resize_cq) X(destroy_cq) X(create_qp) X(modify_qp) X(query_qp) X(destroy_qp) \
@@ -19,9 +19,9 @@
     X(post_send) X(post_recv) X(post_srq_recv) X(poll_cq) X(req_notify_cq)
 // clang-format on
 
-enum faulty_verb {
+enum fault_verb {
 #define X(name) VERB_##name,
-    FAULTY_VERBS(X)
+    FAULT_VERBS(X)
 #undef X
     VERB_COUNT,
 };

@@ -6,12 +6,47 @@
 #pragma once
 
 #include <assert.h>
+#include <infiniband/verbs.h>
 #include <stdalign.h>
+#include <stdbool.h>
 
-#include "abi/gid_filter.h"
 #include "abi/protocol.h"
 #include "abi/terms.h"
+#include "base/util.h"
 #include "governor/policy.h"
+
+#define GID_FILTER_WORDS 128
+
+/*
+ * A set of GIDs as a Bloom filter with one hash function. A test for intersection can give a false
+ * positive, but never a false negative.
+ */
+struct gid_filter {
+    uint64_t count; /* How many GIDs have been added, repeats included. */
+    uint64_t words[GID_FILTER_WORDS];
+};
+
+/* The hash is FNV-1a. Gates and daemons of different releases must agree on it. */
+static inline void gid_filter_add(struct gid_filter *filter, const union ibv_gid *gid)
+{
+    uint32_t hash = 0x811c9dc5;
+
+    for (size_t i = 0; i < sizeof(gid->raw); i++)
+        hash = (hash ^ gid->raw[i]) * 0x01000193;
+    filter->words[hash / 64 % GID_FILTER_WORDS] |= UINT64_C(1) << hash % 64;
+    filter->count++;
+}
+
+/* Whether the two sets may share a GID. Another process may be writing `theirs`. */
+static inline bool gid_filters_intersect(const struct gid_filter *ours,
+                                         const volatile struct gid_filter *theirs)
+{
+    for (size_t i = 0; ours->count && i < GID_FILTER_WORDS; i++) {
+        if (ours->words[i] && (ours->words[i] & theirs->words[i]))
+            return true;
+    }
+    return false;
+}
 
 struct gate_page {
     /*
@@ -40,10 +75,10 @@ struct gate_page {
  * running gates then cannot rejoin.
  */
 static_assert(REQUEST_JOIN == 2 && REQUEST_GATE == 5 && REQUEST_GOVERN == 6 &&
-                  REQUEST_ASSUME == 10 && REQUEST_HOLD == 16,
+                  REQUEST_ASSUME_ACCOUNT == 10 && REQUEST_CHARGE_QUOTAS == 16,
               "a gate's requests");
 static_assert(sizeof(struct request) == 280 && sizeof(struct reply) == 456, "a gate's messages");
-static_assert(sizeof(struct tenant_spec) == 128 && sizeof(struct hold_request) == 56,
+static_assert(sizeof(struct tenant_spec) == 128 && sizeof(struct quota_charge_request) == 56,
               "a gate's messages");
 static_assert(sizeof(struct gate_policy) == 104 && sizeof(struct terms) == 136 &&
                   sizeof(struct gate_report) == 408 && sizeof(struct latencies) == 904,

@@ -9,7 +9,7 @@
 
 #include "abi/transport.h"
 
-#define NETWORK_USUAL_PORT 4791
+#define NETWORK_DEFAULT_PORT 4791
 #define LIMIT_PEER_SUBNETS 256
 
 struct udp_address {

@@ -36,7 +36,7 @@ struct engine_page {
      */
     alignas(CACHE_LINE) _Atomic uint32_t asleep;
     /* Set while polling threads may outnumber the cores, so that an idle poller must yield. */
-    alignas(CACHE_LINE) _Atomic uint32_t crowded;
+    alignas(CACHE_LINE) _Atomic uint32_t is_oversubscribed;
     /* The core that the engine has reserved, which pollers should avoid; or ENGINE_CPU_NONE. */
     _Atomic int32_t reserved_cpu;
     /* The core on which the engine was last idle. */
@@ -50,30 +50,30 @@ struct engine_page {
  * announces completed bounce requests. Each bit of `doorbell_groups` covers DOORBELL_GROUP_WORDS
  * words of the bitmap.
  */
-#define DOORBELL_COPIES LIMIT_QPS
+#define DOORBELL_BOUNCE_RING LIMIT_QPS
 #define DOORBELL_WORDS ((LIMIT_QPS + 1) / 64)
 #define DOORBELL_GROUP_WORDS (DOORBELL_WORDS / 64)
 
 #define BOUNCE_BLOCK_SIZE 4096
 #define BOUNCE_BLOCKS 256
 
-enum copy_kind {
-    COPY_OUT,              /* From the tenant's memory to the bounce buffer. */
-    COPY_IN,               /* From the bounce buffer to the tenant's memory. */
-    COPY_IN_LAST_OF_WRITE, /* Like COPY_IN, but the last byte becomes visible last. */
+enum bounce_kind {
+    BOUNCE_OUT,              /* From the tenant's memory to the bounce buffer. */
+    BOUNCE_IN,               /* From the bounce buffer to the tenant's memory. */
+    BOUNCE_IN_LAST_OF_WRITE, /* Like BOUNCE_IN, but the last byte becomes visible last. */
     /*
      * Fetch-and-add, and compare-and-swap. The bounce buffer holds a struct operands, which the
      * library overwrites with the word's original value.
      */
-    COPY_ADDING,
-    COPY_SWAPPING,
+    BOUNCE_FETCH_ADD,
+    BOUNCE_COMPARE_SWAP,
     /* Several whole WRITEs. The block holds a struct write_list and then the packed payloads. */
-    COPY_IN_LIST,
+    BOUNCE_IN_LIST,
 };
 
 #define WRITE_LIST_LENGTH 63
 
-/* The destinations of a COPY_IN_LIST. The engine fills in the list. */
+/* The destinations of a BOUNCE_IN_LIST. The engine fills in the list. */
 struct write_list {
     alignas(16) uint32_t count;
     uint32_t landed; /* If the request fails, the library stores how many WRITEs it has placed. */
@@ -86,13 +86,13 @@ struct write_list {
  * A bounce request: the engine asks the library to copy between the tenant's memory and the bounce
  * buffer. The engine writes every field, and the library then changes only `failed`.
  */
-struct copy_request {
+struct bounce_request {
     uint64_t address; /* In the tenant's address space. */
     uint32_t size;
     uint32_t qp_handle;
     uint32_t mr_handle;
     uint32_t offset; /* Into the bounce buffer. */
-    uint8_t kind;    /* enum copy_kind */
+    uint8_t kind;    /* enum bounce_kind */
     uint8_t failed;  /* The library sets it if the copy fails. */
     uint8_t padding[6];
 };
@@ -130,9 +130,9 @@ struct kernel_copy_interlock {
 #define BUSY_REGION_SLOTS 256
 
 /* The events that wake a sleeping poller early. */
-enum nap_reason {
-    NAP_UNTIL_WORK = 1,  /* A receive has completed, or a bounce request is pending. */
-    NAP_UNTIL_WRITE = 2, /* A peer's WRITE has been placed. */
+enum wake_reason {
+    WAKE_ON_WORK = 1,  /* A receive has completed, or a bounce request is pending. */
+    WAKE_ON_WRITE = 2, /* A peer's WRITE has been placed. */
 };
 
 /* Each context has one such page. The library allocates the page, and the engine maps it. */
@@ -146,42 +146,42 @@ struct context_page {
     alignas(CACHE_LINE) _Atomic uint64_t doorbells[DOORBELL_WORDS];
 
     /*
-     * A futex. A poller stores bits of enum nap_reason before it sleeps, and zero afterwards. The
+     * A futex. A poller stores bits of enum wake_reason before it sleeps, and zero afterwards. The
      * engine stores zero and wakes the poller when such an event occurs. The engine executes no
      * fence, so a wake-up can be missed; the sleep has a short timeout.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t napping;
+    alignas(CACHE_LINE) _Atomic uint32_t poller_sleep;
     /* A hint. The library sets it while a thread polls on the engine's core. */
     _Atomic uint32_t polls_beside_engine;
 
     /*
-     * The producer's sequence number in the DMA queue `copies`; it runs freely. The engine stores
-     * it with release order after it has written the requests and their data. Pairs with the
+     * The producer's sequence number in `bounce_ring`; it runs freely. The engine
+     * stores it with release order after it has written the requests and their data. Pairs with the
      * library's acquire load.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t copies_posted;
+    alignas(CACHE_LINE) _Atomic uint32_t bounce_posted_seq;
     /*
      * The consumer's sequence number. The library stores it with release order after it has written
      * the results. Pairs with the engine's acquire load.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t copies_done;
+    alignas(CACHE_LINE) _Atomic uint32_t bounce_done_seq;
     /*
      * A hint. The library sets it if a polling thread served the last requests. That thread will
-     * probably serve the next too, so the engine does not wake the copier thread at once.
+     * probably serve the next too, so the engine does not wake the context thread at once.
      */
-    _Atomic uint32_t poller_copies;
+    _Atomic uint32_t poller_serves_bounce_ring;
     /*
-     * The library's copier thread sets it, checks `copies_posted` once more, and sleeps. Pairs with
-     * the engine's fence between storing `copies_posted` and loading this flag. Both sides clear
-     * the flag by an exchange. If the engine clears it, the engine wakes the thread.
+     * The library's context thread sets it, checks `bounce_posted_seq` once more, and sleeps. Pairs
+     * with the engine's fence between storing `bounce_posted_seq` and loading this flag. Both sides
+     * clear the flag by an exchange. If the engine clears it, the engine wakes the thread.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t copier_asleep;
+    alignas(CACHE_LINE) _Atomic uint32_t context_thread_asleep;
 
     /*
      * The engine writes this field and the next, for injected faults. A bit for each enum
-     * faulty_verb: the library must send REQUEST_MEET_CALL before each call of such a verb.
+     * fault_verb: the library must send REQUEST_CHECK_FAULT before each call of such a verb.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t faulty_verbs;
+    alignas(CACHE_LINE) _Atomic uint32_t fault_verbs;
     _Atomic uint32_t port_is_down;
 
     /*
@@ -197,8 +197,8 @@ struct context_page {
 
     struct kernel_copy_interlock interlock;
 
-    /* The DMA queue, indexed by sequence number modulo its size. */
-    alignas(CACHE_LINE) struct copy_request copies[BOUNCE_BLOCKS];
+    /* The bounce requests, indexed by sequence number modulo its size. */
+    alignas(CACHE_LINE) struct bounce_request bounce_ring[BOUNCE_BLOCKS];
     /*
      * Only the library uses this block. It packs small copies here, so that one preadv() of the
      * page's memfd scatters them all.
@@ -208,7 +208,7 @@ struct context_page {
     uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
 };
 
-static_assert(sizeof(struct copy_request) == 32 && sizeof(struct write_list) == KIB,
+static_assert(sizeof(struct bounce_request) == 32 && sizeof(struct write_list) == KIB,
               "shared layout");
 static_assert(sizeof(struct context_page) == MIB + 152 * KIB, "shared layout");
 

@@ -16,7 +16,6 @@
 #include "abi/counters.h"
 #include "abi/device_traits.h"
 #include "abi/fault.h"
-#include "abi/isolation.h"
 #include "abi/limits.h"
 #include "abi/memory_path.h"
 #include "abi/network.h"
@@ -76,14 +75,15 @@ enum request_type {
      * terms.account. Turns an operator's connection into that of an ordinary member of the account.
      * It must precede all other requests.
      */
-    REQUEST_ASSUME,
+    REQUEST_ASSUME_ACCOUNT,
     REQUEST_SET_ACCOUNT, /* terms. Reply: in `number`, whether the daemon knows the account. */
     REQUEST_SET_TENANT,  /* terms */
     /* device. Reply: in `number`, how many messages of struct terms_row follow. */
     REQUEST_LIST_ACCOUNTS,
     REQUEST_LIST_TENANTS, /* Like REQUEST_LIST_ACCOUNTS. */
-    REQUEST_QOS,  /* handle: a device's index; qos, which may be an empty edit. Reply: qos. */
-    REQUEST_HOLD, /* hold. The gate of a real port charges its objects to the account's quotas. */
+    REQUEST_QOS, /* handle: a device's index; qos, which may be an empty edit. Reply: qos. */
+    REQUEST_CHARGE_QUOTAS, /* hold. The gate of a real port charges its objects to the account's
+                              quotas. */
 
     /* endpoint. Before joining, attaches the connection to a virtual network's endpoint. */
     REQUEST_ATTACH_VPORT,
@@ -123,8 +123,8 @@ enum request_type {
     REQUEST_FIND_PATH,    /* path. Reply: in `number`, whether the destination is on this host. */
     REQUEST_ATTACH_GROUP, /* handle: a QP; group. Reply: in `number`, the QP's count of groups. */
     REQUEST_DETACH_GROUP, /* Like REQUEST_ATTACH_GROUP. */
-    /* handle: an enum faulty_verb. Reply: in `number`, the errno to inject, or zero. */
-    REQUEST_MEET_CALL,
+    /* handle: an enum fault_verb. Reply: in `number`, the errno to inject, or zero. */
+    REQUEST_CHECK_FAULT,
     /*
      * page_address. Asks the engine to make kernel copies. Reply: in `number`, an enum
      * staging_cause.
@@ -136,8 +136,8 @@ enum request_type {
 /* The descriptors in the reply to REQUEST_OPEN. */
 enum open_fd {
     OPEN_FD_ENGINE_PAGE,
-    OPEN_FD_WAKE_ENGINE, /* An eventfd. */
-    OPEN_FD_WAKE_COPIER, /* A socket. Its end of file also tells of the daemon's death. */
+    OPEN_FD_WAKE_ENGINE,         /* An eventfd. */
+    OPEN_FD_WAKE_CONTEXT_THREAD, /* A socket. Its end of file also tells of the daemon's death. */
     OPEN_FD_ASYNC_READ,
     OPEN_FD_ASYNC_WRITE,
     OPEN_FD_COUNT,
@@ -197,7 +197,7 @@ struct grow_cq_request {
 
 struct create_srq_request {
     struct location memory;
-    uint32_t depth, most_sges;
+    uint32_t depth, max_sges;
     uint32_t pd;
 };
 
@@ -205,10 +205,10 @@ struct create_qp_request {
     struct location memory;
     struct ibv_qp_cap capacity;
     uint32_t pd, send_cq, receive_cq;
-    uint32_t srq;        /* Or NO_HANDLE. */
-    uint32_t type;       /* enum ibv_qp_type */
-    uint32_t is_managed; /* The QP executes a request only after an ENABLE has released it. */
-    uint32_t is_gates;   /* The QP is internal to the gate, so injected faults skip it. */
+    uint32_t srq;              /* Or NO_HANDLE. */
+    uint32_t type;             /* enum ibv_qp_type */
+    uint32_t is_managed;       /* The QP executes a request only after an ENABLE has released it. */
+    uint32_t is_gate_internal; /* The QP is internal to the gate, so injected faults skip it. */
 };
 
 struct modify_qp_request {
@@ -252,9 +252,10 @@ struct qos_request {
 };
 
 /* The totals that a context on a real device is about to hold, by enum quota. */
-struct hold_request {
+struct quota_charge_request {
     uint64_t amounts[QUOTA_COUNT];
-    uint64_t is_past; /* The context holds these amounts already, so the daemon must not refuse. */
+    uint64_t is_already_held; /* The context holds these amounts already, so the daemon must not
+                                 refuse. */
 };
 
 enum network_action {
@@ -280,7 +281,7 @@ struct request {
         struct capture_request capture;
         struct terms_request terms;
         struct qos_request qos;
-        struct hold_request hold;
+        struct quota_charge_request hold;
         struct network_request network;
         char endpoint[LIMIT_NAME_SIZE];
         /* Empty: report the highest usage of each quota on any device. */
@@ -375,7 +376,7 @@ struct terms_row {
     char tenant[LIMIT_NAME_SIZE]; /* Empty for an account. */
     uint64_t running; /* An account's count of tenants, or whether a tenant is running. */
     struct terms terms;
-    uint64_t ordered;           /* A bit for each term that a command has overridden. */
+    uint64_t overridden;        /* A bit for each term that a command has overridden. */
     uint64_t held[QUOTA_COUNT]; /* An account's usage, by enum quota. */
 };
 

@@ -7,9 +7,9 @@ static struct ring ring_shape(uint32_t depth, uint64_t stride)
     return (struct ring){.mask = round_up_power_of_two(depth) - 1, .stride = stride};
 }
 
-static struct ring receive_shape(uint32_t depth, uint32_t most_sges)
+static struct ring receive_shape(uint32_t depth, uint32_t max_sges)
 {
-    uint64_t body = most_sges * sizeof(struct ibv_sge);
+    uint64_t body = max_sges * sizeof(struct ibv_sge);
 
     return ring_shape(depth, align_up(sizeof(struct recv_wqe) + body, CACHE_LINE / 2));
 }
@@ -57,21 +57,21 @@ struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type, const struct i
     return memory;
 }
 
-bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges, const struct device_traits *traits)
+bool srq_capacity_is_valid(uint32_t depth, uint32_t max_sges, const struct device_traits *traits)
 {
-    return depth && depth <= traits->max_qp_wr && most_sges <= traits->max_sge;
+    return depth && depth <= traits->max_qp_wr && max_sges <= traits->max_sge;
 }
 
-uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges)
+uint64_t srq_memory_size(uint32_t depth, uint32_t max_sges)
 {
-    struct ring ring = receive_shape(depth, most_sges);
+    struct ring ring = receive_shape(depth, max_sges);
 
     return sizeof(struct srq_page) + ring_size(&ring);
 }
 
-struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t most_sges)
+struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t max_sges)
 {
-    struct srq_memory memory = {.page = start, .ring = receive_shape(depth, most_sges)};
+    struct srq_memory memory = {.page = start, .ring = receive_shape(depth, max_sges)};
 
     memory.ring.entries = (uint8_t *)(memory.page + 1);
     return memory;

@@ -156,10 +156,10 @@ struct cqe {
     uint32_t immediate;
     uint32_t source_qpn;
     /*
-     * A sequence number in the DMA queue. The library must finish all earlier bounce requests
-     * before it returns this completion.
+     * A sequence number in the ring of bounce requests. The library must finish all earlier bounce
+     * requests before it returns this completion.
      */
-    uint32_t copy_ticket;
+    uint32_t bounce_seq;
     uint8_t status;      /* enum ibv_wc_status */
     uint8_t opcode;      /* enum ibv_wc_opcode. The IBV_WC_RECV bit is valid in an error CQE too. */
     uint8_t flags;       /* enum ibv_wc_flags */
@@ -176,7 +176,7 @@ struct qp_page {
      * The engine clears the flag, executes a fence, and checks the ring once more. Pairs with the
      * library's fence between storing a stamp and loading the flag.
      */
-    alignas(CACHE_LINE) _Atomic uint32_t watched;
+    alignas(CACHE_LINE) _Atomic uint32_t is_polled;
     /*
      * enum ibv_qp_state. The engine executes a fence after it stores a state other than RTS. Pairs
      * with the library's fence after posting a receive: either the library sees the error state and
@@ -263,8 +263,8 @@ bool qp_capacity_is_valid(const struct ibv_qp_cap *capacity, const struct device
 uint64_t qp_memory_size(enum ibv_qp_type type, const struct ibv_qp_cap *capacity);
 struct qp_memory qp_memory_at(void *start, enum ibv_qp_type type,
                               const struct ibv_qp_cap *capacity);
-bool srq_capacity_is_valid(uint32_t depth, uint32_t most_sges, const struct device_traits *traits);
-uint64_t srq_memory_size(uint32_t depth, uint32_t most_sges);
-struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t most_sges);
+bool srq_capacity_is_valid(uint32_t depth, uint32_t max_sges, const struct device_traits *traits);
+uint64_t srq_memory_size(uint32_t depth, uint32_t max_sges);
+struct srq_memory srq_memory_at(void *start, uint32_t depth, uint32_t max_sges);
 uint64_t cq_memory_size(uint32_t depth);
 struct cq_memory cq_memory_at(void *start, uint32_t depth);

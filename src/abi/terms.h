@@ -79,7 +79,7 @@ struct terms {
     uint64_t values[TERM_COUNT];
 };
 
-static inline bool terms_give(const struct terms *terms, enum term term)
+static inline bool terms_has(const struct terms *terms, enum term term)
 {
     return terms->given >> term & 1;
 }

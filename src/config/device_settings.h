@@ -5,7 +5,6 @@
 #pragma once
 
 #include "abi/device_traits.h"
-#include "abi/isolation.h"
 #include "abi/network.h"
 #include "abi/qos.h"
 #include "base/log.h"

@@ -134,7 +134,7 @@ int config_file_read(const char *path, struct settings *settings, struct reason 
 static bool is_last_minimum(const struct rulebook *rulebook, size_t index)
 {
     for (size_t i = index + 1; i < rulebook->count; i++) {
-        if (terms_give(&rulebook->sections[i].terms, TERM_MIN_RATE) &&
+        if (terms_has(&rulebook->sections[i].terms, TERM_MIN_RATE) &&
             strcmp(rulebook->sections[i].name, rulebook->sections[index].name) == 0)
             return false;
     }

@@ -369,9 +369,9 @@ static int choose_devices(struct settings *settings, struct reason *reason)
     if (settings->device_count)
         return 0;
     settings->has_no_device_choice =
-        !find_software_setting(settings) && !(for_cm && strcmp(for_cm, DEVICE_USUAL_NAME) == 0);
+        !find_software_setting(settings) && !(for_cm && strcmp(for_cm, DEVICE_DEFAULT_NAME) == 0);
     if (!settings->has_no_device_choice || !real_devices_exist())
-        settings_get_device(settings, DEVICE_USUAL_NAME, reason);
+        settings_get_device(settings, DEVICE_DEFAULT_NAME, reason);
     return 0;
 }
 

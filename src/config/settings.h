@@ -7,9 +7,9 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "abi/isolation.h"
+#include "abi/device_traits.h"
 #include "abi/pages.h"
-#include "abi/tenant_limits.h"
+#include "abi/tenant_spec.h"
 #include "config/cluster_settings.h"
 #include "config/device_settings.h"
 #include "config/operators.h"

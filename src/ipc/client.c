@@ -95,7 +95,7 @@ static int handshake(int socket, const struct folder *folder, struct greeting ou
 static int assume_account(int socket, struct reason *reason)
 {
     const char *name = secure_getenv(ACCOUNT_VARIABLE);
-    struct request request = {.type = REQUEST_ASSUME};
+    struct request request = {.type = REQUEST_ASSUME_ACCOUNT};
     struct reason cause;
     struct reply reply;
 
@@ -160,7 +160,7 @@ int client_connect_gate(struct reason *reason)
     return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, reason);
 }
 
-void client_take_leave(int socket)
+void client_shutdown(int socket)
 {
     if (shutdown(socket, SHUT_WR) == 0)
         poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, SHUTDOWN_TIMEOUT_MS);

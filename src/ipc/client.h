@@ -34,7 +34,7 @@ int client_connect_gate(struct reason *reason);
  * second for the daemon to release the connection's resources, so that the process's next request
  * is not refused for them.
  */
-void client_take_leave(int socket);
+void client_shutdown(int socket);
 
 /*
  * Sends a request and receives its reply. `sent` and `received` may be NULL. Returns the reply's

@@ -6,9 +6,9 @@
 
 #include "base/log.h"
 
-#define DOCUMENT_MOST_BYTES (64 * MIB)
+#define DOCUMENT_MAX_BYTES (64 * MIB)
 /* The rules that networks' owners add can make a stored intent larger than any one document. */
-#define DOCUMENT_MOST_STORED_BYTES GIB
+#define DOCUMENT_MAX_STORED_BYTES GIB
 
 /* Copies the text to a new memfd. Returns the memfd, or a negative errno with the cause. */
 int document_pack(const char *text, size_t size, struct reason *reason);

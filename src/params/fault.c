@@ -26,7 +26,7 @@ static uint64_t mix64(uint64_t value)
     return value ^ value >> 31;
 }
 
-bool fault_strikes(const struct fault_trigger *trigger, uint64_t count)
+bool fault_triggers(const struct fault_trigger *trigger, uint64_t count)
 {
     if (trigger->nth)
         return count == trigger->nth;

@@ -10,4 +10,4 @@
 bool fault_is_valid(const struct fault *fault);
 
 /* Whether the fault affects event number `count`. The answer depends only on the arguments. */
-bool fault_strikes(const struct fault_trigger *trigger, uint64_t count);
+bool fault_triggers(const struct fault_trigger *trigger, uint64_t count);

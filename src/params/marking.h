@@ -24,7 +24,7 @@ int marking_apply(const struct terms *terms, struct ibv_ah_attr *path, struct re
  * the allowed values among those in use, and otherwise the lowest allowed value. The third does so
  * for the DSCP in one traffic class byte.
  */
-uint64_t marking_bend_dscps(const struct terms *terms, uint64_t dscps);
-uint64_t marking_bend_sls(const struct terms *terms, uint64_t sls);
+uint64_t marking_clamp_dscps(const struct terms *terms, uint64_t dscps);
+uint64_t marking_clamp_sls(const struct terms *terms, uint64_t sls);
 
-uint8_t marking_bend_traffic_class(const struct terms *terms, uint8_t traffic_class);
+uint8_t marking_clamp_traffic_class(const struct terms *terms, uint8_t traffic_class);

@@ -105,7 +105,7 @@ static int parse_address(const char *text, uint64_t port, const char *examples,
 
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason)
 {
-    if (parse_address(text, NETWORK_USUAL_PORT,
+    if (parse_address(text, NETWORK_DEFAULT_PORT,
                       "such as 192.0.2.1, 192.0.2.1:4791, 2001:db8::1 or [2001:db8::1]:4791",
                       address, reason))
         return -EINVAL;
@@ -161,7 +161,7 @@ int peer_list_add(struct peer_list *list, const char *text, struct reason *reaso
     return 0;
 }
 
-bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip)
+bool subnet_contains(const struct subnet *subnet, const union ibv_gid *ip)
 {
     uint32_t whole = subnet->prefix_bits / 8, rest = subnet->prefix_bits % 8;
 
@@ -172,7 +172,7 @@ bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip)
 bool peer_list_allows(const struct peer_list *list, const union ibv_gid *ip)
 {
     for (uint32_t i = 0; i < list->count; i++) {
-        if (subnet_holds(&list->subnets[i], ip))
+        if (subnet_contains(&list->subnets[i], ip))
             return true;
     }
     return list->count == 0;

@@ -33,7 +33,7 @@ uint32_t ip_parse(const char *text, union ibv_gid *ip);
 
 /* Parses ADDRESS or ADDRESS/BITS. */
 bool subnet_parse(const char *given, struct subnet *subnet);
-bool subnet_holds(const struct subnet *subnet, const union ibv_gid *ip);
+bool subnet_contains(const struct subnet *subnet, const union ibv_gid *ip);
 
 /* These three parse a user's text, and return 0 or -EINVAL with the form that was expected. */
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "abi/tenant_limits.h"
+#include "abi/tenant_spec.h"
 #include "base/log.h"
 
 /* A field is zero if its variable is unset or empty. */

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "abi/tenant_limits.h"
+#include "abi/tenant_spec.h"
 #include "base/log.h"
 
 /* These three parse a user's text, and return 0 or -EINVAL with the form that was expected. */

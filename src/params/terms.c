@@ -122,8 +122,8 @@ bool term_respell_stored(enum term term, const char *text, struct term_text *res
 bool terms_are_valid(const struct terms *terms, uint32_t count)
 {
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        if (terms_give(terms, term) ? !is_valid(term_specs[term].form, terms->values[term])
-                                    : terms->values[term])
+        if (terms_has(terms, term) ? !is_valid(term_specs[term].form, terms->values[term])
+                                   : terms->values[term])
             return false;
     }
     return terms->given >> count == 0;
@@ -153,7 +153,7 @@ int terms_check_total(uint64_t total_bps, uint64_t port_bps, struct reason *reas
 void terms_overlay(struct terms *terms, const struct terms *over)
 {
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        if (terms_give(over, term))
+        if (terms_has(over, term))
             terms_set(terms, term, over->values[term]);
     }
 }
@@ -162,7 +162,7 @@ void terms_withdraw(struct terms *terms, uint64_t mask)
 {
     terms->given &= ~mask;
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        if (!terms_give(terms, term))
+        if (!terms_has(terms, term))
             terms->values[term] = 0;
     }
 }

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/folders.h"
+#include "base/os/folders.h"
 
 #define MAX_FILE_BYTES 4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -16,10 +16,10 @@
 #define DEVICE_FIRST_INDEX 0x6600
 
 /* The name of the default software device. */
-#define DEVICE_USUAL_NAME "fv0"
+#define DEVICE_DEFAULT_NAME "fv0"
 /* The message for a command that needs a software device and finds none. */
 #define DEVICE_NONE_TEXT \
-    "the daemon has no software device; start it with --device " DEVICE_USUAL_NAME
+    "the daemon has no software device; start it with --device " DEVICE_DEFAULT_NAME
 
 struct device_speed {
     uint32_t gbps;

@@ -130,7 +130,7 @@ TEST(vxlan_is_read_as_written_and_never_past_its_end)
 
     for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
         struct ip_fields sent = {ip(addresses[i][0]), ip(addresses[i][1]), .source_port = 5,
-                                 .destination_port = NETWORK_USUAL_PORT},
+                                 .destination_port = NETWORK_DEFAULT_PORT},
                          read;
         uint32_t prefix = vxlan_prefix_size(&sent.source), network = 0;
         uint8_t whole[VXLAN_MAX_PREFIX_BYTES + 16] = {0};

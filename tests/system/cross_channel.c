@@ -1,5 +1,5 @@
 /* WAIT and ENABLE on a software device, as the gate relies on them. */
-#include "abi/cross_channel.h"
+#include "abi/transport.h"
 #include "verbs/fixture/traffic.h"
 
 static void post_signalled(const struct endpoint *endpoint, uint64_t id, struct ibv_send_wr wr)

@@ -126,7 +126,7 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_FAULT] = {.fault = {"t", .fault = {variant % FAULT_ACTION_COUNT,
                                                     .trigger.chance = FAULT_ALWAYS}}},
         [REQUEST_CAPTURE] = {.capture.snap_bytes = 64},
-        [REQUEST_ASSUME] = {.terms.account = "ann"},
+        [REQUEST_ASSUME_ACCOUNT] = {.terms.account = "ann"},
         [REQUEST_SET_ACCOUNT] = {.terms = {"ann", .terms = terms}},
         [REQUEST_SET_TENANT] = {.terms = {"ann", "t", terms, 0}},
         [REQUEST_QOS] = {.qos.edit = {variant % 64, .values = qos_default()}},
@@ -168,7 +168,7 @@ static void request_something(struct connection *connection)
     bool is_order = request.type >= REQUEST_SET_ACCOUNT && request.type <= REQUEST_SET_TENANT;
     /* A small budget would only make the input slow. */
     if (is_order &&
-        (order_count == MOST_ORDERS || terms_give(&request.terms.terms, TERM_CONTROL_RATE)))
+        (order_count == MOST_ORDERS || terms_has(&request.terms.terms, TERM_CONTROL_RATE)))
         return;
     if (request.type == REQUEST_STATUS) {
         REQUIRE(!client_read_status(connection->socket, &status, &reason));
@@ -312,7 +312,7 @@ static void open_connection(struct connection *connection, uint32_t code)
     *connection = (struct connection){.socket = client_connect(&reason)};
     REQUIRE(connection->socket > 0);
     if (variant & 4)
-        call(connection->socket, good_request(REQUEST_ASSUME, 0));
+        call(connection->socket, good_request(REQUEST_ASSUME_ACCOUNT, 0));
     if (variant & 2)
         call(connection->socket, good_request(REQUEST_ATTACH_VPORT, 0));
     for (const uint8_t *type = ways[code % 4]; *type; type++)

@@ -1,7 +1,7 @@
 /* Preloaded into a stock program, this gives the program a second thread before main() runs. */
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 static void *idle(void *unused)
 {

@@ -78,10 +78,11 @@ static void corrupt_staging(struct input *input)
     struct context_page *page = hostile.context->page;
 
     has_corrupted_staging = true;
-    spoil(input, &page->copies[page->copies_done % BOUNCE_BLOCKS], sizeof(struct copy_request));
+    spoil(input, &page->bounce_ring[page->bounce_done_seq % BOUNCE_BLOCKS],
+          sizeof(struct bounce_request));
     spoil(input, page, offsetof(struct context_page, latencies));
-    page->copies_done += (int8_t)take(input, 1);
-    program_ring_doorbell(&hostile, DOORBELL_COPIES);
+    page->bounce_done_seq += (int8_t)take(input, 1);
+    program_ring_doorbell(&hostile, DOORBELL_BOUNCE_RING);
 }
 
 static void run_engine(uint64_t most_ns)

@@ -129,23 +129,25 @@ void program_serve_staging(struct program *program)
 {
     struct context_page *page = program->context->page;
 
-    for (; page->copies_done != page->copies_posted; page->copies_done++) {
-        const struct copy_request *request = &page->copies[page->copies_done % BOUNCE_BLOCKS];
+    for (; page->bounce_done_seq != page->bounce_posted_seq; page->bounce_done_seq++) {
+        const struct bounce_request *request =
+            &page->bounce_ring[page->bounce_done_seq % BOUNCE_BLOCKS];
         uint8_t *bounce = page->bounce + request->offset, *own = (uint8_t *)request->address;
 
-        require(request->kind == COPY_IN_LIST ||
+        require(request->kind == BOUNCE_IN_LIST ||
                     range_fits(own - program->memory, request->size, MEMORY_BYTES),
                 "copy outside its region");
-        if (request->kind == COPY_IN_LIST)
+        if (request->kind == BOUNCE_IN_LIST)
             apply_write_list(program, bounce);
-        else if (request->kind == COPY_OUT)
+        else if (request->kind == BOUNCE_OUT)
             memcpy(bounce, own, request->size);
-        else if (request->kind == COPY_IN || request->kind == COPY_IN_LAST_OF_WRITE)
+        else if (request->kind == BOUNCE_IN || request->kind == BOUNCE_IN_LAST_OF_WRITE)
             memcpy(own, bounce, request->size);
         else
-            *(uint64_t *)bounce = operands_apply(
-                (struct operands *)bounce, request->kind == COPY_ADDING, (_Atomic uint64_t *)own);
-        program_ring_doorbell(program, DOORBELL_COPIES);
+            *(uint64_t *)bounce =
+                operands_apply((struct operands *)bounce, request->kind == BOUNCE_FETCH_ADD,
+                               (_Atomic uint64_t *)own);
+        program_ring_doorbell(program, DOORBELL_BOUNCE_RING);
     }
 }
 
@@ -304,7 +306,7 @@ static const struct cqe *poll_one(struct program *program, struct cq_memory *cq,
 
     if (!entry)
         return NULL;
-    if (counter_before(program->context->page->copies_done, entry->copy_ticket))
+    if (counter_before(program->context->page->bounce_done_seq, entry->bounce_seq))
         program_serve_staging(program);
     cq->page->polled = ++*polled;
     return entry;

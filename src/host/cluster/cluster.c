@@ -18,7 +18,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "host/cluster/cluster_keys.h"
 #include "host/cluster/etcd_reporter.h"
 #include "host/cluster/intent_store.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "host/cluster/cluster_keys.h"
 #include "host/etcd/keys.h"
 #include "host/nic/link/link.h"

@@ -139,7 +139,7 @@ static int parse_pieces(struct intent_store *next, struct reason *reason)
     /* A manifest can list one piece any number of times. */
     json_array_foreach (next->names, i, name)
         size += json_string_length(find_by_hash(next->texts, name));
-    if (size > DOCUMENT_MOST_STORED_BYTES)
+    if (size > DOCUMENT_MAX_STORED_BYTES)
         return reason_set(reason, -EFBIG, "the intent in etcd is over the limit of 1 GiB");
 
     FILE *stream = open_memstream(&whole, &size);

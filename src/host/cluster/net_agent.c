@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "host/cluster/gateway.h"
 #include "host/cluster/tunnel_report.h"
 #include "host/nic/control/ud_verbs.h"

@@ -35,7 +35,7 @@ static json_t *receive_document(const struct caller *caller, const struct comman
     size_t size;
     char *text =
         document_unpack(command->received->count == 1 ? command->received->fds[0] : -1,
-                        caller->is_operator ? DOCUMENT_MOST_BYTES : USER_MAX_BYTES, &size, reason);
+                        caller->is_operator ? DOCUMENT_MAX_BYTES : USER_MAX_BYTES, &size, reason);
     json_t *document = text ? intent_load(text, size, reason) : NULL;
 
     free(text);

@@ -34,11 +34,11 @@
 #include <pthread.h>
 
 #include "abi/cm_protocol.h"
-#include "abi/owner.h"
 #include "base/list.h"
 #include "base/table.h"
 #include "host/cm/addr.h"
 #include "host/cm/netns.h"
+#include "host/identity/owner.h"
 #include "host/nic/verbs/directory.h"
 #include "roce/cm.h"
 

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/swap_path.h"
+#include "base/os/swap_path.h"
 #include "host/cm/agent.h"
 #include "host/daemon/listener.h"
 #include "host/daemon/server.h"
@@ -69,7 +69,7 @@ static int announce_and_serve(struct daemon *daemon, int listener, const sigset_
     fflush(stdout);
     if (daemon->settings->has_no_device_choice && !daemon->nic->port_count)
         log_line("this host has a real device, so there is no software one; to have both, add "
-                 "--device " DEVICE_USUAL_NAME);
+                 "--device " DEVICE_DEFAULT_NAME);
     sd_notify(false, "READY=1");
     error = server_run(daemon, listener, caught, daemon->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");

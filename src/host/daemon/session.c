@@ -121,7 +121,7 @@ static int execute_within_quotas(struct session *session, struct command *comman
         return error;
     error = session->context ? context_verbs_execute(command)
                              : context_verbs_open(&session->tenant->ports[session->usage.port],
-                                            &session->vport, command);
+                                                  &session->vport, command);
     session->context = command->context;
     resources = resources_of(nic, session->context, NULL);
     session_usage_record(&session->usage, &resources);
@@ -168,10 +168,10 @@ static int execute_verb(struct session *session, struct command *command)
 }
 
 /*
- * On a real device the library creates the objects, and reports their counts here. With `is_past`
- * the change has already happened, so it is recorded and cannot be refused.
+ * On a real device the library creates the objects, and reports their counts here. With
+ * `is_already_held` the change has already happened, so it is recorded and cannot be refused.
  */
-static int report_held(struct session *session, const struct hold_request *request,
+static int report_held(struct session *session, const struct quota_charge_request *request,
                        struct reason *reason)
 {
     struct resources resources = session->usage.held;
@@ -181,7 +181,7 @@ static int report_held(struct session *session, const struct hold_request *reque
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
         resources.quotas[quota] =
             min_u64(request->amounts[quota], quota == QUOTA_CONTEXTS ? 1 : LIMIT_REGION_BYTES);
-    if (!request->is_past)
+    if (!request->is_already_held)
         return session_usage_reserve(&session->usage, &resources, reason);
     session_usage_record(&session->usage, &resources);
     return 0;
@@ -328,13 +328,13 @@ static int execute(struct session *session, struct command *command)
         return open_device(session, command);
     case REQUEST_GATE:
         return open_gate(session, command);
-    case REQUEST_HOLD:
+    case REQUEST_CHARGE_QUOTAS:
         return report_held(session, &request->hold, &reply->reason);
     case REQUEST_FAULT:
         return injection_execute(daemon, caller, &request->fault, &reply->reason);
     case REQUEST_CAPTURE:
         return capture_open(&session->capture, daemon->nic, caller, command);
-    case REQUEST_ASSUME:
+    case REQUEST_ASSUME_ACCOUNT:
         return switch_account(session, request->terms.account, &reply->reason);
     case REQUEST_SET_ACCOUNT:
         return policy_set_account(&daemon->policy, caller, request, reply);
@@ -452,7 +452,7 @@ static void await_unread_descriptors(struct session *session, int stopping_fd)
 static bool is_gate_request(uint32_t type)
 {
     return type == REQUEST_JOIN || type == REQUEST_GATE || type == REQUEST_GOVERN ||
-           type == REQUEST_ASSUME || type == REQUEST_HOLD;
+           type == REQUEST_ASSUME_ACCOUNT || type == REQUEST_CHARGE_QUOTAS;
 }
 
 static int refuse_for_descriptors(const struct session *session, struct reply *reply)

@@ -17,8 +17,8 @@ static bool rule_matches(const struct net_rule *rule, const struct net_query *qu
            (!rule->first_port ||
             (query->port >= rule->first_port && query->port <= rule->last_port)) &&
            (!rule->has_from ||
-            subnet_holds(&rule->from, is_reversed ? &query->to : &query->from)) &&
-           (!rule->has_to || subnet_holds(&rule->to, is_reversed ? &query->from : &query->to));
+            subnet_contains(&rule->from, is_reversed ? &query->to : &query->from)) &&
+           (!rule->has_to || subnet_contains(&rule->to, is_reversed ? &query->from : &query->to));
 }
 
 /* Returns the first rule from `index` on that matches the query and any of the operations. */

@@ -58,7 +58,7 @@ void journal_record_terms(const struct caller *caller, const struct subject *sub
     else
         snprintf(entry.subject, sizeof(entry.subject), "account '%s'", subject->account);
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        if (terms_give(&request->terms, term))
+        if (terms_has(&request->terms, term))
             add_setting(&entry, term_specs[term].key,
                         term_format(term, request->terms.values[term]).text);
         else if (request->withdrawn >> term & 1)

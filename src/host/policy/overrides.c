@@ -60,7 +60,7 @@ uint64_t overrides_tenant_minimums_bps(const struct list *overrides, const char 
     uint64_t total_bps = 0;
 
     list_for_each (override, overrides, struct override, link) {
-        bool is_by_operator = operator_only || terms_give(&override->by_operator, TERM_MIN_RATE);
+        bool is_by_operator = operator_only || terms_has(&override->by_operator, TERM_MIN_RATE);
 
         if (*override->subject.tenant && strcmp(override->subject.account, account) == 0)
             total_bps += (is_by_operator ? &override->by_operator : &override->by_owner)

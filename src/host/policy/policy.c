@@ -313,14 +313,14 @@ static int check_owner_may_set(const struct registry *registry, const struct ove
         registry_account_terms(registry, override->subject.account).values[TERM_CLASS];
     uint64_t own = 1, all = 1;
 
-    if (pinned && !terms_give(&by_operator, TERM_CLASS))
+    if (pinned && !terms_has(&by_operator, TERM_CLASS))
         terms_set(&by_operator, TERM_CLASS, pinned);
     for (enum term term = 0; term < TENANT_TERM_COUNT; term++) {
         bool lowers =
             term_is_cap(term) &&
             stricter(requested->values[term], by_operator.values[term]) == requested->values[term];
 
-        if (terms_give(requested, term) && terms_give(&by_operator, term) && !lowers)
+        if (terms_has(requested, term) && terms_has(&by_operator, term) && !lowers)
             return reason_set(reason, -EPERM, "the operator has set the %s of '%s' to %s",
                               term_specs[term].key, override->subject.tenant,
                               term_format(term, by_operator.values[term]).text);

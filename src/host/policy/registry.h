@@ -26,8 +26,8 @@
  */
 #pragma once
 
-#include "abi/owner.h"
 #include "host/identity/cgroups.h"
+#include "host/identity/owner.h"
 #include "host/policy/convert.h"
 #include "host/policy/overrides.h"
 #include "host/ports/ports.h"

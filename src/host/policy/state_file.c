@@ -29,7 +29,7 @@ static json_t *encode_terms(const struct terms *terms)
     json_t *settings = json_array();
 
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        if (terms_give(terms, term))
+        if (terms_has(terms, term))
             add_setting(settings, term_specs[term].key,
                         term_format(term, terms->values[term]).text);
     }
@@ -169,7 +169,7 @@ static json_t *read_document(int fd, struct reason *reason)
         reason_set(reason, 0, "it is not a regular file");
         return NULL;
     }
-    if ((uint64_t)status.st_size > DOCUMENT_MOST_STORED_BYTES) {
+    if ((uint64_t)status.st_size > DOCUMENT_MAX_STORED_BYTES) {
         reason_set(reason, 0, "it is over the limit of 1 GiB");
         return NULL;
     }

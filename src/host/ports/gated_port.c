@@ -42,7 +42,7 @@ void gated_port_run_epoch(struct gated_port *port)
         copy_report(&gate->governed.report, gate->page);
         port->governor.has_remote_neighbour |=
             port->description.is_real && gate->governed.report.live_qps &&
-            gid_filters_meet(port->sensitive_peers, &gate->page->peers);
+            gid_filters_intersect(port->sensitive_peers, &gate->page->peers);
         if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
             gate->tenant->closed_gates.held_ns += now_ns - port->last_epoch_ns;
             gate->tenant->held_until_ns = now_ns;

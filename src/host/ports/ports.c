@@ -41,8 +41,8 @@ bool ports_software_is_visible(struct ports *ports)
     if (!ports->is_fv0_hidden && real_devices_exist()) {
         ports->is_fv0_hidden = true;
         sysfs_tree_remove(ports->folder);
-        log_line("a real device has appeared, so programs no longer find " DEVICE_USUAL_NAME
-                 "; to have both, start the daemon with --device " DEVICE_USUAL_NAME);
+        log_line("a real device has appeared, so programs no longer find " DEVICE_DEFAULT_NAME
+                 "; to have both, start the daemon with --device " DEVICE_DEFAULT_NAME);
     }
 
     bool is_visible = !ports->is_fv0_hidden;

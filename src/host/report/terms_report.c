@@ -18,7 +18,7 @@ static struct terms_row *add_account(struct terms_report *report, const struct r
     memcpy(row->account, name, LIMIT_NAME_SIZE);
     memcpy(subject.account, name, LIMIT_NAME_SIZE);
     row->terms = registry_account_terms(registry, name);
-    row->ordered = overrides_find(&registry->overrides, &subject)->by_operator.given;
+    row->overridden = overrides_find(&registry->overrides, &subject)->by_operator.given;
     return row;
 }
 
@@ -66,10 +66,10 @@ static void add_tenant(struct terms_report *report, const struct subject *subjec
     memcpy(row->tenant, subject->tenant, LIMIT_NAME_SIZE);
     row->running = tenant != NULL;
     row->terms = tenant ? tenant->terms : override_tenant_terms(override, &override->by_owner);
-    row->ordered = override->by_owner.given;
+    row->overridden = override->by_owner.given;
     if (tenant)
-        row->ordered = (row->ordered | tenant->by_container.given) & ~tenant->spec_is_newer;
-    row->ordered |= override->by_operator.given;
+        row->overridden = (row->overridden | tenant->by_container.given) & ~tenant->spec_is_newer;
+    row->overridden |= override->by_operator.given;
 }
 
 static void list_tenants(struct terms_report *report, const struct registry *registry,

@@ -64,7 +64,7 @@ void host_usage_init(struct host_usage *host_usage)
 static void update_budget_rate(const struct host_usage *host_usage,
                                struct account_usage *account_usage, uint64_t now_ns)
 {
-    uint64_t verbs_per_s = terms_give(&account_usage->terms, TERM_CONTROL_RATE)
+    uint64_t verbs_per_s = terms_has(&account_usage->terms, TERM_CONTROL_RATE)
                                ? account_usage->terms.values[TERM_CONTROL_RATE]
                            : host_usage->contexts > account_usage->contexts ? DEFAULT_VERBS_PER_S
                                                                             : 0;

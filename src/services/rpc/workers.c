@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 struct task {
     struct list link;

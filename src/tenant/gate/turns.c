@@ -15,7 +15,7 @@
  */
 #include "tenant/gate/turns.h"
 
-#include "abi/cross_channel.h"
+#include "abi/transport.h"
 
 /* The slots that a turn needs: the WAIT, one chunk, and the ENABLE that ends the turn. */
 #define TURN_SLOTS 3

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdalign.h>
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 
 /* Most calls of free() take the lock, so readers are counted in separate cache lines. */
 #define STRIPES 32

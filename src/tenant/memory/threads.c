@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "tenant/memory/map_lock.h"
 #include "tenant/memory/proc.h"
 

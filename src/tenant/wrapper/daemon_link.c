@@ -80,7 +80,7 @@ static void disconnect(struct daemon_link *link)
 
 void daemon_link_close(struct daemon_link *link)
 {
-    client_take_leave(link->socket);
+    client_shutdown(link->socket);
     disconnect(link);
     munmap(link->gate.page, page_size());
 }
@@ -108,9 +108,9 @@ void daemon_link_report_qps(struct daemon_link *link)
 }
 
 /* Hold `link->lock`. With no daemon, nothing is refused. */
-static int send_usage(struct daemon_link *link, const struct hold_request *usage)
+static int send_usage(struct daemon_link *link, const struct quota_charge_request *usage)
 {
-    struct request request = {.type = REQUEST_HOLD, .hold = *usage};
+    struct request request = {.type = REQUEST_CHARGE_QUOTAS, .hold = *usage};
     struct reply reply;
 
     if (link->socket >= 0 && client_call(link->socket, &request, NULL, &reply, NULL) == -ENOMEM &&
@@ -120,7 +120,7 @@ static int send_usage(struct daemon_link *link, const struct hold_request *usage
     }
     link->usage = *usage;
     /* If this is sent again, to a new daemon, the objects exist and cannot be refused. */
-    link->usage.is_past = true;
+    link->usage.is_already_held = true;
     return 0;
 }
 
@@ -128,8 +128,8 @@ int daemon_link_charge(struct daemon_link *link, const int64_t changes[QUOTA_COU
 {
     pthread_mutex_lock(&link->lock);
 
-    struct hold_request usage = link->usage;
-    usage.is_past = false;
+    struct quota_charge_request usage = link->usage;
+    usage.is_already_held = false;
     /* Stop at zero: an object that a vendor's library created is refunded but was never charged. */
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)
         usage.amounts[quota] += changes[quota] < 0 ? -min_u64(-changes[quota], usage.amounts[quota])
@@ -181,7 +181,7 @@ static bool reconnect(struct daemon_link *link)
     munmap(old, page_size());
     pthread_mutex_lock(&link->lock);
     link->socket = socket;
-    if (link->usage.is_past)
+    if (link->usage.is_already_held)
         send_usage(link, &link->usage);
     pthread_mutex_unlock(&link->lock);
     link->lost_ns = link->reported_qps = 0;

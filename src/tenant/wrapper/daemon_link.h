@@ -27,7 +27,8 @@ struct daemon_link {
 
     /* Covers calls on the socket, and `usage`. */
     pthread_mutex_t lock;
-    struct hold_request usage; /* What a real context has charged. Only on its first port. */
+    struct quota_charge_request
+        usage; /* What a real context has charged. Only on its first port. */
 };
 
 /*

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "config/options.h"
 #include "tools/common/subcommand.h"
 #include "tools/control/commands.h"

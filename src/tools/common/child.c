@@ -84,7 +84,8 @@ int child_start(struct child *child, const char *name, const struct command_line
     return start(child, name, command, -1);
 }
 
-int child_start_on_line(struct child *child, const char *name, const struct command_line *command)
+int child_start_with_socket(struct child *child, const char *name,
+                            const struct command_line *command)
 {
     int ends[2];
 
@@ -126,7 +127,7 @@ int child_check_running(struct child *child)
 int child_await(struct child *child, bool (*condition)(void *context), void *context,
                 const char *goal)
 {
-    uint64_t deadline_ns = clock_now_ns() + CHILD_PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + CHILD_TIMEOUT_NS;
 
     for (;;) {
         /* Check for the exit first, so that the condition sees all that the child did before it. */
@@ -138,7 +139,7 @@ int child_await(struct child *child, bool (*condition)(void *context), void *con
             return report_exit(child);
         if (clock_now_ns() > deadline_ns)
             return child_fail(child, "did not %s within %d s", goal,
-                              (int)(CHILD_PATIENCE_NS / SECOND));
+                              (int)(CHILD_TIMEOUT_NS / SECOND));
         if (interrupt_sleep(POLL_NS))
             return -EINTR;
     }
@@ -156,7 +157,8 @@ int child_finish(struct child *child)
     return child_await(child, has_succeeded, child, "finish");
 }
 
-int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns, const char *goal)
+int child_read_line(struct child *child, char *line, size_t size, uint64_t timeout_ns,
+                    const char *goal)
 {
     uint64_t deadline_ns = clock_now_ns() + timeout_ns;
 
@@ -169,7 +171,7 @@ int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns
 
         ssize_t waiting = recv(child->line, line + used, size - used, MSG_PEEK);
         if (waiting <= 0) {
-            child_hang_up(child);
+            child_close_input(child);
             return child->has_ended ? report_exit(child) : child_fail(child, "closed its output");
         }
 
@@ -190,12 +192,12 @@ static void wait_for_exit(struct child *child, uint64_t timeout_ns)
         clock_sleep(MILLISECOND);
 }
 
-void child_hang_up(struct child *child)
+void child_close_input(struct child *child)
 {
     if (!child->pid)
         return;
     shutdown(child->line, SHUT_WR);
-    wait_for_exit(child, CHILD_PATIENCE_NS / 4);
+    wait_for_exit(child, CHILD_TIMEOUT_NS / 4);
 }
 
 void child_signal(struct child *child, int number)
@@ -212,7 +214,7 @@ void child_stop(struct child *child)
     child_signal(child, SIGKILL);
 
     /* Even SIGKILL does not end a process that is stuck inside the kernel. */
-    wait_for_exit(child, CHILD_PATIENCE_NS);
+    wait_for_exit(child, CHILD_TIMEOUT_NS);
     if (!child->has_ended)
         log_line("%s, process %d, outlives SIGKILL", child->name, child->pid);
     close(child->output);

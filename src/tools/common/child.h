@@ -12,7 +12,7 @@
 #include "tools/common/command.h"
 
 /* The timeout of one step, after which the child counts as stuck. */
-#define CHILD_PATIENCE_NS (20 * SECOND)
+#define CHILD_TIMEOUT_NS (20 * SECOND)
 
 /* A zeroed struct is a child that has not been started. */
 struct child {
@@ -33,15 +33,17 @@ struct child_output {
 int child_start(struct child *child, const char *name, const struct command_line *command);
 
 /* Starts a child whose stdin and stdout are a socket. The child must exit at end of input. */
-int child_start_on_line(struct child *child, const char *name, const struct command_line *command);
+int child_start_with_socket(struct child *child, const char *name,
+                            const struct command_line *command);
 
 /*
  * Reads one line from that socket, without the newline. `goal` completes the message "did not ...".
  */
-int child_hear(struct child *child, char *line, size_t size, uint64_t timeout_ns, const char *goal);
+int child_read_line(struct child *child, char *line, size_t size, uint64_t timeout_ns,
+                    const char *goal);
 
 /* Closes the child's input, and waits a few seconds for the child to exit. */
-void child_hang_up(struct child *child);
+void child_close_input(struct child *child);
 
 bool child_has_ended(struct child *child);
 

@@ -8,7 +8,7 @@
 #include "ipc/document.h"
 
 /* The answer to a change may describe two intents, each at more length than its source. */
-#define MAX_ANSWER_BYTES (8 * DOCUMENT_MOST_BYTES)
+#define MAX_ANSWER_BYTES (8 * DOCUMENT_MAX_BYTES)
 
 static json_t *read_answer(int fd, struct reason *reason)
 {

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-int report_print_document(json_t *document)
+int json_output_print(json_t *document)
 {
     char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
 

@@ -8,10 +8,10 @@
  * Prints the document on stdout, and releases the caller's reference. The document may be the NULL
  * that a failed json_pack() returns. Returns 0, or -ENOMEM after logging the error.
  */
-int report_print_document(json_t *document);
+int json_output_print(json_t *document);
 
 /* JSON has neither NaN nor infinity, so these values become null. */
-static inline json_t *report_number(double value)
+static inline json_t *json_output_number(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
 }

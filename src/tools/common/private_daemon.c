@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "abi/cm_protocol.h"
-#include "base/self.h"
+#include "base/os/self.h"
 #include "ipc/client.h"
 #include "sysfs/devices.h"
 
@@ -61,7 +61,7 @@ static _Noreturn void exec_daemon(const char *program, int output)
     closefrom(STDERR_FILENO + 1);
     if (chdir("/") == 0)
         execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
-              are_real_devices_inaccessible() ? "--device=" DEVICE_USUAL_NAME : NULL, NULL);
+              are_real_devices_inaccessible() ? "--device=" DEVICE_DEFAULT_NAME : NULL, NULL);
     log_line("cannot run %s: %s", program, strerror(errno));
     _exit(1);
 }
@@ -130,7 +130,7 @@ static int check_writable(struct reason *reason)
 
 void private_daemon_want_device(const char *name)
 {
-    if (name && strcmp(name, DEVICE_USUAL_NAME) == 0)
+    if (name && strcmp(name, DEVICE_DEFAULT_NAME) == 0)
         setenv(CM_DEVICE_VARIABLE, name, false);
 }
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "params/tenant_spec.h"
 
 int subcommand_run(const struct command_spec *command, const char *noun,

@@ -41,7 +41,7 @@ static int set_device(void *options, const char *text, struct reason *reason)
 static int set_verb(void *options, const char *text, struct reason *reason)
 {
 #define X(name) #name,
-    static const char *const names[] = {FAULTY_VERBS(X)};
+    static const char *const names[] = {FAULT_VERBS(X)};
 #undef X
 
     for (uint32_t verb = 0; verb < VERB_COUNT; verb++) {
@@ -154,7 +154,7 @@ static const struct {
 } actions[] = {
     {"call", {FAULT_CALL, .effect = ENOMEM, .trigger.nth = 1}, {
         .name = "fairverbs fault call",
-        .summary = "Makes a verb fail, and do nothing.\nThe verbs are" FAULTY_VERBS(X) ".",
+        .summary = "Makes a verb fail, and do nothing.\nThe verbs are" FAULT_VERBS(X) ".",
         .example = "fairverbs fault call --tenant db --verb ibv_reg_mr --nth 3",
         .options = OPTIONS({"verb", "NAME", "the verb, with or without ibv_", set_verb},
                            {"errno", "NAME", "its error (default: ENOMEM)", set_errno},

@@ -86,7 +86,7 @@ static json_t *send_file(const struct net_options *options, struct reason *reaso
     if (fd < 0) {
         reason_set(&cause, 0, "%s", strerror(errno));
     } else {
-        text = document_read(fd, DOCUMENT_MOST_BYTES, &size, &cause);
+        text = document_read(fd, DOCUMENT_MAX_BYTES, &size, &cause);
         close(fd);
     }
 

@@ -15,7 +15,7 @@ int net_print_answer(json_t *answer, bool as_json, int (*print)(const json_t *an
         return 1;
     }
     if (as_json)
-        return report_print_document(answer) != 0;
+        return json_output_print(answer) != 0;
 
     int error = print(answer);
     json_decref(answer);

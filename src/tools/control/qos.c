@@ -163,7 +163,7 @@ static int print_json(const struct qos *qos, const char *device)
                       qos->algorithms[i] == TSA_ETS ? json_integer(qos->percentages[i]) : NULL,
                       "max_rate_bps", rate_bps ? json_integer(rate_bps) : NULL));
     }
-    return report_print_document(json_pack(
+    return json_output_print(json_pack(
         "{s:s, s:s, s:o, s:o, s:o}", "device", device, "trust", qos_trust_names[qos->trust],
         "priority_of_dscp", bytes_to_json(qos->priority_of_dscp, DSCP_COUNT), "class_of_priority",
         bytes_to_json(qos->class_of_priority, QOS_PRIORITIES), "classes", classes));

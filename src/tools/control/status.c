@@ -253,9 +253,9 @@ static int print_json(const struct status_view *view)
         if (shows_port(view, &view->now.ports[i]))
             json_array_append_new(ports, port_to_json(view, i));
     }
-    return report_print_document(json_pack("{s:I, s:I, s:o}", "daemon_pid",
-                                           (json_int_t)view->now.header.daemon_pid, "interval_ns",
-                                           (json_int_t)interval_ns(view), "ports", ports));
+    return json_output_print(json_pack("{s:I, s:I, s:o}", "daemon_pid",
+                                       (json_int_t)view->now.header.daemon_pid, "interval_ns",
+                                       (json_int_t)interval_ns(view), "ports", ports));
 }
 
 static int show_cluster(bool as_json)

@@ -24,7 +24,7 @@ static void describe_limits(const struct terms_row *row, char *text)
     for (enum term term = TENANT_TERM_COUNT; term < TERM_COUNT; term++) {
         uint64_t value = row->terms.values[term];
 
-        if (!value && !(term == TERM_CONTROL_RATE && terms_give(&row->terms, term)))
+        if (!value && !(term == TERM_CONTROL_RATE && terms_has(&row->terms, term)))
             continue;
         end += sprintf(end, "%s%s ", end == text ? "" : ", ", term_specs[term].key);
         if (is_quota(term)) {
@@ -93,7 +93,7 @@ static json_t *row_to_json(const struct terms_row *row, bool of_tenant)
 
     for (enum term term = 0; term < (of_tenant ? TENANT_TERM_COUNT : TERM_COUNT); term++) {
         json_object_set_new(object, term_specs[term].json_key, term_to_json(&row->terms, term));
-        if (row->ordered >> term & 1)
+        if (row->overridden >> term & 1)
             json_array_append_new(overridden, json_string(term_specs[term].json_key));
     }
     for (enum quota quota = 0; !of_tenant && quota < QUOTA_COUNT; quota++)
@@ -108,6 +108,6 @@ int terms_listing_print_json(const struct terms_listing *listing)
 
     for (uint32_t i = 0; i < listing->count; i++)
         json_array_append_new(rows, row_to_json(&listing->rows[i], listing->of_tenants));
-    return report_print_document(
+    return json_output_print(
         json_pack("{s:o}", listing->of_tenants ? "tenants" : "accounts", rows));
 }

@@ -165,7 +165,7 @@ static json_t *port_to_json(const struct analysis *analysis)
 
     for (size_t i = 0; i < analysis->figure_count; i++)
         json_object_set_new(figures, analysis->figures[i].key,
-                            report_number(analysis->figures[i].value));
+                            json_output_number(analysis->figures[i].value));
     for (size_t i = 0; i < analysis->note_count; i++)
         json_array_append_new(notes, json_string(analysis->notes[i].text));
     return json_pack("{s:s, s:i, s:b, s:O, s:o, s:s, s:s, s:o}", "device", port->device, "port",
@@ -183,6 +183,6 @@ int analysis_print_json(const struct snapshot_interval *interval)
 
         json_array_append_new(ports, port_to_json(&analysis));
     }
-    return report_print_document(json_pack(
+    return json_output_print(json_pack(
         "{s:I, s:o}", "interval_ns", llround(interval_seconds(interval) * SECOND), "ports", ports));
 }

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "abi/library.h"
-#include "base/self.h"
+#include "base/os/self.h"
 #include "base/units.h"
 #include "ipc/folder.h"
 #include "tools/doctor/diagnosis.h"

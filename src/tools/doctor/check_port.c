@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
 #include "base/units.h"
 #include "ipc/folder.h"
 #include "params/network.h"

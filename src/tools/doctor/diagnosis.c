@@ -60,7 +60,7 @@ int diagnosis_run(struct diagnosis *diagnosis, bool as_json)
     for (uint32_t i = 0; i < diagnosis->snapshot->port_count; i++)
         diagnosis_check_port(diagnosis, &diagnosis->snapshot->ports[i]);
 
-    int error = as_json ? report_print_document(json_pack(
+    int error = as_json ? json_output_print(json_pack(
                               "{s:i, s:i, s:O}", "problems", (int)diagnosis->problems, "warnings",
                               (int)diagnosis->warnings, "findings", diagnosis->findings))
                         : print_findings(diagnosis);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/ethtool.h"
+#include "base/os/ethtool.h"
 #include "sysfs/sysfs.h"
 
 static void set_counter(json_t *groups, const char *group, const char *name, uint64_t value)

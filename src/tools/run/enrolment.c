@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "abi/library.h"
-#include "base/self.h"
+#include "base/os/self.h"
 #include "ipc/client.h"
 #include "params/tenant_limits.h"
 #include "params/tenant_spec.h"

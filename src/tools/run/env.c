@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "abi/library.h"
-#include "base/self.h"
+#include "base/os/self.h"
 #include "config/options.h"
 #include "ipc/client.h"
 #include "params/tenant_spec.h"
@@ -161,9 +161,9 @@ static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
         if (getenv(name))
             json_array_append_new(variables, json_sprintf("%s=%s", name, getenv(name)));
     }
-    if (report_print_document(json_pack(
-            "{s:s, s:s, s:[{s:s, s:o}]}", "cdiVersion", "0.5.0", "kind", "fairverbs/rdma",
-            "devices", "name", *spec->name ? spec->name : "default", "containerEdits", edits)))
+    if (json_output_print(json_pack("{s:s, s:s, s:[{s:s, s:o}]}", "cdiVersion", "0.5.0", "kind",
+                                    "fairverbs/rdma", "devices", "name",
+                                    *spec->name ? spec->name : "default", "containerEdits", edits)))
         return reason_set(reason, -ENOMEM, "cannot print the file");
     return 0;
 }

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/self.h"
-#include "base/swap_path.h"
+#include "base/os/self.h"
+#include "base/os/swap_path.h"
 #include "ipc/client.h"
 #include "tools/common/command.h"
 #include "tools/swap/tools.h"

@@ -140,7 +140,7 @@ static int show_status(const struct swap_options *options)
     if (!status)
         return -ENOENT;
     if (options->as_json)
-        return report_print_document(status);
+        return json_output_print(status);
 
     int error = swap_print_status(status);
     json_decref(status);

@@ -80,7 +80,7 @@ static json_t *row_to_json(const struct top_row *row)
 
         if (top_columns[column].key && (row->kind != ROW_OWNER || column == COLUMN_QPS))
             json_object_set_new(object, top_columns[column].key,
-                                is_fraction || isnan(value) ? report_number(value)
+                                is_fraction || isnan(value) ? json_output_number(value)
                                                             : json_integer(llround(value)));
     }
     return object;
@@ -104,6 +104,6 @@ int top_table_print_json(const struct top_table *table, const struct snapshot_in
             json_array_append_new(
                 json_object_get(group, row->kind == ROW_TENANT ? "tenants" : "owners"), object);
     }
-    return report_print_document(json_pack(
+    return json_output_print(json_pack(
         "{s:I, s:o}", "interval_ns", llround(interval_seconds(interval) * SECOND), "ports", ports));
 }

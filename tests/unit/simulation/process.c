@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "../unit.h"
-#include "abi/cross_channel.h"
+#include "abi/transport.h"
 #include "tenant/gate/gate.h"
 
 /* A deep queue of small requests is posted in lists of this length, with the last signalled. */

@@ -27,7 +27,7 @@ static int check_injected_call(const struct command *command)
 int context_verbs_execute(const struct command *command)
 {
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
-        [REQUEST_MEET_CALL] = check_injected_call,
+        [REQUEST_CHECK_FAULT] = check_injected_call,
         [REQUEST_KERNEL_COPIES] = memory_verbs_enable_kernel_copies,
         [REQUEST_SHARE] = memory_verbs_share,
         [REQUEST_UNSHARE] = memory_verbs_unshare,

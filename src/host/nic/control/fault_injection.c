@@ -11,7 +11,7 @@ void fault_injection_publish(struct context *context)
 
     for (uint32_t verb = 0; verb < VERB_COUNT; verb++)
         verbs |= (uint32_t)(faults->calls[verb].effect != 0) << verb;
-    context->page->faulty_verbs = verbs;
+    context->page->fault_verbs = verbs;
     context->page->port_is_down = faults->port_is_down;
 }
 

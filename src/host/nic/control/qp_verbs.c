@@ -98,7 +98,7 @@ int qp_verbs_create(const struct command *command)
         .context = context,
         .pd = pd,
         .is_managed = args->is_managed,
-        .is_gate_qp = args->is_gates,
+        .is_gate_qp = args->is_gate_internal,
         .send_cq = send_cq,
         .receive_cq = receive_cq,
         .srq = srq,

@@ -12,11 +12,11 @@ int srq_verbs_create(const struct command *command)
     struct pd *pd = table_get(&context->pds, args->pd);
     struct segment *segment;
 
-    if (!pd || !srq_capacity_is_valid(args->depth, args->most_sges, context_traits(context)))
+    if (!pd || !srq_capacity_is_valid(args->depth, args->max_sges, context_traits(context)))
         return -EINVAL;
 
     void *start = command_locate_queue(command, args->memory,
-                                       srq_memory_size(args->depth, args->most_sges), &segment);
+                                       srq_memory_size(args->depth, args->max_sges), &segment);
     int error =
         start ? command_reserve_handle(command, &context->srqs, "shared receive queues") : -EINVAL;
     if (error)
@@ -26,9 +26,9 @@ int srq_verbs_create(const struct command *command)
     if (!srq)
         return -ENOMEM;
     *srq = (struct srq){
-        .memory = srq_memory_at(start, args->depth, args->most_sges),
+        .memory = srq_memory_at(start, args->depth, args->max_sges),
         .depth = args->depth,
-        .most_sges = args->most_sges,
+        .max_sges = args->max_sges,
         .pd = pd,
         .context = context,
         .segment = segment,

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "abi/capture.h"
-#include "abi/owner.h"
 #include "abi/protocol.h"
+#include "host/identity/owner.h"
 #include "roce/ip.h"
 
 struct tap {

@@ -26,7 +26,7 @@ void cores_update(struct cores *cores)
                                     !(cores->is_networked && cores_are_shared(cores)));
     cpu_set_t mask = cores->allowed;
 
-    cores->page->crowded = crowded;
+    cores->page->is_oversubscribed = crowded;
     if (cpu == cores->page->reserved_cpu)
         return;
     if (cpu != ENGINE_CPU_NONE) {

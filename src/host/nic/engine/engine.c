@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 
 /*
  * The engine wakes this long before a deadline and spins for the rest, so that it is not late. It

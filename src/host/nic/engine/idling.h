@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "base/yielding.h"
+#include "base/os/yielding.h"
 
 struct idling {
     uint64_t worked_ns, yielded_ns; /* When the engine last had work, and when it last yielded. */

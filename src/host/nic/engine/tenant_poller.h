@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 #include "host/nic/engine/engine.h"
 
 /* If the tenant's poller shares the engine's core, makes the engine yield as soon as it is idle. */
@@ -21,12 +21,12 @@ static inline void tenant_poller_notify(struct engine *engine, const struct cont
  * wake-up can be missed. The poller's sleeps are short for that reason.
  */
 static inline void tenant_poller_wake(struct engine *engine, struct context_page *page,
-                                      enum nap_reason reason)
+                                      enum wake_reason reason)
 {
     tenant_poller_notify(engine, page);
-    if (unlikely(atomic_load_explicit(&page->napping, memory_order_relaxed) & reason)) {
-        atomic_store_explicit(&page->napping, 0, memory_order_relaxed);
-        futex_wake(&page->napping);
+    if (unlikely(atomic_load_explicit(&page->poller_sleep, memory_order_relaxed) & reason)) {
+        atomic_store_explicit(&page->poller_sleep, 0, memory_order_relaxed);
+        futex_wake(&page->poller_sleep);
         engine->turn.work += WORK_PER_SYSTEM_CALL;
     }
 }

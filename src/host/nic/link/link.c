@@ -7,7 +7,7 @@
 #include "params/network.h"
 #include "roce/icrc.h"
 
-static_assert(NETWORK_USUAL_PORT == ROCE_UDP_PORT, "the default is the standard's");
+static_assert(NETWORK_DEFAULT_PORT == ROCE_UDP_PORT, "the default is the standard's");
 
 static void explain_open_error(int error, const struct udp_address *address, struct reason *reason)
 {

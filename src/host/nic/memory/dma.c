@@ -23,7 +23,8 @@ static bool prefers_kernel_copy(const struct dma_queue *dma, const struct span *
            (span->size >= SMALL_COPY_BYTES ||
             (dma->turn->kernel_copies < SMALL_KERNEL_COPIES_PER_TURN &&
              staging->posted == staging->reaped &&
-             atomic_load_explicit(&span->space->page->copier_asleep, memory_order_relaxed)));
+             atomic_load_explicit(&span->space->page->context_thread_asleep,
+                                  memory_order_relaxed)));
 }
 
 /*
@@ -48,8 +49,7 @@ static bool writes_by_kernel(const struct dma_queue *dma, const struct span *to,
  * The copy into the bounce buffer cannot be interrupted, because the request's size is fixed first.
  * So limit the request to one piece.
  */
-static struct bounce_request *start_write(struct dma_queue *dma, const struct span *to,
-                                          uint32_t tag)
+static struct bounce_record *start_write(struct dma_queue *dma, const struct span *to, uint32_t tag)
 {
     struct span piece = *to;
 
@@ -57,11 +57,12 @@ static struct bounce_request *start_write(struct dma_queue *dma, const struct sp
     return staging_allocate(dma, &piece, POOL_WRITES, tag, true);
 }
 
-static uint32_t post_write(struct bounce_request *request, const struct span *to,
+static uint32_t post_write(struct bounce_record *request, const struct span *to,
                            const struct dma_write_info *info)
 {
     staging_post(request, to,
-                 info->ends_write && request->size == to->size ? COPY_IN_LAST_OF_WRITE : COPY_IN,
+                 info->ends_write && request->size == to->size ? BOUNCE_IN_LAST_OF_WRITE
+                                                               : BOUNCE_IN,
                  info->qp_handle);
     return request->size;
 }
@@ -77,20 +78,20 @@ uint32_t dma_post_write(struct dma_queue *dma, const struct span *to, const uint
             return piece.size;
     }
 
-    struct bounce_request *request = start_write(dma, to, info->tag);
+    struct bounce_record *request = start_write(dma, to, info->tag);
     if (!request)
         return 0;
     copy_bytes(staging_bytes(request), data, request->size);
     return post_write(request, to, info);
 }
 
-struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag)
+struct bounce_record *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag)
 {
     struct span block = *first;
 
     block.size = 1;
 
-    struct bounce_request *request = staging_allocate(dma, &block, POOL_WRITES, tag, false);
+    struct bounce_record *request = staging_allocate(dma, &block, POOL_WRITES, tag, false);
     if (request) {
         request->skew = sizeof(struct write_list);
         request->size = 0;
@@ -98,7 +99,7 @@ struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *f
     return request;
 }
 
-bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
+bool dma_add_to_list(struct bounce_record *list, uint64_t address, const uint8_t *data,
                      uint32_t size)
 {
     if (list->write_count == WRITE_LIST_LENGTH ||
@@ -111,7 +112,7 @@ bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_
     return true;
 }
 
-void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle)
+void dma_close_list(struct bounce_record *list, const struct span *first, uint32_t qp_handle)
 {
     if (!list->write_count) {
         staging_free(list);
@@ -119,7 +120,7 @@ void dma_close_list(struct bounce_request *list, const struct span *first, uint3
     }
     staging_write_list(list)->count = list->write_count;
     staging_write_list(list)->landed = 0;
-    staging_post(list, first, COPY_IN_LIST, qp_handle);
+    staging_post(list, first, BOUNCE_IN_LIST, qp_handle);
     staging_publish(list->staging->space->engine);
 }
 
@@ -161,7 +162,7 @@ uint32_t dma_pull(struct dma_queue *dma, const struct span *to, const struct spa
                    : fall_back_to_fetch(dma);
     }
 
-    struct bounce_request *request = staging_allocate(dma, &piece, POOL_WRITES, info->tag, true);
+    struct bounce_record *request = staging_allocate(dma, &piece, POOL_WRITES, info->tag, true);
     if (!request)
         return 0;
     source.size = request->size;
@@ -188,21 +189,21 @@ uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uin
     if (by_kernel)
         piece.size = kernel_piece_size(dma, from->size);
 
-    struct bounce_request *request = staging_allocate(dma, &piece, POOL_FETCHES, tag, is_first);
+    struct bounce_record *request = staging_allocate(dma, &piece, POOL_FETCHES, tag, is_first);
     if (!request)
         return 0;
     dma->must_fetch = false;
     piece.size = request->size;
     request->is_done = by_kernel && kernel_copy_read(&piece, staging_bytes(request), false);
     if (!request->is_done)
-        staging_post(request, from, COPY_OUT, NO_HANDLE);
+        staging_post(request, from, BOUNCE_OUT, NO_HANDLE);
     return request->size;
 }
 
-bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum copy_kind kind,
+bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum bounce_kind kind,
                           const struct operands *operands, uint32_t tag)
 {
-    struct bounce_request *request = staging_allocate(dma, word, POOL_FETCHES, tag, true);
+    struct bounce_record *request = staging_allocate(dma, word, POOL_FETCHES, tag, true);
 
     if (!request)
         return false;
@@ -221,14 +222,14 @@ bool dma_is_fetching(const struct dma_queue *dma, const struct span *from, uint3
     if (list_is_empty(&dma->fetches))
         return false;
 
-    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+    const struct bounce_record *request = list_first(&dma->fetches, struct bounce_record, link);
     return request->tag == tag && request->staging == &from->space->staging &&
            request->address + request->used == from->address;
 }
 
 const uint8_t *dma_fetched(const struct dma_queue *dma, uint32_t *size)
 {
-    const struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+    const struct bounce_record *request = list_first(&dma->fetches, struct bounce_record, link);
 
     if (!request->is_done || (dma->error && !counter_before(request->tag, dma->error_tag)))
         return NULL;
@@ -251,7 +252,7 @@ const uint8_t *dma_await(struct dma_queue *dma, struct span *from, uint32_t tag)
 
 void dma_use_fetched(struct dma_queue *dma, uint32_t size)
 {
-    struct bounce_request *request = list_first(&dma->fetches, struct bounce_request, link);
+    struct bounce_record *request = list_first(&dma->fetches, struct bounce_record, link);
 
     request->used += size;
     if (request->used == request->size)

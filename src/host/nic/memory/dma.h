@@ -63,10 +63,10 @@ static inline uint32_t dma_write(struct dma_queue *dma, const struct span *to, c
  * if the bounce buffer has no room. dma_add_to_list() returns false if the list is full.
  * dma_close_list() posts the list, or frees it if it is empty.
  */
-struct bounce_request *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag);
-bool dma_add_to_list(struct bounce_request *list, uint64_t address, const uint8_t *data,
+struct bounce_record *dma_open_list(struct dma_queue *dma, const struct span *first, uint32_t tag);
+bool dma_add_to_list(struct bounce_record *list, uint64_t address, const uint8_t *data,
                      uint32_t size);
-void dma_close_list(struct bounce_request *list, const struct span *first, uint32_t qp_handle);
+void dma_close_list(struct bounce_record *list, const struct span *first, uint32_t qp_handle);
 
 /* Whether dma_pull() can be used on an unmapped source, which then needs no fetch. */
 bool dma_can_pull(const struct dma_queue *dma, const struct span *from, uint32_t request_size);
@@ -90,7 +90,7 @@ uint32_t dma_fetch_if_staged(struct dma_queue *dma, const struct span *from, uin
  * fetch, and the queue must have no other fetch. Returns false if there is no room, and the job
  * will be woken.
  */
-bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum copy_kind kind,
+bool dma_fetch_atomically(struct dma_queue *dma, const struct span *word, enum bounce_kind kind,
                           const struct operands *operands, uint32_t tag);
 
 /* Whether the oldest fetch is for the start of this span. */

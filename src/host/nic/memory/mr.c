@@ -116,5 +116,5 @@ void mr_note_unmapped_access(struct mr *region, uint32_t size)
     region->reported_cost = cost;
     space->page->busy_regions[space->busy_regions_posted++ % BUSY_REGION_SLOTS] = region->handle;
     space->page->busy_regions_posted = space->busy_regions_posted;
-    staging_wake_copier(&space->staging);
+    staging_wake_context_thread(&space->staging);
 }

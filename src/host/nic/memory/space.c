@@ -10,7 +10,7 @@ void memory_space_init(struct memory_space *space, struct port_tenant *tenant)
     space->engine = tenant->port->engine;
     space->tenant = tenant;
     space->kernel_copier.cause = STAGING_NOT_ASKED;
-    space->staging.copier_fd = -1;
+    space->staging.context_thread_fd = -1;
 }
 
 int memory_space_open(struct memory_space *space, struct context_page *page,

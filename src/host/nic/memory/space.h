@@ -31,7 +31,8 @@ struct memory_space {
 /* The space must be zeroed memory. */
 void memory_space_init(struct memory_space *space, struct port_tenant *tenant);
 
-/* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
+/* Adds the socket that wakes the tenant's context thread to `for_tenant`. Returns 0 or a negative
+ * errno. */
 int memory_space_open(struct memory_space *space, struct context_page *page,
                       struct descriptors *for_tenant);
 

@@ -11,32 +11,33 @@
 #define REQUESTS_PER_PUBLISH 32
 
 /* What happens when a tenant has requests outstanding and makes no progress for this long. */
-#define WAKE_COPIER_NS (50 * MICROSECOND) /* Its poller has stopped, so wake its copier thread. */
+#define WAKE_THREAD_NS (50 * MICROSECOND) /* Its poller has stopped, so wake its context thread. \
+                                           */
 #define RELEASE_NS (2 * MILLISECOND)      /* Blocked writers free their fetches. */
 #define TIMEOUT_NS (5 * SECOND)           /* Other contexts' accesses fail. */
 #define LONGEST_STALL_CHECK_NS (200 * MILLISECOND)
 
-static uint32_t block_of(const struct bounce_request *request)
+static uint32_t block_of(const struct bounce_record *request)
 {
     return request - request->staging->requests;
 }
 
-static bool is_fetch(const struct bounce_request *request)
+static bool is_fetch(const struct bounce_record *request)
 {
     return block_of(request) / POOL_BLOCKS == POOL_FETCHES;
 }
 
-static uint32_t offset_of(const struct bounce_request *request)
+static uint32_t offset_of(const struct bounce_record *request)
 {
     return block_of(request) * BOUNCE_BLOCK_SIZE + request->skew;
 }
 
-uint8_t *staging_bytes(const struct bounce_request *request)
+uint8_t *staging_bytes(const struct bounce_record *request)
 {
     return request->staging->space->page->bounce + offset_of(request);
 }
 
-struct write_list *staging_write_list(const struct bounce_request *request)
+struct write_list *staging_write_list(const struct bounce_record *request)
 {
     return (struct write_list *)staging_bytes(request) - 1;
 }
@@ -86,7 +87,7 @@ static void wake_next_waiter(struct bounce_pool *pool)
     job_wake(dma->job);
 }
 
-void staging_free(struct bounce_request *request)
+void staging_free(struct bounce_record *request)
 {
     struct bounce_pool *pool = &request->staging->pools[block_of(request) / POOL_BLOCKS];
 
@@ -100,7 +101,7 @@ void staging_free(struct bounce_request *request)
  * The tenant may still be using the blocks of an unfinished request, so those are freed when the
  * request is reaped.
  */
-static void detach(struct bounce_request *request)
+static void detach(struct bounce_record *request)
 {
     list_remove(&request->link);
     request->dma = NULL;
@@ -111,15 +112,15 @@ static void detach(struct bounce_request *request)
 static void arm_stall_timer(struct staging *staging)
 {
     struct engine *engine = staging->space->engine;
-    uint64_t deadline_ns = engine->now_ns + WAKE_COPIER_NS;
+    uint64_t deadline_ns = engine->now_ns + WAKE_THREAD_NS;
 
     if (!timer_is_set(&staging->stall_timer) || staging->stall_timer.node.key > deadline_ns)
         timer_set(&engine->timers, &staging->stall_timer, deadline_ns);
 }
 
 /* DMA queues get room in the order in which they began to wait. */
-static struct bounce_request *take_request(struct dma_queue *dma, struct staging *staging,
-                                           int pool_index, uint32_t size, bool needed)
+static struct bounce_record *take_request(struct dma_queue *dma, struct staging *staging,
+                                          int pool_index, uint32_t size, bool needed)
 {
     struct bounce_pool *pool = &staging->pools[pool_index];
     bool is_waiting = dma->awaited_pool == pool && list_is_linked(&dma->waiter_link);
@@ -143,15 +144,16 @@ static struct bounce_request *take_request(struct dma_queue *dma, struct staging
     return NULL;
 }
 
-void staging_wake_copier(struct staging *staging)
+void staging_wake_context_thread(struct staging *staging)
 {
     struct memory_space *space = staging->space;
 
-    /* Pairs with the copier's last check for work, which follows its setting of `copier_asleep`. */
+    /* Pairs with the context thread's last check for work, which follows its setting of
+     * `context_thread_asleep`. */
     atomic_thread_fence(memory_order_seq_cst);
-    if (atomic_load_explicit(&space->page->copier_asleep, memory_order_relaxed) &&
-        atomic_exchange(&space->page->copier_asleep, 0)) {
-        send(staging->copier_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (atomic_load_explicit(&space->page->context_thread_asleep, memory_order_relaxed) &&
+        atomic_exchange(&space->page->context_thread_asleep, 0)) {
+        send(staging->context_thread_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         space->engine->turn.work += WORK_PER_SYSTEM_CALL;
     }
 }
@@ -165,17 +167,17 @@ void staging_publish(struct engine *engine)
 
     struct context_page *page = staging->space->page;
     engine->unpublished_staging = NULL;
-    atomic_store_explicit(&page->copies_posted, staging->posted, memory_order_release);
-    tenant_poller_wake(engine, page, NAP_UNTIL_WORK);
-    if (!atomic_load_explicit(&page->poller_copies, memory_order_relaxed))
-        staging_wake_copier(staging);
+    atomic_store_explicit(&page->bounce_posted_seq, staging->posted, memory_order_release);
+    tenant_poller_wake(engine, page, WAKE_ON_WORK);
+    if (!atomic_load_explicit(&page->poller_serves_bounce_ring, memory_order_relaxed))
+        staging_wake_context_thread(staging);
 }
 
 /*
  * Short requests are published in batches, so that the tenant can execute many with one system
  * call.
  */
-static void post(struct bounce_request *request, enum copy_kind kind, uint32_t qp_handle)
+static void post(struct bounce_record *request, enum bounce_kind kind, uint32_t qp_handle)
 {
     struct staging *staging = request->staging;
     struct memory_space *space = staging->space;
@@ -183,7 +185,7 @@ static void post(struct bounce_request *request, enum copy_kind kind, uint32_t q
     struct context_page *page = space->page;
     uint32_t slot = staging->posted % BOUNCE_BLOCKS;
 
-    page->copies[slot] = (struct copy_request){
+    page->bounce_ring[slot] = (struct bounce_request){
         .address = request->address,
         .size = request->size,
         .qp_handle = qp_handle,
@@ -204,13 +206,13 @@ static void post(struct bounce_request *request, enum copy_kind kind, uint32_t q
         staging_publish(engine);
 }
 
-struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span *span,
-                                        int pool_index, uint32_t tag, bool needed)
+struct bounce_record *staging_allocate(struct dma_queue *dma, const struct span *span,
+                                       int pool_index, uint32_t tag, bool needed)
 {
     struct staging *staging = &span->space->staging;
     uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
     uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
-    struct bounce_request *request = take_request(dma, staging, pool_index, skew + size, needed);
+    struct bounce_record *request = take_request(dma, staging, pool_index, skew + size, needed);
 
     if (!request) {
         if (needed)
@@ -223,18 +225,18 @@ struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span
      */
     if (span->size <= SHORT_COPY_BYTES)
         skew = (request - staging->requests) * CACHE_LINE % (BOUNCE_BLOCK_SIZE - SHORT_COPY_BYTES);
-    *request = (struct bounce_request){.dma = dma,
-                                       .staging = staging,
-                                       .address = span->address,
-                                       .size = size,
-                                       .mr_handle = span->region->handle,
-                                       .tag = tag,
-                                       .skew = skew};
+    *request = (struct bounce_record){.dma = dma,
+                                      .staging = staging,
+                                      .address = span->address,
+                                      .size = size,
+                                      .mr_handle = span->region->handle,
+                                      .tag = tag,
+                                      .skew = skew};
     list_append(pool_index == POOL_WRITES ? &dma->writes : &dma->fetches, &request->link);
     return request;
 }
 
-void staging_post(struct bounce_request *request, const struct span *span, enum copy_kind kind,
+void staging_post(struct bounce_record *request, const struct span *span, enum bounce_kind kind,
                   uint32_t qp_handle)
 {
     mr_note_unmapped_access(span->region, request->size);
@@ -259,17 +261,17 @@ bool staging_has_timed_out(const struct staging *staging)
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle)
 {
     struct staging *staging = &to->space->staging;
-    struct bounce_request *request =
+    struct bounce_record *request =
         &staging
              ->requests[POOL_WRITES * POOL_BLOCKS + take_blocks(&staging->pools[POOL_WRITES], 1)];
 
-    *request = (struct bounce_request){.staging = staging,
-                                       .address = to->address,
-                                       .size = to->size,
-                                       .mr_handle = to->region->handle};
+    *request = (struct bounce_record){.staging = staging,
+                                      .address = to->address,
+                                      .size = to->size,
+                                      .mr_handle = to->region->handle};
     list_init(&request->link);
     copy_bytes(staging_bytes(request), data, request->size);
-    staging_post(request, to, COPY_IN, qp_handle);
+    staging_post(request, to, BOUNCE_IN, qp_handle);
 }
 
 void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space *owner)
@@ -282,7 +284,7 @@ void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space 
 
 void dma_queue_drop_fetches(struct dma_queue *dma)
 {
-    list_for_each (request, &dma->fetches, struct bounce_request, link)
+    list_for_each (request, &dma->fetches, struct bounce_record, link)
         detach(request);
 }
 
@@ -290,7 +292,7 @@ void dma_queue_reset(struct dma_queue *dma)
 {
     list_remove(&dma->waiter_link);
     dma_queue_drop_fetches(dma);
-    list_for_each (request, &dma->writes, struct bounce_request, link)
+    list_for_each (request, &dma->writes, struct bounce_record, link)
         detach(request);
     dma_queue_init(dma, dma->job, dma->owner);
 }
@@ -304,7 +306,7 @@ static void set_error(struct dma_queue *dma, enum dma_error error, uint32_t tag)
     job_wake(dma->job);
 }
 
-static void finish_request(struct bounce_request *request, bool failed)
+static void finish_request(struct bounce_record *request, bool failed)
 {
     struct dma_queue *dma = request->dma;
     struct memory_space *space = request->staging->space;
@@ -327,7 +329,7 @@ static void finish_request(struct bounce_request *request, bool failed)
 void staging_reap(struct staging *staging)
 {
     struct context_page *page = staging->space->page;
-    uint32_t done = atomic_load_explicit(&page->copies_done, memory_order_acquire);
+    uint32_t done = atomic_load_explicit(&page->bounce_done_seq, memory_order_acquire);
 
     /* Ignore a count that lies outside the outstanding requests. */
     if (done == staging->reaped || done - staging->reaped > staging->posted - staging->reaped)
@@ -336,7 +338,7 @@ void staging_reap(struct staging *staging)
         uint32_t slot = staging->reaped % BOUNCE_BLOCKS;
 
         finish_request(&staging->requests[staging->block_by_sequence[slot]],
-                       page->copies[slot].failed);
+                       page->bounce_ring[slot].failed);
     }
     staging->progress_ns = staging->space->engine->now_ns;
     arm_stall_timer(staging);
@@ -345,7 +347,7 @@ void staging_reap(struct staging *staging)
 static void fail_other_contexts(struct staging *staging)
 {
     for (uint32_t block = 0; block < BOUNCE_BLOCKS; block++) {
-        struct bounce_request *request = &staging->requests[block];
+        struct bounce_record *request = &staging->requests[block];
 
         if (request->dma && request->dma->owner != staging->space) {
             set_error(request->dma, DMA_ERROR_TIMEOUT, request->tag);
@@ -387,8 +389,8 @@ static void check_for_stall(struct timer *stall_timer)
     bool has_waiters = false;
 
     /* A poller on the engine's core has not had a chance to run yet, so give it longer. */
-    if (stalled_ns >= (engine->idling.poller_has_work ? RELEASE_NS : WAKE_COPIER_NS))
-        staging_wake_copier(staging);
+    if (stalled_ns >= (engine->idling.poller_has_work ? RELEASE_NS : WAKE_THREAD_NS))
+        staging_wake_context_thread(staging);
     if (stalled_ns >= RELEASE_NS)
         release_blocked_writers(staging);
     if (staging_has_timed_out(staging))
@@ -404,7 +406,7 @@ static void check_for_stall(struct timer *stall_timer)
     }
     if (is_pending || has_waiters)
         timer_set(&engine->timers, stall_timer,
-                  engine->now_ns + clamp_u64(stalled_ns, WAKE_COPIER_NS, LONGEST_STALL_CHECK_NS));
+                  engine->now_ns + clamp_u64(stalled_ns, WAKE_THREAD_NS, LONGEST_STALL_CHECK_NS));
 }
 
 void staging_abandon(struct staging *staging)
@@ -428,12 +430,12 @@ int staging_open(struct staging *staging, struct memory_space *space,
         return -errno;
     shutdown(ends[1], SHUT_RD);
     for_tenant->fds[for_tenant->count++] = ends[0];
-    staging->copier_fd = ends[1];
+    staging->context_thread_fd = ends[1];
     return 0;
 }
 
 void staging_close(struct staging *staging)
 {
-    if (staging->copier_fd >= 0)
-        close(staging->copier_fd);
+    if (staging->context_thread_fd >= 0)
+        close(staging->context_thread_fd);
 }

@@ -7,14 +7,14 @@
  *   1. staging_allocate() takes blocks of the bounce buffer, and appends the request to a DMA
  *      queue. For a write, the caller then fills the blocks.
  *   2. staging_post() puts the request in the page's ring. Short requests are published in batches.
- *   3. The library executes the requests in order, in a polling thread or in its copier thread. It
+ *   3. The library executes the requests in order, in a polling thread or in its context thread. It
  *      then advances its count of finished requests and rings a doorbell.
  *   4. staging_reap() wakes each request's job. A write is freed then, and a fetch is freed once
  *      its bytes have been used.
  *
  * The engine keeps its own copy of each request, and trusts nothing that the library writes. A
  * tenant may also stop executing requests, and must not block other tenants by doing so. A timer
- * therefore escalates: it wakes the copier thread, then drops the fetches that are held for writes
+ * therefore escalates: it wakes the context thread, then drops the fetches that are held for writes
  * to the stalled tenant, and finally fails other contexts' accesses.
  *
  * A session thread opens and closes the state. Only the engine's thread calls the other functions.
@@ -68,7 +68,7 @@ struct dma_queue {
 };
 
 /* The engine's record of a request to the tenant, indexed by the request's first bounce block. */
-struct bounce_request {
+struct bounce_record {
     struct list link;
     struct dma_queue *dma; /* NULL if no DMA queue waits for the request. */
     struct staging *staging;
@@ -109,14 +109,15 @@ struct staging {
     uint32_t posted, reaped;
     uint64_t progress_ns; /* While requests are outstanding, when the tenant last made progress. */
     struct timer stall_timer;
-    int copier_fd; /* A socket that wakes the tenant's copier thread. */
+    int context_thread_fd; /* A socket that wakes the tenant's context thread. */
     struct bounce_pool pools[2];
     /* The first block of the request in each slot of the ring. */
     uint16_t block_by_sequence[BOUNCE_BLOCKS];
-    struct bounce_request requests[BOUNCE_BLOCKS];
+    struct bounce_record requests[BOUNCE_BLOCKS];
 };
 
-/* Adds the socket that wakes the tenant's copier to `for_tenant`. Returns 0 or a negative errno. */
+/* Adds the socket that wakes the tenant's context thread to `for_tenant`. Returns 0 or a negative
+ * errno. */
 int staging_open(struct staging *staging, struct memory_space *space,
                  struct descriptors *for_tenant);
 void staging_close(struct staging *staging);
@@ -127,8 +128,8 @@ void staging_close(struct staging *staging);
  */
 void staging_publish(struct engine *engine);
 
-/* Wakes the tenant's copier thread, if it sleeps. */
-void staging_wake_copier(struct staging *staging);
+/* Wakes the tenant's context thread, if it sleeps. */
+void staging_wake_context_thread(struct staging *staging);
 
 /* Processes the requests that the tenant has finished. */
 void staging_reap(struct staging *staging);
@@ -159,21 +160,21 @@ void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_
  * the request to the queue. Returns NULL if there is no room. If the room is `needed`, the queue's
  * job is then woken when there is room.
  */
-struct bounce_request *staging_allocate(struct dma_queue *dma, const struct span *span,
-                                        int pool_index, uint32_t tag, bool needed);
+struct bounce_record *staging_allocate(struct dma_queue *dma, const struct span *span,
+                                       int pool_index, uint32_t tag, bool needed);
 
 /* Asks the tenant to carry out an allocated request. */
-void staging_post(struct bounce_request *request, const struct span *span, enum copy_kind kind,
+void staging_post(struct bounce_record *request, const struct span *span, enum bounce_kind kind,
                   uint32_t qp_handle);
 
 /* The request must be done, or must never have been posted. */
-void staging_free(struct bounce_request *request);
+void staging_free(struct bounce_record *request);
 
 /* Returns the request's bytes in the bounce buffer, which the tenant can change at any time. */
-uint8_t *staging_bytes(const struct bounce_request *request);
+uint8_t *staging_bytes(const struct bounce_record *request);
 
 /* Returns the table that precedes the bytes of a request that is a list of WRITEs. */
-struct write_list *staging_write_list(const struct bounce_request *request);
+struct write_list *staging_write_list(const struct bounce_record *request);
 
 void dma_queue_init(struct dma_queue *dma, struct job *job, struct memory_space *owner);
 
@@ -187,5 +188,5 @@ void dma_queue_drop_fetches(struct dma_queue *dma);
  */
 static inline uint32_t dma_queue_oldest_tag(const struct list *requests)
 {
-    return list_first(requests, struct bounce_request, link)->tag;
+    return list_first(requests, struct bounce_record, link)->tag;
 }

@@ -75,7 +75,7 @@ static const struct quantum *choose_quantum(struct port *port)
      * notices that soon enough.
      */
     port_tenant_update_class(list_first(&port->sensitive, struct port_tenant, sensitive_link));
-    return port->engine->page->crowded ? &crowded : &fine;
+    return port->engine->page->is_oversubscribed ? &crowded : &fine;
 }
 
 static void start_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)

@@ -54,8 +54,8 @@ uint32_t run_queues_classify(const struct job *job)
 
     if (likely(!port->has_classes))
         return 0;
-    for (uint64_t marks = by_dscp ? marking_bend_dscps(terms, job->dscps)
-                                  : marking_bend_sls(terms, job->sls);
+    for (uint64_t marks = by_dscp ? marking_clamp_dscps(terms, job->dscps)
+                                  : marking_clamp_sls(terms, job->sls);
          marks; marks &= marks - 1) {
         uint32_t mark = __builtin_ctzll(marks);
         uint32_t class = port->qos.class_of_priority[by_dscp ? port->qos.priority_of_dscp[mark]

@@ -16,7 +16,8 @@ static enum verdict start(struct atomic_state *state, struct qp *responder,
     dma_queue_drop_fetches(request->dma);
     if (word.direct)
         state->original = operands_apply(&request->operands, adds, (_Atomic uint64_t *)word.direct);
-    else if (!dma_fetch_atomically(request->dma, &word, adds ? COPY_ADDING : COPY_SWAPPING,
+    else if (!dma_fetch_atomically(request->dma, &word,
+                                   adds ? BOUNCE_FETCH_ADD : BOUNCE_COMPARE_SWAP,
                                    &request->operands, request->tag))
         return VERDICT_BLOCKED;
     responder_advance(responder, request->message, 0, word.size);

@@ -35,7 +35,7 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
 
     /* The tenant wrote the route, so the account's limits on marking must be applied here. */
     route->traffic_class =
-        marking_bend_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
+        marking_clamp_traffic_class(&qp->context->tenant->account->terms, route->traffic_class);
     qp_set_marking(qp, route->traffic_class, route->service_level);
 
     struct ip_fields fields = request_packet_ip_fields(qp);

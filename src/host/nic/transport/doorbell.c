@@ -9,7 +9,7 @@ static void handle_doorbell(struct context *context, uint32_t doorbell)
     context->engine->turn.work += WORK_PER_REQUEST;
     if (qp)
         job_wake(&qp->job);
-    else if (doorbell == DOORBELL_COPIES)
+    else if (doorbell == DOORBELL_BOUNCE_RING)
         staging_reap(&context->memory.staging);
 }
 

@@ -26,7 +26,7 @@ enum job_outcome qp_job_run(struct job *job)
     lookahead_run(qp);
     /* Load before storing, because a needless store would take the cache line from the tenant. */
     if (likely(qp->state == IBV_QPS_RTS) &&
-        !atomic_load_explicit(&qp->memory.page->watched, memory_order_relaxed))
+        !atomic_load_explicit(&qp->memory.page->is_polled, memory_order_relaxed))
         qp_set_watched(qp, true);
     if (unlikely(qp->transport->run) && qp_is_ready(qp))
         outcome = qp->transport->run(qp);

@@ -364,7 +364,7 @@ static void watch_for_work(struct qp *qp)
     struct sq_watch watch = {
         .stamp = ring_stamp(&qp->memory.send, index),
         .expected_stamp = index + 1,
-        .watched = &qp->memory.page->watched,
+        .watched = &qp->memory.page->is_polled,
         .job = &qp->job,
     };
 

@@ -27,7 +27,7 @@ static void complete_receive(struct qp *qp, struct cqe *completion, bool solicit
     responder->has_receive = false;
     __builtin_prefetch(ring_entry(&qp->memory.receive, responder->consumed));
     qp_complete(qp, qp->receive_cq, completion, solicited);
-    tenant_poller_wake(qp->context->engine, qp->context->page, NAP_UNTIL_WORK);
+    tenant_poller_wake(qp->context->engine, qp->context->page, WAKE_ON_WORK);
 }
 
 static void fail_receive(struct qp *qp, enum ibv_wc_status status)
@@ -39,7 +39,7 @@ static void fail_receive(struct qp *qp, enum ibv_wc_status status)
  * The library never posts too many SGEs, so such a WQE is corrupt. It is treated as having no SGE.
  */
 static bool copy_receive(struct responder *responder, const struct recv_wqe *shared,
-                         uint32_t most_sges)
+                         uint32_t max_sges)
 {
     struct recv_wqe wqe;
 
@@ -48,7 +48,7 @@ static bool copy_receive(struct responder *responder, const struct recv_wqe *sha
     copy_once(&wqe, shared, sizeof(wqe));
     responder->wr_id = wqe.wr_id;
     responder->capacity = mr_lookup_load_sges(responder->sges, (const struct ibv_sge *)(shared + 1),
-                                              wqe.count <= most_sges ? wqe.count : 0);
+                                              wqe.count <= max_sges ? wqe.count : 0);
     responder->has_receive = true;
     return true;
 }
@@ -63,7 +63,7 @@ static bool load_receive(struct qp *qp)
     if (!srq)
         return copy_receive(responder, ring_peek(&qp->memory.receive, responder->consumed),
                             qp->attributes.cap.max_recv_sge);
-    if (!copy_receive(responder, ring_peek(&srq->memory.ring, srq->taken), srq->most_sges))
+    if (!copy_receive(responder, ring_peek(&srq->memory.ring, srq->taken), srq->max_sges))
         return false;
     srq_note_taken(srq);
     return true;
@@ -215,7 +215,7 @@ static void finish(struct qp *qp, const struct message *message)
     } else if (!operation_is_read(operation)) {
         atomic_store_explicit(&qp->memory.page->writes_landed, ++responder->writes_landed,
                               memory_order_release);
-        tenant_poller_wake(qp->context->engine, qp->context->page, NAP_UNTIL_WRITE);
+        tenant_poller_wake(qp->context->engine, qp->context->page, WAKE_ON_WRITE);
     }
 }
 

@@ -140,7 +140,7 @@ __attribute__((noinline)) static void run_staged(struct qp *qp, struct qp *peer)
         return;
 
     const struct mr *mr = mr_check(peer->pd, last, IBV_ACCESS_REMOTE_WRITE);
-    struct bounce_request *list = mr ? dma_open_list(&requester->dma, &first, index) : NULL;
+    struct bounce_record *list = mr ? dma_open_list(&requester->dma, &first, index) : NULL;
     if (!list)
         return;
     while (work < work_limit && index - requester->completed <= qp->memory.send.mask &&

@@ -107,7 +107,7 @@ bool cq_push(struct cq *cq, const struct cqe *completion, bool solicited)
     entry->size = completion->size;
     entry->immediate = completion->immediate;
     entry->source_qpn = completion->source_qpn;
-    entry->copy_ticket = cq->context->memory.staging.posted;
+    entry->bounce_seq = cq->context->memory.staging.posted;
     entry->status = completion->status;
     entry->opcode = completion->opcode;
     entry->flags = completion->flags;

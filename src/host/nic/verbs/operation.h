@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "abi/cross_channel.h"
+#include "abi/transport.h"
 #include "roce/packet.h"
 
 enum operation_kind {

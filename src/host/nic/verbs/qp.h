@@ -85,7 +85,7 @@ static inline bool qp_is_ready(const struct qp *qp)
 /* Tells the tenant whether the engine polls the send queue, in which case no doorbell is needed. */
 static inline void qp_set_watched(struct qp *qp, bool watched)
 {
-    atomic_store_explicit(&qp->memory.page->watched, watched, memory_order_relaxed);
+    atomic_store_explicit(&qp->memory.page->is_polled, watched, memory_order_relaxed);
 }
 
 /* Sets the state, and publishes the state to the tenant. */

@@ -15,7 +15,7 @@ struct srq {
      * The limit event is raised when fewer receives than this remain. Zero if the SRQ is not armed.
      */
     uint32_t limit;
-    uint32_t depth, most_sges;
+    uint32_t depth, max_sges;
     struct mr_lookup lookup; /* Receives name regions of the SRQ's PD, not of the QP's. */
     struct pd *pd;
     struct context *context;

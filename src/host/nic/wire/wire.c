@@ -122,7 +122,7 @@ void wire_emit(struct qp *qp, struct packet *packet)
 
     /* The account's limits on marking may have changed since the QP was connected. */
     av.traffic_class =
-        marking_bend_traffic_class(&qp->context->tenant->account->terms, av.traffic_class);
+        marking_clamp_traffic_class(&qp->context->tenant->account->terms, av.traffic_class);
     packet->qpn = qp->attributes.dest_qp_num;
     wire_emit_to(qp, &av, packet);
 }

@@ -24,8 +24,8 @@
 #include <unistd.h>
 
 #include "base/list.h"
-#include "base/swap_path.h"
-#include "base/thread.h"
+#include "base/os/swap_path.h"
+#include "base/os/thread.h"
 #include "base/units.h"
 #include "services/swap/export/export.h"
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "services/swap/store/span.h"
 
 #define FULL_BACKOFF_NS \

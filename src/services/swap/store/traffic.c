@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "base/futex.h"
+#include "base/os/futex.h"
 #include "services/adapter/adapter.h"
 #include "services/swap/store/store.h"
 

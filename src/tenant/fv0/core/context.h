@@ -121,7 +121,7 @@ int context_destroy_object(struct soft_context *context, enum request_type verb,
 int context_map_segment(struct soft_context *context, int fd, const struct share_request *range,
                         uint32_t *segment);
 
-/* `doorbell` is a QP's handle or DOORBELL_COPIES. Call context_wake_engine() afterwards. */
+/* `doorbell` is a QP's handle or DOORBELL_BOUNCE_RING. Call context_wake_engine() afterwards. */
 static inline void context_ring_doorbell(struct soft_context *context, uint32_t doorbell)
 {
     uint32_t word = doorbell / 64;

@@ -1,8 +1,8 @@
 #include "tenant/fv0/core/faults.h"
 
-bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb)
+bool faults_ask_daemon(struct soft_context *context, enum fault_verb verb)
 {
-    struct request request = {.type = REQUEST_MEET_CALL, .handle = verb};
+    struct request request = {.type = REQUEST_CHECK_FAULT, .handle = verb};
     struct reply reply;
 
     if (context_lock_and_call(context, &request, &reply) || !reply.number)

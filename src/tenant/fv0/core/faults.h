@@ -11,13 +11,13 @@
 #include "abi/fault.h"
 #include "tenant/fv0/core/context.h"
 
-bool faults_ask_daemon(struct soft_context *context, enum faulty_verb verb);
+bool faults_ask_daemon(struct soft_context *context, enum fault_verb verb);
 
 /* Whether this call on a software device is to fail. If so, errno has been set. */
-static inline bool faults_inject(struct ibv_context *verbs, enum faulty_verb verb)
+static inline bool faults_inject(struct ibv_context *verbs, enum fault_verb verb)
 {
     struct soft_context *context = soft_context_of(verbs);
-    uint32_t faulty = atomic_load_explicit(&context->page->faulty_verbs, memory_order_relaxed);
+    uint32_t faulty = atomic_load_explicit(&context->page->fault_verbs, memory_order_relaxed);
 
     return unlikely(faulty >> verb & 1) && faults_ask_daemon(context, verb);
 }

@@ -22,12 +22,12 @@ struct copy_batch {
     struct iovec pieces[2 * BATCH_COPIES]; /* Of the program's memory. */
 };
 
-static struct copy_request *request_at(const struct soft_context *context, uint32_t seq)
+static struct bounce_request *request_at(const struct soft_context *context, uint32_t seq)
 {
-    return &context->page->copies[seq % BOUNCE_BLOCKS];
+    return &context->page->bounce_ring[seq % BOUNCE_BLOCKS];
 }
 
-static uint8_t *bounce_of(const struct soft_context *context, const struct copy_request *request)
+static uint8_t *bounce_of(const struct soft_context *context, const struct bounce_request *request)
 {
     return context->page->bounce + request->offset;
 }
@@ -72,7 +72,7 @@ static uint32_t scatter_in_order(const struct soft_context *context, const uint8
     return size;
 }
 
-static bool copy_out(const struct soft_context *context, const struct copy_request *request)
+static bool copy_out(const struct soft_context *context, const struct bounce_request *request)
 {
     struct iovec from = {(void *)request->address, request->size};
 
@@ -81,12 +81,12 @@ static bool copy_out(const struct soft_context *context, const struct copy_reque
 }
 
 /* How many bytes may land in any order. Programs poll a WRITE's last byte, so that lands last. */
-static uint32_t body_size(const struct copy_request *request)
+static uint32_t body_size(const struct bounce_request *request)
 {
-    return request->size - (request->kind == COPY_IN_LAST_OF_WRITE);
+    return request->size - (request->kind == BOUNCE_IN_LAST_OF_WRITE);
 }
 
-static bool copy_in(const struct soft_context *context, const struct copy_request *request)
+static bool copy_in(const struct soft_context *context, const struct bounce_request *request)
 {
     const uint8_t *bounce = bounce_of(context, request);
     uint32_t body = body_size(request), rest = request->size - body;
@@ -100,7 +100,7 @@ static bool copy_in(const struct soft_context *context, const struct copy_reques
  * No system call does an atomic operation, so the CPU does it. madvise() first checks that the word
  * is mapped and writable.
  */
-static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
+static bool apply_atomic(uint8_t *bounce, const struct bounce_request *request)
 {
     uint64_t page = align_down(request->address, getpagesize());
     struct operands operands;
@@ -109,7 +109,7 @@ static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
         return false;
     memcpy(&operands, bounce, sizeof(operands));
 
-    uint64_t original = operands_apply(&operands, request->kind == COPY_ADDING,
+    uint64_t original = operands_apply(&operands, request->kind == BOUNCE_FETCH_ADD,
                                        (_Atomic uint64_t *)request->address);
     memcpy(bounce, &original, sizeof(original));
     return true;
@@ -120,7 +120,7 @@ static bool apply_atomic(uint8_t *bounce, const struct copy_request *request)
  * write may land then, because the program could take it as a sign that the earlier data is there.
  */
 static struct failed_write *writable_state(struct soft_context *context,
-                                           const struct copy_request *request)
+                                           const struct bounce_request *request)
 {
     struct failed_write *failure = table_get(&context->staging.failed_writes, request->qp_handle);
 
@@ -128,7 +128,7 @@ static struct failed_write *writable_state(struct soft_context *context,
 }
 
 /* Whether the request's pages are still those that were registered. */
-static bool is_allowed(const struct soft_context *context, const struct copy_request *request)
+static bool is_allowed(const struct soft_context *context, const struct bounce_request *request)
 {
     const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
 
@@ -137,7 +137,8 @@ static bool is_allowed(const struct soft_context *context, const struct copy_req
 
 /* Returns how many of the list's WRITEs have landed. Each last byte is a separate piece. */
 static uint32_t place_write_list(const struct soft_context *context,
-                                 const struct copy_request *request, const struct write_list *list)
+                                 const struct bounce_request *request,
+                                 const struct write_list *list)
 {
     const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
     struct iovec pieces[2 * WRITE_LIST_LENGTH];
@@ -157,7 +158,7 @@ static uint32_t place_write_list(const struct soft_context *context,
     return landed;
 }
 
-static bool copy_in_list(const struct soft_context *context, const struct copy_request *request)
+static bool copy_in_list(const struct soft_context *context, const struct bounce_request *request)
 {
     struct write_list *list = (struct write_list *)bounce_of(context, request) - 1;
     uint32_t landed = place_write_list(context, request, list);
@@ -169,18 +170,18 @@ static bool copy_in_list(const struct soft_context *context, const struct copy_r
 
 static bool execute_one(struct soft_context *context, uint32_t seq)
 {
-    const struct copy_request *request = request_at(context, seq);
+    const struct bounce_request *request = request_at(context, seq);
 
-    if (request->kind == COPY_OUT)
+    if (request->kind == BOUNCE_OUT)
         return is_allowed(context, request) && copy_out(context, request);
-    if (request->kind == COPY_ADDING || request->kind == COPY_SWAPPING)
+    if (request->kind == BOUNCE_FETCH_ADD || request->kind == BOUNCE_COMPARE_SWAP)
         return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
 
     struct failed_write *failure = writable_state(context, request);
     if (!failure)
         return false;
-    if (request->kind == COPY_IN_LIST ? copy_in_list(context, request)
-                                      : is_allowed(context, request) && copy_in(context, request))
+    if (request->kind == BOUNCE_IN_LIST ? copy_in_list(context, request)
+                                        : is_allowed(context, request) && copy_in(context, request))
         return true;
     failure->seq = seq;
     failure->happened = true;
@@ -188,19 +189,19 @@ static bool execute_one(struct soft_context *context, uint32_t seq)
 }
 
 static bool fits_in_batch(struct soft_context *context, const struct copy_batch *batch,
-                          const struct copy_request *request)
+                          const struct bounce_request *request)
 {
     if (batch->count == BATCH_COPIES || request->size > BATCH_BYTES - batch->size ||
         !is_allowed(context, request))
         return false;
     if (batch->is_outward)
-        return request->kind == COPY_OUT;
-    return (request->kind == COPY_IN ||
-            (STORES_STAY_IN_ORDER && request->kind == COPY_IN_LAST_OF_WRITE)) &&
+        return request->kind == BOUNCE_OUT;
+    return (request->kind == BOUNCE_IN ||
+            (STORES_STAY_IN_ORDER && request->kind == BOUNCE_IN_LAST_OF_WRITE)) &&
            writable_state(context, request);
 }
 
-static void add_to_batch(struct copy_batch *batch, const struct copy_request *request)
+static void add_to_batch(struct copy_batch *batch, const struct bounce_request *request)
 {
     uint8_t *start = (uint8_t *)request->address;
     uint32_t body = body_size(request);
@@ -220,7 +221,7 @@ static uint32_t execute_batch(const struct soft_context *context, struct copy_ba
     uint32_t done_count = 0;
 
     for (uint32_t i = 0, offset = 0; !batch->is_outward && i < batch->count; i++) {
-        const struct copy_request *request = request_at(context, first + i);
+        const struct bounce_request *request = request_at(context, first + i);
 
         memcpy(packed + offset, bounce_of(context, request), request->size);
         offset += request->size;
@@ -230,7 +231,7 @@ static uint32_t execute_batch(const struct soft_context *context, struct copy_ba
                                                (struct iovec){packed, batch->size})
                                       : scatter(context, packed, batch->pieces, batch->piece_count);
     for (uint32_t offset = 0; done_count < batch->count; done_count++) {
-        const struct copy_request *request = request_at(context, first + done_count);
+        const struct bounce_request *request = request_at(context, first + done_count);
 
         if (request->size > size - offset)
             break;
@@ -249,7 +250,7 @@ static uint32_t execute_requests(struct soft_context *context, uint32_t seq, uin
 {
     struct copy_batch batch;
 
-    batch.is_outward = request_at(context, seq)->kind == COPY_OUT;
+    batch.is_outward = request_at(context, seq)->kind == BOUNCE_OUT;
     batch.count = batch.size = batch.piece_count = 0;
     while (batch.count < max_count &&
            fits_in_batch(context, &batch, request_at(context, seq + batch.count)))
@@ -267,15 +268,15 @@ static uint32_t execute_requests(struct soft_context *context, uint32_t seq, uin
 static void serve(struct soft_context *context, bool by_poller)
 {
     struct context_page *page = context->page;
-    uint32_t posted = atomic_load_explicit(&page->copies_posted, memory_order_acquire);
+    uint32_t posted = atomic_load_explicit(&page->bounce_posted_seq, memory_order_acquire);
 
     for (uint32_t seq = context->staging.done_seq; seq != posted && ranges_begin_copies();) {
         seq += execute_requests(context, seq, posted - seq);
         ranges_end_copies();
         atomic_store_explicit(&context->staging.done_seq, seq, memory_order_release);
-        atomic_store_explicit(&page->poller_copies, by_poller, memory_order_relaxed);
-        atomic_store_explicit(&page->copies_done, seq, memory_order_release);
-        context_ring_doorbell(context, DOORBELL_COPIES);
+        atomic_store_explicit(&page->poller_serves_bounce_ring, by_poller, memory_order_relaxed);
+        atomic_store_explicit(&page->bounce_done_seq, seq, memory_order_release);
+        context_ring_doorbell(context, DOORBELL_BOUNCE_RING);
     }
 }
 
@@ -305,7 +306,7 @@ bool staging_try_serve_in_background(struct soft_context *context)
 
 void staging_drain(struct soft_context *context)
 {
-    uint32_t posted = context->page->copies_posted;
+    uint32_t posted = context->page->bounce_posted_seq;
 
     while (counter_before(context->staging.done_seq, posted)) {
         spin_lock(&context->staging.lock);

@@ -2,13 +2,13 @@
  * The tenant's side of the staged path, by which the engine reaches memory that it can neither map
  * nor copy by system call.
  *
- * The context's page holds a bounce buffer and a ring of bounce requests (struct copy_request),
+ * The context's page holds a bounce buffer and a ring of bounce requests (struct bounce_request),
  * which work like a NIC's DMA queue with the tenant as the DMA engine:
  *
  * 1. The engine writes a request, such as "copy these bounce bytes to this address", and advances
- *    `copies_posted`. A request's index in that free-running count is its sequence number.
- * 2. The library executes the requests in order, marks any that fail, advances `copies_done`, and
- *    rings a doorbell.
+ *    `bounce_posted_seq`. A request's index in that free-running count is its sequence number.
+ * 2. The library executes the requests in order, marks any that fail, advances `bounce_done_seq`,
+ * and rings a doorbell.
  * 3. The engine does not wait for a write before it completes a receive. The CQE carries a sequence
  *    number, and polling executes every earlier request before it returns the completion.
  *
@@ -40,7 +40,7 @@ void staging_remove_qp(struct soft_context *context, uint32_t handle);
 
 static inline bool staging_is_pending(const struct soft_context *context)
 {
-    return context->page->copies_posted != context->staging.done_seq;
+    return context->page->bounce_posted_seq != context->staging.done_seq;
 }
 
 /* For a polling thread: executes the pending requests, unless another thread is doing so. */

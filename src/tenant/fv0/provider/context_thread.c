@@ -29,8 +29,8 @@ static void work_while_needed(struct soft_context *context)
             map_thread_start(context);
         threads_end_work();
         waiting_yield(context);
-    } while (!context->page->poller_copies && clock_now_ns() - last_copy_ns < LINGER_NS &&
-             !context->thread.is_stopping);
+    } while (!context->page->poller_serves_bounce_ring &&
+             clock_now_ns() - last_copy_ns < LINGER_NS && !context->thread.is_stopping);
 }
 
 /*
@@ -42,9 +42,9 @@ static bool sleep_until_needed(struct soft_context *context)
 {
     char bytes[16];
 
-    context->page->copier_asleep = 1;
+    context->page->context_thread_asleep = 1;
     if ((staging_is_pending(context) || map_thread_is_needed(context)) &&
-        !context->thread.is_stopping && atomic_exchange(&context->page->copier_asleep, 0))
+        !context->thread.is_stopping && atomic_exchange(&context->page->context_thread_asleep, 0))
         return true;
 
     ssize_t size;

@@ -118,7 +118,7 @@ static int take_descriptors(struct soft_context *context, struct descriptors *re
         return -EMFILE;
     }
     context->wake_engine_fd = received->fds[OPEN_FD_WAKE_ENGINE];
-    context->thread.wake_fd = received->fds[OPEN_FD_WAKE_COPIER];
+    context->thread.wake_fd = received->fds[OPEN_FD_WAKE_CONTEXT_THREAD];
     context->async_events.read_fd = received->fds[OPEN_FD_ASYNC_READ];
     context->async_events.write_fd = received->fds[OPEN_FD_ASYNC_WRITE];
 
@@ -320,7 +320,7 @@ int soft_close_device(struct ibv_context *verbs)
     process_lock();
     mr_map_close_context(context);
     list_remove(&context->link);
-    client_take_leave(context->socket);
+    client_shutdown(context->socket);
     free_context(context);
     if (list_is_empty(&soft_contexts) && !backing_next(NULL))
         map_events_stop();

@@ -10,7 +10,7 @@
  */
 static enum ibv_wc_status status_after_failed_write(struct soft_qp *qp, const struct cqe *entry)
 {
-    if (!counter_before(qp->failed_write.seq, entry->copy_ticket))
+    if (!counter_before(qp->failed_write.seq, entry->bounce_seq))
         return entry->status;
     if (qp->failed_write.is_reported)
         return IBV_WC_WR_FLUSH_ERR;
@@ -24,7 +24,7 @@ static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct 
     struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
 
     /* The data must be in the program's memory before the program sees the completion. */
-    if (unlikely(counter_before(qp->context->staging.done_seq, entry->copy_ticket)))
+    if (unlikely(counter_before(qp->context->staging.done_seq, entry->bounce_seq)))
         staging_drain(qp->context);
     *completion = (struct ibv_wc){
         .wr_id = entry->wr_id,

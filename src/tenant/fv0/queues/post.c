@@ -1,6 +1,5 @@
 #include "tenant/fv0/queues/post.h"
 
-#include "abi/cross_channel.h"
 #include "abi/transport.h"
 #include "base/clock.h"
 #include "base/copy.h"
@@ -247,7 +246,7 @@ static void notify_engine(struct soft_qp *qp)
      * engine sees the WQE, or this thread sees that it must ring or wake.
      */
     atomic_thread_fence(memory_order_seq_cst);
-    if (likely(atomic_load_explicit(&qp->page->watched, memory_order_relaxed)))
+    if (likely(atomic_load_explicit(&qp->page->is_polled, memory_order_relaxed)))
         context_wake_engine(context);
     else
         ring_doorbell(qp);

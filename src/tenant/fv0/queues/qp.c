@@ -44,7 +44,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
                       .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
                       .type = verbs->qp_type,
                       .is_managed = kind == QP_MANAGED,
-                      .is_gates = kind == QP_MANAGED || kind == QP_GATE_CONTROL},
+                      .is_gate_internal = kind == QP_MANAGED || kind == QP_GATE_CONTROL},
     };
     struct reply reply;
     error = context_call(context, &request, &reply);

@@ -18,7 +18,7 @@ static int create_at_daemon(struct soft_srq *srq)
         .type = REQUEST_CREATE_SRQ,
         .create_srq = {.memory = srq->block.location,
                        .depth = srq->depth,
-                       .most_sges = srq->max_sges,
+                       .max_sges = srq->max_sges,
                        .pd = srq->verbs.pd->handle},
     };
     struct reply reply;

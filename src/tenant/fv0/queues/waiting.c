@@ -6,8 +6,8 @@
  */
 #include "tenant/fv0/queues/waiting.h"
 
-#include "base/futex.h"
-#include "base/yielding.h"
+#include "base/os/futex.h"
+#include "base/os/yielding.h"
 #include "tenant/common/process.h"
 #include "tenant/fv0/queues/affinity.h"
 #include "tenant/fv0/queues/qp.h"
@@ -42,7 +42,7 @@
 
 static bool is_crowded(const struct soft_context *context)
 {
-    return relaxed_load(&context->engine->crowded) && !process.always_spins;
+    return relaxed_load(&context->engine->is_oversubscribed) && !process.always_spins;
 }
 
 static void avoid_engine_cpu(const struct soft_context *context)
@@ -85,13 +85,13 @@ static void nap(struct soft_context *context, uint32_t reasons, uint64_t duratio
     int saved_errno = errno;
 
     avoid_engine_cpu(context);
-    context->page->napping = reasons;
+    context->page->poller_sleep = reasons;
     /* If bounce requests remain after a poll, another thread is executing them: let it run. */
     if (staging_is_pending(context))
         sched_yield();
     else if (!deferred || *deferred->writes_landed == deferred->landed_at_post)
-        futex_wait(&context->page->napping, reasons, duration_ns);
-    relaxed_store(&context->page->napping, 0);
+        futex_wait(&context->page->poller_sleep, reasons, duration_ns);
+    relaxed_store(&context->page->poller_sleep, 0);
     errno = saved_errno;
 }
 
@@ -114,7 +114,7 @@ static void wait_for_reply(struct soft_cq *cq)
     if (deferred.deferred_ns < DEFER_YIELDING_NS)
         waiting_yield(cq->context);
     else
-        nap(cq->context, NAP_UNTIL_WORK | NAP_UNTIL_WRITE, DEFER_LIMIT_NS - DEFER_YIELDING_NS,
+        nap(cq->context, WAKE_ON_WORK | WAKE_ON_WRITE, DEFER_LIMIT_NS - DEFER_YIELDING_NS,
             &deferred);
 }
 
@@ -171,7 +171,7 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
                             : 0;
     relaxed_store(&context->poller_is_waiting, true);
     if (drain_ns > NAP_MARGIN_NS)
-        nap(context, NAP_UNTIL_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, MAX_NAP_NS), NULL);
+        nap(context, WAKE_ON_WORK, min_u64((drain_ns - NAP_MARGIN_NS) * 3 / 4, MAX_NAP_NS), NULL);
     else if (should_yield(context))
         waiting_yield(context);
     relaxed_store(&context->poller_is_waiting, false);

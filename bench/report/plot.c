@@ -1,8 +1,8 @@
-#include "tools/common/plot.h"
+#include "bench/report/plot.h"
 
 #include <math.h>
 
-#include "tools/common/page.h"
+#include "bench/report/page.h"
 
 #define WIDTH 760
 #define HEIGHT 320

@@ -1,4 +1,4 @@
-#include "base/swap_path.h"
+#include "base/os/swap_path.h"
 
 #include <errno.h>
 #include <link.h>

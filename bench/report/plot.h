@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 enum scale {
     SCALE_LINEAR, /* From zero. */

@@ -1,4 +1,4 @@
-#include "tools/common/page.h"
+#include "bench/report/page.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/common/plot.h"
+#include "bench/report/plot.h"
 
 /* A table with more rows starts collapsed. */
 #define MAX_OPEN_ROWS 150

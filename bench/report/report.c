@@ -1,4 +1,4 @@
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 #include <errno.h>
 #include <math.h>
@@ -7,10 +7,10 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "base/self.h"
+#include "base/os/self.h"
+#include "bench/report/page.h"
 #include "tools/common/columns.h"
 #include "tools/common/command.h"
-#include "tools/common/page.h"
 
 #define FORMAT_VERSION 1
 
@@ -274,9 +274,9 @@ static json_t *samples_to_json(const struct samples *samples, const char *name, 
     json_t *values = json_array();
 
     for (size_t i = 0; i < samples->count; i++)
-        json_array_append_new(values, report_number(samples->values[i]));
+        json_array_append_new(values, json_output_number(samples->values[i]));
     return json_pack("{s:s, s+:o, s+:o}", "name", name, "median_", suffix,
-                     report_number(samples_median(samples)), "samples_", suffix, values);
+                     json_output_number(samples_median(samples)), "samples_", suffix, values);
 }
 
 static json_t *target_to_json(const struct report_row *row)
@@ -300,7 +300,7 @@ static json_t *row_to_json(const struct report_row *row)
 
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "case", row->case_name, "figure",
                      samples_to_json(&row->figure, row->name, suffix), "baseline", baseline,
-                     "ratio", report_number(row_ratio(row)), "target", target_to_json(row),
+                     "ratio", json_output_number(row_ratio(row)), "target", target_to_json(row),
                      "verdict", verdict_names[row_judge(row)].in_json, "marked", row->is_marked);
 }
 
@@ -317,7 +317,7 @@ static int print_json(const struct report *report)
     if (report->figures)
         json_object_update(document, report->figures);
     json_object_set_new(document, "rows", rows);
-    return report_print_document(document);
+    return json_output_print(document);
 }
 
 static void add_run_metadata(struct report *report, char **argv)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "tools/common/report.h"
+#include "bench/report/report.h"
 
 /* Checks before a long run that the page can be written. Returns 0, or -EINVAL with the cause. */
 int page_check_path(const char *path, struct reason *reason);

@@ -1,4 +1,4 @@
-#include "base/self.h"
+#include "base/os/self.h"
 
 #include <errno.h>
 #include <libgen.h>

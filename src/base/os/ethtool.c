@@ -1,4 +1,4 @@
-#include "base/ethtool.h"
+#include "base/os/ethtool.h"
 
 #include <errno.h>
 #include <linux/ethtool.h>
