@@ -43,9 +43,9 @@ struct windowed_max {
 
 /* The state of the search for one direction's total window. window.c explains the search. */
 struct window_search {
-    double total;      /* In units of cost. */
-    double rise, fall; /* The next step up and down, as fractions of `total`. */
-    bool settled;      /* The search has seen a queue, which ends its fast start. */
+    double total;        /* In units of cost. */
+    double rise, fall;   /* The next step up and down, as fractions of `total`. */
+    bool has_seen_queue; /* This ends the fast start. */
 };
 
 /*

@@ -1,17 +1,23 @@
 /*
  * The `window` mode, which isolates tenants on any device by bounding their work inside it.
  *
- * Each direction of the port has a total window, in units of cost. It should be just large enough
- * to keep the link busy, because any excess becomes a queue in which a latency tenant's requests
- * wait.
+ * It runs on the engine's thread, once per epoch (governor.h). A flow is one direction of one gate.
+ * A sensitive tenant is one of class latency or rate. A flow is stopped if its window held work
+ * back.
+ *
+ * Each direction of the port has a total window, in units of cost: payload bytes, plus a fixed
+ * amount for each request (policy.h). It should be just large enough to keep the link busy, because
+ * any excess becomes a queue in which a latency tenant's requests wait.
  *
  * Sizing. Measured throughput cannot choose the total: rate = window / delay, so every window
  * yields a rate that is consistent with it. Queueing delay can. Each flow has a base delay, the
  * least that it has recently seen, and a target, which is the base plus a small queue
  * (target_ns()). The flow's headroom is its target divided by its least delay in the last epoch.
  * Least delays are used because a process that loses its core inflates the mean and leaves the
- * minimum alone. The flow with the most headroom then decides:
- * - Below 1, even the fastest request met a queue, so the port was never idle. The total shrinks.
+ * minimum alone. The flow with the most headroom then decides, because the question is whether the
+ * port had room, and one request that met no queue shows that it had:
+ * - Below 1, even the fastest request queued for longer than its target, so the port was never
+ *   idle. The total shrinks, if any flow was stopped.
  * - Above AMPLE_HEADROOM, the port may have been idle. The total grows, if a larger window would
  *   have let some tenant post more.
  *
@@ -24,16 +30,20 @@
  * appears, the windows are cut for one epoch to half of what the empty path holds. BBR measures its
  * round trip in the same way.
  *
- * Dividing. A tenant's window is the total times its fraction times its correction (shares.c). That
- * is split equally among the tenant's gates that their windows stopped. Weights of 3 and 1 divide
- * the total above into 22,500 and 7,500. The gates also split messages into chunks that fit the
- * window.
+ * Dividing. A tenant's window is the total times its fraction times its correction (shares.c). Each
+ * of the tenant's gates gets that window divided by the number of its gates that were stopped; the
+ * others are not using theirs. Weights of 3 and 1 divide the total above into 22,500 and 7,500. The
+ * gates also split messages into chunks that fit the window.
+ *
+ * Pacing. A request that is larger than the window, such as a SEND, cannot be held to it. After
+ * such a request the gate pauses, as if it had sent one window in each round trip of
+ * `policy.base_rtt_ns`.
  */
 #include "governor/epoch.h"
 
 /*
- * Beside a sensitive tenant, a chunk occupies the port this long. Beside a rate tenant, half as
- * long.
+ * A chunk occupies the port this long beside a latency tenant, and half as long beside a rate
+ * tenant.
  */
 #define FINE_CHUNK_NS 1300
 #define MAX_FINE_CHUNK_BYTES (64 * KIB)
@@ -43,7 +53,7 @@
 /* Among bulk tenants, the target queue holds one chunk of each tenant, up to this many. */
 #define MAX_QUEUED_CHUNKS 32
 /*
- * The bound of the total where a deep window delays nobody. It is enough work to keep the port busy
+ * The usual upper bound of the total, as time on the port. It is enough work to keep the port busy
  * while a gate's process is off its core.
  */
 #define MAX_TOTAL_NS (250 * MICROSECOND)
@@ -82,8 +92,8 @@
 #define MAX_PAUSE_FACTOR 4
 
 /*
- * The lower bound is tiny because, on a device that serves QPs in turn, a window must shrink a long
- * way before its tenant misses a turn.
+ * The lower bound of a tenant's correction is tiny because, on a device that serves QPs in turn, a
+ * window must shrink a long way before its tenant misses a turn.
  */
 static const struct feedback feedback = {.gain = 0.5, .lowest = 1.0 / 4096};
 
@@ -114,8 +124,8 @@ static double target_ns(const struct governor *governor, double base_ns)
                               clamp_double(governor->tenant_counts.active, 2, MAX_QUEUED_CHUNKS) *
                                   meter_coarse_chunk(governor) / meter_rate(governor));
     /*
-     * A gate refills its window a quarter at a time, so keeping the port full takes a delay of a
-     * third more than the base. Allow half.
+     * A gate asks for a completion once per quarter of its window, so only three quarters may be in
+     * flight. Keeping the port full therefore takes 4/3 of the base delay. Allow 3/2.
      */
     return base_ns + max_double(queue_ns, base_ns / 2);
 }
@@ -153,7 +163,7 @@ static double port_headroom(const struct governor *governor, enum direction dire
 static void take_step(struct window_search *search, double headroom)
 {
     if (headroom < 1) {
-        search->settled = true;
+        search->has_seen_queue = true;
         search->rise = MIN_RISE;
         search->fall = clamp_double(1.5 * search->fall, MIN_FALL, MAX_FALL);
         search->total *= clamp_double(headroom, 1 - search->fall, 1 - MIN_FALL);
@@ -185,7 +195,7 @@ static void size_total(struct governor *governor, enum direction direction)
         }
     }
     /* Fast start: until a queue is seen, begin at rate times target and take the largest steps. */
-    if (!search->settled) {
+    if (!search->has_seen_queue) {
         search->total =
             max_double(search->total, max_double(rate * target_ns(governor, governor->base_rtt_ns),
                                                  CHUNK_MULTIPLE));
@@ -301,7 +311,8 @@ uint64_t window_decide(struct governor *governor)
     bool is_short = governor->tenant_counts.sensitive && governor->epoch % 2;
 
     /*
-     * Restart the searches when the port stops being shared, or when the target delay changes kind.
+     * Restart the searches when the port stops being shared, or when the first sensitive tenant
+     * arrives or the last leaves, which changes the target.
      */
     if (governor->tenant_counts.active < 2 || !fine_chunk_bytes != !governor->fine_chunk_bytes)
         memset(governor->searches, 0, sizeof(governor->searches));

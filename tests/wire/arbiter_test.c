@@ -29,7 +29,7 @@ static enum job_outcome run(struct job *job)
     struct load *load = container_of(job, struct load, job);
     struct turn *turn = &port->engine->turn;
 
-    turn->was_throttled = turn->is_throttled;
+    turn->held_work_back = turn->is_throttled;
     while (!turn->is_throttled && turn_may_continue(turn) &&
            (load->offset || turn->work < turn->new_request_limit)) {
         uint64_t size = min_u64(load->size_bytes - load->offset, turn_allowance(turn));
@@ -39,7 +39,7 @@ static enum job_outcome run(struct job *job)
         turn->wire_bytes += size;
         load->offset = (load->offset + size) % load->size_bytes;
     }
-    return turn->is_throttled ? JOB_WAITS : JOB_HAS_MORE;
+    return turn->is_throttled ? JOB_SLEEPS : JOB_HAS_MORE;
 }
 
 static void open_port(uint64_t link_rate_bps)

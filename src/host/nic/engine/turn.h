@@ -61,7 +61,7 @@ struct turn {
     uint32_t kernel_copies;
     uint64_t requested_bytes; /* The total size of the requests started. */
     /* `is_throttled` held something back, so the limiter must wake the job later. */
-    bool was_throttled;
+    bool held_work_back;
 };
 
 /* The slow half of turn_may_continue(): checks the limits, and polls for new work. */

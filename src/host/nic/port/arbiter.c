@@ -144,7 +144,7 @@ static uint64_t finish_turn(struct port_tenant *tenant, const struct turn *turn,
 
 static void requeue(struct port *port, struct job *job, enum job_outcome outcome)
 {
-    if (outcome == JOB_WAITS)
+    if (outcome == JOB_SLEEPS)
         return;
     if (!list_is_linked(&job->link))
         run_queues_add(job);

@@ -9,7 +9,7 @@
 #include "host/nic/port/wait_queue.h"
 
 enum job_outcome {
-    JOB_WAITS,       /* The job has nothing to do until something calls job_wake(). */
+    JOB_SLEEPS,      /* The job has nothing to do until something calls job_wake(). */
     JOB_HAS_MORE,    /* The turn ran out. */
     JOB_MID_MESSAGE, /* The turn ran out in the middle of a message. */
 };

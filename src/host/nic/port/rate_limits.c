@@ -3,7 +3,8 @@
 #include "host/nic/port/port.h"
 
 /*
- * A turn moves what the rate allows in this time, so it delays the limiter's next job by this long.
+ * A turn may move what the rate allows in this time, which bounds the debt that one turn can
+ * create.
  */
 #define LIMITED_TURN_NS (50 * MICROSECOND)
 /*
@@ -52,6 +53,7 @@ void rate_limiter_set(struct rate_limiter *limiter, uint64_t rate_bps, uint64_t 
     wake_next(limiter);
 }
 
+/* In bytes, or in messages: a bucket counts each message as one byte. */
 static uint64_t amount_per_turn(const struct bucket *bucket)
 {
     return bucket->rate_bps / (8 * SECOND / LIMITED_TURN_NS);
@@ -116,7 +118,8 @@ static void charge(const struct rate_limit *limit, struct job *job, const struct
         return;
     bucket_take_deep(&limiter->bytes, size, now_ns, DEPTH_NS);
     bucket_take_deep(&limiter->messages, turn->requests, now_ns, DEPTH_NS);
-    /* Charge bytes only if bytes, and not messages, are what the limiter is short of. */
+    /* The fair queue divides what is scarce, so it counts bytes only if the byte rate is the
+     * tighter limit. */
     wait_queue_charge(limit->wait_queue, job->limiter == limiter ? &job->waiter : NULL,
                       turn->requests * MESSAGE_COST_BYTES +
                           (limiter->bytes.ready_ns >= limiter->messages.ready_ns ? size : 0));
@@ -125,16 +128,18 @@ static void charge(const struct rate_limit *limit, struct job *job, const struct
 void rate_limits_charge(const struct rate_limits *limits, struct job *job, const struct turn *turn,
                         enum job_outcome outcome)
 {
+    /* A queued job keeps its place if the same limiter blocked it again, or if it sent and has
+     * more. */
     bool keeps_place = false;
 
     for (const struct rate_limit *each = limits->all; each < limits->all + limits->count; each++) {
         charge(each, job, turn);
         if (each->wait_queue == job->wait_queue)
-            keeps_place = turn->was_throttled ? each == limits->blocker : outcome != JOB_WAITS;
+            keeps_place = turn->held_work_back ? each == limits->blocker : outcome != JOB_SLEEPS;
     }
     if (!keeps_place)
         rate_limits_dequeue(job);
-    if (turn->was_throttled) {
+    if (turn->held_work_back) {
         job->tenant->throttled_jobs += !job->limiter;
         job->limiter = limits->blocker->limiter;
         job->wait_queue = limits->blocker->wait_queue;

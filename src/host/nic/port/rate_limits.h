@@ -1,7 +1,8 @@
 /*
  * Maximum rates: a tenant's, its account's and its traffic class's. A throttled job waits in the
- * fair queue of the limiter that throttles it, and that queue divides the rate by bytes. The job
- * also stays in the port's run queue, because it must still complete requests and answer its peer.
+ * fair queue of the limiter that throttles it, and that queue divides the rate by weight. The job
+ * can still be woken for turns, because it must complete requests and answer its peer, but it sends
+ * nothing new in those turns.
  *
  * Only the engine's thread calls these functions.
  */
@@ -31,12 +32,13 @@ static inline bool rate_limiter_is_on(const struct rate_limiter *limiter)
     return limiter->bytes.rate_bps || limiter->messages.rate_bps;
 }
 
-/* The limiters that apply to one turn, innermost first. */
+/* The limiters that apply to one turn, innermost first: the tenant's, the account's and the traffic
+ * class's. */
 struct rate_limits {
     uint32_t count;
     struct rate_limit {
         struct rate_limiter *limiter;
-        struct wait_queue *wait_queue;
+        struct wait_queue *wait_queue; /* The tenant's leaf in the limiter's fair queue. */
     } all[3];
     const struct rate_limit *blocker; /* The innermost limit that blocks the job, or NULL. */
 };

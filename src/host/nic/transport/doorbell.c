@@ -42,5 +42,5 @@ enum job_outcome doorbell_run(struct job *job)
             context->rung_groups &= context->rung_groups - 1;
         }
     }
-    return JOB_WAITS;
+    return JOB_SLEEPS;
 }

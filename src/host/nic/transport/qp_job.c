@@ -15,13 +15,13 @@ static enum job_outcome flush(struct qp *qp)
         if (!turn_may_continue(turn))
             return JOB_HAS_MORE;
     }
-    return JOB_WAITS;
+    return JOB_SLEEPS;
 }
 
 enum job_outcome qp_job_run(struct job *job)
 {
     struct qp *qp = container_of(job, struct qp, job);
-    enum job_outcome outcome = JOB_WAITS;
+    enum job_outcome outcome = JOB_SLEEPS;
 
     lookahead_run(qp);
     /* Load before storing, because a needless store would take the cache line from the tenant. */

@@ -390,7 +390,7 @@ static bool retire_requests(struct qp *qp, struct qp *peer, struct turn *turn,
     struct requester *requester = &qp->requester;
     bool is_backing_off = timer_is_set(&requester->backoff_timer);
 
-    *outcome = JOB_WAITS;
+    *outcome = JOB_SLEEPS;
     /* When the retries are used up, the last timeout still elapses before the error is reported. */
     while (!(is_backing_off && requester->completed == requester->executed) &&
            qp->state == IBV_QPS_RTS && retire_oldest(qp, peer)) {
@@ -433,7 +433,7 @@ static bool is_throttled(const struct qp *qp, struct turn *turn)
     if (likely(!turn->is_throttled) ||
         (qp->transport->is_resending && qp->transport->is_resending(qp)))
         return false;
-    turn->was_throttled = true;
+    turn->held_work_back = true;
     return true;
 }
 
@@ -452,19 +452,19 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
             const struct send_wqe *shared = peek_next(qp);
 
             if (!shared || is_throttled(qp, turn))
-                return JOB_WAITS;
+                return JOB_SLEEPS;
             if (turn->work >= turn->new_request_limit || !turn_may_continue(turn))
                 return JOB_HAS_MORE;
             begin_request(qp, shared, turn);
             if (unlikely(requester->failure))
                 continue;
         } else if (is_throttled(qp, turn)) {
-            return JOB_WAITS;
+            return JOB_SLEEPS;
         } else if (!turn_may_continue(turn)) {
             return JOB_MID_MESSAGE;
         }
         if (!advance(qp, peer, turn))
-            return JOB_WAITS;
+            return JOB_SLEEPS;
     }
-    return JOB_WAITS;
+    return JOB_SLEEPS;
 }

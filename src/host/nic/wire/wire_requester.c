@@ -440,7 +440,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
     if (qp->state != IBV_QPS_RTS)
         return outcome;
     end_burst(qp);
-    if (qp->type == IBV_QPT_RC && (outcome != JOB_WAITS || wire->requester.tx.is_blocked))
+    if (qp->type == IBV_QPT_RC && (outcome != JOB_SLEEPS || wire->requester.tx.is_blocked))
         remote_host_wake_next(wire->path->remote_host);
     else if (!wire->requester.tx.is_blocked)
         dequeue_waiter(wire);

@@ -176,7 +176,7 @@ static bool serve_requester(struct qp *qp)
 {
     bool has_more = process_rx_packets(qp, &qp->wire->rx_responses);
 
-    return (qp->state == IBV_QPS_RTS && wire_requester_run(qp) != JOB_WAITS) || has_more;
+    return (qp->state == IBV_QPS_RTS && wire_requester_run(qp) != JOB_SLEEPS) || has_more;
 }
 
 static enum job_outcome run(struct qp *qp)
@@ -201,7 +201,7 @@ static enum job_outcome run(struct qp *qp)
     if (qp_is_ready(qp))
         wire_responder_acknowledge(qp);
     outbox_flush(&wire->link->outbox);
-    return has_more ? JOB_HAS_MORE : JOB_WAITS;
+    return has_more ? JOB_HAS_MORE : JOB_SLEEPS;
 }
 
 const struct transport_ops wire_transport_connected = {

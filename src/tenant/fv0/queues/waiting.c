@@ -13,8 +13,8 @@
 #include "tenant/fv0/queues/qp.h"
 
 /*
- * The daemon counts contexts and not threads, so it can miss a shortage of cores. A poller
- * therefore yields now and then even when cores seem plentiful.
+ * The daemon detects a shortage of cores by counting contexts, so it misses a context with many
+ * threads. A poller therefore yields now and then even when cores seem plentiful.
  */
 #define POLLS_BETWEEN_YIELDS 2048
 #define MAX_ROUND 32
@@ -22,7 +22,8 @@
 
 /*
  * A sender with a backlog naps for most of the shortest time in which the backlog can drain. Each
- * wake-up costs other threads tens of microseconds, so the margin rules out short naps.
+ * wake-up costs other threads tens of microseconds, so a backlog that can drain within the margin
+ * gets no nap.
  */
 #define NAP_MARGIN_NS (300 * MICROSECOND)
 #define MAX_NAP_NS (2 * MILLISECOND)
@@ -165,7 +166,7 @@ void waiting_after_empty_poll(struct soft_cq *cq, uint64_t backlog_bytes)
         waiting_got_completions = false;
         return;
     }
-    /* A program with a channel sleeps by itself, and this may be its last poll before it does. */
+    /* A program with a completion channel blocks on the channel, so do not nap before it does. */
     uint64_t drain_ns = backlog_bytes && !cq->has_channel
                             ? transfer_ns(context, backlog_bytes, context->engine->bytes_per_ns)
                             : 0;
@@ -204,7 +205,8 @@ void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size)
         if (got_reply && backoff)
             relaxed_store(&pingpong->backoff, backoff - 1);
         /*
-         * A thread that made empty polls while it waited for the last reply has yielded in those.
+         * A thread that has polled an empty CQ since its last completion waits by polling, and
+         * yields there. Only a thread that waits on memory needs the deferral.
          */
         expects_reply = got_reply && !backoff && waiting_got_completions;
     }

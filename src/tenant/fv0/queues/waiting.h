@@ -1,11 +1,11 @@
 /*
  * What a polling thread does with its core when pollers outnumber the cores. Verbs programs spin,
- * and two threads that spin on one core take a scheduler tick for each message between them.
- * docs/internals/sharing-cores.md has the rules.
+ * and if two spinning threads share a core, each message between them waits until the scheduler
+ * switches threads. docs/internals/sharing-cores.md has the rules.
  *
  * These functions run on the program's posting and polling threads, and the context thread calls
- * waiting_yield(). They affect only timing, so the hints that they share are relaxed atomics with
- * no lock.
+ * waiting_yield(). They affect only timing, so the hints that they share are relaxed atomics. The
+ * send CQ's lock protects only the state of a deferral that is under way.
  */
 #pragma once
 
@@ -18,10 +18,10 @@ struct soft_qp;
  * peer's reply.
  */
 struct pingpong_detector {
-    _Atomic uint32_t last_size; /* Of the last request posted, for estimating the backlog. */
+    _Atomic uint32_t last_size; /* The last request's size, to estimate the backlog. */
     /* The last post fits that pattern, so its completion is to be deferred. */
     atomic_bool expects_reply;
-    _Atomic uint32_t landed_at_post; /* The QP's `writes_landed` at the last such post. */
+    _Atomic uint32_t landed_at_post; /* The QP's count of inbound WRITEs at that post. */
     uint64_t deferred_since_ns;      /* Under the send CQ's lock, as is `misses`. */
     uint8_t misses;                  /* Consecutive deferrals that timed out. */
     _Atomic uint32_t backoff; /* How many more WRITEs must get a reply before the next deferral. */
@@ -30,11 +30,12 @@ struct pingpong_detector {
 /* Set when a poll gives this thread completions, and cleared by its next round of empty polls. */
 extern _Thread_local bool waiting_got_completions __attribute__((tls_model("initial-exec")));
 
-/* `index` is the last request of a post. Call before it is published. */
+/* `index` is the last request of a post. Call this before the engine can see the request. */
 void waiting_note_post(struct soft_qp *qp, uint32_t index, int64_t size);
 void waiting_note_send_completion(struct soft_qp *qp, const struct cqe *entry);
 
-/* Whether to defer `entry`, the only completion in the QP's send CQ. Hold that CQ's lock. */
+/* Whether to defer `entry`, the only completion in the send CQ of a QP that `expects_reply`. Any
+ * inbound WRITE on the QP counts as the reply. The caller holds the CQ's lock. */
 bool waiting_defers(struct soft_qp *qp, const struct cqe *entry);
 
 /* Call after a poll that found nothing. `backlog_bytes` is what the program has yet to send. */
