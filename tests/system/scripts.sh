@@ -4,34 +4,101 @@ source "$(dirname "$0")/lib.sh"
 
 SCRIPTS=$(realpath "$(dirname "$0")/../../scripts")
 
-# write_source FILE INCLUDE: a tree of that one source file, beside some headers.
-write_source() {
-    rm -rf src
-    mkdir -p src/{base,sched,abi,host/nic} "src/${1%/*}"
-    touch src/{base,sched,abi,host/nic}/some.h
-    printf '#include <sys/types.h>\n#include %s\n' "$2" >"src/$1"
+# Writes a table for check-includes, and a tree that has one header in each of the table's folders.
+write_tree() {
+    local folder
+
+    cat >table <<END
+base
+sched
+host/nic/core      sched
+host/nic           host/nic/core
+bench/suites/swap  host/nic
+END
+    rm -rf src bench
+    for folder in src/{base,sched,host/nic,host/nic/core} bench/suites/swap; do
+        mkdir -p "$folder"
+        touch "$folder/some.h"
+    done
 }
 
+# add_include FILE HEADER: HEADER has its quotes or angle brackets.
+add_include() {
+    mkdir -p "${1%/*}"
+    printf '#include <sys/types.h>\n#include %s\n' "$2" >>"$1"
+}
+
+expect_tree_refused() {
+    expect_refusal 1 "$1" "$SCRIPTS/check-includes" . table
+}
+
+# expect_include_refused FILE HEADER PATTERN
 expect_include_refused() {
-    write_source "$1" "$2"
-    expect_refusal 1 "$3" "$SCRIPTS/check-includes" src
+    write_tree
+    add_include "$1" "$2"
+    expect_tree_refused "$3"
 }
 
 quick_include_rule_refuses_what_the_table_lacks() {
-    write_source host/nic/a.c '"sched/some.h"'
-    "$SCRIPTS/check-includes" src
+    write_tree
+    add_include src/host/nic/core/a.c '"sched/some.h"'
+    add_include src/host/nic/a.c '"host/nic/core/some.h"'
+    add_include bench/suites/swap/a.c '"host/nic/some.h"'
+    add_include bench/suites/swap/a.c '"bench/suites/swap/some.h"'
+    "$SCRIPTS/check-includes" . table
 
-    expect_include_refused sched/a.c '"abi/some.h"' "sched/a.c:2: sched may not include abi/some.h"
-    expect_include_refused base/a.h '<host/nic/some.h>' "base may not include host/nic/some.h"
-    expect_include_refused config/a.c '"sched/some.h"' "config may not include sched/some.h"
-    expect_include_refused abi/a.c '"../base/some.h"' "climbs out"
-    expect_include_refused misc/a.c '"base/some.h"' "misc/a.c: its folder has no row"
+    expect_include_refused src/sched/a.c '"host/nic/some.h"' "sched/a.c:2: sched may not include host/nic/some.h"
+    expect_include_refused src/base/a.h '<host/nic/some.h>' "base may not include host/nic/some.h"
+    expect_include_refused src/host/nic/a.c '"sched/some.h"' "host/nic may not include sched/some.h"
+    expect_include_refused src/host/nic/core/a.c '"host/nic/some.h"' "host/nic/core may not include"
+    expect_include_refused src/sched/a.c '"bench/suites/swap/some.h"' "sched may not include bench"
+    expect_include_refused bench/suites/swap/a.c '"host/nic/core/some.h"' "bench/suites/swap may not include"
+    expect_include_refused src/sched/a.c '"../base/some.h"' "climbs out"
+    expect_include_refused src/host/nic/misc/a.c '"base/some.h"' "misc/a.c: its folder has no row"
+    expect_include_refused bench/suites/swap/misc/a.c '"base/some.h"' "misc/a.c: its folder has no row"
+
+    write_tree
+    echo host >>table
+    add_include src/host/a.c '"nic/some.h"'
+    expect_tree_refused "host may not include nic/some.h"
+    rm -r src bench
+    expect_tree_refused "has no C file"
 }
 
 quick_include_rule_refuses_a_cycle() {
-    write_source abi/a.c '"base/some.h"'
-    sed 's/^sched$/sched config/' "$SCRIPTS/check-includes" >cyclic
-    expect_refusal 1 "cycle through.*config" bash cyclic src
+    write_tree
+    sed -i 's|^sched$|sched host/nic|' table
+    expect_tree_refused "cycle through.*host/nic/core"
+    write_tree
+    echo "tools absent" >>table
+    expect_tree_refused "the row of tools names absent, which has no row"
+}
+
+# add_ring FOLDER MODULE...: each module's .c file includes the header of the module before it, and
+# the first includes the last. The headers alone have no cycle.
+add_ring() {
+    local module previous=${!#}
+
+    for module in "${@:2}"; do
+        touch "$1/$module.h"
+        add_include "$1/$module.c" "\"${1#src/}/$previous.h\""
+        previous=$module
+    done
+}
+
+quick_include_rule_refuses_a_cycle_of_more_than_five_modules() {
+    write_tree
+    add_ring src/sched a b c d e
+    add_ring src/sched f g h
+    add_include src/sched/a.c '"sched/f.h"'
+    "$SCRIPTS/check-includes" . table
+
+    # Two small rings that share a module are one cycle.
+    add_ring src/sched e i
+    expect_tree_refused "6 modules.*: src/sched/a src/sched/b src/sched/c src/sched/d src/sched/e src/sched/i$"
+    write_tree
+    add_ring bench/suites/swap a b c d e f
+    expect_tree_refused "6 modules.*: bench/suites/swap/a "
 }
 
 quick_missing_packages_are_named_where_there_is_no_apt() {
