@@ -129,38 +129,38 @@ static void datagram_service_is_found_or_refused(void)
     struct rdma_cm_id *listener = make_listener(LOOPBACK, RDMA_PS_UDP);
     __be16 port = rdma_get_src_port(listener);
     struct rdma_cm_id *caller = make_caller(LOOPBACK, port, RDMA_PS_UDP);
-    struct rdma_conn_param words = {.private_data = "who", .private_data_len = 4};
+    struct rdma_conn_param parameters = {.private_data = "who", .private_data_len = 4};
 
     make_qp(caller);
-    assert_ok(rdma_connect(caller, &words));
+    assert_ok(rdma_connect(caller, &parameters));
 
-    struct seen request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct acked_event request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     assert_string_equal((char *)request.private_data, "who");
     make_qp(request.event.id);
-    words.private_data = "me!";
-    assert_ok(rdma_accept(request.event.id, &words));
+    parameters.private_data = "me!";
+    assert_ok(rdma_accept(request.event.id, &parameters));
 
-    struct seen reply = expect_event(caller->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+    struct acked_event reply = expect_event(caller->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
     assert_string_equal((char *)reply.private_data, "me!");
     assert_int_equal(reply.event.param.ud.qkey, RDMA_UDP_QKEY);
     expect_delivery(caller, request.event.id, &reply.event.param.ud);
 
     caller = make_caller(LOOPBACK, port, RDMA_PS_UDP);
-    assert_ok(rdma_connect(caller, &words));
+    assert_ok(rdma_connect(caller, &parameters));
     request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     assert_ok(rdma_reject(request.event.id, "no", 3));
     reply = expect_event(caller->channel, RDMA_CM_EVENT_UNREACHABLE, 2);
     assert_string_equal((char *)reply.private_data, "no");
 
     caller = make_caller("127.0.0.2", port, RDMA_PS_UDP);
-    assert_ok(rdma_connect(caller, &words));
+    assert_ok(rdma_connect(caller, &parameters));
     expect_event(caller->channel, RDMA_CM_EVENT_UNREACHABLE, 1);
 }
 
 static void join_and_send(const char *group)
 {
     struct rdma_cm_id *members[2];
-    struct seen joined;
+    struct acked_event joined;
 
     for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
         members[i] = make_id(make_channel(), RDMA_PS_UDP);

@@ -22,9 +22,9 @@ static struct rdma_cm_id *new_caller(void)
     return make_caller(LOOPBACK, rdma_get_src_port(listener), RDMA_PS_TCP);
 }
 
-static struct seen expect_request(void)
+static struct acked_event expect_request(void)
 {
-    struct seen request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct acked_event request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
 
     assert_ptr_equal(request.event.listen_id, listener);
     return request;
@@ -56,7 +56,7 @@ static void parameters_and_options_reach_both_qps(void)
                                                              .retry_count = 6,
                                                              .rnr_retry_count = 3}));
 
-    struct seen request = expect_request();
+    struct acked_event request = expect_request();
     struct rdma_cm_id *passive = request.event.id;
     assert_int_equal(request.event.param.conn.qp_num, caller->qp->qp_num);
     assert_int_equal(request.event.param.conn.responder_resources, 5);
@@ -92,7 +92,7 @@ static void private_data_goes_both_ways_up_to_its_limit(void)
     parameters.private_data_len = 56;
     assert_ok(rdma_connect(caller, &parameters));
 
-    struct seen request = expect_request();
+    struct acked_event request = expect_request();
     assert_int_equal(request.event.param.conn.private_data_len, 56);
     assert_memory_equal(request.private_data, data, 56);
     parameters.private_data_len = 197;
@@ -101,7 +101,7 @@ static void private_data_goes_both_ways_up_to_its_limit(void)
     assert_ok(rdma_accept(request.event.id, &parameters));
 
     /* With no QP in the id, the program finishes the connection itself. */
-    struct seen reply = expect_event(caller->channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+    struct acked_event reply = expect_event(caller->channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
     assert_memory_equal(reply.private_data, data, 196);
     assert_false(has_event(listener->channel));
     assert_ok(rdma_establish(caller));
@@ -116,7 +116,7 @@ static void refusals_reach_the_caller(void)
     assert_ok(rdma_connect(caller, &without_qp));
     assert_ok(rdma_reject(expect_request().event.id, "busy", 5));
 
-    struct seen refusal =
+    struct acked_event refusal =
         expect_event(caller->channel, RDMA_CM_EVENT_REJECTED, REJECTED_BY_PROGRAM);
     assert_string_equal((char *)refusal.private_data, "busy");
 
@@ -195,7 +195,7 @@ static void connect_synchronously_and_stay(int socket, void *unused)
     __be16 port;
 
     (void)unused;
-    hear(socket, &port, sizeof(port));
+    socket_receive(socket, &port, sizeof(port));
     snprintf(service, sizeof(service), "%u", ntohs(port));
     assert_ok(rdma_getaddrinfo(LOOPBACK, service, &hints, &found));
     assert_ok(rdma_create_ep(&id, found, NULL, &first));
@@ -203,7 +203,7 @@ static void connect_synchronously_and_stay(int socket, void *unused)
     rdma_destroy_ep(id);
     assert_ok(rdma_create_ep(&id, found, NULL, &second));
     assert_ok(rdma_connect(id, NULL));
-    meet(socket);
+    socket_barrier(socket);
     pause();
 }
 
@@ -214,13 +214,13 @@ static void death_of_a_synchronous_peer_disconnects(void)
 
     listener = make_id(NULL, RDMA_PS_TCP);
     assert_ok(rdma_listen(listener, 0));
-    tell(child.socket, &(__be16){rdma_get_src_port(listener)}, sizeof(__be16));
+    socket_send(child.socket, &(__be16){rdma_get_src_port(listener)}, sizeof(__be16));
     assert_ok(rdma_get_request(listener, &id));
     assert_ok(rdma_reject(own_id(id), NULL, 0));
     assert_ok(rdma_get_request(listener, &id));
     make_qp(own_id(id));
     assert_ok(rdma_accept(id, NULL));
-    meet(child.socket);
+    socket_barrier(child.socket);
     child_kill(child);
     expect_event(id->channel, RDMA_CM_EVENT_DISCONNECTED, 0);
 }

@@ -96,8 +96,8 @@ bool has_event(const struct rdma_event_channel *channel)
     return await_event(channel, 0);
 }
 
-struct seen expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
-                         int status)
+struct acked_event expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
+                                int status)
 {
     struct rdma_cm_event *event;
 
@@ -106,14 +106,14 @@ struct seen expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_
     assert_string_equal(rdma_event_str(event->event), rdma_event_str(type));
     assert_int_equal(event->status, status);
 
-    struct seen seen = {.event = *event};
+    struct acked_event acked = {.event = *event};
     if (event->param.conn.private_data_len)
-        memcpy(seen.private_data, event->param.conn.private_data,
+        memcpy(acked.private_data, event->param.conn.private_data,
                event->param.conn.private_data_len);
     assert_ok(rdma_ack_cm_event(event));
     if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-        own_id(seen.event.id);
-    return seen;
+        own_id(acked.event.id);
+    return acked;
 }
 
 struct connection establish(struct rdma_cm_id *caller, struct rdma_cm_id *listener)

@@ -18,7 +18,7 @@
 #define RESOLVE_MS 2000
 
 /* An event after it has been acknowledged. */
-struct seen {
+struct acked_event {
     struct rdma_cm_event event;
     uint8_t private_data[256];
 };
@@ -39,8 +39,8 @@ struct rdma_cm_id *make_caller(const char *ip, __be16 port, enum rdma_port_space
 
 bool has_event(const struct rdma_event_channel *channel);
 /* The channel's next event must be this one. The id of a request is then owned. */
-struct seen expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
-                         int status);
+struct acked_event expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
+                                int status);
 
 struct connection {
     struct rdma_cm_id *active, *passive;

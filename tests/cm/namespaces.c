@@ -226,11 +226,12 @@ static void joined_namespaces_find_datagram_services(void)
         make_qp(caller);
         assert_ok(rdma_connect(caller, NULL));
 
-        struct seen request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+        struct acked_event request =
+            expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
         make_qp(request.event.id);
         assert_ok(rdma_accept(request.event.id, NULL));
 
-        struct seen reply = expect_event(caller->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+        struct acked_event reply = expect_event(caller->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
         expect_delivery(caller, request.event.id, &reply.event.param.ud);
     }
 }

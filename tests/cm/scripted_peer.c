@@ -55,7 +55,7 @@ static void send_bytes(const struct host *host, const uint8_t mad[MANAGEMENT_BYT
     assert_int_equal(send(host->fd, bytes, size, 0), size);
 }
 
-static void say(const struct host *host, struct cm_message message)
+static void send_message(const struct host *host, struct cm_message message)
 {
     uint8_t mad[MANAGEMENT_BYTES];
 
@@ -90,11 +90,11 @@ static uint32_t new_id(void)
 }
 
 /* Returns once the daemon has dealt with all that the host has sent. */
-static void settle(const struct host *host)
+static void sync_with_daemon(const struct host *host)
 {
     uint32_t id = new_id();
 
-    say(host, (struct cm_message){.type = CM_DREQ, .source = id, .destination = id});
+    send_message(host, (struct cm_message){.type = CM_DREQ, .source = id, .destination = id});
     expect(host, CM_DREP, id);
 }
 
@@ -132,15 +132,15 @@ static void repeated_request_makes_one_id_even_after_it_is_destroyed(void)
     struct rdma_cm_id *listener = make_listener(FV0, RDMA_PS_TCP);
     struct cm_message request = request_for(&host, listener);
 
-    say(&host, request);
-    say(&host, request);
+    send_message(&host, request);
+    send_message(&host, request);
     assert_int_equal(expect(&host, CM_MRA, request.source).transaction, 77);
 
     struct rdma_cm_id *id = expect_request(listener);
     assert_ok(rdma_reject(id, "no", 3));
     release(id);
     expect(&host, CM_REJ, request.source);
-    say(&host, request);
+    send_message(&host, request);
     assert_string_equal((char *)expect(&host, CM_REJ, request.source).private_data, "no");
     assert_false(has_event(listener->channel));
 }
@@ -151,7 +151,7 @@ static void reply_and_disconnect_are_repeated_and_only_the_peer_is_heard(void)
     struct rdma_cm_id *listener = make_listener(FV0, RDMA_PS_TCP);
     struct cm_message request = request_for(&host, listener);
 
-    say(&host, request);
+    send_message(&host, request);
 
     struct rdma_cm_id *id = expect_request(listener);
     assert_ok(rdma_accept(id, &without_qp));
@@ -159,18 +159,18 @@ static void reply_and_disconnect_are_repeated_and_only_the_peer_is_heard(void)
 
     struct cm_message reply = expect(&host, CM_REP, request.source);
     assert_int_equal(reply.transaction, 77);
-    say(&other, answer_to(reply, CM_RTU));
-    say(&other, answer_to(reply, CM_DREQ));
-    settle(&other);
+    send_message(&other, answer_to(reply, CM_RTU));
+    send_message(&other, answer_to(reply, CM_DREQ));
+    sync_with_daemon(&other);
     assert_false(has_event(id->channel));
-    say(&host, answer_to(reply, CM_RTU));
+    send_message(&host, answer_to(reply, CM_RTU));
     expect_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
     release(id);
     expect(&host, CM_DREQ, request.source);
 
-    struct cm_message goodbye = expect(&host, CM_DREQ, request.source);
-    assert_int_equal(goodbye.destination_qpn, 500);
-    say(&host, answer_to(goodbye, CM_DREP));
+    struct cm_message disconnect = expect(&host, CM_DREQ, request.source);
+    assert_int_equal(disconnect.destination_qpn, 500);
+    send_message(&host, answer_to(disconnect, CM_DREP));
 }
 
 static void wildcard_listener_hears_every_link(void)
@@ -179,7 +179,7 @@ static void wildcard_listener_hears_every_link(void)
     struct rdma_cm_id *listener = make_listener("0.0.0.0", RDMA_PS_TCP);
 
     for (size_t i = 0; i < ARRAY_SIZE(hosts); i++) {
-        say(&hosts[i], request_for(&hosts[i], listener));
+        send_message(&hosts[i], request_for(&hosts[i], listener));
         assert_string_equal(expect_request(listener)->verbs->device->name, i ? "fv1" : "fv0");
     }
 }
@@ -215,7 +215,7 @@ static void wrong_requests_are_refused_with_the_standard_reasons(void)
     struct cm_message large = request_for(&host, listener), wrong[4];
 
     large.parameters.mtu = IBV_MTU_2048;
-    say(&host, large);
+    send_message(&host, large);
 
     struct cm_message refusal = expect(&host, CM_REJ, large.source);
     assert_int_equal(refusal.status, CM_REJ_INVALID_MTU);
@@ -227,7 +227,7 @@ static void wrong_requests_are_refused_with_the_standard_reasons(void)
     wrong[2].service.gid[15]++;
     wrong[3].parameters.gid[15]++;
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
-        say(&host, wrong[i]);
+        send_message(&host, wrong[i]);
         assert_int_equal(expect(&host, CM_REJ, wrong[i].source).status, CM_REJ_INVALID_SERVICE);
     }
     assert_false(has_event(listener->channel));
@@ -241,8 +241,8 @@ static void request_that_is_sent_once_waits_for_a_late_listener(void)
         struct rdma_cm_id *listener = make_id(make_channel(), RDMA_PS_TCP);
 
         assert_ok(rdma_bind_addr(listener, address_of(FV0, 0)));
-        say(&host, request_for(&host, listener));
-        settle(&host);
+        send_message(&host, request_for(&host, listener));
+        sync_with_daemon(&host);
         assert_ok(rdma_listen(listener, 0));
         /* Otherwise this process was held up for too long. */
         if (poll(&(struct pollfd){.fd = listener->channel->fd, .events = POLLIN}, 1, 1000) == 1)
@@ -268,7 +268,7 @@ static void flood_fills_only_the_backlog(void)
             mad[random_below(&random, sizeof(mad))] = random_next(&random);
         send_bytes(&host, mad);
         if (i % 10 == 0)
-            settle(&host);
+            sync_with_daemon(&host);
     }
     for (int i = 0; i < 3; i++)
         expect_request(listener);

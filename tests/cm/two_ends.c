@@ -28,7 +28,7 @@ static struct rdma_cm_id *listen_at_port(struct rdma_event_channel *channel,
 
 static struct rdma_cm_id *expect_request(const struct rdma_cm_id *listener, size_t private_size)
 {
-    struct seen request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct acked_event request = expect_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     struct rdma_cm_id *id = request.event.id;
 
     assert_memory_equal(request.private_data, pattern, private_size);
@@ -83,25 +83,25 @@ static void server_refuses_and_accepts(void)
 static void client_is_refused_and_accepted(void)
 {
     struct rdma_cm_id *id = make_caller(theirs, PORT, RDMA_PS_UDP);
-    struct seen seen;
+    struct acked_event acked;
 
     assert_address(rdma_get_local_addr(id), ours, rdma_get_src_port(id));
     assert_ok(rdma_connect(id, with_data(180)));
-    seen = expect_event(id->channel, RDMA_CM_EVENT_UNREACHABLE, 2);
-    assert_memory_equal(seen.private_data, pattern, 136);
+    acked = expect_event(id->channel, RDMA_CM_EVENT_UNREACHABLE, 2);
+    assert_memory_equal(acked.private_data, pattern, 136);
     for (int i = 0; i < CONNECTIONS; i++) {
         id = make_caller(theirs, PORT, RDMA_PS_TCP);
         assert_ok(rdma_connect(id, with_data(56)));
-        seen = expect_event(id->channel, RDMA_CM_EVENT_REJECTED, REJECTED_BY_PROGRAM);
-        assert_memory_equal(seen.private_data, pattern, 148);
+        acked = expect_event(id->channel, RDMA_CM_EVENT_REJECTED, REJECTED_BY_PROGRAM);
+        assert_memory_equal(acked.private_data, pattern, 148);
 
         id = make_caller(theirs, PORT, RDMA_PS_TCP);
         assert_ok(
             rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){TRAFFIC_CLASS}, 1));
         make_qp(id);
         assert_ok(rdma_connect(id, with_data(55)));
-        seen = expect_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
-        assert_memory_equal(seen.private_data, pattern, 196);
+        acked = expect_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+        assert_memory_equal(acked.private_data, pattern, 196);
         check_path(id);
         expect_event(id->channel, RDMA_CM_EVENT_DISCONNECTED, 0);
         release(id);

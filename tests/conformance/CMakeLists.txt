@@ -1,8 +1,8 @@
 # Software that we did not write, on fv0.
 add_script_tests(conformance ceph mpich perftest pingpong rdma-core ucx)
 
-add_library(hasty-clock MODULE hasty_clock.c)
-set_target_properties(hasty-clock PROPERTIES
+add_library(fast-clock MODULE fast_clock.c)
+set_target_properties(fast-clock PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 # Scripts build the MPI programs, each with the compiler wrapper of the MPI that it runs. This target

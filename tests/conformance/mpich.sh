@@ -13,8 +13,8 @@ prepare_ring() {
     start_daemon
 }
 
-# pass_around STATUS SIZE...: each of three ranks sends four messages of each size, and all that is required.
-pass_around() {
+# run_ring STATUS SIZE...: each of three ranks sends four messages of each size, and all that is required.
+run_ring() {
     local size least=0
 
     for size in "${@:2}"; do
@@ -28,8 +28,8 @@ pass_around() {
 
 slow_data_is_right() {
     prepare_ring
-    pass_around 0 "${SMALL[@]}"
-    pass_around 0 "${LARGE[@]}"
+    run_ring 0 "${SMALL[@]}"
+    run_ring 0 "${LARGE[@]}"
 }
 
 slow_data_is_right_in_a_container() {
@@ -41,7 +41,7 @@ slow_data_is_right_in_a_container() {
 # through shared memory.
 slow_least_amount_catches_shared_memory() {
     prepare_ring
-    UCX_TLS=all pass_around 125 "${SMALL[@]}"
+    UCX_TLS=all run_ring 125 "${SMALL[@]}"
     grep -q "succeeded but moved only" mpi.log || fail "run failed for another reason"
 }
 

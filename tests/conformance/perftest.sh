@@ -38,8 +38,8 @@ run_matrix() {
     [[ $1 == OFF ]] || device+=,part-id=4119
     become_ordinary_user
     start_cm_daemon --device "$device"
-    cp "$BUILD/tests/hasty-clock.so" .
-    STOCK=(env "LD_PRELOAD=$PWD/hasty-clock.so")
+    cp "$BUILD/tests/fast-clock.so" .
+    STOCK=(env "LD_PRELOAD=$PWD/fast-clock.so")
     for verb in "${@:3}"; do
         for program in "ib_$verb"_{bw,lat}; do
             while read -ra flags; do

@@ -39,6 +39,6 @@ has_rounds() {
     (($(wc -l <stream.log) >= $1))
 }
 
-expect_stream_to_go_on() {
+expect_stream_progress() {
     eventually has_rounds $(($(wc -l <stream.log) + 3))
 }

@@ -1,5 +1,5 @@
 /*
- * hosts-caller go-unheard
+ * hosts-caller no-answer
  * hosts-caller outlive THIRD_FOLDER
  * Calls the far side, which does not answer: from the start, or from some time after "ready".
  */
@@ -18,7 +18,7 @@ static uint64_t retry_budget_ns(const struct options *options)
     return (options->retry_count + 1) * (UINT64_C(4096) << options->timeout);
 }
 
-static void go_unheard(void)
+static void expect_no_answer(void)
 {
     struct options options = default_options();
 
@@ -108,12 +108,12 @@ int main(int argc, char **argv)
     alarm(LIFETIME_SECONDS);
     setlinebuf(stdout);
     harness_init_for("fv0");
-    if (argc == 2 && strcmp(argv[1], "go-unheard") == 0) {
-        go_unheard();
+    if (argc == 2 && strcmp(argv[1], "no-answer") == 0) {
+        expect_no_answer();
     } else if (argc == 3 && strcmp(argv[1], "outlive") == 0) {
         outlive(argv[2]);
     } else {
-        fprintf(stderr, "usage: %s go-unheard | outlive THIRD_FOLDER\n", argv[0]);
+        fprintf(stderr, "usage: %s no-answer | outlive THIRD_FOLDER\n", argv[0]);
         return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;

@@ -36,8 +36,8 @@ summarize() {
         }'
 }
 
-readonly TELL_STORY=(system-captured fv0 1 'story_*')
-readonly STORY='0 fffffe 4120 4096s
+readonly SAMPLE_TRAFFIC=(system-captured fv0 1 'story_*')
+readonly SAMPLE_PACKETS='0 fffffe 4120 4096s
 1 ffffff 4120 4096s
 3 0 1840 1809s
 6 1 4136 4096w
@@ -51,9 +51,9 @@ readonly STORY='0 fffffe 4120 4096s
 17 6 28
 100 - 56'
 
-expect_story() {
+expect_sample_packets() {
     expect_well_formed "$1"
-    expect_equal "the packets of $1" "$STORY" "$(summarize "$1")"
+    expect_equal "the packets of $1" "$SAMPLE_PACKETS" "$(summarize "$1")"
 }
 
 one_host() {
@@ -64,9 +64,9 @@ one_host() {
 quick_traffic_within_a_host_is_captured_as_packets() {
     one_host
     start_capture all
-    on a fairverbs run -- "${TELL_STORY[@]}" >program.log
+    on a fairverbs run -- "${SAMPLE_TRAFFIC[@]}" >program.log
     stop all
-    expect_story all.pcap
+    expect_sample_packets all.pcap
     expect_equal "the file's mode" 600 "$(stat -c %a all.pcap)"
     expect_equal "ACKs" 2 "$(count_packets all.pcap 'infiniband.bth.opcode == 17 &&
         infiniband.aeth.syndrome == 31')"
@@ -81,11 +81,11 @@ quick_wire_tells_the_same_story_at_both_ends() {
     start_daemon_on b
     start_capture near
     start_ready far on b fairverbs capture --output far.pcap
-    run_across a b "${TELL_STORY[@]}"
+    run_across a b "${SAMPLE_TRAFFIC[@]}"
     stop near
     stop far
-    expect_story near.pcap
-    expect_story far.pcap
+    expect_sample_packets near.pcap
+    expect_sample_packets far.pcap
     stop_daemons
 }
 
@@ -96,9 +96,9 @@ quick_options_choose_what_is_kept() {
     start_capture three --count 3
     start_capture brief --duration 1ms
     finish brief
-    on a fairverbs run --tenant first -- "${TELL_STORY[@]}" >program.log
+    on a fairverbs run --tenant first -- "${SAMPLE_TRAFFIC[@]}" >program.log
     finish three
-    on a fairverbs run --tenant later -- "${TELL_STORY[@]}" >program.log
+    on a fairverbs run --tenant later -- "${SAMPLE_TRAFFIC[@]}" >program.log
     stop named
     stop other
     expect_equal "packets of one run" 15 "$(count_packets named.pcap)"
@@ -130,7 +130,7 @@ quick_another_users_traffic_is_not_captured() {
     start_daemon
     start_ready theirs "${AS_USER[@]}" fairverbs capture --output theirs.pcap
     start_ready ours fairverbs capture --output ours.pcap
-    fairverbs run -- "${TELL_STORY[@]}" >program.log
+    fairverbs run -- "${SAMPLE_TRAFFIC[@]}" >program.log
     stop theirs
     stop ours
     expect_equal "packets of our own" 15 "$(count_packets ours.pcap)"

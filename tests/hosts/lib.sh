@@ -29,7 +29,7 @@ add_host() {
     on "$1" tee /proc/sys/net/ipv6/conf/{all,default}/accept_dad <<<0 >/dev/null
 }
 
-raise_interface() {
+bring_up_interface() {
     on "$1" ip -batch - <<COMMANDS
 address add ${IPV4[$1]}/24 dev eth0
 address add ${IPV6[$1]}/64 dev eth0 nodad
@@ -43,8 +43,8 @@ cable() {
     add_host "$2"
     on "$1" ip link add name eth0 mtu "${3:-9000}" type veth \
         peer name eth0 mtu "${3:-9000}" netns "${PID[host-$2]}"
-    raise_interface "$1"
-    raise_interface "$2"
+    bring_up_interface "$1"
+    bring_up_interface "$2"
 }
 
 # switch HOST...: new hosts on one bridge. Its port toward each is to-HOST, in our own namespace.
@@ -56,7 +56,7 @@ switch() {
         add_host "$host"
         ip link add name "to-$host" mtu 9000 master switch up type veth \
             peer name eth0 mtu 9000 netns "${PID[host-$host]}"
-        raise_interface "$host"
+        bring_up_interface "$host"
     done
 }
 

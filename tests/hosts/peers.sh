@@ -15,7 +15,7 @@ outlive() {
         hosts-caller outlive "$HOSTS/c"
     "$@"
     finish caller
-    expect_stream_to_go_on
+    expect_stream_progress
     kill_outright stream
     stop_daemons
 }
@@ -43,9 +43,9 @@ quick_host_that_is_not_listed_is_kept_out_both_ways() {
     expect_equal "packets kept in or out" 0 \
         "$(status_on a '.ports[0].link.counters | .unsent_packets + .refused_packets')"
 
-    run_across a c hosts-caller go-unheard
+    run_across a c hosts-caller no-answer
     has_link_counted a unsent_packets 1 || fail "the packets for c were not counted"
-    run_across c a hosts-caller go-unheard
+    run_across c a hosts-caller no-answer
     eventually has_link_counted a refused_packets "$(link_counter c sent_packets)"
     has_link_counted a refused_packets 1 || fail "the packets from c were not counted"
     expect_equal "packets that c got" 0 "$(link_counter c received_packets)"
@@ -89,7 +89,7 @@ quick_bad_packets_are_counted_while_traffic_goes_on() {
     expect_counted malformed_packets '04401234 00ABCDEF 80000000' 4   # Another partition.
     expect_counted stray_packets '0440FFFF 00000000 80000000' 4       # There is never a QP 0.
     expect_counted corrupt_packets "$management" 260
-    expect_stream_to_go_on
+    expect_stream_progress
     kill_outright stream
     stop_daemons
 }

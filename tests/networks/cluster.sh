@@ -47,7 +47,7 @@ slow_forwarding_outlives_one_member_and_all() {
     kill_outright member-2
     kill_outright member-3
     expect_refusal 1 'etcd at http' on a fairverbs net apply <(intent 'del(.networks[0])')
-    expect_stream_to_go_on
+    expect_stream_progress
     kill_outright stream
     kill_outright daemon-b
     join b
@@ -120,14 +120,14 @@ slow_intent_over_etcds_limit_moves_in_pieces() {
     stop_daemons
 }
 
-# certify NAME SUBJECT [FLAG]...
-certify() {
+# make_certificate NAME SUBJECT [FLAG]...
+make_certificate() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj "$2" \
         -keyout "$1.key" -out "$1.pem" "${@:3}" 2>/dev/null
 }
 
-# expect_shut_out PATTERN FLAG...
-expect_shut_out() {
+# expect_etcd_refusal PATTERN FLAG...
+expect_etcd_refusal() {
     join b "${@:2}"
     expect_refusal 1 "$1" on b fairverbs status --cluster
     expect_equal "the revision" 0 "$(shown_on b .revision)"
@@ -138,10 +138,10 @@ slow_tls_and_credentials() {
     local tls=(--etcd-ca ca.pem --etcd-cert host.pem --etcd-key host.key)
 
     make_hosts
-    certify ca /CN=authority
-    certify other /CN=other
-    certify member /O=etcd -CA ca.pem -CAkey ca.key -addext "subjectAltName=IP:$ETCD_IP"
-    certify host /O=hosts -CA ca.pem -CAkey ca.key
+    make_certificate ca /CN=authority
+    make_certificate other /CN=other
+    make_certificate member /O=etcd -CA ca.pem -CAkey ca.key -addext "subjectAltName=IP:$ETCD_IP"
+    make_certificate host /O=hosts -CA ca.pem -CAkey ca.key
     ETCD_SCHEME=https CONTROL_FLAGS=(--cacert ca.pem --cert host.pem --key host.key)
     SERVING_FLAGS=(--cert-file member.pem --key-file member.key --trusted-ca-file ca.pem --client-cert-auth --bcrypt-cost 4)
     start_etcd 1
@@ -160,10 +160,10 @@ slow_tls_and_credentials() {
     apply_on a
     control auth enable &>/dev/null
     CONTROL_FLAGS+=(--user root:first)
-    expect_shut_out 'invalid user ID or password' "${tls[@]}" --etcd-credentials wrong
-    expect_shut_out 'etcd at .*user name is empty' "${tls[@]}"
-    expect_shut_out 'certificate problem' "${tls[@]}" --etcd-credentials right --etcd-ca other.pem
-    expect_shut_out 'etcd at https' --etcd-ca ca.pem --etcd-credentials right
+    expect_etcd_refusal 'invalid user ID or password' "${tls[@]}" --etcd-credentials wrong
+    expect_etcd_refusal 'etcd at .*user name is empty' "${tls[@]}"
+    expect_etcd_refusal 'certificate problem' "${tls[@]}" --etcd-credentials right --etcd-ca other.pem
+    expect_etcd_refusal 'etcd at https' --etcd-ca ca.pem --etcd-credentials right
     join b "${tls[@]}" --etcd-credentials right
     eventually all_are_current
 

@@ -78,7 +78,7 @@ quick_change_breaks_what_it_forbids_and_nothing_else() {
     done
     between a:red-a c:red-b networks-probe works
     expect_break a:red-a a:red-a2 apply_on a 'del(.networks[0])'
-    expect_stream_to_go_on
+    expect_stream_progress
     kill_outright stream
     stop_daemons
 }
@@ -137,7 +137,7 @@ quick_gateway_joins_a_physical_peer() {
         on p ip neighbour flush all
         apply_on "a b" ".networks[0].endpoints |= [(.[0] | .address = \"192.0.2.101\" | .exposed = true),
             {name: \"array\", gateway: \"$gateway\", address: \"${IPV4[p]}\"}]"
-        eventually has_door "$gateway"
+        eventually has_gateway_socket "$gateway"
         between a:red-a p: networks-probe works
         call_between p: a:red-a
         serve_and_call rping -s -V -C 5 -S 9000 -- -c -V -C 5 -S 9000 -a 192.0.2.101
@@ -146,7 +146,7 @@ quick_gateway_joins_a_physical_peer() {
     stop_daemons
 }
 
-has_door() {
+has_gateway_socket() {
     [[ $(on "$1" ss -Hlun 'src 192.0.2.101') ]]
 }
 

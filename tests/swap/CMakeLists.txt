@@ -25,7 +25,7 @@ add_fuzz_target(swap_export 2000 swap)
 add_script_tests(swap example export servers trust)
 
 if(NOT FAIRVERBS_SANITIZE)
-    add_test(NAME guest.swap COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/for-real ${CMAKE_BINARY_DIR})
+    add_test(NAME guest.swap COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR})
     set_tests_properties(guest.swap PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
                                                COST 1000) # The longest starts first.
 endif()

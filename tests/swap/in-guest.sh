@@ -1,5 +1,5 @@
 #!/bin/bash
-# in-guest.sh BUILD SECRET_FILE: the part of for-real that swaps. It must never run outside a guest.
+# in-guest.sh BUILD SECRET_FILE: the part of kernel-swap that swaps. It must never run outside a guest.
 source "$(dirname "$0")/../guest/lib.sh"
 source "$(dirname "$0")/lib.sh"
 

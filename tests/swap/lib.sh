@@ -47,8 +47,8 @@ expect_no_data() {
     grep -q 'Input/output error' copy.log || fail "that is the wrong error"
 }
 
-# spoil SERVER ACTION [FILE]: see chunks.py for the actions.
-spoil() {
+# tamper_with SERVER ACTION [FILE]: see chunks.py for the actions.
+tamper_with() {
     : <"/proc/${PID[$1]}/mem" || skip "this user may not write to another process's memory"
     "$SWAP_TESTS/chunks.py" "${PID[$1]}" "${@:2}"
 }

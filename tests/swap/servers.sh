@@ -85,11 +85,11 @@ quick_a_spoilt_copy_is_never_returned() {
     start_export export --server "${THREE[0]}" --server "${THREE[1]}" --replicas 2 --size 2M
     make_data data 2
     nbdcopy data "$(uri)"
-    spoil server1 flip
+    tamper_with server1 flip
     expect_data data
     eventually swap_shows '.bad_checksums > 0 and .rebuilt_bytes == .bad_checksums * 4096 and .degraded_bytes == 0'
-    spoil server2 flip
-    spoil server1 flip
+    tamper_with server2 flip
+    tamper_with server1 flip
     ! nbdcopy "$(uri)" null: 2>copy.log || fail "a wrong page was returned"
     stop export
 }

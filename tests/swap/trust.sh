@@ -6,26 +6,26 @@ source "$(dirname "$0")/lib.sh"
 readonly SYSTEM_SECRET=/etc/fairverbs.secret
 readonly EXPORT=(fairverbs swap export --not-for-swap --size 2M)
 
-# STRANGER goes before the command of another user, who also gives no --secret-file. Without root,
+# AS_OTHER_USER goes before the command of another user, who also gives no --secret-file. Without root,
 # that user differs only in the configuration folder. OURS and THEIRS are the default secrets.
-start_daemon_with_a_stranger() {
+start_daemon_for_two_users() {
     become_ordinary_user
     chmod 755 .
     install -d -m 755 "$FAIRVERBS_DIR"
-    STRANGER=("${AS_USER[@]}" env "XDG_CONFIG_HOME=$PWD/stranger")
+    AS_OTHER_USER=("${AS_USER[@]}" env "XDG_CONFIG_HOME=$PWD/other")
     AS_USER=()
-    ! "${STRANGER[@]}" test -r "$SYSTEM_SECRET" || skip "this user has the system's secret"
-    OURS=$XDG_CONFIG_HOME/fairverbs/secret THEIRS=$PWD/stranger/fairverbs/secret
+    ! "${AS_OTHER_USER[@]}" test -r "$SYSTEM_SECRET" || skip "this user has the system's secret"
+    OURS=$XDG_CONFIG_HOME/fairverbs/secret THEIRS=$PWD/other/fairverbs/secret
     [[ ! -r $SYSTEM_SECRET ]] || OURS=$SYSTEM_SECRET
     start_daemon
 }
 
-has_met_the_stranger() {
+has_reached_the_other_server() {
     swap_shows '.servers[0].up' || grep -q 'not ours' export.log
 }
 
 quick_another_users_server_on_the_same_port_gets_no_page() {
-    start_daemon_with_a_stranger
+    start_daemon_for_two_users
     start_server first 9401
     start_server second 9402
     start_export export --server 127.0.0.1:9401 --server 127.0.0.1:9402 --replicas 2 --size 2M
@@ -34,33 +34,33 @@ quick_another_users_server_on_the_same_port_gets_no_page() {
     stop first
     eventually swap_shows '.servers[0].up | not'
 
-    start_ready stranger "${STRANGER[@]}" fairverbs run -- fairverbs swap serve --listen :9401 --size 8M
-    eventually has_met_the_stranger
+    start_ready other "${AS_OTHER_USER[@]}" fairverbs run -- fairverbs swap serve --listen :9401 --size 8M
+    eventually has_reached_the_other_server
     nbdcopy data "$(uri)"
     expect_swap '(.servers[0].up | not) and .rebuilt_bytes == 0 and .degraded_bytes == 2097152'
-    ! grep -q 'memfd:fairverbs ' "/proc/${PID[stranger]}/maps" || fail "the stranger has granted memory"
+    ! grep -q 'memfd:fairverbs ' "/proc/${PID[other]}/maps" || fail "the other user has granted memory"
     grep -qF "copy $OURS over" export.log || fail "the export's log names no file"
-    grep -qF "copy $THEIRS over" stranger.log || fail "the server's log names no file"
+    grep -qF "copy $THEIRS over" other.log || fail "the server's log names no file"
     expect_output "9401 is down: its secret is not ours.* copy $OURS over" fairverbs swap status --socket export
 
-    stop stranger
+    stop other
     start_server first 9401
     eventually swap_shows '.servers[0].up and .servers[0].problem == null and .degraded_bytes == 0'
     stop second
     expect_data data
-    expect_equal "lines about the stranger" 1 "$(grep -c 'not ours' export.log)"
+    expect_equal "lines about the other user" 1 "$(grep -c 'not ours' export.log)"
     stop export
 }
 
 quick_another_users_export_is_refused_until_it_has_the_secret() {
-    start_daemon_with_a_stranger
+    start_daemon_for_two_users
     start_server server 9400
     expect_refusal 1 "secret is not ours.* copy $THEIRS over" \
-        "${STOCK[@]}" "${STRANGER[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
+        "${STOCK[@]}" "${AS_OTHER_USER[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
     grep -q "refused an export at 127.0.0.1: .* copy $OURS over" server.log || fail "the log names no file"
-    ! grep -q 'memfd:fairverbs ' "/proc/${PID[server]}/maps" || fail "the stranger has got memory"
+    ! grep -q 'memfd:fairverbs ' "/proc/${PID[server]}/maps" || fail "the other user has got memory"
     cp "$OURS" "$THEIRS"
-    start_ready export "${STOCK[@]}" "${STRANGER[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
+    start_ready export "${STOCK[@]}" "${AS_OTHER_USER[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
 }
 
 quick_a_server_that_accepts_without_a_proof_is_left() {
@@ -101,9 +101,9 @@ quick_a_server_sees_no_plaintext_and_no_two_pages_alike() {
     start_export export --server 127.0.0.1:9401 --server 127.0.0.1:9402 --replicas 2 --size 1M
     printf 'a private text.\n%.0s' {1..65536} >data
     nbdcopy data "$(uri)"
-    spoil first save once
+    tamper_with first save once
     nbdcopy data "$(uri)"
-    spoil first save twice
+    tamper_with first save twice
     ! grep -qa private once twice || fail "the server has plaintext"
     expect_equal "distinct pages" 512 "$(count_distinct_pages once twice)"
 
@@ -114,7 +114,7 @@ quick_a_server_sees_no_plaintext_and_no_two_pages_alike() {
     start_server second 9402
     eventually swap_shows '.rebuilt_bytes >= 1048576 and .degraded_bytes == 0'
     for server in first second; do
-        spoil $server save chunks
+        tamper_with $server save chunks
         ! grep -qa private chunks || fail "the $server server has plaintext"
     done
     stop first
@@ -131,14 +131,14 @@ quick_a_changed_moved_or_replayed_page_is_an_error() {
     start_export export --server 127.0.0.1:9400 --size 1M
     make_data data 1
     nbdcopy data "$(uri)"
-    spoil server save older
+    tamper_with server save older
     make_data data 1
     nbdcopy data "$(uri)"
-    spoil server save latest
+    tamper_with server save latest
     for action in forge rotate restore; do
-        spoil server $action older
+        tamper_with server $action older
         expect_no_data
-        spoil server restore latest
+        tamper_with server restore latest
         expect_data data
     done
     stop export
@@ -151,10 +151,10 @@ quick_a_replica_takes_the_place_of_a_replayed_page() {
     start_export export --server 127.0.0.1:9401 --server 127.0.0.1:9402 --replicas 2 --size 1M
     make_data data 1
     nbdcopy data "$(uri)"
-    spoil first save older
+    tamper_with first save older
     make_data data 1
     nbdcopy data "$(uri)"
-    spoil first restore older
+    tamper_with first restore older
     expect_data data
     eventually swap_shows '.bad_checksums > 0 and .rebuilt_bytes == .bad_checksums * 4096 and .degraded_bytes == 0'
     stop export

@@ -3,7 +3,7 @@
 
 #define LONG_SIZE 10001
 
-static struct span lettered(const struct endpoint *endpoint, char letter, size_t size)
+static struct span filled_with(const struct endpoint *endpoint, char letter, size_t size)
 {
     struct span span = span_of(endpoint->buffer, 0, size);
 
@@ -22,9 +22,10 @@ static void story_of_a_connection(void)
     struct pair pair = pair_open(options);
     struct span far = span_of(pair.b.buffer, 0, LONG_SIZE);
 
-    transfer(&pair, IBV_WR_SEND_WITH_IMM, lettered(&pair.a, 's', LONG_SIZE), far);
-    transfer(&pair, IBV_WR_RDMA_WRITE, lettered(&pair.a, 'w', LONG_SIZE), far);
-    transfer(&pair, IBV_WR_RDMA_READ, span_of(pair.a.buffer, 0, 101), lettered(&pair.b, 'r', 101));
+    transfer(&pair, IBV_WR_SEND_WITH_IMM, filled_with(&pair.a, 's', LONG_SIZE), far);
+    transfer(&pair, IBV_WR_RDMA_WRITE, filled_with(&pair.a, 'w', LONG_SIZE), far);
+    transfer(&pair, IBV_WR_RDMA_READ, span_of(pair.a.buffer, 0, 101),
+             filled_with(&pair.b, 'r', 101));
     post_atomic(&pair.a, IBV_WR_ATOMIC_FETCH_AND_ADD, span_of(pair.a.buffer, 0, 8),
                 atomic_word_new(&pair.b), 1, 0);
     expect_success(&pair.a, IBV_WR_ATOMIC_FETCH_AND_ADD);
@@ -54,7 +55,8 @@ static void every_opcode_of(enum ibv_qp_type transport)
     struct pair pair = pair_open(options);
     for (size_t i = 0; i < ARRAY_SIZE(opcodes) - (transport == IBV_QPT_UC); i++) {
         for (size_t size = 101; size <= LONG_SIZE; size += LONG_SIZE - 101)
-            transfer(&pair, opcodes[i], lettered(&pair.a, 'e', size), lettered(&pair.b, 'e', size));
+            transfer(&pair, opcodes[i], filled_with(&pair.a, 'e', size),
+                     filled_with(&pair.b, 'e', size));
     }
 }
 
@@ -75,13 +77,13 @@ static void every_other_opcode(void)
     for (size_t size = 101; size <= LONG_SIZE; size += LONG_SIZE - 101) {
         pair = pair_open(options);
         post_receive(&pair.b, 1, span_all(pair.b.buffer));
-        post(&pair.a, 1, IBV_WR_SEND_WITH_INV, lettered(&pair.a, 'e', size), NO_SPAN);
+        post(&pair.a, 1, IBV_WR_SEND_WITH_INV, filled_with(&pair.a, 'e', size), NO_SPAN);
         expect_completion(&pair.a, 1, IBV_WC_REM_ACCESS_ERR);
     }
 
     pair = pair_open(datagram_options());
 
-    struct span payload = lettered(&pair.a, 'e', DATAGRAM_SIZE);
+    struct span payload = filled_with(&pair.a, 'e', DATAGRAM_SIZE);
     struct ibv_send_wr request =
         datagram(1, IBV_WR_SEND_WITH_IMM, &payload, destination_of(&pair.a, &pair.b));
     post_list(&pair.a, &request);

@@ -62,7 +62,7 @@ quick_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() {
     printf '[account a]\nweight = 9\nmax-qp = many\n' >live.conf
     signal HUP daemon
     eventually has_logged 'live.conf:3: max-qp.*the running policy stays'
-    expect_part 75 first second
+    expect_share 75 first second
 }
 
 quick_commands_outlast_a_restart_and_stand_over_the_file() {
@@ -98,8 +98,8 @@ quick_stored_rates_keep_their_values() {
     local file
 
     cp "$HERE/state-rates.json" written.json
-    sed 's/80Gbit/10Gbps/; s/100bit/100/' written.json >mended.json
-    for file in written.json mended.json; do
+    sed 's/80Gbit/10Gbps/; s/100bit/100/' written.json >edited.json
+    for file in written.json edited.json; do
         start_daemon --state $file
         expect_equal "rates in $file" "80000000000 100" "$(accounts '.[] | select(.name == "ann") | .max_rate_bps, .min_rate_bps' | xargs)"
         stop daemon

@@ -7,14 +7,14 @@ source "$(dirname "$0")/inspect-lib.sh"
 # expect_bottleneck NAME CONDITION [RUN_FLAG]... -- [LOAD_FLAG]...
 expect_bottleneck() {
     start_load load "${@:3}"
-    eventually reports ".bottleneck == \"$1\" and (.analysis | $2)" counters
+    eventually has_report_where ".bottleneck == \"$1\" and (.analysis | $2)" counters
     kill_all_but daemon
     eventually status_shows 'tenants == []'
 }
 
 slow_the_bottleneck_of_a_software_port_is_named() {
     start_daemon --link-rate 100Mbit
-    reports '.bottleneck == "none" and .analysis.copied_bytes_per_request == null' counters || fail "it is not idle"
+    has_report_where '.bottleneck == "none" and .analysis.copied_bytes_per_request == null' counters || fail "it is not idle"
     expect_bottleneck link '.link_use > 0.95 and .staged_bps == 0 and .moved_bps > 190e6
         and .copied_bytes_per_request > 4000 and .copied_bytes_per_request < 4200' -- --request write:4K
     expect_bottleneck cap '.waiting_for_cap > 0.9' --max-rate 1Mbit -- --request write:4K
@@ -34,7 +34,7 @@ quick_a_busy_engine_is_named_with_its_cause() {
 quick_raw_counters_have_the_names_of_mlx5() {
     start_daemon
     fairverbs bench load --request write:4K --count 100 >load.log
-    reports '.raw | .counters.port_xmit_data == 102400 and .counters.port_rcv_data == 102400
+    has_report_where '.raw | .counters.port_xmit_data == 102400 and .counters.port_rcv_data == 102400
         and .hw_counters.out_of_buffer == 0 and .tenants.requests == 100' counters || fail "they are wrong"
     expect_output '^  port_xmit_data +102400 +0 /s +\|  [a-z]' fairverbs counters --interval 10ms --count 2
     expect_equal reports 2 "$(grep -c '^Likely bottleneck: none' stdout)"
@@ -54,7 +54,7 @@ quick_a_real_port_needs_no_daemon() {
 slow_the_bottleneck_of_a_real_port_is_named() {
     local some=counters/port_rcv_data=251000
 
-    BOTH=()
+    COMMON_FILES=()
     expect_change counters '.bottleneck == "tenants" and (.analysis.received_bps | near(8e6 / $s))' $some
     expect_change counters '.bottleneck == "link"' counters/port_xmit_data=100000000000
     expect_change counters '.bottleneck == "loss"' $some hw_counters/{packet_seq_err,rp_cnp_handled}=9
@@ -62,7 +62,7 @@ slow_the_bottleneck_of_a_real_port_is_named() {
         $some hw_counters/rp_cnp_handled=9
     expect_change counters '.bottleneck == "receives"' $some hw_counters/out_of_buffer=9
     # One lane of the third generation carries 7.2 Gb/s.
-    BOTH=(../../device/current_link_{speed='8.0 GT/s PCIe',width=1})
+    COMMON_FILES=(../../device/current_link_{speed='8.0 GT/s PCIe',width=1})
     expect_change counters '.bottleneck == "pcie" and (.analysis.pcie_use | near(32e9 / $s / 7.2018e9))
         and (.notes[0] | test("8 GT/s x1.*16 GT/s x16"))' counters/port_xmit_data=1000001000
 }

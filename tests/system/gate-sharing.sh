@@ -114,9 +114,9 @@ quick_max_rate_takes_a_message_of_any_size() {
     in_both_modes send_huge_messages
 }
 
-# hold_to_cap PROCESSES QPS SIZE. The clock starts before the traffic and stops after it, so a slow
+# expect_cap_holds PROCESSES QPS SIZE. The clock starts before the traffic and stops after it, so a slow
 # machine only lowers the rate.
-hold_to_cap() {
+expect_cap_holds() {
     local start_us=${EPOCHREALTIME/./} i allowed
 
     start_tenant capped --max-rate "${CAP_BPS}bit" -- flood "${@:2}"
@@ -133,16 +133,16 @@ hold_to_cap() {
 
 quick_max_rate_is_never_exceeded() {
     start_with_gate auto
-    hold_to_cap 1 1 1048576
+    expect_cap_holds 1 1 1048576
 }
 
-hold_others_to_cap() {
-    hold_to_cap 1 16 1000
-    hold_to_cap 3 2 262144
+expect_cap_holds_for_other_loads() {
+    expect_cap_holds 1 16 1000
+    expect_cap_holds 3 2 262144
 }
 
 slow_max_rate_holds_for_small_messages_and_for_several_processes() {
-    in_both_modes hold_others_to_cap
+    in_both_modes expect_cap_holds_for_other_loads
 }
 
 run_test "$@"

@@ -60,7 +60,7 @@ expect_no_split() {
         "$(counter "$1" split_requests) $(counter "$1" wait_requests)"
 }
 
-come_and_go() {
+add_and_remove_neighbour() {
     expect_no_split before
     start_neighbour
     run_shaped -- system-stream fv0 4194304 1 >stream.log
@@ -70,7 +70,7 @@ come_and_go() {
 }
 
 slow_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
-    in_both_modes come_and_go
+    in_both_modes add_and_remove_neighbour
 }
 
 quick_nothing_is_split_with_isolation_off() {

@@ -1,7 +1,7 @@
 /* What a program meets after `fairverbs fault`. It runs inside a run, and orders its own faults. */
 #include <errno.h>
 
-#include "system/order.h"
+#include "system/inject_fault.h"
 #include "verbs/fixture/traffic.h"
 
 #define DRAWS 64
@@ -17,7 +17,7 @@ static void nth_call_fails_and_no_other(void)
     struct ibv_pd *pd = pd_new(device_open());
     uint8_t *bytes = memory_new(MEMORY_ALIGNED, KIB);
 
-    order("call --verb IBV_REG_MR --nth 3 --errno efault");
+    inject_fault("call --verb IBV_REG_MR --nth 3 --errno efault");
     region_register(pd, bytes, KIB, FULL_ACCESS);
     region_register(pd, bytes, KIB, FULL_ACCESS);
     assert_null(ibv_reg_mr(pd, bytes, KIB, FULL_ACCESS));
@@ -28,13 +28,13 @@ static void nth_call_fails_and_no_other(void)
 /* The gate makes queues of its own, which must not use the count up. */
 static void order_outlasts_contexts_and_counts_only_the_programs_calls(void)
 {
-    order("call --verb create_cq --nth 3");
+    inject_fault("call --verb create_cq --nth 3");
 
     struct pair pair = pair_open(default_options());
     assert_null(ibv_create_cq(pair.a.context, 1, NULL, NULL, 0));
     assert_int_equal(errno, ENOMEM);
 
-    order("call --verb open_device --errno EACCES");
+    inject_fault("call --verb open_device --errno EACCES");
     assert_null(ibv_open_device(pair.a.context->device));
     assert_int_equal(errno, EACCES);
     expect_working(&pair);
@@ -47,25 +47,25 @@ static void failed_call_does_nothing(void)
     struct ibv_recv_wr receive = {0}, *bad = NULL;
     struct ibv_wc completion;
 
-    order("call --verb post_send --errno EINVAL");
+    inject_fault("call --verb post_send --errno EINVAL");
     span_fill(local, 1);
     expect_post_refused(
         &pair.a, work_request(1, IBV_WR_RDMA_WRITE, &local, span_all(pair.b.buffer)), EINVAL);
     expect_no_completion(pair.a.cq);
     expect_untouched(pair.b.buffer);
 
-    order("call --verb post_recv");
+    inject_fault("call --verb post_recv");
     assert_int_equal(ibv_post_recv(pair.b.qp, &receive, &bad), ENOMEM);
     assert_ptr_equal(bad, &receive);
 
-    order("call --verb poll_cq");
+    inject_fault("call --verb poll_cq");
     post_write(&pair, 2);
     assert_int_equal(ibv_poll_cq(pair.a.cq, 1, &completion), -ENOMEM);
     expect_success(&pair.a, 2);
 
-    order("call --verb modify_qp");
+    inject_fault("call --verb modify_qp");
     assert_int_equal(qp_modify(pair.a.qp, IBV_QPS_ERR, (struct ibv_qp_attr){0}, 0), ENOMEM);
-    order("call --verb destroy_qp --errno EBUSY");
+    inject_fault("call --verb destroy_qp --errno EBUSY");
     assert_int_equal(ibv_destroy_qp(pair.a.qp), EBUSY);
     expect_working(&pair);
 }
@@ -74,23 +74,23 @@ static void failed_call_does_nothing(void)
 static uint64_t draw(struct ibv_context *context, int seed)
 {
     struct ibv_port_attr port;
-    uint64_t struck = 0;
+    uint64_t failed = 0;
 
-    order("call --verb query_port --probability 0.25 --seed %d", seed);
+    inject_fault("call --verb query_port --probability 0.25 --seed %d", seed);
     for (int i = 0; i < DRAWS; i++)
-        struck |= (uint64_t)(ibv_query_port(context, PORT, &port) != 0) << i;
-    order("clear");
-    return struck;
+        failed |= (uint64_t)(ibv_query_port(context, PORT, &port) != 0) << i;
+    inject_fault("clear");
+    return failed;
 }
 
 static void seed_decides_which_calls_fail(void)
 {
     struct ibv_context *context = device_open();
-    uint64_t struck = draw(context, 7);
+    uint64_t failed = draw(context, 7);
 
-    assert_in_range(__builtin_popcountll(struck), DRAWS / 8, DRAWS / 2);
-    assert_int_equal(draw(context, 7), struck);
-    assert_int_not_equal(draw(context, 8), struck);
+    assert_in_range(__builtin_popcountll(failed), DRAWS / 8, DRAWS / 2);
+    assert_int_equal(draw(context, 7), failed);
+    assert_int_not_equal(draw(context, 8), failed);
     for (int i = 0; i < DRAWS; i++)
         query_port(context);
 }
@@ -100,7 +100,7 @@ static void nth_request_completes_in_error_and_the_rest_flush(void)
     struct pair pair = pair_open(default_options());
     struct pair other = pair_sibling(&pair);
 
-    order("complete --nth 3 --status IBV_WC_REM_ACCESS_ERR");
+    inject_fault("complete --nth 3 --status IBV_WC_REM_ACCESS_ERR");
     for (uint64_t id = 1; id <= 4; id++)
         post_write(&pair, id);
     expect_success(&pair.a, 1);
@@ -117,12 +117,12 @@ static void broken_qp_raises_an_event_and_flushes(void)
     struct pair other = pair_sibling(&pair);
 
     post_receive(&pair.b, 1, span_all(pair.b.buffer));
-    order("break --qp %#x", pair.b.qp->qp_num);
+    inject_fault("break --qp %#x", pair.b.qp->qp_num);
     expect_async_event(pair.b.context, IBV_EVENT_QP_FATAL, pair.b.qp);
     expect_completion(&pair.b, 1, IBV_WC_WR_FLUSH_ERR);
     expect_working(&other);
 
-    order("break");
+    inject_fault("break");
     expect_async_event(pair.b.context, IBV_EVENT_QP_FATAL, other.b.qp);
     expect_no_async_event(pair.b.context);
     assert_int_equal(qp_state(other.a.qp), IBV_QPS_ERR);
@@ -142,21 +142,21 @@ static void expect_port(struct ibv_context *context, enum ibv_event_type type,
 
 static void port_that_is_down_carries_nothing_and_can_come_back(void)
 {
-    struct options patient = default_options(), hasty = default_options();
+    struct options long_timeout = default_options(), short_timeout = default_options();
 
-    patient.timeout = 19; /* 2 s, seven times. */
-    patient.retry_count = 7;
-    hasty.timeout = 8;
+    long_timeout.timeout = 19; /* 2 s, seven times. */
+    long_timeout.retry_count = 7;
+    short_timeout.timeout = 8;
 
-    struct pair waiting = pair_open(patient), failing = pair_open(hasty);
-    order("port-down");
+    struct pair waiting = pair_open(long_timeout), failing = pair_open(short_timeout);
+    inject_fault("port-down");
     expect_port(waiting.a.context, IBV_EVENT_PORT_ERR, IBV_PORT_DOWN);
     post_write(&waiting, 1);
     post_write(&failing, 2);
     expect_completion(&failing.a, 2, IBV_WC_RETRY_EXC_ERR);
     expect_no_completion(waiting.a.cq);
 
-    order("port-up");
+    inject_fault("port-up");
     expect_port(waiting.a.context, IBV_EVENT_PORT_ACTIVE, IBV_PORT_ACTIVE);
     expect_success(&waiting.a, 1);
     expect_working(&waiting);
@@ -166,7 +166,7 @@ static void delayed_request_comes_late_and_in_order(void)
 {
     struct pair pair = pair_open(default_options());
 
-    order("delay --time 50ms --nth 2");
+    inject_fault("delay --time 50ms --nth 2");
 
     uint64_t start_ns = clock_now_ns();
     for (uint64_t id = 1; id <= 3; id++)
@@ -176,9 +176,9 @@ static void delayed_request_comes_late_and_in_order(void)
     assert_true(clock_now_ns() - start_ns >= 49 * MILLISECOND);
     expect_success(&pair.a, 3);
 
-    order("delay --time 100us");
+    inject_fault("delay --time 100us");
     expect_working(&pair);
-    order("clear");
+    inject_fault("clear");
 }
 
 int main(int argc, char **argv)

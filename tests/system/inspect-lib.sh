@@ -33,8 +33,8 @@ has_reports() {
 # and the port meets the condition in the report for that interval, which lasts $s seconds.
 expect_change() {
     rm -rf before after sys
-    make_mlx5 before "${BOTH[@]}"
-    make_mlx5 after "${BOTH[@]}" "${@:3}"
+    make_mlx5 before "${COMMON_FILES[@]}"
+    make_mlx5 after "${COMMON_FILES[@]}" "${@:3}"
     ln -s before sys
     start reports fairverbs "$1" --sysfs-root sys --device mlx5_0 --interval 400ms --json
     eventually has_reports 'length > 0'
@@ -45,8 +45,8 @@ expect_change() {
     kill_outright reports
 }
 
-# reports CONDITION COMMAND...: of the first port. It tries until one interval meets it.
-reports() {
+# has_report_where CONDITION COMMAND...: of the first port. It tries until one interval meets it.
+has_report_where() {
     fairverbs "${@:2}" --interval 300ms --count 1 --json >report.log || fail "fairverbs $2 failed"
     jq -e 'def tenant($name): .accounts[].tenants[] | select(.name == $name); .ports[0] | '"$1" report.log >/dev/null
 }

@@ -10,15 +10,15 @@ install_in() {
 }
 
 need_namespaces() {
-    HIDE=(unshare --mount)
-    ((EUID == 0)) || HIDE+=(--map-root-user)
-    "${HIDE[@]}" true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
+    UNSHARE_MOUNTS=(unshare --mount)
+    ((EUID == 0)) || UNSHARE_MOUNTS+=(--map-root-user)
+    "${UNSHARE_MOUNTS[@]}" true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
 }
 
 # expect_demo BIN: the checkout and the build are out of sight.
 expect_demo() {
     # shellcheck disable=SC2016 # The inner shell expands them.
-    "${HIDE[@]}" sh -c 'mount -t tmpfs gone "$0" && mount -t tmpfs gone "$1" && PATH=$2:/usr/bin:/bin exec fairverbs demo' \
+    "${UNSHARE_MOUNTS[@]}" sh -c 'mount -t tmpfs gone "$0" && mount -t tmpfs gone "$1" && PATH=$2:/usr/bin:/bin exec fairverbs demo' \
         "$BUILD" "$ROOT" "$1" >demo.log 2>&1 || fail "the demo failed"
     grep -q 'b/s' demo.log || fail "the demo measured nothing"
 }

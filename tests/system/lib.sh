@@ -192,9 +192,9 @@ has_carried() {
     ((total >= $1))
 }
 
-# expect_part PERCENT[+] TENANT OTHER...: its part of their next 30 MB, give or take three points;
+# expect_share PERCENT[+] TENANT OTHER...: its part of their next 30 MB, give or take three points;
 # or, with a plus, any larger one.
-expect_part() {
+expect_share() {
     local own total percent
 
     declare -gA CARRIED=()

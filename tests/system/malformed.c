@@ -270,7 +270,7 @@ static struct request random_request(struct random *random)
 }
 
 /* The first segment, PD and CQ get a QP, which keeps them until a request destroys that. */
-static void furnish(int socket)
+static void create_base_objects(int socket)
 {
     const struct request requests[] = {
         {.type = REQUEST_ALLOC_PD},
@@ -292,7 +292,7 @@ TEST(random_requests_are_answered)
         int socket = open_context();
 
         assert_int_equal(call(socket, share, memory_file(SEGMENT_SIZE, MFD_ALLOW_SEALING)), 0);
-        furnish(socket);
+        create_base_objects(socket);
         for (int i = 0; i < 1000; i++) {
             struct request request = random_request(&random);
             int fd = request.type == REQUEST_SHARE ? memory_file(4 * KIB, MFD_ALLOW_SEALING) : -1;

@@ -69,9 +69,9 @@ slow_series_are_bounded_and_keep_the_busiest() {
 
     # The page is now larger than a socket's buffers, and these clients never read or never finish.
     for ((i = 0; i < 6; i++)); do
-        exec {deaf}<>"/dev/tcp/127.0.0.1/$PORT" {mute}<>"/dev/tcp/127.0.0.1/$PORT"
-        printf 'GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n%.0s' {1..20} >&"$deaf"
-        printf 'GET /met' >&"$mute"
+        exec {never_reads}<>"/dev/tcp/127.0.0.1/$PORT" {never_finishes}<>"/dev/tcp/127.0.0.1/$PORT"
+        printf 'GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n%.0s' {1..20} >&"$never_reads"
+        printf 'GET /met' >&"$never_finishes"
     done
     expect_equal health ok "$(get /healthz --max-time 8)"
     expect_progress busy

@@ -1,5 +1,5 @@
 /* What `fairverbs fault` does to packets, on one host or two. It orders its own faults. */
-#include "system/order.h"
+#include "system/inject_fault.h"
 #include "verbs/fixture/datagram.h"
 
 #define BURST 5
@@ -35,7 +35,7 @@ static void expect_of_datagrams(const char *fault, const uint32_t *ids, size_t c
     for (int turn = 0; turn < 2; turn++) {
         struct pair pair = pair_open(datagram_options());
 
-        order("%s", fault);
+        inject_fault("%s", fault);
         expect_arrivals(turn ? &(struct pair){pair.b, pair.a} : &pair, ids, count);
     }
 }
@@ -67,7 +67,7 @@ static void unreliable_connection_loses_one_message_and_goes_on(void)
     options.transport = IBV_QPT_UC;
 
     struct pair pair = pair_open(options);
-    order("loss");
+    inject_fault("loss");
     post_receive(&pair.b, 1, span_all(pair.b.buffer));
     for (uint64_t size = 10; size <= 20; size += 10) {
         post(&pair.a, size, IBV_WR_SEND, span_of(pair.a.buffer, 0, size), NO_SPAN);
@@ -95,9 +95,9 @@ static void reliable_connection_hides_all_three_and_no_atomic_runs_twice(void)
     struct span word = atomic_word_new(&pair.b), result = span_of(pair.a.buffer, 0, 8);
     uint64_t sum = 0;
 
-    order("loss --probability 0.05 --seed 1");
-    order("duplicate --probability 0.2 --seed 2");
-    order("reorder --probability 0.2 --seed 3");
+    inject_fault("loss --probability 0.05 --seed 1");
+    inject_fault("duplicate --probability 0.2 --seed 2");
+    inject_fault("reorder --probability 0.2 --seed 3");
     for (int i = 0; i < ROUNDS / 4; i++)
         expect_working(&pair);
     memcpy(word.bytes, &sum, sizeof(sum));
@@ -107,19 +107,19 @@ static void reliable_connection_hides_all_three_and_no_atomic_runs_twice(void)
         memcpy(&sum, result.bytes, sizeof(sum));
         assert_int_equal(sum, i);
     }
-    order("clear");
+    inject_fault("clear");
 }
 
 static void retries_run_out_when_all_is_lost(void)
 {
     struct pair pair = open_persistent_pair(8);
 
-    order("loss --probability 1");
+    inject_fault("loss --probability 1");
     post(&pair.a, 1, IBV_WR_RDMA_WRITE, span_of(pair.a.buffer, 0, 16),
          span_of(pair.b.buffer, 0, 16));
     expect_completion(&pair.a, 1, IBV_WC_RETRY_EXC_ERR);
     expect_untouched(pair.b.buffer);
-    order("clear");
+    inject_fault("clear");
 }
 
 int main(int argc, char **argv)

@@ -9,7 +9,7 @@ quick_more_tenants_weights_and_a_class_gain_an_account_nothing() {
     start_load victim --account a --
     start_load one --account b --weight 1000 --class latency -- --processes 2
     start_load two --account b --weight 1000 -- --qps 8 --tos 224
-    expect_part 50 victim one two
+    expect_share 50 victim one two
 }
 
 slow_weights_and_minimums_act_on_running_traffic() {
@@ -18,10 +18,10 @@ slow_weights_and_minimums_act_on_running_traffic() {
     grep -q "no user or rule has the name 'a'" warning.log || fail "an unknown name got no warning"
     start_load first --account a --
     start_load second --account b --
-    expect_part 75 first second
+    expect_share 75 first second
     fairverbs account set b --min-rate 120Mbit
     # An engine that loses its core leaves less of the link, and the minimum comes first.
-    expect_part 60+ second first
+    expect_share 60+ second first
 }
 
 slow_weights_and_minimums_act_through_the_gate() {
@@ -49,9 +49,9 @@ quick_a_tenants_weight_divides_only_its_account() {
     start_daemon "${LINK[@]}"
     start_load light --
     start_load heavy --
-    start_load stranger --account other --
+    start_load outsider --account other --
     fairverbs tenant set heavy --weight 4
-    expect_part 40 heavy light stranger
+    expect_share 40 heavy light outsider
 }
 
 # A slow machine can only lower a rate. The margin is for what a bucket has saved up.

@@ -50,9 +50,9 @@ slow_ets_classes_share_what_a_strict_one_leaves() {
     start_load large -- --tos 32
     start_load strict -- --tos 64
     eventually has_rate_near strict 1e7
-    expect_part 80 large small
+    expect_share 80 large small
     fairverbs qos --ratelimit 0,0,0,0,0,0,0,0 >/dev/null
-    expect_part 100 strict large small
+    expect_share 100 strict large small
 }
 
 quick_a_service_level_picks_the_class_under_pcp() {
@@ -60,7 +60,7 @@ quick_a_service_level_picks_the_class_under_pcp() {
     fairverbs qos --prio_tc 0,0,0,1,0,0,0,0 --tsa ets,ets,ets,ets,ets,ets,ets,ets --tcbw 30,70,0,0,0,0,0,0 >/dev/null
     start_load by-level -- --sl 3
     start_load by-dscp -- --tos 96
-    expect_part 70 by-level by-dscp
+    expect_share 70 by-level by-dscp
 }
 
 quick_a_real_adapter_gets_the_lines_that_do_the_same() {

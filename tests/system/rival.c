@@ -22,7 +22,7 @@
 
 static char **arguments;
 
-static void stay(void)
+static void say_ready_and_wait(void)
 {
     sigset_t ending;
 
@@ -44,7 +44,7 @@ static void keep_secret(void)
     span_fill(secret, SECRET_SEED);
     printf("%u %" PRIu64 " %u %u\n", pair.b.qp->qp_num, (uint64_t)secret.sge.addr, secret.rkey,
            endpoint_address(&pair.a).first_psn);
-    stay();
+    say_ready_and_wait();
     expect_span(secret, SECRET_SEED);
     span_wipe(secret);
     expect_working(&pair);
@@ -101,7 +101,7 @@ static void hoard_connections(void)
     while (count < MOST_HOARDED && client_connect(&reason) >= 0)
         count++;
     puts(reason.text);
-    stay();
+    say_ready_and_wait();
 }
 
 static void hoard_channels(void)
@@ -111,7 +111,7 @@ static void hoard_channels(void)
     while (ibv_create_comp_channel(context))
         continue;
     assert_int_equal(errno, ENOMEM);
-    stay();
+    say_ready_and_wait();
 }
 
 static void hoard_qps(void)
@@ -123,7 +123,7 @@ static void hoard_qps(void)
     while (ibv_create_qp(self.pd, &init))
         continue;
     assert_int_equal(errno, ENOMEM);
-    stay();
+    say_ready_and_wait();
 }
 
 static struct endpoint open_datagram_endpoint(void)
@@ -159,7 +159,7 @@ static void hoard_groups(void)
     for (count = 1; ibv_attach_mcast(endpoint_sibling(&self).qp, &group, 0) == 0;)
         count++;
     assert_int_equal(count, limits.max_mcast_qp_attach);
-    stay();
+    say_ready_and_wait();
 }
 
 static void join_groups(void)
@@ -185,7 +185,7 @@ static void hoard_replies(void)
         poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 10);
     }
     puts(reason.text);
-    stay();
+    say_ready_and_wait();
 }
 
 int main(int argc, char **argv)

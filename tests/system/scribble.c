@@ -34,7 +34,7 @@ struct shared_memory shared_memory_find(void)
     return shared;
 }
 
-static void spoil_lines_in_use(struct random *random, uint8_t *bytes, size_t size)
+static void corrupt_lines_in_use(struct random *random, uint8_t *bytes, size_t size)
 {
     static const uint8_t unused[CACHE_LINE];
 
@@ -54,7 +54,7 @@ void scribble_over(const struct shared_memory *shared, uint64_t seed)
             size_t size = shared->mappings[i].size;
 
             if (pass < PASSES)
-                spoil_lines_in_use(&random, bytes, size);
+                corrupt_lines_in_use(&random, bytes, size);
             else if (pass == PASSES)
                 random_fill(&random, bytes, size);
             else

@@ -9,35 +9,35 @@ quick_shares_follow_weights() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 1 65536
-    expect_part 75 first second
+    expect_share 75 first second
 }
 
 quick_shares_ignore_qp_count() {
     start_daemon --link-rate "${LINK_BPS}bit" --isolation engine
     start_tenant first -- flood 1 65536
     start_tenant second -- flood 16 65536
-    expect_part 50 first second
+    expect_share 50 first second
 }
 
 quick_shares_ignore_message_size() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first -- flood 1 8192
     start_tenant second -- flood 1 1048576
-    expect_part 50 first second
+    expect_share 50 first second
 }
 
 slow_shares_ignore_a_pinned_class() {
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --class latency -- flood 1 65536
     start_tenant second -- flood 1 65536
-    expect_part 50 first second
+    expect_share 50 first second
 }
 
 quick_shares_follow_qp_count_with_isolation_off() {
     start_daemon --link-rate "${LINK_BPS}bit" --isolation off
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 4 65536
-    expect_part 20 first second
+    expect_share 20 first second
 }
 
 now_us() {

@@ -11,7 +11,7 @@ start_two() {
 
 quick_figures_follow_the_tenants() {
     start_two
-    eventually reports '(tenant("heavy") | .class == "bulk" and .qps == 4 and .share > 0.7 and .share < 0.8
+    eventually has_report_where '(tenant("heavy") | .class == "bulk" and .qps == 4 and .share > 0.7 and .share < 0.8
             and .held > 0.15 and .held < 0.35)
         and (tenant("軽い") | .held > 0.65 and .held < 0.85 and .messages_per_s > 1000)
         and .rate_bps > 190e6 and .rate_bps < 210e6 and .unmanaged == null and .isolation == "engine"
@@ -25,7 +25,7 @@ quick_latency_is_from_post_to_completion() {
     for mode in engine window; do
         start_daemon --link-rate 200Mbit --isolation "$mode"
         start_load deep -- --request write:64K --depth 16
-        eventually reports 'tenant("deep") | .p50_ns > 33e6 and .p50_ns < 51e6 and .p99_ns >= .p50_ns and .held < 0.1' top
+        eventually has_report_where 'tenant("deep") | .p50_ns > 33e6 and .p50_ns < 51e6 and .p99_ns >= .p50_ns and .held < 0.1' top
         kill_all_but daemon
         stop daemon
     done
@@ -37,7 +37,7 @@ quick_a_cap_holds_back_in_every_mode() {
     for mode in engine off window; do
         start_daemon --isolation "$mode"
         start_load capped --max-rate 10Mbit -- --request write:16K --depth 64
-        eventually reports 'tenant("capped").held > 0.9' top
+        eventually has_report_where 'tenant("capped").held > 0.9' top
         kill_all_but daemon
         stop daemon
     done
@@ -78,7 +78,7 @@ quick_wrong_usage_and_absence_are_explained() {
 }
 
 quick_a_real_port_shows_unmanaged_payload() {
-    BOTH=()
+    COMMON_FILES=()
     start_daemon
     # 4 GB in a million packets, each with 78 bytes of headers.
     # shellcheck disable=SC2016 # The variable is jq's.

@@ -5,18 +5,18 @@ source "$(dirname "${BASH_SOURCE[0]}")/policy-lib.sh"
 
 # shellcheck disable=SC2034 # The tests use them.
 readonly OWNER=61000 ALICE=61001 BOB=61002
-AROUND_DAEMON=()
+DAEMON_PREFIX=()
 
 as() {
     setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
 # As `as`, for `start`, whose process must be the command's own.
-become() {
+exec_as() {
     exec setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
-# start_shared_daemon [LIMIT]... -- [FLAG]...: as OWNER, under prlimit's limits and AROUND_DAEMON.
+# start_shared_daemon [LIMIT]... -- [FLAG]...: as OWNER, under prlimit's limits and DAEMON_PREFIX.
 start_shared_daemon() {
     local limits=()
 
@@ -31,12 +31,12 @@ start_shared_daemon() {
     PATH=$PWD/product/bin:$PATH
     chmod 755 .
     install -d -m 755 -o "$OWNER" "$FAIRVERBS_DIR"
-    start_ready daemon "${AROUND_DAEMON[@]}" setpriv --reuid "$OWNER" --regid "$OWNER" --clear-groups \
+    start_ready daemon "${DAEMON_PREFIX[@]}" setpriv --reuid "$OWNER" --regid "$OWNER" --clear-groups \
         prlimit "${limits[@]}" fairverbsd "${@:2}"
 }
 
 start_flood() {
-    start_ready "$2" become "$1" fairverbs run --tenant "$2" -- system-tenant flood 1 65536
+    start_ready "$2" exec_as "$1" fairverbs run --tenant "$2" -- system-tenant flood 1 65536
 }
 
 # expect_no_packets TENANT PREFIX...: a capture under that prefix gets nothing of a busy tenant.

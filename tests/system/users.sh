@@ -8,7 +8,7 @@ quick_each_uid_is_an_account_named_after_its_user() {
     start_flood "$ALICE" two
     start_flood "$(id -u nobody)" lone
     expect_equal accounts "$ALICE $ALICE nobody" "$(status 'tenants[].account' | xargs)"
-    expect_part 50 lone one two
+    expect_share 50 lone one two
 }
 
 quick_rules_put_users_and_groups_in_accounts() {
@@ -24,7 +24,7 @@ quick_subordinate_uids_belong_to_their_owners_account() {
 
     printf 'nobody:700000:1000\nroot:701000:1000\n%s:702000:1000\ndaemon:1:70000\n' daemon >subuid
     printf '[account lab]\ngid = %s\n' "$(id -g daemon)" >rules.conf
-    AROUND_DAEMON=(unshare --mount sh -c 'mount --bind subuid /etc/subuid && exec "$@"' -)
+    DAEMON_PREFIX=(unshare --mount sh -c 'mount --bind subuid /etc/subuid && exec "$@"' -)
     [[ -e /etc/subuid ]] || skip "this system has no /etc/subuid"
     start_shared_daemon -- --config rules.conf
     for subordinate in 700000 700999; do
@@ -41,7 +41,7 @@ quick_subordinate_uids_belong_to_their_owners_account() {
 quick_a_tenant_that_two_users_share_is_captured_by_neither() {
     printf '[account lab]\nuid = %s-%s\n' "$ALICE" "$BOB" >rules.conf
     start_shared_daemon -- --config rules.conf --link-rate 200Mbit
-    start idle become "$BOB" fairverbs run --tenant db -- sleep 240
+    start idle exec_as "$BOB" fairverbs run --tenant db -- sleep 240
     eventually as "$BOB" fairverbs tenant set db --weight 2 2>/dev/null
     start_flood "$ALICE" db
     expect_no_packets db setpriv --reuid "$BOB"
@@ -80,9 +80,9 @@ quick_another_users_keys_and_memory_are_out_of_reach() {
     local told file
 
     start_shared_daemon --
-    start_ready keeper become "$ALICE" fairverbs run -- system-rival keep-secret
+    start_ready keeper exec_as "$ALICE" fairverbs run -- system-rival keep-secret
     read -ra told <keeper.log
-    as "$BOB" fairverbs run -- system-rival use-keys "${told[@]}" || fail "a stranger's key opened something"
+    as "$BOB" fairverbs run -- system-rival use-keys "${told[@]}" || fail "another user's key gave access"
     for file in /proc/{"${PID[keeper]}","${PID[daemon]}"}/{mem,fd/*,map_files/*}; do
         ! as "$BOB" test -r "$file" || fail "$file can be read"
     done
@@ -92,7 +92,7 @@ quick_another_users_keys_and_memory_are_out_of_reach() {
 # expect_room_left ROLE WHAT LIMIT...: one user takes all that it can, and another still works.
 expect_room_left() {
     start_shared_daemon "${@:3}" --
-    start_ready hoarder become "$BOB" prlimit --nofile=8192 fairverbs run -- system-rival "$1"
+    start_ready hoarder exec_as "$BOB" prlimit --nofile=8192 fairverbs run -- system-rival "$1"
     grep -qE "account '$BOB' has [0-9]+ of the daemon's [0-9]+ $2" hoarder.log || fail "no refusal named $2"
     as "$ALICE" fairverbs run -- system-tenant checked 3 >/dev/null || fail "another user cannot work"
     expect_output "^$BOB " fairverbs account list
@@ -114,7 +114,7 @@ quick_one_user_cannot_take_all_memory() {
 
 quick_one_user_cannot_take_all_multicast_groups() {
     start_shared_daemon --
-    start_ready hoarder become "$BOB" fairverbs run -- system-rival hoard-groups
+    start_ready hoarder exec_as "$BOB" fairverbs run -- system-rival hoard-groups
     as "$ALICE" fairverbs run -- system-rival join-groups || fail "another user can join no group"
 }
 

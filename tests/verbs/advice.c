@@ -17,52 +17,52 @@
 #define SIZE (64 * KIB)
 
 /* When a test acts on its memory. */
-enum moment {
+enum phase {
     BEFORE,
     DURING,
     AFTER,
 };
 
-struct scene {
+struct setup {
     struct pair pair;
     uint8_t *bytes; /* SIZE private bytes, with SIZE more on either side in the same mapping. */
     struct region region;
-    enum moment now;
+    enum phase phase;
 };
 
-struct timed_test {
+struct phased_test {
     struct test test;
-    enum moment moment;
+    enum phase phase;
 };
 
-static const struct timed_test *timed_tests;
+static const struct phased_test *phased_tests;
 
-static struct scene scene_open(void)
+static struct setup setup_open(void)
 {
-    struct scene scene = {.pair = pair_open(default_options())};
+    struct setup setup = {.pair = pair_open(default_options())};
 
-    scene.bytes = private_pages(3 * SIZE) + SIZE;
-    pattern_fill(scene.bytes, SIZE, 1);
-    return scene;
+    setup.bytes = private_pages(3 * SIZE) + SIZE;
+    pattern_fill(setup.bytes, SIZE, 1);
+    return setup;
 }
 
-static void advance(struct scene *scene, enum moment goal)
+static void advance(struct setup *setup, enum phase goal)
 {
-    if (scene->now < DURING && goal >= DURING)
-        scene->region = region_use(&scene->pair, scene->bytes, SIZE, FULL_ACCESS);
-    if (scene->now < AFTER && goal == AFTER)
-        release(scene->region.mr);
-    if (scene->now < goal)
-        scene->now = goal;
+    if (setup->phase < DURING && goal >= DURING)
+        setup->region = region_use(&setup->pair, setup->bytes, SIZE, FULL_ACCESS);
+    if (setup->phase < AFTER && goal == AFTER)
+        release(setup->region.mr);
+    if (setup->phase < goal)
+        setup->phase = goal;
 }
 
 /* The scene at the moment that the test was given. */
-static struct scene scene_at_moment(void)
+static struct setup setup_at_phase(void)
 {
-    struct scene scene = scene_open();
+    struct setup setup = setup_open();
 
-    advance(&scene, timed_tests[test_index()].moment);
-    return scene;
+    advance(&setup, phased_tests[test_index()].phase);
+    return setup;
 }
 
 static void advise(uint8_t *bytes, size_t size, int advice)
@@ -70,91 +70,91 @@ static void advise(uint8_t *bytes, size_t size, int advice)
     assert_return_code(madvise(bytes, size, advice), errno);
 }
 
-static void expect_second_half_zero(struct scene *scene)
+static void expect_second_half_zero(struct setup *setup)
 {
-    expect_bytes(scene->bytes + SIZE / 2, SIZE / 2, 0);
-    advance(scene, AFTER);
-    expect_pattern(scene->bytes, SIZE / 2, 1);
-    expect_bytes(scene->bytes + SIZE / 2, SIZE / 2, 0);
+    expect_bytes(setup->bytes + SIZE / 2, SIZE / 2, 0);
+    advance(setup, AFTER);
+    expect_pattern(setup->bytes, SIZE / 2, 1);
+    expect_bytes(setup->bytes + SIZE / 2, SIZE / 2, 0);
 }
 
 static void dontneed_zeroes(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes + SIZE / 2, SIZE, MADV_DONTNEED);
-    expect_second_half_zero(&scene);
+    advise(setup.bytes + SIZE / 2, SIZE, MADV_DONTNEED);
+    expect_second_half_zero(&setup);
 }
 
 static void raw_dontneed_zeroes(void)
 {
     skip_without_userfaultfd();
 
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_int_equal(RAW_SYSCALL(SYS_madvise, (long)(scene.bytes + SIZE / 2), SIZE, MADV_DONTNEED),
+    assert_int_equal(RAW_SYSCALL(SYS_madvise, (long)(setup.bytes + SIZE / 2), SIZE, MADV_DONTNEED),
                      0);
-    expect_second_half_zero(&scene);
+    expect_second_half_zero(&setup);
 }
 
 static void madv_free_succeeds_and_later_stores_stay(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes, SIZE, MADV_FREE);
-    pattern_fill(scene.bytes, SIZE, 2);
-    advance(&scene, AFTER);
-    expect_pattern(scene.bytes, SIZE, 2);
+    advise(setup.bytes, SIZE, MADV_FREE);
+    pattern_fill(setup.bytes, SIZE, 2);
+    advance(&setup, AFTER);
+    expect_pattern(setup.bytes, SIZE, 2);
 }
 
 static void madv_remove_is_refused(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_int_equal(madvise(scene.bytes, SIZE, MADV_REMOVE), -1);
+    assert_int_equal(madvise(setup.bytes, SIZE, MADV_REMOVE), -1);
     assert_int_equal(errno, EINVAL);
-    expect_pattern(scene.bytes, SIZE, 1);
-    if (scene.now == DURING)
-        expect_usable(&scene.pair, scene.region);
+    expect_pattern(setup.bytes, SIZE, 1);
+    if (setup.phase == DURING)
+        expect_usable(&setup.pair, setup.region);
 }
 
 /* The first half has the flag, and must be the only part that has. */
-static void expect_flag_lasts(struct scene *scene, const char *flag)
+static void expect_flag_lasts(struct setup *setup, const char *flag)
 {
-    advance(scene, DURING);
-    expect_pattern(scene->bytes, SIZE, 1);
-    expect_usable(&scene->pair, scene->region);
-    advance(scene, AFTER);
-    assert_int_equal(size_with_vm_flag(scene->bytes, SIZE / 2, flag), SIZE / 2);
-    assert_int_equal(size_with_vm_flag(scene->bytes + SIZE / 2, SIZE / 2, flag), 0);
+    advance(setup, DURING);
+    expect_pattern(setup->bytes, SIZE, 1);
+    expect_usable(&setup->pair, setup->region);
+    advance(setup, AFTER);
+    assert_int_equal(size_with_vm_flag(setup->bytes, SIZE / 2, flag), SIZE / 2);
+    assert_int_equal(size_with_vm_flag(setup->bytes + SIZE / 2, SIZE / 2, flag), 0);
 }
 
 static void dontdump_lasts(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes, SIZE / 2, MADV_DONTDUMP);
-    expect_flag_lasts(&scene, "dd");
+    advise(setup.bytes, SIZE / 2, MADV_DONTDUMP);
+    expect_flag_lasts(&setup, "dd");
 }
 
 static void hugepage_lasts(void)
 {
     skip_if(madvise(private_pages(SIZE), SIZE, MADV_HUGEPAGE), "the kernel has no huge pages");
 
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes, SIZE / 2, MADV_HUGEPAGE);
-    expect_flag_lasts(&scene, "hg");
+    advise(setup.bytes, SIZE / 2, MADV_HUGEPAGE);
+    expect_flag_lasts(&setup, "hg");
 }
 
 static void mlock_lasts(void)
 {
     skip_if(IS_SANITIZED, "the sanitizer makes mlock do nothing");
 
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_return_code(mlock(scene.bytes, SIZE / 2), errno);
-    expect_flag_lasts(&scene, "lo");
+    assert_return_code(mlock(setup.bytes, SIZE / 2), errno);
+    expect_flag_lasts(&setup, "lo");
 }
 
 static void find_first_half_missing(int socket, void *argument)
@@ -169,12 +169,12 @@ static void find_first_half_missing(int socket, void *argument)
 
 static void dontfork_lasts(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes, SIZE / 2, MADV_DONTFORK);
-    advance(&scene, DURING);
-    child_join(child_start(find_first_half_missing, scene.bytes));
-    expect_flag_lasts(&scene, "dc");
+    advise(setup.bytes, SIZE / 2, MADV_DONTFORK);
+    advance(&setup, DURING);
+    child_join(child_start(find_first_half_missing, setup.bytes));
+    expect_flag_lasts(&setup, "dc");
 }
 
 static void find_first_half_zero(int socket, void *argument)
@@ -191,26 +191,26 @@ static void find_first_half_zero(int socket, void *argument)
 /* A mapping of a file cannot have the kernel's flag, so the test asks a child what it sees. */
 static void wipeonfork_lasts(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    advise(scene.bytes, SIZE / 2, MADV_WIPEONFORK);
-    advance(&scene, DURING);
-    child_join(child_start(find_first_half_zero, scene.bytes));
-    expect_pattern(scene.bytes, SIZE, 1);
-    expect_usable(&scene.pair, scene.region);
-    advance(&scene, AFTER);
-    pattern_fill(scene.bytes, SIZE, 1);
-    child_join(child_start(find_first_half_zero, scene.bytes));
+    advise(setup.bytes, SIZE / 2, MADV_WIPEONFORK);
+    advance(&setup, DURING);
+    child_join(child_start(find_first_half_zero, setup.bytes));
+    expect_pattern(setup.bytes, SIZE, 1);
+    expect_usable(&setup.pair, setup.region);
+    advance(&setup, AFTER);
+    pattern_fill(setup.bytes, SIZE, 1);
+    child_join(child_start(find_first_half_zero, setup.bytes));
 }
 
 static void no_flag_is_left_behind(void)
 {
     const char *const flags[] = {"sh", "ms", "dc", "wf", "dd", "lo", "hg", "nh", "um", "uw"};
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
-        if (size_with_vm_flag(scene.bytes, SIZE, flags[i]) !=
-            size_with_vm_flag(scene.bytes - SIZE, SIZE, flags[i]))
+        if (size_with_vm_flag(setup.bytes, SIZE, flags[i]) !=
+            size_with_vm_flag(setup.bytes - SIZE, SIZE, flags[i]))
             fail_msg("the range differs from its neighbour in the flag %s", flags[i]);
     }
 }
@@ -231,46 +231,46 @@ static void find_protections(int socket, void *bytes)
 
 static void mprotect_lasts(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_return_code(mprotect(scene.bytes, SIZE / 4, PROT_READ), errno);
-    assert_return_code(mprotect(scene.bytes + SIZE / 4, SIZE / 4, PROT_NONE), errno);
-    child_join(child_start(find_protections, scene.bytes));
-    expect_protections(scene.bytes);
-    advance(&scene, AFTER);
-    expect_protections(scene.bytes);
-    assert_return_code(mprotect(scene.bytes, SIZE, PROT_READ), errno);
-    expect_pattern(scene.bytes, SIZE, 1);
+    assert_return_code(mprotect(setup.bytes, SIZE / 4, PROT_READ), errno);
+    assert_return_code(mprotect(setup.bytes + SIZE / 4, SIZE / 4, PROT_NONE), errno);
+    child_join(child_start(find_protections, setup.bytes));
+    expect_protections(setup.bytes);
+    advance(&setup, AFTER);
+    expect_protections(setup.bytes);
+    assert_return_code(mprotect(setup.bytes, SIZE, PROT_READ), errno);
+    expect_pattern(setup.bytes, SIZE, 1);
 }
 
 static void region_works_after_mprotect_is_undone(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_return_code(mprotect(scene.bytes, SIZE, PROT_NONE), errno);
-    assert_return_code(mprotect(scene.bytes, SIZE, PROT_READ | PROT_WRITE), errno);
-    expect_usable(&scene.pair, scene.region);
+    assert_return_code(mprotect(setup.bytes, SIZE, PROT_NONE), errno);
+    assert_return_code(mprotect(setup.bytes, SIZE, PROT_READ | PROT_WRITE), errno);
+    expect_usable(&setup.pair, setup.region);
 }
 
 static void read_only_memory_stays_read_only(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    assert_return_code(mprotect(scene.bytes, SIZE, PROT_READ), errno);
+    assert_return_code(mprotect(setup.bytes, SIZE, PROT_READ), errno);
 
-    struct region region = region_use(&scene.pair, scene.bytes, SIZE, IBV_ACCESS_REMOTE_READ);
+    struct region region = region_use(&setup.pair, setup.bytes, SIZE, IBV_ACCESS_REMOTE_READ);
 
-    assert_false(is_writable(scene.bytes + SIZE / 2));
+    assert_false(is_writable(setup.bytes + SIZE / 2));
     release(region.mr);
-    assert_false(is_writable(scene.bytes + SIZE / 2));
-    expect_pattern(scene.bytes, SIZE, 1);
+    assert_false(is_writable(setup.bytes + SIZE / 2));
+    expect_pattern(setup.bytes, SIZE, 1);
 }
 
 /* mremap can grow only a range that is one mapping to the kernel. */
 static void mremap_takes_a_partly_registered_mapping(void)
 {
-    struct scene scene = scene_at_moment();
-    uint8_t *start = scene.bytes - SIZE / 2;
+    struct setup setup = setup_at_phase();
+    uint8_t *start = setup.bytes - SIZE / 2;
     uint8_t *target = private_pages(4 * SIZE);
 
     pattern_fill(start, 2 * SIZE, 2);
@@ -278,7 +278,7 @@ static void mremap_takes_a_partly_registered_mapping(void)
                      target);
     expect_pattern(target, 2 * SIZE, 2);
     expect_bytes(target + 2 * SIZE, 2 * SIZE, 0);
-    advance(&scene, AFTER);
+    advance(&setup, AFTER);
     expect_pattern(target, 2 * SIZE, 2);
     advise(target, 4 * SIZE, MADV_DONTNEED);
     expect_bytes(target, 4 * SIZE, 0);
@@ -287,23 +287,23 @@ static void mremap_takes_a_partly_registered_mapping(void)
 static void program_can_have_its_own_userfaultfd(void)
 {
     int fd = userfaultfd_open();
-    struct scene scene = scene_at_moment();
-    struct uffdio_register request = {.range = {(uintptr_t)scene.bytes, SIZE},
+    struct setup setup = setup_at_phase();
+    struct uffdio_register request = {.range = {(uintptr_t)setup.bytes, SIZE},
                                       .mode = UFFDIO_REGISTER_MODE_MISSING};
     struct uffdio_copy copy = {
-        .dst = (uintptr_t)scene.bytes, .src = (uintptr_t)scene.bytes + SIZE, .len = SIZE};
+        .dst = (uintptr_t)setup.bytes, .src = (uintptr_t)setup.bytes + SIZE, .len = SIZE};
 
     assert_return_code(ioctl(fd, UFFDIO_REGISTER, &request), errno);
-    advance(&scene, DURING);
-    if (scene.now == DURING)
-        expect_usable(&scene.pair, scene.region);
-    advance(&scene, AFTER);
+    advance(&setup, DURING);
+    if (setup.phase == DURING)
+        expect_usable(&setup.pair, setup.region);
+    advance(&setup, AFTER);
 
     /* The kernel fills pages only in a range that this descriptor still has. */
-    pattern_fill(scene.bytes + SIZE, SIZE, 2);
-    advise(scene.bytes, SIZE, MADV_DONTNEED);
+    pattern_fill(setup.bytes + SIZE, SIZE, 2);
+    advise(setup.bytes, SIZE, MADV_DONTNEED);
     assert_return_code(ioctl(fd, UFFDIO_COPY, &copy), errno);
-    expect_pattern(scene.bytes, SIZE, 2);
+    expect_pattern(setup.bytes, SIZE, 2);
 }
 
 struct waiter {
@@ -337,9 +337,9 @@ static bool is_asleep(int thread_id)
     return strstr(text, ") S ");
 }
 
-static void wake_after(struct scene *scene, enum moment moment, bool forks)
+static void wake_after(struct setup *setup, enum phase phase, bool forks)
 {
-    struct waiter waiter = {.word = (atomic_uint *)(scene->bytes + SIZE / 2)};
+    struct waiter waiter = {.word = (atomic_uint *)(setup->bytes + SIZE / 2)};
 
     *waiter.word = 0;
 
@@ -347,7 +347,7 @@ static void wake_after(struct scene *scene, enum moment moment, bool forks)
 
     for (uint64_t start_ns = clock_now_ns(); !waiter.thread_id || !is_asleep(waiter.thread_id);)
         keep_waiting(start_ns, "the waiter to sleep");
-    advance(scene, moment);
+    advance(setup, phase);
     if (forks)
         fork_and_join();
     *waiter.word = 1;
@@ -359,10 +359,10 @@ static void wake_after(struct scene *scene, enum moment moment, bool forks)
 
 static void futex_waiter_is_woken(void)
 {
-    struct scene scene = scene_at_moment();
+    struct setup setup = setup_at_phase();
 
-    wake_after(&scene, DURING, scene.now == DURING);
-    wake_after(&scene, AFTER, false);
+    wake_after(&setup, DURING, setup.phase == DURING);
+    wake_after(&setup, AFTER, false);
 }
 
 /* An io_uring with one registered buffer. Like liburing, it makes its system calls by itself. */
@@ -425,36 +425,36 @@ static void expect_ring_reaches_buffer(struct ring *ring)
 
 static void io_uring_buffer_outlasts_the_registration(void)
 {
-    struct scene scene = scene_at_moment();
-    struct ring ring = ring_open(scene.bytes);
+    struct setup setup = setup_at_phase();
+    struct ring ring = ring_open(setup.bytes);
 
-    advance(&scene, DURING);
+    advance(&setup, DURING);
     expect_ring_reaches_buffer(&ring);
-    expect_usable(&scene.pair, scene.region);
-    advance(&scene, AFTER);
+    expect_usable(&setup.pair, setup.region);
+    advance(&setup, AFTER);
     expect_ring_reaches_buffer(&ring);
 }
 
 static void io_uring_buffer_outlasts_a_fork(void)
 {
-    struct scene scene = scene_at_moment();
-    struct ring ring = ring_open(scene.bytes);
+    struct setup setup = setup_at_phase();
+    struct ring ring = ring_open(setup.bytes);
 
-    advance(&scene, DURING);
+    advance(&setup, DURING);
     fork_and_join();
     expect_ring_reaches_buffer(&ring);
-    if (scene.now == DURING)
-        expect_usable(&scene.pair, scene.region);
+    if (setup.phase == DURING)
+        expect_usable(&setup.pair, setup.region);
 }
 
-#define TEST_AT(function, moment)                 \
-    {                                             \
-        {#function "/" #moment, function}, moment \
+#define TEST_AT(function, phase)                \
+    {                                           \
+        {#function "/" #phase, function}, phase \
     }
 
 int main(int argc, char **argv)
 {
-    static const struct timed_test all[] = {
+    static const struct phased_test all[] = {
         TEST_AT(dontneed_zeroes, DURING),
         TEST_AT(dontneed_zeroes, AFTER),
         TEST_AT(raw_dontneed_zeroes, DURING),
@@ -493,7 +493,7 @@ int main(int argc, char **argv)
     struct test tests[ARRAY_SIZE(all)];
 
     harness_init(argc, argv);
-    timed_tests = all;
+    phased_tests = all;
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         tests[i] = all[i].test;
     return !run_over_usages(tests, ARRAY_SIZE(tests), NULL);

@@ -171,7 +171,7 @@ static void qps_that_go_in_mid_atomic_hold_up_no_other(void)
 
 #define QUEUED_QPS 3
 
-static struct endpoint impatient_endpoint(void)
+static struct endpoint short_timeout_endpoint(void)
 {
     struct options options = default_options();
 
@@ -187,7 +187,7 @@ static struct endpoint impatient_endpoint(void)
 
 static void offer_a_word(int socket, void *unused)
 {
-    struct endpoint owner = impatient_endpoint();
+    struct endpoint owner = short_timeout_endpoint();
 
     (void)unused;
     for (int i = 0; i < QUEUED_QPS; i++) {
@@ -202,7 +202,7 @@ static void atomics_that_queue_for_a_process_fail_when_it_dies(void)
     stage_all_memory();
 
     struct child child = child_start(offer_a_word, NULL);
-    struct endpoint requesters[QUEUED_QPS] = {impatient_endpoint()};
+    struct endpoint requesters[QUEUED_QPS] = {short_timeout_endpoint()};
     struct region remote;
 
     for (int i = 0; i < QUEUED_QPS; i++) {

@@ -92,7 +92,7 @@ static void write_without_calls(int socket, void *unused)
     (void)unused;
     span_fill(large(&self), 1);
     post(&self, 1, IBV_WR_RDMA_WRITE, large(&self), span_of(remote, 0, LARGE_SIZE));
-    meet(socket);
+    socket_barrier(socket);
 }
 
 /* Threads do not survive a fork, so the parent's can do nothing for the child. */
@@ -108,7 +108,7 @@ static void write_of_a_forked_child_finishes_while_it_blocks_on_a_socket(void)
     pair.b = endpoint_sibling(&pair.b);
     endpoint_connect_over(&pair.b, child.socket);
     await_last_byte(&pair, QUIET_NS);
-    meet(child.socket);
+    socket_barrier(child.socket);
     child_join(child);
 }
 
@@ -217,16 +217,16 @@ static void large_read_needs_the_rights_of_a_read_and_no_others(void)
     options.qp_access = IBV_ACCESS_REMOTE_READ;
 
     struct pair pair = pair_open(options);
-    struct span landing = span_all(
+    struct span destination = span_all(
         region_register(pair.a.pd, pair.a.buffer.bytes, LARGE_SIZE, IBV_ACCESS_LOCAL_WRITE));
-    struct span closed = span_all(region_register(pair.b.pd, pair.b.buffer.bytes, LARGE_SIZE,
-                                                  FULL_ACCESS & ~IBV_ACCESS_REMOTE_READ));
+    struct span unreadable = span_all(region_register(pair.b.pd, pair.b.buffer.bytes, LARGE_SIZE,
+                                                      FULL_ACCESS & ~IBV_ACCESS_REMOTE_READ));
 
     post_receive(&pair.a, 2, small(&pair.a, 0));
-    expect_delivery(&pair, IBV_WR_RDMA_READ, landing, large(&pair.b));
+    expect_delivery(&pair, IBV_WR_RDMA_READ, destination, large(&pair.b));
     expect_no_completion(pair.a.cq);
-    span_fill(closed, 1);
-    post(&pair.a, 1, IBV_WR_RDMA_READ, landing, closed);
+    span_fill(unreadable, 1);
+    post(&pair.a, 1, IBV_WR_RDMA_READ, destination, unreadable);
     expect_completion(&pair.a, 1, IBV_WC_REM_ACCESS_ERR);
     expect_untouched(pair.a.buffer);
 }

@@ -235,7 +235,7 @@ static void echo_messages(int socket, void *unused)
     endpoint_connect_over(&self, socket);
     for (uint64_t id = 0; id < PING_PONGS; id++) {
         post_receive(&self, id, message(&self, id));
-        meet(socket);
+        socket_barrier(socket);
         expect_message(&self, id);
         post(&self, id, IBV_WR_SEND_WITH_IMM, message(&self, id), NO_SPAN);
         expect_success(&self, id);
@@ -249,7 +249,7 @@ static void two_processes_exchange_messages(void)
 
     endpoint_connect_over(&self, peer.socket);
     for (uint64_t id = 0; id < PING_PONGS; id++) {
-        meet(peer.socket);
+        socket_barrier(peer.socket);
         send_message(&self, id);
         expect_success(&self, id);
         span_wipe(message(&self, id));
@@ -266,7 +266,7 @@ static void sleep_through_the_traffic(int socket, void *unused)
     (void)unused;
     span_fill(span_all(self.buffer), 1);
     endpoint_connect_over(&self, socket);
-    meet(socket);
+    socket_barrier(socket);
     expect_span(span_all(self.buffer), 2);
     expect_untouched_around(self.buffer, span_all(self.buffer));
 }
@@ -283,7 +283,7 @@ static void sleeping_process_can_be_read_and_written(void)
     span_fill(span_all(self.buffer), 2);
     post(&self, 2, IBV_WR_RDMA_WRITE, span_all(self.buffer), remote);
     expect_success(&self, 2);
-    meet(peer.socket);
+    socket_barrier(peer.socket);
     child_join(peer);
 }
 

@@ -164,7 +164,7 @@ static void misdirected_datagrams_are_dropped_in_silence(void)
     struct destination to = destination_of(&pair.a, &pair.b);
 
     send_to(&pair.a, 1, DATAGRAM_SIZE, to); /* No receive is posted. */
-    let_packets_land();
+    drain_wire();
     expect_no_completion(pair.b.cq);
     post_receive(&pair.b, 0, datagram_slot(&pair.b, 0));
     post_receive(&connected.b, 0, datagram_slot(&connected.b, 0));
@@ -280,7 +280,7 @@ static void post_receives_and_wait(int socket, void *unused)
     endpoint_advance(&receiver, address, IBV_QPS_RTS);
     for (size_t i = 0; i < BACKLOG; i++)
         post_receive(&receiver, i, datagram_slot(&receiver, i));
-    tell(socket, &address, sizeof(address));
+    socket_send(socket, &address, sizeof(address));
     pause();
 }
 
@@ -291,7 +291,7 @@ static void sender_outlives_a_receiver_that_stops_and_dies(void)
     struct address address;
 
     options.queue_depth = BACKLOG;
-    hear(child.socket, &address, sizeof(address));
+    socket_receive(child.socket, &address, sizeof(address));
     child_stop(child);
 
     struct pair pair = pair_open(options);

@@ -32,7 +32,7 @@ static void overflow_a_receive(size_t room)
 
     expect_untouched_around(pair.b.buffer, receive);
     assert_true(sent.status != IBV_WC_SUCCESS && received.status != IBV_WC_SUCCESS);
-    if (waived_on_soft_roce("calls a receive that is too small an operation error"))
+    if (skip_check_on_soft_roce("calls a receive that is too small an operation error"))
         return;
     expect_status(sent, IBV_WC_REM_INV_REQ_ERR);
     expect_status(received, IBV_WC_LOC_LEN_ERR);
@@ -106,7 +106,7 @@ static void each_rnr_retry_waits_for_the_receivers_timer(void)
     assert_in_range(clock_now_ns() - start_ns, 3 * timer_ns, NEVER);
 }
 
-static struct options impatient_options(void)
+static struct options short_timeout_options(void)
 {
     struct options options = default_options();
 
@@ -130,7 +130,7 @@ static void retries_run_out_when_the_peer_qp_is_destroyed(void)
     const enum ibv_wr_opcode opcodes[] = {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
 
     for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
-        struct pair pair = pair_open(impatient_options());
+        struct pair pair = pair_open(short_timeout_options());
 
         release(pair.b.qp);
         expect_peer_unreachable(&pair, opcodes[i]);
@@ -142,7 +142,7 @@ static void retries_run_out_when_the_peer_qp_is_reset_or_in_error(void)
     const enum ibv_qp_state states[] = {IBV_QPS_RESET, IBV_QPS_ERR};
 
     for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
-        struct pair pair = pair_open(impatient_options());
+        struct pair pair = pair_open(short_timeout_options());
 
         qp_force(pair.b.qp, states[i]);
         expect_peer_unreachable(&pair, IBV_WR_RDMA_WRITE);
@@ -302,7 +302,7 @@ static void receives_posted_after_the_error_are_flushed(void)
     expect_no_completion(pair.b.cq);
     for (uint64_t id = 1; id <= 3; id++)
         post_receive(&pair.b, id, slot(&pair.b, id));
-    if (!waived_on_soft_roce("does not flush a receive that is posted after the error"))
+    if (!skip_check_on_soft_roce("does not flush a receive that is posted after the error"))
         expect_flushed(&pair.b, 1, 3);
 }
 

@@ -205,7 +205,7 @@ static void error_completion_raises_an_event(void)
 
 static void error_completion_counts_as_solicited(void)
 {
-    if (!waived_on_soft_roce("does not count an error as solicited"))
+    if (!skip_check_on_soft_roce("does not count an error as solicited"))
         fail_while_armed(SOLICITED_ONLY);
 }
 
@@ -325,7 +325,7 @@ static void play_ping_pong(int socket, enum memory_kind memory, bool serves)
         assert_int_equal(sleep_for_completion(&self).wr_id, turn);
         expect_span(sending ? outgoing : incoming, turn);
     }
-    meet(socket);
+    socket_barrier(socket);
 }
 
 static void return_pings(int socket, void *unused)

@@ -105,7 +105,7 @@ static void child_can_discard_its_copy_and_the_parent_keeps_its_key(void)
 
 static void check_later(int socket, void *bytes)
 {
-    meet(socket);
+    socket_barrier(socket);
     expect_pattern(bytes, SIZE, 1);
 }
 
@@ -120,7 +120,7 @@ static void child_keeps_its_copy_when_the_parent_deregisters(void)
 
     release(region.mr);
     span_wipe(span_all(region));
-    meet(child.socket);
+    socket_barrier(child.socket);
     child_join(child);
 }
 

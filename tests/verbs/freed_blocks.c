@@ -13,7 +13,7 @@
 #define LARGE (16 * MIB)
 #define MAX_ATTEMPTS 64
 
-struct disposal {
+struct free_method {
     const char *name;
     uint8_t *(*allocate)(void); /* Returns a block of SIZE bytes. */
     /* Has malloc discard the pages. Returns an owned block of SIZE bytes at the same address. */
@@ -21,14 +21,14 @@ struct disposal {
     size_t kept_size; /* This much at either end may keep its pages, for malloc's metadata. */
 };
 
-struct circumstance {
+struct variant {
     const char *name;
     bool is_aligned; /* The region is the block's whole pages, and not the block. */
     bool forks_before;
     bool forks_after;
 };
 
-static const struct circumstance *circumstance;
+static const struct variant *variant;
 
 static int free_block(void *block)
 {
@@ -154,7 +154,7 @@ static uint8_t *trim_arena_and_allocate(uint8_t *block)
     return fresh;
 }
 
-static const struct disposal disposals[] = {
+static const struct free_method free_methods[] = {
     {"free_of_a_mapped_block", allocate_mapped, free_and_allocate, 0},
     {"realloc_of_a_mapped_block", allocate_mapped, grow_and_allocate, 0},
     {"trim_of_the_main_heap", allocate_for_heap_trim, trim_heap_and_allocate, SIZE / 8},
@@ -162,16 +162,16 @@ static const struct disposal disposals[] = {
     {"malloc_trim", allocate_inside_heap, malloc_trim_and_allocate, SIZE / 8},
 };
 
-static struct old_key register_block(const struct pair *pair, uint8_t *block, size_t doomed_offset,
-                                     size_t doomed_size)
+static struct old_key register_block(const struct pair *pair, uint8_t *block,
+                                     size_t replaced_offset, size_t replaced_size)
 {
-    const size_t alignment = circumstance->is_aligned ? page_size() : 1;
+    const size_t alignment = variant->is_aligned ? page_size() : 1;
     const uintptr_t start = align_up((uintptr_t)block, alignment);
     const uintptr_t end = align_down((uintptr_t)block + SIZE, alignment);
     struct old_key key =
-        old_key_new(pair, (uint8_t *)start, end - start, block + doomed_offset, doomed_size);
+        old_key_new(pair, (uint8_t *)start, end - start, block + replaced_offset, replaced_size);
 
-    if (circumstance->forks_before)
+    if (variant->forks_before)
         fork_and_join();
     return key;
 }
@@ -179,7 +179,7 @@ static struct old_key register_block(const struct pair *pair, uint8_t *block, si
 static void expect_secret_kept(const struct old_key *key, uint8_t *block)
 {
     memset(block, SECRET_BYTE, SIZE);
-    if (circumstance->forks_after)
+    if (variant->forks_after)
         fork_and_join();
     old_key_try(key);
     expect_bytes(block, SIZE, SECRET_BYTE);
@@ -194,13 +194,13 @@ static struct pair pair_for_blocks(void)
 
 static void old_key_misses_the_next_block(void)
 {
-    const struct disposal *disposal = &disposals[test_index()];
+    const struct free_method *free_method = &free_methods[test_index()];
     struct pair pair = pair_for_blocks();
-    uint8_t *block = disposal->allocate();
+    uint8_t *block = free_method->allocate();
     struct old_key key =
-        register_block(&pair, block, disposal->kept_size, SIZE - 2 * disposal->kept_size);
+        register_block(&pair, block, free_method->kept_size, SIZE - 2 * free_method->kept_size);
 
-    expect_secret_kept(&key, disposal->replace(block));
+    expect_secret_kept(&key, free_method->replace(block));
 }
 
 static void realloc_that_shrinks_and_grows_again(void)
@@ -257,7 +257,7 @@ static void failed_realloc_leaves_the_region_working(void)
 
 int main(int argc, char **argv)
 {
-    static const struct circumstance circumstances[] = {
+    static const struct variant variants[] = {
         {.name = "aligned", .is_aligned = true},
         {.name = "unaligned"},
         {.name = "aligned-fork-before", .is_aligned = true, .forks_before = true},
@@ -268,18 +268,18 @@ int main(int argc, char **argv)
         TEST(block_in_use_keeps_its_key_through_malloc_trim),
         TEST(failed_realloc_leaves_the_region_working),
     };
-    struct test tests[ARRAY_SIZE(disposals) + 1];
+    struct test tests[ARRAY_SIZE(free_methods) + 1];
 
     harness_init(argc, argv);
-    for (size_t i = 0; i < ARRAY_SIZE(disposals); i++)
-        tests[i] = (struct test){disposals[i].name, old_key_misses_the_next_block};
-    tests[ARRAY_SIZE(disposals)] = TEST(realloc_that_shrinks_and_grows_again);
+    for (size_t i = 0; i < ARRAY_SIZE(free_methods); i++)
+        tests[i] = (struct test){free_methods[i].name, old_key_misses_the_next_block};
+    tests[ARRAY_SIZE(free_methods)] = TEST(realloc_that_shrinks_and_grows_again);
 
     bool passed = run_over_usages(harmless, ARRAY_SIZE(harmless), NULL);
 
-    for (size_t i = 0; i < ARRAY_SIZE(circumstances); i++) {
-        circumstance = &circumstances[i];
-        passed &= run_over_usages(tests, ARRAY_SIZE(tests), circumstance->name);
+    for (size_t i = 0; i < ARRAY_SIZE(variants); i++) {
+        variant = &variants[i];
+        passed &= run_over_usages(tests, ARRAY_SIZE(tests), variant->name);
     }
     return !passed;
 }

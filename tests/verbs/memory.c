@@ -371,7 +371,7 @@ static void large_untouched_region_reads_as_zeros_and_takes_writes(void)
 
 static void offsets_beyond_32_bits_reach_the_right_bytes(void)
 {
-    if (!waived_on_soft_roce("pins every page, and its guest has less memory than this"))
+    if (!skip_check_on_soft_roce("pins every page, and its guest has less memory than this"))
         use_untouched_region(4 * GIB + MIB);
 }
 

@@ -60,7 +60,7 @@ static void join_and_wait(int socket, void *group)
 
     endpoint_advance(&member, (struct address){0}, IBV_QPS_RTS);
     assert_int_equal(ibv_attach_mcast(member.qp, group, 0), 0);
-    meet(socket);
+    socket_barrier(socket);
     pause();
 }
 
@@ -71,7 +71,7 @@ static void group_outlives_a_member_that_is_killed(void)
     struct pair pair = pair_open(datagram_options());
     struct destination to = destination_by(&pair.a, path_to(group, 0), MULTICAST_QPN);
 
-    meet(child.socket);
+    socket_barrier(child.socket);
     assert_int_equal(ibv_attach_mcast(pair.b.qp, &group, 0), 0);
     child_kill(child);
     for (uint32_t i = 0; i < 200; i++) {

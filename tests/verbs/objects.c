@@ -150,7 +150,7 @@ static void creation_reports_the_capacity_granted(void)
 
     assert_non_null(twin);
     assert_int_equal(ibv_destroy_qp(twin), 0);
-    if (!waived_on_soft_roce("reports the queue depths asked for, though it rounds them up"))
+    if (!skip_check_on_soft_roce("reports the queue depths asked for, though it rounds them up"))
         assert_memory_equal(&attributes.cap, &self.capacity, sizeof(self.capacity));
 }
 

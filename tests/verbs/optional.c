@@ -59,7 +59,7 @@ static struct ibv_qp_ex *connect_for_batches(struct pair *pair)
     return ibv_qp_to_qp_ex(pair->a.qp);
 }
 
-static void label(struct ibv_qp_ex *qp, uint64_t id, unsigned flags)
+static void set_id_and_flags(struct ibv_qp_ex *qp, uint64_t id, unsigned flags)
 {
     qp->wr_id = id;
     qp->wr_flags = flags;
@@ -67,7 +67,7 @@ static void label(struct ibv_qp_ex *qp, uint64_t id, unsigned flags)
 
 static void add_write(struct ibv_qp_ex *qp, uint64_t id, struct span local, struct span remote)
 {
-    label(qp, id, IBV_SEND_SIGNALED);
+    set_id_and_flags(qp, id, IBV_SEND_SIGNALED);
     ibv_wr_rdma_write(qp, remote.rkey, remote.sge.addr);
     ibv_wr_set_sge(qp, local.sge.lkey, local.sge.addr, local.sge.length);
 }
@@ -88,14 +88,14 @@ static void batch_of_mixed_requests_runs_in_order(void)
     post_receive(&pair.b, 4, small(&pair.b, 1));
     ibv_wr_start(qp);
     add_write(qp, 1, large(&pair.a), large(&pair.b));
-    label(qp, 2, 0);
+    set_id_and_flags(qp, 2, 0);
     ibv_wr_rdma_read(qp, pair.b.buffer.rkey, pair.b.buffer.iova);
     ibv_wr_set_sge(qp, echo.sge.lkey, echo.sge.addr, echo.sge.length);
-    label(qp, 3, IBV_SEND_SIGNALED);
+    set_id_and_flags(qp, 3, IBV_SEND_SIGNALED);
     ibv_wr_rdma_write_imm(qp, pair.b.buffer.rkey, small(&pair.b, 0).sge.addr, htobe32(IMMEDIATE));
     ibv_wr_set_sge_list(qp, ARRAY_SIZE(halves), halves);
     memset(halves, 0, sizeof(halves));
-    label(qp, 4, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
+    set_id_and_flags(qp, 4, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
     ibv_wr_send(qp);
     ibv_wr_set_inline_data(qp, bytes, sizeof(bytes));
     memset(bytes, 0, sizeof(bytes));

@@ -255,7 +255,7 @@ static void watch_last_byte(int socket, void *options)
 
         pattern_fill(expected, target.sge.length, round);
         span_wipe(target);
-        meet(socket);
+        socket_barrier(socket);
         for (uint64_t start_ns = clock_now_ns();
              __atomic_load_n(last, __ATOMIC_ACQUIRE) == GUARD_BYTE;)
             keep_waiting(start_ns, "the last byte");
@@ -265,7 +265,7 @@ static void watch_last_byte(int socket, void *options)
                 fail_msg("byte %zu of %u came after the last", i, target.sge.length);
         }
     }
-    meet(socket);
+    socket_barrier(socket);
 }
 
 static void write_to_a_watcher(size_t buffer_size, bool last_byte_apart)
@@ -282,7 +282,7 @@ static void write_to_a_watcher(size_t buffer_size, bool last_byte_apart)
         struct span source = watched_span(self.buffer, round);
 
         span_fill(source, round);
-        meet(watcher.socket);
+        socket_barrier(watcher.socket);
         source.sge.length -= last_byte_apart;
         post_with_flags(&self, 1, IBV_WR_RDMA_WRITE, source, watched_span(remote, round),
                         last_byte_apart ? 0 : IBV_SEND_SIGNALED);
@@ -291,7 +291,7 @@ static void write_to_a_watcher(size_t buffer_size, bool last_byte_apart)
                  span_of(remote, buffer_size - 1, 1));
         expect_success(&self, 1);
     }
-    meet(watcher.socket);
+    socket_barrier(watcher.socket);
     child_join(watcher);
 }
 

@@ -10,45 +10,45 @@
 #define OFFSET (SIZE / 2 - 100) /* The larger payloads cross from one page to the next. */
 #define ROUNDS 20
 
-struct scene {
+struct setup {
     struct pair pair;
     struct region source;
     struct destination destination; /* On UD. */
 };
 
-static struct scene scene_open(enum ibv_qp_type transport)
+static struct setup setup_open(enum ibv_qp_type transport)
 {
-    struct scene scene = {.pair = pair_open(default_options())};
-    struct pair *pair = &scene.pair;
+    struct setup setup = {.pair = pair_open(default_options())};
+    struct pair *pair = &setup.pair;
 
-    scene.source = region_use(pair, memory_new(MEMORY_ALIGNED, SIZE), SIZE, FULL_ACCESS);
+    setup.source = region_use(pair, memory_new(MEMORY_ALIGNED, SIZE), SIZE, FULL_ACCESS);
     if (transport != IBV_QPT_RC) {
         pair->a.options.transport = pair->b.options.transport = transport;
         *pair = pair_sibling(pair);
     }
     if (transport == IBV_QPT_UD)
-        scene.destination = destination_of(&pair->a, &pair->b);
-    return scene;
+        setup.destination = destination_of(&pair->a, &pair->b);
+    return setup;
 }
 
-static struct ibv_send_wr request_in(const struct scene *scene, enum ibv_wr_opcode opcode,
+static struct ibv_send_wr request_in(const struct setup *setup, enum ibv_wr_opcode opcode,
                                      struct span *payload, struct span remote)
 {
-    if (scene->destination.handle)
-        return datagram(1, opcode, payload, scene->destination);
+    if (setup->destination.handle)
+        return datagram(1, opcode, payload, setup->destination);
     return work_request(1, opcode, payload, remote);
 }
 
-static void overwrite_after_post(const struct scene *scene, enum ibv_wr_opcode opcode, size_t size,
+static void overwrite_after_post(const struct setup *setup, enum ibv_wr_opcode opcode, size_t size,
                                  uint32_t seed)
 {
-    const struct pair *pair = &scene->pair;
-    const size_t header_size = scene->destination.handle ? GRH_SIZE : 0;
-    struct span payload = span_of(scene->source, OFFSET, size);
+    const struct pair *pair = &setup->pair;
+    const size_t header_size = setup->destination.handle ? GRH_SIZE : 0;
+    struct span payload = span_of(setup->source, OFFSET, size);
     struct span room = span_of(pair->b.buffer, 0, header_size + size);
-    struct ibv_sge halves[] = {span_of(scene->source, OFFSET, size / 2).sge,
-                               span_of(scene->source, OFFSET + size / 2, size - size / 2).sge};
-    struct ibv_send_wr request = request_in(scene, opcode, &payload, room);
+    struct ibv_sge halves[] = {span_of(setup->source, OFFSET, size / 2).sge,
+                               span_of(setup->source, OFFSET + size / 2, size - size / 2).sge};
+    struct ibv_send_wr request = request_in(setup, opcode, &payload, room);
 
     if (seed % 2 && size > 1) {
         request.sg_list = halves;
@@ -71,11 +71,11 @@ static void expect_taken_at_post(enum ibv_qp_type transport)
     const enum ibv_wr_opcode opcodes[] = {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
                                           IBV_WR_RDMA_WRITE_WITH_IMM};
     const size_t sizes[] = {1, MAX_INLINE_SIZE + 1, SMALL_SIZE - 1, SMALL_SIZE};
-    struct scene scene = scene_open(transport);
+    struct setup setup = setup_open(transport);
 
     for (size_t i = 0; i < (transport == IBV_QPT_UD ? 2 : ARRAY_SIZE(opcodes)); i++) {
         for (uint32_t seed = 0; seed < ROUNDS * ARRAY_SIZE(sizes); seed++)
-            overwrite_after_post(&scene, opcodes[i], sizes[seed / ROUNDS], seed);
+            overwrite_after_post(&setup, opcodes[i], sizes[seed / ROUNDS], seed);
     }
 }
 
@@ -97,10 +97,10 @@ static void small_payload_is_taken_at_the_post_on_rc(void)
 /* No receive is posted until the queue is full, so nothing can have left by then. */
 static void full_queue_of_sends_from_one_buffer_keeps_each_payload(void)
 {
-    struct scene scene = scene_open(IBV_QPT_RC);
-    const struct pair *pair = &scene.pair;
+    struct setup setup = setup_open(IBV_QPT_RC);
+    const struct pair *pair = &setup.pair;
     const uint32_t depth = pair->a.options.queue_depth;
-    struct span payload = span_of(scene.source, OFFSET, SMALL_SIZE);
+    struct span payload = span_of(setup.source, OFFSET, SMALL_SIZE);
 
     for (uint32_t i = 0; i < depth; i++) {
         span_fill(payload, i);
@@ -117,10 +117,10 @@ static void full_queue_of_sends_from_one_buffer_keeps_each_payload(void)
 }
 
 /* A first SEND, whose receive comes last, holds the READ back until all has been posted. */
-static void forward_what_was_read(const struct scene *scene, bool is_one_list, uint32_t seed)
+static void forward_what_was_read(const struct setup *setup, bool is_one_list, uint32_t seed)
 {
-    const struct pair *pair = &scene->pair;
-    struct span relay = span_of(scene->source, OFFSET, SMALL_SIZE);
+    const struct pair *pair = &setup->pair;
+    struct span relay = span_of(setup->source, OFFSET, SMALL_SIZE);
     struct span far[4];
 
     for (size_t i = 0; i < ARRAY_SIZE(far); i++)
@@ -155,25 +155,25 @@ static void forward_what_was_read(const struct scene *scene, bool is_one_list, u
 
 static void fenced_send_and_those_behind_it_see_an_earlier_read(void)
 {
-    struct scene scene = scene_open(IBV_QPT_RC);
+    struct setup setup = setup_open(IBV_QPT_RC);
 
-    forward_what_was_read(&scene, true, 1);
-    forward_what_was_read(&scene, false, 2);
+    forward_what_was_read(&setup, true, 1);
+    forward_what_was_read(&setup, false, 2);
 }
 
 static void payload_is_taken_at_the_post_again_once_a_fence_has_passed(void)
 {
-    struct scene scene = scene_open(IBV_QPT_RC);
+    struct setup setup = setup_open(IBV_QPT_RC);
 
-    forward_what_was_read(&scene, true, 1);
+    forward_what_was_read(&setup, true, 1);
     for (uint32_t seed = 0; seed < ROUNDS; seed++)
-        overwrite_after_post(&scene, IBV_WR_SEND, SMALL_SIZE, seed);
+        overwrite_after_post(&setup, IBV_WR_SEND, SMALL_SIZE, seed);
 }
 
-static void expect_local_protection_error(const struct scene *scene, struct span payload)
+static void expect_local_protection_error(const struct setup *setup, struct span payload)
 {
-    const struct pair *pair = &scene->pair;
-    struct ibv_send_wr request = request_in(scene, IBV_WR_SEND, &payload, NO_SPAN);
+    const struct pair *pair = &setup->pair;
+    struct ibv_send_wr request = request_in(setup, IBV_WR_SEND, &payload, NO_SPAN);
 
     post_receive(&pair->b, 2, span_all(pair->b.buffer));
     post_list(&pair->a, &request);
@@ -184,22 +184,22 @@ static void expect_local_protection_error(const struct scene *scene, struct span
 
 static void expect_keys_checked(enum ibv_qp_type transport)
 {
-    struct scene scene = scene_open(transport);
-    struct ibv_pd *other_pd = pd_new(scene.pair.a.context);
-    struct region foreign = region_register(other_pd, scene.source.bytes, SIZE, FULL_ACCESS);
-    struct span wrong_key = span_of(scene.source, 0, SMALL_SIZE);
+    struct setup setup = setup_open(transport);
+    struct ibv_pd *other_pd = pd_new(setup.pair.a.context);
+    struct region foreign = region_register(other_pd, setup.source.bytes, SIZE, FULL_ACCESS);
+    struct span wrong_key = span_of(setup.source, 0, SMALL_SIZE);
     struct span unmapped = wrong_key;
 
     wrong_key.sge.lkey ^= 0x5a5a5a;
     unmapped.sge.addr = 8;
-    span_fill(span_all(scene.source), 1);
-    span_wipe(span_all(scene.pair.b.buffer));
-    expect_local_protection_error(&scene, wrong_key);
-    expect_local_protection_error(&scene, unmapped);
-    expect_local_protection_error(&scene, span_of(scene.source, SIZE - SMALL_SIZE + 1, SMALL_SIZE));
-    expect_local_protection_error(&scene, span_of(foreign, 0, SMALL_SIZE));
-    release(scene.source.mr);
-    expect_local_protection_error(&scene, span_of(scene.source, 0, SMALL_SIZE));
+    span_fill(span_all(setup.source), 1);
+    span_wipe(span_all(setup.pair.b.buffer));
+    expect_local_protection_error(&setup, wrong_key);
+    expect_local_protection_error(&setup, unmapped);
+    expect_local_protection_error(&setup, span_of(setup.source, SIZE - SMALL_SIZE + 1, SMALL_SIZE));
+    expect_local_protection_error(&setup, span_of(foreign, 0, SMALL_SIZE));
+    release(setup.source.mr);
+    expect_local_protection_error(&setup, span_of(setup.source, 0, SMALL_SIZE));
 }
 
 static void small_payload_needs_a_good_key_on_ud(void)

@@ -6,7 +6,7 @@
 #define SIZE 100
 
 /* Each spoils one thing about a span of the endpoint's buffer. */
-typedef struct span spoiler(const struct endpoint *endpoint);
+typedef struct span bad_span_maker(const struct endpoint *endpoint);
 
 static struct span good(const struct endpoint *endpoint)
 {
@@ -106,44 +106,44 @@ static struct ibv_wc attempt(const struct pair *pair, enum ibv_wr_opcode opcode,
 static void expect_local_protection_error(struct ibv_wc completion)
 {
     if (completion.status != IBV_WC_LOC_QP_OP_ERR ||
-        !waived_on_soft_roce("calls a bad local key or range a QP operation error"))
+        !skip_check_on_soft_roce("calls a bad local key or range a QP operation error"))
         expect_status(completion, IBV_WC_LOC_PROT_ERR);
 }
 
-static void refuse_local(enum ibv_wr_opcode opcode, spoiler *spoil)
+static void refuse_local(enum ibv_wr_opcode opcode, bad_span_maker *make_bad)
 {
     struct pair pair = pair_open(default_options());
 
-    expect_local_protection_error(attempt(&pair, opcode, spoil(&pair.a), good(&pair.b)));
+    expect_local_protection_error(attempt(&pair, opcode, make_bad(&pair.a), good(&pair.b)));
     assert_int_equal(qp_state(pair.a.qp), IBV_QPS_ERR);
     assert_int_equal(qp_state(pair.b.qp), IBV_QPS_RTS);
 }
 
-static void refuse_remote(enum ibv_wr_opcode opcode, spoiler *spoil)
+static void refuse_remote(enum ibv_wr_opcode opcode, bad_span_maker *make_bad)
 {
     struct pair pair = pair_open(default_options());
 
-    expect_status(attempt(&pair, opcode, good(&pair.a), spoil(&pair.b)), IBV_WC_REM_ACCESS_ERR);
+    expect_status(attempt(&pair, opcode, good(&pair.a), make_bad(&pair.b)), IBV_WC_REM_ACCESS_ERR);
     assert_int_equal(qp_state(pair.a.qp), IBV_QPS_ERR);
 }
 
-static void refuse_receive(spoiler *spoil)
+static void refuse_receive(bad_span_maker *make_bad)
 {
     struct pair pair = pair_open(default_options());
 
-    expect_status(attempt(&pair, IBV_WR_SEND, good(&pair.a), spoil(&pair.b)), IBV_WC_REM_OP_ERR);
+    expect_status(attempt(&pair, IBV_WR_SEND, good(&pair.a), make_bad(&pair.b)), IBV_WC_REM_OP_ERR);
     expect_local_protection_error(next_completion(pair.b.cq));
 }
 
-static void refuse_in_every_role(spoiler *spoil)
+static void refuse_in_every_role(bad_span_maker *make_bad)
 {
-    refuse_local(IBV_WR_SEND, spoil);
-    refuse_local(IBV_WR_RDMA_WRITE, spoil);
-    refuse_local(IBV_WR_RDMA_READ, spoil);
-    refuse_remote(IBV_WR_RDMA_WRITE, spoil);
-    refuse_remote(IBV_WR_RDMA_WRITE_WITH_IMM, spoil);
-    refuse_remote(IBV_WR_RDMA_READ, spoil);
-    refuse_receive(spoil);
+    refuse_local(IBV_WR_SEND, make_bad);
+    refuse_local(IBV_WR_RDMA_WRITE, make_bad);
+    refuse_local(IBV_WR_RDMA_READ, make_bad);
+    refuse_remote(IBV_WR_RDMA_WRITE, make_bad);
+    refuse_remote(IBV_WR_RDMA_WRITE_WITH_IMM, make_bad);
+    refuse_remote(IBV_WR_RDMA_READ, make_bad);
+    refuse_receive(make_bad);
 }
 
 static void key_that_is_one_bit_off_is_refused(void)

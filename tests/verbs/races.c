@@ -318,7 +318,7 @@ static void reads_in_flight_miss_a_new_mapping(void)
 
         memset(mapping.bytes, OLD_BYTE, SIZE);
         key.region = region_register(pair.a.pd, mapping.bytes, SIZE, FULL_ACCESS);
-        key.doomed = span_all(key.region);
+        key.replaced = span_all(key.region);
         thread = thread_start(map_after_delay, &mapping);
         while (!mapping.is_done)
             old_key_try_read(&key);

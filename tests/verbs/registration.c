@@ -50,7 +50,7 @@ static void inaccessible_page_is_refused(void)
     uint8_t *bytes = private_pages(3 * page_size());
 
     assert_return_code(mprotect(bytes + page_size(), page_size(), PROT_NONE), errno);
-    if (!waived_on_soft_roce("overrides the protection of private pages that it only reads"))
+    if (!skip_check_on_soft_roce("overrides the protection of private pages that it only reads"))
         expect_second_page_refused(&pair, bytes, IBV_ACCESS_REMOTE_READ);
     expect_second_page_refused(&pair, bytes, FULL_ACCESS);
 }

@@ -10,7 +10,7 @@
 #define SIZE (64 * KIB)
 
 /* A thread that counts up in every page of some memory, and notices if a store is lost. */
-struct storer {
+struct writer {
     uint8_t *bytes; /* Zero at first. */
     size_t size;
     atomic_ulong passes;
@@ -20,11 +20,11 @@ struct storer {
 
 static void keep_storing(void *argument)
 {
-    struct storer *storer = argument;
+    struct writer *writer = argument;
 
-    for (unsigned long pass = 0; !storer->stop; storer->passes = ++pass) {
-        for (size_t offset = 0; offset < storer->size; offset += KIB) {
-            volatile unsigned long *counter = (unsigned long *)(storer->bytes + offset);
+    for (unsigned long pass = 0; !writer->stop; writer->passes = ++pass) {
+        for (size_t offset = 0; offset < writer->size; offset += KIB) {
+            volatile unsigned long *counter = (unsigned long *)(writer->bytes + offset);
 
             assert_int_equal(*counter, pass);
             *counter = pass + 1;
@@ -33,25 +33,25 @@ static void keep_storing(void *argument)
 }
 
 /* Returns once the thread has been over all of its memory again. */
-static void storer_await_pass(struct storer *storer)
+static void writer_await_pass(struct writer *writer)
 {
-    unsigned long goal = storer->passes + 2;
+    unsigned long goal = writer->passes + 2;
 
-    for (uint64_t start_ns = clock_now_ns(); storer->passes < goal;)
+    for (uint64_t start_ns = clock_now_ns(); writer->passes < goal;)
         keep_waiting(start_ns, "the storing thread");
 }
 
-static void storer_start(struct storer *storer)
+static void writer_start(struct writer *writer)
 {
-    storer->thread = thread_start(keep_storing, storer);
-    storer_await_pass(storer);
+    writer->thread = thread_start(keep_storing, writer);
+    writer_await_pass(writer);
 }
 
-static void storer_stop(struct storer *storer)
+static void writer_stop(struct writer *writer)
 {
-    storer_await_pass(storer);
-    storer->stop = true;
-    thread_join(storer->thread);
+    writer_await_pass(writer);
+    writer->stop = true;
+    thread_join(writer->thread);
 }
 
 static uint8_t *zeroed_pages(size_t size)
@@ -62,13 +62,13 @@ static uint8_t *zeroed_pages(size_t size)
 static void registering_beside_a_thread_loses_no_store(void)
 {
     struct pair pair = pair_open(default_options());
-    struct storer storer = {.bytes = zeroed_pages(MIB), .size = MIB};
+    struct writer writer = {.bytes = zeroed_pages(MIB), .size = MIB};
 
-    storer_start(&storer);
+    writer_start(&writer);
     for (int i = 0; i < 50; i++)
-        release(region_register(pair.a.pd, storer.bytes, MIB, FULL_ACCESS).mr);
+        release(region_register(pair.a.pd, writer.bytes, MIB, FULL_ACCESS).mr);
     expect_usable(&pair, region_new(pair.a.pd, MEMORY_ALIGNED, SIZE));
-    storer_stop(&storer);
+    writer_stop(&writer);
 }
 
 static void deregistering_beside_a_later_thread_loses_no_store(void)
@@ -76,19 +76,19 @@ static void deregistering_beside_a_later_thread_loses_no_store(void)
     struct ibv_pd *pd = pd_new(device_open());
     struct region regions[32];
     const size_t size = ARRAY_SIZE(regions) * SIZE;
-    struct storer storer = {.bytes = zeroed_pages(size), .size = size};
+    struct writer writer = {.bytes = zeroed_pages(size), .size = size};
 
     for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
-        regions[i] = region_register(pd, storer.bytes + i * SIZE, SIZE, FULL_ACCESS);
-    storer_start(&storer);
+        regions[i] = region_register(pd, writer.bytes + i * SIZE, SIZE, FULL_ACCESS);
+    writer_start(&writer);
     for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
         release(regions[i].mr);
-    storer_stop(&storer);
+    writer_stop(&writer);
 }
 
 static void check_and_overwrite_own_copy(int socket, void *bytes)
 {
-    meet(socket);
+    socket_barrier(socket);
     expect_pattern(bytes, SIZE, 1);
     pattern_fill(bytes, SIZE, 2);
 }
@@ -104,7 +104,7 @@ static void fork_beside(const struct pair *pair, struct region region)
 
     span_fill(span_all(pair->b.buffer), 3);
     transfer(&reversed, IBV_WR_RDMA_WRITE, span_all(pair->b.buffer), span_all(region));
-    meet(child.socket);
+    socket_barrier(child.socket);
     child_join(child);
     expect_span(span_all(region), 3);
     expect_usable(pair, region);
@@ -122,12 +122,12 @@ static void forked_child_has_its_own_copy_and_the_parent_carries_on(void)
 static void fork_beside_a_later_thread_loses_no_store(void)
 {
     struct pair pair = pair_open(default_options());
-    struct storer storer = {.bytes = zeroed_pages(MIB), .size = MIB};
+    struct writer writer = {.bytes = zeroed_pages(MIB), .size = MIB};
 
-    region_register(pair.a.pd, storer.bytes, MIB, FULL_ACCESS);
-    storer_start(&storer);
+    region_register(pair.a.pd, writer.bytes, MIB, FULL_ACCESS);
+    writer_start(&writer);
     fork_beside(&pair, pair.a.buffer);
-    storer_stop(&storer);
+    writer_stop(&writer);
 }
 
 static void do_nothing(int socket, void *argument)
@@ -185,7 +185,7 @@ static void deregistered_pages_are_private_and_anonymous_again(void)
 
     struct child child = child_start(check_and_overwrite_own_copy, self.buffer.bytes);
 
-    meet(child.socket);
+    socket_barrier(child.socket);
     child_join(child);
     expect_span(span_all(self.buffer), 1);
     assert_return_code(madvise(self.buffer.bytes, SIZE, MADV_DONTNEED), errno);

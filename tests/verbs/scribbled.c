@@ -83,7 +83,7 @@ static void fill_and_scribble(int socket, void *seed)
     }
 
     struct shared_memory shared = shared_memory_find();
-    meet(socket);
+    socket_barrier(socket);
     scribble_over(&shared, *(uint64_t *)seed);
     _exit(0);
 }
@@ -93,7 +93,7 @@ static void scribbles_harm_nobody_else(void)
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct child child = child_start(fill_and_scribble, &seed);
 
-        meet(child.socket);
+        socket_barrier(child.socket);
         /* How it ends is its own affair. */
         assert_int_equal(waitpid(child.pid, NULL, 0), child.pid);
         close(child.socket);

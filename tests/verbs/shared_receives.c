@@ -7,7 +7,7 @@
 #define SLOT_SIZE (100 * KIB)
 
 /* Two connections whose `b` ends share a receive queue and a CQ. */
-struct fan {
+struct setup {
     struct ibv_srq *srq;
     struct pair pairs[2];
 };
@@ -35,15 +35,15 @@ static struct pair connect_to(struct pair pair, struct ibv_srq *srq)
     return pair;
 }
 
-static struct fan fan_open(struct options options)
+static struct setup setup_open(struct options options)
 {
     options.buffer_size = DEPTH * SLOT_SIZE;
 
     struct pair pair = pair_open_unconnected(options);
-    struct fan fan = {.srq = srq_new(pair.b.pd)};
-    for (size_t i = 0; i < ARRAY_SIZE(fan.pairs); i++)
-        fan.pairs[i] = connect_to(pair, fan.srq);
-    return fan;
+    struct setup setup = {.srq = srq_new(pair.b.pd)};
+    for (size_t i = 0; i < ARRAY_SIZE(setup.pairs); i++)
+        setup.pairs[i] = connect_to(pair, setup.srq);
+    return setup;
 }
 
 static struct span slot(const struct endpoint *endpoint, size_t index)
@@ -58,10 +58,10 @@ static int post_shared(struct ibv_srq *srq, uint64_t id, struct span room)
     return ibv_post_srq_recv(srq, &request, &refused);
 }
 
-static void fill(const struct fan *fan, uint64_t first, size_t count)
+static void fill(const struct setup *setup, uint64_t first, size_t count)
 {
     for (uint64_t id = first; id < first + count; id++)
-        assert_int_equal(post_shared(fan->srq, id, slot(&fan->pairs[0].b, id)), 0);
+        assert_int_equal(post_shared(setup->srq, id, slot(&setup->pairs[0].b, id)), 0);
 }
 
 static void send_into(const struct pair *pair, uint64_t id)
@@ -73,15 +73,15 @@ static void send_into(const struct pair *pair, uint64_t id)
 
 static void interleaved_messages_each_get_a_receive_of_their_own(void)
 {
-    struct fan fan = fan_open(default_options());
-    const struct endpoint *receiver = &fan.pairs[0].b;
+    struct setup setup = setup_open(default_options());
+    const struct endpoint *receiver = &setup.pairs[0].b;
 
     for (uint64_t first = 0; first < UINT64_C(3) * DEPTH; first += DEPTH) {
         uint64_t next[] = {first, first + 1};
 
-        fill(&fan, first, DEPTH);
+        fill(&setup, first, DEPTH);
         for (uint64_t id = first; id < first + DEPTH; id++) {
-            const struct endpoint *sender = &fan.pairs[id % 2].a;
+            const struct endpoint *sender = &setup.pairs[id % 2].a;
 
             span_fill(slot(sender, id), id);
             post(sender, id, IBV_WR_SEND, slot(sender, id), NO_SPAN);
@@ -95,19 +95,19 @@ static void interleaved_messages_each_get_a_receive_of_their_own(void)
             next[pair] += 2;
         }
         for (int i = 0; i < DEPTH; i++)
-            expect_status(next_completion(fan.pairs[0].a.cq), IBV_WC_SUCCESS);
+            expect_status(next_completion(setup.pairs[0].a.cq), IBV_WC_SUCCESS);
     }
 }
 
 static void empty_queue_makes_a_sender_wait(void)
 {
-    struct fan fan = fan_open(default_options());
+    struct setup setup = setup_open(default_options());
 
-    post(&fan.pairs[0].a, 1, IBV_WR_SEND, NO_SPAN, NO_SPAN);
-    expect_no_completion(fan.pairs[0].a.cq);
-    fill(&fan, 2, 1);
-    expect_success(&fan.pairs[0].a, 1);
-    expect_success(&fan.pairs[0].b, 2);
+    post(&setup.pairs[0].a, 1, IBV_WR_SEND, NO_SPAN, NO_SPAN);
+    expect_no_completion(setup.pairs[0].a.cq);
+    fill(&setup, 2, 1);
+    expect_success(&setup.pairs[0].a, 1);
+    expect_success(&setup.pairs[0].b, 2);
 }
 
 static void empty_queue_exhausts_an_impatient_sender(void)
@@ -116,9 +116,9 @@ static void empty_queue_exhausts_an_impatient_sender(void)
 
     options.rnr_retry = 1;
 
-    struct fan fan = fan_open(options);
-    post(&fan.pairs[0].a, 1, IBV_WR_SEND, NO_SPAN, NO_SPAN);
-    expect_completion(&fan.pairs[0].a, 1, IBV_WC_RNR_RETRY_EXC_ERR);
+    struct setup setup = setup_open(options);
+    post(&setup.pairs[0].a, 1, IBV_WR_SEND, NO_SPAN, NO_SPAN);
+    expect_completion(&setup.pairs[0].a, 1, IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
 static uint32_t limit_of(struct ibv_srq *srq)
@@ -137,44 +137,44 @@ static int arm(struct ibv_srq *srq, uint32_t limit)
 
 static void limit_gives_one_event_when_fewer_are_left(void)
 {
-    struct fan fan = fan_open(default_options());
+    struct setup setup = setup_open(default_options());
 
-    fill(&fan, 0, 4);
-    assert_int_equal(arm(fan.srq, 1000 * DEPTH), EINVAL);
-    assert_int_equal(arm(fan.srq, 3), 0);
-    send_into(&fan.pairs[0], 0);
-    expect_no_async_event(fan.srq->context);
-    assert_int_equal(limit_of(fan.srq), 3);
-    send_into(&fan.pairs[1], 1);
-    expect_async_event(fan.srq->context, IBV_EVENT_SRQ_LIMIT_REACHED, fan.srq);
-    assert_int_equal(limit_of(fan.srq), 0);
-    send_into(&fan.pairs[0], 2);
-    expect_no_async_event(fan.srq->context);
+    fill(&setup, 0, 4);
+    assert_int_equal(arm(setup.srq, 1000 * DEPTH), EINVAL);
+    assert_int_equal(arm(setup.srq, 3), 0);
+    send_into(&setup.pairs[0], 0);
+    expect_no_async_event(setup.srq->context);
+    assert_int_equal(limit_of(setup.srq), 3);
+    send_into(&setup.pairs[1], 1);
+    expect_async_event(setup.srq->context, IBV_EVENT_SRQ_LIMIT_REACHED, setup.srq);
+    assert_int_equal(limit_of(setup.srq), 0);
+    send_into(&setup.pairs[0], 2);
+    expect_no_async_event(setup.srq->context);
 }
 
 static void unread_event_goes_with_its_queue(void)
 {
-    struct fan fan = fan_open(default_options());
+    struct setup setup = setup_open(default_options());
 
-    fill(&fan, 0, 1);
-    assert_int_equal(arm(fan.srq, 1), 0);
-    send_into(&fan.pairs[0], 0);
-    release(fan.pairs[0].b.qp);
-    release(fan.pairs[1].b.qp);
-    release(fan.srq);
-    expect_no_async_event(fan.pairs[0].b.context);
+    fill(&setup, 0, 1);
+    assert_int_equal(arm(setup.srq, 1), 0);
+    send_into(&setup.pairs[0], 0);
+    release(setup.pairs[0].b.qp);
+    release(setup.pairs[1].b.qp);
+    release(setup.srq);
+    expect_no_async_event(setup.pairs[0].b.context);
 }
 
 static void failed_qp_says_that_it_is_done_and_leaves_the_receives(void)
 {
-    struct fan fan = fan_open(default_options());
+    struct setup setup = setup_open(default_options());
 
-    fill(&fan, 0, 2);
-    qp_force(fan.pairs[0].b.qp, IBV_QPS_ERR);
-    expect_async_event(fan.srq->context, IBV_EVENT_QP_LAST_WQE_REACHED, fan.pairs[0].b.qp);
-    send_into(&fan.pairs[1], 0);
-    send_into(&fan.pairs[1], 1);
-    expect_no_async_event(fan.srq->context);
+    fill(&setup, 0, 2);
+    qp_force(setup.pairs[0].b.qp, IBV_QPS_ERR);
+    expect_async_event(setup.srq->context, IBV_EVENT_QP_LAST_WQE_REACHED, setup.pairs[0].b.qp);
+    send_into(&setup.pairs[1], 0);
+    send_into(&setup.pairs[1], 1);
+    expect_no_async_event(setup.srq->context);
 }
 
 static void receives_are_checked_against_the_queues_own_pd(void)
@@ -194,17 +194,17 @@ static void receives_are_checked_against_the_queues_own_pd(void)
 
 static void bad_receives_and_sizes_are_refused(void)
 {
-    struct fan fan = fan_open(default_options());
-    const struct endpoint *receiver = &fan.pairs[0].b;
+    struct setup setup = setup_open(default_options());
+    const struct endpoint *receiver = &setup.pairs[0].b;
     struct ibv_sge sges[3] = {0};
     struct ibv_recv_wr request = {.sg_list = sges, .num_sge = ARRAY_SIZE(sges)}, *refused;
 
-    assert_int_equal(ibv_post_srq_recv(fan.srq, &request, &refused), EINVAL);
+    assert_int_equal(ibv_post_srq_recv(setup.srq, &request, &refused), EINVAL);
     assert_ptr_equal(refused, &request);
     request.num_sge = 1;
     assert_int_equal(ibv_post_recv(receiver->qp, &request, &refused), EINVAL);
-    fill(&fan, 0, DEPTH);
-    assert_int_equal(post_shared(fan.srq, DEPTH, slot(receiver, 0)), ENOMEM);
+    fill(&setup, 0, DEPTH);
+    assert_int_equal(post_shared(setup.srq, DEPTH, slot(receiver, 0)), ENOMEM);
     assert_null(
         ibv_create_srq(receiver->pd, &(struct ibv_srq_init_attr){.attr.max_wr = INT32_MAX}));
     assert_int_equal(errno, EINVAL);
@@ -212,14 +212,14 @@ static void bad_receives_and_sizes_are_refused(void)
 
 static void queue_in_use_and_its_pd_cannot_go(void)
 {
-    struct fan fan = fan_open(default_options());
-    struct ibv_pd *pd = pd_new(fan.srq->context);
+    struct setup setup = setup_open(default_options());
+    struct ibv_pd *pd = pd_new(setup.srq->context);
 
     srq_new(pd);
     assert_int_equal(ibv_dealloc_pd(pd), EBUSY);
-    assert_int_equal(ibv_destroy_srq(fan.srq), EBUSY);
-    fill(&fan, 0, 1);
-    send_into(&fan.pairs[0], 0);
+    assert_int_equal(ibv_destroy_srq(setup.srq), EBUSY);
+    fill(&setup, 0, 1);
+    send_into(&setup.pairs[0], 0);
 }
 
 int main(int argc, char **argv)

@@ -6,7 +6,7 @@
 #include "fixture/traffic.h"
 
 #define REQUESTS 12
-#define VICTIM 7
+#define FAILING 7
 #define PIECE_SIZE 24
 
 static struct span piece(struct region region, size_t index)
@@ -38,15 +38,15 @@ static void write_through_a_hole(bool is_in_source, enum ibv_wc_status status)
     }
     link_requests(requests, REQUESTS);
 
-    uint8_t *hole = (is_in_source ? from : to).bytes + VICTIM * page_size();
+    uint8_t *hole = (is_in_source ? from : to).bytes + FAILING * page_size();
     assert_return_code(mprotect(hole, page_size(), PROT_NONE), errno);
     post_list(&pair.a, requests);
-    for (size_t i = 0; i < VICTIM; i++) {
+    for (size_t i = 0; i < FAILING; i++) {
         expect_success(&pair.a, i);
         expect_span(piece(to, i), i);
     }
-    expect_completion(&pair.a, VICTIM, status);
-    for (size_t i = VICTIM + 1; i < REQUESTS; i++) {
+    expect_completion(&pair.a, FAILING, status);
+    for (size_t i = FAILING + 1; i < REQUESTS; i++) {
         expect_completion(&pair.a, i, IBV_WC_WR_FLUSH_ERR);
         expect_bytes(piece(to, i).bytes, PIECE_SIZE, GUARD_BYTE);
     }

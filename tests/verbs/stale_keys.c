@@ -18,7 +18,7 @@
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
 #define MOVE_TO (MREMAP_MAYMOVE | MREMAP_FIXED)
 
-enum way {
+enum call_style {
     BY_FUNCTION, /* libc's function of that name. */
     BY_SYSCALL,  /* libc's syscall(). */
     BY_ASSEMBLY,
@@ -35,11 +35,11 @@ struct change {
     uint8_t *(*obtain)(void); /* Returns SIZE bytes of whole pages. */
     /* Leaves other pages, readable and writable, in that part of them. */
     void (*replace)(uint8_t *bytes, size_t size);
-    enum way way;
+    enum call_style call_style;
     enum extent extent;
 };
 
-struct circumstance {
+struct variant {
     const char *name;
     size_t margin; /* The region leaves out this much at either end of the pages. */
     bool forks_before;
@@ -48,17 +48,17 @@ struct circumstance {
 };
 
 static const struct change *change;
-static const struct circumstance *circumstance;
+static const struct variant *variant;
 static void *plugin;
 
 /* Makes a system call in the way of the change. `by_function` is evaluated only for that way. */
-#define CALL(by_function, number, ...)                \
-    (change->way == BY_FUNCTION ? (long)(by_function) \
-                                : call_by_number(number, (const long[6]){__VA_ARGS__}))
+#define CALL(by_function, number, ...)                       \
+    (change->call_style == BY_FUNCTION ? (long)(by_function) \
+                                       : call_by_number(number, (const long[6]){__VA_ARGS__}))
 
 static long call_by_number(long number, const long with[6])
 {
-    if (change->way == BY_ASSEMBLY)
+    if (change->call_style == BY_ASSEMBLY)
         return raw_syscall(number, with);
     return syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
 }
@@ -289,15 +289,15 @@ static size_t change_count(void)
 {
     size_t count = ARRAY_SIZE(changes);
 
-    while (!circumstance->includes_syscall && changes[count - 1].way == BY_SYSCALL)
+    while (!variant->includes_syscall && changes[count - 1].call_style == BY_SYSCALL)
         count--;
     return count;
 }
 
 static void expect_rest_live(const struct old_key *key)
 {
-    const size_t before = key->doomed.bytes - key->region.bytes;
-    const size_t after = before + key->doomed.sge.length;
+    const size_t before = key->replaced.bytes - key->region.bytes;
+    const size_t after = before + key->replaced.sge.length;
 
     if (before)
         expect_live(&key->pair, span_of(key->region, 0, before));
@@ -311,32 +311,32 @@ static void old_key_misses_the_new_pages(void)
 
     const size_t offsets[] = {[WHOLE] = 0, [MIDDLE] = SIZE / 4, [END] = SIZE / 2};
     const size_t size = change->extent == WHOLE ? SIZE : SIZE / 2;
-    const size_t margin = circumstance->margin;
+    const size_t margin = variant->margin;
 
     skip_if(page_size() > SIZE / 4, "pages are too large for this test");
-    if (change->way == BY_ASSEMBLY)
+    if (change->call_style == BY_ASSEMBLY)
         skip_without_userfaultfd();
 
     struct pair pair = old_key_pair(SIZE);
     uint8_t *pages = change->obtain();
-    uint8_t *doomed = pages + offsets[change->extent];
-    struct old_key key = old_key_new(&pair, pages + margin, SIZE - 2 * margin, doomed, size);
+    uint8_t *replaced = pages + offsets[change->extent];
+    struct old_key key = old_key_new(&pair, pages + margin, SIZE - 2 * margin, replaced, size);
 
-    if (circumstance->forks_before)
+    if (variant->forks_before)
         fork_and_join();
-    change->replace(doomed, size);
-    memset(doomed, SECRET_BYTE, size);
-    if (circumstance->forks_after)
+    change->replace(replaced, size);
+    memset(replaced, SECRET_BYTE, size);
+    if (variant->forks_after)
         fork_and_join();
     old_key_try(&key);
     expect_rest_live(&key);
-    expect_bytes(doomed, size, SECRET_BYTE);
+    expect_bytes(replaced, size, SECRET_BYTE);
 
     /* A new key reaches the new pages, and does not revive the old key. */
-    struct region fresh = region_register(pair.a.pd, doomed, size, FULL_ACCESS);
+    struct region fresh = region_register(pair.a.pd, replaced, size, FULL_ACCESS);
 
     expect_live(&pair, span_all(fresh));
-    memset(doomed, SECRET_BYTE, size);
+    memset(replaced, SECRET_BYTE, size);
     old_key_try_read(&key);
 }
 
@@ -398,7 +398,7 @@ static void dontneed_leaves_a_shared_region_working(void)
 
 int main(int argc, char **argv)
 {
-    static const struct circumstance circumstances[] = {
+    static const struct variant variants[] = {
         {.name = "aligned"},
         {.name = "unaligned", .margin = ODD_MARGIN, .includes_syscall = true},
         {.name = "aligned-fork-after", .forks_after = true, .includes_syscall = true},
@@ -417,9 +417,9 @@ int main(int argc, char **argv)
 
     bool passed = run_over_usages(harmless, ARRAY_SIZE(harmless), NULL);
 
-    for (size_t i = 0; i < ARRAY_SIZE(circumstances); i++) {
-        circumstance = &circumstances[i];
-        passed &= run_over_usages(tests, change_count(), circumstance->name);
+    for (size_t i = 0; i < ARRAY_SIZE(variants); i++) {
+        variant = &variants[i];
+        passed &= run_over_usages(tests, change_count(), variant->name);
     }
     return !passed;
 }

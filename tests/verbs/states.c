@@ -148,7 +148,7 @@ static void send_is_refused_before_rts(void)
 
         enter(&pair, state);
         assert_int_equal(ibv_post_send(pair.a.qp, &request, &refused), EINVAL);
-        if (!waived_on_soft_roce("does not set bad_wr when the state is wrong"))
+        if (!skip_check_on_soft_roce("does not set bad_wr when the state is wrong"))
             assert_ptr_equal(refused, &request);
     }
 }
@@ -160,7 +160,7 @@ static void receive_is_refused_in_reset(void)
     struct ibv_recv_wr *refused = NULL;
 
     assert_int_equal(ibv_post_recv(self.qp, &request, &refused), EINVAL);
-    if (!waived_on_soft_roce("does not set bad_wr when the state is wrong"))
+    if (!skip_check_on_soft_roce("does not set bad_wr when the state is wrong"))
         assert_ptr_equal(refused, &request);
 }
 

@@ -307,7 +307,7 @@ static void regions_are_addressed_by_their_iova(void)
 
 static void zero_based_region_is_addressed_by_offset(void)
 {
-    if (waived_on_soft_roce("ignores IBV_ACCESS_ZERO_BASED"))
+    if (skip_check_on_soft_roce("ignores IBV_ACCESS_ZERO_BASED"))
         return;
 
     struct pair pair = pair_open(default_options());

@@ -45,7 +45,7 @@ static void refused_messages_are_lost_and_the_next_arrives(void)
     post(&pair.a, 2, IBV_WR_RDMA_WRITE, span_all(pair.a.buffer), locked);
     expect_success(&pair.a, 1);
     expect_success(&pair.a, 2);
-    let_packets_land();
+    drain_wire();
     expect_no_completion(pair.b.cq);
     expect_untouched(pair.b.buffer);
     expect_delivery(&pair, IBV_WR_SEND, span_all(pair.a.buffer), span_all(pair.b.buffer));

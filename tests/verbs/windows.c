@@ -8,7 +8,7 @@
 #define SIZE (20 * KIB)
 #define READ_WRITE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 
-struct scene {
+struct setup {
     struct pair pair;
     struct region region; /* It allows no remote access of its own. */
     struct ibv_mw *window;
@@ -16,28 +16,28 @@ struct scene {
     struct span view; /* Once bound. */
 };
 
-static struct scene scene_open(enum ibv_mw_type type)
+static struct setup setup_open(enum ibv_mw_type type)
 {
-    struct scene scene = {.pair = pair_open(default_options())};
-    const struct endpoint *owner = &scene.pair.b;
+    struct setup setup = {.pair = pair_open(default_options())};
+    const struct endpoint *owner = &setup.pair.b;
 
-    scene.region = region_register(owner->pd, memory_new(owner->options.memory, REGION_SIZE),
+    setup.region = region_register(owner->pd, memory_new(owner->options.memory, REGION_SIZE),
                                    REGION_SIZE, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
-    scene.window = own(ibv_alloc_mw(owner->pd, type), destroy_window);
-    scene.range =
-        (struct ibv_mw_bind_info){scene.region.mr, scene.region.iova + START, SIZE, READ_WRITE};
-    scene.view = span_of(scene.region, START, SIZE);
-    return scene;
+    setup.window = own(ibv_alloc_mw(owner->pd, type), destroy_window);
+    setup.range =
+        (struct ibv_mw_bind_info){setup.region.mr, setup.region.iova + START, SIZE, READ_WRITE};
+    setup.view = span_of(setup.region, START, SIZE);
+    return setup;
 }
 
-static void bind_view(struct scene *scene, enum ibv_wc_status status)
+static void bind_view(struct setup *setup, enum ibv_wc_status status)
 {
-    scene->view.rkey = bind_window(&scene->pair.b, scene->window, 1, scene->range);
-    scene->window->rkey = scene->view.rkey;
-    expect_completion(&scene->pair.b, 1, status);
+    setup->view.rkey = bind_window(&setup->pair.b, setup->window, 1, setup->range);
+    setup->window->rkey = setup->view.rkey;
+    expect_completion(&setup->pair.b, 1, status);
 }
 
-static void expect_open(const struct pair *pair, struct span view)
+static void expect_accessible(const struct pair *pair, struct span view)
 {
     struct span local = span_of(pair->a.buffer, 0, view.sge.length);
 
@@ -46,19 +46,19 @@ static void expect_open(const struct pair *pair, struct span view)
 }
 
 /* This spends the connection. */
-static void expect_shut(const struct pair *pair, struct span view)
+static void expect_access_error(const struct pair *pair, struct span view)
 {
     post(&pair->a, 9, IBV_WR_RDMA_WRITE, span_of(pair->a.buffer, 0, view.sge.length), view);
     expect_completion(&pair->a, 9, IBV_WC_REM_ACCESS_ERR);
 }
 
-static struct scene scene_bound(enum ibv_mw_type type)
+static struct setup setup_bound(enum ibv_mw_type type)
 {
-    struct scene scene = scene_open(type);
+    struct setup setup = setup_open(type);
 
-    bind_view(&scene, IBV_WC_SUCCESS);
-    expect_open(&scene.pair, scene.view);
-    return scene;
+    bind_view(&setup, IBV_WC_SUCCESS);
+    expect_accessible(&setup.pair, setup.view);
+    return setup;
 }
 
 static void post_with_key(const struct endpoint *endpoint, enum ibv_wr_opcode opcode, uint32_t key)
@@ -72,148 +72,148 @@ static void post_with_key(const struct endpoint *endpoint, enum ibv_wr_opcode op
 static void window_shows_its_range_and_no_more(void)
 {
     for (enum ibv_mw_type type = IBV_MW_TYPE_1; type <= IBV_MW_TYPE_2; type++) {
-        struct scene scene = scene_bound(type);
+        struct setup setup = setup_bound(type);
 
-        scene.view.sge.addr += type == IBV_MW_TYPE_1 ? 1 : -1;
-        expect_shut(&scene.pair, scene.view);
+        setup.view.sge.addr += type == IBV_MW_TYPE_1 ? 1 : -1;
+        expect_access_error(&setup.pair, setup.view);
     }
 }
 
 static void window_may_be_zero_based(void)
 {
-    struct scene scene = scene_open(IBV_MW_TYPE_2);
+    struct setup setup = setup_open(IBV_MW_TYPE_2);
 
-    scene.range.mw_access_flags |= IBV_ACCESS_ZERO_BASED;
-    bind_view(&scene, IBV_WC_SUCCESS);
-    scene.view.sge.addr = 0;
-    expect_open(&scene.pair, scene.view);
+    setup.range.mw_access_flags |= IBV_ACCESS_ZERO_BASED;
+    bind_view(&setup, IBV_WC_SUCCESS);
+    setup.view.sge.addr = 0;
+    expect_accessible(&setup.pair, setup.view);
 }
 
 static void window_gives_only_its_own_rights(void)
 {
-    struct scene scene = scene_open(IBV_MW_TYPE_1);
+    struct setup setup = setup_open(IBV_MW_TYPE_1);
 
-    scene.range.mw_access_flags = IBV_ACCESS_REMOTE_READ;
-    bind_view(&scene, IBV_WC_SUCCESS);
-    expect_delivery(&scene.pair, IBV_WR_RDMA_READ, span_of(scene.pair.a.buffer, 0, SIZE),
-                    scene.view);
-    expect_shut(&scene.pair, scene.view);
+    setup.range.mw_access_flags = IBV_ACCESS_REMOTE_READ;
+    bind_view(&setup, IBV_WC_SUCCESS);
+    expect_delivery(&setup.pair, IBV_WR_RDMA_READ, span_of(setup.pair.a.buffer, 0, SIZE),
+                    setup.view);
+    expect_access_error(&setup.pair, setup.view);
 }
 
 static void key_of_a_window_is_no_local_key(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_1);
+    struct setup setup = setup_bound(IBV_MW_TYPE_1);
 
-    scene.view.sge.lkey = scene.view.rkey;
-    post(&scene.pair.b, 2, IBV_WR_RDMA_WRITE, scene.view, span_all(scene.pair.a.buffer));
-    expect_completion(&scene.pair.b, 2, IBV_WC_LOC_PROT_ERR);
+    setup.view.sge.lkey = setup.view.rkey;
+    post(&setup.pair.b, 2, IBV_WR_RDMA_WRITE, setup.view, span_all(setup.pair.a.buffer));
+    expect_completion(&setup.pair.b, 2, IBV_WC_LOC_PROT_ERR);
 }
 
 static void type_1_serves_every_qp_and_type_2_only_its_own(void)
 {
-    struct scene first = scene_bound(IBV_MW_TYPE_1), second = scene_bound(IBV_MW_TYPE_2);
+    struct setup first = setup_bound(IBV_MW_TYPE_1), second = setup_bound(IBV_MW_TYPE_2);
     struct pair sibling = pair_sibling(&first.pair);
 
-    expect_open(&sibling, first.view);
+    expect_accessible(&sibling, first.view);
     sibling = pair_sibling(&second.pair);
-    expect_shut(&sibling, second.view);
+    expect_access_error(&sibling, second.view);
 }
 
 static void binding_again_retires_the_old_key(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_1);
-    struct pair sibling = pair_sibling(&scene.pair);
-    struct span old = scene.view;
+    struct setup setup = setup_bound(IBV_MW_TYPE_1);
+    struct pair sibling = pair_sibling(&setup.pair);
+    struct span old = setup.view;
 
-    expect_open(&sibling, old);
-    bind_view(&scene, IBV_WC_SUCCESS);
-    expect_shut(&sibling, old);
-    expect_open(&scene.pair, scene.view);
-    scene.range.length = 0;
-    bind_view(&scene, IBV_WC_SUCCESS);
-    expect_shut(&scene.pair, scene.view);
+    expect_accessible(&sibling, old);
+    bind_view(&setup, IBV_WC_SUCCESS);
+    expect_access_error(&sibling, old);
+    expect_accessible(&setup.pair, setup.view);
+    setup.range.length = 0;
+    bind_view(&setup, IBV_WC_SUCCESS);
+    expect_access_error(&setup.pair, setup.view);
 }
 
 static void local_invalidation_shuts_a_window_until_the_next_bind(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_2);
+    struct setup setup = setup_bound(IBV_MW_TYPE_2);
 
     for (int round = 0; round < 2; round++) {
         if (round) {
-            bind_view(&scene, IBV_WC_SUCCESS);
-            expect_open(&scene.pair, scene.view);
+            bind_view(&setup, IBV_WC_SUCCESS);
+            expect_accessible(&setup.pair, setup.view);
         }
-        post_with_key(&scene.pair.b, IBV_WR_LOCAL_INV, scene.view.rkey);
-        assert_int_equal(expect_completion(&scene.pair.b, IBV_WR_LOCAL_INV, IBV_WC_SUCCESS).opcode,
+        post_with_key(&setup.pair.b, IBV_WR_LOCAL_INV, setup.view.rkey);
+        assert_int_equal(expect_completion(&setup.pair.b, IBV_WR_LOCAL_INV, IBV_WC_SUCCESS).opcode,
                          IBV_WC_LOCAL_INV);
     }
-    expect_shut(&scene.pair, scene.view);
+    expect_access_error(&setup.pair, setup.view);
 }
 
 static void peer_invalidates_with_a_send(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_2);
+    struct setup setup = setup_bound(IBV_MW_TYPE_2);
 
-    post_receive(&scene.pair.b, 2, NO_SPAN);
-    post_with_key(&scene.pair.a, IBV_WR_SEND_WITH_INV, scene.view.rkey);
+    post_receive(&setup.pair.b, 2, NO_SPAN);
+    post_with_key(&setup.pair.a, IBV_WR_SEND_WITH_INV, setup.view.rkey);
 
-    struct ibv_wc completion = expect_completion(&scene.pair.b, 2, IBV_WC_SUCCESS);
+    struct ibv_wc completion = expect_completion(&setup.pair.b, 2, IBV_WC_SUCCESS);
     assert_int_equal(completion.wc_flags, IBV_WC_WITH_INV);
-    assert_int_equal(completion.invalidated_rkey, scene.view.rkey);
-    expect_success(&scene.pair.a, IBV_WR_SEND_WITH_INV);
-    expect_shut(&scene.pair, scene.view);
+    assert_int_equal(completion.invalidated_rkey, setup.view.rkey);
+    expect_success(&setup.pair.a, IBV_WR_SEND_WITH_INV);
+    expect_access_error(&setup.pair, setup.view);
 }
 
 static void only_type_2_can_be_invalidated(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_1);
-    struct pair local = pair_sibling(&scene.pair), remote = pair_sibling(&scene.pair);
+    struct setup setup = setup_bound(IBV_MW_TYPE_1);
+    struct pair local = pair_sibling(&setup.pair), remote = pair_sibling(&setup.pair);
 
-    post_with_key(&local.b, IBV_WR_LOCAL_INV, scene.view.rkey);
+    post_with_key(&local.b, IBV_WR_LOCAL_INV, setup.view.rkey);
     expect_completion(&local.b, IBV_WR_LOCAL_INV, IBV_WC_LOC_QP_OP_ERR);
     post_receive(&remote.b, 2, NO_SPAN);
-    post_with_key(&remote.a, IBV_WR_SEND_WITH_INV, scene.pair.b.buffer.rkey);
+    post_with_key(&remote.a, IBV_WR_SEND_WITH_INV, setup.pair.b.buffer.rkey);
     expect_completion(&remote.a, IBV_WR_SEND_WITH_INV, IBV_WC_REM_ACCESS_ERR);
     expect_completion(&remote.b, 2, IBV_WC_WR_FLUSH_ERR);
-    expect_open(&scene.pair, scene.view);
-    expect_working(&scene.pair);
+    expect_accessible(&setup.pair, setup.view);
+    expect_working(&setup.pair);
 }
 
 static void binds_that_break_a_rule_fail(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_2);
+    struct setup setup = setup_bound(IBV_MW_TYPE_2);
 
-    bind_view(&scene, IBV_WC_MW_BIND_ERR); /* It is bound already. */
+    bind_view(&setup, IBV_WC_MW_BIND_ERR); /* It is bound already. */
 
-    scene = scene_open(IBV_MW_TYPE_2);
-    scene.range.length = REGION_SIZE;
-    bind_view(&scene, IBV_WC_MW_BIND_ERR);
+    setup = setup_open(IBV_MW_TYPE_2);
+    setup.range.length = REGION_SIZE;
+    bind_view(&setup, IBV_WC_MW_BIND_ERR);
 
     const unsigned lacking[] = {FULL_ACCESS, IBV_ACCESS_MW_BIND};
     for (size_t i = 0; i < ARRAY_SIZE(lacking); i++) {
-        scene = scene_open(IBV_MW_TYPE_2);
-        scene.range.mr =
-            region_register(scene.pair.b.pd, scene.region.bytes, REGION_SIZE, lacking[i]).mr;
-        bind_view(&scene, IBV_WC_MW_BIND_ERR);
+        setup = setup_open(IBV_MW_TYPE_2);
+        setup.range.mr =
+            region_register(setup.pair.b.pd, setup.region.bytes, REGION_SIZE, lacking[i]).mr;
+        bind_view(&setup, IBV_WC_MW_BIND_ERR);
     }
 
-    scene = scene_open(IBV_MW_TYPE_2);
-    scene.window = own(ibv_alloc_mw(pd_new(scene.pair.b.context), IBV_MW_TYPE_2), destroy_window);
-    bind_view(&scene, IBV_WC_MW_BIND_ERR);
-    assert_int_equal(ibv_dealloc_pd(scene.window->pd), EBUSY);
+    setup = setup_open(IBV_MW_TYPE_2);
+    setup.window = own(ibv_alloc_mw(pd_new(setup.pair.b.context), IBV_MW_TYPE_2), destroy_window);
+    bind_view(&setup, IBV_WC_MW_BIND_ERR);
+    assert_int_equal(ibv_dealloc_pd(setup.window->pd), EBUSY);
 }
 
 static void region_is_busy_until_its_window_goes(void)
 {
-    struct scene scene = scene_bound(IBV_MW_TYPE_2);
+    struct setup setup = setup_bound(IBV_MW_TYPE_2);
 
-    assert_int_equal(ibv_dereg_mr(scene.region.mr), EBUSY);
+    assert_int_equal(ibv_dereg_mr(setup.region.mr), EBUSY);
     assert_int_not_equal(
-        ibv_rereg_mr(scene.region.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0), 0);
-    expect_open(&scene.pair, scene.view);
-    release(scene.window);
-    expect_shut(&scene.pair, scene.view);
-    release(scene.region.mr);
+        ibv_rereg_mr(setup.region.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0), 0);
+    expect_accessible(&setup.pair, setup.view);
+    release(setup.window);
+    expect_access_error(&setup.pair, setup.view);
+    release(setup.region.mr);
 }
 
 static void closing_the_device_frees_a_bound_window(void)
@@ -240,13 +240,13 @@ static void closing_the_device_frees_a_bound_window(void)
 
 static void reregistration_changes_rights(void)
 {
-    struct scene scene = scene_open(IBV_MW_TYPE_1);
-    struct ibv_mr *mr = scene.region.mr;
+    struct setup setup = setup_open(IBV_MW_TYPE_1);
+    struct ibv_mr *mr = setup.region.mr;
 
     assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, FULL_ACCESS), 0);
-    expect_open(&scene.pair, scene.view);
+    expect_accessible(&setup.pair, setup.view);
     assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0), 0);
-    expect_shut(&scene.pair, scene.view);
+    expect_access_error(&setup.pair, setup.view);
 }
 
 static void reregistration_changes_the_pd(void)
@@ -257,7 +257,7 @@ static void reregistration_changes_the_pd(void)
 
     assert_int_equal(ibv_rereg_mr(region.mr, IBV_REREG_MR_CHANGE_PD, pair.b.pd, NULL, 0, 0), 0);
     release(pd);
-    expect_open(&pair, span_all(region));
+    expect_accessible(&pair, span_all(region));
 }
 
 static void reregistration_moves_a_region_and_keeps_the_old_bytes(void)
@@ -267,7 +267,7 @@ static void reregistration_moves_a_region_and_keeps_the_old_bytes(void)
     struct region region = region_register(pair.b.pd, bytes, SIZE, FULL_ACCESS);
     struct span old = span_all(region);
 
-    expect_open(&pair, old);
+    expect_accessible(&pair, old);
     pattern_fill(bytes, REGION_SIZE, 1);
     region.bytes += START;
     region.iova += START;
@@ -276,8 +276,8 @@ static void reregistration_moves_a_region_and_keeps_the_old_bytes(void)
                                   region.size, 0),
                      0);
     expect_pattern(bytes, REGION_SIZE, 1);
-    expect_open(&pair, span_all(region));
-    expect_shut(&pair, old);
+    expect_accessible(&pair, span_all(region));
+    expect_access_error(&pair, old);
     expect_pattern(bytes, START, 1);
 }
 

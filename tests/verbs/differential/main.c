@@ -38,18 +38,18 @@ struct connection {
     struct completions sends, receives;
 };
 
-static const char *const twist_names[TWIST_COUNT] = {
-    [TWIST_NONE] = "plain",
-    [TWIST_BAD_RKEY] = "bad rkey",
-    [TWIST_OVERRUN] = "overrun",
-    [TWIST_BAD_LKEY] = "bad lkey",
-    [TWIST_SHORT_RECEIVE] = "short receive",
-    [TWIST_LATE_RECEIVES] = "late receives",
-    [TWIST_FORCED_ERROR] = "forced error",
-    [TWIST_RESET] = "reset",
+static const char *const scenario_names[SCENARIO_COUNT] = {
+    [SCENARIO_NONE] = "plain",
+    [SCENARIO_BAD_RKEY] = "bad rkey",
+    [SCENARIO_OVERRUN] = "overrun",
+    [SCENARIO_BAD_LKEY] = "bad lkey",
+    [SCENARIO_SHORT_RECEIVE] = "short receive",
+    [SCENARIO_LATE_RECEIVES] = "late receives",
+    [SCENARIO_FORCED_ERROR] = "forced error",
+    [SCENARIO_RESET] = "reset",
 };
 
-static struct random dice;
+static struct random rng;
 static struct connection connections[CONNECTIONS];
 static struct ibv_cq *cqs[2][CQS_PER_SIDE];
 
@@ -57,14 +57,14 @@ static struct endpoint open_end(const struct endpoint *side, struct ibv_cq **sid
 {
     struct endpoint end = *side;
 
-    end.options.signal_all = random_below(&dice, 4) == 0;
-    end.buffer = region_new(end.pd, random_below(&dice, MEMORY_SHARED + 1), 2 * AREA_SIZE);
-    pattern_fill(end.buffer.bytes, AREA_SIZE, random_next(&dice));
+    end.options.signal_all = random_below(&rng, 4) == 0;
+    end.buffer = region_new(end.pd, random_below(&rng, MEMORY_SHARED + 1), 2 * AREA_SIZE);
+    pattern_fill(end.buffer.bytes, AREA_SIZE, random_next(&rng));
 
     struct ibv_qp_init_attr attributes = qp_init_attributes(&end);
 
-    attributes.send_cq = side_cqs[random_below(&dice, CQS_PER_SIDE)];
-    attributes.recv_cq = side_cqs[random_below(&dice, CQS_PER_SIDE)];
+    attributes.send_cq = side_cqs[random_below(&rng, CQS_PER_SIDE)];
+    attributes.recv_cq = side_cqs[random_below(&rng, CQS_PER_SIDE)];
     endpoint_create_qp(&end, attributes);
     return end;
 }
@@ -89,7 +89,7 @@ static void open_connections(void)
     }
 }
 
-static void file_completion(const struct ibv_wc *completion)
+static void record_completion(const struct ibv_wc *completion)
 {
     for (struct connection *each = connections; each < connections + CONNECTIONS; each++) {
         bool is_send = completion->qp_num == each->pair.a.qp->qp_num;
@@ -115,7 +115,7 @@ static int poll_all(int most)
 
         assert_in_range(count, 0, most);
         for (int j = 0; j < count; j++)
-            file_completion(&completions[j]);
+            record_completion(&completions[j]);
         total += count;
     }
     return total;
@@ -123,7 +123,7 @@ static int poll_all(int most)
 
 static void await(const struct completions *queue, size_t count, const char *what)
 {
-    int most = 1 + (int)random_below(&dice, LONGEST_LIST);
+    int most = 1 + (int)random_below(&rng, LONGEST_LIST);
 
     for (uint64_t start_ns = clock_now_ns(); queue->count < count; keep_waiting(start_ns, what)) {
         if (poll_all(most) > 0)
@@ -148,9 +148,9 @@ static bool will_complete(const struct connection *connection, size_t index)
 {
     const struct plan *plan = &connection->plan;
 
-    if (plan->twist == TWIST_RESET)
+    if (plan->scenario == SCENARIO_RESET)
         return false;
-    return plan->twist == TWIST_FORCED_ERROR || index >= plan->failing ||
+    return plan->scenario == SCENARIO_FORCED_ERROR || index >= plan->failing ||
            connection->pair.a.options.signal_all ||
            plan->requests[index].send.send_flags & IBV_SEND_SIGNALED;
 }
@@ -183,7 +183,7 @@ static void post_next_list(struct connection *connection, size_t count)
 static void post_some(struct connection *connection)
 {
     const struct plan *plan = &connection->plan;
-    size_t end = min_u64(connection->offered + 1 + random_below(&dice, LONGEST_LIST), plan->count);
+    size_t end = min_u64(connection->offered + 1 + random_below(&rng, LONGEST_LIST), plan->count);
     bool fails_alone = plan_fails_alone(plan);
 
     if (fails_alone && connection->offered < plan->failing)
@@ -195,27 +195,27 @@ static void post_some(struct connection *connection)
 
 static void start_round(struct connection *connection)
 {
-    if (random_below(&dice, 2))
+    if (random_below(&rng, 2))
         connection->pair = pair_reversed(&connection->pair);
-    plan_draw(&connection->plan, &connection->pair, &dice);
+    plan_draw(&connection->plan, &connection->pair, &rng);
     connection->offered = connection->post_count = 0;
     connection->sends_due = connection->receives_due = 0;
     connection->sends.count = connection->receives.count = 0;
-    if (!twist_stalls(connection->plan.twist))
+    if (!scenario_stalls(connection->plan.scenario))
         post_receives(connection);
 }
 
 static void post_all(void)
 {
     for (size_t finished = 0; finished < CONNECTIONS;) {
-        struct connection *connection = &connections[random_below(&dice, CONNECTIONS)];
+        struct connection *connection = &connections[random_below(&rng, CONNECTIONS)];
 
         if (connection->offered == connection->plan.count)
             continue;
         post_some(connection);
         finished += connection->offered == connection->plan.count;
-        if (random_below(&dice, 3) == 0)
-            poll_all(1 + (int)random_below(&dice, LONGEST_LIST));
+        if (random_below(&rng, 3) == 0)
+            poll_all(1 + (int)random_below(&rng, LONGEST_LIST));
     }
 }
 
@@ -223,8 +223,8 @@ static void reconnect(struct pair *pair)
 {
     qp_force(pair->a.qp, IBV_QPS_RESET);
     qp_force(pair->b.qp, IBV_QPS_RESET);
-    pair->a.options.first_psn = random_below(&dice, 1 << 24);
-    pair->b.options.first_psn = random_below(&dice, 1 << 24);
+    pair->a.options.first_psn = random_below(&rng, 1 << 24);
+    pair->b.options.first_psn = random_below(&rng, 1 << 24);
     pair_connect(pair);
 }
 
@@ -233,16 +233,16 @@ static void finish_round(struct connection *connection)
     const struct plan *plan = &connection->plan;
     bool fails = plan->failing < plan->count;
 
-    if (plan->twist == TWIST_LATE_RECEIVES)
+    if (plan->scenario == SCENARIO_LATE_RECEIVES)
         post_receives(connection);
-    if (plan->twist == TWIST_FORCED_ERROR)
+    if (plan->scenario == SCENARIO_FORCED_ERROR)
         qp_force(connection->pair.a.qp, IBV_QPS_ERR);
     await(&connection->sends, connection->sends_due, "send completions");
     if (fails)
         qp_force(connection->pair.b.qp, IBV_QPS_ERR);
     await(&connection->receives, connection->receives_due, "receive completions");
     printf(" requester's state %d\n", qp_state(connection->pair.a.qp));
-    if (fails || plan->twist >= TWIST_FORCED_ERROR || random_below(&dice, 8) == 0)
+    if (fails || plan->scenario >= SCENARIO_FORCED_ERROR || random_below(&rng, 8) == 0)
         reconnect(&connection->pair);
     if (plan->unspecified.bytes)
         span_wipe(plan->unspecified);
@@ -310,7 +310,7 @@ static void run_round(uint64_t round)
         struct connection *connection = &connections[i];
 
         printf("round %" PRIu64 ", connection %zu: %s\n", round, i,
-               twist_names[connection->plan.twist]);
+               scenario_names[connection->plan.scenario]);
         print_posts(connection);
         finish_round(connection);
         print_completions("sent", &connection->sends);
@@ -332,7 +332,7 @@ int main(int argc, char **argv)
     alarm(LIFETIME_SECONDS);
     setlinebuf(stdout); /* A failed assertion aborts. */
     harness_init_for(argv[1]);
-    dice.state = strtoull(argv[2], NULL, 10);
+    rng.state = strtoull(argv[2], NULL, 10);
     open_connections();
     for (uint64_t round = 0; round < strtoull(argv[3], NULL, 10); round++)
         run_round(round);

@@ -154,19 +154,19 @@ static void draw_failure(struct draw *draw, size_t index)
     struct request *request = &plan->requests[index];
     struct region remote = draw->pair->b.buffer;
 
-    if (plan->twist == TWIST_SHORT_RECEIVE) {
+    if (plan->scenario == SCENARIO_SHORT_RECEIVE) {
         draw_request(draw, index, IBV_WR_SEND);
         plan->unspecified = draw_receive(draw, request, 1 + below(draw, request->size - 1));
         return;
     }
 
     /* A READ finds its bad lkey late, when an unknown number of later requests have run. */
-    bool reads = plan->twist != TWIST_BAD_LKEY && one_in(draw, 2);
+    bool reads = plan->scenario != SCENARIO_BAD_LKEY && one_in(draw, 2);
 
     plan->unspecified = draw_request(draw, index, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
-    if (plan->twist == TWIST_BAD_RKEY) {
+    if (plan->scenario == SCENARIO_BAD_RKEY) {
         request->send.wr.rdma.rkey ^= 1;
-    } else if (plan->twist == TWIST_BAD_LKEY) {
+    } else if (plan->scenario == SCENARIO_BAD_LKEY) {
         request->send_sges[below(draw, request->send.num_sge)].lkey ^= 1;
     } else {
         size_t inside = one_in(draw, 2) ? request->size - 1 : below(draw, request->size);
@@ -194,7 +194,7 @@ static void drop_fences_before_the_first_read(struct plan *plan)
  */
 bool plan_fails_alone(const struct plan *plan)
 {
-    return plan->failing < plan->count && (plan->twist == TWIST_BAD_LKEY || is_lossy());
+    return plan->failing < plan->count && (plan->scenario == SCENARIO_BAD_LKEY || is_lossy());
 }
 
 void plan_draw(struct plan *plan, const struct pair *pair, struct random *random)
@@ -202,12 +202,13 @@ void plan_draw(struct plan *plan, const struct pair *pair, struct random *random
     struct draw draw = {plan, pair, random, false};
 
     memset(plan, 0, sizeof(*plan));
-    plan->twist = one_in(&draw, 3) ? TWIST_NONE : below(&draw, TWIST_COUNT);
+    plan->scenario = one_in(&draw, 3) ? SCENARIO_NONE : below(&draw, SCENARIO_COUNT);
 
-    bool stalls = twist_stalls(plan->twist);
+    bool stalls = scenario_stalls(plan->scenario);
 
     plan->count = stalls && one_in(&draw, 2) ? MAX_REQUESTS : 1 + below(&draw, QUEUE_DEPTH);
-    plan->failing = plan->twist == TWIST_NONE || stalls ? MAX_REQUESTS : below(&draw, plan->count);
+    plan->failing =
+        plan->scenario == SCENARIO_NONE || stalls ? MAX_REQUESTS : below(&draw, plan->count);
     for (size_t i = 0; i < plan->count; i++) {
         if (i == plan->failing)
             draw_failure(&draw, i);

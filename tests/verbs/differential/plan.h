@@ -14,18 +14,18 @@
 #define QUEUE_DEPTH 31 /* Soft-RoCE would round any other depth up, and not say so. */
 #define MAX_REQUESTS (QUEUE_DEPTH + 3)
 
-enum twist {
-    TWIST_NONE,
+enum scenario {
+    SCENARIO_NONE,
     /* One request fails. */
-    TWIST_BAD_RKEY,
-    TWIST_OVERRUN,
-    TWIST_BAD_LKEY,
-    TWIST_SHORT_RECEIVE,
+    SCENARIO_BAD_RKEY,
+    SCENARIO_OVERRUN,
+    SCENARIO_BAD_LKEY,
+    SCENARIO_SHORT_RECEIVE,
     /* The first request finds no receive, so all wait, until they are served, flushed or reset. */
-    TWIST_LATE_RECEIVES,
-    TWIST_FORCED_ERROR,
-    TWIST_RESET,
-    TWIST_COUNT,
+    SCENARIO_LATE_RECEIVES,
+    SCENARIO_FORCED_ERROR,
+    SCENARIO_RESET,
+    SCENARIO_COUNT,
 };
 
 struct request {
@@ -40,7 +40,7 @@ struct request {
 
 /* It points into itself, so it cannot be copied. */
 struct plan {
-    enum twist twist;
+    enum scenario scenario;
     struct request requests[MAX_REQUESTS]; /* A stalled plan may have more than the queue takes. */
     size_t count;
     size_t failing; /* An index, or MAX_REQUESTS. */
@@ -48,9 +48,9 @@ struct plan {
     struct span unspecified;
 };
 
-static inline bool twist_stalls(enum twist twist)
+static inline bool scenario_stalls(enum scenario scenario)
 {
-    return twist >= TWIST_LATE_RECEIVES;
+    return scenario >= SCENARIO_LATE_RECEIVES;
 }
 
 /* The requests go from pair->a to pair->b. */

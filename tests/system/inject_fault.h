@@ -6,7 +6,7 @@
 
 #include "verbs/fixture/harness.h"
 
-__attribute__((format(printf, 1, 2))) static inline void order(const char *format, ...)
+__attribute__((format(printf, 1, 2))) static inline void inject_fault(const char *format, ...)
 {
     char command[256] = "fairverbs fault ";
     size_t used = strlen(command);

@@ -7,11 +7,11 @@
 
 #include "base/clock.h"
 
-#define HASTE 50
+#define SPEED_UP 50
 
 int gettimeofday(struct timeval *restrict tv, void *restrict tz)
 {
-    uint64_t now_us = clock_now_ns() * HASTE / MICROSECOND;
+    uint64_t now_us = clock_now_ns() * SPEED_UP / MICROSECOND;
 
     (void)tz;
     *tv = (struct timeval){.tv_sec = now_us / 1000000, .tv_usec = now_us % 1000000};
