@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
-# two_hosts [FLAG]...: the flags are for a's daemon.
+# two_hosts [FLAG]...: the flags go to the daemon of host a.
 two_hosts() {
     cable a b
     start_daemon_on a "$@"

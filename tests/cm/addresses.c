@@ -1,4 +1,4 @@
-/* Binding, resolving, and who gets a request. */
+/* Binding and resolving addresses, and which listener gets a connection request. */
 #include <ifaddrs.h>
 #include <netdb.h>
 
@@ -97,7 +97,7 @@ static void listener_takes_only_its_own_address(void)
     expect_nobody_at(LOOPBACK, rdma_get_src_port(make_listener(LOOPBACK, RDMA_PS_UDP)));
 }
 
-/* The daemon only compares these with the host's own. It sends nothing. */
+/* The daemon only compares these addresses with the host's addresses. It sends no packet. */
 static void foreign_address_is_refused(void)
 {
     struct rdma_cm_id *id = make_id(make_channel(), RDMA_PS_TCP);

@@ -164,7 +164,8 @@ static void listener_may_be_a_little_late(void)
         struct rdma_cm_id *caller = new_caller();
         assert_ok(rdma_connect(caller, &without_qp));
         assert_ok(rdma_listen(listener, 0));
-        if (!has_event(caller->channel)) /* Otherwise this process was held up for too long. */
+        /* An event here means that this process was too slow to listen, so the test tries again. */
+        if (!has_event(caller->channel))
             break;
     }
     expect_request();

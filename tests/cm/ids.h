@@ -1,4 +1,6 @@
-/* Helpers for programs on the stock librdmacm. Each asserts that it succeeds, and owns its result.
+/*
+ * Helpers for test programs that use the system's librdmacm. Each helper asserts that it succeeds.
+ * The calling thread owns the objects that a helper creates; see own().
  */
 #pragma once
 
@@ -17,28 +19,34 @@
 
 #define RESOLVE_MS 2000
 
-/* An event after it has been acknowledged. */
+/* A copy of an event and its private data, which stays valid after the acknowledgement. */
 struct acked_event {
     struct rdma_cm_event event;
     uint8_t private_data[256];
 };
 
-/* Valid until it has been called four more times. `port` is in network order. */
+/* The result is valid until the calling thread's fourth later call. `port` is in network order. */
 struct sockaddr *address_of(const char *ip, __be16 port);
 void assert_address(const struct sockaddr *address, const char *ip, __be16 port);
 
 struct rdma_event_channel *make_channel(void);
-/* With `channel` NULL the id is synchronous. Its QP, if it gets one, is destroyed with it. */
+/* If `channel` is NULL, the id is synchronous. Destroying the id also destroys its QP. */
 struct rdma_cm_id *make_id(struct rdma_event_channel *channel, enum rdma_port_space space);
 struct rdma_cm_id *own_id(struct rdma_cm_id *id);
 void make_qp(struct rdma_cm_id *id);
 
-/* Each on a channel of its own. The listener's port is a free one. */
+/*
+ * Each of these ids gets its own channel. The listener binds to a free port, and the caller has
+ * resolved its route.
+ */
 struct rdma_cm_id *make_listener(const char *ip, enum rdma_port_space space);
 struct rdma_cm_id *make_caller(const char *ip, __be16 port, enum rdma_port_space space);
 
 bool has_event(const struct rdma_event_channel *channel);
-/* The channel's next event must be this one. The id of a request is then owned. */
+/*
+ * Asserts the type and the status of the channel's next event. For a connection request, the
+ * calling thread becomes the owner of the new id.
+ */
 struct acked_event expect_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
                                 int status);
 
@@ -46,8 +54,8 @@ struct connection {
     struct rdma_cm_id *active, *passive;
 };
 
-/* Takes a caller with a route as far as ESTABLISHED, with QPs. */
+/* Connects a result of make_caller() to the listener, with a QP at each end. */
 struct connection establish(struct rdma_cm_id *caller, struct rdma_cm_id *listener);
 
-/* Sends some bytes by the ids' QPs, and checks them. `ud` is NULL for a connection. */
+/* Sends a message between the ids' QPs, and checks it. `ud` is NULL for a connection. */
 void expect_delivery(struct rdma_cm_id *from, struct rdma_cm_id *to, struct rdma_ud_param *ud);

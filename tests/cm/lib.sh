@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Running a server and its client over rdma_cm. Source it after tests/system/lib.sh.
+# Runs a server and its client over rdma_cm. Source this after system/lib.sh.
 readonly RUN=(fairverbs run --require-traffic --)
-# What each program says when nobody listens.
+# The messages that the stock programs print when no server listens.
 readonly REFUSED='REJECTED, error:? 8|UNREACHABLE, error: 1|CM event bl blka 8|is RDMA_CM_EVENT_REJ'
-# What goes before each end's command to put it on another host.
+# Command prefixes that put the client and the server on other hosts.
 AT_CLIENT=() AT_SERVER=()
 
 start_cm_daemon() {
@@ -11,7 +11,8 @@ start_cm_daemon() {
     export FAIRVERBS_CM_DEVICE=fv0 # The host may have real devices.
 }
 
-# The only way to learn that a server listens is to call it.
+# has_been_served COMMAND...: runs a client, and returns false if the server does not listen yet. Connecting
+# is the only way to find that out.
 has_been_served() {
     local status=0
 
@@ -23,7 +24,7 @@ has_been_served() {
     false
 }
 
-# serve_and_call SERVER_COMMAND... -- CLIENT_FLAG...: the client is the same program.
+# serve_and_call SERVER_COMMAND... -- CLIENT_FLAG...: runs one program as the server and as its client.
 serve_and_call() {
     local server=()
 

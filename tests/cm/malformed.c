@@ -1,4 +1,4 @@
-/* A client that writes nonsense to its channels harms only itself. */
+/* A client that writes malformed commands to its rdma_cm channels harms only itself. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -78,7 +78,7 @@ static void port_is_free_as_soon_as_its_channel_is_closed(void)
     }
 }
 
-/* Arguments that are valid by themselves, so that the order alone is nonsense. */
+/* Returns arguments that are valid by themselves, so that only the order of commands is wrong. */
 static union cm_arguments plausible(uint32_t number, uint32_t id, int fd, struct random *random)
 {
     struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_port = htons(5000)};

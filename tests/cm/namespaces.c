@@ -1,6 +1,7 @@
 /*
- * Clients of one daemon in several network namespaces, which namespaces.sh makes. A channel belongs
- * to the namespace that it was opened in, so one process can play all parts.
+ * Clients of one daemon in several network namespaces, which namespaces.sh creates. A channel
+ * belongs to the namespace in which it was opened, so one process can act as every client. The
+ * prefix of a test's name says which of the script's topologies it needs.
  */
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -118,7 +119,7 @@ static void alone_loopback_reaches_no_other_namespace(void)
     expect_no_listener("daemon", "::1", RDMA_PS_UDP);
 }
 
-/* The daemon hands ports out in turn, so the next would be skipped if it counted as taken. */
+/* The daemon assigns ephemeral ports in sequence, and would skip `next` if it counted as in use. */
 static void alone_ephemeral_port_may_be_in_use_elsewhere(void)
 {
     struct rdma_cm_id *first = id_in("none", RDMA_PS_TCP), *second = id_in("none", RDMA_PS_TCP);
@@ -311,7 +312,7 @@ static void joined_route_must_lead_both_ways(void)
     expect_unreachable("routed", ipv4->b);
 }
 
-/* `b` and `twin` both have this address, and a broadcasts what it sends there. */
+/* `b` and `twin` both have this address, and `a` sends packets for it as Ethernet broadcasts. */
 static void joined_address_that_leads_to_two_leads_to_neither(void)
 {
     struct rdma_cm_id *at_b = listen_in("b", ipv4->any, RDMA_PS_TCP);

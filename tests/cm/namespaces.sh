@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
-# inside NAMESPACE COMMAND...: unlike `on`, it keeps our daemon.
+# inside HOST COMMAND...: like `on`, but the command uses the test's main daemon.
 inside() {
     exec nsenter --net="/proc/$(<"$HOSTS/$1.pid")/ns/net" "${@:2}"
 }
@@ -14,7 +14,7 @@ add_own_namespace() {
     ip link set lo up
 }
 
-# The switch stands for a container runtime's bridge. namespaces.c describes the rest.
+# The switch stands for a container runtime's bridge. namespaces.c explains the purpose of each host.
 add_joined_namespaces() {
     add_own_namespace
     tee /proc/sys/net/ipv6/conf/{all,default}/accept_dad <<<0 >/dev/null
@@ -78,7 +78,8 @@ quick_namespaces_meet_where_routes_lead() {
     eventually has_descriptors "${#at_first[@]}"
 }
 
-# A server's namespace is known only once the server has opened rdma_cm.
+# The daemon learns of a server's namespace only when the server opens rdma_cm, which creates a UDP socket
+# there.
 has_udp_socket() {
     [[ $(on "$1" ss -Hanu) ]] || { expect_running server && false; }
 }

@@ -79,7 +79,7 @@ slow_libfabric() {
     done
 }
 
-# fio allows no RNR retry, so the reader is made deep enough to post every receive at the start.
+# fio allows no RNR retry, so the server's queue is deep enough to post every receive at the start.
 slow_fio_with_checked_data() {
     local job=(--thread --name=job --ioengine=rdma --port=7000 --bs=16k --size=1m
         --verify=crc32c --verify_state_save=0)

@@ -1,6 +1,7 @@
 /*
- * The test plays another host's connection manager from a UDP socket, so it chooses what is lost,
- * repeated or wrong. across.sh gives it a network of its own, with the daemon below.
+ * The test acts as another host's connection manager on a UDP socket, so it decides which messages
+ * are lost, repeated or wrong. across.sh runs it in a network namespace, with a daemon at the
+ * addresses FV0 and FV1.
  */
 #include <arpa/inet.h>
 #include <poll.h>
@@ -12,7 +13,7 @@
 #include "roce/mad.h"
 #include "unit/random.h"
 
-#define FV0 "127.0.0.2" /* With an MTU of 1024. */
+#define FV0 "127.0.0.2" /* This device has an MTU of 1024. */
 #define FV1 "127.0.0.3"
 #define PEER "127.0.0.4"
 #define OTHER_PEER "127.0.0.5"
@@ -63,7 +64,10 @@ static void send_message(const struct host *host, struct cm_message message)
     send_bytes(host, mad);
 }
 
-/* Skips the rest, such as repeats. A `destination` of zero is a request's. */
+/*
+ * Waits for a message of this type, and skips others, such as retransmissions. A connection request
+ * has the `destination` zero.
+ */
 static struct cm_message expect(const struct host *host, enum cm_message_type type,
                                 uint32_t destination)
 {
@@ -81,7 +85,7 @@ static struct cm_message expect(const struct host *host, enum cm_message_type ty
     }
 }
 
-/* The daemon remembers ids from one test to the next. */
+/* Communication ids must be unique across tests, because the daemon remembers old ids. */
 static uint32_t new_id(void)
 {
     static uint32_t count;
@@ -89,7 +93,7 @@ static uint32_t new_id(void)
     return (uint32_t)getpid() << 16 | ++count;
 }
 
-/* Returns once the daemon has dealt with all that the host has sent. */
+/* Returns once the daemon has processed every message that this host has sent. */
 static void sync_with_daemon(const struct host *host)
 {
     uint32_t id = new_id();
@@ -244,7 +248,7 @@ static void request_that_is_sent_once_waits_for_a_late_listener(void)
         send_message(&host, request_for(&host, listener));
         sync_with_daemon(&host);
         assert_ok(rdma_listen(listener, 0));
-        /* Otherwise this process was held up for too long. */
+        /* Without an event, this process was too slow to listen, so the test tries again. */
         if (poll(&(struct pollfd){.fd = listener->channel->fd, .events = POLLIN}, 1, 1000) == 1)
             break;
     }

@@ -1,4 +1,4 @@
-/* What a C program finds of a software device in /sys and /dev, compared with what verbs say. */
+/* A software device's files in /sys and /dev, as libc shows them, must agree with the verbs. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -150,7 +150,7 @@ static void other_paths_are_left_alone(void)
     struct stat status;
     char text[8];
 
-    /* It has a counter's name, and lies elsewhere. */
+    /* The file is named like a counter, but is outside sysfs. */
     umask(0);
     unlink("requests");
     errno = EDOM;

@@ -5,7 +5,8 @@ source "$(dirname "$0")/../system/lib.sh"
 
 readonly CLASS=/sys/class/infiniband
 
-# expect_output EXPECTED SCRIPT: what bash prints under `fairverbs run`, with its lines joined.
+# expect_output EXPECTED SCRIPT: runs the script in bash under `fairverbs run`, and compares its output,
+# joined into one line. This replaces the library's function of the same name.
 expect_output() {
     local output
 
@@ -14,7 +15,7 @@ expect_output() {
     expect_equal "$2" "$1" "$(xargs <<<"$output")"
 }
 
-# From here on, HOST goes before a command line that must see a mock of a kernel with one device.
+# Sets HOST to a command prefix under which /sys/class is a mock with one real device.
 mock_real_device() {
     HOST=(unshare --map-root-user --mount sh -ec '
         mount -t tmpfs none /sys/class

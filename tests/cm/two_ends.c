@@ -1,6 +1,6 @@
 /*
- * Run on two hosts at once: the tests named server_* on one, and then client_* on the other. OURS
- * and THEIRS in the environment are the hosts' addresses.
+ * Runs on two hosts at once: start the server_* tests on one host, and then the client_* tests on
+ * the other. $OURS and $THEIRS are the addresses of the local and the remote host.
  */
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Runs a command to which SO_NETNS_COOKIE is unknown, as it is before Linux 5.14. */
+/* Runs a command under a seccomp filter that refuses SO_NETNS_COOKIE, as Linux before 5.14 does. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

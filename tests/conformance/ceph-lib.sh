@@ -5,12 +5,13 @@
 PATH=$PATH:/usr/sbin:/sbin
 
 readonly CEPH_FSID=0fa1e0b5-0000-4000-8000-000000000001
-# A virtual machine's host can take longer to supply a page than Ceph takes to fill it, on any transport.
+# These tunables keep malloc from returning memory. In a virtual machine, a page fault can take longer than
+# Ceph needs to fill the page, on any transport.
 readonly KEEP_FREED_MEMORY=glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=4294967295
 declare -rA CEPH_PORTS=([rdma]=3300 [posix]=3301)
 
-# enter_ceph_network BUILD SCRIPT_ARGUMENT...: downloads Ceph while there is still a way out. Then it
-# starts this script again in such a namespace, as the same user.
+# enter_ceph_network BUILD SCRIPT_ARGUMENT...: downloads Ceph while the network is still reachable. Then it
+# restarts the script, as the same user, in a network namespace that has only loopback.
 enter_ceph_network() {
     local isolate=(unshare --net) drop=() said
 
@@ -40,7 +41,7 @@ prepare_ceph() {
     PATH=$PWD/ceph/bin:$PATH
 }
 
-# use_ceph rdma|posix: the cluster that the other functions concern. Both can be up at once.
+# use_ceph rdma|posix: selects the cluster on which the other functions act. Both clusters can run at once.
 use_ceph() {
     CEPH_TRANSPORT=$1 CLUSTER=$PWD/cluster-$1 CEPH_MONITOR="[v2:127.0.0.1:${CEPH_PORTS[$1]}]"
     export CEPH_CONF=$CLUSTER/ceph.conf
@@ -131,7 +132,7 @@ run_rados() {
     run_ceph_client "$1" rados --pool data "${@:2}"
 }
 
-# An OSD that is asked to end would first write all its objects to disk.
+# The daemons are killed, because on SIGTERM the OSD would first write all its objects to disk.
 stop_ceph() {
     expect_running "mon-$CEPH_TRANSPORT"
     expect_running "osd-$CEPH_TRANSPORT"

@@ -3,7 +3,8 @@
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/ceph-lib.sh"
 
-# The sizes are under one of the messenger's 128 KiB buffers, just over it, and several of rados' 4 MiB requests.
+# The first object is smaller than the messenger's 128 KiB buffers, the second is just larger, and the third
+# takes several of rados' 4 MiB requests.
 put_and_get() {
     local size
 

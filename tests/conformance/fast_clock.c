@@ -1,7 +1,7 @@
 /*
- * A preload that makes gettimeofday() run fast. perftest uses it only to calibrate the processor's
- * clock, spinning for a fifth of a second each time, and twice for each size of a latency test.
- * Its figures then mean nothing, but no test reads them. fairverbs itself uses another clock.
+ * A preloaded library that makes gettimeofday() run fast. perftest uses that call only to calibrate
+ * the CPU's clock, and spins for 200 ms each time, twice for each size of a latency test. Its
+ * figures become meaningless, but no test reads them. fairverbs itself uses another clock.
  */
 #include <sys/time.h>
 

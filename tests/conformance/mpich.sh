@@ -2,8 +2,9 @@
 # MPICH, which Debian builds over UCX.
 source "$(dirname "$0")/lib.sh"
 
-# These cross each of UCX's protocols: inline, copied, zero-copy and rendezvous. UCX chooses a transport
-# for each size, so the two lists run apart, or the large messages would hide where the small ones went.
+# The sizes cover each of UCX's protocols: inline, copied, zero-copy and rendezvous. UCX chooses a transport
+# for each size. The lists run separately, because the traffic of large messages would hide that small
+# messages avoided RDMA.
 readonly SMALL=(1 16 100 1000 5000) LARGE=(70000 1048576 5000001)
 
 prepare_ring() {
@@ -13,7 +14,8 @@ prepare_ring() {
     start_daemon
 }
 
-# run_ring STATUS SIZE...: each of three ranks sends four messages of each size, and all that is required.
+# run_ring STATUS SIZE...: each of three ranks sends four messages of each size. All of those bytes are
+# required as RDMA traffic.
 run_ring() {
     local size least=0
 
@@ -37,8 +39,8 @@ slow_data_is_right_in_a_container() {
     slow_data_is_right
 }
 
-# Left to itself, UCX connects over fv0, which the bare flag takes for enough, and sends small messages
-# through shared memory.
+# By default, UCX connects over fv0 but sends small messages through shared memory. --require-traffic without
+# a size would accept that.
 slow_least_amount_catches_shared_memory() {
     prepare_ring
     UCX_TLS=all run_ring 125 "${SMALL[@]}"

@@ -4,7 +4,7 @@ source "$(dirname "$0")/lib.sh"
 
 readonly ITERATIONS=20
 
-# accepted_flags PROGRAM TRANSPORT: one choice on each line.
+# accepted_flags PROGRAM TRANSPORT: prints one set of flags on each line.
 accepted_flags() {
     echo
     [[ $1 == *atomic* ]] || echo -a
@@ -14,7 +14,8 @@ accepted_flags() {
     [[ $2 == UC ]] || echo -R
 }
 
-# run_perftest API PROGRAM [FLAG]...: perftest itself says if it posts by ibv_wr_*.
+# run_perftest ON|OFF PROGRAM [FLAG]...: the first argument is what perftest must report about its use of
+# ibv_wr_*.
 run_perftest() {
     local command=("$2" -F -n "$ITERATIONS" "${@:3}") log=pair.log
 
@@ -29,7 +30,7 @@ run_perftest() {
     grep -qE "^ *[0-9]+ +[0-9]+ +[0-9a-z.-]+ " "$log" || fail "there is no result"
 }
 
-# run_matrix API TRANSPORT VERB...
+# run_matrix ON|OFF TRANSPORT VERB...
 run_matrix() {
     local verb program flags device=fv0
 

@@ -2,7 +2,7 @@
 # rdma-core's example programs, as an ordinary user within a container's default limits.
 source "$(dirname "$0")/lib.sh"
 
-# With -c only the server looks at the data, and it only prints what is wrong.
+# With -c, only the server checks the data. It prints a message about wrong data, but still exits with 0.
 pingpong() {
     run_pair "$@" -c -n 100
     grep -q '^100 iters in' pair.log || fail "$* gave no result"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# rdma-core's own tests. passes.txt lists those that pass on fv0, and they must in every mode.
+# rdma-core's own tests. passes.txt lists the tests that must pass on fv0, with and without the gate.
 source "$(dirname "$0")/lib.sh"
 
 expect_listed_passes() {

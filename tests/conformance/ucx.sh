@@ -36,7 +36,7 @@ slow_perftest_on_ud() {
     run_ucx_tests
 }
 
-# Debian's Open MPI shuns UCX, and UCX devices that are not Mellanox's, unless it is told.
+# Debian's Open MPI uses UCX only on request, and then only on Mellanox devices unless it is told otherwise.
 exchange_by_mpi() {
     cp "$HERE/mpi-exchange" .
     HOME=$PWD TMPDIR=$PWD run_stock timeout "$PATIENCE_S" mpirun.openmpi -n 3 --oversubscribe \

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts that run in a guest share, beyond the system tests' library.
+# The libraries that a script in a guest needs.
 # shellcheck source=../system/policy-lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../system/policy-lib.sh"
 # shellcheck source=soft-roce.sh

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Soft-RoCE in a guest. Source this after one of the tests' libraries.
+# Creates a Soft-RoCE device in a guest. Source this after system/lib.sh.
 # shellcheck disable=SC2034 # That library reads WORK_PARENT.
 DEVICE=rxe0
 WORK_PARENT=${TMPDIR:-/tmp} # The guest cannot write to /tmp.

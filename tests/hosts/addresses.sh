@@ -2,7 +2,8 @@
 # A daemon's address, and what follows from its interface.
 source "$(dirname "$0")/across.sh"
 
-# expect_port_mtu INTERFACE_MTU PORT_MTU: as a program sees it, and then as the status does.
+# expect_port_mtu INTERFACE_MTU PORT_MTU: sets the interfaces' MTU, and checks the port's MTU in ibv_devinfo
+# and in the status.
 expect_port_mtu() {
     on a ip link set eth0 mtu "$1"
     on b ip link set eth0 mtu "$1"
@@ -58,7 +59,7 @@ quick_address_that_cannot_be_had_gets_one_clear_line() {
     stop_daemons
 }
 
-# talk_on_loopback [:PORT]: b is only another folder, in a's network.
+# talk_on_loopback [:PORT]: host b shares a's network namespace, and only has a daemon of its own.
 talk_on_loopback() {
     add_host a
     cp a.pid b.pid

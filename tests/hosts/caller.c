@@ -1,7 +1,10 @@
 /*
  * hosts-caller no-answer
  * hosts-caller outlive THIRD_FOLDER
- * Calls the far side, which does not answer: from the start, or from some time after "ready".
+ *
+ * Sends requests to a far side that does not answer, and expects the retries to run out. With
+ * `no-answer` the far side never answers. With `outlive` it disappears some time after this program
+ * prints "ready", and traffic to a third host must continue meanwhile.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +53,7 @@ static struct pair connect_to_third(struct endpoint near, const char *folder)
 struct call {
     struct pair pair;
     uint64_t posted_ns;
-    uint64_t rounds_before; /* With the third host. */
+    uint64_t rounds_before; /* Rounds of traffic with the third host before the post. */
 };
 
 static void post_call(struct call *calls, uint64_t index, uint64_t rounds)
@@ -59,7 +62,7 @@ static void post_call(struct call *calls, uint64_t index, uint64_t rounds)
 
     call->posted_ns = clock_now_ns();
     call->rounds_before = rounds;
-    /* After this, the device has read its clock later than we did. */
+    /* This call makes the engine update its cached time, which is then later than posted_ns. */
     assert_int_equal(qp_state(call->pair.a.qp), IBV_QPS_RTS);
     post(&call->pair.a, index, index % 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
          span_all(call->pair.a.buffer), span_all(call->pair.b.buffer));

@@ -18,13 +18,13 @@ expect_well_formed() {
     [[ ! -s malformed ]] || fail "Wireshark objects to: $(head malformed)"
 }
 
-# start_capture NAME [FLAG]...: on the host a, into NAME.pcap.
+# start_capture NAME [FLAG]...: captures on host a, into NAME.pcap.
 start_capture() {
     start_ready "$1" on a fairverbs capture --output "$1.pcap" "${@:2}"
 }
 
-# Each packet's opcode, PSN and size, and how many bytes of its payload are which letter. Plain
-# ACKs are left out, since a wire may save some, and so are repeats.
+# Prints each packet's opcode, PSN and size, and how many payload bytes hold each letter that captured.c uses.
+# It omits retransmissions, and plain ACKs, which the wire may coalesce.
 summarize() {
     dissect "$1" -Y '!(infiniband.bth.opcode == 17 && infiniband.aeth.syndrome < 32)' -T fields \
         -e infiniband.bth.opcode -e infiniband.bth.psn -e udp.length -e data.data | awk '
@@ -158,13 +158,14 @@ quick_bad_capture_gets_one_line() {
     grep -q 'daemon has gone' capture1.log || fail "the capture did not say why it ended"
 }
 
-# has_captured_marker PORT: sends one, and says if it, and so all before it, is in the file.
+# has_captured_marker PORT: sends a marker datagram, and tests whether the file has a marker yet. If so, the
+# file also has every earlier packet.
 has_captured_marker() {
     on a bash -c "echo marker >/dev/udp/${IPV4[b]}/$1"
     [[ $(tshark -n -r marked.pcapng -Y "udp.dstport == $1" 2>/dev/null) ]]
 }
 
-# What the interface itself carried, of every kind of packet, ends up in wire.pcapng.
+# Sends every kind of packet, and saves what the interface carried in wire.pcapng.
 capture_every_kind() {
     local address
 
@@ -185,7 +186,7 @@ capture_every_kind() {
     dissect marked.pcapng -Y 'udp.dstport == 4791' -w wire.pcapng
 }
 
-# list FIELD [FILTER]: the values that it has.
+# list FIELD [FILTER]: prints the distinct values of a Wireshark field.
 list() {
     dissect wire.pcapng -Y "${2:-$1}" -T fields -e "$1" | sort -u | sort -g | paste -s -d ' '
 }
@@ -197,7 +198,7 @@ expect_standard_packets() {
     expect_equal "rdma_cm's messages" '0x0010 0x0013 0x0014 0x0015 0x0016 0x0017 0x0018' \
         "$(list infiniband.mad.attributeid 'infiniband.mad.attributeid > 0x11 ||
             infiniband.mad.attributeid == 0x10')"
-    # The datagrams' handles have the traffic class 0x68, and ECN's bits are added.
+    # The datagrams' address handles have the traffic class 0x68, to which the daemon adds an ECN bit.
     expect_equal "the traffic class" 0x6a "$(printf %#x "$(list "$1" "$2 == 9")")"
     stop_daemons
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# Hosts as network namespaces, for tests of the wire. A script that sources this first starts again
-# in a namespace of its own, which has no way out, so the addresses below reach nothing else.
+# Simulates hosts with network namespaces. Sourcing this file restarts the script in a new network namespace
+# that has no route to the outside, so the addresses below reach nothing else. `on HOST COMMAND` runs a
+# command on a host.
 source "$(dirname "${BASH_SOURCE[0]}")/../system/lib.sh"
 
 PATH=$PATH:/usr/sbin:/sbin:$(dirname "$(realpath "${BASH_SOURCE[0]}")")
@@ -17,7 +18,7 @@ fi
 
 declare -gA IPV4=() IPV6=()
 
-# add_host NAME: its addresses are ${IPV4[NAME]} and ${IPV6[NAME]}, once it has its eth0.
+# add_host NAME: creates a namespace. Its eth0 will get the addresses ${IPV4[NAME]} and ${IPV6[NAME]}.
 add_host() {
     export HOSTS=$WORK
     start "host-$1" unshare --net sleep 3600
@@ -37,7 +38,7 @@ link set eth0 up
 COMMANDS
 }
 
-# cable A B [MTU]: two new hosts, joined by a veth.
+# cable A B [MTU]: creates two hosts, joined by a veth pair.
 cable() {
     add_host "$1"
     add_host "$2"
@@ -47,7 +48,8 @@ cable() {
     bring_up_interface "$2"
 }
 
-# switch HOST...: new hosts on one bridge. Its port toward each is to-HOST, in our own namespace.
+# switch HOST...: creates hosts on one bridge. The bridge is in the test's own namespace, and its port to each
+# host is named to-HOST.
 switch() {
     local host
 
@@ -60,12 +62,13 @@ switch() {
     done
 }
 
-# Neighbour discovery begins only once the kernel has noticed the link, up to a second late.
+# IPv6 neighbour discovery starts only once the kernel has noticed the link, which takes up to a second.
 speaks_ipv6() {
     [[ $(on "$1" ip -6 address show dev eth0 scope link -tentative) ]]
 }
 
-# start_daemon_on HOST [FLAG]...: at its IPv4 address, unless FAMILY is 6. It runs as daemon-HOST.
+# start_daemon_on HOST [FLAG]...: starts the process daemon-HOST at the host's IPv4 address, or at its IPv6
+# address if FAMILY is 6.
 start_daemon_on() {
     local address=${IPV4[$1]}
 
@@ -76,7 +79,7 @@ start_daemon_on() {
     start_ready "daemon-$1" on "$1" fairverbsd --address "$address" "${@:2}"
 }
 
-# Leaving cleanly is how a daemon shows that the sanitizers found nothing.
+# Each daemon's exit status shows whether the sanitizers found anything in it.
 stop_daemons() {
     local name
 
@@ -85,7 +88,8 @@ stop_daemons() {
     done
 }
 
-# A veth carries a run of packets as one. After this each host's go one by one, as on a real wire.
+# send_singly HOST...: a veth passes a GSO batch on as one large packet. This makes the hosts send separate
+# packets, as on a real wire.
 send_singly() {
     local host
 
@@ -94,7 +98,7 @@ send_singly() {
     done
 }
 
-# lose PER_MILLE HOST...: each drops so many of the RoCE packets that come to it.
+# lose PER_MILLE HOST...: each host drops that fraction of the RoCE packets that it receives.
 lose() {
     local host
 
@@ -117,11 +121,12 @@ status_on() {
     FAIRVERBS_DIR=$HOSTS/$1 status "$2"
 }
 
+# is_listening_on HOST NAME PORT
 is_listening_on() {
     [[ $(on "$1" ss -Hltn "sport = $3") ]] || { expect_running "$2" && false; }
 }
 
-# start_pair_across CLIENT SERVER NAME COMMAND...: as start_pair, with each end on its host.
+# start_pair_across CLIENT_HOST SERVER_HOST NAME COMMAND...: like start_pair, with each end on its own host.
 start_pair_across() {
     local name=$3 port=$((${LAST_PORT:-10000} + 1))
 

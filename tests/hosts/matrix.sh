@@ -5,7 +5,8 @@ source "$(dirname "$0")/lib.sh"
 readonly CASES=(--victim large_bw_ib_read_bw --attacker "BW-1MB_ib_write_bw,Cache-ctrl_num_receiver"
     --sample-time 100ms --repeat 1 --json)
 
-# write_config SENDER RECEIVER: as the launcher knows them. A veth counts what it polls for GRO.
+# write_config SENDER RECEIVER: the arguments are the hosts' names for the launcher. The monitored counter is
+# a veth's, which counts only while GRO is on.
 write_config() {
     local side tos=0
 
@@ -58,7 +59,7 @@ UsePAM no
 PidFile none
 SetEnv FAIRVERBS_DIR=$HOSTS/$1
 CONFIG
-    # Only installing the package would add sshd's own user.
+    # sshd needs a user of its own, which is missing because its package is only unpacked.
     cat /etc/passwd - <<<'sshd:x:65533:65534::/run/sshd:/usr/sbin/nologin' >"passwd-$1"
     # shellcheck disable=SC2016 # The inner shell expands it.
     start "sshd-$1" on "$1" unshare --mount sh -c \
@@ -67,7 +68,7 @@ CONFIG
     eventually is_listening_on "$1" "sshd-$1" 22
 }
 
-# The default launcher finds this ssh first, which only adds the test's own settings.
+# Puts a wrapper named ssh on PATH, which adds the test's key and settings, for the default launcher to find.
 use_own_ssh_settings() {
     mkdir own
     printf 'IdentityFile %s\nUserKnownHostsFile /dev/null\nStrictHostKeyChecking no\nLogLevel error\n' "$WORK/key" >own/config

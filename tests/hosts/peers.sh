@@ -1,8 +1,8 @@
 #!/bin/bash
-# Peers that vanish, that are not allowed, or that send nonsense.
+# Peers that disappear, that are not allowed, or that send malformed packets.
 source "$(dirname "$0")/across.sh"
 
-# outlive COMMAND...: the command makes b vanish, while two tenants of a also talk to c.
+# outlive COMMAND...: the command makes host b disappear. Two tenants of host a must keep talking to host c.
 outlive() {
     local host
 
@@ -60,7 +60,8 @@ quick_ordered_faults_strike_packets_both_ways() {
     stop_daemons
 }
 
-# expect_counted COUNTER HEX ZEROS: b sends a one datagram, of those bytes and then so many zeros.
+# expect_counted COUNTER HEX ZEROS: host b sends host a one datagram, of those bytes followed by that many
+# zeros. Only that counter of bad packets may grow.
 expect_counted() {
     local bad='.ports[0].link.counters | {malformed_packets, corrupt_packets, stray_packets}'
     local expected
@@ -71,7 +72,7 @@ expect_counted() {
     FAIRVERBS_DIR=$HOSTS/a eventually status_shows "($bad) == $expected"
 }
 
-# On IPv6, where a wrong ICRC all but never passes.
+# The test uses IPv6, where a wrong ICRC almost never passes.
 quick_bad_packets_are_counted_while_traffic_goes_on() {
     local send_only='0440FFFF 00ABCDEF 80000000' write_only='0A40FFFF 00ABCDEF 80000000'
     local management='6440FFFF 00000001 00000000 80010000 00000001'
@@ -82,7 +83,7 @@ quick_bad_packets_are_counted_while_traffic_goes_on() {
     start_stream a b
     expect_counted malformed_packets 6A756E6B 0
     expect_counted malformed_packets "$send_only" 0                   # It has no ICRC.
-    expect_counted malformed_packets "$send_only" 7                   # Nor is this whole words.
+    expect_counted malformed_packets "$send_only" 7                   # Its size is not a multiple of 4.
     expect_counted malformed_packets "$send_only" 8000                # It is above any MTU.
     expect_counted malformed_packets "$write_only" 12                 # Its RETH is cut short.
     expect_counted malformed_packets '1F40FFFF 00ABCDEF 80000000' 4   # No such opcode.

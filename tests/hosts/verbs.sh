@@ -15,7 +15,7 @@ lose_one_in_twenty() {
     export TEST_WIRE_IS_LOSSY=1
 }
 
-# Packets came to both hosts, and all were well formed. If some were to be lost, both lost some.
+# Both hosts must have received packets, and no bad packet. On a lossy wire, both must also have dropped some.
 check_and_stop() {
     local host
 
@@ -39,7 +39,8 @@ run_matching() {
     done
 }
 
-# For topics that run each test on five mixes of memory. The sanitizers see the one with both kinds.
+# These programs run each test on five combinations of memory kinds. A sanitized build runs only the
+# combination of shared and unaligned memory.
 run_over_memory() {
     local pattern='*'
 
@@ -57,12 +58,13 @@ run_control_topics() {
         pauses staging
 }
 
-# Nothing sends UC or UD again, so a burst must fit in the socket of a daemon that is kept waiting.
+# UC and UD are never retransmitted, so a burst must fit in the socket buffer of a daemon that is waiting for
+# a core.
 need_room_for_bursts() {
     (($(sysctl -n net.core.rmem_max) >= 1 << 20)) || skip "net.core.rmem_max is under 1 MiB"
 }
 
-# What a random program can observe must be the same as on one host.
+# A random program must print the same output across the wire as on one host.
 compare_transcripts() {
     local seed
 
@@ -149,7 +151,7 @@ slow_smaller_path_mtus() {
     done
 }
 
-# Multicast, which reaches no other host, is tested here.
+# Multicast on the physical network stays within a host, so its tests run here.
 quick_traffic_within_a_host_stays_off_the_wire() {
     connect_hosts 9000
     on a fairverbs run -- verbs-multicast fv0 >program.log 2>&1

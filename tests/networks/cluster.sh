@@ -23,7 +23,7 @@ all_are_current() {
     cluster_shows '.revision as $newest | [.hosts[].revision] == [$newest, $newest]'
 }
 
-# etcd takes no change while it elects a leader.
+# etcd refuses changes while it elects a leader, so callers repeat this with `eventually`.
 is_applied() {
     intent "$1" | on a fairverbs net apply - >/dev/null 2>apply.log
 }
@@ -53,7 +53,7 @@ slow_forwarding_outlives_one_member_and_all() {
     join b
     between a:red-a b:red-b networks-probe works
 
-    # While b is cut off, the intent moves on, and its history is dropped.
+    # While b is cut off, the intent changes, and etcd compacts away the revisions that b has missed.
     ip link set to-b down
     start_member 2
     start_member 3
@@ -155,7 +155,7 @@ slow_tls_and_credentials() {
     printf 'hosts:se:cond\r\n' >right
     echo hosts:guess >wrong
 
-    # Credentials may come before etcd asks for them.
+    # A daemon may have credentials before etcd's authentication is enabled.
     join a "${tls[@]}" --etcd-credentials right
     apply_on a
     control auth enable &>/dev/null
@@ -167,7 +167,7 @@ slow_tls_and_credentials() {
     join b "${tls[@]}" --etcd-credentials right
     eventually all_are_current
 
-    # This ends every token of the user.
+    # Changing the password invalidates all of the user's tokens.
     control user passwd hosts --interactive=false <<<third >/dev/null
     echo hosts:third >right
     apply_on a '.networks[1].id = 9'

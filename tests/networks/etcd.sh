@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# An etcd at $ETCD_IP, in the test's own network. Source it after one of the tests' libraries.
+# Runs an etcd cluster at $ETCD_IP, in the test's own network namespace. Source this after hosts/lib.sh.
 ETCD_IP=127.0.0.1 ETCD_SCHEME=http SERVING_FLAGS=() CONTROL_FLAGS=()
 
 url_of() {
@@ -13,6 +13,7 @@ start_member() {
         --heartbeat-interval 50 --election-timeout 500 --logger zap --log-level warn "${SERVING_FLAGS[@]}"
 }
 
+# control ARGUMENT...: runs etcdctl against the cluster.
 control() {
     env -i ETCDCTL_API=3 "$(type -P etcdctl)" --endpoints "$MEMBERS" "${CONTROL_FLAGS[@]}" "$@"
 }
@@ -21,7 +22,7 @@ is_etcd_up() {
     control put probe 1 >/dev/null 2>&1
 }
 
-# start_etcd COUNT: their URLs are $MEMBERS.
+# start_etcd COUNT: starts that many members, and sets MEMBERS to their URLs.
 start_etcd() {
     local member
 

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/etcd.sh"
 
-# Release 0.1.0 wrote these, on its disk and in etcd, for one intent with ambiguous rates.
+# These files are what release 0.1.0 stores, on disk and in etcd, for an intent with ambiguous rates.
 STORED=$(realpath "$(dirname "$0")/stored-rates")
 
 one_host() {
@@ -64,7 +64,7 @@ expect_stored_rates() {
         jq '.accounts | sort_by(.name)[] | select(.name == "ann" or .name == "bob") | .min_rate_bps, .max_rate_bps' | xargs)"
 }
 
-# Neither an owner's edit nor applying what is shown may trip over the stored spellings.
+# The stored spellings of rates must break neither an owner's edit nor applying the output of `net show`.
 expect_stored_intent_to_serve() {
     expect_stored_rates
     fairverbs net show --json >shown.json

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Two networks with the same addresses over hosts a and b, and what it takes to change them.
+# Helpers for tests of virtual networks. The standard intent has two networks, red and blue, which use the
+# same addresses. Each has the endpoints NAME-a and NAME-a2 on host a, and NAME-b on host b.
 # shellcheck source=../hosts/across.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../hosts/across.sh"
 
-# intent [JQ_FILTER]: prints the usual one, changed so. It has every host that there is.
+# intent [JQ_FILTER]: prints the standard intent, changed by the filter. It lists every host that exists.
 intent() {
     local host
 
@@ -26,7 +27,7 @@ apply_on() {
     done
 }
 
-# start_networks [JQ_FILTER]: on hosts that exist.
+# start_networks [JQ_FILTER]: starts a daemon on every existing host, and applies the intent to each.
 start_networks() {
     local host
 
@@ -36,12 +37,14 @@ start_networks() {
     apply_on "${!IPV4[*]}" "$@"
 }
 
-# between HOST:ENDPOINT HOST:ENDPOINT COMMAND...: for programs that are built on tests/verbs/fixture.
+# between HOST:ENDPOINT HOST:ENDPOINT COMMAND...: runs a program that uses tests/verbs/fixture with its near
+# and far sides at those endpoints. An empty ENDPOINT is the physical network.
 between() {
     FAIRVERBS_ENDPOINT=${1#*:} TEST_FAR_ENDPOINT=${2#*:} run_across "${1%:*}" "${2%:*}" "${@:3}"
 }
 
-# expect_break HOST:ENDPOINT HOST:ENDPOINT COMMAND...: the command breaks a QP between them.
+# expect_break HOST:ENDPOINT HOST:ENDPOINT COMMAND...: the command must break a connection between those
+# endpoints.
 expect_break() {
     start_ready probe on "${1%:*}" env "TEST_FAR_DIR=$HOSTS/${2%:*}" "TEST_FAR_ENDPOINT=${2#*:}" \
         fairverbs run --endpoint "${1#*:}" -- networks-probe broken
@@ -59,7 +62,8 @@ shows() {
     [[ $(shown_on "$@") == true ]]
 }
 
-# large_intent HOSTS: with 21 endpoints for each, in networks of 9. Its first host is 127.1.0.1.
+# large_intent HOSTS: prints an intent with 21 endpoints for each host, in networks of 9 endpoints. The first
+# host is 127.1.0.1.
 large_intent() {
     jq -cn --argjson hosts "$1" '
         {version: 1,

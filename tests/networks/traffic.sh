@@ -1,5 +1,5 @@
 #!/bin/bash
-# What passes in and between virtual networks.
+# Which traffic passes within and between virtual networks.
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/../cm/lib.sh"
 
@@ -26,7 +26,7 @@ quick_physical_network_is_apart_too() {
     stop_daemons
 }
 
-# The daemon of c is told that it has red-a, and b's is not.
+# Only the intent of host c places red-a on c, so b must drop the packets.
 quick_forged_network_id_is_dropped() {
     switch a b c
     start_networks
@@ -96,7 +96,7 @@ quick_multicast_goes_to_member_hosts_only() {
     stop_daemons
 }
 
-# call_between HOST:ENDPOINT HOST:ENDPOINT: sets serve_and_call up, with the client first.
+# call_between CLIENT_HOST:ENDPOINT SERVER_HOST:ENDPOINT: sets where serve_and_call runs each end.
 call_between() {
     AT_CLIENT=(on "${1%:*}" env "FAIRVERBS_ENDPOINT=${1#*:}") AT_SERVER=(on "${2%:*}" env "FAIRVERBS_ENDPOINT=${2#*:}")
 }

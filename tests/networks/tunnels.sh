@@ -1,9 +1,10 @@
 #!/bin/bash
-# Authentication between daemons, against a user of a listed host who has only a UDP socket.
+# Authentication between daemons. An ordinary user on a listed host must not be able to inject packets from a
+# UDP socket.
 source "$(dirname "$0")/lib.sh"
 
-# plain_packet FROM TO: an ACK for no QP, in plain VXLAN and in hex, between addresses of red that
-# end in those numbers.
+# plain_packet FROM TO: prints, in hexadecimal, an unauthenticated VXLAN packet with an ACK for a QP that does
+# not exist. FROM and TO are the last bytes of two addresses in the network red.
 plain_packet() {
     local vxlan=0800000000000100 ethernet=0276000000000276000000000800 udp=c35012b7001c0000
 
@@ -11,8 +12,8 @@ plain_packet() {
         $vxlan $ethernet "$1" "$2" $udp 0
 }
 
-# expect_counted COUNTER FROM TO FILE: sends each line of hex digits from host to host. A packet that
-# gets through the tunnel finds no QP, and so counts as stray.
+# expect_counted COUNTER FROM_HOST TO_HOST FILE: sends each line of the file as a packet. Each packet must be
+# dropped and counted in that counter. A packet that the tunnel accepts finds no QP, and counts as stray.
 expect_counted() {
     local before count
 
@@ -89,7 +90,7 @@ has_captured_marker() {
     grep -qsa "marker-$1" wire.pcapng
 }
 
-# Leaves all that crossed the cable in wire.pcapng, and the first datagrams from a to b in `recorded`.
+# Saves all traffic on the veth in wire.pcapng, and the first datagrams from a to b in the file `recorded`.
 record_traffic() {
     cable a b
     send_singly a b
@@ -184,7 +185,8 @@ quick_daemon_without_its_secret_accepts_nothing() {
     stop_daemons
 }
 
-# An interface of 4230 bytes has room for 4096 in plain VXLAN, and one of 4266 with the trailer too.
+# A path MTU of 4096 needs an interface MTU of 4230 with plain VXLAN, and of 4266 with the authentication
+# trailer.
 quick_mtu_leaves_room_for_the_trailer() {
     local host
 

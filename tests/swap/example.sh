@@ -1,5 +1,6 @@
 #!/bin/bash
-# The first example of docs/services/swap.md. A network namespace hides other tests' exports from it.
+# Runs the first example of docs/services/swap.md. A network namespace hides other tests' exports from the
+# example.
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -7,7 +8,7 @@ has_ready_lines() {
     (($(grep -c 'ready$' example.log) == $1))
 }
 
-# Takes the place of the example's `sleep 1`, which a busy machine would outlast.
+# Replaces the example's `sleep 1`, which is too short on a busy machine.
 await_job() {
     PID[job$((++JOBS))]=$!
     eventually has_ready_lines "$JOBS"

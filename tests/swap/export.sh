@@ -23,7 +23,8 @@ quick_libnbds_tools_and_fio_work_on_dram() {
     [[ ! -e export && ! -e export.fvswap ]] || fail "the sockets are left"
 }
 
-# It asks for eight reads, and leaves while the first answer fills the socket and the others wait.
+# An NBD client that requests eight reads, and disconnects while the first reply fills the socket and the
+# others wait.
 hang_up_on_the_export() {
     python3 - "$SOCKET" <<'PYTHON'
 import socket, struct, sys, time

@@ -1,5 +1,6 @@
 #!/bin/bash
-# in-guest.sh BUILD SECRET_FILE: the part of kernel-swap that swaps. It must never run outside a guest.
+# in-guest.sh BUILD SECRET_FILE
+# The guest's part of kernel-swap. It enables swap, so it must never run outside a guest.
 source "$(dirname "$0")/../guest/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -13,7 +14,7 @@ is_disconnected() {
     ! compgen -G '/sys/block/nbd*/pid' >/dev/null && swap_shows '.exports[0].device == null'
 }
 
-# confined CORE COMMAND...: with 4 MiB of memory.
+# confined CORE COMMAND...: runs the command on that core, in a cgroup with 4 MiB of memory.
 confined() {
     # shellcheck disable=SC2016 # The inner shell expands them.
     taskset -c "$1" sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$GROUP" "${@:2}"
@@ -39,7 +40,7 @@ check_daemon_on_the_path() {
     unset FAIRVERBS_CM_DEVICE
 }
 
-# The proofs cover what the kernel's rdma_cm says of a connection, here at both of its ends.
+# The handshake's proofs cover the addresses that rdma_cm reports. Here the kernel's rdma_cm is at both ends.
 check_server_on_soft_roce() {
     start_ready server fairverbs swap serve --listen :9400 --size 1M
     start_for_swap --server 192.0.2.2:9400 --size 1M
@@ -54,13 +55,15 @@ check_failed_attach() {
     eventually is_disconnected
 }
 
-# Each core's program is an application. Its own limit makes it do its own reclaim.
+# The program on each core counts as one application. The cgroup's limit makes each program reclaim its own
+# pages, on its own core.
 check_confined_programs() {
     local core
 
     printf '%s\n' ProcInfo AppsNum 2 ProcName 'zero one' ProcThreadsNum '1 1' ProcCoresAllocation '0 1' >ProcConfig.txt
     fairverbs swap apply >apply.log
-    busybox mount -t cgroup2 none /sys/fs/cgroup # The usual one is setuid, to nobody in a user's namespace.
+    # The system's mount is setuid, and its owner is nobody if the guest was started in a user namespace.
+    busybox mount -t cgroup2 none /sys/fs/cgroup
     echo +memory >/sys/fs/cgroup/cgroup.subtree_control
     mkdir "$GROUP"
     echo 4M >"$GROUP/memory.high"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests of remote swap share. Source it after one of the tests' libraries.
+# Helpers for tests of remote swap. Source this after system/lib.sh.
 
 SWAP_TESTS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 
@@ -8,7 +8,7 @@ start_server() {
     start_ready "$1" fairverbs run --tenant "$1" -- fairverbs swap serve --listen ":$2" --size 256M "${@:3}"
 }
 
-# start_export NAME [FLAG]...: at the socket NAME, which is then the one in use.
+# start_export NAME [FLAG]...: starts an export on the socket NAME, which the functions below then use.
 start_export() {
     start_ready "$1" "${STOCK[@]}" fairverbs run --tenant "$1" -- \
         fairverbs swap export --not-for-swap --socket "$1" "${@:2}"
@@ -19,6 +19,7 @@ uri() {
     echo "nbd+unix:///${1-}?socket=$SOCKET"
 }
 
+# swap_status FILTER: applies a jq filter, which can use `application(NAME)`, to the export's status.
 swap_status() {
     fairverbs swap status --socket "$SOCKET" --json >status.json || fail "there is no status"
     jq -r 'def application($name): .applications[] | select(.name == $name);'"$1" status.json
@@ -47,7 +48,8 @@ expect_no_data() {
     grep -q 'Input/output error' copy.log || fail "that is the wrong error"
 }
 
-# tamper_with SERVER ACTION [FILE]: see chunks.py for the actions.
+# tamper_with SERVER ACTION [FILE]: reads or changes the memory of the test's own server. chunks.py lists the
+# actions.
 tamper_with() {
     : <"/proc/${PID[$1]}/mem" || skip "this user may not write to another process's memory"
     "$SWAP_TESTS/chunks.py" "${PID[$1]}" "${@:2}"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Memory servers: what they give, and what happens when they die.
+# Memory servers: their quotas and chunks, and what an export does when a server dies.
 source "$(dirname "$0")/../system/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -103,7 +103,8 @@ slow_fio_loses_nothing_as_servers_die_and_return() {
         --offset=16M --verify=crc32c --verify_backlog=200 --verify_fatal=1 --time_based --runtime=240
     eventually swap_shows 'application("").demand_bytes > 1e6'
 
-    # The first is replaced by a spare, and the second by the first when that returns.
+    # Server 3 takes over the copies of server 1. Server 1 then returns, and takes over the copies of server
+    # 2.
     kill_outright server1
     eventually swap_shows '(.servers[0].up | not) and .rebuilt_bytes > 0 and .degraded_bytes == 0'
     kill_outright server2

@@ -1,13 +1,14 @@
 #!/bin/bash
-# What an export and a server keep from strangers, and what an export keeps from its servers.
+# Exports and servers refuse peers that lack the secret, and a server can neither read nor change an export's
+# pages.
 source "$(dirname "$0")/../system/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
 readonly SYSTEM_SECRET=/etc/fairverbs.secret
 readonly EXPORT=(fairverbs swap export --not-for-swap --size 2M)
 
-# AS_OTHER_USER goes before the command of another user, who also gives no --secret-file. Without root,
-# that user differs only in the configuration folder. OURS and THEIRS are the default secrets.
+# Sets AS_OTHER_USER to a command prefix for a second user, and OURS and THEIRS to the two users' default
+# secrets. Without root, the second user differs only in the configuration folder.
 start_daemon_for_two_users() {
     become_ordinary_user
     chmod 755 .
@@ -107,7 +108,7 @@ quick_a_server_sees_no_plaintext_and_no_two_pages_alike() {
     ! grep -qa private once twice || fail "the server has plaintext"
     expect_equal "distinct pages" 512 "$(count_distinct_pages once twice)"
 
-    # Writes of parts of pages, and then copies that are rebuilt.
+    # Partial writes and rebuilt copies must be encrypted too.
     nbd_fio "" --rw=write:3072 --bs=1k --buffer_pattern='"private!"' >fio.log
     nbdcopy "$(uri)" data
     stop second

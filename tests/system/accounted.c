@@ -1,4 +1,4 @@
-/* What a program meets under its account's quotas and markings. The scripts set those. */
+/* Checks an account's quotas and markings from inside a tenant. policy-lib.sh sets them first. */
 #include <errno.h>
 
 #include "verbs/fixture/datagram.h"
@@ -8,7 +8,10 @@
 #define FORCED_DSCP 10
 #define ALLOWED_SL 2
 
-/* A gate's own objects may count too. Once one has been freed, there is room again. */
+/*
+ * Creates objects until the quota refuses one, and checks that freeing an object makes room again.
+ * The gate's own objects may count against the quota too.
+ */
 #define expect_quota(make, destroy)                        \
     do {                                                   \
         void *last = NULL, *made;                          \
@@ -59,7 +62,7 @@ static void quota_ends_each_kind_of_object(void)
     expect_quota(ibv_create_cq(self.context, 1, NULL, NULL, 0), destroy_cq);
     expect_quota(ibv_create_qp(self.pd, &init), destroy_qp);
     expect_quota(ibv_reg_mr(self.pd, self.buffer.bytes, 1, 0), dereg_mr);
-    /* They are the account's, and not a context's. */
+    /* Quotas apply to the whole account, so a new context gets no further PD. */
     assert_null(ibv_alloc_pd(device_open()));
 }
 

@@ -1,4 +1,7 @@
-/* Traffic for captures. In the stories, each payload is made of the letter that names its step. */
+/*
+ * Sample traffic for the tests of `fairverbs capture`. In the story_* tests, each payload repeats
+ * the first letter of its opcode, so that a script can recognise the payload in a capture.
+ */
 #include "verbs/fixture/datagram.h"
 
 #define LONG_SIZE 10001
@@ -73,7 +76,7 @@ static void every_other_opcode(void)
                 atomic_word_new(&pair.b), 1, 2);
     expect_success(&pair.a, IBV_WR_ATOMIC_CMP_AND_SWP);
 
-    /* There is no such window, but the packets have been sent by then. */
+    /* The key names no window, so the request fails, but only after its packets are sent. */
     for (size_t size = 101; size <= LONG_SIZE; size += LONG_SIZE - 101) {
         pair = pair_open(options);
         post_receive(&pair.b, 1, span_all(pair.b.buffer));

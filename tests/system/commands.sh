@@ -1,5 +1,5 @@
 #!/bin/bash
-# Exit statuses, and the one line that each mistake gets.
+# The commands' exit statuses, and the one-line message that each mistake gets.
 source "$(dirname "$0")/lib.sh"
 
 quick_bad_flags_get_one_line() {

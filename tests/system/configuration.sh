@@ -93,7 +93,7 @@ quick_a_state_file_of_version_1_opens_whole() {
     expect_output '^backup +alice +5 +- +2Gbit .*stored$' fairverbs tenant list
 }
 
-# Release 0.1.0 wrote state-rates.json for --max-rate 10Gbps and --min-rate 100.
+# state-rates.json is what release 0.1.0 stores for --max-rate 10Gbps and --min-rate 100.
 quick_stored_rates_keep_their_values() {
     local file
 
@@ -120,7 +120,7 @@ quick_a_huge_or_endless_state_file_is_refused_with_the_cause() {
     expect_refusal 1 'state.intent: .*only white space' fairverbsd --state state
 }
 
-# The signal is pending from the start, so it meets the reading of a file of any size.
+# SIGTERM is already pending when the daemon starts, so the test does not depend on the file's size.
 quick_sigterm_does_not_wait_for_the_state_file() {
     cp "$HERE/state-v1.json" state.json
     # shellcheck disable=SC2016 # The inner shell expands it.

@@ -8,7 +8,7 @@ has_child() {
     [[ $(<"/proc/$1/task/$1/children") ]]
 }
 
-# start_container NAME [PREFIX]...: a PID namespace, whose processes end with the test.
+# start_container NAME [PREFIX]...: creates a PID namespace, whose processes end with the test.
 start_container() {
     start "$1" "${@:2}" unshare --pid --fork --kill-child --mount-proc sleep 240
     eventually has_child "${PID[$1]}"
@@ -24,7 +24,7 @@ enter_container() {
     INSIDE=(nsenter --target "$init" --pid --mount "--wd=$PWD")
 }
 
-# start_flood_inside NAME TENANT [RUN_FLAG]...: as ALICE.
+# start_flood_inside NAME TENANT [RUN_FLAG]...: starts a busy tenant as ALICE in the container.
 start_flood_inside() {
     start_ready "$1" "${INSIDE[@]}" setpriv --reuid "$ALICE" \
         fairverbs run --tenant "$2" "${@:3}" -- system-tenant flood 1 65536
@@ -110,7 +110,7 @@ quick_a_rootless_container_has_its_users_networks() {
     start_shared_daemon --
     as "$ALICE" "${rootless[@]}" true || skip "an ordinary user may not make namespaces"
     as "$ALICE" "${rootless[@]}" fairverbs net show >/dev/null
-    # Root in the outer container has chosen the uid of the inner container.
+    # The inner container's uid proves nothing, because root in the outer container chose it.
     start_container box
     expect_refusal 1 "no virtual networks" "${INSIDE[@]}" setpriv --reuid "$ALICE" "${rootless[@]}" fairverbs net show
 }
@@ -134,7 +134,7 @@ quick_a_daemon_in_a_container_can_trust_the_host() {
     done
 }
 
-# Sets CGROUP to a path that is free, and writes a rule that takes that cgroup.
+# Sets CGROUP to the path of a cgroup that does not exist yet, and writes a rule that matches the path.
 choose_cgroup() {
     local hierarchy
 

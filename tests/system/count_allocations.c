@@ -1,4 +1,4 @@
-/* Preloaded, it counts a process's allocations in the eight bytes of $COUNT_FILE. */
+/* A preloaded library that counts a process's allocations in the eight bytes of $COUNT_FILE. */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>

@@ -1,5 +1,5 @@
 #!/bin/bash
-# fairverbs counters: on fv0, and on a made-up mlx5.
+# `fairverbs counters`, on fv0 and on a mock sysfs of an mlx5 adapter.
 # shellcheck disable=SC2016 # The variables are jq's.
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
@@ -61,7 +61,7 @@ slow_the_bottleneck_of_a_real_port_is_named() {
     expect_change counters '.bottleneck == "congestion" and (.analysis.cnps_per_s | near(2 / $s))' \
         $some hw_counters/rp_cnp_handled=9
     expect_change counters '.bottleneck == "receives"' $some hw_counters/out_of_buffer=9
-    # One lane of the third generation carries 7.2 Gb/s.
+    # One lane of PCIe 3.0 carries 7.2 Gb/s.
     COMMON_FILES=(../../device/current_link_{speed='8.0 GT/s PCIe',width=1})
     expect_change counters '.bottleneck == "pcie" and (.analysis.pcie_use | near(32e9 / $s / 7.2018e9))
         and (.notes[0] | test("8 GT/s x1.*16 GT/s x16"))' counters/port_xmit_data=1000001000

@@ -13,7 +13,7 @@ static void zero_waits_complete_and_disturb_no_traffic(void)
 {
     struct pair pair = pair_open(default_options());
 
-    /* Several times round the ring, which shows that their completions free its slots. */
+    /* Wrapping the ring several times shows that the completions free its slots. */
     for (uint64_t id = 0; id < 4 * pair.a.capacity.max_send_wr; id++) {
         post_signalled(&pair.a, id, wr_zero_wait());
         expect_success(&pair.a, id);

@@ -6,7 +6,7 @@ daemon_pid() {
     status .daemon_pid
 }
 
-# A private daemon is nobody's child, so this is how it gets ended with the test.
+# A private daemon is not the test's child. Recording its id makes the test's clean-up kill it.
 adopt_private_daemon() {
     PID[private]=$(daemon_pid)
 }
@@ -15,7 +15,7 @@ slow_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() {
     start_ready idle "${STOCK[@]}" fairverbs run -- sh -c 'echo ready; exec sleep 120'
     adopt_private_daemon
     expect_equal "mode of the folder" 700 "$(stat -c %a "$FAIRVERBS_DIR")"
-    sleep 11 # It would leave after ten with no tenant.
+    sleep 11 # Without a tenant, the daemon would exit after ten seconds.
     expect_running private
     kill_outright idle
     within 30 has_ended "${PID[private]}"

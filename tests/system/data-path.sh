@@ -1,13 +1,15 @@
 #!/bin/bash
-# What the moved data path must not do, found by comparing a short run with a long one.
+# On mapped memory, the data path must make no allocation, and no system call except to wait or to wake. The
+# tests compare the counts of a short run and a long run.
 source "$(dirname "$0")/lib.sh"
 
 readonly SHORT_ROUNDS=10 LONG_ROUNDS=20000
-# Starting and ending a tenant cost a little more or less each time; no round may cost anything.
+# The counts for starting and ending a tenant vary a little. A cost for each round would far exceed this
+# margin.
 readonly LEEWAY=100
 
 # expect_no_growth WHAT COUNT_COMMAND TENANT_PREFIX...
-# The command prints the running total of the party that it is given: tenant or daemon.
+# COUNT_COMMAND gets the argument `tenant` or `daemon`, and prints that process's count so far.
 expect_no_growth() {
     local rounds party
     local -A before cost
@@ -55,7 +57,7 @@ quick_no_system_call_but_to_wait_or_wake() {
     local traced=(strace --daemonize --follow-forks --seccomp-bpf --output-append-mode)
 
     strace -o /dev/null true || skip "processes cannot be traced here"
-    export ASAN_OPTIONS=detect_leaks=0 # It would trace the process too.
+    export ASAN_OPTIONS=detect_leaks=0 # LeakSanitizer uses ptrace, which fails under strace.
     echo start >tenant-calls.log
     start_ready daemon "${traced[@]}" -o daemon-calls.log -e "trace=!$waiting,$engine_sleep" \
         fairverbsd

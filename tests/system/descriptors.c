@@ -1,8 +1,9 @@
 /*
  * system-descriptors [PID]
- * Makes each call with no room for a descriptor, and then with ever more room until the call
- * succeeds. The limit is that of the given process, by default this one. Prints each failure: the
- * call, and the name of its errno.
+ *
+ * Makes each verbs and rdma_cm call with RLIMIT_NOFILE so low that no descriptor is free, and
+ * raises the limit by one until the call succeeds. The limit is that of process PID, by default
+ * this process. For each failure it prints the call and the name of the errno.
  */
 #include <errno.h>
 #include <netinet/in.h>
@@ -86,7 +87,7 @@ static void call_rdma_cm(void)
     struct rdma_cm_event *event;
     struct rdma_cm_id *listener, *id;
 
-    /* librdmacm gives ENODEV whatever keeps it from listing the devices, on any device. */
+    /* librdmacm reports ENODEV for any failure to list the devices, so it lists them first. */
     leave_room(MOST_ROOM);
     rdma_get_devices(NULL);
     UNTIL_DONE("rdma_create_event_channel", channel = rdma_create_event_channel());

@@ -60,7 +60,7 @@ quick_bad_device_gets_one_line() {
     expect_refusal 2 "a traffic class is for a software device" fairverbsd --config none.conf
 }
 
-# From here on, what AS_USER starts finds its /sys/class and /dev in the folder `host`.
+# Makes AS_USER run commands whose /sys/class and /dev are mocks in the folder `host`.
 mock_host() {
     mkdir -p host/{class/infiniband,dev}
     touch host/dev/null
@@ -82,7 +82,7 @@ run_on_host() {
     "${AS_USER[@]}" "${STOCK[@]}" fairverbs run -- "$@"
 }
 
-# expect_software NAMES: what a program finds in the list of verbs devices, and in sysfs.
+# expect_software NAMES: a program must find exactly these software devices, both in sysfs and by verbs.
 expect_software() {
     expect_equal "devices in sysfs" "$1" "$(run_on_host ls /sys/class/infiniband | sed /mlx5_0/d | xargs)"
     expect_equal "verbs devices" "$1" "$(run_on_host ibv_devices | awk 'NR > 2 { print $1 }' | xargs)"

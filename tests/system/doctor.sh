@@ -1,5 +1,5 @@
 #!/bin/bash
-# fairverbs doctor finds what is wrong, and says how to mend it.
+# `fairverbs doctor` finds each problem, and gives a remedy.
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 

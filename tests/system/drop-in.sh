@@ -1,8 +1,9 @@
 #!/bin/bash
-# The library's face to the loader, and the verbs that it lacks.
+# The drop-in's exported symbols and dependencies, and the verbs that it does not support.
 source "$(dirname "$0")/lib.sh"
 
-# The public functions of libibverbs that take no device and no object, so that the system's serve.
+# These public functions of libibverbs take no device and no object, so the drop-in leaves them to the
+# system's library.
 readonly DEVICE_FREE='
 ibv_copy_ah_attr_from_kern ibv_copy_path_rec_from_kern ibv_copy_path_rec_to_kern
 ibv_copy_qp_attr_from_kern ibv_dofork_range ibv_dontfork_range ibv_event_type_str ibv_fork_init
@@ -15,7 +16,7 @@ find_libraries() {
     SYSTEMS=$(ldd "$(type -P ibv_devinfo)" | awk '$1 == "libibverbs.so.1" { print $3 }')
 }
 
-# Each symbol with its version, and each version by itself.
+# Prints a library's versioned symbols, and its version nodes.
 exports() {
     nm --dynamic --defined-only --with-symbol-versions "$1" | awk '{ print $3 }' | sort
 }
@@ -56,7 +57,8 @@ quick_only_libc_and_libibverbs_are_linked() {
     $links_system || fail "the system's libibverbs is not behind it"
 }
 
-# module_for NODE: a module that was linked with a libibverbs whose ibv_query_port_speed is in NODE.
+# module_for NODE: builds module.so against a mock libibverbs that has ibv_query_port_speed in that version
+# node.
 module_for() {
     echo "$1 { ibv_query_port_speed; };" >versions.map
     echo 'void ibv_query_port_speed(void) {}' |

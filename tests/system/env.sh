@@ -1,5 +1,6 @@
 #!/bin/bash
-# fairverbs env: each format is applied as its reader would apply it, to a program that knows nothing.
+# `fairverbs env`. Each test applies one output format as its consumer would, and then runs a program without
+# `fairverbs run`.
 source "$(dirname "$0")/lib.sh"
 
 CONTAINER=$(realpath "$(dirname "$0")/in-container")
@@ -10,7 +11,7 @@ has_tenant() {
     status_shows "any(tenants[]; .name == $(jq -n --arg name "$1" '$name') and ${2:-true})"
 }
 
-# Their shells would load our libraries before the sanitizer's.
+# The tests' shells would load our sanitized libraries before the sanitizer's runtime.
 prepare() {
     ! is_sanitized || skip "the programs that apply the variables are not sanitized"
     start_daemon
@@ -45,7 +46,7 @@ quick_a_slurm_job_is_one_tenant() {
     expect_equal tenants "job-42 1000000000" "$(status 'tenants[] | "\(.name) \(.max_rate_bps)"')"
 }
 
-# Between double quotes, systemd reads as a shell does.
+# systemd reads a double-quoted value as a shell does, so a shell can stand in for it.
 quick_a_unit_gets_nothing_of_the_callers() {
     prepare
     LD_LIBRARY_PATH=/callers fairverbs env --format systemd --tenant "$ODD_NAME" >unit.env
@@ -54,7 +55,7 @@ quick_a_unit_gets_nothing_of_the_callers() {
     has_tenant "$ODD_NAME" || fail "it is not the tenant"
 }
 
-# For --max-rate 10Gbps, release 0.1.0 wrote FAIRVERBS_MAX_RATE=80000000000.
+# Files that release 0.1.0 wrote have rates without a unit, such as FAIRVERBS_MAX_RATE=80000000000.
 quick_exported_rate_is_in_bits_and_needs_no_unit() {
     start_daemon
     expect_output "^export FAIRVERBS_MAX_RATE=80000000000$" fairverbs env --max-rate 10GB/s

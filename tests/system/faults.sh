@@ -1,9 +1,10 @@
 #!/bin/bash
-# One party fails or misbehaves, and the others carry on.
+# When a tenant or the daemon fails or misbehaves, no other process is harmed or left hanging.
 source "$(dirname "$0")/lib.sh"
 
-# The daemon's descriptors, threads and memfd mappings. glibc keeps locale files and the stacks of
-# ended threads mapped, so other mappings are judged by repetition instead.
+# Prints the numbers of the daemon's descriptors, threads and memfd mappings. Other mappings are left out,
+# because glibc keeps locale files and the stacks of ended threads mapped. A separate test checks that those
+# do not keep growing.
 resources() {
     local process=/proc/${PID[daemon]}
 
@@ -16,7 +17,7 @@ has_resources() {
     resources >resources.log && grep -qx "$1" resources.log
 }
 
-# The neighbour checks every byte that it moves, and ends at the first fault.
+# The neighbour checks every byte that it transfers, and exits at the first error.
 start_with_neighbour() {
     start_daemon "$@"
     RESOURCES_AT_START=$(resources)
@@ -101,8 +102,8 @@ quick_stopped_staged_tenant_harms_nobody() {
     expect_no_harm
 }
 
-# The link is slow so that requests still wait when they are overwritten. The scribbler's own
-# library may not survive, which is its own affair.
+# The link is slow, so that requests are still queued when they are overwritten. The scribbling tenant may
+# crash, because it corrupts its own library's queues.
 scribble() {
     local seed
 

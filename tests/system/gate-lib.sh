@@ -1,13 +1,15 @@
 # shellcheck shell=bash
-# What the tests of the gate share. A tenant that is alone is not shaped, so they run their subject
-# beside a latency tenant, and then ask the daemon whether the gate really did its work.
+# Helpers for tests of the gate. The gate does not shape a tenant that is alone. So these tests run their
+# program beside a latency tenant, the neighbour, and then check in the daemon's counters that the gate did
+# split the program's messages.
 # shellcheck source=../system/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 DEVICE=fv0
 SUBJECTS=0
 
-# Becomes a command whose input ends with the test, even if that is killed.
+# on_lifeline COMMAND...: executes the command with a pipe as its input. Only the test keeps the pipe open for
+# writing, so the command sees the end of its input when the test ends, even by SIGKILL.
 on_lifeline() {
     exec "$@" <lifeline {LIFELINE}>&-
 }
@@ -22,7 +24,8 @@ start_with_gate() {
     fi
 }
 
-# in_both_modes FUNCTION [DAEMON_FLAG]...
+# in_both_modes FUNCTION [DAEMON_FLAG]...: calls the function under `window` and under `preempt`, each time
+# with a new daemon.
 in_both_modes() {
     local mode
 
@@ -48,7 +51,8 @@ start_neighbour() {
     eventually status_shows 'tenant("neighbour").class == "latency"'
 }
 
-# hold_tenant NAME [RUN_FLAG]...: makes a tenant whose counters outlast its programs.
+# hold_tenant NAME [RUN_FLAG]...: keeps a tenant alive with an idle process, so that its counters can be read
+# after its programs have ended.
 hold_tenant() {
     start_ready "$1-holder" on_lifeline "${STOCK[@]}" fairverbs run --tenant "$@" -- \
         sh -c 'echo ready && exec cat'
@@ -59,18 +63,19 @@ counter() {
     status "[tenant(\"$1\").$2] | add // 0"
 }
 
+# has_counted TENANT NAME [VALUE]: whether the counter is above the value, by default 0.
 has_counted() {
     (($(counter "$1" "$2") > ${3:-0}))
 }
 
-# expect_shaped TENANT: its messages were split, and under `preempt` it gave up turns.
+# expect_shaped TENANT: the gate must have split the tenant's messages and, under `preempt`, posted WAITs.
 expect_shaped() {
     within 10 has_counted "$1" split_requests
     [[ $MODE != preempt ]] || within 10 has_counted "$1" wait_requests
     expect_running neighbour
 }
 
-# run_shaped [RUN_FLAG]... -- COMMAND...: runs it as a new tenant, which the gate must shape.
+# run_shaped [RUN_FLAG]... -- COMMAND...: runs the command as a new tenant, which the gate must shape.
 run_shaped() {
     local name=subject$((++SUBJECTS)) flags=()
 
@@ -83,20 +88,21 @@ run_shaped() {
     expect_shaped "$name"
 }
 
-# record_transcript SEED ROUNDS [LAUNCHER]...: what the device does with no gate.
+# record_transcript SEED ROUNDS [LAUNCHER]...: saves the output of a random program that runs without the
+# gate.
 record_transcript() {
     "${@:3}" verbs-differential "$DEVICE" "$1" "$2" >"expected-$1" ||
         fail "seed $1 fails without the gate: $(tail -n 50 "expected-$1")"
 }
 
-# expect_transcript SEED ROUNDS [RUN_FLAG]...
+# expect_transcript SEED ROUNDS [RUN_FLAG]...: behind the gate, the program must print the recorded output.
 expect_transcript() {
     run_shaped "${@:3}" -- verbs-differential "$DEVICE" "$1" "$2" >transcript.log
     diff -U 8 "expected-$1" transcript.log >difference ||
         fail "seed $1 differs under $MODE ${*:3}: $(head -n 60 difference)"
 }
 
-# The search path alone must be enough, for a launcher that drops the preload.
+# The library search path must be enough to load the drop-in, because some launchers drop LD_PRELOAD.
 expect_late_loaders_shaped() {
     run_shaped -- system-late-loader libibverbs.so.1 "$DEVICE"
     run_shaped -- system-late-loader libibverbs.so "$DEVICE"

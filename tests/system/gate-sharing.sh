@@ -2,11 +2,12 @@
 # How the gate divides a port, and holds a tenant to its maximum rate.
 source "$(dirname "$0")/gate-lib.sh"
 
-# So slow that the speed of the machine cannot matter.
+# The link is so slow that the machine's speed cannot matter.
 readonly SLOW_LINK=(--link-rate 200Mbit)
 readonly CAP_BPS=80000000
 
-# Sets BYTES to what each tenant has carried, and succeeds if that is at least $1 in all.
+# have_carried TOTAL: sets BYTES to the bytes that each of TENANTS has requested, and ALL_BYTES to their sum.
+# Succeeds if the sum is at least TOTAL.
 have_carried() {
     local name total=0 bytes
 
@@ -21,7 +22,8 @@ have_carried() {
     ((total >= $1))
 }
 
-# expect_shares TOLERANCE TENANT:PERCENT...: of the 50 MB that follow a time to settle.
+# expect_shares TOLERANCE TENANT:PERCENT...: lets 15 MB pass for the shares to settle, and then checks the
+# shares of the next 50 MB.
 expect_shares() {
     local tolerance=$1 before start i percent
 
@@ -39,8 +41,8 @@ expect_shares() {
     done
 }
 
-# A tenant that started alone would give the device a queue that lasts for seconds, and cannot be
-# recalled. This neighbour prevents that, and asks for no fine cutting.
+# A tenant that started alone would post seconds of work to the device, which cannot be recalled. This
+# neighbour prevents that. Its class is bulk, so it does not make the gate use small chunks.
 start_idle_neighbour() {
     start_neighbour_with --class bulk
 }
@@ -114,8 +116,8 @@ quick_max_rate_takes_a_message_of_any_size() {
     in_both_modes send_huge_messages
 }
 
-# expect_cap_holds PROCESSES QPS SIZE. The clock starts before the traffic and stops after it, so a slow
-# machine only lowers the rate.
+# expect_cap_holds PROCESSES QPS SIZE: the clock starts before the traffic and stops after it, so a slow
+# machine can only lower the measured rate.
 expect_cap_holds() {
     local start_us=${EPOCHREALTIME/./} i allowed
 

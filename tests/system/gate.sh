@@ -1,5 +1,6 @@
 #!/bin/bash
-# The gate changes timing only, and only when it must; and a fault of one party stops no other.
+# The gate changes only timing, and only when another tenant needs that. A tenant or a daemon that stops or
+# dies blocks nobody.
 source "$(dirname "$0")/gate-lib.sh"
 
 TESTS=$(realpath "$(dirname "$0")/..")
@@ -122,13 +123,13 @@ stop_and_kill_the_daemon() {
     signal CONT daemon
     expect_progress survivor
     expect_progress holding
-    # These give up if the daemon outlives them by long, so they come last.
+    # These tenants time out unless the daemon dies soon, so they start last.
     start_tenant polling -- orphan-polling
     start_tenant blocked -- orphan-blocked
     kill_outright daemon
     finish polling
     finish blocked
-    finish holding 134 # It asserts that every request succeeds.
+    finish holding 134 # This tenant aborts when a request fails.
     grep -q 'Flushed' holding.log || fail "the held requests were not flushed"
 }
 
@@ -137,7 +138,7 @@ slow_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
     in_both_modes stop_and_kill_the_daemon --link-rate 2Gbit
 }
 
-# More than the 3,000 for which PeRF has slots.
+# PeRF has slots for 3,000 tenants, so the test starts more than that.
 slow_thousands_of_tenants_come_and_go() {
     ! is_sanitized || skip "so many sanitized processes take too long to start"
     start_with_gate preempt

@@ -1,8 +1,10 @@
 /*
  * system-holder KIND [thread] [busy]
- * Registers 4 MiB of one kind of memory on fv0, as its only region of that size or more, and checks
- * that traffic reaches it. `thread` starts a thread first, and `busy` keeps the traffic going. It
- * prints "ready", and then runs until it is killed. It exits with 77 if it cannot get such memory.
+ *
+ * Registers 4 MiB of one kind of memory on fv0, and checks that traffic reaches it. Its other
+ * regions are smaller. `thread` starts a thread first, and `busy` keeps the traffic going. The
+ * program prints "ready", and then runs until it is killed. It exits with 77 if it cannot get that
+ * kind of memory.
  */
 #include <errno.h>
 #include <fcntl.h>

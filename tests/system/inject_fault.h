@@ -1,4 +1,4 @@
-/* Runs `fairverbs fault` with these arguments, for the enclosing run. */
+/* Runs `fairverbs fault` with these arguments, which acts on the calling program's own tenant. */
 #pragma once
 
 #include <stdio.h>

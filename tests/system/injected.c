@@ -1,4 +1,7 @@
-/* What a program meets after `fairverbs fault`. It runs inside a run, and orders its own faults. */
+/*
+ * Checks the effect of each kind of `fairverbs fault` on a program. The program must be started by
+ * `fairverbs run`, and injects the faults into its own tenant.
+ */
 #include <errno.h>
 
 #include "system/inject_fault.h"
@@ -25,7 +28,7 @@ static void nth_call_fails_and_no_other(void)
     region_register(pd, bytes, KIB, FULL_ACCESS);
 }
 
-/* The gate makes queues of its own, which must not use the count up. */
+/* The CQs that the gate creates for itself must not count towards --nth. */
 static void order_outlasts_contexts_and_counts_only_the_programs_calls(void)
 {
     inject_fault("call --verb create_cq --nth 3");
@@ -70,7 +73,7 @@ static void failed_call_does_nothing(void)
     expect_working(&pair);
 }
 
-/* A bit for each call that failed. */
+/* Returns a bit mask of the calls that failed. */
 static uint64_t draw(struct ibv_context *context, int seed)
 {
     struct ibv_port_attr port;

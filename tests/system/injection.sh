@@ -1,5 +1,5 @@
 #!/bin/bash
-# `fairverbs fault`: what it does to a tenant, and that it does nothing to any other.
+# `fairverbs fault` affects the chosen tenant, and no other tenant.
 source "$(dirname "$0")/gate-lib.sh"
 
 inject_beside_neighbour() {

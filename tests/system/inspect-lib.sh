@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests of top, counters and doctor share. Source this after one of the tests' libraries.
+# Helpers for tests of `fairverbs top`, `counters` and `doctor`. Source this after system/lib.sh.
 
 # write_files FOLDER NAME=TEXT...
 write_files() {
@@ -11,7 +11,8 @@ write_files() {
     done
 }
 
-# make_mlx5 TREE [NAME=TEXT]...: a made-up sysfs. Names are relative to the folder of mlx5_0's port.
+# make_mlx5 TREE [NAME=TEXT]...: writes a mock sysfs tree with the device mlx5_0. Each NAME is a further file,
+# relative to the folder of the device's port.
 make_mlx5() {
     local device=$1/class/infiniband/mlx5_0 zeros=0000:0000:0000:0000
 
@@ -29,8 +30,9 @@ has_reports() {
     jq -es "$1" reports.log >/dev/null 2>&1
 }
 
-# expect_change COMMAND CONDITION NAME=TEXT...: the files change at one stroke between two readings,
-# and the port meets the condition in the report for that interval, which lasts $s seconds.
+# expect_change COMMAND CONDITION NAME=TEXT...: runs `fairverbs COMMAND` on a mock sysfs, and changes the
+# named files atomically between two readings. The port's report for that interval must meet the jq condition,
+# in which $s is the interval in seconds. COMMON_FILES has files for both versions of the tree.
 expect_change() {
     rm -rf before after sys
     make_mlx5 before "${COMMON_FILES[@]}"
@@ -45,13 +47,15 @@ expect_change() {
     kill_outright reports
 }
 
-# has_report_where CONDITION COMMAND...: of the first port. It tries until one interval meets it.
+# has_report_where CONDITION COMMAND...: takes one report from `fairverbs COMMAND`, and tests its first port
+# against the jq condition.
 has_report_where() {
     fairverbs "${@:2}" --interval 300ms --count 1 --json >report.log || fail "fairverbs $2 failed"
     jq -e 'def tenant($name): .accounts[].tenants[] | select(.name == $name); .ports[0] | '"$1" report.log >/dev/null
 }
 
-# doctor STATUS [FLAG]...: leaves a line for each finding in findings.log.
+# doctor STATUS [FLAG]...: runs `fairverbs doctor`, checks its exit status, and writes one line for each
+# finding to findings.log.
 doctor() {
     local status=0
 

@@ -15,7 +15,7 @@ need_namespaces() {
     "${UNSHARE_MOUNTS[@]}" true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
 }
 
-# expect_demo BIN: the checkout and the build are out of sight.
+# expect_demo BIN: the demo must run from that folder while the checkout and the build are hidden.
 expect_demo() {
     # shellcheck disable=SC2016 # The inner shell expands them.
     "${UNSHARE_MOUNTS[@]}" sh -c 'mount -t tmpfs gone "$0" && mount -t tmpfs gone "$1" && PATH=$2:/usr/bin:/bin exec fairverbs demo' \
@@ -37,7 +37,7 @@ quick_an_installed_tree_can_be_moved() {
     expect_output "library +ok .*else where/lib" "else where/bin/fairverbs" doctor --device fv0
 }
 
-# build_example NAME LIBRARY...: from what is installed, and nothing else.
+# build_example NAME LIBRARY...: builds an example from the installed files alone.
 build_example() {
     local flags
 
@@ -120,7 +120,7 @@ slow_the_package_runs_the_demo() {
     expect_equal "what purging has left" "" "$(find root -name 'fairverbs*')"
 }
 
-# Release 0.1.0 took each of these lines.
+# Release 0.1.0 accepts every one of these lines.
 quick_an_upgrade_stops_for_just_the_rates_that_the_daemon_refuses() {
     local line by_daemon by_package refused=0
 
@@ -139,7 +139,8 @@ quick_an_upgrade_stops_for_just_the_rates_that_the_daemon_refuses() {
     expect_equal "lines that are refused" 8 $refused
 }
 
-# Runs postinst with this folder's etc and run for the system's, and a systemctl that only takes notes.
+# Runs postinst with the working folder's etc and run mounted over the system's, and with a mock systemctl
+# that only logs its arguments.
 configure_package() {
     : >systemctl.log
     # shellcheck disable=SC2016 # The inner shell expands it.
@@ -172,7 +173,7 @@ slow_the_package_makes_one_secret_and_restarts_only_over_a_good_file() {
     grep -q 'fairverbs.conf:2: .*10Gbit' postinst.log || fail "the cause is not told"
 }
 
-# The repository is made from the working tree, so that this tests what has not been committed too.
+# The test's repository is made from the working tree, so uncommitted changes are tested too.
 slow_a_clone_installs_and_runs_the_demo() {
     ! is_sanitized || skip "it builds for itself, so once is enough"
     need_namespaces
@@ -180,7 +181,7 @@ slow_a_clone_installs_and_runs_the_demo() {
     git -C origin --work-tree "$ROOT" add -A
     git -C origin -c user.name=test -c user.email=test@localhost commit -qm snapshot
     git clone -q "file://$PWD/origin" clone
-    # The demo's figures are not judged here, and this takes under half the time.
+    # The demo's figures are not judged here, and a build without optimization takes less than half the time.
     (cd clone && scripts/configure build -DBUILD_TESTING=OFF -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF \
         -DCMAKE_C_FLAGS_RELWITHDEBINFO=-Og && MAKEFLAGS='' make install PREFIX="$WORK/prefix") >make.log 2>&1 ||
         fail "make install failed"
@@ -247,7 +248,7 @@ slow_man_pages_are_well_formed_and_whole() {
     done
 }
 
-# completions WORD...: of the last.
+# completions WORD...: prints the completions of the last word.
 completions() {
     COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
     _fairverbs "$1" || true

@@ -1,7 +1,8 @@
 /*
  * system-late-loader LIBRARY DEVICE
- * Is not linked with libibverbs: it loads it as NCCL does, by dlopen and dlvsym. Then it makes one
- * large WRITE on a QP that is connected to itself.
+ *
+ * Loads libibverbs with dlopen() and dlvsym(), as NCCL does, and is not linked with it. Then it
+ * makes one large WRITE on a QP that is connected to itself.
  */
 #include <dlfcn.h>
 #include <sched.h>

@@ -1,8 +1,17 @@
 # shellcheck shell=bash
-# What the system tests share. A test works in a temporary folder with a FAIRVERBS_DIR of its own,
-# and all that it started ends with it. It waits for conditions, with much patience.
+# The library of every shell test. run_test gives a test a temporary working folder and its own FAIRVERBS_DIR,
+# and kills the test's background processes when the test ends.
+#
+# A test names each background process that it starts. The process's output goes to NAME.log, and its id to
+# PID[NAME]. Tests wait for conditions with `eventually`, and never for a fixed time.
+#
+# These arrays go before or into a command line, and are empty by default:
+#   STOCK: loads the sanitizer's runtime into a program that was built without it.
+#   AS_USER: runs the command as an ordinary user, after become_ordinary_user.
+#   PAIR_RUN_FLAGS, SERVER_FLAGS, CLIENT_FLAGS: extra flags for start_pair.
 set -euo pipefail
 
+# The longest wait for a condition. It is generous, because the machine may be busy or emulated.
 readonly PATIENCE_S=60
 PAIR_RUN_FLAGS=()
 
@@ -17,11 +26,12 @@ skip() {
     exit 77
 }
 
+# expect_equal WHAT EXPECTED ACTUAL
 expect_equal() {
     [[ $2 == "$3" ]] || fail "$1: expected '$2', got '$3'"
 }
 
-# within SECONDS COMMAND...: waits until the command succeeds.
+# within SECONDS COMMAND...: repeats the command until it succeeds, and fails the test after that time.
 within() {
     local deadline=$((SECONDS + $1))
 
@@ -35,7 +45,8 @@ eventually() {
     within "$PATIENCE_S" "$@"
 }
 
-# expect_refusal STATUS PATTERN COMMAND...: the command prints one line, on stderr, and exits so.
+# expect_refusal STATUS PATTERN COMMAND...: the command must exit with that status, print one line that
+# matches the pattern on stderr, and print nothing on stdout.
 expect_refusal() {
     local status=0
 
@@ -44,22 +55,24 @@ expect_refusal() {
         fail "${*:3}: expected status $1 and one line with '$2', got $status: $(cat stdout stderr)"
 }
 
-# start NAME COMMAND...: runs it in the background, with its output in NAME.log and its id in PID.
+# start NAME COMMAND...: runs the command in the background.
 start() {
     : >"$1.log"
     "${@:2}" >>"$1.log" 2>&1 </dev/null &
     PID[$1]=$!
 }
 
+# signal SIGNAL NAME
 signal() {
     kill -s "$1" "${PID[$2]}"
 }
 
+# has_ended PID: a zombie counts as ended.
 has_ended() {
     ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
 }
 
-# finish NAME [STATUS]: waits for it to end with that status, by default 0.
+# finish NAME [STATUS|any]: waits for the process to exit with that status, by default 0.
 finish() {
     local status=0
 
@@ -79,7 +92,8 @@ kill_outright() {
     finish "$1" 137
 }
 
-# For a condition that a process which has ended would never meet.
+# expect_running NAME: call this in a condition, so that a crash fails the test at once and not after
+# PATIENCE_S.
 expect_running() {
     ! has_ended "${PID[$1]}" || fail "$1 has ended"
 }
@@ -88,6 +102,7 @@ is_ready() {
     grep -qs 'ready$' "$1.log" || { expect_running "$1" && false; }
 }
 
+# start_ready NAME COMMAND...: like `start`, and waits until the process prints a line that ends in "ready".
 start_ready() {
     start "$@"
     eventually is_ready "$1"
@@ -109,7 +124,8 @@ start_tenant() {
     start_ready "$name" fairverbs run --tenant "$name" "${flags[@]}" -- system-tenant "${@:2}"
 }
 
-# Applies a jq filter to the status. Each of `tenants` and `tenant(NAME)` has its counters inline.
+# status FILTER: applies a jq filter to `fairverbs status --json`. The filter can use `tenants` and
+# `tenant(NAME)`, whose objects have the tenant's counters as direct members.
 status() {
     "${AS_USER[@]}" fairverbs status --json >status.json || fail "fairverbs status failed"
     jq -r 'def tenants: [.ports[].tenants[] | . + .counters];
@@ -134,11 +150,12 @@ has_own_network() {
     [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
 }
 
+# is_port_used PORT [STATE]: STATE is a TCP state, in the hexadecimal form of /proc/net/tcp.
 is_port_used() {
     grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ ${2-}" /proc/net/tcp{,6}
 }
 
-# Below the range from which the kernel picks.
+# Prints an unused TCP port below the kernel's ephemeral range.
 free_port() {
     local port
 
@@ -146,11 +163,13 @@ free_port() {
     echo "$port"
 }
 
+# is_listening NAME PORT
 is_listening() {
     is_port_used "$2" 0A || { expect_running "$1" && false; }
 }
 
-# start_pair NAME COMMAND...: both ends of a stock program, as NAME-server and NAME, each a tenant.
+# start_pair NAME COMMAND...: starts the server and the client of a stock program such as perftest. The
+# processes, and their tenants, are named NAME-server and NAME.
 start_pair() {
     local name=$1 port
 
@@ -168,7 +187,8 @@ run_pair() {
     finish pair-server
 }
 
-# start_load NAME [RUN_FLAG]... -- [LOAD_FLAG]...: a tenant that keeps the port busy, and mostly sleeps.
+# start_load NAME [RUN_FLAG]... -- [LOAD_FLAG]...: starts a tenant that keeps the port busy. It waits for
+# completion events, so it uses little CPU.
 start_load() {
     local name=$1 flags=()
 
@@ -180,6 +200,8 @@ start_load() {
     eventually has_made_requests "$name" 1
 }
 
+# has_carried BYTES TENANT...: whether the tenants have requested that many bytes in all. Sets
+# CARRIED[TENANT].
 has_carried() {
     local name total=0
 
@@ -192,8 +214,8 @@ has_carried() {
     ((total >= $1))
 }
 
-# expect_share PERCENT[+] TENANT OTHER...: its part of their next 30 MB, give or take three points;
-# or, with a plus, any larger one.
+# expect_share PERCENT[+] TENANT OTHER...: the first tenant must get that share of the next 30 MB of all the
+# named tenants, within three points. With a plus, any larger share passes too.
 expect_share() {
     local own total percent
 
@@ -206,13 +228,15 @@ expect_share() {
     ((percent >= ${1%+} - 3 && percent <= ${1%+} + 3)) || fail "$2 got $percent%, not $1%"
 }
 
-# expect_output PATTERN COMMAND...
+# expect_output PATTERN COMMAND...: the command must succeed and print a matching line. Its output stays in
+# the files `stdout` and `stderr`.
 expect_output() {
     "${@:2}" >stdout 2>stderr || fail "${*:2} ended with $?: $(cat stderr)"
     grep -qE -- "$1" stdout || fail "${*:2} did not print '$1': $(cat stdout)"
 }
 
-# From here on, the product is a copy under a path with a space, and if we are root, nobody runs it.
+# Puts a copy of the product on PATH, under a path that contains a space. If the test runs as root, AS_USER
+# then runs commands as the user nobody.
 become_ordinary_user() {
     mkdir "moved tree"
     cp -a "$BUILD/bin" "$BUILD/lib" "moved tree"
@@ -223,6 +247,7 @@ become_ordinary_user() {
     fi
 }
 
+# kill_all_but NAME: kills every other background process of this test.
 kill_all_but() {
     local name
 
@@ -252,24 +277,23 @@ is_sanitized() {
     [[ -n $SANITIZER ]]
 }
 
-# run_test BUILD FUNCTION [ARGUMENT]...
+# run_test BUILD FUNCTION [ARGUMENT]...: the last line of every test script.
 run_test() {
     BUILD=$(realpath "$1")
     PATH=$BUILD/bin:$BUILD/tests:$BUILD/unpacked/bin:$PATH
     export PYTHONPATH=$BUILD/unpacked/root/usr/lib/python3/dist-packages
     unset "${!FAIRVERBS_@}" "${!PERF_@}" TB_TARGET_RATE
-    # Beside real devices, a daemon has fv0 only if it is asked.
+    # On a host with real devices, a daemon creates fv0 only on request.
     [[ ! $(compgen -G '/sys/class/infiniband/*') || ${DEVICE:-fv0} != fv0 ]] || export FAIRVERBS_CM_DEVICE=fv0
     declare -gA PID=()
     AS_USER=() SERVER_FLAGS=() CLIENT_FLAGS=() STOCK=()
 
-    # STOCK goes before a command line whose program was not built with the sanitizers.
     SANITIZER=$(ldd "$BUILD/bin/fairverbs" | awk '/lib[at]san/ { print $3 }')
     if is_sanitized; then
         STOCK=(env "LD_PRELOAD=$SANITIZER" ASAN_OPTIONS=detect_leaks=0)
     fi
 
-    # Not $TMPDIR, which may be closed to other users.
+    # $TMPDIR would not do, because other users may be unable to enter it.
     WORK=$(mktemp -d "${WORK_PARENT:-/tmp}/fairverbs-test.XXXXXX")
     trap 'clean_up "$BASH_COMMAND"' EXIT
     trap 'exit 1' INT TERM
@@ -277,7 +301,7 @@ run_test() {
     export FAIRVERBS_DIR=$WORK/daemon XDG_CONFIG_HOME=$WORK/config LC_ALL=C
     "${@:2}"
 
-    # Leaving cleanly is how the daemon shows that the sanitizers found nothing.
+    # The daemon's exit status shows whether the sanitizers found anything in it.
     kill_all_but daemon
     [[ ! -v PID[daemon] ]] || stop daemon
 }

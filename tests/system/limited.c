@@ -1,4 +1,6 @@
-/* A device grants all that it reports, and refuses one more. For one whose limits are low. */
+/*
+ * A device grants as many objects as it reports, and no more. Run this on a device with low limits.
+ */
 #include <errno.h>
 
 #include "verbs/fixture/traffic.h"

@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 readonly MIX=write:9K+100,write-imm:1+2K,send:3,send-imm:0,send:5K+7+1K,read:8K+1,cas,faa
 LAUNCH=()
 
-# expect_load FILTER FLAG...: the filter holds for the report.
+# expect_load FILTER FLAG...: runs the load, whose JSON report must satisfy the jq filter.
 expect_load() {
     "${LAUNCH[@]}" fairverbs bench load --json "${@:2}" >report.json 2>load.log || fail "the load ${*:2} failed"
     jq -e "$1" report.json >/dev/null || fail "not $1 for ${*:2}: $(jq -c 'del(.rows)' report.json)"
@@ -95,7 +95,8 @@ quick_a_server_does_what_its_client_says() {
     finish server 1
 }
 
-# expect_bound OPTIONS FLAG...: a server with no options refuses the load, and names those.
+# expect_bound OPTIONS FLAG...: a server with its default limits must refuse the load, and name the options
+# that would allow it.
 expect_bound() {
     start_server load
     expect_refusal 1 "at the server: .*start the server with $1\$" \

@@ -1,4 +1,7 @@
-/* Sends the test's own daemon what no library would. faults.sh then sees that no harm was done. */
+/*
+ * Sends malformed requests to the test's own daemon. faults.sh then checks that no tenant was
+ * harmed.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -27,7 +30,7 @@ static int connect_to_daemon(void)
     return socket;
 }
 
-/* `fd`, unless it is negative, goes with the request and is closed. */
+/* Unless `fd` is negative, it is sent with the request and then closed. */
 static int call(int socket, struct request request, int fd)
 {
     struct descriptors sent = {.fds = {fd}, .count = fd >= 0};
@@ -64,7 +67,7 @@ static int open_context(void)
     return socket;
 }
 
-/* The daemon may say why, or just hang up. */
+/* The daemon may reply with an error, or just close the connection. */
 static void expect_refused(int socket)
 {
     assert_true(message_receive(socket, &reply, sizeof(reply), NULL) || reply.error < 0);
@@ -243,7 +246,7 @@ TEST(a_gate_is_governed_whatever_its_page_holds)
     close(socket);
 }
 
-/* Mostly zeros and small numbers, which name real objects and so get past the first checks. */
+/* Most fields are zeros and small numbers, which name real objects and so pass the first checks. */
 static struct request random_request(struct random *random)
 {
     static const uint32_t edges[] = {1, 1, 1, 2, 3, 64, 4096, SEGMENT_SIZE, INT32_MAX, UINT32_MAX};
@@ -269,7 +272,10 @@ static struct request random_request(struct random *random)
     return request;
 }
 
-/* The first segment, PD and CQ get a QP, which keeps them until a request destroys that. */
+/*
+ * Creates a PD, a CQ and a QP. The QP keeps the first segment, the PD and the CQ in use until a
+ * random request destroys it.
+ */
 static void create_base_objects(int socket)
 {
     const struct request requests[] = {
@@ -304,7 +310,7 @@ TEST(random_requests_are_answered)
         }
         close(socket);
     }
-    /* Otherwise the requests that need these objects were never really tried. */
+    /* Without these objects, the requests that need them were never really tested. */
     assert_true(accepted[REQUEST_REGISTER_MR] > 0 && accepted[REQUEST_CREATE_QP] > 0);
     assert_true(accepted[REQUEST_CREATE_SRQ] > 0 && accepted[REQUEST_ALLOC_MW] > 0);
 }

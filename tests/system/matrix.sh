@@ -59,7 +59,8 @@ has_reached() {
     grep -q "^fairverbs: \[$1/" matrix.log
 }
 
-# The journal is swapped for a stored one, whose only pair is a miss that no run would measure.
+# Before the run resumes, the test replaces the journal with journal-v1.jsonl. That file's only pair is a miss
+# that no real run would measure, which shows that the pair was not measured again.
 slow_ctrl_c_ends_its_own_processes_and_the_run_resumes() {
     export XDG_STATE_HOME=$PWD/state
     start_daemon --link-rate 10Gbit

@@ -2,11 +2,11 @@
 # Which path each kind of registered memory gets, and what `fairverbs status` says of it.
 source "$(dirname "$0")/lib.sh"
 
-# The size of system-holder's region. Its others are too small to be taken for that one.
+# The size of system-holder's main region. Its other regions are too small to be mistaken for it.
 readonly SIZE=$((4 << 20))
 PREFIX=()
 
-# hold HOLDER_ARGUMENT...: as the tenant `holder`, in place of any earlier one.
+# hold HOLDER_ARGUMENT...: starts system-holder as the tenant `holder`, in place of any earlier holder.
 hold() {
     [[ ! -v PID[holder] ]] || kill_outright holder
     eventually status_shows 'tenants | length == 0'
@@ -20,7 +20,7 @@ hold() {
     done
 }
 
-# expect_on KEY [REGIONS]: that key of the tenant's `memory` comes to hold so many regions' bytes.
+# expect_on KEY [REGIONS]: waits until that key of the tenant's `memory` counts at least that many regions.
 expect_on() {
     eventually status_shows "tenant(\"holder\").memory.$1 >= ${2:-1} * $SIZE"
 }
@@ -73,7 +73,8 @@ quick_container_with_threads_gets_kernel_copies() {
     expect_on mapped_bytes
 }
 
-# The engine must never wait for such a tenant, as a kernel copy or an unsealed file could make it.
+# The engine must never wait for a tenant that is not an operator, and a kernel copy or an unsealed file could
+# make it wait.
 quick_other_tenants_get_only_sealed_files_and_staging() {
     PREFIX=(env FAIRVERBS_ACCOUNT=someone container-seccomp)
     start_daemon
@@ -96,7 +97,8 @@ quick_pages_that_may_be_pinned_are_not_moved() {
     expect_on why_not_mapped.pins_bytes
 }
 
-# CI's machine has no huge pages of its own, and so may take some for the length of the test.
+# A CI machine has no huge pages reserved. With CI=true, the test allows the kernel to allocate a few while it
+# runs.
 quick_huge_pages_are_mapped() {
     local setting=/proc/sys/vm/nr_overcommit_hugepages before
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# fairverbsd --metrics, as Prometheus and worse clients meet it.
+# `fairverbsd --metrics`, with Prometheus and with clients that misbehave.
 source "$(dirname "$0")/lib.sh"
 
 PACKAGING=$(realpath "$(dirname "$0")/../../packaging")
@@ -67,7 +67,8 @@ slow_series_are_bounded_and_keep_the_busiest() {
     grep -q 'tenant="busy"' metrics.txt || fail "the busiest is missing"
     promtool check metrics <metrics.txt
 
-    # The page is now larger than a socket's buffers, and these clients never read or never finish.
+    # The page exceeds a socket's buffers. Half of these clients never read, and the others never finish their
+    # request.
     for ((i = 0; i < 6; i++)); do
         exec {never_reads}<>"/dev/tcp/127.0.0.1/$PORT" {never_finishes}<>"/dev/tcp/127.0.0.1/$PORT"
         printf 'GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n%.0s' {1..20} >&"$never_reads"
@@ -99,7 +100,7 @@ END
     eventually has_scraped "$own_port"
     get /metrics >metrics.txt
     promtool check metrics <metrics.txt
-    # Only a real port has those of the wire.
+    # Only a real port has the fairverbs_wire_* metrics.
     grep -oE 'fairverbs_[a-z_]+' "$PACKAGING/alerts.yml" | grep -v _wire_ | while read -r name; do
         grep -q "^$name{" metrics.txt || fail "an alert needs $name"
     done

@@ -1,12 +1,13 @@
 #!/bin/bash
-# Programs rely on our public names, so each is in names.txt, and none may leave it.
+# Other programs rely on our public names. The test collects the names from the product, and compares them
+# with names.txt.
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 source "$(dirname "$0")/../swap/lib.sh"
 
 ROOT=$(realpath "$(dirname "$0")/../..")
 
-# list_flags COMMAND...: and those of the commands under it.
+# list_flags COMMAND...: lists the command and its flags, and then its subcommands and their flags.
 list_flags() {
     local help word
 
@@ -18,7 +19,7 @@ list_flags() {
     done
 }
 
-# GCC's description for Go has each constant's value, and each member's type and place.
+# -fdump-go-spec makes GCC write out each constant's value, and each struct member's type and position.
 list_library_names() {
     nm -D --defined-only "$BUILD"/lib/libfairverbs-{rpc,rma}.so.1 | awk '$2 == "T" { print "symbol", $3 }'
     cat "$ROOT"/include/fairverbs/*.h | gcc -x c -S -o headers.s -fdump-go-spec=headers.go -
@@ -27,7 +28,8 @@ list_library_names() {
         awk -F '; *' '{ for (i = 2; i <= NF; i++) print "member", $1, i - 1, $i }'
 }
 
-# Those of [daemon] are its flags. A refusal lists the others.
+# The keys of [daemon] are the daemon's flags. For the other sections, the message about an unknown key lists
+# the valid keys.
 list_settings() {
     local section
 
@@ -49,7 +51,7 @@ list_metrics() {
     curl --silent --noproxy '*' "http://127.0.0.1:$1/metrics" >page
     awk '$2 == "TYPE" { print "metric", $3, $4 }' page
     grep -oE '[{,][a-z_]+="' page | tr -d '{,="' | sed 's/^/label /'
-    # These need a real port.
+    # These metrics appear only with a real port, so their names come from the source.
     sed -nE 's/^ *\{"([a-z_]+)", "[A-Za-z]+ by a real port.*/metric fairverbs_wire_\1_total counter/p' "$ROOT/src/host/report/metrics.c"
 }
 

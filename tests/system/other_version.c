@@ -1,4 +1,4 @@
-/* A mock of a daemon from a later build: it greets each client, and says no more. */
+/* A mock daemon that answers each client's greeting with a later protocol version, and hangs up. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>

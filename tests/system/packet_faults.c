@@ -1,10 +1,13 @@
-/* What `fairverbs fault` does to packets, on one host or two. It orders its own faults. */
+/*
+ * Checks the packet faults of `fairverbs fault`, on one host or two. The program injects the faults
+ * into its own tenant.
+ */
 #include "system/inject_fault.h"
 #include "verbs/fixture/datagram.h"
 
 #define BURST 5
 
-/* Sends datagrams 1 to BURST in one list, and expects these to arrive. */
+/* Sends datagrams 1 to BURST in one list, and expects those in `ids` to arrive, in that order. */
 static void expect_arrivals(const struct pair *pair, const uint32_t *ids, size_t count)
 {
     const struct endpoint *sender = &pair->a, *receiver = &pair->b;
@@ -28,7 +31,9 @@ static void expect_arrivals(const struct pair *pair, const uint32_t *ids, size_t
     expect_no_completion(receiver->cq);
 }
 
-/* On one host both ends are our tenant. On two, this strikes once as it sends and once as it takes.
+/*
+ * Tests both directions. With two hosts, the fault applies first to the packets that the tenant
+ * sends, and then to the packets that it receives.
  */
 static void expect_of_datagrams(const char *fault, const uint32_t *ids, size_t count)
 {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests of policy share, on fv0 and on Soft-RoCE.
+# Helpers for tests of accounts, quotas and markings, on fv0 and on Soft-RoCE.
 # shellcheck source=gate-lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/gate-lib.sh"
 

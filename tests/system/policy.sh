@@ -20,7 +20,8 @@ slow_weights_and_minimums_act_on_running_traffic() {
     start_load second --account b --
     expect_share 75 first second
     fairverbs account set b --min-rate 120Mbit
-    # An engine that loses its core leaves less of the link, and the minimum comes first.
+    # If the engine loses its core, the link carries less in all. The minimum is served first, so its share
+    # can only grow.
     expect_share 60+ second first
 }
 
@@ -54,7 +55,7 @@ quick_a_tenants_weight_divides_only_its_account() {
     expect_share 40 heavy light outsider
 }
 
-# A slow machine can only lower a rate. The margin is for what a bucket has saved up.
+# A slow machine can only lower a rate. The margin above each cap covers the token bucket's burst.
 expect_caps() {
     local kind name
 

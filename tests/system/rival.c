@@ -1,6 +1,8 @@
 /*
  * system-rival ROLE [ARGUMENT]...
- * Plays one of two users of a test's daemon. Those that stay print "ready", and end on SIGTERM.
+ *
+ * Acts as one of two users of a test's daemon. Roles that keep running print "ready", and end on
+ * SIGTERM.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -34,7 +36,9 @@ static void say_ready_and_wait(void)
     sigwaitinfo(&ending, NULL);
 }
 
-/* Tells all that a peer would need, and in the end checks that its memory and its QPs are unharmed.
+/*
+ * Prints a QP number, an address, an rkey and a PSN. After SIGTERM it checks that its memory is
+ * unchanged and that its QPs work.
  */
 static void keep_secret(void)
 {
@@ -63,7 +67,9 @@ static void expect_failure(const struct endpoint *self, enum ibv_wr_opcode opcod
     expect_untouched(self->buffer);
 }
 
-/* use-keys QP ADDRESS KEY PSN: through the owner's QP, through a QP of its own, and as a local key.
+/*
+ * use-keys QP ADDRESS KEY PSN: tries the other user's key against that user's QP, against a QP of
+ * its own, and as an lkey. Every attempt must fail.
  */
 static void use_keys(void)
 {
@@ -92,7 +98,10 @@ static void use_keys(void)
     }
 }
 
-/* Each of these takes one thing of the daemon's until it is refused, and keeps all that it got. */
+/*
+ * Each hoard_*() role allocates one of the daemon's resources until it is refused, and keeps them
+ * all.
+ */
 static void hoard_connections(void)
 {
     struct reason reason;
@@ -142,7 +151,7 @@ static union ibv_gid numbered_group(uint64_t number)
     return group;
 }
 
-/* Takes groups, and then places in group 1. It gets as many of each as the device reports. */
+/* Joins as many groups as the device allows, and then attaches as many QPs to group 1. */
 static void hoard_groups(void)
 {
     struct endpoint self = open_datagram_endpoint();
@@ -171,7 +180,9 @@ static void join_groups(void)
     assert_int_equal(ibv_attach_mcast(self.qp, &fresh, 0), 0);
 }
 
-/* Asks for replies that carry a descriptor, reads none, and ends each connection on its side. */
+/*
+ * Requests replies that carry a descriptor, reads none, and shuts down its side of each connection.
+ */
 static void hoard_replies(void)
 {
     struct request request = {.type = REQUEST_NETWORK, .network.action = NETWORK_SHOW};
@@ -201,7 +212,8 @@ int main(int argc, char **argv)
 
     arguments = argv + 2;
     alarm(LIFETIME_SECONDS);
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* Outside a test, cmocka would fail in silence. */
+    /* Outside a test, cmocka would otherwise fail without a message. */
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
     harness_init_for("fv0");
     for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(roles); i++) {
         if (strcmp(argv[1], roles[i].name) == 0) {

@@ -1,4 +1,4 @@
-/* A tenant's stray stores into its own rings and doorbells. */
+/* Simulates a tenant's stray stores into its own rings and doorbells. The module has no state. */
 #pragma once
 
 #include <stddef.h>
@@ -12,8 +12,11 @@ struct shared_memory {
     size_t count;
 };
 
-/* The mappings in which this process has queues or doorbells. Asserts that there are some. */
+/* Finds the mappings that hold this process's queues and doorbells. Asserts that there are some. */
 struct shared_memory shared_memory_find(void);
 
-/* Spoils single bytes of the entries in use, which mostly leaves them published, and then all. */
+/*
+ * First corrupts single bytes of the entries in use, which mostly leaves the entries published.
+ * Then overwrites everything.
+ */
 void scribble_over(const struct shared_memory *shared, uint64_t seed);

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The project's own checks must be able to fail.
+# Tests of the project's own scripts. Above all, each check must fail when it should.
 source "$(dirname "$0")/lib.sh"
 
 SCRIPTS=$(realpath "$(dirname "$0")/../../scripts")
@@ -139,7 +139,8 @@ slow_no_package_that_make_installs_enables_a_service() {
         "$(printf '%s\n' "${enabling[@]}" | sed -E '/^(dpkg|util-linux|util-linux-extra|procps)$/d' | xargs)"
 }
 
-# The system seems to have every library and no etcd. Each package's script would leave a mark.
+# Mocks make the system seem to have every library, but no etcd. If the mock package were installed, its
+# postinst would create the file `installed`.
 quick_servers_are_unpacked_once_and_never_installed() {
     local tool
 

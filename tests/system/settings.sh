@@ -8,7 +8,7 @@ expect_limits() {
         "$(status "tenant(\"$1\") | .max_rate_bps, .chunk_bytes, .bytes_per_wait" | xargs)"
 }
 
-# join_tenant NAME [RUN_FLAG]...: a member that opens the device, and leaves again.
+# join_tenant NAME [RUN_FLAG]...: runs a process of the tenant that opens the device and exits.
 join_tenant() {
     "${STOCK[@]}" fairverbs run --tenant "$@" -- ibv_devinfo -d fv0 >/dev/null
 }

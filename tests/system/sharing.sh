@@ -2,7 +2,7 @@
 # How a port is divided, and what `fairverbs status` says of it.
 source "$(dirname "$0")/lib.sh"
 
-# So slow that the speed of the machine cannot matter, and that a queue lasts for seconds.
+# The link is so slow that the machine's speed cannot matter, and that a full queue lasts for seconds.
 readonly LINK_BPS=200000000
 
 quick_shares_follow_weights() {

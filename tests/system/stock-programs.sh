@@ -1,5 +1,5 @@
 #!/bin/bash
-# Debian's own verbs programs, unchanged, as an ordinary user from a moved tree.
+# Debian's unmodified verbs programs, run by an ordinary user from a copy of the product.
 source "$(dirname "$0")/lib.sh"
 
 set_up() {
@@ -19,7 +19,7 @@ quick_devinfo_describes_a_roce_port() {
     expect_equal "its errors" "" "$(<errors.log)"
 }
 
-# perftest PROGRAM SIZE [FLAG]...: the result's row starts with the size and the iterations.
+# perftest PROGRAM SIZE [FLAG]...: perftest's row of results starts with the size and the iteration count.
 perftest() {
     run_pair "$1" -F -n 200 -s "${@:2}"
     grep -qE "^ *$2 +200 " pair.log || fail "$* gave no result"
@@ -56,7 +56,7 @@ slow_perftest_with_events_and_in_both_directions() {
     perftest ib_write_bw 4096 -b -x 1
 }
 
-# expect_class CLASS COMMAND...: the command is ended once it has shown its class.
+# expect_class CLASS COMMAND...: runs the command until the daemon has given its tenant that class.
 expect_class() {
     start_pair "$1" "${@:2}"
     eventually has_made_requests "$1" 1000
@@ -64,7 +64,7 @@ expect_class() {
     expect_equal "errors and staged bytes" "0 0" \
         "$(status "tenant(\"$1\") | .error_completions, .staged_bytes" | xargs)"
     kill_outright "$1"
-    signal KILL "$1-server" 2>/dev/null || true # It may have followed its client.
+    signal KILL "$1-server" 2>/dev/null || true # The server may have exited with its client.
     finish "$1-server" any
     eventually status_shows 'tenants == []'
 }

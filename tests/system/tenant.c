@@ -1,7 +1,8 @@
 /*
  * system-tenant ROLE [NUMBER]...
- * Plays one part on fv0 for the system tests, holding both ends of its connections. It prints
- * "ready" once it is at work, and exits with 0 if it was ended by SIGTERM or has done its part.
+ *
+ * A tenant on fv0 for the system tests, which holds both ends of its connections. It prints "ready"
+ * once it has started its role, and exits with 0 on SIGTERM or when the role is done.
  */
 #include <errno.h>
 #include <signal.h>
@@ -51,7 +52,7 @@ static void checked(void)
     check_rounds(64 * KIB, numbers[0]);
 }
 
-/* small ROUNDS: the same with one page, which is the least that can be moved. */
+/* small ROUNDS: like `checked`, with one page, the smallest region that the library moves. */
 static void small(void)
 {
     check_rounds(page_size(), numbers[0]);
@@ -91,7 +92,10 @@ static void fill_queues(struct pair *pairs, size_t count, size_t size, uint32_t 
     }
 }
 
-/* flood QPS SIZE: keeps queues full that are so deep that it need seldom run. */
+/*
+ * flood QPS SIZE: keeps its send queues full of WRITEs. The queues are so deep that the process
+ * seldom needs a core.
+ */
 static void flood(void)
 {
     struct pair pairs[MAX_QPS];
@@ -109,7 +113,9 @@ static void flood(void)
     }
 }
 
-/* scribble SEED: overwrites what it shares with the engine, while requests wait there. */
+/*
+ * scribble SEED: overwrites the memory that it shares with the engine, while requests wait there.
+ */
 static void scribble(void)
 {
     struct pair pairs[MAX_QPS];
@@ -170,7 +176,7 @@ static void outlive_daemon(int socket, void *with_channel)
     assert_null(ibv_alloc_pd(pair.a.context));
 }
 
-/* As the child ends it destroys its objects, and each of those calls must succeed. */
+/* The child destroys its objects as it ends, and each of those calls must succeed. */
 static void orphan_polling(void)
 {
     child_join(child_start(outlive_daemon, &(bool){false}));
@@ -197,7 +203,8 @@ int main(int argc, char **argv)
         numbers[i - 2] = strtoull(argv[i], NULL, 10);
     alarm(LIFETIME_SECONDS);
     signal(SIGTERM, note_ending);
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* Outside a test, cmocka would fail in silence. */
+    /* Outside a test, cmocka would otherwise fail without a message. */
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
     harness_init(2, (char *[]){argv[0], "fv0"});
     for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(roles); i++) {
         if (strcmp(argv[1], roles[i].name) == 0) {

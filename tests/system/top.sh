@@ -18,7 +18,7 @@ quick_figures_follow_the_tenants() {
         and (.accounts[] | select(.name == "alice") | .qps == 6 and .share > 0.95)' top
 }
 
-# Sixteen requests of 64 KiB take 42 ms on the wire, and each waits for those before it.
+# Sixteen requests of 64 KiB take 42 ms on the link, and each request waits for all earlier requests.
 quick_latency_is_from_post_to_completion() {
     local mode
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests with several users of one daemon share.
+# Helpers for tests in which several users share one daemon. These tests need root.
 # shellcheck source=policy-lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/policy-lib.sh"
 
@@ -7,16 +7,18 @@ source "$(dirname "${BASH_SOURCE[0]}")/policy-lib.sh"
 readonly OWNER=61000 ALICE=61001 BOB=61002
 DAEMON_PREFIX=()
 
+# as UID COMMAND...
 as() {
     setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
-# As `as`, for `start`, whose process must be the command's own.
+# Like `as`, but replaces the shell. Use it with `start`, so that PID has the command's own id.
 exec_as() {
     exec setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
-# start_shared_daemon [LIMIT]... -- [FLAG]...: as OWNER, under prlimit's limits and DAEMON_PREFIX.
+# start_shared_daemon [PRLIMIT_FLAG]... -- [DAEMON_FLAG]...: starts the daemon as OWNER, from a copy of the
+# product that every user can run. DAEMON_PREFIX goes before the command line.
 start_shared_daemon() {
     local limits=()
 
@@ -35,11 +37,13 @@ start_shared_daemon() {
         prlimit "${limits[@]}" fairverbsd "${@:2}"
 }
 
+# start_flood UID TENANT
 start_flood() {
     start_ready "$2" exec_as "$1" fairverbs run --tenant "$2" -- system-tenant flood 1 65536
 }
 
-# expect_no_packets TENANT PREFIX...: a capture under that prefix gets nothing of a busy tenant.
+# expect_no_packets TENANT PREFIX...: a capture that runs behind that command prefix must get no packet of the
+# tenant, although the tenant is busy.
 expect_no_packets() {
     "${@:2}" fairverbs capture --tenant "$1" --duration 300ms --count 5 2>capture.log >/dev/null
     grep -q "wrote 0 packets" capture.log || fail "'$1' was captured"

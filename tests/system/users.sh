@@ -32,7 +32,7 @@ quick_subordinate_uids_belong_to_their_owners_account() {
     done
     expect_output '^lab ' as 702500 fairverbs account list
     expect_output '^703000 ' as 703000 fairverbs account list
-    # A real user is nobody's subordinate, and root's subordinates are not operators.
+    # A real user's uid never counts as a subordinate uid, and root's subordinate uids are not operators.
     expect_output '^nobody ' as "$(id -u nobody)" fairverbs account list
     expect_output '^root ' as 701000 fairverbs account list
     expect_refusal 1 "only root" setpriv --reuid 701000 fairverbs account set root --weight 9
@@ -89,7 +89,8 @@ quick_another_users_keys_and_memory_are_out_of_reach() {
     stop keeper
 }
 
-# expect_room_left ROLE WHAT LIMIT...: one user takes all that it can, and another still works.
+# expect_room_left ROLE RESOURCE PRLIMIT_FLAG...: one user takes as much of a resource as the daemon allows,
+# and another user can still work.
 expect_room_left() {
     start_shared_daemon "${@:3}" --
     start_ready hoarder exec_as "$BOB" prlimit --nofile=8192 fairverbs run -- system-rival "$1"

@@ -1,4 +1,7 @@
-/* The kernel's services for memory work as usual on a range that is registered, or has been. */
+/*
+ * madvise(), mlock(), mprotect(), mremap(), futexes, userfaultfd and io_uring work as usual on
+ * memory that is registered or has been registered.
+ */
 #include <errno.h>
 #include <linux/futex.h>
 #include <linux/io_uring.h>
@@ -16,7 +19,7 @@
 
 #define SIZE (64 * KIB)
 
-/* When a test acts on its memory. */
+/* When a test acts on its memory, relative to the memory's registration. */
 enum phase {
     BEFORE,
     DURING,
@@ -56,7 +59,7 @@ static void advance(struct setup *setup, enum phase goal)
         setup->phase = goal;
 }
 
-/* The scene at the moment that the test was given. */
+/* Opens a setup, and advances it to the phase that the running test's table entry names. */
 static struct setup setup_at_phase(void)
 {
     struct setup setup = setup_open();
@@ -118,7 +121,7 @@ static void madv_remove_is_refused(void)
         expect_usable(&setup.pair, setup.region);
 }
 
-/* The first half has the flag, and must be the only part that has. */
+/* Asserts that the range's first half, and nothing else, has the flag after deregistration. */
 static void expect_flag_lasts(struct setup *setup, const char *flag)
 {
     advance(setup, DURING);
@@ -188,7 +191,9 @@ static void find_first_half_zero(int socket, void *argument)
     assert_memory_equal(bytes, expected, SIZE);
 }
 
-/* A mapping of a file cannot have the kernel's flag, so the test asks a child what it sees. */
+/*
+ * A file mapping cannot have the kernel's wipe-on-fork flag, so the test checks what a child sees.
+ */
 static void wipeonfork_lasts(void)
 {
     struct setup setup = setup_at_phase();
@@ -266,7 +271,7 @@ static void read_only_memory_stays_read_only(void)
     expect_pattern(setup.bytes, SIZE, 1);
 }
 
-/* mremap can grow only a range that is one mapping to the kernel. */
+/* mremap() can grow a range only if the kernel holds it as a single mapping. */
 static void mremap_takes_a_partly_registered_mapping(void)
 {
     struct setup setup = setup_at_phase();
@@ -299,7 +304,7 @@ static void program_can_have_its_own_userfaultfd(void)
         expect_usable(&setup.pair, setup.region);
     advance(&setup, AFTER);
 
-    /* The kernel fills pages only in a range that this descriptor still has. */
+    /* UFFDIO_COPY succeeds only if the range is still registered with this userfaultfd. */
     pattern_fill(setup.bytes + SIZE, SIZE, 2);
     advise(setup.bytes, SIZE, MADV_DONTNEED);
     assert_return_code(ioctl(fd, UFFDIO_COPY, &copy), errno);
@@ -312,7 +317,10 @@ struct waiter {
     atomic_bool is_awake;
 };
 
-/* The kernel knows a futex that is not private by the page behind it, if that is a file's. */
+/*
+ * The kernel identifies a shared futex in a file mapping by the file's page, so moving the page
+ * could lose the wake-up.
+ */
 static void wait_on_word(void *argument)
 {
     struct waiter *waiter = argument;
@@ -365,7 +373,7 @@ static void futex_waiter_is_woken(void)
     wake_after(&setup, AFTER, false);
 }
 
-/* An io_uring with one registered buffer. Like liburing, it makes its system calls by itself. */
+/* An io_uring with one registered buffer. As in liburing, its system calls bypass libc. */
 struct ring {
     int fd;
     struct io_uring_params parameters;
@@ -402,7 +410,7 @@ static struct ring ring_open(uint8_t *buffer)
     return ring;
 }
 
-/* The kernel reads a file into the pages that it pinned, which must still be the program's. */
+/* The kernel reads a file into the pinned pages, which must still be mapped at the buffer. */
 static void expect_ring_reaches_buffer(struct ring *ring)
 {
     static uint8_t contents[SIZE];

@@ -12,7 +12,10 @@
 #define ATOMIC_ACCESS (FULL_ACCESS | IBV_ACCESS_REMOTE_ATOMIC)
 #define REGION_SIZE (64 * KIB)
 
-/* Call before the first device is opened. Only a staged atomic needs the word's own process. */
+/*
+ * Keeps the library from moving pages. Call this before the first device is opened. Only a staged
+ * atomic is executed by the process that owns the word.
+ */
 static void stage_all_memory(void)
 {
     setenv("FAIRVERBS_MOVE_PAGES", "off", 1);
@@ -26,7 +29,7 @@ static struct pair atomic_pair(void)
     return pair_open(options);
 }
 
-/* An aligned word of zero, `offset` or a little more into a new region of the endpoint's kind. */
+/* Returns a zeroed word in a new region, at the first aligned address from `offset` on. */
 static struct span word_new(const struct endpoint *owner, size_t offset)
 {
     uint8_t *bytes = memory_new(owner->options.memory, REGION_SIZE);
@@ -160,7 +163,7 @@ static void qps_that_go_in_mid_atomic_hold_up_no_other(void)
         for (size_t i = 0; i < 32; i++)
             post_atomic(&doomed.a, ADD, result(&pair.a, 1), word, 1, 0);
         release(doomed.a.qp);
-        /* Those that are on the wire would still be executed. */
+        /* Atomics that are already on the wire would otherwise still be executed. */
         if (is_across_wire())
             release(doomed.b.qp);
 

@@ -1,4 +1,7 @@
-/* Large messages, which a gate holds and cuts: what waits behind them, and who drives them on. */
+/*
+ * Large messages, which the gate holds back and splits. Requests behind them must keep their order,
+ * and the messages must finish even if the program makes no further verbs call.
+ */
 #include <signal.h>
 #include <string.h>
 
@@ -26,7 +29,7 @@ static struct span small(const struct endpoint *endpoint, size_t index)
     return span_of(endpoint->buffer, LARGE_SIZE + index * SMALL_SIZE, SMALL_SIZE);
 }
 
-/* Of pattern 1. */
+/* The payload is pattern 1. */
 static void post_large_write(const struct pair *pair, uint64_t id, unsigned flags)
 {
     span_fill(large(&pair->a), 1);

@@ -23,7 +23,7 @@ static struct pair pair_with_small_cq(void)
     return pair_on(pair, cq_new(&pair.b, NULL));
 }
 
-/* Leaves these completions in b's CQ. */
+/* Sends `count` empty messages, and leaves their receive completions in b's CQ. */
 static void deliver(const struct pair *pair, uint64_t first, uint64_t count)
 {
     for (uint64_t id = first; id < first + count; id++) {

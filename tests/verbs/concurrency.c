@@ -5,7 +5,7 @@
 #include "fixture/traffic.h"
 
 #define SLOT_SIZE 256
-#define WINDOW 13 /* Divides no ring's size. */
+#define WINDOW 13 /* Messages in flight. The number divides no ring's size. */
 #define THREADS 4
 
 /* Message `id` has its own size and pattern, and takes one of the buffer's slots in turn. */
@@ -54,7 +54,7 @@ static void rings_wrap_around_many_times(void)
     stream(&pair, 5000);
 }
 
-/* Takes one completion for each of `count` messages, which went round the QPs in turn. */
+/* Checks the completions of `count` messages, which were posted to the QPs in rotation. */
 static void expect_each_qp_in_order(const struct endpoint *const *endpoints, size_t qps,
                                     size_t count)
 {
@@ -142,7 +142,8 @@ static void run_threads(void (*run)(void *argument), void *argument)
 struct shared_qp {
     struct pair pair;
     atomic_uint threads_started;
-    atomic_uint completions[THREADS]; /* Of each thread's requests, whoever polled them. */
+    /* Counted for the thread that posted, whichever thread polled. */
+    atomic_uint completions[THREADS];
 };
 
 static void poll_for_everyone(struct shared_qp *shared)

@@ -57,7 +57,7 @@ static void lists_inline_data_and_immediates_are_carried(void)
     }
 }
 
-/* More than a bounce buffer holds, with no poll until all are sent. */
+/* The bursts exceed a bounce buffer, and nothing is polled until all datagrams are posted. */
 static void bursts_of_two_senders_arrive_whole_and_in_order(void)
 {
     enum {
@@ -127,7 +127,7 @@ static void expect_ipv6_header(const uint8_t *area, union ibv_gid from, union ib
     assert_memory_equal(&header.dgid, &to, sizeof(to));
 }
 
-/* GID 0 is link-local, and GID 1 an IPv4 address; but a device with an address has only that. */
+/* GID 0 is link-local and GID 1 is IPv4, unless the device was given an address of its own. */
 static void header_of_either_family_leads_an_answer_back(void)
 {
     struct pair pair = pair_open(datagram_options());
@@ -143,7 +143,7 @@ static void header_of_either_family_leads_an_answer_back(void)
 
         struct ibv_wc completion = expect_datagram(&pair.b, 0, 1);
         (is_ipv4 ? expect_ipv4_header : expect_ipv6_header)(area, own_gid, gid);
-        /* The packet type as mlx5 gives it. Without it, UCX drops every IPv4 datagram. */
+        /* mlx5 reports the packet type in this field. Without that, UCX drops IPv4 datagrams. */
         assert_int_equal(completion.sl, is_ipv4 ? 0xa : 0x9);
 
         struct ibv_ah *back = own(ibv_create_ah_from_wc(pair.b.pd, &completion, (void *)area, PORT),
@@ -172,7 +172,7 @@ static void misdirected_datagrams_are_dropped_in_silence(void)
             (struct destination){to.handle, to.qp_number, QUEUE_KEY + 1});
     send_to(&pair.a, 3, DATAGRAM_SIZE, (struct destination){to.handle, MULTICAST_QPN, QUEUE_KEY});
     send_to(&pair.a, 4, DATAGRAM_SIZE, (struct destination){to.handle, connected.b.qp->qp_num, 0});
-    /* With the high bit, the sender's own key is used. */
+    /* A Q_Key with its high bit set stands for the sending QP's own Q_Key. */
     send_to(&pair.a, 5, DATAGRAM_SIZE, (struct destination){to.handle, to.qp_number, 0x80000000});
     expect_datagram(&pair.b, 0, 5);
     expect_no_completion(connected.b.cq);
@@ -323,14 +323,15 @@ static void static_rate_of_a_handle_slows_its_datagrams(void)
 
     struct ibv_send_wr request =
         datagram(1, IBV_WR_SEND, &payload, destination_by(&pair.a, path, pair.b.qp->qp_num));
-    /* After a call, the device has read its clock later than we did. */
+    /* This call makes the engine update its cached time, which is then later than start_ns. */
     assert_int_equal(qp_state(pair.a.qp), IBV_QPS_RTS);
     for (uint64_t i = 1; i <= count; i++) {
         request.send_flags = i == count ? IBV_SEND_SIGNALED : 0;
         post_list(&pair.a, &request);
     }
     expect_success(&pair.a, 1);
-    assert_true(clock_now_ns() - start_ns >= 20 * MILLISECOND); /* 26, less a saved-up burst. */
+    /* The traffic takes 26 ms at this rate, less the token bucket's initial burst. */
+    assert_true(clock_now_ns() - start_ns >= 20 * MILLISECOND);
 }
 
 int main(int argc, char **argv)

@@ -96,7 +96,7 @@ static void each_rnr_retry_waits_for_the_receivers_timer(void)
     struct pair pair = pair_open_unconnected(default_options());
 
     pair.a.options.rnr_retry = 3;
-    pair.b.options.min_rnr_timer = 24; /* The code for timer_ns. */
+    pair.b.options.min_rnr_timer = 24; /* The encoding of timer_ns. */
     pair_connect(&pair);
 
     uint64_t start_ns = clock_now_ns();
@@ -356,7 +356,7 @@ static void full_receive_queue_refuses_the_rest_of_a_list(void)
     expect_flushed(&pair.b, 1, room);
 }
 
-/* The request before the bad one runs, the one after it does not, and the QP stays usable. */
+/* The request before the bad request runs, the next does not, and the QP stays usable. */
 static void refuse_within_a_list(const struct pair *pair, struct ibv_send_wr bad)
 {
     struct ibv_send_wr list[] = {work_request(1, IBV_WR_RDMA_WRITE, &NO_SPAN, NO_SPAN), bad,

@@ -34,7 +34,7 @@ static bool becomes_readable(const struct ibv_comp_channel *channel, uint64_t wi
     return ready > 0;
 }
 
-/* Blocks in the library. */
+/* Blocks in ibv_get_cq_event(), and acknowledges the event. */
 static struct ibv_cq *take_event(struct ibv_comp_channel *channel)
 {
     struct ibv_cq *cq;
@@ -57,7 +57,7 @@ static void expect_no_event(const struct endpoint *endpoint)
     assert_false(becomes_readable(endpoint->channel, QUIET_NS));
 }
 
-/* Leaves the completion on b's CQ. */
+/* Sends one message, and leaves its receive completion in b's CQ. */
 static void deliver(const struct pair *pair, enum ibv_wr_opcode opcode, unsigned flags)
 {
     struct span source = span_of(pair->a.buffer, 0, SIZE);
@@ -70,7 +70,7 @@ static void deliver(const struct pair *pair, enum ibv_wr_opcode opcode, unsigned
     expect_success(&pair->a, 1);
 }
 
-/* The event says that the completion and its data are there: one poll must find them. */
+/* After an event, a single poll must find the completion and its data. */
 static void expect_delivered_at_once(const struct endpoint *receiver)
 {
     struct ibv_wc completion;
@@ -113,7 +113,10 @@ static void send_completion_raises_an_event(void)
     expect_delivered_at_once(&pair.a);
 }
 
-/* Verbs does not promise it, but programs that poll and then arm rely on these adapters for it. */
+/*
+ * Verbs does not promise this event, but Mellanox adapters raise it, and programs that poll and
+ * then arm without polling again rely on that.
+ */
 static void mellanox_raises_an_event_for_an_unpolled_completion(void)
 {
     struct pair pair = pair_open(channel_options());

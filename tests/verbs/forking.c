@@ -13,9 +13,9 @@
 
 #define SIZE (64 * KIB)
 #define BLOCKS 128
-#define BLOCK_SIZE 1500 /* Too large for malloc's cache in each thread. */
+#define BLOCK_SIZE 1500 /* Too large for malloc's per-thread cache. */
 
-/* _Fork runs no pthread_atfork handlers. */
+/* `fork_function` is fork(), or _Fork(), which runs no pthread_atfork() handlers. */
 static pid_t start_child(pid_t (*fork_function)(void))
 {
     pid_t pid = fork_function();
@@ -148,7 +148,7 @@ static void check_counters(int socket, void *argument)
     assert_memory_equal(counters, "\2\0\2", 3);
 }
 
-/* One set of handlers is older than any that opening the device adds, and one is newer. */
+/* One set of handlers is registered before the library's own handlers, and one set after. */
 static void stores_of_fork_handlers_stay_on_their_side(void)
 {
     counters = private_pages(SIZE);

@@ -1,6 +1,7 @@
 /*
- * glibc's malloc gives pages back to the kernel by calls of its own, which no library can
- * intercept. An old key must miss the pages that replace them, and go on reaching those that stay.
+ * glibc's malloc returns pages to the kernel by internal calls that no library can intercept. An
+ * old key must not reach the pages that replace the returned pages, and must still reach the pages
+ * that malloc kept.
  */
 #include <malloc.h>
 #include <stdlib.h>
@@ -16,14 +17,14 @@
 struct free_method {
     const char *name;
     uint8_t *(*allocate)(void); /* Returns a block of SIZE bytes. */
-    /* Has malloc discard the pages. Returns an owned block of SIZE bytes at the same address. */
+    /* Makes malloc discard the pages. Returns an owned block of SIZE bytes at the same address. */
     uint8_t *(*replace)(uint8_t *block);
-    size_t kept_size; /* This much at either end may keep its pages, for malloc's metadata. */
+    size_t kept_size; /* The bytes at each end whose pages malloc may keep for its metadata. */
 };
 
 struct variant {
     const char *name;
-    bool is_aligned; /* The region is the block's whole pages, and not the block. */
+    bool is_aligned; /* Register only the whole pages inside the block. */
     bool forks_before;
     bool forks_after;
 };
@@ -36,7 +37,7 @@ static int free_block(void *block)
     return 0;
 }
 
-/* A fixed threshold also stops malloc from adapting either of them. */
+/* Setting a threshold also keeps malloc from adjusting either threshold by itself. */
 static void tune_malloc(int mmap_threshold, int trim_threshold)
 {
     assert_true(mallopt(M_MMAP_THRESHOLD, mmap_threshold));
@@ -44,7 +45,7 @@ static void tune_malloc(int mmap_threshold, int trim_threshold)
     assert_true(mallopt(M_TOP_PAD, 0));
 }
 
-/* Allocates until the address comes back. */
+/* Allocates blocks until malloc returns this address again. */
 static uint8_t *allocate_again(uintptr_t address)
 {
     uint8_t *blocks[MAX_ATTEMPTS];
@@ -82,7 +83,10 @@ static uint8_t *grow_and_allocate(uint8_t *block)
     return allocate_again(address);
 }
 
-/* Leaves a gap lower down, so that the small blocks of others do not land above this one. */
+/*
+ * Allocates at the top of the heap. A free gap below takes other code's small blocks, which would
+ * otherwise lie above this block.
+ */
 static uint8_t *allocate_at_top(int trim_threshold)
 {
     tune_malloc(LARGE, trim_threshold);
@@ -132,7 +136,7 @@ static void allocate_into(void *result)
     *(void **)result = malloc(SIZE);
 }
 
-/* Each new thread takes over the arena of the one that has ended. */
+/* Each new thread reuses the arena of the previous thread, which has ended. */
 static uint8_t *allocate_in_thread(void)
 {
     void *block;
@@ -218,7 +222,7 @@ static void realloc_that_shrinks_and_grows_again(void)
     expect_live(&pair, span_of(key.region, 0, SIZE / 4));
 }
 
-/* A registration cache keeps the key until it hears of an unmapping, and there is none here. */
+/* A registration cache reuses a key until it sees an unmapping, and nothing is unmapped here. */
 static void block_that_keeps_its_pages_keeps_its_key(void)
 {
     struct pair pair = pair_for_blocks();

@@ -1,4 +1,6 @@
-/* Memory of any kind, alignment and amount can be registered, and stays what it was. */
+/*
+ * Memory of any kind, alignment and size can be registered, and keeps its contents and its sharing.
+ */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 
 #define SIZE (64 * KIB)
 
-/* Registering and deregistering keep the contents. Leaves pattern 2, written by the peer. */
+/* Asserts that registering and deregistering keep the contents. Leaves pattern 2 in the memory. */
 static void expect_registrable(const struct pair *pair, uint8_t *bytes, size_t size)
 {
     struct span remote = span_of(pair->b.buffer, 0, size);
@@ -152,7 +154,7 @@ static void memfd_stays_shared(void)
     expect_views_agree(memory_map(SIZE, MAP_SHARED, fd), memory_map(SIZE, MAP_SHARED, fd));
 }
 
-/* fv0 looks this mapping up as it does any on a kernel before 6.11. */
+/* The long name makes fv0 look the mapping up as it must on kernels before Linux 6.11. */
 static void file_with_a_long_name_stays_shared(void)
 {
     char name[250];
@@ -163,8 +165,7 @@ static void file_with_a_long_name_stays_shared(void)
     expect_views_agree(memory_map(SIZE, MAP_SHARED, fd), memory_map(SIZE, MAP_SHARED, fd));
 }
 
-/* Such a memfd is how a program offers its memory to fv0. To other devices it is nothing special.
- */
+/* A program offers memory to fv0 with such a memfd. Other devices treat it like any memfd. */
 static void sealable_memfd_named_fairverbs_stays_shared(void)
 {
     int fd = memory_file("fairverbs", MFD_ALLOW_SEALING);
@@ -259,7 +260,10 @@ struct range {
     size_t size;
 };
 
-/* Registers two ranges of one buffer, in order, and lets each in turn outlive the other. */
+/*
+ * Registers two ranges of one buffer, and checks that each keeps working after the other is
+ * deregistered.
+ */
 static void register_both(struct range first, struct range second)
 {
     struct pair pair = pair_open(default_options());

@@ -1,7 +1,8 @@
 /*
  * verbs-neighbour DEVICE
- * A latency tenant that costs next to nothing, whose presence makes the gate shape the others. It
- * prints "ready" after its first request, and leaves when its input ends.
+ *
+ * A latency tenant that sends a small WRITE ten times a second. Its presence makes the gate shape
+ * other tenants. It prints "ready" after its first request, and exits at the end of its input.
  */
 #include <poll.h>
 #include <stdio.h>

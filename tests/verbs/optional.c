@@ -39,7 +39,7 @@ static void post_large_write(const struct pair *pair, uint64_t id)
     post(&pair->a, id, IBV_WR_RDMA_WRITE, large(&pair->a), large(&pair->b));
 }
 
-/* Gives pair->a a QP that takes batches, and connects the pair. */
+/* Gives pair->a a QP that supports the ibv_wr_*() calls, and connects the pair. */
 static struct ibv_qp_ex *connect_for_batches(struct pair *pair)
 {
     struct ibv_qp_init_attr plain = qp_init_attributes(&pair->a);
@@ -77,7 +77,10 @@ static void batch_of_mixed_requests_runs_in_order(void)
     struct pair pair = pair_open_large_unconnected();
     struct ibv_qp_ex *qp = connect_for_batches(&pair);
     struct span echo = small(&pair.a, 0);
-    /* Of one size, since Soft-RoCE's provider takes each SGE of a batch to be like the first. */
+    /*
+     * The two SGEs are equally long, because Soft-RoCE's provider uses the first SGE's length for
+     * every SGE of a batch.
+     */
     struct ibv_sge halves[] = {span_of(pair.a.buffer, 0, SMALL_SIZE / 2).sge,
                                span_of(pair.a.buffer, SMALL_SIZE / 2, SMALL_SIZE / 2).sge};
     uint8_t bytes[SMALL_SIZE];
@@ -184,8 +187,9 @@ static struct ibv_cq_ex *connect_with_extended_cq(struct pair *pair)
 }
 
 /*
- * Takes at most `room` completions, in one pass. Ask for several only if they are there: a pass
- * that runs out and is then ended, as the manual says, corrupts the CQ in Soft-RoCE's provider.
+ * Takes at most `room` completions in one polling pass. Ask for several only if the CQ has that
+ * many: ibv_end_poll() after a failed ibv_next_poll() corrupts the CQ in Soft-RoCE's provider,
+ * although the manual requires that call.
  */
 static size_t poll_extended(struct ibv_cq_ex *cq, struct ibv_wc *completions, size_t room)
 {

@@ -1,4 +1,4 @@
-/* Several requests on one QP: what completes, and what each may assume of those before it. */
+/* Several requests on one QP: which of them complete, and in what order their effects show. */
 #include <string.h>
 
 #include "fixture/traffic.h"
@@ -38,7 +38,7 @@ static void list_of_mixed_requests_completes_in_order(void)
     }
     link_requests(requests, ARRAY_SIZE(requests));
     post_list(&pair.a, requests);
-    /* Both belong to the caller again. */
+    /* The program may reuse both arrays as soon as the post returns. */
     memset(requests, 0, sizeof(requests));
     memset(sources, 0, sizeof(sources));
 
@@ -259,7 +259,7 @@ static void watch_last_byte(int socket, void *options)
         for (uint64_t start_ns = clock_now_ns();
              __atomic_load_n(last, __ATOMIC_ACQUIRE) == GUARD_BYTE;)
             keep_waiting(start_ns, "the last byte");
-        /* Backwards, to meet a copy that is still under way. */
+        /* Checking from the end is likeliest to catch a copy that is still in progress. */
         for (size_t i = target.sge.length; i-- > 0;) {
             if (target.bytes[i] != expected[i])
                 fail_msg("byte %zu of %u came after the last", i, target.sge.length);

@@ -1,5 +1,4 @@
-/* What holds a send queue back: SQD and rate limits. And the event of a connection's first message.
- */
+/* The SQD state and rate limits, which both hold back a send queue, and IBV_EVENT_COMM_EST. */
 #include <errno.h>
 
 #include "fixture/traffic.h"
@@ -53,7 +52,7 @@ static void drained_qp_keeps_new_requests_and_still_answers(void)
     expect_no_async_event(pair.a.context);
 }
 
-/* Whether the SEND had begun is a matter of timing, and each way has its own outcome. */
+/* Timing decides whether the first SEND has started before SQD, so both outcomes are accepted. */
 static void draining_waits_for_the_request_under_way(void)
 {
     struct pair pair = pair_open(default_options());
@@ -103,13 +102,17 @@ static int limit(struct ibv_qp *qp, uint32_t kbps)
     return ibv_modify_qp_rate_limit(qp, &(struct ibv_qp_rate_limit_attr){.rate_limit = kbps});
 }
 
-/* A load can only slow it further. Half is allowed for the first message and a saved-up burst. */
+/*
+ * Asserts that the traffic takes at least half the time that the rate implies. The margin covers
+ * the first message and the token bucket's initial burst. A busy machine only makes the traffic
+ * slower.
+ */
 static void expect_no_faster(const struct pair *pair, uint64_t mbps, size_t size, uint64_t count)
 {
     struct span local = span_of(pair->a.buffer, 0, size), remote = span_of(pair->b.buffer, 0, size);
     uint64_t start_ns = clock_now_ns();
 
-    /* After a call, the device has read its clock later than we did. */
+    /* This call makes the engine update its cached time, which is then later than start_ns. */
     assert_int_equal(query(pair->a.qp).qp_state, IBV_QPS_RTS);
     span_fill(local, 1);
     for (uint64_t id = 0; id < count; id++)
@@ -154,7 +157,8 @@ static void limited_qp_delays_no_other_and_is_freed_with_its_limit(void)
 
     assert_int_equal(limit(pair.a.qp, 1), 0);
     transfer(&pair, IBV_WR_SEND, span_all(pair.a.buffer), span_all(pair.b.buffer));
-    post(&pair.a, 1, IBV_WR_RDMA_WRITE, NO_SPAN, NO_SPAN); /* Due in nine minutes. */
+    /* At 1 kb/s, this must wait nine minutes. */
+    post(&pair.a, 1, IBV_WR_RDMA_WRITE, NO_SPAN, NO_SPAN);
     expect_working(&other);
     expect_no_completion(pair.a.cq);
     assert_int_equal(limit(pair.a.qp, 0), 0);

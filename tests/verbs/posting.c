@@ -1,6 +1,6 @@
 /*
- * fv0 takes a small payload when it is posted, wherever the order of requests allows. The verbs
- * promise that only for inline data, but NICs are so quick that programs have come to rely on it.
+ * fv0 copies a small payload when it is posted, unless a fence forbids that. Verbs promises this
+ * only for inline data, but NICs read a payload so soon that programs have come to rely on it.
  */
 #include "fixture/datagram.h"
 #include "fixture/usage.h"
@@ -13,7 +13,7 @@
 struct setup {
     struct pair pair;
     struct region source;
-    struct destination destination; /* On UD. */
+    struct destination destination; /* Only used on UD. */
 };
 
 static struct setup setup_open(enum ibv_qp_type transport)
@@ -116,7 +116,7 @@ static void full_queue_of_sends_from_one_buffer_keeps_each_payload(void)
     }
 }
 
-/* A first SEND, whose receive comes last, holds the READ back until all has been posted. */
+/* The first SEND gets its receive last, which holds the READ back until everything is posted. */
 static void forward_what_was_read(const struct setup *setup, bool is_one_list, uint32_t seed)
 {
     const struct pair *pair = &setup->pair;

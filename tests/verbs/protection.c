@@ -1,11 +1,11 @@
-/* Keys, ranges and access rights: a request that breaks one fails, and writes nothing. */
+/* A request with a bad key, a bad range or a missing access right fails, and writes nothing. */
 #include <stdlib.h>
 
 #include "fixture/traffic.h"
 
 #define SIZE 100
 
-/* Each spoils one thing about a span of the endpoint's buffer. */
+/* Returns a span of the endpoint's buffer that is invalid in exactly one respect. */
 typedef struct span bad_span_maker(const struct endpoint *endpoint);
 
 static struct span good(const struct endpoint *endpoint)
@@ -86,7 +86,7 @@ static struct span without_remote_read(const struct endpoint *endpoint)
     return registered_again(endpoint, endpoint->pd, FULL_ACCESS & ~IBV_ACCESS_REMOTE_READ);
 }
 
-/* Posts unsignalled, as a failure completes all the same. Returns the requester's completion. */
+/* Posts unsignalled, because a failed request completes anyway. Returns that completion. */
 static struct ibv_wc attempt(const struct pair *pair, enum ibv_wr_opcode opcode, struct span local,
                              struct span remote)
 {

@@ -1,4 +1,7 @@
-/* Another thread loses nothing while its memory is registered, used, forked and deregistered. */
+/*
+ * A thread's stores and mappings survive while another thread registers, uses and deregisters the
+ * same memory, or forks.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -20,7 +23,7 @@
 struct worker {
     void (*step)(struct worker *worker);
     uint8_t *bytes;
-    int file; /* It has SIZE bytes of 1, and then as many of 2. */
+    int file; /* The file has SIZE bytes of value 1, followed by SIZE bytes of value 2. */
     atomic_ulong steps;
     atomic_bool stop;
 };
@@ -44,7 +47,7 @@ static void await_step(const struct worker *worker)
         keep_waiting(start_ns, "the other thread");
 }
 
-/* Only the first registration comes before the thread. */
+/* Registers and deregisters repeatedly. Only the first registration precedes the worker. */
 static void cycle_beside(struct worker *worker, bool forks)
 {
     struct pair pair = pair_open(default_options());
@@ -110,7 +113,9 @@ static void reads_of_a_file_are_kept(void)
     cycle_beside(&worker, true);
 }
 
-/* Older kernels lose direct reads to a fork by themselves, so there is none here. */
+/*
+ * Older kernels lose direct reads across a fork even without fairverbs, so this test has no fork.
+ */
 static void direct_reads_of_a_file_are_kept(void)
 {
     const char *folder = getenv("TMPDIR");
@@ -160,7 +165,7 @@ static void keep_forking(struct worker *worker)
     clock_sleep(5 * MILLISECOND);
 }
 
-/* Each WRITE fills its own piece, so a lost one is not covered by the next. */
+/* Each WRITE fills a different piece, so a later WRITE cannot hide a lost WRITE. */
 static void write_and_check_pieces(const struct pair *pair, struct region region, uint8_t value)
 {
     const size_t size = SIZE / PIECES;
@@ -195,11 +200,11 @@ static void incoming_writes_are_kept_while_a_thread_forks(void)
     thread_join(thread);
 }
 
-/* A thread that replaces each of some registered pieces just as the main thread deals with it. */
+/* A thread that replaces each registered piece of memory while the main thread deregisters it. */
 struct replacer {
     bool uses_malloc;
     uint8_t *pieces[PIECES];
-    atomic_size_t begun; /* How many pieces the main thread has turned to. */
+    atomic_size_t begun; /* The number of pieces that the main thread has started on. */
     atomic_size_t done;
     uint64_t delay_step_ns;
 };

@@ -1,4 +1,7 @@
-/* Registration checks a range as pinning it would, and takes nothing away from the program. */
+/*
+ * ibv_reg_mr() refuses the ranges that pinning would refuse, puts no restriction on the program's
+ * files, and leaks nothing.
+ */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +58,7 @@ static void inaccessible_page_is_refused(void)
     expect_second_page_refused(&pair, bytes, FULL_ACCESS);
 }
 
-/* An earlier registration of the range is no reason to leave out the check. */
+/* The range must be checked again, although it is already registered. */
 static void page_protected_since_an_earlier_registration_is_refused(void)
 {
     struct pair pair = pair_open(default_options());
@@ -126,7 +129,7 @@ static void own_memfd_can_be_written_resized_and_mapped(void)
     expect_file_unrestricted(fd, region.bytes);
 }
 
-/* Any status will do, but there must be one. */
+/* The request must complete, with any status. */
 static void try_request(const struct pair *pair, const struct endpoint *requester,
                         enum ibv_wr_opcode opcode, struct span local, struct span remote)
 {

@@ -1,4 +1,4 @@
-/* Registered memory stays the program's own: under threads, fork, free, and changes of mapping. */
+/* Registered memory behaves like any other under threads, fork(), free() and remapping. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 /* A thread that counts up in every page of some memory, and notices if a store is lost. */
 struct writer {
-    uint8_t *bytes; /* Zero at first. */
+    uint8_t *bytes; /* The memory must start as zeros. */
     size_t size;
     atomic_ulong passes;
     atomic_bool stop;
@@ -253,7 +253,7 @@ static void reused_address_can_be_registered_before_the_old_region_goes(void)
     expect_usable(&pair, fresh);
 }
 
-/* glibc takes the first from its heap, and maps the second. */
+/* glibc allocates the first size from its heap, and the second by mmap(). */
 static const size_t block_sizes[] = {SIZE, 4 * MIB};
 
 static void late_deregistration_leaves_a_reallocated_block_alone(void)

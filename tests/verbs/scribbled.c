@@ -1,6 +1,6 @@
 /*
- * A tenant overwrites its queues while datagrams, atomics, binds and shared receives wait there.
- * The device must go on working for others, and the daemon leave cleanly.
+ * A tenant overwrites its own queues while datagrams, atomics, binds and shared receives wait in
+ * them. The device must keep working for other tenants, and the daemon must exit cleanly.
  */
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,10 +11,10 @@
 #define SEEDS 6
 #define DEPTH 128
 #define SIZE 256
-/* Half a millisecond for each request, so that they run all through the scribbling. */
+/* Each request takes half a millisecond, so requests keep running during the scribbling. */
 #define RATE_KBPS 4000
 
-/* Its own peer, with a full SRQ. */
+/* Returns a rate-limited endpoint that is connected to itself, and has a full SRQ. */
 static struct endpoint slow_endpoint(enum ibv_qp_type transport)
 {
     struct options options = default_options();
@@ -94,7 +94,7 @@ static void scribbles_harm_nobody_else(void)
         struct child child = child_start(fill_and_scribble, &seed);
 
         socket_barrier(child.socket);
-        /* How it ends is its own affair. */
+        /* The child may crash, because it has corrupted its own library's queues. */
         assert_int_equal(waitpid(child.pid, NULL, 0), child.pid);
         close(child.socket);
     }

@@ -1,4 +1,4 @@
-/* Staged memory that the program has unmapped fails the very request that reaches for it. */
+/* An inaccessible page in staged memory fails exactly the request that touches the page. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -23,7 +23,7 @@ static struct region pages_new(struct ibv_pd *pd)
     return region_register(pd, bytes, size, FULL_ACCESS);
 }
 
-/* Posted as one list, so that the copies are made together. */
+/* The requests are posted as one list, so that their staged copies are made in one batch. */
 static void write_through_a_hole(bool is_in_source, enum ibv_wc_status status)
 {
     struct pair pair = pair_open(default_options());

@@ -33,7 +33,7 @@ enum extent {
 struct change {
     const char *name;
     uint8_t *(*obtain)(void); /* Returns SIZE bytes of whole pages. */
-    /* Leaves other pages, readable and writable, in that part of them. */
+    /* Puts other read-write pages in place of this part of the memory. */
     void (*replace)(uint8_t *bytes, size_t size);
     enum call_style call_style;
     enum extent extent;
@@ -41,17 +41,20 @@ struct change {
 
 struct variant {
     const char *name;
-    size_t margin; /* The region leaves out this much at either end of the pages. */
+    size_t margin; /* The bytes at each end of the pages that the region leaves out. */
     bool forks_before;
     bool forks_after;
-    bool includes_syscall; /* The changes by syscall() repeat others, so two circumstances do. */
+    /* The changes by syscall() repeat other changes, so only two variants run them. */
+    bool includes_syscall;
 };
 
 static const struct change *change;
 static const struct variant *variant;
 static void *plugin;
 
-/* Makes a system call in the way of the change. `by_function` is evaluated only for that way. */
+/*
+ * Makes a system call in the change's call style. `by_function` is evaluated only for BY_FUNCTION.
+ */
 #define CALL(by_function, number, ...)                       \
     (change->call_style == BY_FUNCTION ? (long)(by_function) \
                                        : call_by_number(number, (const long[6]){__VA_ARGS__}))
@@ -73,14 +76,14 @@ static uint8_t *obtain_shared(void)
     return memory_map(SIZE, MAP_SHARED, memfd_new(SIZE));
 }
 
-/* The call is raw, so that only the unmapping can have told a library about the change. */
+/* The mmap is a raw system call, so the library can learn of the change only from the unmapping. */
 static void fill_hole(uint8_t *bytes, size_t size)
 {
     long result =
         RAW_SYSCALL(SYS_mmap, (long)bytes, size, READ_WRITE, PRIVATE | MAP_FIXED_NOREPLACE, -1);
 
     if (result == -EEXIST) {
-        /* The test cannot end in the usual way, which would unmap what is not its own. */
+        /* The usual clean-up would unmap the other thread's pages. */
         print_message("another thread's mapping took the address\n");
         _exit(EXIT_SKIPPED);
     }
@@ -203,7 +206,7 @@ static void detach(uint8_t *bytes, size_t size)
     fill_hole(bytes, size);
 }
 
-/* First gives malloc room to spare, so that it has no reason to move the break as well. */
+/* Grows the heap first, so that malloc has no reason to move the break during the test. */
 static uint8_t *obtain_break(void)
 {
     skip_without_glibc_malloc();

@@ -6,7 +6,7 @@
 static const enum ibv_qp_state states[] = {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS,
                                            IBV_QPS_ERR};
 
-/* Takes pair->a to `state` from any other. */
+/* Moves pair->a from any state to `state`. */
 static void enter(const struct pair *pair, enum ibv_qp_state state)
 {
     qp_force(pair->a.qp, IBV_QPS_RESET);

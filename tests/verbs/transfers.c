@@ -339,7 +339,7 @@ static void qp_can_be_connected_to_itself(void)
     struct ibv_qp_init_attr attributes = qp_init_attributes(&self);
     struct pair pair = {self, self};
 
-    /* A CQ for each role keeps the order of completions certain. */
+    /* Separate CQs for sends and receives make the order of completions predictable. */
     attributes.recv_cq = pair.b.cq = cq_new(&self, NULL);
     endpoint_create_qp(&pair.a, attributes);
     pair.b.qp = pair.a.qp;

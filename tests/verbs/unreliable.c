@@ -1,4 +1,4 @@
-/* UC: what arrives, and that its sender never hears of what does not. */
+/* UC: messages arrive whole or not at all, and the sender never learns of a loss. */
 #include <errno.h>
 #include <sys/mman.h>
 
@@ -51,7 +51,7 @@ static void refused_messages_are_lost_and_the_next_arrives(void)
     expect_delivery(&pair, IBV_WR_SEND, span_all(pair.a.buffer), span_all(pair.b.buffer));
 }
 
-/* This one also holds on a wire that loses packets. */
+/* This test also passes on a wire that loses packets. */
 static void messages_arrive_whole_and_in_order_or_not_at_all(void)
 {
     struct pair pair = unreliable_pair();
@@ -125,7 +125,7 @@ static void reads_and_atomics_are_refused(void)
                         EINVAL);
 }
 
-/* Gives pair->a a short queue that takes batches, and connects the pair. */
+/* Gives pair->a a short queue that supports the ibv_wr_*() calls, and connects the pair. */
 static struct ibv_qp_ex *connect_for_batches(struct pair *pair, uint32_t depth)
 {
     struct ibv_qp_init_attr_ex attributes = {

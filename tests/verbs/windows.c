@@ -1,4 +1,4 @@
-/* Keys that change: memory windows, invalidation and re-registration. `b` owns the memory. */
+/* Memory windows, invalidation and re-registration. The memory belongs to the endpoint `b`. */
 #include <errno.h>
 
 #include "fixture/traffic.h"
@@ -10,10 +10,10 @@
 
 struct setup {
     struct pair pair;
-    struct region region; /* It allows no remote access of its own. */
+    struct region region; /* The region itself allows no remote access. */
     struct ibv_mw *window;
     struct ibv_mw_bind_info range;
-    struct span view; /* Once bound. */
+    struct span view; /* The window's range, which has the window's rkey after a bind. */
 };
 
 static struct setup setup_open(enum ibv_mw_type type)
@@ -45,7 +45,7 @@ static void expect_accessible(const struct pair *pair, struct span view)
     expect_delivery(pair, IBV_WR_RDMA_WRITE, local, view);
 }
 
-/* This spends the connection. */
+/* The error leaves the pair's QPs unusable. */
 static void expect_access_error(const struct pair *pair, struct span view)
 {
     post(&pair->a, 9, IBV_WR_RDMA_WRITE, span_of(pair->a.buffer, 0, view.sge.length), view);
@@ -183,7 +183,7 @@ static void binds_that_break_a_rule_fail(void)
 {
     struct setup setup = setup_bound(IBV_MW_TYPE_2);
 
-    bind_view(&setup, IBV_WC_MW_BIND_ERR); /* It is bound already. */
+    bind_view(&setup, IBV_WC_MW_BIND_ERR); /* The window is bound already. */
 
     setup = setup_open(IBV_MW_TYPE_2);
     setup.range.length = REGION_SIZE;

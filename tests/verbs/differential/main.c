@@ -1,8 +1,9 @@
 /*
  * verbs-differential DEVICE SEED ROUNDS
- * Runs a random verbs program, and prints all that it can observe: return codes, each queue's
- * completions in order, and digests of its memory. The output depends on the seed and on the
- * device, never on timing, so the gate must leave it as it is.
+ *
+ * Runs a random verbs program, and prints everything that the program can observe: return codes,
+ * each queue's completions in order, and digests of its memory. The output depends only on the seed
+ * and the device, never on timing, so it must be the same with and without the gate.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,7 +105,10 @@ static void record_completion(const struct ibv_wc *completion)
     fail_msg("a completion names the unknown QP %u", completion->qp_num);
 }
 
-/* Draws nothing, since how often it runs depends on timing. Returns how many it found. */
+/*
+ * Returns the number of completions found. It must draw no random number, because timing decides
+ * how often it is called.
+ */
 static int poll_all(int most)
 {
     struct ibv_wc completions[LONGEST_LIST];
@@ -155,7 +159,7 @@ static bool will_complete(const struct connection *connection, size_t index)
            plan->requests[index].send.send_flags & IBV_SEND_SIGNALED;
 }
 
-/* Posts copies, and then overwrites all that belongs to the caller again. */
+/* Posts copies of the requests, and then overwrites everything that the program may reuse. */
 static void post_next_list(struct connection *connection, size_t count)
 {
     struct request *requests = &connection->plan.requests[connection->offered];

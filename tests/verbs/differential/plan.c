@@ -11,7 +11,7 @@ struct draw {
     struct plan *plan;
     const struct pair *pair;
     struct random *random;
-    bool is_reading_sink; /* A READ of what later requests may write is not yet fenced off. */
+    bool is_reading_sink; /* An earlier READ of the sink area has no fence after it yet. */
 };
 
 static const enum ibv_wr_opcode opcodes[] = {
@@ -29,7 +29,10 @@ static bool one_in(const struct draw *draw, uint64_t odds)
     return below(draw, odds) == 0;
 }
 
-/* Every magnitude is as likely, and so are the edges of chunks, whatever their size. */
+/*
+ * Every power of two is equally likely. Sizes next to a power of two are frequent, because chunks
+ * end there.
+ */
 static uint32_t draw_size(const struct draw *draw)
 {
     uint64_t power = UINT64_C(1) << below(draw, 22);
@@ -54,7 +57,7 @@ static struct span draw_span(const struct draw *draw, struct region region, size
     return span_of(region, area + below(draw, AREA_SIZE - size + 1), size);
 }
 
-/* Lays `size` bytes over disjoint parts of `room`, last first. Returns the number of SGEs. */
+/* Scatters `size` bytes over disjoint parts of `room`, from its end. Returns the number of SGEs. */
 static int scatter(const struct draw *draw, struct span room, uint32_t size, struct ibv_sge *sges)
 {
     uint64_t end = room.sge.addr + room.sge.length;
@@ -77,7 +80,7 @@ static struct span draw_room(const struct draw *draw, struct region region, size
     return draw_span(draw, region, area, size + MAX_SGES * (size_t)MAX_GAP);
 }
 
-/* Returns the memory that it may write. */
+/* Returns the memory that the receive may write. */
 static struct span draw_receive(const struct draw *draw, struct request *request, uint32_t size)
 {
     struct span room = draw_room(draw, draw->pair->b.buffer, SINK_AREA, size);
@@ -86,7 +89,7 @@ static struct span draw_receive(const struct draw *draw, struct request *request
     return room;
 }
 
-/* Returns the memory that it writes. */
+/* Returns the memory that the READ writes. */
 static struct span draw_read(struct draw *draw, struct request *request)
 {
     size_t area = one_in(draw, 3) ? SINK_AREA : SOURCE_AREA;
@@ -99,12 +102,12 @@ static struct span draw_read(struct draw *draw, struct request *request)
     return room;
 }
 
-/* Returns the memory that it writes, if it is a WRITE. */
+/* Draws a SEND or a WRITE. Returns the memory that a WRITE would write. */
 static struct span draw_outbound(struct draw *draw, struct request *request, bool may_be_inline)
 {
     struct ibv_send_wr *send = &request->send;
     struct span remote = draw_span(draw, draw->pair->b.buffer, SINK_AREA, request->size);
-    bool echoes = one_in(draw, 5); /* It carries what earlier READs brought. */
+    bool echoes = one_in(draw, 5); /* The payload is data that earlier READs fetched. */
     struct span room =
         draw_room(draw, draw->pair->a.buffer, echoes ? SINK_AREA : SOURCE_AREA, request->size);
 
@@ -160,7 +163,7 @@ static void draw_failure(struct draw *draw, size_t index)
         return;
     }
 
-    /* A READ finds its bad lkey late, when an unknown number of later requests have run. */
+    /* A READ would detect its bad lkey late, after an unknown number of later requests have run. */
     bool reads = plan->scenario != SCENARIO_BAD_LKEY && one_in(draw, 2);
 
     plan->unspecified = draw_request(draw, index, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
@@ -178,7 +181,10 @@ static void draw_failure(struct draw *draw, size_t index)
     }
 }
 
-/* They order nothing, and when Soft-RoCE resends such a request it waits for later READs. */
+/*
+ * These fences order nothing. When Soft-RoCE retransmits a fenced request, it waits even for later
+ * READs.
+ */
 static void drop_fences_before_the_first_read(struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
@@ -189,8 +195,8 @@ static void drop_fences_before_the_first_read(struct plan *plan)
 }
 
 /*
- * A local failure may flush earlier requests that are still in flight. Nor can a responder that has
- * failed repeat a response that was lost.
+ * A local failure may flush earlier requests that are still in flight. On a lossy wire, a responder
+ * in the error state cannot repeat a lost response to an earlier request.
  */
 bool plan_fails_alone(const struct plan *plan)
 {
@@ -219,7 +225,7 @@ void plan_draw(struct plan *plan, const struct pair *pair, struct random *random
     }
     if (stalls)
         drop_fences_before_the_first_read(plan);
-    /* These completions say that all before them is done. */
+    /* Each of these completions shows that all earlier requests are done. */
     plan->requests[min_u64(plan->count, QUEUE_DEPTH) - 1].send.send_flags |= IBV_SEND_SIGNALED;
     if (plan_fails_alone(plan) && plan->failing > 0)
         plan->requests[plan->failing - 1].send.send_flags |= IBV_SEND_SIGNALED;

@@ -1,9 +1,10 @@
 /*
- * Random work for one connection, drawn so that a correct device has only one outcome for it.
+ * Draws random requests for one connection, such that a correct device has only one possible
+ * outcome. The module has no state.
  *
- * Each end's buffer is a source area, which never changes, and then a sink area. Only one end
- * requests in a round, a request is fenced wherever it could race with a READ, and at most one
- * request fails.
+ * Each endpoint's buffer is a source area, which never changes, followed by a sink area. In each
+ * round only one endpoint posts requests, a request is fenced wherever it could race with a READ,
+ * and at most one request fails.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "verbs/fixture/traffic.h"
 
 #define AREA_SIZE (3 * MIB)
-#define QUEUE_DEPTH 31 /* Soft-RoCE would round any other depth up, and not say so. */
+#define QUEUE_DEPTH 31 /* Soft-RoCE would silently round any other depth up. */
 #define MAX_REQUESTS (QUEUE_DEPTH + 3)
 
 enum scenario {
@@ -21,7 +22,10 @@ enum scenario {
     SCENARIO_OVERRUN,
     SCENARIO_BAD_LKEY,
     SCENARIO_SHORT_RECEIVE,
-    /* The first request finds no receive, so all wait, until they are served, flushed or reset. */
+    /*
+     * The first SEND finds no receive, so all requests wait. Then they run, are flushed or are
+     * reset.
+     */
     SCENARIO_LATE_RECEIVES,
     SCENARIO_FORCED_ERROR,
     SCENARIO_RESET,
@@ -38,13 +42,13 @@ struct request {
     int receive_sge_count;
 };
 
-/* It points into itself, so it cannot be copied. */
+/* A plan points into itself, so it must not be copied. */
 struct plan {
     enum scenario scenario;
     struct request requests[MAX_REQUESTS]; /* A stalled plan may have more than the queue takes. */
     size_t count;
-    size_t failing; /* An index, or MAX_REQUESTS. */
-    /* What a failing request may leave placed in part. */
+    size_t failing; /* The index of the request that fails, or MAX_REQUESTS if none does. */
+    /* The memory that the failing request may have written in part. */
     struct span unspecified;
 };
 
@@ -56,5 +60,5 @@ static inline bool scenario_stalls(enum scenario scenario)
 /* The requests go from pair->a to pair->b. */
 void plan_draw(struct plan *plan, const struct pair *pair, struct random *random);
 
-/* Whether all that comes before the failing request must be done before it is posted. */
+/* Whether all earlier requests must complete before the failing request is posted. */
 bool plan_fails_alone(const struct plan *plan);
