@@ -1,4 +1,4 @@
-/* A fuzzer's input, read as numbers. Past its end, they are zero. */
+/* Helpers with which a fuzz target reads its input. The module has no state of its own. */
 #pragma once
 
 #include <stddef.h>
@@ -10,6 +10,7 @@ struct input {
     size_t size;
 };
 
+/* Consumes up to `size` bytes as a big-endian number. An exhausted input gives zero. */
 static inline uint32_t take(struct input *input, size_t size)
 {
     uint32_t value = 0;
@@ -19,7 +20,10 @@ static inline uint32_t take(struct input *input, size_t size)
     return value;
 }
 
-/* Makes up to three small changes to something good, so that it gets past the first checks. */
+/*
+ * Makes up to three small changes, which the input chooses, to a valid object. A nearly valid
+ * object passes a parser's first checks, which random bytes seldom do.
+ */
 static inline void spoil(struct input *input, void *good, size_t size)
 {
     static const uint64_t edges[] = {0, 1, 2, 64, 4096, INT32_MAX, UINT32_MAX, UINT64_MAX};
