@@ -22,7 +22,7 @@ declare -gA IPV4=() IPV6=()
 add_host() {
     export HOSTS=$WORK
     start "host-$1" unshare --net sleep 3600
-    eventually has_own_network "${PID[host-$1]}"
+    shortly has_own_network "${PID[host-$1]}"
     echo "${PID[host-$1]}" >"$HOSTS/$1.pid"
     IPV4[$1]=192.0.2.$((${#IPV4[@]} + 1))
     IPV6[$1]=2001:db8::${#IPV4[@]}

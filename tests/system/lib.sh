@@ -45,6 +45,17 @@ eventually() {
     within "$PATIENCE_S" "$@"
 }
 
+# Like `eventually`, for a cheap condition that usually comes true within milliseconds.
+shortly() {
+    local pause_s
+
+    for pause_s in 0.003 0.006 0.012 0.025; do
+        ! "$@" || return 0
+        sleep "$pause_s"
+    done
+    eventually "$@"
+}
+
 # expect_refusal STATUS PATTERN COMMAND...: the command must exit with that status, print one line that
 # matches the pattern on stderr, and print nothing on stdout.
 expect_refusal() {
@@ -76,7 +87,7 @@ has_ended() {
 finish() {
     local status=0
 
-    eventually has_ended "${PID[$1]}"
+    shortly has_ended "${PID[$1]}"
     wait "${PID[$1]}" || status=$?
     unset "PID[$1]"
     [[ ${2:-0} == any ]] || expect_equal "exit status of $1" "${2:-0}" "$status"
@@ -105,7 +116,7 @@ is_ready() {
 # start_ready NAME COMMAND...: like `start`, and waits until the process prints a line that ends in "ready".
 start_ready() {
     start "$@"
-    eventually is_ready "$1"
+    shortly is_ready "$1"
 }
 
 # start_daemon [FLAG]...
