@@ -1,10 +1,11 @@
-# The front door. CMake does the work, in $(BUILD). Each target first installs the Debian packages
-# that it needs and that are missing. Packages with services are only unpacked, in $(BUILD)/unpacked.
+# The entry points for building and testing. CMake does the work, in $(BUILD). Each target first
+# installs the missing Debian packages that it needs. A package that would start a service is only
+# unpacked, in $(BUILD)/unpacked.
 BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench soak check-gate test quick lint format clean
+.PHONY: all install deb demo bench soak check-gate quick test test-all test-extended lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -34,20 +35,23 @@ bench: all
 	done; \
 	exit $$status
 
-# Twenty minutes of checked traffic under injected failures. SEED picks them.
+# Twenty minutes of checked traffic under injected failures. SEED decides their order.
 soak:
-	@scripts/install-packages --unpack-in $(BUILD)/unpacked build quick test
+	@scripts/install-packages --unpack-in $(BUILD)/unpacked build test
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
 	@tests/soak $(BUILD) 1200 $(SEED)
 
-# For someone with a real NIC. See docs/reference/gate.md.
+# Tests the gate on a real NIC, and writes a report. See docs/reference/gate.md.
 check-gate:
-	@scripts/install-packages build quick
+	@scripts/install-packages build test
 	@scripts/configure $(BUILD) -DBUILD_TESTING=ON && cmake --build $(BUILD)
 	@tests/check-gate $(BUILD) gate-report.txt "$(DEVICE)" $(GID)
 
-# test: lint, every test, and the tests again under the sanitizers. quick: a minute or two of tests.
-test quick lint:
+# quick:          the shortest tests, on a build without LTO in $(BUILD)-quick. Under two minutes.
+# test:           the product's build, and the tests that need no guest or server. Under ten minutes.
+# test-all:       `test`, and the linters, long tests, real programs, guests, sanitizers and fuzzers.
+# test-extended:  the tests that are too long for CI.
+quick test test-all test-extended lint:
 	@scripts/check $@ $(BUILD)
 
 format:
@@ -55,4 +59,4 @@ format:
 	@scripts/lint reformat
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize
+	rm -rf $(BUILD) $(BUILD)-quick $(BUILD)-sanitize

@@ -22,16 +22,7 @@ foreach(topic mad state_machine)
     string(REPLACE _ - program cm-${topic})
     add_executable(${program} ${topic}_test.c)
     target_link_libraries(${program} PRIVATE roce PkgConfig::CMOCKA)
-    add_test(NAME cm.${topic} COMMAND ${program})
-    set_tests_properties(cm.${topic} PROPERTIES LABELS quick)
+    add_labelled_test(cm.${topic} LABELS quick COMMAND ${program})
 endforeach()
 
 add_script_tests(cm across namespaces rdma-cm require-traffic sysfs)
-
-# The sanitizers are too slow under emulation.
-if(NOT FAIRVERBS_SANITIZE)
-    set(guest ${PROJECT_SOURCE_DIR}/tests/guest)
-    add_test(NAME guest.cm_across COMMAND ${guest}/in-guest ${guest}/cm-across ${CMAKE_BINARY_DIR})
-    set_tests_properties(guest.cm_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77
-                                                    TIMEOUT 1200)
-endif()

@@ -1,5 +1,6 @@
 #!/bin/bash
 # rdma_cm between two hosts. The servers run on b.
+# labels: idle
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -27,7 +28,7 @@ expect_call_fails() {
     grep -qE "$1" client.log || fail "$2 did not say '$1'"
 }
 
-quick_stock_programs() {
+test_stock_programs() {
     two_hosts
     serve_and_call rping -s -V -C 20 -S 9000 -- -c -V -C 20 -S 9000 -a "${IPV4[b]}"
     serve_and_call ucmatose -c 8 -m -- -c 8 -m -t 32 -a 18 -s "${IPV4[b]}"
@@ -35,41 +36,41 @@ quick_stock_programs() {
     stop_daemons
 }
 
-slow_perftest() {
+test_perftest() {
     two_hosts
     serve_and_call ib_write_bw -R -F -n 100 -- -R -F -n 100 "${IPV4[b]}"
     stop_daemons
 }
 
-quick_ipv6() {
+test_ipv6() {
     FAMILY=6 two_hosts --device fv0,mtu=1024
     serve_and_call rping -s -V -C 5 -a :: -- -c -V -C 5 -a "${IPV6[b]}"
     both_ends "${IPV6[a]}" "${IPV6[b]}"
     stop_daemons
 }
 
-quick_connections_despite_loss() {
+test_connections_despite_loss() {
     two_hosts --device fv0,mtu=1024
     lose 50 a b
     both_ends "${IPV4[a]}" "${IPV4[b]}"
     stop_daemons
 }
 
-quick_nobody_listens() {
+test_nobody_listens() {
     two_hosts
     expect_call_fails 'REJECTED, error 8' rping -c -a "${IPV4[b]}"
     expect_call_fails 'UNREACHABLE, error: 1' udaddy -s "${IPV4[b]}"
     stop_daemons
 }
 
-slow_host_that_never_answers() {
+test_host_that_never_answers() { # labels: unsanitized
     two_hosts
     stop daemon-b
     expect_call_fails 'UNREACHABLE, error -110' rping -c -a "${IPV4[b]}"
     stop_daemons
 }
 
-quick_scripted_peer() {
+test_scripted_peer() {
     ip link set lo up
     start_cm_daemon --device fv0,address=127.0.0.2,mtu=1024 --device fv1,address=127.0.0.3 \
         --peers 127.0.0.0/29

@@ -1,5 +1,6 @@
 #!/bin/bash
 # rdma_cm for clients in other network namespaces than their daemon's, as containers are.
+# labels: idle
 source "$(dirname "$0")/../hosts/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
@@ -52,7 +53,7 @@ address add 2001:db8::fe/64 dev eth0 nodad
 COMMANDS
 }
 
-quick_ports_and_loopback_belong_to_a_namespace() {
+test_ports_and_loopback_belong_to_a_namespace() {
     add_own_namespace
     add_host none
     add_host other
@@ -66,7 +67,7 @@ has_descriptors() {
     ((${#open[@]} == $1))
 }
 
-quick_namespaces_meet_where_routes_lead() {
+test_namespaces_meet_where_routes_lead() {
     local at_first
 
     add_joined_namespaces
@@ -84,7 +85,7 @@ has_udp_socket() {
     [[ $(on "$1" ss -Hanu) ]] || { expect_running server && false; }
 }
 
-quick_unprivileged_daemon_serves_a_masqueraded_client() {
+test_unprivileged_daemon_serves_a_masqueraded_client() {
     add_joined_namespaces
     nft -f - <<RULES
 table ip nat {
@@ -106,7 +107,7 @@ RULES
     finish server
 }
 
-quick_wire_belongs_to_the_daemons_namespace() {
+test_wire_belongs_to_the_daemons_namespace() {
     add_joined_namespaces
     start_cm_daemon --address 192.0.2.254
     start_daemon_on a
@@ -128,7 +129,7 @@ quick_wire_belongs_to_the_daemons_namespace() {
     stop_daemons
 }
 
-quick_old_kernel_serves_only_the_daemons_namespace() {
+test_old_kernel_serves_only_the_daemons_namespace() {
     add_own_namespace
     add_host none
     export FAIRVERBS_CM_DEVICE=fv0

@@ -3,27 +3,27 @@
 source "$(dirname "$0")/../system/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
-quick_addresses() {
+test_addresses() {
     start_cm_daemon
     "${RUN[@]}" cm-addresses fv0
 }
 
-quick_connections() {
+test_connections() {
     start_cm_daemon
     "${RUN[@]}" cm-connections fv0
 }
 
-quick_connections_behind_the_gate() {
+test_connections_behind_the_gate() { # labels: quick
     start_cm_daemon --isolation preempt
     "${RUN[@]}" cm-connections fv0 1 'parameters_*'
 }
 
-quick_malformed_commands() {
+test_malformed_commands() {
     start_cm_daemon
     fairverbs run -- cm-malformed fv0
 }
 
-quick_device_is_the_first_or_the_chosen_one() {
+test_device_is_the_first_or_the_chosen_one() { # labels: quick
     start_daemon --device soft0 --device soft1
     [[ -e /dev/infiniband/rdma_cm ]] || "${RUN[@]}" cm-addresses soft0 1 'every_*'
     FAIRVERBS_CM_DEVICE=soft1 "${RUN[@]}" cm-addresses soft1 1 'every_*'
@@ -32,7 +32,7 @@ quick_device_is_the_first_or_the_chosen_one() {
     grep -q "FAIRVERBS_CM_DEVICE is 'soft2'" rping.log || fail "it did not say why"
 }
 
-quick_waiting_program_outlives_the_daemon() {
+test_waiting_program_outlives_the_daemon() { # labels: quick
     start_cm_daemon
     start server "${STOCK[@]}" fairverbs run -- rping -s -P -a 127.0.0.1
     eventually has_been_served rping -c -C 1 -a 127.0.0.1
@@ -41,30 +41,30 @@ quick_waiting_program_outlives_the_daemon() {
     grep -q "rdma_get_cm_event: Input/output error" server.log || fail "it was not told"
 }
 
-quick_rping_as_an_ordinary_user() {
+test_rping_as_an_ordinary_user() { # labels: quick
     become_ordinary_user
     start_cm_daemon
     serve_and_call rping -s -V -C 20 -S 4000 -- -c -V -C 20 -S 4000 -a 127.0.0.1
 }
 
-quick_ucmatose() {
+test_ucmatose() { # labels: quick
     start_cm_daemon
     serve_and_call ucmatose -c 8 -m -- -c 8 -m -t 32 -a 18 -s 127.0.0.1
 }
 
-quick_udaddy() {
+test_udaddy() { # labels: quick
     start_cm_daemon
     serve_and_call udaddy -- -s 127.0.0.1
 }
 
-slow_perftest() {
+test_perftest() {
     start_cm_daemon
     serve_and_call ib_write_bw -R -F -n 100 -- -R -F -n 100 127.0.0.1
     serve_and_call ib_send_lat -R -F -n 100 -- -R -F -n 100 127.0.0.1
     serve_and_call ib_send_lat -R -F -n 100 -c UD -- -R -F -n 100 -c UD 127.0.0.1
 }
 
-slow_libfabric() {
+test_libfabric() { # labels: programs
     local port type test
 
     start_cm_daemon
@@ -80,7 +80,7 @@ slow_libfabric() {
 }
 
 # fio allows no RNR retry, so the server's queue is deep enough to post every receive at the start.
-slow_fio_with_checked_data() {
+test_fio_with_checked_data() { # labels: programs
     local job=(--thread --name=job --ioengine=rdma --port=7000 --bs=16k --size=1m
         --verify=crc32c --verify_state_save=0)
 

@@ -4,7 +4,7 @@ source "$(dirname "$0")/../system/lib.sh"
 
 readonly RUN=(fairverbs run --require-traffic)
 
-quick_traffic_passes_and_none_fails() {
+test_traffic_passes_and_none_fails() { # labels: quick
     start_daemon
     "${RUN[@]}" -- system-tenant small 10
     expect_refusal 125 "'true' succeeded but moved no RDMA traffic" "${STOCK[@]}" "${RUN[@]}" true
@@ -13,7 +13,7 @@ quick_traffic_passes_and_none_fails() {
 }
 
 # The load makes 100 WRITEs of 1 KiB, between two QPs of its own.
-quick_least_amount_counts_each_byte_once() {
+test_least_amount_counts_each_byte_once() { # labels: quick
     local load=(fairverbs bench load --request write:1K --count 100)
 
     start_daemon
@@ -25,7 +25,7 @@ quick_least_amount_counts_each_byte_once() {
     expect_refusal 125 "moved no RDMA traffic" "${STOCK[@]}" fairverbs run --require-traffic=1 true
 }
 
-quick_each_end_of_a_pair_reports_its_own_part() {
+test_each_end_of_a_pair_reports_its_own_part() {
     start_daemon
     PAIR_RUN_FLAGS=(--require-traffic=1M)
     run_pair ib_write_bw -F -s 65536 -n 16
@@ -33,7 +33,7 @@ quick_each_end_of_a_pair_reports_its_own_part() {
     grep -qF "(0 as requester, 1048576 as responder)" pair-server.log || fail "the server's line is wrong"
 }
 
-quick_amount_is_a_size_after_an_equals_sign() {
+test_amount_is_a_size_after_an_equals_sign() { # labels: quick
     local amount
 
     for amount in '' 0 -1 lots 1Mbit 1.5 99999999999T; do
@@ -44,7 +44,7 @@ quick_amount_is_a_size_after_an_equals_sign() {
     expect_refusal 127 "cannot run '1M'" "${RUN[@]}" 1M true
 }
 
-quick_earlier_and_foreign_traffic_does_not_count() {
+test_earlier_and_foreign_traffic_does_not_count() { # labels: quick
     start_daemon
     start_ready keeper "${STOCK[@]}" fairverbs run --tenant old sh -c 'echo ready; exec sleep 60'
     fairverbs run --tenant old -- system-tenant small 10
@@ -53,7 +53,7 @@ quick_earlier_and_foreign_traffic_does_not_count() {
         sh -c 'fairverbs run system-tenant small 10 >/dev/null'
 }
 
-quick_status_is_passed_on() {
+test_status_is_passed_on() { # labels: quick
     start_daemon
     start seven "${STOCK[@]}" env --ignore-signal=CHLD "${RUN[@]}" sh -c 'exit 7'
     finish seven 7
@@ -61,7 +61,7 @@ quick_status_is_passed_on() {
     expect_refusal 127 "absent.*No such file" "${RUN[@]}" ./absent
 }
 
-quick_signals_are_passed_on() {
+test_signals_are_passed_on() { # labels: quick
     local name
 
     start_daemon

@@ -25,13 +25,13 @@ mock_real_device() {
     "${HOST[@]}" true || skip "there are no mount namespaces here"
 }
 
-quick_c_programs_see_the_devices() {
+test_c_programs_see_the_devices() { # labels: quick
     start_daemon --device fv0 --device mlx5_99
     fairverbs run -- cm-sysfs fv0
     fairverbs run -- cm-sysfs mlx5_99
 }
 
-quick_shell_scripts_see_the_devices() {
+test_shell_scripts_see_the_devices() { # labels: quick
     become_ordinary_user
     start_daemon --device soft0 --device soft1 --link-rate 25Gbit
     expect_output "soft0 soft1" "ls $CLASS | grep soft"
@@ -44,7 +44,7 @@ quick_shell_scripts_see_the_devices() {
     expect_output "" "sh -c '[ -d $CLASS/soft0/ports/1 ]'; ls -lR $CLASS/soft0/ 2>&1 >/dev/null"
 }
 
-quick_python_sees_the_devices() {
+test_python_sees_the_devices() { # labels: quick
     start_daemon --device soft0
     "${STOCK[@]}" fairverbs run -- /usr/bin/python3 - <<'END'
 import glob, os, pathlib
@@ -60,7 +60,7 @@ assert pathlib.Path("/dev/infiniband/uverbs26112").is_char_device()
 END
 }
 
-quick_counters_outlast_their_tenants() {
+test_counters_outlast_their_tenants() {
     local port=$CLASS/soft0/ports/1
 
     start_daemon --device soft0 --device soft1
@@ -72,7 +72,7 @@ quick_counters_outlast_their_tenants() {
     expect_output "0" "cat $CLASS/soft1/ports/1/hw_counters/requests"
 }
 
-quick_real_devices_stay_visible() {
+test_real_devices_stay_visible() { # labels: quick
     mock_real_device
     start_daemon --device soft0 --device mock0
     expect_output "mock0 soft0" "ls $CLASS"
@@ -80,7 +80,7 @@ quick_real_devices_stay_visible() {
     "${HOST[@]}" fairverbs run -- cm-sysfs soft0
 }
 
-quick_software_devices_are_not_taken_for_real_ones() {
+test_software_devices_are_not_taken_for_real_ones() { # labels: quick
     [[ ! -e $CLASS ]] || skip "this host has real devices"
     # The system's libibverbs would give a device of this name to its Soft-RoCE driver.
     start_daemon --device rxe0
@@ -91,7 +91,7 @@ quick_software_devices_are_not_taken_for_real_ones() {
     eventually test ! -e inner/socket
 }
 
-quick_tree_leaves_with_the_daemon_and_replaces_a_dead_ones() {
+test_tree_leaves_with_the_daemon_and_replaces_a_dead_ones() { # labels: quick
     start_daemon --device soft0
     kill_outright daemon
     start_daemon --device soft1
@@ -100,7 +100,7 @@ quick_tree_leaves_with_the_daemon_and_replaces_a_dead_ones() {
     expect_equal "what is left" lock "$(ls -A "$FAIRVERBS_DIR")"
 }
 
-quick_library_links_and_exports_only_what_libc_has() {
+test_library_links_and_exports_only_what_libc_has() { # labels: quick
     local library=$BUILD/lib/fairverbs/libfairverbs-preload.so libc
 
     libc=$(ldd "$library" | awk '$1 == "libc.so.6" { print $3 }')

@@ -36,7 +36,7 @@ prepare_ceph() {
     cp -r "$BUILD"/ceph/root/usr/lib/*/ceph/erasure-code ceph
     ldd ceph/bin/* >libraries.out
     if grep -q 'not found' libraries.out || ! /usr/bin/python3 -c 'import rados' 2>/dev/null; then
-        cannot_run "Ceph lacks libraries; run scripts/install-packages test"
+        cannot_run "Ceph lacks libraries; run scripts/install-packages test-all"
     fi
     PATH=$PWD/ceph/bin:$PATH
 }

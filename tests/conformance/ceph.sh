@@ -1,5 +1,6 @@
 #!/bin/bash
 # Ceph's RDMA messenger. Its daemons have many threads, sleep in epoll, and share one receive queue.
+# labels: programs
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/ceph-lib.sh"
 
@@ -23,11 +24,11 @@ put_and_get() {
     stop_ceph
 }
 
-slow_objects_come_back_unchanged() {
+test_objects_come_back_unchanged() {
     put_and_get
 }
 
-slow_objects_come_back_unchanged_in_a_container() {
+test_objects_come_back_unchanged_in_a_container() {
     confine_as_container
     put_and_get
 }

@@ -1,5 +1,6 @@
 #!/bin/bash
 # MPICH, which Debian builds over UCX.
+# labels: programs
 source "$(dirname "$0")/lib.sh"
 
 # The sizes cover each of UCX's protocols: inline, copied, zero-copy and rendezvous. UCX chooses a transport
@@ -28,20 +29,20 @@ run_ring() {
     grep -qx "all data is right at 3 ranks" mpi.log || fail "the exchange did not end"
 }
 
-slow_data_is_right() {
+test_data_is_right() {
     prepare_ring
     run_ring 0 "${SMALL[@]}"
     run_ring 0 "${LARGE[@]}"
 }
 
-slow_data_is_right_in_a_container() {
+test_data_is_right_in_a_container() {
     confine_as_container
-    slow_data_is_right
+    test_data_is_right
 }
 
 # By default, UCX connects over fv0 but sends small messages through shared memory. --require-traffic without
 # a size would accept that.
-slow_least_amount_catches_shared_memory() {
+test_least_amount_catches_shared_memory() {
     prepare_ring
     UCX_TLS=all run_ring 125 "${SMALL[@]}"
     grep -q "succeeded but moved only" mpi.log || fail "run failed for another reason"

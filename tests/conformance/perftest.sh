@@ -1,5 +1,6 @@
 #!/bin/bash
 # Every perftest program on each transport, with each of the flags that perftest accepts there.
+# labels: programs
 source "$(dirname "$0")/lib.sh"
 
 readonly ITERATIONS=20
@@ -50,27 +51,27 @@ run_matrix() {
     done
 }
 
-slow_rc_by_post_send() {
+test_rc_by_post_send() {
     run_matrix OFF RC send write read atomic
 }
 
-slow_rc_by_builders() {
+test_rc_by_builders() {
     run_matrix ON RC send write read atomic
 }
 
-slow_uc_by_post_send() {
+test_uc_by_post_send() {
     run_matrix OFF UC send write
 }
 
-slow_uc_by_builders() {
+test_uc_by_builders() {
     run_matrix ON UC send write
 }
 
-slow_ud_by_post_send() {
+test_ud_by_post_send() {
     run_matrix OFF UD send
 }
 
-slow_ud_by_builders() {
+test_ud_by_builders() {
     run_matrix ON UD send
 }
 

@@ -9,7 +9,7 @@ pingpong() {
     ! grep -q 'invalid data' pair-server.log || fail "$* got a wrong payload"
 }
 
-quick_each_transport_polls_and_sleeps() {
+test_each_transport_polls_and_sleeps() {
     local program
 
     confine
@@ -22,7 +22,7 @@ quick_each_transport_polls_and_sleeps() {
     pingpong ibv_rc_pingpong -g 1 -N -t
 }
 
-quick_connected_transports_need_no_gid() {
+test_connected_transports_need_no_gid() { # labels: quick
     confine
     start_daemon
     pingpong ibv_rc_pingpong

@@ -1,5 +1,6 @@
 #!/bin/bash
 # rdma-core's own tests. passes.txt lists the tests that must pass on fv0, with and without the gate.
+# labels: programs
 source "$(dirname "$0")/lib.sh"
 
 expect_listed_passes() {
@@ -10,7 +11,7 @@ expect_listed_passes() {
         "$(sed -n 's/^pass //p' outcomes | sort | comm -23 "$HERE/passes.txt" - | xargs)"
 }
 
-slow_suite() {
+test_suite() {
     start_daemon
     expect_listed_passes
 }
@@ -22,11 +23,11 @@ beside_neighbour() {
     expect_running neighbour
 }
 
-slow_suite_under_window() {
+test_suite_under_window() { # labels: unsanitized
     beside_neighbour window
 }
 
-slow_suite_under_preempt() {
+test_suite_under_preempt() {
     beside_neighbour preempt
 }
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # UCX, and Open MPI over it. UCX starts a thread before it registers memory.
+# labels: programs
 source "$(dirname "$0")/lib.sh"
 
 # use_transports LIST [DAEMON_FLAG]...: rc_verbs sets its connections up over ud_verbs.
@@ -26,12 +27,12 @@ run_ucx_tests() {
     ucx_test ucp_fadd 8
 }
 
-slow_perftest_on_rc() {
+test_perftest_on_rc() {
     use_transports rc_verbs,ud_verbs
     run_ucx_tests
 }
 
-slow_perftest_on_ud() {
+test_perftest_on_ud() {
     use_transports ud_verbs
     run_ucx_tests
 }
@@ -46,17 +47,17 @@ exchange_by_mpi() {
     grep -qx "all data is right" mpi.log || fail "the exchange did not end"
 }
 
-slow_mpi_on_rc() {
+test_mpi_on_rc() {
     use_transports rc_verbs,ud_verbs
     exchange_by_mpi
 }
 
-slow_mpi_on_ud() {
+test_mpi_on_ud() {
     use_transports ud_verbs
     exchange_by_mpi
 }
 
-slow_mpi_behind_the_gate() {
+test_mpi_behind_the_gate() {
     use_transports rc_verbs,ud_verbs --isolation preempt
     exchange_by_mpi
 }

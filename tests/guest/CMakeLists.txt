@@ -1,18 +1,16 @@
-# One boot shows that the verbs programs assert what is right, and two test the gate. The
-# sanitizers are too slow under emulation.
-if(FAIRVERBS_SANITIZE)
-    return()
-endif()
+# Tests against the kernel's Soft-RoCE. Each test boots one emulated guest.
 
-function(add_guest_test name)
-    add_test(NAME guest.${name}
-             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/on-soft-roce
-                     ${CMAKE_BINARY_DIR} ${ARGN})
-    set_tests_properties(guest.${name} PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200)
+# add_guest_test(NAME CPUS SCRIPT [ARGUMENT]...)
+function(add_guest_test name cpus script)
+    add_labelled_test(guest.${name} LABELS guest
+                      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest
+                              ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${CMAKE_BINARY_DIR} ${ARGN})
+    set_tests_properties(guest.${name} PROPERTIES ENVIRONMENT GUEST_CPUS=${cpus})
 endfunction()
 
-foreach(topic IN LISTS VERBS_TOPICS)
-    # Kinds of memory differ only to fv0.
+foreach(topic transfers ordering concurrency protection errors objects states events memory
+              remapping backlog optional)
+    # Only fv0 treats the kinds of memory differently, so one combination is enough here.
     set(pattern "")
     if(topic MATCHES "^(transfers|ordering|concurrency)$")
         set(pattern " */shared-unaligned")
@@ -25,41 +23,27 @@ foreach(topic IN LISTS VERBS_TOPICS)
     endif()
 endforeach()
 
-add_guest_test(verbs ${bare_parts})
-# The part `differential` is left to be run by hand: Linux 6.1's Soft-RoCE at times stalls on its
-# random programs with no gate at all. tests/system runs them on fv0, in both modes.
-add_guest_test(gated_verbs ${gated_parts})
-add_guest_test(gate only_counted late_loaders stock_utilities stock_perftest
-                    ucx_with_no_device_list
-                    daemon_dies_and_returns restart_keeps_policy policy matrix)
-# Our own programs yield as they wait, so a second emulated processor would only spin.
-set_tests_properties(guest.verbs guest.gated_verbs PROPERTIES ENVIRONMENT GUEST_CPUS=1)
+# The first test shows that the assertions of tests/verbs hold on a kernel device. Those programs
+# yield while they wait, so a second emulated CPU would only spin.
+add_guest_test(verbs 1 on-soft-roce ${bare_parts})
+add_guest_test(gated_verbs 1 on-soft-roce ${gated_parts})
+add_guest_test(gate 2 on-soft-roce only_counted late_loaders stock_utilities stock_perftest
+               ucx_with_no_device_list daemon_dies_and_returns restart_keeps_policy policy matrix)
 
-# A boot of its own for fv0 against Soft-RoCE. It leaves out the tests with short timeouts, which an
-# emulated daemon may miss. Without -o, perftest asks fv0 for as many READs as its peer can take.
-add_test(NAME guest.verbs_across
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/verbs-across
-                 ${CMAKE_BINARY_DIR}
-                 "verbs transfers */aligned" "verbs ordering */shared" "verbs protection"
-                 "verbs errors *receive*" "verbs errors failure_*"
-                 "verbs optional atomics_*" "verbs optional window_*"
-                 "verbs datagrams lists_*/aligned" "verbs datagrams every_size_*/aligned"
-                 "verbs unreliable sends_and_writes_*/aligned"
-                 "perftest ib_write_bw RC 65536" "perftest ib_send_bw RC 65536"
-                 "perftest ib_read_bw RC 65536 -o 16" "perftest ib_atomic_bw RC 8 -o 16"
-                 "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
-# Two processors reorder Soft-RoCE's packets on a veth, and it at times stalls when it resends.
-set_tests_properties(guest.verbs_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
-                                                   ENVIRONMENT GUEST_CPUS=1)
+# fv0 against Soft-RoCE. These guests have one CPU, because two CPUs reorder Soft-RoCE's packets on a
+# veth, and Soft-RoCE sometimes stalls when it retransmits. Tests with short timeouts are left out,
+# because an emulated daemon may miss them. Without -o, perftest would ask fv0 for as many
+# outstanding READs as Soft-RoCE allows.
+add_guest_test(verbs_across 1 verbs-across
+               "verbs transfers */aligned" "verbs ordering */shared" "verbs protection"
+               "verbs errors *receive*" "verbs errors failure_*"
+               "verbs optional atomics_*" "verbs optional window_*"
+               "verbs datagrams lists_*/aligned" "verbs datagrams every_size_*/aligned"
+               "verbs unreliable sends_and_writes_*/aligned"
+               "perftest ib_write_bw RC 65536" "perftest ib_send_bw RC 65536"
+               "perftest ib_read_bw RC 65536 -o 16" "perftest ib_atomic_bw RC 8 -o 16"
+               "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
+add_guest_test(inspect_across 1 inspect-across)
+add_guest_test(networks_across 1 networks-across)
 
-add_test(NAME guest.inspect_across
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/inspect-across
-                 ${CMAKE_BINARY_DIR})
-set_tests_properties(guest.inspect_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
-                                                     ENVIRONMENT GUEST_CPUS=1)
-
-add_test(NAME guest.networks_across
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${CMAKE_CURRENT_SOURCE_DIR}/networks-across
-                 ${CMAKE_BINARY_DIR})
-set_tests_properties(guest.networks_across PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
-                                                      ENVIRONMENT GUEST_CPUS=1)
+add_guest_test(cm_across 2 cm-across)

@@ -1,4 +1,4 @@
-# Daemons that talk to each other, with network namespaces as their hosts.
+# Traffic between daemons. Network namespaces stand for the hosts.
 add_executable(hosts-caller caller.c)
 target_link_libraries(hosts-caller PRIVATE verbs_fixture)
 

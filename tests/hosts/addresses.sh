@@ -13,7 +13,7 @@ expect_port_mtu() {
     run_across a b system-stream fv0 100000 1
 }
 
-quick_ports_mtu_follows_the_interfaces() {
+test_ports_mtu_follows_the_interfaces() {
     cable a b 1500
     start_daemon_on a
     start_daemon_on b
@@ -26,7 +26,7 @@ quick_ports_mtu_follows_the_interfaces() {
     stop_daemons
 }
 
-quick_bad_values_get_one_clear_line() {
+test_bad_values_get_one_clear_line() { # labels: quick
     local value
 
     for value in '' host.invalid 192.0.2 192.0.2.256 '[2001:db8::1' 192.0.2.1/24; do
@@ -47,7 +47,7 @@ quick_bad_values_get_one_clear_line() {
     expect_refusal 2 'peers.*give addresses or subnets' fairverbsd --address 192.0.2.1 --peers ,
 }
 
-quick_address_that_cannot_be_had_gets_one_clear_line() {
+test_address_that_cannot_be_had_gets_one_clear_line() { # labels: quick
     cable a b
     expect_refusal 1 'it is not an address of this host' on a fairverbsd --address "${IPV4[b]}"
     expect_refusal 1 'it is not an address of this host' on a fairverbsd --address "${IPV6[b]}"
@@ -69,12 +69,12 @@ talk_on_loopback() {
     expect_crossing b a verbs-datagrams fv0 1 'header_*'
 }
 
-quick_two_loopback_addresses_are_two_hosts() {
+test_two_loopback_addresses_are_two_hosts() { # labels: quick
     talk_on_loopback
     stop_daemons
 }
 
-quick_another_port_serves_as_well() {
+test_another_port_serves_as_well() { # labels: quick
     talk_on_loopback :14791
     expect_equal "sockets on the usual port" '' "$(on a ss -Hlun 'sport = 4791')"
     stop_daemons

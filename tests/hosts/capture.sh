@@ -61,7 +61,7 @@ one_host() {
     start_ready daemon-a on a fairverbsd "$@"
 }
 
-quick_traffic_within_a_host_is_captured_as_packets() {
+test_traffic_within_a_host_is_captured_as_packets() { # labels: programs
     one_host
     start_capture all
     on a fairverbs run -- "${SAMPLE_TRAFFIC[@]}" >program.log
@@ -75,7 +75,7 @@ quick_traffic_within_a_host_is_captured_as_packets() {
     stop_daemons
 }
 
-quick_wire_tells_the_same_story_at_both_ends() {
+test_wire_tells_the_same_story_at_both_ends() { # labels: programs
     cable a b
     start_daemon_on a
     start_daemon_on b
@@ -89,7 +89,7 @@ quick_wire_tells_the_same_story_at_both_ends() {
     stop_daemons
 }
 
-quick_options_choose_what_is_kept() {
+test_options_choose_what_is_kept() { # labels: programs
     one_host --device fv0 --device fv1
     start_capture named --tenant later --snap-length 100
     start_capture other --device fv1
@@ -112,7 +112,7 @@ has_moved_since() {
     status_shows "tenant(\"flood\").request_bytes > $1 + 100e6"
 }
 
-quick_capture_that_falls_behind_drops_packets_and_holds_nobody_up() {
+test_capture_that_falls_behind_drops_packets_and_holds_nobody_up() {
     start_daemon
     start_ready slow fairverbs capture --output /dev/null
     signal STOP slow
@@ -124,7 +124,7 @@ quick_capture_that_falls_behind_drops_packets_and_holds_nobody_up() {
     grep -qE 'wrote [1-9][0-9]* packets, and dropped [1-9]' slow.log || fail "no drop was told"
 }
 
-quick_another_users_traffic_is_not_captured() {
+test_another_users_traffic_is_not_captured() { # labels: programs
     [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "it takes root to be two users"
     become_ordinary_user
     start_daemon
@@ -137,7 +137,7 @@ quick_another_users_traffic_is_not_captured() {
     expect_equal "packets of another's" 0 "$(count_packets theirs.pcap)"
 }
 
-quick_bad_capture_gets_one_line() {
+test_bad_capture_gets_one_line() {
     local capture=(fairverbs capture --output) i
 
     start_daemon
@@ -203,11 +203,11 @@ expect_standard_packets() {
     stop_daemons
 }
 
-slow_wireshark_finds_nothing_malformed_on_ipv4() {
+test_wireshark_finds_nothing_malformed_on_ipv4() { # labels: programs
     FAMILY=4 expect_standard_packets ip.dsfield ip.ttl
 }
 
-slow_wireshark_finds_nothing_malformed_on_ipv6() {
+test_wireshark_finds_nothing_malformed_on_ipv6() { # labels: programs
     FAMILY=6 expect_standard_packets ipv6.tclass ipv6.hlim
 }
 

@@ -29,7 +29,7 @@ has_no_tenants() {
     [[ $(status_on a 'tenants | length') == 0 && $(status_on b 'tenants | length') == 0 ]]
 }
 
-slow_a_launcher_starts_each_side_and_counters_are_judged_too() {
+test_a_launcher_starts_each_side_and_counters_are_judged_too() {
     start_hosts
     on a ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off
     on b ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off
@@ -77,7 +77,7 @@ use_own_ssh_settings() {
     PATH=$WORK/own:$PATH
 }
 
-slow_ssh_starts_each_side_and_nothing_outlives_a_kill() {
+test_ssh_starts_each_side_and_nothing_outlives_a_kill() { # labels: programs unsanitized
     [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "sshd needs root"
     start_hosts
     ssh-keygen -q -t ed25519 -N '' -f key

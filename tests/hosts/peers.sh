@@ -25,15 +25,15 @@ unplug_b() {
     on a ip neighbour flush all
 }
 
-quick_retries_run_out_when_the_peers_daemon_is_killed() {
+test_retries_run_out_when_the_peers_daemon_is_killed() {
     outlive kill_outright daemon-b
 }
 
-quick_retries_run_out_when_the_peers_interface_goes_down() {
+test_retries_run_out_when_the_peers_interface_goes_down() {
     outlive unplug_b
 }
 
-quick_host_that_is_not_listed_is_kept_out_both_ways() {
+test_host_that_is_not_listed_is_kept_out_both_ways() {
     switch a b c
     start_daemon_on a --peers "${IPV4[b]},198.51.100.0/24"
     start_daemon_on b
@@ -52,7 +52,7 @@ quick_host_that_is_not_listed_is_kept_out_both_ways() {
     stop_daemons
 }
 
-quick_ordered_faults_strike_packets_both_ways() {
+test_ordered_faults_strike_packets_both_ways() {
     cable a b
     start_daemon_on a
     start_daemon_on b
@@ -73,7 +73,7 @@ expect_counted() {
 }
 
 # The test uses IPv6, where a wrong ICRC almost never passes.
-quick_bad_packets_are_counted_while_traffic_goes_on() {
+test_bad_packets_are_counted_while_traffic_goes_on() {
     local send_only='0440FFFF 00ABCDEF 80000000' write_only='0A40FFFF 00ABCDEF 80000000'
     local management='6440FFFF 00000001 00000000 80010000 00000001'
 

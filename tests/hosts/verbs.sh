@@ -76,34 +76,34 @@ compare_transcripts() {
     done
 }
 
-slow_data() {
+test_data() {
     ! is_sanitized || skip "the sanitizers see these topics under loss"
     connect_hosts 9000
     run_data_topics
     check_and_stop
 }
 
-slow_control() {
+test_control() {
     ! is_sanitized || skip "the sanitizers see these topics under loss"
     connect_hosts 9000
     run_control_topics
     check_and_stop
 }
 
-quick_unreliable() {
+test_unreliable() {
     need_room_for_bursts
     connect_hosts 9000
     run_matching '*' datagrams unreliable
     check_and_stop
 }
 
-slow_random_programs() {
+test_random_programs() {
     connect_hosts 9000
     compare_transcripts 1 2
     check_and_stop
 }
 
-slow_data_under_loss() {
+test_data_under_loss() { # labels: long
     connect_hosts 9000
     lose_one_in_twenty
     run_data_topics
@@ -111,7 +111,7 @@ slow_data_under_loss() {
 }
 
 # The other tests of UC and UD expect every message to arrive.
-slow_control_under_loss() {
+test_control_under_loss() { # labels: long
     connect_hosts 9000
     lose_one_in_twenty
     run_control_topics
@@ -119,14 +119,14 @@ slow_control_under_loss() {
     check_and_stop
 }
 
-slow_random_programs_under_loss() {
+test_random_programs_under_loss() {
     connect_hosts 9000
     lose_one_in_twenty
     compare_transcripts 3 4
     check_and_stop
 }
 
-slow_ipv6_on_ordinary_ethernet() {
+test_ipv6_on_ordinary_ethernet() {
     FAMILY=6 connect_hosts 1500
     expect_equal "the port's MTU" 1024 "$(status_on a '.ports[0].link.mtu_bytes')"
     run_matching 'header_*' datagrams
@@ -138,7 +138,7 @@ slow_ipv6_on_ordinary_ethernet() {
     check_and_stop
 }
 
-slow_smaller_path_mtus() {
+test_smaller_path_mtus() { # labels: long
     local mtu
 
     cable a b
@@ -152,7 +152,7 @@ slow_smaller_path_mtus() {
 }
 
 # Multicast on the physical network stays within a host, so its tests run here.
-quick_traffic_within_a_host_stays_off_the_wire() {
+test_traffic_within_a_host_stays_off_the_wire() { # labels: quick
     connect_hosts 9000
     on a fairverbs run -- verbs-multicast fv0 >program.log 2>&1
     on a fairverbs run -- system-stream fv0 100000 3 >program.log 2>&1
@@ -160,7 +160,7 @@ quick_traffic_within_a_host_stays_off_the_wire() {
     stop_daemons
 }
 
-slow_ucx() {
+test_ucx() { # labels: programs
     ! is_sanitized || skip "UCX and the sanitizer both take over mmap"
     connect_hosts 9000
     export UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=fv0:1

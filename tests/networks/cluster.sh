@@ -28,7 +28,7 @@ is_applied() {
     intent "$1" | on a fairverbs net apply - >/dev/null 2>apply.log
 }
 
-slow_forwarding_outlives_one_member_and_all() {
+test_forwarding_outlives_one_member_and_all() { # labels: programs
     make_hosts
     start_etcd 3
     join a
@@ -69,7 +69,7 @@ slow_forwarding_outlives_one_member_and_all() {
     stop_daemons
 }
 
-slow_edits_at_once_lose_nothing() {
+test_edits_at_once_lose_nothing() { # labels: programs
     local round
 
     make_hosts
@@ -102,7 +102,7 @@ list_pieces() {
     control get --prefix --keys-only /fairverbs/pieces/ | grep .
 }
 
-slow_intent_over_etcds_limit_moves_in_pieces() {
+test_intent_over_etcds_limit_moves_in_pieces() { # labels: programs unsanitized
     make_hosts
     start_etcd 1
     join a
@@ -134,7 +134,7 @@ expect_etcd_refusal() {
     stop daemon-b
 }
 
-slow_tls_and_credentials() {
+test_tls_and_credentials() { # labels: programs
     local tls=(--etcd-ca ca.pem --etcd-cert host.pem --etcd-key host.key)
 
     make_hosts
@@ -175,7 +175,7 @@ slow_tls_and_credentials() {
     stop_daemons
 }
 
-quick_settings_that_cannot_work_are_refused() {
+test_settings_that_cannot_work_are_refused() { # labels: quick
     expect_refusal 2 'give a few URLs' fairverbsd --check --etcd etcd-1:2379
     expect_refusal 2 'must be https' fairverbsd --check --etcd http://127.0.0.1:1 --etcd-ca /dev/null
     expect_refusal 2 'a file that the daemon can read' fairverbsd --check --etcd https://127.0.0.1:1 --etcd-ca absent

@@ -17,7 +17,7 @@ expect_fault() {
     expect_refusal 1 "^fairverbs: bad.json: $2" on a fairverbs net apply bad.json
 }
 
-quick_fault_is_named_and_changes_nothing() {
+test_fault_is_named_and_changes_nothing() {
     one_host
     apply_on a
     expect_fault '.version = 2' 'version'
@@ -39,7 +39,7 @@ quick_fault_is_named_and_changes_nothing() {
     stop_daemons
 }
 
-quick_dry_run_shows_the_change_and_a_restart_keeps_it() {
+test_dry_run_shows_the_change_and_a_restart_keeps_it() { # labels: quick
     one_host
     apply_on a
     intent '.networks[0].endpoints[1].host = "a" | del(.networks[1])' | sed 's/$/\r/' >next.json
@@ -73,7 +73,7 @@ expect_stored_intent_to_serve() {
     expect_stored_rates
 }
 
-quick_stored_intent_keeps_its_rates() {
+test_stored_intent_keeps_its_rates() { # labels: quick
     cp "$STORED.intent" state.intent
     start_daemon --state state
     expect_stored_intent_to_serve
@@ -83,7 +83,7 @@ has_an_intent() {
     [[ $(fairverbs net show --json | jq .revision) != 0 ]]
 }
 
-slow_intent_in_etcd_keeps_its_rates() {
+test_intent_in_etcd_keeps_its_rates() { # labels: programs
     local key value
 
     start_etcd 1
@@ -104,7 +104,7 @@ repeated() {
     head -c "$1" <(yes "$2" | tr -d '\n')
 }
 
-quick_huge_intent_is_refused_before_it_is_parsed() {
+test_huge_intent_is_refused_before_it_is_parsed() {
     local before_kib
 
     start_daemon
@@ -116,7 +116,7 @@ quick_huge_intent_is_refused_before_it_is_parsed() {
     expect_refusal 1 'objects and arrays' env FAIRVERBS_ACCOUNT=ann fairverbs net apply --network red rules.json
 }
 
-quick_trace_explains_each_step() {
+test_trace_explains_each_step() { # labels: quick
     one_host
     apply_on a '.networks[0].rules = [{action: "allow", port: 7471}, {action: "deny", to: "red-b", operation: "write"}]'
     expect_output '^location +VXLAN with VNI 1 to host b at 192.0.2.2, UDP port 4789' on a fairverbs net trace red-a red-b
@@ -130,7 +130,7 @@ quick_trace_explains_each_step() {
     stop_daemons
 }
 
-quick_accounts_keep_to_what_is_theirs() {
+test_accounts_keep_to_what_is_theirs() { # labels: quick
     local ann=(on a env FAIRVERBS_ACCOUNT=ann) bob=(on a env FAIRVERBS_ACCOUNT=bob)
     local owned='.networks[0].owner = "ann" | .networks[0].endpoints[].account = "ann"'
 

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/../cm/lib.sh"
 
-quick_networks_with_the_same_addresses_are_apart() {
+test_networks_with_the_same_addresses_are_apart() { # labels: quick
     cable a b
     start_networks
     between a:red-a b:red-b networks-probe works
@@ -15,7 +15,7 @@ quick_networks_with_the_same_addresses_are_apart() {
     stop_daemons
 }
 
-quick_physical_network_is_apart_too() {
+test_physical_network_is_apart_too() {
     cable a b
     start_networks '.networks[0].endpoints[0].address = .hosts.a | .networks[0].endpoints[1].address = .hosts.b'
     between a:red-a b:red-b networks-probe works
@@ -27,7 +27,7 @@ quick_physical_network_is_apart_too() {
 }
 
 # Only the intent of host c places red-a on c, so b must drop the packets.
-quick_forged_network_id_is_dropped() {
+test_forged_network_id_is_dropped() {
     switch a b c
     start_networks
     apply_on c '.networks[0].endpoints[0].host = "c"'
@@ -36,7 +36,7 @@ quick_forged_network_id_is_dropped() {
     stop_daemons
 }
 
-quick_rules_hold_on_either_host_alone() {
+test_rules_hold_on_either_host_alone() {
     local rules='.networks[0].rules = [{action: "deny", from: "red-a", operation: "write"}, {action: "deny", transport: "ud"}]'
 
     cable a b
@@ -55,7 +55,7 @@ quick_rules_hold_on_either_host_alone() {
     stop_daemons
 }
 
-quick_rules_hold_under_the_gate() {
+test_rules_hold_under_the_gate() { # labels: quick
     cable a b
     start_daemon_on a --isolation window
     start_daemon_on b --isolation preempt
@@ -66,7 +66,7 @@ quick_rules_hold_under_the_gate() {
     stop_daemons
 }
 
-quick_change_breaks_what_it_forbids_and_nothing_else() {
+test_change_breaks_what_it_forbids_and_nothing_else() {
     local change
 
     switch a b c
@@ -83,7 +83,7 @@ quick_change_breaks_what_it_forbids_and_nothing_else() {
     stop_daemons
 }
 
-quick_multicast_goes_to_member_hosts_only() {
+test_multicast_goes_to_member_hosts_only() { # labels: quick
     switch a b c
     start_networks '.networks[0].endpoints[2].host = "c"'
     # Challenges, whose VNI is 0, are not counted.
@@ -101,7 +101,7 @@ call_between() {
     AT_CLIENT=(on "${1%:*}" env "FAIRVERBS_ENDPOINT=${1#*:}") AT_SERVER=(on "${2%:*}" env "FAIRVERBS_ENDPOINT=${2#*:}")
 }
 
-quick_rdma_cm_uses_virtual_addresses_and_ports() {
+test_rdma_cm_uses_virtual_addresses_and_ports() {
     cable a b
     start_networks '.networks[1] += {default: "deny", rules: [{action: "allow", to: "blue-b", port: 7174}]}'
     start decoy on b "${STOCK[@]}" fairverbs run --endpoint blue-b -- rping -s -P -V
@@ -124,7 +124,7 @@ quick_rdma_cm_uses_virtual_addresses_and_ports() {
 }
 
 # Host p is plain RoCEv2, and knows nothing of any intent.
-quick_gateway_joins_a_physical_peer() {
+test_gateway_joins_a_physical_peer() {
     local gateway
 
     switch a b p
@@ -150,7 +150,7 @@ has_gateway_socket() {
     [[ $(on "$1" ss -Hlun 'src 192.0.2.101') ]]
 }
 
-slow_verbs_programs_see_no_difference() {
+test_verbs_programs_see_no_difference() {
     local topic
 
     cable a b
@@ -163,7 +163,7 @@ slow_verbs_programs_see_no_difference() {
     stop_daemons
 }
 
-slow_ipv6_inside_and_out_with_an_mtu_that_fits() {
+test_ipv6_inside_and_out_with_an_mtu_that_fits() {
     export FAMILY=6
     cable a b 4200
     start_networks '.networks[0].endpoints[].address |= sub("198.51.100."; "2001:db8:1::")'

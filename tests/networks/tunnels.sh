@@ -46,7 +46,7 @@ has_finding() {
     [[ $(findings_on "$1") =~ $2 ]]
 }
 
-quick_forged_packets_are_dropped() {
+test_forged_packets_are_dropped() {
     cable a b
     start_networks
     between a:red-a b:red-b networks-probe works
@@ -58,7 +58,7 @@ quick_forged_packets_are_dropped() {
     stop_daemons
 }
 
-quick_one_host_needs_no_secret_and_its_users_cannot_forge() {
+test_one_host_needs_no_secret_and_its_users_cannot_forge() {
     cable a b
     start_daemon_on a
     apply_on a '.networks[].endpoints[].host = "a"'
@@ -68,7 +68,7 @@ quick_one_host_needs_no_secret_and_its_users_cannot_forge() {
     stop_daemons
 }
 
-quick_host_is_plain_only_while_it_has_no_account() {
+test_host_is_plain_only_while_it_has_no_account() {
     cable a b
     start_daemon_on a
     apply_on a 'del(.networks[].endpoints[1].account)'
@@ -112,7 +112,7 @@ restart() {
     start_daemon_on "$@"
 }
 
-quick_recorded_packets_decode_and_cannot_be_replayed() {
+test_recorded_packets_decode_and_cannot_be_replayed() { # labels: programs
     local host
 
     record_traffic
@@ -129,7 +129,7 @@ quick_recorded_packets_decode_and_cannot_be_replayed() {
 }
 
 # Host a has no capture, and so sends no ICRC.
-quick_capture_shows_inner_packets_with_right_icrcs() {
+test_capture_shows_inner_packets_with_right_icrcs() {
     cable a b
     start_networks
     start_ready capture on b fairverbs capture --output inner.pcap
@@ -150,7 +150,7 @@ PYTHON
     stop_daemons
 }
 
-quick_mismatch_of_secrets_says_which_file_to_copy() {
+test_mismatch_of_secrets_says_which_file_to_copy() {
     cable a b
     echo one >one
     echo other >other
@@ -168,7 +168,7 @@ quick_mismatch_of_secrets_says_which_file_to_copy() {
     stop_daemons
 }
 
-quick_daemon_without_its_secret_accepts_nothing() {
+test_daemon_without_its_secret_accepts_nothing() {
     cable a b
     : >secret
     start_daemon_on a --secret-file secret
@@ -187,7 +187,7 @@ quick_daemon_without_its_secret_accepts_nothing() {
 
 # A path MTU of 4096 needs an interface MTU of 4230 with plain VXLAN, and of 4266 with the authentication
 # trailer.
-quick_mtu_leaves_room_for_the_trailer() {
+test_mtu_leaves_room_for_the_trailer() { # labels: quick
     local host
 
     cable a b 4265

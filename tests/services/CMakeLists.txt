@@ -1,4 +1,4 @@
-# The libraries: their cores on virtual time, and then the shared libraries on a device.
+# The RPC and RMA libraries: their cores on virtual time, and the shared libraries on a device.
 foreach(library rpc rma)
     add_library(${library}_world STATIC ${library}_world.c)
     target_include_directories(${library}_world PUBLIC ..)
@@ -11,8 +11,7 @@ function(add_core_tests library)
     foreach(name IN LISTS ARGN)
         add_executable(${name}_test ${name}_test.c)
         target_link_libraries(${name}_test PRIVATE ${library} PkgConfig::CMOCKA)
-        add_test(NAME services.${name} COMMAND ${name}_test)
-        set_tests_properties(services.${name} PROPERTIES LABELS quick)
+        add_labelled_test(services.${name} LABELS quick COMMAND ${name}_test)
     endforeach()
 endfunction()
 
@@ -32,12 +31,12 @@ target_link_libraries(services-rma PRIVATE fairverbs-rma)
 
 add_script_tests(services rpc rma across)
 
-# For the compiler's warnings and the linter. A test builds them as a user would.
+# This target gets the examples checked by the compiler and by clang-tidy. system/install.sh builds
+# and runs them as a user would.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
 add_library(examples OBJECT ${examples})
 
 add_executable(routes_test routes_test.c)
 target_include_directories(routes_test PRIVATE ..)
 target_link_libraries(routes_test PRIVATE datagram PkgConfig::CMOCKA)
-add_test(NAME services.routes COMMAND routes_test)
-set_tests_properties(services.routes PROPERTIES LABELS quick)
+add_labelled_test(services.routes LABELS quick COMMAND routes_test)

@@ -23,12 +23,12 @@ use_libraries() {
     stop_daemons
 }
 
-slow_through_loss() {
+test_through_loss() {
     lossy_pair 9000
     use_libraries "${IPV4[b]}:7000"
 }
 
-slow_over_ipv6_with_a_small_mtu() {
+test_over_ipv6_with_a_small_mtu() {
     FAMILY=6 lossy_pair 1500
     use_libraries "[${IPV6[b]}]:7000"
 }

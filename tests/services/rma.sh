@@ -6,7 +6,7 @@ start_target() {
     start_ready target fairverbs run --tenant target -- services-rma serve :7000
 }
 
-quick_every_byte_arrives_through_loss_and_disorder() {
+test_every_byte_arrives_through_loss_and_disorder() {
     local fault
 
     start_daemon
@@ -20,7 +20,7 @@ quick_every_byte_arrives_through_loss_and_disorder() {
     stop target
 }
 
-quick_a_refusal_names_its_cause() {
+test_a_refusal_names_its_cause() {
     start_daemon
     start_target
     start_ready server fairverbs run -- services-rpc-peer serve :7001
@@ -30,7 +30,7 @@ quick_a_refusal_names_its_cause() {
     expect_refusal 1 'in use' fairverbs run -- services-rma serve :7000
 }
 
-slow_the_benchmark_measures() {
+test_the_benchmark_measures() { # labels: long
     fairverbs bench rma --only rotation --repeat 1 --json >report.json 2>bench.log || (($? == 1))
     jq -e '.rows | length == 1 and (.[0] | .ratio > 0 and .verdict != "failed")' report.json
 }

@@ -7,12 +7,12 @@ start_server() {
     start_ready server fairverbs run --tenant server -- services-rpc-peer serve :7000
 }
 
-quick_the_functions_keep_their_contracts() {
+test_the_functions_keep_their_contracts() {
     start_daemon
     fairverbs run -- services-rpc 127.0.0.1
 }
 
-quick_every_byte_arrives_through_loss_and_disorder() {
+test_every_byte_arrives_through_loss_and_disorder() { # labels: quick
     local fault
 
     start_server
@@ -24,14 +24,14 @@ quick_every_byte_arrives_through_loss_and_disorder() {
     stop server
 }
 
-quick_sessions_take_nothing_of_the_device() {
+test_sessions_take_nothing_of_the_device() { # labels: quick
     start_server
     start_ready client fairverbs run --tenant client -- services-rpc-peer call 127.0.0.1:7000 20000 0 0
     eventually status_shows '[tenants[].qps] == [1, 1]'
     expect_running client
 }
 
-quick_a_broken_device_fails_the_sessions() {
+test_a_broken_device_fails_the_sessions() { # labels: quick
     start_server
     start_ready client fairverbs run --tenant client -- services-rpc-peer call 127.0.0.1:7000 1 0 0
     fairverbs fault break --tenant client
@@ -39,7 +39,7 @@ quick_a_broken_device_fails_the_sessions() {
     grep -q '^the device has failed' client.log || fail "the client did not notice"
 }
 
-slow_the_benchmark_measures() {
+test_the_benchmark_measures() { # labels: long
     fairverbs bench rpc --only sessions --repeat 1 --json >report.json 2>bench.log || (($? == 1))
     jq -e '.rows | length == 1 and (.[0] | .ratio > 0 and .verdict != "failed")' report.json
 }

@@ -13,9 +13,8 @@ target_link_libraries(swap-impostor PRIVATE swap)
 target_link_libraries(swap-model PRIVATE swap)
 target_link_libraries(swap-stranger PRIVATE swap)
 
-add_test(NAME swap.units COMMAND swap_test)
-add_test(NAME swap.cipher COMMAND swap_cipher_test)
-set_tests_properties(swap.units swap.cipher PROPERTIES LABELS quick)
+add_labelled_test(swap.units LABELS quick COMMAND swap_test)
+add_labelled_test(swap.cipher LABELS quick COMMAND swap_cipher_test)
 add_fuzz_target(swap_files 30000 swap)
 add_fuzz_target(swap_server 5000 swap)
 target_link_options(fuzzed_swap_server PUBLIC LINKER:--wrap=poll,--wrap=log_line)
@@ -24,8 +23,6 @@ target_link_options(fuzzed_swap_client PUBLIC LINKER:--wrap=poll)
 add_fuzz_target(swap_export 2000 swap)
 add_script_tests(swap example export servers trust)
 
-if(NOT FAIRVERBS_SANITIZE)
-    add_test(NAME guest.swap COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR})
-    set_tests_properties(guest.swap PROPERTIES LABELS guest SKIP_RETURN_CODE 77 TIMEOUT 1200
-                                               COST 1000) # The longest starts first.
-endif()
+add_labelled_test(guest.swap LABELS guest
+                  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR})
+set_tests_properties(guest.swap PROPERTIES COST 1000) # The longest guest test starts first.

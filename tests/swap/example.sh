@@ -14,7 +14,7 @@ await_job() {
     eventually has_ready_lines "$JOBS"
 }
 
-quick_the_one_host_example_runs_as_typed() {
+test_the_one_host_example_runs_as_typed() {
     JOBS=0
     ip link set lo up
     start_daemon

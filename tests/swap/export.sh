@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../system/lib.sh"
 source "$(dirname "$0")/lib.sh"
 
-quick_libnbds_tools_and_fio_work_on_dram() {
+test_libnbds_tools_and_fio_work_on_dram() { # labels: programs
     start_daemon
     start_export export --backend dram --size 8M --export shop=4M
     expect_equal permissions "700 700" "$(stat -c %a export export.fvswap | xargs)"
@@ -39,7 +39,7 @@ time.sleep(0.2)
 PYTHON
 }
 
-quick_a_client_that_hangs_up_loses_no_page() {
+test_a_client_that_hangs_up_loses_no_page() { # labels: quick
     start_daemon
     start_server server 9400
     start_export export --server 127.0.0.1:9400 --size 2M
@@ -70,14 +70,14 @@ except TimeoutError:
 PYTHON
 }
 
-quick_the_export_ends_after_a_client_hangs_up_on_invalid_requests() {
+test_the_export_ends_after_a_client_hangs_up_on_invalid_requests() { # labels: quick
     start_export export --backend dram --size 2M
     hang_up_after_invalid_requests
     stop export
     [[ ! -e $SOCKET ]] || fail "the socket was left behind"
 }
 
-quick_sequential_faults_are_prefetched() {
+test_sequential_faults_are_prefetched() { # labels: programs
     start_daemon
     start_server server 9400
     start_export export --server 127.0.0.1:9400 --size 8M
@@ -101,7 +101,7 @@ is_pinned_to_core_0() {
     grep -qsx 'Cpus_allowed_list:.0' "/proc/${PID[export]}"/task/*/status
 }
 
-quick_remoteswaps_files_apply_live_or_not_at_all() {
+test_remoteswaps_files_apply_live_or_not_at_all() { # labels: programs
     start_daemon
     start_export export --backend dram --size 4M --export own=4M,latency-critical
     expect_swap '.scheduler | .mode == "on-demand" and .threshold_ns == 300000'
@@ -130,7 +130,7 @@ quick_remoteswaps_files_apply_live_or_not_at_all() {
     stop export
 }
 
-slow_the_scheduler_starts_on_demand_and_divides_a_full_link() {
+test_the_scheduler_starts_on_demand_and_divides_a_full_link() { # labels: programs serial
     local name before
 
     start_daemon --link-rate 200Mbit
@@ -154,7 +154,7 @@ slow_the_scheduler_starts_on_demand_and_divides_a_full_link() {
     eventually swap_shows '.scheduler.threads == 0'
 }
 
-quick_a_refusal_names_its_cause() {
+test_a_refusal_names_its_cause() {
     local export=("${STOCK[@]}" fairverbs swap export --socket nbd --size 1M)
 
     start_daemon
@@ -179,7 +179,7 @@ quick_a_refusal_names_its_cause() {
     start_export nbd --backend dram --size 1M
 }
 
-quick_a_user_who_cannot_lock_memory_is_refused() {
+test_a_user_who_cannot_lock_memory_is_refused() { # labels: quick
     become_ordinary_user
     # With the sanitizers' library preloaded, nbdkit hangs after any error that has an errno.
     is_sanitized || expect_refusal 1 'I/O flusher.*--not-for-swap' "${AS_USER[@]}" \
@@ -187,7 +187,7 @@ quick_a_user_who_cannot_lock_memory_is_refused() {
     expect_refusal 1 'for-swap: .*I/O flusher' "${AS_USER[@]}" fairverbsd --for-swap yes
 }
 
-slow_the_benchmark_measures() {
+test_the_benchmark_measures() { # labels: programs
     ! is_sanitized || skip "it starts nbdkit without the sanitizers' library"
     fairverbs bench swap --only latency-critical --repeat 1 --json >report.json 2>bench.log || (($? == 1))
     jq -e '.rows | length == 2 and all(.ratio > 0 and .verdict != "failed")' report.json

@@ -14,7 +14,7 @@ start_three() {
     done
 }
 
-quick_a_client_reaches_only_its_own_chunks() {
+test_a_client_reaches_only_its_own_chunks() {
     start_daemon
     start_server server 9400 --quota 2M
     fairverbs run -- swap-stranger 9400
@@ -22,7 +22,7 @@ quick_a_client_reaches_only_its_own_chunks() {
     stop server
 }
 
-quick_chunks_come_on_demand_within_a_quota_and_trim_frees_them() {
+test_chunks_come_on_demand_within_a_quota_and_trim_frees_them() { # labels: programs
     start_daemon
     start_server server 9400 --size 6M --quota 4M
     make_data data 4
@@ -47,7 +47,7 @@ quick_chunks_come_on_demand_within_a_quota_and_trim_frees_them() {
     stop server
 }
 
-quick_chunks_outlast_a_disconnection_but_not_their_grace() {
+test_chunks_outlast_a_disconnection_but_not_their_grace() {
     start_daemon
     start_server server 9400 --grace 3s
     start_export export --server 127.0.0.1:9400 --size 4M
@@ -67,7 +67,7 @@ quick_chunks_outlast_a_disconnection_but_not_their_grace() {
     stop export
 }
 
-quick_a_page_with_no_server_left_is_an_error() {
+test_a_page_with_no_server_left_is_an_error() { # labels: quick
     start_daemon
     start_server server 9400
     start_export export --server 127.0.0.1:9400 --size 2M --patience 200ms
@@ -80,7 +80,7 @@ quick_a_page_with_no_server_left_is_an_error() {
     stop export
 }
 
-quick_a_spoilt_copy_is_never_returned() {
+test_a_spoilt_copy_is_never_returned() {
     start_three
     start_export export --server "${THREE[0]}" --server "${THREE[1]}" --replicas 2 --size 2M
     make_data data 2
@@ -94,7 +94,7 @@ quick_a_spoilt_copy_is_never_returned() {
     stop export
 }
 
-slow_fio_loses_nothing_as_servers_die_and_return() {
+test_fio_loses_nothing_as_servers_die_and_return() { # labels: programs
     start_three
     start_export export "${THREE[@]/#/--server=}" --replicas 2 --size 24M
     make_data data 24
@@ -118,7 +118,7 @@ slow_fio_loses_nothing_as_servers_die_and_return() {
     ! grep -i 'verify\|error' fio.log || fail "fio objects"
 }
 
-quick_spare_copies_are_given_back_when_a_server_returns() {
+test_spare_copies_are_given_back_when_a_server_returns() {
     start_three
     start_export export "${THREE[@]/#/--server=}" --replicas 2 --size 6M
     make_data data 6
@@ -135,7 +135,7 @@ quick_spare_copies_are_given_back_when_a_server_returns() {
     stop export
 }
 
-slow_any_bytes_match_a_model_through_breaks_and_a_death() {
+test_any_bytes_match_a_model_through_breaks_and_a_death() {
     local i
 
     start_three

@@ -25,7 +25,7 @@ has_reached_the_other_server() {
     swap_shows '.servers[0].up' || grep -q 'not ours' export.log
 }
 
-quick_another_users_server_on_the_same_port_gets_no_page() {
+test_another_users_server_on_the_same_port_gets_no_page() {
     start_daemon_for_two_users
     start_server first 9401
     start_server second 9402
@@ -53,7 +53,7 @@ quick_another_users_server_on_the_same_port_gets_no_page() {
     stop export
 }
 
-quick_another_users_export_is_refused_until_it_has_the_secret() {
+test_another_users_export_is_refused_until_it_has_the_secret() { # labels: quick
     start_daemon_for_two_users
     start_server server 9400
     expect_refusal 1 "secret is not ours.* copy $THEIRS over" \
@@ -64,14 +64,14 @@ quick_another_users_export_is_refused_until_it_has_the_secret() {
     start_ready export "${STOCK[@]}" "${AS_OTHER_USER[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
 }
 
-quick_a_server_that_accepts_without_a_proof_is_left() {
+test_a_server_that_accepts_without_a_proof_is_left() { # labels: quick
     start_daemon
     start_ready impostor fairverbs run -- swap-impostor 9400
     expect_refusal 1 'secret is not ours' "${STOCK[@]}" "${EXPORT[@]}" --socket nbd --server 127.0.0.1:9400
     finish impostor
 }
 
-quick_a_secret_file_takes_the_place_of_the_site_secret() {
+test_a_secret_file_takes_the_place_of_the_site_secret() {
     local export=("${STOCK[@]}" "${EXPORT[@]}" --socket nbd --server)
 
     start_daemon
@@ -93,7 +93,7 @@ count_distinct_pages() {
     cat "$@" | od -An -v -tx8 -w4096 | sort -u | wc -l
 }
 
-quick_a_server_sees_no_plaintext_and_no_two_pages_alike() {
+test_a_server_sees_no_plaintext_and_no_two_pages_alike() { # labels: programs
     local server
 
     start_daemon
@@ -124,7 +124,7 @@ quick_a_server_sees_no_plaintext_and_no_two_pages_alike() {
     stop export
 }
 
-quick_a_changed_moved_or_replayed_page_is_an_error() {
+test_a_changed_moved_or_replayed_page_is_an_error() {
     local action
 
     start_daemon
@@ -145,7 +145,7 @@ quick_a_changed_moved_or_replayed_page_is_an_error() {
     stop export
 }
 
-quick_a_replica_takes_the_place_of_a_replayed_page() {
+test_a_replica_takes_the_place_of_a_replayed_page() {
     start_daemon
     start_server first 9401
     start_server second 9402

@@ -1,4 +1,4 @@
-# The product as a user meets it.
+# The commands, the daemon and the drop-in on one host, tested from outside.
 include_directories(..)
 
 add_executable(system-tenant tenant.c scribble.c)

@@ -2,7 +2,7 @@
 # The commands' exit statuses, and the one-line message that each mistake gets.
 source "$(dirname "$0")/lib.sh"
 
-quick_bad_flags_get_one_line() {
+test_bad_flags_get_one_line() { # labels: quick
     expect_refusal 2 "command is missing" fairverbs
     expect_refusal 2 "unknown command 'st\?atus'" fairverbs $'st\natus'
     expect_refusal 2 "unknown option '--jsno'" fairverbs status --jsno
@@ -23,7 +23,7 @@ quick_bad_flags_get_one_line() {
     [[ ! -e $FAIRVERBS_DIR ]] || fail "a refused command made the folder"
 }
 
-quick_ambiguous_quantities_are_refused_with_both_forms() {
+test_ambiguous_quantities_are_refused_with_both_forms() { # labels: quick
     expect_refusal 125 "--max-rate '10Gbps'.* 10Gbit .* 10GB/s " fairverbs run --max-rate 10Gbps -- true
     expect_refusal 2 "--max-rate '100'.* 100bit .* 100Gbit" fairverbs env --max-rate 100
     expect_refusal 2 "10Gbit .* 10GB/s " fairverbs account set a --min-rate 10gbps
@@ -37,7 +37,7 @@ quick_ambiguous_quantities_are_refused_with_both_forms() {
         --measure bandwidth --threshold 8Gbps
 }
 
-quick_printed_quantities_are_taken_back() {
+test_printed_quantities_are_taken_back() { # labels: quick
     start_daemon --link-rate '39.6 Gb/s' --nic-qp-message-rate '1.50 M/s' --idle-exit '600 s'
     expect_output ' 39.6 Gb/s' fairverbs status
     fairverbs account set "$(id -un)" --max-rate 10Gb/s --max-message-rate '5.31 k/s' --max-registered '1.5 GiB'
@@ -47,7 +47,7 @@ quick_printed_quantities_are_taken_back() {
     expect_equal "limits of classes" "4000000000 0 302000 500000000" "$(jq '.classes[:4][] | .max_rate_bps // 0' qos.json | xargs)"
 }
 
-quick_secret_is_created_once_and_never_printed() {
+test_secret_is_created_once_and_never_printed() { # labels: quick
     umask 000
     expect_equal path "$WORK/deep/secret" "$(fairverbs secret --file "$WORK/deep/secret" 2>&1)"
     expect_equal modes "700 600" "$(stat -c %a deep deep/secret | xargs)"
@@ -66,7 +66,7 @@ quick_secret_is_created_once_and_never_printed() {
     expect_refusal 1 "give it mode 600" fairverbs secret
 }
 
-quick_every_command_has_help() {
+test_every_command_has_help() { # labels: quick
     local command commands
 
     commands=$(fairverbs --help | awk '/^  [a-z]+  / { print $1 }')
@@ -80,14 +80,14 @@ quick_every_command_has_help() {
         "$(fairverbsd --version | cut -d' ' -f2)"
 }
 
-quick_missing_daemon_gets_one_line() {
+test_missing_daemon_gets_one_line() { # labels: quick
     expect_refusal 1 "no daemon runs in $FAIRVERBS_DIR; start" fairverbs status
     start_daemon
     kill_outright daemon
     expect_refusal 1 "no daemon runs in $FAIRVERBS_DIR; start" fairverbs status
 }
 
-quick_unusable_folder_gets_one_line() {
+test_unusable_folder_gets_one_line() { # labels: quick
     local folder
 
     touch file
@@ -101,13 +101,13 @@ quick_unusable_folder_gets_one_line() {
     done
 }
 
-quick_other_version_gets_one_line() {
+test_other_version_gets_one_line() { # labels: quick
     start_ready mock system-other-version
     expect_refusal 125 "version.*same build" fairverbs run -- true
     expect_refusal 1 "version.*same build" fairverbs status
 }
 
-quick_run_passes_on_status_and_streams() {
+test_run_passes_on_status_and_streams() { # labels: quick
     start_daemon
     start seven "${STOCK[@]}" fairverbs run -- sh -c 'exit 7'
     finish seven 7
@@ -118,7 +118,7 @@ quick_run_passes_on_status_and_streams() {
     expect_refusal 127 "absent.*No such file" fairverbs run -- ./absent
 }
 
-quick_run_passes_on_signals() {
+test_run_passes_on_signals() { # labels: quick
     start_daemon
     start_ready plain "${STOCK[@]}" fairverbs run -- sh -c 'echo ready; exec sleep 60'
     signal TERM plain
@@ -142,7 +142,7 @@ quick_a_command_whose_helper_is_missing_names_the_helper() {
     expect_refusal 1 "cannot find .*/fairverbs-bench" ./fairverbs demo
 }
 
-slow_demo_measures_every_figure() {
+test_demo_measures_every_figure() { # labels: long unsanitized
     ! is_sanitized || skip "the demo starts stock programs, which cannot load a sanitized library"
     fairverbs demo --json >demo.json 2>demo.log || fail "the demo failed: $(cat demo.log)"
     jq -e '[.. | numbers] | length >= 13 and all(. > 0)' demo.json >/dev/null ||

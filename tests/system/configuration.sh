@@ -7,7 +7,7 @@ weight_of() {
     accounts ".[] | select(.name == \"$1\").weight"
 }
 
-quick_the_manuals_example_is_sound() {
+test_the_manuals_example_is_sound() { # labels: quick
     # shellcheck disable=SC2016 # The backquotes are Markdown's.
     sed -n '/^```ini/,/^```$/{/^```/d;p}' "$HERE/../../docs/reference/configuration.md" >example.conf
     grep -q '^\[account' example.conf || fail "the manual has no example"
@@ -15,7 +15,7 @@ quick_the_manuals_example_is_sound() {
     [[ ! -e $FAIRVERBS_DIR ]] || fail "--check made the folder"
 }
 
-quick_a_file_is_read_as_people_save_it() {
+test_a_file_is_read_as_people_save_it() { # labels: quick
     printf '\xef\xbb\xbf; Ours\r\n\r\n[Daemon]\r\n  LINK-RATE=10gbit  # slow\r\n[ DEVICE  fv7 ]\r\nTrust : DSCP\r\n\r\n[Account Alice]\r\n\tWeight = 4' >saved.conf
     start_daemon --config saved.conf --isolation off
     expect_equal port "fv7 off 10000000000" "$(status '.ports[] | .device, .isolation, .link_rate_bps' | xargs)"
@@ -28,7 +28,7 @@ expect_bad_file() {
     expect_refusal 1 "bad.conf:$2" fairverbsd --config bad.conf --check
 }
 
-quick_a_bad_file_is_refused_with_its_line_and_cause() {
+test_a_bad_file_is_refused_with_its_line_and_cause() { # labels: quick
     expect_bad_file 'weight = 2' '1: .*in a section'
     expect_bad_file '[acount a]' '1: there is no section'
     expect_bad_file '[account a\nweight = 2' '1: .*lacks its ]'
@@ -51,7 +51,7 @@ has_logged() {
     grep -q "$1" daemon.log
 }
 
-quick_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() {
+test_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() { # labels: serial
     printf '[account a]\nweight = 1\n' >live.conf
     start_daemon --config live.conf --link-rate 200Mbit
     start_load first --account a --
@@ -65,7 +65,7 @@ quick_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() {
     expect_share 75 first second
 }
 
-quick_commands_outlast_a_restart_and_stand_over_the_file() {
+test_commands_outlast_a_restart_and_stand_over_the_file() {
     printf '[account a]\nweight = 2\n' >live.conf
     start_daemon --config live.conf
     start_load backup --account a -- --message-rate 100
@@ -84,7 +84,7 @@ quick_commands_outlast_a_restart_and_stand_over_the_file() {
     expect_equal files state.json "$(cd "$FAIRVERBS_DIR" && echo state*)"
 }
 
-quick_a_state_file_of_version_1_opens_whole() {
+test_a_state_file_of_version_1_opens_whole() { # labels: quick
     cp "$HERE/state-v1.json" state.json
     start_daemon --state state.json
     fairverbs account set root --weight 2
@@ -94,7 +94,7 @@ quick_a_state_file_of_version_1_opens_whole() {
 }
 
 # state-rates.json is what release 0.1.0 stores for --max-rate 10Gbps and --min-rate 100.
-quick_stored_rates_keep_their_values() {
+test_stored_rates_keep_their_values() { # labels: quick
     local file
 
     cp "$HERE/state-rates.json" written.json
@@ -106,7 +106,7 @@ quick_stored_rates_keep_their_values() {
     done
 }
 
-quick_a_huge_or_endless_state_file_is_refused_with_the_cause() {
+test_a_huge_or_endless_state_file_is_refused_with_the_cause() {
     local file
 
     head -c 64M /dev/zero | tr '\0' ' ' >spaces
@@ -121,7 +121,7 @@ quick_a_huge_or_endless_state_file_is_refused_with_the_cause() {
 }
 
 # SIGTERM is already pending when the daemon starts, so the test does not depend on the file's size.
-quick_sigterm_does_not_wait_for_the_state_file() {
+test_sigterm_does_not_wait_for_the_state_file() { # labels: quick
     cp "$HERE/state-v1.json" state.json
     # shellcheck disable=SC2016 # The inner shell expands it.
     start early env --block-signal=TERM bash -c 'kill $$ && exec fairverbsd --state state.json'
@@ -131,7 +131,7 @@ quick_sigterm_does_not_wait_for_the_state_file() {
     expect_equal weight 3 "$(weight_of alice)"
 }
 
-quick_a_state_file_that_cannot_be_used_is_left_alone() {
+test_a_state_file_that_cannot_be_used_is_left_alone() { # labels: quick
     echo '{"version": 2, "orders": []}' >state.json
     expect_refusal 1 "state.json: it has format version 2" fairverbsd --state state.json
     echo '{"version": 1, "orders": [' >state.json

@@ -30,7 +30,7 @@ start_flood_inside() {
         fairverbs run --tenant "$2" "${@:3}" -- system-tenant flood 1 65536
 }
 
-quick_root_in_a_container_is_not_an_operator() {
+test_root_in_a_container_is_not_an_operator() {
     start_shared_daemon -- --link-rate 200Mbit
     start_flood "$ALICE" hidden
     start_container box
@@ -43,7 +43,7 @@ quick_root_in_a_container_is_not_an_operator() {
     expect_refusal 125 "only root" "${INSIDE[@]}" fairverbs run --account "$ALICE" -- true
 }
 
-quick_a_container_that_takes_a_uid_reaches_only_its_own_tenants() {
+test_a_container_that_takes_a_uid_reaches_only_its_own_tenants() {
     local victim impostor
 
     start_shared_daemon -- --link-rate 200Mbit
@@ -76,7 +76,7 @@ quick_a_container_that_takes_a_uid_reaches_only_its_own_tenants() {
     "${impostor[@]}" fairverbs fault break --tenant own
 }
 
-quick_an_operators_cap_on_a_name_binds_it_in_each_container() {
+test_an_operators_cap_on_a_name_binds_it_in_each_container() {
     local name
 
     start_shared_daemon -- --link-rate 200Mbit
@@ -89,7 +89,7 @@ quick_an_operators_cap_on_a_name_binds_it_in_each_container() {
     expect_equal caps "20000000 20000000" "$(status 'tenants[].max_rate_bps' | xargs)"
 }
 
-quick_root_in_a_container_cannot_lift_a_cap_that_root_has_set() {
+test_root_in_a_container_cannot_lift_a_cap_that_root_has_set() {
     start_shared_daemon -- --link-rate 200Mbit
     start_container box
     start_ready flood "${INSIDE[@]}" fairverbs run --tenant web -- system-tenant flood 1 65536
@@ -99,12 +99,12 @@ quick_root_in_a_container_cannot_lift_a_cap_that_root_has_set() {
     expect_equal cap 20000000 "$(status 'tenant("web").max_rate_bps')"
 }
 
-quick_a_run_keeps_its_tenant_in_a_container_that_it_starts() {
+test_a_run_keeps_its_tenant_in_a_container_that_it_starts() {
     start_shared_daemon --
     "${STOCK[@]}" fairverbs run --require-traffic -- unshare --pid --fork --mount-proc system-tenant checked 3 >/dev/null
 }
 
-quick_a_rootless_container_has_its_users_networks() {
+test_a_rootless_container_has_its_users_networks() {
     local rootless=(unshare --map-root-user --pid --fork --mount-proc)
 
     start_shared_daemon --
@@ -115,7 +115,7 @@ quick_a_rootless_container_has_its_users_networks() {
     expect_refusal 1 "no virtual networks" "${INSIDE[@]}" setpriv --reuid "$ALICE" "${rootless[@]}" fairverbs net show
 }
 
-quick_a_daemon_in_a_container_can_trust_the_host() {
+test_a_daemon_in_a_container_can_trust_the_host() {
     local setting
 
     [[ $EUID == 0 && $(readlink /proc/self/ns/pid) == "pid:[4026531836]" ]] || skip "it takes root on the host"
@@ -156,7 +156,7 @@ in_cgroup() {
     return "$status"
 }
 
-quick_a_rule_on_a_cgroup_confines_even_root() {
+test_a_rule_on_a_cgroup_confines_even_root() {
     choose_cgroup
     start_daemon --config rules.conf
     expect_output "^job-${CGROUP##*_} +0 +5 " in_cgroup fairverbs account list
@@ -165,7 +165,7 @@ quick_a_rule_on_a_cgroup_confines_even_root() {
     in_cgroup unshare --pid --fork --mount-proc fairverbs net show >/dev/null
 }
 
-quick_the_guides_slurm_rules_take_a_job_under_cgroup_v1() {
+test_the_guides_slurm_rules_take_a_job_under_cgroup_v1() {
     local slurm
 
     choose_cgroup
@@ -179,14 +179,14 @@ quick_the_guides_slurm_rules_take_a_job_under_cgroup_v1() {
     grep -q '^job-42 ' accounts.log || fail "the job has no account"
 }
 
-quick_an_operator_can_work_from_a_named_container() {
+test_an_operator_can_work_from_a_named_container() {
     choose_cgroup
     start_daemon --config rules.conf --operators-from "/${CGROUP##*/}"
     in_cgroup unshare --pid --fork --mount-proc fairverbs account set root --weight 2
     expect_refusal 1 "operators-from" unshare --pid --fork --mount-proc fairverbs account set root --weight 3
 }
 
-quick_rules_that_a_cgroup_namespace_would_hide_are_refused() {
+test_rules_that_a_cgroup_namespace_would_hide_are_refused() {
     local flags
 
     choose_cgroup
@@ -208,7 +208,7 @@ rule_findings() {
         jq -r '.findings[] | select(.topic == "rules") | "\(.severity): \(.text)"'
 }
 
-quick_doctor_names_rules_that_have_never_matched() {
+test_doctor_names_rules_that_have_never_matched() {
     choose_cgroup
     printf '[account pod-*]\ncgroup = /kubepods/pod*\n[account lab]\nuid = 61999\n[account me]\nuid = 0\n' >rules.conf
     start_daemon --config rules.conf

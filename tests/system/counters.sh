@@ -12,7 +12,7 @@ expect_bottleneck() {
     eventually status_shows 'tenants == []'
 }
 
-slow_the_bottleneck_of_a_software_port_is_named() {
+test_the_bottleneck_of_a_software_port_is_named() { # labels: serial
     start_daemon --link-rate 100Mbit
     has_report_where '.bottleneck == "none" and .analysis.copied_bytes_per_request == null' counters || fail "it is not idle"
     expect_bottleneck link '.link_use > 0.95 and .staged_bps == 0 and .moved_bps > 190e6
@@ -26,12 +26,12 @@ slow_the_bottleneck_of_a_software_port_is_named() {
     expect_bottleneck tenants '.messages_per_s > 50' -- --request write:4K --message-rate 100
 }
 
-quick_a_busy_engine_is_named_with_its_cause() {
+test_a_busy_engine_is_named_with_its_cause() { # labels: serial
     start_daemon
     expect_bottleneck engine '.engine_copy > 0.8 and .engine_use < 1.05' -- --request write:1M
 }
 
-quick_raw_counters_have_the_names_of_mlx5() {
+test_raw_counters_have_the_names_of_mlx5() { # labels: quick
     start_daemon
     fairverbs bench load --request write:4K --count 100 >load.log
     has_report_where '.raw | .counters.port_xmit_data == 102400 and .counters.port_rcv_data == 102400
@@ -41,7 +41,7 @@ quick_raw_counters_have_the_names_of_mlx5() {
     expect_output '^  copy_ns ' fairverbs counters --interval 10ms --count 1 --all
 }
 
-quick_a_real_port_needs_no_daemon() {
+test_a_real_port_needs_no_daemon() { # labels: quick
     make_mlx5 sys
     expect_output '^  out_of_buffer +7 ' fairverbs counters --sysfs-root sys --interval 10ms --count 1
     grep -q 'PCIe capacity, each way  *230 Gb/s' stdout || fail "no capacity: $(cat stdout)"
@@ -51,7 +51,7 @@ quick_a_real_port_needs_no_daemon() {
     expect_output 'bottleneck: down' fairverbs counters --sysfs-root sys --interval 10ms --count 1
 }
 
-slow_the_bottleneck_of_a_real_port_is_named() {
+test_the_bottleneck_of_a_real_port_is_named() { # labels: serial
     local some=counters/port_rcv_data=251000
 
     COMMON_FILES=()

@@ -11,7 +11,7 @@ adopt_private_daemon() {
     PID[private]=$(daemon_pid)
 }
 
-slow_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() {
+test_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() { # labels: idle unsanitized
     start_ready idle "${STOCK[@]}" fairverbs run -- sh -c 'echo ready; exec sleep 120'
     adopt_private_daemon
     expect_equal "mode of the folder" 700 "$(stat -c %a "$FAIRVERBS_DIR")"
@@ -23,7 +23,7 @@ slow_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() {
     expect_refusal 1 "no daemon runs" fairverbs status
 }
 
-quick_runs_that_start_at_once_share_a_daemon() {
+test_runs_that_start_at_once_share_a_daemon() {
     local i
 
     for i in {1..12}; do
@@ -37,7 +37,7 @@ quick_runs_that_start_at_once_share_a_daemon() {
         "$(status '[tenants[] | select(.qps == 2)] | length')"
 }
 
-quick_run_replaces_a_killed_private_daemon() {
+test_run_replaces_a_killed_private_daemon() {
     start_daemon
     kill_outright daemon
     start_tenant next -- checked
@@ -46,7 +46,7 @@ quick_run_replaces_a_killed_private_daemon() {
     stop next
 }
 
-quick_no_private_daemon_in_another_users_folder() {
+test_no_private_daemon_in_another_users_folder() { # labels: quick
     ((EUID == 0)) || skip "only root can make a folder for another user"
     mkdir -m 777 "$FAIRVERBS_DIR"
     chown nobody "$FAIRVERBS_DIR"
@@ -54,7 +54,7 @@ quick_no_private_daemon_in_another_users_folder() {
     expect_equal "files in the folder" "" "$(ls -A "$FAIRVERBS_DIR")"
 }
 
-quick_folder_decides_who_may_connect() {
+test_folder_decides_who_may_connect() { # labels: quick
     ((EUID == 0)) || skip "only root can be two users"
     become_ordinary_user
     start_ready daemon fairverbsd
@@ -63,13 +63,13 @@ quick_folder_decides_who_may_connect() {
     run_pair ibv_rc_pingpong -g 0 -c -n 100
 }
 
-quick_second_daemon_in_a_folder_is_refused() {
+test_second_daemon_in_a_folder_is_refused() { # labels: quick
     start_daemon
     expect_refusal 1 "$FAIRVERBS_DIR" fairverbsd
     expect_equal "the daemon that answers" "${PID[daemon]}" "$(daemon_pid)"
 }
 
-quick_traffic_crosses_between_devices() {
+test_traffic_crosses_between_devices() { # labels: quick
     start_daemon --device left --device right.1
     expect_equal devices "left right.1" \
         "$("${STOCK[@]}" fairverbs run -- ibv_devices | awk 'NR > 2 { print $1 }' | xargs)"

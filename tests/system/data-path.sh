@@ -37,7 +37,7 @@ allocations() {
     od -An -tu8 "$1.count"
 }
 
-quick_no_allocation() {
+test_no_allocation() {
     local counted=(env "LD_PRELOAD=count-allocations.so" "LD_LIBRARY_PATH=$BUILD/tests")
 
     ! is_sanitized || skip "the sanitizer has replaced malloc already"
@@ -50,7 +50,7 @@ system_calls() {
     grep -cv ' resumed>' "$1-calls.log"
 }
 
-quick_no_system_call_but_to_wait_or_wake() {
+test_no_system_call_but_to_wait_or_wake() {
     local waiting=sched_yield,getrusage,futex,nanosleep,clock_nanosleep,write
     local engine_sleep=epoll_pwait2
     local stepping_off_the_engines_core=sched_getaffinity,sched_setaffinity

@@ -14,12 +14,12 @@ expect_only_shortages() {
     done
 }
 
-quick_a_program_at_its_limit_is_told_so() {
+test_a_program_at_its_limit_is_told_so() { # labels: quick
     start_daemon
     expect_only_shortages
 }
 
-quick_a_daemon_at_its_limit_says_so() {
+test_a_daemon_at_its_limit_says_so() { # labels: idle
     start_daemon
     expect_only_shortages "${PID[daemon]}"
 }

@@ -15,7 +15,7 @@ expect_described() {
     done
 }
 
-quick_each_device_has_its_own_settings() {
+test_each_device_has_its_own_settings() { # labels: quick
     start_daemon --device fv0 --device "$SMALL,MTU=1024,vendor-id=0x02C9,part-id=4119" \
         --device slow,link-rate=10Gbit,isolation=window --link-rate 40Gbit
     expect_described fv0 'max_qp:\s+65535$' 'active_mtu:\s+4096'
@@ -26,7 +26,7 @@ quick_each_device_has_its_own_settings() {
     fairverbs run -- system-limited small
 }
 
-quick_gate_works_on_the_smallest_device() {
+test_gate_works_on_the_smallest_device() { # labels: quick
     local mode
 
     for mode in window preempt; do
@@ -37,14 +37,14 @@ quick_gate_works_on_the_smallest_device() {
     done
 }
 
-quick_hardware_command_line_runs_as_typed() {
+test_hardware_command_line_runs_as_typed() {
     start_daemon --device mlx5_0 --device mlx5_1,mtu=1024
     run_pair ib_write_bw -d mlx5_1 -i 1 -x 3 -F -n 100 --report_gbits
     grep -qE '^ *Mtu *: 1024' pair.log || fail "perftest did not find the MTU"
     grep -qE '^ *65536 +100 ' pair.log || fail "perftest gave no result"
 }
 
-quick_bad_device_gets_one_line() {
+test_bad_device_gets_one_line() { # labels: quick
     expect_refusal 2 "the keys are isolation, link-rate, address" fairverbsd --device a,max-qps=9
     expect_refusal 2 "the keys are" fairverbsd --device a,
     expect_refusal 2 "max-qp a whole number from 8 to 65535" fairverbsd --device a,max-qp=65536
@@ -95,7 +95,7 @@ expect_served() {
     stop daemon
 }
 
-quick_real_device_displaces_fv0_unless_it_is_asked_for() {
+test_real_device_displaces_fv0_unless_it_is_asked_for() {
     mock_host
     expect_served fv0
     add_real_device
@@ -113,7 +113,7 @@ stop_private_daemon() {
     eventually test ! -e "$FAIRVERBS_DIR/socket"
 }
 
-quick_private_daemon_has_fv0_if_it_is_named_or_nothing_else_can_be_opened() {
+test_private_daemon_has_fv0_if_it_is_named_or_nothing_else_can_be_opened() {
     mock_host
     add_real_device
     expect_software ""
@@ -127,7 +127,7 @@ quick_private_daemon_has_fv0_if_it_is_named_or_nothing_else_can_be_opened() {
     stop_private_daemon
 }
 
-quick_real_device_that_comes_later_displaces_fv0_for_new_programs() {
+test_real_device_that_comes_later_displaces_fv0_for_new_programs() {
     mock_host
     start_daemon
     start_tenant early -- checked
@@ -139,7 +139,7 @@ quick_real_device_that_comes_later_displaces_fv0_for_new_programs() {
     expect_software ""
 }
 
-quick_commands_work_beside_a_real_device_alone() {
+test_commands_work_beside_a_real_device_alone() { # labels: quick
     local port
 
     port=$(free_port)
@@ -157,7 +157,7 @@ quick_commands_work_beside_a_real_device_alone() {
     expect_refusal 1 'sure of only 100' fairverbs account set b --min-rate 95Gbit
 }
 
-quick_daemon_with_no_device_says_so() {
+test_daemon_with_no_device_says_so() { # labels: quick
     local none='no software device; start it with --device fv0'
 
     mock_host

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/inspect-lib.sh"
 
-quick_a_sound_host_has_no_problem() {
+test_a_sound_host_has_no_problem() { # labels: quick
     start_daemon --device fv0 --device quiet,isolation=off
     mkdir sys
     doctor 0 --sysfs-root sys
@@ -18,7 +18,7 @@ quick_a_sound_host_has_no_problem() {
     expect_output '^ +Remedy: restart the daemon' fairverbs doctor --sysfs-root sys
 }
 
-quick_with_no_daemon_it_checks_a_private_one() {
+test_with_no_daemon_it_checks_a_private_one() { # labels: quick
     local daemon
     doctor 0 --device fv0
     expect_finding '^daemon note none ran'
@@ -28,7 +28,7 @@ quick_with_no_daemon_it_checks_a_private_one() {
     eventually has_ended "$daemon"
 }
 
-quick_a_failing_transfer_is_a_problem() {
+test_a_failing_transfer_is_a_problem() { # labels: quick
     start_daemon
     fairverbs account set "$(id -un)" --max-registered 4K 2>/dev/null
     doctor 1 --device fv0
@@ -38,7 +38,7 @@ quick_a_failing_transfer_is_a_problem() {
     expect_finding "^devices problem there is no device 'fv9'"
 }
 
-quick_parts_of_another_release_are_problems() {
+test_parts_of_another_release_are_problems() { # labels: quick
     become_ordinary_user
     sed -i 's/@(#)fairverbs [0-9]/@(#)fairverbs 9/' "moved tree/lib/fairverbs/libibverbs.so.1"
     sed -i 's/IBVERBS_PRIVATE_[0-9]/IBVERBS_PRIVATE_1/' "moved tree/lib/fairverbs/libibverbs.so.1"
@@ -52,7 +52,7 @@ quick_parts_of_another_release_are_problems() {
     expect_finding '^library problem cannot find .*preload'
 }
 
-quick_tight_limits_are_warned_of() {
+test_tight_limits_are_warned_of() { # labels: quick
     make_mlx5 sys
     start_ready daemon prlimit --nofile=500 fairverbsd
     AS_USER=(prlimit --memlock=65536 taskset -c "$(awk -F '[-,\t]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)")
@@ -62,7 +62,7 @@ quick_tight_limits_are_warned_of() {
     expect_finding '^cores warning only one'
 }
 
-quick_a_real_port_is_described() {
+test_a_real_port_is_described() {
     start_daemon
     make_mlx5 sys
     doctor 0 --sysfs-root sys --device mlx5_0

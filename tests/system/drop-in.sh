@@ -21,7 +21,7 @@ exports() {
     nm --dynamic --defined-only --with-symbol-versions "$1" | awk '{ print $3 }' | sort
 }
 
-quick_every_verb_on_a_device_is_overridden() {
+test_every_verb_on_a_device_is_overridden() { # labels: quick
     find_libraries
     exports "$SYSTEMS" | grep -E '@@IBVERBS_1|^IBVERBS_' |
         grep -vwFf <(xargs -n 1 <<<"$DEVICE_FREE") >needed
@@ -29,7 +29,7 @@ quick_every_verb_on_a_device_is_overridden() {
     expect_equal "what is missing" "" "$(exports "$OURS" | comm -13 - needed | xargs)"
 }
 
-quick_no_stray_symbol_is_exported() {
+test_no_stray_symbol_is_exported() { # labels: quick
     find_libraries
     exports "$OURS" >ours
     {
@@ -39,7 +39,7 @@ quick_no_stray_symbol_is_exported() {
     expect_equal "what the system's library lacks" "" "$(comm -23 ours systems | xargs)"
 }
 
-quick_only_libc_and_libibverbs_are_linked() {
+test_only_libc_and_libibverbs_are_linked() { # labels: quick
     local name path links_system=false
 
     find_libraries
@@ -67,7 +67,7 @@ module_for() {
         cc -shared -fPIC -xc - -xnone ./newer.so -o module.so
 }
 
-quick_module_for_a_newer_libibverbs_loads_or_is_explained() {
+test_module_for_a_newer_libibverbs_loads_or_is_explained() {
     local load=("${STOCK[@]}" fairverbs run -- python3 -c '
 import contextlib, ctypes
 with contextlib.suppress(OSError):
@@ -81,12 +81,12 @@ with contextlib.suppress(OSError):
     expect_refusal 0 "needs a newer libibverbs.*IBVERBS_1.99.*module.so" "${load[@]}"
 }
 
-quick_verbs_that_are_not_built_say_so() {
+test_verbs_that_are_not_built_say_so() { # labels: quick
     start_daemon
     fairverbs run -- system-unsupported fv0
 }
 
-quick_wait_and_enable_are_executed() {
+test_wait_and_enable_are_executed() { # labels: quick
     start_daemon
     fairverbs run -- system-cross-channel fv0
 }

@@ -17,7 +17,7 @@ prepare() {
     start_daemon
 }
 
-quick_a_shell_is_enrolled() {
+test_a_shell_is_enrolled() { # labels: quick
     become_ordinary_user
     prepare
     # shellcheck disable=SC2016 # The inner shell expands them.
@@ -26,7 +26,7 @@ quick_a_shell_is_enrolled() {
     has_tenant "$ODD_NAME" '.weight == 7 and (.class_pinned | not)' || fail "it is not the tenant"
 }
 
-quick_twice_is_as_once_and_keeps_what_was_there() {
+test_twice_is_as_once_and_keeps_what_was_there() { # labels: quick
     prepare
     export LD_LIBRARY_PATH=/first
     fairverbs env >once
@@ -36,7 +36,7 @@ quick_twice_is_as_once_and_keeps_what_was_there() {
     grep -q "^export LD_LIBRARY_PATH=.*lib/fairverbs:/first" once || fail "the path was lost"
 }
 
-quick_a_slurm_job_is_one_tenant() {
+test_a_slurm_job_is_one_tenant() { # labels: quick
     local variables
 
     prepare
@@ -47,7 +47,7 @@ quick_a_slurm_job_is_one_tenant() {
 }
 
 # systemd reads a double-quoted value as a shell does, so a shell can stand in for it.
-quick_a_unit_gets_nothing_of_the_callers() {
+test_a_unit_gets_nothing_of_the_callers() { # labels: quick
     prepare
     LD_LIBRARY_PATH=/callers fairverbs env --format systemd --tenant "$ODD_NAME" >unit.env
     ! grep -E 'callers|^export|^unset' unit.env || fail "that is not for a unit"
@@ -56,14 +56,14 @@ quick_a_unit_gets_nothing_of_the_callers() {
 }
 
 # Files that release 0.1.0 wrote have rates without a unit, such as FAIRVERBS_MAX_RATE=80000000000.
-quick_exported_rate_is_in_bits_and_needs_no_unit() {
+test_exported_rate_is_in_bits_and_needs_no_unit() { # labels: quick
     start_daemon
     expect_output "^export FAIRVERBS_MAX_RATE=80000000000$" fairverbs env --max-rate 10GB/s
     start_ready capped fairverbs run --tenant capped -- env FAIRVERBS_MAX_RATE=80000000000 system-tenant checked
     expect_equal rate 80000000000 "$(fairverbs tenant list --json | jq '.tenants[] | select(.name == "capped").max_rate_bps')"
 }
 
-quick_refusals_and_warnings() {
+test_refusals_and_warnings() { # labels: quick
     expect_refusal 2 "give shell, slurm" fairverbs env --format csh
     expect_output '^export FAIRVERBS_DIR=' fairverbs env
     grep -q 'warning: no daemon runs' stderr || fail "there was no warning"
@@ -71,7 +71,7 @@ quick_refusals_and_warnings() {
     expect_refusal 1 "names the CDI device" fairverbs env --cdi --tenant 'a b'
 }
 
-quick_a_container_is_enrolled_and_meets_the_next_daemon() {
+test_a_container_is_enrolled_and_meets_the_next_daemon() { # labels: quick
     unshare --map-root-user --mount true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
     prepare
     fairverbs env --cdi --tenant pod >cdi.json

@@ -37,7 +37,7 @@ kill_a_busy_tenant() {
     kill_outright victim
 }
 
-quick_killed_tenant_harms_nobody() {
+test_killed_tenant_harms_nobody() {
     start_with_neighbour
     kill_a_busy_tenant
     FAIRVERBS_MOVE_PAGES=off kill_a_busy_tenant
@@ -55,7 +55,7 @@ mappings_after_kills() {
     MAPPINGS=$(wc -l <"/proc/${PID[daemon]}/maps")
 }
 
-slow_killed_tenants_leave_no_other_mapping() {
+test_killed_tenants_leave_no_other_mapping() {
     local before
 
     ! is_sanitized || skip "the sanitizer maps memory of its own for every thread"
@@ -67,7 +67,7 @@ slow_killed_tenants_leave_no_other_mapping() {
     ((MAPPINGS - before < 15)) || fail "30 tenants took the mappings from $before to $MAPPINGS"
 }
 
-quick_peer_of_a_killed_tenant_gets_an_error() {
+test_peer_of_a_killed_tenant_gets_an_error() {
     start_with_neighbour
     start_pair writer ib_write_bw -F -s 65536 -D 100
     eventually has_made_requests writer 100
@@ -87,7 +87,7 @@ stop_a_busy_tenant() {
     finish newcomer
 }
 
-quick_stopped_tenant_harms_nobody_and_resumes() {
+test_stopped_tenant_harms_nobody_and_resumes() {
     stop_a_busy_tenant
     signal CONT victim
     expect_progress victim
@@ -95,7 +95,7 @@ quick_stopped_tenant_harms_nobody_and_resumes() {
     expect_no_harm
 }
 
-quick_stopped_staged_tenant_harms_nobody() {
+test_stopped_staged_tenant_harms_nobody() {
     export FAIRVERBS_MOVE_PAGES=off
     stop_a_busy_tenant
     kill_outright victim
@@ -116,22 +116,22 @@ scribble() {
     expect_no_harm
 }
 
-quick_scribbling_tenant_harms_nobody() {
+test_scribbling_tenant_harms_nobody() {
     scribble
 }
 
-slow_scribbling_staged_tenant_harms_nobody() {
+test_scribbling_staged_tenant_harms_nobody() { # labels: long
     FAIRVERBS_MOVE_PAGES=off scribble
 }
 
-quick_malformed_requests_harm_nobody() {
+test_malformed_requests_harm_nobody() {
     start_with_neighbour
     start malformed system-malformed
     finish malformed
     expect_no_harm
 }
 
-quick_killed_daemon_leaves_no_tenant_hanging() {
+test_killed_daemon_leaves_no_tenant_hanging() { # labels: quick
     start_daemon
     start_tenant polling -- orphan-polling
     start_tenant blocked -- orphan-blocked

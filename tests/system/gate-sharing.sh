@@ -1,5 +1,6 @@
 #!/bin/bash
 # How the gate divides a port, and holds a tenant to its maximum rate.
+# labels: serial
 source "$(dirname "$0")/gate-lib.sh"
 
 # The link is so slow that the machine's speed cannot matter.
@@ -54,7 +55,7 @@ share_by_weight() {
     expect_shares 10 heavy:75 light:25
 }
 
-slow_shares_follow_weights() {
+test_shares_follow_weights() { # labels: unsanitized
     in_both_modes share_by_weight "${SLOW_LINK[@]}"
 }
 
@@ -68,11 +69,11 @@ share_by_tenant() {
     fi
 }
 
-slow_shares_ignore_qp_count() {
+test_shares_ignore_qp_count() { # labels: unsanitized
     NEIGHBOUR=start_idle_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
 }
 
-slow_shares_ignore_qp_count_beside_a_latency_tenant() {
+test_shares_ignore_qp_count_beside_a_latency_tenant() { # labels: long unsanitized
     NEIGHBOUR=start_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
 }
 
@@ -88,7 +89,7 @@ share_among_processes() {
     expect_shares 12 one:50 four:50
 }
 
-slow_shares_ignore_process_count() {
+test_shares_ignore_process_count() { # labels: long unsanitized
     in_both_modes share_among_processes "${SLOW_LINK[@]}"
 }
 
@@ -103,7 +104,7 @@ share_among_many() {
     expect_shaped bulk6
 }
 
-slow_many_bulk_tenants_beside_a_latency_tenant_all_progress() {
+test_many_bulk_tenants_beside_a_latency_tenant_all_progress() { # labels: long unsanitized
     in_both_modes share_among_many "${SLOW_LINK[@]}"
 }
 
@@ -112,7 +113,7 @@ send_huge_messages() {
     finish huge
 }
 
-quick_max_rate_takes_a_message_of_any_size() {
+test_max_rate_takes_a_message_of_any_size() { # labels: unsanitized
     in_both_modes send_huge_messages
 }
 
@@ -133,7 +134,7 @@ expect_cap_holds() {
     eventually status_shows 'tenants == []'
 }
 
-quick_max_rate_is_never_exceeded() {
+test_max_rate_is_never_exceeded() {
     start_with_gate auto
     expect_cap_holds 1 1 1048576
 }
@@ -143,7 +144,7 @@ expect_cap_holds_for_other_loads() {
     expect_cap_holds 3 2 262144
 }
 
-slow_max_rate_holds_for_small_messages_and_for_several_processes() {
+test_max_rate_holds_for_small_messages_and_for_several_processes() { # labels: long unsanitized
     in_both_modes expect_cap_holds_for_other_loads
 }
 

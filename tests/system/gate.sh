@@ -30,11 +30,11 @@ expect_same_transcripts() {
     in_both_modes replay_seeds
 }
 
-quick_random_programs_see_no_difference() {
+test_random_programs_see_no_difference() {
     expect_same_transcripts 1 2
 }
 
-slow_more_random_programs_see_no_difference() {
+test_more_random_programs_see_no_difference() { # labels: long unsanitized
     expect_same_transcripts {3..14}
 }
 
@@ -43,11 +43,11 @@ split_behind_a_small_request() {
     run_shaped -- verbs-backlog fv0 1 list_that_starts_small_delivers_its_large_request
 }
 
-quick_list_that_starts_small_is_split() {
+test_list_that_starts_small_is_split() { # labels: quick
     in_both_modes split_behind_a_small_request
 }
 
-quick_program_that_loads_the_library_late_is_shaped() {
+test_program_that_loads_the_library_late_is_shaped() {
     start_with_gate window
     start_neighbour
     expect_late_loaders_shaped
@@ -70,11 +70,11 @@ add_and_remove_neighbour() {
     expect_no_split after
 }
 
-slow_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
+test_tenant_is_not_split_before_a_neighbour_comes_or_after_it_is_killed() {
     in_both_modes add_and_remove_neighbour
 }
 
-quick_nothing_is_split_with_isolation_off() {
+test_nothing_is_split_with_isolation_off() {
     start_with_gate off
     start_neighbour
     expect_no_split bulk
@@ -89,7 +89,7 @@ change_class() {
     eventually status_shows 'tenant("changing").class == "latency"'
 }
 
-quick_bulk_tenant_becomes_a_latency_tenant_again() {
+test_bulk_tenant_becomes_a_latency_tenant_again() {
     in_both_modes change_class
 }
 
@@ -109,7 +109,7 @@ stop_and_kill_a_tenant() {
     run_shaped -- system-stream fv0 1048576 1 >stream.log
 }
 
-slow_stopped_or_killed_tenant_blocks_nobody() {
+test_stopped_or_killed_tenant_blocks_nobody() {
     in_both_modes stop_and_kill_a_tenant --link-rate 2Gbit
 }
 
@@ -133,13 +133,13 @@ stop_and_kill_the_daemon() {
     grep -q 'Flushed' holding.log || fail "the held requests were not flushed"
 }
 
-slow_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
+test_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
     ulimit -c 0
     in_both_modes stop_and_kill_the_daemon --link-rate 2Gbit
 }
 
 # PeRF has slots for 3,000 tenants, so the test starts more than that.
-slow_thousands_of_tenants_come_and_go() {
+test_thousands_of_tenants_come_and_go() { # labels: long
     ! is_sanitized || skip "so many sanitized processes take too long to start"
     start_with_gate preempt
     start_neighbour
@@ -148,12 +148,12 @@ slow_thousands_of_tenants_come_and_go() {
     run_shaped -- system-stream fv0 1048576 1 >stream.log
 }
 
-quick_arming_is_as_on_a_mellanox_adapter_where_the_device_is_one() {
+test_arming_is_as_on_a_mellanox_adapter_where_the_device_is_one() {
     start_with_gate window --device fv0,vendor-id=0x02c9
     expect_output 'OK \] mellanox_' fairverbs run -- verbs-events fv0
 }
 
-slow_check_for_real_nics_blames_only_what_the_gate_breaks() {
+test_check_for_real_nics_blames_only_what_the_gate_breaks() { # labels: long
     ! is_sanitized || skip "it runs stock programs"
     PARTS="states random" "$TESTS/check-gate" "$BUILD" report fv0 >check.log
     grep -q '^== the gate has cut [1-9]' report || fail "nothing was cut"

@@ -9,23 +9,23 @@ inject_beside_neighbour() {
     expect_progress bystander
 }
 
-quick_each_fault_strikes_its_tenant_alone() {
+test_each_fault_strikes_its_tenant_alone() {
     start_with_gate engine
     inject_beside_neighbour
 }
 
-slow_so_it_does_under_the_gate() {
+test_so_it_does_under_the_gate() {
     in_both_modes inject_beside_neighbour
 }
 
-quick_packets_are_lost_doubled_and_reordered() {
+test_packets_are_lost_doubled_and_reordered() {
     start_daemon
     start_tenant bystander -- checked
     fairverbs run -- system-packet-faults fv0
     expect_progress bystander
 }
 
-quick_fault_from_outside_keeps_to_its_device() {
+test_fault_from_outside_keeps_to_its_device() { # labels: quick
     local devinfo=("${STOCK[@]}" fairverbs run --tenant subject -- ibv_devinfo -d)
 
     start_with_gate engine --device fv0 --device fv1
@@ -37,7 +37,7 @@ quick_fault_from_outside_keeps_to_its_device() {
     [[ $("${devinfo[@]}" fv1) == *PORT_ACTIVE* ]] || fail "fv1 did not come back"
 }
 
-quick_another_users_tenant_is_out_of_reach() {
+test_another_users_tenant_is_out_of_reach() { # labels: quick
     ((EUID == 0)) || skip "it takes root to be two users"
     become_ordinary_user
     start_with_gate engine
@@ -47,7 +47,7 @@ quick_another_users_tenant_is_out_of_reach() {
     expect_progress roots
 }
 
-quick_bad_order_gets_one_line() {
+test_bad_order_gets_one_line() { # labels: quick
     local fault=(fairverbs fault)
 
     expect_refusal 2 "action is missing" "${fault[@]}"

@@ -29,7 +29,7 @@ expect_no_shadow() {
     ! find "$2" -path '*ld.so*' | grep . || fail "that is for the loader"
 }
 
-quick_an_installed_tree_can_be_moved() {
+test_an_installed_tree_can_be_moved() {
     install_in "$WORK/prefix"
     expect_no_shadow prefix prefix
     mv prefix "else where"
@@ -45,7 +45,7 @@ build_example() {
     cc -Wall -Wextra -Werror "prefix/share/doc/fairverbs/examples/$1.c" -o "$1" "${flags[@]}" -Wl,-rpath,"$PWD/prefix/lib"
 }
 
-quick_the_rpc_examples_build_against_the_installed_copy() {
+test_the_rpc_examples_build_against_the_installed_copy() {
     local client=(fairverbs run -- ./key_value 127.0.0.1:7001)
 
     install_in "$WORK/prefix"
@@ -64,14 +64,14 @@ quick_the_rpc_examples_build_against_the_installed_copy() {
     expect_refusal 1 'no such key' "${client[@]}" get other
 }
 
-quick_the_rma_example_builds_against_the_installed_copy() {
+test_the_rma_example_builds_against_the_installed_copy() {
     install_in "$WORK/prefix"
     build_example rotation fairverbs-rma
     start_daemon
     expect_output "^read 'a secret' [0-9]+ times, and none failed" fairverbs run -- ./rotation 127.0.0.1:7100
 }
 
-quick_each_library_exports_its_header_with_versions() {
+test_each_library_exports_its_header_with_versions() {
     local header name
 
     install_in "$WORK/prefix"
@@ -90,7 +90,7 @@ dpkg_in_root() {
     dpkg --root "$PWD/root" --log dpkg.log --force-depends,not-root,script-chrootless,bad-path "$@"
 }
 
-slow_the_package_runs_the_demo() {
+test_the_package_runs_the_demo() { # labels: programs long
     local package
 
     ! is_sanitized || skip "a sanitized build is not for installing"
@@ -121,7 +121,7 @@ slow_the_package_runs_the_demo() {
 }
 
 # Release 0.1.0 accepts every one of these lines.
-quick_an_upgrade_stops_for_just_the_rates_that_the_daemon_refuses() {
+test_an_upgrade_stops_for_just_the_rates_that_the_daemon_refuses() {
     local line by_daemon by_package refused=0
 
     mkdir etc
@@ -149,7 +149,7 @@ configure_package() {
         "$ROOT/packaging/debian/postinst" >postinst.log 2>&1 || fail "postinst failed"
 }
 
-slow_the_package_makes_one_secret_and_restarts_only_over_a_good_file() {
+test_the_package_makes_one_secret_and_restarts_only_over_a_good_file() { # labels: programs
     { [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] && unshare --mount true; } 2>/dev/null || skip "it needs root"
     mkdir -p tools etc/sysusers.d run/systemd/system
     cp /etc/{passwd,group,ld.so.cache} "$ROOT/packaging/fairverbs.conf" etc
@@ -174,7 +174,7 @@ slow_the_package_makes_one_secret_and_restarts_only_over_a_good_file() {
 }
 
 # The test's repository is made from the working tree, so uncommitted changes are tested too.
-slow_a_clone_installs_and_runs_the_demo() {
+test_a_clone_installs_and_runs_the_demo() { # labels: programs long
     ! is_sanitized || skip "it builds for itself, so once is enough"
     need_namespaces
     git init -q origin
@@ -189,7 +189,7 @@ slow_a_clone_installs_and_runs_the_demo() {
     expect_demo "$PWD/prefix/bin"
 }
 
-slow_systemd_accepts_the_unit_and_hears_the_daemon() {
+test_systemd_accepts_the_unit_and_hears_the_daemon() { # labels: programs
     local unit=prefix/lib/systemd/system/fairverbsd.service
 
     install_in "$WORK/prefix"
@@ -209,7 +209,7 @@ while True: print(s.recv(99).decode())'
 }
 
 # Each system call of a daemon at work must be among those that the unit allows.
-slow_the_units_filter_allows_what_the_daemon_calls() {
+test_the_units_filter_allows_what_the_daemon_calls() { # labels: programs
     ! is_sanitized || skip "the sanitizers make calls of their own"
     start_ready tracer strace -f -qq -o calls fairverbsd --address "127.0.0.1:$(free_port)" --metrics "127.0.0.1:$(free_port)"
     fairverbs account set someone --weight 2 2>/dev/null
@@ -230,7 +230,7 @@ allowed_calls() {
     done
 }
 
-slow_man_pages_are_well_formed_and_whole() {
+test_man_pages_are_well_formed_and_whole() {
     local page
 
     install_in "$WORK/prefix"
@@ -255,7 +255,7 @@ completions() {
     echo "${COMPREPLY[*]}"
 }
 
-quick_bash_completes_commands_options_and_values() {
+test_bash_completes_commands_options_and_values() {
     # shellcheck source=../../packaging/completion.bash
     source "$ROOT/packaging/completion.bash"
     expect_equal commands "top tenant" "$(completions fairverbs t)"

@@ -7,7 +7,7 @@ expect_entry() {
     grep -qE "policy: $1 \(uid [0-9]+, pid [0-9]+\) $2\$" daemon.log || fail "no entry '$2' by $1"
 }
 
-quick_each_change_is_logged_with_its_author() {
+test_each_change_is_logged_with_its_author() {
     local entries
 
     : >empty.conf

@@ -16,7 +16,7 @@ start_server() {
     start_ready server fairverbs bench "$@" --server --listen 127.0.0.1 --port "$PORT"
 }
 
-quick_every_opcode_delivers_checked_payloads() {
+test_every_opcode_delivers_checked_payloads() {
     start_daemon
     expect_load '.requests == 1920 and .received_messages == 960 and .checked_payloads == 2160' \
         --request "$MIX" --verify --count 160 --post-list 4 --depth 16 --processes 2 --qps 6 --threads 3 \
@@ -27,7 +27,7 @@ quick_every_opcode_delivers_checked_payloads() {
     expect_load '.checked_payloads == 10' --request write:60 --inline --verify --count 10 --shared-memory
 }
 
-quick_the_report_agrees_with_the_device() {
+test_the_report_agrees_with_the_device() { # labels: quick
     start_daemon
     start_ready holder fairverbs run --tenant load -- sh -c 'echo ready && exec sleep 240'
     LAUNCH=(fairverbs run --tenant load --)
@@ -37,7 +37,7 @@ quick_the_report_agrees_with_the_device() {
 }
 
 # Another process of the same user writes over the memory that the load has registered.
-quick_a_wrong_byte_is_found() {
+test_a_wrong_byte_is_found() {
     local worker
 
     start_daemon --link-rate 20Mbit
@@ -59,7 +59,7 @@ PYTHON
     grep -qE '[1-9][0-9]* of [0-9]+ payloads were wrong' checker.log || fail "the wrong bytes passed"
 }
 
-quick_loads_that_misbehave_on_purpose_run() {
+test_loads_that_misbehave_on_purpose_run() {
     local storm
 
     start_daemon
@@ -73,13 +73,13 @@ quick_loads_that_misbehave_on_purpose_run() {
     expect_refusal 1 "a request completed with: RNR" fairverbs bench load --request send:1 --withhold-receives --rnr-retry 0
 }
 
-quick_a_fixed_rate_is_never_exceeded() {
+test_a_fixed_rate_is_never_exceeded() { # labels: quick
     start_daemon
     expect_load '.requests == 100 and .duration_ns >= 96e6' --message-rate 1000 --count 50 --qps 2 --threads 2 --events
     expect_load '.requests == 20 and .duration_ns >= 40e6' --think 2ms --depth 1 --count 20
 }
 
-quick_a_server_does_what_its_client_says() {
+test_a_server_does_what_its_client_says() {
     start_daemon
     start_server load -x 3
     expect_load '.checked_payloads == 576' --connect 127.0.0.1 -p "$PORT" -d 0 -i 1 --request "$MIX" --verify \
@@ -104,7 +104,7 @@ expect_bound() {
     finish server 1
 }
 
-quick_a_server_bounds_what_its_client_may_ask() {
+test_a_server_bounds_what_its_client_may_ask() {
     local needed
 
     start_daemon
@@ -125,7 +125,7 @@ quick_a_server_bounds_what_its_client_may_ask() {
     expect_refusal 2 "--max-memory 'much'" fairverbs bench load --server --max-memory much
 }
 
-slow_qp_scale_runs_alone_and_against_a_server() {
+test_qp_scale_runs_alone_and_against_a_server() {
     local flags=(--n_core "1,2" --n_qp "4,32" --duration 100ms --json)
 
     start_daemon
@@ -138,7 +138,7 @@ slow_qp_scale_runs_alone_and_against_a_server() {
     expect_equal curves 2 "$(grep -c "stroke-width='2'" 'a&b.html')"
 }
 
-quick_a_page_is_whole_and_keeps_text_as_text() {
+test_a_page_is_whole_and_keeps_text_as_text() { # labels: quick
     start_daemon
     fairverbs bench load --duration 200ms --html '<script>x.html' >table.log
     python3 - '<script>x.html' <<'PYTHON'
@@ -150,7 +150,7 @@ assert len([xml.dom.minidom.parseString(svg) for svg in re.findall(r"<svg.*?</sv
 PYTHON
 }
 
-quick_bad_loads_get_one_line() {
+test_bad_loads_get_one_line() { # labels: quick
     start_daemon
     expect_refusal 2 "--request 'write'.*OPERATION:SIZE" fairverbs bench load --request write
     expect_refusal 2 "--qps '0'.*1 to 65535" fairverbs bench load --qps 0

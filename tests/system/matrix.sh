@@ -10,7 +10,7 @@ count_listed() {
     fairverbs bench isolation --list --json "${@:2}" | jq ".$1 | length"
 }
 
-quick_the_catalogue_has_huskys_cases_under_its_names() {
+test_the_catalogue_has_huskys_cases_under_its_names() {
     expect_equal "victims, attackers and families" "21 52 6 4 14 28" "$({
         count_listed victims --victim husky
         count_listed attackers --attacker husky
@@ -26,7 +26,7 @@ has_left_nothing() {
     status_shows 'tenants | length == 0'
 }
 
-slow_it_passes_under_engine_with_the_running_daemon() {
+test_it_passes_under_engine_with_the_running_daemon() { # labels: serial
     start_daemon --link-rate 1Gbit
     fairverbs bench isolation "${ONE_PAIR[@]}" --alpha 0.3 --json --html page.html >report.json 2>matrix.log
     expect_equal verdict "met,its share,3" \
@@ -37,14 +37,14 @@ slow_it_passes_under_engine_with_the_running_daemon() {
     eventually has_left_nothing
 }
 
-slow_it_fails_with_isolation_off() {
+test_it_fails_with_isolation_off() { # labels: unsanitized
     local status=0
 
     fairverbs bench isolation "${ONE_PAIR[@]}" --victim latency_write --isolation off --link-rate 1Gbit >table.log 2>matrix.log || status=$?
     expect_equal "status and misses" "1 2" "$status $(grep -c MISSED table.log)"
 }
 
-quick_a_case_that_cannot_be_set_up_is_a_failure() {
+test_a_case_that_cannot_be_set_up_is_a_failure() {
     local status=0
 
     start_daemon --link-rate 1Gbit
@@ -61,7 +61,7 @@ has_reached() {
 
 # Before the run resumes, the test replaces the journal with journal-v1.jsonl. That file's only pair is a miss
 # that no real run would measure, which shows that the pair was not measured again.
-slow_ctrl_c_ends_its_own_processes_and_the_run_resumes() {
+test_ctrl_c_ends_its_own_processes_and_the_run_resumes() { # labels: long unsanitized
     export XDG_STATE_HOME=$PWD/state
     start_daemon --link-rate 10Gbit
     start_load bystander -- --message-rate 10
@@ -81,7 +81,7 @@ slow_ctrl_c_ends_its_own_processes_and_the_run_resumes() {
     expect_equal "journals left" "" "$(ls state/fairverbs)"
 }
 
-slow_a_search_prints_the_command_that_repeats_its_find() {
+test_a_search_prints_the_command_that_repeats_its_find() {
     local repeat
 
     fairverbs bench isolation --search 2 --victim large_bw_ib_write_bw --attacker PU-RNR_UC-RNR --link-rate 10Gbit \
@@ -92,7 +92,7 @@ slow_a_search_prints_the_command_that_repeats_its_find() {
     expect_equal load "$(jq -r .found_load found.json)" "$(sh -c "$repeat --list --json" | jq -r '.attackers[].load')"
 }
 
-quick_scripts_replace_only_their_own() {
+test_scripts_replace_only_their_own() {
     start_daemon
     mkdir -p 'my cases/victim'
     echo precious >'my cases/notes'
@@ -112,7 +112,7 @@ expect_bad_config() {
     expect_refusal 1 "husky.json$2" fairverbs bench isolation --config husky.json --list
 }
 
-quick_bad_choices_get_one_line() {
+test_bad_choices_get_one_line() {
     expect_refusal 2 "no attacker is named 'BW-2MB'" fairverbs bench isolation --attacker BW-2MB
     expect_refusal 2 "--alpha '80'" fairverbs bench isolation --alpha 80
     expect_refusal 2 "no option '--qp'" fairverbs bench isolation --attacker-load '--qp 1'

@@ -29,7 +29,7 @@ needs_userfaultfd() {
     ((EUID == 0)) || skip "holding back other threads' stores needs root"
 }
 
-quick_lone_thread_gets_every_kind_mapped() {
+test_lone_thread_gets_every_kind_mapped() {
     local kind
 
     PREFIX=(container-seccomp)
@@ -42,13 +42,13 @@ quick_lone_thread_gets_every_kind_mapped() {
     expect_on mapped_bytes 2
 }
 
-slow_region_over_a_gibibyte_is_mapped() {
+test_region_over_a_gibibyte_is_mapped() {
     start_daemon
     hold large
     expect_on mapped_bytes 256
 }
 
-quick_busy_region_is_mapped_beside_a_thread() {
+test_busy_region_is_mapped_beside_a_thread() {
     needs_userfaultfd
     start_daemon
     hold private thread
@@ -60,7 +60,7 @@ quick_busy_region_is_mapped_beside_a_thread() {
     expect_on mapped_bytes
 }
 
-quick_container_with_threads_gets_kernel_copies() {
+test_container_with_threads_gets_kernel_copies() {
     PREFIX=(container-seccomp)
     start_daemon
     hold private thread busy
@@ -75,7 +75,7 @@ quick_container_with_threads_gets_kernel_copies() {
 
 # The engine must never wait for a tenant that is not an operator, and a kernel copy or an unsealed file could
 # make it wait.
-quick_other_tenants_get_only_sealed_files_and_staging() {
+test_other_tenants_get_only_sealed_files_and_staging() {
     PREFIX=(env FAIRVERBS_ACCOUNT=someone container-seccomp)
     start_daemon
     hold private thread busy
@@ -91,7 +91,7 @@ quick_other_tenants_get_only_sealed_files_and_staging() {
     expect_on mapped_bytes 2
 }
 
-quick_pages_that_may_be_pinned_are_not_moved() {
+test_pages_that_may_be_pinned_are_not_moved() { # labels: quick
     start_daemon
     hold direct-io
     expect_on why_not_mapped.pins_bytes
@@ -99,7 +99,7 @@ quick_pages_that_may_be_pinned_are_not_moved() {
 
 # A CI machine has no huge pages reserved. With CI=true, the test allows the kernel to allocate a few while it
 # runs.
-quick_huge_pages_are_mapped() {
+test_huge_pages_are_mapped() {
     local setting=/proc/sys/vm/nr_overcommit_hugepages before
 
     before=$(<"$setting")
@@ -114,7 +114,7 @@ quick_huge_pages_are_mapped() {
 }
 
 # Debian's python3 is not position-independent, so its `malloc` symbol is a stub of its own.
-quick_python_gets_its_memory_mapped() {
+test_python_gets_its_memory_mapped() { # labels: programs
     ! is_sanitized || skip "python3 is not built with the sanitizers"
     /usr/bin/python3 -c 'import pyverbs' 2>/dev/null || skip "pyverbs is not installed"
     start_daemon

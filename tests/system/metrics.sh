@@ -20,7 +20,7 @@ has_line() {
     grep -qxF -- "$1" metrics.txt
 }
 
-quick_counters_are_by_port_account_and_tenant() {
+test_counters_are_by_port_account_and_tenant() { # labels: quick
     local labels='device="fv0",port="1"'
 
     start_with_metrics
@@ -38,7 +38,7 @@ quick_counters_are_by_port_account_and_tenant() {
     expect_equal "another method" 405 "$(get /metrics -X DELETE -o /dev/null -w '%{http_code}')"
 }
 
-quick_bad_addresses_are_refused() {
+test_bad_addresses_are_refused() {
     expect_refusal 2 "and a port" fairverbsd --metrics 127.0.0.1
     expect_refusal 2 "and a port" fairverbsd --metrics localhost:9880
     expect_refusal 2 "a port from 1" fairverbsd --metrics 127.0.0.1:70000
@@ -53,7 +53,7 @@ quick_bad_addresses_are_refused() {
     expect_equal health ok "$(get /healthz)"
 }
 
-slow_series_are_bounded_and_keep_the_busiest() {
+test_series_are_bounded_and_keep_the_busiest() { # labels: programs
     local i
 
     start_with_metrics
@@ -84,7 +84,7 @@ has_scraped() {
         jq -e --arg name "$ODD_NAME" '.data.result[] | select(.metric.tenant == $name).value[1] != "0"' >/dev/null
 }
 
-slow_prometheus_scrapes_it_whatever_a_tenant_is_called() {
+test_prometheus_scrapes_it_whatever_a_tenant_is_called() { # labels: programs unsanitized
     local own_port
 
     start_with_metrics --address "127.0.0.1:$(free_port)"
@@ -106,7 +106,7 @@ END
     done
 }
 
-slow_alert_rules_fire_when_they_should() {
+test_alert_rules_fire_when_they_should() { # labels: programs
     promtool check rules "$PACKAGING/alerts.yml"
     promtool test rules "$RULE_TESTS"
 }

@@ -97,7 +97,7 @@ list_names() {
     stop export
 }
 
-quick_public_names_are_those_that_are_listed() {
+test_public_names_are_those_that_are_listed() { # labels: quick
     list_names >names
     sed 's/  */ /g; s/ $//' names | sort -u | diff "$ROOT/tests/system/names.txt" - ||
         fail "add each new name to tests/system/names.txt, and keep each old one working"

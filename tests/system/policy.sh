@@ -4,7 +4,7 @@ source "$(dirname "$0")/policy-lib.sh"
 
 readonly LINK=(--link-rate 200Mbit)
 
-quick_more_tenants_weights_and_a_class_gain_an_account_nothing() {
+test_more_tenants_weights_and_a_class_gain_an_account_nothing() { # labels: serial
     start_daemon "${LINK[@]}"
     start_load victim --account a --
     start_load one --account b --weight 1000 --class latency -- --processes 2
@@ -12,7 +12,7 @@ quick_more_tenants_weights_and_a_class_gain_an_account_nothing() {
     expect_share 50 victim one two
 }
 
-slow_weights_and_minimums_act_on_running_traffic() {
+test_weights_and_minimums_act_on_running_traffic() { # labels: serial
     start_daemon "${LINK[@]}"
     fairverbs account set a --weight 3 2>warning.log
     grep -q "no user or rule has the name 'a'" warning.log || fail "an unknown name got no warning"
@@ -25,7 +25,7 @@ slow_weights_and_minimums_act_on_running_traffic() {
     expect_share 60+ second first
 }
 
-slow_weights_and_minimums_act_through_the_gate() {
+test_weights_and_minimums_act_through_the_gate() { # labels: serial
     local mode
 
     for mode in window preempt; do
@@ -46,7 +46,7 @@ has_rate_ratio() {
     status_shows "tenant(\"first\").rate_bps / (tenant(\"second\").rate_bps + 1) | . > $1 and . < $2"
 }
 
-quick_a_tenants_weight_divides_only_its_account() {
+test_a_tenants_weight_divides_only_its_account() { # labels: serial
     start_daemon "${LINK[@]}"
     start_load light --
     start_load heavy --
@@ -77,23 +77,23 @@ expect_caps() {
     done
 }
 
-quick_caps_act_at_once_under_engine() {
+test_caps_act_at_once_under_engine() { # labels: serial
     expect_caps engine
 }
 
-slow_caps_act_at_once_under_window() {
+test_caps_act_at_once_under_window() { # labels: serial
     expect_caps window
 }
 
-slow_caps_act_at_once_under_preempt() {
+test_caps_act_at_once_under_preempt() { # labels: long serial unsanitized
     expect_caps preempt
 }
 
-slow_caps_act_at_once_with_isolation_off() {
+test_caps_act_at_once_with_isolation_off() { # labels: long serial unsanitized
     expect_caps off
 }
 
-quick_a_class_can_be_pinned() {
+test_a_class_can_be_pinned() {
     start_daemon "${LINK[@]}"
     start_load job --account a --class latency --
     fairverbs tenant set job --class rate
@@ -103,7 +103,7 @@ quick_a_class_can_be_pinned() {
     expect_equal class "bulk true" "$(status 'tenant("job") | .class, .class_pinned' | xargs)"
 }
 
-quick_minimums_that_cannot_all_be_met_are_refused() {
+test_minimums_that_cannot_all_be_met_are_refused() { # labels: quick
     start_daemon --link-rate 10Gbit
     fairverbs account set root --min-rate 6Gbit
     expect_refusal 1 "add up to 11Gbit.*only 10Gbit" fairverbs account set nobody --min-rate 5Gbit --weight 9
@@ -113,12 +113,12 @@ quick_minimums_that_cannot_all_be_met_are_refused() {
     fairverbs account set nobody --min-rate 4Gbit
 }
 
-quick_quotas_bind_and_are_named() {
+test_quotas_bind_and_are_named() { # labels: quick
     start_daemon
     expect_quotas fv0
 }
 
-quick_a_program_that_keeps_meeting_a_quota_does_not_fill_its_log() {
+test_a_program_that_keeps_meeting_a_quota_does_not_fill_its_log() { # labels: serial
     ! is_sanitized || skip "python3 is not built with the sanitizers"
     start_daemon
     fairverbs account set "$(id -un)" --max-pd 1
@@ -133,12 +133,12 @@ for _ in range(1001): verbs.ibv_alloc_pd(ctypes.c_void_p(context))' 2>tenant.log
         "$(awk '/max-pd quota/ { total += $2 == "left" ? $4 : 1 } END { print total }' tenant.log)"
 }
 
-quick_markings_are_forced_or_refused() {
+test_markings_are_forced_or_refused() { # labels: quick
     start_daemon
     expect_markings fv0
 }
 
-quick_the_budget_slows_one_accounts_control_verbs() {
+test_the_budget_slows_one_accounts_control_verbs() { # labels: serial
     local start_s=$SECONDS verbs
 
     start_daemon
@@ -152,7 +152,7 @@ has_no_qps() {
     [[ $(accounts 'map(.qps) | add') == 0 ]]
 }
 
-quick_lists_show_terms_and_holdings() {
+test_lists_show_terms_and_holdings() { # labels: quick
     start_daemon "${LINK[@]}"
     fairverbs account set a --max-qp 64 --force-dscp 26 --max-rate 100Mbit 2>/dev/null
     start_load job --account a --weight 2 -- --qps 3
@@ -164,7 +164,7 @@ quick_lists_show_terms_and_holdings() {
     eventually has_no_qps
 }
 
-quick_bad_commands_get_one_line() {
+test_bad_commands_get_one_line() { # labels: quick
     expect_refusal 1 "no daemon runs" fairverbs account list
     start_daemon
     expect_refusal 2 "say list or set" fairverbs account

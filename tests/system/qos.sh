@@ -4,7 +4,7 @@ source "$(dirname "$0")/lib.sh"
 
 readonly BY_DSCP=(--trust dscp --prio_tc "0,1,2,3,4,5,6,7")
 
-quick_the_output_has_mlnx_qos_shape() {
+test_the_output_has_mlnx_qos_shape() { # labels: quick
     start_daemon
     fairverbs qos -i fv0 --trust dscp --dscp2prio flush --dscp2prio set,26,3 -p 0,0,0,1,0,0,0,2 \
         -s ets,ets,strict,vendor,vendor,vendor,vendor,vendor -t 30,70,0,0,0,0,0,0 -r 0,4,0.25,0,0,0,0,0 >shown.log
@@ -30,7 +30,7 @@ has_rate_near() {
     status_shows "tenant(\"$1\").rate_bps | . > 0.8 * $2 and . < 1.1 * $2"
 }
 
-quick_a_class_limit_binds_the_stock_program_that_asks_for_the_class() {
+test_a_class_limit_binds_the_stock_program_that_asks_for_the_class() { # labels: serial
     start_daemon
     fairverbs qos "${BY_DSCP[@]}" --ratelimit 0,0,0,0,0.1,0,0,0 >/dev/null
     start_pair limited ib_write_bw -F --tclass=128 --run_infinitely
@@ -42,7 +42,7 @@ quick_a_class_limit_binds_the_stock_program_that_asks_for_the_class() {
     eventually has_rate_near free 5e7
 }
 
-slow_ets_classes_share_what_a_strict_one_leaves() {
+test_ets_classes_share_what_a_strict_one_leaves() { # labels: serial
     start_daemon --link-rate 200Mbit
     fairverbs qos "${BY_DSCP[@]}" --tsa ets,ets,strict,vendor,vendor,vendor,vendor,vendor \
         --tcbw 20,80,0,0,0,0,0,0 --ratelimit 0,0,0.01,0,0,0,0,0 >/dev/null
@@ -55,7 +55,7 @@ slow_ets_classes_share_what_a_strict_one_leaves() {
     expect_share 100 strict large small
 }
 
-quick_a_service_level_picks_the_class_under_pcp() {
+test_a_service_level_picks_the_class_under_pcp() { # labels: serial
     start_daemon --link-rate 200Mbit
     fairverbs qos --prio_tc 0,0,0,1,0,0,0,0 --tsa ets,ets,ets,ets,ets,ets,ets,ets --tcbw 30,70,0,0,0,0,0,0 >/dev/null
     start_load by-level -- --sl 3
@@ -63,7 +63,7 @@ quick_a_service_level_picks_the_class_under_pcp() {
     expect_share 70 by-level by-dscp
 }
 
-quick_a_real_adapter_gets_the_lines_that_do_the_same() {
+test_a_real_adapter_gets_the_lines_that_do_the_same() { # labels: quick
     fairverbs qos -i lo "${BY_DSCP[@]}" --dscp2prio set,26,5 --ratelimit 0,0,0,0,4,0,0,0 --pfc 0,0,0,1,0,0,0,0 >lines.log
     grep -q '^dcb app replace dev lo dscp-prio 0:0 .* 25:3 26:5 27:3 .* 63:7$' lines.log
     diff - <(grep -vE '^#|^dcb app' lines.log) <<EXPECTED
@@ -75,7 +75,7 @@ dcb pfc set dev lo prio-pfc 0:off 1:off 2:off 3:on 4:off 5:off 6:off 7:off
 EXPECTED
 }
 
-quick_bad_classes_get_one_line_and_change_nothing() {
+test_bad_classes_get_one_line_and_change_nothing() { # labels: quick
     expect_refusal 1 "no daemon runs" fairverbs qos
     start_daemon
     expect_refusal 2 "--prio_tc '0,1,2'.*8 priorities" fairverbs qos --prio_tc 0,1,2

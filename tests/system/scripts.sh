@@ -39,7 +39,7 @@ expect_include_refused() {
     expect_tree_refused "$3"
 }
 
-quick_include_rule_refuses_what_the_table_lacks() {
+test_include_rule_refuses_what_the_table_lacks() { # labels: quick
     write_tree
     add_include src/host/nic/core/a.c '"sched/some.h"'
     add_include src/host/nic/a.c '"host/nic/core/some.h"'
@@ -65,7 +65,7 @@ quick_include_rule_refuses_what_the_table_lacks() {
     expect_tree_refused "has no C file"
 }
 
-quick_include_rule_refuses_a_cycle() {
+test_include_rule_refuses_a_cycle() { # labels: quick
     write_tree
     sed -i 's|^sched$|sched host/nic|' table
     expect_tree_refused "cycle through.*host/nic/core"
@@ -86,7 +86,7 @@ add_ring() {
     done
 }
 
-quick_include_rule_refuses_a_cycle_of_more_than_five_modules() {
+test_include_rule_refuses_a_cycle_of_more_than_five_modules() { # labels: quick
     write_tree
     add_ring src/sched a b c d e
     add_ring src/sched f g h
@@ -101,7 +101,7 @@ quick_include_rule_refuses_a_cycle_of_more_than_five_modules() {
     expect_tree_refused "6 modules.*: bench/suites/swap/a "
 }
 
-quick_missing_packages_are_named_where_there_is_no_apt() {
+test_missing_packages_are_named_where_there_is_no_apt() { # labels: quick
     mkdir tools
     ln -s "$(type -P true)" tools/clang-tidy
     expect_refusal 1 "install.*: clang-format shellcheck flake8 gcc-aarch64" \
@@ -121,11 +121,11 @@ enables_a_service() {
         [[ $script == *'deb-systemd-helper enable'* && $script != *debian-installed* ]]
 }
 
-slow_no_package_that_make_installs_enables_a_service() {
+test_no_package_that_make_installs_enables_a_service() { # labels: programs
     local wanted package architecture enabling=()
 
     ! is_sanitized || skip "it runs none of our programs, so once is enough"
-    mapfile -t wanted < <(sed -nE "/^readonly PACKAGES/,/^'/s/^([a-z0-9.+-]+) +[a-z,]+( .*)?$/\1/p" "$SCRIPTS/install-packages")
+    mapfile -t wanted < <(sed -nE "/^readonly PACKAGES/,/^'/s/^([a-z0-9.+-]+) +[a-z,-]+( .*)?$/\1/p" "$SCRIPTS/install-packages")
     : >nothing-installed
     apt-get --simulate -o Dir::State::status="$PWD/nothing-installed" -o Dir::Cache::pkgcache= \
         install --no-install-recommends "${wanted[@]}" >plan 2>&1 || skip "apt does not know these packages"
@@ -141,7 +141,7 @@ slow_no_package_that_make_installs_enables_a_service() {
 
 # Mocks make the system seem to have every library, but no etcd. If the mock package were installed, its
 # postinst would create the file `installed`.
-quick_servers_are_unpacked_once_and_never_installed() {
+test_servers_are_unpacked_once_and_never_installed() {
     local tool
 
     mkdir -p tools package/{DEBIAN,usr/bin,usr/lib}
@@ -169,30 +169,97 @@ quick_servers_are_unpacked_once_and_never_installed() {
     grep -q 'Cannot unpack etcd-server' stderr || fail "the failure is not named"
 }
 
-# A project of four tests stands in for ours.
-quick_tally_counts_failures_and_gives_reasons_for_skips() {
-    mkdir scripts
+# write_project: a mock project with our scripts and labels. The input is the rest of its
+# CMakeLists.txt, in which log_test(NAME LABEL...) adds a test that logs its name and its build.
+write_project() {
+    mkdir -p scripts
     cp "$SCRIPTS"/{check,configure} scripts
-    ln -s "$(type -P true)" scripts/install-packages
+    ln -sf "$(type -P true)" scripts/install-packages
+    ln -sf "$(type -P true)" scripts/lint
+    cp "$SCRIPTS/../tests/labels.cmake" .
     cat >CMakeLists.txt <<'END'
 cmake_minimum_required(VERSION 3.22)
 project(mock NONE)
 enable_testing()
-add_test(good true)
-add_test(bad false)
-add_test(absent no-such-program)
-add_test(skipped sh -c "echo first; echo the reason; exit 77")
-set_tests_properties(good bad absent skipped PROPERTIES LABELS quick SKIP_RETURN_CODE 77)
+include(labels.cmake)
+function(log_test name)
+    get_filename_component(build ${CMAKE_BINARY_DIR} NAME)
+    add_labelled_test(${name} LABELS ${ARGN} COMMAND sh -c "echo ${build}/${name} >>../ran")
+endfunction()
 END
-    start check scripts/check quick build
-    finish check 1
-    expect_equal tally "1 passed, 2 failed, 1 skipped" "$(tail -n 1 check.log)"
-    grep -qx 'skipped: skipped in build: the reason' check.log || fail "the skip has no reason"
+    cat >>CMakeLists.txt
+}
 
+# expect_tally TARGET STATUS TALLY
+expect_tally() {
+    : >ran
+    start check scripts/check "$1" build
+    finish check "$2"
+    expect_equal "the tally of $1" "$3" "$(tail -n 1 check.log)"
+}
+
+test_tally_counts_failures_and_gives_reasons_for_skips() {
+    write_project <<'END'
+add_labelled_test(good COMMAND true)
+add_labelled_test(bad COMMAND false)
+add_labelled_test(absent COMMAND no-such-program)
+add_labelled_test(skipped COMMAND sh -c "echo first && echo the reason && exit 77")
+END
+    expect_tally test 1 "1 passed, 2 failed"
+    grep -qx 'skipped: skipped in build: the reason' check.log || fail "the skip has no reason"
+    grep -qx '1 skipped' check.log || fail "the skip is not counted"
+
+    # No test has this target's label.
+    expect_tally test-extended 1 "0 passed, 1 failed"
     echo 'add_custom_target(broken ALL false)' >>CMakeLists.txt
-    start check scripts/check quick build
-    finish check 1
-    expect_equal tally "0 passed, 1 failed" "$(tail -n 1 check.log)"
+    expect_tally test 1 "0 passed, 1 failed"
+}
+
+# expect_runs TARGET TALLY BUILD/TEST...
+expect_runs() {
+    expect_tally "$1" 0 "$2"
+    expect_equal "the tests of $1" "$(printf '%s\n' "${@:3}" | sort | xargs)" "$(sort ran | xargs)"
+}
+
+test_each_target_runs_its_labels_once_in_each_build() {
+    write_project <<'END'
+log_test(plain)
+log_test(quick quick idle)
+log_test(unsanitized unsanitized serial)
+log_test(heavy programs long)
+log_test(guest guest long)
+log_test(extended extended guest programs)
+if(FAIRVERBS_SANITIZE)
+    log_test(fuzz fuzz)
+endif()
+END
+    expect_runs quick "1 passed, 0 failed" build-quick/quick
+    expect_runs test "3 passed, 0 failed" build/{plain,quick,unsanitized}
+    expect_runs test-extended "1 passed, 0 failed" build/extended
+    # The six linters count too.
+    expect_runs test-all "15 passed, 0 failed" build/{plain,quick,unsanitized,heavy,guest} \
+        build-sanitize/{plain,quick,heavy,fuzz}
+}
+
+# expect_script_refused PATTERN LINE...
+expect_script_refused() {
+    printf '%s\n' "${@:2}" >topic.sh
+    ! scripts/configure build 2>configure.log || fail "CMake accepted: ${*:2}"
+    [[ $(tr -s ' \n' ' ' <configure.log) =~ $1 ]] || fail "CMake did not say '$1'"
+}
+
+test_labels_are_read_from_scripts_and_checked() {
+    write_project <<<'add_script_tests(group topic)'
+    printf '%s\n' 'test_a() { # labels: quick' '# labels: idle long' 'test_b() {' 'test_c() { # labels: serial' >topic.sh
+    scripts/configure build
+    expect_equal labels "group.topic.a quick group.topic.b idle long group.topic.c idle long serial" \
+        "$(ctest --test-dir build --show-only=json-v1 |
+            jq -r '.tests[] | .name, (.properties[] | select(.name == "LABELS").value[])' | xargs)"
+
+    expect_script_refused "unknown label 'qiuck'" 'test_a() { # labels: qiuck'
+    expect_script_refused "both quick and programs" '# labels: programs' 'test_a() { # labels: quick'
+    expect_script_refused "cannot parse" 'test_a() { # label: quick'
+    expect_script_refused "tset_a is never called" '#!/bin/bash' 'tset_a() {'
 }
 
 run_test "$@"

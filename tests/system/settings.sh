@@ -20,7 +20,7 @@ expect_isolation() {
     stop daemon
 }
 
-quick_bad_settings_are_refused_by_name() {
+test_bad_settings_are_refused_by_name() { # labels: quick
     local setting
 
     expect_refusal 125 "--max-rate '10G'.*10Gbit" fairverbs run --max-rate 10G -- true
@@ -38,7 +38,7 @@ quick_bad_settings_are_refused_by_name() {
     [[ ! -e $FAIRVERBS_DIR ]] || fail "a refused command made the folder"
 }
 
-quick_flags_and_variables_reach_the_daemon() {
+test_flags_and_variables_reach_the_daemon() {
     start_daemon
     start_tenant plain -- checked
     expect_limits plain "null null null"
@@ -53,7 +53,7 @@ quick_flags_and_variables_reach_the_daemon() {
     expect_limits lower "500000000 4096 512"
 }
 
-quick_only_a_flag_raises_a_limit() {
+test_only_a_flag_raises_a_limit() {
     start_daemon
     start_tenant held --max-rate 1Gbit --chunk-size 16K --bytes-per-wait 1K -- checked
     TB_TARGET_RATE=250000000 PERF_CHUNK_SIZE=65536 PERF_DUMMY_FACTOR=4096 join_tenant held
@@ -69,7 +69,7 @@ quick_only_a_flag_raises_a_limit() {
     expect_limits held "3000000000 65536 1024"
 }
 
-quick_perf_enable_makes_auto_mean_preempt() {
+test_perf_enable_makes_auto_mean_preempt() {
     PERF_ENABLE=0 expect_isolation engine
     PERF_ENABLE=0 expect_isolation preempt --isolation preempt
     export PERF_ENABLE=1

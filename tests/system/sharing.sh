@@ -5,35 +5,35 @@ source "$(dirname "$0")/lib.sh"
 # The link is so slow that the machine's speed cannot matter, and that a full queue lasts for seconds.
 readonly LINK_BPS=200000000
 
-quick_shares_follow_weights() {
+test_shares_follow_weights() { # labels: quick serial unsanitized
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 1 65536
     expect_share 75 first second
 }
 
-quick_shares_ignore_qp_count() {
+test_shares_ignore_qp_count() { # labels: serial
     start_daemon --link-rate "${LINK_BPS}bit" --isolation engine
     start_tenant first -- flood 1 65536
     start_tenant second -- flood 16 65536
     expect_share 50 first second
 }
 
-quick_shares_ignore_message_size() {
+test_shares_ignore_message_size() { # labels: serial
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first -- flood 1 8192
     start_tenant second -- flood 1 1048576
     expect_share 50 first second
 }
 
-slow_shares_ignore_a_pinned_class() {
+test_shares_ignore_a_pinned_class() { # labels: serial
     start_daemon --link-rate "${LINK_BPS}bit"
     start_tenant first --class latency -- flood 1 65536
     start_tenant second -- flood 1 65536
     expect_share 50 first second
 }
 
-quick_shares_follow_qp_count_with_isolation_off() {
+test_shares_follow_qp_count_with_isolation_off() { # labels: serial
     start_daemon --link-rate "${LINK_BPS}bit" --isolation off
     start_tenant first --weight 3 -- flood 1 65536
     start_tenant second -- flood 4 65536
@@ -59,15 +59,15 @@ expect_link_rate_holds() {
         fail "$((CARRIED[first] + CARRIED[second])) bytes crossed a link that had time for $allowed"
 }
 
-quick_link_rate_is_never_exceeded() {
+test_link_rate_is_never_exceeded() { # labels: serial
     expect_link_rate_holds
 }
 
-slow_link_rate_is_never_exceeded_with_isolation_off() {
+test_link_rate_is_never_exceeded_with_isolation_off() { # labels: serial
     expect_link_rate_holds --isolation off
 }
 
-quick_status_shows_ports_and_tenants() {
+test_status_shows_ports_and_tenants() {
     start_daemon --link-rate 1Gbit
     expect_equal port "fv0 engine 1000000000" \
         "$(status '.ports[] | .device, .isolation, .link_rate_bps' | xargs)"
@@ -80,7 +80,7 @@ quick_status_shows_ports_and_tenants() {
     grep -q 'größe "1".*rate' table.log || fail "the table lacks the tenant"
 }
 
-quick_runs_with_one_name_are_one_tenant() {
+test_runs_with_one_name_are_one_tenant() {
     start_daemon --link-rate 1Gbit
     start_ready one fairverbs run --tenant team --weight 5 -- system-tenant flood 1 65536
     start_ready two fairverbs run --tenant team -- system-tenant flood 2 65536
@@ -89,7 +89,7 @@ quick_runs_with_one_name_are_one_tenant() {
     eventually status_shows '[tenants[].qps] == [4]'
 }
 
-quick_no_page_is_moved_when_that_is_switched_off() {
+test_no_page_is_moved_when_that_is_switched_off() {
     start_daemon
     FAIRVERBS_MOVE_PAGES=off start_pair staged ib_write_bw -F -s 1048576 --run_infinitely
     eventually has_made_requests staged 100

@@ -7,7 +7,7 @@ set_up() {
     start_daemon
 }
 
-quick_devinfo_describes_a_roce_port() {
+test_devinfo_describes_a_roce_port() { # labels: quick
     local line
 
     set_up
@@ -25,21 +25,21 @@ perftest() {
     grep -qE "^ *$2 +200 " pair.log || fail "$* gave no result"
 }
 
-quick_perftest_bandwidth() {
+test_perftest_bandwidth() {
     set_up
     perftest ib_write_bw 65536
     perftest ib_read_bw 65536
     perftest ib_send_bw 65536
 }
 
-quick_perftest_latency() {
+test_perftest_latency() {
     set_up
     perftest ib_write_lat 16
     perftest ib_read_lat 16
     perftest ib_send_lat 16
 }
 
-slow_perftest_staged() {
+test_perftest_staged() {
     local program
 
     export FAIRVERBS_MOVE_PAGES=off
@@ -49,7 +49,7 @@ slow_perftest_staged() {
     done
 }
 
-slow_perftest_with_events_and_in_both_directions() {
+test_perftest_with_events_and_in_both_directions() {
     set_up
     perftest ib_send_lat 16 -e
     perftest ib_read_bw 4096 -e -x 3
@@ -69,7 +69,7 @@ expect_class() {
     eventually status_shows 'tenants == []'
 }
 
-slow_the_three_loads_are_moved_and_get_their_classes() {
+test_the_three_loads_are_moved_and_get_their_classes() { # labels: long unsanitized
     set_up
     expect_class bulk ib_write_bw -F -q 1 -s 1048576 --run_infinitely --report_gbits
     expect_class rate ib_write_bw -F -q 1 -s 16 -l 32 -n 4992 --run_infinitely

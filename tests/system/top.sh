@@ -9,7 +9,7 @@ start_two() {
     start_load 軽い --account alice -- --request write:4K --depth 1024
 }
 
-quick_figures_follow_the_tenants() {
+test_figures_follow_the_tenants() { # labels: serial
     start_two
     eventually has_report_where '(tenant("heavy") | .class == "bulk" and .qps == 4 and .share > 0.7 and .share < 0.8
             and .held > 0.15 and .held < 0.35)
@@ -19,7 +19,7 @@ quick_figures_follow_the_tenants() {
 }
 
 # Sixteen requests of 64 KiB take 42 ms on the link, and each request waits for all earlier requests.
-quick_latency_is_from_post_to_completion() {
+test_latency_is_from_post_to_completion() { # labels: serial
     local mode
 
     for mode in engine window; do
@@ -31,7 +31,7 @@ quick_latency_is_from_post_to_completion() {
     done
 }
 
-quick_a_cap_holds_back_in_every_mode() {
+test_a_cap_holds_back_in_every_mode() { # labels: serial
     local mode
 
     for mode in engine off window; do
@@ -51,7 +51,7 @@ is_order() {
     [[ $(names "${@:2}") == "$1" ]]
 }
 
-quick_a_pipe_gets_one_sorted_report_in_plain_text() {
+test_a_pipe_gets_one_sorted_report_in_plain_text() { # labels: serial
     start_two
     timeout 60 fairverbs top | cat >plain.log
     ! grep -q $'\e' plain.log || fail "there is an escape in the text"
@@ -62,7 +62,7 @@ quick_a_pipe_gets_one_sorted_report_in_plain_text() {
     expect_equal reports 3 "$(fairverbs top --count 3 --interval 10ms | grep -c '^NAME')"
 }
 
-quick_wrong_usage_and_absence_are_explained() {
+test_wrong_usage_and_absence_are_explained() { # labels: quick
     local command
 
     for command in top counters; do
@@ -77,7 +77,7 @@ quick_wrong_usage_and_absence_are_explained() {
     expect_refusal 1 "no device 'fv9'" fairverbs top --device fv9
 }
 
-quick_a_real_port_shows_unmanaged_payload() {
+test_a_real_port_shows_unmanaged_payload() { # labels: serial
     COMMON_FILES=()
     start_daemon
     # 4 GB in a million packets, each with 78 bytes of headers.
@@ -104,7 +104,7 @@ shows() {
     LC_ALL=C.UTF-8 grep -qPz "(?s)$1" screen.log
 }
 
-quick_a_terminal_sorts_scrolls_and_resizes() {
+test_a_terminal_sorts_scrolls_and_resizes() { # labels: serial
     start_two
     open_terminal C.UTF-8
     eventually shows 'by bandwidth.*HISTORY.*fv0 +engine.*  alice.*    heavy +bulk[^\n]*[▅▆▇█]{8}.*    軽い +bulk'
@@ -125,7 +125,7 @@ quick_a_terminal_sorts_scrolls_and_resizes() {
     terminal kill-server
 }
 
-quick_a_terminal_in_ascii_outlasts_the_daemon() {
+test_a_terminal_in_ascii_outlasts_the_daemon() { # labels: serial
     start_two
     open_terminal C
     eventually shows 'heavy +bulk[^\n]*[=+*#]{8}.*    \?+ +bulk'

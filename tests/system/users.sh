@@ -2,7 +2,7 @@
 # Several users of one daemon, each under a uid of its own.
 source "$(dirname "$0")/users-lib.sh"
 
-quick_each_uid_is_an_account_named_after_its_user() {
+test_each_uid_is_an_account_named_after_its_user() { # labels: serial
     start_shared_daemon -- --link-rate 200Mbit
     start_flood "$ALICE" one
     start_flood "$ALICE" two
@@ -11,7 +11,7 @@ quick_each_uid_is_an_account_named_after_its_user() {
     expect_share 50 lone one two
 }
 
-quick_rules_put_users_and_groups_in_accounts() {
+test_rules_put_users_and_groups_in_accounts() { # labels: quick
     printf '[account lab]\nuid = %s-%s\n[account guests]\ngid = 61500\n' "$ALICE" "$BOB" >rules.conf
     start_shared_daemon -- --config rules.conf
     expect_output '^lab ' as "$BOB" fairverbs account list
@@ -19,7 +19,7 @@ quick_rules_put_users_and_groups_in_accounts() {
     expect_output '^61003 ' as 61003 fairverbs account list
 }
 
-quick_subordinate_uids_belong_to_their_owners_account() {
+test_subordinate_uids_belong_to_their_owners_account() { # labels: quick
     local subordinate
 
     printf 'nobody:700000:1000\nroot:701000:1000\n%s:702000:1000\ndaemon:1:70000\n' daemon >subuid
@@ -38,7 +38,7 @@ quick_subordinate_uids_belong_to_their_owners_account() {
     expect_refusal 1 "only root" setpriv --reuid 701000 fairverbs account set root --weight 9
 }
 
-quick_a_tenant_that_two_users_share_is_captured_by_neither() {
+test_a_tenant_that_two_users_share_is_captured_by_neither() {
     printf '[account lab]\nuid = %s-%s\n' "$ALICE" "$BOB" >rules.conf
     start_shared_daemon -- --config rules.conf --link-rate 200Mbit
     start idle exec_as "$BOB" fairverbs run --tenant db -- sleep 240
@@ -50,7 +50,7 @@ quick_a_tenant_that_two_users_share_is_captured_by_neither() {
     expect_equal "the cap" null "$(status 'tenant("db").max_rate_bps')"
 }
 
-quick_a_user_sees_and_changes_only_their_own() {
+test_a_user_sees_and_changes_only_their_own() {
     local command
 
     start_shared_daemon -- --link-rate 200Mbit
@@ -76,7 +76,7 @@ quick_a_user_sees_and_changes_only_their_own() {
     expect_equal cap 20000000 "$(status 'tenant("own").max_rate_bps')"
 }
 
-quick_another_users_keys_and_memory_are_out_of_reach() {
+test_another_users_keys_and_memory_are_out_of_reach() {
     local told file
 
     start_shared_daemon --
@@ -101,25 +101,25 @@ expect_room_left() {
     eventually as "$BOB" fairverbs run -- system-tenant checked 1 >/dev/null
 }
 
-quick_one_user_cannot_take_all_threads() {
+test_one_user_cannot_take_all_threads() { # labels: quick
     expect_room_left hoard-connections threads --nproc=64
 }
 
-quick_one_user_cannot_take_all_descriptors() {
+test_one_user_cannot_take_all_descriptors() { # labels: quick
     expect_room_left hoard-channels "file descriptors" --nofile=256
 }
 
-quick_one_user_cannot_take_all_memory() {
+test_one_user_cannot_take_all_memory() { # labels: quick
     expect_room_left hoard-qps "bytes of memory" --rss=$((64 << 20))
 }
 
-quick_one_user_cannot_take_all_multicast_groups() {
+test_one_user_cannot_take_all_multicast_groups() { # labels: quick
     start_shared_daemon --
     start_ready hoarder exec_as "$BOB" fairverbs run -- system-rival hoard-groups
     as "$ALICE" fairverbs run -- system-rival join-groups || fail "another user can join no group"
 }
 
-quick_one_user_cannot_take_all_descriptors_by_not_reading_replies() {
+test_one_user_cannot_take_all_descriptors_by_not_reading_replies() { # labels: quick
     expect_room_left hoard-replies "file descriptors" --nofile=256
 }
 

@@ -1,12 +1,10 @@
 foreach(name heap histogram interval_tree stopwatch table units json_text log fair class governor wheel settings tenant_spec terms message site_secret)
     add_executable(${name}_test ${name}_test.c)
     target_link_libraries(${name}_test PRIVATE config ipc secret PkgConfig::CMOCKA PkgConfig::JANSSON Threads::Threads)
-    add_test(NAME unit.${name} COMMAND ${name}_test)
-    set_tests_properties(unit.${name} PROPERTIES LABELS quick)
+    add_labelled_test(unit.${name} LABELS quick COMMAND ${name}_test)
 endforeach()
 
 add_executable(simulation_test simulation_test.c simulation/nic.c simulation/process.c
                                simulation/simulation.c)
 target_link_libraries(simulation_test PRIVATE gate PkgConfig::CMOCKA)
-add_test(NAME unit.simulation COMMAND simulation_test)
-set_tests_properties(unit.simulation PROPERTIES LABELS quick)
+add_labelled_test(unit.simulation LABELS quick unsanitized COMMAND simulation_test)

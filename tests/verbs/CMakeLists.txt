@@ -1,5 +1,9 @@
-# Ordinary verbs programs, run as PROGRAM DEVICE [GID_INDEX [TEST_PATTERN]]. They run on fv0 from
-# here, and on Soft-RoCE from tests/guest, which shows that what they assert is right.
+# Ordinary verbs programs, run as PROGRAM DEVICE [GID_INDEX [TEST_PATTERN]]. This file runs them on
+# fv0. tests/guest runs the portable programs on Soft-RoCE too, which checks their assertions.
+
+# These programs link none of the product's code. LTO would only compile the fixture again for each.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
 add_library(verbs_fixture STATIC fixture/datagram.c fixture/endpoint.c fixture/harness.c
                                  fixture/kernel.c fixture/old_key.c fixture/payload.c
                                  fixture/traffic.c fixture/usage.c)
@@ -11,89 +15,89 @@ add_executable(verbs-differential differential/main.c differential/plan.c)
 target_link_libraries(verbs-neighbour PRIVATE verbs_fixture)
 target_link_libraries(verbs-differential PRIVATE verbs_fixture)
 
-set(VERBS_TOPICS transfers ordering concurrency protection errors objects states events memory
-                 remapping backlog optional)
-# These run on fv0 only.
-set(FV0_TOPICS datagrams multicast unreliable shared_receives atomics windows completions pauses
-               staging)
-# These send large WRITEs or READs on fv0, so a gate must split them.
+# These programs send large WRITEs or READs, so their tests fail unless the gate splits some.
 set(LARGE_VERBS_TOPICS transfers ordering concurrency memory backlog)
-set(quick_gated_topics states events backlog)
+set(LARGE_VERBS_TOPICS ${LARGE_VERBS_TOPICS} PARENT_SCOPE)
 
-foreach(topic IN LISTS VERBS_TOPICS FV0_TOPICS)
-    add_executable(verbs-${topic} ${topic}.c)
-    target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
-    add_test(NAME verbs.${topic}
-             COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
-                     $<TARGET_FILE:verbs-${topic}> fv0)
-    set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
+# Each mode but `window` and `preempt` is a command prefix, which decides the memory paths that fv0
+# can use. Under `plain`, the program is an operator's, and the engine maps or copies nearly all of
+# its memory.
+set(prefix_plain "")
+# A container's seccomp filter refuses userfaultfd.
+set(prefix_confined $<TARGET_FILE:container-seccomp>)
+# With a thread as well, private memory of any size gets kernel copies.
+set(prefix_threaded ${prefix_confined} env TEST_WITH_THREAD=1)
+# For a tenant that is not an operator, shared and unaligned memory is staged.
+set(prefix_non_operator env FAIRVERBS_ACCOUNT=someone)
+set(prefix_unmoved env FAIRVERBS_MOVE_PAGES=off)
 
-    set(expectation unchecked)
-    if(topic IN_LIST LARGE_VERBS_TOPICS)
-        set(expectation shaped)
-    endif()
-    foreach(mode window preempt)
-        add_test(NAME verbs.${mode}.${topic}
-                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/beside-neighbour ${CMAKE_BINARY_DIR} ${mode}
-                         ${expectation} verbs-${topic} fv0)
-        if(topic IN_LIST quick_gated_topics)
-            set_tests_properties(verbs.${mode}.${topic} PROPERTIES LABELS quick)
+# add_verbs_test(TOPIC MODE [LABEL]...)
+function(add_verbs_test topic mode)
+    if(mode MATCHES "^(window|preempt)$")
+        set(expectation unchecked)
+        if(topic IN_LIST LARGE_VERBS_TOPICS)
+            set(expectation shaped)
         endif()
-    endforeach()
-endforeach()
+        set(command ${CMAKE_CURRENT_SOURCE_DIR}/beside-neighbour ${CMAKE_BINARY_DIR} ${mode}
+                    ${expectation} verbs-${topic} fv0)
+    elseif(DEFINED prefix_${mode})
+        set(command ${prefix_${mode}} ${PROJECT_SOURCE_DIR}/tests/with-daemon
+                    $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
+    else()
+        message(FATAL_ERROR "verbs.${topic} has the unknown mode '${mode}'")
+    endif()
+    string(REPLACE .plain. . name verbs.${mode}.${topic})
+    add_labelled_test(${name} LABELS ${ARGN} COMMAND ${command})
+endfunction()
 
-# These are about registered memory, which the gate does not touch. They run on fv0 only.
-set(memory_topics stale_keys freed_blocks advice forking races registration posting)
-foreach(topic IN LISTS memory_topics)
+# add_verbs_topic(TOPIC MODE[:LABEL]...)
+# Builds TOPIC.c, and adds the test verbs.MODE.TOPIC for each mode, or verbs.TOPIC for `plain`.
+function(add_verbs_topic topic)
     add_executable(verbs-${topic} ${topic}.c)
     target_link_libraries(verbs-${topic} PRIVATE verbs_fixture)
-    add_test(NAME verbs.${topic}
-             COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
-                     $<TARGET_FILE:verbs-${topic}> fv0)
-    set_tests_properties(verbs.${topic} PROPERTIES LABELS quick TIMEOUT 300)
-endforeach()
+    foreach(entry IN LISTS ARGN)
+        string(REPLACE : ";" mode_and_labels ${entry})
+        add_verbs_test(${topic} ${mode_and_labels})
+    endforeach()
+endfunction()
+
+add_verbs_topic(transfers       plain:quick window:unsanitized preempt:unsanitized
+                                non_operator threaded)
+add_verbs_topic(ordering        plain:quick window preempt non_operator threaded)
+add_verbs_topic(concurrency     plain:quick window preempt:long:unsanitized non_operator threaded)
+add_verbs_topic(protection      plain:quick window preempt non_operator)
+add_verbs_topic(errors          plain:quick window preempt non_operator)
+add_verbs_topic(objects         plain:quick window preempt)
+add_verbs_topic(states          plain:quick window:quick preempt)
+add_verbs_topic(events          plain:quick window preempt)
+add_verbs_topic(memory          plain:quick window preempt confined non_operator unmoved)
+add_verbs_topic(remapping       plain:quick window preempt confined non_operator unmoved)
+add_verbs_topic(backlog         plain:quick window:quick preempt:quick non_operator)
+add_verbs_topic(optional        plain:quick window preempt)
+add_verbs_topic(datagrams       plain:quick window preempt non_operator threaded)
+add_verbs_topic(multicast       plain:quick window preempt)
+add_verbs_topic(unreliable      plain:quick window preempt non_operator)
+add_verbs_topic(shared_receives plain:quick window preempt non_operator)
+add_verbs_topic(atomics         plain:quick window preempt non_operator)
+add_verbs_topic(windows         plain:quick window preempt non_operator threaded)
+add_verbs_topic(completions     plain:quick window preempt)
+add_verbs_topic(pauses          plain:quick window preempt non_operator)
+add_verbs_topic(staging         plain:quick window preempt)
+
+# These topics concern registered memory, which the gate does not touch.
+add_verbs_topic(stale_keys      plain confined:long non_operator:long unmoved:long)
+add_verbs_topic(freed_blocks    plain confined:long non_operator:long unmoved:long)
+add_verbs_topic(advice          plain confined:long non_operator:long unmoved:long)
+add_verbs_topic(forking         plain:quick confined non_operator unmoved)
+add_verbs_topic(races           plain confined non_operator unmoved)
+add_verbs_topic(registration    plain:quick confined non_operator unmoved)
+add_verbs_topic(posting         plain:quick confined non_operator unmoved)
 
 add_library(verbs-plugin MODULE plugin.c)
 add_dependencies(verbs-stale_keys verbs-plugin)
 target_compile_definitions(verbs-stale_keys PRIVATE PLUGIN_PATH="$<TARGET_FILE:verbs-plugin>")
 target_link_libraries(verbs-stale_keys PRIVATE ${CMAKE_DL_LIBS})
 
-# Each of these commands takes from fv0 some of its ways to reach a program's memory.
-set(confined_prefix $<TARGET_FILE:container-seccomp>)
-set(non_operator_prefix env FAIRVERBS_ACCOUNT=someone)
-set(unmoved_prefix env FAIRVERBS_MOVE_PAGES=off)
-foreach(setting confined non_operator unmoved)
-    foreach(topic memory remapping ${memory_topics})
-        add_test(NAME verbs.${setting}.${topic}
-                 COMMAND ${${setting}_prefix} ${CMAKE_SOURCE_DIR}/tests/with-daemon
-                         $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
-        set_tests_properties(verbs.${setting}.${topic} PROPERTIES TIMEOUT 300)
-    endforeach()
-endforeach()
-
-# For an operator, the engine maps or copies nearly everything itself. A tenant that is none has its
-# shared and its unaligned memory staged.
-foreach(topic transfers ordering concurrency protection errors backlog datagrams unreliable
-              shared_receives atomics windows pauses)
-    add_test(NAME verbs.non_operator.${topic}
-             COMMAND ${non_operator_prefix} ${CMAKE_SOURCE_DIR}/tests/with-daemon
-                     $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
-endforeach()
-
-# With a thread in a container, private memory of any size gets kernel copies.
-foreach(topic transfers ordering concurrency datagrams windows)
-    add_test(NAME verbs.threaded.${topic}
-             COMMAND ${confined_prefix} env TEST_WITH_THREAD=1 ${CMAKE_SOURCE_DIR}/tests/with-daemon
-                     $<TARGET_FILE_DIR:fairverbsd> -- $<TARGET_FILE:verbs-${topic}> fv0)
-endforeach()
-
-# This one knows fv0's shared memory.
-add_executable(verbs-scribbled scribbled.c ../system/scribble.c)
-target_link_libraries(verbs-scribbled PRIVATE verbs_fixture)
-add_test(NAME verbs.scribbled
-         COMMAND ${CMAKE_SOURCE_DIR}/tests/with-daemon $<TARGET_FILE_DIR:fairverbsd> --
-                 $<TARGET_FILE:verbs-scribbled> fv0)
-set_tests_properties(verbs.scribbled PROPERTIES LABELS quick TIMEOUT 300)
-
-set(VERBS_TOPICS ${VERBS_TOPICS} PARENT_SCOPE)
-set(LARGE_VERBS_TOPICS ${LARGE_VERBS_TOPICS} PARENT_SCOPE)
+# This program depends on how fv0 shares its queues, so it is not an ordinary verbs program.
+add_verbs_topic(scribbled plain:quick)
+target_sources(verbs-scribbled PRIVATE ../system/scribble.c)

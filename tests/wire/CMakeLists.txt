@@ -8,15 +8,13 @@ target_link_options(simulated_network PUBLIC
 foreach(name transport sharing arbiter tunnel)
     add_executable(wire_${name}_test ${name}_test.c)
     target_link_libraries(wire_${name}_test PRIVATE simulated_network PkgConfig::CMOCKA)
-    add_test(NAME wire.${name} COMMAND wire_${name}_test)
-    set_tests_properties(wire.${name} PROPERTIES LABELS quick)
+    add_labelled_test(wire.${name} LABELS quick COMMAND wire_${name}_test)
 endforeach()
 
 add_executable(wire_packet_test packet_test.c)
 target_include_directories(wire_packet_test PRIVATE ..)
 target_link_libraries(wire_packet_test PRIVATE roce params PkgConfig::CMOCKA)
-add_test(NAME wire.packet COMMAND wire_packet_test)
-set_tests_properties(wire.packet PROPERTIES LABELS quick)
+add_labelled_test(wire.packet LABELS quick COMMAND wire_packet_test)
 
 add_fuzz_target(packets 20000 simulated_network)
 add_fuzz_target(rings 5000 simulated_network)
