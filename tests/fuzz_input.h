@@ -24,7 +24,7 @@ static inline uint32_t take(struct input *input, size_t size)
  * Makes up to three small changes, which the input chooses, to a valid object. A nearly valid
  * object passes a parser's first checks, which random bytes seldom do.
  */
-static inline void spoil(struct input *input, void *good, size_t size)
+static inline void mutate(struct input *input, void *good, size_t size)
 {
     static const uint64_t edges[] = {0, 1, 2, 64, 4096, INT32_MAX, UINT32_MAX, UINT64_MAX};
 

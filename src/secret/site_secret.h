@@ -1,6 +1,6 @@
 /*
- * The secret that the hosts of one site share. Swap, tunnels between daemons and the load server
- * each derive keys of their own from the secret. The functions keep no state between calls, and may
+ * The secret that the hosts of one site share. Swap and the tunnels between daemons each derive
+ * keys of their own from the secret. The functions keep no state between calls, and may
  * be called from any thread.
  */
 #pragma once

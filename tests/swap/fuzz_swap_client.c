@@ -129,7 +129,7 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
     answer.welcome = genuine;
     if (code & 1)
         answer.rejection = (struct swap_rejection){SWAP_PROTOCOL, REJECT_CHALLENGE, {{code}}};
-    spoil(&input, &answer, sizeof(answer));
+    mutate(&input, &answer, sizeof(answer));
 
     uint8_t size = fails() ? take(&input, 1) % sizeof(answer) : sizeof(answer);
     next_event.param.conn = (struct rdma_conn_param){.private_data = size ? &answer : NULL, size};
@@ -208,7 +208,7 @@ int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
     if (code >= 240)
         return code % 2 ? -EAGAIN : -EIO;
     *message = (struct swap_message){op.op, op.chunk, .address = code};
-    spoil(&input, message, sizeof(*message));
+    mutate(&input, message, sizeof(*message));
     is_answered = true;
     return 0;
 }

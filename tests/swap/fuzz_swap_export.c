@@ -45,9 +45,9 @@ static void send_request(struct input *input)
         DEFAULT_TUNING,     {.name = "a", "/dev/nbd0"}};
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    spoil(input, &request.app_table, offsetof(struct app_table, apps[2]));
-    spoil(input, &request.tuning, sizeof(request.tuning));
-    spoil(input, &request, sizeof(request));
+    mutate(input, &request.app_table, offsetof(struct app_table, apps[2]));
+    mutate(input, &request.tuning, sizeof(request.tuning));
+    mutate(input, &request, sizeof(request));
     /* Make a string with no terminator. */
     memset((uint8_t *)&request + take(input, 2) % (sizeof(request) - UINT8_MAX), 'x',
            take(input, 1));
@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!listener)
         open_export();
     stpcpy(name, usual_names[take(&input, 1) % ARRAY_SIZE(usual_names)]);
-    spoil(&input, name, sizeof(name) - 1);
+    mutate(&input, name, sizeof(name) - 1);
 
     bool is_connected = export_connect(&swap, name, &connection, &(struct reason){0}) == 0;
     send_request(&input);

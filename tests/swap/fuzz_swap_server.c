@@ -98,11 +98,11 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     struct handshake handshake = {{SWAP_PROTOCOL, MIB, .client = {{code / MAX_CONNECTIONS % 4}}},
                                   challenge,
                                   channel_binding_at_server(*event)};
-    spoil(&input, &handshake.hello, sizeof(handshake.hello));
+    mutate(&input, &handshake.hello, sizeof(handshake.hello));
     handshake_sign_hello(&handshake, &settings.secret);
     hello = handshake.hello;
     if (take(&input, 1) >= 192)
-        spoil(&input, &hello, sizeof(hello));
+        mutate(&input, &hello, sizeof(hello));
     connection->is_proven = memcmp(&hello, &handshake.hello, sizeof(hello)) == 0;
     return 0;
 }
@@ -272,7 +272,7 @@ int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
 
     REQUIRE(mailbox->cq);
     *message = (struct swap_message){.op = SWAP_OP_PING + code % 4, code / 4 % 8};
-    spoil(&input, message, sizeof(*message));
+    mutate(&input, message, sizeof(*message));
     return code == 0 ? -EAGAIN : code == UINT8_MAX ? -EIO : 0;
 }
 

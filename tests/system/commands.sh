@@ -130,13 +130,13 @@ test_run_passes_on_signals() { # labels: quick
 }
 
 # Every job starts through `fairverbs run`, and pays for each library that the program loads.
-quick_fairverbs_loads_only_libc_and_jansson() {
+test_fairverbs_loads_only_libc_and_jansson() { # labels: quick
     ! is_sanitized || skip "the sanitizers bring libraries of their own"
     expect_equal "the libraries of fairverbs" "libc libjansson" \
         "$(ldd "$BUILD/bin/fairverbs" | sed -nE 's/^\s*(lib[^.]+)\.so.*/\1/p' | sort | xargs)"
 }
 
-quick_a_command_whose_helper_is_missing_names_the_helper() {
+test_a_command_whose_helper_is_missing_names_the_helper() { # labels: quick
     cp "$BUILD/bin/fairverbs" .
     expect_refusal 1 "cannot find .*/fairverbs-tools" ./fairverbs top
     expect_refusal 1 "cannot find .*/fairverbs-bench" ./fairverbs demo

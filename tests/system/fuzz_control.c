@@ -163,7 +163,7 @@ static void request_something(struct connection *connection)
     struct request request = good_request(type, take(&input, 1));
     struct status status;
 
-    spoil(&input, &request, sizeof(request));
+    mutate(&input, &request, sizeof(request));
 
     bool is_order = request.type >= REQUEST_SET_ACCOUNT && request.type <= REQUEST_SET_TENANT;
     /* A small budget would only make the input slow. */
@@ -239,7 +239,7 @@ static void command_something(struct connection *connection)
     uint32_t type = take(&input, 1) % (RDMA_USER_CM_CMD_JOIN_MCAST + 1);
     struct cm_request request = good_command(type, connection->id, take(&input, 1));
 
-    spoil(&input, &request, sizeof(request));
+    mutate(&input, &request, sizeof(request));
     command(connection, &request);
 }
 
@@ -287,7 +287,7 @@ static void send_datagram(void)
     memcpy(message.parameters.gid, &fields.source, sizeof(fields.source));
     memcpy(message.service.gid, &fields.destination, sizeof(fields.destination));
     mad_write(&message, mad);
-    spoil(&input, mad, MANAGEMENT_BYTES);
+    mutate(&input, mad, MANAGEMENT_BYTES);
     icrc_write(&fields, bytes, size);
     send(peer_socket, bytes, size, 0);
     hear_daemon(1);

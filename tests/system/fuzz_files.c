@@ -180,7 +180,7 @@ static void store_raw_overrides(struct input *input)
     terms_set(&account.by_operator, take(input, 1) % TERM_COUNT,
               (uint64_t)take(input, 4) << take(input, 1) % 33 | take(input, 1));
     device.qos = (struct qos_edit){take(input, 1), .values = qos_default()};
-    spoil(input, &device.qos, sizeof(device.qos));
+    mutate(input, &device.qos, sizeof(device.qos));
     if (terms_are_valid(&account.by_operator, TERM_COUNT))
         overrides_swap(&overrides, &account);
     if (qos_edit_is_valid(&device.qos))

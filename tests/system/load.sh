@@ -164,7 +164,7 @@ test_bad_loads_get_one_line() { # labels: quick
     expect_refusal 1 "no device mlx5_9" fairverbs bench load -d mlx5_9
 }
 
-quick_figures_of_benchmark_scripts_are_judged() {
+test_figures_of_benchmark_scripts_are_judged() { # labels: quick
     local status=0 rows=('row|a|within|us|3 1 2 |alone|1 ||2' 'row|a|no target|Gb/s|5 ||||')
 
     printf '%s\n' 'about|command|a script' "${rows[@]}" | bench-report --json >report.json

@@ -62,7 +62,7 @@ static void inject_signed(struct input *input, uint32_t code, const struct addre
         tunnel_mac_sign(&keyring()->shared_signer, &remote_key, remote_sequence++, bytes, size));
     size += TUNNEL_TRAILER_BYTES;
     if (code >= 224 && code % 4 == 1)
-        spoil(input, bytes + size - TUNNEL_TRAILER_BYTES, TUNNEL_TRAILER_BYTES);
+        mutate(input, bytes + size - TUNNEL_TRAILER_BYTES, TUNNEL_TRAILER_BYTES);
     if (code >= 224 && code % 4 == 2)
         size -= min_u64(size, take(input, 1));
     network_inject(&network.hosts[0], VXLAN_PORT, av, bytes, size);
@@ -77,7 +77,7 @@ static void inject_challenge(struct input *input, uint32_t code)
 
     vxlan_write_challenge(&message, bytes);
     if (code & 16)
-        spoil(input, bytes, VXLAN_CHALLENGE_BYTES);
+        mutate(input, bytes, VXLAN_CHALLENGE_BYTES);
     inject_signed(input, code, &av, bytes, VXLAN_CHALLENGE_BYTES);
 }
 
@@ -96,7 +96,7 @@ static void inject_arp(struct input *input, const struct address_vector *av,
 
     vxlan_write_arp(1, fields, bytes);
     bytes[VXLAN_FRAME_BYTES + 7] = ARPOP_REQUEST;
-    spoil(input, bytes, VXLAN_ARP_BYTES);
+    mutate(input, bytes, VXLAN_ARP_BYTES);
     inject_signed(input, 0, av, bytes, VXLAN_ARP_BYTES);
 }
 
@@ -122,7 +122,7 @@ static void inject(struct input *input, const uint8_t *bytes, uint32_t size, uin
     if (size >= BTH_BYTES + ICRC_BYTES && traffic_class != UINT8_MAX)
         icrc_write(&fields, payload + start, size);
     if (code & 16)
-        spoil(input, payload, start + BTH_BYTES);
+        mutate(input, payload, start + BTH_BYTES);
     if (start)
         inject_signed(input, take(input, 1), &av, payload, start + size);
     else

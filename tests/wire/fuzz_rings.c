@@ -46,7 +46,7 @@ static void post(struct input *input, struct test_qp *local)
         wqe->count = 0;
         *send_wqe_trailer(ring, wqe, struct binding) = (struct binding){work.size, REMOTE_ACCESS};
     }
-    spoil(input, wqe, ring->stride);
+    mutate(input, wqe, ring->stride);
 }
 
 static void post_receive(struct input *input, struct test_qp *local)
@@ -60,7 +60,7 @@ static void post_receive(struct input *input, struct test_qp *local)
     *(struct ibv_sge *)(wqe + 1) =
         (struct ibv_sge){SPAN_START + take(input, 1) * 256, 32 * KIB, take_key(input)};
     ring_publish(ring, index);
-    spoil(input, wqe, ring->stride);
+    mutate(input, wqe, ring->stride);
 }
 
 static void change_state(struct input *input, const struct test_qp *local)
@@ -78,9 +78,9 @@ static void corrupt_staging(struct input *input)
     struct context_page *page = hostile.context->page;
 
     has_corrupted_staging = true;
-    spoil(input, &page->bounce_ring[page->bounce_done_seq % BOUNCE_BLOCKS],
-          sizeof(struct bounce_request));
-    spoil(input, page, offsetof(struct context_page, latencies));
+    mutate(input, &page->bounce_ring[page->bounce_done_seq % BOUNCE_BLOCKS],
+           sizeof(struct bounce_request));
+    mutate(input, page, offsetof(struct context_page, latencies));
     page->bounce_done_seq += (int8_t)take(input, 1);
     program_ring_doorbell(&hostile, DOORBELL_BOUNCE_RING);
 }
@@ -102,13 +102,13 @@ static void take_step(struct input *input)
 
     switch (code / 4 % 16) {
     case 0:
-        spoil(input, ring_entry(sends, local->sends - 1 - take(input, 1) % 4), sends->stride);
+        mutate(input, ring_entry(sends, local->sends - 1 - take(input, 1) % 4), sends->stride);
         break;
     case 1:
-        spoil(input, hostile.arena, hostile.arena_used);
+        mutate(input, hostile.arena, hostile.arena_used);
         break;
     case 2:
-        spoil(input, code & 64 ? local->sent.page : local->received.page, sizeof(struct cq_page));
+        mutate(input, code & 64 ? local->sent.page : local->received.page, sizeof(struct cq_page));
         break;
     case 3:
         code < 192 ? change_state(input, local) : corrupt_staging(input);

@@ -29,7 +29,7 @@ void inbox_release_rx_buffer(struct inbox *inbox, struct rx_buffer *rx_buffer)
     inbox->rx_buffers_in_use--;
 }
 
-static struct rx_packet *process_rx_packet(struct inbox *inbox)
+static struct rx_packet *take_rx_packet(struct inbox *inbox)
 {
     inbox->rx_packets_in_use++;
     if (list_is_empty(&inbox->free_rx_packets))
@@ -47,7 +47,7 @@ struct rx_packet *inbox_add(struct inbox *inbox, struct port_tenant *tenant,
                              INBOX_RX_PACKETS))
         return NULL;
 
-    struct rx_packet *rx_packet = process_rx_packet(inbox);
+    struct rx_packet *rx_packet = take_rx_packet(inbox);
     tenant->backlog.packets++;
     list_init(&rx_packet->link);
     rx_packet->tenant = tenant;
