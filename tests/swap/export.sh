@@ -77,6 +77,26 @@ test_the_export_ends_after_a_client_hangs_up_on_invalid_requests() { # labels: q
     [[ ! -e $SOCKET ]] || fail "the socket was left behind"
 }
 
+test_the_export_ends_when_its_last_client_leaves_after_another_has_hung_up() { # labels: quick
+    start_export export --backend dram --size 2M
+    hang_up_on_the_export
+    start_ready client python3 -c '
+import socket, struct, sys, time
+client = socket.socket(socket.AF_UNIX)
+client.connect(sys.argv[1])
+client.recv(18, socket.MSG_WAITALL)
+client.sendall(struct.pack(">I8sII", 3, b"IHAVEOPT", 1, 0))
+client.recv(10, socket.MSG_WAITALL)
+print("ready", flush=True)
+time.sleep(120)' "$SOCKET"
+    signal TERM export
+    eventually grep -q 'takes no more clients' export.log
+    expect_running export
+    kill_outright client
+    finish export
+    [[ ! -e $SOCKET ]] || fail "the socket was left behind"
+}
+
 test_sequential_faults_are_prefetched() { # labels: programs
     start_daemon
     start_server server 9400

@@ -41,6 +41,7 @@
 struct nbd_client {
     struct nbd_connection connection; /* First, since it is nbdkit's handle. */
     struct list link;                 /* In `clients`, until the client is disconnected. */
+    pid_t first_thread;
     char thread_name[THREAD_NAME_SIZE];
 };
 
@@ -158,13 +159,19 @@ static json_t *handle_request(const struct control_request *request)
     return export_handle_request(&swap, request);
 }
 
+/*
+ * Once nbdkit is shutting down, it no longer tells the plugin when a connection closes. So a client
+ * counts only while the connection's first thread exists.
+ */
 static bool has_clients(void)
 {
-    pthread_mutex_lock(&clients_lock);
+    bool has_any = false;
 
-    bool is_empty = list_is_empty(&clients);
+    pthread_mutex_lock(&clients_lock);
+    list_for_each (client, &clients, struct nbd_client, link)
+        has_any |= tgkill(getpid(), client->first_thread, 0) == 0;
     pthread_mutex_unlock(&clients_lock);
-    return !is_empty;
+    return has_any;
 }
 
 /*
@@ -176,6 +183,7 @@ static void add_client(struct nbd_client *client)
 {
     static uint32_t count;
 
+    client->first_thread = gettid();
     pthread_mutex_lock(&clients_lock);
     snprintf(client->thread_name, sizeof(client->thread_name), "nbd-%" PRIu32, ++count);
     list_append(&clients, &client->link);
