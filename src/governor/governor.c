@@ -23,8 +23,7 @@ void governor_add_tenant(struct governor *governor, struct governor_tenant *tena
     list_append(&governor->tenants, &tenant->link);
 }
 
-void governor_remove_tenant(__attribute__((unused)) struct governor *governor,
-                            struct governor_tenant *tenant)
+void governor_remove_tenant(struct governor_tenant *tenant)
 {
     list_remove(&tenant->link);
 }
@@ -35,8 +34,7 @@ void governor_add_gate(struct governor_tenant *tenant, struct governor_gate *gat
     list_append(&tenant->gates, &gate->link);
 }
 
-void governor_remove_gate(__attribute__((unused)) struct governor_tenant *tenant,
-                          struct governor_gate *gate)
+void governor_remove_gate(struct governor_gate *gate)
 {
     list_remove(&gate->link);
 }

@@ -163,9 +163,9 @@ void governor_init(struct governor *governor, const struct governor_settings *se
 
 /* A tenant starts with weight 1 and no gates, and is removed only when it has none. */
 void governor_add_tenant(struct governor *governor, struct governor_tenant *tenant);
-void governor_remove_tenant(struct governor *governor, struct governor_tenant *tenant);
+void governor_remove_tenant(struct governor_tenant *tenant);
 void governor_add_gate(struct governor_tenant *tenant, struct governor_gate *gate);
-void governor_remove_gate(struct governor_tenant *tenant, struct governor_gate *gate);
+void governor_remove_gate(struct governor_gate *gate);
 
 /*
  * Runs one epoch. Returns when the next epoch is due, or NEVER if there is no gate. An early call

@@ -95,7 +95,7 @@ TEST(a_port_with_no_gate_needs_no_epoch)
     add_tenant(&port, bulk);
     run(&port, 1);
     assert_int_not_equal(port.due_ns, NEVER);
-    governor_remove_gate(&port.tenants[0], &port.gates[0]);
+    governor_remove_gate(&port.gates[0]);
     run(&port, 1);
     assert_int_equal(port.due_ns, NEVER);
 }

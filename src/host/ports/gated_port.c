@@ -94,7 +94,7 @@ void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port)
 
 void gated_tenant_remove(struct gated_tenant *tenant)
 {
-    governor_remove_tenant(&tenant->port->governor, &tenant->governed);
+    governor_remove_tenant(&tenant->governed);
 }
 
 /*
@@ -178,6 +178,6 @@ void governed_gate_remove(struct governed_gate *gate)
     latencies_add(&tenant->latencies, &gate->page->latencies);
     list_remove(&gate->tenant_link);
     list_remove(&gate->port_link);
-    governor_remove_gate(&tenant->governed, &gate->governed);
+    governor_remove_gate(&gate->governed);
     gated_port_run_epoch(tenant->port);
 }
