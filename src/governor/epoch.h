@@ -1,8 +1,8 @@
 /* The steps of a governor's epoch, and their common helpers. Private to this folder. */
 #pragma once
 
-#include "governor/governor.h"
 #include "base/util.h"
+#include "governor/governor.h"
 
 /* The largest chunk while no tenant is sensitive. */
 #define COARSE_CHUNK_BYTES (256 * KIB)

@@ -2,7 +2,6 @@
 
 #include "base/util.h"
 
-
 #define HIGH_OVER_LOW 20
 #define SMOOTHING 0.46
 #define DECREASE 0.26

@@ -232,7 +232,8 @@ TEST(rotation_fails_no_transfer_if_the_grants_come_first)
 
     for (uint32_t seed = 0; seed < 8; seed++) {
         open_world(seed, 1024, (struct fv_rma_options){0});
-        world.fabric.impairments = (struct impairments){seed % 2 * 0.04, 0.02, 0.05, 100 * MICROSECOND};
+        world.fabric.impairments =
+            (struct impairments){seed % 2 * 0.04, 0.02, 0.05, 100 * MICROSECOND};
         for (uint32_t i = 0; i < 25; i++) {
             int read, written;
 

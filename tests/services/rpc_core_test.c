@@ -83,7 +83,7 @@ TEST(bad_weather_fails_no_call)
     for (uint32_t seed = 1; seed <= 24; seed++) {
         world_open(seed, MIN_MTU_BYTES << seed % 5, OPTIONS(.credits = seed % 3 ? 0 : seed));
         world.fabric.impairments = (struct impairments){0.01 * (seed % 12), 0.05, 0.02 * (seed % 4),
-                                                (seed % 2 ? 3000 : 20) * MICROSECOND};
+                                                        (seed % 2 ? 3000 : 20) * MICROSECOND};
         for (size_t i = 0; i < 100; i++) {
             call_at_random(pick(WORLD_CLIENTS), 0);
             pass(pick(100 * MICROSECOND));
@@ -124,7 +124,8 @@ TEST(no_call_runs_twice_whatever_restarts)
 
     for (uint32_t seed = 1; seed <= (more ? strtoul(more, NULL, 10) : 24); seed++) {
         world_open(seed, MIN_MTU_BYTES << seed % 5, OPTIONS(.peer_timeout_ns = 20 * MILLISECOND));
-        world.fabric.impairments = (struct impairments){0.02 * (seed % 4), 0.1, 0.05, 15 * MILLISECOND};
+        world.fabric.impairments =
+            (struct impairments){0.02 * (seed % 4), 0.1, 0.05, 15 * MILLISECOND};
         for (size_t i = 0; i < 300; i++) {
             call_at_random(pick(WORLD_CLIENTS), pick(4) ? 0 : pick(2 * MILLISECOND));
             pass(pick(3) ? pick(20 * MICROSECOND) : pick(3 * MILLISECOND));

@@ -11,10 +11,11 @@
 #define REQUESTS_PER_PUBLISH 32
 
 /* What happens when a tenant has requests outstanding and makes no progress for this long. */
-#define WAKE_THREAD_NS (50 * MICROSECOND) /* Its poller has stopped, so wake its context thread. \
-                                           */
-#define RELEASE_NS (2 * MILLISECOND)      /* Blocked writers free their fetches. */
-#define TIMEOUT_NS (5 * SECOND)           /* Other contexts' accesses fail. */
+#define WAKE_THREAD_NS                                                                      \
+    (50 * MICROSECOND)               /* Its poller has stopped, so wake its context thread. \
+                                      */
+#define RELEASE_NS (2 * MILLISECOND) /* Blocked writers free their fetches. */
+#define TIMEOUT_NS (5 * SECOND)      /* Other contexts' accesses fail. */
 #define LONGEST_STALL_CHECK_NS (200 * MILLISECOND)
 
 static uint32_t block_of(const struct bounce_record *request)

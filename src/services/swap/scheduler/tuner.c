@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 
-
 /* The load must fall this far below the threshold before the scheduler stops. */
 #define HYSTERESIS 0.8
 #define PEAK_DECAY 0.8
