@@ -93,6 +93,15 @@ test_caps_act_at_once_with_isolation_off() { # labels: long serial unsanitized
     expect_caps off
 }
 
+# Without isolation, each QP waits for a whole message of every other QP.
+test_a_cap_is_reached_beside_large_messages_with_isolation_off() { # labels: serial
+    start_daemon --link-rate 2Gbit --isolation off
+    start_load capped -- --request write:1M --depth 4 --qps 8
+    start_load rival -- --request write:1M --depth 4
+    fairverbs tenant set capped --max-rate 200Mbit
+    eventually status_shows 'tenant("capped").rate_bps | . > 150e6 and . < 220e6'
+}
+
 test_a_class_can_be_pinned() {
     start_daemon "${LINK[@]}"
     start_load job --account a --class latency --

@@ -10,7 +10,10 @@
 #define LINK_BPS (40 * GBIT)
 #define MOST_LOADS 1000
 
-/* A tenant with one job, which never runs out of requests. */
+/*
+ * A QP that never runs out of requests, and its tenant. A load that add_qp() has made belongs to
+ * another load's tenant.
+ */
 struct load {
     struct port_tenant tenant;
     struct terms terms;
@@ -39,7 +42,7 @@ static enum job_outcome run(struct job *job)
         turn->wire_bytes += size;
         load->offset = (load->offset + size) % load->size_bytes;
     }
-    return turn->is_throttled ? JOB_SLEEPS : JOB_HAS_MORE;
+    return turn->is_throttled ? JOB_SLEEPS : load->offset ? JOB_MID_MESSAGE : JOB_HAS_MORE;
 }
 
 static void open_port(uint64_t link_rate_bps)
@@ -79,6 +82,15 @@ static struct load *add(size_t account, uint64_t size_bytes, int dscp)
     load->job.dscps = UINT64_C(1) << dscp;
     job_wake(&load->job);
     return load;
+}
+
+static void add_qp(struct load *first)
+{
+    struct load *load = add(0, first->size_bytes, 0);
+
+    job_cancel(&load->job);
+    job_init(&load->job, &first->tenant, run);
+    job_wake(&load->job);
 }
 
 static void set_tenant(struct load *load, enum term term, uint64_t value)
@@ -186,6 +198,42 @@ TEST(a_maximum_rate_holds_at_any_rate_and_size)
         expect_near(gbps(load), (double)rate_bps / GBIT);
         close_port();
     }
+}
+
+struct qp_mix {
+    uint64_t size_bytes;
+    int qps, rival_qps;
+};
+
+static void expect_cap_beside_rival(struct qp_mix mix, uint64_t cap_bps)
+{
+    open_port(2 * GBIT);
+    port->description.isolation = ISOLATION_OFF;
+
+    struct load *capped = add(0, mix.size_bytes, 0), *rival = add(1, MIB, 0);
+    for (int i = 1; i < mix.qps; i++)
+        add_qp(capped);
+    for (int i = 1; i < mix.rival_qps; i++)
+        add_qp(rival);
+    measure(3 * SECOND);
+
+    double uncapped_gbps = gbps(capped);
+    set_tenant(capped, TERM_MAX_RATE, cap_bps);
+    measure(3 * SECOND);
+    assert_float_equal(gbps(capped) / min_double(uncapped_gbps, (double)cap_bps / GBIT), 1, 0.03);
+    expect_near(gbps(capped) + gbps(rival), 2);
+    close_port();
+}
+
+TEST(without_isolation_a_tenant_gets_the_lower_of_its_maximum_and_what_it_had)
+{
+    static const struct qp_mix mixes[] = {{MIB, 8, 1},      {MIB, 1, 1}, {MIB, 1, 8}, {MIB, 8, 8},
+                                          {64 * KIB, 8, 1}, {256, 1, 1}, {256, 8, 1}};
+    static const uint64_t caps_bps[] = {GBIT / 200, GBIT / 5, 3 * GBIT / 2, 2 * GBIT};
+
+    for (size_t i = 0; i < ARRAY_SIZE(mixes) * ARRAY_SIZE(caps_bps); i++)
+        expect_cap_beside_rival(mixes[i / ARRAY_SIZE(caps_bps)],
+                                caps_bps[i % ARRAY_SIZE(caps_bps)]);
 }
 
 TEST(tenants_divide_their_accounts_maximum_by_weight_and_the_rest_goes_to_others)
@@ -301,6 +349,7 @@ int main(void)
         cmocka_unit_test(a_maximum_rate_holds_at_any_rate_and_size),
         cmocka_unit_test(
             tenants_divide_their_accounts_maximum_by_weight_and_the_rest_goes_to_others),
+        cmocka_unit_test(without_isolation_a_tenant_gets_the_lower_of_its_maximum_and_what_it_had),
         cmocka_unit_test(a_maximum_message_rate_holds),
         cmocka_unit_test(a_minimum_comes_before_weights_and_strict_classes_and_is_no_bonus),
         cmocka_unit_test(a_tenants_minimum_comes_out_of_its_accounts_part),

@@ -148,10 +148,8 @@ static void requeue(struct port *port, struct job *job, enum job_outcome outcome
         return;
     if (!list_is_linked(&job->link))
         run_queues_add(job);
-    if (outcome == JOB_MID_MESSAGE && !port_is_isolated(port)) {
-        list_remove(&job->link);
-        list_prepend(&job->run_queue->jobs, &job->link);
-    }
+    if (outcome == JOB_MID_MESSAGE && !port_is_isolated(port))
+        run_queues_move_to_head(job);
 }
 
 static bool has_rate_limit(const struct port *port, const struct job *job)

@@ -17,6 +17,13 @@ __attribute__((noinline)) bool job_wake(struct job *job)
     return true;
 }
 
+void job_resume(struct job *job)
+{
+    job_wake(job);
+    if (!port_is_isolated(job->tenant->port))
+        run_queues_move_to_head(job);
+}
+
 void job_charge_outside_turn(struct job *job, uint64_t cost_ns)
 {
     cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);

@@ -30,6 +30,9 @@ struct job {
      */
     uint64_t dscps, sls;
 
+    /* When the job joined the tail of a run queue. Zero if it was moved to the head since. */
+    uint64_t queued_ns;
+
     /* Set while the job waits for a rate limiter. `limiter` is NULL otherwise. */
     struct rate_limiter *limiter;
     struct wait_queue *wait_queue;
@@ -46,6 +49,12 @@ static inline void job_init(struct job *job, struct port_tenant *tenant,
 
 /* Queues the job for a turn. Returns false if the job was queued already. */
 bool job_wake(struct job *job);
+
+/*
+ * Queues a job whose turn was cut short. Unless the port's isolation is `engine`, the job continues
+ * before all other jobs, because it has already waited for this turn.
+ */
+void job_resume(struct job *job);
 
 /* Takes the job out of its run queue and out of any rate limiter's queue. */
 void job_cancel(struct job *job);

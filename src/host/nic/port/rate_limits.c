@@ -32,7 +32,7 @@ static void wake_next(struct rate_limiter *limiter)
     }
     timer_cancel(&engine->deferrable_timers, &limiter->refill_timer);
     if (first)
-        job_wake(first->job);
+        job_resume(first->job);
 }
 
 static void on_refill(struct timer *refill_timer)
@@ -53,10 +53,20 @@ void rate_limiter_set(struct rate_limiter *limiter, uint64_t rate_bps, uint64_t 
     wake_next(limiter);
 }
 
-/* In bytes, or in messages: a bucket counts each message as one byte. */
-static uint64_t amount_per_turn(const struct bucket *bucket)
+static uint64_t depth_ns(const struct rate_limiter *limiter)
 {
-    return bucket->rate_bps / (8 * SECOND / LIMITED_TURN_NS);
+    return DEPTH_NS + limiter->port_wait_ns;
+}
+
+/* In bytes, or in messages: a bucket counts each message as one byte. */
+static uint64_t amount_per_turn(const struct rate_limiter *limiter, const struct bucket *bucket,
+                                bool spends_credit)
+{
+    uint64_t now_ns = limiter->engine->now_ns;
+    uint64_t credit_ns = spends_credit ? now_ns - min_u64(now_ns, bucket->ready_ns) : 0;
+
+    return (double)bucket->rate_bps *
+           (double)(LIMITED_TURN_NS + min_u64(credit_ns, depth_ns(limiter))) / (8.0 * SECOND);
 }
 
 /*
@@ -83,17 +93,22 @@ static const struct rate_limit *find_blocker(struct rate_limits *limits, const s
 
 void rate_limits_restrict(struct rate_limits *limits, const struct job *job, struct turn *turn)
 {
+    bool is_round_robin = !port_is_isolated(job->tenant->port);
+
     limits->blocker = find_blocker(limits, job);
     turn->is_throttled = limits->blocker;
     for (uint32_t i = 0; i < limits->count; i++) {
-        const struct rate_limiter *limiter = limits->all[i].limiter;
+        struct rate_limiter *limiter = limits->all[i].limiter;
 
+        if (is_round_robin && job->queued_ns)
+            limiter->port_wait_ns = limiter->engine->now_ns - job->queued_ns;
         if (limiter->bytes.rate_bps)
-            turn_limit_bytes(turn, amount_per_turn(&limiter->bytes));
+            turn_limit_bytes(turn, amount_per_turn(limiter, &limiter->bytes, is_round_robin));
         if (limiter->messages.rate_bps)
             turn->new_request_limit =
                 min_u64(turn->new_request_limit,
-                        (amount_per_turn(&limiter->messages) + 1) * WORK_PER_REQUEST);
+                        (amount_per_turn(limiter, &limiter->messages, is_round_robin) + 1) *
+                            WORK_PER_REQUEST);
     }
 }
 
@@ -116,8 +131,8 @@ static void charge(const struct rate_limit *limit, struct job *job, const struct
 
     if (!size && !turn->requests)
         return;
-    bucket_take_deep(&limiter->bytes, size, now_ns, DEPTH_NS);
-    bucket_take_deep(&limiter->messages, turn->requests, now_ns, DEPTH_NS);
+    bucket_take_deep(&limiter->bytes, size, now_ns, depth_ns(limiter));
+    bucket_take_deep(&limiter->messages, turn->requests, now_ns, depth_ns(limiter));
     /* The fair queue divides what is scarce, so it counts bytes only if the byte rate is the
      * tighter limit. */
     wait_queue_charge(limit->wait_queue, job->limiter == limiter ? &job->waiter : NULL,
@@ -128,14 +143,16 @@ static void charge(const struct rate_limit *limit, struct job *job, const struct
 void rate_limits_charge(const struct rate_limits *limits, struct job *job, const struct turn *turn,
                         enum job_outcome outcome)
 {
-    /* A queued job keeps its place if the same limiter blocked it again, or if it sent and has
-     * more. */
+    bool goes_on =
+        port_is_isolated(job->tenant->port) ? outcome != JOB_SLEEPS : outcome == JOB_MID_MESSAGE;
+    /* A queued job keeps its place if the same limiter blocked it again, or if it sent and goes on.
+     */
     bool keeps_place = false;
 
     for (const struct rate_limit *each = limits->all; each < limits->all + limits->count; each++) {
         charge(each, job, turn);
         if (each->wait_queue == job->wait_queue)
-            keeps_place = turn->held_work_back ? each == limits->blocker : outcome != JOB_SLEEPS;
+            keeps_place = turn->held_work_back ? each == limits->blocker : goes_on;
     }
     if (!keeps_place)
         rate_limits_dequeue(job);

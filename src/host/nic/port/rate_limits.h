@@ -4,6 +4,16 @@
  * can still be woken for turns, because it must complete requests and answer its peer, but it sends
  * nothing new in those turns.
  *
+ * A maximum must not leave a tenant less than both the maximum and what the tenant would get
+ * without it. Under `engine` the fair queue sees to that. In the other modes the port serves QPs
+ * round-robin, a whole message each, so a QP can wait many milliseconds for one turn. Three rules
+ * then apply:
+ *
+ *   - A job that a limiter stops keeps the turn that it has waited for, and resumes before all
+ * other jobs once the limiter allows. At the end of its turn it leaves the limiter's queue.
+ *   - The buckets keep the credit that accrues while a job waits for the port.
+ *   - One turn may spend all of that credit.
+ *
  * Only the engine's thread calls these functions.
  */
 #pragma once
@@ -19,6 +29,7 @@ struct rate_limiter {
     struct engine *engine;
     struct bucket bytes, messages; /* Token buckets. */
     struct timer refill_timer;     /* Fires when both buckets are out of debt. */
+    uint64_t port_wait_ns;         /* How long the latest job waited for a round-robin port. */
     struct fair_node waiting;      /* The root of the fair queue of throttled jobs. */
 };
 

@@ -104,12 +104,20 @@ void run_queues_add(struct job *job)
     job->run_queue =
         port_is_isolated(port) ? &tenant->run_queues[class] : &port->classes[class].common;
     list_append(&job->run_queue->jobs, &job->link);
+    job->queued_ns = port->engine->now_ns;
     fair_wake(&job->run_queue->share);
     tenant->queued_jobs++;
     tenant->account->queued_jobs++;
     port->queued_jobs++;
     if (has_min_rate(tenant))
         run_queues_update_min_rates(tenant);
+}
+
+void run_queues_move_to_head(struct job *job)
+{
+    list_remove(&job->link);
+    list_prepend(&job->run_queue->jobs, &job->link);
+    job->queued_ns = 0;
 }
 
 void run_queues_remove(struct job *job)

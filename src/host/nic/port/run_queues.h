@@ -20,6 +20,9 @@ uint32_t run_queues_classify(const struct job *job);
 /* The job must not be queued. */
 void run_queues_add(struct job *job);
 
+/* The job must be queued. */
+void run_queues_move_to_head(struct job *job);
+
 /*
  * The job must be queued. Its run queue stays active in the fair queue, and so keeps its place
  * during the job's turn, until run_queues_deactivate_if_empty().
