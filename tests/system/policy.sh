@@ -55,6 +55,17 @@ test_a_tenants_weight_divides_only_its_account() { # labels: serial
     expect_share 40 heavy light outsider
 }
 
+# Neither device has a link rate, so the engine is what the accounts share.
+test_a_device_of_its_own_gains_an_account_nothing() { # labels: serial
+    start_daemon --device fv0 --device fv1
+    start_load first --account a -- --device fv0 --request write:4M --depth 256
+    start_load second --account b -- --device fv1 --request write:4M --depth 256
+    fairverbs account set a --weight 9
+    eventually has_rate_ratio 4 20
+    fairverbs account set b --weight 81
+    eventually has_rate_ratio 0.05 0.25
+}
+
 # A slow machine can only lower a rate. The margin above each cap covers the token bucket's burst.
 expect_caps() {
     local kind name

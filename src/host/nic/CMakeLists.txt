@@ -3,7 +3,7 @@ add_library(nic STATIC
     engine/cores.c engine/doorbell_poller.c engine/engine.c engine/events.c engine/idling.c
     engine/turn.c
     debug/faults.c debug/packet_hook.c debug/tap.c
-    port/arbiter.c port/job.c port/port.c port/rate_limits.c port/run_queues.c port/wait_queue.c
+    port/arbiter.c port/engine_queue.c port/job.c port/port.c port/rate_limits.c port/run_queues.c port/wait_queue.c
     overlay/keyring.c overlay/overlay.c overlay/remote_members.c overlay/tunnel_mac.c
     overlay/vport.c
     link/inbox.c link/link.c link/outbox.c link/path.c link/remote_host.c link/time_wait.c

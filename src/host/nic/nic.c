@@ -57,14 +57,17 @@ static void fire_timers(struct engine *engine, struct heap *timers)
         job_charge_outside_turn(engine->last_woken_job, cost_ns);
 }
 
-/* Gives each ready port a turn. Returns whether any port was ready. */
+/* Gives out one turn, or without an engine queue one turn on each ready port. Returns whether it
+ * gave any. */
 static bool serve_ports(struct nic *nic)
 {
     bool served = false;
 
+    if (unlikely(nic->engine_queue.is_in_use))
+        return engine_queue_serve(&nic->engine_queue);
     for (uint32_t i = 0; i < nic->port_count; i++) {
         if (port_ready_ns(&nic->ports[i]) <= nic->engine->now_ns) {
-            arbiter_serve(&nic->ports[i]);
+            arbiter_serve(&nic->ports[i], run_queues_choose(&nic->ports[i], NULL));
             served = true;
         }
     }
@@ -138,6 +141,7 @@ struct nic *nic_create(const struct device_description *devices, uint32_t device
             return NULL;
         }
     }
+    engine_queue_init(&nic->engine_queue, nic->ports, nic->port_count);
     return nic;
 }
 

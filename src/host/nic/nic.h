@@ -27,8 +27,8 @@ struct nic *nic_create(const struct device_description *devices, uint32_t device
 int nic_start(struct nic *nic, int engine_cpu);
 
 /*
- * Runs one pass of the main loop: receives packets, fires timers, polls doorbells, and gives each
- * ready port one turn. Returns whether there was work. Tests call this in place of nic_start().
+ * Runs one pass of the main loop: receives packets, fires timers, polls doorbells, and gives out a
+ * turn. Returns whether there was work. Tests call this in place of nic_start().
  */
 bool nic_step(struct nic *nic);
 

@@ -1,11 +1,11 @@
 /*
  * How a turn is sized. The quantum gives the turn's length and the size of its pieces. The arbiter
- * uses a small quantum while a latency-sensitive tenant is on the port, and a large quantum
- * otherwise. The turn is also shorter while another tenant has work queued. Lengths are times, but
- * a job counts work (engine/turn.h), so they are converted at the engine's calibrated speed. That
- * speed is divided by the tenant's `slowdown`, a moving average of measured time over estimated
- * time. A tenant whose memory is cold therefore gets less work in a turn, and its turns last no
- * longer than another tenant's.
+ * uses a small quantum while a latency-sensitive tenant is on any port of the engine, and a large
+ * quantum otherwise. The turn is also shorter while another tenant has work queued. Lengths are
+ * times, but a job counts work (engine/turn.h), so they are converted at the engine's calibrated
+ * speed. That speed is divided by the tenant's `slowdown`, a moving average of measured time over
+ * estimated time. A tenant whose memory is cold therefore gets less work in a turn, and its turns
+ * last no longer than another tenant's.
  *
  * How a turn is charged. The estimate only bounds a turn. The charge is the time that the clock
  * shows afterwards or, on a port with a link rate, the time for which the turn's bytes occupy the
@@ -17,8 +17,6 @@
  * the head of its queue until its message ends, as on an ordinary NIC.
  */
 #include "host/nic/port/arbiter.h"
-
-#include "host/nic/port/run_queues.h"
 
 /* The lengths of a turn and of its pieces. */
 struct quantum {
@@ -51,8 +49,6 @@ static const struct quantum coarse = {.piece_bytes = 128 * KIB,
  * Unless the isolation is `engine`, a QP's turn is one whole message or this many small messages.
  */
 #define UNISOLATED_REQUESTS 32
-/* If the engine serves a backlogged port late, the port may catch up on this much wire time. */
-#define WIRE_CATCH_UP_NS MILLISECOND
 /*
  * Work that misses every cache can take this many times its estimate. If a turn took longer, the
  * engine was descheduled, and the tenant is not charged for the excess.
@@ -66,29 +62,27 @@ static const struct quantum coarse = {.piece_bytes = 128 * KIB,
 #define SLOWDOWN_GAIN 0.125
 #define SLOWDOWN_MAX_STEP 4
 
-static const struct quantum *choose_quantum(struct port *port)
+static const struct quantum *choose_quantum(const struct engine *engine, bool has_sensitive)
 {
-    if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
+    if (!has_sensitive)
         return &coarse;
-    /*
-     * A tenant also stops being sensitive by going idle. Checking the first tenant on each turn
-     * notices that soon enough.
-     */
-    port_tenant_update_class(list_first(&port->sensitive, struct port_tenant, sensitive_link));
-    return port->engine->page->is_oversubscribed ? &crowded : &fine;
+    return engine->page->is_oversubscribed ? &crowded : &fine;
 }
 
 static void start_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)
 {
     struct engine *engine = port->engine;
-    const struct quantum *quantum = choose_quantum(port);
-    bool isolated = port_is_isolated(port);
+    bool has_sensitive = port_check_sensitive(port);
+    const struct quantum *quantum =
+        choose_quantum(engine, has_sensitive || port->others.have_sensitive_tenant);
+    /* A port without isolation must still not keep the engine from a port that has isolation. */
+    bool isolated = port_is_isolated(port) || port->others.share_the_engine;
     uint64_t length_ns = LONGEST_TURN_NS;
     float speed = isolated ? 1 / tenant->slowdown : 1;
     uint64_t piece_work = min_u64(quantum->piece_bytes, quantum->piece_ns * engine->work_per_ns);
     uint32_t piece_bytes = align_up((uint32_t)((float)piece_work * speed), SMALLEST_PIECE_BYTES);
 
-    if (isolated && run_queues_have_other_tenants(tenant))
+    if (isolated && (run_queues_have_other_tenants(tenant) || port->others.have_work))
         length_ns = quantum->contended_ns;
     else if (port->link && port_has_other_sensitive_tenant(tenant))
         length_ns = NETWORK_TURN_NS;
@@ -98,11 +92,13 @@ static void start_turn(struct port *port, const struct port_tenant *tenant, stru
         .next_check = piece_bytes,
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
-        .new_request_limit = isolated ? UINT64_MAX : UNISOLATED_REQUESTS * WORK_PER_REQUEST,
+        .new_request_limit =
+            port_is_isolated(port) ? UINT64_MAX : UNISOLATED_REQUESTS * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->poller : NULL,
     };
     if (port->wire_ns_per_byte)
-        turn_limit_bytes(turn, quantum->wire_ns / port->wire_ns_per_byte);
+        turn_limit_bytes(turn,
+                         choose_quantum(engine, has_sensitive)->wire_ns / port->wire_ns_per_byte);
 }
 
 /* Compares the turn's measured time with its estimate. A very short turn is too noisy to count. */
@@ -121,25 +117,24 @@ static void update_slowdown(struct port_tenant *tenant, const struct turn *turn,
                                                 tenant->slowdown);
 }
 
-/*
- * Updates the slowdown and the wire's schedule. Returns the turn's cost, which is the greater of
- * engine time and wire time.
- */
-static uint64_t finish_turn(struct port_tenant *tenant, const struct turn *turn, uint64_t start_ns)
+/* Returns the engine's time that a turn is charged for. */
+static uint64_t measure_turn(const struct engine *engine, uint64_t start_ns)
 {
-    struct port *port = tenant->port;
-    struct engine *engine = port->engine;
-    uint64_t longest_ns =
-        WORST_SLOWDOWN * turn->work / engine->work_per_ns + SLOWDOWN_MAX_STEP * TURN_OVERHEAD_NS;
-    uint64_t engine_ns = min_u64(engine->now_ns - start_ns, longest_ns);
+    uint64_t longest_ns = WORST_SLOWDOWN * engine->turn.work / engine->work_per_ns +
+                          SLOWDOWN_MAX_STEP * TURN_OVERHEAD_NS;
 
-    update_slowdown(tenant, turn, engine_ns);
+    return min_u64(engine->now_ns - start_ns, longest_ns);
+}
+
+/* Updates the wire's schedule. Returns the time for which the turn occupies the wire. */
+static uint64_t occupy_wire(struct port *port, const struct turn *turn, uint64_t start_ns)
+{
     if (!port->wire_ns_per_byte)
-        return engine_ns;
+        return 0;
 
     uint64_t wire_ns = (double)turn->wire_bytes * port->wire_ns_per_byte + 0.999;
     port->wire_free_ns = max_u64(port->wire_free_ns, start_ns - WIRE_CATCH_UP_NS) + wire_ns;
-    return max_u64(engine_ns, wire_ns);
+    return wire_ns;
 }
 
 static void requeue(struct port *port, struct job *job, enum job_outcome outcome)
@@ -177,11 +172,10 @@ __attribute__((noinline)) static enum job_outcome run_rate_limited(struct port *
     return outcome;
 }
 
-void arbiter_serve(struct port *port)
+uint64_t arbiter_serve(struct port *port, struct run_queues_choice choice)
 {
     struct engine *engine = port->engine;
     struct turn *turn = &engine->turn;
-    struct run_queues_choice choice = run_queues_choose(port);
     struct job *job = choice.job;
     struct run_queue *run_queue = job->run_queue;
     struct port_tenant *tenant = job->tenant;
@@ -194,7 +188,9 @@ void arbiter_serve(struct port *port)
     requeue(port, job, has_rate_limit(port, job) ? run_rate_limited(port, job) : job->run(job));
     engine->now_ns = clock_now_ns();
 
-    uint64_t cost_ns = finish_turn(tenant, turn, start_ns);
+    uint64_t engine_ns = measure_turn(engine, start_ns);
+    uint64_t cost_ns = max_u64(engine_ns, occupy_wire(port, turn, start_ns));
+    update_slowdown(tenant, turn, engine_ns);
     run_queues_deactivate_if_empty(run_queue, tenant);
     run_queues_charge(&choice, run_queue, cost_ns, turn->wire_bytes);
 
@@ -211,4 +207,5 @@ void arbiter_serve(struct port *port)
                            tenant->queued_jobs == 0, engine->now_ns);
         port_tenant_update_class(tenant);
     }
+    return engine_ns;
 }

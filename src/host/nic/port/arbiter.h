@@ -1,10 +1,13 @@
 /*
- * The arbiter chooses the next job of a port, sets the limits of the job's turn, runs the job, and
+ * The arbiter sets the limits of a chosen job's turn, runs the job, and
  * charges the job's tenant for the turn. Only the engine's thread calls the arbiter.
  */
 #pragma once
 
-#include "host/nic/port/port.h"
+#include "host/nic/port/run_queues.h"
 
-/* Gives one turn, and advances the engine's clock past it. The port must be ready. */
-void arbiter_serve(struct port *port);
+/*
+ * Gives the chosen job one turn, and advances the engine's clock past the turn. The port must be
+ * ready. Returns the engine's time that the turn is charged for.
+ */
+uint64_t arbiter_serve(struct port *port, struct run_queues_choice choice);

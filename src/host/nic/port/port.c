@@ -36,7 +36,8 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
 
 void port_account_init(struct port_account *account, struct port *port)
 {
-    *account = (struct port_account){0};
+    *account = (struct port_account){.port = port};
+    fair_init(&account->engine_share, NULL, 1);
     rate_limiter_init(&account->limiter, port->engine);
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         fair_init(&account->shares[i], &port->classes[i].share, 1);
@@ -86,6 +87,8 @@ void port_account_set_terms(struct port_account *account, struct port *port,
     account->terms = *terms;
     for (uint32_t i = 0; i < QOS_CLASSES; i++)
         account->shares[i].weight = account->class_limit_queues[i].weight = terms_weight(terms);
+    if (account->engine_share.parent)
+        account->engine_share.parent->weight = terms_weight(terms);
     set_rates(port, terms, &account->min_rate, &port->min_rates, &account->limiter);
 }
 
@@ -109,7 +112,7 @@ void port_set_qos(struct port *port, const struct qos *qos)
     /* Every job's class may change, so empty the run queues and queue the jobs again. */
     list_init(&jobs);
     while (port->queued_jobs) {
-        struct job *job = run_queues_choose(port).job;
+        struct job *job = run_queues_choose(port, NULL).job;
 
         run_queues_remove(job);
         run_queues_deactivate_if_empty(job->run_queue, job->tenant);
@@ -135,10 +138,20 @@ void port_tenant_update_class(struct port_tenant *tenant)
         list_append(&port->sensitive, &tenant->sensitive_link);
 }
 
+bool port_check_sensitive(struct port *port)
+{
+    if (!port_is_isolated(port) || list_is_empty(&port->sensitive))
+        return false;
+    port_tenant_update_class(list_first(&port->sensitive, struct port_tenant, sensitive_link));
+    return true;
+}
+
 bool port_has_other_sensitive_tenant(const struct port_tenant *tenant)
 {
     const struct list *sensitive = &tenant->port->sensitive;
 
+    if (tenant->port->others.have_sensitive_tenant)
+        return true;
     return port_is_isolated(tenant->port) && !list_is_empty(sensitive) &&
            (sensitive->next != &tenant->sensitive_link ||
             sensitive->previous != &tenant->sensitive_link);
@@ -147,6 +160,8 @@ bool port_has_other_sensitive_tenant(const struct port_tenant *tenant)
 bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
                                      const struct port_tenant *peer)
 {
+    if (tenant->port->others.have_sensitive_tenant)
+        return true;
     if (!port_is_isolated(tenant->port))
         return false;
     list_for_each (other, &tenant->port->sensitive, struct port_tenant, sensitive_link) {

@@ -19,6 +19,9 @@
 #include "host/nic/debug/packet_hook.h"
 #include "host/nic/port/rate_limits.h"
 
+/* If the engine serves a backlogged port late, the port may catch up on this much wire time. */
+#define WIRE_CATCH_UP_NS MILLISECOND
+
 struct link;
 struct nic;
 
@@ -45,6 +48,14 @@ struct traffic_class {
     struct rate_limiter limiter;
 };
 
+/* What the engine's other ports need during a port's turn. engine_queue.c sets this before the
+ * turn. */
+struct other_ports {
+    bool share_the_engine; /* If false, so are the other members. */
+    bool have_work;
+    bool have_sensitive_tenant;
+};
+
 struct port {
     struct engine *engine;
     struct nic *nic;   /* The directory that lists the port. */
@@ -60,6 +71,7 @@ struct port {
     uint64_t capacity_bps;   /* The bandwidth that the port can guarantee. */
 
     uint32_t queued_jobs;
+    struct other_ports others;
     bool has_classes; /* If false, all traffic is in class 0, which has no rate limit. */
     uint32_t root_count;
     /* The roots of the fair queue, by precedence: the strict classes, and then `shared`. */
@@ -72,6 +84,7 @@ struct port {
 
 /* One account on one port. */
 struct port_account {
+    struct port *port;
     uint32_t queued_jobs;
     struct min_rate min_rate;
     struct heap min_rates; /* The minimum rates of the account's tenants that have work. */
@@ -79,6 +92,8 @@ struct port_account {
     struct fair_node shares[QOS_CLASSES]; /* The account's node under each traffic class. */
     /* The account's node in the queue of each class's rate limiter. */
     struct fair_node class_limit_queues[QOS_CLASSES];
+    /* A leaf of the engine queue (engine_queue.h). It has no parent if that queue is not in use. */
+    struct fair_node engine_share;
     struct terms terms;
     struct tap_set taps;
     uint32_t paths; /* The account's paths to other hosts. Protected by the link's lock. */
@@ -160,8 +175,14 @@ void port_tenant_update_class(struct port_tenant *tenant);
 void port_tenant_count_held(struct port_tenant *tenant);
 
 /*
- * Whether the isolation is `engine`, and the port has a latency-sensitive tenant other than
- * `tenant`.
+ * Whether the isolation is `engine`, and the port has a latency-sensitive tenant. A tenant stops
+ * being sensitive by going idle, so each call also checks the class of the first such tenant.
+ */
+bool port_check_sensitive(struct port *port);
+
+/*
+ * Whether a latency-sensitive tenant other than `tenant` is on a port whose isolation is `engine`.
+ * Call this during a turn on `tenant`'s port.
  */
 bool port_has_other_sensitive_tenant(const struct port_tenant *tenant);
 

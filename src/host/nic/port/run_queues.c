@@ -106,6 +106,8 @@ void run_queues_add(struct job *job)
     list_append(&job->run_queue->jobs, &job->link);
     job->queued_ns = port->engine->now_ns;
     fair_wake(&job->run_queue->share);
+    if (unlikely(tenant->account->engine_share.parent))
+        fair_wake(&tenant->account->engine_share);
     tenant->queued_jobs++;
     tenant->account->queued_jobs++;
     port->queued_jobs++;
@@ -134,6 +136,8 @@ void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_ten
 {
     if (list_is_empty(&run_queue->jobs))
         fair_sleep(&run_queue->share);
+    if (unlikely(tenant->account->engine_share.parent) && !tenant->account->queued_jobs)
+        fair_sleep(&tenant->account->engine_share);
     if (has_min_rate(tenant))
         run_queues_update_min_rates(tenant);
 }
@@ -143,6 +147,11 @@ static struct min_rate *find_due(const struct heap *min_rates, uint64_t now_ns)
     return unlikely(min_rates->least) && min_rates->least->key <= now_ns
                ? container_of(min_rates->least, struct min_rate, node)
                : NULL;
+}
+
+bool run_queues_owe_minimum(const struct port *port)
+{
+    return find_due(&port->min_rates, port->engine->now_ns);
 }
 
 /* Returns the subtree to serve next, which has work. */
@@ -168,12 +177,19 @@ static struct fair_node *choose_subtree(struct port *port, struct run_queues_cho
     return &account->shares[best];
 }
 
-struct run_queues_choice run_queues_choose(struct port *port)
+struct run_queues_choice run_queues_choose(struct port *port, struct port_account *preferred)
 {
     struct run_queues_choice choice = {0};
     struct run_queue *run_queue =
         container_of(fair_next(choose_subtree(port, &choice)), struct run_queue, share);
 
+    if (unlikely(preferred) && !choice.is_out_of_turn) {
+        struct fair_node *share = &preferred->shares[run_queue->class];
+
+        choice.is_out_of_turn = fair_has_work(share) && run_queue->share.parent != share;
+        if (choice.is_out_of_turn)
+            run_queue = container_of(fair_next(share), struct run_queue, share);
+    }
     choice.job = list_first(&run_queue->jobs, struct job, link);
 
     struct min_rate *min_rate =

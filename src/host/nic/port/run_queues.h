@@ -32,11 +32,17 @@ void run_queues_deactivate_if_empty(struct run_queue *run_queue, struct port_ten
 
 struct run_queues_choice {
     struct job *job;
-    bool is_out_of_turn; /* The job was chosen to meet a minimum rate. */
+    bool is_out_of_turn; /* The job is not the choice of the port's fair queue. */
 };
 
-/* Some job must be queued. The chosen job stays queued. */
-struct run_queues_choice run_queues_choose(struct port *port);
+/* Whether an account is below its minimum rate, and so is served next. */
+bool run_queues_owe_minimum(const struct port *port);
+
+/*
+ * Some job must be queued. The chosen job stays queued. If `preferred` is not NULL and has work in
+ * the traffic class that is served next, that account gets the turn.
+ */
+struct run_queues_choice run_queues_choose(struct port *port, struct port_account *preferred);
 
 /* Whether another tenant has work for the engine. */
 bool run_queues_have_other_tenants(const struct port_tenant *tenant);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "host/nic/overlay/overlay.h"
+#include "host/nic/port/engine_queue.h"
 #include "host/nic/port/port.h"
 #include "host/nic/verbs/multicast.h"
 
@@ -22,6 +23,7 @@ struct nic {
     struct engine *engine;
     uint32_t port_count, link_count;
     struct port ports[LIMIT_DEVICES];
+    struct engine_queue engine_queue;
     struct link *links[LIMIT_DEVICES];
     struct multicast_table groups;
     struct overlay overlay;

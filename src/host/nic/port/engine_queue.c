@@ -1,0 +1,101 @@
+#include "host/nic/port/engine_queue.h"
+
+#include "host/nic/port/arbiter.h"
+
+/* A port that is this far behind its link rate is limited by the engine. */
+#define LATE_NS (WIRE_CATCH_UP_NS / 2)
+
+void engine_queue_init(struct engine_queue *queue, struct port *ports, uint32_t port_count)
+{
+    *queue = (struct engine_queue){.ports = ports, .port_count = port_count};
+    fair_init(&queue->accounts, NULL, 1);
+    for (uint32_t i = 0; port_count > 1 && i < port_count; i++)
+        queue->is_in_use |= port_is_isolated(&ports[i]);
+}
+
+void engine_queue_add_account(struct engine_queue *queue, struct fair_node *share,
+                              struct port_account *on_ports)
+{
+    fair_init(share, &queue->accounts, 1);
+    for (uint32_t i = 0; queue->is_in_use && i < queue->port_count; i++)
+        fair_init(&on_ports[i].engine_share, share, 1);
+}
+
+static bool is_ready(const struct port *port)
+{
+    return port_ready_ns(port) <= port->engine->now_ns;
+}
+
+static bool is_limited_by_engine(const struct port *port)
+{
+    return !port->wire_ns_per_byte || port->wire_free_ns + LATE_NS < port->engine->now_ns;
+}
+
+/* Tells the port what the other ports need, so that the port's turn is short enough for them. */
+static void describe_other_ports(const struct engine_queue *queue, struct port *port)
+{
+    port->others = (struct other_ports){.share_the_engine = true};
+    for (struct port *other = queue->ports; other < queue->ports + queue->port_count; other++) {
+        if (other == port)
+            continue;
+        port->others.have_work |= other->queued_jobs != 0;
+        port->others.have_sensitive_tenant |= port_check_sensitive(other);
+    }
+}
+
+/* Returns the engine's time that the turn took. */
+static uint64_t serve(const struct engine_queue *queue, struct port *port,
+                      struct run_queues_choice choice)
+{
+    describe_other_ports(queue, port);
+    return arbiter_serve(port, choice);
+}
+
+/*
+ * Returns the account that is owed the next turn, as its state on a ready port. Some account must
+ * be queued for a ready port.
+ *
+ * An account leaves the queue when it would be chosen for a port that is not ready, and enters
+ * again when that port would serve it. So the cost of a turn does not depend on how many accounts
+ * wait for a link.
+ */
+static struct port_account *choose_account(struct engine_queue *queue)
+{
+    for (;;) {
+        struct port_account *account =
+            container_of(fair_next(&queue->accounts), struct port_account, engine_share);
+
+        if (is_ready(account->port))
+            return account;
+        fair_sleep(&account->engine_share);
+    }
+}
+
+bool engine_queue_serve(struct engine_queue *queue)
+{
+    bool is_any_ready = false;
+
+    for (struct port *port = queue->ports; port < queue->ports + queue->port_count; port++) {
+        if (!is_ready(port))
+            continue;
+
+        struct run_queues_choice choice = run_queues_choose(port, NULL);
+        struct fair_node *share = &choice.job->tenant->account->engine_share;
+        fair_wake(share);
+        if (run_queues_owe_minimum(port)) {
+            fair_charge_out_of_turn(share, serve(queue, port, choice));
+            return true;
+        }
+        is_any_ready = true;
+    }
+    if (!is_any_ready)
+        return false;
+
+    struct port_account *account = choose_account(queue);
+    struct port *port = account->port;
+    bool serves_account = port_is_isolated(port) && is_limited_by_engine(port);
+
+    fair_charge(&account->engine_share,
+                serve(queue, port, run_queues_choose(port, serves_account ? account : NULL)));
+    return true;
+}
