@@ -130,6 +130,7 @@ expect_cap_holds() {
     eventually have_carried $((3 * CAP_BPS / 8))
     allowed=$(((${EPOCHREALTIME/./} - start_us) * CAP_BPS * 103 / 800000000 + $3))
     ((ALL_BYTES <= allowed)) || fail "under $MODE, $ALL_BYTES bytes passed a cap that allowed $allowed"
+    eventually status_shows "tenant(\"capped\").rate_bps > 0.8 * $CAP_BPS"
     kill_all_but daemon
     eventually status_shows 'tenants == []'
 }
