@@ -146,9 +146,21 @@ static int set_isolation(void *options, const char *text, struct reason *reason)
 static int set_link_rate(void *options, const char *text, struct reason *reason)
 {
     struct deployment *deployment = &matrix_of(options)->deployment;
+    struct port_timing_settings timing = {0};
+    int error = port_timing_set(&timing, "link-rate", text, reason);
 
     deployment->wants_own_daemon = true;
-    return device_parse_link_rate(text, &deployment->own_port.link_rate_bps, reason);
+    deployment->own_port.link_rate_bps = timing.keys.link_rate_bps;
+    return error;
+}
+
+static int set_profile(void *options, const char *text, struct reason *reason)
+{
+    struct deployment *deployment = &matrix_of(options)->deployment;
+
+    deployment->wants_own_daemon = true;
+    deployment->own_port.profile = text;
+    return port_timing_set(&(struct port_timing_settings){0}, "profile", text, reason);
 }
 
 static int set_launcher(void *options, const char *text, struct reason *reason)
@@ -199,6 +211,8 @@ static const struct command_spec command = {
              set_isolation},
             {"link-rate", "RATE", "that daemon's software link (default: as fast as memory)",
              set_link_rate},
+            {"profile", "NAME[/N]", "model that daemon's port on this NIC, slowed N times",
+             set_profile},
             {"config", "FILE", "Husky's JSON file, which names two hosts", set_config},
             {"launcher", "COMMAND", "what runs a shell line on {host} as {user} (default: ssh)",
              set_launcher},
@@ -259,9 +273,9 @@ static void choose_default_cases(struct isolation_options *options)
 static void save_common_arguments(struct matrix *matrix, char **argv)
 {
     static const char *const kept[] = {
-        "--alpha",     "--share",  "--latency-factor", "--repeat", "--sample-time",
-        "--device",    "-d",       "--gid-index",      "-x",       "--isolation",
-        "--link-rate", "--config", "--launcher",       "--program"};
+        "--alpha",     "--share",   "--latency-factor", "--repeat",   "--sample-time",
+        "--device",    "-d",        "--gid-index",      "-x",         "--isolation",
+        "--link-rate", "--profile", "--config",         "--launcher", "--program"};
     size_t count = 0;
 
     for (; *argv && count + 2 <= MATRIX_MAX_COMMON_ARGUMENTS; argv++) {

@@ -89,6 +89,10 @@ static int start_daemon(struct testbed *testbed, const char *program,
                 isolation_name(setup->isolation));
     if (setup->link_rate_bps)
         command_add(&command, "--link-rate %" PRIu64 "bit", setup->link_rate_bps);
+    if (setup->profile) {
+        command_add(&command, "--profile");
+        command_add_word(&command, setup->profile);
+    }
 
     int error = child_start(&testbed->daemon, "the daemon", &command);
     /* The daemon has inherited the pipe. Later children must not. */

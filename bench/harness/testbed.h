@@ -12,7 +12,8 @@
 
 struct port_setup {
     enum isolation isolation;
-    uint64_t link_rate_bps; /* Zero: as fast as memory. */
+    uint64_t link_rate_bps; /* Zero: as fast as memory, or as the profile has it. */
+    const char *profile;    /* The value of the daemon's --profile, or NULL. */
 };
 
 struct testbed {

@@ -66,6 +66,11 @@ struct reason deployment_describe_isolation(const struct deployment *deployment)
 
     if (deployment->is_unisolated)
         reason_set(&text, 0, "none of ours");
+    else if (deployment->has_own_daemon && port->profile)
+        reason_set(
+            &text, 0, "%s, under a daemon of its own with the profile %.40s%s%s",
+            isolation_name(port->isolation), port->profile, port->link_rate_bps ? " at " : "",
+            port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text : "");
     else if (deployment->has_own_daemon)
         reason_set(&text, 0, "%s, under a daemon of its own whose software link is %s",
                    isolation_name(port->isolation),

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "abi/limits.h"
 
 /* The isolation modes of a port. docs/reference/isolation.md describes them. */
@@ -60,4 +62,21 @@ struct device_traits {
 static inline int device_mtu_code(const struct device_traits *traits)
 {
     return __builtin_ctz(traits->mtu_bytes / 128);
+}
+
+/*
+ * A model of a NIC's timing, beyond the link rate. docs/reference/port-model.md describes it. In
+ * each member, zero turns that part of the model off.
+ */
+struct port_model {
+    uint64_t link_messages_per_s; /* The most requests a second for the whole port. */
+    uint64_t qp_messages_per_s;   /* The most requests a second for one QP. */
+    uint64_t delay_ns;            /* One way. */
+    uint64_t cached_qps;          /* The requests of further QPs pay for a cache miss. */
+};
+
+static inline bool port_model_is_on(const struct port_model *model)
+{
+    return model->link_messages_per_s || model->qp_messages_per_s || model->delay_ns ||
+           model->cached_qps;
 }

@@ -26,7 +26,7 @@
 #include "base/stopwatch.h"
 
 /* Raise this version with any change to a message or a layout in this folder. */
-#define PROTOCOL_VERSION 10
+#define PROTOCOL_VERSION 11
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
@@ -338,6 +338,7 @@ struct gate_status {
 struct port_status {
     char device[LIMIT_NAME_SIZE];
     uint64_t link_rate_bps; /* Zero for a real port, and for a port as fast as memory. */
+    struct port_model model;
     uint64_t is_real;
     uint32_t number;
     uint32_t isolation; /* enum isolation */

@@ -9,9 +9,6 @@
 #include "params/network.h"
 #include "sysfs/devices.h"
 
-/* At a lower rate, the smallest unit that the engine sends would occupy the link for over 0.1 s. */
-#define SLOWEST_LINK_BPS 100000
-
 int device_parse_isolation(const char *text, enum isolation *isolation, struct reason *reason)
 {
     for (enum isolation mode = 0; mode < ISOLATION_COUNT; mode++) {
@@ -21,14 +18,6 @@ int device_parse_isolation(const char *text, enum isolation *isolation, struct r
         }
     }
     return reason_set(reason, -EINVAL, "give auto, engine, preempt, window or off");
-}
-
-int device_parse_link_rate(const char *text, uint64_t *rate_bps, struct reason *reason)
-{
-    if (units_parse_rate(text, rate_bps) || *rate_bps < SLOWEST_LINK_BPS)
-        return units_refuse_rate(text, "a rate of at least 100Kbit, such as 40Gbit or 650Mbit",
-                                 reason);
-    return 0;
 }
 
 static int set_trait(uint32_t *trait, const char *key, const char *text, uint32_t low,
@@ -68,8 +57,6 @@ int device_settings_set(struct device_settings *device, const char *key, const c
         return reason_set(reason, -EINVAL, "'" DEVICE_NO_NAME "' is no device, and takes no key");
     if (strcasecmp(key, "isolation") == 0)
         return device_parse_isolation(value, &device->isolation, reason);
-    if (strcasecmp(key, "link-rate") == 0)
-        return device_parse_link_rate(value, &device->link_rate_bps, reason);
     if (strcasecmp(key, "address") == 0)
         return udp_address_parse(value, &device->address, reason);
     if (strcasecmp(key, "mtu") == 0)
@@ -79,9 +66,13 @@ int device_settings_set(struct device_settings *device, const char *key, const c
             return set_trait((uint32_t *)((char *)&device->traits + traits[i].offset),
                              traits[i].key, value, traits[i].low, traits[i].high, reason);
     }
+
+    int error = port_timing_set(&device->timing_settings, key, value, reason);
+    if (error != -ENOENT)
+        return error;
 #define X(field, key, ...) ", " key
     return reason_set(reason, -EINVAL,
-                      "the keys are isolation, link-rate, address" DEVICE_TRAITS(X));
+                      "the keys are isolation, address, " PORT_TIMING_KEYS DEVICE_TRAITS(X));
 #undef X
 }
 

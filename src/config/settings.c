@@ -95,10 +95,20 @@ static int set_isolation(void *target, const char *text, struct reason *reason)
     return device_parse_isolation(text, &((struct settings *)target)->isolation, reason);
 }
 
-static int set_link_rate(void *target, const char *text, struct reason *reason)
-{
-    return device_parse_link_rate(text, &((struct settings *)target)->link_rate_bps, reason);
-}
+#define TIMING_OPTION(function, key)                                                              \
+    static int function(void *target, const char *text, struct reason *reason)                    \
+    {                                                                                             \
+        return port_timing_set(&((struct settings *)target)->timing_settings, key, text, reason); \
+    }
+
+// clang-format off
+TIMING_OPTION(set_profile, "profile")
+TIMING_OPTION(set_link_rate, "link-rate")
+TIMING_OPTION(set_link_message_rate, "link-message-rate")
+TIMING_OPTION(set_qp_message_rate, "qp-message-rate")
+TIMING_OPTION(set_link_delay, "link-delay")
+TIMING_OPTION(set_qp_cache, "qp-cache")
+// clang-format on
 
 static int set_address(void *target, const char *text, struct reason *reason)
 {
@@ -254,6 +264,14 @@ static const struct command_spec command = {
              set_isolation},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
              set_link_rate},
+            {"profile", "NAME[/N]", "model each port on this NIC, slowed N times: connectx6",
+             set_profile},
+            {"link-message-rate", "N", "model a port's most requests a second (default: off)",
+             set_link_message_rate},
+            {"qp-message-rate", "N", "model one QP's most requests a second (default: off)",
+             set_qp_message_rate},
+            {"link-delay", "TIME", "model this delay each way (default: off)", set_link_delay},
+            {"qp-cache", "N", "model a cache of this many QPs (default: off)", set_qp_cache},
             {"address", "IP[:PORT]",
              "talk RoCEv2 to other hosts from here (default: this host only)", set_address},
             {"peers", "LIST", "talk only to these addresses and subnets (default: any)", add_peers},
@@ -333,10 +351,9 @@ int settings_set(struct settings *settings, const char *key, const char *value,
 /* Returns the name of a given setting that needs a software device, or NULL. */
 static const char *find_software_setting(const struct settings *settings)
 {
-    return settings->address.port    ? "address"
-           : settings->link_rate_bps ? "link-rate"
-           : settings->is_for_swap   ? "for-swap"
-                                     : NULL;
+    if (settings->address.port)
+        return "address";
+    return settings->is_for_swap ? "for-swap" : port_timing_find_key(&settings->timing_settings);
 }
 
 static int choose_no_device(struct settings *settings, struct reason *reason)
@@ -382,8 +399,7 @@ static void apply_device_defaults(struct settings *settings)
 
         if (device->isolation == ISOLATION_COUNT)
             device->isolation = settings->isolation;
-        if (!device->link_rate_bps)
-            device->link_rate_bps = settings->link_rate_bps;
+        device->timing = port_timing_resolve(&device->timing_settings, &settings->timing_settings);
         if (!device->address.port)
             device->address = settings->address;
     }
@@ -396,7 +412,7 @@ uint64_t settings_slowest_port_bps(const struct settings *settings)
     if (rate_bps && settings->governor.nic_rate_bps)
         rate_bps = settings->governor.nic_rate_bps;
     for (uint32_t i = 0; i < settings->device_count; i++)
-        rate_bps = stricter(rate_bps, settings->devices[i].link_rate_bps);
+        rate_bps = stricter(rate_bps, settings->devices[i].timing.link_rate_bps);
     return rate_bps;
 }
 

@@ -24,7 +24,7 @@ struct settings {
      */
     bool has_no_device_choice;
     enum isolation isolation;
-    uint64_t link_rate_bps;     /* Zero: as fast as memory. */
+    struct port_timing_settings timing_settings;
     struct udp_address address; /* Without a UDP port, devices reach only this host. */
     struct peer_list peers;
     struct udp_address metrics;        /* Without a port, no metrics are served. */

@@ -26,6 +26,57 @@ test_each_device_has_its_own_settings() { # labels: quick
     fairverbs run -- system-limited small
 }
 
+test_a_key_overrides_a_profile_and_a_device_overrides_the_daemon() { # labels: quick
+    printf '[daemon]\r\nLink-Delay = 2MS\r\n\r\n[device own]\r\nqp-message-rate = 5 k/s\r\nPROFILE = ConnectX6/1000\r\n' >model.conf
+    start_daemon --config model.conf --device usual --device cached,qp-cache=8 --profile connectx6/100
+    diff - <(status '.ports | sort_by(.device)[] | [.device, .link_rate_bps, .link_messages_per_s,
+        .qp_messages_per_s, .link_delay_ns, .cached_qps] | map(tostring) | join(" ")') <<EXPECTED
+cached 1000000000 1116000 124000 2000000 8
+own 100000000 111600 5000 1500000 null
+usual 1000000000 1116000 124000 2000000 null
+EXPECTED
+    expect_output 'link rate 1.00 Gb/s, message rate 1.12 M/s, QP message rate 124 k/s, delay 2.00 ms, QP cache 8' \
+        fairverbs status
+}
+
+test_a_bad_model_gets_one_line() { # labels: quick
+    local profile
+
+    for profile in connectx5 connectx60 connectx6/ connectx6/0 connectx6/100001 connectx6/1/2 ''; do
+        expect_refusal 2 "connectx6/N" fairverbsd --profile "$profile"
+    done
+    expect_refusal 2 "connectx6/N" fairverbs bench isolation --profile fast
+    expect_refusal 2 "such as 1.5us" fairverbsd --link-delay 100
+    expect_refusal 2 "requests a second" fairverbsd --device a,qp-message-rate=0
+    expect_refusal 2 "number of QPs" fairverbsd --qp-cache 0
+    expect_refusal 2 "profile is for a software device" fairverbsd --device none --profile connectx6
+}
+
+# A busy machine can only make a request slower.
+test_a_modelled_port_delays_requests_while_its_engine_sleeps() {
+    local engine
+
+    start_daemon --link-delay 1ms --link-rate 1Gbit
+    fairverbs run -- fairverbs bench load --events --duration 200ms --request write:16 --depth 1 --json >load.json
+    jq -e '[.. | .messages_per_s? | numbers] | length > 0 and max <= 500' load.json >/dev/null ||
+        fail "requests were faster than the round trip: $(cat load.json)"
+
+    # Pieces leave every 20 us, so an engine that spins between them would not sleep at all.
+    start_load bulk -- --request write:1M --depth 64
+    engine=$(dirname "$(grep -lx fv-engine "/proc/${PID[daemon]}"/task/*/comm)")
+    eventually sleeps_often "$engine"
+}
+
+# sleeps_often THREAD_FOLDER: whether the thread blocks over 1000 times in half a second.
+sleeps_often() {
+    local before after
+
+    before=$(awk '/^voluntary_ctxt_switches/ { print $2 }' "$1/status")
+    sleep 0.5
+    after=$(awk '/^voluntary_ctxt_switches/ { print $2 }' "$1/status")
+    ((after - before > 1000))
+}
+
 test_gate_works_on_the_smallest_device() { # labels: quick
     local mode
 
@@ -45,7 +96,7 @@ test_hardware_command_line_runs_as_typed() {
 }
 
 test_bad_device_gets_one_line() { # labels: quick
-    expect_refusal 2 "the keys are isolation, link-rate, address" fairverbsd --device a,max-qps=9
+    expect_refusal 2 "the keys are isolation, address, profile, link-rate, .*part-id" fairverbsd --device a,max-qps=9
     expect_refusal 2 "the keys are" fairverbsd --device a,
     expect_refusal 2 "max-qp a whole number from 8 to 65535" fairverbsd --device a,max-qp=65536
     expect_refusal 2 "max-qp a whole number" fairverbsd --device a,max-qp

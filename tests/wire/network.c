@@ -343,7 +343,8 @@ static uint64_t step(struct host *host)
     }
     return has_worked || !list_is_empty(&host->arrived)
                ? network.now_ns
-               : min_u64(timer_next_deadline_ns(&nic->engine->timers),
+               : min_u64(min_u64(port_ready_ns(nic->ports),
+                                 timer_next_deadline_ns(&nic->engine->timers)),
                          timer_next_deadline_ns(&nic->engine->deferrable_timers));
 }
 

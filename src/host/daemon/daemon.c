@@ -43,7 +43,7 @@ static void describe_devices(const struct settings *settings, struct device_desc
         const struct device_settings *configured = &settings->devices[i];
 
         memcpy(devices[i].name, configured->name, sizeof(configured->name));
-        devices[i].link_rate_bps = configured->link_rate_bps;
+        devices[i].link_rate_bps = configured->timing.link_rate_bps;
         devices[i].isolation =
             configured->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : configured->isolation;
         devices[i].traits = configured->traits;
@@ -121,9 +121,11 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
     struct nic *nic = nic_create(devices, settings->device_count, &settings->peers, reason);
     if (!nic)
         return -1;
-    /* nic_create() has added each device's network interface to its description. */
-    for (uint32_t i = 0; i < settings->device_count; i++)
+    for (uint32_t i = 0; i < settings->device_count; i++) {
+        nic_set_model(nic, i, &settings->devices[i].timing.model);
+        /* nic_create() has added each device's network interface to its description. */
         devices[i] = nic->ports[i].description;
+    }
 
     daemon.settings = settings;
     daemon.nic = nic;

@@ -145,6 +145,14 @@ struct nic *nic_create(const struct device_description *devices, uint32_t device
     return nic;
 }
 
+void nic_set_model(struct nic *nic, uint32_t port_index, const struct port_model *model)
+{
+    port_set_model(&nic->ports[port_index], model);
+    nic->engine->slack_ns = NEVER;
+    for (uint32_t i = 0; i < nic->port_count; i++)
+        nic->engine->slack_ns = min_u64(nic->engine->slack_ns, port_slack_ns(&nic->ports[i]));
+}
+
 int nic_start(struct nic *nic, int engine_cpu)
 {
     return engine_start(nic->engine, engine_cpu, run, nic);

@@ -23,6 +23,10 @@
 struct nic *nic_create(const struct device_description *devices, uint32_t device_count,
                        const struct peer_list *allowed, struct reason *reason);
 
+/* Gives a port a model of a NIC's timing. Call this at most once for each port, before nic_start().
+ */
+void nic_set_model(struct nic *nic, uint32_t port_index, const struct port_model *model);
+
 /* Starts the engine's thread. Returns 0 or a negative errno. */
 int nic_start(struct nic *nic, int engine_cpu);
 

@@ -27,6 +27,7 @@ void ports_init(struct ports *ports, struct nic *nic, const struct settings *set
         add_port(ports, device->name,
                  (struct port_status){.number = SOFTWARE_PORT_NUMBER,
                                       .link_rate_bps = device->link_rate_bps,
+                                      .model = nic->ports[i].model,
                                       .isolation = device->isolation});
     }
 }

@@ -103,6 +103,19 @@ static struct throughput throughput_of(const struct status_view *view,
                               &tenant->counters, interval_ns(view));
 }
 
+static void print_model(const struct port_model *model)
+{
+    if (model->link_messages_per_s)
+        printf(", message rate %s", units_format_si((double)model->link_messages_per_s, "/s").text);
+    if (model->qp_messages_per_s)
+        printf(", QP message rate %s",
+               units_format_si((double)model->qp_messages_per_s, "/s").text);
+    if (model->delay_ns)
+        printf(", delay %s", units_format_time((double)model->delay_ns).text);
+    if (model->cached_qps)
+        printf(", QP cache %" PRIu64, model->cached_qps);
+}
+
 static void print_heading(const struct status *status, uint32_t index)
 {
     const struct port_status *port = &status->ports[index];
@@ -115,6 +128,7 @@ static void print_heading(const struct status *status, uint32_t index)
         printf("%s: isolation %s, link rate %s", port->device, isolation,
                port->link_rate_bps ? units_format_si((double)port->link_rate_bps, "b/s").text
                                    : "unlimited");
+    print_model(&port->model);
     if (status_link(status, index))
         printf(", address %s, MTU %" PRIu32, ip_format(&status->links[index].address.ip).text,
                status->links[index].mtu_bytes);
@@ -238,10 +252,14 @@ static json_t *port_to_json(const struct status_view *view, uint32_t index)
         if (view->now.tenants[i].port == index)
             json_array_append_new(tenants, tenant_to_json(view, &view->now.tenants[i]));
     }
-    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o, s:o}", "device", port->device, "port",
-                     (int)port->number, "real", (int)port->is_real, "isolation",
-                     isolation_name(port->isolation), "link_rate_bps",
-                     integer_or_null(port->link_rate_bps), "link",
+    return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "device",
+                     port->device, "port", (int)port->number, "real", (int)port->is_real,
+                     "isolation", isolation_name(port->isolation), "link_rate_bps",
+                     integer_or_null(port->link_rate_bps), "link_messages_per_s",
+                     integer_or_null(port->model.link_messages_per_s), "qp_messages_per_s",
+                     integer_or_null(port->model.qp_messages_per_s), "link_delay_ns",
+                     integer_or_null(port->model.delay_ns), "cached_qps",
+                     integer_or_null(port->model.cached_qps), "link",
                      link_to_json(status_link(&view->now, index)), "tenants", tenants);
 }
 

@@ -131,6 +131,11 @@ void engine_idle(struct engine *engine, uint64_t deadline_ns)
     cores_publish_cpu(&engine->cores);
     if (!engine->cores.is_contended && idling_core_is_contended(&engine->idling, engine->now_ns))
         update_contention(&engine->contention_timer);
+    if (engine->slack_ns) {
+        deadline_ns = min_u64(deadline_ns, timer_next_deadline_ns(&engine->deferrable_timers));
+        sleep_until(engine, max_u64(deadline_ns, engine->now_ns + engine->slack_ns));
+        return;
+    }
     if (idling_prefers_sleep(&engine->idling, engine->now_ns) &&
         deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;

@@ -58,6 +58,11 @@ struct engine {
     int wake_fd; /* An eventfd with which engine_call() wakes the engine. */
     struct cores cores;
     struct idling idling;
+    /*
+     * If not zero, every port models a slow NIC. The engine then never spins, and sleeps for at
+     * least this long unless a tenant wakes it.
+     */
+    uint64_t slack_ns;
     struct timer contention_timer; /* Clears `cores.is_contended` once the core is free. */
     pthread_t thread;
     bool has_thread;

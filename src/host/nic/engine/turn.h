@@ -38,7 +38,9 @@ struct turn {
     /* The limits, which the arbiter sets. */
     uint32_t piece_bytes; /* The most work between two checks of the limits. */
     uint64_t work_limit;
-    uint64_t wire_limit_bytes;  /* The most payload that the turn may move. */
+    uint64_t wire_limit_bytes; /* The most payload that the turn may move. */
+    uint64_t
+        wire_limit_ns; /* No new request starts after this much of `message_ns` and `stall_ns`. */
     uint64_t new_request_limit; /* No new request starts after this much work. */
     /* If set, the turn ends when a scan of this poller wakes a job. */
     struct doorbell_poller *interrupt;
@@ -62,6 +64,11 @@ struct turn {
     uint64_t requested_bytes; /* The total size of the requests started. */
     /* `is_throttled` held something back, so the limiter must wake the job later. */
     bool held_work_back;
+
+    /* Only on a port that models a NIC's timing (transport/timing_model.h). */
+    bool has_missed_cache;
+    double message_ns; /* The requests' time on the wire, at the port's message rate. */
+    uint64_t stall_ns; /* The time for which cache misses stall the wire. */
 };
 
 /* The slow half of turn_may_continue(): checks the limits, and polls for new work. */

@@ -92,13 +92,13 @@ static void start_turn(struct port *port, const struct port_tenant *tenant, stru
         .next_check = piece_bytes,
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
+        .wire_limit_ns = choose_quantum(engine, has_sensitive)->wire_ns,
         .new_request_limit =
             port_is_isolated(port) ? UINT64_MAX : UNISOLATED_REQUESTS * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->poller : NULL,
     };
     if (port->wire_ns_per_byte)
-        turn_limit_bytes(turn,
-                         choose_quantum(engine, has_sensitive)->wire_ns / port->wire_ns_per_byte);
+        turn_limit_bytes(turn, turn->wire_limit_ns / port->wire_ns_per_byte);
 }
 
 /* Compares the turn's measured time with its estimate. A very short turn is too noisy to count. */
@@ -129,10 +129,12 @@ static uint64_t measure_turn(const struct engine *engine, uint64_t start_ns)
 /* Updates the wire's schedule. Returns the time for which the turn occupies the wire. */
 static uint64_t occupy_wire(struct port *port, const struct turn *turn, uint64_t start_ns)
 {
-    if (!port->wire_ns_per_byte)
+    if (!port->has_wire)
         return 0;
 
-    uint64_t wire_ns = (double)turn->wire_bytes * port->wire_ns_per_byte + 0.999;
+    uint64_t wire_ns =
+        max_double((double)turn->wire_bytes * port->wire_ns_per_byte, turn->message_ns) +
+        (double)turn->stall_ns + 0.999;
     port->wire_free_ns = max_u64(port->wire_free_ns, start_ns - WIRE_CATCH_UP_NS) + wire_ns;
     return wire_ns;
 }

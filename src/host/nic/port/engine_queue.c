@@ -28,7 +28,7 @@ static bool is_ready(const struct port *port)
 
 static bool is_limited_by_engine(const struct port *port)
 {
-    return !port->wire_ns_per_byte || port->wire_free_ns + LATE_NS < port->engine->now_ns;
+    return !port->has_wire || port->wire_free_ns + LATE_NS < port->engine->now_ns;
 }
 
 /* Tells the port what the other ports need, so that the port's turn is short enough for them. */

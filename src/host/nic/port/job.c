@@ -8,9 +8,10 @@ __attribute__((noinline)) bool job_wake(struct job *job)
 
     if (list_is_linked(&job->link))
         return false;
-    /* An idle wire earns no credit. */
-    if (port->wire_ns_per_byte && port_ready_ns(port) == NEVER)
-        port->wire_free_ns = max_u64(port->wire_free_ns, port->engine->now_ns);
+    /* An idle wire earns no credit, except for the time by which a sleeping engine may be late. */
+    if (port->has_wire && port_ready_ns(port) == NEVER)
+        port->wire_free_ns =
+            max_u64(port->wire_free_ns, port->engine->now_ns - port->engine->slack_ns);
     port_tenant_count_held(job->tenant);
     run_queues_add(job);
     port->engine->last_woken_job = job;

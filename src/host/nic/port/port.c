@@ -2,9 +2,14 @@
 
 #include "host/nic/port/run_queues.h"
 #include "params/qos.h"
+#include "sched/delay_line.h"
 
 /* The engine can guarantee half of its calibrated speed, so a byte counts as 4 bits and not 8. */
 #define GUARANTEED_BITS_PER_BYTE 4
+/* A shorter sleep costs about as much CPU time as spinning does. */
+#define LEAST_SLACK_NS (15 * MICROSECOND)
+/* With a shorter delay, the time that a sleeping engine takes to wake would distort the model. */
+#define SLEEPING_DELAY_NS (100 * MICROSECOND)
 
 static void run_queue_init(struct run_queue *run_queue, struct fair_node *parent, uint32_t class)
 {
@@ -27,11 +32,31 @@ void port_init(struct port *port, struct engine *engine, const struct device_des
     list_init(&port->sensitive);
     if (device->link_rate_bps)
         port->wire_ns_per_byte = 8.0 * SECOND / (double)device->link_rate_bps;
+    port->has_wire = device->link_rate_bps;
     for (uint32_t i = 0; i < QOS_CLASSES; i++) {
         run_queue_init(&port->classes[i].common, &port->classes[i].share, i);
         rate_limiter_init(&port->classes[i].limiter, engine);
     }
     run_queues_set_classes(port, &qos);
+}
+
+void port_set_model(struct port *port, const struct port_model *model)
+{
+    port->model = *model;
+    if (model->link_messages_per_s)
+        port->wire_ns_per_message = (double)SECOND / (double)model->link_messages_per_s;
+    port->has_wire |= model->link_messages_per_s || model->cached_qps;
+}
+
+uint64_t port_slack_ns(const struct port *port)
+{
+    const struct port_model *model = &port->model;
+    uint64_t rate_per_s = stricter(model->link_messages_per_s, model->qp_messages_per_s);
+
+    if (model->delay_ns ? model->delay_ns < SLEEPING_DELAY_NS
+                        : !rate_per_s || rate_per_s > SECOND / LEAST_SLACK_NS)
+        return 0;
+    return clamp_u64(model->delay_ns / DELAY_LINE_STEPS, LEAST_SLACK_NS, WIRE_CATCH_UP_NS / 4);
 }
 
 void port_account_init(struct port_account *account, struct port *port)

@@ -67,8 +67,12 @@ struct port {
     struct list sensitive;
     /* With a link rate, when the modelled wire will have sent all that it has been given. */
     uint64_t wire_free_ns;
-    double wire_ns_per_byte; /* Zero if the port has no link rate. */
-    uint64_t capacity_bps;   /* The bandwidth that the port can guarantee. */
+    double wire_ns_per_byte;    /* Zero if the port has no link rate. */
+    double wire_ns_per_message; /* Zero if the port has no message rate. */
+    bool has_wire; /* A link rate, a message rate or cache misses take time on the wire. */
+    struct port_model model;
+    uint64_t cache_loads;  /* How many times a QP has been loaded into the modelled QP cache. */
+    uint64_t capacity_bps; /* The bandwidth that the port can guarantee. */
 
     uint32_t queued_jobs;
     struct other_ports others;
@@ -146,6 +150,12 @@ static inline bool port_is_isolated(const struct port *port)
 }
 
 void port_init(struct port *port, struct engine *engine, const struct device_description *device);
+
+/* Call this at most once, before the port has a QP. */
+void port_set_model(struct port *port, const struct port_model *model);
+
+/* How late the engine may serve the port, so that it can sleep. Zero if the engine must spin. */
+uint64_t port_slack_ns(const struct port *port);
 
 void port_account_init(struct port_account *account, struct port *port);
 

@@ -67,8 +67,7 @@ static enum verdict send_reliably(struct qp *qp, struct qp *peer, uint32_t *size
 {
     const struct requester *requester = &qp->requester;
 
-    if (requester->work.operation->kind == OPERATION_ATOMIC &&
-        requester->completed != requester->executed)
+    if (requester->work.operation->kind == OPERATION_ATOMIC && requester_has_unfinished(requester))
         return VERDICT_BLOCKED;
     return send_step(qp, peer, size);
 }

@@ -30,6 +30,7 @@
 #include "host/nic/transport/loopback.h"
 #include "host/nic/transport/responder.h"
 #include "host/nic/transport/slow_path.h"
+#include "host/nic/transport/timing_model.h"
 #include "host/nic/transport/wqe_burst.h"
 #include "roce/sender.h"
 
@@ -44,16 +45,6 @@ static void on_backoff_timer(struct timer *backoff_timer)
 static void on_pause_timer(struct timer *pause_timer)
 {
     job_wake(&container_of(pause_timer, struct qp, requester.pause_timer)->job);
-}
-
-void requester_init(struct qp *qp)
-{
-    qp->requester = (struct requester){.backoff_timer.fire = on_backoff_timer,
-                                       .pause_timer.fire = on_pause_timer,
-                                       .waiter.job = &qp->job};
-    list_init(&qp->requester.waiter.link);
-    mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
-    dma_queue_init(&qp->requester.dma, &qp->job, &qp->context->memory);
 }
 
 void requester_seek(struct qp *qp, uint32_t offset, uint32_t first_psn, enum ibv_wc_status failure)
@@ -166,6 +157,7 @@ static bool retire_oldest(struct qp *qp, struct qp *peer)
             return false;
         fail_oldest(qp, requester->failure);
     } else if (!(requester->awaits_acks && requester->completed == requester->acked) &&
+               !(unlikely(requester->delays_completions) && !timing_model_may_complete(qp)) &&
                (list_is_empty(&dma->writes) ||
                 dma_queue_oldest_tag(&dma->writes) != requester->completed)) {
         complete_oldest(qp, IBV_WC_SUCCESS);
@@ -173,6 +165,45 @@ static bool retire_oldest(struct qp *qp, struct qp *peer)
         return false;
     }
     return true;
+}
+
+/*
+ * Completes the requests that have left the delay line. This needs no turn, because a completion
+ * must not wait for the port a second time.
+ */
+static void on_model_timer(struct timer *timer)
+{
+    struct qp *qp = container_of(timer, struct qp, requester.model.timer);
+    struct requester *requester = &qp->requester;
+    struct engine *engine = qp->context->engine;
+    uint32_t arrived = delay_line_advance(&requester->model.requests, engine->now_ns);
+
+    /* The bytes of the last turn must not count toward the completions' timestamps. */
+    engine->turn.wire_bytes = 0;
+    delay_line_advance(&requester->model.responses, engine->now_ns);
+    while (qp->state == IBV_QPS_RTS && requester->completed != requester->executed &&
+           !requester->dma.error && retire_oldest(qp, NULL))
+        continue;
+    if (qp->state != IBV_QPS_RTS)
+        return;
+    timing_model_set_timer(qp);
+    if (requester->executed != arrived || requester->dma.error || qp->drain != DRAIN_NONE)
+        job_wake(&qp->job);
+    else
+        qp_watch_send_queue(qp, requester->model.requests.entered);
+}
+
+void requester_init(struct qp *qp)
+{
+    qp->requester = (struct requester){
+        .backoff_timer.fire = on_backoff_timer,
+        .pause_timer.fire = on_pause_timer,
+        .model.timer.fire = on_model_timer,
+        .delays_completions = qp->type == IBV_QPT_RC && qp->context->tenant->port->model.delay_ns,
+        .waiter.job = &qp->job};
+    list_init(&qp->requester.waiter.link);
+    mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
+    dma_queue_init(&qp->requester.dma, &qp->job, &qp->context->memory);
 }
 
 /* Restarts the current request from its first byte, after a wait. */
@@ -297,13 +328,15 @@ static void end_request(struct qp *qp)
     struct dma_queue *dma = &requester->dma;
 
     if (likely(requester->completed == requester->executed && list_is_empty(&dma->writes) &&
-               !requester->awaits_acks))
+               !requester->awaits_acks && !requester->delays_completions))
         complete(qp, &requester->work, IBV_WC_SUCCESS);
     /* Fetches are left over if the source became mapped while it was being fetched. */
     if (unlikely(!list_is_empty(&dma->fetches)) &&
         dma_queue_oldest_tag(&dma->fetches) == requester->executed)
         dma_queue_drop_fetches(dma);
     requester->executed++;
+    if (unlikely(requester->delays_completions))
+        timing_model_end_request(qp);
     requester->message.psn = requester->message.next_psn;
     if (unlikely(requester->awaits_acks)) {
         requester->sent += counter_before(requester->sent, requester->executed);
@@ -325,7 +358,8 @@ static bool must_wait_for_earlier(const struct requester *requester)
 
     return unlikely(requester->completed != requester->executed) &&
            ((work->wqe.flags & IBV_SEND_FENCE) ||
-            (requester->follows_write && operation_is_read(work->operation)));
+            (requester->follows_write && operation_is_read(work->operation) &&
+             requester_has_unfinished(requester)));
 }
 
 /* Executes one step of the current request. Returns false if the request is blocked. */
@@ -356,19 +390,6 @@ static bool advance(struct qp *qp, struct qp *peer, struct turn *turn)
             wqe_burst_run(qp, peer);
     }
     return true;
-}
-
-static void watch_for_work(struct qp *qp)
-{
-    uint32_t index = qp->requester.executed;
-    struct sq_watch watch = {
-        .stamp = ring_stamp(&qp->memory.send, index),
-        .expected_stamp = index + 1,
-        .watched = &qp->memory.page->is_polled,
-        .job = &qp->job,
-    };
-
-    doorbell_poller_watch(&qp->context->engine->poller, &watch);
 }
 
 /* Whether nothing may be sent until earlier requests have completed. */
@@ -423,7 +444,7 @@ static const struct send_wqe *peek_next(struct qp *qp)
         !slow_path_may_begin(qp))
         return NULL;
     if (!shared)
-        watch_for_work(qp);
+        qp_watch_send_queue(qp, requester->executed);
     return shared;
 }
 
@@ -444,6 +465,8 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
     struct qp *peer = loopback_find_peer(qp);
     enum job_outcome outcome;
 
+    if (unlikely(qp->needs_slow_path))
+        timing_model_scan(qp);
     while (likely(qp->state == IBV_QPS_RTS)) {
         if (unlikely(!has_nothing_to_retire(requester)) &&
             !retire_requests(qp, peer, turn, &outcome))

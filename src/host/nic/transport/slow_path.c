@@ -1,7 +1,13 @@
 #include "host/nic/transport/slow_path.h"
 
 #include "host/nic/transport/cross_channel.h"
+#include "host/nic/transport/timing_model.h"
 #include "host/nic/verbs/mw.h"
+
+static bool is_modelled(const struct qp *qp)
+{
+    return port_model_is_on(&qp->context->tenant->port->model);
+}
 
 static void set_rate(struct qp *qp, uint32_t path_rate_mbps)
 {
@@ -20,7 +26,7 @@ void slow_path_update(struct qp *qp)
     set_rate(qp, qp->path_rate_mbps);
     qp->needs_slow_path = qp->type != IBV_QPT_RC || qp->wire || qp->is_managed ||
                           qp->drain != DRAIN_NONE || requester->bucket.rate_bps ||
-                          qp->acl.denied_out ||
+                          qp->acl.denied_out || is_modelled(qp) ||
                           faults_affect_requests(&qp->context->tenant->faults);
     requester->is_fast_path &= !qp->needs_slow_path;
     if (qp->state == IBV_QPS_RTS && (needed_slow_path || qp->needs_slow_path))
@@ -51,7 +57,9 @@ __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
         timer_set(&engine->timers, &requester->pause_timer, requester->bucket.ready_ns);
         return false;
     }
-    return !qp->is_managed || counter_before(requester->executed, requester->enabled);
+    if (qp->is_managed && !counter_before(requester->executed, requester->enabled))
+        return false;
+    return !is_modelled(qp) || timing_model_may_begin(qp);
 }
 
 static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *shared)
@@ -124,6 +132,8 @@ __attribute__((noinline)) enum ibv_wc_status slow_path_prepare(struct qp *qp,
         status = qp->transport->prepare(qp);
     if (status || requester_is_rewound(requester))
         return status;
+    if (is_modelled(qp))
+        timing_model_charge(qp);
     if (!requester->injected_status && work->operation->kind != OPERATION_CROSS_CHANNEL)
         requester->injected_status = apply_injected_faults(qp);
     if (!requester->injected_status)

@@ -21,6 +21,7 @@ static void stop_requester(struct qp *qp)
 {
     timer_cancel(&qp->context->engine->timers, &qp->requester.backoff_timer);
     timer_cancel(&qp->context->engine->timers, &qp->requester.pause_timer);
+    timer_cancel(&qp->context->engine->timers, &qp->requester.model.timer);
     list_remove(&qp->requester.waiter.link);
     dma_queue_reset(&qp->requester.dma);
 }

@@ -88,6 +88,19 @@ static inline void qp_set_watched(struct qp *qp, bool watched)
     atomic_store_explicit(&qp->memory.page->is_polled, watched, memory_order_relaxed);
 }
 
+/* Has the QP woken when the program posts the request at `index`. */
+static inline void qp_watch_send_queue(struct qp *qp, uint32_t index)
+{
+    struct sq_watch watch = {
+        .stamp = ring_stamp(&qp->memory.send, index),
+        .expected_stamp = index + 1,
+        .watched = &qp->memory.page->is_polled,
+        .job = &qp->job,
+    };
+
+    doorbell_poller_watch(&qp->context->engine->poller, &watch);
+}
+
 /* Sets the state, and publishes the state to the tenant. */
 void qp_set_state(struct qp *qp, enum ibv_qp_state state);
 

@@ -6,8 +6,18 @@
 
 #include "host/nic/verbs/cq.h"
 #include "host/nic/verbs/send_work.h"
+#include "sched/delay_line.h"
 
 struct qp;
+
+/* A QP's state in the model of a NIC's timing. See transport/timing_model.h. */
+struct model_state {
+    struct delay_line requests, responses;
+    struct timer timer;     /* Fires when either delay line releases a request. */
+    struct bucket messages; /* The QP's message rate. */
+    bool is_backlogged;     /* A request has been waiting ever since the previous request began. */
+    uint64_t cache_load;    /* The port's `cache_loads` when the QP was last loaded, or zero. */
+};
 
 struct requester {
     /* Every index is a free-running index into the send queue. */
@@ -18,6 +28,7 @@ struct requester {
     bool is_fast_path;  /* The current request takes the fast path. */
     /* The last request was not a READ, so a READ must wait for its writes to land. */
     bool follows_write;
+    bool delays_completions;     /* The port has a delay, and the QP is RC. */
     uint8_t timeouts, rnr_waits; /* The retries that the current request has used on loopback. */
     /* The current request's error, which is reported once all earlier requests have completed. */
     enum ibv_wc_status failure;
@@ -55,6 +66,8 @@ struct requester {
     uint32_t acked;   /* The first request that is not wholly acknowledged. */
     uint32_t sent;    /* The first request that has never been sent whole. */
     uint32_t started; /* The first request that has never been loaded. */
+
+    struct model_state model;
 };
 
 /*
@@ -65,4 +78,13 @@ static inline bool requester_is_rewound(const struct requester *requester)
 {
     return unlikely(requester->awaits_acks) &&
            counter_before(requester->executed, requester->started);
+}
+
+/* Whether an earlier request may still write to memory, or fail. */
+static inline bool requester_has_unfinished(const struct requester *requester)
+{
+    /* A request whose completion only waits in a delay line has finished. */
+    return requester->completed != requester->executed &&
+           (!requester->delays_completions || requester->awaits_acks ||
+            !list_is_empty(&requester->dma.writes) || requester->dma.error);
 }
