@@ -22,7 +22,7 @@ struct load {
 
 static struct nic *nic;
 static struct test_account {
-    struct fair_node engine_share;
+    struct engine_account on_engine;
     struct port_account ports[PORTS];
 } accounts[ACCOUNTS];
 static struct load loads[MOST_LOADS];
@@ -62,7 +62,7 @@ static void open_ports(struct device_description last)
     for (size_t i = 0; i < ACCOUNTS; i++) {
         for (size_t port = 0; port < PORTS; port++)
             port_account_init(&accounts[i].ports[port], &nic->ports[port]);
-        engine_queue_add_account(&nic->engine_queue, &accounts[i].engine_share, accounts[i].ports);
+        engine_queue_add_account(&nic->engine_queue, &accounts[i].on_engine, accounts[i].ports);
     }
     load_count = 0;
 }
@@ -198,6 +198,23 @@ TEST(a_minimum_holds_against_a_heavy_account_on_another_port)
     close_ports();
 }
 
+TEST(a_minimum_on_every_port_leaves_the_other_accounts_their_part)
+{
+    open_equal_ports();
+    /* This is half of what a port guarantees, so it may take half of the engine's time. */
+    set_account(0, TERM_MIN_RATE, 30 * GBIT);
+    set_account(1, TERM_WEIGHT, 100);
+    for (size_t port = 0; port < PORTS; port++)
+        nic->ports[port].capacity_bps = 60 * GBIT;
+    add(0, 0);
+    add(0, 1);
+
+    struct load *other = add(1, 2);
+    measure();
+    expect_gbps(other, ENGINE_GBPS / 2);
+    close_ports();
+}
+
 TEST(a_latency_tenant_shortens_the_turns_on_other_ports)
 {
     struct terms latency = {0};
@@ -225,6 +242,7 @@ int main(void)
         cmocka_unit_test(a_slow_link_stays_full_and_is_divided_by_weight),
         cmocka_unit_test(a_link_that_is_faster_than_the_engine_gains_an_account_nothing),
         cmocka_unit_test(a_minimum_holds_against_a_heavy_account_on_another_port),
+        cmocka_unit_test(a_minimum_on_every_port_leaves_the_other_accounts_their_part),
         cmocka_unit_test(a_latency_tenant_shortens_the_turns_on_other_ports),
     };
 

@@ -182,6 +182,34 @@ TEST(more_qps_than_the_cache_holds_pay_for_misses)
     expect_rate(model, 9, SECOND / 6000.0);
 }
 
+static void expect_both_qps_to_get_a_turn(uint32_t size)
+{
+    network_open(1, 1, false);
+
+    struct port *port = network.hosts->nic->ports;
+    port->description.isolation = ISOLATION_OFF;
+    port->wire_ns_per_byte = 8;
+    port->has_wire = true;
+    open_qps(IBV_QPT_RC, 2, 0);
+    for (int i = 0; i < QUEUE_DEPTH; i++) {
+        for (uint32_t qp = 0; qp < qp_count; qp++)
+            test_qp_post_send(&qps[qp], &peers[qp],
+                              (struct work){.opcode = IBV_WR_RDMA_WRITE, .size = size});
+    }
+
+    uint64_t start_ns = network.now_ns;
+    for (uint32_t qp = 0; qp < qp_count; qp++)
+        assert_in_range(await(test_qp_poll_send, &qps[qp]) - start_ns, 0, 8 * (2 * size + 8 * KIB));
+    close_port();
+}
+
+/* A turn moves 2 KiB at 1 Gb/s. With some sizes, no turn would end at the end of a message. */
+TEST(without_isolation_qps_take_turns_whatever_the_size_of_their_messages)
+{
+    for (uint32_t size = 1000; size < 8000; size += 250)
+        expect_both_qps_to_get_a_turn(size);
+}
+
 TEST(requests_to_another_host_are_delayed_once_despite_losses)
 {
     network_open(1, 2, false);
@@ -207,6 +235,7 @@ int main(void)
         cmocka_unit_test(nine_qps_reach_the_ports_message_rate),
         cmocka_unit_test(an_idle_qp_saves_up_no_requests),
         cmocka_unit_test(more_qps_than_the_cache_holds_pay_for_misses),
+        cmocka_unit_test(without_isolation_qps_take_turns_whatever_the_size_of_their_messages),
         cmocka_unit_test(requests_to_another_host_are_delayed_once_despite_losses),
     };
 

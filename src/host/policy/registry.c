@@ -125,7 +125,7 @@ struct account *registry_get_account(struct registry *registry, const char *name
     update_account_terms(registry, account);
     for (uint32_t i = 0; i < nic->port_count; i++)
         port_account_init(&account->ports[i], &nic->ports[i]);
-    engine_queue_add_account(&nic->engine_queue, &account->engine_share, account->ports);
+    engine_queue_add_account(&nic->engine_queue, &account->on_engine, account->ports);
     list_append(&registry->accounts, &account->link);
     return account;
 }

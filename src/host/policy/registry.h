@@ -65,8 +65,9 @@ struct account {
     struct tenant_counters ended_tenants[LIMIT_PORTS]; /* The sum of their counters on each port. */
     /* The account's rdma_cm objects. The rdma_cm manager's lock protects this count. */
     uint32_t cm_objects;
-    struct fair_node engine_share; /* The account's share of the engine, over all software ports. */
-    struct port_account ports[];   /* One for each software port. */
+    struct engine_account
+        on_engine;               /* The account's share of the engine, over all software ports. */
+    struct port_account ports[]; /* One for each software port. */
 };
 
 struct tenant {

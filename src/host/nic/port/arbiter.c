@@ -13,8 +13,9 @@
  * well as for bytes. The charge advances the tenant and its account in the fair queue
  * (run_queues.h).
  *
- * Unless the port's isolation is `engine`, turns are not interrupted by new work, and a QP keeps
- * the head of its queue until its message ends, as on an ordinary NIC.
+ * Unless the port's isolation is `engine`, a QP keeps the head of its queue until its message ends,
+ * as on an ordinary NIC. New work then interrupts a turn only if the port shares the engine with a
+ * port under `engine`.
  */
 #include "host/nic/port/arbiter.h"
 

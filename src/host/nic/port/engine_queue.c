@@ -13,12 +13,13 @@ void engine_queue_init(struct engine_queue *queue, struct port *ports, uint32_t 
         queue->is_in_use |= port_is_isolated(&ports[i]);
 }
 
-void engine_queue_add_account(struct engine_queue *queue, struct fair_node *share,
+void engine_queue_add_account(struct engine_queue *queue, struct engine_account *account,
                               struct port_account *on_ports)
 {
-    fair_init(share, &queue->accounts, 1);
+    account->minimum_ready_ns = 0;
+    fair_init(&account->share, &queue->accounts, 1);
     for (uint32_t i = 0; queue->is_in_use && i < queue->port_count; i++)
-        fair_init(&on_ports[i].engine_share, share, 1);
+        fair_init(&on_ports[i].engine_share, &account->share, 1);
 }
 
 static bool is_ready(const struct port *port)
@@ -51,6 +52,27 @@ static uint64_t serve(const struct engine_queue *queue, struct port *port,
     return arbiter_serve(port, choice);
 }
 
+/* `choice` meets a minimum rate. Returns false if that minimum has used up its part of the engine.
+ */
+static bool serve_minimum(const struct engine_queue *queue, struct port *port,
+                          struct run_queues_choice choice)
+{
+    struct port_account *on_port = choice.job->tenant->account;
+    struct engine_account *account =
+        container_of(on_port->engine_share.parent, struct engine_account, share);
+    uint64_t now_ns = port->engine->now_ns;
+
+    if (account->minimum_ready_ns > now_ns)
+        return false;
+
+    uint64_t engine_ns = serve(queue, port, choice);
+    fair_charge_out_of_turn(&on_port->engine_share, engine_ns);
+    account->minimum_ready_ns = max_u64(account->minimum_ready_ns, now_ns - BUCKET_DEPTH_NS) +
+                                (uint64_t)((double)engine_ns * (double)port->capacity_bps /
+                                           (double)on_port->min_rate.bucket.rate_bps);
+    return true;
+}
+
 /*
  * Returns the account that is owed the next turn, as its state on a ready port. Some account must
  * be queued for a ready port.
@@ -80,12 +102,9 @@ bool engine_queue_serve(struct engine_queue *queue)
             continue;
 
         struct run_queues_choice choice = run_queues_choose(port, NULL);
-        struct fair_node *share = &choice.job->tenant->account->engine_share;
-        fair_wake(share);
-        if (run_queues_owe_minimum(port)) {
-            fair_charge_out_of_turn(share, serve(queue, port, choice));
+        fair_wake(&choice.job->tenant->account->engine_share);
+        if (run_queues_owe_minimum(port) && serve_minimum(queue, port, choice))
             return true;
-        }
         is_any_ready = true;
     }
     if (!is_any_ready)

@@ -13,7 +13,9 @@
  *   - round-robin, if the port's isolation is not `engine`.
  *
  * In those cases the accounts on the port pool their engine time, and the port divides the pool. An
- * account that is below its minimum rate is served before the queue is consulted.
+ * account that is below its minimum rate is served before the queue is consulted. Over all ports
+ * together, that may take only the fraction of the engine's time that the minimum is of one port's
+ * capacity.
  *
  * Only the engine's thread calls engine_queue_serve().
  */
@@ -29,14 +31,20 @@ struct engine_queue {
     struct fair_node accounts;
 };
 
+/* One account, over all the ports. */
+struct engine_account {
+    struct fair_node share;
+    uint64_t minimum_ready_ns; /* From when the account's minimum rate may next bypass the queue. */
+};
+
 void engine_queue_init(struct engine_queue *queue, struct port *ports, uint32_t port_count);
 
 /*
- * Enters a new account, which has no job yet. `share` becomes the account's node, and `on_ports`
+ * Enters a new account, which has no job yet. `on_ports`
  * has the account's initialized state for each port. An account with no queued job can simply be
  * freed.
  */
-void engine_queue_add_account(struct engine_queue *queue, struct fair_node *share,
+void engine_queue_add_account(struct engine_queue *queue, struct engine_account *account,
                               struct port_account *on_ports);
 
 /* Gives out one turn. Returns false if no port is ready. The queue must be in use. */

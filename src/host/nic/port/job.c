@@ -29,6 +29,7 @@ void job_charge_outside_turn(struct job *job, uint64_t cost_ns)
 {
     cost_ns = min_u64(cost_ns, LONGEST_TURN_NS);
     fair_charge(&job->run_queue->share, cost_ns);
+    fair_charge(&job->tenant->account->engine_share, cost_ns);
     job->tenant->counters.service_ns += cost_ns;
 }
 

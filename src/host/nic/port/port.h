@@ -167,8 +167,8 @@ void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port
 
 /*
  * These apply weights, minimum rates and maximum rates. Weights and minimum rates take effect only
- * if the isolation is `engine`. After setting an account's values, set those of each of its
- * tenants.
+ * if the isolation is `engine`, apart from an account's weight in the engine queue. After setting
+ * an account's values, set those of each of its tenants.
  */
 void port_account_set_terms(struct port_account *account, struct port *port,
                             const struct terms *terms);

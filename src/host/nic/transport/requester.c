@@ -36,6 +36,8 @@
 
 /* The wait of a datagram that finds no bounce buffer doubles at most this many times. */
 #define NO_BUFFER_DOUBLINGS 7
+/* Further completions wait for a turn, so that the tenant pays for them. */
+#define MOST_TIMER_COMPLETIONS 64
 
 static void on_backoff_timer(struct timer *backoff_timer)
 {
@@ -177,17 +179,20 @@ static void on_model_timer(struct timer *timer)
     struct requester *requester = &qp->requester;
     struct engine *engine = qp->context->engine;
     uint32_t arrived = delay_line_advance(&requester->model.requests, engine->now_ns);
+    uint32_t count = 0;
 
     /* The bytes of the last turn must not count toward the completions' timestamps. */
     engine->turn.wire_bytes = 0;
     delay_line_advance(&requester->model.responses, engine->now_ns);
-    while (qp->state == IBV_QPS_RTS && requester->completed != requester->executed &&
-           !requester->dma.error && retire_oldest(qp, NULL))
-        continue;
+    while (count < MOST_TIMER_COMPLETIONS && qp->state == IBV_QPS_RTS &&
+           requester->completed != requester->executed && !requester->dma.error &&
+           retire_oldest(qp, NULL))
+        count++;
     if (qp->state != IBV_QPS_RTS)
         return;
     timing_model_set_timer(qp);
-    if (requester->executed != arrived || requester->dma.error || qp->drain != DRAIN_NONE)
+    if (count == MOST_TIMER_COMPLETIONS || requester->executed != arrived || requester->dma.error ||
+        qp->drain != DRAIN_NONE)
         job_wake(&qp->job);
     else
         qp_watch_send_queue(qp, requester->model.requests.entered);
@@ -465,6 +470,12 @@ __attribute__((flatten)) enum job_outcome requester_run(struct qp *qp)
     struct qp *peer = loopback_find_peer(qp);
     enum job_outcome outcome;
 
+    /*
+     * On a round-robin port, a QP keeps the head of the queue until its message ends. If it then
+     * began another message, it could keep the head for ever.
+     */
+    if (unlikely(requester->offset) && !port_is_isolated(qp->context->tenant->port))
+        turn->new_request_limit = 0;
     if (unlikely(qp->needs_slow_path))
         timing_model_scan(qp);
     while (likely(qp->state == IBV_QPS_RTS)) {

@@ -50,6 +50,7 @@ __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
     if (qp->drain != DRAIN_NONE) {
         dma_queue_drop_fetches(&requester->dma);
         check_drained(qp);
+        timing_model_note_idle(qp);
         return false;
     }
     if (requester->bucket.ready_ns > engine->now_ns) {
@@ -57,8 +58,10 @@ __attribute__((noinline)) bool slow_path_may_begin(struct qp *qp)
         timer_set(&engine->timers, &requester->pause_timer, requester->bucket.ready_ns);
         return false;
     }
-    if (qp->is_managed && !counter_before(requester->executed, requester->enabled))
+    if (qp->is_managed && !counter_before(requester->executed, requester->enabled)) {
+        timing_model_note_idle(qp);
         return false;
+    }
     return !is_modelled(qp) || timing_model_may_begin(qp);
 }
 

@@ -34,8 +34,8 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 /*
  * Starts the fetches of later requests, so that the tenant copies while the engine works. Stops at
  * a fence, at any request other than a transfer or an empty WAIT, and at a change between READs and
- * other transfers, because a READ must see what was written before it. A rate-limited QP would hold
- * bounce blocks for long, so it fetches only for its current request.
+ * other transfers, because a READ must see what was written before it. A rate-limited or modelled
+ * QP would hold bounce blocks for long, so it fetches only for its current request.
  */
 static void read_ahead(struct qp *qp, struct qp *peer)
 {
@@ -50,7 +50,7 @@ static void read_ahead(struct qp *qp, struct qp *peer)
         *ahead = (struct read_ahead){.index = ahead->index + 1};
     }
     while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS &&
-           !requester->bucket.rate_bps) {
+           !requester->bucket.rate_bps && !port_model_is_on(&qp->context->tenant->port->model)) {
         qp->context->engine->turn.work += WORK_PER_REQUEST;
         if (!ring_peek(&qp->memory.send, ahead->index) ||
             send_work_load(&later, &qp->memory, ahead->index, &qp->attributes.cap) !=

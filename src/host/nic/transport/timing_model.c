@@ -2,6 +2,8 @@
 
 /* The cost of a cache miss on a port that has no delay. */
 #define DEFAULT_MISS_NS MICROSECOND
+/* This bounds the work of one turn. The next turn scans further. */
+#define MOST_SCANNED 256
 
 static const struct port_model *model_of(const struct qp *qp)
 {
@@ -27,14 +29,16 @@ void timing_model_scan(struct qp *qp)
 
     if (!delay_ns)
         return;
-    while (end - qp->requester.completed <= qp->memory.send.mask &&
+    while (end - line->entered < MOST_SCANNED &&
+           end - qp->requester.completed <= qp->memory.send.mask &&
            ring_peek(&qp->memory.send, end))
         end++;
     if (end == line->entered)
         return;
     engine->turn.work += (uint64_t)(end - line->entered) * CACHE_LINE;
 
-    /* The post woke the job, so the job's wait for this turn counts toward the delay. */
+    /* The time of a post is unknown, but a post wakes an idle QP. Counting the delay from this turn
+     * instead would make each request wait for the port twice. */
     uint64_t posted_ns = qp->job.queued_ns ? qp->job.queued_ns : engine->now_ns;
     delay_line_enter(line, end, posted_ns + delay_ns, delay_ns, engine->now_ns);
     delay_line_advance(line, engine->now_ns);

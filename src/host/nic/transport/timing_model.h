@@ -30,6 +30,12 @@ void timing_model_scan(struct qp *qp);
  */
 bool timing_model_may_begin(struct qp *qp);
 
+/* Call this when something other than the model keeps the QP from beginning a request. */
+static inline void timing_model_note_idle(struct qp *qp)
+{
+    qp->requester.model.is_backlogged = false;
+}
+
 /* Charges a request that is beginning to the QP's message rate and to the turn. */
 void timing_model_charge(struct qp *qp);
 
